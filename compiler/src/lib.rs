@@ -1,0 +1,1 @@
+//! From a pipeline's files to diagnostics and a plan.

@@ -1,0 +1,1 @@
+//! CXL text to a flat syntax tree.

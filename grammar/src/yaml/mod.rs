@@ -1,0 +1,1 @@
+//! YAML text to a tree whose every value keeps its span.

@@ -1,0 +1,43 @@
+//! What a run does with a record that fails.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Deferred, NodeId};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ErrorHandling {
+    pub strategy: Strategy,
+    /// The share of all records read that may be type failures.
+    pub type_error_threshold: Option<f64>,
+    pub dead_letters: Option<DeadLetters>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Strategy {
+    #[default]
+    FailFast,
+    Continue,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeadLetters {
+    pub path: Option<Deferred>,
+    pub include_reason: bool,
+    pub include_source_row: bool,
+    pub ceiling: Option<Ceiling>,
+    pub per_source: Vec<SourceDeadLetters>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SourceDeadLetters {
+    pub source: NodeId,
+    pub path: Option<Deferred>,
+    pub ceiling: Option<Ceiling>,
+}
+
+/// Breached when entries make up `max_rate` or more of at least `min_records` records read.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ceiling {
+    pub max_rate: f64,
+    pub min_records: u64,
+}

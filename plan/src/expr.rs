@@ -1,0 +1,212 @@
+//! Checked CXL: statements over a flat arena of expressions, with every name resolved.
+//!
+//! Operator, method and `else if` chains are lists, not nested nodes. A walk may therefore recurse: its
+//! depth follows the nesting of the text, which the parser limits.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Builtin, Level, Name, Place, Slot, Value};
+
+/// The expressions of one CXL text, and of the module members that it uses.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Arena {
+    /// An expression follows its operands.
+    pub exprs: Vec<Expr>,
+    pub functions: Vec<Function>,
+    /// How many [`Local`]s there are. Each binding has its own.
+    pub locals: u32,
+}
+
+impl std::ops::Index<ExprId> for Arena {
+    type Output = Expr;
+
+    fn index(&self, id: ExprId) -> &Expr {
+        &self.exprs[id.0 as usize]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ExprId(pub u32);
+
+/// A `let`, a closure's `it`, the binding of a comprehension or `emit each`, or a parameter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Local(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct FunctionId(pub u32);
+
+/// A module's function, or its constant (no parameters). None reaches itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Function {
+    pub parameters: Vec<Local>,
+    pub body: ExprId,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Expr {
+    Literal(Value),
+    /// A column of the input record.
+    Column(Slot),
+    /// A column of the output record, as the emits so far have left it.
+    Emitted(Slot),
+    Local(Local),
+    System(System),
+    Negate(ExprId),
+    Not(ExprId),
+    /// `first`, then each step applied to the result so far.
+    Chain {
+        first: ExprId,
+        steps: Vec<Step>,
+    },
+    /// `a ?? b ?? c`.
+    Coalesce(Vec<ExprId>),
+    /// The first arm whose test is true or, given a subject, equals it. This is `if` and both forms of `match`.
+    Choose {
+        subject: Option<ExprId>,
+        arms: Vec<Arm>,
+        otherwise: Option<ExprId>,
+    },
+    Array(Vec<ExprId>),
+    Map(Vec<(Key, ExprId)>),
+    Comprehension {
+        binding: Local,
+        source: ExprId,
+        condition: Option<ExprId>,
+        item: ExprId,
+    },
+    Call {
+        function: FunctionId,
+        arguments: Vec<ExprId>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Step {
+    Binary(BinaryOp, ExprId),
+    /// `[index]`, and `.key` with the key as a literal.
+    Index(ExprId),
+    Method(Builtin, Vec<ExprId>),
+    /// A method that takes `it => body`.
+    Closure {
+        method: Builtin,
+        it: Local,
+        body: ExprId,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Arm {
+    pub test: ExprId,
+    pub value: ExprId,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Key {
+    Written(Name),
+    Computed(ExprId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum BinaryOp {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+    And,
+    Or,
+}
+
+/// A value that comes from the run, not from the record's columns.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum System {
+    Now,
+    PipelineName,
+    ExecutionId,
+    BatchId,
+    /// Also `$source.ingestion_timestamp`.
+    StartTime,
+    TotalCount,
+    OkCount,
+    DeadLetterCount,
+    FilteredCount,
+    DistinctCount,
+    SourceName,
+    SourceFile,
+    SourceRow,
+    SourceBatch,
+    /// `$vars.NAME`.
+    Var(Name),
+    /// A declared variable; a `source` one has the value for the record's file.
+    Variable(Scope, Name),
+    /// `$source.INPUT.NAME`: a `source` variable's final value for the last file that came out of the node `input`.
+    InputVariable {
+        input: Name,
+        name: Name,
+    },
+}
+
+/// A variable that outlives a record. (A `record` variable is a hidden column.)
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Scope {
+    Pipeline,
+    Source,
+}
+
+/// Statements that run once for each record.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Program {
+    pub arena: Arena,
+    pub statements: Vec<Statement>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Statement {
+    pub action: Action,
+    pub site: Site,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Action {
+    Let(Local, ExprId),
+    /// Sets a column of the output schema.
+    Emit(Slot, ExprId),
+    Assign(Scope, Name, ExprId),
+    Each {
+        binding: Local,
+        source: ExprId,
+        outer: bool,
+        body: Vec<Statement>,
+    },
+    Filter(ExprId),
+    /// With no key, on the whole input record.
+    Distinct(Option<ExprId>),
+    Trace {
+        level: Level,
+        guard: Option<ExprId>,
+        message: ExprId,
+    },
+    Evaluate(ExprId),
+}
+
+/// One expression over a record: a route's condition, say.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Expression {
+    pub arena: Arena,
+    pub root: ExprId,
+    pub site: Site,
+}
+
+/// Where a statement was written. The checker knows only `offset`, within the CXL text, so that its result
+/// survives edits elsewhere in the file; `place` is filled in when the plan is put together.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Site {
+    pub offset: u32,
+    pub place: Place,
+}

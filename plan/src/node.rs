@@ -1,0 +1,147 @@
+//! The nodes of a plan and their wiring.
+
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::expr::{Expression, Program, Scope};
+use crate::sink::Sink;
+use crate::source::Source;
+use crate::{Level, Name, Place, Schema, Slot, Value, Variable};
+
+/// A position in [`crate::Plan::nodes`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct NodeId(pub u32);
+
+impl NodeId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// An output of a node. A node with one output has only port 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct PortRef {
+    pub node: NodeId,
+    pub port: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Node {
+    pub name: Name,
+    pub place: Place,
+    /// Its position among the nodes as they were declared.
+    pub declared: u32,
+    pub inputs: Vec<PortRef>,
+    /// Nodes that must have seen all their input before this one takes a record: the writers of the variables
+    /// that it reads, and the init phase.
+    pub after: Vec<NodeId>,
+    /// The columns on each of its ports. A sink has its input's.
+    pub schema: Arc<Schema>,
+    pub kind: NodeKind,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum NodeKind {
+    Source(Box<Source>),
+    Transform(Box<Transform>),
+    Route(Route),
+    Merge(Merge),
+    Sink(Box<Sink>),
+}
+
+impl NodeKind {
+    /// The node's `type` in a pipeline.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Source(_) => "source",
+            Self::Transform(_) => "transform",
+            Self::Route(_) => "route",
+            Self::Merge(_) => "merge",
+            Self::Sink(_) => "sink",
+        }
+    }
+}
+
+/// Its output has the input's columns in their slots, then the new ones.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Transform {
+    pub program: Program,
+    /// What each new column holds until an emit sets it: null, or a `record` variable's default.
+    pub new_columns: Vec<Value>,
+    pub max_expansion: u64,
+    pub declares: Vec<(Scope, Variable)>,
+    pub validations: Vec<Validation>,
+    pub log: Vec<LogEvent>,
+}
+
+/// A test of each record that a transform's program produces.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Validation {
+    pub name: String,
+    /// Over the transform's output. Only `false` fails.
+    pub check: Expression,
+    pub field: Option<Slot>,
+    pub message: Option<String>,
+    pub warn_only: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LogEvent {
+    pub name: String,
+    pub level: Level,
+    pub when: LogWhen,
+    pub message: String,
+    /// Input columns.
+    pub fields: Vec<Slot>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum LogWhen {
+    Before,
+    After,
+    PerRecord { every: NonZeroU64, condition: Option<Expression> },
+    OnError,
+}
+
+/// Branch `i` is port `i`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Route {
+    pub branches: Vec<Name>,
+    /// The conditions of the first branches. A default branch with no condition comes last.
+    pub conditions: Vec<Expression>,
+    pub default: u32,
+    pub inclusive: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Merge {
+    /// For each input, where each column of the output comes from.
+    pub layouts: Vec<Vec<Fill>>,
+    /// With a seed the inputs are interleaved; without, they follow one another.
+    pub seed: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Fill {
+    Column(Slot),
+    /// For a hidden column that this input lacks.
+    Constant(Value),
+}
+
+/// One field of a sort order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SortKey {
+    pub slot: Slot,
+    pub descending: bool,
+    pub nulls: NullOrder,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NullOrder {
+    First,
+    Last,
+    /// Only in a sink's order.
+    Drop,
+}

@@ -1,0 +1,211 @@
+//! A sink: which columns it writes, in what order and format, and where.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::node::SortKey;
+use crate::source::{LineSeparator, Padding};
+use crate::{Deferred, Name, NodeId, Slot};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sink {
+    /// Over the incoming columns.
+    pub sort: Vec<SortKey>,
+    pub projection: Projection,
+    pub format: WriteFormat,
+    pub nulls: Nulls,
+    pub target: Target,
+}
+
+/// The columns that are written.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Projection {
+    /// The mapped columns, then the known ones that pass through.
+    pub columns: Vec<OutputColumn>,
+    /// Whether carried columns follow. Those that `columns` reads or names, and the `excluded`, do not.
+    pub carried: bool,
+    pub excluded: Vec<Name>,
+    /// Decimal places, by output name.
+    pub scales: BTreeMap<Name, u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OutputColumn {
+    pub name: Name,
+    pub from: Incoming,
+}
+
+/// A column of the records that reach a sink.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Incoming {
+    Known(Slot),
+    /// A record may lack it.
+    Carried(Name),
+}
+
+/// What JSON and XML write for a null column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Nulls {
+    Empty,
+    Preserve,
+    Omit,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum WriteFormat {
+    Csv(CsvFormat),
+    Json(JsonFormat),
+    Xml(XmlFormat),
+    FixedWidth(FixedWidthFormat),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CsvFormat {
+    pub delimiter: u8,
+    pub header: bool,
+    pub escape_formulas: bool,
+    /// The columns that may hold an array, by output name.
+    pub arrays: BTreeMap<Name, Join>,
+}
+
+/// How an array becomes one CSV cell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Join {
+    /// An element that holds the delimiter is a conflict.
+    Plain {
+        delimiter: char,
+    },
+    Escaped {
+        delimiter: char,
+        escape: char,
+    },
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum JsonFormat {
+    Array { pretty: bool },
+    Ndjson,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct XmlFormat {
+    pub root_element: String,
+    pub record_element: String,
+    pub attribute_prefix: String,
+    /// The columns that may hold an array, by output name.
+    pub arrays: BTreeMap<Name, Repeat>,
+}
+
+/// How an array becomes XML elements.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Repeat {
+    pub repeat_as: Option<String>,
+    pub wrap_in: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FixedWidthFormat {
+    pub separator: LineSeparator,
+    /// By position; no two overlap.
+    pub fields: Vec<FixedField>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FixedField {
+    pub name: Name,
+    pub bytes: Range<usize>,
+    pub padding: Padding,
+    pub truncation: Truncation,
+    pub format: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Truncation {
+    Error,
+    Warn,
+    Silent,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Target {
+    File(FileTarget),
+    Console,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileTarget {
+    pub path: PathTemplate,
+    /// The sources upstream. If the path names the source file, each of their files has an output.
+    pub sources: Vec<NodeId>,
+    pub if_exists: IfExists,
+    pub write_meta: bool,
+    pub split: Option<Split>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum IfExists {
+    Overwrite,
+    Error,
+    UniqueSuffix { width: u8 },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PathTemplate {
+    /// For messages.
+    pub written: String,
+    pub parts: Vec<PathPart>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PathPart {
+    Text(Deferred),
+    /// `before` and `after` stand around a value that is not empty.
+    Token {
+        token: PathToken,
+        before: String,
+        after: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PathToken {
+    SourceFile,
+    SourcePath,
+    /// The stem of this, an upstream source's `path`.
+    StemOf(Deferred),
+    PipelineHash {
+        digits: u8,
+    },
+    Timestamp,
+    ExecutionId,
+    BatchId,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Split {
+    pub max_records: Option<NonZeroU64>,
+    pub max_bytes: Option<NonZeroU64>,
+    pub group_key: Option<Incoming>,
+    pub naming: Vec<NamePart>,
+    pub repeat_header: bool,
+    pub oversize_group: OversizeGroup,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NamePart {
+    Text(String),
+    Stem,
+    Extension,
+    Sequence { width: u8 },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum OversizeGroup {
+    Warn,
+    Error,
+    Allow,
+}

@@ -1,0 +1,258 @@
+//! A source: which files it reads, in what format, into which columns.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use crate::node::SortKey;
+use crate::{Deferred, Name, Type, Value};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    pub files: Files,
+    pub format: ReadFormat,
+    pub text: TextOptions,
+    /// One for each visible column of the node's schema. With a multi-record format these are the union of
+    /// the record types' columns, after `record_type`.
+    pub columns: Vec<SourceColumn>,
+    pub on_unmapped: OnUnmapped,
+    pub split_to_rows: Vec<SplitToRows>,
+    pub order: Option<DeclaredOrder>,
+}
+
+/// How a run finds the files: match, filter, sort, take.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Files {
+    pub matcher: Matcher,
+    pub exclude: Vec<Deferred>,
+    pub min_size: Option<u64>,
+    pub max_size: Option<u64>,
+    pub modified_after: Option<Moment>,
+    pub modified_before: Option<Moment>,
+    pub sort_by: FileOrder,
+    pub descending: bool,
+    pub take: Option<Take>,
+    pub on_no_match: OnNoMatch,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Matcher {
+    Path(Deferred),
+    Paths(Vec<Deferred>),
+    Glob(Deferred),
+    Regex { pattern: Deferred, recursive: bool },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Moment {
+    At(DateTime<Utc>),
+    SecondsAgo(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FileOrder {
+    Name,
+    Modified,
+    Created,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Take {
+    First(u64),
+    Last(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum OnNoMatch {
+    Error,
+    Warn,
+    Skip,
+}
+
+/// How a file's bytes become text.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TextOptions {
+    /// The canonical WHATWG name, if one was declared.
+    pub encoding: Option<String>,
+    pub skip_rows: u64,
+    pub max_record_bytes: u64,
+}
+
+impl Default for TextOptions {
+    fn default() -> Self {
+        Self { encoding: None, skip_rows: 0, max_record_bytes: 64 << 20 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ReadFormat {
+    Csv { options: CsvOptions, records: Option<MultiRecord> },
+    Json(JsonLayout),
+    Xml(XmlOptions),
+    FixedWidth { separator: LineSeparator, records: Option<MultiRecord> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CsvOptions {
+    /// If none is declared, a `sep=` line may set it; otherwise it is a comma.
+    pub delimiter: Option<u8>,
+    pub quote: Option<u8>,
+    pub escape: Option<u8>,
+    pub has_header: bool,
+    pub allow_ragged_rows: bool,
+}
+
+impl Default for CsvOptions {
+    fn default() -> Self {
+        Self { delimiter: None, quote: Some(b'"'), escape: None, has_header: true, allow_ragged_rows: false }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum JsonLayout {
+    /// An array or a run of objects, by the first byte that is not blank.
+    Detect,
+    Array,
+    Ndjson,
+    /// The keys that lead from the root to the array of records.
+    Path(Vec<String>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct XmlOptions {
+    /// Empty when the document element is the one record.
+    pub record_path: Vec<String>,
+    pub attribute_prefix: String,
+    pub strip_namespaces: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum LineSeparator {
+    Lf,
+    CrLf,
+    None,
+}
+
+/// A file whose lines are of several record types.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MultiRecord {
+    pub discriminator: Discriminator,
+    pub types: Vec<RecordType>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Discriminator {
+    Cell(usize),
+    Bytes { start: usize, end: usize },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RecordType {
+    pub id: Name,
+    pub tag: String,
+    pub columns: Vec<SourceColumn>,
+    /// For a trailer, which of its `columns` counts the file's records.
+    pub count: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SourceColumn {
+    pub name: Name,
+    /// The input field that it reads: its `source_name`, or else its name.
+    pub input: Name,
+    /// Of the value, or of each element if the column is `multiple`.
+    pub conversion: Conversion,
+    pub multiple: bool,
+    pub split: Option<SplitValues>,
+    /// Already converted. It stands in for an absent field.
+    pub default: Option<Value>,
+    pub required: bool,
+    /// The texts that `enum` lists.
+    pub allowed: Option<Vec<String>>,
+    /// Where it lies in a fixed-width record.
+    pub bytes: Option<std::ops::Range<usize>>,
+    /// Set when the text is to be trimmed.
+    pub trim: Option<Padding>,
+    /// Whether a node needs its typed values. If none does, they are validated and stay text.
+    pub computed: bool,
+}
+
+/// How an input value becomes a value of a declared type.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Conversion {
+    pub ty: Type,
+    pub nullable: bool,
+    pub dates: DateForms,
+    pub precision: Option<u32>,
+    pub scale: Option<u32>,
+    pub decimal_comma: bool,
+    pub thousands_separator: Option<char>,
+    pub null_values: Vec<String>,
+}
+
+impl Conversion {
+    /// That of a column which declares nothing but its type.
+    pub fn to(ty: Type) -> Self {
+        Self {
+            ty,
+            nullable: false,
+            dates: DateForms::BuiltIn { first: Vec::new(), compact: false },
+            precision: None,
+            scale: None,
+            decimal_comma: false,
+            thousands_separator: None,
+            null_values: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DateForms {
+    /// The column's own `format`, and no other.
+    Only(String),
+    /// The pipeline's `date_formats` come `first`. `compact` adds the forms that a fixed-width writer gives.
+    BuiltIn { first: Vec<String>, compact: bool },
+}
+
+/// What fills the rest of a field, and on which side the value stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Padding {
+    pub pad: u8,
+    pub justify: Justify,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Justify {
+    Left,
+    Right,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SplitValues {
+    Delimited(String),
+    Escaped { delimiter: char, escape: char },
+    Json,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SplitToRows {
+    pub field: String,
+    /// Whether the occurrence's fields lose the path to it.
+    pub extract: bool,
+    pub keep_empty: bool,
+    pub position_column: Option<Name>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum OnUnmapped {
+    Carry,
+    Drop,
+    Reject,
+}
+
+/// The order that each file claims to be in.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DeclaredOrder {
+    pub keys: Vec<SortKey>,
+    /// Whether a file out of order is sorted, with a warning, or stops the run.
+    pub repair: bool,
+}

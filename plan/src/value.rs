@@ -1,0 +1,150 @@
+//! The values that a record holds, and their text form in CXL.
+
+use std::fmt::{self, Display, Formatter};
+use std::sync::Arc;
+
+use chrono::{NaiveDate, NaiveDateTime};
+use indexmap::IndexMap;
+use rust_decimal::Decimal;
+use serde::{Deserialize, Serialize};
+
+use crate::Type;
+
+/// The name of a column, or a key of a map.
+pub type Name = Arc<str>;
+
+/// String keys in insertion order.
+pub type Map = IndexMap<Name, Value>;
+
+/// One value. Cloning is cheap whatever it holds.
+///
+/// `==` means *identical*: the same type, a decimal's scale, a float's bits and a map's order included.
+/// CXL's own `==` and the sort order are coarser, and are defined by the runtime.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub enum Value {
+    #[default]
+    Null,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Decimal(#[serde(with = "decimal_bytes")] Decimal),
+    String(Arc<str>),
+    Date(NaiveDate),
+    DateTime(NaiveDateTime),
+    Array(Arc<Vec<Value>>),
+    Map(Arc<Map>),
+}
+
+impl Value {
+    pub fn ty(&self) -> Type {
+        match self {
+            Self::Null => Type::Null,
+            Self::Bool(_) => Type::Bool,
+            Self::Int(_) => Type::Int,
+            Self::Float(_) => Type::Float,
+            Self::Decimal(_) => Type::Decimal,
+            Self::String(_) => Type::String,
+            Self::Date(_) => Type::Date,
+            Self::DateTime(_) => Type::DateTime,
+            Self::Array(_) => Type::Array,
+            Self::Map(_) => Type::Map,
+        }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self, Self::Null)
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        match self {
+            Self::String(text) => Some(text),
+            _ => None,
+        }
+    }
+}
+
+impl PartialEq for Value {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Null, Self::Null) => true,
+            (Self::Bool(a), Self::Bool(b)) => a == b,
+            (Self::Int(a), Self::Int(b)) => a == b,
+            (Self::Float(a), Self::Float(b)) => a.to_bits() == b.to_bits() || (a.is_nan() && b.is_nan()),
+            (Self::Decimal(a), Self::Decimal(b)) => a == b && a.scale() == b.scale(),
+            (Self::String(a), Self::String(b)) => a == b,
+            (Self::Date(a), Self::Date(b)) => a == b,
+            (Self::DateTime(a), Self::DateTime(b)) => a == b,
+            (Self::Array(a), Self::Array(b)) => a == b,
+            (Self::Map(a), Self::Map(b)) => a.iter().eq(b.iter()),
+            _ => false,
+        }
+    }
+}
+
+impl Eq for Value {}
+
+/// The text form that `to_string`, `join` and `concat` give. Writers have forms of their own.
+impl Display for Value {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Null => Ok(()),
+            Self::Bool(value) => value.fmt(out),
+            Self::Int(value) => value.fmt(out),
+            Self::Float(value) => value.fmt(out),
+            Self::Decimal(value) if value.is_zero() => value.abs().fmt(out),
+            Self::Decimal(value) => value.fmt(out),
+            Self::String(value) => value.fmt(out),
+            Self::Date(value) => value.fmt(out),
+            Self::DateTime(value) => value.fmt(out),
+            Self::Array(items) => {
+                out.write_str("[")?;
+                for (index, item) in items.iter().enumerate() {
+                    write!(out, "{}{item}", if index > 0 { ", " } else { "" })?;
+                }
+                out.write_str("]")
+            }
+            Self::Map(entries) => {
+                out.write_str("{")?;
+                for (index, (key, value)) in entries.iter().enumerate() {
+                    write!(out, "{}{key}: {value}", if index > 0 { ", " } else { "" })?;
+                }
+                out.write_str("}")
+            }
+        }
+    }
+}
+
+macro_rules! value_from {
+    ($($from:ty => $variant:ident),* $(,)?) => {$(
+        impl From<$from> for Value {
+            fn from(value: $from) -> Self {
+                Self::$variant(value.into())
+            }
+        }
+    )*};
+}
+
+value_from! {
+    bool => Bool, i64 => Int, f64 => Float, Decimal => Decimal, &str => String, String => String,
+    Arc<str> => String, NaiveDate => Date, NaiveDateTime => DateTime, Vec<Value> => Array, Map => Map,
+}
+
+impl<T: Into<Value>> From<Option<T>> for Value {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Null, Into::into)
+    }
+}
+
+/// `Decimal`'s own serde form needs a self-describing format, which bincode is not.
+mod decimal_bytes {
+    use rust_decimal::Decimal;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(value: &Decimal, out: S) -> Result<S::Ok, S::Error> {
+        Serialize::serialize(&value.serialize(), out)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Decimal, D::Error> {
+        <[u8; 16]>::deserialize(input).map(Decimal::deserialize)
+    }
+}
