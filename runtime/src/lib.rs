@@ -1,1 +1,8 @@
-//! Executes a plan.
+//! Executes a plan. This crate never sees YAML and never parses CXL.
+
+pub mod batch;
+pub mod dead_letters;
+pub mod engine;
+pub mod error;
+pub mod formats;
+pub mod run;

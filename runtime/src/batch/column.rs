@@ -1,0 +1,210 @@
+//! One value for each row, held in the most specific form that fits them all.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use chrono::{NaiveDate, NaiveDateTime};
+use clinker_plan::{Map, Type, Value};
+use rust_decimal::Decimal;
+
+use super::{ColumnBuilder, Texts, take};
+
+/// The form of a column is no part of its meaning: the same values may come in any form that can hold them.
+#[derive(Clone, Debug)]
+pub struct Column {
+    pub data: Data,
+    /// Which rows are null, if any may be; their place in `data` holds some harmless value.
+    /// `Constant` and `Mixed` data hold their own nulls, and have `None` here.
+    pub nulls: Option<Vec<bool>>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Data {
+    /// One value for this many rows.
+    Constant(Value, usize),
+    Bool(Vec<bool>),
+    Int(Vec<i64>),
+    Float(Vec<f64>),
+    Decimal(Vec<Decimal>),
+    Date(Vec<NaiveDate>),
+    DateTime(Vec<NaiveDateTime>),
+    String(Texts),
+    /// Ints, decimals or dates that nothing has needed to convert, as the text that `Value` displays. A null
+    /// has empty text. [`Column::converted`] gives the typed form.
+    Printed(Type, Texts),
+    Mixed(Vec<Value>),
+}
+
+/// A borrowed [`Value`].
+#[derive(Clone, Copy, Debug)]
+pub enum Cell<'a> {
+    Null,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Decimal(Decimal),
+    String(&'a str),
+    Date(NaiveDate),
+    DateTime(NaiveDateTime),
+    Array(&'a Arc<Vec<Value>>),
+    Map(&'a Arc<Map>),
+}
+
+impl Column {
+    pub fn constant(value: Value, len: usize) -> Self {
+        Data::Constant(value, len).into()
+    }
+
+    pub fn len(&self) -> usize {
+        match &self.data {
+            Data::Constant(_, len) => *len,
+            Data::Bool(values) => values.len(),
+            Data::Int(values) => values.len(),
+            Data::Float(values) => values.len(),
+            Data::Decimal(values) => values.len(),
+            Data::Date(values) => values.len(),
+            Data::DateTime(values) => values.len(),
+            Data::String(texts) | Data::Printed(_, texts) => texts.ranges.len(),
+            Data::Mixed(values) => values.len(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
+    pub fn is_null(&self, row: usize) -> bool {
+        match (&self.nulls, &self.data) {
+            (Some(nulls), _) => nulls[row],
+            (None, Data::Constant(value, _)) => value.is_null(),
+            (None, Data::Mixed(values)) => values[row].is_null(),
+            (None, _) => false,
+        }
+    }
+
+    #[inline]
+    pub fn cell(&self, row: usize) -> Cell<'_> {
+        if self.nulls.as_ref().is_some_and(|nulls| nulls[row]) {
+            return Cell::Null;
+        }
+        match &self.data {
+            Data::Constant(value, _) => value.into(),
+            Data::Bool(values) => Cell::Bool(values[row]),
+            Data::Int(values) => Cell::Int(values[row]),
+            Data::Float(values) => Cell::Float(values[row]),
+            Data::Decimal(values) => Cell::Decimal(values[row]),
+            Data::Date(values) => Cell::Date(values[row]),
+            Data::DateTime(values) => Cell::DateTime(values[row]),
+            Data::String(texts) => Cell::String(texts.get(row)),
+            Data::Printed(ty, texts) => read_printed(*ty, texts.get(row)),
+            Data::Mixed(values) => (&values[row]).into(),
+        }
+    }
+
+    pub fn value(&self, row: usize) -> Value {
+        match &self.data {
+            Data::Constant(value, _) => value.clone(),
+            Data::Mixed(values) => values[row].clone(),
+            _ => self.cell(row).into(),
+        }
+    }
+
+    /// The same values in any form but `Printed`.
+    pub fn converted(&self) -> Cow<'_, Self> {
+        match self.data {
+            Data::Printed(..) => Cow::Owned((0..self.len()).map(|row| self.cell(row)).collect()),
+            _ => Cow::Borrowed(self),
+        }
+    }
+
+    pub fn take(&self, rows: &[u32]) -> Self {
+        let data = match &self.data {
+            Data::Constant(value, _) => Data::Constant(value.clone(), rows.len()),
+            Data::Bool(values) => Data::Bool(take(values, rows)),
+            Data::Int(values) => Data::Int(take(values, rows)),
+            Data::Float(values) => Data::Float(take(values, rows)),
+            Data::Decimal(values) => Data::Decimal(take(values, rows)),
+            Data::Date(values) => Data::Date(take(values, rows)),
+            Data::DateTime(values) => Data::DateTime(take(values, rows)),
+            Data::String(texts) => Data::String(texts.take(rows)),
+            Data::Printed(ty, texts) => Data::Printed(*ty, texts.take(rows)),
+            Data::Mixed(values) => Data::Mixed(take(values, rows)),
+        };
+        Self { data, nulls: self.nulls.as_deref().map(|nulls| take(nulls, rows)) }
+    }
+
+    /// A new column of `(part, row)` picks. It shares no text with the parts.
+    pub fn gather(parts: &[&Self], picks: &[(u32, u32)]) -> Self {
+        picks.iter().map(|&(part, row)| parts[part as usize].cell(row as usize)).collect()
+    }
+}
+
+fn read_printed(ty: Type, text: &str) -> Cell<'_> {
+    let cell = match ty {
+        Type::Int => text.parse().ok().map(Cell::Int),
+        Type::Decimal => Decimal::from_str_exact(text).ok().map(Cell::Decimal),
+        _ => text.parse().ok().map(Cell::Date),
+    };
+    cell.expect("printed text was validated when it was read")
+}
+
+impl From<Data> for Column {
+    fn from(data: Data) -> Self {
+        Self { data, nulls: None }
+    }
+}
+
+impl<'a> FromIterator<Cell<'a>> for Column {
+    fn from_iter<I: IntoIterator<Item = Cell<'a>>>(cells: I) -> Self {
+        let cells = cells.into_iter();
+        let mut builder = ColumnBuilder::with_capacity(cells.size_hint().0);
+        cells.for_each(|cell| builder.push(cell));
+        builder.finish()
+    }
+}
+
+impl FromIterator<Value> for Column {
+    fn from_iter<I: IntoIterator<Item = Value>>(values: I) -> Self {
+        let values = values.into_iter();
+        let mut builder = ColumnBuilder::with_capacity(values.size_hint().0);
+        values.for_each(|value| builder.push((&value).into()));
+        builder.finish()
+    }
+}
+
+impl<'a> From<&'a Value> for Cell<'a> {
+    #[inline]
+    fn from(value: &'a Value) -> Self {
+        match value {
+            Value::Null => Self::Null,
+            Value::Bool(value) => Self::Bool(*value),
+            Value::Int(value) => Self::Int(*value),
+            Value::Float(value) => Self::Float(*value),
+            Value::Decimal(value) => Self::Decimal(*value),
+            Value::String(value) => Self::String(value),
+            Value::Date(value) => Self::Date(*value),
+            Value::DateTime(value) => Self::DateTime(*value),
+            Value::Array(value) => Self::Array(value),
+            Value::Map(value) => Self::Map(value),
+        }
+    }
+}
+
+impl From<Cell<'_>> for Value {
+    #[inline]
+    fn from(cell: Cell<'_>) -> Self {
+        match cell {
+            Cell::Null => Self::Null,
+            Cell::Bool(value) => Self::Bool(value),
+            Cell::Int(value) => Self::Int(value),
+            Cell::Float(value) => Self::Float(value),
+            Cell::Decimal(value) => Self::Decimal(value),
+            Cell::String(value) => Self::String(value.into()),
+            Cell::Date(value) => Self::Date(value),
+            Cell::DateTime(value) => Self::DateTime(value),
+            Cell::Array(value) => Self::Array(value.clone()),
+            Cell::Map(value) => Self::Map(value.clone()),
+        }
+    }
+}

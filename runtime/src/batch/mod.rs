@@ -1,0 +1,82 @@
+//! Records in columns: the unit that flows between nodes.
+
+mod builder;
+mod carried;
+mod column;
+mod origin;
+mod text;
+
+use std::sync::Arc;
+
+use clinker_plan::{Schema, Slot};
+
+pub use builder::ColumnBuilder;
+pub use carried::{Carried, Fields};
+pub use column::{Cell, Column, Data};
+pub use origin::{FileId, Origin, Origins};
+pub use text::{Buffer, TextRange, Texts, TextsBuilder};
+
+/// Some records, in order. Every row is live: dropping rows is a [`take`](Self::take).
+#[derive(Clone, Debug)]
+pub struct Batch {
+    /// The known columns, by slot.
+    pub columns: Vec<Arc<Column>>,
+    pub carried: Carried,
+    pub origins: Origins,
+}
+
+impl Batch {
+    pub fn len(&self) -> usize {
+        self.origins.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn column(&self, slot: Slot) -> &Arc<Column> {
+        &self.columns[slot.index()]
+    }
+
+    /// The given rows, which may repeat and come in any order. Text is shared, not copied.
+    pub fn take(&self, rows: &[u32]) -> Self {
+        Self {
+            columns: self.columns.iter().map(|column| Arc::new(column.take(rows))).collect(),
+            carried: self.carried.take(rows),
+            origins: self.origins.take(rows),
+        }
+    }
+
+    /// Like [`take`](Self::take) for strictly ascending rows, and free when they are all the rows.
+    pub fn keep(self, rows: &[u32]) -> Self {
+        if rows.len() == self.len() { self } else { self.take(rows) }
+    }
+
+    /// A new batch of `(batch, row)` picks from batches of one schema. It shares no text with them.
+    pub fn gather(batches: &[&Self], picks: &[(u32, u32)]) -> Self {
+        let width = batches.first().map_or(0, |batch| batch.columns.len());
+        let column = |slot: usize| {
+            let parts: Vec<&Column> = batches.iter().map(|batch| &*batch.columns[slot]).collect();
+            Arc::new(Column::gather(&parts, picks))
+        };
+        let carried: Vec<&Carried> = batches.iter().map(|batch| &batch.carried).collect();
+        Self {
+            columns: (0..width).map(column).collect(),
+            carried: Carried::gather(&carried, picks),
+            origins: picks
+                .iter()
+                .map(|&(batch, row)| batches[batch as usize].origins.get(row as usize))
+                .collect(),
+        }
+    }
+
+    /// One record as a user sees it: the known columns, then the carried ones.
+    pub fn record(&self, schema: &Schema, row: usize) -> Fields {
+        let known = schema.visible().map(|(slot, field)| (field.name.clone(), self.column(slot).value(row)));
+        known.chain(self.carried.fields(row)).collect()
+    }
+}
+
+fn take<T: Clone>(values: &[T], rows: &[u32]) -> Vec<T> {
+    rows.iter().map(|&row| values[row as usize].clone()).collect()
+}

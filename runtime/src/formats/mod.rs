@@ -1,0 +1,3 @@
+//! File formats, each behind one reader and one writer interface.
+
+pub mod reader;

@@ -1,0 +1,192 @@
+//! What a format must do to be read: cut a file into blocks of whole records, and find the fields of each.
+//!
+//! Converting the fields to their declared types, numbering rows and rejecting records happen once, above
+//! the formats.
+
+use std::fmt::Display;
+use std::io;
+
+use clinker_plan::source::{OnUnmapped, Source};
+use clinker_plan::{Name, Value};
+
+use crate::batch::{Buffer, Carried, Fields, TextRange};
+use crate::dead_letters::Category;
+use crate::error::{Result, RunError, excerpt};
+use crate::run::{InputFile, Log};
+
+/// The most fields that one record may have.
+pub const MAX_FIELDS: usize = 65_536;
+
+/// One file's blocks, in order. `next` runs on one thread at a time, so it only reads and cuts. It is not
+/// called again after an error.
+pub type Reader<'a> = Box<dyn Iterator<Item = Result<Block<'a>>> + Send + 'a>;
+
+/// Parses one block, in parallel with others.
+pub type Block<'a> = Box<dyn FnOnce() -> Result<Records<'a>> + 'a>;
+
+/// The file to read, and how.
+#[derive(Clone, Copy)]
+pub struct Reading<'a> {
+    /// The source node's name.
+    pub node: &'a str,
+    pub source: &'a Source,
+    pub file: &'a InputFile,
+    /// The size to aim for. It may be as small as 1; a block always holds whole records.
+    pub block_bytes: usize,
+    pub log: Log,
+}
+
+impl Reading<'_> {
+    /// Input that stops the run.
+    pub fn stop(&self, line: u64, cause: impl Display) -> RunError {
+        RunError::io(format!("source `{}`: {}, line {line}: {cause}", self.node, self.file.shown))
+    }
+
+    pub fn io_error(&self, cause: &io::Error) -> RunError {
+        RunError::io(format!("source `{}`: cannot read `{}`: {cause}", self.node, self.file.shown))
+    }
+
+    pub fn warn(&self, message: impl Display) {
+        self.log.warn(format_args!("source `{}`: {}: {message}", self.node, self.file.shown));
+    }
+
+    pub fn record_too_long(&self, line: u64) -> RunError {
+        let limit = self.source.text.max_record_bytes;
+        self.stop(
+            line,
+            format_args!("the record that starts here is longer than `max_record_bytes` ({limit})"),
+        )
+        .help("if the record is sound, raise `max_record_bytes` in the source's `options`")
+    }
+
+    pub fn too_many_fields(&self, line: u64) -> RunError {
+        self.stop(line, format_args!("the record has more than the limit of {MAX_FIELDS} columns"))
+    }
+
+    /// Whether an input field that no column reads is carried. It may stop the run instead.
+    pub fn carries(&self, field: &str, line: u64) -> Result<bool> {
+        if let Some(column) = self.source.columns.iter().find(|column| &*column.name == field) {
+            let cause = format!(
+                "the column `{field}` is read from `{}`, but the input also has a field called `{field}`",
+                column.input
+            );
+            return Err(self
+                .stop(line, cause)
+                .code("E236")
+                .help("give the column another `name`, or declare that field too"));
+        }
+        match self.source.on_unmapped {
+            OnUnmapped::Carry => Ok(true),
+            OnUnmapped::Drop => Ok(false),
+            OnUnmapped::Reject => Err(self
+                .stop(
+                    line,
+                    format_args!(
+                        "the field `{}` is not in the schema, and `on_unmapped` is `reject`",
+                        excerpt(field)
+                    ),
+                )
+                .help("declare the field, or set `on_unmapped` to `drop` or `auto_widen`")),
+        }
+    }
+}
+
+/// The records of one block, with their fields found but not converted.
+pub struct Records<'a> {
+    /// How many are well formed. These are the rows of `columns` and `carried`.
+    pub len: usize,
+    /// The text that `columns` point into.
+    pub buffer: Buffer,
+    /// One for each of the source's columns.
+    pub columns: Vec<RawColumn>,
+    pub carried: Carried,
+    /// In order.
+    pub malformed: Vec<Malformed>,
+    /// Describes a row. It is asked only of rows that fail, in ascending order.
+    pub as_read: Box<dyn FnMut(usize) -> AsRead + 'a>,
+    /// What stopped the parser after these records. Their own failures come first.
+    pub stop: Option<RunError>,
+}
+
+/// A record whose extent is certain but whose content cannot be read. It takes a row number.
+pub struct Malformed {
+    /// How many well-formed records of the block come before it.
+    pub after: usize,
+    pub line: u64,
+    /// Without the line end.
+    pub text: String,
+    /// With the fix, if there is one.
+    pub cause: String,
+}
+
+pub struct AsRead {
+    pub line: u64,
+    /// Every input field under its input name, in input order.
+    pub fields: Fields,
+}
+
+/// What each record holds for one declared column.
+#[derive(Debug, Default)]
+pub struct RawColumn {
+    /// One for each row; for `Kind::Other`, `start` is an index into `others`.
+    pub ranges: Vec<TextRange>,
+    /// One for each row, or empty when all are `Kind::Text`.
+    pub kinds: Vec<Kind>,
+    pub others: Vec<Input>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// As in a CSV cell. The column's `trim` and `split` are still to be applied.
+    Text,
+    /// A JSON number, by the digits written.
+    Number,
+    Null,
+    Absent,
+    Other,
+}
+
+/// A field that is not a range of the block.
+#[derive(Clone, Debug)]
+pub enum Input {
+    Null,
+    Text(String),
+    Number(String),
+    /// A boolean, an array or map that is kept whole, or a value whose type the format has decided.
+    Value(Value),
+    /// The occurrences of a `multiple` column.
+    Many(Vec<Input>),
+    /// The reader has applied the column's rules itself.
+    Converted(Result<Value, Box<Rejection>>),
+}
+
+/// Why a value does not fit its column.
+#[derive(Clone, Debug)]
+pub struct Rejection {
+    pub category: Category,
+    /// The input's text; none if it is null or absent.
+    pub value: Option<String>,
+    pub cause: String,
+}
+
+impl RawColumn {
+    pub fn absent(len: usize) -> Self {
+        Self { ranges: vec![TextRange::default(); len], kinds: vec![Kind::Absent; len], others: Vec::new() }
+    }
+
+    #[inline]
+    pub fn push(&mut self, kind: Kind, range: TextRange) {
+        self.kinds.push(kind);
+        self.ranges.push(range);
+    }
+
+    pub fn push_other(&mut self, input: Input) {
+        self.push(Kind::Other, TextRange { start: self.others.len() as u32, len: 0 });
+        self.others.push(input);
+    }
+}
+
+/// The name of a cell that no header names.
+pub fn positional_name(index: usize) -> Name {
+    format!("col_{index}").into()
+}

@@ -1,0 +1,96 @@
+//! How many records were read, written and lost.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use clinker_plan::{NodeId, Plan};
+use foldhash::HashMap;
+
+use super::lock;
+use crate::batch::{FileId, Origins};
+
+#[derive(Debug, Default)]
+pub struct Counter(AtomicU64);
+
+impl Counter {
+    /// Returns the count before.
+    pub fn add(&self, count: u64) -> u64 {
+        self.0.fetch_add(count, Ordering::Relaxed)
+    }
+
+    pub fn get(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Counters {
+    /// By node; only sources count.
+    read: Vec<Counter>,
+    /// Distinct source records that reached a sink.
+    pub ok: Counter,
+    pub written: Counter,
+    pub null_dropped: Counter,
+    pub filtered: Counter,
+    pub duplicates: Counter,
+    /// The records counted in `ok` that could still reach another sink.
+    reached: Mutex<RowSet>,
+}
+
+impl Counters {
+    pub(super) fn new(plan: &Plan) -> Self {
+        Self { read: plan.nodes.iter().map(|_| Counter::default()).collect(), ..Self::default() }
+    }
+
+    pub fn read_by(&self, source: NodeId) -> &Counter {
+        &self.read[source.index()]
+    }
+
+    pub fn total(&self) -> u64 {
+        self.read.iter().map(Counter::get).sum()
+    }
+
+    /// Counts those of `rows` that no earlier call did.
+    pub fn remember_ok(&self, rows: &RowSet) {
+        self.ok.add(lock(&self.reached).absorb(rows));
+    }
+}
+
+const PAGE_WORDS: usize = 64;
+const PAGE_ROWS: u64 = PAGE_WORDS as u64 * 64;
+
+/// A set of source records, at about a bit each.
+#[derive(Debug, Default)]
+pub struct RowSet {
+    pages: HashMap<(FileId, u64), [u64; PAGE_WORDS]>,
+}
+
+impl RowSet {
+    pub fn insert(&mut self, origins: &Origins) {
+        let mut origins = origins.iter().peekable();
+        while let Some(first) = origins.peek() {
+            let key = (first.file, first.row / PAGE_ROWS);
+            let page = self.pages.entry(key).or_insert([0; PAGE_WORDS]);
+            while let Some(origin) = origins.next_if(|origin| (origin.file, origin.row / PAGE_ROWS) == key) {
+                page[(origin.row % PAGE_ROWS / 64) as usize] |= 1 << (origin.row % 64);
+            }
+        }
+    }
+
+    pub fn count(&self) -> u64 {
+        self.pages.values().flatten().map(|word| u64::from(word.count_ones())).sum()
+    }
+
+    /// Adds `other`, and returns how many of its records are new.
+    fn absorb(&mut self, other: &Self) -> u64 {
+        let mut added = 0;
+        for (key, theirs) in &other.pages {
+            let ours = self.pages.entry(*key).or_insert([0; PAGE_WORDS]);
+            for (ours, theirs) in ours.iter_mut().zip(theirs) {
+                added += u64::from((theirs & !*ours).count_ones());
+                *ours |= theirs;
+            }
+        }
+        added
+    }
+}

@@ -1,0 +1,55 @@
+//! The files that a run reads.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use clinker_plan::{NodeId, Plan};
+
+use crate::batch::FileId;
+
+#[derive(Debug)]
+pub struct InputFile {
+    pub source: NodeId,
+    pub path: PathBuf,
+    /// `$source.file`.
+    pub shown: String,
+}
+
+#[derive(Debug)]
+pub struct Inputs {
+    files: Vec<InputFile>,
+    /// For each node, one more than the id of the last file whose records came out of it.
+    latest: Vec<AtomicU32>,
+}
+
+impl Inputs {
+    pub(super) fn new(plan: &Plan) -> Self {
+        Self { files: Vec::new(), latest: plan.nodes.iter().map(|_| AtomicU32::new(0)).collect() }
+    }
+
+    pub fn add(&mut self, file: InputFile) -> FileId {
+        self.files.push(file);
+        FileId(self.files.len() as u32 - 1)
+    }
+
+    pub fn file(&self, id: FileId) -> &InputFile {
+        &self.files[id.0 as usize]
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (FileId, &InputFile)> {
+        self.files.iter().enumerate().map(|(index, file)| (FileId(index as u32), file))
+    }
+
+    pub fn of(&self, source: NodeId) -> impl Iterator<Item = (FileId, &InputFile)> {
+        self.all().filter(move |(_, file)| file.source == source)
+    }
+
+    pub fn note_sent(&self, node: NodeId, file: FileId) {
+        self.latest[node.index()].fetch_max(file.0 + 1, Ordering::Relaxed);
+    }
+
+    /// The last file whose records came out of `node`, once that has ended.
+    pub fn last_sent(&self, node: NodeId) -> Option<FileId> {
+        self.latest[node.index()].load(Ordering::Relaxed).checked_sub(1).map(FileId)
+    }
+}

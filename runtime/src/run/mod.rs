@@ -1,0 +1,71 @@
+//! What every node of one run shares: its options, identity, input files, counters and variables.
+
+mod counters;
+mod inputs;
+mod log;
+mod options;
+mod variables;
+
+use std::num::NonZeroUsize;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use chrono::{DateTime, Utc};
+use clinker_plan::{Deferred, Plan};
+use uuid::Uuid;
+
+pub use counters::{Counter, Counters, RowSet};
+pub use inputs::{InputFile, Inputs};
+pub use log::Log;
+pub use options::{Options, Preview};
+pub use variables::Variables;
+
+use crate::dead_letters::DeadLetters;
+use crate::error::{Result, RunError};
+
+pub struct Run<'p> {
+    pub plan: &'p Plan,
+    pub options: &'p Options,
+    pub threads: usize,
+    pub execution_id: String,
+    pub batch_id: String,
+    pub started: DateTime<Utc>,
+    pub log: Log,
+    /// Empty until the run has found its files.
+    pub inputs: Inputs,
+    pub counters: Counters,
+    pub variables: Variables,
+    pub dead_letters: DeadLetters,
+}
+
+impl<'p> Run<'p> {
+    /// Touches no file.
+    pub fn new(plan: &'p Plan, options: &'p Options) -> Result<Self> {
+        let threads = options.threads.or(plan.settings.threads).or(std::thread::available_parallelism().ok());
+        Ok(Self {
+            plan,
+            options,
+            threads: threads.map_or(1, NonZeroUsize::get),
+            execution_id: Uuid::now_v7().to_string(),
+            batch_id: options.batch_id.clone().unwrap_or_else(|| Uuid::now_v7().to_string()),
+            started: Utc::now(),
+            log: Log { level: options.log_level },
+            inputs: Inputs::new(plan),
+            counters: Counters::new(plan),
+            variables: Variables::new(plan, &options.vars)?,
+            dead_letters: DeadLetters::default(),
+        })
+    }
+
+    /// Fills in the placeholders of `text`. `owner` says whose it is, as in "source `orders`".
+    pub fn resolve(&self, text: &Deferred, owner: &str) -> Result<String> {
+        text.resolve(|name| self.options.environment(name)).map_err(|name| {
+            RunError::config(format!("{owner}: the environment variable `{name}` in `{text}` is not set"))
+                .help(format!("set it, or give it a default: `${{{name}:-TEXT}}`"))
+        })
+    }
+}
+
+/// A panic on another thread already ends the run, so a poisoned lock needs no second one.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,69 @@
+//! What the caller decides about one run of a plan.
+
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::path::PathBuf;
+
+use clinker_plan::Level;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The pipeline as the user named it, for sidecars and metrics.
+    pub pipeline_path: String,
+    /// Where a source's relative paths start, as the user typed it. Empty is the working directory.
+    pub input_base: PathBuf,
+    /// The same for everything written.
+    pub output_base: PathBuf,
+    pub allow_absolute_paths: bool,
+    /// Lets a sink with `if_exists: error` overwrite.
+    pub force: bool,
+    pub threads: Option<NonZeroUsize>,
+    pub memory_limit: Option<u64>,
+    pub spill_dir: Option<PathBuf>,
+    /// Roughly how much input one worker takes at a time. It never changes the output.
+    pub block_bytes: usize,
+    /// Names and texts that replace the defaults of `$vars`.
+    pub vars: Vec<(String, String)>,
+    /// Variables that stand in front of the process's environment.
+    pub environment: Vec<(String, String)>,
+    pub batch_id: Option<String>,
+    pub log_level: Level,
+    pub preview: Option<Preview>,
+}
+
+/// A trial run, which shows what each sink would write and publishes nothing.
+#[derive(Clone, Debug)]
+pub struct Preview {
+    /// How many records each source reads.
+    pub records: NonZeroU64,
+    /// Standard output if none.
+    pub output: Option<PathBuf>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            pipeline_path: String::new(),
+            input_base: PathBuf::new(),
+            output_base: PathBuf::new(),
+            allow_absolute_paths: false,
+            force: false,
+            threads: None,
+            memory_limit: None,
+            spill_dir: None,
+            // A block, its columns and its encoded output then fit a 1 MiB L2 cache together.
+            block_bytes: 256 << 10,
+            vars: Vec::new(),
+            environment: Vec::new(),
+            batch_id: None,
+            log_level: Level::Info,
+            preview: None,
+        }
+    }
+}
+
+impl Options {
+    pub fn environment(&self, name: &str) -> Option<String> {
+        let given = self.environment.iter().find(|(key, _)| key == name);
+        given.map(|(_, value)| value.clone()).or_else(|| std::env::var(name).ok())
+    }
+}

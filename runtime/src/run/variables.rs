@@ -1,0 +1,81 @@
+//! The values of `$vars`, and of the variables that transforms write.
+
+use std::sync::Mutex;
+
+use clinker_plan::expr::Scope;
+use clinker_plan::source::Conversion;
+use clinker_plan::{Name, NodeKind, Plan, Value, suggest};
+use foldhash::HashMap;
+
+use super::lock;
+use crate::batch::FileId;
+use crate::error::{Result, RunError, excerpt};
+
+#[derive(Debug)]
+pub struct Variables {
+    vars: HashMap<Name, Value>,
+    declared: HashMap<(Scope, Name), Declared>,
+}
+
+#[derive(Debug)]
+struct Declared {
+    default: Value,
+    /// A `pipeline` variable has no file.
+    written: Mutex<HashMap<Option<FileId>, Value>>,
+}
+
+impl Variables {
+    pub(super) fn new(plan: &Plan, given: &[(String, String)]) -> Result<Self> {
+        let mut vars: HashMap<_, _> =
+            plan.vars.iter().map(|var| (var.name.clone(), var.default.clone())).collect();
+        for (name, text) in given {
+            vars.insert(name.as_str().into(), convert(plan, name, text)?);
+        }
+        let declarations = plan.nodes.iter().flat_map(|node| match &node.kind {
+            NodeKind::Transform(transform) => transform.declares.as_slice(),
+            _ => &[],
+        });
+        let declared = declarations.map(|(scope, variable)| {
+            (
+                (*scope, variable.name.clone()),
+                Declared { default: variable.default.clone(), written: Mutex::default() },
+            )
+        });
+        Ok(Self { vars, declared: declared.collect() })
+    }
+
+    pub fn var(&self, name: &str) -> &Value {
+        &self.vars[name]
+    }
+
+    /// The latest value. A `source` variable has one for each `file`, and its default for none.
+    pub fn get(&self, scope: Scope, name: &Name, file: Option<FileId>) -> Value {
+        let variable = &self.declared[&(scope, name.clone())];
+        lock(&variable.written)
+            .get(&file.filter(|_| scope == Scope::Source))
+            .unwrap_or(&variable.default)
+            .clone()
+    }
+
+    pub fn set(&self, scope: Scope, name: &Name, file: FileId, value: Value) {
+        let variable = &self.declared[&(scope, name.clone())];
+        lock(&variable.written).insert((scope == Scope::Source).then_some(file), value);
+    }
+}
+
+fn convert(plan: &Plan, name: &str, text: &str) -> Result<Value> {
+    let Some(var) = plan.vars.iter().find(|var| &*var.name == name) else {
+        let names: Vec<&str> = plan.vars.iter().map(|var| &*var.name).collect();
+        let help = match suggest::nearest(name, names.iter().copied()) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None if names.is_empty() => "declare it under `pipeline.vars`".to_owned(),
+            None => format!("its variables are: {}", names.join(", ")),
+        };
+        return Err(
+            RunError::config(format!("--var {name}: the pipeline has no variable `{name}`")).help(help)
+        );
+    };
+    Err(Conversion::to(var.ty).ty).map_err(|mismatch| {
+        RunError::config(format!("--var {name}: `{}` is not a valid {}: {mismatch}", excerpt(text), var.ty))
+    })
+}
