@@ -10,6 +10,7 @@
 pub mod deferred;
 pub mod errors;
 pub mod expr;
+pub mod nesting;
 pub mod node;
 pub mod schema;
 pub mod sink;
