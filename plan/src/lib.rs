@@ -7,6 +7,7 @@
 //! Plans are stored with bincode, which cannot decode `#[serde(tag)]`, `untagged`, `flatten` or
 //! `skip_serializing_if`: none of these may appear here.
 
+pub mod convert;
 pub mod deferred;
 pub mod errors;
 pub mod expr;

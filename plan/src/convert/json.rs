@@ -1,0 +1,82 @@
+//! JSON as values, for whatever is kept whole.
+
+use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
+
+use crate::{Map, Value};
+
+/// How deep arrays and objects, or XML elements, may nest in input.
+pub const MAX_DEPTH: usize = 128;
+
+#[derive(Debug)]
+pub enum Error {
+    Syntax(JiterError),
+    TooDeep,
+    /// These digits are beyond any float.
+    Overflow(String),
+}
+
+impl From<JiterError> for Error {
+    fn from(error: JiterError) -> Self {
+        Self::Syntax(error)
+    }
+}
+
+impl std::fmt::Display for Error {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Syntax(error) => error.error_type.fmt(out),
+            Self::TooDeep => write!(out, "it nests deeper than the limit of {MAX_DEPTH} levels"),
+            Self::Overflow(digits) => write!(out, "the number {digits:.40} is too large for a float"),
+        }
+    }
+}
+
+/// An Int if the number is written as one and fits, otherwise a Float unless it overflows that too.
+pub fn number(digits: &str) -> Option<Value> {
+    let float = || digits.parse().ok().filter(|float: &f64| float.is_finite()).map(Value::Float);
+    digits.parse().ok().map(Value::Int).or_else(float)
+}
+
+/// The text of the number that `parser` is at, or the syntax error if it is at no value at all.
+pub fn digits<'j>(parser: &mut Jiter<'j>, peek: Peek) -> Result<&'j str, JiterError> {
+    let start = parser.current_index();
+    if !peek.is_num() {
+        let error_type = JiterErrorType::JsonError(JsonErrorType::ExpectedSomeValue);
+        return Err(JiterError { error_type, index: start });
+    }
+    parser.known_skip(peek)?;
+    Ok(std::str::from_utf8(parser.slice_to_current(start)).expect("a number is ASCII"))
+}
+
+/// The value that starts with `peek`, inside `depth` arrays and objects.
+pub fn value(parser: &mut Jiter<'_>, peek: Peek, depth: usize) -> Result<Value, Error> {
+    Ok(match peek {
+        Peek::Array | Peek::Object if depth >= MAX_DEPTH => return Err(Error::TooDeep),
+        Peek::Null => parser.known_null().map(|()| Value::Null)?,
+        Peek::True | Peek::False => parser.known_bool(peek)?.into(),
+        Peek::String => parser.known_str()?.into(),
+        Peek::Array => {
+            let mut items = Vec::new();
+            let mut next = parser.known_array()?;
+            while let Some(peek) = next {
+                items.push(value(parser, peek, depth + 1)?);
+                next = parser.array_step()?;
+            }
+            items.into()
+        }
+        Peek::Object => {
+            let mut entries = Map::new();
+            let mut next = parser.known_object()?.map(Into::into);
+            while let Some(key) = next {
+                let peek = parser.peek()?;
+                entries.insert(key, value(parser, peek, depth + 1)?);
+                next = parser.next_key()?.map(Into::into);
+            }
+            entries.into()
+        }
+        _ => {
+            let digits = digits(parser, peek)?;
+            number(digits).ok_or_else(|| Error::Overflow(digits.into()))?
+        }
+    })
+}

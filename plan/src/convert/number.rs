@@ -1,0 +1,179 @@
+//! The text of ints, floats and decimals.
+
+use std::borrow::Cow;
+use std::num::IntErrorKind;
+
+use rust_decimal::Decimal;
+
+use super::mismatch::Cause;
+
+const MAX_MANTISSA: u128 = (1 << 96) - 1;
+
+/// `text` with a point for its decimal separator and no grouping, which is checked as it is removed.
+pub fn without_separators(text: &str, comma: bool, thousands: Option<char>) -> Result<Cow<'_, str>, Cause> {
+    if !comma && thousands.is_none() {
+        return Ok(text.into());
+    }
+    let is_separator = |character: char| match thousands {
+        Some(' ' | '\u{a0}' | '\u{202f}') => matches!(character, ' ' | '\u{a0}' | '\u{202f}'),
+        other => other == Some(character),
+    };
+    let (sign, unsigned) = split_sign(text);
+    let end = unsigned.find(|character: char| !character.is_ascii_digit() && !is_separator(character));
+    let (whole, rest) = unsigned.split_at(end.unwrap_or(unsigned.len()));
+    let mut groups = whole.split(is_separator).map(str::len);
+    let well_grouped = match (groups.next(), groups.next_back()) {
+        (Some(first), Some(last)) => {
+            (1..=3).contains(&first) && last == 3 && groups.all(|middle| matches!(middle, 2 | 3))
+        }
+        _ => true,
+    };
+    if !well_grouped {
+        return Err(Cause::Grouping);
+    }
+    if comma && rest.contains('.') {
+        return Err(Cause::Syntax);
+    }
+    let digits = whole.chars().filter(char::is_ascii_digit);
+    let rest = rest.chars().map(|character| if comma && character == ',' { '.' } else { character });
+    Ok(sign.chars().chain(digits).chain(rest).collect())
+}
+
+pub fn int(text: &str) -> Result<i64, Cause> {
+    // Three zeros are refused because `7.000` may well mean seven thousand.
+    let digits = text.strip_suffix(".0").or_else(|| text.strip_suffix(".00")).unwrap_or(text);
+    digits.parse().map_err(|error: std::num::ParseIntError| match error.kind() {
+        IntErrorKind::PosOverflow | IntErrorKind::NegOverflow => Cause::Range,
+        _ => Cause::Syntax,
+    })
+}
+
+pub fn float(text: &str) -> Result<f64, Cause> {
+    // The standard parser also takes `inf` and `NaN`.
+    if !split_sign(text).1.starts_with(|first: char| first.is_ascii_digit() || first == '.') {
+        return Err(Cause::Syntax);
+    }
+    let value: f64 = text.parse().map_err(|_| Cause::Syntax)?;
+    if value.is_finite() { Ok(value) } else { Err(Cause::Range) }
+}
+
+pub fn exact_float(int: i64) -> Result<f64, Cause> {
+    let float = int as f64;
+    if float as i128 == i128::from(int) { Ok(float) } else { Err(Cause::Inexact) }
+}
+
+/// The int that a number in any notation equals exactly.
+pub fn whole(text: &str) -> Result<i64, Cause> {
+    let written = Written::parse(text)?;
+    let zeros = written.digits().rev().take_while(|&digit| digit == 0).count();
+    let significant = written.digits().count() - zeros;
+    if significant == 0 {
+        return Ok(0);
+    }
+    let shift = u64::try_from(zeros as i64 - written.places()).map_err(|_| Cause::Fraction)?;
+    let magnitude = shifted(mantissa(written.digits().take(significant))?, shift)?;
+    i64::try_from(written.signed(magnitude)).map_err(|_| Cause::Range)
+}
+
+pub fn decimal(text: &str) -> Result<Decimal, Cause> {
+    let text = without_underscores(text)?;
+    let written = Written::parse(&text)?;
+    let places = written.places();
+    if places > i64::from(Decimal::MAX_SCALE) {
+        return Err(Cause::Range);
+    }
+    let magnitude = shifted(mantissa(written.digits())?, places.min(0).unsigned_abs())?;
+    Ok(Decimal::from_i128_with_scale(written.signed(magnitude), places.max(0) as u32))
+}
+
+/// Brings `value` to `scale` places, rounding half to even, and checks its `precision`.
+pub fn fit(value: Decimal, precision: Option<u32>, scale: Option<u32>) -> Result<Decimal, Cause> {
+    let scale = scale.unwrap_or(value.scale());
+    let mut magnitude = value.mantissa().unsigned_abs();
+    if scale >= value.scale() {
+        magnitude = shifted(magnitude, u64::from(scale - value.scale()))?;
+    } else {
+        let unit = 10_u128.pow(value.scale() - scale);
+        let (kept, dropped) = (magnitude / unit, magnitude % unit);
+        magnitude = kept + u128::from(dropped * 2 > unit || (dropped * 2 == unit && kept % 2 == 1));
+    }
+    let digits = magnitude.checked_ilog10().map_or(0, |log| log + 1);
+    if let Some(precision) = precision.filter(|&precision| digits > precision) {
+        return Err(Cause::Precision { digits, precision });
+    }
+    Decimal::try_from_i128_with_scale(magnitude as i128 * value.mantissa().signum(), scale)
+        .map_err(|_| Cause::Range)
+}
+
+/// A number taken apart: an optional sign, digits around an optional point, an optional exponent.
+struct Written<'a> {
+    negative: bool,
+    whole: &'a str,
+    fraction: &'a str,
+    exponent: i64,
+}
+
+impl<'a> Written<'a> {
+    fn parse(text: &'a str) -> Result<Self, Cause> {
+        let (sign, unsigned) = split_sign(text);
+        let (digits, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
+        let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+        let (exponent_sign, exponent) = split_sign(exponent);
+        let all_digits =
+            [whole, fraction, exponent].iter().all(|part| part.bytes().all(|b| b.is_ascii_digit()));
+        if !all_digits || exponent.is_empty() || (whole.is_empty() && fraction.is_empty()) {
+            return Err(Cause::Syntax);
+        }
+        let exponent = i64::from(exponent.parse().unwrap_or(u32::MAX));
+        let exponent = if exponent_sign == "-" { -exponent } else { exponent };
+        Ok(Self { negative: sign == "-", whole, fraction, exponent })
+    }
+
+    fn digits(&self) -> impl DoubleEndedIterator<Item = u8> {
+        self.whole.bytes().chain(self.fraction.bytes()).map(|digit| digit - b'0')
+    }
+
+    /// How many of the digits follow the point; negative if zeros are still to be added.
+    fn places(&self) -> i64 {
+        self.fraction.len() as i64 - self.exponent
+    }
+
+    fn signed(&self, magnitude: u128) -> i128 {
+        if self.negative { -(magnitude as i128) } else { magnitude as i128 }
+    }
+}
+
+fn mantissa(mut digits: impl Iterator<Item = u8>) -> Result<u128, Cause> {
+    digits
+        .try_fold(0, |sum: u128, digit| Some(sum * 10 + u128::from(digit)).filter(|&sum| sum <= MAX_MANTISSA))
+        .ok_or(Cause::Range)
+}
+
+/// `magnitude` with `zeros` more zeros.
+fn shifted(magnitude: u128, zeros: u64) -> Result<u128, Cause> {
+    if magnitude == 0 {
+        return Ok(0);
+    }
+    let factor = u32::try_from(zeros).ok().and_then(|zeros| 10_u128.checked_pow(zeros));
+    let product = factor.and_then(|factor| magnitude.checked_mul(factor));
+    product.filter(|&product| product <= MAX_MANTISSA).ok_or(Cause::Range)
+}
+
+fn without_underscores(text: &str) -> Result<Cow<'_, str>, Cause> {
+    if !text.contains('_') {
+        return Ok(text.into());
+    }
+    let mut kept = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character != '_' {
+            kept.push(character);
+        } else if !kept.ends_with(|last: char| last.is_ascii_digit()) {
+            return Err(Cause::Syntax);
+        }
+    }
+    Ok(kept.into())
+}
+
+fn split_sign(text: &str) -> (&str, &str) {
+    text.split_at(usize::from(text.starts_with(['+', '-'])))
+}

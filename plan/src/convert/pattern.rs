@@ -1,0 +1,73 @@
+//! Dates and datetimes read by a strftime pattern.
+
+use std::fmt::Write;
+
+use chrono::format::{Fixed, Item, Numeric, Parsed, StrftimeItems, parse_and_remainder};
+use chrono::{FixedOffset, NaiveDate, NaiveDateTime, Timelike};
+
+use super::date::fraction;
+use crate::{Type, Value};
+
+pub fn read(text: &str, pattern: &str, ty: Type) -> Option<Value> {
+    let parsed = parse(text, pattern)?;
+    match ty {
+        Type::Date if parsed.timestamp().is_none() => parsed.to_naive_date().ok().map(Value::Date),
+        Type::Date => in_utc(&parsed).map(|moment| moment.date().into()),
+        _ => in_utc(&parsed).map(Value::DateTime),
+    }
+}
+
+/// A pattern is sound if it reads back what it prints.
+pub fn check(pattern: &str, ty: Type) -> Result<(), String> {
+    let unknown = || format!("`{pattern}` has a `%` specifier that is not supported");
+    let is_unknown = |item| matches!(item, Item::Error | Item::Fixed(Fixed::TimezoneName | Fixed::RFC3339));
+    if StrftimeItems::new(pattern).any(is_unknown) {
+        return Err(unknown());
+    }
+    let sample = NaiveDate::from_ymd_opt(2031, 11, 23).and_then(|date| date.and_hms_opt(17, 45, 0));
+    let sample = sample.expect("the sample is a real moment");
+    let mut printed = String::new();
+    write!(printed, "{}", sample.and_utc().format(pattern)).map_err(|_| unknown())?;
+    if read(&printed, pattern, Type::Date) != Some(sample.date().into()) {
+        return Err(format!(
+            "`{pattern}` does not give a whole date: it needs the year, the month and the day"
+        ));
+    }
+    match read(&printed, pattern, ty) {
+        Some(Value::Date(_)) => Ok(()),
+        Some(Value::DateTime(read)) if read.time().with_nanosecond(0) == Some(sample.time()) => Ok(()),
+        _ => Err(format!(
+            "`{pattern}` does not give a time: it needs the hour and the minute (and `%p` with `%I`)"
+        )),
+    }
+}
+
+/// chrono's parser, an item at a time. Left alone it reads `24` as the year 24, and `.312` under `.%f` as
+/// 312 nanoseconds.
+fn parse(text: &str, pattern: &str) -> Option<Parsed> {
+    let mut parsed = Parsed::new();
+    let mut rest = text;
+    let mut after_point = false;
+    for item in StrftimeItems::new(pattern) {
+        match item {
+            Item::Numeric(Numeric::Nanosecond, _) if after_point => {
+                let (nanosecond, count) = fraction(rest.as_bytes())?;
+                parsed.set_nanosecond(nanosecond.into()).ok()?;
+                rest = &rest[count..];
+            }
+            Item::Numeric(Numeric::Year, _) if !starts_with_year(rest.trim_start()) => return None,
+            _ => rest = parse_and_remainder(&mut parsed, rest, [&item].into_iter()).ok()?,
+        }
+        after_point = matches!(item, Item::Literal(literal) if literal.ends_with('.'));
+    }
+    rest.is_empty().then_some(parsed)
+}
+
+fn starts_with_year(text: &str) -> bool {
+    text.as_bytes().first_chunk::<4>().is_some_and(|year| year.iter().all(u8::is_ascii_digit))
+}
+
+fn in_utc(parsed: &Parsed) -> Option<NaiveDateTime> {
+    let offset = parsed.offset().unwrap_or(0);
+    parsed.to_naive_datetime_with_offset(offset).ok()?.checked_sub_offset(FixedOffset::east_opt(offset)?)
+}
