@@ -1,3 +1,4 @@
 //! File formats, each behind one reader and one writer interface.
 
+pub mod bytes;
 pub mod reader;
