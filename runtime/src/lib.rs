@@ -5,4 +5,6 @@ pub mod dead_letters;
 pub mod engine;
 pub mod error;
 pub mod formats;
+pub mod memory;
+pub mod order;
 pub mod run;

@@ -21,11 +21,13 @@ pub use variables::Variables;
 
 use crate::dead_letters::DeadLetters;
 use crate::error::{Result, RunError};
+use crate::memory::Memory;
 
 pub struct Run<'p> {
     pub plan: &'p Plan,
     pub options: &'p Options,
     pub threads: usize,
+    pub memory: Memory,
     pub execution_id: String,
     pub batch_id: String,
     pub started: DateTime<Utc>,
@@ -41,10 +43,13 @@ impl<'p> Run<'p> {
     /// Touches no file.
     pub fn new(plan: &'p Plan, options: &'p Options) -> Result<Self> {
         let threads = options.threads.or(plan.settings.threads).or(std::thread::available_parallelism().ok());
+        let threads = threads.map_or(1, NonZeroUsize::get);
+        let memory_limit = options.memory_limit.unwrap_or(plan.settings.memory_limit);
         Ok(Self {
             plan,
             options,
-            threads: threads.map_or(1, NonZeroUsize::get),
+            threads,
+            memory: Memory::new(memory_limit, options.spill_dir.clone(), threads),
             execution_id: Uuid::now_v7().to_string(),
             batch_id: options.batch_id.clone().unwrap_or_else(|| Uuid::now_v7().to_string()),
             started: Utc::now(),

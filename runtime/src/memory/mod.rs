@@ -1,0 +1,94 @@
+//! The one memory budget and the one spill mechanism, for every node that holds records back.
+//!
+//! Whether bytes stay resident or go to disk is decided here, and never shows in what is read back.
+
+mod batch_codec;
+mod budget;
+mod disk;
+mod log;
+mod sorter;
+#[cfg(test)]
+pub(crate) mod tests;
+pub(crate) mod wire;
+
+use std::borrow::Cow;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use budget::{Budget, Holder, Reservation};
+pub use log::{ByteLog, Spool, SpooledBatch};
+pub use sorter::{BlockRows, Chunk, Chunks, Rows, Sorter};
+
+use crate::error::Result;
+use disk::{Disk, Extent};
+
+/// What a worker needs for the block that it is streaming: its text, its columns and its encoded output.
+const STREAMING_BYTES: usize = 3 << 19;
+
+/// A run's budget and its spill files. Clones share both.
+#[derive(Clone)]
+pub struct Memory {
+    budget: Budget,
+    disk: Arc<Disk>,
+    threads: usize,
+}
+
+impl Memory {
+    /// Touches no file until something spills. The default folder is the system's temporary one.
+    pub fn new(limit: u64, spill_dir: Option<PathBuf>, threads: usize) -> Self {
+        let limit = usize::try_from(limit).unwrap_or(usize::MAX);
+        let streaming = threads.saturating_mul(STREAMING_BYTES).min(limit / 2);
+        let disk = Disk::new(spill_dir.unwrap_or_else(std::env::temp_dir), threads);
+        Self { budget: Budget::new(limit - streaming), disk: Arc::new(disk), threads }
+    }
+
+    pub fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
+    /// How much has gone to disk so far.
+    pub fn spilled_bytes(&self) -> u64 {
+        self.disk.written()
+    }
+
+    /// Keeps a copy of `bytes`: resident if `holder` has room for it, and otherwise on disk.
+    pub fn store(&self, holder: &Holder, bytes: &[u8]) -> Result<Frame> {
+        Ok(Frame(match holder.try_reserve(bytes.len()) {
+            Some(reservation) => Place::Resident { bytes: bytes.into(), _reservation: reservation },
+            None => Place::Spilled { extent: self.disk.write(bytes)?, checksum: crc32fast::hash(bytes) },
+        }))
+    }
+}
+
+/// Stored bytes. Dropping the frame gives back its memory, or its claim on a spill file.
+pub struct Frame(Place);
+
+enum Place {
+    Resident { bytes: Box<[u8]>, _reservation: Reservation },
+    Spilled { extent: Extent, checksum: u32 },
+}
+
+impl Frame {
+    pub fn len(&self) -> usize {
+        match &self.0 {
+            Place::Resident { bytes, .. } => bytes.len(),
+            Place::Spilled { extent, .. } => extent.len(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn read(&self) -> Result<Cow<'_, [u8]>> {
+        match &self.0 {
+            Place::Resident { bytes, .. } => Ok(Cow::Borrowed(bytes)),
+            Place::Spilled { extent, checksum } => {
+                let mut bytes = vec![0; extent.len()];
+                extent.read(0, &mut bytes)?;
+                extent.verify(&bytes, *checksum)?;
+                Ok(Cow::Owned(bytes))
+            }
+        }
+    }
+}

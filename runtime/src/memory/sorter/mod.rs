@@ -1,0 +1,186 @@
+//! A stable external sort of `(key, payload)` rows, parallel both going in and coming out.
+//!
+//! Each worker fills a buffer, sorts it and stores it as a *run*, resident or spilled. A row's arrival
+//! position is appended to its key, so no two keys are equal and no step has to be stable. The output is cut
+//! by key into *chunks*, each of which one worker reads from all runs and orders on its own.
+
+mod buffer;
+mod merge;
+mod radix;
+mod run;
+#[cfg(test)]
+mod tests;
+
+use std::mem;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+
+pub use merge::{Chunk, Chunks, Rows};
+
+use super::{Holder, Memory, Reservation};
+use crate::error::Result;
+use crate::run::lock;
+use buffer::RowBuffer;
+use run::{RunWriter, SortedRun};
+
+/// Below this, a smaller buffer saves no memory that matters and only multiplies the runs.
+const SMALLEST_BUFFER: usize = 128 << 10;
+/// A larger buffer leaves the cache, which costs more than the further runs do.
+const LARGEST_BUFFER: usize = 8 << 20;
+/// Small enough for a chunk to read little that it does not need, and large enough for a small index.
+const PAGE_BYTES: usize = 4 << 10;
+
+pub struct Sorter {
+    memory: Memory,
+    holder: Holder,
+    /// Made at the first row, when every holder is known and so this one's share is.
+    workspace: OnceLock<Arc<Workspace>>,
+    lanes: Vec<Mutex<Lane>>,
+}
+
+/// What the runs and chunks of one sort have in common.
+struct Workspace {
+    memory: Memory,
+    holder: Holder,
+    /// What one worker may use to order rows.
+    buffer_bytes: usize,
+    page_bytes: usize,
+    spare_buffers: Mutex<Vec<RowBuffer>>,
+    _reservation: Reservation,
+}
+
+/// One worker's rows.
+#[derive(Default)]
+#[repr(align(128))]
+struct Lane {
+    buffer: RowBuffer,
+    runs: Vec<SortedRun>,
+    block: u64,
+    rows_in_block: u64,
+}
+
+impl Sorter {
+    pub fn new(memory: &Memory) -> Self {
+        Self {
+            memory: memory.clone(),
+            holder: memory.budget().holder(),
+            workspace: OnceLock::new(),
+            lanes: (0..memory.threads).map(|_| Mutex::default()).collect(),
+        }
+    }
+
+    /// Where `worker` adds the rows of `block`. It may ask again for the same block, until it moves to
+    /// another. Rows with equal keys come out by block, and then as they were pushed.
+    pub fn block(&self, worker: usize, block: u64) -> BlockRows<'_> {
+        let mut lane = lock(&self.lanes[worker]);
+        if lane.block != block {
+            (lane.block, lane.rows_in_block) = (block, 0);
+        }
+        BlockRows { workspace: self.workspace(), lane }
+    }
+
+    /// Takes out every row added so far.
+    pub fn finish(&self) -> Result<Chunks> {
+        let workspace = self.workspace();
+        let mut lanes: Vec<Lane> = self.lanes.iter().map(|lane| mem::take(&mut *lock(lane))).collect();
+        lanes.retain(|lane| !lane.buffer.is_empty() || !lane.runs.is_empty());
+        let runs = in_parallel(lanes, self.memory.threads, |mut lane| {
+            lane.store_run(workspace)?;
+            workspace.recycle(lane.buffer);
+            Ok(lane.runs)
+        })?;
+        merge::merge(workspace, runs.into_iter().flatten().collect())
+    }
+
+    fn workspace(&self) -> &Arc<Workspace> {
+        self.workspace.get_or_init(|| {
+            let buffer_bytes = self.holder.share() / self.memory.threads / 4;
+            self.workspace_of(buffer_bytes.clamp(SMALLEST_BUFFER, LARGEST_BUFFER), PAGE_BYTES)
+        })
+    }
+
+    fn workspace_of(&self, buffer_bytes: usize, page_bytes: usize) -> Arc<Workspace> {
+        Arc::new(Workspace {
+            memory: self.memory.clone(),
+            holder: self.holder.clone(),
+            buffer_bytes,
+            page_bytes,
+            spare_buffers: Mutex::default(),
+            // Beside its buffer a worker has a run's segment, or what its caller makes of a chunk.
+            _reservation: self.holder.reserve(self.memory.threads * buffer_bytes * 2),
+        })
+    }
+}
+
+/// Adds the rows of one block to a [`Sorter`].
+pub struct BlockRows<'a> {
+    workspace: &'a Arc<Workspace>,
+    lane: MutexGuard<'a, Lane>,
+}
+
+impl BlockRows<'_> {
+    /// `write_key` appends the key to bytes that it must leave alone. No key may be a proper prefix of another.
+    #[inline]
+    pub fn push(&mut self, write_key: impl FnOnce(&mut Vec<u8>), payload: &[u8]) -> Result<()> {
+        let lane = &mut *self.lane;
+        lane.buffer.push(write_key, [lane.block, lane.rows_in_block], payload);
+        lane.rows_in_block += 1;
+        if lane.buffer.weight() >= self.workspace.buffer_bytes {
+            lane.store_run(self.workspace)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Lane {
+    #[cold]
+    fn store_run(&mut self, workspace: &Workspace) -> Result<()> {
+        if !self.buffer.is_empty() {
+            self.buffer.sort();
+            let mut writer = RunWriter::new(workspace);
+            writer.extend(&self.buffer)?;
+            self.runs.push(writer.finish()?);
+            self.buffer.clear();
+        }
+        Ok(())
+    }
+}
+
+impl Workspace {
+    fn buffer(&self) -> RowBuffer {
+        lock(&self.spare_buffers).pop().unwrap_or_default()
+    }
+
+    fn recycle(&self, mut buffer: RowBuffer) {
+        buffer.clear();
+        lock(&self.spare_buffers).push(buffer);
+    }
+}
+
+/// Maps `tasks` on up to `threads` threads, this one included. The results come in any order.
+fn in_parallel<T: Send, R: Send>(
+    tasks: Vec<T>,
+    threads: usize,
+    work: impl Fn(T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    let helpers = threads.min(tasks.len()).saturating_sub(1);
+    let (tasks, results) = (Mutex::new(tasks), Mutex::new(Vec::new()));
+    let next = || lock(&tasks).pop();
+    let drain = || {
+        while let Some(task) = next() {
+            let result = work(task);
+            if result.is_err() {
+                lock(&tasks).clear();
+            }
+            lock(&results).push(result);
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..helpers {
+            // The other threads do the work of one that cannot start.
+            let _ = std::thread::Builder::new().spawn_scoped(scope, drain);
+        }
+        drain();
+    });
+    mem::take(&mut *lock(&results)).into_iter().collect()
+}

@@ -1,0 +1,57 @@
+//! The one order of values, as a comparison and as byte keys, and the sorting of batches by it.
+//!
+//! Booleans come first, then numbers by exact value with NaN last, strings, dates, datetimes, arrays and maps.
+
+mod batch_sorter;
+mod encoder;
+mod key;
+mod number;
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Ordering;
+
+use clinker_plan::node::{NullOrder, SortKey};
+
+pub use batch_sorter::{BatchSorter, SortedBatches};
+pub use encoder::KeyEncoder;
+pub use key::write_key;
+
+use crate::batch::{Batch, Cell, Column};
+
+/// Compares as the keys of the two values do. A null comes before everything, as it does inside an array.
+///
+/// Values of different types, and nested ones, cost an allocation: for many rows use a [`KeyEncoder`].
+#[inline]
+pub fn compare(a: Cell<'_>, b: Cell<'_>) -> Ordering {
+    match (a, b) {
+        (Cell::Null, Cell::Null) => Ordering::Equal,
+        (Cell::Null, _) => Ordering::Less,
+        (_, Cell::Null) => Ordering::Greater,
+        (Cell::Bool(a), Cell::Bool(b)) => a.cmp(&b),
+        (Cell::Int(a), Cell::Int(b)) => a.cmp(&b),
+        (Cell::Float(a), Cell::Float(b)) => a.partial_cmp(&b).unwrap_or_else(|| a.is_nan().cmp(&b.is_nan())),
+        (Cell::Decimal(a), Cell::Decimal(b)) => a.cmp(&b),
+        (Cell::String(a), Cell::String(b)) => a.cmp(b),
+        (Cell::Date(a), Cell::Date(b)) => a.cmp(&b),
+        (Cell::DateTime(a), Cell::DateTime(b)) => key::instant(a).cmp(&key::instant(b)),
+        _ => {
+            let mut keys = Vec::with_capacity(64);
+            write_key(a, &mut keys);
+            let middle = keys.len();
+            write_key(b, &mut keys);
+            keys[..middle].cmp(&keys[middle..])
+        }
+    }
+}
+
+/// The rows that `null_order: drop` leaves, or `None` if it leaves them all.
+pub fn undropped_rows(keys: &[SortKey], batch: &Batch) -> Option<Vec<u32>> {
+    let dropping = keys.iter().filter(|key| key.nulls == NullOrder::Drop);
+    let with_nulls: Vec<&Column> = dropping
+        .map(|key| &**batch.column(key.slot))
+        .filter(|column| (0..batch.len()).any(|row| column.is_null(row)))
+        .collect();
+    let stays = |&row: &u32| !with_nulls.iter().any(|column| column.is_null(row as usize));
+    (!with_nulls.is_empty()).then(|| (0..batch.len() as u32).filter(stays).collect())
+}
