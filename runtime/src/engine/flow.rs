@@ -1,66 +1,152 @@
 //! What a stage can do with the block that it is working on.
 
-use clinker_plan::Level;
+use clinker_plan::{Level, NodeId};
 
+use super::Job;
+use super::pass::Pass;
+use super::steps::Passage;
 use crate::batch::{Batch, Origins};
-use crate::dead_letters::Failure;
-use crate::error::Result;
+use crate::dead_letters::{Entries, Failure};
+use crate::error::{Result, RunError};
+use crate::run::{RowSet, lock};
 
 pub struct Flow<'a> {
-    marker: std::marker::PhantomData<&'a ()>,
+    pass: &'a Pass<'a>,
+    worker: usize,
+    block: u64,
+    step: usize,
+    /// Whether the block will bring this step nothing after the present batch.
+    last: bool,
+    entries: Entries,
+    lines: Vec<(Level, String)>,
+    reached: RowSet,
 }
 
-#[expect(unused_variables, reason = "the scheduler lands next")]
-impl Flow<'_> {
+impl<'a> Flow<'a> {
+    /// Takes one block through the pass.
+    pub(super) fn run(pass: &'a Pass<'a>, worker: usize, block: u64, job: Job<'_>) -> Result<()> {
+        let (entries, lines, reached) = Default::default();
+        let mut flow = Self { pass, worker, block, step: 0, last: true, entries, lines, reached };
+        let result = job(&mut flow);
+        let committed = flow.commit();
+        result.and(committed)
+    }
+
     /// This block's place in the order of the whole run. It ascends from pass to pass too.
     pub fn block(&self) -> u64 {
-        unimplemented!()
+        self.block
     }
 
     /// Which of the run's threads this is, from 0.
     pub fn worker(&self) -> usize {
-        unimplemented!()
+        self.worker
     }
 
     /// Sends the last, or only, batch that this call has for `port`. Ports are finished in ascending order.
     /// This ends the stage's turn.
     pub fn send(&mut self, port: usize, batch: Batch) -> Result<()> {
-        unimplemented!()
+        self.deliver(port, batch, self.last)
     }
 
     /// Sends a batch with more to follow, so that a large result need not be held at once.
     pub fn send_part(&mut self, port: usize, batch: Batch) -> Result<()> {
-        unimplemented!()
+        self.pass.run.check_interrupt()?;
+        self.deliver(port, batch, false)
+    }
+
+    /// Whether any node reads `port`.
+    pub fn is_read(&self, port: usize) -> bool {
+        !self.readers(port).is_empty()
     }
 
     /// Waits until every earlier block is done with this stage. No later block's wait here ends until this
     /// call of the stage does, or it calls `end_turn` or `send`.
     pub fn wait_turn(&mut self) -> Result<()> {
-        unimplemented!()
+        // The earlier block's error is the one that is reported.
+        let abandoned = || RunError::io("an earlier block failed");
+        self.pass.turns.wait(self.block, self.step).then_some(()).ok_or_else(abandoned)
     }
 
     /// Lets the next block in early. The stage must not wait again in this call.
     pub fn end_turn(&mut self) {
-        unimplemented!()
+        if self.last {
+            self.pass.turns.reach(self.worker, self.step + 1);
+        }
     }
 
     /// Whether a failed record stops the run, so that only the earliest need be described.
     pub fn fails_fast(&self) -> bool {
-        unimplemented!()
+        self.pass.run.plan.errors.strategy == clinker_plan::errors::Strategy::FailFast
     }
 
     /// Takes a record out of the flow; call it in input order. The error is the end of the run.
     pub fn reject(&mut self, failure: Failure) -> Result<()> {
-        unimplemented!()
+        if let Some(report) = self.entries.add(self.pass.run, self.node(), failure)? {
+            self.log(Level::Warn, report);
+        }
+        Ok(())
     }
 
     /// Prints a line on standard error, in block order.
     pub fn log(&mut self, level: Level, line: String) {
-        unimplemented!()
+        if self.pass.run.log.shows(level) {
+            self.lines.push((level, line));
+        }
     }
 
     /// Counts these records as having reached a sink.
     pub fn reached_sink(&mut self, origins: &Origins) {
-        unimplemented!()
+        self.reached.insert(origins);
+    }
+
+    fn node(&self) -> NodeId {
+        self.pass.steps.get(self.step).edge.node
+    }
+
+    fn readers(&self, port: usize) -> &'a [usize] {
+        self.pass.steps.get(self.step).ports.get(port).map_or(&[], Vec::as_slice)
+    }
+
+    fn deliver(&mut self, port: usize, batch: Batch, last: bool) -> Result<()> {
+        let Some((&final_reader, others)) = self.readers(port).split_last().filter(|_| !batch.is_empty()) else {
+            return Ok(());
+        };
+        self.pass.run.inputs.note_sent(self.node(), batch.origins.get(batch.len() - 1).file);
+        for &reader in others {
+            self.visit(reader, batch.clone(), last)?;
+        }
+        self.visit(final_reader, batch, last)
+    }
+
+    fn visit(&mut self, step: usize, batch: Batch, last: bool) -> Result<()> {
+        let caller = (self.step, self.last);
+        (self.step, self.last) = (step, last);
+        if last {
+            self.pass.turns.reach(self.worker, step);
+        }
+        let (pass, edge) = (self.pass, self.pass.steps.get(step).edge);
+        let result = match pass.steps.get(step).passage {
+            Passage::Spool => self.wait_turn().and_then(|()| lock(&pass.spools[&edge]).push(batch)),
+            Passage::Stream | Passage::Hold => pass.stages[edge.node.index()].push(edge.input, batch, self),
+        };
+        (self.step, self.last) = caller;
+        result
+    }
+
+    /// Hands over what the block has gathered, in a step of its own after all the others.
+    fn commit(mut self) -> Result<()> {
+        let run = self.pass.run;
+        if self.pass.finishes_records {
+            run.counters.ok.add(self.reached.count());
+        } else {
+            run.counters.remember_ok(&self.reached);
+        }
+        if self.entries.is_empty() && self.lines.is_empty() {
+            return Ok(());
+        }
+        self.step = self.pass.steps.count();
+        self.wait_turn()?;
+        self.lines.iter().for_each(|(level, line)| run.log.line(*level, line));
+        run.dead_letters.append(run, self.entries)
     }
 }

@@ -5,9 +5,13 @@
 //! stage that needs order takes its turn with [`Flow::wait_turn`].
 
 mod flow;
+mod pass;
+mod schedule;
+mod steps;
 mod turns;
 
 pub use flow::Flow;
+pub use schedule::{execute, replay};
 
 use crate::batch::Batch;
 use crate::error::Result;
