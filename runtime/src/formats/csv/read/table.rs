@@ -1,0 +1,159 @@
+//! Turns the rows of a block into columns, setting aside the rows that are blank or malformed.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use clinker_plan::Value;
+
+use super::header::Layout;
+use super::rows::{Row, Rows};
+use crate::batch::{Buffer, Carried, Data, TextRange, Texts};
+use crate::error::Result;
+use crate::formats::reader::{AsRead, Malformed, RawColumn, Records};
+
+pub fn records<'a>(mut rows: Rows<'a>, layout: Arc<Layout>) -> Records<'a> {
+    let mut lines = rows.lines;
+    let mut sorted = Sorted { firsts: Vec::with_capacity(rows.remaining()), ..Sorted::default() };
+    let stop = sorted.sort(&mut rows, &layout).err().or(rows.stop.take());
+    let Sorted { firsts, mended_rows, mended_cells, unescaped, malformed } = sorted;
+    let Rows { mut text, mut bounds, dialect, .. } = rows;
+    text.push_str(&unescaped);
+    // A short row at the end of the block is read as if it were whole, before it is mended.
+    bounds.resize(bounds.len() + layout.names.len(), 0);
+    let (buffer, width) = (Buffer::new(text), layout.names.len());
+    let table = Table { buffer: buffer.clone(), bounds, quote: dialect.quote, width, firsts, mended_rows, mended_cells };
+
+    let len = table.firsts.len();
+    let column = |cell: &Option<usize>| match cell {
+        Some(cell) => RawColumn { ranges: table.column(*cell), ..RawColumn::default() },
+        None => RawColumn::absent(len),
+    };
+    let carry = |&cell: &usize| {
+        let texts = Texts { buffer: buffer.clone(), ranges: table.column(cell) };
+        (layout.names[cell].clone(), Arc::new(Data::String(texts).into()))
+    };
+    let (columns, carried) = (layout.bound.iter().map(column).collect(), layout.carried.iter().map(carry).collect());
+    let as_read = move |row: usize| {
+        let value = |cell| Value::from(table.buffer.get(table.cell(row, cell)));
+        let start = table.bounds[table.firsts[row] as usize].wrapping_add(1) as usize;
+        let fields = layout.names.iter().enumerate().map(|(cell, name)| (name.clone(), value(cell))).collect();
+        AsRead { line: lines.of(table.buffer.text(), start), fields }
+    };
+    Records { len, buffer, columns, carried: Carried::Columns(carried), malformed, as_read: Box::new(as_read), stop }
+}
+
+/// The rows of a block, sorted into records and others.
+#[derive(Default)]
+struct Sorted {
+    /// For each record, the index of its first cell.
+    firsts: Vec<u32>,
+    /// The records that needed more than their quotes taken off, and all their cells.
+    mended_rows: Vec<u32>,
+    mended_cells: Vec<TextRange>,
+    /// Values that are no slice of the block. They are appended to it.
+    unescaped: String,
+    malformed: Vec<Malformed>,
+}
+
+impl Sorted {
+    fn sort(&mut self, rows: &mut Rows<'_>, layout: &Layout) -> Result<()> {
+        let (width, longest) = (layout.names.len(), rows.reading.source.text.max_record_bytes as usize);
+        while let Some(row) = rows.next() {
+            let fits = row.cells.len() == width || {
+                let surplus = row.cells.len().wrapping_sub(width);
+                surplus <= layout.unnamed && rows.bounds[row.cells.start + width] as usize + surplus == row.bytes.end
+            };
+            let plain = row.regular && (row.cells.len()..=longest).contains(&row.bytes.len());
+            if (fits && plain) || self.mend(rows, &row, layout)? {
+                self.firsts.push(row.cells.start as u32);
+            }
+        }
+        Ok(())
+    }
+
+    /// Deals with any row. Returns whether it is a record.
+    #[cold]
+    fn mend(&mut self, rows: &mut Rows<'_>, row: &Row, layout: &Layout) -> Result<bool> {
+        rows.check_limits(row)?;
+        let width = layout.names.len();
+        if (width > 1 && rows.is_whitespace(row)) || (layout.skips_empty_cells && rows.is_empty_cells(row)) {
+            return Ok(false);
+        }
+        let cause = match rows.values(row).collect::<Result<Vec<_>, _>>() {
+            Ok(values) => match layout.misfit(&values) {
+                None => {
+                    self.keep(&rows.text, values, width);
+                    return Ok(true);
+                }
+                Some(cause) => cause,
+            },
+            // Where such a record ends is anyone's guess.
+            Err(stray) if rows.raw(row).contains(['\r', '\n']) => {
+                let line = rows.line(row);
+                return Err(rows.reading.stop(line, format_args!("{}, in a record that spans lines", stray.cause)).help(stray.fix));
+            }
+            Err(stray) => format!("{}; {}", stray.cause, stray.fix),
+        };
+        let (after, text) = (self.firsts.len(), rows.raw(row).to_owned());
+        self.malformed.push(Malformed { after, line: rows.line(row), text, cause });
+        Ok(false)
+    }
+
+    fn keep(&mut self, text: &str, mut values: Vec<Cow<'_, str>>, width: usize) {
+        values.resize(width, Cow::Borrowed(""));
+        self.mended_rows.push(self.firsts.len() as u32);
+        self.mended_cells.extend(values.iter().map(|value| {
+            let start = match value {
+                _ if value.is_empty() => 0,
+                Cow::Borrowed(slice) => slice.as_ptr().addr() - text.as_ptr().addr(),
+                Cow::Owned(value) => {
+                    self.unescaped.push_str(value);
+                    text.len() + self.unescaped.len() - value.len()
+                }
+            };
+            TextRange::new(start, start + value.len())
+        }));
+    }
+}
+
+struct Table {
+    buffer: Buffer,
+    bounds: Vec<u32>,
+    quote: Option<u8>,
+    width: usize,
+    firsts: Vec<u32>,
+    mended_rows: Vec<u32>,
+    mended_cells: Vec<TextRange>,
+}
+
+impl Table {
+    fn column(&self, cell: usize) -> Vec<TextRange> {
+        let (text, bounds, quote) = (self.buffer.padded(), &self.bounds[cell..], self.quote_or_never());
+        let mut ranges: Vec<_> = self.firsts.iter().map(|&first| between(text, bounds, first, quote)).collect();
+        for (&row, cells) in self.mended_rows.iter().zip(self.mended_cells.chunks(self.width)) {
+            ranges[row as usize] = cells[cell];
+        }
+        ranges
+    }
+
+    fn cell(&self, row: usize, cell: usize) -> TextRange {
+        match self.mended_rows.binary_search(&(row as u32)) {
+            Ok(mended) => self.mended_cells[mended * self.width + cell],
+            Err(_) => between(self.buffer.padded(), &self.bounds[cell..], self.firsts[row], self.quote_or_never()),
+        }
+    }
+
+    /// No UTF-8 text holds the byte 0xff.
+    fn quote_or_never(&self) -> u8 {
+        self.quote.unwrap_or(0xff)
+    }
+}
+
+/// The value of a regular cell. For any other the result is nonsense, but no panic.
+#[inline(always)]
+fn between(text: &[u8], bounds: &[u32], index: u32, quote: u8) -> TextRange {
+    let pair = &bounds[index as usize..index as usize + 2];
+    let start = pair[0].wrapping_add(1);
+    let quoted = u32::from(text[start as usize] == quote);
+    TextRange { start: start + quoted, len: pair[1].wrapping_sub(start + 2 * quoted) }
+}
