@@ -1,0 +1,159 @@
+//! Direct parsers for the usual spellings of numbers and dates. Each gives `None` for anything else, which
+//! leaves the text to the plain rules.
+//!
+//! They take the padded buffer and a range of it, and may look at up to 8 bytes past the range.
+
+use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
+use rust_decimal::Decimal;
+
+use crate::batch::TextRange;
+
+/// A value, and whether its text is the one that `Value` would display.
+pub type Parsed<T> = Option<(T, bool)>;
+
+const POWERS: [u64; 19] = {
+    let mut powers = [1; 19];
+    let mut index = 1;
+    while index < powers.len() {
+        powers[index] = powers[index - 1] * 10;
+        index += 1;
+    }
+    powers
+};
+
+/// The most digits that always fit an `i64`.
+const MAX_DIGITS: usize = 18;
+
+#[inline(always)]
+pub fn int(text: &[u8], range: TextRange) -> Parsed<i64> {
+    let (negative, start, len) = sign(text, range);
+    let magnitude = digits(text, start, len)? as i64;
+    let canonical = text[start] != b'0' || (len == 1 && !negative);
+    Some((if negative { -magnitude } else { magnitude }, canonical))
+}
+
+#[inline(always)]
+pub fn decimal(text: &[u8], range: TextRange, precision: Option<u32>, scale: Option<u32>) -> Parsed<Decimal> {
+    let (negative, start, len) = sign(text, range);
+    let expected = scale.map(|scale| scale as usize).filter(|&scale| scale < len && text[start + len - scale - 1] == b'.');
+    let (mantissa, whole, places) = unsigned_decimal(text, start, len, expected)?;
+    let scale = scale.map_or(places, |scale| scale as usize);
+    if scale < places || whole + scale > MAX_DIGITS {
+        return None;
+    }
+    let mantissa = mantissa * POWERS[scale - places];
+    if precision.and_then(|precision| POWERS.get(precision as usize)).is_some_and(|&limit| mantissa >= limit)
+        || (negative && mantissa == 0)
+    {
+        return None;
+    }
+    let value = Decimal::from_parts(mantissa as u32, (mantissa >> 32) as u32, 0, negative, scale as u32);
+    Some((value, scale == places && (text[start] != b'0' || whole == 1)))
+}
+
+/// Up to 15 digits and a power of ten are both exact doubles, so one division rounds correctly.
+#[inline(always)]
+pub fn float(text: &[u8], range: TextRange) -> Parsed<f64> {
+    let (negative, start, len) = sign(text, range);
+    let magnitude = match unsigned_decimal(text, start, len, None) {
+        Some((mantissa, whole, places)) if whole + places <= 15 => mantissa as f64 / POWERS[places] as f64,
+        // A long integer has rules of its own in JSON.
+        _ if len > 0 && text[start].is_ascii_digit() && text[start..start + len].contains(&b'.') => {
+            str::from_utf8(&text[start..start + len]).ok()?.parse().ok().filter(|value: &f64| value.is_finite())?
+        }
+        _ => return None,
+    };
+    Some((if negative { -magnitude } else { magnitude }, false))
+}
+
+#[inline(always)]
+pub fn boolean(text: &[u8], range: TextRange) -> Parsed<bool> {
+    match &text[range.bytes()] {
+        b"true" | b"1" => Some((true, false)),
+        b"false" | b"0" => Some((false, false)),
+        _ => None,
+    }
+}
+
+/// `2031-03-04`.
+#[inline(always)]
+pub fn date(text: &[u8], range: TextRange) -> Parsed<NaiveDate> {
+    Some((iso_date(text[range.bytes()].try_into().ok()?)?, true))
+}
+
+/// `2031-03-04T05:06:07`, with a space for the `T`, a fraction or a `Z`.
+#[inline(always)]
+pub fn date_time(text: &[u8], range: TextRange) -> Parsed<NaiveDateTime> {
+    let (date, rest) = text[range.bytes()].split_first_chunk()?;
+    let &[b'T' | b' ', h1, h2, b':', m1, m2, b':', s1, s2, ref rest @ ..] = rest else { return None };
+    let clock = eight_digits(u64::from_le_bytes([b'0', b'0', h1, h2, m1, m2, s1, s2]))? as u32;
+    let nanoseconds = match rest.strip_suffix(b"Z").unwrap_or(rest) {
+        [] => 0,
+        [b'.', fraction @ ..] if fraction.len() <= 9 => {
+            digits(text, range.start as usize + 20, fraction.len())? * POWERS[9 - fraction.len()]
+        }
+        _ => return None,
+    };
+    let time = NaiveTime::from_hms_nano_opt(clock / 10_000, clock / 100 % 100, clock % 100, nanoseconds as u32)?;
+    Some((iso_date(date)?.and_time(time), false))
+}
+
+#[inline(always)]
+fn iso_date(text: &[u8; 10]) -> Option<NaiveDate> {
+    let &[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2] = text else { return None };
+    let number = eight_digits(u64::from_le_bytes([y1, y2, y3, y4, m1, m2, d1, d2]))? as u32;
+    NaiveDate::from_ymd_opt((number / 10_000) as i32, number / 100 % 100, number % 100)
+}
+
+/// Whether there is a minus sign, and the start and length of what follows it.
+#[inline(always)]
+fn sign(text: &[u8], range: TextRange) -> (bool, usize, usize) {
+    let negative = (range.len > 0) & (text[range.start as usize] == b'-');
+    (negative, range.start as usize + usize::from(negative), range.len as usize - usize::from(negative))
+}
+
+/// `12` or `12.50`: all the digits as one number, and how many stand before and after the point.
+#[inline(always)]
+fn unsigned_decimal(text: &[u8], start: usize, len: usize, places: Option<usize>) -> Option<(u64, usize, usize)> {
+    let find_point = || text[start..start + len].iter().rev().position(|&byte| byte == b'.');
+    let Some(places) = places.or_else(find_point) else { return Some((digits(text, start, len)?, len, 0)) };
+    let whole = len - places - 1;
+    if whole + places > MAX_DIGITS {
+        return None;
+    }
+    let mantissa = digits(text, start, whole)? * POWERS[places] + digits(text, start + whole + 1, places)?;
+    Some((mantissa, whole, places))
+}
+
+/// One to 18 digits.
+#[inline(always)]
+fn digits(text: &[u8], start: usize, len: usize) -> Option<u64> {
+    match len {
+        1..=8 => few_digits(text, start, len),
+        9..=16 => Some(few_digits(text, start, len - 8)? * POWERS[8] + few_digits(text, start + len - 8, 8)?),
+        17..=MAX_DIGITS => {
+            let high = few_digits(text, start, len - 16)? * POWERS[8] + few_digits(text, start + len - 16, 8)?;
+            Some(high * POWERS[8] + few_digits(text, start + len - 8, 8)?)
+        }
+        _ => None,
+    }
+}
+
+const ZEROS: u64 = u64::from_ne_bytes([b'0'; 8]);
+
+/// One to eight digits, with no branch on how many: they are shifted up, and zeros fill in before them.
+#[inline(always)]
+fn few_digits(text: &[u8], start: usize, len: usize) -> Option<u64> {
+    let word = u64::from_le_bytes(*text[start..].first_chunk()?);
+    eight_digits(((word ^ ZEROS) << (64 - 8 * len)) ^ ZEROS)
+}
+
+/// Eight ASCII digits, the first in the lowest byte. Neighbours are combined in pairs, three times.
+#[inline(always)]
+fn eight_digits(word: u64) -> Option<u64> {
+    let values = word ^ ZEROS;
+    let over_nine = (values | values.wrapping_add(u64::from_ne_bytes([0x76; 8]))) & u64::from_ne_bytes([0x80; 8]);
+    let pairs = (values.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    (over_nine == 0).then_some(fours.wrapping_mul(10_000 << 32 | 1) >> 32)
+}

@@ -1,0 +1,245 @@
+//! Converts what a reader found to the declared types, a column at a time.
+//!
+//! `plain` has the rules. `direct` recognises the usual spellings quickly, and whatever it does not
+//! recognise goes to `plain`, one field at a time.
+
+mod direct;
+mod plain;
+#[cfg(test)]
+mod tests;
+
+use clinker_plan::convert::DayOrder;
+use clinker_plan::source::{DateForms, SourceColumn};
+use clinker_plan::{Type, Value};
+
+use self::direct::Parsed;
+pub use self::plain::{convert, convert_text};
+use crate::batch::{Buffer, Column, Data, TextRange, Texts};
+use crate::formats::reader::{Input, Kind, RawColumn, Rejection};
+
+/// What converting one column of a block showed, by row.
+#[derive(Debug, Default)]
+pub struct Findings {
+    /// The column holds a null in these rows.
+    pub rejected: Vec<(usize, Box<Rejection>)>,
+    /// The first date read month first, and the first that only reads day first.
+    pub month_first: Option<(usize, String)>,
+    pub day_first: Option<(usize, String)>,
+}
+
+pub fn convert_column(column: &SourceColumn, raw: RawColumn, buffer: &Buffer) -> (Column, Findings) {
+    let mut typing = Typing { column, raw, buffer, findings: Findings::default() };
+    let converted = typing.directly().unwrap_or_else(|| typing.plainly());
+    (converted, typing.findings)
+}
+
+struct Typing<'a> {
+    column: &'a SourceColumn,
+    raw: RawColumn,
+    buffer: &'a Buffer,
+    findings: Findings,
+}
+
+impl Typing<'_> {
+    fn plainly(&mut self) -> Column {
+        self.findings = Findings::default();
+        (0..self.raw.ranges.len()).map(|row| self.field(row)).collect()
+    }
+
+    /// `None` if the column has a rule that a direct parser would miss.
+    fn directly(&mut self) -> Option<Column> {
+        let (column, conversion) = (self.column, &self.column.conversion);
+        if column.multiple || column.allowed.is_some() {
+            return None;
+        }
+        if conversion.ty == Type::String || (conversion.ty == Type::Any && self.raw.kinds.is_empty()) {
+            return self.strings();
+        }
+        let has_digit = |word: &String| word.bytes().any(|byte| byte.is_ascii_digit());
+        let plain_point = !conversion.decimal_comma && conversion.thousands_separator != Some('.');
+        let iso = matches!(&conversion.dates, DateForms::BuiltIn { first, .. } if first.is_empty());
+        let (precision, scale) = (conversion.precision, conversion.scale);
+        Some(match conversion.ty {
+            _ if conversion.null_values.iter().any(has_digit) => return None,
+            Type::Int => self.printable(direct::int, Data::Int),
+            Type::Decimal if plain_point => {
+                self.printable(|text: &[u8], range| direct::decimal(text, range, precision, scale), Data::Decimal)
+            }
+            Type::Date if iso => self.printable(direct::date, Data::Date),
+            Type::Float if plain_point => self.typed(direct::float, Data::Float),
+            Type::DateTime if iso => self.typed(direct::date_time, Data::DateTime),
+            Type::Bool if conversion.null_values.is_empty() => self.typed(direct::boolean, Data::Bool),
+            _ => return None,
+        })
+    }
+
+    /// Leaves strings where they lie. `None` if one is not in the buffer.
+    fn strings(&mut self) -> Option<Column> {
+        let (column, conversion) = (self.column, &self.column.conversion);
+        let mut nulls = None;
+        if self.raw.kinds.iter().any(|&kind| kind != Kind::Text) || !conversion.null_values.is_empty() {
+            for row in 0..self.raw.ranges.len() {
+                if self.kind(row) != Kind::Text || conversion.null_values.iter().any(|word| word == self.text(row)) {
+                    match self.field(row) {
+                        Value::Null => self.set_null(&mut nulls, row),
+                        _ if self.kind(row) == Kind::Text => {}
+                        _ => return None,
+                    }
+                }
+            }
+        }
+        let mut texts = self.take_texts(nulls.as_deref());
+        if column.trim.is_some() {
+            texts.ranges = (0..texts.ranges.len()).map(|row| within(&texts.buffer, texts.ranges[row], column)).collect();
+        }
+        Some(Column { data: Data::String(texts), nulls })
+    }
+
+    /// Only validates a column that nothing computes on, as long as its text is what would be printed.
+    #[inline(always)]
+    fn printable<T: Native>(&mut self, parse: impl Fn(&[u8], TextRange) -> Parsed<T>, wrap: fn(Vec<T>) -> Data) -> Column {
+        if self.column.computed || self.column.trim.is_some() {
+            return self.typed(parse, wrap);
+        }
+        let mut nulls = None;
+        let doubtful = self.parse_each(&parse, |parsed| matches!(parsed, Some((_, true))));
+        for row in doubtful {
+            if !self.field(row).is_null() {
+                self.findings = Findings::default();
+                return self.typed(parse, wrap);
+            }
+            self.set_null(&mut nulls, row);
+        }
+        Column { data: Data::Printed(self.column.conversion.ty, self.take_texts(nulls.as_deref())), nulls }
+    }
+
+    #[inline(always)]
+    fn typed<T: Native>(&mut self, parse: impl Fn(&[u8], TextRange) -> Parsed<T>, wrap: fn(Vec<T>) -> Data) -> Column {
+        let (mut values, mut nulls) = (Vec::with_capacity(self.raw.ranges.len()), None);
+        let doubtful = self.parse_each(parse, |parsed| {
+            values.push(parsed.map_or_else(T::default, |(value, _)| value));
+            parsed.is_some()
+        });
+        for row in doubtful {
+            match T::of(self.field(row)) {
+                Some(value) => values[row] = value,
+                None => self.set_null(&mut nulls, row),
+            }
+        }
+        Column { data: wrap(values), nulls }
+    }
+
+    /// Shows `accept` what `parse` makes of each field. Returns the rows that it does not accept.
+    #[inline(always)]
+    fn parse_each<T>(
+        &self,
+        parse: impl Fn(&[u8], TextRange) -> Parsed<T>,
+        mut accept: impl FnMut(Parsed<T>) -> bool,
+    ) -> Vec<usize> {
+        let (text, mut doubtful) = (self.buffer.padded(), Vec::new());
+        let takes_numbers = self.column.conversion.ty.is_number();
+        let readable = |kind: Kind| kind == Kind::Text || (kind == Kind::Number && takes_numbers);
+        let adjusted: Vec<TextRange>;
+        let ranges = if self.column.trim.is_none() && self.raw.kinds.iter().all(|&kind| readable(kind)) {
+            &self.raw.ranges
+        } else {
+            // No parser takes an empty text.
+            let adjust = |(row, &range)| match self.kind(row) {
+                Kind::Text => within(self.buffer, range, self.column),
+                kind if readable(kind) => range,
+                _ => TextRange::default(),
+            };
+            adjusted = self.raw.ranges.iter().enumerate().map(adjust).collect();
+            &adjusted
+        };
+        for (row, &range) in ranges.iter().enumerate() {
+            if !accept(parse(text, range)) {
+                doubtful.push(row);
+            }
+        }
+        doubtful
+    }
+
+    /// One field by the plain rules: null if it is rejected.
+    fn field(&mut self, row: usize) -> Value {
+        let (column, range) = (self.column, self.raw.ranges[row]);
+        let converted = match self.kind(row) {
+            Kind::Text => {
+                self.note_day_order(row, plain::trim(column, self.buffer.get(range)));
+                convert_text(column, self.buffer.get(range))
+            }
+            Kind::Number => plain::convert_number(column, self.buffer.get(range)),
+            Kind::Null => convert(column, Some(&Input::Null)),
+            Kind::Absent => convert(column, None),
+            Kind::Other => {
+                let input = std::mem::replace(&mut self.raw.others[range.start as usize], Input::Null);
+                if let Input::Text(text) = &input {
+                    self.note_day_order(row, text);
+                }
+                let converted = convert(column, Some(&input));
+                self.raw.others[range.start as usize] = input;
+                converted
+            }
+        };
+        converted.unwrap_or_else(|rejection| {
+            self.findings.rejected.push((row, rejection));
+            Value::Null
+        })
+    }
+
+    fn note_day_order(&mut self, row: usize, text: &str) {
+        let first = match self.column.conversion.day_order(text) {
+            Some(DayOrder::MonthFirst) => &mut self.findings.month_first,
+            Some(DayOrder::DayFirstOnly) => &mut self.findings.day_first,
+            None => return,
+        };
+        first.get_or_insert_with(|| (row, text.to_owned()));
+    }
+
+    fn kind(&self, row: usize) -> Kind {
+        self.raw.kinds.get(row).copied().unwrap_or(Kind::Text)
+    }
+
+    fn text(&self, row: usize) -> &str {
+        plain::trim(self.column, self.buffer.get(self.raw.ranges[row]))
+    }
+
+    fn set_null(&self, nulls: &mut Option<Vec<bool>>, row: usize) {
+        nulls.get_or_insert_with(|| vec![false; self.raw.ranges.len()])[row] = true;
+    }
+
+    /// The fields' own text, a null's being empty.
+    fn take_texts(&mut self, nulls: Option<&[bool]>) -> Texts {
+        let mut ranges = std::mem::take(&mut self.raw.ranges);
+        for (range, _) in ranges.iter_mut().zip(nulls.unwrap_or_default()).filter(|(_, null)| **null) {
+            *range = TextRange::default();
+        }
+        Texts { buffer: self.buffer.clone(), ranges }
+    }
+}
+
+/// What is left of `range` when the column has trimmed it.
+fn within(buffer: &Buffer, range: TextRange, column: &SourceColumn) -> TextRange {
+    let text = buffer.get(range);
+    let trimmed = plain::trim(column, text);
+    let start = range.start as usize + (trimmed.as_ptr().addr() - text.as_ptr().addr());
+    TextRange::new(start, start + trimmed.len())
+}
+
+/// The element of a typed column.
+trait Native: Copy + Default {
+    fn of(value: Value) -> Option<Self>;
+}
+
+macro_rules! native {
+    ($($native:ty => $variant:ident),*) => {$(
+        impl Native for $native {
+            fn of(value: Value) -> Option<Self> {
+                if let Value::$variant(value) = value { Some(value) } else { None }
+            }
+        }
+    )*};
+}
+
+native!(bool => Bool, i64 => Int, f64 => Float, rust_decimal::Decimal => Decimal);
+native!(chrono::NaiveDate => Date, chrono::NaiveDateTime => DateTime);

@@ -1,0 +1,152 @@
+//! One block of a source, from the fields that its reader found to a batch and its failures.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use clinker_plan::Level;
+
+use super::dates::{DayOrders, Verdict};
+use crate::batch::{Batch, Column, Origin, Origins};
+use crate::dead_letters::{Category, Failure, FailureKind};
+use crate::engine::Flow;
+use crate::error::{Result, excerpt};
+use crate::formats::reader::{Malformed, Reading, Records, Rejection};
+use crate::formats::typing::{self, Findings};
+
+/// A block that is converted but does not know its row numbers yet.
+pub struct Typed<'r> {
+    reading: Reading<'r>,
+    /// Its `len` may have been lowered, and its raw columns are spent.
+    records: Records<'r>,
+    columns: Vec<Arc<Column>>,
+    findings: Vec<Findings>,
+}
+
+impl<'r> Typed<'r> {
+    pub fn new(mut records: Records<'r>, reading: Reading<'r>) -> Self {
+        let converted = reading.source.columns.iter().zip(records.columns.drain(..)).map(|(column, raw)| {
+            let (column, findings) = typing::convert_column(column, raw, &records.buffer);
+            (Arc::new(column), findings)
+        });
+        let (columns, findings) = converted.unzip();
+        Self { reading, records, columns, findings }
+    }
+
+    /// How many row numbers the block takes.
+    pub fn count(&self) -> usize {
+        self.records.len + self.records.malformed.len()
+    }
+
+    /// Forgets all that follows the first `count` records.
+    pub fn limit(&mut self, count: u64) {
+        if count <= self.count() as u64 {
+            let malformed = &mut self.records.malformed;
+            let within = |(earlier, record): &(usize, &Malformed)| ((earlier + record.after) as u64) < count;
+            malformed.truncate(malformed.iter().enumerate().take_while(within).count());
+            self.records.len = count as usize - malformed.len();
+            self.records.stop = None;
+        }
+    }
+
+    /// Ends the block where one of its dates shows that the file's order of day and month was misjudged.
+    pub fn check_day_orders(&mut self, orders: &mut DayOrders, flow: &mut Flow<'_>) {
+        for (index, findings) in self.findings.iter().enumerate() {
+            match orders.observe(self.reading, index, findings, self.records.len) {
+                Verdict::Fine => {}
+                Verdict::Warn(warning) => flow.log(Level::Warn, warning),
+                Verdict::Stop { row, cause, help } => {
+                    self.records.len = row;
+                    self.records.malformed.retain(|record| record.after <= row);
+                    let line = (self.records.as_read)(row).line;
+                    self.records.stop = Some(self.reading.stop(line, cause).help(help));
+                }
+            }
+        }
+    }
+
+    /// Rejects the records that fail, in order, and gives the others.
+    pub fn finish(mut self, first: Origin, flow: &mut Flow<'_>) -> Result<Batch> {
+        // The first failing column in schema order speaks for its record.
+        let mut rejected = BTreeMap::new();
+        for (column, findings) in self.findings.drain(..).enumerate().rev() {
+            rejected.extend(findings.rejected.into_iter().map(|(row, rejection)| (row, (column, rejection))));
+        }
+        let len = self.records.len;
+        let whole = self.columns.first().is_none_or(|column| column.len() == len);
+        let (origins, kept) = if rejected.is_empty() && self.records.malformed.is_empty() && whole {
+            (Origins::Run { first, len }, None)
+        } else {
+            let (offsets, kept) = self.reject(rejected, first, flow)?;
+            (Origins::Picked { first, offsets }, Some(kept))
+        };
+        self.records.stop.map_or(Ok(()), Err)?;
+        let (columns, carried) = (self.columns, self.records.carried);
+        Ok(match kept {
+            None if !columns.is_empty() => Batch { columns, carried, origins },
+            kept => {
+                let kept = kept.unwrap_or_else(|| (0..len as u32).collect());
+                Batch { origins, ..Batch { columns, carried, origins: Origins::Run { first, len } }.take(&kept) }
+            }
+        })
+    }
+
+    /// Returns, for each sound record, its distance from `first` and its row in the columns.
+    fn reject(
+        &mut self,
+        mut rejected: BTreeMap<usize, (usize, Box<Rejection>)>,
+        first: Origin,
+        flow: &mut Flow<'_>,
+    ) -> Result<(Vec<u32>, Vec<u32>)> {
+        let count = self.count() as u32;
+        let mut malformed = std::mem::take(&mut self.records.malformed).into_iter().peekable();
+        let (mut offsets, mut kept, mut row) = (Vec::new(), Vec::new(), 0);
+        for offset in 0..count {
+            let origin = Origin { row: first.row + u64::from(offset), ..first };
+            if let Some(record) = malformed.next_if(|record| record.after == row) {
+                flow.reject(malformed_failure(record, origin))?;
+                continue;
+            }
+            if let Some(entry) = rejected.first_entry().filter(|entry| *entry.key() == row) {
+                let (column, rejection) = entry.remove();
+                flow.reject(self.type_failure(row, column, *rejection, origin))?;
+            } else {
+                offsets.push(offset);
+                kept.push(row as u32);
+            }
+            row += 1;
+        }
+        Ok((offsets, kept))
+    }
+
+    fn type_failure(&mut self, row: usize, column: usize, rejection: Rejection, origin: Origin) -> Failure {
+        let (column, as_read) = (&self.reading.source.columns[column], (self.records.as_read)(row));
+        let value = match &rejection.value {
+            Some(value) => format!("cannot take `{}`", excerpt(value)),
+            None => "has no value".to_owned(),
+        };
+        let (name, ty, cause) = (&column.name, column.conversion.ty, rejection.cause);
+        Failure {
+            origin,
+            kind: FailureKind::Type,
+            category: rejection.category,
+            stage: "source".into(),
+            field: Some(name.clone()),
+            value: rejection.value.unwrap_or_default(),
+            detail: format!("line {}: the column `{name}`, declared {ty}, {value}: {cause}", as_read.line),
+            record: Some(as_read.fields),
+        }
+    }
+}
+
+fn malformed_failure(record: Malformed, origin: Origin) -> Failure {
+    Failure {
+        origin,
+        kind: FailureKind::Format,
+        category: Category::StructuralValidation,
+        stage: "source".into(),
+        field: None,
+        value: record.text,
+        detail: format!("line {}: {}", record.line, record.cause),
+        record: None,
+    }
+}

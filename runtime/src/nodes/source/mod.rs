@@ -1,0 +1,104 @@
+//! A source: its files, one after another, as one stream of typed and numbered records.
+
+mod block;
+mod dates;
+mod order;
+
+use std::iter;
+use std::sync::{Arc, Mutex};
+
+use clinker_plan::source::Source;
+use clinker_plan::{Node, NodeId};
+
+use self::block::Typed;
+use self::dates::DayOrders;
+use self::order::OrderCheck;
+use crate::batch::{Batch, FileId, Origin};
+use crate::engine::{Feed, Flow, Job, Stage};
+use crate::error::Result;
+use crate::formats;
+use crate::formats::reader::{Block, Reading};
+use crate::run::{Run, lock};
+
+pub struct SourceStage<'r> {
+    run: &'r Run<'r>,
+    id: NodeId,
+    node: &'r Node,
+    source: &'r Source,
+    order: Option<OrderCheck<'r>>,
+}
+
+/// The file that a block belongs to.
+struct OpenFile<'r> {
+    id: FileId,
+    reading: Reading<'r>,
+    day_orders: Mutex<DayOrders>,
+}
+
+impl<'r> SourceStage<'r> {
+    pub fn new(run: &'r Run<'r>, id: NodeId, node: &'r Node, source: &'r Source) -> Self {
+        Self { run, id, node, source, order: source.order.as_ref().map(|order| OrderCheck::new(run, node, order)) }
+    }
+
+    fn read(&self) -> Feed<'_> {
+        let (run, node, source) = (self.run, &*self.node.name, self.source);
+        let mut blocks = run.inputs.of(self.id).flat_map(move |(id, file)| {
+            let reading = Reading { node, source, file, block_bytes: run.options.block_bytes, log: run.log };
+            let file = Arc::new(OpenFile { id, reading, day_orders: Mutex::default() });
+            let reader = formats::read(reading).unwrap_or_else(|error| Box::new(iter::once(Err(error))));
+            reader.map(move |block| (file.clone(), block))
+        });
+        let mut failed = false;
+        Box::new(iter::from_fn(move || {
+            if failed || self.still_wanted() == 0 {
+                return None;
+            }
+            let (file, block) = blocks.next()?;
+            failed = block.is_err();
+            Some(Ok(Box::new(move |flow: &mut Flow<'_>| self.process(&file, block, flow)) as Job<'_>))
+        }))
+    }
+
+    fn process(&self, file: &OpenFile<'r>, block: Result<Block<'r>>, flow: &mut Flow<'_>) -> Result<()> {
+        let typed = block.and_then(|parse| parse()).map(|records| Typed::new(records, file.reading));
+
+        flow.wait_turn()?;
+        let wanted = self.still_wanted();
+        if wanted == 0 {
+            return Ok(());
+        }
+        let mut typed = typed?;
+        typed.limit(wanted);
+        let first_row = self.run.counters.read_by(self.id).add(typed.count() as u64) + 1;
+        typed.check_day_orders(&mut lock(&file.day_orders), flow);
+        if self.order.is_none() {
+            flow.end_turn();
+        }
+
+        let batch = typed.finish(Origin { file: file.id, row: first_row }, flow)?;
+        match &self.order {
+            Some(order) => order.hold(batch),
+            None => flow.send(0, batch),
+        }
+    }
+
+    /// How many more records to read. Only a preview has a limit.
+    fn still_wanted(&self) -> u64 {
+        let limit = self.run.options.preview.as_ref().map_or(u64::MAX, |preview| preview.records.get());
+        limit - self.run.counters.read_by(self.id).get()
+    }
+}
+
+impl Stage for SourceStage<'_> {
+    fn push(&self, _: usize, _: Batch, _: &mut Flow<'_>) -> Result<()> {
+        unreachable!("a source has no input")
+    }
+
+    fn prepare(&self) -> Result<Option<Feed<'_>>> {
+        self.order.as_ref().map_or(Ok(None), |order| order.next_pass(|| self.read()))
+    }
+
+    fn drain(&self) -> Result<Option<Feed<'_>>> {
+        self.order.as_ref().map_or_else(|| Ok(self.read()), OrderCheck::release).map(Some)
+    }
+}
