@@ -1,8 +1,69 @@
 //! Records that failed: whether they stop the run, and the files that list them.
 
+mod ceilings;
+mod entries;
 mod failure;
+mod file;
 
-pub use failure::{Category, Failure, FailureKind};
+use std::collections::BTreeMap;
+use std::sync::Mutex;
 
+use clinker_plan::NodeId;
+
+pub use self::entries::{Entries, cell_text};
+pub use self::failure::{Category, Failure, FailureKind};
+use self::entries::{Destination, Group, Shapes};
+pub use self::file::Files;
+use crate::error::Result;
+use crate::memory::ByteLog;
+use crate::run::{Run, lock};
+
+/// The entries of a whole run. A file's header depends on all of them, so they are held until the end.
 #[derive(Default)]
-pub struct DeadLetters {}
+pub struct DeadLetters {
+    /// A file lists them node by node, an order that does not depend on where blocks were cut.
+    logs: Mutex<BTreeMap<(Destination, NodeId), Log>>,
+    tally: Mutex<Tally>,
+}
+
+struct Log {
+    frames: ByteLog,
+    shapes: Shapes,
+}
+
+/// How many entries there are.
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    pub total: u64,
+    pub type_failures: u64,
+    pub by_source: BTreeMap<NodeId, u64>,
+}
+
+impl DeadLetters {
+    /// Takes over the entries of one block, in the block's turn.
+    pub fn append(&self, run: &Run<'_>, block: u64, entries: Entries) -> Result<()> {
+        let (groups, tally) = entries.into_parts();
+        lock(&self.tally).add(tally);
+        let mut logs = lock(&self.logs);
+        for (key, Group { bytes, shapes }) in groups {
+            let log = logs.entry(key).or_insert_with(|| Log { frames: ByteLog::new(&run.memory), shapes: Shapes::default() });
+            log.frames.push(block, &bytes)?;
+            log.shapes.absorb(shapes);
+        }
+        Ok(())
+    }
+
+    pub fn tally(&self) -> Tally {
+        lock(&self.tally).clone()
+    }
+}
+
+impl Tally {
+    fn add(&mut self, other: Self) {
+        self.total += other.total;
+        self.type_failures += other.type_failures;
+        for (source, count) in other.by_source {
+            *self.by_source.entry(source).or_default() += count;
+        }
+    }
+}

@@ -8,7 +8,7 @@ use super::steps::Passage;
 use crate::batch::{Batch, Origins};
 use crate::dead_letters::{Entries, Failure};
 use crate::error::{Result, RunError};
-use crate::run::{RowSet, lock};
+use crate::run::RowSet;
 
 pub struct Flow<'a> {
     pass: &'a Pass<'a>,
@@ -126,7 +126,7 @@ impl<'a> Flow<'a> {
         }
         let (pass, edge) = (self.pass, self.pass.steps.get(step).edge);
         let result = match pass.steps.get(step).passage {
-            Passage::Spool => self.wait_turn().and_then(|()| lock(&pass.spools[&edge]).push(batch)),
+            Passage::Spool => pass.spools[&edge].push(self.block, &batch),
             Passage::Stream | Passage::Hold => pass.stages[edge.node.index()].push(edge.input, batch, self),
         };
         (self.step, self.last) = caller;
@@ -147,6 +147,6 @@ impl<'a> Flow<'a> {
         self.step = self.pass.steps.count();
         self.wait_turn()?;
         self.lines.iter().for_each(|(level, line)| run.log.line(*level, line));
-        run.dead_letters.append(run, self.entries)
+        run.dead_letters.append(run, self.block, self.entries)
     }
 }

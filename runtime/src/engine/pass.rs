@@ -20,7 +20,7 @@ const STACK_PER_STEP: usize = 16 << 10;
 pub struct Pass<'a> {
     pub run: &'a Run<'a>,
     pub stages: &'a [Box<dyn Stage + 'a>],
-    pub spools: &'a HashMap<Edge, Mutex<Spool>>,
+    pub spools: &'a HashMap<Edge, Spool>,
     pub steps: &'a Steps,
     /// Whether no record of this pass can reach a sink in another block, so that none need be remembered.
     pub finishes_records: bool,

@@ -5,18 +5,16 @@
 //! no shape of graph can deadlock. Passes that spool nothing go first, which leaves spooling to graphs that
 //! cannot do without it.
 
-use std::sync::Mutex;
-
 use clinker_plan::NodeId;
 use foldhash::HashMap;
 
 use super::pass::Pass;
 use super::steps::{Edge, Passage, Steps, Wiring};
 use super::turns::Turns;
-use super::{Feed, Job, Stage};
+use super::{Feed, Flow, Job, Stage};
 use crate::error::Result;
-use crate::memory::Spool;
-use crate::run::{Run, lock};
+use crate::memory::{Spool, SpooledBatch};
+use crate::run::Run;
 
 /// Runs every stage to its end. `stages` has one for each node of the plan.
 pub fn execute<'r>(run: &'r Run<'r>, stages: &'r [Box<dyn Stage + 'r>]) -> Result<()> {
@@ -42,7 +40,7 @@ struct Schedule<'r> {
     finished: Vec<bool>,
     /// By node and input: whether the node has been given all that will come.
     ended: Vec<Vec<bool>>,
-    spools: HashMap<Edge, Mutex<Spool>>,
+    spools: HashMap<Edge, Spool>,
     next_block: u64,
 }
 
@@ -92,7 +90,7 @@ impl<'r> Schedule<'r> {
                 self.spools.insert(edge, spool);
                 return Ok(false);
             }
-            self.pass(&steps, replay(std::mem::replace(&mut *lock(&spool), Spool::new(&self.run.memory)))?, false)?;
+            self.pass(&steps, replay(&spool), false)?;
             replayed = true;
         }
         self.ended[edge.node.index()][edge.input] = self.finished[writer.index()];
@@ -127,7 +125,7 @@ impl<'r> Schedule<'r> {
     fn pass(&mut self, steps: &Steps, feed: Feed<'_>, finishes_records: bool) -> Result<()> {
         let (run, stages) = (self.run, self.stages);
         for edge in steps.edges(Passage::Spool) {
-            self.spools.entry(edge).or_insert_with(|| Mutex::new(Spool::new(&run.memory)));
+            self.spools.entry(edge).or_insert_with(|| Spool::new(&run.memory));
         }
         let pass = Pass { run, stages, spools: &self.spools, steps, finishes_records, turns: Turns::new(run.threads) };
         pass.execute(feed, &mut self.next_block)
@@ -166,10 +164,7 @@ impl Patience {
 }
 
 /// A feed that sends the spool's batches on port 0.
-pub fn replay<'a>(spool: Spool) -> Result<Feed<'a>> {
-    let jobs = spool.read()?.map(|stored| {
-        let stored = stored?;
-        Ok(Box::new(move |flow: &mut super::Flow<'_>| flow.send(0, stored.decode()?)) as Job<'a>)
-    });
-    Ok(Box::new(jobs))
+pub fn replay<'a>(spool: &Spool) -> Feed<'a> {
+    let job = |spooled: SpooledBatch| Box::new(move |flow: &mut Flow<'_>| flow.send(0, spooled.read()?)) as Job<'a>;
+    Box::new(spool.drain().into_iter().map(job).map(Ok))
 }

@@ -50,6 +50,13 @@ impl Reading<'_> {
         self.log.warn(format_args!("source `{}`: {}: {message}", self.node, self.file.shown));
     }
 
+    /// Bytes that are not text in the file's encoding.
+    pub fn undecodable(&self, line: u64) -> RunError {
+        let encoding = self.source.text.encoding.as_deref().unwrap_or("UTF-8");
+        self.stop(line, format_args!("these bytes are not valid {encoding}"))
+            .help("name the file's `encoding` in the source's `options`, as in `encoding: windows-1252`")
+    }
+
     pub fn record_too_long(&self, line: u64) -> RunError {
         let limit = self.source.text.max_record_bytes;
         self.stop(

@@ -1,7 +1,7 @@
 //! A merge: several streams as one, either in turn or interleaved by a seed.
 
 use std::iter;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use clinker_plan::node::{Fill, Merge};
 
@@ -9,7 +9,7 @@ use crate::batch::{Batch, Column};
 use crate::engine::{Feed, Flow, Job, Stage};
 use crate::error::Result;
 use crate::memory::Spool;
-use crate::run::{Run, lock};
+use crate::run::Run;
 
 /// How many records a seeded merge sends at a time.
 const BATCH_ROWS: usize = 4096;
@@ -17,13 +17,13 @@ const BATCH_ROWS: usize = 4096;
 pub struct MergeStage<'r> {
     merge: &'r Merge,
     /// With a seed, each input is held whole: the order depends on where each one ends.
-    held: Mutex<Vec<Spool>>,
+    held: Vec<Spool>,
 }
 
 impl<'r> MergeStage<'r> {
     pub fn new(run: &'r Run<'r>, merge: &'r Merge) -> Self {
         let held = merge.layouts.iter().filter(|_| merge.seed.is_some()).map(|_| Spool::new(&run.memory));
-        Self { merge, held: Mutex::new(held.collect()) }
+        Self { merge, held: held.collect() }
     }
 }
 
@@ -37,13 +37,12 @@ impl Stage for MergeStage<'_> {
         if self.merge.seed.is_none() {
             return flow.send(0, batch);
         }
-        flow.wait_turn()?;
-        lock(&self.held)[input].push(batch)
+        self.held[input].push(flow.block(), &batch)
     }
 
     fn drain(&self) -> Result<Option<Feed<'_>>> {
         let Some(seed) = self.merge.seed else { return Ok(None) };
-        let mut interleaving = Interleaving::new(seed, std::mem::take(&mut lock(&self.held)))?;
+        let mut interleaving = Interleaving::new(seed, &self.held)?;
         let jobs = iter::from_fn(move || interleaving.next_picks().transpose()).map(|picked| {
             let (batches, picks) = picked?;
             Ok(Box::new(move |flow: &mut Flow<'_>| {
@@ -81,10 +80,10 @@ struct Cursor {
 type Picks = (Vec<Arc<Batch>>, Vec<(u32, u32)>);
 
 impl Interleaving {
-    fn new(seed: u64, spools: Vec<Spool>) -> Result<Self> {
+    fn new(seed: u64, spools: &[Spool]) -> Result<Self> {
         let mut inputs = Vec::new();
         for spool in spools {
-            let mut rest = Box::new(spool.read()?.map(|stored| stored?.decode()));
+            let mut rest = Box::new(spool.drain().into_iter().map(|spooled| spooled.read()));
             if let Some(batch) = rest.next().transpose()? {
                 inputs.push(Cursor { batch: Arc::new(batch), row: 0, listed: None, rest });
             }

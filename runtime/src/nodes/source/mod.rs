@@ -77,7 +77,7 @@ impl<'r> SourceStage<'r> {
 
         let batch = typed.finish(Origin { file: file.id, row: first_row }, flow)?;
         match &self.order {
-            Some(order) => order.hold(batch),
+            Some(order) => order.hold(batch, flow),
             None => flow.send(0, batch),
         }
     }
@@ -95,7 +95,7 @@ impl Stage for SourceStage<'_> {
     }
 
     fn prepare(&self) -> Result<Option<Feed<'_>>> {
-        self.order.as_ref().map_or(Ok(None), |order| order.next_pass(|| self.read()))
+        Ok(self.order.as_ref().and_then(|order| order.next_pass(|| self.read())))
     }
 
     fn drain(&self) -> Result<Option<Feed<'_>>> {

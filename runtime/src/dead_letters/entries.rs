@@ -1,0 +1,202 @@
+//! The failures of one block: each either ends the run or becomes an entry, stored as bytes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use chrono::{SecondsFormat, Utc};
+use clinker_plan::errors::Strategy;
+use clinker_plan::{Name, NodeId, Value};
+use uuid::Uuid;
+
+use super::{Failure, FailureKind, Tally};
+use crate::error::{Result, RunError, Status};
+use crate::run::Run;
+
+/// A dead-letter file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Destination {
+    Shared,
+    Source(NodeId),
+}
+
+#[derive(Default)]
+pub struct Entries {
+    groups: BTreeMap<(Destination, NodeId), Group>,
+    tally: Tally,
+}
+
+/// The entries of one node for one file. Each is a count, then that many texts with their lengths: the cells of
+/// the fixed columns, then the name and the cell of each column of the record.
+#[derive(Default)]
+pub struct Group {
+    pub bytes: Vec<u8>,
+    pub shapes: Shapes,
+}
+
+impl Entries {
+    pub fn is_empty(&self) -> bool {
+        self.tally.total == 0
+    }
+
+    /// Returns a line for standard error if the entry has no file to go to.
+    pub fn add(&mut self, run: &Run<'_>, node: NodeId, failure: Failure) -> Result<Option<String>> {
+        let errors = &run.plan.errors;
+        if errors.strategy == Strategy::FailFast {
+            return Err(stop(run, node, &failure));
+        }
+        if failure.kind == FailureKind::Type && errors.dead_letters.is_none() {
+            let help = "to carry on past such records, say where they go: add `dlq: { path: rejected.csv }` to `error_handling`";
+            return Err(RunError { status: Status::Config, ..stop(run, node, &failure) }.help(help));
+        }
+        let source = run.inputs.file(failure.origin.file).source;
+        self.tally.total += 1;
+        self.tally.type_failures += u64::from(failure.kind == FailureKind::Type);
+        *self.tally.by_source.entry(source).or_default() += 1;
+        let Some(destination) = destination(run, source) else {
+            return Ok(Some(format!("warning: dead letter with no file to go to: {}", describe(run, node, &failure))));
+        };
+        self.groups.entry((destination, node)).or_default().push(run, failure);
+        Ok(None)
+    }
+
+    pub(super) fn into_parts(self) -> (BTreeMap<(Destination, NodeId), Group>, Tally) {
+        (self.groups, self.tally)
+    }
+}
+
+fn destination(run: &Run<'_>, source: NodeId) -> Option<Destination> {
+    let config = run.plan.errors.dead_letters.as_ref().filter(|_| run.options.preview.is_none())?;
+    if config.per_source.iter().any(|own| own.source == source && own.path.is_some()) {
+        return Some(Destination::Source(source));
+    }
+    config.path.as_ref().map(|_| Destination::Shared)
+}
+
+fn stop(run: &Run<'_>, node: NodeId, failure: &Failure) -> RunError {
+    let message = describe(run, node, failure);
+    match failure.kind {
+        FailureKind::Type => RunError::io(message).code("E126"),
+        FailureKind::Format => RunError::io(message),
+        FailureKind::Evaluation => RunError::data(message),
+    }
+}
+
+fn describe(run: &Run<'_>, node: NodeId, failure: &Failure) -> String {
+    let (node, file) = (run.plan.node(node), &run.inputs.file(failure.origin.file).shown);
+    format!("{} `{}`: {file}, row {}: {}", node.kind.name(), node.name, failure.origin.row, failure.detail)
+}
+
+/// The columns that every entry has, and whether each gives the reason.
+pub const FIXED_COLUMNS: [(&str, bool); 12] = [
+    ("_cxl_dlq_id", false),
+    ("_cxl_dlq_timestamp", false),
+    ("_cxl_dlq_source_file", false),
+    ("_cxl_dlq_source_name", false),
+    ("_cxl_dlq_source_row", false),
+    ("_cxl_dlq_triggering_field", false),
+    ("_cxl_dlq_triggering_value", false),
+    ("_cxl_dlq_error_category", true),
+    ("_cxl_dlq_error_detail", true),
+    ("_cxl_dlq_stage", false),
+    ("_cxl_dlq_route", false),
+    ("_cxl_dlq_trigger", false),
+];
+
+impl Group {
+    fn push(&mut self, run: &Run<'_>, failure: Failure) {
+        let file = run.inputs.file(failure.origin.file);
+        let fixed: [&str; FIXED_COLUMNS.len()] = [
+            &Uuid::now_v7().to_string(),
+            &Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true),
+            &file.shown,
+            &run.plan.node(file.source).name,
+            &failure.origin.row.to_string(),
+            failure.field.as_deref().unwrap_or_default(),
+            &failure.value,
+            failure.category.name(),
+            &failure.detail,
+            &failure.stage,
+            "",
+            "true",
+        ];
+        let with_record = run.plan.errors.dead_letters.as_ref().is_some_and(|config| config.include_source_row);
+        let record = failure.record.as_deref().filter(|_| with_record);
+        self.push_number(fixed.len() + 2 * record.map_or(0, <[_]>::len));
+        fixed.into_iter().for_each(|cell| self.push_text(cell));
+        for (name, value) in record.unwrap_or_default() {
+            self.push_text(name);
+            match value {
+                Value::String(text) => self.push_text(text),
+                other => self.push_text(&cell_text(other)),
+            }
+        }
+        record.inspect(|record| self.shapes.add(record.iter().map(|(name, _)| name)));
+    }
+
+    fn push_number(&mut self, number: usize) {
+        self.bytes.extend((number as u32).to_le_bytes());
+    }
+
+    fn push_text(&mut self, text: &str) {
+        self.push_number(text.len());
+        self.bytes.extend(text.as_bytes());
+    }
+}
+
+/// Reads the texts of the entry at the start of `bytes` into `texts`, and returns the rest.
+pub fn read_entry<'a>(bytes: &'a [u8], texts: &mut Vec<&'a [u8]>) -> Option<&'a [u8]> {
+    let number = |bytes: &'a [u8]| bytes.split_first_chunk().map(|(number, rest)| (u32::from_le_bytes(*number) as usize, rest));
+    let (count, mut rest) = number(bytes)?;
+    texts.clear();
+    for _ in 0..count {
+        let (length, after) = number(rest)?;
+        let (text, after) = after.split_at_checked(length)?;
+        texts.push(text);
+        rest = after;
+    }
+    Some(rest)
+}
+
+/// A value as a dead-letter file shows it: as a CSV sink would, but with arrays and maps as JSON.
+pub fn cell_text(value: &Value) -> String {
+    value.to_string()
+}
+
+/// The record columns of some entries.
+#[derive(Clone, Default)]
+pub enum Shapes {
+    #[default]
+    None,
+    /// All have these, in this order.
+    Same(Vec<Name>),
+    Union(BTreeSet<Name>),
+}
+
+impl Shapes {
+    fn add<'a>(&mut self, names: impl Iterator<Item = &'a Name> + Clone) {
+        match self {
+            Self::None => *self = Self::Same(names.cloned().collect()),
+            Self::Same(same) if same.iter().eq(names.clone()) => {}
+            Self::Same(same) => *self = Self::Union(same.drain(..).chain(names.cloned()).collect()),
+            Self::Union(union) => union.extend(names.cloned()),
+        }
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        match other {
+            Self::None => {}
+            Self::Same(names) => self.add(names.iter()),
+            Self::Union(mut names) => {
+                names.extend(std::mem::take(self).into_columns());
+                *self = Self::Union(names);
+            }
+        }
+    }
+
+    pub fn into_columns(self) -> Vec<Name> {
+        match self {
+            Self::None => Vec::new(),
+            Self::Same(names) => names,
+            Self::Union(names) => names.into_iter().collect(),
+        }
+    }
+}
