@@ -6,5 +6,6 @@ pub mod engine;
 pub mod error;
 pub mod formats;
 pub mod memory;
+pub mod nodes;
 pub mod order;
 pub mod run;

@@ -13,7 +13,10 @@ impl DeadLetters {
             && rate(tally.type_failures, read) > threshold
         {
             let cause = share(tally.type_failures, read, "had a value that does not fit its column");
-            return Err(breach(format!("{cause}, which is above `type_error_threshold: {threshold}`"), "E368"));
+            return Err(breach(
+                format!("{cause}, which is above `type_error_threshold: {threshold}`"),
+                "E368",
+            ));
         }
         let Some(config) = &errors.dead_letters else { return Ok(()) };
         for own in &config.per_source {
@@ -27,8 +30,13 @@ impl DeadLetters {
 }
 
 fn reached(ceiling: Option<Ceiling>, entries: u64, read: u64) -> Option<String> {
-    let ceiling = ceiling.filter(|ceiling| read >= ceiling.min_records && rate(entries, read) >= ceiling.max_rate)?;
-    Some(format!("{}, which reaches `max_rate: {}`", share(entries, read, "were dead-lettered"), ceiling.max_rate))
+    let ceiling =
+        ceiling.filter(|ceiling| read >= ceiling.min_records && rate(entries, read) >= ceiling.max_rate)?;
+    Some(format!(
+        "{}, which reaches `max_rate: {}`",
+        share(entries, read, "were dead-lettered"),
+        ceiling.max_rate
+    ))
 }
 
 fn rate(count: u64, read: u64) -> f64 {
@@ -40,5 +48,7 @@ fn share(count: u64, read: u64, what: &str) -> String {
 }
 
 fn breach(message: String, code: &'static str) -> RunError {
-    RunError::data(message).code(code).help("nothing was published; to see the failed records, run once with a higher limit")
+    RunError::data(message)
+        .code(code)
+        .help("nothing was published; to see the failed records, run once with a higher limit")
 }

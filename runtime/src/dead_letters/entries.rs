@@ -52,7 +52,10 @@ impl Entries {
         self.tally.type_failures += u64::from(failure.kind == FailureKind::Type);
         *self.tally.by_source.entry(source).or_default() += 1;
         let Some(destination) = destination(run, source) else {
-            return Ok(Some(format!("warning: dead letter with no file to go to: {}", describe(run, node, &failure))));
+            return Ok(Some(format!(
+                "warning: dead letter with no file to go to: {}",
+                describe(run, node, &failure)
+            )));
         };
         self.groups.entry((destination, node)).or_default().push(run, failure);
         Ok(None)
@@ -118,7 +121,8 @@ impl Group {
             "",
             "true",
         ];
-        let with_record = run.plan.errors.dead_letters.as_ref().is_some_and(|config| config.include_source_row);
+        let with_record =
+            run.plan.errors.dead_letters.as_ref().is_some_and(|config| config.include_source_row);
         let record = failure.record.as_deref().filter(|_| with_record);
         self.push_number(fixed.len() + 2 * record.map_or(0, <[_]>::len));
         fixed.into_iter().for_each(|cell| self.push_text(cell));
@@ -144,7 +148,9 @@ impl Group {
 
 /// Reads the texts of the entry at the start of `bytes` into `texts`, and returns the rest.
 pub fn read_entry<'a>(bytes: &'a [u8], texts: &mut Vec<&'a [u8]>) -> Option<&'a [u8]> {
-    let number = |bytes: &'a [u8]| bytes.split_first_chunk().map(|(number, rest)| (u32::from_le_bytes(*number) as usize, rest));
+    let number = |bytes: &'a [u8]| {
+        bytes.split_first_chunk().map(|(number, rest)| (u32::from_le_bytes(*number) as usize, rest))
+    };
     let (count, mut rest) = number(bytes)?;
     texts.clear();
     for _ in 0..count {

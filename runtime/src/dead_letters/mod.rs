@@ -3,17 +3,15 @@
 mod ceilings;
 mod entries;
 mod failure;
-mod file;
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use clinker_plan::NodeId;
 
+use self::entries::{Destination, Group, Shapes};
 pub use self::entries::{Entries, cell_text};
 pub use self::failure::{Category, Failure, FailureKind};
-use self::entries::{Destination, Group, Shapes};
-pub use self::file::Files;
 use crate::error::Result;
 use crate::memory::ByteLog;
 use crate::run::{Run, lock};
@@ -46,7 +44,9 @@ impl DeadLetters {
         lock(&self.tally).add(tally);
         let mut logs = lock(&self.logs);
         for (key, Group { bytes, shapes }) in groups {
-            let log = logs.entry(key).or_insert_with(|| Log { frames: ByteLog::new(&run.memory), shapes: Shapes::default() });
+            let log = logs
+                .entry(key)
+                .or_insert_with(|| Log { frames: ByteLog::new(&run.memory), shapes: Shapes::default() });
             log.frames.push(block, &bytes)?;
             log.shapes.absorb(shapes);
         }

@@ -108,7 +108,8 @@ impl<'a> Flow<'a> {
     }
 
     fn deliver(&mut self, port: usize, batch: Batch, last: bool) -> Result<()> {
-        let Some((&final_reader, others)) = self.readers(port).split_last().filter(|_| !batch.is_empty()) else {
+        let Some((&final_reader, others)) = self.readers(port).split_last().filter(|_| !batch.is_empty())
+        else {
             return Ok(());
         };
         self.pass.run.inputs.note_sent(self.node(), batch.origins.get(batch.len() - 1).file);

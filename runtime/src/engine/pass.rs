@@ -40,11 +40,18 @@ impl Pass<'_> {
         let stack = BASE_STACK + STACK_PER_STEP * self.steps.count();
         let first_error = thread::scope(|scope| {
             let queue = &queue;
-            let spawn = |worker| thread::Builder::new().stack_size(stack).spawn_scoped(scope, move || self.work(worker, queue));
+            let spawn = |worker| {
+                thread::Builder::new().stack_size(stack).spawn_scoped(scope, move || self.work(worker, queue))
+            };
             let first = spawn(0).map_err(|cause| RunError::io(format!("cannot start a thread: {cause}")))?;
             // Fewer threads than asked for give the same output.
-            let workers: Vec<_> = [first].into_iter().chain((1..self.run.threads).map_while(|worker| spawn(worker).ok())).collect();
-            let results = workers.into_iter().map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            let workers: Vec<_> = [first]
+                .into_iter()
+                .chain((1..self.run.threads).map_while(|worker| spawn(worker).ok()))
+                .collect();
+            let results = workers
+                .into_iter()
+                .map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
             Ok(results.filter_map(Result::err).min_by_key(|(block, _)| *block))
         })?;
         *next_block = lock(&queue).next_block;
@@ -53,7 +60,8 @@ impl Pass<'_> {
 
     fn work(&self, worker: usize, queue: &Mutex<Queue<'_>>) -> Result<(), (u64, RunError)> {
         while let Some((mut claim, job)) = self.claim(worker, queue) {
-            job.and_then(|job| Flow::run(self, worker, claim.block, job)).map_err(|error| (claim.block, error))?;
+            job.and_then(|job| Flow::run(self, worker, claim.block, job))
+                .map_err(|error| (claim.block, error))?;
             claim.succeeded = true;
         }
         Ok(())

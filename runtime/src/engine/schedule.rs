@@ -49,7 +49,8 @@ impl<'r> Schedule<'r> {
         let mut readers = vec![Vec::new(); stages.len()];
         for (node, definition) in run.plan.nodes() {
             for (input, from) in definition.inputs.iter().enumerate() {
-                let (ports, port): (&mut Vec<Vec<Edge>>, _) = (&mut readers[from.node.index()], from.port as usize);
+                let (ports, port): (&mut Vec<Vec<Edge>>, _) =
+                    (&mut readers[from.node.index()], from.port as usize);
                 ports.resize(ports.len().max(port + 1), Vec::new());
                 ports[port].push(Edge { node, input });
             }
@@ -127,7 +128,14 @@ impl<'r> Schedule<'r> {
         for edge in steps.edges(Passage::Spool) {
             self.spools.entry(edge).or_insert_with(|| Spool::new(&run.memory));
         }
-        let pass = Pass { run, stages, spools: &self.spools, steps, finishes_records, turns: Turns::new(run.threads) };
+        let pass = Pass {
+            run,
+            stages,
+            spools: &self.spools,
+            steps,
+            finishes_records,
+            turns: Turns::new(run.threads),
+        };
         pass.execute(feed, &mut self.next_block)
     }
 
@@ -165,6 +173,7 @@ impl Patience {
 
 /// A feed that sends the spool's batches on port 0.
 pub fn replay<'a>(spool: &Spool) -> Feed<'a> {
-    let job = |spooled: SpooledBatch| Box::new(move |flow: &mut Flow<'_>| flow.send(0, spooled.read()?)) as Job<'a>;
+    let job =
+        |spooled: SpooledBatch| Box::new(move |flow: &mut Flow<'_>| flow.send(0, spooled.read()?)) as Job<'a>;
     Box::new(spool.drain().into_iter().map(job).map(Ok))
 }

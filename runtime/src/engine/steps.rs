@@ -40,7 +40,8 @@ pub trait Wiring {
 impl Steps {
     /// For a feed of `node` that sends on the ports given.
     pub fn new(node: NodeId, ports: &[Vec<Edge>], wiring: &impl Wiring) -> Self {
-        let mut steps = Self(vec![Step { edge: Edge { node, input: 0 }, passage: Passage::Stream, ports: Vec::new() }]);
+        let mut steps =
+            Self(vec![Step { edge: Edge { node, input: 0 }, passage: Passage::Stream, ports: Vec::new() }]);
         steps.0[0].ports = steps.add(ports, wiring);
         steps
     }

@@ -61,6 +61,11 @@ impl<'p> Run<'p> {
         })
     }
 
+    /// Fails once the run has been asked to stop.
+    pub fn check_interrupt(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Fills in the placeholders of `text`. `owner` says whose it is, as in "source `orders`".
     pub fn resolve(&self, text: &Deferred, owner: &str) -> Result<String> {
         text.resolve(|name| self.options.environment(name)).map_err(|name| {

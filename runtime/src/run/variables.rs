@@ -75,7 +75,7 @@ fn convert(plan: &Plan, name: &str, text: &str) -> Result<Value> {
             RunError::config(format!("--var {name}: the pipeline has no variable `{name}`")).help(help)
         );
     };
-    Err(Conversion::to(var.ty).ty).map_err(|mismatch| {
+    Conversion::to(var.ty).text(text).map_err(|mismatch| {
         RunError::config(format!("--var {name}: `{}` is not a valid {}: {mismatch}", excerpt(text), var.ty))
     })
 }

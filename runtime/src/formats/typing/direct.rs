@@ -35,7 +35,9 @@ pub fn int(text: &[u8], range: TextRange) -> Parsed<i64> {
 #[inline(always)]
 pub fn decimal(text: &[u8], range: TextRange, precision: Option<u32>, scale: Option<u32>) -> Parsed<Decimal> {
     let (negative, start, len) = sign(text, range);
-    let expected = scale.map(|scale| scale as usize).filter(|&scale| scale < len && text[start + len - scale - 1] == b'.');
+    let expected = scale
+        .map(|scale| scale as usize)
+        .filter(|&scale| scale < len && text[start + len - scale - 1] == b'.');
     let (mantissa, whole, places) = unsigned_decimal(text, start, len, expected)?;
     let scale = scale.map_or(places, |scale| scale as usize);
     if scale < places || whole + scale > MAX_DIGITS {
@@ -59,7 +61,11 @@ pub fn float(text: &[u8], range: TextRange) -> Parsed<f64> {
         Some((mantissa, whole, places)) if whole + places <= 15 => mantissa as f64 / POWERS[places] as f64,
         // A long integer has rules of its own in JSON.
         _ if len > 0 && text[start].is_ascii_digit() && text[start..start + len].contains(&b'.') => {
-            str::from_utf8(&text[start..start + len]).ok()?.parse().ok().filter(|value: &f64| value.is_finite())?
+            str::from_utf8(&text[start..start + len])
+                .ok()?
+                .parse()
+                .ok()
+                .filter(|value: &f64| value.is_finite())?
         }
         _ => return None,
     };
@@ -94,7 +100,8 @@ pub fn date_time(text: &[u8], range: TextRange) -> Parsed<NaiveDateTime> {
         }
         _ => return None,
     };
-    let time = NaiveTime::from_hms_nano_opt(clock / 10_000, clock / 100 % 100, clock % 100, nanoseconds as u32)?;
+    let time =
+        NaiveTime::from_hms_nano_opt(clock / 10_000, clock / 100 % 100, clock % 100, nanoseconds as u32)?;
     Some((iso_date(date)?.and_time(time), false))
 }
 
@@ -114,7 +121,12 @@ fn sign(text: &[u8], range: TextRange) -> (bool, usize, usize) {
 
 /// `12` or `12.50`: all the digits as one number, and how many stand before and after the point.
 #[inline(always)]
-fn unsigned_decimal(text: &[u8], start: usize, len: usize, places: Option<usize>) -> Option<(u64, usize, usize)> {
+fn unsigned_decimal(
+    text: &[u8],
+    start: usize,
+    len: usize,
+    places: Option<usize>,
+) -> Option<(u64, usize, usize)> {
     let find_point = || text[start..start + len].iter().rev().position(|&byte| byte == b'.');
     let Some(places) = places.or_else(find_point) else { return Some((digits(text, start, len)?, len, 0)) };
     let whole = len - places - 1;
@@ -132,7 +144,8 @@ fn digits(text: &[u8], start: usize, len: usize) -> Option<u64> {
         1..=8 => few_digits(text, start, len),
         9..=16 => Some(few_digits(text, start, len - 8)? * POWERS[8] + few_digits(text, start + len - 8, 8)?),
         17..=MAX_DIGITS => {
-            let high = few_digits(text, start, len - 16)? * POWERS[8] + few_digits(text, start + len - 16, 8)?;
+            let high =
+                few_digits(text, start, len - 16)? * POWERS[8] + few_digits(text, start + len - 16, 8)?;
             Some(high * POWERS[8] + few_digits(text, start + len - 8, 8)?)
         }
         _ => None,
@@ -152,7 +165,8 @@ fn few_digits(text: &[u8], start: usize, len: usize) -> Option<u64> {
 #[inline(always)]
 fn eight_digits(word: u64) -> Option<u64> {
     let values = word ^ ZEROS;
-    let over_nine = (values | values.wrapping_add(u64::from_ne_bytes([0x76; 8]))) & u64::from_ne_bytes([0x80; 8]);
+    let over_nine =
+        (values | values.wrapping_add(u64::from_ne_bytes([0x76; 8]))) & u64::from_ne_bytes([0x80; 8]);
     let pairs = (values.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
     let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
     (over_nine == 0).then_some(fours.wrapping_mul(10_000 << 32 | 1) >> 32)

@@ -62,9 +62,10 @@ impl Typing<'_> {
         Some(match conversion.ty {
             _ if conversion.null_values.iter().any(has_digit) => return None,
             Type::Int => self.printable(direct::int, Data::Int),
-            Type::Decimal if plain_point => {
-                self.printable(|text: &[u8], range| direct::decimal(text, range, precision, scale), Data::Decimal)
-            }
+            Type::Decimal if plain_point => self.printable(
+                |text: &[u8], range| direct::decimal(text, range, precision, scale),
+                Data::Decimal,
+            ),
             Type::Date if iso => self.printable(direct::date, Data::Date),
             Type::Float if plain_point => self.typed(direct::float, Data::Float),
             Type::DateTime if iso => self.typed(direct::date_time, Data::DateTime),
@@ -79,7 +80,9 @@ impl Typing<'_> {
         let mut nulls = None;
         if self.raw.kinds.iter().any(|&kind| kind != Kind::Text) || !conversion.null_values.is_empty() {
             for row in 0..self.raw.ranges.len() {
-                if self.kind(row) != Kind::Text || conversion.null_values.iter().any(|word| word == self.text(row)) {
+                if self.kind(row) != Kind::Text
+                    || conversion.null_values.iter().any(|word| word == self.text(row))
+                {
                     match self.field(row) {
                         Value::Null => self.set_null(&mut nulls, row),
                         _ if self.kind(row) == Kind::Text => {}
@@ -90,14 +93,19 @@ impl Typing<'_> {
         }
         let mut texts = self.take_texts(nulls.as_deref());
         if column.trim.is_some() {
-            texts.ranges = (0..texts.ranges.len()).map(|row| within(&texts.buffer, texts.ranges[row], column)).collect();
+            texts.ranges =
+                (0..texts.ranges.len()).map(|row| within(&texts.buffer, texts.ranges[row], column)).collect();
         }
         Some(Column { data: Data::String(texts), nulls })
     }
 
     /// Only validates a column that nothing computes on, as long as its text is what would be printed.
     #[inline(always)]
-    fn printable<T: Native>(&mut self, parse: impl Fn(&[u8], TextRange) -> Parsed<T>, wrap: fn(Vec<T>) -> Data) -> Column {
+    fn printable<T: Native>(
+        &mut self,
+        parse: impl Fn(&[u8], TextRange) -> Parsed<T>,
+        wrap: fn(Vec<T>) -> Data,
+    ) -> Column {
         if self.column.computed || self.column.trim.is_some() {
             return self.typed(parse, wrap);
         }
@@ -114,7 +122,11 @@ impl Typing<'_> {
     }
 
     #[inline(always)]
-    fn typed<T: Native>(&mut self, parse: impl Fn(&[u8], TextRange) -> Parsed<T>, wrap: fn(Vec<T>) -> Data) -> Column {
+    fn typed<T: Native>(
+        &mut self,
+        parse: impl Fn(&[u8], TextRange) -> Parsed<T>,
+        wrap: fn(Vec<T>) -> Data,
+    ) -> Column {
         let (mut values, mut nulls) = (Vec::with_capacity(self.raw.ranges.len()), None);
         let doubtful = self.parse_each(parse, |parsed| {
             values.push(parsed.map_or_else(T::default, |(value, _)| value));

@@ -53,7 +53,9 @@ fn scalar(column: &SourceColumn, input: &Input) -> Converted {
         Input::Number(digits) => (conversion.number(digits), Some(digits)),
         Input::Null => (conversion.value(&Value::Null), None),
         Input::Value(value) => return whole_value(column, value),
-        Input::Many(items) => return whole_value(column, &items.iter().map(Input::to_value).collect::<Vec<_>>().into()),
+        Input::Many(items) => {
+            return whole_value(column, &items.iter().map(Input::to_value).collect::<Vec<_>>().into());
+        }
     };
     converted.map_err(|mismatch| rejection(text.map(String::as_str), &mismatch))
 }
@@ -65,7 +67,11 @@ fn whole_value(column: &SourceColumn, value: &Value) -> Converted {
 }
 
 /// Adds the elements that the field of a `multiple` column gives.
-fn add_elements(column: &SourceColumn, field: &Input, elements: &mut Vec<Value>) -> Result<(), Box<Rejection>> {
+fn add_elements(
+    column: &SourceColumn,
+    field: &Input,
+    elements: &mut Vec<Value>,
+) -> Result<(), Box<Rejection>> {
     let listed: Vec<Input>;
     let occurrences = match field {
         Input::Many(occurrences) => occurrences,
@@ -92,7 +98,10 @@ fn parts(column: &SourceColumn, text: &str) -> Result<Vec<Value>, Box<Rejection>
     };
     let parts = split.split(text).map_err(|cause| reject(&cause))?;
     let converted = parts.iter().enumerate().map(|(index, part)| {
-        column.conversion.part(part).map_err(|mismatch: Mismatch| reject(&format!("in element {}, {mismatch}", index + 1)))
+        column
+            .conversion
+            .part(part)
+            .map_err(|mismatch: Mismatch| reject(&format!("in element {}, {mismatch}", index + 1)))
     });
     converted.collect()
 }
@@ -129,7 +138,9 @@ impl Input {
         match self {
             Self::Null | Self::Converted(Err(_)) => Value::Null,
             Self::Text(text) => text.as_str().into(),
-            Self::Number(digits) => clinker_plan::convert::json::number(digits).unwrap_or_else(|| digits.as_str().into()),
+            Self::Number(digits) => {
+                clinker_plan::convert::json::number(digits).unwrap_or_else(|| digits.as_str().into())
+            }
             Self::Value(value) | Self::Converted(Ok(value)) => value.clone(),
             Self::Many(items) => items.iter().map(Self::to_value).collect::<Vec<_>>().into(),
         }

@@ -5,16 +5,43 @@ use fastrand::Rng;
 use super::*;
 
 const SEEDS: &[&str] = &[
-    "0", "7", "-7", "007", "-0", "12345678", "123456789", "999999999999999999", "9223372036854775807", "1.50",
-    "-0.00", "0.05", "00.5", "12345678.12345678", "0.1234567890123456789", "1.5e3", "1.e400", "2031-03-04",
-    "2031-02-29", "0000-01-01", "2031-03-04T05:06:07", "2031-03-04 23:59:60.5Z", "2031-03-04 05:06:07.123456789",
-    "03/04/2031", "true", "false", "", " 5 ", "NA", "9007199254740993", "é",
+    "0",
+    "7",
+    "-7",
+    "007",
+    "-0",
+    "12345678",
+    "123456789",
+    "999999999999999999",
+    "9223372036854775807",
+    "1.50",
+    "-0.00",
+    "0.05",
+    "00.5",
+    "12345678.12345678",
+    "0.1234567890123456789",
+    "1.5e3",
+    "1.e400",
+    "2031-03-04",
+    "2031-02-29",
+    "0000-01-01",
+    "2031-03-04T05:06:07",
+    "2031-03-04 23:59:60.5Z",
+    "2031-03-04 05:06:07.123456789",
+    "03/04/2031",
+    "true",
+    "false",
+    "",
+    " 5 ",
+    "NA",
+    "9007199254740993",
+    "é",
 ];
 
 fn text(rng: &mut Rng, clean: Option<&str>) -> String {
     let mut text: Vec<char> = clean.unwrap_or_else(|| SEEDS[rng.usize(..SEEDS.len())]).chars().collect();
     if clean.is_none() && rng.bool() {
-        let (at, new) = (rng.usize(..=text.len()), rng.choice("0159.-+:/ eTZ".chars()));
+        let (at, new) = (rng.usize(..=text.len()), rng.choice(*b"0159.-+:/ eTZ").map(char::from));
         text.splice(at..text.len().min(at + rng.usize(..2)), new);
     }
     text.into_iter().collect()
@@ -27,7 +54,8 @@ fn column(rng: &mut Rng) -> SourceColumn {
     conversion.nullable = rng.bool();
     conversion.scale = (ty == Decimal && rng.bool()).then(|| rng.u32(..4));
     conversion.precision = (ty == Decimal && rng.bool()).then(|| rng.u32(4..20));
-    conversion.null_values = rng.choice([&[][..], &[], &["NA"], &["7"]]).unwrap().iter().map(|&word| word.into()).collect();
+    conversion.null_values =
+        rng.choice([&[][..], &[], &["NA"], &["7"]]).unwrap().iter().map(|&word| word.into()).collect();
     SourceColumn {
         name: "x".into(),
         input: "x".into(),
@@ -58,7 +86,8 @@ fn the_direct_parsers_agree_with_the_plain_rules() {
         let raw = || RawColumn { ranges: texts.ranges.clone(), kinds: kinds.clone(), others: Vec::new() };
 
         let (quick, found) = convert_column(&column, raw(), &texts.buffer);
-        let mut plain = Typing { column: &column, raw: raw(), buffer: &texts.buffer, findings: Findings::default() };
+        let mut plain =
+            Typing { column: &column, raw: raw(), buffer: &texts.buffer, findings: Findings::default() };
         let values = |column: &Column| (0..4).map(|row| column.value(row)).collect::<Vec<Value>>();
         assert_eq!(values(&quick), values(&plain.plainly()), "{texts:?} as {column:?}");
         assert_eq!(format!("{found:?}"), format!("{:?}", plain.findings));

@@ -20,6 +20,8 @@ pub struct Typed<'r> {
     records: Records<'r>,
     columns: Vec<Arc<Column>>,
     findings: Vec<Findings>,
+    /// The cause and the fix, if the row after the last stops the run for its date.
+    day_first: Option<(String, String)>,
 }
 
 impl<'r> Typed<'r> {
@@ -29,7 +31,7 @@ impl<'r> Typed<'r> {
             (Arc::new(column), findings)
         });
         let (columns, findings) = converted.unzip();
-        Self { reading, records, columns, findings }
+        Self { reading, records, columns, findings, day_first: None }
     }
 
     /// How many row numbers the block takes.
@@ -57,8 +59,7 @@ impl<'r> Typed<'r> {
                 Verdict::Stop { row, cause, help } => {
                     self.records.len = row;
                     self.records.malformed.retain(|record| record.after <= row);
-                    let line = (self.records.as_read)(row).line;
-                    self.records.stop = Some(self.reading.stop(line, cause).help(help));
+                    self.day_first = Some((cause, help));
                 }
             }
         }
@@ -79,13 +80,19 @@ impl<'r> Typed<'r> {
             let (offsets, kept) = self.reject(rejected, first, flow)?;
             (Origins::Picked { first, offsets }, Some(kept))
         };
+        if let Some((cause, help)) = self.day_first {
+            return Err(self.reading.stop((self.records.as_read)(len).line, cause).help(help));
+        }
         self.records.stop.map_or(Ok(()), Err)?;
         let (columns, carried) = (self.columns, self.records.carried);
         Ok(match kept {
             None if !columns.is_empty() => Batch { columns, carried, origins },
             kept => {
                 let kept = kept.unwrap_or_else(|| (0..len as u32).collect());
-                Batch { origins, ..Batch { columns, carried, origins: Origins::Run { first, len } }.take(&kept) }
+                Batch {
+                    origins,
+                    ..Batch { columns, carried, origins: Origins::Run { first, len } }.take(&kept)
+                }
             }
         })
     }

@@ -25,8 +25,15 @@ pub enum Verdict {
 
 impl DayOrders {
     /// Takes in what the first `len` rows of the next block show about one column.
-    pub fn observe(&mut self, reading: Reading<'_>, index: usize, findings: &Findings, len: usize) -> Verdict {
-        let [month_first, day_first] = [&findings.month_first, &findings.day_first].map(|found| found.as_ref().filter(|(row, _)| *row < len));
+    pub fn observe(
+        &mut self,
+        reading: Reading<'_>,
+        index: usize,
+        findings: &Findings,
+        len: usize,
+    ) -> Verdict {
+        let [month_first, day_first] = [&findings.month_first, &findings.day_first]
+            .map(|found| found.as_ref().filter(|(row, _)| *row < len));
         if month_first.is_none() && day_first.is_none() {
             return Verdict::Fine;
         }
@@ -52,8 +59,13 @@ impl DayOrders {
         match (latest, &seen.month_first, &seen.day_first) {
             (Some(row), Some(month_first), Some(day_first)) => Verdict::Stop {
                 row,
-                cause: format!("in the column `{name}`, `{month_first}` reads month first, but `{day_first}` can only be day first"),
-                help: format!("if the day comes first, add {} to the column", format(day_first, ["%d", "%m"])),
+                cause: format!(
+                    "in the column `{name}`, `{month_first}` reads month first, but `{day_first}` can only be day first"
+                ),
+                help: format!(
+                    "if the day comes first, add {} to the column",
+                    format(day_first, ["%d", "%m"])
+                ),
             },
             (Some(_), Some(example), None) => Verdict::Warn(format!(
                 "warning: source `{}`: {}: dates such as `{example}` in the column `{name}` are read month first; \

@@ -37,7 +37,13 @@ struct OpenFile<'r> {
 
 impl<'r> SourceStage<'r> {
     pub fn new(run: &'r Run<'r>, id: NodeId, node: &'r Node, source: &'r Source) -> Self {
-        Self { run, id, node, source, order: source.order.as_ref().map(|order| OrderCheck::new(run, node, order)) }
+        Self {
+            run,
+            id,
+            node,
+            source,
+            order: source.order.as_ref().map(|order| OrderCheck::new(run, node, order)),
+        }
     }
 
     fn read(&self) -> Feed<'_> {
@@ -45,7 +51,7 @@ impl<'r> SourceStage<'r> {
         let mut blocks = run.inputs.of(self.id).flat_map(move |(id, file)| {
             let reading = Reading { node, source, file, block_bytes: run.options.block_bytes, log: run.log };
             let file = Arc::new(OpenFile { id, reading, day_orders: Mutex::default() });
-            let reader = formats::read(reading).unwrap_or_else(|error| Box::new(iter::once(Err(error))));
+            let reader = formats::read(reading).unwrap_or_else(|error| Box::new(iter::once(error).map(Err)));
             reader.map(move |block| (file.clone(), block))
         });
         let mut failed = false;

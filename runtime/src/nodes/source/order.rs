@@ -42,13 +42,16 @@ impl<'r> OrderCheck<'r> {
         state.passes += 1;
         match state.passes {
             1 => Some(read()),
-            2 if state.last_unsorted.is_some() => Some(Box::new(self.held.drain().into_iter().map(move |spooled| {
-                Ok(Box::new(move |flow: &mut Flow<'_>| {
-                    let batch = spooled.read()?;
-                    let by_file = |row, key: &mut Vec<u8>| key.extend(batch.origins.get(row).file.0.to_be_bytes());
-                    self.sorter.push_with(flow.worker(), flow.block(), &batch, by_file)
-                }) as Job<'a>)
-            }))),
+            2 if state.last_unsorted.is_some() => {
+                Some(Box::new(self.held.drain().into_iter().map(move |spooled| {
+                    Ok(Box::new(move |flow: &mut Flow<'_>| {
+                        let batch = spooled.read()?;
+                        let by_file =
+                            |row, key: &mut Vec<u8>| key.extend(batch.origins.get(row).file.0.to_be_bytes());
+                        self.sorter.push_with(flow.worker(), flow.block(), &batch, by_file)
+                    }) as Job<'a>)
+                })))
+            }
             _ => None,
         }
     }
@@ -69,7 +72,9 @@ impl<'r> OrderCheck<'r> {
         }
         Ok(Box::new(self.sorter.finish()?.map(|sorted| {
             let sorted = sorted?;
-            Ok(Box::new(move |flow: &mut Flow<'_>| sorted.load()?.try_for_each(|batch| flow.send_part(0, batch))) as Job<'_>)
+            Ok(Box::new(move |flow: &mut Flow<'_>| {
+                sorted.load()?.try_for_each(|batch| flow.send_part(0, batch))
+            }) as Job<'_>)
         })))
     }
 
@@ -79,7 +84,8 @@ impl<'r> OrderCheck<'r> {
             return Ok(());
         }
         let previous = state.previous.take().filter(|(record, _)| record.origins.get(0).file == file);
-        let (earlier_record, mut earlier_key) = previous.map_or((None, Vec::new()), |(record, key)| (Some(record), key));
+        let (earlier_record, mut earlier_key) =
+            previous.map_or((None, Vec::new()), |(record, key)| (Some(record), key));
         let (encoder, mut key) = (KeyEncoder::new(&self.order.keys, batch), Vec::new());
         for row in 0..batch.len() {
             key.clear();
@@ -110,9 +116,13 @@ impl<'r> OrderCheck<'r> {
 
     fn report(&self, file: FileId, earlier: &str, later: &str, flow: &mut Flow<'_>) -> Result<()> {
         let (node, file) = (&self.node.name, &self.run.inputs.file(file).shown);
-        let message = format!("source `{node}`: {file} is not in its declared `sort_order`: {later} belongs before {earlier}");
+        let message = format!(
+            "source `{node}`: {file} is not in its declared `sort_order`: {later} belongs before {earlier}"
+        );
         if !self.order.repair {
-            return Err(RunError::config(message).code("E366").help("to have such a file sorted, set `on_unsorted: warn`"));
+            return Err(RunError::config(message)
+                .code("E366")
+                .help("to have such a file sorted, set `on_unsorted: warn`"));
         }
         flow.log(Level::Warn, format!("warning[W307]: {message}; the file was sorted"));
         Ok(())

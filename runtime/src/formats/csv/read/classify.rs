@@ -60,9 +60,13 @@ pub fn has_avx2() -> bool {
 #[inline]
 pub fn avx2(bytes: &[u8; 64], dialect: Dialect) -> Classes {
     // SAFETY: the two unaligned loads cover exactly the 64 bytes.
-    let (low, high) = unsafe { (_mm256_loadu_si256(bytes.as_ptr().cast()), _mm256_loadu_si256(bytes[32..].as_ptr().cast())) };
+    let (low, high) = unsafe {
+        (_mm256_loadu_si256(bytes.as_ptr().cast()), _mm256_loadu_si256(bytes[32..].as_ptr().cast()))
+    };
     Classes::by(dialect, |wanted| {
-        let half = |vector| u64::from(_mm256_movemask_epi8(_mm256_cmpeq_epi8(vector, _mm256_set1_epi8(wanted as i8))) as u32);
+        let half = |vector| {
+            u64::from(_mm256_movemask_epi8(_mm256_cmpeq_epi8(vector, _mm256_set1_epi8(wanted as i8))) as u32)
+        };
         half(low) | half(high) << 32
     })
 }

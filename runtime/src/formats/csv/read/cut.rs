@@ -35,11 +35,23 @@ pub struct Cutter<'a> {
 impl<'a> Cutter<'a> {
     /// Opens the file, and passes over a `sep=` line and `skip_rows`.
     pub fn open(reading: Reading<'a>, options: &CsvOptions) -> Result<Self> {
-        let dialect = Dialect { delimiter: options.delimiter.unwrap_or(b','), quote: options.quote, escape: options.escape };
-        let mut cutter = Self { reading, input: bytes::open(reading)?, dialect, pending: Vec::new(), line: 1, at_end: false };
+        let dialect = Dialect {
+            delimiter: options.delimiter.unwrap_or(b','),
+            quote: options.quote,
+            escape: options.escape,
+        };
+        let mut cutter = Self {
+            reading,
+            input: bytes::open(reading)?,
+            dialect,
+            pending: Vec::new(),
+            line: 1,
+            at_end: false,
+        };
         let mut skip = reading.source.text.skip_rows;
         cutter.fill(reading.block_bytes.max(b"sep=;\n".len()))?;
-        if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter, b'\r' | b'\n', ..] = cutter.pending[..]
+        if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter, b'\r' | b'\n', ..] =
+            cutter.pending[..]
             && delimiter.is_ascii()
             && !matches!(delimiter, b'\r' | b'\n')
         {
@@ -59,7 +71,8 @@ impl<'a> Cutter<'a> {
             }
             let mut structure = scan(&self.pending, self.dialect);
             if let Some(end) = self.last_record_end(&structure) {
-                let mut rest = Vec::with_capacity(self.room_for(self.reading.block_bytes.max(self.pending.len() - end)));
+                let mut rest =
+                    Vec::with_capacity(self.room_for(self.reading.block_bytes.max(self.pending.len() - end)));
                 rest.extend_from_slice(&self.pending[end..]);
                 let mut bytes = mem::replace(&mut self.pending, rest);
                 bytes.truncate(end);
@@ -139,7 +152,8 @@ impl<'a> Cutter<'a> {
     /// The line on which the last cell of `pending` starts.
     fn last_cell_line(&self, structure: &Structure) -> u64 {
         let last_word = structure.words.iter().enumerate().rfind(|(_, word)| word.cell_ends != 0);
-        let start = last_word.map_or(0, |(index, word)| (index + 1) * 64 - word.cell_ends.leading_zeros() as usize);
+        let start =
+            last_word.map_or(0, |(index, word)| (index + 1) * 64 - word.cell_ends.leading_zeros() as usize);
         self.line + count_lines(&self.pending[..start])
     }
 
@@ -165,7 +179,9 @@ impl<'a> Cutter<'a> {
 impl Structure {
     fn row_ends_backwards(&self) -> impl Iterator<Item = usize> {
         let words = self.words.iter().enumerate().rev().filter(|(_, word)| word.row_ends != 0);
-        words.flat_map(|(index, word)| (0..64).rev().filter(|bit| word.row_ends >> bit & 1 != 0).map(move |bit| index * 64 + bit))
+        words.flat_map(|(index, word)| {
+            (0..64).rev().filter(|bit| word.row_ends >> bit & 1 != 0).map(move |bit| index * 64 + bit)
+        })
     }
 
     /// Forgets the cell ends from `end` on.

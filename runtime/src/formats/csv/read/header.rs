@@ -31,14 +31,22 @@ pub type Binding = Result<Vec<Option<usize>>, (usize, [usize; 2])>;
 
 impl Layout {
     /// From a file's first row. `None` if columns that are needed cannot be found in it.
-    pub fn new(first_row: &[String], reading: Reading<'_>, options: &CsvOptions, line: u64) -> Result<Option<Self>> {
+    pub fn new(
+        first_row: &[String],
+        reading: Reading<'_>,
+        options: &CsvOptions,
+        line: u64,
+    ) -> Result<Option<Self>> {
         let columns = &reading.source.columns;
         let (names, bound) = if options.has_header {
             let named = first_row.iter().rposition(|cell| !cell.trim().is_empty()).map_or(1, |last| last + 1);
             let names = number_repeats(&first_row[..named], reading, line)?;
             let bound = bind(columns, &names).map_err(|(column, cells)| {
                 let [a, b] = cells.map(|cell| excerpt(&names[cell]));
-                let cause = format!("the column `{}` could be the header's `{a}` or its `{b}`", columns[column].input);
+                let cause = format!(
+                    "the column `{}` could be the header's `{a}` or its `{b}`",
+                    columns[column].input
+                );
                 reading.stop(line, cause).help(format!("choose with `source_name: {a:?}` on the column"))
             })?;
             (names, bound)
@@ -50,8 +58,13 @@ impl Layout {
         if !is_enough(columns, &bound) {
             return Ok(None);
         }
-        for (column, _) in columns.iter().zip(&bound).filter(|(column, cell)| cell.is_none() && column.default.is_none()) {
-            reading.warn(format_args!("the file has no column `{}`, so it is null in every record", column.input));
+        for (column, _) in
+            columns.iter().zip(&bound).filter(|(column, cell)| cell.is_none() && column.default.is_none())
+        {
+            reading.warn(format_args!(
+                "the file has no column `{}`, so it is null in every record",
+                column.input
+            ));
         }
         let read: HashSet<usize> = bound.iter().flatten().copied().collect();
         let mut carried = Vec::new();
@@ -62,7 +75,10 @@ impl Layout {
         }
         Ok(Some(Self {
             unnamed: first_row.len() - names.len(),
-            skips_empty_cells: columns.iter().zip(&bound).any(|(column, cell)| cell.is_some() && !may_be_empty(column)),
+            skips_empty_cells: columns
+                .iter()
+                .zip(&bound)
+                .any(|(column, cell)| cell.is_some() && !may_be_empty(column)),
             allow_ragged_rows: options.allow_ragged_rows,
             drops_undeclared: reading.source.on_unmapped == OnUnmapped::Drop,
             has_header: options.has_header,
@@ -124,7 +140,10 @@ fn bind_without_header(columns: &[SourceColumn], width: usize) -> Vec<Option<usi
         (positional_name(cell) == column.input).then_some(cell)
     };
     let by_name = columns.iter().any(|column| position(column).is_some());
-    let cells = columns.iter().enumerate().map(|(index, column)| if by_name { position(column) } else { Some(index) });
+    let cells = columns
+        .iter()
+        .enumerate()
+        .map(|(index, column)| if by_name { position(column) } else { Some(index) });
     cells.map(|cell| cell.filter(|&cell| cell < width)).collect()
 }
 
@@ -135,7 +154,9 @@ pub fn is_enough(columns: &[SourceColumn], bound: &[Option<usize>]) -> bool {
 }
 
 pub fn may_be_absent(column: &SourceColumn) -> bool {
-    let nullable = column.conversion.nullable || column.multiple || matches!(column.conversion.ty, Type::Any | Type::Null);
+    let nullable = column.conversion.nullable
+        || column.multiple
+        || matches!(column.conversion.ty, Type::Any | Type::Null);
     column.default.is_some() || (nullable && !column.required)
 }
 
@@ -148,7 +169,9 @@ fn number_repeats(header: &[String], reading: Reading<'_>, line: u64) -> Result<
     let mut used: HashSet<Name> = header.iter().map(|cell| cell.as_str().into()).collect();
     let mut next_number: HashMap<&str, usize> = HashMap::default();
     let columns = &reading.source.columns;
-    let reads = |name: &str| columns.iter().any(|column| column.input.trim().to_lowercase() == name.trim().to_lowercase());
+    let reads = |name: &str| {
+        columns.iter().any(|column| column.input.trim().to_lowercase() == name.trim().to_lowercase())
+    };
     let name_of = header.iter().map(|cell| {
         let Some(number) = next_number.get_mut(cell.as_str()) else {
             next_number.insert(cell, 2);
@@ -163,8 +186,12 @@ fn number_repeats(header: &[String], reading: Reading<'_>, line: u64) -> Result<
         };
         let (shown, shown_renamed) = (excerpt(cell), excerpt(&renamed));
         if reads(cell) && !reads(&renamed) {
-            let cause = format!("the header has `{shown}` more than once, and the schema does not say which it means");
-            return Err(reading.stop(line, cause).help(format!("the repeat is called `{shown_renamed}`: declare that column too")));
+            let cause = format!(
+                "the header has `{shown}` more than once, and the schema does not say which it means"
+            );
+            return Err(reading
+                .stop(line, cause)
+                .help(format!("the repeat is called `{shown_renamed}`: declare that column too")));
         }
         reading.warn(format_args!("the header repeats `{shown}`; the repeat is called `{shown_renamed}`"));
         Ok(renamed)

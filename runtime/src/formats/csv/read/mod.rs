@@ -52,7 +52,10 @@ pub fn rows<'a>(
     Ok(blocks(Cutter::open(reading, options)?, reading))
 }
 
-fn blocks<'a>(mut cutter: Cutter<'a>, reading: Reading<'a>) -> impl Iterator<Item = Result<Indexer<'a>>> + Send {
+fn blocks<'a>(
+    mut cutter: Cutter<'a>,
+    reading: Reading<'a>,
+) -> impl Iterator<Item = Result<Indexer<'a>>> + Send {
     let dialect = cutter.dialect;
     iter::from_fn(move || cutter.next().transpose())
         .map(move |cut| cut.map(|cut| Box::new(move || Rows::new(cut, reading, dialect)) as Indexer<'a>))
@@ -80,7 +83,12 @@ fn read_header<'a>(
     Ok(None)
 }
 
-fn layout_of(row: &Row, rows: &mut Rows<'_>, cutter: &mut Cutter<'_>, options: &CsvOptions) -> Result<Layout> {
+fn layout_of(
+    row: &Row,
+    rows: &mut Rows<'_>,
+    cutter: &mut Cutter<'_>,
+    options: &CsvOptions,
+) -> Result<Layout> {
     rows.check_limits(row)?;
     let (reading, line) = (rows.reading, rows.line(row));
     if options.has_header && rows.raw(row).contains('\0') {
@@ -98,7 +106,8 @@ fn layout_of(row: &Row, rows: &mut Rows<'_>, cutter: &mut Cutter<'_>, options: &
     {
         return Ok(layout);
     }
-    let text = rows.text[row.bytes.start..].to_owned() + &String::from_utf8_lossy(cutter.look_ahead(HEAD_BYTES));
+    let text =
+        rows.text[row.bytes.start..].to_owned() + &String::from_utf8_lossy(cutter.look_ahead(HEAD_BYTES));
     let head = Head { reading, options, dialect: rows.dialect, text: &text, line };
     Err(match cells {
         Ok(cells) => head.error(&cells),

@@ -76,7 +76,17 @@ impl<'a> Rows<'a> {
         };
         let (bounds, row_ends) = flatten(&structure.words);
         let lines = Lines { offset: 0, line: first_line };
-        Self { reading, dialect, text, bounds, row_ends, irregular: structure.irregular, cursor: Cursor::default(), lines, stop }
+        Self {
+            reading,
+            dialect,
+            text,
+            bounds,
+            row_ends,
+            irregular: structure.irregular,
+            cursor: Cursor::default(),
+            lines,
+            stop,
+        }
     }
 
     pub fn remaining(&self) -> usize {
@@ -197,13 +207,15 @@ fn flatten(words: &[Word]) -> (Vec<u32>, Vec<u32>) {
 fn flatten_portable(words: &[Word]) -> (Vec<u32>, Vec<u32>) {
     const CELL_BATCH: usize = 10;
     const ROW_BATCH: usize = 2;
-    let count = |bits: fn(&Word) -> u64| words.iter().map(|word| bits(word).count_ones() as usize).sum::<usize>();
+    let count =
+        |bits: fn(&Word) -> u64| words.iter().map(|word| bits(word).count_ones() as usize).sum::<usize>();
     let mut bounds = vec![u32::MAX; 1 + count(|word| word.cell_ends) + CELL_BATCH];
     let mut row_ends = vec![0; count(|word| word.row_ends) + ROW_BATCH];
     let (mut cells, mut rows) = (0, 0);
     for (index, word) in words.iter().enumerate() {
         let position = |bits: u64| index as u32 * 64 + bits.trailing_zeros();
-        let cells_through = |bits: u64| cells as u32 + (word.cell_ends & (bits ^ bits.wrapping_sub(1))).count_ones();
+        let cells_through =
+            |bits: u64| cells as u32 + (word.cell_ends & (bits ^ bits.wrapping_sub(1))).count_ones();
         rows += expand::<ROW_BATCH>(word.row_ends, &mut row_ends[rows..], cells_through);
         cells += expand::<CELL_BATCH>(word.cell_ends, &mut bounds[1 + cells..], position);
     }

@@ -146,6 +146,8 @@ impl State {
 pub(super) fn scan_plainly(text: &[u8], dialect: Dialect) -> Structure {
     let (mut state, mut irregular) = (State::START, Vec::new());
     let starts = (0..=text.len()).step_by(64);
-    let words = starts.map(|at| state.walk(&text[at..text.len().min(at + 64)], at, dialect, &mut irregular)).collect();
+    let words = starts
+        .map(|at| state.walk(&text[at..text.len().min(at + 64)], at, dialect, &mut irregular))
+        .collect();
     Structure { words, irregular, lines: count_lines(text), ends_in_quotes: state.inside != 0 }
 }

@@ -21,7 +21,15 @@ pub fn records<'a>(mut rows: Rows<'a>, layout: Arc<Layout>) -> Records<'a> {
     // A short row at the end of the block is read as if it were whole, before it is mended.
     bounds.resize(bounds.len() + layout.names.len(), 0);
     let (buffer, width) = (Buffer::new(text), layout.names.len());
-    let table = Table { buffer: buffer.clone(), bounds, quote: dialect.quote, width, firsts, mended_rows, mended_cells };
+    let table = Table {
+        buffer: buffer.clone(),
+        bounds,
+        quote: dialect.quote,
+        width,
+        firsts,
+        mended_rows,
+        mended_cells,
+    };
 
     let len = table.firsts.len();
     let column = |cell: &Option<usize>| match cell {
@@ -32,14 +40,24 @@ pub fn records<'a>(mut rows: Rows<'a>, layout: Arc<Layout>) -> Records<'a> {
         let texts = Texts { buffer: buffer.clone(), ranges: table.column(cell) };
         (layout.names[cell].clone(), Arc::new(Data::String(texts).into()))
     };
-    let (columns, carried) = (layout.bound.iter().map(column).collect(), layout.carried.iter().map(carry).collect());
+    let (columns, carried) =
+        (layout.bound.iter().map(column).collect(), layout.carried.iter().map(carry).collect());
     let as_read = move |row: usize| {
         let value = |cell| Value::from(table.buffer.get(table.cell(row, cell)));
         let start = table.bounds[table.firsts[row] as usize].wrapping_add(1) as usize;
-        let fields = layout.names.iter().enumerate().map(|(cell, name)| (name.clone(), value(cell))).collect();
+        let fields =
+            layout.names.iter().enumerate().map(|(cell, name)| (name.clone(), value(cell))).collect();
         AsRead { line: lines.of(table.buffer.text(), start), fields }
     };
-    Records { len, buffer, columns, carried: Carried::Columns(carried), malformed, as_read: Box::new(as_read), stop }
+    Records {
+        len,
+        buffer,
+        columns,
+        carried: Carried::Columns(carried),
+        malformed,
+        as_read: Box::new(as_read),
+        stop,
+    }
 }
 
 /// The rows of a block, sorted into records and others.
@@ -61,7 +79,8 @@ impl Sorted {
         while let Some(row) = rows.next() {
             let fits = row.cells.len() == width || {
                 let surplus = row.cells.len().wrapping_sub(width);
-                surplus <= layout.unnamed && rows.bounds[row.cells.start + width] as usize + surplus == row.bytes.end
+                surplus <= layout.unnamed
+                    && rows.bounds[row.cells.start + width] as usize + surplus == row.bytes.end
             };
             let plain = row.regular && (row.cells.len()..=longest).contains(&row.bytes.len());
             if (fits && plain) || self.mend(rows, &row, layout)? {
@@ -90,7 +109,10 @@ impl Sorted {
             // Where such a record ends is anyone's guess.
             Err(stray) if rows.raw(row).contains(['\r', '\n']) => {
                 let line = rows.line(row);
-                return Err(rows.reading.stop(line, format_args!("{}, in a record that spans lines", stray.cause)).help(stray.fix));
+                return Err(rows
+                    .reading
+                    .stop(line, format_args!("{}, in a record that spans lines", stray.cause))
+                    .help(stray.fix));
             }
             Err(stray) => format!("{}; {}", stray.cause, stray.fix),
         };
@@ -129,7 +151,8 @@ struct Table {
 impl Table {
     fn column(&self, cell: usize) -> Vec<TextRange> {
         let (text, bounds, quote) = (self.buffer.padded(), &self.bounds[cell..], self.quote_or_never());
-        let mut ranges: Vec<_> = self.firsts.iter().map(|&first| between(text, bounds, first, quote)).collect();
+        let mut ranges: Vec<_> =
+            self.firsts.iter().map(|&first| between(text, bounds, first, quote)).collect();
         for (&row, cells) in self.mended_rows.iter().zip(self.mended_cells.chunks(self.width)) {
             ranges[row as usize] = cells[cell];
         }
@@ -139,7 +162,9 @@ impl Table {
     fn cell(&self, row: usize, cell: usize) -> TextRange {
         match self.mended_rows.binary_search(&(row as u32)) {
             Ok(mended) => self.mended_cells[mended * self.width + cell],
-            Err(_) => between(self.buffer.padded(), &self.bounds[cell..], self.firsts[row], self.quote_or_never()),
+            Err(_) => {
+                between(self.buffer.padded(), &self.bounds[cell..], self.firsts[row], self.quote_or_never())
+            }
         }
     }
 

@@ -29,19 +29,30 @@ impl Head<'_> {
         }
         let bound = bind(columns, cells).unwrap_or_else(|_| vec![None; columns.len()]);
         let none_bound = bound.iter().all(Option::is_none);
-        let lacking = columns.iter().zip(&bound).filter(|(column, cell)| cell.is_none() && (none_bound || !may_be_absent(column)));
+        let lacking = columns
+            .iter()
+            .zip(&bound)
+            .filter(|(column, cell)| cell.is_none() && (none_bound || !may_be_absent(column)));
         let lacking: Vec<&SourceColumn> = lacking.map(|(column, _)| column).collect();
         let cause = format!(
             "the header has no column {}; it reads `{}`",
             quoted(lacking.iter().map(|column| &*column.input)),
             excerpt(self.text.split(['\r', '\n']).next().unwrap_or_default())
         );
-        let free = || (0..cells.len()).filter(|&cell| !bound.contains(&Some(cell))).map(|cell| cells[cell].as_str());
+        let free =
+            || (0..cells.len()).filter(|&cell| !bound.contains(&Some(cell))).map(|cell| cells[cell].as_str());
         let fix = self.option_that_binds().unwrap_or_else(|| {
-            let near = lacking.iter().find_map(|column| Some((column, suggest::nearest(&column.input, free())?)));
+            let near =
+                lacking.iter().find_map(|column| Some((column, suggest::nearest(&column.input, free())?)));
             let rename = match near {
-                Some((column, cell)) => format!("to read `{}` from `{cell}`, add `source_name: {cell:?}` to the column", column.name),
-                None => "name each column's cell with `source_name`, or give it a nullable type or a `default`".to_owned(),
+                Some((column, cell)) => format!(
+                    "to read `{}` from `{cell}`, add `source_name: {cell:?}` to the column",
+                    column.name
+                ),
+                None => {
+                    "name each column's cell with `source_name`, or give it a nullable type or a `default`"
+                        .to_owned()
+                }
             };
             let headerless = "; if the file has no header, add `has_header: false` to the source's `options`";
             rename + if none_bound { headerless } else { "" }
@@ -51,11 +62,15 @@ impl Head<'_> {
 
     fn headerless_error(&self, width: usize) -> RunError {
         let columns = &self.reading.source.columns;
-        let lacking = columns.iter().enumerate().filter(|(index, column)| *index >= width || column.input.starts_with("col_"));
+        let lacking = columns
+            .iter()
+            .enumerate()
+            .filter(|(index, column)| *index >= width || column.input.starts_with("col_"));
         let names = quoted(lacking.map(|(_, column)| &*column.name));
         let first_line = self.lines().next().unwrap_or_default();
         let delimiter = DELIMITERS.into_iter().find(|&delimiter| {
-            delimiter != self.dialect.delimiter && self.split(first_line, delimiter).len() >= columns.len().max(width + 1)
+            delimiter != self.dialect.delimiter
+                && self.split(first_line, delimiter).len() >= columns.len().max(width + 1)
         });
         let fix = match delimiter {
             Some(delimiter) => format!("add `{}` to the source's `options`", delimiter_option(delimiter)),
@@ -64,7 +79,10 @@ impl Head<'_> {
                 width - 1
             ),
         };
-        self.reading.stop(self.line, format_args!("the first row has {width} cell(s), and none for {names}")).code("E126").help(fix)
+        self.reading
+            .stop(self.line, format_args!("the first row has {width} cell(s), and none for {names}"))
+            .code("E126")
+            .help(fix)
     }
 
     /// Another delimiter, else some lines to skip, else both.
@@ -74,7 +92,8 @@ impl Head<'_> {
         let lines = || (self.line - 1..=MOST_TITLE_LINES.max(self.line)).zip(self.lines());
         let binds = |line: &str, delimiter| {
             let columns = &self.reading.source.columns;
-            !columns.is_empty() && bind(columns, &self.split(line, delimiter)).is_ok_and(|bound| is_enough(columns, &bound))
+            !columns.is_empty()
+                && bind(columns, &self.split(line, delimiter)).is_ok_and(|bound| is_enough(columns, &bound))
         };
         let first_line = self.lines().next()?;
         let options = if let Some(delimiter) = others().find(|&delimiter| binds(first_line, delimiter)) {
@@ -82,8 +101,8 @@ impl Head<'_> {
         } else if let Some((skip, _)) = lines().skip(1).find(|(_, line)| binds(line, own)) {
             format!("`skip_rows: {skip}`")
         } else {
-            let (skip, delimiter) =
-                lines().find_map(|(skip, line)| Some((skip, others().find(|&delimiter| binds(line, delimiter))?)))?;
+            let (skip, delimiter) = lines()
+                .find_map(|(skip, line)| Some((skip, others().find(|&delimiter| binds(line, delimiter))?)))?;
             format!("`skip_rows: {skip}` and `{}`", delimiter_option(delimiter))
         };
         Some(format!("the columns are found with {options} in the source's `options`"))

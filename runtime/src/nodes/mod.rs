@@ -1,0 +1,4 @@
+//! The kinds of node, each a [`Stage`](crate::engine::Stage).
+
+pub mod merge;
+pub mod source;

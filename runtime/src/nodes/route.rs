@@ -1,1 +1,0 @@
-//! A route: each record goes, unchanged, to the branches whose conditions it meets.
