@@ -2,8 +2,13 @@
 
 pub mod bytes;
 pub mod csv;
+pub mod fixed_width;
+pub mod json;
 pub mod reader;
+pub mod text;
 pub mod typing;
+pub mod writer;
+pub mod xml;
 
 use clinker_plan::source::ReadFormat;
 

@@ -1,3 +1,4 @@
 //! CSV.
 
 pub mod read;
+pub mod write;

@@ -1,0 +1,293 @@
+//! Writes CSV.
+
+use std::io::{self, BufRead};
+use std::ops::Range;
+
+use clinker_plan::sink::{CsvFormat, Join};
+use clinker_plan::{Name, Type, Value};
+
+use crate::batch::{Cell, Column, Data};
+use crate::error::excerpt;
+use crate::formats::json::write::Values;
+use crate::formats::text;
+use crate::formats::writer::cells::{Cells, Spelling, nulls_are_empty};
+use crate::formats::writer::moves::{Padded, Specials, weave};
+use crate::formats::writer::{Encoded, Fault, Grid, Problem, Table, Writer, Written};
+
+/// Stands for a row that would be an empty line, which readers skip.
+const EMPTY_CELL: &[u8] = b"\"\"";
+
+/// Appends the unquoted text of `value`, with an array or map as compact JSON. Nothing is refused.
+pub fn value_text(out: &mut Vec<u8>, value: &Value) {
+    if !text::scalar(out, value.into(), b'T') {
+        crate::formats::json::write::compact(out, value);
+    }
+}
+
+/// Appends `text` as a cell, quoted if it must be.
+pub fn cell(out: &mut Vec<u8>, text: &[u8], delimiter: u8) {
+    quote_if_needed(out, text.into(), specials(delimiter));
+}
+
+pub struct CsvWriter<'p> {
+    format: &'p CsvFormat,
+    /// For a column that holds no array, in a row of several.
+    usual: CsvSpelling,
+}
+
+impl<'p> CsvWriter<'p> {
+    pub fn new(format: &'p CsvFormat) -> Self {
+        let usual = CsvSpelling {
+            specials: specials(format.delimiter),
+            guard: format.escape_formulas,
+            check_scalars: format.delimiter.is_ascii_alphanumeric() || b"+-.:".contains(&format.delimiter),
+            alone: false,
+            join: None,
+        };
+        Self { format, usual }
+    }
+
+    fn spelling(&self, width: usize) -> CsvSpelling {
+        CsvSpelling { alone: width == 1, ..self.usual }
+    }
+}
+
+impl Writer for CsvWriter<'_> {
+    fn encode(&self, table: &Table) -> Result<Encoded, Vec<Fault>> {
+        let mut faults = Vec::new();
+        let columns = table.columns.iter().map(|(name, column)| {
+            let join = self.format.arrays.get(name).copied();
+            CsvSpelling { join, ..self.spelling(table.columns.len()) }.column(name, column, &mut faults)
+        });
+        let columns: Vec<Cells<'_>> = columns.collect();
+        if !faults.is_empty() {
+            return Err(faults);
+        }
+        let delimiter = [self.format.delimiter];
+        let strands =
+            columns.iter().enumerate().map(|(index, cells)| cells.after(&delimiter[..index.min(1)]));
+        let end: &[u8] = if columns.is_empty() { b"\"\"\n" } else { b"\n" };
+        Ok(weave(&strands.collect::<Vec<_>>(), end, table.len))
+    }
+
+    fn grid(&self) -> Option<&dyn Grid> {
+        Some(self)
+    }
+}
+
+impl Grid for CsvWriter<'_> {
+    fn header(&self, names: &[Name]) -> Vec<u8> {
+        let mut line = Vec::new();
+        for name in names.iter().filter(|_| self.format.header) {
+            self.spelling(names.len()).string(&mut line, name.as_bytes().into());
+            line.push(self.format.delimiter);
+        }
+        if let Some(last) = line.last_mut() {
+            *last = b'\n';
+        }
+        line
+    }
+
+    fn rearrange(
+        &self,
+        record: &[u8],
+        picks: &[Option<usize>],
+        cells: &mut Vec<Range<usize>>,
+        out: &mut Vec<u8>,
+    ) {
+        let line = Some(&record[..record.len() - 1]).filter(|&line| line != EMPTY_CELL).unwrap_or_default();
+        let (mut start, mut quoted) = (0, false);
+        cells.clear();
+        for (at, &byte) in line.iter().enumerate() {
+            quoted ^= byte == b'"';
+            if byte == self.format.delimiter && !quoted {
+                cells.push(start..at);
+                start = at + 1;
+            }
+        }
+        cells.push(start..line.len());
+
+        let row_start = out.len();
+        for (index, pick) in picks.iter().enumerate() {
+            if index > 0 {
+                out.push(self.format.delimiter);
+            }
+            if let Some(cell) = pick.and_then(|pick| cells.get(pick)) {
+                out.extend_from_slice(&line[cell.clone()]);
+            }
+        }
+        if out.len() == row_start {
+            out.extend_from_slice(EMPTY_CELL);
+        }
+        out.push(b'\n');
+    }
+
+    fn read_record(&self, input: &mut dyn BufRead, record: &mut Vec<u8>) -> io::Result<()> {
+        let mut quotes = 0;
+        loop {
+            let read = input.read_until(b'\n', record)?;
+            quotes += memchr::memchr_iter(b'"', &record[record.len() - read..]).count();
+            if read == 0 || quotes.is_multiple_of(2) {
+                return Ok(());
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct CsvSpelling {
+    specials: Specials<4, false>,
+    /// Whether formulas are defused.
+    guard: bool,
+    /// Whether the delimiter can occur in a number, a date or a bool.
+    check_scalars: bool,
+    /// Whether this is the row's only cell.
+    alone: bool,
+    join: Option<Join>,
+}
+
+impl CsvSpelling {
+    fn column<'c>(&self, name: &Name, column: &'c Column, faults: &mut Vec<Fault>) -> Cells<'c> {
+        match &column.data {
+            Data::Printed(_, texts) if !self.alone && !self.check_scalars => Cells::borrowed(texts),
+            Data::String(texts)
+                if !self.alone
+                    && !self.guard
+                    && nulls_are_empty(column, texts)
+                    && self.specials.absent_from(texts) =>
+            {
+                Cells::borrowed(texts)
+            }
+            _ => Cells::spell(name, column, self, faults),
+        }
+    }
+
+    fn array(&self, out: &mut Vec<u8>, array: Cell<'_>, items: &[Value]) -> Written {
+        let start = out.len();
+        match self.join.ok_or_else(|| Problem::undeclared_array("CSV"))? {
+            Join::Json => Values::COMPACT.write(out, array, 0)?,
+            Join::Plain { delimiter } => join(out, items, delimiter, None)?,
+            Join::Escaped { delimiter, escape } => join(out, items, delimiter, Some(escape))?,
+        }
+        let starts_with_number = items.first().is_some_and(|first| first.ty().is_number());
+        Self { guard: self.guard && !starts_with_number, ..*self }.respell(out, start);
+        Ok(())
+    }
+
+    /// Treats what `out` has from `start` on as a string.
+    fn respell(&self, out: &mut Vec<u8>, start: usize) {
+        let text = &out[start..];
+        if text.is_empty() || (self.guard && is_formula(text)) || self.specials.find(text.into()).is_some() {
+            let text = out.split_off(start);
+            self.string(out, text.as_slice().into());
+        }
+    }
+}
+
+impl Spelling for CsvSpelling {
+    #[inline(always)]
+    fn cell(&self, out: &mut Vec<u8>, cell: Cell<'_>) -> Written {
+        let start = out.len();
+        match cell {
+            Cell::Null if self.alone => out.extend_from_slice(EMPTY_CELL),
+            Cell::String(text) => self.string(out, text.as_bytes().into()),
+            Cell::Array(items) => self.array(out, cell, items)?,
+            _ if !text::scalar(out, cell, b'T') => {
+                let help = "emit its entries as columns of their own, or `exclude` it";
+                return Err(Problem::new("it holds a map, which does not fit a CSV cell", help));
+            }
+            _ if self.check_scalars => Self { guard: false, ..*self }.respell(out, start),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn string(&self, out: &mut Vec<u8>, text: Padded<'_>) {
+        if self.alone && text.is_empty() {
+            out.extend_from_slice(EMPTY_CELL);
+        } else if self.guard && is_formula(text.bytes()) {
+            quote_if_needed(out, [b"'", text.bytes()].concat().as_slice().into(), self.specials);
+        } else {
+            quote_if_needed(out, text, self.specials);
+        }
+    }
+
+    #[inline(always)]
+    fn printed(&self, out: &mut Vec<u8>, _: Type, text: Padded<'_>) {
+        quote_if_needed(out, text, self.specials);
+    }
+}
+
+fn specials(delimiter: u8) -> Specials<4, false> {
+    Specials([delimiter, b'"', b'\r', b'\n'])
+}
+
+#[inline(always)]
+fn quote_if_needed(out: &mut Vec<u8>, mut text: Padded<'_>, specials: Specials<4, false>) {
+    if specials.find(text).is_none() {
+        return text.append_to(out);
+    }
+    out.push(b'"');
+    while let Some(at) = Specials::<1, false>([b'"']).find(text) {
+        let (before, _, after) = text.around(at);
+        before.append_to(out);
+        out.extend_from_slice(b"\"\"");
+        text = after;
+    }
+    text.append_to(out);
+    out.push(b'"');
+}
+
+/// Whether a spreadsheet would evaluate `text`. A signed number, however grouped, is harmless.
+fn is_formula(text: &[u8]) -> bool {
+    match text {
+        [b'+' | b'-', rest @ ..] => {
+            let is_digits = |group: &[u8]| !group.is_empty() && group.iter().all(u8::is_ascii_digit);
+            !rest.split(|byte| matches!(byte, b'.' | b',')).all(is_digits)
+        }
+        _ => matches!(text, [b'=' | b'@' | b'\t' | b'\r', ..]),
+    }
+}
+
+/// Appends the texts of `items`. Without an `escape`, one that holds the delimiter is a conflict.
+fn join(out: &mut Vec<u8>, items: &[Value], delimiter: char, escape: Option<char>) -> Written {
+    let push = |out: &mut Vec<u8>, character: char| out.extend(character.encode_utf8(&mut [0; 4]).bytes());
+    for (index, item) in items.iter().enumerate() {
+        if index > 0 {
+            push(out, delimiter);
+        }
+        let start = out.len();
+        if !text::scalar(out, item.into(), b'T') {
+            let cause = format!("an element of its array is itself of type {}", item.ty());
+            return Err(Problem::new(cause, "give the column `on_conflict: encode_json` in `join_values`"));
+        }
+        let element = String::from_utf8_lossy(&out[start..]);
+        if !element.contains([delimiter, escape.unwrap_or(delimiter)]) {
+            continue;
+        }
+        let element = element.into_owned();
+        let Some(escape) = escape else { return Err(conflict(element, delimiter)) };
+        out.truncate(start);
+        for character in element.chars() {
+            if character == delimiter || character == escape {
+                push(out, escape);
+            }
+            push(out, character);
+        }
+    }
+    Ok(())
+}
+
+fn conflict(element: String, delimiter: char) -> Box<Problem> {
+    Box::new(Problem {
+        cause: format!(
+            "the element `{}` holds the delimiter `{delimiter}` that joins the array",
+            excerpt(&element)
+        ),
+        help:
+            "in `join_values`, choose another `delimiter`, or set `on_conflict` to `escape` or `encode_json`"
+                .into(),
+        conflict: Some(element),
+    })
+}

@@ -1,0 +1,3 @@
+//! Fixed-width text.
+
+pub mod write;

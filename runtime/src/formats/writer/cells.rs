@@ -1,0 +1,138 @@
+//! A column as the text that a format writes for each of its values.
+//!
+//! Writers work a column at a time, so that the type is matched once and each loop is tight. A column
+//! whose text needs no change is borrowed as it lies in the input.
+
+use std::borrow::Cow;
+
+use clinker_plan::{Name, Type};
+
+use super::moves::{MOVE, Padded, Strand};
+use super::{Fault, Problem, Written};
+use crate::batch::{Cell, Column, Data, TextRange, Texts};
+
+/// How a format writes one column's values. Implementations inline, so that a loop over one type of value
+/// keeps only that type's code.
+pub trait Spelling {
+    fn cell(&self, out: &mut Vec<u8>, cell: Cell<'_>) -> Written;
+
+    /// Gives what `cell` gives for a string.
+    fn string(&self, out: &mut Vec<u8>, text: Padded<'_>);
+
+    /// Gives what `cell` gives for the int, decimal or date that displays as `text`.
+    fn printed(&self, out: &mut Vec<u8>, ty: Type, text: Padded<'_>);
+}
+
+#[derive(Debug)]
+pub struct Cells<'a> {
+    buffer: Cow<'a, [u8]>,
+    ranges: Cow<'a, [TextRange]>,
+}
+
+impl<'a> Cells<'a> {
+    pub fn borrowed(texts: &'a Texts) -> Self {
+        Self { buffer: texts.buffer.padded().into(), ranges: texts.ranges.as_slice().into() }
+    }
+
+    /// Spells every value of `column`. The result means nothing if this adds to `faults`.
+    pub fn spell(name: &Name, column: &Column, spelling: &impl Spelling, faults: &mut Vec<Fault>) -> Self {
+        let mut speller = Speller { name, nulls: column.nulls.as_deref(), spelling, faults };
+        match &column.data {
+            Data::Constant(value, len) => {
+                let before = speller.faults.len();
+                let once = speller.values(&[value], Cell::from);
+                if let Some(fault) =
+                    faults.get(before).filter(|fault| fault.problem.conflict.is_some()).cloned()
+                {
+                    faults.extend((1..*len).map(|row| Fault { row, ..fault.clone() }));
+                }
+                Self { ranges: vec![once.ranges[0]; *len].into(), buffer: once.buffer }
+            }
+            Data::Bool(values) => speller.values(values, Cell::Bool),
+            Data::Int(values) => speller.values(values, Cell::Int),
+            Data::Float(values) => speller.values(values, Cell::Float),
+            Data::Decimal(values) => speller.values(values, Cell::Decimal),
+            Data::Date(values) => speller.values(values, Cell::Date),
+            Data::DateTime(values) => speller.values(values, Cell::DateTime),
+            Data::String(texts) => speller.texts(texts, |out, text| spelling.string(out, text)),
+            Data::Printed(ty, texts) => speller.texts(texts, |out, text| spelling.printed(out, *ty, text)),
+            Data::Mixed(values) => speller
+                .each(values.len(), 16 * values.len(), |out, row| spelling.cell(out, (&values[row]).into())),
+        }
+    }
+
+    #[inline]
+    pub fn get(&self, row: usize) -> Padded<'_> {
+        Padded::within(&self.buffer, self.ranges[row])
+    }
+
+    pub fn after<'s>(&'s self, before: &'s [u8]) -> Strand<'s> {
+        Strand { before, buffer: &self.buffer, ranges: &self.ranges }
+    }
+}
+
+/// Whether each null of `column`, whose data is `texts`, lies there as empty text.
+pub fn nulls_are_empty(column: &Column, texts: &Texts) -> bool {
+    let nulls = column.nulls.as_deref().unwrap_or_default();
+    nulls.iter().zip(&texts.ranges).fold(true, |so_far, (&null, range)| so_far & (!null | (range.len == 0)))
+}
+
+struct Speller<'a, S> {
+    name: &'a Name,
+    nulls: Option<&'a [bool]>,
+    spelling: &'a S,
+    faults: &'a mut Vec<Fault>,
+}
+
+impl<S: Spelling> Speller<'_, S> {
+    fn values<'v, T: Copy>(&mut self, values: &[T], cell: impl Fn(T) -> Cell<'v>) -> Cells<'static> {
+        let spelling = self.spelling;
+        self.each(values.len(), 12 * values.len(), |out, row| spelling.cell(out, cell(values[row])))
+    }
+
+    fn texts(&mut self, texts: &Texts, write: impl Fn(&mut Vec<u8>, Padded<'_>)) -> Cells<'static> {
+        let expected = texts.ranges.iter().map(|range| range.len as usize + 4).sum();
+        let buffer = texts.buffer.padded();
+        self.each(texts.ranges.len(), expected, |out, row| {
+            write(out, Padded::within(buffer, texts.ranges[row]));
+            Ok(())
+        })
+    }
+
+    /// `expected` is a guess at the bytes that all `rows` will take.
+    fn each(
+        &mut self,
+        rows: usize,
+        expected: usize,
+        write: impl Fn(&mut Vec<u8>, usize) -> Written,
+    ) -> Cells<'static> {
+        let mut buffer = Vec::with_capacity(expected + 4 * MOVE);
+        let mut ranges = vec![TextRange::default(); rows];
+        for (row, range) in ranges.iter_mut().enumerate() {
+            let start = buffer.len();
+            let written = match self.nulls {
+                Some(nulls) if nulls[row] => self.spelling.cell(&mut buffer, Cell::Null),
+                _ => write(&mut buffer, row),
+            };
+            if let Err(problem) = written
+                && !self.goes_on_after(row, problem)
+            {
+                break;
+            }
+            *range = TextRange::new(start, buffer.len());
+        }
+        if u32::try_from(buffer.len()).is_err() {
+            let cause = "its text comes to more than 4 GiB in one block of records";
+            self.goes_on_after(0, Problem::new(cause, "shorten the values, or `exclude` the column"));
+        }
+        buffer.extend_from_slice(&[0; 2 * MOVE]);
+        Cells { buffer: buffer.into(), ranges: ranges.into() }
+    }
+
+    #[cold]
+    fn goes_on_after(&mut self, row: usize, problem: Box<Problem>) -> bool {
+        let rejects_the_row = problem.conflict.is_some();
+        self.faults.push(Fault { row, column: self.name.clone(), problem });
+        rejects_the_row
+    }
+}

@@ -1,0 +1,254 @@
+//! Searching and copying short text a vector at a time. All of the writers' `unsafe` is here.
+//!
+//! Most cells are a few bytes long, so a call to `memcpy` or `memchr` costs more than the work. Text lies
+//! in padded buffers, which lets a load of fixed size run past a cell's end.
+
+use super::Encoded;
+use crate::batch::{TextRange, Texts};
+use crate::formats::text::push_prefix;
+
+/// The size of one move, and the padding that a buffer needs to be copied from quickly.
+pub const MOVE: usize = 32;
+
+/// Some text, and whatever may be read after it.
+#[derive(Clone, Copy, Debug)]
+pub struct Padded<'a> {
+    rest: &'a [u8],
+    len: usize,
+}
+
+impl<'a> Padded<'a> {
+    #[inline(always)]
+    pub fn within(buffer: &'a [u8], range: TextRange) -> Self {
+        Self { rest: &buffer[range.start as usize..], len: range.len as usize }
+    }
+
+    #[inline(always)]
+    pub fn of(texts: &'a Texts, row: usize) -> Self {
+        Self::within(texts.buffer.padded(), texts.ranges[row])
+    }
+
+    #[inline(always)]
+    pub fn bytes(self) -> &'a [u8] {
+        &self.rest[..self.len]
+    }
+
+    #[inline(always)]
+    pub fn is_empty(self) -> bool {
+        self.len == 0
+    }
+
+    /// The text before the byte at `at`, that byte, and the text after it.
+    #[inline(always)]
+    pub fn around(self, at: usize) -> (Self, u8, Self) {
+        (Self { len: at, ..self }, self.rest[at], Self { rest: &self.rest[at + 1..], len: self.len - at - 1 })
+    }
+
+    #[inline(always)]
+    pub fn append_to(self, out: &mut Vec<u8>) {
+        match self.rest.first_chunk::<{ 2 * MOVE }>() {
+            Some(chunk) if self.len <= chunk.len() => push_prefix(out, chunk, self.len),
+            _ => out.extend_from_slice(self.bytes()),
+        }
+    }
+}
+
+impl<'a> From<&'a [u8]> for Padded<'a> {
+    #[inline(always)]
+    fn from(bytes: &'a [u8]) -> Self {
+        Self { rest: bytes, len: bytes.len() }
+    }
+}
+
+/// Bytes that a format cannot write as they are: these, and with `CONTROLS` all below a space.
+#[derive(Clone, Copy, Debug)]
+pub struct Specials<const N: usize, const CONTROLS: bool>(pub [u8; N]);
+
+impl<const N: usize, const CONTROLS: bool> Specials<N, CONTROLS> {
+    /// The position of the first in `text`.
+    #[inline(always)]
+    pub fn find(self, text: Padded<'_>) -> Option<usize> {
+        let mut at = 0;
+        while let Some(chunk) = text.rest[at..].first_chunk::<16>() {
+            let next = at + self.first_in(chunk);
+            if next >= text.len {
+                return None;
+            }
+            if next < at + 16 {
+                return Some(next);
+            }
+            at = next;
+        }
+        self.find_plainly(&text.bytes()[at..]).map(|found| at + found)
+    }
+
+    /// Whether no string of `texts` holds any.
+    pub fn absent_from(self, texts: &Texts) -> bool {
+        let buffer = texts.buffer.padded();
+        texts.ranges.iter().all(|&range| self.find(Padded::within(buffer, range)).is_none())
+    }
+
+    fn find_plainly(self, text: &[u8]) -> Option<usize> {
+        text.iter().position(|&byte| self.0.contains(&byte) || (CONTROLS && byte < b' '))
+    }
+
+    /// The position of the first in `chunk`, or 16.
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    fn first_in(self, chunk: &[u8; 16]) -> usize {
+        use std::arch::x86_64::*;
+        // SAFETY: every x86-64 processor has SSE2, and the load is of the 16 bytes of `chunk`.
+        let mask = unsafe {
+            let bytes = _mm_loadu_si128(chunk.as_ptr().cast());
+            let mut found = _mm_setzero_si128();
+            if CONTROLS {
+                found = _mm_cmpeq_epi8(_mm_min_epu8(bytes, _mm_set1_epi8(0x1F)), bytes);
+            }
+            for special in self.0 {
+                found = _mm_or_si128(found, _mm_cmpeq_epi8(bytes, _mm_set1_epi8(special as i8)));
+            }
+            _mm_movemask_epi8(found)
+        };
+        (mask | (1 << 16)).trailing_zeros() as usize
+    }
+
+    #[cfg(not(target_arch = "x86_64"))]
+    #[inline(always)]
+    fn first_in(self, chunk: &[u8; 16]) -> usize {
+        self.first_in_word(chunk)
+    }
+
+    /// A borrow can mark bytes falsely, but only after one that is marked rightly.
+    #[cfg(any(test, not(target_arch = "x86_64")))]
+    #[inline(always)]
+    fn first_in_word(self, chunk: &[u8; 16]) -> usize {
+        const ONES: u128 = u128::MAX / 0xFF;
+        let below = |word: u128, limit: u128| word.wrapping_sub(ONES * limit) & !word & (ONES * 0x80);
+        let word = u128::from_le_bytes(*chunk);
+        let controls = if CONTROLS { below(word, 0x20) } else { 0 };
+        let mark = |found, &special| found | below(word ^ (ONES * u128::from(special)), 1);
+        self.0.iter().fold(controls, mark).trailing_zeros() as usize / 8
+    }
+}
+
+/// A part of every record: literal text, then the record's own range of `buffer`.
+#[derive(Clone, Copy, Debug)]
+pub struct Strand<'a> {
+    pub before: &'a [u8],
+    pub buffer: &'a [u8],
+    pub ranges: &'a [TextRange],
+}
+
+/// Makes `rows` records, each of its part of every strand and then `end`.
+pub fn weave(strands: &[Strand<'_>], end: &[u8], rows: usize) -> Encoded {
+    let mut total = end.len() * rows;
+    for strand in strands {
+        assert_eq!(strand.ranges.len(), rows, "a strand has a range for each row");
+        let (mut sum, mut furthest) = (0, 0);
+        for range in strand.ranges {
+            sum += range.len as usize;
+            furthest = range.bytes().end.max(furthest);
+        }
+        assert!(furthest + MOVE <= strand.buffer.len(), "a strand's buffer is padded");
+        total += sum + strand.before.len() * rows;
+    }
+    let padded = |text: &[u8]| ([text, &[0; MOVE]].concat(), text.len());
+    let parts: Vec<_> =
+        strands.iter().map(|strand| (padded(strand.before), strand.buffer, strand.ranges)).collect();
+    let end = padded(end);
+
+    let mut bytes = Vec::<u8>::with_capacity(total + MOVE);
+    let (out, mut at) = (bytes.as_mut_ptr(), 0);
+    // SAFETY: every source has `MOVE` readable bytes after its text, by `padded` and the assertions above,
+    // which also keep `row` within each strand. The lengths copied add up to `total`, so no move ends past
+    // `total + MOVE`, and each byte below `total` is written.
+    unsafe {
+        let weave_row = |row| {
+            for ((before, before_len), buffer, ranges) in &parts {
+                let range: TextRange = *ranges.get_unchecked(row);
+                at += copy::<16>(before.as_ptr(), out.add(at), *before_len);
+                at +=
+                    copy::<MOVE>(buffer.as_ptr().add(range.start as usize), out.add(at), range.len as usize);
+            }
+            at += copy::<16>(end.0.as_ptr(), out.add(at), end.1);
+            at
+        };
+        let ends = (0..rows).map(weave_row).collect();
+        bytes.set_len(total);
+        Encoded { bytes, ends }
+    }
+}
+
+/// Copies `len` bytes in moves of `N`, at least one, and returns `len`.
+///
+/// # Safety
+/// `from` is readable and `to` writable for `len + N` bytes, and they do not overlap.
+#[inline(always)]
+unsafe fn copy<const N: usize>(from: *const u8, to: *mut u8, len: usize) -> usize {
+    let mut done = 0;
+    loop {
+        // SAFETY: `done` is 0 or below `len`.
+        unsafe { to.add(done).cast::<[u8; N]>().write(from.add(done).cast::<[u8; N]>().read()) };
+        done += N;
+        if done >= len {
+            return len;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn random_texts(rng: &mut fastrand::Rng, rows: usize) -> Texts {
+        let mut text = || {
+            let character = |rng: &mut fastrand::Rng| match rng.u8(..24) {
+                0 => rng.char('\0'..'\u{100}'),
+                1 => rng.choice([',', '"', '\\', '\n', ' ']).unwrap(),
+                _ => rng.alphanumeric(),
+            };
+            (0..rng.usize(..90) >> rng.usize(..4)).map(|_| character(rng)).collect::<String>()
+        };
+        (0..rows).map(|_| text()).collect()
+    }
+
+    fn check_search<const N: usize, const CONTROLS: bool>(specials: Specials<N, CONTROLS>, text: Padded<'_>) {
+        let expected = specials.find_plainly(text.bytes());
+        assert_eq!(specials.find(text), expected);
+        assert_eq!(specials.find(text.bytes().into()), expected);
+        let chunk = text.rest.first_chunk().unwrap();
+        assert_eq!(specials.first_in_word(chunk), specials.find_plainly(chunk).unwrap_or(16));
+    }
+
+    #[test]
+    fn vector_searches_agree_with_the_plain_one() {
+        let texts = random_texts(&mut fastrand::Rng::with_seed(2), 3000);
+        for row in 0..3000 {
+            check_search(Specials::<4, false>(*b",\"\r\n"), Padded::of(&texts, row));
+            check_search(Specials::<2, true>(*b"\"\\"), Padded::of(&texts, row));
+        }
+    }
+
+    #[test]
+    fn weaving_agrees_with_plain_concatenation() {
+        let mut rng = fastrand::Rng::with_seed(3);
+        for _ in 0..200 {
+            let (rows, width) = (rng.usize(..9), rng.usize(..5));
+            let literals = random_texts(&mut rng, width + 1);
+            let columns: Vec<Texts> = (0..width).map(|_| random_texts(&mut rng, rows)).collect();
+            let strands = columns.iter().enumerate().map(|(index, texts)| Strand {
+                before: literals.bytes(index),
+                buffer: texts.buffer.padded(),
+                ranges: &texts.ranges,
+            });
+            let mut expected = Encoded::default();
+            for row in 0..rows {
+                for (index, texts) in columns.iter().enumerate() {
+                    expected.bytes.extend([literals.bytes(index), texts.bytes(row)].concat());
+                }
+                expected.push(literals.bytes(width));
+            }
+            assert_eq!(weave(&strands.collect::<Vec<_>>(), literals.bytes(width), rows), expected);
+        }
+    }
+}
