@@ -1,1 +1,6 @@
-//! End-to-end tests through the real binary.
+//! End-to-end tests: each runs the real binary in a folder of its own.
+
+mod cases;
+mod compare;
+mod examples;
+mod job;

@@ -1,0 +1,218 @@
+//! Runs every case under `tests/cases`, whose README has the format.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use regex::Regex;
+use serde::Deserialize;
+
+use crate::compare::{matches_glob, steady};
+use crate::job::{Job, Outcome, check_all, project_files};
+
+#[test]
+fn cases_pass_when_run_directly() {
+    check_all(&cases(), |case| case.problems(Route::Direct));
+}
+
+#[test]
+fn cases_pass_through_a_compiled_plan() {
+    let mut cases = cases();
+    cases.retain(|(_, case)| case.pipeline().is_some());
+    check_all(&cases, |case| case.problems(Route::ViaPlan));
+}
+
+fn cases() -> Vec<(String, Case)> {
+    let parse = |(name, text): (String, String)| {
+        let case = toml::from_str(&text).unwrap_or_else(|error| panic!("{name}: {error}"));
+        (name, case)
+    };
+    project_files("tests/cases", ".toml").into_iter().map(parse).collect()
+}
+
+type Texts = BTreeMap<String, String>;
+type Files = BTreeMap<String, Vec<u8>>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Case {
+    about: String,
+    #[serde(default = "default_args")]
+    args: Vec<String>,
+    #[serde(default)]
+    dirs: Vec<String>,
+    #[serde(default)]
+    files: Texts,
+    #[serde(default)]
+    files_base64: Texts,
+    #[serde(default)]
+    symlinks: Texts,
+    #[serde(default)]
+    env: Texts,
+    expect: Expected,
+}
+
+fn default_args() -> Vec<String> {
+    vec!["run".into(), "pipeline.yaml".into()]
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Expected {
+    basis: String,
+    exit: Option<Exits>,
+    codes: Vec<String>,
+    not_codes: Vec<String>,
+    stderr_has: Vec<String>,
+    stderr_lacks: Vec<String>,
+    stdout_has: Vec<String>,
+    unordered: Vec<String>,
+    unchecked: Vec<String>,
+    files: Texts,
+    files_base64: Texts,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Exits {
+    One(i32),
+    Any(Vec<i32>),
+}
+
+#[derive(Clone, Copy)]
+enum Route {
+    Direct,
+    /// Compile, delete the pipeline, and execute the plan.
+    ViaPlan,
+}
+
+impl Case {
+    /// The pipeline, if the case is a plain run of one.
+    fn pipeline(&self) -> Option<&str> {
+        match &self.args[..] {
+            [command, file] if command == "run" && !file.contains('/') => Some(file),
+            _ => None,
+        }
+    }
+
+    fn problems(&self, route: Route) -> Vec<String> {
+        let job = self.set_up();
+        let before = job.files();
+        let outcome = self.execute(&job, route);
+        let mut changed = job.files();
+        changed.retain(|name, content| before.get(name) != Some(content));
+        let mut found = self.expect.problems_with_outcome(&outcome);
+        found.extend(self.expect.problems_with_files(&changed));
+        if !found.is_empty() {
+            found.push(format!("about ({}): {}", self.expect.basis, self.about));
+            found.push(format!("stderr: {}", outcome.stderr.trim()));
+        }
+        found
+    }
+
+    fn set_up(&self) -> Job {
+        let job = Job::new();
+        for folder in &self.dirs {
+            job.folder(folder);
+        }
+        for (name, content) in contents(&self.files, &self.files_base64) {
+            job.write(&name, content);
+        }
+        for (name, target) in &self.symlinks {
+            std::os::unix::fs::symlink(target, job.path(name)).unwrap();
+        }
+        job
+    }
+
+    fn execute(&self, job: &Job, route: Route) -> Outcome {
+        let call = |args: &[&str]| Outcome::of(job.command(args).envs(&self.env));
+        let (Route::ViaPlan, Some(pipeline)) = (route, self.pipeline()) else {
+            return call(&self.args.iter().map(String::as_str).collect::<Vec<_>>());
+        };
+        let plan = job.path("").with_file_name("plan.bin");
+        let plan = plan.to_str().unwrap();
+        let compiled = call(&["compile", pipeline, "-o", plan]);
+        if compiled.exit != Some(0) {
+            return compiled;
+        }
+        std::fs::remove_file(job.path(pipeline)).unwrap();
+        let executed = call(&["exec", plan]);
+        Outcome { stderr: compiled.stderr + &executed.stderr, ..executed }
+    }
+}
+
+impl Expected {
+    fn problems_with_outcome(&self, outcome: &Outcome) -> Vec<String> {
+        static CODE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b[EW]\d\d[\dA-Z][a-z]?\b").unwrap());
+        let Outcome { exit, stdout, stderr } = outcome;
+        let mut found = Vec::new();
+        let exits = match &self.exit {
+            Some(Exits::One(exit)) => std::slice::from_ref(exit),
+            Some(Exits::Any(exits)) => exits,
+            None => &[],
+        };
+        if !exit.is_some_and(|exit| exits.contains(&exit)) {
+            found.push(format!("exit {exit:?}, expected one of {exits:?}"));
+        }
+        if outcome.panicked() {
+            found.push("the program panicked".into());
+        }
+        let has_code = |code: &str| CODE.find_iter(stderr).any(|seen| seen.as_str() == code);
+        let mut check = |texts: &[String], holds: &dyn Fn(&str) -> bool, problem: &str| {
+            found.extend(texts.iter().filter(|text| !holds(text)).map(|text| format!("{problem} {text:?}")));
+        };
+        check(&self.codes, &has_code, "stderr lacks code");
+        check(&self.not_codes, &|code| !has_code(code), "stderr has code");
+        check(&self.stderr_has, &|text| stderr.contains(text), "stderr lacks");
+        check(&self.stderr_lacks, &|text| !stderr.contains(text), "stderr has");
+        check(&self.stdout_has, &|text| stdout.contains(text), "stdout lacks");
+        found
+    }
+
+    fn problems_with_files(&self, changed: &Files) -> Vec<String> {
+        let expected = contents(&self.files, &self.files_base64);
+        let compare = |(name, content): (&String, &Vec<u8>)| match changed.get(name) {
+            Some(actual) => self.difference(name, content, actual),
+            None => Some(format!("{name} was not written")),
+        };
+        let mut found: Vec<String> = expected.iter().filter_map(compare).collect();
+        for pattern in &self.unchecked {
+            if !changed.keys().any(|name| matches_glob(pattern, name)) {
+                found.push(format!("nothing matches {pattern}"));
+            }
+        }
+        for name in changed.keys().filter(|&name| !expected.contains_key(name)) {
+            if !self.unchecked.iter().any(|pattern| matches_glob(pattern, name)) {
+                found.push(format!("{name} should not have been written"));
+            }
+        }
+        found
+    }
+
+    fn difference(&self, name: &String, expected: &[u8], actual: &[u8]) -> Option<String> {
+        let (mut expected, mut actual) = (steady(expected), steady(actual));
+        if (name.ends_with("json") || name.ends_with(".jsonl")) && !expected.ends_with(b"\n") {
+            actual.pop_if(|last| *last == b'\n');
+        }
+        if self.unordered.contains(name) {
+            (expected, actual) = (sorted_lines(&expected), sorted_lines(&actual));
+        }
+        let [shown_expected, shown_actual] =
+            [&expected, &actual].map(|bytes| bytes[..bytes.len().min(600)].escape_ascii());
+        (expected != actual).then(|| {
+            format!("{name} differs\n      expected {shown_expected}\n      got      {shown_actual}")
+        })
+    }
+}
+
+fn contents(texts: &Texts, encoded: &Texts) -> Files {
+    let decode = |text: &str| BASE64_STANDARD.decode(text.split_whitespace().collect::<String>()).unwrap();
+    let texts = texts.iter().map(|(name, text)| (name.clone(), text.clone().into_bytes()));
+    texts.chain(encoded.iter().map(|(name, text)| (name.clone(), decode(text)))).collect()
+}
+
+fn sorted_lines(content: &[u8]) -> Vec<u8> {
+    let mut lines: Vec<&[u8]> = content.split(|&byte| byte == b'\n').collect();
+    lines.sort_unstable();
+    lines.join(&b'\n')
+}
