@@ -56,8 +56,7 @@ impl Disk {
         let file = match stripe.file.upgrade() {
             Some(file) if stripe.len < FULL_FILE_BYTES.max(written / 16) => file,
             _ => {
-                let file = tempfile::tempfile_in(&self.folder)
-                    .map_err(|cause| failure("create", &self.folder, &cause))?;
+                let file = create(&self.folder).map_err(|cause| failure("create", &self.folder, &cause))?;
                 let file = Arc::new(SpillFile { file, folder: self.folder.clone() });
                 *stripe = Stripe { file: Arc::downgrade(&file), len: 0 };
                 file
@@ -115,6 +114,14 @@ impl Extent {
         self.read(offset, &mut byte).unwrap();
         write_all_at(&self.file.file, &[!byte[0]], self.start + offset as u64).unwrap();
     }
+}
+
+fn create(folder: &Path) -> io::Result<File> {
+    let file = tempfile::tempfile_in(folder)?;
+    // Having no name already keeps others out, so a file system that refuses modes is no obstacle.
+    #[cfg(unix)]
+    let _ = file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600));
+    Ok(file)
 }
 
 pub(super) fn failure(action: &str, folder: &Path, cause: &io::Error) -> RunError {
