@@ -1,0 +1,147 @@
+#!/usr/bin/env python3
+"""Time clinker beside DuckDB and Polars on the same jobs, and check that the outputs agree.
+
+Needs benches/requirements.txt and GNU time. Engines take turns, and figures are medians. clinker is timed as a whole
+process, the peers without interpreter start-up. Data lives in memory-backed storage, to keep disk noise out.
+"""
+
+import argparse
+import contextlib
+import hashlib
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import data
+
+HERE = Path(__file__).resolve().parent
+OUT = Path("out")
+
+
+@dataclass(frozen=True)
+class Job:
+    pipeline: str
+    memory_limit: str | None = None
+    ordered: bool = True
+    """Whether the engines must agree on the order of rows."""
+
+
+JOBS = {
+    "etl": Job("etl"),
+    "csv_to_ndjson": Job("csv_to_ndjson"),
+    "ndjson_to_csv": Job("ndjson_to_csv"),
+    "route": Job("route"),
+    "sort": Job("sort"),
+    "aggregate": Job("aggregate"),
+    "join": Job("join", ordered=False),
+    "sort_128m": Job("sort", memory_limit="128M"),
+}
+
+
+@dataclass
+class Engine:
+    """One engine's runs of one job."""
+
+    name: str
+    command: list[str]
+    self_timed: bool
+    timings: list[float] = field(default_factory=list)
+    peak_mib: float = 0
+    output: dict[str, str] | None = None
+    failure: str | None = None
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(self.timings)
+
+    def run(self, ordered: bool) -> None:
+        shutil.rmtree(OUT, ignore_errors=True)
+        OUT.mkdir()
+        start = time.perf_counter()
+        command = ["/usr/bin/time", "-f%M", "-opeak", *self.command]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        wall = time.perf_counter() - start
+        if done.returncode:
+            self.failure = f"exit {done.returncode}: {' '.join(done.stderr.split())[-160:]}"
+            return
+        self.timings.append(float(done.stdout) if self.self_timed else wall)
+        self.peak_mib = max(self.peak_mib, int(Path("peak").read_text()) / 1024)
+        if self.output is None:
+            self.output = {path.name: digest(path, ordered) for path in OUT.glob("[!.]*")}
+
+    def __str__(self) -> str:
+        if self.failure:
+            return f"{self.name} FAILED ({self.failure})"
+        return f"{self.name} {self.seconds:6.2f} s {self.peak_mib:5.0f} MiB"
+
+
+def digest(path: Path, ordered: bool) -> str:
+    content = path.read_bytes().removesuffix(b"\n")
+    return hashlib.sha1(content if ordered else b"\n".join(sorted(content.split(b"\n")))).hexdigest()
+
+
+def race(binary: Path, job: Job, runs: int) -> list[Engine]:
+    """clinker's results, then those of its peers. Polars has no memory limit, so it sits those jobs out."""
+    shutil.copy(HERE / "jobs" / f"{job.pipeline}.yaml", "job.yaml")
+    limit = [job.memory_limit] if job.memory_limit else []
+    command = [str(binary), "run", "job.yaml", *(["--memory-limit", *limit] if limit else [])]
+    engines = [Engine("clinker", command, self_timed=False)]
+    for peer in ["duckdb"] if limit else ["duckdb", "polars"]:
+        command = [sys.executable, str(HERE / "peers.py"), peer, job.pipeline, *limit]
+        engines.append(Engine(peer, command, self_timed=True))
+    for engine in engines * runs:
+        if not engine.failure:
+            engine.run(job.ordered)
+    return engines
+
+
+def speedup(clinker: Engine, peers: list[Engine]) -> float:
+    """The fastest peer's time over clinker's, or 0 unless their outputs agree."""
+    finished = [peer for peer in peers if not peer.failure]
+    if clinker.failure or not finished or any(peer.output != clinker.output for peer in finished):
+        return 0
+    return min(peer.seconds for peer in finished) / clinker.seconds
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary", type=lambda path: Path(path).resolve())
+    parser.add_argument("jobs", nargs="*", default=list(JOBS), help=" ".join(JOBS))
+    parser.add_argument("--rows", type=int, default=data.DEFAULT_ROWS)
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--dir", default="/dev/shm", help="where the data and outputs live")
+    parser.add_argument("--need", type=float, default=0, help="fail when a speed-up is below this")
+    parser.add_argument("--max-mib", type=float, default=float("inf"), help="fail when clinker's peak is above this")
+    options = parser.parse_args()
+    if unknown := [name for name in options.jobs if name not in JOBS]:
+        parser.error(f"no job is called {', '.join(unknown)}; the jobs are {', '.join(JOBS)}")
+    return options
+
+
+def main() -> int:
+    options = arguments()
+    speedups: dict[str, float] = {}
+    peak = 0.0
+    with tempfile.TemporaryDirectory(dir=options.dir) as scratch, contextlib.chdir(scratch):
+        data.generate(options.rows, options.seed)
+        print(f"{options.rows:,} rows, {Path('orders.csv').stat().st_size / 1e6:.0f} MB of CSV, {os.cpu_count()} cores")
+        for name in options.jobs:
+            clinker, *peers = race(options.binary, JOBS[name], options.runs)
+            speedups[name] = speedup(clinker, peers)
+            peak = max(peak, clinker.peak_mib)
+            verdict = f"{speedups[name]:.2f}x the fastest peer" if speedups[name] else "NO AGREED OUTPUT"
+            print(f"{name:14}", clinker, *peers, verdict, sep=" | ", flush=True)
+    print("speed-up:", ", ".join(f"{name} {ratio:.2f}" for name, ratio in speedups.items()) + f"; peak {peak:.0f} MiB")
+    fast = all(ratio > 0 and ratio >= options.need for ratio in speedups.values())
+    return 0 if fast and peak <= options.max_mib else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
