@@ -66,6 +66,15 @@ pub struct RowBuffer {
 }
 
 impl RowBuffer {
+    /// A buffer that grew by doubling would leave the allocator as much again in pieces.
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self { bytes: Vec::with_capacity(bytes), ..Self::default() }
+    }
+
+    pub fn is_allocated(&self) -> bool {
+        self.bytes.capacity() > 0
+    }
+
     pub fn len(&self) -> usize {
         self.entries.len()
     }
@@ -134,11 +143,7 @@ impl RowBuffer {
         let len = self.bytes.len();
         self.bytes.extend_from_slice(&[0; radix::PADDING]);
         let bytes = &self.bytes[..];
-        radix::sort(&mut self.entries, &mut self.scratch, |row| {
-            let row_bytes = &bytes[row..];
-            let Row { key_start, payload_start, .. } = Row::first_of(row_bytes);
-            radix::Key { padded: &row_bytes[key_start..], len: payload_start - key_start }
-        });
+        radix::sort(&mut self.entries, &mut self.scratch, Padded(bytes));
         self.bytes.truncate(len);
     }
 
@@ -148,10 +153,32 @@ impl RowBuffer {
         let entries = &self.entries[first..];
         entries.iter().enumerate().map(|(index, entry)| {
             if let Some(ahead) = entries.get(index + PREFETCH_ROWS) {
-                prefetch(&self.bytes[ahead.row..]);
+                prefetch(&self.bytes[ahead.row..], 128);
             }
             Row::first_of(&self.bytes[entry.row..])
         })
+    }
+}
+
+/// Rows that are followed by [`radix::PADDING`].
+#[derive(Clone, Copy)]
+struct Padded<'a>(&'a [u8]);
+
+impl radix::Keys for Padded<'_> {
+    #[inline]
+    fn key(&self, row: usize) -> radix::Key<'_> {
+        let bytes = &self.0[row..];
+        match *bytes {
+            [key, position, _, _, ref padded @ ..] if key != LONG => {
+                radix::Key { padded, len: usize::from(key) + usize::from(position) }
+            }
+            _ => radix::Key { padded: &bytes[LONG_HEADER..], len: unique_key(self.0, row).len() },
+        }
+    }
+
+    #[inline]
+    fn prefetch(&self, row: usize) {
+        prefetch(&self.0[row..], 32);
     }
 }
 
@@ -172,15 +199,15 @@ fn put_ordered(number: u64, out: &mut Vec<u8>) {
     }
 }
 
-/// Asks for the cache lines of a typical row that begins `bytes`.
+/// Asks for the cache lines of the first `len` of `bytes`.
 #[inline]
-fn prefetch(bytes: &[u8]) {
+fn prefetch(bytes: &[u8], len: usize) {
     #[cfg(target_arch = "x86_64")]
-    for line in 0..3 {
+    for line in 0..=len.div_ceil(64) {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         // SAFETY: a prefetch is a hint that never faults, whatever the address, and every x86-64 has SSE.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(bytes.as_ptr().wrapping_add(line * 64).cast()) };
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(bytes.as_ptr().wrapping_add(len.min(line * 64)).cast()) };
     }
     #[cfg(not(target_arch = "x86_64"))]
-    std::hint::black_box(bytes.first().copied());
+    std::hint::black_box((bytes.first().copied(), bytes.get(len).copied()));
 }

@@ -26,8 +26,10 @@ use run::{RunWriter, SortedRun};
 const SMALLEST_BUFFER: usize = 128 << 10;
 /// A larger buffer leaves the cache, which costs more than the further runs do.
 const LARGEST_BUFFER: usize = 8 << 20;
-/// Small enough for a chunk to read little that it does not need, and large enough for a small index.
-const PAGE_BYTES: usize = 4 << 10;
+/// Half this many runs merge in one pass, which is worth more than the small index of large pages.
+const PAGES_IN_BUFFER: usize = 1024;
+const SMALLEST_PAGE: usize = 1 << 10;
+const LARGEST_PAGE: usize = 4 << 10;
 
 pub struct Sorter {
     memory: Memory,
@@ -75,7 +77,11 @@ impl Sorter {
         if lane.block != block {
             (lane.block, lane.rows_in_block) = (block, 0);
         }
-        BlockRows { workspace: self.workspace(), lane }
+        let workspace = self.workspace();
+        if !lane.buffer.is_allocated() {
+            lane.buffer = workspace.buffer();
+        }
+        BlockRows { workspace, lane }
     }
 
     /// Takes out every row added so far.
@@ -93,8 +99,13 @@ impl Sorter {
 
     fn workspace(&self) -> &Arc<Workspace> {
         self.workspace.get_or_init(|| {
-            let buffer_bytes = self.holder.share() / self.memory.threads / 4;
-            self.workspace_of(buffer_bytes.clamp(SMALLEST_BUFFER, LARGEST_BUFFER), PAGE_BYTES)
+            let most = (self.holder.share() / self.memory.threads / 3).clamp(SMALLEST_BUFFER, LARGEST_BUFFER);
+            // The allocator rounds other sizes up.
+            let buffer_bytes: usize = 1 << most.ilog2();
+            self.workspace_of(
+                buffer_bytes,
+                (buffer_bytes / PAGES_IN_BUFFER).clamp(SMALLEST_PAGE, LARGEST_PAGE),
+            )
         })
     }
 
@@ -148,7 +159,7 @@ impl Lane {
 
 impl Workspace {
     fn buffer(&self) -> RowBuffer {
-        lock(&self.spare_buffers).pop().unwrap_or_default()
+        lock(&self.spare_buffers).pop().unwrap_or_else(|| RowBuffer::with_capacity(self.buffer_bytes))
     }
 
     fn recycle(&self, mut buffer: RowBuffer) {

@@ -11,6 +11,8 @@ pub const PADDING: usize = 8;
 
 /// Groups up to this size are quicker to order by insertion.
 const SMALL_GROUP: usize = 20;
+/// Reading a key takes so little time that this many are needed to cover a cache miss.
+const PREFETCH_KEYS: usize = 32;
 /// The counts of a wider digit would not stay in the first-level cache.
 const MOST_DIGIT_BITS: u32 = 12;
 
@@ -26,6 +28,13 @@ impl Entry {
     pub fn new(row: usize) -> Self {
         Self { cached: 0, row }
     }
+}
+
+/// Where the keys of rows are.
+pub trait Keys: Copy {
+    fn key(&self, row: usize) -> Key<'_>;
+    /// Says that the key of `row` will soon be needed.
+    fn prefetch(&self, row: usize);
 }
 
 /// The first `len` bytes of `padded`.
@@ -62,25 +71,25 @@ struct Group {
     depth: usize,
 }
 
-/// Sorts by the keys that `key` gives for rows. None may be a prefix of another.
-pub fn sort<'a>(entries: &mut [Entry], scratch: &mut Vec<Entry>, key: impl Fn(usize) -> Key<'a> + Copy) {
+/// Sorts by the rows' keys. None may be a prefix of another.
+pub fn sort(entries: &mut [Entry], scratch: &mut Vec<Entry>, keys: impl Keys) {
     if scratch.len() < entries.len() {
         scratch.resize(entries.len(), Entry::default());
     }
     let mut ends = Vec::new();
-    cache(entries, 0, key);
+    cache(entries, 0, keys);
     let mut pending = vec![Group { entries: 0..entries.len(), depth: 0 }];
     while let Some(Group { entries: range, depth }) = pending.pop() {
         let group = &mut entries[range.clone()];
         if group.len() <= SMALL_GROUP {
-            insertion_sort(group, depth, key);
+            insertion_sort(group, depth, keys);
             continue;
         }
         let (least, greatest) = group.iter().fold((u64::MAX, 0), |(least, greatest), entry| {
             (entry.cached.min(least), entry.cached.max(greatest))
         });
         if least == greatest {
-            if cache(group, depth + 8, key) {
+            if cache(group, depth + 8, keys) {
                 pending.push(Group { entries: range, depth: depth + 8 });
             }
             continue;
@@ -90,22 +99,25 @@ pub fn sort<'a>(entries: &mut [Entry], scratch: &mut Vec<Entry>, key: impl Fn(us
         let (mut unsorted, mut start) = (0, 0);
         for end in ends.iter().map(|&end| end as usize) {
             if end - start > SMALL_GROUP {
-                insertion_sort(&mut group[unsorted..start], depth, key);
+                insertion_sort(&mut group[unsorted..start], depth, keys);
                 pending.push(Group { entries: range.start + start..range.start + end, depth });
                 unsorted = end;
             }
             start = end;
         }
-        insertion_sort(&mut group[unsorted..], depth, key);
+        insertion_sort(&mut group[unsorted..], depth, keys);
     }
 }
 
 /// Caches the key bytes from `depth` on. False if no key has any.
-fn cache<'a>(entries: &mut [Entry], depth: usize, key: impl Fn(usize) -> Key<'a>) -> bool {
+fn cache(entries: &mut [Entry], depth: usize, keys: impl Keys) -> bool {
     let mut longest = 0;
-    for entry in entries {
-        let key = key(entry.row);
-        entry.cached = key.word(depth);
+    for index in 0..entries.len() {
+        if let Some(ahead) = entries.get(index + PREFETCH_KEYS) {
+            keys.prefetch(ahead.row);
+        }
+        let key = keys.key(entries[index].row);
+        entries[index].cached = key.word(depth);
         longest = longest.max(key.len);
     }
     longest > depth
@@ -132,9 +144,10 @@ fn distribute(group: &mut [Entry], scratch: &mut [Entry], span: Range<u64>, ends
 }
 
 #[inline]
-fn insertion_sort<'a>(entries: &mut [Entry], depth: usize, key: impl Fn(usize) -> Key<'a>) {
+fn insertion_sort(entries: &mut [Entry], depth: usize, keys: impl Keys) {
     let precedes = |a: Entry, b: Entry| {
-        a.cached < b.cached || a.cached == b.cached && key(a.row).compare_from(key(b.row), depth + 8).is_lt()
+        a.cached < b.cached
+            || a.cached == b.cached && keys.key(a.row).compare_from(keys.key(b.row), depth + 8).is_lt()
     };
     for index in 1..entries.len() {
         let entry = entries[index];
