@@ -13,6 +13,7 @@ pub mod errors;
 pub mod expr;
 pub mod nesting;
 pub mod node;
+pub mod paths;
 pub mod schema;
 pub mod sink;
 pub mod source;

@@ -96,13 +96,15 @@ pub struct XmlFormat {
     pub root_element: String,
     pub record_element: String,
     pub attribute_prefix: String,
-    /// The columns that may hold an array, by output name.
+    /// The columns that are declared `multiple` or have a `join_values` entry, by output name.
     pub arrays: BTreeMap<Name, Repeat>,
 }
 
 /// How an array becomes XML elements.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Repeat {
+    /// Whether the column may hold an array. Any other value is one item.
+    pub multiple: bool,
     pub repeat_as: Option<String>,
     pub wrap_in: Option<String>,
 }

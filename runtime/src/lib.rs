@@ -8,4 +8,5 @@ pub mod formats;
 pub mod memory;
 pub mod nodes;
 pub mod order;
+pub mod publish;
 pub mod run;

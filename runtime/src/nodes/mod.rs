@@ -1,4 +1,5 @@
 //! The kinds of node, each a [`Stage`](crate::engine::Stage).
 
 pub mod merge;
+pub mod sink;
 pub mod source;

@@ -22,6 +22,8 @@ pub use variables::Variables;
 use crate::dead_letters::DeadLetters;
 use crate::error::{Result, RunError};
 use crate::memory::Memory;
+use crate::nodes::sink::Printed;
+use crate::publish::Ledger;
 
 pub struct Run<'p> {
     pub plan: &'p Plan,
@@ -37,6 +39,8 @@ pub struct Run<'p> {
     pub counters: Counters,
     pub variables: Variables,
     pub dead_letters: DeadLetters,
+    pub ledger: Ledger,
+    pub printed: Printed,
 }
 
 impl<'p> Run<'p> {
@@ -58,6 +62,8 @@ impl<'p> Run<'p> {
             counters: Counters::new(plan),
             variables: Variables::new(plan, &options.vars)?,
             dead_letters: DeadLetters::default(),
+            ledger: Ledger::new(options),
+            printed: Printed::default(),
         })
     }
 

@@ -142,12 +142,10 @@ impl XmlWriter<'_> {
 
     /// The element, or the repeated elements, for the value of a column.
     fn column(&self, out: &mut Vec<u8>, element: &Element<'_>, attributes: &[u8], cell: Cell<'_>) -> Written {
-        let Some(repeat) = element.repeat else {
-            return match cell {
-                Cell::Array(_) => Err(Problem::undeclared_array("XML")),
-                _ => self.item(out, element.name, attributes, cell, 0),
-            };
-        };
+        if matches!(cell, Cell::Array(_)) && !element.repeat.is_some_and(|repeat| repeat.multiple) {
+            return Err(Problem::undeclared_array("XML"));
+        }
+        let Some(repeat) = element.repeat else { return self.item(out, element.name, attributes, cell, 0) };
         let start = out.len();
         if let Some(wrapper) = &repeat.wrap_in {
             begin_tag(out, wrapper);

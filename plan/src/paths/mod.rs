@@ -1,0 +1,5 @@
+//! The paths that a pipeline names.
+
+mod template;
+
+pub use template::PathValues;

@@ -1,0 +1,75 @@
+//! From a sink's path template, and a split's naming, to the names of files.
+
+use std::path::{Path, is_separator};
+
+use chrono::{DateTime, Utc};
+
+use crate::Deferred;
+use crate::sink::{NamePart, PathPart, PathTemplate, PathToken, Split};
+
+/// What the tokens of a template stand for.
+#[derive(Clone, Copy, Debug)]
+pub struct PathValues<'a> {
+    /// The input file's path, as `$source.file`. Empty outside a fan-out.
+    pub source_path: &'a str,
+    pub pipeline_hash: &'a [u8; 32],
+    pub started: DateTime<Utc>,
+    pub execution_id: &'a str,
+    pub batch_id: &'a str,
+}
+
+impl PathTemplate {
+    /// Whether each input file has an output of its own.
+    pub fn fans_out(&self) -> bool {
+        let names_file = |part: &PathPart| {
+            matches!(part, PathPart::Token { token: PathToken::SourceFile | PathToken::SourcePath, .. })
+        };
+        self.parts.iter().any(names_file)
+    }
+
+    /// `resolve` fills in environment variables. No value is scanned for tokens again.
+    pub fn render<E>(
+        &self,
+        values: PathValues<'_>,
+        resolve: impl Fn(&Deferred) -> Result<String, E>,
+    ) -> Result<String, E> {
+        let stem =
+            |path: &str| Path::new(path).file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let render_part = |part: &PathPart| {
+            let (token, before, after) = match part {
+                PathPart::Text(text) => return resolve(text),
+                PathPart::Token { token, before, after } => (token, before, after),
+            };
+            let value = match token {
+                PathToken::SourceFile => stem(values.source_path),
+                PathToken::SourcePath => values.source_path.to_owned(),
+                PathToken::StemOf(path) => stem(&resolve(path)?),
+                PathToken::PipelineHash { digits } => blake3::Hash::from(*values.pipeline_hash)
+                    .to_hex()
+                    .chars()
+                    .take((*digits).into())
+                    .collect(),
+                PathToken::Timestamp => values.started.format("%Y-%m-%dT%H-%M-%SZ").to_string(),
+                PathToken::ExecutionId => values.execution_id.to_owned(),
+                PathToken::BatchId => values.batch_id.to_owned(),
+            };
+            Ok(if value.is_empty() { value } else { format!("{before}{value}{after}") })
+        };
+        self.parts.iter().map(render_part).collect()
+    }
+}
+
+impl Split {
+    /// The path of segment number `sequence`, beside the rendered `path`.
+    pub fn segment_path(&self, path: &str, sequence: u64) -> String {
+        let (directory, name) = path.split_at(path.rfind(is_separator).map_or(0, |at| at + 1));
+        let (stem, extension) = name.rsplit_once('.').unwrap_or((name, "dat"));
+        let parts = self.naming.iter().map(|part| match part {
+            NamePart::Text(text) => text.clone(),
+            NamePart::Stem => stem.to_owned(),
+            NamePart::Extension => extension.to_owned(),
+            NamePart::Sequence { width } => format!("{sequence:0width$}", width = usize::from(*width)),
+        });
+        [directory.to_owned()].into_iter().chain(parts).collect()
+    }
+}

@@ -1,0 +1,165 @@
+//! Where a sink's bytes go: to files on the run's ledger, or to be printed.
+
+use std::io::{self, BufRead, Write};
+use std::path::{Component, Path, PathBuf};
+
+use clinker_plan::Node;
+use clinker_plan::paths::PathValues;
+use clinker_plan::sink::{FileTarget, IfExists, Split, Target};
+use foldhash::HashMap;
+
+use super::sidecar::{self, Totals};
+use crate::batch::FileId;
+use crate::error::{Result, RunError};
+use crate::memory::ByteLog;
+use crate::publish::{Request, Staged};
+use crate::run::Run;
+
+pub struct Destination<'r> {
+    run: &'r Run<'r>,
+    node: &'r Node,
+    /// None for the console, and for every sink of a preview, which shows its records as one whole.
+    files: Option<&'r FileTarget>,
+    owner: String,
+}
+
+/// One file's worth of bytes.
+pub enum Output {
+    File(Staged),
+    Printed(ByteLog),
+}
+
+impl<'r> Destination<'r> {
+    pub fn new(run: &'r Run<'r>, node: &'r Node, target: &'r Target) -> Self {
+        let files = match target {
+            Target::File(files) if run.options.preview.is_none() => Some(files),
+            _ => None,
+        };
+        Self { run, node, files, owner: format!("sink `{}`", node.name) }
+    }
+
+    /// The sink, for a message.
+    pub fn owner(&self) -> &str {
+        &self.owner
+    }
+
+    pub fn fans_out(&self) -> bool {
+        self.files.is_some_and(|files| files.path.fans_out())
+    }
+
+    pub fn split(&self) -> Option<&'r Split> {
+        self.files.and_then(|files| files.split.as_ref())
+    }
+
+    pub fn can_rewrite(&self) -> bool {
+        self.files.is_some()
+    }
+
+    /// The rendered paths, all checked: one for each input file under fan-out, and otherwise one.
+    pub fn paths(&self) -> Result<Vec<(Option<FileId>, String)>> {
+        let Some(files) = self.files else { return Ok(vec![(None, String::new())]) };
+        let paths =
+            if self.fans_out() { self.fan_out_paths(files)? } else { vec![(None, self.render(files, "")?)] };
+        paths.iter().try_for_each(|(_, path)| self.run.ledger.check(self.request(files, path)))?;
+        Ok(paths)
+    }
+
+    fn fan_out_paths(&self, files: &FileTarget) -> Result<Vec<(Option<FileId>, String)>> {
+        let (owner, template) = (&self.owner, &files.path.written);
+        let ordinary = self.render(files, "input")?;
+        let mut inputs_by_path: HashMap<PathBuf, &str> = HashMap::default();
+        let inputs = self.run.inputs.all().filter(|(_, input)| files.sources.contains(&input.source));
+        let paths = inputs.map(|(id, input)| {
+            let (input, path) = (input.shown.as_str(), self.render(files, &input.shown)?);
+            if escapes(&path) > escapes(&ordinary) {
+                let message = format!("{owner}: for the input `{input}`, `{template}` gives `{path}`, which leads out of the directory that it names");
+                return Err(RunError::config(message).code("E-SEC-001").help("name the outputs by `{source_file}`, or give the source a path with no `..` that is relative"));
+            }
+            let plain = Path::new(&path).components().filter(|part| *part != Component::CurDir).collect();
+            if let Some(other) = inputs_by_path.insert(plain, input) {
+                let message = format!("{owner}: the inputs `{other}` and `{input}` would both be written to `{path}`");
+                return Err(RunError::config(message).help("use `{source_path}` in the sink's `path`, or rename an input"));
+            }
+            Ok((Some(id), path))
+        });
+        paths.collect()
+    }
+
+    fn render(&self, files: &FileTarget, source_path: &str) -> Result<String> {
+        let Run { plan, started, execution_id, batch_id, .. } = self.run;
+        let values = PathValues {
+            source_path,
+            pipeline_hash: &plan.source_hash,
+            started: *started,
+            execution_id,
+            batch_id,
+        };
+        files.path.render(values, |text| self.run.resolve(text, &self.owner))
+    }
+
+    fn request<'a>(&'a self, files: &FileTarget, path: &'a str) -> Request<'a> {
+        Request { producer: &self.owner, path, if_exists: files.if_exists, fan_out: self.fans_out() }
+    }
+
+    pub fn open(&self, path: &str) -> Result<Output> {
+        match self.files {
+            Some(files) => self.run.ledger.open(self.request(files, path)).map(Output::File),
+            None => Ok(Output::Printed(ByteLog::new(&self.run.memory))),
+        }
+    }
+
+    /// Hands over a complete output, and writes its sidecar.
+    pub fn finish(&self, output: Output, totals: Totals) -> Result<()> {
+        let staged = match output {
+            Output::File(staged) => staged,
+            Output::Printed(bytes) => {
+                self.run.printed.add(self.node.declared, bytes);
+                return Ok(());
+            }
+        };
+        if let Some(files) = self.files.filter(|files| files.write_meta) {
+            let (producer, path) =
+                (format!("the sidecar of {}", self.owner), format!("{}{}", staged.path(), sidecar::SUFFIX));
+            let request =
+                Request { producer: &producer, if_exists: IfExists::Overwrite, ..self.request(files, &path) };
+            let mut sidecar = self.run.ledger.open(request)?;
+            sidecar.write(sidecar::text(self.run, &self.node.name, staged.path(), totals).as_bytes())?;
+            sidecar.finish()?;
+        }
+        staged.finish()
+    }
+}
+
+/// How many of the components of `path` leave the directory before them.
+fn escapes(path: &str) -> usize {
+    Path::new(path)
+        .components()
+        .filter(|part| !matches!(part, Component::Normal(_) | Component::CurDir))
+        .count()
+}
+
+impl Output {
+    pub fn shown(&self) -> &str {
+        match self {
+            Self::File(staged) => staged.path(),
+            Self::Printed(_) => "standard output",
+        }
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        match self {
+            Self::File(staged) => staged.write(bytes),
+            Self::Printed(log) => log.push(0, bytes),
+        }
+    }
+
+    pub fn rewrite(
+        &mut self,
+        copy: impl FnOnce(&mut dyn BufRead, &mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
+        match self {
+            Self::File(staged) => staged.rewrite(copy),
+            Self::Printed(_) => unreachable!("records that are printed wait for their final header"),
+        }
+    }
+}

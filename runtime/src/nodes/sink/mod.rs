@@ -1,0 +1,212 @@
+//! The sink: everything about writing that is the same for every format.
+//!
+//! A worker projects and encodes its block at once. Only bytes then wait for their turn at the files, or,
+//! if their order or header is not yet settled, go through the sorter.
+
+mod destination;
+mod header;
+mod held;
+mod outputs;
+mod printed;
+mod projection;
+mod records;
+mod series;
+mod sidecar;
+
+use std::sync::{Arc, Mutex};
+
+use clinker_plan::sink::{Incoming, Sink};
+use clinker_plan::{Level, Node};
+
+pub use printed::{Printed, print};
+
+use self::destination::Destination;
+use self::header::Header;
+use self::held::Held;
+use self::outputs::Outputs;
+use self::projection::Projector;
+use self::records::Records;
+use crate::batch::Batch;
+use crate::dead_letters::{Category, Failure, FailureKind};
+use crate::engine::{Feed, Flow, Job, Stage};
+use crate::error::{Result, RunError};
+use crate::formats::writer::{self, Fault, Writer};
+use crate::order;
+use crate::run::{Counter, Run, lock};
+
+/// How much a batch may grow to through padding alone before it is encoded in parts.
+const PART_BYTES: usize = 4 << 20;
+
+pub struct SinkStage<'r> {
+    run: &'r Run<'r>,
+    node: &'r Node,
+    sink: &'r Sink,
+    projector: Projector<'r>,
+    writer: Box<dyn Writer + 'r>,
+    fans_out: bool,
+    group_key: Option<&'r Incoming>,
+    held: Option<Held>,
+    header: Mutex<Header>,
+    outputs: Mutex<Outputs<'r>>,
+    conflicts: Counter,
+}
+
+impl<'r> SinkStage<'r> {
+    /// Reserves the files whose names are known, so that a destination that is taken stops the run early.
+    pub fn new(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink) -> Result<Self> {
+        let writer = writer::writer(&sink.format, sink.nulls);
+        let destination = Destination::new(run, node, &sink.target);
+        let (fans_out, split) = (destination.fans_out(), destination.split());
+        let widens = writer.grid().is_some() && sink.projection.carried && node.schema.open;
+        // A header that widens late is mended by rewriting the file, which cannot move a cut.
+        let needs_final_header =
+            !destination.can_rewrite() || split.is_some_and(|split| split.max_bytes.is_some());
+        let group_key = split.and_then(|split| split.group_key.as_ref());
+        let holds = !sink.sort.is_empty() || (widens && needs_final_header);
+        Ok(Self {
+            run,
+            node,
+            sink,
+            projector: Projector::new(&sink.projection),
+            fans_out,
+            group_key,
+            held: holds.then(|| {
+                Held::new(
+                    &run.memory,
+                    held::Tags { files: fans_out, groups: group_key.is_some(), shapes: widens },
+                )
+            }),
+            header: Mutex::new(Header::new(&sink.projection)),
+            outputs: Mutex::new(Outputs::new(destination, writer.frame())?),
+            writer,
+            conflicts: Counter::default(),
+        })
+    }
+
+    fn take(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
+        let (batch, mut records) = self.encode(batch, flow)?;
+        if batch.is_empty() {
+            return Ok(());
+        }
+        flow.reached_sink(&batch.origins);
+        self.run.counters.written.add(batch.len() as u64);
+        if self.fans_out {
+            records.files = batch.origins.iter().map(|origin| origin.file).collect();
+        }
+        if let Some(key) = self.group_key {
+            records.groups = self.projector.group_keys(key, &batch);
+        }
+        match &self.held {
+            Some(held) => held.add(&records, &batch, &self.sink.sort, flow),
+            None => {
+                flow.wait_turn()?;
+                let mut header = lock(&self.header);
+                if let Some(grid) = self.writer.grid() {
+                    records.shapes.iter().for_each(|shape| header.widen(shape));
+                    header.conform(&mut records, grid);
+                }
+                self.write(&records, &header, flow)
+            }
+        }
+    }
+
+    /// Encodes `batch`, and gives it back without the records that were rejected.
+    fn encode(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<(Batch, Records)> {
+        let mut faults = match Records::encode(&batch, &self.projector, &*self.writer) {
+            Ok(records) => return Ok((batch, records)),
+            Err(faults) => faults,
+        };
+        faults.sort_by_key(|fault| (fault.row, fault.problem.conflict.is_some()));
+        faults.dedup_by_key(|fault| fault.row);
+        let mut kept = vec![true; batch.len()];
+        for fault in faults {
+            kept[fault.row] = false;
+            self.reject(fault, &batch, flow)?;
+        }
+        let rows: Vec<u32> = (0..batch.len() as u32).filter(|&row| kept[row as usize]).collect();
+        if rows.is_empty() {
+            Ok((batch.keep(&rows), Records::default()))
+        } else {
+            self.encode(batch.keep(&rows), flow)
+        }
+    }
+
+    fn reject(
+        &self,
+        Fault { row, column, problem }: Fault,
+        batch: &Batch,
+        flow: &mut Flow<'_>,
+    ) -> Result<()> {
+        let (origin, name) = (batch.origins.get(row), &self.node.name);
+        let Some(value) = problem.conflict else {
+            let file = &self.run.inputs.file(origin.file).shown;
+            let record = format!("row {} of the source, in `{file}`", origin.row);
+            let message =
+                format!("sink `{name}` cannot write column `{column}` ({record}): {}", problem.cause);
+            return Err(RunError::io(message).help(problem.help));
+        };
+        self.conflicts.add(1);
+        flow.reject(Failure {
+            origin,
+            kind: FailureKind::Format,
+            category: Category::MultiValueJoinCollision,
+            stage: format!("output:{name}").into(),
+            detail: format!("column `{column}`: {}; {}", problem.cause, problem.help),
+            field: Some(column),
+            value,
+            record: Some(batch.record(&self.node.schema, row)),
+        })
+    }
+
+    /// To be called in the block's turn.
+    fn write(&self, records: &Records, header: &Header, flow: &mut Flow<'_>) -> Result<()> {
+        let warnings = lock(&self.outputs).write(records, header.of(&*self.writer))?;
+        warnings.into_iter().for_each(|warning| flow.log(Level::Warn, format!("warning: {warning}")));
+        Ok(())
+    }
+}
+
+impl Stage for SinkStage<'_> {
+    fn push(&self, _input: usize, mut batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
+        if let Some(rows) = order::undropped_rows(&self.sink.sort, &batch) {
+            self.run.counters.null_dropped.add((batch.len() - rows.len()) as u64);
+            batch = batch.keep(&rows);
+        }
+        let part_rows = (PART_BYTES / self.writer.least_record_bytes().max(1)).max(1);
+        if (1..=part_rows).contains(&batch.len()) {
+            return self.take(batch, flow);
+        }
+        let rows: Vec<u32> = (0..batch.len() as u32).collect();
+        rows.chunks(part_rows).try_for_each(|rows| self.take(batch.take(rows), flow))
+    }
+
+    fn drain(&self) -> Result<Option<Feed<'_>>> {
+        let Some(held) = &self.held else { return Ok(None) };
+        let (shapes, chunks) = held.finish()?;
+        let mut header = lock(&self.header);
+        shapes.iter().for_each(|shape| header.widen(shape));
+        let header = Arc::new(header.clone());
+        let jobs = chunks.map(move |chunk| {
+            let (chunk, header) = (chunk?, header.clone());
+            Ok(Box::new(move |flow: &mut Flow<'_>| {
+                let mut records = held.records(&chunk.load()?);
+                if let Some(grid) = self.writer.grid() {
+                    header.conform(&mut records, grid);
+                }
+                flow.wait_turn()?;
+                self.write(&records, &header, flow)
+            }) as Job<'_>)
+        });
+        Ok(Some(Box::new(jobs)))
+    }
+
+    fn finish(&self) -> Result<()> {
+        lock(&self.outputs).finish(lock(&self.header).of(&*self.writer), self.conflicts.get())?;
+        let (log, name) = (self.run.log, &self.node.name);
+        self.writer.warnings().iter().for_each(|warning| log.warn(format_args!("sink `{name}`: {warning}")));
+        for (code, advice) in self.projector.advice() {
+            log.warn_with_code(code, format_args!("sink `{name}`: {advice}"));
+        }
+        Ok(())
+    }
+}

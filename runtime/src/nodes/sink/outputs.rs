@@ -1,0 +1,56 @@
+//! All the files of one sink, and which of them each record goes to.
+
+use foldhash::HashMap;
+
+use super::destination::Destination;
+use super::header::Heading;
+use super::records::Records;
+use super::series::{Context, Series};
+use crate::batch::FileId;
+use crate::error::Result;
+use crate::formats::writer::Frame;
+
+pub struct Outputs<'r> {
+    destination: Destination<'r>,
+    frame: Frame,
+    series: Vec<Series>,
+    /// Under fan-out, the series of each input file.
+    by_file: HashMap<FileId, usize>,
+}
+
+impl<'r> Outputs<'r> {
+    pub fn new(destination: Destination<'r>, frame: Frame) -> Result<Self> {
+        let (mut series, mut by_file) = (Vec::new(), HashMap::default());
+        for (file, path) in destination.paths()? {
+            by_file.extend(file.map(|file| (file, series.len())));
+            series.push(Series::new(path, &destination)?);
+        }
+        Ok(Self { destination, frame, series, by_file })
+    }
+
+    /// Writes the next records, which fit `heading`. Returns any warnings.
+    pub fn write(&mut self, records: &Records, heading: Option<Heading<'_>>) -> Result<Vec<String>> {
+        let context = Context { destination: &self.destination, frame: &self.frame, heading };
+        let mut warnings = Vec::new();
+        if self.by_file.is_empty() {
+            self.series[0].write(records, 0..records.encoded.len(), context, &mut warnings)?;
+        }
+        let mut start = 0;
+        for run in records.files.chunk_by(FileId::eq) {
+            self.series[self.by_file[&run[0]]].write(
+                records,
+                start..start + run.len(),
+                context,
+                &mut warnings,
+            )?;
+            start += run.len();
+        }
+        Ok(warnings)
+    }
+
+    /// Completes every file. `conflicts` counts the records that the sink dead-lettered.
+    pub fn finish(&mut self, heading: Option<Heading<'_>>, conflicts: u64) -> Result<()> {
+        let context = Context { destination: &self.destination, frame: &self.frame, heading };
+        self.series.drain(..).try_for_each(|series| series.finish(context, conflicts))
+    }
+}
