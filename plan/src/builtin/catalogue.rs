@@ -1,0 +1,257 @@
+//! Every built-in method, declared once for the type checker, the editor, the manual and the tests.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Accepts, Example, Parameter, Presence, Returns, Signature};
+use crate::Type;
+
+macro_rules! builtins {
+    ($($group:literal {$(
+        $(#[doc = $doc:literal])+
+        $variant:ident: $receiver:ident.$name:ident($($parameter:ident: $accepts:ident $($presence:ident)?),*)
+            -> $returns:ident,
+        [$($cxl:literal => $json:literal),+];
+    )+})+) => {
+        /// A plan stores these by position.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        pub enum Builtin {$($($variant,)+)+}
+
+        impl Builtin {
+            pub const ALL: &[Self] = &[$($(Self::$variant,)+)+];
+
+            pub fn signature(self) -> &'static Signature {
+                match self {$($(Self::$variant => &Signature {
+                    name: stringify!($name),
+                    group: $group,
+                    receiver: Accepts::$receiver,
+                    parameters: &[$(Parameter {
+                        name: stringify!($parameter),
+                        accepts: Accepts::$accepts,
+                        presence: builtins!(@presence $($presence)?),
+                    }),*],
+                    returns: builtins!(@returns $returns),
+                    doc: concat!($($doc),+),
+                    examples: &[$(Example { cxl: $cxl, json: $json }),+],
+                },)+)+}
+            }
+        }
+    };
+    (@presence) => { Presence::Required };
+    (@presence optional) => { Presence::Optional };
+    (@presence repeated) => { Presence::Repeated };
+    (@returns Receiver) => { Returns::Receiver };
+    (@returns Whole) => { Returns::Whole };
+    (@returns Unified) => { Returns::Unified };
+    (@returns Either) => { Returns::Either };
+    (@returns $ty:ident) => { Returns::Always(Type::$ty) };
+}
+
+builtins! {
+"Strings" {
+    /// The text in capitals, by Unicode's rules and whatever the locale.
+    Upper: String.upper() -> String, [r#""straße".upper()"# => r#""STRASSE""#];
+    /// The text in small letters, by Unicode's rules and whatever the locale.
+    Lower: String.lower() -> String, [r#""ΟΔΟΣ 7".lower()"# => r#""οδος 7""#];
+    /// The text without Unicode white space at either end.
+    Trim: String.trim() -> String, [r#""  a b \t".trim()"# => r#""a b""#];
+    /// The text without white space at its start.
+    TrimStart: String.trim_start() -> String, [r#"" a ".trim_start()"# => r#""a ""#];
+    /// The text without white space at its end.
+    TrimEnd: String.trim_end() -> String, [r#"" a ".trim_end()"# => r#"" a""#];
+    /// How many characters a string has, or how many elements an array has.
+    Length: StringOrArray.length() -> Int, [r#""café".length()"# => "4", "[1, null].length()" => "2"];
+    /// The characters in the opposite order.
+    Reverse: String.reverse() -> String, [r#""café".reverse()"# => r#""éfac""#];
+    /// Whether the text begins with `prefix`. Case matters.
+    StartsWith: String.starts_with(prefix: String) -> Bool,
+        [r#""pallet".starts_with("pal")"# => "true", r#"null.starts_with("p")"# => "null"];
+    /// Whether the text ends with `suffix`. Case matters.
+    EndsWith: String.ends_with(suffix: String) -> Bool, [r#""a.csv".ends_with(".CSV")"# => "false"];
+    /// Whether `part` occurs in the text. Case matters.
+    Contains: String.contains(part: String) -> Bool,
+        [r#""pallet".contains("ll")"# => "true", r#""pallet".contains("")"# => "true"];
+    /// The text with `to` for each `from`, which is plain text and no pattern.
+    Replace: String.replace(from: String, to: String) -> String,
+        [r#""1.2.3".replace(".", "-")"# => r#""1-2-3""#, r#""ab".replace("", "|")"# => r#""|a|b|""#];
+    /// Up to `length` characters from `start`, or all the rest. A null or negative `start` means 0, and a
+    /// negative `length` sets no limit.
+    Substring: String.substring(start: Int, length: Int optional) -> String,
+        [r#""pallet".substring(1, 3)"# => r#""all""#, r#""pallet".substring(4)"# => r#""et""#];
+    /// The first `count` characters, or as many as there are. Null if `count` is negative.
+    Left: String.left(count: Int) -> String, [r#""pallet".left(3)"# => r#""pal""#];
+    /// The last `count` characters, or as many as there are. Null if `count` is negative.
+    Right: String.right(count: Int) -> String, [r#""pallet".right(3)"# => r#""let""#];
+    /// The text brought up to `width` by putting the first character of `fill`, or a space, before it. Null
+    /// if `width` is negative. A result above 10 MiB fails the record.
+    PadLeft: String.pad_left(width: Int, fill: String optional) -> String,
+        [r#""42".pad_left(5, "0")"# => r#""00042""#, r#""pallet".pad_left(2)"# => r#""pallet""#];
+    /// As `pad_left`, with the padding after the text.
+    PadRight: String.pad_right(width: Int, fill: String optional) -> String,
+        [r#""42".pad_right(4)"# => r#""42  ""#];
+    /// The text `count` times over. Null if `count` is negative. A result above 10 MiB fails the record.
+    Repeat: String.repeat(count: Int) -> String, [r#""ab".repeat(3)"# => r#""ababab""#];
+    /// The pieces between occurrences of `separator`, empty ones too.
+    Split: String.split(separator: String) -> Array, [r#""a,,b".split(",")"# => r#"["a","","b"]"#];
+    /// The text followed by each argument. Unlike `+`, it skips a null argument.
+    Concat: String.concat(text: String repeated) -> String, [r#""a".concat("-", null, "b")"# => r#""a-b""#];
+    /// Whether `pattern` matches some part of the text. To test all of it, write `^...$`.
+    Matches: String.matches(pattern: Pattern) -> Bool,
+        [r#""AB-12".matches("\d+")"# => "true", r#""AB-12".matches("^\d+$")"# => "false"];
+    /// Another name for `matches`.
+    Find: String.find(pattern: Pattern) -> Bool, [r#""AB-12".find("(?i)ab")"# => "true"];
+    /// What group number `group` of `pattern` took in the first match, or the whole match by default. Null
+    /// if there is nothing to give.
+    Capture: String.capture(pattern: Pattern, group: Int optional) -> String,
+        [r#""AB-12".capture("-(\d+)", 1)"# => r#""12""#, r#""AB".capture("\d")"# => "null"];
+}
+"File paths" {
+    /// The last part of a path whose parts are separated by `/`. No path method looks at the disk.
+    FileName: String.file_name() -> String,
+        [r#""logs/may.csv.gz".file_name()"# => r#""may.csv.gz""#, r#""/".file_name()"# => "null"];
+    /// The file name without its last extension.
+    FileStem: String.file_stem() -> String, [r#""logs/may.csv.gz".file_stem()"# => r#""may.csv""#];
+    /// What follows the last dot of the file name, unless that dot starts the name.
+    Extension: String.extension() -> String,
+        [r#""logs/may.csv.gz".extension()"# => r#""gz""#, r#"".profile".extension()"# => "null"];
+    /// The path without its last part.
+    Parent: String.parent() -> String, [r#""logs/2031/may.csv".parent()"# => r#""logs/2031""#];
+    /// The name of the folder that holds the file.
+    ParentName: String.parent_name() -> String, [r#""logs/2031/may.csv".parent_name()"# => r#""2031""#];
+}
+"Numbers" {
+    /// The number without its sign. The least int has no such value, and fails the record.
+    Abs: Number.abs() -> Receiver, ["(-7).abs()" => "7"];
+    /// The nearest whole number at or above. A float that gives no int fails the record.
+    Ceil: Number.ceil() -> Whole, ["2.1.ceil()" => "3"];
+    /// The nearest whole number at or below. A float that gives no int fails the record.
+    Floor: Number.floor() -> Whole, ["(-2.1).floor()" => "-3"];
+    /// The number to `places` decimal places, 0 by default. A float's tie goes away from zero, and negative
+    /// `places` round it to tens, hundreds and so on. A decimal's tie goes to the even digit. An int stays
+    /// as it is.
+    Round: Number.round(places: Int optional) -> Receiver,
+        ["2.5.round()" => "3.0", r#""2.345".to_decimal().round(2).to_string()"# => r#""2.34""#];
+    /// As `round`, but `places` must be given.
+    RoundTo: Number.round_to(places: Int) -> Receiver, ["1250.0.round_to(-2)" => "1300.0"];
+    /// The smaller of the two, unconverted, and `other` in a tie.
+    Min: Number.min(other: Number) -> Unified, ["3.min(4.5)" => "3"];
+    /// The larger of the two, unconverted, and `other` in a tie.
+    Max: Number.max(other: Number) -> Unified, ["3.max(4.5)" => "4.5"];
+    /// The number, or the bound that it lies beyond. A null bound holds nothing back.
+    Clamp: Number.clamp(low: Number, high: Number) -> Unified,
+        ["12.clamp(0, 10)" => "10", "12.clamp(0, null)" => "12"];
+}
+"Dates and times" {
+    /// The year.
+    Year: Date.year() -> Int, ["#2031-04-09#.year()" => "2031"];
+    /// The month, from 1.
+    Month: Date.month() -> Int, ["#2031-04-09#.month()" => "4"];
+    /// The day of the month, from 1.
+    Day: Date.day() -> Int, ["#2031-04-09#.day()" => "9"];
+    /// The hour of a datetime, from 0 to 23. A date has none.
+    Hour: Date.hour() -> Int,
+        [r#""2031-04-09T18:05:30".to_datetime().hour()"# => "18", "#2031-04-09#.hour()" => "null"];
+    /// The minute of a datetime. A date has none.
+    Minute: Date.minute() -> Int, [r#""2031-04-09T18:05:30".to_datetime().minute()"# => "5"];
+    /// The second of a datetime. A date has none.
+    Second: Date.second() -> Int, [r#""2031-04-09T18:05:30".to_datetime().second()"# => "30"];
+    /// The same time of day, `count` days later. Null beyond the calendar's range.
+    AddDays: Date.add_days(count: Int) -> Receiver, ["#2031-03-01#.add_days(-1)" => r#""2031-02-28""#];
+    /// The same day `count` months later, or the last day of a month that is too short.
+    AddMonths: Date.add_months(count: Int) -> Receiver, ["#2031-01-31#.add_months(1)" => r#""2031-02-28""#];
+    /// As `add_months`, twelve at a time.
+    AddYears: Date.add_years(count: Int) -> Receiver, ["#2032-02-29#.add_years(1)" => r#""2033-02-28""#];
+    /// The days from `since` to the receiver. Times of day play no part.
+    DiffDays: Date.diff_days(since: Date) -> Int, ["#2031-04-09#.diff_days(#2031-04-12#)" => "-3"];
+    /// The whole months from `since` to the receiver, counted as `add_months` counts them.
+    DiffMonths: Date.diff_months(since: Date) -> Int, ["#2031-02-28#.diff_months(#2031-01-31#)" => "1"];
+    /// The whole years from `since` to the receiver.
+    DiffYears: Date.diff_years(since: Date) -> Int, ["#2031-04-09#.diff_years(#2000-04-10#)" => "30"];
+    /// The date as text. A date's time is midnight, and there is no time zone to print.
+    FormatDate: Date.format_date(format: Format) -> String,
+        [r#"#2031-04-09#.format_date("%-d %B %Y")"# => r#""9 April 2031""#];
+}
+"Conversions" {
+    /// An int from digits with an optional sign, from a float or decimal without its fraction, or from a
+    /// bool. As with every `to_` method, text is not trimmed, and what does not convert fails the record.
+    ToInt: Any.to_int() -> Int, [r#""-007".to_int()"# => "-7", "2.9.to_int()" => "2"];
+    /// As `to_int`, but null in place of a failure.
+    TryInt: Any.try_int() -> Int, [r#""5.0".try_int()"# => "null"];
+    /// A float from text (`inf` and `nan` too), or the nearest to an int or a decimal.
+    ToFloat: Any.to_float() -> Float, [r#""25e-2".to_float()"# => "0.25"];
+    /// As `to_float`, but null in place of a failure.
+    TryFloat: Any.try_float() -> Float, [r#""1,5".try_float()"# => "null"];
+    /// A decimal from text, with the places written; from an int; or from a float's exact binary value. So
+    /// write a constant as text.
+    ToDecimal: Any.to_decimal() -> Decimal, [
+        r#""1_000.50".to_decimal().to_string()"# => r#""1000.50""#,
+        "0.1.to_decimal().to_string()" => r#""0.1000000000000000055511151231""#
+    ];
+    /// As `to_decimal`, but null in place of a failure.
+    TryDecimal: Any.try_decimal() -> Decimal, [r#""n/a".try_decimal()"# => "null"];
+    /// A bool from `true`, `yes`, `1`, `false`, `no` or `0` in any case, or whether an int is not 0.
+    ToBool: Any.to_bool() -> Bool, [r#""YES".to_bool()"# => "true", "0.to_bool()" => "false"];
+    /// As `to_bool`, but null in place of a failure.
+    TryBool: Any.try_bool() -> Bool, [r#""on".try_bool()"# => "null"];
+    /// A date from text in `format`, by default `%Y-%m-%d`, or the date of a datetime.
+    ToDate: Any.to_date(format: String optional) -> Date,
+        [r#""9/4/2031".to_date("%d/%m/%Y")"# => r#""2031-04-09""#];
+    /// As `to_date`, but null in place of a failure.
+    TryDate: Any.try_date(format: String optional) -> Date, [r#""2031-02-30".try_date()"# => "null"];
+    /// A datetime from text in `format`, by default `%Y-%m-%dT%H:%M:%S%.f`, or the start of a date. An
+    /// offset read by `%z` does not move the time.
+    ToDateTime: Any.to_datetime(format: String optional) -> DateTime,
+        [r#""2031-04-09 8:05".to_datetime("%F %R").to_string()"# => r#""2031-04-09 08:05:00""#];
+    /// As `to_datetime`, but null in place of a failure.
+    TryDateTime: Any.try_datetime(format: String optional) -> DateTime,
+        [r#""2031-04-09".try_datetime()"# => "null"];
+    /// The text form of any value but null.
+    ToString: Any.to_string() -> String,
+        ["2.0.to_string()" => r#""2""#, r#"[1, {k: "v"}].to_string()"# => r#""[1, {k: v}]""#];
+    /// The same as `to_string`: `format` has no effect.
+    Format: Any.format(format: String) -> String, [r#"1.5.format("%.2f")"# => r#""1.5""#];
+}
+"Any value, null included" {
+    /// Whether the value is null.
+    IsNull: Any.is_null() -> Bool, ["null.is_null()" => "true", r#""".is_null()"# => "false"];
+    /// Whether the value is null, an empty string or an empty array.
+    IsEmpty: Any.is_empty() -> Bool, ["[].is_empty()" => "true", r#"" ".is_empty()"# => "false"];
+    /// The name of the value's type at run time.
+    TypeOf: Any.type_of() -> String, ["(null ?? 1).type_of()" => r#""int""#, "null.type_of()" => r#""null""#];
+    /// `fallback` in place of null. Unlike `??`, it evaluates `fallback` in any case. It catches no error.
+    Catch: Any.catch(fallback: Any) -> Either, [r#""x".try_int().catch(0)"# => "0"];
+    /// The value itself, which is also logged at level `trace`, after `label`.
+    Debug: Any.debug(label: String optional) -> Receiver, [r#"3.debug("count") + 1"# => "4"];
+}
+"Arrays" {
+    /// The closure's value for each element.
+    Map: Array.map(value: Closure) -> Array, ["[1, 2].map(it => it * 10)" => "[10,20]"];
+    /// The elements for which the closure is true.
+    Filter: Array.filter(test: Closure) -> Array, ["[1, null, 3].filter(it => it > 1)" => "[3]"];
+    /// The first element for which the closure is true, or null. Later elements are not tested.
+    FindItem: Array.find(test: Closure) -> Any, ["[1, 2, 3].find(it => it > 1)" => "2"];
+    /// Whether the closure is true for some element. Later elements are not tested.
+    Any: Array.any(test: Closure) -> Bool, ["[1, 2].any(it => it > 1)" => "true", "[].any(it => true)" => "false"];
+    /// As `map`, but an array gives its elements and a null gives nothing.
+    FlatMap: Array.flat_map(value: Closure) -> Array, ["[[1, 2], null, 3].flat_map(it => it)" => "[1,2,3]"];
+    /// The array without the element at `index`, if there is one.
+    Remove: Array.remove(index: Int) -> Array, ["[1, 2, 3].remove(1)" => "[1,3]", "[1].remove(-1)" => "[1]"];
+    /// The text forms of the elements, with `separator` between them.
+    Join: Array.join(separator: String) -> String, [r#"[1, null, "a"].join("|")"# => r#""1||a""#];
+}
+"Maps" {
+    /// The keys, in order.
+    Keys: Map.keys() -> Array, ["{b: 1, a: 2}.keys()" => r#"["b","a"]"#];
+    /// The values, in order.
+    Values: Map.values() -> Array, ["{b: 1, a: 2}.values()" => "[1,2]"];
+    /// A copy with each entry of `other` set in it. Nested maps are replaced whole.
+    Merge: Map.merge(other: Map) -> Map, ["{a: 1, b: 2}.merge({c: 3, a: 0})" => r#"{"a":0,"b":2,"c":3}"#];
+    /// A copy without `key`, which is one key even if it holds dots.
+    RemoveField: Map.remove_field(key: String) -> Map, [r#"{a: 1, b: 2}.remove_field("a")"# => r#"{"b":2}"#];
+    /// A copy with `value`, which may be null, at a `path` such as `lines[0].sku`. It makes the maps that
+    /// are missing. Null if the path is malformed or blocked.
+    Set: Map.set(path: String, value: Any) -> Map,
+        [r#"{a: 1}.set("b.c", 2)"# => r#"{"a":1,"b":{"c":2}}"#, r#"{a: 1}.set("a.c", 2)"# => "null"];
+    /// A copy without the entry or element at `path`, if there is one.
+    Unset: Map.unset(path: String) -> Map, [r#"{a: [1, 2]}.unset("a[0]")"# => r#"{"a":[2]}"#];
+}
+}
