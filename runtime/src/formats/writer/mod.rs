@@ -5,6 +5,8 @@
 
 pub mod cells;
 pub mod moves;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 use std::sync::Arc;

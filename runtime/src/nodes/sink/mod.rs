@@ -12,6 +12,8 @@ mod projection;
 mod records;
 mod series;
 mod sidecar;
+#[cfg(test)]
+mod tests;
 
 use std::sync::{Arc, Mutex};
 

@@ -32,7 +32,7 @@ impl<'r> Outputs<'r> {
     pub fn write(&mut self, records: &Records, heading: Option<Heading<'_>>) -> Result<Vec<String>> {
         let context = Context { destination: &self.destination, frame: &self.frame, heading };
         let mut warnings = Vec::new();
-        if self.by_file.is_empty() {
+        if !self.destination.fans_out() {
             self.series[0].write(records, 0..records.encoded.len(), context, &mut warnings)?;
         }
         let mut start = 0;
