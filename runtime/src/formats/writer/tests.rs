@@ -1,7 +1,9 @@
 use std::collections::BTreeMap;
 
 use chrono::NaiveDate;
-use clinker_plan::sink::{CsvFormat, FixedField, FixedWidthFormat, Join, JsonFormat, Repeat, Truncation, XmlFormat};
+use clinker_plan::sink::{
+    CsvFormat, FixedField, FixedWidthFormat, Join, JsonFormat, Repeat, Truncation, XmlFormat,
+};
 use clinker_plan::source::{Justify, LineSeparator, Padding};
 use clinker_plan::{Type, Value};
 use fastrand::Rng;
@@ -25,7 +27,12 @@ fn csv(delimiter: u8) -> WriteFormat {
 }
 
 fn xml(arrays: BTreeMap<Name, Repeat>) -> WriteFormat {
-    WriteFormat::Xml(XmlFormat { root_element: "R".into(), record_element: "r".into(), attribute_prefix: "@".into(), arrays })
+    WriteFormat::Xml(XmlFormat {
+        root_element: "R".into(),
+        record_element: "r".into(),
+        attribute_prefix: "@".into(),
+        arrays,
+    })
 }
 
 fn field(name: &str, bytes: Range<usize>, pad: u8, justify: Justify, truncation: Truncation) -> FixedField {
@@ -40,7 +47,9 @@ fn value(json: &serde_json::Value) -> Value {
         Json::Number(number) => number.as_i64().map_or_else(|| number.as_f64().into(), Value::from),
         Json::String(text) => text.as_str().into(),
         Json::Array(items) => items.iter().map(value).collect::<Vec<_>>().into(),
-        Json::Object(map) => map.iter().map(|(key, item)| (key.as_str().into(), value(item))).collect::<Map>().into(),
+        Json::Object(map) => {
+            map.iter().map(|(key, item)| (key.as_str().into(), value(item))).collect::<Map>().into()
+        }
     }
 }
 
@@ -53,8 +62,13 @@ fn encode(format: &WriteFormat, nulls: Nulls, table: &Table) -> String {
 
 /// One record, given as a JSON object, or else its fault.
 fn write(format: &WriteFormat, nulls: Nulls, record: serde_json::Value) -> String {
-    let column = |(name, item): (&String, _)| (name.as_str().into(), Arc::new([value(item)].into_iter().collect()));
-    encode(format, nulls, &Table { columns: record.as_object().unwrap().iter().map(column).collect(), len: 1 })
+    let column =
+        |(name, item): (&String, _)| (name.as_str().into(), Arc::new([value(item)].into_iter().collect()));
+    encode(
+        format,
+        nulls,
+        &Table { columns: record.as_object().unwrap().iter().map(column).collect(), len: 1 },
+    )
 }
 
 #[track_caller]
@@ -82,7 +96,11 @@ fn csv_defuses_formulas_but_not_numbers() {
 
 #[test]
 fn csv_joins_declared_arrays() {
-    let joins = [("p", Join::Plain { delimiter: ';' }), ("e", Join::Escaped { delimiter: '¦', escape: '\\' }), ("j", Join::Json)];
+    let joins = [
+        ("p", Join::Plain { delimiter: ';' }),
+        ("e", Join::Escaped { delimiter: '¦', escape: '\\' }),
+        ("j", Join::Json),
+    ];
     let format = WriteFormat::Csv(csv_format(b',', &joins));
     let record = json!({"p": [1, null, "a,b"], "e": ["a¦b", "c\\"], "j": [[], "x"]});
     assert_eq!(write(&format, Nulls::Empty, record), "\"1;;a,b\",a\\¦b¦c\\\\,\"[[],\"\"x\"\"]\"\n");
@@ -95,7 +113,10 @@ fn csv_joins_declared_arrays() {
 #[test]
 fn json_nests_names_and_follows_the_null_setting() {
     let record = || json!({"p.x": null, "id": 1, "p.y": [null], "q.z": null});
-    assert_eq!(write(&NDJSON, Nulls::Empty, record()), "{\"p\":{\"x\":\"\",\"y\":[null]},\"id\":1,\"q\":{\"z\":\"\"}}\n");
+    assert_eq!(
+        write(&NDJSON, Nulls::Empty, record()),
+        "{\"p\":{\"x\":\"\",\"y\":[null]},\"id\":1,\"q\":{\"z\":\"\"}}\n"
+    );
     assert_eq!(write(&NDJSON, Nulls::Preserve, json!({"a": null})), "{\"a\":null}\n");
     assert_eq!(write(&NDJSON, Nulls::Omit, record()), "{\"p\":{\"y\":[null]},\"id\":1}\n");
     assert_eq!(write(&PRETTY, Nulls::Omit, json!({"a.b": null})), ",\n{}");
@@ -129,10 +150,19 @@ fn map_keys_lose_their_escape_and_depth_is_limited() {
 fn xml_has_attributes_text_and_containers() {
     let format = xml(BTreeMap::new());
     let record = || json!({"#text": "<'", "fee": 5, "fee.@cur": "E\n", "@id": 1, "@no": null, "p.@a": null, "q.r": null});
-    assert_eq!(write(&format, Nulls::Empty, record()), "<r id=\"1\">&lt;&apos;<fee cur=\"E&#10;\">5</fee><q><r/></q></r>");
-    assert_eq!(write(&format, Nulls::Omit, json!({"a": null, "a.@b": 1, "q.r": null})), "<r><a b=\"1\"/></r>");
+    assert_eq!(
+        write(&format, Nulls::Empty, record()),
+        "<r id=\"1\">&lt;&apos;<fee cur=\"E&#10;\">5</fee><q><r/></q></r>"
+    );
+    assert_eq!(
+        write(&format, Nulls::Omit, json!({"a": null, "a.@b": 1, "q.r": null})),
+        "<r><a b=\"1\"/></r>"
+    );
     let log = json!({"log": {"#text": "at sea", "leg": [{"@n": 1}, "two", null], "@id": 1}, "e": {}});
-    assert_eq!(write(&format, Nulls::Empty, log), "<r><log id=\"1\">at sea<leg n=\"1\"/><leg>two</leg><leg/></log><e/></r>");
+    assert_eq!(
+        write(&format, Nulls::Empty, log),
+        "<r><log id=\"1\">at sea<leg n=\"1\"/><leg>two</leg><leg/></log><e/></r>"
+    );
     fails(&format, json!({"a": "\u{1}"}), "U+0001");
     fails(&format, json!({"a": {"b": [[]]}}), "directly inside an array");
     fails(&format, json!({"a": {"@b": []}}), "single value");
@@ -143,8 +173,12 @@ fn xml_has_attributes_text_and_containers() {
 #[test]
 fn xml_repeats_declared_arrays() {
     let wrapped = Repeat { multiple: true, repeat_as: Some("i".into()), wrap_in: Some("w".into()) };
-    let format = xml([("a".into(), wrapped.clone()), ("b".into(), Repeat { multiple: false, ..wrapped })].into());
-    assert_eq!(write(&format, Nulls::Empty, json!({"a": [1, null], "b": null})), "<r><w><i>1</i><i/></w><w><i/></w></r>");
+    let format =
+        xml([("a".into(), wrapped.clone()), ("b".into(), Repeat { multiple: false, ..wrapped })].into());
+    assert_eq!(
+        write(&format, Nulls::Empty, json!({"a": [1, null], "b": null})),
+        "<r><w><i>1</i><i/></w><w><i/></w></r>"
+    );
     assert_eq!(write(&format, Nulls::Omit, json!({"a": [], "b": null})), "<r></r>");
     fails(&format, json!({"b": [1]}), "`multiple: true`");
 }
@@ -166,7 +200,9 @@ fn fixed_width_pads_and_truncates() {
 fn random_text(rng: &mut Rng) -> String {
     let awkward = [',', '"', '\\', '\n', '\r', '\t', '<', '&', '\'', ' ', 'é', '𝄞', '='];
     let length = rng.usize(..100) >> rng.usize(..6);
-    (0..length).map(|_| if rng.u8(..20) == 0 { rng.choice(awkward).unwrap() } else { rng.alphanumeric() }).collect()
+    (0..length)
+        .map(|_| if rng.u8(..20) == 0 { rng.choice(awkward).unwrap() } else { rng.alphanumeric() })
+        .collect()
 }
 
 /// Columns of every type, by way of [`Data::Printed`] where that can hold them.
@@ -185,9 +221,14 @@ fn random_table(rng: &mut Rng) -> Table {
         };
         let values: Vec<Value> = (0..len).map(|_| value()).collect();
         let mut column: Column = values.iter().cloned().collect();
-        if let Some(&ty) = [Type::Int, Type::Decimal, Type::Date].get(usize::from(kind)).filter(|_| rng.bool()) {
+        if let Some(&ty) =
+            [Type::Int, Type::Decimal, Type::Date].get(usize::from(kind)).filter(|_| rng.bool())
+        {
             let texts = values.iter().map(Value::to_string).collect();
-            column = Column { data: Data::Printed(ty, texts), nulls: Some(values.iter().map(Value::is_null).collect()) };
+            column = Column {
+                data: Data::Printed(ty, texts),
+                nulls: Some(values.iter().map(Value::is_null).collect()),
+            };
         }
         (format!("c{index}").into(), Arc::new(column))
     };
@@ -196,7 +237,9 @@ fn random_table(rng: &mut Rng) -> Table {
 }
 
 fn texts(table: &Table) -> Vec<Vec<String>> {
-    (0..table.len).map(|row| table.columns.iter().map(|(_, column)| column.value(row).to_string()).collect()).collect()
+    (0..table.len)
+        .map(|row| table.columns.iter().map(|(_, column)| column.value(row).to_string()).collect())
+        .collect()
 }
 
 fn for_random_tables(check: impl Fn(&Table)) {
@@ -206,11 +249,17 @@ fn for_random_tables(check: impl Fn(&Table)) {
 
 #[test]
 fn the_form_of_a_column_does_not_change_its_bytes() {
-    let fields = (0..4).map(|at| field(&format!("c{at}"), at * 30..at * 30 + 30, b'0', Justify::Right, Truncation::Silent));
-    let fixed = WriteFormat::FixedWidth(FixedWidthFormat { separator: LineSeparator::None, fields: fields.collect() });
+    let fields = (0..4)
+        .map(|at| field(&format!("c{at}"), at * 30..at * 30 + 30, b'0', Justify::Right, Truncation::Silent));
+    let fixed = WriteFormat::FixedWidth(FixedWidthFormat {
+        separator: LineSeparator::None,
+        fields: fields.collect(),
+    });
     let formats = [csv(b','), csv(b'-'), NDJSON, PRETTY, xml(BTreeMap::new()), fixed];
     for_random_tables(|table| {
-        let mixed = |column: &Column| Arc::new(Data::Mixed((0..table.len).map(|row| column.value(row)).collect()).into());
+        let mixed = |column: &Column| {
+            Arc::new(Data::Mixed((0..table.len).map(|row| column.value(row)).collect()).into())
+        };
         let columns = table.columns.iter().map(|(name, column)| (name.clone(), mixed(column)));
         let plain = Table { columns: columns.collect(), len: table.len };
         for format in &formats {
@@ -226,7 +275,10 @@ fn csv_reads_back() {
     for_random_tables(|table| {
         for delimiter in *b",-\t" {
             let text = encode(&csv(delimiter), Nulls::Empty, table);
-            let mut reader = ::csv::ReaderBuilder::new().has_headers(false).delimiter(delimiter).from_reader(text.as_bytes());
+            let mut reader = ::csv::ReaderBuilder::new()
+                .has_headers(false)
+                .delimiter(delimiter)
+                .from_reader(text.as_bytes());
             let rows = reader.records().map(|row| row.unwrap().iter().map(String::from).collect::<Vec<_>>());
             assert_eq!(rows.collect::<Vec<_>>(), texts(table));
         }
@@ -240,7 +292,10 @@ fn json_reads_back() {
             let record: serde_json::Map<_, _> = serde_json::from_str(line).unwrap();
             record.values().map(|item| value(item).to_string()).collect::<Vec<_>>()
         };
-        assert_eq!(encode(&NDJSON, Nulls::Preserve, table).lines().map(read).collect::<Vec<_>>(), texts(table));
+        assert_eq!(
+            encode(&NDJSON, Nulls::Preserve, table).lines().map(read).collect::<Vec<_>>(),
+            texts(table)
+        );
     });
 }
 

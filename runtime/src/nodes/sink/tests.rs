@@ -24,7 +24,11 @@ struct Row {
 }
 
 fn row(key: impl Into<Value>, carried: &[(&'static str, &str)]) -> Row {
-    Row { file: 0, key: key.into(), carried: carried.iter().map(|&(name, text)| (name, text.into())).collect() }
+    Row {
+        file: 0,
+        key: key.into(),
+        carried: carried.iter().map(|&(name, text)| (name, text.into())).collect(),
+    }
 }
 
 fn random_rows(seed: u64, count: usize) -> Vec<Row> {
@@ -33,8 +37,15 @@ fn random_rows(seed: u64, count: usize) -> Vec<Row> {
         let mut names = ["a", "b", "c", "d"][..1 + index * 4 / count].to_vec();
         rng.shuffle(&mut names);
         names.truncate(rng.usize(..=names.len()));
-        let carried = names.into_iter().map(|name| (name, rng.choice(["", "x,\"y\"", "line\nend", "plain"]).into())).collect();
-        Row { file: rng.u32(..2), key: rng.choice([None, Some(1), Some(2), Some(3_i64)]).flatten().into(), carried }
+        let carried = names
+            .into_iter()
+            .map(|name| (name, rng.choice(["", "x,\"y\"", "line\nend", "plain"]).into()))
+            .collect();
+        Row {
+            file: rng.u32(..2),
+            key: rng.choice([None, Some(1), Some(2), Some(3_i64)]).flatten().into(),
+            carried,
+        }
     };
     (0..count).map(row).collect()
 }
@@ -49,14 +60,19 @@ impl Stage for Feeder<'_> {
     fn drain(&self) -> Result<Option<Feed<'_>>> {
         let jobs = self.0.chunks(self.1).enumerate().map(|(block, rows)| {
             let ids = (block * self.1 + 1..).take(rows.len());
-            let carried = |row: &Row| row.carried.iter().map(|(name, value)| ((*name).into(), value.clone())).collect();
+            let carried =
+                |row: &Row| row.carried.iter().map(|(name, value)| ((*name).into(), value.clone())).collect();
             let batch = Batch {
                 columns: vec![
                     Arc::new(ids.clone().map(|id| Value::Int(id as i64)).collect()),
                     Arc::new(rows.iter().map(|row| row.key.clone()).collect()),
                 ],
                 carried: Carried::from_rows(rows.iter().map(carried).collect()),
-                origins: rows.iter().zip(ids).map(|(row, id)| Origin { file: FileId(row.file), row: id as u64 }).collect(),
+                origins: rows
+                    .iter()
+                    .zip(ids)
+                    .map(|(row, id)| Origin { file: FileId(row.file), row: id as u64 })
+                    .collect(),
             };
             Ok(Box::new(move |flow: &mut Flow<'_>| flow.send(0, batch)) as Job<'_>)
         });
@@ -76,18 +92,31 @@ type Files = BTreeMap<String, String>;
 
 impl Setup {
     fn new(format: WriteFormat) -> Self {
-        let column = |(slot, name): (u32, &str)| OutputColumn { name: name.into(), from: Incoming::Known(Slot(slot)) };
+        let column =
+            |(slot, name): (u32, &str)| OutputColumn { name: name.into(), from: Incoming::Known(Slot(slot)) };
         let columns = [(0, "id"), (1, "key")].map(column).into();
         let projection = Projection { columns, carried: true, excluded: Vec::new(), scales: BTreeMap::new() };
         let path = PathTemplate { written: "out".into(), parts: vec![PathPart::Text("out".into())] };
-        let target = FileTarget { path, sources: vec![NodeId(0)], if_exists: IfExists::Overwrite, write_meta: false, split: None };
-        let sink = Sink { sort: Vec::new(), projection, format, nulls: Nulls::Empty, target: Target::File(target) };
+        let target = FileTarget {
+            path,
+            sources: vec![NodeId(0)],
+            if_exists: IfExists::Overwrite,
+            write_meta: false,
+            split: None,
+        };
+        let sink =
+            Sink { sort: Vec::new(), projection, format, nulls: Nulls::Empty, target: Target::File(target) };
         Self { sink, block_rows: 2, memory_limit: 1 << 30, preview: false }
     }
 
     fn csv() -> Self {
         let arrays = [("key".into(), Join::Plain { delimiter: ';' })].into();
-        Self::new(WriteFormat::Csv(CsvFormat { delimiter: b',', header: true, escape_formulas: false, arrays }))
+        Self::new(WriteFormat::Csv(CsvFormat {
+            delimiter: b',',
+            header: true,
+            escape_formulas: false,
+            arrays,
+        }))
     }
 
     fn ndjson() -> Self {
@@ -114,7 +143,8 @@ impl Setup {
     }
 
     fn fan_out(self) -> Self {
-        let token = PathPart::Token { token: PathToken::SourceFile, before: "-".into(), after: String::new() };
+        let token =
+            PathPart::Token { token: PathToken::SourceFile, before: "-".into(), after: String::new() };
         self.target(|target| target.path.parts.push(token))
     }
 
@@ -126,17 +156,33 @@ impl Setup {
     fn plan(&self) -> Plan {
         let field = |name: &str| Field { name: name.into(), ty: Type::Any, nullable: true, hidden: false };
         let schema = Arc::new(Schema { fields: vec![field("id"), field("key")], open: true });
-        let node = |name: &str, inputs, kind| Node { name: name.into(), place: Place::default(), declared: 0, inputs, after: Vec::new(), schema: schema.clone(), kind };
+        let node = |name: &str, inputs, kind| Node {
+            name: name.into(),
+            place: Place::default(),
+            declared: 0,
+            inputs,
+            after: Vec::new(),
+            schema: schema.clone(),
+            kind,
+        };
         Plan {
             name: "test".into(),
             files: vec!["test.yaml".into()],
             source_hash: [0xAB; 32],
-            settings: Settings { memory_limit: self.memory_limit, threads: NonZeroUsize::new(2), metrics_spool: None },
+            settings: Settings {
+                memory_limit: self.memory_limit,
+                threads: NonZeroUsize::new(2),
+                metrics_spool: None,
+            },
             vars: Vec::new(),
             errors: ErrorHandling { strategy: Strategy::Continue, ..ErrorHandling::default() },
             nodes: vec![
                 node("feed", Vec::new(), NodeKind::Merge(Merge { layouts: Vec::new(), seed: None })),
-                node("result", vec![PortRef { node: NodeId(0), port: 0 }], NodeKind::Sink(self.sink.clone().into())),
+                node(
+                    "result",
+                    vec![PortRef { node: NodeId(0), port: 0 }],
+                    NodeKind::Sink(self.sink.clone().into()),
+                ),
             ],
         }
     }
@@ -144,8 +190,15 @@ impl Setup {
     /// The files, and how many bytes were spilled.
     fn try_run(&self, rows: &[Row]) -> Result<(Files, u64)> {
         let (folder, plan) = (tempfile::tempdir().unwrap(), self.plan());
-        let preview = self.preview.then(|| Preview { records: NonZeroU64::MAX, output: Some(folder.path().join("preview")) });
-        let options = Options { output_base: folder.path().into(), log_level: Level::Error, preview, ..Options::default() };
+        let preview = self
+            .preview
+            .then(|| Preview { records: NonZeroU64::MAX, output: Some(folder.path().join("preview")) });
+        let options = Options {
+            output_base: folder.path().into(),
+            log_level: Level::Error,
+            preview,
+            ..Options::default()
+        };
         let mut run = Run::new(&plan, &options)?;
         for name in ["p.csv", "q.csv", "r.csv"] {
             run.inputs.add(InputFile { source: NodeId(0), path: name.into(), shown: name.into() });
@@ -154,8 +207,13 @@ impl Setup {
         engine::execute(&run, &[Box::new(Feeder(rows, self.block_rows)), Box::new(sink)])?;
         run.ledger.publish()?;
         print(&run)?;
-        let read = |entry: fs::DirEntry| (entry.file_name().into_string().unwrap(), fs::read_to_string(entry.path()).unwrap());
-        Ok((fs::read_dir(&folder).unwrap().map(|entry| read(entry.unwrap())).collect(), run.memory.spilled_bytes()))
+        let read = |entry: fs::DirEntry| {
+            (entry.file_name().into_string().unwrap(), fs::read_to_string(entry.path()).unwrap())
+        };
+        Ok((
+            fs::read_dir(&folder).unwrap().map(|entry| read(entry.unwrap())).collect(),
+            run.memory.spilled_bytes(),
+        ))
     }
 
     /// The files' contents in the order of their names.
@@ -170,7 +228,10 @@ fn the_header_is_the_union_in_order_of_writing() {
     let unsorted = "id,key,b,a\n1,3,,\n2,2,\"x\n\",\n3,1,z,y\n";
     assert_eq!(Setup::csv().run(&rows), [unsorted]);
     assert_eq!(Setup { preview: true, ..Setup::csv() }.split(1, 0, None).run(&rows), [unsorted]);
-    assert_eq!(Setup::csv().sorted(NullOrder::Last).run(&rows), ["id,key,a,b\n3,1,y,z\n2,2,,\"x\n\"\n1,3,,\n"]);
+    assert_eq!(
+        Setup::csv().sorted(NullOrder::Last).run(&rows),
+        ["id,key,a,b\n3,1,y,z\n2,2,,\"x\n\"\n1,3,,\n"]
+    );
 }
 
 #[test]
@@ -178,7 +239,10 @@ fn every_input_file_has_an_output_under_the_shared_header() {
     let rows = [row(1_i64, &[]), row(Value::Null, &[]), Row { file: 1, ..row(2_i64, &[("a", "x")]) }];
     let (files, _) = Setup::csv().fan_out().try_run(&rows).unwrap();
     assert_eq!(files.keys().collect::<Vec<_>>(), ["out-p", "out-q", "out-r"]);
-    assert_eq!(files.into_values().collect::<Vec<_>>(), ["id,key,a\n1,1,\n2,,\n", "id,key,a\n3,2,x\n", "id,key,a\n"]);
+    assert_eq!(
+        files.into_values().collect::<Vec<_>>(),
+        ["id,key,a\n1,1,\n2,,\n", "id,key,a\n3,2,x\n", "id,key,a\n"]
+    );
     assert_eq!(Setup::csv().fan_out().sorted(NullOrder::Drop).run(&rows)[0], "id,key,a\n1,1,\n");
 }
 
@@ -196,14 +260,27 @@ fn a_segment_is_full_at_its_limit_and_not_before() {
     assert_eq!(Setup::csv().split(0, 12, None).run(&rows), ["id,key\n1,7\n2,7\n", "3,7\n"]);
     let array = || Setup::new(WriteFormat::Json(JsonFormat::Array { pretty: false }));
     assert_eq!(array().split(0, 18, None).run(&rows)[0], "[\n{\"id\":1,\"key\":7}\n]\n");
-    assert_eq!(array().split(0, 19, None).run(&rows)[0], "[\n{\"id\":1,\"key\":7},\n{\"id\":2,\"key\":7}\n]\n");
+    assert_eq!(
+        array().split(0, 19, None).run(&rows)[0],
+        "[\n{\"id\":1,\"key\":7},\n{\"id\":2,\"key\":7}\n]\n"
+    );
 }
 
 #[test]
 fn a_group_is_never_cut() {
     let rows = [row(1_i64, &[]), row(2_i64, &[]), row(2.0, &[]), row(Value::Null, &[])];
-    assert_eq!(Setup::csv().split(2, 0, Some(OversizeGroup::Warn)).run(&rows), ["id,key\n1,1\n2,2\n3,2\n", "4,\n"]);
-    assert!(Setup::csv().split(2, 0, Some(OversizeGroup::Error)).try_run(&rows).unwrap_err().message.contains("out001"));
+    assert_eq!(
+        Setup::csv().split(2, 0, Some(OversizeGroup::Warn)).run(&rows),
+        ["id,key\n1,1\n2,2\n3,2\n", "4,\n"]
+    );
+    assert!(
+        Setup::csv()
+            .split(2, 0, Some(OversizeGroup::Error))
+            .try_run(&rows)
+            .unwrap_err()
+            .message
+            .contains("out001")
+    );
     assert_eq!(Setup::csv().split(3, 0, Some(OversizeGroup::Error)).run(&rows).len(), 2);
 }
 
@@ -213,7 +290,11 @@ fn a_conflict_leaves_out_its_record_and_the_sidecar_says_so() {
     let files = Setup::csv().target(|target| target.write_meta = true).run(&rows);
     assert_eq!(files[0], "id,key\n2,a;b\n");
     let sidecar: serde_json::Value = serde_json::from_str(&files[1]).unwrap();
-    let counts = [&sidecar["record_count"], &sidecar["bytes_written"], &sidecar["dlq_counts"]["MultiValueJoinCollision"]];
+    let counts = [
+        &sidecar["record_count"],
+        &sidecar["bytes_written"],
+        &sidecar["dlq_counts"]["MultiValueJoinCollision"],
+    ];
     assert_eq!(counts, [1, 13, 1]);
 }
 
@@ -250,7 +331,8 @@ fn segments_concatenate_to_the_whole_at_any_block_size() {
         if rng.bool() {
             whole = whole.sorted(NullOrder::First);
         }
-        let split = whole.clone().split(rng.u64(3..9), rng.u64(..2) * 90, rng.bool().then_some(OversizeGroup::Allow));
+        let split =
+            whole.clone().split(rng.u64(3..9), rng.u64(..2) * 90, rng.bool().then_some(OversizeGroup::Allow));
         let segments = split.run(&rows);
         assert_eq!([segments.concat()], *whole.run(&rows), "seed {seed}");
         for block_rows in [1, 7, 100] {
