@@ -51,6 +51,9 @@ enum Fix {
 /// No longer text is a near miss, so none is searched for one.
 const LONGEST_NEAR_MISS: usize = 80;
 
+/// JSON has no options for null words and separators.
+const TEXT_OPTIONS: &str = "the source's `options` (CSV, XML and fixed-width take this)";
+
 impl Mismatch {
     pub(super) fn new(ty: Type, cause: Cause) -> Self {
         let fix = match cause {
@@ -76,14 +79,6 @@ impl Mismatch {
             _ => None,
         };
         Self { fix, ..plain }
-    }
-
-    /// The same for a format, such as JSON, that has no options for null words and separators.
-    pub fn without_text_options(mut self) -> Self {
-        if matches!(self.fix, Some(Fix::NullWord { .. } | Fix::Separators(_))) {
-            self.fix = Some(Fix::AsString);
-        }
-        self
     }
 
     fn write_cause(&self, out: &mut Formatter<'_>) -> fmt::Result {
@@ -121,12 +116,12 @@ impl Mismatch {
         match fix {
             Fix::Nullable => write!(out, "if that is expected, declare `type: {{ nullable: {ty} }}`"),
             Fix::NullWord { word, nullable } => {
-                write!(out, "if it means null, add `null_values: [\"{word}\"]` to the source's `options`")?;
+                write!(out, "if it means null, add `null_values: [\"{word}\"]` to {TEXT_OPTIONS}")?;
                 if *nullable { Ok(()) } else { write!(out, " and declare `type: {{ nullable: {ty} }}`") }
             }
             Fix::Separators(choices) => {
                 let choices: Vec<String> = choices.iter().map(|&choice| separator_options(choice)).collect();
-                write!(out, "set {} in the source's `options`", choices.join(", or else "))
+                write!(out, "set {} in {TEXT_OPTIONS}", choices.join(", or else "))
             }
             Fix::AsString => write!(out, "declare the column a `string` and convert it in CXL"),
             Fix::Retype(other) => write!(out, "to read it as it is, declare `type: {other}`"),

@@ -1,10 +1,16 @@
 //! File formats, each behind one reader and one writer interface.
 
 pub mod bytes;
+mod chunks;
 pub mod csv;
+mod fields;
 pub mod fixed_width;
 pub mod json;
+mod multi_record;
+mod positional;
 pub mod reader;
+#[cfg(test)]
+mod testing;
 pub mod text;
 pub mod typing;
 pub mod writer;
@@ -13,12 +19,20 @@ pub mod xml;
 use clinker_plan::source::ReadFormat;
 
 use self::reader::{Reader, Reading};
-use crate::error::{Result, RunError};
+use crate::error::Result;
 
 /// Opens one of a source's files.
 pub fn read(reading: Reading<'_>) -> Result<Reader<'_>> {
     match &reading.source.format {
         ReadFormat::Csv { options, records: None } => csv::read::read(reading, options),
-        _ => Err(RunError::config("this format cannot be read")),
+        ReadFormat::Csv { options, records: Some(records) } => {
+            multi_record::read_csv(reading, options, records)
+        }
+        ReadFormat::Json(layout) => json::read::read(reading, layout),
+        ReadFormat::Xml(options) => xml::read::read(reading, options),
+        ReadFormat::FixedWidth { separator, records: None } => fixed_width::read::read(reading, *separator),
+        ReadFormat::FixedWidth { separator, records: Some(records) } => {
+            multi_record::read_fixed_width(reading, *separator, records)
+        }
     }
 }

@@ -1,3 +1,4 @@
 //! Fixed-width text.
 
+pub mod read;
 pub mod write;

@@ -1,3 +1,4 @@
 //! JSON.
 
+pub mod read;
 pub mod write;

@@ -1,3 +1,4 @@
 //! XML.
 
+pub mod read;
 pub mod write;

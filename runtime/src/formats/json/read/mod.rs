@@ -1,0 +1,231 @@
+//! Reads JSON. `document` finds the records of all but declared NDJSON; `predict` parses most records, and
+//! `tree` with `flatten` parses any.
+
+mod document;
+mod flatten;
+mod predict;
+mod scan;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use std::iter;
+use std::ops::Range;
+use std::sync::Arc;
+
+use clinker_plan::convert::json::Error;
+use clinker_plan::source::JsonLayout;
+use jiter::{JiterError, JiterErrorType, JsonErrorType};
+
+use self::document::Document;
+use self::predict::Predictor;
+use self::tree::Fault;
+use crate::batch::{Buffer, Fields};
+use crate::error::{Result, RunError};
+use crate::formats::bytes;
+use crate::formats::chunks::{Chunk, Chunks, Pending, Pool, record_limit};
+use crate::formats::fields::{self, Declared, Names, Table};
+use crate::formats::reader::{Block, Reader, Reading, Records};
+
+pub fn read<'a>(reading: Reading<'a>, layout: &'a JsonLayout) -> Result<Reader<'a>> {
+    let mut chunks = Chunks::new(reading, bytes::open(reading)?);
+    let declared = Arc::new(Declared::new(&reading.source.columns));
+    let mut document = (*layout != JsonLayout::Ndjson).then(|| Document::new(reading, layout));
+    Ok(Box::new(iter::from_fn(move || {
+        let chunk = chunks.next(|pending| match &mut document {
+            Some(document) => document.cut(pending),
+            None => cut_lines(reading, pending),
+        });
+        let (found, declared) = (document.as_mut().map(Document::take_records), declared.clone());
+        let block = |chunk| Box::new(move || Ok(parse(reading, declared, chunk, found))) as Block<'a>;
+        Some(chunk.transpose()?.map(block))
+    })))
+}
+
+/// The records of a chunk of a document.
+struct Found {
+    ranges: Vec<Range<usize>>,
+    /// How many arrays and objects they lie in.
+    depth: usize,
+}
+
+fn cut_lines(reading: Reading<'_>, pending: Pending<'_>) -> Result<usize> {
+    match memchr::memrchr(b'\n', pending.bytes) {
+        _ if pending.at_end => Ok(pending.bytes.len()),
+        Some(last) => Ok(last + 1),
+        None if pending.bytes.len() > record_limit(reading) + 1 => {
+            Err(reading.record_too_long(pending.line_at(0)))
+        }
+        None => Ok(0),
+    }
+}
+
+/// With nothing `found`, each line is a record.
+fn parse<'a>(
+    reading: Reading<'a>,
+    declared: Arc<Declared<'a>>,
+    chunk: Chunk,
+    found: Option<Found>,
+) -> Records<'a> {
+    let first_line = chunk.first_line;
+    let (mut text, undecodable) = chunk.into_text(reading);
+    if undecodable.is_some() && found.is_none() {
+        text.truncate(text.rfind('\n').map_or(0, |last| last + 1));
+    }
+    let len = text.len();
+    text.extend(iter::repeat_n('\0', Buffer::PADDING));
+    let mut parser = Parser {
+        table: Table::new(reading, &declared, &text[..len], first_line),
+        predictor: reading.source.split_to_rows.is_empty().then(|| Predictor::new(text.as_bytes())),
+        limit: record_limit(reading),
+    };
+    let stop = match found {
+        Some(found) => parser.records(found),
+        None => parser.lines(),
+    };
+    let parsed = parser.table.finish();
+    text.truncate(len);
+    parsed.records(text, stop.err().or(undecodable), move |record| reread(reading, &declared, record))
+}
+
+fn reread(reading: Reading<'_>, declared: &Declared<'_>, text: &str) -> Vec<Fields> {
+    let (mut names, mut pool) = (Names::new(declared), Pool::new(text));
+    let record = &text[..scan::record_len(text.as_bytes()).unwrap_or(text.len())];
+    let rows = tree::parse(record, 0, &mut pool)
+        .and_then(|record| flatten::rows(&record, reading.source, &mut names, &pool));
+    rows.unwrap_or_default().iter().map(|row| fields::as_read(row, &names, &pool)).collect()
+}
+
+struct Parser<'t> {
+    table: Table<'t>,
+    predictor: Option<Predictor<'t>>,
+    limit: usize,
+}
+
+impl Parser<'_> {
+    fn lines(&mut self) -> Result<()> {
+        let block = self.table.pool.block;
+        let bytes = block.as_bytes();
+        let mut ends: Vec<usize> = memchr::memchr_iter(b'\n', bytes).collect();
+        // No more rows can be full than there is text for.
+        self.table.reserve((ends.len() + 1).min(bytes.len() / (4 * self.table.columns.len() + 1)));
+        ends.push(bytes.len());
+        let mut next = 0;
+        for end in ends {
+            let line = next..end - usize::from(bytes[next..end].ends_with(b"\r"));
+            next = end + 1;
+            if line.len() > self.limit {
+                return Err(self.too_long(line.start));
+            }
+            let start = line.end - bytes[line.clone()].trim_ascii_start().len();
+            let record = start..start + bytes[start..line.end].trim_ascii_end().len();
+            if record.is_empty() {
+                continue;
+            }
+            match self.record(record, 0) {
+                Ok(()) => {}
+                Err(Fault::Json(Error::Syntax(_)) | Fault::NotObject)
+                    if block[line.clone()].trim().is_empty() => {}
+                Err(Fault::Json(Error::Syntax(error))) => {
+                    let column = block[line.start..]
+                        .char_indices()
+                        .take_while(|(at, _)| line.start + at < start + error.index);
+                    let cause = malformed_line(&error, column.count() + 1);
+                    self.table.push_malformed(start, &block[line], cause);
+                }
+                Err(Fault::NotObject) => {
+                    let fix = if bytes[start] == b'[' {
+                        "; to read an array of records, leave `format` out"
+                    } else {
+                        ""
+                    };
+                    self.table.push_malformed(
+                        start,
+                        &block[line],
+                        format!("the line is not a JSON object{fix}"),
+                    );
+                }
+                Err(fault) => return Err(self.error(start, fault)),
+            }
+        }
+        Ok(())
+    }
+
+    fn records(&mut self, Found { ranges, depth }: Found) -> Result<()> {
+        let valid = self.table.pool.block.len();
+        self.table.reserve(ranges.len().min(valid / (4 * self.table.columns.len() + 1)));
+        for range in ranges.into_iter().take_while(|range| range.end <= valid) {
+            if range.len() > self.limit {
+                return Err(self.overlong(range));
+            }
+            self.record(range.clone(), depth).map_err(|fault| self.error(range.start, fault))?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn record(&mut self, range: Range<usize>, depth: usize) -> Result<(), Fault> {
+        let table = &mut self.table;
+        if self.predictor.as_mut().is_some_and(|predictor| predictor.record(table, range.clone(), depth)) {
+            return Ok(());
+        }
+        let record = tree::parse(&table.pool.block[range.clone()], depth, &mut table.pool)?;
+        let rows = flatten::rows(&record, table.reading.source, &mut table.names, &table.pool)?;
+        rows.into_iter().try_for_each(|row| table.push(range.start, row)).map_err(Fault::Stop)
+    }
+
+    /// A stray quote or bracket makes a record seem endless, and is the better thing to report.
+    fn overlong(&mut self, range: Range<usize>) -> RunError {
+        let record = &self.table.pool.block[range.clone()];
+        match tree::first_syntax_error(record) {
+            Some(fault) => self.error(range.start, fault),
+            None => self.too_long(range.start),
+        }
+    }
+
+    fn too_long(&mut self, start: usize) -> RunError {
+        let line = self.table.line(start);
+        self.table.reading.record_too_long(line)
+    }
+
+    fn error(&mut self, start: usize, fault: Fault) -> RunError {
+        match fault {
+            Fault::Json(Error::Syntax(error)) if ends_early(&error) => self
+                .table
+                .stop(start, "the JSON is truncated: the file ends inside the record that starts here"),
+            Fault::Json(Error::Syntax(error)) => {
+                let at = (start + error.index).min(self.table.pool.block.len());
+                self.table.stop(at, format_args!("malformed JSON: {}", error.error_type))
+            }
+            Fault::Json(error) => self.table.stop(start, format_args!("the record cannot be read: {error}")),
+            Fault::NotObject => self.table.stop(start, "the record is not a JSON object"),
+            Fault::NamesTooLong => self.too_long(start),
+            Fault::Stop(error) => error,
+        }
+    }
+}
+
+fn malformed_line(error: &JiterError, column: usize) -> String {
+    match error.error_type {
+        _ if ends_early(error) => {
+            "the line ends inside a JSON object; if objects span lines in this file, leave `format` out"
+                .into()
+        }
+        JiterErrorType::JsonError(JsonErrorType::TrailingCharacters) => format!(
+            "text follows the JSON object, at column {column}; if objects share lines in this file, leave `format` out"
+        ),
+        _ => format!("malformed JSON at column {column}: {}", error.error_type),
+    }
+}
+
+fn ends_early(error: &JiterError) -> bool {
+    use JsonErrorType::{
+        EofWhileParsingList, EofWhileParsingObject, EofWhileParsingString, EofWhileParsingValue,
+    };
+    matches!(
+        error.error_type,
+        JiterErrorType::JsonError(
+            EofWhileParsingList | EofWhileParsingObject | EofWhileParsingString | EofWhileParsingValue
+        )
+    )
+}

@@ -1,0 +1,124 @@
+//! Parses any record into a tree whose scalars are still text.
+
+use std::borrow::Cow;
+
+use clinker_plan::convert::json::{self, Error, MAX_DEPTH};
+use clinker_plan::{Map, Value};
+use indexmap::IndexMap;
+use jiter::{Jiter, JiterError, Peek};
+
+use crate::error::RunError;
+use crate::formats::chunks::Pool;
+use crate::formats::fields::Raw;
+
+pub enum Node<'t> {
+    Scalar(Raw),
+    Array(Vec<Node<'t>>),
+    Object(Members<'t>),
+}
+
+pub type Members<'t> = IndexMap<Cow<'t, str>, Node<'t>, foldhash::fast::RandomState>;
+
+/// Why a record cannot be read.
+pub enum Fault {
+    Json(Error),
+    NotObject,
+    /// Flattening repeats a key for each field beneath it, and this made too much text.
+    NamesTooLong,
+    Stop(RunError),
+}
+
+impl From<JiterError> for Fault {
+    fn from(error: JiterError) -> Self {
+        Self::Json(error.into())
+    }
+}
+
+/// `record` is a slice of the pool's block, and lies inside `depth` arrays and objects.
+pub fn parse<'t>(record: &'t str, depth: usize, pool: &mut Pool<'t>) -> Result<Members<'t>, Fault> {
+    if !record.starts_with('{') {
+        return Err(Fault::NotObject);
+    }
+    let mut parser = Jiter::new(record.as_bytes());
+    let members = object(&mut parser, depth, pool)?;
+    parser.finish()?;
+    Ok(members)
+}
+
+/// What is wrong with the start of a record, apart from its being cut short. It builds nothing.
+pub fn first_syntax_error(start: &str) -> Option<Fault> {
+    let error = Jiter::new(start.as_bytes()).next_skip().err()?;
+    match error.error_type {
+        _ if super::ends_early(&error) => None,
+        jiter::JiterErrorType::JsonError(jiter::JsonErrorType::RecursionLimitExceeded) => {
+            Some(Fault::Json(Error::TooDeep))
+        }
+        _ => Some(error.into()),
+    }
+}
+
+fn object<'t>(parser: &mut Jiter<'t>, depth: usize, pool: &mut Pool<'t>) -> Result<Members<'t>, Fault> {
+    if depth >= MAX_DEPTH {
+        return Err(Fault::Json(Error::TooDeep));
+    }
+    let mut members = Members::default();
+    let mut next = parser.next_object()?.map(|key| pool.outliving(key));
+    while let Some(key) = next {
+        let peek = parser.peek()?;
+        members.insert(key, node(parser, peek, depth + 1, pool)?);
+        next = parser.next_key()?.map(|key| pool.outliving(key));
+    }
+    Ok(members)
+}
+
+fn node<'t>(
+    parser: &mut Jiter<'t>,
+    peek: Peek,
+    depth: usize,
+    pool: &mut Pool<'t>,
+) -> Result<Node<'t>, Fault> {
+    let scalar = match peek {
+        Peek::Object => return object(parser, depth, pool).map(Node::Object),
+        Peek::Array if depth >= MAX_DEPTH => return Err(Fault::Json(Error::TooDeep)),
+        Peek::Array => {
+            let mut items = Vec::new();
+            let mut next = parser.known_array()?;
+            while let Some(peek) = next {
+                items.push(node(parser, peek, depth + 1, pool)?);
+                next = parser.array_step()?;
+            }
+            return Ok(Node::Array(items));
+        }
+        Peek::Null => parser.known_null().map(|()| Raw::Null)?,
+        Peek::True | Peek::False => Raw::Value(parser.known_bool(peek)?.into()),
+        Peek::String => Raw::Text(pool.place(parser.known_str()?)),
+        _ => Raw::Number(pool.place(json::digits(parser, peek)?)),
+    };
+    Ok(Node::Scalar(scalar))
+}
+
+impl Node<'_> {
+    /// The node as one field's value.
+    pub fn whole(&self, pool: &Pool<'_>) -> Result<Raw, Fault> {
+        match self {
+            Self::Scalar(raw) => Ok(raw.clone()),
+            _ => self.value(pool).map(Raw::Value).map_err(Fault::Json),
+        }
+    }
+
+    fn value(&self, pool: &Pool<'_>) -> Result<Value, Error> {
+        Ok(match self {
+            Self::Scalar(Raw::Number(digits)) => {
+                json::number(pool.get(*digits)).ok_or_else(|| Error::Overflow(pool.get(*digits).into()))?
+            }
+            Self::Scalar(raw) => raw.value(pool),
+            Self::Array(items) => {
+                items.iter().map(|item| item.value(pool)).collect::<Result<Vec<_>, _>>()?.into()
+            }
+            Self::Object(members) => {
+                let entries = members.iter().map(|(key, node)| Ok((key.as_ref().into(), node.value(pool)?)));
+                entries.collect::<Result<Map, Error>>()?.into()
+            }
+        })
+    }
+}
