@@ -106,7 +106,7 @@ impl<S: Spelling> Speller<'_, S> {
         expected: usize,
         write: impl Fn(&mut Vec<u8>, usize) -> Written,
     ) -> Cells<'static> {
-        let mut buffer = Vec::with_capacity(expected + 4 * MOVE);
+        let mut buffer = Vec::with_capacity(expected + 2 * MOVE);
         let mut ranges = vec![TextRange::default(); rows];
         for (row, range) in ranges.iter_mut().enumerate() {
             let start = buffer.len();
@@ -125,7 +125,7 @@ impl<S: Spelling> Speller<'_, S> {
             let cause = "its text comes to more than 4 GiB in one block of records";
             self.goes_on_after(0, Problem::new(cause, "shorten the values, or `exclude` the column"));
         }
-        buffer.extend_from_slice(&[0; 2 * MOVE]);
+        buffer.extend_from_slice(&[0; MOVE]);
         Cells { buffer: buffer.into(), ranges: ranges.into() }
     }
 

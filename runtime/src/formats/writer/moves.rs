@@ -7,8 +7,8 @@ use super::Encoded;
 use crate::batch::{TextRange, Texts};
 use crate::formats::text::push_prefix;
 
-/// The size of one move, and the padding that a buffer needs to be copied from quickly.
-pub const MOVE: usize = 32;
+/// The size of the largest move, and the padding that a buffer needs to be copied from quickly.
+pub const MOVE: usize = 64;
 
 /// Some text, and whatever may be read after it.
 #[derive(Clone, Copy, Debug)]
@@ -46,7 +46,7 @@ impl<'a> Padded<'a> {
 
     #[inline(always)]
     pub fn append_to(self, out: &mut Vec<u8>) {
-        match self.rest.first_chunk::<{ 2 * MOVE }>() {
+        match self.rest.first_chunk::<MOVE>() {
             Some(chunk) if self.len <= chunk.len() => push_prefix(out, chunk, self.len),
             _ => out.extend_from_slice(self.bytes()),
         }
@@ -141,59 +141,61 @@ pub struct Strand<'a> {
 
 /// Makes `rows` records, each of its part of every strand and then `end`.
 pub fn weave(strands: &[Strand<'_>], end: &[u8], rows: usize) -> Encoded {
-    let mut total = end.len() * rows;
+    let padded = |text: &[u8]| ([text, &[0; MOVE]].concat(), text.len());
+    let (end, mut parts) = (padded(end), Vec::new());
+    let mut total = end.1 * rows;
     for strand in strands {
         assert_eq!(strand.ranges.len(), rows, "a strand has a range for each row");
-        let (mut sum, mut furthest) = (0, 0);
+        let (mut sum, mut furthest, mut length_bits) = (0, 0, 0);
         for range in strand.ranges {
             sum += range.len as usize;
             furthest = range.bytes().end.max(furthest);
+            length_bits |= range.len;
         }
         assert!(furthest + MOVE <= strand.buffer.len(), "a strand's buffer is padded");
         total += sum + strand.before.len() * rows;
+        // Choosing the move by column, not by cell, makes a branch that is always predicted.
+        let short = length_bits < 16;
+        parts.push((padded(strand.before), strand.buffer, strand.ranges, short));
     }
-    let padded = |text: &[u8]| ([text, &[0; MOVE]].concat(), text.len());
-    let parts: Vec<_> =
-        strands.iter().map(|strand| (padded(strand.before), strand.buffer, strand.ranges)).collect();
-    let end = padded(end);
 
     let mut bytes = Vec::<u8>::with_capacity(total + MOVE);
+    let mut ends = vec![0; rows];
+    // Plain loops keep `at` in a register; a closure would reload it after every store.
     let (out, mut at) = (bytes.as_mut_ptr(), 0);
     // SAFETY: every source has `MOVE` readable bytes after its text, by `padded` and the assertions above,
     // which also keep `row` within each strand. The lengths copied add up to `total`, so no move ends past
     // `total + MOVE`, and each byte below `total` is written.
     unsafe {
-        let weave_row = |row| {
-            for ((before, before_len), buffer, ranges) in &parts {
-                let range: TextRange = *ranges.get_unchecked(row);
+        for (row, row_end) in ends.iter_mut().enumerate() {
+            for ((before, before_len), buffer, ranges, short) in &parts {
+                let TextRange { start, len } = *ranges.get_unchecked(row);
                 at += copy::<16>(before.as_ptr(), out.add(at), *before_len);
-                at +=
-                    copy::<MOVE>(buffer.as_ptr().add(range.start as usize), out.add(at), range.len as usize);
+                let (from, to, len) = (buffer.as_ptr().add(start as usize), out.add(at), len as usize);
+                at += if *short { copy::<16>(from, to, len) } else { copy::<MOVE>(from, to, len) };
             }
             at += copy::<16>(end.0.as_ptr(), out.add(at), end.1);
-            at
-        };
-        let ends = (0..rows).map(weave_row).collect();
+            *row_end = at;
+        }
         bytes.set_len(total);
-        Encoded { bytes, ends }
     }
+    Encoded { bytes, ends }
 }
 
-/// Copies `len` bytes in moves of `N`, at least one, and returns `len`.
+/// Copies `len` bytes, in one move if they are no more than `N`, and returns `len`.
 ///
 /// # Safety
 /// `from` is readable and `to` writable for `len + N` bytes, and they do not overlap.
 #[inline(always)]
 unsafe fn copy<const N: usize>(from: *const u8, to: *mut u8, len: usize) -> usize {
-    let mut done = 0;
-    loop {
-        // SAFETY: `done` is 0 or below `len`.
-        unsafe { to.add(done).cast::<[u8; N]>().write(from.add(done).cast::<[u8; N]>().read()) };
-        done += N;
-        if done >= len {
-            return len;
+    // SAFETY: the first move is of `N` bytes, and the second of `len`.
+    unsafe {
+        to.cast::<[u8; N]>().write(from.cast::<[u8; N]>().read());
+        if len > N {
+            std::ptr::copy_nonoverlapping(from, to, len);
         }
     }
+    len
 }
 
 #[cfg(test)]

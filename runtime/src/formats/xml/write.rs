@@ -60,12 +60,14 @@ struct Source<'t> {
 }
 
 impl<'t> Source<'t> {
-    /// Text that was never converted is written as it is.
+    /// The value's text, if the column holds it ready.
     #[inline]
-    fn cell(self, row: usize) -> Cell<'t> {
+    fn text(self, row: usize) -> Option<Padded<'t>> {
         match &self.column.data {
-            Data::Printed(_, texts) if !self.column.is_null(row) => Cell::String(texts.get(row)),
-            _ => self.column.cell(row),
+            Data::String(texts) | Data::Printed(_, texts) if !self.column.is_null(row) => {
+                Some(Padded::of(texts, row))
+            }
+            _ => None,
         }
     }
 
@@ -83,7 +85,8 @@ impl Element<'_> {
 
     fn write_attributes(&self, out: &mut Vec<u8>, row: usize) -> Result<(), Fault> {
         let mut attributes = self.attributes.iter();
-        attributes.try_for_each(|(name, source)| source.blame(row, attribute(out, name, source.cell(row))))
+        attributes
+            .try_for_each(|(name, source)| source.blame(row, attribute(out, name, source.column.cell(row))))
     }
 }
 
@@ -112,12 +115,19 @@ impl XmlWriter<'_> {
     fn child(&self, out: &mut Vec<u8>, element: &Element<'_>, row: usize) -> Result<(), Fault> {
         let Some(source) = element.value else { return self.container(out, element, row) };
         if element.name == XML_TEXT {
-            return source.blame(row, scalar(out, source.cell(row), Place::Text));
+            return source.blame(row, scalar(out, source.column.cell(row), Place::Text));
+        }
+        if let Some(text) = source.text(row).filter(|_| element.repeat.is_none()) {
+            element.open(out, row)?;
+            let content = begin_content(out);
+            source.blame(row, escape(out, text, Place::Text))?;
+            close(out, element.name, content);
+            return Ok(());
         }
         let start = out.len();
         element.write_attributes(out, row)?;
         let attributes = out.split_off(start);
-        source.blame(row, self.column(out, element, &attributes, source.cell(row)))?;
+        source.blame(row, self.column(out, element, &attributes, source.column.cell(row)))?;
         if out.len() == start && !attributes.is_empty() {
             // There was no item to carry them.
             self.container(out, element, row)?;
