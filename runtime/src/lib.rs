@@ -4,6 +4,7 @@ pub mod batch;
 pub mod dead_letters;
 pub mod engine;
 pub mod error;
+pub mod eval;
 pub mod formats;
 pub mod memory;
 pub mod nodes;

@@ -1,9 +1,11 @@
 //! The files that a run reads.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use clinker_plan::{NodeId, Plan};
+use uuid::Uuid;
 
 use crate::batch::FileId;
 
@@ -20,11 +22,17 @@ pub struct Inputs {
     files: Vec<InputFile>,
     /// For each node, one more than the id of the last file whose records came out of it.
     latest: Vec<AtomicU32>,
+    /// By node.
+    batch_ids: Vec<OnceLock<String>>,
 }
 
 impl Inputs {
     pub(super) fn new(plan: &Plan) -> Self {
-        Self { files: Vec::new(), latest: plan.nodes.iter().map(|_| AtomicU32::new(0)).collect() }
+        Self {
+            files: Vec::new(),
+            latest: plan.nodes.iter().map(|_| AtomicU32::new(0)).collect(),
+            batch_ids: vec![OnceLock::new(); plan.nodes.len()],
+        }
     }
 
     pub fn add(&mut self, file: InputFile) -> FileId {
@@ -42,6 +50,11 @@ impl Inputs {
 
     pub fn of(&self, source: NodeId) -> impl Iterator<Item = (FileId, &InputFile)> {
         self.all().filter(move |(_, file)| file.source == source)
+    }
+
+    /// `$source.batch`.
+    pub fn batch_id(&self, source: NodeId) -> &str {
+        self.batch_ids[source.index()].get_or_init(|| Uuid::now_v7().to_string())
     }
 
     pub fn note_sent(&self, node: NodeId, file: FileId) {

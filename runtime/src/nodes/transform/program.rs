@@ -1,0 +1,120 @@
+//! A transform's program, and what is known of it before any record comes.
+
+use std::sync::Arc;
+
+use clinker_plan::expr::{Action, Arena, Expr, Statement, System};
+use clinker_plan::node::Transform;
+use clinker_plan::{Name, Schema, Slot};
+use foldhash::HashSet;
+
+use super::distinct::{Distinct, Verdicts};
+use super::execution::{Executed, Execution, WaitTurn};
+use super::records::Records;
+use crate::batch::Batch;
+use crate::eval::{Evaluator, Halt, Selection, ZeroDivisor};
+use crate::run::Run;
+
+pub struct Program<'r> {
+    pub run: &'r Run<'r>,
+    pub transform: &'r Transform,
+    pub output: &'r Schema,
+    pub evaluator: Evaluator<'r>,
+    /// The slots that are new or that some statement emits, ascending.
+    pub changed: Vec<Slot>,
+    /// One for each `distinct` statement, in order.
+    pub distincts: Vec<Distinct>,
+    /// The names that a carried column cannot keep.
+    new_names: HashSet<Name>,
+    sequential: bool,
+}
+
+impl<'r> Program<'r> {
+    pub fn new(run: &'r Run<'r>, transform: &'r Transform, output: &'r Schema) -> Self {
+        let program = &transform.program;
+        let new = || output.slots().skip(output.fields.len() - transform.new_columns.len());
+        let mut changed: Vec<Slot> = new().map(|(slot, _)| slot).collect();
+        collect_emits(&program.statements, &mut changed);
+        changed.sort_unstable();
+        changed.dedup();
+        let distincts = program.statements.iter().filter(|each| matches!(each.action, Action::Distinct(_)));
+        Self {
+            run,
+            transform,
+            output,
+            evaluator: Evaluator::new(run, &program.arena, ZeroDivisor::Fails),
+            changed,
+            distincts: distincts.map(|_| Distinct::new(&run.memory)).collect(),
+            new_names: new()
+                .filter(|(_, field)| !field.hidden)
+                .map(|(_, field)| field.name.clone())
+                .collect(),
+            sequential: reads_own_variable(&program.arena, transform),
+        }
+    }
+
+    /// Whether a record may read what the one before it wrote, so that they must be taken one at a time.
+    pub fn is_sequential(&self) -> bool {
+        self.sequential
+    }
+
+    pub fn needs_turn(&self) -> bool {
+        !self.distincts.is_empty() || !self.transform.declares.is_empty()
+    }
+
+    /// Runs the program for `rows`. If they prove too many it can be run again for fewer, with the same `verdicts`.
+    pub fn execute(
+        &self,
+        batch: &Batch,
+        rows: &Selection,
+        worker: usize,
+        verdicts: &mut Verdicts,
+        wait_turn: &mut WaitTurn<'_>,
+    ) -> Result<Executed, Halt> {
+        Execution::new(self, batch, rows, worker, verdicts, wait_turn).run(rows)
+    }
+
+    /// The output: each record's input, with the changed columns put in.
+    pub fn assemble(&self, input: &Batch, records: &Records) -> Batch {
+        let parents = records.parents();
+        let is_whole = parents.len() == input.len() && parents.iter().copied().eq(0..input.len() as u32);
+        let mut changed = self.changed.iter().zip(records.columns()).peekable();
+        let column = |(slot, _)| match changed.next_if(|(changed, _)| **changed == slot) {
+            Some((_, column)) => column.clone(),
+            None if is_whole => input.column(slot).clone(),
+            None => Arc::new(input.column(slot).take(parents)),
+        };
+        let columns = self.output.slots().map(column).collect();
+        let (mut carried, origins) = match is_whole {
+            true => (input.carried.clone(), input.origins.clone()),
+            false => (input.carried.take(parents), input.origins.take(parents)),
+        };
+        if !self.new_names.is_empty() {
+            carried.retain(|name| !self.new_names.contains(name));
+        }
+        Batch { columns, carried, origins }
+    }
+
+    /// Gives back the memory of the keys seen.
+    pub fn release(&self) {
+        self.distincts.iter().for_each(Distinct::release);
+    }
+}
+
+pub fn reads_own_variable(arena: &Arena, transform: &Transform) -> bool {
+    arena.exprs.iter().any(|expr| match expr {
+        Expr::System(System::Variable(scope, name)) => {
+            transform.declares.iter().any(|(own, variable)| own == scope && variable.name == *name)
+        }
+        _ => false,
+    })
+}
+
+fn collect_emits(statements: &[Statement], slots: &mut Vec<Slot>) {
+    for statement in statements {
+        match &statement.action {
+            Action::Emit(slot, _) => slots.push(*slot),
+            Action::Each { body, .. } => collect_emits(body, slots),
+            _ => {}
+        }
+    }
+}
