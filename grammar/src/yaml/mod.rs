@@ -1,1 +1,85 @@
-//! YAML text to a tree whose every value keeps its span.
+//! YAML text to a flat tree whose every value keeps its span.
+//!
+//! Items lie in document order, each collection followed by its descendants, so any subtree is a slice that
+//! is valid alone. Spans are kept beside the items, not in them: a subtree that has only moved compares equal.
+//! Aliases and `<<` keys are expanded.
+
+mod braces;
+mod build;
+mod offsets;
+#[cfg(test)]
+mod tests;
+
+pub use build::{lookalike, parse};
+pub use offsets::ScalarOffsets;
+
+use crate::Span;
+
+pub const MAX_BYTES: usize = 32 << 20;
+pub const MAX_ITEMS: usize = 100_000;
+pub const MAX_DEPTH: usize = 256;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Tree {
+    /// The first is the root. Empty if the text could not be parsed.
+    pub items: Vec<Item>,
+    pub spans: Vec<Span>,
+    /// A repeated key leaves the tree whole; any other error leaves none.
+    pub errors: Vec<Error>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Item {
+    Scalar(Scalar),
+    /// With the number of its descendants.
+    List(u32),
+    /// Keys and values alternate. A key is a scalar.
+    Map(u32),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Scalar {
+    pub text: Box<str>,
+    pub style: Style,
+    /// A local tag, without its `!`.
+    pub tag: Option<Box<str>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Style {
+    Plain,
+    SingleQuoted,
+    DoubleQuoted,
+    Block,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    pub span: Span,
+    pub message: String,
+    pub help: Option<String>,
+    /// Where a repeated key first stands.
+    pub first: Option<Span>,
+}
+
+impl Item {
+    /// How many items its subtree has.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Scalar(_) => 1,
+            Self::List(descendants) | Self::Map(descendants) => 1 + *descendants as usize,
+        }
+    }
+}
+
+/// The positions of the children of `items[parent]`.
+pub fn children(items: &[Item], parent: usize) -> impl Iterator<Item = usize> + Clone + use<'_> {
+    let end = parent + items[parent].size();
+    let within = move |index: usize| (index < end).then_some(index);
+    std::iter::successors(within(parent + 1), move |&child| within(child + items[child].size()))
+}
+
+/// The positions of each key and value of the map `items[parent]`.
+pub fn entries(items: &[Item], parent: usize) -> impl Iterator<Item = (usize, usize)> + Clone + use<'_> {
+    children(items, parent).step_by(2).map(|key| (key, key + 1))
+}

@@ -1,0 +1,31 @@
+//! A YAML tree, or one node's part of it, ready to be read.
+
+use std::collections::BTreeMap;
+
+use clinker_grammar::yaml::Item;
+use foldhash::HashMap;
+
+use super::{Setting, Shape, Substituted};
+use crate::diagnostic::Owner;
+
+pub struct Document<'a> {
+    pub items: &'a [Item],
+    pub owner: Owner,
+    /// By item.
+    pub(super) substituted: HashMap<usize, Substituted>,
+}
+
+impl<'a> Document<'a> {
+    /// Only the pipeline file has placeholders, and so an `environment`.
+    pub fn new(items: &'a [Item], owner: Owner, environment: Option<&BTreeMap<String, String>>) -> Self {
+        let substituted = items.iter().enumerate().filter_map(|(index, item)| match item {
+            Item::Scalar(scalar) if scalar.text.contains('$') => Some((index, Substituted::new(&scalar.text, environment?)?)),
+            _ => None,
+        });
+        Self { items, owner, substituted: substituted.collect() }
+    }
+
+    pub fn root(&self, shape: &'static Shape) -> Setting<'_> {
+        Setting::new(self, 0, shape)
+    }
+}

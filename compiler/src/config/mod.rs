@@ -1,0 +1,128 @@
+//! Configuration keys, each declared once, and the reading of YAML by those declarations.
+//!
+//! [`validate`] reports whatever does not fit the declarations. Lowering then reads [`Setting`]s, which
+//! quietly give `None` for what has been reported, and adds only the rules that declarations cannot state.
+
+mod document;
+mod placeholders;
+mod setting;
+mod validate;
+
+pub use document::Document;
+pub use placeholders::Substituted;
+pub use setting::Setting;
+pub use validate::validate;
+
+use crate::diagnostic::Code;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Key {
+    pub name: &'static str,
+    pub shape: Shape,
+    pub doc: &'static str,
+    pub presence: Presence,
+    /// For a value that is missing or of the wrong shape, in place of the general codes.
+    pub code: Option<Code>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    Optional,
+    Required,
+    /// As it would be written.
+    Default(&'static str),
+    /// Retired or not supported. The key's `doc` says what to do instead.
+    Refused(Code),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Shape {
+    /// Any scalar, as its text.
+    Text,
+    /// Any scalar, as the type that YAML gives it.
+    Scalar,
+    Flag,
+    Int { min: i64, max: i64 },
+    Number,
+    /// One of these words.
+    Word(&'static [&'static str]),
+    /// Text whose placeholders are filled in when the run starts.
+    DataPath,
+    /// `node` or `node.port`.
+    Reference,
+    /// The name of a column.
+    Column,
+    Cxl,
+    Anything,
+    List(&'static Shape),
+    /// A map with keys of the user's choosing.
+    Map(&'static Shape),
+    /// A map with these keys, in groups so that records can share some.
+    Record(&'static [&'static [Key]]),
+    /// A record whose further keys depend on its `type`.
+    Tagged(&'static Tagged),
+    /// A list goes to the first list among these, a map to the first that is one, a scalar likewise.
+    Either(&'static [Shape]),
+}
+
+#[derive(Debug)]
+pub struct Tagged {
+    /// What the variants are, as in "node type".
+    pub what: &'static str,
+    pub doc: &'static str,
+    pub common: &'static [&'static [Key]],
+    pub variants: &'static [Variant],
+    /// Old names, their present ones, and the code for using one.
+    pub renamed: &'static [(&'static str, &'static str, Code)],
+    /// Names that other implementations know.
+    pub unsupported: &'static [&'static str],
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Variant {
+    pub name: &'static str,
+    pub doc: &'static str,
+    pub keys: &'static [&'static [Key]],
+}
+
+impl Key {
+    pub const fn new(name: &'static str, shape: Shape, doc: &'static str) -> Self {
+        Self { name, shape, doc, presence: Presence::Optional, code: None }
+    }
+
+    pub const fn refused(name: &'static str, code: Code, instead: &'static str) -> Self {
+        Self { presence: Presence::Refused(code), ..Self::new(name, Shape::Anything, instead) }
+    }
+
+    /// A key that other implementations know.
+    pub const fn unsupported(name: &'static str) -> Self {
+        Self::refused(name, Code::E506, "this release cannot act on it; remove it")
+    }
+
+    pub const fn required(self) -> Self {
+        Self { presence: Presence::Required, ..self }
+    }
+
+    pub const fn default(self, text: &'static str) -> Self {
+        Self { presence: Presence::Default(text), ..self }
+    }
+
+    pub const fn code(self, code: Code) -> Self {
+        Self { code: Some(code), ..self }
+    }
+}
+
+impl Shape {
+    pub const COUNT: Self = Self::Int { min: 0, max: i64::MAX };
+    pub const POSITIVE: Self = Self::Int { min: 1, max: i64::MAX };
+}
+
+impl Tagged {
+    /// The variant that `name` means, or meant.
+    pub fn variant(&self, name: &str) -> Option<&'static Variant> {
+        let name = self.renamed.iter().find(|(old, ..)| *old == name).map_or(name, |(_, new, _)| new);
+        self.variants.iter().find(|variant| variant.name == name)
+    }
+}
+
+pub const NOTES: Key = Key::new("_notes", Shape::Anything, "Free notes, which have no effect.");

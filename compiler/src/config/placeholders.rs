@@ -1,0 +1,114 @@
+//! `${NAME}`, `${NAME:-text}` and `$$` within one scalar.
+
+use std::collections::BTreeMap;
+
+use clinker_grammar::Span;
+use clinker_plan::Deferred;
+use clinker_plan::deferred::Piece;
+
+/// A scalar that has placeholders, both filled in and left for the run.
+#[derive(Debug)]
+pub struct Substituted {
+    pub text: String,
+    pub deferred: Deferred,
+    pub placeholders: Vec<Placeholder>,
+}
+
+#[derive(Debug)]
+pub struct Placeholder {
+    /// Empty for `$$`.
+    pub name: String,
+    /// In the scalar as written, and in `text`.
+    pub written: Span,
+    pub filled: Span,
+    pub state: State,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum State {
+    /// With the variable's value, unless a default stood in.
+    Filled(Option<String>),
+    Unset,
+    BadName,
+}
+
+impl Substituted {
+    /// `None` if `written` has no placeholder.
+    pub fn new(written: &str, environment: &BTreeMap<String, String>) -> Option<Self> {
+        let mut found = None::<Self>;
+        let (mut copied, mut searched) = (0, 0);
+        let last_brace = written.rfind('}').unwrap_or(0);
+        while let Some(start) = written[searched..].find('$').map(|at| searched + at) {
+            searched = start + 1;
+            let Some((length, name, default)) = placeholder(&written[start..], start < last_brace) else { continue };
+            let this = found.get_or_insert_with(|| Self { text: String::new(), deferred: Deferred::default(), placeholders: Vec::new() });
+            this.push_text(&written[copied..start]);
+            let filled_start = this.text.len();
+            let state = this.push_variable(name, default, environment);
+            (copied, searched) = (start + length, start + length);
+            let (written, filled) = (Span::new(start, copied), Span::new(filled_start, this.text.len()));
+            this.placeholders.push(Placeholder { name: name.to_owned(), written, filled, state });
+        }
+        found.as_mut()?.push_text(&written[copied..]);
+        found
+    }
+
+    fn push_text(&mut self, text: &str) {
+        self.text.push_str(text);
+        match self.deferred.0.last_mut() {
+            Some(Piece::Text(last)) => last.push_str(text),
+            _ if text.is_empty() => {}
+            _ => self.deferred.0.push(Piece::Text(text.to_owned())),
+        }
+    }
+
+    fn push_variable(&mut self, name: &str, default: Option<&str>, environment: &BTreeMap<String, String>) -> State {
+        if name.is_empty() {
+            self.push_text("$");
+            return State::Filled(None);
+        }
+        self.deferred.0.push(Piece::Variable { name: name.to_owned(), default: default.map(str::to_owned) });
+        let value = environment.get(name);
+        match value.map(String::as_str).or(default) {
+            _ if name.chars().any(char::is_lowercase) => State::BadName,
+            Some(text) => {
+                self.text.push_str(text);
+                State::Filled(value.cloned())
+            }
+            None => State::Unset,
+        }
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.placeholders.iter().all(|placeholder| matches!(placeholder.state, State::Filled(_)))
+    }
+
+    /// Where `span` of `text` was written. Any part of a value stands for its whole placeholder.
+    pub fn as_written(&self, span: Span) -> Span {
+        let map = |offset: u32, is_end: bool| {
+            let earlier = |placeholder: &Placeholder| placeholder.filled.start < offset + u32::from(!is_end);
+            match self.placeholders[..self.placeholders.partition_point(earlier)].last() {
+                Some(last) if offset < last.filled.end && !is_end => last.written.start,
+                Some(last) => last.written.end + offset.saturating_sub(last.filled.end),
+                None => offset,
+            }
+        };
+        let start = map(span.start, false);
+        Span { start, end: map(span.end, true).max(start) }
+    }
+}
+
+/// The length, name and default of the placeholder that `text` starts with.
+fn placeholder(text: &str, may_close: bool) -> Option<(usize, &str, Option<&str>)> {
+    if text.starts_with("$$") {
+        return Some((2, "", None));
+    }
+    let inside = text.strip_prefix("${").filter(|_| may_close)?;
+    let rest = inside.trim_start_matches(|character: char| character.is_alphanumeric() || character == '_');
+    let name = Some(&inside[..inside.len() - rest.len()]).filter(|name| !name.is_empty())?;
+    if rest.starts_with('}') {
+        return Some((name.len() + 3, name, None));
+    }
+    let (default, _) = rest.strip_prefix(":-")?.split_once('}')?;
+    Some((name.len() + default.len() + 5, name, Some(default)))
+}

@@ -1,0 +1,222 @@
+//! Reports whatever does not fit the declarations.
+
+use clinker_grammar::yaml::lookalike;
+
+use super::placeholders::State;
+use super::setting::flag;
+use super::{Key, Presence, Setting, Shape, Tagged};
+use crate::diagnostic::{Code, Diagnostic, Loc, listed};
+use crate::report::Report;
+
+/// `name` says what the value is, as in "the node".
+pub fn validate(setting: Setting<'_>, name: &str, report: &mut Report) {
+    Validator { report }.value(setting, Subject { key: None, name, code: None });
+}
+
+struct Validator<'r> {
+    report: &'r mut Report,
+}
+
+/// What a message calls a value.
+#[derive(Clone, Copy)]
+struct Subject<'a> {
+    /// Which part of `name` it is.
+    key: Option<&'static str>,
+    name: &'a str,
+    code: Option<Code>,
+}
+
+impl Subject<'_> {
+    fn describe(self) -> String {
+        match self.key {
+            Some(part) => format!("{part}`{}`", self.name),
+            None => self.name.to_owned(),
+        }
+    }
+}
+
+impl Validator<'_> {
+    fn value(&mut self, setting: Setting<'_>, subject: Subject<'_>) {
+        if !self.placeholders(setting) {
+            return;
+        }
+        let inner = Subject { key: subject.key.map(|_| "each entry of "), ..subject };
+        let fits = match setting.shape() {
+            Shape::Anything => true,
+            Shape::DataPath => setting.scalar().is_some(),
+            Shape::Text | Shape::Reference | Shape::Column | Shape::Cxl | Shape::Scalar => setting.scalar().is_some(),
+            Shape::Flag => setting.raw_text().and_then(flag).is_some(),
+            Shape::Int { .. } => setting.is_given() && setting.int().is_some(),
+            Shape::Number => setting.is_given() && setting.number().is_some(),
+            Shape::Word(words) => setting.raw_text().is_some_and(|text| words.contains(&text)),
+            Shape::List(_) => {
+                setting.items().for_each(|item| self.entry(item, inner));
+                setting.is_list()
+            }
+            Shape::Map(_) => {
+                for (key, value) in setting.pairs() {
+                    self.placeholders(key);
+                    self.entry(value, Subject { key: Some(""), name: key.raw_text().unwrap_or_default(), ..subject });
+                }
+                setting.is_map()
+            }
+            Shape::Record(_) | Shape::Tagged(_) if setting.is_map() => return self.record(setting, subject),
+            Shape::Record(_) | Shape::Tagged(_) | Shape::Either(_) => false,
+        };
+        if !fits {
+            self.wrong_shape(setting, subject);
+        }
+    }
+
+    /// An item of a list or a free map, which has no default to fall back on.
+    fn entry(&mut self, setting: Setting<'_>, subject: Subject<'_>) {
+        if setting.is_given() || matches!(setting.shape(), Shape::Anything | Shape::Scalar) {
+            self.value(setting, subject);
+        } else {
+            self.wrong_shape(setting, subject);
+        }
+    }
+
+    /// Whether the scalar's text is known.
+    fn placeholders(&mut self, setting: Setting<'_>) -> bool {
+        let Some(substituted) = setting.substituted() else { return true };
+        let at_run_time = matches!(setting.shape(), Shape::DataPath);
+        for placeholder in &substituted.placeholders {
+            let (name, at) = (&placeholder.name, setting.loc().within(placeholder.filled));
+            match &placeholder.state {
+                State::BadName => self.report.add(
+                    Diagnostic::new(Code::E505, at, format!("the variable name `{name}` holds a lower-case letter"))
+                        .help(format!("write `${{{}}}`, or `$${{{name}}}` for the text itself", name.to_uppercase())),
+                ),
+                _ if at_run_time => {}
+                State::Unset => self.report.add(
+                    Diagnostic::new(Code::E505, at, format!("the environment variable `{name}` is not set"))
+                        .help(format!("set it, or give it a default: `${{{name}:-TEXT}}`")),
+                ),
+                State::Filled(value) => self.report.variables.extend(value.clone().map(|value| (name.clone(), value))),
+            }
+        }
+        substituted.is_complete()
+    }
+
+    fn record(&mut self, record: Setting<'_>, subject: Subject<'_>) {
+        let keys_are_known = match record.shape() {
+            Shape::Tagged(tagged) => self.tag(record.get("type"), tagged),
+            _ => true,
+        };
+        let mut misspelt = Vec::new();
+        for (name, _) in record.pairs() {
+            let Some(text) = self.placeholders(name).then(|| name.raw_text()).flatten() else { continue };
+            match record.keys().find(|key| key.name == text) {
+                Some(key) => self.key(record.child(key), key),
+                None if keys_are_known => misspelt.extend(self.unknown_key(record, name, text)),
+                None => {}
+            }
+        }
+        let required = record.keys().filter(|key| key.presence == Presence::Required && !misspelt.iter().any(|near| near == key.name));
+        for key in required.filter(|key| !record.child(key).is_given()) {
+            let message = format!("{} needs `{}`", Subject { key: subject.key.map(|_| ""), ..subject }.describe(), key.name);
+            let diagnostic = Diagnostic::new(key.code.unwrap_or(Code::E503), record.child(key).loc(), message);
+            let help = match record.shape() {
+                Shape::Tagged(tagged) if key.name == "type" => format!("it is one of {}", variant_names(tagged)),
+                _ => format!("`{}`: {}", key.name, key.doc),
+            };
+            self.report.add(diagnostic.here(format!("no `{}` is given", key.name)).help(help));
+        }
+    }
+
+    fn key(&mut self, value: Setting<'_>, key: &'static Key) {
+        match key.presence {
+            Presence::Refused(code) => {
+                let message = format!("the key `{}` is not accepted", key.name);
+                self.report.add(Diagnostic::new(code, value.key_loc(), message).help(key.doc));
+            }
+            _ if value.is_given() => self.value(value, Subject { key: Some(""), name: key.name, code: key.code }),
+            _ => drop(self.placeholders(value)),
+        }
+    }
+
+    /// Returns the key that was probably meant.
+    fn unknown_key(&mut self, record: Setting<'_>, name: Setting<'_>, text: &str) -> Option<String> {
+        let known = record.keys().filter(|key| !matches!(key.presence, Presence::Refused(_))).map(|key| key.name);
+        let diagnostic = Diagnostic::new(Code::E502, name.loc(), format!("unknown key `{text}`")).here("not a key of this block");
+        let mut diagnostic = diagnostic.choices(text, "the keys here are", known);
+        if let Some(holder) = record.keys().find(|key| record.child(key).keys().any(|inner| inner.name == text)) {
+            diagnostic.fix = None;
+            diagnostic.help = vec![format!("`{text}` belongs under `{}`", holder.name)];
+        } else if text.contains(':') {
+            diagnostic.help.insert(0, "a key needs a space after its colon".to_owned());
+        }
+        let meant = diagnostic.fix.as_ref().map(|fix| fix.edits[0].1.clone());
+        self.report.add(with_lookalike(diagnostic, text));
+        meant
+    }
+
+    /// Whether the tag tells which keys there are.
+    fn tag(&mut self, tag: Setting<'_>, tagged: &Tagged) -> bool {
+        let (Some(name), what) = (tag.text(), tagged.what) else { return false };
+        if let Some(&(_, new, code)) = tagged.renamed.iter().find(|(old, ..)| *old == name) {
+            let diagnostic = Diagnostic::new(code, tag.loc(), format!("the {what} `{name}` is now called `{new}`"));
+            self.report.add(diagnostic.here("no longer accepted").fix(format!("write `- type: {new}`"), tag.loc(), new));
+        } else if tagged.unsupported.contains(&name) {
+            let diagnostic = Diagnostic::new(Code::E506, tag.loc(), format!("the {what} `{name}` is not supported"));
+            self.report.add(diagnostic.help(format!("this release has {}", variant_names(tagged))));
+        } else if tagged.variant(name).is_none() {
+            let diagnostic = Diagnostic::new(Code::E504, tag.loc(), format!("unknown {what} `{name}`"));
+            let names = tagged.variants.iter().map(|variant| variant.name);
+            self.report.add(with_lookalike(diagnostic.choices(name, "it is one of", names), name));
+        }
+        tagged.variant(name).is_some()
+    }
+
+    fn wrong_shape(&mut self, setting: Setting<'_>, subject: Subject<'_>) {
+        let found = match setting.raw_text() {
+            _ if setting.is_list() => "a list".to_owned(),
+            _ if setting.is_map() => "a map".to_owned(),
+            Some("") | None => "empty".to_owned(),
+            Some(text) => format!("`{}`", text.lines().next().unwrap_or_default()),
+        };
+        let message = format!("{} must be {}, but is {found}", subject.describe(), expectation(setting.declared));
+        let mut diagnostic = Diagnostic::new(subject.code.unwrap_or(Code::E504), setting.loc(), message);
+        match (setting.shape(), setting.raw_text()) {
+            (Shape::Word(words), Some(text)) => diagnostic = diagnostic.did_you_mean(text, words.iter().copied()),
+            (Shape::List(Shape::Text | Shape::Column | Shape::Reference | Shape::DataPath), Some(text)) if !text.is_empty() => {
+                diagnostic = diagnostic.help(format!("a list is written in brackets: `[{text}]`"));
+            }
+            (Shape::Text | Shape::DataPath | Shape::Cxl, None) => {
+                diagnostic = diagnostic.help("YAML reads `{`, `[` and `: ` as structure; if this is meant as text, put it in quotes");
+            }
+            _ => {}
+        }
+        self.report.add(with_lookalike(diagnostic, setting.raw_text().unwrap_or_default()));
+    }
+}
+
+fn expectation(shape: &Shape) -> String {
+    match *shape {
+        Shape::Text | Shape::Scalar | Shape::Anything => "a single value".to_owned(),
+        Shape::DataPath => "a path".to_owned(),
+        Shape::Reference => "the name of a node".to_owned(),
+        Shape::Column => "the name of a column".to_owned(),
+        Shape::Cxl => "CXL text".to_owned(),
+        Shape::Flag => "`true` or `false`".to_owned(),
+        Shape::Int { min: i64::MIN, .. } => "a whole number".to_owned(),
+        Shape::Int { min, max: i64::MAX } => format!("a whole number of at least {min}"),
+        Shape::Int { min, max } => format!("a whole number from {min} to {max}"),
+        Shape::Number => "a number".to_owned(),
+        Shape::Word([only]) => format!("`{only}`"),
+        Shape::Word(words) => format!("one of {}", listed(words)),
+        Shape::List(_) => "a list".to_owned(),
+        Shape::Map(_) | Shape::Record(_) | Shape::Tagged(_) => "a map".to_owned(),
+        Shape::Either(choices) => choices.iter().map(expectation).collect::<Vec<_>>().join(", or "),
+    }
+}
+
+fn variant_names(tagged: &Tagged) -> String {
+    listed(tagged.variants.iter().map(|variant| variant.name))
+}
+
+fn with_lookalike(mut diagnostic: Diagnostic<Loc>, text: &str) -> Diagnostic<Loc> {
+    diagnostic.help.splice(..0, text.chars().find_map(lookalike).map(str::to_owned));
+    diagnostic
+}

@@ -1,0 +1,105 @@
+//! Every code that the compiler reports.
+
+macro_rules! codes {
+    ($($code:ident $(= $text:literal)?: $title:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub enum Code {
+            $(#[doc = $title] $code,)*
+        }
+
+        impl Code {
+            pub const ALL: &[Self] = &[$(Self::$code),*];
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$code => [$($text,)? stringify!($code)][0],)*
+                }
+            }
+
+            pub fn title(self) -> &'static str {
+                match self {
+                    $(Self::$code => $title,)*
+                }
+            }
+        }
+    };
+}
+
+impl Code {
+    pub fn is_warning(self) -> bool {
+        self.name().starts_with('W')
+    }
+}
+
+codes! {
+    E001: "Two nodes have one name",
+    E002: "A node is its own input",
+    E003: "Nodes feed each other in a cycle",
+    E004: "A reference leads to no output",
+    E010: "A node's name holds a dot",
+    E119: "`date_locale` is retired",
+    E124: "`log_rules` is retired",
+    E125: "`include_provenance` is retired",
+    E157: "A schema file cannot be used",
+    E158: "`numeric` is not a type",
+    E159: "A generated schema on a format that has none",
+    E164: "A run-time node reads the records of an init transform",
+    E171: "A variable is read where its value is not settled",
+    E172: "A source variable is read after streams have met",
+    E175: "An init transform reads a run-time variable",
+    E200: "A type error in CXL",
+    E201: "A source has no schema",
+    E202: "A syntax error in CXL",
+    E203: "An unknown name in CXL",
+    E210: "A source has several ways to find its files",
+    E211: "A source has no way to find its files",
+    E212: "A malformed glob",
+    E213: "A malformed regular expression for files",
+    E214: "A malformed file time",
+    E215: "A malformed file size",
+    E218: "Both `take_first` and `take_last`",
+    E314: "The inputs of a merge have different columns",
+    E317: "Dead-letter settings for a source that does not exist",
+    E318: "A bad dead-letter rate, or two dead-letter paths for one file",
+    E322: "Two outputs are one file",
+    E324: "`resume_threshold` is out of range",
+    E358: "A bad `split_to_rows` or `split_values`",
+    E359: "A `multiple` column that the format cannot write",
+    E360: "`array_paths` is retired",
+    E361: "A `multiple` column that the format cannot read",
+    E362: "A bad `join_values`",
+    E363: "A malformed `record_path`",
+    E364: "A malformed or contradictory `mapping`",
+    E365: "`mapping` reads a column that does not exist",
+    E367: "A malformed `split.naming`",
+    E368: "`type_error_threshold` is out of range",
+    E373: "A log event's condition is more than one expression",
+    E374: "A log event lists a field that is no input column",
+    E375: "Two log events of one name list different fields",
+    E376: "The node type `output` is retired",
+    Security = "E-SEC-001": "A data path leaves its folder",
+    W002: "Two node names differ only in case",
+
+    E500: "A file cannot be read",
+    E501: "The file is not valid YAML",
+    E502: "An unknown key",
+    E503: "A required key is missing",
+    E504: "A value has the wrong shape or is out of range",
+    E505: "A placeholder cannot be filled in",
+    E506: "A feature is retired or not supported",
+    E507: "The pipeline lacks a source or a sink",
+    E508: "A sink's input is left out, empty or repeated",
+    E509: "A variable is declared wrongly",
+    E510: "A validation or log event is declared wrongly",
+    E511: "Two settings contradict each other",
+
+    E550: "A column is declared wrongly",
+    E551: "A bad fixed-width layout",
+    E552: "A bad multi-record schema",
+    E553: "A bad sort order",
+    E554: "A malformed path template",
+    E555: "Column names cannot be nested",
+    E556: "A setting names a column that does not exist",
+
+    E650: "A module cannot be loaded or is unsound",
+}

@@ -1,0 +1,116 @@
+//! A mistake as data: a code, labelled places, help, and edits where the fix is certain.
+
+mod code;
+mod location;
+pub mod render;
+
+pub use code::Code;
+pub use location::{Loc, Location, Owner, Position, SourceText};
+
+/// Passes report with [`Loc`]s, which survive edits elsewhere in the file. Users see [`Location`]s.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Diagnostic<L = Location> {
+    pub code: Code,
+    pub message: String,
+    /// The first is the mistake itself.
+    pub labels: Vec<Label<L>>,
+    pub help: Vec<String>,
+    pub fix: Option<Fix<L>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Label<L> {
+    pub at: L,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fix<L> {
+    pub title: String,
+    /// Each place, and the text to put there.
+    pub edits: Vec<(L, String)>,
+    /// Whether it may be applied without asking. A likely spelling is not certain.
+    pub certain: bool,
+}
+
+impl<L: Clone> Diagnostic<L> {
+    pub fn new(code: Code, at: L, message: impl Into<String>) -> Self {
+        let labels = vec![Label { at, text: String::new() }];
+        Self { code, message: message.into(), labels, help: Vec::new(), fix: None }
+    }
+
+    /// What to write under the mistake.
+    pub fn here(mut self, text: impl Into<String>) -> Self {
+        self.labels[0].text = text.into();
+        self
+    }
+
+    /// Another place that bears on it.
+    pub fn label(mut self, at: L, text: impl Into<String>) -> Self {
+        self.labels.push(Label { at, text: text.into() });
+        self
+    }
+
+    pub fn help(mut self, help: impl Into<String>) -> Self {
+        self.help.push(help.into());
+        self
+    }
+
+    /// A certain fix. Its title is shown as help too.
+    pub fn fix(mut self, title: impl Into<String>, at: L, text: impl Into<String>) -> Self {
+        let title = title.into();
+        self.fix = Some(Fix { title: title.clone(), edits: vec![(at, text.into())], certain: true });
+        self.help(title)
+    }
+
+    /// A fix that the user should confirm.
+    pub fn suggest(self, title: impl Into<String>, at: L, text: impl Into<String>) -> Self {
+        let mut diagnostic = self.fix(title, at, text);
+        diagnostic.fix.iter_mut().for_each(|fix| fix.certain = false);
+        diagnostic
+    }
+
+    /// Suggests the candidate nearest to `name`, in place of the text that the mistake points at.
+    pub fn did_you_mean<'a>(self, name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Self {
+        match clinker_plan::suggest::nearest(name, candidates) {
+            Some(near) => {
+                let at = self.labels[0].at.clone();
+                self.suggest(format!("did you mean `{near}`?"), at, near)
+            }
+            None => self,
+        }
+    }
+
+    /// [`did_you_mean`](Self::did_you_mean), and then lists the candidates as `what`: "the columns are", say.
+    pub fn choices<'a>(self, name: &str, what: &str, candidates: impl IntoIterator<Item = &'a str>) -> Self {
+        let candidates: Vec<&str> = candidates.into_iter().collect();
+        let diagnostic = self.did_you_mean(name, candidates.iter().copied());
+        if candidates.is_empty() { diagnostic } else { diagnostic.help(format!("{what} {}", listed(candidates))) }
+    }
+
+    pub fn is_error(&self) -> bool {
+        !self.code.is_warning()
+    }
+
+    /// The same diagnostic at other places. A further label that has none is dropped.
+    pub fn map<M>(&self, primary: M, mut place: impl FnMut(&L) -> Option<M>) -> Diagnostic<M> {
+        let mut labels = vec![Label { at: primary, text: self.labels[0].text.clone() }];
+        labels.extend(self.labels[1..].iter().filter_map(|label| Some(Label { at: place(&label.at)?, text: label.text.clone() })));
+        let fix = self.fix.as_ref().and_then(|fix| {
+            let edits = fix.edits.iter().map(|(at, text)| Some((place(at)?, text.clone()))).collect::<Option<_>>()?;
+            Some(Fix { title: fix.title.clone(), edits, certain: fix.certain })
+        });
+        Diagnostic { code: self.code, message: self.message.clone(), labels, help: self.help.clone(), fix }
+    }
+}
+
+/// Names in backticks, with commas. A very long list is cut.
+pub fn listed<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
+    const MOST: usize = 60;
+    let mut names = names.into_iter();
+    let shown: Vec<String> = names.by_ref().take(MOST).map(|name| format!("`{}`", name.as_ref())).collect();
+    match names.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}

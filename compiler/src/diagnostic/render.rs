@@ -1,0 +1,88 @@
+//! Diagnostics as annotated source, and as JSON.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use ariadne::{Color, Config, IndexType, Label, Report, ReportKind, Source};
+use serde_json::{Value, json};
+
+use super::{Diagnostic, Location};
+
+/// Lines are never wrapped, so that each message can be searched for.
+pub fn terminal(diagnostics: &[Diagnostic], colour: bool) -> String {
+    let mut sources = Sources::default();
+    let mut out = Vec::new();
+    for diagnostic in diagnostics {
+        let (severity, hue) = if diagnostic.is_error() { ("error", Color::Red) } else { ("warning", Color::Yellow) };
+        let heading = format!("{severity}[{}]", diagnostic.code.name());
+        let mut report = Report::build(ReportKind::Custom(&heading, hue), sources.span(&diagnostic.labels[0].at))
+            .with_config(Config::default().with_color(colour).with_index_type(IndexType::Byte))
+            .with_message(&diagnostic.message);
+        for (index, label) in diagnostic.labels.iter().enumerate() {
+            // A label with no message gets no underline.
+            let text = if label.text.is_empty() { "here" } else { &label.text };
+            let hue = if index == 0 { hue } else { Color::Blue };
+            report.add_label(Label::new(sources.span(&label.at)).with_message(text).with_color(hue));
+        }
+        let mut drawn = Vec::new();
+        report.finish().write(&mut sources, &mut drawn).expect("writing to memory does not fail");
+        out.push(finish(&String::from_utf8_lossy(&drawn), &diagnostic.help, colour));
+    }
+    out.concat()
+}
+
+/// Help follows the drawing unframed, so that a block in it can be pasted as it is.
+fn finish(drawn: &str, help: &[String], colour: bool) -> String {
+    // ariadne colours a custom heading whatever it is told.
+    let mut pieces = drawn.split('\x1b');
+    let first = pieces.next().unwrap_or_default();
+    let plain = || pieces.fold(first.to_owned(), |text, piece| text + piece.split_once('m').map_or(piece, |(_, rest)| rest));
+    let drawn = if colour { drawn.to_owned() } else { plain() };
+    let lines = drawn.lines().map(|line| format!("{}\n", line.trim_end()));
+    lines.chain(help.iter().map(|help| format!("  help: {help}\n"))).chain(["\n".to_owned()]).collect()
+}
+
+#[derive(Default)]
+struct Sources(HashMap<String, Source>);
+
+impl Sources {
+    fn span(&mut self, at: &Location) -> (String, Range<usize>) {
+        let name = at.file.path.display().to_string();
+        // The space gives an empty file, and the end of any file, something to point at.
+        self.0.entry(name.clone()).or_insert_with(|| Source::from(format!("{} ", at.file.text)));
+        let Range { start, end } = at.span.range();
+        (name, start..end.max(at.file.text.ceil_char_boundary(start + 1)).max(start + 1))
+    }
+}
+
+impl ariadne::Cache<String> for Sources {
+    type Storage = String;
+
+    fn fetch(&mut self, name: &String) -> Result<&Source, impl std::fmt::Debug> {
+        self.0.get(name).ok_or("every label's file is listed first")
+    }
+
+    fn display<'a>(&self, name: &'a String) -> Option<impl std::fmt::Display + 'a> {
+        Some(name)
+    }
+}
+
+/// An array of objects. Lines and columns count characters from 1, and the end is exclusive.
+pub fn json(diagnostics: &[Diagnostic]) -> Value {
+    let object = |diagnostic: &Diagnostic| {
+        let Location { file, span } = &diagnostic.labels[0].at;
+        let (start, end) = (file.position(span.start), file.position(span.end));
+        json!({
+            "code": diagnostic.code.name(),
+            "severity": if diagnostic.is_error() { "error" } else { "warning" },
+            "message": diagnostic.message,
+            "file": file.path.display().to_string(),
+            "line": start.line,
+            "column": start.column,
+            "end_line": end.line,
+            "end_column": end.column,
+            "help": (!diagnostic.help.is_empty()).then(|| diagnostic.help.join("\n")),
+        })
+    };
+    diagnostics.iter().map(object).collect()
+}
