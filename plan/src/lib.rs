@@ -7,6 +7,7 @@
 //! Plans are stored with bincode, which cannot decode `#[serde(tag)]`, `untagged`, `flatten` or
 //! `skip_serializing_if`: none of these may appear here.
 
+pub mod container;
 pub mod convert;
 pub mod deferred;
 pub mod errors;
@@ -16,6 +17,7 @@ pub mod node;
 pub mod paths;
 pub mod schema;
 pub mod sink;
+pub mod size;
 pub mod source;
 pub mod suggest;
 pub mod value;
@@ -44,8 +46,7 @@ pub struct Plan {
     /// `$vars`, which the command line may replace.
     pub vars: Vec<Variable>,
     pub errors: errors::ErrorHandling,
-    /// In flow order: a node follows its inputs and those it runs `after`, and ties keep the order of
-    /// declaration.
+    /// In flow order: a node follows its inputs, and ties keep the order of declaration.
     pub nodes: Vec<Node>,
 }
 
@@ -77,7 +78,7 @@ pub struct Settings {
     pub metrics_spool: Option<Deferred>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Variable {
     pub name: Name,
     pub ty: Type,

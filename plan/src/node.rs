@@ -35,7 +35,7 @@ pub struct Node {
     pub declared: u32,
     pub inputs: Vec<PortRef>,
     /// Nodes that must have seen all their input before this one takes a record: the writers of the variables
-    /// that it reads, and the init phase.
+    /// that it reads.
     pub after: Vec<NodeId>,
     /// The columns on each of its ports. A sink has its input's.
     pub schema: Arc<Schema>,

@@ -1,6 +1,7 @@
 //! The values that a record holds, and their text form in CXL.
 
 use std::fmt::{self, Display, Formatter};
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use chrono::{NaiveDate, NaiveDateTime};
@@ -82,6 +83,12 @@ impl PartialEq for Value {
 }
 
 impl Eq for Value {}
+
+impl Hash for Value {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.ty(), self.to_string()).hash(state);
+    }
+}
 
 /// The text form that `to_string`, `join` and `concat` give. Writers have forms of their own.
 impl Display for Value {

@@ -19,13 +19,19 @@ impl<'a> Document<'a> {
     /// Only the pipeline file has placeholders, and so an `environment`.
     pub fn new(items: &'a [Item], owner: Owner, environment: Option<&BTreeMap<String, String>>) -> Self {
         let substituted = items.iter().enumerate().filter_map(|(index, item)| match item {
-            Item::Scalar(scalar) if scalar.text.contains('$') => Some((index, Substituted::new(&scalar.text, environment?)?)),
+            Item::Scalar(scalar) if scalar.text.contains('$') => {
+                Some((index, Substituted::new(&scalar.text, environment?)?))
+            }
             _ => None,
         });
         Self { items, owner, substituted: substituted.collect() }
     }
 
     pub fn root(&self, shape: &'static Shape) -> Setting<'_> {
-        Setting::new(self, 0, shape)
+        self.at(0, shape)
+    }
+
+    pub fn at(&self, item: usize, shape: &'static Shape) -> Setting<'_> {
+        Setting::new(self, item, shape)
     }
 }

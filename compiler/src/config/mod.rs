@@ -42,7 +42,10 @@ pub enum Shape {
     /// Any scalar, as the type that YAML gives it.
     Scalar,
     Flag,
-    Int { min: i64, max: i64 },
+    Int {
+        min: i64,
+        max: i64,
+    },
     Number,
     /// One of these words.
     Word(&'static [&'static str]),

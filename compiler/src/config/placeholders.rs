@@ -40,8 +40,14 @@ impl Substituted {
         let last_brace = written.rfind('}').unwrap_or(0);
         while let Some(start) = written[searched..].find('$').map(|at| searched + at) {
             searched = start + 1;
-            let Some((length, name, default)) = placeholder(&written[start..], start < last_brace) else { continue };
-            let this = found.get_or_insert_with(|| Self { text: String::new(), deferred: Deferred::default(), placeholders: Vec::new() });
+            let Some((length, name, default)) = placeholder(&written[start..], start < last_brace) else {
+                continue;
+            };
+            let this = found.get_or_insert_with(|| Self {
+                text: String::new(),
+                deferred: Deferred::default(),
+                placeholders: Vec::new(),
+            });
             this.push_text(&written[copied..start]);
             let filled_start = this.text.len();
             let state = this.push_variable(name, default, environment);
@@ -62,7 +68,12 @@ impl Substituted {
         }
     }
 
-    fn push_variable(&mut self, name: &str, default: Option<&str>, environment: &BTreeMap<String, String>) -> State {
+    fn push_variable(
+        &mut self,
+        name: &str,
+        default: Option<&str>,
+        environment: &BTreeMap<String, String>,
+    ) -> State {
         if name.is_empty() {
             self.push_text("$");
             return State::Filled(None);
@@ -85,6 +96,9 @@ impl Substituted {
 
     /// Where `span` of `text` was written. Any part of a value stands for its whole placeholder.
     pub fn as_written(&self, span: Span) -> Span {
+        if let Some(whole) = self.placeholders.iter().find(|placeholder| placeholder.filled == span) {
+            return whole.written;
+        }
         let map = |offset: u32, is_end: bool| {
             let earlier = |placeholder: &Placeholder| placeholder.filled.start < offset + u32::from(!is_end);
             match self.placeholders[..self.placeholders.partition_point(earlier)].last() {

@@ -33,7 +33,8 @@ impl<'a> Setting<'a> {
 
     /// The value or, if it is left out, the key that should hold it.
     pub fn loc(self) -> Loc {
-        let blank = self.scalar().is_some_and(|scalar| scalar.text.is_empty() && scalar.style == Style::Plain);
+        let blank =
+            self.scalar().is_some_and(|scalar| scalar.text.is_empty() && scalar.style == Style::Plain);
         if !self.written || blank { self.key_loc() } else { self.loc_of(self.index) }
     }
 
@@ -94,7 +95,9 @@ impl<'a> Setting<'a> {
     pub fn keys(self) -> impl Iterator<Item = &'static Key> + Clone {
         let (tag, common, own): (Option<&Key>, &[&[Key]], &[&[Key]]) = match self.shape() {
             Shape::Record(groups) => (None, groups, &[]),
-            Shape::Tagged(tagged) => (Some(&TAG), tagged.common, self.variant_of(tagged).map_or(&[], |variant| variant.keys)),
+            Shape::Tagged(tagged) => {
+                (Some(&TAG), tagged.common, self.variant_of(tagged).map_or(&[], |variant| variant.keys))
+            }
             _ => (None, &[], &[]),
         };
         tag.into_iter().chain(own.iter().chain(common).copied().flatten())
@@ -130,7 +133,10 @@ impl<'a> Setting<'a> {
         let declared = if let Shape::Map(value) = self.shape() { value } else { &Shape::Anything };
         let entries = self.is_map().then(|| yaml::entries(self.document.items, self.index));
         entries.into_iter().flatten().map(move |(key, value)| {
-            (Self::new(self.document, key, &Shape::Text), Self { keyed: true, ..Self::new(self.document, value, declared) })
+            (
+                Self::new(self.document, key, &Shape::Text),
+                Self { keyed: true, ..Self::new(self.document, value, declared) },
+            )
         })
     }
 
@@ -186,7 +192,9 @@ impl<'a> Setting<'a> {
 
     /// A data path, with its placeholders left for the run.
     pub fn deferred(self) -> Option<Deferred> {
-        self.substituted().map(|substituted| substituted.deferred.clone()).or_else(|| self.text().map(Deferred::from))
+        self.substituted()
+            .map(|substituted| substituted.deferred.clone())
+            .or_else(|| self.text().map(Deferred::from))
     }
 
     /// The value with the types that YAML gives it.

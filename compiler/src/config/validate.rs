@@ -44,7 +44,9 @@ impl Validator<'_> {
         let fits = match setting.shape() {
             Shape::Anything => true,
             Shape::DataPath => setting.scalar().is_some(),
-            Shape::Text | Shape::Reference | Shape::Column | Shape::Cxl | Shape::Scalar => setting.scalar().is_some(),
+            Shape::Text | Shape::Reference | Shape::Column | Shape::Cxl | Shape::Scalar => {
+                setting.scalar().is_some()
+            }
             Shape::Flag => setting.raw_text().and_then(flag).is_some(),
             Shape::Int { .. } => setting.is_given() && setting.int().is_some(),
             Shape::Number => setting.is_given() && setting.number().is_some(),
@@ -56,7 +58,10 @@ impl Validator<'_> {
             Shape::Map(_) => {
                 for (key, value) in setting.pairs() {
                     self.placeholders(key);
-                    self.entry(value, Subject { key: Some(""), name: key.raw_text().unwrap_or_default(), ..subject });
+                    self.entry(
+                        value,
+                        Subject { key: Some(""), name: key.raw_text().unwrap_or_default(), ..subject },
+                    );
                 }
                 setting.is_map()
             }
@@ -85,15 +90,24 @@ impl Validator<'_> {
             let (name, at) = (&placeholder.name, setting.loc().within(placeholder.filled));
             match &placeholder.state {
                 State::BadName => self.report.add(
-                    Diagnostic::new(Code::E505, at, format!("the variable name `{name}` holds a lower-case letter"))
-                        .help(format!("write `${{{}}}`, or `$${{{name}}}` for the text itself", name.to_uppercase())),
+                    Diagnostic::new(
+                        Code::E505,
+                        at,
+                        format!("the variable name `{name}` holds a lower-case letter"),
+                    )
+                    .help(format!(
+                        "write `${{{}}}`, or `$${{{name}}}` for the text itself",
+                        name.to_uppercase()
+                    )),
                 ),
                 _ if at_run_time => {}
                 State::Unset => self.report.add(
                     Diagnostic::new(Code::E505, at, format!("the environment variable `{name}` is not set"))
                         .help(format!("set it, or give it a default: `${{{name}:-TEXT}}`")),
                 ),
-                State::Filled(value) => self.report.variables.extend(value.clone().map(|value| (name.clone(), value))),
+                State::Filled(value) => {
+                    self.report.variables.extend(value.clone().map(|value| (name.clone(), value)))
+                }
             }
         }
         substituted.is_complete()
@@ -113,12 +127,21 @@ impl Validator<'_> {
                 None => {}
             }
         }
-        let required = record.keys().filter(|key| key.presence == Presence::Required && !misspelt.iter().any(|near| near == key.name));
+        let required = record.keys().filter(|key| {
+            key.presence == Presence::Required && !misspelt.iter().any(|near| near == key.name)
+        });
         for key in required.filter(|key| !record.child(key).is_given()) {
-            let message = format!("{} needs `{}`", Subject { key: subject.key.map(|_| ""), ..subject }.describe(), key.name);
-            let diagnostic = Diagnostic::new(key.code.unwrap_or(Code::E503), record.child(key).loc(), message);
+            let message = format!(
+                "{} needs `{}`",
+                Subject { key: subject.key.map(|_| ""), ..subject }.describe(),
+                key.name
+            );
+            let diagnostic =
+                Diagnostic::new(key.code.unwrap_or(Code::E503), record.child(key).loc(), message);
             let help = match record.shape() {
-                Shape::Tagged(tagged) if key.name == "type" => format!("it is one of {}", variant_names(tagged)),
+                Shape::Tagged(tagged) if key.name == "type" => {
+                    format!("it is one of {}", variant_names(tagged))
+                }
                 _ => format!("`{}`: {}", key.name, key.doc),
             };
             self.report.add(diagnostic.here(format!("no `{}` is given", key.name)).help(help));
@@ -131,17 +154,23 @@ impl Validator<'_> {
                 let message = format!("the key `{}` is not accepted", key.name);
                 self.report.add(Diagnostic::new(code, value.key_loc(), message).help(key.doc));
             }
-            _ if value.is_given() => self.value(value, Subject { key: Some(""), name: key.name, code: key.code }),
+            _ if value.is_given() => {
+                self.value(value, Subject { key: Some(""), name: key.name, code: key.code })
+            }
             _ => drop(self.placeholders(value)),
         }
     }
 
     /// Returns the key that was probably meant.
     fn unknown_key(&mut self, record: Setting<'_>, name: Setting<'_>, text: &str) -> Option<String> {
-        let known = record.keys().filter(|key| !matches!(key.presence, Presence::Refused(_))).map(|key| key.name);
-        let diagnostic = Diagnostic::new(Code::E502, name.loc(), format!("unknown key `{text}`")).here("not a key of this block");
+        let known =
+            record.keys().filter(|key| !matches!(key.presence, Presence::Refused(_))).map(|key| key.name);
+        let diagnostic = Diagnostic::new(Code::E502, name.loc(), format!("unknown key `{text}`"))
+            .here("not a key of this block");
         let mut diagnostic = diagnostic.choices(text, "the keys here are", known);
-        if let Some(holder) = record.keys().find(|key| record.child(key).keys().any(|inner| inner.name == text)) {
+        if let Some(holder) =
+            record.keys().find(|key| record.child(key).keys().any(|inner| inner.name == text))
+        {
             diagnostic.fix = None;
             diagnostic.help = vec![format!("`{text}` belongs under `{}`", holder.name)];
         } else if text.contains(':') {
@@ -156,10 +185,16 @@ impl Validator<'_> {
     fn tag(&mut self, tag: Setting<'_>, tagged: &Tagged) -> bool {
         let (Some(name), what) = (tag.text(), tagged.what) else { return false };
         if let Some(&(_, new, code)) = tagged.renamed.iter().find(|(old, ..)| *old == name) {
-            let diagnostic = Diagnostic::new(code, tag.loc(), format!("the {what} `{name}` is now called `{new}`"));
-            self.report.add(diagnostic.here("no longer accepted").fix(format!("write `- type: {new}`"), tag.loc(), new));
+            let diagnostic =
+                Diagnostic::new(code, tag.loc(), format!("the {what} `{name}` is now called `{new}`"));
+            self.report.add(diagnostic.here("no longer accepted").fix(
+                format!("write `- type: {new}`"),
+                tag.loc(),
+                new,
+            ));
         } else if tagged.unsupported.contains(&name) {
-            let diagnostic = Diagnostic::new(Code::E506, tag.loc(), format!("the {what} `{name}` is not supported"));
+            let diagnostic =
+                Diagnostic::new(Code::E506, tag.loc(), format!("the {what} `{name}` is not supported"));
             self.report.add(diagnostic.help(format!("this release has {}", variant_names(tagged))));
         } else if tagged.variant(name).is_none() {
             let diagnostic = Diagnostic::new(Code::E504, tag.loc(), format!("unknown {what} `{name}`"));
@@ -176,15 +211,22 @@ impl Validator<'_> {
             Some("") | None => "empty".to_owned(),
             Some(text) => format!("`{}`", text.lines().next().unwrap_or_default()),
         };
-        let message = format!("{} must be {}, but is {found}", subject.describe(), expectation(setting.declared));
+        let message =
+            format!("{} must be {}, but is {found}", subject.describe(), expectation(setting.declared));
         let mut diagnostic = Diagnostic::new(subject.code.unwrap_or(Code::E504), setting.loc(), message);
         match (setting.shape(), setting.raw_text()) {
-            (Shape::Word(words), Some(text)) => diagnostic = diagnostic.did_you_mean(text, words.iter().copied()),
-            (Shape::List(Shape::Text | Shape::Column | Shape::Reference | Shape::DataPath), Some(text)) if !text.is_empty() => {
+            (Shape::Word(words), Some(text)) => {
+                diagnostic = diagnostic.did_you_mean(text, words.iter().copied())
+            }
+            (Shape::List(Shape::Text | Shape::Column | Shape::Reference | Shape::DataPath), Some(text))
+                if !text.is_empty() =>
+            {
                 diagnostic = diagnostic.help(format!("a list is written in brackets: `[{text}]`"));
             }
             (Shape::Text | Shape::DataPath | Shape::Cxl, None) => {
-                diagnostic = diagnostic.help("YAML reads `{`, `[` and `: ` as structure; if this is meant as text, put it in quotes");
+                diagnostic = diagnostic.help(
+                    "YAML reads `{`, `[` and `: ` as structure; if this is meant as text, put it in quotes",
+                );
             }
             _ => {}
         }

@@ -31,7 +31,9 @@ impl Loc {
     /// The bytes `span` of this scalar's value, or of this file.
     pub fn within(&self, span: Span) -> Self {
         match self {
-            Self::Item { owner, item, .. } => Self::Item { owner: owner.clone(), item: *item, inner: Some(span) },
+            Self::Item { owner, item, .. } => {
+                Self::Item { owner: owner.clone(), item: *item, inner: Some(span) }
+            }
             Self::Text { file, .. } => Self::Text { file: file.clone(), span },
             other => other.clone(),
         }
@@ -68,7 +70,8 @@ impl SourceText {
     pub fn line_starts(&self) -> &[u32] {
         self.line_starts.get_or_init(|| {
             let bytes = self.text.as_bytes();
-            let ends_line = |&at: &usize| bytes[at] == b'\n' || (bytes[at] == b'\r' && bytes.get(at + 1) != Some(&b'\n'));
+            let ends_line =
+                |&at: &usize| bytes[at] == b'\n' || (bytes[at] == b'\r' && bytes.get(at + 1) != Some(&b'\n'));
             std::iter::once(0).chain((0..bytes.len()).filter(ends_line).map(|at| at as u32 + 1)).collect()
         })
     }
@@ -80,7 +83,11 @@ impl SourceText {
     pub fn position(&self, offset: u32) -> Position {
         let line = self.line(offset);
         let start = self.line_starts()[line as usize - 1] as usize;
-        Position { line, column: 1 + self.text[start..self.text.floor_char_boundary(offset as usize)].chars().count() as u32 }
+        Position {
+            line,
+            column: 1 + self.text[start..self.text.floor_char_boundary(offset as usize)].chars().count()
+                as u32,
+        }
     }
 }
 

@@ -85,7 +85,11 @@ impl<L: Clone> Diagnostic<L> {
     pub fn choices<'a>(self, name: &str, what: &str, candidates: impl IntoIterator<Item = &'a str>) -> Self {
         let candidates: Vec<&str> = candidates.into_iter().collect();
         let diagnostic = self.did_you_mean(name, candidates.iter().copied());
-        if candidates.is_empty() { diagnostic } else { diagnostic.help(format!("{what} {}", listed(candidates))) }
+        if candidates.is_empty() {
+            diagnostic
+        } else {
+            diagnostic.help(format!("{what} {}", listed(candidates)))
+        }
     }
 
     pub fn is_error(&self) -> bool {
@@ -95,9 +99,14 @@ impl<L: Clone> Diagnostic<L> {
     /// The same diagnostic at other places. A further label that has none is dropped.
     pub fn map<M>(&self, primary: M, mut place: impl FnMut(&L) -> Option<M>) -> Diagnostic<M> {
         let mut labels = vec![Label { at: primary, text: self.labels[0].text.clone() }];
-        labels.extend(self.labels[1..].iter().filter_map(|label| Some(Label { at: place(&label.at)?, text: label.text.clone() })));
+        labels.extend(
+            self.labels[1..]
+                .iter()
+                .filter_map(|label| Some(Label { at: place(&label.at)?, text: label.text.clone() })),
+        );
         let fix = self.fix.as_ref().and_then(|fix| {
-            let edits = fix.edits.iter().map(|(at, text)| Some((place(at)?, text.clone()))).collect::<Option<_>>()?;
+            let edits =
+                fix.edits.iter().map(|(at, text)| Some((place(at)?, text.clone()))).collect::<Option<_>>()?;
             Some(Fix { title: fix.title.clone(), edits, certain: fix.certain })
         });
         Diagnostic { code: self.code, message: self.message.clone(), labels, help: self.help.clone(), fix }

@@ -13,11 +13,13 @@ pub fn terminal(diagnostics: &[Diagnostic], colour: bool) -> String {
     let mut sources = Sources::default();
     let mut out = Vec::new();
     for diagnostic in diagnostics {
-        let (severity, hue) = if diagnostic.is_error() { ("error", Color::Red) } else { ("warning", Color::Yellow) };
+        let (severity, hue) =
+            if diagnostic.is_error() { ("error", Color::Red) } else { ("warning", Color::Yellow) };
         let heading = format!("{severity}[{}]", diagnostic.code.name());
-        let mut report = Report::build(ReportKind::Custom(&heading, hue), sources.span(&diagnostic.labels[0].at))
-            .with_config(Config::default().with_color(colour).with_index_type(IndexType::Byte))
-            .with_message(&diagnostic.message);
+        let mut report =
+            Report::build(ReportKind::Custom(&heading, hue), sources.span(&diagnostic.labels[0].at))
+                .with_config(Config::default().with_color(colour).with_index_type(IndexType::Byte))
+                .with_message(&diagnostic.message);
         for (index, label) in diagnostic.labels.iter().enumerate() {
             // A label with no message gets no underline.
             let text = if label.text.is_empty() { "here" } else { &label.text };
@@ -36,7 +38,11 @@ fn finish(drawn: &str, help: &[String], colour: bool) -> String {
     // ariadne colours a custom heading whatever it is told.
     let mut pieces = drawn.split('\x1b');
     let first = pieces.next().unwrap_or_default();
-    let plain = || pieces.fold(first.to_owned(), |text, piece| text + piece.split_once('m').map_or(piece, |(_, rest)| rest));
+    let plain = || {
+        pieces.fold(first.to_owned(), |text, piece| {
+            text + piece.split_once('m').map_or(piece, |(_, rest)| rest)
+        })
+    };
     let drawn = if colour { drawn.to_owned() } else { plain() };
     let lines = drawn.lines().map(|line| format!("{}\n", line.trim_end()));
     lines.chain(help.iter().map(|help| format!("  help: {help}\n"))).chain(["\n".to_owned()]).collect()

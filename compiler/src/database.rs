@@ -1,0 +1,156 @@
+//! The salsa database: files and options are its inputs, and everything else is derived from them.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use clinker_grammar::yaml;
+use salsa::Setter;
+
+use crate::diagnostic::SourceText;
+
+#[salsa::db]
+pub trait Db: salsa::Database {
+    /// The input for `path`, read from disk when it is first asked for.
+    fn file(&self, path: &Path) -> File;
+}
+
+#[salsa::db]
+#[derive(Clone, Default)]
+pub struct Database {
+    storage: salsa::Storage<Self>,
+    files: Arc<Mutex<HashMap<PathBuf, File>>>,
+}
+
+#[salsa::input(debug)]
+pub struct File {
+    #[returns(deref)]
+    pub path: PathBuf,
+    #[returns(ref)]
+    pub bytes: Result<Vec<u8>, Unreadable>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unreadable {
+    pub missing: bool,
+    pub cause: String,
+}
+
+/// One pipeline to check.
+#[salsa::input(debug)]
+pub struct Job {
+    #[returns(copy)]
+    pub file: File,
+    #[returns(ref)]
+    pub options: Options,
+}
+
+/// What a compilation depends on besides files. An empty path is the working directory.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Options {
+    /// Where `clinker.toml` and `rules/` are.
+    pub workspace: PathBuf,
+    /// Where sources' paths start, and where the paths of everything written do.
+    pub input_base: PathBuf,
+    pub output_base: PathBuf,
+    pub rules_path: Option<PathBuf>,
+    pub allow_absolute_paths: bool,
+    pub environment: BTreeMap<String, String>,
+    /// Whether files are those stored in a plan, and are found by the names that it gave them.
+    pub stored: bool,
+}
+
+impl Options {
+    /// The folders of the pipeline at `path`, given `--base-dir`, and the process's environment.
+    pub fn new(path: &Path, base_dir: Option<&Path>) -> Self {
+        use clinker_plan::paths::resolve;
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let elsewhere = base_dir.filter(|base| !resolve(folder).starts_with(resolve(base)));
+        let variables = std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        Self {
+            workspace: base_dir.unwrap_or(folder).to_owned(),
+            input_base: elsewhere.unwrap_or(folder).to_owned(),
+            output_base: elsewhere.map(Path::to_owned).unwrap_or_default(),
+            environment: variables.collect(),
+            ..Self::default()
+        }
+    }
+}
+
+#[salsa::db]
+impl salsa::Database for Database {}
+
+#[salsa::db]
+impl Db for Database {
+    fn file(&self, path: &Path) -> File {
+        self.file_or(path, || read(path))
+    }
+}
+
+impl Database {
+    #[cfg(test)]
+    pub(crate) fn observed(observer: impl Fn(salsa::Event) + Send + Sync + 'static) -> Self {
+        Self { storage: salsa::Storage::new(Some(Box::new(observer))), files: Arc::default() }
+    }
+
+    pub fn job(&self, path: &Path, options: Options) -> Job {
+        Job::new(self, self.file(path), options)
+    }
+
+    /// Gives `path` this content, whatever is on disk.
+    pub fn set_file(&mut self, path: &Path, bytes: &[u8]) {
+        let file = self.file_or(path, || Ok(bytes.to_vec()));
+        if file.bytes(self).as_deref() != Ok(bytes) {
+            file.set_bytes(self).to(Ok(bytes.to_vec()));
+        }
+    }
+
+    fn file_or(&self, path: &Path, bytes: impl FnOnce() -> Result<Vec<u8>, Unreadable>) -> File {
+        let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
+        *files.entry(path.to_owned()).or_insert_with(|| File::new(self, path.to_owned(), bytes()))
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, Unreadable> {
+    let mut bytes = Vec::new();
+    match fs::File::open(path).and_then(|file| file.take(yaml::MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+    {
+        Ok(length) if length > yaml::MAX_BYTES => {
+            Err(Unreadable { missing: false, cause: "it is larger than the limit of 32 MiB".to_owned() })
+        }
+        Ok(_) => Ok(bytes),
+        Err(cause) => {
+            Err(Unreadable { missing: cause.kind() == io::ErrorKind::NotFound, cause: cause.to_string() })
+        }
+    }
+}
+
+/// A file's text. If it has a `fault`, the text is as much as can be shown.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Decoded {
+    pub source: Arc<SourceText>,
+    /// An offset in the text, and a cause.
+    pub fault: Option<(usize, String)>,
+}
+
+#[salsa::tracked]
+pub fn text(db: &dyn Db, file: File) -> Decoded {
+    let (text, fault) = match file.bytes(db) {
+        Ok(bytes) => {
+            let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+            let cause = "it is not valid UTF-8; save it as UTF-8".to_owned();
+            let fault = malformed.then(|| (text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0), cause));
+            (text.into_owned(), fault)
+        }
+        Err(unreadable) => (String::new(), Some((0, unreadable.cause.clone()))),
+    };
+    Decoded { source: Arc::new(SourceText::new(file.path(db).to_owned(), text)), fault }
+}
+
+#[salsa::tracked]
+pub fn tree(db: &dyn Db, file: File) -> yaml::Tree {
+    yaml::parse(&text(db, file).source.text)
+}

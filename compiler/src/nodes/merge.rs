@@ -1,0 +1,136 @@
+//! A merge: several inputs with the same columns, as one stream.
+
+use std::sync::Arc;
+
+use clinker_plan::node::{Fill, Merge};
+use clinker_plan::{Field, NodeKind, Schema, Slot};
+use foldhash::{HashMap, HashSet};
+
+use super::{Check, Lowered, Stream, references};
+use crate::config::{Key, Setting, Shape, Variant};
+use crate::diagnostic::{Code, Diagnostic, listed};
+
+pub const KIND: Variant = Variant {
+    name: "merge",
+    doc: "Joins streams that have the same columns into one.",
+    keys: &[&[
+        Key::new(
+            "inputs",
+            Shape::List(&Shape::Reference),
+            "The nodes, or `node.port`s, whose records it reads.",
+        )
+        .required(),
+        Key::new("config", Shape::Record(&[CONFIG]), "The order of the records."),
+    ]],
+};
+
+const CONFIG: &[Key] = &[
+    Key::new("mode", Shape::Word(&["concat", "interleave"]), "One input after another, or mixed.")
+        .default("concat"),
+    Key::new(
+        "interleave_seed",
+        Shape::Text,
+        "An unsigned 64-bit number that fixes the order of `interleave`.",
+    ),
+];
+
+pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
+    let (inputs, config) = (node.get("inputs"), node.get("config"));
+    if inputs.is_list() && inputs.items().next().is_none() {
+        check.report.add(
+            Diagnostic::new(Code::E504, inputs.loc(), "`inputs` is empty").help("list the nodes to merge"),
+        );
+    }
+    let seed = config.get("interleave_seed");
+    let seed = seed.text().and_then(|text| {
+        let message =
+            format!("`interleave_seed` must be a whole number from 0 to {}, but is `{text}`", u64::MAX);
+        text.parse().ok().or_else(|| check.report.fail(Diagnostic::new(Code::E504, seed.loc(), message)))
+    });
+    let Some((merge, stream)) = join(check, node) else { return Lowered::default() };
+    let seed = seed.filter(|_| config.get("mode").word() == Some("interleave"));
+    Lowered {
+        kind: Some(NodeKind::Merge(Merge { seed, ..merge })),
+        stream: Some(Arc::new(stream)),
+        ..Lowered::default()
+    }
+}
+
+/// The inputs of `node`, one after another.
+pub fn join(check: &mut Check<'_>, node: Setting<'_>) -> Option<(Merge, Stream)> {
+    let known: Vec<_> =
+        references(node).zip(check.inputs).filter_map(|(at, input)| Some((at, input.as_deref()?))).collect();
+    let (&(first_at, first), others) = known.split_first()?;
+    let mismatches = others
+        .iter()
+        .filter(|&&(at, other)| !has_same_columns(check, (first_at, &first.schema), (at, &other.schema)));
+    if mismatches.count() > 0 || known.len() < check.inputs.len() {
+        return None;
+    }
+    let mut schema = Schema { fields: Vec::new(), open: known.iter().any(|(_, input)| input.schema.open) };
+    let mut slots: HashMap<(bool, &str), usize> = HashMap::default();
+    for field in known.iter().flat_map(|(_, input)| &input.schema.fields) {
+        let slot = *slots.entry((field.hidden, &field.name)).or_insert_with(|| {
+            schema.fields.push(field.clone());
+            schema.fields.len() - 1
+        });
+        let Field { ty, nullable, .. } = &mut schema.fields[slot];
+        *nullable |= field.nullable;
+        // Once two types have failed to unify, a third must not seem to settle it.
+        *ty = if *ty == clinker_plan::Type::Any
+            && first.schema.fields.get(slot).is_some_and(|own| own.ty != *ty)
+        {
+            *ty
+        } else {
+            ty.either(field.ty)
+        };
+    }
+    let layout = |input: &Stream| {
+        let own: HashMap<(bool, &str), Slot> =
+            input.schema.slots().map(|(slot, field)| ((field.hidden, &*field.name), slot)).collect();
+        let fill = |field: &Field| match own.get(&(field.hidden, &*field.name)) {
+            Some(&slot) => Fill::Column(slot),
+            None => Fill::Constant(check.globals.hidden_default(&field.name)),
+        };
+        schema.fields.iter().map(fill).collect()
+    };
+    let layouts = known.iter().map(|(_, input)| layout(input)).collect();
+    let mut seen = HashSet::default();
+    let sources = known
+        .iter()
+        .flat_map(|(_, input)| &input.sources)
+        .filter(|source| seen.insert(&source.name))
+        .cloned()
+        .collect();
+    Some((
+        Merge { layouts, seed: None },
+        Stream { schema: Arc::new(schema), emitted: Vec::new(), sources, merged: true },
+    ))
+}
+
+fn has_same_columns(
+    check: &mut Check<'_>,
+    first: (Setting<'_>, &Schema),
+    other: (Setting<'_>, &Schema),
+) -> bool {
+    let only_in = |(at, schema): (Setting<'_>, &Schema), rival: &Schema| {
+        let theirs: HashSet<&str> = rival.visible().map(|(_, field)| &*field.name).collect();
+        let own: Vec<&str> =
+            schema.visible().map(|(_, field)| &*field.name).filter(|name| !theirs.contains(name)).collect();
+        (!own.is_empty()).then(|| format!("only `{}` has {}", at.text().unwrap_or_default(), listed(own)))
+    };
+    let differences: Vec<String> =
+        only_in(first, other.1).into_iter().chain(only_in(other, first.1)).collect();
+    if !differences.is_empty() {
+        let diagnostic = Diagnostic::new(
+            Code::E314,
+            other.0.loc(),
+            format!("the inputs' columns differ: {}", differences.join("; ")),
+        )
+        .here("has other columns")
+        .label(first.0.loc(), "the first input")
+        .help("give each input the same columns, with a transform that emits the missing ones as `null`");
+        check.report.add(diagnostic);
+    }
+    differences.is_empty()
+}

@@ -1,0 +1,155 @@
+//! Checks one node. The query is keyed by what the node says and by what reaches it, so an edit that leaves a
+//! node's output alone leaves every other node's result standing.
+
+pub mod merge;
+pub mod order;
+pub mod route;
+pub mod sink;
+pub mod source;
+pub mod transform;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clinker_grammar::yaml::Item;
+use clinker_plan::node::Merge;
+use clinker_plan::{Deferred, Name, NodeKind, Schema, Slot};
+
+use crate::config::{Document, Key, NOTES, Setting, Shape, Tagged, validate};
+use crate::database::{Db, File, Job};
+use crate::diagnostic::{Code, Owner};
+use crate::pipeline::{Globals, GlobalsId};
+use crate::report::Report;
+
+pub static NODE: Shape = Shape::Tagged(&Tagged {
+    what: "node type",
+    doc: "What the node does.",
+    common: &[&[
+        Key::new("name", Shape::Text, "The name by which other nodes read this one.").required(),
+        Key::new("description", Shape::Text, "What the node is for."),
+        NOTES,
+    ]],
+    variants: &[source::KIND, transform::KIND, route::KIND, merge::KIND, sink::KIND],
+    renamed: &[("output", "sink", Code::E376)],
+    unsupported: &["aggregate", "combine", "reshape", "cull", "envelope", "composition"],
+});
+
+const INPUT: Key =
+    Key::new("input", Shape::Reference, "The node, or `node.port`, whose records it reads.").required();
+
+/// What is known of the records on an output.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Stream {
+    pub schema: Arc<Schema>,
+    /// What the nearest transform emitted, looking back through routes. Empty if there is none.
+    pub emitted: Vec<Slot>,
+    pub sources: Vec<Arc<SourceFacts>>,
+    /// Whether several streams have met on the way.
+    pub merged: bool,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct SourceFacts {
+    pub name: Name,
+    /// If it reads one `path`.
+    pub path: Option<Deferred>,
+    /// The columns that it declares `multiple`.
+    pub multiple: Vec<Name>,
+}
+
+#[salsa::interned(debug)]
+pub struct NodeInput<'db> {
+    #[returns(copy)]
+    job: Job,
+    #[returns(copy)]
+    globals: GlobalsId<'db>,
+    #[returns(deref)]
+    items: Vec<Item>,
+    /// `None` for an input whose columns a mistake has left unknown. It silences what would follow from it.
+    #[returns(deref)]
+    inputs: Vec<Option<Arc<Stream>>>,
+}
+
+/// What a kind of node makes of its configuration.
+#[derive(Debug, Default, PartialEq)]
+pub struct Lowered {
+    /// `None` after a mistake, here or upstream.
+    pub kind: Option<NodeKind>,
+    /// Often known in spite of one.
+    pub stream: Option<Arc<Stream>>,
+    /// The names of its outputs, unless it has just one.
+    pub ports: Option<Vec<Name>>,
+    /// The merge that a sink with several inputs reads.
+    pub merge: Option<Merge>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Checked {
+    pub lowered: Lowered,
+    pub report: Report,
+}
+
+/// What a node is checked against.
+pub struct Check<'a> {
+    pub db: &'a dyn Db,
+    pub job: Job,
+    pub globals: &'a Globals,
+    pub name: &'a str,
+    pub inputs: &'a [Option<Arc<Stream>>],
+    pub report: Report,
+}
+
+#[salsa::tracked]
+pub fn check_node<'db>(db: &'db dyn Db, input: NodeInput<'db>) -> Arc<Checked> {
+    let job = input.job(db);
+    let document = Document::new(input.items(db), Owner::Node, Some(&job.options(db).environment));
+    let node = document.root(&NODE);
+    let (globals, name) = (input.globals(db).get(db), node.get("name").text().unwrap_or_default());
+    let mut check = Check { db, job, globals, name, inputs: input.inputs(db), report: Report::default() };
+    validate(node, "the node", &mut check.report);
+    let lowered = match node.variant() {
+        Some("source") => source::lower(&mut check, node.get("config")),
+        Some("transform") => transform::lower(&mut check, node.get("config")),
+        Some("route") => route::lower(&mut check, node.get("config")),
+        Some("merge") => merge::lower(&mut check, node),
+        Some("sink") => sink::lower(&mut check, node),
+        _ => Lowered::default(),
+    };
+    if !name.is_empty() {
+        let kind = node.variant().unwrap_or("node");
+        check
+            .report
+            .diagnostics
+            .iter_mut()
+            .for_each(|found| found.message.insert_str(0, &format!("{kind} `{name}`: ")));
+    }
+    Arc::new(Checked { lowered, report: check.report })
+}
+
+/// The references by which `node` names its inputs.
+pub fn references(node: Setting<'_>) -> impl Iterator<Item = Setting<'_>> {
+    node.get("input").one_or_more().chain(node.get("inputs").items())
+}
+
+impl<'a> Check<'a> {
+    /// The stream of a node with one input.
+    pub fn input(&self) -> Option<&'a Arc<Stream>> {
+        self.inputs.first()?.as_ref()
+    }
+
+    /// The first of `places` that exists, or else the last. A plan stores the file as `name`, which must be the
+    /// same on every machine.
+    pub fn open(&mut self, name: &str, places: &[PathBuf]) -> File {
+        let exists = |file: &File| !file.bytes(self.db).as_ref().is_err_and(|unreadable| unreadable.missing);
+        let file = match places.split_last() {
+            Some((last, others)) if !self.job.options(self.db).stored => others
+                .iter()
+                .map(|place| self.db.file(place))
+                .find(exists)
+                .unwrap_or_else(|| self.db.file(last)),
+            _ => self.db.file(name.as_ref()),
+        };
+        self.report.files.insert(name.to_owned(), file.path(self.db).into());
+        file
+    }
+}

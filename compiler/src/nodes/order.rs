@@ -1,0 +1,77 @@
+//! Settings that name columns: one, or a sort order of several.
+
+use clinker_plan::node::{NullOrder, SortKey};
+use clinker_plan::{Schema, Slot};
+
+use super::Check;
+use crate::config::{Key, Setting, Shape};
+use crate::cxl;
+use crate::diagnostic::{Code, Diagnostic, Loc};
+
+pub const SORT_ORDER: Shape = Shape::List(&Shape::Either(&[
+    Shape::Column,
+    Shape::Record(&[&[
+        Key::new("field", Shape::Column, "The column to compare.").required(),
+        Key::new("order", Shape::Word(&["asc", "desc"]), "The direction.").default("asc"),
+        Key::new(
+            "null_order",
+            Shape::Word(&["first", "last", "drop"]),
+            "Where nulls go, in either direction. Only a sink can `drop`.",
+        )
+        .default("last"),
+    ]]),
+]));
+
+/// The known column that `setting` names.
+pub fn column(check: &mut Check<'_>, setting: Setting<'_>, schema: &Schema, code: Code) -> Option<Slot> {
+    let name = setting.text()?;
+    schema.find(name).or_else(|| check.report.fail(unknown_column(setting, schema, code)))
+}
+
+pub fn unknown_column(setting: Setting<'_>, schema: &Schema, code: Code) -> Diagnostic<Loc> {
+    let name = setting.text().unwrap_or_default();
+    Diagnostic::new(code, setting.loc(), format!("there is no column `{name}`"))
+        .here("no such column")
+        .choices(name, "the available columns are", schema.visible().map(|(_, field)| &*field.name))
+}
+
+/// `may_drop` is for the one order that decides which records are written.
+pub fn sort_order(
+    check: &mut Check<'_>,
+    list: Setting<'_>,
+    schema: Option<&Schema>,
+    may_drop: bool,
+) -> Option<Vec<SortKey>> {
+    let keys = list.items().map(|item| {
+        let field = item.or_key("field");
+        let nulls = match item.get("null_order").word() {
+            Some("first") => Some(NullOrder::First),
+            Some("drop") if may_drop => Some(NullOrder::Drop),
+            Some("drop") => check.report.fail(cannot_drop(item.get("null_order").loc(), field.text()?)),
+            _ => Some(NullOrder::Last),
+        };
+        let slot = column(check, field, schema?, Code::E556);
+        Some(SortKey { slot: slot?, descending: item.get("order").word() == Some("desc"), nulls: nulls? })
+    });
+    keys.collect::<Vec<_>>().into_iter().collect()
+}
+
+fn cannot_drop(at: Loc, field: &str) -> Diagnostic<Loc> {
+    let help = if cxl::is_plain_name(field) {
+        format!(
+            "use `first` or `last`, and remove the records with a transform: `filter not {field}.is_null()`"
+        )
+    } else {
+        format!(
+            "use `first` or `last`; to remove the records in a transform, give the column a plain `name` in the \
+             source's schema, with `source_name: {field:?}`"
+        )
+    };
+    Diagnostic::new(
+        Code::E553,
+        at,
+        format!("`null_order: drop` on `{field}`: only a sink's `sort_order` can drop records"),
+    )
+    .here("this order only arranges records")
+    .help(help)
+}

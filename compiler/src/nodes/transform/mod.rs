@@ -1,0 +1,90 @@
+//! A transform: a CXL program, with its validations, log events and variables.
+
+mod log;
+mod validations;
+
+use std::sync::Arc;
+
+use clinker_plan::NodeKind;
+use clinker_plan::node::Transform;
+
+use super::{Check, INPUT, Lowered, Stream};
+use crate::config::{Key, Setting, Shape, Variant};
+use crate::cxl;
+use crate::diagnostic::Code;
+use crate::pipeline::{DECLARATION, declarations};
+
+pub const KIND: Variant = Variant {
+    name: "transform",
+    doc: "Runs a CXL program on each record.",
+    keys: &[&[
+        INPUT,
+        Key::new("config", Shape::Record(&[CONFIG]), "The program and its settings.").required(),
+    ]],
+};
+
+const CONFIG: &[Key] = &[
+    Key::new("cxl", Shape::Cxl, "The program. An empty one passes records on.").required(),
+    Key::new("max_expansion", Shape::COUNT, "The most records that `emit each` may make from one.")
+        .default("10000"),
+    Key::new(
+        "validations",
+        Shape::List(&validations::VALIDATION),
+        "Tests of each record that the program produces.",
+    ),
+    Key::new("log", Shape::List(&log::EVENT), "Lines to print on standard error."),
+    Key::new("declares", Shape::List(&DECLARATION), "The variables that this transform alone writes."),
+    Key::new(
+        "phase",
+        Shape::Word(&["runtime", "init"]),
+        "An `init` transform ends before its variables are read, by any node.",
+    )
+    .default("runtime"),
+    Key::new("batch_size", Shape::POSITIVE, "A hint, with no effect."),
+    Key::refused("log_rule", Code::E506, "it is retired; list the events under `log`"),
+    Key::unsupported("analytic_window"),
+];
+
+pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
+    let input = check.input();
+    let schema = input.map(|input| &*input.schema);
+    let declares: Vec<_> =
+        declarations(config, &mut check.report).into_iter().map(|(declared, _)| declared).collect();
+    let at = config.get("cxl").loc();
+    let text =
+        config.get("cxl").text().map(|text| cxl::Text { text, at: &at, input: schema, declares: &declares });
+    let checked = text.and_then(|text| cxl::program(check, text));
+    let validations = validations::lower(
+        check,
+        config.get("validations"),
+        checked.as_ref().map(|checked| &checked.output),
+        &declares,
+    );
+    let log = log::lower(check, config.get("log"), schema, &declares);
+    let Some((checked, input)) = checked.zip(input) else { return Lowered::default() };
+
+    let new_columns = checked.output.fields[input.schema.fields.len()..].iter().map(|field| {
+        if field.hidden { check.globals.hidden_default(&field.name) } else { clinker_plan::Value::Null }
+    });
+    let transform = || {
+        Some(Transform {
+            new_columns: new_columns.collect(),
+            program: checked.program?,
+            max_expansion: config.get("max_expansion").count()?,
+            declares: declares
+                .iter()
+                .filter_map(|declared| Some((declared.scope.lasting()?, declared.variable.clone())))
+                .collect(),
+            validations: validations?,
+            log: log?,
+        })
+    };
+    let kind = transform().map(|transform| NodeKind::Transform(Box::new(transform)));
+    let stream = Stream {
+        schema: Arc::new(checked.output),
+        emitted: checked.emitted,
+        sources: input.sources.clone(),
+        merged: input.merged,
+    };
+    Lowered { kind, stream: Some(Arc::new(stream)), ..Lowered::default() }
+}

@@ -1,0 +1,68 @@
+//! A transform's `validations`.
+
+use clinker_plan::Schema;
+use clinker_plan::node::Validation;
+
+use crate::config::{Key, Setting, Shape};
+use crate::cxl;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::nodes::Check;
+use crate::nodes::order::column;
+use crate::pipeline::Declared;
+
+pub const VALIDATION: Shape = Shape::Record(&[&[
+    Key::new("check", Shape::Cxl, "`not_empty`, or a CXL condition that fails when it is false.").required(),
+    Key::new("field", Shape::Column, "The column that the check is about."),
+    Key::new(
+        "severity",
+        Shape::Word(&["error", "warn"]),
+        "Whether a failure rejects the record, or is only counted.",
+    )
+    .default("error"),
+    Key::new("message", Shape::Text, "What to say of a failure."),
+    Key::new("name", Shape::Text, "What to call the validation."),
+    Key::new("args", Shape::Anything, "Has no effect."),
+]]);
+
+pub fn lower(
+    check: &mut Check<'_>,
+    list: Setting<'_>,
+    output: Option<&Schema>,
+    declares: &[Declared],
+) -> Option<Vec<Validation>> {
+    let lowered: Vec<_> = list.items().map(|item| validation(check, item, output, declares)).collect();
+    lowered.into_iter().collect()
+}
+
+fn validation(
+    check: &mut Check<'_>,
+    item: Setting<'_>,
+    output: Option<&Schema>,
+    declares: &[Declared],
+) -> Option<Validation> {
+    let (test, at, field) =
+        (item.get("check").text()?.trim_end(), item.get("check").loc(), item.get("field"));
+    let slot = field.given().map(|field| column(check, field, output?, Code::E203));
+    let not_empty;
+    let text = if test == "not_empty" {
+        let Some(name) = field.text() else {
+            return check.report.fail(
+                Diagnostic::new(Code::E510, at, "`not_empty` needs a `field`").help("add `field: COLUMN`"),
+            );
+        };
+        slot.flatten()?;
+        not_empty = format!("(`{}`.to_string() ?? \"\") != \"\"", name.replace('`', "``"));
+        &not_empty
+    } else {
+        test
+    };
+    let condition = cxl::condition(check, cxl::Text { text, at: &at, input: output, declares }, Code::E202);
+    let default_name = || field.text().map_or_else(|| test.to_owned(), |field| format!("{field}:{test}"));
+    Some(Validation {
+        name: item.get("name").text().map_or_else(default_name, str::to_owned),
+        check: condition?,
+        field: slot.map_or(Some(None), |slot| slot.map(Some))?,
+        message: item.get("message").text().map(str::to_owned),
+        warn_only: item.get("severity").word() == Some("warn"),
+    })
+}

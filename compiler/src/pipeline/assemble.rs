@@ -1,0 +1,154 @@
+//! Puts the checked nodes together as a plan.
+
+use clinker_grammar::Span;
+use clinker_plan::container::Sources;
+use clinker_plan::expr::{Action, Site, Statement};
+use clinker_plan::node::LogWhen;
+use clinker_plan::sink::Target;
+use clinker_plan::{Node, NodeId, NodeKind, Place, Plan, PortRef};
+use foldhash::HashMap;
+
+use super::graph::Vertex;
+use super::locate::Locator;
+use super::{Analysis, usage};
+use crate::config::{Document, Setting};
+use crate::database::{self, Db, Job};
+use crate::diagnostic::{Loc, Owner};
+use crate::nodes::NODE;
+
+/// `None` if the analysis found an error.
+pub fn assemble(db: &dyn Db, job: Job, analysis: &Analysis) -> Option<(Plan, Sources)> {
+    let header = analysis.header.as_ref()?;
+    let ids = ids(analysis)?;
+    let by_name: HashMap<&str, NodeId> =
+        analysis.vertices.iter().zip(&ids).map(|(vertex, id)| (&*vertex.name, *id)).collect();
+    let mut places = Places { locator: Locator::new(db, job, &analysis.vertices) };
+    let items = &database::tree(db, job.file(db)).items;
+    let document = Document::new(items, Owner::Pipeline, Some(&job.options(db).environment));
+    let mut nodes = Vec::new();
+    for &index in &analysis.order {
+        let vertex = &analysis.vertices[index];
+        let lowered = &vertex.checked.as_ref()?.lowered;
+        let stream = lowered.stream.as_ref()?;
+        let inputs = vertex
+            .inputs
+            .iter()
+            .map(|link| link.map(|link| PortRef { node: ids[link.from], port: link.port }));
+        let mut node = Node {
+            name: vertex.name.clone(),
+            place: places.of(&vertex.name_at),
+            declared: index as u32,
+            inputs: inputs.collect::<Option<_>>()?,
+            after: vertex.after.iter().map(|&earlier| ids[earlier]).collect(),
+            schema: stream.schema.clone(),
+            kind: lowered.kind.clone()?,
+        };
+        places.fill(&mut node.kind, document.at(vertex.item, &NODE).get("config"));
+        if let NodeKind::Sink(sink) = &mut node.kind
+            && let Target::File(target) = &mut sink.target
+        {
+            target.sources = stream.sources.iter().map(|source| by_name[&*source.name]).collect();
+        }
+        if let Some(merge) = lowered.merge.clone() {
+            // No declared node has a dot in its name.
+            nodes.push(Node {
+                name: format!("{}.input", node.name).into(),
+                kind: NodeKind::Merge(merge),
+                ..node.clone()
+            });
+            node.inputs = vec![PortRef { node: NodeId(nodes.len() as u32 - 1), port: 0 }];
+        }
+        nodes.push(node);
+    }
+    usage::mark_computed(&mut nodes);
+
+    let mut errors = header.errors.clone();
+    for own in errors.dead_letters.iter_mut().flat_map(|config| &mut config.per_source) {
+        own.source = ids[own.source.index()];
+    }
+    let sources = sources(db, job, analysis)?;
+    let plan = Plan {
+        name: header.name.clone(),
+        files: sources.files.iter().map(|(name, _)| name.clone()).collect(),
+        source_hash: blake3::hash(&sources.files[0].1).into(),
+        settings: header.settings.clone(),
+        vars: header.vars.clone(),
+        errors,
+        nodes,
+    };
+    Some((plan, sources))
+}
+
+/// The id of each vertex. A sink's own merge takes the one before it.
+fn ids(analysis: &Analysis) -> Option<Vec<NodeId>> {
+    let (mut ids, mut next) = (vec![NodeId(0); analysis.vertices.len()], 0);
+    for &index in &analysis.order {
+        next += u32::from(analysis.vertices[index].checked.as_ref()?.lowered.merge.is_some());
+        ids[index] = NodeId(next);
+        next += 1;
+    }
+    Some(ids)
+}
+
+fn sources(db: &dyn Db, job: Job, analysis: &Analysis) -> Option<Sources> {
+    let of_nodes =
+        analysis.vertices.iter().filter_map(|vertex: &Vertex| Some(&vertex.checked.as_ref()?.report));
+    let reports = of_nodes.chain([&analysis.report]);
+    let others: std::collections::BTreeMap<_, _> = reports.clone().flat_map(|report| &report.files).collect();
+    let own = (job.file(db).path(db).file_name()?.to_string_lossy().into_owned(), job.file(db));
+    let files = [own].into_iter().chain(others.into_iter().map(|(name, path)| (name.clone(), db.file(path))));
+    Some(Sources {
+        files: files.map(|(name, file)| Some((name, file.bytes(db).clone().ok()?))).collect::<Option<_>>()?,
+        variables: reports.flat_map(|report| report.variables.clone()).collect(),
+    })
+}
+
+struct Places<'a> {
+    locator: Locator<'a>,
+}
+
+impl Places<'_> {
+    fn of(&mut self, loc: &Loc) -> Place {
+        Place { file: 0, line: self.locator.locate(None, loc).map_or(0, |at| at.file.line(at.span.start)) }
+    }
+
+    /// Gives every piece of CXL in the node its line.
+    fn fill(&mut self, kind: &mut NodeKind, config: Setting<'_>) {
+        match kind {
+            NodeKind::Transform(transform) => {
+                self.statements(&mut transform.program.statements, config.get("cxl"));
+                for (validation, item) in
+                    transform.validations.iter_mut().zip(config.get("validations").items())
+                {
+                    self.site(&mut validation.check.site, item.get("check"));
+                }
+                for (event, item) in transform.log.iter_mut().zip(config.get("log").items()) {
+                    if let LogWhen::PerRecord { condition: Some(condition), .. } = &mut event.when {
+                        self.site(&mut condition.site, item.get("condition"));
+                    }
+                }
+            }
+            NodeKind::Route(route) => {
+                for (condition, (_, text)) in
+                    route.conditions.iter_mut().zip(config.get("conditions").pairs())
+                {
+                    self.site(&mut condition.site, text);
+                }
+            }
+            NodeKind::Source(_) | NodeKind::Merge(_) | NodeKind::Sink(_) => {}
+        }
+    }
+
+    fn statements(&mut self, statements: &mut [Statement], text: Setting<'_>) {
+        for statement in statements {
+            self.site(&mut statement.site, text);
+            if let Action::Each { body, .. } = &mut statement.action {
+                self.statements(body, text);
+            }
+        }
+    }
+
+    fn site(&mut self, site: &mut Site, text: Setting<'_>) {
+        site.place = self.of(&text.loc().within(Span { start: site.offset, end: site.offset + 1 }));
+    }
+}

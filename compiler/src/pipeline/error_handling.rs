@@ -1,0 +1,127 @@
+//! The `error_handling` block.
+
+use clinker_plan::NodeId;
+use clinker_plan::errors::{Ceiling, DeadLetters, ErrorHandling, SourceDeadLetters, Strategy};
+
+use super::graph::Graph;
+use crate::config::{Key, Setting, Shape};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::report::Report;
+
+pub const ERROR_HANDLING: Shape = Shape::Record(&[&[
+    Key::new(
+        "strategy",
+        Shape::Word(&["fail_fast", "continue"]),
+        "Whether a failed record stops the run, or is set aside.",
+    )
+    .default("fail_fast"),
+    Key::new("dlq", Shape::Record(&[DEAD_LETTERS]), "Where failed records go, and how many there may be."),
+    Key::new(
+        "type_error_threshold",
+        Shape::Number,
+        "The share of records, from 0 to 1, that may be type failures.",
+    )
+    .code(Code::E368),
+    crate::nodes::sink::FANOUT_POLICY,
+    Key::unsupported("max_group_buffer"),
+    Key::refused(
+        "correlation_key",
+        Code::E506,
+        "it is not a key of `error_handling`; move it to the source's `config`",
+    ),
+]]);
+
+const MAX_RATE: Key = Key::new(
+    "max_rate",
+    Shape::Number,
+    "The share of records, above 0 and at most 1, at which the run fails.",
+)
+.code(Code::E318);
+
+const DEAD_LETTERS: &[Key] = &[
+    Key::new("path", Shape::DataPath, "The dead-letter file."),
+    Key::new("include_reason", Shape::Flag, "Whether it has the category and detail columns.")
+        .default("true"),
+    Key::new("include_source_row", Shape::Flag, "Whether it has the record's own columns.").default("true"),
+    MAX_RATE,
+    Key::new("min_records", Shape::COUNT, "`max_rate` applies only once this many records are read.")
+        .default("100"),
+    Key::new(
+        "per_source",
+        Shape::Map(&Shape::Record(&[PER_SOURCE])),
+        "Settings for single sources, by name.",
+    ),
+];
+
+const PER_SOURCE: &[Key] = &[
+    Key::new("path", Shape::DataPath, "A dead-letter file for this source alone."),
+    MAX_RATE,
+    Key::new("min_records", Shape::COUNT, "In place of the outer `min_records`."),
+];
+
+/// A source's id is its position as declared.
+pub fn lower(block: Setting<'_>, graph: &Graph<'_>, report: &mut Report) -> ErrorHandling {
+    let (threshold, dlq) = (block.get("type_error_threshold"), block.get("dlq"));
+    if threshold.number().is_some_and(|share| !(0.0..=1.0).contains(&share)) {
+        let diagnostic =
+            Diagnostic::new(Code::E368, threshold.loc(), "`type_error_threshold` must be from 0 to 1");
+        report.add(diagnostic.help("it is a share of the records read: 5% is `0.05`"));
+    }
+    let min_records = dlq.get("min_records").count().unwrap_or_default();
+    let per_source = dlq.get("per_source").pairs().filter_map(|(name, own)| {
+        let ceiling = ceiling(own, min_records, report);
+        let source = source(name, graph, report)?;
+        Some(SourceDeadLetters { source, path: own.get("path").deferred(), ceiling })
+    });
+    let dead_letters = DeadLetters {
+        per_source: per_source.collect(),
+        path: dlq.get("path").deferred(),
+        include_reason: dlq.get("include_reason").flag(),
+        include_source_row: dlq.get("include_source_row").flag(),
+        ceiling: ceiling(dlq, min_records, report),
+    };
+    ErrorHandling {
+        strategy: if block.get("strategy").word() == Some("continue") {
+            Strategy::Continue
+        } else {
+            Strategy::FailFast
+        },
+        type_error_threshold: threshold.number(),
+        dead_letters: dlq.given().map(|_| dead_letters),
+    }
+}
+
+/// Every dead-letter path, and whose it is.
+pub fn paths(block: Setting<'_>) -> impl Iterator<Item = (String, Setting<'_>)> {
+    let per_source = block.get("dlq").get("per_source").pairs().map(|(name, own)| {
+        (format!("the dead-letter file of source `{}`", name.raw_text().unwrap_or_default()), own.get("path"))
+    });
+    [("the dead-letter file".to_owned(), block.get("dlq").get("path"))].into_iter().chain(per_source)
+}
+
+fn ceiling(block: Setting<'_>, min_records: u64, report: &mut Report) -> Option<Ceiling> {
+    let max_rate = block.get("max_rate").number()?;
+    if max_rate <= 0.0 || max_rate > 1.0 {
+        let diagnostic = Diagnostic::new(
+            Code::E318,
+            block.get("max_rate").loc(),
+            "`max_rate` must be above 0 and at most 1",
+        );
+        return report.fail(diagnostic.help("it is a share of the records read: 5% is `0.05`"));
+    }
+    Some(Ceiling { max_rate, min_records: block.get("min_records").count().unwrap_or(min_records) })
+}
+
+fn source(name: Setting<'_>, graph: &Graph<'_>, report: &mut Report) -> Option<NodeId> {
+    let text = name.raw_text()?;
+    let found = graph.find(text).filter(|&index| matches!(graph.vertices[index].kind, None | Some("source")));
+    found.map(|index| NodeId(index as u32)).or_else(|| {
+        let sources = graph.of_kind("source").map(|index| &*graph.vertices[index].name);
+        let diagnostic = Diagnostic::new(
+            Code::E317,
+            name.loc(),
+            format!("`per_source` names `{text}`, which is not a source"),
+        );
+        report.fail(diagnostic.choices(text, "the sources are", sources))
+    })
+}

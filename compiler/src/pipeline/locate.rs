@@ -1,0 +1,103 @@
+//! Turns the places that passes report into bytes of files.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use clinker_grammar::yaml::{Item, ScalarOffsets};
+use foldhash::HashMap;
+
+use super::graph::Vertex;
+use crate::config::Substituted;
+use crate::database::{self, Db, File, Job};
+use crate::diagnostic::{Code, Diagnostic, Loc, Location, Owner};
+use crate::report::Report;
+
+pub struct Locator<'a> {
+    db: &'a dyn Db,
+    job: Job,
+    vertices: &'a [Vertex],
+    scalars: HashMap<(File, u32), (Option<Substituted>, ScalarOffsets)>,
+}
+
+impl<'a> Locator<'a> {
+    pub fn new(db: &'a dyn Db, job: Job, vertices: &'a [Vertex]) -> Self {
+        Self { db, job, vertices, scalars: HashMap::default() }
+    }
+
+    /// Those of `pipeline` and of every node: the pipeline file's first, and each file's in order.
+    pub fn diagnostics(mut self, pipeline: &Report) -> Vec<Diagnostic> {
+        let of_nodes =
+            self.vertices.iter().filter_map(|vertex| Some((Some(vertex), &vertex.checked.as_ref()?.report)));
+        let mut located = Vec::new();
+        for (vertex, report) in [(None, pipeline)].into_iter().chain(of_nodes) {
+            for diagnostic in &report.diagnostics {
+                let primary = self
+                    .locate(vertex, &diagnostic.labels[0].at)
+                    .expect("a mistake is in its own node or file");
+                located.push(diagnostic.map(primary, |loc| self.locate(vertex, loc)));
+            }
+        }
+        let own = self.job.file(self.db).path(self.db);
+        located.sort_by_cached_key(|diagnostic| {
+            let Location { file, span } = &diagnostic.labels[0].at;
+            (file.path != own, file.path.clone(), span.start)
+        });
+        located.dedup();
+        located
+    }
+
+    /// `vertex` is the node that reported `loc`.
+    pub fn locate(&mut self, vertex: Option<&Vertex>, loc: &Loc) -> Option<Location> {
+        let vertices = self.vertices;
+        let input =
+            |vertex: &Vertex| vertex.inputs.first().copied().flatten().map(|link| &vertices[link.from]);
+        let (file, item, inner) = match loc {
+            Loc::Item { owner: Owner::Node, .. } => return self.locate(None, &vertex?.place(loc)),
+            Loc::Item { owner: Owner::Pipeline, item, inner } => (self.job.file(self.db), *item, *inner),
+            Loc::Item { owner: Owner::File(path), item, inner } => (self.db.file(path), *item, *inner),
+            Loc::Text { file, span } => {
+                return Some(Location {
+                    file: database::text(self.db, self.db.file(file)).source.clone(),
+                    span: *span,
+                });
+            }
+            Loc::Input => return self.locate(None, &input(vertex?)?.name_at),
+            Loc::Column(name) => {
+                let (owner, at) =
+                    std::iter::successors(input(vertex?), |vertex| input(vertex)).find_map(|vertex| {
+                        let columns = &vertex.checked.as_ref()?.report.columns;
+                        columns.iter().find(|(column, _)| column == name).map(|(_, at)| (vertex, at))
+                    })?;
+                return self.locate(Some(owner), at);
+            }
+        };
+        let (source, tree) = (&database::text(self.db, file).source, database::tree(self.db, file));
+        let mut span = tree.spans[item as usize];
+        if let (Some(inner), Item::Scalar(scalar)) = (inner, &tree.items[item as usize]) {
+            let environment =
+                (file == self.job.file(self.db)).then(|| &self.job.options(self.db).environment);
+            let (substituted, offsets) = self.scalars.entry((file, item)).or_insert_with(|| {
+                let substituted =
+                    environment.and_then(|environment| Substituted::new(&scalar.text, environment));
+                (substituted, ScalarOffsets::new(scalar, span, &source.text))
+            });
+            span = offsets
+                .in_file(substituted.as_ref().map_or(inner, |substituted| substituted.as_written(inner)));
+        }
+        Some(Location { file: source.clone(), span })
+    }
+}
+
+/// What the YAML parser found wrong with `file`.
+pub fn yaml_errors(db: &dyn Db, file: File, code: Code) -> impl Iterator<Item = Diagnostic<Loc>> {
+    let path: Arc<Path> = file.path(db).into();
+    database::tree(db, file).errors.iter().map(move |error| {
+        let at = |span| Loc::Text { file: path.clone(), span };
+        let mut diagnostic = Diagnostic::new(code, at(error.span), &error.message);
+        diagnostic.help.extend(error.help.clone());
+        error
+            .first
+            .into_iter()
+            .fold(diagnostic, |diagnostic, first| diagnostic.label(at(first), "first given here"))
+    })
+}

@@ -1,0 +1,157 @@
+//! Checks a whole pipeline: its settings, its graph, and each node in flow order.
+
+mod assemble;
+mod error_handling;
+mod graph;
+mod locate;
+mod needs;
+mod paths;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod usage;
+mod variables;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clinker_grammar::Span;
+use clinker_plan::errors::ErrorHandling;
+use clinker_plan::{Name, Settings, Value, Variable};
+
+pub use self::assemble::assemble;
+use self::graph::{Graph, Vertex};
+use self::locate::Locator;
+pub use self::locate::yaml_errors;
+pub use self::variables::{DECLARATION, Declared, VariableScope, declarations};
+use crate::config::{Document, Key, NOTES, Shape, validate};
+use crate::database::{self, Db, Job};
+use crate::diagnostic::{Code, Diagnostic, Loc, Owner};
+use crate::nodes::{NodeInput, check_node};
+use crate::report::Report;
+
+/// Each node is validated by its own query.
+static FILE: Shape = Shape::Record(&[&[
+    Key::new("pipeline", settings::PIPELINE, "The pipeline's name and settings.").required(),
+    Key::new(
+        "nodes",
+        Shape::List(&Shape::Anything),
+        "Sources, the steps after them, and sinks, in any order.",
+    )
+    .required(),
+    Key::new("error_handling", error_handling::ERROR_HANDLING, "What happens to a record that fails."),
+    NOTES,
+]]);
+
+/// What every node is checked against. It changes only with the edits that bear on all nodes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Globals {
+    pub vars: Vec<Variable>,
+    /// The variables of all transforms.
+    pub declared: Vec<Declared>,
+    pub node_names: BTreeSet<Name>,
+    pub date_formats: Vec<String>,
+    /// Where CXL modules are.
+    pub rules_root: PathBuf,
+}
+
+#[salsa::interned(debug)]
+pub struct GlobalsId<'db> {
+    #[returns(ref)]
+    pub get: Globals,
+}
+
+impl Globals {
+    /// What a hidden column holds for a record that has not been given a value.
+    pub fn hidden_default(&self, column: &str) -> Value {
+        let name = column.strip_prefix("$record.");
+        let is_it = |declared: &&Declared| {
+            declared.scope == VariableScope::Record && Some(&*declared.variable.name) == name
+        };
+        self.declared.iter().find(is_it).map(|declared| declared.variable.default.clone()).unwrap_or_default()
+    }
+}
+
+#[derive(Default)]
+pub struct Analysis {
+    pub diagnostics: Vec<Diagnostic>,
+    /// As declared.
+    vertices: Vec<Vertex>,
+    /// Positions in `vertices`, in flow order.
+    order: Vec<usize>,
+    header: Option<Header>,
+    /// What the pipeline's own keys used.
+    report: Report,
+}
+
+struct Header {
+    name: String,
+    settings: Settings,
+    vars: Vec<Variable>,
+    /// A source is named by its position in `vertices`.
+    errors: ErrorHandling,
+}
+
+#[salsa::tracked(no_eq)]
+pub fn analyse(db: &dyn Db, job: Job) -> Analysis {
+    let mut analysis = Analysis::default();
+    let file = job.file(db);
+    if let Some((offset, cause)) = &database::text(db, file).fault {
+        let at = Loc::Text { file: file.path(db).into(), span: Span::new(*offset, *offset) };
+        analysis.report.add(Diagnostic::new(
+            Code::E500,
+            at,
+            format!("cannot read `{}`: {cause}", file.path(db).display()),
+        ));
+    } else {
+        analysis.report.diagnostics.extend(yaml_errors(db, file, Code::E501));
+        let items = &database::tree(db, file).items;
+        if !items.is_empty() {
+            analysis.check(
+                db,
+                job,
+                &Document::new(items, Owner::Pipeline, Some(&job.options(db).environment)),
+            );
+        }
+    }
+    analysis.diagnostics = Locator::new(db, job, &analysis.vertices).diagnostics(&analysis.report);
+    analysis
+}
+
+impl Analysis {
+    fn check(&mut self, db: &dyn Db, job: Job, document: &Document<'_>) {
+        let (root, report) = (document.root(&FILE), &mut self.report);
+        validate(root, "a pipeline file", report);
+        let pipeline = root.get("pipeline");
+        let mut graph = Graph::new(root.get("nodes"), report);
+        let writers = variables::writers(&graph, report);
+        let globals = Globals {
+            vars: variables::vars(pipeline.get("vars"), report),
+            declared: writers.iter().map(|(declared, _)| declared.clone()).collect(),
+            node_names: graph.vertices.iter().map(|vertex| vertex.name.clone()).collect(),
+            date_formats: settings::date_formats(pipeline.get("date_formats"), report),
+            rules_root: settings::rules_root(db, job, pipeline.get("rules_path"), report),
+        };
+        let errors = error_handling::lower(root.get("error_handling"), &graph, report);
+        let header = pipeline.get("name").text().zip(settings::lower(pipeline, report));
+        self.header = header.map(|(name, settings)| Header {
+            name: name.to_owned(),
+            settings,
+            vars: globals.vars.clone(),
+            errors,
+        });
+
+        let globals = GlobalsId::new(db, globals);
+        self.order = graph.flow_order();
+        for &index in &self.order {
+            let (inputs, item) = (graph.connect(index, report), graph.vertices[index].item);
+            let items = &document.items[item..item + document.items[item].size()];
+            let checked = check_node(db, NodeInput::new(db, job, globals, items, inputs));
+            graph.vertices[index].checked = Some(Arc::clone(checked));
+        }
+        needs::check(&mut graph, &writers, report);
+        paths::check(db, job, root, &graph, report);
+        self.vertices = graph.vertices;
+    }
+}

@@ -1,0 +1,83 @@
+//! Checks the data paths that are known before the run: none leaves its folder, and no two outputs are one file.
+
+use std::path::Path;
+
+use clinker_plan::paths::{Destinations, confine};
+
+use super::error_handling;
+use super::graph::Graph;
+use crate::config::Setting;
+use crate::database::{Db, Job};
+use crate::diagnostic::{Code, Diagnostic, Loc};
+use crate::report::{Need, Report};
+
+struct Output {
+    owner: String,
+    path: String,
+    at: Loc,
+    is_sink: bool,
+}
+
+pub fn check(db: &dyn Db, job: Job, root: Setting<'_>, graph: &Graph<'_>, report: &mut Report) {
+    // Links and volumes are no inputs of the database, so they are looked at again in each revision.
+    db.report_untracked_read();
+    let options = job.options(db);
+    let mut is_confined = |owner: &str, path: &str, base: &Path, at: &Loc| {
+        let escape = confine(path, base, options.allow_absolute_paths).err();
+        let diagnostic = escape.map(|escape| {
+            Diagnostic::new(Code::Security, at.clone(), format!("{owner}: {}", escape.message))
+                .help(escape.help)
+        });
+        diagnostic.map(|diagnostic| report.add(diagnostic)).is_none()
+    };
+    let mut outputs = Vec::new();
+    for vertex in &graph.vertices {
+        for (need, at) in vertex.checked.iter().flat_map(|checked| &checked.report.needs) {
+            let (owner, at) = (vertex.title(), vertex.place(at));
+            match need {
+                Need::InputPath(path) => drop(is_confined(&owner, path, &options.input_base, &at)),
+                Need::OutputPath { path, exact }
+                    if is_confined(&owner, path, &options.output_base, &at) && *exact =>
+                {
+                    outputs.push(Output { owner, path: path.clone(), at, is_sink: true });
+                }
+                _ => {}
+            }
+        }
+    }
+    for (owner, setting) in error_handling::paths(root.get("error_handling")) {
+        let (path, at) = (setting.deferred().and_then(|path| path.literal()), setting.loc());
+        let path = path.filter(|path| is_confined(&owner, path, &options.output_base, &at));
+        outputs.extend(path.map(|path| Output { owner, path, at, is_sink: false }));
+    }
+    let spool = root.get("pipeline").get("metrics").get("spool_dir");
+    if let Some(path) = spool.deferred().and_then(|path| path.literal()) {
+        is_confined("`spool_dir`", &path, &options.output_base, &spool.loc());
+    }
+
+    let mut destinations = Destinations::default();
+    for output in outputs {
+        let path = options.output_base.join(&output.path);
+        match destinations.get(&path) {
+            Some(first) => report.add(collision(first, &output)),
+            None => destinations.insert(&path, output),
+        }
+    }
+}
+
+fn collision(first: &Output, second: &Output) -> Diagnostic<Loc> {
+    let code = if first.is_sink || second.is_sink { Code::E322 } else { Code::E318 };
+    let file = if first.path == second.path {
+        format!("`{}`", first.path)
+    } else {
+        format!("`{}` and `{}` name it both", first.path, second.path)
+    };
+    Diagnostic::new(
+        code,
+        second.at.clone(),
+        format!("{} and {} write the same file: {file}", first.owner, second.owner),
+    )
+    .here(format!("{} writes it", second.owner))
+    .label(first.at.clone(), format!("{} writes it too", first.owner))
+    .help("give one of them another `path`")
+}

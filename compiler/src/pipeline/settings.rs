@@ -1,0 +1,111 @@
+//! The `pipeline` block.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clinker_grammar::Span;
+use clinker_plan::source::Conversion;
+use clinker_plan::{Settings, Type};
+
+use super::variables::VAR;
+use crate::config::{Key, Setting, Shape};
+use crate::database::{self, Db, Job};
+use crate::diagnostic::{Code, Diagnostic, Loc};
+use crate::report::Report;
+
+pub const PIPELINE: Shape = Shape::Record(&[&[
+    Key::new("name", Shape::Text, "The pipeline's name, in `$pipeline.name`, metrics and lineage.")
+        .required(),
+    Key::new("vars", Shape::Map(&VAR), "Constants that CXL reads as `$vars.NAME`, and `--var` can replace."),
+    Key::new(
+        "date_formats",
+        Shape::List(&Shape::Text),
+        "Patterns to try first for date columns with no `format`.",
+    ),
+    Key::new("memory", Shape::Record(&[MEMORY]), "How much data a run holds before it spills to disk."),
+    Key::new("concurrency", Shape::Record(&[CONCURRENCY]), "How much of the machine a run uses."),
+    Key::new("rules_path", Shape::Text, "The root folder of CXL modules."),
+    Key::new("metrics", Shape::Record(&[METRICS]), "Where a run leaves its figures."),
+    Key::new("batch_size", Shape::POSITIVE, "A hint, with no effect."),
+    Key::refused("date_locale", Code::E119, "it is retired; list the patterns under `date_formats`"),
+    Key::refused("log_rules", Code::E124, "it is retired; remove it, and use a transform's `log`"),
+    Key::refused("include_provenance", Code::E125, "it is retired; set `write_meta: true` on the sink"),
+]]);
+
+const MEMORY: &[Key] = &[
+    Key::new("limit", Shape::Text, "Bytes, with an optional K, M or G.").default("512M"),
+    Key::new("backpressure", Shape::Word(&["pause", "spill", "both"]), "A hint, with no effect."),
+    Key::new("resume_threshold", Shape::Number, "A hint, with no effect: above 0 and below 0.8.")
+        .code(Code::E324),
+];
+
+const CONCURRENCY: &[Key] = &[
+    Key::new("threads", Shape::COUNT, "How many threads work at once; 0 is one for each core.").default("0"),
+    Key::new("chunk_size", Shape::COUNT, "A hint, with no effect."),
+];
+
+const METRICS: &[Key] =
+    &[Key::new("spool_dir", Shape::DataPath, "The folder that gets a JSON file for each run.")];
+
+pub fn lower(pipeline: Setting<'_>, report: &mut Report) -> Option<Settings> {
+    let (limit, resume) =
+        (pipeline.get("memory").get("limit"), pipeline.get("memory").get("resume_threshold"));
+    if resume.number().is_some_and(|share| share <= 0.0 || share >= 0.8) {
+        report.add(Diagnostic::new(
+            Code::E324,
+            resume.loc(),
+            "`resume_threshold` must be above 0 and below 0.8",
+        ));
+    }
+    let memory_limit = clinker_plan::size::memory(limit.text()?).map_or_else(
+        |cause| report.fail(Diagnostic::new(Code::E504, limit.loc(), format!("`memory.limit`: {cause}"))),
+        Some,
+    );
+    Some(Settings {
+        memory_limit: memory_limit?,
+        threads: NonZeroUsize::new(pipeline.get("concurrency").get("threads").count()?.try_into().ok()?),
+        metrics_spool: pipeline.get("metrics").get("spool_dir").deferred(),
+    })
+}
+
+pub fn date_formats(list: Setting<'_>, report: &mut Report) -> Vec<String> {
+    let formats = list.items().filter_map(|item| match Conversion::check_format(item.text()?, Type::Date) {
+        Ok(()) => item.text().map(str::to_owned),
+        Err(cause) => {
+            report.fail(Diagnostic::new(Code::E504, item.loc(), format!("`date_formats`: {cause}")))
+        }
+    });
+    formats.collect()
+}
+
+pub fn rules_root(db: &dyn Db, job: Job, rules_path: Setting<'_>, report: &mut Report) -> PathBuf {
+    let options = job.options(db);
+    let named = options.rules_path.clone().or_else(|| rules_path.text().map(PathBuf::from));
+    options.workspace.join(named.or_else(|| catalog_root(db, job, report)).unwrap_or_else(|| "rules".into()))
+}
+
+/// `[catalog] rules_root` in the workspace's `clinker.toml`.
+fn catalog_root(db: &dyn Db, job: Job, report: &mut Report) -> Option<PathBuf> {
+    #[derive(serde::Deserialize)]
+    struct Manifest {
+        catalog: Option<Catalog>,
+    }
+    #[derive(serde::Deserialize)]
+    struct Catalog {
+        rules_root: Option<PathBuf>,
+    }
+
+    let path = Some(job.options(db)).filter(|options| !options.stored)?.workspace.join("clinker.toml");
+    match toml::from_str::<Manifest>(&database::text(db, db.file(&path)).source.text) {
+        Ok(manifest) => manifest.catalog?.rules_root,
+        Err(error) => {
+            let range = error.span().unwrap_or_default();
+            let at = Loc::Text { file: path.into(), span: Span::new(range.start, range.end) };
+            report.fail(Diagnostic::new(
+                Code::E500,
+                at,
+                format!("cannot read `clinker.toml`: {}", error.message()),
+            ))
+        }
+    }
+}

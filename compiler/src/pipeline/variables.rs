@@ -1,0 +1,165 @@
+//! The declarations of `pipeline.vars`, and of the variables that transforms write.
+
+use clinker_plan::expr::Scope;
+use clinker_plan::source::Conversion;
+use clinker_plan::{Type, Value, Variable};
+use foldhash::HashMap;
+
+use super::graph::Graph;
+use crate::config::{Key, Setting, Shape};
+use crate::cxl;
+use crate::diagnostic::{Code, Diagnostic, Loc};
+use crate::report::Report;
+
+const TYPED: &[Key] = &[
+    Key::new(
+        "type",
+        Shape::Word(&["string", "int", "float", "bool", "date", "date_time", "datetime"]),
+        "The variable's type.",
+    )
+    .required(),
+    Key::new("default", Shape::Scalar, "Its first value. Without one it starts as null."),
+];
+
+pub const VAR: Shape = Shape::Either(&[Shape::Scalar, Shape::Record(&[TYPED])]);
+
+pub const DECLARATION: Shape = Shape::Record(&[
+    &[
+        Key::new("name", Shape::Text, "The name after `$scope.`.").required(),
+        Key::new(
+            "scope",
+            Shape::Word(&["pipeline", "source", "record"]),
+            "One value for the run, each file, or each record.",
+        )
+        .required(),
+    ],
+    TYPED,
+]);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Declared {
+    pub scope: VariableScope,
+    pub variable: Variable,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum VariableScope {
+    Pipeline,
+    Source,
+    Record,
+}
+
+impl VariableScope {
+    pub const ALL: [Self; 3] = [Self::Pipeline, Self::Source, Self::Record];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pipeline => "pipeline",
+            Self::Source => "source",
+            Self::Record => "record",
+        }
+    }
+
+    /// `None` for a `record` variable, which a plan has as a hidden column.
+    pub fn lasting(self) -> Option<Scope> {
+        match self {
+            Self::Pipeline => Some(Scope::Pipeline),
+            Self::Source => Some(Scope::Source),
+            Self::Record => None,
+        }
+    }
+}
+
+pub fn vars(map: Setting<'_>, report: &mut Report) -> Vec<Variable> {
+    let var = |(name, setting): (Setting<'_>, Setting<'_>)| {
+        let name = name.raw_text()?;
+        if setting.is_map() {
+            return Some(typed(name, setting, report));
+        }
+        let default = setting.value().filter(|value| setting.scalar().is_some() && !value.is_null());
+        Some(Variable {
+            name: name.into(),
+            ty: default.as_ref().map_or(Type::Any, Value::ty),
+            default: default.unwrap_or_default(),
+        })
+    };
+    map.pairs().filter_map(var).collect()
+}
+
+/// What a transform's `config` declares, and where.
+pub fn declarations(config: Setting<'_>, report: &mut Report) -> Vec<(Declared, Loc)> {
+    let declaration = |item: Setting<'_>| {
+        let (name, at) = (item.get("name").text()?, item.get("name").loc());
+        let scope =
+            VariableScope::ALL.into_iter().find(|scope| item.get("scope").word() == Some(scope.name()))?;
+        if cxl::is_built_in(scope, name) {
+            let diagnostic = Diagnostic::new(
+                Code::E509,
+                at,
+                format!("`${}.{name}` is built in, and cannot be declared", scope.name()),
+            );
+            return report.fail(diagnostic.help("choose another name"));
+        }
+        Some((Declared { scope, variable: typed(name, item, report) }, at))
+    };
+    config.get("declares").items().filter_map(declaration).collect()
+}
+
+/// Each declared variable, and the position of the transform that writes it.
+pub fn writers(graph: &Graph<'_>, report: &mut Report) -> Vec<(Declared, usize)> {
+    let (mut writers, mut places) = (Vec::new(), HashMap::<_, Loc>::default());
+    for index in graph.of_kind("transform") {
+        // The transform's own query reports what is wrong with one declaration alone.
+        for (declared, at) in declarations(graph.nodes[index].get("config"), &mut Report::default()) {
+            let key = (declared.scope, declared.variable.name.clone());
+            if let Some(first) = places.get(&key) {
+                let message = format!(
+                    "{}: `${}.{}` is declared twice",
+                    graph.vertices[index].title(),
+                    key.0.name(),
+                    key.1
+                );
+                let diagnostic =
+                    Diagnostic::new(Code::E509, at, message).label(first.clone(), "first declared here");
+                report.add(diagnostic.help("a variable has one writer; rename one of them"));
+            } else {
+                places.insert(key, at);
+                writers.push((declared, index));
+            }
+        }
+    }
+    writers
+}
+
+/// A mistake leaves the variable declared, so that its uses are not reported too.
+fn typed(name: &str, setting: Setting<'_>, report: &mut Report) -> Variable {
+    let ty = match setting.get("type").word() {
+        Some("datetime") => Type::DateTime,
+        word => [Type::String, Type::Int, Type::Float, Type::Bool, Type::Date, Type::DateTime]
+            .into_iter()
+            .find(|ty| word == Some(ty.name()))
+            .unwrap_or(Type::Any),
+    };
+    let written = setting.get("default");
+    let default = written.value().filter(|_| ty != Type::Any).and_then(|value| {
+        let converted = match (&value, ty) {
+            (Value::Int(_), Type::Float) | (Value::String(_), Type::Date | Type::DateTime) => {
+                let conversion = Conversion::to(ty);
+                conversion.value(&value).ok().filter(|_| conversion.day_order(&value.to_string()).is_none())
+            }
+            _ => (value.ty() == ty).then(|| value.clone()),
+        };
+        converted.or_else(|| {
+            let help = match ty {
+                _ if value.is_null() => "to start as null, leave `default` out",
+                Type::String => "put it in quotes",
+                Type::Date | Type::DateTime => "write it as `2031-03-04`, or `2031-03-04T05:06:07`",
+                _ => "change the default, or the `type`",
+            };
+            let message =
+                format!("the default of the variable `{name}` must be of type {ty}, but is {}", value.ty());
+            report.fail(Diagnostic::new(Code::E509, written.loc(), message).help(help))
+        })
+    });
+    Variable { name: name.into(), ty, default: default.unwrap_or_default() }
+}

@@ -1,0 +1,37 @@
+//! Keeps a pipeline's data paths inside its own folders.
+
+use std::path::{Component, Path};
+
+use super::resolve;
+
+/// Why a path is refused. Its code is E-SEC-001.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Escape {
+    pub message: String,
+    pub help: &'static str,
+}
+
+/// `path` is relative to `base`. With `anywhere`, only what is never a sound path is refused.
+pub fn confine(path: &str, base: &Path, anywhere: bool) -> Result<(), Escape> {
+    let refuse = |cause: &str, help| {
+        Err(Escape { message: format!("the path `{}` {cause}", path.replace('\0', "\\0")), help })
+    };
+    if path.contains('\0') || path.contains("%2e%2e") || path.contains("%2E%2E") {
+        return refuse("holds a NUL or an encoded `..`", "remove it");
+    }
+    const HELP: &str = "use a path inside the pipeline's folder, or pass `--allow-absolute-paths`";
+    let mut components = Path::new(path).components();
+    if anywhere {
+        Ok(())
+    } else if components.clone().any(|part| matches!(part, Component::RootDir | Component::Prefix(_))) {
+        refuse("is absolute", HELP)
+    } else if components.any(|part| part == Component::ParentDir) {
+        refuse("has a `..` component", HELP)
+    } else {
+        let target = resolve(&base.join(path));
+        if [base, Path::new("")].iter().any(|root| target.starts_with(resolve(root))) {
+            return Ok(());
+        }
+        refuse("leads by a symbolic link outside its folder and the working directory", HELP)
+    }
+}

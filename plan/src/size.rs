@@ -1,0 +1,23 @@
+//! Sizes in bytes, as people write them.
+
+/// A memory limit: whole bytes with an optional binary suffix.
+pub fn memory(text: &str) -> Result<u64, String> {
+    scaled(text, &[("K", 1 << 10), ("M", 1 << 20), ("G", 1 << 30)]).ok_or_else(|| {
+        format!("`{text}` is not a memory size: write a whole number, then K, M or G, as in `512M`")
+    })
+}
+
+/// A file's size: whole bytes with an optional decimal suffix.
+pub fn file(text: &str) -> Result<u64, String> {
+    scaled(text, &[("B", 1), ("KB", 1_000), ("MB", 1_000_000), ("GB", 1_000_000_000)]).ok_or_else(|| {
+        format!("`{text}` is not a file size: write a whole number, then B, KB, MB or GB, as in `10MB`")
+    })
+}
+
+/// A whole number, alone or followed by one of `units` in either case.
+pub fn scaled(text: &str, units: &[(&str, u64)]) -> Option<u64> {
+    let (digits, unit) =
+        text.split_at(text.find(|character: char| !character.is_ascii_digit()).unwrap_or(text.len()));
+    let named = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit)).map(|(_, factor)| *factor);
+    digits.parse::<u64>().ok()?.checked_mul(if unit.is_empty() { 1 } else { named? })
+}
