@@ -57,10 +57,9 @@ impl Evaluation<'_> {
             return;
         }
         for (position, &row) in rows.iter().enumerate() {
-            let label = label.map(|label| label.value(position)).filter(|label| !label.is_null());
-            let value = Some(receiver.value(position)).filter(|value| !value.is_null());
-            let (label, value) = (label.unwrap_or("debug".into()), value.unwrap_or("null".into()));
-            self.note(row, Level::Trace, &format!("{label} = {value}"));
+            let line =
+                scalar::text::debug_line(receiver.cell(position), label.map(|each| each.cell(position)));
+            self.note(row, Level::Trace, &line);
         }
     }
 

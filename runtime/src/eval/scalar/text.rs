@@ -122,6 +122,14 @@ pub fn write(cell: Cell<'_>, out: &mut String) {
     }
 }
 
+/// What `debug` logs.
+pub fn debug_line(value: Cell<'_>, label: Option<Cell<'_>>) -> String {
+    let label = if let Some(Cell::String(label)) = label { label } else { "debug" };
+    let mut line = format!("{label} = ");
+    write(if let Cell::Null = value { Cell::String("null") } else { value }, &mut line);
+    line
+}
+
 /// On Unix, `Path` splits text just as CXL does.
 pub fn of_path<'a>(text: &'a str, part: impl FnOnce(&'a Path) -> Option<&'a OsStr>) -> Cell<'a> {
     part(Path::new(text)).and_then(OsStr::to_str).map_or(Cell::Null, Cell::String)
