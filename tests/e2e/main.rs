@@ -1,6 +1,8 @@
 //! End-to-end tests: each runs the real binary in a folder of its own.
 
+mod builtins;
 mod cases;
 mod compare;
 mod examples;
 mod job;
+mod transforms;

@@ -3,6 +3,7 @@
 mod generate;
 mod plain;
 mod samples;
+mod threads;
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
