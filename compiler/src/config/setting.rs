@@ -157,6 +157,11 @@ impl<'a> Setting<'a> {
         if self.scalar().is_some() { self } else { self.get(key) }
     }
 
+    /// The record that this is or, if it is the short form, one with every key at its default.
+    pub fn long_form(self) -> Self {
+        Self { written: self.is_map(), ..self }
+    }
+
     /// The same place, read as `declared`.
     pub fn read_as(self, declared: &'static Shape) -> Self {
         Self { declared, ..self }

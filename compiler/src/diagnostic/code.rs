@@ -101,5 +101,7 @@ codes! {
     E555: "Column names cannot be nested",
     E556: "A setting names a column that does not exist",
 
+    W500: "A column's key has no effect",
+
     E650: "A module cannot be loaded or is unsound",
 }

@@ -1,6 +1,7 @@
 //! Checks one node. The query is keyed by what the node says and by what reaches it, so an edit that leaves a
 //! node's output alone leaves every other node's result standing.
 
+pub mod columns;
 pub mod merge;
 pub mod order;
 pub mod route;

@@ -3,10 +3,13 @@
 use clinker_plan::node::{NullOrder, SortKey};
 use clinker_plan::{Schema, Slot};
 
+use foldhash::HashMap;
+
 use super::Check;
 use crate::config::{Key, Setting, Shape};
 use crate::cxl;
 use crate::diagnostic::{Code, Diagnostic, Loc};
+use crate::report::Report;
 
 pub const SORT_ORDER: Shape = Shape::List(&Shape::Either(&[
     Shape::Column,
@@ -74,4 +77,20 @@ fn cannot_drop(at: Loc, field: &str) -> Diagnostic<Loc> {
     )
     .here("this order only arranges records")
     .help(help)
+}
+
+/// Reports each of `names` that repeats an earlier one of the list `key`.
+pub fn refuse_repeats<'a>(
+    names: impl Iterator<Item = Setting<'a>>,
+    key: &str,
+    code: Code,
+    report: &mut Report,
+) {
+    let mut places = HashMap::default();
+    for (name, at) in names.filter_map(|name| Some((name.text()?, name.loc()))) {
+        if let Some(first) = places.insert(name, at.clone()) {
+            let diagnostic = Diagnostic::new(code, at, format!("`{key}` has `{name}` twice"));
+            report.add(diagnostic.here("repeated here").label(first, "first here").help("keep one of them"));
+        }
+    }
 }

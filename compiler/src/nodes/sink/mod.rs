@@ -1,7 +1,129 @@
-use super::*;
-use crate::config::Variant;
-pub const KIND: Variant = Variant { name: "sink", doc: "", keys: &[] };
-pub const FANOUT_POLICY: Key = NOTES;
-pub fn lower(_: &mut Check<'_>, _: Setting<'_>) -> Lowered {
-    Lowered::default()
+//! A sink: which columns it writes, in what format, and where.
+
+mod arrays;
+mod format;
+mod mapping;
+mod projection;
+mod target;
+mod template;
+
+use std::sync::Arc;
+
+use clinker_plan::NodeKind;
+use clinker_plan::sink::{Nulls, Sink};
+
+use super::columns::{self, COLUMNS, Column, with_schema};
+use super::order::{SORT_ORDER, refuse_repeats, sort_order};
+use super::{Check, Lowered, Stream, merge};
+use crate::config::{Key, NOTES, Setting, Shape, Tagged, Variant};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::report::Report;
+
+pub const KIND: Variant = Variant {
+    name: "sink",
+    doc: "Writes records out.",
+    keys: &[&[
+        Key::new(
+            "input",
+            Shape::Either(&[Shape::Reference, Shape::List(&Shape::Reference)]),
+            "The node that it reads, or several in turn.",
+        ),
+        Key::new("config", Shape::Tagged(&CONFIG), "What to write, and where.").required(),
+    ]],
+};
+
+const CONFIG: Tagged = Tagged {
+    what: "sink type",
+    doc: "The output's format.",
+    common: &[projection::KEYS, KEYS],
+    variants: format::VARIANTS,
+    renamed: &[],
+    unsupported: &["edifact", "x12", "hl7", "swift", "database"],
+};
+
+pub const FANOUT_POLICY: Key =
+    Key::new("correlation_fanout_policy", Shape::Word(&["any", "all", "primary"]), "A hint, with no effect.");
+
+const KEYS: &[Key] = &[
+    Key::new("sort_order", SORT_ORDER, "The order of the records, by incoming columns."),
+    Key::new(
+        "schema",
+        Shape::Either(&[COLUMNS, Shape::Text]),
+        "By output name: decimal scales, `multiple`, and the fixed-width layout.",
+    ),
+    Key::new("include_header", Shape::Flag, "Whether CSV starts with a row of names.").default("true"),
+    Key::new("preserve_nulls", Shape::Flag, "Whether JSON writes a null column as `null`, not as `\"\"`.")
+        .default("false"),
+    Key::new("omit_nulls", Shape::Flag, "Whether JSON and XML leave a null column out.").default("false"),
+    arrays::JOIN_VALUES,
+    Key::new("include_correlation_keys", Shape::Flag, "Whether hidden correlation columns are written.")
+        .default("false"),
+    FANOUT_POLICY,
+    Key::new("name", Shape::Text, "Has no effect: the node's own `name` counts."),
+    NOTES,
+    Key::unsupported("reconstruct_envelope"),
+];
+
+pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
+    let (input, config) = (node.get("input"), node.get("config"));
+    refuse_repeats(input.items(), "input", Code::E508, &mut check.report);
+    let (merge, stream) = match check.inputs {
+        [] if input.is_list() => {
+            (check.report.fail(Diagnostic::new(Code::E508, input.loc(), "`input` is empty")), None)
+        }
+        [_, _, ..] => merge::join(check, node).map(|(merge, stream)| (merge, Arc::new(stream))).unzip(),
+        _ => (None, check.input().cloned()),
+    };
+    let sink = match config.get("schema").given() {
+        Some(schema) => with_schema(check, schema, |check, schema| {
+            let declared = columns::read(schema, &mut check.report);
+            Some(sink(check, config, stream.as_deref(), declared.as_deref()))
+        }),
+        None => Some(sink(check, config, stream.as_deref(), Some(&[]))),
+    };
+    let sink = sink.unwrap_or_else(|| self::sink(check, config, stream.as_deref(), None));
+    Lowered { kind: sink.map(|sink| NodeKind::Sink(Box::new(sink))), stream, ports: None, merge }
+}
+
+/// `declared` is the sink's `schema`: empty if it has none, and `None` if that has a mistake.
+fn sink(
+    check: &mut Check<'_>,
+    config: Setting<'_>,
+    input: Option<&Stream>,
+    declared: Option<&[Column<'_>]>,
+) -> Option<Sink> {
+    let sort = sort_order(check, config.get("sort_order"), input.map(|input| &*input.schema), true);
+    let written = projection::lower(config, input, declared.unwrap_or_default(), &mut check.report);
+    let nulls = nulls(config, &mut check.report);
+    let format = format::lower(config, written.as_ref(), declared, &mut check.report);
+    let target = target::lower(config, input, written.as_ref(), &mut check.report);
+    Some(Sink {
+        sort: sort?,
+        projection: written?.projection,
+        format: format?,
+        nulls: nulls?,
+        target: target?,
+    })
+}
+
+fn nulls(config: Setting<'_>, report: &mut Report) -> Option<Nulls> {
+    let (preserve, omit) = (config.get("preserve_nulls"), config.get("omit_nulls"));
+    let refuse = |message: String| Diagnostic::new(Code::E511, omit.key_loc(), message);
+    match (preserve.flag(), omit.flag()) {
+        (false, false) => Some(Nulls::Empty),
+        (true, false) => Some(Nulls::Preserve),
+        (true, true) => report.fail(
+            refuse("`omit_nulls` and `preserve_nulls` contradict each other".to_owned())
+                .label(preserve.key_loc(), "writes nulls")
+                .here("leaves them out")
+                .help("keep one of them"),
+        ),
+        (false, true) => match format::name(config)? {
+            "json" | "xml" => Some(Nulls::Omit),
+            other => report.fail(
+                refuse(format!("`omit_nulls` is for JSON and XML; {other} has a place for every column"))
+                    .help("remove it"),
+            ),
+        },
+    }
 }

@@ -1,7 +1,159 @@
-use super::*;
-use crate::config::Variant;
-pub const KIND: Variant = Variant { name: "source", doc: "", keys: &[] };
-pub const FANOUT_POLICY: Key = NOTES;
-pub fn lower(_: &mut Check<'_>, _: Setting<'_>) -> Lowered {
-    Lowered::default()
+//! A source: files, a format and a schema.
+
+mod files;
+pub mod format;
+mod multi_record;
+mod schema;
+pub mod several;
+
+use std::sync::Arc;
+
+use clinker_plan::source::{DeclaredOrder, Matcher, OnUnmapped, Source};
+use clinker_plan::{Field, NodeKind, Schema, Type};
+
+use super::columns::{COLUMNS, with_schema};
+use super::order::{SORT_ORDER, sort_order};
+use super::{Check, Lowered, SourceFacts, Stream};
+use crate::config::{Key, NOTES, Setting, Shape, Tagged, Variant};
+use crate::diagnostic::{Code, Diagnostic};
+
+pub const KIND: Variant = Variant {
+    name: "source",
+    doc: "Reads records from files.",
+    keys: &[&[Key::new("config", Shape::Tagged(&CONFIG), "What to read, and how.").required()]],
+};
+
+const CONFIG: Tagged = Tagged {
+    what: "source type",
+    doc: "The files' format.",
+    common: &[files::KEYS, KEYS, several::KEYS],
+    variants: format::VARIANTS,
+    renamed: &[],
+    unsupported: &["edifact", "x12", "hl7", "swift", "database"],
+};
+
+const UNMAPPED: Shape = Shape::Word(&["auto_widen", "drop", "reject"]);
+const TRANSPORT: Shape = Shape::Word(&["file"]);
+
+const KEYS: &[Key] = &[
+    Key::new(
+        "schema",
+        Shape::Either(&[COLUMNS, Shape::Text, multi_record::SCHEMA]),
+        "The columns, or a YAML file that lists them.",
+    )
+    .required()
+    .code(Code::E201),
+    Key::new(
+        "on_unmapped",
+        Shape::Either(&[
+            UNMAPPED,
+            Shape::Record(&[&[Key::new("mode", UNMAPPED, "Carry it along, drop it, or fail.").required()]]),
+        ]),
+        "What becomes of a field that no column reads: by default it is carried along.",
+    ),
+    Key::new("sort_order", SORT_ORDER, "The order that each file is in."),
+    Key::new(
+        "on_unsorted",
+        Shape::Word(&["warn", "error"]),
+        "Whether a file out of order is sorted, or stops the run.",
+    )
+    .default("warn"),
+    Key::new(
+        "transport",
+        Shape::Either(&[
+            TRANSPORT,
+            Shape::Record(&[&[Key::new("kind", TRANSPORT, "Only `file`.").required()]]),
+        ]),
+        "Where the bytes come from: only `file`.",
+    ),
+    Key::new("name", Shape::Text, "Has no effect: the node's own `name` counts."),
+    NOTES,
+    Key::unsupported("watermark"),
+    Key::unsupported("correlation_key"),
+    Key::unsupported("envelope"),
+    Key::unsupported("dlq_granularity"),
+];
+
+pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
+    let files = config.is_map().then(|| files::lower(config, &mut check.report)).flatten();
+    let text = format::text_options(config.get("options"), &mut check.report);
+    let declared =
+        with_schema(check, config.get("schema"), |check, schema| schema::lower(check, config, schema));
+    let (mut columns, records) =
+        declared.map_or((None, None), |declared| (Some(declared.columns), declared.records));
+    let is_multi_record = records.is_some();
+    let format = format::lower(config, records, &mut check.report);
+    let split_to_rows = several::lower(check, config, columns.as_deref_mut(), is_multi_record);
+    let on_unmapped = match config.get("on_unmapped").or_key("mode").word() {
+        Some("drop") => OnUnmapped::Drop,
+        Some("reject") => OnUnmapped::Reject,
+        _ => OnUnmapped::Carry,
+    };
+    let schema = columns.as_ref().map(|columns| {
+        let fields = columns.iter().map(|column| Field {
+            name: column.name.clone(),
+            ty: if column.multiple { Type::Array } else { column.conversion.ty },
+            nullable: column.conversion.nullable || column.multiple,
+            hidden: false,
+        });
+        let has_other_fields = !is_multi_record && config.variant() != Some("fixed_width");
+        Schema { fields: fields.collect(), open: on_unmapped == OnUnmapped::Carry && has_other_fields }
+    });
+    let order = declared_order(check, config, schema.as_ref());
+    let Some((columns, schema)) = columns.zip(schema) else { return Lowered::default() };
+
+    let facts = SourceFacts {
+        name: check.name.into(),
+        path: files.as_ref().and_then(|files| {
+            if let Matcher::Path(path) = &files.matcher { Some(path.clone()) } else { None }
+        }),
+        multiple: columns.iter().filter(|column| column.multiple).map(|column| column.name.clone()).collect(),
+    };
+    let source = || {
+        Some(Source {
+            files: files?,
+            format: format?,
+            text: text?,
+            columns,
+            on_unmapped,
+            split_to_rows,
+            order,
+        })
+    };
+    Lowered {
+        kind: source().map(|source| NodeKind::Source(Box::new(source))),
+        stream: Some(Arc::new(Stream {
+            schema: Arc::new(schema),
+            sources: vec![Arc::new(facts)],
+            ..Stream::default()
+        })),
+        ..Lowered::default()
+    }
+}
+
+fn declared_order(
+    check: &mut Check<'_>,
+    config: Setting<'_>,
+    schema: Option<&Schema>,
+) -> Option<DeclaredOrder> {
+    let (list, on_unsorted) = (config.get("sort_order"), config.get("on_unsorted"));
+    if on_unsorted.is_given() && !list.is_given() {
+        let diagnostic =
+            Diagnostic::new(Code::E553, on_unsorted.key_loc(), "`on_unsorted` needs a `sort_order`");
+        check.report.add(diagnostic.help("declare the order, or remove this key"));
+    }
+    if list.is_list() && list.items().next().is_none() {
+        check.report.add(
+            Diagnostic::new(Code::E553, list.loc(), "`sort_order` is empty")
+                .help("list its columns, or remove it"),
+        );
+    }
+    super::order::refuse_repeats(
+        list.items().map(|item| item.or_key("field")),
+        "sort_order",
+        Code::E553,
+        &mut check.report,
+    );
+    let keys = sort_order(check, list.given()?, schema, false)?;
+    Some(DeclaredOrder { keys, repair: on_unsorted.word() == Some("warn") })
 }

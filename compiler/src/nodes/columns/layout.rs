@@ -1,0 +1,99 @@
+//! Where columns lie in a fixed-width record, and how they are padded.
+
+use std::ops::Range;
+
+use clinker_plan::source::{Justify, LineSeparator, Padding};
+
+use super::Column;
+use crate::config::{Key, Setting, Shape};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::report::Report;
+
+/// The default limit on a record.
+const MAX_END: i64 = 64 << 20;
+pub const OFFSET: Shape = Shape::Int { min: 0, max: MAX_END };
+pub const WIDTH: Shape = Shape::Int { min: 1, max: MAX_END };
+
+pub const KEYS: &[Key] = &[
+    Key::new(
+        "start",
+        OFFSET,
+        "Fixed-width: its first byte, from 0. By default, where the column before ends.",
+    ),
+    Key::new("width", WIDTH, "Fixed-width: how many bytes it has."),
+    Key::new("end", WIDTH, "Fixed-width: the byte after its last, in place of `width`."),
+    Key::new(
+        "justify",
+        Shape::Word(&["left", "right"]),
+        "The side on which the value stands: by default `right` for numbers.",
+    ),
+    Key::new("pad", Shape::Text, "The character that fills the rest.").default(" "),
+    Key::new(
+        "trim",
+        Shape::Flag,
+        "Whether padding is removed on reading: by default, only in fixed-width and multi-record files.",
+    ),
+    Key::new(
+        "truncation",
+        Shape::Word(&["error", "warn", "silent"]),
+        "What a value too long to write does: by default `error` for numbers.",
+    ),
+];
+
+pub const LINE_SEPARATOR: Key =
+    Key::new("line_separator", Shape::Word(&["lf", "crlf", "cr_lf", "none"]), "What follows each record.")
+        .default("lf");
+
+pub fn line_separator(options: Setting<'_>) -> LineSeparator {
+    match options.get("line_separator").word() {
+        Some("crlf" | "cr_lf") => LineSeparator::CrLf,
+        Some("none") => LineSeparator::None,
+        _ => LineSeparator::Lf,
+    }
+}
+
+/// The bytes of each column.
+pub fn ranges(columns: &[Column<'_>], report: &mut Report) -> Vec<Option<Range<usize>>> {
+    let mut previous_end = 0;
+    let range = |column: &Column<'_>| {
+        let (name, [start, width, end]) =
+            (column.name, ["start", "width", "end"].map(|key| column.setting.get(key)));
+        let start = start.count().unwrap_or(previous_end);
+        let refuse = |at, cause: &str| {
+            Diagnostic::new(Code::E551, at, format!("the fixed-width column `{name}` {cause}"))
+        };
+        previous_end = match (width.given(), end.given()) {
+            (Some(width), None) => start + width.count()?,
+            (None, Some(end)) if end.count()? > start => end.count()?,
+            (None, Some(end)) => {
+                return report.fail(refuse(end.loc(), &format!("must end after its start, {start}")));
+            }
+            (Some(_), Some(end)) => {
+                return report.fail(refuse(end.key_loc(), "has both `width` and `end`").help("keep one"));
+            }
+            (None, None) => {
+                return report.fail(refuse(column.setting.get("name").loc(), "needs a `width` or an `end`"));
+            }
+        };
+        Some(start as usize..previous_end as usize)
+    };
+    columns.iter().map(range).collect()
+}
+
+pub fn padding(column: Column<'_>, report: &mut Report) -> Option<Padding> {
+    let justify = match column.setting.get("justify").word() {
+        Some("right") => Justify::Right,
+        None if column.ty.is_number() => Justify::Right,
+        _ => Justify::Left,
+    };
+    let pad = column.setting.get("pad");
+    match pad.text()?.as_bytes() {
+        [] => Some(Padding { pad: b' ', justify }),
+        &[pad] if !matches!(pad, b'\r' | b'\n') => Some(Padding { pad, justify }),
+        _ => report.fail(Diagnostic::new(
+            Code::E551,
+            pad.loc(),
+            format!("`pad` of the column `{}` must be one ASCII character", column.name),
+        )),
+    }
+}

@@ -1,0 +1,186 @@
+//! The `schema` of a source or a sink: a list of columns, written in place or in a file.
+
+pub mod layout;
+
+use std::path::{Path, PathBuf};
+
+use clinker_plan::Type;
+use foldhash::HashMap;
+
+use super::Check;
+use crate::config::{Document, Key, Setting, Shape, validate};
+use crate::database;
+use crate::diagnostic::{Code, Diagnostic, Owner};
+use crate::pipeline::yaml_errors;
+use crate::report::{Need, Report};
+
+pub const TYPES: [Type; 11] = {
+    use Type::*;
+    [String, Int, Float, Decimal, Bool, Date, DateTime, Array, Map, Any, Null]
+};
+
+const TYPE: Shape = Shape::Either(&[
+    Shape::Text,
+    Shape::Record(&[&[
+        Key::new("nullable", Shape::Text, "The type of the values that are not null.").required()
+    ]]),
+]);
+
+pub const COLUMNS: Shape = Shape::List(&Shape::Record(&[
+    &[
+        Key::new("name", Shape::Text, "The column's name.").required(),
+        Key::new("type", TYPE, "`string`, `int`, `float`, `decimal`, `bool`, `date`, `date_time`, `array`, `map`, `any`, `null`, or `nullable(T)`.")
+            .required(),
+        Key::new("source_name", Shape::Text, "The input field to read, if it is not called `name`."),
+        Key::new("format", Shape::Text, "The strftime pattern of a `date` or `date_time`."),
+        Key::new("precision", Shape::Int { min: 1, max: 1000 }, "The most digits that a `decimal` may have."),
+        Key::new("scale", Shape::Int { min: 0, max: 28 }, "The places that a `decimal` is rounded to, half to even."),
+        Key::new("default", Shape::Anything, "The value of a field that is absent."),
+        Key::new("required", Shape::Flag, "Whether a null rejects the record.").default("false"),
+        Key::new("enum", Shape::List(&Shape::Text), "The only values allowed."),
+        Key::new("multiple", Shape::Flag, "Whether it holds an array of `type`.").default("false"),
+        Key::new("long_unique", Shape::Anything, "A hint, with no effect."),
+        Key::new("coerce", Shape::Anything, "A hint, with no effect."),
+        Key::new("path", Shape::Anything, "A hint, with no effect."),
+    ],
+    layout::KEYS,
+]));
+
+/// One entry of a column list. A mistake in its type leaves it `Any`, so that its uses are not reported too.
+#[derive(Clone, Copy)]
+pub struct Column<'a> {
+    pub setting: Setting<'a>,
+    pub name: &'a str,
+    pub ty: Type,
+    pub nullable: bool,
+}
+
+/// Calls `lower` on the schema itself, which `setting` either is or names the file of.
+pub fn with_schema<T>(
+    check: &mut Check<'_>,
+    setting: Setting<'_>,
+    lower: impl FnOnce(&mut Check<'_>, Setting<'_>) -> Option<T>,
+) -> Option<T> {
+    if setting.given()?.scalar().is_none() {
+        return lower(check, setting);
+    }
+    let name = setting.text()?;
+    let folder = check.job.file(check.db).path(check.db).parent().unwrap_or(Path::new(""));
+    check.report.needs.push((Need::InputPath(name.to_owned()), setting.loc()));
+    let file = check.open(name, &[PathBuf::from(name), folder.join(name)]);
+    let refuse = |cause: &str| {
+        Diagnostic::new(Code::E157, setting.loc(), format!("cannot use the schema file `{name}`: {cause}"))
+    };
+    if let Some((_, cause)) = &database::text(check.db, file).fault {
+        return check
+            .report
+            .fail(refuse(cause).help("it is looked for in the working directory, then beside the pipeline"));
+    }
+    check.report.diagnostics.extend(yaml_errors(check.db, file, Code::E157));
+    let items = Some(&database::tree(check.db, file).items).filter(|items| !items.is_empty())?;
+    let document = Document::new(items, Owner::File(file.path(check.db).into()), None);
+    let schema = document.root(setting.declared);
+    if schema.scalar().is_some() {
+        return check
+            .report
+            .fail(refuse("it must hold the list of columns itself, not a path or other text"));
+    }
+    let mut found = Report::default();
+    validate(schema, "a schema file", &mut found);
+    let in_file =
+        found.diagnostics.into_iter().map(|diagnostic| Diagnostic { code: Code::E157, ..diagnostic });
+    check
+        .report
+        .diagnostics
+        .extend(in_file.map(|diagnostic| diagnostic.label(setting.loc(), "the schema file is named here")));
+    lower(check, schema)
+}
+
+/// `None` if a column's name is not known.
+pub fn read<'a>(list: Setting<'a>, report: &mut Report) -> Option<Vec<Column<'a>>> {
+    let (mut columns, mut places, mut whole) = (Vec::new(), HashMap::default(), list.is_list());
+    for setting in list.items() {
+        let (ty, nullable) = declared_type(setting.get("type"), report).unwrap_or((Type::Any, true));
+        let Some(name) = setting.get("name").text() else {
+            whole = false;
+            continue;
+        };
+        match places.insert(name, setting.get("name").loc()) {
+            None => columns.push(Column { setting, name, ty, nullable }),
+            Some(first) => report.add(
+                Diagnostic::new(
+                    Code::E550,
+                    setting.get("name").loc(),
+                    format!("the column `{name}` is declared twice"),
+                )
+                .label(first, "first declared here")
+                .help("to read one field twice, give the second another `name`, with `source_name`"),
+            ),
+        }
+    }
+    whole.then_some(columns)
+}
+
+fn declared_type(setting: Setting<'_>, report: &mut Report) -> Option<(Type, bool)> {
+    let word = setting.or_key("nullable");
+    let (text, tag) = (word.text()?, word.scalar()?.tag.as_deref());
+    let called = text.strip_prefix("nullable(").and_then(|rest| rest.strip_suffix(')')).map(str::trim);
+    let (name, nullable) =
+        (called.unwrap_or(text), called.is_some() || setting.is_map() || tag == Some("nullable"));
+    if let Some(ty) = TYPES.into_iter().find(|ty| ty.name() == name) {
+        return Some((ty, nullable));
+    }
+    let start = text.rfind(name).unwrap_or(0);
+    let at = word.loc().within(clinker_grammar::Span::new(start, start + name.len()));
+    if name == "numeric" {
+        let help = "choose `int`, `float`, or `decimal` for exact amounts";
+        return report
+            .fail(Diagnostic::new(Code::E158, at, "`numeric` does not say how a number is held").help(help));
+    }
+    let diagnostic = Diagnostic::new(Code::E550, at.clone(), format!("unknown type `{name}`"));
+    let usual = match name.to_lowercase().as_str() {
+        "str" | "text" | "varchar" | "char" => Some(Type::String),
+        "integer" | "long" | "bigint" => Some(Type::Int),
+        "double" | "real" => Some(Type::Float),
+        "boolean" => Some(Type::Bool),
+        "timestamp" => Some(Type::DateTime),
+        _ => None,
+    };
+    report.fail(match usual {
+        Some(ty) => diagnostic.suggest(format!("did you mean `{ty}`?"), at, ty.name()),
+        None => diagnostic.choices(name, "the types are `nullable(T)` and", TYPES.map(Type::name)),
+    })
+}
+
+impl Column<'_> {
+    pub fn is_multiple(self) -> bool {
+        self.setting.get("multiple").flag()
+    }
+
+    pub fn is_date(self) -> bool {
+        matches!(self.ty, Type::Date | Type::DateTime)
+    }
+
+    /// Warns of each of `keys` that is given, since it cannot act. A schema file may serve other nodes, where it does.
+    pub fn warn_inert(self, keys: &[&str], reason: &str, report: &mut Report) {
+        for key in keys.iter().filter(|key| self.setting.get(key).is_given()) {
+            let message = format!("`{key}` on the column `{}` has no effect: {reason}", self.name);
+            report
+                .add(Diagnostic::new(Code::W500, self.setting.get(key).key_loc(), message).help("remove it"));
+        }
+    }
+
+    /// Warns of the keys that the column's type has no use for.
+    pub fn check_type_keys(self, report: &mut Report) {
+        if self.ty != Type::Decimal {
+            self.warn_inert(&["precision", "scale"], "its type is not `decimal`", report);
+        }
+        if !self.is_date() {
+            self.warn_inert(&["format"], "its type is not `date` or `date_time`", report);
+        }
+    }
+
+    pub fn scale(self) -> Option<u32> {
+        self.setting.get("scale").count().filter(|_| self.ty == Type::Decimal).map(|scale| scale as u32)
+    }
+}

@@ -1,0 +1,126 @@
+//! How a sink writes the columns that hold arrays: `join_values`.
+
+use std::collections::BTreeMap;
+
+use clinker_plan::Name;
+use clinker_plan::nesting::is_xml_attribute_column;
+use clinker_plan::sink::{Join, Repeat};
+
+use super::format::xml_name;
+use super::projection::Written;
+use crate::config::{Key, Setting, Shape};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::nodes::order::refuse_repeats;
+use crate::nodes::source::several::character;
+use crate::report::Report;
+
+pub const JOIN_VALUES: Key = Key::new(
+    "join_values",
+    Shape::List(&Shape::Either(&[Shape::Text, Shape::Record(&[ENTRY])])),
+    "How CSV and XML write `multiple` columns.",
+);
+
+const ENTRY: &[Key] = &[
+    Key::new("field", Shape::Text, "The column's output name.").required(),
+    Key::new("delimiter", Shape::Text, "CSV: the character between the elements.").default(";"),
+    Key::new(
+        "on_conflict",
+        Shape::Word(&["error", "escape", "encode_json"]),
+        "CSV: what to do about an element that holds it.",
+    )
+    .default("error"),
+    Key::new("escape", Shape::Text, "CSV: the character that `escape` puts before it.").default("\\"),
+    Key::new("repeat_as", Shape::Text, "XML: the element of each item."),
+    Key::new("wrap_in", Shape::Text, "XML: one element around the items."),
+];
+
+/// What holds whatever the entries say.
+pub fn check(config: Setting<'_>, format: &str, written: Option<&Written>, report: &mut Report) {
+    let fields = config.get("join_values").items().map(|item| item.or_key("field"));
+    refuse_repeats(fields.clone(), "join_values", Code::E362, report);
+    for field in fields.filter(|_| !matches!(format, "csv" | "xml")) {
+        let message =
+            format!("`join_values` on `{}`: only CSV and XML join values", field.text().unwrap_or_default());
+        report.add(Diagnostic::new(Code::E362, field.loc(), message).help("remove the entry"));
+    }
+    let Some(written) = written else { return };
+    let prefix = config.get("options").get("attribute_prefix").text().unwrap_or_default();
+    for (name, index) in written.multiple.iter().filter_map(|name| Some((name, written.position(name)?))) {
+        let holder = match format {
+            "fixed_width" => "a fixed-width field",
+            "xml" if is_xml_attribute_column(name, prefix) => "an XML attribute",
+            _ => continue,
+        };
+        let diagnostic = written.mistake(
+            index,
+            config,
+            Code::E359,
+            format!("the column `{name}` is `multiple`, but {holder} holds one value"),
+        );
+        report
+            .add(diagnostic.help("join its values into a new column in a transform, and `exclude` this one"));
+    }
+}
+
+fn entries(config: Setting<'_>) -> impl Iterator<Item = (&str, Setting<'_>)> {
+    config
+        .get("join_values")
+        .items()
+        .filter_map(|item| Some((item.or_key("field").text()?, item.long_form())))
+}
+
+pub fn joins(
+    config: Setting<'_>,
+    written: Option<&Written>,
+    report: &mut Report,
+) -> Option<BTreeMap<Name, Join>> {
+    let given = entries(config).filter_map(|(field, entry)| {
+        let refuse = |(key, cause)| {
+            report.fail(Diagnostic::new(
+                Code::E362,
+                entry.get(key).loc(),
+                format!("`join_values` on `{field}`: `{key}` {cause}"),
+            ))
+        };
+        join(entry).map_or_else(refuse, |join| Some((field, join)))
+    });
+    let given: BTreeMap<&str, Join> = given.collect();
+    let usual = Join::Plain { delimiter: ';' };
+    Some(
+        written?
+            .multiple
+            .iter()
+            .map(|name| (name.clone(), given.get(&**name).copied().unwrap_or(usual)))
+            .collect(),
+    )
+}
+
+/// The error is a key, and what is wrong with it.
+fn join(entry: Setting<'_>) -> Result<Join, (&'static str, &'static str)> {
+    if let Some(key) = ["repeat_as", "wrap_in"].into_iter().find(|key| entry.get(key).is_given()) {
+        return Err((key, "is only for XML"));
+    }
+    let single = |key| entry.get(key).text().and_then(character).ok_or((key, "must be one character"));
+    match entry.get("on_conflict").word() {
+        Some("encode_json") => Ok(Join::Json),
+        Some("escape") if single("delimiter")? == single("escape")? => {
+            Err(("escape", "must differ from the delimiter"))
+        }
+        Some("escape") => Ok(Join::Escaped { delimiter: single("delimiter")?, escape: single("escape")? }),
+        _ => Ok(Join::Plain { delimiter: single("delimiter")? }),
+    }
+}
+
+pub fn repeats(
+    config: Setting<'_>,
+    written: Option<&Written>,
+    report: &mut Report,
+) -> Option<BTreeMap<Name, Repeat>> {
+    let given = entries(config).map(|(field, entry)| {
+        let [repeat_as, wrap_in] = ["repeat_as", "wrap_in"].map(|key| xml_name(entry, key, report));
+        (field.into(), Repeat { repeat_as, wrap_in, multiple: false })
+    });
+    let mut repeats: BTreeMap<Name, Repeat> = given.collect();
+    written?.multiple.iter().for_each(|name| repeats.entry(name.clone()).or_default().multiple = true);
+    Some(repeats)
+}

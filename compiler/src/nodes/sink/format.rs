@@ -1,0 +1,222 @@
+//! The formats that a sink can write, their `options`, and whether the columns fit them.
+
+use clinker_plan::nesting::{self, Dialect};
+use clinker_plan::sink::{
+    CsvFormat, FixedField, FixedWidthFormat, JsonFormat, Truncation, WriteFormat, XmlFormat,
+};
+
+use super::projection::Written;
+use super::{arrays, target};
+use crate::config::{Key, Setting, Shape, Variant};
+use crate::diagnostic::{Code, Diagnostic, Loc};
+use crate::nodes::columns::Column;
+use crate::nodes::columns::layout::{self, LINE_SEPARATOR, line_separator};
+use crate::nodes::source::format::{byte, options};
+use crate::report::Report;
+
+pub const VARIANTS: &[Variant] = &[
+    Variant { name: "csv", doc: "Delimited text.", keys: &[target::KEYS, &[options(&[CSV, FRAMING])]] },
+    Variant {
+        name: "json",
+        doc: "A JSON array, or one object a line.",
+        keys: &[target::KEYS, &[options(&[JSON, FRAMING])]],
+    },
+    Variant {
+        name: "xml",
+        doc: "One element for each record.",
+        keys: &[target::KEYS, &[options(&[XML, FRAMING])]],
+    },
+    Variant {
+        name: "fixed_width",
+        doc: "Fields at the bytes that `schema` gives.",
+        keys: &[target::KEYS, &[options(&[&[LINE_SEPARATOR], FRAMING])]],
+    },
+    Variant { name: "console", doc: "NDJSON or CSV on standard output.", keys: &[&[options(&[CONSOLE])]] },
+];
+
+const FRAMING: &[Key] = &[Key::unsupported("envelope")];
+
+const CSV: &[Key] = &[
+    Key::new("delimiter", Shape::Text, "The character between cells.").default(","),
+    Key::new(
+        "escape_formulas",
+        Shape::Flag,
+        "Whether text that a spreadsheet would run gets a `'` before it.",
+    )
+    .default("false"),
+];
+
+const JSON: &[Key] = &[
+    Key::new("format", Shape::Word(&["array", "ndjson"]), "One array, or one object a line.")
+        .default("array"),
+    Key::new("pretty", Shape::Flag, "Whether the records of an array are indented.").default("false"),
+];
+
+const XML: &[Key] = &[
+    Key::new("root_element", Shape::Text, "The element around all records.").default("Root"),
+    Key::new("record_element", Shape::Text, "The element of each record.").default("Record"),
+    Key::new("attribute_prefix", Shape::Text, "A name that starts with it is an attribute.").default("@"),
+];
+
+const CONSOLE: &[Key] =
+    &[Key::new("format", Shape::Word(&["ndjson", "csv"]), "What is printed.").default("ndjson")];
+
+/// The format's name, a console's being the one that it prints.
+pub fn name(config: Setting<'_>) -> Option<&'static str> {
+    Some(match config.variant()? {
+        "console" if config.get("options").get("format").word() == Some("csv") => "csv",
+        "console" => "json",
+        file => file,
+    })
+}
+
+pub fn lower(
+    config: Setting<'_>,
+    written: Option<&Written>,
+    declared: Option<&[Column<'_>]>,
+    report: &mut Report,
+) -> Option<WriteFormat> {
+    let (options, format) = (config.get("options"), name(config)?);
+    arrays::check(config, format, written, report);
+    Some(match format {
+        "csv" => {
+            let delimiter = byte(options, "delimiter", report).unwrap_or(b',');
+            if delimiter == b'"' {
+                report.add(Diagnostic::new(
+                    Code::E504,
+                    options.get("delimiter").loc(),
+                    "the `delimiter` cannot be the quote character",
+                ));
+            }
+            let (header, escape_formulas) =
+                (config.get("include_header").flag(), options.get("escape_formulas").flag());
+            WriteFormat::Csv(CsvFormat {
+                delimiter,
+                header,
+                escape_formulas,
+                arrays: arrays::joins(config, written, report)?,
+            })
+        }
+        "json" => {
+            check_nesting(config, written?, Dialect::Json, report);
+            let is_array = options.get("format").word() == Some("array");
+            WriteFormat::Json(if is_array {
+                JsonFormat::Array { pretty: options.get("pretty").flag() }
+            } else {
+                JsonFormat::Ndjson
+            })
+        }
+        "xml" => {
+            let [root, record] = ["root_element", "record_element"].map(|key| xml_name(options, key, report));
+            let (attribute_prefix, arrays) =
+                (options.get("attribute_prefix").text()?, arrays::repeats(config, written, report));
+            check_nesting(config, written?, Dialect::Xml { attribute_prefix }, report);
+            WriteFormat::Xml(XmlFormat {
+                root_element: root?,
+                record_element: record?,
+                attribute_prefix: attribute_prefix.to_owned(),
+                arrays: arrays?,
+            })
+        }
+        _ => WriteFormat::FixedWidth(FixedWidthFormat {
+            separator: line_separator(options),
+            fields: fixed_fields(config, written, declared?, report)?,
+        }),
+    })
+}
+
+pub fn xml_name(record: Setting<'_>, key: &str, report: &mut Report) -> Option<String> {
+    let name = record.get(key).text()?;
+    if nesting::is_xml_name(name) {
+        return Some(name.to_owned());
+    }
+    let diagnostic = Diagnostic::new(
+        Code::E504,
+        record.get(key).loc(),
+        format!("`{key}` must be an XML name, but is `{name}`"),
+    );
+    report.fail(diagnostic.help("start with a letter or `_`, and use no spaces"))
+}
+
+fn check_nesting(config: Setting<'_>, written: &Written, dialect: Dialect<'_>, report: &mut Report) {
+    let names: Vec<&str> = written.projection.columns.iter().map(|column| &*column.name).collect();
+    for bad in nesting::nest(&names, dialect).err().unwrap_or_default() {
+        let diagnostic = written.mistake(bad.column, config, Code::E555, bad.message).help(bad.help);
+        report.add(bad.other.into_iter().fold(diagnostic, |diagnostic, other| {
+            diagnostic.label(Loc::Column(names[other].into()), "the other column")
+        }));
+    }
+}
+
+fn fixed_fields(
+    config: Setting<'_>,
+    written: Option<&Written>,
+    declared: &[Column<'_>],
+    report: &mut Report,
+) -> Option<Vec<FixedField>> {
+    if declared.is_empty() {
+        let diagnostic = Diagnostic::new(
+            Code::E551,
+            config.get("type").loc(),
+            "a fixed-width sink needs a `schema` that lists its columns",
+        );
+        return report
+            .fail(diagnostic.help("give each a `width`, as in `- { name: id, type: int, width: 6 }`"));
+    }
+    let ranges = layout::ranges(declared, report);
+    let fields: Vec<_> = declared
+        .iter()
+        .zip(ranges)
+        .map(|(&column, bytes)| Some((fixed_field(column, bytes?, report)?, column)))
+        .collect();
+    for (index, column) in written.iter().flat_map(|written| written.projection.columns.iter().enumerate()) {
+        if !declared.iter().any(|field| *field.name == *column.name) {
+            let diagnostic = written?.mistake(
+                index,
+                config,
+                Code::E551,
+                format!("the fixed-width layout has no place for the column `{}`", column.name),
+            );
+            report.add(diagnostic.help(format!(
+                "add it to the sink's `schema`, or leave it out with `exclude: [{}]`",
+                column.name
+            )));
+        }
+    }
+    let mut fields: Vec<_> = fields.into_iter().collect::<Option<_>>()?;
+    fields.sort_by_key(|(field, _)| field.bytes.start);
+    for [(earlier, first), (later, second)] in
+        fields.array_windows().filter(|[(a, _), (b, _)]| b.bytes.start < a.bytes.end)
+    {
+        let message = format!("the columns `{}` and `{}` overlap", earlier.name, later.name);
+        let diagnostic = Diagnostic::new(Code::E551, second.setting.get("name").loc(), message)
+            .here(format!("bytes {:?}", later.bytes));
+        report.add(diagnostic.label(first.setting.get("name").loc(), format!("bytes {:?}", earlier.bytes)));
+    }
+    Some(fields.into_iter().map(|(field, _)| field).collect())
+}
+
+fn fixed_field(column: Column<'_>, bytes: std::ops::Range<usize>, report: &mut Report) -> Option<FixedField> {
+    let format = column.setting.get("format").given().filter(|_| column.is_date());
+    if let Some((format, Err(cause))) =
+        format.and_then(|format| Some((format, clinker_plan::formats::check_print_format(format.text()?))))
+    {
+        report.add(Diagnostic::new(
+            Code::E550,
+            format.loc(),
+            format!("the `format` of the column `{}`: {cause}", column.name),
+        ));
+    }
+    Some(FixedField {
+        name: column.name.into(),
+        bytes,
+        padding: layout::padding(column, report)?,
+        truncation: match column.setting.get("truncation").word() {
+            Some("silent") => Truncation::Silent,
+            Some("error") => Truncation::Error,
+            None if column.ty.is_number() => Truncation::Error,
+            _ => Truncation::Warn,
+        },
+        format: format.and_then(Setting::text).map(str::to_owned),
+    })
+}

@@ -1,0 +1,175 @@
+//! Which columns a sink writes: `exclude`, then `mapping`, then whatever passes through.
+
+use clinker_plan::sink::{Incoming, OutputColumn, Projection};
+use clinker_plan::{Name, Schema, Slot};
+use foldhash::{HashMap, HashSet};
+
+use super::mapping::{self, Item};
+use crate::config::{Key, Setting, Shape};
+use crate::diagnostic::{Code, Diagnostic, Loc};
+use crate::nodes::Stream;
+use crate::nodes::columns::Column;
+use crate::nodes::order::unknown_column;
+use crate::report::Report;
+
+const PAIRS: Shape = Shape::Map(&Shape::Column);
+
+pub const KEYS: &[Key] = &[
+    Key::new(
+        "mapping",
+        Shape::Either(&[Shape::List(&Shape::Either(&[Shape::Column, PAIRS])), PAIRS]),
+        "The first columns, in order: each a name, or `output: source`.",
+    )
+    .code(Code::E364),
+    Key::new("exclude", Shape::List(&Shape::Column), "Incoming columns to leave out."),
+    Key::new(
+        "include_unmapped",
+        Shape::Flag,
+        "Whether the columns that are neither mapped nor emitted are written too.",
+    )
+    .default("true"),
+];
+
+/// A projection, and what the formats need to know about it.
+pub struct Written {
+    pub projection: Projection,
+    /// For each column: where to point when it cannot be written.
+    pub places: Vec<Place>,
+    /// The output names of the columns that are declared `multiple`, here or at a source.
+    pub multiple: Vec<Name>,
+}
+
+pub enum Place {
+    Mapped(Loc),
+    PassedThrough,
+}
+
+impl Written {
+    /// A mistake about the column at `index`.
+    pub fn mistake(&self, index: usize, config: Setting<'_>, code: Code, message: String) -> Diagnostic<Loc> {
+        match &self.places[index] {
+            Place::Mapped(at) => Diagnostic::new(code, at.clone(), message),
+            Place::PassedThrough => {
+                Diagnostic::new(code, config.get("type").loc(), message).here("this format").label(
+                    Loc::Column(self.projection.columns[index].name.clone()),
+                    "the column comes from here",
+                )
+            }
+        }
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.projection.columns.iter().position(|column| &*column.name == name)
+    }
+}
+
+pub fn lower(
+    config: Setting<'_>,
+    input: Option<&Stream>,
+    declared: &[Column<'_>],
+    report: &mut Report,
+) -> Option<Written> {
+    let (items, whole) = mapping::items(config.get("mapping"), input.map(|input| &*input.schema), report);
+    let excluded: HashMap<&str, Loc> =
+        config.get("exclude").items().filter_map(|item| Some((item.text()?, item.loc()))).collect();
+    for (item, at) in items.iter().filter_map(|item| Some((item, excluded.get(item.source_name())?))) {
+        report.add(
+            Diagnostic::new(
+                Code::E364,
+                item.source.loc(),
+                format!("`mapping` reads `{}`, which `exclude` has removed", item.source_name()),
+            )
+            .here("read here")
+            .label(at.clone(), "excluded here, before the mapping runs")
+            .help("take it out of `exclude`: a column that an item reads is not written a second time"),
+        );
+    }
+    declared.iter().for_each(|column| column.check_type_keys(report));
+    let input = input?;
+    let (schema, include_unmapped) = (&*input.schema, config.get("include_unmapped").flag());
+    let slots: HashMap<&str, Slot> = schema.visible().map(|(slot, field)| (&*field.name, slot)).collect();
+    let mapped = items.iter().map(|item| {
+        let from = match slots.get(item.source_name()) {
+            Some(&slot) => Incoming::Known(slot),
+            None if (schema.open && include_unmapped) || excluded.contains_key(item.source_name()) => {
+                Incoming::Carried(item.source_name().into())
+            }
+            None => return report.fail(unknown_source(*item, schema, config)),
+        };
+        Some(OutputColumn { name: item.output_name().into(), from })
+    });
+    let mapped: Vec<_> = mapped.collect();
+
+    let read: HashSet<&str> = items.iter().map(|item| item.source_name()).collect();
+    let passes = |slot: &Slot| {
+        include_unmapped
+            || (items.is_empty() && (input.emitted.is_empty() || input.emitted.binary_search(slot).is_ok()))
+    };
+    let passing = schema.visible().filter(|(slot, field)| {
+        passes(slot) && !excluded.contains_key(&*field.name) && !read.contains(&*field.name)
+    });
+    let passing: Vec<_> = passing
+        .map(|(slot, field)| OutputColumn { name: field.name.clone(), from: Incoming::Known(slot) })
+        .collect();
+    let names: HashSet<&str> = passing.iter().map(|column| &*column.name).collect();
+    let collisions: Vec<_> =
+        items.iter().filter(|item| names.contains(item.output_name())).map(|item| collision(*item)).collect();
+    let distinct = items.iter().map(|item| item.output_name()).collect::<HashSet<_>>().len() == items.len();
+    let sound = whole && distinct && collisions.is_empty();
+    report.diagnostics.extend(collisions);
+
+    let places = items
+        .iter()
+        .map(|item| Place::Mapped(item.output.loc()))
+        .chain(passing.iter().map(|_| Place::PassedThrough))
+        .collect();
+    let columns: Vec<_> =
+        mapped.into_iter().chain(passing.into_iter().map(Some)).collect::<Option<_>>().filter(|_| sound)?;
+    let projection = Projection {
+        carried: include_unmapped && schema.open,
+        excluded: config.get("exclude").items().filter_map(|item| item.text().map(Name::from)).collect(),
+        scales: declared.iter().filter_map(|column| Some((column.name.into(), column.scale()?))).collect(),
+        columns,
+    };
+    let from_source = projection.columns.iter().filter(|column| match column.from {
+        Incoming::Known(slot) => {
+            input.sources.iter().any(|source| source.multiple.contains(&schema.field(slot).name))
+        }
+        Incoming::Carried(_) => false,
+    });
+    let from_schema =
+        declared.iter().filter(|column| column.is_multiple()).map(|column| Name::from(column.name));
+    let mut multiple: Vec<Name> = from_source.map(|column| column.name.clone()).chain(from_schema).collect();
+    multiple.sort();
+    multiple.dedup();
+    Some(Written { projection, places, multiple })
+}
+
+fn unknown_source(item: Item<'_>, schema: &Schema, config: Setting<'_>) -> Diagnostic<Loc> {
+    let (name, output) = (item.source_name(), item.output_name());
+    let mut diagnostic = unknown_column(item.source, schema, Code::E365);
+    diagnostic.message = format!("`mapping` reads the column `{name}`, which does not exist here");
+    diagnostic = match clinker_plan::suggest::nearest(name, schema.visible().map(|(_, field)| &*field.name)) {
+        Some(near) => diagnostic.label(Loc::Column(near.into()), format!("`{near}` comes from here")),
+        None => diagnostic.label(Loc::Input, format!("this node's output has no `{name}`")),
+    };
+    if schema.find(output).is_some() {
+        diagnostic = diagnostic.help(format!(
+            "the output name stands on the left: to write `{output}` as `{name}`, use `- {name}: {output}`"
+        ));
+    }
+    if schema.open {
+        diagnostic = diagnostic
+            .label(config.get("include_unmapped").loc(), "so no undeclared field reaches this sink")
+            .help(format!("if the input has a field `{name}`, declare it in the source's `schema`"));
+    }
+    diagnostic
+}
+
+fn collision(item: Item<'_>) -> Diagnostic<Loc> {
+    let name = item.output_name();
+    Diagnostic::new(Code::E364, item.output.loc(), format!("two columns would be written as `{name}`"))
+        .here(format!("this one, from `{}`", item.source_name()))
+        .label(Loc::Column(name.into()), "and this one, which passes through")
+        .help(format!("rename the mapped column, add `exclude: [{name}]`, or set `include_unmapped: false`"))
+}

@@ -1,0 +1,174 @@
+//! Where a sink writes: its path, what happens to a file that is there, and `split`.
+
+use std::num::NonZeroU64;
+
+use clinker_grammar::Span;
+use clinker_plan::sink::{FileTarget, IfExists, Incoming, NamePart, OversizeGroup, Split, Target};
+
+use super::projection::Written;
+use super::template;
+use crate::config::{Key, Setting, Shape};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::nodes::Stream;
+use crate::nodes::order::unknown_column;
+use crate::report::Report;
+
+pub const KEYS: &[Key] = &[
+    Key::new(
+        "path",
+        Shape::DataPath,
+        "The file to write. It may hold tokens such as `{source_file}`; `-` is standard output.",
+    )
+    .required(),
+    Key::new(
+        "if_exists",
+        Shape::Word(&["overwrite", "error", "unique_suffix"]),
+        "What to do when the file is there already.",
+    )
+    .default("overwrite"),
+    Key::new(
+        "unique_suffix_width",
+        Shape::Int { min: 0, max: 255 },
+        "The digits that the suffix is padded to.",
+    )
+    .default("0"),
+    Key::new("write_meta", Shape::Flag, "Whether each file gets a `.meta.json` beside it.").default("false"),
+    Key::new("split", Shape::Record(&[SPLIT]), "Cuts the output into numbered files."),
+];
+
+const SPLIT: &[Key] = &[
+    Key::new("max_records", Shape::POSITIVE, "A file is full at this many records."),
+    Key::new("max_bytes", Shape::POSITIVE, "A file is full at this many bytes."),
+    Key::new("group_key", Shape::Column, "A column whose runs of equal values are never cut."),
+    Key::new("naming", Shape::Text, "Each file's name, from `{stem}`, `{ext}` and `{seq:NN}`.")
+        .default("{stem}_{seq:04}.{ext}")
+        .code(Code::E367),
+    Key::new("repeat_header", Shape::Flag, "Whether every CSV file has the header, or only the first.")
+        .default("true"),
+    Key::new(
+        "oversize_group",
+        Shape::Word(&["warn", "error", "allow"]),
+        "What to do when a group runs past the limit.",
+    )
+    .default("warn"),
+];
+
+pub fn lower(
+    config: Setting<'_>,
+    input: Option<&Stream>,
+    written: Option<&Written>,
+    report: &mut Report,
+) -> Option<Target> {
+    if config.variant()? == "console" {
+        return Some(Target::Console);
+    }
+    if config.get("path").deferred().and_then(|path| path.literal()).as_deref() == Some("-") {
+        for key in KEYS[1..].iter().map(|key| key.name).filter(|key| config.get(key).is_given()) {
+            let diagnostic = Diagnostic::new(
+                Code::E511,
+                config.get(key).key_loc(),
+                format!("`{key}` is for files, and `-` is standard output"),
+            );
+            report.add(diagnostic.help("remove it"));
+        }
+        return Some(Target::Console);
+    }
+    let path = template::lower(config.get("path"), input, report);
+    let split = config.get("split").given().map(|split| self::split(split, input, written, report));
+    Some(Target::File(FileTarget {
+        path: path?,
+        sources: Vec::new(),
+        if_exists: match config.get("if_exists").word()? {
+            "error" => IfExists::Error,
+            "unique_suffix" => {
+                IfExists::UniqueSuffix { width: config.get("unique_suffix_width").count()? as u8 }
+            }
+            _ => IfExists::Overwrite,
+        },
+        write_meta: config.get("write_meta").flag(),
+        split: split.map_or(Some(None), |split| split.map(Some))?,
+    }))
+}
+
+fn split(
+    split: Setting<'_>,
+    input: Option<&Stream>,
+    written: Option<&Written>,
+    report: &mut Report,
+) -> Option<Split> {
+    let naming = naming(split.get("naming"), report);
+    let group_key = split.get("group_key").given().map(|key| group_key(key, input?, written?, report));
+    Some(Split {
+        max_records: split.get("max_records").count().and_then(NonZeroU64::new),
+        max_bytes: split.get("max_bytes").count().and_then(NonZeroU64::new),
+        group_key: group_key.map_or(Some(None), |key| key.map(Some))?,
+        naming: naming?,
+        repeat_header: split.get("repeat_header").flag(),
+        oversize_group: match split.get("oversize_group").word()? {
+            "error" => OversizeGroup::Error,
+            "allow" => OversizeGroup::Allow,
+            _ => OversizeGroup::Warn,
+        },
+    })
+}
+
+fn group_key(key: Setting<'_>, input: &Stream, written: &Written, report: &mut Report) -> Option<Incoming> {
+    let name = key.text()?;
+    let output = written.position(name).map(|index| written.projection.columns[index].from.clone());
+    let incoming = || {
+        input
+            .schema
+            .find(name)
+            .map(Incoming::Known)
+            .or(input.schema.open.then(|| Incoming::Carried(name.into())))
+    };
+    output.or_else(incoming).or_else(|| report.fail(unknown_column(key, &input.schema, Code::E556)))
+}
+
+fn naming(setting: Setting<'_>, report: &mut Report) -> Option<Vec<NamePart>> {
+    let text = setting.text()?;
+    parse_naming(text).map_or_else(
+        |(span, cause)| {
+            let diagnostic = Diagnostic::new(Code::E367, setting.loc().within(span), format!("`split.naming` `{text}` {cause}"));
+            report.fail(diagnostic.help("it is a file name with `{stem}`, `{ext}` and exactly one `{seq:NN}`, as in `{stem}_{seq:04}.{ext}`"))
+        },
+        Some,
+    )
+}
+
+fn parse_naming(text: &str) -> Result<Vec<NamePart>, (Span, &'static str)> {
+    let (mut parts, mut at, mut numbered) = (Vec::new(), 0, false);
+    while at < text.len() {
+        let rest = &text[at..];
+        let literal = rest.find(['{', '}', '/', '\\', '\0']).unwrap_or(rest.len());
+        let length = if literal > 0 {
+            literal
+        } else if rest.starts_with('{') {
+            rest.find('}').map_or(1, |end| end + 1)
+        } else {
+            1
+        };
+        let (piece, span) = (&rest[..length], Span::new(at, at + length));
+        let width = piece.strip_prefix("{seq:").and_then(|rest| rest.strip_suffix('}'));
+        parts.push(match (piece, width) {
+            _ if literal > 0 => NamePart::Text(piece.to_owned()),
+            ("{stem}", _) => NamePart::Stem,
+            ("{ext}", _) => NamePart::Extension,
+            (_, Some(_)) if std::mem::replace(&mut numbered, true) => {
+                return Err((span, "has a second sequence number"));
+            }
+            (_, Some(digits)) => match digits.parse() {
+                Ok(width @ 1..=20) if !digits.starts_with('+') => NamePart::Sequence { width },
+                _ => return Err((span, "needs a width from 1 to 20")),
+            },
+            ("{seq}", _) => return Err((span, "needs a width for its sequence number")),
+            ("{" | "}", _) => return Err((span, "has a stray brace")),
+            ("/" | "\\" | "\0", _) => {
+                return Err((span, "is not a plain file name: the folder is that of `path`"));
+            }
+            _ => return Err((span, "has an unknown placeholder")),
+        });
+        at += length;
+    }
+    if numbered { Ok(parts) } else { Err((Span::new(0, text.len()), "has no sequence number")) }
+}

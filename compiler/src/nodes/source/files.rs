@@ -1,0 +1,150 @@
+//! How a source finds its files.
+
+use chrono::DateTime;
+use clinker_plan::source::{FileOrder, Files, Matcher, Moment, OnNoMatch, Take};
+use clinker_plan::{Deferred, paths, size};
+
+use crate::config::{Key, Setting, Shape};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::report::{Need, Report};
+
+pub const KEYS: &[Key] = &[
+    Key::new("path", Shape::DataPath, "One file."),
+    Key::new("paths", Shape::List(&Shape::DataPath), "Several files."),
+    Key::new("glob", Shape::DataPath, "The files that match a pattern with `*`, `?`, `[a-z]` and `**`."),
+    Key::new("regex", Shape::DataPath, "The files in whose relative path a regular expression is found."),
+    Key::new(
+        "exclude",
+        Shape::List(&Shape::DataPath),
+        "Globs for files to leave out, by name or relative path.",
+    ),
+    Key::new("min_size", Shape::Text, "The smallest file to read, as in `1KB`.").code(Code::E215),
+    Key::new("max_size", Shape::Text, "The largest file to read, as in `2GB`.").code(Code::E215),
+    Key::new("modified_after", Shape::Text, "An RFC 3339 time, or an age such as `12h`.").code(Code::E214),
+    Key::new("modified_before", Shape::Text, "An RFC 3339 time, or an age such as `12h`.").code(Code::E214),
+    Key::new("files", Shape::Record(&[LISTING]), "The order of the files, and how many are read."),
+];
+
+const LISTING: &[Key] = &[
+    Key::new("sort_by", Shape::Word(&["name", "modified", "created"]), "What the files are ordered by.")
+        .default("name"),
+    Key::new("sort_order", Shape::Word(&["asc", "desc"]), "The direction.").default("asc"),
+    Key::new("take_first", Shape::COUNT, "Read only this many from the start."),
+    Key::new("take_last", Shape::COUNT, "Read only this many from the end."),
+    Key::new("recursive", Shape::Flag, "Whether `regex` looks into subfolders.").default("true"),
+    Key::new("on_no_match", Shape::Word(&["error", "warn", "skip"]), "What happens when no file is found.")
+        .default("error"),
+];
+
+pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<Files> {
+    let listing = config.get("files");
+    let [min_size, max_size] = ["min_size", "max_size"].map(|key| {
+        let setting = config.get(key);
+        let refuse =
+            |cause| report.fail(Diagnostic::new(Code::E215, setting.loc(), format!("`{key}`: {cause}")));
+        size::file(setting.text()?).map_or_else(refuse, Some)
+    });
+    let [modified_after, modified_before] =
+        ["modified_after", "modified_before"].map(|key| moment(config.get(key), key, report));
+    let take = match (listing.get("take_first").count(), listing.get("take_last").count()) {
+        (Some(_), Some(_)) => report.fail(
+            Diagnostic::new(
+                Code::E218,
+                listing.get("take_last").key_loc(),
+                "`take_first` and `take_last` do not go together",
+            )
+            .label(listing.get("take_first").key_loc(), "the other")
+            .help("keep one of them"),
+        ),
+        (first, last) => first.map(Take::First).or(last.map(Take::Last)),
+    };
+    let exclude = config
+        .get("exclude")
+        .items()
+        .filter_map(|item| pattern(item, Code::E212, paths::glob, report))
+        .collect();
+    Some(Files {
+        matcher: matcher(config, report)?,
+        exclude,
+        min_size,
+        max_size,
+        modified_after,
+        modified_before,
+        sort_by: match listing.get("sort_by").word() {
+            Some("modified") => FileOrder::Modified,
+            Some("created") => FileOrder::Created,
+            _ => FileOrder::Name,
+        },
+        descending: listing.get("sort_order").word() == Some("desc"),
+        take,
+        on_no_match: match listing.get("on_no_match").word() {
+            Some("warn") => OnNoMatch::Warn,
+            Some("skip") => OnNoMatch::Skip,
+            _ => OnNoMatch::Error,
+        },
+    })
+}
+
+fn matcher(config: Setting<'_>, report: &mut Report) -> Option<Matcher> {
+    let mut given = ["path", "paths", "glob", "regex"]
+        .into_iter()
+        .filter_map(|key| Some((key, config.get(key).given()?)));
+    let Some((key, setting)) = given.next() else {
+        let diagnostic = Diagnostic::new(Code::E211, config.key_loc(), "nothing says which files to read");
+        return report.fail(diagnostic.help("add one of `path`, `paths`, `glob` and `regex`"));
+    };
+    if let Some((second, other)) = given.next() {
+        let diagnostic = Diagnostic::new(
+            Code::E210,
+            other.key_loc(),
+            format!("`{key}` and `{second}` both say which files to read"),
+        );
+        return report.fail(diagnostic.label(setting.key_loc(), "the other").help("keep one of them"));
+    }
+    for path in setting.one_or_more().filter(|_| key != "regex") {
+        report.needs.extend(
+            path.deferred().and_then(|path| path.literal()).map(|text| (Need::InputPath(text), path.loc())),
+        );
+    }
+    Some(match key {
+        "path" => Matcher::Path(setting.deferred()?),
+        "paths" => Matcher::Paths(setting.items().map(Setting::deferred).collect::<Option<_>>()?),
+        "glob" => Matcher::Glob(pattern(setting, Code::E212, paths::glob, report)?),
+        _ => Matcher::Regex {
+            pattern: pattern(setting, Code::E213, paths::regex, report)?,
+            recursive: config.get("files").get("recursive").flag(),
+        },
+    })
+}
+
+/// One with a placeholder is compiled when the run starts.
+fn pattern<T>(
+    setting: Setting<'_>,
+    code: Code,
+    compile: fn(&str) -> Result<T, String>,
+    report: &mut Report,
+) -> Option<Deferred> {
+    let pattern = setting.deferred()?;
+    match pattern.literal().map(|text| compile(&text)) {
+        Some(Err(cause)) => report.fail(Diagnostic::new(code, setting.loc(), cause)),
+        _ => Some(pattern),
+    }
+}
+
+fn moment(setting: Setting<'_>, key: &str, report: &mut Report) -> Option<Moment> {
+    let text = setting.text()?;
+    let age = size::scaled(text, &[("s", 1), ("m", 60), ("h", 3600), ("d", 86_400)])
+        .filter(|_| text.ends_with(['s', 'm', 'h', 'd']));
+    let time = || DateTime::parse_from_rfc3339(text).ok().map(|time| Moment::At(time.to_utc()));
+    age.map(Moment::SecondsAgo).or_else(time).or_else(|| {
+        let diagnostic = Diagnostic::new(
+            Code::E214,
+            setting.loc(),
+            format!("`{key}`: `{text}` is neither a time nor an age"),
+        );
+        report.fail(
+            diagnostic
+                .help("write a time as `2031-03-04T05:06:07Z`, or an age as `30s`, `5m`, `12h` or `7d`"),
+        )
+    })
+}

@@ -1,0 +1,262 @@
+//! The formats that a source can read, and their `options`.
+
+use clinker_plan::Type;
+use clinker_plan::nesting::is_xml_name;
+use clinker_plan::source::{
+    Conversion, CsvOptions, JsonLayout, MultiRecord, ReadFormat, TextOptions, XmlOptions,
+};
+use encoding_rs::Encoding;
+
+use crate::config::{Key, Setting, Shape, Variant};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::nodes::columns::layout::{LINE_SEPARATOR, line_separator};
+use crate::report::Report;
+
+pub const VARIANTS: &[Variant] = &[
+    Variant { name: "csv", doc: "Delimited text.", keys: &[&[options(&[CSV, LINES, SPELLINGS, TEXT])]] },
+    Variant {
+        name: "json",
+        doc: "A JSON array, or one object after another.",
+        keys: &[&[options(&[JSON, TEXT])]],
+    },
+    Variant {
+        name: "xml",
+        doc: "The elements at one path of an XML document.",
+        keys: &[&[options(&[XML, SPELLINGS, TEXT])]],
+    },
+    Variant {
+        name: "fixed_width",
+        doc: "Fields at fixed bytes.",
+        keys: &[&[options(&[&[LINE_SEPARATOR], LINES, SPELLINGS, TEXT])]],
+    },
+];
+
+pub const fn options(groups: &'static [&'static [Key]]) -> Key {
+    Key::new("options", Shape::Record(groups), "Settings of the format.")
+}
+
+const TEXT: &[Key] = &[
+    Key::new(
+        "encoding",
+        Shape::Text,
+        "The character set of a file with no byte-order mark, such as `windows-1252`.",
+    ),
+    Key::new("max_record_bytes", Shape::POSITIVE, "The longest record to accept.").default("67108864"),
+];
+
+const LINES: &[Key] =
+    &[Key::new("skip_rows", Shape::COUNT, "How many lines of each file to pass over first.").default("0")];
+
+const SPELLINGS: &[Key] = &[
+    Key::new("decimal_separator", Shape::Word(&[".", ","]), "What stands before a fraction.").default("."),
+    Key::new(
+        "thousands_separator",
+        Shape::Word(&[",", ".", "'", " ", "\u{a0}", "\u{202f}"]),
+        "What groups the digits of a number.",
+    ),
+    Key::new("null_values", Shape::List(&Shape::Text), "Texts that mean null in a nullable column."),
+];
+
+const CSV: &[Key] = &[
+    Key::new(
+        "delimiter",
+        Shape::Text,
+        "The character between cells: a comma, unless a `sep=` line names another.",
+    ),
+    Key::new("quote_char", Shape::Text, "The character around a quoted cell, or `none`.").default("\""),
+    Key::new("escape_char", Shape::Text, "Inside quotes, it makes the next character literal."),
+    Key::new("has_header", Shape::Flag, "Whether the first row names the columns.").default("true"),
+    Key::new(
+        "allow_ragged_rows",
+        Shape::Flag,
+        "Whether short rows are padded, and empty surplus cells dropped.",
+    )
+    .default("false"),
+];
+
+const JSON: &[Key] = &[
+    Key::new(
+        "format",
+        Shape::Word(&["array", "ndjson", "object"]),
+        "How the records are laid out; by default the first byte tells.",
+    ),
+    Key::new("record_path", Shape::Text, "The keys that lead to the array of records, joined by dots."),
+    Key::unsupported("max_index_bytes"),
+];
+
+const XML: &[Key] = &[
+    Key::new("record_path", Shape::Text, "The elements from the root down to a record, joined by `/`."),
+    Key::new("attribute_prefix", Shape::Text, "What the field of an attribute starts with.").default("@"),
+    Key::new(
+        "namespace_handling",
+        Shape::Word(&["strip", "qualify"]),
+        "Whether element names lose their prefix.",
+    )
+    .default("strip"),
+    Key::unsupported("max_index_bytes"),
+];
+
+pub fn lower(config: Setting<'_>, records: Option<MultiRecord>, report: &mut Report) -> Option<ReadFormat> {
+    let options = config.get("options");
+    Some(match config.variant()? {
+        "csv" => ReadFormat::Csv { options: csv(options, report)?, records },
+        "json" => ReadFormat::Json(json(options, report)?),
+        "xml" => ReadFormat::Xml(XmlOptions {
+            record_path: options
+                .get("record_path")
+                .given()
+                .map_or(Some(Vec::new()), |path| xml_path(path, report))?,
+            attribute_prefix: options.get("attribute_prefix").text()?.to_owned(),
+            strip_namespaces: options.get("namespace_handling").word() == Some("strip"),
+        }),
+        _ => ReadFormat::FixedWidth { separator: line_separator(options), records },
+    })
+}
+
+pub fn text_options(options: Setting<'_>, report: &mut Report) -> Option<TextOptions> {
+    let (point, grouping) = (options.get("decimal_separator"), options.get("thousands_separator"));
+    if grouping.is_given() && grouping.word() == point.word() {
+        let diagnostic = Diagnostic::new(
+            Code::E511,
+            grouping.loc(),
+            "`thousands_separator` and `decimal_separator` are the same",
+        );
+        report.add(
+            diagnostic
+                .help("for `1.234,50`, set `thousands_separator: \".\"` and `decimal_separator: \",\"`"),
+        );
+    }
+    let encoding = options.get("encoding").text().and_then(|label| {
+        encoding(label).map(|encoding| encoding.name().to_owned()).or_else(|| {
+            let diagnostic = Diagnostic::new(
+                Code::E504,
+                options.get("encoding").loc(),
+                format!("unknown `encoding` `{label}`"),
+            );
+            report.fail(
+                diagnostic
+                    .help("use a WHATWG label, such as `utf-8`, `utf-16le`, `windows-1252` or `shift_jis`"),
+            )
+        })
+    });
+    let skip_rows = options.get("skip_rows").count().unwrap_or(0);
+    Some(TextOptions { encoding, skip_rows, max_record_bytes: options.get("max_record_bytes").count()? })
+}
+
+/// Labels are compared without `-`, `_` and spaces, but the library's table has them: up to two, where they belong.
+fn encoding(label: &str) -> Option<&'static Encoding> {
+    let bare: String = label.chars().filter(|character| !matches!(character, '-' | '_' | ' ')).collect();
+    let known = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
+    let with_one_more = |label: String| {
+        (0..label.len())
+            .flat_map(|at| ['-', '_'].map(|mark| (at, mark)))
+            .map(move |(at, mark)| format!("{}{mark}{}", &label[..at], &label[at..]))
+    };
+    known(label).or_else(|| known(&bare)).or_else(|| {
+        let once = with_one_more(Some(bare).filter(|bare| bare.is_ascii() && bare.len() < 24)?);
+        once.flat_map(|label| [label.clone()].into_iter().chain(with_one_more(label)))
+            .find_map(|label| known(&label))
+    })
+}
+
+/// The rules that the source's options give to a column of type `ty`.
+pub fn conversion(options: Setting<'_>, ty: Type) -> Conversion {
+    let grouping = options.get("thousands_separator").word().and_then(|word| word.chars().next());
+    Conversion {
+        decimal_comma: options.get("decimal_separator").word() == Some(","),
+        thousands_separator: grouping
+            .map(|separator| if separator.is_whitespace() { ' ' } else { separator }),
+        null_values: options
+            .get("null_values")
+            .items()
+            .filter_map(|item| item.text().map(str::to_owned))
+            .collect(),
+        ..Conversion::to(ty)
+    }
+}
+
+/// An option that is one byte on the wire.
+pub fn byte(options: Setting<'_>, key: &str, report: &mut Report) -> Option<u8> {
+    let setting = options.get(key);
+    match setting.text()?.as_bytes() {
+        b"\\t" => Some(b'\t'),
+        &[byte] if !matches!(byte, b'\r' | b'\n') => Some(byte),
+        _ => {
+            let message = format!(
+                "`{key}` must be exactly one ASCII character and no line end, but is {:?}",
+                setting.text()?
+            );
+            report
+                .fail(Diagnostic::new(Code::E504, setting.loc(), message).help("a tab is written `\"\\t\"`"))
+        }
+    }
+}
+
+fn csv(options: Setting<'_>, report: &mut Report) -> Option<CsvOptions> {
+    let delimiter = byte(options, "delimiter", report);
+    let quote = (options.get("quote_char").text() != Some("none"))
+        .then(|| byte(options, "quote_char", report))
+        .flatten();
+    // A quote that escapes itself is the ordinary doubling.
+    let escape = byte(options, "escape_char", report).filter(|&escape| Some(escape) != quote);
+    for (key, other) in [("quote_char", quote), ("escape_char", escape)] {
+        if other == Some(delimiter.unwrap_or(b',')) {
+            let at = options.get(key).given().unwrap_or(options.get("delimiter")).loc();
+            return report.fail(Diagnostic::new(
+                Code::E511,
+                at,
+                format!("`delimiter` and `{key}` are the same character"),
+            ));
+        }
+    }
+    let (has_header, allow_ragged_rows) =
+        (options.get("has_header").flag(), options.get("allow_ragged_rows").flag());
+    Some(CsvOptions { delimiter, quote, escape, has_header, allow_ragged_rows })
+}
+
+fn json(options: Setting<'_>, report: &mut Report) -> Option<JsonLayout> {
+    let (format, setting) = (options.get("format"), options.get("record_path"));
+    let Some(path) = setting.text() else {
+        return match format.word() {
+            Some("array") => Some(JsonLayout::Array),
+            Some("ndjson") => Some(JsonLayout::Ndjson),
+            Some(_) => report.fail(
+                Diagnostic::new(Code::E503, format.loc(), "`format: object` needs a `record_path`")
+                    .help("name the keys that lead to the records, as in `record_path: reply.items`"),
+            ),
+            None => Some(JsonLayout::Detect),
+        };
+    };
+    let (rest, separator) =
+        path.strip_prefix('/').map_or((path.strip_prefix("$.").unwrap_or(path), '.'), |rest| (rest, '/'));
+    let keys: Vec<&str> = rest.split(separator).filter(|key| !key.is_empty()).collect();
+    if !keys.is_empty() && keys.join(".") == path {
+        return Some(JsonLayout::Path(keys.into_iter().map(str::to_owned).collect()));
+    }
+    report.fail(bad_path(setting, "object keys joined by `.`", keys.join(".")))
+}
+
+fn xml_path(setting: Setting<'_>, report: &mut Report) -> Option<Vec<String>> {
+    let path = setting.text()?;
+    let names: Vec<&str> = path.split('/').filter(|name| !name.is_empty()).collect();
+    let sound = !names.is_empty() && names.iter().all(|name| is_xml_name(name) && !name.contains("::"));
+    if sound && names.join("/") == path {
+        return Some(names.into_iter().map(str::to_owned).collect());
+    }
+    let mended = if sound { names.join("/") } else { String::new() };
+    report.fail(bad_path(
+        setting,
+        "element names from the document element down, joined by `/`, with no XPath",
+        mended,
+    ))
+}
+
+fn bad_path(setting: Setting<'_>, form: &str, mended: String) -> Diagnostic<crate::diagnostic::Loc> {
+    let message = format!("`record_path` must be {form}, but is `{}`", setting.text().unwrap_or_default());
+    let diagnostic = Diagnostic::new(Code::E363, setting.loc(), message);
+    if mended.is_empty() {
+        diagnostic
+    } else {
+        diagnostic.suggest(format!("write `record_path: {mended}`"), setting.loc(), format!("{mended:?}"))
+    }
+}

@@ -1,0 +1,135 @@
+//! A source's columns, with every rule for reading each.
+
+use clinker_plan::source::{Conversion, DateForms, MultiRecord, SourceColumn};
+use clinker_plan::{Type, Value};
+
+use super::{format, multi_record};
+use crate::config::Setting;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::nodes::Check;
+use crate::nodes::columns::{self, Column, layout};
+use crate::report::Report;
+
+pub struct Declared {
+    pub columns: Vec<SourceColumn>,
+    pub records: Option<MultiRecord>,
+}
+
+pub fn lower(check: &mut Check<'_>, config: Setting<'_>, schema: Setting<'_>) -> Option<Declared> {
+    if schema.is_map() {
+        return multi_record::lower(check, config, schema);
+    }
+    let is_fixed_width = config.variant() == Some("fixed_width");
+    if is_fixed_width && schema.items().next().is_none() {
+        check.report.add(Diagnostic::new(
+            Code::E551,
+            schema.loc(),
+            "a fixed-width source needs at least one column",
+        ));
+    }
+    Some(Declared { columns: list(check, config, schema, is_fixed_width)?, records: None })
+}
+
+/// `padded` says whether fields are trimmed by default.
+pub fn list(
+    check: &mut Check<'_>,
+    config: Setting<'_>,
+    list: Setting<'_>,
+    padded: bool,
+) -> Option<Vec<SourceColumn>> {
+    let (report, format) = (&mut check.report, config.variant());
+    let declared = columns::read(list, report)?;
+    let ranges = if format == Some("fixed_width") {
+        layout::ranges(&declared, report)
+    } else {
+        vec![None; declared.len()]
+    };
+    let lower = |(column, bytes): (Column<'_>, _)| {
+        let setting = column.setting;
+        report.columns.push((column.name.into(), setting.get("name").loc()));
+        column.check_type_keys(report);
+        if format.is_some_and(|format| format != "fixed_width") {
+            column.warn_inert(&["start", "width", "end"], "the source is not fixed-width", report);
+        }
+        let first = check.globals.date_formats.clone();
+        let conversion =
+            conversion(column, config.get("options"), DateForms::BuiltIn { first, compact: padded }, report);
+        let trims = setting.get("trim").given().map_or(padded, Setting::flag);
+        SourceColumn {
+            name: column.name.into(),
+            input: setting.get("source_name").text().unwrap_or(column.name).into(),
+            multiple: column.is_multiple(),
+            split: None,
+            default: default(column, &conversion, report),
+            required: setting.get("required").flag(),
+            allowed: setting
+                .get("enum")
+                .given()
+                .map(|list| list.items().filter_map(|item| item.text().map(str::to_owned)).collect()),
+            bytes,
+            trim: layout::padding(column, report).filter(|_| trims),
+            computed: true,
+            conversion,
+        }
+    };
+    Some(declared.into_iter().zip(ranges).map(lower).collect())
+}
+
+fn conversion(
+    column: Column<'_>,
+    options: Setting<'_>,
+    built_in: DateForms,
+    report: &mut Report,
+) -> Conversion {
+    let (name, format, precision) =
+        (column.name, column.setting.get("format"), column.setting.get("precision"));
+    let own = format.text().filter(|_| column.is_date()).and_then(|pattern| {
+        match Conversion::check_format(pattern, column.ty) {
+            Ok(()) => Some(DateForms::Only(pattern.to_owned())),
+            Err(cause) => report.fail(Diagnostic::new(
+                Code::E550,
+                format.loc(),
+                format!("the `format` of the column `{name}`: {cause}"),
+            )),
+        }
+    });
+    let digits = precision.count().filter(|_| column.ty == Type::Decimal).map(|digits| digits as u32);
+    Conversion {
+        nullable: column.nullable,
+        dates: own.unwrap_or(built_in),
+        precision: digits,
+        scale: column.scale(),
+        ..format::conversion(options, column.ty)
+    }
+}
+
+fn default(column: Column<'_>, conversion: &Conversion, report: &mut Report) -> Option<Value> {
+    let setting = column.setting.get("default");
+    let one = |setting: Setting<'_>| {
+        let value = setting.value().unwrap_or_default();
+        match setting.raw_text() {
+            // YAML writes its numbers with a point, whatever the files do.
+            Some(text) if column.ty.is_number() && value.ty().is_number() => {
+                Conversion { decimal_comma: false, thousands_separator: None, ..conversion.clone() }
+                    .text(text)
+            }
+            Some(text) if column.ty != Type::Any && !value.is_null() => conversion.text(text),
+            _ => conversion.value(&value),
+        }
+    };
+    let converted = match column.is_multiple() {
+        _ if !setting.is_written() => return None,
+        true => setting.one_or_more().map(one).collect::<Result<Vec<_>, _>>().map(Value::from),
+        false => one(setting),
+    };
+    converted.map_or_else(
+        |mismatch| {
+            let message = format!(
+                "the `default` of the column `{}` is not a valid {}: {mismatch}",
+                column.name, column.ty
+            );
+            report.fail(Diagnostic::new(Code::E550, setting.loc(), message))
+        },
+        Some,
+    )
+}

@@ -1,0 +1,162 @@
+//! Fields that hold several values: `split_to_rows`, `split_values` and `multiple` columns.
+
+use clinker_plan::source::{SourceColumn, SplitToRows, SplitValues};
+
+use crate::config::{Key, Setting, Shape};
+use crate::diagnostic::{Code, Diagnostic, Loc};
+use crate::nodes::Check;
+use crate::nodes::order::refuse_repeats;
+use crate::report::Report;
+
+pub const KEYS: &[Key] = &[
+    Key::new(
+        "split_to_rows",
+        Shape::List(&Shape::Either(&[Shape::Text, Shape::Record(&[TO_ROWS])])),
+        "Fields whose every occurrence gives a record.",
+    ),
+    Key::new(
+        "split_values",
+        Shape::List(&Shape::Either(&[Shape::Text, Shape::Record(&[TO_VALUES])])),
+        "Fields whose text is split into an array.",
+    ),
+    Key::refused(
+        "array_paths",
+        Code::E360,
+        "it is retired; use `split_to_rows`, `split_values`, or `multiple: true` on a column",
+    ),
+];
+
+const TO_ROWS: &[Key] = &[
+    Key::new("field", Shape::Text, "The dotted path of the array or repeated element.").required(),
+    Key::new(
+        "mode",
+        Shape::Word(&["extract", "split"]),
+        "Whether the occurrence's fields lose that path, or keep it.",
+    )
+    .default("extract"),
+    Key::new("keep_empty", Shape::Flag, "Whether a record with no occurrence is kept.").default("true"),
+    Key::new("position_column", Shape::Text, "A field for the occurrence's position, from 1."),
+];
+
+const TO_VALUES: &[Key] = &[
+    Key::new("field", Shape::Text, "The input name of a `multiple` column.").required(),
+    Key::new("delimiter", Shape::Text, "The text between the values.").default(";"),
+    Key::new("escape", Shape::Text, "CSV: a character that makes the next one literal."),
+    Key::new("json", Shape::Flag, "CSV: whether the cell is a JSON array.").default("false"),
+];
+
+/// Also gives `columns` their `split`.
+pub fn lower(
+    check: &mut Check<'_>,
+    config: Setting<'_>,
+    columns: Option<&mut [SourceColumn]>,
+    multi_record: bool,
+) -> Vec<SplitToRows> {
+    let (Some(format), Some(columns)) = (config.variant(), columns) else { return Vec::new() };
+    let (report, to_values) = (&mut check.report, config.get("split_values"));
+    refuse_repeats(to_values.items().map(|item| item.or_key("field")), "split_values", Code::E358, report);
+    for item in to_values.items() {
+        let Some(field) = item.or_key("field").text() else { continue };
+        let mut readers =
+            columns.iter_mut().filter(|column| column.multiple && &*column.input == field).peekable();
+        let split = match readers.peek() {
+            _ if multi_record => Err("a file with several record types cannot split values"),
+            None => Err("it must be the input name of a column with `multiple: true`"),
+            Some(_) => split_values(item, format),
+        };
+        let split = split.unwrap_or_else(|cause| {
+            report.add(mistake(item.or_key("field").loc(), "split_values", field, cause));
+            SplitValues::Json
+        });
+        readers.for_each(|column| column.split = Some(split.clone()));
+    }
+    for column in columns
+        .iter()
+        .filter(|column| column.multiple && column.split.is_none() && matches!(format, "csv" | "fixed_width"))
+    {
+        let at = report
+            .columns
+            .iter()
+            .find(|(name, _)| *name == column.name)
+            .map_or(config.key_loc(), |(_, at)| at.clone());
+        let help = if multi_record {
+            "remove `multiple`".to_owned()
+        } else {
+            format!("add `split_values: [{}]` to the source", column.input)
+        };
+        let message =
+            format!("the column `{}` is `multiple`, but a {format} field holds one value", column.name);
+        report.add(Diagnostic::new(Code::E361, at, message).help(help));
+    }
+    split_to_rows(config, format, columns, report)
+}
+
+fn mistake(at: Loc, key: &str, field: &str, cause: &str) -> Diagnostic<Loc> {
+    Diagnostic::new(Code::E358, at, format!("`{key}` on `{field}`: {cause}"))
+}
+
+/// The text, if it is exactly one character.
+pub fn character(text: &str) -> Option<char> {
+    text.parse().ok()
+}
+
+fn split_values(item: Setting<'_>, format: &str) -> Result<SplitValues, &'static str> {
+    let item = item.long_form();
+    let (delimiter, escape) = (item.get("delimiter").text().unwrap_or_default(), item.get("escape").text());
+    match (escape, item.get("json").flag()) {
+        _ if delimiter.is_empty() => Err("the `delimiter` is empty"),
+        (None, false) => Ok(SplitValues::Delimited(delimiter.to_owned())),
+        _ if format != "csv" => Err("`escape` and `json` are only for CSV"),
+        (Some(_), true) => Err("`escape` and `json` do not go together"),
+        (None, true) => Ok(SplitValues::Json),
+        (Some(escape), false) => match (character(delimiter), character(escape)) {
+            (Some(delimiter), Some(escape)) if delimiter != escape => {
+                Ok(SplitValues::Escaped { delimiter, escape })
+            }
+            _ => Err("`escape` and `delimiter` must be two different single characters"),
+        },
+    }
+}
+
+fn split_to_rows(
+    config: Setting<'_>,
+    format: &str,
+    columns: &[SourceColumn],
+    report: &mut Report,
+) -> Vec<SplitToRows> {
+    let list = config.get("split_to_rows");
+    refuse_repeats(list.items().map(|item| item.or_key("field")), "split_to_rows", Code::E358, report);
+    refuse_repeats(list.items().map(|item| item.get("position_column")), "split_to_rows", Code::E358, report);
+    let entry = |item: Setting<'_>| {
+        let (field, item) = (item.or_key("field"), item.long_form());
+        let entry = SplitToRows {
+            field: field.text()?.to_owned(),
+            extract: item.get("mode").word() == Some("extract"),
+            keep_empty: item.get("keep_empty").flag(),
+            position_column: item.get("position_column").text().map(Into::into),
+        };
+        Some((entry, field.loc()))
+    };
+    let entries: Vec<_> = list.items().filter_map(entry).collect();
+    for (SplitToRows { field, .. }, at) in &entries {
+        let encloses = |outer: &&SplitToRows| {
+            (format == "xml" || outer.extract)
+                && field.strip_prefix(&outer.field).is_some_and(|rest| rest.starts_with('.'))
+        };
+        let cause = if !matches!(format, "json" | "xml") {
+            "only JSON and XML have repeated fields; for several values in one cell, use `split_values`"
+                .to_owned()
+        } else if field.split('.').any(str::is_empty) {
+            "the path has an empty segment".to_owned()
+        } else if columns.iter().any(|column| column.multiple && *column.input == **field) {
+            "it is also a `multiple` column; choose between a record for each value and an array".to_owned()
+        } else if let Some(outer) = entries.iter().map(|(entry, _)| entry).find(encloses) {
+            let fix = if format == "xml" { "keep one of them" } else { "give the outer one `mode: split`" };
+            format!("it lies beneath `{}`; {fix}", outer.field)
+        } else {
+            continue;
+        };
+        report.add(mistake(at.clone(), "split_to_rows", field, &cause));
+    }
+    entries.into_iter().map(|(entry, _)| entry).collect()
+}
