@@ -199,7 +199,7 @@ fn fixed_fields(
 fn fixed_field(column: Column<'_>, bytes: std::ops::Range<usize>, report: &mut Report) -> Option<FixedField> {
     let format = column.setting.get("format").given().filter(|_| column.is_date());
     if let Some((format, Err(cause))) =
-        format.and_then(|format| Some((format, clinker_plan::formats::check_print_format(format.text()?))))
+        format.and_then(|format| Some((format, clinker_plan::compile_print_format(format.text()?))))
     {
         report.add(Diagnostic::new(
             Code::E550,
