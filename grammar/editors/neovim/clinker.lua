@@ -1,0 +1,8 @@
+-- For Neovim 0.11 or later. Copy this into init.lua.
+vim.filetype.add({ extension = { cxl = "cxl" } })
+vim.lsp.config("clinker", {
+  cmd = { "clinker", "lsp" },
+  filetypes = { "yaml", "cxl" },
+  root_markers = { "clinker.toml", ".git" },
+})
+vim.lsp.enable("clinker")

@@ -1,0 +1,20 @@
+; extends
+
+; CXL inside a pipeline's YAML. The lists of keys come from their declarations, by
+; `UPDATE=1 cargo test -p clinker-compiler injections`.
+
+; A key whose value is CXL.
+((_
+  key: (flow_node) @_key
+  value: (_ [(block_scalar) (plain_scalar)] @injection.content))
+  (#match? @_key "^(check|condition|cxl)$")
+  (#set! injection.language "cxl")
+  (#set! injection.include-children))
+
+; A key whose value maps names to CXL.
+((_
+  key: (flow_node) @_key
+  value: (_ (_ (_ value: (_ [(block_scalar) (plain_scalar)] @injection.content)))))
+  (#match? @_key "^(conditions)$")
+  (#set! injection.language "cxl")
+  (#set! injection.include-children))
