@@ -4,6 +4,7 @@ pub mod config;
 pub mod cxl;
 mod database;
 pub mod diagnostic;
+pub mod explain;
 mod nodes;
 mod pipeline;
 mod report;

@@ -2,6 +2,7 @@
 
 mod builtins;
 mod cases;
+mod codes;
 mod compare;
 mod examples;
 mod job;

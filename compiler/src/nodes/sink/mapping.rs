@@ -98,8 +98,9 @@ fn written_as_map(mapping: Setting<'_>, schema: Option<&Schema>) -> Diagnostic<L
             ),
         ),
         _ => {
-            return diagnostic
-                .help("each item is `- output_name: source_column`: check the direction before you paste it");
+            return diagnostic.help(
+                "each item is `- output_name: source_column`: check the direction before you paste it",
+            );
         }
     };
     let list = items.iter().map(|&item| item_text(item)).collect::<Vec<_>>().join(", ");
