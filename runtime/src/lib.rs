@@ -6,6 +6,7 @@ pub mod engine;
 pub mod error;
 pub mod eval;
 pub mod formats;
+pub mod interrupt;
 pub mod memory;
 pub mod nodes;
 pub mod order;

@@ -1,6 +1,5 @@
 //! Opens an input file as UTF-8, whatever its compression and encoding.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use clinker_plan::source::ReadFormat;
@@ -9,6 +8,7 @@ use memchr::memmem;
 
 use super::reader::Reading;
 use crate::error::{Result, RunError, excerpt};
+use crate::interrupt;
 
 pub type Bytes = Box<dyn Read + Send>;
 
@@ -30,7 +30,7 @@ pub fn open_for_positions(reading: Reading<'_>) -> Result<(Bytes, &'static Encod
 }
 
 fn open_undecoded(reading: Reading<'_>) -> Result<(Bytes, &'static Encoding)> {
-    let opened = File::open(&reading.file.path).and_then(decompressed);
+    let opened = interrupt::open(&reading.file.path).and_then(decompressed);
     let (mut head, rest) = opened.map_err(|cause| reading.io_error(&cause))?;
     if let Some(kind) = binary_kind(&head) {
         let (node, file) = (reading.node, &reading.file.shown);
@@ -45,7 +45,7 @@ fn open_undecoded(reading: Reading<'_>) -> Result<(Bytes, &'static Encoding)> {
 }
 
 /// The first bytes of the content, and the rest.
-fn decompressed(mut file: File) -> io::Result<(Vec<u8>, Bytes)> {
+fn decompressed(mut file: Bytes) -> io::Result<(Vec<u8>, Bytes)> {
     let head = read_head(&mut file)?;
     let mut content: Bytes = match head[..] {
         [0x1f, 0x8b, ..] => {
@@ -57,7 +57,7 @@ fn decompressed(mut file: File) -> io::Result<(Vec<u8>, Bytes)> {
             let decoder = zstd::Decoder::new(Cursor::new(head).chain(file))?;
             Box::new(Compressed { format: "zstd", decoder })
         }
-        _ => return Ok((head, Box::new(file))),
+        _ => return Ok((head, file)),
     };
     Ok((read_head(&mut content)?, content))
 }

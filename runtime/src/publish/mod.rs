@@ -1,15 +1,33 @@
-//! Every file that a run writes is staged under a hidden name, and takes its own only once all are complete.
+//! One ledger for every file that a run writes: reserve its name, stage it hidden, sync, promote.
+//!
+//! No final is touched until all files are complete. Dropping an unpublished ledger removes what it staged.
 
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, BufWriter, Write};
+mod commit;
+mod disk;
+mod hidden;
+mod paths;
+mod platform;
+mod reservation;
+mod staged;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::mem;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
+use clinker_plan::paths::Destinations;
 use clinker_plan::sink::IfExists;
-use indexmap::IndexMap;
 
+pub use self::paths::{check_paths, render};
+pub use self::staged::Staged;
+
+use self::disk::Disk;
+use self::reservation::{Reservations, Reserved};
+use self::staged::Partial;
 use crate::error::{Result, RunError};
-use crate::run::{Counter, Options, lock};
+use crate::run::{Log, Options, lock};
 
 /// A file that the run wants to write.
 #[derive(Clone, Copy, Debug)]
@@ -25,144 +43,225 @@ pub struct Request<'a> {
 
 pub struct Ledger {
     base: PathBuf,
+    anywhere: bool,
     force: bool,
-    /// By final path.
-    entries: Mutex<IndexMap<PathBuf, Entry>>,
-    partials: Counter,
+    log: Log,
+    disk: Disk,
+    book: Mutex<Book>,
+}
+
+#[derive(Default)]
+struct Book {
+    /// In the order of promotion.
+    entries: Vec<Entry>,
+    /// The place of each final among the entries.
+    finals: Destinations<usize>,
+    reservations: Reservations,
+    published: Vec<String>,
 }
 
 struct Entry {
     producer: String,
-    partial: PathBuf,
+    /// The final, from the output base.
+    path: PathBuf,
+    /// Whether it may take the place of an existing file.
+    replaces: bool,
+    /// Whether `unique_suffix` chose its name.
+    numbered: bool,
+    partial: Arc<Partial>,
 }
 
 impl Ledger {
     pub fn new(options: &Options) -> Self {
-        let base = options.output_base.clone();
-        Self { base, force: options.force, entries: Mutex::default(), partials: Counter::default() }
-    }
-
-    /// Whether a file could be written there, whatever may exist under that name. Creates nothing.
-    pub fn check(&self, request: Request<'_>) -> Result<()> {
-        let path = self.base.join(request.path);
-        match path.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) {
-            Some(folder) => {
-                let message =
-                    format!("{}: the directory `{}` does not exist", request.producer, folder.display());
-                Err(RunError::config(message).help("create it before the run"))
-            }
-            None => Ok(()),
+        Self {
+            base: options.output_base.clone(),
+            anywhere: options.allow_absolute_paths,
+            force: options.force,
+            log: Log { level: options.log_level },
+            disk: Disk::default(),
+            book: Mutex::default(),
         }
     }
 
+    /// Whether a file could be written there, whatever file may have that name now. Creates nothing.
+    pub fn check(&self, request: Request<'_>) -> Result<()> {
+        paths::check(request, &self.base, self.anywhere)
+    }
+
+    /// Reserves a name by the request's policy, and makes the hidden file that will take it.
     pub fn open(&self, request: Request<'_>) -> Result<Staged> {
         self.check(request)?;
-        let mut entries = lock(&self.entries);
-        let (producer, shown) = (request.producer, self.free_name(request, &entries)?);
-        let path = self.base.join(&shown);
-        if let Some(other) = entries.get(&path) {
-            return Err(RunError::config(format!("{} and {producer} both write `{shown}`", other.producer)));
+        let book = &mut *lock(&self.book);
+        if book.entries.is_empty() {
+            platform::raise_open_file_limit();
         }
-        let name = path.file_name().unwrap_or_default().display();
-        let partial = path.with_file_name(format!(
-            ".clinker-{name}-{}-{}.partial",
-            std::process::id(),
-            self.partials.add(1)
-        ));
-        let file = create(&partial).map_err(|cause| RunError::file("create", &shown, &cause))?;
-        entries.insert(path, Entry { producer: producer.to_owned(), partial: partial.clone() });
-        Ok(Staged { file, partial, shown })
+        let replaces = match request.if_exists {
+            IfExists::Overwrite => true,
+            IfExists::Error => self.force,
+            IfExists::UniqueSuffix { .. } => false,
+        };
+        let shown = match request.if_exists {
+            IfExists::UniqueSuffix { width } => self.reserve_free_name(request, width, book)?,
+            _ => self.reserve_own_name(request, replaces, book)?,
+        };
+        let (path, numbered) = (self.base.join(&shown), shown != request.path);
+        let partial = Arc::new(Partial::new(hidden::partial(&path, book.entries.len()), shown));
+        book.finals.insert(&path, book.entries.len());
+        let producer = request.producer.to_owned();
+        book.entries.push(Entry { producer, path, replaces, numbered, partial: partial.clone() });
+        Staged::create(self.disk.clone(), partial)
     }
 
-    fn free_name(&self, request: Request<'_>, entries: &IndexMap<PathBuf, Entry>) -> Result<String> {
-        let Request { producer, path, .. } = request;
-        if self.base.join(path).is_dir() {
-            return Err(RunError::config(format!("{producer}: `{path}` is a directory")));
+    fn reserve_own_name(&self, request: Request<'_>, replaces: bool, book: &mut Book) -> Result<String> {
+        let Request { producer, path: shown, .. } = request;
+        let path = self.base.join(shown);
+        if let Some(other) = book.writer_of(&path) {
+            return Err(collision(other, request));
         }
-        let is_free =
-            |path: &String| !self.base.join(path).exists() && !entries.contains_key(&self.base.join(path));
-        match request.if_exists {
-            IfExists::Error if !self.force && self.base.join(path).exists() => {
-                Err(RunError::config(format!("{producer}: `{path}` already exists"))
-                    .help("`--force` overwrites it"))
-            }
-            IfExists::Overwrite | IfExists::Error => Ok(path.to_owned()),
-            IfExists::UniqueSuffix { width } => {
-                let extension = Path::new(path).extension().map_or(0, |extension| extension.len() + 1);
-                let ((stem, extension), width) = (path.split_at(path.len() - extension), usize::from(width));
-                let numbered = (1_u64..).map(|count| format!("{stem}-{count:0width$}{extension}"));
-                Ok([path.to_owned()]
-                    .into_iter()
-                    .chain(numbered)
-                    .find(is_free)
-                    .expect("the names do not run out"))
+        match self.reserve(&path, replaces, book).map_err(|cause| failure("reserve", shown, &cause))? {
+            Attempt::Won => Ok(shown.to_owned()),
+            Attempt::Exists => Err(RunError::config(format!("{producer}: `{shown}` already exists"))
+                .help("`--force` overwrites it, or choose another `if_exists`")),
+            Attempt::Busy(owner) => {
+                let reservation = hidden::reservation(&path);
+                let message = format!(
+                    "{producer}: `{shown}` is being written by {owner}, which holds `{}`",
+                    reservation.display()
+                );
+                let error = if replaces { RunError::io(message) } else { RunError::config(message) };
+                Err(error.help("wait for that run to end, or give this one another `path`"))
             }
         }
     }
 
-    /// Gives every staged file its name.
+    fn reserve_free_name(&self, request: Request<'_>, width: u8, book: &mut Book) -> Result<String> {
+        let Request { producer, path: asked, .. } = request;
+        if let Some(other) = book.writer_of(&self.base.join(asked)).filter(|other| !other.numbered) {
+            return Err(collision(other, request));
+        }
+        let extension = Path::new(asked).extension().map_or(0, |extension| extension.len() + 1);
+        let ((stem, extension), width) = (asked.split_at(asked.len() - extension), usize::from(width));
+        let numbered = (1_u64..).map(|count| format!("{stem}-{count:0width$}{extension}"));
+        for shown in [asked.to_owned()].into_iter().chain(numbered) {
+            let path = self.base.join(&shown);
+            if book.writer_of(&path).is_some() {
+                continue;
+            }
+            match self.reserve(&path, false, book) {
+                Ok(Attempt::Won) => return Ok(shown),
+                Ok(Attempt::Exists | Attempt::Busy(_)) => {}
+                Err(cause) => return Err(no_free_name(producer, asked, &cause)),
+            }
+        }
+        unreachable!("a folder has fewer than 2^64 files")
+    }
+
+    fn reserve(&self, path: &Path, replaces: bool, book: &mut Book) -> io::Result<Attempt> {
+        let is_taken = || Ok::<_, io::Error>(!replaces && self.disk.inspect(path)?.is_some());
+        // A dead run's reservation beside an existing final is still worth clearing.
+        if is_taken()? && self.disk.inspect(&hidden::reservation(path))?.is_none() {
+            return Ok(Attempt::Exists);
+        }
+        if let Reserved::ByAnother(owner) = book.reservations.take(&self.disk, path)? {
+            return Ok(Attempt::Busy(owner));
+        }
+        // The run that held the reservation a moment ago may have published since.
+        match is_taken() {
+            Ok(false) => Ok(Attempt::Won),
+            taken => {
+                book.reservations.give_back(&self.disk, path)?;
+                taken.map(|_| Attempt::Exists)
+            }
+        }
+    }
+
+    /// Gives every finished file its name.
     pub fn publish(&self) -> Result<()> {
-        let mut entries = lock(&self.entries);
-        for (path, entry) in entries.iter() {
-            fs::rename(&entry.partial, path)
-                .map_err(|cause| RunError::file("publish", path.display(), &cause))?;
+        let book = &mut *lock(&self.book);
+        let ready = commit::prepare(&self.disk, &book.entries)?;
+        let outcome = commit::promote(&self.disk, &ready);
+        book.published = outcome.visible().map(|entry| entry.partial.shown.clone()).collect();
+        let result = outcome.conclude(&self.disk);
+        let mut entries = mem::take(&mut book.entries);
+        entries.retain(|entry| entry.partial.is_discarded());
+        self.abandon(&entries);
+        book.reservations = Reservations::default();
+        result
+    }
+
+    /// The finals that are in place, even if publication then failed.
+    pub fn published(&self) -> Vec<String> {
+        lock(&self.book).published.clone()
+    }
+
+    fn abandon(&self, entries: &[Entry]) {
+        for entry in entries {
+            if let Err((path, cause)) = entry.remove_hidden(&self.disk) {
+                self.log.warn(format_args!("cannot remove `{}`: {cause}", path.display()));
+            }
         }
-        entries.clear();
-        Ok(())
     }
 }
 
 impl Drop for Ledger {
     fn drop(&mut self) {
-        for entry in lock(&self.entries).values() {
-            // The run has already failed, for a reason that matters more.
-            let _ = fs::remove_file(&entry.partial);
+        self.abandon(&lock(&self.book).entries);
+    }
+}
+
+enum Attempt {
+    Won,
+    Exists,
+    /// Says who has the reservation.
+    Busy(String),
+}
+
+impl Book {
+    fn writer_of(&self, path: &Path) -> Option<&Entry> {
+        self.finals.get(path).and_then(|&index| self.entries.get(index))
+    }
+}
+
+impl Entry {
+    /// The reservation outlives a partial that cannot be removed, since it leads a later run to that partial.
+    fn remove_hidden(&self, disk: &Disk) -> Result<(), (PathBuf, io::Error)> {
+        let mut files = [self.partial.path.clone(), hidden::reservation(&self.path)].into_iter();
+        files.try_for_each(|path| disk.remove(&path).map_err(|cause| (path, cause)))
+    }
+}
+
+fn collision(first: &Entry, second: Request<'_>) -> RunError {
+    paths::collision((&first.producer, &first.partial.shown), (second.producer, second.path))
+}
+
+fn no_free_name(producer: &str, asked: &str, cause: &io::Error) -> RunError {
+    match cause.kind() {
+        io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => RunError::io(format!(
+            "{producer}: cannot write `{asked}` under any suffix: the destination directory refuses new \
+             files, whatever their name: {cause}"
+        ))
+        .help("fix the directory's permissions, or point `path` somewhere this run may write"),
+        io::ErrorKind::InvalidFilename => RunError::config(format!(
+            "{producer}: `{asked}` is taken, and is too long a name to add a suffix to"
+        ))
+        .help("shorten the name, or lower `unique_suffix_width`"),
+        _ => failure("reserve a name for", asked, cause),
+    }
+}
+
+/// A failed operation on the output `shown`.
+fn failure(action: &str, shown: &str, cause: &io::Error) -> RunError {
+    let error = RunError::file(action, shown, cause);
+    match cause.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+            error.help("free some space there; a file that is being replaced needs room for both versions")
         }
+        io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
+            error.help("the run must be allowed to create files in that directory")
+        }
+        _ if platform::is_out_of_descriptors(cause) => {
+            error.help("the run has reached the hard limit on open files; raise it (`ulimit -Hn`)")
+        }
+        _ => error,
     }
-}
-
-/// A file that is being written under its hidden name.
-pub struct Staged {
-    file: File,
-    partial: PathBuf,
-    shown: String,
-}
-
-impl Staged {
-    /// The path that it will have: the one asked for, with any unique suffix.
-    pub fn path(&self) -> &str {
-        &self.shown
-    }
-
-    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        self.file.write_all(bytes).map_err(|cause| RunError::file("write", &self.shown, &cause))
-    }
-
-    /// Replaces the content with what `copy` makes of it.
-    pub fn rewrite(
-        &mut self,
-        copy: impl FnOnce(&mut dyn BufRead, &mut dyn Write) -> io::Result<()>,
-    ) -> Result<()> {
-        let rewrite = || {
-            let mut old = BufReader::with_capacity(1 << 16, File::open(&self.partial)?);
-            fs::remove_file(&self.partial)?;
-            self.file = create(&self.partial)?;
-            let mut new = BufWriter::with_capacity(1 << 16, &self.file);
-            copy(&mut old, &mut new)?;
-            new.flush()
-        };
-        rewrite().map_err(|cause| RunError::file("write", &self.shown, &cause))
-    }
-
-    /// The content is complete.
-    pub fn finish(self) -> Result<()> {
-        self.file.sync_all().map_err(|cause| RunError::file("write", &self.shown, &cause))
-    }
-}
-
-fn create(path: &Path) -> io::Result<File> {
-    let mut options = File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.write(true).create_new(true).open(path)
 }

@@ -69,7 +69,7 @@ impl<'p> Run<'p> {
 
     /// Fails once the run has been asked to stop.
     pub fn check_interrupt(&self) -> Result<()> {
-        Ok(())
+        crate::interrupt::check()
     }
 
     /// Fills in the placeholders of `text`. `owner` says whose it is, as in "source `orders`".

@@ -1,18 +1,17 @@
 //! Where a sink's bytes go: to files on the run's ledger, or to be printed.
 
 use std::io::{self, BufRead, Write};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path};
 
 use clinker_plan::Node;
-use clinker_plan::paths::PathValues;
+use clinker_plan::paths::Destinations;
 use clinker_plan::sink::{FileTarget, IfExists, Split, Target};
-use foldhash::HashMap;
 
 use super::sidecar::{self, Totals};
 use crate::batch::FileId;
 use crate::error::{Result, RunError};
 use crate::memory::ByteLog;
-use crate::publish::{Request, Staged};
+use crate::publish::{self, Request, Staged};
 use crate::run::Run;
 
 pub struct Destination<'r> {
@@ -55,19 +54,16 @@ impl<'r> Destination<'r> {
         self.files.is_some()
     }
 
-    /// The rendered paths, all checked: one for each input file under fan-out, and otherwise one.
+    /// The rendered paths: one for each input file under fan-out, and otherwise one.
     pub fn paths(&self) -> Result<Vec<(Option<FileId>, String)>> {
         let Some(files) = self.files else { return Ok(vec![(None, String::new())]) };
-        let paths =
-            if self.fans_out() { self.fan_out_paths(files)? } else { vec![(None, self.render(files, "")?)] };
-        paths.iter().try_for_each(|(_, path)| self.run.ledger.check(self.request(files, path)))?;
-        Ok(paths)
+        if self.fans_out() { self.fan_out_paths(files) } else { Ok(vec![(None, self.render(files, "")?)]) }
     }
 
     fn fan_out_paths(&self, files: &FileTarget) -> Result<Vec<(Option<FileId>, String)>> {
         let (owner, template) = (&self.owner, &files.path.written);
         let ordinary = self.render(files, "input")?;
-        let mut inputs_by_path: HashMap<PathBuf, &str> = HashMap::default();
+        let mut inputs_by_path = Destinations::default();
         let inputs = self.run.inputs.all().filter(|(_, input)| files.sources.contains(&input.source));
         let paths = inputs.map(|(id, input)| {
             let (input, path) = (input.shown.as_str(), self.render(files, &input.shown)?);
@@ -75,26 +71,20 @@ impl<'r> Destination<'r> {
                 let message = format!("{owner}: for the input `{input}`, `{template}` gives `{path}`, which leads out of the directory that it names");
                 return Err(RunError::config(message).code("E-SEC-001").help("name the outputs by `{source_file}`, or give the source a path with no `..` that is relative"));
             }
-            let plain = Path::new(&path).components().filter(|part| *part != Component::CurDir).collect();
-            if let Some(other) = inputs_by_path.insert(plain, input) {
+            self.run.ledger.check(self.request(files, &path))?;
+            let place = self.run.options.output_base.join(&path);
+            if let Some(other) = inputs_by_path.get(&place) {
                 let message = format!("{owner}: the inputs `{other}` and `{input}` would both be written to `{path}`");
                 return Err(RunError::config(message).help("use `{source_path}` in the sink's `path`, or rename an input"));
             }
+            inputs_by_path.insert(&place, input);
             Ok((Some(id), path))
         });
         paths.collect()
     }
 
     fn render(&self, files: &FileTarget, source_path: &str) -> Result<String> {
-        let Run { plan, started, execution_id, batch_id, .. } = self.run;
-        let values = PathValues {
-            source_path,
-            pipeline_hash: &plan.source_hash,
-            started: *started,
-            execution_id,
-            batch_id,
-        };
-        files.path.render(values, |text| self.run.resolve(text, &self.owner))
+        publish::render(self.run, &files.path, source_path, &self.owner)
     }
 
     fn request<'a>(&'a self, files: &FileTarget, path: &'a str) -> Request<'a> {
@@ -150,6 +140,13 @@ impl Output {
         match self {
             Self::File(staged) => staged.write(bytes),
             Self::Printed(log) => log.push(0, bytes),
+        }
+    }
+
+    /// Holds no file open until the next write.
+    pub fn rest(&mut self) {
+        if let Self::File(staged) = self {
+            staged.close();
         }
     }
 

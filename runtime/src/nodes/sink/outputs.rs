@@ -1,5 +1,7 @@
 //! All the files of one sink, and which of them each record goes to.
 
+use std::collections::VecDeque;
+
 use foldhash::HashMap;
 
 use super::destination::Destination;
@@ -10,12 +12,17 @@ use crate::batch::FileId;
 use crate::error::Result;
 use crate::formats::writer::Frame;
 
+/// Records come from one input file at a time, or from a few that are interleaved.
+const MOST_OPEN: usize = 16;
+
 pub struct Outputs<'r> {
     destination: Destination<'r>,
     frame: Frame,
     series: Vec<Series>,
     /// Under fan-out, the series of each input file.
     by_file: HashMap<FileId, usize>,
+    /// The series that may have a file open, the earliest first.
+    open: VecDeque<usize>,
 }
 
 impl<'r> Outputs<'r> {
@@ -25,7 +32,7 @@ impl<'r> Outputs<'r> {
             by_file.extend(file.map(|file| (file, series.len())));
             series.push(Series::new(path, &destination)?);
         }
-        Ok(Self { destination, frame, series, by_file })
+        Ok(Self { destination, frame, series, by_file, open: VecDeque::new() })
     }
 
     /// Writes the next records, which fit `heading`. Returns any warnings.
@@ -37,12 +44,16 @@ impl<'r> Outputs<'r> {
         }
         let mut start = 0;
         for run in records.files.chunk_by(FileId::eq) {
-            self.series[self.by_file[&run[0]]].write(
-                records,
-                start..start + run.len(),
-                context,
-                &mut warnings,
-            )?;
+            let series = self.by_file[&run[0]];
+            if !self.open.contains(&series) {
+                self.open.push_back(series);
+            }
+            if self.open.len() > MOST_OPEN
+                && let Some(earliest) = self.open.pop_front()
+            {
+                self.series[earliest].rest();
+            }
+            self.series[series].write(records, start..start + run.len(), context, &mut warnings)?;
             start += run.len();
         }
         Ok(warnings)

@@ -7,8 +7,11 @@ use std::io::{self, Write};
 use std::sync::Mutex;
 
 use crate::error::{Result, RunError};
+use crate::interrupt;
 use crate::memory::ByteLog;
 use crate::run::{Run, lock};
+
+const PIECE_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Printed {
@@ -24,28 +27,38 @@ impl Printed {
 
 /// Writes it all to standard output, or to the preview's file.
 pub fn print(run: &Run<'_>) -> Result<()> {
-    match run.options.preview.as_ref().and_then(|preview| preview.output.as_ref()) {
-        Some(path) => {
-            let failed = |cause| RunError::file("write", path.display(), &cause);
-            copy(run, &mut File::create(path).map_err(failed)?)?.map_err(failed)
-        }
-        None => match copy(run, &mut io::stdout().lock())? {
-            // A reader such as `head` has seen all that it wants.
-            Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-            written => {
-                written.map_err(|cause| RunError::io(format!("cannot write to standard output: {cause}")))
-            }
-        },
+    if let Some(path) = run.options.preview.as_ref().and_then(|preview| preview.output.as_ref()) {
+        let failed = |cause| RunError::file("write", path.display(), &cause);
+        let mut file = File::create(path).map_err(failed)?;
+        return copy(run, |bytes| file.write_all(bytes))?.map_err(failed);
+    }
+    // Whatever reads standard output may have stopped reading.
+    let to_stdout = |bytes: &[u8]| {
+        let (mut out, bytes) = (io::stdout(), bytes.to_vec());
+        interrupt::abandonable(move || out.write_all(&bytes).and_then(|()| out.flush()))
+    };
+    match copy(run, to_stdout)? {
+        // A reader such as `head` has seen all that it wants.
+        Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.map_err(|cause| RunError::io(format!("cannot write to standard output: {cause}"))),
     }
 }
 
-/// The inner result is that of writing to `out`.
-fn copy(run: &Run<'_>, out: &mut dyn Write) -> Result<io::Result<()>> {
-    for frame in lock(&run.printed.sinks).values().flat_map(ByteLog::drain) {
-        run.check_interrupt()?;
-        if let Err(cause) = out.write_all(&frame.read()?) {
-            return Ok(Err(cause));
+/// The inner result is that of `write`, which is given large pieces.
+fn copy(run: &Run<'_>, mut write: impl FnMut(&[u8]) -> io::Result<()>) -> Result<io::Result<()>> {
+    let sinks = lock(&run.printed.sinks);
+    let mut frames = sinks.values().flat_map(ByteLog::drain).peekable();
+    let mut piece = Vec::new();
+    while let Some(frame) = frames.next() {
+        piece.extend_from_slice(&frame.read()?);
+        if piece.len() >= PIECE_BYTES || frames.peek().is_none() {
+            let written = write(&piece);
+            run.check_interrupt()?;
+            if written.is_err() {
+                return Ok(written);
+            }
+            piece.clear();
         }
     }
-    Ok(out.flush())
+    Ok(Ok(()))
 }

@@ -92,11 +92,19 @@ impl Series {
     fn rotate(&mut self, split: &Split, context: Context<'_>) -> Result<()> {
         if let Some(full) = self.segments.last_mut() {
             full.close(context)?;
+            full.output.rest();
         }
         let output =
             context.destination.open(&split.segment_path(&self.path, self.segments.len() as u64 + 1))?;
         self.segments.push(Segment::new(output, split.repeat_header || self.segments.is_empty()));
         Ok(())
+    }
+
+    /// Holds no file open until the next write.
+    pub fn rest(&mut self) {
+        if let Some(last) = self.segments.last_mut() {
+            last.output.rest();
+        }
     }
 
     pub fn finish(mut self, context: Context<'_>, conflicts: u64) -> Result<()> {

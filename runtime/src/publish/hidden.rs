@@ -1,0 +1,43 @@
+//! The names of the hidden files beside a final.
+
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+
+const PREFIX: &str = ".clinker-";
+const PARTIAL: &str = ".partial";
+const RESERVATION: &str = ".reservation";
+
+/// What is left of a 255-byte file name beside a partial's affixes and two ten-digit numbers.
+const LONGEST_NAME: usize = 255 - PREFIX.len() - PARTIAL.len() - 2 * 11;
+const HASH_DIGITS: usize = 32;
+
+pub fn reservation(path: &Path) -> PathBuf {
+    path.with_file_name(format!("{PREFIX}{}{RESERVATION}", name(path)))
+}
+
+pub fn partial(path: &Path, counter: usize) -> PathBuf {
+    path.with_file_name(format!("{PREFIX}{}-{}-{counter}{PARTIAL}", name(path), std::process::id()))
+}
+
+/// The final's name. The end of one that leaves no room for the rest gives way to a hash.
+fn name(path: &Path) -> Cow<'_, str> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    if name.len() <= LONGEST_NAME {
+        return name;
+    }
+    let start = &name[..name.floor_char_boundary(LONGEST_NAME - HASH_DIGITS - 1)];
+    format!("{start}~{}", &blake3::hash(name.as_bytes()).to_hex()[..HASH_DIGITS]).into()
+}
+
+/// What stands for the final in `file_name`, if that is a reservation's.
+pub fn reserved_name(file_name: &str) -> Option<&str> {
+    file_name.strip_prefix(PREFIX)?.strip_suffix(RESERVATION)
+}
+
+/// The same for a partial's.
+pub fn staged_name(file_name: &str) -> Option<&str> {
+    fn without_number(text: &str) -> Option<&str> {
+        text.rsplit_once('-').filter(|(_, number)| number.parse::<u64>().is_ok()).map(|(rest, _)| rest)
+    }
+    without_number(without_number(file_name.strip_prefix(PREFIX)?.strip_suffix(PARTIAL)?)?)
+}

@@ -1,0 +1,129 @@
+//! Checks output paths as they stand when the run starts: with their values filled in, on the real volume.
+
+use std::io;
+use std::path::{Path, is_separator};
+
+use clinker_plan::NodeKind;
+use clinker_plan::paths::{Destinations, PathValues, confine};
+use clinker_plan::sink::{IfExists, PathTemplate, Target};
+
+use super::disk::folder_of;
+use super::{Request, failure};
+use crate::error::{Result, RunError};
+use crate::run::Run;
+
+/// Checks every sink's and dead-letter file's path, and that no two name one file. Fan-out paths are their
+/// sink's to check.
+pub fn check_paths(run: &Run<'_>) -> Result<()> {
+    if run.options.preview.is_some() {
+        return Ok(());
+    }
+    let (sinks, dead_letters) = (sink_paths(run)?, dead_letter_paths(run)?);
+    let mut destinations = Destinations::default();
+    for (outputs, code) in [(&sinks, "E322"), (&dead_letters, "E318")] {
+        for (producer, path) in outputs {
+            run.ledger.check(Request { producer, path, if_exists: IfExists::Overwrite, fan_out: false })?;
+            let (place, output) = (run.options.output_base.join(path), (producer.as_str(), path.as_str()));
+            // Sinks come first, so the earlier of the two has the code.
+            if let Some(&(first, code)) = destinations.get(&place) {
+                return Err(collision(first, output).code(code));
+            }
+            destinations.insert(&place, (output, code));
+        }
+    }
+    Ok(())
+}
+
+fn sink_paths(run: &Run<'_>) -> Result<Vec<(String, String)>> {
+    let mut paths = Vec::new();
+    for node in &run.plan.nodes {
+        if let NodeKind::Sink(sink) = &node.kind
+            && let Target::File(files) = &sink.target
+            && !files.path.fans_out()
+        {
+            let owner = format!("sink `{}`", node.name);
+            let path = render(run, &files.path, "", &owner)?;
+            paths.push((owner, path));
+        }
+    }
+    Ok(paths)
+}
+
+fn dead_letter_paths(run: &Run<'_>) -> Result<Vec<(String, String)>> {
+    let Some(config) = &run.plan.errors.dead_letters else { return Ok(Vec::new()) };
+    let per_source = config.per_source.iter().map(|own| {
+        (format!("the dead-letter file of source `{}`", run.plan.node(own.source).name), &own.path)
+    });
+    let all = [("the dead-letter file".to_owned(), &config.path)].into_iter().chain(per_source);
+    let resolved =
+        all.filter_map(|(owner, path)| Some(run.resolve(path.as_ref()?, &owner).map(|path| (owner, path))));
+    resolved.collect()
+}
+
+/// A sink's path in this run. `source_path` is the input file's, under fan-out.
+pub fn render(run: &Run<'_>, template: &PathTemplate, source_path: &str, owner: &str) -> Result<String> {
+    let Run { plan, started, execution_id, batch_id, .. } = run;
+    let values = PathValues {
+        source_path,
+        pipeline_hash: &plan.source_hash,
+        started: *started,
+        execution_id,
+        batch_id,
+    };
+    template.render(values, |text| run.resolve(text, owner))
+}
+
+pub(super) fn check(request: Request<'_>, base: &Path, anywhere: bool) -> Result<()> {
+    let Request { producer, path: shown, .. } = request;
+    let refuse =
+        |problem: String, help: &str| Err(RunError::config(format!("{producer}: {problem}")).help(help));
+    if let Err(escape) = confine(shown, base, anywhere) {
+        return refuse(escape.message, escape.help).map_err(|error| error.code("E-SEC-001"));
+    }
+    let mut folders = Path::new(shown).ancestors().skip(1).filter(|folder| folder.file_name().is_some());
+    if request.fan_out
+        && let Some(link) = folders.find(|folder| base.join(folder).is_symlink())
+    {
+        let problem =
+            format!("the fan-out path `{shown}` goes through the symbolic link `{}`", link.display());
+        return refuse(problem, "make it a real directory, or name the link's target in `path`");
+    }
+    let path = base.join(shown);
+    if matches!(shown.rsplit(is_separator).next(), Some("" | "." | "..")) || path.is_dir() {
+        return refuse(format!("`{shown}` names a directory, not a file"), "add a file name to `path`");
+    }
+    let folder = folder_of(&path);
+    match folder.metadata() {
+        Ok(found) if found.is_dir() => {}
+        Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
+            return Err(failure("reach the directory of", shown, &cause));
+        }
+        _ => {
+            let problem = format!("the directory `{}` of `{shown}` does not exist", folder.display());
+            return refuse(problem, "create it before the run");
+        }
+    }
+    match path.metadata() {
+        // `/dev/stdout` passes for a regular file while it is redirected to one.
+        Ok(found) if !found.is_file() || folder == Path::new("/dev") => refuse(
+            format!("`{shown}` is a device or a pipe, which publishing would replace with a file"),
+            "name a regular file; a sink with `path: \"-\"` writes to standard output",
+        ),
+        Err(cause) if cause.kind() == io::ErrorKind::InvalidFilename => refuse(
+            format!("`{shown}` cannot be a file's name there: {cause}"),
+            "choose a shorter or plainer one",
+        ),
+        _ => Ok(()),
+    }
+}
+
+/// Each output is its producer and its path.
+pub(super) fn collision(first: (&str, &str), second: (&str, &str)) -> RunError {
+    let file = if first.1 == second.1 {
+        format!("`{}`", first.1)
+    } else {
+        format!("`{}` and `{}` name it both", first.1, second.1)
+    };
+    RunError::config(format!("{} and {} write the same file: {file}", first.0, second.0))
+        .help("give one of them another `path`")
+}

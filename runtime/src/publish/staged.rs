@@ -1,0 +1,137 @@
+//! A file that is being written under its hidden name.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Seek, SeekFrom, Write};
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use super::disk::Disk;
+use super::{failure, platform};
+use crate::error::Result;
+use crate::interrupt;
+
+/// Each time this much has been written, the disk is set to work on it, which leaves little for the sync.
+const WRITE_BACK_BYTES: u64 = 8 << 20;
+const COPY_BUFFER_BYTES: usize = 1 << 16;
+
+/// What the ledger knows of a staged file.
+pub(super) struct Partial {
+    pub path: PathBuf,
+    /// The final's path, for messages.
+    pub shown: String,
+    /// Set when its writer is done: its length, or none if it is not wanted.
+    ending: OnceLock<Option<u64>>,
+}
+
+impl Partial {
+    pub fn new(path: PathBuf, shown: String) -> Self {
+        Self { path, shown, ending: OnceLock::new() }
+    }
+
+    pub fn finished_len(&self) -> Option<u64> {
+        *self.ending.get().expect("every staged file is finished or discarded before publication")
+    }
+
+    pub fn is_discarded(&self) -> bool {
+        self.finished_len().is_none()
+    }
+}
+
+pub struct Staged {
+    disk: Disk,
+    partial: Arc<Partial>,
+    /// Open from a write until `close`.
+    file: Option<File>,
+    len: u64,
+    /// How much of it is on its way to the disk.
+    written_back: u64,
+}
+
+impl Staged {
+    pub(super) fn create(disk: Disk, partial: Arc<Partial>) -> Result<Self> {
+        let created = match disk.create(&partial.path) {
+            // The name is reserved, so this is from a dead process with the same id, as in a container.
+            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {
+                disk.remove(&partial.path).and_then(|()| disk.create(&partial.path))
+            }
+            created => created,
+        };
+        created.map_err(|cause| failure("create", &partial.shown, &cause))?;
+        Ok(Self { disk, partial, file: None, len: 0, written_back: 0 })
+    }
+
+    /// The path that it will have: the one asked for, with any unique suffix.
+    pub fn path(&self) -> &str {
+        &self.partial.shown
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.append(bytes).map_err(|cause| failure("write", self.path(), &cause))
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            closed => {
+                let mut file = self.disk.open(&self.partial.path)?;
+                file.seek(SeekFrom::Start(self.len))?;
+                closed.insert(file)
+            }
+        };
+        self.disk.write(file, &self.partial.path, bytes)?;
+        self.len += bytes.len() as u64;
+        // Whole stretches only, as a page that is written to again would go to the disk twice.
+        let whole = self.len - self.len % WRITE_BACK_BYTES;
+        if whole > self.written_back {
+            platform::start_write_back(file, self.written_back..whole);
+            self.written_back = whole;
+        }
+        Ok(())
+    }
+
+    /// Gives back the file's descriptor, until the next write.
+    pub fn close(&mut self) {
+        self.file = None;
+    }
+
+    /// Replaces the content with what `copy` makes of it.
+    pub fn rewrite(
+        &mut self,
+        copy: impl FnOnce(&mut dyn BufRead, &mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
+        let rewrite = || {
+            let path = &self.partial.path;
+            let mut old = BufReader::with_capacity(COPY_BUFFER_BYTES, self.disk.open(path)?);
+            self.disk.remove(path)?;
+            (self.file, self.len, self.written_back) = (Some(self.disk.create(path)?), 0, 0);
+            let mut new = BufWriter::with_capacity(COPY_BUFFER_BYTES, Appender(self));
+            copy(&mut old, &mut new)?;
+            new.flush()
+        };
+        rewrite().map_err(|cause| failure("write", self.path(), &cause))
+    }
+
+    /// The content is complete.
+    pub fn finish(self) -> Result<()> {
+        self.partial.ending.get_or_init(|| Some(self.len));
+        interrupt::check()
+    }
+
+    /// The file is not to be published after all.
+    pub fn discard(self) {
+        self.partial.ending.get_or_init(|| None);
+    }
+}
+
+struct Appender<'a>(&'a mut Staged);
+
+impl Write for Appender<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        interrupt::check().map_err(io::Error::other)?;
+        self.0.append(bytes).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
