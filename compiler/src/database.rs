@@ -104,7 +104,7 @@ impl Database {
     pub fn set_file(&mut self, path: &Path, bytes: &[u8]) {
         let file = self.file_or(path, || Ok(bytes.to_vec()));
         if file.bytes(self).as_deref() != Ok(bytes) {
-            file.set_bytes(self).to(Ok(bytes.to_vec()));
+            drop(file.set_bytes(self).to(Ok(bytes.to_vec())));
         }
     }
 

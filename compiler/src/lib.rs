@@ -1,13 +1,14 @@
 //! From a pipeline's files to diagnostics and a plan, as incremental queries.
 
 pub mod config;
-pub mod cxl;
+mod cxl;
 mod database;
 pub mod diagnostic;
 pub mod explain;
 mod nodes;
 mod pipeline;
 mod report;
+mod single;
 #[cfg(test)]
 mod testing;
 
@@ -18,6 +19,7 @@ use clinker_plan::container::Sources;
 
 pub use database::{Database, Job, Options};
 pub use diagnostic::Diagnostic;
+pub use single::{SingleProgram, compile_program};
 
 pub struct Compilation {
     /// In file order.

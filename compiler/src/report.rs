@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use clinker_plan::Name;
+use clinker_plan::{Builtin, Name, Type};
 
 use crate::diagnostic::{Diagnostic, Loc};
 
@@ -19,6 +19,33 @@ pub struct Report {
     pub needs: Vec<(Need, Loc)>,
     /// The columns that the node declares or emits.
     pub columns: Vec<(Name, Loc)>,
+    pub mentions: Vec<Mention>,
+}
+
+/// A name in CXL text, and what it was found to be.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mention {
+    pub at: Loc,
+    pub meaning: Meaning,
+    pub ty: Type,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Meaning {
+    /// A column of the input.
+    Column(Name),
+    /// The column that an `emit` sets.
+    Emit(Name),
+    /// A new column that an earlier `emit` of this program set.
+    Emitted(Name),
+    /// A `let`, a binding or a parameter. The mention that defines it is at `defined`.
+    Local { defined: Loc },
+    /// What follows a value and a dot: a method, or else a key or a name that is yet to be typed.
+    Member { receiver: Type, method: Option<Builtin> },
+    /// What follows `$namespace.`, known or not.
+    System { namespace: Name, name: Name },
+    Module { defined: Loc },
+    ModuleMember { defined: Loc },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

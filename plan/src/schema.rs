@@ -57,7 +57,12 @@ impl Type {
 
     /// The type of a choice between the two, as in the branches of an `if`.
     pub fn either(self, other: Self) -> Self {
-        self.unify(other).unwrap_or(Self::Any)
+        Self::common([self, other])
+    }
+
+    /// The same for any number of them. Once two have failed to unify, no third settles it.
+    pub fn common(types: impl IntoIterator<Item = Self>) -> Self {
+        types.into_iter().try_fold(Self::Null, Self::unify).unwrap_or(Self::Any)
     }
 }
 

@@ -1,9 +1,29 @@
 //! Checks CXL text: names, types and modules.
 
-use clinker_plan::expr::{Expression, Program};
+mod bindings;
+mod checker;
+mod containers;
+mod expressions;
+mod members;
+mod methods;
+mod modules;
+mod names;
+mod operators;
+mod output;
+mod statements;
+mod system;
+#[cfg(test)]
+mod tests;
+
+use clinker_grammar::Span;
+use clinker_grammar::cxl::{self as syntax, Action, Tree};
+use clinker_plan::expr::{Arena, Expression, Program, Site};
 use clinker_plan::{Schema, Slot};
 
-use crate::diagnostic::Loc;
+use self::checker::Checker;
+use self::modules::Modules;
+pub(crate) use self::system::is_built_in;
+use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::nodes::Check;
 use crate::pipeline::Declared;
 
@@ -13,7 +33,7 @@ pub(crate) struct Text<'a> {
     pub text: &'a str,
     /// The scalar that holds it. A span of `text` is `at.within(span)`.
     pub at: &'a Loc,
-    /// If the columns are unknown, only the syntax can be checked.
+    /// If the columns are unknown, only the syntax and the imports can be checked.
     pub input: Option<&'a Schema>,
     /// The variables that this node may write.
     pub declares: &'a [Declared],
@@ -31,25 +51,69 @@ pub(crate) struct CheckedProgram {
 
 /// Mistakes, the emitted columns' places and what the graph must judge go to `check.report`. `None` if not even
 /// the output's columns are known.
-pub(crate) fn program(_check: &mut Check<'_>, _text: Text<'_>) -> Option<CheckedProgram> {
-    None
+pub(crate) fn program(check: &mut Check<'_>, text: Text<'_>) -> Option<CheckedProgram> {
+    let ((statements, (output, emitted)), arena) = checked(check, text, |checker, statements| {
+        let statements = checker.statements(statements);
+        Some((statements, checker.output.finish()))
+    })?;
+    Some(CheckedProgram { program: arena.map(|arena| Program { arena, statements }), output, emitted })
 }
 
 /// One expression of type Bool. Text that holds several statements gets the code `several`.
-pub(crate) fn condition(
-    _check: &mut Check<'_>,
-    _text: Text<'_>,
-    _several: crate::diagnostic::Code,
-) -> Option<Expression> {
-    None
+pub(crate) fn condition(check: &mut Check<'_>, text: Text<'_>, several: Code) -> Option<Expression> {
+    let ((root, site), arena) = checked(check, text, |checker, statements| {
+        let (code, span, message) = match statements {
+            [syntax::Statement { action: Action::Evaluate(test), span }] => {
+                return Some((checker.test(*test, "the condition"), site(*span)));
+            }
+            [] => (Code::E202, Span::new(0, text.text.len()), "the condition is empty"),
+            [only] => (Code::E202, only.span, "a condition is an expression, not a statement"),
+            [_, second, ..] => (several, second.span, "a condition is one expression, but this is a second"),
+        };
+        if checker.frame.tree.errors.is_empty() {
+            let help = "write one test, such as `amount > 0 and region == \"west\"`";
+            checker.report(Diagnostic::new(code, checker.at(span), message).help(help));
+        }
+        None
+    })?;
+    Some(Expression { arena: arena?, root, site })
 }
 
-/// Whether `name` is a built-in member of `$scope`, and so cannot be declared.
-pub(crate) fn is_built_in(_scope: crate::pipeline::VariableScope, _name: &str) -> bool {
-    false
+/// Parses `text`, loads its modules, and gives `lower` the statements after the imports. The arena is `None`
+/// after any mistake, and the whole result after one in the syntax or the modules.
+fn checked<T>(
+    check: &mut Check<'_>,
+    text: Text<'_>,
+    lower: impl for<'c> FnOnce(&mut Checker<'c, '_>, &'c [syntax::Statement]) -> Option<T>,
+) -> Option<(T, Option<Arena>)> {
+    let (tree, reported) = (syntax::parse(text.text), check.report.diagnostics.len());
+    check.report.diagnostics.extend(syntax_errors(&tree, text.at));
+    let modules = Modules::load(check, &tree, text.at)?;
+    let input = text.input?;
+    let mut checker = Checker::new(check, &modules, text, input, &tree);
+    let imports = tree.statements.iter().take_while(|each| matches!(each.action, Action::Use { .. })).count();
+    let (lowered, arena) = (lower(&mut checker, &tree.statements[imports..]), checker.arena);
+
+    // A mistake of one stage makes those of the later stages doubtful.
+    let mut found = check.report.diagnostics.split_off(reported);
+    let stage = |diagnostic: &Diagnostic<Loc>| [Code::E202, Code::E203].map(|code| diagnostic.code != code);
+    let first = found.iter().map(stage).min();
+    found.retain(|diagnostic| Some(stage(diagnostic)) == first);
+    check.report.diagnostics.append(&mut found);
+    Some((lowered.filter(|_| tree.errors.is_empty())?, first.is_none().then_some(arena)))
 }
 
-/// Whether CXL can write `name` as it is: one word, and no keyword.
-pub(crate) fn is_plain_name(name: &str) -> bool {
-    name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_')
+fn syntax_errors<'a>(tree: &'a Tree, at: &'a Loc) -> impl Iterator<Item = Diagnostic<Loc>> + 'a {
+    tree.errors.iter().map(|error| {
+        let diagnostic = Diagnostic::new(Code::E202, at.within(error.span), &error.message);
+        match (&error.help, error.replacement) {
+            (Some(help), Some(text)) => diagnostic.fix(help, at.within(error.span), text),
+            (Some(help), None) => diagnostic.help(help),
+            (None, _) => diagnostic,
+        }
+    })
+}
+
+fn site(span: Span) -> Site {
+    Site { offset: span.start, ..Site::default() }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use clinker_plan::node::{Fill, Merge};
-use clinker_plan::{Field, NodeKind, Schema, Slot};
+use clinker_plan::{Field, NodeKind, Schema, Slot, Type};
 use foldhash::{HashMap, HashSet};
 
 use super::{Check, Lowered, Stream, references};
@@ -69,22 +69,17 @@ pub fn join(check: &mut Check<'_>, node: Setting<'_>) -> Option<(Merge, Stream)>
     }
     let mut schema = Schema { fields: Vec::new(), open: known.iter().any(|(_, input)| input.schema.open) };
     let mut slots: HashMap<(bool, &str), usize> = HashMap::default();
+    let mut types: Vec<Vec<Type>> = Vec::new();
     for field in known.iter().flat_map(|(_, input)| &input.schema.fields) {
         let slot = *slots.entry((field.hidden, &field.name)).or_insert_with(|| {
             schema.fields.push(field.clone());
+types.push(Vec::new());
             schema.fields.len() - 1
         });
-        let Field { ty, nullable, .. } = &mut schema.fields[slot];
-        *nullable |= field.nullable;
-        // Once two types have failed to unify, a third must not seem to settle it.
-        *ty = if *ty == clinker_plan::Type::Any
-            && first.schema.fields.get(slot).is_some_and(|own| own.ty != *ty)
-        {
-            *ty
-        } else {
-            ty.either(field.ty)
-        };
+        schema.fields[slot].nullable |= field.nullable;
+        types[slot].push(field.ty);
     }
+    schema.fields.iter_mut().zip(types).for_each(|(field, types)| field.ty = Type::common(types));
     let layout = |input: &Stream| {
         let own: HashMap<(bool, &str), Slot> =
             input.schema.slots().map(|(slot, field)| ((field.hidden, &*field.name), slot)).collect();

@@ -7,7 +7,6 @@ use foldhash::HashMap;
 
 use super::Check;
 use crate::config::{Key, Setting, Shape};
-use crate::cxl;
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::report::Report;
 
@@ -60,7 +59,7 @@ pub fn sort_order(
 }
 
 fn cannot_drop(at: Loc, field: &str) -> Diagnostic<Loc> {
-    let help = if cxl::is_plain_name(field) {
+    let help = if clinker_grammar::cxl::is_plain_name(field) {
         format!(
             "use `first` or `last`, and remove the records with a transform: `filter not {field}.is_null()`"
         )

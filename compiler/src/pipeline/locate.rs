@@ -88,6 +88,11 @@ impl<'a> Locator<'a> {
     }
 }
 
+/// The diagnostics of a report that belongs to no node.
+pub fn locate(db: &dyn Db, job: Job, report: &Report) -> Vec<Diagnostic> {
+    Locator::new(db, job, &[]).diagnostics(report)
+}
+
 /// What the YAML parser found wrong with `file`.
 pub fn yaml_errors(db: &dyn Db, file: File, code: Code) -> impl Iterator<Item = Diagnostic<Loc>> {
     let path: Arc<Path> = file.path(db).into();

@@ -23,7 +23,8 @@ use clinker_plan::{Name, Settings, Value, Variable};
 pub use self::assemble::assemble;
 use self::graph::{Graph, Vertex};
 use self::locate::Locator;
-pub use self::locate::yaml_errors;
+pub use self::locate::{locate, yaml_errors};
+pub use self::settings::rules_root;
 pub use self::variables::{DECLARATION, Declared, VariableScope, declarations};
 use crate::config::{Document, Key, NOTES, Shape, validate};
 use crate::database::{self, Db, Job};
@@ -131,7 +132,7 @@ impl Analysis {
             declared: writers.iter().map(|(declared, _)| declared.clone()).collect(),
             node_names: graph.vertices.iter().map(|vertex| vertex.name.clone()).collect(),
             date_formats: settings::date_formats(pipeline.get("date_formats"), report),
-            rules_root: settings::rules_root(db, job, pipeline.get("rules_path"), report),
+            rules_root: settings::rules_root(db, job, pipeline.get("rules_path").text(), report),
         };
         let errors = error_handling::lower(root.get("error_handling"), &graph, report);
         let header = pipeline.get("name").text().zip(settings::lower(pipeline, report));

@@ -78,9 +78,9 @@ pub fn date_formats(list: Setting<'_>, report: &mut Report) -> Vec<String> {
     formats.collect()
 }
 
-pub fn rules_root(db: &dyn Db, job: Job, rules_path: Setting<'_>, report: &mut Report) -> PathBuf {
+pub fn rules_root(db: &dyn Db, job: Job, rules_path: Option<&str>, report: &mut Report) -> PathBuf {
     let options = job.options(db);
-    let named = options.rules_path.clone().or_else(|| rules_path.text().map(PathBuf::from));
+    let named = options.rules_path.clone().or_else(|| rules_path.map(PathBuf::from));
     options.workspace.join(named.or_else(|| catalog_root(db, job, report)).unwrap_or_else(|| "rules".into()))
 }
 

@@ -1,1 +1,186 @@
-//! CXL text to a flat syntax tree.
+//! CXL text to a syntax tree. A tree always comes back: what is missing or wrong is reported, and leaves a gap.
+//!
+//! Expressions lie in a flat arena, and operator, method and `else if` chains are lists. A walk may therefore
+//! recurse: its depth follows the nesting of the text, which is limited here.
+
+mod builder;
+mod expression;
+mod layout;
+mod lexer;
+mod statement;
+#[cfg(test)]
+mod tests;
+mod token;
+
+use chrono::NaiveDate;
+
+pub use self::lexer::tokens;
+pub use self::token::{KEYWORDS, Kind, Token};
+use crate::Span;
+
+pub const MAX_BYTES: usize = 1 << 20;
+pub const MAX_NESTING: usize = 256;
+pub const MAX_BLOCK_NESTING: usize = 32;
+
+/// What may follow a `$`.
+pub const NAMESPACES: [&str; 8] = ["pipeline", "source", "record", "vars", "config", "doc", "meta", "window"];
+
+pub fn parse(text: &str) -> Tree {
+    if text.len() > MAX_BYTES {
+        let start = Span::new(0, text.ceil_char_boundary(1));
+        let error = Error::new(start, "the CXL text is longer than the limit of 1 MiB");
+        return Tree { errors: vec![error.help("divide it between several nodes or modules")], ..Tree::default() };
+    }
+    let (tokens, errors) = tokens(text);
+    statement::parse(text, &tokens, errors)
+}
+
+/// Whether `name` can be written as it is: one word, and no keyword.
+pub fn is_plain_name(name: &str) -> bool {
+    matches!(tokens(name).0[..], [Token { kind: Kind::Name, span, .. }] if span.range().len() == name.len())
+}
+
+/// `name` as CXL text, in backticks if it needs them.
+pub fn spell(name: &str) -> String {
+    if is_plain_name(name) { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tree {
+    exprs: Vec<(Expr, Span)>,
+    pub statements: Vec<Statement>,
+    pub errors: Vec<Error>,
+}
+
+impl Tree {
+    pub fn span(&self, id: ExprId) -> Span {
+        self.exprs[id.0 as usize].1
+    }
+}
+
+impl std::ops::Index<ExprId> for Tree {
+    type Output = Expr;
+
+    fn index(&self, id: ExprId) -> &Expr {
+        &self.exprs[id.0 as usize].0
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    pub span: Span,
+    pub message: String,
+    pub help: Option<String>,
+    /// What `span` certainly should be.
+    pub replacement: Option<&'static str>,
+}
+
+impl Error {
+    fn new(span: Span, message: impl Into<String>) -> Self {
+        Self { span, message: message.into(), help: None, replacement: None }
+    }
+
+    fn help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+}
+
+/// Empty where a name is missing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Name {
+    pub text: Box<str>,
+    pub span: Span,
+    pub quoted: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Statement {
+    pub action: Action,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Use { path: Vec<Name>, alias: Option<Name> },
+    Let(Name, ExprId),
+    Emit(Name, ExprId),
+    /// `emit $scope.name = value`.
+    Assign { scope: Name, name: Name, value: ExprId },
+    Each { binder: Name, source: ExprId, outer: bool, body: Vec<Statement> },
+    Filter(ExprId),
+    Distinct(Option<Name>),
+    Trace { level: Option<Name>, guard: Option<ExprId>, message: ExprId },
+    Function { name: Name, parameters: Vec<Name>, body: ExprId },
+    Evaluate(ExprId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ExprId(u32);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Expr {
+    /// A gap, for which there is an error.
+    Missing,
+    Null,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    String(Box<str>),
+    Date(NaiveDate),
+    Now,
+    /// `it` is a name too, and not a quoted one.
+    Name(Name),
+    /// `$name`, whose members are the steps that follow it. The span has the `$`, and the text does not.
+    Namespace(Name),
+    Call(Name, Vec<ExprId>),
+    /// The argument `*`.
+    Star,
+    /// The argument `it => body`.
+    Closure(Name, ExprId),
+    /// In parentheses.
+    Group(ExprId),
+    Negate(ExprId),
+    Not(ExprId),
+    Postfix(ExprId, Vec<Step>),
+    /// Operators of one level, grouped from the left.
+    Binary(ExprId, Vec<Operation>),
+    Coalesce(Vec<ExprId>),
+    /// Each condition with its value, then the last `else`.
+    If(Vec<(ExprId, ExprId)>, Option<ExprId>),
+    /// An arm with no pattern is `_`.
+    Match(Option<ExprId>, Vec<(Option<ExprId>, ExprId)>),
+    Array(Vec<ExprId>),
+    Comprehension { item: ExprId, binder: Name, source: ExprId, condition: Option<ExprId> },
+    Map(Vec<(Key, ExprId)>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// `.name`
+    Field(Name),
+    /// `.name(arguments)`, and the span from the name to the closing parenthesis.
+    Method(Name, Vec<ExprId>, Span),
+    /// `[index]`, and its span.
+    Index(ExprId, Span),
+}
+
+impl Step {
+    pub fn span(&self) -> Span {
+        match self {
+            Self::Field(name) => name.span,
+            Self::Method(.., span) | Self::Index(_, span) => *span,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Operation {
+    pub operator: Token,
+    pub operand: ExprId,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Key {
+    Written(Name),
+    Computed(ExprId),
+}

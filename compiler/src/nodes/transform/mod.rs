@@ -23,10 +23,12 @@ pub const KIND: Variant = Variant {
     ]],
 };
 
+pub const MAX_EXPANSION: &str = "10000";
+
 const CONFIG: &[Key] = &[
     Key::new("cxl", Shape::Cxl, "The program. An empty one passes records on.").required(),
     Key::new("max_expansion", Shape::COUNT, "The most records that `emit each` may make from one.")
-        .default("10000"),
+        .default(MAX_EXPANSION),
     Key::new(
         "validations",
         Shape::List(&validations::VALIDATION),

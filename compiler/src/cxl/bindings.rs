@@ -1,0 +1,58 @@
+//! The local names that are in scope.
+
+use clinker_grammar::Span;
+use clinker_grammar::cxl::Name;
+use clinker_plan::Type;
+use clinker_plan::expr::Local;
+use foldhash::HashMap;
+
+#[derive(Clone, Copy)]
+pub(super) struct Binding {
+    pub local: Local,
+    pub ty: Type,
+    pub role: Role,
+    pub span: Span,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    Let,
+    Parameter,
+    /// Of a comprehension or an `emit each`.
+    Element,
+    ClosureParameter,
+}
+
+#[derive(Default)]
+pub(super) struct Bindings<'c> {
+    /// The innermost is last.
+    by_name: HashMap<&'c str, Vec<Binding>>,
+    order: Vec<&'c str>,
+}
+
+impl<'c> Bindings<'c> {
+    pub fn push(&mut self, name: &'c Name, binding: Binding) {
+        self.by_name.entry(&name.text).or_default().push(binding);
+        self.order.push(&name.text);
+    }
+
+    /// A quoted `it` is a column.
+    pub fn get(&self, name: &Name) -> Option<Binding> {
+        self.by_name.get(&*name.text)?.last().copied().filter(|_| !(name.quoted && &*name.text == "it"))
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &'c str> {
+        self.order.iter().copied()
+    }
+
+    /// What to give `close` at the end of a scope that starts here.
+    pub fn mark(&self) -> usize {
+        self.order.len()
+    }
+
+    pub fn close(&mut self, mark: usize) {
+        for name in self.order.drain(mark..) {
+            self.by_name.get_mut(name).and_then(Vec::pop);
+        }
+    }
+}

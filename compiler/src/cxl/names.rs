@@ -1,0 +1,119 @@
+//! Resolves bare names, and the paths that start with one.
+
+use clinker_grammar::Span;
+use clinker_grammar::cxl::{self as syntax, Step};
+use clinker_plan::expr::Expr;
+use clinker_plan::{Builtin, suggest};
+
+use super::checker::{Checker, Typed};
+use crate::diagnostic::{Code, Diagnostic, Loc, listed};
+use crate::report::{Meaning, Need};
+
+const AGGREGATES: [&str; 7] = ["count", "sum", "avg", "min", "max", "collect", "weighted_avg"];
+
+impl<'c> Checker<'c, '_> {
+    /// What `name` and the first of `steps` stand for, and how many of the steps that takes.
+    pub fn path(&mut self, name: &'c syntax::Name, steps: &'c [Step]) -> (Typed, usize) {
+        if let Some(found) = self.imported(name, steps) {
+            return found;
+        }
+        if let Some(binding) = self.frame.bindings.get(name) {
+            self.mention(name.span, Meaning::Local { defined: self.at(binding.span) }, binding.ty);
+            return (self.add(Expr::Local(binding.local), binding.ty), 0);
+        }
+        let fields = steps.iter().map_while(|step| if let Step::Field(name) = step { Some(name) } else { None });
+        let parts: Vec<&syntax::Name> = [name].into_iter().chain(fields).collect();
+        let found = match self.frame.module {
+            Some(module) => self.sibling(module, name, steps),
+            None => self.column(&parts).or_else(|| self.emitted(name)).or_else(|| self.of_upstream(&parts)),
+        };
+        found.unwrap_or_else(|| (self.fail(self.unknown_name(&parts)), parts.len() - 1))
+    }
+
+    /// The input column that the longest prefix of `parts` names.
+    fn column(&mut self, parts: &[&syntax::Name]) -> Option<(Typed, usize)> {
+        let longest = if parts.len() > 1 { self.columns.keys().map(|name| name.len()).max()? } else { 0 };
+        let (mut path, mut found) = (String::new(), None);
+        for (index, part) in parts.iter().enumerate() {
+            path.extend([if index > 0 { "." } else { "" }, &part.text]);
+            found = self.columns.get(&*path).map(|slot| (*slot, index)).or(found);
+            if path.len() > longest {
+                break;
+            }
+        }
+        let (slot, taken) = found?;
+        let field = self.input.field(slot);
+        self.mention(parts[0].span.to(parts[taken].span), Meaning::Column(field.name.clone()), field.ty);
+        Some((self.add(Expr::Column(slot), field.ty), taken))
+    }
+
+    fn emitted(&mut self, name: &syntax::Name) -> Option<(Typed, usize)> {
+        let (slot, ty) = self.output.get(&name.text)?;
+        self.mention(name.span, Meaning::Emitted((*name.text).into()), ty);
+        Some((self.add(Expr::Emitted(slot), ty), 0))
+    }
+
+    /// `NODE.column`.
+    fn of_upstream(&mut self, parts: &[&syntax::Name]) -> Option<(Typed, usize)> {
+        let node = self.check.globals.node_names.get(&*parts[0].text).filter(|_| parts.len() > 1)?;
+        self.need(Need::Upstream(node.clone()), parts[0].span);
+        let found = self.column(&parts[1..]).map(|(column, taken)| (column, taken + 1));
+        Some(found.unwrap_or_else(|| (self.fail(self.unknown_name(&parts[1..])), parts.len() - 1)))
+    }
+
+    fn unknown_name(&self, parts: &[&syntax::Name]) -> Diagnostic<Loc> {
+        let columns = self.input.visible().map(|(_, field)| &*field.name).filter(|_| self.frame.module.is_none());
+        let members = self.frame.module.into_iter().flat_map(|module| self.modules[module].names());
+        let aliases = self.frame.imports.iter().map(|import| &*import.alias).filter(|_| parts.len() > 1);
+        let known: Vec<&str> =
+            self.frame.bindings.names().chain(columns.clone()).chain(self.output.names()).chain(members).chain(aliases).collect();
+        let whole = parts.iter().map(|part| &*part.text).collect::<Vec<_>>().join(".");
+        let (name, span) = match suggest::nearest(&whole, known.iter().copied()) {
+            None if suggest::nearest(&parts[0].text, known.iter().copied()).is_some() => (&*parts[0].text, parts[0].span),
+            _ => (&*whole, parts[0].span.to(parts[parts.len() - 1].span)),
+        };
+        let diagnostic = self.error(Code::E203, span, format!("unknown name `{name}`")).here("not found");
+        if &*parts[0].text == "it" && !parts[0].quoted {
+            return diagnostic.help("`it` is the element inside a closure: `xs.map(it => it + 1)`");
+        }
+        let keywords = ["true", "false", "null", "now"].into_iter().filter(|word| word.eq_ignore_ascii_case(name));
+        let diagnostic = match (keywords.last(), suggest::nearest(name, known)) {
+            (Some(word), _) => return diagnostic.suggest(format!("did you mean `{word}`?"), self.at(span), word),
+            (None, Some(near)) => {
+                let text = if near.split('.').all(syntax::is_plain_name) { near.to_owned() } else { syntax::spell(near) };
+                let shown = if text.contains('`') { text.clone() } else { format!("`{text}`") };
+                diagnostic.suggest(format!("did you mean {shown}?"), self.at(span), text)
+            }
+            (None, None) => diagnostic,
+        };
+        if self.frame.module.is_some() {
+            return diagnostic.help("a module sees no columns: pass the value as an argument");
+        }
+        let carried = self.input.open && diagnostic.fix.is_none();
+        let mut diagnostic = diagnostic;
+        diagnostic.help.extend(columns.clone().next().map(|_| format!("the input's columns are {}", listed(columns))));
+        diagnostic.help.extend(carried.then(|| "CXL can read a field of a file only if the source's `schema` declares it".to_owned()));
+        diagnostic
+    }
+
+    /// `name(arguments)`.
+    pub fn call(&mut self, name: &'c syntax::Name, arguments: &'c [syntax::ExprId], span: Span) -> Typed {
+        if let Some(module) = self.frame.module.filter(|&module| self.modules[module].has(&name.text)) {
+            return self.member(module, name, Some((arguments, span)));
+        }
+        let diagnostic = if AGGREGATES.contains(&&*name.text) {
+            let message = format!("`{}(...)` totals a group of records, and there is no group here", name.text);
+            self.error(Code::E200, name.span, message).help("use it in a node of `type: aggregate`")
+        } else {
+            let members = self.frame.module.into_iter().flat_map(|module| self.modules[module].names());
+            self.error(Code::E203, name.span, format!("unknown function `{}`", name.text)).did_you_mean(&name.text, members)
+        };
+        let owner = self.frame.imports.iter().find(|import| self.modules[import.module].has(&name.text));
+        let help = match (owner, Builtin::named(&name.text).next()) {
+            (Some(import), _) => Some(format!("name its module: `{}.{}(...)`", import.alias, name.text)),
+            (None, Some(_)) => Some(format!("as a method, it follows its value: `VALUE.{}(...)`", name.text)),
+            (None, None) => None,
+        };
+        self.fail(help.into_iter().fold(diagnostic, Diagnostic::help))
+    }
+}

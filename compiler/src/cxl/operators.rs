@@ -1,0 +1,167 @@
+//! The types of operators, and how to mend operands that do not fit.
+
+use clinker_grammar::Span;
+use clinker_grammar::cxl::{self as syntax, Kind, Operation};
+use clinker_plan::Type;
+use clinker_plan::expr::{BinaryOp, Expr, Step};
+
+use super::checker::{Checker, Typed, a};
+use crate::diagnostic::{Code, Diagnostic, Loc};
+
+/// Where it stands, and its type.
+pub(super) type Operand = (Span, Type);
+
+impl Checker<'_, '_> {
+    pub fn negate(&mut self, operand: syntax::ExprId) -> Typed {
+        let (typed, span) = (self.expression(operand), self.frame.tree.span(operand));
+        if is_number(typed.ty) {
+            return self.add(Expr::Negate(typed.id), typed.ty);
+        }
+        let message = format!("`-` needs a number, but {} is {}", self.describe(span), a(typed.ty));
+        let diagnostic = self.error(Code::E200, span, message).here(a(typed.ty));
+        self.fail(self.advise_conversion(diagnostic, (span, typed.ty), Type::Int))
+    }
+
+    pub fn binary(&mut self, first: syntax::ExprId, rest: &[Operation]) -> Typed {
+        let (tree, lowered) = (self.frame.tree, self.expression(first));
+        let (mut left, mut steps) = ((tree.span(first), lowered.ty), Vec::with_capacity(rest.len()));
+        for &Operation { operator, operand } in rest {
+            let (op, typed) = (binary_op(operator.kind), self.expression(operand));
+            let right = (tree.span(operand), typed.ty);
+            let ty = match op {
+                BinaryOp::And | BinaryOp::Or => {
+                    let what = if op == BinaryOp::And { "each side of `and`" } else { "each side of `or`" };
+                    [left, right].into_iter().for_each(|(span, ty)| self.require_bool(span, ty, what));
+                    Type::Bool
+                }
+                BinaryOp::Add | BinaryOp::Subtract | BinaryOp::Multiply | BinaryOp::Divide | BinaryOp::Remainder => {
+                    self.arithmetic(op, left, right)
+                }
+                _ => {
+                    self.require_comparable(left, right);
+                    Type::Bool
+                }
+            };
+            left = (left.0.to(right.0), ty);
+            steps.push(Step::Binary(op, typed.id));
+        }
+        self.add(Expr::Chain { first: lowered.id, steps }, left.1)
+    }
+
+    pub fn require_comparable(&mut self, left: Operand, right: Operand) {
+        if left.1.unify(right.1).is_none() {
+            let diagnostic = self.mismatch(format!("cannot compare {} with {}", a(left.1), a(right.1)), left, right);
+            self.report(self.advise(diagnostic, left, right));
+        }
+    }
+
+    fn arithmetic(&mut self, op: BinaryOp, left: Operand, right: Operand) -> Type {
+        let unified = left.1.unify(right.1);
+        if let Some(ty) = unified.filter(|&ty| is_number(ty) || (ty == Type::String && op == BinaryOp::Add)) {
+            return ty;
+        }
+        let (first, second) = (a(left.1), a(right.1));
+        let message = match op {
+            BinaryOp::Add => format!("cannot add {second} to {first}"),
+            BinaryOp::Subtract => format!("cannot subtract {second} from {first}"),
+            BinaryOp::Multiply => format!("cannot multiply {first} by {second}"),
+            _ => format!("cannot divide {first} by {second}"),
+        };
+        let diagnostic = self.mismatch(message, left, right);
+        let (date, other) = (self.receiver(left.0), self.quote(right.0).unwrap_or("VALUE"));
+        let diagnostic = match (left.1, op, right.1) {
+            (Type::Date | Type::DateTime, BinaryOp::Subtract, Type::Date | Type::DateTime) => {
+                diagnostic.help(format!("for the days between them, write `{date}.diff_days({other})`"))
+            }
+            (Type::Date | Type::DateTime, BinaryOp::Add | BinaryOp::Subtract, Type::Int | Type::Any) => {
+                let sign = if op == BinaryOp::Add { "" } else { "-" };
+                diagnostic.help(format!("to move a date, write `{date}.add_days({sign}{})`", self.receiver(right.0)))
+            }
+            (Type::String, BinaryOp::Add, _) => self.advise_conversion(diagnostic, right, Type::String),
+            (_, BinaryOp::Add, Type::String) if self.is_literal_text(right.0) => self.advise_conversion(diagnostic, left, Type::String),
+            (Type::String | Type::Bool, ..) if !is_number(right.1) => self.advise_conversion(diagnostic, left, Type::Decimal),
+            _ => self.advise(diagnostic, left, right),
+        };
+        self.report(diagnostic);
+        Type::Any
+    }
+
+    pub fn mismatch(&self, message: String, left: Operand, right: Operand) -> Diagnostic<Loc> {
+        let whole = left.0.to(right.0);
+        let message = self.quote(whole).map_or_else(|| message.clone(), |_| format!("{message}, in {}", self.describe(whole)));
+        self.error(Code::E200, whole, message).here(format!("{} and {}", a(left.1), a(right.1)))
+    }
+
+    /// Says which of two operands to convert, so that they unify.
+    pub fn advise(&self, diagnostic: Diagnostic<Loc>, left: Operand, right: Operand) -> Diagnostic<Loc> {
+        let gives_way = |own: Type, other: Type| {
+            matches!((own, other), (Type::Float, Type::Decimal) | (Type::DateTime, Type::Date) | (Type::String, _))
+                || (own == Type::Bool && other.is_number())
+        };
+        match [(left, right.1), (right, left.1)].into_iter().find(|(own, other)| gives_way(own.1, *other)) {
+            Some((operand, wanted)) => self.advise_conversion(diagnostic, operand, wanted),
+            None => diagnostic,
+        }
+    }
+
+    /// Shows `operand` as a `wanted`, if there is such a conversion.
+    pub fn advise_conversion(&self, diagnostic: Diagnostic<Loc>, (span, ty): Operand, wanted: Type) -> Diagnostic<Loc> {
+        let method = match (ty, wanted) {
+            (_, Type::String) => "to_string",
+            (Type::String | Type::Float | Type::Decimal, Type::Int) | (Type::Bool, Type::Int | Type::Float | Type::Decimal) => "to_int",
+            (Type::String | Type::Decimal, Type::Float) => "to_float",
+            (Type::String | Type::Float, Type::Decimal) => "to_decimal",
+            (Type::String | Type::Int, Type::Bool) => "to_bool",
+            (Type::String | Type::DateTime, Type::Date) => "to_date",
+            (Type::String | Type::Date, Type::DateTime) => "to_datetime",
+            _ => return diagnostic,
+        };
+        let Some(text) = self.quote(span) else {
+            return diagnostic.help(format!("call `.{method}()` on the {ty}"));
+        };
+        // A float's binary value is not the number that was written, so a constant goes through text.
+        let is_constant = ty == Type::Float && text.chars().all(|each| matches!(each, '0'..='9' | '.' | '-'));
+        let receiver = if is_constant && wanted == Type::Decimal { format!("\"{text}\"") } else { self.receiver(span) };
+        let converted = format!("{receiver}.{method}()");
+        diagnostic.suggest(format!("convert the {ty}: `{converted}`"), self.at(span), converted)
+    }
+
+    /// The expression at `span`, fit to stand before a `.`.
+    fn receiver(&self, span: Span) -> String {
+        let text = self.quote(span).unwrap_or("VALUE");
+        let tree = syntax::parse(text);
+        let is_tight = matches!(tree.statements[..], [syntax::Statement { action: syntax::Action::Evaluate(only), .. }]
+            if !matches!(
+                tree[only],
+                syntax::Expr::Binary(..) | syntax::Expr::Coalesce(_) | syntax::Expr::If(..) | syntax::Expr::Negate(_) | syntax::Expr::Not(_)
+            ));
+        if is_tight { text.to_owned() } else { format!("({text})") }
+    }
+
+    fn is_literal_text(&self, span: Span) -> bool {
+        self.frame.text[span.range()].starts_with(['"', '\''])
+    }
+}
+
+fn is_number(ty: Type) -> bool {
+    ty.is_number() || matches!(ty, Type::Any | Type::Null)
+}
+
+fn binary_op(kind: Kind) -> BinaryOp {
+    match kind {
+        Kind::Plus => BinaryOp::Add,
+        Kind::Minus => BinaryOp::Subtract,
+        Kind::Star => BinaryOp::Multiply,
+        Kind::Slash => BinaryOp::Divide,
+        Kind::Percent => BinaryOp::Remainder,
+        Kind::Equal => BinaryOp::Equal,
+        Kind::NotEqual => BinaryOp::NotEqual,
+        Kind::Less => BinaryOp::Less,
+        Kind::LessOrEqual => BinaryOp::LessOrEqual,
+        Kind::Greater => BinaryOp::Greater,
+        Kind::GreaterOrEqual => BinaryOp::GreaterOrEqual,
+        Kind::And => BinaryOp::And,
+        Kind::Or => BinaryOp::Or,
+        _ => unreachable!("the parser takes only these as operators"),
+    }
+}

@@ -1,0 +1,196 @@
+//! The parser's state, and the small parsers that report what is missing and carry on.
+//!
+//! Once a construct has shown its first token it cannot fail: each further part is either there or reported. So
+//! the parser never backtracks over its own effects, and half-typed text has a tree.
+
+use chumsky::error::EmptyErr;
+use chumsky::extra::{Full, SimpleState};
+use chumsky::input::InputRef;
+use chumsky::prelude::*;
+
+use super::token::{Kind, Token};
+use super::{Error, Expr, ExprId, Name, Tree};
+use crate::Span;
+
+pub type Input<'a> = &'a [Token];
+pub type Extra<'a> = Full<EmptyErr, SimpleState<Builder<'a>>, ()>;
+pub type Rule<'a, T> = Boxed<'a, 'a, Input<'a>, T, Extra<'a>>;
+
+pub struct Builder<'a> {
+    pub text: &'a str,
+    pub tokens: &'a [Token],
+    pub tree: Tree,
+    /// Where the statement at hand went wrong. What follows from that is not reported.
+    pub derailed: Option<u32>,
+    /// Of expressions, and of blocks.
+    depths: [usize; 2],
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(text: &'a str, tokens: &'a [Token], errors: Vec<Error>) -> Self {
+        Self { text, tokens, tree: Tree { errors, ..Tree::default() }, derailed: None, depths: [0; 2] }
+    }
+
+    pub fn text_of(&self, token: Token) -> &'a str {
+        &self.text[token.span.range()]
+    }
+
+    /// The bytes of a range of tokens. An empty range is the end of the token before it.
+    pub fn span(&self, tokens: SimpleSpan) -> Span {
+        let end = self.tokens[..tokens.end].last().map_or(0, |last| last.span.end);
+        Span { start: if tokens.start < tokens.end { self.tokens[tokens.start].span.start } else { end }, end }
+    }
+
+    pub fn add(&mut self, expr: Expr, span: Span) -> ExprId {
+        self.tree.exprs.push((expr, span));
+        ExprId(self.tree.exprs.len() as u32 - 1)
+    }
+
+    pub fn name(&self, token: Token) -> Name {
+        let (text, quoted) = (self.text_of(token), token.kind == Kind::QuotedName);
+        let text = match token.kind {
+            Kind::QuotedName => text[1..text.len() - 1].replace("``", "`").into(),
+            Kind::Namespace => text[1..].into(),
+            _ => text.into(),
+        };
+        Name { text, span: token.span, quoted }
+    }
+
+    pub fn report(&mut self, error: Error) {
+        if self.derailed.is_none() {
+            self.derailed = Some(error.span.start);
+            self.tree.errors.push(error);
+        }
+    }
+
+    /// Reports that `what` should stand where token number `index` does.
+    pub fn expected(&mut self, what: &str, index: usize) {
+        let (before, found) = (self.tokens[..index].last().copied(), self.tokens.get(index).copied());
+        let error = match (before, found) {
+            (_, Some(Token { kind: Kind::Invalid, span, .. })) => return self.derailed = Some(span.start),
+            (Some(before), None | Some(Token { starts_line: true, .. })) => {
+                Error::new(before.span, format!("expected {what} after `{}`", self.text_of(before)))
+            }
+            (_, Some(found)) => {
+                let error = Error::new(found.span, format!("expected {what}, found `{}`", self.text_of(found)));
+                Error { help: self.advice(before, found), ..error }
+            }
+            (None, None) => Error::new(Span::default(), format!("expected {what}")),
+        };
+        self.report(error);
+    }
+
+    /// What was probably meant by `found`.
+    fn advice(&self, before: Option<Token>, found: Token) -> Option<String> {
+        let (text, follows_value) = (self.text_of(found), before.is_some_and(|before| before.kind.ends_expression()));
+        let help = match (before.map(|before| before.kind), found.kind) {
+            (_, Kind::Assign) if follows_value => "to compare, write `==`; to set a column, `emit NAME = VALUE`",
+            (Some(Kind::Now), Kind::OpenParen) => "`now` is a value, not a call: leave out the parentheses",
+            (_, Kind::In) if follows_value => "to test for membership, write `[A, B].any(it => it == VALUE)`",
+            (_, Kind::Name) if text.eq_ignore_ascii_case("is") => "to test for null, write `VALUE.is_null()`",
+            (_, Kind::Name) if ["AND", "OR", "THEN", "ELSE"].contains(&text) => "keywords are in small letters",
+            (Some(Kind::Name), Kind::Name) => "a column with a space in its name goes in backticks: `` `Unit Price` ``",
+            (Some(Kind::Dot), Kind::Int) => "to take an element, write `ARRAY[0]`; a fraction needs a digit before its point",
+            (_, Kind::Dot) => "a fraction needs a digit before its point: `0.5`",
+            (_, kind) if kind.is_keyword() && !follows_value => {
+                return Some(format!("`{text}` is a keyword; a column of that name is written `` `{text}` ``"));
+            }
+            _ => return None,
+        };
+        Some(help.to_owned())
+    }
+}
+
+pub fn token_if<'a>(test: impl Fn(Token) -> bool + Clone + 'a) -> impl Parser<'a, Input<'a>, Token, Extra<'a>> + Clone {
+    any().filter(move |token: &Token| test(*token))
+}
+
+pub fn token<'a>(kind: Kind) -> impl Parser<'a, Input<'a>, Token, Extra<'a>> + Clone {
+    token_if(move |token| token.kind == kind)
+}
+
+/// The same, unless a line break cuts it off from what came before.
+pub fn attached<'a>(kind: Kind) -> impl Parser<'a, Input<'a>, Token, Extra<'a>> + Clone {
+    token_if(move |token| token.kind == kind && !token.detached)
+}
+
+/// A name that is a keyword in one position only.
+pub fn word<'a>(words: &'static [&str]) -> Rule<'a, Name> {
+    let listed = move |name: &Name| words.contains(&&*name.text);
+    named(|kind| matches!(kind, Kind::Name | Kind::Trace)).filter(listed).boxed()
+}
+
+pub fn named<'a>(accepts: impl Fn(Kind) -> bool + Clone + 'a) -> Rule<'a, Name> {
+    token_if(move |token| accepts(token.kind)).map_with(|token, extra| extra.state().0.name(token)).boxed()
+}
+
+/// Takes nothing, and reports that `what` is missing. Gives the place of the gap.
+pub fn missing<'a>(what: &'static str) -> Rule<'a, Span> {
+    effect(empty(), move |builder, (), at| {
+        builder.expected(what, at.start);
+        builder.span(at)
+    })
+}
+
+pub fn expect<'a>(kind: Kind, what: &'static str) -> Rule<'a, ()> {
+    token(kind).ignored().or(missing(what).ignored()).boxed()
+}
+
+/// A name that has to be there. A keyword that was meant as one is taken for it.
+pub fn expect_name<'a>(accepts: fn(Kind) -> bool, what: &'static str) -> Rule<'a, Name> {
+    let meant = |kind: Kind| kind.is_keyword() || matches!(kind, Kind::QuotedName | Kind::Invalid);
+    let wrong = token_if(move |token| !token.starts_line && meant(token.kind));
+    let wrong = effect(wrong, move |builder, token, at| {
+        builder.expected(what, at.start);
+        builder.name(token)
+    });
+    let gap = missing(what).map(|span| Name { text: "".into(), span, quoted: false });
+    choice((named(accepts), wrong, gap)).boxed()
+}
+
+/// Unlike `map_with`, this runs `act` even where the output is ignored. The span counts tokens.
+pub fn effect<'a, T: 'a, U: 'a>(
+    parser: impl Parser<'a, Input<'a>, T, Extra<'a>> + 'a,
+    act: impl Fn(&mut Builder<'a>, T, SimpleSpan) -> U + 'a,
+) -> Rule<'a, U> {
+    let act = move |output, extra: &mut chumsky::input::MapExtra<'a, '_, Input<'a>, Extra<'a>>, _: &mut _| {
+        let at = extra.span();
+        act(&mut extra.state().0, output, at)
+    };
+    parser.validate(act).boxed()
+}
+
+/// Puts what `parser` gives in the arena.
+pub fn node<'a>(parser: impl Parser<'a, Input<'a>, Expr, Extra<'a>> + 'a) -> Rule<'a, ExprId> {
+    effect(parser, |builder, expr, at| builder.add(expr, builder.span(at)))
+}
+
+#[derive(Clone, Copy)]
+pub enum Nest {
+    Expression,
+    Block,
+}
+
+/// `parser`, which cannot fail, one level deeper. Past the limit, the rest of the text is skipped.
+pub fn nested<'a, T: 'a>(nest: Nest, parser: Rule<'a, T>, instead: fn(&mut Builder<'a>, Span) -> T) -> Rule<'a, T> {
+    let (what, limit, outermost) = match nest {
+        Nest::Expression => ("expressions are", super::MAX_NESTING, 1),
+        Nest::Block => ("`emit each` is", super::MAX_BLOCK_NESTING, 0),
+    };
+    let within = custom(move |input: &mut InputRef<'a, '_, Input<'a>, Extra<'a>>| {
+        if input.state().0.depths[nest as usize] == limit + outermost {
+            return Err(EmptyErr::default());
+        }
+        input.state().0.depths[nest as usize] += 1;
+        let output = input.parse(&parser);
+        input.state().0.depths[nest as usize] -= 1;
+        output
+    });
+    let beyond = effect(any().repeated(), move |builder, (), at| {
+        let span = builder.tokens[at.start - 1].span;
+        let error = Error::new(span, format!("{what} nested more than {limit} deep"));
+        builder.report(error.help("take the inner part out, into a `let` or another transform"));
+        instead(builder, span)
+    });
+    within.or(beyond).boxed()
+}

@@ -1,0 +1,136 @@
+//! The grammar of statements, and the way back to the next one after a mistake.
+
+use chumsky::extra::SimpleState;
+use chumsky::prelude::*;
+
+use super::builder::{Builder, Nest, Rule, effect, expect, expect_name, named, nested, token, token_if, word};
+use super::expression::{binder, expression, field, if_present};
+use super::token::{Kind, Token};
+use super::{Action, Error, Expr, ExprId, Name, Statement, Tree};
+
+pub fn parse(text: &str, tokens: &[Token], errors: Vec<Error>) -> Tree {
+    let mut state = SimpleState(Builder::new(text, tokens, errors));
+    let program = statements(statement(), |_| true).parse_with_state(tokens, &mut state);
+    let mut tree = Tree { statements: program.into_output().expect("every token is taken or skipped"), ..state.0.tree };
+    let is_import = |statement: &&Statement| matches!(statement.action, Action::Use { .. });
+    let late = tree.statements.iter().skip_while(is_import).filter(is_import);
+    tree.errors.extend(late.map(late_import));
+    tree.errors.sort_by_key(|error| error.span);
+    tree
+}
+
+fn late_import(statement: &Statement) -> Error {
+    Error::new(statement.span, "`use` must come before all other statements").help("move it to the top")
+}
+
+/// Statements, and the stray tokens between them that `may_skip`.
+fn statements<'a>(statement: Rule<'a, Statement>, may_skip: fn(Kind) -> bool) -> Rule<'a, Vec<Statement>> {
+    let stray = effect(token_if(move |token| may_skip(token.kind)), |builder, token, at| {
+        if token.starts_line {
+            builder.report(Error::new(token.span, format!("a statement cannot start with `{}`", builder.text_of(token))));
+        } else {
+            builder.expected("an operator or a new line", at.start);
+        }
+        None
+    });
+    let all = statement.map(Some).or(stray).repeated().collect::<Vec<_>>();
+    all.map(|statements| statements.into_iter().flatten().collect()).boxed()
+}
+
+fn statement<'a>() -> Rule<'a, Statement> {
+    let expression = expression();
+    let value = expect(Kind::Assign, "`=`").ignore_then(expression.clone()).boxed();
+    let statement = recursive(|statement| {
+        let action = choice((
+            keyword(Kind::Emit).ignore_then(each(&expression, statement.boxed()).or(emit(&value))),
+            keyword(Kind::Let).ignore_then(plain_name()).then(value.clone()).map(|(name, value)| Action::Let(name, value)),
+            keyword(Kind::Filter).ignore_then(expression.clone()).map(Action::Filter),
+            keyword(Kind::Distinct)
+                .ignore_then(token(Kind::By).ignore_then(field("a column")).or_not())
+                .map(Action::Distinct),
+            keyword(Kind::Trace).ignore_then(trace(&expression)),
+            keyword(Kind::Use).ignore_then(import()),
+            keyword(Kind::Fn).ignore_then(function(&value)),
+            bare(&expression),
+        ));
+        effect(action, |builder, action, at| Statement { action, span: builder.span(at) })
+    });
+    statement.boxed()
+}
+
+/// The start of a statement, from where mistakes are reported again.
+fn keyword<'a>(kind: Kind) -> Rule<'a, ()> {
+    effect(token(kind), |builder, keyword, _| drop(builder.derailed.take_if(|at| *at < keyword.span.start)))
+}
+
+fn plain_name<'a>() -> Rule<'a, Name> {
+    expect_name(|kind| kind == Kind::Name, "a plain name")
+}
+
+fn emit<'a>(value: &Rule<'a, ExprId>) -> Rule<'a, Action> {
+    let variable = named(|kind| kind == Kind::Namespace).then_ignore(expect(Kind::Dot, "`.`")).then(plain_name());
+    let assign = variable.then(value.clone()).map(|((scope, name), value)| Action::Assign { scope, name, value });
+    let column = field("the name of a column").then(value.clone()).map(|(name, value)| Action::Emit(name, value));
+    assign.or(column).boxed()
+}
+
+fn each<'a>(expression: &Rule<'a, ExprId>, statement: Rule<'a, Statement>) -> Rule<'a, Action> {
+    let body = nested(Nest::Block, statements(statement, |kind| kind != Kind::CloseBrace), |_, _| Vec::new());
+    let body = effect(body, |builder, body, _| {
+        let imports = body.iter().filter(|statement| matches!(statement.action, Action::Use { .. }));
+        builder.tree.errors.extend(imports.map(late_import));
+        body
+    });
+    word(&["each"])
+        .then(token(Kind::Assign).not())
+        .ignore_then(binder())
+        .then_ignore(expect(Kind::In, "`in`"))
+        .then(expression.clone())
+        .then(word(&["outer"]).or_not())
+        .then_ignore(expect(Kind::OpenBlock, "`{`"))
+        .then(body)
+        .then_ignore(expect(Kind::CloseBrace, "`}`"))
+        .map(|(((binder, source), outer), body)| Action::Each { binder, source, outer: outer.is_some(), body })
+        .boxed()
+}
+
+fn trace<'a>(expression: &Rule<'a, ExprId>) -> Rule<'a, Action> {
+    let level = word(&["trace", "debug", "info", "warn", "error"]).then_ignore(if_present(empty().boxed()));
+    let guarded = token(Kind::If)
+        .ignore_then(expression.clone())
+        .then_ignore(token(Kind::Then).or_not())
+        .then(expression.clone())
+        .then(token(Kind::Else).ignore_then(expression.clone()).or_not());
+    // With an `else`, what looked like a guard is the start of the message.
+    let guarded = effect(guarded, |builder, ((guard, message), otherwise), at| match otherwise {
+        None => (Some(guard), message),
+        Some(_) => (None, builder.add(Expr::If(vec![(guard, message)], otherwise), builder.span(at))),
+    });
+    let rest = guarded.or(expression.clone().map(|message| (None, message)));
+    level.or_not().then(rest).map(|(level, (guard, message))| Action::Trace { level, guard, message }).boxed()
+}
+
+fn import<'a>() -> Rule<'a, Action> {
+    let path = plain_name().separated_by(token(Kind::Dot)).collect();
+    let alias = token(Kind::As).ignore_then(plain_name()).or_not();
+    path.then(alias).map(|(path, alias)| Action::Use { path, alias }).boxed()
+}
+
+fn function<'a>(value: &Rule<'a, ExprId>) -> Rule<'a, Action> {
+    let some = plain_name().separated_by(token(Kind::Comma)).collect().then_ignore(expect(Kind::CloseParen, "`,` or `)`"));
+    plain_name()
+        .then_ignore(expect(Kind::OpenParen, "`(`"))
+        .then(token(Kind::CloseParen).to(Vec::new()).or(some))
+        .then(value.clone())
+        .map(|((name, parameters), body)| Action::Function { name, parameters, body })
+        .boxed()
+}
+
+fn bare<'a>(expression: &Rule<'a, ExprId>) -> Rule<'a, Action> {
+    let placed = effect(empty(), |builder, (), at| {
+        if !builder.tokens[at.start].starts_line && builder.tokens[at.start - 1].kind != Kind::OpenBlock {
+            builder.expected("an operator or a new line", at.start);
+        }
+    });
+    if_present(placed.ignore_then(expression.clone()).map(Action::Evaluate).boxed())
+}
