@@ -1,1 +1,42 @@
-fn main() {}
+//! The `clinker` command: arguments and printing. The work is done by the compiler and the runtime.
+
+mod args;
+mod check;
+mod compile;
+mod eval;
+mod output;
+mod run;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use clinker_runtime::error::Status;
+
+use self::args::{Cli, Command};
+
+/// Blocks and small strings come and go on every thread, which the system allocator does at half the speed.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let command = match Cli::try_parse() {
+        Ok(cli) => cli.command,
+        Err(error) => {
+            let _ = error.print();
+            // clap's own status for a bad command line is 2, which here means dead letters.
+            return ExitCode::from(if error.use_stderr() { Status::Config } else { Status::Success } as u8);
+        }
+    };
+    let outcome = match command {
+        Command::Check(args) => check::check(&args),
+        Command::Compile(args) => compile::compile(&args),
+        Command::Exec(args) => run::exec(&args),
+        Command::Run(args) => run::run(&args),
+        Command::Eval(args) => eval::eval(&args),
+    };
+    let status = outcome.unwrap_or_else(|error| {
+        output::stderr(format_args!("{error}\n"));
+        error.status
+    });
+    ExitCode::from(status as u8)
+}

@@ -39,13 +39,25 @@ pub enum Meaning {
     /// A new column that an earlier `emit` of this program set.
     Emitted(Name),
     /// A `let`, a binding or a parameter. The mention that defines it is at `defined`.
-    Local { defined: Loc },
+    Local {
+        defined: Loc,
+    },
     /// What follows a value and a dot: a method, or else a key or a name that is yet to be typed.
-    Member { receiver: Type, method: Option<Builtin> },
+    Member {
+        receiver: Type,
+        method: Option<Builtin>,
+    },
     /// What follows `$namespace.`, known or not.
-    System { namespace: Name, name: Name },
-    Module { defined: Loc },
-    ModuleMember { defined: Loc },
+    System {
+        namespace: Name,
+        name: Name,
+    },
+    Module {
+        defined: Loc,
+    },
+    ModuleMember {
+        defined: Loc,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -6,12 +6,12 @@ use clinker_grammar::Span;
 use clinker_plan::node::Transform;
 use clinker_plan::{Schema, Slot, Value};
 
+use crate::cxl;
 use crate::database::{self, Database, Options};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::nodes::{Check, transform};
 use crate::pipeline::{self, Globals};
 use crate::report::Report;
-use crate::cxl;
 
 pub struct SingleProgram {
     pub transform: Transform,
@@ -20,20 +20,29 @@ pub struct SingleProgram {
 }
 
 /// Checks `text`, or else the file at `path`, as a program over `input`.
-pub fn compile_program(path: &Path, text: Option<&str>, input: &Schema, options: Options) -> Result<SingleProgram, Vec<Diagnostic>> {
+pub fn compile_program(
+    path: &Path,
+    text: Option<&str>,
+    input: &Schema,
+    options: Options,
+) -> Result<SingleProgram, Vec<Diagnostic>> {
     let mut db = Database::default();
     text.inspect(|text| db.set_file(path, text.as_bytes()));
     let (job, mut report) = (db.job(path, options), Report::default());
-    let (decoded, at) = (database::text(&db, job.file(&db)), Loc::Text { file: path.into(), span: Span::default() });
+    let (decoded, at) =
+        (database::text(&db, job.file(&db)), Loc::Text { file: path.into(), span: Span::default() });
     if let Some((_, cause)) = &decoded.fault {
         report.add(Diagnostic::new(Code::E500, at, format!("cannot read `{}`: {cause}", path.display())));
         return Err(pipeline::locate(&db, job, &report));
     }
-    let globals = Globals { rules_root: pipeline::rules_root(&db, job, None, &mut report), ..Globals::default() };
+    let globals =
+        Globals { rules_root: pipeline::rules_root(&db, job, None, &mut report), ..Globals::default() };
     let mut check = Check { db: &db, job, globals: &globals, name: "eval", inputs: &[], report };
     let text = cxl::Text { text: &decoded.source.text, at: &at, input: Some(input), declares: &[] };
     match cxl::program(&mut check, text) {
-        Some(cxl::CheckedProgram { program: Some(program), output, emitted }) if !check.report.has_errors() => {
+        Some(cxl::CheckedProgram { program: Some(program), output, emitted })
+            if !check.report.has_errors() =>
+        {
             let transform = Transform {
                 program,
                 new_columns: vec![Value::Null; output.fields.len() - input.fields.len()],

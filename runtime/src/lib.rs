@@ -2,9 +2,11 @@
 
 pub mod batch;
 pub mod dead_letters;
+mod discover;
 pub mod engine;
 pub mod error;
 pub mod eval;
+mod execute;
 pub mod formats;
 pub mod interrupt;
 pub mod memory;
@@ -12,3 +14,5 @@ pub mod nodes;
 pub mod order;
 pub mod publish;
 pub mod run;
+
+pub use execute::{Summary, execute, writes_to_stdout};

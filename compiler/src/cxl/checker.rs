@@ -46,7 +46,13 @@ pub(super) struct Typed {
 }
 
 impl<'c, 'a> Checker<'c, 'a> {
-    pub fn new(check: &'c mut Check<'a>, modules: &'c Modules<'c>, text: Text<'c>, input: &'c Schema, tree: &'c Tree) -> Self {
+    pub fn new(
+        check: &'c mut Check<'a>,
+        modules: &'c Modules<'c>,
+        text: Text<'c>,
+        input: &'c Schema,
+        tree: &'c Tree,
+    ) -> Self {
         let Text { text, at, declares, .. } = text;
         Self {
             check,
@@ -55,7 +61,14 @@ impl<'c, 'a> Checker<'c, 'a> {
             columns: input.visible().map(|(slot, field)| (&*field.name, slot)).collect(),
             declares,
             arena: Arena::default(),
-            frame: Frame { tree, text, at, module: None, imports: &modules.imports, bindings: Bindings::default() },
+            frame: Frame {
+                tree,
+                text,
+                at,
+                module: None,
+                imports: &modules.imports,
+                bindings: Bindings::default(),
+            },
             output: Output::new(input, declares),
             calls: Calls::default(),
         }

@@ -28,10 +28,14 @@ impl<'c> Checker<'c, '_> {
     fn written_key(&mut self, name: &'c syntax::Name, seen: &mut HashMap<&'c str, Span>) -> Key {
         let plain = name.text.strip_prefix('\\').unwrap_or(&name.text);
         if plain.len() < name.text.len() && !(plain.starts_with(['@', '\\']) || plain == "#text") {
-            let diagnostic = self.error(Code::E202, name.span, format!("the key `{}` has a bad escape", name.text));
-            self.report(diagnostic.help("a backslash at the start of a key must come before `@`, `\\` or `#text`"));
+            let diagnostic =
+                self.error(Code::E202, name.span, format!("the key `{}` has a bad escape", name.text));
+            self.report(
+                diagnostic.help("a backslash at the start of a key must come before `@`, `\\` or `#text`"),
+            );
         } else if let Some(first) = seen.insert(plain, name.span) {
-            let diagnostic = self.error(Code::E202, name.span, format!("the map has the key `{plain}` twice"));
+            let diagnostic =
+                self.error(Code::E202, name.span, format!("the map has the key `{plain}` twice"));
             self.report(diagnostic.label(self.at(first), "first here").help("keep one of them"));
         }
         Key::Written((*name.text).into())
@@ -40,8 +44,11 @@ impl<'c> Checker<'c, '_> {
     fn computed_key(&mut self, key: syntax::ExprId) -> Key {
         let (typed, span) = (self.expression(key), self.frame.tree.span(key));
         if !matches!(typed.ty, Type::String | Type::Any) {
-            let message = format!("a map's key must be a string, but {} is {}", self.describe(span), a(typed.ty));
-            self.report(self.error(Code::E200, span, message).here(a(typed.ty)).help("call `.to_string()` on it"));
+            let message =
+                format!("a map's key must be a string, but {} is {}", self.describe(span), a(typed.ty));
+            self.report(
+                self.error(Code::E200, span, message).here(a(typed.ty)).help("call `.to_string()` on it"),
+            );
         }
         Key::Computed(typed.id)
     }
@@ -55,11 +62,14 @@ impl<'c> Checker<'c, '_> {
     ) -> Typed {
         let array = self.expression(source);
         self.require_array(source, array.ty, "a comprehension");
-        let is_bound = self.frame.bindings.get(binder).is_some_and(|outer| outer.role != Role::ClosureParameter);
-        let is_column = &*binder.text != "it" && self.frame.module.is_none() && self.columns.contains_key(&*binder.text);
+        let is_bound =
+            self.frame.bindings.get(binder).is_some_and(|outer| outer.role != Role::ClosureParameter);
+        let is_column =
+            &*binder.text != "it" && self.frame.module.is_none() && self.columns.contains_key(&*binder.text);
         if is_bound || is_column {
             let other = if is_bound { "a binding" } else { "a column" };
-            let message = format!("a comprehension cannot call its element `{}`: that is already {other}", binder.text);
+            let message =
+                format!("a comprehension cannot call its element `{}`: that is already {other}", binder.text);
             self.report(self.error(Code::E203, binder.span, message).help("choose another name"));
         }
         let scope = self.frame.bindings.mark();

@@ -31,9 +31,12 @@ impl<'c> Checker<'c, '_> {
             syntax::Expr::Name(_) | syntax::Expr::Namespace(_) => self.postfix(id, &[]),
             syntax::Expr::Postfix(first, steps) => self.postfix(*first, steps),
             syntax::Expr::Call(name, arguments) => self.call(name, arguments, span),
-            syntax::Expr::Star => self.fail(self.error(Code::E202, span, "`*` is an argument of `count` only")),
+            syntax::Expr::Star => {
+                self.fail(self.error(Code::E202, span, "`*` is an argument of `count` only"))
+            }
             syntax::Expr::Closure(..) => {
-                let help = "the methods that take one are an array's `map`, `filter`, `find`, `any` and `flat_map`";
+                let help =
+                    "the methods that take one are an array's `map`, `filter`, `find`, `any` and `flat_map`";
                 self.fail(self.error(Code::E200, span, "a closure cannot stand here").help(help))
             }
             syntax::Expr::Group(inner) => self.expression(*inner),
@@ -78,7 +81,9 @@ impl<'c> Checker<'c, '_> {
         let value = self.quote(span).unwrap_or("VALUE");
         let help = match ty {
             Type::Int | Type::Float | Type::Decimal => format!("compare it with something: `{value} != 0`"),
-            Type::String => format!("compare it with something: `{value} != \"\"`; `.to_bool()` reads `yes` and `no`"),
+            Type::String => {
+                format!("compare it with something: `{value} != \"\"`; `.to_bool()` reads `yes` and `no`")
+            }
             _ => "compare it with something, or call `.is_null()` or `.is_empty()` on it".to_owned(),
         };
         let message = format!("{what} must be a bool, but {} is {}", self.describe(span), a(ty));
@@ -94,14 +99,25 @@ impl<'c> Checker<'c, '_> {
         }
     }
 
-    fn conditional(&mut self, arms: &[(syntax::ExprId, syntax::ExprId)], otherwise: Option<syntax::ExprId>) -> Typed {
-        let arms = arms.iter().map(|&(test, value)| (self.test(test, "the condition of `if`"), self.expression(value)));
+    fn conditional(
+        &mut self,
+        arms: &[(syntax::ExprId, syntax::ExprId)],
+        otherwise: Option<syntax::ExprId>,
+    ) -> Typed {
+        let arms = arms
+            .iter()
+            .map(|&(test, value)| (self.test(test, "the condition of `if`"), self.expression(value)));
         let arms = arms.collect();
         let otherwise = otherwise.map(|value| self.expression(value));
         self.choose(None, arms, otherwise)
     }
 
-    fn matching(&mut self, subject: Option<syntax::ExprId>, arms: &[(Option<syntax::ExprId>, syntax::ExprId)], span: Span) -> Typed {
+    fn matching(
+        &mut self,
+        subject: Option<syntax::ExprId>,
+        arms: &[(Option<syntax::ExprId>, syntax::ExprId)],
+        span: Span,
+    ) -> Typed {
         let subject = subject.map(|subject| (self.frame.tree.span(subject), self.expression(subject)));
         let (mut reachable, mut otherwise) = (Vec::new(), None);
         for &(pattern, value) in arms {
@@ -128,7 +144,12 @@ impl<'c> Checker<'c, '_> {
         self.choose(subject.map(|(_, subject)| subject.id), reachable, otherwise)
     }
 
-    fn choose(&mut self, subject: Option<ExprId>, arms: Vec<(ExprId, Typed)>, otherwise: Option<Typed>) -> Typed {
+    fn choose(
+        &mut self,
+        subject: Option<ExprId>,
+        arms: Vec<(ExprId, Typed)>,
+        otherwise: Option<Typed>,
+    ) -> Typed {
         let ty = Type::common(arms.iter().map(|(_, value)| value).chain(&otherwise).map(|value| value.ty));
         let arms = arms.into_iter().map(|(test, value)| Arm { test, value: value.id }).collect();
         self.add(Expr::Choose { subject, arms, otherwise: otherwise.map(|value| value.id) }, ty)

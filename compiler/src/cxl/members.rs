@@ -73,7 +73,8 @@ impl Calls {
 /// Finds the unknown names and the cycles in every member, used or not.
 pub(super) fn survey(check: &mut Check<'_>, modules: &Modules<'_>) {
     let Some(first) = modules.ids().next().map(|id| &modules[id]) else { return };
-    let (text, nothing) = (Text { text: first.text, at: &first.at, input: None, declares: &[] }, Schema::default());
+    let (text, nothing) =
+        (Text { text: first.text, at: &first.at, input: None, declares: &[] }, Schema::default());
     let mut checker = Checker::new(check, modules, text, &nothing, first.tree);
     for survey in [Survey::Constants, Survey::Functions] {
         checker.calls.survey = Some(survey);
@@ -94,7 +95,9 @@ impl<'c> Checker<'c, '_> {
         let typed = match steps.first()? {
             Step::Field(name) => self.member(module, name, None),
             // A column may have the module's name, and its methods stay within reach.
-            Step::Method(name, ..) if !self.modules[module].has(&name.text) && self.is_value(alias) => return None,
+            Step::Method(name, ..) if !self.modules[module].has(&name.text) && self.is_value(alias) => {
+                return None;
+            }
             Step::Method(name, arguments, span) => self.member(module, name, Some((arguments, *span))),
             Step::Index(..) => return None,
         };
@@ -103,11 +106,17 @@ impl<'c> Checker<'c, '_> {
     }
 
     fn is_value(&self, name: &syntax::Name) -> bool {
-        self.frame.bindings.get(name).is_some() || (self.frame.module.is_none() && self.columns.contains_key(&*name.text))
+        self.frame.bindings.get(name).is_some()
+            || (self.frame.module.is_none() && self.columns.contains_key(&*name.text))
     }
 
     /// Within a module, `constant` or `function.call(arguments)`.
-    pub fn sibling(&mut self, module: ModuleId, name: &syntax::Name, steps: &'c [Step]) -> Option<(Typed, usize)> {
+    pub fn sibling(
+        &mut self,
+        module: ModuleId,
+        name: &syntax::Name,
+        steps: &'c [Step],
+    ) -> Option<(Typed, usize)> {
         match steps.first() {
             _ if !self.modules[module].has(&name.text) => None,
             Some(Step::Method(method, arguments, span)) if &*method.text == "call" => {
@@ -117,38 +126,65 @@ impl<'c> Checker<'c, '_> {
         }
     }
 
-    pub fn member(&mut self, id: ModuleId, name: &syntax::Name, call: Option<(&'c [syntax::ExprId], Span)>) -> Typed {
+    pub fn member(
+        &mut self,
+        id: ModuleId,
+        name: &syntax::Name,
+        call: Option<(&'c [syntax::ExprId], Span)>,
+    ) -> Typed {
         let (module, (written, span)) = (&self.modules[id], call.unwrap_or((&[], name.span)));
         let ((arguments, types), shown) = (self.all(written), format!("`{}.{}`", module.name, name.text));
         let Some(index) = module.find(&name.text, call.is_some()) else {
             let error = |message| self.error(Code::E203, name.span, message);
             return self.fail(match (module.has(&name.text), call) {
-                (true, Some(_)) => error(format!("{shown} is a constant, and cannot be called")).help("leave out the parentheses"),
-                (true, None) => error(format!("{shown} is a function, and must be called")).help("give its arguments, in parentheses"),
-                (false, _) => error(format!("the module `{}` has no `{}`", module.name, name.text)).choices(&name.text, "it has", module.names()),
+                (true, Some(_)) => error(format!("{shown} is a constant, and cannot be called"))
+                    .help("leave out the parentheses"),
+                (true, None) => error(format!("{shown} is a function, and must be called"))
+                    .help("give its arguments, in parentheses"),
+                (false, _) => error(format!("the module `{}` has no `{}`", module.name, name.text)).choices(
+                    &name.text,
+                    "it has",
+                    module.names(),
+                ),
             });
         };
         let (member, defined) = (&module.members[index], module.at.within(module.members[index].name.span));
         let wanted = member.parameters.map_or(0, <[_]>::len);
         if wanted != arguments.len() {
-            let message = format!("{shown} takes {wanted} argument{}, but is given {}", if wanted == 1 { "" } else { "s" }, arguments.len());
+            let message = format!(
+                "{shown} takes {wanted} argument{}, but is given {}",
+                if wanted == 1 { "" } else { "s" },
+                arguments.len()
+            );
             return self.fail(self.error(Code::E200, span, message).label(defined, "defined here"));
         }
         if let Some(start) = self.calls.stack.iter().position(|outer| *outer == (id, index)) {
-            let names = self.calls.stack[start..].iter().map(|&(id, index)| &*self.modules[id].members[index].name.text);
+            let names = self.calls.stack[start..]
+                .iter()
+                .map(|&(id, index)| &*self.modules[id].members[index].name.text);
             let chain = names.chain([&*name.text]).collect::<Vec<_>>().join(" -> ");
-            let diagnostic = self.error(Code::E650, name.span, format!("the module `{}` has a cycle: {chain}", module.name));
-            return self.fail(diagnostic.help("no constant or function may depend on itself: CXL has no recursion"));
+            let diagnostic = self.error(
+                Code::E650,
+                name.span,
+                format!("the module `{}` has a cycle: {chain}", module.name),
+            );
+            return self
+                .fail(diagnostic.help("no constant or function may depend on itself: CXL has no recursion"));
         }
         let is_origin = self.frame.module.is_none();
         if is_origin {
             let given = types.iter().map(|ty| ty.name()).collect::<Vec<_>>().join(", ");
-            self.calls.origin = Some((self.at(span), call.map_or("used here".to_owned(), |_| format!("called here with ({given})"))));
+            self.calls.origin = Some((
+                self.at(span),
+                call.map_or("used here".to_owned(), |_| format!("called here with ({given})")),
+            ));
         }
         let instance = (self.calls.depth < MAX_DEPTH).then(|| self.instance((id, index), types));
         self.calls.origin.take_if(|_| is_origin);
-        let Some(instance) = instance.filter(|instance| self.calls.depth + instance.height <= MAX_DEPTH) else {
-            let message = format!("the calls and expressions that lead through {shown} lie more than {MAX_DEPTH} deep");
+        let Some(instance) = instance.filter(|instance| self.calls.depth + instance.height <= MAX_DEPTH)
+        else {
+            let message =
+                format!("the calls and expressions that lead through {shown} lie more than {MAX_DEPTH} deep");
             self.calls.deepest = 0;
             return self.fail(self.error(Code::E650, name.span, message).help("shorten the chain of calls"));
         };
@@ -172,7 +208,8 @@ impl<'c> Checker<'c, '_> {
             imports: &module.imports,
             bindings: Bindings::default(),
         };
-        let (caller, deepest) = (std::mem::replace(&mut self.frame, frame), std::mem::take(&mut self.calls.deepest));
+        let (caller, deepest) =
+            (std::mem::replace(&mut self.frame, frame), std::mem::take(&mut self.calls.deepest));
         self.calls.stack.push(id);
         let parameters = member.parameters.unwrap_or_default().iter().zip(&key.1);
         let parameters = parameters.map(|(name, ty)| self.bind(name, *ty, Role::Parameter)).collect();
@@ -183,7 +220,8 @@ impl<'c> Checker<'c, '_> {
         let height = std::mem::replace(&mut self.calls.deepest, deepest).saturating_sub(self.calls.depth);
 
         self.arena.functions.push(Function { parameters, body: body.id });
-        let instance = Instance { function: FunctionId(self.arena.functions.len() as u32 - 1), ty: body.ty, height };
+        let instance =
+            Instance { function: FunctionId(self.arena.functions.len() as u32 - 1), ty: body.ty, height };
         self.calls.instances.insert(key, instance);
         instance
     }

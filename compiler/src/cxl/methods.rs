@@ -41,16 +41,21 @@ impl<'c> Checker<'c, '_> {
         };
         // Up to its first call or index, a path reads only keys.
         let is_path = matches!(tree[first], syntax::Expr::Name(_));
-        let path_end = steps.iter().take_while(|step| is_path && matches!(step, syntax::Step::Field(_))).count();
+        let path_end =
+            steps.iter().take_while(|step| is_path && matches!(step, syntax::Step::Field(_))).count();
         let span = steps[..taken].iter().fold(tree.span(first), |span, step| span.to(step.span()));
         let (mut receiver, mut lowered) = ((span, start.ty), Vec::new());
         for (index, step) in steps.iter().enumerate().skip(taken) {
             let needs_nothing = |name: &syntax::Name| {
-                index >= path_end && !name.quoted && Builtin::named(&name.text).any(|each| each.signature().arity().0 == 0)
+                index >= path_end
+                    && !name.quoted
+                    && Builtin::named(&name.text).any(|each| each.signature().arity().0 == 0)
             };
             let (next, ty) = match step {
                 syntax::Step::Index(index, _) => Some((Step::Index(self.expression(*index).id), Type::Any)),
-                syntax::Step::Field(name) if needs_nothing(name) => self.method(receiver, name, &[], name.span),
+                syntax::Step::Field(name) if needs_nothing(name) => {
+                    self.method(receiver, name, &[], name.span)
+                }
                 syntax::Step::Field(name) => self.key(receiver, name),
                 syntax::Step::Method(name, arguments, span) => self.method(receiver, name, arguments, *span),
             }
@@ -72,20 +77,33 @@ impl<'c> Checker<'c, '_> {
         let message = format!("{} is {}, which has no key `{}`", self.describe(span), a(ty), name.text);
         let diagnostic = self.error(Code::E200, name.span, message).here("only a map has keys");
         self.report(match Builtin::named(&name.text).next() {
-            Some(_) => diagnostic.suggest("a method needs its parentheses", self.at(name.span), format!("{}()", name.text)),
+            Some(_) => diagnostic.suggest(
+                "a method needs its parentheses",
+                self.at(name.span),
+                format!("{}()", name.text),
+            ),
             None => diagnostic,
         });
         None
     }
 
-    fn method(&mut self, receiver: Operand, name: &syntax::Name, arguments: &'c [syntax::ExprId], span: Span) -> Option<(Step, Type)> {
+    fn method(
+        &mut self,
+        receiver: Operand,
+        name: &syntax::Name,
+        arguments: &'c [syntax::ExprId],
+        span: Span,
+    ) -> Option<(Step, Type)> {
         let tree = self.frame.tree;
         let closure = match arguments {
             [only] if let syntax::Expr::Closure(parameter, body) = &tree[*only] => Some((parameter, *body)),
             _ => None,
         };
         let method = Builtin::named(&name.text).max_by_key(|each| {
-            (each.signature().receiver.admits(receiver.1), each.signature().takes_closure() == closure.is_some())
+            (
+                each.signature().receiver.admits(receiver.1),
+                each.signature().takes_closure() == closure.is_some(),
+            )
         });
         let lowered = match (method, closure) {
             (Some(method), Some((parameter, body))) if method.signature().takes_closure() => {
@@ -93,12 +111,15 @@ impl<'c> Checker<'c, '_> {
                 let it = self.bind(parameter, Type::Any, Role::ClosureParameter);
                 let body = self.expression(body).id;
                 self.frame.bindings.close(scope);
-                let ty = self.admits_receiver(method, receiver, name).then(|| method.signature().result(receiver.1, &[]));
+                let ty = self
+                    .admits_receiver(method, receiver, name)
+                    .then(|| method.signature().result(receiver.1, &[]));
                 ty.flatten().map(|ty| (Step::Closure { method, it, body }, ty))
             }
             (Some(method), _) => {
                 let (values, types) = self.all(arguments);
-                let sound = self.admits_receiver(method, receiver, name) && self.admits_arguments(method, arguments, &types, span);
+                let sound = self.admits_receiver(method, receiver, name)
+                    && self.admits_arguments(method, arguments, &types, span);
                 let ty = sound.then(|| self.result(method, receiver, arguments, &types));
                 ty.flatten().map(|ty| (Step::Method(method, values), ty))
             }
@@ -116,7 +137,9 @@ impl<'c> Checker<'c, '_> {
     }
 
     fn unknown_method(&self, receiver: Type, name: &syntax::Name) -> Diagnostic<Loc> {
-        let diagnostic = self.error(Code::E200, name.span, format!("there is no method `{}`", name.text)).here("unknown method");
+        let diagnostic = self
+            .error(Code::E200, name.span, format!("there is no method `{}`", name.text))
+            .here("unknown method");
         if let Some((_, ours)) = ELSEWHERE.iter().find(|(theirs, _)| **theirs == *name.text) {
             return diagnostic.suggest(format!("did you mean `{ours}`?"), self.at(name.span), *ours);
         }
@@ -127,14 +150,31 @@ impl<'c> Checker<'c, '_> {
     fn admits_receiver(&mut self, method: Builtin, (span, ty): Operand, name: &syntax::Name) -> bool {
         let accepts = method.signature().receiver;
         if !accepts.admits(ty) {
-            let message = format!("`{}` is a method of {}, but {} is {}", name.text, accepts.describe(), self.describe(span), a(ty));
-            let diagnostic = self.error(Code::E200, name.span, message).here(format!("needs {}", accepts.describe()));
-            self.report(self.advise_conversion(diagnostic.label(self.at(span), a(ty)), (span, ty), typical(accepts)));
+            let message = format!(
+                "`{}` is a method of {}, but {} is {}",
+                name.text,
+                accepts.describe(),
+                self.describe(span),
+                a(ty)
+            );
+            let diagnostic =
+                self.error(Code::E200, name.span, message).here(format!("needs {}", accepts.describe()));
+            self.report(self.advise_conversion(
+                diagnostic.label(self.at(span), a(ty)),
+                (span, ty),
+                typical(accepts),
+            ));
         }
         accepts.admits(ty)
     }
 
-    fn admits_arguments(&mut self, method: Builtin, arguments: &[syntax::ExprId], types: &[Type], span: Span) -> bool {
+    fn admits_arguments(
+        &mut self,
+        method: Builtin,
+        arguments: &[syntax::ExprId],
+        types: &[Type],
+        span: Span,
+    ) -> bool {
         let (signature, tree) = (method.signature(), self.frame.tree);
         let (name, (least, most), given) = (signature.name, signature.arity(), arguments.len());
         if given < least || most.is_some_and(|most| given > most) {
@@ -144,7 +184,8 @@ impl<'c> Checker<'c, '_> {
                 (_, Some(most)) => format!("{least} to {most} arguments"),
                 (_, None) => format!("{least} or more arguments"),
             };
-            let diagnostic = self.error(Code::E200, span, format!("`{name}` takes {wanted}, but is given {given}"));
+            let diagnostic =
+                self.error(Code::E200, span, format!("`{name}` takes {wanted}, but is given {given}"));
             self.report(diagnostic.help(format!("its form is `{signature}`")));
             return false;
         }
@@ -154,9 +195,15 @@ impl<'c> Checker<'c, '_> {
             let (accepts, subject) = (parameter.accepts, format!("the `{}` of `{name}`", parameter.name));
             let diagnostic = match &tree[argument] {
                 _ if !accepts.admits(ty) => {
-                    let message = format!("{subject} must be {}, but {} is {}", accepts.describe(), self.describe(span), a(ty));
+                    let message = format!(
+                        "{subject} must be {}, but {} is {}",
+                        accepts.describe(),
+                        self.describe(span),
+                        a(ty)
+                    );
                     let diagnostic = self.error(Code::E200, span, message).here(a(ty));
-                    self.advise_conversion(diagnostic, (span, ty), typical(accepts)).help(format!("its form is `{signature}`"))
+                    self.advise_conversion(diagnostic, (span, ty), typical(accepts))
+                        .help(format!("its form is `{signature}`"))
                 }
                 syntax::Expr::String(text) if let Err(cause) = accepts.check_literal(text) => {
                     self.error(Code::E200, span, format!("{subject}, {}, is {cause}", self.describe(span)))
@@ -169,14 +216,24 @@ impl<'c> Checker<'c, '_> {
         sound
     }
 
-    fn result(&mut self, method: Builtin, receiver: Operand, arguments: &[syntax::ExprId], types: &[Type]) -> Option<Type> {
+    fn result(
+        &mut self,
+        method: Builtin,
+        receiver: Operand,
+        arguments: &[syntax::ExprId],
+        types: &[Type],
+    ) -> Option<Type> {
         method.signature().result(receiver.1, types).or_else(|| {
             let spans = arguments.iter().map(|argument| self.frame.tree.span(*argument));
-            let operands: Vec<Operand> = [receiver].into_iter().chain(spans.zip(types.iter().copied())).collect();
+            let operands: Vec<Operand> =
+                [receiver].into_iter().chain(spans.zip(types.iter().copied())).collect();
             let of = |ty| operands.iter().copied().find(|operand| operand.1 == ty);
             let (float, decimal) = (of(Type::Float)?, of(Type::Decimal)?);
             let message = format!("`{}` cannot compare a decimal with a float", method.name());
-            let diagnostic = self.error(Code::E200, float.0, message).here("a float").label(self.at(decimal.0), "a decimal");
+            let diagnostic = self
+                .error(Code::E200, float.0, message)
+                .here("a float")
+                .label(self.at(decimal.0), "a decimal");
             self.report(self.advise(diagnostic, float, decimal));
             None
         })

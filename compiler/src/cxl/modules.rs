@@ -61,7 +61,8 @@ impl<'a> Modules<'a> {
     /// `None` if any of them is unsound, which is then reported.
     pub fn load(check: &mut Check<'a>, tree: &Tree, at: &Loc) -> Option<Self> {
         let reported = check.report.diagnostics.len();
-        let mut loader = Loader { check, loaded: Vec::new(), seen: HashMap::default(), chain: Vec::new(), bytes: 0 };
+        let mut loader =
+            Loader { check, loaded: Vec::new(), seen: HashMap::default(), chain: Vec::new(), bytes: 0 };
         let modules = Self { imports: loader.imports(tree, at)?, loaded: loader.loaded };
         if check.report.diagnostics.len() == reported {
             members::survey(check, &modules);
@@ -121,7 +122,8 @@ impl<'a> Loader<'_, 'a> {
             let (first, first_span) = aliases.entry(&*alias.text).or_insert((name.clone(), alias.span));
             if *first != name {
                 let message = format!("the alias `{}` stands for both `{first}` and `{name}`", alias.text);
-                let diagnostic = Diagnostic::new(Code::E650, at.within(alias.span), message).label(at.within(*first_span), "first here");
+                let diagnostic = Diagnostic::new(Code::E650, at.within(alias.span), message)
+                    .label(at.within(*first_span), "first here");
                 self.check.report.add(diagnostic.help(format!("give one its own: `use {name} as NAME`")));
             }
             let Some(module) = self.module(name, &path_at) else {
@@ -147,7 +149,11 @@ impl<'a> Loader<'_, 'a> {
         self.seen.insert(name.clone(), None);
         let file = self.open(&name).map_or_else(
             |(cause, help)| {
-                let diagnostic = Diagnostic::new(Code::E650, at.clone(), format!("cannot load the module `{name}`: {cause}"));
+                let diagnostic = Diagnostic::new(
+                    Code::E650,
+                    at.clone(),
+                    format!("cannot load the module `{name}`: {cause}"),
+                );
                 self.check.report.fail(diagnostic.help(help))
             },
             Some,
@@ -198,7 +204,9 @@ impl<'a> Loader<'_, 'a> {
             let member = match &statement.action {
                 Action::Use { .. } => continue,
                 Action::Let(name, body) => Member { name, parameters: None, body: *body },
-                Action::Function { name, parameters, body } => Member { name, parameters: Some(parameters), body: *body },
+                Action::Function { name, parameters, body } => {
+                    Member { name, parameters: Some(parameters), body: *body }
+                }
                 _ => {
                     let message = format!("the module `{name}` may hold only `use`, `let` and `fn`");
                     let diagnostic = Diagnostic::new(Code::E202, at.within(statement.span), message);
@@ -206,10 +214,16 @@ impl<'a> Loader<'_, 'a> {
                     continue;
                 }
             };
-            if let Some(first) = positions.insert((&*member.name.text, member.parameters.is_some()), members.len()) {
+            if let Some(first) =
+                positions.insert((&*member.name.text, member.parameters.is_some()), members.len())
+            {
                 let message = format!("the module `{name}` defines `{}` twice", member.name.text);
                 let diagnostic = Diagnostic::new(Code::E650, at.within(member.name.span), message);
-                self.check.report.add(diagnostic.label(at.within(members[first].name.span), "first here").help("rename one of them"));
+                self.check.report.add(
+                    diagnostic
+                        .label(at.within(members[first].name.span), "first here")
+                        .help("rename one of them"),
+                );
             }
             members.push(member);
         }

@@ -21,7 +21,8 @@ impl<'c> Checker<'c, '_> {
             self.mention(name.span, Meaning::Local { defined: self.at(binding.span) }, binding.ty);
             return (self.add(Expr::Local(binding.local), binding.ty), 0);
         }
-        let fields = steps.iter().map_while(|step| if let Step::Field(name) = step { Some(name) } else { None });
+        let fields =
+            steps.iter().map_while(|step| if let Step::Field(name) = step { Some(name) } else { None });
         let parts: Vec<&syntax::Name> = [name].into_iter().chain(fields).collect();
         let found = match self.frame.module {
             Some(module) => self.sibling(module, name, steps),
@@ -62,25 +63,42 @@ impl<'c> Checker<'c, '_> {
     }
 
     fn unknown_name(&self, parts: &[&syntax::Name]) -> Diagnostic<Loc> {
-        let columns = self.input.visible().map(|(_, field)| &*field.name).filter(|_| self.frame.module.is_none());
+        let columns =
+            self.input.visible().map(|(_, field)| &*field.name).filter(|_| self.frame.module.is_none());
         let members = self.frame.module.into_iter().flat_map(|module| self.modules[module].names());
         let aliases = self.frame.imports.iter().map(|import| &*import.alias).filter(|_| parts.len() > 1);
-        let known: Vec<&str> =
-            self.frame.bindings.names().chain(columns.clone()).chain(self.output.names()).chain(members).chain(aliases).collect();
+        let known: Vec<&str> = self
+            .frame
+            .bindings
+            .names()
+            .chain(columns.clone())
+            .chain(self.output.names())
+            .chain(members)
+            .chain(aliases)
+            .collect();
         let whole = parts.iter().map(|part| &*part.text).collect::<Vec<_>>().join(".");
         let (name, span) = match suggest::nearest(&whole, known.iter().copied()) {
-            None if suggest::nearest(&parts[0].text, known.iter().copied()).is_some() => (&*parts[0].text, parts[0].span),
+            None if suggest::nearest(&parts[0].text, known.iter().copied()).is_some() => {
+                (&*parts[0].text, parts[0].span)
+            }
             _ => (&*whole, parts[0].span.to(parts[parts.len() - 1].span)),
         };
         let diagnostic = self.error(Code::E203, span, format!("unknown name `{name}`")).here("not found");
         if &*parts[0].text == "it" && !parts[0].quoted {
             return diagnostic.help("`it` is the element inside a closure: `xs.map(it => it + 1)`");
         }
-        let keywords = ["true", "false", "null", "now"].into_iter().filter(|word| word.eq_ignore_ascii_case(name));
+        let keywords =
+            ["true", "false", "null", "now"].into_iter().filter(|word| word.eq_ignore_ascii_case(name));
         let diagnostic = match (keywords.last(), suggest::nearest(name, known)) {
-            (Some(word), _) => return diagnostic.suggest(format!("did you mean `{word}`?"), self.at(span), word),
+            (Some(word), _) => {
+                return diagnostic.suggest(format!("did you mean `{word}`?"), self.at(span), word);
+            }
             (None, Some(near)) => {
-                let text = if near.split('.').all(syntax::is_plain_name) { near.to_owned() } else { syntax::spell(near) };
+                let text = if near.split('.').all(syntax::is_plain_name) {
+                    near.to_owned()
+                } else {
+                    syntax::spell(near)
+                };
                 let shown = if text.contains('`') { text.clone() } else { format!("`{text}`") };
                 diagnostic.suggest(format!("did you mean {shown}?"), self.at(span), text)
             }
@@ -91,8 +109,14 @@ impl<'c> Checker<'c, '_> {
         }
         let carried = self.input.open && diagnostic.fix.is_none();
         let mut diagnostic = diagnostic;
-        diagnostic.help.extend(columns.clone().next().map(|_| format!("the input's columns are {}", listed(columns))));
-        diagnostic.help.extend(carried.then(|| "CXL can read a field of a file only if the source's `schema` declares it".to_owned()));
+        diagnostic
+            .help
+            .extend(columns.clone().next().map(|_| format!("the input's columns are {}", listed(columns))));
+        diagnostic.help.extend(
+            carried.then(|| {
+                "CXL can read a field of a file only if the source's `schema` declares it".to_owned()
+            }),
+        );
         diagnostic
     }
 
@@ -102,11 +126,13 @@ impl<'c> Checker<'c, '_> {
             return self.member(module, name, Some((arguments, span)));
         }
         let diagnostic = if AGGREGATES.contains(&&*name.text) {
-            let message = format!("`{}(...)` totals a group of records, and there is no group here", name.text);
+            let message =
+                format!("`{}(...)` totals a group of records, and there is no group here", name.text);
             self.error(Code::E200, name.span, message).help("use it in a node of `type: aggregate`")
         } else {
             let members = self.frame.module.into_iter().flat_map(|module| self.modules[module].names());
-            self.error(Code::E203, name.span, format!("unknown function `{}`", name.text)).did_you_mean(&name.text, members)
+            self.error(Code::E203, name.span, format!("unknown function `{}`", name.text))
+                .did_you_mean(&name.text, members)
         };
         let owner = self.frame.imports.iter().find(|import| self.modules[import.module].has(&name.text));
         let help = match (owner, Builtin::named(&name.text).next()) {

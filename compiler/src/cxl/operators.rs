@@ -34,9 +34,11 @@ impl Checker<'_, '_> {
                     [left, right].into_iter().for_each(|(span, ty)| self.require_bool(span, ty, what));
                     Type::Bool
                 }
-                BinaryOp::Add | BinaryOp::Subtract | BinaryOp::Multiply | BinaryOp::Divide | BinaryOp::Remainder => {
-                    self.arithmetic(op, left, right)
-                }
+                BinaryOp::Add
+                | BinaryOp::Subtract
+                | BinaryOp::Multiply
+                | BinaryOp::Divide
+                | BinaryOp::Remainder => self.arithmetic(op, left, right),
                 _ => {
                     self.require_comparable(left, right);
                     Type::Bool
@@ -50,7 +52,8 @@ impl Checker<'_, '_> {
 
     pub fn require_comparable(&mut self, left: Operand, right: Operand) {
         if left.1.unify(right.1).is_none() {
-            let diagnostic = self.mismatch(format!("cannot compare {} with {}", a(left.1), a(right.1)), left, right);
+            let diagnostic =
+                self.mismatch(format!("cannot compare {} with {}", a(left.1), a(right.1)), left, right);
             self.report(self.advise(diagnostic, left, right));
         }
     }
@@ -75,11 +78,18 @@ impl Checker<'_, '_> {
             }
             (Type::Date | Type::DateTime, BinaryOp::Add | BinaryOp::Subtract, Type::Int | Type::Any) => {
                 let sign = if op == BinaryOp::Add { "" } else { "-" };
-                diagnostic.help(format!("to move a date, write `{date}.add_days({sign}{})`", self.receiver(right.0)))
+                diagnostic.help(format!(
+                    "to move a date, write `{date}.add_days({sign}{})`",
+                    self.receiver(right.0)
+                ))
             }
             (Type::String, BinaryOp::Add, _) => self.advise_conversion(diagnostic, right, Type::String),
-            (_, BinaryOp::Add, Type::String) if self.is_literal_text(right.0) => self.advise_conversion(diagnostic, left, Type::String),
-            (Type::String | Type::Bool, ..) if !is_number(right.1) => self.advise_conversion(diagnostic, left, Type::Decimal),
+            (_, BinaryOp::Add, Type::String) if self.is_literal_text(right.0) => {
+                self.advise_conversion(diagnostic, left, Type::String)
+            }
+            (Type::String | Type::Bool, ..) if !is_number(right.1) => {
+                self.advise_conversion(diagnostic, left, Type::Decimal)
+            }
             _ => self.advise(diagnostic, left, right),
         };
         self.report(diagnostic);
@@ -88,15 +98,19 @@ impl Checker<'_, '_> {
 
     pub fn mismatch(&self, message: String, left: Operand, right: Operand) -> Diagnostic<Loc> {
         let whole = left.0.to(right.0);
-        let message = self.quote(whole).map_or_else(|| message.clone(), |_| format!("{message}, in {}", self.describe(whole)));
+        let message = self
+            .quote(whole)
+            .map_or_else(|| message.clone(), |_| format!("{message}, in {}", self.describe(whole)));
         self.error(Code::E200, whole, message).here(format!("{} and {}", a(left.1), a(right.1)))
     }
 
     /// Says which of two operands to convert, so that they unify.
     pub fn advise(&self, diagnostic: Diagnostic<Loc>, left: Operand, right: Operand) -> Diagnostic<Loc> {
         let gives_way = |own: Type, other: Type| {
-            matches!((own, other), (Type::Float, Type::Decimal) | (Type::DateTime, Type::Date) | (Type::String, _))
-                || (own == Type::Bool && other.is_number())
+            matches!(
+                (own, other),
+                (Type::Float, Type::Decimal) | (Type::DateTime, Type::Date) | (Type::String, _)
+            ) || (own == Type::Bool && other.is_number())
         };
         match [(left, right.1), (right, left.1)].into_iter().find(|(own, other)| gives_way(own.1, *other)) {
             Some((operand, wanted)) => self.advise_conversion(diagnostic, operand, wanted),
@@ -105,10 +119,16 @@ impl Checker<'_, '_> {
     }
 
     /// Shows `operand` as a `wanted`, if there is such a conversion.
-    pub fn advise_conversion(&self, diagnostic: Diagnostic<Loc>, (span, ty): Operand, wanted: Type) -> Diagnostic<Loc> {
+    pub fn advise_conversion(
+        &self,
+        diagnostic: Diagnostic<Loc>,
+        (span, ty): Operand,
+        wanted: Type,
+    ) -> Diagnostic<Loc> {
         let method = match (ty, wanted) {
             (_, Type::String) => "to_string",
-            (Type::String | Type::Float | Type::Decimal, Type::Int) | (Type::Bool, Type::Int | Type::Float | Type::Decimal) => "to_int",
+            (Type::String | Type::Float | Type::Decimal, Type::Int)
+            | (Type::Bool, Type::Int | Type::Float | Type::Decimal) => "to_int",
             (Type::String | Type::Decimal, Type::Float) => "to_float",
             (Type::String | Type::Float, Type::Decimal) => "to_decimal",
             (Type::String | Type::Int, Type::Bool) => "to_bool",
@@ -121,7 +141,8 @@ impl Checker<'_, '_> {
         };
         // A float's binary value is not the number that was written, so a constant goes through text.
         let is_constant = ty == Type::Float && text.chars().all(|each| matches!(each, '0'..='9' | '.' | '-'));
-        let receiver = if is_constant && wanted == Type::Decimal { format!("\"{text}\"") } else { self.receiver(span) };
+        let receiver =
+            if is_constant && wanted == Type::Decimal { format!("\"{text}\"") } else { self.receiver(span) };
         let converted = format!("{receiver}.{method}()");
         diagnostic.suggest(format!("convert the {ty}: `{converted}`"), self.at(span), converted)
     }
@@ -131,10 +152,10 @@ impl Checker<'_, '_> {
         let text = self.quote(span).unwrap_or("VALUE");
         let tree = syntax::parse(text);
         let is_tight = matches!(tree.statements[..], [syntax::Statement { action: syntax::Action::Evaluate(only), .. }]
-            if !matches!(
-                tree[only],
-                syntax::Expr::Binary(..) | syntax::Expr::Coalesce(_) | syntax::Expr::If(..) | syntax::Expr::Negate(_) | syntax::Expr::Not(_)
-            ));
+        if !matches!(
+            tree[only],
+            syntax::Expr::Binary(..) | syntax::Expr::Coalesce(_) | syntax::Expr::If(..) | syntax::Expr::Negate(_) | syntax::Expr::Not(_)
+        ));
         if is_tight { text.to_owned() } else { format!("({text})") }
     }
 

@@ -32,10 +32,21 @@ impl Output {
         for Declared { variable, .. } in declares.iter().filter(|each| each.scope == VariableScope::Record) {
             let name = record_column(&variable.name);
             if schema.find_hidden(&name).is_none() {
-                schema.fields.push(Field { name: name.into(), ty: variable.ty, nullable: true, hidden: true });
+                schema.fields.push(Field {
+                    name: name.into(),
+                    ty: variable.ty,
+                    nullable: true,
+                    hidden: true,
+                });
             }
         }
-        Self { schema, slots: HashMap::default(), current: HashMap::default(), emitted: HashMap::default(), yields: 0 }
+        Self {
+            schema,
+            slots: HashMap::default(),
+            current: HashMap::default(),
+            emitted: HashMap::default(),
+            yields: 0,
+        }
     }
 
     pub fn hidden(&self, name: &str) -> Option<Slot> {

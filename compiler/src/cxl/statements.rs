@@ -13,7 +13,9 @@ use crate::report::Meaning;
 
 impl<'c> Checker<'c, '_> {
     pub fn statements(&mut self, statements: &'c [syntax::Statement]) -> Vec<Statement> {
-        let lower = |statement: &'c syntax::Statement| Some(Statement { action: self.action(statement)?, site: site(statement.span) });
+        let lower = |statement: &'c syntax::Statement| {
+            Some(Statement { action: self.action(statement)?, site: site(statement.span) })
+        };
         statements.iter().filter_map(lower).collect()
     }
 
@@ -28,12 +30,17 @@ impl<'c> Checker<'c, '_> {
                 let value = self.expression(*value);
                 self.check.report.columns.push(((*name.text).into(), self.at(name.span)));
                 self.mention(name.span, Meaning::Emit((*name.text).into()), value.ty);
-                Action::Emit(self.output.emit(&name.text, self.columns.get(&*name.text).copied(), value.ty), value.id)
+                Action::Emit(
+                    self.output.emit(&name.text, self.columns.get(&*name.text).copied(), value.ty),
+                    value.id,
+                )
             }
             syntax::Action::Assign { scope, name, value } => self.assign(scope, name, *value)?,
             syntax::Action::Each { binder, source, outer, body } => self.each(binder, *source, *outer, body),
             syntax::Action::Filter(test) => Action::Filter(self.test(*test, "the condition of `filter`")),
-            syntax::Action::Distinct(key) => Action::Distinct(key.as_ref().map(|key| self.path(key, &[]).0.id)),
+            syntax::Action::Distinct(key) => {
+                Action::Distinct(key.as_ref().map(|key| self.path(key, &[]).0.id))
+            }
             syntax::Action::Trace { level, guard, message } => {
                 let is_named = |each: &Level| level.as_ref().is_some_and(|level| *level.text == *each.name());
                 Action::Trace {
@@ -46,7 +53,13 @@ impl<'c> Checker<'c, '_> {
         })
     }
 
-    fn each(&mut self, binder: &'c syntax::Name, source: syntax::ExprId, outer: bool, body: &'c [syntax::Statement]) -> Action {
+    fn each(
+        &mut self,
+        binder: &'c syntax::Name,
+        source: syntax::ExprId,
+        outer: bool,
+        body: &'c [syntax::Statement],
+    ) -> Action {
         let array = self.expression(source);
         if !(outer && array.ty == Type::Null) {
             self.require_array(source, array.ty, "`emit each`");
@@ -58,8 +71,12 @@ impl<'c> Checker<'c, '_> {
                 _ => continue,
             };
             let span = Span { end: statement.span.start + keyword.len() as u32, ..statement.span };
-            let help = "to leave elements out, loop over `ARRAY.filter(it => TEST)`, or do it in the next transform";
-            self.report(self.error(Code::E200, span, format!("`{keyword}` cannot stand inside `emit each`")).help(help));
+            let help =
+                "to leave elements out, loop over `ARRAY.filter(it => TEST)`, or do it in the next transform";
+            self.report(
+                self.error(Code::E200, span, format!("`{keyword}` cannot stand inside `emit each`"))
+                    .help(help),
+            );
         }
         let (scope, entry) = (self.frame.bindings.mark(), self.output.enter_block());
         let binding = self.bind(binder, Type::Any, Role::Element);

@@ -48,21 +48,29 @@ impl<'c> Checker<'c, '_> {
     pub fn system(&mut self, namespace: &'c syntax::Name, steps: &'c [syntax::Step]) -> (Typed, usize) {
         let (typed, taken) = match (&*namespace.text, steps) {
             ("window", [_, ..]) => {
-                let diagnostic = self.error(Code::E200, namespace.span, "`$window` needs an `analytic_window` on its transform");
+                let diagnostic = self.error(
+                    Code::E200,
+                    namespace.span,
+                    "`$window` needs an `analytic_window` on its transform",
+                );
                 (self.fail(diagnostic), steps.len())
             }
             ("doc", [syntax::Step::Field(_), syntax::Step::Field(_), ..]) => {
                 (self.fail(self.error(Code::E506, namespace.span, "`$doc` is not supported")), 2)
             }
             ("source", [syntax::Step::Field(input), syntax::Step::Field(name), ..])
-                if self.check.globals.node_names.contains(&*input.text) || !is_built_in(Source, &input.text) =>
+                if self.check.globals.node_names.contains(&*input.text)
+                    || !is_built_in(Source, &input.text) =>
             {
                 (self.input_variable(input, name), 2)
             }
-            (other, [syntax::Step::Field(name), ..]) if other != "doc" => (self.system_member(namespace, name), 1),
+            (other, [syntax::Step::Field(name), ..]) if other != "doc" => {
+                (self.system_member(namespace, name), 1)
+            }
             (other, _) => {
                 let form = if other == "doc" { "SECTION.FIELD" } else { "NAME" };
-                let diagnostic = self.error(Code::E202, namespace.span, format!("`${other}` is not a value by itself"));
+                let diagnostic =
+                    self.error(Code::E202, namespace.span, format!("`${other}` is not a value by itself"));
                 (self.fail(diagnostic.help(format!("write `${other}.{form}`"))), steps.len())
             }
         };
@@ -85,7 +93,9 @@ impl<'c> Checker<'c, '_> {
                 if let Some(variable) = self.declared(scope).find(|each| *each.name == *name.text) {
                     return self.variable(scope, variable, span);
                 }
-                known.extend(built_in.map(|member| member.1).chain(self.declared(scope).map(|each| &*each.name)));
+                known.extend(
+                    built_in.map(|member| member.1).chain(self.declared(scope).map(|each| &*each.name)),
+                );
                 help = Some("a variable of your own goes under `declares`, in the transform that writes it");
             }
             ("vars", _) => {
@@ -102,7 +112,8 @@ impl<'c> Checker<'c, '_> {
         if self.calls.is_survey() {
             return self.unknown();
         }
-        let diagnostic = self.error(Code::E203, name.span, format!("unknown name `${}.{}`", namespace.text, name.text));
+        let diagnostic =
+            self.error(Code::E203, name.span, format!("unknown name `${}.{}`", namespace.text, name.text));
         let mut diagnostic = diagnostic.here("not found").choices(&name.text, "the names here are", known);
         diagnostic.help.extend(help.map(str::to_owned));
         self.fail(diagnostic)
@@ -130,7 +141,11 @@ impl<'c> Checker<'c, '_> {
         let Some(variable) = self.declared(Source).find(|each| *each.name == *name.text) else {
             let message = format!("unknown name `$source.{}.{}`", input.text, name.text);
             let diagnostic = self.error(Code::E203, name.span, message).here("no declared `source` variable");
-            return self.fail(diagnostic.choices(&name.text, "those declared are", self.declared(Source).map(|each| &*each.name)));
+            return self.fail(diagnostic.choices(
+                &name.text,
+                "those declared are",
+                self.declared(Source).map(|each| &*each.name),
+            ));
         };
         let (node, name) = (clinker_plan::Name::from(&*input.text), variable.name.clone());
         self.need(Need::InputVariable { input: node.clone(), name: name.clone() }, input.span);
@@ -138,33 +153,61 @@ impl<'c> Checker<'c, '_> {
     }
 
     /// `emit $scope.name = value`.
-    pub fn assign(&mut self, namespace: &syntax::Name, name: &syntax::Name, value: syntax::ExprId) -> Option<Action> {
+    pub fn assign(
+        &mut self,
+        namespace: &syntax::Name,
+        name: &syntax::Name,
+        value: syntax::ExprId,
+    ) -> Option<Action> {
         let (typed, shown) = (self.expression(value), format!("`${}.{}`", namespace.text, name.text));
         let Some(scope) = scope_of(namespace) else {
             let diagnostic = self.error(Code::E202, namespace.span, format!("{shown} cannot be written"));
-            self.report(diagnostic.help("`emit` writes columns, and variables of `$pipeline`, `$source` and `$record`"));
+            self.report(
+                diagnostic
+                    .help("`emit` writes columns, and variables of `$pipeline`, `$source` and `$record`"),
+            );
             return None;
         };
         let own = self.declares.iter().filter(|own| own.scope == scope).map(|own| &own.variable);
         let Some(variable) = own.clone().find(|variable| *variable.name == *name.text) else {
-            let diagnostic = self.error(Code::E203, name.span, format!("{shown} is written, but this transform does not declare it"));
+            let diagnostic = self.error(
+                Code::E203,
+                name.span,
+                format!("{shown} is written, but this transform does not declare it"),
+            );
             let help = match is_built_in(scope, &name.text) {
                 true => "it is built in, and can only be read".to_owned(),
-                false => format!("a variable's one writer lists it: `declares: [{{ name: {}, scope: {}, type: ... }}]`", name.text, scope.name()),
+                false => format!(
+                    "a variable's one writer lists it: `declares: [{{ name: {}, scope: {}, type: ... }}]`",
+                    name.text,
+                    scope.name()
+                ),
             };
             self.report(diagnostic.did_you_mean(&name.text, own.map(|variable| &*variable.name)).help(help));
             return None;
         };
-        self.mention(name.span, Meaning::System { namespace: scope.name().into(), name: variable.name.clone() }, variable.ty);
-        let converted = |method| Expr::Chain { first: typed.id, steps: vec![Step::Method(method, Vec::new())] };
+        self.mention(
+            name.span,
+            Meaning::System { namespace: scope.name().into(), name: variable.name.clone() },
+            variable.ty,
+        );
+        let converted =
+            |method| Expr::Chain { first: typed.id, steps: vec![Step::Method(method, Vec::new())] };
         let written = match (typed.ty, variable.ty) {
             (Type::String | Type::Any, Type::Date) => self.add(converted(Builtin::ToDate), variable.ty),
-            (Type::String | Type::Any, Type::DateTime) => self.add(converted(Builtin::ToDateTime), variable.ty),
+            (Type::String | Type::Any, Type::DateTime) => {
+                self.add(converted(Builtin::ToDateTime), variable.ty)
+            }
             (found, wanted) if found.unify(wanted).is_some() => typed,
             (found, wanted) => {
                 let span = self.frame.tree.span(value);
-                let message = format!("{shown} is {}, but {} is {}", a(wanted), self.describe(span), a(found));
-                self.fail(self.advise_conversion(self.error(Code::E200, span, message).here(a(found)), (span, found), wanted))
+                let message =
+                    format!("{shown} is {}, but {} is {}", a(wanted), self.describe(span), a(found));
+                self.fail(self.advise_conversion(
+                    self.error(Code::E200, span, message).here(a(found)),
+                    (span, found),
+                    wanted,
+                ))
             }
         };
         Some(match scope.lasting() {

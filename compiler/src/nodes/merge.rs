@@ -73,7 +73,7 @@ pub fn join(check: &mut Check<'_>, node: Setting<'_>) -> Option<(Merge, Stream)>
     for field in known.iter().flat_map(|(_, input)| &input.schema.fields) {
         let slot = *slots.entry((field.hidden, &field.name)).or_insert_with(|| {
             schema.fields.push(field.clone());
-types.push(Vec::new());
+            types.push(Vec::new());
             schema.fields.len() - 1
         });
         schema.fields[slot].nullable |= field.nullable;

@@ -38,7 +38,10 @@ impl<'a> Builder<'a> {
     /// The bytes of a range of tokens. An empty range is the end of the token before it.
     pub fn span(&self, tokens: SimpleSpan) -> Span {
         let end = self.tokens[..tokens.end].last().map_or(0, |last| last.span.end);
-        Span { start: if tokens.start < tokens.end { self.tokens[tokens.start].span.start } else { end }, end }
+        Span {
+            start: if tokens.start < tokens.end { self.tokens[tokens.start].span.start } else { end },
+            end,
+        }
     }
 
     pub fn add(&mut self, expr: Expr, span: Span) -> ExprId {
@@ -72,7 +75,8 @@ impl<'a> Builder<'a> {
                 Error::new(before.span, format!("expected {what} after `{}`", self.text_of(before)))
             }
             (_, Some(found)) => {
-                let error = Error::new(found.span, format!("expected {what}, found `{}`", self.text_of(found)));
+                let error =
+                    Error::new(found.span, format!("expected {what}, found `{}`", self.text_of(found)));
                 Error { help: self.advice(before, found), ..error }
             }
             (None, None) => Error::new(Span::default(), format!("expected {what}")),
@@ -82,18 +86,29 @@ impl<'a> Builder<'a> {
 
     /// What was probably meant by `found`.
     fn advice(&self, before: Option<Token>, found: Token) -> Option<String> {
-        let (text, follows_value) = (self.text_of(found), before.is_some_and(|before| before.kind.ends_expression()));
+        let (text, follows_value) =
+            (self.text_of(found), before.is_some_and(|before| before.kind.ends_expression()));
         let help = match (before.map(|before| before.kind), found.kind) {
-            (_, Kind::Assign) if follows_value => "to compare, write `==`; to set a column, `emit NAME = VALUE`",
+            (_, Kind::Assign) if follows_value => {
+                "to compare, write `==`; to set a column, `emit NAME = VALUE`"
+            }
             (Some(Kind::Now), Kind::OpenParen) => "`now` is a value, not a call: leave out the parentheses",
             (_, Kind::In) if follows_value => "to test for membership, write `[A, B].any(it => it == VALUE)`",
             (_, Kind::Name) if text.eq_ignore_ascii_case("is") => "to test for null, write `VALUE.is_null()`",
-            (_, Kind::Name) if ["AND", "OR", "THEN", "ELSE"].contains(&text) => "keywords are in small letters",
-            (Some(Kind::Name), Kind::Name) => "a column with a space in its name goes in backticks: `` `Unit Price` ``",
-            (Some(Kind::Dot), Kind::Int) => "to take an element, write `ARRAY[0]`; a fraction needs a digit before its point",
+            (_, Kind::Name) if ["AND", "OR", "THEN", "ELSE"].contains(&text) => {
+                "keywords are in small letters"
+            }
+            (Some(Kind::Name), Kind::Name) => {
+                "a column with a space in its name goes in backticks: `` `Unit Price` ``"
+            }
+            (Some(Kind::Dot), Kind::Int) => {
+                "to take an element, write `ARRAY[0]`; a fraction needs a digit before its point"
+            }
             (_, Kind::Dot) => "a fraction needs a digit before its point: `0.5`",
             (_, kind) if kind.is_keyword() && !follows_value => {
-                return Some(format!("`{text}` is a keyword; a column of that name is written `` `{text}` ``"));
+                return Some(format!(
+                    "`{text}` is a keyword; a column of that name is written `` `{text}` ``"
+                ));
             }
             _ => return None,
         };
@@ -101,7 +116,9 @@ impl<'a> Builder<'a> {
     }
 }
 
-pub fn token_if<'a>(test: impl Fn(Token) -> bool + Clone + 'a) -> impl Parser<'a, Input<'a>, Token, Extra<'a>> + Clone {
+pub fn token_if<'a>(
+    test: impl Fn(Token) -> bool + Clone + 'a,
+) -> impl Parser<'a, Input<'a>, Token, Extra<'a>> + Clone {
     any().filter(move |token: &Token| test(*token))
 }
 
@@ -172,7 +189,11 @@ pub enum Nest {
 }
 
 /// `parser`, which cannot fail, one level deeper. Past the limit, the rest of the text is skipped.
-pub fn nested<'a, T: 'a>(nest: Nest, parser: Rule<'a, T>, instead: fn(&mut Builder<'a>, Span) -> T) -> Rule<'a, T> {
+pub fn nested<'a, T: 'a>(
+    nest: Nest,
+    parser: Rule<'a, T>,
+    instead: fn(&mut Builder<'a>, Span) -> T,
+) -> Rule<'a, T> {
     let (what, limit, outermost) = match nest {
         Nest::Expression => ("expressions are", super::MAX_NESTING, 1),
         Nest::Block => ("`emit each` is", super::MAX_BLOCK_NESTING, 0),

@@ -110,13 +110,17 @@ fn arguments<'a>(expression: &Expression<'a>) -> Rule<'a, Vec<ExprId>> {
         expression.clone(),
     ));
     let none = token(Kind::CloseParen).to(Vec::new());
-    let some = argument.separated_by(token(Kind::Comma)).collect().then_ignore(expect(Kind::CloseParen, "`,` or `)`"));
+    let some = argument
+        .separated_by(token(Kind::Comma))
+        .collect()
+        .then_ignore(expect(Kind::CloseParen, "`,` or `)`"));
     attached(Kind::OpenParen).ignore_then(none.or(some)).boxed()
 }
 
 fn primary<'a>(expression: &Expression<'a>, arguments: Rule<'a, Vec<ExprId>>) -> Expression<'a> {
     let call = token(Kind::Name).then(arguments);
-    let group = token(Kind::OpenParen).ignore_then(expression.clone()).then_ignore(expect(Kind::CloseParen, "`)`"));
+    let group =
+        token(Kind::OpenParen).ignore_then(expression.clone()).then_ignore(expect(Kind::CloseParen, "`)`"));
     node(choice((
         effect(call, |builder, (name, arguments), _| Expr::Call(builder.name(name), arguments)),
         effect(token_if(|token| token.kind.is_atom()), |builder, token, _| atom(builder, token)),
@@ -180,17 +184,25 @@ fn array<'a>(expression: &Expression<'a>) -> Rule<'a, Expr> {
         .then_ignore(expect(Kind::In, "`in`"))
         .then(expression.clone())
         .then(token(Kind::If).ignore_then(expression.clone()).or_not());
-    let items = if_present(expression.clone()).separated_by(token(Kind::Comma)).allow_trailing().collect::<Vec<_>>();
-    let content = effect(items.then(clauses.or_not()), |builder, (items, clauses), at| match (&items[..], clauses) {
-        (_, None) => Expr::Array(items),
-        (&[item], Some(((binder, source), condition))) => Expr::Comprehension { item, binder, source, condition },
-        _ => {
-            let error = Error::new(builder.span(at), "a comprehension has one expression before its `for`");
-            builder.report(error.help("write `[VALUE for NAME in ARRAY]`"));
-            Expr::Missing
-        }
-    });
-    token(Kind::OpenBracket).ignore_then(content).then_ignore(expect(Kind::CloseBracket, "`,` or `]`")).boxed()
+    let items =
+        if_present(expression.clone()).separated_by(token(Kind::Comma)).allow_trailing().collect::<Vec<_>>();
+    let content =
+        effect(items.then(clauses.or_not()), |builder, (items, clauses), at| match (&items[..], clauses) {
+            (_, None) => Expr::Array(items),
+            (&[item], Some(((binder, source), condition))) => {
+                Expr::Comprehension { item, binder, source, condition }
+            }
+            _ => {
+                let error =
+                    Error::new(builder.span(at), "a comprehension has one expression before its `for`");
+                builder.report(error.help("write `[VALUE for NAME in ARRAY]`"));
+                Expr::Missing
+            }
+        });
+    token(Kind::OpenBracket)
+        .ignore_then(content)
+        .then_ignore(expect(Kind::CloseBracket, "`,` or `]`"))
+        .boxed()
 }
 
 fn map<'a>(expression: &Expression<'a>) -> Rule<'a, Expr> {

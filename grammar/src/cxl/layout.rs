@@ -39,12 +39,16 @@ pub fn mark(text: &str, tokens: &mut [Token]) {
             Kind::Name if previous == Kind::Emit && &text[token.span.range()] == "each" => {
                 current.awaited.extend((next != Some(Kind::Assign)).then_some(Enclosure::Statements));
             }
-            Kind::OpenBrace if !current.awaited.is_empty() && (previous == Kind::Match || previous.ends_expression()) => {
+            Kind::OpenBrace
+                if !current.awaited.is_empty() && (previous == Kind::Match || previous.ends_expression()) =>
+            {
                 token.kind = Kind::OpenBlock;
                 opened = current.awaited.pop();
             }
             Kind::OpenParen | Kind::OpenBracket | Kind::OpenBrace => opened = Some(Enclosure::Brackets),
-            Kind::CloseParen | Kind::CloseBracket | Kind::CloseBrace => current = outer.pop().unwrap_or(current),
+            Kind::CloseParen | Kind::CloseBracket | Kind::CloseBrace => {
+                current = outer.pop().unwrap_or(current)
+            }
             // A bracket left open does not spoil the statements after it.
             kind if kind.starts_statement() => {
                 while current.enclosure != Enclosure::Statements {

@@ -122,7 +122,8 @@ impl<'a> Lexer<'a> {
     }
 
     fn replace(&mut self, start: usize, ours: &'static str) {
-        let error = Error::new(Span::new(start, self.at), format!("CXL has no `{}`", &self.text[start..self.at]));
+        let error =
+            Error::new(Span::new(start, self.at), format!("CXL has no `{}`", &self.text[start..self.at]));
         // A word that touched its neighbours would join them.
         let apart = self.text[..start].ends_with(' ') && self.text[self.at..].starts_with(' ');
         let replacement = (apart || !ours.starts_with(is_word)).then_some(ours);
@@ -166,7 +167,8 @@ impl<'a> Lexer<'a> {
         let suffix = self.take_while(is_word);
         if !suffix.is_empty() && KEYWORDS.iter().all(|(keyword, _)| *keyword != suffix) {
             let message = format!("`{}` is not a number", &self.text[start..self.at]);
-            let help = "a number has only digits and a point; a column that starts with a digit needs backticks";
+            let help =
+                "a number has only digits and a point; a column that starts with a digit needs backticks";
             return self.refuse(start, message, help);
         }
         self.at = end;
@@ -222,7 +224,11 @@ impl<'a> Lexer<'a> {
             }
         }
         if self.at == start + 2 {
-            return self.refuse(start, "the quoted name is empty", "put the column's name between the backticks");
+            return self.refuse(
+                start,
+                "the quoted name is empty",
+                "put the column's name between the backticks",
+            );
         }
         Kind::QuotedName
     }

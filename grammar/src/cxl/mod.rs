@@ -29,7 +29,10 @@ pub fn parse(text: &str) -> Tree {
     if text.len() > MAX_BYTES {
         let start = Span::new(0, text.ceil_char_boundary(1));
         let error = Error::new(start, "the CXL text is longer than the limit of 1 MiB");
-        return Tree { errors: vec![error.help("divide it between several nodes or modules")], ..Tree::default() };
+        return Tree {
+            errors: vec![error.help("divide it between several nodes or modules")],
+            ..Tree::default()
+        };
     }
     let (tokens, errors) = tokens(text);
     statement::parse(text, &tokens, errors)
@@ -101,16 +104,36 @@ pub struct Statement {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
-    Use { path: Vec<Name>, alias: Option<Name> },
+    Use {
+        path: Vec<Name>,
+        alias: Option<Name>,
+    },
     Let(Name, ExprId),
     Emit(Name, ExprId),
     /// `emit $scope.name = value`.
-    Assign { scope: Name, name: Name, value: ExprId },
-    Each { binder: Name, source: ExprId, outer: bool, body: Vec<Statement> },
+    Assign {
+        scope: Name,
+        name: Name,
+        value: ExprId,
+    },
+    Each {
+        binder: Name,
+        source: ExprId,
+        outer: bool,
+        body: Vec<Statement>,
+    },
     Filter(ExprId),
     Distinct(Option<Name>),
-    Trace { level: Option<Name>, guard: Option<ExprId>, message: ExprId },
-    Function { name: Name, parameters: Vec<Name>, body: ExprId },
+    Trace {
+        level: Option<Name>,
+        guard: Option<ExprId>,
+        message: ExprId,
+    },
+    Function {
+        name: Name,
+        parameters: Vec<Name>,
+        body: ExprId,
+    },
     Evaluate(ExprId),
 }
 
@@ -150,7 +173,12 @@ pub enum Expr {
     /// An arm with no pattern is `_`.
     Match(Option<ExprId>, Vec<(Option<ExprId>, ExprId)>),
     Array(Vec<ExprId>),
-    Comprehension { item: ExprId, binder: Name, source: ExprId, condition: Option<ExprId> },
+    Comprehension {
+        item: ExprId,
+        binder: Name,
+        source: ExprId,
+        condition: Option<ExprId>,
+    },
     Map(Vec<(Key, ExprId)>),
 }
 

@@ -3,7 +3,9 @@
 use chumsky::extra::SimpleState;
 use chumsky::prelude::*;
 
-use super::builder::{Builder, Nest, Rule, effect, expect, expect_name, named, nested, token, token_if, word};
+use super::builder::{
+    Builder, Nest, Rule, effect, expect, expect_name, named, nested, token, token_if, word,
+};
 use super::expression::{binder, expression, field, if_present};
 use super::token::{Kind, Token};
 use super::{Action, Error, Expr, ExprId, Name, Statement, Tree};
@@ -11,7 +13,8 @@ use super::{Action, Error, Expr, ExprId, Name, Statement, Tree};
 pub fn parse(text: &str, tokens: &[Token], errors: Vec<Error>) -> Tree {
     let mut state = SimpleState(Builder::new(text, tokens, errors));
     let program = statements(statement(), |_| true).parse_with_state(tokens, &mut state);
-    let mut tree = Tree { statements: program.into_output().expect("every token is taken or skipped"), ..state.0.tree };
+    let mut tree =
+        Tree { statements: program.into_output().expect("every token is taken or skipped"), ..state.0.tree };
     let is_import = |statement: &&Statement| matches!(statement.action, Action::Use { .. });
     let late = tree.statements.iter().skip_while(is_import).filter(is_import);
     tree.errors.extend(late.map(late_import));
@@ -27,7 +30,10 @@ fn late_import(statement: &Statement) -> Error {
 fn statements<'a>(statement: Rule<'a, Statement>, may_skip: fn(Kind) -> bool) -> Rule<'a, Vec<Statement>> {
     let stray = effect(token_if(move |token| may_skip(token.kind)), |builder, token, at| {
         if token.starts_line {
-            builder.report(Error::new(token.span, format!("a statement cannot start with `{}`", builder.text_of(token))));
+            builder.report(Error::new(
+                token.span,
+                format!("a statement cannot start with `{}`", builder.text_of(token)),
+            ));
         } else {
             builder.expected("an operator or a new line", at.start);
         }
@@ -43,7 +49,10 @@ fn statement<'a>() -> Rule<'a, Statement> {
     let statement = recursive(|statement| {
         let action = choice((
             keyword(Kind::Emit).ignore_then(each(&expression, statement.boxed()).or(emit(&value))),
-            keyword(Kind::Let).ignore_then(plain_name()).then(value.clone()).map(|(name, value)| Action::Let(name, value)),
+            keyword(Kind::Let)
+                .ignore_then(plain_name())
+                .then(value.clone())
+                .map(|(name, value)| Action::Let(name, value)),
             keyword(Kind::Filter).ignore_then(expression.clone()).map(Action::Filter),
             keyword(Kind::Distinct)
                 .ignore_then(token(Kind::By).ignore_then(field("a column")).or_not())
@@ -60,7 +69,9 @@ fn statement<'a>() -> Rule<'a, Statement> {
 
 /// The start of a statement, from where mistakes are reported again.
 fn keyword<'a>(kind: Kind) -> Rule<'a, ()> {
-    effect(token(kind), |builder, keyword, _| drop(builder.derailed.take_if(|at| *at < keyword.span.start)))
+    effect(token(kind), |builder, keyword, _| {
+        builder.derailed = builder.derailed.filter(|at| *at >= keyword.span.start)
+    })
 }
 
 fn plain_name<'a>() -> Rule<'a, Name> {
@@ -68,9 +79,12 @@ fn plain_name<'a>() -> Rule<'a, Name> {
 }
 
 fn emit<'a>(value: &Rule<'a, ExprId>) -> Rule<'a, Action> {
-    let variable = named(|kind| kind == Kind::Namespace).then_ignore(expect(Kind::Dot, "`.`")).then(plain_name());
-    let assign = variable.then(value.clone()).map(|((scope, name), value)| Action::Assign { scope, name, value });
-    let column = field("the name of a column").then(value.clone()).map(|(name, value)| Action::Emit(name, value));
+    let variable =
+        named(|kind| kind == Kind::Namespace).then_ignore(expect(Kind::Dot, "`.`")).then(plain_name());
+    let assign =
+        variable.then(value.clone()).map(|((scope, name), value)| Action::Assign { scope, name, value });
+    let column =
+        field("the name of a column").then(value.clone()).map(|(name, value)| Action::Emit(name, value));
     assign.or(column).boxed()
 }
 
@@ -90,7 +104,12 @@ fn each<'a>(expression: &Rule<'a, ExprId>, statement: Rule<'a, Statement>) -> Ru
         .then_ignore(expect(Kind::OpenBlock, "`{`"))
         .then(body)
         .then_ignore(expect(Kind::CloseBrace, "`}`"))
-        .map(|(((binder, source), outer), body)| Action::Each { binder, source, outer: outer.is_some(), body })
+        .map(|(((binder, source), outer), body)| Action::Each {
+            binder,
+            source,
+            outer: outer.is_some(),
+            body,
+        })
         .boxed()
 }
 
@@ -117,7 +136,10 @@ fn import<'a>() -> Rule<'a, Action> {
 }
 
 fn function<'a>(value: &Rule<'a, ExprId>) -> Rule<'a, Action> {
-    let some = plain_name().separated_by(token(Kind::Comma)).collect().then_ignore(expect(Kind::CloseParen, "`,` or `)`"));
+    let some = plain_name()
+        .separated_by(token(Kind::Comma))
+        .collect()
+        .then_ignore(expect(Kind::CloseParen, "`,` or `)`"));
     plain_name()
         .then_ignore(expect(Kind::OpenParen, "`(`"))
         .then(token(Kind::CloseParen).to(Vec::new()).or(some))

@@ -10,12 +10,17 @@ fn shape(tree: &Tree, text: &str, id: ExprId) -> String {
         Expr::Binary(first, rest) => rest.iter().fold(of(*first), |left, operation| {
             format!("({left} {} {})", &text[operation.operator.span.range()], of(operation.operand))
         }),
-        Expr::Coalesce(operands) => format!("({})", operands.iter().map(|id| of(*id)).collect::<Vec<_>>().join(" ?? ")),
+        Expr::Coalesce(operands) => {
+            format!("({})", operands.iter().map(|id| of(*id)).collect::<Vec<_>>().join(" ?? "))
+        }
         Expr::If(arms, otherwise) => {
-            let arms: String = arms.iter().map(|(test, value)| format!("{} ? {} : ", of(*test), of(*value))).collect();
+            let arms: String =
+                arms.iter().map(|(test, value)| format!("{} ? {} : ", of(*test), of(*value))).collect();
             format!("({arms}{})", otherwise.map_or("null".to_owned(), of))
         }
-        Expr::Match(_, arms) => format!("<{}>", arms.iter().map(|(_, value)| of(*value)).collect::<Vec<_>>().join(" | ")),
+        Expr::Match(_, arms) => {
+            format!("<{}>", arms.iter().map(|(_, value)| of(*value)).collect::<Vec<_>>().join(" | "))
+        }
         _ => text[tree.span(id).range()].to_owned(),
     }
 }
@@ -81,8 +86,12 @@ fn each_statement_reports_its_first_mistake_on_its_token() {
 
 #[test]
 fn nesting_is_limited_and_chains_are_not() {
-    let errors = |open: &str, close: &str, depth| parse(&format!("{}1{}", open.repeat(depth), close.repeat(depth))).errors.len();
-    for (open, close, limit) in [("(", ")", 256), ("[", "]", 256), ("-", "", 256), ("emit each x in y { ", "}", 32)] {
+    let errors = |open: &str, close: &str, depth| {
+        parse(&format!("{}1{}", open.repeat(depth), close.repeat(depth))).errors.len()
+    };
+    for (open, close, limit) in
+        [("(", ")", 256), ("[", "]", 256), ("-", "", 256), ("emit each x in y { ", "}", 32)]
+    {
         assert_eq!([limit, limit + 1, 20_000].map(|depth| errors(open, close, depth)), [0, 1, 1], "{open}");
     }
     for (open, close) in [("", "+1"), ("", ".abs()"), ("1 ?? ", ""), ("if a then 1 else ", "")] {
@@ -92,14 +101,16 @@ fn nesting_is_limited_and_chains_are_not() {
 
 #[test]
 fn any_run_of_tokens_gives_a_tree_with_errors_inside_the_text() {
-    let words: Vec<&str> = "emit each let fn use trace if then else match for in it x `q` $source 1 'é' ( ) [ ] { } , . : \
+    let words: Vec<&str> =
+        "emit each let fn use trace if then else match for in it x `q` $source 1 'é' ( ) [ ] { } , . : \
         => = - ?? _ outer distinct by \" ` # #1 é \\ \n"
-        .split(' ')
-        .collect();
+            .split(' ')
+            .collect();
     let mut random = fastrand::Rng::with_seed(7);
     for _ in 0..3_000 {
         let gap = if random.bool() { " " } else { "" };
-        let text = (0..random.usize(..14)).map(|_| words[random.usize(..words.len())]).collect::<Vec<_>>().join(gap);
+        let text =
+            (0..random.usize(..14)).map(|_| words[random.usize(..words.len())]).collect::<Vec<_>>().join(gap);
         assert!(parse(&text).errors.iter().all(|error| text.get(error.span.range()).is_some()), "{text}");
     }
 }

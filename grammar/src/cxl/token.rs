@@ -109,13 +109,21 @@ impl Kind {
     }
 
     pub(super) fn starts_statement(self) -> bool {
-        matches!(self, Self::Use | Self::Let | Self::Emit | Self::Filter | Self::Distinct | Self::Trace | Self::Fn)
+        matches!(
+            self,
+            Self::Use | Self::Let | Self::Emit | Self::Filter | Self::Distinct | Self::Trace | Self::Fn
+        )
     }
 
     pub(super) fn is_comparison(self) -> bool {
         matches!(
             self,
-            Self::Equal | Self::NotEqual | Self::Less | Self::LessOrEqual | Self::Greater | Self::GreaterOrEqual
+            Self::Equal
+                | Self::NotEqual
+                | Self::Less
+                | Self::LessOrEqual
+                | Self::Greater
+                | Self::GreaterOrEqual
         )
     }
 

@@ -31,6 +31,15 @@ impl std::fmt::Display for Error {
     }
 }
 
+/// The one value that `text` holds.
+pub fn parse(text: &str) -> Result<Value, Error> {
+    let mut parser = Jiter::new(text.as_bytes());
+    let peek = parser.peek()?;
+    let value = value(&mut parser, peek, 0)?;
+    parser.finish()?;
+    Ok(value)
+}
+
 /// An Int if the number is written as one and fits, otherwise a Float unless it overflows that too.
 pub fn number(digits: &str) -> Option<Value> {
     let float = || digits.parse().ok().filter(|float: &f64| float.is_finite()).map(Value::Float);

@@ -164,7 +164,9 @@ pub fn read_entry<'a>(bytes: &'a [u8], texts: &mut Vec<&'a [u8]>) -> Option<&'a 
 
 /// A value as a dead-letter file shows it: as a CSV sink would, but with arrays and maps as JSON.
 pub fn cell_text(value: &Value) -> String {
-    value.to_string()
+    let mut text = Vec::new();
+    crate::formats::csv::write::value_text(&mut text, value);
+    String::from_utf8(text).expect("a value's text is UTF-8")
 }
 
 /// The record columns of some entries.

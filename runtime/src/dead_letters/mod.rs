@@ -3,6 +3,7 @@
 mod ceilings;
 mod entries;
 mod failure;
+mod file;
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;

@@ -13,7 +13,7 @@ use crate::memory::Spool;
 use crate::run::{Run, lock};
 
 /// Enough for the deepest expression that the compiler lets through, in a debug build.
-const BASE_STACK: usize = 16 << 20;
+const BASE_STACK: usize = 64 << 20;
 /// A block goes down a chain of stages by nested calls.
 const STACK_PER_STEP: usize = 16 << 10;
 

@@ -5,3 +5,19 @@ pub mod route;
 pub mod sink;
 pub mod source;
 pub mod transform;
+
+use clinker_plan::{Node, NodeId, NodeKind};
+
+use crate::engine::Stage;
+use crate::error::Result;
+use crate::run::Run;
+
+pub fn stage<'r>(run: &'r Run<'r>, id: NodeId, node: &'r Node) -> Result<Box<dyn Stage + 'r>> {
+    Ok(match &node.kind {
+        NodeKind::Source(config) => Box::new(source::SourceStage::new(run, id, node, config)),
+        NodeKind::Transform(config) => Box::new(transform::TransformStage::new(run, node, config)),
+        NodeKind::Route(config) => Box::new(route::RouteStage::new(run, node, config)),
+        NodeKind::Merge(config) => Box::new(merge::MergeStage::new(run, config)),
+        NodeKind::Sink(config) => Box::new(sink::SinkStage::new(run, node, config)?),
+    })
+}

@@ -74,7 +74,9 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>, schema: Setting<'_>) ->
     let types: Vec<_> = records.items().map(|record| record_type(check, config, record)).collect();
     let mut types: Vec<RecordType> = types.into_iter().collect::<Option<_>>()?;
     let report = &mut check.report;
-    for entry in schema.get("structure").items() { mark_trailer(entry, &mut types, report); }
+    for entry in schema.get("structure").items() {
+        mark_trailer(entry, &mut types, report);
+    }
     let columns = all_columns(&types, records, report);
     let discriminator = discriminator(schema.get("discriminator"), config.variant()?, &types, report)?;
     Some(Declared { columns, records: Some(MultiRecord { discriminator, types }) })

@@ -1,0 +1,107 @@
+//! Writes the dead-letter files, once all their entries are known.
+
+use clinker_plan::Name;
+use clinker_plan::errors::DeadLetters as Config;
+use clinker_plan::sink::IfExists;
+use foldhash::HashMap;
+
+use super::entries::{Destination, FIXED_COLUMNS, Shapes, read_entry};
+use super::{DeadLetters, Log};
+use crate::error::Result;
+use crate::publish::{Request, Staged};
+use crate::run::{Run, lock};
+
+impl DeadLetters {
+    /// Stages each file that has an entry.
+    pub fn write_files(&self, run: &Run<'_>) -> Result<()> {
+        let Some(config) = &run.plan.errors.dead_letters else { return Ok(()) };
+        let logs: Vec<_> = std::mem::take(&mut *lock(&self.logs)).into_iter().collect();
+        for logs in logs.chunk_by(|((a, _), _), ((b, _), _)| a == b) {
+            let (producer, path) = match logs[0].0.0 {
+                Destination::Shared => ("the dead-letter file".to_owned(), config.path.as_ref()),
+                Destination::Source(source) => (
+                    format!("the dead-letter file of source `{}`", run.plan.node(source).name),
+                    config
+                        .per_source
+                        .iter()
+                        .find(|own| own.source == source)
+                        .and_then(|own| own.path.as_ref()),
+                ),
+            };
+            let path =
+                &run.resolve(path.expect("an entry is kept only for a file with a path"), &producer)?;
+            let mut file = run.ledger.open(Request {
+                producer: &producer,
+                path,
+                if_exists: IfExists::Overwrite,
+                fan_out: false,
+            })?;
+            write(run, config, logs.iter().map(|(_, log)| log), &mut file)?;
+            file.finish()?;
+        }
+        Ok(())
+    }
+}
+
+fn write<'a>(
+    run: &Run<'_>,
+    config: &Config,
+    logs: impl Iterator<Item = &'a Log> + Clone,
+    file: &mut Staged,
+) -> Result<()> {
+    let mut shapes = Shapes::default();
+    logs.clone().for_each(|log| shapes.absorb(log.shapes.clone()));
+    let layout = Layout::new(config, shapes);
+    file.write(&lines(|out| out.write_record(layout.header())))?;
+    for frame in logs.flat_map(|log| log.frames.drain()) {
+        run.check_interrupt()?;
+        let entries = frame.read()?;
+        file.write(&lines(|out| layout.write_entries(&entries, out)))?;
+    }
+    Ok(())
+}
+
+type Lines = csv::Writer<Vec<u8>>;
+
+fn lines(write: impl FnOnce(&mut Lines) -> csv::Result<()>) -> Vec<u8> {
+    let mut out = Lines::from_writer(Vec::new());
+    write(&mut out).expect("the rows are of one length, and go to memory");
+    out.into_inner().expect("writing to memory does not fail")
+}
+
+/// Which columns a file has.
+struct Layout {
+    /// Positions among the fixed columns.
+    fixed: Vec<usize>,
+    columns: Vec<Name>,
+    /// Where each name goes, unless every record has just `columns`.
+    places: Option<HashMap<Vec<u8>, usize>>,
+}
+
+impl Layout {
+    fn new(config: &Config, shapes: Shapes) -> Self {
+        let fixed =
+            (0..FIXED_COLUMNS.len()).filter(|&at| config.include_reason || !FIXED_COLUMNS[at].1).collect();
+        let (varies, columns) = (matches!(shapes, Shapes::Union(_)), shapes.into_columns());
+        let places = varies.then(|| columns.iter().map(|name| name.as_bytes().to_vec()).zip(0..).collect());
+        Self { fixed, columns, places }
+    }
+
+    fn header(&self) -> impl Iterator<Item = &str> {
+        self.fixed.iter().map(|&at| FIXED_COLUMNS[at].0).chain(self.columns.iter().map(|name| &**name))
+    }
+
+    fn write_entries(&self, mut entries: &[u8], out: &mut Lines) -> csv::Result<()> {
+        let (mut texts, mut cells) = (Vec::new(), Vec::new());
+        while let Some(rest) = read_entry(entries, &mut texts) {
+            cells.clear();
+            cells.resize(self.columns.len(), &[][..]);
+            for (position, pair) in texts[FIXED_COLUMNS.len()..].chunks_exact(2).enumerate() {
+                cells[self.places.as_ref().map_or(position, |places| places[pair[0]])] = pair[1];
+            }
+            out.write_record(self.fixed.iter().map(|&at| &texts[at]).chain(&cells))?;
+            entries = rest;
+        }
+        Ok(())
+    }
+}

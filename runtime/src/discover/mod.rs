@@ -1,0 +1,226 @@
+//! Finds each source's files when a run starts: match, filter, sort, take.
+
+mod walk;
+
+use std::fs::{self, Metadata};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use clinker_plan::paths::{self, confine};
+use clinker_plan::source::{FileOrder, Files, Matcher, Moment, OnNoMatch, Take};
+use clinker_plan::{Deferred, NodeKind, suggest};
+
+use crate::error::{Result, RunError};
+use crate::run::{InputFile, Run};
+
+pub fn find_inputs(run: &mut Run<'_>) -> Result<()> {
+    for (id, node) in run.plan.nodes() {
+        let NodeKind::Source(source) = &node.kind else { continue };
+        let search = Search { run, files: &source.files, owner: format!("source `{}`", node.name) };
+        for found in search.files()? {
+            let path = run.options.input_base.join(found.relative);
+            run.inputs.add(InputFile { source: id, shown: path.to_string_lossy().into_owned(), path });
+        }
+    }
+    Ok(())
+}
+
+struct Search<'a> {
+    run: &'a Run<'a>,
+    files: &'a Files,
+    owner: String,
+}
+
+struct Found {
+    /// From the input base.
+    relative: PathBuf,
+    metadata: Metadata,
+}
+
+impl Search<'_> {
+    fn files(&self) -> Result<Vec<Found>> {
+        let (matched, pattern) = self.matches()?;
+        let count = matched.len();
+        let mut kept = self.sorted(self.filtered(matched)?)?;
+        match self.files.take {
+            Some(Take::First(count)) => kept.truncate(count as usize),
+            Some(Take::Last(count)) => drop(kept.drain(..kept.len().saturating_sub(count as usize))),
+            None => {}
+        }
+        if kept.is_empty() && count > 0 {
+            self.no_match(
+                format!("its filters leave none of the {count} file(s) that {pattern} names"),
+                None,
+            )?;
+        } else if kept.is_empty() && matches!(self.files.matcher, Matcher::Glob(_) | Matcher::Regex { .. }) {
+            self.no_match(format!("no file matches {pattern}, in `{}`", self.base().display()), None)?;
+        }
+        Ok(kept)
+    }
+
+    /// The files, and what a message calls the matcher.
+    fn matches(&self) -> Result<(Vec<Found>, String)> {
+        let malformed = |code| move |cause| RunError::config(format!("{}: {cause}", self.owner)).code(code);
+        match &self.files.matcher {
+            Matcher::Path(path) => Ok((self.named(path)?.into_iter().collect(), format!("`{path}`"))),
+            Matcher::Paths(paths) => {
+                let found = paths.iter().filter_map(|path| self.named(path).transpose());
+                Ok((found.collect::<Result<_>>()?, "`paths`".to_owned()))
+            }
+            Matcher::Glob(pattern) => {
+                let pattern = self.confined(pattern)?;
+                paths::glob(&pattern).map_err(malformed("E212"))?;
+                Ok((self.glob(&pattern)?, format!("the glob `{pattern}`")))
+            }
+            Matcher::Regex { pattern, recursive } => {
+                let regex =
+                    paths::regex(&self.run.resolve(pattern, &self.owner)?).map_err(malformed("E213"))?;
+                let mut found = Vec::new();
+                self.regex(&regex, Path::new(""), *recursive, &mut found)?;
+                Ok((found, format!("the regex `{regex}`")))
+            }
+        }
+    }
+
+    fn named(&self, path: &Deferred) -> Result<Option<Found>> {
+        let relative = PathBuf::from(self.confined(path)?);
+        let path = self.run.options.input_base.join(&relative);
+        match self.metadata(&relative)? {
+            Some(metadata) if !metadata.is_dir() => return Ok(Some(Found { relative, metadata })),
+            Some(_) => {
+                let help =
+                    format!("to read the files in it, write `glob: \"{}\"`", relative.join("*").display());
+                self.no_match(format!("`{}` is a folder, not a file", path.display()), Some(help))?;
+            }
+            None => {
+                self.no_match(format!("the file `{}` does not exist", path.display()), near_name(&path))?
+            }
+        }
+        Ok(None)
+    }
+
+    fn filtered(&self, mut found: Vec<Found>) -> Result<Vec<Found>> {
+        let exclusion = |pattern| {
+            let pattern = paths::glob(self.run.resolve(pattern, &self.owner)?.trim_start_matches("./"));
+            pattern.map_err(|cause| RunError::config(format!("{}: {cause}", self.owner)).code("E212"))
+        };
+        let exclusions = self.files.exclude.iter().map(exclusion).collect::<Result<Vec<_>>>()?;
+        let moment = |moment| match moment {
+            Moment::At(moment) => moment,
+            Moment::SecondsAgo(seconds) => (i64::try_from(seconds).ok().and_then(TimeDelta::try_seconds))
+                .and_then(|age| self.run.started.checked_sub_signed(age))
+                .unwrap_or(DateTime::<Utc>::MIN_UTC),
+        };
+        let Files { min_size, max_size, modified_after, modified_before, .. } = self.files;
+        found.retain(|Found { relative, metadata }| {
+            let names = [
+                relative.file_name().map_or(&**relative, Path::new),
+                relative.strip_prefix(".").unwrap_or(relative),
+            ];
+            let modified = || metadata.modified().ok().map(DateTime::<Utc>::from);
+            !exclusions.iter().any(|pattern| names.iter().any(|name| pattern.matches(&slashed(name))))
+                && (min_size.unwrap_or(0)..=max_size.unwrap_or(u64::MAX)).contains(&metadata.len())
+                && modified_after.is_none_or(|after| modified() >= Some(moment(after)))
+                && modified_before.is_none_or(|before| modified() <= Some(moment(before)))
+        });
+        Ok(found)
+    }
+
+    fn sorted(&self, found: Vec<Found>) -> Result<Vec<Found>> {
+        let dated = found.into_iter().map(|found| {
+            let time = match self.files.sort_by {
+                FileOrder::Name => Ok(SystemTime::UNIX_EPOCH),
+                FileOrder::Modified => found.metadata.modified(),
+                FileOrder::Created => found.metadata.created(),
+            };
+            let time = time.map_err(|cause| self.unreadable("get the time of", &found.relative, &cause))?;
+            Ok((time, found))
+        });
+        let mut dated = dated.collect::<Result<Vec<_>>>()?;
+        dated.sort_by_cached_key(|(time, found)| {
+            (*time, found.relative.strip_prefix(".").unwrap_or(&found.relative).to_owned())
+        });
+        if self.files.descending {
+            dated.reverse();
+        }
+        Ok(dated.into_iter().map(|(_, found)| found).collect())
+    }
+
+    fn no_match(&self, cause: String, help: Option<String>) -> Result<()> {
+        let message = format!("{}: {cause}", self.owner);
+        match self.files.on_no_match {
+            OnNoMatch::Skip => {}
+            OnNoMatch::Warn => self.run.log.warn(message),
+            OnNoMatch::Error => {
+                let general = || {
+                    format!(
+                        "a relative path starts at `{}`; to carry on without input, set `files: {{ on_no_match: warn }}`",
+                        paths::resolve(self.base()).display()
+                    )
+                };
+                return Err(RunError::config(message).code("E216").help(help.unwrap_or_else(general)));
+            }
+        }
+        Ok(())
+    }
+
+    fn confined(&self, path: &Deferred) -> Result<String> {
+        let path = self.run.resolve(path, &self.owner)?;
+        self.confine(&path).map(|()| path)
+    }
+
+    fn confine(&self, path: &str) -> Result<()> {
+        confine(path, self.base(), self.run.options.allow_absolute_paths).map_err(|escape| {
+            RunError::config(format!("{}: {}", self.owner, escape.message))
+                .code("E-SEC-001")
+                .help(escape.help)
+        })
+    }
+
+    fn base(&self) -> &Path {
+        or_here(&self.run.options.input_base)
+    }
+
+    /// `None` if nothing is there.
+    fn metadata(&self, relative: &Path) -> Result<Option<Metadata>> {
+        match fs::metadata(self.base().join(relative)) {
+            Ok(metadata) => Ok(Some(metadata)),
+            Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+                Ok(None)
+            }
+            Err(cause) => Err(self.unreadable("read", relative, &cause)),
+        }
+    }
+
+    fn unreadable(&self, action: &str, relative: &Path, cause: &io::Error) -> RunError {
+        let path = self.run.options.input_base.join(relative);
+        RunError::io(format!("{}: cannot {action} `{}`: {cause}", self.owner, or_here(&path).display()))
+    }
+}
+
+fn or_here(folder: &Path) -> &Path {
+    if folder.as_os_str().is_empty() { Path::new(".") } else { folder }
+}
+
+/// What patterns are matched against.
+fn slashed(path: &Path) -> String {
+    path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+}
+
+/// Help for a file that is missing, if one beside it has nearly its name.
+fn near_name(path: &Path) -> Option<String> {
+    let name = path.file_name()?.to_str()?;
+    if name.contains(['*', '?']) {
+        return Some("`path` is taken literally; for a pattern, use `glob`".to_owned());
+    }
+    let mut beside: Vec<String> = or_here(path.parent()?)
+        .read_dir()
+        .ok()?
+        .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
+        .collect();
+    beside.sort();
+    let near = suggest::nearest(name, beside.iter().map(String::as_str))?;
+    Some(format!("did you mean `{}`?", path.with_file_name(near).display()))
+}

@@ -1,0 +1,112 @@
+//! Walks folders for a glob or a regex.
+//!
+//! The `glob` crate matches the names but does not walk: its `**` follows symbolic links, so a link to a parent
+//! would have a file read many times.
+
+use std::fs::FileType;
+use std::path::{Component, Path, PathBuf};
+
+use clinker_plan::paths;
+use regex::Regex;
+
+use super::{Found, Search, slashed};
+use crate::error::{Result, RunError};
+
+enum Part<'a> {
+    Literal(&'a Path),
+    Pattern(glob::Pattern),
+    AnyFolders,
+}
+
+impl Search<'_> {
+    pub(super) fn glob(&self, pattern: &str) -> Result<Vec<Found>> {
+        let components = Path::new(pattern).components().filter(|component| *component != Component::CurDir);
+        let parts = components.map(|component| match component.as_os_str().to_str() {
+            Some("**") => Ok(Part::AnyFolders),
+            Some(text) if text.contains(['*', '?', '[']) => paths::glob(text).map(Part::Pattern),
+            _ => Ok(Part::Literal(Path::new(component.as_os_str()))),
+        });
+        let malformed = |cause| RunError::config(format!("{}: {cause}", self.owner)).code("E212");
+        let mut parts = parts.collect::<Result<Vec<_>, _>>().map_err(malformed)?;
+        if matches!(parts.last(), Some(Part::AnyFolders)) {
+            parts.extend(paths::glob("*").map(Part::Pattern));
+        }
+        let mut found = Vec::new();
+        self.expand(PathBuf::new(), &parts, false, &mut found)?;
+        // Two `**` can reach one file in two ways.
+        found.sort_by(|a, b| a.relative.cmp(&b.relative));
+        found.dedup_by(|a, b| a.relative == b.relative);
+        Ok(found)
+    }
+
+    /// `linked` is whether `relative` may pass through a symbolic link.
+    fn expand(
+        &self,
+        relative: PathBuf,
+        parts: &[Part<'_>],
+        linked: bool,
+        found: &mut Vec<Found>,
+    ) -> Result<()> {
+        let Some(metadata) = self.metadata(&relative)? else { return Ok(()) };
+        match parts {
+            [] if !metadata.is_dir() => {
+                if linked {
+                    self.confine(&relative.to_string_lossy())?;
+                }
+                found.push(Found { relative, metadata });
+            }
+            [Part::Literal(name), rest @ ..] => {
+                let next = relative.join(name);
+                let linked = linked || self.base().join(&next).is_symlink();
+                self.expand(next, rest, linked, found)?;
+            }
+            [Part::Pattern(pattern), rest @ ..] if metadata.is_dir() => {
+                for (next, kind) in self.entries(&relative)? {
+                    if pattern.matches(&next.file_name().unwrap_or_default().to_string_lossy()) {
+                        self.expand(next, rest, linked || kind.is_symlink(), found)?;
+                    }
+                }
+            }
+            [Part::AnyFolders, rest @ ..] if metadata.is_dir() => {
+                for (next, _) in self.entries(&relative)?.into_iter().filter(|(_, kind)| kind.is_dir()) {
+                    self.expand(next, parts, linked, found)?;
+                }
+                self.expand(relative, rest, linked, found)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn regex(
+        &self,
+        regex: &Regex,
+        folder: &Path,
+        recursive: bool,
+        found: &mut Vec<Found>,
+    ) -> Result<()> {
+        for (relative, kind) in self.entries(folder)? {
+            if kind.is_dir() && recursive {
+                self.regex(regex, &relative, recursive, found)?;
+            } else if kind.is_file() && regex.is_match(&slashed(&relative)) {
+                found.extend(self.metadata(&relative)?.map(|metadata| Found { relative, metadata }));
+            }
+        }
+        Ok(())
+    }
+
+    /// Leaves out the working files of other runs.
+    fn entries(&self, folder: &Path) -> Result<Vec<(PathBuf, FileType)>> {
+        let list = || {
+            let mut entries = Vec::new();
+            for entry in self.base().join(folder).read_dir()? {
+                let (name, kind) = entry.and_then(|entry| Ok((entry.file_name(), entry.file_type()?)))?;
+                if !name.as_encoded_bytes().starts_with(b".clinker-") {
+                    entries.push((folder.join(name), kind));
+                }
+            }
+            Ok(entries)
+        };
+        list().map_err(|cause| self.unreadable("list", folder, &cause))
+    }
+}

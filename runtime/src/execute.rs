@@ -1,0 +1,73 @@
+//! A whole run: find the inputs, move the records, judge the failures, publish.
+
+use std::fmt::{self, Display, Formatter};
+
+use clinker_plan::sink::Target;
+use clinker_plan::{NodeKind, Plan};
+
+use crate::error::{Result, Status};
+use crate::run::{Options, Run};
+use crate::{discover, engine, interrupt, nodes, publish};
+
+/// The counts of a run that finished.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Summary {
+    pub total: u64,
+    pub ok: u64,
+    pub written: u64,
+    pub dead_letters: u64,
+    pub null_dropped: u64,
+}
+
+/// After an error no output has changed, unless publication itself failed, which the error then says.
+pub fn execute(plan: &Plan, options: &Options) -> Result<Summary> {
+    let mut run = Run::new(plan, options)?;
+    publish::check_paths(&run)?;
+    discover::find_inputs(&mut run)?;
+    // A signal often shows first as a failed read.
+    let staged = stage_outputs(&run);
+    interrupt::check().and(staged)?;
+    run.ledger.publish()?;
+    Ok(Summary::of(&run))
+}
+
+fn stage_outputs(run: &Run<'_>) -> Result<()> {
+    let stages =
+        run.plan.nodes().map(|(id, node)| nodes::stage(run, id, node)).collect::<Result<Vec<_>>>()?;
+    engine::execute(run, &stages)?;
+    run.dead_letters.check_ceilings(run)?;
+    run.dead_letters.write_files(run)?;
+    nodes::sink::print(run)
+}
+
+/// Whether a sink's records go to standard output, which then has room for nothing else.
+pub fn writes_to_stdout(plan: &Plan) -> bool {
+    plan.nodes.iter().any(|node| matches!(&node.kind, NodeKind::Sink(sink) if sink.target == Target::Console))
+}
+
+impl Summary {
+    fn of(run: &Run<'_>) -> Self {
+        Self {
+            total: run.counters.total(),
+            ok: run.counters.ok.get(),
+            written: run.counters.written.get(),
+            dead_letters: run.dead_letters.tally().total,
+            null_dropped: run.counters.null_dropped.get(),
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        if self.dead_letters == 0 { Status::Success } else { Status::DeadLetters }
+    }
+}
+
+impl Display for Summary {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let Self { total, ok, written, dead_letters, null_dropped } = self;
+        writeln!(out, "Pipeline complete: {total} total, {ok} ok, {written} written, {dead_letters} dlq")?;
+        if *null_dropped > 0 {
+            writeln!(out, "{null_dropped} record(s) excluded by null_order: drop")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,218 @@
+//! The command line.
+
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::path::{Path, PathBuf};
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use clinker_plan::Level;
+
+/// Check a batch pipeline, compile it to a plan, and run the plan.
+#[derive(Parser)]
+#[command(name = "clinker", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Report every mistake in pipelines, without reading data
+    Check(Check),
+    /// Check a pipeline and write its plan, or upgrade a plan
+    Compile(Compile),
+    /// Run a plan
+    Exec(Exec),
+    /// Check a pipeline and run it
+    Run(Run),
+    /// Run a CXL program on one record
+    Eval(Eval),
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// The pipeline files
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// How to print the diagnostics
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    pub format: Format,
+    #[command(flatten)]
+    pub workspace: Workspace,
+    #[command(flatten)]
+    pub rules: Rules,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    /// Annotated source, on standard error
+    Text,
+    /// An array of objects, on standard output
+    Json,
+}
+
+#[derive(Args)]
+pub struct Compile {
+    /// The pipeline, or a plan from an earlier release
+    pub file: PathBuf,
+    /// Where to write the plan
+    #[arg(short, long, value_name = "PLAN", default_value = "plan.bin")]
+    pub output: PathBuf,
+    #[command(flatten)]
+    pub workspace: Workspace,
+    #[command(flatten)]
+    pub rules: Rules,
+}
+
+#[derive(Args)]
+pub struct Exec {
+    /// A plan that `clinker compile` wrote
+    pub plan: PathBuf,
+    #[command(flatten)]
+    pub workspace: Workspace,
+    #[command(flatten)]
+    pub execution: Execution,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// The pipeline
+    pub file: PathBuf,
+    #[command(flatten)]
+    pub workspace: Workspace,
+    #[command(flatten)]
+    pub rules: Rules,
+    #[command(flatten)]
+    pub execution: Execution,
+}
+
+#[derive(Args)]
+pub struct Eval {
+    /// A file that holds the program
+    #[arg(required_unless_present = "lines", conflicts_with = "lines")]
+    pub file: Option<PathBuf>,
+    /// The program; several are joined by line breaks
+    #[arg(short = 'e', long = "expr", value_name = "PROGRAM", allow_hyphen_values = true)]
+    pub lines: Vec<String>,
+    /// A field of the record: a number, `true`, `false`, `null`, or else text
+    #[arg(long = "field", value_name = "NAME=VALUE", value_parser = pair, conflicts_with = "record")]
+    pub fields: Vec<(String, String)>,
+    /// The record, as a JSON object
+    #[arg(long, value_name = "JSON")]
+    pub record: Option<String>,
+    #[command(flatten)]
+    pub rules: Rules,
+    #[command(flatten)]
+    pub log: Log,
+}
+
+#[derive(Args)]
+pub struct Workspace {
+    /// The workspace; for a plan, where relative paths start
+    #[arg(long, value_name = "DIR")]
+    pub base_dir: Option<PathBuf>,
+    /// Accept paths that are absolute or leave their folder [env: CLINKER_ALLOW_ABSOLUTE_PATHS]
+    #[arg(long)]
+    allow_absolute_paths: bool,
+    /// Set CLINKER_ENV for the pipeline's placeholders
+    #[arg(long, value_name = "NAME")]
+    env: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Rules {
+    /// The root folder of CXL modules
+    #[arg(long, value_name = "DIR")]
+    pub rules_path: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Log {
+    /// The least important lines to print
+    #[arg(long, value_name = "LEVEL", default_value = "info", value_parser = level())]
+    pub log_level: Level,
+}
+
+#[derive(Args)]
+pub struct Execution {
+    /// How much data to hold before spilling to disk: bytes, with an optional K, M or G
+    #[arg(long, value_name = "SIZE", value_parser = memory_limit)]
+    pub memory_limit: Option<MemoryLimit>,
+    /// Where to spill [default: the temporary folder]
+    #[arg(long, value_name = "DIR")]
+    pub spill_dir: Option<PathBuf>,
+    /// How many threads work at once [default: one for each core]
+    #[arg(long, value_name = "N")]
+    pub threads: Option<NonZeroUsize>,
+    /// Replace the default of `$vars.NAME`
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
+    pub vars: Vec<(String, String)>,
+    /// Overwrite the files of sinks that have `if_exists: error`
+    #[arg(long)]
+    pub force: bool,
+    /// The value of `$pipeline.batch_id` and `{batch_id}` [default: a UUID]
+    #[arg(long, value_name = "ID")]
+    pub batch_id: Option<String>,
+    /// List the sinks, and read and write nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// With --dry-run: print what the sinks would write for the first N records of each source
+    #[arg(short = 'n', long, value_name = "N", requires = "dry_run")]
+    pub dry_run_n: Option<NonZeroU64>,
+    /// With -n: write that preview to a file
+    #[arg(long, value_name = "FILE", requires = "dry_run_n")]
+    pub dry_run_output: Option<PathBuf>,
+    #[command(flatten)]
+    pub log: Log,
+    /// Print no summary
+    #[arg(short, long)]
+    pub quiet: bool,
+    #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "", value_parser = retired_threshold)]
+    error_threshold: Option<String>,
+}
+
+/// `None` for a blank value, which a script gives when its own variable is unset.
+#[derive(Clone, Copy)]
+pub struct MemoryLimit(pub Option<u64>);
+
+impl Workspace {
+    pub fn allows_absolute_paths(&self) -> bool {
+        self.allow_absolute_paths || std::env::var_os("CLINKER_ALLOW_ABSOLUTE_PATHS").is_some()
+    }
+
+    /// The variables that stand in front of the process's own.
+    pub fn environment(&self) -> Vec<(String, String)> {
+        self.env.iter().map(|name| ("CLINKER_ENV".to_owned(), name.clone())).collect()
+    }
+
+    pub fn compiler_options(&self, pipeline: &Path, rules: &Rules) -> clinker_compiler::Options {
+        let mut options = clinker_compiler::Options::new(pipeline, self.base_dir.as_deref());
+        options.rules_path.clone_from(&rules.rules_path);
+        options.allow_absolute_paths = self.allows_absolute_paths();
+        options.environment.extend(self.environment());
+        options
+    }
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) =
+        text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("write it as NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+fn memory_limit(text: &str) -> Result<MemoryLimit, String> {
+    Some(text.trim())
+        .filter(|text| !text.is_empty())
+        .map(clinker_plan::size::memory)
+        .transpose()
+        .map(MemoryLimit)
+}
+
+fn level() -> impl TypedValueParser<Value = Level> {
+    PossibleValuesParser::new(Level::ALL.map(Level::name))
+        .try_map(|name| Level::ALL.into_iter().find(|level| level.name() == name).ok_or("not a level"))
+}
+
+fn retired_threshold(_: &str) -> Result<String, &'static str> {
+    Err("the flag is retired; set `error_handling.type_error_threshold` in the pipeline")
+}

@@ -1,0 +1,99 @@
+//! `clinker compile`, and the two ways to a plan: from a pipeline and from a stored one.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use clinker_compiler::Compilation;
+use clinker_plan::container::{self, FORMAT_VERSION, Sources, Stored};
+use clinker_plan::paths::resolve;
+use clinker_plan::{Level, Plan};
+use clinker_runtime::error::{Result, RunError, Status};
+
+use crate::args::Compile;
+use crate::output;
+
+pub fn compile(args: &Compile) -> Result<Status> {
+    let (plan, sources) = if is_plan(&args.file) {
+        accept(&args.file, clinker_compiler::recompile(&read(&args.file)?.sources), Level::Warn)?
+    } else if resolve(&args.file) == resolve(&args.output) {
+        let message = format!("the plan would replace the pipeline `{}` itself", args.file.display());
+        return Err(RunError::config(message).help("give `-o` another name, such as `plan.bin`"));
+    } else {
+        from_pipeline(&args.file, args.workspace.compiler_options(&args.file, &args.rules), Level::Warn)?
+    };
+    write(&args.output, &container::encode(&sources, &plan))
+        .map_err(|cause| RunError::file("write", args.output.display(), &cause))?;
+    Ok(Status::Success)
+}
+
+/// Prints the diagnostics that `level` admits.
+pub fn from_pipeline(
+    path: &Path,
+    options: clinker_compiler::Options,
+    level: Level,
+) -> Result<(Plan, Sources)> {
+    if is_plan(path) {
+        let message = format!("`{}` is a plan, not a pipeline", path.display());
+        return Err(RunError::config(message).help("run it with `clinker exec`"));
+    }
+    accept(path, clinker_compiler::compile(path, options), level)
+}
+
+/// A plan of an earlier format is compiled again, from the sources that it holds.
+pub fn from_stored(path: &Path, level: Level) -> Result<Plan> {
+    let Stored { version, sources, plan } = read(path)?;
+    if let Some(plan) = plan {
+        return Ok(plan);
+    }
+    if level >= Level::Warn {
+        output::stderr(format_args!(
+            "warning: `{0}` is a plan of format {version}, and is upgraded to format {FORMAT_VERSION} for this run\n  \
+             help: to upgrade the file, run `clinker compile {0} -o {0}`\n",
+            path.display()
+        ));
+    }
+    Ok(accept(path, clinker_compiler::recompile(&sources), level)?.0)
+}
+
+fn accept(
+    path: &Path,
+    Compilation { mut diagnostics, output }: Compilation,
+    level: Level,
+) -> Result<(Plan, Sources)> {
+    diagnostics.retain(|diagnostic| diagnostic.is_error() || level >= Level::Warn);
+    output::diagnostics(&diagnostics);
+    output.ok_or_else(|| {
+        let count = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();
+        RunError::config(format!(
+            "`{}` has {count} error{}",
+            path.display(),
+            if count == 1 { "" } else { "s" }
+        ))
+    })
+}
+
+/// Only a regular file is looked into, since a pipe can be read but once.
+fn is_plan(path: &Path) -> bool {
+    let mut start = [0; 8];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && container::is_plan(&start)
+}
+
+fn read(path: &Path) -> Result<Stored> {
+    let bytes = fs::read(path)
+        .map_err(|cause| RunError::config(format!("cannot read `{}`: {cause}", path.display())))?;
+    container::decode(&bytes).map_err(|refusal| RunError::config(format!("`{}` {refusal}", path.display())))
+}
+
+/// The old plan stays whole until the new one is.
+fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let create = |hidden: &Path| File::create_new(hidden);
+    let mut file =
+        tempfile::Builder::new().prefix(".clinker-").make_in(path.parent().unwrap_or(path), create)?;
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    Ok(())
+}

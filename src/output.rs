@@ -1,0 +1,30 @@
+//! Standard output and standard error.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+
+use clinker_compiler::Diagnostic;
+use clinker_compiler::diagnostic::render;
+use clinker_runtime::error::{Result, RunError};
+
+pub fn stdout(text: impl Display) -> Result<()> {
+    let mut out = io::stdout().lock();
+    match out.write_all(text.to_string().as_bytes()).and_then(|()| out.flush()) {
+        // A reader such as `head` has seen all that it wants.
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+            Err(RunError::io(format!("cannot write to standard output: {cause}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn stderr(text: impl Display) {
+    // There is nowhere left to report this failure.
+    let _ = io::stderr().write_all(text.to_string().as_bytes());
+}
+
+pub fn diagnostics(diagnostics: &[Diagnostic]) {
+    let colour =
+        io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    stderr(render::terminal(diagnostics, colour));
+}

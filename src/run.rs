@@ -1,0 +1,94 @@
+//! `clinker run` and `clinker exec`.
+
+use std::path::PathBuf;
+
+use clinker_plan::sink::Target;
+use clinker_plan::{Level, NodeKind, Plan};
+use clinker_runtime::error::{Result, RunError, Status};
+use clinker_runtime::interrupt;
+use clinker_runtime::run::{Options, Preview, Run};
+
+use crate::args::{self, Execution, Workspace};
+use crate::{compile, output};
+
+pub fn run(args: &args::Run) -> Result<Status> {
+    let compiler = args.workspace.compiler_options(&args.file, &args.rules);
+    let bases = (compiler.input_base.clone(), compiler.output_base.clone());
+    let (plan, _) = compile::from_pipeline(&args.file, compiler, args.execution.log.log_level)?;
+    let options = options(args.file.display().to_string(), bases, &args.workspace, &args.execution)?;
+    execute(&plan, &options, &args.execution)
+}
+
+pub fn exec(args: &args::Exec) -> Result<Status> {
+    let plan = compile::from_stored(&args.plan, args.execution.log.log_level)?;
+    let base = args.workspace.base_dir.clone().unwrap_or_default();
+    let options = options(plan.files[0].clone(), (base.clone(), base), &args.workspace, &args.execution)?;
+    execute(&plan, &options, &args.execution)
+}
+
+fn options(
+    pipeline_path: String,
+    (input_base, output_base): (PathBuf, PathBuf),
+    workspace: &Workspace,
+    args: &Execution,
+) -> Result<Options> {
+    let defaults = Options::default();
+    let block_bytes = match std::env::var("CLINKER_BLOCK_BYTES") {
+        Ok(text) => text.parse().ok().filter(|bytes| (1..=1 << 26).contains(bytes)).ok_or_else(|| {
+            RunError::config(format!(
+                "CLINKER_BLOCK_BYTES must be a number from 1 to {}, but is `{text}`",
+                1 << 26
+            ))
+        })?,
+        Err(_) => defaults.block_bytes,
+    };
+    Ok(Options {
+        pipeline_path,
+        input_base,
+        output_base,
+        allow_absolute_paths: workspace.allows_absolute_paths(),
+        force: args.force,
+        threads: args.threads,
+        memory_limit: args.memory_limit.and_then(|limit| limit.0),
+        spill_dir: args.spill_dir.clone(),
+        block_bytes,
+        vars: args.vars.clone(),
+        environment: workspace.environment(),
+        batch_id: args.batch_id.clone(),
+        log_level: args.log.log_level,
+        preview: args.dry_run_n.map(|records| Preview { records, output: args.dry_run_output.clone() }),
+    })
+}
+
+fn execute(plan: &Plan, options: &Options, args: &Execution) -> Result<Status> {
+    if args.dry_run && options.preview.is_none() {
+        Run::new(plan, options)?;
+        return output::stdout(sinks(plan)).map(|()| Status::Success);
+    }
+    interrupt::install()?;
+    let summary = clinker_runtime::execute(plan, options)?;
+    if !args.quiet && !args.dry_run && options.log_level >= Level::Info {
+        if clinker_runtime::writes_to_stdout(plan) {
+            output::stderr(summary);
+        } else if let Err(error) = output::stdout(summary) {
+            // The outputs are published, and the status must say so.
+            output::stderr(format_args!("warning: {}\n", error.message));
+        }
+    }
+    Ok(summary.status())
+}
+
+/// A line for each sink, as they were declared.
+fn sinks(plan: &Plan) -> String {
+    let mut nodes: Vec<_> = plan.nodes.iter().collect();
+    nodes.sort_by_key(|node| node.declared);
+    let lines = nodes.into_iter().filter_map(|node| {
+        let NodeKind::Sink(sink) = &node.kind else { return None };
+        let place = match &sink.target {
+            Target::File(target) => &target.path.written,
+            Target::Console => "standard output",
+        };
+        Some(format!("sink {} -> {place}\n", node.name))
+    });
+    lines.collect()
+}
