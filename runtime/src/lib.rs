@@ -11,7 +11,9 @@ pub mod formats;
 pub mod interrupt;
 pub mod memory;
 pub mod nodes;
+pub mod observe;
 pub mod order;
+mod platform;
 pub mod publish;
 pub mod run;
 

@@ -9,9 +9,9 @@ use std::thread;
 use indexmap::IndexMap;
 
 use super::disk::{Disk, folder_of};
-use super::{Entry, failure, hidden, platform};
+use super::{Entry, failure, hidden};
 use crate::error::{Result, RunError};
-use crate::interrupt;
+use crate::{interrupt, platform};
 
 /// A sync waits rather than computes, and a journal commits those that wait together as one.
 const SYNC_THREADS: usize = 16;

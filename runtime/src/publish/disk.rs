@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::platform;
+use crate::platform;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {

@@ -6,7 +6,6 @@ mod commit;
 mod disk;
 mod hidden;
 mod paths;
-mod platform;
 mod reservation;
 mod staged;
 #[cfg(test)]
@@ -27,6 +26,7 @@ use self::disk::Disk;
 use self::reservation::{Reservations, Reserved};
 use self::staged::Partial;
 use crate::error::{Result, RunError};
+use crate::platform;
 use crate::run::{Log, Options, lock};
 
 /// A file that the run wants to write.

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, is_separator};
 
 use clinker_plan::NodeKind;
-use clinker_plan::paths::{Destinations, PathValues, confine};
+use clinker_plan::paths::{Destinations, confine};
 use clinker_plan::sink::{IfExists, PathTemplate, Target};
 
 use super::disk::folder_of;
@@ -62,15 +62,7 @@ fn dead_letter_paths(run: &Run<'_>) -> Result<Vec<(String, String)>> {
 
 /// A sink's path in this run. `source_path` is the input file's, under fan-out.
 pub fn render(run: &Run<'_>, template: &PathTemplate, source_path: &str, owner: &str) -> Result<String> {
-    let Run { plan, started, execution_id, batch_id, .. } = run;
-    let values = PathValues {
-        source_path,
-        pipeline_hash: &plan.source_hash,
-        started: *started,
-        execution_id,
-        batch_id,
-    };
-    template.render(values, |text| run.resolve(text, owner))
+    template.render(run.path_values(source_path), |text| run.resolve(text, owner))
 }
 
 pub(super) fn check(request: Request<'_>, base: &Path, anywhere: bool) -> Result<()> {

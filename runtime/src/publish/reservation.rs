@@ -13,8 +13,8 @@ use foldhash::HashMap;
 use uuid::Uuid;
 
 use super::disk::{Disk, folder_of, unless_missing};
-use super::{hidden, platform};
-use crate::interrupt;
+use super::hidden;
+use crate::{interrupt, platform};
 
 /// A reservation exists a moment before it is locked, so none younger than this is reclaimed.
 const GRACE: Duration = Duration::from_secs(5);
@@ -61,7 +61,7 @@ impl Reservations {
             }
             let Some(found) = Found::at(disk, &path)? else { continue };
             record.clone_from(&found.record);
-            if !found.is_abandoned(disk, &path)? {
+            if !found.proves_abandoned(disk, &path)? {
                 break;
             }
             clear_away(disk, &path, &record)?;
@@ -144,7 +144,7 @@ impl Found {
 
     /// Whether its owner is dead and its grace period over. An owner signs only once it has the lock, so a
     /// signed reservation that is not locked is dead for certain, and the rest of the period is waited out.
-    fn is_abandoned(self, disk: &Disk, path: &Path) -> io::Result<bool> {
+    fn proves_abandoned(self, disk: &Disk, path: &Path) -> io::Result<bool> {
         if !self.try_lock(disk, path)? {
             return Ok(false);
         }

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use super::disk::Disk;
-use super::{failure, platform};
+use super::failure;
 use crate::error::Result;
-use crate::interrupt;
+use crate::{interrupt, platform};
 
 /// Each time this much has been written, the disk is set to work on it, which leaves little for the sync.
 const WRITE_BACK_BYTES: u64 = 8 << 20;

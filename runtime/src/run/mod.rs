@@ -10,6 +10,7 @@ use std::num::NonZeroUsize;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use chrono::{DateTime, Utc};
+use clinker_plan::paths::PathValues;
 use clinker_plan::{Deferred, Plan};
 use uuid::Uuid;
 
@@ -70,6 +71,18 @@ impl<'p> Run<'p> {
     /// Fails once the run has been asked to stop.
     pub fn check_interrupt(&self) -> Result<()> {
         crate::interrupt::check()
+    }
+
+    /// What the tokens of a sink's path stand for. `source_path` is the input file's, under fan-out.
+    pub fn path_values<'a>(&'a self, source_path: &'a str) -> PathValues<'a> {
+        let Self { plan, started, execution_id, batch_id, .. } = self;
+        PathValues {
+            source_path,
+            pipeline_hash: &plan.source_hash,
+            started: *started,
+            execution_id,
+            batch_id,
+        }
     }
 
     /// Fills in the placeholders of `text`. `owner` says whose it is, as in "source `orders`".

@@ -28,6 +28,12 @@ pub struct Options {
     pub batch_id: Option<String>,
     pub log_level: Level,
     pub preview: Option<Preview>,
+    /// Where `clinker.toml` is.
+    pub workspace: PathBuf,
+    /// Overrides the environment's and the plan's.
+    pub metrics_spool: Option<PathBuf>,
+    /// Where the run's OpenLineage events go; `-` is standard output.
+    pub lineage_events: Option<PathBuf>,
 }
 
 /// A trial run, which shows what each sink would write and publishes nothing.
@@ -57,6 +63,9 @@ impl Default for Options {
             batch_id: None,
             log_level: Level::Info,
             preview: None,
+            workspace: PathBuf::new(),
+            metrics_spool: None,
+            lineage_events: None,
         }
     }
 }

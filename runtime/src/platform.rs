@@ -1,6 +1,13 @@
-//! The calls of publication that differ between operating systems.
+//! The calls that differ between operating systems.
 
 pub use system::*;
+
+/// Known only where `/proc` is. Linux's `getrusage` would also count the program that started this one.
+pub fn peak_resident_bytes() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(line.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
+}
 
 #[cfg(unix)]
 mod system {
@@ -78,6 +85,10 @@ mod system {
         Errno::from_io_error(cause) == Some(Errno::MFILE)
     }
 
+    pub fn host_name() -> String {
+        rustix::system::uname().nodename().to_string_lossy().into_owned()
+    }
+
     /// A run that this leaves short says so when it fails to open a file.
     pub fn raise_open_file_limit() {
         // macOS reports no hard limit, yet refuses more than `OPEN_MAX`.
@@ -136,6 +147,10 @@ mod system {
 
     pub fn is_out_of_descriptors(cause: &io::Error) -> bool {
         cause.raw_os_error() == Some(ERROR_TOO_MANY_OPEN_FILES)
+    }
+
+    pub fn host_name() -> String {
+        std::env::var("COMPUTERNAME").unwrap_or_default()
     }
 
     /// Handles have no soft limit.

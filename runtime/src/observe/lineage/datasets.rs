@@ -1,0 +1,178 @@
+//! The names by which lineage knows sources and sinks: their paths, or what `clinker.toml` calls them.
+
+use std::convert::Infallible;
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use clinker_plan::paths::resolve;
+use clinker_plan::sink::Target;
+use clinker_plan::source::Matcher;
+use clinker_plan::{Deferred, Node, NodeId, NodeKind};
+use serde::{Deserialize, Serialize};
+use toml::Spanned;
+
+use crate::error::{Result, RunError};
+use crate::run::Run;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+pub struct Dataset {
+    pub namespace: String,
+    pub name: String,
+}
+
+pub struct Datasets {
+    /// By node. A source that lists `paths` has several.
+    named: Vec<Vec<Dataset>>,
+    /// The paths of the pipeline, its sources and its sinks, each with its owner.
+    files: Vec<(PathBuf, String)>,
+}
+
+impl Datasets {
+    pub fn of(run: &Run<'_>) -> Result<Self> {
+        let pipeline = (resolve(Path::new(&run.options.pipeline_path)), "the pipeline".to_owned());
+        let mut datasets = Self { named: Vec::new(), files: vec![pipeline] };
+        for node in &run.plan.nodes {
+            let own = own_datasets(run, node);
+            let owner = format!("{} `{}`", node.kind.name(), node.name);
+            datasets.files.extend(own.iter().map(|dataset| (dataset.name.as_str().into(), owner.clone())));
+            datasets.named.push(own);
+        }
+        datasets.rename(run)?;
+        Ok(datasets)
+    }
+
+    pub fn of_node(&self, node: NodeId) -> &[Dataset] {
+        &self.named[node.index()]
+    }
+
+    /// Events are written in place, so a slip such as `--lineage in.csv` would destroy that file.
+    pub fn refuse_as_target(&self, path: &Path) -> Result<()> {
+        let target = resolve(path);
+        self.files.iter().find(|(file, _)| *file == target).map_or(Ok(()), |(_, owner)| {
+            Err(RunError::config(format!(
+                "cannot write lineage to `{}`: it is the file of {owner}",
+                path.display()
+            ))
+            .help("name another file, or `-` for standard output"))
+        })
+    }
+
+    fn rename(&mut self, run: &Run<'_>) -> Result<()> {
+        let path = run.options.workspace.join("clinker.toml");
+        let text = match fs::read_to_string(&path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(()),
+            read => {
+                read.map_err(|cause| RunError::config(format!("cannot read `{}`: {cause}", path.display())))?
+            }
+        };
+        let at = |offset: usize| format!("{}:{}", path.display(), text[..offset].matches('\n').count() + 1);
+        let manifest: Manifest = toml::from_str(&text).map_err(|error| {
+            RunError::config(format!("{}: {}", at(error.span().unwrap_or_default().start), error.message()))
+        })?;
+        // An entry's place cannot be had from a table that also gathers its other keys, hence a second reading.
+        let table: toml::Table = toml::from_str(&text).unwrap_or_default();
+        let settings = table.get("observability").and_then(|table| table.get("lineage")?.as_table());
+        for key in settings.into_iter().flat_map(toml::Table::keys).filter(|key| *key != "dataset") {
+            run.log.warn(format_args!(
+                "{}: `observability.lineage.{key}` has no effect; only `dataset` has",
+                path.display()
+            ));
+        }
+        let entries = &manifest.observability.lineage.dataset;
+        for (index, entry) in entries.iter().enumerate() {
+            let (place, entry) = (at(entry.span().start), entry.get_ref());
+            let name = &entry.node;
+            let refuse = |problem| RunError::config(format!("{place}: the dataset of `{name}` {problem}"));
+            if entries[..index].iter().any(|earlier| earlier.get_ref().node == *name) {
+                return Err(refuse("is named twice").help("remove one of the entries"));
+            }
+            let dataset = entry.dataset().ok_or_else(|| {
+                refuse("has no usable name").help(
+                    "give `catalog_namespace` and `catalog_name`, or else `canonical_datasource = \"scheme://host/name\"`",
+                )
+            })?;
+            let node = run.plan.nodes.iter().position(|node| *node.name == **name);
+            match node.map(|node| &mut self.named[node]).filter(|named| !named.is_empty()) {
+                Some(named) => *named = vec![dataset],
+                // It may be meant for another pipeline of the workspace.
+                None => run.log.warn(format_args!("{place}: this pipeline has no source or sink `{name}`")),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn own_datasets(run: &Run<'_>, node: &Node) -> Vec<Dataset> {
+    let options = run.options;
+    // With a variable that is not set, a real run fails on its own account.
+    let filled =
+        |text: &Deferred| text.resolve(|name| options.environment(name)).unwrap_or_else(|_| text.to_string());
+    let file = |base: &Path, path: &str| Dataset {
+        namespace: "file".into(),
+        name: resolve(&base.join(path)).display().to_string(),
+    };
+    let input = |path: &Deferred| file(&options.input_base, &filled(path));
+    match &node.kind {
+        NodeKind::Source(source) => match &source.files.matcher {
+            Matcher::Path(path) | Matcher::Glob(path) => vec![input(path)],
+            Matcher::Paths(paths) => paths.iter().map(input).collect(),
+            Matcher::Regex { .. } => vec![file(&options.input_base, "")],
+        },
+        NodeKind::Sink(sink) => match &sink.target {
+            Target::File(files) => {
+                let Ok(path) =
+                    files.path.render(run.path_values("*"), |text| Ok::<_, Infallible>(filled(text)));
+                vec![file(&options.output_base, &path)]
+            }
+            Target::Console => vec![Dataset { namespace: "console".into(), name: node.name.to_string() }],
+        },
+        _ => Vec::new(),
+    }
+}
+
+/// Other parts of the file have other readers.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Manifest {
+    observability: Observability,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Observability {
+    lineage: Names,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Names {
+    dataset: Vec<Spanned<Entry>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    node: String,
+    catalog_namespace: Option<String>,
+    catalog_name: Option<String>,
+    canonical_datasource: Option<String>,
+}
+
+impl Entry {
+    fn dataset(&self) -> Option<Dataset> {
+        let (namespace, name) =
+            match (&self.catalog_namespace, &self.catalog_name, &self.canonical_datasource) {
+                (Some(namespace), Some(name), None) => (namespace.clone(), name.clone()),
+                (None, None, Some(uri)) => {
+                    let (scheme, rest) = uri.split_once("://").filter(|(scheme, _)| !scheme.is_empty())?;
+                    match rest.split_once('/')? {
+                        ("", _) => (scheme.to_owned(), rest.to_owned()),
+                        (host, name) => (format!("{scheme}://{host}"), name.to_owned()),
+                    }
+                }
+                _ => return None,
+            };
+        (!namespace.is_empty() && !name.is_empty()).then_some(Dataset { namespace, name })
+    }
+}

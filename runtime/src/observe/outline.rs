@@ -1,0 +1,186 @@
+//! Each kind of node in a few words: what it does, and whether it holds records back.
+
+use clinker_plan::expr::Action;
+use clinker_plan::node::{NullOrder, SortKey, Transform};
+use clinker_plan::sink::{IfExists, Incoming, JsonFormat, Sink, Split, Target, WriteFormat};
+use clinker_plan::source::{Matcher, ReadFormat, Source};
+use clinker_plan::{Field, Name, Node, NodeKind, Plan, PortRef, Schema};
+
+pub struct Outline {
+    /// What it keeps until its input ends. None if it streams.
+    pub holds: Option<String>,
+    /// Labelled lines.
+    pub facts: Vec<(&'static str, String)>,
+    /// The columns that it sends on or, for a sink, writes.
+    pub columns: Vec<Column>,
+    /// Whether carried columns may follow them.
+    pub carried: bool,
+}
+
+pub struct Column {
+    pub name: Name,
+    /// None for a carried column that a sink's mapping names.
+    pub field: Option<Field>,
+}
+
+impl Outline {
+    pub fn of(plan: &Plan, node: &Node) -> Self {
+        let column =
+            |(_, field): (_, &Field)| Column { name: field.name.clone(), field: Some(field.clone()) };
+        let columns = node.schema.visible().map(column).collect();
+        let mut outline = Self { holds: None, facts: Vec::new(), columns, carried: node.schema.open };
+        match &node.kind {
+            NodeKind::Source(source) => outline.source(source, &node.schema),
+            NodeKind::Transform(transform) => outline.transform(transform, &node.schema),
+            NodeKind::Route(route) => {
+                outline.fact("branches", listed(&route.branches));
+                outline.fact("default", &route.branches[route.default as usize]);
+                outline.fact("mode", if route.inclusive { "inclusive" } else { "exclusive" });
+            }
+            NodeKind::Merge(merge) => match merge.seed {
+                Some(seed) => outline.hold(format!("every input, to interleave them by the seed {seed}")),
+                None => outline.fact("order", "each input in turn; one that comes early is spooled"),
+            },
+            NodeKind::Sink(sink) => outline.sink(sink, &node.schema),
+        }
+        if !node.after.is_empty() {
+            let writers = listed(node.after.iter().map(|&writer| &plan.node(writer).name));
+            if waits_for_its_own_input(plan, node) {
+                outline.hold(format!("its input, until the variables of {writers} are final"));
+            }
+            outline.fact("starts after", writers);
+        }
+        outline
+    }
+
+    fn fact(&mut self, label: &'static str, text: impl ToString) {
+        self.facts.push((label, text.to_string()));
+    }
+
+    fn hold(&mut self, what: String) {
+        self.holds.get_or_insert(what);
+    }
+
+    fn source(&mut self, source: &Source, schema: &Schema) {
+        let format = match source.format {
+            ReadFormat::Csv { .. } => "csv",
+            ReadFormat::Json(_) => "json",
+            ReadFormat::Xml(_) => "xml",
+            ReadFormat::FixedWidth { .. } => "fixed_width",
+        };
+        self.fact("format", format);
+        match &source.files.matcher {
+            Matcher::Path(path) => self.fact("path", path),
+            Matcher::Paths(paths) => self.fact("paths", listed(paths)),
+            Matcher::Glob(pattern) => self.fact("glob", pattern),
+            Matcher::Regex { pattern, .. } => self.fact("regex", pattern),
+        }
+        if let Some(order) = &source.order {
+            self.hold(format!("each file, to check its order by {}", sort_keys(&order.keys, schema)));
+        }
+    }
+
+    fn transform(&mut self, transform: &Transform, schema: &Schema) {
+        let (mut emitted, mut steps) = (Vec::new(), Vec::new());
+        let mut statements: Vec<_> = transform.program.statements.iter().rev().collect();
+        while let Some(statement) = statements.pop() {
+            match &statement.action {
+                Action::Emit(slot, _) => emitted.push(&schema.field(*slot).name),
+                Action::Each { body, .. } => {
+                    steps.push("emit each");
+                    statements.extend(body.iter().rev());
+                }
+                Action::Filter(_) => steps.push("filter"),
+                Action::Distinct(_) => steps.push("distinct (remembers every key)"),
+                Action::Let(..) | Action::Assign(..) | Action::Trace { .. } | Action::Evaluate(_) => {}
+            }
+        }
+        let validations = transform.validations.iter().map(|validation| &validation.name);
+        let facts = [("emits", listed(emitted)), ("rows", listed(steps)), ("validates", listed(validations))];
+        self.facts.extend(facts.into_iter().filter(|(_, text)| !text.is_empty()));
+    }
+
+    fn sink(&mut self, sink: &Sink, schema: &Schema) {
+        let format = match sink.format {
+            WriteFormat::Csv(_) => "csv",
+            WriteFormat::Json(JsonFormat::Array { .. }) => "json",
+            WriteFormat::Json(JsonFormat::Ndjson) => "ndjson",
+            WriteFormat::Xml(_) => "xml",
+            WriteFormat::FixedWidth(_) => "fixed_width",
+        };
+        self.fact("format", format);
+        if !sink.sort.is_empty() {
+            self.hold(format!("its input, to sort it by {}", sort_keys(&sink.sort, schema)));
+        }
+        match &sink.target {
+            Target::Console => {
+                self.fact("path", "standard output");
+                self.hold("its output, until the run has succeeded".to_owned());
+            }
+            Target::File(files) => {
+                self.fact("path", &files.path.written);
+                match files.if_exists {
+                    IfExists::Overwrite => {}
+                    IfExists::Error => self.fact("if exists", "error"),
+                    IfExists::UniqueSuffix { .. } => self.fact("if exists", "unique_suffix"),
+                }
+                self.facts.extend(files.split.as_ref().map(|split| ("split", limits(split))));
+            }
+        }
+        self.carried &= sink.projection.carried;
+        let cuts_by_bytes = matches!(&sink.target, Target::File(files)
+            if files.split.as_ref().is_some_and(|split| split.max_bytes.is_some()));
+        if self.carried && cuts_by_bytes && matches!(sink.format, WriteFormat::Csv(_)) {
+            self.hold("its input, until carried columns have completed the header".to_owned());
+        }
+        let columns = sink.projection.columns.iter().map(|column| Column {
+            name: column.name.clone(),
+            field: match column.from {
+                Incoming::Known(slot) => Some(schema.field(slot).clone()),
+                Incoming::Carried(_) => None,
+            },
+        });
+        self.columns = columns.collect();
+    }
+}
+
+/// The name of an output, if its node has several.
+pub fn port_name(plan: &Plan, port: PortRef) -> Option<&str> {
+    match &plan.node(port.node).kind {
+        NodeKind::Route(route) => Some(&route.branches[port.port as usize]),
+        NodeKind::Source(_) | NodeKind::Transform(_) | NodeKind::Merge(_) | NodeKind::Sink(_) => None,
+    }
+}
+
+/// Whether `node` reads a variable that is written upstream of it, by the records that it is to take.
+fn waits_for_its_own_input(plan: &Plan, node: &Node) -> bool {
+    let mut upstream = vec![false; plan.nodes.len()];
+    node.inputs.iter().for_each(|input| upstream[input.node.index()] = true);
+    for (id, earlier) in plan.nodes().rev() {
+        if upstream[id.index()] {
+            earlier.inputs.iter().for_each(|input| upstream[input.node.index()] = true);
+        }
+    }
+    node.after.iter().any(|writer| upstream[writer.index()])
+}
+
+fn sort_keys(keys: &[SortKey], schema: &Schema) -> String {
+    listed(keys.iter().map(|key| {
+        let nulls = match key.nulls {
+            NullOrder::First => " (nulls first)",
+            NullOrder::Last => "",
+            NullOrder::Drop => " (nulls dropped)",
+        };
+        format!("{}{}{nulls}", schema.field(key.slot).name, if key.descending { " desc" } else { "" })
+    }))
+}
+
+fn limits(split: &Split) -> String {
+    let limits = [(split.max_records, "records"), (split.max_bytes, "bytes")];
+    let limits = listed(limits.iter().filter_map(|(limit, unit)| Some(format!("{} {unit}", (*limit)?))));
+    if limits.is_empty() { "one segment".to_owned() } else { limits }
+}
+
+pub fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
