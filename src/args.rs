@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use clinker_plan::Level;
+use clinker_runtime::observe::ExplainFormat;
 
 /// Check a batch pipeline, compile it to a plan, and run the plan.
 #[derive(Parser)]
@@ -162,6 +163,19 @@ pub struct Execution {
     /// With -n: write that preview to a file
     #[arg(long, value_name = "FILE", requires = "dry_run_n")]
     pub dry_run_output: Option<PathBuf>,
+    /// Print the plan, and read no input
+    #[arg(long, value_name = "FORMAT", num_args = 0..=1, default_missing_value = "text")]
+    #[arg(value_parser = explain_format(), conflicts_with = "dry_run_n")]
+    pub explain: Option<ExplainFormat>,
+    /// Leave a JSON file of metrics in this folder [env: CLINKER_METRICS_SPOOL_DIR]
+    #[arg(long, value_name = "DIR")]
+    pub metrics_spool_dir: Option<PathBuf>,
+    /// Write OpenLineage events with column lineage, and read no input; `-` is standard output
+    #[arg(long, value_name = "PATH", conflicts_with = "dry_run_n")]
+    pub lineage: Option<PathBuf>,
+    /// Run, and write the run's OpenLineage events; `-` is standard output
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["lineage", "explain", "dry_run"])]
+    pub lineage_events: Option<PathBuf>,
     #[command(flatten)]
     pub log: Log,
     /// Print no summary
@@ -211,6 +225,12 @@ fn memory_limit(text: &str) -> Result<MemoryLimit, String> {
 fn level() -> impl TypedValueParser<Value = Level> {
     PossibleValuesParser::new(Level::ALL.map(Level::name))
         .try_map(|name| Level::ALL.into_iter().find(|level| level.name() == name).ok_or("not a level"))
+}
+
+fn explain_format() -> impl TypedValueParser<Value = ExplainFormat> {
+    PossibleValuesParser::new(ExplainFormat::ALL.map(ExplainFormat::name)).try_map(|name| {
+        ExplainFormat::ALL.into_iter().find(|format| format.name() == name).ok_or("not a format")
+    })
 }
 
 fn retired_threshold(_: &str) -> Result<String, &'static str> {

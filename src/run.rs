@@ -1,19 +1,19 @@
 //! `clinker run` and `clinker exec`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clinker_plan::sink::Target;
 use clinker_plan::{Level, NodeKind, Plan};
 use clinker_runtime::error::{Result, RunError, Status};
-use clinker_runtime::interrupt;
 use clinker_runtime::run::{Options, Preview, Run};
+use clinker_runtime::{interrupt, observe};
 
 use crate::args::{self, Execution, Workspace};
 use crate::{compile, output};
 
 pub fn run(args: &args::Run) -> Result<Status> {
     let compiler = args.workspace.compiler_options(&args.file, &args.rules);
-    let bases = (compiler.input_base.clone(), compiler.output_base.clone());
+    let bases = [&compiler.input_base, &compiler.output_base, &compiler.workspace].map(PathBuf::clone);
     let (plan, _) = compile::from_pipeline(&args.file, compiler, args.execution.log.log_level)?;
     let options = options(args.file.display().to_string(), bases, &args.workspace, &args.execution)?;
     execute(&plan, &options, &args.execution)
@@ -22,13 +22,14 @@ pub fn run(args: &args::Run) -> Result<Status> {
 pub fn exec(args: &args::Exec) -> Result<Status> {
     let plan = compile::from_stored(&args.plan, args.execution.log.log_level)?;
     let base = args.workspace.base_dir.clone().unwrap_or_default();
-    let options = options(plan.files[0].clone(), (base.clone(), base), &args.workspace, &args.execution)?;
+    let options =
+        options(plan.files[0].clone(), [&base; 3].map(PathBuf::clone), &args.workspace, &args.execution)?;
     execute(&plan, &options, &args.execution)
 }
 
 fn options(
     pipeline_path: String,
-    (input_base, output_base): (PathBuf, PathBuf),
+    [input_base, output_base, workspace_folder]: [PathBuf; 3],
     workspace: &Workspace,
     args: &Execution,
 ) -> Result<Options> {
@@ -57,18 +58,20 @@ fn options(
         batch_id: args.batch_id.clone(),
         log_level: args.log.log_level,
         preview: args.dry_run_n.map(|records| Preview { records, output: args.dry_run_output.clone() }),
+        workspace: workspace_folder,
+        metrics_spool: args.metrics_spool_dir.clone(),
+        lineage_events: args.lineage_events.clone(),
     })
 }
 
 fn execute(plan: &Plan, options: &Options, args: &Execution) -> Result<Status> {
-    if args.dry_run && options.preview.is_none() {
-        Run::new(plan, options)?;
-        return output::stdout(sinks(plan)).map(|()| Status::Success);
+    if (args.dry_run && options.preview.is_none()) || args.explain.is_some() || args.lineage.is_some() {
+        return describe(plan, options, args).map(|()| Status::Success);
     }
     interrupt::install()?;
     let summary = clinker_runtime::execute(plan, options)?;
     if !args.quiet && !args.dry_run && options.log_level >= Level::Info {
-        if clinker_runtime::writes_to_stdout(plan) {
+        if clinker_runtime::writes_to_stdout(plan) || args.lineage_events.as_deref() == Some(Path::new("-")) {
             output::stderr(summary);
         } else if let Err(error) = output::stdout(summary) {
             // The outputs are published, and the status must say so.
@@ -76,6 +79,19 @@ fn execute(plan: &Plan, options: &Options, args: &Execution) -> Result<Status> {
         }
     }
     Ok(summary.status())
+}
+
+/// What the flags that read no input ask for.
+fn describe(plan: &Plan, options: &Options, args: &Execution) -> Result<()> {
+    let run = Run::new(plan, options)?;
+    if let Some(path) = &args.lineage {
+        observe::export_lineage(&run, path)?;
+    }
+    match args.explain {
+        Some(format) => output::stdout(observe::explain(plan, format)),
+        None if args.dry_run => output::stdout(sinks(plan)),
+        None => Ok(()),
+    }
 }
 
 /// A line for each sink, as they were declared.

@@ -5,7 +5,9 @@ use std::fmt::{self, Display, Formatter};
 use clinker_plan::sink::Target;
 use clinker_plan::{NodeKind, Plan};
 
+use crate::engine::Stage;
 use crate::error::{Result, Status};
+use crate::observe::{Lineage, Spool};
 use crate::run::{Options, Run};
 use crate::{discover, engine, interrupt, nodes, publish};
 
@@ -22,19 +24,37 @@ pub struct Summary {
 /// After an error no output has changed, unless publication itself failed, which the error then says.
 pub fn execute(plan: &Plan, options: &Options) -> Result<Summary> {
     let mut run = Run::new(plan, options)?;
-    publish::check_paths(&run)?;
-    discover::find_inputs(&mut run)?;
-    // A signal often shows first as a failed read.
-    let staged = stage_outputs(&run);
-    interrupt::check().and(staged)?;
-    run.ledger.publish()?;
-    Ok(Summary::of(&run))
+    let lineage = options.lineage_events.as_ref().map(|path| Lineage::start(&run, path)).transpose()?;
+    // Only a run that begins to read leaves metrics.
+    let mut spool = None;
+    let result = process(&mut run, &mut spool).map(|()| Summary::of(&run));
+    let ending = result.as_ref().map(Summary::status);
+    if let Some(spool) = spool {
+        spool.write(&run, ending);
+    }
+    if let Some(lineage) = lineage {
+        lineage.finish(&run, ending);
+    }
+    result
 }
 
-fn stage_outputs(run: &Run<'_>) -> Result<()> {
-    let stages =
-        run.plan.nodes().map(|(id, node)| nodes::stage(run, id, node)).collect::<Result<Vec<_>>>()?;
-    engine::execute(run, &stages)?;
+fn process(run: &mut Run<'_>, spool: &mut Option<Spool>) -> Result<()> {
+    publish::check_paths(run)?;
+    let found = Spool::find(run)?;
+    discover::find_inputs(run)?;
+    let run = &*run;
+    let stages = run.plan.nodes().map(|(id, node)| nodes::stage(run, id, node)).collect::<Result<Vec<_>>>();
+    let staged = stages.and_then(|stages| {
+        *spool = found;
+        stage_outputs(run, &stages)
+    });
+    // A signal often shows first as a failed read.
+    interrupt::check().and(staged)?;
+    run.ledger.publish()
+}
+
+fn stage_outputs<'r>(run: &'r Run<'r>, stages: &[Box<dyn Stage + 'r>]) -> Result<()> {
+    engine::execute(run, stages)?;
     run.dead_letters.check_ceilings(run)?;
     run.dead_letters.write_files(run)?;
     nodes::sink::print(run)

@@ -6,4 +6,7 @@ mod codes;
 mod compare;
 mod examples;
 mod job;
+mod observability;
+#[cfg(unix)]
+mod publication;
 mod transforms;

@@ -15,6 +15,19 @@ pub enum ExplainFormat {
     Mermaid,
 }
 
+impl ExplainFormat {
+    pub const ALL: [Self; 4] = [Self::Text, Self::Json, Self::Dot, Self::Mermaid];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Text => "text",
+            Self::Json => "json",
+            Self::Dot => "dot",
+            Self::Mermaid => "mermaid",
+        }
+    }
+}
+
 /// Ends in a line feed.
 pub fn explain(plan: &Plan, format: ExplainFormat) -> String {
     let lines = match format {

@@ -6,5 +6,6 @@ mod metrics;
 mod outline;
 
 pub use explain::{ExplainFormat, explain};
-pub use lineage::{Lineage, export_lineage};
-pub use metrics::Spool;
+pub(crate) use lineage::Lineage;
+pub use lineage::export_lineage;
+pub(crate) use metrics::Spool;

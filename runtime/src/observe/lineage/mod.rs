@@ -17,7 +17,7 @@ use serde_json::{Map, Value, json};
 use self::columns::{SourceField, Written};
 use self::datasets::{Dataset, Datasets};
 use crate::error::{Result, RunError, Status};
-use crate::run::{Options, Run};
+use crate::run::Run;
 
 const PRODUCER: &str = concat!("urn:clinker:", env!("CARGO_PKG_VERSION"));
 const RUN_EVENT: &str = "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$defs/RunEvent";
@@ -28,9 +28,8 @@ const ERROR_FACET: &str =
 const COLUMN_FACET: &str = "https://openlineage.io/spec/facets/1-2-0/ColumnLineageDatasetFacet.json#/$defs/ColumnLineageDatasetFacet";
 
 /// Writes the events of a run that succeeds to `path`, and reads no data.
-pub fn export_lineage(plan: &Plan, options: &Options, path: &Path) -> Result<()> {
-    let run = Run::new(plan, options)?;
-    Lineage::start(&run, path)?.send(&run, "COMPLETE", Map::new())
+pub fn export_lineage(run: &Run<'_>, path: &Path) -> Result<()> {
+    Lineage::start(run, path)?.send(run, "COMPLETE", Map::new())
 }
 
 /// The events of one run.
