@@ -141,6 +141,8 @@ pub enum System {
     SourceFile,
     SourceRow,
     SourceBatch,
+    /// `$doc.SECTION.FIELD`.
+    Doc { section: Name, field: Name },
     /// `$vars.NAME`.
     Var(Name),
     /// A declared variable; a `source` one has the value for the record's file.

@@ -10,8 +10,10 @@
 pub mod container;
 pub mod convert;
 pub mod deferred;
+pub mod document;
 pub mod errors;
 pub mod expr;
+pub mod message;
 pub mod nesting;
 pub mod node;
 pub mod paths;

@@ -3,6 +3,8 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use crate::document::Documents;
+use crate::message::{MessageReading, Standard};
 use crate::node::SortKey;
 use crate::{Deferred, Name, Type, Value};
 
@@ -17,6 +19,7 @@ pub struct Source {
     pub on_unmapped: OnUnmapped,
     pub split_to_rows: Vec<SplitToRows>,
     pub order: Option<DeclaredOrder>,
+    pub documents: Documents,
 }
 
 /// How a run finds the files: match, filter, sort, take.
@@ -89,6 +92,18 @@ pub enum ReadFormat {
     Json(JsonLayout),
     Xml(XmlOptions),
     FixedWidth { separator: LineSeparator, records: Option<MultiRecord> },
+    Message(MessageReading),
+}
+
+impl ReadFormat {
+    pub fn message(&self) -> Option<&MessageReading> {
+        if let Self::Message(options) = self { Some(options) } else { None }
+    }
+
+    /// What a position in one of its files counts.
+    pub fn place(&self) -> &'static str {
+        if self.message().is_some_and(|options| options.standard != Standard::Swift) { "segment" } else { "line" }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

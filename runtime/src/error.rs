@@ -26,11 +26,13 @@ pub struct RunError {
     pub code: Option<&'static str>,
     pub message: String,
     pub help: Option<String>,
+    /// Whether it only rejects its file, if the file's source dead-letters whole documents.
+    pub is_structural: bool,
 }
 
 impl RunError {
     pub fn new(status: Status, message: impl Into<String>) -> Self {
-        Self { status, code: None, message: message.into(), help: None }
+        Self { status, code: None, message: message.into(), help: None, is_structural: false }
     }
 
     pub fn config(message: impl Into<String>) -> Self {
@@ -56,6 +58,10 @@ impl RunError {
 
     pub fn code(self, code: &'static str) -> Self {
         Self { code: Some(code), ..self }
+    }
+
+    pub fn structural(self) -> Self {
+        Self { is_structural: true, ..self }
     }
 
     pub fn help(self, help: impl Into<String>) -> Self {

@@ -3,6 +3,7 @@
 pub mod batch;
 pub mod dead_letters;
 mod discover;
+pub mod documents;
 pub mod engine;
 pub mod error;
 pub mod eval;

@@ -13,7 +13,7 @@ use clinker_plan::{Schema, Slot};
 pub use builder::ColumnBuilder;
 pub use carried::{Carried, Fields};
 pub use column::{Cell, Column, Data};
-pub use origin::{FileId, Origin, Origins};
+pub use origin::{FileId, Origin, Origins, View};
 pub use text::{Buffer, TextRange, Texts, TextsBuilder};
 
 /// Some records, in order. Every row is live: dropping rows is a [`take`](Self::take).

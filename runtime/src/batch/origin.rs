@@ -11,6 +11,21 @@ pub struct Origin {
     pub file: FileId,
     /// Counts the source's records from 1, across its files.
     pub row: u64,
+    pub view: View,
+}
+
+/// The nodes that have changed a record's document since it was read. It says nothing of which record it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct View(pub u32);
+
+impl View {
+    pub const AS_READ: Self = Self(0);
+}
+
+impl Origin {
+    pub const fn new(file: FileId, row: u64) -> Self {
+        Self { file, row, view: View::AS_READ }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -44,9 +59,9 @@ impl Origins {
     #[inline]
     pub fn get(&self, row: usize) -> Origin {
         match self {
-            Self::Run { first, .. } => Origin { file: first.file, row: first.row + row as u64 },
+            Self::Run { first, .. } => Origin { row: first.row + row as u64, ..*first },
             Self::Picked { first, offsets } => {
-                Origin { file: first.file, row: first.row + u64::from(offsets[row]) }
+                Origin { row: first.row + u64::from(offsets[row]), ..*first }
             }
             Self::Each(origins) => origins[row],
         }
@@ -61,6 +76,13 @@ impl Origins {
         match self {
             Self::Run { first, .. } | Self::Picked { first, .. } => Some(first.file),
             Self::Each(_) => None,
+        }
+    }
+
+    pub fn map_views(&mut self, mut map: impl FnMut(View) -> View) {
+        match self {
+            Self::Run { first, .. } | Self::Picked { first, .. } => first.view = map(first.view),
+            Self::Each(origins) => origins.iter_mut().for_each(|origin| origin.view = map(origin.view)),
         }
     }
 

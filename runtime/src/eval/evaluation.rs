@@ -71,7 +71,7 @@ impl<'e> Evaluation<'e> {
                 .as_ref()
                 .expect("a local is bound before its use")
                 .read(rows)),
-            Expr::System(system) => Ok(self.system(system, rows)),
+            Expr::System(system) => Ok(self.system(system, rows)?),
             Expr::Negate(operand) => {
                 self.evaluate(*operand, rows).and_then(|value| self.negate(&value, rows))
             }

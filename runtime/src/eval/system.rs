@@ -10,6 +10,8 @@ use foldhash::HashMap;
 use super::evaluation::constant;
 use super::{Evaluation, Selection};
 use crate::batch::{Column, Data, FileId};
+use crate::documents::{Side, Stretch};
+use crate::error::Result;
 use crate::run::Run;
 
 /// Writes to variables that the run has yet to be told of.
@@ -57,10 +59,10 @@ impl Evaluation<'_> {
         }
     }
 
-    pub(super) fn system(&self, system: &System, rows: &Selection) -> Arc<Column> {
+    pub(super) fn system(&self, system: &System, rows: &Selection) -> Result<Arc<Column>> {
         let run = self.evaluator.run;
         let count = |count: u64| constant(count as i64, rows);
-        match system {
+        Ok(match system {
             System::Now => constant(Utc::now().naive_utc(), rows),
             System::PipelineName => constant(run.plan.name.as_str(), rows),
             System::ExecutionId => constant(run.execution_id.as_str(), rows),
@@ -94,7 +96,27 @@ impl Evaluation<'_> {
                 let file = input.and_then(|(id, _)| run.inputs.last_sent(id));
                 constant(run.variables.get(Scope::Source, name, file), rows)
             }
+            System::Doc { section, field } => self.section_field(section, field, rows)?,
+        })
+    }
+
+    /// Looks the field up once for each stretch of rows that share their sections.
+    fn section_field(&self, section: &Name, field: &Name, rows: &Selection) -> Result<Arc<Column>> {
+        let run = self.evaluator.run;
+        let (mut cursor, mut stretch) = (run.documents.cursor(run), None::<Stretch>);
+        let (mut values, mut picks) = (Vec::new(), Vec::with_capacity(rows.len()));
+        for origin in rows.iter().map(|&row| self.batch.origins.get(row as usize)) {
+            if !stretch.as_ref().is_some_and(|stretch| stretch.holds(origin)) {
+                stretch = Some(cursor.stretch(origin)?);
+                let found = cursor.section(origin, section, Side::Both)?;
+                values.push(found.and_then(|found| found.fields.get(field).cloned()).unwrap_or_default());
+            }
+            picks.push(values.len() as u32 - 1);
         }
+        Ok(match values.as_slice() {
+            [only] => constant(only.clone(), rows),
+            _ => Arc::new(values.into_iter().collect::<Column>().take(&picks)),
+        })
     }
 
     /// A value that depends on a row's file alone.

@@ -29,6 +29,16 @@ pub fn open_for_positions(reading: Reading<'_>) -> Result<(Bytes, &'static Encod
     Ok(if is_utf16 { (decoded(bytes, encoding), UTF_8) } else { (bytes, encoding) })
 }
 
+/// The file's bytes as saved, for a format that decodes them itself.
+pub fn open_exact(reading: Reading<'_>) -> Result<Bytes> {
+    match open_undecoded(reading)? {
+        (bytes, encoding) if encoding == UTF_8 => Ok(bytes),
+        _ => Err(reading
+            .stop(1, "the file is in UTF-16, which a message format cannot have as its `encoding`")
+            .help("convert it to UTF-8")),
+    }
+}
+
 fn open_undecoded(reading: Reading<'_>) -> Result<(Bytes, &'static Encoding)> {
     let opened = interrupt::open(&reading.file.path).and_then(decompressed);
     let (mut head, rest) = opened.map_err(|cause| reading.io_error(&cause))?;

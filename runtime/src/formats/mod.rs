@@ -6,6 +6,7 @@ pub mod csv;
 mod fields;
 pub mod fixed_width;
 pub mod json;
+pub mod message;
 mod multi_record;
 mod positional;
 pub mod reader;
@@ -28,6 +29,7 @@ pub fn read(reading: Reading<'_>) -> Result<Reader<'_>> {
         ReadFormat::Csv { options, records: Some(records) } => {
             multi_record::read_csv(reading, options, records)
         }
+        ReadFormat::Message(options) => message::read::read(reading, options),
         ReadFormat::Json(layout) => json::read::read(reading, layout),
         ReadFormat::Xml(options) => xml::read::read(reading, options),
         ReadFormat::FixedWidth { separator, records: None } => fixed_width::read::read(reading, *separator),

@@ -11,6 +11,7 @@ use super::fields::keeps_blanks;
 use super::reader::{AsRead, Input, Kind, Malformed, RawColumn, Records, Rejection};
 use super::typing::{convert, convert_text};
 use crate::batch::{Buffer, Carried, TextRange};
+use crate::documents::Found;
 use crate::error::{Result, RunError};
 
 /// A block of lines.
@@ -148,7 +149,7 @@ pub fn records<'a, S: Sheet>(
             fields: named.map(|(column, &cell)| (column.input.clone(), text.get(cell).into())).collect(),
         }
     });
-    Records { len, buffer, columns: raw, carried: Carried::default(), malformed, as_read, stop }
+    Records { len, buffer, columns: raw, carried: Carried::default(), malformed, found: Found::default(), as_read, stop }
 }
 
 /// The value of one field, by all its column's rules.

@@ -9,8 +9,9 @@ use std::io;
 use clinker_plan::source::{OnUnmapped, Source};
 use clinker_plan::{Name, Value};
 
-use crate::batch::{Buffer, Carried, Fields, TextRange};
+use crate::batch::{Buffer, Carried, Column, Fields, TextRange};
 use crate::dead_letters::Category;
+use crate::documents::Found;
 use crate::error::{Result, RunError, excerpt};
 use crate::run::{InputFile, Log};
 
@@ -37,9 +38,10 @@ pub struct Reading<'a> {
 }
 
 impl Reading<'_> {
-    /// Input that stops the run.
+    /// Input that stops the run. In most message formats, `line` is a segment's number.
     pub fn stop(&self, line: u64, cause: impl Display) -> RunError {
-        RunError::io(format!("source `{}`: {}, line {line}: {cause}", self.node, self.file.shown))
+        let (file, place) = (&self.file.shown, self.source.format.place());
+        RunError::io(format!("source `{}`: {file}, {place} {line}: {cause}", self.node))
     }
 
     pub fn io_error(&self, cause: &io::Error) -> RunError {
@@ -109,6 +111,7 @@ pub struct Records<'a> {
     pub carried: Carried,
     /// In order.
     pub malformed: Vec<Malformed>,
+    pub found: Found,
     /// Describes a row. It is asked only of rows that fail, in ascending order.
     pub as_read: Box<dyn FnMut(usize) -> AsRead + 'a>,
     /// What stopped the parser after these records. Their own failures come first.
@@ -140,6 +143,8 @@ pub struct RawColumn {
     /// One for each row, or empty when all are `Kind::Text`.
     pub kinds: Vec<Kind>,
     pub others: Vec<Input>,
+    /// Takes the place of all the above, where a reader knows that no value needs converting or can fail.
+    pub converted: Option<Column>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -178,7 +183,7 @@ pub struct Rejection {
 
 impl RawColumn {
     pub fn absent(len: usize) -> Self {
-        Self { ranges: vec![TextRange::default(); len], kinds: vec![Kind::Absent; len], others: Vec::new() }
+        Self { ranges: vec![TextRange::default(); len], kinds: vec![Kind::Absent; len], ..Self::default() }
     }
 
     #[inline]

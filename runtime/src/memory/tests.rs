@@ -94,7 +94,7 @@ pub fn any_column(rows: usize, rng: &mut Rng) -> Column {
 /// Three known columns, and carried fields and origins in any of their forms.
 pub fn any_batch(rng: &mut Rng) -> Batch {
     let len = rng.usize(1..40);
-    let first = Origin { file: FileId(rng.u32(..)), row: rng.u64(1..1 << 40) };
+    let first = Origin::new(FileId(rng.u32(..)), rng.u64(1..1 << 40));
     let name = |rng: &mut Rng| rng.choice(["p", "q"]).unwrap().into();
     let carried = match rng.u8(0..3) {
         0 => Carried::default(),

@@ -6,7 +6,7 @@ use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime};
 use clinker_plan::{Map, Name, Value};
 use rust_decimal::Decimal;
 
-use crate::batch::{Cell, Fields, FileId, Origin};
+use crate::batch::{Cell, Fields, FileId, Origin, View};
 
 const NULL: u8 = 0;
 const FALSE: u8 = 1;
@@ -92,6 +92,7 @@ pub fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
 pub fn put_origin(origin: Origin, out: &mut Vec<u8>) {
     put_count(origin.file.0.into(), out);
     put_count(origin.row, out);
+    put_count(origin.view.0.into(), out);
 }
 
 #[inline]
@@ -189,7 +190,7 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub fn origin(&mut self) -> Origin {
-        Origin { file: FileId(self.count() as u32), row: self.count() }
+        Origin { file: FileId(self.count() as u32), row: self.count(), view: View(self.count() as u32) }
     }
 
     /// Lends the next value to `consume`. Only an array or a map allocates.

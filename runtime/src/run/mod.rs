@@ -21,6 +21,7 @@ pub use options::{Options, Preview};
 pub use variables::Variables;
 
 use crate::dead_letters::DeadLetters;
+use crate::documents::Documents;
 use crate::error::{Result, RunError};
 use crate::memory::Memory;
 use crate::nodes::sink::Printed;
@@ -37,6 +38,7 @@ pub struct Run<'p> {
     pub log: Log,
     /// Empty until the run has found its files.
     pub inputs: Inputs,
+    pub documents: Documents,
     pub counters: Counters,
     pub variables: Variables,
     pub dead_letters: DeadLetters,
@@ -50,11 +52,13 @@ impl<'p> Run<'p> {
         let threads = options.threads.or(plan.settings.threads).or(std::thread::available_parallelism().ok());
         let threads = threads.map_or(1, NonZeroUsize::get);
         let memory_limit = options.memory_limit.unwrap_or(plan.settings.memory_limit);
+        let memory = Memory::new(memory_limit, options.spill_dir.clone(), threads);
         Ok(Self {
             plan,
             options,
             threads,
-            memory: Memory::new(memory_limit, options.spill_dir.clone(), threads),
+            documents: Documents::new(plan, &memory),
+            memory,
             execution_id: Uuid::now_v7().to_string(),
             batch_id: options.batch_id.clone().unwrap_or_else(|| Uuid::now_v7().to_string()),
             started: Utc::now(),

@@ -28,6 +28,9 @@ pub struct Findings {
 }
 
 pub fn convert_column(column: &SourceColumn, raw: RawColumn, buffer: &Buffer) -> (Column, Findings) {
+    if let Some(converted) = raw.converted {
+        return (converted, Findings::default());
+    }
     let mut typing = Typing { column, raw, buffer, findings: Findings::default() };
     let converted = typing.directly().unwrap_or_else(|| typing.plainly());
     (converted, typing.findings)

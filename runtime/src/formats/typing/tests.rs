@@ -83,7 +83,7 @@ fn the_direct_parsers_agree_with_the_plain_rules() {
             _ => [Kind::Text, Kind::Text, Kind::Null, Kind::Absent][row],
         };
         let kinds = if rng.bool() { (0..4).map(kind).collect() } else { Vec::new() };
-        let raw = || RawColumn { ranges: texts.ranges.clone(), kinds: kinds.clone(), others: Vec::new() };
+        let raw = || RawColumn { ranges: texts.ranges.clone(), kinds: kinds.clone(), ..RawColumn::default() };
 
         let (quick, found) = convert_column(&column, raw(), &texts.buffer);
         let mut plain =

@@ -71,7 +71,7 @@ impl Stage for Feeder<'_> {
                 origins: rows
                     .iter()
                     .zip(ids)
-                    .map(|(row, id)| Origin { file: FileId(row.file), row: id as u64 })
+                    .map(|(row, id)| Origin::new(FileId(row.file), id as u64))
                     .collect(),
             };
             Ok(Box::new(move |flow: &mut Flow<'_>| flow.send(0, batch)) as Job<'_>)

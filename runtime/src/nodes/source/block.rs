@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use clinker_plan::Level;
+use clinker_plan::{Level, NodeId};
 
 use super::dates::{DayOrders, Verdict};
 use crate::batch::{Batch, Column, Origin, Origins};
 use crate::dead_letters::{Category, Failure, FailureKind};
+use crate::documents::Documents;
 use crate::engine::Flow;
 use crate::error::{Result, excerpt};
 use crate::formats::reader::{Malformed, Reading, Records, Rejection};
@@ -30,7 +31,8 @@ impl<'r> Typed<'r> {
             let (column, findings) = typing::convert_column(column, raw, &records.buffer);
             (Arc::new(column), findings)
         });
-        let (columns, findings) = converted.unzip();
+        let (mut columns, findings): (Vec<_>, _) = converted.unzip();
+        columns.extend(records.found.hidden.take().map(Arc::new));
         Self { reading, records, columns, findings, day_first: None }
     }
 
@@ -63,6 +65,14 @@ impl<'r> Typed<'r> {
                 }
             }
         }
+    }
+
+    /// Hands over the headers and sections that the block holds, in its turn.
+    pub fn note_documents(&mut self, documents: &Documents, source: NodeId, first: Origin) -> Result<()> {
+        let Records { found, len, .. } = &mut self.records;
+        found.marks.retain(|mark| mark.record < *len);
+        documents.add_sections(first.file, std::mem::take(&mut found.sections));
+        documents.add_marks(source, first, &found.marks)
     }
 
     /// Rejects the records that fail, in order, and gives the others.
@@ -131,6 +141,7 @@ impl<'r> Typed<'r> {
             Some(value) => format!("cannot take `{}`", excerpt(value)),
             None => "has no value".to_owned(),
         };
+        let place = self.reading.source.format.place();
         let (name, ty, cause) = (&column.name, column.conversion.ty, rejection.cause);
         Failure {
             origin,
@@ -139,7 +150,7 @@ impl<'r> Typed<'r> {
             stage: "source".into(),
             field: Some(name.clone()),
             value: rejection.value.unwrap_or_default(),
-            detail: format!("line {}: the column `{name}`, declared {ty}, {value}: {cause}", as_read.line),
+            detail: format!("{place} {}: the column `{name}`, declared {ty}, {value}: {cause}", as_read.line),
             record: Some(as_read.fields),
         }
     }

@@ -77,11 +77,13 @@ impl<'r> SourceStage<'r> {
         typed.limit(wanted);
         let first_row = self.run.counters.read_by(self.id).add(typed.count() as u64) + 1;
         typed.check_day_orders(&mut lock(&file.day_orders), flow);
+        let first = Origin::new(file.id, first_row);
+        typed.note_documents(&self.run.documents, self.id, first)?;
         if self.order.is_none() {
             flow.end_turn();
         }
 
-        let batch = typed.finish(Origin { file: file.id, row: first_row }, flow)?;
+        let batch = typed.finish(first, flow)?;
         match &self.order {
             Some(order) => order.hold(batch, flow),
             None => flow.send(0, batch),

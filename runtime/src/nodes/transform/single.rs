@@ -28,7 +28,7 @@ pub fn run_on_record(
     let batch = Batch {
         columns: record.into_iter().map(|value| Arc::new(Column::constant(value, 1))).collect(),
         carried: Carried::default(),
-        origins: Origins::Run { first: Origin { file, row: 1 }, len: 1 },
+        origins: Origins::Run { first: Origin::new(file, 1), len: 1 },
     };
     let program = Program::new(&run, transform, &output);
     let mut records = Vec::new();

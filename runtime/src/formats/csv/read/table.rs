@@ -50,6 +50,7 @@ pub fn records<'a>(mut rows: Rows<'a>, layout: Arc<Layout>) -> Records<'a> {
         AsRead { line: lines.of(table.buffer.text(), start), fields }
     };
     Records {
+        found: Default::default(),
         len,
         buffer,
         columns,

@@ -65,7 +65,7 @@ fn by_columns(
     let program = Program::new(&run, transform, output);
     let mut all = Vec::new();
     for records in records.chunks(block) {
-        let batch = batch_of(records, Origin { file, row: all.len() as u64 + 1 }, rng);
+        let batch = batch_of(records, Origin::new(file, all.len() as u64 + 1), rng);
         let rows = Selection::all(batch.len());
         let executed = program.execute(&batch, &rows, 0, &mut Default::default(), &mut || Ok(())).unwrap();
         let mut verdicts = vec![Verdict { records: Ok(Vec::new()), lines: Vec::new() }; batch.len()];

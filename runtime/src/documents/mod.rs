@@ -1,0 +1,165 @@
+//! Which document each record belongs to, and that document's sections.
+//!
+//! Both follow from a record's [`Origin`], so they cost nothing in a batch and survive whatever keeps its
+//! origin. A file's own sections are kept by file; the headers of a message format, in a [`Timeline`] by row
+//! number. A node that changes documents adds a [`Layer`], and gives its records a [`View`] that leads to it.
+
+mod cursor;
+mod layer;
+mod timeline;
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use clinker_plan::message::{LEVELS, Standard};
+use clinker_plan::source::{Conversion, Source};
+use clinker_plan::{Map, Name, NodeId, NodeKind, Plan, Value};
+use foldhash::HashMap;
+
+pub use self::cursor::{Cursor, Stretch};
+use self::layer::Views;
+pub use self::layer::{Joins, Layer, Made, Patch, Side};
+use self::timeline::Timeline;
+use crate::batch::{Column, FileId, Origin, Origins, View};
+use crate::error::{Result, excerpt};
+use crate::formats::message::Header;
+use crate::memory::{Holder, Memory};
+use crate::run::{Run, lock};
+
+/// Headers are mostly read back soon and in order, so only this many bytes of them stay in memory.
+const RESIDENT_BYTES: usize = 4 << 20;
+
+pub struct Documents {
+    memory: Memory,
+    holder: OnceLock<Holder>,
+    /// By source and level.
+    timelines: Vec<[Timeline; LEVELS]>,
+    sections: Mutex<HashMap<(FileId, Name), Arc<Map>>>,
+    views: Views,
+}
+
+/// Tells documents apart, or the units of an aggregate. Those of one source ascend in input order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum DocumentKey {
+    /// With the row of its first record; 0 for a whole file.
+    Read(FileId, u64),
+    /// All that came out of this node.
+    Joined(NodeId),
+}
+
+impl DocumentKey {
+    pub fn file(self) -> Option<FileId> {
+        if let Self::Read(file, _) = self { Some(file) } else { None }
+    }
+}
+
+/// A section, as one record sees it.
+#[derive(Clone, Debug)]
+pub struct Section {
+    pub fields: Arc<Map>,
+    /// The whole header, if a message source found it.
+    pub header: Option<Arc<Header>>,
+    /// The fields that no longer say what that header says.
+    pub changed: Vec<Name>,
+}
+
+/// What a reader found in a block besides its records.
+#[derive(Debug, Default)]
+pub struct Found {
+    pub marks: Vec<Mark>,
+    /// These hold for the whole file.
+    pub sections: Vec<(Name, Map)>,
+    /// The values of the source's hidden column.
+    pub hidden: Option<Column>,
+}
+
+/// From this record of a block on, the header at `level` is this one.
+#[derive(Debug)]
+pub struct Mark {
+    pub level: usize,
+    pub record: usize,
+    pub header: Option<Header>,
+}
+
+impl Documents {
+    pub fn new(plan: &Plan, memory: &Memory) -> Self {
+        Self {
+            memory: memory.clone(),
+            holder: OnceLock::new(),
+            timelines: plan.nodes.iter().map(|_| Default::default()).collect(),
+            sections: Mutex::default(),
+            views: Views::default(),
+        }
+    }
+
+    /// For the records of one batch. It must not outlive that: later blocks add headers.
+    pub fn cursor<'r>(&self, run: &'r Run<'r>) -> Cursor<'r> {
+        Cursor::new(run)
+    }
+
+    pub fn add_sections(&self, file: FileId, sections: Vec<(Name, Map)>) {
+        lock(&self.sections).extend(sections.into_iter().map(|(name, fields)| ((file, name), Arc::new(fields))));
+    }
+
+    /// Takes the marks of the block that starts at `first`, in that block's turn.
+    pub fn add_marks(&self, source: NodeId, first: Origin, marks: &[Mark]) -> Result<()> {
+        for (level, timeline) in self.timelines[source.index()].iter().enumerate().filter(|_| !marks.is_empty()) {
+            let holder = self.holder.get_or_init(|| self.memory.budget().capped_holder(RESIDENT_BYTES));
+            let own = marks.iter().filter(|mark| mark.level == level);
+            timeline.extend(first, own, |bytes| self.memory.store(holder, bytes))?;
+        }
+        Ok(())
+    }
+
+    /// The first record of each aggregate unit of a message source. Any other source has a unit for each file.
+    pub fn units_of(&self, run: &Run<'_>, source: NodeId) -> Result<Option<Vec<Origin>>> {
+        let standard = standard_of(source_of(run, source));
+        standard.map(|standard| self.timelines[source.index()][standard.unit_level()].starts()).transpose()
+    }
+
+    /// Makes all that `node` sends one aggregate unit. Each record keeps its document.
+    pub fn join_units(&self, node: NodeId, origins: &mut Origins) {
+        self.apply(&Arc::new(Layer::new(node, Joins::Units)), origins);
+    }
+
+    /// Makes all that `node` sends one unit and one document.
+    pub fn join_documents(&self, node: NodeId, origins: &mut Origins) {
+        self.apply(&Arc::new(Layer::new(node, Joins::Documents)), origins);
+    }
+
+    /// Lets these records see their documents through `layer`.
+    pub fn apply(&self, layer: &Arc<Layer>, origins: &mut Origins) {
+        let mut latest: Option<(View, View)> = None;
+        origins.map_views(|view| match latest {
+            Some((from, to)) if from == view => to,
+            _ => latest.insert((view, self.views.through(view, layer))).1,
+        });
+    }
+}
+
+fn source_of<'r>(run: &Run<'r>, node: NodeId) -> Option<&'r Source> {
+    if let NodeKind::Source(source) = &run.plan.node(node).kind { Some(source) } else { None }
+}
+
+fn standard_of(source: Option<&Source>) -> Option<Standard> {
+    source?.format.message().map(|options| options.standard)
+}
+
+/// The value of a section's field, from its text.
+pub fn convert_text(section: &str, field: &str, conversion: &Conversion, text: &str) -> Result<Value, String> {
+    match text {
+        "" => Ok(Value::Null),
+        _ => conversion.text(text).map_err(|mismatch| unconvertible(section, field, conversion, text, &mismatch)),
+    }
+}
+
+/// Says that `text` is no value of a section's field.
+pub fn unconvertible(
+    section: &str,
+    field: &str,
+    conversion: &Conversion,
+    text: &str,
+    cause: &dyn std::fmt::Display,
+) -> String {
+    let (ty, text) = (conversion.ty, excerpt(text));
+    format!("the field `{field}` of the section `{section}`, declared {ty}, cannot take `{text}`: {cause}")
+}
