@@ -142,7 +142,10 @@ pub enum System {
     SourceRow,
     SourceBatch,
     /// `$doc.SECTION.FIELD`.
-    Doc { section: Name, field: Name },
+    Doc {
+        section: Name,
+        field: Name,
+    },
     /// `$vars.NAME`.
     Var(Name),
     /// A declared variable; a `source` one has the value for the record's file.

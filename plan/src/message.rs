@@ -130,7 +130,8 @@ impl Leaf {
     pub fn named(name: &str) -> Option<Self> {
         let mut parts = name.split('_').peekable();
         let position = Standard::Hl7.position(parts.next()?)?;
-        let mut axis = |letter| parts.next_if(|part| part.starts_with(letter)).map(|part| ordinal(&part[1..]));
+        let mut axis =
+            |letter| parts.next_if(|part| part.starts_with(letter)).map(|part| ordinal(&part[1..]));
         let path = [axis('r').unwrap_or(Some(1))?, axis('c')??, axis('s').unwrap_or(Some(1))?];
         parts.next().is_none().then_some(Self { position, path })
     }
@@ -217,9 +218,20 @@ pub struct MessageWriting {
 /// The envelope that a sink puts around its records.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Wrapping {
-    Edifact { interchange: HeaderFrom, message_type: Option<String>, write_una: bool },
-    X12 { interchange: HeaderFrom, group: Option<Vec<String>>, set_type: Option<String> },
-    Hl7 { file: Option<HeaderFrom>, batch: Option<Vec<String>> },
+    Edifact {
+        interchange: HeaderFrom,
+        message_type: Option<String>,
+        write_una: bool,
+    },
+    X12 {
+        interchange: HeaderFrom,
+        group: Option<Vec<String>>,
+        set_type: Option<String>,
+    },
+    Hl7 {
+        file: Option<HeaderFrom>,
+        batch: Option<Vec<String>>,
+    },
     /// By level.
     Swift([Option<HeaderFrom>; LEVELS]),
 }

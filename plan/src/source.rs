@@ -102,7 +102,11 @@ impl ReadFormat {
 
     /// What a position in one of its files counts.
     pub fn place(&self) -> &'static str {
-        if self.message().is_some_and(|options| options.standard != Standard::Swift) { "segment" } else { "line" }
+        if self.message().is_some_and(|options| options.standard != Standard::Swift) {
+            "segment"
+        } else {
+            "line"
+        }
     }
 }
 

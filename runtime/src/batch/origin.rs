@@ -60,9 +60,7 @@ impl Origins {
     pub fn get(&self, row: usize) -> Origin {
         match self {
             Self::Run { first, .. } => Origin { row: first.row + row as u64, ..*first },
-            Self::Picked { first, offsets } => {
-                Origin { row: first.row + u64::from(offsets[row]), ..*first }
-            }
+            Self::Picked { first, offsets } => Origin { row: first.row + u64::from(offsets[row]), ..*first },
             Self::Each(origins) => origins[row],
         }
     }

@@ -85,12 +85,19 @@ impl<'r> Cursor<'r> {
 
     /// The header at `level` that the record was read under, and the row from which it holds, if the record's
     /// source is of `standard`. No node changes this.
-    pub fn header(&mut self, origin: Origin, standard: Standard, level: usize) -> Result<Option<(u64, Arc<Header>)>> {
+    pub fn header(
+        &mut self,
+        origin: Origin,
+        standard: Standard,
+        level: usize,
+    ) -> Result<Option<(u64, Arc<Header>)>> {
         self.turn_to(origin);
         if self.standard != Some(standard) {
             return Ok(None);
         }
-        Ok(self.seek(level, origin.row)?.and_then(|position| Some((position.rows.start, position.header(standard)?))))
+        Ok(self
+            .seek(level, origin.row)?
+            .and_then(|position| Some((position.rows.start, position.header(standard)?))))
     }
 
     /// `None` if the record's document lacks it.
@@ -115,7 +122,8 @@ impl<'r> Cursor<'r> {
             return Ok(Some(Section { fields, header: None, changed: Vec::new() }));
         }
         let Some((stand_in, values)) = &patch.stand_in else {
-            let shared = || patch.shared.iter().find(|(shared, _)| shared == name).map(|(_, section)| section.clone());
+            let shared =
+                || patch.shared.iter().find(|(shared, _)| shared == name).map(|(_, section)| section.clone());
             return Ok(self.section_under(earlier, origin, name, side)?.or_else(shared));
         };
         let mut section = self.section(*stand_in, name, side)?;
@@ -137,7 +145,8 @@ impl<'r> Cursor<'r> {
     }
 
     fn section_as_read(&mut self, origin: Origin, name: &Name) -> Result<Option<Section>> {
-        let declared = self.source.and_then(|(_, source)| source.documents.used().find(|own| own.name == *name));
+        let declared =
+            self.source.and_then(|(_, source)| source.documents.used().find(|own| own.name == *name));
         let Some(declared) = declared else { return Ok(None) };
         let (Extract::Header(level), Some(standard)) = (&declared.extract, self.standard) else {
             let fields = lock(&self.run.documents.sections).get(&(origin.file, name.clone())).cloned();
@@ -150,7 +159,12 @@ impl<'r> Cursor<'r> {
     }
 
     #[inline]
-    fn key(&mut self, origin: Origin, joined: Option<NodeId>, level: fn(Standard) -> usize) -> Result<DocumentKey> {
+    fn key(
+        &mut self,
+        origin: Origin,
+        joined: Option<NodeId>,
+        level: fn(Standard) -> usize,
+    ) -> Result<DocumentKey> {
         if let Some(node) = joined {
             return Ok(DocumentKey::Joined(node));
         }
@@ -161,7 +175,9 @@ impl<'r> Cursor<'r> {
 
     #[inline]
     fn seek(&mut self, level: usize, row: u64) -> Result<Option<&mut Position>> {
-        let (Some((source, _)), Some(position)) = (self.source, &mut self.positions[level]) else { return Ok(None) };
+        let (Some((source, _)), Some(position)) = (self.source, &mut self.positions[level]) else {
+            return Ok(None);
+        };
         self.run.documents.timelines[source.index()][level].seek(position, row)?;
         Ok(Some(position))
     }

@@ -67,7 +67,9 @@ impl Patch {
             (only, None) => only.fields.clone(),
             (first, Some(_)) if first.side == side => first.fields.clone(),
             (_, Some(second)) if second.side == side => second.fields.clone(),
-            (header, Some(footer)) => Arc::new(Map::clone(&header.fields).into_iter().chain(Map::clone(&footer.fields)).collect()),
+            (header, Some(footer)) => {
+                Arc::new(Map::clone(&header.fields).into_iter().chain(Map::clone(&footer.fields)).collect())
+            }
         })
     }
 }
@@ -79,7 +81,9 @@ pub struct Views(Mutex<Vec<(View, Arc<Layer>)>>);
 impl Views {
     pub fn through(&self, view: View, layer: &Arc<Layer>) -> View {
         let mut views = lock(&self.0);
-        let is_it = |(from, other): &(View, Arc<Layer>)| (*from, other.node, other.step) == (view, layer.node, layer.step);
+        let is_it = |(from, other): &(View, Arc<Layer>)| {
+            (*from, other.node, other.step) == (view, layer.node, layer.step)
+        };
         let index = views.iter().position(is_it).unwrap_or_else(|| {
             views.push((view, layer.clone()));
             views.len() - 1

@@ -97,12 +97,15 @@ impl Documents {
     }
 
     pub fn add_sections(&self, file: FileId, sections: Vec<(Name, Map)>) {
-        lock(&self.sections).extend(sections.into_iter().map(|(name, fields)| ((file, name), Arc::new(fields))));
+        lock(&self.sections)
+            .extend(sections.into_iter().map(|(name, fields)| ((file, name), Arc::new(fields))));
     }
 
     /// Takes the marks of the block that starts at `first`, in that block's turn.
     pub fn add_marks(&self, source: NodeId, first: Origin, marks: &[Mark]) -> Result<()> {
-        for (level, timeline) in self.timelines[source.index()].iter().enumerate().filter(|_| !marks.is_empty()) {
+        for (level, timeline) in
+            self.timelines[source.index()].iter().enumerate().filter(|_| !marks.is_empty())
+        {
             let holder = self.holder.get_or_init(|| self.memory.budget().capped_holder(RESIDENT_BYTES));
             let own = marks.iter().filter(|mark| mark.level == level);
             timeline.extend(first, own, |bytes| self.memory.store(holder, bytes))?;
@@ -145,10 +148,17 @@ fn standard_of(source: Option<&Source>) -> Option<Standard> {
 }
 
 /// The value of a section's field, from its text.
-pub fn convert_text(section: &str, field: &str, conversion: &Conversion, text: &str) -> Result<Value, String> {
+pub fn convert_text(
+    section: &str,
+    field: &str,
+    conversion: &Conversion,
+    text: &str,
+) -> Result<Value, String> {
     match text {
         "" => Ok(Value::Null),
-        _ => conversion.text(text).map_err(|mismatch| unconvertible(section, field, conversion, text, &mismatch)),
+        _ => conversion
+            .text(text)
+            .map_err(|mismatch| unconvertible(section, field, conversion, text, &mismatch)),
     }
 }
 

@@ -121,7 +121,8 @@ impl Position {
 fn put_header(Header { syntax, text }: &Header, out: &mut Vec<u8>) {
     out.push(if let Charset::Iso(part) = syntax.charset { part } else { 0 });
     let [repetition, component, subcomponent] = syntax.separators;
-    let [element, decimal_mark, terminator] = [syntax.element, syntax.decimal_mark, syntax.terminator].map(Some);
+    let [element, decimal_mark, terminator] =
+        [syntax.element, syntax.decimal_mark, syntax.terminator].map(Some);
     for mark in [element, decimal_mark, terminator, repetition, component, subcomponent, syntax.escape] {
         put_count(mark.map_or(0, |mark| u64::from(mark) + 1), out);
     }

@@ -149,7 +149,16 @@ pub fn records<'a, S: Sheet>(
             fields: named.map(|(column, &cell)| (column.input.clone(), text.get(cell).into())).collect(),
         }
     });
-    Records { len, buffer, columns: raw, carried: Carried::default(), malformed, found: Found::default(), as_read, stop }
+    Records {
+        len,
+        buffer,
+        columns: raw,
+        carried: Carried::default(),
+        malformed,
+        found: Found::default(),
+        as_read,
+        stop,
+    }
 }
 
 /// The value of one field, by all its column's rules.

@@ -34,7 +34,7 @@ pub fn source(format: ReadFormat, columns: &str) -> Source {
         on_unmapped: OnUnmapped::Carry,
         split_to_rows: Vec::new(),
         order: None,
- documents: Default::default(),
+        documents: Default::default(),
     }
 }
 

@@ -66,6 +66,7 @@ impl Outline {
             ReadFormat::Csv { .. } => "csv",
             ReadFormat::Json(_) => "json",
             ReadFormat::Xml(_) => "xml",
+            ReadFormat::Message(ref options) => options.standard.name(),
             ReadFormat::FixedWidth { .. } => "fixed_width",
         };
         self.fact("format", format);

@@ -118,7 +118,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
             on_unmapped,
             split_to_rows,
             order,
- documents: Default::default(),
+            documents: Default::default(),
         })
     };
     Lowered {

@@ -165,7 +165,13 @@ impl Syntax {
     /// Each HL7 delimiter, and the letter of its escape sequence.
     fn escape_names(&self) -> [(Option<char>, &'static str); 5] {
         let [repetition, component, subcomponent] = self.separators;
-        [(Some(self.element), "F"), (component, "S"), (repetition, "R"), (self.escape, "E"), (subcomponent, "T")]
+        [
+            (Some(self.element), "F"),
+            (component, "S"),
+            (repetition, "R"),
+            (self.escape, "E"),
+            (subcomponent, "T"),
+        ]
     }
 
     pub fn escape_name(&self, delimiter: char) -> Option<&'static str> {
@@ -212,7 +218,8 @@ impl<'t> Iterator for Elements<'t> {
         self.index += 1;
         let (bytes, mut at, mut escaped) = (text.as_bytes(), 0, false);
         while index < self.cuts
-            && let Some(skipped) = bytes[at..].iter().position(|&byte| byte == self.leads[0] || byte == self.leads[1])
+            && let Some(skipped) =
+                bytes[at..].iter().position(|&byte| byte == self.leads[0] || byte == self.leads[1])
         {
             let found = at + skipped;
             let mut characters = text[found..].chars();

@@ -134,7 +134,9 @@ impl<'a> Layout<'a> {
             let tag = elements.next().expect("a segment has a tag");
             let tag_text = cells.place(syntax, tag);
             let leading = match is_swift {
-                true => [*reference, tag_text, elements.next().map_or(*kind, |value| cells.place(syntax, value))],
+                true => {
+                    [*reference, tag_text, elements.next().map_or(*kind, |value| cells.place(syntax, value))]
+                }
                 false => [tag_text, *reference, *kind],
             };
             leading.into_iter().enumerate().for_each(|(column, text)| cells.set(column, index, text));
@@ -183,9 +185,13 @@ impl<'a> Layout<'a> {
 
     fn overflow(&self, row: &Row, tag: &str, split: FieldSplit, axis: usize, field: Element<'_>) -> RunError {
         let (key, most) = (["repetitions", "components", "subcomponents"][axis], split.parts[axis]);
-        let (tag, name, text) = (excerpt(tag), Standard::Hl7.position_name(split.position), excerpt(field.raw));
+        let (tag, name, text) =
+            (excerpt(tag), Standard::Hl7.position_name(split.position), excerpt(field.raw));
         self.reading
-            .stop(row.position, format_args!("`{name}` of `{tag}` is `{text}`, which has more than {most} {key}"))
+            .stop(
+                row.position,
+                format_args!("`{name}` of `{tag}` is `{text}`, which has more than {most} {key}"),
+            )
             .help(format!("raise `{key}` in its `split_fields` entry, which applies to every segment"))
     }
 }
@@ -286,7 +292,8 @@ impl Table<'_> {
             return Carried::default();
         }
         if self.beyond.is_empty() {
-            let column = |&index: &usize| (names[index].clone(), Arc::new(self.strings(&self.columns[index])));
+            let column =
+                |&index: &usize| (names[index].clone(), Arc::new(self.strings(&self.columns[index])));
             return Carried::Columns(undeclared.iter().map(column).collect());
         }
         let none = Arc::new(Fields::new());
@@ -306,7 +313,10 @@ impl Table<'_> {
 
     fn as_read(&self, row: usize) -> AsRead {
         let has = |&index: &usize| index < self.layout.own || self.cell(index, row).len > 0;
-        AsRead { line: self.rows[row].position, fields: self.fields(row, (0..self.columns.len()).filter(has)) }
+        AsRead {
+            line: self.rows[row].position,
+            fields: self.fields(row, (0..self.columns.len()).filter(has)),
+        }
     }
 
     /// The given columns of `row`, then its values beyond the width.
@@ -316,7 +326,9 @@ impl Table<'_> {
         let beyond = &self.beyond[self.beyond.partition_point(|&(at, ..)| at < row)..];
         let beyond = beyond.iter().take_while(|&&(at, ..)| at == row);
         let standard = self.layout.options.standard;
-        listed.chain(beyond.map(|&(_, position, range)| (standard.position_name(position), value(range)))).collect()
+        listed
+            .chain(beyond.map(|&(_, position, range)| (standard.position_name(position), value(range))))
+            .collect()
     }
 
     fn cell(&self, column: usize, row: usize) -> TextRange {

@@ -57,7 +57,8 @@ impl<'a> Edifact<'a> {
         }
         let segment = input.segment(extent, &self.ending, &mut self.scratch);
         let identifier = segment.iter().skip(4).take_while(|&&byte| byte != component && byte != separator);
-        let charset = Charset::of_interchange(&identifier.copied().collect::<Vec<_>>(), self.options.encoding);
+        let charset =
+            Charset::of_interchange(&identifier.copied().collect::<Vec<_>>(), self.options.encoding);
         let characters: Option<Vec<char>> = six.iter().map(|&byte| charset.character(byte)).collect();
         let characters = characters.and_then(|characters| characters.try_into().ok());
         let syntax = Syntax::advised(characters.ok_or_else(|| input.undecodable(b"UNA", charset))?, charset);
@@ -71,7 +72,16 @@ impl<'a> Edifact<'a> {
         sheet.leave(1);
         input.consume(extent.whole);
         let checked = self.options.check_trailers;
-        Ok(Interchange { syntax, separator, checked, references, groups: 0, messages: 0, group: None, message: None })
+        Ok(Interchange {
+            syntax,
+            separator,
+            checked,
+            references,
+            groups: 0,
+            messages: 0,
+            group: None,
+            message: None,
+        })
     }
 
     /// The six service characters. The input is left at the segment after `UNA`.
@@ -89,9 +99,15 @@ impl<'a> Edifact<'a> {
         let [component, separator, _, release, _, terminator] = six;
         let marks = [component, separator, terminator, release];
         let marks = &marks[..if release == b' ' { 3 } else { 4 }];
-        if marks.iter().enumerate().any(|(at, mark)| mark.is_ascii_alphanumeric() || marks[..at].contains(mark)) {
+        if marks
+            .iter()
+            .enumerate()
+            .any(|(at, mark)| mark.is_ascii_alphanumeric() || marks[..at].contains(mark))
+        {
             let cause = format!("`UNA{}` does not give distinct delimiters", shown(&six));
-            return Err(input.stop(cause).help("`UNA` is followed by exactly six characters, as in `UNA:+.? '`"));
+            return Err(input
+                .stop(cause)
+                .help("`UNA` is followed by exactly six characters, as in `UNA:+.? '`"));
         }
         input.consume(len);
         if input.next_segment(&[terminator])? { Ok(six) } else { Err(input.ends_without("UNB")) }
@@ -129,7 +145,8 @@ impl Grammar for Edifact<'_> {
 impl Interchange {
     fn take(&mut self, tag: &[u8], segment: &[u8], input: &Input<'_>, sheet: &mut Sheet<'_>) -> Result<()> {
         let (syntax, checked, position) = (self.syntax, self.checked, input.position);
-        let trailer = |tag| input.header(segment, syntax).map(|segment| Trailer { tag, segment, input, checked });
+        let trailer =
+            |tag| input.header(segment, syntax).map(|segment| Trailer { tag, segment, input, checked });
         match (tag, &mut self.message, &mut self.group) {
             (b"UNT", Some(message), _) => {
                 let (trailer, count) = (trailer("UNT")?, message.count + 1);
@@ -137,7 +154,9 @@ impl Interchange {
                 trailer.count(count..=count, "segments")?;
                 self.message = None;
             }
-            (b"UNH" | b"UNG" | b"UNE" | b"UNZ" | b"UNB", Some(_), _) => return Err(input.misplaced(tag, "`UNT`")),
+            (b"UNH" | b"UNG" | b"UNE" | b"UNZ" | b"UNB", Some(_), _) => {
+                return Err(input.misplaced(tag, "`UNT`"));
+            }
             (_, Some(message), _) => {
                 message.count += 1;
                 sheet.push(segment, position);
@@ -164,7 +183,8 @@ impl Interchange {
                 self.group = None;
             }
             (b"UNZ", None, None) => {
-                let (count, what) = if self.groups > 0 { (self.groups, "groups") } else { (self.messages, "messages") };
+                let (count, what) =
+                    if self.groups > 0 { (self.groups, "groups") } else { (self.messages, "messages") };
                 let trailer = trailer("UNZ")?;
                 trailer.echo(&self.references, "UNB")?;
                 trailer.count(count..=count, what)?;

@@ -109,7 +109,8 @@ impl Hl7 {
                 sheet.leave(1);
             }
             b"FTS" => {
-                self.trailer("FTS", segment, input)?.count(self.batches_with_header..=self.batches, "batches")?;
+                self.trailer("FTS", segment, input)?
+                    .count(self.batches_with_header..=self.batches, "batches")?;
                 self.has_ended = true;
             }
             _ if !self.in_message => {
@@ -119,7 +120,9 @@ impl Hl7 {
                 let mut tag = segment.iter().take_while(|&&byte| byte != self.separator).peekable();
                 if tag.peek().is_none() || tag.any(|&byte| is_break(byte)) {
                     let cause = format!("the tag of `{}` is empty or holds a line break", shown(segment));
-                    return Err(input.stop(cause).help("end every segment as the header ends; `unwrap_lines` is not for HL7"));
+                    return Err(input
+                        .stop(cause)
+                        .help("end every segment as the header ends; `unwrap_lines` is not for HL7"));
                 }
                 sheet.push(segment, position);
             }

@@ -68,7 +68,16 @@ pub fn shown(bytes: &[u8]) -> String {
 impl<'a> Input<'a> {
     pub fn open(reading: Reading<'a>) -> Result<Self> {
         let (source, limit) = (bytes::open_exact(reading)?, record_limit(reading));
-        Ok(Self { reading, source, bytes: Vec::new(), at: 0, at_end: false, failure: None, limit, position: 0 })
+        Ok(Self {
+            reading,
+            source,
+            bytes: Vec::new(),
+            at: 0,
+            at_end: false,
+            failure: None,
+            limit,
+            position: 0,
+        })
     }
 
     /// What has been read from the file, but not consumed.
@@ -179,9 +188,11 @@ impl<'a> Input<'a> {
                 }
                 Extent { len, whole: end + ending.terminator.len(), is_terminated: true }
             }
-            None => {
-                Extent { len: trim_end(self.rest(), is_filler).len(), whole: self.rest().len(), is_terminated: false }
-            }
+            None => Extent {
+                len: trim_end(self.rest(), is_filler).len(),
+                whole: self.rest().len(),
+                is_terminated: false,
+            },
         };
         self.check_len(extent.len).map(|()| extent)
     }
@@ -207,7 +218,8 @@ impl<'a> Input<'a> {
             return Err(self.stop(format_args!("the segment `{}` has no tag", shown(segment))));
         }
         if tag.iter().any(|&byte| is_break(byte)) {
-            let help = "if the file is folded at a fixed width, set `unwrap_lines: true` in the source's `options`";
+            let help =
+                "if the file is folded at a fixed width, set `unwrap_lines: true` in the source's `options`";
             return Err(self.stop(format_args!("the tag `{}` holds a line break", shown(tag))).help(help));
         }
         Ok(tag)
@@ -238,8 +250,10 @@ impl<'a> Input<'a> {
 
     pub fn unterminated(&self, tag: &[u8], terminator: char, trailer: &str) -> RunError {
         let (tag, terminator) = (shown(tag), excerpt(&terminator.to_string()));
-        self.stop(format_args!("`{tag}` lacks its terminator `{terminator}`, and the file ends without `{trailer}`"))
-            .help("the file may be truncated")
+        self.stop(format_args!(
+            "`{tag}` lacks its terminator `{terminator}`, and the file ends without `{trailer}`"
+        ))
+        .help("the file may be truncated")
     }
 }
 

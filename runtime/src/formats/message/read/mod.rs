@@ -74,12 +74,15 @@ impl Trailer<'_> {
         let digits = stated.trim_matches(' ');
         if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
             let stated = excerpt(&stated);
-            return Err(self.mismatch(format!("`{tag}` should count {actual} {what}, but `{stated}` is not a number")));
+            return Err(self
+                .mismatch(format!("`{tag}` should count {actual} {what}, but `{stated}` is not a number")));
         }
         if digits.parse().is_ok_and(|stated| allowed.contains(&stated)) {
             return Ok(());
         }
-        Err(self.mismatch(format!("`{tag}` counts {} {what}, but there are {actual}", excerpt(digits))).structural())
+        Err(self
+            .mismatch(format!("`{tag}` counts {} {what}, but there are {actual}", excerpt(digits)))
+            .structural())
     }
 
     /// Element 2 must be one of `allowed`, which come from `header`. If there is none, anything passes.

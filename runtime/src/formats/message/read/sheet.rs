@@ -124,7 +124,11 @@ impl<'a> Sheet<'a> {
         let Segments { text, rows, messages, .. } = &mut self.segments;
         let start = text.len();
         self.syntax.charset.decode_into(segment, text);
-        rows.push(Row { text: TextRange::new(start, text.len()), message: messages.len() as u32 - 1, position });
+        rows.push(Row {
+            text: TextRange::new(start, text.len()),
+            message: messages.len() as u32 - 1,
+            position,
+        });
         // So that half a character cannot join with the next segment.
         text.push(b'\n');
     }

@@ -92,7 +92,8 @@ impl Swift {
             (None, b"4") => self.message.has_body,
             (None, b"S") => false,
             (None, _) => {
-                return Err(input.stop(format_args!("expected block 1, 2, 3, 4, 5 or S, but found `{{{}:`", shown(&id))));
+                return Err(input
+                    .stop(format_args!("expected block 1, 2, 3, 4, 5 or S, but found `{{{}:`", shown(&id))));
             }
         };
         if (level == Some(0) && !self.message.is_empty()) || (is_repeat && self.message.has_body) {
@@ -112,7 +113,8 @@ impl Swift {
         let block = &input.rest()[..len];
         match level {
             Some(level) => {
-                self.message.headers[level] = Some((input.header(&block[1..len - 1], self.syntax)?, self.line));
+                self.message.headers[level] =
+                    Some((input.header(&block[1..len - 1], self.syntax)?, self.line));
             }
             None if has_lines => self.text_block(&block[opener..len - 2], input)?,
             None if id == b"4" => self.acknowledgement(&block[opener..len - 1], input)?,
@@ -126,7 +128,9 @@ impl Swift {
     }
 
     fn text_block(&mut self, text: &[u8], input: &Input<'_>) -> Result<()> {
-        for (line, number) in text.split_inclusive(|&byte| byte == b'\n').map(without_line_end).zip(self.line..) {
+        for (line, number) in
+            text.split_inclusive(|&byte| byte == b'\n').map(without_line_end).zip(self.line..)
+        {
             if field_tag(line).is_some() || !self.message.fields.is_empty() {
                 self.add_line(line, number, input)?;
             } else if !line.iter().all(|&byte| is_filler(byte)) {
@@ -143,7 +147,8 @@ impl Swift {
             let field = braced_len(text).filter(|_| text[0] == b'{').map(|len| &text[1..len - 1]);
             let line = field.map(|field| [b":", field].concat()).filter(|line| field_tag(line).is_some());
             let Some(line) = line else {
-                return Err(input.stop(format_args!("expected `{{tag:value}}` in block 4, but found `{}`", shown(text))));
+                return Err(input
+                    .stop(format_args!("expected `{{tag:value}}` in block 4, but found `{}`", shown(text))));
             };
             let mut lines = line.split_inclusive(|&byte| byte == b'\n');
             self.add_line(without_line_end(lines.next().unwrap_or_default()), self.line, input)?;
@@ -188,7 +193,8 @@ impl Swift {
         };
         if self.message.fields.len() == self.most_fields {
             let (tag, most) = (shown(tag), self.most_fields);
-            let cause = format!("at `{tag}` on line {number}, the message has more fields than `max_fields: {most}`");
+            let cause =
+                format!("at `{tag}` on line {number}, the message has more fields than `max_fields: {most}`");
             return Err(input.stop(cause).help("raise `max_fields` in the source's `options`"));
         }
         self.message.fields.push((self.message.text.len(), number));
@@ -234,7 +240,9 @@ impl Grammar for Swift {
                 Next::Block(opener) => self.block(opener, input)?,
                 Next::FieldLine if self.message.is_empty() => self.bare(input).map(|()| false)?,
                 Next::End if self.message.is_empty() && self.has_text && !self.has_message => {
-                    return Err(input.stop("the file holds no message: expected `{1:` or a field such as `:20:`"));
+                    return Err(
+                        input.stop("the file holds no message: expected `{1:` or a field such as `:20:`")
+                    );
                 }
                 Next::End if self.message.is_empty() => return Ok(false),
                 Next::FieldLine | Next::End => false,

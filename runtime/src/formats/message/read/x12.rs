@@ -57,7 +57,11 @@ impl<'a> X12<'a> {
                 continue;
             }
             if let (true, Some((element, element_bytes))) = (has_component, &separator) {
-                let syntax = Syntax { element: *element, terminator: character, ..Syntax::usual(Standard::X12, charset) };
+                let syntax = Syntax {
+                    element: *element,
+                    terminator: character,
+                    ..Syntax::usual(Standard::X12, charset)
+                };
                 let (header, separator) = (Header { syntax, text }, bytes[element_bytes.clone()].to_vec());
                 self.ending = Ending { terminator: bytes[range.clone()].into(), release: None, unwraps };
                 input.check_len(range.start)?;
@@ -71,7 +75,9 @@ impl<'a> X12<'a> {
             separators += usize::from(separator.as_ref().is_some_and(|(element, _)| *element == character));
             text.push(character);
         }
-        Err(input.stop("`ISA` lacks some of its 16 elements, or its terminator").help("the file may be truncated"))
+        Err(input
+            .stop("`ISA` lacks some of its 16 elements, or its terminator")
+            .help("the file may be truncated"))
     }
 
     fn begin(
@@ -84,17 +90,32 @@ impl<'a> X12<'a> {
         let syntax = header.syntax;
         let Syntax { element, terminator, .. } = syntax;
         let is_unfit = |mark: char| mark.is_ascii_alphanumeric() || mark == ' ';
-        if is_unfit(element) || is_unfit(terminator) || header.text.ends_with([element, terminator]) || element == terminator {
+        if is_unfit(element)
+            || is_unfit(terminator)
+            || header.text.ends_with([element, terminator])
+            || element == terminator
+        {
             let found = shown(format!("{element}{}{terminator}", header.value(16)).as_bytes());
-            let cause = format!("`ISA` gives `{found}` as element separator, component separator and terminator");
-            return Err(input.stop(cause).help("they must differ and be no letter or digit; an element may be missing"));
+            let cause =
+                format!("`ISA` gives `{found}` as element separator, component separator and terminator");
+            return Err(input
+                .stop(cause)
+                .help("they must differ and be no letter or digit; an element may be missing"));
         }
         let open = Open { reference: header.value(13).into_owned(), count: 0 };
         sheet.enter(0, header, input.position)?;
         sheet.leave(1);
         sheet.leave(2);
         let checked = self.options.check_trailers;
-        Ok(Interchange { syntax, separator, checked, open, has_acknowledgement: false, group: None, set: None })
+        Ok(Interchange {
+            syntax,
+            separator,
+            checked,
+            open,
+            has_acknowledgement: false,
+            group: None,
+            set: None,
+        })
     }
 }
 
@@ -154,7 +175,8 @@ fn binary_extent(head: usize, data: usize, ending: &Ending, input: &mut Input<'_
             return Ok(extent);
         }
     }
-    Err(input.stop(format_args!("`{tag}` declares {data} bytes of data, but no terminator follows that many")))
+    Err(input
+        .stop(format_args!("`{tag}` declares {data} bytes of data, but no terminator follows that many")))
 }
 
 impl Interchange {
@@ -167,18 +189,23 @@ impl Interchange {
             _ => return Ok(None),
         };
         let is_binary = start[3..].starts_with(&self.separator);
-        let (true, Some(from), Some(to)) = (is_binary, ends.nth(before), ends.next()) else { return Ok(None) };
+        let (true, Some(from), Some(to)) = (is_binary, ends.nth(before), ends.next()) else {
+            return Ok(None);
+        };
         let stated = &start[from + self.separator.len()..to];
         let digits = str::from_utf8(stated.trim_ascii()).ok().filter(|digits| !digits.starts_with('+'));
         match digits.and_then(|digits| digits.parse().ok()) {
             Some(data) => Ok(Some((to + self.separator.len(), data))),
-            None => Err(input.stop(format_args!("the length in `{tag}` is `{}`, not a number", shown(stated)))),
+            None => {
+                Err(input.stop(format_args!("the length in `{tag}` is `{}`, not a number", shown(stated))))
+            }
         }
     }
 
     fn take(&mut self, tag: &[u8], segment: &[u8], input: &Input<'_>, sheet: &mut Sheet<'_>) -> Result<()> {
         let (syntax, checked, position) = (self.syntax, self.checked, input.position);
-        let trailer = |tag| input.header(segment, syntax).map(|segment| Trailer { tag, segment, input, checked });
+        let trailer =
+            |tag| input.header(segment, syntax).map(|segment| Trailer { tag, segment, input, checked });
         match (tag, &mut self.set, &mut self.group) {
             (b"SE", Some(set), _) => {
                 let trailer = trailer("SE")?;

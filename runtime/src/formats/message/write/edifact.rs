@@ -32,20 +32,42 @@ struct Interchange {
 }
 
 impl<'p> Edifact<'p> {
-    pub fn new(header: &'p HeaderFrom, message_type: Option<&'p str>, write_una: bool, encoding: Option<Encoding>) -> Self {
+    pub fn new(
+        header: &'p HeaderFrom,
+        message_type: Option<&'p str>,
+        write_una: bool,
+        encoding: Option<Encoding>,
+    ) -> Self {
         let (section, interchange, group, message) = (None, None, None, None);
-        Self { header, message_type, write_una, encoding, section, interchanges: 0, interchange, group, message }
+        Self {
+            header,
+            message_type,
+            write_una,
+            encoding,
+            section,
+            interchanges: 0,
+            interchange,
+            group,
+            message,
+        }
     }
 
     fn open_interchange(&mut self, pen: &mut Pen) -> Composed<Interchange> {
         self.interchanges += 1;
-        let fields = interchange_fields(self.header, self.section.as_ref(), Standard::Edifact, self.interchanges)?;
+        let fields =
+            interchange_fields(self.header, self.section.as_ref(), Standard::Edifact, self.interchanges)?;
         let usual = Syntax::usual(Standard::Edifact, Charset::Utf8);
-        let adopted = own_header(self.header, self.section.as_ref(), Standard::Edifact).map(|header| header.syntax);
+        let adopted =
+            own_header(self.header, self.section.as_ref(), Standard::Edifact).map(|header| header.syntax);
         let syntax = adopted.unwrap_or(usual);
-        let identifier = fields[0].text.split(|mark| Some(mark) == syntax.separators[1]).next().unwrap_or_default();
-        pen.adopt(Syntax { charset: Charset::of_interchange(identifier.as_bytes(), self.encoding), ..syntax });
-        let but_repetition = |syntax: Syntax| Syntax { separators: [None, syntax.separators[1], None], ..syntax }.advice();
+        let identifier =
+            fields[0].text.split(|mark| Some(mark) == syntax.separators[1]).next().unwrap_or_default();
+        pen.adopt(Syntax {
+            charset: Charset::of_interchange(identifier.as_bytes(), self.encoding),
+            ..syntax
+        });
+        let but_repetition =
+            |syntax: Syntax| Syntax { separators: [None, syntax.separators[1], None], ..syntax }.advice();
         if self.write_una || but_repetition(syntax) != but_repetition(usual) {
             write_advice(pen)?;
         }
@@ -60,7 +82,11 @@ impl<'p> Edifact<'p> {
         let group = record.provenance.group.as_ref().filter(|_| interchange.is_adopted);
         if interchange.messages > 0 && group.is_some() != self.group.is_some() {
             let cause = "one interchange would hold messages both inside and outside groups";
-            return Err(Refusal::new("`UNG`", cause, "give the sink a literal `interchange`, which has no groups"));
+            return Err(Refusal::new(
+                "`UNG`",
+                cause,
+                "give the sink a literal `interchange`, which has no groups",
+            ));
         }
         if let Some(Group { id, header }) = group.filter(|_| self.leaves_group(record)) {
             self.close_group(pen)?;
@@ -71,7 +97,9 @@ impl<'p> Edifact<'p> {
         interchange.messages += 1;
         self.group.iter_mut().for_each(|(_, group)| group.count += 1);
 
-        let field = |text, position| if is_header { record.field_like(text, position, pen) } else { Field::from(text) };
+        let field = |text, position| {
+            if is_header { record.field_like(text, position, pen) } else { Field::from(text) }
+        };
         let reference = match record.leading(1) {
             "" => interchange.messages.to_string().into(),
             given => field(given, 1),
@@ -80,7 +108,12 @@ impl<'p> Edifact<'p> {
             ("", Some(default)) => default.into(),
             ("", None) => {
                 let help = "set `message_type` in the sink's `options`, or keep the `UNH` records";
-                return Err(Refusal::of_column("msg_type", "UNH", "the record that opens the message has none", help));
+                return Err(Refusal::of_column(
+                    "msg_type",
+                    "UNH",
+                    "the record that opens the message has none",
+                    help,
+                ));
             }
             (given, _) => field(given, 2),
         };
@@ -98,7 +131,9 @@ impl<'p> Edifact<'p> {
     #[inline]
     fn leaves_group(&self, record: Record<'_>) -> bool {
         let is_adopted = self.interchange.as_ref().is_none_or(|interchange| interchange.is_adopted);
-        is_adopted && record.provenance.group.as_ref().map(|group| group.id) != self.group.as_ref().map(|(id, _)| *id)
+        is_adopted
+            && record.provenance.group.as_ref().map(|group| group.id)
+                != self.group.as_ref().map(|(id, _)| *id)
     }
 
     fn close_message(&mut self, pen: &mut Pen) -> Composed {
@@ -113,7 +148,9 @@ impl<'p> Edifact<'p> {
 /// Writes `UNA`, whose six characters are a byte each.
 fn write_advice(pen: &mut Pen) -> Composed {
     let (syntax, six) = (*pen.syntax(), pen.syntax().advice());
-    let byte = |&mark: &char| syntax.charset.byte(mark).ok_or_else(|| pen.refusal(Unfit::NotInCharset(mark), "a delimiter", "UNA"));
+    let byte = |&mark: &char| {
+        syntax.charset.byte(mark).ok_or_else(|| pen.refusal(Unfit::NotInCharset(mark), "a delimiter", "UNA"))
+    };
     let bytes = six.iter().map(byte).collect::<Composed<Vec<u8>>>()?;
     pen.tag("UNA")?;
     pen.out.extend_from_slice(&bytes[..5]);
@@ -131,10 +168,19 @@ impl Composer for Edifact<'_> {
         match tag {
             "UNB" | "UNT" | "UNZ" | "UNG" | "UNE" => return Ok(()),
             "UNH" => return self.open_message(record, true, pen),
-            "UNA" => return Err(Refusal::of_column("seg_id", tag, "it is no segment", "filter it out, and set `write_una`")),
+            "UNA" => {
+                return Err(Refusal::of_column(
+                    "seg_id",
+                    tag,
+                    "it is no segment",
+                    "filter it out, and set `write_una`",
+                ));
+            }
             _ => {}
         }
-        if self.message.as_ref().is_none_or(|message| message.excludes(record.leading(1))) || self.leaves_group(record) {
+        if self.message.as_ref().is_none_or(|message| message.excludes(record.leading(1)))
+            || self.leaves_group(record)
+        {
             self.open_message(record, false, pen)?;
         }
         self.message.iter_mut().for_each(|message| message.count += 1);

@@ -35,14 +35,21 @@ impl<'p> Hl7<'p> {
         if let Some(from) = self.file_header
             && let Some(mut fields) = header_fields(from, section, Standard::Hl7)?
         {
-            if own_header(from, section, Standard::Hl7).is_some_and(|header| !header.syntax.reads_as(&syntax)) {
+            if own_header(from, section, Standard::Hl7).is_some_and(|header| !header.syntax.reads_as(&syntax))
+            {
                 fields[0] = characters.into();
             }
             wrapper_header("FHS", &fields, syntax.element, characters, pen)?;
             self.has_file_header = true;
         }
         let Some(batch) = self.batch_header else { return Ok(()) };
-        wrapper_header("BHS", &batch.iter().map(Field::from).collect::<Vec<_>>(), syntax.element, characters, pen)
+        wrapper_header(
+            "BHS",
+            &batch.iter().map(Field::from).collect::<Vec<_>>(),
+            syntax.element,
+            characters,
+            pen,
+        )
     }
 }
 
@@ -60,8 +67,15 @@ fn declare(tag: &str, syntax: Syntax, characters: &str, pen: &mut Pen) -> Compos
     pen.separator().and_then(|()| pen.verbatim(characters)).map_err(|unfit| pen.refusal_at(unfit, tag, 1))
 }
 
-fn wrapper_header(tag: &str, fields: &[Field<'_>], separator: char, otherwise: &str, pen: &mut Pen) -> Composed {
-    let characters = fields.first().map(|field| &*field.text).filter(|text| !text.is_empty()).unwrap_or(otherwise);
+fn wrapper_header(
+    tag: &str,
+    fields: &[Field<'_>],
+    separator: char,
+    otherwise: &str,
+    pen: &mut Pen,
+) -> Composed {
+    let characters =
+        fields.first().map(|field| &*field.text).filter(|text| !text.is_empty()).unwrap_or(otherwise);
     declare(tag, declared(tag, separator, characters, pen)?, characters, pen)?;
     fields.iter().zip(1..).skip(1).try_for_each(|(field, position)| pen.element(field, tag, position))?;
     pen.end(tag)

@@ -72,16 +72,17 @@ trait Composer: Send {
 
 impl<'p> MessageWriter<'p> {
     pub fn new(format: &'p MessageWriting) -> Self {
-        let composer: Box<dyn Composer> = match &format.wrapping {
-            Wrapping::Edifact { interchange, message_type, write_una } => {
-                Box::new(edifact::Edifact::new(interchange, message_type.as_deref(), *write_una, format.encoding))
-            }
-            Wrapping::X12 { interchange, group, set_type } => {
-                Box::new(x12::X12::new(interchange, group.as_deref(), set_type.as_deref()))
-            }
-            Wrapping::Hl7 { file, batch } => Box::new(hl7::Hl7::new(file.as_ref(), batch.as_deref())),
-            Wrapping::Swift(blocks) => Box::new(swift::Swift::new(blocks)),
-        };
+        let composer: Box<dyn Composer> =
+            match &format.wrapping {
+                Wrapping::Edifact { interchange, message_type, write_una } => Box::new(
+                    edifact::Edifact::new(interchange, message_type.as_deref(), *write_una, format.encoding),
+                ),
+                Wrapping::X12 { interchange, group, set_type } => {
+                    Box::new(x12::X12::new(interchange, group.as_deref(), set_type.as_deref()))
+                }
+                Wrapping::Hl7 { file, batch } => Box::new(hl7::Hl7::new(file.as_ref(), batch.as_deref())),
+                Wrapping::Swift(blocks) => Box::new(swift::Swift::new(blocks)),
+            };
         let syntax = Syntax::usual(format.wrapping.standard(), Charset::declared(format.encoding));
         Self { composer, pen: Pen::new(syntax, format.segment_newline) }
     }
@@ -98,7 +99,9 @@ impl<'p> MessageWriter<'p> {
         provenance: &Provenance,
     ) -> Result<(), (usize, Box<Refusal>)> {
         range.into_iter().try_for_each(|row| {
-            self.composer.record(rows.record(row, provenance), &mut self.pen).map_err(|refusal| (row, refusal))
+            self.composer
+                .record(rows.record(row, provenance), &mut self.pen)
+                .map_err(|refusal| (row, refusal))
         })
     }
 
@@ -157,7 +160,9 @@ fn header_fields<'a>(
     };
     let header = own_header(from, Some(section), standard);
     let mut fields = header.map(fields_as_read).unwrap_or_default();
-    for (field, value) in section.fields.iter().filter(|(field, _)| header.is_none() || section.changed.contains(field)) {
+    for (field, value) in
+        section.fields.iter().filter(|(field, _)| header.is_none() || section.changed.contains(field))
+    {
         if let Some(position) = field_position(standard, field) {
             fields.resize(fields.len().max(position), Field::default());
             fields[position - 1] = section_text(name, field, value)?.into();
@@ -176,7 +181,10 @@ fn fields_as_read(header: &Header) -> Vec<Field<'_>> {
     let syntax = &header.syntax;
     let elements = syntax.elements(&header.text).skip(1);
     let has_structure = syntax.standard.segment_column().is_some();
-    let field = |element| Field { text: syntax.decode(element), as_read: has_structure.then_some((element.raw, syntax)) };
+    let field = |element| Field {
+        text: syntax.decode(element),
+        as_read: has_structure.then_some((element.raw, syntax)),
+    };
     elements.map(field).collect()
 }
 
@@ -203,7 +211,11 @@ fn interchange_fields<'a>(
             "echo each document's header with `interchange_from_doc`, or join them with a `concat` envelope node",
         )),
         (_, Some(fields)) if fields.iter().any(|field| field.text.contains(['\r', '\n'])) => {
-            Err(Refusal::new(subject, "it holds a line break, and would read as a folded file", "remove the line break"))
+            Err(Refusal::new(
+                subject,
+                "it holds a line break, and would read as a folded file",
+                "remove the line break",
+            ))
         }
         (_, Some(fields)) if !fields.is_empty() => Ok(fields),
         (HeaderFrom::Section(name), _) => Err(Refusal::new(

@@ -49,7 +49,8 @@ impl Pen {
             return Ok(());
         }
         let Syntax { standard, element, terminator, escape, .. } = self.syntax;
-        let is_unfit = |mark: char| mark.is_control() || [Some(element), Some(terminator), escape].contains(&Some(mark));
+        let is_unfit =
+            |mark: char| mark.is_control() || [Some(element), Some(terminator), escape].contains(&Some(mark));
         let help = "give each record the tag of its segment in `seg_id`";
         if tag.is_empty() {
             return Err(Refusal::new("`seg_id`", "it is empty", help));
@@ -127,9 +128,11 @@ impl Pen {
                 self.out.extend_from_slice(field.text.as_bytes());
                 Ok(())
             }
-            None => field.text.chars().try_for_each(|character| match self.syntax.separators.contains(&Some(character)) {
-                true if !is_leaf => self.character(character),
-                _ => self.data(character),
+            None => field.text.chars().try_for_each(|character| {
+                match self.syntax.separators.contains(&Some(character)) {
+                    true if !is_leaf => self.character(character),
+                    _ => self.data(character),
+                }
             }),
         }
     }
@@ -149,7 +152,10 @@ impl Pen {
         let (is_alike, own) = (self.syntax.reads_as(source), self.syntax);
         let is_safe = |text: &str| {
             !text.contains(HL7_ENDS.map(|(end, _)| end))
-                && (is_alike || text.chars().all(|mark| [source, &own].iter().all(|syntax| syntax.escape_name(mark).is_none())))
+                && (is_alike
+                    || text
+                        .chars()
+                        .all(|mark| [source, &own].iter().all(|syntax| syntax.escape_name(mark).is_none())))
         };
         match piece {
             Piece::Data(character) => self.data(character),
@@ -174,7 +180,11 @@ impl Pen {
             if let Some(name) = self.syntax.escape_name(character).or_else(end) {
                 return self.sequence(name);
             }
-        } else if [Some(element), Some(terminator), escape].iter().chain(&separators).any(|&mark| mark == Some(character)) {
+        } else if [Some(element), Some(terminator), escape]
+            .iter()
+            .chain(&separators)
+            .any(|&mark| mark == Some(character))
+        {
             self.character(escape.ok_or(Unfit::Delimiter(character))?)?;
         }
         self.character(character)

@@ -49,17 +49,23 @@ impl Rows {
         for (name, column) in &table.columns {
             let fault = |row, problem| Fault { row, column: name.clone(), problem };
             if !standard.writes(name) {
-                faults.extend((standard != Standard::Swift).then(|| fault(0, unknown_column(name, standard))));
+                faults
+                    .extend((standard != Standard::Swift).then(|| fault(0, unknown_column(name, standard))));
                 continue;
             }
             let texts = texts(column).unwrap_or_else(|row| {
-                faults.push(fault(row, Problem::new(NOT_SCALAR, "join it into text with CXL, or `exclude` it")));
+                faults.push(fault(
+                    row,
+                    Problem::new(NOT_SCALAR, "join it into text with CXL, or `exclude` it"),
+                ));
                 None
             });
             let Some(texts) = texts else { continue };
             match (standard.position(name), Leaf::named(name)) {
                 (Some(number), _) => positions.entry(number).or_default().whole = Some(texts),
-                (_, Some(leaf)) => positions.entry(leaf.position).or_default().leaves.push((leaf.path, texts)),
+                (_, Some(leaf)) => {
+                    positions.entry(leaf.position).or_default().leaves.push((leaf.path, texts))
+                }
                 _ => {
                     let index = standard.leading_columns().iter().position(|leading| *leading == &**name);
                     rows.leading[index.unwrap_or(3)] = Some(texts);
@@ -70,7 +76,8 @@ impl Rows {
             position.leaves.sort_by_key(|(path, _)| *path);
             if let Some([_, (path, _)]) = position.leaves.array_windows().find(|[(a, _), (b, _)]| a == b) {
                 let is_it = |name: &&Name| Leaf::named(name) == Some(Leaf { position: number, path: *path });
-                let column = table.columns.iter().map(|(name, _)| name).rfind(is_it).cloned().unwrap_or_default();
+                let column =
+                    table.columns.iter().map(|(name, _)| name).rfind(is_it).cloned().unwrap_or_default();
                 let problem = Problem::new("another column names the same leaf", "`exclude` one of them");
                 faults.push(Fault { row: 0, column, problem });
             }
@@ -141,34 +148,44 @@ impl<'a> Record<'a> {
     /// The text at `position`, or that of its first leaf.
     pub fn text(self, position: usize) -> &'a str {
         let own = self.rows.positions.iter().filter(|own| own.number == position);
-        let texts = own.flat_map(|own| own.leaves.first().map(|(_, texts)| texts).into_iter().chain(&own.whole));
+        let texts =
+            own.flat_map(|own| own.leaves.first().map(|(_, texts)| texts).into_iter().chain(&own.whole));
         texts.map(|texts| texts.get(self.row)).find(|text| !text.is_empty()).unwrap_or_default()
     }
 
     /// The last position that has a value, or 0.
     #[inline]
     pub fn last_position(self) -> usize {
-        self.rows.positions.iter().rfind(|position| position.has_value(self.row)).map_or(0, |last| last.number)
+        self.rows
+            .positions
+            .iter()
+            .rfind(|position| position.has_value(self.row))
+            .map_or(0, |last| last.number)
     }
 
     /// The segment as it was read, if the text of a value could mean something else to `pen`.
     #[inline]
     fn as_read(self, pen: &Pen) -> Option<(&'a str, &'a Syntax)> {
-        let (segment, source) = (self.rows.segments.as_ref()?.get(self.row), self.provenance.syntax.as_ref()?);
-        let is_plain = source.reads_as(pen.syntax()) && source.escape.is_none_or(|escape| !segment.contains(escape));
+        let (segment, source) =
+            (self.rows.segments.as_ref()?.get(self.row), self.provenance.syntax.as_ref()?);
+        let is_plain =
+            source.reads_as(pen.syntax()) && source.escape.is_none_or(|escape| !segment.contains(escape));
         (!is_plain).then_some((segment, source))
     }
 
     /// `text`, with its structure if it is what the segment had at `position`.
     pub(super) fn field_like(self, text: &'a str, position: usize, pen: &Pen) -> Field<'a> {
-        let element = self.as_read(pen).and_then(|(segment, source)| Some((source.elements(segment).nth(position)?, source)));
+        let element = self
+            .as_read(pen)
+            .and_then(|(segment, source)| Some((source.elements(segment).nth(position)?, source)));
         field(text, element)
     }
 
     /// Writes the elements from `first` to `last`.
     #[inline]
     pub(super) fn write_elements(self, first: usize, last: usize, tag: &str, pen: &mut Pen) -> Composed {
-        let mut as_read = self.as_read(pen).map(|(segment, source)| (source.elements(segment).enumerate(), source));
+        let mut as_read =
+            self.as_read(pen).map(|(segment, source)| (source.elements(segment).enumerate(), source));
         let mut next = first;
         for position in self.rows.positions.iter().take_while(|position| position.number <= last) {
             let number = position.number;
@@ -177,11 +194,12 @@ impl<'a> Record<'a> {
             }
             (next..number).try_for_each(|gap| pen.element(&Field::default(), tag, gap))?;
             next = number + 1;
-            let element = as_read
-                .as_mut()
-                .and_then(|(elements, source)| Some((elements.find(|&(index, _)| index == number)?.1, *source)));
+            let element = as_read.as_mut().and_then(|(elements, source)| {
+                Some((elements.find(|&(index, _)| index == number)?.1, *source))
+            });
             if position.has_leaf(self.row) {
-                self.write_leaves(position, element, pen).map_err(|unfit| pen.refusal_at(unfit, tag, number))?;
+                self.write_leaves(position, element, pen)
+                    .map_err(|unfit| pen.refusal_at(unfit, tag, number))?;
             } else {
                 let text = position.whole.as_ref().map_or("", |texts| texts.get(self.row));
                 pen.element(&field(text, element), tag, number)?;
@@ -198,9 +216,12 @@ impl<'a> Record<'a> {
         pen: &mut Pen,
     ) -> Result<(), super::pen::Unfit> {
         pen.separator()?;
-        let mut leaves = as_read.into_iter().flat_map(|(whole, source)| {
-            source.leaves(whole.raw).map(move |(path, raw)| (path, (Element { raw, ..whole }, source)))
-        }).peekable();
+        let mut leaves = as_read
+            .into_iter()
+            .flat_map(|(whole, source)| {
+                source.leaves(whole.raw).map(move |(path, raw)| (path, (Element { raw, ..whole }, source)))
+            })
+            .peekable();
         let mut at = [1; 3];
         for (path, texts) in position.leaves.iter().filter(|(_, texts)| texts.ranges[self.row].len > 0) {
             for axis in 0..3 {

@@ -66,8 +66,16 @@ impl Composer for Swift<'_> {
             pen.out.extend_from_slice(b"\r\n");
             let Some(next) = rest.strip_prefix("\r\n").or_else(|| rest.get(1..)) else { return Ok(()) };
             if next.starts_with("-}") || field_tag(next.as_bytes()).is_some() {
-                let cause = format!("the line `{}` would end the field", excerpt(next.lines().next().unwrap_or(next)));
-                return Err(Refusal::of_column("value", tag, cause, "begin the line with a space, in a transform"));
+                let cause = format!(
+                    "the line `{}` would end the field",
+                    excerpt(next.lines().next().unwrap_or(next))
+                );
+                return Err(Refusal::of_column(
+                    "value",
+                    tag,
+                    cause,
+                    "begin the line with a space, in a transform",
+                ));
             }
             value = next;
         }

@@ -25,9 +25,23 @@ pub struct X12<'p> {
 }
 
 impl<'p> X12<'p> {
-    pub fn new(header: &'p HeaderFrom, group_header: Option<&'p [String]>, set_type: Option<&'p str>) -> Self {
+    pub fn new(
+        header: &'p HeaderFrom,
+        group_header: Option<&'p [String]>,
+        set_type: Option<&'p str>,
+    ) -> Self {
         let (section, interchange, group, echoed_group, set) = (None, None, None, None, None);
-        Self { header, group_header, set_type, section, interchanges: 0, interchange, group, echoed_group, set }
+        Self {
+            header,
+            group_header,
+            set_type,
+            section,
+            interchanges: 0,
+            interchange,
+            group,
+            echoed_group,
+            set,
+        }
     }
 
     fn open_interchange(&mut self, pen: &mut Pen) -> Composed {
@@ -45,7 +59,9 @@ impl<'p> X12<'p> {
             let name = Standard::X12.position_name(position);
             adopted.is_none() || section.is_some_and(|section| section.changed.contains(&name))
         };
-        for (position, width) in [(2, 10), (4, 10), (6, 15), (8, 15), (13, 9)].into_iter().filter(|&(at, _)| is_new(at)) {
+        for (position, width) in
+            [(2, 10), (4, 10), (6, 15), (8, 15), (13, 9)].into_iter().filter(|&(at, _)| is_new(at))
+        {
             let text = &fields[position - 1].text;
             let padded = if position == 13 { format!("{text:0>width$}") } else { format!("{text:width$}") };
             fields[position - 1] = padded.into();
@@ -91,10 +107,16 @@ impl<'p> X12<'p> {
         self.close_set(pen)?;
         let group = self.group.as_mut().expect("a set opens in a group");
         group.count += 1;
-        let kind = Some(record.leading(2)).filter(|kind| !kind.is_empty()).or(self.set_type).ok_or_else(|| {
-            let help = "set `set_type` in the sink's `options`";
-            Refusal::of_column("set_type", "ST", "the record that opens the transaction set has none", help)
-        })?;
+        let kind =
+            Some(record.leading(2)).filter(|kind| !kind.is_empty()).or(self.set_type).ok_or_else(|| {
+                let help = "set `set_type` in the sink's `options`";
+                Refusal::of_column(
+                    "set_type",
+                    "ST",
+                    "the record that opens the transaction set has none",
+                    help,
+                )
+            })?;
         let reference = match record.leading(1) {
             "" => format!("{:04}", group.count),
             given => given.to_owned(),
@@ -167,9 +189,15 @@ fn segment(tag: &str, record: Record<'_>, pen: &mut Pen) -> Composed {
     let (syntax, data, stated) = (*pen.syntax(), record.text(last), record.text(last - 1));
     let len = syntax.charset.len_of(data);
     if data.contains([syntax.element, syntax.terminator]) && stated.trim().parse() != Ok(len) {
-        let cause = format!("it holds a delimiter, and has {len} bytes, but the element before it says otherwise");
+        let cause =
+            format!("it holds a delimiter, and has {len} bytes, but the element before it says otherwise");
         let column = Standard::X12.position_name(last);
-        return Err(Refusal::of_column(&column, tag, cause, "correct the length, or write the encoding that was read"));
+        return Err(Refusal::of_column(
+            &column,
+            tag,
+            cause,
+            "correct the length, or write the encoding that was read",
+        ));
     }
     record.write_elements(1, last - 1, tag, pen)?;
     pen.separator().and_then(|()| pen.verbatim(data)).map_err(|unfit| pen.refusal_at(unfit, tag, last))?;
