@@ -61,6 +61,7 @@ fn options(
         workspace: workspace_folder,
         metrics_spool: args.metrics_spool_dir.clone(),
         lineage_events: args.lineage_events.clone(),
+        connectors: Some(&clinker_connectors::Bundled),
     })
 }
 

@@ -1,6 +1,7 @@
 //! Executes a plan. This crate never sees YAML and never parses CXL.
 
 pub mod batch;
+pub mod connectors;
 pub mod dead_letters;
 mod discover;
 pub mod documents;

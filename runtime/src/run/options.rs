@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use clinker_plan::Level;
 
+use crate::connectors::Connectors;
+
 #[derive(Clone, Debug)]
 pub struct Options {
     /// The pipeline as the user named it, for sidecars and metrics.
@@ -34,6 +36,7 @@ pub struct Options {
     pub metrics_spool: Option<PathBuf>,
     /// Where the run's OpenLineage events go; `-` is standard output.
     pub lineage_events: Option<PathBuf>,
+    pub connectors: Option<&'static dyn Connectors>,
 }
 
 /// A trial run, which shows what each sink would write and publishes nothing.
@@ -66,6 +69,7 @@ impl Default for Options {
             workspace: PathBuf::new(),
             metrics_spool: None,
             lineage_events: None,
+            connectors: None,
         }
     }
 }
