@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use clinker_grammar::yaml;
+use clinker_plan::paths::resolve;
 use salsa::Setter;
 
 use crate::diagnostic::SourceText;
@@ -22,6 +23,26 @@ pub trait Db: salsa::Database {
 pub struct Database {
     storage: salsa::Storage<Self>,
     files: Arc<Mutex<HashMap<PathBuf, File>>>,
+    unsaved: Unsaved,
+}
+
+/// The texts that an editor holds in place of those on disk, by resolved path.
+#[derive(Clone, Default)]
+pub(crate) struct Unsaved(Arc<Mutex<HashMap<PathBuf, String>>>);
+
+impl Unsaved {
+    pub fn set(&self, resolved: PathBuf, text: Option<&str>) {
+        let mut texts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        match text {
+            Some(text) => texts.insert(resolved, text.to_owned()),
+            None => texts.remove(&resolved),
+        };
+    }
+
+    fn or_read(&self, path: &Path) -> Result<Vec<u8>, Unreadable> {
+        let texts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        texts.get(&resolve(path)).map_or_else(|| read(path), |text| Ok(text.clone().into_bytes()))
+    }
 }
 
 #[salsa::input(debug)]
@@ -65,7 +86,6 @@ pub struct Options {
 impl Options {
     /// The folders of the pipeline at `path`, given `--base-dir`, and the process's environment.
     pub fn new(path: &Path, base_dir: Option<&Path>) -> Self {
-        use clinker_plan::paths::resolve;
         let folder = path.parent().unwrap_or(Path::new(""));
         let elsewhere = base_dir.filter(|base| !resolve(folder).starts_with(resolve(base)));
         let variables = std::env::vars_os()
@@ -86,14 +106,31 @@ impl salsa::Database for Database {}
 #[salsa::db]
 impl Db for Database {
     fn file(&self, path: &Path) -> File {
-        self.file_or(path, || read(path))
+        self.file_or(path, || self.unsaved.or_read(path))
     }
 }
 
 impl Database {
     #[cfg(test)]
     pub(crate) fn observed(observer: impl Fn(salsa::Event) + Send + Sync + 'static) -> Self {
-        Self { storage: salsa::Storage::new(Some(Box::new(observer))), files: Arc::default() }
+        Self { storage: salsa::Storage::new(Some(Box::new(observer))), ..Self::default() }
+    }
+
+    pub(crate) fn over(unsaved: Unsaved) -> Self {
+        Self { unsaved, ..Self::default() }
+    }
+
+    /// Every file that has been asked for, found or not.
+    pub(crate) fn paths(&self) -> Vec<PathBuf> {
+        self.files.lock().unwrap_or_else(PoisonError::into_inner).keys().cloned().collect()
+    }
+
+    /// Reads `path` again.
+    pub(crate) fn reload(&mut self, path: &Path) {
+        let (file, bytes) = (self.file(path), self.unsaved.or_read(path));
+        if *file.bytes(self) != bytes {
+            drop(file.set_bytes(self).to(bytes));
+        }
     }
 
     pub fn job(&self, path: &Path, options: Options) -> Job {

@@ -4,9 +4,11 @@ pub mod config;
 mod cxl;
 mod database;
 pub mod diagnostic;
+pub mod editor;
 pub mod explain;
 mod nodes;
 mod pipeline;
+pub mod project;
 mod report;
 mod single;
 #[cfg(test)]

@@ -22,7 +22,7 @@ pub struct Report {
     pub mentions: Vec<Mention>,
 }
 
-/// A name in CXL text, and what it was found to be.
+/// A name in CXL text, or in a setting whose declaration does not show it to be one, and what it was found to be.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mention {
     pub at: Loc,
@@ -32,6 +32,7 @@ pub struct Mention {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Meaning {
+    Node(Name),
     /// A column of the input.
     Column(Name),
     /// The column that an `emit` sets.
@@ -85,6 +86,11 @@ impl Report {
     pub fn fail<T>(&mut self, diagnostic: Diagnostic<Loc>) -> Option<T> {
         self.add(diagnostic);
         None
+    }
+
+    /// Records a setting that names something.
+    pub fn mention(&mut self, at: Loc, meaning: Meaning) {
+        self.mentions.push(Mention { at, meaning, ty: Type::Any });
     }
 
     pub fn has_errors(&self) -> bool {

@@ -4,14 +4,16 @@
 //! quietly give `None` for what has been reported, and adds only the rules that declarations cannot state.
 
 mod document;
+mod json_schema;
 mod placeholders;
 mod setting;
 mod validate;
 
 pub use document::Document;
+pub use json_schema::json_schema;
 pub use placeholders::Substituted;
 pub use setting::Setting;
-pub use validate::validate;
+pub use validate::{expectation, validate};
 
 use crate::diagnostic::Code;
 
@@ -23,6 +25,8 @@ pub struct Key {
     pub presence: Presence,
     /// For a value that is missing or of the wrong shape, in place of the general codes.
     pub code: Option<Code>,
+    /// Words that it once took, each with its present one.
+    pub retired: &'static [(&'static str, &'static str)],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +61,8 @@ pub enum Shape {
     Column,
     Cxl,
     Anything,
+    /// A node, which its own query validates.
+    Node,
     List(&'static Shape),
     /// A map with keys of the user's choosing.
     Map(&'static Shape),
@@ -90,7 +96,7 @@ pub struct Variant {
 
 impl Key {
     pub const fn new(name: &'static str, shape: Shape, doc: &'static str) -> Self {
-        Self { name, shape, doc, presence: Presence::Optional, code: None }
+        Self { name, shape, doc, presence: Presence::Optional, code: None, retired: &[] }
     }
 
     pub const fn refused(name: &'static str, code: Code, instead: &'static str) -> Self {
@@ -113,6 +119,10 @@ impl Key {
     pub const fn code(self, code: Code) -> Self {
         Self { code: Some(code), ..self }
     }
+
+    pub const fn retired(self, retired: &'static [(&'static str, &'static str)]) -> Self {
+        Self { retired, ..self }
+    }
 }
 
 impl Shape {
@@ -129,3 +139,11 @@ impl Tagged {
 }
 
 pub const NOTES: Key = Key::new("_notes", Shape::Anything, "Free notes, which have no effect.");
+
+/// `text` as a YAML scalar that reads back the same, in a block or between brackets.
+pub fn spell(text: &str) -> String {
+    match serde_yaml::to_string(text) {
+        Ok(spelt) if !text.contains([',', '[', ']', '{', '}', '\n']) => spelt.trim_end().to_owned(),
+        _ => serde_json::Value::from(text).to_string(),
+    }
+}

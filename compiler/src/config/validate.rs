@@ -42,7 +42,7 @@ impl Validator<'_> {
         }
         let inner = Subject { key: subject.key.map(|_| "each entry of "), ..subject };
         let fits = match setting.shape() {
-            Shape::Anything => true,
+            Shape::Anything | Shape::Node => true,
             Shape::DataPath => setting.scalar().is_some(),
             Shape::Text | Shape::Reference | Shape::Column | Shape::Cxl | Shape::Scalar => {
                 setting.scalar().is_some()
@@ -75,7 +75,7 @@ impl Validator<'_> {
 
     /// An item of a list or a free map, which has no default to fall back on.
     fn entry(&mut self, setting: Setting<'_>, subject: Subject<'_>) {
-        if setting.is_given() || matches!(setting.shape(), Shape::Anything | Shape::Scalar) {
+        if setting.is_given() || matches!(setting.shape(), Shape::Anything | Shape::Node | Shape::Scalar) {
             self.value(setting, subject);
         } else {
             self.wrong_shape(setting, subject);
@@ -153,6 +153,11 @@ impl Validator<'_> {
             Presence::Refused(code) => {
                 let message = format!("the key `{}` is not accepted", key.name);
                 self.report.add(Diagnostic::new(code, value.key_loc(), message).help(key.doc));
+            }
+            _ if let Some(&(old, new)) = key.retired.iter().find(|(old, _)| value.text() == Some(old)) => {
+                let message = format!("`{}: {old}` is no longer accepted", key.name);
+                let diagnostic = Diagnostic::new(Code::E506, value.loc(), message);
+                self.report.add(diagnostic.fix(format!("write `{new}`"), value.loc(), new));
             }
             _ if value.is_given() => {
                 self.value(value, Subject { key: Some(""), name: key.name, code: key.code })
@@ -234,7 +239,7 @@ impl Validator<'_> {
     }
 }
 
-fn expectation(shape: &Shape) -> String {
+pub fn expectation(shape: &Shape) -> String {
     match *shape {
         Shape::Text | Shape::Scalar | Shape::Anything => "a single value".to_owned(),
         Shape::DataPath => "a path".to_owned(),
@@ -249,7 +254,7 @@ fn expectation(shape: &Shape) -> String {
         Shape::Word([only]) => format!("`{only}`"),
         Shape::Word(words) => format!("one of {}", listed(words)),
         Shape::List(_) => "a list".to_owned(),
-        Shape::Map(_) | Shape::Record(_) | Shape::Tagged(_) => "a map".to_owned(),
+        Shape::Map(_) | Shape::Record(_) | Shape::Tagged(_) | Shape::Node => "a map".to_owned(),
         Shape::Either(choices) => choices.iter().map(expectation).collect::<Vec<_>>().join(", or "),
     }
 }

@@ -22,7 +22,7 @@ use clinker_plan::{Schema, Slot};
 
 use self::checker::Checker;
 use self::modules::Modules;
-pub(crate) use self::system::is_built_in;
+pub(crate) use self::system::{BUILT_IN, is_built_in};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::nodes::Check;
 use crate::pipeline::Declared;
@@ -98,7 +98,7 @@ fn checked<T>(
     let mut found = check.report.diagnostics.split_off(reported);
     let stage = |diagnostic: &Diagnostic<Loc>| [Code::E202, Code::E203].map(|code| diagnostic.code != code);
     let first = found.iter().map(stage).min();
-    found.retain(|diagnostic| Some(stage(diagnostic)) == first);
+    found.retain(|diagnostic| Some(stage(diagnostic)) == first || diagnostic.expected.is_some());
     check.report.diagnostics.append(&mut found);
     Some((lowered.filter(|_| tree.errors.is_empty())?, first.is_none().then_some(arena)))
 }

@@ -64,8 +64,12 @@ impl<'a> Modules<'a> {
         let mut loader =
             Loader { check, loaded: Vec::new(), seen: HashMap::default(), chain: Vec::new(), bytes: 0 };
         let modules = Self { imports: loader.imports(tree, at)?, loaded: loader.loaded };
-        if check.report.diagnostics.len() == reported {
-            members::survey(check, &modules);
+        // An editor needs the names of a half-typed module, though what else is found in one is doubtful.
+        let loaded = check.report.diagnostics.len();
+        members::survey(check, &modules);
+        if loaded > reported {
+            let doubtful = check.report.diagnostics.split_off(loaded);
+            check.report.diagnostics.extend(doubtful.into_iter().filter(|found| found.expected.is_some()));
         }
         (check.report.diagnostics.len() == reported).then_some(modules)
     }
@@ -200,13 +204,14 @@ impl<'a> Loader<'_, 'a> {
         let at = Loc::Text { file: <&Path>::into(file.path(db)), span: Span::default() };
         self.check.report.diagnostics.extend(syntax_errors(tree, &at));
         let (mut members, mut positions) = (Vec::<Member<'a>>::new(), HashMap::default());
-        for statement in tree.statements.iter().filter(|_| tree.errors.is_empty()) {
+        for statement in &tree.statements {
             let member = match &statement.action {
                 Action::Use { .. } => continue,
                 Action::Let(name, body) => Member { name, parameters: None, body: *body },
                 Action::Function { name, parameters, body } => {
                     Member { name, parameters: Some(parameters), body: *body }
                 }
+                _ if !tree.errors.is_empty() => continue,
                 _ => {
                     let message = format!("the module `{name}` may hold only `use`, `let` and `fn`");
                     let diagnostic = Diagnostic::new(Code::E202, at.within(statement.span), message);
@@ -216,6 +221,7 @@ impl<'a> Loader<'_, 'a> {
             };
             if let Some(first) =
                 positions.insert((&*member.name.text, member.parameters.is_some()), members.len())
+                && tree.errors.is_empty()
             {
                 let message = format!("the module `{name}` defines `{}` twice", member.name.text);
                 let diagnostic = Diagnostic::new(Code::E650, at.within(member.name.span), message);

@@ -66,7 +66,7 @@ impl<'c> Checker<'c, '_> {
         let columns =
             self.input.visible().map(|(_, field)| &*field.name).filter(|_| self.frame.module.is_none());
         let members = self.frame.module.into_iter().flat_map(|module| self.modules[module].names());
-        let aliases = self.frame.imports.iter().map(|import| &*import.alias).filter(|_| parts.len() > 1);
+        let aliases = self.frame.imports.iter().map(|import| &*import.alias);
         let known: Vec<&str> = self
             .frame
             .bindings
@@ -74,7 +74,7 @@ impl<'c> Checker<'c, '_> {
             .chain(columns.clone())
             .chain(self.output.names())
             .chain(members)
-            .chain(aliases)
+            .chain(aliases.clone().filter(|_| parts.len() > 1))
             .collect();
         let whole = parts.iter().map(|part| &*part.text).collect::<Vec<_>>().join(".");
         let (name, span) = match suggest::nearest(&whole, known.iter().copied()) {
@@ -84,6 +84,7 @@ impl<'c> Checker<'c, '_> {
             _ => (&*whole, parts[0].span.to(parts[parts.len() - 1].span)),
         };
         let diagnostic = self.error(Code::E203, span, format!("unknown name `{name}`")).here("not found");
+        let diagnostic = diagnostic.expecting(&whole, known.iter().copied().chain(aliases));
         if &*parts[0].text == "it" && !parts[0].quoted {
             return diagnostic.help("`it` is the element inside a closure: `xs.map(it => it + 1)`");
         }

@@ -93,7 +93,7 @@ impl SourceText {
 
 impl PartialEq for SourceText {
     fn eq(&self, other: &Self) -> bool {
-        self.path == other.path && self.text == other.text
+        std::ptr::eq(self, other) || (self.path == other.path && self.text == other.text)
     }
 }
 

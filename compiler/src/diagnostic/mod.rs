@@ -1,8 +1,10 @@
 //! A mistake as data: a code, labelled places, help, and edits where the fix is certain.
 
+pub mod annotations;
 mod code;
 mod location;
 pub mod render;
+pub mod uri;
 
 pub use code::Code;
 pub use location::{Loc, Location, Owner, Position, SourceText};
@@ -16,6 +18,18 @@ pub struct Diagnostic<L = Location> {
     pub labels: Vec<Label<L>>,
     pub help: Vec<String>,
     pub fix: Option<Fix<L>>,
+    pub expected: Option<Box<Expected>>,
+}
+
+/// The name that completion types at the cursor, to learn what the checker would accept there.
+pub const CURSOR: &str = "__clinker_cursor__";
+
+/// The names that could stand where one that holds [`CURSOR`] does.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Expected {
+    /// Its part before the cursor.
+    pub typed: String,
+    pub names: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,6 +43,8 @@ pub struct Fix<L> {
     pub title: String,
     /// Each place, and the text to put there.
     pub edits: Vec<(L, String)>,
+    /// A YAML map that becomes a list of its pairs. `edits` then has one for each key and each value, in order.
+    pub map_to_list: Option<L>,
     /// Whether it may be applied without asking. A likely spelling is not certain.
     pub certain: bool,
 }
@@ -36,7 +52,7 @@ pub struct Fix<L> {
 impl<L: Clone> Diagnostic<L> {
     pub fn new(code: Code, at: L, message: impl Into<String>) -> Self {
         let labels = vec![Label { at, text: String::new() }];
-        Self { code, message: message.into(), labels, help: Vec::new(), fix: None }
+        Self { code, message: message.into(), labels, help: Vec::new(), fix: None, expected: None }
     }
 
     /// What to write under the mistake.
@@ -59,7 +75,12 @@ impl<L: Clone> Diagnostic<L> {
     /// A certain fix. Its title is shown as help too.
     pub fn fix(mut self, title: impl Into<String>, at: L, text: impl Into<String>) -> Self {
         let title = title.into();
-        self.fix = Some(Fix { title: title.clone(), edits: vec![(at, text.into())], certain: true });
+        self.fix = Some(Fix {
+            title: title.clone(),
+            edits: vec![(at, text.into())],
+            map_to_list: None,
+            certain: true,
+        });
         self.help(title)
     }
 
@@ -70,8 +91,20 @@ impl<L: Clone> Diagnostic<L> {
         diagnostic
     }
 
+    /// Tells completion what could stand in place of `name`.
+    pub fn expecting<'a>(mut self, name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Self {
+        if let Some((typed, _)) = name.split_once(CURSOR) {
+            let names = candidates.into_iter().map(str::to_owned).collect();
+            self.expected = Some(Box::new(Expected { typed: typed.to_owned(), names }));
+        }
+        self
+    }
+
     /// Suggests the candidate nearest to `name`, in place of the text that the mistake points at.
     pub fn did_you_mean<'a>(self, name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Self {
+        if name.contains(CURSOR) {
+            return self.expecting(name, candidates);
+        }
         match clinker_plan::suggest::nearest(name, candidates) {
             Some(near) => {
                 let at = self.labels[0].at.clone();
@@ -96,20 +129,30 @@ impl<L: Clone> Diagnostic<L> {
         !self.code.is_warning()
     }
 
+    pub fn severity(&self) -> &'static str {
+        if self.is_error() { "error" } else { "warning" }
+    }
+
+    /// For where there is room for one text only.
+    pub fn message_with_help(&self) -> String {
+        self.help.iter().fold(self.message.clone(), |text, help| format!("{text}\nhelp: {help}"))
+    }
+
     /// The same diagnostic at other places. A further label that has none is dropped.
-    pub fn map<M>(&self, primary: M, mut place: impl FnMut(&L) -> Option<M>) -> Diagnostic<M> {
+    pub fn map<M>(
+        &self,
+        primary: M,
+        fix: Option<Fix<M>>,
+        mut place: impl FnMut(&L) -> Option<M>,
+    ) -> Diagnostic<M> {
         let mut labels = vec![Label { at: primary, text: self.labels[0].text.clone() }];
         labels.extend(
             self.labels[1..]
                 .iter()
                 .filter_map(|label| Some(Label { at: place(&label.at)?, text: label.text.clone() })),
         );
-        let fix = self.fix.as_ref().and_then(|fix| {
-            let edits =
-                fix.edits.iter().map(|(at, text)| Some((place(at)?, text.clone()))).collect::<Option<_>>()?;
-            Some(Fix { title: fix.title.clone(), edits, certain: fix.certain })
-        });
-        Diagnostic { code: self.code, message: self.message.clone(), labels, help: self.help.clone(), fix }
+        let (message, help, expected) = (self.message.clone(), self.help.clone(), self.expected.clone());
+        Diagnostic { code: self.code, message, labels, help, fix, expected }
     }
 }
 

@@ -13,9 +13,8 @@ pub fn terminal(diagnostics: &[Diagnostic], colour: bool) -> String {
     let mut sources = Sources::default();
     let mut out = Vec::new();
     for diagnostic in diagnostics {
-        let (severity, hue) =
-            if diagnostic.is_error() { ("error", Color::Red) } else { ("warning", Color::Yellow) };
-        let heading = format!("{severity}[{}]", diagnostic.code.name());
+        let hue = if diagnostic.is_error() { Color::Red } else { Color::Yellow };
+        let heading = format!("{}[{}]", diagnostic.severity(), diagnostic.code.name());
         let mut report =
             Report::build(ReportKind::Custom(&heading, hue), sources.span(&diagnostic.labels[0].at))
                 .with_config(Config::default().with_color(colour).with_index_type(IndexType::Byte))
@@ -76,19 +75,31 @@ impl ariadne::Cache<String> for Sources {
 /// An array of objects. Lines and columns count characters from 1, and the end is exclusive.
 pub fn json(diagnostics: &[Diagnostic]) -> Value {
     let object = |diagnostic: &Diagnostic| {
-        let Location { file, span } = &diagnostic.labels[0].at;
-        let (start, end) = (file.position(span.start), file.position(span.end));
-        json!({
+        let head = json!({
             "code": diagnostic.code.name(),
-            "severity": if diagnostic.is_error() { "error" } else { "warning" },
+            "severity": diagnostic.severity(),
             "message": diagnostic.message,
-            "file": file.path.display().to_string(),
-            "line": start.line,
-            "column": start.column,
-            "end_line": end.line,
-            "end_column": end.column,
-            "help": (!diagnostic.help.is_empty()).then(|| diagnostic.help.join("\n")),
-        })
+        });
+        let mut object = placed(head, &diagnostic.labels[0].at);
+        object["help"] = json!((!diagnostic.help.is_empty()).then(|| diagnostic.help.join("\n")));
+        object["related"] = diagnostic.labels[1..]
+            .iter()
+            .map(|label| placed(json!({ "message": label.text }), &label.at))
+            .collect();
+        object["fix"] = json!(diagnostic.fix.as_ref().map(|fix| {
+            let edits: Value =
+                fix.edits.iter().map(|(at, text)| placed(json!({ "text": text }), at)).collect();
+            json!({ "title": fix.title, "certain": fix.certain, "edits": edits })
+        }));
+        object
     };
     diagnostics.iter().map(object).collect()
+}
+
+fn placed(mut object: Value, Location { file, span }: &Location) -> Value {
+    let (start, end) = (file.position(span.start), file.position(span.end));
+    object["file"] = file.path.display().to_string().into();
+    (object["line"], object["column"]) = (start.line.into(), start.column.into());
+    (object["end_line"], object["end_column"]) = (end.line.into(), end.column.into());
+    object
 }

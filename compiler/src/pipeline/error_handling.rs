@@ -6,7 +6,7 @@ use clinker_plan::errors::{Ceiling, DeadLetters, ErrorHandling, SourceDeadLetter
 use super::graph::Graph;
 use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::report::Report;
+use crate::report::{Meaning, Report};
 
 pub const ERROR_HANDLING: Shape = Shape::Record(&[&[
     Key::new(
@@ -14,7 +14,8 @@ pub const ERROR_HANDLING: Shape = Shape::Record(&[&[
         Shape::Word(&["fail_fast", "continue"]),
         "Whether a failed record stops the run, or is set aside.",
     )
-    .default("fail_fast"),
+    .default("fail_fast")
+    .retired(&[("best_effort", "continue")]),
     Key::new("dlq", Shape::Record(&[DEAD_LETTERS]), "Where failed records go, and how many there may be."),
     Key::new(
         "type_error_threshold",
@@ -114,6 +115,7 @@ fn ceiling(block: Setting<'_>, min_records: u64, report: &mut Report) -> Option<
 
 fn source(name: Setting<'_>, graph: &Graph<'_>, report: &mut Report) -> Option<NodeId> {
     let text = name.raw_text()?;
+    report.mention(name.loc(), Meaning::Node(text.into()));
     let found = graph.find(text).filter(|&index| matches!(graph.vertices[index].kind, None | Some("source")));
     found.map(|index| NodeId(index as u32)).or_else(|| {
         let sources = graph.of_kind("source").map(|index| &*graph.vertices[index].name);

@@ -3,13 +3,14 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use clinker_grammar::Span;
 use clinker_grammar::yaml::{Item, ScalarOffsets};
 use foldhash::HashMap;
 
 use super::graph::Vertex;
 use crate::config::Substituted;
 use crate::database::{self, Db, File, Job};
-use crate::diagnostic::{Code, Diagnostic, Loc, Location, Owner};
+use crate::diagnostic::{Code, Diagnostic, Fix, Loc, Location, Owner};
 use crate::report::Report;
 
 pub struct Locator<'a> {
@@ -34,7 +35,8 @@ impl<'a> Locator<'a> {
                 let primary = self
                     .locate(vertex, &diagnostic.labels[0].at)
                     .expect("a mistake is in its own node or file");
-                located.push(diagnostic.map(primary, |loc| self.locate(vertex, loc)));
+                let fix = diagnostic.fix.as_ref().and_then(|fix| self.fix(vertex, fix));
+                located.push(diagnostic.map(primary, fix, |loc| self.locate(vertex, loc)));
             }
         }
         let own = self.job.file(self.db).path(self.db);
@@ -44,6 +46,33 @@ impl<'a> Locator<'a> {
         });
         located.dedup();
         located
+    }
+
+    fn fix(&mut self, vertex: Option<&Vertex>, fix: &Fix<Loc>) -> Option<Fix<Location>> {
+        let mut edits: Vec<_> =
+            fix.edits.iter().map(|(at, text)| self.edit(vertex, at, text)).collect::<Option<_>>()?;
+        // A placeholder may stand for something else tomorrow, and an anchor's text serves other places.
+        let holds = |at: &Location, marks: &str| at.file.text[at.span.range()].contains(marks);
+        let mut certain = fix.certain && !edits.iter().any(|(at, _)| holds(at, "${"));
+        if let Some(map) = &fix.map_to_list {
+            let map = self.locate(vertex, map)?;
+            certain &= !holds(&map, " &");
+            edits = as_list(&map, edits)?;
+        }
+        Some(Fix { title: fix.title.clone(), edits, map_to_list: None, certain })
+    }
+
+    /// What puts `text` at `loc`. Within a quoted scalar it is escaped.
+    pub fn edit(&mut self, vertex: Option<&Vertex>, loc: &Loc, text: &str) -> Option<(Location, String)> {
+        let at = self.locate(vertex, loc)?;
+        let items = || &database::tree(self.db, self.db.file(&at.file.path)).items;
+        let text = match vertex.map_or_else(|| loc.clone(), |vertex| vertex.place(loc)) {
+            Loc::Item { item, inner: Some(_), .. } if let Item::Scalar(scalar) = &items()[item as usize] => {
+                scalar.style.escape(text)
+            }
+            _ => text.to_owned(),
+        };
+        Some((at, text))
     }
 
     /// `vertex` is the node that reported `loc`.
@@ -86,6 +115,23 @@ impl<'a> Locator<'a> {
         }
         Some(Location { file: source.clone(), span })
     }
+}
+
+/// Adds to `edits`, one for each key and each value of `map`, what makes it a list of its pairs. `None` if a pair
+/// is written elsewhere, as one that `<<` brings is.
+fn as_list(map: &Location, mut edits: Vec<(Location, String)>) -> Option<Vec<(Location, String)>> {
+    edits.iter().all(|(at, _)| map.span.to(at.span) == map.span).then_some(())?;
+    let Span { start, end } = map.span;
+    if map.file.text[map.span.range()].starts_with('{') {
+        let bracket = |start, text: &str| {
+            (Location { span: Span { start, end: start + 1 }, ..map.clone() }, text.to_owned())
+        };
+        edits.insert(0, bracket(start, "["));
+        edits.push(bracket(end - 1, "]"));
+    } else {
+        edits.iter_mut().step_by(2).for_each(|(_, key)| key.insert_str(0, "- "));
+    }
+    Some(edits)
 }
 
 /// The diagnostics of a report that belongs to no node.

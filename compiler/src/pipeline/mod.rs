@@ -21,8 +21,9 @@ use clinker_plan::errors::ErrorHandling;
 use clinker_plan::{Name, Settings, Value, Variable};
 
 pub use self::assemble::assemble;
-use self::graph::{Graph, Vertex};
-use self::locate::Locator;
+use self::graph::Graph;
+pub use self::graph::Vertex;
+pub use self::locate::Locator;
 pub use self::locate::{locate, yaml_errors};
 pub use self::settings::rules_root;
 pub use self::variables::{DECLARATION, Declared, VariableScope, declarations};
@@ -32,15 +33,10 @@ use crate::diagnostic::{Code, Diagnostic, Loc, Owner};
 use crate::nodes::{NodeInput, check_node};
 use crate::report::Report;
 
-/// Each node is validated by its own query.
-static FILE: Shape = Shape::Record(&[&[
+pub static FILE: Shape = Shape::Record(&[&[
     Key::new("pipeline", settings::PIPELINE, "The pipeline's name and settings.").required(),
-    Key::new(
-        "nodes",
-        Shape::List(&Shape::Anything),
-        "Sources, the steps after them, and sinks, in any order.",
-    )
-    .required(),
+    Key::new("nodes", Shape::List(&Shape::Node), "Sources, the steps after them, and sinks, in any order.")
+        .required(),
     Key::new("error_handling", error_handling::ERROR_HANDLING, "What happens to a record that fails."),
     NOTES,
 ]]);
@@ -78,12 +74,12 @@ impl Globals {
 pub struct Analysis {
     pub diagnostics: Vec<Diagnostic>,
     /// As declared.
-    vertices: Vec<Vertex>,
+    pub vertices: Vec<Vertex>,
     /// Positions in `vertices`, in flow order.
     order: Vec<usize>,
     header: Option<Header>,
     /// What the pipeline's own keys used.
-    report: Report,
+    pub report: Report,
 }
 
 struct Header {

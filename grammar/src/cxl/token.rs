@@ -108,7 +108,7 @@ impl Kind {
         KEYWORDS.iter().any(|&(_, keyword)| keyword == self)
     }
 
-    pub(super) fn starts_statement(self) -> bool {
+    pub fn starts_statement(self) -> bool {
         matches!(
             self,
             Self::Use | Self::Let | Self::Emit | Self::Filter | Self::Distinct | Self::Trace | Self::Fn
@@ -139,7 +139,7 @@ impl Kind {
         self.is_atom() || matches!(self, OpenParen | OpenBracket | OpenBrace | Minus | Not | If | Match)
     }
 
-    pub(super) fn ends_expression(self) -> bool {
+    pub fn ends_expression(self) -> bool {
         self.is_atom() || matches!(self, Self::CloseParen | Self::CloseBracket | Self::CloseBrace)
     }
 }

@@ -62,6 +62,17 @@ pub struct Error {
     pub first: Option<Span>,
 }
 
+impl Style {
+    /// `text` as it must be written inside a scalar of this style.
+    pub fn escape(self, text: &str) -> String {
+        match self {
+            Self::Plain | Self::Block => text.to_owned(),
+            Self::SingleQuoted => text.replace('\'', "''"),
+            Self::DoubleQuoted => text.replace('\\', "\\\\").replace('"', "\\\""),
+        }
+    }
+}
+
 impl Item {
     /// How many items its subtree has.
     pub fn size(&self) -> usize {

@@ -2,8 +2,8 @@
 
 use clinker_plan::Schema;
 
-use crate::config::Setting;
-use crate::diagnostic::{Code, Diagnostic, Loc};
+use crate::config::{Setting, spell};
+use crate::diagnostic::{Code, Diagnostic, Fix, Loc};
 use crate::nodes::order::refuse_repeats;
 use crate::report::Report;
 
@@ -103,18 +103,19 @@ fn written_as_map(mapping: Setting<'_>, schema: Option<&Schema>) -> Diagnostic<L
             );
         }
     };
-    let list = items.iter().map(|&item| item_text(item)).collect::<Vec<_>>().join(", ");
-    diagnostic.fix(title, mapping.loc(), format!("[{list}]"))
+    let edits = mapping.pairs().zip(items).flat_map(|((key, value), (output, source))| {
+        [(key.loc(), spell(output)), (value.loc(), spell(source))]
+    });
+    let fix = Fix {
+        title: "write `mapping` as a list".to_owned(),
+        edits: edits.collect(),
+        map_to_list: Some(mapping.loc()),
+        certain: true,
+    };
+    let is_whole = mapping.pairs().all(|(key, value)| key.is_given() && value.text().is_some());
+    Diagnostic { fix: is_whole.then_some(fix), ..diagnostic.help(title) }
 }
 
 fn item_text((output, source): (&str, &str)) -> String {
-    if output == source { name_text(output) } else { format!("{}: {}", name_text(output), name_text(source)) }
-}
-
-/// A name as YAML that reads back the same, in a block or between brackets.
-fn name_text(name: &str) -> String {
-    match serde_yaml::to_string(name) {
-        Ok(text) if !name.contains([',', '[', ']', '{', '}', '\n']) => text.trim_end().to_owned(),
-        _ => serde_json::Value::from(name).to_string(),
-    }
+    if output == source { spell(output) } else { format!("{}: {}", spell(output), spell(source)) }
 }

@@ -10,7 +10,7 @@ use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::nodes::Stream;
 use crate::nodes::columns::Column;
 use crate::nodes::order::unknown_column;
-use crate::report::Report;
+use crate::report::{Meaning, Report};
 
 const PAIRS: Shape = Shape::Map(&Shape::Column);
 
@@ -85,6 +85,7 @@ pub fn lower(
         );
     }
     declared.iter().for_each(|column| column.check_type_keys(report));
+    mention_output_names(config, &items, declared, report);
     let input = input?;
     let (schema, include_unmapped) = (&*input.schema, config.get("include_unmapped").flag());
     let slots: HashMap<&str, Slot> = schema.visible().map(|(slot, field)| (&*field.name, slot)).collect();
@@ -143,6 +144,23 @@ pub fn lower(
     multiple.sort();
     multiple.dedup();
     Some(Written { projection, places, multiple })
+}
+
+/// Settings that go by a column's output name mean the incoming column, unless `mapping` gives that name.
+fn mention_output_names(
+    config: Setting<'_>,
+    items: &[Item<'_>],
+    declared: &[Column<'_>],
+    report: &mut Report,
+) {
+    let pairs = items.iter().filter(|item| item.output.index() != item.source.index());
+    let given: HashSet<&str> = pairs.map(|item| item.output_name()).collect();
+    let joined = config.get("join_values").items().map(|item| item.or_key("field"));
+    for setting in declared.iter().map(|column| column.setting.get("name")).chain(joined) {
+        if let Some(name) = setting.text().filter(|name| !given.contains(name)) {
+            report.mention(setting.loc(), Meaning::Column(name.into()));
+        }
+    }
 }
 
 fn unknown_source(item: Item<'_>, schema: &Schema, config: Setting<'_>) -> Diagnostic<Loc> {

@@ -56,7 +56,12 @@ fn validation(
     } else {
         test
     };
+    let mentioned = check.report.mentions.len();
     let condition = cxl::condition(check, cxl::Text { text, at: &at, input: output, declares }, Code::E202);
+    if text != test {
+        // Its names are not in the file.
+        check.report.mentions.truncate(mentioned);
+    }
     let default_name = || field.text().map_or_else(|| test.to_owned(), |field| format!("{field}:{test}"));
     Some(Validation {
         name: item.get("name").text().map_or_else(default_name, str::to_owned),

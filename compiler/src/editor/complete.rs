@@ -1,0 +1,199 @@
+//! Completion. A made-up name is typed at the cursor, the text is repaired until it parses, and the pipeline is
+//! checked. The declarations then say what may stand there, or the checker does, as it rejects the name.
+
+use std::path::Path;
+
+use clinker_grammar::Span;
+use clinker_grammar::yaml::Style;
+use foldhash::HashSet;
+
+use super::entries::Entry;
+use super::hover::{key_doc, tag_of};
+use super::repair::line_at;
+use super::view::View;
+use super::{Kind, Workspace};
+use crate::config::{Presence, Setting, Shape, spell};
+use crate::diagnostic::{CURSOR, Expected};
+
+pub struct Completions {
+    /// What has been typed of the word.
+    pub replace: Span,
+    /// The likeliest first. The editor narrows them down.
+    pub items: Vec<Completion>,
+}
+
+pub struct Completion {
+    pub label: String,
+    /// What to insert, and what to match the typed text against.
+    pub text: String,
+    pub filter: String,
+    pub kind: Kind,
+    pub detail: Option<String>,
+    /// Markdown.
+    pub doc: Option<String>,
+}
+
+/// How many bytes before the cursor are replaced, and by what.
+pub(super) type Choices = (usize, Vec<Completion>);
+
+impl Completion {
+    pub(super) fn new(label: &str, kind: Kind) -> Self {
+        Self { label: label.into(), text: label.into(), filter: label.into(), kind, detail: None, doc: None }
+    }
+
+    pub(super) fn detail(self, detail: Option<impl ToString>) -> Self {
+        Self { detail: detail.map(|detail| detail.to_string()), ..self }
+    }
+
+    pub(super) fn doc(self, doc: impl Into<String>) -> Self {
+        Self { doc: Some(doc.into()), ..self }
+    }
+}
+
+impl Workspace {
+    pub fn complete(&mut self, path: &Path, offset: u32) -> Option<Completions> {
+        let (view, text) = self.view_with_cursor(path, offset)?;
+        let line = line_at(&text, offset as usize);
+        let (before, after) = text[line.clone()].split_at(offset as usize - line.start);
+        let (typed, mut items) =
+            match view.programs().into_iter().find(|program| program.text.contains(CURSOR)) {
+                Some(program) => view.complete_cxl(&program, offset, after)?,
+                None => view.find_entry(|entry| view.complete_yaml(entry, before, after))?,
+            };
+        let mut seen = HashSet::default();
+        items.retain(|item| {
+            !item.label.is_empty() && !item.label.contains(CURSOR) && seen.insert(item.label.clone())
+        });
+        let start = line.start + before.floor_char_boundary(before.len().saturating_sub(typed));
+        Some(Completions { replace: Span::new(start, offset as usize), items })
+    }
+}
+
+impl<'a> View<'a> {
+    /// What the checker would have accepted in place of the cursor.
+    pub(super) fn expected(self) -> Option<&'a Expected> {
+        self.diagnostics().iter().find_map(|diagnostic| diagnostic.expected.as_deref())
+    }
+
+    /// `before` and `after` are the two parts of the cursor's line.
+    fn complete_yaml(self, entry: Entry<'_>, before: &str, after: &str) -> Option<Choices> {
+        if let Some(name) = entry.name
+            && let Some(typed) = typed_in(name)
+        {
+            return Some(match entry.parent?.shape() {
+                Shape::Map(_) => self.expected_words(name)?,
+                _ => (typed.len(), keys(entry.parent?, after)),
+            });
+        }
+        let (value, typed) = (entry.value, typed_in(entry.value)?);
+        if let Some(tagged) = tag_of(entry) {
+            let variants = tagged
+                .variants
+                .iter()
+                .map(|variant| Completion::new(variant.name, Kind::Word).doc(variant.doc));
+            return Some((typed.len(), variants.collect()));
+        }
+        let starts_line =
+            before.strip_suffix(typed).is_some_and(|start| start.trim_matches([' ', '-']).is_empty());
+        let shapes = if let Shape::Either(choices) = value.declared {
+            choices
+        } else {
+            std::slice::from_ref(value.declared)
+        };
+        let mut items = Vec::new();
+        for shape in shapes {
+            match shape {
+                Shape::Word(words) => {
+                    items.extend(words.iter().map(|word| Completion::new(word, Kind::Word)))
+                }
+                Shape::Flag => items.extend(["true", "false"].map(|word| Completion::new(word, Kind::Word))),
+                Shape::Column => {
+                    items.extend(self.columns(entry.node?).into_iter().map(|item| spelt(item, value)))
+                }
+                Shape::Reference => items.extend(self.outputs(entry.node).map(|item| spelt(item, value))),
+                Shape::Record(_) | Shape::Tagged(_) if starts_line => {
+                    items.extend(keys(value.read_as(shape), after))
+                }
+                _ => {}
+            }
+        }
+        if items.is_empty() { self.expected_words(value) } else { Some((typed.len(), items)) }
+    }
+
+    fn expected_words(self, scalar: Setting<'_>) -> Option<Choices> {
+        let Expected { typed, names } = self.expected()?;
+        Some((
+            typed.len(),
+            names.iter().map(|name| spelt(Completion::new(name, Kind::Word), scalar)).collect(),
+        ))
+    }
+
+    /// A setting that takes any name draws no mistake, and is then offered the columns that reach its node.
+    pub(super) fn columns(self, node: usize) -> Vec<Completion> {
+        let column = |name: &str| {
+            Completion::new(name, Kind::Column).detail(self.column(node, name).map(|field| field.ty))
+        };
+        if let Some(expected) = self.expected() {
+            return expected.names.iter().map(|name| column(name)).collect();
+        }
+        let own = self.vertices[node].inputs.is_empty().then_some(node);
+        let schemas = self.inputs(node).chain(own).filter_map(|node| self.output(node));
+        schemas.flat_map(|schema| schema.visible()).map(|(_, field)| column(&field.name)).collect()
+    }
+
+    /// What `reader` could read.
+    fn outputs(self, reader: Option<usize>) -> impl Iterator<Item = Completion> {
+        let others = self.vertices.iter().enumerate();
+        others.filter(move |(node, vertex)| Some(*node) != reader && vertex.kind != Some("sink")).flat_map(
+            move |(node, vertex)| {
+                let item = |label: &str, kind| {
+                    Completion::new(label, kind).detail(vertex.kind).doc(self.describe_node(node))
+                };
+                match vertex.checked.as_ref().and_then(|checked| checked.lowered.ports.as_deref()) {
+                    Some(ports @ [_, ..]) => ports
+                        .iter()
+                        .map(|port| item(&format!("{}.{port}", vertex.name), Kind::Port))
+                        .collect(),
+                    _ => vec![item(&vertex.name, Kind::Node)],
+                }
+            },
+        )
+    }
+}
+
+/// The text before the cursor, if that is in this scalar.
+fn typed_in(scalar: Setting<'_>) -> Option<&str> {
+    Some(scalar.scalar()?.text.split_once(CURSOR)?.0)
+}
+
+/// The keys that `record` lacks, those that it needs first.
+fn keys(record: Setting<'_>, after: &str) -> Vec<Completion> {
+    let has_colon = after.trim_start_matches(is_word).starts_with(':');
+    let open = record
+        .keys()
+        .filter(|key| !matches!(key.presence, Presence::Refused(_)) && !record.get(key.name).is_written());
+    let mut open: Vec<_> = open.collect();
+    open.sort_by_key(|key| key.presence != Presence::Required);
+    let items = open.into_iter().map(|key| {
+        let item = Completion::new(key.name, Kind::Key)
+            .detail((key.presence == Presence::Required).then_some("required"));
+        let doc = match record.shape() {
+            Shape::Tagged(tagged) if key.name == "type" => tagged.doc.to_owned(),
+            _ => key_doc(key),
+        };
+        Completion { text: format!("{}{}", key.name, if has_colon { "" } else { ": " }), ..item.doc(doc) }
+    });
+    items.collect()
+}
+
+fn spelt(item: Completion, scalar: Setting<'_>) -> Completion {
+    let text = match scalar.scalar().map(|scalar| scalar.style) {
+        Some(Style::Plain) if item.label != "null" => spell(&item.label),
+        style => style.map_or(item.text, |style| style.escape(&item.label)),
+    };
+    Completion { text, ..item }
+}
+
+pub(super) fn is_word(character: char) -> bool {
+    character.is_alphanumeric() || character == '_'
+}

@@ -1,0 +1,154 @@
+//! Completion inside CXL.
+
+use clinker_grammar::cxl::{self, Kind as TokenKind, NAMESPACES};
+use clinker_plan::{Builtin, Type};
+
+use super::Kind;
+use super::complete::{Choices, Completion, is_word};
+use super::hover::method_doc;
+use super::index::{Occurrence, Symbol};
+use super::view::{Program, View, written};
+use super::workspace::is_module;
+use crate::cxl::BUILT_IN;
+use crate::diagnostic::CURSOR;
+
+const STATEMENTS: &[&str] = &["emit", "let", "filter", "distinct", "trace", "use"];
+const MEMBERS: &[&str] = &["fn", "let", "use"];
+const OPERANDS: &[&str] = &["if", "match", "not", "true", "false", "null", "now"];
+const JOINERS: &[&str] = &["and", "or", "then", "else"];
+
+impl View<'_> {
+    /// `offset` is the cursor's in the file, and `after` the rest of its line.
+    pub(super) fn complete_cxl(self, program: &Program, offset: u32, after: &str) -> Option<Choices> {
+        let (cursor, (tokens, _)) = (program.text.find(CURSOR)?, cxl::tokens(&program.text));
+        let index = tokens.iter().position(|token| token.span.range().contains(&cursor))?;
+        let (token, earlier) = (tokens[index], &tokens[..index]);
+        let typed = &program.text[token.span.start as usize..cursor];
+        let keywords = |words: &[&str]| {
+            words.iter().map(|word| Completion::new(word, Kind::Keyword)).collect::<Vec<_>>()
+        };
+        let namespaces = NAMESPACES.map(|name| Completion::new(&format!("${name}"), Kind::Module));
+        let in_import = earlier.iter().rfind(|each| !matches!(each.kind, TokenKind::Name | TokenKind::Dot));
+        let in_import = in_import.is_some_and(|each| each.kind == TokenKind::Use) && !token.starts_line;
+        let previous = earlier.last().map(|previous| previous.kind);
+
+        let mut items = match previous {
+            _ if typed.starts_with('$') => namespaces.into(),
+            _ if !matches!(token.kind, TokenKind::Name | TokenKind::QuotedName) => return None,
+            _ if in_import => self.modules(),
+            Some(TokenKind::Let | TokenKind::Fn | TokenKind::As | TokenKind::For) => return None,
+            Some(TokenKind::Emit) => {
+                self.columns(program.node?).into_iter().chain(keywords(&["each"])).collect()
+            }
+            Some(TokenKind::Distinct) if !token.starts_line => keywords(&["by"]),
+            Some(TokenKind::Dot) => self.after_dot(program, offset, after)?,
+            Some(previous) if previous.ends_expression() && !token.starts_line => keywords(JOINERS),
+            _ => {
+                let is_statement = token.starts_line && previous.is_none_or(TokenKind::ends_expression);
+                let starters = match is_module(&self.source.path) {
+                    _ if !is_statement => &[],
+                    true => MEMBERS,
+                    false => STATEMENTS,
+                };
+                let names = self.expected().into_iter().flat_map(|expected| &expected.names);
+                let names = names.map(|name| self.name(name, program.node, offset));
+                names.chain(keywords(starters)).chain(keywords(OPERANDS)).chain(namespaces).collect()
+            }
+        };
+
+        let is_quoted = token.kind == TokenKind::QuotedName;
+        items.retain(|item| !is_quoted || item.kind == Kind::Column);
+        for item in items.iter_mut().filter(|item| item.kind == Kind::Column) {
+            let is_path = previous != Some(TokenKind::Emit) && item.label.split('.').all(cxl::is_plain_name);
+            if is_quoted {
+                let closer = if after.contains('`') { "" } else { "`" };
+                (item.text, item.filter) =
+                    (format!("`{}{closer}", item.label.replace('`', "``")), format!("`{}", item.label));
+            } else if !is_path {
+                item.text = cxl::spell(&item.label);
+            }
+        }
+        Some((typed.len(), items))
+    }
+
+    fn after_dot(self, program: &Program, offset: u32, after: &str) -> Option<Vec<Completion>> {
+        let symbol = self.occurrence_at(offset).map(|occurrence| &occurrence.symbol);
+        if let Some(&Symbol::Step { receiver, .. }) = symbol {
+            return Some(methods(receiver, after.trim_start_matches(is_word).starts_with('(')));
+        }
+        let expected = self.expected()?;
+        if let Some(Symbol::Variable { namespace, .. }) = symbol {
+            let variable = |name: &String| {
+                Completion::new(name, Kind::Variable).detail(self.variable_type(namespace, name))
+            };
+            return Some(expected.names.iter().map(variable).collect());
+        }
+        // A column's own name may hold the dot.
+        let path = &expected.typed[..expected.typed.rfind('.').map_or(0, |dot| dot + 1)];
+        let rests = expected.names.iter().filter_map(|name| {
+            let Completion { kind, detail, .. } = self.name(name, program.node, offset);
+            Some(Completion::new(name.strip_prefix(path)?, kind).detail(detail))
+        });
+        Some(rests.collect())
+    }
+
+    /// The checker gives bare names. What each is shows from its definition.
+    fn name(self, name: &str, node: Option<usize>, offset: u32) -> Completion {
+        let is_it = |each: &&Occurrence| each.defines && each.in_cxl && written(&each.at) == name;
+        let own = self
+            .occurrences()
+            .iter()
+            .filter(|each| each.at.span.end < offset && (node.is_none() || each.node == node));
+        let local = own.clone().filter(is_it).rfind(|each| matches!(each.symbol, Symbol::Local(_)));
+        let column = node.and_then(|node| self.column(node, name));
+        let member = || {
+            self.all_occurrences().iter().filter(is_it).find(|each| matches!(each.symbol, Symbol::Member(_)))
+        };
+        let (kind, ty) = match (local, column) {
+            (Some(local), _) => (Kind::Variable, local.ty),
+            (_, Some(column)) => (Kind::Column, Some(column.ty)),
+            _ if let Some(emit) = own.filter(is_it).next_back() => (Kind::Column, emit.ty),
+            _ if let Some(member) = member() => (self.kind_of(member), member.ty),
+            _ => (Kind::Module, None),
+        };
+        Completion::new(name, kind).detail(ty)
+    }
+
+    fn variable_type(self, namespace: &str, name: &str) -> Option<Type> {
+        let built_in =
+            BUILT_IN.iter().find(|(scope, member, ..)| scope.name() == namespace && *member == name);
+        let symbol = Symbol::Variable { namespace: namespace.into(), name: name.into() };
+        let declared =
+            || self.all_occurrences().iter().filter(|each| each.symbol == symbol).find_map(|each| each.ty);
+        built_in.map(|(.., ty, _)| *ty).or_else(declared)
+    }
+
+    /// The modules, and folders of them, beside the one that the cursor's `use` has failed to find.
+    fn modules(self) -> Vec<Completion> {
+        let reports = self.vertices.iter().filter_map(|vertex| Some(&vertex.checked.as_ref()?.report));
+        let sought = reports.flat_map(|report| &report.files).find(|(name, _)| name.contains(CURSOR));
+        let entries =
+            sought.and_then(|(_, path)| path.parent()?.read_dir().ok()).into_iter().flatten().flatten();
+        let paths = entries.map(|entry| entry.path()).filter(|path| path.is_dir() || is_module(path));
+        let mut names: Vec<String> =
+            paths.filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned())).collect();
+        names.sort();
+        names
+            .iter()
+            .filter(|name| cxl::is_plain_name(name))
+            .map(|name| Completion::new(name, Kind::Module))
+            .collect()
+    }
+}
+
+fn methods(receiver: Type, has_parentheses: bool) -> Vec<Completion> {
+    let admitted = Builtin::ALL.iter().filter(|method| method.signature().receiver.admits(receiver));
+    let items = admitted.map(|&method| {
+        let item = Completion::new(method.name(), Kind::Method)
+            .detail(Some(method.signature()))
+            .doc(method_doc(method));
+        let is_whole = method.signature().parameters.is_empty() && !has_parentheses;
+        Completion { text: format!("{}{}", item.label, if is_whole { "()" } else { "" }), ..item }
+    });
+    items.collect()
+}

@@ -1,0 +1,154 @@
+//! What an editor shows of a whole file: colours, type hints and an outline.
+
+use std::path::Path;
+
+use clinker_grammar::Span;
+use clinker_grammar::cxl::{self, Kind as TokenKind};
+use clinker_plan::Type;
+
+use super::index::{Occurrence, Symbol};
+use super::view::{View, written};
+use super::{Kind, Workspace};
+use crate::diagnostic::Location;
+
+pub struct Token {
+    pub span: Span,
+    pub kind: Kind,
+    pub defines: bool,
+}
+
+pub struct Outline {
+    pub name: String,
+    pub detail: String,
+    pub kind: Kind,
+    pub whole: Span,
+    pub name_at: Span,
+}
+
+impl Workspace {
+    /// Those of the file's CXL, in order and not overlapping.
+    pub fn tokens(&mut self, path: &Path) -> Option<Vec<Token>> {
+        let view = self.view(path)?;
+        let names = view.occurrences().iter().filter(|each| each.in_cxl);
+        let mut tokens: Vec<_> = names
+            .map(|each| Token { span: each.at.span, kind: view.kind_of(each), defines: each.defines })
+            .collect();
+        let mut locator = view.locator();
+        for program in view.programs() {
+            tokens.extend(lexical(&program.text).into_iter().filter_map(|(span, kind)| {
+                Some(Token {
+                    span: locator.locate(None, &program.at.within(span))?.span,
+                    kind,
+                    defines: false,
+                })
+            }));
+        }
+        tokens.sort_by_key(|token| token.span.start);
+        tokens.retain(|token| token.span.start < token.span.end);
+        tokens.dedup_by(|later, earlier| later.span.start < earlier.span.end);
+        Some(tokens)
+    }
+
+    /// The type of each `let` and emitted column within `span`, and the offset after its name.
+    pub fn type_hints(&mut self, path: &Path, span: Span) -> Option<Vec<(u32, String)>> {
+        let named = self.view(path)?.occurrences().iter().filter(|each| each.defines && each.in_cxl);
+        let hints = named
+            .filter(|each| !is_function(&each.at) && (span.start..=span.end).contains(&each.at.span.end));
+        let hints = hints
+            .filter_map(|each| Some((each.at.span.end, each.ty.filter(|ty| *ty != Type::Any)?.to_string())));
+        let mut hints: Vec<_> = hints.collect();
+        hints.dedup_by_key(|(offset, _)| *offset);
+        Some(hints)
+    }
+
+    /// Each node with what it defines, or what another file defines.
+    pub fn outline(&mut self, path: &Path) -> Option<Vec<(Outline, Vec<Outline>)>> {
+        let view = self.view(path)?;
+        let mut defined: Vec<_> = view.occurrences().iter().filter(|each| each.defines).collect();
+        defined.retain(|each| view.kind_of(each) != Kind::Parameter && !written(&each.at).trim().is_empty());
+        defined.dedup_by_key(|each| each.at.span);
+        let (nodes, others): (Vec<_>, Vec<_>) =
+            defined.into_iter().partition(|each| matches!(each.symbol, Symbol::Node(_)));
+        let mut outline: Vec<_> = nodes.into_iter().map(|node| (view.outline_of(node), Vec::new())).collect();
+        let mut loose = Vec::new();
+        for symbol in others.into_iter().map(|each| view.outline_of(each)) {
+            let earlier = outline.partition_point(|(node, _)| node.whole.start <= symbol.whole.start);
+            match outline[..earlier].last_mut().filter(|(node, _)| symbol.whole.end <= node.whole.end) {
+                Some((_, children)) => children.push(symbol),
+                None => loose.push((symbol, Vec::new())),
+            }
+        }
+        loose.append(&mut outline);
+        Some(loose)
+    }
+}
+
+impl View<'_> {
+    pub(super) fn kind_of(self, occurrence: &Occurrence) -> Kind {
+        match &occurrence.symbol {
+            Symbol::Node(_) => Kind::Node,
+            Symbol::Port(..) => Kind::Port,
+            Symbol::Column(_) | Symbol::Emitted(_) => Kind::Column,
+            Symbol::Local(at) if at.file.text[..at.span.start as usize].trim_end().ends_with("let") => {
+                Kind::Variable
+            }
+            Symbol::Local(_) => Kind::Parameter,
+            Symbol::Member(at) if is_function(at) => Kind::Function,
+            Symbol::Member(_) | Symbol::Variable { .. } => Kind::Variable,
+            Symbol::File(_) => Kind::Module,
+            Symbol::Step { method: Some(_), .. } => Kind::Method,
+            Symbol::Step { method: None, .. } => Kind::Key,
+        }
+    }
+
+    fn outline_of(self, occurrence: &Occurrence) -> Outline {
+        let (name_at, kind) = (occurrence.at.span, self.kind_of(occurrence));
+        let column = |name| Some(self.output_column(occurrence.node?, name)?.ty);
+        let ty = occurrence.ty.or_else(|| occurrence.symbol.column().and_then(|name| column(name)));
+        let (name, detail, whole) = match &occurrence.symbol {
+            Symbol::Node(node) => {
+                let vertex = &self.vertices[*node];
+                (&*vertex.name, vertex.kind, self.span_of_item(vertex.item).to(name_at))
+            }
+            symbol => {
+                (symbol.column().map_or(written(&occurrence.at), |name| name), ty.map(Type::name), name_at)
+            }
+        };
+        let name = Some(name).filter(|name| !name.trim().is_empty()).unwrap_or(written(&occurrence.at));
+        Outline { name: name.to_owned(), detail: detail.unwrap_or_default().to_owned(), kind, whole, name_at }
+    }
+}
+
+fn is_function(defined: &Location) -> bool {
+    defined.file.text[defined.span.end as usize..].trim_start().starts_with('(')
+}
+
+/// What the lexer alone can tell.
+fn lexical(text: &str) -> Vec<(Span, Kind)> {
+    let (mut found, mut end) = (Vec::new(), 0);
+    let comments = |gap: std::ops::Range<usize>| {
+        let mut start = gap.start;
+        text[gap].split_inclusive(['\n', '\r']).filter_map(move |line| {
+            let line_start = start;
+            start += line.len();
+            Some((Span::new(line_start + line.find('#')?, line_start + line.trim_end().len()), Kind::Comment))
+        })
+    };
+    for token in cxl::tokens(text).0 {
+        found.extend(comments(end..token.span.start as usize));
+        end = token.span.end as usize;
+        let kind = match token.kind {
+            TokenKind::String => Kind::Text,
+            TokenKind::Int | TokenKind::Float | TokenKind::Date => Kind::Number,
+            TokenKind::Namespace => Kind::Module,
+            kind if kind.is_keyword() => Kind::Keyword,
+            _ if text[token.span.range()].starts_with(['+', '-', '*', '/', '%', '=', '!', '<', '>', '?']) => {
+                Kind::Operator
+            }
+            _ => continue,
+        };
+        found.push((token.span, kind));
+    }
+    found.extend(comments(end..text.len()));
+    found
+}

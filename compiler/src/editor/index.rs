@@ -1,0 +1,194 @@
+//! Every name in a pipeline's files, and what it stands for.
+
+use clinker_grammar::Span;
+use clinker_plan::{Builtin, Name, Type};
+use foldhash::HashMap;
+
+use super::entries::{self, Entry};
+use crate::config::Shape;
+use crate::database::{self, Db, Job};
+use crate::diagnostic::{Loc, Location};
+use crate::pipeline::{Locator, Vertex, analyse, declarations};
+use crate::report::{Meaning, Mention, Need, Report};
+
+pub struct Occurrence {
+    pub at: Location,
+    pub symbol: Symbol,
+    pub defines: bool,
+    pub ty: Option<Type>,
+    /// The position of the node that it is in, or that uses its file.
+    pub node: Option<usize>,
+    /// The YAML scalar that holds it, and its part of that.
+    pub loc: Loc,
+    pub in_cxl: bool,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Symbol {
+    Node(usize),
+    Port(usize, Name),
+    /// Columns of one name are the same column only where records carry it from one node to the next.
+    Column(Name),
+    /// A column that CXL reads after emitting it.
+    Emitted(Name),
+    /// These three are known by where they are defined.
+    Local(Location),
+    Member(Location),
+    File(Location),
+    Variable {
+        namespace: Name,
+        name: Name,
+    },
+    /// What follows a value and a dot.
+    Step {
+        receiver: Type,
+        method: Option<Builtin>,
+    },
+}
+
+impl Symbol {
+    pub fn column(&self) -> Option<&Name> {
+        if let Self::Column(name) | Self::Emitted(name) = self { Some(name) } else { None }
+    }
+}
+
+/// In the order of their files and places.
+#[salsa::tracked(no_eq)]
+pub fn index(db: &dyn Db, job: Job) -> Vec<Occurrence> {
+    let analysis = analyse(db, job);
+    let vertices = &*analysis.vertices;
+    let by_name = vertices.iter().enumerate().rev().map(|(node, vertex)| (&*vertex.name, node)).collect();
+    let mut indexer =
+        Indexer { db, vertices, by_name, locator: Locator::new(db, job, vertices), found: Vec::new() };
+    indexer.report(None, &analysis.report);
+    for (node, vertex) in vertices.iter().enumerate() {
+        indexer.add(Some(node), &vertex.name_at, Symbol::Node(node)).into_iter().for_each(Occurrence::define);
+        vertex.checked.iter().for_each(|checked| indexer.report(Some(node), &checked.report));
+    }
+    entries::walk(db, job, &mut |entry| indexer.entry(entry).unwrap_or_default());
+    let mut found = indexer.found;
+    found.sort_by(|a, b| (&a.at.file.path, a.at.span, a.node).cmp(&(&b.at.file.path, b.at.span, b.node)));
+    found.dedup_by(|a, b| a.at.span == b.at.span && a.at.file.path == b.at.file.path && a.node == b.node);
+    found
+}
+
+impl Occurrence {
+    fn define(&mut self) {
+        self.defines = true;
+    }
+}
+
+struct Indexer<'a> {
+    db: &'a dyn Db,
+    vertices: &'a [Vertex],
+    by_name: HashMap<&'a str, usize>,
+    locator: Locator<'a>,
+    found: Vec<Occurrence>,
+}
+
+impl Indexer<'_> {
+    fn locate(&mut self, node: Option<usize>, loc: &Loc) -> Option<Location> {
+        self.locator.locate(node.map(|node| &self.vertices[node]), loc)
+    }
+
+    fn add(&mut self, node: Option<usize>, loc: &Loc, symbol: Symbol) -> Option<&mut Occurrence> {
+        let at = self.locate(node, loc).filter(|at| at.span.start < at.span.end)?;
+        let loc = node.map_or_else(|| loc.clone(), |node| self.vertices[node].place(loc));
+        self.found.push(Occurrence { at, symbol, defines: false, ty: None, node, loc, in_cxl: false });
+        self.found.last_mut()
+    }
+
+    fn add_node(&mut self, node: Option<usize>, loc: &Loc, name: &str) -> Option<&mut Occurrence> {
+        self.add(node, loc, Symbol::Node(*self.by_name.get(name)?))
+    }
+
+    fn report(&mut self, node: Option<usize>, report: &Report) {
+        for mention in &report.mentions {
+            self.mention(node, mention);
+        }
+        for (name, loc) in &report.columns {
+            self.add(node, loc, Symbol::Column(name.clone())).into_iter().for_each(Occurrence::define);
+        }
+        for (need, loc) in &report.needs {
+            if let Need::Upstream(name) | Need::InputVariable { input: name, .. } = need
+                && let Some(occurrence) = self.add_node(node, loc, name)
+            {
+                occurrence.in_cxl = true;
+            }
+        }
+    }
+
+    fn mention(&mut self, node: Option<usize>, Mention { at, meaning, ty }: &Mention) -> Option<()> {
+        let (symbol, defines) = match meaning {
+            Meaning::Node(name) => (Symbol::Node(*self.by_name.get(&**name)?), false),
+            Meaning::Column(name) => (Symbol::Column(name.clone()), false),
+            Meaning::Emit(name) => (Symbol::Column(name.clone()), true),
+            Meaning::Emitted(name) => (Symbol::Emitted(name.clone()), false),
+            Meaning::Local { defined } => (Symbol::Local(self.locate(node, defined)?), defined == at),
+            Meaning::ModuleMember { defined } => (Symbol::Member(self.locate(node, defined)?), defined == at),
+            Meaning::Module { defined } => (Symbol::File(self.locate(node, defined)?), false),
+            Meaning::Member { receiver, method } => {
+                (Symbol::Step { receiver: *receiver, method: *method }, false)
+            }
+            Meaning::System { namespace, name } => {
+                (Symbol::Variable { namespace: namespace.clone(), name: name.clone() }, false)
+            }
+        };
+        let occurrence = self.add(node, at, symbol)?;
+        // A setting that names something is the whole of its scalar.
+        occurrence.in_cxl = !matches!(at, Loc::Item { inner: None, .. });
+        (occurrence.defines, occurrence.ty) = (defines, occurrence.in_cxl.then_some(*ty));
+        Some(())
+    }
+
+    fn entry(&mut self, entry: Entry<'_>) -> Option<()> {
+        let Entry { value, node, .. } = entry;
+        let variable =
+            |namespace: &str, name: &str| Symbol::Variable { namespace: namespace.into(), name: name.into() };
+        if let Some(file) = entry.target {
+            let start =
+                Location { file: database::text(self.db, file).source.clone(), span: Span::default() };
+            self.add(node, &value.loc(), Symbol::File(start));
+        }
+        match (value.shape(), entry.name.and_then(|name| name.raw_text())) {
+            (Shape::Column, _) => drop(self.add(node, &value.loc(), Symbol::Column(value.text()?.into()))),
+            (Shape::Reference, _) => self.reference(entry)?,
+            (Shape::Map(_), Some("vars")) if node.is_none() => {
+                for (name, _) in value.pairs() {
+                    self.add(node, &name.loc(), variable("vars", name.raw_text()?))?.define();
+                }
+            }
+            (Shape::List(_), Some("declares")) => {
+                for (declared, loc) in declarations(entry.parent?, &mut Report::default()) {
+                    let occurrence =
+                        self.add(node, &loc, variable(declared.scope.name(), &declared.variable.name))?;
+                    (occurrence.defines, occurrence.ty) = (true, Some(declared.variable.ty));
+                }
+            }
+            _ => self.port(entry)?,
+        }
+        Some(())
+    }
+
+    fn reference(&mut self, Entry { value, node, .. }: Entry<'_>) -> Option<()> {
+        let (text, loc) = (value.text()?, value.loc());
+        let Some((name, port)) = text.split_once('.').filter(|_| !self.by_name.contains_key(text)) else {
+            return self.add_node(node, &loc, text).map(drop);
+        };
+        self.add_node(node, &loc.within(Span::new(0, name.len())), name)?;
+        let symbol = Symbol::Port(self.by_name[name], port.into());
+        self.add(node, &loc.within(Span::new(name.len() + 1, text.len())), symbol).map(drop)
+    }
+
+    /// A node names its ports in the keys of a map, or in a text of its `config`.
+    fn port(&mut self, entry: Entry<'_>) -> Option<()> {
+        let ports = self.vertices[entry.node?].checked.as_ref()?.lowered.ports.as_ref()?;
+        let name = match (entry.parent?.shape(), entry.value.shape()) {
+            (Shape::Map(_), _) => entry.name?,
+            (Shape::Record(_), Shape::Text) if entry.key?.name != "name" => entry.value,
+            _ => return None,
+        };
+        let port = ports.iter().find(|port| name.raw_text() == Some(port))?;
+        self.add(entry.node, &name.loc(), Symbol::Port(entry.node?, port.clone())).map(Occurrence::define)
+    }
+}

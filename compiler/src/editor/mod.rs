@@ -1,0 +1,47 @@
+//! What an editor asks, in paths and byte offsets. Nothing here knows one kind of node from another: YAML is read
+//! by the keys' declarations, and CXL by what the checker recorded of its names.
+
+mod complete;
+mod complete_cxl;
+mod decorate;
+mod entries;
+mod hover;
+mod index;
+mod navigate;
+mod rename;
+mod repair;
+mod signature;
+#[cfg(test)]
+mod tests;
+mod view;
+mod workspace;
+
+pub use clinker_grammar::Span;
+pub use clinker_plan::paths::resolve;
+
+pub use self::complete::{Completion, Completions};
+pub use self::decorate::{Outline, Token};
+pub use self::signature::Call;
+pub use self::workspace::Workspace;
+pub use crate::project::Configure;
+
+/// What a piece of text is, for its colour or its icon.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Key,
+    /// One of the values that a key takes.
+    Word,
+    Node,
+    Port,
+    Column,
+    Variable,
+    Parameter,
+    Method,
+    Function,
+    Module,
+    Keyword,
+    Operator,
+    Text,
+    Number,
+    Comment,
+}

@@ -1,0 +1,108 @@
+//! From a name to where it is defined, and to everywhere that it is used.
+
+use std::path::Path;
+
+use clinker_plan::Name;
+use petgraph::unionfind::UnionFind;
+
+use super::Workspace;
+use super::index::{Occurrence, Symbol};
+use super::view::View;
+use crate::diagnostic::Location;
+
+impl Workspace {
+    /// A column has several where streams have met.
+    pub fn definitions(&mut self, path: &Path, offset: u32) -> Option<Vec<Location>> {
+        let view = self.view(path)?;
+        let occurrence = view.occurrence_at(offset)?;
+        Some(match &occurrence.symbol {
+            Symbol::Local(at) | Symbol::Member(at) | Symbol::File(at) => vec![at.clone()],
+            _ => view.definitions(occurrence).into_iter().map(|each| each.at.clone()).collect(),
+        })
+    }
+
+    /// From a module or a schema file, those in every pipeline that uses it.
+    pub fn references(&mut self, path: &Path, offset: u32, with_definitions: bool) -> Option<Vec<Location>> {
+        let mut found = Vec::new();
+        for view in self.readers(path).filter_map(|(pipeline, file)| pipeline.view(&file)) {
+            let namesakes =
+                view.occurrence_at(offset).into_iter().flat_map(|occurrence| view.namesakes(occurrence));
+            found.extend(
+                namesakes.filter(|each| with_definitions || !each.defines).map(|each| each.at.clone()),
+            );
+        }
+        found.sort_by_cached_key(|at| (at.file.path.clone(), at.span));
+        found.dedup_by(|a, b| a.span == b.span && a.file.path == b.file.path);
+        (!found.is_empty()).then_some(found)
+    }
+}
+
+impl<'a> View<'a> {
+    /// Every occurrence of what `occurrence` stands for.
+    pub fn namesakes(self, occurrence: &'a Occurrence) -> Vec<&'a Occurrence> {
+        let all = self.all_occurrences().iter();
+        match &occurrence.symbol {
+            Symbol::Column(name) | Symbol::Emitted(name) => {
+                let carriers = self.carriers(name);
+                let group = |each: &Occurrence| each.node.map(|node| carriers.find(node));
+                // One place can serve several nodes, as a schema file or an anchor does.
+                let shares_place =
+                    |each: &&Occurrence| each.at.span == occurrence.at.span && self.is_here(&each.at);
+                let groups: Vec<_> = all.clone().filter(shares_place).map(group).collect();
+                all.filter(|each| each.symbol.column() == Some(name) && groups.contains(&group(each)))
+                    .collect()
+            }
+            Symbol::Step { method: None, .. } => Vec::new(),
+            Symbol::Step { method, .. } => all
+                .filter(|each| matches!(&each.symbol, Symbol::Step { method: other, .. } if other == method))
+                .collect(),
+            symbol => all.filter(|each| each.symbol == *symbol).collect(),
+        }
+    }
+
+    /// The nodes, grouped with those from which they get the column `name`.
+    fn carriers(self, name: &str) -> UnionFind<usize> {
+        let mut carriers = UnionFind::new(self.vertices.len());
+        for node in 0..self.vertices.len() {
+            for input in self.inputs(node).filter(|&input| self.output_column(input, name).is_some()) {
+                carriers.union(node, input);
+            }
+        }
+        carriers
+    }
+
+    pub fn definitions(self, occurrence: &'a Occurrence) -> Vec<&'a Occurrence> {
+        match (&occurrence.symbol, occurrence.node) {
+            _ if occurrence.defines => vec![occurrence],
+            (Symbol::Emitted(name), Some(node)) => {
+                let earlier = self.setters(name).filter(|each| each.at.span < occurrence.at.span);
+                earlier.filter(|each| each.node == Some(node)).last().into_iter().collect()
+            }
+            (Symbol::Column(name), Some(node)) => self.origins(name, node),
+            _ => self.namesakes(occurrence).into_iter().filter(|each| each.defines).take(1).collect(),
+        }
+    }
+
+    fn setters(self, name: &Name) -> impl Iterator<Item = &'a Occurrence> {
+        self.all_occurrences().iter().filter(move |each| each.defines && each.symbol.column() == Some(name))
+    }
+
+    /// The nearest places upstream of `reader` that set the column or, if none does, the reader's own.
+    fn origins(self, name: &Name, reader: usize) -> Vec<&'a Occurrence> {
+        let mut last_setter = vec![None; self.vertices.len()];
+        self.setters(name)
+            .for_each(|setter| setter.node.into_iter().for_each(|node| last_setter[node] = Some(setter)));
+        let (mut found, mut seen) = (Vec::new(), vec![false; self.vertices.len()]);
+        let mut pending: Vec<usize> = self.inputs(reader).collect();
+        while let Some(node) = pending.pop() {
+            if !std::mem::replace(&mut seen[node], true) && self.output_column(node, name).is_some() {
+                match last_setter[node] {
+                    Some(setter) => found.push(setter),
+                    None => pending.extend(self.inputs(node)),
+                }
+            }
+        }
+        found.sort_by_key(|setter| setter.node);
+        if found.is_empty() { last_setter[reader].into_iter().collect() } else { found }
+    }
+}

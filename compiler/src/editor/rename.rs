@@ -1,0 +1,155 @@
+//! Renames a node, a local or an emitted column. The renamed pipeline is checked before the edits are given out:
+//! it must have the mistakes, the columns and the meaning of every name that it had before.
+
+use std::collections::BTreeMap;
+use std::mem::{Discriminant, discriminant};
+use std::path::Path;
+
+use clinker_grammar::{Span, cxl};
+
+use super::Workspace;
+use super::index::{Occurrence, Symbol};
+use super::view::{View, written};
+use crate::config::spell;
+use crate::diagnostic::{Code, Diagnostic, Loc, Location};
+use crate::project::edited;
+
+type Edits = Vec<(Location, String)>;
+
+impl Workspace {
+    /// The place and the name to offer for renaming, or why not to. `None` where there is no name.
+    pub fn prepare_rename(&mut self, path: &Path, offset: u32) -> Option<Result<(Span, String), String>> {
+        let view = self.view(path)?;
+        let occurrence = view.occurrence_at(offset)?;
+        Some(view.renamed(occurrence).map(|(name, _)| (occurrence.at.span, name.to_owned())))
+    }
+
+    pub fn rename(&mut self, path: &Path, offset: u32, new_name: &str) -> Option<Result<Edits, String>> {
+        let (pipeline, file) = self.readers(path).next()?;
+        let text = pipeline.text(&file);
+        let view = pipeline.view(&file)?;
+        let occurrence = view.occurrence_at(offset)?;
+        if view.source.text != text {
+            return Some(Err(
+                "the file is not valid YAML, so some uses may be hidden; mend that first".to_owned()
+            ));
+        }
+        let before = view.meaning();
+        Some(view.edits(occurrence, new_name).and_then(|edits| {
+            let text = edited(&text, edits.iter().map(|(at, text)| (at.span, &**text)).collect());
+            let after = pipeline.view_as(&file, &text);
+            match after
+                .diagnostics()
+                .iter()
+                .find(|found| found.is_error() && !before.errors.contains(&found.code))
+            {
+                Some(found) => Err(format!("that would be a mistake: {}", found.message)),
+                None if after.meaning() != before => {
+                    Err(format!("`{new_name}` already means something else here"))
+                }
+                None => Ok(edits),
+            }
+        }))
+    }
+}
+
+/// All that a rename must leave as it is.
+#[derive(PartialEq)]
+struct Meaning {
+    errors: Vec<Code>,
+    column_counts: Vec<Option<usize>>,
+    /// What kind of thing each name is and, for a local, which of the names defines it.
+    names: Vec<(Discriminant<Symbol>, Option<usize>)>,
+}
+
+impl<'a> View<'a> {
+    /// The present name, and everywhere that it stands.
+    fn renamed(self, occurrence: &'a Occurrence) -> Result<(&'a str, Vec<&'a Occurrence>), String> {
+        let namesakes = self.namesakes(occurrence);
+        let name = match &occurrence.symbol {
+            Symbol::Node(node) => &*self.vertices[*node].name,
+            Symbol::Local(_) if written(&occurrence.at) != "it" => written(&occurrence.at),
+            Symbol::Column(name) | Symbol::Emitted(name) => {
+                if namesakes.iter().any(|each| each.defines && !each.in_cxl)
+                    || !namesakes.iter().any(|each| each.defines)
+                {
+                    return Err(format!(
+                        "`{name}` is not an emitted column: it has the name of a field of the input"
+                    ));
+                }
+                name
+            }
+            _ => return Err("only a node, a `let` or an emitted column can be renamed".to_owned()),
+        };
+        if !matches!(occurrence.symbol, Symbol::Local(_))
+            && let Some(node) = (0..self.vertices.len()).find(|&node| self.output(node).is_none())
+        {
+            let title = self.vertices[node].title();
+            return Err(format!(
+                "a mistake in or before {title} may hide some uses of `{name}`; mend that first"
+            ));
+        }
+        if let Some(other) = namesakes.iter().find(|each| !self.is_here(&each.at)) {
+            return Err(format!(
+                "`{name}` is also in `{}`, which other pipelines may use",
+                other.at.file.path.display()
+            ));
+        }
+        if namesakes.iter().any(|each| written(&each.at).contains("${")) {
+            return Err(format!("a placeholder gives the name `{name}`"));
+        }
+        Ok((name, namesakes))
+    }
+
+    fn edits(self, occurrence: &'a Occurrence, new_name: &str) -> Result<Edits, String> {
+        let (old_name, namesakes) = self.renamed(occurrence)?;
+        let is_local = matches!(occurrence.symbol, Symbol::Local(_));
+        if new_name.trim().is_empty()
+            || new_name.contains(char::is_control)
+            || (is_local && !cxl::is_plain_name(new_name))
+        {
+            return Err(format!("`{}` cannot be its name", new_name.escape_debug()));
+        }
+        let mut locator = self.locator();
+        let mut edits = BTreeMap::new();
+        for each in namesakes {
+            let (loc, text) = match &each.loc {
+                _ if each.in_cxl => (each.loc.clone(), cxl::spell(new_name)),
+                Loc::Item { inner: Some(_), .. } => (each.loc.clone(), new_name.to_owned()),
+                whole => (whole.clone(), spell(new_name)),
+            };
+            edits.extend(locator.edit(None, &loc, &text).map(|edit| (edit.0.span, edit)));
+        }
+        // A bare reference to a node with ports means the port that has the reader's name.
+        if let Symbol::Node(reader) = occurrence.symbol {
+            for each in self.occurrences().iter().filter(|each| each.node == Some(reader) && !each.defines) {
+                if let (Symbol::Node(from), Loc::Item { inner: None, .. }) = (&each.symbol, &each.loc)
+                    && let Some(ports) =
+                        self.vertices[*from].checked.as_ref().and_then(|from| from.lowered.ports.as_ref())
+                    && ports.iter().any(|port| **port == *old_name)
+                {
+                    let text = spell(&format!("{}.{old_name}", self.vertices[*from].name));
+                    edits.insert(each.at.span, (each.at.clone(), text));
+                }
+            }
+        }
+        Ok(edits.into_values().collect())
+    }
+
+    fn meaning(self) -> Meaning {
+        let names = self.occurrences().iter().filter(|each| !matches!(each.symbol, Symbol::Port(..)));
+        let names: Vec<_> = names.collect();
+        let definer = |each: &Occurrence| match &each.symbol {
+            Symbol::Local(at) => Some(names.partition_point(|other| other.at.span < at.span)),
+            _ => None,
+        };
+        let errors = self.diagnostics().iter().filter(|found| Diagnostic::is_error(found));
+        Meaning {
+            errors: errors.map(|found| found.code).collect(),
+            column_counts: (0..self.vertices.len())
+                .map(|node| Some(self.output(node)?.fields.len()))
+                .collect(),
+            names: names.iter().map(|each| (discriminant(&each.symbol), definer(each))).collect(),
+        }
+    }
+}

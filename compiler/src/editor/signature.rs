@@ -1,0 +1,82 @@
+//! The signature of the call that the cursor is in.
+
+use std::path::Path;
+
+use clinker_grammar::Span;
+use clinker_grammar::cxl::{self, Action, Kind, Token};
+use clinker_plan::{Builtin, Type};
+
+use super::Workspace;
+use super::hover::{describe_member, method_doc};
+use super::index::Symbol;
+use crate::diagnostic::{CURSOR, Location};
+
+pub struct Call {
+    pub label: String,
+    /// Each is a part of `label`.
+    pub parameters: Vec<String>,
+    pub active: usize,
+    /// Markdown.
+    pub doc: String,
+}
+
+impl Workspace {
+    pub fn signature(&mut self, path: &Path, offset: u32) -> Option<Call> {
+        let (view, _) = self.view_with_cursor(path, offset)?;
+        let program = view.programs().into_iter().find(|program| program.text.contains(CURSOR))?;
+        let (tokens, _) = cxl::tokens(&program.text[..program.text.find(CURSOR)?]);
+        let (name, argument) = open_call(&tokens)?;
+        let at = view.locator().locate(None, &program.at.within(name))?;
+        match view.occurrence_at(at.span.start).map(|found| (&found.symbol, found.ty)) {
+            Some((Symbol::Member(defined), Some(ty))) => function(defined, ty, argument),
+            Some((&Symbol::Step { method: Some(known), .. }, _)) => Some(method(known, argument)),
+            // The checker has not been here, for want of the input's columns.
+            _ if program.text[..name.start as usize].ends_with('.') => {
+                Builtin::named(&program.text[name.range()]).next().map(|known| method(known, argument))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The name of the innermost call that `tokens` leave open, and how many of its arguments they complete.
+fn open_call(tokens: &[Token]) -> Option<(Span, usize)> {
+    let mut open: Vec<Option<(Span, usize)>> = Vec::new();
+    for (index, token) in tokens.iter().enumerate() {
+        match token.kind {
+            Kind::OpenParen => {
+                open.push(
+                    tokens[..index].last().filter(|name| name.kind == Kind::Name).map(|name| (name.span, 0)),
+                );
+            }
+            Kind::OpenBracket | Kind::OpenBrace | Kind::OpenBlock => open.push(None),
+            Kind::CloseParen | Kind::CloseBracket | Kind::CloseBrace => drop(open.pop()),
+            Kind::Comma => open.last_mut().into_iter().flatten().for_each(|(_, commas)| *commas += 1),
+            kind if kind.starts_statement() => open.clear(),
+            _ => {}
+        }
+    }
+    open.into_iter().flatten().next_back()
+}
+
+fn method(method: Builtin, argument: usize) -> Call {
+    let (signature, label) = (method.signature(), method.signature().to_string());
+    let call = label.rsplit_once(") -> ").and_then(|(call, _)| call.rsplit_once('('));
+    let parameters = call.map_or("", |(_, list)| list).split(", ").take(signature.parameters.len());
+    let parameters: Vec<_> = parameters.map(str::to_owned).collect();
+    // The last may be repeated.
+    let active =
+        if signature.parameter(argument).is_some() { argument.min(parameters.len() - 1) } else { argument };
+    Call { label, parameters, active, doc: method_doc(method) }
+}
+
+fn function(defined: &Location, ty: Type, active: usize) -> Option<Call> {
+    cxl::parse(&defined.file.text).statements.into_iter().find_map(|statement| match statement.action {
+        Action::Function { name, parameters, .. } if name.span == defined.span => {
+            let parameters: Vec<String> = parameters.into_iter().map(|name| name.text.into()).collect();
+            let label = format!("{}({})", name.text, parameters.join(", "));
+            Some(Call { label, parameters, active, doc: describe_member(defined, ty) })
+        }
+        _ => None,
+    })
+}

@@ -1,0 +1,120 @@
+//! One file, as part of one checked pipeline.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use clinker_grammar::Span;
+use clinker_plan::{Field, Schema};
+
+use super::entries::{self, Entry};
+use super::index::{Occurrence, index};
+use super::workspace::is_module;
+use crate::config::Shape;
+use crate::database::{self, Db, File, Job};
+use crate::diagnostic::{Diagnostic, Loc, Location, SourceText};
+use crate::pipeline::{Locator, Vertex, analyse};
+
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub db: &'a dyn Db,
+    pub job: Job,
+    pub file: File,
+    pub source: &'a Arc<SourceText>,
+    pub vertices: &'a [Vertex],
+}
+
+/// A text in CXL: a scalar's value, or a whole module.
+pub struct Program {
+    pub text: String,
+    pub at: Loc,
+    pub node: Option<usize>,
+}
+
+impl<'a> View<'a> {
+    pub fn new(db: &'a dyn Db, job: Job, path: &Path) -> Self {
+        let file = db.file(path);
+        Self { db, job, file, source: &database::text(db, file).source, vertices: &analyse(db, job).vertices }
+    }
+
+    pub fn diagnostics(self) -> &'a [Diagnostic] {
+        &analyse(self.db, self.job).diagnostics
+    }
+
+    pub fn locator(self) -> Locator<'a> {
+        Locator::new(self.db, self.job, self.vertices)
+    }
+
+    pub fn is_here(self, at: &Location) -> bool {
+        Arc::ptr_eq(&at.file, self.source) || at.file.path == self.source.path
+    }
+
+    /// Those of all the pipeline's files.
+    pub fn all_occurrences(self) -> &'a [Occurrence] {
+        index(self.db, self.job)
+    }
+
+    /// Those of this file, in order.
+    pub fn occurrences(self) -> &'a [Occurrence] {
+        let all = self.all_occurrences();
+        let rest = &all[all.partition_point(|each| each.at.file.path < self.source.path)..];
+        &rest[..rest.partition_point(|each| self.is_here(&each.at))]
+    }
+
+    /// A cursor just after a name is still on it.
+    pub fn occurrence_at(self, offset: u32) -> Option<&'a Occurrence> {
+        let touched = self
+            .occurrences()
+            .iter()
+            .filter(|each| (each.at.span.start..=each.at.span.end).contains(&offset));
+        touched.min_by_key(|each| each.at.span.end == offset)
+    }
+
+    /// The first answer that `ask` gives for an entry of this file.
+    pub fn find_entry<T>(self, mut ask: impl FnMut(Entry<'_>) -> Option<T>) -> Option<T> {
+        let mut answer = None;
+        entries::walk(self.db, self.job, &mut |entry| {
+            if answer.is_none() && entry.file == self.file {
+                answer = ask(entry);
+            }
+        });
+        answer
+    }
+
+    pub fn span_of_item(self, item: usize) -> Span {
+        database::tree(self.db, self.file).spans[item]
+    }
+
+    pub fn programs(self) -> Vec<Program> {
+        if is_module(&self.source.path) {
+            let at = Loc::Text { file: self.source.path.as_path().into(), span: Span::default() };
+            return vec![Program { text: self.source.text.clone(), at, node: None }];
+        }
+        let mut programs = Vec::new();
+        entries::walk(self.db, self.job, &mut |Entry { value, node, file, .. }| {
+            let text = value.raw_text().filter(|_| file == self.file && matches!(value.shape(), Shape::Cxl));
+            programs.extend(text.map(|text| Program { text: text.to_owned(), at: value.loc(), node }));
+        });
+        programs
+    }
+
+    pub fn output(self, node: usize) -> Option<&'a Schema> {
+        Some(&self.vertices[node].checked.as_ref()?.lowered.stream.as_ref()?.schema)
+    }
+
+    pub fn inputs(self, node: usize) -> impl Iterator<Item = usize> + use<'a> {
+        self.vertices[node].inputs.iter().flatten().map(|link| link.from)
+    }
+
+    pub fn output_column(self, node: usize, name: &str) -> Option<&'a Field> {
+        self.output(node).and_then(|schema| Some(schema.field(schema.find(name)?)))
+    }
+
+    /// The column as it reaches `node` or, failing that, as it leaves it.
+    pub fn column(self, node: usize, name: &str) -> Option<&'a Field> {
+        self.inputs(node).chain([node]).find_map(|node| self.output_column(node, name))
+    }
+}
+
+pub fn written(at: &Location) -> &str {
+    &at.file.text[at.span.range()]
+}

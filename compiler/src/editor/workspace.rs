@@ -1,0 +1,219 @@
+//! The files that an editor has open, and the pipelines that they bear on.
+//!
+//! Each pipeline has a database of its own, so an edit reaches only those that read the file, and closing a
+//! pipeline frees all that was known of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use clinker_grammar::{Span, yaml};
+use clinker_plan::paths::resolve;
+
+use super::repair;
+use super::view::View;
+use crate::database::{self, Database, Db, Job, Unsaved};
+use crate::diagnostic::Diagnostic;
+use crate::project::{self, Configure};
+
+/// The keys of its collections are resolved paths.
+pub struct Workspace {
+    roots: Vec<PathBuf>,
+    configure: Configure,
+    unsaved: Unsaved,
+    /// Each open file, and whether it is a pipeline.
+    open: BTreeMap<PathBuf, bool>,
+    /// Those that are open, or read a file that is.
+    pipelines: BTreeMap<PathBuf, Pipeline>,
+    /// The pipelines below the roots, and the files that each reads. Found when they are first needed.
+    on_disk: Option<Vec<(PathBuf, BTreeSet<PathBuf>)>>,
+    changed: bool,
+}
+
+pub(super) struct Pipeline {
+    database: Database,
+    job: Job,
+    /// A file to which a query has given a text of its own.
+    altered: Option<PathBuf>,
+    /// `None` after a change.
+    diagnostics: Option<Vec<Diagnostic>>,
+}
+
+impl Workspace {
+    pub fn new(roots: Vec<PathBuf>, configure: Configure) -> Self {
+        let (open, pipelines) = Default::default();
+        Self { roots, configure, unsaved: Unsaved::default(), open, pipelines, on_disk: None, changed: false }
+    }
+
+    /// Opens `path` with this text, or changes it.
+    pub fn edit(&mut self, path: &Path, text: &str) {
+        let key = resolve(path);
+        self.unsaved.set(key.clone(), Some(text));
+        let was_pipeline = self.open.get(&key) == Some(&true);
+        let is_pipeline = project::is_pipeline(text) || (was_pipeline && yaml::parse(text).items.is_empty());
+        let is_new = self.open.insert(key.clone(), is_pipeline).is_none();
+        self.refresh(|file| file == key);
+        if is_pipeline {
+            self.follow(path);
+        } else if was_pipeline {
+            self.pipelines.remove(&key);
+        } else if is_new {
+            self.follow_readers(&key);
+        }
+    }
+
+    pub fn close(&mut self, path: &Path) {
+        let key = resolve(path);
+        self.unsaved.set(key.clone(), None);
+        if self.open.remove(&key) == Some(true) {
+            self.on_disk = None;
+        }
+        self.refresh(|file| file == key);
+        self.forget_unneeded();
+    }
+
+    /// Files may have changed on disk.
+    pub fn reload(&mut self) {
+        self.on_disk = None;
+        self.refresh(|_| true);
+        self.forget_unneeded();
+    }
+
+    /// The diagnostics of each file that has any, or is open and part of a pipeline. `None` if nothing has
+    /// happened since the last call.
+    pub fn changed_diagnostics(&mut self) -> Option<BTreeMap<PathBuf, Vec<Diagnostic>>> {
+        std::mem::take(&mut self.changed).then_some(())?;
+        let mut by_file: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for diagnostic in project::merged(self.pipelines.values_mut().flat_map(Pipeline::diagnostics)) {
+            by_file.entry(resolve(&diagnostic.labels[0].at.file.path)).or_default().push(diagnostic);
+        }
+        for file in
+            self.pipelines.values().flat_map(Pipeline::files).filter(|file| self.open.contains_key(file))
+        {
+            by_file.entry(file).or_default();
+        }
+        Some(by_file)
+    }
+
+    /// Those that touch `span`.
+    pub fn diagnostics_at(&mut self, path: &Path, span: Span) -> Vec<Diagnostic> {
+        let readers = self.readers(path).flat_map(|(pipeline, file)| {
+            pipeline.diagnostics().iter().filter(move |diagnostic| {
+                let at = &diagnostic.labels[0].at;
+                at.file.path == file && at.span.start <= span.end && span.start <= at.span.end
+            })
+        });
+        project::merged(readers)
+    }
+
+    /// The pipelines that read the file at `path`, each with its own name for the file.
+    pub(super) fn readers(
+        &mut self,
+        path: &Path,
+    ) -> impl Iterator<Item = (&mut Pipeline, PathBuf)> + use<'_> {
+        let key = resolve(path);
+        self.pipelines.values_mut().filter_map(move |pipeline| {
+            pipeline.diagnostics();
+            let file = pipeline.database.paths().into_iter().find(|file| resolve(file) == key)?;
+            Some((pipeline, file))
+        })
+    }
+
+    /// The file as its first reader sees it.
+    pub(super) fn view(&mut self, path: &Path) -> Option<View<'_>> {
+        self.readers(path).next().and_then(|(pipeline, file)| pipeline.view(&file))
+    }
+
+    /// The same, with [`CURSOR`](crate::diagnostic::CURSOR) typed at `offset`. Also gives the text as it was.
+    pub(super) fn view_with_cursor(&mut self, path: &Path, offset: u32) -> Option<(View<'_>, String)> {
+        let (pipeline, file) = self.readers(path).next()?;
+        let text = pipeline.text(&file);
+        let offset = Some(offset as usize).filter(|&offset| text.is_char_boundary(offset))?;
+        let typed = repair::with_cursor(&text, offset, is_module(&file))?;
+        Some((pipeline.view_as(&file, &typed), text))
+    }
+
+    fn refresh(&mut self, is_stale: impl Fn(&Path) -> bool) {
+        self.changed = true;
+        for pipeline in self.pipelines.values_mut() {
+            for file in pipeline.database.paths().iter().filter(|file| is_stale(&resolve(file))) {
+                pipeline.database.reload(file);
+                pipeline.diagnostics = None;
+            }
+        }
+    }
+
+    fn follow(&mut self, path: &Path) {
+        self.pipelines.entry(resolve(path)).or_insert_with(|| {
+            let database = Database::over(self.unsaved.clone());
+            let job = database.job(path, (self.configure)(path));
+            Pipeline { database, job, altered: None, diagnostics: None }
+        });
+    }
+
+    fn follow_readers(&mut self, key: &Path) {
+        let on_disk = self.on_disk.get_or_insert_with(|| {
+            // A folder that cannot be read holds nothing that the user is editing.
+            let found: Vec<_> = self.roots.iter().flat_map(|root| project::find(root)).flatten().collect();
+            project::check(&found, &self.configure).into_iter().map(|each| (each.path, each.files)).collect()
+        });
+        let readers = on_disk
+            .iter()
+            .filter(|(path, files)| files.contains(key) && !self.open.contains_key(&resolve(path)));
+        for path in readers.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
+            self.follow(&path);
+        }
+    }
+
+    fn forget_unneeded(&mut self) {
+        self.pipelines.retain(|key, pipeline| {
+            let reads_open_file = || pipeline.files().any(|file| self.open.contains_key(&file));
+            self.open.contains_key(key) || (reads_open_file() && project::is_pipeline_file(key))
+        });
+    }
+}
+
+pub(super) fn is_module(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "cxl")
+}
+
+impl Pipeline {
+    fn diagnostics(&mut self) -> &[Diagnostic] {
+        if self.diagnostics.is_none() {
+            self.restore();
+        }
+        self.diagnostics.get_or_insert_with(|| self.database.diagnostics(self.job).to_vec())
+    }
+
+    fn files(&self) -> impl Iterator<Item = PathBuf> + use<> {
+        self.database.paths().into_iter().map(|file| resolve(&file))
+    }
+
+    fn restore(&mut self) {
+        if let Some(file) = self.altered.take() {
+            self.database.reload(&file);
+        }
+    }
+
+    pub fn text(&mut self, file: &Path) -> String {
+        self.restore();
+        database::text(&self.database, self.database.file(file)).source.text.clone()
+    }
+
+    /// Lines that keep YAML from parsing are left out.
+    pub fn view(&mut self, file: &Path) -> Option<View<'_>> {
+        self.restore();
+        if is_module(file) || !database::tree(&self.database, self.database.file(file)).items.is_empty() {
+            return Some(View::new(&self.database, self.job, file));
+        }
+        let (text, _) = repair::blanked(self.text(file), None)?;
+        Some(self.view_as(file, &text))
+    }
+
+    /// What the pipeline would be if `file` held `text`.
+    pub fn view_as(&mut self, file: &Path, text: &str) -> View<'_> {
+        self.restore();
+        self.altered = Some(file.to_owned());
+        self.database.set_file(file, text.as_bytes());
+        View::new(&self.database, self.job, file)
+    }
+}

@@ -1,0 +1,87 @@
+//! Applies the fixes that are certain. Only the bytes that an edit covers change.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use clinker_grammar::{Span, yaml};
+use clinker_plan::paths::resolve;
+
+use super::{Checked, Configure, check, is_yaml};
+use crate::diagnostic::SourceText;
+
+/// One fix can uncover the next. This bounds the chain, should two ever undo each other.
+const MAX_ROUNDS: usize = 16;
+
+/// Leaves in `checked` what is still to report. Returns how many fixes each file got.
+pub fn fix(checked: &mut Vec<Checked>, configure: &Configure) -> Result<BTreeMap<PathBuf, usize>, String> {
+    let pipelines: Vec<_> = checked.iter().map(|each| each.path.clone()).collect();
+    let mut counts = BTreeMap::new();
+    for _ in 0..MAX_ROUNDS {
+        let mut changed = false;
+        for Changes { file, edits, fixes } in changes(checked).into_values() {
+            let text = edited(&file.text, edits);
+            let parses = |text: &str| !yaml::parse(text).items.is_empty();
+            if text != file.text && (!is_yaml(&file.path) || parses(&text)) {
+                write(&file.path, &text)
+                    .map_err(|cause| format!("cannot fix `{}`: {cause}", file.path.display()))?;
+                *counts.entry(file.path.clone()).or_default() += fixes;
+                changed = true;
+            }
+        }
+        if !changed {
+            break;
+        }
+        *checked = check(&pipelines, configure);
+    }
+    Ok(counts)
+}
+
+struct Changes<'a> {
+    file: &'a SourceText,
+    edits: BTreeMap<Span, &'a str>,
+    fixes: usize,
+}
+
+/// A fix that touches an earlier one waits for the next round, where it is found again if it is still needed.
+fn changes(checked: &[Checked]) -> BTreeMap<PathBuf, Changes<'_>> {
+    let mut by_file = BTreeMap::new();
+    let fixes =
+        checked.iter().flat_map(|checked| &checked.diagnostics).filter_map(|found| found.fix.as_ref());
+    for fix in fixes.filter(|fix| fix.certain) {
+        let file = &*fix.edits[0].0.file;
+        let changes =
+            by_file.entry(resolve(&file.path)).or_insert(Changes { file, edits: BTreeMap::new(), fixes: 0 });
+        let is_free = |span: Span| {
+            let last = changes.edits.range(..=Span { start: span.end, end: u32::MAX }).next_back();
+            last.is_none_or(|(taken, _)| taken.end < span.start)
+        };
+        if fix.edits.iter().all(|(at, _)| at.file.path == file.path && is_free(at.span)) {
+            changes.edits.extend(fix.edits.iter().map(|(at, text)| (at.span, &**text)));
+            changes.fixes += 1;
+        }
+    }
+    by_file
+}
+
+/// `edits` must not overlap.
+pub fn edited(text: &str, edits: BTreeMap<Span, &str>) -> String {
+    let (mut result, mut copied) = (String::new(), 0);
+    for (span, replacement) in edits {
+        result.extend([&text[copied..span.start as usize], replacement]);
+        copied = span.end as usize;
+    }
+    result + &text[copied..]
+}
+
+/// Keeps the file's encoding and byte order mark.
+fn write(path: &Path, text: &str) -> std::io::Result<()> {
+    let utf16 = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{text}").encode_utf16().flat_map(unit).collect();
+    let bytes: Vec<u8> = match fs::read(path)?[..] {
+        [0xff, 0xfe, ..] => utf16(u16::to_le_bytes),
+        [0xfe, 0xff, ..] => utf16(u16::to_be_bytes),
+        [0xef, 0xbb, 0xbf, ..] => format!("\u{feff}{text}").into(),
+        _ => text.into(),
+    };
+    fs::write(path, bytes)
+}
