@@ -28,13 +28,33 @@ pub enum Command {
     Run(Run),
     /// Run a CXL program on one record
     Eval(Eval),
+    /// Serve an editor, by the language server protocol on standard input and output
+    Lsp(Lsp),
+    /// Say what an error or warning code means, or list the codes
+    Explain(Explain),
+    /// Print the JSON Schema of a pipeline file
+    Schema,
+    /// Print a completion script for a shell
+    Completions {
+        #[arg(value_enum)]
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]
 pub struct Check {
-    /// The pipeline files
-    #[arg(required = true, value_name = "FILE")]
-    pub files: Vec<PathBuf>,
+    /// Pipeline files, and folders to search for them
+    #[arg(required = true, value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    /// Take the paths as changed files: check the pipelines below the working directory that are, or use, any
+    #[arg(long)]
+    pub changed: bool,
+    /// Apply the fixes that are certain, and report what is left
+    #[arg(long)]
+    pub fix: bool,
+    /// Fail on warnings too
+    #[arg(long)]
+    pub deny_warnings: bool,
     /// How to print the diagnostics
     #[arg(long, value_enum, default_value_t = Format::Text)]
     pub format: Format,
@@ -50,6 +70,30 @@ pub enum Format {
     Text,
     /// An array of objects, on standard output
     Json,
+    /// SARIF 2.1.0, on standard output
+    Sarif,
+    /// Annotations for GitHub Actions, on standard output
+    Github,
+}
+
+#[derive(Args)]
+pub struct Lsp {
+    #[command(flatten)]
+    pub workspace: Workspace,
+    #[command(flatten)]
+    pub rules: Rules,
+    /// Some clients always pass this.
+    #[arg(long, hide = true)]
+    stdio: bool,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    /// The code, such as E364
+    pub code: Option<String>,
+    /// The same, as an option
+    #[arg(long = "code", value_name = "CODE", conflicts_with = "code")]
+    pub option: Option<String>,
 }
 
 #[derive(Args)]
@@ -107,7 +151,7 @@ pub struct Eval {
     pub log: Log,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Workspace {
     /// The workspace; for a plan, where relative paths start
     #[arg(long, value_name = "DIR")]
@@ -120,7 +164,7 @@ pub struct Workspace {
     env: Option<String>,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Rules {
     /// The root folder of CXL modules
     #[arg(long, value_name = "DIR")]

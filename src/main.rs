@@ -3,6 +3,7 @@
 mod args;
 mod check;
 mod compile;
+mod describe;
 mod eval;
 mod output;
 mod run;
@@ -33,6 +34,10 @@ fn main() -> ExitCode {
         Command::Exec(args) => run::exec(&args),
         Command::Run(args) => run::run(&args),
         Command::Eval(args) => eval::eval(&args),
+        Command::Lsp(args) => check::lsp(&args),
+        Command::Explain(args) => describe::explain(&args),
+        Command::Schema => describe::schema(),
+        Command::Completions { shell } => describe::completions(shell),
     };
     let status = outcome.unwrap_or_else(|error| {
         output::stderr(format_args!("{error}\n"));

@@ -1,0 +1,199 @@
+//! The main loop. Messages are handled in order, on one thread. Diagnostics wait until none is queued, so a burst
+//! of keystrokes is checked once, and a request that is cancelled while it waits is never started.
+
+use std::collections::VecDeque;
+use std::io::{self, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::Receiver;
+
+use clinker_compiler::editor::{Configure, Workspace};
+use lsp_server::{ErrorCode, Message, Notification, Request, RequestId, Response};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::capabilities::{self, Client};
+use crate::diagnostics::Published;
+use crate::documents::Documents;
+
+/// What requests are answered from.
+pub struct Session {
+    pub client: Client,
+    pub documents: Documents,
+    pub workspace: Workspace,
+}
+
+pub struct Refusal(pub ErrorCode, pub String);
+
+type Answer = fn(&mut Session, &str, Value) -> Result<Value, Refusal>;
+
+pub fn run(
+    inbox: &Receiver<io::Result<Message>>,
+    output: &mut impl Write,
+    configure: Configure,
+    answer: Answer,
+) -> io::Result<bool> {
+    let (mut queue, mut published) = (VecDeque::new(), Published::default());
+    let (mut session, mut shut_down) = (None::<Session>, false);
+    loop {
+        for message in inbox.try_iter() {
+            enqueue(message?, &mut queue, output)?;
+        }
+        let Some(message) = queue.pop_front() else {
+            if let Some(session) = session.as_mut().filter(|_| !shut_down) {
+                let updates = guarded(|| Ok(published.update(session)));
+                let updates = updates.unwrap_or_else(|refusal| vec![log(refusal)]);
+                updates.into_iter().try_for_each(|update| Message::from(update).write(output))?;
+            }
+            let Ok(message) = inbox.recv() else { return Ok(shut_down) };
+            enqueue(message?, &mut queue, output)?;
+            continue;
+        };
+        match message {
+            Message::Request(Request { id, method, params }) => {
+                let result = match (&*method, &mut session) {
+                    _ if shut_down => {
+                        Err(Refusal(ErrorCode::InvalidRequest, "the server is shut down".into()))
+                    }
+                    ("initialize", None) => {
+                        let client = Client::new(&params);
+                        let workspace = Workspace::new(capabilities::roots(&params), configure.clone());
+                        session =
+                            Some(Session { client, documents: Documents::new(client.encoding), workspace });
+                        Ok(capabilities::of_server(client))
+                    }
+                    (_, None) => {
+                        Err(Refusal(ErrorCode::ServerNotInitialized, "send `initialize` first".into()))
+                    }
+                    ("shutdown", _) => {
+                        shut_down = true;
+                        Ok(Value::Null)
+                    }
+                    (_, Some(session)) => guarded(|| answer(session, &method, params)),
+                };
+                respond(id, result, output)?;
+            }
+            Message::Notification(Notification { method, params }) => match (&*method, &mut session) {
+                ("exit", _) => return Ok(shut_down),
+                ("initialized", Some(session)) if session.client.watches_files => {
+                    Message::from(capabilities::watch_files()).write(output)?;
+                }
+                (_, Some(session)) => {
+                    if let Err(refusal) = guarded(|| session.notice(&method, params)) {
+                        Message::from(log(refusal)).write(output)?;
+                    }
+                }
+                (_, None) => {}
+            },
+            Message::Response(_) => {}
+        }
+    }
+}
+
+fn enqueue(message: Message, queue: &mut VecDeque<Message>, output: &mut impl Write) -> io::Result<()> {
+    match message {
+        Message::Notification(notice) if notice.method == "$/cancelRequest" => {
+            let Ok(id) = parse::<RequestId>(notice.params["id"].clone()) else { return Ok(()) };
+            let is_it = |queued: &Message| matches!(queued, Message::Request(request) if request.id == id);
+            if queue.iter().position(is_it).and_then(|index| queue.remove(index)).is_some() {
+                respond(id, Err(Refusal(ErrorCode::RequestCanceled, "cancelled".into())), output)?;
+            }
+        }
+        message => queue.push_back(message),
+    }
+    Ok(())
+}
+
+impl Session {
+    fn notice(&mut self, method: &str, params: Value) -> Result<(), Refusal> {
+        let Self { documents, workspace, .. } = self;
+        match method {
+            "textDocument/didOpen" => {
+                documents
+                    .open(parse(params)?)
+                    .into_iter()
+                    .for_each(|file| workspace.edit(&file.path, &file.text));
+            }
+            "textDocument/didChange" => {
+                documents
+                    .change(parse(params)?)
+                    .into_iter()
+                    .for_each(|file| workspace.edit(&file.path, &file.text));
+            }
+            "textDocument/didClose" => {
+                documents.close(parse(params)?).into_iter().for_each(|path| workspace.close(&path));
+            }
+            "textDocument/didSave" | "workspace/didChangeWatchedFiles" => workspace.reload(),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+pub fn parse<T: DeserializeOwned>(params: Value) -> Result<T, Refusal> {
+    serde_json::from_value(params).map_err(|cause| Refusal(ErrorCode::InvalidParams, cause.to_string()))
+}
+
+/// Salsa keeps no result of a query that unwinds, so the session stays sound.
+fn guarded<T>(work: impl FnOnce() -> Result<T, Refusal>) -> Result<T, Refusal> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
+        Err(Refusal(
+            ErrorCode::InternalError,
+            "this is a bug in clinker; its standard error says where".into(),
+        ))
+    })
+}
+
+fn respond(id: RequestId, result: Result<Value, Refusal>, output: &mut impl Write) -> io::Result<()> {
+    let response = match result {
+        Ok(value) => Response { id, response_result: Ok(value) },
+        Err(Refusal(code, message)) => Response::new_err(id, code as i32, message),
+    };
+    Message::from(response).write(output)
+}
+
+fn log(Refusal(_, message): Refusal) -> Notification {
+    Notification::new("window/logMessage".into(), json!({ "type": 1, "message": message }))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, mpsc};
+
+    use clinker_compiler::Options;
+
+    use super::*;
+
+    /// Queues every message before the server starts, and gives the id and error code of each response.
+    fn responses(messages: &[Value]) -> Vec<Value> {
+        let (sender, inbox) = mpsc::channel();
+        let start = json!({ "id": 0, "method": "initialize", "params": {} });
+        for message in [&start].into_iter().chain(messages) {
+            sender.send(Ok(serde_json::from_value(message.clone()).unwrap())).unwrap();
+        }
+        drop(sender);
+        let mut output = Vec::new();
+        let answer: Answer =
+            |_, method, _| if method == "faulty" { panic!("a bug") } else { Ok(Value::Null) };
+        run(&inbox, &mut output, Arc::new(|path| Options::new(path, None)), answer).unwrap();
+        let mut output = &output[..];
+        let sent = std::iter::from_fn(|| Message::read(&mut output).unwrap()).map(|message| json!(message));
+        sent.filter(|sent| sent["id"] != 0).map(|sent| json!([sent["id"], sent["error"]["code"]])).collect()
+    }
+
+    #[test]
+    fn a_panic_fails_its_request_alone() {
+        let sent =
+            responses(&[json!({ "id": 1, "method": "faulty" }), json!({ "id": 2, "method": "sound" })]);
+        assert_eq!(sent, [json!([1, -32603]), json!([2, null])]);
+    }
+
+    #[test]
+    fn a_cancelled_request_is_not_started() {
+        let sent = responses(&[
+            json!({ "id": 1, "method": "sound" }),
+            json!({ "id": 2, "method": "faulty" }),
+            json!({ "method": "$/cancelRequest", "params": { "id": 2 } }),
+        ]);
+        assert_eq!(sent, [json!([2, -32800]), json!([1, null])]);
+    }
+}
