@@ -4,9 +4,11 @@ mod builtins;
 mod cases;
 mod codes;
 mod compare;
+mod csv_blocks;
 mod examples;
 mod job;
 mod observability;
+mod plans;
 #[cfg(unix)]
 mod publication;
 mod transforms;

@@ -179,6 +179,8 @@ pub struct Rejection {
     /// The input's text; none if it is null or absent.
     pub value: Option<String>,
     pub cause: String,
+    /// Whether it ends the run under either strategy.
+    pub stops: bool,
 }
 
 impl RawColumn {

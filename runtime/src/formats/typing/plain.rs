@@ -96,7 +96,7 @@ fn parts(column: &SourceColumn, text: &str) -> Result<Vec<Value>, Box<Rejection>
     let Some(split) = &column.split else {
         return column.conversion.text(text).map(|value| vec![value]).map_err(|mismatch| reject(&mismatch));
     };
-    let parts = split.split(text).map_err(|cause| reject(&cause))?;
+    let parts = split.split(text).map_err(|cause| Rejection { stops: true, ..*reject(&cause) })?;
     let converted = parts.iter().enumerate().map(|(index, part)| {
         column
             .conversion
@@ -107,15 +107,18 @@ fn parts(column: &SourceColumn, text: &str) -> Result<Vec<Value>, Box<Rejection>
 }
 
 fn rejection(value: Option<&str>, cause: &dyn ToString) -> Box<Rejection> {
-    let (value, cause) = (value.map(str::to_owned), cause.to_string());
-    Box::new(Rejection { category: Category::TypeCoercionFailure, value, cause })
+    refusal(Category::TypeCoercionFailure, value.map(str::to_owned), cause.to_string())
+}
+
+fn refusal(category: Category, value: Option<String>, cause: String) -> Box<Rejection> {
+    Box::new(Rejection { category, value, cause, stops: false })
 }
 
 /// Applies `required` and `enum`.
 fn constrain(column: &SourceColumn, value: Value) -> Converted {
     if column.required && value.is_null() {
         let cause = "it is null, and the column is `required`".to_owned();
-        return Err(Box::new(Rejection { category: Category::MissingRequiredField, value: None, cause }));
+        return Err(refusal(Category::MissingRequiredField, None, cause));
     }
     let Some(allowed) = &column.allowed else { return Ok(value) };
     let values = match &value {
@@ -127,7 +130,7 @@ fn constrain(column: &SourceColumn, value: Value) -> Converted {
         None => Ok(value),
         Some(text) => {
             let cause = format!("the column's `enum` allows only: {}", excerpt(&allowed.join(", ")));
-            Err(Box::new(Rejection { category: Category::ValidationFailure, value: Some(text), cause }))
+            Err(refusal(Category::ValidationFailure, Some(text), cause))
         }
     }
 }

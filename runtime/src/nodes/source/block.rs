@@ -125,7 +125,7 @@ impl<'r> Typed<'r> {
             }
             if let Some(entry) = rejected.first_entry().filter(|entry| *entry.key() == row) {
                 let (column, rejection) = entry.remove();
-                flow.reject(self.type_failure(row, column, *rejection, origin))?;
+                flow.reject(self.type_failure(row, column, *rejection, origin)?)?;
             } else {
                 offsets.push(offset);
                 kept.push(row as u32);
@@ -135,7 +135,13 @@ impl<'r> Typed<'r> {
         Ok((offsets, kept))
     }
 
-    fn type_failure(&mut self, row: usize, column: usize, rejection: Rejection, origin: Origin) -> Failure {
+    fn type_failure(
+        &mut self,
+        row: usize,
+        column: usize,
+        rejection: Rejection,
+        origin: Origin,
+    ) -> Result<Failure> {
         let (column, as_read) = (&self.reading.source.columns[column], (self.records.as_read)(row));
         let value = match &rejection.value {
             Some(value) => format!("cannot take `{}`", excerpt(value)),
@@ -143,7 +149,12 @@ impl<'r> Typed<'r> {
         };
         let place = self.reading.source.format.place();
         let (name, ty, cause) = (&column.name, column.conversion.ty, rejection.cause);
-        Failure {
+        if rejection.stops {
+            return Err(self
+                .reading
+                .stop(as_read.line, format_args!("the column `{name}` {value}: {cause}")));
+        }
+        Ok(Failure {
             origin,
             kind: FailureKind::Type,
             category: rejection.category,
@@ -152,7 +163,7 @@ impl<'r> Typed<'r> {
             value: rejection.value.unwrap_or_default(),
             detail: format!("{place} {}: the column `{name}`, declared {ty}, {value}: {cause}", as_read.line),
             record: Some(as_read.fields),
-        }
+        })
     }
 }
 
