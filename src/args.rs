@@ -222,7 +222,7 @@ pub struct Execution {
     pub lineage_events: Option<PathBuf>,
     #[command(flatten)]
     pub log: Log,
-    /// Print no summary
+    /// Print no progress and no summary
     #[arg(short, long)]
     pub quiet: bool,
     #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "", value_parser = retired_threshold)]

@@ -7,6 +7,7 @@ mod describe;
 mod eval;
 mod output;
 mod run;
+mod table;
 
 use std::process::ExitCode;
 

@@ -24,7 +24,14 @@ pub fn stderr(text: impl Display) {
 }
 
 pub fn diagnostics(diagnostics: &[Diagnostic]) {
-    let colour =
-        io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    stderr(render::terminal(diagnostics, colour));
+    stderr(render::terminal(diagnostics, has_colour()));
+}
+
+/// Whether standard error is a terminal that can do more than print lines.
+pub fn is_terminal() -> bool {
+    io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+}
+
+pub fn has_colour() -> bool {
+    is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }

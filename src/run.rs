@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use clinker_plan::sink::Target;
 use clinker_plan::{Level, NodeKind, Plan};
 use clinker_runtime::error::{Result, RunError, Status};
+use clinker_runtime::observe::progress::Progress;
 use clinker_runtime::run::{Options, Preview, Run};
 use clinker_runtime::{interrupt, observe};
 
 use crate::args::{self, Execution, Workspace};
-use crate::{compile, output};
+use crate::{compile, output, table};
 
 pub fn run(args: &args::Run) -> Result<Status> {
     let compiler = args.workspace.compiler_options(&args.file, &args.rules);
@@ -57,6 +58,7 @@ fn options(
         environment: workspace.environment(),
         batch_id: args.batch_id.clone(),
         log_level: args.log.log_level,
+        progress: reports(args).then(|| if output::is_terminal() { Progress::Bar } else { Progress::Lines }),
         preview: args.dry_run_n.map(|records| Preview { records, output: args.dry_run_output.clone() }),
         workspace: workspace_folder,
         metrics_spool: args.metrics_spool_dir.clone(),
@@ -71,15 +73,25 @@ fn execute(plan: &Plan, options: &Options, args: &Execution) -> Result<Status> {
     }
     interrupt::install()?;
     let summary = clinker_runtime::execute(plan, options)?;
-    if !args.quiet && !args.dry_run && options.log_level >= Level::Info {
+    if reports(args) {
+        if output::is_terminal() && !summary.outputs.is_empty() {
+            output::stderr(table::table(&summary.outputs, output::has_colour()));
+        } else if options.log_level >= Level::Debug {
+            output::stderr(table::lines(&summary.outputs));
+        }
         if clinker_runtime::writes_to_stdout(plan) || args.lineage_events.as_deref() == Some(Path::new("-")) {
-            output::stderr(summary);
-        } else if let Err(error) = output::stdout(summary) {
+            output::stderr(&summary);
+        } else if let Err(error) = output::stdout(&summary) {
             // The outputs are published, and the status must say so.
             output::stderr(format_args!("warning: {}\n", error.message));
         }
     }
     Ok(summary.status())
+}
+
+/// Whether a run shows its progress and its summary.
+fn reports(args: &Execution) -> bool {
+    !args.quiet && !args.dry_run && args.log.log_level >= Level::Info
 }
 
 /// What the flags that read no input ask for.

@@ -75,6 +75,8 @@ pub enum Need {
     InputPath(String),
     /// The same for a sink's path. If it has no token it is `exact`, and must be no other output's.
     OutputPath { path: String, exact: bool },
+    /// A source reads it, so no other may.
+    StandardInput,
 }
 
 impl Report {

@@ -67,8 +67,18 @@ pub struct CsvFormat {
     pub delimiter: u8,
     pub header: bool,
     pub escape_formulas: bool,
+    pub style: CsvStyle,
     /// The columns that may hold an array, by output name.
     pub arrays: BTreeMap<Name, Join>,
+}
+
+/// What some readers of CSV insist on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CsvStyle {
+    pub crlf: bool,
+    /// Whether each file starts with a byte-order mark.
+    pub bom: bool,
+    pub quote_all: bool,
 }
 
 /// How an array becomes one CSV cell.
@@ -123,6 +133,8 @@ pub struct FixedField {
     pub padding: Padding,
     pub truncation: Truncation,
     pub format: Option<String>,
+    /// A number is written with this many places, and no point.
+    pub implied_decimals: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

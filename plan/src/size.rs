@@ -21,3 +21,12 @@ pub fn scaled(text: &str, units: &[(&str, u64)]) -> Option<u64> {
     let named = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit)).map(|(_, factor)| *factor);
     digits.parse::<u64>().ok()?.checked_mul(if unit.is_empty() { 1 } else { named? })
 }
+
+/// A size for people to read.
+pub fn shown(bytes: u64) -> String {
+    let units = [(1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB")];
+    match units.into_iter().find(|(unit, _)| bytes as f64 >= *unit) {
+        Some((unit, name)) => format!("{:.1} {name}", bytes as f64 / unit),
+        None => format!("{bytes} B"),
+    }
+}

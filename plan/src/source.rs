@@ -37,6 +37,12 @@ pub struct Files {
     pub on_no_match: OnNoMatch,
 }
 
+impl Files {
+    pub fn is_standard_input(&self) -> bool {
+        matches!(&self.matcher, Matcher::Path(path) if path.literal().as_deref() == Some("-"))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Matcher {
     Path(Deferred),
@@ -203,6 +209,8 @@ pub struct Conversion {
     pub dates: DateForms,
     pub precision: Option<u32>,
     pub scale: Option<u32>,
+    /// The text is digits with no point, and this many of them are the fraction.
+    pub implied_decimals: Option<u32>,
     pub decimal_comma: bool,
     pub thousands_separator: Option<char>,
     pub null_values: Vec<String>,
@@ -217,6 +225,7 @@ impl Conversion {
             dates: DateForms::BuiltIn { first: Vec::new(), compact: false },
             precision: None,
             scale: None,
+            implied_decimals: None,
             decimal_comma: false,
             thousands_separator: None,
             null_values: Vec::new(),

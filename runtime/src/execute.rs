@@ -7,18 +7,20 @@ use clinker_plan::{NodeKind, Plan};
 
 use crate::engine::Stage;
 use crate::error::{Result, Status};
-use crate::observe::{Lineage, Spool};
+use crate::observe::{Lineage, Spool, progress};
+use crate::publish::Published;
 use crate::run::{Options, Run};
 use crate::{discover, engine, interrupt, nodes, publish};
 
 /// The counts of a run that finished.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Summary {
     pub total: u64,
     pub ok: u64,
     pub written: u64,
     pub dead_letters: u64,
     pub null_dropped: u64,
+    pub outputs: Vec<Published>,
 }
 
 /// After an error no output has changed, unless publication itself failed, which the error then says.
@@ -46,7 +48,7 @@ fn process(run: &mut Run<'_>, spool: &mut Option<Spool>) -> Result<()> {
     let stages = run.plan.nodes().map(|(id, node)| nodes::stage(run, id, node)).collect::<Result<Vec<_>>>();
     let staged = stages.and_then(|stages| {
         *spool = found;
-        stage_outputs(run, &stages)
+        progress::during(run, || stage_outputs(run, &stages))
     });
     // A signal often shows first as a failed read.
     interrupt::check().and(staged)?;
@@ -73,6 +75,7 @@ impl Summary {
             written: run.counters.written.get(),
             dead_letters: run.dead_letters.tally().total,
             null_dropped: run.counters.null_dropped.get(),
+            outputs: run.ledger.outputs(),
         }
     }
 
@@ -83,7 +86,7 @@ impl Summary {
 
 impl Display for Summary {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        let Self { total, ok, written, dead_letters, null_dropped } = self;
+        let Self { total, ok, written, dead_letters, null_dropped, .. } = self;
         writeln!(out, "Pipeline complete: {total} total, {ok} ok, {written} written, {dead_letters} dlq")?;
         if *null_dropped > 0 {
             writeln!(out, "{null_dropped} record(s) excluded by null_order: drop")?;

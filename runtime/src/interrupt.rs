@@ -66,8 +66,16 @@ pub(crate) fn open(path: &Path) -> io::Result<Box<dyn Read + Send>> {
         return Ok(Box::new(File::open(path)?));
     }
     let path = path.to_owned();
-    let file = abandonable(move || File::open(path))?;
-    Ok(Box::new(BufReader::with_capacity(PIPE_READ_BYTES, Pipe(Some(Arc::new(file))))))
+    abandonable(move || File::open(path)).map(pipe)
+}
+
+pub(crate) fn standard_input() -> io::Result<Box<dyn Read + Send>> {
+    let file = crate::platform::standard_input()?;
+    Ok(if file.metadata().is_ok_and(|metadata| metadata.is_file()) { Box::new(file) } else { pipe(file) })
+}
+
+fn pipe(file: File) -> Box<dyn Read + Send> {
+    Box::new(BufReader::with_capacity(PIPE_READ_BYTES, Pipe(Some(Arc::new(file)))))
 }
 
 /// Holds the file until its end, which a terminal reports only once.

@@ -2,6 +2,24 @@
 
 pub use system::*;
 
+/// As a file of its own, without the standard library's lock and buffer.
+pub fn standard_input() -> std::io::Result<std::fs::File> {
+    #[cfg(unix)]
+    let own = std::os::fd::AsFd::as_fd(&std::io::stdin()).try_clone_to_owned();
+    #[cfg(windows)]
+    let own = std::os::windows::io::AsHandle::as_handle(&std::io::stdin()).try_clone_to_owned();
+    own.map(Into::into)
+}
+
+/// The columns of the terminal that standard error is, if it says.
+pub fn terminal_width() -> Option<usize> {
+    #[cfg(unix)]
+    if let Ok(size) = rustix::termios::tcgetwinsize(std::io::stderr()) {
+        return Some(usize::from(size.ws_col)).filter(|&columns| columns > 0);
+    }
+    None
+}
+
 /// Known only where `/proc` is. Linux's `getrusage` would also count the program that started this one.
 pub fn peak_resident_bytes() -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;

@@ -6,6 +6,7 @@ mod codes;
 mod compare;
 mod csv_blocks;
 mod examples;
+mod files;
 mod job;
 mod observability;
 mod plans;

@@ -103,5 +103,7 @@ codes! {
 
     W500: "A column's key has no effect",
 
+    E850: "Two sources read standard input",
+
     E650: "A module cannot be loaded or is unsound",
 }

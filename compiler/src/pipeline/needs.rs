@@ -20,6 +20,7 @@ pub fn check(graph: &mut Graph<'_>, writers: &[(Declared, usize)], report: &mut 
         waits: graph.edges.clone(),
         downstream: HashMap::default(),
         events: HashMap::default(),
+        standard_input: None,
     };
     let mut after = Vec::new();
     for (index, vertex) in graph.vertices.iter().enumerate() {
@@ -48,6 +49,8 @@ struct Judge<'a> {
     waits: DiGraph<(), ()>,
     downstream: HashMap<usize, Vec<bool>>,
     events: HashMap<&'a str, (&'a [Name], Loc)>,
+    /// The `path` of a source that reads it.
+    standard_input: Option<Loc>,
 }
 
 /// The nodes that must finish first.
@@ -88,6 +91,13 @@ impl<'a> Judge<'a> {
                     _ => Ok(Vec::new()),
                 }
             }
+            Need::StandardInput => match self.standard_input.replace(at.clone()) {
+                None => Ok(Vec::new()),
+                Some(other) => Err(Diagnostic::new(Code::E850, at, "standard input can be read only once")
+                    .label(other, "this source reads it too")
+                    .help("keep one source; any number of nodes may read its records")
+                    .into()),
+            },
             Need::InputPath(_) | Need::OutputPath { .. } => Ok(Vec::new()),
         }
     }

@@ -20,6 +20,7 @@ pub(super) enum Cause {
     Missing,
     Syntax,
     Grouping,
+    Implied,
     Range,
     Fraction,
     Inexact,
@@ -94,6 +95,10 @@ impl Mismatch {
                 _ => write!(out, "it is not a number"),
             },
             Cause::Grouping => write!(out, "its digits are not grouped as `thousands_separator` requires"),
+            Cause::Implied => write!(
+                out,
+                "`implied_decimals` takes only digits after an optional sign; if the file writes the point, remove that key"
+            ),
             Cause::Range => match ty {
                 Type::Int => write!(out, "it does not fit in 64 bits"),
                 Type::Decimal => write!(out, "it needs more than a decimal's 96 bits or 28 places"),

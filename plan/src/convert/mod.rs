@@ -109,6 +109,9 @@ impl Conversion {
             _ if text.is_empty() => Err(Cause::Empty),
             Type::Int => number::int(&plain()?).map(Value::Int),
             Type::Float => number::float(&plain()?).map(Value::Float),
+            Type::Decimal if let Some(places) = self.implied_decimals => {
+                number::fit(number::implied(text, places)?, self.precision, self.scale).map(Value::Decimal)
+            }
             Type::Decimal => self.decimal(&plain()?),
             Type::Bool => boolean(text).map(Value::Bool).ok_or(Cause::Syntax),
             Type::Date | Type::DateTime => date::read(text, self.ty, &self.dates),

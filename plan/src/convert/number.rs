@@ -86,6 +86,16 @@ pub fn decimal(text: &str) -> Result<Decimal, Cause> {
     Ok(Decimal::from_i128_with_scale(written.signed(magnitude), places.max(0) as u32))
 }
 
+/// Digits after an optional sign, of which the last `places` are the fraction.
+pub fn implied(text: &str, places: u32) -> Result<Decimal, Cause> {
+    let (sign, digits) = split_sign(text);
+    if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Err(Cause::Implied);
+    }
+    let written = Written { negative: sign == "-", whole: digits, fraction: "", exponent: 0 };
+    Ok(Decimal::from_i128_with_scale(written.signed(mantissa(written.digits())?), places))
+}
+
 /// Brings `value` to `scale` places, rounding half to even, and checks its `precision`.
 pub fn fit(value: Decimal, precision: Option<u32>, scale: Option<u32>) -> Result<Decimal, Cause> {
     let scale = scale.unwrap_or(value.scale());

@@ -1,11 +1,13 @@
 //! The paths that a pipeline names. The compiler checks those that it can, and a run checks all again.
 
+mod compression;
 mod confine;
 mod destination;
 mod template;
 
 use std::path::{Component, Path, PathBuf};
 
+pub use compression::{Compression, extension_dot};
 pub use confine::{Escape, confine};
 pub use destination::{Destinations, Folding};
 pub use template::PathValues;

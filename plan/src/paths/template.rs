@@ -63,7 +63,8 @@ impl Split {
     /// The path of segment number `sequence`, beside the rendered `path`.
     pub fn segment_path(&self, path: &str, sequence: u64) -> String {
         let (directory, name) = path.split_at(path.rfind(is_separator).map_or(0, |at| at + 1));
-        let (stem, extension) = name.rsplit_once('.').unwrap_or((name, "dat"));
+        let (stem, extension) =
+            super::extension_dot(name).map_or((name, "dat"), |dot| (&name[..dot], &name[dot + 1..]));
         let parts = self.naming.iter().map(|part| match part {
             NamePart::Text(text) => text.clone(),
             NamePart::Stem => stem.to_owned(),

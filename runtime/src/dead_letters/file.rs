@@ -36,29 +36,31 @@ impl DeadLetters {
                 if_exists: IfExists::Overwrite,
                 fan_out: false,
             })?;
-            write(run, config, logs.iter().map(|(_, log)| log), &mut file)?;
-            file.finish()?;
+            let entries = write(run, config, logs.iter().map(|(_, log)| log), &mut file)?;
+            file.finish_records(entries)?;
         }
         Ok(())
     }
 }
 
+/// Returns the number of entries.
 fn write<'a>(
     run: &Run<'_>,
     config: &Config,
     logs: impl Iterator<Item = &'a Log> + Clone,
     file: &mut Staged,
-) -> Result<()> {
+) -> Result<u64> {
     let mut shapes = Shapes::default();
     logs.clone().for_each(|log| shapes.absorb(log.shapes.clone()));
     let layout = Layout::new(config, shapes);
     file.write(&lines(|out| out.write_record(layout.header())))?;
+    let mut count = 0;
     for frame in logs.flat_map(|log| log.frames.drain()) {
         run.check_interrupt()?;
         let entries = frame.read()?;
-        file.write(&lines(|out| layout.write_entries(&entries, out)))?;
+        file.write(&lines(|out| layout.write_entries(&entries, out).map(|written| count += written)))?;
     }
-    Ok(())
+    Ok(count)
 }
 
 type Lines = csv::Writer<Vec<u8>>;
@@ -91,8 +93,8 @@ impl Layout {
         self.fixed.iter().map(|&at| FIXED_COLUMNS[at].0).chain(self.columns.iter().map(|name| &**name))
     }
 
-    fn write_entries(&self, mut entries: &[u8], out: &mut Lines) -> csv::Result<()> {
-        let (mut texts, mut cells) = (Vec::new(), Vec::new());
+    fn write_entries(&self, mut entries: &[u8], out: &mut Lines) -> csv::Result<u64> {
+        let (mut texts, mut cells, mut count) = (Vec::new(), Vec::new(), 0);
         while let Some(rest) = read_entry(entries, &mut texts) {
             cells.clear();
             cells.resize(self.columns.len(), &[][..]);
@@ -100,8 +102,8 @@ impl Layout {
                 cells[self.places.as_ref().map_or(position, |places| places[pair[0]])] = pair[1];
             }
             out.write_record(self.fixed.iter().map(|&at| &texts[at]).chain(&cells))?;
-            entries = rest;
+            (entries, count) = (rest, count + 1);
         }
-        Ok(())
+        Ok(count)
     }
 }

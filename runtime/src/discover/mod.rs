@@ -18,6 +18,10 @@ use crate::run::{InputFile, Run};
 pub fn find_inputs(run: &mut Run<'_>) -> Result<()> {
     for (id, node) in run.plan.nodes() {
         let NodeKind::Source(source) = &node.kind else { continue };
+        if source.files.is_standard_input() {
+            run.inputs.add(InputFile::standard_input(id));
+            continue;
+        }
         let search = Search { run, files: &source.files, owner: format!("source `{}`", node.name) };
         for found in search.files()? {
             let path = run.options.input_base.join(found.relative);

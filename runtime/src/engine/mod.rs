@@ -5,12 +5,14 @@
 //! stage that needs order takes its turn with [`Flow::wait_turn`].
 
 mod flow;
+mod helpers;
 mod pass;
 mod schedule;
 mod steps;
 mod turns;
 
 pub use flow::Flow;
+pub use helpers::Helpers;
 pub use schedule::{execute, replay};
 
 use crate::batch::Batch;

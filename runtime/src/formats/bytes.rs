@@ -40,7 +40,7 @@ pub fn open_exact(reading: Reading<'_>) -> Result<Bytes> {
 }
 
 fn open_undecoded(reading: Reading<'_>) -> Result<(Bytes, &'static Encoding)> {
-    let opened = interrupt::open(&reading.file.path).and_then(decompressed);
+    let opened = saved(reading).and_then(|file| decompressed(Box::new(reading.watch.counted(file))));
     let (mut head, rest) = opened.map_err(|cause| reading.io_error(&cause))?;
     if let Some(kind) = binary_kind(&head) {
         let (node, file) = (reading.node, &reading.file.shown);
@@ -52,6 +52,14 @@ fn open_undecoded(reading: Reading<'_>) -> Result<(Bytes, &'static Encoding)> {
     };
     head.drain(..mark);
     Ok((Box::new(Cursor::new(head).chain(rest)), encoding))
+}
+
+fn saved(reading: Reading<'_>) -> io::Result<Bytes> {
+    if reading.file.is_standard_input() {
+        interrupt::standard_input()
+    } else {
+        interrupt::open(&reading.file.path)
+    }
 }
 
 /// The first bytes of the content, and the rest.

@@ -13,7 +13,7 @@ use crate::batch::{Buffer, Carried, Column, Fields, TextRange};
 use crate::dead_letters::Category;
 use crate::documents::Found;
 use crate::error::{Result, RunError, excerpt};
-use crate::run::{InputFile, Log};
+use crate::run::{InputFile, Log, Watch, lock};
 
 /// The most fields that one record may have.
 pub const MAX_FIELDS: usize = 65_536;
@@ -35,6 +35,7 @@ pub struct Reading<'a> {
     /// The size to aim for. It may be as small as 1; a block always holds whole records.
     pub block_bytes: usize,
     pub log: Log,
+    pub watch: &'a Watch,
 }
 
 impl Reading<'_> {
@@ -49,7 +50,11 @@ impl Reading<'_> {
     }
 
     pub fn warn(&self, message: impl Display) {
-        self.log.warn(format_args!("source `{}`: {}: {message}", self.node, self.file.shown));
+        let warning = format!("source `{}`: {}: {message}", self.node, self.file.shown);
+        match &self.watch.warnings {
+            Some(kept) => lock(kept).push(warning),
+            None => self.log.warn(warning),
+        }
     }
 
     /// Bytes that are not text in the file's encoding.

@@ -110,8 +110,14 @@ pub fn read(source: &Source, input: &[u8], sizes: impl IntoIterator<Item = usize
     std::fs::write(saved.path(), input).expect("room for the input");
     let file = InputFile { source: NodeId(0), path: saved.path().into(), shown: "in".into() };
     let read_with = |block_bytes| {
-        let reading =
-            Reading { node: "s", source, file: &file, block_bytes, log: Log { level: Level::Error } };
+        let reading = Reading {
+            node: "s",
+            source,
+            file: &file,
+            block_bytes,
+            log: Log { level: Level::Error },
+            watch: &Default::default(),
+        };
         let mut out = String::new();
         let ended = super::read(reading)
             .and_then(|mut blocks| blocks.try_for_each(|block| describe(source, block?()?, &mut out)));

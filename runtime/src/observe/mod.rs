@@ -4,6 +4,7 @@ mod explain;
 mod lineage;
 mod metrics;
 mod outline;
+pub mod progress;
 
 pub use explain::{ExplainFormat, explain};
 pub(crate) use lineage::Lineage;

@@ -3,6 +3,7 @@
 //! No final is touched until all files are complete. Dropping an unpublished ledger removes what it staged.
 
 mod commit;
+mod compress;
 mod disk;
 mod hidden;
 mod paths;
@@ -16,7 +17,7 @@ use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use clinker_plan::paths::Destinations;
+use clinker_plan::paths::{Destinations, extension_dot};
 use clinker_plan::sink::IfExists;
 
 pub use self::paths::{check_paths, render};
@@ -41,12 +42,23 @@ pub struct Request<'a> {
     pub fan_out: bool,
 }
 
+/// A file that has its name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Published {
+    pub path: String,
+    /// None for a sidecar.
+    pub records: Option<u64>,
+    pub bytes: u64,
+}
+
 pub struct Ledger {
     base: PathBuf,
     anywhere: bool,
     force: bool,
     log: Log,
     disk: Disk,
+    /// How many may compress one file.
+    threads: usize,
     book: Mutex<Book>,
 }
 
@@ -57,7 +69,7 @@ struct Book {
     /// The place of each final among the entries.
     finals: Destinations<usize>,
     reservations: Reservations,
-    published: Vec<String>,
+    published: Vec<Published>,
 }
 
 struct Entry {
@@ -79,8 +91,14 @@ impl Ledger {
             force: options.force,
             log: Log { level: options.log_level },
             disk: Disk::default(),
+            threads: 1,
             book: Mutex::default(),
         }
+    }
+
+    pub fn with_threads(mut self, threads: usize) -> Self {
+        self.threads = threads;
+        self
     }
 
     /// Whether a file could be written there, whatever file may have that name now. Creates nothing.
@@ -109,7 +127,7 @@ impl Ledger {
         book.finals.insert(&path, book.entries.len());
         let producer = request.producer.to_owned();
         book.entries.push(Entry { producer, path, replaces, numbered, partial: partial.clone() });
-        Staged::create(self.disk.clone(), partial)
+        Staged::create(self.disk.clone(), partial, self.threads)
     }
 
     fn reserve_own_name(&self, request: Request<'_>, replaces: bool, book: &mut Book) -> Result<String> {
@@ -139,7 +157,8 @@ impl Ledger {
         if let Some(other) = book.writer_of(&self.base.join(asked)).filter(|other| !other.numbered) {
             return Err(collision(other, request));
         }
-        let extension = Path::new(asked).extension().map_or(0, |extension| extension.len() + 1);
+        let name = asked.rsplit(std::path::is_separator).next().unwrap_or(asked);
+        let extension = extension_dot(name).filter(|&dot| dot > 0).map_or(0, |dot| name.len() - dot);
         let ((stem, extension), width) = (asked.split_at(asked.len() - extension), usize::from(width));
         let numbered = (1_u64..).map(|count| format!("{stem}-{count:0width$}{extension}"));
         for shown in [asked.to_owned()].into_iter().chain(numbered) {
@@ -180,7 +199,7 @@ impl Ledger {
         let book = &mut *lock(&self.book);
         let ready = commit::prepare(&self.disk, &book.entries)?;
         let outcome = commit::promote(&self.disk, &ready);
-        book.published = outcome.visible().map(|entry| entry.partial.shown.clone()).collect();
+        book.published = outcome.visible().map(|entry| entry.partial.published()).collect();
         let result = outcome.conclude(&self.disk);
         let mut entries = mem::take(&mut book.entries);
         entries.retain(|entry| entry.partial.is_discarded());
@@ -191,6 +210,11 @@ impl Ledger {
 
     /// The finals that are in place, even if publication then failed.
     pub fn published(&self) -> Vec<String> {
+        self.outputs().into_iter().map(|output| output.path).collect()
+    }
+
+    /// The same, with their sizes.
+    pub fn outputs(&self) -> Vec<Published> {
         lock(&self.book).published.clone()
     }
 

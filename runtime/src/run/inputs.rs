@@ -17,6 +17,16 @@ pub struct InputFile {
     pub shown: String,
 }
 
+impl InputFile {
+    pub fn standard_input(source: NodeId) -> Self {
+        Self { source, path: PathBuf::new(), shown: "-".into() }
+    }
+
+    pub fn is_standard_input(&self) -> bool {
+        self.path.as_os_str().is_empty() && self.shown == "-"
+    }
+}
+
 #[derive(Debug)]
 pub struct Inputs {
     files: Vec<InputFile>,

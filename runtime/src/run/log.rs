@@ -1,7 +1,6 @@
 //! Lines on standard error.
 
 use std::fmt::Display;
-use std::io::{self, Write};
 
 use clinker_plan::Level;
 
@@ -17,8 +16,7 @@ impl Log {
 
     pub fn line(self, level: Level, line: impl Display) {
         if self.shows(level) {
-            // A closed standard error is no reason to stop a run.
-            let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+            crate::observe::progress::print(&format!("{line}\n"));
         }
     }
 

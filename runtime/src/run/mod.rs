@@ -5,6 +5,7 @@ mod inputs;
 mod log;
 mod options;
 mod variables;
+mod watch;
 
 use std::num::NonZeroUsize;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -19,6 +20,7 @@ pub use inputs::{InputFile, Inputs};
 pub use log::Log;
 pub use options::{Options, Preview};
 pub use variables::Variables;
+pub use watch::Watch;
 
 use crate::dead_letters::DeadLetters;
 use crate::documents::Documents;
@@ -40,6 +42,7 @@ pub struct Run<'p> {
     pub inputs: Inputs,
     pub documents: Documents,
     pub counters: Counters,
+    pub watch: Watch,
     pub variables: Variables,
     pub dead_letters: DeadLetters,
     pub ledger: Ledger,
@@ -65,9 +68,10 @@ impl<'p> Run<'p> {
             log: Log { level: options.log_level },
             inputs: Inputs::new(plan),
             counters: Counters::new(plan),
+            watch: Watch::default(),
             variables: Variables::new(plan, &options.vars)?,
             dead_letters: DeadLetters::default(),
-            ledger: Ledger::new(options),
+            ledger: Ledger::new(options).with_threads(threads),
             printed: Printed::default(),
         })
     }

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use clinker_plan::Level;
 
+use crate::observe::progress::Progress;
+
 use crate::connectors::Connectors;
 
 #[derive(Clone, Debug)]
@@ -29,6 +31,8 @@ pub struct Options {
     pub environment: Vec<(String, String)>,
     pub batch_id: Option<String>,
     pub log_level: Level,
+    /// How a long run shows that it is under way.
+    pub progress: Option<Progress>,
     pub preview: Option<Preview>,
     /// Where `clinker.toml` is.
     pub workspace: PathBuf,
@@ -65,6 +69,7 @@ impl Default for Options {
             environment: Vec::new(),
             batch_id: None,
             log_level: Level::Info,
+            progress: None,
             preview: None,
             workspace: PathBuf::new(),
             metrics_spool: None,

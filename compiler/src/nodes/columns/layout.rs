@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use clinker_plan::Type;
 use clinker_plan::source::{Justify, LineSeparator, Padding};
 
 use super::Column;
@@ -22,6 +23,11 @@ pub const KEYS: &[Key] = &[
     ),
     Key::new("width", WIDTH, "Fixed-width: how many bytes it has."),
     Key::new("end", WIDTH, "Fixed-width: the byte after its last, in place of `width`."),
+    Key::new(
+        "implied_decimals",
+        Shape::Int { min: 0, max: 28 },
+        "Fixed-width: a `decimal` has no point, and this many of its digits are the fraction.",
+    ),
     Key::new(
         "justify",
         Shape::Word(&["left", "right"]),
@@ -96,4 +102,15 @@ pub fn padding(column: Column<'_>, report: &mut Report) -> Option<Padding> {
             format!("`pad` of the column `{}` must be one ASCII character", column.name),
         )),
     }
+}
+
+pub fn implied_decimals(column: Column<'_>, report: &mut Report) -> Option<u32> {
+    let setting = column.setting.get("implied_decimals");
+    let places = setting.count()? as u32;
+    if column.ty == Type::Decimal {
+        return Some(places);
+    }
+    let message =
+        format!("the column `{}` has `implied_decimals`, but its type is `{}`", column.name, column.ty);
+    report.fail(Diagnostic::new(Code::E551, setting.key_loc(), message).help("declare it `type: decimal`"))
 }

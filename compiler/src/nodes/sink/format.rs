@@ -2,7 +2,7 @@
 
 use clinker_plan::nesting::{self, Dialect};
 use clinker_plan::sink::{
-    CsvFormat, FixedField, FixedWidthFormat, JsonFormat, Truncation, WriteFormat, XmlFormat,
+    CsvFormat, CsvStyle, FixedField, FixedWidthFormat, JsonFormat, Truncation, WriteFormat, XmlFormat,
 };
 
 use super::projection::Written;
@@ -44,6 +44,11 @@ const CSV: &[Key] = &[
         "Whether text that a spreadsheet would run gets a `'` before it.",
     )
     .default("false"),
+    Key::new("line_separator", Shape::Word(&["lf", "crlf"]), "What ends each row.").default("lf"),
+    Key::new("write_bom", Shape::Flag, "Whether each file starts with the mark by which Excel knows UTF-8.")
+        .default("false"),
+    Key::new("quote_all", Shape::Flag, "Whether every cell is quoted, and not only those that need it.")
+        .default("false"),
 ];
 
 const JSON: &[Key] = &[
@@ -78,6 +83,11 @@ pub fn lower(
 ) -> Option<WriteFormat> {
     let (options, format) = (config.get("options"), name(config)?);
     arrays::check(config, format, written, report);
+    if format != "fixed_width" {
+        for column in declared.unwrap_or_default() {
+            column.warn_inert(&["implied_decimals"], "the sink is not fixed-width", report);
+        }
+    }
     Some(match format {
         "csv" => {
             let delimiter = byte(options, "delimiter", report).unwrap_or(b',');
@@ -94,6 +104,11 @@ pub fn lower(
                 delimiter,
                 header,
                 escape_formulas,
+                style: CsvStyle {
+                    crlf: options.get("line_separator").word() == Some("crlf"),
+                    bom: options.get("write_bom").flag(),
+                    quote_all: options.get("quote_all").flag(),
+                },
                 arrays: arrays::joins(config, written, report)?,
             })
         }
@@ -218,5 +233,6 @@ fn fixed_field(column: Column<'_>, bytes: std::ops::Range<usize>, report: &mut R
             _ => Truncation::Warn,
         },
         format: format.and_then(Setting::text).map(str::to_owned),
+        implied_decimals: layout::implied_decimals(column, report),
     })
 }

@@ -9,7 +9,7 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::report::{Need, Report};
 
 pub const KEYS: &[Key] = &[
-    Key::new("path", Shape::DataPath, "One file."),
+    Key::new("path", Shape::DataPath, "One file; `-` is standard input."),
     Key::new("paths", Shape::List(&Shape::DataPath), "Several files."),
     Key::new("glob", Shape::DataPath, "The files that match a pattern with `*`, `?`, `[a-z]` and `**`."),
     Key::new("regex", Shape::DataPath, "The files in whose relative path a regular expression is found."),
@@ -100,6 +100,13 @@ fn matcher(config: Setting<'_>, report: &mut Report) -> Option<Matcher> {
             format!("`{key}` and `{second}` both say which files to read"),
         );
         return report.fail(diagnostic.label(setting.key_loc(), "the other").help("keep one of them"));
+    }
+    if key == "path" && setting.deferred().and_then(|path| path.literal()).as_deref() == Some("-") {
+        for key in KEYS[4..].iter().map(|key| key.name).filter(|key| config.get(key).is_given()) {
+            let message = format!("`{key}` is for files, and `-` is standard input");
+            report.add(Diagnostic::new(Code::E511, config.get(key).key_loc(), message).help("remove it"));
+        }
+        report.needs.push((Need::StandardInput, setting.loc()));
     }
     for path in setting.one_or_more().filter(|_| key != "regex") {
         report.needs.extend(

@@ -1,5 +1,7 @@
 //! A source's columns, with every rule for reading each.
 
+use std::ops::Range;
+
 use clinker_plan::source::{Conversion, DateForms, MultiRecord, SourceColumn};
 use clinker_plan::{Type, Value};
 
@@ -44,16 +46,21 @@ pub fn list(
     } else {
         vec![None; declared.len()]
     };
-    let lower = |(column, bytes): (Column<'_>, _)| {
+    let lower = |(column, bytes): (Column<'_>, Option<Range<usize>>)| {
         let setting = column.setting;
         report.columns.push((column.name.into(), setting.get("name").loc()));
         column.check_type_keys(report);
         if format.is_some_and(|format| format != "fixed_width") {
-            column.warn_inert(&["start", "width", "end"], "the source is not fixed-width", report);
+            column.warn_inert(
+                &["start", "width", "end", "implied_decimals"],
+                "the source is not fixed-width",
+                report,
+            );
         }
         let first = check.globals.date_formats.clone();
         let conversion =
             conversion(column, config.get("options"), DateForms::BuiltIn { first, compact: padded }, report);
+        let implied_decimals = bytes.as_ref().and_then(|_| layout::implied_decimals(column, report));
         let trims = setting.get("trim").given().map_or(padded, Setting::flag);
         SourceColumn {
             name: column.name.into(),
@@ -69,7 +76,7 @@ pub fn list(
             bytes,
             trim: layout::padding(column, report).filter(|_| trims),
             computed: true,
-            conversion,
+            conversion: Conversion { implied_decimals, ..conversion },
         }
     };
     Some(declared.into_iter().zip(ranges).map(lower).collect())

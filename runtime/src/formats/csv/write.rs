@@ -33,6 +33,7 @@ pub struct CsvWriter<'p> {
     format: &'p CsvFormat,
     /// For a column that holds no array, in a row of several.
     usual: CsvSpelling,
+    line_end: &'static [u8],
 }
 
 impl<'p> CsvWriter<'p> {
@@ -40,15 +41,18 @@ impl<'p> CsvWriter<'p> {
         let usual = CsvSpelling {
             specials: specials(format.delimiter),
             guard: format.escape_formulas,
-            check_scalars: format.delimiter.is_ascii_alphanumeric() || b"+-.:".contains(&format.delimiter),
-            alone: false,
+            quote_all: format.style.quote_all,
+            check_scalars: format.style.quote_all
+                || format.delimiter.is_ascii_alphanumeric()
+                || b"+-.:".contains(&format.delimiter),
+            quote_empty: false,
             join: None,
         };
-        Self { format, usual }
+        Self { format, usual, line_end: if format.style.crlf { b"\r\n" } else { b"\n" } }
     }
 
     fn spelling(&self, width: usize) -> CsvSpelling {
-        CsvSpelling { alone: width == 1, ..self.usual }
+        CsvSpelling { quote_empty: width == 1 || self.usual.quote_all, ..self.usual }
     }
 }
 
@@ -66,8 +70,8 @@ impl Writer for CsvWriter<'_> {
         let delimiter = [self.format.delimiter];
         let strands =
             columns.iter().enumerate().map(|(index, cells)| cells.after(&delimiter[..index.min(1)]));
-        let end: &[u8] = if columns.is_empty() { b"\"\"\n" } else { b"\n" };
-        Ok(weave(&strands.collect::<Vec<_>>(), end, table.len))
+        let end = [if columns.is_empty() { EMPTY_CELL } else { b"" }, self.line_end].concat();
+        Ok(weave(&strands.collect::<Vec<_>>(), &end, table.len))
     }
 
     fn grid(&self) -> Option<&dyn Grid> {
@@ -76,14 +80,18 @@ impl Writer for CsvWriter<'_> {
 }
 
 impl Grid for CsvWriter<'_> {
+    fn mark(&self) -> &[u8] {
+        if self.format.style.bom { "\u{feff}".as_bytes() } else { b"" }
+    }
+
     fn header(&self, names: &[Name]) -> Vec<u8> {
         let mut line = Vec::new();
         for name in names.iter().filter(|_| self.format.header) {
             self.spelling(names.len()).string(&mut line, name.as_bytes().into());
             line.push(self.format.delimiter);
         }
-        if let Some(last) = line.last_mut() {
-            *last = b'\n';
+        if line.pop().is_some() {
+            line.extend_from_slice(self.line_end);
         }
         line
     }
@@ -95,7 +103,9 @@ impl Grid for CsvWriter<'_> {
         cells: &mut Vec<Range<usize>>,
         out: &mut Vec<u8>,
     ) {
-        let line = Some(&record[..record.len() - 1]).filter(|&line| line != EMPTY_CELL).unwrap_or_default();
+        let line = Some(&record[..record.len() - self.line_end.len()])
+            .filter(|&line| line != EMPTY_CELL)
+            .unwrap_or_default();
         let (mut start, mut quoted) = (0, false);
         cells.clear();
         for (at, &byte) in line.iter().enumerate() {
@@ -112,14 +122,16 @@ impl Grid for CsvWriter<'_> {
             if index > 0 {
                 out.push(self.format.delimiter);
             }
-            if let Some(cell) = pick.and_then(|pick| cells.get(pick)) {
-                out.extend_from_slice(&line[cell.clone()]);
+            match pick.and_then(|pick| cells.get(pick)).filter(|cell| !cell.is_empty()) {
+                Some(cell) => out.extend_from_slice(&line[cell.clone()]),
+                None if self.usual.quote_all => out.extend_from_slice(EMPTY_CELL),
+                None => {}
             }
         }
         if out.len() == row_start {
             out.extend_from_slice(EMPTY_CELL);
         }
-        out.push(b'\n');
+        out.extend_from_slice(self.line_end);
     }
 
     fn read_record(&self, input: &mut dyn BufRead, record: &mut Vec<u8>) -> io::Result<()> {
@@ -139,19 +151,20 @@ struct CsvSpelling {
     specials: Specials<4, false>,
     /// Whether formulas are defused.
     guard: bool,
-    /// Whether the delimiter can occur in a number, a date or a bool.
+    quote_all: bool,
+    /// Whether a number, a date or a bool may need quotes.
     check_scalars: bool,
-    /// Whether this is the row's only cell.
-    alone: bool,
+    /// Whether an empty cell has quotes, as a row's only cell must.
+    quote_empty: bool,
     join: Option<Join>,
 }
 
 impl CsvSpelling {
     fn column<'c>(&self, name: &Name, column: &'c Column, faults: &mut Vec<Fault>) -> Cells<'c> {
         match &column.data {
-            Data::Printed(_, texts) if !self.alone && !self.check_scalars => Cells::borrowed(texts),
+            Data::Printed(_, texts) if !self.quote_empty && !self.check_scalars => Cells::borrowed(texts),
             Data::String(texts)
-                if !self.alone
+                if !self.quote_empty
                     && !self.guard
                     && nulls_are_empty(column, texts)
                     && self.specials.absent_from(texts) =>
@@ -174,10 +187,19 @@ impl CsvSpelling {
         Ok(())
     }
 
+    #[inline(always)]
+    fn quote(&self, out: &mut Vec<u8>, text: Padded<'_>) {
+        if self.quote_all { quoted(out, text) } else { quote_if_needed(out, text, self.specials) }
+    }
+
     /// Treats what `out` has from `start` on as a string.
     fn respell(&self, out: &mut Vec<u8>, start: usize) {
         let text = &out[start..];
-        if text.is_empty() || (self.guard && is_formula(text)) || self.specials.find(text.into()).is_some() {
+        if self.quote_all
+            || text.is_empty()
+            || (self.guard && is_formula(text))
+            || self.specials.find(text.into()).is_some()
+        {
             let text = out.split_off(start);
             self.string(out, text.as_slice().into());
         }
@@ -189,7 +211,7 @@ impl Spelling for CsvSpelling {
     fn cell(&self, out: &mut Vec<u8>, cell: Cell<'_>) -> Written {
         let start = out.len();
         match cell {
-            Cell::Null if self.alone => out.extend_from_slice(EMPTY_CELL),
+            Cell::Null if self.quote_empty => out.extend_from_slice(EMPTY_CELL),
             Cell::String(text) => self.string(out, text.as_bytes().into()),
             Cell::Array(items) => self.array(out, cell, items)?,
             _ if !text::scalar(out, cell, b'T') => {
@@ -204,18 +226,18 @@ impl Spelling for CsvSpelling {
 
     #[inline(always)]
     fn string(&self, out: &mut Vec<u8>, text: Padded<'_>) {
-        if self.alone && text.is_empty() {
+        if self.quote_empty && text.is_empty() {
             out.extend_from_slice(EMPTY_CELL);
         } else if self.guard && is_formula(text.bytes()) {
-            quote_if_needed(out, [b"'", text.bytes()].concat().as_slice().into(), self.specials);
+            self.quote(out, [b"'", text.bytes()].concat().as_slice().into());
         } else {
-            quote_if_needed(out, text, self.specials);
+            self.quote(out, text);
         }
     }
 
     #[inline(always)]
     fn printed(&self, out: &mut Vec<u8>, _: Type, text: Padded<'_>) {
-        quote_if_needed(out, text, self.specials);
+        self.quote(out, text);
     }
 }
 
@@ -224,10 +246,12 @@ fn specials(delimiter: u8) -> Specials<4, false> {
 }
 
 #[inline(always)]
-fn quote_if_needed(out: &mut Vec<u8>, mut text: Padded<'_>, specials: Specials<4, false>) {
-    if specials.find(text).is_none() {
-        return text.append_to(out);
-    }
+fn quote_if_needed(out: &mut Vec<u8>, text: Padded<'_>, specials: Specials<4, false>) {
+    if specials.find(text).is_none() { text.append_to(out) } else { quoted(out, text) }
+}
+
+#[inline(always)]
+fn quoted(out: &mut Vec<u8>, mut text: Padded<'_>) {
     out.push(b'"');
     while let Some(at) = Specials::<1, false>([b'"']).find(text) {
         let (before, _, after) = text.around(at);

@@ -7,8 +7,9 @@ use chrono::format::{Item, StrftimeItems};
 use chrono::{NaiveDateTime, NaiveTime};
 use clinker_plan::sink::{FixedField, FixedWidthFormat, Truncation};
 use clinker_plan::source::{Justify, LineSeparator, Padding};
-use clinker_plan::{Name, Type};
+use clinker_plan::{Name, Type, Value};
 use foldhash::HashMap;
+use rust_decimal::Decimal;
 
 use crate::batch::{Cell, Column, Data};
 use crate::error::excerpt;
@@ -115,6 +116,11 @@ impl Field<'_> {
         row: usize,
         scratch: &'a mut Vec<u8>,
     ) -> Result<(&'a [u8], bool), Box<Problem>> {
+        if let Some(places) = self.layout.implied_decimals {
+            scratch.clear();
+            implied(scratch, column.cell(row), places)?;
+            return Ok((scratch, true));
+        }
         if let Data::Printed(Type::Int | Type::Decimal, texts) = &column.data {
             return Ok((texts.bytes(row), true));
         }
@@ -166,6 +172,34 @@ impl Field<'_> {
         let starts_character = |&at: &usize| text[at] & 0xC0 != 0x80;
         Ok(&text[..(0..=width).rev().find(starts_character).unwrap_or(0)])
     }
+}
+
+/// Appends the digits of a number with `places` places, and no point. Rounding is left to `scale`.
+fn implied(out: &mut Vec<u8>, cell: Cell<'_>, places: u32) -> Written {
+    let number = match cell {
+        Cell::Null | Cell::String("") => return Ok(()),
+        Cell::Decimal(number) => Some(number),
+        Cell::Int(int) => Some(int.into()),
+        other => Decimal::from_str_exact(Value::from(other).to_string().trim()).ok(),
+    };
+    let Some(number) = number else {
+        let cause = format!(
+            "`{}` is no decimal, and the field has `implied_decimals`",
+            excerpt(&Value::from(cell).to_string())
+        );
+        return Err(Problem::new(cause, "convert it with CXL"));
+    };
+    let mut scaled = number;
+    scaled.rescale(places);
+    if scaled != number || scaled.scale() != places {
+        let help = format!("to round a decimal, give the column `scale: {places}` too; round a float in CXL");
+        return Err(Problem::new(
+            format!("{number} cannot be written with {places} `implied_decimals`"),
+            help,
+        ));
+    }
+    out.extend_from_slice(itoa::Buffer::new().format(scaled.mantissa()).as_bytes());
+    Ok(())
 }
 
 /// Puts `text` into `field`, which is all padding.

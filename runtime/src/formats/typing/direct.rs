@@ -53,6 +53,11 @@ pub fn decimal(text: &[u8], range: TextRange, precision: Option<u32>, scale: Opt
     Some((value, scale == places && (text[start] != b'0' || whole == 1)))
 }
 
+#[inline(always)]
+pub fn implied(text: &[u8], range: TextRange, places: u32) -> Parsed<Decimal> {
+    int(text, range).map(|(mantissa, _)| (Decimal::new(mantissa, places), false))
+}
+
 /// Up to 15 digits and a power of ten are both exact doubles, so one division rounds correctly.
 #[inline(always)]
 pub fn float(text: &[u8], range: TextRange) -> Parsed<f64> {

@@ -65,6 +65,12 @@ impl Typing<'_> {
         Some(match conversion.ty {
             _ if conversion.null_values.iter().any(has_digit) => return None,
             Type::Int => self.printable(direct::int, Data::Int),
+            Type::Decimal if let Some(places) = conversion.implied_decimals => match (precision, scale) {
+                (None, None) => {
+                    self.typed(|text: &[u8], range| direct::implied(text, range, places), Data::Decimal)
+                }
+                _ => return None,
+            },
             Type::Decimal if plain_point => self.printable(
                 |text: &[u8], range| direct::decimal(text, range, precision, scale),
                 Data::Decimal,

@@ -54,6 +54,11 @@ pub trait Writer: Send + Sync {
 
 /// Encoded records as rows of cells, which can be moved under a wider header.
 pub trait Grid: Sync {
+    /// What every file starts with, whether or not it has the header.
+    fn mark(&self) -> &[u8] {
+        b""
+    }
+
     /// The line that names the columns, or nothing.
     fn header(&self, names: &[Name]) -> Vec<u8>;
 

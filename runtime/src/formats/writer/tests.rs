@@ -19,7 +19,7 @@ const PRETTY: WriteFormat = WriteFormat::Json(JsonFormat::Array { pretty: true }
 
 fn csv_format(delimiter: u8, arrays: &[(&str, Join)]) -> CsvFormat {
     let arrays = arrays.iter().map(|&(name, join)| (name.into(), join)).collect();
-    CsvFormat { delimiter, header: true, escape_formulas: false, arrays }
+    CsvFormat { delimiter, header: true, escape_formulas: false, style: Default::default(), arrays }
 }
 
 fn csv(delimiter: u8) -> WriteFormat {
@@ -36,7 +36,14 @@ fn xml(arrays: BTreeMap<Name, Repeat>) -> WriteFormat {
 }
 
 fn field(name: &str, bytes: Range<usize>, pad: u8, justify: Justify, truncation: Truncation) -> FixedField {
-    FixedField { name: name.into(), bytes, padding: Padding { pad, justify }, truncation, format: None }
+    FixedField {
+        name: name.into(),
+        bytes,
+        padding: Padding { pad, justify },
+        truncation,
+        format: None,
+        implied_decimals: None,
+    }
 }
 
 fn value(json: &serde_json::Value) -> Value {

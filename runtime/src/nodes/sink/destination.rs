@@ -107,16 +107,18 @@ impl<'r> Destination<'r> {
                 return Ok(());
             }
         };
+        let written = staged.path().to_owned();
+        let totals = Totals { bytes: staged.finish_records(totals.records)?, ..totals };
         if let Some(files) = self.files.filter(|files| files.write_meta) {
             let (producer, path) =
-                (format!("the sidecar of {}", self.owner), format!("{}{}", staged.path(), sidecar::SUFFIX));
+                (format!("the sidecar of {}", self.owner), format!("{written}{}", sidecar::SUFFIX));
             let request =
                 Request { producer: &producer, if_exists: IfExists::Overwrite, ..self.request(files, &path) };
             let mut sidecar = self.run.ledger.open(request)?;
-            sidecar.write(sidecar::text(self.run, &self.node.name, staged.path(), totals).as_bytes())?;
+            sidecar.write(sidecar::text(self.run, &self.node.name, &written, totals).as_bytes())?;
             sidecar.finish()?;
         }
-        staged.finish()
+        Ok(())
     }
 }
 
@@ -144,9 +146,10 @@ impl Output {
     }
 
     /// Holds no file open until the next write.
-    pub fn rest(&mut self) {
-        if let Self::File(staged) = self {
-            staged.close();
+    pub fn rest(&mut self) -> Result<()> {
+        match self {
+            Self::File(staged) => staged.close(),
+            Self::Printed(_) => Ok(()),
         }
     }
 

@@ -71,7 +71,11 @@ pub struct Heading<'a> {
     grid: &'a dyn Grid,
 }
 
-impl Heading<'_> {
+impl<'a> Heading<'a> {
+    pub fn mark(self) -> &'a [u8] {
+        self.grid.mark()
+    }
+
     pub fn width(self) -> usize {
         self.header.names.len()
     }

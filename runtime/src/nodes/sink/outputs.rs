@@ -51,7 +51,7 @@ impl<'r> Outputs<'r> {
             if self.open.len() > MOST_OPEN
                 && let Some(earliest) = self.open.pop_front()
             {
-                self.series[earliest].rest();
+                self.series[earliest].rest()?;
             }
             self.series[series].write(records, start..start + run.len(), context, &mut warnings)?;
             start += run.len();

@@ -92,7 +92,7 @@ impl Series {
     fn rotate(&mut self, split: &Split, context: Context<'_>) -> Result<()> {
         if let Some(full) = self.segments.last_mut() {
             full.close(context)?;
-            full.output.rest();
+            full.output.rest()?;
         }
         let output =
             context.destination.open(&split.segment_path(&self.path, self.segments.len() as u64 + 1))?;
@@ -101,10 +101,8 @@ impl Series {
     }
 
     /// Holds no file open until the next write.
-    pub fn rest(&mut self) {
-        if let Some(last) = self.segments.last_mut() {
-            last.output.rest();
-        }
+    pub fn rest(&mut self) -> Result<()> {
+        self.segments.last_mut().map_or(Ok(()), |last| last.output.rest())
     }
 
     pub fn finish(mut self, context: Context<'_>, conflicts: u64) -> Result<()> {
@@ -199,7 +197,7 @@ impl Segment {
     }
 
     fn header_line(&self, heading: Heading<'_>) -> Vec<u8> {
-        if self.has_header { heading.line() } else { Vec::new() }
+        [heading.mark(), &if self.has_header { heading.line() } else { Vec::new() }].concat()
     }
 
     fn append(&mut self, bytes: &[u8]) -> Result<()> {

@@ -115,6 +115,7 @@ impl Setup {
             delimiter: b',',
             header: true,
             escape_formulas: false,
+            style: Default::default(),
             arrays,
         }))
     }

@@ -49,7 +49,14 @@ impl<'r> SourceStage<'r> {
     fn read(&self) -> Feed<'_> {
         let (run, node, source) = (self.run, &*self.node.name, self.source);
         let mut blocks = run.inputs.of(self.id).flat_map(move |(id, file)| {
-            let reading = Reading { node, source, file, block_bytes: run.options.block_bytes, log: run.log };
+            let reading = Reading {
+                node,
+                source,
+                file,
+                block_bytes: run.options.block_bytes,
+                log: run.log,
+                watch: &run.watch,
+            };
             let file = Arc::new(OpenFile { id, reading, day_orders: Mutex::default() });
             let reader = formats::read(reading).unwrap_or_else(|error| Box::new(iter::once(error).map(Err)));
             reader.map(move |block| (file.clone(), block))

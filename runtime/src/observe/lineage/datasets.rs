@@ -115,6 +115,9 @@ fn own_datasets(run: &Run<'_>, node: &Node) -> Vec<Dataset> {
     let input = |path: &Deferred| file(&options.input_base, &filled(path));
     match &node.kind {
         NodeKind::Source(source) => match &source.files.matcher {
+            Matcher::Path(path) if path.literal().as_deref() == Some("-") => {
+                vec![Dataset { namespace: "console".into(), name: node.name.to_string() }]
+            }
             Matcher::Path(path) | Matcher::Glob(path) => vec![input(path)],
             Matcher::Paths(paths) => paths.iter().map(input).collect(),
             Matcher::Regex { .. } => vec![file(&options.input_base, "")],
