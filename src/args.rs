@@ -159,6 +159,9 @@ pub struct Workspace {
     /// Accept paths that are absolute or leave their folder [env: CLINKER_ALLOW_ABSOLUTE_PATHS]
     #[arg(long)]
     allow_absolute_paths: bool,
+    /// The file that resolves `metadata_datasource_id` [env: CLINKER_DATASOURCES]
+    #[arg(long, value_name = "FILE")]
+    pub datasources: Option<PathBuf>,
     /// Set CLINKER_ENV for the pipeline's placeholders
     #[arg(long, value_name = "NAME")]
     env: Option<String>,

@@ -63,6 +63,7 @@ fn options(
         workspace: workspace_folder,
         metrics_spool: args.metrics_spool_dir.clone(),
         lineage_events: args.lineage_events.clone(),
+        datasources: workspace.datasources.clone(),
         connectors: Some(&clinker_connectors::Bundled),
     })
 }
@@ -115,6 +116,7 @@ fn sinks(plan: &Plan) -> String {
         let NodeKind::Sink(sink) = &node.kind else { return None };
         let place = match &sink.target {
             Target::File(target) => &target.path.written,
+            Target::Database(target) => &format!("{} in {}", target.load, target.connection),
             Target::Console => "standard output",
         };
         Some(format!("sink {} -> {place}\n", node.name))

@@ -14,6 +14,24 @@ pub enum Piece {
 }
 
 impl Deferred {
+    /// Reads `${NAME}`, `${NAME:-text}` and `$$`.
+    pub fn parse(mut text: &str) -> Self {
+        let (mut pieces, after_braces) = (Vec::new(), text.len() - text.rfind('}').unwrap_or(0));
+        while let Some(start) = text.find('$') {
+            pieces.push(Piece::Text(text[..start].to_owned()));
+            let rest = &text[start..];
+            let (length, name, default) =
+                placeholder(rest, rest.len() > after_braces).unwrap_or((1, "", None));
+            pieces.push(match name {
+                "" => Piece::Text("$".to_owned()),
+                name => Piece::Variable { name: name.to_owned(), default: default.map(str::to_owned) },
+            });
+            text = &rest[length..];
+        }
+        pieces.push(Piece::Text(text.to_owned()));
+        Self(pieces)
+    }
+
     /// The text, if it has no placeholder.
     pub fn literal(&self) -> Option<String> {
         let literal = self.0.iter().all(|piece| matches!(piece, Piece::Text(_)));
@@ -30,6 +48,22 @@ impl Deferred {
         });
         resolved.collect()
     }
+}
+
+/// The length, name and default of the placeholder that `text` starts with. `$$` has no name. `may_close`
+/// says whether a `}` follows, which saves searching for one at every `$`.
+pub fn placeholder(text: &str, may_close: bool) -> Option<(usize, &str, Option<&str>)> {
+    if text.starts_with("$$") {
+        return Some((2, "", None));
+    }
+    let inside = text.strip_prefix("${").filter(|_| may_close)?;
+    let rest = inside.trim_start_matches(|character: char| character.is_alphanumeric() || character == '_');
+    let name = Some(&inside[..inside.len() - rest.len()]).filter(|name| !name.is_empty())?;
+    if rest.starts_with('}') {
+        return Some((name.len() + 3, name, None));
+    }
+    let (default, _) = rest.strip_prefix(":-")?.split_once('}')?;
+    Some((name.len() + default.len() + 5, name, Some(default)))
 }
 
 impl From<&str> for Deferred {

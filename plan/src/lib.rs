@@ -9,6 +9,7 @@
 
 pub mod container;
 pub mod convert;
+pub mod database;
 pub mod deferred;
 pub mod document;
 pub mod errors;

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use crate::database::DatabaseSink;
 use crate::node::SortKey;
 use crate::source::{LineSeparator, Padding};
 use crate::{Deferred, Name, NodeId, Slot};
@@ -147,6 +148,8 @@ pub enum Truncation {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Target {
     File(FileTarget),
+    /// The sink's format is then only what a preview shows.
+    Database(Box<DatabaseSink>),
     Console,
 }
 

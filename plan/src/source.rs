@@ -3,6 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use crate::database::DatabaseSource;
 use crate::document::Documents;
 use crate::message::{MessageReading, Standard};
 use crate::node::SortKey;
@@ -10,7 +11,8 @@ use crate::{Deferred, Name, Type, Value};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Source {
-    pub files: Files,
+    /// `None` if its records come from no file.
+    pub files: Option<Files>,
     pub format: ReadFormat,
     pub text: TextOptions,
     /// One for each visible column of the node's schema. With a multi-record format these are the union of
@@ -96,6 +98,7 @@ impl Default for TextOptions {
 pub enum ReadFormat {
     Csv { options: CsvOptions, records: Option<MultiRecord> },
     Json(JsonLayout),
+    Database(Box<DatabaseSource>),
     Xml(XmlOptions),
     FixedWidth { separator: LineSeparator, records: Option<MultiRecord> },
     Message(MessageReading),
@@ -110,6 +113,8 @@ impl ReadFormat {
     pub fn place(&self) -> &'static str {
         if self.message().is_some_and(|options| options.standard != Standard::Swift) {
             "segment"
+        } else if matches!(self, Self::Database(_)) {
+            "row"
         } else {
             "line"
         }

@@ -3,10 +3,19 @@
 
 use std::fmt::Debug;
 
+use clinker_plan::database::Address;
+
+use crate::database::{Access, DataSource, Database};
 use crate::error::{Result, RunError};
 use crate::run::Options;
 
-pub trait Connectors: Debug + Sync {}
+pub trait Connectors: Debug + Sync {
+    /// Looks up a `metadata_datasource_id`. The caller adds the id to an error.
+    fn data_source(&self, id: &str, options: &Options) -> Result<DataSource>;
+
+    /// `owner` names the node, for errors.
+    fn connect(&self, address: &Address, access: Access, owner: &str) -> Result<Box<dyn Database>>;
+}
 
 impl Options {
     pub fn connectors(&self) -> Result<&'static dyn Connectors> {

@@ -10,7 +10,7 @@ use crate::error::{Result, Status};
 use crate::observe::{Lineage, Spool, progress};
 use crate::publish::Published;
 use crate::run::{Options, Run};
-use crate::{discover, engine, interrupt, nodes, publish};
+use crate::{database, discover, engine, interrupt, nodes, publish};
 
 /// The counts of a run that finished.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,7 +43,9 @@ pub fn execute(plan: &Plan, options: &Options) -> Result<Summary> {
 fn process(run: &mut Run<'_>, spool: &mut Option<Spool>) -> Result<()> {
     publish::check_paths(run)?;
     let found = Spool::find(run)?;
+    database::locate(run)?;
     discover::find_inputs(run)?;
+    database::connect(run)?;
     let run = &*run;
     let stages = run.plan.nodes().map(|(id, node)| nodes::stage(run, id, node)).collect::<Result<Vec<_>>>();
     let staged = stages.and_then(|stages| {
@@ -52,12 +54,13 @@ fn process(run: &mut Run<'_>, spool: &mut Option<Spool>) -> Result<()> {
     });
     // A signal often shows first as a failed read.
     interrupt::check().and(staged)?;
-    run.ledger.publish()
+    run.ledger.publish_after(|| run.databases.commit()).map_err(|error| run.databases.account_for(error))
 }
 
 fn stage_outputs<'r>(run: &'r Run<'r>, stages: &[Box<dyn Stage + 'r>]) -> Result<()> {
     engine::execute(run, stages)?;
     run.dead_letters.check_ceilings(run)?;
+    run.databases.finish(run)?;
     run.dead_letters.write_files(run)?;
     nodes::sink::print(run)
 }

@@ -16,7 +16,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use crate::error::{Result, RunError};
 
 /// How often a thread that waits looks for a signal.
-pub(crate) const POLL: Duration = Duration::from_millis(20);
+pub const POLL: Duration = Duration::from_millis(20);
 /// Enough to make the thread that each read of a pipe starts cheap.
 const PIPE_READ_BYTES: usize = 256 << 10;
 
@@ -43,7 +43,7 @@ pub fn check() -> Result<()> {
 }
 
 /// Does `work`, which may block for ever, on a thread that is left behind if the run is asked to stop.
-pub(crate) fn abandonable<T: Send + 'static>(
+pub fn abandonable<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
     let (sender, receiver) = mpsc::channel();

@@ -108,6 +108,11 @@ impl Key {
         Self::refused(name, Code::E506, "this release cannot act on it; remove it")
     }
 
+    /// A name that ends in `*` stands for all that start so.
+    pub fn is_called(&self, name: &str) -> bool {
+        self.name.strip_suffix('*').map_or(self.name == name, |start| name.starts_with(start))
+    }
+
     pub const fn required(self) -> Self {
         Self { presence: Presence::Required, ..self }
     }

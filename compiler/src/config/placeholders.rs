@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use clinker_grammar::Span;
 use clinker_plan::Deferred;
-use clinker_plan::deferred::Piece;
+use clinker_plan::deferred::{Piece, placeholder};
 
 /// A scalar that has placeholders, both filled in and left for the run.
 #[derive(Debug)]
@@ -110,19 +110,4 @@ impl Substituted {
         let start = map(span.start, false);
         Span { start, end: map(span.end, true).max(start) }
     }
-}
-
-/// The length, name and default of the placeholder that `text` starts with.
-fn placeholder(text: &str, may_close: bool) -> Option<(usize, &str, Option<&str>)> {
-    if text.starts_with("$$") {
-        return Some((2, "", None));
-    }
-    let inside = text.strip_prefix("${").filter(|_| may_close)?;
-    let rest = inside.trim_start_matches(|character: char| character.is_alphanumeric() || character == '_');
-    let name = Some(&inside[..inside.len() - rest.len()]).filter(|name| !name.is_empty())?;
-    if rest.starts_with('}') {
-        return Some((name.len() + 3, name, None));
-    }
-    let (default, _) = rest.strip_prefix(":-")?.split_once('}')?;
-    Some((name.len() + default.len() + 5, name, Some(default)))
 }

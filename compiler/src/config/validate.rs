@@ -121,7 +121,7 @@ impl Validator<'_> {
         let mut misspelt = Vec::new();
         for (name, _) in record.pairs() {
             let Some(text) = self.placeholders(name).then(|| name.raw_text()).flatten() else { continue };
-            match record.keys().find(|key| key.name == text) {
+            match record.keys().find(|key| key.is_called(text)) {
                 Some(key) => self.key(record.child(key), key),
                 None if keys_are_known => misspelt.extend(self.unknown_key(record, name, text)),
                 None => {}

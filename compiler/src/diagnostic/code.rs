@@ -101,6 +101,15 @@ codes! {
     E555: "Column names cannot be nested",
     E556: "A setting names a column that does not exist",
 
+    E750: "A database has no address",
+    E751: "A database URL is malformed or not supported",
+    E752: "A database needs one `table` or one `query`",
+    E753: "SQL that cannot be used where it stands",
+    E754: "A save mode does not go with the other settings",
+    E755: "`primary_keys` does not fit the sink's columns",
+    W750: "A password is written out",
+    W751: "`primary_keys` is unused",
+
     W500: "A column's key has no effect",
 
     E850: "Two sources read standard input",

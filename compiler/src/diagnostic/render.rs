@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use ariadne::{Color, Config, IndexType, Label, Report, ReportKind, Source};
+use clinker_plan::database::without_secrets;
 use serde_json::{Value, json};
 
 use super::{Diagnostic, Location};
@@ -54,7 +55,9 @@ impl Sources {
     fn span(&mut self, at: &Location) -> (String, Range<usize>) {
         let name = at.file.path.display().to_string();
         // The space gives an empty file, and the end of any file, something to point at.
-        self.0.entry(name.clone()).or_insert_with(|| Source::from(format!("{} ", at.file.text)));
+        self.0
+            .entry(name.clone())
+            .or_insert_with(|| Source::from(format!("{} ", without_secrets(&at.file.text))));
         let Range { start, end } = at.span.range();
         (name, start..end.max(at.file.text.ceil_char_boundary(start + 1)).max(start + 1))
     }

@@ -24,6 +24,7 @@ use crate::diagnostic::Code;
 const TEXTS: &[&str] = &[
     include_str!("codes/cxl.md"),
     include_str!("codes/files.md"),
+    include_str!("codes/databases.md"),
     include_str!("codes/messages.md"),
     include_str!("codes/operators.md"),
     include_str!("codes/pipeline.md"),

@@ -2,6 +2,7 @@
 //! node's output alone leaves every other node's result standing.
 
 pub mod columns;
+pub mod database;
 pub mod merge;
 pub mod order;
 pub mod route;

@@ -18,11 +18,12 @@ use crate::run::{InputFile, Run};
 pub fn find_inputs(run: &mut Run<'_>) -> Result<()> {
     for (id, node) in run.plan.nodes() {
         let NodeKind::Source(source) = &node.kind else { continue };
-        if source.files.is_standard_input() {
+        let Some(files) = &source.files else { continue };
+        if files.is_standard_input() {
             run.inputs.add(InputFile::standard_input(id));
             continue;
         }
-        let search = Search { run, files: &source.files, owner: format!("source `{}`", node.name) };
+        let search = Search { run, files, owner: format!("source `{}`", node.name) };
         for found in search.files()? {
             let path = run.options.input_base.join(found.relative);
             run.inputs.add(InputFile { source: id, shown: path.to_string_lossy().into_owned(), path });

@@ -27,7 +27,7 @@ pub fn source(format: ReadFormat, columns: &str) -> Source {
     };
     let (text, columns) = (TextOptions::default(), self::columns(columns));
     Source {
-        files,
+        files: Some(files),
         format,
         text,
         columns,

@@ -18,6 +18,9 @@ pub fn stage<'r>(run: &'r Run<'r>, id: NodeId, node: &'r Node) -> Result<Box<dyn
         NodeKind::Transform(config) => Box::new(transform::TransformStage::new(run, node, config)),
         NodeKind::Route(config) => Box::new(route::RouteStage::new(run, node, config)),
         NodeKind::Merge(config) => Box::new(merge::MergeStage::new(run, config)),
+        NodeKind::Sink(config) if let Some(inlet) = run.databases.inlet(id) => {
+            Box::new(sink::DatabaseStage::new(run, node, config, inlet)?)
+        }
         NodeKind::Sink(config) => Box::new(sink::SinkStage::new(run, node, config)?),
     })
 }

@@ -1,5 +1,6 @@
 //! Each kind of node in a few words: what it does, and whether it holds records back.
 
+use clinker_plan::database::Load;
 use clinker_plan::expr::Action;
 use clinker_plan::node::{NullOrder, SortKey, Transform};
 use clinker_plan::sink::{IfExists, Incoming, JsonFormat, Sink, Split, Target, WriteFormat};
@@ -65,16 +66,22 @@ impl Outline {
         let format = match source.format {
             ReadFormat::Csv { .. } => "csv",
             ReadFormat::Json(_) => "json",
+            ReadFormat::Database(_) => "database",
             ReadFormat::Xml(_) => "xml",
             ReadFormat::Message(ref options) => options.standard.name(),
             ReadFormat::FixedWidth { .. } => "fixed_width",
         };
         self.fact("format", format);
-        match &source.files.matcher {
-            Matcher::Path(path) => self.fact("path", path),
-            Matcher::Paths(paths) => self.fact("paths", listed(paths)),
-            Matcher::Glob(pattern) => self.fact("glob", pattern),
-            Matcher::Regex { pattern, .. } => self.fact("regex", pattern),
+        match source.files.as_ref().map(|files| &files.matcher) {
+            Some(Matcher::Path(path)) => self.fact("path", path),
+            Some(Matcher::Paths(paths)) => self.fact("paths", listed(paths)),
+            Some(Matcher::Glob(pattern)) => self.fact("glob", pattern),
+            Some(Matcher::Regex { pattern, .. }) => self.fact("regex", pattern),
+            None => {}
+        }
+        if let ReadFormat::Database(source) = &source.format {
+            self.fact("database", &source.connection);
+            self.fact("reads", &source.rows);
         }
         if let Some(order) = &source.order {
             self.hold(format!("each file, to check its order by {}", sort_keys(&order.keys, schema)));
@@ -103,6 +110,7 @@ impl Outline {
 
     fn sink(&mut self, sink: &Sink, schema: &Schema) {
         let format = match sink.format {
+            _ if matches!(sink.target, Target::Database(_)) => "database",
             WriteFormat::Csv(_) => "csv",
             WriteFormat::Json(JsonFormat::Array { .. }) => "json",
             WriteFormat::Json(JsonFormat::Ndjson) => "ndjson",
@@ -117,6 +125,16 @@ impl Outline {
             Target::Console => {
                 self.fact("path", "standard output");
                 self.hold("its output, until the run has succeeded".to_owned());
+            }
+            Target::Database(target) => {
+                self.fact("database", &target.connection);
+                self.fact("writes", &target.load);
+                if let Load::Table(load) = &target.load {
+                    self.fact("schema mode", load.schema_mode.name());
+                    let label = if load.upsert { "upserts by" } else { "key" };
+                    self.facts.extend((!load.key.is_empty()).then(|| (label, listed(&load.key))));
+                }
+                self.fact("data mode", target.data_mode.name());
             }
             Target::File(files) => {
                 self.fact("path", &files.path.written);

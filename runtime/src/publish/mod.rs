@@ -196,8 +196,14 @@ impl Ledger {
 
     /// Gives every finished file its name.
     pub fn publish(&self) -> Result<()> {
+        self.publish_after(|| Ok(()))
+    }
+
+    /// `last` runs once the files are durable and before any is promoted, so that little can fail after it.
+    pub fn publish_after(&self, last: impl FnOnce() -> Result<()>) -> Result<()> {
         let book = &mut *lock(&self.book);
         let ready = commit::prepare(&self.disk, &book.entries)?;
+        last()?;
         let outcome = commit::promote(&self.disk, &ready);
         book.published = outcome.visible().map(|entry| entry.partial.published()).collect();
         let result = outcome.conclude(&self.disk);

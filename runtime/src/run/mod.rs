@@ -22,6 +22,7 @@ pub use options::{Options, Preview};
 pub use variables::Variables;
 pub use watch::Watch;
 
+use crate::database::Databases;
 use crate::dead_letters::DeadLetters;
 use crate::documents::Documents;
 use crate::error::{Result, RunError};
@@ -47,6 +48,7 @@ pub struct Run<'p> {
     pub dead_letters: DeadLetters,
     pub ledger: Ledger,
     pub printed: Printed,
+    pub databases: Databases,
 }
 
 impl<'p> Run<'p> {
@@ -73,6 +75,7 @@ impl<'p> Run<'p> {
             dead_letters: DeadLetters::default(),
             ledger: Ledger::new(options).with_threads(threads),
             printed: Printed::default(),
+            databases: Databases::default(),
         })
     }
 

@@ -40,6 +40,8 @@ pub struct Options {
     pub metrics_spool: Option<PathBuf>,
     /// Where the run's OpenLineage events go; `-` is standard output.
     pub lineage_events: Option<PathBuf>,
+    /// The file that says what each `metadata_datasource_id` stands for, in place of the usual ones.
+    pub datasources: Option<PathBuf>,
     pub connectors: Option<&'static dyn Connectors>,
 }
 
@@ -74,6 +76,7 @@ impl Default for Options {
             workspace: PathBuf::new(),
             metrics_spool: None,
             lineage_events: None,
+            datasources: None,
             connectors: None,
         }
     }

@@ -11,6 +11,7 @@ use crate::config::{Key, Setting, Shape, Variant};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::nodes::columns::Column;
 use crate::nodes::columns::layout::{self, LINE_SEPARATOR, line_separator};
+use crate::nodes::database;
 use crate::nodes::source::format::{byte, options};
 use crate::report::Report;
 
@@ -32,6 +33,7 @@ pub const VARIANTS: &[Variant] = &[
         keys: &[target::KEYS, &[options(&[&[LINE_SEPARATOR], FRAMING])]],
     },
     Variant { name: "console", doc: "NDJSON or CSV on standard output.", keys: &[&[options(&[CONSOLE])]] },
+    database::sink::VARIANT,
 ];
 
 const FRAMING: &[Key] = &[Key::unsupported("envelope")];
@@ -121,6 +123,7 @@ pub fn lower(
                 JsonFormat::Ndjson
             })
         }
+        "database" => WriteFormat::Json(JsonFormat::Ndjson),
         "xml" => {
             let [root, record] = ["root_element", "record_element"].map(|key| xml_name(options, key, report));
             let (attribute_prefix, arrays) =

@@ -10,11 +10,11 @@ mod template;
 use std::sync::Arc;
 
 use clinker_plan::NodeKind;
-use clinker_plan::sink::{Nulls, Sink};
+use clinker_plan::sink::{Nulls, Sink, Target};
 
 use super::columns::{self, COLUMNS, Column, with_schema};
 use super::order::{SORT_ORDER, refuse_repeats, sort_order};
-use super::{Check, Lowered, Stream, merge};
+use super::{Check, Lowered, Stream, database, merge};
 use crate::config::{Key, NOTES, Setting, Shape, Tagged, Variant};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::report::Report;
@@ -38,7 +38,7 @@ const CONFIG: Tagged = Tagged {
     common: &[projection::KEYS, KEYS],
     variants: format::VARIANTS,
     renamed: &[],
-    unsupported: &["edifact", "x12", "hl7", "swift", "database"],
+    unsupported: &["edifact", "x12", "hl7", "swift"],
 };
 
 pub const FANOUT_POLICY: Key =
@@ -96,7 +96,13 @@ fn sink(
     let written = projection::lower(config, input, declared.unwrap_or_default(), &mut check.report);
     let nulls = nulls(config, &mut check.report);
     let format = format::lower(config, written.as_ref(), declared, &mut check.report);
-    let target = target::lower(config, input, written.as_ref(), &mut check.report);
+    let target = if config.variant() == Some("database") {
+        let projection = written.as_ref().map(|written| &written.projection);
+        database::sink::lower(config, projection, declared.unwrap_or_default(), &mut check.report)
+            .map(|sink| Target::Database(Box::new(sink)))
+    } else {
+        target::lower(config, input, written.as_ref(), &mut check.report)
+    };
     Some(Sink {
         sort: sort?,
         projection: written?.projection,
@@ -110,6 +116,7 @@ fn nulls(config: Setting<'_>, report: &mut Report) -> Option<Nulls> {
     let (preserve, omit) = (config.get("preserve_nulls"), config.get("omit_nulls"));
     let refuse = |message: String| Diagnostic::new(Code::E511, omit.key_loc(), message);
     match (preserve.flag(), omit.flag()) {
+        (_, false) if config.variant() == Some("database") => Some(Nulls::Preserve),
         (false, false) => Some(Nulls::Empty),
         (true, false) => Some(Nulls::Preserve),
         (true, true) => report.fail(

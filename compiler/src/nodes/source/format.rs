@@ -10,6 +10,7 @@ use encoding_rs::Encoding;
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::nodes::columns::layout::{LINE_SEPARATOR, line_separator};
+use crate::nodes::database;
 use crate::report::Report;
 
 pub const VARIANTS: &[Variant] = &[
@@ -29,6 +30,7 @@ pub const VARIANTS: &[Variant] = &[
         doc: "Fields at fixed bytes.",
         keys: &[&[options(&[&[LINE_SEPARATOR], LINES, SPELLINGS, TEXT])]],
     },
+    database::source::VARIANT,
 ];
 
 pub const fn options(groups: &'static [&'static [Key]]) -> Key {
@@ -100,6 +102,7 @@ pub fn lower(config: Setting<'_>, records: Option<MultiRecord>, report: &mut Rep
     let options = config.get("options");
     Some(match config.variant()? {
         "csv" => ReadFormat::Csv { options: csv(options, report)?, records },
+        "database" => ReadFormat::Database(Box::new(database::source::lower(config, report)?)),
         "json" => ReadFormat::Json(json(options, report)?),
         "xml" => ReadFormat::Xml(XmlOptions {
             record_path: options

@@ -1,6 +1,6 @@
 //! A source: files, a format and a schema.
 
-mod files;
+pub mod files;
 pub mod format;
 mod multi_record;
 mod schema;
@@ -19,7 +19,7 @@ use crate::diagnostic::{Code, Diagnostic};
 
 pub const KIND: Variant = Variant {
     name: "source",
-    doc: "Reads records from files.",
+    doc: "Reads records from files or a database.",
     keys: &[&[Key::new("config", Shape::Tagged(&CONFIG), "What to read, and how.").required()]],
 };
 
@@ -29,7 +29,7 @@ const CONFIG: Tagged = Tagged {
     common: &[files::KEYS, KEYS, several::KEYS],
     variants: format::VARIANTS,
     renamed: &[],
-    unsupported: &["edifact", "x12", "hl7", "swift", "database"],
+    unsupported: &["edifact", "x12", "hl7", "swift"],
 };
 
 const UNMAPPED: Shape = Shape::Word(&["auto_widen", "drop", "reject"]);
@@ -75,7 +75,8 @@ const KEYS: &[Key] = &[
 ];
 
 pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
-    let files = config.is_map().then(|| files::lower(config, &mut check.report)).flatten();
+    let reads_files = config.is_map() && config.variant() != Some("database");
+    let files = reads_files.then(|| files::lower(config, &mut check.report)).flatten();
     let text = format::text_options(config.get("options"), &mut check.report);
     let declared =
         with_schema(check, config.get("schema"), |check, schema| schema::lower(check, config, schema));
@@ -96,7 +97,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
             nullable: column.conversion.nullable || column.multiple,
             hidden: false,
         });
-        let has_other_fields = !is_multi_record && config.variant() != Some("fixed_width");
+        let has_other_fields = reads_files && !is_multi_record && config.variant() != Some("fixed_width");
         Schema { fields: fields.collect(), open: on_unmapped == OnUnmapped::Carry && has_other_fields }
     });
     let order = declared_order(check, config, schema.as_ref());
@@ -111,7 +112,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     };
     let source = || {
         Some(Source {
-            files: files?,
+            files: if reads_files { Some(files?) } else { None },
             format: format?,
             text: text?,
             columns,

@@ -3,6 +3,7 @@
 //! A worker projects and encodes its block at once. Only bytes then wait for their turn at the files, or,
 //! if their order or header is not yet settled, go through the sorter.
 
+mod database;
 mod destination;
 mod header;
 mod held;
@@ -20,6 +21,7 @@ use std::sync::{Arc, Mutex};
 use clinker_plan::sink::{Incoming, Sink};
 use clinker_plan::{Level, Node};
 
+pub use database::DatabaseStage;
 pub use printed::{Printed, print};
 
 use self::destination::Destination;

@@ -7,7 +7,7 @@ mod order;
 use std::iter;
 use std::sync::{Arc, Mutex};
 
-use clinker_plan::source::Source;
+use clinker_plan::source::{ReadFormat, Source};
 use clinker_plan::{Node, NodeId};
 
 use self::block::Typed;
@@ -58,7 +58,11 @@ impl<'r> SourceStage<'r> {
                 watch: &run.watch,
             };
             let file = Arc::new(OpenFile { id, reading, day_orders: Mutex::default() });
-            let reader = formats::read(reading).unwrap_or_else(|error| Box::new(iter::once(error).map(Err)));
+            let reader = match &source.format {
+                ReadFormat::Database(selected) => run.databases.read(self.id, selected, reading),
+                _ => formats::read(reading),
+            };
+            let reader = reader.unwrap_or_else(|error| Box::new(iter::once(error).map(Err)));
             reader.map(move |block| (file.clone(), block))
         });
         let mut failed = false;

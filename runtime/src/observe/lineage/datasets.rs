@@ -5,13 +5,15 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use clinker_plan::database::{Address, Connection, Engine, Load, Selection, TableName};
 use clinker_plan::paths::resolve;
 use clinker_plan::sink::Target;
-use clinker_plan::source::Matcher;
+use clinker_plan::source::{Matcher, ReadFormat};
 use clinker_plan::{Deferred, Node, NodeId, NodeKind};
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
+use crate::database;
 use crate::error::{Result, RunError};
 use crate::run::Run;
 
@@ -114,7 +116,11 @@ fn own_datasets(run: &Run<'_>, node: &Node) -> Vec<Dataset> {
     };
     let input = |path: &Deferred| file(&options.input_base, &filled(path));
     match &node.kind {
-        NodeKind::Source(source) => match &source.files.matcher {
+        NodeKind::Source(source) if let ReadFormat::Database(source) = &source.format => {
+            let table = if let Selection::Table(table) = &source.rows { Some(table) } else { None };
+            vec![in_database(run, node, &source.connection, table)]
+        }
+        NodeKind::Source(source) if let Some(files) = &source.files => match &files.matcher {
             Matcher::Path(path) if path.literal().as_deref() == Some("-") => {
                 vec![Dataset { namespace: "console".into(), name: node.name.to_string() }]
             }
@@ -128,9 +134,34 @@ fn own_datasets(run: &Run<'_>, node: &Node) -> Vec<Dataset> {
                     files.path.render(run.path_values("*"), |text| Ok::<_, Infallible>(filled(text)));
                 vec![file(&options.output_base, &path)]
             }
+            Target::Database(target) => {
+                let table = if let Load::Table(load) = &target.load { Some(&load.table) } else { None };
+                vec![in_database(run, node, &target.connection, table)]
+            }
             Target::Console => vec![Dataset { namespace: "console".into(), name: node.name.to_string() }],
         },
         _ => Vec::new(),
+    }
+}
+
+/// A query goes by its node's name. An id stands for its address, so that one job has one name everywhere.
+fn in_database(run: &Run<'_>, node: &Node, connection: &Connection, table: Option<&TableName>) -> Dataset {
+    let name = table.map_or_else(|| node.name.to_string(), TableName::to_string);
+    match database::written_address(connection, run.options) {
+        Some(Address::Sqlite(path)) => {
+            Dataset { namespace: format!("sqlite://{}", resolve(Path::new(&path)).display()), name }
+        }
+        Some(Address::Server(server)) => {
+            let most_parts = if server.engine == Engine::Postgres { 3 } else { 2 };
+            let is_whole = table.is_some_and(|table| table.parts().len() >= most_parts);
+            let database =
+                server.database.iter().filter(|_| !is_whole).map(|database| format!("{database}."));
+            Dataset { namespace: server.origin(), name: database.chain([name]).collect() }
+        }
+        None => {
+            let id = connection.datasource.as_ref().map(|id| format!("datasource://{id}"));
+            Dataset { namespace: id.unwrap_or_else(|| "database".into()), name }
+        }
     }
 }
 

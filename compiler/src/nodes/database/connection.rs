@@ -1,0 +1,109 @@
+//! How a database is reached. Placeholders in these keys are left for the run.
+
+use clinker_plan::Deferred;
+use clinker_plan::database::{Address, Connection, Engine, without_secrets};
+use clinker_plan::deferred::Piece;
+
+use crate::config::{Key, Setting, Shape};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::report::{Need, Report};
+
+pub const KEYS: &[Key] = &[
+    Key::new(
+        "url",
+        Shape::DataPath,
+        "`sqlite:PATH`, `postgresql://HOST[:PORT]/DB` or `mysql://HOST[:PORT]/DB`.",
+    ),
+    Key::new("user", Shape::DataPath, "The user to log in as."),
+    Key::new("username", Shape::DataPath, "The same as `user`."),
+    Key::new("password", Shape::DataPath, "Best given as `${NAME}`, which keeps it out of the plan."),
+    Key::new("database", Shape::DataPath, "Replaces the URL's database. SQLite ignores it."),
+    Key::new("properties", Shape::Map(&Shape::DataPath), "Further URL parameters, such as `sslmode`."),
+    Key::new(
+        "metadata_datasource_id",
+        Shape::DataPath,
+        "The data source that supplies the connection when the run starts.",
+    ),
+    Key::unsupported("field_ide"),
+    Key::unsupported("compatible_mode"),
+    hint("driver"),
+    hint("batch_size"),
+    hint("fetch_size"),
+    hint("connection_check_timeout_sec"),
+    hint("max_retries"),
+    hint("auto_commit"),
+    hint("is_exactly_once"),
+    hint("xa_data_source_class_name"),
+    hint("max_commit_attempts"),
+    hint("transaction_timeout_sec"),
+    hint("use_copy_statement"),
+    hint("support_upsert_by_*"),
+    hint("partition_*"),
+    hint("split.*"),
+];
+
+const fn hint(name: &'static str) -> Key {
+    Key::new(name, Shape::Anything, "A hint, with no effect.")
+}
+
+/// With the engine, if the text tells it.
+pub fn lower(config: Setting<'_>, report: &mut Report) -> (Connection, Option<Engine>) {
+    let [url, user, username, password, id] =
+        ["url", "user", "username", "password", "metadata_datasource_id"].map(|key| config.get(key));
+    if !url.is_given() && !id.is_given() {
+        let message = "a database needs a `url` or a `metadata_datasource_id`";
+        report.add(Diagnostic::new(Code::E750, config.get("type").loc(), message).help(Address::FORMS));
+    }
+    if user.is_given() && username.is_given() && user.deferred() != username.deferred() {
+        let diagnostic = Diagnostic::new(Code::E511, username.key_loc(), "`user` and `username` differ");
+        report.add(diagnostic.label(user.key_loc(), "the same setting").help("keep one of them"));
+    }
+    let properties = config.get("properties").pairs();
+    let passwords =
+        properties.clone().filter(|(name, _)| name.text() == Some("password")).map(|(_, value)| value);
+    let written =
+        passwords.chain([password]).filter(|password| password.deferred().is_some_and(is_written_out));
+    let in_url = url.deferred().map(|url| url.to_string()).is_some_and(|url| without_secrets(&url) != url);
+    for setting in written.chain(in_url.then_some(url)) {
+        let message = "this password is written out, so a compiled plan holds it";
+        let help = "take it from the environment, as in `${DB_PASSWORD}`, or use `metadata_datasource_id`";
+        report.add(Diagnostic::new(Code::W750, setting.key_loc(), message).help(help));
+    }
+    let connection = Connection {
+        url: url.deferred(),
+        user: user.deferred().or(username.deferred()),
+        password: password.deferred(),
+        database: config.get("database").deferred(),
+        properties: properties
+            .filter_map(|(name, value)| Some((name.text()?.to_owned(), value.deferred()?)))
+            .collect(),
+        datasource: id.deferred(),
+    };
+    (connection, engine(url, report))
+}
+
+fn is_written_out(text: Deferred) -> bool {
+    text.0.iter().any(|piece| match piece {
+        Piece::Text(text) | Piece::Variable { default: Some(text), .. } => !text.is_empty(),
+        Piece::Variable { .. } => false,
+    })
+}
+
+fn engine(setting: Setting<'_>, report: &mut Report) -> Option<Engine> {
+    let url = setting.deferred()?;
+    let engine = match (url.literal(), url.0.first()?) {
+        (Some(url), _) => Address::parse(&url).map(|address| {
+            if let Address::Sqlite(path) = &address {
+                report.needs.push((Need::InputPath(path.clone()), setting.loc()));
+            }
+            Some(address.engine())
+        }),
+        (None, Piece::Text(start)) if !start.eq_ignore_ascii_case("jdbc:") => {
+            Engine::of(start).map(|(engine, _)| engine)
+        }
+        (None, _) => Ok(None),
+    };
+    engine.unwrap_or_else(|cause| {
+        report.fail(Diagnostic::new(Code::E751, setting.loc(), cause).help(Address::FORMS))
+    })
+}

@@ -1,0 +1,61 @@
+//! Sources and sinks of `type: database`.
+
+mod connection;
+pub mod sink;
+pub mod source;
+
+use clinker_plan::database::{Engine, TableName};
+
+use crate::config::Setting;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::report::Report;
+
+/// Whichever of `table` and `query` is given.
+enum Subject<'a> {
+    Table(TableName),
+    Query(&'a str),
+}
+
+fn subject<'a>(config: Setting<'a>, report: &mut Report) -> Option<Subject<'a>> {
+    let (table, query) = (config.get("table"), config.get("query"));
+    match (table.is_given(), query.is_given()) {
+        (true, false) => {
+            let text = table.text()?;
+            let refuse =
+                |cause| {
+                    let diagnostic =
+                        Diagnostic::new(Code::E752, table.loc(), format!("the table name `{text}` {cause}"));
+                    report.fail(diagnostic.help(
+                        "write `name` or `schema.name`, with double quotes around a part that holds a dot",
+                    ))
+                };
+            TableName::parse(text).map(Subject::Table).map_or_else(refuse, Some)
+        }
+        (false, true) => query.text().map(Subject::Query),
+        (true, true) => report.fail(
+            Diagnostic::new(Code::E752, query.key_loc(), "`table` and `query` do not go together")
+                .label(table.key_loc(), "the other")
+                .help("keep one of them"),
+        ),
+        (false, false) => report.fail(
+            Diagnostic::new(Code::E752, config.get("type").loc(), "a database needs a `table` or a `query`")
+                .help("add one of them, as in `table: orders`"),
+        ),
+    }
+}
+
+/// SQL whose engine only the run will know is wrong if it is so for all of them. The run checks it again.
+fn check_sql(engine: Option<Engine>, check: impl Fn(Engine) -> Result<(), String>) -> Result<(), String> {
+    match engine {
+        Some(engine) => check(engine),
+        None if Engine::ALL.into_iter().any(|engine| check(engine).is_ok()) => Ok(()),
+        None => check(Engine::Sqlite),
+    }
+}
+
+fn refuse_file_keys<'k>(config: Setting<'_>, keys: impl IntoIterator<Item = &'k str>, report: &mut Report) {
+    for key in keys.into_iter().filter(|key| config.get(key).is_given()) {
+        let message = format!("`{key}` is for files, and this is a database");
+        report.add(Diagnostic::new(Code::E511, config.get(key).key_loc(), message).help("remove it"));
+    }
+}

@@ -1,0 +1,198 @@
+//! A sink that writes a table, or runs a statement for each row.
+
+use clinker_plan::database::{ColumnType, DataMode, DatabaseSink, Engine, Load, SchemaMode, TableLoad, sql};
+use clinker_plan::sink::Projection;
+use clinker_plan::{Name, Type};
+
+use super::{Subject, check_sql, connection, refuse_file_keys, subject};
+use crate::config::{Key, Setting, Shape, Variant};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::nodes::columns::Column;
+use crate::nodes::order::refuse_repeats;
+use crate::report::Report;
+
+pub const VARIANT: Variant = Variant {
+    name: "database",
+    doc: "A table of SQLite, PostgreSQL, MySQL or MariaDB, written in one transaction.",
+    keys: &[KEYS, connection::KEYS],
+};
+
+const KEYS: &[Key] = &[
+    Key::new("table", Shape::Text, "The table to write, as `[schema.]name`."),
+    Key::new(
+        "query",
+        Shape::Text,
+        "In place of `table`: a statement run for each row, with `?` or `:name` marks.",
+    ),
+    Key::new(
+        "schema_save_mode",
+        Shape::Text,
+        "`create_schema_when_not_exist`, `recreate_schema`, `error_when_schema_not_exist` or `ignore`.",
+    )
+    .default("create_schema_when_not_exist"),
+    Key::new(
+        "data_save_mode",
+        Shape::Text,
+        "`append_data`, `drop_data`, `custom_processing` or `error_when_data_exists`.",
+    )
+    .default("append_data"),
+    Key::new("custom_sql", Shape::Text, "The statements that `custom_processing` runs before the first row."),
+    Key::new("primary_keys", Shape::List(&Shape::Text), "The output columns that identify a row."),
+    Key::new("enable_upsert", Shape::Flag, "Whether a row whose key exists updates it, or fails the run.")
+        .default("true"),
+];
+
+/// `projection` is `None` if a mistake has left the columns unknown.
+pub fn lower(
+    config: Setting<'_>,
+    projection: Option<&Projection>,
+    declared: &[Column<'_>],
+    report: &mut Report,
+) -> Option<DatabaseSink> {
+    // `omit_nulls: true` is refused with the other rules for nulls.
+    let omit_nulls = (!config.get("omit_nulls").flag()).then_some("omit_nulls");
+    refuse_file_keys(config, omit_nulls.into_iter().chain(["include_header"]), report);
+    let (connection, engine) = connection::lower(config, report);
+    let columns: Option<Vec<Name>> =
+        projection.map(|projection| projection.columns.iter().map(|column| column.name.clone()).collect());
+    let schema_mode = mode(config, "schema_save_mode", SchemaMode::ALL, |mode| mode.name(), report);
+    let data_mode = data_mode(config, engine, report);
+    let load = match subject(config, report)? {
+        Subject::Table(table) => Load::Table(TableLoad {
+            table,
+            key: key(config.get("primary_keys"), columns.as_deref(), report)?,
+            schema_mode: schema_mode?,
+            key_is_inherited: false,
+            upsert: config.get("enable_upsert").flag(),
+        }),
+        Subject::Query(query) => {
+            refuse_table_settings(config, schema_mode, data_mode.as_ref(), report);
+            let columns = columns?;
+            if let Err(cause) = check_sql(engine, |engine| sql::bind(query, &columns, engine).map(drop)) {
+                let diagnostic =
+                    Diagnostic::new(Code::E753, config.get("query").loc(), format!("the `query` {cause}"));
+                report.add(
+                    diagnostic
+                        .help("`?` marks take all the columns in order; `:name` marks take them by name"),
+                );
+            }
+            Load::Query(query.to_owned())
+        }
+    };
+    let declared = declared.iter().map(|column| (column.name.into(), column_type(*column))).collect();
+    Some(DatabaseSink { connection, load, data_mode: data_mode?, declared })
+}
+
+fn mode<M>(
+    config: Setting<'_>,
+    key: &str,
+    modes: [M; 4],
+    name: impl Fn(&M) -> &'static str,
+    report: &mut Report,
+) -> Option<M> {
+    let (text, names) = (config.get(key).text()?, modes.each_ref().map(&name));
+    modes.into_iter().find(|mode| name(mode).eq_ignore_ascii_case(text)).or_else(|| {
+        let diagnostic =
+            Diagnostic::new(Code::E504, config.get(key).loc(), format!("unknown `{key}` `{text}`"));
+        report.fail(diagnostic.choices(&text.to_lowercase(), "it is one of", names))
+    })
+}
+
+fn data_mode(config: Setting<'_>, engine: Option<Engine>, report: &mut Report) -> Option<DataMode> {
+    let custom = config.get("custom_sql");
+    match mode(config, "data_save_mode", DataMode::ALL, DataMode::name, report)? {
+        DataMode::Custom(_) if !custom.is_given() => report.fail(
+            Diagnostic::new(
+                Code::E754,
+                config.get("data_save_mode").loc(),
+                "`custom_processing` needs `custom_sql`",
+            )
+            .help(
+                "add the statements to run, as in `custom_sql: delete from orders where day = current_date`",
+            ),
+        ),
+        DataMode::Custom(_) => {
+            let text = custom.text()?;
+            if let Err(cause) = check_sql(engine, |engine| sql::script(text, engine).map(drop)) {
+                let diagnostic = Diagnostic::new(Code::E753, custom.loc(), format!("`custom_sql` {cause}"));
+                report.add(diagnostic.help("it runs inside the one transaction that also writes the rows"));
+            }
+            Some(DataMode::Custom(text.to_owned()))
+        }
+        mode if custom.is_given() => report.fail(
+            Diagnostic::new(
+                Code::E754,
+                custom.key_loc(),
+                format!("`custom_sql` does not run under `{}`", mode.name()),
+            )
+            .help("set `data_save_mode: custom_processing`, or remove it"),
+        ),
+        mode => Some(mode),
+    }
+}
+
+fn key(list: Setting<'_>, columns: Option<&[Name]>, report: &mut Report) -> Option<Vec<Name>> {
+    refuse_repeats(list.items(), "primary_keys", Code::E755, report);
+    let names = columns?.iter().map(|name| &**name);
+    let column = |item: Setting<'_>| {
+        let name = item.text()?;
+        if names.clone().any(|column| column == name) {
+            return Some(name.into());
+        }
+        let message = format!("`primary_keys` lists `{name}`, which the sink does not write");
+        report.fail(Diagnostic::new(Code::E755, item.loc(), message).choices(
+            name,
+            "its columns are",
+            names.clone(),
+        ))
+    };
+    list.items().map(column).collect::<Vec<_>>().into_iter().collect()
+}
+
+/// A query does not say which table it writes.
+fn refuse_table_settings(
+    config: Setting<'_>,
+    schema_mode: Option<SchemaMode>,
+    data_mode: Option<&DataMode>,
+    report: &mut Report,
+) {
+    let schema_mode =
+        schema_mode.filter(|mode| matches!(mode, SchemaMode::Recreate | SchemaMode::ErrorIfMissing));
+    let data_mode = data_mode.filter(|mode| matches!(mode, DataMode::Drop | DataMode::ErrorIfAny));
+    let modes = [
+        ("schema_save_mode", schema_mode.map(SchemaMode::name)),
+        ("data_save_mode", data_mode.map(DataMode::name)),
+    ];
+    for (setting, key, mode) in modes
+        .into_iter()
+        .filter_map(|(key, mode)| Some((config.get(key), key, mode.and(config.get(key).text())?)))
+    {
+        report.add(
+            Diagnostic::new(
+                Code::E754,
+                setting.loc(),
+                format!("the `{key}` `{mode}` needs a known table, and this sink has a `query`"),
+            )
+            .label(config.get("query").key_loc(), "names no table")
+            .help("write a `table` instead, or prepare it with `custom_processing` and `custom_sql`"),
+        );
+    }
+    let keys = config.get("primary_keys");
+    if keys.is_given() {
+        let diagnostic =
+            Diagnostic::new(Code::W751, keys.key_loc(), "`primary_keys` is unused beside a `query`");
+        report.add(diagnostic.help("remove it; the query itself decides what a repeated key does"));
+    }
+}
+
+fn column_type(column: Column<'_>) -> ColumnType {
+    let precision = column.setting.get("precision").count().filter(|_| column.ty == Type::Decimal);
+    match column.is_multiple() {
+        true => Type::Array.into(),
+        false => ColumnType {
+            ty: column.ty,
+            precision: precision.map(|digits| digits as u32),
+            scale: column.scale(),
+        },
+    }
+}

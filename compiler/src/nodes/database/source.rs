@@ -1,0 +1,69 @@
+//! A source that reads a table or a query.
+
+use clinker_plan::database::{DatabaseSource, Selection, sql};
+
+use super::{Subject, check_sql, connection, refuse_file_keys, subject};
+use crate::config::{Key, Setting, Shape, Variant};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::nodes::source::files;
+use crate::report::Report;
+
+pub const VARIANT: Variant = Variant {
+    name: "database",
+    doc: "A table or query of SQLite, PostgreSQL, MySQL or MariaDB.",
+    keys: &[KEYS, connection::KEYS],
+};
+
+const KEYS: &[Key] = &[
+    Key::new("table", Shape::Text, "The table to read, as `[schema.]name`."),
+    Key::new("query", Shape::Text, "One read-only statement, in place of `table`."),
+    Key::new("where_condition", Shape::Text, "Filters the table or the query, as in `where qty > 0`."),
+];
+
+pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<DatabaseSource> {
+    let others = ["transport", "split_to_rows", "split_values"];
+    refuse_file_keys(config, files::KEYS.iter().map(|key| key.name).chain(others), report);
+    check_columns(config, report);
+    let (connection, engine) = connection::lower(config, report);
+    let mut check = |key: &str, text: &str| {
+        let checked = check_sql(engine, |engine| match sql::single(text, engine)?.writes() {
+            true => Err("would change the database, and a source only reads".to_owned()),
+            false => Ok(()),
+        });
+        let refuse =
+            |cause| Diagnostic::new(Code::E753, config.get(key).loc(), format!("the `{key}` {cause}"));
+        report.diagnostics.extend(checked.err().map(refuse));
+    };
+    config.get("query").text().inspect(|query| check("query", query));
+    let filter = config.get("where_condition");
+    let condition = filter.text().map(|text| {
+        check("where_condition", text);
+        let (word, rest) = text.trim_start().split_at_checked("where".len())?;
+        let stands_alone = rest.starts_with(|next: char| !next.is_alphanumeric() && next != '_');
+        (word.eq_ignore_ascii_case("where") && stands_alone).then(|| rest.trim().to_owned())
+    });
+    if condition == Some(None) {
+        let diagnostic =
+            Diagnostic::new(Code::E753, filter.loc(), "`where_condition` must start with `where`");
+        report.add(diagnostic.help("write it as in `where qty > 0`"));
+    }
+    let rows = match subject(config, report)? {
+        Subject::Table(table) => Selection::Table(table),
+        Subject::Query(query) => Selection::Query(query.to_owned()),
+    };
+    Some(DatabaseSource { connection, rows, condition: condition.flatten(), learned: false })
+}
+
+/// Only declared columns are fetched.
+fn check_columns(config: Setting<'_>, report: &mut Report) {
+    let (schema, unmapped) = (config.get("schema"), config.get("on_unmapped"));
+    if schema.is_list() && schema.items().next().is_none() {
+        let message = "a database source reads only the columns that it declares, and `schema` is empty";
+        report.add(Diagnostic::new(Code::E201, schema.loc(), message).help("list the columns to read"));
+    }
+    if unmapped.or_key("mode").word().is_some_and(|mode| mode != "drop") {
+        let message =
+            "`on_unmapped` cannot act: a database source fetches no column that it does not declare";
+        report.add(Diagnostic::new(Code::E511, unmapped.key_loc(), message).help("remove it"));
+    }
+}

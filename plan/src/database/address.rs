@@ -1,0 +1,194 @@
+//! A database's URL, taken apart. No error quotes it, as it may hold a password.
+
+use std::borrow::Cow;
+use std::fmt::{self, Display, Formatter};
+use std::sync::LazyLock;
+
+use percent_encoding::percent_decode_str;
+use regex::{Captures, Regex};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Engine {
+    Sqlite,
+    Postgres,
+    MySql,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Address {
+    /// The file's path.
+    Sqlite(String),
+    Server(Server),
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Server {
+    pub engine: Engine,
+    pub host: String,
+    pub port: u16,
+    pub database: Option<String>,
+    pub user: Option<String>,
+    pub password: Option<String>,
+    /// Of two with one name, the later counts.
+    pub parameters: Vec<(String, String)>,
+}
+
+impl Engine {
+    pub const ALL: [Self; 3] = [Self::Sqlite, Self::Postgres, Self::MySql];
+
+    /// The engine that the start of `url` names, and the rest of it. With no scheme, all of it is a path.
+    pub fn of(url: &str) -> Result<(Option<Self>, &str), String> {
+        let (scheme, rest) = match split_scheme(url) {
+            Some((jdbc, rest)) if jdbc.eq_ignore_ascii_case("jdbc") => {
+                split_scheme(rest).ok_or("the `url` names no kind of database after `jdbc:`")?
+            }
+            Some(parts) => parts,
+            None => return Ok((None, url)),
+        };
+        let engine = match scheme.to_ascii_lowercase().as_str() {
+            "sqlite" => Self::Sqlite,
+            "postgresql" | "postgres" => Self::Postgres,
+            "mysql" | "mariadb" => Self::MySql,
+            _ => return Err(format!("the `url` has the scheme `{scheme}`, which is not supported")),
+        };
+        Ok((Some(engine), rest))
+    }
+
+    pub fn scheme(self) -> &'static str {
+        match self {
+            Self::Sqlite => "sqlite",
+            Self::Postgres => "postgres",
+            Self::MySql => "mysql",
+        }
+    }
+}
+
+/// One letter before a colon is a drive.
+fn split_scheme(url: &str) -> Option<(&str, &str)> {
+    let in_scheme = |byte: u8| byte.is_ascii_alphanumeric() || b"+-".contains(&byte);
+    url.split_once(':').filter(|(scheme, _)| scheme.len() > 1 && scheme.bytes().all(in_scheme))
+}
+
+impl Address {
+    pub const FORMS: &str =
+        "write `sqlite:PATH`, `postgresql://HOST[:PORT]/DATABASE` or `mysql://HOST[:PORT]/DATABASE`";
+
+    pub fn parse(url: &str) -> Result<Self, String> {
+        let path = match Engine::of(url)? {
+            (None, path) => path,
+            (Some(Engine::Sqlite), rest) => {
+                let path = rest.split_once('?').map_or(rest, |(path, _hints)| path);
+                path.strip_prefix("file:").unwrap_or(path)
+            }
+            (Some(engine), rest) => {
+                return Server::parse(engine, rest).map(Self::Server).map_err(str::to_owned);
+            }
+        };
+        match path {
+            "" => Err("the `url` has no path".to_owned()),
+            ":memory:" => {
+                Err("the `url` names a database in memory, which no other program could see".to_owned())
+            }
+            path => Ok(Self::Sqlite(path.to_owned())),
+        }
+    }
+
+    pub fn engine(&self) -> Engine {
+        match self {
+            Self::Sqlite(_) => Engine::Sqlite,
+            Self::Server(server) => server.engine,
+        }
+    }
+}
+
+impl Server {
+    fn parse(engine: Engine, rest: &str) -> Result<Self, &'static str> {
+        const ESCAPE: &str = "the `url` has no valid host and port (in a password, write `/`, `?` and `@` as \
+                              `%2F`, `%3F` and `%40`, or use the key `password`)";
+        let rest = rest.strip_prefix("//").ok_or("the `url` needs `//` and a host after its scheme")?;
+        let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let (authority, database) = rest.split_once('/').unwrap_or((rest, ""));
+        let (login, place) = authority.rsplit_once('@').unwrap_or(("", authority));
+        let (user, password) = login.split_once(':').map_or((login, None), |(user, word)| (user, Some(word)));
+        let (host, port) = match place.rsplit_once(':').filter(|_| !place.ends_with(']')) {
+            Some((host, port)) => (host, port.parse().map_err(|_| ESCAPE)?),
+            None => (place, if engine == Engine::Postgres { 5432 } else { 3306 }),
+        };
+        let pairs = query.split('&').filter(|pair| !pair.is_empty());
+        let pairs = pairs.map(|pair| pair.split_once('=').unwrap_or((pair, "true")));
+        // An `@` out of place means that a password was cut in two, and half of it would be shown as the port.
+        if host.is_empty() || database.contains('@') || pairs.clone().any(|(name, _)| name.contains('@')) {
+            return Err(ESCAPE);
+        }
+        if host.contains(',') {
+            return Err("the `url` lists several hosts, which is not supported");
+        }
+        let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let given = |text: &str| (!text.is_empty()).then(|| decode(text));
+        Ok(Self {
+            engine,
+            host: decode(host.trim_matches(['[', ']'])),
+            port,
+            database: given(database),
+            user: given(user),
+            password: password.map(decode),
+            parameters: pairs.map(|(name, value)| (decode(name), decode(value))).collect(),
+        })
+    }
+
+    /// The value of a parameter that goes by any of `names`, whatever their case.
+    pub fn parameter(&self, names: &[&str]) -> Option<&str> {
+        let is_named = |name: &str| names.iter().any(|wanted| wanted.eq_ignore_ascii_case(name));
+        self.parameters.iter().rev().find(|(name, _)| is_named(name)).map(|(_, value)| value.as_str())
+    }
+
+    /// `scheme://host:port`.
+    pub fn origin(&self) -> String {
+        let host = if self.host.contains(':') { format!("[{}]", self.host) } else { self.host.clone() };
+        format!("{}://{host}:{}", self.engine.scheme(), self.port)
+    }
+}
+
+/// With no user, password or parameter.
+impl Display for Address {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sqlite(path) => out.write_str(path),
+            Self::Server(server) => {
+                write!(out, "{}/{}", server.origin(), server.database.as_deref().unwrap_or_default())
+            }
+        }
+    }
+}
+
+/// A URL or a whole file, with `*` for each byte of a password, so that every offset stays as it was. A
+/// placeholder is no secret, though its default is.
+pub fn without_secrets(text: &str) -> Cow<'_, str> {
+    static SECRET: LazyLock<Regex> = LazyLock::new(|| {
+        let forms = [
+            r#"://[^\s:/@"']*:([^\s"']+)@"#,
+            r#"[?&;]\w*password=([^\s&"']+)"#,
+            r#"jdbc:oracle:\w+:[^\s/@]+/(\S+)@"#,
+            // In a block a plain value runs to the end of its line, and in braces to a comma.
+            r#"^[ \t]*password[ \t]*:[ \t]*(?:[|>][-+]?)?\r?\n[ \t]+([^\s:]+)[ \t]*\r?$"#,
+            r#"^[ \t]*password[ \t]*[:=][ \t]*([^\r\n]+)"#,
+            r#"password["']?[ \t]*[:=][ \t]*("(?:[^"\\\r\n]|\\.)*"|'(?:[^'\r\n]|'')*'|(?:\$\{[^}\r\n]*\}|[^,}\r\n])+)"#,
+        ];
+        Regex::new(&format!("(?im){}", forms.join("|"))).expect("the pattern is valid")
+    });
+    static PLACEHOLDER: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"^["']?\$\{\??\w+\}["']?\s*$"#).expect("the pattern is valid"));
+    // Most texts have none, and the patterns take a millisecond to compile.
+    if !text.contains('@') && !text.to_ascii_lowercase().contains("password") {
+        return text.into();
+    }
+    SECRET.replace_all(text, |found: &Captures<'_>| {
+        let (whole, mut shown) = (found.get_match(), found[0].to_owned());
+        let secrets = found.iter().skip(1).flatten();
+        for secret in secrets.filter(|secret| !PLACEHOLDER.is_match(secret.as_str())) {
+            let (start, len) = (secret.start() - whole.start(), secret.as_str().trim_end().len());
+            shown.replace_range(start..start + len, &"*".repeat(len));
+        }
+        shown
+    })
+}

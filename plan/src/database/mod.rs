@@ -1,0 +1,206 @@
+//! Database sources and sinks: how to connect, what to read, and what to do to a table.
+
+mod address;
+pub mod sql;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display, Formatter};
+
+use serde::{Deserialize, Serialize};
+
+pub use address::{Address, Engine, Server, without_secrets};
+
+use crate::{Deferred, Name, Type};
+
+/// Resolved when the run starts. It has a `url`, a `datasource`, or both.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Connection {
+    pub url: Option<Deferred>,
+    pub user: Option<Deferred>,
+    pub password: Option<Deferred>,
+    pub database: Option<Deferred>,
+    pub properties: Vec<(String, Deferred)>,
+    /// The id of the entry that supplies whatever the others leave out.
+    pub datasource: Option<Deferred>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DatabaseSource {
+    pub connection: Connection,
+    pub rows: Selection,
+    /// What follows `WHERE`.
+    pub condition: Option<String>,
+    /// Whether its columns were learned from the database, which must then still have exactly those.
+    pub learned: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Selection {
+    Table(TableName),
+    Query(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DatabaseSink {
+    pub connection: Connection,
+    pub load: Load,
+    pub data_mode: DataMode,
+    /// What the sink's `schema` says of its columns, by output name.
+    pub declared: BTreeMap<Name, ColumnType>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Load {
+    Table(TableLoad),
+    /// Runs once for each row. See [`sql::bind`].
+    Query(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TableLoad {
+    pub table: TableName,
+    pub schema_mode: SchemaMode,
+    /// Output names. Empty if rows are only inserted.
+    pub key: Vec<Name>,
+    /// Whether the key is a source's, and so gives way to that of a table that exists.
+    pub key_is_inherited: bool,
+    pub upsert: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SchemaMode {
+    CreateIfMissing,
+    Recreate,
+    ErrorIfMissing,
+    Ignore,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DataMode {
+    Append,
+    Drop,
+    /// The statements to run first.
+    Custom(String),
+    ErrorIfAny,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ColumnType {
+    pub ty: Type,
+    pub precision: Option<u32>,
+    pub scale: Option<u32>,
+}
+
+/// The parts of `[[database.]schema.]name`, never none.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct TableName(Vec<String>);
+
+impl From<Type> for ColumnType {
+    fn from(ty: Type) -> Self {
+        Self { ty, precision: None, scale: None }
+    }
+}
+
+impl TableName {
+    /// A part in double quotes or backticks may hold dots. The error says what is wrong.
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
+        let (mut parts, mut rest) = (Vec::new(), Some(text));
+        while let Some(text) = rest {
+            let end = text.find('.').unwrap_or(text.len());
+            let (part, after) = quoted_part(text).unwrap_or(text.split_at(end));
+            parts.push(part.to_owned());
+            rest = after.strip_prefix('.');
+        }
+        if parts.iter().any(|part| part.is_empty() || part.contains('\0')) {
+            Err("has a part that is empty or holds a NUL")
+        } else if parts.len() > 3 {
+            Err("has more than three parts")
+        } else {
+            Ok(Self(parts))
+        }
+    }
+
+    pub fn parts(&self) -> &[String] {
+        &self.0
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0[self.0.len() - 1]
+    }
+
+    pub fn schema(&self) -> Option<&str> {
+        self.0.iter().rev().nth(1).map(String::as_str)
+    }
+
+    /// Another table of the same schema.
+    pub fn sibling(&self, name: &str) -> Self {
+        Self(self.0[..self.0.len() - 1].iter().cloned().chain([name.to_owned()]).collect())
+    }
+}
+
+fn quoted_part(text: &str) -> Option<(&str, &str)> {
+    let quote = text.chars().next().filter(|first| matches!(first, '"' | '`'))?;
+    text[1..].split_once(quote).filter(|(_, after)| after.is_empty() || after.starts_with('.'))
+}
+
+impl Display for TableName {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0.join("."))
+    }
+}
+
+/// As it was written, less any secret.
+impl Display for Connection {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        match (&self.url, &self.datasource) {
+            (Some(url), _) => out.write_str(&without_secrets(&url.to_string())),
+            (None, id) => id.iter().try_for_each(|id| write!(out, "data source {id}")),
+        }
+    }
+}
+
+impl Display for Selection {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Table(table) => write!(out, "table `{table}`"),
+            Self::Query(_) => out.write_str("its `query`"),
+        }
+    }
+}
+
+impl Display for Load {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Table(load) => write!(out, "table `{}`", load.table),
+            Self::Query(_) => out.write_str("its `query`"),
+        }
+    }
+}
+
+impl SchemaMode {
+    pub const ALL: [Self; 4] = [Self::CreateIfMissing, Self::Recreate, Self::ErrorIfMissing, Self::Ignore];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::CreateIfMissing => "create_schema_when_not_exist",
+            Self::Recreate => "recreate_schema",
+            Self::ErrorIfMissing => "error_when_schema_not_exist",
+            Self::Ignore => "ignore",
+        }
+    }
+}
+
+impl DataMode {
+    pub const ALL: [Self; 4] = [Self::Append, Self::Drop, Self::Custom(String::new()), Self::ErrorIfAny];
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Append => "append_data",
+            Self::Drop => "drop_data",
+            Self::Custom(_) => "custom_processing",
+            Self::ErrorIfAny => "error_when_data_exists",
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! What a run asks of a database.
+
+use clinker_plan::Name;
+use clinker_plan::database::{ColumnType, DatabaseSink, DatabaseSource};
+
+use crate::batch::Origins;
+use crate::error::Result;
+use crate::formats::reader::{Reader, Reading};
+use crate::formats::writer::Table;
+
+/// One connection, which serves either a source or all the sinks of one database. Errors name their node, and
+/// never a password. Dropping it undoes whatever was not committed.
+pub trait Database: Send {
+    fn identity(&self) -> &Identity;
+
+    fn describe(&mut self, source: &DatabaseSource) -> Result<Described>;
+
+    /// Streams the rows of one snapshot.
+    fn read<'a>(self: Box<Self>, source: &DatabaseSource, reading: Reading<'a>) -> Result<Reader<'a>>;
+
+    /// Whether a table that the transaction created can gain a column within it.
+    fn can_add_columns(&self) -> bool;
+
+    /// What fills in [`Rows::encoded`] for a table, on all cores, if the database has a bulk format.
+    fn encoder(&self) -> Option<RowEncoder>;
+
+    /// Starts the transaction, and applies the save modes of all its sinks. Returns any warnings.
+    fn begin(&mut self, sinks: Vec<Loading>) -> Result<Vec<String>>;
+
+    /// Takes the next rows of one of those sinks. A later call may be the one to report their failure.
+    fn write(&mut self, sink: usize, rows: Rows) -> Result<()>;
+
+    /// Waits for all rows, and checks the constraints that were put off until the commit.
+    fn prepare(&mut self) -> Result<()>;
+
+    fn commit(&mut self) -> Result<()>;
+}
+
+pub type RowEncoder = fn(&Table) -> Vec<u8>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+/// As the database itself gives it, so that two spellings of one address agree.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Identity {
+    /// For SQLite, the file.
+    pub server: String,
+    pub database: String,
+    pub user: String,
+}
+
+/// What an id stands for.
+#[derive(Clone, Default)]
+pub struct DataSource {
+    pub url: Option<String>,
+    pub user: Option<String>,
+    pub password: Option<String>,
+    pub database: Option<String>,
+    pub properties: Vec<(String, String)>,
+    /// Where a relative SQLite path starts.
+    pub folder: std::path::PathBuf,
+}
+
+/// The columns of a table or query, all nullable, and the keys of a table.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Described {
+    pub columns: Vec<(Name, ColumnType)>,
+    pub primary_key: Vec<Name>,
+    pub unique_keys: Vec<Vec<Name>>,
+}
+
+/// A sink, as its transaction begins.
+#[derive(Clone, Debug)]
+pub struct Loading {
+    /// As in "sink `stock`".
+    pub owner: String,
+    pub sink: DatabaseSink,
+    /// The listed columns, then the carried ones that have been seen so far.
+    pub columns: Vec<(Name, ColumnType)>,
+}
+
+/// Some consecutive rows of a sink. They have its listed columns first.
+pub struct Rows {
+    pub table: Table,
+    pub origins: Origins,
+    pub encoded: Vec<u8>,
+}
