@@ -69,6 +69,8 @@ pub enum Need {
     InputVariable { input: Name, name: Name },
     /// A column is read as `NODE.column`, so that node must be upstream.
     Upstream(Name),
+    /// A section is read, by `$doc` or by a sink, so its source must keep it.
+    Section(Name),
     /// A log event, whose namesakes must list the same fields.
     LogEvent { name: String, fields: Vec<Name> },
     /// A source's path or glob with no placeholder, which must not leave its folder.

@@ -27,6 +27,7 @@ pub mod value;
 
 mod builtin;
 
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 
 use serde::{Deserialize, Serialize};
@@ -65,6 +66,16 @@ impl Plan {
     /// The columns of the records that reach the first input of `node`.
     pub fn input_schema(&self, node: &Node) -> &Schema {
         &self.node(node.inputs[0].node).schema
+    }
+
+    /// Every node whose records can reach `node`, latest first.
+    pub fn upstream<'p>(&'p self, node: &Node) -> impl Iterator<Item = &'p Node> + use<'p> {
+        let mut pending: BTreeSet<NodeId> = node.inputs.iter().map(|input| input.node).collect();
+        std::iter::from_fn(move || {
+            let latest = self.node(pending.pop_last()?);
+            pending.extend(latest.inputs.iter().map(|input| input.node));
+            Some(latest)
+        })
     }
 
     /// `file:line`, for a message.

@@ -51,6 +51,13 @@ pub enum NodeKind {
     Sink(Box<Sink>),
 }
 
+impl Node {
+    /// Whether it is a source that dead-letters whole files.
+    pub fn rejects_files(&self) -> bool {
+        matches!(&self.kind, NodeKind::Source(source) if source.documents.rejects_files)
+    }
+}
+
 impl NodeKind {
     /// The node's `type` in a pipeline.
     pub fn name(&self) -> &'static str {

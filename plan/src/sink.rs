@@ -7,6 +7,8 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::database::DatabaseSink;
+use crate::document::Framing;
+use crate::message::MessageWriting;
 use crate::node::SortKey;
 use crate::source::{LineSeparator, Padding};
 use crate::{Deferred, Name, NodeId, Slot};
@@ -18,6 +20,7 @@ pub struct Sink {
     pub projection: Projection,
     pub format: WriteFormat,
     pub nulls: Nulls,
+    pub framing: Option<Framing>,
     pub target: Target,
 }
 
@@ -61,6 +64,7 @@ pub enum WriteFormat {
     Json(JsonFormat),
     Xml(XmlFormat),
     FixedWidth(FixedWidthFormat),
+    Message(MessageWriting),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

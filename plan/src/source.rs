@@ -109,6 +109,15 @@ impl ReadFormat {
         if let Self::Message(options) = self { Some(options) } else { None }
     }
 
+    /// Its record types, if it has several.
+    pub fn records(&self) -> Option<&MultiRecord> {
+        if let Self::Csv { records, .. } | Self::FixedWidth { records, .. } = self {
+            records.as_ref()
+        } else {
+            None
+        }
+    }
+
     /// What a position in one of its files counts.
     pub fn place(&self) -> &'static str {
         if self.message().is_some_and(|options| options.standard != Standard::Swift) {
@@ -162,6 +171,16 @@ pub enum LineSeparator {
     None,
 }
 
+impl LineSeparator {
+    pub fn bytes(self) -> &'static [u8] {
+        match self {
+            Self::Lf => b"\n",
+            Self::CrLf => b"\r\n",
+            Self::None => b"",
+        }
+    }
+}
+
 /// A file whose lines are of several record types.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MultiRecord {
@@ -204,6 +223,25 @@ pub struct SourceColumn {
     pub trim: Option<Padding>,
     /// Whether a node needs its typed values. If none does, they are validated and stay text.
     pub computed: bool,
+}
+
+impl SourceColumn {
+    /// One that declares nothing but its name and its conversion.
+    pub fn plain(name: &str, conversion: Conversion) -> Self {
+        Self {
+            name: name.into(),
+            input: name.into(),
+            conversion,
+            multiple: false,
+            split: None,
+            default: None,
+            required: false,
+            allowed: None,
+            bytes: None,
+            trim: None,
+            computed: true,
+        }
+    }
 }
 
 /// How an input value becomes a value of a declared type.

@@ -3,6 +3,7 @@
 mod bindings;
 mod checker;
 mod containers;
+mod document;
 mod expressions;
 mod members;
 mod methods;

@@ -55,8 +55,8 @@ impl<'c> Checker<'c, '_> {
                 );
                 (self.fail(diagnostic), steps.len())
             }
-            ("doc", [syntax::Step::Field(_), syntax::Step::Field(_), ..]) => {
-                (self.fail(self.error(Code::E506, namespace.span, "`$doc` is not supported")), 2)
+            ("doc", [syntax::Step::Field(section), syntax::Step::Field(field), rest @ ..]) => {
+                (self.section_field(section, field, rest), 2)
             }
             ("source", [syntax::Step::Field(input), syntax::Step::Field(name), ..])
                 if self.check.globals.node_names.contains(&*input.text)

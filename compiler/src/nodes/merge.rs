@@ -5,6 +5,7 @@ use std::sync::Arc;
 use clinker_plan::node::{Fill, Merge};
 use clinker_plan::{Field, NodeKind, Schema, Slot, Type};
 use foldhash::{HashMap, HashSet};
+use indexmap::IndexSet;
 
 use super::{Check, Lowered, Stream, references};
 use crate::config::{Key, Setting, Shape, Variant};
@@ -97,9 +98,11 @@ pub fn join(check: &mut Check<'_>, node: Setting<'_>) -> Option<(Merge, Stream)>
         .filter(|source| seen.insert(&source.name))
         .cloned()
         .collect();
+    let made: IndexSet<_> = known.iter().flat_map(|(_, input)| &input.made).collect();
+    let made = made.into_iter().cloned().collect();
     Some((
         Merge { layouts, seed: None },
-        Stream { schema: Arc::new(schema), emitted: Vec::new(), sources, merged: true },
+        Stream { schema: Arc::new(schema), emitted: Vec::new(), sources, made, merged: true },
     ))
 }
 

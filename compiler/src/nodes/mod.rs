@@ -6,6 +6,7 @@ pub mod database;
 pub mod merge;
 pub mod order;
 pub mod route;
+pub mod sections;
 pub mod sink;
 pub mod source;
 pub mod transform;
@@ -46,6 +47,8 @@ pub struct Stream {
     /// What the nearest transform emitted, looking back through routes. Empty if there is none.
     pub emitted: Vec<Slot>,
     pub sources: Vec<Arc<SourceFacts>>,
+    /// The sections that envelope nodes upstream have made.
+    pub made: Vec<Arc<sections::SectionFacts>>,
     /// Whether several streams have met on the way.
     pub merged: bool,
 }
@@ -57,6 +60,7 @@ pub struct SourceFacts {
     pub path: Option<Deferred>,
     /// The columns that it declares `multiple`.
     pub multiple: Vec<Name>,
+    pub provided: sections::Provided,
 }
 
 #[salsa::interned(debug)]

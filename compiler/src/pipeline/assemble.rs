@@ -10,7 +10,7 @@ use foldhash::HashMap;
 
 use super::graph::Vertex;
 use super::locate::Locator;
-use super::{Analysis, usage};
+use super::{Analysis, documents, usage};
 use crate::config::{Document, Setting};
 use crate::database::{self, Db, Job};
 use crate::diagnostic::{Loc, Owner};
@@ -61,6 +61,7 @@ pub fn assemble(db: &dyn Db, job: Job, analysis: &Analysis) -> Option<(Plan, Sou
         nodes.push(node);
     }
     usage::mark_computed(&mut nodes);
+    documents::mark_used(&mut nodes, &analysis.vertices, &ids);
 
     let mut errors = header.errors.clone();
     for own in errors.dead_letters.iter_mut().flat_map(|config| &mut config.per_source) {

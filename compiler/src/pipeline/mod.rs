@@ -1,6 +1,7 @@
 //! Checks a whole pipeline: its settings, its graph, and each node in flow order.
 
 mod assemble;
+mod documents;
 mod error_handling;
 mod graph;
 mod locate;
@@ -148,6 +149,7 @@ impl Analysis {
             graph.vertices[index].checked = Some(Arc::clone(checked));
         }
         needs::check(&mut graph, &writers, report);
+        documents::check(root.get("error_handling"), &graph, &self.order, report);
         paths::check(db, job, root, &graph, report);
         self.vertices = graph.vertices;
     }

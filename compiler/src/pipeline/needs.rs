@@ -98,7 +98,7 @@ impl<'a> Judge<'a> {
                     .help("keep one source; any number of nodes may read its records")
                     .into()),
             },
-            Need::InputPath(_) | Need::OutputPath { .. } => Ok(Vec::new()),
+            Need::Section(_) | Need::InputPath(_) | Need::OutputPath { .. } => Ok(Vec::new()),
         }
     }
 

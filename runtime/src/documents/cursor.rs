@@ -75,12 +75,18 @@ impl<'r> Cursor<'r> {
     pub fn stretches(&mut self, origins: &Origins) -> Result<Vec<Range<usize>>> {
         let (mut ranges, mut start) = (Vec::new(), 0);
         while start < origins.len() {
-            let stretch = self.stretch(origins.get(start))?;
-            let end = (start + 1..origins.len()).find(|&row| !stretch.holds(origins.get(row)));
-            ranges.push(start..end.unwrap_or(origins.len()));
-            start = end.unwrap_or(origins.len());
+            let rows = self.stretch_at(origins, start)?;
+            start = rows.end;
+            ranges.push(rows);
         }
         Ok(ranges)
+    }
+
+    /// The rows of the stretch that begins at `start`.
+    pub fn stretch_at(&mut self, origins: &Origins, start: usize) -> Result<Range<usize>> {
+        let stretch = self.stretch(origins.get(start))?;
+        let end = (start + 1..origins.len()).find(|&row| !stretch.holds(origins.get(row)));
+        Ok(start..end.unwrap_or(origins.len()))
     }
 
     /// The header at `level` that the record was read under, and the row from which it holds, if the record's

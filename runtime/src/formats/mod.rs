@@ -10,6 +10,7 @@ pub mod message;
 mod multi_record;
 mod positional;
 pub mod reader;
+mod sections;
 #[cfg(test)]
 mod testing;
 pub mod text;

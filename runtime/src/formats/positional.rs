@@ -171,7 +171,7 @@ pub fn convert_field(column: &SourceColumn, text: &str) -> Result<Value, Box<Rej
 }
 
 #[inline]
-fn trimmed<'t>(column: &SourceColumn, text: &'t str) -> &'t str {
+pub fn trimmed<'t>(column: &SourceColumn, text: &'t str) -> &'t str {
     column.trim.map_or(text, |padding| padding.strip(text, column.conversion.ty))
 }
 

@@ -21,6 +21,6 @@ pub fn stage<'r>(run: &'r Run<'r>, id: NodeId, node: &'r Node) -> Result<Box<dyn
         NodeKind::Sink(config) if let Some(inlet) = run.databases.inlet(id) => {
             Box::new(sink::DatabaseStage::new(run, node, config, inlet)?)
         }
-        NodeKind::Sink(config) => Box::new(sink::SinkStage::new(run, node, config)?),
+        NodeKind::Sink(config) => sink::stage(run, node, config)?,
     })
 }

@@ -7,6 +7,8 @@ use clinker_plan::sink::{IfExists, Incoming, JsonFormat, Sink, Split, Target, Wr
 use clinker_plan::source::{Matcher, ReadFormat, Source};
 use clinker_plan::{Field, Name, Node, NodeKind, Plan, PortRef, Schema};
 
+use crate::nodes::sink::Boundary;
+
 pub struct Outline {
     /// What it keeps until its input ends. None if it streams.
     pub holds: Option<String>,
@@ -42,7 +44,10 @@ impl Outline {
                 Some(seed) => outline.hold(format!("every input, to interleave them by the seed {seed}")),
                 None => outline.fact("order", "each input in turn; one that comes early is spooled"),
             },
-            NodeKind::Sink(sink) => outline.sink(sink, &node.schema),
+            NodeKind::Sink(sink) => {
+                outline.documents(Boundary::of(plan, node, sink), sink, &node.schema);
+                outline.sink(sink, &node.schema);
+            }
         }
         if !node.after.is_empty() {
             let writers = listed(node.after.iter().map(|&writer| &plan.node(writer).name));
@@ -83,6 +88,11 @@ impl Outline {
             self.fact("database", &source.connection);
             self.fact("reads", &source.rows);
         }
+        let sections = listed(source.documents.used().map(|section| &section.name));
+        self.facts.extend((!sections.is_empty()).then_some(("sections", sections)));
+        if source.documents.rejects_files {
+            self.fact("dead-letters", "whole files");
+        }
         if let Some(order) = &source.order {
             self.hold(format!("each file, to check its order by {}", sort_keys(&order.keys, schema)));
         }
@@ -108,6 +118,24 @@ impl Outline {
         self.facts.extend(facts.into_iter().filter(|(_, text)| !text.is_empty()));
     }
 
+    fn documents(&mut self, boundary: Option<Boundary>, sink: &Sink, schema: &Schema) {
+        let keys = sort_keys(&sink.sort, schema);
+        match boundary {
+            Some(_) if keys.is_empty() => self.hold("its input, to bring each document together".to_owned()),
+            Some(Boundary::Documents) => self.hold(format!("its input, to sort each document by {keys}")),
+            Some(Boundary::Files) => self.hold(format!("its input, to sort each input file by {keys}")),
+            None => {}
+        }
+        if let Some(framing) = &sink.framing {
+            self.facts.extend(framing.header.as_ref().map(|name| ("header", name.to_string())));
+            self.facts.extend(framing.footer.as_ref().map(|name| ("footer", name.to_string())));
+        }
+        if let WriteFormat::Message(format) = &sink.format {
+            let echoed = listed(format.wrapping.echoed().into_iter().flatten());
+            self.facts.extend((!echoed.is_empty()).then_some(("echoes", echoed)));
+        }
+    }
+
     fn sink(&mut self, sink: &Sink, schema: &Schema) {
         let format = match sink.format {
             _ if matches!(sink.target, Target::Database(_)) => "database",
@@ -116,6 +144,7 @@ impl Outline {
             WriteFormat::Json(JsonFormat::Ndjson) => "ndjson",
             WriteFormat::Xml(_) => "xml",
             WriteFormat::FixedWidth(_) => "fixed_width",
+            WriteFormat::Message(ref format) => format.wrapping.standard().name(),
         };
         self.fact("format", format);
         if !sink.sort.is_empty() {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use clinker_plan::Name;
+use clinker_plan::message::Standard;
 use clinker_plan::nesting::is_xml_attribute_column;
 use clinker_plan::sink::{Join, Repeat};
 
@@ -48,6 +49,9 @@ pub fn check(config: Setting<'_>, format: &str, written: Option<&Written>, repor
     for (name, index) in written.multiple.iter().filter_map(|name| Some((name, written.position(name)?))) {
         let holder = match format {
             "fixed_width" => "a fixed-width field",
+            _ if Standard::named(format).is_some_and(|standard| standard.writes(name)) => {
+                "a message's element"
+            }
             "xml" if is_xml_attribute_column(name, prefix) => "an XML attribute",
             _ => continue,
         };

@@ -1,14 +1,17 @@
 //! The formats that a sink can write, their `options`, and whether the columns fit them.
 
+use clinker_plan::message::Standard;
 use clinker_plan::nesting::{self, Dialect};
 use clinker_plan::sink::{
     CsvFormat, CsvStyle, FixedField, FixedWidthFormat, JsonFormat, Truncation, WriteFormat, XmlFormat,
 };
 
+use super::framing::OPTIONS as FRAMING;
 use super::projection::Written;
-use super::{arrays, target};
+use super::{arrays, message, target};
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::diagnostic::{Code, Diagnostic, Loc};
+use crate::nodes::Stream;
 use crate::nodes::columns::Column;
 use crate::nodes::columns::layout::{self, LINE_SEPARATOR, line_separator};
 use crate::nodes::database;
@@ -32,11 +35,13 @@ pub const VARIANTS: &[Variant] = &[
         doc: "Fields at the bytes that `schema` gives.",
         keys: &[target::KEYS, &[options(&[&[LINE_SEPARATOR], FRAMING])]],
     },
+    message::EDIFACT,
+    message::X12,
+    message::HL7,
+    message::SWIFT,
     Variant { name: "console", doc: "NDJSON or CSV on standard output.", keys: &[&[options(&[CONSOLE])]] },
     database::sink::VARIANT,
 ];
-
-const FRAMING: &[Key] = &[Key::unsupported("envelope")];
 
 const CSV: &[Key] = &[
     Key::new("delimiter", Shape::Text, "The character between cells.").default(","),
@@ -79,6 +84,7 @@ pub fn name(config: Setting<'_>) -> Option<&'static str> {
 
 pub fn lower(
     config: Setting<'_>,
+    input: Option<&Stream>,
     written: Option<&Written>,
     declared: Option<&[Column<'_>]>,
     report: &mut Report,
@@ -135,6 +141,9 @@ pub fn lower(
                 attribute_prefix: attribute_prefix.to_owned(),
                 arrays: arrays?,
             })
+        }
+        _ if let Some(standard) = Standard::named(format) => {
+            WriteFormat::Message(message::lower(standard, config, input, written, report)?)
         }
         _ => WriteFormat::FixedWidth(FixedWidthFormat {
             separator: line_separator(options),

@@ -2,7 +2,9 @@
 
 mod arrays;
 mod format;
+pub mod framing;
 mod mapping;
+mod message;
 mod projection;
 mod target;
 mod template;
@@ -38,7 +40,7 @@ const CONFIG: Tagged = Tagged {
     common: &[projection::KEYS, KEYS],
     variants: format::VARIANTS,
     renamed: &[],
-    unsupported: &["edifact", "x12", "hl7", "swift"],
+    unsupported: &[],
 };
 
 pub const FANOUT_POLICY: Key =
@@ -61,7 +63,7 @@ const KEYS: &[Key] = &[
     FANOUT_POLICY,
     Key::new("name", Shape::Text, "Has no effect: the node's own `name` counts."),
     NOTES,
-    Key::unsupported("reconstruct_envelope"),
+    framing::RECONSTRUCT,
 ];
 
 pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
@@ -95,7 +97,8 @@ fn sink(
     let sort = sort_order(check, config.get("sort_order"), input.map(|input| &*input.schema), true);
     let written = projection::lower(config, input, declared.unwrap_or_default(), &mut check.report);
     let nulls = nulls(config, &mut check.report);
-    let format = format::lower(config, written.as_ref(), declared, &mut check.report);
+    let format = format::lower(config, input, written.as_ref(), declared, &mut check.report);
+    let framing = framing::lower(config, input, &mut check.report);
     let target = if config.variant() == Some("database") {
         let projection = written.as_ref().map(|written| &written.projection);
         database::sink::lower(config, projection, declared.unwrap_or_default(), &mut check.report)
@@ -108,6 +111,7 @@ fn sink(
         projection: written?.projection,
         format: format?,
         nulls: nulls?,
+        framing,
         target: target?,
     })
 }

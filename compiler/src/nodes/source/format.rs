@@ -7,6 +7,8 @@ use clinker_plan::source::{
 };
 use encoding_rs::Encoding;
 
+use super::message;
+use super::sections::MAX_INDEX_BYTES;
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::nodes::columns::layout::{LINE_SEPARATOR, line_separator};
@@ -30,6 +32,10 @@ pub const VARIANTS: &[Variant] = &[
         doc: "Fields at fixed bytes.",
         keys: &[&[options(&[&[LINE_SEPARATOR], LINES, SPELLINGS, TEXT])]],
     },
+    message::EDIFACT,
+    message::X12,
+    message::HL7,
+    message::SWIFT,
     database::source::VARIANT,
 ];
 
@@ -43,8 +49,11 @@ const TEXT: &[Key] = &[
         Shape::Text,
         "The character set of a file with no byte-order mark, such as `windows-1252`.",
     ),
-    Key::new("max_record_bytes", Shape::POSITIVE, "The longest record to accept.").default("67108864"),
+    MAX_RECORD_BYTES,
 ];
+
+pub const MAX_RECORD_BYTES: Key =
+    Key::new("max_record_bytes", Shape::POSITIVE, "The longest record to accept.").default("67108864");
 
 const LINES: &[Key] =
     &[Key::new("skip_rows", Shape::COUNT, "How many lines of each file to pass over first.").default("0")];
@@ -83,7 +92,7 @@ const JSON: &[Key] = &[
         "How the records are laid out; by default the first byte tells.",
     ),
     Key::new("record_path", Shape::Text, "The keys that lead to the array of records, joined by dots."),
-    Key::unsupported("max_index_bytes"),
+    MAX_INDEX_BYTES,
 ];
 
 const XML: &[Key] = &[
@@ -95,7 +104,7 @@ const XML: &[Key] = &[
         "Whether element names lose their prefix.",
     )
     .default("strip"),
-    Key::unsupported("max_index_bytes"),
+    MAX_INDEX_BYTES,
 ];
 
 pub fn lower(config: Setting<'_>, records: Option<MultiRecord>, report: &mut Report) -> Option<ReadFormat> {
@@ -116,7 +125,8 @@ pub fn lower(config: Setting<'_>, records: Option<MultiRecord>, report: &mut Rep
     })
 }
 
-pub fn text_options(options: Setting<'_>, report: &mut Report) -> Option<TextOptions> {
+pub fn text_options(config: Setting<'_>, report: &mut Report) -> Option<TextOptions> {
+    let options = config.get("options");
     let (point, grouping) = (options.get("decimal_separator"), options.get("thousands_separator"));
     if grouping.is_given() && grouping.word() == point.word() {
         let diagnostic = Diagnostic::new(
@@ -129,7 +139,9 @@ pub fn text_options(options: Setting<'_>, report: &mut Report) -> Option<TextOpt
                 .help("for `1.234,50`, set `thousands_separator: \".\"` and `decimal_separator: \",\"`"),
         );
     }
-    let encoding = options.get("encoding").text().and_then(|label| {
+    // A message format decodes its bytes itself.
+    let label = options.get("encoding").text().filter(|_| message::standard(config).is_none());
+    let encoding = label.and_then(|label| {
         encoding(label).map(|encoding| encoding.name().to_owned()).or_else(|| {
             let diagnostic = Diagnostic::new(
                 Code::E504,

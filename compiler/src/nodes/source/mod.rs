@@ -2,13 +2,16 @@
 
 pub mod files;
 pub mod format;
+pub mod message;
 mod multi_record;
 mod schema;
+pub mod sections;
 pub mod several;
 
 use std::sync::Arc;
 
-use clinker_plan::source::{DeclaredOrder, Matcher, OnUnmapped, Source};
+use clinker_plan::message::Standard;
+use clinker_plan::source::{DeclaredOrder, Matcher, OnUnmapped, ReadFormat, Source};
 use clinker_plan::{Field, NodeKind, Schema, Type};
 
 use super::columns::{COLUMNS, with_schema};
@@ -26,10 +29,10 @@ pub const KIND: Variant = Variant {
 const CONFIG: Tagged = Tagged {
     what: "source type",
     doc: "The files' format.",
-    common: &[files::KEYS, KEYS, several::KEYS],
+    common: &[files::KEYS, KEYS, several::KEYS, sections::KEYS],
     variants: format::VARIANTS,
     renamed: &[],
-    unsupported: &["edifact", "x12", "hl7", "swift"],
+    unsupported: &[],
 };
 
 const UNMAPPED: Shape = Shape::Word(&["auto_widen", "drop", "reject"]);
@@ -70,20 +73,26 @@ const KEYS: &[Key] = &[
     NOTES,
     Key::unsupported("watermark"),
     Key::unsupported("correlation_key"),
-    Key::unsupported("envelope"),
-    Key::unsupported("dlq_granularity"),
 ];
 
 pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let reads_files = config.is_map() && config.variant() != Some("database");
     let files = reads_files.then(|| files::lower(config, &mut check.report)).flatten();
-    let text = format::text_options(config.get("options"), &mut check.report);
-    let declared =
-        with_schema(check, config.get("schema"), |check, schema| schema::lower(check, config, schema));
+    let text = format::text_options(config, &mut check.report);
+    let standard = message::standard(config);
+    let reading =
+        standard.and_then(|standard| message::lower(standard, config.get("options"), &mut check.report));
+    let declared = with_schema(check, config.get("schema"), |check, schema| {
+        schema::lower(check, config, schema, reading.as_ref())
+    });
     let (mut columns, records) =
         declared.map_or((None, None), |declared| (Some(declared.columns), declared.records));
     let is_multi_record = records.is_some();
-    let format = format::lower(config, records, &mut check.report);
+    let format = match standard {
+        Some(_) => reading.map(ReadFormat::Message),
+        None => format::lower(config, records, &mut check.report),
+    };
+    let (documents, provided) = sections::lower(check, config, format.as_ref().filter(|_| columns.is_some()));
     let split_to_rows = several::lower(check, config, columns.as_deref_mut(), is_multi_record);
     let on_unmapped = match config.get("on_unmapped").or_key("mode").word() {
         Some("drop") => OnUnmapped::Drop,
@@ -97,8 +106,17 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
             nullable: column.conversion.nullable || column.multiple,
             hidden: false,
         });
-        let has_other_fields = reads_files && !is_multi_record && config.variant() != Some("fixed_width");
-        Schema { fields: fields.collect(), open: on_unmapped == OnUnmapped::Carry && has_other_fields }
+        let has_other_fields = match format.as_ref().and_then(ReadFormat::message) {
+            Some(reading) => message::has_other_fields(reading, columns),
+            None => reads_files && !is_multi_record && config.variant() != Some("fixed_width"),
+        };
+        let segment = standard.and_then(Standard::segment_column);
+        let segment =
+            segment.map(|name| Field { name: name.into(), ty: Type::String, nullable: true, hidden: true });
+        Schema {
+            fields: fields.chain(segment).collect(),
+            open: on_unmapped == OnUnmapped::Carry && has_other_fields,
+        }
     });
     let order = declared_order(check, config, schema.as_ref());
     let Some((columns, schema)) = columns.zip(schema) else { return Lowered::default() };
@@ -109,6 +127,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
             if let Matcher::Path(path) = &files.matcher { Some(path.clone()) } else { None }
         }),
         multiple: columns.iter().filter(|column| column.multiple).map(|column| column.name.clone()).collect(),
+        provided,
     };
     let source = || {
         Some(Source {
@@ -119,7 +138,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
             on_unmapped,
             split_to_rows,
             order,
-            documents: Default::default(),
+            documents: documents?,
         })
     };
     Lowered {

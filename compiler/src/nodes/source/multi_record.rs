@@ -18,7 +18,7 @@ pub const SCHEMA: Shape = Shape::Record(&[&[
     Key::new("discriminator", Shape::Record(&[DISCRIMINATOR]), "Where a line says which type it is."),
     Key::new("records", Shape::List(&Shape::Record(&[RECORD])), "The record types."),
     Key::new("structure", Shape::List(&Shape::Record(&[TRAILER])), "The types that are trailers."),
-    Key::refused("generated", Code::E159, "only a message format has a generated schema; list the columns"),
+    Key::new("generated", Shape::Record(&[]), "`{}` stands for every column of a message format."),
 ]]);
 
 const DISCRIMINATOR: &[Key] = &[
@@ -47,9 +47,6 @@ fn mistake(at: Loc, message: impl Into<String>) -> Diagnostic<Loc> {
 
 pub fn lower(check: &mut Check<'_>, config: Setting<'_>, schema: Setting<'_>) -> Option<Declared> {
     let records = schema.get("records");
-    if schema.get("generated").is_written() {
-        return None;
-    }
     if !schema.get("discriminator").is_given() || records.items().next().is_none() {
         let diagnostic =
             mistake(schema.key_loc(), "a `schema` that is a map needs `discriminator` and `records`");
@@ -57,7 +54,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>, schema: Setting<'_>) ->
             .report
             .fail(diagnostic.help("for one type of record, list the columns: `- { name: id, type: int }`"));
     }
-    if matches!(config.variant(), Some("json" | "xml")) {
+    if !matches!(config.variant(), None | Some("csv" | "fixed_width")) {
         return check.report.fail(mistake(
             schema.key_loc(),
             "only `csv` and `fixed_width` files can have several record types",
@@ -119,27 +116,14 @@ fn mark_trailer(entry: Setting<'_>, types: &mut [RecordType], report: &mut Repor
 
 /// `record_type`, then the columns of every type as first seen. Each is null on the lines of other types.
 fn all_columns(types: &[RecordType], records: Setting<'_>, report: &mut Report) -> Vec<SourceColumn> {
-    let plain = |name: &str, conversion| SourceColumn {
-        name: name.into(),
-        input: name.into(),
-        conversion,
-        multiple: false,
-        split: None,
-        default: None,
-        required: false,
-        allowed: None,
-        bytes: None,
-        trim: None,
-        computed: true,
-    };
     let mut all: IndexMap<&str, SourceColumn> =
-        IndexMap::from([(RECORD_TYPE, plain(RECORD_TYPE, Conversion::to(Type::String)))]);
+        IndexMap::from([(RECORD_TYPE, SourceColumn::plain(RECORD_TYPE, Conversion::to(Type::String)))]);
     for (ty, record) in types.iter().zip(records.items()) {
         for (column, setting) in ty.columns.iter().zip(record.get("columns").items()) {
             let (name, own) = (&*column.name, column.conversion.ty);
             let known = all.entry(name).or_insert_with(|| SourceColumn {
                 multiple: column.multiple,
-                ..plain(name, Conversion { nullable: true, ..Conversion::to(own) })
+                ..SourceColumn::plain(name, Conversion { nullable: true, ..Conversion::to(own) })
             });
             match known.conversion.ty.unify(own) {
                 _ if name == RECORD_TYPE => report.add(

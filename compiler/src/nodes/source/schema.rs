@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use clinker_plan::message::MessageReading;
 use clinker_plan::source::{Conversion, DateForms, MultiRecord, SourceColumn};
 use clinker_plan::{Type, Value};
 
-use super::{format, multi_record};
+use super::{format, message, multi_record};
 use crate::config::Setting;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::nodes::Check;
@@ -17,7 +18,19 @@ pub struct Declared {
     pub records: Option<MultiRecord>,
 }
 
-pub fn lower(check: &mut Check<'_>, config: Setting<'_>, schema: Setting<'_>) -> Option<Declared> {
+/// `reading` is that of a message format.
+pub fn lower(
+    check: &mut Check<'_>,
+    config: Setting<'_>,
+    schema: Setting<'_>,
+    reading: Option<&MessageReading>,
+) -> Option<Declared> {
+    if schema.get("generated").is_written() {
+        return Some(Declared {
+            columns: generated(config, schema, reading, &mut check.report)?,
+            records: None,
+        });
+    }
     if schema.is_map() {
         return multi_record::lower(check, config, schema);
     }
@@ -29,7 +42,27 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>, schema: Setting<'_>) ->
             "a fixed-width source needs at least one column",
         ));
     }
-    Some(Declared { columns: list(check, config, schema, is_fixed_width)?, records: None })
+    let mut columns = list(check, config, schema, is_fixed_width)?;
+    reading.inspect(|reading| message::fit(reading, &mut columns, schema, &mut check.report));
+    Some(Declared { columns, records: None })
+}
+
+fn generated(
+    config: Setting<'_>,
+    schema: Setting<'_>,
+    reading: Option<&MessageReading>,
+    report: &mut Report,
+) -> Option<Vec<SourceColumn>> {
+    let at = schema.get("generated").key_loc();
+    if config.variant().is_some() && message::standard(config).is_none() {
+        let diagnostic = Diagnostic::new(Code::E159, at, "only a message format has a `generated` schema");
+        return report.fail(diagnostic.help("list the columns, as in `- { name: id, type: int }`"));
+    }
+    if schema.pairs().count() > 1 {
+        let diagnostic = Diagnostic::new(Code::E552, at, "a `generated` schema takes no other key");
+        report.add(diagnostic.help("a message format has no record types"));
+    }
+    Some(message::generated(reading?, schema, report))
 }
 
 /// `padded` says whether fields are trimmed by default.

@@ -72,7 +72,7 @@ pub fn lower(
     }
     for column in columns
         .iter()
-        .filter(|column| column.multiple && column.split.is_none() && matches!(format, "csv" | "fixed_width"))
+        .filter(|column| column.multiple && column.split.is_none() && !matches!(format, "json" | "xml"))
     {
         let at = report
             .columns

@@ -82,11 +82,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
         })
     };
     let kind = transform().map(|transform| NodeKind::Transform(Box::new(transform)));
-    let stream = Stream {
-        schema: Arc::new(checked.output),
-        emitted: checked.emitted,
-        sources: input.sources.clone(),
-        merged: input.merged,
-    };
+    let stream =
+        Stream { schema: Arc::new(checked.output), emitted: checked.emitted, ..Stream::clone(input) };
     Lowered { kind, stream: Some(Arc::new(stream)), ..Lowered::default() }
 }

@@ -57,6 +57,10 @@ impl<'d> Names<'d> {
         Self { declared, ids: HashMap::default(), known: Vec::new(), pass: 0 }
     }
 
+    pub fn declared_count(&self) -> usize {
+        self.declared.columns.len()
+    }
+
     pub fn id(&mut self, name: &str) -> NameId {
         if let Some(&id) = self.ids.get(name) {
             return id;

@@ -38,11 +38,7 @@ impl<'p> FixedWidthWriter<'p> {
         for field in &format.fields {
             blank[field.bytes.clone()].fill(field.padding.pad);
         }
-        blank.extend_from_slice(match format.separator {
-            LineSeparator::Lf => b"\n",
-            LineSeparator::CrLf => b"\r\n",
-            LineSeparator::None => b"",
-        });
+        blank.extend_from_slice(format.separator.bytes());
         let fields = format.fields.iter().map(|layout| Field {
             layout,
             date_format: layout.format.as_deref().map(|pattern| StrftimeItems::new(pattern).collect()),

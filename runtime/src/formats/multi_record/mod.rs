@@ -10,6 +10,7 @@ use std::borrow::Cow;
 use std::iter;
 use std::sync::Arc;
 
+use clinker_plan::document::Extract;
 use clinker_plan::source::{CsvOptions, Discriminator, LineSeparator, MultiRecord, RecordType, SourceColumn};
 use foldhash::HashMap;
 use rust_decimal::Decimal;
@@ -18,6 +19,8 @@ use super::csv::read::{self as csv, Row, Rows};
 use super::fixed_width::read as fixed_width;
 use super::positional::{self, Layout, Line, Sheet, Typed, Unreadable, convert_field};
 use super::reader::{Block, Reader, Reading};
+use super::sections::Sections;
+use crate::documents::convert_text;
 use crate::error::{Result, excerpt};
 
 pub fn read_csv<'a>(
@@ -60,10 +63,13 @@ fn read<'a, S: Sheet + 'a>(
         };
         let (mut lines, layouts) = (Vec::new(), layouts.clone());
         let stop = structure.add_lines(&mut sheet, &mut lines).err();
+        let sections = std::mem::take(&mut structure.sections);
         open = stop.is_none().then_some(structure);
-        Some(
-            Ok(Box::new(move || Ok(positional::records(columns, &layouts, sheet, lines, stop))) as Block<'a>),
-        )
+        Some(Ok(Box::new(move || {
+            let mut records = positional::records(columns, &layouts, sheet, lines, stop);
+            records.found.sections = sections;
+            Ok(records)
+        }) as Block<'a>))
     }))
 }
 
@@ -77,12 +83,31 @@ struct Structure<'a> {
     /// The types of the trailers read.
     trailers: Vec<usize>,
     last_line: Option<u64>,
+    /// The types that are sections, and have not been read as such yet.
+    awaited: Vec<usize>,
+    /// Those of the present block.
+    sections: Sections,
 }
 
 impl<'a> Structure<'a> {
     fn new(reading: Reading<'a>, records: &'a MultiRecord, awaits_header: bool) -> Self {
         let by_tag = records.types.iter().map(|record| record.tag.as_str()).zip(0..).collect();
-        Self { reading, records, by_tag, awaits_header, count: 0, trailers: Vec::new(), last_line: None }
+        let awaited = reading.source.documents.sections.iter().filter_map(|section| match section.extract {
+            Extract::RecordType(index) => Some(index),
+            _ => None,
+        });
+        let (awaited, trailers, sections) = (awaited.collect(), Vec::new(), Vec::new());
+        Self {
+            reading,
+            records,
+            by_tag,
+            awaits_header,
+            count: 0,
+            trailers,
+            last_line: None,
+            awaited,
+            sections,
+        }
     }
 
     /// Adds the lines that are records, each with its type.
@@ -107,11 +132,40 @@ impl<'a> Structure<'a> {
                 let id = &self.records.types[trailer].id;
                 return Err(self
                     .reading
-                    .stop(line.number, format_args!("a record follows the trailer `{id}`")));
+                    .stop(line.number, format_args!("a record follows the trailer `{id}`"))
+                    .structural());
+            } else if let Ok(index) = typed
+                && self.count == 0
+                && self.awaited.contains(&index)
+            {
+                self.awaited.retain(|&other| other != index);
+                self.read_sections(sheet, &line, index)?;
             } else {
                 self.count += 1;
                 lines.push((line, typed));
             }
+        }
+        Ok(())
+    }
+
+    fn read_sections<S: Sheet>(&mut self, sheet: &S, line: &Line<S::Place>, index: usize) -> Result<()> {
+        let (columns, stop) =
+            (&self.records.types[index].columns, |cause| self.reading.stop(line.number, cause));
+        let used = self.reading.source.documents.used();
+        for section in used.filter(|section| section.extract == Extract::RecordType(index)) {
+            let mut texts = Vec::new();
+            sheet.fields(line, columns, &mut texts).map_err(|unreadable| match unreadable {
+                Unreadable::Malformed { cause, .. } => {
+                    stop(format!("in the section `{}`, {cause}", section.name))
+                }
+                Unreadable::Stop(error) => error,
+            })?;
+            let fields = section.fields.iter().flatten().map(|(name, conversion)| {
+                let own = columns.iter().zip(&texts).find(|(column, _)| column.name == *name);
+                let text = own.map_or("", |(column, text)| positional::trimmed(column, text));
+                Ok((name.clone(), convert_text(&section.name, name, conversion, text).map_err(stop)?))
+            });
+            self.sections.push((section.name.clone(), fields.collect::<Result<_>>()?));
         }
         Ok(())
     }
@@ -122,6 +176,7 @@ impl<'a> Structure<'a> {
             self.reading
                 .stop(line, format_args!("no record type has the tag `{}`", excerpt(tag)))
                 .code("E345")
+                .structural()
                 .help(format!(
                     "add it to the schema's `records`, whose tags are: {}",
                     excerpt(&tags.join(", "))
@@ -147,7 +202,9 @@ impl<'a> Structure<'a> {
         let (name, actual) = (&column.name, self.count);
         match stated.and_then(|text| text.trim().parse::<Decimal>().ok()) {
             Some(stated) if stated == actual.into() => Ok(()),
-            Some(stated) => Err(stop(format!("`{name}` counts {stated} records, but the file has {actual}"))),
+            Some(stated) => {
+                Err(stop(format!("`{name}` counts {stated} records, but the file has {actual}")).structural())
+            }
             None => Err(stop(format!(
                 "`{name}` is `{}`, which is no count; the file has {actual} records",
                 excerpt(fields[count].trim())
@@ -163,7 +220,8 @@ impl<'a> Structure<'a> {
             (Some((_, RecordType { id, tag, .. })), Some(line)) => Err(self
                 .reading
                 .stop(line, format_args!("the file ends without its trailer `{id}` (tag `{tag}`)"))
-                .help("the file may be truncated")),
+                .help("the file may be truncated")
+                .structural()),
             _ => Ok(()),
         }
     }

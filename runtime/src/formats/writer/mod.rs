@@ -4,6 +4,7 @@
 //! their blocks at once.
 
 pub mod cells;
+pub mod document;
 pub mod moves;
 #[cfg(test)]
 mod tests;
@@ -25,6 +26,7 @@ pub fn writer(format: &WriteFormat, nulls: Nulls) -> Box<dyn Writer + '_> {
         WriteFormat::Json(format) => Box::new(json::write::JsonWriter { format: *format, nulls }),
         WriteFormat::Xml(format) => Box::new(xml::write::XmlWriter { format, nulls }),
         WriteFormat::FixedWidth(format) => Box::new(fixed_width::write::FixedWidthWriter::new(format)),
+        WriteFormat::Message(_) => unreachable!("a message's envelopes need a writer that is fed in order"),
     }
 }
 

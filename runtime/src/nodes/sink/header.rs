@@ -16,16 +16,27 @@ pub struct Header {
     names: IndexSet<Name>,
     /// How many of them every record has.
     listed: usize,
+    is_settled: bool,
 }
 
 impl Header {
     pub fn new(projection: &Projection) -> Self {
         let names = projection.columns.iter().map(|column| column.name.clone()).collect();
-        Self { names, listed: projection.columns.len() }
+        Self { names, listed: projection.columns.len(), is_settled: false }
     }
 
     pub fn widen(&mut self, shape: &Shape) {
         self.names.extend(shape.iter().cloned());
+    }
+
+    /// Takes the first shape that it ever meets as final. Gives the first of `shapes` with another name, and that name.
+    pub fn settle<'s>(&mut self, shapes: &'s [Shape]) -> Option<(usize, &'s Name)> {
+        if !std::mem::replace(&mut self.is_settled, true) {
+            self.widen(&shapes[0]);
+        }
+        let mut names =
+            shapes.iter().enumerate().flat_map(|(index, shape)| shape.iter().map(move |name| (index, name)));
+        names.find(|(_, name)| !self.names.contains(*name))
     }
 
     /// Gives each record exactly the header's cells. The header has been widened by their shapes.

@@ -5,12 +5,15 @@
 
 mod database;
 mod destination;
+mod frames;
 mod header;
 mod held;
+mod message;
 mod outputs;
 mod printed;
 mod projection;
 mod records;
+mod regroup;
 mod series;
 mod sidecar;
 #[cfg(test)]
@@ -18,19 +21,24 @@ mod tests;
 
 use std::sync::{Arc, Mutex};
 
-use clinker_plan::sink::{Incoming, Sink};
+use clinker_plan::node::SortKey;
+use clinker_plan::sink::{Incoming, Sink, WriteFormat};
 use clinker_plan::{Level, Node};
 
 pub use database::DatabaseStage;
 pub use printed::{Printed, print};
+pub use regroup::Boundary;
 
 use self::destination::Destination;
+use self::frames::Frames;
 use self::header::Header;
 use self::held::Held;
+use self::message::MessageSink;
 use self::outputs::Outputs;
 use self::projection::Projector;
 use self::records::Records;
-use crate::batch::Batch;
+use self::regroup::Regrouped;
+use crate::batch::{Batch, Origin};
 use crate::dead_letters::{Category, Failure, FailureKind};
 use crate::engine::{Feed, Flow, Job, Stage};
 use crate::error::{Result, RunError};
@@ -41,15 +49,36 @@ use crate::run::{Counter, Run, lock};
 /// How much a batch may grow to through padding alone before it is encoded in parts.
 const PART_BYTES: usize = 4 << 20;
 
+pub fn stage<'r>(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink) -> Result<Box<dyn Stage + 'r>> {
+    let boundary = Boundary::of(run.plan, node, sink);
+    let stage: Box<dyn Stage> = match &sink.format {
+        WriteFormat::Message(format) => Box::new(MessageSink::new(run, node, sink, format)?),
+        _ => Box::new(SinkStage::new(run, node, sink, if boundary.is_some() { &[] } else { &sink.sort })?),
+    };
+    Ok(match boundary {
+        Some(boundary) => Box::new(Regrouped::new(run, node, sink, boundary, stage)),
+        None => stage,
+    })
+}
+
+/// `subject` of the record at `origin` stops the run.
+fn unwritable(run: &Run<'_>, node: &Node, subject: &str, origin: Origin, cause: &str) -> RunError {
+    let (sink, file, row) = (&node.name, &run.inputs.file(origin.file).shown, origin.row);
+    RunError::io(format!(
+        "sink `{sink}` cannot write {subject} (row {row} of the source, in `{file}`): {cause}"
+    ))
+}
+
 pub struct SinkStage<'r> {
     run: &'r Run<'r>,
     node: &'r Node,
-    sink: &'r Sink,
+    sort: &'r [SortKey],
     projector: Projector<'r>,
     writer: Box<dyn Writer + 'r>,
     fans_out: bool,
     group_key: Option<&'r Incoming>,
     held: Option<Held>,
+    frames: Option<Mutex<Frames<'r>>>,
     header: Mutex<Header>,
     outputs: Mutex<Outputs<'r>>,
     conflicts: Counter,
@@ -57,20 +86,25 @@ pub struct SinkStage<'r> {
 
 impl<'r> SinkStage<'r> {
     /// Reserves the files whose names are known, so that a destination that is taken stops the run early.
-    pub fn new(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink) -> Result<Self> {
+    fn new(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink, sort: &'r [SortKey]) -> Result<Self> {
         let writer = writer::writer(&sink.format, sink.nulls);
         let destination = Destination::new(run, node, &sink.target);
         let (fans_out, split) = (destination.fans_out(), destination.split());
-        let widens = writer.grid().is_some() && sink.projection.carried && node.schema.open;
+        let (grid, mut frame) = (writer.grid().filter(|_| sink.framing.is_none()), writer.frame());
+        frame
+            .open
+            .extend(writer.grid().filter(|_| sink.framing.is_some()).map_or(&[][..], |grid| grid.mark()));
+        let widens = grid.is_some() && sink.projection.carried && node.schema.open;
         // A header that widens late is mended by rewriting the file, which cannot move a cut.
         let needs_final_header =
             !destination.can_rewrite() || split.is_some_and(|split| split.max_bytes.is_some());
         let group_key = split.and_then(|split| split.group_key.as_ref());
-        let holds = !sink.sort.is_empty() || (widens && needs_final_header);
+        let holds = !sort.is_empty() || (widens && needs_final_header);
         Ok(Self {
             run,
             node,
-            sink,
+            sort,
+            frames: sink.framing.as_ref().map(|framing| Mutex::new(Frames::new(run, node, sink, framing))),
             projector: Projector::new(&sink.projection),
             fans_out,
             group_key,
@@ -81,7 +115,7 @@ impl<'r> SinkStage<'r> {
                 )
             }),
             header: Mutex::new(Header::new(&sink.projection)),
-            outputs: Mutex::new(Outputs::new(destination, writer.frame())?),
+            outputs: Mutex::new(Outputs::new(destination, frame)?),
             writer,
             conflicts: Counter::default(),
         })
@@ -100,9 +134,14 @@ impl<'r> SinkStage<'r> {
         if let Some(key) = self.group_key {
             records.groups = self.projector.group_keys(key, &batch);
         }
-        match &self.held {
-            Some(held) => held.add(&records, &batch, &self.sink.sort, flow),
-            None => {
+        match (&self.held, &self.frames) {
+            (Some(held), _) => held.add(&records, &batch, self.sort, flow),
+            (None, Some(frames)) => {
+                flow.wait_turn()?;
+                self.fit_frames(&mut records, &batch)?;
+                lock(frames).write(&records.encoded, &batch.origins, &mut lock(&self.outputs))
+            }
+            (None, None) => {
                 flow.wait_turn()?;
                 let mut header = lock(&self.header);
                 if let Some(grid) = self.writer.grid() {
@@ -112,6 +151,26 @@ impl<'r> SinkStage<'r> {
                 self.write(&records, &header, flow)
             }
         }
+    }
+
+    /// Framed CSV has no row of names that could widen, so its first record settles the columns.
+    fn fit_frames(&self, records: &mut Records, batch: &Batch) -> Result<()> {
+        let (mut header, Some(grid)) = (lock(&self.header), self.writer.grid()) else { return Ok(()) };
+        if let Some((shape, name)) = header.settle(&records.shapes) {
+            let row = (0..batch.len()).find(|&row| records.shape_index(row) == shape).unwrap_or(0);
+            let cause =
+                "the first record did not carry it, and framed CSV has no header to add it to (SchemaDrift)";
+            return Err(unwritable(
+                self.run,
+                self.node,
+                &format!("column `{name}`"),
+                batch.origins.get(row),
+                cause,
+            )
+            .help("declare it in the source's `schema`, name it in `mapping`, or `exclude` it"));
+        }
+        header.conform(records, grid);
+        Ok(())
     }
 
     /// Encodes `batch`, and gives it back without the records that were rejected.
@@ -143,11 +202,8 @@ impl<'r> SinkStage<'r> {
     ) -> Result<()> {
         let (origin, name) = (batch.origins.get(row), &self.node.name);
         let Some(value) = problem.conflict else {
-            let file = &self.run.inputs.file(origin.file).shown;
-            let record = format!("row {} of the source, in `{file}`", origin.row);
-            let message =
-                format!("sink `{name}` cannot write column `{column}` ({record}): {}", problem.cause);
-            return Err(RunError::io(message).help(problem.help));
+            let subject = format!("column `{column}`");
+            return Err(unwritable(self.run, self.node, &subject, origin, &problem.cause).help(problem.help));
         };
         self.conflicts.add(1);
         flow.reject(Failure {
@@ -172,7 +228,7 @@ impl<'r> SinkStage<'r> {
 
 impl Stage for SinkStage<'_> {
     fn push(&self, _input: usize, mut batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
-        if let Some(rows) = order::undropped_rows(&self.sink.sort, &batch) {
+        if let Some(rows) = order::undropped_rows(self.sort, &batch) {
             self.run.counters.null_dropped.add((batch.len() - rows.len()) as u64);
             batch = batch.keep(&rows);
         }
@@ -205,12 +261,12 @@ impl Stage for SinkStage<'_> {
     }
 
     fn finish(&self) -> Result<()> {
-        lock(&self.outputs).finish(lock(&self.header).of(&*self.writer), self.conflicts.get())?;
+        let (mut outputs, header) = (lock(&self.outputs), lock(&self.header));
+        self.frames.iter().try_for_each(|frames| lock(frames).finish(&mut outputs))?;
+        outputs.finish(header.of(&*self.writer).filter(|_| self.frames.is_none()), self.conflicts.get())?;
         let (log, name) = (self.run.log, &self.node.name);
         self.writer.warnings().iter().for_each(|warning| log.warn(format_args!("sink `{name}`: {warning}")));
-        for (code, advice) in self.projector.advice() {
-            log.warn_with_code(code, format_args!("sink `{name}`: {advice}"));
-        }
+        self.projector.advise(log, name);
         Ok(())
     }
 }

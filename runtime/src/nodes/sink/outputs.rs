@@ -37,26 +37,42 @@ impl<'r> Outputs<'r> {
 
     /// Writes the next records, which fit `heading`. Returns any warnings.
     pub fn write(&mut self, records: &Records, heading: Option<Heading<'_>>) -> Result<Vec<String>> {
-        let context = Context { destination: &self.destination, frame: &self.frame, heading };
-        let mut warnings = Vec::new();
-        if !self.destination.fans_out() {
-            self.series[0].write(records, 0..records.encoded.len(), context, &mut warnings)?;
-        }
-        let mut start = 0;
-        for run in records.files.chunk_by(FileId::eq) {
-            let series = self.by_file[&run[0]];
-            if !self.open.contains(&series) {
-                self.open.push_back(series);
-            }
-            if self.open.len() > MOST_OPEN
-                && let Some(earliest) = self.open.pop_front()
-            {
-                self.series[earliest].rest()?;
-            }
-            self.series[series].write(records, start..start + run.len(), context, &mut warnings)?;
-            start += run.len();
+        let whole = (!self.destination.fans_out()).then(|| (None, records.encoded.len()));
+        let by_file = records.files.chunk_by(FileId::eq).map(|run| (Some(run[0]), run.len()));
+        let (mut warnings, mut start) = (Vec::new(), 0);
+        for (route, len) in whole.into_iter().chain(by_file) {
+            let series = self.turn_to(route)?;
+            let context = Context { destination: &self.destination, frame: &self.frame, heading };
+            self.series[series].write(records, start..start + len, context, &mut warnings)?;
+            start += len;
         }
         Ok(warnings)
+    }
+
+    /// Which output takes the records of `file`: its own under fan-out, and otherwise the only one.
+    pub fn route(&self, file: FileId) -> Option<FileId> {
+        self.destination.fans_out().then_some(file)
+    }
+
+    /// Writes bytes that hold this many records, for a sink that has no `split`.
+    pub fn write_bytes(&mut self, route: Option<FileId>, bytes: &[u8], records: usize) -> Result<()> {
+        let series = self.turn_to(route)?;
+        let context = Context { destination: &self.destination, frame: &self.frame, heading: None };
+        self.series[series].write_bytes(bytes, records, context)
+    }
+
+    /// The place of a series that is about to be written to.
+    fn turn_to(&mut self, route: Option<FileId>) -> Result<usize> {
+        let series = route.map_or(0, |file| self.by_file[&file]);
+        if !self.open.contains(&series) {
+            self.open.push_back(series);
+        }
+        if self.open.len() > MOST_OPEN
+            && let Some(earliest) = self.open.pop_front()
+        {
+            self.series[earliest].rest()?;
+        }
+        Ok(series)
     }
 
     /// Completes every file. `conflicts` counts the records that the sink dead-lettered.

@@ -12,7 +12,7 @@ use rust_decimal::{Decimal, RoundingStrategy};
 use crate::batch::{Batch, Carried, Cell, Column, Data};
 use crate::formats::writer::{Encoded, Fault, Problem, Table};
 use crate::order;
-use crate::run::lock;
+use crate::run::{Log, lock};
 
 pub struct Projector<'p> {
     projection: &'p Projection,
@@ -108,7 +108,13 @@ impl<'p> Projector<'p> {
         }
     }
 
-    /// The warnings about the mapping that only the whole run could show, with their codes.
+    /// Gives the warnings about the mapping that only the whole run could show.
+    pub fn advise(&self, log: Log, sink: &str) {
+        for (code, advice) in self.advice() {
+            log.warn_with_code(code, format_args!("sink `{sink}`: {advice}"));
+        }
+    }
+
     pub fn advice(&self) -> Vec<(&'static str, String)> {
         let list = |names: BTreeSet<&str>| {
             names.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")

@@ -89,6 +89,11 @@ impl Series {
         Ok(())
     }
 
+    /// For a series of one file.
+    pub fn write_bytes(&mut self, bytes: &[u8], records: usize, context: Context<'_>) -> Result<()> {
+        self.segments[0].write_bytes(bytes, records, context)
+    }
+
     fn rotate(&mut self, split: &Split, context: Context<'_>) -> Result<()> {
         if let Some(full) = self.segments.last_mut() {
             full.close(context)?;
@@ -156,14 +161,18 @@ impl Segment {
 
     fn write(&mut self, encoded: &Encoded, rows: Range<usize>, context: Context<'_>) -> Result<()> {
         if rows.is_empty() {
-            return Ok(());
+            Ok(())
+        } else {
+            self.write_bytes(encoded.rows(rows.clone()), rows.len(), context)
         }
-        let mut bytes = encoded.rows(rows.clone());
+    }
+
+    fn write_bytes(&mut self, mut bytes: &[u8], records: usize, context: Context<'_>) -> Result<()> {
         if self.records == 0 {
             self.begin(context)?;
             bytes = &bytes[context.frame.separator_len..];
         }
-        self.records += rows.len() as u64;
+        self.records += records as u64;
         self.append(bytes)
     }
 

@@ -104,8 +104,14 @@ impl Setup {
             write_meta: false,
             split: None,
         };
-        let sink =
-            Sink { sort: Vec::new(), projection, format, nulls: Nulls::Empty, target: Target::File(target) };
+        let sink = Sink {
+            sort: Vec::new(),
+            projection,
+            format,
+            nulls: Nulls::Empty,
+            framing: None,
+            target: Target::File(target),
+        };
         Self { sink, block_rows: 2, memory_limit: 1 << 30, preview: false }
     }
 
@@ -204,7 +210,7 @@ impl Setup {
         for name in ["p.csv", "q.csv", "r.csv"] {
             run.inputs.add(InputFile { source: NodeId(0), path: name.into(), shown: name.into() });
         }
-        let sink = SinkStage::new(&run, &plan.nodes[1], &self.sink)?;
+        let sink = SinkStage::new(&run, &plan.nodes[1], &self.sink, &self.sink.sort)?;
         engine::execute(&run, &[Box::new(Feeder(rows, self.block_rows)), Box::new(sink)])?;
         run.ledger.publish()?;
         print(&run)?;

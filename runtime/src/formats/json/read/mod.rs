@@ -5,6 +5,7 @@ mod document;
 mod flatten;
 mod predict;
 mod scan;
+mod sections;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -26,8 +27,13 @@ use crate::formats::bytes;
 use crate::formats::chunks::{Chunk, Chunks, Pending, Pool, record_limit};
 use crate::formats::fields::{self, Declared, Names, Table};
 use crate::formats::reader::{Block, Reader, Reading, Records};
+use crate::formats::sections::with_sections;
 
 pub fn read<'a>(reading: Reading<'a>, layout: &'a JsonLayout) -> Result<Reader<'a>> {
+    with_sections(reading, || sections::find(reading, layout), || blocks(reading, layout))
+}
+
+fn blocks<'a>(reading: Reading<'a>, layout: &'a JsonLayout) -> Result<Reader<'a>> {
     let mut chunks = Chunks::new(reading, bytes::open(reading)?);
     let declared = Arc::new(Declared::new(&reading.source.columns));
     let mut document = (*layout != JsonLayout::Ndjson).then(|| Document::new(reading, layout));

@@ -339,6 +339,7 @@ impl Table<'_> {
 /// Whether the column keeps each text, and each null, as it is.
 fn takes_any_text(column: &SourceColumn) -> bool {
     matches!(column.conversion.ty, Type::String | Type::Any)
+        && !column.multiple
         && !column.required
         && column.allowed.is_none()
         && column.default.is_none()

@@ -4,6 +4,7 @@
 mod document;
 mod markup;
 mod record;
+mod sections;
 #[cfg(test)]
 mod tests;
 mod token;
@@ -22,8 +23,13 @@ use crate::formats::bytes;
 use crate::formats::chunks::{Chunk, Chunks, Pool, record_limit};
 use crate::formats::fields::{self, Declared, Names, Table};
 use crate::formats::reader::{Block, Reader, Reading, Records};
+use crate::formats::sections::with_sections;
 
 pub fn read<'a>(reading: Reading<'a>, options: &'a XmlOptions) -> Result<Reader<'a>> {
+    with_sections(reading, || sections::find(reading, options), || blocks(reading, options))
+}
+
+fn blocks<'a>(reading: Reading<'a>, options: &'a XmlOptions) -> Result<Reader<'a>> {
     let mut chunks = Chunks::new(reading, bytes::open(reading)?);
     let declared = Arc::new(Declared::new(&reading.source.columns));
     let mut document = Document::new(reading, options);
@@ -62,7 +68,7 @@ impl<'a> Parser<'a> {
             }
             let rows = record::rows(
                 range.clone(),
-                self.reading.source,
+                &self.reading.source.split_to_rows,
                 self.options,
                 &mut table.names,
                 &mut table.pool,
@@ -83,7 +89,13 @@ impl<'a> Parser<'a> {
 
     fn reread(&self, text: &str) -> Vec<Fields> {
         let (mut names, mut pool) = (Names::new(&self.declared), Pool::new(text));
-        let rows = record::rows(0..text.len(), self.reading.source, self.options, &mut names, &mut pool);
+        let rows = record::rows(
+            0..text.len(),
+            &self.reading.source.split_to_rows,
+            self.options,
+            &mut names,
+            &mut pool,
+        );
         rows.unwrap_or_default().iter().map(|row| fields::as_read(row, &names, &pool)).collect()
     }
 }

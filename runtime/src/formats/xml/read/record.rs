@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use clinker_plan::Value;
 use clinker_plan::convert::json::MAX_DEPTH;
-use clinker_plan::source::{Source, SplitToRows, XmlOptions};
+use clinker_plan::source::{SplitToRows, XmlOptions};
 
 use super::markup::{self, Attributes, Fault, Piece};
 use super::token::{self, Kind, Token, is_blank};
@@ -16,15 +16,15 @@ use crate::formats::fields::{Field, MAX_NAME_BYTES, NameId, Names, Rank, Raw};
 /// The rows of the element that starts `range` of the pool's block.
 pub fn rows(
     range: Range<usize>,
-    source: &Source,
+    splits: &[SplitToRows],
     options: &XmlOptions,
     names: &mut Names<'_>,
     pool: &mut Pool<'_>,
 ) -> Result<Vec<Vec<Field>>, Fault> {
     let block = &pool.block[..range.end];
     let first = token::at(block.as_bytes(), range.start, false).ok_or(Fault::TooLong { at: range.start })?;
-    let splits = &source.split_to_rows;
     let mut walk = Walk {
+        fields: Vec::with_capacity(names.declared_count()),
         options,
         splits,
         names,
@@ -35,7 +35,6 @@ pub fn rows(
         path: String::new(),
         name_bytes: 0,
         attributes: Vec::new(),
-        fields: Vec::with_capacity(source.columns.len()),
         occurrences: vec![Vec::new(); splits.len()],
     };
     let depth = options.record_path.len().max(1);

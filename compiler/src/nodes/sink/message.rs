@@ -1,0 +1,215 @@
+//! The message formats as a sink writes them: their `options`, and whether the columns fit them.
+
+use clinker_plan::message::{
+    HeaderFrom, MessageWriting, Standard, Wrapping, encoding_characters, has_balanced_braces,
+};
+
+use super::projection::Written;
+use super::target;
+use crate::config::{Key, Setting, Shape, Variant};
+use crate::diagnostic::{Code, Diagnostic, Loc};
+use crate::nodes::source::format::options;
+use crate::nodes::source::message::{ENCODING, encoding};
+use crate::nodes::source::sections::SWIFT_BLOCKS;
+use crate::nodes::{Stream, sections};
+use crate::report::Report;
+
+pub const EDIFACT: Variant = Variant {
+    name: "edifact",
+    doc: "A UN/EDIFACT interchange, a record to a segment.",
+    keys: &[target::KEYS, &[options(&[SEGMENTS, INTERCHANGE, EDIFACT_KEYS])]],
+};
+pub const X12: Variant = Variant {
+    name: "x12",
+    doc: "An ASC X12 interchange, a record to a segment.",
+    keys: &[target::KEYS, &[options(&[SEGMENTS, INTERCHANGE, X12_KEYS])]],
+};
+pub const HL7: Variant = Variant {
+    name: "hl7",
+    doc: "HL7 v2 messages, a record to a segment.",
+    keys: &[target::KEYS, &[options(&[SEGMENTS, HL7_KEYS])]],
+};
+pub const SWIFT: Variant = Variant {
+    name: "swift",
+    doc: "SWIFT MT messages, a record to a field of block 4.",
+    keys: &[target::KEYS, &[options(&[&[ENCODING], SWIFT_KEYS])]],
+};
+
+const ELEMENTS: Shape = Shape::List(&Shape::Text);
+
+const SEGMENTS: &[Key] = &[
+    ENCODING,
+    Key::new("segment_newline", Shape::Flag, "Whether a line feed follows each segment.").default("true"),
+];
+
+const INTERCHANGE: &[Key] = &[
+    Key::new("interchange", ELEMENTS, "The elements of `UNB` or `ISA`."),
+    Key::new("interchange_from_doc", Shape::Text, "The section to write as `UNB` or `ISA`."),
+];
+
+const EDIFACT_KEYS: &[Key] = &[
+    Key::new("message_type", Shape::Text, "The type in `UNH`, for a record that has no `msg_type`."),
+    Key::new("write_una", Shape::Flag, "Whether `UNA` is written even for the usual delimiters.")
+        .default("false"),
+];
+
+const X12_KEYS: &[Key] = &[
+    Key::new("group_header", ELEMENTS, "`GS01` to `GS08`. Without it, each record's own `GS` is written."),
+    Key::new("set_type", Shape::Text, "`ST01`, for a record that has no `set_type`."),
+];
+
+const HL7_KEYS: &[Key] = &[
+    Key::new("file_header", ELEMENTS, "The fields of `FHS`, from its encoding characters on."),
+    Key::new("file_header_from_doc", Shape::Text, "The section to write as `FHS`."),
+    Key::new("batch_header", ELEMENTS, "The fields of `BHS`, from its encoding characters on."),
+];
+
+const SWIFT_KEYS: &[Key] = &[
+    Key::new("basic_header", Shape::Text, "The text of block 1."),
+    Key::new("basic_header_from_doc", Shape::Text, "The section to write as block 1."),
+    Key::new("app_header", Shape::Text, "The text of block 2."),
+    Key::new("app_header_from_doc", Shape::Text, "The section to write as block 2."),
+    Key::new("user_header", Shape::Text, "The text of block 3."),
+    Key::new("user_header_from_doc", Shape::Text, "The section to write as block 3."),
+    Key::new("trailer", Shape::Text, "The text of block 5."),
+    Key::new("trailer_from_doc", Shape::Text, "The section to write as block 5."),
+];
+
+pub fn lower(
+    standard: Standard,
+    config: Setting<'_>,
+    input: Option<&Stream>,
+    written: Option<&Written>,
+    report: &mut Report,
+) -> Option<MessageWriting> {
+    refuse_split(standard, config.get("split"), report);
+    written.inspect(|written| check_columns(standard, config, written, report));
+    let options = config.get("options");
+    let (encoding, mut headers) = (encoding(options, report), Headers { standard, options, input, report });
+    let text = |key| options.get(key).text().map(str::to_owned);
+    let wrapping = match standard {
+        Standard::Edifact => Wrapping::Edifact {
+            interchange: headers.interchange(config)?,
+            message_type: text("message_type"),
+            write_una: options.get("write_una").flag(),
+        },
+        Standard::X12 => Wrapping::X12 {
+            group: headers.literal("group_header"),
+            interchange: headers.interchange(config)?,
+            set_type: text("set_type"),
+        },
+        Standard::Hl7 => {
+            Wrapping::Hl7 { file: headers.either("file_header"), batch: headers.literal("batch_header") }
+        }
+        Standard::Swift => Wrapping::Swift(SWIFT_BLOCKS.map(|key| headers.either(key))),
+    };
+    Some(MessageWriting {
+        wrapping,
+        encoding,
+        segment_newline: options.get("segment_newline").flag(),
+        segments_as_read: standard.segment_column().and_then(|name| input?.schema.find_hidden(name)),
+    })
+}
+
+fn refuse_split(standard: Standard, split: Setting<'_>, report: &mut Report) {
+    let (code, whole) = match standard {
+        Standard::Edifact => (Code::E323, "an interchange"),
+        Standard::X12 => (Code::E338, "an interchange"),
+        Standard::Hl7 => (Code::E339, "a batch"),
+        Standard::Swift => (Code::E342, "a message"),
+    };
+    if split.is_given() {
+        let message =
+            format!("{} output cannot have a `split`, which would cut {whole} in two", standard.name());
+        let help = "remove it; for an output for each input file, put `{source_file}` in `path`";
+        report.add(Diagnostic::new(code, split.key_loc(), message).help(help));
+    }
+}
+
+fn check_columns(standard: Standard, config: Setting<'_>, written: &Written, report: &mut Report) {
+    let columns = written.projection.columns.iter().map(|column| &column.name).enumerate();
+    for (index, name) in columns.filter(|(_, name)| standard != Standard::Swift && !standard.writes(name)) {
+        let message = format!("{} has no column `{name}`", standard.name());
+        report.add(
+            written
+                .mistake(index, config, Code::E700, message)
+                .help(format!("it writes {}", standard.written_columns()))
+                .help(format!("rename this one with `mapping`, or add `exclude: [{name}]`")),
+        );
+    }
+}
+
+struct Headers<'a> {
+    standard: Standard,
+    options: Setting<'a>,
+    input: Option<&'a Stream>,
+    report: &'a mut Report,
+}
+
+impl Headers<'_> {
+    fn interchange(&mut self, config: Setting<'_>) -> Option<HeaderFrom> {
+        self.either("interchange").or_else(|| {
+            let tag = self.standard.headers()[0];
+            let message = format!("the sink needs `interchange` or `interchange_from_doc`, for its `{tag}`");
+            let at = self.options.given().map_or(config.get("type").loc(), Setting::key_loc);
+            let help = format!(
+                "in `options`, list the elements of `{tag}`, or name the source's section that has them"
+            );
+            self.report.fail(Diagnostic::new(Code::E703, at, message).help(help))
+        })
+    }
+
+    /// The header that `key` spells out, or else the section that its twin names.
+    fn either(&mut self, key: &str) -> Option<HeaderFrom> {
+        let (literal, needs) = (self.literal(key), self.report.needs.len());
+        let section = sections::named(
+            self.options.get(&format!("{key}_from_doc")),
+            self.input,
+            Code::E703,
+            self.report,
+        );
+        if literal.is_some() {
+            self.report.needs.truncate(needs);
+        }
+        literal.map(HeaderFrom::Literal).or(section.map(HeaderFrom::Section))
+    }
+
+    fn literal(&mut self, key: &str) -> Option<Vec<String>> {
+        let setting = self.options.get(key).given()?;
+        let texts: Vec<String> =
+            setting.one_or_more().map(|item| item.text().unwrap_or_default().to_owned()).collect();
+        if let Some((at, cause)) = self.fault(key, setting, &texts) {
+            self.report.add(Diagnostic::new(Code::E703, at, format!("`{key}` {cause}")));
+        }
+        Some(texts)
+    }
+
+    /// What keeps `texts` from being written, whatever the records are.
+    fn fault(&self, key: &str, setting: Setting<'_>, texts: &[String]) -> Option<(Loc, String)> {
+        let whole = |cause: &str| Some((setting.loc(), cause.to_owned()));
+        let item =
+            |index: usize, cause: &str| Some((setting.one_or_more().nth(index)?.loc(), cause.to_owned()));
+        match (self.standard, texts) {
+            (Standard::Edifact, []) => whole("is empty: list the elements of `UNB`"),
+            (Standard::X12, _) if key == "interchange" && texts.len() != 16 => {
+                whole(&format!("must list the 16 elements of `ISA`, but has {}", texts.len()))
+            }
+            (Standard::X12, [.., last]) if key == "interchange" && last.chars().count() != 1 => {
+                item(15, "must end in the component separator, which is one character")
+            }
+            (Standard::X12, _) if key == "interchange" => {
+                let index = texts.iter().position(|text| text.contains(['*', '~', '\r', '\n']))?;
+                item(index, "has an element with `*`, `~` or a line end, and X12 has no escape")
+            }
+            (Standard::Hl7, [first, ..])
+                if !first.is_empty() && encoding_characters(first, '|').is_none() =>
+            {
+                item(0, r"must begin with the encoding characters, usually `^~\&`")
+            }
+            (Standard::Swift, [text]) if !has_balanced_braces(text) => {
+                whole("has braces that do not match, and a block ends at its matching brace")
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,302 @@
+//! What a source says of its documents: the sections that `$doc` reads, and the unit that is dead-lettered.
+
+use std::sync::Arc;
+
+use clinker_plan::document::{Documents, Extract, Section};
+use clinker_plan::message::Standard;
+use clinker_plan::nesting::is_xml_name;
+use clinker_plan::source::{Conversion, DateForms, ReadFormat, RecordType, XmlOptions};
+use clinker_plan::{Name, Type, size};
+
+use super::format;
+use crate::config::{Key, Setting, Shape};
+use crate::diagnostic::{Code, Diagnostic, Loc, listed};
+use crate::nodes::Check;
+use crate::nodes::columns::TYPES;
+use crate::nodes::sections::{Provided, SectionFacts, SectionFields};
+use crate::report::Report;
+
+pub const KEYS: &[Key] = &[
+    Key::new(
+        "envelope",
+        Shape::Record(&[&[Key::new(
+            "sections",
+            Shape::Map(&Shape::Record(&[SECTION])),
+            "Each section's name, its place in the file and its fields.",
+        )]]),
+        "The parts of a file, beside its records, that `$doc` reads.",
+    ),
+    Key::new(
+        "dlq_granularity",
+        Shape::Word(&["record", "document"]),
+        "Whether a failure dead-letters its record, or its whole file.",
+    )
+    .default("record"),
+];
+
+const FIELDS: Key = Key::new(
+    "fields",
+    Shape::Map(&Shape::Word(&["string", "int", "float", "bool", "date", "date_time", "any"])),
+    "The name and type of each field.",
+);
+
+const SECTION: &[Key] = &[Key::new("extract", Shape::Record(&[EXTRACT]), "Where it is.").required(), FIELDS];
+
+const EXTRACT: &[Key] = &[
+    Key::new("json_pointer", Shape::Text, "JSON: the object at this pointer, as in `/header`."),
+    Key::new("xml_path", Shape::Text, "XML: the last element at this path from the root."),
+    Key::new("record_type", Shape::Text, "Several record types: the first row with this tag."),
+    Key::new("segment", Shape::Text, "`UNB`, `ISA`, `FHS`, or a SWIFT block."),
+];
+
+const RENAMING: Shape = Shape::Record(&[&[
+    Key::new("name", Shape::Text, "The name by which `$doc` reads it.").required(),
+    FIELDS,
+]]);
+
+pub const RENAMED: &[Key] = &[
+    Key::new("group_section", RENAMING, "A name and typed fields for `GS`, in place of `functional_group`."),
+    Key::new("set_section", RENAMING, "A name and typed fields for `ST`, in place of `transaction_set`."),
+];
+
+pub const MAX_INDEX_BYTES: Key =
+    Key::new("max_index_bytes", Shape::Text, "How large the sections that are used may be, together.")
+        .default("64MB");
+
+/// The keys of a SWIFT sink's blocks, by level. A source knows its blocks by these names too.
+pub const SWIFT_BLOCKS: [&str; 4] = ["basic_header", "app_header", "user_header", "trailer"];
+
+/// The plan's part is `None` after a mistake, which leaves the sections unchecked downstream.
+pub fn lower(
+    check: &mut Check<'_>,
+    config: Setting<'_>,
+    format: Option<&ReadFormat>,
+) -> (Option<Documents>, Provided) {
+    let reported = check.report.diagnostics.len();
+    let (options, report) = (config.get("options"), &mut check.report);
+    let limit = options.get("max_index_bytes");
+    let max_index_bytes = limit.text().and_then(|text| {
+        let refuse = |cause| Diagnostic::new(Code::E504, limit.loc(), format!("`max_index_bytes`: {cause}"));
+        size::file(text).map_or_else(|cause| report.fail(refuse(cause)), Some)
+    });
+    let Some(format) = format else { return (None, Provided::UNCHECKED) };
+    let mut reader = Reader { format, options, date_formats: &check.globals.date_formats, report };
+    let sections = reader.sections(config.get("envelope"));
+    let facts = sections.iter().map(|section| Arc::new(facts(section, format)));
+    let unknown = match format.message() {
+        _ if check.report.diagnostics.len() > reported || is_plain(format) => None,
+        Some(reading) => (reading.standard != Standard::Swift).then_some(Code::E348),
+        None => Some(Code::E341),
+    };
+    let provided =
+        Provided { sections: facts.collect(), unknown, whole: reported == check.report.diagnostics.len() };
+    let rejects_files = config.get("dlq_granularity").word() == Some("document");
+    (Some(Documents { sections, max_index_bytes: max_index_bytes.unwrap_or(0), rejects_files }), provided)
+}
+
+/// Whether its files hold nothing but records of one type.
+fn is_plain(format: &ReadFormat) -> bool {
+    format.records().is_none()
+        && !matches!(format, ReadFormat::Json(_) | ReadFormat::Xml(_) | ReadFormat::Message(_))
+}
+
+fn facts(section: &Section, format: &ReadFormat) -> SectionFacts {
+    let fields = match (&section.fields, format.message()) {
+        (None, Some(reading)) => SectionFields::Positions(reading.standard, reading.width),
+        (fields, _) => SectionFields::Listed(
+            fields.iter().flatten().map(|(name, conversion)| (name.clone(), conversion.ty)).collect(),
+        ),
+    };
+    SectionFacts { name: section.name.clone(), fields, is_header: false }
+}
+
+struct Reader<'a> {
+    format: &'a ReadFormat,
+    options: Setting<'a>,
+    date_formats: &'a [String],
+    report: &'a mut Report,
+}
+
+fn mistake(at: Loc, message: impl Into<String>) -> Diagnostic<Loc> {
+    Diagnostic::new(Code::E702, at, message)
+}
+
+impl Reader<'_> {
+    fn sections(&mut self, envelope: Setting<'_>) -> Vec<Section> {
+        if envelope.is_given() && is_plain(self.format) {
+            let message = "a file of one record type has no sections, so it takes no `envelope`";
+            let help =
+                "give `schema` a `discriminator` and `records`, or make sections with an envelope node";
+            self.report.add(Diagnostic::new(Code::E356, envelope.key_loc(), message).help(help));
+            return Vec::new();
+        }
+        let declared = envelope.get("sections").pairs().filter_map(|(name, section)| {
+            let extract = self.extract(name.raw_text()?, section.get("extract"))?;
+            Some(self.section(name.raw_text()?, extract, section.get("fields")))
+        });
+        let mut sections: Vec<Section> = declared.collect();
+        let inner: &[(&str, &str)] = match self.format.message().map(|reading| reading.standard) {
+            Some(Standard::Edifact) => &[("functional_group", "")],
+            Some(Standard::X12) => {
+                &[("functional_group", "group_section"), ("transaction_set", "set_section")]
+            }
+            Some(Standard::Hl7) => &[("batch", ""), ("transaction_set", "")],
+            Some(Standard::Swift) | None => &[],
+        };
+        for (&(name, option), level) in inner.iter().zip(1..) {
+            let (renamed, extract) = (self.options.get(option), Extract::Header(level));
+            let section = match renamed.get("name").text() {
+                Some(name) => self.section(name, extract, renamed.get("fields")),
+                None => Section { name: name.into(), extract, fields: None, used: false },
+            };
+            sections.retain(|outer| outer.name != section.name);
+            sections.push(section);
+        }
+        sections
+    }
+
+    fn extract(&mut self, name: &str, extract: Setting<'_>) -> Option<Extract> {
+        let standard = self.format.message().map(|reading| reading.standard);
+        let (key, example) = match (self.format, standard) {
+            (ReadFormat::Json(_), _) => ("json_pointer", "/header"),
+            (ReadFormat::Xml(_), _) => ("xml_path", "/Root/Header"),
+            (_, Some(Standard::Swift)) => ("segment", SWIFT_BLOCKS[0]),
+            (_, Some(standard)) => ("segment", standard.headers()[0]),
+            (_, None) => ("record_type", "TAG"),
+        };
+        let code = if standard.is_some_and(|own| own != Standard::Swift) { Code::E357 } else { Code::E702 };
+        let other = EXTRACT
+            .iter()
+            .map(|other| other.name)
+            .find(|&other| other != key && extract.get(other).is_written());
+        let setting = extract.given()?.get(key);
+        let Some(text) = setting.text().filter(|_| other.is_none()) else {
+            let at = other.map_or(extract.loc(), |other| extract.get(other).key_loc());
+            let message = format!("the section `{name}`: in this format, `extract` takes `{key}` alone");
+            let diagnostic = Diagnostic::new(code, at, message);
+            return self.report.fail(diagnostic.help(format!("as in `extract: {{ {key}: {example} }}`")));
+        };
+        let found = match (self.format, standard) {
+            (ReadFormat::Json(_), _) => json_pointer(text),
+            (ReadFormat::Xml(options), _) => xml_path(text, options),
+            (_, Some(standard)) => segment(text, standard),
+            (_, None) => record_type(text, &self.format.records()?.types),
+        };
+        let refuse = |(cause, help)| {
+            let message = format!("the section `{name}`: `{key}: {text}` {cause}");
+            self.report.fail(Diagnostic::new(code, setting.loc(), message).help(help))
+        };
+        found.map_or_else(refuse, Some)
+    }
+
+    fn section(&mut self, name: &str, extract: Extract, fields: Setting<'_>) -> Section {
+        let field = |(field, ty): (Setting<'_>, Setting<'_>)| {
+            let ty = TYPES.into_iter().find(|known| Some(known.name()) == ty.word()).unwrap_or(Type::Any);
+            Some((Name::from(field.raw_text()?), self.conversion(name, &extract, field, ty)?))
+        };
+        let mut fields: Vec<_> = fields.pairs().filter_map(field).collect();
+        if fields.is_empty()
+            && self.format.message().is_some_and(|reading| reading.standard == Standard::Swift)
+        {
+            fields.push(("body".into(), self.usual(Type::String)));
+        }
+        Section { name: name.into(), extract, fields: Some(fields), used: false }
+    }
+
+    /// `None` if the section cannot have such a field.
+    fn conversion(
+        &mut self,
+        section: &str,
+        extract: &Extract,
+        field: Setting<'_>,
+        ty: Type,
+    ) -> Option<Conversion> {
+        let name = field.raw_text()?;
+        let unknown = mistake(field.loc(), format!("the section `{section}` cannot have a field `{name}`"));
+        match (extract, self.format.message().map(|reading| reading.standard)) {
+            (Extract::Header(_), Some(Standard::Swift)) if name != "body" => {
+                self.report.fail(unknown.help("a block has one field, `body`"))
+            }
+            (Extract::Header(_), Some(standard))
+                if standard != Standard::Swift && standard.position(name).is_none() =>
+            {
+                let [first, second] = [1, 2].map(|position| standard.position_name(position));
+                self.report
+                    .fail(unknown.help(format!("a header's fields are `{first}`, `{second}` and so on")))
+            }
+            (&Extract::RecordType(index), _) => {
+                let columns = &self.format.records()?.types[index].columns;
+                match columns.iter().find(|column| &*column.name == name) {
+                    Some(own) if own.conversion.ty == ty => {
+                        Some(Conversion { nullable: true, ..own.conversion.clone() })
+                    }
+                    Some(_) => Some(self.usual(ty)),
+                    None => {
+                        let names = columns.iter().map(|column| &*column.name);
+                        self.report.fail(unknown.choices(name, "its record type has the columns", names))
+                    }
+                }
+            }
+            _ => Some(self.usual(ty)),
+        }
+    }
+
+    fn usual(&self, ty: Type) -> Conversion {
+        let dates = DateForms::BuiltIn {
+            first: self.date_formats.to_vec(),
+            compact: self.format.records().is_some(),
+        };
+        Conversion { nullable: true, dates, ..format::conversion(self.options, ty) }
+    }
+}
+
+/// The error is a cause and a fix.
+type Found = Result<Extract, (&'static str, String)>;
+
+fn json_pointer(text: &str) -> Found {
+    if !text.is_empty() && !text.starts_with('/') {
+        return Err(("must start with `/`", format!("write `/{text}`; the root is `\"\"`")));
+    }
+    if text.split('~').skip(1).any(|escaped| !escaped.starts_with(['0', '1'])) {
+        return Err(("has a stray `~`", "in a key, `~` is written `~0` and `/` is `~1`".to_owned()));
+    }
+    let keys = text.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~"));
+    Ok(Extract::JsonPointer(keys.collect()))
+}
+
+fn xml_path(text: &str, options: &XmlOptions) -> Found {
+    let names: Vec<String> = text.strip_prefix('/').unwrap_or(text).split('/').map(str::to_owned).collect();
+    if !names.iter().all(|name| is_xml_name(name) && !name.contains("::")) {
+        let help = "join the element names from the root down with `/`; there is no XPath";
+        return Err(("is not a path of elements", help.to_owned()));
+    }
+    if names == options.record_path {
+        return Err(("is the `record_path`", "name an element that is not a record".to_owned()));
+    }
+    Ok(Extract::XmlPath(names))
+}
+
+fn segment(text: &str, standard: Standard) -> Found {
+    let headers = standard.headers();
+    if standard == Standard::Swift {
+        let level = (0..headers.len()).find(|&level| [headers[level], SWIFT_BLOCKS[level]].contains(&text));
+        let help = || format!("use one of {}", listed(headers.iter().chain(&SWIFT_BLOCKS)));
+        return level.map(Extract::Header).ok_or_else(|| ("is no header or trailer block", help()));
+    }
+    let help = || format!("only `{}` is declared; the headers inside it are sections already", headers[0]);
+    (text == headers[0]).then_some(Extract::Header(0)).ok_or_else(|| ("is not the outermost header", help()))
+}
+
+fn record_type(tag: &str, types: &[RecordType]) -> Found {
+    match types.iter().position(|ty| ty.tag == tag) {
+        Some(index) if types[index].count.is_some() => Err((
+            "is a trailer",
+            "a section must come before the records; a trailer is only checked".to_owned(),
+        )),
+        Some(index) => Ok(Extract::RecordType(index)),
+        None => Err((
+            "is no record type's tag",
+            format!("the tags are {}", listed(types.iter().map(|ty| &ty.tag))),
+        )),
+    }
+}

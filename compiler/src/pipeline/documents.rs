@@ -1,0 +1,233 @@
+//! Judges what the whole graph does to documents, and finds the sections that it uses.
+
+use std::collections::BTreeSet;
+
+use clinker_plan::message::Standard;
+use clinker_plan::sink::{Target, WriteFormat};
+use clinker_plan::source::ReadFormat;
+use clinker_plan::{Name, Node, NodeId, NodeKind};
+
+use super::graph::{Graph, Vertex};
+use crate::config::{Setting, spell};
+use crate::diagnostic::{Code, Diagnostic, Loc};
+use crate::nodes::sink::framing::is_framed;
+use crate::report::{Need, Report};
+
+/// What has happened upstream of a node, each as the vertex that did it.
+#[derive(Clone, Copy, Default)]
+struct History {
+    /// Brought in the documents of several files, which nothing has joined since.
+    gathers: Option<usize>,
+    /// Made records that no longer make up their documents.
+    regroups: Option<usize>,
+    /// A source with a `correlation_key`.
+    correlates: Option<usize>,
+    /// A source with `dlq_granularity: document`.
+    rejects_files: Option<usize>,
+    /// The latest node that settles the order of the records.
+    reorders: Option<usize>,
+}
+
+/// `order` is the flow order.
+pub fn check(errors: Setting<'_>, graph: &Graph<'_>, order: &[usize], report: &mut Report) {
+    let mut histories = vec![History::default(); graph.vertices.len()];
+    for &index in order {
+        histories[index] = history(graph, index, &histories);
+    }
+    let correlates = histories.iter().find_map(|history| history.correlates);
+    for (index, vertex) in graph.vertices.iter().enumerate() {
+        let (config, history) = (graph.nodes[index].get("config"), histories[index]);
+        let found = match vertex.kind {
+            Some("source") if history.rejects_files.is_some() => {
+                granularity(graph, config, errors, correlates)
+            }
+            Some("sink") => [
+                several_files(graph, index, history),
+                unframable(graph, config, history),
+                sorted_in_parts(graph, config, history),
+            ]
+            .into_iter()
+            .flatten()
+            .collect(),
+            _ => Vec::new(),
+        };
+        for diagnostic in found {
+            report.add(Diagnostic {
+                message: format!("{}: {}", vertex.title(), diagnostic.message),
+                ..diagnostic
+            });
+        }
+    }
+}
+
+fn history(graph: &Graph<'_>, index: usize, histories: &[History]) -> History {
+    let (vertex, config) = (&graph.vertices[index], graph.nodes[index].get("config"));
+    let all = vertex.inputs.iter().flatten().map(|link| histories[link.from]);
+    // An envelope's second input only lends its sections.
+    let inputs = all.take(if vertex.kind == Some("envelope") { 1 } else { usize::MAX });
+    let first = |fact: fn(History) -> Option<usize>| inputs.clone().find_map(fact);
+    let before = History {
+        gathers: first(|history| history.gathers),
+        regroups: first(|history| history.regroups),
+        correlates: first(|history| history.correlates),
+        rejects_files: first(|history| history.rejects_files),
+        reorders: first(|history| history.reorders),
+    };
+    let here = Some(index);
+    match vertex.kind {
+        Some("source") => History {
+            gathers: here.filter(|_| config.get("paths").items().count() > 1),
+            regroups: None,
+            correlates: here.filter(|_| config.get("correlation_key").is_given()),
+            rejects_files: here.filter(|_| config.get("dlq_granularity").word() == Some("document")),
+            reorders: here,
+        },
+        Some("aggregate") => {
+            History { gathers: None, regroups: here, rejects_files: None, reorders: here, ..before }
+        }
+        Some("combine" | "composition") => History { gathers: None, regroups: here, ..before },
+        Some("envelope") if config.get("strategy").word() == Some("concat") => {
+            History { gathers: None, regroups: None, ..before }
+        }
+        Some("merge" | "sink") if vertex.inputs.len() > 1 => {
+            History { gathers: here, reorders: here, ..before }
+        }
+        Some("reshape" | "cull") => History { reorders: here, ..before },
+        _ => before,
+    }
+}
+
+fn granularity(
+    graph: &Graph<'_>,
+    config: Setting<'_>,
+    errors: Setting<'_>,
+    correlates: Option<usize>,
+) -> Vec<Diagnostic<Loc>> {
+    let at = config.get("dlq_granularity").loc();
+    let stops = (errors.get("strategy").word() != Some("continue")).then(|| {
+        Diagnostic::new(
+            Code::E344,
+            at.clone(),
+            "`dlq_granularity: document` needs a run that goes on after a failure",
+        )
+        .help("set `strategy: continue` under `error_handling`")
+    });
+    let rivals = correlates.map(|source| {
+        Diagnostic::new(
+            Code::E370,
+            at,
+            "`dlq_granularity: document` cannot share a pipeline with a `correlation_key`",
+        )
+        .here("rejects whole files")
+        .label(key_of(graph, source, "correlation_key"), "rejects whole groups")
+        .help("keep one of them")
+    });
+    stops.into_iter().chain(rivals).collect()
+}
+
+fn several_files(graph: &Graph<'_>, sink: usize, history: History) -> Option<Diagnostic<Loc>> {
+    let (format, gathers) = (graph.nodes[sink].get("config").get("type"), &graph.vertices[history.gathers?]);
+    let standard = Standard::named(format.text()?)?;
+    let NodeKind::Sink(lowered) = graph.vertices[sink].checked.as_ref()?.lowered.kind.as_ref()? else {
+        return None;
+    };
+    if matches!(&lowered.target, Target::File(files) if files.path.fans_out()) {
+        return None;
+    }
+    let message = format!(
+        "one {} file takes the documents of one input, but {} brings several",
+        standard.name(),
+        gathers.title()
+    );
+    let diagnostic =
+        Diagnostic::new(Code::E355, format.loc(), message).label(gathers.name_at.clone(), "several inputs");
+    Some(
+        diagnostic
+            .help("join them in an envelope node with `strategy: concat`, or put `{source_file}` in `path`"),
+    )
+}
+
+fn unframable(graph: &Graph<'_>, config: Setting<'_>, history: History) -> Option<Diagnostic<Loc>> {
+    let at = Some(config.get("reconstruct_envelope").key_loc()).filter(|_| is_framed(config))?;
+    if let Some(source) = history.correlates {
+        let message = "`reconstruct_envelope` cannot frame records that a `correlation_key` has regrouped";
+        let diagnostic = Diagnostic::new(Code::E347, at, message)
+            .label(key_of(graph, source, "correlation_key"), "the key");
+        return Some(diagnostic.help("keep one of them"));
+    }
+    let regroups = &graph.vertices[history.regroups?];
+    let message = format!("`reconstruct_envelope` has no documents to frame after {}", regroups.title());
+    let diagnostic =
+        Diagnostic::new(Code::E347, at, message).label(regroups.name_at.clone(), "makes new records");
+    Some(
+        diagnostic.help("put an envelope node with `strategy: concat` in between, to make them one document"),
+    )
+}
+
+/// A split set promises one order, which a sort within each file cannot give.
+fn sorted_in_parts(graph: &Graph<'_>, config: Setting<'_>, history: History) -> Option<Diagnostic<Loc>> {
+    let (order, split) = (config.get("sort_order").given()?, config.get("split").given()?);
+    let (source, reorders) = (history.rejects_files?, &graph.vertices[history.reorders?]);
+    let key = |item: Setting<'_>| {
+        let direction = item.long_form().get("order").word().unwrap_or("asc");
+        let nulls =
+            item.long_form().get("null_order").word().filter(|&word| word != "drop").unwrap_or("last");
+        let field = spell(item.or_key("field").text().unwrap_or_default());
+        format!("{{ field: {field}, order: {direction}, null_order: {nulls} }}")
+    };
+    let keys = Some(order.items().map(key).collect::<Vec<_>>().join(", ")).filter(|keys| !keys.is_empty())?;
+    let message = format!(
+        "`split` promises one order by [{keys}] across its files, but under `dlq_granularity: document` each input \
+         file is sorted by itself; the last node to order the records is {}",
+        reorders.title()
+    );
+    Some(
+        Diagnostic::new(Code::E704, order.key_loc(), message)
+            .label(split.key_loc(), "needs one order")
+            .label(key_of(graph, source, "dlq_granularity"), "sorts file by file")
+            .help(format!("remove `split`, or move the order to the source: `sort_order: [{keys}]`")),
+    )
+}
+
+fn key_of(graph: &Graph<'_>, node: usize, key: &str) -> Loc {
+    graph.nodes[node].get("config").get(key).key_loc()
+}
+
+/// Tells each source what is wanted of it downstream. `ids` has the node of each vertex.
+pub fn mark_used(nodes: &mut [Node], vertices: &[Vertex], ids: &[NodeId]) {
+    let mut reads: Vec<BTreeSet<Name>> = vec![BTreeSet::new(); nodes.len()];
+    for (vertex, id) in vertices.iter().zip(ids) {
+        for (need, _) in vertex.checked.iter().flat_map(|checked| &checked.report.needs) {
+            if let Need::Section(name) = need {
+                reads[id.index()].insert(name.clone());
+            }
+        }
+    }
+    let mut written: Vec<Vec<Standard>> = vec![Vec::new(); nodes.len()];
+    for (index, node) in nodes.iter_mut().enumerate().rev() {
+        let (used, mut standards) = (std::mem::take(&mut reads[index]), std::mem::take(&mut written[index]));
+        match &mut node.kind {
+            NodeKind::Source(source) => {
+                source
+                    .documents
+                    .sections
+                    .iter_mut()
+                    .for_each(|section| section.used = used.contains(&section.name));
+                if let ReadFormat::Message(reading) = &mut source.format {
+                    reading.copied = standards.contains(&reading.standard);
+                }
+            }
+            NodeKind::Sink(sink) if let WriteFormat::Message(format) = &sink.format => {
+                standards.push(format.wrapping.standard());
+            }
+            _ => {}
+        }
+        for input in node.inputs.iter().map(|input| input.node.index()) {
+            reads[input].extend(used.iter().cloned());
+            let theirs = &written[input];
+            let new: Vec<_> =
+                standards.iter().copied().filter(|standard| !theirs.contains(standard)).collect();
+            written[input].extend(new);
+        }
+    }
+}
