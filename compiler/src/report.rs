@@ -48,6 +48,8 @@ pub enum Meaning {
         receiver: Type,
         method: Option<Builtin>,
     },
+    /// An aggregate or `$window` function.
+    Call(&'static crate::cxl::catalogue::Callable),
     /// What follows `$namespace.`, known or not.
     System {
         namespace: Name,

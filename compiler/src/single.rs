@@ -50,6 +50,7 @@ pub fn compile_program(
                 declares: Vec::new(),
                 validations: Vec::new(),
                 log: Vec::new(),
+                window: None,
             };
             Ok(SingleProgram { transform, output, emitted })
         }

@@ -49,6 +49,9 @@ pub enum Expr {
     Column(Slot),
     /// A column of the output record, as the emits so far have left it.
     Emitted(Slot),
+    /// The result of a `$window` call. If the next column is not null it has the cause, and the value at fault,
+    /// with which reading this one fails the record.
+    Windowed(Slot),
     Local(Local),
     System(System),
     Negate(ExprId),

@@ -14,9 +14,11 @@ pub mod deferred;
 pub mod document;
 pub mod errors;
 pub mod expr;
+pub mod hidden;
 pub mod message;
 pub mod nesting;
 pub mod node;
+pub mod operators;
 pub mod paths;
 pub mod schema;
 pub mod sink;
@@ -76,6 +78,22 @@ impl Plan {
             pending.extend(latest.inputs.iter().map(|input| input.node));
             Some(latest)
         })
+    }
+
+    /// The nodes where the records that reach `node` begin, in the order of its inputs: the nearest for which
+    /// `begins` holds, or else the sources.
+    pub fn beginnings(&self, node: &Node, begins: impl Fn(&NodeKind) -> bool) -> Vec<NodeId> {
+        let (mut found, mut seen) = (Vec::new(), vec![false; self.nodes.len()]);
+        let mut pending: Vec<_> = node.record_inputs().iter().rev().collect();
+        while let Some(input) = pending.pop() {
+            let node = self.node(input.node);
+            match std::mem::replace(&mut seen[input.node.index()], true) {
+                true => {}
+                false if node.inputs.is_empty() || begins(&node.kind) => found.push(input.node),
+                false => pending.extend(node.record_inputs().iter().rev()),
+            }
+        }
+        found
     }
 
     /// `file:line`, for a message.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::expr::{Expression, Program, Scope};
+use crate::operators::{Aggregate, Cull, Reshape, Window};
 use crate::sink::Sink;
 use crate::source::Source;
 use crate::{Level, Name, Place, Schema, Slot, Value, Variable};
@@ -48,6 +49,9 @@ pub enum NodeKind {
     Transform(Box<Transform>),
     Route(Route),
     Merge(Merge),
+    Aggregate(Box<Aggregate>),
+    Reshape(Reshape),
+    Cull(Cull),
     Sink(Box<Sink>),
 }
 
@@ -56,9 +60,22 @@ impl Node {
     pub fn rejects_files(&self) -> bool {
         matches!(&self.kind, NodeKind::Source(source) if source.documents.rejects_files)
     }
+
+    /// The inputs whose records it sends on. It only looks things up in the others.
+    pub fn record_inputs(&self) -> &[PortRef] {
+        match &self.kind {
+            NodeKind::Transform(_) => &self.inputs[..1],
+            _ => &self.inputs,
+        }
+    }
 }
 
 impl NodeKind {
+    /// Whether all that it sends is one document to an aggregate.
+    pub fn joins_units(&self) -> bool {
+        matches!(self, Self::Aggregate(_) | Self::Reshape(_))
+    }
+
     /// The node's `type` in a pipeline.
     pub fn name(&self) -> &'static str {
         match self {
@@ -66,6 +83,9 @@ impl NodeKind {
             Self::Transform(_) => "transform",
             Self::Route(_) => "route",
             Self::Merge(_) => "merge",
+            Self::Aggregate(_) => "aggregate",
+            Self::Reshape(_) => "reshape",
+            Self::Cull(_) => "cull",
             Self::Sink(_) => "sink",
         }
     }
@@ -81,6 +101,7 @@ pub struct Transform {
     pub declares: Vec<(Scope, Variable)>,
     pub validations: Vec<Validation>,
     pub log: Vec<LogEvent>,
+    pub window: Option<Window>,
 }
 
 /// A test of each record that a transform's program produces.

@@ -1,4 +1,4 @@
-//! Sizes in bytes, as people write them.
+//! Sizes in bytes and lengths of time, as people write them.
 
 /// A memory limit: whole bytes with an optional binary suffix.
 pub fn memory(text: &str) -> Result<u64, String> {
@@ -12,6 +12,26 @@ pub fn file(text: &str) -> Result<u64, String> {
     scaled(text, &[("B", 1), ("KB", 1_000), ("MB", 1_000_000), ("GB", 1_000_000_000)]).ok_or_else(|| {
         format!("`{text}` is not a file size: write a whole number, then B, KB, MB or GB, as in `10MB`")
     })
+}
+
+const TIME_UNITS: [(&str, u64); 5] =
+    [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1_000), ("ms", 1)];
+
+/// Longer than the calendar, and short enough for a few to be added to any time.
+const LONGEST_DURATION: u64 = 1 << 56;
+
+/// A length of time, in milliseconds.
+pub fn duration(text: &str) -> Result<u64, String> {
+    let has_unit = text.ends_with(|last: char| last.is_ascii_lowercase());
+    scaled(text, &TIME_UNITS).filter(|&length| has_unit && length <= LONGEST_DURATION).ok_or_else(|| {
+        format!("`{text}` is not a duration: write a whole number, then ms, s, m, h or d, as in `15m`")
+    })
+}
+
+/// In the largest unit that keeps it whole.
+pub fn duration_text(millis: u64) -> String {
+    let unit = TIME_UNITS.iter().find(|(_, unit)| millis >= *unit && millis.is_multiple_of(*unit));
+    unit.map_or("0s".to_owned(), |(name, unit)| format!("{}{name}", millis / unit))
 }
 
 /// A whole number, alone or followed by one of `units` in either case.

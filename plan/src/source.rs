@@ -22,6 +22,7 @@ pub struct Source {
     pub split_to_rows: Vec<SplitToRows>,
     pub order: Option<DeclaredOrder>,
     pub documents: Documents,
+    pub watermark: Option<crate::operators::Watermark>,
 }
 
 /// How a run finds the files: match, filter, sort, take.

@@ -11,6 +11,7 @@ pub mod error;
 pub mod eval;
 mod execute;
 pub mod formats;
+pub mod grouping;
 pub mod interrupt;
 pub mod memory;
 pub mod nodes;

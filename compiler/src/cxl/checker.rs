@@ -11,6 +11,8 @@ use super::bindings::{Binding, Bindings, Role};
 use super::members::Calls;
 use super::modules::{Import, ModuleId, Modules};
 use super::output::Output;
+use super::summary::Grouping;
+use super::window::Windowing;
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::nodes::Check;
 use crate::pipeline::Declared;
@@ -26,6 +28,8 @@ pub(super) struct Checker<'c, 'a> {
     pub frame: Frame<'c>,
     pub output: Output,
     pub calls: Calls,
+    pub grouping: Option<Grouping>,
+    pub windowing: Option<Windowing<'c>>,
 }
 
 /// The text at hand: the node's own, or the body of a module's member.
@@ -71,6 +75,8 @@ impl<'c, 'a> Checker<'c, 'a> {
             },
             output: Output::new(input, declares),
             calls: Calls::default(),
+            grouping: None,
+            windowing: None,
         }
     }
 

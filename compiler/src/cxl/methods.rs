@@ -44,6 +44,8 @@ impl<'c> Checker<'c, '_> {
         let path_end =
             steps.iter().take_while(|step| is_path && matches!(step, syntax::Step::Field(_))).count();
         let span = steps[..taken].iter().fold(tree.span(first), |span, step| span.to(step.span()));
+        self.note_group_read(&tree[first], start, span);
+        self.note_window_read(&tree[first], start, span);
         let (mut receiver, mut lowered) = ((span, start.ty), Vec::new());
         for (index, step) in steps.iter().enumerate().skip(taken) {
             let needs_nothing = |name: &syntax::Name| {

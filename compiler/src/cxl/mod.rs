@@ -1,6 +1,7 @@
 //! Checks CXL text: names, types and modules.
 
 mod bindings;
+pub mod catalogue;
 mod checker;
 mod containers;
 mod document;
@@ -12,18 +13,23 @@ mod names;
 mod operators;
 mod output;
 mod statements;
+mod summary;
 mod system;
 #[cfg(test)]
 mod tests;
+mod window;
 
 use clinker_grammar::Span;
 use clinker_grammar::cxl::{self as syntax, Action, Tree};
 use clinker_plan::expr::{Arena, Expression, Program, Site};
-use clinker_plan::{Schema, Slot};
+use clinker_plan::operators::WindowCall;
+use clinker_plan::{Schema, Slot, Type};
 
 use self::checker::Checker;
 use self::modules::Modules;
+pub(crate) use self::summary::{Shared, summary, verdict};
 pub(crate) use self::system::{BUILT_IN, is_built_in};
+use self::window::Windowing;
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::nodes::Check;
 use crate::pipeline::Declared;
@@ -53,31 +59,66 @@ pub(crate) struct CheckedProgram {
 /// Mistakes, the emitted columns' places and what the graph must judge go to `check.report`. `None` if not even
 /// the output's columns are known.
 pub(crate) fn program(check: &mut Check<'_>, text: Text<'_>) -> Option<CheckedProgram> {
-    let ((statements, (output, emitted)), arena) = checked(check, text, |checker, statements| {
+    windowed_program(check, text, None).map(|(program, _)| program)
+}
+
+/// The same, and its `$window` calls. With a window, `partitions` is the input whose records make them.
+pub(crate) fn windowed_program(
+    check: &mut Check<'_>,
+    text: Text<'_>,
+    partitions: Option<usize>,
+) -> Option<(CheckedProgram, Vec<WindowCall>)> {
+    let ((statements, (output, emitted), calls), arena) = checked(check, text, |checker, statements| {
+        if let Some(input) = partitions {
+            let members = &*checker.check.inputs.get(input)?.as_ref()?.schema;
+            checker.windowing =
+                Some(Windowing { foreign: (input > 0).then_some(members), calls: Vec::new(), call: None });
+        }
         let statements = checker.statements(statements);
-        Some((statements, checker.output.finish()))
+        let calls = checker.windowing.take().map(|windowing| windowing.calls).unwrap_or_default();
+        Some((statements, checker.output.finish(), calls))
     })?;
-    Some(CheckedProgram { program: arena.map(|arena| Program { arena, statements }), output, emitted })
+    Some((
+        CheckedProgram { program: arena.map(|arena| Program { arena, statements }), output, emitted },
+        calls,
+    ))
 }
 
 /// One expression of type Bool. Text that holds several statements gets the code `several`.
 pub(crate) fn condition(check: &mut Check<'_>, text: Text<'_>, several: Code) -> Option<Expression> {
     let ((root, site), arena) = checked(check, text, |checker, statements| {
-        let (code, span, message) = match statements {
-            [syntax::Statement { action: Action::Evaluate(test), span }] => {
-                return Some((checker.test(*test, "the condition"), site(*span)));
-            }
-            [] => (Code::E202, Span::new(0, text.text.len()), "the condition is empty"),
-            [only] => (Code::E202, only.span, "a condition is an expression, not a statement"),
-            [_, second, ..] => (several, second.span, "a condition is one expression, but this is a second"),
-        };
-        if checker.frame.tree.errors.is_empty() {
-            let help = "write one test, such as `amount > 0 and region == \"west\"`";
-            checker.report(Diagnostic::new(code, checker.at(span), message).help(help));
-        }
-        None
+        let (test, span) = lone_expression(checker, statements, several)?;
+        Some((checker.test(test, "the condition"), site(span)))
     })?;
     Some(Expression { arena: arena?, root, site })
+}
+
+/// One expression of any type.
+pub(crate) fn value(check: &mut Check<'_>, text: Text<'_>) -> Option<(Expression, Type)> {
+    let ((typed, site), arena) = checked(check, text, |checker, statements| {
+        let (value, span) = lone_expression(checker, statements, Code::E202)?;
+        Some((checker.expression(value), site(span)))
+    })?;
+    Some((Expression { arena: arena?, root: typed.id, site }, typed.ty))
+}
+
+/// The expression that is all of `statements`, and its span.
+fn lone_expression(
+    checker: &mut Checker<'_, '_>,
+    statements: &[syntax::Statement],
+    several: Code,
+) -> Option<(syntax::ExprId, Span)> {
+    let (code, span, message) = match statements {
+        [syntax::Statement { action: Action::Evaluate(value), span }] => return Some((*value, *span)),
+        [] => (Code::E202, Span::new(0, checker.frame.text.len()), "the expression is empty"),
+        [only] => (Code::E202, only.span, "this must be an expression, not a statement"),
+        [_, second, ..] => (several, second.span, "there must be one expression, but this is a second"),
+    };
+    if checker.frame.tree.errors.is_empty() {
+        let help = "write one expression, such as `amount > 0 and region == \"west\"`";
+        checker.report(Diagnostic::new(code, checker.at(span), message).help(help));
+    }
+    None
 }
 
 /// Parses `text`, loads its modules, and gives `lower` the statements after the imports. The arena is `None`

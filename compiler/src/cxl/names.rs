@@ -5,11 +5,10 @@ use clinker_grammar::cxl::{self as syntax, Step};
 use clinker_plan::expr::Expr;
 use clinker_plan::{Builtin, suggest};
 
+use super::catalogue::{AGGREGATES, Callable};
 use super::checker::{Checker, Typed};
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
 use crate::report::{Meaning, Need};
-
-const AGGREGATES: [&str; 7] = ["count", "sum", "avg", "min", "max", "collect", "weighted_avg"];
 
 impl<'c> Checker<'c, '_> {
     /// What `name` and the first of `steps` stand for, and how many of the steps that takes.
@@ -32,7 +31,7 @@ impl<'c> Checker<'c, '_> {
     }
 
     /// The input column that the longest prefix of `parts` names.
-    fn column(&mut self, parts: &[&syntax::Name]) -> Option<(Typed, usize)> {
+    pub fn column(&mut self, parts: &[&syntax::Name]) -> Option<(Typed, usize)> {
         let longest = if parts.len() > 1 { self.columns.keys().map(|name| name.len()).max()? } else { 0 };
         let (mut path, mut found) = (String::new(), None);
         for (index, part) in parts.iter().enumerate() {
@@ -43,6 +42,12 @@ impl<'c> Checker<'c, '_> {
             }
         }
         let (slot, taken) = found?;
+        if taken == 0
+            && self.prefers_emit(slot)
+            && let Some(emitted) = self.emitted(parts[0])
+        {
+            return Some(emitted);
+        }
         let field = self.input.field(slot);
         self.mention(parts[0].span.to(parts[taken].span), Meaning::Column(field.name.clone()), field.ty);
         Some((self.add(Expr::Column(slot), field.ty), taken))
@@ -84,7 +89,8 @@ impl<'c> Checker<'c, '_> {
             _ => (&*whole, parts[0].span.to(parts[parts.len() - 1].span)),
         };
         let diagnostic = self.error(Code::E203, span, format!("unknown name `{name}`")).here("not found");
-        let diagnostic = diagnostic.expecting(&whole, known.iter().copied().chain(aliases));
+        let calls = AGGREGATES.iter().filter(|_| self.grouping.is_some()).map(|each| each.name);
+        let diagnostic = diagnostic.expecting(&whole, known.iter().copied().chain(aliases).chain(calls));
         if &*parts[0].text == "it" && !parts[0].quoted {
             return diagnostic.help("`it` is the element inside a closure: `xs.map(it => it + 1)`");
         }
@@ -126,14 +132,21 @@ impl<'c> Checker<'c, '_> {
         if let Some(module) = self.frame.module.filter(|&module| self.modules[module].has(&name.text)) {
             return self.member(module, name, Some((arguments, span)));
         }
-        let diagnostic = if AGGREGATES.contains(&&*name.text) {
+        let (aggregate, in_group) =
+            (Callable::find(&AGGREGATES, &name.text), self.grouping.is_some() && self.frame.module.is_none());
+        let diagnostic = if let Some(aggregate) = aggregate {
+            if in_group {
+                return self.aggregate_call(aggregate, name.span, arguments, span);
+            }
             let message =
                 format!("`{}(...)` totals a group of records, and there is no group here", name.text);
             self.error(Code::E200, name.span, message).help("use it in a node of `type: aggregate`")
         } else {
             let members = self.frame.module.into_iter().flat_map(|module| self.modules[module].names());
-            self.error(Code::E203, name.span, format!("unknown function `{}`", name.text))
-                .did_you_mean(&name.text, members)
+            self.error(Code::E203, name.span, format!("unknown function `{}`", name.text)).did_you_mean(
+                &name.text,
+                members.chain(AGGREGATES.iter().filter(|_| in_group).map(|each| each.name)),
+            )
         };
         let owner = self.frame.imports.iter().find(|import| self.modules[import.module].has(&name.text));
         let help = match (owner, Builtin::named(&name.text).next()) {

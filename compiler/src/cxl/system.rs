@@ -3,7 +3,7 @@
 use clinker_grammar::Span;
 use clinker_grammar::cxl::{self as syntax};
 use clinker_plan::expr::{Action, Expr, Step, System};
-use clinker_plan::{Builtin, Type, Value, Variable};
+use clinker_plan::{Builtin, Type, Value, Variable, hidden};
 
 use super::checker::{Checker, Typed, a};
 use super::output::record_column;
@@ -47,14 +47,7 @@ impl<'c> Checker<'c, '_> {
     /// What `$namespace` and the first of `steps` stand for, and how many of the steps that takes.
     pub fn system(&mut self, namespace: &'c syntax::Name, steps: &'c [syntax::Step]) -> (Typed, usize) {
         let (typed, taken) = match (&*namespace.text, steps) {
-            ("window", [_, ..]) => {
-                let diagnostic = self.error(
-                    Code::E200,
-                    namespace.span,
-                    "`$window` needs an `analytic_window` on its transform",
-                );
-                (self.fail(diagnostic), steps.len())
-            }
+            ("window", [_, ..]) => return self.window(namespace.span, steps),
             ("doc", [syntax::Step::Field(section), syntax::Step::Field(field), rest @ ..]) => {
                 (self.section_field(section, field, rest), 2)
             }
@@ -85,6 +78,24 @@ impl<'c> Checker<'c, '_> {
         let (globals, span) = (self.check.globals, namespace.span.to(name.span));
         let (mut known, mut help): (Vec<&str>, _) = (Vec::new(), None);
         match (&*namespace.text, scope_of(namespace)) {
+            ("source", _)
+                if &*name.text == "event_time"
+                    && let Some(slot) = self.input.find_hidden(hidden::EVENT_TIME) =>
+            {
+                return self.add(Expr::Column(slot), Type::DateTime);
+            }
+            ("meta", _) => {
+                let audit = self.input.slots().filter(|(_, field)| field.hidden);
+                for (slot, field) in audit {
+                    match field.name.strip_prefix(hidden::AUDIT_PREFIX) {
+                        Some(own) if *own == *name.text => return self.add(Expr::Column(slot), field.ty),
+                        other => known.extend(other),
+                    }
+                }
+                help = Some(
+                    "`$meta` describes the nearest reshape upstream, with no aggregate or combine between",
+                );
+            }
             (_, Some(scope)) => {
                 let built_in = BUILT_IN.into_iter().filter(|member| member.0 == scope);
                 if let Some((.., ty, system)) = built_in.clone().find(|member| *member.1 == *name.text) {

@@ -40,6 +40,11 @@ codes! {
     E119: "`date_locale` is retired",
     E124: "`log_rules` is retired",
     E125: "`include_provenance` is retired",
+    E150b: "A window reads what is no input column",
+    E150e: "A window's key is an array",
+    E154: "A watermark's column does not exist",
+    E155: "A watermark's column is no date, or may be null",
+    E156: "A time window over a source with no watermark",
     E157: "A schema file cannot be used",
     E158: "`numeric` is not a type",
     E159: "A generated schema on a format that has none",
@@ -127,6 +132,14 @@ codes! {
     W500: "A column's key has no effect",
 
     E850: "Two sources read standard input",
+
+    E600: "A malformed or zero duration",
+    E601: "A time window has no shape, or several",
+    E602: "A time window follows an aggregate",
+    E603: "`scope: document` on an aggregate that spans documents",
+    E604: "A window's `source` or `on` cannot act",
+    E605: "A file for each input, after an aggregate",
+    W600: "An aggregate over several files has no `scope`",
 
     E650: "A module cannot be loaded or is unsound",
 

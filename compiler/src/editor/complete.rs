@@ -152,7 +152,10 @@ impl<'a> View<'a> {
                 match vertex.checked.as_ref().and_then(|checked| checked.lowered.ports.as_deref()) {
                     Some(ports @ [_, ..]) => ports
                         .iter()
-                        .map(|port| item(&format!("{}.{port}", vertex.name), Kind::Port))
+                        .map(|port| match &**port {
+                            "" => item(&vertex.name, Kind::Node),
+                            _ => item(&format!("{}.{port}", vertex.name), Kind::Port),
+                        })
                         .collect(),
                     _ => vec![item(&vertex.name, Kind::Node)],
                 }

@@ -10,6 +10,7 @@ use super::index::{Occurrence, Symbol};
 use super::view::{Program, View, written};
 use super::workspace::is_module;
 use crate::cxl::BUILT_IN;
+use crate::cxl::catalogue::{AGGREGATES, Callable, WINDOWS};
 use crate::diagnostic::CURSOR;
 
 const STATEMENTS: &[&str] = &["emit", "let", "filter", "distinct", "trace", "use"];
@@ -77,6 +78,9 @@ impl View<'_> {
             return Some(methods(receiver, after.trim_start_matches(is_word).starts_with('(')));
         }
         let expected = self.expected()?;
+        if program.text[..program.text.find(CURSOR)?].trim_end_matches(is_word).ends_with("$window.") {
+            return Some(WINDOWS.iter().map(call).collect());
+        }
         if let Some(Symbol::Variable { namespace, .. }) = symbol {
             let variable = |name: &String| {
                 Completion::new(name, Kind::Variable).detail(self.variable_type(namespace, name))
@@ -109,6 +113,7 @@ impl View<'_> {
             (_, Some(column)) => (Kind::Column, Some(column.ty)),
             _ if let Some(emit) = own.filter(is_it).next_back() => (Kind::Column, emit.ty),
             _ if let Some(member) = member() => (self.kind_of(member), member.ty),
+            _ if let Some(callable) = Callable::find(&AGGREGATES, name) => return call(callable),
             _ => (Kind::Module, None),
         };
         Completion::new(name, kind).detail(ty)
@@ -139,6 +144,10 @@ impl View<'_> {
             .map(|name| Completion::new(name, Kind::Module))
             .collect()
     }
+}
+
+fn call(callable: &Callable) -> Completion {
+    Completion::new(callable.name, Kind::Function).detail(Some(callable)).doc(callable.doc)
 }
 
 fn methods(receiver: Type, has_parentheses: bool) -> Vec<Completion> {

@@ -95,6 +95,7 @@ impl View<'_> {
             Symbol::Local(_) => Kind::Parameter,
             Symbol::Member(at) if is_function(at) => Kind::Function,
             Symbol::Member(_) | Symbol::Variable { .. } => Kind::Variable,
+            Symbol::Call(_) => Kind::Function,
             Symbol::File(_) => Kind::Module,
             Symbol::Step { method: Some(_), .. } => Kind::Method,
             Symbol::Step { method: None, .. } => Kind::Key,

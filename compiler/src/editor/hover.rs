@@ -43,6 +43,7 @@ impl<'a> View<'a> {
             Symbol::Variable { namespace, name } => Some(typed(&format!("${namespace}.{name}"))),
             Symbol::Member(defined) => Some(describe_member(defined, occurrence.ty?)),
             Symbol::File(start) => Some(code(&start.file.path.display().to_string())),
+            Symbol::Call(callable) => Some(format!("{}\n\n{}", code(&callable.to_string()), callable.doc)),
             Symbol::Step { method, .. } => {
                 let method = (*method)?;
                 Some(format!("{}\n\n{}", code(&method.signature().to_string()), method_doc(method)))
@@ -54,7 +55,7 @@ impl<'a> View<'a> {
         let vertex = &self.vertices[node];
         let mut lines = vec![format!("# {}", vertex.title())];
         let ports = vertex.checked.iter().flat_map(|checked| &checked.lowered.ports);
-        lines.extend(ports.map(|ports| format!("# ports: {}", ports.join(", "))));
+        lines.extend(ports.map(|ports| format!("# ports: {}", ports.join(", ").trim_start_matches(", "))));
         match self.output(node) {
             Some(schema) => {
                 lines.extend(

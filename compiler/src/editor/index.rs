@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use super::entries::{self, Entry};
 use crate::config::Shape;
+use crate::cxl::catalogue::Callable;
 use crate::database::{self, Db, Job};
 use crate::diagnostic::{Loc, Location};
 use crate::pipeline::{Locator, Vertex, analyse, declarations};
@@ -39,6 +40,7 @@ pub enum Symbol {
         namespace: Name,
         name: Name,
     },
+    Call(&'static Callable),
     /// What follows a value and a dot.
     Step {
         receiver: Type,
@@ -123,6 +125,7 @@ impl Indexer<'_> {
             Meaning::Node(name) => (Symbol::Node(*self.by_name.get(&**name)?), false),
             Meaning::Column(name) => (Symbol::Column(name.clone()), false),
             Meaning::Emit(name) => (Symbol::Column(name.clone()), true),
+            Meaning::Call(callable) => (Symbol::Call(callable), false),
             Meaning::Emitted(name) => (Symbol::Emitted(name.clone()), false),
             Meaning::Local { defined } => (Symbol::Local(self.locate(node, defined)?), defined == at),
             Meaning::ModuleMember { defined } => (Symbol::Member(self.locate(node, defined)?), defined == at),

@@ -30,6 +30,12 @@ impl Workspace {
         match view.occurrence_at(at.span.start).map(|found| (&found.symbol, found.ty)) {
             Some((Symbol::Member(defined), Some(ty))) => function(defined, ty, argument),
             Some((&Symbol::Step { method: Some(known), .. }, _)) => Some(method(known, argument)),
+            Some((Symbol::Call(callable), _)) => Some(Call {
+                label: callable.to_string(),
+                parameters: callable.parameters.iter().map(|&parameter| parameter.to_owned()).collect(),
+                active: argument,
+                doc: callable.doc.to_owned(),
+            }),
             // The checker has not been here, for want of the input's columns.
             _ if program.text[..name.start as usize].ends_with('.') => {
                 Builtin::named(&program.text[name.range()]).next().map(|known| method(known, argument))

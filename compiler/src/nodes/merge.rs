@@ -102,7 +102,18 @@ pub fn join(check: &mut Check<'_>, node: Setting<'_>) -> Option<(Merge, Stream)>
     let made = made.into_iter().cloned().collect();
     Some((
         Merge { layouts, seed: None },
-        Stream { schema: Arc::new(schema), emitted: Vec::new(), sources, made, merged: true },
+        Stream {
+            schema: Arc::new(schema),
+            emitted: Vec::new(),
+            sources,
+            made,
+            merged: true,
+            joined_by: first
+                .joined_by
+                .clone()
+                .filter(|_| others.iter().all(|(_, other)| other.joined_by == first.joined_by)),
+            aggregated: known.iter().any(|(_, input)| input.aggregated),
+        },
     ))
 }
 

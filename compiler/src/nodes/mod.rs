@@ -1,10 +1,14 @@
 //! Checks one node. The query is keyed by what the node says and by what reaches it, so an edit that leaves a
 //! node's output alone leaves every other node's result standing.
 
+pub mod aggregate;
 pub mod columns;
+pub mod cull;
 pub mod database;
+pub mod groups;
 pub mod merge;
 pub mod order;
+pub mod reshape;
 pub mod route;
 pub mod sections;
 pub mod sink;
@@ -32,9 +36,18 @@ pub static NODE: Shape = Shape::Tagged(&Tagged {
         Key::new("description", Shape::Text, "What the node is for."),
         NOTES,
     ]],
-    variants: &[source::KIND, transform::KIND, route::KIND, merge::KIND, sink::KIND],
+    variants: &[
+        source::KIND,
+        transform::KIND,
+        route::KIND,
+        merge::KIND,
+        aggregate::KIND,
+        reshape::KIND,
+        cull::KIND,
+        sink::KIND,
+    ],
     renamed: &[("output", "sink", Code::E376)],
-    unsupported: &["aggregate", "combine", "reshape", "cull", "envelope", "composition"],
+    unsupported: &["combine", "envelope", "composition"],
 });
 
 const INPUT: Key =
@@ -51,6 +64,10 @@ pub struct Stream {
     pub made: Vec<Arc<sections::SectionFacts>>,
     /// Whether several streams have met on the way.
     pub merged: bool,
+    /// The node since which all its records are one document to an aggregate.
+    pub joined_by: Option<Name>,
+    /// Whether an aggregate made any of them.
+    pub aggregated: bool,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -61,6 +78,10 @@ pub struct SourceFacts {
     /// The columns that it declares `multiple`.
     pub multiple: Vec<Name>,
     pub provided: sections::Provided,
+    /// Whether it may read more than one file.
+    pub many_files: bool,
+    /// Whether it has a `watermark`.
+    pub timed: bool,
 }
 
 #[salsa::interned(debug)]
@@ -83,7 +104,7 @@ pub struct Lowered {
     pub kind: Option<NodeKind>,
     /// Often known in spite of one.
     pub stream: Option<Arc<Stream>>,
-    /// The names of its outputs, unless it has just one.
+    /// The names of its outputs, unless it has just one. An empty one is read by the node's name alone.
     pub ports: Option<Vec<Name>>,
     /// The merge that a sink with several inputs reads.
     pub merge: Option<Merge>,
@@ -118,6 +139,9 @@ pub fn check_node<'db>(db: &'db dyn Db, input: NodeInput<'db>) -> Arc<Checked> {
         Some("transform") => transform::lower(&mut check, node.get("config")),
         Some("route") => route::lower(&mut check, node.get("config")),
         Some("merge") => merge::lower(&mut check, node),
+        Some("aggregate") => aggregate::lower(&mut check, node.get("config")),
+        Some("reshape") => reshape::lower(&mut check, node.get("config")),
+        Some("cull") => cull::lower(&mut check, node.get("config")),
         Some("sink") => sink::lower(&mut check, node),
         _ => Lowered::default(),
     };
@@ -134,7 +158,8 @@ pub fn check_node<'db>(db: &'db dyn Db, input: NodeInput<'db>) -> Arc<Checked> {
 
 /// The references by which `node` names its inputs.
 pub fn references(node: Setting<'_>) -> impl Iterator<Item = Setting<'_>> {
-    node.get("input").one_or_more().chain(node.get("inputs").items())
+    let looked_up = node.get("config").get("analytic_window").get("source").given();
+    node.get("input").one_or_more().chain(node.get("inputs").items()).chain(looked_up)
 }
 
 impl<'a> Check<'a> {

@@ -44,6 +44,26 @@ pub fn sort_order(
     schema: Option<&Schema>,
     may_drop: bool,
 ) -> Option<Vec<SortKey>> {
+    sort_keys(check, list, schema, may_drop, Code::E556)
+}
+
+/// An order within groups. `unknown` is the code for a column that does not exist.
+pub fn arrangement(
+    check: &mut Check<'_>,
+    list: Setting<'_>,
+    schema: Option<&Schema>,
+    unknown: Code,
+) -> Option<Vec<SortKey>> {
+    sort_keys(check, list, schema, false, unknown)
+}
+
+fn sort_keys(
+    check: &mut Check<'_>,
+    list: Setting<'_>,
+    schema: Option<&Schema>,
+    may_drop: bool,
+    unknown: Code,
+) -> Option<Vec<SortKey>> {
     let keys = list.items().map(|item| {
         let field = item.or_key("field");
         let nulls = match item.get("null_order").word() {
@@ -52,7 +72,7 @@ pub fn sort_order(
             Some("drop") => check.report.fail(cannot_drop(item.get("null_order").loc(), field.text()?)),
             _ => Some(NullOrder::Last),
         };
-        let slot = column(check, field, schema?, Code::E556);
+        let slot = column(check, field, schema?, unknown);
         Some(SortKey { slot: slot?, descending: item.get("order").word() == Some("desc"), nulls: nulls? })
     });
     keys.collect::<Vec<_>>().into_iter().collect()

@@ -4,6 +4,7 @@ use clinker_grammar::Span;
 use clinker_plan::container::Sources;
 use clinker_plan::expr::{Action, Site, Statement};
 use clinker_plan::node::LogWhen;
+use clinker_plan::operators::Summary;
 use clinker_plan::sink::Target;
 use clinker_plan::{Node, NodeId, NodeKind, Place, Plan, PortRef};
 use foldhash::HashMap;
@@ -136,8 +137,35 @@ impl Places<'_> {
                     self.site(&mut condition.site, text);
                 }
             }
+            NodeKind::Aggregate(aggregate) => self.summary(&mut aggregate.summary, config.get("cxl")),
+            NodeKind::Cull(cull) => {
+                for (rule, item) in cull.rules.iter_mut().zip(config.get("rules").items()) {
+                    self.summary(rule, item.get("drop_group_when"));
+                }
+            }
+            NodeKind::Reshape(reshape) => {
+                for (rule, item) in reshape.rules.iter_mut().zip(config.get("rules").items()) {
+                    self.site(&mut rule.when.site, item.get("when"));
+                    let values = rule
+                        .set
+                        .iter_mut()
+                        .chain(rule.synthesize.iter_mut().flat_map(|new| &mut new.overrides));
+                    let texts = item
+                        .get("mutate")
+                        .get("set")
+                        .pairs()
+                        .chain(item.get("synthesize").get("overrides").pairs());
+                    values.zip(texts).for_each(|((_, value), (_, text))| self.site(&mut value.site, text));
+                }
+            }
             NodeKind::Source(_) | NodeKind::Merge(_) | NodeKind::Sink(_) => {}
         }
+    }
+
+    fn summary(&mut self, summary: &mut Summary, text: Setting<'_>) {
+        self.statements(&mut summary.per_row, text);
+        self.statements(&mut summary.per_group, text);
+        summary.calls.iter_mut().for_each(|call| self.site(&mut call.site, text));
     }
 
     fn statements(&mut self, statements: &mut [Statement], text: Setting<'_>) {

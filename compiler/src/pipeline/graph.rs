@@ -257,7 +257,8 @@ impl<'a> Graph<'a> {
                 &*from.name,
             ));
         };
-        let wanted = written.unwrap_or(&reader.name);
+        let has_plain_output = ports.first().is_some_and(|port| port.is_empty());
+        let wanted = written.unwrap_or(if has_plain_output { "" } else { &reader.name });
         ports.iter().position(|port| &**port == wanted).map(|port| port as u32).or_else(|| {
             let diagnostic = refuse(format!("{} has no branch `{wanted}`", from.title()))
                 .label(from.name_at.clone(), "declared here");
@@ -265,7 +266,11 @@ impl<'a> Graph<'a> {
                 diagnostic.did_you_mean(written.unwrap_or_default(), ports.iter().map(|port| &**port));
             report.fail(diagnostic.help(format!(
                 "its outputs are {}",
-                listed(ports.iter().map(|port| format!("{}.{port}", from.name)))
+                listed(ports.iter().map(|port| format!(
+                    "{}{}{port}",
+                    from.name,
+                    if port.is_empty() { "" } else { "." }
+                )))
             )))
         })
     }

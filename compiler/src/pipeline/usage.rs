@@ -12,6 +12,7 @@ pub fn mark_computed(nodes: &mut [Node]) {
         let mut own = std::mem::take(&mut computed[index]);
         match &mut node.kind {
             NodeKind::Source(source) => {
+                source.watermark.inspect(|watermark| own[watermark.column.index()] = true);
                 source.columns.iter_mut().zip(&own).for_each(|(column, used)| column.computed = *used)
             }
             NodeKind::Transform(transform) => {
@@ -36,6 +37,12 @@ pub fn mark_computed(nodes: &mut [Node]) {
                 }
                 continue;
             }
+            NodeKind::Aggregate(aggregate) => {
+                mark(&aggregate.summary.arena, &mut computed[node.inputs[0].node.index()]);
+                continue;
+            }
+            // A sort converts every value.
+            NodeKind::Reshape(_) | NodeKind::Cull(_) => own.fill(true),
             NodeKind::Sink(_) => {}
         }
         // These nodes keep their input's columns in their slots.
@@ -47,8 +54,11 @@ pub fn mark_computed(nodes: &mut [Node]) {
 
 fn mark(arena: &Arena, computed: &mut [bool]) {
     for expr in &arena.exprs {
-        if let Expr::Column(slot) = expr {
-            computed[slot.index()] = true;
+        // Slots beyond the input's hold the results of calls.
+        if let Expr::Column(slot) = expr
+            && let Some(column) = computed.get_mut(slot.index())
+        {
+            *column = true;
         }
     }
 }

@@ -134,6 +134,11 @@ impl Column {
         Self { data, nulls: self.nulls.as_deref().map(|nulls| take(nulls, rows)) }
     }
 
+    /// The values of all the parts, end to end.
+    pub fn concat<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
+        parts.into_iter().flat_map(|part| (0..part.len()).map(|row| part.cell(row))).collect()
+    }
+
     /// A new column of `(part, row)` picks. It shares no text with the parts.
     pub fn gather(parts: &[&Self], picks: &[(u32, u32)]) -> Self {
         picks.iter().map(|&(part, row)| parts[part as usize].cell(row as usize)).collect()

@@ -6,10 +6,15 @@ use super::take;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct FileId(pub u32);
 
+impl FileId {
+    /// That of a total over no input at all.
+    pub const NONE: Self = Self(u32::MAX - 1);
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Origin {
     pub file: FileId,
-    /// Counts the source's records from 1, across its files.
+    /// Counts the source's records from 1, across its files. A total of no records has 0.
     pub row: u64,
     pub view: View,
 }

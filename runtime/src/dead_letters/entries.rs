@@ -11,6 +11,9 @@ use super::{Failure, FailureKind, Tally};
 use crate::error::{Result, RunError, Status};
 use crate::run::Run;
 
+const NEEDS_A_FILE: &str =
+    "to carry on past such records, say where they go: add `dlq: { path: rejected.csv }` to `error_handling`";
+
 /// A dead-letter file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Destination {
@@ -40,17 +43,23 @@ impl Entries {
     /// Returns a line for standard error if the entry has no file to go to.
     pub fn add(&mut self, run: &Run<'_>, node: NodeId, failure: Failure) -> Result<Option<String>> {
         let errors = &run.plan.errors;
+        let source = run.source_of(failure.origin);
         if errors.strategy == Strategy::FailFast {
-            return Err(stop(run, node, &failure));
+            if failure.kind != FailureKind::Excluded {
+                return Err(stop(run, node, &failure));
+            }
+            if destination(run, source).is_none() {
+                return Err(stop(run, node, &failure).help(NEEDS_A_FILE));
+            }
         }
         if failure.kind == FailureKind::Type && errors.dead_letters.is_none() {
-            let help = "to carry on past such records, say where they go: add `dlq: { path: rejected.csv }` to `error_handling`";
-            return Err(RunError { status: Status::Config, ..stop(run, node, &failure) }.help(help));
+            return Err(RunError { status: Status::Config, ..stop(run, node, &failure) }.help(NEEDS_A_FILE));
         }
-        let source = run.inputs.file(failure.origin.file).source;
         self.tally.total += 1;
         self.tally.type_failures += u64::from(failure.kind == FailureKind::Type);
-        *self.tally.by_source.entry(source).or_default() += 1;
+        if let Some(source) = source {
+            *self.tally.by_source.entry(source).or_default() += 1;
+        }
         let Some(destination) = destination(run, source) else {
             return Ok(Some(format!(
                 "warning: dead letter with no file to go to: {}",
@@ -66,10 +75,10 @@ impl Entries {
     }
 }
 
-fn destination(run: &Run<'_>, source: NodeId) -> Option<Destination> {
+fn destination(run: &Run<'_>, source: Option<NodeId>) -> Option<Destination> {
     let config = run.plan.errors.dead_letters.as_ref().filter(|_| run.options.preview.is_none())?;
-    if config.per_source.iter().any(|own| own.source == source && own.path.is_some()) {
-        return Some(Destination::Source(source));
+    if let Some(own) = config.per_source.iter().find(|own| Some(own.source) == source && own.path.is_some()) {
+        return Some(Destination::Source(own.source));
     }
     config.path.as_ref().map(|_| Destination::Shared)
 }
@@ -79,12 +88,12 @@ fn stop(run: &Run<'_>, node: NodeId, failure: &Failure) -> RunError {
     match failure.kind {
         FailureKind::Type => RunError::io(message).code("E126"),
         FailureKind::Format => RunError::io(message),
-        FailureKind::Evaluation => RunError::data(message),
+        FailureKind::Evaluation | FailureKind::Excluded => RunError::data(message),
     }
 }
 
 fn describe(run: &Run<'_>, node: NodeId, failure: &Failure) -> String {
-    let (node, file) = (run.plan.node(node), &run.inputs.file(failure.origin.file).shown);
+    let (node, file) = (run.plan.node(node), run.file_name(failure.origin));
     format!("{} `{}`: {file}, row {}: {}", node.kind.name(), node.name, failure.origin.row, failure.detail)
 }
 
@@ -106,12 +115,11 @@ pub const FIXED_COLUMNS: [(&str, bool); 12] = [
 
 impl Group {
     fn push(&mut self, run: &Run<'_>, failure: Failure) {
-        let file = run.inputs.file(failure.origin.file);
         let fixed: [&str; FIXED_COLUMNS.len()] = [
             &Uuid::now_v7().to_string(),
             &Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true),
-            &file.shown,
-            &run.plan.node(file.source).name,
+            run.file_name(failure.origin),
+            run.source_name(failure.origin),
             &failure.origin.row.to_string(),
             failure.field.as_deref().unwrap_or_default(),
             &failure.value,
@@ -119,11 +127,9 @@ impl Group {
             &failure.detail,
             &failure.stage,
             "",
-            "true",
+            if failure.trigger { "true" } else { "false" },
         ];
-        let with_record =
-            run.plan.errors.dead_letters.as_ref().is_some_and(|config| config.include_source_row);
-        let record = failure.record.as_deref().filter(|_| with_record);
+        let record = failure.record.as_deref().filter(|_| run.shows_failed_records());
         self.push_number(fixed.len() + 2 * record.map_or(0, <[_]>::len));
         fixed.into_iter().for_each(|cell| self.push_text(cell));
         for (name, value) in record.unwrap_or_default() {

@@ -3,6 +3,7 @@
 use clinker_plan::Name;
 
 use crate::batch::{Fields, Origin};
+use crate::memory::wire::{Reader, put_bytes, put_fields, put_origin};
 
 #[derive(Clone, Debug)]
 pub struct Failure {
@@ -18,6 +19,8 @@ pub struct Failure {
     pub detail: String,
     /// A malformed record has no columns.
     pub record: Option<Fields>,
+    /// False for a sound record that is rejected along with another.
+    pub trigger: bool,
 }
 
 /// Decides how the failure ends a run that does not carry on.
@@ -29,28 +32,73 @@ pub enum FailureKind {
     Format,
     /// An expression or a validation failed.
     Evaluation,
+    /// A rule of the node leaves it out. That stops a run only if the entry has no file to go to.
+    Excluded,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Category {
-    TypeCoercionFailure,
-    MissingRequiredField,
-    ValidationFailure,
-    ExpansionLimitExceeded,
-    StructuralValidation,
-    MultiValueJoinCollision,
+impl FailureKind {
+    pub(super) const ALL: [Self; 4] = [Self::Type, Self::Format, Self::Evaluation, Self::Excluded];
 }
 
-impl Category {
-    /// As the dead-letter file spells it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::TypeCoercionFailure => "type_coercion_failure",
-            Self::MissingRequiredField => "missing_required_field",
-            Self::ValidationFailure => "validation_failure",
-            Self::ExpansionLimitExceeded => "expansion_limit_exceeded",
-            Self::StructuralValidation => "structural_validation",
-            Self::MultiValueJoinCollision => "multi_value_join_collision",
+macro_rules! categories {
+    ($($category:ident: $name:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Category {
+            $($category,)*
+        }
+
+        impl Category {
+            pub(super) const ALL: &[Self] = &[$(Self::$category),*];
+
+            /// As the dead-letter file spells it.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$category => $name,)*
+                }
+            }
+        }
+    };
+}
+
+categories! {
+    TypeCoercionFailure: "type_coercion_failure",
+    MissingRequiredField: "missing_required_field",
+    ValidationFailure: "validation_failure",
+    ExpansionLimitExceeded: "expansion_limit_exceeded",
+    StructuralValidation: "structural_validation",
+    MultiValueJoinCollision: "multi_value_join_collision",
+    AggregateFinalize: "aggregate_finalize",
+    LateRecord: "late_record",
+    MutationConflict: "mutation_conflict",
+    Correlated: "correlated",
+}
+
+impl Failure {
+    /// Appends it as bytes, to be held until its turn comes.
+    pub fn put(&self, out: &mut Vec<u8>) {
+        put_origin(self.origin, out);
+        out.extend([self.kind as u8, self.category as u8, self.trigger.into()]);
+        out.extend([self.field.is_some(), self.record.is_some()].map(u8::from));
+        let texts = [&*self.stage, &self.value, &self.detail].into_iter().chain(self.field.as_deref());
+        texts.for_each(|text| put_bytes(text.as_bytes(), out));
+        self.record.iter().for_each(|record| put_fields(record, out));
+    }
+
+    /// What [`put`](Self::put) wrote.
+    pub fn read(bytes: &[u8]) -> Self {
+        let input = &mut Reader(bytes);
+        let (origin, kind, category) = (input.origin(), input.byte(), input.byte());
+        let [trigger, has_field, has_record]: [bool; 3] = [(); 3].map(|()| input.fixed());
+        Self {
+            origin,
+            kind: FailureKind::ALL[usize::from(kind)],
+            category: Category::ALL[usize::from(category)],
+            trigger,
+            stage: input.text().into(),
+            value: input.text().into(),
+            detail: input.text().into(),
+            field: has_field.then(|| input.text().into()),
+            record: has_record.then(|| input.fields(&[])),
         }
     }
 }

@@ -129,6 +129,12 @@ impl Documents {
         self.apply(&Arc::new(Layer::new(node, Joins::Documents)), origins);
     }
 
+    /// Whether an aggregate made the records that have this view.
+    pub fn is_aggregated(&self, plan: &Plan, view: View) -> bool {
+        let aggregates = |layer: &Arc<Layer>| matches!(plan.node(layer.node).kind, NodeKind::Aggregate(_));
+        view != View::AS_READ && self.views.layers(view).iter().any(aggregates)
+    }
+
     /// Lets these records see their documents through `layer`.
     pub fn apply(&self, layer: &Arc<Layer>, origins: &mut Origins) {
         let mut latest: Option<(View, View)> = None;

@@ -67,6 +67,7 @@ impl<'e> Evaluation<'e> {
             Expr::Literal(value) => Ok(constant(value.clone(), rows)),
             Expr::Column(slot) => Ok(self.input(*slot, rows)),
             Expr::Emitted(slot) => Ok(self.output(*slot, rows)),
+            Expr::Windowed(slot) => Ok(self.windowed(*slot, rows)),
             Expr::Local(local) => Ok(self.locals[local.0 as usize]
                 .as_ref()
                 .expect("a local is bound before its use")
@@ -133,6 +134,36 @@ impl<'e> Evaluation<'e> {
         latest.insert(Bound { rows: rows.clone(), column }).column.clone()
     }
 
+    fn windowed(&mut self, slot: Slot, rows: &Selection) -> Arc<Column> {
+        let faults = self.batch.column(Slot(slot.0 + 1));
+        for &row in rows.iter() {
+            if let Some(fault) = Fault::from_cell(faults.cell(row as usize)) {
+                self.fail(row, fault);
+            }
+        }
+        self.input(slot, rows)
+    }
+
+    pub fn trace(
+        &mut self,
+        level: Level,
+        guard: Option<ExprId>,
+        message: ExprId,
+        rows: &Selection,
+    ) -> Result<(), Halt> {
+        let rows = match guard {
+            Some(guard) => rows.split(&*self.evaluate(guard, rows)?).0,
+            None => rows.clone(),
+        };
+        let messages = self.evaluate(message, &rows)?;
+        if self.shows(level) {
+            for (position, &row) in rows.iter().enumerate() {
+                self.note(row, level, &messages.value(position).to_string());
+            }
+        }
+        Ok(())
+    }
+
     /// A column of the output: as it was emitted, or else as it came in.
     pub fn output(&mut self, slot: Slot, rows: &Selection) -> Arc<Column> {
         match self.emitted.get(slot.index()) {
@@ -159,7 +190,7 @@ impl<'e> Evaluation<'e> {
     pub fn note(&mut self, row: u32, level: Level, message: &str) {
         if !self.report.has_failed(row) {
             let origin = self.batch.origins.get(row as usize);
-            let file = &self.evaluator.run.inputs.file(origin.file).shown;
+            let file = self.evaluator.run.file_name(origin);
             let line = format!("{}: {file}, row {}: {message}", level.name(), origin.row);
             self.report.notes.push(Note { row, level, line });
         }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use clinker_plan::{Level, Name, Place, Plan};
+use clinker_plan::{Level, Name, Place, Plan, Value};
 
-use crate::batch::{Fields, Origin};
+use crate::batch::{Cell, Fields, Origin};
 use crate::dead_letters::{Category, Failure, FailureKind};
 use crate::engine::Flow;
 use crate::error::{Result, RunError};
@@ -35,6 +35,20 @@ impl Fault {
         Box::new(Self { cause: cause.into(), value: String::new(), category, blame: Blame::default() })
     }
 
+    /// Its cause and value, so that it can travel in a column.
+    pub fn to_value(&self) -> Value {
+        vec![Value::from(&*self.cause), Value::from(&*self.value)].into()
+    }
+
+    /// What [`to_value`](Self::to_value) gave, or `None` for a null.
+    #[inline]
+    pub fn from_cell(cell: Cell<'_>) -> Option<Box<Self>> {
+        let Cell::Array(parts) = cell else { return None };
+        let mut fault = Self::new(parts[0].to_string());
+        fault.value = parts[1].to_string();
+        Some(fault)
+    }
+
     /// The cause, after the field that it arose in.
     pub fn describe(&self) -> String {
         match &self.blame.field {
@@ -45,12 +59,12 @@ impl Fault {
 
     pub fn into_failure(self, plan: &Plan, stage: &Name, origin: Origin, record: Option<Fields>) -> Failure {
         let detail = match self.category {
-            Category::ValidationFailure => self.cause,
+            Category::ValidationFailure | Category::LateRecord => self.cause,
             _ => format!("{} (at {})", self.describe(), plan.locate(self.blame.place)),
         };
         let Self { category, value, blame: Blame { field, .. }, .. } = self;
         let kind = FailureKind::Evaluation;
-        Failure { origin, kind, category, stage: stage.clone(), field, value, detail, record }
+        Failure { origin, kind, category, stage: stage.clone(), field, value, detail, record, trigger: true }
     }
 }
 

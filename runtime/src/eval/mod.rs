@@ -13,6 +13,7 @@ mod fault;
 mod kernels;
 mod lift;
 pub(crate) mod scalar;
+mod script;
 mod selection;
 mod system;
 
@@ -20,12 +21,14 @@ use std::sync::{Arc, Mutex};
 
 use clinker_plan::expr::{Arena, Expression};
 
+pub use self::blend::{Piece, blend};
 pub use self::elements::Elements;
 pub use self::evaluation::Evaluation;
 pub use self::fault::{Blame, Fault, Halt, Note, Outcome, Report};
 pub use self::lift::shallow_bytes;
 use self::scalar::Scratch;
 pub use self::scalar::operators::ZeroDivisor;
+pub use self::script::{Evaluated, Script, Wanted};
 pub use self::selection::{Bound, Selection, equals_bool};
 pub use self::system::Writes;
 use crate::batch::{Batch, Column};
@@ -70,7 +73,7 @@ impl<'r> Formula<'r> {
         })?;
         let column = match parts.as_slice() {
             [only] => only.clone(),
-            _ => Arc::new(parts.iter().flat_map(|part| (0..part.len()).map(|at| part.cell(at))).collect()),
+            _ => Arc::new(Column::concat(parts.iter().map(|part| &**part))),
         };
         Ok((column, report))
     }

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use super::evaluation::constant;
 use super::{Evaluation, Selection};
-use crate::batch::{Column, Data, FileId};
+use crate::batch::{Column, Data, FileId, Origin};
 use crate::documents::{Side, Stretch};
 use crate::error::Result;
 use crate::run::Run;
@@ -73,10 +73,8 @@ impl Evaluation<'_> {
             System::DeadLetterCount => count(run.dead_letters.tally().total),
             System::FilteredCount => count(run.counters.filtered.get()),
             System::DistinctCount => count(run.counters.duplicates.get()),
-            System::SourceName => {
-                self.by_file(rows, |file| run.plan.node(run.inputs.file(file).source).name.clone().into())
-            }
-            System::SourceFile => self.by_file(rows, |file| run.inputs.file(file).shown.as_str().into()),
+            System::SourceName => self.by_origin(rows, |origin| run.source_name(origin).into()),
+            System::SourceFile => self.by_origin(rows, |origin| run.file_name(origin).into()),
             System::SourceBatch => {
                 self.by_file(rows, |file| run.inputs.batch_id(run.inputs.file(file).source).into())
             }
@@ -121,12 +119,19 @@ impl Evaluation<'_> {
 
     /// A value that depends on a row's file alone.
     fn by_file(&self, rows: &Selection, value: impl Fn(FileId) -> Value) -> Arc<Column> {
+        self.by_origin(rows, |origin| value(origin.file))
+    }
+
+    /// A value that depends on a row's file and view alone.
+    fn by_origin(&self, rows: &Selection, value: impl Fn(Origin) -> Value) -> Arc<Column> {
         let origins = &self.batch.origins;
-        if let Some(file) = origins.single_file() {
-            return constant(value(file), rows);
+        if origins.single_file().is_some() {
+            return constant(value(origins.get(0)), rows);
         }
         let mut known = HashMap::default();
-        let files = rows.iter().map(|&row| origins.get(row as usize).file);
-        Arc::new(files.map(|file| known.entry(file).or_insert_with(|| value(file)).clone()).collect())
+        let origins = rows.iter().map(|&row| origins.get(row as usize));
+        let look_up =
+            |origin: Origin| known.entry((origin.file, origin.view)).or_insert_with(|| value(origin)).clone();
+        Arc::new(origins.map(look_up).collect())
     }
 }

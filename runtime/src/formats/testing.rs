@@ -35,6 +35,7 @@ pub fn source(format: ReadFormat, columns: &str) -> Source {
         split_to_rows: Vec::new(),
         order: None,
         documents: Default::default(),
+        watermark: None,
     }
 }
 

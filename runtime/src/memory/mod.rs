@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 pub use budget::{Budget, Holder, Reservation};
 pub use log::{ByteLog, Spool, SpooledBatch};
-pub use sorter::{BlockRows, Chunk, Chunks, Rows, Sorter};
+pub use sorter::{BlockRows, Chunk, Chunks, Rows, Sorter, put_ordered};
 
 use crate::error::Result;
 use disk::{Disk, Extent};
@@ -31,6 +31,7 @@ pub struct Memory {
     budget: Budget,
     disk: Arc<Disk>,
     threads: usize,
+    limit: usize,
 }
 
 impl Memory {
@@ -39,7 +40,12 @@ impl Memory {
         let limit = usize::try_from(limit).unwrap_or(usize::MAX);
         let streaming = threads.saturating_mul(STREAMING_BYTES).min(limit / 2);
         let disk = Disk::new(spill_dir.unwrap_or_else(std::env::temp_dir), threads);
-        Self { budget: Budget::new(limit - streaming), disk: Arc::new(disk), threads }
+        Self { budget: Budget::new(limit - streaming), disk: Arc::new(disk), threads, limit }
+    }
+
+    /// As the user gave it.
+    pub fn limit(&self) -> usize {
+        self.limit
     }
 
     pub fn budget(&self) -> &Budget {
@@ -91,4 +97,18 @@ impl Frame {
             }
         }
     }
+}
+
+/// Asks for the cache line of `item`, some time before it is used.
+#[inline]
+pub fn prefetch<T>(item: &T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint that never faults, and every x86-64 has SSE.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(
+            std::ptr::from_ref(item).cast(),
+        );
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = item;
 }

@@ -1,10 +1,14 @@
 //! The kinds of node, each a [`Stage`](crate::engine::Stage).
 
+pub mod aggregate;
+pub mod cull;
 pub mod merge;
+pub mod reshape;
 pub mod route;
 pub mod sink;
 pub mod source;
 pub mod transform;
+pub mod window;
 
 use clinker_plan::{Node, NodeId, NodeKind};
 
@@ -15,9 +19,15 @@ use crate::run::Run;
 pub fn stage<'r>(run: &'r Run<'r>, id: NodeId, node: &'r Node) -> Result<Box<dyn Stage + 'r>> {
     Ok(match &node.kind {
         NodeKind::Source(config) => Box::new(source::SourceStage::new(run, id, node, config)),
-        NodeKind::Transform(config) => Box::new(transform::TransformStage::new(run, node, config)),
+        NodeKind::Transform(config) => match &config.window {
+            Some(window) => Box::new(window::WindowStage::new(run, node, config, window)),
+            None => Box::new(transform::TransformStage::new(run, node, config)),
+        },
         NodeKind::Route(config) => Box::new(route::RouteStage::new(run, node, config)),
         NodeKind::Merge(config) => Box::new(merge::MergeStage::new(run, config)),
+        NodeKind::Aggregate(config) => Box::new(aggregate::AggregateStage::new(run, id, node, config)),
+        NodeKind::Reshape(config) => Box::new(reshape::ReshapeStage::new(run, id, node, config)),
+        NodeKind::Cull(config) => Box::new(cull::CullStage::new(run, node, config)),
         NodeKind::Sink(config) if let Some(inlet) = run.databases.inlet(id) => {
             Box::new(sink::DatabaseStage::new(run, node, config, inlet)?)
         }

@@ -3,9 +3,10 @@
 use clinker_plan::database::Load;
 use clinker_plan::expr::Action;
 use clinker_plan::node::{NullOrder, SortKey, Transform};
+use clinker_plan::operators::{Aggregate, Extent, TimeShape, Window};
 use clinker_plan::sink::{IfExists, Incoming, JsonFormat, Sink, Split, Target, WriteFormat};
 use clinker_plan::source::{Matcher, ReadFormat, Source};
-use clinker_plan::{Field, Name, Node, NodeKind, Plan, PortRef, Schema};
+use clinker_plan::{Field, Name, Node, NodeKind, Plan, PortRef, Schema, Slot};
 
 use crate::nodes::sink::Boundary;
 
@@ -34,7 +35,12 @@ impl Outline {
         let mut outline = Self { holds: None, facts: Vec::new(), columns, carried: node.schema.open };
         match &node.kind {
             NodeKind::Source(source) => outline.source(source, &node.schema),
-            NodeKind::Transform(transform) => outline.transform(transform, &node.schema),
+            NodeKind::Transform(transform) => {
+                if let Some(window) = &transform.window {
+                    outline.window(window, &plan.node(node.inputs[node.inputs.len() - 1].node).schema);
+                }
+                outline.transform(transform, &node.schema);
+            }
             NodeKind::Route(route) => {
                 outline.fact("branches", listed(&route.branches));
                 outline.fact("default", &route.branches[route.default as usize]);
@@ -44,6 +50,15 @@ impl Outline {
                 Some(seed) => outline.hold(format!("every input, to interleave them by the seed {seed}")),
                 None => outline.fact("order", "each input in turn; one that comes early is spooled"),
             },
+            NodeKind::Aggregate(aggregate) => outline.aggregate(aggregate, &node.schema),
+            NodeKind::Reshape(reshape) => {
+                outline.partitions(&reshape.partition, &reshape.order, &node.schema);
+                outline.fact("rules", listed(reshape.rules.iter().map(|rule| &rule.name)));
+            }
+            NodeKind::Cull(cull) => {
+                outline.partitions(&cull.partition, &cull.order, &node.schema);
+                outline.fact("removed to", &cull.removed_to);
+            }
             NodeKind::Sink(sink) => {
                 outline.documents(Boundary::of(plan, node, sink), sink, &node.schema);
                 outline.sink(sink, &node.schema);
@@ -136,6 +151,43 @@ impl Outline {
         }
     }
 
+    fn window(&mut self, window: &Window, members: &Schema) {
+        self.hold("its input, until the partitions of its window are whole".to_owned());
+        self.partitions(&window.partition, &window.order, members);
+    }
+
+    fn partitions(&mut self, keys: &[Slot], order: &[SortKey], schema: &Schema) {
+        self.hold("its input, until its groups are whole".to_owned());
+        self.fact("partition by", key_names(keys.iter().copied(), schema));
+        self.facts.extend((!order.is_empty()).then(|| ("order by", sort_keys(order, schema))));
+    }
+
+    fn aggregate(&mut self, aggregate: &Aggregate, schema: &Schema) {
+        let duration = clinker_plan::size::duration_text;
+        self.fact("group by", key_names(aggregate.keys.iter().map(|&(_, slot)| slot), schema));
+        match &aggregate.extent {
+            Extent::All => self.fact("scope", "all"),
+            Extent::Documents => self.fact("scope", "document"),
+            Extent::Time(window) => {
+                let shape = match window.shape {
+                    TimeShape::Hopping { size, slide } if size == slide => {
+                        format!("tumbling, {}", duration(size))
+                    }
+                    TimeShape::Hopping { size, slide } => {
+                        format!("hopping, {} every {}", duration(size), duration(slide))
+                    }
+                    TimeShape::Session { gap } => {
+                        self.hold("its input, until its sessions are whole".to_owned());
+                        format!("session, with a gap of {}", duration(gap))
+                    }
+                };
+                self.fact("time window", shape);
+                self.fact("lateness", duration(window.allowed_lateness));
+            }
+        }
+        self.hold("the totals of each group".to_owned());
+    }
+
     fn sink(&mut self, sink: &Sink, schema: &Schema) {
         let format = match sink.format {
             _ if matches!(sink.target, Target::Database(_)) => "database",
@@ -196,7 +248,8 @@ impl Outline {
 pub fn port_name(plan: &Plan, port: PortRef) -> Option<&str> {
     match &plan.node(port.node).kind {
         NodeKind::Route(route) => Some(&route.branches[port.port as usize]),
-        NodeKind::Source(_) | NodeKind::Transform(_) | NodeKind::Merge(_) | NodeKind::Sink(_) => None,
+        NodeKind::Cull(cull) => (port.port > 0).then_some(&cull.removed_to),
+        _ => None,
     }
 }
 
@@ -210,6 +263,11 @@ fn waits_for_its_own_input(plan: &Plan, node: &Node) -> bool {
         }
     }
     node.after.iter().any(|writer| upstream[writer.index()])
+}
+
+fn key_names(keys: impl Iterator<Item = Slot>, schema: &Schema) -> String {
+    let names = listed(keys.map(|key| &schema.field(key).name));
+    if names.is_empty() { "nothing: all rows are one group".to_owned() } else { names }
 }
 
 fn sort_keys(keys: &[SortKey], schema: &Schema) -> String {

@@ -111,6 +111,13 @@ impl SortedBatches {
             Some(batch)
         }))
     }
+
+    /// The rows as one batch, if there are any.
+    pub fn whole(self) -> Result<Option<Batch>> {
+        let rows = self.chunk.load()?;
+        let payloads = rows.iter().map(|(_, payload)| Reader(payload));
+        Ok((!rows.is_empty()).then(|| read_batch(payloads.collect(), &self.shapes)))
+    }
 }
 
 fn next_payloads(rows: &Rows, first: usize) -> Vec<Reader<'_>> {

@@ -29,6 +29,13 @@ impl<'a> KeyEncoder<'a> {
         Self { fields: keys.iter().map(field).collect() }
     }
 
+    /// Each column ascends, with nulls last.
+    pub fn ascending(columns: &[&'a Column]) -> Self {
+        Self {
+            fields: columns.iter().map(|column| Field { column, descending: false, null: u8::MAX }).collect(),
+        }
+    }
+
     /// Appends the key of `row`.
     #[inline]
     pub fn write(&self, row: usize, out: &mut Vec<u8>) {

@@ -74,6 +74,8 @@ impl RowSet {
             while let Some(origin) = origins.next_if(|origin| (origin.file, origin.row / PAGE_ROWS) == key) {
                 page[(origin.row % PAGE_ROWS / 64) as usize] |= 1 << (origin.row % 64);
             }
+            // Row 0 is no record.
+            page[0] &= !u64::from(key.1 == 0);
         }
     }
 

@@ -2,12 +2,15 @@
 
 use std::path::PathBuf;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use clinker_plan::{NodeId, Plan};
 use uuid::Uuid;
 
 use crate::batch::FileId;
+
+/// The name of the file, and of the source, of a row that an aggregate made.
+pub const MERGED: &str = "<merged>";
 
 #[derive(Debug)]
 pub struct InputFile {
@@ -30,6 +33,10 @@ impl InputFile {
 #[derive(Debug)]
 pub struct Inputs {
     files: Vec<InputFile>,
+    /// For each, whether a record has been read from it.
+    started: Vec<AtomicBool>,
+    /// Stands for [`FileId::NONE`].
+    no_file: InputFile,
     /// For each node, one more than the id of the last file whose records came out of it.
     latest: Vec<AtomicU32>,
     /// By node.
@@ -40,6 +47,8 @@ impl Inputs {
     pub(super) fn new(plan: &Plan) -> Self {
         Self {
             files: Vec::new(),
+            started: Vec::new(),
+            no_file: InputFile { source: NodeId(0), path: PathBuf::new(), shown: MERGED.to_owned() },
             latest: plan.nodes.iter().map(|_| AtomicU32::new(0)).collect(),
             batch_ids: vec![OnceLock::new(); plan.nodes.len()],
         }
@@ -47,11 +56,21 @@ impl Inputs {
 
     pub fn add(&mut self, file: InputFile) -> FileId {
         self.files.push(file);
+        self.started.push(AtomicBool::new(false));
         FileId(self.files.len() as u32 - 1)
     }
 
     pub fn file(&self, id: FileId) -> &InputFile {
-        &self.files[id.0 as usize]
+        self.files.get(id.0 as usize).unwrap_or(&self.no_file)
+    }
+
+    pub fn note_record(&self, id: FileId) {
+        self.started[id.0 as usize].store(true, Ordering::Relaxed);
+    }
+
+    /// Whether the file had a record, sound or not.
+    pub fn had_record(&self, id: FileId) -> bool {
+        self.started[id.0 as usize].load(Ordering::Relaxed)
     }
 
     pub fn all(&self) -> impl Iterator<Item = (FileId, &InputFile)> {

@@ -12,7 +12,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use chrono::{DateTime, Utc};
 use clinker_plan::paths::PathValues;
-use clinker_plan::{Deferred, Plan};
+use clinker_plan::{Deferred, NodeId, Plan, Schema, hidden};
 use uuid::Uuid;
 
 pub use counters::{Counter, Counters, RowSet};
@@ -22,6 +22,7 @@ pub use options::{Options, Preview};
 pub use variables::Variables;
 pub use watch::Watch;
 
+use crate::batch::Origin;
 use crate::database::Databases;
 use crate::dead_letters::DeadLetters;
 use crate::documents::Documents;
@@ -82,6 +83,31 @@ impl<'p> Run<'p> {
     /// Fails once the run has been asked to stop.
     pub fn check_interrupt(&self) -> Result<()> {
         crate::interrupt::check()
+    }
+
+    /// The source that read a record. None has read one that an aggregate made.
+    pub fn source_of(&self, origin: Origin) -> Option<NodeId> {
+        (!self.documents.is_aggregated(self.plan, origin.view)).then(|| self.inputs.file(origin.file).source)
+    }
+
+    /// `$source.name`.
+    pub fn source_name(&self, origin: Origin) -> &str {
+        self.source_of(origin).map_or(inputs::MERGED, |source| &self.plan.node(source).name)
+    }
+
+    /// `$source.file`.
+    pub fn file_name(&self, origin: Origin) -> &str {
+        self.source_of(origin).map_or(inputs::MERGED, |_| &self.inputs.file(origin.file).shown)
+    }
+
+    /// Whether a dead letter shows its record's columns.
+    pub fn shows_failed_records(&self) -> bool {
+        self.plan.errors.dead_letters.as_ref().is_some_and(|config| config.include_source_row)
+    }
+
+    /// Whether a failure needs its record, of these columns: to show it, or to find its correlation groups.
+    pub fn needs_failed_records(&self, schema: &Schema) -> bool {
+        self.shows_failed_records() || schema.find_hidden(hidden::GROUPS).is_some()
     }
 
     /// What the tokens of a sink's path stand for. `source_path` is the input file's, under fan-out.

@@ -43,6 +43,12 @@ pub fn lower(setting: Setting<'_>, input: Option<&Stream>, report: &mut Report) 
         }
     }
     let template = parser.sound.then_some(PathTemplate { written: path.to_string(), parts: parser.parts })?;
+    if template.fans_out() && input.is_some_and(|input| input.aggregated) {
+        let message = "`path` makes a file for each input file, but an aggregate's records come from none";
+        let help =
+            "write one file; to tell the inputs apart in it, emit `min($source.file)` in the aggregate";
+        return report.fail(Diagnostic::new(Code::E605, setting.loc(), message).help(help));
+    }
     // Each value of the run is the same for all sinks, so any stand-in tells whether two paths will be.
     let stand_ins = PathValues {
         source_path: "input",

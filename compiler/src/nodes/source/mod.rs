@@ -14,6 +14,7 @@ use clinker_plan::message::Standard;
 use clinker_plan::source::{DeclaredOrder, Matcher, OnUnmapped, ReadFormat, Source};
 use clinker_plan::{Field, NodeKind, Schema, Type};
 
+use super::aggregate::time;
 use super::columns::{COLUMNS, with_schema};
 use super::order::{SORT_ORDER, sort_order};
 use super::{Check, Lowered, SourceFacts, Stream};
@@ -71,7 +72,7 @@ const KEYS: &[Key] = &[
     ),
     Key::new("name", Shape::Text, "Has no effect: the node's own `name` counts."),
     NOTES,
-    Key::unsupported("watermark"),
+    time::WATERMARK,
     Key::unsupported("correlation_key"),
 ];
 
@@ -119,10 +120,14 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
         }
     });
     let order = declared_order(check, config, schema.as_ref());
-    let Some((columns, schema)) = columns.zip(schema) else { return Lowered::default() };
+    let Some((columns, mut schema)) = columns.zip(schema) else { return Lowered::default() };
+    let watermark = time::watermark(check, config.get("watermark"), &mut schema);
 
     let facts = SourceFacts {
         name: check.name.into(),
+        many_files: ["glob", "regex"].iter().any(|key| config.get(key).is_given())
+            || config.get("paths").items().count() > 1,
+        timed: config.get("watermark").is_given(),
         path: files.as_ref().and_then(|files| {
             if let Matcher::Path(path) = &files.matcher { Some(path.clone()) } else { None }
         }),
@@ -137,6 +142,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
             columns,
             on_unmapped,
             split_to_rows,
+            watermark,
             order,
             documents: documents?,
         })

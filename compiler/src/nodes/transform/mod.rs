@@ -2,11 +2,13 @@
 
 mod log;
 mod validations;
+mod window;
 
 use std::sync::Arc;
 
 use clinker_plan::NodeKind;
 use clinker_plan::node::Transform;
+use clinker_plan::operators::Window;
 
 use super::{Check, INPUT, Lowered, Stream};
 use crate::config::{Key, Setting, Shape, Variant};
@@ -44,7 +46,7 @@ const CONFIG: &[Key] = &[
     .default("runtime"),
     Key::new("batch_size", Shape::POSITIVE, "A hint, with no effect."),
     Key::refused("log_rule", Code::E506, "it is retired; list the events under `log`"),
-    Key::unsupported("analytic_window"),
+    Key::new("analytic_window", window::WINDOW, "The partitions that `$window` functions look at."),
 ];
 
 pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
@@ -55,7 +57,9 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let at = config.get("cxl").loc();
     let text =
         config.get("cxl").text().map(|text| cxl::Text { text, at: &at, input: schema, declares: &declares });
-    let checked = text.and_then(|text| cxl::program(check, text));
+    let window = config.get("analytic_window").given().map(|window| window::lower(check, window));
+    let partitions = window.as_ref().map(|_| check.inputs.len().saturating_sub(1));
+    let (checked, calls) = text.and_then(|text| cxl::windowed_program(check, text, partitions)).unzip();
     let validations = validations::lower(
         check,
         config.get("validations"),
@@ -79,6 +83,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
                 .collect(),
             validations: validations?,
             log: log?,
+            window: window.map_or(Some(None), |window| Some(Some(Window { calls: calls?, ..window? })))?,
         })
     };
     let kind = transform().map(|transform| NodeKind::Transform(Box::new(transform)));

@@ -188,7 +188,7 @@ fn unique_key(bytes: &[u8], row: usize) -> &[u8] {
 
 /// Appends `number` so that the bytes ascend with it and say where they end.
 #[inline]
-fn put_ordered(number: u64, out: &mut Vec<u8>) {
+pub fn put_ordered(number: u64, out: &mut Vec<u8>) {
     if number < 1 << 15 {
         out.extend_from_slice(&(number as u16).to_be_bytes());
     } else if number < 1 << 30 {

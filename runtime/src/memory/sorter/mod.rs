@@ -14,6 +14,7 @@ mod tests;
 use std::mem;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
+pub use buffer::put_ordered;
 pub use merge::{Chunk, Chunks, Rows};
 
 use super::{Holder, Memory, Reservation};
@@ -62,9 +63,14 @@ struct Lane {
 
 impl Sorter {
     pub fn new(memory: &Memory) -> Self {
+        Self::with_holder(memory, memory.budget().holder())
+    }
+
+    /// A sort that keeps no more than `holder` may have.
+    pub fn with_holder(memory: &Memory, holder: Holder) -> Self {
         Self {
             memory: memory.clone(),
-            holder: memory.budget().holder(),
+            holder,
             workspace: OnceLock::new(),
             lanes: (0..memory.threads).map(|_| Mutex::default()).collect(),
         }

@@ -63,7 +63,7 @@ pub fn stage<'r>(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink) -> Result<Box
 
 /// `subject` of the record at `origin` stops the run.
 fn unwritable(run: &Run<'_>, node: &Node, subject: &str, origin: Origin, cause: &str) -> RunError {
-    let (sink, file, row) = (&node.name, &run.inputs.file(origin.file).shown, origin.row);
+    let (sink, file, row) = (&node.name, run.file_name(origin), origin.row);
     RunError::io(format!(
         "sink `{sink}` cannot write {subject} (row {row} of the source, in `{file}`): {cause}"
     ))
@@ -215,6 +215,7 @@ impl<'r> SinkStage<'r> {
             field: Some(column),
             value,
             record: Some(batch.record(&self.node.schema, row)),
+            trigger: true,
         })
     }
 

@@ -163,6 +163,7 @@ impl<'r> Typed<'r> {
             value: rejection.value.unwrap_or_default(),
             detail: format!("{place} {}: the column `{name}`, declared {ty}, {value}: {cause}", as_read.line),
             record: Some(as_read.fields),
+            trigger: true,
         })
     }
 }
@@ -177,5 +178,6 @@ fn malformed_failure(record: Malformed, origin: Origin) -> Failure {
         value: record.text,
         detail: format!("line {}: {}", record.line, record.cause),
         record: None,
+        trigger: true,
     }
 }

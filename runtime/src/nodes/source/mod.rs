@@ -13,7 +13,7 @@ use clinker_plan::{Node, NodeId};
 use self::block::Typed;
 use self::dates::DayOrders;
 use self::order::OrderCheck;
-use crate::batch::{Batch, FileId, Origin};
+use crate::batch::{Batch, Cell, Column, Data, FileId, Origin};
 use crate::engine::{Feed, Flow, Job, Stage};
 use crate::error::Result;
 use crate::formats;
@@ -87,6 +87,9 @@ impl<'r> SourceStage<'r> {
         let mut typed = typed?;
         typed.limit(wanted);
         let first_row = self.run.counters.read_by(self.id).add(typed.count() as u64) + 1;
+        if typed.count() > 0 {
+            self.run.inputs.note_record(file.id);
+        }
         typed.check_day_orders(&mut lock(&file.day_orders), flow);
         let first = Origin::new(file.id, first_row);
         typed.note_documents(&self.run.documents, self.id, first)?;
@@ -94,7 +97,10 @@ impl<'r> SourceStage<'r> {
             flow.end_turn();
         }
 
-        let batch = typed.finish(first, flow)?;
+        let mut batch = typed.finish(first, flow)?;
+        if let Some(watermark) = self.source.watermark {
+            batch.columns.push(event_times(batch.column(watermark.column)));
+        }
         match &self.order {
             Some(order) => order.hold(batch, flow),
             None => flow.send(0, batch),
@@ -105,6 +111,19 @@ impl<'r> SourceStage<'r> {
     fn still_wanted(&self) -> u64 {
         let limit = self.run.options.preview.as_ref().map_or(u64::MAX, |preview| preview.records.get());
         limit - self.run.counters.read_by(self.id).get()
+    }
+}
+
+/// A date stands for its midnight.
+fn event_times(column: &Arc<Column>) -> Arc<Column> {
+    let time = |row| match column.cell(row) {
+        Cell::Date(date) => Cell::DateTime(date.into()),
+        other => other,
+    };
+    if let Data::DateTime(_) = column.data {
+        column.clone()
+    } else {
+        Arc::new((0..column.len()).map(time).collect())
     }
 }
 

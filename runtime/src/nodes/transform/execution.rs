@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use clinker_plan::expr::{Action, ExprId, Local, Statement};
-use clinker_plan::{Level, Name, Value};
+use clinker_plan::{Name, Value};
 
 use super::distinct::Verdicts;
 use super::keys::Keys;
@@ -59,7 +59,7 @@ impl<'e, 'w> Execution<'e, 'w> {
             verdicts,
             wait_turn,
             yields: Yields::new(program.changed.len()),
-            first_row: rows[0],
+            first_row: rows.first().copied().unwrap_or_default(),
             expansions: Vec::new(),
             distincts_passed: 0,
             filtered: 0,
@@ -101,7 +101,7 @@ impl<'e, 'w> Execution<'e, 'w> {
         let new = self.program.transform.new_columns.iter().map(|value| {
             Some(Bound { rows: rows.clone(), column: Arc::new(Column::constant(value.clone(), rows.len())) })
         });
-        self.batch.columns.iter().map(|_| None).chain(new).collect()
+        std::iter::repeat_n(None, self.program.input_width()).chain(new).collect()
     }
 
     /// Returns the rows that came through them all.
@@ -147,7 +147,9 @@ impl<'e, 'w> Execution<'e, 'w> {
                 return Ok(kept);
             }
             Action::Distinct(key) => return self.distinct(*key, rows),
-            Action::Trace { level, guard, message } => self.trace(*level, *guard, *message, &rows)?,
+            Action::Trace { level, guard, message } => {
+                self.evaluation.trace(*level, *guard, *message, &rows)?
+            }
             Action::Evaluate(value) => drop(self.evaluation.evaluate(*value, &rows)?),
         }
         Ok(rows)
@@ -157,32 +159,14 @@ impl<'e, 'w> Execution<'e, 'w> {
         Ok(Bound { column: self.evaluation.evaluate(value, rows)?, rows: rows.clone() })
     }
 
-    fn trace(
-        &mut self,
-        level: Level,
-        guard: Option<ExprId>,
-        message: ExprId,
-        rows: &Selection,
-    ) -> Result<(), Halt> {
-        let rows = match guard {
-            Some(guard) => rows.split(&*self.evaluation.evaluate(guard, rows)?).0,
-            None => rows.clone(),
-        };
-        let messages = self.evaluation.evaluate(message, &rows)?;
-        if self.evaluation.shows(level) {
-            for (position, &row) in rows.iter().enumerate() {
-                self.evaluation.note(row, level, &messages.value(position).to_string());
-            }
-        }
-        Ok(())
-    }
-
     fn distinct(&mut self, key: Option<ExprId>, rows: Selection) -> Result<Selection, Halt> {
         let key = key.map(|key| self.bound(key, &rows)).transpose()?;
         let rows = rows.without_failed(&self.evaluation.report);
         let keys = match key {
             Some(key) => Keys::of_values(&key.read(&rows)),
-            None => Keys::of_records(self.batch, self.program.output, &rows),
+            None => {
+                Keys::of_records(self.batch, &self.program.output.fields[..self.program.input_width()], &rows)
+            }
         };
         let statement = self.distincts_passed;
         self.distincts_passed += 1;

@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 use std::sync::LazyLock;
 
-use clinker_plan::Schema;
+use clinker_plan::Field;
 use foldhash::quality::RandomState;
 
 use crate::batch::{Batch, Carried, Cell, Column};
@@ -25,9 +25,13 @@ impl Keys {
     }
 
     /// Over every input column. The order of the carried ones plays no part.
-    pub fn of_records(batch: &Batch, schema: &Schema, rows: &[u32]) -> Self {
-        let known: Vec<_> =
-            schema.visible().filter_map(|(slot, _)| batch.columns.get(slot.index())).collect();
+    pub fn of_records(batch: &Batch, input: &[Field], rows: &[u32]) -> Self {
+        let known: Vec<_> = input
+            .iter()
+            .zip(&batch.columns)
+            .filter(|(field, _)| !field.hidden)
+            .map(|(_, column)| column)
+            .collect();
         let mut carried: Vec<(&str, Cell<'_>)> = Vec::new();
         Self::build(rows.iter().map(|&row| row as usize), |row, out| {
             known.iter().for_each(|column| write_key(column.cell(row), out));

@@ -50,6 +50,8 @@ struct Input<'b> {
     /// How many records came before it, if events need to know.
     preceding: u64,
     verdicts: Verdicts,
+    /// The rows that have failed before the program runs.
+    failed: Report,
 }
 
 impl<'r> TransformStage<'r> {
@@ -68,12 +70,35 @@ impl<'r> TransformStage<'r> {
         }
     }
 
+    /// Takes a batch of which the rows in `failed` are only to be rejected.
+    pub fn push_failing(&self, batch: Batch, failed: Report, flow: &mut Flow<'_>) -> Result<()> {
+        self.events.begin();
+        if self.program.is_sequential() || self.in_lockstep || self.events.counts_records() {
+            flow.wait_turn()?;
+        }
+        let preceding = self.events.count(batch.len());
+        if !self.program.needs_turn() && !self.in_lockstep {
+            flow.end_turn();
+        }
+        let mut input = Input { batch: &batch, preceding, verdicts: Verdicts::default(), failed };
+        let mut process = |rows: &Selection| self.process(&mut input, rows, flow);
+        if self.in_lockstep {
+            (0..batch.len() as u32).try_for_each(|row| Selection::from_iter([row]).in_parts(&mut process))
+        } else {
+            Selection::all(batch.len()).in_parts(&mut process)
+        }
+    }
+
     fn process(&self, input: &mut Input<'_>, rows: &Selection, flow: &mut Flow<'_>) -> Result<(), Halt> {
         let (batch, worker) = (input.batch, flow.worker());
         let notes = self.events.per_record(batch, rows, input.preceding, worker)?;
         let mut report = Report { notes, ..Report::default() };
+        let sound = rows.without_failed(&input.failed);
         let executed =
-            self.program.execute(batch, rows, worker, &mut input.verdicts, &mut || flow.wait_turn())?;
+            self.program.execute(batch, &sound, worker, &mut input.verdicts, &mut || flow.wait_turn())?;
+        for (&row, fault) in input.failed.faults.range(rows[0]..=rows[rows.len() - 1]) {
+            report.fail(row, fault.clone());
+        }
         if !executed.writes.is_empty() {
             flow.wait_turn()?;
             executed.writes.commit(self.run);
@@ -96,21 +121,7 @@ impl<'r> TransformStage<'r> {
 
 impl Stage for TransformStage<'_> {
     fn push(&self, _: usize, batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
-        self.events.begin();
-        if self.program.is_sequential() || self.in_lockstep || self.events.counts_records() {
-            flow.wait_turn()?;
-        }
-        let preceding = self.events.count(batch.len());
-        if !self.program.needs_turn() && !self.in_lockstep {
-            flow.end_turn();
-        }
-        let mut input = Input { batch: &batch, preceding, verdicts: Verdicts::default() };
-        let mut process = |rows: &Selection| self.process(&mut input, rows, flow);
-        if self.in_lockstep {
-            (0..batch.len() as u32).try_for_each(|row| Selection::from_iter([row]).in_parts(&mut process))
-        } else {
-            Selection::all(batch.len()).in_parts(&mut process)
-        }
+        self.push_failing(batch, Report::default(), flow)
     }
 
     fn finish(&self) -> Result<()> {

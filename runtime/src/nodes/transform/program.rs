@@ -57,6 +57,11 @@ impl<'r> Program<'r> {
         self.sequential
     }
 
+    /// A batch may have further columns, for the results of window calls.
+    pub fn input_width(&self) -> usize {
+        self.output.fields.len() - self.transform.new_columns.len()
+    }
+
     pub fn needs_turn(&self) -> bool {
         !self.distincts.is_empty() || !self.transform.declares.is_empty()
     }

@@ -7,10 +7,11 @@ use clinker_plan::expr::{Action, Statement};
 use clinker_plan::node::{Fill, Merge, NullOrder, Route, SortKey, Transform};
 use clinker_plan::sink::{Incoming, Sink};
 use clinker_plan::source::Source;
-use clinker_plan::{Name, Node, NodeId, NodeKind, Plan};
+use clinker_plan::{Name, Node, NodeId, NodeKind, Plan, hidden};
 use indexmap::IndexMap;
 
 use super::expressions::{Reader, Variables};
+use super::groups;
 
 /// A source, and a field as its input names it.
 pub type SourceField = (NodeId, Name);
@@ -20,12 +21,15 @@ pub type SourceField = (NodeId, Name);
 pub enum Direct {
     Identity,
     Transformation,
+    Aggregation,
 }
 
 /// How a field decides which rows there are, or their order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Indirect {
     Filter,
+    Join,
+    GroupBy,
     Sort,
     Conditional,
 }
@@ -35,6 +39,7 @@ impl Direct {
         match self {
             Self::Identity => "IDENTITY",
             Self::Transformation => "TRANSFORMATION",
+            Self::Aggregation => "AGGREGATION",
         }
     }
 }
@@ -43,6 +48,8 @@ impl Indirect {
     pub fn name(self) -> &'static str {
         match self {
             Self::Filter => "FILTER",
+            Self::Join => "JOIN",
+            Self::GroupBy => "GROUP_BY",
             Self::Sort => "SORT",
             Self::Conditional => "CONDITIONAL",
         }
@@ -89,20 +96,20 @@ impl Written {
 
 /// The records on one port.
 #[derive(Clone, Default)]
-struct Stream {
+pub(super) struct Stream {
     /// By slot.
-    columns: Vec<Derivation>,
+    pub columns: Vec<Derivation>,
     /// The sources whose undeclared fields it may carry.
-    carried: BTreeSet<NodeId>,
-    rows: BTreeSet<(SourceField, Indirect)>,
+    pub carried: BTreeSet<NodeId>,
+    pub rows: BTreeSet<(SourceField, Indirect)>,
 }
 
 impl Stream {
-    fn decided_by(&mut self, value: &Derivation, how: Indirect) {
+    pub fn decided_by(&mut self, value: &Derivation, how: Indirect) {
         self.rows.extend(value.iter().map(|(field, _)| (field.clone(), how)));
     }
 
-    fn sorted_by(&mut self, keys: &[SortKey]) {
+    pub fn sorted_by(&mut self, keys: &[SortKey]) {
         for key in keys {
             let value = self.columns[key.slot.index()].clone();
             self.decided_by(&value, Indirect::Sort);
@@ -133,9 +140,12 @@ fn trace_once(plan: &Plan, variables: &mut Variables) -> Vec<(NodeId, Written)> 
             node.inputs.iter().map(|input| &ports[input.node.index()][input.port as usize]).collect();
         let outputs = match &node.kind {
             NodeKind::Source(source) => vec![read(id, node, source)],
-            NodeKind::Transform(transform) => vec![transformed(inputs[0], node, transform, variables)],
+            NodeKind::Transform(transform) => vec![transformed(&inputs, node, transform, variables)],
             NodeKind::Route(route) => routed(inputs[0], route, variables),
             NodeKind::Merge(merge) => vec![merged(&inputs, node, merge)],
+            NodeKind::Aggregate(aggregate) => vec![groups::aggregated(inputs[0], node, aggregate, variables)],
+            NodeKind::Reshape(reshape) => vec![groups::reshaped(inputs[0], node, reshape, variables)],
+            NodeKind::Cull(cull) => vec![groups::culled(inputs[0], cull, variables); 2],
             NodeKind::Sink(sink) => {
                 sinks.push((id, written(inputs[0].clone(), sink)));
                 Vec::new()
@@ -152,6 +162,9 @@ fn read(id: NodeId, node: &Node, source: &Source) -> Stream {
     for ((slot, _), column) in node.schema.visible().zip(&source.columns) {
         stream.columns[slot.index()] = Derivation::of([(id, column.input.clone())]);
     }
+    if let Some((watermark, slot)) = source.watermark.zip(node.schema.find_hidden(hidden::EVENT_TIME)) {
+        stream.columns[slot.index()] = stream.columns[watermark.column.index()].clone();
+    }
     stream.carried.extend(node.schema.open.then_some(id));
     if let Some(order) = &source.order {
         stream.sorted_by(&order.keys);
@@ -159,8 +172,13 @@ fn read(id: NodeId, node: &Node, source: &Source) -> Stream {
     stream
 }
 
-fn transformed(input: &Stream, node: &Node, transform: &Transform, variables: &mut Variables) -> Stream {
-    let mut output = input.clone();
+fn transformed(inputs: &[&Stream], node: &Node, transform: &Transform, variables: &mut Variables) -> Stream {
+    let seen = transform
+        .window
+        .as_ref()
+        .map(|window| groups::windowed(inputs, &transform.program.arena, window, variables));
+    let input = seen.as_ref().unwrap_or(inputs[0]);
+    let mut output = Stream { columns: inputs[0].columns.clone(), ..input.clone() };
     output.columns.resize(node.schema.fields.len(), Derivation::default());
     let mut reader = Reader::new(&transform.program.arena, &input.columns, variables);
     execute(&transform.program.statements, &mut reader, &mut output);
@@ -171,7 +189,7 @@ fn transformed(input: &Stream, node: &Node, transform: &Transform, variables: &m
     output
 }
 
-fn execute(statements: &[Statement], reader: &mut Reader<'_>, output: &mut Stream) {
+pub(super) fn execute(statements: &[Statement], reader: &mut Reader<'_>, output: &mut Stream) {
     for statement in statements {
         let read = |expr| reader.read(expr, &output.columns);
         match &statement.action {

@@ -47,7 +47,7 @@ impl<'a> Reader<'a> {
         while let Some(id) = pending.pop() {
             let variable = |scope, name: &Name| self.variables.get(&(scope, name.clone()));
             let named = match &self.arena[id] {
-                Expr::Column(slot) => self.input.get(slot.index()),
+                Expr::Column(slot) | Expr::Windowed(slot) => self.input.get(slot.index()),
                 Expr::Emitted(slot) => emitted.get(slot.index()),
                 Expr::Local(local) => self.locals.get(local),
                 Expr::System(System::Variable(scope, name)) => variable(*scope, name),
@@ -67,7 +67,12 @@ impl<'a> Reader<'a> {
 
 fn push_operands(expr: &Expr, out: &mut Vec<ExprId>) {
     match expr {
-        Expr::Literal(_) | Expr::Column(_) | Expr::Emitted(_) | Expr::Local(_) | Expr::System(_) => {}
+        Expr::Literal(_)
+        | Expr::Column(_)
+        | Expr::Emitted(_)
+        | Expr::Windowed(_)
+        | Expr::Local(_)
+        | Expr::System(_) => {}
         Expr::Negate(operand) | Expr::Not(operand) => out.push(*operand),
         Expr::Chain { first, steps } => {
             out.push(*first);

@@ -3,6 +3,7 @@
 mod columns;
 mod datasets;
 mod expressions;
+mod groups;
 
 use std::collections::BTreeMap;
 use std::fs::File;

@@ -21,6 +21,7 @@ pub fn transform(rng: &mut Rng) -> (Transform, Schema) {
         Generator { rng, arena: Arena::default(), scope: Vec::new(), lines: 0, reads_variable };
     let statements = generator.statements(0);
     let transform = Transform {
+        window: None,
         program: Program { arena: generator.arena, statements },
         new_columns: vec![Value::Null; NEW_COLUMNS],
         max_expansion: 5,

@@ -130,7 +130,7 @@ impl<'a> Plain<'a> {
         let arena = &self.transform.program.arena;
         Ok(match &arena[id] {
             Expr::Literal(value) => value.clone(),
-            Expr::Column(slot) => self.record.input[slot.index()].clone(),
+            Expr::Column(slot) | Expr::Windowed(slot) => self.record.input[slot.index()].clone(),
             Expr::Emitted(slot) => self.record.output[slot.index()].clone(),
             Expr::Local(local) => self.record.locals[local.0 as usize].clone(),
             Expr::System(System::SourceRow) => self.record.row.into(),

@@ -1,0 +1,91 @@
+//! The aggregate and `$window` functions, each declared once for the checker and the editor.
+
+use std::fmt::{self, Display, Formatter};
+
+use clinker_plan::operators::{Function, WindowFunction};
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Callable {
+    pub name: &'static str,
+    pub kind: Kind,
+    /// One that ends in `?` may be left out.
+    pub parameters: &'static [&'static str],
+    pub doc: &'static str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Aggregate(Function),
+    Window(WindowFunction),
+    /// It picks a row, and `.COLUMN` must follow.
+    WindowRow(WindowFunction),
+}
+
+macro_rules! callables {
+    ($($kind:ident($function:expr): $name:ident($($parameter:literal),*) $doc:literal,)*) => {
+        [$(Callable { name: stringify!($name), kind: Kind::$kind($function), parameters: &[$($parameter),*], doc: $doc }),*]
+    };
+}
+
+pub static AGGREGATES: [Callable; 7] = {
+    use Function::*;
+    callables! {
+        Aggregate(Count): count("value?") "How many values are not null. With `*` or no argument, how many rows there are.",
+        Aggregate(Sum): sum("number") "The exact total, in the argument's type. Nulls are skipped.",
+        Aggregate(Avg): avg("number") "The mean: a decimal of decimals, and otherwise a float. Nulls are skipped.",
+        Aggregate(Min): min("value") "The least value that is not null.",
+        Aggregate(Max): max("value") "The greatest value that is not null.",
+        Aggregate(Collect): collect("value") "An array of the values as they arrived, nulls included.",
+        Aggregate(WeightedAvg): weighted_avg("value", "weight") "The total of `value * weight` over that of `weight`. A row with a null in either is skipped.",
+    }
+};
+
+pub static WINDOWS: [Callable; 21] = {
+    use WindowFunction::*;
+    callables! {
+        Window(Count): count() "How many rows the partition has.",
+        Window(Sum): sum("number") "The partition's total: a decimal of decimals, and otherwise a float.",
+        Window(CumulativeSum): cumulative_sum("number") "The total of the rows up to and including this one.",
+        Window(Avg): avg("number") "The mean of the values that are not null.",
+        Window(Min): min("value") "The least value that is not null.",
+        Window(Max): max("value") "The greatest value that is not null.",
+        Window(Collect): collect("value") "An array of the values that are not null, in the partition's order.",
+        Window(Distinct): distinct("value") "The same array as `collect`, with only the first of equal values.",
+        Window(First): first_value("value") "The value on the partition's first row.",
+        Window(Last): last_value("value") "The value on the partition's last row.",
+        WindowRow(First): first() "The partition's first row.",
+        WindowRow(Last): last() "The partition's last row.",
+        WindowRow(Lag): lag("rows?") "The row so many before this one: by default, one.",
+        WindowRow(Lead): lead("rows?") "The row so many after this one: by default, one.",
+        Window(RowNumber): row_number() "This row's position in its partition, from 1.",
+        Window(Rank): rank() "The position of the first row that ties with this one: 1, 2, 2, 4.",
+        Window(DenseRank): dense_rank() "A rank with no gaps after ties: 1, 2, 2, 3.",
+        Window(Any): any("test") "Whether the test is true on some row; null if it is null on some and true on none.",
+        Window(Any): exists("test") "The same as `any`.",
+        Window(Every): every("test") "Whether the test is true on every row; null if it is null on some and false on none.",
+        Window(NotExists): not_exists("test") "The opposite of `any`.",
+    }
+};
+
+impl Callable {
+    pub fn find(among: &'static [Self], name: &str) -> Option<&'static Self> {
+        among.iter().find(|callable| callable.name == name)
+    }
+
+    pub fn takes(&self, count: usize) -> bool {
+        let needed = self.parameters.iter().filter(|parameter| !parameter.ends_with('?')).count();
+        (needed..=self.parameters.len()).contains(&count)
+    }
+}
+
+/// As it is called.
+impl Display for Callable {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let (before, after) = match self.kind {
+            Kind::Aggregate(_) => ("", ""),
+            Kind::Window(_) => ("$window.", ""),
+            Kind::WindowRow(_) => ("$window.", ".COLUMN"),
+        };
+        write!(out, "{before}{}({}){after}", self.name, self.parameters.join(", "))
+    }
+}

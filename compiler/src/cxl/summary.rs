@@ -1,0 +1,261 @@
+//! Checks CXL that turns a group of rows into values, and divides it into what runs for each row and what runs for
+//! each group.
+
+use clinker_grammar::Span;
+use clinker_grammar::cxl as syntax;
+use clinker_plan::expr::{Action, Expr, Local, Statement};
+use clinker_plan::operators::{Call, Function, Summary};
+use clinker_plan::{Schema, Slot, Type};
+use foldhash::HashSet;
+
+use super::bindings::Role;
+use super::catalogue::{Callable, Kind};
+use super::checker::{Checker, Typed, a};
+use super::output::Output;
+use super::{Text, checked, lone_expression, site};
+use crate::diagnostic::{Code, Diagnostic, Loc};
+use crate::nodes::Check;
+use crate::report::Meaning;
+
+/// What the rows of one group have in common.
+#[derive(Clone, Copy)]
+pub(crate) struct Shared<'a> {
+    pub keys: &'a [Slot],
+    pub document: bool,
+}
+
+/// The state of the check of a summary.
+#[derive(Default)]
+pub(super) struct Grouping {
+    keys: Vec<Slot>,
+    one_document: bool,
+    summary: Summary,
+    /// The `let`s whose values differ from row to row.
+    of_rows: HashSet<Local>,
+    /// Whether the statement at hand may be one that runs for each group.
+    sees_emits: bool,
+    /// What that statement reads, outside any call, that only a row has, and that only a group has.
+    row_reads: Vec<Span>,
+    group_reads: Vec<Span>,
+    /// Within a call's arguments, the first local that is bound there.
+    call: Option<Local>,
+}
+
+/// An aggregate's program, and its columns: the keys, then the emits. The summary is `None` if it has a mistake.
+pub(crate) fn summary(
+    check: &mut Check<'_>,
+    text: Text<'_>,
+    shared: Shared<'_>,
+) -> Option<(Option<Summary>, Schema)> {
+    let ((summary, output), arena) = checked(check, text, |checker, statements| {
+        checker.begin_summary(shared);
+        statements.iter().for_each(|statement| checker.summary_statement(statement));
+        Some((checker.grouping.take()?.summary, checker.output.finish().0))
+    })?;
+    Some((arena.map(|arena| Summary { arena, ..summary }), output))
+}
+
+/// One Bool expression over a group, which it emits to slot 0.
+pub(crate) fn verdict(check: &mut Check<'_>, text: Text<'_>, shared: Shared<'_>) -> Option<Summary> {
+    let (summary, arena) = checked(check, text, |checker, statements| {
+        let (test, span) = lone_expression(checker, statements, Code::E202)?;
+        checker.begin_summary(shared);
+        let action = Action::Emit(Slot(0), checker.test(test, "the rule"));
+        checker.for_groups(Statement { action, site: site(span) });
+        Some(checker.grouping.take()?.summary)
+    })?;
+    Some(Summary { arena: arena?, ..summary })
+}
+
+impl<'c> Checker<'c, '_> {
+    fn begin_summary(&mut self, Shared { keys, document }: Shared<'_>) {
+        let fields = keys.iter().map(|&key| self.input.field(key).clone()).collect();
+        self.output = Output::new(&Schema { fields, open: false }, &[]);
+        self.grouping = Some(Grouping { keys: keys.to_vec(), one_document: document, ..Grouping::default() });
+    }
+
+    fn grouping(&mut self) -> &mut Grouping {
+        self.grouping.as_mut().expect("a summary is being checked")
+    }
+
+    fn summary_statement(&mut self, statement: &'c syntax::Statement) {
+        let refusal = match &statement.action {
+            syntax::Action::Distinct(_) => {
+                Some(("`distinct`", "do it in a transform before, or group by the key"))
+            }
+            syntax::Action::Each { .. } => Some(("`emit each`", "do it in a transform, before or after")),
+            syntax::Action::Assign { .. } => Some(("an emit to a variable", "write it in a transform after")),
+            _ => None,
+        };
+        if let Some((what, help)) = refusal {
+            let diagnostic =
+                self.error(Code::E200, statement.span, format!("{what} cannot stand in a group's program"));
+            return self.report(diagnostic.help(help));
+        }
+        self.grouping().sees_emits =
+            !matches!(statement.action, syntax::Action::Let(..) | syntax::Action::Filter(_));
+        if let syntax::Action::Emit(name, value) = &statement.action {
+            let action = self.summary_emit(name, *value);
+            return self.for_groups(Statement { action, site: site(statement.span) });
+        }
+        let Some(lowered) = self.statements(std::slice::from_ref(statement)).pop() else { return };
+        let grouping = self.grouping();
+        if grouping.sees_emits && !grouping.group_reads.is_empty() {
+            return self.for_groups(lowered);
+        }
+        match lowered.action {
+            Action::Let(local, _) if !grouping.row_reads.is_empty() => drop(grouping.of_rows.insert(local)),
+            Action::Let(..) => grouping.summary.per_group.push(lowered.clone()),
+            _ => {}
+        }
+        grouping.summary.per_row.push(lowered);
+        grouping.row_reads.clear();
+        for span in std::mem::take(&mut grouping.group_reads) {
+            let message =
+                format!("`let` and `filter` work on each row, before {} is known", self.describe(span));
+            let help = "use it in an `emit`; to drop whole groups, `filter` in a transform after this node";
+            self.report(self.error(Code::E200, span, message).here("belongs to the whole group").help(help));
+        }
+    }
+
+    fn summary_emit(&mut self, name: &syntax::Name, value: syntax::ExprId) -> Action {
+        let value = self.expression(value);
+        self.check.report.columns.push(((*name.text).into(), self.at(name.span)));
+        self.mention(name.span, Meaning::Emit((*name.text).into()), value.ty);
+        let column = self.columns.get(&*name.text).copied();
+        let key = self.grouping().keys.iter().position(|&key| Some(key) == column);
+        Action::Emit(self.output.emit(&name.text, key.map(|key| Slot(key as u32)), value.ty), value.id)
+    }
+
+    fn for_groups(&mut self, statement: Statement) {
+        let grouping = self.grouping();
+        grouping.summary.per_group.push(statement);
+        grouping.group_reads.clear();
+        for span in std::mem::take(&mut grouping.row_reads) {
+            let (what, text) = (self.describe(span), self.quote(span).unwrap_or("VALUE"));
+            let help = match text.starts_with("$doc") {
+                true => format!("these groups span documents, so use it in a call: `min({text})`"),
+                false => {
+                    format!("group by it, or use it in a call such as `min({text})` or `collect({text})`")
+                }
+            };
+            let diagnostic =
+                self.error(Code::E200, span, format!("{what} may differ between the rows of a group"));
+            self.report(diagnostic.here("not a key, and not in an aggregate call").help(help));
+        }
+    }
+
+    /// Whether an earlier emit takes the place of the input column at `slot`, which cannot be read here.
+    pub fn prefers_emit(&self, slot: Slot) -> bool {
+        self.grouping
+            .as_ref()
+            .is_some_and(|own| own.sees_emits && own.call.is_none() && !own.keys.contains(&slot))
+    }
+
+    /// Notes what the name or `$` path at `span`, which lowered to `read`, belongs to.
+    pub fn note_group_read(&mut self, head: &syntax::Expr, read: Typed, span: Span) {
+        let Some(grouping) = self.grouping.as_mut().filter(|_| self.frame.module.is_none()) else { return };
+        let expr = &self.arena[read.id];
+        if let Some(first) = grouping.call {
+            let is_outer = |name| {
+                self.frame
+                    .bindings
+                    .get(name)
+                    .is_some_and(|own| own.role != Role::Let && own.local.0 < first.0)
+            };
+            if matches!(expr, Expr::Emitted(_)) || matches!(head, syntax::Expr::Name(name) if is_outer(name))
+            {
+                let message = format!(
+                    "an aggregate's argument works on each row, and {} is not known there",
+                    self.describe(span)
+                );
+                self.report(self.error(Code::E200, span, message).help("read input columns, or a `let`"));
+            }
+            return;
+        }
+        let is_of_row = match (head, expr) {
+            (syntax::Expr::Namespace(name), _) if &*name.text == "doc" => !grouping.one_document,
+            (syntax::Expr::Namespace(name), _) => matches!(&*name.text, "source" | "record" | "meta"),
+            (syntax::Expr::Name(_), Expr::Column(slot)) => !grouping.keys.contains(slot),
+            (syntax::Expr::Name(_), Expr::Local(local)) => grouping.of_rows.contains(local),
+            (syntax::Expr::Name(_), Expr::Emitted(_)) => return grouping.group_reads.push(span),
+            _ => false,
+        };
+        grouping.row_reads.extend(is_of_row.then_some(span));
+    }
+
+    pub fn aggregate_call(
+        &mut self,
+        callable: &'static Callable,
+        name: Span,
+        written: &'c [syntax::ExprId],
+        span: Span,
+    ) -> Typed {
+        let Kind::Aggregate(function) = callable.kind else { unreachable!("it is one of the aggregates") };
+        self.mention(name, Meaning::Call(callable), Type::Any);
+        let (tree, first) = (self.frame.tree, Local(self.arena.locals));
+        if self.grouping().call.is_some() {
+            let diagnostic = self.error(Code::E200, name, "an aggregate call cannot stand inside another");
+            return self.fail(diagnostic.help("to total the totals, use a second aggregate"));
+        }
+        let written = match written {
+            [only] if matches!(tree[*only], syntax::Expr::Star) && function == Function::Count => &[],
+            _ => written,
+        };
+        self.grouping().call = Some(first);
+        let (arguments, types) = self.all(written);
+        self.grouping().call = None;
+        if !callable.takes(arguments.len()) {
+            return self.fail(self.wrong_count(callable, arguments.len(), span));
+        }
+        if matches!(function, Function::Sum | Function::Avg | Function::WeightedAvg) {
+            written
+                .iter()
+                .zip(&types)
+                .for_each(|(&id, &ty)| self.require_number(callable, tree.span(id), ty));
+        }
+        let ty = match function {
+            Function::Rows | Function::Count => Type::Int,
+            Function::Collect | Function::Groups => Type::Array,
+            Function::Sum if !types[0].is_number() => Type::Any,
+            Function::Sum | Function::Min | Function::Max => types[0],
+            Function::Avg | Function::WeightedAvg => quotient_type(&types),
+        };
+        if types.contains(&Type::Decimal) && types.contains(&Type::Float) {
+            let diagnostic =
+                self.error(Code::E200, span, "`weighted_avg` cannot multiply a decimal by a float");
+            self.report(diagnostic.help("convert one of them, with `.to_decimal()` or `.to_float()`"));
+        }
+        let (width, grouping) = (self.input.fields.len(), self.grouping());
+        let slot = Slot((width + grouping.summary.calls.len()) as u32);
+        let function = if arguments.is_empty() { Function::Rows } else { function };
+        grouping.summary.calls.push(Call { function, arguments, site: site(span) });
+        grouping.group_reads.push(span);
+        self.add(Expr::Column(slot), ty)
+    }
+
+    pub fn wrong_count(&self, callable: &Callable, count: usize, span: Span) -> Diagnostic<Loc> {
+        let message =
+            format!("`{}` cannot take {count} argument{}", callable.name, if count == 1 { "" } else { "s" });
+        self.error(Code::E200, span, message).help(format!("write `{callable}`"))
+    }
+
+    pub fn require_number(&mut self, callable: &Callable, span: Span, ty: Type) {
+        if !ty.is_number() && !matches!(ty, Type::Any | Type::Null) {
+            let message =
+                format!("`{}` needs a number, but {} is {}", callable.name, self.describe(span), a(ty));
+            let diagnostic = self.error(Code::E200, span, message).here(a(ty));
+            self.report(match ty {
+                Type::Bool => {
+                    diagnostic.help("to count the rows that meet a test, total `if TEST then 1 else 0`")
+                }
+                _ => self.advise_conversion(diagnostic, (span, ty), Type::Decimal),
+            });
+        }
+    }
+}
+
+/// A decimal if any of them is, and otherwise a float.
+pub(super) fn quotient_type(types: &[Type]) -> Type {
+    [Type::Decimal, Type::Any].into_iter().find(|ty| types.contains(ty)).unwrap_or(Type::Float)
+}

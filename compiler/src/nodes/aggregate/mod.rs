@@ -1,0 +1,142 @@
+//! An aggregate: its keys, its program, and how far a group extends.
+
+pub mod time;
+
+use std::sync::Arc;
+
+use clinker_plan::expr::{Action, Expr, ExprId, Site, Statement};
+use clinker_plan::operators::{Aggregate, Call, Extent, Function, Summary};
+use clinker_plan::{Field, NodeKind, Schema, Slot, Type, hidden};
+
+use super::groups::{self, COLUMNS};
+use super::{Check, INPUT, Lowered, Stream};
+use crate::config::{Key, Setting, Shape, Variant};
+use crate::cxl;
+use crate::diagnostic::{Code, Diagnostic};
+
+pub const KIND: Variant = Variant {
+    name: "aggregate",
+    doc: "Makes one record of each group of records.",
+    keys: &[&[
+        INPUT,
+        Key::new("config", Shape::Record(&[CONFIG, time::KEYS]), "The groups and their totals.").required(),
+    ]],
+};
+
+const CONFIG: &[Key] = &[
+    Key::new("group_by", COLUMNS, "The columns whose values make a group. With none, all records are one.")
+        .required(),
+    Key::new("cxl", Shape::Cxl, "What to emit for each group, as in `emit total = sum(amount)`.").required(),
+    Key::new(
+        "scope",
+        Shape::Word(&["document", "all"]),
+        "Whether each input file has groups of its own, as by default, or groups span them all.",
+    ),
+    Key::new("strategy", Shape::Word(&["auto", "hash", "streaming"]), "A hint, with no effect."),
+];
+
+pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
+    let input = check.input();
+    let keys =
+        groups::keys(check, config.get("group_by"), input.map(|input| &*input.schema), [Code::E200; 2]);
+    let known = input.zip(keys.as_deref());
+    let omits_key = known.is_some_and(|(input, keys)| omits_key(&input.schema, keys));
+    let extent = extent(check, config, omits_key);
+    let shared = cxl::Shared {
+        keys: keys.as_deref().unwrap_or_default(),
+        document: extent.as_ref().is_none_or(|extent| *extent == Extent::Documents),
+    };
+    let (at, schema) = (config.get("cxl").loc(), known.map(|(input, _)| &*input.schema));
+    let text = config.get("cxl").text().map(|text| cxl::Text { text, at: &at, input: schema, declares: &[] });
+    let checked = text.and_then(|text| cxl::summary(check, text, shared));
+    let Some(((mut summary, mut output), (input, keys))) = checked.zip(known) else {
+        return Lowered::default();
+    };
+
+    let mut keys: Vec<_> = keys.iter().copied().zip((0..).map(Slot)).collect();
+    if omits_key {
+        let names = [format!("{}{}", hidden::POSITION_PREFIX, check.name), hidden::GROUPS.to_owned()];
+        output.fields.extend(names.map(|name| Field {
+            name: name.into(),
+            ty: Type::Int,
+            nullable: false,
+            hidden: true,
+        }));
+    } else {
+        keep_correlation(&input.schema, &mut keys, summary.as_mut(), &mut output);
+    }
+    let aggregate =
+        summary.zip(extent).map(|(summary, extent)| Aggregate { keys, summary, extent, omits_key });
+    let stream =
+        Stream { joined_by: Some(check.name.into()), aggregated: true, ..groups::regrouped(input, output) };
+    Lowered {
+        kind: aggregate.map(|aggregate| NodeKind::Aggregate(Box::new(aggregate))),
+        stream: Some(Arc::new(stream)),
+        ..Lowered::default()
+    }
+}
+
+/// Whether the input has a correlation key that `keys` do not name.
+fn omits_key(input: &Schema, keys: &[Slot]) -> bool {
+    let copies = input.fields.iter().filter(|field| field.hidden);
+    let mut names = copies.filter_map(|field| field.name.strip_prefix(hidden::KEY_PREFIX));
+    names.any(|name| !keys.iter().any(|&key| &*input.field(key).name == name))
+}
+
+/// Makes the copies of the correlation keys further keys, and gives each row the correlation groups of all its rows.
+fn keep_correlation(
+    input: &Schema,
+    keys: &mut Vec<(Slot, Slot)>,
+    mut summary: Option<&mut Summary>,
+    output: &mut Schema,
+) {
+    for (from, field) in
+        input.slots().filter(|(_, field)| field.hidden && hidden::is_correlation(&field.name))
+    {
+        let to = Slot(output.fields.len() as u32);
+        output.fields.push(field.clone());
+        if &*field.name != hidden::GROUPS {
+            keys.push((from, to));
+        } else if let Some(Summary { arena, calls, per_group, .. }) = summary.as_deref_mut() {
+            let [argument, result] = [from, Slot((input.fields.len() + calls.len()) as u32)].map(|slot| {
+                arena.exprs.push(Expr::Column(slot));
+                ExprId(arena.exprs.len() as u32 - 1)
+            });
+            calls.push(Call { function: Function::Groups, arguments: vec![argument], site: Site::default() });
+            per_group.push(Statement { action: Action::Emit(to, result), site: Site::default() });
+        }
+    }
+}
+
+fn extent(check: &mut Check<'_>, config: Setting<'_>, omits_key: bool) -> Option<Extent> {
+    let (scope, window) = (config.get("scope"), time::window(check, config));
+    let spans_documents = match config.get("time_window").is_given() {
+        true => Some("a time window takes its records from all documents"),
+        false => omits_key.then_some("`group_by` omits a correlation key, so its groups span all documents"),
+    };
+    if let Some(cause) = spans_documents.filter(|_| scope.word() == Some("document")) {
+        let diagnostic =
+            Diagnostic::new(Code::E603, scope.loc(), format!("`scope: document` cannot act: {cause}"));
+        check.report.add(diagnostic.suggest("write `scope: all`, or leave it out", scope.loc(), "all"));
+    }
+    if config.get("time_window").is_given() {
+        return window.map(Extent::Time);
+    }
+    if omits_key || scope.word() == Some("all") {
+        return Some(Extent::All);
+    }
+    if !scope.is_given() && check.input().is_some_and(|input| spans_files(input)) {
+        let message = "records of several files can reach it, and each file gets groups of its own";
+        let diagnostic =
+            Diagnostic::new(Code::W600, config.get("group_by").key_loc(), message).here("no `scope` is set");
+        check.report.add(
+            diagnostic.help("write `scope: document` to keep it so, or `scope: all` to total across files"),
+        );
+    }
+    Some(Extent::Documents)
+}
+
+fn spans_files(input: &Stream) -> bool {
+    input.joined_by.is_none()
+        && (input.sources.len() > 1 || input.sources.iter().any(|source| source.many_files))
+}

@@ -1,0 +1,140 @@
+//! A reshape: rules that edit records and add new ones.
+
+use std::sync::Arc;
+
+use clinker_plan::expr::Expression;
+use clinker_plan::operators::{Reshape, ReshapeRule, Synthesize};
+use clinker_plan::{Field, NodeKind, Schema, Slot, Type, hidden};
+
+use super::groups::{self, PARTITIONING};
+use super::order::column;
+use super::{Check, INPUT, Lowered, Stream};
+use crate::config::{Key, Setting, Shape, Variant};
+use crate::cxl;
+use crate::diagnostic::{Code, Diagnostic, listed};
+use crate::report::Meaning;
+
+pub const KIND: Variant = Variant {
+    name: "reshape",
+    doc: "Edits records and adds new ones by rules, group by group.",
+    keys: &[&[
+        INPUT,
+        Key::new("config", Shape::Record(&[PARTITIONING, CONFIG]), "The groups and the rules.").required(),
+    ]],
+};
+
+const CONFIG: &[Key] =
+    &[Key::new("rules", Shape::List(&RULE), "Each sees the records as they came.").required()];
+
+const CELLS: Shape = Shape::Map(&Shape::Cxl);
+
+const RULE: Shape = Shape::Record(&[&[
+    Key::new("name", Shape::Text, "What `$meta` and messages call the rule.").required(),
+    Key::new("when", Shape::Cxl, "The test that makes a record a trigger.").required(),
+    Key::new(
+        "mutate",
+        Shape::Record(&[&[Key::new("set", CELLS, "Each column, and the CXL of its new value.")]]),
+        "What changes in each trigger.",
+    ),
+    Key::new(
+        "synthesize",
+        Shape::Record(&[&[
+            Key::new(
+                "copy_from",
+                Shape::Word(&["trigger", "none"]),
+                "Whether it starts as a copy, or empty.",
+            )
+            .required(),
+            Key::new("overrides", CELLS, "Each column, and the CXL of its value."),
+        ]]),
+        "A new record for each trigger.",
+    ),
+]]);
+
+pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
+    let (input, (partition, order)) = (check.input(), groups::partitioning(check, config));
+    let mut rules = Rules {
+        input: input.map(|input| &*input.schema),
+        partition: partition.as_deref().unwrap_or_default(),
+        written: Vec::new(),
+    };
+    let lowered = groups::rules(check, config.get("rules"), |check, rule| rules.rule(check, rule));
+    let Some(input) = input else { return Lowered::default() };
+
+    let mut schema = (*input.schema).clone();
+    for (slot, field) in schema.fields.iter_mut().enumerate() {
+        let mut types =
+            rules.written.iter().filter(|(own, _)| own.index() == slot).map(|&(_, ty)| ty).peekable();
+        field.nullable |= types.peek().is_some();
+        field.ty = Type::common(types.chain([field.ty]));
+    }
+    for (name, ty) in hidden::AUDIT.into_iter().zip([Type::Bool, Type::String, Type::String]) {
+        if schema.find_hidden(name).is_none() {
+            schema.fields.push(Field { name: name.into(), ty, nullable: false, hidden: true });
+        }
+    }
+    let reshape = || Some(Reshape { partition: partition?, order: order?, rules: lowered? });
+    let stream = Stream { joined_by: Some(check.name.into()), ..groups::regrouped(input, schema) };
+    Lowered { kind: reshape().map(NodeKind::Reshape), stream: Some(Arc::new(stream)), ..Lowered::default() }
+}
+
+struct Rules<'a> {
+    input: Option<&'a Schema>,
+    partition: &'a [Slot],
+    /// Each column that a rule writes, and the type of what it writes.
+    written: Vec<(Slot, Type)>,
+}
+
+impl Rules<'_> {
+    fn rule(&mut self, check: &mut Check<'_>, rule: Setting<'_>) -> Option<ReshapeRule> {
+        let (test, at) = (rule.get("when"), rule.get("when").loc());
+        let text = test.text().map(|text| cxl::Text { text, at: &at, input: self.input, declares: &[] });
+        let when = text.and_then(|text| cxl::condition(check, text, Code::E202));
+        let set = rule.get("mutate").get("set");
+        for (name, _) in set.pairs() {
+            let slot = self.input.zip(name.text()).and_then(|(input, name)| input.find(name));
+            if slot.is_some_and(|slot| self.partition.contains(&slot)) {
+                let message = format!("`set` cannot change `{}`, a column of `partition_by`", name.text()?);
+                let help = "a record stays in its group; change the column in a transform after this node";
+                check.report.add(Diagnostic::new(Code::E200, name.loc(), message).help(help));
+            }
+        }
+        let set = self.cells(check, set);
+        let synthesize = rule.get("synthesize").given().map(|new| self.synthesize(check, new));
+        Some(ReshapeRule {
+            name: rule.get("name").text()?.into(),
+            when: when?,
+            set: set?,
+            synthesize: synthesize.map_or(Some(None), |new| new.map(Some))?,
+        })
+    }
+
+    fn synthesize(&mut self, check: &mut Check<'_>, new: Setting<'_>) -> Option<Synthesize> {
+        let (overrides, copy_from) = (self.cells(check, new.get("overrides")), new.get("copy_from"));
+        let copies = copy_from.word()? == "trigger";
+        let is_missing = |name: &&str| !new.get("overrides").pairs().any(|(own, _)| own.text() == Some(name));
+        let missing: Vec<&str> =
+            self.input?.visible().map(|(_, field)| &*field.name).filter(is_missing).collect();
+        if !copies && !missing.is_empty() {
+            let message = format!(
+                "with `copy_from: none`, `overrides` needs every column, but lacks {}",
+                listed(missing)
+            );
+            let help = "give each a value, or `null`; or start from a copy, with `copy_from: trigger`";
+            return check.report.fail(Diagnostic::new(Code::E200, copy_from.loc(), message).help(help));
+        }
+        Some(Synthesize { copies, overrides: overrides? })
+    }
+
+    fn cells(&mut self, check: &mut Check<'_>, cells: Setting<'_>) -> Option<Vec<(Slot, Expression)>> {
+        let cell = |(name, value): (Setting<'_>, Setting<'_>)| {
+            let slot = self.input.and_then(|input| column(check, name, input, Code::E200));
+            check.report.mention(name.loc(), Meaning::Column(name.text()?.into()));
+            let text = cxl::Text { text: value.text()?, at: &value.loc(), input: self.input, declares: &[] };
+            let (expression, ty) = cxl::value(check, text)?;
+            self.written.push((slot?, ty));
+            Some((slot?, expression))
+        };
+        cells.pairs().map(cell).collect::<Vec<_>>().into_iter().collect()
+    }
+}

@@ -1,0 +1,91 @@
+//! A transform's `analytic_window`: how its partitions are made.
+
+use clinker_plan::operators::Window;
+use clinker_plan::{Schema, Slot, Type};
+
+use crate::config::{Key, Setting, Shape};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::nodes::Check;
+use crate::nodes::groups::{self, COLUMNS};
+use crate::nodes::order::{SORT_ORDER, arrangement};
+
+pub const WINDOW: Shape = Shape::Record(&[&[
+    Key::new(
+        "group_by",
+        COLUMNS,
+        "The columns whose values make a partition. With none, all records are one.",
+    ),
+    Key::new("sort_by", SORT_ORDER, "The order within each partition. Ties stay as they arrived."),
+    Key::new(
+        "source",
+        Shape::Reference,
+        "A source whose records make the partitions, in place of the input's.",
+    ),
+    Key::new("on", Shape::Column, "With `source`, the input's column that picks the partition."),
+    Key::new("requires_buffer_recompute", Shape::Flag, "A hint, with no effect."),
+]]);
+
+const CODES: [Code; 2] = [Code::E150b, Code::E150e];
+
+/// The columns of the records that make the partitions, if they are known.
+pub fn members<'a>(check: &Check<'a>) -> Option<&'a Schema> {
+    Some(&check.inputs.last()?.as_ref()?.schema)
+}
+
+/// The window, with no calls yet.
+pub fn lower(check: &mut Check<'_>, window: Setting<'_>) -> Option<Window> {
+    let (members, group_by, sort_by) = (members(check), window.get("group_by"), window.get("sort_by"));
+    let partition = groups::keys(check, group_by, members, CODES);
+    let order = arrangement(check, sort_by, members, Code::E150b);
+    for name in sort_by.items().map(|item| item.or_key("field")) {
+        let field =
+            members.zip(name.text()).and_then(|(schema, name)| Some(schema.field(schema.find(name)?)));
+        if let Some(field) = field.filter(|field| field.ty == Type::Array) {
+            let message = format!("the column `{}` is an array, which cannot order a window", field.name);
+            check.report.add(
+                Diagnostic::new(Code::E150e, name.loc(), message).help("emit one value to order by first"),
+            );
+        }
+    }
+    let on = lookup(check, window, partition.as_deref());
+    Some(Window { partition: partition?, order: order?, on: on?, calls: Vec::new() })
+}
+
+/// With `source`, the input's columns that pick a partition.
+fn lookup(
+    check: &mut Check<'_>,
+    window: Setting<'_>,
+    partition: Option<&[Slot]>,
+) -> Option<Option<Vec<Slot>>> {
+    let (source, on, input) = (window.get("source"), window.get("on"), &*check.input()?.schema);
+    let column = on.given().map(|on| groups::key(check, on, input, CODES));
+    let refuse = |at, message: &str, help: &str| Diagnostic::new(Code::E604, at, message).help(help);
+    let Some(name) = source.text() else {
+        return column.map_or(Some(None), |column| {
+            column?;
+            let help = "name the `source` to look in, or remove `on`";
+            check.report.fail(refuse(
+                on.key_loc(),
+                "`on` picks a partition of another source, and there is none",
+                help,
+            ))
+        });
+    };
+    let stream = check.inputs.last()?.as_ref()?;
+    if !stream.sources.iter().any(|source| &*source.name == name) {
+        let help = "name a node of `type: source`; to look things up in any other, use a combine";
+        return check.report.fail(refuse(source.loc(), &format!("`{name}` is not a source"), help));
+    }
+    match (column, partition?) {
+        (None, _) => groups::keys(check, window.get("group_by"), Some(input), CODES).map(Some),
+        (Some(column), [_]) => Some(Some(vec![column?])),
+        (Some(_), _) => {
+            let help = "with several keys, give the input columns of the same names and leave `on` out";
+            check.report.fail(refuse(
+                on.key_loc(),
+                "with `on`, `group_by` must have exactly one column",
+                help,
+            ))
+        }
+    }
+}

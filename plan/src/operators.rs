@@ -1,0 +1,163 @@
+//! The nodes that look at several records together: aggregate, analytic window, reshape and cull.
+
+use serde::{Deserialize, Serialize};
+
+use crate::expr::{Arena, ExprId, Expression, Site, Statement};
+use crate::node::SortKey;
+use crate::{Name, Slot};
+
+/// CXL that turns a group of rows into values.
+///
+/// Both lists of statements see the input's columns in their slots. For `per_group` only the keys hold anything,
+/// and the result of each call follows as a further column.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub arena: Arena,
+    /// What runs on each row, before the calls' arguments are evaluated.
+    pub per_row: Vec<Statement>,
+    pub calls: Vec<Call>,
+    /// The emits, and the `let`s that read no single row.
+    pub per_group: Vec<Statement>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub function: Function,
+    pub arguments: Vec<ExprId>,
+    pub site: Site,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Function {
+    /// `count(*)`.
+    Rows,
+    Count,
+    Sum,
+    Avg,
+    Min,
+    Max,
+    Collect,
+    WeightedAvg,
+    /// The union of the rows' correlation groups, which CXL cannot call.
+    Groups,
+}
+
+/// Its output starts with the visible keys.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Aggregate {
+    /// Each key's slot in the input, and in the output.
+    pub keys: Vec<(Slot, Slot)>,
+    pub summary: Summary,
+    pub extent: Extent,
+    /// Whether it omits a correlation key of its input, and so starts groups of its own.
+    pub omits_key: bool,
+}
+
+/// What else, beside its keys, keeps the rows of two groups apart.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Extent {
+    All,
+    Documents,
+    Time(TimeWindow),
+}
+
+/// Where a source's records have their event time. Durations, here and below, are in milliseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Watermark {
+    pub column: Slot,
+    pub delay: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TimeWindow {
+    pub shape: TimeShape,
+    pub allowed_lateness: u64,
+    pub event_time: Slot,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TimeShape {
+    /// A tumbling window slides by its size.
+    Hopping {
+        size: u64,
+        slide: u64,
+    },
+    Session {
+        gap: u64,
+    },
+}
+
+/// A transform's analytic window. Its expressions are in the arena of the transform's program, which finds two
+/// columns for each call after those of its input: see [`Expr::Windowed`](crate::expr::Expr::Windowed).
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Window {
+    /// These two, and the calls' arguments, read the rows of the partition.
+    pub partition: Vec<Slot>,
+    pub order: Vec<SortKey>,
+    /// If the node's second input makes the partitions: the columns of its first that choose one.
+    pub on: Option<Vec<Slot>>,
+    pub calls: Vec<WindowCall>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WindowCall {
+    pub function: WindowFunction,
+    pub argument: Option<ExprId>,
+    /// How far `lag` or `lead` looks.
+    pub distance: Option<ExprId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum WindowFunction {
+    Count,
+    Sum,
+    CumulativeSum,
+    Avg,
+    Min,
+    Max,
+    Collect,
+    Distinct,
+    First,
+    Last,
+    Lag,
+    Lead,
+    RowNumber,
+    Rank,
+    DenseRank,
+    Any,
+    Every,
+    NotExists,
+}
+
+/// Its output has the input's columns in their slots, then the audit values unless the input has them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reshape {
+    pub partition: Vec<Slot>,
+    pub order: Vec<SortKey>,
+    pub rules: Vec<ReshapeRule>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReshapeRule {
+    pub name: Name,
+    pub when: Expression,
+    pub set: Vec<(Slot, Expression)>,
+    pub synthesize: Option<Synthesize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Synthesize {
+    /// Whether the new row starts as its trigger, and so has its carried columns.
+    pub copies: bool,
+    pub overrides: Vec<(Slot, Expression)>,
+}
+
+/// Kept groups leave by port 0, and removed ones by port 1.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cull {
+    pub partition: Vec<Slot>,
+    pub order: Vec<SortKey>,
+    pub removed_to: Name,
+    /// Each emits its verdict to slot 0.
+    pub rules: Vec<Summary>,
+}

@@ -1,0 +1,51 @@
+//! The failures of a node that finds some only after its input has ended, put back in the order of that input.
+
+use crate::dead_letters::Failure;
+use crate::engine::{Feed, Flow, Job};
+use crate::error::Result;
+use crate::eval::{Fault, Report};
+use crate::memory::{Memory, Sorter, put_ordered};
+
+/// Most runs have few failures, so they take no share of the limit.
+const RESIDENT_BYTES: usize = 8 << 20;
+
+pub struct Rejections(Sorter);
+
+impl Rejections {
+    pub fn new(memory: &Memory) -> Self {
+        Self(Sorter::with_holder(memory, memory.budget().capped_holder(RESIDENT_BYTES)))
+    }
+
+    /// They are reported in the order of their `place`: an ordinal, and a position among those that share it.
+    pub fn push(&self, place: [u64; 2], failure: &Failure, flow: &Flow<'_>) -> Result<()> {
+        let mut payload = Vec::new();
+        failure.put(&mut payload);
+        let write_key = |key: &mut Vec<u8>| place.into_iter().for_each(|number| put_ordered(number, key));
+        self.0.block(flow.worker(), flow.block()).push(write_key, &payload)
+    }
+
+    /// Logs the report's notes, and keeps its faults. `describe` gives a row's ordinal and its failure.
+    pub fn push_report(
+        &self,
+        mut report: Report,
+        flow: &mut Flow<'_>,
+        describe: impl Fn(usize, Fault) -> (u64, Failure),
+    ) -> Result<()> {
+        report.notes.sort_by_key(|note| note.row);
+        report.notes.into_iter().for_each(|note| flow.log(note.level, note.line));
+        report.faults.into_iter().try_for_each(|(row, fault)| {
+            let (ordinal, failure) = describe(row as usize, *fault);
+            self.push([ordinal, 0], &failure, flow)
+        })
+    }
+
+    /// A pass that reports them.
+    pub fn feed(&self) -> Result<Feed<'_>> {
+        Ok(Box::new(self.0.finish()?.map(|chunk| {
+            let chunk = chunk?;
+            Ok(Box::new(move |flow: &mut Flow<'_>| {
+                chunk.load()?.iter().try_for_each(|(_, payload)| flow.reject(Failure::read(payload)))
+            }) as Job<'_>)
+        })))
+    }
+}

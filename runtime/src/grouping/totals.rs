@@ -1,0 +1,275 @@
+//! The running results of aggregate calls, for many groups: a vector for each call.
+//!
+//! No result depends on the order in which rows or partial results are added, since each value that could tie
+//! keeps its ordinal.
+
+use std::cmp::Ordering;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use clinker_plan::Value;
+use clinker_plan::operators::{Call, Function};
+use rust_decimal::Decimal;
+
+use super::exact::Total;
+use crate::batch::{Cell, Column, Data};
+use crate::eval::{Outcome, Report};
+use crate::memory::prefetch;
+use crate::memory::wire::{Reader, put_cell, put_count};
+use crate::order::compare;
+
+/// Far enough to cover the latency of memory.
+const PREFETCH_ROWS: usize = 16;
+
+pub struct Totals<'r> {
+    calls: &'r [Call],
+    states: Vec<State>,
+    groups: usize,
+    /// The memory that the states point to.
+    heap: usize,
+}
+
+enum State {
+    Count(Vec<u64>),
+    Sum(Vec<Total>),
+    /// The products, and the weights.
+    Weighted(Vec<[Total; 2]>),
+    /// The value so far and its ordinal, and how a better one compares with it.
+    Extreme(Vec<(Value, u64)>, Ordering),
+    Collect(Vec<Vec<(u64, Value)>>),
+    Groups(Vec<BTreeSet<u64>>),
+}
+
+impl<'r> Totals<'r> {
+    pub fn new(calls: &'r [Call]) -> Self {
+        let state = |call: &Call| match call.function {
+            Function::Rows | Function::Count => State::Count(Vec::new()),
+            Function::Sum | Function::Avg => State::Sum(Vec::new()),
+            Function::WeightedAvg => State::Weighted(Vec::new()),
+            Function::Min => State::Extreme(Vec::new(), Ordering::Less),
+            Function::Max => State::Extreme(Vec::new(), Ordering::Greater),
+            Function::Collect => State::Collect(Vec::new()),
+            Function::Groups => State::Groups(Vec::new()),
+        };
+        Self { calls, states: calls.iter().map(state).collect(), groups: 0, heap: 0 }
+    }
+
+    /// Adds groups that have no rows yet, or drops the last ones.
+    pub fn resize(&mut self, groups: usize) {
+        self.groups = groups;
+        self.heap *= usize::from(groups > 0);
+        for state in &mut self.states {
+            match state {
+                State::Count(all) => all.resize(groups, 0),
+                State::Sum(all) => all.resize_with(groups, Default::default),
+                State::Weighted(all) => all.resize_with(groups, Default::default),
+                State::Extreme(all, _) => all.resize_with(groups, Default::default),
+                State::Collect(all) => all.resize_with(groups, Default::default),
+                State::Groups(all) => all.resize_with(groups, Default::default),
+            }
+        }
+    }
+
+    /// Roughly the memory of the values that it keeps, such as those of `collect`.
+    pub fn heap(&self) -> usize {
+        self.heap
+    }
+
+    /// Roughly the memory in use.
+    pub fn weight(&self) -> usize {
+        let width = |state: &State| match state {
+            State::Count(_) => size_of::<u64>(),
+            State::Weighted(_) => 2 * size_of::<Total>(),
+            _ => size_of::<Total>(),
+        };
+        self.heap + self.groups * self.states.iter().map(width).sum::<usize>()
+    }
+
+    /// Adds rows. `arguments` are those of all the calls, end to end.
+    pub fn add(&mut self, mut arguments: &[Arc<Column>], groups: &[u32], ordinals: &[u64]) {
+        let heap = &mut self.heap;
+        for (call, state) in self.calls.iter().zip(&mut self.states) {
+            let own = arguments.split_off(..call.arguments.len()).expect("each call has its arguments");
+            match (state, own) {
+                (State::Count(all), []) => each(all, groups, |count, _| *count += 1),
+                (State::Count(all), [x]) => {
+                    each(all, groups, |count, row| *count += u64::from(!x.is_null(row)))
+                }
+                (State::Sum(all), [x]) => match (&x.data, &x.nulls) {
+                    (Data::Int(x), None) => each(all, groups, |total, row| total.add_integer(x[row].into())),
+                    (Data::Decimal(x), None) => each(all, groups, |total, row| total.add_decimal(x[row])),
+                    _ => each(all, groups, |total, row| total.add(x.cell(row))),
+                },
+                (State::Weighted(all), [v, w]) => {
+                    each(all, groups, |totals, row| add_weighted(totals, v.cell(row), w.cell(row)))
+                }
+                (State::Extreme(all, better), [x]) => {
+                    each(all, groups, |best, row| offer(best, x.cell(row), ordinals[row], *better, heap))
+                }
+                (State::Collect(all), [x]) => each(all, groups, |items, row| {
+                    *heap += weight(x.cell(row));
+                    items.push((ordinals[row], x.value(row)));
+                }),
+                (State::Groups(all), [x]) => each(all, groups, |known, row| {
+                    groups_in(x.cell(row)).for_each(|group| *heap += 128 * usize::from(known.insert(group)));
+                }),
+                _ => unreachable!("the compiler has counted the arguments"),
+            }
+        }
+    }
+
+    /// Writes the state of `group`.
+    pub fn put(&self, group: usize, out: &mut Vec<u8>) {
+        for state in &self.states {
+            match state {
+                State::Count(all) => put_count(all[group], out),
+                State::Sum(all) => all[group].put(out),
+                State::Weighted(all) => all[group].iter().for_each(|total| total.put(out)),
+                State::Extreme(all, _) => {
+                    put_count(all[group].1, out);
+                    put_cell((&all[group].0).into(), out);
+                }
+                State::Collect(all) => {
+                    put_count(all[group].len() as u64, out);
+                    for (ordinal, value) in &all[group] {
+                        put_count(*ordinal, out);
+                        put_cell(value.into(), out);
+                    }
+                }
+                State::Groups(all) => {
+                    put_count(all[group].len() as u64, out);
+                    all[group].iter().for_each(|&number| put_count(number, out));
+                }
+            }
+        }
+    }
+
+    /// Adds to `group` a state that [`put`](Self::put) wrote.
+    pub fn merge(&mut self, group: usize, input: &mut Reader<'_>) {
+        for state in &mut self.states {
+            match state {
+                State::Count(all) => all[group] += input.count(),
+                State::Sum(all) => all[group].merge(input),
+                State::Weighted(all) => all[group].iter_mut().for_each(|total| total.merge(input)),
+                State::Extreme(all, better) => {
+                    let ordinal = input.count();
+                    input.cell(|cell| offer(&mut all[group], cell, ordinal, *better, &mut self.heap));
+                }
+                State::Collect(all) => {
+                    for _ in 0..input.size() {
+                        let (ordinal, value) = (input.count(), input.value());
+                        self.heap += weight((&value).into());
+                        all[group].push((ordinal, value));
+                    }
+                }
+                State::Groups(all) => all[group].extend((0..input.size()).map(|_| input.count())),
+            }
+        }
+    }
+
+    /// A column for each call, with a row for each group. A group whose total fails has null there.
+    pub fn finish(self, report: &mut Report) -> Vec<Arc<Column>> {
+        let finish = |(call, state): (&Call, State)| {
+            let mut checked = |(group, outcome): (usize, Outcome<Value>)| {
+                outcome.unwrap_or_else(|mut fault| {
+                    fault.blame.place = call.site.place;
+                    report.fail(group as u32, fault);
+                    Value::Null
+                })
+            };
+            let result = if call.function == Function::Sum { Total::sum } else { Total::average };
+            Arc::new(match state {
+                State::Count(all) => super::column_of_numbers(all.into_iter()),
+                State::Sum(all) => all.iter().map(result).enumerate().map(&mut checked).collect(),
+                State::Weighted(all) => {
+                    all.iter().map(|[v, w]| v.over(w)).enumerate().map(&mut checked).collect()
+                }
+                State::Extreme(all, _) => all.into_iter().map(|(value, _)| value).collect(),
+                State::Collect(all) => all.into_iter().map(in_arrival_order).collect(),
+                State::Groups(all) => all.into_iter().map(groups_value).collect(),
+            })
+        };
+        self.calls.iter().zip(self.states).map(finish).collect()
+    }
+}
+
+/// Updates the state of each row's group.
+#[inline]
+fn each<S>(states: &mut [S], groups: &[u32], mut update: impl FnMut(&mut S, usize)) {
+    for (row, &group) in groups.iter().enumerate() {
+        if let Some(&ahead) = groups.get(row + PREFETCH_ROWS) {
+            prefetch(&states[ahead as usize]);
+        }
+        update(&mut states[group as usize], row);
+    }
+}
+
+#[inline]
+fn offer(best: &mut (Value, u64), cell: Cell<'_>, ordinal: u64, better: Ordering, heap: &mut usize) {
+    let wins = match (cell, Cell::from(&best.0)) {
+        (Cell::Null, _) => false,
+        (_, Cell::Null) => true,
+        (_, held) => {
+            compare(cell, held).then(if ordinal < best.1 { better } else { Ordering::Equal }) == better
+        }
+    };
+    if wins {
+        *heap = (*heap + weight(cell)).saturating_sub(weight((&best.0).into()));
+        *best = (cell.into(), ordinal);
+    }
+}
+
+#[inline]
+fn add_weighted([products, weights]: &mut [Total; 2], value: Cell<'_>, weight: Cell<'_>) {
+    match (value, weight) {
+        (Cell::Int(v), Cell::Int(w)) => products.add_integer(i128::from(v) * i128::from(w)),
+        (Cell::Float(v), Cell::Float(w)) => products.add_float(v * w),
+        (Cell::Float(v), Cell::Int(w)) => products.add_float(v * w as f64),
+        (Cell::Int(v), Cell::Float(w)) => products.add_float(v as f64 * w),
+        _ => match decimal_product(value, weight) {
+            Some(Some(product)) => products.add_decimal(product),
+            _ => return,
+        },
+    }
+    weights.add(weight);
+}
+
+/// `Some` if the two meet as decimals, holding their product unless they cannot be multiplied.
+pub(super) fn decimal_product(value: Cell<'_>, weight: Cell<'_>) -> Option<Option<Decimal>> {
+    match (value, weight) {
+        (Cell::Decimal(v), Cell::Decimal(w)) => Some(v.checked_mul(w)),
+        (Cell::Decimal(v), Cell::Int(w)) | (Cell::Int(w), Cell::Decimal(v)) => Some(v.checked_mul(w.into())),
+        (Cell::Decimal(_), Cell::Float(_)) | (Cell::Float(_), Cell::Decimal(_)) => Some(None),
+        _ => None,
+    }
+}
+
+fn in_arrival_order(mut items: Vec<(u64, Value)>) -> Value {
+    items.sort_by_key(|&(ordinal, _)| ordinal);
+    items.into_iter().map(|(_, value)| value).collect::<Vec<_>>().into()
+}
+
+/// Roughly the memory that a value takes as an element of an array.
+#[inline]
+pub fn weight(cell: Cell<'_>) -> usize {
+    const ELEMENT: usize = 32;
+    ELEMENT
+        + match cell {
+            Cell::String(text) => text.len() + 16,
+            Cell::Array(items) => items.iter().map(|item| weight(item.into())).sum(),
+            Cell::Map(map) => map.values().map(|value| ELEMENT + weight(value.into())).sum(),
+            _ => 0,
+        }
+}
+
+/// The numbers in a cell of [`hidden::GROUPS`](clinker_plan::hidden::GROUPS).
+fn groups_in(cell: Cell<'_>) -> impl Iterator<Item = u64> {
+    let several = if let Cell::Array(items) = cell { &items[..] } else { &[] };
+    let number = |cell| if let Cell::Int(number) = cell { Some(number as u64) } else { None };
+    several.iter().map(Cell::from).chain([cell]).filter_map(number)
+}
+
+fn groups_value(groups: BTreeSet<u64>) -> Value {
+    let mut numbers: Vec<Value> = groups.into_iter().map(|number| Value::Int(number as i64)).collect();
+    if numbers.len() > 1 { numbers.into() } else { numbers.pop().unwrap_or_default() }
+}

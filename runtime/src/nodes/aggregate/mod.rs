@@ -1,0 +1,252 @@
+//! An aggregate: one row for each group.
+//!
+//! Each worker totals its blocks in a table of its own (`partials`). The tables are emptied into a sort by key,
+//! when they are full and at the end, which brings the parts of each group together (`merging`). A second sort
+//! puts the finished rows in order. Documents (`units`) and time windows (`time`, `sessions`) are further keys.
+
+mod merging;
+mod partials;
+mod sessions;
+mod time;
+mod units;
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use clinker_plan::operators::{Aggregate, Extent, TimeShape};
+use clinker_plan::{Name, Node, NodeId, Schema, Slot, Value, hidden};
+
+use self::merging::Groups;
+use self::partials::{Partials, Rows};
+use self::sessions::Sessions;
+use self::time::{Clock, Hops};
+use self::units::Units;
+use crate::batch::{Batch, Carried, Column, Fields, Origin, Origins};
+use crate::dead_letters::{Category, Failure, FailureKind};
+use crate::engine::{Feed, Flow, Stage};
+use crate::error::Result;
+use crate::eval::{Bound, Evaluated, Fault, Report, Selection};
+use crate::grouping::{
+    Ordered, Ordinals, Passes, Rejections, Summarizer, canonical, column_of_numbers, screen_keys,
+};
+use crate::memory::put_ordered;
+use crate::order::KeyEncoder;
+use crate::run::Run;
+
+/// A key-omitting aggregate numbers its correlation groups by its node, and then this many bits of position.
+const POSITION_BITS: u32 = 40;
+
+pub struct AggregateStage<'r> {
+    run: &'r Run<'r>,
+    id: NodeId,
+    node: &'r Node,
+    aggregate: &'r Aggregate,
+    input: &'r Schema,
+    keys: Vec<Slot>,
+    stages: [Name; 2],
+    summarizer: Summarizer<'r>,
+    division: Division<'r>,
+    ordinals: Ordinals,
+    partials: Partials<'r>,
+    /// Made when the tables have given up their share of the memory.
+    ordered: OnceLock<Ordered>,
+    rejections: Rejections,
+    passes: Passes,
+    sent: AtomicU64,
+}
+
+/// What keeps the rows of one key apart. Its columns follow the keys in a group's identity.
+enum Division<'r> {
+    Units(Units<'r>),
+    Hops(Clock<'r>, Hops),
+    Sessions(Box<Sessions<'r>>),
+}
+
+impl<'r> AggregateStage<'r> {
+    pub fn new(run: &'r Run<'r>, id: NodeId, node: &'r Node, aggregate: &'r Aggregate) -> Self {
+        let input = run.plan.input_schema(node);
+        let keys: Vec<Slot> = aggregate.keys.iter().map(|&(slot, _)| slot).collect();
+        let summarizer = Summarizer::new(run, &aggregate.summary, input).naming(&node.schema);
+        let (division, width) = match &aggregate.extent {
+            Extent::Time(window) => match (window.shape, Clock::new(run, node, window)) {
+                (TimeShape::Hopping { size, slide }, clock) => {
+                    (Division::Hops(clock, Hops::new(size, slide)), 1)
+                }
+                (TimeShape::Session { gap }, clock) => {
+                    (Division::Sessions(Box::new(Sessions::new(run, clock, gap, &keys, input))), 1)
+                }
+            },
+            extent => {
+                let units = Units::new(run, node, *extent == Extent::Documents);
+                let width = units.width();
+                (Division::Units(units), width)
+            }
+        };
+        Self {
+            run,
+            id,
+            node,
+            aggregate,
+            input,
+            stages: ["aggregate", "time_window"].map(|stage| format!("{stage}:{}", node.name).into()),
+            partials: Partials::new(run, node, &aggregate.summary.calls, keys.len() + width),
+            keys,
+            summarizer,
+            division,
+            ordinals: Ordinals::new(run),
+            ordered: OnceLock::new(),
+            rejections: Rejections::new(&run.memory),
+            passes: Passes::default(),
+            sent: AtomicU64::new(0),
+        }
+    }
+
+    fn failure(&self, mut fault: Fault, origin: Origin, record: Option<Fields>) -> Failure {
+        if fault.category == Category::LateRecord {
+            let failure = fault.into_failure(self.run.plan, &self.stages[1], origin, record);
+            return Failure { kind: FailureKind::Excluded, ..failure };
+        }
+        (fault.category, fault.value) = (Category::AggregateFinalize, String::new());
+        Failure { field: None, ..fault.into_failure(self.run.plan, &self.stages[0], origin, record) }
+    }
+
+    /// `ordinal` gives that of a row of `batch`.
+    fn reject(
+        &self,
+        report: Report,
+        batch: &Batch,
+        ordinal: impl Fn(usize) -> u64,
+        flow: &mut Flow<'_>,
+    ) -> Result<()> {
+        let describe = |row, fault| {
+            let record = self.run.needs_failed_records(self.input).then(|| batch.record(self.input, row));
+            (ordinal(row), self.failure(fault, batch.origins.get(row), record))
+        };
+        self.rejections.push_report(report, flow, describe)
+    }
+
+    fn total_sessions<'a>(&'a self, sessions: &'a Sessions<'_>) -> Result<Feed<'a>> {
+        sessions.feed(move |rows, late, ordinals, flow| {
+            self.reject(late, rows.batch, |row| ordinals[row], flow)?;
+            self.partials.add(&rows, flow)?;
+            self.partials.empty(flow.worker(), flow)
+        })
+    }
+
+    /// Computes the emits of whole groups, and gives each row its place.
+    fn finish_groups(&self, groups: Groups<'_>, flow: &mut Flow<'_>) -> Result<()> {
+        let Groups { identity, totals, firsts } = groups;
+        let keys: Vec<Arc<Column>> = identity[..self.keys.len()].iter().map(canonical).collect();
+        let mut origins: Origins = firsts.iter().map(|first| first.origin).collect();
+        self.run.documents.join_documents(self.id, &mut origins);
+        let inputs = self.keys.iter().copied().zip(keys.iter().cloned());
+        let Evaluated { rows, columns: emitted, report } =
+            self.summarizer.emits(totals, inputs, origins.clone(), flow.worker())?;
+        self.rejections.push_report(report, flow, |group, fault| {
+            let first = &firsts[group];
+            (first.ordinal, self.failure(fault, first.origin, first.record()))
+        })?;
+
+        let mut columns =
+            vec![Arc::new(Column::constant(Value::Null, firsts.len())); self.node.schema.fields.len()];
+        self.aggregate.keys.iter().zip(keys).for_each(|((_, slot), key)| columns[slot.index()] = key);
+        let mut batch = Batch { columns, carried: Carried::default(), origins }.keep(&rows);
+        self.summarizer
+            .emitted
+            .iter()
+            .zip(emitted)
+            .for_each(|(slot, column)| batch.columns[slot.index()] = column);
+
+        let leading: Vec<&Column> =
+            identity[self.leading(identity.len())].iter().map(|column| &**column).collect();
+        let encoder = KeyEncoder::ascending(&leading);
+        self.ordered().push_keyed(&batch, flow, |row, key| {
+            encoder.write(rows[row] as usize, key);
+            put_ordered(firsts[rows[row] as usize].ordinal, key);
+        })
+    }
+
+    /// The columns of a group's identity that order it, before its first appearance does.
+    fn leading(&self, width: usize) -> Range<usize> {
+        if let Division::Sessions(_) = self.division { 0..width } else { self.keys.len()..width }
+    }
+
+    fn ordered(&self) -> &Ordered {
+        self.ordered.get_or_init(|| Ordered::new(&self.run.memory))
+    }
+
+    fn send(&self, mut batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
+        if self.aggregate.omits_key {
+            flow.wait_turn()?;
+            let first = self.sent.fetch_add(batch.len() as u64, Ordering::Relaxed);
+            let positions = first..first + batch.len() as u64;
+            for (slot, field) in self.node.schema.slots().filter(|(_, field)| field.hidden) {
+                let base =
+                    if &*field.name == hidden::GROUPS { u64::from(self.id.0) << POSITION_BITS } else { 0 };
+                let numbers = positions.clone().map(|position| base | position);
+                batch.columns[slot.index()] = Arc::new(column_of_numbers(numbers));
+            }
+        }
+        flow.send(0, batch)
+    }
+}
+
+impl Stage for AggregateStage<'_> {
+    fn push(&self, _: usize, batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
+        let first = self.ordinals.take(flow, batch.len());
+        let screen = |rows: &[u32], report: &mut Report| {
+            screen_keys(&batch, self.input, &self.keys, rows, self.node.place, report)
+        };
+        let Evaluated { rows, columns, mut report } =
+            self.summarizer.arguments(&batch, flow.worker(), screen)?;
+        if flow.fails_fast()
+            && let Some((row, fault)) = report.faults.pop_first()
+        {
+            report.notes.retain(|note| note.row <= row);
+            report.faults = [(row, fault)].into();
+            return report.deliver(flow, |row, fault| self.failure(fault, batch.origins.get(row), None));
+        }
+        let all = Selection::all(batch.len());
+        let key = |&slot: &Slot| Bound { rows: all.clone(), column: batch.column(slot).clone() }.read(&rows);
+        let mut rows = Rows {
+            batch: &batch,
+            identity: self.keys.iter().map(key).collect(),
+            arguments: columns,
+            ordinals: rows.iter().map(|&row| first + u64::from(row)).collect(),
+            rows: rows.to_vec(),
+        };
+        match &self.division {
+            Division::Units(units) => {
+                rows.identity.extend(units.of(&batch.origins, &rows.rows)?);
+                self.partials.add(&rows, flow)?;
+            }
+            Division::Hops(clock, hops) => {
+                let windows = hops.place(clock, &rows, &mut report, flow)?;
+                hops.expand(&rows, &windows, |rows| self.partials.add(rows, flow))?;
+            }
+            Division::Sessions(sessions) => sessions.push(rows, flow)?,
+        }
+        self.reject(report, &batch, |row| first + row as u64, flow)
+    }
+
+    fn prepare(&self) -> Result<Option<Feed<'_>>> {
+        Ok(Some(match (self.passes.next(), &self.division) {
+            (0, Division::Sessions(sessions)) => self.total_sessions(sessions)?,
+            (0, Division::Units(units)) if self.keys.is_empty() => self.partials.seed(units.starts()?, units),
+            (0, _) => Box::new(std::iter::empty()),
+            (1, _) => self.partials.empty_all(),
+            (2, _) => self.partials.merge(move |groups, flow| self.finish_groups(groups, flow))?,
+            (3, _) => self.rejections.feed()?,
+            _ => return Ok(None),
+        }))
+    }
+
+    fn drain(&self) -> Result<Option<Feed<'_>>> {
+        self.ordered().feed(move |batch, flow| self.send(batch, flow)).map(Some)
+    }
+
+    fn holds(&self, _: usize) -> bool {
+        true
+    }
+}
