@@ -1,12 +1,20 @@
-"""Write the benchmark's input files into the working directory: `data.py [ROWS [SEED]]`."""
+"""Write benchmark inputs into the working directory: `data.py [--rows N] NAME...`.
 
-import sys
+The same rows and seed give the same bytes.
+"""
+
+import argparse
+from collections.abc import Iterable
+from pathlib import Path
 
 import duckdb
 
-DEFAULT_ROWS = 3_000_000
+from schemas import WIDE_COLUMNS
 
-GENERATE = """
+DEFAULT_ROWS = 3_000_000
+SMALL_FILES = 5000
+
+ORDERS = """
 CREATE MACRO pick(i, salt, n) AS (hash(i * 16 + salt + {seed}::BIGINT * 1000000007) % n)::BIGINT;
 CREATE TABLE orders AS SELECT i + 1 AS order_id, pick(i, 1, 200000) + 1 AS customer_id,
   ['north','south','east','west','central','île-de-france','overseas'][pick(i, 2, 7) + 1] AS region,
@@ -19,18 +27,73 @@ CREATE TABLE orders AS SELECT i + 1 AS order_id, pick(i, 1, 200000) + 1 AS custo
     ELSE ['leave at the front desk','gift wrap, no receipt','standard delivery','repeat order from web shop',
           'deliver after five in the evening'][pick(i, 9, 5) + 1] || ' ref ' || pick(i, 10, 1000000) END AS note
   FROM range({rows}) t(i);
-COPY orders TO 'orders.csv' (HEADER);
-COPY (SELECT * REPLACE (unit_price::VARCHAR AS unit_price) FROM orders) TO 'orders.ndjson' (FORMAT json);
-COPY (SELECT i + 1 AS customer_id, 'Company ' || substr(md5(i::VARCHAR), 1, 10) AS company,
-  ['gold','silver','bronze'][pick(i, 11, 3) + 1] AS tier FROM range(190000) t(i)) TO 'customers.csv' (HEADER);
 """
 
+WIDE_VALUES = {
+    "BIGINT": "pick(order_id * 256 + {0}, 1, 100000)",
+    "VARCHAR": "['red','green','blue','other'][pick(order_id * 256 + {0}, 1, 4) + 1]",
+    "DECIMAL(12,2)": "(pick(order_id * 256 + {0}, 1, 99999) * 0.01)::DECIMAL(12,2)",
+    "DATE": "DATE '2020-01-01' + pick(order_id * 256 + {0}, 1, 2000)::INT",
+}
+WIDE = ", ".join(f"{WIDE_VALUES[kind].format(name[1:])} AS {name}" for name, kind in WIDE_COLUMNS.items())
+AS_JSON = "(SELECT * REPLACE (unit_price::VARCHAR AS unit_price) FROM orders)"
+AS_LINES = "(HEADER false, QUOTE '', DELIMITER '\x01')"
 
-def generate(rows: int = DEFAULT_ROWS, seed: int = 0) -> None:
-    """Write orders.csv, orders.ndjson and customers.csv. The same arguments give the same bytes."""
+INPUTS = {
+    "orders.csv": "COPY orders TO 'orders.csv' (HEADER)",
+    "orders.csv.gz": "COPY orders TO 'orders.csv.gz' (HEADER)",
+    "orders.ndjson": f"COPY {AS_JSON} TO 'orders.ndjson' (FORMAT json)",
+    "orders.json": f"COPY {AS_JSON} TO 'orders.json' (FORMAT json, ARRAY true)",
+    "customers.csv": """COPY (SELECT i + 1 AS customer_id, 'Company ' || substr(md5(i::VARCHAR), 1, 10) AS company,
+        ['gold','silver','bronze'][pick(i, 11, 3) + 1] AS tier FROM range(190000) t(i)) TO 'customers.csv' (HEADER)""",
+    "quoted.csv": r"COPY orders TO 'quoted.csv' (HEADER, FORCE_QUOTE *, NEW_LINE '\r\n')",
+    "wide.csv": f"COPY (SELECT {WIDE} FROM orders WHERE order_id % 15 = 0) TO 'wide.csv' (HEADER)",
+    "readings.csv": """COPY (SELECT order_id AS id,
+        strftime(order_date + to_seconds(pick(order_id, 12, 86400)), '%Y-%m-%dT%H:%M:%S') AS taken,
+        pick(order_id, 13, 1000000) / 1000 AS volts, pick(order_id, 14, 1000000000) / 999983 + 1 AS amps,
+        pick(order_id, 15, 8000) / 100 AS celsius FROM orders) TO 'readings.csv' (HEADER)""",
+    "sparse.csv": """COPY (SELECT * REPLACE (if(pick(order_id, 12, 3) > 0, qty, NULL) AS qty,
+        if(pick(order_id, 13, 3) > 0, order_date, NULL) AS order_date,
+        [NULL, 0, unit_price][pick(order_id, 14, 3) + 1]::DECIMAL(12,2) AS unit_price) FROM orders)
+        TO 'sparse.csv' (HEADER)""",
+    "dirty.csv": """COPY (SELECT * REPLACE (if(pick(order_id, 12, 20) = 0, 'many', qty::VARCHAR) AS qty) FROM orders)
+        TO 'dirty.csv' (HEADER)""",
+    "nested.ndjson": """COPY (SELECT order_id, {id: customer_id, address: {region: region}} AS customer,
+        {sku: sku, qty: qty} AS item, note FROM orders) TO 'nested.ndjson' (FORMAT json)""",
+    "orders.dat": f"""COPY (SELECT format('{{:>10}}{{:>8}}{{:<10}}{{}}{{:>4}}{{:>10}}{{}}', order_id, customer_id,
+        status, order_date::VARCHAR, qty, unit_price::VARCHAR, sku) FROM orders) TO 'orders.dat' {AS_LINES}""",
+    "orders.xml": f"""COPY (SELECT '<orders>' UNION ALL SELECT format('<order id="{{}}"><region>{{}}</region>'
+        || '<date>{{}}</date><qty>{{}}</qty><price>{{}}</price><sku>{{}}</sku></order>', order_id, region,
+        order_date::VARCHAR, qty, unit_price::VARCHAR, sku) FROM orders UNION ALL SELECT '</orders>')
+        TO 'orders.xml' {AS_LINES}""",
+}
+
+
+def generate(names: Iterable[str], rows: int, seed: int) -> None:
+    """Write the inputs of these names. `parts` is a folder of small files."""
     with duckdb.connect() as connection:
-        connection.execute("SET enable_progress_bar = false;" + GENERATE.format(rows=rows, seed=seed))
+        connection.execute("SET enable_progress_bar = false;" + ORDERS.format(rows=rows, seed=seed))
+        for name in names:
+            if name == "parts":
+                write_parts(connection, max(rows // 6 // SMALL_FILES, 1))
+            else:
+                connection.execute(INPUTS[name])
+    kinds = {"BIGINT": "int", "VARCHAR": "string", "DECIMAL(12,2)": "decimal, scale: 2", "DATE": "date"}
+    Path("wide.yaml").write_text(
+        "".join(f"- {{ name: {name}, type: {kinds[t]} }}\n" for name, t in WIDE_COLUMNS.items())
+    )
+
+
+def write_parts(connection: duckdb.DuckDBPyConnection, rows_each: int) -> None:
+    Path("parts").mkdir()
+    for part in range(SMALL_FILES):
+        rows = f"order_id BETWEEN {part * rows_each + 1} AND {(part + 1) * rows_each}"
+        connection.execute(f"COPY (FROM orders WHERE {rows}) TO 'parts/{part:04}.csv' (HEADER)")
 
 
 if __name__ == "__main__":
-    generate(*map(int, sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="+", choices=[*INPUTS, "parts"])
+    parser.add_argument("--rows", type=int, default=DEFAULT_ROWS)
+    options = parser.parse_args()
+    generate(options.names, options.rows, seed=0)

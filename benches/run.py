@@ -17,30 +17,53 @@ import tempfile
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
+
+import duckdb
 
 import data
 
 HERE = Path(__file__).resolve().parent
 OUT = Path("out")
+DEAD_LETTERS = 2
+
+Agreement = Literal["bytes", "lines", "values"]
 
 
 @dataclass(frozen=True)
 class Job:
     pipeline: str
+    inputs: tuple[str, ...] = ("orders.csv",)
     memory_limit: str | None = None
-    ordered: bool = True
-    """Whether the engines must agree on the order of rows."""
+    agree: Agreement = "bytes"
+    """`lines` may come in any order; `values` may be spelt differently, as `2` and `2.0` are."""
+    peers: tuple[str, ...] = ("duckdb", "polars")
 
 
 JOBS = {
     "etl": Job("etl"),
     "csv_to_ndjson": Job("csv_to_ndjson"),
-    "ndjson_to_csv": Job("ndjson_to_csv"),
+    "ndjson_to_csv": Job("ndjson_to_csv", ("orders.ndjson",)),
     "route": Job("route"),
     "sort": Job("sort"),
+    # Polars has no memory limit.
+    "sort_128m": Job("sort", memory_limit="128M", peers=("duckdb",)),
     "aggregate": Job("aggregate"),
-    "join": Job("join", ordered=False),
-    "sort_128m": Job("sort", memory_limit="128M"),
+    "join": Job("join", ("orders.csv", "customers.csv"), agree="lines"),
+    "wide": Job("wide", ("wide.csv",)),
+    "quoted": Job("quoted", ("quoted.csv",)),
+    "floats": Job("floats", ("readings.csv",), agree="values"),
+    "nulls": Job("nulls", ("sparse.csv",), agree="values"),
+    "strings": Job("strings"),
+    "nested_json": Job("nested_json", ("nested.ndjson",)),
+    "json_array": Job("json_array", ("orders.json",)),
+    "xml_in": Job("xml_in", ("orders.xml",), peers=()),
+    "xml_out": Job("xml_out", peers=()),
+    "fixed_in": Job("fixed_in", ("orders.dat",)),
+    "fixed_out": Job("fixed_out"),
+    "gzip": Job("gzip", ("orders.csv.gz",)),
+    "dead_letters": Job("dead_letters", ("dirty.csv",)),
+    "small_files": Job("small_files", ("parts",)),
 }
 
 
@@ -60,20 +83,21 @@ class Engine:
     def seconds(self) -> float:
         return statistics.median(self.timings)
 
-    def run(self, ordered: bool) -> None:
+    def run(self, agree: Agreement) -> None:
         shutil.rmtree(OUT, ignore_errors=True)
         OUT.mkdir()
         start = time.perf_counter()
         command = ["/usr/bin/time", "-f%M", "-opeak", *self.command]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         wall = time.perf_counter() - start
-        if done.returncode:
+        if done.returncode not in ([0] if self.self_timed else [0, DEAD_LETTERS]):
             self.failure = f"exit {done.returncode}: {' '.join(done.stderr.split())[-160:]}"
             return
         self.timings.append(float(done.stdout) if self.self_timed else wall)
-        self.peak_mib = max(self.peak_mib, int(Path("peak").read_text()) / 1024)
+        self.peak_mib = max(self.peak_mib, int(Path("peak").read_text().split()[-1]) / 1024)
         if self.output is None:
-            self.output = {path.name: digest(path, ordered) for path in OUT.glob("[!.]*")}
+            # Each engine describes a rejected row in its own way.
+            self.output = {path.name: digest(path, agree) for path in OUT.glob("[!.]*") if path.stem != "rejects"}
 
     def __str__(self) -> str:
         if self.failure:
@@ -81,23 +105,26 @@ class Engine:
         return f"{self.name} {self.seconds:6.2f} s {self.peak_mib:5.0f} MiB"
 
 
-def digest(path: Path, ordered: bool) -> str:
+def digest(path: Path, agree: Agreement) -> str:
+    if agree == "values":
+        numbered = f"SELECT row_number() OVER (), * FROM read_csv('{path}')"
+        return str(duckdb.execute(f"SELECT sum(hash(t::VARCHAR)) FROM ({numbered}) t").fetchall())
     content = path.read_bytes().removesuffix(b"\n")
-    return hashlib.sha1(content if ordered else b"\n".join(sorted(content.split(b"\n")))).hexdigest()
+    return hashlib.sha1(content if agree == "bytes" else b"\n".join(sorted(content.split(b"\n")))).hexdigest()
 
 
 def race(binary: Path, job: Job, runs: int) -> list[Engine]:
-    """clinker's results, then those of its peers. Polars has no memory limit, so it sits those jobs out."""
+    """clinker's results, then those of its peers."""
     shutil.copy(HERE / "jobs" / f"{job.pipeline}.yaml", "job.yaml")
     limit = [job.memory_limit] if job.memory_limit else []
     command = [str(binary), "run", "job.yaml", *(["--memory-limit", *limit] if limit else [])]
     engines = [Engine("clinker", command, self_timed=False)]
-    for peer in ["duckdb"] if limit else ["duckdb", "polars"]:
-        command = [sys.executable, str(HERE / "peers.py"), peer, job.pipeline, *limit]
+    for peer in job.peers:
+        command = [sys.executable, str(HERE / f"with_{peer}.py"), job.pipeline, *limit]
         engines.append(Engine(peer, command, self_timed=True))
     for engine in engines * runs:
         if not engine.failure:
-            engine.run(job.ordered)
+            engine.run(job.agree)
     return engines
 
 
@@ -130,12 +157,15 @@ def main() -> int:
     speedups: dict[str, float] = {}
     peak = 0.0
     with tempfile.TemporaryDirectory(dir=options.dir) as scratch, contextlib.chdir(scratch):
-        data.generate(options.rows, options.seed)
-        print(f"{options.rows:,} rows, {Path('orders.csv').stat().st_size / 1e6:.0f} MB of CSV, {os.cpu_count()} cores")
+        data.generate({file for name in options.jobs for file in JOBS[name].inputs}, options.rows, options.seed)
+        print(f"{options.rows:,} rows, {os.cpu_count()} cores")
         for name in options.jobs:
             clinker, *peers = race(options.binary, JOBS[name], options.runs)
-            speedups[name] = speedup(clinker, peers)
             peak = max(peak, clinker.peak_mib)
+            if not peers and not clinker.failure:
+                print(f"{name:14}", clinker, "no peer can do it", sep=" | ", flush=True)
+                continue
+            speedups[name] = speedup(clinker, peers)
             verdict = f"{speedups[name]:.2f}x the fastest peer" if speedups[name] else "NO AGREED OUTPUT"
             print(f"{name:14}", clinker, *peers, verdict, sep=" | ", flush=True)
     print("speed-up:", ", ".join(f"{name} {ratio:.2f}" for name, ratio in speedups.items()) + f"; peak {peak:.0f} MiB")

@@ -62,6 +62,7 @@ impl Pair<'_> {
             .or_else(|| self.compute(decimals).map(Data::Decimal))
             .or_else(|| self.compute(|op, a, b: i64| decimals(op, a, b.into())).map(Data::Decimal))
             .or_else(|| self.compute(|op, a: i64, b| decimals(op, a.into(), b)).map(Data::Decimal))
+            .or_else(|| (self.op == BinaryOp::Add).then(|| text::join(self.left, self.right))?)
     }
 
     fn compute<A: Native, B: Native, R: Native>(

@@ -8,6 +8,7 @@ use clinker_plan::{Builtin, Value};
 
 use crate::batch::{Buffer, Column, Data, TextRange, Texts};
 use crate::eval::scalar::{Scratch, text};
+use crate::formats::writer::moves::Padded;
 
 /// How many bytes are loaded at once. A buffer's padding makes that safe at any string.
 const LANE: usize = 16;
@@ -52,13 +53,9 @@ pub fn method(
 ) -> Option<Data> {
     use Builtin as B;
     use Value::{Int, String};
-    let constants = arguments.iter().map(|column| match &column.data {
-        Data::Constant(value, _) => Some(value),
-        _ => None,
-    });
-    Some(match (builtin, constants.collect::<Option<Vec<_>>>()?.as_slice()) {
-        (B::Upper, []) => change_case(texts, <[u8]>::make_ascii_uppercase)?,
-        (B::Lower, []) => change_case(texts, <[u8]>::make_ascii_lowercase)?,
+    Some(match (builtin, constants(arguments)?.as_slice()) {
+        (B::Upper, []) => change_case(texts, <[u8]>::make_ascii_uppercase, text::upper)?,
+        (B::Lower, []) => change_case(texts, <[u8]>::make_ascii_lowercase, text::lower)?,
         (B::Trim, []) => parts(texts, str::trim),
         (B::TrimStart, []) => parts(texts, str::trim_start),
         (B::TrimEnd, []) => parts(texts, str::trim_end),
@@ -77,12 +74,23 @@ pub fn method(
             let finder = memchr::memmem::Finder::new(part.as_bytes());
             Data::Bool(each(texts, |text| finder.find(text.as_bytes()).is_some()))
         }
+        (B::Replace, [String(from), String(to)]) if !from.is_empty() && to.len() <= 4 * from.len() => {
+            replace(texts, from, to)?
+        }
         (B::Matches | B::Find, [String(pattern)]) => {
             let regex = &scratch.compiled.pattern(pattern).ok()?.regex;
             Data::Bool(each(texts, |text| regex.is_match(text)))
         }
         _ => return None,
     })
+}
+
+fn constants(arguments: &[Arc<Column>]) -> Option<Vec<&Value>> {
+    let values = arguments.iter().map(|column| match &column.data {
+        Data::Constant(value, _) => Some(value),
+        _ => None,
+    });
+    values.collect()
 }
 
 #[inline]
@@ -120,28 +128,125 @@ fn starts_with(texts: &Texts, prefix: &str, fits: impl Fn(usize) -> bool) -> Vec
     ranges.map(|&range| fits(range.len as usize) & matches(range)).collect()
 }
 
-/// Copies the strings end to end and changes them all in one go, if they are ASCII.
-fn change_case(texts: &Texts, change: fn(&mut [u8])) -> Option<Data> {
-    let total: usize = texts.ranges.iter().map(|range| range.len as usize).sum();
-    if total > MAX_COPIED_BYTES {
-        return None;
-    }
-    let (bytes, mut copied, mut end) = (texts.buffer.padded(), vec![0; total + Buffer::PADDING], 0);
-    let copy = |&range: &TextRange| {
-        let (start, len) = (end, range.len as usize);
-        if len <= LANE {
-            copied[start..start + LANE].copy_from_slice(lane(bytes, range));
-        } else {
-            copied[start..start + len].copy_from_slice(&bytes[range.bytes()]);
-        }
-        end += len;
-        TextRange::new(start, end)
+/// `capture` with a constant pattern and group. A row with no match is null.
+pub fn capture(receiver: &Column, arguments: &[Arc<Column>], scratch: &mut Scratch) -> Option<Column> {
+    let Data::String(texts) = &receiver.data else { return None };
+    let (pattern, group) = match constants(arguments)?.as_slice() {
+        [Value::String(pattern)] => (pattern, 0),
+        [Value::String(pattern), Value::Int(group @ 0..)] => (pattern, *group as usize),
+        _ => return None,
     };
-    let ranges = texts.ranges.iter().map(copy).collect();
-    copied.truncate(total);
-    if !copied.is_ascii() {
-        return None;
-    }
+    let (pattern, mut nulls) = (scratch.compiled.pattern(pattern).ok()?, super::null_flags(receiver));
+    let found = |(&range, null): (&TextRange, &mut bool)| {
+        let part = if *null { None } else { pattern.capture(texts.buffer.get(range), group) };
+        *null = part.is_none();
+        part.map_or_else(TextRange::default, |part| texts.range_of(part))
+    };
+    let ranges = texts.ranges.iter().zip(&mut nulls).map(found).collect();
+    let data = Data::String(Texts { buffer: texts.buffer.clone(), ranges });
+    Some(Column { data, nulls: nulls.contains(&true).then_some(nulls) })
+}
+
+/// `+`, of which at most one side is constant.
+pub fn join(left: &Column, right: &Column) -> Option<Data> {
+    let side = |column: &Column| match &column.data {
+        Data::String(texts) => Some(texts.clone()),
+        Data::Constant(Value::String(text), len) => {
+            let once: Texts = [text].into_iter().collect();
+            Some(Texts { ranges: vec![once.ranges[0]; *len], buffer: once.buffer })
+        }
+        _ => None,
+    };
+    let (left, right) = (side(left)?, side(right)?);
+    let mut copier = Copier::with_room(size(&left) + size(&right))?;
+    let both = |(&a, &b): (&TextRange, &TextRange)| TextRange {
+        start: copier.copy(left.buffer.padded(), a).start,
+        len: a.len + copier.copy(right.buffer.padded(), b).len,
+    };
+    let ranges = left.ranges.iter().zip(&right.ranges).map(both).collect();
+    strings(copier.finish(), ranges)
+}
+
+fn replace(texts: &Texts, from: &str, to: &str) -> Option<Data> {
+    let bytes = Some(size(texts)).filter(|&bytes| bytes <= MAX_COPIED_BYTES)?;
+    let (finder, mut out) = (memchr::memmem::Finder::new(from), Vec::with_capacity(bytes + Buffer::PADDING));
+    let replaced = |&range: &TextRange| {
+        let (start, mut rest) = (out.len(), Padded::within(texts.buffer.padded(), range));
+        while let Some(at) = finder.find(rest.bytes()) {
+            rest.around(at).0.append_to(&mut out);
+            out.extend_from_slice(to.as_bytes());
+            rest = rest.around(at + from.len() - 1).2;
+        }
+        rest.append_to(&mut out);
+        TextRange::new(start, out.len())
+    };
+    let ranges = texts.ranges.iter().map(replaced).collect();
+    strings(out, ranges)
+}
+
+/// Copies the strings end to end, and changes their ASCII letters in one go. Those with other characters are
+/// then done again by the definition.
+fn change_case(texts: &Texts, change: fn(&mut [u8]), definition: fn(&str, &mut String)) -> Option<Data> {
+    let mut copier = Copier::with_room(size(texts))?;
+    let mut ranges: Vec<_> = texts.ranges.iter().map(|&range| copier.copy(texts.buffer.padded(), range)).collect();
+    let mut copied = copier.finish();
     change(&mut copied);
-    Some(Data::String(Texts { buffer: Buffer::new(Buffer::validate(copied).ok()?), ranges }))
+    if !copied.is_ascii() {
+        let mut redone = String::new();
+        for (range, &original) in ranges.iter_mut().zip(&texts.ranges) {
+            if !is_ascii(texts.buffer.padded(), original) {
+                let start = copied.len() + redone.len();
+                definition(texts.buffer.get(original), &mut redone);
+                *range = TextRange::new(start, copied.len() + redone.len());
+            }
+        }
+        copied.extend_from_slice(redone.as_bytes());
+    }
+    strings(copied, ranges)
+}
+
+#[inline(always)]
+fn is_ascii(bytes: &[u8], range: TextRange) -> bool {
+    const HIGH_BITS: u128 = u128::from_ne_bytes([0x80; LANE]);
+    if range.len as usize > LANE {
+        return bytes[range.bytes()].is_ascii();
+    }
+    (u128::from_le_bytes(*lane(bytes, range)) & HIGH_BITS).trailing_zeros() >= 8 * range.len
+}
+
+fn size(texts: &Texts) -> usize {
+    texts.ranges.iter().map(|range| range.len as usize).sum()
+}
+
+fn strings(bytes: Vec<u8>, ranges: Vec<TextRange>) -> Option<Data> {
+    Some(Data::String(Texts { buffer: Buffer::new(Buffer::validate(bytes).ok()?), ranges }))
+}
+
+/// Puts strings end to end, a short one in a single move.
+struct Copier {
+    bytes: Vec<u8>,
+    end: usize,
+}
+
+impl Copier {
+    fn with_room(total: usize) -> Option<Self> {
+        (total <= MAX_COPIED_BYTES).then(|| Self { bytes: vec![0; total + Buffer::PADDING], end: 0 })
+    }
+
+    #[inline(always)]
+    fn copy(&mut self, from: &[u8], range: TextRange) -> TextRange {
+        let (start, len) = (self.end, range.len as usize);
+        if len <= LANE {
+            self.bytes[start..start + LANE].copy_from_slice(lane(from, range));
+        } else {
+            self.bytes[start..start + len].copy_from_slice(&from[range.bytes()]);
+        }
+        self.end += len;
+        TextRange::new(start, self.end)
+    }
+
+    fn finish(mut self) -> Vec<u8> {
+        self.bytes.truncate(self.end);
+        self.bytes
+    }
 }

@@ -14,7 +14,7 @@ use crate::eval::{Fault, Outcome};
 const MAX_GROWN_BYTES: usize = 10 << 20;
 
 pub fn upper(text: &str, out: &mut String) {
-    out.extend(text.chars().flat_map(char::to_uppercase));
+    change_case(text, char::to_ascii_uppercase, char::to_uppercase, out);
 }
 
 pub fn lower(text: &str, out: &mut String) {
@@ -22,7 +22,14 @@ pub fn lower(text: &str, out: &mut String) {
     if text.contains('Σ') {
         out.push_str(&text.to_lowercase());
     } else {
-        out.extend(text.chars().flat_map(char::to_lowercase));
+        change_case(text, char::to_ascii_lowercase, char::to_lowercase, out);
+    }
+}
+
+#[inline]
+fn change_case<I: Iterator<Item = char>>(text: &str, ascii: impl Fn(&char) -> char, other: impl Fn(char) -> I, out: &mut String) {
+    for character in text.chars() {
+        if character.is_ascii() { out.push(ascii(&character)) } else { out.extend(other(character)) }
     }
 }
 

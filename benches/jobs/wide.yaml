@@ -1,0 +1,22 @@
+pipeline:
+  name: wide
+nodes:
+  - type: source
+    name: rows
+    config:
+      type: csv
+      path: wide.csv
+      schema: wide.yaml
+  - type: transform
+    name: step
+    input: rows
+    config:
+      cxl: |
+        filter c1 != "other"
+        emit total = c0 + c4
+  - type: sink
+    name: result
+    input: step
+    config:
+      type: csv
+      path: out/result.csv
