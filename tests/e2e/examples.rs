@@ -14,11 +14,19 @@ use crate::job::{Job, Outcome, check_all, project_files};
 
 #[test]
 fn documented_examples_do_what_they_show() {
+    check_all(&documented(), Example::problems);
+}
+
+/// The name and text of each file of each example.
+pub fn documented_files() -> Vec<(String, Vec<(String, String)>)> {
+    documented().into_iter().map(|(name, example)| (name, example.files)).collect()
+}
+
+fn documented() -> Vec<(String, Example)> {
     let readme = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/README.md")).unwrap();
     let mut pages = project_files("docs", ".md");
     pages.push(("README.md".into(), readme));
-    let examples: Vec<_> = pages.iter().flat_map(|(name, text)| examples(name, text)).collect();
-    check_all(&examples, Example::problems);
+    pages.iter().flat_map(|(name, text)| examples(name, text)).collect()
 }
 
 #[derive(Default)]

@@ -2,14 +2,17 @@
 
 mod builtins;
 mod cases;
+mod check;
 mod codes;
 mod compare;
 mod csv_blocks;
 mod examples;
 mod files;
 mod job;
+mod lsp;
 mod observability;
 mod plans;
 #[cfg(unix)]
 mod publication;
 mod transforms;
+mod typing;

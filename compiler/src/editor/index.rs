@@ -9,7 +9,7 @@ use crate::config::Shape;
 use crate::cxl::catalogue::Callable;
 use crate::database::{self, Db, Job};
 use crate::diagnostic::{Loc, Location};
-use crate::pipeline::{Locator, Vertex, analyse, declarations};
+use crate::pipeline::{Locator, Vertex, analyse, declarations, vars};
 use crate::report::{Meaning, Mention, Need, Report};
 
 pub struct Occurrence {
@@ -157,8 +157,10 @@ impl Indexer<'_> {
             (Shape::Column, _) => drop(self.add(node, &value.loc(), Symbol::Column(value.text()?.into()))),
             (Shape::Reference, _) => self.reference(entry)?,
             (Shape::Map(_), Some("vars")) if node.is_none() => {
-                for (name, _) in value.pairs() {
-                    self.add(node, &name.loc(), variable("vars", name.raw_text()?))?.define();
+                let names = value.pairs().map(|(name, _)| name).filter(|name| name.raw_text().is_some());
+                for (name, declared) in names.zip(vars(value, &mut Report::default())) {
+                    let occurrence = self.add(node, &name.loc(), variable("vars", &declared.name))?;
+                    (occurrence.defines, occurrence.ty) = (true, Some(declared.ty));
                 }
             }
             (Shape::List(_), Some("declares")) => {

@@ -27,7 +27,7 @@ pub use self::graph::Vertex;
 pub use self::locate::Locator;
 pub use self::locate::{locate, yaml_errors};
 pub use self::settings::rules_root;
-pub use self::variables::{DECLARATION, Declared, VariableScope, declarations};
+pub use self::variables::{DECLARATION, Declared, VariableScope, declarations, vars};
 use crate::config::{Document, Key, NOTES, Shape, validate};
 use crate::database::{self, Db, Job};
 use crate::diagnostic::{Code, Diagnostic, Loc, Owner};
