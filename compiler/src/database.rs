@@ -16,6 +16,9 @@ use crate::diagnostic::SourceText;
 pub trait Db: salsa::Database {
     /// The input for `path`, read from disk when it is first asked for.
     fn file(&self, path: &Path) -> File;
+
+    /// The tree of this YAML. It is found sooner if the file's last text was much the same.
+    fn parse(&self, source: &Arc<SourceText>) -> Arc<yaml::Tree>;
 }
 
 #[salsa::db]
@@ -24,7 +27,10 @@ pub struct Database {
     storage: salsa::Storage<Self>,
     files: Arc<Mutex<HashMap<PathBuf, File>>>,
     unsaved: Unsaved,
+    last_parsed: Arc<Mutex<HashMap<PathBuf, Parsed>>>,
 }
+
+type Parsed = (Arc<SourceText>, Arc<yaml::Tree>);
 
 /// The texts that an editor holds in place of those on disk, by resolved path.
 #[derive(Clone, Default)]
@@ -108,6 +114,18 @@ impl Db for Database {
     fn file(&self, path: &Path) -> File {
         self.file_or(path, || self.unsaved.or_read(path))
     }
+
+    fn parse(&self, source: &Arc<SourceText>) -> Arc<yaml::Tree> {
+        let mut last_parsed = self.last_parsed.lock().unwrap_or_else(PoisonError::into_inner);
+        let tree = Arc::new(match last_parsed.get(&source.path) {
+            Some((old, tree)) => yaml::reparse(&old.text, tree, &source.text),
+            None => yaml::parse(&source.text),
+        });
+        if tree.errors.is_empty() {
+            last_parsed.insert(source.path.clone(), (source.clone(), tree.clone()));
+        }
+        tree
+    }
 }
 
 impl Database {
@@ -187,7 +205,7 @@ pub fn text(db: &dyn Db, file: File) -> Decoded {
     Decoded { source: Arc::new(SourceText::new(file.path(db).to_owned(), text)), fault }
 }
 
-#[salsa::tracked]
-pub fn tree(db: &dyn Db, file: File) -> yaml::Tree {
-    yaml::parse(&text(db, file).source.text)
+#[salsa::tracked(returns(deref))]
+pub fn tree(db: &dyn Db, file: File) -> Arc<yaml::Tree> {
+    db.parse(&text(db, file).source)
 }

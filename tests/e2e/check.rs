@@ -120,10 +120,16 @@ fn sarif_and_github_point_at_the_mistake() {
     let place = &result["locations"][0]["physicalLocation"];
     assert_eq!(place["artifactLocation"]["uri"], "a%2C%20b.yaml");
     assert_eq!(["startLine", "startColumn", "endColumn"].map(|key| &place["region"][key]), [7, 11, 17]);
-    assert_eq!(result["fixes"][0]["artifactChanges"][0]["replacements"][0]["insertedContent"]["text"], "sink");
+    assert_eq!(
+        result["fixes"][0]["artifactChanges"][0]["replacements"][0]["insertedContent"]["text"],
+        "sink"
+    );
 
     let github = job.run(&["check", "--format", "github", "."]).stdout;
-    assert!(github.starts_with("::error file=a%2C b.yaml,line=7,col=11,endColumn=17,title=E376::"), "{github}");
+    assert!(
+        github.starts_with("::error file=a%2C b.yaml,line=7,col=11,endColumn=17,title=E376::"),
+        "{github}"
+    );
     assert_eq!(github.lines().count(), 1);
 }
 
@@ -131,7 +137,10 @@ fn sarif_and_github_point_at_the_mistake() {
 fn explain_takes_a_code_either_way() {
     let job = Job::new();
     let text = job.run(&["explain", "e364"]).stdout;
-    assert!(text.starts_with("E364: ") && text.contains("Failing example:") && text.contains("Fixed:"), "{text}");
+    assert!(
+        text.starts_with("E364: ") && text.contains("Failing example:") && text.contains("Fixed:"),
+        "{text}"
+    );
     assert_eq!(job.run(&["explain", "--code", "E364"]).stdout, text);
     assert!(job.run(&["explain"]).stdout.contains("\nE376 "));
     let unknown = job.run(&["explain", "E99999"]);

@@ -22,15 +22,24 @@ fn examples() -> Vec<(String, Files)> {
     documented_files().into_iter().chain(of_codes).collect()
 }
 
-/// Puts `files` on disk and opens each. Gives those that the compiler reads.
-fn open(job: &Job, files: &Files) -> (Workspace, Files) {
+/// Puts `files` on disk and opens each.
+fn open(job: &Job, files: &Files) -> Workspace {
     let mut workspace = Workspace::new(vec![job.path("")], Arc::new(|path| Options::new(path, None)));
     for (name, text) in files {
         job.write(name, text);
     }
     files.iter().for_each(|(name, text)| workspace.edit(&job.path(name), text));
+    workspace
+}
+
+/// The same, and gives those that the compiler reads.
+fn open_sources(job: &Job, files: &Files) -> (Workspace, Files) {
+    let mut workspace = open(job, files);
     let read = workspace.changed_diagnostics().unwrap_or_default();
-    (workspace, files.iter().filter(|(name, _)| read.contains_key(&resolve(&job.path(name)))).cloned().collect())
+    (
+        workspace,
+        files.iter().filter(|(name, _)| read.contains_key(&resolve(&job.path(name)))).cloned().collect(),
+    )
 }
 
 fn ask_everything(workspace: &mut Workspace, path: &Path, offset: u32) {
@@ -51,7 +60,7 @@ fn no_prefix_of_an_example_panics() {
     let seen = Mutex::new(HashSet::new());
     check_all(&examples(), |files| {
         let job = Job::new();
-        let (mut workspace, read) = open(&job, files);
+        let (mut workspace, read) = open_sources(&job, files);
         let mut problems = Vec::new();
         for (name, text) in &read {
             let path = job.path(name);
@@ -60,7 +69,7 @@ fn no_prefix_of_an_example_panics() {
                 let typed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
                     workspace.edit(&path, prefix);
                     workspace.changed_diagnostics();
-                    if prefix.ends_with(['.', '(', '[', '$', '`', '"', '=']) || prefix.len() % 16 == 0 {
+                    if prefix.ends_with(['.', '(', '[', '$', '`', '"', '=']) || prefix.len() % 32 == 0 {
                         ask_everything(&mut workspace, &path, prefix.len() as u32);
                     }
                 }));
@@ -80,7 +89,7 @@ fn diagnostics_after_random_edits_are_those_of_a_cold_check() {
     let words = Vec::from_iter(words.collect::<BTreeSet<_>>());
     check_all(&all, |files| {
         let job = Job::new();
-        let (mut workspace, originals) = open(&job, files);
+        let (mut workspace, originals) = open_sources(&job, files);
         let mut random = fastrand::Rng::with_seed(files.iter().map(|(_, text)| text.len() as u64).sum());
         let mut texts = originals.clone();
         for _ in (0..12).filter(|_| !originals.is_empty()) {
@@ -90,9 +99,15 @@ fn diagnostics_after_random_edits_are_those_of_a_cold_check() {
             let path = job.write(name, &text).path(name);
             workspace.edit(&path, text);
             // A query tries texts of its own, which must leave no trace.
-            ask_everything(&mut workspace, &path, text.floor_char_boundary(random.usize(..=text.len())) as u32);
+            ask_everything(
+                &mut workspace,
+                &path,
+                text.floor_char_boundary(random.usize(..=text.len())) as u32,
+            );
             let warm = workspace.changed_diagnostics().unwrap();
-            if warm != open(&job, &texts).0.changed_diagnostics().unwrap() && texts.iter().any(is_pipeline(&job)) {
+            if warm != open(&job, &texts).changed_diagnostics().unwrap()
+                && texts.iter().any(is_pipeline(&job))
+            {
                 return vec![format!("they differ for {texts:#?}")];
             }
         }

@@ -1,7 +1,12 @@
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use regex::Regex;
+
+use crate::config::{Key, Shape};
+use crate::nodes::NODE;
 use crate::{Database, Options};
 
 const CHAIN: &str = "\
@@ -19,7 +24,8 @@ fn rechecked(old: &str, new: &str) -> usize {
     let counter = count.clone();
     let mut database = Database::observed(move |event| {
         if let salsa::EventKind::WillExecute { database_key } = event.kind {
-            counter.fetch_add(format!("{database_key:?}").starts_with("check_node").into(), Ordering::Relaxed);
+            counter
+                .fetch_add(format!("{database_key:?}").starts_with("check_node").into(), Ordering::Relaxed);
         }
     });
     let path = Path::new("chain.yaml");
@@ -37,4 +43,42 @@ fn an_edit_that_keeps_a_nodes_schema_rechecks_that_node_alone() {
     assert_eq!(rechecked("id + 1", "id + 1000"), 1);
     assert_eq!(rechecked("nodes:", "# moved down\nnodes:"), 0);
     assert_eq!(rechecked("id + 1", "id + 1.5"), 3);
+}
+
+/// Adds the keys that take CXL to the first set, and those that take a map of it to the second.
+fn cxl_keys(name: &'static str, shape: &Shape, found: &mut [BTreeSet<&'static str>; 2]) {
+    let mut record = |groups: &[&[Key]]| {
+        groups.iter().copied().flatten().for_each(|key| cxl_keys(key.name, &key.shape, found));
+    };
+    match shape {
+        Shape::Cxl => drop(found[0].insert(name)),
+        Shape::Map(Shape::Cxl) => drop(found[1].insert(name)),
+        Shape::List(inner) | Shape::Map(inner) => cxl_keys(name, inner, found),
+        Shape::Either(choices) => choices.iter().for_each(|choice| cxl_keys(name, choice, found)),
+        Shape::Record(groups) => record(groups),
+        Shape::Tagged(tagged) => {
+            record(tagged.common);
+            tagged.variants.iter().for_each(|variant| record(variant.keys));
+        }
+        _ => {}
+    }
+}
+
+#[test]
+fn the_grammars_injections_list_the_keys_that_take_cxl() {
+    let mut keys = Default::default();
+    cxl_keys("", &NODE, &mut keys);
+    let [single, maps] = keys.map(|keys| format!("({})", Vec::from_iter(keys).join("|")));
+    let listed = |key: &str| Regex::new(&format!(r"\((\w+\|)*{key}(\|\w+)*\)")).unwrap();
+    for file in ["textmate/yaml-injection.tmLanguage.json", "tree-sitter/yaml/injections.scm"] {
+        let path = format!("{}/../grammar/editors/{file}", env!("CARGO_MANIFEST_DIR"));
+        let text = std::fs::read_to_string(&path).unwrap();
+        let current = listed("cxl").replace_all(&text, &single);
+        let current = listed("conditions").replace_all(&current, &maps);
+        if std::env::var_os("UPDATE").is_some() {
+            std::fs::write(path, &*current).unwrap();
+        } else {
+            assert!(current == text, "run `UPDATE=1 cargo test -p clinker-compiler injections`");
+        }
+    }
 }

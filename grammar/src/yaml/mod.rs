@@ -7,11 +7,13 @@
 mod braces;
 mod build;
 mod offsets;
+mod reparse;
 #[cfg(test)]
 mod tests;
 
 pub use build::{lookalike, parse};
 pub use offsets::ScalarOffsets;
+pub use reparse::reparse;
 
 use crate::Span;
 

@@ -74,3 +74,25 @@ fn mistakes_are_named() {
         assert!(format!("{:?}", parse(text).errors).contains(said), "{text}: {:?}", parse(text).errors);
     }
 }
+
+#[test]
+fn reparsing_one_item_gives_the_tree_of_a_whole_parse() {
+    let indented = "a: 1\nnodes:\n  - b: |\n      é\n\n    c: ${D:-[e]}\n  # f\n  - { g: [h], i: }\n  - j:\n  - 'k'\n  - l\nz: 2\n";
+    let insertions: Vec<_> = "-,- ,\n,\r,\r\n,\n  - ,\n- ,\nz: ,\n...\n,\n---\n, ,\t,:,: ,? ,',\",[,],{,},#,|,>+,!t ,&m ,*m,${,é,x,,".split(',').collect();
+    let (mut random, mut patched) = (fastrand::Rng::with_seed(1), 0);
+    for original in [indented.to_owned(), indented.replace("\n  ", "\n"), indented.replace('\n', "\r\n")] {
+        let mut old = original.clone();
+        for _ in 0..4000 {
+            let start = old.floor_char_boundary(random.usize(..old.len()));
+            let end = old.floor_char_boundary(start + random.usize(..3));
+            let text = [&old[..start], insertions[random.usize(..insertions.len())], &old[end..]].concat();
+            let whole = parse(&text);
+            if let Some(tree) = reparse::patched(&old, &parse(&old), &text) {
+                assert_eq!(tree, whole, "{old:?} to {text:?}");
+                patched += 1;
+            }
+            old = if whole.errors.is_empty() && random.u8(..8) > 0 { text } else { original.clone() };
+        }
+    }
+    assert!(patched > 1000, "{patched}");
+}

@@ -28,15 +28,19 @@ pub struct Editor {
 
 impl Editor {
     pub fn start() -> Self {
-        Self::with(json!({ "textDocument": { "documentSymbol": { "hierarchicalDocumentSymbolSupport": true } } }))
+        Self::with(
+            json!({ "textDocument": { "documentSymbol": { "hierarchicalDocumentSymbolSupport": true } } }),
+        )
     }
 
     pub fn with(capabilities: Value) -> Self {
         let job = Job::new();
-        let mut process = job.command(&["lsp"]).stdin(Stdio::piped()).stderr(Stdio::inherit()).spawn().unwrap();
+        let mut process =
+            job.command(&["lsp"]).stdin(Stdio::piped()).stderr(Stdio::inherit()).spawn().unwrap();
         let (mut output, (sender, inbox)) = (BufReader::new(process.stdout.take().unwrap()), mpsc::channel());
         thread::spawn(move || {
-            std::iter::from_fn(|| Message::read(&mut output).ok()?).try_for_each(|each| sender.send(json!(each)))
+            std::iter::from_fn(|| Message::read(&mut output).ok()?)
+                .try_for_each(|each| sender.send(json!(each)))
         });
         let (server, texts, published, cursor) = Default::default();
         let mut editor = Self { job, server, process, inbox, texts, published, cursor, counter: 0 };
@@ -63,7 +67,8 @@ impl Editor {
         let message = self.inbox.recv_timeout(PATIENCE).expect("the server answers");
         assert_ne!(message["method"], "window/logMessage", "{message}");
         if message["method"] == "textDocument/publishDiagnostics" {
-            self.published.insert(message["params"]["uri"].as_str().unwrap().into(), message["params"].clone());
+            self.published
+                .insert(message["params"]["uri"].as_str().unwrap().into(), message["params"].clone());
         }
         message
     }
@@ -148,8 +153,10 @@ impl Editor {
     /// The text of the document that has the cursor, after these edits.
     pub fn edited(&self, edits: &[Value]) -> String {
         let mut text = self.text(self.cursor["textDocument"]["uri"].as_str().unwrap());
-        let span = |edit: &Value| offset(&text, &edit["range"]["start"])..offset(&text, &edit["range"]["end"]);
-        let mut edits: Vec<_> = edits.iter().map(|edit| (span(edit), edit["newText"].as_str().unwrap())).collect();
+        let span =
+            |edit: &Value| offset(&text, &edit["range"]["start"])..offset(&text, &edit["range"]["end"]);
+        let mut edits: Vec<_> =
+            edits.iter().map(|edit| (span(edit), edit["newText"].as_str().unwrap())).collect();
         edits.sort_by_key(|(span, _)| span.start);
         edits.into_iter().rev().for_each(|(span, new)| text.replace_range(span, new));
         text

@@ -8,7 +8,8 @@ use super::{MONEY, PIPELINE, changed};
 pub fn offers(editor: &mut Editor, wanted: &[&str]) {
     let items = editor.ask("completion");
     let labels = texts(&items, "label");
-    let detailed = labels.iter().zip(texts(&items, "detail")).map(|(label, detail)| format!("{label}: {detail}"));
+    let detailed =
+        labels.iter().zip(texts(&items, "detail")).map(|(label, detail)| format!("{label}: {detail}"));
     let detailed: Vec<_> = detailed.collect();
     for want in wanted {
         let is_offered = labels.iter().chain(&detailed).any(|each| each == want.trim_start_matches('!'));
@@ -75,7 +76,11 @@ fn a_sink_names_the_columns_that_reach_it() {
 
 #[test]
 fn cxl_names_columns_locals_and_modules() {
-    check(LABEL, "emit label = ‸", &["amount: decimal", "rate: int", "total: decimal", "money", "if", "!fee"]);
+    check(
+        LABEL,
+        "emit label = ‸",
+        &["amount: decimal", "rate: int", "total: decimal", "money", "if", "!fee"],
+    );
     check(LABEL, "emit label = (id + cu‸", &["customer: string"]);
     check(LABEL, "‸", &["emit", "let", "filter"]);
     check(LABEL, "emit ‸", &["amount"]);

@@ -39,7 +39,10 @@ fn hover_gives_types_origins_and_documentation() {
 
 #[test]
 fn hover_works_beside_a_line_that_does_not_parse() {
-    hover_has(&mut changed("total\n      exclude: [customer]", "to‸tal\n      exclude: ["), &["total: decimal"]);
+    hover_has(
+        &mut changed("total\n      exclude: [customer]", "to‸tal\n      exclude: ["),
+        &["total: decimal"],
+    );
 }
 
 #[test]

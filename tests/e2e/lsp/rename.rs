@@ -22,7 +22,12 @@ fn a_node_a_let_and_an_emitted_column_are_renamed_everywhere() {
     );
     assert_eq!(
         rename(&mut at("sum: to‸tal"), "gross").unwrap(),
-        ["emit gross = amount * rate", "large: gross > $vars.limit", "- sum: gross", "- { field: gross, order: desc }"]
+        [
+            "emit gross = amount * rate",
+            "large: gross > $vars.limit",
+            "- sum: gross",
+            "- { field: gross, order: desc }"
+        ]
     );
     assert_eq!(at("emit to‸tal").ask("prepareRename")["placeholder"], "total");
 }
@@ -72,5 +77,8 @@ fn quick_fixes_mend_the_mistake_at_the_cursor() {
         assert_eq!(editor.changed_lines(&actions[0]["edit"]), [mended]);
         assert_eq!(actions[0]["isPreferred"], certain);
     }
-    assert_eq!(changed("type: sink\n    name: out", "type: output\n    name: o‸ut").ask("codeAction"), json!([]));
+    assert_eq!(
+        changed("type: sink\n    name: out", "type: output\n    name: o‸ut").ask("codeAction"),
+        json!([])
+    );
 }

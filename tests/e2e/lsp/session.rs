@@ -19,9 +19,7 @@ fn diagnostics_are_those_of_check() {
     let checked: Vec<Value> = serde_json::from_str(&checked).unwrap();
     assert_eq!((published.len(), checked.len()), (3, 3));
     for (published, checked) in published.iter().zip(&checked) {
-        let position = |line: &str, column: &str| {
-            json!({ "line": checked[line].as_u64().unwrap() - 1, "character": checked[column].as_u64().unwrap() - 1 })
-        };
+        let position = |line: &str, column: &str| json!({ "line": checked[line].as_u64().unwrap() - 1, "character": checked[column].as_u64().unwrap() - 1 });
         let range = json!({ "start": position("line", "column"), "end": position("end_line", "end_column") });
         assert_eq!((&published["code"], &published["range"]), (&checked["code"], &range));
         assert!(published["message"].as_str().unwrap().starts_with(checked["message"].as_str().unwrap()));
@@ -40,9 +38,7 @@ fn edits_and_diagnostics_count_in_the_agreed_encoding() {
         editor.open("pipeline.yaml", &text.replace('\n', "\r\n"));
         assert_eq!(editor.codes("pipeline.yaml"), NONE);
 
-        let range = |start, end| {
-            json!({ "start": { "line": 22, "character": start }, "end": { "line": 22, "character": end } })
-        };
+        let range = |start, end| json!({ "start": { "line": 22, "character": start }, "end": { "line": 22, "character": end } });
         let changes = json!([
             { "range": range(length - 2, length), "text": "" },
             { "range": range(length - 2, length - 2), "text": "r" },

@@ -1,0 +1,16 @@
+- id: clinker-check
+  name: clinker check
+  description: Checks the pipelines that are, or use, a changed file. Builds clinker with Rust.
+  entry: clinker check --changed
+  language: rust
+  files: &files \.(ya?ml|cxl|conf|config|hocon|template)$|(^|/)clinker\.toml$
+  # One process sees every file, so a pipeline is checked and fixed once. It uses all cores itself.
+  require_serial: true
+
+- id: clinker-check-system
+  name: clinker check
+  description: The same, with the clinker that is on PATH.
+  entry: clinker check --changed
+  language: system
+  files: *files
+  require_serial: true
