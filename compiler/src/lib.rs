@@ -1,5 +1,6 @@
 //! From a pipeline's files to diagnostics and a plan, as incremental queries.
 
+mod composition;
 pub mod config;
 mod cxl;
 mod database;

@@ -3,6 +3,8 @@
 //! Operator, method and `else if` chains are lists, not nested nodes. A walk may therefore recurse: its
 //! depth follows the nesting of the text, which the parser limits.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Builtin, Level, Name, Place, Slot, Value};
@@ -15,6 +17,25 @@ pub struct Arena {
     pub functions: Vec<Function>,
     /// How many [`Local`]s there are. Each binding has its own.
     pub locals: u32,
+}
+
+impl Arena {
+    /// `roots` and all their operands. A module's function sees nothing of the record but its arguments, so its
+    /// body is left out.
+    pub fn reachable(&self, roots: impl IntoIterator<Item = ExprId>) -> impl Iterator<Item = &Expr> {
+        let mut pending: Vec<ExprId> = roots.into_iter().collect();
+        std::iter::from_fn(move || {
+            let expr = &self[pending.pop()?];
+            expr.push_operands(&mut pending);
+            Some(expr)
+        })
+    }
+
+    /// The input columns that `roots` read, ascending.
+    pub fn columns_of(&self, roots: impl IntoIterator<Item = ExprId>) -> Vec<Slot> {
+        let read: BTreeSet<Slot> = self.reachable(roots).filter_map(Expr::column).collect();
+        read.into_iter().collect()
+    }
 }
 
 impl std::ops::Index<ExprId> for Arena {
@@ -81,6 +102,55 @@ pub enum Expr {
         function: FunctionId,
         arguments: Vec<ExprId>,
     },
+}
+
+impl Expr {
+    pub fn column(&self) -> Option<Slot> {
+        if let Self::Column(slot) = self { Some(*slot) } else { None }
+    }
+
+    fn push_operands(&self, out: &mut Vec<ExprId>) {
+        match self {
+            Self::Literal(_)
+            | Self::Column(_)
+            | Self::Emitted(_)
+            | Self::Windowed(_)
+            | Self::Local(_)
+            | Self::System(_) => {}
+            Self::Negate(operand) | Self::Not(operand) => out.push(*operand),
+            Self::Chain { first, steps } => {
+                out.push(*first);
+                for step in steps {
+                    match step {
+                        Step::Binary(_, operand)
+                        | Step::Index(operand)
+                        | Step::Closure { body: operand, .. } => {
+                            out.push(*operand);
+                        }
+                        Step::Method(_, arguments) => out.extend(arguments),
+                    }
+                }
+            }
+            Self::Coalesce(operands) | Self::Array(operands) | Self::Call { arguments: operands, .. } => {
+                out.extend(operands);
+            }
+            Self::Choose { subject, arms, otherwise } => {
+                out.extend(subject.iter().chain(otherwise));
+                out.extend(arms.iter().flat_map(|arm| [arm.test, arm.value]));
+            }
+            Self::Map(entries) => {
+                for (key, value) in entries {
+                    out.push(*value);
+                    if let Key::Computed(key) = key {
+                        out.push(*key);
+                    }
+                }
+            }
+            Self::Comprehension { source, condition, item, .. } => {
+                out.extend([source, item].into_iter().chain(condition));
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -158,6 +228,17 @@ pub enum System {
         input: Name,
         name: Name,
     },
+}
+
+impl System {
+    /// Whether it depends on where the record was read.
+    pub fn follows_the_record(&self) -> bool {
+        use System::{Doc, SourceBatch, SourceFile, SourceName, SourceRow, Variable};
+        matches!(
+            self,
+            SourceName | SourceFile | SourceRow | SourceBatch | Doc { .. } | Variable(Scope::Source, _)
+        )
+    }
 }
 
 /// A variable that outlives a record. (A `record` variable is a hidden column.)

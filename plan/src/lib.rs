@@ -7,6 +7,7 @@
 //! Plans are stored with bincode, which cannot decode `#[serde(tag)]`, `untagged`, `flatten` or
 //! `skip_serializing_if`: none of these may appear here.
 
+pub mod combine;
 pub mod container;
 pub mod convert;
 pub mod database;
@@ -89,7 +90,9 @@ impl Plan {
             let node = self.node(input.node);
             match std::mem::replace(&mut seen[input.node.index()], true) {
                 true => {}
-                false if node.inputs.is_empty() || begins(&node.kind) => found.push(input.node),
+                false if matches!(node.kind, NodeKind::Source(_)) || begins(&node.kind) => {
+                    found.push(input.node)
+                }
                 false => pending.extend(node.record_inputs().iter().rev()),
             }
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::combine::Combine;
 use crate::expr::{Expression, Program, Scope};
 use crate::operators::{Aggregate, Cull, Reshape, Window};
 use crate::sink::Sink;
@@ -30,6 +31,7 @@ pub struct PortRef {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Node {
+    /// In a composition's body it follows the names of the calls, each with a dot.
     pub name: Name,
     pub place: Place,
     /// Its position among the nodes as they were declared.
@@ -50,12 +52,18 @@ pub enum NodeKind {
     Route(Route),
     Merge(Merge),
     Aggregate(Box<Aggregate>),
+    Combine(Box<Combine>),
     Reshape(Reshape),
     Cull(Cull),
     Sink(Box<Sink>),
 }
 
 impl Node {
+    /// Its name in the file that declares it.
+    pub fn own_name(&self) -> &str {
+        self.name.rsplit('.').next().unwrap_or_default()
+    }
+
     /// Whether it is a source that dead-letters whole files.
     pub fn rejects_files(&self) -> bool {
         matches!(&self.kind, NodeKind::Source(source) if source.documents.rejects_files)
@@ -65,6 +73,7 @@ impl Node {
     pub fn record_inputs(&self) -> &[PortRef] {
         match &self.kind {
             NodeKind::Transform(_) => &self.inputs[..1],
+            NodeKind::Combine(combine) => &self.inputs[combine.driver..=combine.driver],
             _ => &self.inputs,
         }
     }
@@ -84,6 +93,7 @@ impl NodeKind {
             Self::Route(_) => "route",
             Self::Merge(_) => "merge",
             Self::Aggregate(_) => "aggregate",
+            Self::Combine(_) => "combine",
             Self::Reshape(_) => "reshape",
             Self::Cull(_) => "cull",
             Self::Sink(_) => "sink",
@@ -143,7 +153,7 @@ pub struct Route {
     pub inclusive: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Merge {
     /// For each input, where each column of the output comes from.
     pub layouts: Vec<Vec<Fill>>,

@@ -31,6 +31,11 @@ impl<'a> Setting<'a> {
         self.index
     }
 
+    /// The part of the tree that the value is.
+    pub fn own_items(self) -> &'a [Item] {
+        &self.document.items[self.index..][..self.document.items[self.index].size()]
+    }
+
     /// The value or, if it is left out, the key that should hold it.
     pub fn loc(self) -> Loc {
         let blank =

@@ -11,6 +11,7 @@ use super::bindings::{Binding, Bindings, Role};
 use super::members::Calls;
 use super::modules::{Import, ModuleId, Modules};
 use super::output::Output;
+use super::qualified::Qualifiers;
 use super::summary::Grouping;
 use super::window::Windowing;
 use crate::diagnostic::{Code, Diagnostic, Loc};
@@ -30,6 +31,7 @@ pub(super) struct Checker<'c, 'a> {
     pub calls: Calls,
     pub grouping: Option<Grouping>,
     pub windowing: Option<Windowing<'c>>,
+    pub qualifiers: Option<Qualifiers>,
 }
 
 /// The text at hand: the node's own, or the body of a module's member.
@@ -77,6 +79,7 @@ impl<'c, 'a> Checker<'c, 'a> {
             calls: Calls::default(),
             grouping: None,
             windowing: None,
+            qualifiers: None,
         }
     }
 

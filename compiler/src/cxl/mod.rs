@@ -12,6 +12,7 @@ mod modules;
 mod names;
 mod operators;
 mod output;
+mod qualified;
 mod statements;
 mod summary;
 mod system;
@@ -27,6 +28,7 @@ use clinker_plan::{Schema, Slot, Type};
 
 use self::checker::Checker;
 use self::modules::Modules;
+pub(crate) use self::qualified::{Qualifier, join_body, join_condition};
 pub(crate) use self::summary::{Shared, summary, verdict};
 pub(crate) use self::system::{BUILT_IN, is_built_in};
 use self::window::Windowing;

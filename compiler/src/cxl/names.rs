@@ -7,6 +7,7 @@ use clinker_plan::{Builtin, suggest};
 
 use super::catalogue::{AGGREGATES, Callable};
 use super::checker::{Checker, Typed};
+use crate::composition::sealing;
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
 use crate::report::{Meaning, Need};
 
@@ -25,6 +26,7 @@ impl<'c> Checker<'c, '_> {
         let parts: Vec<&syntax::Name> = [name].into_iter().chain(fields).collect();
         let found = match self.frame.module {
             Some(module) => self.sibling(module, name, steps),
+            None if self.qualifiers.is_some() => self.qualified(&parts),
             None => self.column(&parts).or_else(|| self.emitted(name)).or_else(|| self.of_upstream(&parts)),
         };
         found.unwrap_or_else(|| (self.fail(self.unknown_name(&parts)), parts.len() - 1))
@@ -53,7 +55,7 @@ impl<'c> Checker<'c, '_> {
         Some((self.add(Expr::Column(slot), field.ty), taken))
     }
 
-    fn emitted(&mut self, name: &syntax::Name) -> Option<(Typed, usize)> {
+    pub fn emitted(&mut self, name: &syntax::Name) -> Option<(Typed, usize)> {
         let (slot, ty) = self.output.get(&name.text)?;
         self.mention(name.span, Meaning::Emitted((*name.text).into()), ty);
         Some((self.add(Expr::Emitted(slot), ty), 0))
@@ -61,7 +63,8 @@ impl<'c> Checker<'c, '_> {
 
     /// `NODE.column`.
     fn of_upstream(&mut self, parts: &[&syntax::Name]) -> Option<(Typed, usize)> {
-        let node = self.check.globals.node_names.get(&*parts[0].text).filter(|_| parts.len() > 1)?;
+        let (node, _) =
+            self.check.globals.node_names.get_key_value(&*parts[0].text).filter(|_| parts.len() > 1)?;
         self.need(Need::Upstream(node.clone()), parts[0].span);
         let found = self.column(&parts[1..]).map(|(column, taken)| (column, taken + 1));
         Some(found.unwrap_or_else(|| (self.fail(self.unknown_name(&parts[1..])), parts.len() - 1)))
@@ -113,6 +116,10 @@ impl<'c> Checker<'c, '_> {
         };
         if self.frame.module.is_some() {
             return diagnostic.help("a module sees no columns: pass the value as an argument");
+        }
+        if sealing::find_sealed(self.input, name).is_some() {
+            return diagnostic
+                .help("the caller has it, but a body reads only what its port's `schema` declares");
         }
         let carried = self.input.open && diagnostic.fix.is_none();
         let mut diagnostic = diagnostic;

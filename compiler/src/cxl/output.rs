@@ -3,6 +3,7 @@
 use clinker_plan::{Field, Name, Schema, Slot, Type};
 use foldhash::HashMap;
 
+use crate::composition::sealing;
 use crate::pipeline::{Declared, VariableScope};
 
 pub(super) struct Output {
@@ -55,11 +56,18 @@ impl Output {
 
     /// `input` is the input column of that name.
     pub fn emit(&mut self, name: &str, input: Option<Slot>, ty: Type) -> Slot {
-        let fields = &mut self.schema.fields;
+        let schema = &mut self.schema;
         let slot = input.unwrap_or_else(|| {
             *self.slots.entry(name.into()).or_insert_with_key(|name| {
-                fields.push(Field { name: name.clone(), ty: Type::Null, nullable: true, hidden: false });
-                Slot(fields.len() as u32 - 1)
+                sealing::unseal(schema, name).unwrap_or_else(|| {
+                    schema.fields.push(Field {
+                        name: name.clone(),
+                        ty: Type::Null,
+                        nullable: true,
+                        hidden: false,
+                    });
+                    Slot(schema.fields.len() as u32 - 1)
+                })
             })
         });
         self.current.insert(slot, ty);

@@ -7,8 +7,9 @@ use clinker_plan::{Builtin, Type, Value, Variable, hidden};
 
 use super::checker::{Checker, Typed, a};
 use super::output::record_column;
-use crate::diagnostic::Code;
+use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::pipeline::VariableScope::{self, Pipeline, Source};
+use crate::pipeline::{Declared, own_name};
 use crate::report::{Meaning, Need};
 
 /// Each built-in member. One with no `System` is always null.
@@ -52,7 +53,7 @@ impl<'c> Checker<'c, '_> {
                 (self.section_field(section, field, rest), 2)
             }
             ("source", [syntax::Step::Field(input), syntax::Step::Field(name), ..])
-                if self.check.globals.node_names.contains(&*input.text)
+                if self.check.globals.node_names.contains_key(&*input.text)
                     || !is_built_in(Source, &input.text) =>
             {
                 (self.input_variable(input, name), 2)
@@ -101,12 +102,13 @@ impl<'c> Checker<'c, '_> {
                 if let Some((.., ty, system)) = built_in.clone().find(|member| *member.1 == *name.text) {
                     return self.add(system.map_or(Expr::Literal(Value::Null), Expr::System), ty);
                 }
-                if let Some(variable) = self.declared(scope).find(|each| *each.name == *name.text) {
+                if let Some(variable) = self.declared(scope).find(|each| own_name(each) == &*name.text) {
                     return self.variable(scope, variable, span);
                 }
-                known.extend(
-                    built_in.map(|member| member.1).chain(self.declared(scope).map(|each| &*each.name)),
-                );
+                if let Some(diagnostic) = self.withheld(scope, name) {
+                    return self.fail(diagnostic);
+                }
+                known.extend(built_in.map(|member| member.1).chain(self.declared(scope).map(own_name)));
                 help = Some("a variable of your own goes under `declares`, in the transform that writes it");
             }
             ("vars", _) => {
@@ -114,7 +116,19 @@ impl<'c> Checker<'c, '_> {
                     return self.add(Expr::System(System::Var(var.name.clone())), var.ty);
                 }
                 known.extend(globals.vars.iter().map(|var| &*var.name));
-                help = Some("declare it under `pipeline.vars`");
+                help = Some(match globals.body {
+                    Some(_) => {
+                        "a body cannot read `$vars`: pass the value as a parameter, and read `$config.NAME`"
+                    }
+                    None => "declare it under `pipeline.vars`",
+                });
+            }
+            ("config", _) if let Some(body) = &globals.body => {
+                if let Some(parameter) = body.parameters.iter().find(|each| *each.name == *name.text) {
+                    return self.add(Expr::Literal(parameter.default.clone()), parameter.ty);
+                }
+                known.extend(body.parameters.iter().map(|each| &*each.name));
+                help = Some("declare it under `_compose.config_schema`");
             }
             ("config", _) => help = Some("`$config` holds a composition's parameters, inside its body only"),
             _ => {}
@@ -135,6 +149,17 @@ impl<'c> Checker<'c, '_> {
         declared.filter(move |declared| declared.scope == scope).map(|declared| &declared.variable)
     }
 
+    /// The mistake, if `name` is a caller's variable that this body has not asked for.
+    fn withheld(&self, scope: VariableScope, name: &syntax::Name) -> Option<Diagnostic<Loc>> {
+        let body = self.check.globals.body.as_ref().filter(|_| !self.calls.is_survey())?;
+        let is_it = |each: &&Declared| each.scope == scope && own_name(&each.variable) == &*name.text;
+        let (ty, scope, text) = (body.withheld.iter().find(is_it)?.variable.ty, scope.name(), &name.text);
+        let message = format!("`${scope}.{text}` is a caller's variable, which `scoped_vars` does not list");
+        let help =
+            format!("add it under `_compose`: `scoped_vars: {{ {scope}: {{ {text}: {{ type: {ty} }} }} }}`");
+        Some(self.error(Code::E173, name.span, message).help(help))
+    }
+
     fn variable(&mut self, scope: VariableScope, variable: &Variable, span: Span) -> Typed {
         self.need(Need::Variable(scope, variable.name.clone()), span);
         let is_own = self.declares.iter().any(|own| own.scope == scope && own.variable.name == variable.name);
@@ -149,18 +174,22 @@ impl<'c> Checker<'c, '_> {
 
     /// `$source.INPUT.NAME`.
     fn input_variable(&mut self, input: &syntax::Name, name: &syntax::Name) -> Typed {
-        let Some(variable) = self.declared(Source).find(|each| *each.name == *name.text) else {
+        let Some(variable) = self.declared(Source).find(|each| own_name(each) == &*name.text) else {
+            if let Some(diagnostic) = self.withheld(Source, name) {
+                return self.fail(diagnostic);
+            }
             let message = format!("unknown name `$source.{}.{}`", input.text, name.text);
             let diagnostic = self.error(Code::E203, name.span, message).here("no declared `source` variable");
             return self.fail(diagnostic.choices(
                 &name.text,
                 "those declared are",
-                self.declared(Source).map(|each| &*each.name),
+                self.declared(Source).map(own_name),
             ));
         };
         let (node, name) = (clinker_plan::Name::from(&*input.text), variable.name.clone());
         self.need(Need::InputVariable { input: node.clone(), name: name.clone() }, input.span);
-        self.add(Expr::System(System::InputVariable { input: node, name }), variable.ty)
+        let input = self.check.globals.node_names.get(&node).cloned().unwrap_or(node);
+        self.add(Expr::System(System::InputVariable { input, name }), variable.ty)
     }
 
     /// `emit $scope.name = value`.
@@ -180,7 +209,7 @@ impl<'c> Checker<'c, '_> {
             return None;
         };
         let own = self.declares.iter().filter(|own| own.scope == scope).map(|own| &own.variable);
-        let Some(variable) = own.clone().find(|variable| *variable.name == *name.text) else {
+        let Some(variable) = own.clone().find(|variable| own_name(variable) == &*name.text) else {
             let diagnostic = self.error(
                 Code::E203,
                 name.span,
@@ -194,12 +223,12 @@ impl<'c> Checker<'c, '_> {
                     scope.name()
                 ),
             };
-            self.report(diagnostic.did_you_mean(&name.text, own.map(|variable| &*variable.name)).help(help));
+            self.report(diagnostic.did_you_mean(&name.text, own.map(own_name)).help(help));
             return None;
         };
         self.mention(
             name.span,
-            Meaning::System { namespace: scope.name().into(), name: variable.name.clone() },
+            Meaning::System { namespace: scope.name().into(), name: own_name(variable).into() },
             variable.ty,
         );
         let converted =

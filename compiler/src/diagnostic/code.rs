@@ -29,6 +29,11 @@ impl Code {
     pub fn is_warning(self) -> bool {
         self.name().starts_with('W')
     }
+
+    /// Whether it says only that a setting is wrong. In a composition's file, another code stands for all these.
+    pub fn is_general(self) -> bool {
+        ("E500".."E900").contains(&self.name()) && self != Self::E650
+    }
 }
 
 codes! {
@@ -37,6 +42,14 @@ codes! {
     E003: "Nodes feed each other in a cycle",
     E004: "A reference leads to no output",
     E010: "A node's name holds a dot",
+    E101: "A composition's file is malformed",
+    E102: "A composition's port is bound wrongly",
+    E103: "A call does not fit its composition",
+    E104: "A call leaves out a required port or parameter",
+    E107: "A composition has a cycle, or calls nest too deep",
+    E108: "A body node reads a node of the caller",
+    E111: "A composition has no nodes",
+    E115: "A body node's settings are invalid",
     E119: "`date_locale` is retired",
     E124: "`log_rules` is retired",
     E125: "`include_provenance` is retired",
@@ -51,6 +64,8 @@ codes! {
     E164: "A run-time node reads the records of an init transform",
     E171: "A variable is read where its value is not settled",
     E172: "A source variable is read after streams have met",
+    E173: "A body reads a variable that `scoped_vars` omits",
+    E174: "`scoped_vars` lists a variable that the caller lacks",
     E175: "An init transform reads a run-time variable",
     E200: "A type error in CXL",
     E201: "A source has no schema",
@@ -63,6 +78,15 @@ codes! {
     E214: "A malformed file time",
     E215: "A malformed file size",
     E218: "Both `take_first` and `take_last`",
+    E300: "A combine has too few or too many inputs",
+    E301: "A qualifier starts with `$` or holds a dot",
+    E303: "A combine's `where` is no bool",
+    E304: "An unknown or unqualified name in `where`",
+    E305: "`where` does not link every input",
+    E306: "`drive` is no qualifier",
+    E308: "An unknown or unqualified name in a combine's body",
+    E309: "A combine's body emits nothing",
+    E311: "`match: collect` with a body",
     E314: "The inputs of a merge have different columns",
     E317: "Dead-letter settings for a source that does not exist",
     E318: "A bad dead-letter rate, or two dead-letter paths for one file",
@@ -96,8 +120,10 @@ codes! {
     E374: "A log event lists a field that is no input column",
     E375: "Two log events of one name list different fields",
     E376: "The node type `output` is retired",
+    E377: "`alias` or `outputs` on a call",
     Security = "E-SEC-001": "A data path leaves its folder",
     W002: "Two node names differ only in case",
+    W101: "A body replaces a column that its port does not declare",
 
     E500: "A file cannot be read",
     E501: "The file is not valid YAML",

@@ -14,6 +14,7 @@ use super::view::View;
 use super::{Kind, Workspace};
 use crate::config::{Presence, Setting, Shape, spell};
 use crate::diagnostic::{CURSOR, Expected};
+use crate::pipeline::Role;
 
 pub struct Completions {
     /// What has been typed of the word.
@@ -110,7 +111,9 @@ impl<'a> View<'a> {
                 Shape::Column => {
                     items.extend(self.columns(entry.node?).into_iter().map(|item| spelt(item, value)))
                 }
-                Shape::Reference => items.extend(self.outputs(entry.node).map(|item| spelt(item, value))),
+                Shape::Reference => {
+                    items.extend(self.outputs(entry.node, entry.call).map(|item| spelt(item, value)))
+                }
                 Shape::Record(_) | Shape::Tagged(_) if starts_line => {
                     items.extend(keys(value.read_as(shape), after))
                 }
@@ -141,9 +144,10 @@ impl<'a> View<'a> {
         schemas.flat_map(|schema| schema.visible()).map(|(_, field)| column(&field.name)).collect()
     }
 
-    /// What `reader` could read.
-    fn outputs(self, reader: Option<usize>) -> impl Iterator<Item = Completion> {
+    /// What `reader` could read, in the body of `call`.
+    fn outputs(self, reader: Option<usize>, call: Option<usize>) -> impl Iterator<Item = Completion> {
         let others = self.vertices.iter().enumerate();
+        let others = others.filter(move |(_, vertex)| vertex.call == call && vertex.role != Role::Exit);
         others.filter(move |(node, vertex)| Some(*node) != reader && vertex.kind != Some("sink")).flat_map(
             move |(node, vertex)| {
                 let item = |label: &str, kind| {

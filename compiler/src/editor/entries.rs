@@ -1,10 +1,13 @@
 //! Walks a pipeline's YAML by its declarations, and on into the files that it names.
 
+use foldhash::{HashMap, HashSet};
+
+use crate::composition;
 use crate::config::{Document, Key, Setting, Shape};
 use crate::database::{self, Db, File, Job};
 use crate::diagnostic::Owner;
 use crate::nodes::NODE;
-use crate::pipeline::{FILE, analyse};
+use crate::pipeline::{FILE, Role, analyse};
 
 /// A value, and where it stands.
 #[derive(Clone, Copy)]
@@ -17,26 +20,33 @@ pub struct Entry<'a> {
     pub parent: Option<Setting<'a>>,
     /// The position of the node that it belongs to.
     pub node: Option<usize>,
+    /// The call whose file it is in.
+    pub call: Option<usize>,
     pub file: File,
     /// The file that it names.
     pub target: Option<File>,
 }
 
 pub fn walk(db: &dyn Db, job: Job, visit: &mut dyn FnMut(Entry<'_>)) {
-    Walk { db, job, visit, nodes: 0 }.file(job.file(db), &FILE, None);
+    let nodes = analyse(db, job).vertices.iter().enumerate().filter(|(_, vertex)| vertex.role == Role::Node);
+    let nodes = nodes.map(|(node, vertex)| ((vertex.call, vertex.item), node)).collect();
+    Walk { db, job, visit, nodes, compositions: HashSet::default() }.file(job.file(db), &FILE, None, None);
 }
 
 struct Walk<'w> {
     db: &'w dyn Db,
     job: Job,
     visit: &'w mut dyn FnMut(Entry<'_>),
-    nodes: usize,
+    /// By their call and their first item.
+    nodes: HashMap<(Option<usize>, usize), usize>,
+    /// Each is walked as its first call sees it.
+    compositions: HashSet<File>,
 }
 
 impl Walk<'_> {
-    fn file(&mut self, file: File, shape: &'static Shape, node: Option<usize>) {
+    fn file(&mut self, file: File, shape: &'static Shape, node: Option<usize>, call: Option<usize>) {
         let items = &database::tree(self.db, file).items;
-        let document = match node {
+        let document = match node.or(call) {
             _ if items.is_empty() => return,
             None => Document::new(items, Owner::Pipeline, Some(&self.job.options(self.db).environment)),
             Some(_) => Document::new(items, Owner::File(file.path(self.db).into()), None),
@@ -47,6 +57,7 @@ impl Walk<'_> {
             key: None,
             parent: None,
             node,
+            call,
             file,
             target: None,
         });
@@ -55,15 +66,18 @@ impl Walk<'_> {
     fn entry(&mut self, mut entry: Entry<'_>) {
         if matches!(entry.value.declared, Shape::Node) {
             entry.value = entry.value.read_as(&NODE);
-            entry.node = entry.node.or(Some(self.nodes));
-            self.nodes += usize::from(entry.file == self.job.file(self.db));
+            entry.node = self.nodes.get(&(entry.call, entry.value.index())).copied();
         }
         let value = entry.value;
         let target = self.target(entry);
         (self.visit)(Entry { target, ..entry });
-        // Where a key takes either a value or a path, the file holds that value.
-        if let (Some(file), Shape::Either(_)) = (target, value.declared) {
-            self.file(file, value.declared, entry.node);
+        match (target, value.declared) {
+            // Where a key takes either a value or a path, the file holds that value.
+            (Some(file), Shape::Either(_)) => self.file(file, value.declared, entry.node, entry.call),
+            (Some(file), _) if is_use(entry) && self.compositions.insert(file) => {
+                self.file(file, &composition::FILE, None, entry.node)
+            }
+            _ => {}
         }
         let inner = Entry { parent: Some(value), name: None, ..entry };
         value.items().for_each(|item| self.entry(Entry { value: item, ..inner }));
@@ -78,9 +92,16 @@ impl Walk<'_> {
     }
 
     fn target(&self, entry: Entry<'_>) -> Option<File> {
-        let is_own = entry.file == self.job.file(self.db);
-        let name = entry.value.raw_text().filter(|_| is_own && matches!(entry.value.shape(), Shape::Text))?;
-        let report = &analyse(self.db, self.job).vertices.get(entry.node?)?.checked.as_ref()?.report;
-        report.files.get(name).map(|path| self.db.file(path))
+        let name = entry.value.raw_text().filter(|_| matches!(entry.value.shape(), Shape::Text))?;
+        let vertex = &analyse(self.db, self.job).vertices[entry.node?];
+        if is_use(entry) {
+            return vertex.uses;
+        }
+        let files = &vertex.checked.as_ref()?.report.files;
+        files.get(name).filter(|_| entry.file == self.job.file(self.db)).map(|path| self.db.file(path))
     }
+}
+
+fn is_use(entry: Entry<'_>) -> bool {
+    entry.key.is_some_and(|key| key.name == "use")
 }

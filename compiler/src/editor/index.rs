@@ -9,7 +9,7 @@ use crate::config::Shape;
 use crate::cxl::catalogue::Callable;
 use crate::database::{self, Db, Job};
 use crate::diagnostic::{Loc, Location};
-use crate::pipeline::{Locator, Vertex, analyse, declarations, vars};
+use crate::pipeline::{Locator, Role, Vertex, analyse, declarations, vars};
 use crate::report::{Meaning, Mention, Need, Report};
 
 pub struct Occurrence {
@@ -59,12 +59,17 @@ impl Symbol {
 pub fn index(db: &dyn Db, job: Job) -> Vec<Occurrence> {
     let analysis = analyse(db, job);
     let vertices = &*analysis.vertices;
-    let by_name = vertices.iter().enumerate().rev().map(|(node, vertex)| (&*vertex.name, node)).collect();
+    let named = vertices.iter().enumerate().rev().filter(|(_, vertex)| vertex.role != Role::Exit);
+    let by_name = named.map(|(node, vertex)| ((vertex.call, &*vertex.name), node)).collect();
     let mut indexer =
         Indexer { db, vertices, by_name, locator: Locator::new(db, job, vertices), found: Vec::new() };
     indexer.report(None, &analysis.report);
     for (node, vertex) in vertices.iter().enumerate() {
-        indexer.add(Some(node), &vertex.name_at, Symbol::Node(node)).into_iter().for_each(Occurrence::define);
+        let symbol = match (vertex.role, vertex.call) {
+            (Role::Exit, Some(call)) => Symbol::Port(call, vertex.name.clone()),
+            _ => Symbol::Node(node),
+        };
+        indexer.add(Some(node), &vertex.name_at, symbol).into_iter().for_each(Occurrence::define);
         vertex.checked.iter().for_each(|checked| indexer.report(Some(node), &checked.report));
     }
     entries::walk(db, job, &mut |entry| indexer.entry(entry).unwrap_or_default());
@@ -83,7 +88,8 @@ impl Occurrence {
 struct Indexer<'a> {
     db: &'a dyn Db,
     vertices: &'a [Vertex],
-    by_name: HashMap<&'a str, usize>,
+    /// By the call whose body they are in.
+    by_name: HashMap<(Option<usize>, &'a str), usize>,
     locator: Locator<'a>,
     found: Vec<Occurrence>,
 }
@@ -100,8 +106,9 @@ impl Indexer<'_> {
         self.found.last_mut()
     }
 
-    fn add_node(&mut self, node: Option<usize>, loc: &Loc, name: &str) -> Option<&mut Occurrence> {
-        self.add(node, loc, Symbol::Node(*self.by_name.get(name)?))
+    /// The node that `name` means to the node `reader`.
+    fn neighbour(&self, reader: Option<usize>, name: &str) -> Option<usize> {
+        self.by_name.get(&(reader.and_then(|reader| self.vertices[reader].call), name)).copied()
     }
 
     fn report(&mut self, node: Option<usize>, report: &Report) {
@@ -113,7 +120,8 @@ impl Indexer<'_> {
         }
         for (need, loc) in &report.needs {
             if let Need::Upstream(name) | Need::InputVariable { input: name, .. } = need
-                && let Some(occurrence) = self.add_node(node, loc, name)
+                && let Some(named) = self.neighbour(node, name)
+                && let Some(occurrence) = self.add(node, loc, Symbol::Node(named))
             {
                 occurrence.in_cxl = true;
             }
@@ -122,7 +130,7 @@ impl Indexer<'_> {
 
     fn mention(&mut self, node: Option<usize>, Mention { at, meaning, ty }: &Mention) -> Option<()> {
         let (symbol, defines) = match meaning {
-            Meaning::Node(name) => (Symbol::Node(*self.by_name.get(&**name)?), false),
+            Meaning::Node(name) => (Symbol::Node(self.neighbour(node, name)?), false),
             Meaning::Column(name) => (Symbol::Column(name.clone()), false),
             Meaning::Emit(name) => (Symbol::Column(name.clone()), true),
             Meaning::Call(callable) => (Symbol::Call(callable), false),
@@ -175,19 +183,27 @@ impl Indexer<'_> {
         Some(())
     }
 
-    fn reference(&mut self, Entry { value, node, .. }: Entry<'_>) -> Option<()> {
+    fn reference(&mut self, Entry { value, node, call, .. }: Entry<'_>) -> Option<()> {
         let (text, loc) = (value.text()?, value.loc());
-        let Some((name, port)) = text.split_once('.').filter(|_| !self.by_name.contains_key(text)) else {
-            return self.add_node(node, &loc, text).map(drop);
-        };
-        self.add_node(node, &loc.within(Span::new(0, name.len())), name)?;
-        let symbol = Symbol::Port(self.by_name[name], port.into());
+        if let Some(&named) = self.by_name.get(&(call, text)) {
+            return self.add(node, &loc, Symbol::Node(named)).map(drop);
+        }
+        let (name, port) = text.split_once('.')?;
+        let named = *self.by_name.get(&(call, name))?;
+        self.add(node, &loc.within(Span::new(0, name.len())), Symbol::Node(named))?;
+        let symbol = Symbol::Port(named, port.into());
         self.add(node, &loc.within(Span::new(name.len() + 1, text.len())), symbol).map(drop)
     }
 
     /// A node names its ports in the keys of a map, or in a text of its `config`.
     fn port(&mut self, entry: Entry<'_>) -> Option<()> {
-        let ports = self.vertices[entry.node?].checked.as_ref()?.lowered.ports.as_ref()?;
+        let ports = Some(&self.vertices[entry.node?])
+            .filter(|vertex| !vertex.is_call())?
+            .checked
+            .as_ref()?
+            .lowered
+            .ports
+            .as_ref()?;
         let name = match (entry.parent?.shape(), entry.value.shape()) {
             (Shape::Map(_), _) => entry.name?,
             (Shape::Record(_), Shape::Text) if entry.key?.name != "name" => entry.value,

@@ -22,6 +22,8 @@ pub use self::example::{Example, Side};
 use crate::diagnostic::Code;
 
 const TEXTS: &[&str] = &[
+    include_str!("codes/combine.md"),
+    include_str!("codes/compositions.md"),
     include_str!("codes/cxl.md"),
     include_str!("codes/files.md"),
     include_str!("codes/databases.md"),

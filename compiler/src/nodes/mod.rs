@@ -3,6 +3,7 @@
 
 pub mod aggregate;
 pub mod columns;
+pub mod combine;
 pub mod cull;
 pub mod database;
 pub mod groups;
@@ -22,6 +23,7 @@ use clinker_grammar::yaml::Item;
 use clinker_plan::node::Merge;
 use clinker_plan::{Deferred, Name, NodeKind, Schema, Slot};
 
+use crate::composition;
 use crate::config::{Document, Key, NOTES, Setting, Shape, Tagged, validate};
 use crate::database::{Db, File, Job};
 use crate::diagnostic::{Code, Owner};
@@ -42,12 +44,14 @@ pub static NODE: Shape = Shape::Tagged(&Tagged {
         route::KIND,
         merge::KIND,
         aggregate::KIND,
+        combine::KIND,
         reshape::KIND,
         cull::KIND,
         sink::KIND,
+        composition::CALL,
     ],
     renamed: &[("output", "sink", Code::E376)],
-    unsupported: &["combine", "envelope", "composition"],
+    unsupported: &["envelope"],
 });
 
 const INPUT: Key =
@@ -129,17 +133,24 @@ pub struct Check<'a> {
 #[salsa::tracked]
 pub fn check_node<'db>(db: &'db dyn Db, input: NodeInput<'db>) -> Arc<Checked> {
     let job = input.job(db);
-    let document = Document::new(input.items(db), Owner::Node, Some(&job.options(db).environment));
+    let globals = input.globals(db).get(db);
+    let environment = globals.body.is_none().then(|| &job.options(db).environment);
+    let document = Document::new(input.items(db), Owner::Node, environment);
     let node = document.root(&NODE);
-    let (globals, name) = (input.globals(db).get(db), node.get("name").text().unwrap_or_default());
+    let name = node.get("name").text().unwrap_or_default();
     let mut check = Check { db, job, globals, name, inputs: input.inputs(db), report: Report::default() };
     validate(node, "the node", &mut check.report);
     let lowered = match node.variant() {
+        Some("source") if globals.body.is_some() => {
+            check.report.add(composition::source_in_body(node));
+            Lowered::default()
+        }
         Some("source") => source::lower(&mut check, node.get("config")),
         Some("transform") => transform::lower(&mut check, node.get("config")),
         Some("route") => route::lower(&mut check, node.get("config")),
         Some("merge") => merge::lower(&mut check, node),
         Some("aggregate") => aggregate::lower(&mut check, node.get("config")),
+        Some("combine") => combine::lower(&mut check, node),
         Some("reshape") => reshape::lower(&mut check, node.get("config")),
         Some("cull") => cull::lower(&mut check, node.get("config")),
         Some("sink") => sink::lower(&mut check, node),
@@ -151,7 +162,7 @@ pub fn check_node<'db>(db: &'db dyn Db, input: NodeInput<'db>) -> Arc<Checked> {
             .report
             .diagnostics
             .iter_mut()
-            .for_each(|found| found.message.insert_str(0, &format!("{kind} `{name}`: ")));
+            .for_each(|found| found.message.insert_str(0, &format!("{kind} `{}{name}`: ", globals.prefix())));
     }
     Arc::new(Checked { lowered, report: check.report })
 }
@@ -159,7 +170,11 @@ pub fn check_node<'db>(db: &'db dyn Db, input: NodeInput<'db>) -> Arc<Checked> {
 /// The references by which `node` names its inputs.
 pub fn references(node: Setting<'_>) -> impl Iterator<Item = Setting<'_>> {
     let looked_up = node.get("config").get("analytic_window").get("source").given();
-    node.get("input").one_or_more().chain(node.get("inputs").items()).chain(looked_up)
+    let input = node.get("input");
+    let is_qualified = matches!(input.shape(), Shape::Map(_));
+    let qualified = input.pairs().filter(move |_| is_qualified).map(|(_, reference)| reference);
+    let plain = input.one_or_more().filter(move |_| !is_qualified);
+    plain.chain(qualified).chain(node.get("inputs").items()).chain(looked_up)
 }
 
 impl<'a> Check<'a> {

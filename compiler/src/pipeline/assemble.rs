@@ -1,5 +1,7 @@
 //! Puts the checked nodes together as a plan.
 
+use std::collections::BTreeMap;
+
 use clinker_grammar::Span;
 use clinker_plan::container::Sources;
 use clinker_plan::expr::{Action, Site, Statement};
@@ -9,49 +11,57 @@ use clinker_plan::sink::Target;
 use clinker_plan::{Node, NodeId, NodeKind, Place, Plan, PortRef};
 use foldhash::HashMap;
 
-use super::graph::Vertex;
 use super::locate::Locator;
-use super::{Analysis, documents, usage};
+use super::vertex::{Link, declared_order};
+use super::{Analysis, Role, Vertex, documents, usage};
+use crate::composition::sealing;
 use crate::config::{Document, Setting};
-use crate::database::{self, Db, Job};
+use crate::database::{self, Db, File, Job};
 use crate::diagnostic::{Loc, Owner};
 use crate::nodes::NODE;
+use crate::report::Report;
 
 /// `None` if the analysis found an error.
 pub fn assemble(db: &dyn Db, job: Job, analysis: &Analysis) -> Option<(Plan, Sources)> {
     let header = analysis.header.as_ref()?;
     let ids = ids(analysis)?;
     let by_name: HashMap<&str, NodeId> =
-        analysis.vertices.iter().zip(&ids).map(|(vertex, id)| (&*vertex.name, *id)).collect();
-    let mut places = Places { locator: Locator::new(db, job, &analysis.vertices) };
-    let items = &database::tree(db, job.file(db)).items;
-    let document = Document::new(items, Owner::Pipeline, Some(&job.options(db).environment));
-    let mut nodes = Vec::new();
-    for &index in &analysis.order {
+        analysis.vertices.iter().zip(&ids).map(|(vertex, id)| (&*vertex.path, *id)).collect();
+    let (files, declared) = (files(db, job, analysis)?, declared_order(&analysis.vertices));
+    let (mut locator, mut nodes) = (Locator::new(db, job, &analysis.vertices), Vec::new());
+    for &index in analysis.order.iter().filter(|&&index| analysis.vertices[index].is_planned()) {
         let vertex = &analysis.vertices[index];
+        let (file, environment) = match &vertex.owner {
+            Owner::File(path) => (db.file(path), None),
+            _ => (job.file(db), Some(&job.options(db).environment)),
+        };
+        let items = &database::tree(db, file).items[vertex.item..];
+        let document = Document::new(&items[..items[0].size()], Owner::Node, environment);
+        let file = files.iter().position(|(_, each)| *each == file)? as u32;
+        let mut places = Places { locator: &mut locator, vertex, file };
         let lowered = &vertex.checked.as_ref()?.lowered;
         let stream = lowered.stream.as_ref()?;
-        let inputs = vertex
-            .inputs
-            .iter()
-            .map(|link| link.map(|link| PortRef { node: ids[link.from], port: link.port }));
+        let inputs = vertex.inputs.iter().map(|&link| {
+            let link = past_ports(link?, &analysis.vertices)?;
+            Some(PortRef { node: ids[link.from], port: link.port })
+        });
         let mut node = Node {
-            name: vertex.name.clone(),
+            name: vertex.path.clone(),
             place: places.of(&vertex.name_at),
-            declared: index as u32,
+            declared: declared[index] as u32,
             inputs: inputs.collect::<Option<_>>()?,
             after: vertex.after.iter().map(|&earlier| ids[earlier]).collect(),
-            schema: stream.schema.clone(),
+            schema: sealing::unsealed(&stream.schema, |_| true),
             kind: lowered.kind.clone()?,
         };
-        places.fill(&mut node.kind, document.at(vertex.item, &NODE).get("config"));
+        places.fill(&mut node.kind, document.root(&NODE).get("config"));
         if let NodeKind::Sink(sink) = &mut node.kind
             && let Target::File(target) = &mut sink.target
         {
             target.sources = stream.sources.iter().map(|source| by_name[&*source.name]).collect();
         }
         if let Some(merge) = lowered.merge.clone() {
-            // No declared node has a dot in its name.
+            // A sink is no call, so no other node has this name.
             nodes.push(Node {
                 name: format!("{}.input", node.name).into(),
                 kind: NodeKind::Merge(merge),
@@ -68,7 +78,13 @@ pub fn assemble(db: &dyn Db, job: Job, analysis: &Analysis) -> Option<(Plan, Sou
     for own in errors.dead_letters.iter_mut().flat_map(|config| &mut config.per_source) {
         own.source = ids[own.source.index()];
     }
-    let sources = sources(db, job, analysis)?;
+    let sources = Sources {
+        files: files
+            .into_iter()
+            .map(|(name, file)| Some((name, file.bytes(db).clone().ok()?)))
+            .collect::<Option<_>>()?,
+        variables: reports(analysis).flat_map(|report| report.variables.clone()).collect(),
+    };
     let plan = Plan {
         name: header.name.clone(),
         files: sources.files.iter().map(|(name, _)| name.clone()).collect(),
@@ -84,7 +100,7 @@ pub fn assemble(db: &dyn Db, job: Job, analysis: &Analysis) -> Option<(Plan, Sou
 /// The id of each vertex. A sink's own merge takes the one before it.
 fn ids(analysis: &Analysis) -> Option<Vec<NodeId>> {
     let (mut ids, mut next) = (vec![NodeId(0); analysis.vertices.len()], 0);
-    for &index in &analysis.order {
+    for &index in analysis.order.iter().filter(|&&index| analysis.vertices[index].is_planned()) {
         next += u32::from(analysis.vertices[index].checked.as_ref()?.lowered.merge.is_some());
         ids[index] = NodeId(next);
         next += 1;
@@ -92,26 +108,45 @@ fn ids(analysis: &Analysis) -> Option<Vec<NodeId>> {
     Some(ids)
 }
 
-fn sources(db: &dyn Db, job: Job, analysis: &Analysis) -> Option<Sources> {
-    let of_nodes =
-        analysis.vertices.iter().filter_map(|vertex: &Vertex| Some(&vertex.checked.as_ref()?.report));
-    let reports = of_nodes.chain([&analysis.report]);
-    let others: std::collections::BTreeMap<_, _> = reports.clone().flat_map(|report| &report.files).collect();
+/// The output whose records `link` gets, by way of any ports of compositions.
+fn past_ports(mut link: Link, vertices: &[Vertex]) -> Option<Link> {
+    while matches!(vertices[link.from].role, Role::Entry | Role::Exit) {
+        link = vertices[link.from].inputs[0]?;
+    }
+    Some(link)
+}
+
+fn reports(analysis: &Analysis) -> impl Iterator<Item = &Report> {
+    analysis
+        .vertices
+        .iter()
+        .filter_map(|vertex| Some(&vertex.checked.as_ref()?.report))
+        .chain([&analysis.report])
+}
+
+/// Each file that was read, by the name that a plan stores it under. The pipeline's own is the first.
+fn files(db: &dyn Db, job: Job, analysis: &Analysis) -> Option<Vec<(String, File)>> {
+    let others: BTreeMap<_, _> = reports(analysis).flat_map(|report| &report.files).collect();
     let own = (job.file(db).path(db).file_name()?.to_string_lossy().into_owned(), job.file(db));
-    let files = [own].into_iter().chain(others.into_iter().map(|(name, path)| (name.clone(), db.file(path))));
-    Some(Sources {
-        files: files.map(|(name, file)| Some((name, file.bytes(db).clone().ok()?))).collect::<Option<_>>()?,
-        variables: reports.flat_map(|report| report.variables.clone()).collect(),
-    })
+    Some(
+        [own]
+            .into_iter()
+            .chain(others.into_iter().map(|(name, path)| (name.clone(), db.file(path))))
+            .collect(),
+    )
 }
 
-struct Places<'a> {
-    locator: Locator<'a>,
+/// The lines of one node.
+struct Places<'l, 'a> {
+    locator: &'l mut Locator<'a>,
+    vertex: &'a Vertex,
+    file: u32,
 }
 
-impl Places<'_> {
+impl Places<'_, '_> {
     fn of(&mut self, loc: &Loc) -> Place {
-        Place { file: 0, line: self.locator.locate(None, loc).map_or(0, |at| at.file.line(at.span.start)) }
+        let line = self.locator.locate(Some(self.vertex), loc).map_or(0, |at| at.file.line(at.span.start));
+        Place { file: self.file, line }
     }
 
     /// Gives every piece of CXL in the node its line.
@@ -138,6 +173,10 @@ impl Places<'_> {
                 }
             }
             NodeKind::Aggregate(aggregate) => self.summary(&mut aggregate.summary, config.get("cxl")),
+            NodeKind::Combine(combine) => {
+                self.site(&mut combine.site, config.get("where"));
+                self.statements(&mut combine.body.statements, config.get("cxl"));
+            }
             NodeKind::Cull(cull) => {
                 for (rule, item) in cull.rules.iter_mut().zip(config.get("rules").items()) {
                     self.summary(rule, item.get("drop_group_when"));

@@ -7,7 +7,8 @@ use clinker_plan::sink::{Target, WriteFormat};
 use clinker_plan::source::ReadFormat;
 use clinker_plan::{Name, Node, NodeId, NodeKind};
 
-use super::graph::{Graph, Vertex};
+use super::Vertex;
+use super::graph::Graph;
 use crate::config::{Setting, spell};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::nodes::sink::framing::is_framed;
@@ -51,12 +52,7 @@ pub fn check(errors: Setting<'_>, graph: &Graph<'_>, order: &[usize], report: &m
             .collect(),
             _ => Vec::new(),
         };
-        for diagnostic in found {
-            report.add(Diagnostic {
-                message: format!("{}: {}", vertex.title(), diagnostic.message),
-                ..diagnostic
-            });
-        }
+        found.into_iter().for_each(|diagnostic| report.add(graph.about(index, diagnostic)));
     }
 }
 

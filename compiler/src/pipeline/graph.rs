@@ -1,99 +1,108 @@
-//! The nodes and their wiring.
+//! The nodes of a pipeline and of the compositions that it calls, as one graph.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BinaryHeap};
 
-use clinker_grammar::Span;
 use clinker_plan::Name;
 use foldhash::HashMap;
 use petgraph::Direction::{Incoming, Outgoing};
 use petgraph::graph::{DiGraph, NodeIndex};
 
+use super::calls::Call;
+use super::vertex::{Link, Role, Vertex, declared_order};
+use crate::composition::Library;
 use crate::config::Setting;
-use crate::diagnostic::{Code, Diagnostic, Loc, Owner, listed};
-use crate::nodes::{self, Checked, NODE, Stream};
+use crate::diagnostic::{Code, Diagnostic, Loc, Owner};
+use crate::nodes::NODE;
 use crate::report::Report;
 
-pub struct Vertex {
-    pub name: Name,
-    pub kind: Option<&'static str>,
-    /// Its first item in the pipeline's tree.
-    pub item: usize,
-    pub name_at: Loc,
-    /// `None` where a reference leads nowhere.
-    pub inputs: Vec<Option<Link>>,
-    pub after: Vec<usize>,
-    pub checked: Option<Arc<Checked>>,
-}
-
-#[derive(Clone, Copy)]
-pub struct Link {
-    pub from: usize,
-    pub port: u32,
-}
-
-/// Nodes are known by their position as declared.
+/// A vertex is known by its position. The pipeline's own nodes come first, as declared.
+#[derive(Default)]
 pub struct Graph<'a> {
     pub vertices: Vec<Vertex>,
+    /// What each vertex is in its file: a node, or the reference that a port reads.
     pub nodes: Vec<Setting<'a>>,
     pub edges: DiGraph<(), ()>,
-    by_name: HashMap<Name, usize>,
-}
-
-impl Vertex {
-    /// A place in this node's report, as a place in the pipeline.
-    pub fn place(&self, loc: &Loc) -> Loc {
-        match *loc {
-            Loc::Item { owner: Owner::Node, item, inner } => {
-                Loc::Item { owner: Owner::Pipeline, item: self.item as u32 + item, inner }
-            }
-            _ => loc.clone(),
-        }
-    }
-
-    /// As in "sink `orders`".
-    pub fn title(&self) -> String {
-        format!("{} `{}`", self.kind.unwrap_or("node"), self.name)
-    }
+    pub(super) calls: BTreeMap<usize, Call<'a>>,
+    /// By the call whose body they are in.
+    by_name: HashMap<(Option<usize>, Name), usize>,
 }
 
 impl<'a> Graph<'a> {
-    pub fn new(list: Setting<'a>, report: &mut Report) -> Self {
-        let nodes: Vec<_> = list.items().map(|node| node.read_as(&NODE)).collect();
-        let vertex = |node: &Setting<'_>| Vertex {
-            name: node.get("name").text().unwrap_or_default().into(),
-            kind: node.variant(),
-            item: node.index(),
-            name_at: node.get("name").loc(),
-            inputs: Vec::new(),
-            after: Vec::new(),
-            checked: None,
-        };
-        let edges = DiGraph::with_capacity(nodes.len(), nodes.len());
-        let mut graph =
-            Self { vertices: nodes.iter().map(vertex).collect(), nodes, edges, by_name: HashMap::default() };
+    pub fn new(list: Setting<'a>, library: &'a Library<'a>, report: &mut Report) -> Self {
+        let mut graph = Self::default();
+        for node in list.items().map(|node| node.read_as(&NODE)) {
+            graph.add(Role::Node, node.get("name"), node, &Owner::Pipeline, None);
+        }
+        graph.inline_calls(library, report);
         graph.check_names(report);
         graph.check_ends(list, report);
         for index in 0..graph.nodes.len() {
-            graph.edges.add_node(());
             graph.vertices[index].inputs = graph.inputs(index, report);
-        }
-        for (index, vertex) in graph.vertices.iter().enumerate() {
-            graph.edges.extend_with_edges(
-                vertex.inputs.iter().flatten().map(|link| (link.from as u32, index as u32)),
-            );
+            let links = graph.vertices[index].inputs.iter().flatten();
+            graph.edges.extend_with_edges(links.map(|link| (link.from as u32, index as u32)));
         }
         graph.break_cycles(report);
         graph
     }
 
+    /// Adds a vertex to the body of `call`, or to the pipeline. Its `name` stands in the file of `owner`.
+    pub(super) fn add(
+        &mut self,
+        role: Role,
+        name: Setting<'a>,
+        setting: Setting<'a>,
+        owner: &Owner,
+        call: Option<usize>,
+    ) -> usize {
+        let own: Name = name.text().unwrap_or_default().into();
+        let (kind, item) = match role {
+            Role::Node => (setting.variant(), setting.index()),
+            Role::Entry | Role::Unbound => (Some("port"), name.index()),
+            Role::Exit => (Some("composition"), name.index()),
+        };
+        self.vertices.push(Vertex {
+            path: call.map_or_else(|| own.clone(), |_| format!("{}{own}", self.prefix(call)).into()),
+            name: own,
+            kind,
+            role,
+            call,
+            owner: owner.clone(),
+            item,
+            name_at: name.loc(),
+            uses: None,
+            inputs: Vec::new(),
+            after: Vec::new(),
+            checked: None,
+        });
+        self.nodes.push(setting);
+        self.edges.add_node(()).index()
+    }
+
+    /// One of the pipeline's own nodes.
     pub fn find(&self, name: &str) -> Option<usize> {
-        self.by_name.get(name).copied()
+        self.find_in(None, name)
+    }
+
+    /// A node or an input port in the body of `call`.
+    pub fn find_in(&self, call: Option<usize>, name: &str) -> Option<usize> {
+        self.by_name.get(&(call, name.into())).copied()
+    }
+
+    /// What comes before the names of the body of `call` in a plan.
+    pub fn prefix(&self, call: Option<usize>) -> String {
+        call.map(|call| format!("{}.", self.vertices[call].path)).unwrap_or_default()
     }
 
     pub fn of_kind(&self, kind: &'static str) -> impl Iterator<Item = usize> {
         (0..self.vertices.len()).filter(move |&index| self.vertices[index].kind == Some(kind))
+    }
+
+    /// `diagnostic` as one about the vertex at `index`.
+    pub fn about(&self, index: usize, diagnostic: Diagnostic<Loc>) -> Diagnostic<Loc> {
+        let vertex = &self.vertices[index];
+        let message = format!("{}: {}", vertex.title(), diagnostic.message);
+        vertex.in_context(&self.vertices, Diagnostic { message, ..diagnostic })
     }
 
     /// Each node after its inputs, and otherwise as declared.
@@ -103,38 +112,26 @@ impl<'a> Graph<'a> {
             .node_indices()
             .map(|node| self.edges.neighbors_directed(node, Incoming).count())
             .collect();
+        let declared = declared_order(&self.vertices);
+        // A port is no node, and so keeps none from its place.
+        let entry = |index: usize| Reverse((self.vertices[index].role == Role::Node, declared[index], index));
         let mut ready: BinaryHeap<_> =
-            (0..waiting.len()).filter(|&index| waiting[index] == 0).map(Reverse).collect();
+            (0..waiting.len()).filter(|&index| waiting[index] == 0).map(entry).collect();
         let mut order = Vec::with_capacity(waiting.len());
-        while let Some(Reverse(index)) = ready.pop() {
+        while let Some(Reverse((.., index))) = ready.pop() {
             order.push(index);
             for next in self.edges.neighbors_directed(NodeIndex::new(index), Outgoing) {
                 waiting[next.index()] -= 1;
-                ready.extend((waiting[next.index()] == 0).then_some(Reverse(next.index())));
+                ready.extend((waiting[next.index()] == 0).then(|| entry(next.index())));
             }
         }
         order
     }
 
-    /// Resolves the ports that a node reads, once the nodes that have them are checked, and gives their streams.
-    pub fn connect(&mut self, index: usize, report: &mut Report) -> Vec<Option<Arc<Stream>>> {
-        let mut references = nodes::references(self.nodes[index]);
-        let count = self.vertices[index].inputs.len();
-        let connect = |input: usize| {
-            let reference = references.next();
-            let from = self.vertices[index].inputs[input]?.from;
-            let port = reference.map_or(Some(0), |reference| self.port(index, from, reference, report));
-            self.vertices[index].inputs[input] = port.map(|port| Link { from, port });
-            // Every port of a node has the same columns, so a wrong port hides no further mistake.
-            self.vertices[from].checked.as_ref()?.lowered.stream.clone()
-        };
-        (0..count).map(connect).collect()
-    }
-
     fn check_names(&mut self, report: &mut Report) {
         let mut by_lower_case = HashMap::default();
-        for (index, vertex) in self.vertices.iter().enumerate().filter(|(_, vertex)| !vertex.name.is_empty())
-        {
+        let is_named = |vertex: &Vertex| !vertex.name.is_empty() && vertex.role != Role::Exit;
+        for (index, vertex) in self.vertices.iter().enumerate().filter(|(_, vertex)| is_named(vertex)) {
             let (name, at) = (&vertex.name, vertex.name_at.clone());
             if name.contains('.') {
                 let mended = name.replace('.', "_");
@@ -146,8 +143,9 @@ impl<'a> Graph<'a> {
                     mended,
                 ));
             }
-            let first = &self.vertices[*self.by_name.entry(name.clone()).or_insert(index)];
-            let similar = &self.vertices[*by_lower_case.entry(name.to_ascii_lowercase()).or_insert(index)];
+            let first = &self.vertices[*self.by_name.entry((vertex.call, name.clone())).or_insert(index)];
+            let similar = &self.vertices
+                [*by_lower_case.entry((vertex.call, name.to_ascii_lowercase())).or_insert(index)];
             if first.item != vertex.item {
                 let diagnostic = Diagnostic::new(Code::E001, at, format!("two nodes are called `{name}`"))
                     .here("called so again");
@@ -162,117 +160,16 @@ impl<'a> Graph<'a> {
     }
 
     fn check_ends(&self, list: Setting<'_>, report: &mut Report) {
-        if list.is_list() && self.vertices.iter().all(|vertex| vertex.kind.is_some()) {
+        let is_known = |(index, vertex): (usize, &Vertex)| {
+            vertex.kind.is_some() && (!vertex.is_call() || self.calls.contains_key(&index))
+        };
+        if list.is_list() && self.vertices.iter().enumerate().all(is_known) {
             for kind in ["source", "sink"].into_iter().filter(|kind| self.of_kind(kind).next().is_none()) {
                 let diagnostic =
                     Diagnostic::new(Code::E507, list.key_loc(), format!("the pipeline has no {kind}"));
                 report.add(diagnostic.help(format!("add a node of `type: {kind}`")));
             }
         }
-    }
-
-    fn inputs(&self, index: usize, report: &mut Report) -> Vec<Option<Link>> {
-        let link = |from| Link { from, port: 0 };
-        if self.vertices[index].kind == Some("sink") && !self.nodes[index].get("input").is_given() {
-            return vec![self.implied_input(index, report).map(link)];
-        }
-        nodes::references(self.nodes[index])
-            .map(|reference| self.target(index, reference, report).map(link))
-            .collect()
-    }
-
-    fn implied_input(&self, sink: usize, report: &mut Report) -> Option<usize> {
-        let (source, transform) = (self.of_kind("source").next(), self.of_kind("transform").next());
-        if self.vertices.len() == 2 + usize::from(transform.is_some()) && source.is_some() {
-            return transform.or(source);
-        }
-        let vertex = &self.vertices[sink];
-        let diagnostic = Diagnostic::new(
-            Code::E508,
-            vertex.name_at.clone(),
-            format!("{} needs an `input`", vertex.title()),
-        );
-        report.fail(
-            diagnostic.help(
-                "it may be left out only where there is one source, at most one transform, and one sink",
-            ),
-        )
-    }
-
-    /// The node that `reference` names.
-    fn target(&self, index: usize, reference: Setting<'_>, report: &mut Report) -> Option<usize> {
-        let (text, title) = (reference.text()?, self.vertices[index].title());
-        let name = if self.by_name.contains_key(text) { text } else { text.split('.').next()? };
-        let at = reference.loc().within(Span::new(0, name.len()));
-        match self.find(name) {
-            Some(found) if found == index => report.fail(
-                Diagnostic::new(Code::E002, at, format!("{title} is its own input"))
-                    .help("name the node that comes before it"),
-            ),
-            Some(found) if self.vertices[found].kind == Some("sink") => report.fail(
-                Diagnostic::new(
-                    Code::E004,
-                    at,
-                    format!("{title} reads `{name}`, a sink, which has no output"),
-                )
-                .label(self.vertices[found].name_at.clone(), "a sink")
-                .help("read the sink's own input instead: any number of nodes may"),
-            ),
-            Some(found) => Some(found),
-            None => {
-                let readable = self
-                    .vertices
-                    .iter()
-                    .enumerate()
-                    .filter(|(other, vertex)| *other != index && vertex.kind != Some("sink"));
-                let diagnostic = Diagnostic::new(
-                    Code::E004,
-                    at,
-                    format!("{title} reads `{name}`, but no node is called that"),
-                );
-                report.fail(diagnostic.here("no such node").choices(
-                    name,
-                    "it could read",
-                    readable.map(|(_, vertex)| &*vertex.name),
-                ))
-            }
-        }
-    }
-
-    fn port(&self, reader: usize, from: usize, reference: Setting<'_>, report: &mut Report) -> Option<u32> {
-        let (reader, from, text) = (&self.vertices[reader], &self.vertices[from], reference.text()?);
-        let written = text.get(from.name.len() + 1..);
-        let at = reference.loc().within(Span::new(written.map_or(0, |_| from.name.len() + 1), text.len()));
-        let refuse = |cause: String| {
-            Diagnostic::new(Code::E004, at.clone(), format!("{} reads `{text}`, but {cause}", reader.title()))
-        };
-        let Some(ports) = &from.checked.as_ref()?.lowered.ports else {
-            if written.is_none() || matches!(from.kind, None | Some("route")) {
-                return Some(0);
-            }
-            let diagnostic = refuse(format!("{} has no ports", from.title()));
-            return report.fail(diagnostic.suggest(
-                format!("write `{}`", from.name),
-                reference.loc(),
-                &*from.name,
-            ));
-        };
-        let has_plain_output = ports.first().is_some_and(|port| port.is_empty());
-        let wanted = written.unwrap_or(if has_plain_output { "" } else { &reader.name });
-        ports.iter().position(|port| &**port == wanted).map(|port| port as u32).or_else(|| {
-            let diagnostic = refuse(format!("{} has no branch `{wanted}`", from.title()))
-                .label(from.name_at.clone(), "declared here");
-            let diagnostic =
-                diagnostic.did_you_mean(written.unwrap_or_default(), ports.iter().map(|port| &**port));
-            report.fail(diagnostic.help(format!(
-                "its outputs are {}",
-                listed(ports.iter().map(|port| format!(
-                    "{}{}{port}",
-                    from.name,
-                    if port.is_empty() { "" } else { "." }
-                )))
-            )))
-        })
     }
 
     /// Reports each cycle and cuts its edges, so that its nodes are checked with unknown inputs.
@@ -288,20 +185,18 @@ impl<'a> Graph<'a> {
             while let Some(index) = next.filter(|index| !seen.contains_key(index)) {
                 seen.insert(index, walk.len());
                 let input = self.vertices[index].inputs.iter().position(inside).unwrap_or(0);
-                walk.push((
-                    index,
-                    nodes::references(self.nodes[index]).nth(input).unwrap_or(self.nodes[index]).loc(),
-                ));
+                walk.push((index, self.references(index).nth(input).unwrap_or(self.nodes[index]).loc()));
                 next = self.vertices[index].inputs[input].map(|link| link.from);
             }
             let cycle = &walk[next.map_or(0, |index| seen[&index])..];
             let names: Vec<&str> = cycle[..1]
                 .iter()
                 .chain(cycle.iter().rev())
-                .map(|(index, _)| &*self.vertices[*index].name)
+                .map(|(index, _)| &*self.vertices[*index].path)
                 .collect();
+            let is_in_body = members.iter().all(|&index| self.vertices[index].call.is_some());
             let diagnostic = Diagnostic::new(
-                Code::E003,
+                if is_in_body { Code::E107 } else { Code::E003 },
                 cycle[0].1.clone(),
                 format!("the nodes form a cycle: {}", names.join(" -> ")),
             );

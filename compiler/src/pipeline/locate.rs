@@ -7,7 +7,7 @@ use clinker_grammar::Span;
 use clinker_grammar::yaml::{Item, ScalarOffsets};
 use foldhash::HashMap;
 
-use super::graph::Vertex;
+use super::Vertex;
 use crate::config::Substituted;
 use crate::database::{self, Db, File, Job};
 use crate::diagnostic::{Code, Diagnostic, Fix, Loc, Location, Owner};
@@ -31,7 +31,11 @@ impl<'a> Locator<'a> {
             self.vertices.iter().filter_map(|vertex| Some((Some(vertex), &vertex.checked.as_ref()?.report)));
         let mut located = Vec::new();
         for (vertex, report) in [(None, pipeline)].into_iter().chain(of_nodes) {
-            for diagnostic in &report.diagnostics {
+            for diagnostic in report.diagnostics.iter().cloned() {
+                let diagnostic = match vertex {
+                    Some(vertex) => vertex.in_context(self.vertices, diagnostic),
+                    None => diagnostic,
+                };
                 let primary = self
                     .locate(vertex, &diagnostic.labels[0].at)
                     .expect("a mistake is in its own node or file");

@@ -1,6 +1,7 @@
 //! Checks a whole pipeline: its settings, its graph, and each node in flow order.
 
 mod assemble;
+mod calls;
 mod documents;
 mod error_handling;
 mod graph;
@@ -12,8 +13,10 @@ mod settings;
 mod tests;
 mod usage;
 mod variables;
+mod vertex;
+mod wiring;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -23,11 +26,14 @@ use clinker_plan::{Name, Settings, Value, Variable};
 
 pub use self::assemble::assemble;
 use self::graph::Graph;
-pub use self::graph::Vertex;
 pub use self::locate::Locator;
 pub use self::locate::{locate, yaml_errors};
 pub use self::settings::rules_root;
-pub use self::variables::{DECLARATION, Declared, VariableScope, declarations, vars};
+pub use self::variables::{
+    DECLARATION, Declared, VARIABLE_TYPE, VariableScope, declarations, own_name, vars,
+};
+pub use self::vertex::{Role, Vertex};
+use crate::composition::{Body, Library};
 use crate::config::{Document, Key, NOTES, Shape, validate};
 use crate::database::{self, Db, Job};
 use crate::diagnostic::{Code, Diagnostic, Loc, Owner};
@@ -48,10 +54,13 @@ pub struct Globals {
     pub vars: Vec<Variable>,
     /// The variables of all transforms.
     pub declared: Vec<Declared>,
-    pub node_names: BTreeSet<Name>,
+    /// Each name that a node can read, and the name in a plan of the node whose records it gives.
+    pub node_names: BTreeMap<Name, Name>,
     pub date_formats: Vec<String>,
     /// Where CXL modules are.
     pub rules_root: PathBuf,
+    /// For the nodes of a composition.
+    pub body: Option<Body>,
 }
 
 #[salsa::interned(debug)]
@@ -61,20 +70,31 @@ pub struct GlobalsId<'db> {
 }
 
 impl Globals {
+    /// What comes before a name of this scope in a plan.
+    pub fn prefix(&self) -> &str {
+        self.body.as_ref().map_or("", |body| &body.prefix)
+    }
+
     /// What a hidden column holds for a record that has not been given a value.
     pub fn hidden_default(&self, column: &str) -> Value {
         let name = column.strip_prefix("$record.");
         let is_it = |declared: &&Declared| {
             declared.scope == VariableScope::Record && Some(&*declared.variable.name) == name
         };
-        self.declared.iter().find(is_it).map(|declared| declared.variable.default.clone()).unwrap_or_default()
+        let withheld = self.body.iter().flat_map(|body| &body.withheld);
+        self.declared
+            .iter()
+            .chain(withheld)
+            .find(is_it)
+            .map(|declared| declared.variable.default.clone())
+            .unwrap_or_default()
     }
 }
 
 #[derive(Default)]
 pub struct Analysis {
     pub diagnostics: Vec<Diagnostic>,
-    /// As declared.
+    /// The pipeline's nodes as declared, then the ports and the body of each call.
     pub vertices: Vec<Vertex>,
     /// Positions in `vertices`, in flow order.
     order: Vec<usize>,
@@ -122,14 +142,15 @@ impl Analysis {
         let (root, report) = (document.root(&FILE), &mut self.report);
         validate(root, "a pipeline file", report);
         let pipeline = root.get("pipeline");
-        let mut graph = Graph::new(root.get("nodes"), report);
+        let library = Library::load(db, job, root.get("nodes"), report);
+        let mut graph = Graph::new(root.get("nodes"), &library, report);
         let writers = variables::writers(&graph, report);
         let globals = Globals {
             vars: variables::vars(pipeline.get("vars"), report),
-            declared: writers.iter().map(|(declared, _)| declared.clone()).collect(),
-            node_names: graph.vertices.iter().map(|vertex| vertex.name.clone()).collect(),
+
             date_formats: settings::date_formats(pipeline.get("date_formats"), report),
             rules_root: settings::rules_root(db, job, pipeline.get("rules_path").text(), report),
+            ..Globals::default()
         };
         let errors = error_handling::lower(root.get("error_handling"), &graph, report);
         let header = pipeline.get("name").text().zip(settings::lower(pipeline, report));
@@ -140,14 +161,23 @@ impl Analysis {
             errors,
         });
 
-        let globals = GlobalsId::new(db, globals);
+        let scopes = graph.scopes(globals, &writers, report).into_iter();
+        let scopes: BTreeMap<_, _> =
+            scopes.map(|(call, globals)| (call, GlobalsId::new(db, globals))).collect();
         self.order = graph.flow_order();
         for &index in &self.order {
-            let (inputs, item) = (graph.connect(index, report), graph.vertices[index].item);
-            let items = &document.items[item..item + document.items[item].size()];
-            let checked = check_node(db, NodeInput::new(db, job, globals, items, inputs));
-            graph.vertices[index].checked = Some(Arc::clone(checked));
+            let (inputs, vertex) = (graph.connect(index, report), &graph.vertices[index]);
+            let checked = match vertex.role {
+                Role::Node => {
+                    let input =
+                        NodeInput::new(db, job, scopes[&vertex.call], graph.nodes[index].own_items(), inputs);
+                    Arc::clone(check_node(db, input))
+                }
+                _ => Arc::new(graph.check_port(index, inputs.first().and_then(Option::as_deref))),
+            };
+            graph.vertices[index].checked = Some(checked);
         }
+        graph.describe_calls();
         needs::check(&mut graph, &writers, report);
         documents::check(root.get("error_handling"), &graph, &self.order, report);
         paths::check(db, job, root, &graph, report);

@@ -7,7 +7,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::{Dfs, Walker};
 
 use super::graph::Graph;
-use super::{Declared, VariableScope};
+use super::{Declared, Role, VariableScope};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::nodes::references;
 use crate::report::{Need, Report};
@@ -31,11 +31,7 @@ pub fn check(graph: &mut Graph<'_>, writers: &[(Declared, usize)], report: &mut 
                 Err(diagnostic) => found.push(*diagnostic),
             }
         }
-        let named = |diagnostic: Diagnostic<Loc>| Diagnostic {
-            message: format!("{}: {}", vertex.title(), diagnostic.message),
-            ..diagnostic
-        };
-        report.diagnostics.extend(found.into_iter().map(named));
+        report.diagnostics.extend(found.into_iter().map(|diagnostic| graph.about(index, diagnostic)));
     }
     after.sort_unstable();
     after.dedup();
@@ -147,7 +143,11 @@ impl<'a> Judge<'a> {
     }
 
     fn upstream(&mut self, reader: usize, name: &str, at: Loc) -> Result<usize, Box<Diagnostic<Loc>>> {
-        let found = self.graph.find(name).filter(|&node| node != reader && self.reaches(node, reader));
+        let found = self
+            .graph
+            .find_in(self.graph.vertices[reader].call, name)
+            .map(|node| self.graph.stands_for(node));
+        let found = found.filter(|&node| node != reader && self.reaches(node, reader));
         found.ok_or_else(|| {
             Diagnostic::new(Code::E203, at, format!("`{name}` is not a node upstream of this one")).into()
         })
@@ -158,7 +158,7 @@ impl<'a> Judge<'a> {
             .inputs
             .iter()
             .enumerate()
-            .filter_map(|(input, link)| Some((input, link.as_ref()?.from)));
+            .filter_map(|(input, link)| Some((input, self.graph.stands_for(link.as_ref()?.from))));
         let refuse = |(input, from): (usize, usize)| {
             let (node, from) = (self.graph.nodes[reader], &self.graph.vertices[from]);
             let at = references(node).nth(input).unwrap_or(node.get("name")).loc();
@@ -170,7 +170,8 @@ impl<'a> Judge<'a> {
             .label(from.name_at.clone(), "has `phase: init`")
             .help("read that transform's own input instead; any node may read its variables")
         };
-        links.filter(|&(_, from)| self.is_init(from) && !self.is_init(reader)).map(refuse).collect()
+        let is_run_time = self.graph.vertices[reader].role == Role::Node && !self.is_init(reader);
+        links.filter(|&(_, from)| is_run_time && self.is_init(from)).map(refuse).collect()
     }
 
     fn is_init(&self, node: usize) -> bool {

@@ -1,5 +1,6 @@
 //! Finds the source columns that something computes on. The others need not be converted.
 
+use clinker_plan::combine::Combined;
 use clinker_plan::expr::{Arena, Expr};
 use clinker_plan::node::{Fill, LogWhen};
 use clinker_plan::{Node, NodeKind};
@@ -39,6 +40,22 @@ pub fn mark_computed(nodes: &mut [Node]) {
             }
             NodeKind::Aggregate(aggregate) => {
                 mark(&aggregate.summary.arena, &mut computed[node.inputs[0].node.index()]);
+                continue;
+            }
+            NodeKind::Combine(combine) => {
+                let mut wide = vec![false; combine.width()];
+                [&combine.condition, &combine.body.arena]
+                    .into_iter()
+                    .for_each(|arena| mark(arena, &mut wide));
+                for (column, used) in combine.columns.iter().zip(own) {
+                    if let Combined::Column(slot) = column {
+                        wide[slot.index()] |= used;
+                    }
+                }
+                for (input, qualified) in node.inputs.iter().zip(&combine.inputs) {
+                    let theirs = computed[input.node.index()].iter_mut();
+                    theirs.zip(&wide[qualified.slots.clone()]).for_each(|(theirs, used)| *theirs |= used);
+                }
                 continue;
             }
             // A sort converts every value.

@@ -11,15 +11,15 @@ use crate::cxl;
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::report::Report;
 
-const TYPED: &[Key] = &[
-    Key::new(
-        "type",
-        Shape::Word(&["string", "int", "float", "bool", "date", "date_time", "datetime"]),
-        "The variable's type.",
-    )
-    .required(),
-    Key::new("default", Shape::Scalar, "Its first value. Without one it starts as null."),
-];
+pub const VARIABLE_TYPE: Key = Key::new(
+    "type",
+    Shape::Word(&["string", "int", "float", "bool", "date", "date_time", "datetime"]),
+    "The variable's type.",
+)
+.required();
+
+const TYPED: &[Key] =
+    &[VARIABLE_TYPE, Key::new("default", Shape::Scalar, "Its first value. Without one it starts as null.")];
 
 pub const VAR: Shape = Shape::Either(&[Shape::Scalar, Shape::Record(&[TYPED])]);
 
@@ -40,6 +40,19 @@ pub const DECLARATION: Shape = Shape::Record(&[
 pub struct Declared {
     pub scope: VariableScope,
     pub variable: Variable,
+}
+
+impl Declared {
+    /// A body's variable is its call's alone, so in a plan its name follows the call's `prefix`.
+    pub fn under(mut self, prefix: &str) -> Self {
+        self.variable.name = format!("{prefix}{}", self.variable.name).into();
+        self
+    }
+}
+
+/// The name by which CXL reads `variable`.
+pub fn own_name(variable: &Variable) -> &str {
+    variable.name.rsplit('.').next().unwrap_or_default()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -111,6 +124,7 @@ pub fn writers(graph: &Graph<'_>, report: &mut Report) -> Vec<(Declared, usize)>
     for index in graph.of_kind("transform") {
         // The transform's own query reports what is wrong with one declaration alone.
         for (declared, at) in declarations(graph.nodes[index].get("config"), &mut Report::default()) {
+            let declared = declared.under(&graph.prefix(graph.vertices[index].call));
             let key = (declared.scope, declared.variable.name.clone());
             if let Some(first) = places.get(&key) {
                 let message = format!(
@@ -131,16 +145,19 @@ pub fn writers(graph: &Graph<'_>, report: &mut Report) -> Vec<(Declared, usize)>
     writers
 }
 
-/// A mistake leaves the variable declared, so that its uses are not reported too.
-fn typed(name: &str, setting: Setting<'_>, report: &mut Report) -> Variable {
-    let ty = match setting.get("type").word() {
+pub fn variable_type(declaration: Setting<'_>) -> Type {
+    match declaration.get("type").word() {
         Some("datetime") => Type::DateTime,
         word => [Type::String, Type::Int, Type::Float, Type::Bool, Type::Date, Type::DateTime]
             .into_iter()
             .find(|ty| word == Some(ty.name()))
             .unwrap_or(Type::Any),
-    };
-    let written = setting.get("default");
+    }
+}
+
+/// A mistake leaves the variable declared, so that its uses are not reported too.
+fn typed(name: &str, setting: Setting<'_>, report: &mut Report) -> Variable {
+    let (ty, written) = (variable_type(setting), setting.get("default"));
     let default = written.value().filter(|_| ty != Type::Any).and_then(|value| {
         let converted = match (&value, ty) {
             (Value::Int(_), Type::Float) | (Value::String(_), Type::Date | Type::DateTime) => {

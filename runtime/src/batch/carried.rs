@@ -71,7 +71,7 @@ impl Carried {
         }
     }
 
-    pub(super) fn gather(parts: &[&Self], picks: &[(u32, u32)]) -> Self {
+    pub fn gather(parts: &[&Self], picks: &[(u32, u32)]) -> Self {
         let columnar = parts.iter().map(|part| match part {
             Self::Columns(columns) => Some(columns),
             Self::Rows(_) => None,

@@ -68,6 +68,7 @@ categories! {
     StructuralValidation: "structural_validation",
     MultiValueJoinCollision: "multi_value_join_collision",
     AggregateFinalize: "aggregate_finalize",
+    CombineOutputRow: "combine_output_row",
     LateRecord: "late_record",
     MutationConflict: "mutation_conflict",
     Correlated: "correlated",

@@ -1,5 +1,6 @@
 //! Statements that keep no state between records, and values to take after them.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use clinker_plan::expr::{Action, Arena, ExprId, Statement};
@@ -12,7 +13,7 @@ use crate::run::Run;
 
 pub struct Script<'r> {
     evaluator: Evaluator<'r>,
-    statements: &'r [Statement],
+    statements: Cow<'r, [Statement]>,
     /// What the emits set, for naming the column at fault.
     output: Option<&'r Schema>,
     wanted: Vec<Wanted>,
@@ -37,11 +38,12 @@ impl<'r> Script<'r> {
     pub fn new(
         run: &'r Run<'r>,
         arena: &'r Arena,
-        statements: &'r [Statement],
+        statements: impl Into<Cow<'r, [Statement]>>,
         wanted: Vec<Wanted>,
         zero_divisor: ZeroDivisor,
     ) -> Self {
-        Self { evaluator: Evaluator::new(run, arena, zero_divisor), statements, output: None, wanted }
+        let (evaluator, statements) = (Evaluator::new(run, arena, zero_divisor), statements.into());
+        Self { evaluator, statements, output: None, wanted }
     }
 
     /// A script of no statements.
@@ -51,7 +53,13 @@ impl<'r> Script<'r> {
         ids: impl Iterator<Item = ExprId>,
         place: Place,
     ) -> Self {
-        Self::new(run, arena, &[], ids.map(|id| Wanted::Value(id, place)).collect(), ZeroDivisor::Fails)
+        Self::new(
+            run,
+            arena,
+            Vec::new(),
+            ids.map(|id| Wanted::Value(id, place)).collect(),
+            ZeroDivisor::Fails,
+        )
     }
 
     /// Has a fault in an emit name its column of `output`.
@@ -76,7 +84,7 @@ impl<'r> Script<'r> {
     fn attempt(&self, batch: &Batch, rows: &Selection, worker: usize) -> Result<Evaluated, Halt> {
         let mut evaluation = Evaluation::new(&self.evaluator, batch, rows, worker);
         let mut rows = rows.clone();
-        for Statement { action, site } in self.statements {
+        for Statement { action, site } in &*self.statements {
             let field = match (action, self.output) {
                 (Action::Emit(slot, _), Some(output)) => Some(output.field(*slot).name.clone()),
                 _ => None,

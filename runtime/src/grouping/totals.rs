@@ -12,6 +12,7 @@ use clinker_plan::operators::{Call, Function};
 use rust_decimal::Decimal;
 
 use super::exact::Total;
+use super::{groups_in, groups_value};
 use crate::batch::{Cell, Column, Data};
 use crate::eval::{Outcome, Report};
 use crate::memory::prefetch;
@@ -260,16 +261,4 @@ pub fn weight(cell: Cell<'_>) -> usize {
             Cell::Map(map) => map.values().map(|value| ELEMENT + weight(value.into())).sum(),
             _ => 0,
         }
-}
-
-/// The numbers in a cell of [`hidden::GROUPS`](clinker_plan::hidden::GROUPS).
-fn groups_in(cell: Cell<'_>) -> impl Iterator<Item = u64> {
-    let several = if let Cell::Array(items) = cell { &items[..] } else { &[] };
-    let number = |cell| if let Cell::Int(number) = cell { Some(number as u64) } else { None };
-    several.iter().map(Cell::from).chain([cell]).filter_map(number)
-}
-
-fn groups_value(groups: BTreeSet<u64>) -> Value {
-    let mut numbers: Vec<Value> = groups.into_iter().map(|number| Value::Int(number as i64)).collect();
-    if numbers.len() > 1 { numbers.into() } else { numbers.pop().unwrap_or_default() }
 }

@@ -48,7 +48,7 @@ impl<'r> CullStage<'r> {
             node,
             cull,
             schema: &node.schema,
-            stage: format!("cull:{}", node.name).into(),
+            stage: format!("cull:{}", node.own_name()).into(),
             rules: cull.rules.iter().map(|rule| Summarizer::new(run, rule, &node.schema)).collect(),
             ordinals: Ordinals::new(run),
             partitions: Partitions::new(&run.memory, &cull.partition, &cull.order),

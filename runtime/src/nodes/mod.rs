@@ -1,6 +1,7 @@
 //! The kinds of node, each a [`Stage`](crate::engine::Stage).
 
 pub mod aggregate;
+pub mod combine;
 pub mod cull;
 pub mod merge;
 pub mod reshape;
@@ -26,6 +27,7 @@ pub fn stage<'r>(run: &'r Run<'r>, id: NodeId, node: &'r Node) -> Result<Box<dyn
         NodeKind::Route(config) => Box::new(route::RouteStage::new(run, node, config)),
         NodeKind::Merge(config) => Box::new(merge::MergeStage::new(run, config)),
         NodeKind::Aggregate(config) => Box::new(aggregate::AggregateStage::new(run, id, node, config)),
+        NodeKind::Combine(config) => Box::new(combine::CombineStage::new(run, node, config)),
         NodeKind::Reshape(config) => Box::new(reshape::ReshapeStage::new(run, id, node, config)),
         NodeKind::Cull(config) => Box::new(cull::CullStage::new(run, node, config)),
         NodeKind::Sink(config) if let Some(inlet) = run.databases.inlet(id) => {

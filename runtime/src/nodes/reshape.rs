@@ -75,7 +75,7 @@ impl<'r> ReshapeStage<'r> {
             let values = rule.set.iter().chain(rule.synthesize.iter().flat_map(|new| &new.overrides));
             Rule {
                 rule,
-                label: format!("{}:{}", node.name, rule.name).into(),
+                label: format!("{}:{}", node.own_name(), rule.name).into(),
                 when: formula(&rule.when),
                 values: values.map(|(slot, value)| (*slot, formula(value))).collect(),
             }
@@ -94,7 +94,7 @@ impl<'r> ReshapeStage<'r> {
             node,
             reshape,
             input: run.plan.input_schema(node),
-            stage: format!("reshape:{}", node.name).into(),
+            stage: format!("reshape:{}", node.own_name()).into(),
             rules: reshape.rules.iter().map(rule).collect(),
             clashes,
             audit: hidden::AUDIT

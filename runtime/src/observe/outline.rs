@@ -1,7 +1,8 @@
 //! Each kind of node in a few words: what it does, and whether it holds records back.
 
+use clinker_plan::combine::{Combine, Matching, OnMiss};
 use clinker_plan::database::Load;
-use clinker_plan::expr::Action;
+use clinker_plan::expr::{Action, BinaryOp};
 use clinker_plan::node::{NullOrder, SortKey, Transform};
 use clinker_plan::operators::{Aggregate, Extent, TimeShape, Window};
 use clinker_plan::sink::{IfExists, Incoming, JsonFormat, Sink, Split, Target, WriteFormat};
@@ -51,6 +52,7 @@ impl Outline {
                 None => outline.fact("order", "each input in turn; one that comes early is spooled"),
             },
             NodeKind::Aggregate(aggregate) => outline.aggregate(aggregate, &node.schema),
+            NodeKind::Combine(combine) => outline.combine(combine),
             NodeKind::Reshape(reshape) => {
                 outline.partitions(&reshape.partition, &reshape.order, &node.schema);
                 outline.fact("rules", listed(reshape.rules.iter().map(|rule| &rule.name)));
@@ -160,6 +162,38 @@ impl Outline {
         self.hold("its input, until its groups are whole".to_owned());
         self.fact("partition by", key_names(keys.iter().copied(), schema));
         self.facts.extend((!order.is_empty()).then(|| ("order by", sort_keys(order, schema))));
+    }
+
+    fn combine(&mut self, combine: &Combine) {
+        let qualifier = |input: usize| &combine.inputs[input].qualifier;
+        self.hold(format!(
+            "{}, to look rows up in",
+            listed(combine.steps.iter().map(|step| qualifier(step.input)))
+        ));
+        self.fact("driver", qualifier(combine.driver));
+        for step in &combine.steps {
+            let equalities = step.links.iter().filter(|link| link.op == BinaryOp::Equal).count();
+            let counts = [
+                (equalities, "equality"),
+                (step.links.len() - equalities, "range"),
+                (step.conditions.len(), "other"),
+            ];
+            let counts =
+                counts.iter().filter(|(count, _)| *count > 0).map(|(count, kind)| format!("{count} {kind}"));
+            self.fact("joins", format!("{} ({})", qualifier(step.input), listed(counts)));
+        }
+        let matching = match combine.matching {
+            Matching::First => "first",
+            Matching::All => "all",
+            Matching::Collect => "collect",
+        };
+        let on_miss = match combine.on_miss {
+            OnMiss::NullFields => "null_fields",
+            OnMiss::Skip => "skip",
+            OnMiss::Error => "error",
+        };
+        self.fact("match", matching);
+        self.fact("on miss", on_miss);
     }
 
     fn aggregate(&mut self, aggregate: &Aggregate, schema: &Schema) {

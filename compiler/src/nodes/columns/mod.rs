@@ -67,14 +67,18 @@ pub fn with_schema<T>(
     let name = setting.text()?;
     let folder = check.job.file(check.db).path(check.db).parent().unwrap_or(Path::new(""));
     check.report.needs.push((Need::InputPath(name.to_owned()), setting.loc()));
-    let file = check.open(name, &[PathBuf::from(name), folder.join(name)]);
+    let (file, places) = match check.globals.body.as_ref().map(|body| body.beside(name)) {
+        Some((stored, place)) => (check.open(&stored, &[place]), "beside the composition's file"),
+        None => (
+            check.open(name, &[PathBuf::from(name), folder.join(name)]),
+            "in the working directory, then beside the pipeline",
+        ),
+    };
     let refuse = |cause: &str| {
         Diagnostic::new(Code::E157, setting.loc(), format!("cannot use the schema file `{name}`: {cause}"))
     };
     if let Some((_, cause)) = &database::text(check.db, file).fault {
-        return check
-            .report
-            .fail(refuse(cause).help("it is looked for in the working directory, then beside the pipeline"));
+        return check.report.fail(refuse(cause).help(format!("it is looked for {places}")));
     }
     check.report.diagnostics.extend(yaml_errors(check.db, file, Code::E157));
     let items = Some(&database::tree(check.db, file).items).filter(|items| !items.is_empty())?;

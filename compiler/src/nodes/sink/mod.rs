@@ -17,6 +17,7 @@ use clinker_plan::sink::{Nulls, Sink, Target};
 use super::columns::{self, COLUMNS, Column, with_schema};
 use super::order::{SORT_ORDER, refuse_repeats, sort_order};
 use super::{Check, Lowered, Stream, database, merge};
+use crate::composition::sealing;
 use crate::config::{Key, NOTES, Setting, Shape, Tagged, Variant};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::report::Report;
@@ -76,6 +77,10 @@ pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
         [_, _, ..] => merge::join(check, node).map(|(merge, stream)| (merge, Arc::new(stream))).unzip(),
         _ => (None, check.input().cloned()),
     };
+    let stream = match check.globals.body {
+        Some(_) => stream.map(|stream| Arc::new(sealing::opened(&stream))),
+        None => stream,
+    };
     let sink = match config.get("schema").given() {
         Some(schema) => with_schema(check, schema, |check, schema| {
             let declared = columns::read(schema, &mut check.report);
@@ -95,7 +100,8 @@ fn sink(
     declared: Option<&[Column<'_>]>,
 ) -> Option<Sink> {
     let sort = sort_order(check, config.get("sort_order"), input.map(|input| &*input.schema), true);
-    let written = projection::lower(config, input, declared.unwrap_or_default(), &mut check.report);
+    let in_body = check.globals.body.is_some();
+    let written = projection::lower(config, input, in_body, declared.unwrap_or_default(), &mut check.report);
     let nulls = nulls(config, &mut check.report);
     let format = format::lower(config, input, written.as_ref(), declared, &mut check.report);
     let framing = framing::lower(config, input, &mut check.report);

@@ -63,9 +63,11 @@ impl Written {
     }
 }
 
+/// A sink `in_body` of a composition may map a column that only some callers have.
 pub fn lower(
     config: Setting<'_>,
     input: Option<&Stream>,
+    in_body: bool,
     declared: &[Column<'_>],
     report: &mut Report,
 ) -> Option<Written> {
@@ -92,7 +94,10 @@ pub fn lower(
     let mapped = items.iter().map(|item| {
         let from = match slots.get(item.source_name()) {
             Some(&slot) => Incoming::Known(slot),
-            None if (schema.open && include_unmapped) || excluded.contains_key(item.source_name()) => {
+            None if in_body
+                || (schema.open && include_unmapped)
+                || excluded.contains_key(item.source_name()) =>
+            {
                 Incoming::Carried(item.source_name().into())
             }
             None => return report.fail(unknown_source(*item, schema, config)),

@@ -11,6 +11,7 @@ use clinker_plan::node::Transform;
 use clinker_plan::operators::Window;
 
 use super::{Check, INPUT, Lowered, Stream};
+use crate::composition::sealing;
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::cxl;
 use crate::diagnostic::Code;
@@ -52,8 +53,8 @@ const CONFIG: &[Key] = &[
 pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let input = check.input();
     let schema = input.map(|input| &*input.schema);
-    let declares: Vec<_> =
-        declarations(config, &mut check.report).into_iter().map(|(declared, _)| declared).collect();
+    let declares = declarations(config, &mut check.report).into_iter();
+    let declares: Vec<_> = declares.map(|(declared, _)| declared.under(check.globals.prefix())).collect();
     let at = config.get("cxl").loc();
     let text =
         config.get("cxl").text().map(|text| cxl::Text { text, at: &at, input: schema, declares: &declares });
@@ -68,6 +69,9 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     );
     let log = log::lower(check, config.get("log"), schema, &declares);
     let Some((checked, input)) = checked.zip(input) else { return Lowered::default() };
+    if check.globals.body.is_some() {
+        sealing::warn_of_overwrites(&input.schema, &mut check.report);
+    }
 
     let new_columns = checked.output.fields[input.schema.fields.len()..].iter().map(|field| {
         if field.hidden { check.globals.hidden_default(&field.name) } else { clinker_plan::Value::Null }

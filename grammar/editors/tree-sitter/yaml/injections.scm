@@ -7,7 +7,7 @@
 ((_
   key: (flow_node) @_key
   value: (_ [(block_scalar) (plain_scalar)] @injection.content))
-  (#match? @_key "^(check|condition|cxl)$")
+  (#match? @_key "^(check|condition|cxl|drop_group_when|when|where)$")
   (#set! injection.language "cxl")
   (#set! injection.include-children))
 
@@ -15,6 +15,6 @@
 ((_
   key: (flow_node) @_key
   value: (_ (_ (_ value: (_ [(block_scalar) (plain_scalar)] @injection.content)))))
-  (#match? @_key "^(conditions)$")
+  (#match? @_key "^(conditions|overrides|set)$")
   (#set! injection.language "cxl")
   (#set! injection.include-children))

@@ -67,15 +67,17 @@ pub fn method(
         (_, Data::Constant(..)) => return None,
         (Builtin::IsNull, _) => return Some(Data::Bool(null_flags(receiver)).into()),
         (Builtin::Capture, _) => return text::capture(receiver, arguments, scratch),
-(Builtin::Year, Data::Date(days)) => Data::Int(map(days, |day| day.year().into())),
+        (Builtin::Year, Data::Date(days)) => Data::Int(map(days, |day| day.year().into())),
         (Builtin::Month, Data::Date(days)) => Data::Int(map(days, |day| day.month().into())),
         (Builtin::Day, Data::Date(days)) => Data::Int(map(days, |day| day.day().into())),
         (Builtin::Year, Data::DateTime(moments)) => Data::Int(map(moments, |moment| moment.year().into())),
         (Builtin::Month, Data::DateTime(moments)) => Data::Int(map(moments, |moment| moment.month().into())),
         (Builtin::Day, Data::DateTime(moments)) => Data::Int(map(moments, |moment| moment.day().into())),
         (Builtin::Hour, Data::DateTime(moments)) => Data::Int(map(moments, |moment| moment.hour().into())),
-(Builtin::Minute, Data::DateTime(moments)) => Data::Int(map(moments, |moment| moment.minute().into())),
-(Builtin::ToFloat | Builtin::TryFloat, Data::Int(ints)) => Data::Float(map(ints, |int| int as f64)),
+        (Builtin::Minute, Data::DateTime(moments)) => {
+            Data::Int(map(moments, |moment| moment.minute().into()))
+        }
+        (Builtin::ToFloat | Builtin::TryFloat, Data::Int(ints)) => Data::Float(map(ints, |int| int as f64)),
         (Builtin::ToDecimal | Builtin::TryDecimal, Data::Int(ints)) => {
             Data::Decimal(map(ints, Decimal::from))
         }

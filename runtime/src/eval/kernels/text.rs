@@ -188,7 +188,8 @@ fn replace(texts: &Texts, from: &str, to: &str) -> Option<Data> {
 /// then done again by the definition.
 fn change_case(texts: &Texts, change: fn(&mut [u8]), definition: fn(&str, &mut String)) -> Option<Data> {
     let mut copier = Copier::with_room(size(texts))?;
-    let mut ranges: Vec<_> = texts.ranges.iter().map(|&range| copier.copy(texts.buffer.padded(), range)).collect();
+    let mut ranges: Vec<_> =
+        texts.ranges.iter().map(|&range| copier.copy(texts.buffer.padded(), range)).collect();
     let mut copied = copier.finish();
     change(&mut copied);
     if !copied.is_ascii() {

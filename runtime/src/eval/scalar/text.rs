@@ -27,7 +27,12 @@ pub fn lower(text: &str, out: &mut String) {
 }
 
 #[inline]
-fn change_case<I: Iterator<Item = char>>(text: &str, ascii: impl Fn(&char) -> char, other: impl Fn(char) -> I, out: &mut String) {
+fn change_case<I: Iterator<Item = char>>(
+    text: &str,
+    ascii: impl Fn(&char) -> char,
+    other: impl Fn(char) -> I,
+    out: &mut String,
+) {
     for character in text.chars() {
         if character.is_ascii() { out.push(ascii(&character)) } else { out.extend(other(character)) }
     }

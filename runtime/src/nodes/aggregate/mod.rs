@@ -34,9 +34,6 @@ use crate::memory::put_ordered;
 use crate::order::KeyEncoder;
 use crate::run::Run;
 
-/// A key-omitting aggregate numbers its correlation groups by its node, and then this many bits of position.
-const POSITION_BITS: u32 = 40;
-
 pub struct AggregateStage<'r> {
     run: &'r Run<'r>,
     id: NodeId,
@@ -89,7 +86,7 @@ impl<'r> AggregateStage<'r> {
             node,
             aggregate,
             input,
-            stages: ["aggregate", "time_window"].map(|stage| format!("{stage}:{}", node.name).into()),
+            stages: ["aggregate", "time_window"].map(|stage| format!("{stage}:{}", node.own_name()).into()),
             partials: Partials::new(run, node, &aggregate.summary.calls, keys.len() + width),
             keys,
             summarizer,
@@ -182,8 +179,11 @@ impl<'r> AggregateStage<'r> {
             let first = self.sent.fetch_add(batch.len() as u64, Ordering::Relaxed);
             let positions = first..first + batch.len() as u64;
             for (slot, field) in self.node.schema.slots().filter(|(_, field)| field.hidden) {
-                let base =
-                    if &*field.name == hidden::GROUPS { u64::from(self.id.0) << POSITION_BITS } else { 0 };
+                let base = if &*field.name == hidden::GROUPS {
+                    crate::grouping::group_number(self.id, 0)
+                } else {
+                    0
+                };
                 let numbers = positions.clone().map(|position| base | position);
                 batch.columns[slot.index()] = Arc::new(column_of_numbers(numbers));
             }

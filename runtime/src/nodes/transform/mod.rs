@@ -62,7 +62,7 @@ impl<'r> TransformStage<'r> {
         Self {
             run,
             input,
-            stage: format!("transform:{}", node.name).into(),
+            stage: format!("transform:{}", node.own_name()).into(),
             program: Program::new(run, transform, &node.schema),
             validations: Validations::new(run, node, &transform.validations),
             events: Events::new(run, node, &transform.log),

@@ -144,6 +144,7 @@ fn trace_once(plan: &Plan, variables: &mut Variables) -> Vec<(NodeId, Written)> 
             NodeKind::Route(route) => routed(inputs[0], route, variables),
             NodeKind::Merge(merge) => vec![merged(&inputs, node, merge)],
             NodeKind::Aggregate(aggregate) => vec![groups::aggregated(inputs[0], node, aggregate, variables)],
+            NodeKind::Combine(combine) => vec![groups::combined(&inputs, combine, variables)],
             NodeKind::Reshape(reshape) => vec![groups::reshaped(inputs[0], node, reshape, variables)],
             NodeKind::Cull(cull) => vec![groups::culled(inputs[0], cull, variables); 2],
             NodeKind::Sink(sink) => {

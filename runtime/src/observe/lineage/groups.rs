@@ -1,5 +1,6 @@
 //! Column lineage through the nodes that look at several records together.
 
+use clinker_plan::combine::{Combine, Combined};
 use clinker_plan::expr::{Arena, ExprId};
 use clinker_plan::operators::{Aggregate, Cull, Extent, Reshape, Summary, Window, WindowFunction};
 use clinker_plan::{Node, Slot};
@@ -33,6 +34,32 @@ fn read_all(reader: &Reader<'_>, values: &[ExprId], how: Direct) -> Derivation {
     let mut all = Derivation::default();
     values.iter().for_each(|&value| all.add(&reader.read(value, &[]), how));
     all
+}
+
+pub fn combined(inputs: &[&Stream], combine: &Combine, variables: &mut Variables) -> Stream {
+    let wide: Vec<_> = inputs.iter().flat_map(|input| input.columns.iter().cloned()).collect();
+    let column = |column: &Combined| match column {
+        Combined::Column(slot) => wide[slot.index()].clone(),
+        Combined::Matches => {
+            let mut all = Derivation::default();
+            inputs[1 - combine.driver].columns.iter().for_each(|column| all.add(column, Direct::Aggregation));
+            all
+        }
+        Combined::Emitted | Combined::Groups { .. } => Derivation::default(),
+    };
+    let mut output = Stream {
+        columns: combine.columns.iter().map(column).collect(),
+        carried: inputs[combine.driver].carried.clone(),
+        rows: inputs.iter().flat_map(|input| input.rows.iter().cloned()).collect(),
+    };
+    let reader = Reader::new(&combine.condition, &wide, variables);
+    for step in &combine.steps {
+        let sides = step.links.iter().flat_map(|link| [link.added, link.joined]);
+        let tests: Vec<_> = sides.chain(step.conditions.iter().copied()).collect();
+        output.decided_by(&read_all(&reader, &tests, Direct::Identity), Indirect::Join);
+    }
+    execute(&combine.body.statements, &mut Reader::new(&combine.body.arena, &wide, variables), &mut output);
+    output
 }
 
 fn partitioned(input: &Stream, keys: &[Slot]) -> Stream {

@@ -1,0 +1,263 @@
+//! Finds and reads the files that a pipeline's calls name, and those that these name in turn.
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use clinker_plan::paths::resolve;
+use foldhash::HashMap;
+
+use super::{FILE, parameters};
+use crate::config::{Document, Setting, validate};
+use crate::database::{self, Db, File, Job};
+use crate::diagnostic::{Code, Diagnostic, Loc, Owner, listed};
+use crate::nodes::{NODE, columns};
+use crate::pipeline::yaml_errors;
+use crate::report::Report;
+
+pub struct Library<'db> {
+    db: &'db dyn Db,
+    job: Job,
+    /// `None` for a file that is no sound composition.
+    files: Vec<Option<Composition<'db>>>,
+    found: Vec<File>,
+    by_resolved_path: HashMap<PathBuf, usize>,
+    /// By the place of a call's `use`.
+    uses: HashMap<Loc, usize>,
+}
+
+pub struct Composition<'db> {
+    pub path: Arc<Path>,
+    /// Its path from the pipeline's folder, under which a plan stores it.
+    pub stored: String,
+    document: Document<'db>,
+}
+
+impl Composition<'_> {
+    pub fn signature(&self) -> Setting<'_> {
+        self.document.root(&FILE).get("_compose")
+    }
+
+    pub fn nodes(&self) -> Setting<'_> {
+        self.document.root(&FILE).get("nodes")
+    }
+}
+
+/// The file that a call stands in.
+#[derive(Clone, Copy)]
+struct Caller<'a> {
+    path: &'a Path,
+    stored: &'a str,
+}
+
+impl<'db> Library<'db> {
+    /// `nodes` are the pipeline's.
+    pub fn load(db: &'db dyn Db, job: Job, nodes: Setting<'_>, report: &mut Report) -> Self {
+        let mut library = Self {
+            db,
+            job,
+            files: Vec::new(),
+            found: Vec::new(),
+            by_resolved_path: HashMap::default(),
+            uses: HashMap::default(),
+        };
+        library.follow(uses(nodes), Caller { path: job.file(db).path(db), stored: "" }, report);
+        let mut next = 0;
+        while let Some(file) = library.files.get(next) {
+            if let Some(file) = file {
+                let (path, stored) = (file.path.clone(), file.stored.clone());
+                library.follow(uses(file.nodes()), Caller { path: &path, stored: &stored }, report);
+            }
+            next += 1;
+        }
+        library
+    }
+
+    /// What `call` uses, unless a mistake has been reported for it.
+    pub fn used_by(&self, call: Setting<'_>) -> Option<&Composition<'db>> {
+        self.files[*self.uses.get(&call.get("use").loc())?].as_ref()
+    }
+
+    /// The file that `call` names, sound or not.
+    pub fn file_of(&self, call: Setting<'_>) -> Option<File> {
+        Some(self.found[*self.uses.get(&call.get("use").loc())?])
+    }
+
+    fn follow(&mut self, uses: Vec<(String, Loc)>, caller: Caller<'_>, report: &mut Report) {
+        let mut found = HashMap::default();
+        for (written, at) in &uses {
+            match found.entry(written).or_insert_with(|| self.find(written, caller, report)) {
+                Ok((file, stored)) => {
+                    let known = self.by_resolved_path.len();
+                    let index = *self.by_resolved_path.entry(resolve(file.path(self.db))).or_insert(known);
+                    if index == known {
+                        self.found.push(*file);
+                        self.files.push(read(self.db, *file, stored, at, report));
+                    }
+                    report.files.insert(stored.clone(), file.path(self.db).into());
+                    self.uses.insert(at.clone(), index);
+                }
+                Err((message, help)) => {
+                    report.add(Diagnostic::new(Code::E103, at.clone(), &*message).help(&*help))
+                }
+            }
+        }
+    }
+
+    /// The file and the name to store it under, or else a message and its help.
+    fn find(
+        &self,
+        written: &str,
+        caller: Caller<'_>,
+        report: &mut Report,
+    ) -> Result<(File, String), (String, String)> {
+        let (db, options) = (self.db, self.job.options(self.db));
+        let usual = portable(&folder(Path::new(caller.stored)).join(written));
+        // A plan notes where a file was found if not there, among its variables, none of which has a space.
+        let note = format!("use {usual}");
+        if options.stored {
+            let stored = options.environment.get(&note).unwrap_or(&usual).clone();
+            report.variables.extend((stored != usual).then(|| (note, stored.clone())));
+            return Ok((db.file(stored.as_ref()), stored));
+        }
+        let existing = |place: PathBuf| {
+            let file =
+                db.file(&place.components().filter(|part| *part != Component::CurDir).collect::<PathBuf>());
+            Some(file).filter(|file| !file.bytes(db).as_ref().is_err_and(|unreadable| unreadable.missing))
+        };
+        if let Some(file) = existing(folder(caller.path).join(written)) {
+            return Ok((file, usual));
+        }
+        let file = match existing(options.workspace.join(written)) {
+            Some(file) => file,
+            None => db.file(&self.search(written)?),
+        };
+        let stored = portable(&relative(file.path(db), folder(self.job.file(db).path(db))));
+        report.variables.insert(note, stored.clone());
+        Ok((file, stored))
+    }
+
+    /// The only file below the workspace with the name that `written` ends in.
+    fn search(&self, written: &str) -> Result<PathBuf, (String, String)> {
+        self.db.report_untracked_read();
+        let (root, name) =
+            (Path::new(".").join(&self.job.options(self.db).workspace), Path::new(written).file_name());
+        let entries = ignore::WalkBuilder::new(root).standard_filters(false).hidden(true).build().flatten();
+        let paths = entries.map(|entry| entry.path().strip_prefix(".").unwrap_or(entry.path()).to_owned());
+        let is_composition = |path: &PathBuf| path.to_string_lossy().ends_with(".comp.yaml");
+        let mut all: Vec<_> = paths.filter(|path| path.file_name() == name || is_composition(path)).collect();
+        all.sort();
+        let (mut named, others): (Vec<_>, _) = all.into_iter().partition(|path| path.file_name() == name);
+        let shown = |paths: &[PathBuf]| listed(paths.iter().map(|path| path.to_string_lossy()));
+        match (named.len(), others.is_empty()) {
+            (1, _) => Ok(named.remove(0)),
+            (0, true) => Err((format!("there is no file `{written}`"), PLACES.to_owned())),
+            (0, false) => Err((
+                format!("there is no file `{written}`"),
+                format!("{PLACES}, which has {}", shown(&others)),
+            )),
+            _ => Err((
+                format!("`{written}` is not there, and several files have its name: {}", shown(&named)),
+                "write the path of the one that you mean".to_owned(),
+            )),
+        }
+    }
+}
+
+const PLACES: &str =
+    "it is looked for from the calling file's folder, from the workspace, and by name below that";
+
+/// The `use` of each call among `nodes`.
+fn uses(nodes: Setting<'_>) -> Vec<(String, Loc)> {
+    let uses = nodes.items().map(|node| node.read_as(&NODE).get("use"));
+    uses.filter_map(|written| Some((written.text()?.to_owned(), written.loc()))).collect()
+}
+
+fn read<'db>(
+    db: &'db dyn Db,
+    file: File,
+    stored: &str,
+    used_at: &Loc,
+    report: &mut Report,
+) -> Option<Composition<'db>> {
+    let (path, items): (Arc<Path>, _) = (file.path(db).into(), &database::tree(db, file).items);
+    let refuse = |cause: &str| {
+        Diagnostic::new(Code::E101, used_at.clone(), format!("cannot use `{}`: {cause}", path.display()))
+    };
+    if let Some((_, cause)) = &database::text(db, file).fault {
+        return report.fail(refuse(cause));
+    }
+    let mut found = Report { diagnostics: yaml_errors(db, file, Code::E101).collect(), ..Report::default() };
+    if items.is_empty() && found.diagnostics.is_empty() {
+        return report.fail(refuse("it is empty").help("a composition has the keys `_compose` and `nodes`"));
+    }
+    let document = Document::new(items, Owner::File(path.clone()), None);
+    let composition = Composition { path, stored: stored.to_owned(), document };
+    let is_sound = !items.is_empty() && {
+        validate(composition.document.root(&FILE), "a composition file", &mut found);
+        !found.has_errors() && check(&composition, &mut found)
+    };
+    for mut diagnostic in found.diagnostics {
+        if diagnostic.code.is_general() {
+            diagnostic.code = Code::E101;
+        }
+        report.add(diagnostic.label(used_at.clone(), "the file is used here"));
+    }
+    is_sound.then_some(composition)
+}
+
+/// The rules that declarations cannot state. Returns whether there is a body.
+fn check(composition: &Composition<'_>, report: &mut Report) -> bool {
+    let signature = composition.signature();
+    signature
+        .get("config_schema")
+        .pairs()
+        .for_each(|(name, declared)| parameters::check(name, declared, report));
+    signature.get("inputs").pairs().for_each(|(_, port)| drop(columns::read(port.get("schema"), report)));
+    for (name, slot) in
+        signature.get("resources_schema").pairs().filter(|(_, slot)| slot.get("required").flag())
+    {
+        let message = format!(
+            "the resource `{}` is required, but no call can bind one",
+            name.raw_text().unwrap_or_default()
+        );
+        report.add(
+            Diagnostic::new(Code::E103, slot.get("required").loc(), message)
+                .help("pass a `path` parameter instead"),
+        );
+    }
+    let has_nodes = composition.nodes().items().next().is_some();
+    if !has_nodes {
+        let diagnostic =
+            Diagnostic::new(Code::E111, composition.nodes().key_loc(), "the composition has no nodes");
+        report.add(diagnostic.help("list its body under `nodes`"));
+    }
+    has_nodes
+}
+
+fn folder(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new(""))
+}
+
+/// The way from `base` to `path`.
+fn relative(path: &Path, base: &Path) -> PathBuf {
+    let (path, base) = (resolve(path), resolve(base));
+    let shared = path.components().zip(base.components()).take_while(|(a, b)| a == b).count();
+    base.components()
+        .skip(shared)
+        .map(|_| Component::ParentDir)
+        .chain(path.components().skip(shared))
+        .collect()
+}
+
+/// `path` with `/`, and with no `.` or `..` that can be left out.
+pub fn portable(path: &Path) -> String {
+    let mut parts = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir if parts.file_name().is_some() => drop(parts.pop()),
+            _ => parts.push(part),
+        }
+    }
+    parts.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+}

@@ -1,0 +1,167 @@
+//! Inside a body, a column that the port does not declare is *sealed*: hidden, under a name that CXL cannot spell.
+//!
+//! It keeps its slot, so sealing and unsealing change no record. A plan has no sealed column.
+
+use std::sync::Arc;
+
+use clinker_plan::{Field, Name, Schema, Slot, Type};
+
+use crate::config::Setting;
+use crate::diagnostic::{Code, Diagnostic, Loc};
+use crate::nodes::Stream;
+use crate::nodes::columns::{self, Column};
+use crate::report::Report;
+
+const PREFIX: &str = "$sealed.";
+
+/// The name that `field` has for whoever can see it, unless it is hidden from all.
+pub fn declared_name(field: &Field) -> Option<&str> {
+    if field.hidden { field.name.strip_prefix(PREFIX) } else { Some(&field.name) }
+}
+
+pub fn find_sealed(schema: &Schema, name: &str) -> Option<Slot> {
+    let is_it = |field: &Field| field.hidden && declared_name(field) == Some(name);
+    schema.slots().find(|(_, field)| is_it(field)).map(|(slot, _)| slot)
+}
+
+/// Brings the sealed column `name` into view, if there is one.
+pub fn unseal(schema: &mut Schema, name: &str) -> Option<Slot> {
+    let slot = find_sealed(schema, name)?;
+    let field = &mut schema.fields[slot.index()];
+    (field.name, field.hidden) = (name.into(), false);
+    Some(slot)
+}
+
+/// `schema` with those of its sealed columns in view that `chosen` names.
+pub fn unsealed(schema: &Arc<Schema>, chosen: impl Fn(&str) -> bool) -> Arc<Schema> {
+    let mut unsealed = schema.clone();
+    for (slot, field) in schema.slots().filter(|(_, field)| field.hidden) {
+        if let Some(name) = declared_name(field).filter(|name| chosen(name)) {
+            Arc::make_mut(&mut unsealed).fields[slot.index()] =
+                Field { name: name.into(), hidden: false, ..field.clone() };
+        }
+    }
+    unsealed
+}
+
+/// An input port, and what a call binds to it.
+pub struct Binding<'a> {
+    pub name: &'a str,
+    pub port: Setting<'a>,
+    pub reference: Setting<'a>,
+    /// Whether a schema says that the bound column of this name may be null. Of an emitted one that is not known.
+    pub is_declared_nullable: &'a dyn Fn(&str) -> bool,
+}
+
+/// What a body sees of `bound`.
+pub fn enter(bound: &Stream, binding: &Binding<'_>, report: &mut Report) -> Option<Stream> {
+    let (declared, mut schema) = (port_columns(binding.port, report)?, Schema::clone(&bound.schema));
+    for field in schema.fields.iter_mut().filter(|field| !field.hidden) {
+        (field.name, field.hidden) = (format!("{PREFIX}{}", field.name).into(), true);
+    }
+    for column in declared {
+        let (own, slot) = (field_of(column), bound.schema.find(column.name));
+        let found = slot.map(|slot| bound.schema.field(slot));
+        let field = match (found, mismatch(&own, found, binding)) {
+            (Some(found), None) if own.ty == Type::Any => found.clone(),
+            (Some(found), None) => Field { ty: own.ty, ..found.clone() },
+            (_, diagnostic) => {
+                let declared_at = column.setting.get("name").loc();
+                report
+                    .diagnostics
+                    .extend(diagnostic.map(|each| explained(each, declared_at, &own.name, found, bound)));
+                own
+            }
+        };
+        match slot {
+            Some(slot) => schema.fields[slot.index()] = field,
+            None => schema.fields.push(field),
+        }
+    }
+    Some(Stream { schema: Arc::new(schema), ..bound.clone() })
+}
+
+/// The stream of a port that nothing is bound to.
+pub fn unbound(port: Setting<'_>, report: &mut Report) -> Option<Stream> {
+    let fields = port_columns(port, report)?.into_iter().map(field_of).collect();
+    Some(Stream { schema: Arc::new(Schema { fields, open: false }), ..Stream::default() })
+}
+
+/// What the caller sees of `inner`, given the schemas that it has bound.
+pub fn leave(inner: &Stream, bound: &[&Schema]) -> Stream {
+    let schema = unsealed(&inner.schema, |name| bound.iter().any(|schema| schema.find(name).is_some()));
+    Stream { schema, emitted: Vec::new(), ..inner.clone() }
+}
+
+/// What a body's sink writes from: the whole row.
+pub fn opened(inner: &Stream) -> Stream {
+    Stream { schema: unsealed(&inner.schema, |_| true), ..inner.clone() }
+}
+
+/// Warns of each of `report`'s emitted columns that takes the place of a sealed one.
+pub fn warn_of_overwrites(input: &Schema, report: &mut Report) {
+    let mut overwritten: Vec<_> =
+        report.columns.iter().filter(|(name, _)| find_sealed(input, name).is_some()).cloned().collect();
+    overwritten.sort_by(|(a, _), (b, _)| a.cmp(b));
+    overwritten.dedup_by(|(a, _), (b, _)| a == b);
+    for (name, at) in overwritten {
+        let message = format!("`{name}` replaces a column of the caller that the port does not declare");
+        let diagnostic =
+            Diagnostic::new(Code::W101, at, message).label(Loc::Column(name), "the caller's column");
+        report.add(
+            diagnostic
+                .help("choose another name or, if that is meant, add the column to the port's `schema`"),
+        );
+    }
+}
+
+fn port_columns<'a>(port: Setting<'a>, report: &mut Report) -> Option<Vec<Column<'a>>> {
+    // The library has reported what is wrong with them.
+    let read = |schema| columns::read(schema, &mut Report::default());
+    let declared = port.get("schema").given().map_or(Some(Vec::new()), read)?;
+    report
+        .columns
+        .extend(declared.iter().map(|column| (column.name.into(), column.setting.get("name").loc())));
+    Some(declared)
+}
+
+fn field_of(column: Column<'_>) -> Field {
+    let ty = if column.is_multiple() { Type::Array } else { column.ty };
+    Field { name: column.name.into(), ty, nullable: column.nullable || ty == Type::Array, hidden: false }
+}
+
+fn mismatch(wanted: &Field, found: Option<&Field>, binding: &Binding<'_>) -> Option<Diagnostic<Loc>> {
+    let (name, ty, node) = (&wanted.name, wanted.ty, binding.reference.text().unwrap_or_default());
+    let (problem, help) = match found {
+        None => (format!("`{node}` has no such column"), "emit it in a transform before the call".to_owned()),
+        Some(found) if ty == Type::Any || matches!(found.ty, Type::Any | Type::Null) => return None,
+        Some(found) if found.ty != ty => (
+            format!("in `{node}` it is {}", found.ty),
+            "convert it in a transform before the call".to_owned(),
+        ),
+        Some(found) if found.nullable && !wanted.nullable && (binding.is_declared_nullable)(name) => (
+            format!("in `{node}` it is nullable"),
+            format!(
+                "declare it `nullable({ty})` in the port, or fill it before the call: `emit {name} = {name} ?? VALUE`"
+            ),
+        ),
+        Some(_) => return None,
+    };
+    let message = format!("the port `{}` needs `{name}`, of type {ty}, but {problem}", binding.name);
+    Some(Diagnostic::new(Code::E102, binding.reference.loc(), message).help(help))
+}
+
+fn explained(
+    diagnostic: Diagnostic<Loc>,
+    declared: Loc,
+    name: &Name,
+    found: Option<&Field>,
+    bound: &Stream,
+) -> Diagnostic<Loc> {
+    let diagnostic = diagnostic.label(declared, "the port declares it here");
+    let columns = bound.schema.visible().map(|(_, field)| &*field.name);
+    match found {
+        Some(_) => diagnostic.label(Loc::Column(name.clone()), "it comes from here"),
+        None => diagnostic.help(format!("its columns are {}", crate::diagnostic::listed(columns))),
+    }
+}

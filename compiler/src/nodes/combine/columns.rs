@@ -1,0 +1,109 @@
+//! The columns of a combine's output, and where each comes from.
+
+use clinker_plan::combine::Combined;
+use clinker_plan::expr::{Action, Expr, Program};
+use clinker_plan::hidden::{self, GROUPS, KEY_PREFIX};
+use clinker_plan::{Field, Name, Slot, Type};
+
+use crate::composition::sealing::declared_name;
+use crate::config::Setting;
+use crate::cxl::{CheckedProgram, Qualifier};
+use crate::report::Report;
+
+pub struct Output {
+    pub fields: Vec<Field>,
+    pub columns: Vec<Combined>,
+    /// `None` if it has a mistake.
+    pub body: Option<Program>,
+}
+
+impl Output {
+    pub fn emitted(CheckedProgram { mut program, output, .. }: CheckedProgram) -> Self {
+        let mut columns = vec![Combined::Emitted; output.fields.len()];
+        program.iter_mut().for_each(|program| take_copies(program, &mut columns));
+        Self { fields: output.fields, columns, body: program }
+    }
+
+    /// The driver's columns, then the array of its matches. `written` is the node's `input`.
+    pub fn collected(inputs: &[Qualifier], driver: usize, written: Setting<'_>, report: &mut Report) -> Self {
+        let mut output = Self { fields: Vec::new(), columns: Vec::new(), body: Some(Program::default()) };
+        let name = &inputs[1 - driver].name;
+        for (slot, field) in inputs[driver].schema.slots() {
+            if declared_name(field).is_some_and(|own| own != &**name) {
+                output.push(field.clone(), Combined::Column(wide(&inputs[driver], slot)));
+            }
+        }
+        report.columns.extend(written.pairs().nth(1 - driver).map(|(key, _)| (name.clone(), key.loc())));
+        output.push(
+            Field { name: name.clone(), ty: Type::Array, nullable: false, hidden: false },
+            Combined::Matches,
+        );
+        output
+    }
+
+    /// Adds what travels with the driver row, and the correlation keys that `propagate` asks for.
+    pub fn add_hidden(&mut self, inputs: &[Qualifier], driver: usize, propagate: Setting<'_>) {
+        let travels = |field: &Field| {
+            declared_name(field).is_none()
+                && &*field.name != GROUPS
+                && !field.name.starts_with(hidden::AUDIT_PREFIX)
+        };
+        for (slot, field) in inputs[driver].schema.slots().filter(|(_, field)| travels(field)) {
+            self.push(field.clone(), Combined::Column(wide(&inputs[driver], slot)));
+        }
+
+        let named =
+            propagate.get("named").items().filter_map(|item| Some(format!("{KEY_PREFIX}{}", item.text()?)));
+        let keys: Option<Vec<Name>> =
+            (propagate.word() != Some("all")).then(|| named.map(Name::from).collect());
+        let is_wanted = |field: &Field| {
+            field.hidden
+                && field.name.starts_with(KEY_PREFIX)
+                && keys.as_ref().is_none_or(|keys| keys.contains(&field.name))
+        };
+        let groups = |input: &Qualifier| Some(wide(input, input.schema.find_hidden(GROUPS)?));
+        let mut added = Vec::new();
+        for (_, input) in inputs.iter().enumerate().filter(|&(input, _)| input != driver) {
+            let wanted: Vec<_> = input.schema.slots().filter(|(_, field)| is_wanted(field)).collect();
+            added.extend(groups(input).filter(|_| !wanted.is_empty()));
+            for (slot, field) in wanted {
+                if !self.fields.iter().any(|own| own.hidden && own.name == field.name) {
+                    self.push(Field { nullable: true, ..field.clone() }, Combined::Column(wide(input, slot)));
+                }
+            }
+        }
+        let field = Field { name: GROUPS.into(), ty: Type::Any, nullable: true, hidden: true };
+        match (groups(&inputs[driver]), added.is_empty()) {
+            (None, true) => {}
+            (Some(own), true) => self.push(field, Combined::Column(own)),
+            (driver, false) => self.push(field, Combined::Groups { driver, added, keys }),
+        }
+    }
+
+    fn push(&mut self, field: Field, column: Combined) {
+        self.fields.push(field);
+        self.columns.push(column);
+    }
+}
+
+fn wide(input: &Qualifier, slot: Slot) -> Slot {
+    Slot(input.first as u32 + slot.0)
+}
+
+/// Takes out each emit that only copies a column, so that its text can reach a writer unconverted.
+fn take_copies(Program { arena, statements }: &mut Program, columns: &mut [Combined]) {
+    let emits = statements
+        .iter()
+        .filter_map(|each| if let Action::Emit(slot, _) = each.action { Some(slot) } else { None });
+    let reads =
+        arena.exprs.iter().filter_map(|expr| if let Expr::Emitted(slot) = expr { Some(*slot) } else { None });
+    let mut uses = vec![0; columns.len()];
+    emits.chain(reads).for_each(|slot| uses[slot.index()] += 1);
+    statements.retain(|statement| match statement.action {
+        Action::Emit(slot, value) if let (Expr::Column(copied), 1) = (&arena[value], uses[slot.index()]) => {
+            columns[slot.index()] = Combined::Column(*copied);
+            false
+        }
+        _ => true,
+    });
+}

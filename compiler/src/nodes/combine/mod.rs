@@ -1,0 +1,229 @@
+//! A combine: its inputs, how their rows match, and what a match gives.
+
+mod columns;
+mod steps;
+
+use std::sync::Arc;
+
+use clinker_plan::combine::{Combine, Matching, OnMiss, Qualified};
+use clinker_plan::{Field, NodeKind, Schema};
+
+use self::columns::Output;
+use super::sink::FANOUT_POLICY;
+use super::{Check, Lowered, Stream};
+use crate::config::{Key, Setting, Shape, Variant};
+use crate::cxl::{self, Qualifier};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::report::Report;
+
+pub const KIND: Variant = Variant {
+    name: "combine",
+    doc: "Joins each row of one input with the rows of others that match it.",
+    keys: &[&[
+        Key::new(
+            "input",
+            Shape::Map(&Shape::Reference),
+            "Each input's qualifier, and the node that it reads.",
+        )
+        .required(),
+        Key::new("config", Shape::Record(&[CONFIG]), "What matches, and what a match gives.").required(),
+    ]],
+};
+
+const CONFIG: &[Key] = &[
+    Key::new("where", Shape::Cxl, "What makes a match, over columns written `qualifier.column`.").required(),
+    Key::new(
+        "match",
+        Shape::Word(&["first", "all", "collect"]),
+        "A row for the earliest match, a row for each, or one row with an array of them.",
+    )
+    .default("first"),
+    Key::new(
+        "on_miss",
+        Shape::Word(&["null_fields", "skip", "error"]),
+        "Whether a driver row with no match is kept, dropped, or stops the run.",
+    )
+    .default("null_fields"),
+    Key::new("drive", Shape::Text, "The qualifier of the input whose order is kept; by default the first."),
+    Key::new("cxl", Shape::Cxl, "The program that makes the output row. `match: collect` has none."),
+    Key::new(
+        "propagate_ck",
+        Shape::Either(&[
+            Shape::Word(&["driver", "all"]),
+            Shape::Record(&[&[
+                Key::new("named", Shape::List(&Shape::Text), "Columns of correlation keys.").required()
+            ]]),
+        ]),
+        "Whose correlation groups an output row is in; by default the driver's alone.",
+    ),
+    Key::new("max_output_rows", Shape::COUNT, "More output rows than this stop the run."),
+    Key::new("strategy", Shape::Word(&["auto", "grace_hash"]), "A hint, with no effect."),
+    FANOUT_POLICY,
+];
+
+const INPUTS: std::ops::RangeInclusive<usize> = 2..=8;
+
+pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
+    let (input, config) = (node.get("input"), node.get("config"));
+    let names = qualifiers(input, &mut check.report);
+    let driver = driver(config.get("drive"), input, &mut check.report);
+    let matching = matching(config, input.pairs().count(), &mut check.report);
+
+    let streams: Option<Vec<&Arc<Stream>>> = check.inputs.iter().map(Option::as_ref).collect();
+    let known = names
+        .zip(streams.as_ref())
+        .zip(driver)
+        .map(|((names, streams), driver)| wide_row(&names, streams, driver));
+    let (wide, inputs) = known.as_ref().map_or((None, &[][..]), |(wide, inputs)| (Some(wide), inputs));
+    let (test, program) = (config.get("where"), config.get("cxl"));
+    let (test_at, program_at) = (test.loc(), program.loc());
+    let text = |text, at| cxl::Text { text, at, input: wide, declares: &[] };
+    let condition = test.text().and_then(|test| cxl::join_condition(check, text(test, &test_at), inputs));
+    let body = body_text(config, matching, &mut check.report)
+        .and_then(|program| cxl::join_body(check, text(program, &program_at), inputs));
+
+    let (Some(streams), Some(driver), Some(_)) = (streams, driver, wide) else { return Lowered::default() };
+    let steps = condition
+        .as_ref()
+        .and_then(|condition| steps::plan(condition, inputs, driver, test, &mut check.report));
+    let output = match (matching, body) {
+        (Matching::Collect, _) if inputs.len() == 2 => {
+            Some(Output::collected(inputs, driver, input, &mut check.report))
+        }
+        (_, Some(body)) if body.emitted.is_empty() => check.report.fail(no_emit(program)),
+        (_, body) => body.map(Output::emitted),
+    };
+    let Some(mut output) = output else { return Lowered::default() };
+    output.add_hidden(inputs, driver, config.get("propagate_ck"));
+
+    let Output { fields, columns, body } = output;
+    let combine = || {
+        let qualified = inputs.iter().map(|input| Qualified {
+            qualifier: input.name.clone(),
+            slots: input.first..input.first + input.schema.fields.len(),
+        });
+        let condition = condition?;
+        Some(Combine {
+            inputs: qualified.collect(),
+            driver,
+            condition: condition.arena,
+            site: condition.site,
+            steps: steps?,
+            matching,
+            on_miss: match config.get("on_miss").word()? {
+                "skip" => OnMiss::Skip,
+                "error" => OnMiss::Error,
+                _ => OnMiss::NullFields,
+            },
+            body: body?,
+            columns,
+            max_output_rows: config.get("max_output_rows").count(),
+        })
+    };
+    let stream = Stream {
+        schema: Arc::new(Schema { fields, open: streams[driver].schema.open }),
+        emitted: Vec::new(),
+        merged: true,
+        ..Stream::clone(streams[driver])
+    };
+    Lowered {
+        kind: combine().map(|combine| NodeKind::Combine(Box::new(combine))),
+        stream: Some(Arc::new(stream)),
+        ..Lowered::default()
+    }
+}
+
+fn qualifiers<'a>(input: Setting<'a>, report: &mut Report) -> Option<Vec<&'a str>> {
+    let qualifier = |(key, _): (Setting<'a>, _)| {
+        let name = key.raw_text()?;
+        if !name.starts_with('$') && !name.contains('.') {
+            return Some(name);
+        }
+        let mended = name.trim_start_matches('$').replace('.', "_");
+        let diagnostic = Diagnostic::new(Code::E301, key.loc(), format!("`{name}` cannot be a qualifier"));
+        let diagnostic = diagnostic.here("it may not start with `$` or hold a dot");
+        report.fail(diagnostic.suggest(format!("call it `{mended}`"), key.loc(), mended))
+    };
+    let names: Vec<_> = input.pairs().map(qualifier).collect();
+    if input.is_map() && !INPUTS.contains(&names.len()) {
+        let message = format!("a combine takes from 2 to 8 inputs, and this has {}", names.len());
+        let help = match names.len() {
+            0 | 1 => "name each input: `input: { o: orders, c: customers }`",
+            _ => "join some of them in a combine of their own",
+        };
+        return report.fail(Diagnostic::new(Code::E300, input.key_loc(), message).help(help));
+    }
+    names.into_iter().collect::<Option<_>>().filter(|_| input.is_map())
+}
+
+fn driver(drive: Setting<'_>, input: Setting<'_>, report: &mut Report) -> Option<usize> {
+    let Some(name) = drive.text().filter(|_| input.is_map()) else { return Some(0) };
+    let qualifiers = || input.pairs().map(|(key, _)| key.raw_text().unwrap_or_default());
+    qualifiers().position(|qualifier| qualifier == name).or_else(|| {
+        let diagnostic = Diagnostic::new(
+            Code::E306,
+            drive.loc(),
+            format!("`drive` names `{name}`, which is no input's qualifier"),
+        );
+        report.fail(
+            match input
+                .pairs()
+                .find(|(_, node)| node.text() == Some(name))
+                .and_then(|(key, _)| key.raw_text())
+            {
+                Some(own) => {
+                    diagnostic.suggest(format!("that node's qualifier is `{own}`"), drive.loc(), own)
+                }
+                None => diagnostic.choices(name, "the qualifiers are", qualifiers()),
+            },
+        )
+    })
+}
+
+fn matching(config: Setting<'_>, inputs: usize, report: &mut Report) -> Matching {
+    match config.get("match").word() {
+        Some("all") => Matching::All,
+        Some("collect") => {
+            if inputs > 2 {
+                let message = format!("`match: collect` takes two inputs, and this has {inputs}");
+                let diagnostic = Diagnostic::new(Code::E511, config.get("match").loc(), message);
+                report.add(diagnostic.help("collect each input in a combine of its own"));
+            }
+            Matching::Collect
+        }
+        _ => Matching::First,
+    }
+}
+
+/// The body, if there should be one and is.
+fn body_text<'a>(config: Setting<'a>, matching: Matching, report: &mut Report) -> Option<&'a str> {
+    let program = config.get("cxl");
+    match (matching, program.text()) {
+        (Matching::Collect, Some(text)) if !text.trim().is_empty() => report.fail(
+            Diagnostic::new(Code::E311, program.key_loc(), "`match: collect` has no body")
+                .label(config.get("match").loc(), "gives the driver's columns and an array of its matches")
+                .help("remove `cxl`, and work on the array in a transform after this node"),
+        ),
+        (Matching::Collect, _) => None,
+        (_, None) if config.is_map() && !program.is_written() => report.fail(no_emit(program)),
+        (_, text) => text,
+    }
+}
+
+fn no_emit(program: Setting<'_>) -> Diagnostic<crate::diagnostic::Loc> {
+    Diagnostic::new(Code::E309, program.key_loc(), "its `cxl` emits nothing, and no column passes by itself")
+        .help("emit each column that the output needs: `emit NAME = QUALIFIER.COLUMN`")
+}
+
+/// The columns of every input, end to end. Only the driver's hidden ones keep the names that CXL finds them by.
+fn wide_row(names: &[&str], streams: &[&Arc<Stream>], driver: usize) -> (Schema, Vec<Qualifier>) {
+    let (mut wide, mut inputs) = (Schema::default(), Vec::new());
+    for (input, (&name, stream)) in names.iter().zip(streams).enumerate() {
+        inputs.push(Qualifier { name: name.into(), schema: stream.schema.clone(), first: wide.fields.len() });
+        wide.fields.extend(stream.schema.fields.iter().map(|field| match field.hidden && input == driver {
+            true => field.clone(),
+            false => Field { name: format!("{name}.{}", field.name).into(), ..field.clone() },
+        }));
+    }
+    (wide, inputs)
+}

@@ -1,0 +1,94 @@
+//! The node that joins several inputs.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::expr::{Arena, BinaryOp, ExprId, Program, Site};
+use crate::{Name, Slot};
+
+/// Its expressions see one *wide row*: the columns of every input, end to end and in the order of the inputs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Combine {
+    /// As the node's inputs are.
+    pub inputs: Vec<Qualified>,
+    pub driver: usize,
+    /// The expressions of `where`, and its place.
+    pub condition: Arena,
+    pub site: Site,
+    /// One for each input but the driver, in the order in which they are joined.
+    pub steps: Vec<JoinStep>,
+    pub matching: Matching,
+    pub on_miss: OnMiss,
+    pub body: Program,
+    /// One for each column of the output.
+    pub columns: Vec<Combined>,
+    pub max_output_rows: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Qualified {
+    pub qualifier: Name,
+    /// Its columns in the wide row.
+    pub slots: Range<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JoinStep {
+    pub input: usize,
+    /// Never empty. The equalities come first.
+    pub links: Vec<Link>,
+    /// The other conjuncts that this step is the first to have all the inputs of.
+    pub conditions: Vec<ExprId>,
+}
+
+/// `added OP joined`, where `added` reads only the step's input, and `joined` only one that came before.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Link {
+    pub added: ExprId,
+    pub op: BinaryOp,
+    pub joined: ExprId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Matching {
+    First,
+    All,
+    Collect,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum OnMiss {
+    NullFields,
+    Skip,
+    Error,
+}
+
+/// Where a column of the output comes from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Combined {
+    Emitted,
+    /// A column of the wide row.
+    Column(Slot),
+    /// The array of `match: collect`.
+    Matches,
+    /// The correlation groups in the driver's column and those in the `added` ones. Given `keys`, which are
+    /// names of hidden columns, a group is added only if its key has one of them.
+    Groups {
+        driver: Option<Slot>,
+        added: Vec<Slot>,
+        keys: Option<Vec<Name>>,
+    },
+}
+
+impl Combine {
+    /// The input that a column of the wide row belongs to, and its slot there.
+    pub fn locate(&self, wide: Slot) -> (usize, Slot) {
+        let input = self.inputs.partition_point(|input| input.slots.end <= wide.index());
+        (input, Slot(wide.0 - self.inputs[input].slots.start as u32))
+    }
+
+    pub fn width(&self) -> usize {
+        self.inputs.last().map_or(0, |input| input.slots.end)
+    }
+}

@@ -1,0 +1,147 @@
+//! Chooses, among the combinations of each driver row, those that count.
+
+use std::sync::Arc;
+
+use clinker_plan::combine::{Matching, OnMiss};
+use clinker_plan::{Map, Value};
+
+use super::Join;
+use super::body::Body;
+use super::combinations::{Combinations, State};
+use super::cutter::{Cutter, Stretch};
+use crate::batch::{Batch, Column, Data};
+use crate::engine::Flow;
+use crate::error::Result;
+use crate::grouping::{check_collected, weight};
+
+/// The end of the chain, for one block.
+pub struct Conclusion<'a> {
+    body: &'a Body<'a>,
+    cutter: Cutter,
+    settled: Option<u64>,
+    /// Kept back until it is known whether it is the block's last.
+    output: Option<Batch>,
+}
+
+/// What is known of one driver row. Its combinations are counted from the start of the stretch.
+#[derive(Default)]
+struct Verdict {
+    driver: u64,
+    first: usize,
+    first_complete: Option<usize>,
+    first_failed: Option<usize>,
+    /// Under `match: collect`: the matches, and their size.
+    matches: Vec<Value>,
+    bytes: usize,
+}
+
+impl<'a> Conclusion<'a> {
+    pub fn new(body: &'a Body<'a>) -> Self {
+        Self { body, cutter: Cutter::default(), settled: None, output: None }
+    }
+
+    /// The latest driver row for which no further combination can change anything.
+    pub fn settled(&self) -> Option<u64> {
+        self.settled
+    }
+
+    pub fn take(&mut self, next: Combinations, last: bool, flow: &mut Flow<'_>) -> Result<()> {
+        if last {
+            let stretch = self.cutter.finish(Some(next));
+            self.conclude(&stretch, flow)?;
+            return self.output.take().map_or(Ok(()), |batch| flow.send(0, batch));
+        }
+        let wants_one = self.body.join.combine.matching == Matching::First;
+        let settles = |&state: &State| state == State::Failed || (wants_one && state == State::Complete);
+        self.settled = next.states.iter().rposition(settles).map(|at| next.drivers[at]).or(self.settled);
+        self.cutter.cut(next, &self.body.join)?.map_or(Ok(()), |stretch| self.conclude(&stretch, flow))
+    }
+
+    fn conclude(&mut self, stretch: &Stretch, flow: &mut Flow<'_>) -> Result<()> {
+        let join = &*self.body.join;
+        let collects = join.combine.matching == Matching::Collect;
+        if let Some(all) = stretch.singles().filter(|_| !collects) {
+            return self.emit(all, None, flow);
+        }
+        let mut verdicts = judge(stretch, join)?.into_iter().peekable();
+        let mut start = 0;
+        for piece in stretch.pieces(join) {
+            let (piece, mut chosen, mut arrays) = (piece?, Vec::new(), Vec::new());
+            for at in 0..piece.len() {
+                verdicts.next_if(|verdict| verdict.driver != piece.drivers[at]);
+                let verdict = verdicts.peek_mut().expect("each driver row has been judged");
+                if verdict.chooses(start + at, piece.states[at], join) {
+                    chosen.push(at as u32);
+                    arrays.extend(collects.then(|| Value::from(std::mem::take(&mut verdict.matches))));
+                }
+            }
+            start += piece.len();
+            self.emit(&piece.take(&chosen), collects.then(|| Arc::new(Data::Mixed(arrays).into())), flow)?;
+        }
+        Ok(())
+    }
+
+    fn emit(
+        &mut self,
+        chosen: &Combinations,
+        matches: Option<Arc<Column>>,
+        flow: &mut Flow<'_>,
+    ) -> Result<()> {
+        if chosen.len() == 0 {
+            return Ok(());
+        }
+        if let Some(earlier) = self.output.take() {
+            flow.send_part(0, earlier)?;
+        }
+        self.output = Some(self.body.run(chosen, matches, flow)?);
+        Ok(())
+    }
+}
+
+fn judge(stretch: &Stretch, join: &Join<'_>) -> Result<Vec<Verdict>> {
+    let (mut verdicts, mut position) = (Vec::<Verdict>::new(), 0);
+    for piece in stretch.pieces(join) {
+        let piece = piece?;
+        for (at, (&driver, &state)) in piece.drivers.iter().zip(&piece.states).enumerate() {
+            let verdict = match verdicts.last_mut().filter(|verdict| verdict.driver == driver) {
+                Some(verdict) => verdict,
+                None => verdicts.push_mut(Verdict { driver, first: position, ..Verdict::default() }),
+            };
+            match state {
+                State::Complete => verdict.first_complete = verdict.first_complete.or(Some(position)),
+                State::Failed => verdict.first_failed = verdict.first_failed.or(Some(position)),
+                State::Padded => {}
+            }
+            let is_collected = state == State::Complete && verdict.first_failed.is_none();
+            if join.combine.matching == Matching::Collect && is_collected {
+                verdict.collect(&piece, at, join)?;
+            }
+            position += 1;
+        }
+    }
+    Ok(verdicts)
+}
+
+impl Verdict {
+    fn collect(&mut self, piece: &Combinations, at: usize, join: &Join<'_>) -> Result<()> {
+        let (batch, row) = (&piece.parts[1].batch, piece.parts[1].rows[at] as usize);
+        let fields =
+            join.schema(1).visible().map(|(slot, field)| (field.name.clone(), batch.column(slot).value(row)));
+        let map = Value::from(fields.collect::<Map>());
+        self.bytes += weight((&map).into());
+        self.matches.push(map);
+        check_collected(join.run, join.node, self.bytes)
+    }
+
+    /// Whether the combination at `position` goes on to the body, or stands for its row's miss or failure.
+    fn chooses(&self, position: usize, state: State, join: &Join<'_>) -> bool {
+        let only = match (join.combine.matching, self.first_complete, self.first_failed) {
+            (Matching::First, Some(complete), Some(failed)) => complete.min(failed),
+            (_, _, Some(failed)) => failed,
+            (Matching::All, ..) if join.combine.on_miss == OnMiss::NullFields => return true,
+            (Matching::All, Some(_), _) => return state == State::Complete,
+            (_, complete, _) => complete.unwrap_or(self.first),
+        };
+        position == only
+    }
+}
