@@ -3,8 +3,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Name;
+use crate::expr::Expression;
+use crate::operators::Summary;
 use crate::source::Conversion;
+use crate::{Name, Slot};
 
 /// What a source knows of its documents.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,4 +53,38 @@ pub struct Framing {
     pub footer: Option<Name>,
     /// A last field of the footer, which counts the records written.
     pub count_field: Option<Name>,
+}
+
+/// Its first input is the body. A second has the records whose sections stand in for their documents'.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Envelope {
+    /// Whether all that it sends is one document.
+    pub concat: bool,
+    /// Sections, each with its fields.
+    pub header: Vec<(Name, Vec<(Name, Expression)>)>,
+    /// Each summary emits to slot 0.
+    pub footer: Vec<(Name, Vec<(Name, Summary)>)>,
+    /// The columns of the second input that overwrite the section fields of their names.
+    pub overwrites: Vec<(Name, Slot)>,
+    /// The incoming sections that the joined documents must agree on, because a later node uses them.
+    pub shared: Vec<SharedSection>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SharedSection {
+    pub name: Name,
+    /// Whether a message sink writes it, and so all of its header counts.
+    pub echoed: bool,
+}
+
+impl Envelope {
+    /// Whether it must see every record before it sends one.
+    pub fn reads_ahead(&self) -> bool {
+        !(self.header.is_empty() && self.footer.is_empty() && self.shared.is_empty())
+    }
+
+    /// The sections that it makes.
+    pub fn made(&self) -> impl Iterator<Item = &Name> {
+        self.header.iter().map(|(name, _)| name).chain(self.footer.iter().map(|(name, _)| name))
+    }
 }

@@ -1,5 +1,7 @@
 //! What a run does with a record that fails.
 
+use std::num::NonZeroU64;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Deferred, NodeId};
@@ -10,6 +12,8 @@ pub struct ErrorHandling {
     /// The share of all records read that may be type failures.
     pub type_error_threshold: Option<f64>,
     pub dead_letters: Option<DeadLetters>,
+    /// How many rows of one correlation group may reach one sink.
+    pub max_group_rows: Option<NonZeroU64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

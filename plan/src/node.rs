@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::combine::Combine;
+use crate::document::Envelope;
 use crate::expr::{Expression, Program, Scope};
 use crate::operators::{Aggregate, Cull, Reshape, Window};
 use crate::sink::Sink;
@@ -55,6 +56,7 @@ pub enum NodeKind {
     Combine(Box<Combine>),
     Reshape(Reshape),
     Cull(Cull),
+    Envelope(Envelope),
     Sink(Box<Sink>),
 }
 
@@ -71,10 +73,14 @@ impl Node {
 
     /// The inputs whose records it sends on. It only looks things up in the others.
     pub fn record_inputs(&self) -> &[PortRef] {
+        &self.inputs[self.record_input_numbers()]
+    }
+
+    pub fn record_input_numbers(&self) -> std::ops::Range<usize> {
         match &self.kind {
-            NodeKind::Transform(_) => &self.inputs[..1],
-            NodeKind::Combine(combine) => &self.inputs[combine.driver..=combine.driver],
-            _ => &self.inputs,
+            NodeKind::Transform(_) | NodeKind::Envelope(_) => 0..1,
+            NodeKind::Combine(combine) => combine.driver..combine.driver + 1,
+            _ => 0..self.inputs.len(),
         }
     }
 }
@@ -82,7 +88,7 @@ impl Node {
 impl NodeKind {
     /// Whether all that it sends is one document to an aggregate.
     pub fn joins_units(&self) -> bool {
-        matches!(self, Self::Aggregate(_) | Self::Reshape(_))
+        matches!(self, Self::Aggregate(_) | Self::Reshape(_) | Self::Envelope(Envelope { concat: true, .. }))
     }
 
     /// The node's `type` in a pipeline.
@@ -96,6 +102,7 @@ impl NodeKind {
             Self::Combine(_) => "combine",
             Self::Reshape(_) => "reshape",
             Self::Cull(_) => "cull",
+            Self::Envelope(_) => "envelope",
             Self::Sink(_) => "sink",
         }
     }

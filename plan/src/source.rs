@@ -7,7 +7,7 @@ use crate::database::DatabaseSource;
 use crate::document::Documents;
 use crate::message::{MessageReading, Standard};
 use crate::node::SortKey;
-use crate::{Deferred, Name, Type, Value};
+use crate::{Deferred, Name, Slot, Type, Value};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Source {
@@ -23,6 +23,15 @@ pub struct Source {
     pub order: Option<DeclaredOrder>,
     pub documents: Documents,
     pub watermark: Option<crate::operators::Watermark>,
+    pub correlation: Option<Correlation>,
+}
+
+/// The source's last hidden columns are a copy of each column of the key, and the number of the group.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Correlation {
+    pub key: Vec<Slot>,
+    /// The order in which it sends its records, which begins with the key.
+    pub order: Vec<SortKey>,
 }
 
 /// How a run finds the files: match, filter, sort, take.

@@ -10,6 +10,7 @@ pub mod engine;
 pub mod error;
 pub mod eval;
 mod execute;
+pub mod fates;
 pub mod formats;
 pub mod grouping;
 pub mod interrupt;

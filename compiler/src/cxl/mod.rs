@@ -29,7 +29,7 @@ use clinker_plan::{Schema, Slot, Type};
 use self::checker::Checker;
 use self::modules::Modules;
 pub(crate) use self::qualified::{Qualifier, join_body, join_condition};
-pub(crate) use self::summary::{Shared, summary, verdict};
+pub(crate) use self::summary::{Shared, summary, total, verdict};
 pub(crate) use self::system::{BUILT_IN, is_built_in};
 use self::window::Windowing;
 use crate::diagnostic::{Code, Diagnostic, Loc};

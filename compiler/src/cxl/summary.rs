@@ -3,7 +3,7 @@
 
 use clinker_grammar::Span;
 use clinker_grammar::cxl as syntax;
-use clinker_plan::expr::{Action, Expr, Local, Statement};
+use clinker_plan::expr::{Action, Expr, ExprId, Local, Statement};
 use clinker_plan::operators::{Call, Function, Summary};
 use clinker_plan::{Schema, Slot, Type};
 use foldhash::HashSet;
@@ -57,14 +57,32 @@ pub(crate) fn summary(
 
 /// One Bool expression over a group, which it emits to slot 0.
 pub(crate) fn verdict(check: &mut Check<'_>, text: Text<'_>, shared: Shared<'_>) -> Option<Summary> {
-    let (summary, arena) = checked(check, text, |checker, statements| {
-        let (test, span) = lone_expression(checker, statements, Code::E202)?;
+    let test = |checker: &mut Checker<'_, '_>, test| (checker.test(test, "the rule"), Type::Bool);
+    lone_emit(check, text, shared, test).map(|(summary, _)| summary)
+}
+
+/// One expression of any type over a document, which it emits to slot 0.
+pub(crate) fn total(check: &mut Check<'_>, text: Text<'_>) -> Option<(Summary, Type)> {
+    lone_emit(check, text, Shared { keys: &[], document: true }, |checker, value| {
+        let typed = checker.expression(value);
+        (typed.id, typed.ty)
+    })
+}
+
+fn lone_emit(
+    check: &mut Check<'_>,
+    text: Text<'_>,
+    shared: Shared<'_>,
+    lower: impl FnOnce(&mut Checker<'_, '_>, syntax::ExprId) -> (ExprId, Type),
+) -> Option<(Summary, Type)> {
+    let ((summary, ty), arena) = checked(check, text, |checker, statements| {
+        let (written, span) = lone_expression(checker, statements, Code::E202)?;
         checker.begin_summary(shared);
-        let action = Action::Emit(Slot(0), checker.test(test, "the rule"));
-        checker.for_groups(Statement { action, site: site(span) });
-        Some(checker.grouping.take()?.summary)
+        let (value, ty) = lower(checker, written);
+        checker.for_groups(Statement { action: Action::Emit(Slot(0), value), site: site(span) });
+        Some((checker.grouping.take()?.summary, ty))
     })?;
-    Some(Summary { arena: arena?, ..summary })
+    Some((Summary { arena: arena?, ..summary }, ty))
 }
 
 impl<'c> Checker<'c, '_> {

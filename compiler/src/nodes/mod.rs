@@ -6,6 +6,7 @@ pub mod columns;
 pub mod combine;
 pub mod cull;
 pub mod database;
+pub mod envelope;
 pub mod groups;
 pub mod merge;
 pub mod order;
@@ -47,11 +48,12 @@ pub static NODE: Shape = Shape::Tagged(&Tagged {
         combine::KIND,
         reshape::KIND,
         cull::KIND,
+        envelope::KIND,
         sink::KIND,
         composition::CALL,
     ],
     renamed: &[("output", "sink", Code::E376)],
-    unsupported: &["envelope"],
+    unsupported: &[],
 });
 
 const INPUT: Key =
@@ -153,6 +155,7 @@ pub fn check_node<'db>(db: &'db dyn Db, input: NodeInput<'db>) -> Arc<Checked> {
         Some("combine") => combine::lower(&mut check, node),
         Some("reshape") => reshape::lower(&mut check, node.get("config")),
         Some("cull") => cull::lower(&mut check, node.get("config")),
+        Some("envelope") => envelope::lower(&mut check, node.get("config")),
         Some("sink") => sink::lower(&mut check, node),
         _ => Lowered::default(),
     };
@@ -174,7 +177,8 @@ pub fn references(node: Setting<'_>) -> impl Iterator<Item = Setting<'_>> {
     let is_qualified = matches!(input.shape(), Shape::Map(_));
     let qualified = input.pairs().filter(move |_| is_qualified).map(|(_, reference)| reference);
     let plain = input.one_or_more().filter(move |_| !is_qualified);
-    plain.chain(qualified).chain(node.get("inputs").items()).chain(looked_up)
+    let enveloped = ["body", "header"].into_iter().filter_map(move |key| node.get(key).given());
+    plain.chain(qualified).chain(node.get("inputs").items()).chain(looked_up).chain(enveloped)
 }
 
 impl<'a> Check<'a> {

@@ -13,7 +13,7 @@ use foldhash::HashMap;
 
 use super::locate::Locator;
 use super::vertex::{Link, declared_order};
-use super::{Analysis, Role, Vertex, documents, usage};
+use super::{Analysis, Role, Vertex, sections, usage};
 use crate::composition::sealing;
 use crate::config::{Document, Setting};
 use crate::database::{self, Db, File, Job};
@@ -72,7 +72,7 @@ pub fn assemble(db: &dyn Db, job: Job, analysis: &Analysis) -> Option<(Plan, Sou
         nodes.push(node);
     }
     usage::mark_computed(&mut nodes);
-    documents::mark_used(&mut nodes, &analysis.vertices, &ids);
+    sections::mark_used(&mut nodes, &analysis.vertices, &ids);
 
     let mut errors = header.errors.clone();
     for own in errors.dead_letters.iter_mut().flat_map(|config| &mut config.per_source) {
@@ -196,6 +196,13 @@ impl Places<'_, '_> {
                         .chain(item.get("synthesize").get("overrides").pairs());
                     values.zip(texts).for_each(|((_, value), (_, text))| self.site(&mut value.site, text));
                 }
+            }
+            NodeKind::Envelope(envelope) => {
+                let texts = |key| config.get(key).pairs().flat_map(|(_, fields)| fields.pairs());
+                let values = envelope.header.iter_mut().flat_map(|(_, fields)| fields);
+                values.zip(texts("header")).for_each(|((_, value), (_, text))| self.site(&mut value.site, text));
+                let totals = envelope.footer.iter_mut().flat_map(|(_, fields)| fields);
+                totals.zip(texts("footer")).for_each(|((_, total), (_, text))| self.summary(total, text));
             }
             NodeKind::Source(_) | NodeKind::Merge(_) | NodeKind::Sink(_) => {}
         }

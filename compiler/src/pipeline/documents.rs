@@ -1,18 +1,14 @@
-//! Judges what the whole graph does to documents, and finds the sections that it uses.
-
-use std::collections::BTreeSet;
+//! Judges what the whole graph does to documents.
 
 use clinker_plan::message::Standard;
-use clinker_plan::sink::{Target, WriteFormat};
-use clinker_plan::source::ReadFormat;
-use clinker_plan::{Name, Node, NodeId, NodeKind};
+use clinker_plan::sink::Target;
+use clinker_plan::NodeKind;
 
-use super::Vertex;
 use super::graph::Graph;
 use crate::config::{Setting, spell};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::nodes::sink::framing::is_framed;
-use crate::report::{Need, Report};
+use crate::report::Report;
 
 /// What has happened upstream of a node, each as the vertex that did it.
 #[derive(Clone, Copy, Default)]
@@ -187,43 +183,4 @@ fn sorted_in_parts(graph: &Graph<'_>, config: Setting<'_>, history: History) -> 
 
 fn key_of(graph: &Graph<'_>, node: usize, key: &str) -> Loc {
     graph.nodes[node].get("config").get(key).key_loc()
-}
-
-/// Tells each source what is wanted of it downstream. `ids` has the node of each vertex.
-pub fn mark_used(nodes: &mut [Node], vertices: &[Vertex], ids: &[NodeId]) {
-    let mut reads: Vec<BTreeSet<Name>> = vec![BTreeSet::new(); nodes.len()];
-    for (vertex, id) in vertices.iter().zip(ids) {
-        for (need, _) in vertex.checked.iter().flat_map(|checked| &checked.report.needs) {
-            if let Need::Section(name) = need {
-                reads[id.index()].insert(name.clone());
-            }
-        }
-    }
-    let mut written: Vec<Vec<Standard>> = vec![Vec::new(); nodes.len()];
-    for (index, node) in nodes.iter_mut().enumerate().rev() {
-        let (used, mut standards) = (std::mem::take(&mut reads[index]), std::mem::take(&mut written[index]));
-        match &mut node.kind {
-            NodeKind::Source(source) => {
-                source
-                    .documents
-                    .sections
-                    .iter_mut()
-                    .for_each(|section| section.used = used.contains(&section.name));
-                if let ReadFormat::Message(reading) = &mut source.format {
-                    reading.copied = standards.contains(&reading.standard);
-                }
-            }
-            NodeKind::Sink(sink) if let WriteFormat::Message(format) = &sink.format => {
-                standards.push(format.wrapping.standard());
-            }
-            _ => {}
-        }
-        for input in node.inputs.iter().map(|input| input.node.index()) {
-            reads[input].extend(used.iter().cloned());
-            let theirs = &written[input];
-            let new: Vec<_> =
-                standards.iter().copied().filter(|standard| !theirs.contains(standard)).collect();
-            written[input].extend(new);
-        }
-    }
 }

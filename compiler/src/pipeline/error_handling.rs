@@ -1,5 +1,7 @@
 //! The `error_handling` block.
 
+use std::num::NonZeroU64;
+
 use clinker_plan::NodeId;
 use clinker_plan::errors::{Ceiling, DeadLetters, ErrorHandling, SourceDeadLetters, Strategy};
 
@@ -24,7 +26,8 @@ pub const ERROR_HANDLING: Shape = Shape::Record(&[&[
     )
     .code(Code::E368),
     crate::nodes::sink::FANOUT_POLICY,
-    Key::unsupported("max_group_buffer"),
+    Key::new("max_group_buffer", Shape::COUNT, "How many rows of one correlation group may reach a sink; 0 is no limit.")
+        .default("100000"),
     Key::refused(
         "correlation_key",
         Code::E506,
@@ -89,6 +92,7 @@ pub fn lower(block: Setting<'_>, graph: &Graph<'_>, report: &mut Report) -> Erro
         },
         type_error_threshold: threshold.number(),
         dead_letters: dlq.given().map(|_| dead_letters),
+        max_group_rows: block.get("max_group_buffer").count().and_then(NonZeroU64::new),
     }
 }
 

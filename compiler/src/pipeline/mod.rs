@@ -8,6 +8,7 @@ mod graph;
 mod locate;
 mod needs;
 mod paths;
+mod sections;
 mod settings;
 #[cfg(test)]
 mod tests;

@@ -60,6 +60,10 @@ pub fn mark_computed(nodes: &mut [Node]) {
             }
             // A sort converts every value.
             NodeKind::Reshape(_) | NodeKind::Cull(_) => own.fill(true),
+            NodeKind::Envelope(envelope) => {
+                let totals = envelope.footer.iter().flat_map(|(_, fields)| fields);
+                totals.for_each(|(_, total)| mark(&total.arena, &mut own));
+            }
             NodeKind::Sink(_) => {}
         }
         // These nodes keep their input's columns in their slots.

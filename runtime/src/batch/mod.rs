@@ -8,7 +8,7 @@ mod text;
 
 use std::sync::Arc;
 
-use clinker_plan::{Schema, Slot};
+use clinker_plan::{Schema, Slot, hidden};
 
 pub use builder::ColumnBuilder;
 pub use carried::{Carried, Fields};
@@ -70,9 +70,10 @@ impl Batch {
         }
     }
 
-    /// One record as a user sees it: the known columns, then the carried ones.
+    /// One record for a dead letter: the known columns, those of its correlation among them, then the carried ones.
     pub fn record(&self, schema: &Schema, row: usize) -> Fields {
-        let known = schema.visible().map(|(slot, field)| (field.name.clone(), self.column(slot).value(row)));
+        let shown = schema.slots().filter(|(_, field)| !field.hidden || hidden::is_correlation(&field.name));
+        let known = shown.map(|(slot, field)| (field.name.clone(), self.column(slot).value(row)));
         known.chain(self.carried.fields(row)).collect()
     }
 }

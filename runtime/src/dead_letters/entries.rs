@@ -25,6 +25,8 @@ pub enum Destination {
 pub struct Entries {
     groups: BTreeMap<(Destination, NodeId), Group>,
     tally: Tally,
+    /// Whether they stay as they were added, after all others, whatever their nodes.
+    is_closing: bool,
 }
 
 /// The entries of one node for one file. Each is a count, then that many texts with their lengths: the cells of
@@ -36,6 +38,11 @@ pub struct Group {
 }
 
 impl Entries {
+    /// For the entries that end a file.
+    pub fn closing() -> Self {
+        Self { is_closing: true, ..Self::default() }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.tally.total == 0
     }
@@ -66,7 +73,8 @@ impl Entries {
                 describe(run, node, &failure)
             )));
         };
-        self.groups.entry((destination, node)).or_default().push(run, failure);
+        let place = if self.is_closing { NodeId(u32::MAX) } else { node };
+        self.groups.entry((destination, place)).or_default().push(run, failure);
         Ok(None)
     }
 

@@ -72,6 +72,8 @@ categories! {
     LateRecord: "late_record",
     MutationConflict: "mutation_conflict",
     Correlated: "correlated",
+    GroupSizeExceeded: "group_size_exceeded",
+    DocumentRejected: "document_rejected",
 }
 
 impl Failure {

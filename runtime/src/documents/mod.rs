@@ -129,10 +129,21 @@ impl Documents {
         self.apply(&Arc::new(Layer::new(node, Joins::Documents)), origins);
     }
 
-    /// Whether an aggregate made the records that have this view.
-    pub fn is_aggregated(&self, plan: &Plan, view: View) -> bool {
-        let aggregates = |layer: &Arc<Layer>| matches!(plan.node(layer.node).kind, NodeKind::Aggregate(_));
-        view != View::AS_READ && self.views.layers(view).iter().any(aggregates)
+    /// The aggregate that made the records that have this view.
+    pub fn aggregated_by(&self, plan: &Plan, view: View) -> Option<NodeId> {
+        let layers = (view != View::AS_READ).then(|| self.views.layers(view))?;
+        layers.iter().map(|layer| layer.node).find(|&node| matches!(plan.node(node).kind, NodeKind::Aggregate(_)))
+    }
+
+    /// The same for one record after another, which mostly have one view.
+    pub fn makers<'a>(&'a self, plan: &'a Plan) -> impl FnMut(View) -> Option<NodeId> + 'a {
+        let mut latest = (View::AS_READ, None);
+        move |view| {
+            if latest.0 != view {
+                latest = (view, self.aggregated_by(plan, view));
+            }
+            latest.1
+        }
     }
 
     /// Lets these records see their documents through `layer`.

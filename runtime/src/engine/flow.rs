@@ -4,7 +4,7 @@ use clinker_plan::{Level, NodeId};
 
 use super::Job;
 use super::pass::Pass;
-use super::steps::Passage;
+use super::steps::{Edge, Passage};
 use crate::batch::{Batch, Origins};
 use crate::dead_letters::{Entries, Failure};
 use crate::error::{Result, RunError};
@@ -81,7 +81,14 @@ impl<'a> Flow<'a> {
 
     /// Takes a record out of the flow; call it in input order. The error is the end of the run.
     pub fn reject(&mut self, failure: Failure) -> Result<()> {
-        if let Some(report) = self.entries.add(self.pass.run, self.node(), failure)? {
+        let (run, node) = (self.pass.run, self.node());
+        let alone = match &run.fates {
+            Some(fates) => fates.fail(run, node, failure, self)?,
+            None => Some(failure),
+        };
+        if let Some(failure) = alone
+            && let Some(report) = self.entries.add(run, node, failure)?
+        {
             self.log(Level::Warn, report);
         }
         Ok(())
@@ -128,10 +135,28 @@ impl<'a> Flow<'a> {
         let (pass, edge) = (self.pass, self.pass.steps.get(step).edge);
         let result = match pass.steps.get(step).passage {
             Passage::Spool => pass.spools[&edge].push(self.block, &batch),
-            Passage::Stream | Passage::Hold => pass.stages[edge.node.index()].push(edge.input, batch, self),
+            Passage::Withhold => self.withhold(edge, batch),
+            Passage::Stream | Passage::Hold => self.push(edge, batch),
         };
         (self.step, self.last) = caller;
         result
+    }
+
+    fn withhold(&mut self, edge: Edge, batch: Batch) -> Result<()> {
+        let (run, batch) = (self.pass.run, self.pass.stages[edge.node.index()].screen(batch, self)?);
+        if batch.is_empty() {
+            return Ok(());
+        }
+        run.fates.iter().try_for_each(|fates| fates.note_arrival(run, edge.node, &batch, self))?;
+        self.pass.spools[&edge].push(self.block, &batch)
+    }
+
+    fn push(&mut self, Edge { node, input }: Edge, mut batch: Batch) -> Result<()> {
+        let run = self.pass.run;
+        if let Some(fates) = run.fates.as_ref().filter(|fates| fates.gate(node, input).is_some()) {
+            batch = fates.sift(run, node, input, batch, self)?;
+        }
+        if batch.is_empty() { Ok(()) } else { self.pass.stages[node.index()].push(input, batch, self) }
     }
 
     /// Hands over what the block has gathered, in a step of its own after all the others.

@@ -29,6 +29,12 @@ pub trait Stage: Sync {
     /// Takes a batch, never an empty one, on the node's input number `input`.
     fn push(&self, input: usize, batch: Batch, flow: &mut Flow<'_>) -> Result<()>;
 
+    /// Rejects the rows for which `push` would fail by their own values, and gives the others. It is asked of a
+    /// batch that is withheld, so that these failures too are known before any row is let through.
+    fn screen(&self, batch: Batch, _flow: &mut Flow<'_>) -> Result<Batch> {
+        Ok(batch)
+    }
+
     /// Called when every input has ended, and again after each feed that it returns has had its pass. Such
     /// a pass sends nothing: it is for work that the node wants done in parallel before it drains.
     fn prepare(&self) -> Result<Option<Feed<'_>>> {

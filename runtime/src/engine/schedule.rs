@@ -4,6 +4,9 @@
 //! is still at work) is spooled, and replayed in a pass of its own. Nothing ever blocks on another node, so
 //! no shape of graph can deadlock. Passes that spool nothing go first, which leaves spooling to graphs that
 //! cannot do without it.
+//!
+//! An edge with a [`Gate`] spools too. It opens only when nothing else can go on, for then every failure that can
+//! be known without its rows is known.
 
 use clinker_plan::NodeId;
 use foldhash::HashMap;
@@ -13,6 +16,7 @@ use super::steps::{Edge, Passage, Steps, Wiring};
 use super::turns::Turns;
 use super::{Feed, Flow, Job, Stage};
 use crate::error::Result;
+use crate::fates::Gate;
 use crate::memory::{Spool, SpooledBatch};
 use crate::run::Run;
 
@@ -20,7 +24,8 @@ use crate::run::Run;
 pub fn execute<'r>(run: &'r Run<'r>, stages: &'r [Box<dyn Stage + 'r>]) -> Result<()> {
     let mut schedule = Schedule::new(run, stages);
     while schedule.finished.contains(&false) {
-        let progressed = schedule.sweep(Patience::AvoidSpools)? || schedule.sweep(Patience::SpoolOnce)?;
+        let progressed =
+            schedule.sweep(Patience::AvoidSpools)? || schedule.sweep(Patience::SpoolOnce)? || schedule.open_gates()?;
         assert!(progressed, "a plan has no cycle, so some node can always go on");
     }
     Ok(())
@@ -41,23 +46,36 @@ struct Schedule<'r> {
     /// By node and input: whether the node has been given all that will come.
     ended: Vec<Vec<bool>>,
     spools: HashMap<Edge, Spool>,
+    closed: HashMap<Edge, Gate>,
     next_block: u64,
 }
 
 impl<'r> Schedule<'r> {
     fn new(run: &'r Run<'r>, stages: &'r [Box<dyn Stage + 'r>]) -> Self {
-        let mut readers = vec![Vec::new(); stages.len()];
+        let (mut readers, mut closed) = (vec![Vec::new(); stages.len()], HashMap::default());
         for (node, definition) in run.plan.nodes() {
             for (input, from) in definition.inputs.iter().enumerate() {
                 let (ports, port): (&mut Vec<Vec<Edge>>, _) =
                     (&mut readers[from.node.index()], from.port as usize);
                 ports.resize(ports.len().max(port + 1), Vec::new());
                 ports[port].push(Edge { node, input });
+                let gate = run.fates.as_ref().and_then(|fates| fates.gate(node, input));
+                closed.extend(gate.map(|gate| (Edge { node, input }, gate)));
             }
         }
         let ended = run.plan.nodes.iter().map(|node| vec![false; node.inputs.len()]).collect();
         let finished = vec![false; stages.len()];
-        Self { run, stages, readers, finished, ended, spools: HashMap::default(), next_block: 0 }
+        Self { run, stages, readers, finished, ended, spools: HashMap::default(), closed, next_block: 0 }
+    }
+
+    /// Opens the first kind among the gates that have had all their rows. Returns whether there was any.
+    fn open_gates(&mut self) -> Result<bool> {
+        let (plan, finished) = (self.run.plan, &self.finished);
+        let is_full = |edge: &Edge| finished[plan.node(edge.node).inputs[edge.input].node.index()];
+        let first = self.closed.iter().filter(|(edge, _)| is_full(edge)).map(|(_, &gate)| gate).min();
+        let Some((fates, first)) = self.run.fates.as_ref().zip(first) else { return Ok(false) };
+        let opened = self.closed.extract_if(|edge, gate| *gate == first && is_full(edge));
+        fates.open(first, opened.map(|(edge, _)| edge.node)).map(|()| true)
     }
 
     /// Goes once through the nodes in flow order, doing what can be done. Returns whether anything could.
@@ -125,7 +143,7 @@ impl<'r> Schedule<'r> {
 
     fn pass(&mut self, steps: &Steps, feed: Feed<'_>, finishes_records: bool) -> Result<()> {
         let (run, stages) = (self.run, self.stages);
-        for edge in steps.edges(Passage::Spool) {
+        for edge in steps.edges(Passage::Spool).chain(steps.edges(Passage::Withhold)) {
             self.spools.entry(edge).or_insert_with(|| Spool::new(&run.memory));
         }
         let pass = Pass {
@@ -145,7 +163,7 @@ impl<'r> Schedule<'r> {
 
     fn is_ready_for(&self, edge: Edge) -> bool {
         let earlier = self.stages[edge.node.index()].waits_for(edge.input);
-        self.may_start(edge.node) && earlier.iter().all(|&input| self.ended[edge.node.index()][input])
+        !self.closed.contains_key(&edge) && self.may_start(edge.node) && earlier.iter().all(|&input| self.ended[edge.node.index()][input])
     }
 }
 
@@ -155,7 +173,9 @@ impl Wiring for Schedule<'_> {
     }
 
     fn passage(&self, edge: Edge) -> Passage {
-        if !self.is_ready_for(edge) || self.spools.contains_key(&edge) {
+        if self.closed.contains_key(&edge) {
+            Passage::Withhold
+        } else if !self.is_ready_for(edge) || self.spools.contains_key(&edge) {
             Passage::Spool
         } else if self.stages[edge.node.index()].holds(edge.input) {
             Passage::Hold

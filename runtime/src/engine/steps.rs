@@ -18,6 +18,8 @@ pub enum Passage {
     Hold,
     /// The node is not ready for it.
     Spool,
+    /// It waits behind a gate, for the fate of its rows.
+    Withhold,
 }
 
 /// A tree, in the order in which a block walks it. Step 0 is the feed.

@@ -36,6 +36,7 @@ pub fn source(format: ReadFormat, columns: &str) -> Source {
         order: None,
         documents: Default::default(),
         watermark: None,
+        correlation: None,
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod aggregate;
 pub mod combine;
 pub mod cull;
+pub mod envelope;
 pub mod merge;
 pub mod reshape;
 pub mod route;
@@ -30,6 +31,7 @@ pub fn stage<'r>(run: &'r Run<'r>, id: NodeId, node: &'r Node) -> Result<Box<dyn
         NodeKind::Combine(config) => Box::new(combine::CombineStage::new(run, node, config)),
         NodeKind::Reshape(config) => Box::new(reshape::ReshapeStage::new(run, id, node, config)),
         NodeKind::Cull(config) => Box::new(cull::CullStage::new(run, node, config)),
+        NodeKind::Envelope(config) => Box::new(envelope::EnvelopeStage::new(run, id, node, config)),
         NodeKind::Sink(config) if let Some(inlet) = run.databases.inlet(id) => {
             Box::new(sink::DatabaseStage::new(run, node, config, inlet)?)
         }

@@ -9,6 +9,7 @@ use clinker_plan::sink::{IfExists, Incoming, JsonFormat, Sink, Split, Target, Wr
 use clinker_plan::source::{Matcher, ReadFormat, Source};
 use clinker_plan::{Field, Name, Node, NodeKind, Plan, PortRef, Schema, Slot};
 
+use crate::fates;
 use crate::nodes::sink::Boundary;
 
 pub struct Outline {
@@ -61,10 +62,20 @@ impl Outline {
                 outline.partitions(&cull.partition, &cull.order, &node.schema);
                 outline.fact("removed to", &cull.removed_to);
             }
+            NodeKind::Envelope(envelope) => {
+                outline.fact("strategy", if envelope.concat { "concat" } else { "preserve" });
+                outline.facts.extend(envelope.made().next().map(|_| ("makes", listed(envelope.made()))));
+                if envelope.reads_ahead() || node.inputs.len() > 1 {
+                    outline.hold("its input, until every document's sections are known".to_owned());
+                }
+            }
             NodeKind::Sink(sink) => {
                 outline.documents(Boundary::of(plan, node, sink), sink, &node.schema);
                 outline.sink(sink, &node.schema);
             }
+        }
+        if fates::is_gated(plan, node) {
+            outline.hold("its input, until it is known which files or groups have failed".to_owned());
         }
         if !node.after.is_empty() {
             let writers = listed(node.after.iter().map(|&writer| &plan.node(writer).name));
@@ -109,6 +120,10 @@ impl Outline {
         self.facts.extend((!sections.is_empty()).then_some(("sections", sections)));
         if source.documents.rejects_files {
             self.fact("dead-letters", "whole files");
+        }
+        if let Some(correlation) = &source.correlation {
+            self.fact("correlation key", listed(correlation.key.iter().map(|&slot| &schema.field(slot).name)));
+            self.hold(format!("its records, to sort them by {}", sort_keys(&correlation.order, schema)));
         }
         if let Some(order) = &source.order {
             self.hold(format!("each file, to check its order by {}", sort_keys(&order.keys, schema)));

@@ -27,6 +27,7 @@ use crate::database::Databases;
 use crate::dead_letters::DeadLetters;
 use crate::documents::Documents;
 use crate::error::{Result, RunError};
+use crate::fates::Fates;
 use crate::memory::Memory;
 use crate::nodes::sink::Printed;
 use crate::publish::Ledger;
@@ -47,6 +48,8 @@ pub struct Run<'p> {
     pub watch: Watch,
     pub variables: Variables,
     pub dead_letters: DeadLetters,
+    /// If a failure takes other records with it.
+    pub fates: Option<Fates>,
     pub ledger: Ledger,
     pub printed: Printed,
     pub databases: Databases,
@@ -64,6 +67,7 @@ impl<'p> Run<'p> {
             options,
             threads,
             documents: Documents::new(plan, &memory),
+            fates: Fates::new(plan, &memory),
             memory,
             execution_id: Uuid::now_v7().to_string(),
             batch_id: options.batch_id.clone().unwrap_or_else(|| Uuid::now_v7().to_string()),
@@ -87,7 +91,7 @@ impl<'p> Run<'p> {
 
     /// The source that read a record. None has read one that an aggregate made.
     pub fn source_of(&self, origin: Origin) -> Option<NodeId> {
-        (!self.documents.is_aggregated(self.plan, origin.view)).then(|| self.inputs.file(origin.file).source)
+        self.documents.aggregated_by(self.plan, origin.view).is_none().then(|| self.inputs.file(origin.file).source)
     }
 
     /// `$source.name`.

@@ -1,7 +1,7 @@
 //! Which columns a sink writes: `exclude`, then `mapping`, then whatever passes through.
 
 use clinker_plan::sink::{Incoming, OutputColumn, Projection};
-use clinker_plan::{Name, Schema, Slot};
+use clinker_plan::{Field, Name, Schema, Slot, hidden};
 use foldhash::{HashMap, HashSet};
 
 use super::mapping::{self, Item};
@@ -90,7 +90,10 @@ pub fn lower(
     mention_output_names(config, &items, declared, report);
     let input = input?;
     let (schema, include_unmapped) = (&*input.schema, config.get("include_unmapped").flag());
-    let slots: HashMap<&str, Slot> = schema.visible().map(|(slot, field)| (&*field.name, slot)).collect();
+    let shows_keys = config.get("include_correlation_keys").flag();
+    let is_shown = |field: &Field| !field.hidden || (shows_keys && field.name.starts_with(hidden::KEY_PREFIX));
+    let shown = schema.slots().filter(|(_, field)| is_shown(field));
+    let slots: HashMap<&str, Slot> = shown.clone().map(|(slot, field)| (&*field.name, slot)).collect();
     let mapped = items.iter().map(|item| {
         let from = match slots.get(item.source_name()) {
             Some(&slot) => Incoming::Known(slot),
@@ -111,7 +114,7 @@ pub fn lower(
         include_unmapped
             || (items.is_empty() && (input.emitted.is_empty() || input.emitted.binary_search(slot).is_ok()))
     };
-    let passing = schema.visible().filter(|(slot, field)| {
+    let passing = shown.filter(|(slot, field)| {
         passes(slot) && !excluded.contains_key(&*field.name) && !read.contains(&*field.name)
     });
     let passing: Vec<_> = passing

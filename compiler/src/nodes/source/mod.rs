@@ -1,5 +1,6 @@
 //! A source: files, a format and a schema.
 
+mod correlation;
 pub mod files;
 pub mod format;
 pub mod message;
@@ -73,7 +74,7 @@ const KEYS: &[Key] = &[
     Key::new("name", Shape::Text, "Has no effect: the node's own `name` counts."),
     NOTES,
     time::WATERMARK,
-    Key::unsupported("correlation_key"),
+    correlation::KEY,
 ];
 
 pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
@@ -122,6 +123,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let order = declared_order(check, config, schema.as_ref());
     let Some((columns, mut schema)) = columns.zip(schema) else { return Lowered::default() };
     let watermark = time::watermark(check, config.get("watermark"), &mut schema);
+    let correlation = correlation::lower(check, config.get("correlation_key"), order.as_ref(), &mut schema);
 
     let facts = SourceFacts {
         name: check.name.into(),
@@ -143,6 +145,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
             on_unmapped,
             split_to_rows,
             watermark,
+            correlation,
             order,
             documents: documents?,
         })

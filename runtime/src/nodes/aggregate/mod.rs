@@ -27,6 +27,7 @@ use crate::dead_letters::{Category, Failure, FailureKind};
 use crate::engine::{Feed, Flow, Stage};
 use crate::error::Result;
 use crate::eval::{Bound, Evaluated, Fault, Report, Selection};
+use crate::grouping::group_number;
 use crate::grouping::{
     Ordered, Ordinals, Passes, Rejections, Summarizer, canonical, column_of_numbers, screen_keys,
 };
@@ -108,6 +109,12 @@ impl<'r> AggregateStage<'r> {
         Failure { field: None, ..fault.into_failure(self.run.plan, &self.stages[0], origin, record) }
     }
 
+    fn arguments(&self, batch: &Batch, flow: &Flow<'_>) -> Result<Evaluated> {
+        self.summarizer.arguments(batch, flow.worker(), |rows, report| {
+            screen_keys(batch, self.input, &self.keys, rows, self.node.place, report)
+        })
+    }
+
     /// `ordinal` gives that of a row of `batch`.
     fn reject(
         &self,
@@ -179,12 +186,8 @@ impl<'r> AggregateStage<'r> {
             let first = self.sent.fetch_add(batch.len() as u64, Ordering::Relaxed);
             let positions = first..first + batch.len() as u64;
             for (slot, field) in self.node.schema.slots().filter(|(_, field)| field.hidden) {
-                let base = if &*field.name == hidden::GROUPS {
-                    crate::grouping::group_number(self.id, 0)
-                } else {
-                    0
-                };
-                let numbers = positions.clone().map(|position| base | position);
+                let is_group = &*field.name == hidden::GROUPS;
+                let numbers = positions.clone().map(|at| if is_group { group_number(self.id, at) } else { at });
                 batch.columns[slot.index()] = Arc::new(column_of_numbers(numbers));
             }
         }
@@ -195,11 +198,7 @@ impl<'r> AggregateStage<'r> {
 impl Stage for AggregateStage<'_> {
     fn push(&self, _: usize, batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
         let first = self.ordinals.take(flow, batch.len());
-        let screen = |rows: &[u32], report: &mut Report| {
-            screen_keys(&batch, self.input, &self.keys, rows, self.node.place, report)
-        };
-        let Evaluated { rows, columns, mut report } =
-            self.summarizer.arguments(&batch, flow.worker(), screen)?;
+        let Evaluated { rows, columns, mut report } = self.arguments(&batch, flow)?;
         if flow.fails_fast()
             && let Some((row, fault)) = report.faults.pop_first()
         {
@@ -228,6 +227,18 @@ impl Stage for AggregateStage<'_> {
             Division::Sessions(sessions) => sessions.push(rows, flow)?,
         }
         self.reject(report, &batch, |row| first + row as u64, flow)
+    }
+
+    fn screen(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<Batch> {
+        let Report { faults, mut notes } = self.arguments(&batch, flow)?.report;
+        // The others will log their lines when they are pushed.
+        notes.retain(|note| faults.contains_key(&note.row));
+        let report = Report { faults, notes };
+        let sound = Selection::all(batch.len()).without_failed(&report);
+        report.deliver(flow, |row, fault| {
+            self.failure(fault, batch.origins.get(row), Some(batch.record(self.input, row)))
+        })?;
+        Ok(batch.keep(&sound))
     }
 
     fn prepare(&self) -> Result<Option<Feed<'_>>> {

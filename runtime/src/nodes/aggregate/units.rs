@@ -86,6 +86,7 @@ impl<'r> Units<'r> {
                 );
             }
         }
+        starts.retain(|start| !run.fates.as_ref().is_some_and(|fates| fates.has_rejected(start.file)));
         Ok(if starts.is_empty() { vec![nowhere] } else { starts })
     }
 }

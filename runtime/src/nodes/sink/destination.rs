@@ -46,6 +46,11 @@ impl<'r> Destination<'r> {
         self.files.is_some_and(|files| files.path.fans_out())
     }
 
+    /// Whether `input` was dead-lettered whole, and so gets no output of its own.
+    pub fn is_rejected(&self, input: FileId) -> bool {
+        self.run.fates.as_ref().is_some_and(|fates| fates.has_rejected(input))
+    }
+
     pub fn split(&self) -> Option<&'r Split> {
         self.files.and_then(|files| files.split.as_ref())
     }

@@ -22,7 +22,7 @@ mod tests;
 use std::sync::{Arc, Mutex};
 
 use clinker_plan::node::SortKey;
-use clinker_plan::sink::{Incoming, Sink, WriteFormat};
+use clinker_plan::sink::{Incoming, Join, Sink, WriteFormat};
 use clinker_plan::{Level, Node};
 
 pub use database::DatabaseStage;
@@ -72,6 +72,7 @@ fn unwritable(run: &Run<'_>, node: &Node, subject: &str, origin: Origin, cause: 
 pub struct SinkStage<'r> {
     run: &'r Run<'r>,
     node: &'r Node,
+    sink: &'r Sink,
     sort: &'r [SortKey],
     projector: Projector<'r>,
     writer: Box<dyn Writer + 'r>,
@@ -103,6 +104,7 @@ impl<'r> SinkStage<'r> {
         Ok(Self {
             run,
             node,
+            sink,
             sort,
             frames: sink.framing.as_ref().map(|framing| Mutex::new(Frames::new(run, node, sink, framing))),
             projector: Projector::new(&sink.projection),
@@ -175,10 +177,15 @@ impl<'r> SinkStage<'r> {
 
     /// Encodes `batch`, and gives it back without the records that were rejected.
     fn encode(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<(Batch, Records)> {
-        let mut faults = match Records::encode(&batch, &self.projector, &*self.writer) {
+        let batch = match Records::encode(&batch, &self.projector, &*self.writer) {
             Ok(records) => return Ok((batch, records)),
-            Err(faults) => faults,
+            Err(faults) => self.without(faults, batch, flow)?,
         };
+        if batch.is_empty() { Ok((batch, Records::default())) } else { self.encode(batch, flow) }
+    }
+
+    /// Rejects the rows at fault, and gives the others.
+    fn without(&self, mut faults: Vec<Fault>, batch: Batch, flow: &mut Flow<'_>) -> Result<Batch> {
         faults.sort_by_key(|fault| (fault.row, fault.problem.conflict.is_some()));
         faults.dedup_by_key(|fault| fault.row);
         let mut kept = vec![true; batch.len()];
@@ -187,11 +194,7 @@ impl<'r> SinkStage<'r> {
             self.reject(fault, &batch, flow)?;
         }
         let rows: Vec<u32> = (0..batch.len() as u32).filter(|&row| kept[row as usize]).collect();
-        if rows.is_empty() {
-            Ok((batch.keep(&rows), Records::default()))
-        } else {
-            self.encode(batch.keep(&rows), flow)
-        }
+        Ok(batch.keep(&rows))
     }
 
     fn reject(
@@ -239,6 +242,19 @@ impl Stage for SinkStage<'_> {
         }
         let rows: Vec<u32> = (0..batch.len() as u32).collect();
         rows.chunks(part_rows).try_for_each(|rows| self.take(batch.take(rows), flow))
+    }
+
+    /// Only a joined array can fail its record. Any other fault ends the run, if its record is let through.
+    fn screen(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<Batch> {
+        let WriteFormat::Csv(format) = &self.sink.format else { return Ok(batch) };
+        if !format.arrays.values().any(|join| matches!(join, Join::Plain { .. })) {
+            return Ok(batch);
+        }
+        let trial = Records::encode(&batch, &Projector::new(&self.sink.projection), &*self.writer);
+        let (mut faults, written) = (trial.err().unwrap_or_default(), order::undropped_rows(&self.sink.sort, &batch));
+        let is_written = |row| written.as_ref().is_none_or(|rows| rows.binary_search(&(row as u32)).is_ok());
+        faults.retain(|fault| fault.problem.conflict.is_some() && is_written(fault.row));
+        self.without(faults, batch, flow)
     }
 
     fn drain(&self) -> Result<Option<Feed<'_>>> {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::destination::Destination;
 use super::header::Heading;
@@ -78,6 +78,11 @@ impl<'r> Outputs<'r> {
     /// Completes every file. `conflicts` counts the records that the sink dead-lettered.
     pub fn finish(&mut self, heading: Option<Heading<'_>>, conflicts: u64) -> Result<()> {
         let context = Context { destination: &self.destination, frame: &self.frame, heading };
-        self.series.drain(..).try_for_each(|series| series.finish(context, conflicts))
+        let rejected = self.by_file.iter().filter(|(file, _)| self.destination.is_rejected(**file));
+        let rejected: HashSet<usize> = rejected.map(|(_, &series)| series).collect();
+        for (place, series) in self.series.drain(..).enumerate() {
+            if rejected.contains(&place) { series.discard() } else { series.finish(context, conflicts)? }
+        }
+        Ok(())
     }
 }

@@ -11,6 +11,7 @@ use crate::batch::Batch;
 use crate::documents::DocumentKey;
 use crate::engine::{Feed, Flow, Job, Stage};
 use crate::error::Result;
+use crate::fates;
 use crate::order::{self, BatchSorter};
 use crate::run::{Run, lock};
 
@@ -26,23 +27,26 @@ impl Boundary {
     /// `None` if the records can go to the sink as they come.
     pub fn of(plan: &Plan, node: &Node, sink: &Sink) -> Option<Self> {
         if sink.framing.is_some() || matches!(sink.format, WriteFormat::Message(_)) {
-            return (!sink.sort.is_empty() || !arrives_by_document(plan, node)).then_some(Self::Documents);
+            return (!sink.sort.is_empty() || !Self::Documents.arrives_whole(plan, node)).then_some(Self::Documents);
         }
         (!sink.sort.is_empty() && plan.upstream(node).any(Node::rejects_files)).then_some(Self::Files)
     }
-}
 
-/// Whether nothing between a source and `node` can put one document's records among another's.
-fn arrives_by_document(plan: &Plan, node: &Node) -> bool {
-    let mut earlier = plan.node(node.inputs[0].node);
-    loop {
-        match &earlier.kind {
-            NodeKind::Source(source) => {
-                let is_sorted = source.order.as_ref().is_some_and(|order| order.repair);
-                return !(is_sorted && source.format.message().is_some());
+    /// Whether nothing between a source and `node` can put one set's records among another's.
+    fn arrives_whole(self, plan: &Plan, node: &Node) -> bool {
+        let mut earlier = plan.node(node.inputs[0].node);
+        loop {
+            match &earlier.kind {
+                NodeKind::Source(source) => {
+                    let is_sorted = source.order.as_ref().is_some_and(|order| order.repair);
+                    return source.correlation.is_none() && !(is_sorted && source.format.message().is_some());
+                }
+                NodeKind::Envelope(envelope) if envelope.concat && self == Self::Documents => return true,
+                NodeKind::Transform(_) | NodeKind::Route(_) | NodeKind::Envelope(_) => {
+                    earlier = plan.node(earlier.inputs[0].node);
+                }
+                _ => return false,
             }
-            NodeKind::Transform(_) | NodeKind::Route(_) => earlier = plan.node(earlier.inputs[0].node),
-            _ => return false,
         }
     }
 }
@@ -75,7 +79,7 @@ impl<'r> Regrouped<'r> {
         inner: Box<dyn Stage + 'r>,
     ) -> Self {
         let (sorter, is_contiguous) =
-            (BatchSorter::new(&run.memory, &sink.sort), arrives_by_document(run.plan, node));
+            (BatchSorter::new(&run.memory, &sink.sort), boundary.arrives_whole(run.plan, node));
         Self {
             run,
             sink,
@@ -91,11 +95,12 @@ impl<'r> Regrouped<'r> {
     /// The number of each row's set.
     fn number(&self, batch: &Batch, flow: &mut Flow<'_>) -> Result<Vec<u64>> {
         let mut cursor = self.run.documents.cursor(self.run);
+        let mut makers = self.run.documents.makers(self.run.plan);
         let keys = batch.origins.iter().map(|origin| match self.boundary {
             Boundary::Documents => cursor.document(origin).map(Some),
             Boundary::Files => {
-                let source = self.run.plan.node(self.run.inputs.file(origin.file).source);
-                Ok(source.rejects_files().then_some(DocumentKey::Read(origin.file, 0)))
+                let file = fates::rejectable(self.run, origin, makers(origin.view));
+                Ok(file.map(|_| DocumentKey::Read(origin.file, 0)))
             }
         });
         let keys: Vec<_> = keys.collect::<Result<_>>()?;
@@ -124,6 +129,10 @@ impl Stage for Regrouped<'_> {
         flow.end_turn();
         self.sorter
             .push_with(flow.worker(), flow.block(), &batch, |row, key| key.extend(numbers[row].to_be_bytes()))
+    }
+
+    fn screen(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<Batch> {
+        self.inner.screen(batch, flow)
     }
 
     fn prepare(&self) -> Result<Option<Feed<'_>>> {

@@ -110,6 +110,14 @@ impl Series {
         self.segments.last_mut().map_or(Ok(()), |last| last.output.rest())
     }
 
+    pub fn discard(self) {
+        for segment in self.segments {
+            if let Output::File(staged) = segment.output {
+                staged.discard();
+            }
+        }
+    }
+
     pub fn finish(mut self, context: Context<'_>, conflicts: u64) -> Result<()> {
         if let Some(last) = self.segments.last_mut() {
             last.close(context)?;

@@ -1,17 +1,18 @@
 //! One block of a source, from the fields that its reader found to a batch and its failures.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use clinker_plan::{Level, NodeId};
 
+use super::correlation::Casualty;
 use super::dates::{DayOrders, Verdict};
-use crate::batch::{Batch, Column, Origin, Origins};
+use crate::batch::{Batch, Column, Fields, Origin, Origins};
 use crate::dead_letters::{Category, Failure, FailureKind};
 use crate::documents::Documents;
 use crate::engine::Flow;
-use crate::error::{Result, excerpt};
-use crate::formats::reader::{Malformed, Reading, Records, Rejection};
+use crate::error::{Result, RunError, excerpt};
+use crate::formats::reader::{AsRead, Malformed, Reading, Records, Rejection};
 use crate::formats::typing::{self, Findings};
 
 /// A block that is converted but does not know its row numbers yet.
@@ -75,8 +76,34 @@ impl<'r> Typed<'r> {
         documents.add_marks(source, first, &found.marks)
     }
 
-    /// Rejects the records that fail, in order, and gives the others.
-    pub fn finish(mut self, first: Origin, flow: &mut Flow<'_>) -> Result<Batch> {
+    /// The first well-formed record, as it was read.
+    pub fn first_record(&mut self) -> Option<Fields> {
+        let AsRead { line, fields } = (self.records.len > 0).then(|| (self.records.as_read)(0))?;
+        // A reader describes each row only once.
+        let kept = fields.clone();
+        let mut later = std::mem::replace(&mut self.records.as_read, Box::new(|_| unreachable!("it is replaced")));
+        self.records.as_read = Box::new(move |row| if row == 0 { AsRead { line, fields: kept.clone() } } else { later(row) });
+        Some(fields)
+    }
+
+    /// Takes out a stop that rejects only its file.
+    pub fn take_structural_stop(&mut self) -> Option<RunError> {
+        self.records.stop.take_if(|error| error.is_structural)
+    }
+
+    /// Rejects the records that fail, in order, and gives the others. Where a record must first learn its
+    /// correlation group, it joins the `casualties` instead.
+    pub fn finish(mut self, first: Origin, casualties: &mut Vec<Casualty>, flow: &mut Flow<'_>) -> Result<Batch> {
+        let key = self.reading.source.correlation.as_ref().filter(|_| !flow.fails_fast()).map(|own| &own.key);
+        let of_key = key.into_iter().flatten().flat_map(|slot| &self.findings[slot.index()].rejected);
+        let keyless: BTreeSet<usize> = of_key.map(|&(row, _)| row).collect();
+        let columns = self.columns.clone();
+        let reject = |row: Option<usize>, failure| {
+            let Some(key) = key else { return flow.reject(failure) };
+            let value = |row| key.iter().map(|slot| columns[slot.index()].value(row)).collect();
+            casualties.push(Casualty { key: row.filter(|row| !keyless.contains(row)).map(value), failure });
+            Ok(())
+        };
         // The first failing column in schema order speaks for its record.
         let mut rejected = BTreeMap::new();
         for (column, findings) in self.findings.drain(..).enumerate().rev() {
@@ -87,7 +114,7 @@ impl<'r> Typed<'r> {
         let (origins, kept) = if rejected.is_empty() && self.records.malformed.is_empty() && whole {
             (Origins::Run { first, len }, None)
         } else {
-            let (offsets, kept) = self.reject(rejected, first, flow)?;
+            let (offsets, kept) = self.reject(rejected, first, reject)?;
             (Origins::Picked { first, offsets }, Some(kept))
         };
         if let Some((cause, help)) = self.day_first {
@@ -112,7 +139,7 @@ impl<'r> Typed<'r> {
         &mut self,
         mut rejected: BTreeMap<usize, (usize, Box<Rejection>)>,
         first: Origin,
-        flow: &mut Flow<'_>,
+        mut reject: impl FnMut(Option<usize>, Failure) -> Result<()>,
     ) -> Result<(Vec<u32>, Vec<u32>)> {
         let count = self.count() as u32;
         let mut malformed = std::mem::take(&mut self.records.malformed).into_iter().peekable();
@@ -120,12 +147,12 @@ impl<'r> Typed<'r> {
         for offset in 0..count {
             let origin = Origin { row: first.row + u64::from(offset), ..first };
             if let Some(record) = malformed.next_if(|record| record.after == row) {
-                flow.reject(malformed_failure(record, origin))?;
+                reject(None, malformed_failure(record, origin))?;
                 continue;
             }
             if let Some(entry) = rejected.first_entry().filter(|entry| *entry.key() == row) {
                 let (column, rejection) = entry.remove();
-                flow.reject(self.type_failure(row, column, *rejection, origin)?)?;
+                reject(Some(row), self.type_failure(row, column, *rejection, origin)?)?;
             } else {
                 offsets.push(offset);
                 kept.push(row as u32);

@@ -1,23 +1,27 @@
 //! A source: its files, one after another, as one stream of typed and numbered records.
 
 mod block;
+mod correlation;
 mod dates;
 mod order;
 
 use std::iter;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use clinker_plan::source::{ReadFormat, Source};
-use clinker_plan::{Node, NodeId};
+use clinker_plan::{Node, NodeId, Value};
 
 use self::block::Typed;
+use self::correlation::Correlator;
 use self::dates::DayOrders;
 use self::order::OrderCheck;
-use crate::batch::{Batch, Cell, Column, Data, FileId, Origin};
+use crate::batch::{Batch, Cell, Column, Data, Fields, FileId, Origin};
+use crate::dead_letters::{Category, Failure, FailureKind};
 use crate::engine::{Feed, Flow, Job, Stage};
-use crate::error::Result;
+use crate::error::{Result, RunError};
 use crate::formats;
 use crate::formats::reader::{Block, Reading};
+use crate::grouping::Passes;
 use crate::run::{Run, lock};
 
 pub struct SourceStage<'r> {
@@ -26,6 +30,8 @@ pub struct SourceStage<'r> {
     node: &'r Node,
     source: &'r Source,
     order: Option<OrderCheck<'r>>,
+    correlator: Option<Correlator<'r>>,
+    passes: Passes,
 }
 
 /// The file that a block belongs to.
@@ -33,6 +39,8 @@ struct OpenFile<'r> {
     id: FileId,
     reading: Reading<'r>,
     day_orders: Mutex<DayOrders>,
+    /// Its first record and that record's row, if it may be dead-lettered whole.
+    first: OnceLock<(u64, Fields)>,
 }
 
 impl<'r> SourceStage<'r> {
@@ -43,6 +51,8 @@ impl<'r> SourceStage<'r> {
             node,
             source,
             order: source.order.as_ref().map(|order| OrderCheck::new(run, node, order)),
+            correlator: source.correlation.as_ref().map(|correlation| Correlator::new(run, id, node, correlation)),
+            passes: Passes::default(),
         }
     }
 
@@ -57,7 +67,7 @@ impl<'r> SourceStage<'r> {
                 log: run.log,
                 watch: &run.watch,
             };
-            let file = Arc::new(OpenFile { id, reading, day_orders: Mutex::default() });
+            let file = Arc::new(OpenFile { id, reading, day_orders: Mutex::default(), first: OnceLock::new() });
             let reader = match &source.format {
                 ReadFormat::Database(selected) => run.databases.read(self.id, selected, reading),
                 _ => formats::read(reading),
@@ -71,7 +81,7 @@ impl<'r> SourceStage<'r> {
                 return None;
             }
             let (file, block) = blocks.next()?;
-            failed = block.is_err();
+            failed = block.as_ref().is_err_and(|error| !self.rejects_only_its_file(error));
             Some(Ok(Box::new(move |flow: &mut Flow<'_>| self.process(&file, block, flow)) as Job<'_>))
         }))
     }
@@ -84,7 +94,10 @@ impl<'r> SourceStage<'r> {
         if wanted == 0 {
             return Ok(());
         }
-        let mut typed = typed?;
+        let mut typed = match typed {
+            Err(error) if self.rejects_only_its_file(&error) => return flow.reject(self.structural(file, error)),
+            typed => typed?,
+        };
         typed.limit(wanted);
         let first_row = self.run.counters.read_by(self.id).add(typed.count() as u64) + 1;
         if typed.count() > 0 {
@@ -93,17 +106,52 @@ impl<'r> SourceStage<'r> {
         typed.check_day_orders(&mut lock(&file.day_orders), flow);
         let first = Origin::new(file.id, first_row);
         typed.note_documents(&self.run.documents, self.id, first)?;
+        if self.source.documents.rejects_files {
+            if file.first.get().is_none()
+                && let Some(record) = typed.first_record()
+            {
+                file.first.get_or_init(|| (first_row, record));
+            }
+            typed.take_structural_stop().map_or(Ok(()), |error| flow.reject(self.structural(file, error)))?;
+        }
         if self.order.is_none() {
             flow.end_turn();
         }
 
-        let mut batch = typed.finish(first, flow)?;
+        let mut casualties = Vec::new();
+        let mut batch = typed.finish(first, &mut casualties, flow)?;
         if let Some(watermark) = self.source.watermark {
             batch.columns.push(event_times(batch.column(watermark.column)));
         }
-        match &self.order {
-            Some(order) => order.hold(batch, flow),
-            None => flow.send(0, batch),
+        match (&self.correlator, &self.order) {
+            (Some(correlator), order) => {
+                order.iter().try_for_each(|order| order.check(&batch, flow))?;
+                flow.end_turn();
+                correlator.hold(batch, casualties, flow)
+            }
+            (None, Some(order)) => order.hold(batch, flow),
+            (None, None) => flow.send(0, batch),
+        }
+    }
+
+    fn rejects_only_its_file(&self, error: &RunError) -> bool {
+        error.is_structural && self.source.documents.rejects_files
+    }
+
+    /// The failure of a whole file, for which its first record stands.
+    fn structural(&self, file: &OpenFile<'_>, error: RunError) -> Failure {
+        let blank = || (0, self.source.columns.iter().map(|column| (column.input.clone(), Value::Null)).collect());
+        let (row, record) = file.first.get().cloned().unwrap_or_else(blank);
+        Failure {
+            origin: Origin::new(file.id, row),
+            kind: FailureKind::Format,
+            category: Category::StructuralValidation,
+            stage: Category::StructuralValidation.name().into(),
+            field: None,
+            value: String::new(),
+            detail: error.code.map_or_else(String::new, |code| format!("{code}: ")) + &error.message,
+            record: Some(record),
+            trigger: true,
         }
     }
 
@@ -133,10 +181,17 @@ impl Stage for SourceStage<'_> {
     }
 
     fn prepare(&self) -> Result<Option<Feed<'_>>> {
+        if self.correlator.is_some() {
+            return Ok((self.passes.next() == 0).then(|| self.read()));
+        }
         Ok(self.order.as_ref().and_then(|order| order.next_pass(|| self.read())))
     }
 
     fn drain(&self) -> Result<Option<Feed<'_>>> {
-        self.order.as_ref().map_or_else(|| Ok(self.read()), OrderCheck::release).map(Some)
+        match (&self.correlator, &self.order) {
+            (Some(correlator), _) => correlator.release().map(Some),
+            (None, Some(order)) => order.release().map(Some),
+            (None, None) => Ok(Some(self.read())),
+        }
     }
 }

@@ -78,7 +78,11 @@ impl<'r> OrderCheck<'r> {
         })))
     }
 
-    fn check(&self, batch: &Batch, flow: &mut Flow<'_>) -> Result<()> {
+    /// Only checks it, for a caller that will sort it anyway.
+    pub fn check(&self, batch: &Batch, flow: &mut Flow<'_>) -> Result<()> {
+        if batch.is_empty() {
+            return Ok(());
+        }
         let (mut state, file) = (lock(&self.state), batch.origins.get(0).file);
         if state.last_unsorted == Some(file) {
             return Ok(());

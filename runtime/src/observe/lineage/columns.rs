@@ -147,6 +147,7 @@ fn trace_once(plan: &Plan, variables: &mut Variables) -> Vec<(NodeId, Written)> 
             NodeKind::Combine(combine) => vec![groups::combined(&inputs, combine, variables)],
             NodeKind::Reshape(reshape) => vec![groups::reshaped(inputs[0], node, reshape, variables)],
             NodeKind::Cull(cull) => vec![groups::culled(inputs[0], cull, variables); 2],
+            NodeKind::Envelope(_) => vec![inputs[0].clone()],
             NodeKind::Sink(sink) => {
                 sinks.push((id, written(inputs[0].clone(), sink)));
                 Vec::new()
@@ -167,6 +168,11 @@ fn read(id: NodeId, node: &Node, source: &Source) -> Stream {
         stream.columns[slot.index()] = stream.columns[watermark.column.index()].clone();
     }
     stream.carried.extend(node.schema.open.then_some(id));
+    if let Some(correlation) = &source.correlation {
+        let copies = stream.columns.len() - correlation.key.len() - 1..;
+        copies.zip(&correlation.key).for_each(|(copy, key)| stream.columns[copy] = stream.columns[key.index()].clone());
+        stream.sorted_by(&correlation.order);
+    }
     if let Some(order) = &source.order {
         stream.sorted_by(&order.keys);
     }

@@ -1,0 +1,142 @@
+//! The dead letters of the units that failed: unit by unit, failures first, and each row once.
+
+use clinker_plan::{Level, NodeId, NodeKind};
+
+use super::numbers::Numbers;
+use super::{Unit, row_number};
+use crate::batch::{Fields, Origin};
+use crate::dead_letters::{Category, Entries, Failure, FailureKind};
+use crate::engine::Flow;
+use crate::error::Result;
+use crate::memory::wire::{Reader, put_count};
+use crate::memory::{Memory, Sorter, put_ordered};
+use crate::run::Run;
+
+/// Most runs have few failures, so they take no share of the limit.
+const RESIDENT_BYTES: usize = 8 << 20;
+
+pub struct Listing(Sorter);
+
+pub struct Entry {
+    pub unit: u64,
+    pub class: Class,
+    /// Where it failed, or which node it was kept from.
+    pub node: NodeId,
+    /// The aggregate that made the row.
+    pub maker: Option<NodeId>,
+    pub failure: Failure,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    Failed,
+    /// The file itself is at fault, and its first record stands for it.
+    Structure,
+    Withheld,
+}
+
+impl Listing {
+    pub fn new(memory: &Memory) -> Self {
+        Self(Sorter::with_holder(memory, memory.budget().capped_holder(RESIDENT_BYTES)))
+    }
+
+    pub fn push(&self, run: &Run<'_>, unit: Unit, entry: Entry, flow: &Flow<'_>) -> Result<()> {
+        let (node, origin) = (run.plan.node(entry.node), entry.failure.origin);
+        // Of the copies of a row, the first in this order is shown.
+        let rank = match entry.class {
+            Class::Withheld => u64::from(!matches!(node.kind, NodeKind::Sink(_))) << 32 | u64::from(node.declared),
+            _ => entry.node.0.into(),
+        };
+        let maker = entry.maker.map_or(0, |maker| u64::from(maker.0) + 1);
+        let within = match (unit, entry.class) {
+            (Unit::File, Class::Failed) => [rank, origin.row, 0, 0],
+            (Unit::File, Class::Structure) => [rank, u64::MAX, 0, 0],
+            _ => [origin.row, origin.file.0.into(), maker, rank],
+        };
+        let place = [entry.unit, (entry.class == Class::Withheld).into()].into_iter().chain(within);
+        let mut payload = vec![entry.class as u8];
+        [entry.unit, entry.node.0.into(), maker].into_iter().for_each(|number| put_count(number, &mut payload));
+        entry.failure.put(&mut payload);
+        self.0.block(flow.worker(), flow.block()).push(|key| place.for_each(|number| put_ordered(number, key)), &payload)
+    }
+
+    /// `oversize` has the groups that nothing but their size has failed.
+    pub fn write(&self, run: &Run<'_>, unit: Unit, oversize: &Numbers) -> Result<()> {
+        let (mut listed, mut latest) = (Numbers::default(), None);
+        for (chunk, order) in self.0.finish()?.zip(0..) {
+            run.check_interrupt()?;
+            let mut entries = Entries::closing();
+            for (_, payload) in chunk?.load()?.iter() {
+                let Entry { unit: number, class, node, maker, mut failure } = read(payload);
+                let (is_first, row) =
+                    (latest.is_none_or(|(latest, _, _)| latest != number), row_number(failure.origin, maker));
+                if class == Class::Structure && !is_first {
+                    run.log.warn(&failure.detail);
+                    continue;
+                }
+                // Rows of an aggregate may share their first record, so only those at another node are copies.
+                let is_copy = match maker {
+                    Some(_) => latest.is_some_and(|latest| (latest.0, latest.1) == (number, row) && latest.2 != node),
+                    None => !listed.insert(row),
+                };
+                if is_copy {
+                    continue;
+                }
+                latest = Some((number, row, node));
+                match unit {
+                    Unit::File if !is_first && class == Class::Failed => failure = further(failure),
+                    Unit::Group if is_first && oversize.contains(number.into()) => failure = too_large(run, failure),
+                    _ => {}
+                }
+                entries.add(run, node, failure)?.inspect(|report| run.log.line(Level::Warn, report));
+            }
+            run.dead_letters.append(run, order, entries)?;
+        }
+        Ok(())
+    }
+}
+
+fn read(payload: &[u8]) -> Entry {
+    let mut input = Reader(payload);
+    Entry {
+        class: [Class::Failed, Class::Structure, Class::Withheld][usize::from(input.byte())],
+        unit: input.count(),
+        node: NodeId(input.count() as u32),
+        maker: (input.count() as u32).checked_sub(1).map(NodeId),
+        failure: Failure::read(input.0),
+    }
+}
+
+/// The entry of a sound record that falls with its unit.
+pub fn companion(unit: Unit, origin: Origin, record: Option<Fields>) -> Failure {
+    let (category, stage, detail) = match unit {
+        Unit::File => (Category::DocumentRejected, "document_dlq", "rejected with its file"),
+        Unit::Group => (Category::Correlated, "correlation_commit", "rejected with its correlation group"),
+    };
+    Failure {
+        origin,
+        kind: FailureKind::Excluded,
+        category,
+        stage: stage.into(),
+        field: None,
+        value: String::new(),
+        detail: detail.to_owned(),
+        record,
+        trigger: false,
+    }
+}
+
+/// A failure in a file that an earlier one has rejected. A malformed record has only its text to show.
+fn further(Failure { origin, kind, value, detail, record, .. }: Failure) -> Failure {
+    let (value, entry) = (if record.is_none() { value } else { String::new() }, companion(Unit::File, origin, record));
+    Failure { kind, value, detail: format!("{}; it also failed: {detail}", entry.detail), ..entry }
+}
+
+fn too_large(run: &Run<'_>, first: Failure) -> Failure {
+    let limit = run.plan.errors.max_group_rows.map_or(0, u64::from);
+    let detail = format!(
+        "more than {limit} rows of its correlation group reach one sink; to allow that, raise `max_group_buffer` \
+         under `error_handling`"
+    );
+    Failure { category: Category::GroupSizeExceeded, detail, trigger: true, ..first }
+}

@@ -1,0 +1,38 @@
+//! A set of numbers that mostly lie close together, at about a bit each.
+
+use foldhash::HashMap;
+
+#[derive(Default)]
+pub struct Numbers(HashMap<u128, [u64; PAGE_WORDS]>);
+
+const PAGE_WORDS: usize = 16;
+
+impl Numbers {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
+    pub fn contains(&self, number: u128) -> bool {
+        let (page, word, bit) = place(number);
+        self.0.get(&page).is_some_and(|page| page[word] & bit != 0)
+    }
+
+    /// Whether it is new.
+    pub fn insert(&mut self, number: u128) -> bool {
+        let (page, word, bit) = place(number);
+        let word = &mut self.0.entry(page).or_default()[word];
+        std::mem::replace(word, *word | bit) & bit == 0
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        for (page, theirs) in other.0 {
+            self.0.entry(page).or_default().iter_mut().zip(theirs).for_each(|(ours, theirs)| *ours |= theirs);
+        }
+    }
+}
+
+#[inline]
+fn place(number: u128) -> (u128, usize, u64) {
+    (number / (64 * PAGE_WORDS as u128), (number / 64) as usize % PAGE_WORDS, 1 << (number % 64))
+}
