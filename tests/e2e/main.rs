@@ -7,9 +7,11 @@ mod codes;
 mod compare;
 mod csv_blocks;
 mod examples;
+mod fates;
 mod files;
 mod job;
 mod lsp;
+mod messages;
 mod observability;
 mod plans;
 #[cfg(unix)]

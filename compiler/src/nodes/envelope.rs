@@ -19,8 +19,16 @@ pub const KIND: Variant = Variant {
     doc: "Gives documents a header or a footer, or joins them into one.",
     keys: &[&[
         Key::new("body", Shape::Reference, "The node, or `node.port`, whose records it reads.").required(),
-        Key::new("header", Shape::Reference, "A branch with at most one record a document, which lends it its sections."),
-        Key::refused("trailer", Code::E506, "an envelope has no such input; compute the section under `config.footer`"),
+        Key::new(
+            "header",
+            Shape::Reference,
+            "A branch with at most one record a document, which lends it its sections.",
+        ),
+        Key::refused(
+            "trailer",
+            Code::E506,
+            "an envelope has no such input; compute the section under `config.footer`",
+        ),
         Key::new("config", Shape::Record(&[CONFIG]), "The documents that it makes, and their sections."),
     ]],
 };
@@ -28,10 +36,22 @@ pub const KIND: Variant = Variant {
 const SECTIONS: Shape = Shape::Map(&Shape::Map(&Shape::Cxl));
 
 const CONFIG: &[Key] = &[
-    Key::new("strategy", Shape::Word(&["preserve", "concat"]), "Whether documents stay apart, or become one.")
-        .default("preserve"),
-    Key::new("header", SECTIONS, "Sections by name, each field an expression on the document's first record."),
-    Key::new("footer", SECTIONS, "Sections by name, each field a total of the document, as in `sum(amount)`."),
+    Key::new(
+        "strategy",
+        Shape::Word(&["preserve", "concat"]),
+        "Whether documents stay apart, or become one.",
+    )
+    .default("preserve"),
+    Key::new(
+        "header",
+        SECTIONS,
+        "Sections by name, each field an expression on the document's first record.",
+    ),
+    Key::new(
+        "footer",
+        SECTIONS,
+        "Sections by name, each field a total of the document, as in `sum(amount)`.",
+    ),
 ];
 
 pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
@@ -47,7 +67,8 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
         })
     });
     // The rest depends on the nodes around it, and is filled in when the plan is put together.
-    let envelope = header.zip(footer).map(|(header, footer)| Envelope { concat, header, footer, ..Envelope::default() });
+    let envelope =
+        header.zip(footer).map(|(header, footer)| Envelope { concat, header, footer, ..Envelope::default() });
     Lowered { kind: envelope.map(NodeKind::Envelope), stream, ..Lowered::default() }
 }
 
@@ -66,14 +87,19 @@ fn sections<T>(
         let (mut types, mut values) = (Vec::new(), Vec::new());
         for (field, value) in fields.pairs().filter_map(|(field, value)| Some((field.raw_text()?, value))) {
             let (at, reported) = (value.loc(), check.report.diagnostics.len());
-            let checked = value.text().and_then(|text| lower(check, cxl::Text { text, at: &at, input, declares: &[] }));
+            let checked =
+                value.text().and_then(|text| lower(check, cxl::Text { text, at: &at, input, declares: &[] }));
             for found in &mut check.report.diagnostics[reported..] {
                 found.message.insert_str(0, &format!("`{name}.{field}`: "));
             }
             types.push((field.into(), checked.as_ref().map_or(Type::Any, |(_, ty)| *ty)));
             values.push(checked.map(|(value, _)| (field.into(), value)));
         }
-        made.push(Arc::new(SectionFacts { name: name.into(), fields: SectionFields::Listed(types), is_header }));
+        made.push(Arc::new(SectionFacts {
+            name: name.into(),
+            fields: SectionFields::Listed(types),
+            is_header,
+        }));
         lowered.push(values.into_iter().collect::<Option<_>>().map(|values| (name.into(), values)));
     }
     lowered.into_iter().collect()
@@ -85,17 +111,18 @@ fn header_field(check: &mut Check<'_>, text: cxl::Text<'_>) -> Option<(Expressio
         Expr::Column(slot) => Some(&text.input?.field(*slot).name),
         _ => None,
     });
-    let Some(column) = read.into_iter().find(|name| &***name != hidden::EVENT_TIME) else { return Some((value, ty)) };
+    let Some(column) = read.into_iter().find(|name| &***name != hidden::EVENT_TIME) else {
+        return Some((value, ty));
+    };
     let message = format!("a header stands for its whole document, so it cannot read the column `{column}`");
-    let help = format!("use literals, `$vars`, `$pipeline`, `$source` or `$doc`; a footer can have `min({column})`");
+    let help =
+        format!("use literals, `$vars`, `$pipeline`, `$source` or `$doc`; a footer can have `min({column})`");
     check.report.fail(Diagnostic::new(Code::E353, text.at.clone(), message).help(help))
 }
 
 fn footer_field(check: &mut Check<'_>, text: cxl::Text<'_>) -> Option<(Summary, Type)> {
     let (summary, ty) = cxl::total(check, text)?;
-    let is_column = |&id: &_| {
-        matches!(summary.arena[id], Expr::Column(slot) if text.input.is_some_and(|input| !input.field(slot).hidden))
-    };
+    let is_column = |&id: &_| matches!(summary.arena[id], Expr::Column(slot) if text.input.is_some_and(|input| !input.field(slot).hidden));
     let reported = check.report.diagnostics.len();
     for call in &summary.calls {
         let (message, help) = match call.function {
@@ -111,7 +138,9 @@ fn footer_field(check: &mut Check<'_>, text: cxl::Text<'_>) -> Option<(Summary, 
         };
         let start = call.site.offset as usize;
         let name = text.text.get(start..).and_then(|rest| rest.find('(')).unwrap_or(1);
-        check.report.add(Diagnostic::new(Code::E354, text.at.within(Span::new(start, start + name)), message).help(help));
+        check.report.add(
+            Diagnostic::new(Code::E354, text.at.within(Span::new(start, start + name)), message).help(help),
+        );
     }
     (check.report.diagnostics.len() == reported).then_some((summary, ty))
 }

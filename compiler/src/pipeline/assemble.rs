@@ -200,7 +200,9 @@ impl Places<'_, '_> {
             NodeKind::Envelope(envelope) => {
                 let texts = |key| config.get(key).pairs().flat_map(|(_, fields)| fields.pairs());
                 let values = envelope.header.iter_mut().flat_map(|(_, fields)| fields);
-                values.zip(texts("header")).for_each(|((_, value), (_, text))| self.site(&mut value.site, text));
+                values
+                    .zip(texts("header"))
+                    .for_each(|((_, value), (_, text))| self.site(&mut value.site, text));
                 let totals = envelope.footer.iter_mut().flat_map(|(_, fields)| fields);
                 totals.zip(texts("footer")).for_each(|((_, total), (_, text))| self.summary(total, text));
             }

@@ -1,8 +1,8 @@
 //! Judges what the whole graph does to documents.
 
+use clinker_plan::NodeKind;
 use clinker_plan::message::Standard;
 use clinker_plan::sink::Target;
-use clinker_plan::NodeKind;
 
 use super::graph::Graph;
 use crate::config::{Setting, spell};

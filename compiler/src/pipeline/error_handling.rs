@@ -26,8 +26,12 @@ pub const ERROR_HANDLING: Shape = Shape::Record(&[&[
     )
     .code(Code::E368),
     crate::nodes::sink::FANOUT_POLICY,
-    Key::new("max_group_buffer", Shape::COUNT, "How many rows of one correlation group may reach a sink; 0 is no limit.")
-        .default("100000"),
+    Key::new(
+        "max_group_buffer",
+        Shape::COUNT,
+        "How many rows of one correlation group may reach a sink; 0 is no limit.",
+    )
+    .default("100000"),
     Key::refused(
         "correlation_key",
         Code::E506,

@@ -37,7 +37,11 @@ pub fn mark_used(nodes: &mut [Node], vertices: &[Vertex], ids: &[NodeId]) {
         let mut wanted = std::mem::take(&mut all[index]);
         match &mut node.kind {
             NodeKind::Source(source) => {
-                source.documents.sections.iter_mut().for_each(|own| own.used = wanted.sections.contains(&own.name));
+                source
+                    .documents
+                    .sections
+                    .iter_mut()
+                    .for_each(|own| own.used = wanted.sections.contains(&own.name));
                 if let ReadFormat::Message(reading) = &mut source.format {
                     reading.copied = wanted.written_as.contains(&reading.standard);
                 }
@@ -46,7 +50,8 @@ pub fn mark_used(nodes: &mut [Node], vertices: &[Vertex], ids: &[NodeId]) {
                 for names in [&mut wanted.sections, &mut wanted.echoed] {
                     names.retain(|name| envelope.made().all(|made| made != name));
                 }
-                let shared = |name: &Name| SharedSection { name: name.clone(), echoed: wanted.echoed.contains(name) };
+                let shared =
+                    |name: &Name| SharedSection { name: name.clone(), echoed: wanted.echoed.contains(name) };
                 envelope.shared = wanted.sections.iter().filter(|_| envelope.concat).map(shared).collect();
                 if let [body, header] = node.inputs[..] {
                     envelope.overwrites = emitted_on_branch(earlier, header, body);
@@ -88,7 +93,8 @@ fn emitted_on_branch(nodes: &[Node], header: PortRef, body: PortRef) -> Vec<(Nam
             }
         }
     }
-    let columns = nodes[header.node.index()].schema.visible().filter(|(_, field)| names.contains(&field.name));
+    let columns =
+        nodes[header.node.index()].schema.visible().filter(|(_, field)| names.contains(&field.name));
     columns.map(|(slot, field)| (field.name.clone(), slot)).collect()
 }
 

@@ -132,7 +132,10 @@ impl Documents {
     /// The aggregate that made the records that have this view.
     pub fn aggregated_by(&self, plan: &Plan, view: View) -> Option<NodeId> {
         let layers = (view != View::AS_READ).then(|| self.views.layers(view))?;
-        layers.iter().map(|layer| layer.node).find(|&node| matches!(plan.node(node).kind, NodeKind::Aggregate(_)))
+        layers
+            .iter()
+            .map(|layer| layer.node)
+            .find(|&node| matches!(plan.node(node).kind, NodeKind::Aggregate(_)))
     }
 
     /// The same for one record after another, which mostly have one view.

@@ -24,8 +24,9 @@ use crate::run::Run;
 pub fn execute<'r>(run: &'r Run<'r>, stages: &'r [Box<dyn Stage + 'r>]) -> Result<()> {
     let mut schedule = Schedule::new(run, stages);
     while schedule.finished.contains(&false) {
-        let progressed =
-            schedule.sweep(Patience::AvoidSpools)? || schedule.sweep(Patience::SpoolOnce)? || schedule.open_gates()?;
+        let progressed = schedule.sweep(Patience::AvoidSpools)?
+            || schedule.sweep(Patience::SpoolOnce)?
+            || schedule.open_gates()?;
         assert!(progressed, "a plan has no cycle, so some node can always go on");
     }
     Ok(())
@@ -163,7 +164,9 @@ impl<'r> Schedule<'r> {
 
     fn is_ready_for(&self, edge: Edge) -> bool {
         let earlier = self.stages[edge.node.index()].waits_for(edge.input);
-        !self.closed.contains_key(&edge) && self.may_start(edge.node) && earlier.iter().all(|&input| self.ended[edge.node.index()][input])
+        !self.closed.contains_key(&edge)
+            && self.may_start(edge.node)
+            && earlier.iter().all(|&input| self.ended[edge.node.index()][input])
     }
 }
 

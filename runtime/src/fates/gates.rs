@@ -31,7 +31,8 @@ fn sends_units(plan: &Plan, node: &Node, unit: Unit) -> bool {
         Unit::Group => node.schema.find_hidden(hidden::GROUPS).is_some(),
         Unit::File if is_aggregate(&node.kind) => false,
         Unit::File => {
-            node.rejects_files() || plan.beginnings(node, is_aggregate).iter().any(|&id| plan.node(id).rejects_files())
+            node.rejects_files()
+                || plan.beginnings(node, is_aggregate).iter().any(|&id| plan.node(id).rejects_files())
         }
     }
 }
@@ -39,7 +40,9 @@ fn sends_units(plan: &Plan, node: &Node, unit: Unit) -> bool {
 fn kind(node: &Node, input: usize, unit: Unit) -> Option<Gate> {
     match (&node.kind, unit) {
         (NodeKind::Sink(_), _) => Some(Gate::Output),
-        (NodeKind::Aggregate(aggregate), _) => (unit == Unit::File || aggregate.omits_key).then_some(Gate::Totals),
+        (NodeKind::Aggregate(aggregate), _) => {
+            (unit == Unit::File || aggregate.omits_key).then_some(Gate::Totals)
+        }
         (_, Unit::File) if !node.record_input_numbers().contains(&input) => Some(Gate::Lookup),
         (NodeKind::Envelope(envelope), Unit::File) => envelope.concat.then_some(Gate::Concat),
         _ => None,

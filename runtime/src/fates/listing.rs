@@ -44,7 +44,9 @@ impl Listing {
         let (node, origin) = (run.plan.node(entry.node), entry.failure.origin);
         // Of the copies of a row, the first in this order is shown.
         let rank = match entry.class {
-            Class::Withheld => u64::from(!matches!(node.kind, NodeKind::Sink(_))) << 32 | u64::from(node.declared),
+            Class::Withheld => {
+                u64::from(!matches!(node.kind, NodeKind::Sink(_))) << 32 | u64::from(node.declared)
+            }
             _ => entry.node.0.into(),
         };
         let maker = entry.maker.map_or(0, |maker| u64::from(maker.0) + 1);
@@ -55,9 +57,13 @@ impl Listing {
         };
         let place = [entry.unit, (entry.class == Class::Withheld).into()].into_iter().chain(within);
         let mut payload = vec![entry.class as u8];
-        [entry.unit, entry.node.0.into(), maker].into_iter().for_each(|number| put_count(number, &mut payload));
+        [entry.unit, entry.node.0.into(), maker]
+            .into_iter()
+            .for_each(|number| put_count(number, &mut payload));
         entry.failure.put(&mut payload);
-        self.0.block(flow.worker(), flow.block()).push(|key| place.for_each(|number| put_ordered(number, key)), &payload)
+        self.0
+            .block(flow.worker(), flow.block())
+            .push(|key| place.for_each(|number| put_ordered(number, key)), &payload)
     }
 
     /// `oversize` has the groups that nothing but their size has failed.
@@ -76,7 +82,9 @@ impl Listing {
                 }
                 // Rows of an aggregate may share their first record, so only those at another node are copies.
                 let is_copy = match maker {
-                    Some(_) => latest.is_some_and(|latest| (latest.0, latest.1) == (number, row) && latest.2 != node),
+                    Some(_) => {
+                        latest.is_some_and(|latest| (latest.0, latest.1) == (number, row) && latest.2 != node)
+                    }
                     None => !listed.insert(row),
                 };
                 if is_copy {
@@ -85,7 +93,9 @@ impl Listing {
                 latest = Some((number, row, node));
                 match unit {
                     Unit::File if !is_first && class == Class::Failed => failure = further(failure),
-                    Unit::Group if is_first && oversize.contains(number.into()) => failure = too_large(run, failure),
+                    Unit::Group if is_first && oversize.contains(number.into()) => {
+                        failure = too_large(run, failure)
+                    }
                     _ => {}
                 }
                 entries.add(run, node, failure)?.inspect(|report| run.log.line(Level::Warn, report));
@@ -128,7 +138,8 @@ pub fn companion(unit: Unit, origin: Origin, record: Option<Fields>) -> Failure 
 
 /// A failure in a file that an earlier one has rejected. A malformed record has only its text to show.
 fn further(Failure { origin, kind, value, detail, record, .. }: Failure) -> Failure {
-    let (value, entry) = (if record.is_none() { value } else { String::new() }, companion(Unit::File, origin, record));
+    let (value, entry) =
+        (if record.is_none() { value } else { String::new() }, companion(Unit::File, origin, record));
     Failure { kind, value, detail: format!("{}; it also failed: {detail}", entry.detail), ..entry }
 }
 

@@ -96,7 +96,13 @@ impl Fates {
     }
 
     /// Takes a failure at `node`, and gives it back if it concerns its own record alone.
-    pub fn fail(&self, run: &Run<'_>, node: NodeId, mut failure: Failure, flow: &Flow<'_>) -> Result<Option<Failure>> {
+    pub fn fail(
+        &self,
+        run: &Run<'_>,
+        node: NodeId,
+        mut failure: Failure,
+        flow: &Flow<'_>,
+    ) -> Result<Option<Failure>> {
         let groups = self.take_groups(&mut failure);
         let stops = run.plan.errors.strategy == Strategy::FailFast && failure.kind != FailureKind::Excluded;
         // A row that a combine shows beside a failed one has not failed.
@@ -143,7 +149,8 @@ impl Fates {
     /// Settles what has failed so far, for the gates of `nodes`, which are all of the kind `gate`.
     pub fn open(&self, gate: Gate, nodes: impl Iterator<Item = NodeId>) -> Result<()> {
         let recent = std::mem::take(&mut *lock(&self.recent));
-        let Settled { failed, oversize, opened } = &mut *self.settled.write().unwrap_or_else(PoisonError::into_inner);
+        let Settled { failed, oversize, opened } =
+            &mut *self.settled.write().unwrap_or_else(PoisonError::into_inner);
         failed.units.absorb(recent.units);
         failed.rows.absorb(recent.rows);
         failed.uncounted.absorb(recent.uncounted);
@@ -159,7 +166,14 @@ impl Fates {
     }
 
     /// The rows of `batch` that may pass the open gate on `input` of `node`.
-    pub fn sift(&self, run: &Run<'_>, node: NodeId, input: usize, batch: Batch, flow: &Flow<'_>) -> Result<Batch> {
+    pub fn sift(
+        &self,
+        run: &Run<'_>,
+        node: NodeId,
+        input: usize,
+        batch: Batch,
+        flow: &Flow<'_>,
+    ) -> Result<Batch> {
         let failed = &self.settled().failed;
         if failed.units.is_empty() && failed.uncounted.is_empty() {
             return Ok(batch);
@@ -172,7 +186,9 @@ impl Fates {
             let maker = makers(origin.view);
             let unit = match (self.unit, self.gate(node, input)) {
                 (Unit::File, _) => rejectable(run, origin, maker).filter(has_failed),
-                (Unit::Group, Some(Gate::Totals)) if failed.uncounted.contains(row_number(origin, maker)) => continue,
+                (Unit::Group, Some(Gate::Totals)) if failed.uncounted.contains(row_number(origin, maker)) => {
+                    continue;
+                }
                 (Unit::Group, Some(Gate::Totals)) => None,
                 (Unit::Group, _) => groups.and_then(|groups| groups_in(groups.cell(row)).find(has_failed)),
             };
@@ -218,5 +234,7 @@ pub fn rejectable(run: &Run<'_>, origin: Origin, maker: Option<NodeId>) -> Optio
 
 /// The same for all the copies of one row.
 fn row_number(origin: Origin, maker: Option<NodeId>) -> u128 {
-    u128::from(maker.map_or(0, |node| node.0 + 1)) << 96 | u128::from(origin.file.0) << 64 | u128::from(origin.row)
+    u128::from(maker.map_or(0, |node| node.0 + 1)) << 96
+        | u128::from(origin.file.0) << 64
+        | u128::from(origin.row)
 }

@@ -34,7 +34,10 @@ impl Sizes {
         groups.chunk_by(u64::eq).try_for_each(|run| {
             payload.clear();
             [run[0], run.len() as u64].into_iter().for_each(|number| put_count(number, &mut payload));
-            runs.push(|key| [sink.0.into(), run[0]].into_iter().for_each(|number| put_ordered(number, key)), &payload)
+            runs.push(
+                |key| [sink.0.into(), run[0]].into_iter().for_each(|number| put_ordered(number, key)),
+                &payload,
+            )
         })
     }
 

@@ -55,15 +55,29 @@ struct State<'r> {
 
 impl<'r> EnvelopeStage<'r> {
     pub fn new(run: &'r Run<'r>, id: NodeId, node: &'r Node, envelope: &'r Envelope) -> Self {
-        let formulas: Vec<_> = fields(&envelope.header).map(|(.., value)| Formula::new(run, value, ZeroDivisor::Fails)).collect();
-        let summarizers: Vec<_> = fields(&envelope.footer).map(|(.., value)| Summarizer::new(run, value, &node.schema)).collect();
+        let formulas: Vec<_> = fields(&envelope.header)
+            .map(|(.., value)| Formula::new(run, value, ZeroDivisor::Fails))
+            .collect();
+        let summarizers: Vec<_> =
+            fields(&envelope.footer).map(|(.., value)| Summarizer::new(run, value, &node.schema)).collect();
         let state = State {
             headers: vec![Vec::new(); formulas.len()],
             totals: summarizers.iter().map(Summarizer::totals).collect(),
             ..State::default()
         };
         let (stand_ins, wired, held) = (Mutex::default(), OnceLock::new(), Spool::new(&run.memory));
-        Self { run, id, node, envelope, formulas, summarizers, stand_ins, wired, held, state: Mutex::new(state) }
+        Self {
+            run,
+            id,
+            node,
+            envelope,
+            formulas,
+            summarizers,
+            stand_ins,
+            wired,
+            held,
+            state: Mutex::new(state),
+        }
     }
 
     fn take_headers(&self, batch: &Batch, flow: &mut Flow<'_>) -> Result<()> {
@@ -71,12 +85,21 @@ impl<'r> EnvelopeStage<'r> {
         flow.wait_turn()?;
         let mut stand_ins = lock(&self.stand_ins);
         for (row, origin) in batch.origins.iter().enumerate() {
-            let values = self.envelope.overwrites.iter().map(|(name, slot)| (name.clone(), batch.column(*slot).value(row)));
+            let values = self
+                .envelope
+                .overwrites
+                .iter()
+                .map(|(name, slot)| (name.clone(), batch.column(*slot).value(row)));
             let patch = Patch { stand_in: Some((origin, values.collect())), ..Patch::default() };
-            if let Some((first, _)) = stand_ins.insert(cursor.document(origin)?, patch).and_then(|patch| patch.stand_in) {
+            if let Some((first, _)) =
+                stand_ins.insert(cursor.document(origin)?, patch).and_then(|patch| patch.stand_in)
+            {
                 let (first, second) = (self.place(first), self.place(origin));
-                let cause = format!("its `header` input has two records for one document: {first} and {second}");
-                return Err(self.error("E352", &cause).help("filter that input down to one record for each document"));
+                let cause =
+                    format!("its `header` input has two records for one document: {first} and {second}");
+                return Err(self
+                    .error("E352", &cause)
+                    .help("filter that input down to one record for each document"));
             }
         }
         Ok(())
@@ -93,7 +116,8 @@ impl<'r> EnvelopeStage<'r> {
     fn survey(&self, batch: &Batch, flow: &mut Flow<'_>) -> Result<()> {
         let mut cursor = self.run.documents.cursor(self.run);
         let stretches = cursor.stretches(&batch.origins)?;
-        let arguments = self.summarizers.iter().map(|each| Ok(each.arguments(batch, flow.worker(), |_, _| {})?.columns));
+        let arguments =
+            self.summarizers.iter().map(|each| Ok(each.arguments(batch, flow.worker(), |_, _| {})?.columns));
         let arguments: Vec<Vec<Arc<Column>>> = arguments.collect::<Result<_>>()?;
 
         flow.wait_turn()?;
@@ -130,7 +154,12 @@ impl<'r> EnvelopeStage<'r> {
     }
 
     /// Holds the sections of the document that begins at `origin` against those of the earlier ones.
-    fn share_sections(&self, origin: Origin, cursor: &mut Cursor<'_>, shared: &mut Vec<(Name, Section, Origin)>) -> Result<()> {
+    fn share_sections(
+        &self,
+        origin: Origin,
+        cursor: &mut Cursor<'_>,
+        shared: &mut Vec<(Name, Section, Origin)>,
+    ) -> Result<()> {
         for used in &self.envelope.shared {
             let Some(section) = cursor.section(origin, &used.name, Side::Both)? else { continue };
             let Some((_, known, first)) = shared.iter().find(|(name, ..)| *name == used.name) else {
@@ -143,7 +172,8 @@ impl<'r> EnvelopeStage<'r> {
                     "`concat` makes one document, but the section `{name}` differs in `{field}` between the documents \
                      at {first} and {other}"
                 );
-                let help = format!("give the node a `header` section called `{name}`, or use `strategy: preserve`");
+                let help =
+                    format!("give the node a `header` section called `{name}`, or use `strategy: preserve`");
                 return Err(self.error("E350", &cause).help(help));
             }
         }
@@ -152,9 +182,14 @@ impl<'r> EnvelopeStage<'r> {
 
     fn check_stand_ins(&self, places: &HashMap<DocumentKey, u32>) -> Result<()> {
         let strays = self.wired().patches.iter().filter(|(document, _)| !places.contains_key(document));
-        let Some(origin) = strays.filter_map(|(_, patch)| Some(patch.stand_in.as_ref()?.0)).min() else { return Ok(()) };
-        let cause = format!("the document of the `header` record at {} has no records in `body`", self.place(origin));
-        Err(self.error("E351", &cause).help("take both inputs from one source, and keep a body record of each document"))
+        let Some(origin) = strays.filter_map(|(_, patch)| Some(patch.stand_in.as_ref()?.0)).min() else {
+            return Ok(());
+        };
+        let cause =
+            format!("the document of the `header` record at {} has no records in `body`", self.place(origin));
+        Err(self
+            .error("E351", &cause)
+            .help("take both inputs from one source, and keep a body record of each document"))
     }
 
     /// The view that the records leave with.
@@ -169,11 +204,14 @@ impl<'r> EnvelopeStage<'r> {
         }
         let shared: Vec<_> = shared.into_iter().map(|(name, section, _)| (name, section)).collect();
         let patch = |at: usize| {
-            let header = made(&self.envelope.header, Side::Header, headers.iter().map(|values| values[at].clone()));
-            let footer = made(&self.envelope.footer, Side::Footer, footers.iter().map(|values| values.value(at)));
+            let header =
+                made(&self.envelope.header, Side::Header, headers.iter().map(|values| values[at].clone()));
+            let footer =
+                made(&self.envelope.footer, Side::Footer, footers.iter().map(|values| values.value(at)));
             Patch { made: header.chain(footer).collect(), stand_in: None, shared: shared.clone() }
         };
-        let patches = documents.iter().enumerate().map(|(at, &(document, _))| (document, patch(at))).collect();
+        let patches =
+            documents.iter().enumerate().map(|(at, &(document, _))| (document, patch(at))).collect();
         let joins = if self.envelope.concat { Joins::Documents } else { Joins::Nothing };
         Ok(Layer { node: self.id, step: OWN, joins, patches })
     }
@@ -203,11 +241,17 @@ type Sections<T> = [(Name, Vec<(Name, T)>)];
 
 /// Each with its section's name and its own.
 fn fields<T>(sections: &Sections<T>) -> impl Iterator<Item = (&Name, &Name, &T)> {
-    sections.iter().flat_map(|(section, fields)| fields.iter().map(move |(field, value)| (section, field, value)))
+    sections
+        .iter()
+        .flat_map(|(section, fields)| fields.iter().map(move |(field, value)| (section, field, value)))
 }
 
 /// `values` has one for each of the [`fields`].
-fn made<T>(sections: &Sections<T>, side: Side, mut values: impl Iterator<Item = Value>) -> impl Iterator<Item = Made> {
+fn made<T>(
+    sections: &Sections<T>,
+    side: Side,
+    mut values: impl Iterator<Item = Value>,
+) -> impl Iterator<Item = Made> {
     sections.iter().map(move |(name, fields)| {
         let fields: Map = fields.iter().map(|(field, _)| field.clone()).zip(values.by_ref()).collect();
         Made { name: name.clone(), side, fields: Arc::new(fields) }
@@ -220,9 +264,11 @@ fn difference(a: &Section, b: &Section, echoed: bool) -> Option<Name> {
     let declared = a.fields.keys().chain(b.fields.keys()).find(|name| value(a, name) != value(b, name));
     declared.cloned().or_else(|| {
         let (first, second) = a.header.as_ref().zip(b.header.as_ref()).filter(|_| echoed)?;
-        let (standard, values) = (first.syntax.standard, [first, second].map(|header| header.significant_values()));
+        let (standard, values) =
+            (first.syntax.standard, [first, second].map(|header| header.significant_values()));
         let changed: HashSet<&Name> = a.changed.iter().chain(&b.changed).collect();
-        let differing = (0..values[0].len().max(values[1].len())).filter(|&at| values[0].get(at) != values[1].get(at));
+        let differing =
+            (0..values[0].len().max(values[1].len())).filter(|&at| values[0].get(at) != values[1].get(at));
         differing.map(|at| standard.position_name(at + 1)).find(|name| !changed.contains(name))
     })
 }

@@ -122,7 +122,10 @@ impl Outline {
             self.fact("dead-letters", "whole files");
         }
         if let Some(correlation) = &source.correlation {
-            self.fact("correlation key", listed(correlation.key.iter().map(|&slot| &schema.field(slot).name)));
+            self.fact(
+                "correlation key",
+                listed(correlation.key.iter().map(|&slot| &schema.field(slot).name)),
+            );
             self.hold(format!("its records, to sort them by {}", sort_keys(&correlation.order, schema)));
         }
         if let Some(order) = &source.order {

@@ -91,7 +91,10 @@ impl<'p> Run<'p> {
 
     /// The source that read a record. None has read one that an aggregate made.
     pub fn source_of(&self, origin: Origin) -> Option<NodeId> {
-        self.documents.aggregated_by(self.plan, origin.view).is_none().then(|| self.inputs.file(origin.file).source)
+        self.documents
+            .aggregated_by(self.plan, origin.view)
+            .is_none()
+            .then(|| self.inputs.file(origin.file).source)
     }
 
     /// `$source.name`.

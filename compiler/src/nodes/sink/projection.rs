@@ -91,7 +91,8 @@ pub fn lower(
     let input = input?;
     let (schema, include_unmapped) = (&*input.schema, config.get("include_unmapped").flag());
     let shows_keys = config.get("include_correlation_keys").flag();
-    let is_shown = |field: &Field| !field.hidden || (shows_keys && field.name.starts_with(hidden::KEY_PREFIX));
+    let is_shown =
+        |field: &Field| !field.hidden || (shows_keys && field.name.starts_with(hidden::KEY_PREFIX));
     let shown = schema.slots().filter(|(_, field)| is_shown(field));
     let slots: HashMap<&str, Slot> = shown.clone().map(|(slot, field)| (&*field.name, slot)).collect();
     let mapped = items.iter().map(|item| {

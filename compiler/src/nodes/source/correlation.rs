@@ -26,7 +26,9 @@ pub fn lower(
     }
     let mut key: Vec<Slot> = Vec::new();
     for name in setting.one_or_more() {
-        key.extend(groups::key(check, name, schema, [Code::E153, Code::E200]).filter(|slot| !key.contains(slot)));
+        key.extend(
+            groups::key(check, name, schema, [Code::E153, Code::E200]).filter(|slot| !key.contains(slot)),
+        );
     }
     for &slot in &key {
         let field = schema.field(slot);

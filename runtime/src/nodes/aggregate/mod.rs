@@ -187,7 +187,8 @@ impl<'r> AggregateStage<'r> {
             let positions = first..first + batch.len() as u64;
             for (slot, field) in self.node.schema.slots().filter(|(_, field)| field.hidden) {
                 let is_group = &*field.name == hidden::GROUPS;
-                let numbers = positions.clone().map(|at| if is_group { group_number(self.id, at) } else { at });
+                let numbers =
+                    positions.clone().map(|at| if is_group { group_number(self.id, at) } else { at });
                 batch.columns[slot.index()] = Arc::new(column_of_numbers(numbers));
             }
         }

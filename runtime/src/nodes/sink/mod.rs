@@ -251,7 +251,8 @@ impl Stage for SinkStage<'_> {
             return Ok(batch);
         }
         let trial = Records::encode(&batch, &Projector::new(&self.sink.projection), &*self.writer);
-        let (mut faults, written) = (trial.err().unwrap_or_default(), order::undropped_rows(&self.sink.sort, &batch));
+        let (mut faults, written) =
+            (trial.err().unwrap_or_default(), order::undropped_rows(&self.sink.sort, &batch));
         let is_written = |row| written.as_ref().is_none_or(|rows| rows.binary_search(&(row as u32)).is_ok());
         faults.retain(|fault| fault.problem.conflict.is_some() && is_written(fault.row));
         self.without(faults, batch, flow)

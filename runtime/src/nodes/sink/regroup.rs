@@ -27,7 +27,8 @@ impl Boundary {
     /// `None` if the records can go to the sink as they come.
     pub fn of(plan: &Plan, node: &Node, sink: &Sink) -> Option<Self> {
         if sink.framing.is_some() || matches!(sink.format, WriteFormat::Message(_)) {
-            return (!sink.sort.is_empty() || !Self::Documents.arrives_whole(plan, node)).then_some(Self::Documents);
+            return (!sink.sort.is_empty() || !Self::Documents.arrives_whole(plan, node))
+                .then_some(Self::Documents);
         }
         (!sink.sort.is_empty() && plan.upstream(node).any(Node::rejects_files)).then_some(Self::Files)
     }

@@ -81,8 +81,10 @@ impl<'r> Typed<'r> {
         let AsRead { line, fields } = (self.records.len > 0).then(|| (self.records.as_read)(0))?;
         // A reader describes each row only once.
         let kept = fields.clone();
-        let mut later = std::mem::replace(&mut self.records.as_read, Box::new(|_| unreachable!("it is replaced")));
-        self.records.as_read = Box::new(move |row| if row == 0 { AsRead { line, fields: kept.clone() } } else { later(row) });
+        let mut later =
+            std::mem::replace(&mut self.records.as_read, Box::new(|_| unreachable!("it is replaced")));
+        self.records.as_read =
+            Box::new(move |row| if row == 0 { AsRead { line, fields: kept.clone() } } else { later(row) });
         Some(fields)
     }
 
@@ -93,7 +95,12 @@ impl<'r> Typed<'r> {
 
     /// Rejects the records that fail, in order, and gives the others. Where a record must first learn its
     /// correlation group, it joins the `casualties` instead.
-    pub fn finish(mut self, first: Origin, casualties: &mut Vec<Casualty>, flow: &mut Flow<'_>) -> Result<Batch> {
+    pub fn finish(
+        mut self,
+        first: Origin,
+        casualties: &mut Vec<Casualty>,
+        flow: &mut Flow<'_>,
+    ) -> Result<Batch> {
         let key = self.reading.source.correlation.as_ref().filter(|_| !flow.fails_fast()).map(|own| &own.key);
         let of_key = key.into_iter().flatten().flat_map(|slot| &self.findings[slot.index()].rejected);
         let keyless: BTreeSet<usize> = of_key.map(|&(row, _)| row).collect();

@@ -38,7 +38,12 @@ pub struct Correlator<'r> {
 }
 
 impl<'r> Correlator<'r> {
-    pub fn new(run: &'r Run<'r>, id: NodeId, node: &'r Node, Correlation { key, order }: &'r Correlation) -> Self {
+    pub fn new(
+        run: &'r Run<'r>,
+        id: NodeId,
+        node: &'r Node,
+        Correlation { key, order }: &'r Correlation,
+    ) -> Self {
         Self { run, id, node, key, order, sorted: Ordered::new(&run.memory), latest: Mutex::default() }
     }
 
@@ -62,7 +67,8 @@ impl<'r> Correlator<'r> {
         let (mut keys, mut origins, mut failures) = (Vec::new(), Vec::new(), Vec::new());
         for Casualty { key, mut failure } in casualties {
             if let Some(record) = &mut failure.record {
-                let names = self.node.schema.fields[width..][..self.key.len()].iter().map(|field| field.name.clone());
+                let names =
+                    self.node.schema.fields[width..][..self.key.len()].iter().map(|field| field.name.clone());
                 let values = key.iter().flatten().cloned().chain(iter::repeat(Value::Null));
                 let at = self.node.schema.visible().count().min(record.len());
                 record.splice(at..at, names.zip(values));
@@ -80,7 +86,10 @@ impl<'r> Correlator<'r> {
             columns[slot.index()] = Arc::new(keys.iter().map(|key| Cell::from(&key[at])).collect());
         }
         columns.push(Arc::new(failures.iter().map(|text| Cell::String(text)).collect()));
-        self.push(&Batch { columns, carried: Carried::default(), origins: origins.into_iter().collect() }, flow)
+        self.push(
+            &Batch { columns, carried: Carried::default(), origins: origins.into_iter().collect() },
+            flow,
+        )
     }
 
     fn push(&self, batch: &Batch, flow: &Flow<'_>) -> Result<()> {
@@ -137,7 +146,8 @@ impl<'r> Correlator<'r> {
             let column = batch.column(slot);
             let is_empty = |row| matches!(column.cell(row), Cell::String(""));
             if (0..batch.len()).any(is_empty) {
-                let cells = (0..batch.len()).map(|row| if is_empty(row) { Cell::Null } else { column.cell(row) });
+                let cells =
+                    (0..batch.len()).map(|row| if is_empty(row) { Cell::Null } else { column.cell(row) });
                 compared.columns[slot.index()] = Arc::new(cells.collect());
             }
         }

@@ -51,7 +51,10 @@ impl<'r> SourceStage<'r> {
             node,
             source,
             order: source.order.as_ref().map(|order| OrderCheck::new(run, node, order)),
-            correlator: source.correlation.as_ref().map(|correlation| Correlator::new(run, id, node, correlation)),
+            correlator: source
+                .correlation
+                .as_ref()
+                .map(|correlation| Correlator::new(run, id, node, correlation)),
             passes: Passes::default(),
         }
     }
@@ -67,7 +70,8 @@ impl<'r> SourceStage<'r> {
                 log: run.log,
                 watch: &run.watch,
             };
-            let file = Arc::new(OpenFile { id, reading, day_orders: Mutex::default(), first: OnceLock::new() });
+            let file =
+                Arc::new(OpenFile { id, reading, day_orders: Mutex::default(), first: OnceLock::new() });
             let reader = match &source.format {
                 ReadFormat::Database(selected) => run.databases.read(self.id, selected, reading),
                 _ => formats::read(reading),
@@ -95,7 +99,9 @@ impl<'r> SourceStage<'r> {
             return Ok(());
         }
         let mut typed = match typed {
-            Err(error) if self.rejects_only_its_file(&error) => return flow.reject(self.structural(file, error)),
+            Err(error) if self.rejects_only_its_file(&error) => {
+                return flow.reject(self.structural(file, error));
+            }
             typed => typed?,
         };
         typed.limit(wanted);
@@ -140,7 +146,8 @@ impl<'r> SourceStage<'r> {
 
     /// The failure of a whole file, for which its first record stands.
     fn structural(&self, file: &OpenFile<'_>, error: RunError) -> Failure {
-        let blank = || (0, self.source.columns.iter().map(|column| (column.input.clone(), Value::Null)).collect());
+        let blank =
+            || (0, self.source.columns.iter().map(|column| (column.input.clone(), Value::Null)).collect());
         let (row, record) = file.first.get().cloned().unwrap_or_else(blank);
         Failure {
             origin: Origin::new(file.id, row),

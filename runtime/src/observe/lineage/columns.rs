@@ -170,7 +170,9 @@ fn read(id: NodeId, node: &Node, source: &Source) -> Stream {
     stream.carried.extend(node.schema.open.then_some(id));
     if let Some(correlation) = &source.correlation {
         let copies = stream.columns.len() - correlation.key.len() - 1..;
-        copies.zip(&correlation.key).for_each(|(copy, key)| stream.columns[copy] = stream.columns[key.index()].clone());
+        copies
+            .zip(&correlation.key)
+            .for_each(|(copy, key)| stream.columns[copy] = stream.columns[key.index()].clone());
         stream.sorted_by(&correlation.order);
     }
     if let Some(order) = &source.order {
