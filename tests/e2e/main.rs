@@ -13,6 +13,7 @@ mod job;
 mod lsp;
 mod messages;
 mod observability;
+mod operators;
 mod plans;
 #[cfg(unix)]
 mod publication;
