@@ -34,6 +34,9 @@ pub enum Command {
     Explain(Explain),
     /// Print the JSON Schema of a pipeline file
     Schema,
+    /// What Spark's workers run.
+    #[command(hide = true)]
+    SparkTask { job: PathBuf, task: String, attempt: String },
     /// Print a completion script for a shell
     Completions {
         #[arg(value_enum)]
@@ -230,6 +233,32 @@ pub struct Execution {
     pub quiet: bool,
     #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "", value_parser = retired_threshold)]
     error_threshold: Option<String>,
+    #[command(flatten)]
+    pub spark: Spark,
+}
+
+#[derive(Args)]
+pub struct Spark {
+    /// Run on this Apache Spark master, such as `spark://HOST:7077` or `local[4]`
+    #[arg(long = "spark", id = "spark", value_name = "MASTER", conflicts_with = "dry_run_n")]
+    master: Option<String>,
+    /// With --spark: how many tasks share a source or a regrouping [default: by the cluster and the input]
+    #[arg(long, value_name = "N", requires = "spark")]
+    partitions: Option<NonZeroUsize>,
+    /// With --spark: where tasks leave their files, which all workers must mount [default: where outputs start]
+    #[arg(long, value_name = "DIR", requires = "spark")]
+    spark_scratch: Option<PathBuf>,
+    /// With --spark: further arguments of spark-submit
+    #[arg(last = true, value_name = "SPARK_ARGS", requires = "spark")]
+    arguments: Vec<String>,
+}
+
+impl Spark {
+    pub fn cluster(&self) -> Option<clinker_spark::Cluster> {
+        let (partitions, scratch, arguments) =
+            (self.partitions, self.spark_scratch.clone(), self.arguments.clone());
+        Some(clinker_spark::Cluster { master: self.master.clone()?, partitions, scratch, arguments })
+    }
 }
 
 /// `None` for a blank value, which a script gives when its own variable is unset.

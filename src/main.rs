@@ -37,6 +37,10 @@ fn main() -> ExitCode {
         Command::Eval(args) => eval::eval(&args),
         Command::Lsp(args) => check::lsp(&args),
         Command::Explain(args) => describe::explain(&args),
+        Command::SparkTask { job, task, attempt } => {
+            clinker_spark::run_task(&job, &task, &attempt, &clinker_connectors::Bundled)
+                .map(|()| Status::Success)
+        }
         Command::Schema => describe::schema(),
         Command::Completions { shell } => describe::completions(shell),
     };

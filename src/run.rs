@@ -73,7 +73,10 @@ fn execute(plan: &Plan, options: &Options, args: &Execution) -> Result<Status> {
         return describe(plan, options, args).map(|()| Status::Success);
     }
     interrupt::install()?;
-    let summary = clinker_runtime::execute(plan, options)?;
+    let summary = match args.spark.cluster() {
+        Some(cluster) => clinker_spark::execute(plan, options, &cluster),
+        None => clinker_runtime::execute(plan, options),
+    }?;
     if reports(args) {
         if output::is_terminal() && !summary.outputs.is_empty() {
             output::stderr(table::table(&summary.outputs, output::has_colour()));
@@ -102,6 +105,9 @@ fn describe(plan: &Plan, options: &Options, args: &Execution) -> Result<()> {
         observe::export_lineage(&run, path)?;
     }
     match args.explain {
+        Some(format) if args.spark.cluster().is_some() => {
+            output::stdout(clinker_spark::explain(plan, format))
+        }
         Some(format) => output::stdout(observe::explain(plan, format)),
         None if args.dry_run => output::stdout(sinks(plan)),
         None => Ok(()),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::combine::Combine;
 use crate::document::Envelope;
-use crate::expr::{Expression, Program, Scope};
+use crate::expr::{Arena, Expression, Program, Scope};
 use crate::operators::{Aggregate, Cull, Reshape, Window};
 use crate::sink::Sink;
 use crate::source::Source;
@@ -89,6 +89,42 @@ impl NodeKind {
     /// Whether all that it sends is one document to an aggregate.
     pub fn joins_units(&self) -> bool {
         matches!(self, Self::Aggregate(_) | Self::Reshape(_) | Self::Envelope(Envelope { concat: true, .. }))
+    }
+
+    /// Those of all its CXL.
+    pub fn arenas(&self) -> Vec<&Arena> {
+        match self {
+            Self::Transform(transform) => {
+                let conditions = transform.log.iter().filter_map(|event| match &event.when {
+                    LogWhen::PerRecord { condition, .. } => condition.as_ref(),
+                    _ => None,
+                });
+                let tests =
+                    transform.validations.iter().map(|validation| &validation.check).chain(conditions);
+                tests.map(|test| &test.arena).chain([&transform.program.arena]).collect()
+            }
+            Self::Route(route) => route.conditions.iter().map(|test| &test.arena).collect(),
+            Self::Aggregate(aggregate) => vec![&aggregate.summary.arena],
+            Self::Combine(combine) => vec![&combine.condition, &combine.body.arena],
+            Self::Reshape(reshape) => {
+                let texts = reshape.rules.iter().flat_map(|rule| {
+                    let values = rule.set.iter().chain(rule.synthesize.iter().flat_map(|new| &new.overrides));
+                    values.map(|(_, value)| value).chain([&rule.when])
+                });
+                texts.map(|text| &text.arena).collect()
+            }
+            Self::Cull(cull) => cull.rules.iter().map(|rule| &rule.arena).collect(),
+            Self::Envelope(envelope) => {
+                let header =
+                    envelope.header.iter().flat_map(|(_, fields)| fields).map(|(_, value)| &value.arena);
+                header
+                    .chain(
+                        envelope.footer.iter().flat_map(|(_, fields)| fields).map(|(_, value)| &value.arena),
+                    )
+                    .collect()
+            }
+            Self::Source(_) | Self::Merge(_) | Self::Sink(_) => Vec::new(),
+        }
     }
 
     /// The node's `type` in a pipeline.

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use clinker_plan::sink::Target;
-use clinker_plan::{NodeKind, Plan};
+use clinker_plan::{Node, NodeId, NodeKind, Plan};
 
 use crate::engine::Stage;
 use crate::error::{Result, Status};
@@ -25,11 +25,29 @@ pub struct Summary {
 
 /// After an error no output has changed, unless publication itself failed, which the error then says.
 pub fn execute(plan: &Plan, options: &Options) -> Result<Summary> {
+    execute_with(plan, options, None)
+}
+
+/// Has some of a run's nodes do their work in other processes.
+pub trait Elsewhere: Sync {
+    /// The stage that stands for `node` in this process, if it is one of them.
+    fn stage<'r>(
+        &'r self,
+        run: &'r Run<'r>,
+        id: NodeId,
+        node: &'r Node,
+    ) -> Option<Result<Box<dyn Stage + 'r>>>;
+
+    /// Called when the inputs are found and the outputs reserved, before any stage runs.
+    fn work(&self, run: &Run<'_>) -> Result<()>;
+}
+
+pub fn execute_with(plan: &Plan, options: &Options, elsewhere: Option<&dyn Elsewhere>) -> Result<Summary> {
     let mut run = Run::new(plan, options)?;
     let lineage = options.lineage_events.as_ref().map(|path| Lineage::start(&run, path)).transpose()?;
     // Only a run that begins to read leaves metrics.
     let mut spool = None;
-    let result = process(&mut run, &mut spool).map(|()| Summary::of(&run));
+    let result = process(&mut run, &mut spool, elsewhere).map(|()| Summary::of(&run));
     let ending = result.as_ref().map(Summary::status);
     if let Some(spool) = spool {
         spool.write(&run, ending);
@@ -40,17 +58,25 @@ pub fn execute(plan: &Plan, options: &Options) -> Result<Summary> {
     result
 }
 
-fn process(run: &mut Run<'_>, spool: &mut Option<Spool>) -> Result<()> {
+fn process(run: &mut Run<'_>, spool: &mut Option<Spool>, elsewhere: Option<&dyn Elsewhere>) -> Result<()> {
     publish::check_paths(run)?;
     let found = Spool::find(run)?;
     database::locate(run)?;
     discover::find_inputs(run)?;
     database::connect(run)?;
     let run = &*run;
-    let stages = run.plan.nodes().map(|(id, node)| nodes::stage(run, id, node)).collect::<Result<Vec<_>>>();
+    let stage = |(id, node)| {
+        elsewhere
+            .and_then(|elsewhere| elsewhere.stage(run, id, node))
+            .unwrap_or_else(|| nodes::stage(run, id, node))
+    };
+    let stages = run.plan.nodes().map(stage).collect::<Result<Vec<_>>>();
     let staged = stages.and_then(|stages| {
         *spool = found;
-        progress::during(run, || stage_outputs(run, &stages))
+        progress::during(run, || {
+            elsewhere.map_or(Ok(()), |elsewhere| elsewhere.work(run))?;
+            stage_outputs(run, &stages)
+        })
     });
     // A signal often shows first as a failed read.
     interrupt::check().and(staged)?;

@@ -22,4 +22,4 @@ mod platform;
 pub mod publish;
 pub mod run;
 
-pub use execute::{Summary, execute, writes_to_stdout};
+pub use execute::{Elsewhere, Summary, execute, execute_with, writes_to_stdout};

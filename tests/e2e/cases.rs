@@ -1,6 +1,7 @@
 //! Runs every case under `tests/cases`, whose README has the format.
 
 use std::collections::BTreeMap;
+use std::process::Command;
 use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -20,6 +21,13 @@ fn cases_pass_through_a_compiled_plan() {
     let mut cases = cases();
     cases.retain(|(_, case)| case.pipeline().is_some());
     check_all(&cases, |case| case.problems(Route::ViaPlan));
+}
+
+/// Checks one in `every` of the cases that run a pipeline to its end, with their command changed by `vary`.
+pub fn check_runs(every: usize, vary: fn(&mut Command)) {
+    let runs = |case: &Case| case.pipeline().is_some() && !matches!(case.expect.exit, Some(Exits::One(1)));
+    let chosen: Vec<_> = cases().into_iter().filter(|(_, case)| runs(case)).step_by(every).collect();
+    check_all(&chosen, |case| case.problems(Route::Varied(vary)));
 }
 
 fn cases() -> Vec<(String, Case)> {
@@ -84,6 +92,7 @@ enum Route {
     Direct,
     /// Compile, delete the pipeline, and execute the plan.
     ViaPlan,
+    Varied(fn(&mut Command)),
 }
 
 impl Case {
@@ -125,7 +134,13 @@ impl Case {
     }
 
     fn execute(&self, job: &Job, route: Route) -> Outcome {
-        let call = |args: &[&str]| Outcome::of(job.command(args).envs(&self.env));
+        let call = |args: &[&str]| {
+            let mut command = job.command(args);
+            if let Route::Varied(vary) = route {
+                vary(&mut command);
+            }
+            Outcome::of(command.envs(&self.env))
+        };
         let (Route::ViaPlan, Some(pipeline)) = (route, self.pipeline()) else {
             return call(&self.args.iter().map(String::as_str).collect::<Vec<_>>());
         };

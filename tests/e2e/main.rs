@@ -14,8 +14,11 @@ mod lsp;
 mod messages;
 mod observability;
 mod operators;
+mod pipelines;
 mod plans;
 #[cfg(unix)]
 mod publication;
+#[cfg(unix)]
+mod spark;
 mod transforms;
 mod typing;

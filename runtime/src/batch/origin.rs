@@ -17,6 +17,8 @@ pub struct Origin {
     /// Counts the source's records from 1, across its files. A total of no records has 0.
     pub row: u64,
     pub view: View,
+    /// Where a node runs in many processes, its place in the order of them all. Otherwise 0.
+    pub rank: u64,
 }
 
 /// The nodes that have changed a record's document since it was read. It says nothing of which record it is.
@@ -29,7 +31,7 @@ impl View {
 
 impl Origin {
     pub const fn new(file: FileId, row: u64) -> Self {
-        Self { file, row, view: View::AS_READ }
+        Self { file, row, view: View::AS_READ, rank: 0 }
     }
 }
 
@@ -86,6 +88,13 @@ impl Origins {
         match self {
             Self::Run { first, .. } | Self::Picked { first, .. } => first.view = map(first.view),
             Self::Each(origins) => origins.iter_mut().for_each(|origin| origin.view = map(origin.view)),
+        }
+    }
+
+    pub fn set_ranks(&mut self, rank: impl Fn(usize) -> u64) {
+        if self.iter().enumerate().any(|(row, origin)| origin.rank != rank(row)) {
+            *self =
+                self.iter().enumerate().map(|(row, origin)| Origin { rank: rank(row), ..origin }).collect();
         }
     }
 

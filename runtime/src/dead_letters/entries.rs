@@ -49,19 +49,11 @@ impl Entries {
 
     /// Returns a line for standard error if the entry has no file to go to.
     pub fn add(&mut self, run: &Run<'_>, node: NodeId, failure: Failure) -> Result<Option<String>> {
-        let errors = &run.plan.errors;
+        if let Some(take) = &run.dead_letters.diverted {
+            return take(run, node, failure).map(|()| None);
+        }
+        check(run, node, &failure)?;
         let source = run.source_of(failure.origin);
-        if errors.strategy == Strategy::FailFast {
-            if failure.kind != FailureKind::Excluded {
-                return Err(stop(run, node, &failure));
-            }
-            if destination(run, source).is_none() {
-                return Err(stop(run, node, &failure).help(NEEDS_A_FILE));
-            }
-        }
-        if failure.kind == FailureKind::Type && errors.dead_letters.is_none() {
-            return Err(RunError { status: Status::Config, ..stop(run, node, &failure) }.help(NEEDS_A_FILE));
-        }
         self.tally.total += 1;
         self.tally.type_failures += u64::from(failure.kind == FailureKind::Type);
         if let Some(source) = source {
@@ -81,6 +73,23 @@ impl Entries {
     pub(super) fn into_parts(self) -> (BTreeMap<(Destination, NodeId), Group>, Tally) {
         (self.groups, self.tally)
     }
+}
+
+/// The error, if the run does not carry on after `failure`.
+pub fn check(run: &Run<'_>, node: NodeId, failure: &Failure) -> Result<()> {
+    let errors = &run.plan.errors;
+    if errors.strategy == Strategy::FailFast {
+        if failure.kind != FailureKind::Excluded {
+            return Err(stop(run, node, failure));
+        }
+        if destination(run, run.source_of(failure.origin)).is_none() {
+            return Err(stop(run, node, failure).help(NEEDS_A_FILE));
+        }
+    }
+    if failure.kind == FailureKind::Type && errors.dead_letters.is_none() {
+        return Err(RunError { status: Status::Config, ..stop(run, node, failure) }.help(NEEDS_A_FILE));
+    }
+    Ok(())
 }
 
 fn destination(run: &Run<'_>, source: Option<NodeId>) -> Option<Destination> {

@@ -11,7 +11,7 @@ use std::sync::Mutex;
 use clinker_plan::NodeId;
 
 use self::entries::{Destination, Group, Shapes};
-pub use self::entries::{Entries, cell_text};
+pub use self::entries::{Entries, cell_text, check};
 pub use self::failure::{Category, Failure, FailureKind};
 use crate::error::Result;
 use crate::memory::ByteLog;
@@ -23,7 +23,10 @@ pub struct DeadLetters {
     /// A file lists them node by node, an order that does not depend on where blocks were cut.
     logs: Mutex<BTreeMap<(Destination, NodeId), Log>>,
     tally: Mutex<Tally>,
+    diverted: Option<Box<Diversion>>,
 }
+
+type Diversion = dyn Fn(&Run<'_>, NodeId, Failure) -> Result<()> + Send + Sync;
 
 struct Log {
     frames: ByteLog,
@@ -39,6 +42,11 @@ pub struct Tally {
 }
 
 impl DeadLetters {
+    /// Gives every failure to `take` instead, in a run that is only a part of another.
+    pub fn divert(&mut self, take: impl Fn(&Run<'_>, NodeId, Failure) -> Result<()> + Send + Sync + 'static) {
+        self.diverted = Some(Box::new(take));
+    }
+
     /// Takes over the entries of one block, in the block's turn.
     pub fn append(&self, run: &Run<'_>, block: u64, entries: Entries) -> Result<()> {
         let (groups, tally) = entries.into_parts();

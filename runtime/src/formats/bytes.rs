@@ -55,7 +55,9 @@ fn open_undecoded(reading: Reading<'_>) -> Result<(Bytes, &'static Encoding)> {
 }
 
 fn saved(reading: Reading<'_>) -> io::Result<Bytes> {
-    if reading.file.is_standard_input() {
+    if let Some(range) = reading.range {
+        range.open(&reading.file.path)
+    } else if reading.file.is_standard_input() {
         interrupt::standard_input()
     } else {
         interrupt::open(&reading.file.path)

@@ -40,7 +40,7 @@ pub struct Chunk {
 
 impl<'a> Chunks<'a> {
     pub fn new(reading: Reading<'a>, input: Bytes) -> Self {
-        Self { reading, input, pending: Vec::new(), line: 1, at_end: false, failure: None }
+        Self { reading, input, pending: Vec::new(), line: reading.first_line(), at_end: false, failure: None }
     }
 
     /// `cut` says how many of the pending bytes make a chunk; if none do, it is asked again with more.

@@ -4,16 +4,21 @@
 //! the formats.
 
 use std::fmt::Display;
-use std::io;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
 
 use clinker_plan::source::{OnUnmapped, Source};
 use clinker_plan::{Name, Value};
 
+use serde::{Deserialize, Serialize};
+
+use super::bytes::Bytes;
 use crate::batch::{Buffer, Carried, Column, Fields, TextRange};
 use crate::dead_letters::Category;
 use crate::documents::Found;
 use crate::error::{Result, RunError, excerpt};
-use crate::run::{InputFile, Log, Watch, lock};
+use crate::run::{InputFile, Log, Run, Watch, lock};
 
 /// The most fields that one record may have.
 pub const MAX_FIELDS: usize = 65_536;
@@ -32,13 +37,51 @@ pub struct Reading<'a> {
     pub node: &'a str,
     pub source: &'a Source,
     pub file: &'a InputFile,
+    /// The only part of the file to read.
+    pub range: Option<FileRange>,
     /// The size to aim for. It may be as small as 1; a block always holds whole records.
     pub block_bytes: usize,
     pub log: Log,
     pub watch: &'a Watch,
 }
 
-impl Reading<'_> {
+/// The bytes from `start` to `end`, read as if they followed the file's first `head` bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileRange {
+    pub head: u64,
+    pub start: u64,
+    pub end: u64,
+    /// How many lines lie between the two parts.
+    pub lines_left_out: u64,
+}
+
+impl FileRange {
+    pub fn open(self, path: &Path) -> io::Result<Bytes> {
+        let (head, mut rest) = (File::open(path)?, File::open(path)?);
+        rest.seek(SeekFrom::Start(self.start))?;
+        Ok(Box::new(head.take(self.head).chain(rest.take(self.end - self.start))))
+    }
+}
+
+impl<'a> Reading<'a> {
+    /// For the whole of `file`.
+    pub fn new(run: &'a Run<'_>, node: &'a str, source: &'a Source, file: &'a InputFile) -> Self {
+        Self {
+            node,
+            source,
+            file,
+            range: None,
+            block_bytes: run.options.block_bytes,
+            log: run.log,
+            watch: &run.watch,
+        }
+    }
+
+    /// Where the count of lines starts. It is right from the end of a range's head.
+    pub fn first_line(&self) -> u64 {
+        1 + self.range.map_or(0, |range| range.lines_left_out)
+    }
+
     /// Input that stops the run. In most message formats, `line` is a segment's number.
     pub fn stop(&self, line: u64, cause: impl Display) -> RunError {
         let (file, place) = (&self.file.shown, self.source.format.place());

@@ -113,6 +113,7 @@ pub fn read(source: &Source, input: &[u8], sizes: impl IntoIterator<Item = usize
     let file = InputFile { source: NodeId(0), path: saved.path().into(), shown: "in".into() };
     let read_with = |block_bytes| {
         let reading = Reading {
+            range: None,
             node: "s",
             source,
             file: &file,

@@ -2,14 +2,14 @@
 //!
 //! Whether bytes stay resident or go to disk is decided here, and never shows in what is read back.
 
-mod batch_codec;
+pub mod batch_codec;
 mod budget;
 mod disk;
 mod log;
 mod sorter;
 #[cfg(test)]
 pub(crate) mod tests;
-pub(crate) mod wire;
+pub mod wire;
 
 use std::borrow::Cow;
 use std::path::PathBuf;

@@ -93,6 +93,7 @@ pub fn put_origin(origin: Origin, out: &mut Vec<u8>) {
     put_count(origin.file.0.into(), out);
     put_count(origin.row, out);
     put_count(origin.view.0.into(), out);
+    put_count(origin.rank, out);
 }
 
 #[inline]
@@ -190,7 +191,12 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub fn origin(&mut self) -> Origin {
-        Origin { file: FileId(self.count() as u32), row: self.count(), view: View(self.count() as u32) }
+        Origin {
+            file: FileId(self.count() as u32),
+            row: self.count(),
+            view: View(self.count() as u32),
+            rank: self.count(),
+        }
     }
 
     /// Lends the next value to `consume`. Only an array or a map allocates.

@@ -34,8 +34,7 @@ pub struct CullStage<'r> {
 
 /// What the rules make of the groups of a stretch.
 struct Verdicts {
-    /// The ordinal of each group's first row.
-    firsts: Vec<u64>,
+    firsts: FirstRows,
     removed: Vec<bool>,
     /// By group.
     faults: Report,
@@ -81,11 +80,12 @@ impl<'r> CullStage<'r> {
 
             let group = |at: usize| piece.groups[rows[at] as usize] as usize;
             let mut batch = batch.keep(&rows);
+            batch.origins.set_ranks(|at| verdicts.firsts.origins[group(at)].rank);
             batch.columns.push(Arc::new(
                 Data::Bool((0..rows.len()).map(|at| verdicts.removed[group(at)]).collect()).into(),
             ));
             self.ordered.push(&batch, flow, |at| {
-                [verdicts.firsts[group(at)], (piece.start + rows[at] as usize) as u64]
+                [verdicts.firsts.ordinals[group(at)], (piece.start + rows[at] as usize) as u64]
             })?;
         }
         Ok(())
@@ -120,7 +120,7 @@ impl<'r> CullStage<'r> {
             faults.absorb(verdicts.report);
         }
         faults.notes.drain(..).for_each(|note| flow.log(note.level, note.line));
-        Ok((Verdicts { firsts: firsts.ordinals, removed, faults }, last_report))
+        Ok((Verdicts { firsts, removed, faults }, last_report))
     }
 
     /// The rows that are sound for every rule, each rule's arguments for them, and the faults of the others.

@@ -62,8 +62,9 @@ struct Outcome {
 /// What is known of a group once all its rows have been seen.
 #[derive(Clone, Copy)]
 struct Group {
-    /// The ordinal of its first row.
+    /// The ordinal and the rank of its first row.
     first: u64,
+    rank: u64,
     /// The later rule, the row's position and the clash, of its first conflict.
     conflict: Option<(usize, usize, usize)>,
 }
@@ -108,7 +109,7 @@ impl<'r> ReshapeStage<'r> {
     }
 
     fn reshape(&self, stretch: &Stretch, flow: &mut Flow<'_>) -> Result<()> {
-        let mut groups = vec![Group { first: u64::MAX, conflict: None }; stretch.group_count()];
+        let mut groups = vec![Group { first: u64::MAX, rank: 0, conflict: None }; stretch.group_count()];
         let mut known = None;
         for piece in stretch.pieces() {
             let piece = piece?;
@@ -159,8 +160,9 @@ impl<'r> ReshapeStage<'r> {
     fn survey(&self, piece: &Piece<'_>, outcome: &Outcome, groups: &mut [Group]) {
         let ordinals = numbers(&piece.batch.columns[self.input.fields.len()]);
         for &row in outcome.sound.iter() {
-            let first = &mut groups[piece.groups[row as usize] as usize].first;
-            *first = ordinals[row as usize].min(*first);
+            let Group { first, rank, .. } = &mut groups[piece.groups[row as usize] as usize];
+            (*first, *rank) =
+                (ordinals[row as usize], piece.batch.origins.get(row as usize).rank).min((*first, *rank));
         }
         for (index, clash) in self.clashes.iter().enumerate() {
             let [earlier, later] = [clash.earlier, clash.later].map(|rule| &outcome.fired[rule].0);
@@ -181,8 +183,9 @@ impl<'r> ReshapeStage<'r> {
             (ordinals[row], fault.into_failure(self.run.plan, &self.stage, original.origins.get(row), record))
         })?;
         let group = |row: u32| groups[piece.groups[row as usize] as usize];
+        original.origins.set_ranks(|row| group(row as u32).rank);
         for &row in sound.iter() {
-            if let Group { first, conflict: Some((_, trigger, clash)) } = group(row) {
+            if let Group { first, conflict: Some((_, trigger, clash)), .. } = group(row) {
                 let position = piece.start + row as usize;
                 let failure =
                     self.conflict(&self.clashes[clash], position == trigger, &original, row as usize);

@@ -54,6 +54,21 @@ impl Counters {
     pub fn remember_ok(&self, rows: &RowSet) {
         self.ok.add(lock(&self.reached).absorb(rows));
     }
+
+    /// The records remembered so far, as bytes for another process's [`add_reached`](Self::add_reached).
+    pub fn take_reached(&self) -> Vec<u8> {
+        let pages = std::mem::take(&mut lock(&self.reached).pages).into_iter();
+        let words = pages.flat_map(|((file, page), words)| [file.0.into(), page].into_iter().chain(words));
+        words.flat_map(u64::to_le_bytes).collect()
+    }
+
+    pub fn add_reached(&self, bytes: &[u8]) {
+        let pages = bytes.as_chunks().0.as_chunks::<{ 2 + PAGE_WORDS }>().0.iter().map(|words| {
+            let [file, page, words @ ..] = words.map(u64::from_le_bytes);
+            ((FileId(file as u32), page), words)
+        });
+        self.remember_ok(&RowSet { pages: pages.collect() });
+    }
 }
 
 const PAGE_WORDS: usize = 64;

@@ -86,6 +86,11 @@ impl Inputs {
         self.batch_ids[source.index()].get_or_init(|| Uuid::now_v7().to_string())
     }
 
+    /// For a run that is a part of another. It has no effect once the id has been read.
+    pub fn set_batch_id(&self, source: NodeId, id: &str) {
+        self.batch_ids[source.index()].get_or_init(|| id.to_owned());
+    }
+
     pub fn note_sent(&self, node: NodeId, file: FileId) {
         self.latest[node.index()].fetch_max(file.0 + 1, Ordering::Relaxed);
     }

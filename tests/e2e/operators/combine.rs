@@ -12,7 +12,9 @@ const CONDITIONS: [(&str, Test); 8] = [
     ("R.id == L.value + 20", |l, r| Some(r.id == l.value? + 20)),
     ("L.key == R.key and L.tag == R.tag", |l, r| Some(l.key? == r.key? && l.tag? == r.tag?)),
     ("L.key == R.key and L.value < R.value", |l, r| Some(l.key? == r.key? && l.value? < r.value?)),
-    ("L.value >= R.value and L.value - 2 < R.value", |l, r| Some(l.value? >= r.value? && l.value? - 2 < r.value?)),
+    ("L.value >= R.value and L.value - 2 < R.value", |l, r| {
+        Some(l.value? >= r.value? && l.value? - 2 < r.value?)
+    }),
     ("L.id > R.id and L.value <= R.value - 60", |l, r| Some(l.id > r.id && l.value? <= r.value? - 60)),
     ("L.tag < R.tag and L.value == R.value", |l, r| Some(l.tag? < r.tag? && l.value? == r.value?)),
     ("L.key == R.key and (L.id + R.id) % 50 == 0", |l, r| Some(l.key? == r.key? && (l.id + r.id) % 50 == 0)),
@@ -38,7 +40,8 @@ fn node(inputs: &str, condition: &str, matching: &str, pads: bool, cxl: &str) ->
 fn two_inputs() {
     check(24, |rng| {
         let (tables, pads) = (vec![table(rng, 200), table(rng, 200)], rng.bool());
-        let ((condition, test), matching) = (rng.choice(CONDITIONS).unwrap(), rng.choice(["first", "all", "collect"]).unwrap());
+        let ((condition, test), matching) =
+            (rng.choice(CONDITIONS).unwrap(), rng.choice(["first", "all", "collect"]).unwrap());
         let whole = |row: &Row| json!({ "id": row.id, "key": row.key, "tag": row.tag, "value": row.value });
         let mut expected = Vec::new();
         for left in &tables[0] {
@@ -63,7 +66,8 @@ fn two_inputs() {
 #[test]
 fn three_inputs() {
     check(16, |rng| {
-        let (tables, pads, is_star) = (vec![table(rng, 40), table(rng, 60), table(rng, 60)], rng.bool(), rng.bool());
+        let (tables, pads, is_star) =
+            (vec![table(rng, 40), table(rng, 60), table(rng, 60)], rng.bool(), rng.bool());
         let (first, second) = (rng.choice(CONDITIONS).unwrap(), rng.choice(CONDITIONS).unwrap());
         let matching = rng.choice(["first", "all"]).unwrap();
         let mut expected = Vec::new();
@@ -79,11 +83,17 @@ fn three_inputs() {
             }
             combinations.truncate(if matching == "first" { 1 } else { usize::MAX });
             let id = |row: Option<&Row>| row.map_or(Value::Null, |row| row.id.into());
-            expected.extend(combinations.into_iter().map(|(y, z)| json!({ "x": x.id, "y": id(y), "z": id(z) })));
+            expected
+                .extend(combinations.into_iter().map(|(y, z)| json!({ "x": x.id, "y": id(y), "z": id(z) })));
         }
         let spell = |text: &str, left, right| text.replace('L', left).replace('R', right);
-        let condition = format!("{} and {}", spell(first.0, "p", "q"), spell(second.0, if is_star { "p" } else { "q" }, "r"));
-        let nodes = node("p: a, q: b, r: c", &condition, matching, pads, "emit x = p.id emit y = q.id emit z = r.id");
+        let condition = format!(
+            "{} and {}",
+            spell(first.0, "p", "q"),
+            spell(second.0, if is_star { "p" } else { "q" }, "r")
+        );
+        let nodes =
+            node("p: a, q: b, r: c", &condition, matching, pads, "emit x = p.id emit y = q.id emit z = r.id");
         Trial { tables, nodes, expected }
     });
 }

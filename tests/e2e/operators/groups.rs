@@ -58,7 +58,9 @@ fn aggregate() {
             "ids": group.iter().map(|row| row.id).collect::<Vec<_>>(),
         })
     };
-    check(8, |rng| trial(table(rng, 900), "aggregate", config, |rows| grouped(rows).into_iter().map(totals).collect()));
+    check(8, |rng| {
+        trial(table(rng, 900), "aggregate", config, |rows| grouped(rows).into_iter().map(totals).collect())
+    });
 }
 
 #[test]
@@ -98,12 +100,17 @@ fn reshape() {
          {{ name: undo, when: 'value < -20', synthesize: {{ copy_from: trigger, overrides: {{ value: '-value' }} }} }}]"
     );
     let reshaped = |group: Vec<&Row>| {
-        let capped = group.iter().map(|&row| Row { value: row.value.map(|value| value.min(30)), ..row.clone() });
+        let capped =
+            group.iter().map(|&row| Row { value: row.value.map(|value| value.min(30)), ..row.clone() });
         let triggers = group.iter().filter(|row| row.value.is_some_and(|value| value < -20));
         let undone = triggers.map(|&row| Row { value: row.value.map(|value| -value), ..row.clone() });
         capped.chain(undone).map(|row| whole(&row)).collect::<Vec<_>>()
     };
-    check(8, |rng| trial(table(rng, 900), "reshape", &config, |rows| ordered(rows).into_iter().flat_map(reshaped).collect()));
+    check(8, |rng| {
+        trial(table(rng, 900), "reshape", &config, |rows| {
+            ordered(rows).into_iter().flat_map(reshaped).collect()
+        })
+    });
 }
 
 #[test]
@@ -124,5 +131,7 @@ fn distinct() {
         let mut seen = BTreeSet::new();
         rows.iter().filter(|row| seen.insert((row.key, row.value))).map(whole).collect()
     };
-    check(8, |rng| trial(table(rng, 900), "transform", "cxl: 'let both = [key, value] distinct by both'", model));
+    check(8, |rng| {
+        trial(table(rng, 900), "transform", "cxl: 'let both = [key, value] distinct by both'", model)
+    });
 }

@@ -71,6 +71,10 @@ impl Writer for FixedWidthWriter<'_> {
         self.blank.len()
     }
 
+    fn tallies(&self) -> Vec<&AtomicU64> {
+        self.fields.iter().map(|field| &field.truncated).collect()
+    }
+
     fn warnings(&self) -> Vec<String> {
         let warning = |field: &Field<'_>| {
             let (count, layout) = (field.truncated.load(Ordering::Relaxed), field.layout);

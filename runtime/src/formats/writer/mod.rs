@@ -11,6 +11,7 @@ mod tests;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use clinker_plan::nesting::{self, Dialect, Members};
 use clinker_plan::sink::{Nulls, WriteFormat};
@@ -46,6 +47,11 @@ pub trait Writer: Send + Sync {
     /// How many bytes a record takes whatever it holds, where that can be many.
     fn least_record_bytes(&self) -> usize {
         0
+    }
+
+    /// The counts that its warnings are made of.
+    fn tallies(&self) -> Vec<&AtomicU64> {
+        Vec::new()
     }
 
     /// What there is to tell the user once every record is encoded.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use clinker_plan::{Node, NodeId, NodeKind};
 use foldhash::HashMap;
 
-use crate::batch::{Column, FileId, Origin, Origins, View};
+use crate::batch::{Column, FileId, Origin, Origins};
 use crate::documents::DocumentKey;
 use crate::error::Result;
 use crate::grouping::column_of_numbers;
@@ -71,7 +71,7 @@ impl<'r> Units<'r> {
     /// An origin in each unit for which a global aggregate gives a row. There is at least one.
     pub fn starts(&self) -> Result<Vec<Origin>> {
         let (run, mut starts) = (self.run, Vec::new());
-        let nowhere = Origin { file: FileId::NONE, row: 0, view: View::AS_READ };
+        let nowhere = Origin::new(FileId::NONE, 0);
         for &id in &self.beginnings {
             if !run.plan.node(id).inputs.is_empty() {
                 let mut joined = Origins::Each(vec![nowhere]);

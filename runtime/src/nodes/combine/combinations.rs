@@ -147,9 +147,8 @@ impl Combinations {
                 .and_then(|own| own.split_last_chunk())
                 .expect("they were flattened");
             let origins = numbers(files).into_iter().zip(numbers(rows)).map(|(file, row)| Origin {
-                file: FileId((file >> 32) as u32),
-                row,
                 view: View(file as u32),
+                ..Origin::new(FileId((file >> 32) as u32), row)
             });
             let fields = |row| match carried.cell(row) {
                 Cell::Map(map) => map.iter().map(|(name, value)| (name.clone(), value.clone())).collect(),

@@ -62,7 +62,7 @@ impl<'r> DatabaseStage<'r> {
             return Err(RunError::io(format!("sink `{name}` cannot write {place}: {}", problem.cause))
                 .help(problem.help));
         }
-        self.projector.note_written(carried);
+        self.projector.note_written(carried.iter().map(|(name, _)| name));
         Ok((table, batch.origins.clone()))
     }
 }

@@ -4,16 +4,14 @@
 
 use std::sync::Mutex;
 
-use clinker_plan::node::SortKey;
 use foldhash::HashMap;
 use indexmap::IndexMap;
 
 use super::records::{Records, Shape};
-use crate::batch::{Batch, FileId};
+use crate::batch::FileId;
 use crate::engine::Flow;
 use crate::error::Result;
 use crate::memory::{Chunks, Memory, Rows, Sorter};
-use crate::order::KeyEncoder;
 use crate::run::{Counter, lock};
 
 pub struct Held {
@@ -44,20 +42,17 @@ impl Held {
         Self { sorter: Sorter::new(memory), tags, shapes: Mutex::default(), batches: Counter::default() }
     }
 
-    /// Adds `records`, which encode `batch`.
-    pub fn add(&self, records: &Records, batch: &Batch, order: &[SortKey], flow: &Flow<'_>) -> Result<()> {
-        let encoder = KeyEncoder::new(order, batch);
-        let by_file = self.tags.files && !order.is_empty();
-        let write_key = |row: usize, key: &mut Vec<u8>| {
-            if by_file {
-                key.extend_from_slice(&records.files[row].0.to_be_bytes());
-            }
-            encoder.write(row, key);
-        };
-        let shape_ids = self.register_shapes(records, flow.block(), write_key);
+    /// `write_key` appends the bytes by which a record is sorted.
+    pub fn add(
+        &self,
+        records: &Records,
+        write_key: impl Fn(usize, &mut Vec<u8>),
+        flow: &Flow<'_>,
+    ) -> Result<()> {
+        let shape_ids = self.register_shapes(records, flow.block(), &write_key);
         let mut rows = self.sorter.block(flow.worker(), flow.block());
         let mut tagged = Vec::new();
-        for row in 0..batch.len() {
+        for row in 0..records.encoded.len() {
             let (mut payload, shape) = (records.encoded.row(row), shape_ids[records.shape_index(row)]);
             if self.always_tags() || shape != BARE {
                 let group = if self.tags.groups { records.groups.row(row) } else { &[] };

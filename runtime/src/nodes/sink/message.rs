@@ -74,7 +74,7 @@ impl<'r> MessageSink<'r> {
             return Err(self.faulted(fault, &table, batch));
         }
         let (rows, stretches) = (rows.unwrap_or_default(), self.stretches(batch)?);
-        self.projector.note_written(carried);
+        self.projector.note_written(carried.iter().map(|(name, _)| name));
         flow.reached_sink(&batch.origins);
         self.run.counters.written.add(batch.len() as u64);
 

@@ -97,15 +97,22 @@ impl<'p> Projector<'p> {
     }
 
     /// Notes that records with these carried columns are being written.
-    pub fn note_written(&self, carried: &CarriedColumns) {
+    pub fn note_written<'n>(&self, carried: impl IntoIterator<Item = &'n Name>) {
         self.wrote_any.store(true, Relaxed);
-        for (name, _) in carried {
+        for name in carried {
             if let Some(supplied) = self.supplied.get(&**name) {
                 supplied.store(true, Relaxed);
             } else if self.would_pass(name) && self.output_names.contains(&**name) {
                 lock(&self.displaced).insert(name.clone());
             }
         }
+    }
+
+    /// The names that noting would give another projector the same advice, if any record was written.
+    pub fn noted(&self) -> Option<Vec<Name>> {
+        let supplied = self.supplied.iter().filter(|(_, supplied)| supplied.load(Relaxed));
+        let names = supplied.map(|(&name, _)| name.into()).chain(lock(&self.displaced).clone());
+        self.wrote_any.load(Relaxed).then(|| names.collect())
     }
 
     /// Gives the warnings about the mapping that only the whole run could show.

@@ -36,7 +36,7 @@ impl Records {
             Carried::Columns(columns) => columns,
         };
         let (encoded, shape) = encode_alike(batch, None, carried, projector, writer)?;
-        projector.note_written(carried);
+        projector.note_written(carried.iter().map(|(name, _)| name));
         Ok(Self { encoded, shapes: vec![shape], ..Self::default() })
     }
 
@@ -76,7 +76,7 @@ impl Records {
         if !faults.is_empty() {
             return Err(faults);
         }
-        parts.iter().for_each(|(_, _, columns)| projector.note_written(columns));
+        parts.iter().for_each(|(_, _, columns)| projector.note_written(columns.iter().map(|(name, _)| name)));
         records.encoded.bytes.reserve(parts.iter().map(|(encoded, ..)| encoded.bytes.len()).sum());
         for &part in &records.shape_of {
             let (encoded, next, _) = &mut parts[part as usize];

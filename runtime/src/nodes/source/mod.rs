@@ -6,6 +6,7 @@ mod dates;
 mod order;
 
 use std::iter;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use clinker_plan::source::{ReadFormat, Source};
@@ -20,7 +21,7 @@ use crate::dead_letters::{Category, Failure, FailureKind};
 use crate::engine::{Feed, Flow, Job, Stage};
 use crate::error::{Result, RunError};
 use crate::formats;
-use crate::formats::reader::{Block, Reading};
+use crate::formats::reader::{Block, FileRange, Reading};
 use crate::grouping::Passes;
 use crate::run::{Run, lock};
 
@@ -32,6 +33,9 @@ pub struct SourceStage<'r> {
     order: Option<OrderCheck<'r>>,
     correlator: Option<Correlator<'r>>,
     passes: Passes,
+    /// Those of its files that it reads, and which part of each.
+    files: Range<FileId>,
+    range: Option<FileRange>,
 }
 
 /// The file that a block belongs to.
@@ -56,20 +60,21 @@ impl<'r> SourceStage<'r> {
                 .as_ref()
                 .map(|correlation| Correlator::new(run, id, node, correlation)),
             passes: Passes::default(),
+            files: FileId(0)..FileId::NONE,
+            range: None,
         }
+    }
+
+    /// For a run that has a share of the source.
+    pub fn reading_only(self, files: Range<FileId>, range: Option<FileRange>) -> Self {
+        Self { files, range, ..self }
     }
 
     fn read(&self) -> Feed<'_> {
         let (run, node, source) = (self.run, &*self.node.name, self.source);
-        let mut blocks = run.inputs.of(self.id).flat_map(move |(id, file)| {
-            let reading = Reading {
-                node,
-                source,
-                file,
-                block_bytes: run.options.block_bytes,
-                log: run.log,
-                watch: &run.watch,
-            };
+        let files = run.inputs.of(self.id).filter(|(id, _)| self.files.contains(id));
+        let mut blocks = files.flat_map(move |(id, file)| {
+            let reading = Reading { range: self.range, ..Reading::new(run, node, source, file) };
             let file =
                 Arc::new(OpenFile { id, reading, day_orders: Mutex::default(), first: OnceLock::new() });
             let reader = match &source.format {

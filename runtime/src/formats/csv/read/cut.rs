@@ -45,7 +45,7 @@ impl<'a> Cutter<'a> {
             input: bytes::open(reading)?,
             dialect,
             pending: Vec::new(),
-            line: 1,
+            line: reading.first_line(),
             at_end: false,
         };
         let mut skip = reading.source.text.skip_rows;

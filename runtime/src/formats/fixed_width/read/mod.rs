@@ -73,7 +73,7 @@ pub fn cuts(
     let has_line_ends = separator != LineSeparator::None;
     let is_tagged = matches!(reading.source.format, ReadFormat::FixedWidth { records: Some(_), .. });
     let form = Form { reading, encoding, width, has_line_ends, skips_blanks: has_line_ends || is_tagged };
-    let mut cutter = Cutter { form, chunks: Chunks::new(reading, input), line: 1 };
+    let mut cutter = Cutter { form, chunks: Chunks::new(reading, input), line: reading.first_line() };
     cutter.skip_lines(reading.source.text.skip_rows)?;
     Ok(iter::from_fn(move || cutter.next().transpose()))
 }

@@ -1,0 +1,193 @@
+//! The part of a sink that needs no order: from a batch to its encoded records.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use clinker_plan::node::SortKey;
+use clinker_plan::sink::{Incoming, Join, Sink, WriteFormat};
+use clinker_plan::{Name, Node};
+use serde::{Deserialize, Serialize};
+
+use super::destination::Destination;
+use super::projection::Projector;
+use super::records::Records;
+use super::unwritable;
+use crate::batch::Batch;
+use crate::dead_letters::{Category, Failure, FailureKind};
+use crate::engine::Flow;
+use crate::error::Result;
+use crate::formats::writer::{self, Fault, Writer};
+use crate::order::{self, KeyEncoder};
+use crate::run::{Counter, Run};
+
+/// How much a batch may grow to through padding alone before it is encoded in parts.
+const PART_BYTES: usize = 4 << 20;
+
+pub struct Encoder<'r> {
+    run: &'r Run<'r>,
+    node: &'r Node,
+    sink: &'r Sink,
+    sort: &'r [SortKey],
+    projector: Projector<'r>,
+    pub(super) writer: Box<dyn Writer + 'r>,
+    fans_out: bool,
+    group_key: Option<&'r Incoming>,
+    conflicts: Counter,
+}
+
+/// What an encoder has seen that the end of the run speaks of.
+#[derive(Serialize, Deserialize)]
+pub struct Notes {
+    conflicts: u64,
+    tallies: Vec<u64>,
+    /// `None` if it had no record.
+    carried: Option<Vec<Name>>,
+}
+
+impl<'r> Encoder<'r> {
+    pub fn new(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink, sort: &'r [SortKey]) -> Self {
+        let destination = Destination::new(run, node, &sink.target);
+        Self {
+            run,
+            node,
+            sink,
+            sort,
+            projector: Projector::new(&sink.projection),
+            writer: writer::writer(&sink.format, sink.nulls),
+            fans_out: destination.fans_out(),
+            group_key: destination.split().and_then(|split| split.group_key.as_ref()),
+            conflicts: Counter::default(),
+        }
+    }
+
+    /// Counts the rows that are to be written, and gives them to `take` with their records, some at a time.
+    pub fn encode(
+        &self,
+        mut batch: Batch,
+        flow: &mut Flow<'_>,
+        take: impl Fn(&Batch, Records, &mut Flow<'_>) -> Result<()>,
+    ) -> Result<()> {
+        if let Some(rows) = order::undropped_rows(self.sort, &batch) {
+            self.run.counters.null_dropped.add((batch.len() - rows.len()) as u64);
+            batch = batch.keep(&rows);
+        }
+        let mut encode_part = |batch| {
+            let (batch, mut records) = self.sound(batch, flow)?;
+            if batch.is_empty() {
+                return Ok(());
+            }
+            flow.reached_sink(&batch.origins);
+            self.run.counters.written.add(batch.len() as u64);
+            if self.fans_out {
+                records.files = batch.origins.iter().map(|origin| origin.file).collect();
+            }
+            if let Some(key) = self.group_key {
+                records.groups = self.projector.group_keys(key, &batch);
+            }
+            take(&batch, records, flow)
+        };
+        let part_rows = (PART_BYTES / self.writer.least_record_bytes().max(1)).max(1);
+        if (1..=part_rows).contains(&batch.len()) {
+            return encode_part(batch);
+        }
+        let rows: Vec<u32> = (0..batch.len() as u32).collect();
+        rows.chunks(part_rows).try_for_each(|rows| encode_part(batch.take(rows)))
+    }
+
+    /// What appends the bytes by which a row is sorted.
+    pub fn keys<'b>(&'b self, batch: &'b Batch, records: &'b Records) -> impl Fn(usize, &mut Vec<u8>) + 'b {
+        let (encoder, by_file) = (KeyEncoder::new(self.sort, batch), self.fans_out && !self.sort.is_empty());
+        move |row, key| {
+            if by_file {
+                key.extend_from_slice(&records.files[row].0.to_be_bytes());
+            }
+            encoder.write(row, key);
+        }
+    }
+
+    /// Only a joined array can fail its record. Any other fault ends the run, if its record is let through.
+    pub(super) fn screen(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<Batch> {
+        let WriteFormat::Csv(format) = &self.sink.format else { return Ok(batch) };
+        if !format.arrays.values().any(|join| matches!(join, Join::Plain { .. })) {
+            return Ok(batch);
+        }
+        let trial = Records::encode(&batch, &Projector::new(&self.sink.projection), &*self.writer);
+        let (mut faults, written) =
+            (trial.err().unwrap_or_default(), order::undropped_rows(&self.sink.sort, &batch));
+        let is_written = |row| written.as_ref().is_none_or(|rows| rows.binary_search(&(row as u32)).is_ok());
+        faults.retain(|fault| fault.problem.conflict.is_some() && is_written(fault.row));
+        self.without(faults, batch, flow)
+    }
+
+    /// Encodes `batch`, and gives it back without the records that were rejected.
+    fn sound(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<(Batch, Records)> {
+        let batch = match Records::encode(&batch, &self.projector, &*self.writer) {
+            Ok(records) => return Ok((batch, records)),
+            Err(faults) => self.without(faults, batch, flow)?,
+        };
+        if batch.is_empty() { Ok((batch, Records::default())) } else { self.sound(batch, flow) }
+    }
+
+    /// Rejects the rows at fault, and gives the others.
+    fn without(&self, mut faults: Vec<Fault>, batch: Batch, flow: &mut Flow<'_>) -> Result<Batch> {
+        faults.sort_by_key(|fault| (fault.row, fault.problem.conflict.is_some()));
+        faults.dedup_by_key(|fault| fault.row);
+        let mut kept = vec![true; batch.len()];
+        for fault in faults {
+            kept[fault.row] = false;
+            self.reject(fault, &batch, flow)?;
+        }
+        let rows: Vec<u32> = (0..batch.len() as u32).filter(|&row| kept[row as usize]).collect();
+        Ok(batch.keep(&rows))
+    }
+
+    fn reject(
+        &self,
+        Fault { row, column, problem }: Fault,
+        batch: &Batch,
+        flow: &mut Flow<'_>,
+    ) -> Result<()> {
+        let (origin, name) = (batch.origins.get(row), &self.node.name);
+        let Some(value) = problem.conflict else {
+            let subject = format!("column `{column}`");
+            return Err(unwritable(self.run, self.node, &subject, origin, &problem.cause).help(problem.help));
+        };
+        self.conflicts.add(1);
+        flow.reject(Failure {
+            origin,
+            kind: FailureKind::Format,
+            category: Category::MultiValueJoinCollision,
+            stage: format!("output:{name}").into(),
+            detail: format!("column `{column}`: {}; {}", problem.cause, problem.help),
+            field: Some(column),
+            value,
+            record: Some(batch.record(&self.node.schema, row)),
+            trigger: true,
+        })
+    }
+
+    /// How many records it has dead-lettered.
+    pub(super) fn conflicts(&self) -> u64 {
+        self.conflicts.get()
+    }
+
+    /// Gives the warnings that only the whole run could show.
+    pub(super) fn advise(&self) {
+        let (log, name) = (self.run.log, &self.node.name);
+        self.writer.warnings().iter().for_each(|warning| log.warn(format_args!("sink `{name}`: {warning}")));
+        self.projector.advise(log, name);
+    }
+
+    pub fn notes(&self) -> Notes {
+        let tallies = self.writer.tallies().iter().map(|tally| tally.load(Relaxed)).collect();
+        Notes { conflicts: self.conflicts(), tallies, carried: self.projector.noted() }
+    }
+
+    /// Takes what another encoder of this sink has seen as its own.
+    pub fn absorb(&self, notes: &Notes) {
+        self.conflicts.add(notes.conflicts);
+        for (tally, &count) in self.writer.tallies().iter().zip(&notes.tallies) {
+            tally.fetch_add(count, Relaxed);
+        }
+        notes.carried.iter().for_each(|names| self.projector.note_written(names));
+    }
+}

@@ -1,0 +1,166 @@
+//! Divides a source among tasks: small files together, and a large one by ranges.
+//!
+//! A range is cut at a line end, which may lie inside a quoted cell. So each range is read once, after the file's
+//! head, before the cuts are trusted: one that starts at a record and ends without an error ends at a record too.
+//! One that fails takes in its successors.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::path::Path;
+
+use clinker_plan::source::{JsonLayout, LineSeparator, ReadFormat, Source};
+use clinker_plan::{NodeId, NodeKind};
+use clinker_runtime::error::{Result, RunError};
+use clinker_runtime::formats::reader::FileRange;
+use clinker_runtime::run::Run;
+
+use super::driver::Driver;
+use crate::job::{Split, Surveyed, Task};
+use crate::task::survey::survey;
+
+/// A file whose first records do not end within this is not divided.
+const MOST_HEAD_BYTES: u64 = 4 << 20;
+
+/// `size` gives the bytes of one split, from those of the whole source.
+pub fn divide(
+    run: &Run<'_>,
+    source: NodeId,
+    size: impl Fn(u64) -> u64,
+    driver: &Driver,
+) -> Result<Vec<Split>> {
+    let mut splits: Vec<(Split, Option<Surveyed>)> =
+        guess(run, source, size)?.into_iter().map(|split| (split, None)).collect();
+    if splits.len() == 1 {
+        return Ok(vec![splits.remove(0).0]);
+    }
+    for round in 0.. {
+        let unknown: Vec<_> = splits.iter_mut().filter(|(_, surveyed)| surveyed.is_none()).collect();
+        if unknown.is_empty() {
+            break;
+        }
+        let attempts =
+            driver.run(None, &[], unknown.iter().map(|(split, _)| Task::Survey(split.clone())).collect())?;
+        unknown
+            .into_iter()
+            .zip(attempts)
+            .for_each(|((_, surveyed), attempt)| *surveyed = Some(attempt.report.surveyed));
+        splits = splits
+            .chunk_by(|a, b| a.0.files == b.0.files)
+            .flat_map(|ranges| mended(ranges, 1 << round))
+            .collect();
+    }
+    let (mut records, mut lines) = (0, 0_u64);
+    let number = |(mut split, surveyed): (Split, Option<Surveyed>)| {
+        let surveyed = surveyed.unwrap_or_default();
+        split.preceding = records;
+        records += surveyed.records.saturating_sub(split.head.records);
+        if let Some(range) = &mut split.range {
+            lines = if range.start == 0 { 0 } else { lines };
+            range.lines_left_out = lines.saturating_sub(split.head.lines);
+            lines += surveyed.lines;
+        }
+        split
+    };
+    Ok(splits.into_iter().map(number).collect())
+}
+
+/// The ranges of one file, with each that failed joined to the next `more`. The last has no cut to doubt.
+fn mended(ranges: &[(Split, Option<Surveyed>)], more: usize) -> Vec<(Split, Option<Surveyed>)> {
+    let has = |(_, surveyed): &(Split, Option<Surveyed>), flaw: fn(&Surveyed) -> bool| {
+        surveyed.as_ref().is_some_and(flaw)
+    };
+    let (mut rest, mut mended) = (ranges, Vec::new());
+    while let Some(first) = rest.first() {
+        let count = match () {
+            _ if rest.iter().any(|range| has(range, |surveyed| surveyed.has_doubtful_dates)) => rest.len(),
+            _ if has(first, |surveyed| surveyed.failed) => rest.len().min(1 + more),
+            _ => 1,
+        };
+        let (last, mut joined) = (&rest[count - 1].0, first.clone());
+        if let (Some(range), Some(last), 2..) = (&mut joined.0.range, last.range, count) {
+            (range.end, joined.1) = (last.end, None);
+        }
+        mended.push(joined);
+        rest = &rest[count..];
+    }
+    mended
+}
+
+/// There is at least one.
+fn guess(run: &Run<'_>, id: NodeId, size: impl Fn(u64) -> u64) -> Result<Vec<Split>> {
+    let NodeKind::Source(source) = &run.plan.node(id).kind else { unreachable!("only a source is read") };
+    let unreadable = |shown: &str, cause| RunError::file("read", shown, &cause);
+    let files = run.inputs.of(id).map(|(id, file)| {
+        Ok((id.0, file, file.path.metadata().map_err(|cause| unreadable(&file.shown, cause))?.len()))
+    });
+    let files = files.collect::<Result<Vec<_>>>()?;
+    let size = size(files.iter().map(|(.., len)| len).sum()).max(1);
+    let (mut splits, mut room) = (Vec::<Split>::new(), 0);
+    for (id, file, len) in files {
+        let whole = Split { files: id..id + 1, ..Split::default() };
+        let ranges = if len > size && has_lines(source) {
+            ranges(run, &whole, &file.path, len, size)
+        } else {
+            Ok(Vec::new())
+        };
+        match (ranges.map_err(|cause| unreadable(&file.shown, cause))?, splits.last_mut()) {
+            (ranges, _) if ranges.len() > 1 => {
+                splits.extend(ranges);
+                room = 0;
+            }
+            (_, Some(last)) if room > 0 => (last.files.end, room) = (id + 1, room - len.min(room)),
+            _ => {
+                splits.push(whole);
+                room = size.saturating_sub(len);
+            }
+        }
+    }
+    splits.extend(splits.is_empty().then(Split::default));
+    Ok(splits)
+}
+
+/// Whether its records end where lines do, and need nothing of the file but its head.
+fn has_lines(source: &Source) -> bool {
+    let by_format = match &source.format {
+        ReadFormat::Csv { records, .. } => records.is_none(),
+        ReadFormat::FixedWidth { separator, records } => {
+            records.is_none() && *separator != LineSeparator::None
+        }
+        ReadFormat::Json(layout) => matches!(layout, JsonLayout::Ndjson | JsonLayout::Detect),
+        _ => false,
+    };
+    by_format && source.order.is_none() && source.text.encoding.is_none()
+}
+
+fn ranges(run: &Run<'_>, whole: &Split, path: &Path, len: u64, size: u64) -> io::Result<Vec<Split>> {
+    let Some((head, surveyed)) = head(run, whole, path)? else { return Ok(Vec::new()) };
+    let (mut input, mut cuts) = (BufReader::new(File::open(path)?), vec![0]);
+    for aim in (size..len).step_by(size as usize).map(|aim| aim.max(head)) {
+        if cuts.last().is_some_and(|&last| last <= aim) {
+            input.seek(SeekFrom::Start(aim))?;
+            cuts.extend(Some(aim + input.skip_until(b'\n')? as u64).filter(|&cut| cut < len));
+        }
+    }
+    cuts.push(len);
+    let split = |cut: &[u64]| {
+        let (head, surveyed) = if cut[0] == 0 { Default::default() } else { (head, surveyed) };
+        let range = FileRange { head, start: cut[0], end: cut[1], lines_left_out: 0 };
+        Split { range: Some(range), head: surveyed, ..whole.clone() }
+    };
+    Ok(cuts.windows(2).map(split).collect())
+}
+
+/// The first lines of a file, if they can be read by themselves and hold records: a compressed file's cannot.
+fn head(run: &Run<'_>, whole: &Split, path: &Path) -> io::Result<Option<(u64, Surveyed)>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MOST_HEAD_BYTES).read_to_end(&mut bytes)?;
+    let is_utf16 = matches!(bytes[..], [0xfe, 0xff, ..] | [0xff, 0xfe, ..]);
+    let ends = memchr::memchr_iter(b'\n', &bytes)
+        .zip(1_u64..)
+        .filter(|(_, count)| count.is_power_of_two() && !is_utf16);
+    let mut heads = ends.map(|(at, _)| {
+        let range = FileRange { head: 0, start: 0, end: at as u64 + 1, lines_left_out: 0 };
+        (range.end, survey(run, &Split { range: Some(range), ..whole.clone() }))
+    });
+    Ok(heads.find(|(_, surveyed)| !surveyed.failed && surveyed.records > 0))
+}

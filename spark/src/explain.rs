@@ -1,0 +1,60 @@
+//! The stages of a plan, for `--explain`.
+
+use clinker_plan::source::Matcher;
+use clinker_plan::{NodeId, NodeKind, Plan};
+use clinker_runtime::observe::{self, ExplainFormat};
+use serde_json::{Value, json};
+
+use crate::layout::{Layout, Root, Stage};
+
+/// The plan as a local run explains it and, in text and JSON, its stages.
+pub fn explain(plan: &Plan, format: ExplainFormat) -> String {
+    let (layout, local) =
+        (Layout::new(plan, |source| reads_standard_input(plan, source)), observe::explain(plan, format));
+    let names = |stage: &Stage| stage.nodes.iter().map(|&node| &*plan.node(node).name).collect::<Vec<_>>();
+    let stages = layout.stages.iter().zip(1..);
+    let whole = plan
+        .nodes
+        .iter()
+        .zip(&layout.whole)
+        .filter_map(|(node, reason)| Some((&node.name, reason.as_ref()?)));
+    match format {
+        ExplainFormat::Text => {
+            let stages = stages.map(|(stage, number)| {
+                let nodes = if stage.nodes.is_empty() {
+                    String::new()
+                } else {
+                    format!(": {}", names(stage).join(", "))
+                };
+                format!("  stage {number} {}{nodes}\n", describe(plan, stage))
+            });
+            let whole = whole.map(|(name, reason)| format!("  one task runs {name}: {reason}\n"));
+            format!("{local}\non Spark\n{}", stages.chain(whole).collect::<String>())
+        }
+        ExplainFormat::Json => {
+            let stages = stages.map(|(stage, number)| json!({ "stage": number, "input": describe(plan, stage), "nodes": names(stage) }));
+            let whole = whole.map(|(name, reason)| json!({ "node": name, "reason": reason }));
+            let mut object: Value = serde_json::from_str(&local).expect("an explanation in JSON is JSON");
+            object["spark"] =
+                json!({ "stages": stages.collect::<Value>(), "one_task": whole.collect::<Value>() });
+            format!("{object:#}\n")
+        }
+        ExplainFormat::Dot | ExplainFormat::Mermaid => local,
+    }
+}
+
+fn describe(plan: &Plan, stage: &Stage) -> String {
+    let numbers: Vec<_> = stage.reads.iter().map(|stage| (stage + 1).to_string()).collect();
+    let read = format!("{} {}", if numbers.len() > 1 { "stages" } else { "stage" }, numbers.join(" and "));
+    match stage.root {
+        Root::Read(_) => "reads files, or ranges of them".to_owned(),
+        Root::Merge(_) => format!("takes the partitions of {read} in turn"),
+        Root::Keyed(_) => format!("regroups {read} by key"),
+        Root::Restore(port) => format!("puts the rows of {} back in order", plan.node(port.node).name),
+    }
+}
+
+fn reads_standard_input(plan: &Plan, source: NodeId) -> bool {
+    let NodeKind::Source(source) = &plan.node(source).kind else { return false };
+    matches!(source.files.as_ref().map(|files| &files.matcher), Some(Matcher::Path(path)) if path.literal().as_deref() == Some("-"))
+}

@@ -1,0 +1,223 @@
+//! One task: a process that runs one stage for one partition, between the driver's pipes.
+//!
+//! It runs the whole plan with other stages for most nodes. Those of its own stage are the runtime's, the rest are
+//! idle, and further nodes are spliced in where rows come (`inlet`) and go (`outlet`).
+
+mod inlet;
+mod keys;
+mod outlet;
+mod pipes;
+mod sink;
+pub mod survey;
+
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use clinker_plan::node::Merge;
+use clinker_plan::{Node, NodeId, NodeKind, Plan, PortRef};
+use clinker_runtime::batch::{Batch, FileId};
+use clinker_runtime::connectors::Connectors;
+use clinker_runtime::dead_letters::{self, Failure};
+use clinker_runtime::engine::{self, Flow, Stage};
+use clinker_runtime::error::{Result, RunError};
+use clinker_runtime::nodes::{self, source::SourceStage};
+use clinker_runtime::run::{Options, Run, lock};
+
+use self::inlet::{Inlet, PastHead};
+use self::outlet::Outlet;
+use self::sink::EncodingSink;
+use crate::job::{self, Job, Report, Split, Task};
+use crate::layout::{self, Root};
+use crate::shelf::{self, Channel, Shelver};
+
+/// An error here is one of the machine, for Spark to try again. Whatever would stop a local run goes in the report.
+pub fn run_task(job: &Path, task: &str, attempt: &str, connectors: &'static dyn Connectors) -> Result<()> {
+    let job: Job = job::load(job)?;
+    let task = serde_json::from_str(task).map_err(|cause| RunError::config(format!("no task: {cause}")))?;
+    let options = Options { connectors: Some(connectors), ..job.options() };
+    let report = match task {
+        Task::Survey(split) => {
+            Report { surveyed: survey::survey(&job.run(&job.plan, &options)?, &split), ..Report::default() }
+        }
+        Task::Work { stage, partition, counts, split } => {
+            let path = shelf::data_path(&job.shelf, attempt);
+            let shelver = Shelver::create(&path).map_err(|cause| {
+                RunError::file("create", path.display(), &cause)
+                    .help("every worker must mount this folder, at this path")
+            })?;
+            let shared = Arc::new(Mutex::new(Shared {
+                shelver,
+                report: Report::default(),
+                rank: u64::MAX,
+                broken: None,
+            }));
+            Work { job: &job, stage: &job.layout.stages[stage], partition, counts: &counts, split, shared }
+                .run(&options)?
+        }
+    };
+    job::save(&report, &shelf::report_path(&job.shelf, attempt))
+}
+
+struct Work<'j> {
+    job: &'j Job,
+    stage: &'j layout::Stage,
+    partition: usize,
+    counts: &'j [usize],
+    split: Option<Split>,
+    shared: Arc<Mutex<Shared>>,
+}
+
+/// What all the stages of a task add to.
+struct Shared {
+    shelver: Shelver,
+    report: Report,
+    /// That of the latest row to fail by its own fault.
+    rank: u64,
+    /// Why the shelf or a pipe failed.
+    broken: Option<RunError>,
+}
+
+impl Shared {
+    fn shelve(&mut self, channel: Channel, key: &[u8], payload: &[u8]) -> Result<()> {
+        let added = self.shelver.add(channel, key, payload);
+        self.checked(added)
+    }
+
+    fn checked<T>(&mut self, result: io::Result<T>) -> Result<T> {
+        result.map_err(|cause| {
+            self.broken.insert(RunError::io(format!("a task cannot pass on its rows: {cause}"))).clone()
+        })
+    }
+
+    fn fail(&mut self, run: &Run<'_>, node: NodeId, mut failure: Failure) -> Result<()> {
+        if failure.trigger || self.rank == u64::MAX {
+            self.rank = failure.origin.rank;
+        }
+        if let Err(error) = dead_letters::check(run, node, &failure) {
+            self.report.stop.get_or_insert((self.rank, error.clone().into()));
+            return Err(error);
+        }
+        let mut payload = Vec::new();
+        failure.origin.rank = 0;
+        failure.put(&mut payload);
+        self.shelve(Channel::Failures(node), &self.rank.to_be_bytes(), &payload)
+    }
+}
+
+impl Work<'_> {
+    fn run(self, options: &Options) -> Result<Report> {
+        let (plan, inlets) = self.spliced();
+        let mut run = self.job.run(&plan, options)?;
+        let (shared, preceding) =
+            (self.shared.clone(), self.split.as_ref().map_or(0, |split| split.preceding));
+        run.dead_letters.divert(move |run, node, failure| match failure.origin.row {
+            row if preceding > 0 && row <= preceding => Ok(()),
+            _ => lock(&shared).fail(run, node, failure),
+        });
+        let stages = self.stages(&run, inlets)?;
+        let result = engine::execute(&run, &stages);
+
+        let mut shared = lock(&self.shared);
+        shared.broken.take().map_or(Ok(()), Err)?;
+        shared.shelve(Channel::Reached, &[], &run.counters.take_reached())?;
+        let frames = shared.shelver.finish();
+        let mut report = Report { frames: shared.checked(frames)?, ..std::mem::take(&mut shared.report) };
+        report.stop = report.stop.or(result.err().map(|error| (u64::MAX, error.into())));
+        report.read = run.counters.total().saturating_sub(preceding);
+        report.totals = job::totals(&run).iter().map(|counter| counter.get()).collect();
+        report.files_with_records = run
+            .inputs
+            .all()
+            .filter(|&(file, _)| run.inputs.had_record(file))
+            .map(|(file, _)| file.0)
+            .collect();
+        Ok(report)
+    }
+
+    /// The plan with a node after each port that rows come from, then one for each exit; and how many come first.
+    fn spliced(&self) -> (Plan, usize) {
+        let mut plan = self.job.plan.clone();
+        let splice = |plan: &mut Plan, port: PortRef| {
+            let (name, place, schema) = {
+                let node = plan.node(port.node);
+                (node.name.clone(), node.place, node.schema.clone())
+            };
+            let kind = NodeKind::Merge(Merge::default());
+            plan.nodes.push(Node {
+                name,
+                place,
+                declared: 0,
+                inputs: vec![port],
+                after: Vec::new(),
+                schema,
+                kind,
+            });
+            PortRef { node: NodeId(plan.nodes.len() as u32 - 1), port: 0 }
+        };
+        let mut before_all = |port: PortRef| {
+            let spliced = splice(&mut plan, port);
+            let readers = plan.nodes[..spliced.node.index()].iter_mut().flat_map(|node| &mut node.inputs);
+            readers.filter(|input| **input == port).for_each(|input| *input = spliced);
+            Some((port, spliced))
+        };
+        let replaced = match self.stage.root {
+            Root::Read(node) => before_all(PortRef { node, port: 0 }),
+            Root::Restore(port) => before_all(port),
+            Root::Merge(node) | Root::Keyed(node) => {
+                for (input, &port) in self.job.plan.node(node).inputs.iter().enumerate() {
+                    plan.nodes[node.index()].inputs[input] = splice(&mut plan, port);
+                }
+                None
+            }
+        };
+        let inlets = plan.nodes.len() - self.job.plan.nodes.len();
+        for &(port, _) in &self.stage.exits {
+            splice(&mut plan, replaced.filter(|(old, _)| *old == port).map_or(port, |(_, new)| new));
+        }
+        (plan, inlets)
+    }
+
+    /// One for each node of the spliced plan.
+    fn stages<'r>(&'r self, run: &'r Run<'r>, inlets: usize) -> Result<Vec<Box<dyn Stage + 'r>>> {
+        let mut stages: Vec<Box<dyn Stage + 'r>> = Vec::new();
+        for (id, node) in run.plan.nodes().take(self.job.plan.nodes.len()) {
+            stages.push(match (&node.kind, &self.split) {
+                _ if !self.stage.nodes.contains(&id) => Box::new(Idle),
+                (NodeKind::Source(source), Some(split)) => {
+                    run.counters.read_by(id).add(split.preceding - split.head.records);
+                    let files = FileId(split.files.start)..FileId(split.files.end);
+                    Box::new(SourceStage::new(run, id, node, source).reading_only(files, split.range))
+                }
+                (NodeKind::Sink(sink), _) => Box::new(EncodingSink::new(run, id, sink, &self.shared)),
+                _ => nodes::stage(run, id, node)?,
+            });
+        }
+        match &self.split {
+            Some(split) => stages.push(Box::new(PastHead { preceding: split.preceding })),
+            None => {
+                let restores = matches!(self.stage.root, Root::Restore(_));
+                for blocks in pipes::receive(&run.memory, inlets)? {
+                    stages.push(Box::new(Inlet::new(run, blocks, restores)));
+                }
+            }
+        }
+        for &(port, exit) in &self.stage.exits {
+            stages.push(Box::new(Outlet::new(run, self, port, exit)));
+        }
+        Ok(stages)
+    }
+}
+
+/// A node of another stage.
+struct Idle;
+
+impl Stage for Idle {
+    fn push(&self, _: usize, _: Batch, _: &mut Flow<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    fn holds(&self, _: usize) -> bool {
+        true
+    }
+}

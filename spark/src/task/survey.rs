@@ -1,0 +1,67 @@
+//! Reads a split only to count it, since the row and line numbers of later splits depend on that.
+
+use std::io::{self, BufRead, BufReader};
+use std::sync::Mutex;
+
+use clinker_plan::source::ReadFormat;
+use clinker_plan::{NodeKind, Type};
+use clinker_runtime::batch::FileId;
+use clinker_runtime::error::Result;
+use clinker_runtime::formats::reader::{FileRange, Reading};
+use clinker_runtime::formats::{self, typing};
+use clinker_runtime::run::{Run, Watch};
+
+use crate::job::{Split, Surveyed};
+
+/// The count includes the records of a range's head.
+pub fn survey(run: &Run<'_>, split: &Split) -> Surveyed {
+    let (mut surveyed, watch) =
+        (Surveyed::default(), Watch { warnings: Some(Mutex::default()), ..Watch::default() });
+    let survey_file = |file| {
+        let file = run.inputs.file(FileId(file));
+        let node = run.plan.node(file.source);
+        let NodeKind::Source(source) = &node.kind else { unreachable!("only a source has files") };
+        count(
+            Reading { range: split.range, watch: &watch, ..Reading::new(run, &node.name, source, file) },
+            &mut surveyed,
+        )
+    };
+    let failed = split.files.clone().try_for_each(survey_file).is_err();
+    Surveyed { failed, ..surveyed }
+}
+
+fn count(reading: Reading<'_>, surveyed: &mut Surveyed) -> Result<()> {
+    for block in formats::read(reading)? {
+        let records = block?()?;
+        surveyed.records += (records.len + records.malformed.len()) as u64;
+        for (column, raw) in reading.source.columns.iter().zip(records.columns) {
+            if reading.range.is_some() && matches!(column.conversion.ty, Type::Date | Type::DateTime) {
+                let (_, findings) = typing::convert_column(column, raw, &records.buffer);
+                surveyed.has_doubtful_dates |= findings.month_first.or(findings.day_first).is_some();
+            }
+        }
+        records.stop.map_or(Ok(()), Err)?;
+    }
+    if let Some(range) = reading.range {
+        surveyed.lines = lines(reading, range).map_err(|cause| reading.io_error(&cause))?;
+    }
+    Ok(())
+}
+
+/// As the format's reader counts them, without those of the head.
+fn lines(reading: Reading<'_>, range: FileRange) -> io::Result<u64> {
+    let mut input =
+        BufReader::with_capacity(256 << 10, FileRange { head: 0, ..range }.open(&reading.file.path)?);
+    let (mut lines, mut after_cr, counts_cr) =
+        (0, false, matches!(reading.source.format, ReadFormat::Csv { .. }));
+    loop {
+        let bytes = input.fill_buf()?;
+        let Some(&last) = bytes.last() else { return Ok(lines) };
+        let ends = memchr::memchr2_iter(b'\n', if counts_cr { b'\r' } else { b'\n' }, bytes);
+        let follows_cr = |at: usize| at.checked_sub(1).map_or(after_cr, |before| bytes[before] == b'\r');
+        lines += ends.filter(|&at| !(counts_cr && bytes[at] == b'\n' && follows_cr(at))).count() as u64;
+        let len = bytes.len();
+        after_cr = last == b'\r';
+        input.consume(len);
+    }
+}

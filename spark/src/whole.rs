@@ -1,0 +1,163 @@
+//! Which nodes need their whole stream in one task, and why.
+
+use clinker_plan::combine::{Combine, Link, OnMiss};
+use clinker_plan::expr::{Action, Arena, BinaryOp, Expr, ExprId, Statement, System};
+use clinker_plan::node::Transform;
+use clinker_plan::operators::{Aggregate, Extent};
+use clinker_plan::source::{Matcher, Source};
+use clinker_plan::{Node, NodeId, NodeKind, Plan};
+use clinker_runtime::nodes::sink;
+
+/// The reason for each node that is not distributed. `is_stream` says that a source can be read only once.
+pub fn reasons(plan: &Plan, is_stream: impl Fn(NodeId) -> bool) -> Vec<Option<String>> {
+    let withholds = |node: &Node| {
+        matches!(&node.kind, NodeKind::Source(source) if source.correlation.is_some()) || node.rejects_files()
+    };
+    if let Some(source) = plan.nodes.iter().find(|node| withholds(node)) {
+        let reason = format!("any failure may withhold other records of the source `{}`", source.name);
+        return vec![Some(reason); plan.nodes.len()];
+    }
+    let mut reasons: Vec<Option<String>> = Vec::new();
+    for (id, node) in plan.nodes() {
+        let is_awaited = plan.nodes.iter().any(|other| other.after.contains(&id));
+        let own = match &node.kind {
+            _ if is_awaited || !node.after.is_empty() => Some(VARIABLES),
+            _ if node.kind.arenas().into_iter().any(reads_counts) => Some("it reads the run's counts"),
+            NodeKind::Source(_) if is_stream(id) => Some("its input is no regular file"),
+            _ => of_kind(plan, node),
+        };
+        let follows = || {
+            let whole = node.inputs.iter().find(|input| reasons[input.node.index()].is_some())?;
+            Some(format!("it reads `{}`", plan.node(whole.node).name))
+        };
+        reasons.push(own.map(str::to_owned).or_else(follows));
+    }
+    reasons
+}
+
+const VARIABLES: &str = "a variable's value depends on the order of all records";
+const ONE_GROUP: &str = "all its records are one group";
+
+fn of_kind(plan: &Plan, node: &Node) -> Option<&'static str> {
+    match &node.kind {
+        NodeKind::Source(source) => of_source(source),
+        NodeKind::Transform(transform) => of_transform(transform),
+        NodeKind::Route(_) => None,
+        NodeKind::Merge(_) if node.inputs.is_empty() => Some("it is a port that nothing is bound to"),
+        NodeKind::Merge(merge) => merge.seed.map(|_| "a seeded merge draws its records one by one"),
+        NodeKind::Aggregate(aggregate) => of_aggregate(plan, node, aggregate),
+        NodeKind::Combine(combine) if combine.on_miss == OnMiss::Error => Some("it must find the first miss"),
+        NodeKind::Combine(combine) if combine.max_output_rows.is_some() => Some("it counts its output rows"),
+        NodeKind::Combine(combine) => {
+            shared_key(combine).is_none().then_some("no one equality links all its inputs")
+        }
+        NodeKind::Reshape(reshape) => reshape.partition.is_empty().then_some(ONE_GROUP),
+        NodeKind::Cull(cull) => cull.partition.is_empty().then_some(ONE_GROUP),
+        NodeKind::Envelope(_) => Some("it works on whole documents"),
+        NodeKind::Sink(config) => (!sink::encodes_apart(plan, node, config))
+            .then_some("its output is written by one writer, in order"),
+    }
+}
+
+fn of_source(source: &Source) -> Option<&'static str> {
+    if source.files.is_none() {
+        Some("it reads no files")
+    } else if source.format.message().is_some() || source.documents.used().next().is_some() {
+        Some("the sections of its documents are read downstream")
+    } else {
+        None
+    }
+}
+
+fn of_transform(transform: &Transform) -> Option<&'static str> {
+    let statements = &transform.program.statements;
+    let distincts =
+        statements.iter().filter(|statement| matches!(statement.action, Action::Distinct(_))).count();
+    let expands = |statement: &Statement| matches!(statement.action, Action::Each { .. });
+    if !transform.declares.is_empty() {
+        Some(VARIABLES)
+    } else if !transform.log.is_empty() || transform.validations.iter().any(|validation| validation.warn_only)
+    {
+        Some("its log lines count all records")
+    } else if distincts + usize::from(transform.window.is_some()) > 1 {
+        Some("it groups its records in more than one way")
+    } else if transform.window.as_ref().is_some_and(|window| window.partition.is_empty()) {
+        Some(ONE_GROUP)
+    } else {
+        distinct_key(transform)
+            .filter(|(before, _)| before.iter().any(expands))
+            .map(|_| "`distinct` follows `emit each`")
+    }
+}
+
+fn of_aggregate(plan: &Plan, node: &Node, aggregate: &Aggregate) -> Option<&'static str> {
+    match aggregate.extent {
+        Extent::Time(_) => Some("lateness depends on the order of all records"),
+        _ if aggregate.keys.is_empty() => Some(ONE_GROUP),
+        Extent::Documents if mixes_documents(plan, node) => Some("the records of its documents arrive mixed"),
+        _ => None,
+    }
+}
+
+/// Whether a record may arrive after one of a later document.
+fn mixes_documents(plan: &Plan, node: &Node) -> bool {
+    let is_one = |node: &Node| match &node.kind {
+        NodeKind::Source(source) => {
+            source.files.as_ref().is_some_and(|files| matches!(files.matcher, Matcher::Path(_)))
+        }
+        _ => true,
+    };
+    let beginnings = plan.beginnings(node, NodeKind::joins_units);
+    if matches!(beginnings[..], [only] if is_one(plan.node(only))) {
+        return false;
+    }
+    let (mut seen, mut pending) = (vec![false; plan.nodes.len()], node.record_inputs().to_vec());
+    while let Some(input) = pending.pop() {
+        let earlier = plan.node(input.node);
+        if std::mem::replace(&mut seen[input.node.index()], true) || matches!(earlier.kind, NodeKind::Cull(_))
+        {
+            return true;
+        }
+        pending.extend(earlier.record_inputs().iter().filter(|_| !earlier.kind.joins_units()));
+    }
+    false
+}
+
+fn reads_counts(arena: &Arena) -> bool {
+    use System::{DeadLetterCount, DistinctCount, FilteredCount, OkCount, TotalCount};
+    let is_count = |expr: &Expr| {
+        matches!(expr, Expr::System(TotalCount | OkCount | DeadLetterCount | FilteredCount | DistinctCount))
+    };
+    arena.exprs.iter().any(is_count)
+}
+
+/// The statements before a transform's `distinct`, and its key.
+pub fn distinct_key(transform: &Transform) -> Option<(&[Statement], Option<ExprId>)> {
+    let statements = &transform.program.statements;
+    statements.iter().enumerate().find_map(|(index, statement)| match statement.action {
+        Action::Distinct(key) => Some((&statements[..index], key)),
+        _ => None,
+    })
+}
+
+/// For each input, expressions whose values all the rows of one combination have in common.
+pub fn shared_key(combine: &Combine) -> Option<Vec<Vec<ExprId>>> {
+    let equalities = |step: usize| combine.steps[step].links.iter().filter(|link| link.op == BinaryOp::Equal);
+    let column = |id: ExprId| combine.condition[id].column();
+    let extend = |first: &Link| {
+        let mut keys = vec![Vec::new(); combine.inputs.len()];
+        keys[combine.driver].push(first.joined);
+        keys[combine.steps[0].input].push(first.added);
+        for step in 1..combine.steps.len() {
+            let is_key =
+                |id| column(id).is_some() && keys.iter().flatten().any(|&key| column(key) == column(id));
+            let link = equalities(step).find(|link| is_key(link.joined))?;
+            keys[combine.steps[step].input].push(link.added);
+        }
+        Some(keys)
+    };
+    equalities(0).filter_map(extend).reduce(|mut all, more| {
+        all.iter_mut().zip(more).for_each(|(all, more)| all.extend(more));
+        all
+    })
+}

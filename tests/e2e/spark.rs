@@ -1,0 +1,76 @@
+//! `--spark` gives what a local run gives. These tests run the real driver on a stand-in for PySpark, which needs
+//! only Python; `.ci/spark` runs the ignored ones, and more, on Spark itself.
+
+use std::process::Command;
+
+use crate::job::{Job, Outcome};
+use crate::{cases, pipelines};
+
+const STAND_IN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/spark/standin/bin");
+
+fn on_spark(command: &mut Command, partitions: usize) {
+    command.args(["--spark", "local[2]", "--partitions", &partitions.to_string()]);
+}
+
+fn on_stand_in(command: &mut Command, partitions: usize) {
+    on_spark(command.env("PATH", format!("{STAND_IN}:{}", std::env::var("PATH").unwrap())), partitions);
+}
+
+#[test]
+#[ignore = "needs Python; .ci/spark runs it"]
+fn cases_pass_on_the_stand_in() {
+    cases::check_runs(1, |command| on_stand_in(command, 3));
+}
+
+#[test]
+#[ignore = "needs Python; .ci/spark runs it"]
+fn random_pipelines_give_the_local_bytes_on_the_stand_in() {
+    pipelines::check(40, |rng| {
+        let partitions = rng.usize(1..7);
+        move |command: &mut Command| on_stand_in(command.env("CLINKER_BLOCK_BYTES", "700"), partitions)
+    });
+}
+
+#[test]
+#[ignore = "needs Spark; .ci/spark runs it"]
+fn a_spread_of_cases_pass_on_spark() {
+    cases::check_runs(40, |command| on_spark(command, 2));
+}
+
+const PIPELINE: &str = "pipeline: { name: stages }
+nodes:
+  - { type: source, name: sales, config: { type: csv, path: in.csv, schema: [{ name: shop, type: string }] } }
+  - { type: aggregate, name: shops, input: sales, config: { group_by: [shop], cxl: emit n = count(*) } }
+  - { type: aggregate, name: all, input: shops, config: { group_by: [], cxl: emit most = max(n) } }
+  - { type: sink, name: out, input: all, config: { type: csv, path: out.csv } }
+";
+
+#[test]
+fn explain_shows_the_stages_and_why_a_node_is_in_none() {
+    let outcome =
+        Job::new().write("p.yaml", PIPELINE).run(&["run", "p.yaml", "--spark", "local", "--explain"]);
+    let expected = "on Spark
+  stage 1 reads files, or ranges of them: sales
+  stage 2 regroups stage 1 by key: shops
+  stage 3 puts the rows of shops back in order
+  one task runs all: all its records are one group
+  one task runs out: it reads `all`
+";
+    assert!(outcome.stdout.ends_with(expected), "{}", outcome.stdout);
+}
+
+#[test]
+fn what_cannot_work_is_refused_before_anything_is_written() {
+    let job = Job::new();
+    job.write("p.yaml", PIPELINE).write("in.csv", "shop\na\n");
+    for (more, expected) in [
+        (&[][..], "pip install pyspark"),
+        (&["--", "--deploy-mode", "cluster"], "deploy mode `cluster`"),
+        (&["--dry-run", "-n", "1"], "cannot be used with"),
+    ] {
+        let mut command = job.command(&["run", "p.yaml", "--spark", "local"]);
+        let outcome = Outcome::of(command.args(more).env("PATH", "").env_remove("SPARK_HOME"));
+        assert!(outcome.exit == Some(1) && outcome.stderr.contains(expected), "{}", outcome.stderr);
+        assert_eq!(job.files().len(), 2);
+    }
+}
