@@ -1,6 +1,7 @@
 //! Text to spanned trees. A parser returns a tree and its errors, and knows nothing of what the text means.
 
 pub mod cxl;
+pub mod hocon;
 mod span;
 pub mod yaml;
 

@@ -1,0 +1,70 @@
+//! HOCON text to a spanned tree, as it was written: repeated keys are all there, and nothing is substituted.
+//!
+//! Every text gives a tree. A value with a mistake in it has a [`Kind::Broken`] part.
+
+mod lexemes;
+mod parser;
+#[cfg(test)]
+mod tests;
+
+pub use parser::{parse, parse_value};
+
+use crate::Span;
+use crate::yaml::{Error, Scalar};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Tree {
+    pub root: Value,
+    pub errors: Vec<Error>,
+    /// Whether every bracket found its partner. If not, entries may stand in the wrong object.
+    pub balanced: bool,
+}
+
+/// The parts that stand side by side on one line, which HOCON joins.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Value {
+    pub parts: Vec<Part>,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Part {
+    pub kind: Kind,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A `"""` string has the style `Block`, and its span leaves out the quotes.
+    Text(Scalar),
+    /// Between two parts.
+    Space(Box<str>),
+    Substitution { name: Box<str>, optional: bool },
+    Object(Vec<Entry>),
+    List(Vec<Value>),
+    Broken,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// Dots and all.
+    pub key: Scalar,
+    pub key_span: Span,
+    /// Whether it is written with `+=`.
+    pub appends: bool,
+    pub value: Value,
+}
+
+/// `text` as a key or a string that reads back the same.
+pub fn spell(text: &str) -> String {
+    let is_word = |character: char| character.is_alphanumeric() || matches!(character, '_' | '-' | '.');
+    if !matches!(text, "" | "null") && text.chars().all(is_word) {
+        return text.to_owned();
+    }
+    let escaped = text.chars().map(|character| match character {
+        '"' | '\\' => format!("\\{character}"),
+        _ if character.is_control() => format!("\\u{:04x}", u32::from(character)),
+        _ => character.to_string(),
+    });
+    format!("\"{}\"", escaped.collect::<String>())
+}

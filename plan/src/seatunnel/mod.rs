@@ -1,0 +1,36 @@
+//! What a SeaTunnel job needs of a plan beyond what a pipeline does: its finer types, its own ways of reading and
+//! writing text, generated rows, and assertions.
+
+mod dates;
+mod decimals;
+mod nodes;
+mod pattern;
+mod reading;
+#[cfg(test)]
+mod tests;
+mod types;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::dates::{DateFormats, DatePattern};
+pub use self::nodes::*;
+pub use self::pattern::{Pattern, Replacement};
+pub use self::reading::{Misfit, nested_separator};
+pub use self::types::{DataType, Digits};
+
+/// A step of an expression that no CXL method takes. Each gives null if any of its operands is null.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Operation {
+    /// The text of a value of this type.
+    Text(DataType),
+    /// SQL's `CAST`, to any type but a string.
+    Cast(DataType),
+    /// Takes the pattern.
+    Like { escape: Option<char> },
+    /// Takes a [`Pattern`].
+    Find,
+    /// Takes a [`Pattern`] and a [`Replacement`].
+    Replace { first_only: bool },
+    /// Takes a [`Pattern`], and gives an array of at most this many parts.
+    Split { parts: u32 },
+}

@@ -1,0 +1,82 @@
+//! Finds the files of a job's LocalFile source.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use clinker_plan::paths::resolve;
+use clinker_plan::seatunnel::{Pattern, Reading, Tree};
+use clinker_plan::{Node, NodeId};
+
+use super::{near_name, or_here};
+use crate::error::{Result, RunError};
+use crate::run::{InputFile, Run};
+
+/// Generated rows come from one input that is no file.
+pub fn find(run: &Run<'_>, source: NodeId, node: &Node, reading: &Reading) -> Result<Vec<InputFile>> {
+    let Reading::File(file) = reading else {
+        return Ok(vec![InputFile { source, path: PathBuf::new(), shown: "generated rows".to_owned() }]);
+    };
+    let (tree, owner) = (&file.tree, format!("source `{}`", node.name));
+    let root = run.options.input_base.join(run.resolve(&tree.path, &owner)?);
+    if root.try_exists().is_ok_and(|exists| !exists) {
+        let general = || format!("a relative path starts at `{}`", resolve(or_here(&run.options.input_base)).display());
+        let error = RunError::config(format!("{owner}: its `path`, `{}`, does not exist", root.display()));
+        return Err(error.code("E216").help(near_name(&root).filter(|help| !help.contains("glob")).unwrap_or_else(general)));
+    }
+    let pattern = tree.pattern.as_deref().map(Pattern::whole).transpose().map_err(RunError::config)?;
+    let mut walk = Walk { tree, pattern, owner: &owner, above: Vec::new(), found: Vec::new() };
+    walk.visit(&root, None)?;
+    if walk.found.is_empty() {
+        run.log.warn(format_args!("{owner}: there is no file to read at `{}`", root.display()));
+    }
+    Ok(walk.found.into_iter().map(|path| InputFile { source, shown: path.to_string_lossy().into_owned(), path }).collect())
+}
+
+struct Walk<'a> {
+    tree: &'a Tree,
+    pattern: Option<Pattern>,
+    owner: &'a str,
+    /// The folders that lead here, with links followed.
+    above: Vec<PathBuf>,
+    found: Vec<PathBuf>,
+}
+
+impl Walk<'_> {
+    /// `partition` is the nearest folder called `k=v` between the source's `path` and this one.
+    fn visit(&mut self, path: &Path, partition: Option<&Path>) -> Result<()> {
+        let owner = self.owner;
+        let unreadable = |cause| RunError::io(format!("{owner}: cannot read `{}`: {cause}", path.display()));
+        if !fs::metadata(path).map_err(unreadable)?.is_dir() {
+            return self.file(path, partition);
+        }
+        let (real, is_below) = (resolve(path), !self.above.is_empty());
+        if self.above.contains(&real) {
+            return Ok(());
+        }
+        let is_partition = is_below && path.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'='));
+        let names = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
+        let mut names: Vec<_> = names.map_err(unreadable)?;
+        names.retain(|name| !matches!(name.as_encoded_bytes(), [b'.' | b'_', ..]));
+        names.sort();
+        self.above.push(real);
+        names.iter().try_for_each(|name| self.visit(&path.join(name), is_partition.then_some(path).or(partition)))?;
+        self.above.pop();
+        Ok(())
+    }
+
+    fn file(&mut self, path: &Path, partition: Option<&Path>) -> Result<()> {
+        let (owner, name) = (self.owner, path.file_name().unwrap_or_default().to_string_lossy());
+        let matches = self.pattern.as_ref().map_or(Ok(true), |pattern| pattern.is_found(&name));
+        if !matches.map_err(|cause| RunError::config(format!("{owner}: `file_filter_pattern`: {cause}")))?
+            || self.tree.ending.as_ref().is_some_and(|ending| !name.ends_with(ending))
+        {
+            return Ok(());
+        }
+        if let Some(folder) = partition.filter(|_| !self.tree.ignores_partitions) {
+            let message = format!("{owner}: `{}` is a partition folder, and columns from a path are unsupported", folder.display());
+            return Err(RunError::io(message).help("to read its files without such a column, set `parse_partition_from_path = false`"));
+        }
+        self.found.push(path.to_owned());
+        Ok(())
+    }
+}

@@ -1,0 +1,127 @@
+//! What each [`Operation`] of a SeaTunnel job does to single values.
+
+use clinker_plan::seatunnel::{DataType, Operation, Pattern, Replacement};
+use clinker_plan::{Type, Value};
+
+use super::compiled::{Cache, refusal};
+use super::{Scratch, convert, type_name};
+use crate::batch::Cell;
+use crate::error::excerpt;
+use crate::eval::{Fault, Outcome};
+use crate::formats::seatunnel::text;
+
+/// One thread's patterns, and its room for a value's text.
+#[derive(Default)]
+pub struct Workspace {
+    patterns: Cache<(Pattern, Cache<Replacement>)>,
+    bytes: Vec<u8>,
+}
+
+/// The receiver comes first among the `operands`.
+pub fn apply<'a>(operation: &Operation, operands: &[Cell<'a>], scratch: &'a mut Scratch) -> Outcome<Cell<'a>> {
+    let Scratch { result: out, seatunnel: Workspace { patterns, bytes }, .. } = scratch;
+    let compile = |pattern: &str| Pattern::new(pattern).map(|pattern| (pattern, Cache::default()));
+    let pattern = |text| patterns.get(text, compile).as_mut().map_err(|problem| refusal(text, problem));
+    match (operation, operands) {
+        (_, [Cell::Null, ..]) => Ok(Cell::Null),
+        (Operation::Text(ty), &[value]) => {
+            bytes.clear();
+            text::shown(bytes, value, ty);
+            Ok(Cell::String(std::str::from_utf8(bytes).expect("the text of a value is UTF-8")))
+        }
+        (Operation::Cast(ty), &[value]) => cast(value, ty),
+        (Operation::Like { escape }, &[Cell::String(text), Cell::String(pattern)]) => Ok(Cell::Bool(is_like(text, pattern, *escape))),
+        (Operation::Find, &[Cell::String(text), Cell::String(written)]) => {
+            { pattern }(written)?.0.is_found(text).map(Cell::Bool).map_err(Fault::new)
+        }
+        (Operation::Replace { first_only }, &[Cell::String(text), Cell::String(written), Cell::String(with)]) => {
+            let (pattern, replacements) = { pattern }(written)?;
+            let replacement = replacements.get(with, |with| pattern.replacement(with));
+            let replacement = replacement.as_ref().map_err(|problem| refusal(with, problem))?;
+            let most = if *first_only { 1 } else { usize::MAX };
+            out.text(|out| pattern.replace(text, replacement, most, out, super::MAX_TEXT_BYTES).map_err(Fault::new))
+        }
+        (Operation::Split { parts: most }, &[Cell::String(text), Cell::String(written)]) => {
+            let mut parts = Vec::new();
+            { pattern }(written)?.0.split(text, *most as usize, |part| parts.push(Value::from(part))).map_err(Fault::new)?;
+            Ok(out.container(parts))
+        }
+        _ => Ok(Cell::Null),
+    }
+}
+
+fn cast(from: Cell<'_>, to: &DataType) -> Outcome<Cell<'static>> {
+    let refuse = |cause: String| {
+        let shown = excerpt(&text::to_string(from, &DataType::Any));
+        Fault::new(format!("cannot cast the {} `{shown}` to {to}: {cause}", type_name(from)))
+    };
+    let read = |ty: &DataType, text: &str| ty.scalar(text, None);
+    let value = match (from, to) {
+        (Cell::String(text), DataType::Date) => read(to, text).or_else(|cause| read(&DataType::Timestamp, text).map_err(|_| cause)),
+        (Cell::String(text), DataType::Timestamp) => read(to, text).or_else(|cause| read(&DataType::Date, text).map_err(|_| cause)),
+        (Cell::String(text), _) => read(to, text),
+        // By its shortest digits, so that 0.1 is a tenth.
+        (Cell::Int(_) | Cell::Float(_) | Cell::Decimal(_), DataType::Decimal(_)) => read(to, &text::to_string(from, to)),
+        (Cell::Int(_) | Cell::Float(_) | Cell::Decimal(_) | Cell::Bool(_), DataType::Int { bits }) => match convert::int(from) {
+            Some(Cell::Int(value)) if DataType::range(*bits).contains(&value) => Ok(value.into()),
+            _ => Err(format!("it does not fit {bits} bits")),
+        },
+        (Cell::Int(value @ (0 | 1)), DataType::Boolean) => Ok((value == 1).into()),
+        (Cell::Int(_), DataType::Boolean) => Err("it is neither 0 nor 1".to_owned()),
+        (Cell::Int(_) | Cell::Decimal(_), DataType::Double) => Ok(convert::or_null(convert::float(from)).into()),
+        _ => Ok(from.into()),
+    };
+    match (value.map_err(refuse)?, to.ours()) {
+        (Value::Bool(value), Type::Bool) => Ok(Cell::Bool(value)),
+        (Value::Int(value), Type::Int) => Ok(Cell::Int(value)),
+        (Value::Float(value), Type::Float) => Ok(Cell::Float(value)),
+        (Value::Decimal(value), Type::Decimal) => Ok(Cell::Decimal(value)),
+        (Value::Date(date), Type::Date) => Ok(Cell::Date(date)),
+        (Value::Date(date), Type::DateTime) => Ok(Cell::DateTime(date.into())),
+        (Value::DateTime(moment), Type::Date) => Ok(Cell::Date(moment.date())),
+        (Value::DateTime(moment), Type::DateTime) => Ok(Cell::DateTime(moment)),
+        _ => Err(refuse("there is no such conversion".to_owned())),
+    }
+}
+
+/// On a mismatch only the latest `%` takes more, since an earlier one gains nothing by it.
+fn is_like(mut text: &str, mut pattern: &str, escape: Option<char>) -> bool {
+    fn first(text: &str) -> Option<(char, &str)> {
+        let mut characters = text.chars();
+        characters.next().map(|first| (first, characters.as_str()))
+    }
+    let mut retry: Option<(&str, &str)> = None;
+    loop {
+        let matched = match first(pattern) {
+            None if text.is_empty() => return true,
+            None => None,
+            Some((mark, rest)) if Some(mark) == escape && let Some((wanted, rest)) = first(rest) => text.strip_prefix(wanted).zip(Some(rest)),
+            Some(('%', "")) => return true,
+            Some(('%', rest)) => Some(*retry.insert((text, rest))),
+            Some(('_', rest)) => first(text).map(|(_, text)| (text, rest)),
+            Some((wanted, rest)) => text.strip_prefix(wanted).zip(Some(rest)),
+        };
+        let longer = || {
+            retry = retry.and_then(|(text, pattern)| Some((first(text)?.1, pattern)));
+            retry
+        };
+        match matched.or_else(longer) {
+            Some(next) => (text, pattern) = next,
+            None => return false,
+        }
+    }
+}
+
+#[test]
+fn like_agrees_with_a_regular_expression() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..500 {
+        let pieces = [("a", "a"), ("é", "é"), ("%", ".*"), ("_", "."), ("!%", "%")];
+        let (pattern, regex): (String, String) = (0..rng.usize(..6)).map(|_| pieces[rng.usize(..5)]).unzip();
+        let regex = regex::Regex::new(&format!("^{regex}$")).unwrap();
+        for _ in 0..20 {
+            let text: String = (0..rng.usize(..6)).map(|_| ['a', 'é', '%'][rng.usize(..3)]).collect();
+            assert_eq!(is_like(&text, &pattern, Some('!')), regex.is_match(&text), "{text} like {pattern}");
+        }
+    }
+}

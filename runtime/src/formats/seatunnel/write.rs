@@ -1,0 +1,184 @@
+//! Encodes rows for a Console or a LocalFile sink.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use clinker_plan::seatunnel::{DataType, DateFormats, Layout, Style, Writing};
+use clinker_plan::{Name, Type};
+use memchr::memmem;
+
+use super::text;
+use crate::batch::{Cell, Column, Data};
+use crate::formats::writer::cells::{Cells, Spelling, nulls_are_empty};
+use crate::formats::writer::moves::{Padded, Specials, weave};
+use crate::formats::writer::{Encoded, Fault, Frame, Table, Writer, Written};
+
+pub struct LineWriter<'p> {
+    writing: &'p Writing,
+    /// The bytes that a cell which needs care has one of.
+    specials: Specials<5, false>,
+    /// Whether dates are written as they are held.
+    iso_dates: bool,
+    /// Whether a text file got a value that it cannot tell from its delimiters.
+    ambiguous: AtomicBool,
+}
+
+impl<'p> LineWriter<'p> {
+    pub fn new(writing: &'p Writing) -> Self {
+        let first = |text: &str| text.bytes().next().unwrap_or(b'\n');
+        let (specials, iso_dates) = match &writing.style {
+            Style::File { layout: Layout::Csv(delimiter) | Layout::Text(delimiter), row_delimiter, dates, .. } => {
+                ([b'"', b'\n', b'\r', first(delimiter), first(row_delimiter)], dates.date == DateFormats::default().date)
+            }
+            _ => ([b'\n'; 5], true),
+        };
+        Self { writing, specials: Specials(specials), iso_dates, ambiguous: AtomicBool::new(false) }
+    }
+
+    /// The line that names the columns, with no line end.
+    pub fn header(&self) -> Option<Vec<u8>> {
+        let Style::File { layout: Layout::Csv(delimiter) | Layout::Text(delimiter), header, .. } = &self.writing.style else {
+            return None;
+        };
+        let cells = header.as_ref()?.iter().map(|name| {
+            let mut cell = name.as_bytes().to_vec();
+            self.guard(&mut cell, 0);
+            cell
+        });
+        Some(cells.collect::<Vec<_>>().join(delimiter.as_bytes()))
+    }
+
+    /// In CSV, quotes the cell that starts at `start` if it needs it.
+    #[inline]
+    fn guard(&self, out: &mut Vec<u8>, start: usize) {
+        if out[start..].iter().any(|byte| self.specials.0.contains(byte)) {
+            self.guard_closely(out, start);
+        }
+    }
+
+    fn guard_closely(&self, out: &mut Vec<u8>, start: usize) {
+        let Style::File { layout, row_delimiter, .. } = &self.writing.style else { return };
+        let holds = |part: &str| !part.is_empty() && memmem::find(&out[start..], part.as_bytes()).is_some();
+        // With `||` between cells, `a|` would end a character early.
+        let is_confusable = |delimiter: &str| {
+            holds(delimiter) || (delimiter.len() > 1 && out.last() == delimiter.as_bytes().first())
+        };
+        match layout {
+            Layout::Csv(delimiter) if is_confusable(delimiter) || ["\"", "\n", "\r", row_delimiter].into_iter().any(holds) => {
+                let cell = out.split_off(start);
+                text::quoted(out, |out| {
+                    cell.iter().for_each(|&byte| out.extend(std::iter::repeat_n(byte, 1 + usize::from(byte == b'"'))));
+                });
+            }
+            Layout::Text(delimiter) if holds(delimiter) || holds(row_delimiter) => self.ambiguous.store(true, Relaxed),
+            _ => {}
+        }
+    }
+
+    /// Text that is already what would be written stays where it lies.
+    fn cells<'c>(&self, name: &Name, column: &'c Column, ty: &DataType, faults: &mut Vec<Fault>) -> Cells<'c> {
+        let is_json = matches!(self.writing.style, Style::File { layout: Layout::Json, .. });
+        let texts = match &column.data {
+            Data::String(texts) if *ty == DataType::String => Some(texts),
+            Data::Printed(held, texts) if *held != Type::Date || self.iso_dates => Some(texts),
+            _ => None,
+        };
+        match texts.filter(|texts| !is_json && nulls_are_empty(column, texts) && self.specials.absent_from(texts)) {
+            Some(texts) => Cells::borrowed(texts),
+            None => Cells::spell(name, column, &Spelt { writer: self, ty }, faults),
+        }
+    }
+
+    /// What stands before the value of column number `index`.
+    fn before(&self, index: usize, name: &str) -> Vec<u8> {
+        match (&self.writing.style, index) {
+            (Style::Console(_), _) => b", "[..2 * index.min(1)].to_vec(),
+            (Style::File { layout: Layout::Json, row_delimiter, .. }, _) => {
+                let mut before = if index == 0 { format!("{row_delimiter}{{").into_bytes() } else { vec![b','] };
+                text::json_string(&mut before, name);
+                before.push(b':');
+                before
+            }
+            (Style::File { layout: Layout::Csv(delimiter) | Layout::Text(delimiter), .. }, 1..) => delimiter.clone().into(),
+            (Style::File { row_delimiter, .. }, _) => row_delimiter.clone().into(),
+        }
+    }
+}
+
+impl Writer for LineWriter<'_> {
+    fn encode(&self, table: &Table) -> Result<Encoded, Vec<Fault>> {
+        let mut faults = Vec::new();
+        let columns = table.columns.iter().zip(&self.writing.types).enumerate();
+        let columns = columns.map(|(index, ((name, column), ty))| (self.before(index, name), self.cells(name, column, ty, &mut faults)));
+        let columns: Vec<_> = columns.collect();
+        if !faults.is_empty() {
+            return Err(faults);
+        }
+        let end: &[u8] = match self.writing.style {
+            Style::Console(_) => b"\n",
+            Style::File { layout: Layout::Json, .. } => b"}",
+            Style::File { .. } => b"",
+        };
+        Ok(weave(&Vec::from_iter(columns.iter().map(|(before, cells)| cells.after(before))), end, table.len))
+    }
+
+    /// As a preview shows a file. The file itself ends with its last row.
+    fn frame(&self) -> Frame {
+        let Style::File { row_delimiter, .. } = &self.writing.style else { return Frame::default() };
+        let open = self.header().map(|header| [header, row_delimiter.clone().into()].concat());
+        Frame { open: open.unwrap_or_default(), separator_len: row_delimiter.len(), close: vec![b'\n'], ..Frame::default() }
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let warning = "a value holds a delimiter, which `text` cannot quote, so its row will not read back as it was; `csv` would quote it";
+        self.ambiguous.load(Relaxed).then(|| warning.to_owned()).into_iter().collect()
+    }
+}
+
+struct Spelt<'a> {
+    writer: &'a LineWriter<'a>,
+    ty: &'a DataType,
+}
+
+impl Spelt<'_> {
+    #[inline(always)]
+    fn write(&self, out: &mut Vec<u8>, cell: Cell<'_>) {
+        match &self.writer.writing.style {
+            Style::Console(_) => text::shown(out, cell, self.ty),
+            Style::File { layout: Layout::Json, .. } => text::json(out, cell),
+            Style::File { dates, .. } => {
+                let start = out.len();
+                text::in_file(out, cell, self.ty, dates, 0);
+                self.writer.guard(out, start);
+            }
+        }
+    }
+}
+
+impl Spelling for Spelt<'_> {
+    #[inline(always)]
+    fn cell(&self, out: &mut Vec<u8>, cell: Cell<'_>) -> Written {
+        self.write(out, cell);
+        Ok(())
+    }
+
+    fn string(&self, out: &mut Vec<u8>, text: Padded<'_>) {
+        match self.writer.writing.style {
+            Style::File { layout: Layout::Json, .. } if Specials::<2, true>(*b"\"\\").find(text).is_none() => {
+                text::quoted(out, |out| text.append_to(out));
+            }
+            _ => self.write(out, Cell::String(&String::from_utf8_lossy(text.bytes()))),
+        }
+    }
+
+    fn printed(&self, out: &mut Vec<u8>, ty: Type, text: Padded<'_>) {
+        let start = out.len();
+        match (&self.writer.writing.style, ty) {
+            (Style::File { layout: Layout::Json, .. }, Type::Date) => text::quoted(out, |out| text.append_to(out)),
+            (_, Type::Date) if let Ok(date) = String::from_utf8_lossy(text.bytes()).parse() => self.write(out, Cell::Date(date)),
+            _ => {
+                text.append_to(out);
+                self.writer.guard(out, start);
+            }
+        }
+    }
+}

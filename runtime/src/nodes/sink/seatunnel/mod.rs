@@ -1,0 +1,50 @@
+//! The sinks of a SeaTunnel job that are no single file: Console, LocalFile and Assert.
+
+mod assert;
+mod console;
+mod folder;
+
+use clinker_plan::Node;
+use clinker_plan::seatunnel::Style;
+use clinker_plan::sink::{Sink, Target, WriteFormat};
+
+use super::projection::Projector;
+use crate::batch::Batch;
+use crate::engine::{Flow, Stage};
+use crate::error::{Result, RunError};
+use crate::formats::seatunnel::write::LineWriter;
+use crate::formats::writer::{Encoded, Writer};
+use crate::run::Run;
+
+/// `None` for any other sink. A preview shows a folder's rows as it shows a file's.
+pub fn stage<'r>(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink) -> Result<Option<Box<dyn Stage + 'r>>> {
+    let WriteFormat::SeaTunnel(writing) = &sink.format else { return Ok(None) };
+    let lines = Lines { run, node, projector: Projector::new(&sink.projection), writer: LineWriter::new(writing) };
+    Ok(match (&sink.target, &writing.style) {
+        (Target::Assert(rules), _) => Some(Box::new(assert::AssertStage::new(run, node, rules))),
+        (Target::Console, Style::Console(tables)) => Some(Box::new(console::ConsoleStage::new(lines, tables))),
+        (Target::Folder(folder), _) if run.options.preview.is_none() => Some(Box::new(folder::FolderStage::new(lines, folder)?)),
+        _ => None,
+    })
+}
+
+/// Turns a sink's rows into lines.
+struct Lines<'r> {
+    run: &'r Run<'r>,
+    node: &'r Node,
+    projector: Projector<'r>,
+    writer: LineWriter<'r>,
+}
+
+impl Lines<'_> {
+    /// The rows count as written.
+    fn encode(&self, batch: &Batch, flow: &mut Flow<'_>) -> Result<Encoded> {
+        flow.reached_sink(&batch.origins);
+        self.run.counters.written.add(batch.len() as u64);
+        self.writer.encode(&self.projector.table(batch, None, &[], &mut Vec::new())).map_err(|mut faults| {
+            let fault = faults.swap_remove(0);
+            let message = format!("sink `{}` cannot write column `{}`: {}", self.node.name, fault.column, fault.problem.cause);
+            RunError::io(message).help(fault.problem.help)
+        })
+    }
+}
