@@ -46,6 +46,7 @@ fn options(
     };
     Ok(Options {
         pipeline_path,
+        plan_path: None,
         input_base,
         output_base,
         allow_absolute_paths: workspace.allows_absolute_paths(),
@@ -123,6 +124,8 @@ fn sinks(plan: &Plan) -> String {
         let place = match &sink.target {
             Target::File(target) => &target.path.written,
             Target::Database(target) => &format!("{} in {}", target.load, target.connection),
+            Target::Folder(folder) => &folder.path.to_string(),
+            Target::Assert(_) => "nowhere",
             Target::Console => "standard output",
         };
         Some(format!("sink {} -> {place}\n", node.name))

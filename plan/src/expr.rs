@@ -127,7 +127,7 @@ impl Expr {
                         | Step::Closure { body: operand, .. } => {
                             out.push(*operand);
                         }
-                        Step::Method(_, arguments) => out.extend(arguments),
+                        Step::Method(_, arguments) | Step::SeaTunnel(_, arguments) => out.extend(arguments),
                     }
                 }
             }
@@ -165,6 +165,7 @@ pub enum Step {
         it: Local,
         body: ExprId,
     },
+    SeaTunnel(Box<crate::seatunnel::Operation>, Vec<ExprId>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -22,6 +22,7 @@ pub mod node;
 pub mod operators;
 pub mod paths;
 pub mod schema;
+pub mod seatunnel;
 pub mod sink;
 pub mod size;
 pub mod source;

@@ -60,6 +60,7 @@ pub enum Nulls {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum WriteFormat {
+    SeaTunnel(Box<crate::seatunnel::Writing>),
     Csv(CsvFormat),
     Json(JsonFormat),
     Xml(XmlFormat),
@@ -151,6 +152,8 @@ pub enum Truncation {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Target {
+    Folder(Box<crate::seatunnel::Folder>),
+    Assert(crate::seatunnel::Assertions),
     File(FileTarget),
     /// The sink's format is then only what a preview shows.
     Database(Box<DatabaseSink>),

@@ -106,6 +106,8 @@ impl Default for TextOptions {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ReadFormat {
+    /// It finds its own files, if it has any.
+    SeaTunnel(Box<crate::seatunnel::Reading>),
     Csv { options: CsvOptions, records: Option<MultiRecord> },
     Json(JsonLayout),
     Database(Box<DatabaseSource>),

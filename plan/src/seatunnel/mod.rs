@@ -10,6 +10,8 @@ mod reading;
 mod tests;
 mod types;
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 pub use self::dates::{DateFormats, DatePattern};
@@ -17,6 +19,12 @@ pub use self::nodes::*;
 pub use self::pattern::{Pattern, Replacement};
 pub use self::reading::{Misfit, nested_separator};
 pub use self::types::{DataType, Digits};
+
+/// Whether the file at `path` is read as a job, and not as a pipeline.
+pub fn is_job(path: &Path) -> bool {
+    let is_called = |wanted| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted));
+    ["conf", "config", "hocon", "template", "json"].into_iter().any(is_called)
+}
 
 /// A step of an expression that no CXL method takes. Each gives null if any of its operands is null.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{DataType, DateFormats, DatePattern};
 use crate::expr::Expression;
-use crate::{Deferred, Name, Slot, Value};
+use crate::{Deferred, Name, Schema, Slot, Value};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Reading {
@@ -178,6 +178,16 @@ pub struct FieldRule {
     pub ty: DataType,
     /// Only `false` breaks the rule.
     pub check: Expression,
+}
+
+impl Assertions {
+    /// `schema` is that of the sink's rows.
+    pub fn describe(&self, schema: &Schema) -> String {
+        let least = (self.min_rows > 0).then(|| format!("MIN_ROW {}", self.min_rows));
+        let rows = least.into_iter().chain(self.max_rows.map(|most| format!("MAX_ROW {most}")));
+        let fields = self.fields.iter().map(|rule| format!("{} {}", schema.field(rule.slot).name, rule.name));
+        rows.chain(fields).reduce(|all, rule| format!("{all}, {rule}")).unwrap_or_else(|| "nothing".to_owned())
+    }
 }
 
 impl Layout {

@@ -107,6 +107,11 @@ pub(crate) fn connect(run: &mut Run<'_>) -> Result<()> {
 }
 
 impl Databases {
+    /// The SQLite files that the run reads or writes.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &str> {
+        self.addresses.values().filter_map(|address| if let Address::Sqlite(path) = address { Some(&**path) } else { None })
+    }
+
     /// The rows of a source, which can be had once.
     pub(crate) fn read<'a>(
         &self,

@@ -1,5 +1,6 @@
 //! Finds each source's files when a run starts: match, filter, sort, take.
 
+mod tree;
 mod walk;
 
 use std::fs::{self, Metadata};
@@ -18,6 +19,11 @@ use crate::run::{InputFile, Run};
 pub fn find_inputs(run: &mut Run<'_>) -> Result<()> {
     for (id, node) in run.plan.nodes() {
         let NodeKind::Source(source) = &node.kind else { continue };
+        if let clinker_plan::source::ReadFormat::SeaTunnel(reading) = &source.format {
+            for file in tree::find(run, id, node, reading)? {
+                run.inputs.add(file);
+            }
+        }
         let Some(files) = &source.files else { continue };
         if files.is_standard_input() {
             run.inputs.add(InputFile::standard_input(id));

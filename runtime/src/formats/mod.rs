@@ -11,6 +11,7 @@ mod multi_record;
 mod positional;
 pub mod reader;
 mod sections;
+pub mod seatunnel;
 #[cfg(test)]
 mod testing;
 pub mod text;
@@ -26,6 +27,7 @@ use crate::error::Result;
 /// Opens one of a source's files.
 pub fn read(reading: Reading<'_>) -> Result<Reader<'_>> {
     match &reading.source.format {
+        ReadFormat::SeaTunnel(how) => seatunnel::read(reading, how),
         ReadFormat::Csv { options, records: None } => csv::read::read(reading, options),
         ReadFormat::Csv { options, records: Some(records) } => {
             multi_record::read_csv(reading, options, records)

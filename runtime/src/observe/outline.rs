@@ -5,6 +5,7 @@ use clinker_plan::database::Load;
 use clinker_plan::expr::{Action, BinaryOp};
 use clinker_plan::node::{NullOrder, SortKey, Transform};
 use clinker_plan::operators::{Aggregate, Extent, TimeShape, Window};
+use clinker_plan::seatunnel::Reading;
 use clinker_plan::sink::{IfExists, Incoming, JsonFormat, Sink, Split, Target, WriteFormat};
 use clinker_plan::source::{Matcher, ReadFormat, Source};
 use clinker_plan::{Field, Name, Node, NodeKind, Plan, PortRef, Schema, Slot};
@@ -50,6 +51,7 @@ impl Outline {
             }
             NodeKind::Merge(merge) => match merge.seed {
                 Some(seed) => outline.hold(format!("every input, to interleave them by the seed {seed}")),
+                None if merge.layouts.len() == 1 => outline.fact("rows", "as they come, with these columns"),
                 None => outline.fact("order", "each input in turn; one that comes early is spooled"),
             },
             NodeKind::Aggregate(aggregate) => outline.aggregate(aggregate, &node.schema),
@@ -97,6 +99,7 @@ impl Outline {
 
     fn source(&mut self, source: &Source, schema: &Schema) {
         let format = match source.format {
+            ReadFormat::SeaTunnel(ref reading) => reading.name(),
             ReadFormat::Csv { .. } => "csv",
             ReadFormat::Json(_) => "json",
             ReadFormat::Database(_) => "database",
@@ -111,6 +114,12 @@ impl Outline {
             Some(Matcher::Glob(pattern)) => self.fact("glob", pattern),
             Some(Matcher::Regex { pattern, .. }) => self.fact("regex", pattern),
             None => {}
+        }
+        if let ReadFormat::SeaTunnel(reading) = &source.format {
+            match &**reading {
+                Reading::Fake(fake) => self.fact("rows", fake.rows.saturating_mul(fake.rounds)),
+                Reading::File(file) => self.fact("path", &file.tree.path),
+            }
         }
         if let ReadFormat::Database(source) = &source.format {
             self.fact("database", &source.connection);
@@ -243,6 +252,7 @@ impl Outline {
     fn sink(&mut self, sink: &Sink, schema: &Schema) {
         let format = match sink.format {
             _ if matches!(sink.target, Target::Database(_)) => "database",
+            WriteFormat::SeaTunnel(ref writing) => writing.style.name(),
             WriteFormat::Csv(_) => "csv",
             WriteFormat::Json(JsonFormat::Array { .. }) => "json",
             WriteFormat::Json(JsonFormat::Ndjson) => "ndjson",
@@ -255,6 +265,8 @@ impl Outline {
             self.hold(format!("its input, to sort it by {}", sort_keys(&sink.sort, schema)));
         }
         match &sink.target {
+            Target::Folder(folder) => self.fact("folder", &folder.path),
+            Target::Assert(rules) => self.fact("asserts", rules.describe(schema)),
             Target::Console => {
                 self.fact("path", "standard output");
                 self.hold("its output, until the run has succeeded".to_owned());

@@ -107,6 +107,17 @@ impl Disk {
         platform::sync_folder(folder)
     }
 
+    pub fn create_folder(&self, folder: &Path) -> io::Result<()> {
+        self.admit(Operation::Create, folder)?;
+        fs::create_dir(folder)
+    }
+
+    /// Fails unless it is empty.
+    pub fn remove_folder(&self, folder: &Path) -> io::Result<()> {
+        self.admit(Operation::Remove, folder)?;
+        fs::remove_dir(folder)
+    }
+
     /// Succeeds if there is no such file.
     pub fn remove(&self, path: &Path) -> io::Result<()> {
         self.admit(Operation::Remove, path)?;

@@ -5,6 +5,7 @@
 mod commit;
 mod compress;
 mod disk;
+mod folders;
 mod hidden;
 mod paths;
 mod reservation;
@@ -69,6 +70,7 @@ struct Book {
     /// The place of each final among the entries.
     finals: Destinations<usize>,
     reservations: Reservations,
+    folders: folders::Folders,
     published: Vec<Published>,
 }
 
@@ -110,9 +112,6 @@ impl Ledger {
     pub fn open(&self, request: Request<'_>) -> Result<Staged> {
         self.check(request)?;
         let book = &mut *lock(&self.book);
-        if book.entries.is_empty() {
-            platform::raise_open_file_limit();
-        }
         let replaces = match request.if_exists {
             IfExists::Overwrite => true,
             IfExists::Error => self.force,
@@ -122,6 +121,14 @@ impl Ledger {
             IfExists::UniqueSuffix { width } => self.reserve_free_name(request, width, book)?,
             _ => self.reserve_own_name(request, replaces, book)?,
         };
+        self.stage(request, shown, replaces, book)
+    }
+
+    /// `shown` is the name that has been reserved.
+    fn stage(&self, request: Request<'_>, shown: String, replaces: bool, book: &mut Book) -> Result<Staged> {
+        if book.entries.is_empty() {
+            platform::raise_open_file_limit();
+        }
         let (path, numbered) = (self.base.join(&shown), shown != request.path);
         let partial = Arc::new(Partial::new(hidden::partial(&path, book.entries.len()), shown));
         book.finals.insert(&path, book.entries.len());
@@ -211,7 +218,7 @@ impl Ledger {
         entries.retain(|entry| entry.partial.is_discarded());
         self.abandon(&entries);
         book.reservations = Reservations::default();
-        result
+        result.and_then(|()| self.settle_folders(book))
     }
 
     /// The finals that are in place, even if publication then failed.
@@ -235,7 +242,9 @@ impl Ledger {
 
 impl Drop for Ledger {
     fn drop(&mut self) {
-        self.abandon(&lock(&self.book).entries);
+        let book = &mut *lock(&self.book);
+        self.abandon(&book.entries);
+        self.abandon_folders(book);
     }
 }
 

@@ -13,6 +13,8 @@ use crate::connectors::Connectors;
 pub struct Options {
     /// The pipeline as the user named it, for sidecars and metrics.
     pub pipeline_path: String,
+    /// The stored plan that is run, if it is one.
+    pub plan_path: Option<PathBuf>,
     /// Where a source's relative paths start, as the user typed it. Empty is the working directory.
     pub input_base: PathBuf,
     /// The same for everything written.
@@ -58,6 +60,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             pipeline_path: String::new(),
+            plan_path: None,
             input_base: PathBuf::new(),
             output_base: PathBuf::new(),
             allow_absolute_paths: false,

@@ -39,7 +39,7 @@ impl Compiled {
     }
 }
 
-fn refusal(text: &str, problem: &str) -> Box<Fault> {
+pub fn refusal(text: &str, problem: &str) -> Box<Fault> {
     Fault::new(format!("`{}` is {problem}", excerpt(text)))
 }
 
@@ -58,7 +58,7 @@ impl Pattern {
     }
 }
 
-struct Cache<T> {
+pub struct Cache<T> {
     entries: IndexMap<Box<str>, Result<T, String>, foldhash::fast::RandomState>,
     /// The rows of a column nearly always ask for the same entry, and then nothing is hashed.
     latest: usize,
@@ -71,7 +71,7 @@ impl<T> Default for Cache<T> {
 }
 
 impl<T> Cache<T> {
-    fn get(&mut self, text: &str, compile: impl FnOnce(&str) -> Result<T, String>) -> &mut Result<T, String> {
+    pub fn get(&mut self, text: &str, compile: impl FnOnce(&str) -> Result<T, String>) -> &mut Result<T, String> {
         if self.entries.get_index(self.latest).is_none_or(|(latest, _)| **latest != *text) {
             self.latest = self.entries.get_index_of(text).unwrap_or_else(|| {
                 if self.entries.len() == CAPACITY {

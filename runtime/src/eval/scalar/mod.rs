@@ -11,6 +11,7 @@ mod date;
 mod number;
 pub mod operators;
 mod path;
+pub mod seatunnel;
 pub mod text;
 
 use std::path::Path;
@@ -31,6 +32,7 @@ const MAX_TEXT_BYTES: usize = 1 << 30;
 pub struct Scratch {
     result: Output,
     pub compiled: Compiled,
+    seatunnel: seatunnel::Workspace,
 }
 
 #[derive(Default)]
@@ -81,7 +83,7 @@ pub fn method<'a>(
 
 fn apply<'a>(builtin: Builtin, call: Arguments<'a, '_>, scratch: &'a mut Scratch) -> Partial<Cell<'a>> {
     use Builtin as B;
-    let Scratch { result: out, compiled } = scratch;
+    let Scratch { result: out, compiled, .. } = scratch;
     let this = call.receiver;
     let string = || arguments::text(this);
     let day = || arguments::date(this);

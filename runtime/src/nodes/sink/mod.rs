@@ -15,6 +15,7 @@ mod printed;
 mod projection;
 mod records;
 mod regroup;
+pub mod seatunnel;
 mod series;
 mod sidecar;
 #[cfg(test)]

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use clinker_plan::database::{Address, Connection, Engine, Load, Selection, TableName};
 use clinker_plan::paths::resolve;
+use clinker_plan::seatunnel::Reading;
 use clinker_plan::sink::Target;
 use clinker_plan::source::{Matcher, ReadFormat};
 use clinker_plan::{Deferred, Node, NodeId, NodeKind};
@@ -116,6 +117,10 @@ fn own_datasets(run: &Run<'_>, node: &Node) -> Vec<Dataset> {
     };
     let input = |path: &Deferred| file(&options.input_base, &filled(path));
     match &node.kind {
+        NodeKind::Source(source) if let ReadFormat::SeaTunnel(reading) = &source.format => match &**reading {
+            Reading::File(file) => vec![input(&file.tree.path)],
+            Reading::Fake(_) => vec![Dataset { namespace: "generated".into(), name: node.name.to_string() }],
+        },
         NodeKind::Source(source) if let ReadFormat::Database(source) = &source.format => {
             let table = if let Selection::Table(table) = &source.rows { Some(table) } else { None };
             vec![in_database(run, node, &source.connection, table)]
@@ -138,6 +143,8 @@ fn own_datasets(run: &Run<'_>, node: &Node) -> Vec<Dataset> {
                 let table = if let Load::Table(load) = &target.load { Some(&load.table) } else { None };
                 vec![in_database(run, node, &target.connection, table)]
             }
+            Target::Folder(folder) => vec![file(&options.output_base, &filled(&folder.path))],
+            Target::Assert(_) => vec![Dataset { namespace: "assert".into(), name: node.name.to_string() }],
             Target::Console => vec![Dataset { namespace: "console".into(), name: node.name.to_string() }],
         },
         _ => Vec::new(),

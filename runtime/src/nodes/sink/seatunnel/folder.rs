@@ -1,12 +1,14 @@
 //! A LocalFile sink: numbered files in a folder, or in a subfolder for each partition.
 
 use std::collections::VecDeque;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use clinker_plan::paths::resolve;
-use clinker_plan::seatunnel::{DataType, Folder, OldFiles, PartitionPart, StemPart};
+use clinker_plan::seatunnel::{DataType, Folder, OldFiles, PartitionPart, Reading, StemPart};
 use clinker_plan::sink::IfExists;
+use clinker_plan::source::ReadFormat;
+use clinker_plan::NodeKind;
 use foldhash::HashMap;
 use indexmap::IndexMap;
 
@@ -122,7 +124,7 @@ impl<'r> FolderStage<'r> {
             file.write(&rows.rows(start..start + count as usize)[if is_first_line { self.separator_len } else { 0 }..])?;
             start += count as usize;
             if held + count == most {
-                file.finish()?;
+                file.finish_records(most)?;
             } else {
                 series.current = Some((file, held + count));
             }
@@ -133,7 +135,7 @@ impl<'r> FolderStage<'r> {
         if files.open.len() > MOST_OPEN
             && let Some((file, _)) = files.open.pop_front().and_then(|earliest| files.series[earliest].current.as_mut())
         {
-            file.close();
+            file.close()?;
         }
         Ok(())
     }
@@ -176,9 +178,9 @@ impl Stage for FolderStage<'_> {
     fn finish(&self) -> Result<()> {
         let series = std::mem::take(&mut lock(&self.files).series);
         if series.is_empty() && self.folder.writes_empty_file {
-            self.begin("", &mut Series::default())?.finish()?;
+            self.begin("", &mut Series::default())?.finish_records(0)?;
         }
-        series.into_values().filter_map(|series| series.current).try_for_each(|(file, _)| file.finish())?;
+        series.into_values().filter_map(|series| series.current).try_for_each(|(file, rows)| file.finish_records(rows))?;
         self.lines.writer.warnings().iter().for_each(|warning| self.lines.run.log.warn(format_args!("{}: {warning}", self.owner)));
         Ok(())
     }
@@ -199,7 +201,7 @@ fn settle_old_files(run: &Run<'_>, owner: &str, folder: &str, old_files: OldFile
             let is_doomed = |path: &Path| {
                 resolve(path).starts_with(&doomed) || path.parent().is_some_and(|parent| resolve(parent).starts_with(&doomed))
             };
-            if let Some((what, path)) = run.own_files().into_iter().find(|(_, path)| is_doomed(path)) {
+            if let Some((what, path)) = needed_files(run).into_iter().find(|(_, path)| is_doomed(path)) {
                 let message = format!("{owner}: DROP_DATA would empty `{folder}`, which holds {what} `{}`", path.display());
                 return Err(RunError::config(message).help("give the sink a folder of its own"));
             }
@@ -207,6 +209,15 @@ fn settle_old_files(run: &Run<'_>, owner: &str, folder: &str, old_files: OldFile
         }
     }
     Ok(())
+}
+
+/// The files that the run must not remove, each after what it is.
+fn needed_files(run: &Run<'_>) -> Vec<(&'static str, PathBuf)> {
+    let own = [("the job", PathBuf::from(&run.options.pipeline_path))].into_iter();
+    let plan = run.options.plan_path.clone().map(|path| ("the plan", path));
+    let is_file = |source| matches!(&run.plan.node(source).kind, NodeKind::Source(source) if matches!(&source.format, ReadFormat::SeaTunnel(reading) if matches!(**reading, Reading::File(_))));
+    let inputs = run.inputs.all().filter(|(_, file)| is_file(file.source)).map(|(_, file)| ("the input", file.path.clone()));
+    own.chain(plan).chain(inputs).chain(run.databases.files().map(|path| ("the database", path.into()))).collect()
 }
 
 fn stem(run: &Run<'_>, parts: &[StemPart]) -> String {
