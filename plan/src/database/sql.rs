@@ -133,11 +133,11 @@ impl<'a> Statement<'a> {
     }
 
     /// Its words outside parentheses.
-    fn words(&self) -> impl Iterator<Item = &'a str> {
+    fn words(&self) -> impl Iterator<Item = Range<usize>> {
         let mut depth = 0;
         self.tokens.iter().filter_map(move |(kind, span)| {
             depth += i32::from(*kind == Kind::Open) - i32::from(*kind == Kind::Close);
-            (*kind == Kind::Word && depth == 0).then(|| &self.sql[span.clone()])
+            (*kind == Kind::Word && depth == 0).then(|| span.clone())
         })
     }
 
@@ -147,7 +147,13 @@ impl<'a> Statement<'a> {
 
     /// Whether `word` stands outside all parentheses.
     pub fn has(&self, word: &str) -> bool {
-        self.words().any(|own| own.eq_ignore_ascii_case(word))
+        self.tail(word).is_some()
+    }
+
+    /// Its text from the first such `word` on.
+    pub fn tail(&self, word: &str) -> Option<&'a str> {
+        let found = self.words().find(|own| self.sql[own.clone()].eq_ignore_ascii_case(word))?;
+        Some(&self.sql[found.start..self.span().end])
     }
 
     /// Whether it would begin or end a transaction.

@@ -2,7 +2,7 @@
 //! writing text, generated rows, and assertions.
 
 mod dates;
-mod decimals;
+pub mod decimals;
 mod nodes;
 mod pattern;
 mod reading;

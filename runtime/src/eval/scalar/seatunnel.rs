@@ -20,8 +20,6 @@ pub struct Workspace {
 /// The receiver comes first among the `operands`.
 pub fn apply<'a>(operation: &Operation, operands: &[Cell<'a>], scratch: &'a mut Scratch) -> Outcome<Cell<'a>> {
     let Scratch { result: out, seatunnel: Workspace { patterns, bytes }, .. } = scratch;
-    let compile = |pattern: &str| Pattern::new(pattern).map(|pattern| (pattern, Cache::default()));
-    let pattern = |text| patterns.get(text, compile).as_mut().map_err(|problem| refusal(text, problem));
     match (operation, operands) {
         (_, [Cell::Null, ..]) => Ok(Cell::Null),
         (Operation::Text(ty), &[value]) => {
@@ -32,10 +30,10 @@ pub fn apply<'a>(operation: &Operation, operands: &[Cell<'a>], scratch: &'a mut 
         (Operation::Cast(ty), &[value]) => cast(value, ty),
         (Operation::Like { escape }, &[Cell::String(text), Cell::String(pattern)]) => Ok(Cell::Bool(is_like(text, pattern, *escape))),
         (Operation::Find, &[Cell::String(text), Cell::String(written)]) => {
-            { pattern }(written)?.0.is_found(text).map(Cell::Bool).map_err(Fault::new)
+            compiled(patterns, written)?.0.is_found(text).map(Cell::Bool).map_err(Fault::new)
         }
         (Operation::Replace { first_only }, &[Cell::String(text), Cell::String(written), Cell::String(with)]) => {
-            let (pattern, replacements) = { pattern }(written)?;
+            let (pattern, replacements) = compiled(patterns, written)?;
             let replacement = replacements.get(with, |with| pattern.replacement(with));
             let replacement = replacement.as_ref().map_err(|problem| refusal(with, problem))?;
             let most = if *first_only { 1 } else { usize::MAX };
@@ -43,11 +41,16 @@ pub fn apply<'a>(operation: &Operation, operands: &[Cell<'a>], scratch: &'a mut 
         }
         (Operation::Split { parts: most }, &[Cell::String(text), Cell::String(written)]) => {
             let mut parts = Vec::new();
-            { pattern }(written)?.0.split(text, *most as usize, |part| parts.push(Value::from(part))).map_err(Fault::new)?;
+            compiled(patterns, written)?.0.split(text, *most as usize, |part| parts.push(Value::from(part))).map_err(Fault::new)?;
             Ok(out.container(parts))
         }
         _ => Ok(Cell::Null),
     }
+}
+
+fn compiled<'c>(patterns: &'c mut Cache<(Pattern, Cache<Replacement>)>, text: &str) -> Outcome<&'c mut (Pattern, Cache<Replacement>)> {
+    let compile = |pattern: &str| Pattern::new(pattern).map(|pattern| (pattern, Cache::default()));
+    patterns.get(text, compile).as_mut().map_err(|problem| refusal(text, problem))
 }
 
 fn cast(from: Cell<'_>, to: &DataType) -> Outcome<Cell<'static>> {

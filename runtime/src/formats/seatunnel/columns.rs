@@ -93,7 +93,7 @@ impl<'a, 't> Columns<'a, 't> {
 
     #[cold]
     fn refuse(&mut self, column: usize, value: Option<String>, cause: String) {
-        let rejection = Rejection { category: Category::TypeCoercionFailure, value, cause };
+        let rejection = Rejection { category: Category::TypeCoercionFailure, value, cause, stops: false };
         self.columns[column].push_other(Input::Converted(Err(rejection.into())));
     }
 

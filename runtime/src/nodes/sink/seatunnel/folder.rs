@@ -180,7 +180,7 @@ impl Stage for FolderStage<'_> {
         if series.is_empty() && self.folder.writes_empty_file {
             self.begin("", &mut Series::default())?.finish_records(0)?;
         }
-        series.into_values().filter_map(|series| series.current).try_for_each(|(file, rows)| file.finish_records(rows))?;
+        series.into_values().filter_map(|series| series.current).try_for_each(|(file, rows)| file.finish_records(rows).map(drop))?;
         self.lines.writer.warnings().iter().for_each(|warning| self.lines.run.log.warn(format_args!("{}: {warning}", self.owner)));
         Ok(())
     }

@@ -1,0 +1,133 @@
+//! SQLite, PostgreSQL and MySQL behind the runtime's [`Database`].
+//!
+//! Each connection lives on a thread of its own. The database then works while the run prepares the next
+//! rows, and a signal ends the run even while a statement waits for a lock.
+
+mod dialect;
+mod fetch;
+mod gather;
+mod load;
+mod mysql;
+mod postgres;
+mod session;
+mod sqlite;
+mod table;
+mod worker;
+
+use std::sync::mpsc::{SyncSender, sync_channel};
+
+use clinker_plan::database::{Address, DatabaseSource, Engine};
+use clinker_runtime::database::{Access, Database, Described, Identity, Loading, RowEncoder, Rows};
+use clinker_runtime::error::{Result, RunError};
+use clinker_runtime::formats::reader::{Block, Reader, Reading};
+
+use self::load::Order;
+use self::session::{Outcome, Session};
+use self::worker::{Replies, Worker};
+
+pub fn connect(address: &Address, access: Access, owner: &str) -> Result<Box<dyn Database>> {
+    let (target, place) = (address.clone(), format!("{owner}: cannot open the database `{address}`"));
+    let (worker, identity) = Worker::start(move || {
+        open(&target, access).map_err(|cause| RunError::io(format!("{place}: {cause}")))
+    })?;
+    Ok(Box::new(Connection { transaction: None, worker, identity, engine: address.engine(), owner: owner.to_owned() }))
+}
+
+fn open(address: &Address, access: Access) -> Outcome<(Box<dyn Session>, Identity)> {
+    match address {
+        Address::Sqlite(path) => sqlite::open(path.as_ref(), access),
+        Address::Server(server) if server.engine == Engine::Postgres => postgres::open(server, access),
+        Address::Server(server) => mysql::open(server, access),
+    }
+}
+
+struct Connection {
+    /// Declared before `worker`, which waits for the rollback that dropping this sets off.
+    transaction: Option<Transaction>,
+    worker: Worker,
+    identity: Identity,
+    engine: Engine,
+    owner: String,
+}
+
+/// The run's end of [`load::run`].
+struct Transaction {
+    orders: SyncSender<Order>,
+    /// One for each block of rows that was taken, and one for each other step.
+    replies: Replies<Vec<String>>,
+    unanswered: usize,
+}
+
+impl Connection {
+    /// Returns once no more than `ahead` orders are unanswered.
+    fn order(&mut self, order: Order, ahead: usize) -> Result<()> {
+        let transaction = self.transaction.as_mut().expect("the transaction has begun");
+        // If the transaction has failed, its last reply says why.
+        transaction.orders.send(order).ok();
+        transaction.unanswered += 1;
+        while transaction.unanswered > ahead {
+            transaction.replies.next()?;
+            transaction.unanswered -= 1;
+        }
+        Ok(())
+    }
+}
+
+/// How many blocks may wait for the database.
+const AHEAD: usize = 4;
+
+impl Database for Connection {
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    fn describe(&mut self, source: &DatabaseSource) -> Result<Described> {
+        let (source, owner) = (source.clone(), self.owner.clone());
+        self.worker.submit(move |session, _| fetch::describe(session, &source, &owner)).next()
+    }
+
+    fn read<'a>(self: Box<Self>, source: &DatabaseSource, reading: Reading<'a>) -> Result<Reader<'a>> {
+        let (source, owner) = (source.clone(), self.owner.clone());
+        let (columns, block_bytes) = (reading.source.columns.clone(), reading.block_bytes);
+        let replies = self.worker.submit(move |session, reply| {
+            fetch::read(session, &source, &owner, &columns, block_bytes, &mut |block| reply(Some(block))).map(|()| None)
+        });
+        // The connection closes with the last row, so that its locks are gone before any sink writes.
+        let mut open = Some((replies, self));
+        Ok(Box::new(std::iter::from_fn(move || {
+            let Some(block) = open.as_ref()?.0.next().transpose() else {
+                open = None;
+                return None;
+            };
+            Some(block.map(|block| Box::new(move || Ok(block.records(reading))) as Block<'a>))
+        })))
+    }
+
+    fn can_add_columns(&self) -> bool {
+        self.engine != Engine::MySql
+    }
+
+    fn encoder(&self) -> Option<RowEncoder> {
+        (self.engine == Engine::Postgres).then_some(postgres::encode)
+    }
+
+    fn begin(&mut self, sinks: Vec<Loading>) -> Result<Vec<String>> {
+        let (orders, received) = sync_channel(AHEAD + 1);
+        let replies = self.worker.submit(move |session, reply| load::run(session, &sinks, &received, reply));
+        self.transaction.insert(Transaction { orders, replies, unanswered: 0 }).replies.next()
+    }
+
+    fn write(&mut self, sink: usize, rows: Rows) -> Result<()> {
+        self.order(Order::Write(sink, rows), AHEAD)
+    }
+
+    fn prepare(&mut self) -> Result<()> {
+        self.order(Order::Prepare, 0)
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        let transaction = self.transaction.as_ref().expect("the transaction has begun");
+        transaction.orders.send(Order::Commit).ok();
+        transaction.replies.next_despite_signals().map(drop)
+    }
+}

@@ -1,0 +1,200 @@
+//! What each engine must provide. Save modes, keys and the choice of columns are written once, above it.
+
+use std::time::Duration;
+
+use clinker_plan::Name;
+use clinker_plan::database::{ColumnType, Engine, TableName};
+use clinker_runtime::database::Rows;
+
+use super::dialect;
+
+/// The error is the cause alone. The caller names the node and the table.
+pub type Outcome<T> = Result<T, String>;
+
+/// Blocks of rows that have the same columns. An error means that the load is given up.
+pub type Blocks<'a> = &'a mut dyn Iterator<Item = Outcome<Rows>>;
+
+/// Dropping it undoes whatever was not committed.
+pub trait Session {
+    fn engine(&self) -> Engine;
+
+    fn canceller(&self) -> Canceller;
+
+    fn execute(&mut self, sql: &str) -> Outcome<()>;
+
+    /// `None` if there is no such table.
+    fn definition(&mut self, table: &TableName) -> Outcome<Option<Definition>>;
+
+    /// The columns of a query. The type is `Any` where only the values can tell.
+    fn columns(&mut self, sql: &str) -> Outcome<Vec<(Name, ColumnType)>>;
+
+    /// Shows `visit` each field of each row, with its column, for as long as it returns true.
+    fn fetch(&mut self, sql: &str, visit: &mut dyn FnMut(usize, Field<'_>) -> bool) -> Outcome<()>;
+
+    /// For each row, runs the steps in turn until one of them finds a row to change.
+    fn each_row(&mut self, steps: &[Step], rows: &Rows) -> Outcome<()>;
+
+    /// Inserts or upserts by the quickest way that the engine has.
+    fn load(&mut self, insert: &Insert<'_>, blocks: Blocks<'_>) -> Outcome<()>;
+
+    /// Drops and creates tables, and starts the transaction. Returns the name under which each table is filled.
+    fn begin(&mut self, tables: &[NewTable<'_>], _: Scripts) -> Result<Vec<TableName>, (usize, String)>;
+
+    /// Does all that can fail before the commit.
+    fn prepare(&mut self) -> Outcome<()>;
+
+    fn commit(&mut self) -> Outcome<()> {
+        self.execute("COMMIT")
+    }
+}
+
+/// Stops the statement that is running, from another thread.
+pub struct Canceller {
+    pub stop: Box<dyn FnOnce() + Send>,
+    /// How long to wait for the rollback.
+    pub patience: Duration,
+}
+
+impl Canceller {
+    pub fn of_server(stop: impl FnOnce() + Send + 'static) -> Self {
+        Self { stop: Box::new(stop), patience: Duration::from_secs(2) }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Field<'a> {
+    Null,
+    Int(i64),
+    Float(f64),
+    /// Meant to be UTF-8.
+    Text(&'a [u8]),
+    Binary(&'a [u8]),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Definition {
+    pub columns: Vec<TableColumn>,
+    pub primary_key: Vec<Name>,
+    /// The other unique indexes that cover whole columns of all rows.
+    pub unique_keys: Vec<Vec<Name>>,
+    /// Whether the engine's quickest statement would treat it differently from a plain `INSERT` or `UPDATE`.
+    pub is_unusual: bool,
+    /// Its storage engine, if that cannot roll back.
+    pub without_rollback: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct TableColumn {
+    pub name: Name,
+    /// Whether a number must be made text before it is compared with the column.
+    pub compares_as_text: bool,
+    /// Whether the engine's upsert fails without a value for it, even where it would only update.
+    pub is_required: bool,
+}
+
+impl From<Name> for TableColumn {
+    fn from(name: Name) -> Self {
+        Self { name, compares_as_text: false, is_required: false }
+    }
+}
+
+impl Definition {
+    /// Takes the columns of the unique indexes, each as its index's name and its own, in index order. An
+    /// index with a part that is no column is left out.
+    pub fn add_keys(&mut self, parts: Vec<(String, Option<String>)>, primary: &str) {
+        for index in parts.chunk_by(|a, b| a.0 == b.0) {
+            match index.iter().map(|(_, column)| column.as_deref().map(Name::from)).collect() {
+                Some(key) if index[0].0 == primary => self.primary_key = key,
+                key => self.unique_keys.extend(key),
+            }
+        }
+    }
+}
+
+/// A statement, and the column that each of its parameters takes.
+pub struct Step {
+    pub sql: String,
+    pub columns: Vec<usize>,
+}
+
+pub struct Insert<'a> {
+    pub table: &'a TableName,
+    pub definition: &'a Definition,
+    /// The table's column for each column of the rows.
+    pub columns: Vec<&'a TableColumn>,
+    /// Indexes into `columns`. Empty unless rows are upserted.
+    pub key: Vec<usize>,
+}
+
+pub struct NewTable<'a> {
+    pub name: &'a TableName,
+    pub columns: &'a [(Name, ColumnType)],
+    pub key: &'a [Name],
+    pub replaces: bool,
+}
+
+/// The most that the run's own SQL, in `custom_sql` and queries, may do to a new table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scripts {
+    None,
+    Use,
+    Define,
+}
+
+/// [`Session::begin`] for an engine that rolls definitions back like rows.
+pub fn begin_with_tables(session: &mut dyn Session, begin: &str, tables: &[NewTable<'_>]) -> Result<Vec<TableName>, (usize, String)> {
+    session.execute(begin).map_err(|cause| (0, cause))?;
+    create_in_place(session, tables, "")
+}
+
+pub fn create_in_place(session: &mut dyn Session, tables: &[NewTable<'_>], key_collation: &str) -> Result<Vec<TableName>, (usize, String)> {
+    let engine = session.engine();
+    let mut create = |table: &NewTable<'_>| {
+        if table.replaces {
+            session.execute(&format!("DROP TABLE {}", dialect::table(engine, table.name)))?;
+        }
+        let (name, body) = (dialect::table(engine, table.name), dialect::table_body(engine, table, key_collation));
+        session.execute(&format!("CREATE TABLE {name} {body}")).map(|()| table.name.clone())
+    };
+    tables.iter().enumerate().map(|(index, table)| create(table).map_err(|cause| (index, cause))).collect()
+}
+
+/// The first field that a query gives, as text.
+pub fn first_field(session: &mut dyn Session, sql: &str) -> Outcome<Option<String>> {
+    let mut first = None;
+    session.fetch(sql, &mut |_, field| {
+        first.get_or_insert_with(|| match field {
+            Field::Null => String::new(),
+            Field::Int(value) => value.to_string(),
+            Field::Float(value) => value.to_string(),
+            Field::Text(bytes) | Field::Binary(bytes) => String::from_utf8_lossy(bytes).into_owned(),
+        });
+        true
+    })?;
+    Ok(first)
+}
+
+/// Adds the place of a row to the reason why it was refused.
+pub fn at_row(rows: &Rows, row: usize, cause: impl std::fmt::Display) -> String {
+    format!("{cause} (row {} of the source)", rows.origins.get(row).row)
+}
+
+/// The one of `names` that is `wanted`: exactly, or else ignoring case.
+pub fn find_column<'a>(names: impl Iterator<Item = &'a Name> + Clone, wanted: &str) -> Outcome<Option<usize>> {
+    let matching = |is_match: &dyn Fn(&str) -> bool| -> Vec<usize> {
+        names.clone().enumerate().filter(|(_, name)| is_match(name)).map(|(index, _)| index).collect()
+    };
+    let mut found = matching(&|name| name == wanted);
+    if found.is_empty() {
+        let wanted = wanted.to_lowercase();
+        found = matching(&|name| name.to_lowercase() == wanted);
+    }
+    match found[..] {
+        [] | [_] => Ok(found.first().copied()),
+        _ => Err(format!("{} of its columns go by the name `{wanted}`", found.len())),
+    }
+}
+
+pub fn listed<'a>(names: impl IntoIterator<Item = &'a Name>) -> String {
+    names.into_iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
+}
