@@ -1,0 +1,149 @@
+//! The Assert sink. Each rule for a column is an expression that must not be false.
+
+use clinker_plan::expr::{BinaryOp, Expression, Site};
+use clinker_plan::seatunnel::{Assertions, DataType, FieldRule, Style};
+use clinker_plan::sink::Target;
+use clinker_plan::{Builtin, Slot, Type, Value};
+
+use super::nodes::Lowered;
+use super::table::Table;
+use super::terms::{Term, Terms};
+use super::{Plugin, schema};
+use crate::config::{Key, Setting, Shape, Variant};
+use crate::diagnostic::{Code, Diagnostic};
+
+pub const VARIANT: Variant = Variant {
+    name: "Assert",
+    doc: "Writes nothing, and fails the run if the rows break a rule.",
+    keys: &[&[Key::new("rules", RULES, "What must hold.").required()]],
+};
+
+const RULES: Shape = Shape::Record(&[&[
+    Key::new("row_rules", Shape::List(&ROW_RULE), "Bounds on the number of rows."),
+    Key::new("field_rules", Shape::List(&FIELD), "What must hold of each row's values."),
+    Key::unsupported("tables_configs"),
+    Key::unsupported("table-names"),
+    Key::unsupported("catalog_table_rule"),
+]]);
+
+const ROW_RULE: Shape = Shape::Record(&[&[
+    Key::new("rule_type", Shape::Word(&["MIN_ROW", "MAX_ROW"]), "Which bound it is.").required(),
+    Key::new("rule_value", Shape::Number, "The bound, which is itself allowed.").required(),
+]]);
+
+const FIELD: Shape = Shape::Record(&[&[
+    Key::new("field_name", Shape::Column, "The column.").required(),
+    Key::new("field_type", Shape::Anything, "The type that it must have. `\"null\"` asks that every value be null."),
+    Key::new("field_value", Shape::List(&VALUE_RULE), "The rules for its values."),
+]]);
+
+const VALUE_RULE: Shape = Shape::Record(&[&[
+    Key::new("rule_type", Shape::Word(&["NULL", "NOT_NULL", "MIN", "MAX", "MIN_LENGTH", "MAX_LENGTH"]), "The kind of rule."),
+    Key::new("rule_value", Shape::Text, "The bound, which is itself allowed."),
+    Key::new("equals_to", Shape::Anything, "The value that the column must have, unless it is null."),
+]]);
+
+pub fn lower(plugin: &mut Plugin<'_>, input: &Table) -> Option<Lowered> {
+    let (rules, mut assertions) = (plugin.config.get("rules"), Assertions::default());
+    for rule in rules.get("row_rules").items() {
+        match (rule.get("rule_type").word(), rule.get("rule_value").number()) {
+            (_, Some(bound)) if bound < 0.0 => {
+                plugin.report.add(Diagnostic::new(Code::E504, rule.get("rule_value").loc(), "a `rule_value` for rows may not be negative"));
+            }
+            (Some("MIN_ROW"), Some(least)) => assertions.min_rows = assertions.min_rows.max(least.ceil() as u64),
+            (Some(_), Some(most)) => assertions.max_rows = Some(assertions.max_rows.unwrap_or(u64::MAX).min(most as u64)),
+            _ => {}
+        }
+    }
+    for field in rules.get("field_rules").items() {
+        let Some(column) = input.named_by(field, "field_name", &mut plugin.report) else { continue };
+        let mut rules = FieldRules { plugin, input, column, found: &mut assertions.fields };
+        rules.check_type(field.get("field_type"));
+        for rule in field.get("field_value").items().filter(|rule| rule.is_map()) {
+            if !rule.get("rule_type").is_given() && !rule.get("equals_to").is_given() && rule.get("rule_value").is_given() {
+                rules.plugin.report.add(Diagnostic::new(Code::E503, rule.key_loc(), "a `rule_value` needs a `rule_type`"));
+            }
+            rules.bound(rule);
+            rules.equality(rule.get("equals_to"));
+        }
+    }
+    Some(Lowered::sink(input, &input.all(), Some(Style::Console(input.sources.clone())), Target::Assert(assertions)))
+}
+
+/// Lowers the rules of one column.
+struct FieldRules<'a, 'p> {
+    plugin: &'a mut Plugin<'p>,
+    input: &'a Table,
+    column: usize,
+    found: &'a mut Vec<FieldRule>,
+}
+
+impl FieldRules<'_, '_> {
+    fn ty(&self) -> DataType {
+        self.input.columns[self.column].ty.clone()
+    }
+
+    fn add(&mut self, name: String, at: Setting<'_>, check: impl FnOnce(&mut Terms, Term) -> Option<Term>) -> Option<()> {
+        let mut terms = Terms::default();
+        let value = terms.column(self.input, self.column);
+        let root = check(&mut terms, value).map(|check| terms.id(check))?;
+        let check = Expression { arena: terms.finish(), root, site: Site { offset: 0, place: self.plugin.lines.of(at) } };
+        self.found.push(FieldRule { name, slot: Slot(self.column as u32), ty: self.ty(), check });
+        Some(())
+    }
+
+    fn check_type(&mut self, declared: Setting<'_>) -> Option<()> {
+        let (name, actual) = (self.input.name_of(self.column), self.ty());
+        declared.is_written().then_some(())?;
+        match schema::data_type(declared, name, Some((38, 18)), &mut self.plugin.report)? {
+            DataType::Null => self.add("field_type null".to_owned(), declared, |_, value| Some(value.is_null())),
+            wanted if wanted.ours() == actual.ours() => Some(()),
+            wanted => {
+                let message = format!("the `field_type` of `{name}` is {wanted}, but the column is {actual}");
+                self.plugin.report.fail(Diagnostic::new(Code::E805, declared.loc(), message))
+            }
+        }
+    }
+
+    fn bound(&mut self, rule: Setting<'_>) -> Option<()> {
+        let (kind, written) = (rule.get("rule_type").word()?, rule.get("rule_value"));
+        let (op, is_length) = match kind {
+            "NULL" => return self.add(kind.to_owned(), rule, |_, value| Some(value.is_null())),
+            "NOT_NULL" => return self.add(kind.to_owned(), rule, |terms, value| Some(terms.not(value.is_null()))),
+            _ => (if kind.starts_with("MIN") { BinaryOp::GreaterOrEqual } else { BinaryOp::LessOrEqual }, kind.ends_with("LENGTH")),
+        };
+        let (name, ty, report) = (self.input.name_of(self.column), self.ty(), &mut self.plugin.report);
+        if !written.is_given() {
+            return report.fail(Diagnostic::new(Code::E503, rule.get("rule_type").loc(), format!("the rule {kind} of `{name}` needs a `rule_value`")));
+        }
+        let (text, what) = (written.text()?, format!("the rule {kind} of `{name}`"));
+        let bound = match ty.ours() {
+            ours if is_length || ours.is_number() || ours == Type::Any => {
+                let exact = [DataType::BIGINT, DataType::Decimal(None)].into_iter().find_map(|ty| ty.scalar(text, None).ok());
+                let exact = exact.filter(|exact| matches!(exact, Value::Int(_)) || matches!(ours, Type::Int | Type::Decimal));
+                exact.or_else(|| schema::literal(written, &DataType::Double, &what, report))?
+            }
+            Type::Date | Type::DateTime => schema::literal(written, &ty, &what, report)?,
+            _ => {
+                let diagnostic = Diagnostic::new(Code::E805, rule.get("rule_type").loc(), format!("{kind} is for numbers and dates, and `{name}` is {ty}"));
+                return report.fail(diagnostic.help(format!("for the length of its text, use {kind}_LENGTH")));
+            }
+        };
+        self.add(format!("{kind} {text}"), rule, |terms, value| {
+            let value = if is_length { terms.or_else(value.text().method(Builtin::Length, DataType::BIGINT), 0) } else { value };
+            let bound = terms.literal(bound);
+            terms.compare(value, op, bound).ok()
+        })
+    }
+
+    fn equality(&mut self, written: Setting<'_>) -> Option<()> {
+        let what = format!("`equals_to` of `{}`", self.input.name_of(self.column));
+        let wanted = schema::literal(written.given()?, &self.ty(), &what, &mut self.plugin.report)?;
+        let is_untyped = self.ty() == DataType::Any;
+        self.add(format!("equals_to {wanted}"), written, |terms, value| {
+            let (wanted, value) = (terms.literal(wanted), if is_untyped { value.text() } else { value });
+            let is_equal = terms.binary(value.clone(), BinaryOp::Equal, wanted, DataType::Boolean);
+            Some(terms.logical(value.is_null(), BinaryOp::Or, is_equal))
+        })
+    }
+}

@@ -1,0 +1,193 @@
+//! FakeSource: literal rows, or generated ones.
+
+use std::ops::RangeInclusive;
+
+use clinker_plan::Value;
+use clinker_plan::seatunnel::{Calendar, Clock, DataType, Fake, Generator, Reading};
+use clinker_plan::source::ReadFormat;
+
+use super::Plugin;
+use super::nodes::Lowered;
+use super::schema::{self, literal};
+use super::table::{Table, all};
+use crate::config::{Key, Setting, Shape, Variant};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::report::Report;
+
+const MAX_ROW_BYTES: u64 = 64 << 20;
+
+macro_rules! number_keys {
+    ($($ty:literal),*) => {&[$(
+        template(concat!($ty, ".template")),
+        Key::new(concat!($ty, ".min"), Shape::Text, "The least value of this type.").default("0"),
+        Key::new(concat!($ty, ".max"), Shape::Text, "The greatest value of this type, if not the most that it holds."),
+        Key::hint(concat!($ty, ".fake.mode")),
+    )*]};
+}
+
+pub const VARIANT: Variant = Variant {
+    name: "FakeSource",
+    doc: "Rows that are written out, or made up the same way on every run.",
+    keys: &[
+        &[
+            schema::KEY.required(),
+            Key::new("rows", Shape::List(&ROW), "The rows themselves."),
+            Key::new("row.num", Shape::COUNT, "How many rows to generate.").default("5"),
+            Key::new("parallelism", Shape::POSITIVE, "How many times it gives its rows, in place of `env.parallelism`."),
+            template("string.template"),
+            size("string.length"),
+            size("bytes.length"),
+            size("array.size"),
+            size("map.size"),
+            template("date.year.template"),
+            template("date.month.template"),
+            template("date.day.template"),
+            template("time.hour.template"),
+            template("time.minute.template"),
+            template("time.second.template"),
+            Key::hint("string.fake.mode"),
+            Key::hint("split.num"),
+            Key::hint("split.read-interval"),
+        ],
+        number_keys!("tinyint", "smallint", "int", "bigint", "float", "double"),
+    ],
+};
+
+const ROW: Shape = Shape::Record(&[&[
+    Key::new("kind", Shape::Word(&["INSERT"]), "Only inserts are supported.").default("INSERT"),
+    Key::new("fields", Shape::List(&Shape::Anything), "A value for each column, in order.").required(),
+]]);
+
+const fn template(name: &'static str) -> Key {
+    Key::new(name, Shape::List(&Shape::Text), "The values to pick from.")
+}
+
+const fn size(name: &'static str) -> Key {
+    Key::new(name, Shape::COUNT, "The size of each generated value of this type.").default("5")
+}
+
+pub fn lower(plugin: &mut Plugin<'_>) -> Option<Lowered> {
+    let (config, report) = (plugin.config, &mut plugin.report);
+    let table = schema::lower(config.get("schema"), report)?;
+    let (rows, columns) = match config.get("rows").given() {
+        Some(rows) => (Some(rows.items().count() as u64), Some(listed(rows, &table, report))),
+        None => (config.get("row.num").count(), generated(config, &table, report)),
+    };
+    let rounds = config.get("parallelism").count().or(plugin.env.get("parallelism").count());
+    // After a mistake, the columns still serve to check what follows.
+    let fake = Fake { rows: rows.unwrap_or(0), rounds: rounds.unwrap_or(1), columns: columns.unwrap_or_default() };
+    Some(Lowered::source(plugin, ReadFormat::SeaTunnel(Reading::Fake(fake).into()), table, None, 0))
+}
+
+fn listed(rows: Setting<'_>, table: &Table, report: &mut Report) -> Vec<Generator> {
+    let mut columns = vec![Vec::new(); table.columns.len()];
+    for fields in rows.items().map(|row| row.get("fields")).filter(|fields| fields.is_list()) {
+        let count = fields.items().count();
+        if count != columns.len() {
+            let message = format!("this row of `rows` has {count} value(s), but the schema has {} column(s)", columns.len());
+            report.add(Diagnostic::new(Code::E805, fields.loc(), message));
+            continue;
+        }
+        for ((field, (name, column)), values) in fields.items().zip(&table.columns).zip(&mut columns) {
+            let value = literal(field, &column.ty, &format!("the column `{name}`"), report);
+            if value == Some(Value::Null) && !column.nullable {
+                report.add(Diagnostic::new(Code::E805, field.loc(), format!("null does not fit the column `{name}`, which has `nullable = false`")));
+            }
+            values.extend(value);
+        }
+    }
+    columns.into_iter().map(Generator::Listed).collect()
+}
+
+fn generated(config: Setting<'_>, table: &Table, report: &mut Report) -> Option<Vec<Generator>> {
+    let mut defaults = config.get("schema").get("columns").items().map(|column| column.get("defaultValue").given());
+    let columns = all(table.columns.iter().map(|(name, column)| match defaults.next().flatten() {
+        Some(value) => Some(Generator::Pick(vec![literal(value, &column.ty, &format!("the column `{name}`"), report)?])),
+        None => Generators { config, report }.of(&column.ty),
+    }))?;
+    if columns.iter().map(Generator::bytes).fold(0, u64::saturating_add) > MAX_ROW_BYTES {
+        let diagnostic = Diagnostic::new(Code::E504, config.loc(), format!("a row would be larger than the limit of {} MiB", MAX_ROW_BYTES >> 20));
+        return report.fail(diagnostic.help("lower `string.length`, `bytes.length`, `array.size` or `map.size`"));
+    }
+    Some(columns)
+}
+
+struct Generators<'a, 'r> {
+    config: Setting<'a>,
+    report: &'r mut Report,
+}
+
+impl Generators<'_, '_> {
+    fn of(&mut self, ty: &DataType) -> Option<Generator> {
+        let config = self.config;
+        let size = |key| config.get(key).count();
+        Some(match ty {
+            _ if let Some(values) = self.template(&format!("{ty}.template"), ty)? => Generator::Pick(values),
+            DataType::String | DataType::Any => Generator::Letters(size("string.length")?),
+            DataType::Boolean => Generator::Pick(vec![true.into(), false.into()]),
+            DataType::Int { bits } => self.range(ty, (*DataType::range(*bits).end()).into())?,
+            DataType::Float => self.range(ty, f64::from(f32::MAX).into())?,
+            DataType::Double => self.range(ty, f64::MAX.into())?,
+            DataType::Decimal(digits) => digits.map(|digits| Generator::Decimal { digits: digits.precision.min(28), scale: digits.scale.min(28) })?,
+            DataType::Date => Generator::Date(self.calendar()?),
+            DataType::Time => Generator::Time(self.clock()?),
+            DataType::Timestamp => Generator::Timestamp(self.calendar()?, self.clock()?),
+            DataType::Bytes => Generator::Bytes(size("bytes.length")?),
+            DataType::Array(item) => Generator::Array(size("array.size")?, self.of(item)?.into()),
+            DataType::Map(key, value) => Generator::Map(size("map.size")?, DataType::clone(key), self.of(key)?.into(), self.of(value)?.into()),
+            DataType::Row(fields) => Generator::Row(all(fields.iter().map(|(name, ty)| Some((name.clone(), self.of(ty)?))))?),
+            DataType::Null => Generator::Pick(vec![Value::Null]),
+        })
+    }
+
+    /// The inner `None` says that there is no such template, or an empty one.
+    fn template(&mut self, key: &str, ty: &DataType) -> Option<Option<Vec<Value>>> {
+        let values = all(self.config.get(key).items().map(|item| {
+            let value = literal(item, ty, &format!("`{key}`"), self.report)?;
+            if value.is_null() { self.report.fail(Diagnostic::new(Code::E805, item.loc(), format!("`{key}` may not list null"))) } else { Some(value) }
+        }))?;
+        Some(Some(values).filter(|values| !values.is_empty()))
+    }
+
+    fn range(&mut self, ty: &DataType, most: Value) -> Option<Generator> {
+        let mut bound = |end: &str, default: Value| {
+            let key = format!("{ty}.{end}");
+            self.config.get(&key).given().map_or(Some(default), |bound| literal(bound, ty, &format!("`{key}`"), self.report))
+        };
+        match (bound("min", ty.scalar("0", None).ok()?)?, bound("max", most)?) {
+            (Value::Int(min), Value::Int(max)) if min <= max => Some(Generator::Int { min, max }),
+            (Value::Float(min), Value::Float(max)) if min <= max => Some(Generator::Float { min, max }),
+            (min, _) => {
+                let at = self.config.get(&format!("{ty}.max")).loc();
+                self.report.fail(Diagnostic::new(Code::E511, at, format!("`{ty}.max` is less than `{ty}.min`, which is {min}")))
+            }
+        }
+    }
+
+    fn calendar(&mut self) -> Option<Calendar> {
+        let calendar = Calendar([
+            self.choices("date.year.template", 0..=9999, 2000..=2039)?,
+            self.choices("date.month.template", 1..=12, 1..=12)?,
+            self.choices("date.day.template", 1..=31, 1..=31)?,
+        ]);
+        if !calendar.has_a_date() {
+            return self.report.fail(Diagnostic::new(Code::E511, self.config.get("date.day.template").loc(), "no month that may be picked has a day of `date.day.template`"));
+        }
+        Some(calendar)
+    }
+
+    fn clock(&mut self) -> Option<Clock> {
+        let mut part = |key, last| self.choices(key, 0..=last, 0..=last);
+        Some(Clock([part("time.hour.template", 23)?, part("time.minute.template", 59)?, part("time.second.template", 59)?]))
+    }
+
+    fn choices(&mut self, key: &str, valid: RangeInclusive<u32>, usual: RangeInclusive<u32>) -> Option<Vec<u32>> {
+        let listed = all(self.config.get(key).items().map(|item| {
+            item.text()?.parse().ok().filter(|number| valid.contains(number)).or_else(|| {
+                let message = format!("each entry of `{key}` must be a whole number from {} to {}", valid.start(), valid.end());
+                self.report.fail(Diagnostic::new(Code::E504, item.loc(), message))
+            })
+        }))?;
+        Some(if listed.is_empty() { usual.collect() } else { listed })
+    }
+}

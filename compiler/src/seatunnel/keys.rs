@@ -1,0 +1,109 @@
+//! The sections of a job, and the options that its plugins share.
+
+use super::{assert, fake, folder, jdbc, local_file, sql, transforms};
+use crate::config::{Key, Shape, Tagged, Variant};
+use crate::diagnostic::Code;
+
+pub static JOB: Shape = Shape::Record(&[&[
+    Key::new("env", ENV, "The job's own settings."),
+    Key::new("source", Shape::List(&Shape::Tagged(&SOURCE)), "The plugins that read."),
+    Key::new("transform", Shape::List(&Shape::Tagged(&TRANSFORM)), "The plugins that change rows."),
+    Key::new("sink", Shape::List(&Shape::Tagged(&SINK)), "The plugins that write."),
+]]);
+
+pub const SECTIONS: [(&str, &Tagged); 3] = [("source", &SOURCE), ("transform", &TRANSFORM), ("sink", &SINK)];
+
+pub const ENV: Shape = Shape::Record(&[&[
+    Key::new("job.mode", Shape::Text, "`BATCH`. Streaming jobs do not run.").default("BATCH"),
+    Key::new("job.name", Shape::Text, "The job's name, in place of its file's."),
+    Key::new("parallelism", Shape::POSITIVE, "How many times a FakeSource gives its rows.").default("1"),
+    Key::unsupported("shade.identifier"),
+    Key::hint("checkpoint.*"),
+    Key::hint("execution.*"),
+    Key::hint("spark.*"),
+    Key::hint("flink.*"),
+    Key::hint("read_limit.*"),
+    Key::hint("job.retry.*"),
+    Key::hint("savemode.*"),
+    Key::hint("jars"),
+    Key::hint("tag_filter"),
+]]);
+
+const SOURCE: Tagged = plugins(
+    "source",
+    &[&[OUTPUT, Key::refused("plugin_input", Code::E803, "a source reads no other plugin; remove it")], COMMON],
+    &[fake::VARIANT, local_file::VARIANT, jdbc::SOURCE],
+);
+
+const TRANSFORM: Tagged = plugins(
+    "transform",
+    &[&[INPUT, OUTPUT], COMMON],
+    &[transforms::FILTER, transforms::FIELD_MAPPER, transforms::COPY, transforms::REPLACE, transforms::SPLIT, transforms::FIELD_RENAME, sql::VARIANT],
+);
+
+const SINK: Tagged = plugins(
+    "sink",
+    &[&[INPUT, Key::refused("plugin_output", Code::E803, "a sink only consumes data sets; remove it")], COMMON],
+    &[CONSOLE, folder::VARIANT, jdbc::SINK, assert::VARIANT],
+);
+
+const CONSOLE: Variant = Variant {
+    name: "Console",
+    doc: "Prints a line for each row.",
+    keys: &[&[Key::new("log.print.data", Shape::Flag, "Whether it prints at all.").default("true"), Key::hint("log.print.delay.ms")]],
+};
+
+const fn plugins(what: &'static str, common: &'static [&'static [Key]], variants: &'static [Variant]) -> Tagged {
+    Tagged { what, doc: "The plugin.", common, variants, renamed: &[], unsupported: &[] }
+}
+
+const INPUT: Key = Key::new("plugin_input", Shape::List(&Shape::Reference), "The data set to read, or several, for their union.");
+const OUTPUT: Key = Key::new("plugin_output", Shape::Text, "The name of the data set that it gives.");
+
+/// A plugin's own key of the same name comes first.
+const COMMON: &[Key] = &[
+    Key::hint("parallelism"),
+    Key::hint("multi_table_sink_replica"),
+    Key::unsupported("metadata_datasource_id"),
+    Key::unsupported("metadata_table_id"),
+    Key::unsupported("tables_configs"),
+    Key::unsupported("table_list"),
+    Key::unsupported("table_transform"),
+    Key::unsupported("table_match_regex"),
+    Key::unsupported("table-names"),
+    Key::unsupported("catalog_table_rule"),
+    Key::unsupported("sync_mode"),
+    Key::unsupported("discovery_mode"),
+    Key::unsupported("post_sync_action"),
+    Key::unsupported("file_filter_modified_*"),
+    Key::unsupported("quote_char"),
+    Key::unsupported("escape_char"),
+    Key::unsupported("csv_string_quote_mode"),
+    Key::unsupported("recursive_file_scan"),
+    Key::unsupported("row_delimiter"),
+    Key::unsupported("encoding"),
+    Key::unsupported("compress_codec"),
+    Key::unsupported("archive_compress_codec"),
+];
+
+pub const RENAMED: [(&str, &str); 2] = [("source_table_name", "plugin_input"), ("result_table_name", "plugin_output")];
+
+/// The options that have `${..}` forms of their own.
+pub const KEEP_UNRESOLVED: [&str; 3] = ["file_name_expression", "partition_dir_expression", "replacement"];
+
+/// Whether an unsupported option is set to what SeaTunnel does without it, and so do we.
+pub fn is_harmless(option: &str, value: &str) -> bool {
+    let defaults: &[&str] = match option {
+        "table_match_regex" => &[".*"],
+        "sync_mode" => &["full"],
+        "discovery_mode" => &["once"],
+        "quote_char" => &["\""],
+        "csv_string_quote_mode" => &["minimal"],
+        "recursive_file_scan" => &["true"],
+        "row_delimiter" => &["\n"],
+        "encoding" => &["utf-8", "utf8"],
+        "post_sync_action" | "compress_codec" | "archive_compress_codec" => &["none"],
+        _ => &[],
+    };
+    defaults.iter().any(|default| default.eq_ignore_ascii_case(value))
+}

@@ -1,0 +1,166 @@
+//! The second front end: an Apache SeaTunnel batch job, lowered to the nodes that a pipeline has.
+//!
+//! [`tree`] turns HOCON into the tree that YAML gives, [`wiring`] finds the graph, and each plugin is then lowered
+//! over the [`Table`] that it reads.
+
+mod assert;
+mod fake;
+mod folder;
+mod jdbc;
+mod keys;
+mod local_file;
+mod nodes;
+mod placeholders;
+mod resolve;
+mod schema;
+mod sql;
+mod table;
+mod terms;
+#[cfg(test)]
+mod tests;
+mod transforms;
+mod tree;
+mod wiring;
+
+use std::sync::Arc;
+
+use clinker_grammar::Span;
+use clinker_plan::database::DatabaseSource;
+use clinker_plan::errors::ErrorHandling;
+use clinker_plan::seatunnel::{Assertions, Style};
+use clinker_plan::sink::Target;
+use clinker_plan::{Name, NodeId, Place};
+
+pub use self::keys::JOB;
+use self::nodes::{Lowered, Nodes};
+use self::table::Table;
+pub use self::tree::job_tree;
+use crate::config::{Document, Setting, validate};
+use crate::database::{self, Db, Job, Options};
+use crate::diagnostic::{Code, Diagnostic, Fix, Loc, SourceText};
+use crate::nodes::{Checked, Stream};
+use crate::pipeline::{self, Analysis, Header};
+use crate::report::Report;
+
+/// A database source whose columns only the database knows.
+pub struct Unlearned {
+    /// Its node's name, under which [`Options::learned`] takes the answer.
+    pub name: Name,
+    pub source: DatabaseSource,
+}
+
+/// What a plugin is lowered against.
+struct Plugin<'a> {
+    config: Setting<'a>,
+    /// Its node's name.
+    name: &'a Name,
+    /// The names of the data sets that it reads.
+    inputs: Vec<Name>,
+    env: Setting<'a>,
+    options: &'a Options,
+    lines: Lines<'a>,
+    unlearned: &'a mut Vec<Unlearned>,
+    report: Report,
+}
+
+#[derive(Clone, Copy)]
+struct Lines<'a> {
+    source: &'a SourceText,
+    spans: &'a [Span],
+}
+
+impl Lines<'_> {
+    fn of(self, setting: Setting<'_>) -> Place {
+        Place { file: 0, line: self.source.line(self.spans[setting.index()].start) }
+    }
+}
+
+pub fn check(db: &dyn Db, job: Job, analysis: &mut Analysis) {
+    let (tree, source, options) = (job_tree(db, job), &database::text(db, job.file(db)).source, job.options(db));
+    let (document, lines) = (tree.document(), Lines { source, spans: &tree.tree.spans });
+    let (root, report) = (document.root(&JOB), &mut analysis.report);
+    let env = root.get("env");
+    analysis.header = header(env, source, options, report);
+    let mut graph = wiring::graph(root, report);
+    let (mut nodes, mut outputs) = (Nodes::default(), vec![None::<(NodeId, Arc<Table>)>; graph.vertices.len()]);
+    for index in graph.flow_order() {
+        let (vertex, written, mut report) = (&graph.vertices[index], graph.nodes[index], Report::default());
+        nodes.begin(&vertex.path, index, lines.of(written));
+        let inputs = vertex.inputs.iter().map(|link| {
+            let from = link.as_ref()?.from;
+            outputs[from].clone().map(|(id, table)| (graph.vertices[from].name.clone(), id, table))
+        });
+        let input = inputs.collect::<Option<Vec<_>>>().and_then(|inputs| nodes.union(&inputs, written.get("plugin_input"), &mut report));
+        let table = input.as_ref().map(|(_, table)| &**table);
+        let own = (vertex.kind == Some("sink")).then(|| placeholders::filled(tree, vertex.item, table, &mut report));
+        let config = own.as_ref().map_or(written, |own: &Document<'_>| own.at(vertex.item, written.declared));
+        validate(config, "it", &mut report);
+        let inputs = vertex.inputs.iter().flatten().map(|link| graph.vertices[link.from].name.clone()).collect();
+        let mut plugin = Plugin { config, name: &vertex.path, inputs, env, options, lines, unlearned: &mut analysis.unlearned, report };
+        outputs[index] = plugin.lower(vertex.kind, table).and_then(|lowered| nodes.add(lowered, input));
+
+        let (mut report, title) = (plugin.report, wiring::title(vertex, written));
+        report.diagnostics.iter_mut().for_each(|found| found.message.insert_str(0, &format!("{title}: ")));
+        let stream = outputs[index].as_ref().map(|(_, table)| Arc::new(Stream { schema: table.schema(), ..Stream::default() }));
+        graph.vertices[index].checked = Some(Arc::new(Checked { lowered: crate::nodes::Lowered { stream, ..Default::default() }, report }));
+    }
+    let file: Arc<std::path::Path> = source.path.as_path().into();
+    report.diagnostics.extend(tree.diagnostics.iter().map(|found| located(found, |span| Loc::Text { file: file.clone(), span })));
+    report.variables.extend(tree.environment.clone());
+    report.variables.extend(tree.given.iter().map(|(name, value)| (format!("{}{name}", Options::GIVEN), value.clone())));
+    analysis.lowered = outputs.iter().all(Option::is_some).then(|| nodes.finish());
+    analysis.vertices = graph.vertices;
+}
+
+fn header(env: Setting<'_>, source: &SourceText, options: &Options, report: &mut Report) -> Option<Header> {
+    let mode = env.get("job.mode");
+    env.given().inspect(|env| validate(*env, "it", report));
+    if let Some(text) = mode.text().filter(|text| !text.eq_ignore_ascii_case("batch")) {
+        let message = format!("the `job.mode` `{text}` is unsupported: only batch jobs run");
+        report.add(Diagnostic::new(Code::E801, mode.loc(), message).suggest("write `BATCH`", mode.loc(), "BATCH"));
+    }
+    report.diagnostics.iter_mut().for_each(|found| found.message.insert_str(0, "env: "));
+    for name in options.variables.keys().filter(|name| placeholders::is_reserved(name)) {
+        let at = Loc::Text { file: source.path.as_path().into(), span: Span::default() };
+        let message = format!("`-i` cannot set `{name}`, which stands for a part of a sink's input");
+        report.add(Diagnostic::new(Code::E802, at, message).help("give the variable another name"));
+    }
+    let stem = source.path.file_stem().unwrap_or_default().to_string_lossy();
+    Some(Header {
+        name: env.get("job.name").text().unwrap_or(&stem).to_owned(),
+        settings: pipeline::default_settings(env),
+        vars: Vec::new(),
+        errors: ErrorHandling::default(),
+    })
+}
+
+fn located(found: &Diagnostic<Span>, at: impl Fn(Span) -> Loc) -> Diagnostic<Loc> {
+    let fix = found.fix.as_ref().map(|fix| Fix {
+        title: fix.title.clone(),
+        edits: fix.edits.iter().map(|(span, text)| (at(*span), text.clone())).collect(),
+        map_to_list: None,
+        certain: fix.certain,
+    });
+    found.map(at(found.labels[0].at), fix, |span| Some(at(*span)))
+}
+
+impl Plugin<'_> {
+    /// `None` after a mistake here or upstream.
+    fn lower(&mut self, kind: Option<&str>, input: Option<&Table>) -> Option<Lowered> {
+        match (kind?, self.config.variant()?) {
+            ("source", "FakeSource") => fake::lower(self),
+            ("source", "LocalFile") => local_file::lower(self),
+            ("source", _) => jdbc::source(self),
+            ("transform", "Sql") => sql::lower(self, input),
+            ("transform", name) => transforms::lower(self, name, input?),
+            (_, "LocalFile") => folder::lower(self, input),
+            (_, "Jdbc") => jdbc::sink(self, input),
+            (_, "Assert") => assert::lower(self, input?),
+            _ => {
+                let target = if self.config.get("log.print.data").flag() { Target::Console } else { Target::Assert(Assertions::default()) };
+                let input = input?;
+                Some(Lowered::sink(input, &input.all(), Some(Style::Console(input.sources.clone())), target))
+            }
+        }
+    }
+}

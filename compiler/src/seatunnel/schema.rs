@@ -1,0 +1,216 @@
+//! A source's `schema`, and the types and literals in it.
+
+use clinker_grammar::yaml::Style;
+use clinker_plan::convert::json::MAX_DEPTH;
+use clinker_plan::seatunnel::{DataType, Digits};
+use clinker_plan::{Map, Name, Value};
+
+use super::table::{Column, Table, all};
+use crate::config::{Key, Setting, Shape};
+use crate::diagnostic::{Code, Diagnostic, listed};
+use crate::report::Report;
+
+pub const KEY: Key = Key::new(
+    "schema",
+    Shape::Record(&[&[
+        Key::new("fields", Shape::Map(&Shape::Anything), "Each column's name and type."),
+        Key::new("columns", Shape::List(&COLUMN), "The columns in their long form, in place of `fields`."),
+        Key::new("table", Shape::Text, "The table id of the rows, as `[database.[schema.]]table`."),
+        Key::new("comment", Shape::Text, "A note, with no effect."),
+        Key::new("primaryKey", PRIMARY_KEY, "The key that a Jdbc sink inherits."),
+        Key::new("constraintKeys", Shape::List(&CONSTRAINT), "Further keys. A Jdbc sink inherits the first unique one if there is no primary key."),
+        Key::unsupported("metadata_table_id"),
+    ]]),
+    "The columns.",
+);
+
+const COLUMN: Shape = Shape::Record(&[&[
+    Key::new("name", Shape::Text, "The column's name.").required(),
+    Key::new("type", Shape::Anything, "Its type, such as `string` or `\"decimal(10, 2)\"`."),
+    Key::new("nullable", Shape::Flag, "Whether it may hold null.").default("true"),
+    Key::new("defaultValue", Shape::Anything, "What a FakeSource gives in every generated row."),
+    Key::new("columnLength", Shape::COUNT, "The precision of a `decimal` that states none."),
+    Key::new("columnScale", Shape::COUNT, "The scale of a `decimal` that states none."),
+    Key::new("comment", Shape::Text, "A note, with no effect."),
+]]);
+
+const PRIMARY_KEY: Shape = Shape::Record(&[&[
+    Key::new("name", Shape::Text, "The key's name, which has no effect."),
+    Key::new("columnNames", Shape::List(&Shape::Column), "Its columns.").required(),
+]]);
+
+const CONSTRAINT: Shape = Shape::Record(&[&[
+    Key::new("constraintName", Shape::Text, "The key's name, which has no effect."),
+    Key::new("constraintType", Shape::Word(&["UNIQUE_KEY", "INDEX_KEY", "FOREIGN_KEY", "VECTOR_INDEX_KEY"]), "Only `UNIQUE_KEY` has an effect.").required(),
+    Key::new(
+        "constraintColumns",
+        Shape::List(&Shape::Record(&[&[Key::new("columnName", Shape::Column, "The column.").required(), Key::hint("sortType")]])),
+        "Its columns.",
+    )
+    .required(),
+]]);
+
+pub fn lower(schema: Setting<'_>, report: &mut Report) -> Option<Table> {
+    let (fields, columns) = (schema.get("fields"), schema.get("columns"));
+    let declared = match (fields.is_given(), columns.is_given()) {
+        (true, true) => {
+            let diagnostic = Diagnostic::new(Code::E511, columns.key_loc(), "`fields` and `columns` do not go together");
+            return report.fail(diagnostic.label(fields.key_loc(), "the other").help("keep one of them"));
+        }
+        _ if !schema.is_map() || (fields.is_given() && !fields.is_map()) || (columns.is_given() && !columns.is_list()) => return None,
+        (true, false) => all(fields.pairs().map(|(name, ty)| Some((name, data_type(ty, name.text()?, None, report)?.into()))))?,
+        (false, _) => all(columns.items().map(|column| long_form(column, report)))?,
+    };
+    if declared.is_empty() {
+        let diagnostic = Diagnostic::new(Code::E805, schema.key_loc(), "`schema` has no column");
+        return report.fail(diagnostic.help("list them, as in `schema { fields { sku = string, qty = int } }`"));
+    }
+    let mut table = Table::default();
+    for (name, column) in declared {
+        let text: Name = name.text()?.into();
+        report.columns.push((text.clone(), name.loc()));
+        if table.columns.insert(text.clone(), column).is_some() {
+            return report.fail(Diagnostic::new(Code::E806, name.loc(), format!("`schema` has two columns called `{text}`")));
+        }
+    }
+    table.primary_key = table.listed_by(schema.get("primaryKey"), "columnNames", report).unwrap_or_default();
+    for constraint in schema.get("constraintKeys").items() {
+        let key = all(constraint.get("constraintColumns").items().map(|part| table.named_by(part, "columnName", report)));
+        if table.unique_key.is_empty() && constraint.get("constraintType").word() == Some("UNIQUE_KEY") {
+            table.unique_key = key.unwrap_or_default();
+        }
+    }
+    Some(table)
+}
+
+fn long_form<'a>(column: Setting<'a>, report: &mut Report) -> Option<(Setting<'a>, Column)> {
+    let (name, ty) = (column.get("name"), column.get("type"));
+    if !ty.is_written() {
+        return report.fail(Diagnostic::new(Code::E503, name.loc(), format!("the column `{}` needs a `type`", name.text()?)));
+    }
+    let size = |key| column.get(key).count().map(|size| u32::try_from(size).unwrap_or(u32::MAX));
+    let digits = size("columnLength").map(|precision| (precision, size("columnScale").unwrap_or(0)));
+    Some((name, Column { ty: data_type(ty, name.text()?, digits, report)?, nullable: column.get("nullable").flag() }))
+}
+
+/// `digits` are those of a `decimal` that states none.
+pub fn data_type(setting: Setting<'_>, column: &str, digits: Option<(u32, u32)>, report: &mut Report) -> Option<DataType> {
+    if setting.is_map() {
+        let field = |(name, ty): (Setting<'_>, _)| Some((name.raw_text()?.into(), data_type(ty, &format!("{column}.{}", name.raw_text()?), None, report)?));
+        return all(setting.pairs().map(field)).map(DataType::Row);
+    }
+    let text = if setting.is_list() { "[...]" } else { setting.raw_text()? };
+    let mut parser = TypeParser { rest: text, digits };
+    let cause = match parser.data_type(0) {
+        Ok(ty) if parser.rest.trim().is_empty() => return Some(ty),
+        Ok(_) => None,
+        Err(cause) => cause,
+    };
+    let names = DataType::SIMPLE.map(|(name, _)| name);
+    report.fail(match cause {
+        Some(cause) => Diagnostic::new(Code::E805, setting.loc(), format!("the type `{text}` of `{column}` cannot be used: {cause}")),
+        None => Diagnostic::new(Code::E801, setting.loc(), format!("the type `{text}` of `{column}` is unsupported"))
+            .did_you_mean(text, names)
+            .help(format!("the supported types are {}, `\"decimal(p, s)\"`, `\"array<T>\"`, `\"map<K, V>\"` and `{{ name = T }}`", listed(names))),
+    })
+}
+
+/// Its errors have a cause if the type is of a known kind.
+struct TypeParser<'a> {
+    rest: &'a str,
+    digits: Option<(u32, u32)>,
+}
+
+impl<'a> TypeParser<'a> {
+    fn data_type(&mut self, depth: usize) -> Result<DataType, Option<&'static str>> {
+        if depth > MAX_DEPTH {
+            return Err(Some("it nests deeper than the limit of 128 levels"));
+        }
+        if self.takes('"') {
+            let ty = self.data_type(depth + 1)?;
+            return self.expect('"').map(|()| ty);
+        }
+        if self.takes('{') {
+            let mut fields = Vec::new();
+            while !self.takes('}') {
+                let name = if self.takes('"') { self.until('"')? } else { self.word()? };
+                let _ = self.takes('=') || self.takes(':');
+                fields.push((name.into(), self.data_type(depth + 1)?));
+                self.takes(',');
+            }
+            return Ok(DataType::Row(fields));
+        }
+        Ok(match &*self.word()?.to_ascii_lowercase() {
+            "array" => {
+                self.expect('<')?;
+                let item = self.data_type(depth + 1)?;
+                self.expect('>').map(|()| DataType::Array(item.into()))?
+            }
+            "map" => {
+                self.expect('<')?;
+                let key = self.data_type(depth + 1)?;
+                self.expect(',')?;
+                let value = self.data_type(depth + 1)?;
+                if matches!(key, DataType::Array(_) | DataType::Map(..) | DataType::Row(_) | DataType::Null) {
+                    return Err(Some("a map's keys are single values"));
+                }
+                self.expect('>').map(|()| DataType::Map(key.into(), value.into()))?
+            }
+            "decimal" => {
+                let (precision, scale) = self.decimal_digits().ok_or("write its precision and scale, as in `\"decimal(10, 2)\"`, with the quotes")?;
+                DataType::Decimal(Some(Digits::new(precision, scale)?))
+            }
+            word => DataType::SIMPLE.into_iter().find(|(name, _)| *name == word).ok_or(None)?.1,
+        })
+    }
+
+    fn decimal_digits(&mut self) -> Option<(u32, u32)> {
+        if !self.takes('(') {
+            return self.digits;
+        }
+        let inside = self.until(')').ok()?;
+        let (precision, scale) = inside.split_once(',').unwrap_or((inside, "0"));
+        precision.trim().parse().ok().zip(scale.trim().parse().ok())
+    }
+
+    fn takes(&mut self, mark: char) -> bool {
+        self.rest.trim_start().strip_prefix(mark).map(|rest| self.rest = rest).is_some()
+    }
+
+    fn expect(&mut self, mark: char) -> Result<(), Option<&'static str>> {
+        self.takes(mark).then_some(()).ok_or(None)
+    }
+
+    fn until(&mut self, mark: char) -> Result<&'a str, Option<&'static str>> {
+        let (inside, rest) = self.rest.split_once(mark).ok_or(None)?;
+        self.rest = rest;
+        Ok(inside)
+    }
+
+    fn word(&mut self) -> Result<&'a str, Option<&'static str>> {
+        let text = self.rest.trim_start();
+        self.rest = text.trim_start_matches(|next: char| next.is_alphanumeric() || "_-.".contains(next));
+        Some(&text[..text.len() - self.rest.len()]).filter(|word| !word.is_empty()).ok_or(None)
+    }
+}
+
+/// A value of type `ty`. `what` says what it is for, as in "the column `qty`".
+pub fn literal(setting: Setting<'_>, ty: &DataType, what: &str, report: &mut Report) -> Option<Value> {
+    ty.literal(&as_texts(setting)?, None, true).map_or_else(
+        |cause| {
+            let shown = setting.raw_text().map_or("this value".to_owned(), |text| format!("`{text}`"));
+            report.fail(Diagnostic::new(Code::E805, setting.loc(), format!("{shown} does not fit {what}, of type {ty}: {cause}")))
+        },
+        Some,
+    )
+}
+
+/// With every scalar but null as its text.
+fn as_texts(setting: Setting<'_>) -> Option<Value> {
+    match setting.scalar() {
+        Some(scalar) if scalar.style == Style::Plain => Some(Value::Null),
+        Some(_) => setting.raw_text().map(Value::from),
+        None if setting.is_list() => setting.items().map(as_texts).collect::<Option<Vec<_>>>().map(Value::from),
+        None => setting.pairs().map(|(key, value)| Some((key.raw_text()?.into(), as_texts(value)?))).collect::<Option<Map>>().map(Value::from),
+    }
+}

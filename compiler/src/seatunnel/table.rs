@@ -1,0 +1,131 @@
+//! What is known of a data set.
+
+use std::sync::Arc;
+
+use clinker_plan::seatunnel::DataType;
+use clinker_plan::{Field, Name, Schema};
+use indexmap::IndexMap;
+
+use crate::config::Setting;
+use crate::diagnostic::{Code, Diagnostic, Loc};
+use crate::report::Report;
+
+#[derive(Clone, Debug, Default)]
+pub struct Table {
+    pub columns: IndexMap<Name, Column>,
+    /// Each source upstream, and the table id of its rows. Never empty once the source is lowered.
+    pub sources: Vec<(Name, String)>,
+    /// Positions in `columns`. Empty if there is no such key.
+    pub primary_key: Vec<usize>,
+    pub unique_key: Vec<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Column {
+    pub ty: DataType,
+    pub nullable: bool,
+}
+
+impl From<DataType> for Column {
+    fn from(ty: DataType) -> Self {
+        Self { ty, nullable: true }
+    }
+}
+
+impl Table {
+    pub fn schema(&self) -> Arc<Schema> {
+        Arc::new(Schema { fields: self.columns.iter().map(|(name, column)| column.field(name.clone())).collect(), open: false })
+    }
+
+    pub fn all(&self) -> Vec<usize> {
+        (0..self.columns.len()).collect()
+    }
+
+    pub fn name_of(&self, column: usize) -> &Name {
+        self.columns.get_index(column).expect("the column is one of the table's").0
+    }
+
+    /// That of its first source.
+    pub fn id(&self) -> &str {
+        &self.sources[0].1
+    }
+
+    /// A part of `[database.[schema.]]table`.
+    pub fn id_part(&self, part: &str) -> Option<&str> {
+        match (part, &self.id().splitn(3, '.').collect::<Vec<_>>()[..]) {
+            ("table_name", [.., table]) => Some(table),
+            ("database_name", [database, _, ..]) => Some(database),
+            ("schema_name", [_, schema, _]) => Some(schema),
+            _ => None,
+        }
+    }
+
+    /// The columns that `${primary_key}`, `${unique_key}` or `${field_names}` stands for.
+    pub fn listed(&self, placeholder: &str) -> Vec<&str> {
+        let columns = match placeholder {
+            "primary_key" => self.primary_key.clone(),
+            "unique_key" => self.unique_key.clone(),
+            _ => self.all(),
+        };
+        columns.into_iter().map(|column| &**self.name_of(column)).collect()
+    }
+
+    /// `option` is what names it.
+    pub fn find(&self, name: &str, at: Loc, option: &str, report: &mut Report) -> Option<usize> {
+        self.columns.get_index_of(name).or_else(|| {
+            let diagnostic = Diagnostic::new(Code::E806, at, format!("`{option}` names the column `{name}`, which is not there"));
+            report.fail(diagnostic.choices(name, "the columns are", self.columns.keys().map(|name| &**name)))
+        })
+    }
+
+    pub fn named_by(&self, config: Setting<'_>, option: &str, report: &mut Report) -> Option<usize> {
+        self.find(config.get(option).text()?, config.get(option).loc(), option, report)
+    }
+
+    /// The columns of a list, which may name each once.
+    pub fn find_all<'a, S: AsRef<str>>(&self, names: impl IntoIterator<Item = (S, Setting<'a>)>, option: &str, report: &mut Report) -> Option<Vec<usize>> {
+        let mut is_listed = vec![false; self.columns.len()];
+        let find = |(name, item): (S, Setting<'_>)| {
+            let column = self.find(name.as_ref(), item.loc(), option, report)?;
+            if std::mem::replace(&mut is_listed[column], true) {
+                return report.fail(Diagnostic::new(Code::E806, item.loc(), format!("`{option}` lists `{}` twice", name.as_ref())));
+            }
+            Some(column)
+        };
+        all(names.into_iter().map(find))
+    }
+
+    pub fn listed_by(&self, config: Setting<'_>, option: &str, report: &mut Report) -> Option<Vec<usize>> {
+        let list = Some(config.get(option)).filter(|list| list.is_list())?;
+        self.find_all(all(list.items().map(|item| Some((item.text()?, item))))?, option, report)
+    }
+
+    /// Its sources and those of its keys whose columns `moved` finds again, over other columns.
+    pub fn with_columns(&self, columns: IndexMap<Name, Column>, moved: impl Fn(usize) -> Option<usize>) -> Self {
+        let key = |key: &[usize]| key.iter().map(|&column| moved(column)).collect::<Option<_>>().unwrap_or_default();
+        Self { columns, sources: self.sources.clone(), primary_key: key(&self.primary_key), unique_key: key(&self.unique_key) }
+    }
+}
+
+impl Column {
+    pub fn field(&self, name: Name) -> Field {
+        Field { name, ty: self.ty.ours(), nullable: self.nullable, hidden: false }
+    }
+}
+
+/// The type of values of either type, both being held alike.
+pub fn wider(a: &DataType, b: &DataType) -> DataType {
+    match (a, b) {
+        _ if a == b => a.clone(),
+        (DataType::Array(a), DataType::Array(b)) if a.ours() == b.ours() => DataType::Array(wider(a, b).into()),
+        (DataType::Row(a), DataType::Row(b)) if a.iter().map(|(name, ty)| (name, ty.ours())).eq(b.iter().map(|(name, ty)| (name, ty.ours()))) => {
+            DataType::Row(a.iter().zip(b).map(|((name, a), (_, b))| (name.clone(), wider(a, b))).collect())
+        }
+        _ => DataType::holding(a.ours()),
+    }
+}
+
+/// Unlike `collect`, it goes on after a `None`, so that every mistake is reported.
+pub fn all<T>(items: impl IntoIterator<Item = Option<T>>) -> Option<Vec<T>> {
+    items.into_iter().collect::<Vec<_>>().into_iter().collect()
+}

@@ -1,0 +1,264 @@
+//! Builds typed expressions for the evaluator that runs CXL, with SQL's rules for numbers and nulls.
+
+use clinker_plan::expr::{Action, Arena, Arm, BinaryOp, Expr, ExprId, Local, Step};
+use clinker_plan::seatunnel::{DataType, Operation};
+use clinker_plan::{Builtin, Slot, Type, Value};
+
+use super::table::{Table, wider};
+
+/// Why operands do not go together.
+pub type Misfit = String;
+
+#[derive(Default)]
+pub struct Terms {
+    arena: Arena,
+    /// What a transform computes first, once for each row.
+    pub bindings: Vec<Action>,
+}
+
+/// An expression that can take further steps without nesting deeper.
+#[derive(Clone)]
+pub struct Term {
+    first: ExprId,
+    steps: Vec<Step>,
+    pub ty: DataType,
+    /// Whether it is known to be a value.
+    is_never_null: bool,
+}
+
+impl Term {
+    pub fn then(mut self, step: Step, ty: DataType) -> Self {
+        self.steps.push(step);
+        Self { ty, is_never_null: false, ..self }
+    }
+
+    pub fn operation(self, operation: Operation, arguments: Vec<ExprId>, ty: DataType) -> Self {
+        self.then(Step::SeaTunnel(operation.into(), arguments), ty)
+    }
+
+    pub fn method(self, method: Builtin, ty: DataType) -> Self {
+        self.then(Step::Method(method, Vec::new()), ty)
+    }
+
+    pub fn text(self) -> Self {
+        match self.ty.clone() {
+            DataType::String | DataType::Time | DataType::Null => Self { ty: DataType::String, ..self },
+            ty => self.operation(Operation::Text(ty), Vec::new(), DataType::String),
+        }
+    }
+
+    pub fn is_null(self) -> Self {
+        self.method(Builtin::IsNull, DataType::Boolean).never_null()
+    }
+
+    fn never_null(self) -> Self {
+        Self { is_never_null: true, ..self }
+    }
+}
+
+impl Terms {
+    pub fn finish(self) -> Arena {
+        self.arena
+    }
+
+    pub fn arena(&self) -> &Arena {
+        &self.arena
+    }
+
+    pub fn term(&mut self, expr: Expr, ty: DataType) -> Term {
+        self.arena.exprs.push(expr);
+        Term { first: ExprId(self.arena.exprs.len() as u32 - 1), steps: Vec::new(), ty, is_never_null: false }
+    }
+
+    pub fn id(&mut self, term: Term) -> ExprId {
+        self.settled(term).first
+    }
+
+    /// The same term, cheap to use twice.
+    pub fn settled(&mut self, term: Term) -> Term {
+        match term {
+            Term { first, steps, ty, is_never_null } if !steps.is_empty() => Term { is_never_null, ..self.term(Expr::Chain { first, steps }, ty) },
+            term => term,
+        }
+    }
+
+    /// The same term, computed once however often it is used.
+    pub fn bound(&mut self, term: Term) -> Term {
+        let (local, ty) = (Local(self.arena.locals), term.ty.clone());
+        let value = self.id(term);
+        self.arena.locals += 1;
+        self.bindings.push(Action::Let(local, value));
+        self.term(Expr::Local(local), ty)
+    }
+
+    /// Of the costliest expression, where an operand counts each time that it is used.
+    pub fn most_steps(&self) -> u64 {
+        let mut steps: Vec<u64> = Vec::new();
+        for expr in &self.arena.exprs {
+            let mut operands = Vec::new();
+            expr.push_operands(&mut operands);
+            steps.push(operands.iter().map(|id| steps[id.0 as usize]).fold(1, u64::saturating_add));
+        }
+        steps.into_iter().max().unwrap_or(0)
+    }
+
+    pub fn column(&mut self, table: &Table, column: usize) -> Term {
+        self.term(Expr::Column(Slot(column as u32)), table.columns[column].ty.clone())
+    }
+
+    pub fn literal(&mut self, value: impl Into<Value>) -> Term {
+        let value = value.into();
+        let ty = DataType::holding(value.ty());
+        Term { is_never_null: !value.is_null(), ..self.term(Expr::Literal(value), ty) }
+    }
+
+    pub fn literal_id(&mut self, value: impl Into<Value>) -> ExprId {
+        self.literal(value).first
+    }
+
+    pub fn constant(&self, term: &Term) -> Option<&Value> {
+        if let (Expr::Literal(value), []) = (&self.arena[term.first], &term.steps[..]) { Some(value) } else { None }
+    }
+
+    pub fn cast(&mut self, term: Term, to: DataType) -> Term {
+        // A literal that does not fit is left to fail when a row needs it.
+        let folded = match (self.constant(&term), &to) {
+            (_, DataType::String) => return term.text(),
+            (Some(number @ (Value::Int(_) | Value::Float(_))), DataType::Decimal(_) | DataType::Double) => {
+                let text = if let Value::Float(float) = number { format!("{float:?}") } else { number.to_string() };
+                to.scalar(&text, None).ok()
+            }
+            (Some(Value::String(text)), DataType::Date | DataType::Timestamp) => to.scalar(text, None).ok(),
+            _ => None,
+        };
+        match folded {
+            Some(value) => Term { ty: to, ..self.literal(value) },
+            None => term.operation(Operation::Cast(to.clone()), Vec::new(), to),
+        }
+    }
+
+    pub fn binary(&mut self, left: Term, op: BinaryOp, right: Term, ty: DataType) -> Term {
+        left.then(Step::Binary(op, self.id(right)), ty)
+    }
+
+    /// `and` or `or` of two conditions.
+    pub fn logical(&mut self, left: Term, op: BinaryOp, right: Term) -> Term {
+        let (left, right) = (self.or_false(left), self.or_false(right));
+        self.binary(left, op, right, DataType::Boolean).never_null()
+    }
+
+    pub fn not(&mut self, condition: Term) -> Term {
+        let condition = self.or_false(condition);
+        let operand = self.id(condition);
+        self.term(Expr::Not(operand), DataType::Boolean).never_null()
+    }
+
+    /// A condition has two values.
+    pub fn or_false(&mut self, condition: Term) -> Term {
+        self.or_else(condition, false)
+    }
+
+    pub fn or_else(&mut self, term: Term, value: impl Into<Value>) -> Term {
+        if term.is_never_null {
+            return term;
+        }
+        let otherwise = self.literal(value);
+        let operands = vec![self.id(term), otherwise.first];
+        self.term(Expr::Coalesce(operands), otherwise.ty).never_null()
+    }
+
+    /// `condition`, but false if any of `operands` is null.
+    pub fn unless_null(&mut self, condition: Term, operands: &[&Term]) -> Term {
+        let condition = self.or_false(condition);
+        operands.iter().filter(|operand| !operand.is_never_null).fold(condition, |condition, &operand| {
+            let has_value = self.not(operand.clone().is_null());
+            self.logical(condition, BinaryOp::And, has_value)
+        })
+    }
+
+    pub fn concat(&mut self, first: Term, others: Vec<Term>) -> Term {
+        let first = self.or_else(first.text(), "");
+        let others: Vec<_> = others.into_iter().map(|other| self.id(other.text())).collect();
+        if others.is_empty() { first } else { first.then(Step::Method(Builtin::Concat, others), DataType::String).never_null() }
+    }
+
+    pub fn arithmetic(&mut self, left: Term, op: BinaryOp, right: Term) -> Result<Term, Misfit> {
+        let types = [left.ty.ours(), right.ty.ours()];
+        if let Some(other) = [&left, &right].into_iter().find(|term| !term.ty.ours().is_number() && term.ty.ours() != Type::Any) {
+            return Err(format!("arithmetic takes numbers, and one side is a {}", other.ty));
+        }
+        Ok(if types.contains(&Type::Decimal) {
+            let [left, right] = [left, right].map(|term| if term.ty.ours() == Type::Float { self.cast(term, DataType::Decimal(None)) } else { term });
+            self.binary(left, op, right, DataType::Decimal(None))
+        } else if left.ty == DataType::Any || right.ty == DataType::Any {
+            self.binary(left, op, right, DataType::Any)
+        } else if types.contains(&Type::Float) {
+            self.binary(left, op, right, DataType::Double).operation(Operation::Finite, Vec::new(), DataType::Double)
+        } else {
+            self.binary(left, op, right, DataType::BIGINT)
+        })
+    }
+
+    /// Only `<>` can hold of a null.
+    pub fn compare(&mut self, left: Term, op: BinaryOp, right: Term) -> Result<Term, Misfit> {
+        let (left, right) = self.comparable(left, right)?;
+        let (left, right) = (self.settled(left), self.settled(right));
+        let is_equality = matches!(op, BinaryOp::Equal | BinaryOp::NotEqual);
+        let (left, right) = match left.ty.ours() {
+            Type::Array | Type::Map if !is_equality => return Err(format!("values of type {} have no order", left.ty)),
+            Type::Bool if !is_equality => (self.cast(left, DataType::BIGINT), self.cast(right, DataType::BIGINT)),
+            _ => (left, right),
+        };
+        let compared = self.binary(left.clone(), op, right.clone(), DataType::Boolean);
+        Ok(match op {
+            BinaryOp::Equal if !right.is_never_null => self.unless_null(compared.never_null(), &[&left]),
+            _ if is_equality => compared.never_null(),
+            _ => self.or_false(compared),
+        })
+    }
+
+    fn comparable(&mut self, left: Term, right: Term) -> Result<(Term, Term), Misfit> {
+        let rank = |term: &Term| [Type::String, Type::Float, Type::Decimal, Type::Date, Type::DateTime].iter().position(|ty| *ty == term.ty.ours());
+        if rank(&left) > rank(&right) {
+            return self.comparable(right, left).map(|(right, left)| (left, right));
+        }
+        Ok(match (left.ty.ours(), right.ty.ours()) {
+            (Type::Float, Type::Decimal) => {
+                let exact = self.cast(left.clone(), DataType::Decimal(None));
+                if self.constant(&exact).is_some() { (exact, right) } else { (left, self.cast(right, DataType::Double)) }
+            }
+            (Type::String, Type::Date | Type::DateTime) | (Type::Date, Type::DateTime) => (self.cast(left, right.ty.clone()), right),
+            (a, b) if a == b || a == Type::Any || b == Type::Any || (a.is_number() && b.is_number()) => (left, right),
+            _ => return Err(format!("a {} cannot be compared with a {}", left.ty, right.ty)),
+        })
+    }
+
+    /// Converts values, of which a row takes one, to their common type.
+    pub fn unified(&mut self, terms: Vec<Term>) -> Result<(Vec<ExprId>, DataType), Misfit> {
+        let common = terms.iter().try_fold(DataType::Null, |common, Term { ty, .. }| match (common.ours(), ty.ours()) {
+            _ if common == DataType::Null => Ok(ty.clone()),
+            _ if *ty == DataType::Null => Ok(common),
+            (a, b) if a == b => Ok(wider(&common, ty)),
+            (Type::Any, _) | (_, Type::Any) => Ok(DataType::Any),
+            (a, b) if a.is_number() && b.is_number() => Ok(if a == Type::Decimal || b == Type::Decimal { DataType::Decimal(None) } else { DataType::Double }),
+            (Type::Date, Type::DateTime) | (Type::DateTime, Type::Date) => Ok(DataType::Timestamp),
+            _ => Err(format!("one value is a {common}, and another a {ty}")),
+        })?;
+        let convert = |term: Term| {
+            let is_alike = common == DataType::Any || term.ty == DataType::Null || term.ty.ours() == common.ours();
+            let term = if is_alike { term } else { self.cast(term, common.clone()) };
+            self.id(term)
+        };
+        Ok((terms.into_iter().map(convert).collect(), common))
+    }
+
+    /// The value of the first condition that holds.
+    pub fn choose(&mut self, arms: Vec<(Term, Term)>, otherwise: Term) -> Result<Term, Misfit> {
+        let (tests, mut values): (Vec<_>, Vec<_>) = arms.into_iter().map(|(test, value)| (self.id(test), value)).unzip();
+        values.push(otherwise);
+        let (mut values, ty) = self.unified(values)?;
+        let otherwise = values.pop();
+        let arms = tests.into_iter().zip(values).map(|(test, value)| Arm { test, value }).collect();
+        Ok(self.term(Expr::Choose { subject: None, arms, otherwise }, ty))
+    }
+}
