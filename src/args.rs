@@ -175,6 +175,9 @@ pub struct Rules {
     /// The root folder of CXL modules
     #[arg(long, value_name = "DIR")]
     pub rules_path: Option<PathBuf>,
+    /// Set a variable of a SeaTunnel job
+    #[arg(short = 'i', long = "variable", value_name = "NAME=VALUE", value_parser = pair)]
+    pub variables: Vec<(String, String)>,
 }
 
 #[derive(Args)]
@@ -278,6 +281,7 @@ impl Workspace {
     pub fn compiler_options(&self, pipeline: &Path, rules: &Rules) -> clinker_compiler::Options {
         let mut options = clinker_compiler::Options::new(pipeline, self.base_dir.as_deref());
         options.rules_path.clone_from(&rules.rules_path);
+        options.variables.extend(rules.variables.clone());
         options.allow_absolute_paths = self.allows_absolute_paths();
         options.environment.extend(self.environment());
         options

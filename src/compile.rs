@@ -8,9 +8,11 @@ use clinker_compiler::Compilation;
 use clinker_plan::container::{self, FORMAT_VERSION, Sources, Stored};
 use clinker_plan::paths::resolve;
 use clinker_plan::{Level, Plan};
+use clinker_runtime::database;
 use clinker_runtime::error::{Result, RunError, Status};
+use clinker_runtime::run::Options;
 
-use crate::args::Compile;
+use crate::args::{Compile, Workspace};
 use crate::output;
 
 pub fn compile(args: &Compile) -> Result<Status> {
@@ -20,7 +22,12 @@ pub fn compile(args: &Compile) -> Result<Status> {
         let message = format!("the plan would replace the pipeline `{}` itself", args.file.display());
         return Err(RunError::config(message).help("give `-o` another name, such as `plan.bin`"));
     } else {
-        from_pipeline(&args.file, args.workspace.compiler_options(&args.file, &args.rules), Level::Warn)?
+        from_pipeline(
+            &args.file,
+            args.workspace.compiler_options(&args.file, &args.rules),
+            &args.workspace,
+            Level::Warn,
+        )?
     };
     write(&args.output, &container::encode(&sources, &plan))
         .map_err(|cause| RunError::file("write", args.output.display(), &cause))?;
@@ -31,13 +38,24 @@ pub fn compile(args: &Compile) -> Result<Status> {
 pub fn from_pipeline(
     path: &Path,
     options: clinker_compiler::Options,
+    workspace: &Workspace,
     level: Level,
 ) -> Result<(Plan, Sources)> {
     if is_plan(path) {
         let message = format!("`{}` is a plan, not a pipeline", path.display());
         return Err(RunError::config(message).help("run it with `clinker exec`"));
     }
-    accept(path, clinker_compiler::compile(path, options), level)
+    // Only a SeaTunnel job learns columns, and its paths may lead anywhere.
+    let connecting = Options {
+        input_base: options.input_base.clone(),
+        allow_absolute_paths: true,
+        environment: workspace.environment(),
+        datasources: workspace.datasources.clone(),
+        connectors: Some(&clinker_connectors::Bundled),
+        ..Options::default()
+    };
+    let learn = |source: &_, name: &str| database::describe(source, &connecting, &format!("source `{name}`"));
+    accept(path, clinker_compiler::compile_learning(path, options, learn)?, level)
 }
 
 /// A plan of an earlier format is compiled again, from the sources that it holds.

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use clinker_plan::seatunnel::is_job;
 use clinker_plan::sink::Target;
 use clinker_plan::{Level, NodeKind, Plan};
 use clinker_runtime::error::{Result, RunError, Status};
@@ -15,7 +16,8 @@ use crate::{compile, output, table};
 pub fn run(args: &args::Run) -> Result<Status> {
     let compiler = args.workspace.compiler_options(&args.file, &args.rules);
     let bases = [&compiler.input_base, &compiler.output_base, &compiler.workspace].map(PathBuf::clone);
-    let (plan, _) = compile::from_pipeline(&args.file, compiler, args.execution.log.log_level)?;
+    let (plan, _) =
+        compile::from_pipeline(&args.file, compiler, &args.workspace, args.execution.log.log_level)?;
     let options = options(args.file.display().to_string(), bases, &args.workspace, &args.execution)?;
     execute(&plan, &options, &args.execution)
 }
@@ -25,7 +27,7 @@ pub fn exec(args: &args::Exec) -> Result<Status> {
     let base = args.workspace.base_dir.clone().unwrap_or_default();
     let options =
         options(plan.files[0].clone(), [&base; 3].map(PathBuf::clone), &args.workspace, &args.execution)?;
-    execute(&plan, &options, &args.execution)
+    execute(&plan, &Options { plan_path: Some(args.plan.clone()), ..options }, &args.execution)
 }
 
 fn options(
@@ -45,11 +47,11 @@ fn options(
         Err(_) => defaults.block_bytes,
     };
     Ok(Options {
+        allow_absolute_paths: workspace.allows_absolute_paths() || is_job(pipeline_path.as_ref()),
         pipeline_path,
         plan_path: None,
         input_base,
         output_base,
-        allow_absolute_paths: workspace.allows_absolute_paths(),
         force: args.force,
         threads: args.threads,
         memory_limit: args.memory_limit.and_then(|limit| limit.0),

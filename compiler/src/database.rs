@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use clinker_grammar::yaml;
+use clinker_plan::database::Described;
 use clinker_plan::paths::resolve;
+use clinker_plan::seatunnel::is_job;
 use salsa::Setter;
 
 use crate::diagnostic::SourceText;
@@ -85,15 +87,26 @@ pub struct Options {
     pub rules_path: Option<PathBuf>,
     pub allow_absolute_paths: bool,
     pub environment: BTreeMap<String, String>,
+    /// The `-i` variables of a SeaTunnel job.
+    pub variables: BTreeMap<String, String>,
+    /// The columns of a job's database sources that have no `schema`, by node.
+    pub learned: BTreeMap<String, Described>,
     /// Whether files are those stored in a plan, and are found by the names that it gave them.
     pub stored: bool,
 }
 
 impl Options {
+    /// What comes before the names of `variables` and of `learned`, among the variables that a plan stores.
+    pub(crate) const GIVEN: &str = "-i ";
+    pub(crate) const LEARNED: &str = "columns of ";
+
     /// The folders of the pipeline at `path`, given `--base-dir`, and the process's environment.
     pub fn new(path: &Path, base_dir: Option<&Path>) -> Self {
         let folder = path.parent().unwrap_or(Path::new(""));
-        let elsewhere = base_dir.filter(|base| !resolve(folder).starts_with(resolve(base)));
+        let elsewhere = match is_job(path) {
+            true => Some(base_dir.unwrap_or(Path::new(""))),
+            false => base_dir.filter(|base| !resolve(folder).starts_with(resolve(base))),
+        };
         let variables = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
         Self {
@@ -203,6 +216,16 @@ pub fn text(db: &dyn Db, file: File) -> Decoded {
         Err(unreadable) => (String::new(), Some((0, unreadable.cause.clone()))),
     };
     Decoded { source: Arc::new(SourceText::new(file.path(db).to_owned(), text)), fault }
+}
+
+/// Whether the job's own file is a SeaTunnel job.
+pub fn is_seatunnel(db: &dyn Db, job: Job) -> bool {
+    is_job(job.file(db).path(db))
+}
+
+/// The tree of one of the job's files, be it YAML or HOCON.
+pub fn tree_in(db: &dyn Db, job: Job, file: File) -> &yaml::Tree {
+    if is_seatunnel(db, job) { &crate::seatunnel::job_tree(db, job).tree } else { tree(db, file) }
 }
 
 #[salsa::tracked(returns(deref))]

@@ -11,6 +11,7 @@ mod nodes;
 mod pipeline;
 pub mod project;
 mod report;
+mod seatunnel;
 mod single;
 #[cfg(test)]
 mod testing;
@@ -19,6 +20,7 @@ use std::path::Path;
 
 use clinker_plan::Plan;
 use clinker_plan::container::Sources;
+use clinker_plan::database::{DatabaseSource, Described};
 
 pub use database::{Database, Job, Options};
 pub use diagnostic::Diagnostic;
@@ -27,7 +29,7 @@ pub use single::{SingleProgram, compile_program};
 pub struct Compilation {
     /// In file order.
     pub diagnostics: Vec<Diagnostic>,
-    /// `None` if any diagnostic is an error.
+    /// `None` if any diagnostic is an error, or a source's columns are still to be learned.
     pub output: Option<(Plan, Sources)>,
 }
 
@@ -42,15 +44,44 @@ pub fn compile(path: &Path, options: Options) -> Compilation {
     database.compile(database.job(path, options))
 }
 
+/// Like [`compile`], but if all else is sound, `learn` is asked for the columns of each database source that
+/// declares none. It is given the source and its node's name.
+pub fn compile_learning<E>(
+    path: &Path,
+    mut options: Options,
+    mut learn: impl FnMut(&DatabaseSource, &str) -> Result<Described, E>,
+) -> Result<Compilation, E> {
+    let database = Database::default();
+    let job = database.job(path, options.clone());
+    let analysis = pipeline::analyse(&database, job);
+    if analysis.unlearned.is_empty() || analysis.diagnostics.iter().any(Diagnostic::is_error) {
+        return Ok(database.compile(job));
+    }
+    for seatunnel::Unlearned { name, source } in &analysis.unlearned {
+        options.learned.insert(name.to_string(), learn(source, name)?);
+    }
+    Ok(database.compile(database.job(path, options)))
+}
+
 /// Compiles the sources stored in a plan, which is how a plan of an earlier format is upgraded.
 pub fn recompile(sources: &Sources) -> Compilation {
     let mut database = Database::default();
     for (name, bytes) in &sources.files {
         database.set_file(Path::new(name), bytes);
     }
+    let stored = |prefix| {
+        sources
+            .variables
+            .iter()
+            .filter_map(move |(name, value)| Some((name.strip_prefix(prefix)?.to_owned(), value)))
+    };
     // A run checks the paths, on the machine where they matter.
     let options = Options {
         environment: sources.variables.clone(),
+        variables: stored(Options::GIVEN).map(|(name, value)| (name, value.clone())).collect(),
+        learned: stored(Options::LEARNED)
+            .filter_map(|(name, json)| Some((name, serde_json::from_str(json).ok()?)))
+            .collect(),
         allow_absolute_paths: true,
         stored: true,
         ..Options::default()
@@ -65,7 +96,7 @@ impl Database {
 
     pub fn compile(&self, job: Job) -> Compilation {
         let analysis = pipeline::analyse(self, job);
-        let sound = !analysis.diagnostics.iter().any(Diagnostic::is_error);
+        let sound = !analysis.diagnostics.iter().any(Diagnostic::is_error) && analysis.unlearned.is_empty();
         let output = sound
             .then(|| pipeline::assemble(self, job, analysis).expect("a pipeline with no error is whole"));
         Compilation { diagnostics: analysis.diagnostics.clone(), output }

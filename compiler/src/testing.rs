@@ -9,6 +9,11 @@ use crate::{Database, Diagnostic, Options};
 
 #[track_caller]
 pub fn check(annotated: &str) {
+    check_file("pipeline.yaml", annotated);
+}
+
+#[track_caller]
+pub fn check_file(name: &str, annotated: &str) {
     let (mut text, mut expected) = (String::new(), Vec::new());
     for line in annotated.lines() {
         match line.find('^').filter(|_| line.trim_start().starts_with('#')) {
@@ -21,7 +26,7 @@ pub fn check(annotated: &str) {
             None => text.extend([line, "\n"]),
         }
     }
-    let found: Vec<_> = diagnostics(&text).iter().map(describe).collect();
+    let found: Vec<_> = diagnostics(name, &text).iter().map(describe).collect();
     let agree =
         |((head, words), found): (&(String, &str), &String)| found.starts_with(head) && found.contains(words);
     assert!(
@@ -50,8 +55,8 @@ nodes:
     ));
 }
 
-fn diagnostics(text: &str) -> Vec<Diagnostic> {
-    let (mut database, path) = (Database::default(), Path::new("pipeline.yaml"));
+fn diagnostics(name: &str, text: &str) -> Vec<Diagnostic> {
+    let (mut database, path) = (Database::default(), Path::new(name));
     database.set_file(path, text.as_bytes());
     database.diagnostics(database.job(path, Options::default())).to_vec()
 }

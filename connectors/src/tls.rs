@@ -30,14 +30,23 @@ pub struct Tls {
 
 /// Ignoring one of these could leave a connection less safe than was asked.
 const UNSUPPORTED: [&str; 8] = [
-    "sslcrl", "sslpassword", "sslfactory", "sslhostnameverifier", "trustCertificateKeyStoreUrl", "clientCertificateKeyStoreUrl", "trustStore", "keyStore",
+    "sslcrl",
+    "sslpassword",
+    "sslfactory",
+    "sslhostnameverifier",
+    "trustCertificateKeyStoreUrl",
+    "clientCertificateKeyStoreUrl",
+    "trustStore",
+    "keyStore",
 ];
 
 impl Tls {
     pub fn of(server: &Server) -> Result<Self, String> {
         let is_asked = |name: &&str| server.parameter(&[name]).is_some();
         if let Some(name) = UNSUPPORTED.into_iter().find(is_asked) {
-            return Err(format!("the parameter `{name}` is not supported; give PEM files as `sslrootcert`, `sslcert` and `sslkey`"));
+            return Err(format!(
+                "the parameter `{name}` is not supported; give PEM files as `sslrootcert`, `sslcert` and `sslkey`"
+            ));
         }
         let path = |names: &[&str]| server.parameter(names).map(PathBuf::from);
         let identity = match (path(&["sslcert", "ssl-cert"]), path(&["sslkey", "ssl-key"])) {
@@ -58,15 +67,28 @@ impl Tls {
         let provider = provider();
         let chain = (self.mode >= Mode::VerifyCa).then(|| {
             let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(self.roots.as_deref().map_or_else(|| Ok(system_roots()), certificates)?);
-            let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build();
-            verifier.map_err(|_| "there is no root certificate to check the server's by; give one as `sslrootcert`".to_owned())
+            roots.add_parsable_certificates(
+                self.roots.as_deref().map_or_else(|| Ok(system_roots()), certificates)?,
+            );
+            let verifier =
+                WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build();
+            verifier.map_err(|_| {
+                "there is no root certificate to check the server's by; give one as `sslrootcert`".to_owned()
+            })
         });
-        let verifier = Verifier { chain: chain.transpose()?, checks_name: self.mode == Mode::VerifyFull, provider: provider.clone() };
+        let verifier = Verifier {
+            chain: chain.transpose()?,
+            checks_name: self.mode == Mode::VerifyFull,
+            provider: provider.clone(),
+        };
         let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-        let builder = builder.map_err(|error| error.to_string())?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+        let builder = builder
+            .map_err(|error| error.to_string())?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(verifier));
         let Some((certificate, key)) = &self.identity else { return Ok(builder.with_no_client_auth()) };
-        let key = PrivateKeyDer::from_pem_file(key).map_err(|error| format!("cannot read `{}`: {error}", key.display()))?;
+        let key = PrivateKeyDer::from_pem_file(key)
+            .map_err(|error| format!("cannot read `{}`: {error}", key.display()))?;
         builder.with_client_auth_cert(certificates(certificate)?, key).map_err(|error| error.to_string())
     }
 }
@@ -93,10 +115,18 @@ fn mode(server: &Server) -> Result<Mode, String> {
         "require" | "required" | "trust" => Mode::Require,
         "verify-ca" => Mode::VerifyCa,
         "verify-full" | "verify-identity" => Mode::VerifyFull,
-        _ => return Err(format!("`sslmode` is `{mode}`, and must be `disable`, `prefer`, `require`, `verify-ca` or `verify-full`")),
+        _ => {
+            return Err(format!(
+                "`sslmode` is `{mode}`, and must be `disable`, `prefer`, `require`, `verify-ca` or `verify-full`"
+            ));
+        }
     })
 }
 
+#[expect(
+    deprecated,
+    reason = "the other provider is a large C build, and only adds post-quantum key exchange"
+)]
 pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(ring::default_provider())
 }
@@ -106,7 +136,9 @@ pub fn system_roots() -> Vec<CertificateDer<'static>> {
 }
 
 pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
-    CertificateDer::pem_file_iter(path).and_then(Iterator::collect).map_err(|error| format!("cannot read `{}`: {error}", path.display()))
+    CertificateDer::pem_file_iter(path)
+        .and_then(Iterator::collect)
+        .map_err(|error| format!("cannot read `{}`: {error}", path.display()))
 }
 
 /// Checks as much of the server's certificate as the mode asks.
@@ -118,28 +150,49 @@ struct Verifier {
 }
 
 impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(&self, own: &CertificateDer<'_>, others: &[CertificateDer<'_>], name: &ServerName<'_>, ocsp: &[u8], now: UnixTime) -> Result<ServerCertVerified, Error> {
+    fn verify_server_cert(
+        &self,
+        own: &CertificateDer<'_>,
+        others: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
         match self.chain.as_ref().map(|chain| chain.verify_server_cert(own, others, name, ocsp, now)) {
             // The name is checked last, once the chain is known to be good.
-            Some(Err(Error::InvalidCertificate(CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. }))) if !self.checks_name => {
-                Ok(ServerCertVerified::assertion())
-            }
+            Some(Err(Error::InvalidCertificate(
+                CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
+            ))) if !self.checks_name => Ok(ServerCertVerified::assertion()),
             Some(verdict) => verdict,
             None => Ok(ServerCertVerified::assertion()),
         }
     }
 
-    fn verify_tls12_signature(&self, message: &[u8], own: &CertificateDer<'_>, signed: &DigitallySignedStruct) -> Result<HandshakeSignatureValid, Error> {
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        own: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
         match self.chain {
-            Some(_) => verify_tls12_signature(message, own, signed, &self.provider.signature_verification_algorithms),
+            Some(_) => {
+                verify_tls12_signature(message, own, signed, &self.provider.signature_verification_algorithms)
+            }
             // An unchecked certificate proves nothing, and may be of a version that cannot be parsed.
             None => Ok(HandshakeSignatureValid::assertion()),
         }
     }
 
-    fn verify_tls13_signature(&self, message: &[u8], own: &CertificateDer<'_>, signed: &DigitallySignedStruct) -> Result<HandshakeSignatureValid, Error> {
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        own: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
         match self.chain {
-            Some(_) => verify_tls13_signature(message, own, signed, &self.provider.signature_verification_algorithms),
+            Some(_) => {
+                verify_tls13_signature(message, own, signed, &self.provider.signature_verification_algorithms)
+            }
             None => Ok(HandshakeSignatureValid::assertion()),
         }
     }

@@ -70,7 +70,7 @@ pub fn watch_files() -> Request {
     let registration = json!({
         "id": "files",
         "method": "workspace/didChangeWatchedFiles",
-        "registerOptions": { "watchers": [{ "globPattern": "**/*.{yaml,yml,cxl,toml}" }] },
+        "registerOptions": { "watchers": [{ "globPattern": "**/*.{yaml,yml,cxl,toml,conf}" }] },
     });
     Request::new(
         "files".to_owned().into(),

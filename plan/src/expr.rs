@@ -109,7 +109,7 @@ impl Expr {
         if let Self::Column(slot) = self { Some(*slot) } else { None }
     }
 
-    fn push_operands(&self, out: &mut Vec<ExprId>) {
+    pub fn push_operands(&self, out: &mut Vec<ExprId>) {
         match self {
             Self::Literal(_)
             | Self::Column(_)

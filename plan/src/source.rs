@@ -108,11 +108,17 @@ impl Default for TextOptions {
 pub enum ReadFormat {
     /// It finds its own files, if it has any.
     SeaTunnel(Box<crate::seatunnel::Reading>),
-    Csv { options: CsvOptions, records: Option<MultiRecord> },
+    Csv {
+        options: CsvOptions,
+        records: Option<MultiRecord>,
+    },
     Json(JsonLayout),
     Database(Box<DatabaseSource>),
     Xml(XmlOptions),
-    FixedWidth { separator: LineSeparator, records: Option<MultiRecord> },
+    FixedWidth {
+        separator: LineSeparator,
+        records: Option<MultiRecord>,
+    },
     Message(MessageReading),
 }
 

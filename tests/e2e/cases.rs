@@ -9,6 +9,7 @@ use regex::Regex;
 use serde::Deserialize;
 
 use crate::compare::{matches_glob, steady};
+use crate::databases::sqlite_rows;
 use crate::job::{Job, Outcome, check_all, project_files};
 
 #[test]
@@ -57,6 +58,8 @@ struct Case {
     symlinks: Texts,
     #[serde(default)]
     env: Texts,
+    #[serde(default)]
+    sqlite: Texts,
     expect: Expected,
 }
 
@@ -78,6 +81,15 @@ struct Expected {
     unchecked: Vec<String>,
     files: Texts,
     files_base64: Texts,
+    queries: Vec<Query>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Query {
+    database: String,
+    sql: String,
+    rows: Vec<Vec<serde_json::Value>>,
 }
 
 #[derive(Deserialize)]
@@ -110,7 +122,14 @@ impl Case {
         let outcome = self.execute(&job, route);
         let mut changed = job.files();
         changed.retain(|name, content| before.get(name) != Some(content));
+        changed.retain(|name, _| self.expect.queries.iter().all(|query| query.database != *name));
         let mut found = self.expect.problems_with_outcome(&outcome);
+        for Query { database, sql, rows } in &self.expect.queries {
+            let given = sqlite_rows(&job.path(database), sql);
+            found.extend(
+                (given.as_ref() != Ok(rows)).then(|| format!("{sql} gives {given:?}, expected {rows:?}")),
+            );
+        }
         found.extend(self.expect.problems_with_files(&changed));
         if !found.is_empty() {
             found.push(format!("about ({}): {}", self.expect.basis, self.about));
@@ -126,6 +145,9 @@ impl Case {
         }
         for (name, content) in contents(&self.files, &self.files_base64) {
             job.write(&name, content);
+        }
+        for (name, script) in &self.sqlite {
+            rusqlite::Connection::open(job.path(name)).unwrap().execute_batch(script).unwrap();
         }
         for (name, target) in &self.symlinks {
             std::os::unix::fs::symlink(target, job.path(name)).unwrap();

@@ -6,6 +6,7 @@ mod check;
 mod codes;
 mod compare;
 mod csv_blocks;
+mod databases;
 mod examples;
 mod fates;
 mod files;
@@ -20,5 +21,6 @@ mod plans;
 mod publication;
 #[cfg(unix)]
 mod spark;
+mod seatunnel;
 mod transforms;
 mod typing;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use clinker_grammar::yaml::Item;
+use clinker_plan::Deferred;
 use foldhash::HashMap;
 
 use super::{Setting, Shape, Substituted};
@@ -13,6 +14,8 @@ pub struct Document<'a> {
     pub owner: Owner,
     /// By item.
     pub(super) substituted: HashMap<usize, Substituted>,
+    /// Whether it is a SeaTunnel job, where an unknown key is only a warning.
+    pub(super) is_job: bool,
 }
 
 impl<'a> Document<'a> {
@@ -24,7 +27,13 @@ impl<'a> Document<'a> {
             }
             _ => None,
         });
-        Self { items, owner, substituted: substituted.collect() }
+        Self { items, owner, substituted: substituted.collect(), is_job: false }
+    }
+
+    /// `open` has the scalars whose own text is not their value. `None` is one that a reported mistake hides.
+    pub fn of_job(items: &'a [Item], open: impl Iterator<Item = (usize, Option<Deferred>)>) -> Self {
+        let substituted = open.map(|(item, text)| (item, Substituted::of_job(text))).collect();
+        Self { items, owner: Owner::Pipeline, substituted, is_job: true }
     }
 
     pub fn root(&self, shape: &'static Shape) -> Setting<'_> {

@@ -4,6 +4,7 @@
 //! quietly give `None` for what has been reported, and adds only the rules that declarations cannot state.
 
 mod document;
+mod job;
 mod json_schema;
 mod placeholders;
 mod setting;
@@ -106,6 +107,10 @@ impl Key {
     /// A key that other implementations know.
     pub const fn unsupported(name: &'static str) -> Self {
         Self::refused(name, Code::E506, "this release cannot act on it; remove it")
+    }
+
+    pub const fn hint(name: &'static str) -> Self {
+        Self::new(name, Shape::Anything, "A hint, with no effect.")
     }
 
     /// A name that ends in `*` stands for all that start so.

@@ -30,6 +30,8 @@ pub enum State {
     Filled(Option<String>),
     Unset,
     BadName,
+    /// It has no value, for a reason that has been reported.
+    Hidden,
 }
 
 impl Substituted {
@@ -57,6 +59,18 @@ impl Substituted {
         }
         found.as_mut()?.push_text(&written[copied..]);
         found
+    }
+
+    pub(super) fn of_job(text: Option<Deferred>) -> Self {
+        let hidden = Placeholder {
+            name: String::new(),
+            written: Span::default(),
+            filled: Span::default(),
+            state: State::Hidden,
+        };
+        let (placeholders, deferred) =
+            text.map_or((vec![hidden], Deferred::default()), |text| (Vec::new(), text));
+        Self { text: deferred.to_string(), deferred, placeholders }
     }
 
     fn push_text(&mut self, text: &str) {

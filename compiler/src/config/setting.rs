@@ -56,6 +56,11 @@ impl<'a> Setting<'a> {
         Loc::Item { owner: self.document.owner.clone(), item: index as u32, inner: None }
     }
 
+    /// Whether it stands in a SeaTunnel job.
+    pub fn is_in_job(self) -> bool {
+        self.document.is_job
+    }
+
     /// Whether its key is there, even with no value.
     pub fn is_written(self) -> bool {
         self.written
@@ -202,6 +207,9 @@ impl<'a> Setting<'a> {
 
     /// A data path, with its placeholders left for the run.
     pub fn deferred(self) -> Option<Deferred> {
+        if self.is_in_job() && self.substituted().is_some_and(|substituted| !substituted.is_complete()) {
+            return None;
+        }
         self.substituted()
             .map(|substituted| substituted.deferred.clone())
             .or_else(|| self.text().map(Deferred::from))

@@ -4,7 +4,7 @@ use clinker_grammar::yaml::lookalike;
 
 use super::placeholders::State;
 use super::setting::flag;
-use super::{Key, Presence, Setting, Shape, Tagged};
+use super::{Key, Presence, Setting, Shape, Tagged, job};
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
 use crate::report::Report;
 
@@ -100,6 +100,7 @@ impl Validator<'_> {
                         name.to_uppercase()
                     )),
                 ),
+                State::Hidden => {}
                 _ if at_run_time => {}
                 State::Unset => self.report.add(
                     Diagnostic::new(Code::E505, at, format!("the environment variable `{name}` is not set"))
@@ -122,6 +123,12 @@ impl Validator<'_> {
         for (name, _) in record.pairs() {
             let Some(text) = self.placeholders(name).then(|| name.raw_text()).flatten() else { continue };
             match record.keys().find(|key| key.is_called(text)) {
+                Some(key) if record.is_in_job() && key.presence == Presence::Refused(Code::E506) => {
+                    self.report.add(job::unsupported_option(record, name, text))
+                }
+                None if record.is_in_job() && keys_are_known => {
+                    self.report.add(job::unknown_option(record, name, text))
+                }
                 Some(key) => self.key(record.child(key), key),
                 None if keys_are_known => misspelt.extend(self.unknown_key(record, name, text)),
                 None => {}
@@ -189,7 +196,10 @@ impl Validator<'_> {
     /// Whether the tag tells which keys there are.
     fn tag(&mut self, tag: Setting<'_>, tagged: &Tagged) -> bool {
         let (Some(name), what) = (tag.text(), tagged.what) else { return false };
-        if let Some(&(_, new, code)) = tagged.renamed.iter().find(|(old, ..)| *old == name) {
+        if tag.is_in_job() && tagged.variant(name).is_none() {
+            let names = tagged.variants.iter().map(|variant| variant.name);
+            self.report.add(job::unsupported_word(tag, &format!("the {what} plugin"), name, names));
+        } else if let Some(&(_, new, code)) = tagged.renamed.iter().find(|(old, ..)| *old == name) {
             let diagnostic =
                 Diagnostic::new(code, tag.loc(), format!("the {what} `{name}` is now called `{new}`"));
             self.report.add(diagnostic.here("no longer accepted").fix(
@@ -210,6 +220,16 @@ impl Validator<'_> {
     }
 
     fn wrong_shape(&mut self, setting: Setting<'_>, subject: Subject<'_>) {
+        if let (true, Shape::Word(words), Some(text)) =
+            (setting.is_in_job(), setting.shape(), setting.raw_text())
+        {
+            return self.report.add(job::unsupported_word(
+                setting,
+                &format!("the {}", subject.describe()),
+                text,
+                words.iter().copied(),
+            ));
+        }
         let found = match setting.raw_text() {
             _ if setting.is_list() => "a list".to_owned(),
             _ if setting.is_map() => "a map".to_owned(),
@@ -228,7 +248,7 @@ impl Validator<'_> {
             {
                 diagnostic = diagnostic.help(format!("a list is written in brackets: `[{text}]`"));
             }
-            (Shape::Text | Shape::DataPath | Shape::Cxl, None) => {
+            (Shape::Text | Shape::DataPath | Shape::Cxl, None) if !setting.is_in_job() => {
                 diagnostic = diagnostic.help(
                     "YAML reads `{`, `[` and `: ` as structure; if this is meant as text, put it in quotes",
                 );

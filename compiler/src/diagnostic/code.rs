@@ -158,6 +158,19 @@ codes! {
     W750: "A password is written out",
     W751: "`primary_keys` is unused",
 
+    E800: "A job is not valid HOCON",
+    E801: "A job uses something that is unsupported",
+    E802: "A variable of a job cannot be filled in",
+    E803: "`plugin_input` or `plugin_output` is missing or misplaced",
+    E804: "The data sets of a union have different columns",
+    E805: "A type is malformed, or a value does not fit it",
+    E806: "A plugin names a column that is not there, or gives one twice",
+    E807: "A mistake in the query of a Sql transform",
+    W800: "An unknown option in a job",
+    W801: "`source_table_name` and `result_table_name` are deprecated",
+    W802: "The columns of a Jdbc source were not checked",
+    W803: "Something in a job has no effect",
+
     W500: "A column's key has no effect",
 
     E850: "Two sources read standard input",

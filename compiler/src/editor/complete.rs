@@ -3,8 +3,8 @@
 
 use std::path::Path;
 
-use clinker_grammar::Span;
 use clinker_grammar::yaml::Style;
+use clinker_grammar::{Span, hocon};
 use foldhash::HashSet;
 
 use super::entries::Entry;
@@ -175,7 +175,11 @@ fn typed_in(scalar: Setting<'_>) -> Option<&str> {
 
 /// The keys that `record` lacks, those that it needs first.
 fn keys(record: Setting<'_>, after: &str) -> Vec<Completion> {
-    let has_colon = after.trim_start_matches(is_word).starts_with(':');
+    let rest = after.trim_start_matches(is_word);
+    let (separator, is_separated) = match record.is_in_job() {
+        true => (" = ", rest.trim_start().starts_with([':', '=', '{'])),
+        false => (": ", rest.starts_with(':')),
+    };
     let open = record
         .keys()
         .filter(|key| !matches!(key.presence, Presence::Refused(_)) && !record.get(key.name).is_written());
@@ -188,13 +192,19 @@ fn keys(record: Setting<'_>, after: &str) -> Vec<Completion> {
             Shape::Tagged(tagged) if key.name == "type" => tagged.doc.to_owned(),
             _ => key_doc(key),
         };
-        Completion { text: format!("{}{}", key.name, if has_colon { "" } else { ": " }), ..item.doc(doc) }
+        Completion {
+            text: format!("{}{}", key.name.trim_end_matches('*'), if is_separated { "" } else { separator }),
+            ..item.doc(doc)
+        }
     });
     items.collect()
 }
 
 fn spelt(item: Completion, scalar: Setting<'_>) -> Completion {
     let text = match scalar.scalar().map(|scalar| scalar.style) {
+        Some(Style::Block) if scalar.is_in_job() && !matches!(scalar.shape(), Shape::Text) => {
+            hocon::spell(&item.label)
+        }
         Some(Style::Plain) if item.label != "null" => spell(&item.label),
         style => style.map_or(item.text, |style| style.escape(&item.label)),
     };

@@ -2,12 +2,12 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::composition;
 use crate::config::{Document, Key, Setting, Shape};
 use crate::database::{self, Db, File, Job};
 use crate::diagnostic::Owner;
 use crate::nodes::NODE;
 use crate::pipeline::{FILE, Role, analyse};
+use crate::{composition, seatunnel};
 
 /// A value, and where it stands.
 #[derive(Clone, Copy)]
@@ -30,7 +30,8 @@ pub struct Entry<'a> {
 pub fn walk(db: &dyn Db, job: Job, visit: &mut dyn FnMut(Entry<'_>)) {
     let nodes = analyse(db, job).vertices.iter().enumerate().filter(|(_, vertex)| vertex.role == Role::Node);
     let nodes = nodes.map(|(node, vertex)| ((vertex.call, vertex.item), node)).collect();
-    Walk { db, job, visit, nodes, compositions: HashSet::default() }.file(job.file(db), &FILE, None, None);
+    let shape = if database::is_seatunnel(db, job) { &seatunnel::JOB } else { &FILE };
+    Walk { db, job, visit, nodes, compositions: HashSet::default() }.file(job.file(db), shape, None, None);
 }
 
 struct Walk<'w> {
@@ -45,8 +46,11 @@ struct Walk<'w> {
 
 impl Walk<'_> {
     fn file(&mut self, file: File, shape: &'static Shape, node: Option<usize>, call: Option<usize>) {
-        let items = &database::tree(self.db, file).items;
+        let items = &database::tree_in(self.db, self.job, file).items;
         let document = match node.or(call) {
+            _ if database::is_seatunnel(self.db, self.job) => {
+                seatunnel::job_tree(self.db, self.job).document()
+            }
             _ if items.is_empty() => return,
             None => Document::new(items, Owner::Pipeline, Some(&self.job.options(self.db).environment)),
             Some(_) => Document::new(items, Owner::File(file.path(self.db).into()), None),
@@ -64,8 +68,11 @@ impl Walk<'_> {
     }
 
     fn entry(&mut self, mut entry: Entry<'_>) {
-        if matches!(entry.value.declared, Shape::Node) {
+        let is_node = matches!(entry.value.declared, Shape::Node);
+        if is_node {
             entry.value = entry.value.read_as(&NODE);
+        }
+        if is_node || (entry.value.is_in_job() && matches!(entry.value.declared, Shape::Tagged(_))) {
             entry.node = self.nodes.get(&(entry.call, entry.value.index())).copied();
         }
         let value = entry.value;

@@ -75,9 +75,9 @@ impl<'a> View<'a> {
         let (key, name) =
             entry.key.zip(entry.name).filter(|(key, name)| name.raw_text() == Some(key.name))?;
         match (touched(name.index()), tag_of(entry)) {
-            (Some(span), Some(tagged)) => Some((span, tagged.doc.to_owned())),
+            (Some(span), Some(tagged)) if !self.is_job() => Some((span, tagged.doc.to_owned())),
             (Some(span), None) => Some((span, key_doc(key))),
-            (None, Some(tagged)) => {
+            (_, Some(tagged)) => {
                 Some((touched(entry.value.index())?, tagged.variant(entry.value.text()?)?.doc.to_owned()))
             }
             (None, None) if matches!(entry.value.shape(), Shape::Word(_)) => {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::mem::{Discriminant, discriminant};
 use std::path::Path;
 
-use clinker_grammar::{Span, cxl};
+use clinker_grammar::{Span, cxl, hocon};
 
 use super::Workspace;
 use super::index::{Occurrence, Symbol};
@@ -116,6 +116,9 @@ impl<'a> View<'a> {
             let (loc, text) = match &each.loc {
                 _ if each.in_cxl => (each.loc.clone(), cxl::spell(new_name)),
                 Loc::Item { inner: Some(_), .. } => (each.loc.clone(), new_name.to_owned()),
+                whole if self.is_job() => {
+                    (whole.clone(), format!("\"{}\"", hocon::spell(new_name).trim_matches('"')))
+                }
                 whole => (whole.clone(), spell(new_name)),
             };
             edits.extend(locator.edit(None, &loc, &text).map(|edit| (edit.0.span, edit)));

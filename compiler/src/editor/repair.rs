@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use clinker_grammar::hocon;
 use clinker_grammar::yaml::{self, Item, Tree};
 
 use crate::diagnostic::CURSOR;
@@ -85,6 +86,20 @@ pub fn with_cursor(text: &str, offset: usize, is_cxl: bool) -> Option<String> {
     let repaired = failures.into_iter().filter_map(|attempt| blanked(attempt, Some(offset)));
     let repaired = repaired.filter(|(_, tree)| holds_cursor(tree));
     repaired.min_by_key(|(_, tree)| std::cmp::Reverse(tree.items.len())).map(|(text, _)| text)
+}
+
+/// The same for HOCON, whose parser goes on after a mistake: the ending of the line that leaves the fewest.
+pub fn job_with_cursor(text: &str, offset: usize) -> String {
+    let line = line_at(text, offset);
+    let (rest, closers) = (&text[offset..line.end], closers(&text[line.start..offset]));
+    // The brackets that the line opens may be closed further down, and a key may lack its value.
+    let closed = (0..=closers.len().min(8)).map(|count| [&closers[..count], rest].concat());
+    let attempts = closed
+        .chain([format!(" {{}}{rest}")])
+        .map(|ending| [&text[..offset], CURSOR, &ending, &text[line.end..]].concat());
+    let faults =
+        |attempt: &String| Some(hocon::parse(attempt)).map(|tree| (!tree.balanced, tree.errors.len()));
+    attempts.min_by_key(faults).unwrap_or_default()
 }
 
 /// What closes the quotes and brackets that `line` leaves open.

@@ -40,6 +40,10 @@ impl<'a> View<'a> {
         &analyse(self.db, self.job).diagnostics
     }
 
+    pub fn is_job(self) -> bool {
+        database::is_seatunnel(self.db, self.job)
+    }
+
     pub fn locator(self) -> Locator<'a> {
         Locator::new(self.db, self.job, self.vertices)
     }
@@ -81,7 +85,7 @@ impl<'a> View<'a> {
     }
 
     pub fn span_of_item(self, item: usize) -> Span {
-        database::tree(self.db, self.file).spans[item]
+        database::tree_in(self.db, self.job, self.file).spans[item]
     }
 
     pub fn programs(self) -> Vec<Program> {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use clinker_grammar::{Span, yaml};
 use clinker_plan::paths::resolve;
+use clinker_plan::seatunnel::is_job;
 
 use super::repair;
 use super::view::View;
@@ -49,7 +50,10 @@ impl Workspace {
         let key = resolve(path);
         self.unsaved.set(key.clone(), Some(text));
         let was_pipeline = self.open.get(&key) == Some(&true);
-        let is_pipeline = project::is_pipeline(text) || (was_pipeline && yaml::parse(text).items.is_empty());
+        let is_pipeline = match is_job(path) {
+            true => was_pipeline || project::is_job_text(text),
+            false => project::is_pipeline(text) || (was_pipeline && yaml::parse(text).items.is_empty()),
+        };
         let is_new = self.open.insert(key.clone(), is_pipeline).is_none();
         self.refresh(|file| file == key);
         if is_pipeline {
@@ -128,7 +132,11 @@ impl Workspace {
         let (pipeline, file) = self.readers(path).next()?;
         let text = pipeline.text(&file);
         let offset = Some(offset as usize).filter(|&offset| text.is_char_boundary(offset))?;
-        let typed = repair::with_cursor(&text, offset, is_module(&file))?;
+        let typed = if is_job(&file) {
+            repair::job_with_cursor(&text, offset)
+        } else {
+            repair::with_cursor(&text, offset, is_module(&file))?
+        };
         Some((pipeline.view_as(&file, &typed), text))
     }
 
@@ -202,7 +210,9 @@ impl Pipeline {
     /// Lines that keep YAML from parsing are left out.
     pub fn view(&mut self, file: &Path) -> Option<View<'_>> {
         self.restore();
-        if is_module(file) || !database::tree(&self.database, self.database.file(file)).items.is_empty() {
+        if is_module(file)
+            || !database::tree_in(&self.database, self.job, self.database.file(file)).items.is_empty()
+        {
             return Some(View::new(&self.database, self.job, file));
         }
         let (text, _) = repair::blanked(self.text(file), None)?;

@@ -66,11 +66,17 @@ impl Example {
         self.blocks.iter().any(|block| block.mark("run").is_some())
     }
 
+    /// The file to check or run.
+    pub fn main_file(&self) -> &'static str {
+        let is_job = self.blocks.iter().any(|block| block.mark("file=") == Some("job.conf"));
+        if is_job { "job.conf" } else { "pipeline.yaml" }
+    }
+
     /// Each file's name and content. A file with no line on this side does not exist.
     pub fn files(&self, side: Side) -> Vec<(&'static str, String)> {
         let is_given = |name| self.blocks.iter().any(|block| block.mark("file=") == Some(name));
         let mut files = Vec::new();
-        if !is_given("pipeline.yaml") {
+        if !is_given(self.main_file()) {
             files.push(("pipeline.yaml", self.pipeline(side)));
         }
         if self.runs() && !is_given("orders.csv") {

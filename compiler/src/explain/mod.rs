@@ -8,7 +8,7 @@
 //! | `diff in=source`, `in=transform`, `in=sink` | keys of that node's `config` |
 //! | `diff in=nodes` | nodes that follow the source `orders`; a sink reads the last, unless one of them is a sink |
 //! | `diff in=top` | `pipeline` or `error_handling` |
-//! | `diff file=NAME`, `LANGUAGE file=NAME` | a whole file, `pipeline.yaml` included |
+//! | `diff file=NAME`, `LANGUAGE file=NAME` | a whole file, `pipeline.yaml` and `job.conf` included |
 //!
 //! In a `diff`, only the failing example has the `-` lines, and only the fixed one the `+` lines. The word `run`
 //! in any info string says that it takes a run to show the mistake. [`example`] supplies what is left out.
@@ -31,6 +31,7 @@ const TEXTS: &[&str] = &[
     include_str!("codes/operators.md"),
     include_str!("codes/pipeline.md"),
     include_str!("codes/running.md"),
+    include_str!("codes/seatunnel.md"),
     include_str!("codes/sinks.md"),
     include_str!("codes/sources.md"),
 ];

@@ -173,7 +173,7 @@ pub fn check_node<'db>(db: &'db dyn Db, input: NodeInput<'db>) -> Arc<Checked> {
 /// The references by which `node` names its inputs.
 pub fn references(node: Setting<'_>) -> impl Iterator<Item = Setting<'_>> {
     let looked_up = node.get("config").get("analytic_window").get("source").given();
-    let input = node.get("input");
+    let input = node.get("plugin_input").given().unwrap_or(node.get("input"));
     let is_qualified = matches!(input.shape(), Shape::Map(_));
     let qualified = input.pairs().filter(move |_| is_qualified).map(|(_, reference)| reference);
     let plain = input.one_or_more().filter(move |_| !is_qualified);

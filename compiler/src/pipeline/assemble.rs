@@ -28,7 +28,7 @@ pub fn assemble(db: &dyn Db, job: Job, analysis: &Analysis) -> Option<(Plan, Sou
     let by_name: HashMap<&str, NodeId> =
         analysis.vertices.iter().zip(&ids).map(|(vertex, id)| (&*vertex.path, *id)).collect();
     let (files, declared) = (files(db, job, analysis)?, declared_order(&analysis.vertices));
-    let (mut locator, mut nodes) = (Locator::new(db, job, &analysis.vertices), Vec::new());
+    let (mut locator, mut nodes) = (Locator::new(db, job, &analysis.vertices), analysis.lowered.clone());
     for &index in analysis.order.iter().filter(|&&index| analysis.vertices[index].is_planned()) {
         let vertex = &analysis.vertices[index];
         let (file, environment) = match &vertex.owner {

@@ -47,7 +47,7 @@ impl<'a> Graph<'a> {
     }
 
     /// Adds a vertex to the body of `call`, or to the pipeline. Its `name` stands in the file of `owner`.
-    pub(super) fn add(
+    pub fn add(
         &mut self,
         role: Role,
         name: Setting<'a>,
@@ -173,7 +173,7 @@ impl<'a> Graph<'a> {
     }
 
     /// Reports each cycle and cuts its edges, so that its nodes are checked with unknown inputs.
-    fn break_cycles(&mut self, report: &mut Report) {
+    pub fn break_cycles(&mut self, report: &mut Report) {
         for members in
             petgraph::algo::kosaraju_scc(&self.edges).into_iter().filter(|members| members.len() > 1)
         {

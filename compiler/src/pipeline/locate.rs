@@ -69,7 +69,7 @@ impl<'a> Locator<'a> {
     /// What puts `text` at `loc`. Within a quoted scalar it is escaped.
     pub fn edit(&mut self, vertex: Option<&Vertex>, loc: &Loc, text: &str) -> Option<(Location, String)> {
         let at = self.locate(vertex, loc)?;
-        let items = || &database::tree(self.db, self.db.file(&at.file.path)).items;
+        let items = || &database::tree_in(self.db, self.job, self.db.file(&at.file.path)).items;
         let text = match vertex.map_or_else(|| loc.clone(), |vertex| vertex.place(loc)) {
             Loc::Item { item, inner: Some(_), .. } if let Item::Scalar(scalar) = &items()[item as usize] => {
                 scalar.style.escape(text)
@@ -104,11 +104,12 @@ impl<'a> Locator<'a> {
                 return self.locate(Some(owner), at);
             }
         };
-        let (source, tree) = (&database::text(self.db, file).source, database::tree(self.db, file));
+        let (source, tree) =
+            (&database::text(self.db, file).source, database::tree_in(self.db, self.job, file));
         let mut span = tree.spans[item as usize];
         if let (Some(inner), Item::Scalar(scalar)) = (inner, &tree.items[item as usize]) {
-            let environment =
-                (file == self.job.file(self.db)).then(|| &self.job.options(self.db).environment);
+            let environment = (file == self.job.file(self.db) && !database::is_seatunnel(self.db, self.job))
+                .then(|| &self.job.options(self.db).environment);
             let (substituted, offsets) = self.scalars.entry((file, item)).or_insert_with(|| {
                 let substituted =
                     environment.and_then(|environment| Substituted::new(&scalar.text, environment));

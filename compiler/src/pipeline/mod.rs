@@ -23,23 +23,24 @@ use std::sync::Arc;
 
 use clinker_grammar::Span;
 use clinker_plan::errors::ErrorHandling;
-use clinker_plan::{Name, Settings, Value, Variable};
+use clinker_plan::{Name, Node, Settings, Value, Variable};
 
 pub use self::assemble::assemble;
-use self::graph::Graph;
+pub use self::graph::Graph;
 pub use self::locate::Locator;
 pub use self::locate::{locate, yaml_errors};
-pub use self::settings::rules_root;
+pub use self::settings::{default_settings, rules_root};
 pub use self::variables::{
     DECLARATION, Declared, VARIABLE_TYPE, VariableScope, declarations, own_name, vars,
 };
-pub use self::vertex::{Role, Vertex};
+pub use self::vertex::{Link, Role, Vertex};
 use crate::composition::{Body, Library};
 use crate::config::{Document, Key, NOTES, Shape, validate};
 use crate::database::{self, Db, Job};
 use crate::diagnostic::{Code, Diagnostic, Loc, Owner};
 use crate::nodes::{NodeInput, check_node};
 use crate::report::Report;
+use crate::seatunnel::{self, Unlearned};
 
 pub static FILE: Shape = Shape::Record(&[&[
     Key::new("pipeline", settings::PIPELINE, "The pipeline's name and settings.").required(),
@@ -99,17 +100,20 @@ pub struct Analysis {
     pub vertices: Vec<Vertex>,
     /// Positions in `vertices`, in flow order.
     order: Vec<usize>,
-    header: Option<Header>,
+    pub header: Option<Header>,
+    /// The nodes of a SeaTunnel job, whose vertices need no further lowering.
+    pub lowered: Vec<Node>,
+    pub unlearned: Vec<Unlearned>,
     /// What the pipeline's own keys used.
     pub report: Report,
 }
 
-struct Header {
-    name: String,
-    settings: Settings,
-    vars: Vec<Variable>,
+pub struct Header {
+    pub name: String,
+    pub settings: Settings,
+    pub vars: Vec<Variable>,
     /// A source is named by its position in `vertices`.
-    errors: ErrorHandling,
+    pub errors: ErrorHandling,
 }
 
 #[salsa::tracked(no_eq)]
@@ -123,6 +127,8 @@ pub fn analyse(db: &dyn Db, job: Job) -> Analysis {
             at,
             format!("cannot read `{}`: {cause}", file.path(db).display()),
         ));
+    } else if database::is_seatunnel(db, job) {
+        seatunnel::check(db, job, &mut analysis);
     } else {
         analysis.report.diagnostics.extend(yaml_errors(db, file, Code::E501));
         let items = &database::tree(db, file).items;

@@ -47,6 +47,11 @@ const CONCURRENCY: &[Key] = &[
 const METRICS: &[Key] =
     &[Key::new("spool_dir", Shape::DataPath, "The folder that gets a JSON file for each run.")];
 
+/// Those of a pipeline that sets none. `anywhere` is any place in its file.
+pub fn default_settings(anywhere: Setting<'_>) -> Settings {
+    lower(anywhere.get("").read_as(&PIPELINE), &mut Report::default()).expect("the defaults are sound")
+}
+
 pub fn lower(pipeline: Setting<'_>, report: &mut Report) -> Option<Settings> {
     let (limit, resume) =
         (pipeline.get("memory").get("limit"), pipeline.get("memory").get("resume_threshold"));

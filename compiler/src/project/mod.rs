@@ -10,9 +10,10 @@ use std::sync::{Arc, OnceLock};
 use std::thread;
 
 use clinker_plan::paths::resolve;
+use clinker_plan::seatunnel::is_job;
 
 pub use self::fix::{edited, fix};
-pub use self::recognise::is_pipeline;
+pub use self::recognise::{is_job_text, is_pipeline};
 use crate::database::{self, Database, Db, Options};
 use crate::diagnostic::Diagnostic;
 
@@ -41,9 +42,10 @@ pub fn find(folder: &Path) -> impl Iterator<Item = Result<PathBuf, String>> {
 }
 
 pub fn is_pipeline_file(path: &Path) -> bool {
-    is_yaml(path) && path.is_file() && {
+    let recognise = if is_job(path) { is_job_text } else { is_pipeline };
+    (is_yaml(path) || is_job(path)) && path.is_file() && {
         let database = Database::default();
-        is_pipeline(&database::text(&database, database.file(path)).source.text)
+        recognise(&database::text(&database, database.file(path)).source.text)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Tells a pipeline from other YAML. Other tools have a `pipeline` or a `nodes` key too, so one alone is not enough.
 
-use clinker_grammar::yaml;
+use clinker_grammar::{hocon, yaml};
 
 use crate::config::{Document, Setting};
 use crate::diagnostic::Owner;
@@ -19,6 +19,38 @@ pub fn is_pipeline(text: &str) -> bool {
     let tree = yaml::parse(text);
     let document = Document::new(&tree.items, Owner::Pipeline, None);
     !tree.items.is_empty() && has_our_keys(document.root(&FILE))
+}
+
+/// Whether the text of a `.conf` or `.json` file is a SeaTunnel job: its `source` is a block of plugins or lists
+/// them, and it has an `env` or a `sink` too.
+pub fn is_job_text(text: &str) -> bool {
+    fn entries(value: &hocon::Value) -> impl Iterator<Item = &hocon::Entry> {
+        value
+            .parts
+            .iter()
+            .flat_map(|part| if let hocon::Kind::Object(entries) = &part.kind { &entries[..] } else { &[] })
+    }
+    let is_plugin = |entry: &hocon::Entry| {
+        entries(&entry.value).next().is_some() || entry.key.text.starts_with(char::is_uppercase)
+    };
+    let holds_plugins = |section: &hocon::Entry| match section.value.parts.first().map(|part| &part.kind) {
+        Some(hocon::Kind::List(items)) => {
+            items.iter().flat_map(entries).any(|entry| &*entry.key.text == "plugin_name")
+        }
+        Some(hocon::Kind::Object(plugins)) => plugins.iter().all(is_plugin),
+        _ => false,
+    };
+    if !text.contains("source") || !(text.contains("sink") || text.contains("env")) {
+        return false;
+    }
+    let tree = hocon::parse(text);
+    let called =
+        |names: &'static [&str]| entries(&tree.root).filter(|entry| names.contains(&&*entry.key.text));
+    // With a brace left open, the later sections stand inside an earlier one.
+    let starts_line =
+        |key| text.lines().any(|line| line.strip_prefix(key).is_some_and(|rest| rest.trim() == "{"));
+    (called(&["source"]).any(holds_plugins) && called(&["env", "sink"]).next().is_some())
+        || (starts_line("source") && starts_line("sink"))
 }
 
 fn has_our_keys(root: Setting<'_>) -> bool {

@@ -33,12 +33,20 @@ const ROW_RULE: Shape = Shape::Record(&[&[
 
 const FIELD: Shape = Shape::Record(&[&[
     Key::new("field_name", Shape::Column, "The column.").required(),
-    Key::new("field_type", Shape::Anything, "The type that it must have. `\"null\"` asks that every value be null."),
+    Key::new(
+        "field_type",
+        Shape::Anything,
+        "The type that it must have. `\"null\"` asks that every value be null.",
+    ),
     Key::new("field_value", Shape::List(&VALUE_RULE), "The rules for its values."),
 ]]);
 
 const VALUE_RULE: Shape = Shape::Record(&[&[
-    Key::new("rule_type", Shape::Word(&["NULL", "NOT_NULL", "MIN", "MAX", "MIN_LENGTH", "MAX_LENGTH"]), "The kind of rule."),
+    Key::new(
+        "rule_type",
+        Shape::Word(&["NULL", "NOT_NULL", "MIN", "MAX", "MIN_LENGTH", "MAX_LENGTH"]),
+        "The kind of rule.",
+    ),
     Key::new("rule_value", Shape::Text, "The bound, which is itself allowed."),
     Key::new("equals_to", Shape::Anything, "The value that the column must have, unless it is null."),
 ]]);
@@ -48,10 +56,18 @@ pub fn lower(plugin: &mut Plugin<'_>, input: &Table) -> Option<Lowered> {
     for rule in rules.get("row_rules").items() {
         match (rule.get("rule_type").word(), rule.get("rule_value").number()) {
             (_, Some(bound)) if bound < 0.0 => {
-                plugin.report.add(Diagnostic::new(Code::E504, rule.get("rule_value").loc(), "a `rule_value` for rows may not be negative"));
+                plugin.report.add(Diagnostic::new(
+                    Code::E504,
+                    rule.get("rule_value").loc(),
+                    "a `rule_value` for rows may not be negative",
+                ));
             }
-            (Some("MIN_ROW"), Some(least)) => assertions.min_rows = assertions.min_rows.max(least.ceil() as u64),
-            (Some(_), Some(most)) => assertions.max_rows = Some(assertions.max_rows.unwrap_or(u64::MAX).min(most as u64)),
+            (Some("MIN_ROW"), Some(least)) => {
+                assertions.min_rows = assertions.min_rows.max(least.ceil() as u64)
+            }
+            (Some(_), Some(most)) => {
+                assertions.max_rows = Some(assertions.max_rows.unwrap_or(u64::MAX).min(most as u64))
+            }
             _ => {}
         }
     }
@@ -60,14 +76,26 @@ pub fn lower(plugin: &mut Plugin<'_>, input: &Table) -> Option<Lowered> {
         let mut rules = FieldRules { plugin, input, column, found: &mut assertions.fields };
         rules.check_type(field.get("field_type"));
         for rule in field.get("field_value").items().filter(|rule| rule.is_map()) {
-            if !rule.get("rule_type").is_given() && !rule.get("equals_to").is_given() && rule.get("rule_value").is_given() {
-                rules.plugin.report.add(Diagnostic::new(Code::E503, rule.key_loc(), "a `rule_value` needs a `rule_type`"));
+            if !rule.get("rule_type").is_given()
+                && !rule.get("equals_to").is_given()
+                && rule.get("rule_value").is_given()
+            {
+                rules.plugin.report.add(Diagnostic::new(
+                    Code::E503,
+                    rule.key_loc(),
+                    "a `rule_value` needs a `rule_type`",
+                ));
             }
             rules.bound(rule);
             rules.equality(rule.get("equals_to"));
         }
     }
-    Some(Lowered::sink(input, &input.all(), Some(Style::Console(input.sources.clone())), Target::Assert(assertions)))
+    Some(Lowered::sink(
+        input,
+        &input.all(),
+        Some(Style::Console(input.sources.clone())),
+        Target::Assert(assertions),
+    ))
 }
 
 /// Lowers the rules of one column.
@@ -83,11 +111,20 @@ impl FieldRules<'_, '_> {
         self.input.columns[self.column].ty.clone()
     }
 
-    fn add(&mut self, name: String, at: Setting<'_>, check: impl FnOnce(&mut Terms, Term) -> Option<Term>) -> Option<()> {
+    fn add(
+        &mut self,
+        name: String,
+        at: Setting<'_>,
+        check: impl FnOnce(&mut Terms, Term) -> Option<Term>,
+    ) -> Option<()> {
         let mut terms = Terms::default();
         let value = terms.column(self.input, self.column);
         let root = check(&mut terms, value).map(|check| terms.id(check))?;
-        let check = Expression { arena: terms.finish(), root, site: Site { offset: 0, place: self.plugin.lines.of(at) } };
+        let check = Expression {
+            arena: terms.finish(),
+            root,
+            site: Site { offset: 0, place: self.plugin.lines.of(at) },
+        };
         self.found.push(FieldRule { name, slot: Slot(self.column as u32), ty: self.ty(), check });
         Some(())
     }
@@ -96,7 +133,9 @@ impl FieldRules<'_, '_> {
         let (name, actual) = (self.input.name_of(self.column), self.ty());
         declared.is_written().then_some(())?;
         match schema::data_type(declared, name, Some((38, 18)), &mut self.plugin.report)? {
-            DataType::Null => self.add("field_type null".to_owned(), declared, |_, value| Some(value.is_null())),
+            DataType::Null => {
+                self.add("field_type null".to_owned(), declared, |_, value| Some(value.is_null()))
+            }
             wanted if wanted.ours() == actual.ours() => Some(()),
             wanted => {
                 let message = format!("the `field_type` of `{name}` is {wanted}, but the column is {actual}");
@@ -109,28 +148,50 @@ impl FieldRules<'_, '_> {
         let (kind, written) = (rule.get("rule_type").word()?, rule.get("rule_value"));
         let (op, is_length) = match kind {
             "NULL" => return self.add(kind.to_owned(), rule, |_, value| Some(value.is_null())),
-            "NOT_NULL" => return self.add(kind.to_owned(), rule, |terms, value| Some(terms.not(value.is_null()))),
-            _ => (if kind.starts_with("MIN") { BinaryOp::GreaterOrEqual } else { BinaryOp::LessOrEqual }, kind.ends_with("LENGTH")),
+            "NOT_NULL" => {
+                return self.add(kind.to_owned(), rule, |terms, value| Some(terms.not(value.is_null())));
+            }
+            _ => (
+                if kind.starts_with("MIN") { BinaryOp::GreaterOrEqual } else { BinaryOp::LessOrEqual },
+                kind.ends_with("LENGTH"),
+            ),
         };
         let (name, ty, report) = (self.input.name_of(self.column), self.ty(), &mut self.plugin.report);
         if !written.is_given() {
-            return report.fail(Diagnostic::new(Code::E503, rule.get("rule_type").loc(), format!("the rule {kind} of `{name}` needs a `rule_value`")));
+            return report.fail(Diagnostic::new(
+                Code::E503,
+                rule.get("rule_type").loc(),
+                format!("the rule {kind} of `{name}` needs a `rule_value`"),
+            ));
         }
         let (text, what) = (written.text()?, format!("the rule {kind} of `{name}`"));
         let bound = match ty.ours() {
             ours if is_length || ours.is_number() || ours == Type::Any => {
-                let exact = [DataType::BIGINT, DataType::Decimal(None)].into_iter().find_map(|ty| ty.scalar(text, None).ok());
-                let exact = exact.filter(|exact| matches!(exact, Value::Int(_)) || matches!(ours, Type::Int | Type::Decimal));
+                let exact = [DataType::BIGINT, DataType::Decimal(None)]
+                    .into_iter()
+                    .find_map(|ty| ty.scalar(text, None).ok());
+                let exact = exact.filter(|exact| {
+                    matches!(exact, Value::Int(_)) || matches!(ours, Type::Int | Type::Decimal)
+                });
                 exact.or_else(|| schema::literal(written, &DataType::Double, &what, report))?
             }
             Type::Date | Type::DateTime => schema::literal(written, &ty, &what, report)?,
             _ => {
-                let diagnostic = Diagnostic::new(Code::E805, rule.get("rule_type").loc(), format!("{kind} is for numbers and dates, and `{name}` is {ty}"));
-                return report.fail(diagnostic.help(format!("for the length of its text, use {kind}_LENGTH")));
+                let diagnostic = Diagnostic::new(
+                    Code::E805,
+                    rule.get("rule_type").loc(),
+                    format!("{kind} is for numbers and dates, and `{name}` is {ty}"),
+                );
+                return report
+                    .fail(diagnostic.help(format!("for the length of its text, use {kind}_LENGTH")));
             }
         };
         self.add(format!("{kind} {text}"), rule, |terms, value| {
-            let value = if is_length { terms.or_else(value.text().method(Builtin::Length, DataType::BIGINT), 0) } else { value };
+            let value = if is_length {
+                terms.or_else(value.text().method(Builtin::Length, DataType::BIGINT), 0)
+            } else {
+                value
+            };
             let bound = terms.literal(bound);
             terms.compare(value, op, bound).ok()
         })

@@ -33,7 +33,11 @@ pub const VARIANT: Variant = Variant {
             schema::KEY.required(),
             Key::new("rows", Shape::List(&ROW), "The rows themselves."),
             Key::new("row.num", Shape::COUNT, "How many rows to generate.").default("5"),
-            Key::new("parallelism", Shape::POSITIVE, "How many times it gives its rows, in place of `env.parallelism`."),
+            Key::new(
+                "parallelism",
+                Shape::POSITIVE,
+                "How many times it gives its rows, in place of `env.parallelism`.",
+            ),
             template("string.template"),
             size("string.length"),
             size("bytes.length"),
@@ -75,7 +79,8 @@ pub fn lower(plugin: &mut Plugin<'_>) -> Option<Lowered> {
     };
     let rounds = config.get("parallelism").count().or(plugin.env.get("parallelism").count());
     // After a mistake, the columns still serve to check what follows.
-    let fake = Fake { rows: rows.unwrap_or(0), rounds: rounds.unwrap_or(1), columns: columns.unwrap_or_default() };
+    let fake =
+        Fake { rows: rows.unwrap_or(0), rounds: rounds.unwrap_or(1), columns: columns.unwrap_or_default() };
     Some(Lowered::source(plugin, ReadFormat::SeaTunnel(Reading::Fake(fake).into()), table, None, 0))
 }
 
@@ -84,14 +89,21 @@ fn listed(rows: Setting<'_>, table: &Table, report: &mut Report) -> Vec<Generato
     for fields in rows.items().map(|row| row.get("fields")).filter(|fields| fields.is_list()) {
         let count = fields.items().count();
         if count != columns.len() {
-            let message = format!("this row of `rows` has {count} value(s), but the schema has {} column(s)", columns.len());
+            let message = format!(
+                "this row of `rows` has {count} value(s), but the schema has {} column(s)",
+                columns.len()
+            );
             report.add(Diagnostic::new(Code::E805, fields.loc(), message));
             continue;
         }
         for ((field, (name, column)), values) in fields.items().zip(&table.columns).zip(&mut columns) {
             let value = literal(field, &column.ty, &format!("the column `{name}`"), report);
             if value == Some(Value::Null) && !column.nullable {
-                report.add(Diagnostic::new(Code::E805, field.loc(), format!("null does not fit the column `{name}`, which has `nullable = false`")));
+                report.add(Diagnostic::new(
+                    Code::E805,
+                    field.loc(),
+                    format!("null does not fit the column `{name}`, which has `nullable = false`"),
+                ));
             }
             values.extend(value);
         }
@@ -100,14 +112,22 @@ fn listed(rows: Setting<'_>, table: &Table, report: &mut Report) -> Vec<Generato
 }
 
 fn generated(config: Setting<'_>, table: &Table, report: &mut Report) -> Option<Vec<Generator>> {
-    let mut defaults = config.get("schema").get("columns").items().map(|column| column.get("defaultValue").given());
+    let mut defaults =
+        config.get("schema").get("columns").items().map(|column| column.get("defaultValue").given());
     let columns = all(table.columns.iter().map(|(name, column)| match defaults.next().flatten() {
-        Some(value) => Some(Generator::Pick(vec![literal(value, &column.ty, &format!("the column `{name}`"), report)?])),
+        Some(value) => {
+            Some(Generator::Pick(vec![literal(value, &column.ty, &format!("the column `{name}`"), report)?]))
+        }
         None => Generators { config, report }.of(&column.ty),
     }))?;
     if columns.iter().map(Generator::bytes).fold(0, u64::saturating_add) > MAX_ROW_BYTES {
-        let diagnostic = Diagnostic::new(Code::E504, config.loc(), format!("a row would be larger than the limit of {} MiB", MAX_ROW_BYTES >> 20));
-        return report.fail(diagnostic.help("lower `string.length`, `bytes.length`, `array.size` or `map.size`"));
+        let diagnostic = Diagnostic::new(
+            Code::E504,
+            config.loc(),
+            format!("a row would be larger than the limit of {} MiB", MAX_ROW_BYTES >> 20),
+        );
+        return report
+            .fail(diagnostic.help("lower `string.length`, `bytes.length`, `array.size` or `map.size`"));
     }
     Some(columns)
 }
@@ -128,14 +148,24 @@ impl Generators<'_, '_> {
             DataType::Int { bits } => self.range(ty, (*DataType::range(*bits).end()).into())?,
             DataType::Float => self.range(ty, f64::from(f32::MAX).into())?,
             DataType::Double => self.range(ty, f64::MAX.into())?,
-            DataType::Decimal(digits) => digits.map(|digits| Generator::Decimal { digits: digits.precision.min(28), scale: digits.scale.min(28) })?,
+            DataType::Decimal(digits) => digits.map(|digits| Generator::Decimal {
+                digits: digits.precision.min(28),
+                scale: digits.scale.min(28),
+            })?,
             DataType::Date => Generator::Date(self.calendar()?),
             DataType::Time => Generator::Time(self.clock()?),
             DataType::Timestamp => Generator::Timestamp(self.calendar()?, self.clock()?),
             DataType::Bytes => Generator::Bytes(size("bytes.length")?),
             DataType::Array(item) => Generator::Array(size("array.size")?, self.of(item)?.into()),
-            DataType::Map(key, value) => Generator::Map(size("map.size")?, DataType::clone(key), self.of(key)?.into(), self.of(value)?.into()),
-            DataType::Row(fields) => Generator::Row(all(fields.iter().map(|(name, ty)| Some((name.clone(), self.of(ty)?))))?),
+            DataType::Map(key, value) => Generator::Map(
+                size("map.size")?,
+                DataType::clone(key),
+                self.of(key)?.into(),
+                self.of(value)?.into(),
+            ),
+            DataType::Row(fields) => {
+                Generator::Row(all(fields.iter().map(|(name, ty)| Some((name.clone(), self.of(ty)?))))?)
+            }
             DataType::Null => Generator::Pick(vec![Value::Null]),
         })
     }
@@ -144,7 +174,15 @@ impl Generators<'_, '_> {
     fn template(&mut self, key: &str, ty: &DataType) -> Option<Option<Vec<Value>>> {
         let values = all(self.config.get(key).items().map(|item| {
             let value = literal(item, ty, &format!("`{key}`"), self.report)?;
-            if value.is_null() { self.report.fail(Diagnostic::new(Code::E805, item.loc(), format!("`{key}` may not list null"))) } else { Some(value) }
+            if value.is_null() {
+                self.report.fail(Diagnostic::new(
+                    Code::E805,
+                    item.loc(),
+                    format!("`{key}` may not list null"),
+                ))
+            } else {
+                Some(value)
+            }
         }))?;
         Some(Some(values).filter(|values| !values.is_empty()))
     }
@@ -152,14 +190,21 @@ impl Generators<'_, '_> {
     fn range(&mut self, ty: &DataType, most: Value) -> Option<Generator> {
         let mut bound = |end: &str, default: Value| {
             let key = format!("{ty}.{end}");
-            self.config.get(&key).given().map_or(Some(default), |bound| literal(bound, ty, &format!("`{key}`"), self.report))
+            self.config
+                .get(&key)
+                .given()
+                .map_or(Some(default), |bound| literal(bound, ty, &format!("`{key}`"), self.report))
         };
         match (bound("min", ty.scalar("0", None).ok()?)?, bound("max", most)?) {
             (Value::Int(min), Value::Int(max)) if min <= max => Some(Generator::Int { min, max }),
             (Value::Float(min), Value::Float(max)) if min <= max => Some(Generator::Float { min, max }),
             (min, _) => {
                 let at = self.config.get(&format!("{ty}.max")).loc();
-                self.report.fail(Diagnostic::new(Code::E511, at, format!("`{ty}.max` is less than `{ty}.min`, which is {min}")))
+                self.report.fail(Diagnostic::new(
+                    Code::E511,
+                    at,
+                    format!("`{ty}.max` is less than `{ty}.min`, which is {min}"),
+                ))
             }
         }
     }
@@ -171,20 +216,37 @@ impl Generators<'_, '_> {
             self.choices("date.day.template", 1..=31, 1..=31)?,
         ]);
         if !calendar.has_a_date() {
-            return self.report.fail(Diagnostic::new(Code::E511, self.config.get("date.day.template").loc(), "no month that may be picked has a day of `date.day.template`"));
+            return self.report.fail(Diagnostic::new(
+                Code::E511,
+                self.config.get("date.day.template").loc(),
+                "no month that may be picked has a day of `date.day.template`",
+            ));
         }
         Some(calendar)
     }
 
     fn clock(&mut self) -> Option<Clock> {
         let mut part = |key, last| self.choices(key, 0..=last, 0..=last);
-        Some(Clock([part("time.hour.template", 23)?, part("time.minute.template", 59)?, part("time.second.template", 59)?]))
+        Some(Clock([
+            part("time.hour.template", 23)?,
+            part("time.minute.template", 59)?,
+            part("time.second.template", 59)?,
+        ]))
     }
 
-    fn choices(&mut self, key: &str, valid: RangeInclusive<u32>, usual: RangeInclusive<u32>) -> Option<Vec<u32>> {
+    fn choices(
+        &mut self,
+        key: &str,
+        valid: RangeInclusive<u32>,
+        usual: RangeInclusive<u32>,
+    ) -> Option<Vec<u32>> {
         let listed = all(self.config.get(key).items().map(|item| {
             item.text()?.parse().ok().filter(|number| valid.contains(number)).or_else(|| {
-                let message = format!("each entry of `{key}` must be a whole number from {} to {}", valid.start(), valid.end());
+                let message = format!(
+                    "each entry of `{key}` must be a whole number from {} to {}",
+                    valid.start(),
+                    valid.end()
+                );
                 self.report.fail(Diagnostic::new(Code::E504, item.loc(), message))
             })
         }))?;

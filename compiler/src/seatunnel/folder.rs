@@ -21,25 +21,52 @@ pub const VARIANT: Variant = Variant {
         &[
             Key::new("path", Shape::DataPath, "The folder.").required(),
             FORMAT.default("csv"),
-            Key::new("row_delimiter", Shape::Text, "What stands between two lines. None follows the last.").default("\n"),
+            Key::new("row_delimiter", Shape::Text, "What stands between two lines. None follows the last.")
+                .default("\n"),
             flag("enable_header_write", "Whether each `csv` or `text` file starts with the columns' names."),
             Key::new("sink_columns", Shape::List(&Shape::Column), "The columns to write, in this order."),
-            Key::new("file_name_expression", Shape::Text, "The stem of each file's name, with `${transactionId}`, `${uuid}` or `${now}`.").default("${transactionId}"),
+            Key::new(
+                "file_name_expression",
+                Shape::Text,
+                "The stem of each file's name, with `${transactionId}`, `${uuid}` or `${now}`.",
+            )
+            .default("${transactionId}"),
             Key::new("filename_time_format", Shape::Text, "The form of `${now}`.").default("yyyy.MM.dd"),
             Key::new("filename_extension", Shape::Text, "In place of `csv`, `txt` or `json`."),
             flag("single_file_mode", "Whether it writes one file, with no number."),
             Key::new("batch_size", Shape::POSITIVE, "The most rows in one file.").default("1000000"),
             flag("create_empty_file_when_no_data", "Whether a run with no rows still writes a file."),
-            Key::new("partition_by", Shape::List(&Shape::Column), "The columns whose values choose a row's subfolder."),
-            Key::new("partition_dir_expression", Shape::Text, "The subfolder, with `${k0}` for the first column's name and `${v0}` for its value."),
-            flag("is_partition_field_write_in_file", "Whether the columns of `partition_by` are written too."),
+            Key::new(
+                "partition_by",
+                Shape::List(&Shape::Column),
+                "The columns whose values choose a row's subfolder.",
+            ),
+            Key::new(
+                "partition_dir_expression",
+                Shape::Text,
+                "The subfolder, with `${k0}` for the first column's name and `${v0}` for its value.",
+            ),
+            flag(
+                "is_partition_field_write_in_file",
+                "Whether the columns of `partition_by` are written too.",
+            ),
             Key::new(
                 "schema_save_mode",
-                Shape::Word(&["CREATE_SCHEMA_WHEN_NOT_EXIST", "RECREATE_SCHEMA", "ERROR_WHEN_SCHEMA_NOT_EXIST", "IGNORE"]),
+                Shape::Word(&[
+                    "CREATE_SCHEMA_WHEN_NOT_EXIST",
+                    "RECREATE_SCHEMA",
+                    "ERROR_WHEN_SCHEMA_NOT_EXIST",
+                    "IGNORE",
+                ]),
                 "What to do about the folder.",
             )
             .default("CREATE_SCHEMA_WHEN_NOT_EXIST"),
-            Key::new("data_save_mode", Shape::Word(&["APPEND_DATA", "DROP_DATA", "ERROR_WHEN_DATA_EXISTS"]), "What to do about the files in it.").default("APPEND_DATA"),
+            Key::new(
+                "data_save_mode",
+                Shape::Word(&["APPEND_DATA", "DROP_DATA", "ERROR_WHEN_DATA_EXISTS"]),
+                "What to do about the files in it.",
+            )
+            .default("APPEND_DATA"),
             Key::hint("tmp_path"),
             Key::hint("custom_filename"),
             Key::hint("have_partition"),
@@ -57,13 +84,19 @@ pub fn lower(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> 
     let (config, report) = (plugin.config, &mut plugin.report);
     let (layout, dates, stem) = (layout(config, report), dates(config, report), stem(config, report));
     let input = input?;
-    let [listed, partitioned] = ["sink_columns", "partition_by"].map(|key| input.find_all(placeholders::names(config.get(key), input)?, key, report));
-    let (mut columns, partitioned) = (Some(listed?).filter(|listed| !listed.is_empty()).unwrap_or_else(|| input.all()), partitioned?);
+    let [listed, partitioned] = ["sink_columns", "partition_by"]
+        .map(|key| input.find_all(placeholders::names(config.get(key), input)?, key, report));
+    let (mut columns, partitioned) =
+        (Some(listed?).filter(|listed| !listed.is_empty()).unwrap_or_else(|| input.all()), partitioned?);
     if !config.get("is_partition_field_write_in_file").flag() {
         columns.retain(|column| !partitioned.contains(column));
     }
     if columns.is_empty() {
-        let diagnostic = Diagnostic::new(Code::E806, config.get("partition_by").loc(), "`partition_by` leaves no column to write");
+        let diagnostic = Diagnostic::new(
+            Code::E806,
+            config.get("partition_by").loc(),
+            "`partition_by` leaves no column to write",
+        );
         return report.fail(diagnostic.help("set `is_partition_field_write_in_file = true`"));
     }
     let (layout, schema_mode) = (layout?, config.get("schema_save_mode").word()?);
@@ -71,7 +104,8 @@ pub fn lower(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> 
         path: config.get("path").deferred()?,
         extension: extension(config.get("filename_extension"), &layout, report)?,
         stem: stem?,
-        rows_per_file: NonZeroU64::new(config.get("batch_size").count()?).filter(|_| !config.get("single_file_mode").flag()),
+        rows_per_file: NonZeroU64::new(config.get("batch_size").count()?)
+            .filter(|_| !config.get("single_file_mode").flag()),
         writes_empty_file: config.get("create_empty_file_when_no_data").flag(),
         partition: partition(config.get("partition_dir_expression"), input, &partitioned, report)?,
         must_exist: schema_mode == "ERROR_WHEN_SCHEMA_NOT_EXIST",
@@ -81,15 +115,25 @@ pub fn lower(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> 
             _ => OldFiles::Keep,
         },
     };
-    let header = config.get("enable_header_write").flag().then(|| columns.iter().map(|&column| input.name_of(column).clone()).collect());
-    let style = Style::File { layout, dates: dates?, row_delimiter: config.get("row_delimiter").text()?.to_owned(), header };
+    let header = config
+        .get("enable_header_write")
+        .flag()
+        .then(|| columns.iter().map(|&column| input.name_of(column).clone()).collect());
+    let style = Style::File {
+        layout,
+        dates: dates?,
+        row_delimiter: config.get("row_delimiter").text()?.to_owned(),
+        header,
+    };
     Some(Lowered::sink(input, &columns, Some(style), Target::Folder(folder.into())))
 }
 
 /// The text between the `${NAME}`s, as `Err`, and their names.
 fn pieces(mut text: &str) -> Vec<Result<&str, &str>> {
     let mut pieces = Vec::new();
-    while let Some((before, (name, after))) = text.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?))) {
+    while let Some((before, (name, after))) =
+        text.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
+    {
         pieces.extend([Err(before), Ok(name)]);
         text = after;
     }
@@ -98,11 +142,17 @@ fn pieces(mut text: &str) -> Vec<Result<&str, &str>> {
 }
 
 fn stem(config: Setting<'_>, report: &mut Report) -> Option<Vec<StemPart>> {
-    let (expression, now) = (config.get("file_name_expression"), date_pattern(config, "filename_time_format", report)?);
+    let (expression, now) =
+        (config.get("file_name_expression"), date_pattern(config, "filename_time_format", report)?);
     let text = expression.text()?;
-    let time_format = config.get("filename_time_format").text().filter(|_| text.contains("${now}")).unwrap_or_default();
+    let time_format =
+        config.get("filename_time_format").text().filter(|_| text.contains("${now}")).unwrap_or_default();
     if text.is_empty() || [text, time_format].iter().any(|text| text.contains(['/', '\\', '\0'])) {
-        let diagnostic = Diagnostic::new(Code::E504, expression.loc(), "`file_name_expression` must give a name, with no folder in it");
+        let diagnostic = Diagnostic::new(
+            Code::E504,
+            expression.loc(),
+            "`file_name_expression` must give a name, with no folder in it",
+        );
         return report.fail(diagnostic.help("put folders in `path`, or use `partition_by`"));
     }
     let part = |piece: Result<&str, &str>| match piece {
@@ -117,13 +167,22 @@ fn stem(config: Setting<'_>, report: &mut Report) -> Option<Vec<StemPart>> {
 
 fn extension(setting: Setting<'_>, layout: &Layout, report: &mut Report) -> Option<String> {
     match setting.text().unwrap_or(if let Layout::Text(_) = layout { "txt" } else { layout.name() }) {
-        text if text.contains(['/', '\\', '\0']) => report.fail(Diagnostic::new(Code::E504, setting.loc(), "`filename_extension` may not hold a folder")),
+        text if text.contains(['/', '\\', '\0']) => report.fail(Diagnostic::new(
+            Code::E504,
+            setting.loc(),
+            "`filename_extension` may not hold a folder",
+        )),
         text if text.is_empty() || text.starts_with('.') => Some(text.to_owned()),
         text => Some(format!(".{text}")),
     }
 }
 
-fn partition(expression: Setting<'_>, input: &Table, columns: &[usize], report: &mut Report) -> Option<Vec<PartitionPart>> {
+fn partition(
+    expression: Setting<'_>,
+    input: &Table,
+    columns: &[usize],
+    report: &mut Report,
+) -> Option<Vec<PartitionPart>> {
     if columns.is_empty() {
         return Some(Vec::new());
     }
@@ -134,14 +193,23 @@ fn partition(expression: Setting<'_>, input: &Table, columns: &[usize], report: 
             Ok(name) => name,
             Err(text) => return Some(PartitionPart::Text(text.to_owned())),
         };
-        let Some((kind @ ("k" | "v"), Ok(index))) = name.split_at_checked(1).map(|(kind, index)| (kind, index.parse::<usize>())) else {
+        let Some((kind @ ("k" | "v"), Ok(index))) =
+            name.split_at_checked(1).map(|(kind, index)| (kind, index.parse::<usize>()))
+        else {
             return Some(PartitionPart::Text(format!("${{{name}}}")));
         };
         match (kind, columns.get(index)) {
-            ("k", Some(&column)) => Some(PartitionPart::Text(input.name_of(column).replace('%', "%25").replace('/', "%2F"))),
-            (_, Some(&column)) => Some(PartitionPart::Value(Slot(column as u32), input.columns[column].ty.clone())),
+            ("k", Some(&column)) => {
+                Some(PartitionPart::Text(input.name_of(column).replace('%', "%25").replace('/', "%2F")))
+            }
+            (_, Some(&column)) => {
+                Some(PartitionPart::Value(Slot(column as u32), input.columns[column].ty.clone()))
+            }
             (_, None) => {
-                let message = format!("`partition_dir_expression` has `${{{name}}}`, but `partition_by` lists {} column(s), counted from 0", columns.len());
+                let message = format!(
+                    "`partition_dir_expression` has `${{{name}}}`, but `partition_by` lists {} column(s), counted from 0",
+                    columns.len()
+                );
                 report.fail(Diagnostic::new(Code::E511, expression.loc(), message))
             }
         }

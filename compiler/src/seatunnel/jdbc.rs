@@ -1,7 +1,9 @@
 //! The Jdbc source and sink. They are a pipeline's database nodes, with a job's ways to choose the table, the
 //! columns and the key.
 
-use clinker_plan::database::{ColumnType, DatabaseSink, DatabaseSource, Described, Load, TableLoad, TableName};
+use clinker_plan::database::{
+    ColumnType, DatabaseSink, DatabaseSource, Described, Load, TableLoad, TableName,
+};
 use clinker_plan::seatunnel::{DataType, Digits};
 use clinker_plan::sink::Target;
 use clinker_plan::source::ReadFormat;
@@ -20,7 +22,11 @@ use crate::report::Report;
 pub const SOURCE: Variant = Variant {
     name: "Jdbc",
     doc: source::VARIANT.doc,
-    keys: &[source::KEYS, &[Key::new("table_path", Shape::Text, "The same as `table`."), schema::KEY], connection::KEYS],
+    keys: &[
+        source::KEYS,
+        &[Key::new("table_path", Shape::Text, "The same as `table`."), schema::KEY],
+        connection::KEYS,
+    ],
 };
 
 pub const SINK: Variant = Variant {
@@ -28,7 +34,12 @@ pub const SINK: Variant = Variant {
     doc: sink::VARIANT.doc,
     keys: &[
         sink::KEYS,
-        &[Key::new("generate_sink_sql", Shape::Flag, "Whether it writes `table`, or else the table that has the name of its input's.").default("false")],
+        &[Key::new(
+            "generate_sink_sql",
+            Shape::Flag,
+            "Whether it writes `table`, or else the table that has the name of its input's.",
+        )
+        .default("false")],
         connection::KEYS,
     ],
 };
@@ -39,7 +50,9 @@ pub fn source(plugin: &mut Plugin<'_>) -> Option<Lowered> {
     let subject = match (query.is_given(), table.is_given()) {
         (true, _) => query.text().map(Subject::Query),
         (false, true) => table_name(table, report).map(Subject::Table),
-        (false, false) => report.fail(Diagnostic::new(Code::E752, config.key_loc(), "it needs a `query` or a `table_path`")),
+        (false, false) => {
+            report.fail(Diagnostic::new(Code::E752, config.key_loc(), "it needs a `query` or a `table_path`"))
+        }
     };
     let selected = source::select(config, subject, report);
     let (selected, columns) = match config.get("schema").given() {
@@ -57,8 +70,14 @@ fn learned(plugin: &mut Plugin<'_>, source: &DatabaseSource) -> Option<Table> {
     let at = plugin.config.key_loc();
     let Some(described) = plugin.options.learned.get(&**plugin.name) else {
         plugin.unlearned.push(Unlearned { name: plugin.name.clone(), source: source.clone() });
-        let diagnostic = Diagnostic::new(Code::W802, at, "only the database knows its columns, so the column checks downstream were skipped");
-        return plugin.report.fail(diagnostic.help("`compile` and `run` connect and make them; with a `schema`, `check` can too"));
+        let diagnostic = Diagnostic::new(
+            Code::W802,
+            at,
+            "only the database knows its columns, so the column checks downstream were skipped",
+        );
+        return plugin.report.fail(
+            diagnostic.help("`compile` and `run` connect and make them; with a `schema`, `check` can too"),
+        );
     };
     let stored = serde_json::to_string(described).expect("names and types are JSON");
     plugin.report.variables.insert(format!("{}{}", Options::LEARNED, plugin.name), stored);
@@ -67,12 +86,19 @@ fn learned(plugin: &mut Plugin<'_>, source: &DatabaseSource) -> Option<Table> {
         let digits = precision.zip(*scale).and_then(|(precision, scale)| Digits::new(precision, scale).ok());
         let ty = if *ty == Type::Decimal { DataType::Decimal(digits) } else { DataType::holding(*ty) };
         if table.columns.insert(name.clone(), ty.into()).is_some() {
-            let diagnostic = Diagnostic::new(Code::E806, plugin.config.get("query").loc(), format!("its `query` gives two columns called `{name}`"));
+            let diagnostic = Diagnostic::new(
+                Code::E806,
+                plugin.config.get("query").loc(),
+                format!("its `query` gives two columns called `{name}`"),
+            );
             return plugin.report.fail(diagnostic.help("rename one of them with `AS`"));
         }
     }
-    let places = |key: &Vec<Name>| key.iter().map(|name| table.columns.get_index_of(name)).collect::<Option<_>>().unwrap_or_default();
-    (table.primary_key, table.unique_key) = (places(primary_key), unique_keys.first().map(places).unwrap_or_default());
+    let places = |key: &Vec<Name>| {
+        key.iter().map(|name| table.columns.get_index_of(name)).collect::<Option<_>>().unwrap_or_default()
+    };
+    (table.primary_key, table.unique_key) =
+        (places(primary_key), unique_keys.first().map(places).unwrap_or_default());
     Some(table)
 }
 
@@ -113,20 +139,36 @@ fn subject<'a>(config: Setting<'a>, input: Option<&Table>, report: &mut Report) 
     let [generates, table, query] = ["generate_sink_sql", "table", "query"].map(|key| config.get(key));
     match (generates.flag(), query.is_given(), table.is_given()) {
         (true, true, _) => report.fail(
-            Diagnostic::new(Code::E752, query.key_loc(), "`query` does not go with `generate_sink_sql = true`")
-                .label(generates.key_loc(), "the other")
-                .help("keep one of them"),
+            Diagnostic::new(
+                Code::E752,
+                query.key_loc(),
+                "`query` does not go with `generate_sink_sql = true`",
+            )
+            .label(generates.key_loc(), "the other")
+            .help("keep one of them"),
         ),
         (false, true, has_table) => {
-            let diagnostic = Diagnostic::new(Code::W803, table.key_loc(), "`table` is ignored, as there is a `query`");
+            let diagnostic =
+                Diagnostic::new(Code::W803, table.key_loc(), "`table` is ignored, as there is a `query`");
             report.diagnostics.extend(has_table.then(|| diagnostic.help("remove one of them")));
             query.text().map(Subject::Query)
         }
         (_, false, true) => table_name(table, report).map(Subject::Table),
         (true, false, false) => match TableName::parse(input?.id_part("table_name")?) {
             Ok(name) => Some(Subject::Table(name)),
-            Err(cause) => report.fail(Diagnostic::new(Code::E752, generates.loc(), format!("the name of its input's table {cause}")).help("give it a `table`")),
+            Err(cause) => report.fail(
+                Diagnostic::new(
+                    Code::E752,
+                    generates.loc(),
+                    format!("the name of its input's table {cause}"),
+                )
+                .help("give it a `table`"),
+            ),
         },
-        (false, false, false) => report.fail(Diagnostic::new(Code::E752, config.key_loc(), "it needs a `table`, a `query` or `generate_sink_sql = true`")),
+        (false, false, false) => report.fail(Diagnostic::new(
+            Code::E752,
+            config.key_loc(),
+            "it needs a `table`, a `query` or `generate_sink_sql = true`",
+        )),
     }
 }

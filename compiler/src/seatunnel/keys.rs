@@ -31,33 +31,58 @@ pub const ENV: Shape = Shape::Record(&[&[
 
 const SOURCE: Tagged = plugins(
     "source",
-    &[&[OUTPUT, Key::refused("plugin_input", Code::E803, "a source reads no other plugin; remove it")], COMMON],
+    &[
+        &[OUTPUT, Key::refused("plugin_input", Code::E803, "a source reads no other plugin; remove it")],
+        COMMON,
+    ],
     &[fake::VARIANT, local_file::VARIANT, jdbc::SOURCE],
 );
 
 const TRANSFORM: Tagged = plugins(
     "transform",
     &[&[INPUT, OUTPUT], COMMON],
-    &[transforms::FILTER, transforms::FIELD_MAPPER, transforms::COPY, transforms::REPLACE, transforms::SPLIT, transforms::FIELD_RENAME, sql::VARIANT],
+    &[
+        transforms::FILTER,
+        transforms::FIELD_MAPPER,
+        transforms::COPY,
+        transforms::REPLACE,
+        transforms::SPLIT,
+        transforms::FIELD_RENAME,
+        sql::VARIANT,
+    ],
 );
 
 const SINK: Tagged = plugins(
     "sink",
-    &[&[INPUT, Key::refused("plugin_output", Code::E803, "a sink only consumes data sets; remove it")], COMMON],
+    &[
+        &[INPUT, Key::refused("plugin_output", Code::E803, "a sink only consumes data sets; remove it")],
+        COMMON,
+    ],
     &[CONSOLE, folder::VARIANT, jdbc::SINK, assert::VARIANT],
 );
 
 const CONSOLE: Variant = Variant {
     name: "Console",
     doc: "Prints a line for each row.",
-    keys: &[&[Key::new("log.print.data", Shape::Flag, "Whether it prints at all.").default("true"), Key::hint("log.print.delay.ms")]],
+    keys: &[&[
+        Key::new("log.print.data", Shape::Flag, "Whether it prints at all.").default("true"),
+        Key::hint("log.print.delay.ms"),
+    ]],
 };
 
-const fn plugins(what: &'static str, common: &'static [&'static [Key]], variants: &'static [Variant]) -> Tagged {
+const fn plugins(
+    what: &'static str,
+    common: &'static [&'static [Key]],
+    variants: &'static [Variant],
+) -> Tagged {
     Tagged { what, doc: "The plugin.", common, variants, renamed: &[], unsupported: &[] }
 }
 
-const INPUT: Key = Key::new("plugin_input", Shape::List(&Shape::Reference), "The data set to read, or several, for their union.");
+const INPUT: Key = Key::new(
+    "plugin_input",
+    Shape::List(&Shape::Reference),
+    "The data set to read, or several, for their union.",
+);
 const OUTPUT: Key = Key::new("plugin_output", Shape::Text, "The name of the data set that it gives.");
 
 /// A plugin's own key of the same name comes first.
@@ -86,7 +111,8 @@ const COMMON: &[Key] = &[
     Key::unsupported("archive_compress_codec"),
 ];
 
-pub const RENAMED: [(&str, &str); 2] = [("source_table_name", "plugin_input"), ("result_table_name", "plugin_output")];
+pub const RENAMED: [(&str, &str); 2] =
+    [("source_table_name", "plugin_input"), ("result_table_name", "plugin_output")];
 
 /// The options that have `${..}` forms of their own.
 pub const KEEP_UNRESOLVED: [&str; 3] = ["file_name_expression", "partition_dir_expression", "replacement"];

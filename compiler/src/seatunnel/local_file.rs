@@ -1,6 +1,8 @@
 //! The LocalFile source, and the options that it shares with the sink.
 
-use clinker_plan::seatunnel::{DataType, DateFormats, DatePattern, FileReading, Layout, Pattern, Reading, Tree};
+use clinker_plan::seatunnel::{
+    DataType, DateFormats, DatePattern, FileReading, Layout, Pattern, Reading, Tree,
+};
 use clinker_plan::source::ReadFormat;
 
 use super::nodes::Lowered;
@@ -18,19 +20,34 @@ pub const VARIANT: Variant = Variant {
             Key::new("path", Shape::DataPath, "A file, or a folder.").required(),
             FORMAT.required(),
             schema::KEY,
-            Key::new("skip_header_row_number", Shape::COUNT, "How many lines to skip in each file.").default("0"),
-            Key::new("csv_use_header_line", Shape::Flag, "Whether the first line names the columns.").default("false"),
+            Key::new("skip_header_row_number", Shape::COUNT, "How many lines to skip in each file.")
+                .default("0"),
+            Key::new("csv_use_header_line", Shape::Flag, "Whether the first line names the columns.")
+                .default("false"),
             Key::new("read_columns", Shape::List(&Shape::Column), "The columns to keep, in this order."),
-            Key::new("file_filter_pattern", Shape::Text, "A regular expression for the whole name of each file to read."),
+            Key::new(
+                "file_filter_pattern",
+                Shape::Text,
+                "A regular expression for the whole name of each file to read.",
+            ),
             Key::new("filename_extension", Shape::Text, "What the name of each file to read ends with."),
             Key::new("null_format", Shape::Text, "A cell that means null."),
-            Key::new("parse_partition_from_path", Shape::Flag, "Set it to false to read folders called `k=v` like any other.").default("true"),
+            Key::new(
+                "parse_partition_from_path",
+                Shape::Flag,
+                "Set it to false to read folders called `k=v` like any other.",
+            )
+            .default("true"),
         ],
         SPELLING,
     ],
 };
 
-pub const FORMAT: Key = Key::new("file_format_type", Shape::Word(&["csv", "text", "json"]), "`text` has no quoting, and `json` is one object a line.");
+pub const FORMAT: Key = Key::new(
+    "file_format_type",
+    Shape::Word(&["csv", "text", "json"]),
+    "`text` has no quoting, and `json` is one object a line.",
+);
 
 pub const SPELLING: &[Key] = &[
     Key::new("field_delimiter", Shape::Text, "What separates cells: a comma in `csv`, and U+0001 in `text`."),
@@ -45,11 +62,15 @@ pub fn lower(plugin: &mut Plugin<'_>) -> Option<Lowered> {
     let (layout, dates, tree) = (layout(config, report), dates(config, report), tree(config, report));
     let (declared, layout) = match config.get("schema").given() {
         Some(schema) => (schema::lower(schema, report)?, layout),
-        None => (Table { columns: [("content".into(), DataType::String.into())].into(), ..Table::default() }, Some(Layout::Lines)),
+        None => (
+            Table { columns: [("content".into(), DataType::String.into())].into(), ..Table::default() },
+            Some(Layout::Lines),
+        ),
     };
     let has_list = config.get("read_columns").items().next().is_some();
     let kept = if has_list { declared.listed_by(config, "read_columns", report)? } else { declared.all() };
-    let columns = kept.iter().map(|&column| (declared.name_of(column).clone(), declared.columns[column].clone()));
+    let columns =
+        kept.iter().map(|&column| (declared.name_of(column).clone(), declared.columns[column].clone()));
     let table = declared.with_columns(columns.collect(), |key| kept.iter().position(|&column| column == key));
     let layout = layout?;
     let reading = FileReading {
@@ -62,13 +83,23 @@ pub fn lower(plugin: &mut Plugin<'_>) -> Option<Lowered> {
         layout,
     };
     let skip_rows = config.get("skip_header_row_number").count()?;
-    Some(Lowered::source(plugin, ReadFormat::SeaTunnel(Reading::File(reading).into()), table, None, skip_rows))
+    Some(Lowered::source(
+        plugin,
+        ReadFormat::SeaTunnel(Reading::File(reading).into()),
+        table,
+        None,
+        skip_rows,
+    ))
 }
 
 fn tree(config: Setting<'_>, report: &mut Report) -> Option<Tree> {
     let filter = config.get("file_filter_pattern");
     if let Some(Err(cause)) = filter.text().map(Pattern::whole) {
-        return report.fail(Diagnostic::new(Code::E504, filter.loc(), format!("`file_filter_pattern` is not a regular expression: {cause}")));
+        return report.fail(Diagnostic::new(
+            Code::E504,
+            filter.loc(),
+            format!("`file_filter_pattern` is not a regular expression: {cause}"),
+        ));
     }
     Some(Tree {
         path: config.get("path").deferred()?,
@@ -79,7 +110,8 @@ fn tree(config: Setting<'_>, report: &mut Report) -> Option<Tree> {
 }
 
 pub fn layout(config: Setting<'_>, report: &mut Report) -> Option<Layout> {
-    let (format, delimiter) = (config.get("file_format_type").word()?, either(config, "field_delimiter", "delimiter", report));
+    let (format, delimiter) =
+        (config.get("file_format_type").word()?, either(config, "field_delimiter", "delimiter", report));
     let text = delimiter.text().unwrap_or(if format == "text" { "\u{1}" } else { "," }).to_owned();
     let cause = match format {
         "json" => return Some(Layout::Json),
@@ -95,18 +127,29 @@ pub fn layout(config: Setting<'_>, report: &mut Report) -> Option<Layout> {
 pub fn either<'a>(config: Setting<'a>, name: &str, alias: &str, report: &mut Report) -> Setting<'a> {
     let (own, other) = (config.get(name), config.get(alias));
     if own.is_given() && other.is_given() && own.value() != other.value() {
-        let diagnostic = Diagnostic::new(Code::E511, other.key_loc(), format!("`{name}` and `{alias}` are one option, but differ"));
+        let diagnostic = Diagnostic::new(
+            Code::E511,
+            other.key_loc(),
+            format!("`{name}` and `{alias}` are one option, but differ"),
+        );
         report.add(diagnostic.label(own.key_loc(), "the other").help("keep one of them"));
     }
     if other.is_given() { other } else { own }
 }
 
 pub fn dates(config: Setting<'_>, report: &mut Report) -> Option<DateFormats> {
-    let [date, timestamp, time] = ["date_format", "datetime_format", "time_format"].map(|key| date_pattern(config, key, report));
+    let [date, timestamp, time] =
+        ["date_format", "datetime_format", "time_format"].map(|key| date_pattern(config, key, report));
     Some(DateFormats { date: date?, timestamp: timestamp?, time: time? })
 }
 
 pub fn date_pattern(config: Setting<'_>, key: &str, report: &mut Report) -> Option<DatePattern> {
-    let refuse = |cause| report.fail(Diagnostic::new(Code::E504, config.get(key).loc(), format!("`{key}` cannot be used: {cause}")));
+    let refuse = |cause| {
+        report.fail(Diagnostic::new(
+            Code::E504,
+            config.get(key).loc(),
+            format!("`{key}` cannot be used: {cause}"),
+        ))
+    };
     DatePattern::new(config.get(key).text()?).map_or_else(refuse, Some)
 }

@@ -76,13 +76,15 @@ impl Lines<'_> {
 }
 
 pub fn check(db: &dyn Db, job: Job, analysis: &mut Analysis) {
-    let (tree, source, options) = (job_tree(db, job), &database::text(db, job.file(db)).source, job.options(db));
+    let (tree, source, options) =
+        (job_tree(db, job), &database::text(db, job.file(db)).source, job.options(db));
     let (document, lines) = (tree.document(), Lines { source, spans: &tree.tree.spans });
     let (root, report) = (document.root(&JOB), &mut analysis.report);
     let env = root.get("env");
     analysis.header = header(env, source, options, report);
     let mut graph = wiring::graph(root, report);
-    let (mut nodes, mut outputs) = (Nodes::default(), vec![None::<(NodeId, Arc<Table>)>; graph.vertices.len()]);
+    let (mut nodes, mut outputs) =
+        (Nodes::default(), vec![None::<(NodeId, Arc<Table>)>; graph.vertices.len()]);
     for index in graph.flow_order() {
         let (vertex, written, mut report) = (&graph.vertices[index], graph.nodes[index], Report::default());
         nodes.begin(&vertex.path, index, lines.of(written));
@@ -90,25 +92,56 @@ pub fn check(db: &dyn Db, job: Job, analysis: &mut Analysis) {
             let from = link.as_ref()?.from;
             outputs[from].clone().map(|(id, table)| (graph.vertices[from].name.clone(), id, table))
         });
-        let input = inputs.collect::<Option<Vec<_>>>().and_then(|inputs| nodes.union(&inputs, written.get("plugin_input"), &mut report));
+        let input = inputs
+            .collect::<Option<Vec<_>>>()
+            .and_then(|inputs| nodes.union(&inputs, written.get("plugin_input"), &mut report));
         let table = input.as_ref().map(|(_, table)| &**table);
-        let own = (vertex.kind == Some("sink")).then(|| placeholders::filled(tree, vertex.item, table, &mut report));
+        let own = (vertex.kind == Some("sink"))
+            .then(|| placeholders::filled(tree, vertex.item, table, &mut report));
         let config = own.as_ref().map_or(written, |own: &Document<'_>| own.at(vertex.item, written.declared));
         validate(config, "it", &mut report);
-        let inputs = vertex.inputs.iter().flatten().map(|link| graph.vertices[link.from].name.clone()).collect();
-        let mut plugin = Plugin { config, name: &vertex.path, inputs, env, options, lines, unlearned: &mut analysis.unlearned, report };
+        let inputs =
+            vertex.inputs.iter().flatten().map(|link| graph.vertices[link.from].name.clone()).collect();
+        let mut plugin = Plugin {
+            config,
+            name: &vertex.path,
+            inputs,
+            env,
+            options,
+            lines,
+            unlearned: &mut analysis.unlearned,
+            report,
+        };
         outputs[index] = plugin.lower(vertex.kind, table).and_then(|lowered| nodes.add(lowered, input));
 
         let (mut report, title) = (plugin.report, wiring::title(vertex, written));
         report.diagnostics.iter_mut().for_each(|found| found.message.insert_str(0, &format!("{title}: ")));
-        let stream = outputs[index].as_ref().map(|(_, table)| Arc::new(Stream { schema: table.schema(), ..Stream::default() }));
-        graph.vertices[index].checked = Some(Arc::new(Checked { lowered: crate::nodes::Lowered { stream, ..Default::default() }, report }));
+        let stream = outputs[index]
+            .as_ref()
+            .map(|(_, table)| Arc::new(Stream { schema: table.schema(), ..Stream::default() }));
+        graph.vertices[index].checked = Some(Arc::new(Checked {
+            lowered: crate::nodes::Lowered { stream, ..Default::default() },
+            report,
+        }));
     }
     let file: Arc<std::path::Path> = source.path.as_path().into();
-    report.diagnostics.extend(tree.diagnostics.iter().map(|found| located(found, |span| Loc::Text { file: file.clone(), span })));
+    report.diagnostics.extend(
+        tree.diagnostics.iter().map(|found| located(found, |span| Loc::Text { file: file.clone(), span })),
+    );
     report.variables.extend(tree.environment.clone());
-    report.variables.extend(tree.given.iter().map(|(name, value)| (format!("{}{name}", Options::GIVEN), value.clone())));
-    analysis.lowered = outputs.iter().all(Option::is_some).then(|| nodes.finish());
+    report
+        .variables
+        .extend(tree.given.iter().map(|(name, value)| (format!("{}{name}", Options::GIVEN), value.clone())));
+    if !tree.balanced {
+        // Entries may stand in the wrong object, and what is said of them would mislead. Completion still asks.
+        let is_telling = |found: &Diagnostic<Loc>| found.code == Code::E800 || found.expected.is_some();
+        report.diagnostics.retain(is_telling);
+        let checked = graph.vertices.iter_mut().filter_map(|vertex| Arc::get_mut(vertex.checked.as_mut()?));
+        checked.for_each(|checked| checked.report.diagnostics.retain(is_telling));
+    }
+    analysis.lowered = nodes.finish();
+    // No plan may lack a plugin.
+    analysis.header.take_if(|_| outputs.iter().any(Option::is_none));
     analysis.vertices = graph.vertices;
 }
 
@@ -117,7 +150,11 @@ fn header(env: Setting<'_>, source: &SourceText, options: &Options, report: &mut
     env.given().inspect(|env| validate(*env, "it", report));
     if let Some(text) = mode.text().filter(|text| !text.eq_ignore_ascii_case("batch")) {
         let message = format!("the `job.mode` `{text}` is unsupported: only batch jobs run");
-        report.add(Diagnostic::new(Code::E801, mode.loc(), message).suggest("write `BATCH`", mode.loc(), "BATCH"));
+        report.add(Diagnostic::new(Code::E801, mode.loc(), message).suggest(
+            "write `BATCH`",
+            mode.loc(),
+            "BATCH",
+        ));
     }
     report.diagnostics.iter_mut().for_each(|found| found.message.insert_str(0, "env: "));
     for name in options.variables.keys().filter(|name| placeholders::is_reserved(name)) {
@@ -157,7 +194,11 @@ impl Plugin<'_> {
             (_, "Jdbc") => jdbc::sink(self, input),
             (_, "Assert") => assert::lower(self, input?),
             _ => {
-                let target = if self.config.get("log.print.data").flag() { Target::Console } else { Target::Assert(Assertions::default()) };
+                let target = if self.config.get("log.print.data").flag() {
+                    Target::Console
+                } else {
+                    Target::Assert(Assertions::default())
+                };
                 let input = input?;
                 Some(Lowered::sink(input, &input.all(), Some(Style::Console(input.sources.clone())), target))
             }

@@ -46,14 +46,28 @@ pub enum Origin {
 impl Selection {
     /// Every column as it is.
     pub fn of(input: &Table) -> Self {
-        let columns = input.columns.iter().zip(0..).map(|((name, column), index)| (name.clone(), (column.clone(), Origin::Input(index))));
+        let columns = input
+            .columns
+            .iter()
+            .zip(0..)
+            .map(|((name, column), index)| (name.clone(), (column.clone(), Origin::Input(index))));
         Self { columns: columns.collect(), ..Self::default() }
     }
 
     /// Appends a column, whose name must be new.
-    pub fn add(&mut self, name: &str, column: Column, origin: Origin, at: Loc, report: &mut Report) -> Option<()> {
+    pub fn add(
+        &mut self,
+        name: &str,
+        column: Column,
+        origin: Origin,
+        at: Loc,
+        report: &mut Report,
+    ) -> Option<()> {
         if self.columns.insert(name.into(), (column, origin)).is_some() {
-            return report.fail(Diagnostic::new(Code::E806, at, format!("it would give two columns called `{name}`")).help("give one of them another name"));
+            return report.fail(
+                Diagnostic::new(Code::E806, at, format!("it would give two columns called `{name}`"))
+                    .help("give one of them another name"),
+            );
         }
         Some(())
     }
@@ -61,13 +75,33 @@ impl Selection {
 
 impl Lowered {
     /// `id` is the table id, where the plugin's own options give one.
-    pub fn source(plugin: &Plugin<'_>, format: ReadFormat, mut table: Table, id: Option<&str>, skip_rows: u64) -> Self {
-        let id = plugin.config.get("schema").get("table").text().or(id).or(plugin.config.get("plugin_output").text());
+    pub fn source(
+        plugin: &Plugin<'_>,
+        format: ReadFormat,
+        mut table: Table,
+        id: Option<&str>,
+        skip_rows: u64,
+    ) -> Self {
+        let id = plugin
+            .config
+            .get("schema")
+            .get("table")
+            .text()
+            .or(id)
+            .or(plugin.config.get("plugin_output").text());
         table.sources = vec![(plugin.name.clone(), id.unwrap_or("default.default.default").to_owned())];
         let columns = table.columns.iter().map(|(name, column)| {
             let digits = if let DataType::Decimal(digits) = column.ty { digits } else { None };
             let (precision, scale) = digits.map(|digits| (digits.precision, digits.scale)).unzip();
-            SourceColumn::plain(name, Conversion { nullable: column.nullable, precision, scale, ..Conversion::to(column.ty.ours()) })
+            SourceColumn::plain(
+                name,
+                Conversion {
+                    nullable: column.nullable,
+                    precision,
+                    scale,
+                    ..Conversion::to(column.ty.ours())
+                },
+            )
         });
         let source = Source {
             files: None,
@@ -79,18 +113,29 @@ impl Lowered {
             order: None,
             documents: Documents::default(),
             watermark: None,
+            correlation: Default::default(),
         };
         Self::Source(source.into(), table)
     }
 
     /// With no `style`, only a preview shows the rows as text.
     pub fn sink(input: &Table, columns: &[usize], style: Option<Style>, target: Target) -> Self {
-        let written = columns.iter().map(|&column| OutputColumn { name: input.name_of(column).clone(), from: Incoming::Known(Slot(column as u32)) });
+        let written = columns.iter().map(|&column| OutputColumn {
+            name: input.name_of(column).clone(),
+            from: Incoming::Known(Slot(column as u32)),
+        });
         let types = columns.iter().map(|&column| input.columns[column].ty.clone()).collect();
         Self::Sink(Box::new(Sink {
             sort: Vec::new(),
-            projection: Projection { columns: written.collect(), carried: false, excluded: Vec::new(), scales: BTreeMap::new() },
-            format: style.map_or(WriteFormat::Json(JsonFormat::Ndjson), |style| WriteFormat::SeaTunnel(Writing { types, style }.into())),
+            projection: Projection {
+                columns: written.collect(),
+                carried: false,
+                excluded: Vec::new(),
+                scales: BTreeMap::new(),
+            },
+            format: style.map_or(WriteFormat::Json(JsonFormat::Ndjson), |style| {
+                WriteFormat::SeaTunnel(Writing { types, style }.into())
+            }),
             nulls: Nulls::Preserve,
             framing: None,
             target,
@@ -120,30 +165,73 @@ impl Nodes {
     }
 
     fn push(&mut self, suffix: &str, inputs: &[NodeId], schema: Arc<Schema>, kind: NodeKind) -> NodeId {
-        let (name, inputs) = (format!("{}{suffix}", self.name).into(), inputs.iter().map(|&node| PortRef { node, port: 0 }).collect());
-        self.nodes.push(Node { name, place: self.place, declared: self.declared, inputs, after: Vec::new(), schema, kind });
+        let (name, inputs) = (
+            format!("{}{suffix}", self.name).into(),
+            inputs.iter().map(|&node| PortRef { node, port: 0 }).collect(),
+        );
+        self.nodes.push(Node {
+            name,
+            place: self.place,
+            declared: self.declared,
+            inputs,
+            after: Vec::new(),
+            schema,
+            kind,
+        });
         NodeId(self.nodes.len() as u32 - 1)
     }
 
     /// What a plugin reads. `inputs` has the name of each data set that `list` names.
-    pub fn union(&mut self, inputs: &[(Name, NodeId, Arc<Table>)], list: Setting<'_>, report: &mut Report) -> Option<Output> {
+    pub fn union(
+        &mut self,
+        inputs: &[(Name, NodeId, Arc<Table>)],
+        list: Setting<'_>,
+        report: &mut Report,
+    ) -> Option<Output> {
         let ((first_name, id, first), others) = inputs.split_first()?;
         if others.is_empty() {
             return Some((*id, first.clone()));
         }
         let mut table = Table::clone(first);
         for ((name, _, other), item) in others.iter().zip(list.items().skip(1)) {
-            let shape = |table: &Table, index| table.columns.get_index(index).map(|(name, column)| (name.clone(), column.ty.ours()));
-            if let Some(index) = (0..first.columns.len().max(other.columns.len())).find(|&index| shape(first, index) != shape(other, index)) {
-                let shown = |table: &Table| table.columns.get_index(index).map_or("missing".to_owned(), |(name, column)| format!("`{name}` ({})", column.ty));
-                let message = format!("`{first_name}` and `{name}` have no union: column {} is {} in `{first_name}`, but {} in `{name}`", index + 1, shown(first), shown(other));
-                return report.fail(Diagnostic::new(Code::E804, item.loc(), message).help("give them the same names, order and types, with a Sql or FieldMapper transform"));
+            let shape = |table: &Table, index| {
+                table.columns.get_index(index).map(|(name, column)| (name.clone(), column.ty.ours()))
+            };
+            if let Some(index) = (0..first.columns.len().max(other.columns.len()))
+                .find(|&index| shape(first, index) != shape(other, index))
+            {
+                let shown = |table: &Table| {
+                    table
+                        .columns
+                        .get_index(index)
+                        .map_or("missing".to_owned(), |(name, column)| format!("`{name}` ({})", column.ty))
+                };
+                let message = format!(
+                    "`{first_name}` and `{name}` have no union: column {} is {} in `{first_name}`, but {} in `{name}`",
+                    index + 1,
+                    shown(first),
+                    shown(other)
+                );
+                return report.fail(
+                    Diagnostic::new(Code::E804, item.loc(), message).help(
+                        "give them the same names, order and types, with a Sql or FieldMapper transform",
+                    ),
+                );
             }
             for (own, theirs) in table.columns.values_mut().zip(other.columns.values()) {
                 *own = Column { ty: wider(&own.ty, &theirs.ty), nullable: own.nullable || theirs.nullable };
             }
-            table.sources.extend(other.sources.iter().filter(|source| !table.sources.contains(source)).cloned().collect::<Vec<_>>());
-            for (own, theirs) in [(&mut table.primary_key, &other.primary_key), (&mut table.unique_key, &other.unique_key)] {
+            table.sources.extend(
+                other
+                    .sources
+                    .iter()
+                    .filter(|source| !table.sources.contains(source))
+                    .cloned()
+                    .collect::<Vec<_>>(),
+            );
+            for (own, theirs) in
+                [(&mut table.primary_key, &other.primary_key), (&mut table.unique_key, &other.unique_key)]
+            {
                 if own != theirs {
                     own.clear();
                 }
@@ -156,20 +244,31 @@ impl Nodes {
 
     pub fn add(&mut self, lowered: Lowered, input: Option<Output>) -> Option<Output> {
         Some(match (lowered, input) {
-            (Lowered::Source(source, table), _) => (self.push("", &[], table.schema(), NodeKind::Source(source)), table.into()),
+            (Lowered::Source(source, table), _) => {
+                (self.push("", &[], table.schema(), NodeKind::Source(source)), table.into())
+            }
             (Lowered::Transform(selection), input) => self.select(selection, input?),
-            (Lowered::Sink(sink), input) => input.map(|(id, table)| (self.push("", &[id], table.schema(), NodeKind::Sink(sink)), table))?,
+            (Lowered::Sink(sink), input) => input
+                .map(|(id, table)| (self.push("", &[id], table.schema(), NodeKind::Sink(sink)), table))?,
         })
     }
 
-    fn select(&mut self, Selection { terms, filter, columns, place }: Selection, (mut id, input): Output) -> Output {
+    fn select(
+        &mut self,
+        Selection { terms, filter, columns, place }: Selection,
+        (mut id, input): Output,
+    ) -> Output {
         let (mut schema, mut actions) = (Schema::clone(&input.schema()), terms.bindings.clone());
         actions.extend(filter.map(Action::Filter));
         let slot = |(name, (column, origin)): (&Name, &(Column, Origin))| match *origin {
             Origin::Input(slot) => slot,
             Origin::Computed(value, _) => {
                 actions.push(Action::Emit(Slot(schema.fields.len() as u32), value));
-                schema.fields.push(column.field(if input.columns.contains_key(name) { format!("new {name}").into() } else { name.clone() }));
+                schema.fields.push(column.field(if input.columns.contains_key(name) {
+                    format!("new {name}").into()
+                } else {
+                    name.clone()
+                }));
                 schema.fields.len() - 1
             }
         };
@@ -178,12 +277,21 @@ impl Nodes {
             let is_it = |(_, origin): &(Column, Origin)| matches!(*origin, Origin::Input(own) | Origin::Computed(_, Some(own)) if own == key);
             columns.values().position(is_it)
         };
-        let table = input.with_columns(columns.iter().map(|(name, (column, _))| (name.clone(), column.clone())).collect(), moved);
-        let (computes, is_in_order) = (!actions.is_empty(), slots.iter().copied().eq(0..schema.fields.len()) && *table.schema() == schema);
+        let table = input.with_columns(
+            columns.iter().map(|(name, (column, _))| (name.clone(), column.clone())).collect(),
+            moved,
+        );
+        let (computes, is_in_order) = (
+            !actions.is_empty(),
+            slots.iter().copied().eq(0..schema.fields.len()) && *table.schema() == schema,
+        );
         if computes {
             let site = Site { offset: 0, place: place.unwrap_or(self.place) };
             let transform = Transform {
-                program: Program { arena: terms.finish(), statements: actions.into_iter().map(|action| Statement { action, site }).collect() },
+                program: Program {
+                    arena: terms.finish(),
+                    statements: actions.into_iter().map(|action| Statement { action, site }).collect(),
+                },
                 new_columns: vec![Value::Null; schema.fields.len() - input.columns.len()],
                 max_expansion: 1,
                 declares: Vec::new(),
@@ -195,7 +303,12 @@ impl Nodes {
         }
         if !computes || !is_in_order {
             let merge = Merge { layouts: vec![layout(slots)], seed: None };
-            id = self.push(if computes { ".columns" } else { "" }, &[id], table.schema(), NodeKind::Merge(merge));
+            id = self.push(
+                if computes { ".columns" } else { "" },
+                &[id],
+                table.schema(),
+                NodeKind::Merge(merge),
+            );
         }
         (id, table.into())
     }

@@ -26,13 +26,22 @@ pub fn filled<'a>(job: &'a JobTree, item: usize, input: Option<&Table>, report: 
                 table.id_part(name).map(str::to_owned).or(default.clone()).map(Piece::Text).or_else(|| {
                     let at = Loc::Item { owner: Owner::Pipeline, item: item as u32, inner: None };
                     let message = format!("the table id `{}` has no part for `${{{name}}}`", table.id());
-                    report.fail(Diagnostic::new(Code::E802, at, message).help(format!("name the source's table in full, or write `\"${{{name}:DEFAULT}}\"`")))
+                    report.fail(
+                        Diagnostic::new(Code::E802, at, message).help(format!(
+                            "name the source's table in full, or write `\"${{{name}:DEFAULT}}\"`"
+                        )),
+                    )
                 })
             }
-            Piece::Variable { name, .. } if LISTS.contains(&&**name) && !is_list_item(job, item) => Some(Piece::Text(input?.listed(name).join(","))),
+            Piece::Variable { name, .. } if LISTS.contains(&&**name) && !is_list_item(job, item) => {
+                Some(Piece::Text(input?.listed(name).join(",")))
+            }
             piece => Some(piece.clone()),
         };
-        (item, text.as_ref().and_then(|text| text.0.iter().map(&mut fill).collect::<Option<_>>().map(Deferred)))
+        (
+            item,
+            text.as_ref().and_then(|text| text.0.iter().map(&mut fill).collect::<Option<_>>().map(Deferred)),
+        )
     };
     Document::of_job(&job.tree.items, own.map(fill))
 }
@@ -49,7 +58,9 @@ pub fn names<'a>(list: Setting<'a>, input: &Table) -> Option<Vec<(String, Settin
     let mut names = Vec::new();
     for item in list.items() {
         match &item.deferred()?.0[..] {
-            [Piece::Variable { name, .. }] => names.extend(input.listed(name).into_iter().map(|name| (name.to_owned(), item))),
+            [Piece::Variable { name, .. }] => {
+                names.extend(input.listed(name).into_iter().map(|name| (name.to_owned(), item)))
+            }
             _ => names.push((item.text()?.to_owned(), item)),
         }
     }

@@ -70,11 +70,26 @@ pub struct Resolver<'a> {
 }
 
 impl<'a> Resolver<'a> {
-    pub fn new(entries: &'a [hocon::Entry], given: &'a BTreeMap<String, String>, environment: &'a BTreeMap<String, String>) -> Self {
+    pub fn new(
+        entries: &'a [hocon::Entry],
+        given: &'a BTreeMap<String, String>,
+        environment: &'a BTreeMap<String, String>,
+    ) -> Self {
         let mut roots: HashMap<_, Vec<_>> = HashMap::default();
         entries.iter().for_each(|entry| roots.entry(head(&entry.key.text)).or_default().push(entry));
         let (resolved, under_way, used_given, used_environment, diagnostics) = Default::default();
-        Self { roots, given, environment, resolved, under_way, copied: 0, parsing_at: None, used_given, used_environment, diagnostics }
+        Self {
+            roots,
+            given,
+            environment,
+            resolved,
+            under_way,
+            copied: 0,
+            parsing_at: None,
+            used_given,
+            used_environment,
+            diagnostics,
+        }
     }
 
     /// Reading a variable makes it part of the plan's sources.
@@ -104,11 +119,17 @@ impl<'a> Resolver<'a> {
     pub fn part(&mut self, part: &hocon::Part, is_whole: bool) -> Kind {
         match &part.kind {
             hocon::Kind::Text(Scalar { text, style: Style::Plain, .. }) if &**text == "null" => Kind::Null,
-            hocon::Kind::Text(Scalar { text, style: Style::Plain, .. }) | hocon::Kind::Space(text) => literal(text),
+            hocon::Kind::Text(Scalar { text, style: Style::Plain, .. }) | hocon::Kind::Space(text) => {
+                literal(text)
+            }
             hocon::Kind::Text(Scalar { text, .. }) if self.parsing_at.is_some() => literal(text),
             hocon::Kind::Text(Scalar { text, style, .. }) => Kind::Text(self.quoted(text), *style),
-            hocon::Kind::Substitution { name, .. } if self.parsing_at.is_some() => literal(&format!("${{{name}}}")),
-            hocon::Kind::Substitution { name, optional } => self.substitute(name, *optional, is_whole, part.span),
+            hocon::Kind::Substitution { name, .. } if self.parsing_at.is_some() => {
+                literal(&format!("${{{name}}}"))
+            }
+            hocon::Kind::Substitution { name, optional } => {
+                self.substitute(name, *optional, is_whole, part.span)
+            }
             hocon::Kind::List(items) => Kind::List(items.iter().map(|item| self.value(item)).collect()),
             hocon::Kind::Object(entries) => {
                 let mut object = Object::new();
@@ -124,7 +145,10 @@ impl<'a> Resolver<'a> {
 
     pub fn entry(&mut self, entry: &hocon::Entry) -> Node {
         if self.under_way.len() > MAX_DEPTH {
-            let kind = self.beyond_limit(entry.key_span, format!("substitutions nest deeper than the limit of {MAX_DEPTH}"));
+            let kind = self.beyond_limit(
+                entry.key_span,
+                format!("substitutions nest deeper than the limit of {MAX_DEPTH}"),
+            );
             return Node { kind, span: entry.value.span };
         }
         self.under_way.push(entry);
@@ -147,8 +171,15 @@ impl<'a> Resolver<'a> {
                 continue;
             };
             pieces.extend((start > 0).then(|| Piece::Literal(text[..start].to_owned())));
-            let open = || Variable { name: name.to_owned(), default: default.get(1..).map(str::to_owned), ..Variable::default() };
-            pieces.push(self.given(name).map_or_else(|| Piece::Open(open()), |value| Piece::Literal(value.to_owned())));
+            let open = || Variable {
+                name: name.to_owned(),
+                default: default.get(1..).map(str::to_owned),
+                ..Variable::default()
+            };
+            pieces.push(
+                self.given(name)
+                    .map_or_else(|| Piece::Open(open()), |value| Piece::Literal(value.to_owned())),
+            );
             text = after;
         }
         pieces.extend((!text.is_empty()).then(|| Piece::Literal(text.to_owned())));
@@ -164,16 +195,29 @@ impl<'a> Resolver<'a> {
                 let mut found = Object::new();
                 let is_circular = !self.look_up(entries, name, &mut found);
                 match found.pop() {
-                    Some((_, (_, Node { kind: Kind::Text(pieces, _), .. }))) => Kind::Text(pieces, Style::Block),
+                    Some((_, (_, Node { kind: Kind::Text(pieces, _), .. }))) => {
+                        Kind::Text(pieces, Style::Block)
+                    }
                     Some((_, (_, node))) => node.kind,
-                    None => Kind::Text(vec![Piece::Open(Variable { name: name.to_owned(), optional, is_circular, ..Variable::default() })], Style::Block),
+                    None => Kind::Text(
+                        vec![Piece::Open(Variable {
+                            name: name.to_owned(),
+                            optional,
+                            is_circular,
+                            ..Variable::default()
+                        })],
+                        Style::Block,
+                    ),
                 }
             }
         };
         let (size, depth) = measure(&kind);
         self.copied += size;
         if self.copied > MAX_COPIED || depth > MAX_DEPTH {
-            return self.beyond_limit(span, format!("substitutions go beyond the limit of {MAX_COPIED} values, or of {MAX_DEPTH} levels"));
+            return self.beyond_limit(
+                span,
+                format!("substitutions go beyond the limit of {MAX_COPIED} values, or of {MAX_DEPTH} levels"),
+            );
         }
         kind
     }
@@ -200,7 +244,12 @@ impl<'a> Resolver<'a> {
 
     /// Merges into `found` each value that `entries` give `path`. It stops, and returns false, at one that is
     /// under way, so that a key which names itself gets its earlier value.
-    fn look_up<'e>(&mut self, entries: impl IntoIterator<Item = &'e hocon::Entry>, path: &str, found: &mut Object) -> bool {
+    fn look_up<'e>(
+        &mut self,
+        entries: impl IntoIterator<Item = &'e hocon::Entry>,
+        path: &str,
+        found: &mut Object,
+    ) -> bool {
         for entry in entries {
             let Some(rest) = below(path, &entry.key.text) else { continue };
             match (&entry.value.parts[..], rest) {
@@ -231,12 +280,18 @@ impl<'a> Resolver<'a> {
         if appends {
             node = Node { span: node.span, kind: Kind::List(vec![node]) };
         }
-        let Some((earlier_span, earlier)) = object.get_mut(&key) else { return drop(object.insert(key, (key_span, node))) };
+        let Some((earlier_span, earlier)) = object.get_mut(&key) else {
+            return drop(object.insert(key, (key_span, node)));
+        };
         match (&mut earlier.kind, node.kind) {
             (Kind::List(items), Kind::List(more)) if appends => items.extend(more),
             (Kind::Broken, _) if appends => {}
             (_, _) if appends => {
-                self.diagnostics.push(Diagnostic::new(Code::E800, key_span, format!("`+=` adds to a list, and `{key}` is none")));
+                self.diagnostics.push(Diagnostic::new(
+                    Code::E800,
+                    key_span,
+                    format!("`+=` adds to a list, and `{key}` is none"),
+                ));
             }
             (Kind::Object(entries), Kind::Object(more)) => {
                 more.into_iter().for_each(|(key, (span, node))| self.set(entries, key, span, node, false));
@@ -282,9 +337,14 @@ impl<'a> Resolver<'a> {
         for part in parts {
             match (&mut whole, part) {
                 (_, Kind::Broken) => return Kind::Broken,
-                (_, Kind::Text(pieces, _)) if has_container && pieces.iter().all(is_blank) => {}
-                (_, Kind::Text(pieces, _)) if has_container && let [Piece::Open(variable)] = &pieces[..] => {
-                    let message = format!("`{}` is joined with a list or an object, but no key of the file has that name", variable.name);
+                (_, Kind::Text(ref pieces, _)) if has_container && pieces.iter().all(is_blank) => {}
+                (_, Kind::Text(ref pieces, _))
+                    if has_container && let [Piece::Open(variable)] = &pieces[..] =>
+                {
+                    let message = format!(
+                        "`{}` is joined with a list or an object, but no key of the file has that name",
+                        variable.name
+                    );
                     self.diagnostics.push(Diagnostic::new(Code::E802, span, message));
                     return Kind::Broken;
                 }
@@ -293,10 +353,15 @@ impl<'a> Resolver<'a> {
                 (Some(Kind::Text(pieces, _)), Kind::Null) => pieces.push(Piece::Literal("null".to_owned())),
                 (Some(Kind::List(items)), Kind::List(more)) => items.extend(more),
                 (Some(Kind::Object(entries)), Kind::Object(more)) => {
-                    more.into_iter().for_each(|(key, (span, node))| self.set(entries, key, span, node, false));
+                    more.into_iter()
+                        .for_each(|(key, (span, node))| self.set(entries, key, span, node, false));
                 }
                 _ => {
-                    self.diagnostics.push(Diagnostic::new(Code::E800, span, "texts, lists and objects can be joined only with their own kind"));
+                    self.diagnostics.push(Diagnostic::new(
+                        Code::E800,
+                        span,
+                        "texts, lists and objects can be joined only with their own kind",
+                    ));
                     return Kind::Broken;
                 }
             }

@@ -18,7 +18,11 @@ pub const KEY: Key = Key::new(
         Key::new("table", Shape::Text, "The table id of the rows, as `[database.[schema.]]table`."),
         Key::new("comment", Shape::Text, "A note, with no effect."),
         Key::new("primaryKey", PRIMARY_KEY, "The key that a Jdbc sink inherits."),
-        Key::new("constraintKeys", Shape::List(&CONSTRAINT), "Further keys. A Jdbc sink inherits the first unique one if there is no primary key."),
+        Key::new(
+            "constraintKeys",
+            Shape::List(&CONSTRAINT),
+            "Further keys. A Jdbc sink inherits the first unique one if there is no primary key.",
+        ),
         Key::unsupported("metadata_table_id"),
     ]]),
     "The columns.",
@@ -41,10 +45,18 @@ const PRIMARY_KEY: Shape = Shape::Record(&[&[
 
 const CONSTRAINT: Shape = Shape::Record(&[&[
     Key::new("constraintName", Shape::Text, "The key's name, which has no effect."),
-    Key::new("constraintType", Shape::Word(&["UNIQUE_KEY", "INDEX_KEY", "FOREIGN_KEY", "VECTOR_INDEX_KEY"]), "Only `UNIQUE_KEY` has an effect.").required(),
+    Key::new(
+        "constraintType",
+        Shape::Word(&["UNIQUE_KEY", "INDEX_KEY", "FOREIGN_KEY", "VECTOR_INDEX_KEY"]),
+        "Only `UNIQUE_KEY` has an effect.",
+    )
+    .required(),
     Key::new(
         "constraintColumns",
-        Shape::List(&Shape::Record(&[&[Key::new("columnName", Shape::Column, "The column.").required(), Key::hint("sortType")]])),
+        Shape::List(&Shape::Record(&[&[
+            Key::new("columnName", Shape::Column, "The column.").required(),
+            Key::hint("sortType"),
+        ]])),
         "Its columns.",
     )
     .required(),
@@ -54,28 +66,44 @@ pub fn lower(schema: Setting<'_>, report: &mut Report) -> Option<Table> {
     let (fields, columns) = (schema.get("fields"), schema.get("columns"));
     let declared = match (fields.is_given(), columns.is_given()) {
         (true, true) => {
-            let diagnostic = Diagnostic::new(Code::E511, columns.key_loc(), "`fields` and `columns` do not go together");
+            let diagnostic =
+                Diagnostic::new(Code::E511, columns.key_loc(), "`fields` and `columns` do not go together");
             return report.fail(diagnostic.label(fields.key_loc(), "the other").help("keep one of them"));
         }
-        _ if !schema.is_map() || (fields.is_given() && !fields.is_map()) || (columns.is_given() && !columns.is_list()) => return None,
-        (true, false) => all(fields.pairs().map(|(name, ty)| Some((name, data_type(ty, name.text()?, None, report)?.into()))))?,
+        _ if !schema.is_map()
+            || (fields.is_given() && !fields.is_map())
+            || (columns.is_given() && !columns.is_list()) =>
+        {
+            return None;
+        }
+        (true, false) => all(fields
+            .pairs()
+            .map(|(name, ty)| Some((name, data_type(ty, name.text()?, None, report)?.into()))))?,
         (false, _) => all(columns.items().map(|column| long_form(column, report)))?,
     };
     if declared.is_empty() {
         let diagnostic = Diagnostic::new(Code::E805, schema.key_loc(), "`schema` has no column");
-        return report.fail(diagnostic.help("list them, as in `schema { fields { sku = string, qty = int } }`"));
+        return report
+            .fail(diagnostic.help("list them, as in `schema { fields { sku = string, qty = int } }`"));
     }
     let mut table = Table::default();
     for (name, column) in declared {
         let text: Name = name.text()?.into();
         report.columns.push((text.clone(), name.loc()));
         if table.columns.insert(text.clone(), column).is_some() {
-            return report.fail(Diagnostic::new(Code::E806, name.loc(), format!("`schema` has two columns called `{text}`")));
+            return report.fail(Diagnostic::new(
+                Code::E806,
+                name.loc(),
+                format!("`schema` has two columns called `{text}`"),
+            ));
         }
     }
     table.primary_key = table.listed_by(schema.get("primaryKey"), "columnNames", report).unwrap_or_default();
     for constraint in schema.get("constraintKeys").items() {
-        let key = all(constraint.get("constraintColumns").items().map(|part| table.named_by(part, "columnName", report)));
+        let key = all(constraint
+            .get("constraintColumns")
+            .items()
+            .map(|part| table.named_by(part, "columnName", report)));
         if table.unique_key.is_empty() && constraint.get("constraintType").word() == Some("UNIQUE_KEY") {
             table.unique_key = key.unwrap_or_default();
         }
@@ -86,17 +114,34 @@ pub fn lower(schema: Setting<'_>, report: &mut Report) -> Option<Table> {
 fn long_form<'a>(column: Setting<'a>, report: &mut Report) -> Option<(Setting<'a>, Column)> {
     let (name, ty) = (column.get("name"), column.get("type"));
     if !ty.is_written() {
-        return report.fail(Diagnostic::new(Code::E503, name.loc(), format!("the column `{}` needs a `type`", name.text()?)));
+        return report.fail(Diagnostic::new(
+            Code::E503,
+            name.loc(),
+            format!("the column `{}` needs a `type`", name.text()?),
+        ));
     }
     let size = |key| column.get(key).count().map(|size| u32::try_from(size).unwrap_or(u32::MAX));
     let digits = size("columnLength").map(|precision| (precision, size("columnScale").unwrap_or(0)));
-    Some((name, Column { ty: data_type(ty, name.text()?, digits, report)?, nullable: column.get("nullable").flag() }))
+    Some((
+        name,
+        Column { ty: data_type(ty, name.text()?, digits, report)?, nullable: column.get("nullable").flag() },
+    ))
 }
 
 /// `digits` are those of a `decimal` that states none.
-pub fn data_type(setting: Setting<'_>, column: &str, digits: Option<(u32, u32)>, report: &mut Report) -> Option<DataType> {
+pub fn data_type(
+    setting: Setting<'_>,
+    column: &str,
+    digits: Option<(u32, u32)>,
+    report: &mut Report,
+) -> Option<DataType> {
     if setting.is_map() {
-        let field = |(name, ty): (Setting<'_>, _)| Some((name.raw_text()?.into(), data_type(ty, &format!("{column}.{}", name.raw_text()?), None, report)?));
+        let field = |(name, ty): (Setting<'_>, _)| {
+            Some((
+                name.raw_text()?.into(),
+                data_type(ty, &format!("{column}.{}", name.raw_text()?), None, report)?,
+            ))
+        };
         return all(setting.pairs().map(field)).map(DataType::Row);
     }
     let text = if setting.is_list() { "[...]" } else { setting.raw_text()? };
@@ -157,7 +202,9 @@ impl<'a> TypeParser<'a> {
                 self.expect('>').map(|()| DataType::Map(key.into(), value.into()))?
             }
             "decimal" => {
-                let (precision, scale) = self.decimal_digits().ok_or("write its precision and scale, as in `\"decimal(10, 2)\"`, with the quotes")?;
+                let (precision, scale) = self
+                    .decimal_digits()
+                    .ok_or("write its precision and scale, as in `\"decimal(10, 2)\"`, with the quotes")?;
                 DataType::Decimal(Some(Digits::new(precision, scale)?))
             }
             word => DataType::SIMPLE.into_iter().find(|(name, _)| *name == word).ok_or(None)?.1,
@@ -199,7 +246,11 @@ pub fn literal(setting: Setting<'_>, ty: &DataType, what: &str, report: &mut Rep
     ty.literal(&as_texts(setting)?, None, true).map_or_else(
         |cause| {
             let shown = setting.raw_text().map_or("this value".to_owned(), |text| format!("`{text}`"));
-            report.fail(Diagnostic::new(Code::E805, setting.loc(), format!("{shown} does not fit {what}, of type {ty}: {cause}")))
+            report.fail(Diagnostic::new(
+                Code::E805,
+                setting.loc(),
+                format!("{shown} does not fit {what}, of type {ty}: {cause}"),
+            ))
         },
         Some,
     )
@@ -210,7 +261,13 @@ fn as_texts(setting: Setting<'_>) -> Option<Value> {
     match setting.scalar() {
         Some(scalar) if scalar.style == Style::Plain => Some(Value::Null),
         Some(_) => setting.raw_text().map(Value::from),
-        None if setting.is_list() => setting.items().map(as_texts).collect::<Option<Vec<_>>>().map(Value::from),
-        None => setting.pairs().map(|(key, value)| Some((key.raw_text()?.into(), as_texts(value)?))).collect::<Option<Map>>().map(Value::from),
+        None if setting.is_list() => {
+            setting.items().map(as_texts).collect::<Option<Vec<_>>>().map(Value::from)
+        }
+        None => setting
+            .pairs()
+            .map(|(key, value)| Some((key.raw_text()?.into(), as_texts(value)?)))
+            .collect::<Option<Map>>()
+            .map(Value::from),
     }
 }

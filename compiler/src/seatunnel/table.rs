@@ -34,7 +34,10 @@ impl From<DataType> for Column {
 
 impl Table {
     pub fn schema(&self) -> Arc<Schema> {
-        Arc::new(Schema { fields: self.columns.iter().map(|(name, column)| column.field(name.clone())).collect(), open: false })
+        Arc::new(Schema {
+            fields: self.columns.iter().map(|(name, column)| column.field(name.clone())).collect(),
+            open: false,
+        })
     }
 
     pub fn all(&self) -> Vec<usize> {
@@ -73,7 +76,11 @@ impl Table {
     /// `option` is what names it.
     pub fn find(&self, name: &str, at: Loc, option: &str, report: &mut Report) -> Option<usize> {
         self.columns.get_index_of(name).or_else(|| {
-            let diagnostic = Diagnostic::new(Code::E806, at, format!("`{option}` names the column `{name}`, which is not there"));
+            let diagnostic = Diagnostic::new(
+                Code::E806,
+                at,
+                format!("`{option}` names the column `{name}`, which is not there"),
+            );
             report.fail(diagnostic.choices(name, "the columns are", self.columns.keys().map(|name| &**name)))
         })
     }
@@ -83,12 +90,21 @@ impl Table {
     }
 
     /// The columns of a list, which may name each once.
-    pub fn find_all<'a, S: AsRef<str>>(&self, names: impl IntoIterator<Item = (S, Setting<'a>)>, option: &str, report: &mut Report) -> Option<Vec<usize>> {
+    pub fn find_all<'a, S: AsRef<str>>(
+        &self,
+        names: impl IntoIterator<Item = (S, Setting<'a>)>,
+        option: &str,
+        report: &mut Report,
+    ) -> Option<Vec<usize>> {
         let mut is_listed = vec![false; self.columns.len()];
         let find = |(name, item): (S, Setting<'_>)| {
             let column = self.find(name.as_ref(), item.loc(), option, report)?;
             if std::mem::replace(&mut is_listed[column], true) {
-                return report.fail(Diagnostic::new(Code::E806, item.loc(), format!("`{option}` lists `{}` twice", name.as_ref())));
+                return report.fail(Diagnostic::new(
+                    Code::E806,
+                    item.loc(),
+                    format!("`{option}` lists `{}` twice", name.as_ref()),
+                ));
             }
             Some(column)
         };
@@ -101,9 +117,20 @@ impl Table {
     }
 
     /// Its sources and those of its keys whose columns `moved` finds again, over other columns.
-    pub fn with_columns(&self, columns: IndexMap<Name, Column>, moved: impl Fn(usize) -> Option<usize>) -> Self {
-        let key = |key: &[usize]| key.iter().map(|&column| moved(column)).collect::<Option<_>>().unwrap_or_default();
-        Self { columns, sources: self.sources.clone(), primary_key: key(&self.primary_key), unique_key: key(&self.unique_key) }
+    pub fn with_columns(
+        &self,
+        columns: IndexMap<Name, Column>,
+        moved: impl Fn(usize) -> Option<usize>,
+    ) -> Self {
+        let key = |key: &[usize]| {
+            key.iter().map(|&column| moved(column)).collect::<Option<_>>().unwrap_or_default()
+        };
+        Self {
+            columns,
+            sources: self.sources.clone(),
+            primary_key: key(&self.primary_key),
+            unique_key: key(&self.unique_key),
+        }
     }
 }
 
@@ -117,8 +144,14 @@ impl Column {
 pub fn wider(a: &DataType, b: &DataType) -> DataType {
     match (a, b) {
         _ if a == b => a.clone(),
-        (DataType::Array(a), DataType::Array(b)) if a.ours() == b.ours() => DataType::Array(wider(a, b).into()),
-        (DataType::Row(a), DataType::Row(b)) if a.iter().map(|(name, ty)| (name, ty.ours())).eq(b.iter().map(|(name, ty)| (name, ty.ours()))) => {
+        (DataType::Array(a), DataType::Array(b)) if a.ours() == b.ours() => {
+            DataType::Array(wider(a, b).into())
+        }
+        (DataType::Row(a), DataType::Row(b))
+            if a.iter()
+                .map(|(name, ty)| (name, ty.ours()))
+                .eq(b.iter().map(|(name, ty)| (name, ty.ours()))) =>
+        {
             DataType::Row(a.iter().zip(b).map(|((name, a), (_, b))| (name.clone(), wider(a, b))).collect())
         }
         _ => DataType::holding(a.ours()),

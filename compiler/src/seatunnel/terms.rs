@@ -77,7 +77,9 @@ impl Terms {
     /// The same term, cheap to use twice.
     pub fn settled(&mut self, term: Term) -> Term {
         match term {
-            Term { first, steps, ty, is_never_null } if !steps.is_empty() => Term { is_never_null, ..self.term(Expr::Chain { first, steps }, ty) },
+            Term { first, steps, ty, is_never_null } if !steps.is_empty() => {
+                Term { is_never_null, ..self.term(Expr::Chain { first, steps }, ty) }
+            }
             term => term,
         }
     }
@@ -117,7 +119,11 @@ impl Terms {
     }
 
     pub fn constant(&self, term: &Term) -> Option<&Value> {
-        if let (Expr::Literal(value), []) = (&self.arena[term.first], &term.steps[..]) { Some(value) } else { None }
+        if let (Expr::Literal(value), []) = (&self.arena[term.first], &term.steps[..]) {
+            Some(value)
+        } else {
+            None
+        }
     }
 
     pub fn cast(&mut self, term: Term, to: DataType) -> Term {
@@ -125,7 +131,8 @@ impl Terms {
         let folded = match (self.constant(&term), &to) {
             (_, DataType::String) => return term.text(),
             (Some(number @ (Value::Int(_) | Value::Float(_))), DataType::Decimal(_) | DataType::Double) => {
-                let text = if let Value::Float(float) = number { format!("{float:?}") } else { number.to_string() };
+                let text =
+                    if let Value::Float(float) = number { format!("{float:?}") } else { number.to_string() };
                 to.scalar(&text, None).ok()
             }
             (Some(Value::String(text)), DataType::Date | DataType::Timestamp) => to.scalar(text, None).ok(),
@@ -179,21 +186,34 @@ impl Terms {
     pub fn concat(&mut self, first: Term, others: Vec<Term>) -> Term {
         let first = self.or_else(first.text(), "");
         let others: Vec<_> = others.into_iter().map(|other| self.id(other.text())).collect();
-        if others.is_empty() { first } else { first.then(Step::Method(Builtin::Concat, others), DataType::String).never_null() }
+        if others.is_empty() {
+            first
+        } else {
+            first.then(Step::Method(Builtin::Concat, others), DataType::String).never_null()
+        }
     }
 
     pub fn arithmetic(&mut self, left: Term, op: BinaryOp, right: Term) -> Result<Term, Misfit> {
         let types = [left.ty.ours(), right.ty.ours()];
-        if let Some(other) = [&left, &right].into_iter().find(|term| !term.ty.ours().is_number() && term.ty.ours() != Type::Any) {
+        if let Some(other) = [&left, &right]
+            .into_iter()
+            .find(|term| !term.ty.ours().is_number() && term.ty.ours() != Type::Any)
+        {
             return Err(format!("arithmetic takes numbers, and one side is a {}", other.ty));
         }
         Ok(if types.contains(&Type::Decimal) {
-            let [left, right] = [left, right].map(|term| if term.ty.ours() == Type::Float { self.cast(term, DataType::Decimal(None)) } else { term });
+            let [left, right] = [left, right].map(|term| {
+                if term.ty.ours() == Type::Float { self.cast(term, DataType::Decimal(None)) } else { term }
+            });
             self.binary(left, op, right, DataType::Decimal(None))
         } else if left.ty == DataType::Any || right.ty == DataType::Any {
             self.binary(left, op, right, DataType::Any)
         } else if types.contains(&Type::Float) {
-            self.binary(left, op, right, DataType::Double).operation(Operation::Finite, Vec::new(), DataType::Double)
+            self.binary(left, op, right, DataType::Double).operation(
+                Operation::Finite,
+                Vec::new(),
+                DataType::Double,
+            )
         } else {
             self.binary(left, op, right, DataType::BIGINT)
         })
@@ -205,8 +225,12 @@ impl Terms {
         let (left, right) = (self.settled(left), self.settled(right));
         let is_equality = matches!(op, BinaryOp::Equal | BinaryOp::NotEqual);
         let (left, right) = match left.ty.ours() {
-            Type::Array | Type::Map if !is_equality => return Err(format!("values of type {} have no order", left.ty)),
-            Type::Bool if !is_equality => (self.cast(left, DataType::BIGINT), self.cast(right, DataType::BIGINT)),
+            Type::Array | Type::Map if !is_equality => {
+                return Err(format!("values of type {} have no order", left.ty));
+            }
+            Type::Bool if !is_equality => {
+                (self.cast(left, DataType::BIGINT), self.cast(right, DataType::BIGINT))
+            }
             _ => (left, right),
         };
         let compared = self.binary(left.clone(), op, right.clone(), DataType::Boolean);
@@ -218,34 +242,53 @@ impl Terms {
     }
 
     fn comparable(&mut self, left: Term, right: Term) -> Result<(Term, Term), Misfit> {
-        let rank = |term: &Term| [Type::String, Type::Float, Type::Decimal, Type::Date, Type::DateTime].iter().position(|ty| *ty == term.ty.ours());
+        let rank = |term: &Term| {
+            [Type::String, Type::Float, Type::Decimal, Type::Date, Type::DateTime]
+                .iter()
+                .position(|ty| *ty == term.ty.ours())
+        };
         if rank(&left) > rank(&right) {
             return self.comparable(right, left).map(|(right, left)| (left, right));
         }
         Ok(match (left.ty.ours(), right.ty.ours()) {
             (Type::Float, Type::Decimal) => {
                 let exact = self.cast(left.clone(), DataType::Decimal(None));
-                if self.constant(&exact).is_some() { (exact, right) } else { (left, self.cast(right, DataType::Double)) }
+                if self.constant(&exact).is_some() {
+                    (exact, right)
+                } else {
+                    (left, self.cast(right, DataType::Double))
+                }
             }
-            (Type::String, Type::Date | Type::DateTime) | (Type::Date, Type::DateTime) => (self.cast(left, right.ty.clone()), right),
-            (a, b) if a == b || a == Type::Any || b == Type::Any || (a.is_number() && b.is_number()) => (left, right),
+            (Type::String, Type::Date | Type::DateTime) | (Type::Date, Type::DateTime) => {
+                (self.cast(left, right.ty.clone()), right)
+            }
+            (a, b) if a == b || a == Type::Any || b == Type::Any || (a.is_number() && b.is_number()) => {
+                (left, right)
+            }
             _ => return Err(format!("a {} cannot be compared with a {}", left.ty, right.ty)),
         })
     }
 
     /// Converts values, of which a row takes one, to their common type.
     pub fn unified(&mut self, terms: Vec<Term>) -> Result<(Vec<ExprId>, DataType), Misfit> {
-        let common = terms.iter().try_fold(DataType::Null, |common, Term { ty, .. }| match (common.ours(), ty.ours()) {
-            _ if common == DataType::Null => Ok(ty.clone()),
-            _ if *ty == DataType::Null => Ok(common),
-            (a, b) if a == b => Ok(wider(&common, ty)),
-            (Type::Any, _) | (_, Type::Any) => Ok(DataType::Any),
-            (a, b) if a.is_number() && b.is_number() => Ok(if a == Type::Decimal || b == Type::Decimal { DataType::Decimal(None) } else { DataType::Double }),
-            (Type::Date, Type::DateTime) | (Type::DateTime, Type::Date) => Ok(DataType::Timestamp),
-            _ => Err(format!("one value is a {common}, and another a {ty}")),
+        let common = terms.iter().try_fold(DataType::Null, |common, Term { ty, .. }| {
+            match (common.ours(), ty.ours()) {
+                _ if common == DataType::Null => Ok(ty.clone()),
+                _ if *ty == DataType::Null => Ok(common),
+                (a, b) if a == b => Ok(wider(&common, ty)),
+                (Type::Any, _) | (_, Type::Any) => Ok(DataType::Any),
+                (a, b) if a.is_number() && b.is_number() => Ok(if a == Type::Decimal || b == Type::Decimal {
+                    DataType::Decimal(None)
+                } else {
+                    DataType::Double
+                }),
+                (Type::Date, Type::DateTime) | (Type::DateTime, Type::Date) => Ok(DataType::Timestamp),
+                _ => Err(format!("one value is a {common}, and another a {ty}")),
+            }
         })?;
         let convert = |term: Term| {
-            let is_alike = common == DataType::Any || term.ty == DataType::Null || term.ty.ours() == common.ours();
+            let is_alike =
+                common == DataType::Any || term.ty == DataType::Null || term.ty.ours() == common.ours();
             let term = if is_alike { term } else { self.cast(term, common.clone()) };
             self.id(term)
         };
@@ -254,7 +297,8 @@ impl Terms {
 
     /// The value of the first condition that holds.
     pub fn choose(&mut self, arms: Vec<(Term, Term)>, otherwise: Term) -> Result<Term, Misfit> {
-        let (tests, mut values): (Vec<_>, Vec<_>) = arms.into_iter().map(|(test, value)| (self.id(test), value)).unzip();
+        let (tests, mut values): (Vec<_>, Vec<_>) =
+            arms.into_iter().map(|(test, value)| (self.id(test), value)).unzip();
         values.push(otherwise);
         let (mut values, ty) = self.unified(values)?;
         let otherwise = values.pop();

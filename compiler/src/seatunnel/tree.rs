@@ -47,14 +47,19 @@ pub fn job_tree(db: &dyn Db, job: Job) -> JobTree {
     let entries = match &parsed.root.parts[..] {
         [hocon::Part { kind: hocon::Kind::Object(entries), .. }] => &entries[..],
         _ if parsed.errors.is_empty() => {
-            job.diagnostics.push(Diagnostic::new(Code::E800, parsed.root.span, "a job is one object, with `source` and `sink` in it"));
+            job.diagnostics.push(Diagnostic::new(
+                Code::E800,
+                parsed.root.span,
+                "a job is one object, with `source` and `sink` in it",
+            ));
             job.balanced = false;
             &[]
         }
         _ => &[],
     };
     let resolver = Resolver::new(entries, &options.variables, &options.environment);
-    let mut builder = Builder { source, job, resolver, owner: String::new(), in_sink: false, renamed: Default::default() };
+    let mut builder =
+        Builder { source, job, resolver, owner: String::new(), in_sink: false, renamed: Default::default() };
     builder.root(entries);
     builder.finish()
 }
@@ -102,11 +107,23 @@ impl Builder<'_> {
             spans.sort();
             spans.dedup();
             let Some(&first) = spans.first() else { continue };
-            let mut diagnostic = Diagnostic::new(Code::W801, first, format!("`{old}` is deprecated: it is now called `{new}`"))
-                .fix(format!("write `{new}`"), first, new);
+            let mut diagnostic = Diagnostic::new(
+                Code::W801,
+                first,
+                format!("`{old}` is deprecated: it is now called `{new}`"),
+            )
+            .fix(format!("write `{new}`"), first, new);
             let spelt = |span: Span| self.source[span.range()].replace(old, new);
-            diagnostic.fix.iter_mut().for_each(|fix| fix.edits = spans.iter().map(|&span| (span, spelt(span))).collect());
-            self.job.diagnostics.push(spans[1..].iter().take(8).fold(diagnostic, |diagnostic, span| diagnostic.label(*span, "and here")));
+            diagnostic
+                .fix
+                .iter_mut()
+                .for_each(|fix| fix.edits = spans.iter().map(|&span| (span, spelt(span))).collect());
+            self.job.diagnostics.push(
+                spans[1..]
+                    .iter()
+                    .take(8)
+                    .fold(diagnostic, |diagnostic, span| diagnostic.label(*span, "and here")),
+            );
         }
         self.job.diagnostics.extend(self.resolver.diagnostics);
         JobTree { given: self.resolver.used_given, environment: self.resolver.used_environment, ..self.job }
@@ -117,15 +134,28 @@ impl Builder<'_> {
         let mut plugins = Vec::new();
         for part in &section.value.parts {
             if let (hocon::Kind::Object(entries), false) = (&part.kind, section.appends) {
-                plugins.extend(entries.iter().map(|entry| (entry.key.text.to_string(), entry.key_span, self.resolver.entry(entry))));
+                plugins.extend(
+                    entries.iter().map(|entry| {
+                        (entry.key.text.to_string(), entry.key_span, self.resolver.entry(entry))
+                    }),
+                );
                 continue;
             }
             match self.resolver.part(part, true) {
-                kind @ Kind::Object(_) if section.appends => plugins.extend(self.listed_plugin(Node { kind, span: part.span })),
-                Kind::Object(entries) => plugins.extend(entries.into_iter().map(|(name, (span, body))| (name.to_string(), span, body))),
-                Kind::List(items) => plugins.extend(items.into_iter().filter_map(|item| self.listed_plugin(item))),
+                kind @ Kind::Object(_) if section.appends => {
+                    plugins.extend(self.listed_plugin(Node { kind, span: part.span }))
+                }
+                Kind::Object(entries) => plugins
+                    .extend(entries.into_iter().map(|(name, (span, body))| (name.to_string(), span, body))),
+                Kind::List(items) => {
+                    plugins.extend(items.into_iter().filter_map(|item| self.listed_plugin(item)))
+                }
                 Kind::Text(..) if !matches!(part.kind, hocon::Kind::Space(_)) => {
-                    self.refuse(Code::E504, part.span, "it must be a block of plugins, or a list of objects with a `plugin_name`");
+                    self.refuse(
+                        Code::E504,
+                        part.span,
+                        "it must be a block of plugins, or a list of objects with a `plugin_name`",
+                    );
                 }
                 _ => {}
             }
@@ -134,12 +164,22 @@ impl Builder<'_> {
     }
 
     fn listed_plugin(&mut self, mut item: Node) -> Option<Plugin> {
-        let name = if let Kind::Object(entries) = &mut item.kind { entries.shift_remove("plugin_name") } else { None };
+        let name = if let Kind::Object(entries) = &mut item.kind {
+            entries.shift_remove("plugin_name")
+        } else {
+            None
+        };
         match name {
-            Some((_, Node { kind: Kind::Text(pieces, _), span })) => Some((self.fill(&pieces, span, "plugin_name", false)?.literal()?, span, item)),
+            Some((_, Node { kind: Kind::Text(pieces, _), span })) => {
+                Some((self.fill(&pieces, span, "plugin_name", false)?.literal()?, span, item))
+            }
             _ if matches!(item.kind, Kind::Broken) => None,
             _ => {
-                self.refuse(Code::E503, item.span, "each item of the list must be an object with a `plugin_name`");
+                self.refuse(
+                    Code::E503,
+                    item.span,
+                    "each item of the list must be an object with a `plugin_name`",
+                );
                 None
             }
         }
@@ -163,7 +203,8 @@ impl Builder<'_> {
             self.refuse(Code::W800, span, "unknown option `type`, which is ignored");
         }
         entries.shift_remove("plugin_name");
-        let groups: Vec<&[Key]> = variant.iter().flat_map(|variant| variant.keys).chain(tagged.common).copied().collect();
+        let groups: Vec<&[Key]> =
+            variant.iter().flat_map(|variant| variant.keys).chain(tagged.common).copied().collect();
         self.collection(Item::Map, name_span.to(body.span), |this| {
             this.scalar("type", Style::Block, name_span);
             this.scalar(name, Style::Block, name_span);
@@ -177,8 +218,14 @@ impl Builder<'_> {
             self.renamed[index].push(span);
             match entries.get(new) {
                 Some((other, kept)) if spelling(kept) != spelling(&value) => {
-                    let diagnostic = Diagnostic::new(Code::E803, span, format!("{}: `{old}` and `{new}` are one option, but differ", self.owner));
-                    self.job.diagnostics.push(diagnostic.label(*other, "the other").help(format!("keep `{new}` alone")));
+                    let diagnostic = Diagnostic::new(
+                        Code::E803,
+                        span,
+                        format!("{}: `{old}` and `{new}` are one option, but differ", self.owner),
+                    );
+                    self.job
+                        .diagnostics
+                        .push(diagnostic.label(*other, "the other").help(format!("keep `{new}` alone")));
                     self.renamed[index].pop();
                 }
                 Some(_) => {}
@@ -190,23 +237,43 @@ impl Builder<'_> {
     fn record(&mut self, entries: Object, groups: &[&'static [Key]]) {
         let keys = || groups.iter().copied().flatten();
         let mut flat = Object::new();
-        self.flatten("", entries, &|name| keys().all(|key| key.name != name) && keys().any(|key| key.name.starts_with(&format!("{name}."))), &mut flat);
+        self.flatten(
+            "",
+            entries,
+            &|name| {
+                keys().all(|key| key.name != name)
+                    && keys().any(|key| key.name.starts_with(&format!("{name}.")))
+            },
+            &mut flat,
+        );
         let declared = |name: &str| keys().find(|key| key.is_called(name));
         // A null is an option left out, except where it names the type `null`.
         flat.retain(|name, (_, node)| match (&node.kind, declared(name).map(|key| key.presence)) {
             (Kind::Null, _) => matches!(&**name, "type" | "field_type"),
-            (Kind::Text(pieces, _), Some(Presence::Refused(_))) => !literal_text(pieces).is_some_and(|text| keys::is_harmless(name, &text)),
+            (Kind::Text(pieces, _), Some(Presence::Refused(_))) => {
+                !literal_text(pieces).is_some_and(|text| keys::is_harmless(name, &text))
+            }
             _ => true,
         });
-        self.entries(flat, |name| declared(name).filter(|key| !matches!(key.presence, Presence::Refused(_))).map(|key| &key.shape));
+        self.entries(flat, |name| {
+            declared(name).filter(|key| !matches!(key.presence, Presence::Refused(_))).map(|key| &key.shape)
+        });
     }
 
     /// `row { num = 1 }` is the option `row.num`.
-    fn flatten(&mut self, prefix: &str, entries: Object, is_prefix: &dyn Fn(&str) -> bool, flat: &mut Object) {
+    fn flatten(
+        &mut self,
+        prefix: &str,
+        entries: Object,
+        is_prefix: &dyn Fn(&str) -> bool,
+        flat: &mut Object,
+    ) {
         for (key, (span, node)) in entries {
             let name = format!("{prefix}{key}");
             match node.kind {
-                Kind::Object(inner) if is_prefix(&name) => self.flatten(&format!("{name}."), inner, is_prefix, flat),
+                Kind::Object(inner) if is_prefix(&name) => {
+                    self.flatten(&format!("{name}."), inner, is_prefix, flat)
+                }
                 _ => self.resolver.set(flat, name.into(), span, node, false),
             }
         }
@@ -230,7 +297,8 @@ impl Builder<'_> {
     fn is_left_out(&mut self, node: &Node, shape: Option<&Shape>) -> bool {
         let Kind::Text(pieces, _) = &node.kind else { return false };
         let [Piece::Open(Variable { name, optional: true, .. })] = &pieces[..] else { return false };
-        let is_for_later = matches!(shape, Some(Shape::DataPath)) || (self.in_sink && placeholders::is_reserved(name));
+        let is_for_later =
+            matches!(shape, Some(Shape::DataPath)) || (self.in_sink && placeholders::is_reserved(name));
         !is_for_later && (shape.is_none() || self.resolver.environment(name).is_none())
     }
 
@@ -238,7 +306,9 @@ impl Builder<'_> {
         match (node.kind, shape) {
             (Kind::Null, _) => self.scalar("null", Style::Plain, node.span),
             (Kind::Broken, _) => self.text(None, Style::Block, node.span, shape),
-            (Kind::Object(entries), Shape::Record(groups)) => self.collection(Item::Map, node.span, |this| this.record(entries, groups)),
+            (Kind::Object(entries), Shape::Record(groups)) => {
+                self.collection(Item::Map, node.span, |this| this.record(entries, groups))
+            }
             (Kind::Object(entries), _) => {
                 let inner = if let Shape::Map(inner) = shape { inner } else { &Shape::Anything };
                 self.collection(Item::Map, node.span, |this| this.entries(entries, |_| Some(inner)));
@@ -253,12 +323,16 @@ impl Builder<'_> {
                     }
                 });
             }
-            (Kind::Text(pieces, style), _) => match (self.fill(&pieces, node.span, option, matches!(shape, Shape::DataPath)), shape) {
-                (Some(text), Shape::List(inner)) if !matches!(inner, Shape::Record(_)) => {
-                    self.collection(Item::List, node.span, |this| this.split(text, style, node.span, inner));
+            (Kind::Text(pieces, style), _) => {
+                match (self.fill(&pieces, node.span, option, matches!(shape, Shape::DataPath)), shape) {
+                    (Some(text), Shape::List(inner)) if !matches!(inner, Shape::Record(_)) => {
+                        self.collection(Item::List, node.span, |this| {
+                            this.split(text, style, node.span, inner)
+                        });
+                    }
+                    (text, _) => self.text(text, style, node.span, shape),
                 }
-                (text, _) => self.text(text, style, node.span, shape),
-            },
+            }
         }
     }
 
@@ -277,7 +351,10 @@ impl Builder<'_> {
             };
             for (index, part) in text.split(',').enumerate() {
                 items.extend((index > 0).then(Vec::new));
-                items.last_mut().into_iter().for_each(|item| item.push(deferred::Piece::Text(part.to_owned())));
+                items
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|item| item.push(deferred::Piece::Text(part.to_owned())));
             }
         }
         let mut searched = span.start as usize;
@@ -287,7 +364,10 @@ impl Builder<'_> {
             searched = found.map_or(searched, |at| at + shown.trim().len());
             let own_span = found.map_or(span, |at| Span::new(at, searched));
             let is_blank = |piece: &deferred::Piece| matches!(piece, deferred::Piece::Text(text) if text.trim().is_empty());
-            let item = item.literal().map_or_else(|| Deferred(item.0.iter().filter(|piece| !is_blank(piece)).cloned().collect()), |text| text.trim().into());
+            let item = item.literal().map_or_else(
+                || Deferred(item.0.iter().filter(|piece| !is_blank(piece)).cloned().collect()),
+                |text| text.trim().into(),
+            );
             if !shown.trim().is_empty() {
                 self.text(Some(item), Style::Block, own_span, shape);
             }
@@ -303,7 +383,9 @@ impl Builder<'_> {
             };
             let default = default.clone().or(optional.then(String::new));
             if for_the_run && *was_chosen {
-                let message = format!("`{option}` is read when the run starts, so its `${{?..}}` can override only plain text, and `${{{name}}}` is another variable");
+                let message = format!(
+                    "`{option}` is read when the run starts, so its `${{?..}}` can override only plain text, and `${{{name}}}` is another variable"
+                );
                 self.refuse(Code::E802, span, &message);
                 return None;
             }
@@ -315,8 +397,14 @@ impl Builder<'_> {
                 Some(text) => Some(deferred::Piece::Text(text)),
                 None => {
                     let cause = if *is_circular { "leads back to itself" } else { "is not defined" };
-                    let diagnostic = Diagnostic::new(Code::E802, span, format!("{}: the variable `{name}` in `{option}` {cause}", self.owner));
-                    let help = format!("pass `-i {name}=VALUE`, set it in the environment, or give it a default: `\"${{{name}:VALUE}}\"`");
+                    let diagnostic = Diagnostic::new(
+                        Code::E802,
+                        span,
+                        format!("{}: the variable `{name}` in `{option}` {cause}", self.owner),
+                    );
+                    let help = format!(
+                        "pass `-i {name}=VALUE`, set it in the environment, or give it a default: `\"${{{name}:VALUE}}\"`"
+                    );
                     self.job.diagnostics.push(diagnostic.help(help));
                     None
                 }
@@ -331,7 +419,11 @@ impl Builder<'_> {
             self.job.open.insert(self.job.tree.items.len(), text);
         }
         let words = if let Shape::Word(words) = shape { *words } else { &[] };
-        self.scalar(words.iter().copied().find(|word| word.eq_ignore_ascii_case(&shown)).unwrap_or(&shown), style, span);
+        self.scalar(
+            words.iter().copied().find(|word| word.eq_ignore_ascii_case(&shown)).unwrap_or(&shown),
+            style,
+            span,
+        );
     }
 
     fn scalar(&mut self, text: &str, style: Style, span: Span) {
@@ -360,7 +452,13 @@ fn spelling(node: &Node) -> Vec<String> {
     };
     match &node.kind {
         Kind::List(items) => items.iter().flat_map(spelling).collect(),
-        Kind::Text(pieces, _) => pieces.iter().map(shown).collect::<String>().split(',').map(|name| name.trim().to_owned()).collect(),
+        Kind::Text(pieces, _) => pieces
+            .iter()
+            .map(shown)
+            .collect::<String>()
+            .split(',')
+            .map(|name| name.trim().to_owned())
+            .collect(),
         _ => Vec::new(),
     }
 }

@@ -10,17 +10,25 @@ use crate::diagnostic::{Code, Diagnostic, Loc, Owner};
 use crate::pipeline::{Graph, Link, Role, Vertex};
 use crate::report::Report;
 
-const WHEN_NEEDED: &str = "they may be left out only in a job of one source, at most one transform, and one sink";
+const WHEN_NEEDED: &str =
+    "they may be left out only in a job of one source, at most one transform, and one sink";
 
 pub fn graph<'a>(root: Setting<'a>, report: &mut Report) -> Graph<'a> {
     let mut graph = Graph::default();
     for (section, _) in SECTIONS {
         for plugin in root.get(section).items() {
-            let index = graph.add(Role::Node, output(plugin).unwrap_or(plugin.get("type")), plugin, &Owner::Pipeline, None);
+            let index = graph.add(
+                Role::Node,
+                output(plugin).unwrap_or(plugin.get("type")),
+                plugin,
+                &Owner::Pipeline,
+                None,
+            );
             graph.vertices[index].kind = Some(section);
         }
         if section != "transform" && graph.of_kind(section).next().is_none() {
-            let diagnostic = Diagnostic::new(Code::E507, root.get(section).key_loc(), format!("the job has no {section}"));
+            let diagnostic =
+                Diagnostic::new(Code::E507, root.get(section).key_loc(), format!("the job has no {section}"));
             report.add(diagnostic.help(format!("add a block `{section} {{ ... }}` with a plugin in it")));
         }
     }
@@ -30,8 +38,12 @@ pub fn graph<'a>(root: Setting<'a>, report: &mut Report) -> Graph<'a> {
     for index in 0..wiring.graph.vertices.len() {
         let inputs = wiring.inputs(index);
         wiring.is_whole &= inputs.iter().all(Option::is_some);
-        wiring.graph.edges.extend_with_edges(inputs.iter().flatten().map(|&from| (from as u32, index as u32)));
-        wiring.graph.vertices[index].inputs = inputs.into_iter().map(|from| from.map(|from| Link { from, port: 0 })).collect();
+        wiring
+            .graph
+            .edges
+            .extend_with_edges(inputs.iter().flatten().map(|&from| (from as u32, index as u32)));
+        wiring.graph.vertices[index].inputs =
+            inputs.into_iter().map(|from| from.map(|from| Link { from, port: 0 })).collect();
     }
     wiring.report_unread();
     wiring.name_nodes();
@@ -63,7 +75,11 @@ struct Wiring<'a, 'r> {
 
 impl Wiring<'_, '_> {
     fn about(&self, index: usize, code: Code, at: Loc, cause: &str) -> Diagnostic<Loc> {
-        Diagnostic::new(code, at, format!("{}: {cause}", title(&self.graph.vertices[index], self.graph.nodes[index])))
+        Diagnostic::new(
+            code,
+            at,
+            format!("{}: {cause}", title(&self.graph.vertices[index], self.graph.nodes[index])),
+        )
     }
 
     fn producers(&self) -> Vec<usize> {
@@ -76,15 +92,27 @@ impl Wiring<'_, '_> {
             if output(plugin).is_some() {
                 let first = *self.declared.entry(vertex.name.clone()).or_insert(index);
                 if first != index {
-                    let diagnostic = self.about(index, Code::E001, vertex.name_at.clone(), "another plugin has the same `plugin_output`");
-                    self.report.add(diagnostic.label(self.graph.vertices[first].name_at.clone(), "the first").help("rename one of them"));
+                    let diagnostic = self.about(
+                        index,
+                        Code::E001,
+                        vertex.name_at.clone(),
+                        "another plugin has the same `plugin_output`",
+                    );
+                    self.report.add(
+                        diagnostic
+                            .label(self.graph.vertices[first].name_at.clone(), "the first")
+                            .help("rename one of them"),
+                    );
                     self.is_whole = false;
                 }
             } else if !self.is_simple {
                 let written = plugin.get("plugin_output");
                 if !written.is_given() || written.text().is_some() {
-                    let diagnostic = self.about(index, Code::E803, written.loc(), "it needs a `plugin_output`");
-                    self.report.add(diagnostic.help(format!("name its data set; `plugin_output` and `plugin_input`: {WHEN_NEEDED}")));
+                    let diagnostic =
+                        self.about(index, Code::E803, written.loc(), "it needs a `plugin_output`");
+                    self.report.add(diagnostic.help(format!(
+                        "name its data set; `plugin_output` and `plugin_input`: {WHEN_NEEDED}"
+                    )));
                 }
                 self.is_whole = false;
             }
@@ -100,11 +128,13 @@ impl Wiring<'_, '_> {
                 return list.items().map(|item| self.follow(index, item, &mut seen)).collect();
             }
             (true, None) if !list.is_list() => return vec![None],
-            (true, None) => self.about(index, Code::E803, list.loc(), "`plugin_input` is empty").help("name the data set to read"),
+            (true, None) => self
+                .about(index, Code::E803, list.loc(), "`plugin_input` is empty")
+                .help("name the data set to read"),
             (false, _) if self.is_simple => return vec![index.checked_sub(1)],
-            (false, _) => self
-                .about(index, Code::E803, list.loc(), "it needs a `plugin_input`")
-                .help(format!("name the data set to read; `plugin_output` and `plugin_input`: {WHEN_NEEDED}")),
+            (false, _) => self.about(index, Code::E803, list.loc(), "it needs a `plugin_input`").help(
+                format!("name the data set to read; `plugin_output` and `plugin_input`: {WHEN_NEEDED}"),
+            ),
         };
         vec![self.report.fail(refusal)]
     }
@@ -112,26 +142,53 @@ impl Wiring<'_, '_> {
     fn follow(&mut self, index: usize, item: Setting<'_>, seen: &mut HashMap<String, Loc>) -> Option<usize> {
         let name = item.text()?;
         let refusal = match (self.declared.get(name), seen.insert(name.to_owned(), item.loc())) {
-            (_, Some(first)) => self.about(index, Code::E803, item.loc(), &format!("`plugin_input` lists `{name}` twice")).label(first, "the first"),
-            (Some(&from), None) if from == index => {
-                self.about(index, Code::E003, item.loc(), "it reads its own output, which is a cycle").help("give its `plugin_output` a name of its own")
-            }
+            (_, Some(first)) => self
+                .about(index, Code::E803, item.loc(), &format!("`plugin_input` lists `{name}` twice"))
+                .label(first, "the first"),
+            (Some(&from), None) if from == index => self
+                .about(index, Code::E003, item.loc(), "it reads its own output, which is a cycle")
+                .help("give its `plugin_output` a name of its own"),
             (Some(&from), None) => return Some(from),
             (None, None) => {
-                let diagnostic = self.about(index, Code::E004, item.loc(), &format!("it reads `{name}`, which no `plugin_output` declares"));
-                let diagnostic = diagnostic.choices(name, "the declared names are", self.declared.keys().map(|name| &**name));
-                if self.declared.is_empty() { diagnostic.help("no plugin has a `plugin_output`") } else { diagnostic }
+                let diagnostic = self.about(
+                    index,
+                    Code::E004,
+                    item.loc(),
+                    &format!("it reads `{name}`, which no `plugin_output` declares"),
+                );
+                let diagnostic = diagnostic.choices(
+                    name,
+                    "the declared names are",
+                    self.declared.keys().map(|name| &**name),
+                );
+                if self.declared.is_empty() {
+                    diagnostic.help("no plugin has a `plugin_output`")
+                } else {
+                    diagnostic
+                }
             }
         };
         self.report.fail(refusal)
     }
 
     fn report_unread(&mut self) {
-        let read: HashSet<usize> = self.graph.vertices.iter().flat_map(|vertex| &vertex.inputs).flatten().map(|link| link.from).collect();
+        let read: HashSet<usize> = self
+            .graph
+            .vertices
+            .iter()
+            .flat_map(|vertex| &vertex.inputs)
+            .flatten()
+            .map(|link| link.from)
+            .collect();
         let is_telling = self.is_whole && self.graph.of_kind("sink").next().is_some();
         for index in self.producers().into_iter().filter(|index| is_telling && !read.contains(index)) {
             let code = if self.is_simple { Code::W803 } else { Code::E803 };
-            let diagnostic = self.about(index, code, self.graph.vertices[index].name_at.clone(), "nothing reads its data set");
+            let diagnostic = self.about(
+                index,
+                code,
+                self.graph.vertices[index].name_at.clone(),
+                "nothing reads its data set",
+            );
             self.report.add(diagnostic.help("name it in a `plugin_input`, or remove the plugin"));
         }
     }

@@ -27,10 +27,16 @@ pub fn joined<T>(items: impl IntoIterator<Item = T>, between: &str, text: impl F
 /// What follows the name in `CREATE TABLE`.
 pub fn table_body(engine: Engine, table: &NewTable<'_>, key_collation: &str) -> String {
     let columns = joined(table.columns, ", ", |(column, ty)| match column_type(engine, *ty) {
-        text if text == "longtext" && table.key.contains(column) => format!("{} varchar(255) {key_collation}", name(engine, column)),
+        text if text == "longtext" && table.key.contains(column) => {
+            format!("{} varchar(255) {key_collation}", name(engine, column))
+        }
         text => format!("{} {text}", name(engine, column)),
     });
-    let key = if table.key.is_empty() { String::new() } else { format!(", PRIMARY KEY ({})", names(engine, table.key)) };
+    let key = if table.key.is_empty() {
+        String::new()
+    } else {
+        format!(", PRIMARY KEY ({})", names(engine, table.key))
+    };
     let options = if engine == Engine::MySql { " ENGINE = InnoDB DEFAULT CHARSET = utf8mb4" } else { "" };
     format!("({columns}{key}){options}")
 }
@@ -89,10 +95,16 @@ impl Insert<'_> {
         let insert = format!("INSERT{or_abort} INTO {target} ({list})");
         let column = |index: &usize| name(engine, &self.columns[*index].name);
         let is_keyed = joined(&self.key, " AND ", |index| {
-            format!("{} = {}", column(index), if self.columns[*index].compares_as_text { "CONCAT(?)" } else { "?" })
+            format!(
+                "{} = {}",
+                column(index),
+                if self.columns[*index].compares_as_text { "CONCAT(?)" } else { "?" }
+            )
         });
         if !self.key.is_empty() && others.is_empty() {
-            let sql = format!("{insert} SELECT {marks}{from} WHERE NOT EXISTS (SELECT 1 FROM {target} WHERE {is_keyed})");
+            let sql = format!(
+                "{insert} SELECT {marks}{from} WHERE NOT EXISTS (SELECT 1 FROM {target} WHERE {is_keyed})"
+            );
             return vec![Step { sql, columns: [&all[..], &self.key].concat() }];
         }
         let sets = joined(&others, ", ", |index| format!("{} = ?", column(index)));

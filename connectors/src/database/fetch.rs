@@ -1,9 +1,9 @@
 //! A source: its statement, its columns and its rows.
 
-use clinker_plan::database::{ColumnType, DatabaseSource, Engine, Selection, sql};
+use clinker_plan::database::{ColumnType, DatabaseSource, Described, Engine, Selection, sql};
 use clinker_plan::source::SourceColumn;
 use clinker_plan::{Name, Type};
-use clinker_runtime::database::Described;
+
 use clinker_runtime::error::{Result, RunError};
 
 use super::dialect;
@@ -24,7 +24,9 @@ pub fn describe(session: &mut dyn Session, source: &DatabaseSource, owner: &str)
         let mut selected = Selected::of(session, source)?;
         selected.sample(session)?;
         let Definition { primary_key, unique_keys, .. } = selected.table.unwrap_or_default().0;
-        let known = |(name, ty): (Name, ColumnType)| (name, if ty.ty == Type::Null { Type::String.into() } else { ty });
+        let known = |(name, ty): (Name, ColumnType)| {
+            (name, if ty.ty == Type::Null { Type::String.into() } else { ty })
+        };
         Ok(Described { columns: selected.columns.into_iter().map(known).collect(), primary_key, unique_keys })
     };
     describe().map_err(|cause| failure(source, owner, cause))
@@ -45,10 +47,14 @@ pub fn read(
             selected.sample(session)?;
             selected.require_same(columns)?;
         }
-        let mut places = columns.iter().map(|column| selected.place(&column.input)).collect::<Outcome<Vec<_>>>()?;
+        let mut places =
+            columns.iter().map(|column| selected.place(&column.input)).collect::<Outcome<Vec<_>>>()?;
         if let Some((_, rest)) = &selected.table {
             selected.columns = places.iter().map(|&place| selected.columns[place].clone()).collect();
-            selected.sql = format!("SELECT {} {rest}", dialect::names(session.engine(), selected.columns.iter().map(|(name, _)| name)));
+            selected.sql = format!(
+                "SELECT {} {rest}",
+                dialect::names(session.engine(), selected.columns.iter().map(|(name, _)| name))
+            );
             places = (0..columns.len()).collect();
         }
         let mut gatherer = Gatherer::new(columns, &selected.columns, &places);
@@ -71,7 +77,8 @@ impl Selected {
         let engine = session.engine();
         let condition = source.condition.as_deref().map(|text| sql::single(text, engine)).transpose();
         let condition = condition.map_err(|cause| format!("`where_condition` {cause}"))?;
-        let filter = condition.as_ref().map(|condition| format!(" WHERE {}", condition.text())).unwrap_or_default();
+        let filter =
+            condition.as_ref().map(|condition| format!(" WHERE {}", condition.text())).unwrap_or_default();
         let (sql, table) = match &source.rows {
             Selection::Table(name) => {
                 let definition = session.definition(name)?.ok_or("there is no such table")?;
@@ -102,7 +109,8 @@ impl Selected {
 
     /// Gives each expression of unknown type that of its first value, or `Null` if it has none.
     fn sample(&mut self, session: &mut dyn Session) -> Outcome<()> {
-        let unknown = self.columns.iter_mut().filter(|(_, column)| self.table.is_none() && column.ty == Type::Any);
+        let unknown =
+            self.columns.iter_mut().filter(|(_, column)| self.table.is_none() && column.ty == Type::Any);
         let mut left = unknown.map(|(_, column)| column.ty = Type::Null).count();
         if left == 0 {
             return Ok(());
@@ -133,13 +141,17 @@ impl Selected {
         let shown = |name: &Name, ty: Type, scale: Option<u32>| {
             format!("`{name}` {ty}{}", scale.map(|scale| format!(" with {scale} places")).unwrap_or_default())
         };
-        let was = dialect::joined(compiled, ", ", |was| shown(&was.input, was.conversion.ty, was.conversion.scale));
+        let was =
+            dialect::joined(compiled, ", ", |was| shown(&was.input, was.conversion.ty, was.conversion.scale));
         let now = dialect::joined(&self.columns, ", ", |(name, now)| shown(name, now.ty, now.scale));
-        Err(format!("its columns have changed since the job was compiled, from {was} to {now}; compile it again"))
+        Err(format!(
+            "its columns have changed since the job was compiled, from {was} to {now}; compile it again"
+        ))
     }
 
     fn place(&self, wanted: &str) -> Outcome<usize> {
         let names = self.columns.iter().map(|(name, _)| name);
-        find_column(names.clone(), wanted)?.ok_or_else(|| format!("it has no column `{wanted}`, only {}", listed(names)))
+        find_column(names.clone(), wanted)?
+            .ok_or_else(|| format!("it has no column `{wanted}`, only {}", listed(names)))
     }
 }

@@ -84,8 +84,12 @@ fn append(out: &mut String, field: Field<'_>, digits: &mut Vec<u8>) -> bool {
     let bytes = match field {
         Field::Null => &[],
         Field::Text(bytes) => bytes,
-        Field::Int(value) => text::scalar(digits, Cell::Int(value), b' ').then_some(&digits[..]).unwrap_or_default(),
-        Field::Float(value) => text::scalar(digits, Cell::Float(value), b' ').then_some(&digits[..]).unwrap_or_default(),
+        Field::Int(value) => {
+            text::scalar(digits, Cell::Int(value), b' ').then_some(&digits[..]).unwrap_or_default()
+        }
+        Field::Float(value) => {
+            text::scalar(digits, Cell::Float(value), b' ').then_some(&digits[..]).unwrap_or_default()
+        }
         Field::Binary(bytes) => {
             BASE64_STANDARD.encode_string(bytes, out);
             &[]
@@ -101,26 +105,38 @@ fn unlike_a_cell(column: &SourceColumn, stored: Type, field: Field<'_>, text: &s
     let Conversion { ty, precision, scale, .. } = column.conversion;
     match (ty, field) {
         _ if column.multiple || matches!(ty, Type::Array | Type::Map) => match json::parse(text) {
-            Ok(Value::Array(items)) if column.multiple => Some(Input::Many(items.iter().cloned().map(Input::Value).collect())),
+            Ok(Value::Array(items)) if column.multiple => {
+                Some(Input::Many(items.iter().cloned().map(Input::Value).collect()))
+            }
             Ok(value @ (Value::Array(_) | Value::Map(_))) => Some(Input::Value(value)),
             Ok(Value::Null) => Some(Input::Null),
             _ => None,
         },
         (Type::Any, Field::Int(value)) if stored == Type::Bool => Some(Input::Value((value != 0).into())),
         (Type::Any, Field::Int(value)) => Some(Input::Value(value.into())),
-        (Type::Any | Type::Float, Field::Float(value)) if ty == Type::Any || !value.is_finite() => Some(Input::Value(value.into())),
+        (Type::Any | Type::Float, Field::Float(value)) if ty == Type::Any || !value.is_finite() => {
+            Some(Input::Value(value.into()))
+        }
         (Type::Any, _) => Conversion::to(stored).text(text).ok().map(Input::Value),
-        (Type::Float, _) if stored == Type::Float && text.ends_with(['N', 'y']) => text.parse::<f64>().ok().map(|value| Input::Value(value.into())),
+        (Type::Float, _) if stored == Type::Float && text.ends_with(['N', 'y']) => {
+            text.parse::<f64>().ok().map(|value| Input::Value(value.into()))
+        }
         (Type::Decimal, _) if text.len() + scale.unwrap_or(0) as usize > 28 && is_plain_number(text) => {
             let digits = scale.and_then(|scale| Digits::new(precision.unwrap_or(38), scale).ok());
             Some(match decimals::read(without_far_zeros(text), digits) {
                 Ok(value) if digits.is_some() => Input::Converted(Ok(value.into())),
                 Ok(value) => Input::Value(value.into()),
-                Err(cause) => rejected(text, format!("{cause}; declare the column `string` to carry every digit")),
+                Err(cause) => {
+                    rejected(text, format!("{cause}; declare the column `string` to carry every digit"))
+                }
             })
         }
         // The database's own numbers have a point, whatever the column says of its texts.
-        _ if ty.is_number() && stored.is_number() && (column.conversion.decimal_comma || column.conversion.thousands_separator.is_some()) && is_plain_number(text) => {
+        _ if ty.is_number()
+            && stored.is_number()
+            && (column.conversion.decimal_comma || column.conversion.thousands_separator.is_some())
+            && is_plain_number(text) =>
+        {
             Some(Input::Number(text.to_owned()))
         }
         _ => None,
@@ -128,7 +144,8 @@ fn unlike_a_cell(column: &SourceColumn, stored: Type, field: Field<'_>, text: &s
 }
 
 fn is_plain_number(text: &str) -> bool {
-    text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'-' | b'.')) && text.bytes().any(|byte| byte.is_ascii_digit())
+    text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'-' | b'.'))
+        && text.bytes().any(|byte| byte.is_ascii_digit())
 }
 
 /// Without the trailing zeros beyond the 28 places that a decimal holds.
@@ -138,7 +155,12 @@ fn without_far_zeros(number: &str) -> &str {
 }
 
 fn rejected(text: &str, cause: String) -> Input {
-    let rejection = Rejection { category: Category::TypeCoercionFailure, value: Some(text.to_owned()), cause, stops: false };
+    let rejection = Rejection {
+        category: Category::TypeCoercionFailure,
+        value: Some(text.to_owned()),
+        cause,
+        stops: false,
+    };
     Input::Converted(Err(rejection.into()))
 }
 
@@ -157,7 +179,8 @@ impl Gathered {
         let text = buffer.clone();
         let as_read = move |row: usize| {
             let fields = declared.iter().zip(&self.as_read[row * declared.len()..]);
-            let fields = fields.map(|(column, range)| (column.input.clone(), range.map(|range| text.get(range)).into()));
+            let fields = fields
+                .map(|(column, range)| (column.input.clone(), range.map(|range| text.get(range)).into()));
             AsRead { line: self.rows_before + row as u64 + 1, fields: fields.collect() }
         };
         Records {

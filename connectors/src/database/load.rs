@@ -20,7 +20,12 @@ pub enum Order {
 
 /// Replies with the warnings once the save modes are applied, and then once for each order. It returns early
 /// if the orders cease, and closing the connection then rolls back.
-pub fn run(session: &mut dyn Session, sinks: &[Loading], orders: &Receiver<Order>, reply: &dyn Fn(Vec<String>) -> bool) -> Result<Vec<String>> {
+pub fn run(
+    session: &mut dyn Session,
+    sinks: &[Loading],
+    orders: &Receiver<Order>,
+    reply: &dyn Fn(Vec<String>) -> bool,
+) -> Result<Vec<String>> {
     let mut warnings = Vec::new();
     let mut targets = begin(session, sinks, &mut warnings)?;
     reply(warnings);
@@ -33,12 +38,18 @@ pub fn run(session: &mut dyn Session, sinks: &[Loading], orders: &Receiver<Order
         match orders.next().ok_or_else(RunError::interrupted)? {
             Order::Write(index, first) => {
                 let (sink, names) = (&sinks[index], names_of(&first));
-                let mut blocks = once(Ok(first)).chain(alike(&mut orders, index, &names)).inspect(|_| drop(reply(Vec::new())));
-                write(session, sink, targets[index].as_mut(), &names, &mut blocks).map_err(|cause| failure(sink, cause))?;
+                let mut blocks = once(Ok(first))
+                    .chain(alike(&mut orders, index, &names))
+                    .inspect(|_| _ = reply(Vec::new()));
+                write(session, sink, targets[index].as_mut(), &names, &mut blocks)
+                    .map_err(|cause| failure(sink, cause))?;
             }
             Order::Prepare => {
                 for (sink, target) in sinks.iter().zip(&targets) {
-                    target.iter().try_for_each(|target| target.finish(session)).map_err(|cause| failure(sink, cause))?;
+                    target
+                        .iter()
+                        .try_for_each(|target| target.finish(session))
+                        .map_err(|cause| failure(sink, cause))?;
                 }
                 session.prepare().map_err(of_all)?;
                 reply(Vec::new());
@@ -53,7 +64,11 @@ fn names_of(rows: &Rows) -> Vec<Name> {
 }
 
 /// The next blocks, for as long as they are of one sink and have the same columns.
-fn alike(orders: &mut Peekable<impl Iterator<Item = Order>>, sink: usize, names: &[Name]) -> impl Iterator<Item = Outcome<Rows>> {
+fn alike(
+    orders: &mut Peekable<impl Iterator<Item = Order>>,
+    sink: usize,
+    names: &[Name],
+) -> impl Iterator<Item = Outcome<Rows>> {
     from_fn(move || {
         if orders.peek().is_none() {
             return Some(Err("the run has ended".to_owned()));
@@ -70,55 +85,76 @@ fn failure(sink: &Loading, cause: String) -> RunError {
 }
 
 /// Applies every schema mode, and then every data mode. Returns the table of each sink that has one.
-fn begin<'s>(session: &mut dyn Session, sinks: &'s [Loading], warnings: &mut Vec<String>) -> Result<Vec<Option<Target<'s>>>> {
+fn begin<'s>(
+    session: &mut dyn Session,
+    sinks: &'s [Loading],
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Option<Target<'s>>>> {
     let engine = session.engine();
     let (mut new_tables, mut creators, mut scripts) = (Vec::new(), Vec::new(), Scripts::None);
     for sink in sinks {
         let new_table = new_table(session, sink, &new_tables).map_err(|cause| failure(sink, cause))?;
         creators.extend(new_table.is_some().then_some(sink));
         new_tables.extend(new_table);
-        let own = scripts_of(sink, engine).map_err(|cause| RunError::config(format!("{}: `custom_sql` {cause}", sink.owner)))?;
+        let own = scripts_of(sink, engine)
+            .map_err(|cause| RunError::config(format!("{}: `custom_sql` {cause}", sink.owner)))?;
         if own == Scripts::Define && engine == Engine::MySql {
             warnings.push(format!("{}: MySQL cannot roll back the DDL in `custom_sql`, nor what comes before it, if the run fails", sink.owner));
         }
         scripts = scripts.max(own);
     }
-    let filled_as = session.begin(&new_tables, scripts).map_err(|(index, cause)| failure(creators.get(index).unwrap_or(&&sinks[0]), cause))?;
+    let filled_as = session
+        .begin(&new_tables, scripts)
+        .map_err(|(index, cause)| failure(creators.get(index).unwrap_or(&&sinks[0]), cause))?;
     let mut targets: Vec<_> = Vec::from_iter(sinks.iter().map(|sink| {
         let Load::Table(load) = &sink.sink.load else { return None };
         let created = new_tables.iter().position(|table| *table.name == load.table);
         Some(Target::new(sink, load, created.map(|index| filled_as[index].clone())))
     }));
     for (sink, target) in sinks.iter().zip(&targets) {
-        apply_data_mode(session, &sink.sink.data_mode, target.as_ref().map(Target::name)).map_err(|cause| failure(sink, cause))?;
+        apply_data_mode(session, &sink.sink.data_mode, target.as_ref().map(Target::name))
+            .map_err(|cause| failure(sink, cause))?;
     }
     for (sink, target) in sinks.iter().zip(&mut targets) {
         let Some(target) = target else { continue };
         if let Some(storage) = target.inspect(session).map_err(|cause| failure(sink, cause))? {
-            warnings.push(format!("{}: {} uses the engine {storage}, which cannot roll back if the run fails", sink.owner, sink.sink.load));
+            warnings.push(format!(
+                "{}: {} uses the engine {storage}, which cannot roll back if the run fails",
+                sink.owner, sink.sink.load
+            ));
         }
     }
     Ok(targets)
 }
 
 /// The table that a sink's schema mode creates, unless an earlier sink does.
-fn new_table<'s>(session: &mut dyn Session, sink: &'s Loading, earlier: &[NewTable<'_>]) -> Outcome<Option<NewTable<'s>>> {
+fn new_table<'s>(
+    session: &mut dyn Session,
+    sink: &'s Loading,
+    earlier: &[NewTable<'_>],
+) -> Outcome<Option<NewTable<'s>>> {
     let Load::Table(load) = &sink.sink.load else { return Ok(None) };
     if load.schema_mode == SchemaMode::Ignore || earlier.iter().any(|table| *table.name == load.table) {
         return Ok(None);
     }
     let exists = session.definition(&load.table)?.is_some();
     match (load.schema_mode, exists) {
-        (SchemaMode::ErrorIfMissing, false) => Err("there is no such table, and `schema_save_mode` is `error_when_schema_not_exist`".to_owned()),
+        (SchemaMode::ErrorIfMissing, false) => {
+            Err("there is no such table, and `schema_save_mode` is `error_when_schema_not_exist`".to_owned())
+        }
         (SchemaMode::ErrorIfMissing | SchemaMode::CreateIfMissing, true) => Ok(None),
         _ if sink.columns.is_empty() => Err("the sink has no column to create it with".to_owned()),
-        _ => Ok(Some(NewTable { name: &load.table, columns: &sink.columns, key: &load.key, replaces: exists })),
+        _ => {
+            Ok(Some(NewTable { name: &load.table, columns: &sink.columns, key: &load.key, replaces: exists }))
+        }
     }
 }
 
 fn scripts_of(sink: &Loading, engine: Engine) -> Outcome<Scripts> {
     Ok(match (&sink.sink.data_mode, &sink.sink.load) {
-        (DataMode::Custom(script), _) if sql::script(script, engine)?.iter().any(sql::Statement::is_ddl) => Scripts::Define,
+        (DataMode::Custom(script), _) if sql::script(script, engine)?.iter().any(sql::Statement::is_ddl) => {
+            Scripts::Define
+        }
         (DataMode::Custom(_), _) | (_, Load::Query(_)) => Scripts::Use,
         _ => Scripts::None,
     })
@@ -127,23 +163,37 @@ fn scripts_of(sink: &Loading, engine: Engine) -> Outcome<Scripts> {
 fn apply_data_mode(session: &mut dyn Session, mode: &DataMode, table: Option<&TableName>) -> Outcome<()> {
     let engine = session.engine();
     match (mode, table.map(|table| dialect::table(engine, table))) {
-        (DataMode::Custom(script), _) => sql::script(script, engine)?.iter().zip(1..).try_for_each(|(statement, number)| {
-            session.execute(statement.text()).map_err(|cause| format!("statement {number} of `custom_sql` failed: {cause}"))
-        }),
+        (DataMode::Custom(script), _) => {
+            sql::script(script, engine)?.iter().zip(1..).try_for_each(|(statement, number)| {
+                session
+                    .execute(statement.text())
+                    .map_err(|cause| format!("statement {number} of `custom_sql` failed: {cause}"))
+            })
+        }
         // `TRUNCATE` would commit in MySQL, and in PostgreSQL show older snapshots an empty table.
         (DataMode::Drop, Some(table)) => session.execute(&format!("DELETE FROM {table}")),
-        (DataMode::ErrorIfAny, Some(table)) => match first_field(session, &format!("SELECT 1 FROM {table} LIMIT 1"))? {
-            Some(_) => Err("it has rows, and `data_save_mode` is `error_when_data_exists`".to_owned()),
-            None => Ok(()),
-        },
+        (DataMode::ErrorIfAny, Some(table)) => {
+            match first_field(session, &format!("SELECT 1 FROM {table} LIMIT 1"))? {
+                Some(_) => Err("it has rows, and `data_save_mode` is `error_when_data_exists`".to_owned()),
+                None => Ok(()),
+            }
+        }
         _ => Ok(()),
     }
 }
 
-fn write(session: &mut dyn Session, sink: &Loading, target: Option<&mut Target<'_>>, names: &[Name], blocks: Blocks<'_>) -> Outcome<()> {
+fn write(
+    session: &mut dyn Session,
+    sink: &Loading,
+    target: Option<&mut Target<'_>>,
+    names: &[Name],
+    blocks: Blocks<'_>,
+) -> Outcome<()> {
     let query = match (&sink.sink.load, target) {
         (Load::Query(query), _) => query,
-        (Load::Table(_), target) => return target.expect("each such sink has a target").write(session, names, blocks),
+        (Load::Table(_), target) => {
+            return target.expect("each such sink has a target").write(session, names, blocks);
+        }
     };
     let bound = sql::bind(query, names, session.engine()).map_err(|cause| format!("it {cause}"))?;
     let steps = [Step { sql: bound.sql, columns: bound.columns }];

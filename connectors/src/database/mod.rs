@@ -16,8 +16,8 @@ mod worker;
 
 use std::sync::mpsc::{SyncSender, sync_channel};
 
-use clinker_plan::database::{Address, DatabaseSource, Engine};
-use clinker_runtime::database::{Access, Database, Described, Identity, Loading, RowEncoder, Rows};
+use clinker_plan::database::{Address, DatabaseSource, Described, Engine};
+use clinker_runtime::database::{Access, Database, Identity, Loading, RowEncoder, Rows};
 use clinker_runtime::error::{Result, RunError};
 use clinker_runtime::formats::reader::{Block, Reader, Reading};
 
@@ -30,7 +30,13 @@ pub fn connect(address: &Address, access: Access, owner: &str) -> Result<Box<dyn
     let (worker, identity) = Worker::start(move || {
         open(&target, access).map_err(|cause| RunError::io(format!("{place}: {cause}")))
     })?;
-    Ok(Box::new(Connection { transaction: None, worker, identity, engine: address.engine(), owner: owner.to_owned() }))
+    Ok(Box::new(Connection {
+        transaction: None,
+        worker,
+        identity,
+        engine: address.engine(),
+        owner: owner.to_owned(),
+    }))
 }
 
 fn open(address: &Address, access: Access) -> Outcome<(Box<dyn Session>, Identity)> {
@@ -90,7 +96,8 @@ impl Database for Connection {
         let (source, owner) = (source.clone(), self.owner.clone());
         let (columns, block_bytes) = (reading.source.columns.clone(), reading.block_bytes);
         let replies = self.worker.submit(move |session, reply| {
-            fetch::read(session, &source, &owner, &columns, block_bytes, &mut |block| reply(Some(block))).map(|()| None)
+            fetch::read(session, &source, &owner, &columns, block_bytes, &mut |block| reply(Some(block)))
+                .map(|()| None)
         });
         // The connection closes with the last row, so that its locks are gone before any sink writes.
         let mut open = Some((replies, self));

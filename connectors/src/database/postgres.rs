@@ -17,7 +17,10 @@ use postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::dialect::{self, joined};
-use super::session::{Blocks, Canceller, Definition, Field, Insert, NewTable, Outcome, Scripts, Session, Step, at_row, begin_with_tables};
+use super::session::{
+    Blocks, Canceller, Definition, Field, Insert, NewTable, Outcome, Scripts, Session, Step, at_row,
+    begin_with_tables,
+};
 use crate::tls::{Mode, Tls};
 
 /// The server cuts a longer name short, without an error.
@@ -30,7 +33,11 @@ struct Postgres {
 
 pub fn open(server: &Server, access: Access) -> Outcome<(Box<dyn Session>, Identity)> {
     let (tls, mut config) = (Tls::of(server)?, Config::new());
-    config.host(&server.host).port(server.port).application_name("clinker").connect_timeout(Duration::from_secs(30));
+    config
+        .host(&server.host)
+        .port(server.port)
+        .application_name("clinker")
+        .connect_timeout(Duration::from_secs(30));
     server.user.as_ref().map(|user| config.user(user));
     server.password.as_ref().map(|password| config.password(password));
     server.database.as_ref().map(|database| config.dbname(database));
@@ -44,7 +51,9 @@ pub fn open(server: &Server, access: Access) -> Outcome<(Box<dyn Session>, Ident
     }
     let tls = MakeRustlsConnect::new(tls.client()?);
     let mut session = Postgres { client: config.connect(tls.clone()).map_err(cause)?, tls };
-    session.execute("SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET extra_float_digits = 3; SET bytea_output = 'hex'")?;
+    session.execute(
+        "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET extra_float_digits = 3; SET bytea_output = 'hex'",
+    )?;
     let who = "SELECT pg_postmaster_start_time()::text, current_database()::text, current_user::text";
     let who = session.client.query_one(who, &[]).map_err(cause)?;
     if access == Access::Read {
@@ -58,7 +67,9 @@ fn cause(error: postgres::Error) -> String {
         let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
         return joined(causes, ": ", ToString::to_string);
     };
-    let details = joined([refusal.detail(), refusal.where_()].into_iter().flatten(), "", |detail| format!("; {}", excerpt(detail)));
+    let details = joined([refusal.detail(), refusal.where_()].into_iter().flatten(), "", |detail| {
+        format!("; {}", excerpt(detail))
+    });
     format!("{}{details}", refusal.message())
 }
 
@@ -95,7 +106,8 @@ impl Session for Postgres {
         // `COPY` cannot fill a view, and knows neither rules nor row security.
         let kind = "SELECT oid, relkind = 'v' OR relrowsecurity OR relhasrules FROM pg_catalog.pg_class WHERE oid = to_regclass($1)";
         let Some(kind) = self.client.query_opt(kind, &[&name]).map_err(cause)? else { return Ok(None) };
-        let (oid, mut definition): (u32, _) = (kind.get(0), Definition { is_unusual: kind.get(1), ..Definition::default() });
+        let (oid, mut definition): (u32, _) =
+            (kind.get(0), Definition { is_unusual: kind.get(1), ..Definition::default() });
         let columns = "SELECT attname::text FROM pg_catalog.pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
         let columns = self.client.query(columns, &[&oid]).map_err(cause)?;
         definition.columns.extend(columns.iter().map(|row| Name::from(row.get::<_, &str>(0)).into()));
@@ -110,7 +122,11 @@ impl Session for Postgres {
 
     fn columns(&mut self, sql: &str) -> Outcome<Vec<(Name, ColumnType)>> {
         let statement = self.client.prepare(sql).map_err(cause)?;
-        Ok(statement.columns().iter().map(|column| (column.name().into(), learn(column.type_(), column.type_modifier()))).collect())
+        Ok(statement
+            .columns()
+            .iter()
+            .map(|column| (column.name().into(), learn(column.type_(), column.type_modifier())))
+            .collect())
     }
 
     fn fetch(&mut self, sql: &str, visit: &mut dyn FnMut(usize, Field<'_>) -> bool) -> Outcome<()> {
@@ -130,12 +146,22 @@ impl Session for Postgres {
     }
 
     fn each_row(&mut self, steps: &[Step], rows: &Rows) -> Outcome<()> {
-        let statements = steps.iter().map(|step| self.client.prepare(&step.sql)).collect::<Result<Vec<_>, _>>().map_err(cause)?;
+        let statements = steps
+            .iter()
+            .map(|step| self.client.prepare(&step.sql))
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(cause)?;
         for row in 0..rows.table.len {
             for (step, statement) in steps.iter().zip(&statements) {
-                let values: Vec<_> = step.columns.iter().map(|&column| Parameter(rows.table.columns[column].1.cell(row))).collect();
+                let values: Vec<_> = step
+                    .columns
+                    .iter()
+                    .map(|&column| Parameter(rows.table.columns[column].1.cell(row)))
+                    .collect();
                 let values: Vec<_> = values.iter().map(|value| value as &(dyn ToSql + Sync)).collect();
-                if self.client.execute(statement, &values).map_err(|error| at_row(rows, row, cause(error)))? > 0 {
+                if self.client.execute(statement, &values).map_err(|error| at_row(rows, row, cause(error)))?
+                    > 0
+                {
                     break;
                 }
             }
@@ -145,7 +171,8 @@ impl Session for Postgres {
 
     /// An upsert copies all rows to a temporary table, and moves them from there in two statements.
     fn load(&mut self, insert: &Insert<'_>, blocks: Blocks<'_>) -> Outcome<()> {
-        let (table, list) = (dialect::table(Engine::Postgres, insert.table), insert.column_list(Engine::Postgres));
+        let (table, list) =
+            (dialect::table(Engine::Postgres, insert.table), insert.column_list(Engine::Postgres));
         if insert.key.is_empty() && !insert.definition.is_unusual {
             return self.copy(&format!("{table} ({list})"), blocks);
         }
@@ -160,9 +187,12 @@ impl Session for Postgres {
         let mut rows = format!("{STAGE} AS incoming");
         if !insert.key.is_empty() {
             let key = joined(&insert.key, ", ", column);
-            let is_same = joined(&insert.key, " AND ", |index| format!("kept.{0} = incoming.{0}", column(index)));
+            let is_same =
+                joined(&insert.key, " AND ", |index| format!("kept.{0} = incoming.{0}", column(index)));
             let sets = joined(&insert.others(), ", ", |index| format!("{0} = incoming.{0}", column(index)));
-            let last = format!("(SELECT DISTINCT ON ({key}) * FROM {STAGE} ORDER BY {key}, {PLACE} DESC) AS incoming");
+            let last = format!(
+                "(SELECT DISTINCT ON ({key}) * FROM {STAGE} ORDER BY {key}, {PLACE} DESC) AS incoming"
+            );
             self.execute(&format!("ANALYZE {STAGE} ({key})"))?;
             if !sets.is_empty() {
                 self.execute(&format!("UPDATE {table} AS kept SET {sets} FROM {last} WHERE {is_same}"))?;
@@ -178,7 +208,10 @@ impl Session for Postgres {
         for (index, table) in tables.iter().enumerate() {
             let mut names = table.columns.iter().map(|(name, _)| &**name).chain([table.name.name()]);
             if let Some(name) = names.find(|name| name.len() > MAX_NAME_BYTES) {
-                return Err((index, format!("the name `{name}` is longer than PostgreSQL's limit of {MAX_NAME_BYTES} bytes")));
+                return Err((
+                    index,
+                    format!("the name `{name}` is longer than PostgreSQL's limit of {MAX_NAME_BYTES} bytes"),
+                ));
             }
         }
         begin_with_tables(self, "BEGIN", tables)
@@ -216,7 +249,9 @@ fn decode<'a>(text: &'a [u8], stored: &Stored, out: &'a mut Vec<u8>) -> Field<'a
         Stored::TIMESTAMPTZ => Field::Text(text.strip_suffix(b"+00").unwrap_or(text)),
         Stored::BYTEA => {
             let digit = |byte: u8| char::from(byte).to_digit(16).unwrap_or(0) as u8;
-            out.extend(text[b"\\\\x".len()..].chunks_exact(2).map(|pair| digit(pair[0]) << 4 | digit(pair[1])));
+            out.extend(
+                text[b"\\\\x".len()..].chunks_exact(2).map(|pair| digit(pair[0]) << 4 | digit(pair[1])),
+            );
             Field::Binary(out)
         }
         _ if !text.contains(&b'\\') => Field::Text(text),

@@ -142,18 +142,27 @@ pub enum Scripts {
 }
 
 /// [`Session::begin`] for an engine that rolls definitions back like rows.
-pub fn begin_with_tables(session: &mut dyn Session, begin: &str, tables: &[NewTable<'_>]) -> Result<Vec<TableName>, (usize, String)> {
+pub fn begin_with_tables(
+    session: &mut dyn Session,
+    begin: &str,
+    tables: &[NewTable<'_>],
+) -> Result<Vec<TableName>, (usize, String)> {
     session.execute(begin).map_err(|cause| (0, cause))?;
     create_in_place(session, tables, "")
 }
 
-pub fn create_in_place(session: &mut dyn Session, tables: &[NewTable<'_>], key_collation: &str) -> Result<Vec<TableName>, (usize, String)> {
+pub fn create_in_place(
+    session: &mut dyn Session,
+    tables: &[NewTable<'_>],
+    key_collation: &str,
+) -> Result<Vec<TableName>, (usize, String)> {
     let engine = session.engine();
     let mut create = |table: &NewTable<'_>| {
         if table.replaces {
             session.execute(&format!("DROP TABLE {}", dialect::table(engine, table.name)))?;
         }
-        let (name, body) = (dialect::table(engine, table.name), dialect::table_body(engine, table, key_collation));
+        let (name, body) =
+            (dialect::table(engine, table.name), dialect::table_body(engine, table, key_collation));
         session.execute(&format!("CREATE TABLE {name} {body}")).map(|()| table.name.clone())
     };
     tables.iter().enumerate().map(|(index, table)| create(table).map_err(|cause| (index, cause))).collect()
@@ -180,7 +189,10 @@ pub fn at_row(rows: &Rows, row: usize, cause: impl std::fmt::Display) -> String 
 }
 
 /// The one of `names` that is `wanted`: exactly, or else ignoring case.
-pub fn find_column<'a>(names: impl Iterator<Item = &'a Name> + Clone, wanted: &str) -> Outcome<Option<usize>> {
+pub fn find_column<'a>(
+    names: impl Iterator<Item = &'a Name> + Clone,
+    wanted: &str,
+) -> Outcome<Option<usize>> {
     let matching = |is_match: &dyn Fn(&str) -> bool| -> Vec<usize> {
         names.clone().enumerate().filter(|(_, name)| is_match(name)).map(|(index, _)| index).collect()
     };

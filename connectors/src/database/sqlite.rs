@@ -9,11 +9,14 @@ use clinker_plan::{Name, Type};
 use clinker_runtime::batch::Cell;
 use clinker_runtime::database::{Access, Identity, Rows};
 use clinker_runtime::interrupt;
-use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, ffi};
 
 use super::dialect;
-use super::session::{Blocks, Canceller, Definition, Field, Insert, NewTable, Outcome, Scripts, Session, Step, at_row, begin_with_tables};
+use super::session::{
+    Blocks, Canceller, Definition, Field, Insert, NewTable, Outcome, Scripts, Session, Step, at_row,
+    begin_with_tables,
+};
 
 /// How long another program may hold the file's lock.
 const LOCK_WAIT: Duration = Duration::from_secs(10);
@@ -38,14 +41,16 @@ impl Drop for NewFile {
 pub fn open(path: &Path, access: Access) -> Outcome<(Box<dyn Session>, Identity)> {
     let file = match (access == Access::Write).then(|| fs::File::create_new(path)) {
         Some(Ok(_)) => Some(NewFile(path.to_owned())),
-        Some(Err(error)) if error.kind() == io::ErrorKind::NotFound => return Err("its folder does not exist".to_owned()),
+        Some(Err(error)) if error.kind() == io::ErrorKind::NotFound => {
+            return Err("its folder does not exist".to_owned());
+        }
         Some(Err(error)) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error.to_string()),
         _ => None,
     };
     let path = fs::canonicalize(path).map_err(|error| error.to_string())?;
     // A source too opens it for writing, as only then can SQLite undo what a killed writer left half done.
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let connection = Connection::open_with_flags(&path, flags).map_err(cause)?;
+    let mut connection = Connection::open_with_flags(&path, flags).map_err(cause)?;
     connection.busy_handler(Some(wait_for_lock)).map_err(cause)?;
     let mut session = Sqlite { connection, _file: file };
     session.execute("SELECT 1 FROM sqlite_schema LIMIT 1")?;
@@ -108,7 +113,10 @@ impl Session for Sqlite {
         if !statement.readonly() {
             return Err("it would change the database, and a source only reads".to_owned());
         }
-        Ok(statement.columns().iter().map(|column| (column.name().into(), learn(column.decl_type().unwrap_or_default()))).collect())
+        Ok(statement
+            .columns()
+            .map(|column| (column.name().into(), learn(column.decl_type().unwrap_or_default())))
+            .collect())
     }
 
     fn fetch(&mut self, sql: &str, visit: &mut dyn FnMut(usize, Field<'_>) -> bool) -> Outcome<()> {
@@ -133,14 +141,21 @@ impl Session for Sqlite {
 
     fn each_row(&mut self, steps: &[Step], rows: &Rows) -> Outcome<()> {
         let statements = steps.iter().map(|step| self.connection.prepare(&step.sql));
-        let (mut statements, mut text) = (statements.collect::<Result<Vec<_>, _>>().map_err(cause)?, Vec::new());
+        let (mut statements, mut text) =
+            (statements.collect::<Result<Vec<_>, _>>().map_err(cause)?, Vec::new());
         for row in 0..rows.table.len {
             for (step, statement) in steps.iter().zip(&mut statements) {
                 for (&column, mark) in step.columns.iter().zip(1..) {
                     let (name, values) = &rows.table.columns[column];
-                    let refuse = || at_row(rows, row, format_args!("the column `{name}` is NaN, which SQLite cannot store"));
+                    let refuse = || {
+                        at_row(
+                            rows,
+                            row,
+                            format_args!("the column `{name}` is NaN, which SQLite cannot store"),
+                        )
+                    };
                     let value = stored(values.cell(row), &mut text).ok_or_else(refuse)?;
-                    statement.raw_bind_parameter::<usize, _>(mark, ToSqlOutput::Borrowed(value)).map_err(cause)?;
+                    statement.raw_bind_parameter::<usize, _>(mark, value).map_err(cause)?;
                 }
                 let mut results = statement.raw_query();
                 while results.next().map_err(|error| at_row(rows, row, cause(error)))?.is_some() {}
@@ -169,7 +184,15 @@ impl Session for Sqlite {
     fn prepare(&mut self) -> Outcome<()> {
         let (mut unresolved, mut peak) = (0, 0);
         // SAFETY: the handle is open and used by this thread alone, and both pointers are to live integers.
-        unsafe { ffi::sqlite3_db_status(self.connection.handle(), ffi::SQLITE_DBSTATUS_DEFERRED_FKS, &raw mut unresolved, &raw mut peak, 0) };
+        unsafe {
+            ffi::sqlite3_db_status(
+                self.connection.handle(),
+                ffi::SQLITE_DBSTATUS_DEFERRED_FKS,
+                &raw mut unresolved,
+                &raw mut peak,
+                0,
+            )
+        };
         if unresolved == 0 { Ok(()) } else { Err("FOREIGN KEY constraint failed".to_owned()) }
     }
 }

@@ -5,7 +5,9 @@ use clinker_plan::{Name, Type};
 use clinker_runtime::database::{Loading, Rows};
 
 use super::dialect;
-use super::session::{Blocks, Definition, Insert, Outcome, Session, at_row, find_column, first_field, listed};
+use super::session::{
+    Blocks, Definition, Insert, Outcome, Session, at_row, find_column, first_field, listed,
+};
 
 pub struct Target<'s> {
     sink: &'s Loading,
@@ -48,16 +50,28 @@ impl<'s> Target<'s> {
         };
         self.key = key.unwrap_or_default();
         let key: Vec<&Name> = self.key.iter().map(|&column| in_table[column]).collect();
-        let keys = [&definition.primary_key].into_iter().chain(&definition.unique_keys).filter(|key| !key.is_empty());
-        let is_indexed = keys.clone().any(|index| index.len() == key.len() && index.iter().all(|part| key.contains(&part)));
+        let keys = [&definition.primary_key]
+            .into_iter()
+            .chain(&definition.unique_keys)
+            .filter(|key| !key.is_empty());
+        let is_indexed = keys
+            .clone()
+            .any(|index| index.len() == key.len() && index.iter().all(|part| key.contains(&part)));
         if !key.is_empty() && !is_indexed {
             if self.load.upsert {
                 let keys = dialect::joined(keys, " and ", |key| format!("({})", listed(key)));
-                let has = if keys.is_empty() { "it has no key".to_owned() } else { format!("its keys are {keys}") };
-                return Err(format!("an upsert needs a primary key or unique index on exactly ({}), and {has}", listed(key)));
+                let has =
+                    if keys.is_empty() { "it has no key".to_owned() } else { format!("its keys are {keys}") };
+                return Err(format!(
+                    "an upsert needs a primary key or unique index on exactly ({}), and {has}",
+                    listed(key)
+                ));
             }
-            let (table, key) = (dialect::table(session.engine(), self.name()), dialect::names(session.engine(), key));
-            let count = format!("SELECT COALESCE(SUM(n - 1), 0) FROM (SELECT COUNT(*) AS n FROM {table} GROUP BY {key}) AS counts");
+            let (table, key) =
+                (dialect::table(session.engine(), self.name()), dialect::names(session.engine(), key));
+            let count = format!(
+                "SELECT COALESCE(SUM(n - 1), 0) FROM (SELECT COUNT(*) AS n FROM {table} GROUP BY {key}) AS counts"
+            );
             let before = first_field(session, &count)?;
             self.repeats = Some((count, before));
         }
@@ -75,15 +89,29 @@ impl<'s> Target<'s> {
             let place = match find_column(existing.clone(), name)? {
                 Some(place) => place,
                 None if is_carried && self.created_as.is_some() => {
-                    let ty = dialect::column_type(engine, self.sink.sink.declared.get(name).copied().unwrap_or(Type::Any.into()));
-                    session.execute(&format!("ALTER TABLE {table} ADD COLUMN {} {ty}", dialect::name(engine, name)))?;
+                    let ty = dialect::column_type(
+                        engine,
+                        self.sink.sink.declared.get(name).copied().unwrap_or(Type::Any.into()),
+                    );
+                    session.execute(&format!(
+                        "ALTER TABLE {table} ADD COLUMN {} {ty}",
+                        dialect::name(engine, name)
+                    ))?;
                     definition.columns.push(name.clone().into());
                     definition.columns.len() - 1
                 }
-                None => return Err(format!("it has no column `{name}`, only {}; add the column to the table, or leave it out of the sink", listed(existing))),
+                None => {
+                    return Err(format!(
+                        "it has no column `{name}`, only {}; add the column to the table, or leave it out of the sink",
+                        listed(existing)
+                    ));
+                }
             };
             if let Some(other) = places.iter().position(|&other| other == place) {
-                return Err(format!("both `{}` and `{name}` would fill its column `{}`", names[other], definition.columns[place].name));
+                return Err(format!(
+                    "both `{}` and `{name}` would fill its column `{}`",
+                    names[other], definition.columns[place].name
+                ));
             }
             places.push(place);
         }

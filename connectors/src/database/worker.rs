@@ -23,7 +23,9 @@ pub struct Worker {
 pub struct Replies<T>(Receiver<Result<T>>);
 
 impl Worker {
-    pub fn start(open: impl FnOnce() -> Result<(Box<dyn Session>, Identity)> + Send + 'static) -> Result<(Self, Identity)> {
+    pub fn start(
+        open: impl FnOnce() -> Result<(Box<dyn Session>, Identity)> + Send + 'static,
+    ) -> Result<(Self, Identity)> {
         let ((jobs, queue), (opened, reply), (alive, closed)) = (channel::<Job>(), channel(), channel());
         let serve = move || {
             let _alive = alive;
@@ -61,7 +63,9 @@ impl Drop for Worker {
     fn drop(&mut self) {
         self.jobs = None;
         let is_busy = |wait| self.closed.recv_timeout(wait) == Err(RecvTimeoutError::Timeout);
-        if is_busy(Duration::from_millis(100)) && let Some(cancel) = self.cancel.take() {
+        if is_busy(Duration::from_millis(100))
+            && let Some(cancel) = self.cancel.take()
+        {
             // A server that does not answer rolls back when the process ends.
             thread::Builder::new().spawn(cancel.stop).ok();
             is_busy(cancel.patience);

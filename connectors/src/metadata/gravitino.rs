@@ -23,7 +23,8 @@ pub fn ask(uri: &str, metalake: &str, id: &str) -> Result<DataSource> {
 fn ask_within(limit: Duration, uri: &str, metalake: &str, id: &str) -> Result<DataSource> {
     let service = format!("the metadata service at `{}`", without_secrets(uri));
     if !["http://", "https://"].iter().any(|scheme| uri.to_ascii_lowercase().starts_with(scheme)) {
-        return Err(RunError::config(format!("{service} has no valid address")).help("start its `uri` with `https://` or `http://`"));
+        return Err(RunError::config(format!("{service} has no valid address"))
+            .help("start its `uri` with `https://` or `http://`"));
     }
     let [lake, catalog] = [metalake, id].map(|segment| utf8_percent_encode(segment, SEGMENT));
     let url = format!("{}/api/metalakes/{lake}/catalogs/{catalog}", uri.trim_end_matches('/'));
@@ -32,13 +33,24 @@ fn ask_within(limit: Duration, uri: &str, metalake: &str, id: &str) -> Result<Da
     let failed = |cause: &dyn std::fmt::Display| RunError::io(format!("{service} {cause}"));
     let body = match answer.map_err(ureq::Error::Io).flatten() {
         Ok((200, body)) => body,
-        Ok((404, _)) => return Err(RunError::config(format!("{service} has no such catalog in the metalake `{metalake}`"))),
-        Ok((status @ 300..400, _)) => return Err(failed(&format_args!("answered with a redirect (status {status}), which is not followed"))),
+        Ok((404, _)) => {
+            return Err(RunError::config(format!(
+                "{service} has no such catalog in the metalake `{metalake}`"
+            )));
+        }
+        Ok((status @ 300..400, _)) => {
+            return Err(failed(&format_args!(
+                "answered with a redirect (status {status}), which is not followed"
+            )));
+        }
         Ok((status, _)) => return Err(failed(&format_args!("answered with status {status}"))),
         Err(ureq::Error::Timeout(_)) => return Err(failed(&format_args!("did not answer within {limit:?}"))),
-        Err(error) => return Err(failed(&format_args!("cannot be asked: {}", without_secrets(&error.to_string())))),
+        Err(error) => {
+            return Err(failed(&format_args!("cannot be asked: {}", without_secrets(&error.to_string()))));
+        }
     };
-    let reply: Value = serde_json::from_slice(&body).map_err(|error| failed(&format_args!("answered with no valid JSON: {error}")))?;
+    let reply: Value = serde_json::from_slice(&body)
+        .map_err(|error| failed(&format_args!("answered with no valid JSON: {error}")))?;
     if reply["code"] != 0 || !reply["catalog"].is_object() {
         return Err(failed(&"answered with something other than `\"code\": 0` and a `catalog`"));
     }
@@ -47,14 +59,27 @@ fn ask_within(limit: Duration, uri: &str, metalake: &str, id: &str) -> Result<Da
         Value::String(text) => Ok(Some(text.clone()).filter(|text| !text.is_empty())),
         _ => Err(failed(&format_args!("answered with a `{name}` that is not a string"))),
     };
-    Ok(DataSource { url: property("jdbc-url")?, user: property("jdbc-user")?, password: property("jdbc-password")?, ..DataSource::default() })
+    Ok(DataSource {
+        url: property("jdbc-url")?,
+        user: property("jdbc-user")?,
+        password: property("jdbc-password")?,
+        ..DataSource::default()
+    })
 }
 
 fn get(url: &str, limit: Duration) -> Result<(u16, Vec<u8>), ureq::Error> {
-    let roots: Vec<_> = tls::system_roots().iter().map(|root| Certificate::from_der(root).to_owned()).collect();
-    let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(tls::provider()).root_certs(RootCerts::new_with_certs(&roots));
-    let config = Agent::config_builder().timeout_global(Some(limit)).max_redirects(0).http_status_as_error(false).tls_config(tls.build());
-    let mut response = config.build().new_agent().get(url).header("Accept", "application/vnd.gravitino.v1+json").call()?;
+    let roots: Vec<_> =
+        tls::system_roots().iter().map(|root| Certificate::from_der(root).to_owned()).collect();
+    let tls = TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(tls::provider())
+        .root_certs(RootCerts::new_with_certs(&roots));
+    let config = Agent::config_builder()
+        .timeout_global(Some(limit))
+        .max_redirects(0)
+        .http_status_as_error(false)
+        .tls_config(tls.build());
+    let mut response =
+        config.build().new_agent().get(url).header("Accept", "application/vnd.gravitino.v1+json").call()?;
     Ok((response.status().as_u16(), response.body_mut().read_to_vec()?))
 }
 

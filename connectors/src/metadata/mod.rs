@@ -69,10 +69,12 @@ pub fn look_up(id: &str, options: &Options) -> Result<DataSource> {
     let fill = |text: &String| {
         let text = Deferred::parse(text);
         text.resolve(|name| options.environment(name)).map_err(|name| {
-            RunError::config(format!("the environment variable `{name}` in `{}` is not set", path.display())).help("set it before the run starts")
+            RunError::config(format!("the environment variable `{name}` in `{}` is not set", path.display()))
+                .help("set it before the run starts")
         })
     };
-    let given = |text: &Option<String>| Ok(text.as_ref().map(fill).transpose()?.filter(|text| !text.is_empty()));
+    let given =
+        |text: &Option<String>| Ok(text.as_ref().map(fill).transpose()?.filter(|text| !text.is_empty()));
     let entries = file.datasources.unwrap_or_default();
     if let Some(entry) = entries.get(id) {
         return Ok(DataSource {
@@ -80,7 +82,11 @@ pub fn look_up(id: &str, options: &Options) -> Result<DataSource> {
             user: given(&entry.user)?,
             password: given(&entry.password)?,
             database: given(&entry.database)?,
-            properties: entry.properties.iter().map(|(name, value)| Ok((name.clone(), fill(value)?))).collect::<Result<_>>()?,
+            properties: entry
+                .properties
+                .iter()
+                .map(|(name, value)| Ok((name.clone(), fill(value)?)))
+                .collect::<Result<_>>()?,
             folder,
         });
     }
@@ -88,8 +94,16 @@ pub fn look_up(id: &str, options: &Options) -> Result<DataSource> {
     let is_used = enabled && kind.is_none_or(|kind| kind.eq_ignore_ascii_case("gravitino"));
     let Some(service) = file.gravitino.or(gravitino.filter(|_| is_used)) else {
         let ids: Vec<_> = entries.keys().map(|id| format!("`{id}`")).collect();
-        let help = if ids.is_empty() { "add it under `datasources`".to_owned() } else { format!("its ids are {}", ids.join(", ")) };
-        return Err(RunError::config(format!("`{}` has no such id, and names no service to ask", path.display())).help(help));
+        let help = if ids.is_empty() {
+            "add it under `datasources`".to_owned()
+        } else {
+            format!("its ids are {}", ids.join(", "))
+        };
+        return Err(RunError::config(format!(
+            "`{}` has no such id, and names no service to ask",
+            path.display()
+        ))
+        .help(help));
     };
     Ok(DataSource { folder, ..gravitino::ask(&fill(&service.uri)?, &fill(&service.metalake)?, id)? })
 }
@@ -98,20 +112,28 @@ fn find_file(options: &Options) -> Option<PathBuf> {
     let variable = |name| options.environment(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let home = variable("SEATUNNEL_HOME").map(|home| home.join("config").join("seatunnel.yaml"));
     let mut usual = [options.input_base.join("datasources.yaml")].into_iter().chain(home);
-    options.datasources.clone().or_else(|| variable("CLINKER_DATASOURCES")).or_else(|| usual.find(|path| path.exists()))
+    options
+        .datasources
+        .clone()
+        .or_else(|| variable("CLINKER_DATASOURCES"))
+        .or_else(|| usual.find(|path| path.exists()))
 }
 
 fn read(path: &Path) -> Result<File> {
     let refuse = |cause: String| RunError::config(format!("cannot read `{}`: {cause}", path.display()));
     let text = std::fs::read_to_string(path).map_err(|error| refuse(error.to_string()))?;
-    let file: Option<File> = serde_yaml::from_str(text.trim_start_matches('\u{feff}'))
-        .map_err(|error| refuse(without_values(&error.to_string())).help("inside `{ }`, write a `${NAME}` or a URL in quotes"))?;
+    let file: Option<File> = serde_yaml::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+        refuse(without_values(&error.to_string())).help("inside `{ }`, write a `${NAME}` or a URL in quotes")
+    })?;
     Ok(file.unwrap_or_default())
 }
 
 /// The parser quotes what it did not expect, and a slip of the pen makes a password part of a key.
 fn without_values(message: &str) -> String {
-    let found = ["invalid type", "invalid value", "unknown field"].iter().filter_map(|words| Some(message.find(words)? + words.len())).min();
+    let found = ["invalid type", "invalid value", "unknown field"]
+        .iter()
+        .filter_map(|words| Some(message.find(words)? + words.len()))
+        .min();
     match (found, message.rfind(", expected")) {
         (Some(start), Some(end)) if start <= end => format!("{}{}", &message[..start], &message[end..]),
         _ => message.to_owned(),

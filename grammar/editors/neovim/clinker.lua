@@ -2,7 +2,7 @@
 vim.filetype.add({ extension = { cxl = "cxl" } })
 vim.lsp.config("clinker", {
   cmd = { "clinker", "lsp" },
-  filetypes = { "yaml", "cxl" },
+  filetypes = { "yaml", "cxl", "hocon", "conf" },
   root_markers = { "clinker.toml", ".git" },
 })
 vim.lsp.enable("clinker")

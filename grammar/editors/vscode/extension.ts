@@ -7,7 +7,10 @@ let client: LanguageClient | undefined;
 
 export async function activate(): Promise<void> {
   const command = workspace.getConfiguration("clinker").get("path", "clinker");
-  const documentSelector = ["yaml", "cxl"].map((language) => ({ scheme: "file", language }));
+  const documentSelector = [
+    ...["yaml", "cxl"].map((language) => ({ scheme: "file", language })),
+    { scheme: "file", pattern: "**/*.{conf,config,hocon,template}" },
+  ];
   client = new LanguageClient("clinker", "Clinker", { command, args: ["lsp"] }, { documentSelector });
   await client.start();
 }

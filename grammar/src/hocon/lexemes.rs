@@ -61,7 +61,8 @@ pub fn unquoted<'a>() -> Rule<'a, Part> {
     let digits = || chumsky::text::digits(10);
     let fraction = just('.').then(digits()).or_not();
     // The one place for a `+` outside quotes.
-    let number = just('-').or_not().then(digits()).then(fraction).then(one_of("eE")).then(just('+')).then(digits());
+    let number =
+        just('-').or_not().then(digits()).then(fraction).then(one_of("eE")).then(just('+')).then(digits());
     let allowed = |&character: &char| {
         !is_blank(character) && !matches!(character, '\n' | '\r') && !RESERVED.contains(character)
     };
@@ -77,13 +78,17 @@ pub fn quoted<'a>() -> Rule<'a, Part> {
 fn triple_quoted<'a>() -> Rule<'a, Part> {
     // Of a longer run of quotes, the last three close the string.
     let closing = just("\"\"\"").then(just('"').not());
-    let body = closing.not().then(any()).repeated().to_slice().map_with(|body, extra| (body, span(extra.span())));
+    let body =
+        closing.not().then(any()).repeated().to_slice().map_with(|body, extra| (body, span(extra.span())));
     let whole = just("\"\"\"").ignore_then(body).then(closing.or_not());
     let checked = whole.validate(|((body, span), closed), _, errors| {
         if closed.is_some() {
             return Part { kind: text(body, Style::Block), span };
         }
-        errors.emit(mistake(Span { start: span.start - 3, end: span.start }, "this `\"\"\"` string is never closed"));
+        errors.emit(mistake(
+            Span { start: span.start - 3, end: span.start },
+            "this `\"\"\"` string is never closed",
+        ));
         Part { kind: Kind::Broken, span }
     });
     checked.boxed()
@@ -95,7 +100,11 @@ fn single_line<'a>() -> Rule<'a, Part> {
     let checked = whole.validate(|(body, closed), extra, errors| {
         let span = span(extra.span());
         let unclosed = || {
-            helped(span, "this string is not closed on its line", "a string of several lines stands between `\"\"\"`")
+            helped(
+                span,
+                "this string is not closed on its line",
+                "a string of several lines stands between `\"\"\"`",
+            )
         };
         match closed.ok_or_else(unclosed).and_then(|_| unescaped(body, span.start as usize + 1)) {
             Ok(value) => Part { kind: text(&value, Style::DoubleQuoted), span },
@@ -115,7 +124,11 @@ fn unescaped(body: &str, start: usize) -> Result<String, Error> {
         let Some((character, length)) = escape(after) else {
             let (at, shown) = (start + body.len() - after.len(), &after[..after.ceil_char_boundary(1)]);
             let help = r#"write a backslash as `\\`, and any character as `\u0001`; between `"""` nothing is an escape"#;
-            return Err(helped(Span::new(at - 1, at + shown.len()), format!("`\\{shown}` is not a valid escape"), help));
+            return Err(helped(
+                Span::new(at - 1, at + shown.len()),
+                format!("`\\{shown}` is not a valid escape"),
+                help,
+            ));
         };
         value.push_str(before);
         value.push(character);
@@ -159,7 +172,10 @@ pub fn substitution<'a>() -> Rule<'a, Part> {
         } else if name.is_empty() {
             errors.emit(mistake(span, "this substitution has no name"));
         } else {
-            return Part { kind: Kind::Substitution { name: name.into(), optional: optional.is_some() }, span };
+            return Part {
+                kind: Kind::Substitution { name: name.into(), optional: optional.is_some() },
+                span,
+            };
         }
         Part { kind: Kind::Broken, span }
     });

@@ -39,7 +39,10 @@ pub enum Kind {
     Text(Scalar),
     /// Between two parts.
     Space(Box<str>),
-    Substitution { name: Box<str>, optional: bool },
+    Substitution {
+        name: Box<str>,
+        optional: bool,
+    },
     Object(Vec<Entry>),
     List(Vec<Value>),
     Broken,

@@ -54,10 +54,13 @@ fn beyond_limits(source: &str) -> Option<Error> {
     let (mut depth, mut values, mut rest) = (0_usize, 0, source);
     while let Some(first) = rest.chars().next() {
         let at = Span::new(source.len() - rest.len(), source.len() - rest.len() + first.len_utf8());
-        let after = |end: &str, from: usize| rest[from..].find(end).map_or(rest.len(), |at| from + at + end.len());
+        let after =
+            |end: &str, from: usize| rest[from..].find(end).map_or(rest.len(), |at| from + at + end.len());
         let line = |from: usize| rest[from..].find(['\n', '\r']).map_or(rest.len(), |at| from + at);
         let length = match first {
-            '"' if rest.starts_with("\"\"\"") => rest.len() - rest[after("\"\"\"", 3)..].trim_start_matches('"').len(),
+            '"' if rest.starts_with("\"\"\"") => {
+                rest.len() - rest[after("\"\"\"", 3)..].trim_start_matches('"').len()
+            }
             '"' => {
                 let mut escaped = false;
                 let closes = |character: char| {
@@ -73,7 +76,8 @@ fn beyond_limits(source: &str) -> Option<Error> {
             _ if first.is_alphanumeric() => rest.len() - rest.trim_start_matches(char::is_alphanumeric).len(),
             _ => first.len_utf8(),
         };
-        depth = (depth + usize::from(matches!(first, '{' | '['))).saturating_sub(matches!(first, '}' | ']').into());
+        depth = (depth + usize::from(matches!(first, '{' | '[')))
+            .saturating_sub(matches!(first, '}' | ']').into());
         values += usize::from(!first.is_whitespace() && first != '#');
         if depth > MAX_DEPTH {
             return Some(mistake(at, format!("brackets nest deeper than the limit of {MAX_DEPTH}")));
@@ -93,14 +97,20 @@ fn value(balanced: &Cell<bool>) -> Rule<'_, Value> {
         let object = bracketed(['{', '}'], entries(value.clone()).map(Kind::Object).boxed(), balanced);
         let list = bracketed(['[', ']'], separated(value).map(Kind::List).boxed(), balanced);
         let part = choice((quoted(), substitution(), object, list, unquoted(), reserved())).boxed();
-        let space = blanks().map_with(|text, extra| Part { kind: Kind::Space(text.into()), span: span(extra.span()) });
+        let space = blanks()
+            .map_with(|text, extra| Part { kind: Kind::Space(text.into()), span: span(extra.span()) });
         let others = space.or_not().then(part.clone()).repeated().collect::<Vec<_>>();
         part.then(others).validate(|(first, others), extra, errors| {
             let others = others.into_iter().flat_map(|(space, part)| space.into_iter().chain([part]));
-            let mut value = Value { parts: [first].into_iter().chain(others).collect(), span: span(extra.span()) };
+            let mut value =
+                Value { parts: [first].into_iter().chain(others).collect(), span: span(extra.span()) };
             if let Some(error) = bad_join(&value.parts) {
                 errors.emit(error);
-                value.parts.iter_mut().filter(|part| matches!(part.kind, Kind::Text(_))).for_each(|part| part.kind = Kind::Broken);
+                value
+                    .parts
+                    .iter_mut()
+                    .filter(|part| matches!(part.kind, Kind::Text(_)))
+                    .for_each(|part| part.kind = Kind::Broken);
             }
             value
         })
@@ -111,14 +121,21 @@ fn value(balanced: &Cell<bool>) -> Rule<'_, Value> {
 /// A mark that only quotes can hold. It is a part of its value, for [`bad_join`] to report once.
 fn reserved<'a>() -> Rule<'a, Part> {
     let mark = one_of("$:=+`^?!@*&\\").to_slice();
-    mark.map_with(|mark, extra| Part { kind: text(mark, Style::SingleQuoted), span: span(extra.span()) }).boxed()
+    mark.map_with(|mark, extra| Part { kind: text(mark, Style::SingleQuoted), span: span(extra.span()) })
+        .boxed()
 }
 
 fn bad_join(parts: &[Part]) -> Option<Error> {
-    let texts = || parts.iter().filter_map(|part| if let Kind::Text(text) = &part.kind { Some((part, text)) } else { None });
+    let texts = || {
+        parts
+            .iter()
+            .filter_map(|part| if let Kind::Text(text) = &part.kind { Some((part, text)) } else { None })
+    };
     if let Some((part, mark)) = texts().find(|(_, text)| text.style == Style::SingleQuoted) {
         let help = match &*mark.text {
-            "=" => "put the value in double quotes; or, if this starts another setting, put a comma or a line break before its key",
+            "=" => {
+                "put the value in double quotes; or, if this starts another setting, put a comma or a line break before its key"
+            }
             _ => "put the value in double quotes",
         };
         return Some(helped(part.span, format!("`{}` cannot stand in an unquoted value", mark.text), help));
@@ -128,14 +145,22 @@ fn bad_join(parts: &[Part]) -> Option<Error> {
     Some(helped(texts().next()?.0.span, message, "put a comma or a line break between two entries"))
 }
 
-fn bracketed<'a>([open, close]: [char; 2], inside: Rule<'a, Kind>, balanced: &'a Cell<bool>) -> Rule<'a, Part> {
+fn bracketed<'a>(
+    [open, close]: [char; 2],
+    inside: Rule<'a, Kind>,
+    balanced: &'a Cell<bool>,
+) -> Rule<'a, Part> {
     let whole = just(open).ignore_then(inside).then(just(close).or_not());
     let checked = whole.validate(move |(kind, closed), extra, errors| {
         let span = span(extra.span());
         // Those around the innermost are most likely open for its sake.
         if closed.is_none() && balanced.replace(false) {
             let at = Span { end: span.start + 1, ..span };
-            errors.emit(helped(at, format!("this `{open}` is never closed"), format!("a `{close}` is missing")));
+            errors.emit(helped(
+                at,
+                format!("this `{open}` is never closed"),
+                format!("a `{close}` is missing"),
+            ));
         }
         Part { kind, span }
     });
@@ -155,7 +180,8 @@ fn separated<'a, T: 'a>(item: Rule<'a, T>) -> Rule<'a, Vec<T>> {
 
 fn entries<'a>(value: Rule<'a, Value>) -> Rule<'a, Vec<Entry>> {
     let keyless = value.clone().validate(|value, _, errors| {
-        let at = value.parts.first().map_or(value.span, |part| Span { end: part.span.start + 1, ..part.span });
+        let at =
+            value.parts.first().map_or(value.span, |part| Span { end: part.span.start + 1, ..part.span });
         errors.emit(mistake(at, "a key is expected here"));
         None
     });
@@ -165,7 +191,9 @@ fn entries<'a>(value: Rule<'a, Value>) -> Rule<'a, Vec<Entry>> {
 
 fn include<'a>() -> Rule<'a, ()> {
     let function = choice((just("file("), just("url("), just("classpath("), just("required(")));
-    let target = quoted().ignored().or(function.then(quoted().ignored().or(unquoted().ignored()).repeated()).ignored());
+    let target = quoted()
+        .ignored()
+        .or(function.then(quoted().ignored().or(unquoted().ignored()).repeated()).ignored());
     let keyword = just("include").map_with(|_, extra| span(extra.span()));
     let whole = keyword.then_ignore(blanks()).then_ignore(target).validate(|at, _, errors| {
         let help = "copy the other file's settings here, or hand them in with `-i NAME=VALUE`";
@@ -177,8 +205,15 @@ fn include<'a>() -> Rule<'a, ()> {
 fn entry<'a>(value: Rule<'a, Value>) -> Rule<'a, Option<Entry>> {
     let mark = choice((just("+=").to(true), one_of("=:").to(false)));
     // A line that starts another entry is no value for a key that is still being typed.
-    let next_entry = blanks().or_not().then(line_end()).then(gap()).then(key()).then(blanks().or_not()).then(one_of("=:{"));
-    let marked = gap().ignore_then(mark).then(next_entry.not().then(gap()).ignore_then(value.clone()).or_not());
+    let next_entry = blanks()
+        .or_not()
+        .then(line_end())
+        .then(gap())
+        .then(key())
+        .then(blanks().or_not())
+        .then(one_of("=:{"));
+    let marked =
+        gap().ignore_then(mark).then(next_entry.not().then(gap()).ignore_then(value.clone()).or_not());
     let object = gap().then(just('{').rewind()).ignore_then(value.clone()).map(|value| (false, Some(value)));
     let unmarked = blanks().or_not().then(value).or_not().map(|_| None);
     let whole = key().then(marked.or(object).map(Some).or(unmarked)).validate(|((key, key_span), rest), _, errors| {

@@ -32,7 +32,11 @@ fn standard_spellings_parse() {
         ("a = x/y//z\ninclude = array<int>", "{a=x/y;include=array<int>}"),
     ] {
         let tree = parse(text);
-        assert_eq!((shown(&tree.root), tree.errors, tree.balanced), (expected.to_owned(), vec![], true), "{text}");
+        assert_eq!(
+            (shown(&tree.root), tree.errors, tree.balanced),
+            (expected.to_owned(), vec![], true),
+            "{text}"
+        );
     }
 }
 
@@ -60,12 +64,18 @@ fn each_mistake_is_reported_once_and_the_rest_is_kept() {
 
 #[test]
 fn any_text_gives_a_tree_and_errors_within_it() {
-    let pieces = ["{", "}", "[", "]", "\"", "\"\"\"", "${", "=", "+=", ",", "\n", " ", "a", "é", "\\", "#", "\\u", "1e+"];
+    let pieces = [
+        "{", "}", "[", "]", "\"", "\"\"\"", "${", "=", "+=", ",", "\n", " ", "a", "é", "\\", "#", "\\u",
+        "1e+",
+    ];
     let mut rng = fastrand::Rng::with_seed(1);
     for _ in 0..3000 {
         let text: String = (0..rng.usize(..14)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
         for error in parse(&text).errors {
-            assert!(!error.message.is_empty() && text.get(error.span.range()).is_some(), "{text:?}: {error:?}");
+            assert!(
+                !error.message.is_empty() && text.get(error.span.range()).is_some(),
+                "{text:?}: {error:?}"
+            );
         }
     }
 }

@@ -93,6 +93,14 @@ pub struct ColumnType {
     pub scale: Option<u32>,
 }
 
+/// The columns of a table or query, all nullable, and the keys of a table.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Described {
+    pub columns: Vec<(Name, ColumnType)>,
+    pub primary_key: Vec<Name>,
+    pub unique_keys: Vec<Vec<Name>>,
+}
+
 /// The parts of `[[database.]schema.]name`, never none.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TableName(Vec<String>);

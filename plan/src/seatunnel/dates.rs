@@ -63,12 +63,22 @@ impl DatePattern {
     }
 
     pub fn has(&self, letter: char) -> bool {
-        self.0.iter().any(|part| matches!(part, Part::Field(field, _) if LETTERS.find(letter) == Some((*field).into())))
+        self.0.iter().any(
+            |part| matches!(part, Part::Field(field, _) if LETTERS.find(letter) == Some((*field).into())),
+        )
     }
 
     pub fn print(&self, moment: NaiveDateTime, out: &mut Vec<u8>) {
         let (year, nanos) = (moment.year(), moment.nanosecond() % 1_000_000_000);
-        let fields = [year.unsigned_abs(), moment.month(), moment.day(), moment.hour(), moment.minute(), moment.second(), nanos];
+        let fields = [
+            year.unsigned_abs(),
+            moment.month(),
+            moment.day(),
+            moment.hour(),
+            moment.minute(),
+            moment.second(),
+            nanos,
+        ];
         for part in &self.0 {
             let (value, width) = match *part {
                 Part::Text(character) => {
@@ -84,7 +94,9 @@ impl DatePattern {
             };
             match (value, width) {
                 (..100, 2) => out.extend_from_slice(&two_digits(value)),
-                (..10_000, 4) => out.extend_from_slice([two_digits(value / 100), two_digits(value % 100)].as_flattened()),
+                (..10_000, 4) => {
+                    out.extend_from_slice([two_digits(value / 100), two_digits(value % 100)].as_flattened())
+                }
                 _ => write!(out, "{value:0width$}", width = width.into()).expect("memory takes any text"),
             }
         }
@@ -137,7 +149,8 @@ pub fn iso_time(text: &str) -> Option<NaiveTime> {
         return NaiveTime::from_hms_opt(hour, minute, 0);
     }
     let (clock, fraction) = text.split_once('.').unwrap_or((text, "0"));
-    let ([hour, minute, second], [part]) = (numbers(clock, ':', [2, 2, 2])?, numbers(fraction, '.', [fraction.len().min(9)])?);
+    let ([hour, minute, second], [part]) =
+        (numbers(clock, ':', [2, 2, 2])?, numbers(fraction, '.', [fraction.len().min(9)])?);
     NaiveTime::from_hms_nano_opt(hour, minute, second, part * 10_u32.pow(9 - fraction.len() as u32))
 }
 

@@ -4,7 +4,8 @@ use rust_decimal::Decimal;
 
 use super::Digits;
 
-const TOO_WIDE: &str = "it needs more than the 96 bits (about 28 digits) and 28 places that a decimal holds here";
+const TOO_WIDE: &str =
+    "it needs more than the 96 bits (about 28 digits) and 28 places that a decimal holds here";
 
 /// `text` at the declared scale, rounded half to even; or with as many of its trailing zeros dropped as it takes
 /// to fit. With no `digits` it keeps the places that it was written with.
@@ -21,7 +22,8 @@ pub fn read(text: &str, digits: Option<Digits>) -> Result<Decimal, String> {
     if kept > 38 {
         return Err(too_long());
     }
-    let digit = |index: i64| usize::try_from(index).ok().and_then(|at| significant.get(at)).copied().unwrap_or(0);
+    let digit =
+        |index: i64| usize::try_from(index).ok().and_then(|at| significant.get(at)).copied().unwrap_or(0);
     let mut mantissa = (0..kept).fold(0_i128, |sum, index| sum * 10 + i128::from(digit(index)));
     let beyond = significant.iter().skip((kept + 1).max(0) as usize).any(|&digit| digit > 0);
     mantissa += i128::from(digit(kept) > 5 || (digit(kept) == 5 && (beyond || mantissa % 2 == 1)));

@@ -33,6 +33,8 @@ pub enum Operation {
     Text(DataType),
     /// SQL's `CAST`, to any type but a string.
     Cast(DataType),
+    /// A float as it is, unless it is infinite or NaN, which fails.
+    Finite,
     /// Takes the pattern.
     Like { escape: Option<char> },
     /// Takes a [`Pattern`].

@@ -30,9 +30,18 @@ pub enum Generator {
     Listed(Vec<Value>),
     /// Never empty.
     Pick(Vec<Value>),
-    Int { min: i64, max: i64 },
-    Float { min: f64, max: f64 },
-    Decimal { digits: u32, scale: u32 },
+    Int {
+        min: i64,
+        max: i64,
+    },
+    Float {
+        min: f64,
+        max: f64,
+    },
+    Decimal {
+        digits: u32,
+        scale: u32,
+    },
     Letters(u64),
     Bytes(u64),
     Date(Calendar),
@@ -55,7 +64,9 @@ pub struct Clock(pub [Vec<u32>; 3]);
 impl Calendar {
     pub fn has_a_date(&self) -> bool {
         let [years, months, days] = &self.0;
-        let exists = |year: u32, month| days.iter().any(|&day| NaiveDate::from_ymd_opt(year as i32, month, day).is_some());
+        let exists = |year: u32, month| {
+            days.iter().any(|&day| NaiveDate::from_ymd_opt(year as i32, month, day).is_some())
+        };
         years.iter().any(|&year| months.iter().any(|&month| exists(year, month)))
     }
 }
@@ -71,7 +82,9 @@ impl Generator {
             Self::Letters(length) | Self::Bytes(length) => *length,
             Self::Array(size, item) => size.saturating_mul(item.bytes()),
             Self::Map(size, _, key, value) => size.saturating_mul(key.bytes().saturating_add(value.bytes())),
-            Self::Row(fields) => fields.iter().fold(0, |sum: u64, (_, field)| sum.saturating_add(field.bytes())),
+            Self::Row(fields) => {
+                fields.iter().fold(0, |sum: u64, (_, field)| sum.saturating_add(field.bytes()))
+            }
             _ => 0,
         })
     }
@@ -123,7 +136,12 @@ pub struct Writing {
 pub enum Style {
     /// With the table id of each source upstream, by the source's name.
     Console(Vec<(Name, String)>),
-    File { layout: Layout, dates: DateFormats, row_delimiter: String, header: Option<Vec<Name>> },
+    File {
+        layout: Layout,
+        dates: DateFormats,
+        row_delimiter: String,
+        header: Option<Vec<Name>>,
+    },
 }
 
 /// A folder of numbered files.
@@ -186,7 +204,9 @@ impl Assertions {
         let least = (self.min_rows > 0).then(|| format!("MIN_ROW {}", self.min_rows));
         let rows = least.into_iter().chain(self.max_rows.map(|most| format!("MAX_ROW {most}")));
         let fields = self.fields.iter().map(|rule| format!("{} {}", schema.field(rule.slot).name, rule.name));
-        rows.chain(fields).reduce(|all, rule| format!("{all}, {rule}")).unwrap_or_else(|| "nothing".to_owned())
+        rows.chain(fields)
+            .reduce(|all, rule| format!("{all}, {rule}"))
+            .unwrap_or_else(|| "nothing".to_owned())
     }
 }
 

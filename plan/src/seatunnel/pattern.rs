@@ -56,22 +56,36 @@ impl Pattern {
                     Err(error) => return Some(Err(gave_up(error))),
                 },
             };
-            let step = if found.is_empty() { text[found.end..].chars().next().map(char::len_utf8) } else { Some(0) };
+            let step =
+                if found.is_empty() { text[found.end..].chars().next().map(char::len_utf8) } else { Some(0) };
             from = step.map(|step| found.end + step);
             Some(Ok(found))
         })
     }
 
     /// Appends `text` to `out`, with up to `most` matches replaced. It stops early once `out` is beyond `limit`.
-    pub fn replace(&self, text: &str, with: &Replacement, most: usize, out: &mut String, limit: usize) -> Searched<()> {
+    pub fn replace(
+        &self,
+        text: &str,
+        with: &Replacement,
+        most: usize,
+        out: &mut String,
+        limit: usize,
+    ) -> Searched<()> {
         let (mut copied, has_groups) = (0, with.0.iter().any(Result::is_err));
         for found in self.matches(text).take(most) {
             let found = found?;
-            let groups = if has_groups { self.regex.captures_from_pos(text, found.start).map_err(gave_up)? } else { None };
+            let groups = if has_groups {
+                self.regex.captures_from_pos(text, found.start).map_err(gave_up)?
+            } else {
+                None
+            };
             out.push_str(&text[copied..found.start.max(copied)]);
             out.extend(with.0.iter().map(|part| match part {
                 Ok(literal) => literal,
-                Err(group) => groups.as_ref().and_then(|groups| groups.get(*group)).map_or("", |found| found.as_str()),
+                Err(group) => {
+                    groups.as_ref().and_then(|groups| groups.get(*group)).map_or("", |found| found.as_str())
+                }
             }));
             copied = found.end;
             if out.len() > limit {
@@ -85,7 +99,9 @@ impl Pattern {
     /// At most `most` parts, the last with the rest. An empty match at the start gives no empty part.
     pub fn split<'t>(&self, text: &'t str, most: usize, mut part: impl FnMut(&'t str)) -> Searched<()> {
         let mut start = 0;
-        for found in self.matches(text).filter(|found| !matches!(found, Ok(found) if found.end == 0)).take(most - 1) {
+        for found in
+            self.matches(text).filter(|found| !matches!(found, Ok(found) if found.end == 0)).take(most - 1)
+        {
             let found = found?;
             part(&text[start..found.start.max(start)]);
             start = found.end;
@@ -113,14 +129,21 @@ impl Pattern {
 
     /// Takes as many digits as still name a group.
     fn group(&self, characters: &mut Peekable<Chars<'_>>) -> Result<usize, String> {
-        let missing = |name: &dyn std::fmt::Display| format!("not a valid replacement: the pattern has no group `{name}`");
+        let missing = |name: &dyn std::fmt::Display| {
+            format!("not a valid replacement: the pattern has no group `{name}`")
+        };
         if characters.next_if_eq(&'{').is_some() {
             let name: String = characters.by_ref().take_while(|&character| character != '}').collect();
-            return self.regex.capture_names().position(|each| each == Some(&name)).ok_or_else(|| missing(&name));
+            return self
+                .regex
+                .capture_names()
+                .position(|each| each == Some(&name))
+                .ok_or_else(|| missing(&name));
         }
         let digit = |character: &char| character.to_digit(10).map(|digit| digit as usize);
         let first = characters.next().as_ref().and_then(digit);
-        let mut group = first.ok_or(r"not a valid replacement: `$` starts a group, and a dollar sign is `\$`")?;
+        let mut group =
+            first.ok_or(r"not a valid replacement: `$` starts a group, and a dollar sign is `\$`")?;
         while let Some(longer) = characters.peek().and_then(digit).map(|digit| group * 10 + digit)
             && longer < self.regex.captures_len()
         {
@@ -152,7 +175,8 @@ fn translated(java: &str) -> String {
             '[' => {
                 in_classes += 1;
                 // A `]` that comes first is a member.
-                let opening = ["^]", "]"].into_iter().find(|opening| rest.starts_with(opening)).unwrap_or_default();
+                let opening =
+                    ["^]", "]"].into_iter().find(|opening| rest.starts_with(opening)).unwrap_or_default();
                 out.extend(["[", &opening.replace(']', r"\]")]);
                 rest = &rest[opening.len()..];
             }
@@ -189,18 +213,25 @@ fn escape<'a>(rest: &'a str, unicode: bool, out: &mut String) -> &'a str {
             (quoted.chars().map(|character| code(character.into())).collect(), after)
         }
         "p" | "P" if let Some((name, after)) = property => {
-            const POSIX: &str = "Lower Upper ASCII Alpha Digit Alnum Punct Graph Print Blank Cntrl XDigit Space";
+            const POSIX: &str =
+                "Lower Upper ASCII Alpha Digit Alnum Punct Graph Print Blank Cntrl XDigit Space";
             match POSIX.split(' ').any(|class| class == name) {
                 true => (format!("[{negation}[:{}:]]", name.to_lowercase()), after),
                 false => (format!(r"\{letter}{{{}}}", name.strip_prefix("Is").unwrap_or(name)), after),
             }
         }
         "0" => {
-            let octal = (1..=3).rev().find_map(|length| Some((u8::from_str_radix(after.get(..length)?, 8).ok()?, length)));
+            let octal = (1..=3)
+                .rev()
+                .find_map(|length| Some((u8::from_str_radix(after.get(..length)?, 8).ok()?, length)));
             octal.map_or((r"\0".to_owned(), after), |(value, length)| (code(value.into()), &after[length..]))
         }
-        "c" if let Some(control) = after.bytes().next().filter(u8::is_ascii) => (code((control ^ 64).into()), &after[1..]),
-        _ if let Some(mark) = letter.chars().next().filter(|mark| !mark.is_ascii_alphanumeric()) => (code(mark.into()), after),
+        "c" if let Some(control) = after.bytes().next().filter(u8::is_ascii) => {
+            (code((control ^ 64).into()), &after[1..])
+        }
+        _ if let Some(mark) = letter.chars().next().filter(|mark| !mark.is_ascii_alphanumeric()) => {
+            (code(mark.into()), after)
+        }
         _ => (format!(r"\{letter}"), after),
     };
     out.push_str(&text);

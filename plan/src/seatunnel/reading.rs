@@ -18,7 +18,12 @@ pub fn nested_separator(depth: usize) -> char {
 
 impl DataType {
     /// `literal` has every scalar as its text. With `strict`, an object for a row may have no other keys.
-    pub fn literal(&self, literal: &Value, formats: Option<&DateFormats>, strict: bool) -> Result<Value, Misfit> {
+    pub fn literal(
+        &self,
+        literal: &Value,
+        formats: Option<&DateFormats>,
+        strict: bool,
+    ) -> Result<Value, Misfit> {
         let inner = |ty: &Self, literal: &Value| ty.literal(literal, formats, strict);
         let field = |(name, ty): &(Name, Self), literal: &Value| match inner(ty, literal) {
             Ok(value) => Ok((name.clone(), value)),
@@ -27,18 +32,22 @@ impl DataType {
         match (self, literal) {
             (Self::Any, _) | (_, Value::Null) => Ok(literal.clone()),
             (_, Value::String(text)) => self.scalar(text, formats),
-            (Self::Array(item), Value::Array(items)) => collect::<Vec<_>, _>(items.iter().map(|each| inner(item, each))),
-            (Self::Map(key, value), Value::Map(entries)) => {
-                collect::<Map, _>(entries.iter().map(|(name, each)| Ok((key.key(name, formats)?, inner(value, each)?))))
+            (Self::Array(item), Value::Array(items)) => {
+                collect::<Vec<_>, _>(items.iter().map(|each| inner(item, each)))
             }
-            (Self::Row(fields), Value::Array(items)) if items.len() == fields.len() => {
-                collect::<Map, _>(fields.iter().zip(items.iter()).map(|(declared, each)| field(declared, each)))
-            }
+            (Self::Map(key, value), Value::Map(entries)) => collect::<Map, _>(
+                entries.iter().map(|(name, each)| Ok((key.key(name, formats)?, inner(value, each)?))),
+            ),
+            (Self::Row(fields), Value::Array(items)) if items.len() == fields.len() => collect::<Map, _>(
+                fields.iter().zip(items.iter()).map(|(declared, each)| field(declared, each)),
+            ),
             (Self::Row(fields), Value::Array(items)) => {
                 Err(format!("it lists {} values for {} fields", items.len(), fields.len()))
             }
             (Self::Row(fields), Value::Map(entries)) => {
-                if strict && let Some(key) = entries.keys().find(|key| fields.iter().all(|(name, _)| name != *key)) {
+                if strict
+                    && let Some(key) = entries.keys().find(|key| fields.iter().all(|(name, _)| name != *key))
+                {
                     return Err(format!("it has the key `{key}`, which is no field"));
                 }
                 let given = |name: &Name| entries.get(name).unwrap_or(&Value::Null);
@@ -50,7 +59,13 @@ impl DataType {
     }
 
     /// A cell of a text or CSV file, or a part of one that lies `depth` containers deep.
-    pub fn cell(&self, text: &str, formats: &DateFormats, null: Option<&str>, depth: usize) -> Result<Value, Misfit> {
+    pub fn cell(
+        &self,
+        text: &str,
+        formats: &DateFormats,
+        null: Option<&str>,
+        depth: usize,
+    ) -> Result<Value, Misfit> {
         let inner = |ty: &Self, text: &str| ty.cell(text, formats, null, depth + 1);
         let mut parts = text.split(nested_separator(depth));
         match self {
@@ -61,9 +76,13 @@ impl DataType {
                 Ok((key.key(name, Some(formats))?, inner(value, text)?))
             })),
             Self::Row(fields) => {
-                let values = fields.iter().map(|(name, ty)| Ok((name.clone(), inner(ty, parts.next().unwrap_or_default())?)));
+                let values = fields
+                    .iter()
+                    .map(|(name, ty)| Ok((name.clone(), inner(ty, parts.next().unwrap_or_default())?)));
                 let row = collect::<Map, _>(values)?;
-                parts.next().map_or(Ok(row), |_| Err(format!("it has more than the {} fields of its type", fields.len())))
+                parts.next().map_or(Ok(row), |_| {
+                    Err(format!("it has more than the {} fields of its type", fields.len()))
+                })
             }
             _ => self.scalar(text, Some(formats)),
         }
@@ -90,7 +109,8 @@ impl DataType {
             Self::Float | Self::Double => ours("a finite number"),
             Self::Decimal(digits) => decimals::read(bare, *digits).map(Value::from),
             Self::Date => {
-                let found = by(|formats| &formats.date).map(|moment| moment.date()).or_else(|| iso_date(bare));
+                let found =
+                    by(|formats| &formats.date).map(|moment| moment.date()).or_else(|| iso_date(bare));
                 date(found.map(Value::from), "a date such as `2031-05-06`", "date_format")
             }
             Self::Timestamp => {
@@ -99,7 +119,11 @@ impl DataType {
             }
             Self::Time => {
                 let found = by(|formats| &formats.time).map(|moment: NaiveDateTime| moment.time());
-                date(found.or_else(|| iso_time(bare)).map(|time| time.to_string().into()), "a time such as `07:08:09`", "time_format")
+                date(
+                    found.or_else(|| iso_time(bare)).map(|time| time.to_string().into()),
+                    "a time such as `07:08:09`",
+                    "time_format",
+                )
             }
             Self::Bytes => BASE64_STANDARD.decode(bare).map(|_| bare.into()).map_err(|_| refuse("base64")),
             Self::Null => Err("its type takes only null".to_owned()),
@@ -110,10 +134,14 @@ impl DataType {
 
     /// A key stays the text that it was, once that is seen to fit.
     fn key(&self, text: &str, formats: Option<&DateFormats>) -> Result<Name, Misfit> {
-        self.scalar(text, formats).map(|_| text.into()).map_err(|cause| format!("for its key `{text}`, {cause}"))
+        self.scalar(text, formats)
+            .map(|_| text.into())
+            .map_err(|cause| format!("for its key `{text}`, {cause}"))
     }
 }
 
-fn collect<C: FromIterator<T> + Into<Value>, T>(items: impl Iterator<Item = Result<T, Misfit>>) -> Result<Value, Misfit> {
+fn collect<C: FromIterator<T> + Into<Value>, T>(
+    items: impl Iterator<Item = Result<T, Misfit>>,
+) -> Result<Value, Misfit> {
     items.collect::<Result<C, _>>().map(Into::into)
 }

@@ -33,11 +33,20 @@ fn decimals_take_their_scale_or_drop_zeros_to_fit() {
 fn narrow_decimals_are_read_as_a_pipeline_reads_them() {
     let mut rng = fastrand::Rng::with_seed(1);
     for _ in 0..5000 {
-        let (precision, mut digits) = (rng.u32(1..=28), |most| (0..rng.usize(1..most)).map(|_| rng.digit(10)).collect::<String>());
+        let (precision, mut digits) =
+            (rng.u32(1..=28), |most| (0..rng.usize(1..most)).map(|_| rng.digit(10)).collect::<String>());
         let text = format!("{}.{}", digits(14), digits(14));
         let scale = rng.u32(..=precision);
-        let ours = crate::source::Conversion { precision: Some(precision), scale: Some(scale), ..crate::source::Conversion::to(crate::Type::Decimal) };
-        assert_eq!(decimal(&text, precision, scale).ok(), ours.text(&text).ok().map(|value| value.to_string()), "{text}");
+        let ours = crate::source::Conversion {
+            precision: Some(precision),
+            scale: Some(scale),
+            ..crate::source::Conversion::to(crate::Type::Decimal)
+        };
+        assert_eq!(
+            decimal(&text, precision, scale).ok(),
+            ours.text(&text).ok().map(|value| value.to_string()),
+            "{text}"
+        );
     }
 }
 
@@ -70,12 +79,16 @@ fn patterns_replace_as_in_java() {
         pattern.replace(text, &pattern.replacement(with).unwrap(), usize::MAX, &mut out, usize::MAX).unwrap();
         assert_eq!(out, expected);
     }
-    assert!(["$2", "$", "${x}", "\\"].iter().all(|with| Pattern::new("(a)").unwrap().replacement(with).is_err()));
+    assert!(
+        ["$2", "$", "${x}", "\\"].iter().all(|with| Pattern::new("(a)").unwrap().replacement(with).is_err())
+    );
 }
 
 #[test]
 fn patterns_split_as_in_java() {
-    for (pattern, most, text, expected) in [("-", 2, "a-b-c", "a|b-c"), ("", 3, "abcd", "a|b|cd"), (",+", 9, ",a,,", "|a|")] {
+    for (pattern, most, text, expected) in
+        [("-", 2, "a-b-c", "a|b-c"), ("", 3, "abcd", "a|b|cd"), (",+", 9, ",a,,", "|a|")]
+    {
         let mut parts = Vec::new();
         Pattern::new(pattern).unwrap().split(text, most, |part| parts.push(part)).unwrap();
         assert_eq!(parts.join("|"), expected);

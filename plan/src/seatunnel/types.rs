@@ -10,7 +10,9 @@ use crate::{Name, Type};
 pub enum DataType {
     String,
     Boolean,
-    Int { bits: u8 },
+    Int {
+        bits: u8,
+    },
     Float,
     Double,
     /// The result of arithmetic has no declared digits.
@@ -125,7 +127,9 @@ impl Display for DataType {
                 let fields: Vec<_> = fields.iter().map(|(name, ty)| format!("{name} = {ty}")).collect();
                 write!(out, "{{ {} }}", fields.join(", "))
             }
-            _ => out.write_str(Self::SIMPLE.iter().find(|(_, ty)| ty == self).map_or("any", |(name, _)| name)),
+            _ => {
+                out.write_str(Self::SIMPLE.iter().find(|(_, ty)| ty == self).map_or("any", |(name, _)| name))
+            }
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What a run asks of a database.
 
 use clinker_plan::Name;
-use clinker_plan::database::{ColumnType, DatabaseSink, DatabaseSource};
+use clinker_plan::database::{ColumnType, DatabaseSink, DatabaseSource, Described};
 
 use crate::batch::Origins;
 use crate::error::Result;
@@ -63,14 +63,6 @@ pub struct DataSource {
     pub properties: Vec<(String, String)>,
     /// Where a relative SQLite path starts.
     pub folder: std::path::PathBuf,
-}
-
-/// The columns of a table or query, all nullable, and the keys of a table.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Described {
-    pub columns: Vec<(Name, ColumnType)>,
-    pub primary_key: Vec<Name>,
-    pub unique_keys: Vec<Vec<Name>>,
 }
 
 /// A sink, as its transaction begins.

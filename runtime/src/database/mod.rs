@@ -9,14 +9,14 @@ mod writes;
 
 use std::sync::Mutex;
 
-use clinker_plan::database::{Address, DatabaseSink, DatabaseSource, Selection};
+use clinker_plan::database::{Address, DatabaseSink, DatabaseSource, Described, Selection};
 use clinker_plan::paths::resolve;
 use clinker_plan::sink::{Sink, Target};
 use clinker_plan::source::ReadFormat;
 use clinker_plan::{Node, NodeId, NodeKind, Plan};
 use foldhash::HashMap;
 
-pub use interface::{Access, DataSource, Database, Described, Identity, Loading, RowEncoder, Rows};
+pub use interface::{Access, DataSource, Database, Identity, Loading, RowEncoder, Rows};
 pub use locate::written_address;
 pub(crate) use writes::Inlet;
 
@@ -109,7 +109,9 @@ pub(crate) fn connect(run: &mut Run<'_>) -> Result<()> {
 impl Databases {
     /// The SQLite files that the run reads or writes.
     pub(crate) fn files(&self) -> impl Iterator<Item = &str> {
-        self.addresses.values().filter_map(|address| if let Address::Sqlite(path) = address { Some(&**path) } else { None })
+        self.addresses
+            .values()
+            .filter_map(|address| if let Address::Sqlite(path) = address { Some(&**path) } else { None })
     }
 
     /// The rows of a source, which can be had once.

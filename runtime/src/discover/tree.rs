@@ -19,9 +19,12 @@ pub fn find(run: &Run<'_>, source: NodeId, node: &Node, reading: &Reading) -> Re
     let (tree, owner) = (&file.tree, format!("source `{}`", node.name));
     let root = run.options.input_base.join(run.resolve(&tree.path, &owner)?);
     if root.try_exists().is_ok_and(|exists| !exists) {
-        let general = || format!("a relative path starts at `{}`", resolve(or_here(&run.options.input_base)).display());
+        let general =
+            || format!("a relative path starts at `{}`", resolve(or_here(&run.options.input_base)).display());
         let error = RunError::config(format!("{owner}: its `path`, `{}`, does not exist", root.display()));
-        return Err(error.code("E216").help(near_name(&root).filter(|help| !help.contains("glob")).unwrap_or_else(general)));
+        return Err(error
+            .code("E216")
+            .help(near_name(&root).filter(|help| !help.contains("glob")).unwrap_or_else(general)));
     }
     let pattern = tree.pattern.as_deref().map(Pattern::whole).transpose().map_err(RunError::config)?;
     let mut walk = Walk { tree, pattern, owner: &owner, above: Vec::new(), found: Vec::new() };
@@ -29,7 +32,11 @@ pub fn find(run: &Run<'_>, source: NodeId, node: &Node, reading: &Reading) -> Re
     if walk.found.is_empty() {
         run.log.warn(format_args!("{owner}: there is no file to read at `{}`", root.display()));
     }
-    Ok(walk.found.into_iter().map(|path| InputFile { source, shown: path.to_string_lossy().into_owned(), path }).collect())
+    Ok(walk
+        .found
+        .into_iter()
+        .map(|path| InputFile { source, shown: path.to_string_lossy().into_owned(), path })
+        .collect())
 }
 
 struct Walk<'a> {
@@ -53,13 +60,17 @@ impl Walk<'_> {
         if self.above.contains(&real) {
             return Ok(());
         }
-        let is_partition = is_below && path.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'='));
-        let names = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
+        let is_partition =
+            is_below && path.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'='));
+        let names =
+            fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
         let mut names: Vec<_> = names.map_err(unreadable)?;
         names.retain(|name| !matches!(name.as_encoded_bytes(), [b'.' | b'_', ..]));
         names.sort();
         self.above.push(real);
-        names.iter().try_for_each(|name| self.visit(&path.join(name), is_partition.then_some(path).or(partition)))?;
+        names
+            .iter()
+            .try_for_each(|name| self.visit(&path.join(name), is_partition.then_some(path).or(partition)))?;
         self.above.pop();
         Ok(())
     }
@@ -73,8 +84,12 @@ impl Walk<'_> {
             return Ok(());
         }
         if let Some(folder) = partition.filter(|_| !self.tree.ignores_partitions) {
-            let message = format!("{owner}: `{}` is a partition folder, and columns from a path are unsupported", folder.display());
-            return Err(RunError::io(message).help("to read its files without such a column, set `parse_partition_from_path = false`"));
+            let message = format!(
+                "{owner}: `{}` is a partition folder, and columns from a path are unsupported",
+                folder.display()
+            );
+            return Err(RunError::io(message)
+                .help("to read its files without such a column, set `parse_partition_from_path = false`"));
         }
         self.found.push(path.to_owned());
         Ok(())

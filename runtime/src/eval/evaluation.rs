@@ -106,8 +106,11 @@ impl<'e> Evaluation<'e> {
             }
             Step::SeaTunnel(operation, arguments) => {
                 let arguments = self.evaluate_all(arguments, rows)?;
-                let operands: Vec<&Column> = [&value].into_iter().chain(&arguments).map(|column| &**column).collect();
-                self.lift(&operands, rows, |cells, scratch| super::scalar::seatunnel::apply(operation, cells, scratch))
+                let operands: Vec<&Column> =
+                    [&value].into_iter().chain(&arguments).map(|column| &**column).collect();
+                self.lift(&operands, rows, |cells, scratch| {
+                    super::scalar::seatunnel::apply(operation, cells, scratch)
+                })
             }
             Step::Closure { method, it, body } => self.closure(*method, &value, *it, *body, rows),
         }

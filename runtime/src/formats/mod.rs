@@ -10,8 +10,8 @@ pub mod message;
 mod multi_record;
 mod positional;
 pub mod reader;
-mod sections;
 pub mod seatunnel;
+mod sections;
 #[cfg(test)]
 mod testing;
 pub mod text;

@@ -27,7 +27,8 @@ impl Ledger {
     /// Makes the folder `shown`, and those that lead to it.
     pub fn make_folder(&self, shown: &str) -> Result<()> {
         let path = self.base.join(shown);
-        let missing = path.ancestors().take_while(|folder| !folder.as_os_str().is_empty() && !folder.is_dir());
+        let missing =
+            path.ancestors().take_while(|folder| !folder.as_os_str().is_empty() && !folder.is_dir());
         for folder in missing.collect::<Vec<_>>().into_iter().rev() {
             match self.disk.create_folder(folder) {
                 Ok(()) => lock(&self.book).folders.made.push(folder.to_owned()),
@@ -42,7 +43,8 @@ impl Ledger {
     pub fn contents(&self, shown: &str) -> Result<Vec<Content>> {
         fn add(folder: &Path, contents: &mut Vec<Content>) -> io::Result<()> {
             for entry in fs::read_dir(folder)? {
-                let (path, is_folder) = entry.and_then(|entry| Ok((entry.path(), entry.file_type()?.is_dir())))?;
+                let (path, is_folder) =
+                    entry.and_then(|entry| Ok((entry.path(), entry.file_type()?.is_dir())))?;
                 let name = path.file_name().unwrap_or_default().to_string_lossy();
                 if is_folder {
                     add(&path, contents)?;
@@ -89,8 +91,12 @@ impl Ledger {
                 // One that holds a new file stays.
                 self.disk.remove_folder(path).ok();
             } else if let Err(cause) = self.disk.remove(path) {
-                let message = format!("every output was published, but the old file `{}` could not be removed: {cause}", path.display());
-                return Err(RunError::io(message).help("remove the folder's old files, or fix the cause and run again"));
+                let message = format!(
+                    "every output was published, but the old file `{}` could not be removed: {cause}",
+                    path.display()
+                );
+                return Err(RunError::io(message)
+                    .help("remove the folder's old files, or fix the cause and run again"));
             }
         }
         Ok(())

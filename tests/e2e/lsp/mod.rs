@@ -2,6 +2,7 @@
 
 mod client;
 mod completion;
+mod jobs;
 mod navigation;
 mod rename;
 mod session;

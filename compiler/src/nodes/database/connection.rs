@@ -26,25 +26,21 @@ pub const KEYS: &[Key] = &[
     ),
     Key::unsupported("field_ide"),
     Key::unsupported("compatible_mode"),
-    hint("driver"),
-    hint("batch_size"),
-    hint("fetch_size"),
-    hint("connection_check_timeout_sec"),
-    hint("max_retries"),
-    hint("auto_commit"),
-    hint("is_exactly_once"),
-    hint("xa_data_source_class_name"),
-    hint("max_commit_attempts"),
-    hint("transaction_timeout_sec"),
-    hint("use_copy_statement"),
-    hint("support_upsert_by_*"),
-    hint("partition_*"),
-    hint("split.*"),
+    Key::hint("driver"),
+    Key::hint("batch_size"),
+    Key::hint("fetch_size"),
+    Key::hint("connection_check_timeout_sec"),
+    Key::hint("max_retries"),
+    Key::hint("auto_commit"),
+    Key::hint("is_exactly_once"),
+    Key::hint("xa_data_source_class_name"),
+    Key::hint("max_commit_attempts"),
+    Key::hint("transaction_timeout_sec"),
+    Key::hint("use_copy_statement"),
+    Key::hint("support_upsert_by_*"),
+    Key::hint("partition_*"),
+    Key::hint("split.*"),
 ];
-
-const fn hint(name: &'static str) -> Key {
-    Key::new(name, Shape::Anything, "A hint, with no effect.")
-}
 
 /// With the engine, if the text tells it.
 pub fn lower(config: Setting<'_>, report: &mut Report) -> (Connection, Option<Engine>) {

@@ -1,6 +1,6 @@
 //! Sources and sinks of `type: database`.
 
-mod connection;
+pub mod connection;
 pub mod sink;
 pub mod source;
 
@@ -11,7 +11,7 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::report::Report;
 
 /// Whichever of `table` and `query` is given.
-enum Subject<'a> {
+pub enum Subject<'a> {
     Table(TableName),
     Query(&'a str),
 }
@@ -19,18 +19,7 @@ enum Subject<'a> {
 fn subject<'a>(config: Setting<'a>, report: &mut Report) -> Option<Subject<'a>> {
     let (table, query) = (config.get("table"), config.get("query"));
     match (table.is_given(), query.is_given()) {
-        (true, false) => {
-            let text = table.text()?;
-            let refuse =
-                |cause| {
-                    let diagnostic =
-                        Diagnostic::new(Code::E752, table.loc(), format!("the table name `{text}` {cause}"));
-                    report.fail(diagnostic.help(
-                        "write `name` or `schema.name`, with double quotes around a part that holds a dot",
-                    ))
-                };
-            TableName::parse(text).map(Subject::Table).map_or_else(refuse, Some)
-        }
+        (true, false) => table_name(table, report).map(Subject::Table),
         (false, true) => query.text().map(Subject::Query),
         (true, true) => report.fail(
             Diagnostic::new(Code::E752, query.key_loc(), "`table` and `query` do not go together")
@@ -42,6 +31,18 @@ fn subject<'a>(config: Setting<'a>, report: &mut Report) -> Option<Subject<'a>> 
                 .help("add one of them, as in `table: orders`"),
         ),
     }
+}
+
+pub fn table_name(table: Setting<'_>, report: &mut Report) -> Option<TableName> {
+    let text = table.text()?;
+    let refuse = |cause| {
+        let diagnostic = Diagnostic::new(Code::E752, table.loc(), format!("the table name `{text}` {cause}"));
+        report.fail(
+            diagnostic
+                .help("write `name` or `schema.name`, with double quotes around a part that holds a dot"),
+        )
+    };
+    TableName::parse(text).map_or_else(refuse, Some)
 }
 
 /// SQL whose engine only the run will know is wrong if it is so for all of them. The run checks it again.

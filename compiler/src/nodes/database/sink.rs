@@ -17,7 +17,7 @@ pub const VARIANT: Variant = Variant {
     keys: &[KEYS, connection::KEYS],
 };
 
-const KEYS: &[Key] = &[
+pub const KEYS: &[Key] = &[
     Key::new("table", Shape::Text, "The table to write, as `[schema.]name`."),
     Key::new(
         "query",
@@ -55,8 +55,7 @@ pub fn lower(
     let (connection, engine) = connection::lower(config, report);
     let columns: Option<Vec<Name>> =
         projection.map(|projection| projection.columns.iter().map(|column| column.name.clone()).collect());
-    let schema_mode = mode(config, "schema_save_mode", SchemaMode::ALL, |mode| mode.name(), report);
-    let data_mode = data_mode(config, engine, report);
+    let (schema_mode, data_mode) = modes(config, engine, report);
     let load = match subject(config, report)? {
         Subject::Table(table) => Load::Table(TableLoad {
             table,
@@ -67,20 +66,38 @@ pub fn lower(
         }),
         Subject::Query(query) => {
             refuse_table_settings(config, schema_mode, data_mode.as_ref(), report);
-            let columns = columns?;
-            if let Err(cause) = check_sql(engine, |engine| sql::bind(query, &columns, engine).map(drop)) {
-                let diagnostic =
-                    Diagnostic::new(Code::E753, config.get("query").loc(), format!("the `query` {cause}"));
-                report.add(
-                    diagnostic
-                        .help("`?` marks take all the columns in order; `:name` marks take them by name"),
-                );
-            }
-            Load::Query(query.to_owned())
+            self::query(config, query, &columns?, engine, report)
         }
     };
     let declared = declared.iter().map(|column| (column.name.into(), column_type(*column))).collect();
     Some(DatabaseSink { connection, load, data_mode: data_mode?, declared })
+}
+
+pub fn query(
+    config: Setting<'_>,
+    query: &str,
+    columns: &[Name],
+    engine: Option<Engine>,
+    report: &mut Report,
+) -> Load {
+    if let Err(cause) = check_sql(engine, |engine| sql::bind(query, columns, engine).map(drop)) {
+        let diagnostic =
+            Diagnostic::new(Code::E753, config.get("query").loc(), format!("the `query` {cause}"));
+        report
+            .add(diagnostic.help("`?` marks take all the columns in order; `:name` marks take them by name"));
+    }
+    Load::Query(query.to_owned())
+}
+
+pub fn modes(
+    config: Setting<'_>,
+    engine: Option<Engine>,
+    report: &mut Report,
+) -> (Option<SchemaMode>, Option<DataMode>) {
+    (
+        mode(config, "schema_save_mode", SchemaMode::ALL, |mode| mode.name(), report),
+        data_mode(config, engine, report),
+    )
 }
 
 fn mode<M>(
@@ -119,6 +136,15 @@ fn data_mode(config: Setting<'_>, engine: Option<Engine>, report: &mut Report) -
             }
             Some(DataMode::Custom(text.to_owned()))
         }
+        mode if custom.is_given() && config.is_in_job() => {
+            let diagnostic = Diagnostic::new(
+                Code::W803,
+                custom.key_loc(),
+                format!("`custom_sql` does not run under `{}`", mode.name()),
+            );
+            report.add(diagnostic.help("set `data_save_mode = CUSTOM_PROCESSING`, or remove it"));
+            Some(mode)
+        }
         mode if custom.is_given() => report.fail(
             Diagnostic::new(
                 Code::E754,
@@ -150,7 +176,7 @@ fn key(list: Setting<'_>, columns: Option<&[Name]>, report: &mut Report) -> Opti
 }
 
 /// A query does not say which table it writes.
-fn refuse_table_settings(
+pub fn refuse_table_settings(
     config: Setting<'_>,
     schema_mode: Option<SchemaMode>,
     data_mode: Option<&DataMode>,

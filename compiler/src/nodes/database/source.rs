@@ -14,7 +14,7 @@ pub const VARIANT: Variant = Variant {
     keys: &[KEYS, connection::KEYS],
 };
 
-const KEYS: &[Key] = &[
+pub const KEYS: &[Key] = &[
     Key::new("table", Shape::Text, "The table to read, as `[schema.]name`."),
     Key::new("query", Shape::Text, "One read-only statement, in place of `table`."),
     Key::new("where_condition", Shape::Text, "Filters the table or the query, as in `where qty > 0`."),
@@ -24,6 +24,15 @@ pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<DatabaseSource>
     let others = ["transport", "split_to_rows", "split_values"];
     refuse_file_keys(config, files::KEYS.iter().map(|key| key.name).chain(others), report);
     check_columns(config, report);
+    select(config, subject(config, report), report)
+}
+
+/// The connection and the rows. `subject` is `None` after a mistake.
+pub fn select(
+    config: Setting<'_>,
+    subject: Option<Subject<'_>>,
+    report: &mut Report,
+) -> Option<DatabaseSource> {
     let (connection, engine) = connection::lower(config, report);
     let mut check = |key: &str, text: &str| {
         let checked = check_sql(engine, |engine| match sql::single(text, engine)?.writes() {
@@ -47,7 +56,7 @@ pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<DatabaseSource>
             Diagnostic::new(Code::E753, filter.loc(), "`where_condition` must start with `where`");
         report.add(diagnostic.help("write it as in `where qty > 0`"));
     }
-    let rows = match subject(config, report)? {
+    let rows = match subject? {
         Subject::Table(table) => Selection::Table(table),
         Subject::Query(query) => Selection::Query(query.to_owned()),
     };

@@ -80,7 +80,8 @@ const KEYS: &[Key] = &[
 pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let reads_files = config.is_map() && config.variant() != Some("database");
     let files = reads_files.then(|| files::lower(config, &mut check.report)).flatten();
-    let text = format::text_options(config, &mut check.report);
+    let text =
+        if reads_files { format::text_options(config, &mut check.report) } else { Some(Default::default()) };
     let standard = message::standard(config);
     let reading =
         standard.and_then(|standard| message::lower(standard, config.get("options"), &mut check.report));

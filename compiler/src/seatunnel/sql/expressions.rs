@@ -31,7 +31,13 @@ impl Lowering<'_> {
     }
 
     pub fn fits<T>(&mut self, result: Result<T, Misfit>) -> Option<T> {
-        result.map_or_else(|cause| self.report.fail(self.query.mistake(self.whole, &cause).help("`CAST(x AS TYPE)` converts a value")), Some)
+        result.map_or_else(
+            |cause| {
+                self.report
+                    .fail(self.query.mistake(self.whole, &cause).help("`CAST(x AS TYPE)` converts a value"))
+            },
+            Some,
+        )
     }
 
     pub fn unsupported<T>(&mut self, what: &str, supported: &str) -> Option<T> {
@@ -52,7 +58,11 @@ impl Lowering<'_> {
 
     pub fn expression(&mut self, expr: &Expr) -> Option<Term> {
         if self.depth > MAX_NESTING {
-            return self.report.fail(*self.query.mistake(self.whole, &format!("expressions nest deeper than the limit of {MAX_NESTING}")));
+            return self.report.fail(
+                *self
+                    .query
+                    .mistake(self.whole, &format!("expressions nest deeper than the limit of {MAX_NESTING}")),
+            );
         }
         self.depth += 1;
         let term = self.any(expr);
@@ -79,10 +89,16 @@ impl Lowering<'_> {
             Expr::BinaryOp { .. } => self.chain(expr),
             Expr::IsNull(inner) => self.expression(inner).map(Term::is_null),
             Expr::IsNotNull(inner) => self.expression(inner).map(|term| self.terms.not(term.is_null())),
-            Expr::In { expr, target: InTarget::List(list), negated, global: false } => self.within(expr, list, *negated),
+            Expr::In { expr, target: InTarget::List(list), negated, global: false } => {
+                self.within(expr, list, *negated)
+            }
             Expr::Between { expr, negated, low, high } => self.between(expr, low, high, *negated),
-            Expr::Like { negated, any: false, expr, pattern, escape_char } => self.like(expr, pattern, escape_char.as_deref(), *negated),
-            Expr::Case { operand, conditions, else_result, .. } => self.case(operand.as_deref(), conditions, else_result.as_deref()),
+            Expr::Like { negated, any: false, expr, pattern, escape_char } => {
+                self.like(expr, pattern, escape_char.as_deref(), *negated)
+            }
+            Expr::Case { operand, conditions, else_result, .. } => {
+                self.case(operand.as_deref(), conditions, else_result.as_deref())
+            }
             Expr::Cast { kind: CastKind::Cast, expr, data_type, format: None } => {
                 let (term, ty) = (self.expression(expr), self.data_type(data_type));
                 self.cast(term?, ty?)
@@ -91,10 +107,20 @@ impl Lowering<'_> {
                 let (term, ty) = (self.literal(&typed.value.value, ""), self.data_type(&typed.data_type));
                 self.cast(term?, ty?)
             }
-            Expr::Trim { trim_where: None, trim_what: None, expr, trim_characters: None } => Some(self.expression(expr)?.text().method(Builtin::Trim, DataType::String)),
+            Expr::Trim { trim_where: None, trim_what: None, expr, trim_characters: None } => {
+                Some(self.expression(expr)?.text().method(Builtin::Trim, DataType::String))
+            }
             Expr::Function(function) => self.call(function),
-            Expr::Subquery(_) | Expr::Exists { .. } | Expr::In { .. } => self.unsupported("a subquery", SUPPORTED),
-            Expr::Substring { .. } | Expr::Ceil { .. } | Expr::Floor { .. } | Expr::Extract { .. } | Expr::Position { .. } | Expr::Overlay { .. } | Expr::Trim { .. } => {
+            Expr::Subquery(_) | Expr::Exists { .. } | Expr::In { .. } => {
+                self.unsupported("a subquery", SUPPORTED)
+            }
+            Expr::Substring { .. }
+            | Expr::Ceil { .. }
+            | Expr::Floor { .. }
+            | Expr::Extract { .. }
+            | Expr::Position { .. }
+            | Expr::Overlay { .. }
+            | Expr::Trim { .. } => {
                 self.unsupported(&format!("the function call `{expr}`"), &super::functions::supported())
             }
             _ => self.unsupported(&format!("`{expr}`"), SUPPORTED),
@@ -102,21 +128,36 @@ impl Lowering<'_> {
     }
 
     fn path(&mut self, path: &[Ident]) -> Option<Term> {
-        let is_qualified = path.len() > 1 && !self.input.columns.contains_key(&*path[0].value) && self.is_qualifier(&path[0]);
+        let is_qualified = path.len() > 1
+            && !self.input.columns.contains_key(&*path[0].value)
+            && self.is_qualifier(&path[0]);
         let (name, keys) = path[usize::from(is_qualified)..].split_first()?;
         let at = self.query.place(self.query.span(name.span));
         let column = self.input.find(&name.value, at.clone(), "query", self.report)?;
         let mut term = self.terms.column(self.input, column);
-        self.report.mentions.push(Mention { at, meaning: Meaning::Column((*name.value).into()), ty: term.ty.ours() });
+        self.report.mentions.push(Mention {
+            at,
+            meaning: Meaning::Column((*name.value).into()),
+            ty: term.ty.ours(),
+        });
         for key in keys {
             let ty = match &term.ty {
                 DataType::Map(_, value) => DataType::clone(value),
                 DataType::Any => DataType::Any,
-                DataType::Row(fields) if let Some((_, ty)) = fields.iter().find(|(name, _)| **name == *key.value) => ty.clone(),
+                DataType::Row(fields)
+                    if let Some((_, ty)) = fields.iter().find(|(name, _)| **name == *key.value) =>
+                {
+                    ty.clone()
+                }
                 other => {
                     let fields = if let DataType::Row(fields) = other { &fields[..] } else { &[] };
-                    let mistake = self.query.mistake(self.query.span(key.span), &format!("a value of type {other} has no field `{}`", key.value));
-                    return self.report.fail(mistake.did_you_mean(&key.value, fields.iter().map(|(name, _)| &**name)));
+                    let mistake = self.query.mistake(
+                        self.query.span(key.span),
+                        &format!("a value of type {other} has no field `{}`", key.value),
+                    );
+                    return self
+                        .report
+                        .fail(mistake.did_you_mean(&key.value, fields.iter().map(|(name, _)| &**name)));
                 }
             };
             term = term.then(Step::Index(self.terms.literal_id(&*key.value)), ty);
@@ -130,11 +171,20 @@ impl Lowering<'_> {
             ast::Value::Boolean(value) => (*value).into(),
             ast::Value::SingleQuotedString(text) => text.as_str().into(),
             ast::Value::Number(digits, _) => {
-                let types = if digits.contains(['.', 'e', 'E']) { &[DataType::Double][..] } else { &[DataType::BIGINT, DataType::Decimal(None)] };
+                let types = if digits.contains(['.', 'e', 'E']) {
+                    &[DataType::Double][..]
+                } else {
+                    &[DataType::BIGINT, DataType::Decimal(None)]
+                };
                 let found = types.iter().find_map(|ty| ty.scalar(&format!("{sign}{digits}"), None).ok());
                 self.fits(found.ok_or_else(|| format!("the number {digits} is too large")))?
             }
-            other => return self.unsupported(&format!("the literal `{other}`"), "the supported literals are numbers, `'text'`, `TRUE`, `FALSE` and `NULL`"),
+            other => {
+                return self.unsupported(
+                    &format!("the literal `{other}`"),
+                    "the supported literals are numbers, `'text'`, `TRUE`, `FALSE` and `NULL`",
+                );
+            }
         };
         Some(self.terms.literal(value))
     }
@@ -142,7 +192,9 @@ impl Lowering<'_> {
     fn unary(&mut self, op: UnaryOperator, operand: &Expr) -> Option<Term> {
         match (op, operand) {
             (UnaryOperator::Not, _) => self.condition(operand).map(|condition| self.terms.not(condition)),
-            (UnaryOperator::Minus, Expr::Value(value)) if matches!(value.value, ast::Value::Number(..)) => self.literal(&value.value, "-"),
+            (UnaryOperator::Minus, Expr::Value(value)) if matches!(value.value, ast::Value::Number(..)) => {
+                self.literal(&value.value, "-")
+            }
             (UnaryOperator::Plus, _) => self.number(operand),
             (UnaryOperator::Minus, _) => {
                 let term = self.number(operand)?;
@@ -156,7 +208,11 @@ impl Lowering<'_> {
     pub fn number(&mut self, expr: &Expr) -> Option<Term> {
         let term = self.expression(expr)?;
         let is_number = term.ty.ours().is_number() || term.ty.ours() == Type::Any;
-        self.fits(if is_number { Ok(term) } else { Err(format!("`{expr}` must be a number, but is a {}", term.ty)) })
+        self.fits(if is_number {
+            Ok(term)
+        } else {
+            Err(format!("`{expr}` must be a number, but is a {}", term.ty))
+        })
     }
 
     /// A run of operators, which may be long, from the left.
@@ -180,7 +236,11 @@ impl Lowering<'_> {
             BinaryOperator::StringConcat => return Some(self.terms.concat(left, vec![right])),
             BinaryOperator::And | BinaryOperator::Or => {
                 let (left, right) = (self.as_condition(left)?, self.as_condition(right)?);
-                return Some(self.terms.logical(left, if *op == BinaryOperator::And { BinaryOp::And } else { BinaryOp::Or }, right));
+                return Some(self.terms.logical(
+                    left,
+                    if *op == BinaryOperator::And { BinaryOp::And } else { BinaryOp::Or },
+                    right,
+                ));
             }
             BinaryOperator::Plus => BinaryOp::Add,
             BinaryOperator::Minus => BinaryOp::Subtract,
@@ -208,7 +268,9 @@ impl Lowering<'_> {
 
     fn within(&mut self, expr: &Expr, list: &[Expr], negated: bool) -> Option<Term> {
         let value = self.operand(expr)?;
-        let tests = all(list.iter().map(|item| self.expression(item).and_then(|item| self.compare(value.clone(), BinaryOp::Equal, item))))?;
+        let tests = all(list.iter().map(|item| {
+            self.expression(item).and_then(|item| self.compare(value.clone(), BinaryOp::Equal, item))
+        }))?;
         let any = tests.into_iter().reduce(|any, test| self.terms.logical(any, BinaryOp::Or, test))?;
         Some(self.negated_if(negated, any, &[&value]))
     }
@@ -224,19 +286,39 @@ impl Lowering<'_> {
     fn like(&mut self, expr: &Expr, pattern: &Expr, escape: Option<&Expr>, negated: bool) -> Option<Term> {
         let escape = match escape {
             None => None,
-            Some(Expr::Value(value)) if let ast::Value::SingleQuotedString(text) = &value.value && text.chars().count() == 1 => text.chars().next(),
-            Some(_) => return self.report.fail(*self.query.mistake(self.whole, "`ESCAPE` takes one character in quotes")),
+            Some(Expr::Value(value))
+                if let ast::Value::SingleQuotedString(text) = &value.value
+                    && text.chars().count() == 1 =>
+            {
+                text.chars().next()
+            }
+            Some(_) => {
+                return self
+                    .report
+                    .fail(*self.query.mistake(self.whole, "`ESCAPE` takes one character in quotes"));
+            }
         };
         let (value, pattern) = (self.operand(expr)?, self.operand(pattern)?);
-        let matches = value.clone().text().operation(Operation::Like { escape }, vec![self.terms.id(pattern.clone().text())], DataType::Boolean);
+        let matches = value.clone().text().operation(
+            Operation::Like { escape },
+            vec![self.terms.id(pattern.clone().text())],
+            DataType::Boolean,
+        );
         Some(self.negated_if(negated, matches, &[&value, &pattern]))
     }
 
-    fn case(&mut self, subject: Option<&Expr>, arms: &[ast::CaseWhen], otherwise: Option<&Expr>) -> Option<Term> {
+    fn case(
+        &mut self,
+        subject: Option<&Expr>,
+        arms: &[ast::CaseWhen],
+        otherwise: Option<&Expr>,
+    ) -> Option<Term> {
         let subject = subject.map_or(Some(None), |subject| self.operand(subject).map(Some))?;
         let arms = all(arms.iter().map(|arm| {
             let test = match &subject {
-                Some(subject) => self.expression(&arm.condition).and_then(|value| self.compare(subject.clone(), BinaryOp::Equal, value)),
+                Some(subject) => self
+                    .expression(&arm.condition)
+                    .and_then(|value| self.compare(subject.clone(), BinaryOp::Equal, value)),
                 None => self.condition(&arm.condition),
             };
             test.zip(self.expression(&arm.result))
@@ -252,11 +334,15 @@ impl Lowering<'_> {
     fn cast(&mut self, term: Term, to: DataType) -> Option<Term> {
         let is_moment = |ty: Type| matches!(ty, Type::Date | Type::DateTime);
         let converts = match (term.ty.ours(), to.ours()) {
-            (Type::String | Type::Any, _) | (_, Type::String) | (Type::Bool | Type::Int, Type::Bool | Type::Int) => true,
+            (Type::String | Type::Any, _)
+            | (_, Type::String)
+            | (Type::Bool | Type::Int, Type::Bool | Type::Int) => true,
             (from, to) => (from.is_number() && to.is_number()) || (is_moment(from) && is_moment(to)),
         };
         if !converts {
-            return self.report.fail(*self.query.mistake(self.whole, &format!("a {} cannot be cast to {to}", term.ty)));
+            return self
+                .report
+                .fail(*self.query.mistake(self.whole, &format!("a {} cannot be cast to {to}", term.ty)));
         }
         Some(self.terms.cast(term, to))
     }
@@ -276,7 +362,10 @@ impl Lowering<'_> {
             ast::DataType::Decimal(ExactNumberInfo::PrecisionAndScale(precision, scale)) => (size(*precision as i64), size(*scale)),
             _ => return self.unsupported(&format!("the type `{ty}`"), "the supported types are STRING, VARCHAR, INT, BIGINT, DOUBLE, DECIMAL(p, s), BOOLEAN, DATE and TIMESTAMP"),
         };
-        Digits::new(precision, scale).map_or_else(|cause| self.report.fail(*self.query.mistake(self.whole, cause)), |digits| Some(DataType::Decimal(Some(digits))))
+        Digits::new(precision, scale).map_or_else(
+            |cause| self.report.fail(*self.query.mistake(self.whole, cause)),
+            |digits| Some(DataType::Decimal(Some(digits))),
+        )
     }
 }
 

@@ -36,18 +36,32 @@ pub fn supported() -> String {
 impl Lowering<'_> {
     pub fn call(&mut self, function: &Function) -> Option<Term> {
         let written = function.name.to_string();
-        let at = function.name.0.first().and_then(|part| part.as_ident()).map_or(self.whole, |name| self.query.span(name.span));
-        let Some((name, counts)) = FUNCTIONS.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(&written)) else {
+        let at = function
+            .name
+            .0
+            .first()
+            .and_then(|part| part.as_ident())
+            .map_or(self.whole, |name| self.query.span(name.span));
+        let Some((name, counts)) =
+            FUNCTIONS.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(&written))
+        else {
             let diagnostic = self.query.unsupported(at, &format!("the function `{written}`"), &supported());
             return self.report.fail(diagnostic.did_you_mean(&written, FUNCTIONS.map(|(name, _)| name)));
         };
         let Some(arguments) = plain_arguments(function) else {
-            return self.unsupported(&format!("the call `{function}`"), "a supported call is a name and a list of expressions");
+            return self.unsupported(
+                &format!("the call `{function}`"),
+                "a supported call is a name and a list of expressions",
+            );
         };
         if !counts.contains(&arguments.len()) {
             let takes = if counts.start() == counts.end() { "" } else { "at least " };
             let what = format!("`{written}` with {} argument(s)", arguments.len());
-            return self.report.fail(*self.query.unsupported(at, &what, &format!("it takes {takes}{}", counts.start())));
+            return self.report.fail(*self.query.unsupported(
+                at,
+                &what,
+                &format!("it takes {takes}{}", counts.start()),
+            ));
         }
         if name == "abs" {
             let number = self.number(arguments[0])?;
@@ -70,7 +84,10 @@ impl Lowering<'_> {
                 self.terms.term(Lowest::Coalesce(operands), ty)
             }
             "nullif" => {
-                let arm = (self.compare(first.clone(), BinaryOp::Equal, terms.remove(0))?, self.terms.literal(Value::Null));
+                let arm = (
+                    self.compare(first.clone(), BinaryOp::Equal, terms.remove(0))?,
+                    self.terms.literal(Value::Null),
+                );
                 let chosen = self.terms.choose(vec![arm], first);
                 self.fits(chosen)?
             }
@@ -81,19 +98,55 @@ impl Lowering<'_> {
     /// `regexp_like` and `regexp_replace`. `others` are the pattern and any replacement.
     fn search(&mut self, text: Term, others: Vec<Term>, name: &str) -> Option<Term> {
         let constant = |index: usize| self.terms.constant(others.get(index)?)?.as_str();
-        let checked = constant(0).map(|pattern| Pattern::new(pattern).and_then(|pattern| constant(1).map(|with| pattern.replacement(with)).transpose()));
+        let checked = constant(0).map(|pattern| {
+            Pattern::new(pattern)
+                .and_then(|pattern| constant(1).map(|with| pattern.replacement(with)).transpose())
+        });
         if let Some(Err(cause)) = checked {
-            return self.report.fail(*self.query.mistake(self.whole, &format!("`{name}` cannot use its regular expression: {cause}")));
+            return self.report.fail(
+                *self
+                    .query
+                    .mistake(self.whole, &format!("`{name}` cannot use its regular expression: {cause}")),
+            );
         }
-        let (operation, ty) = if others.len() == 1 { (Operation::Find, DataType::Boolean) } else { (Operation::Replace { first_only: false }, DataType::String) };
-        Some(text.text().operation(operation, others.into_iter().map(|other| self.terms.id(other.text())).collect(), ty))
+        let (operation, ty) = if others.len() == 1 {
+            (Operation::Find, DataType::Boolean)
+        } else {
+            (Operation::Replace { first_only: false }, DataType::String)
+        };
+        Some(text.text().operation(
+            operation,
+            others.into_iter().map(|other| self.terms.id(other.text())).collect(),
+            ty,
+        ))
     }
 }
 
 fn plain_arguments(function: &Function) -> Option<Vec<&Expr>> {
-    let Function { parameters: FunctionArguments::None, args: FunctionArguments::List(list), filter: None, null_treatment: None, over: None, within_group, .. } = function else {
+    let Function {
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(list),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group,
+        ..
+    } = function
+    else {
         return None;
     };
-    (within_group.is_empty() && list.duplicate_treatment.is_none() && list.clauses.is_empty()).then_some(())?;
-    list.args.iter().map(|argument| if let FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) = argument { Some(expr) } else { None }).collect()
+    (within_group.is_empty() && list.duplicate_treatment.is_none() && list.clauses.is_empty())
+        .then_some(())?;
+    list.args
+        .iter()
+        .map(
+            |argument| {
+                if let FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) = argument {
+                    Some(expr)
+                } else {
+                    None
+                }
+            },
+        )
+        .collect()
 }

@@ -82,14 +82,29 @@ pub fn lower(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> 
     let query = Query::new(setting.text()?, setting.loc());
     let select = query.parse().map_or_else(|mistake| plugin.report.fail(*mistake), Some)?;
     let (input, table) = (input?, select.table.last()?);
-    let known: Vec<&str> = plugin.inputs.iter().map(|name| &**name).chain(input.id_part("table_name")).chain(["dual"]).collect();
+    let known: Vec<&str> =
+        plugin.inputs.iter().map(|name| &**name).chain(input.id_part("table_name")).chain(["dual"]).collect();
     if !known.iter().any(|name| name.eq_ignore_ascii_case(&table.value)) {
-        let diagnostic = Diagnostic::new(Code::W803, query.place(query.span(table.span)), format!("`{}` is not the name of its input, which is read all the same", table.value));
-        plugin.report.add(diagnostic.did_you_mean(&table.value, known).help("name the input, or write `FROM dual`"));
+        let diagnostic = Diagnostic::new(
+            Code::W803,
+            query.place(query.span(table.span)),
+            format!("`{}` is not the name of its input, which is read all the same", table.value),
+        );
+        plugin
+            .report
+            .add(diagnostic.did_you_mean(&table.value, known).help("name the input, or write `FROM dual`"));
     }
     let mut selection = Selection { place: Some(plugin.lines.of(setting)), ..Selection::default() };
     let qualifiers = [Some(&*table.value), select.alias.as_ref().map(|alias| &*alias.value)];
-    let mut lowering = Lowering { query: &query, input, qualifiers, terms: Default::default(), report: &mut plugin.report, whole: Span::default(), depth: 0 };
+    let mut lowering = Lowering {
+        query: &query,
+        input,
+        qualifiers,
+        terms: Default::default(),
+        report: &mut plugin.report,
+        whole: Span::default(),
+        depth: 0,
+    };
     let items = all(select.items.iter().map(|item| add_item(item, &mut lowering, &mut selection)));
     if let Some((condition, span)) = &select.condition {
         lowering.whole = *span;
@@ -98,7 +113,11 @@ pub fn lower(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> 
     }
     selection.terms = lowering.terms;
     if selection.terms.most_steps() > MAX_STEPS {
-        return plugin.report.fail(Diagnostic::new(Code::E807, setting.loc(), format!("the `query` takes more than the limit of {MAX_STEPS} steps for a row")));
+        return plugin.report.fail(Diagnostic::new(
+            Code::E807,
+            setting.loc(),
+            format!("the `query` takes more than the limit of {MAX_STEPS} steps for a row"),
+        ));
     }
     items.map(|_| Lowered::Transform(selection))
 }
@@ -107,11 +126,17 @@ fn add_item(item: &Item, lowering: &mut Lowering<'_>, selection: &mut Selection)
     let (query, input) = (lowering.query, lowering.input);
     let (expr, span, alias) = match item {
         Item::All(Some(name), span) if !lowering.is_qualifier(name) => {
-            return lowering.report.fail(*query.unsupported(*span, &format!("`{}.*`", name.value), "`*` stands for the columns of the input alone"));
+            return lowering.report.fail(*query.unsupported(
+                *span,
+                &format!("`{}.*`", name.value),
+                "`*` stands for the columns of the input alone",
+            ));
         }
         Item::All(_, span) => {
             let mut columns = input.columns.iter().zip(0..);
-            return columns.try_for_each(|((name, column), index)| selection.add(name, column.clone(), Origin::Input(index), query.place(*span), lowering.report));
+            return columns.try_for_each(|((name, column), index)| {
+                selection.add(name, column.clone(), Origin::Input(index), query.place(*span), lowering.report)
+            });
         }
         Item::One(expr, span, alias) => (expr, *span, alias),
     };
@@ -127,7 +152,9 @@ fn add_item(item: &Item, lowering: &mut Lowering<'_>, selection: &mut Selection)
     }
     let (ty, id) = (term.ty.clone(), lowering.terms.id(term));
     let (column, origin) = match lowering.terms.arena()[id] {
-        Lowest::Column(slot) if input.columns[slot.index()].ty == ty => (input.columns[slot.index()].clone(), Origin::Input(slot.index())),
+        Lowest::Column(slot) if input.columns[slot.index()].ty == ty => {
+            (input.columns[slot.index()].clone(), Origin::Input(slot.index()))
+        }
         _ => (ty.into(), Origin::Computed(id, None)),
     };
     selection.add(name, column, origin, query.place(at), lowering.report)
@@ -145,7 +172,8 @@ impl<'a> Query<'a> {
 
     /// What sqlparser places nowhere is at the end.
     fn offset(&self, tokenizer::Location { line, column }: tokenizer::Location) -> usize {
-        let known = || self.offsets.get(line.checked_sub(1)? as usize)?.get(column.checked_sub(1)? as usize).copied();
+        let known =
+            || self.offsets.get(line.checked_sub(1)? as usize)?.get(column.checked_sub(1)? as usize).copied();
         known().unwrap_or(self.text.trim_end().len())
     }
 
@@ -162,7 +190,9 @@ impl<'a> Query<'a> {
     }
 
     fn unsupported(&self, span: Span, what: &str, supported: &str) -> Box<Diagnostic<Loc>> {
-        Diagnostic::new(Code::E801, self.place(span), format!("in `query`, {what} is unsupported")).help(supported).into()
+        Diagnostic::new(Code::E801, self.place(span), format!("in `query`, {what} is unsupported"))
+            .help(supported)
+            .into()
     }
 
     fn parse(&self) -> Parsed<Select> {
@@ -171,13 +201,35 @@ impl<'a> Query<'a> {
             self.mistake(Span::new(start, start + 1), &error.message.to_lowercase())
         })?;
         let is_operator = |token: &Token| match token {
-            Token::Word(word) => matches!(word.keyword, Keyword::AND | Keyword::OR | Keyword::XOR | Keyword::IS | Keyword::IN | Keyword::LIKE | Keyword::BETWEEN | Keyword::UNION),
-            other => !matches!(other, Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_) | Token::LParen | Token::RParen),
+            Token::Word(word) => matches!(
+                word.keyword,
+                Keyword::AND
+                    | Keyword::OR
+                    | Keyword::XOR
+                    | Keyword::IS
+                    | Keyword::IN
+                    | Keyword::LIKE
+                    | Keyword::BETWEEN
+                    | Keyword::UNION
+            ),
+            other => !matches!(
+                other,
+                Token::Whitespace(_)
+                    | Token::Comma
+                    | Token::Number(..)
+                    | Token::SingleQuotedString(_)
+                    | Token::LParen
+                    | Token::RParen
+            ),
         };
         if let Some(token) = tokens.iter().filter(|token| is_operator(&token.token)).nth(MAX_OPERATORS) {
-            return Err(self.mistake(self.span(token.span), &format!("there are more than the limit of {MAX_OPERATORS} operators")));
+            return Err(self.mistake(
+                self.span(token.span),
+                &format!("there are more than the limit of {MAX_OPERATORS} operators"),
+            ));
         }
-        let parser = &mut Parser::new(&Zeta).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens);
+        let parser =
+            &mut Parser::new(&Zeta).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens);
         // sqlparser's frames are large, above all in a debug build.
         stacker::maybe_grow(16 << 20, 32 << 20, || self.select(parser))
     }
@@ -200,9 +252,15 @@ impl<'a> Query<'a> {
             }
             table.push(parser.parse_identifier().map_err(|error| self.syntax(parser, error))?);
         }
-        let alias = parser.parse_optional_alias(RESERVED_FOR_TABLE_ALIAS).map_err(|error| self.syntax(parser, error))?;
+        let alias = parser
+            .parse_optional_alias(RESERVED_FOR_TABLE_ALIAS)
+            .map_err(|error| self.syntax(parser, error))?;
         if parser.peek_token_ref().token == Token::Comma {
-            return Err(self.unsupported(self.span(parser.peek_token_ref().span), "a JOIN of several tables", FORM));
+            return Err(self.unsupported(
+                self.span(parser.peek_token_ref().span),
+                "a JOIN of several tables",
+                FORM,
+            ));
         }
         let condition = parser.parse_keyword(Keyword::WHERE).then(|| self.expression(parser)).transpose()?;
         while parser.consume_token(&Token::SemiColon) {}
@@ -214,7 +272,7 @@ impl<'a> Query<'a> {
 
     fn item(&self, parser: &mut Parser<'_>) -> Parsed<Item> {
         let start = self.span(parser.peek_token_ref().span);
-        let qualifier = match parser.peek_tokens() {
+        let qualifier = match parser.peek_tokens::<3>() {
             [Token::Mul, ..] => Some(None),
             [Token::Word(name), Token::Period, Token::Mul] => Some(Some(Ident::new(name.value))),
             _ => None,
@@ -227,26 +285,43 @@ impl<'a> Query<'a> {
             return Err(self.mistake(start, "an item is missing before `FROM`"));
         }
         let (expr, span) = self.expression(parser)?;
-        let alias = parser.parse_optional_alias(RESERVED_FOR_COLUMN_ALIAS).map_err(|error| self.syntax(parser, error))?;
+        let alias = parser
+            .parse_optional_alias(RESERVED_FOR_COLUMN_ALIAS)
+            .map_err(|error| self.syntax(parser, error))?;
         Ok(Item::One(expr.into(), span, alias))
     }
 
     fn expression(&self, parser: &mut Parser<'_>) -> Parsed<(Expr, Span)> {
         let start = self.span(parser.peek_token_ref().span);
         let expr = parser.parse_expr().map_err(|error| self.syntax(parser, error))?;
-        let is_text = |index: &usize| !matches!(parser.token_at(*index).token, Token::Whitespace(_) | Token::EOF);
-        let last = (0..parser.index()).rev().find(is_text).map_or(start, |index| self.span(parser.token_at(index).span));
+        let is_text =
+            |index: &usize| !matches!(parser.token_at(*index).token, Token::Whitespace(_) | Token::EOF);
+        let last = (0..parser.index())
+            .rev()
+            .find(is_text)
+            .map_or(start, |index| self.span(parser.token_at(index).span));
         Ok((expr, start.to(last)))
     }
 
     fn syntax(&self, parser: &Parser<'_>, error: ParserError) -> Box<Diagnostic<Loc>> {
         let (ParserError::ParserError(message) | ParserError::TokenizerError(message)) = error else {
-            return self.mistake(self.span(parser.get_current_token().span), &format!("expressions nest deeper than the limit of {MAX_NESTING}"));
+            return self.mistake(
+                self.span(parser.get_current_token().span),
+                &format!("expressions nest deeper than the limit of {MAX_NESTING}"),
+            );
         };
         let (message, place) = message.rsplit_once(" at Line: ").unwrap_or((&message, ""));
-        let place = place.split_once(", Column: ").and_then(|(line, column)| Some(tokenizer::Location::new(line.parse().ok()?, column.parse().ok()?)));
+        let place = place.split_once(", Column: ").and_then(|(line, column)| {
+            Some(tokenizer::Location::new(line.parse().ok()?, column.parse().ok()?))
+        });
         let start = self.offset(place.unwrap_or(tokenizer::Location::empty()));
-        self.mistake(Span::new(start, start + 1), &message.replace("Expected:", "expected").replace("found:", "but found").replace("EOF", "the end"))
+        self.mistake(
+            Span::new(start, start + 1),
+            &message
+                .replace("Expected:", "expected")
+                .replace("found:", "but found")
+                .replace("EOF", "the end"),
+        )
     }
 
     /// The next token starts a clause that is not supported, or else is a mistake.
@@ -254,15 +329,28 @@ impl<'a> Query<'a> {
         use Keyword::*;
         let tokens = parser.peek_tokens_with_location::<3>();
         let clauses = [
-            DISTINCT, GROUP, ORDER, SORT, CLUSTER, DISTRIBUTE, BY, HAVING, LIMIT, OFFSET, FETCH, UNION, INTERSECT, EXCEPT, MINUS, JOIN, INNER, LEFT, RIGHT, FULL, CROSS, NATURAL, OUTER,
-            LATERAL, VIEW, WINDOW, QUALIFY, WITH, INTO, INSERT, UPDATE, DELETE, CREATE, DROP,
+            DISTINCT, GROUP, ORDER, SORT, CLUSTER, DISTRIBUTE, BY, HAVING, LIMIT, OFFSET, FETCH, UNION,
+            INTERSECT, EXCEPT, MINUS, JOIN, INNER, LEFT, RIGHT, FULL, CROSS, NATURAL, OUTER, LATERAL, VIEW,
+            WINDOW, QUALIFY, WITH, INTO, INSERT, UPDATE, DELETE, CREATE, DROP,
         ];
-        let words: Vec<_> = tokens.iter().take_while(|token| matches!(&token.token, Token::Word(word) if clauses.contains(&word.keyword))).collect();
+        let words: Vec<_> = tokens
+            .iter()
+            .take_while(|token| matches!(&token.token, Token::Word(word) if clauses.contains(&word.keyword)))
+            .collect();
         let span = words.iter().fold(self.span(tokens[0].span), |span, word| span.to(self.span(word.span)));
         match &words[..] {
-            [] if tokens[0].token == Token::EOF => self.mistake(span, &format!("expected {expected}, but found the end")).help(FORM).into(),
-            [] => self.mistake(span, &format!("expected {expected}, but found `{}`", tokens[0].token)).help(FORM).into(),
-            _ => self.unsupported(span, &words.iter().map(|word| word.to_string().to_uppercase()).collect::<Vec<_>>().join(" "), FORM),
+            [] if tokens[0].token == Token::EOF => {
+                self.mistake(span, &format!("expected {expected}, but found the end")).help(FORM).into()
+            }
+            [] => self
+                .mistake(span, &format!("expected {expected}, but found `{}`", tokens[0].token))
+                .help(FORM)
+                .into(),
+            _ => self.unsupported(
+                span,
+                &words.iter().map(|word| word.to_string().to_uppercase()).collect::<Vec<_>>().join(" "),
+                FORM,
+            ),
         }
     }
 }

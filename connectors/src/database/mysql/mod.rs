@@ -14,7 +14,10 @@ use mysql::{ClientIdentity, Column, Conn, DriverError, Error, OptsBuilder, Row, 
 
 use self::new_tables::StandIn;
 use super::dialect::{self, joined};
-use super::session::{Blocks, Canceller, Definition, Field, Insert, NewTable, Outcome, Scripts, Session, Step, TableColumn, at_row};
+use super::session::{
+    Blocks, Canceller, Definition, Field, Insert, NewTable, Outcome, Scripts, Session, Step, TableColumn,
+    at_row,
+};
 use crate::tls::{self, Mode, Tls};
 
 /// Well below the protocol's 65,535 parameters and the smallest default packet of 4 MiB.
@@ -43,7 +46,9 @@ pub fn open(server: &Server, access: Access) -> Outcome<(Box<dyn Session>, Ident
         .additional_capabilities(CapabilityFlags::CLIENT_FOUND_ROWS);
     let secured = plain.clone().ssl_opts(secure(&tls)?);
     let (connection, options) = match Conn::new(secured.clone()) {
-        Err(Error::DriverError(DriverError::TlsNotSupported)) if tls.mode == Mode::Prefer => (Conn::new(plain.clone()), plain),
+        Err(Error::DriverError(DriverError::TlsNotSupported)) if tls.mode == Mode::Prefer => {
+            (Conn::new(plain.clone()), plain)
+        }
         connection => (connection, secured),
     };
     let mut session = MySql { connection: connection.map_err(cause)?, options, stand_ins: Vec::new() };
@@ -52,7 +57,8 @@ pub fn open(server: &Server, access: Access) -> Outcome<(Box<dyn Session>, Ident
         "SET NAMES utf8mb4, time_zone = '+00:00', net_write_timeout = 86400, \
          sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_ALL_TABLES', 'NO_AUTO_VALUE_ON_ZERO')",
     )?;
-    let who = "SELECT CONCAT_WS(':', @@hostname, @@port, @@datadir), COALESCE(DATABASE(), ''), CURRENT_USER()";
+    let who =
+        "SELECT CONCAT_WS(':', @@hostname, @@port, @@datadir), COALESCE(DATABASE(), ''), CURRENT_USER()";
     let (server, database, user) = session.connection.query_first(who).map_err(cause)?.unwrap_or_default();
     if access == Access::Read {
         session.execute("START TRANSACTION READ ONLY")?;
@@ -68,7 +74,9 @@ fn secure(tls: &Tls) -> Outcome<Option<SslOpts>> {
     }
     let options = SslOpts::default()
         .with_root_cert_path(tls.roots.clone())
-        .with_client_identity(tls.identity.clone().map(|(certificate, key)| ClientIdentity::new(certificate, key)))
+        .with_client_identity(
+            tls.identity.clone().map(|(certificate, key)| ClientIdentity::new(certificate, key)),
+        )
         .with_danger_accept_invalid_certs(tls.mode < Mode::VerifyCa)
         .with_danger_skip_domain_validation(tls.mode < Mode::VerifyFull);
     Ok((tls.mode != Mode::Disable).then_some(options))
@@ -94,7 +102,8 @@ impl MySql {
     /// Inserts many rows with each statement.
     fn insert_batches(&mut self, head: &str, tail: &str, rows: &Rows) -> Outcome<()> {
         let all = Vec::from_iter(0..rows.table.columns.len());
-        let (marks, mut values, mut bytes) = (format!("({})", joined(&all, ",", |_| "?".to_owned())), Vec::new(), 0);
+        let (marks, mut values, mut bytes) =
+            (format!("({})", joined(&all, ",", |_| "?".to_owned())), Vec::new(), 0);
         let mut first = 0;
         for row in 0..rows.table.len {
             for value in parameters(rows, row, &all)? {
@@ -104,7 +113,11 @@ impl MySql {
             if values.len() >= BATCH_VALUES || bytes >= BATCH_BYTES || row + 1 == rows.table.len {
                 let sql = format!("{head} VALUES {}{tail}", vec![&*marks; row + 1 - first].join(","));
                 self.connection.exec_drop(sql, std::mem::take(&mut values)).map_err(|error| {
-                    format!("{} (in the batch that starts with row {} of the source)", cause(error), rows.origins.get(first).row)
+                    format!(
+                        "{} (in the batch that starts with row {} of the source)",
+                        cause(error),
+                        rows.origins.get(first).row
+                    )
                 })?;
                 (first, bytes) = (row + 1, 0);
             }
@@ -119,7 +132,8 @@ impl Session for MySql {
     }
 
     fn canceller(&self) -> Canceller {
-        let (options, kill) = (self.options.clone(), format!("KILL QUERY {}", self.connection.connection_id()));
+        let (options, kill) =
+            (self.options.clone(), format!("KILL QUERY {}", self.connection.connection_id()));
         Canceller::of_server(move || drop(Conn::new(options).and_then(|mut other| other.query_drop(kill))))
     }
 
@@ -144,11 +158,17 @@ impl Session for MySql {
         parts.retain(|row| is(row, "Non_unique", "0"));
         // `ON DUPLICATE KEY` acts on a clash in any of them.
         definition.is_unusual = parts.iter().filter(|row| is(row, "Seq_in_index", "1")).count() > 1;
-        let part = |row: &Row| (shown(row, "Key_name").unwrap_or_default(), shown(row, "Column_name").filter(|_| shown(row, "Sub_part").is_none()));
+        let part = |row: &Row| {
+            (
+                shown(row, "Key_name").unwrap_or_default(),
+                shown(row, "Column_name").filter(|_| shown(row, "Sub_part").is_none()),
+            )
+        };
         definition.add_keys(parts.iter().map(part).collect(), "PRIMARY");
         let storage = "SELECT t.engine FROM information_schema.tables t JOIN information_schema.engines e ON e.engine = t.engine \
                        WHERE t.table_schema = COALESCE(?, DATABASE()) AND t.table_name = ? AND e.transactions <> 'YES'";
-        definition.without_rollback = self.connection.exec_first(storage, (table.schema(), table.name())).map_err(cause)?;
+        definition.without_rollback =
+            self.connection.exec_first(storage, (table.schema(), table.name())).map_err(cause)?;
         Ok(Some(definition))
     }
 
@@ -174,11 +194,17 @@ impl Session for MySql {
     }
 
     fn each_row(&mut self, steps: &[Step], rows: &Rows) -> Outcome<()> {
-        let statements = steps.iter().map(|step| self.connection.prep(&step.sql)).collect::<Result<Vec<_>, _>>().map_err(cause)?;
+        let statements = steps
+            .iter()
+            .map(|step| self.connection.prep(&step.sql))
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(cause)?;
         for row in 0..rows.table.len {
             for (step, statement) in steps.iter().zip(&statements) {
                 let values = parameters(rows, row, &step.columns)?;
-                self.connection.exec_drop(statement, values).map_err(|error| at_row(rows, row, cause(error)))?;
+                self.connection
+                    .exec_drop(statement, values)
+                    .map_err(|error| at_row(rows, row, cause(error)))?;
                 if self.connection.affected_rows() > 0 {
                     break;
                 }
@@ -189,14 +215,25 @@ impl Session for MySql {
 
     fn load(&mut self, insert: &Insert<'_>, blocks: Blocks<'_>) -> Outcome<()> {
         let is_supplied = |column: &TableColumn| insert.columns.iter().any(|own| own.name == column.name);
-        let lacks_a_value = insert.definition.columns.iter().any(|column| column.is_required && !is_supplied(column));
-        let steps = (!insert.key.is_empty() && (insert.definition.is_unusual || lacks_a_value)).then(|| insert.steps(Engine::MySql));
-        let head = format!("INSERT INTO {} ({})", dialect::table(Engine::MySql, insert.table), insert.column_list(Engine::MySql));
+        let lacks_a_value =
+            insert.definition.columns.iter().any(|column| column.is_required && !is_supplied(column));
+        let steps = (!insert.key.is_empty() && (insert.definition.is_unusual || lacks_a_value))
+            .then(|| insert.steps(Engine::MySql));
+        let head = format!(
+            "INSERT INTO {} ({})",
+            dialect::table(Engine::MySql, insert.table),
+            insert.column_list(Engine::MySql)
+        );
         let column = |index: &usize| dialect::name(Engine::MySql, &insert.columns[*index].name);
         let tail = match (insert.key.first(), insert.others()) {
             (None, _) => String::new(),
-            (Some(key), others) if others.is_empty() => format!(" ON DUPLICATE KEY UPDATE {0} = {0}", column(key)),
-            (_, others) => format!(" ON DUPLICATE KEY UPDATE {}", joined(&others, ", ", |index| format!("{0} = VALUES({0})", column(index)))),
+            (Some(key), others) if others.is_empty() => {
+                format!(" ON DUPLICATE KEY UPDATE {0} = {0}", column(key))
+            }
+            (_, others) => format!(
+                " ON DUPLICATE KEY UPDATE {}",
+                joined(&others, ", ", |index| format!("{0} = VALUES({0})", column(index)))
+            ),
         };
         for rows in blocks {
             match &steps {
@@ -207,7 +244,11 @@ impl Session for MySql {
         Ok(())
     }
 
-    fn begin(&mut self, tables: &[NewTable<'_>], scripts: Scripts) -> Result<Vec<TableName>, (usize, String)> {
+    fn begin(
+        &mut self,
+        tables: &[NewTable<'_>],
+        scripts: Scripts,
+    ) -> Result<Vec<TableName>, (usize, String)> {
         let names = self.create_tables(tables, scripts)?;
         // Unlike `BEGIN`, this opens a new transaction after DDL in `custom_sql` has committed one.
         self.execute("SET autocommit = 0").map_err(|cause| (0, cause))?;
@@ -232,7 +273,13 @@ fn parameters(rows: &Rows, row: usize, columns: &[usize]) -> Outcome<Vec<Value>>
             Cell::Bool(value) => Value::Int(value.into()),
             Cell::Int(value) => Value::Int(value),
             Cell::Float(value) if value.is_finite() => Value::Double(value),
-            Cell::Float(value) => return Err(at_row(rows, row, format_args!("the column `{name}` is {value}, which MySQL cannot store"))),
+            Cell::Float(value) => {
+                return Err(at_row(
+                    rows,
+                    row,
+                    format_args!("the column `{name}` is {value}, which MySQL cannot store"),
+                ));
+            }
             cell => {
                 let mut text = Vec::new();
                 dialect::push_text(&mut text, cell);
@@ -246,9 +293,22 @@ fn parameters(rows: &Rows, row: usize, columns: &[usize]) -> Outcome<Vec<Value>>
 fn decode<'a>(bytes: &'a [u8], column: &Column) -> Field<'a> {
     use Stored::*;
     match column.column_type() {
-        MYSQL_TYPE_BIT if bytes.len() < 8 => Field::Int(bytes.iter().fold(0, |bits, &byte| bits << 8 | i64::from(byte))),
-        MYSQL_TYPE_BIT | MYSQL_TYPE_GEOMETRY | MYSQL_TYPE_STRING | MYSQL_TYPE_VAR_STRING | MYSQL_TYPE_VARCHAR | MYSQL_TYPE_BLOB | MYSQL_TYPE_TINY_BLOB | MYSQL_TYPE_MEDIUM_BLOB | MYSQL_TYPE_LONG_BLOB
-            if column.character_set() == BINARY_CHARSET => Field::Binary(bytes),
+        MYSQL_TYPE_BIT if bytes.len() < 8 => {
+            Field::Int(bytes.iter().fold(0, |bits, &byte| bits << 8 | i64::from(byte)))
+        }
+        MYSQL_TYPE_BIT
+        | MYSQL_TYPE_GEOMETRY
+        | MYSQL_TYPE_STRING
+        | MYSQL_TYPE_VAR_STRING
+        | MYSQL_TYPE_VARCHAR
+        | MYSQL_TYPE_BLOB
+        | MYSQL_TYPE_TINY_BLOB
+        | MYSQL_TYPE_MEDIUM_BLOB
+        | MYSQL_TYPE_LONG_BLOB
+            if column.character_set() == BINARY_CHARSET =>
+        {
+            Field::Binary(bytes)
+        }
         _ => Field::Text(bytes),
     }
 }
@@ -257,15 +317,24 @@ fn learn(column: &Column) -> ColumnType {
     use Stored::*;
     match column.column_type() {
         MYSQL_TYPE_TINY if column.column_length() == 1 => Type::Bool,
-        MYSQL_TYPE_TINY | MYSQL_TYPE_SHORT | MYSQL_TYPE_INT24 | MYSQL_TYPE_LONG | MYSQL_TYPE_LONGLONG | MYSQL_TYPE_YEAR => Type::Int,
+        MYSQL_TYPE_TINY | MYSQL_TYPE_SHORT | MYSQL_TYPE_INT24 | MYSQL_TYPE_LONG | MYSQL_TYPE_LONGLONG
+        | MYSQL_TYPE_YEAR => Type::Int,
         MYSQL_TYPE_FLOAT | MYSQL_TYPE_DOUBLE => Type::Float,
         MYSQL_TYPE_DATE | MYSQL_TYPE_NEWDATE => Type::Date,
         MYSQL_TYPE_DATETIME | MYSQL_TYPE_TIMESTAMP => Type::DateTime,
         MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL => {
             // The length counts the point and the sign.
-            let (scale, is_signed) = (u32::from(column.decimals()), !column.flags().contains(mysql::consts::ColumnFlags::UNSIGNED_FLAG));
-            let precision = column.column_length().saturating_sub(u32::from(scale > 0) + u32::from(is_signed));
-            return ColumnType { ty: Type::Decimal, precision: Some(precision.max(scale)), scale: Some(scale) };
+            let (scale, is_signed) = (
+                u32::from(column.decimals()),
+                !column.flags().contains(mysql::consts::ColumnFlags::UNSIGNED_FLAG),
+            );
+            let precision =
+                column.column_length().saturating_sub(u32::from(scale > 0) + u32::from(is_signed));
+            return ColumnType {
+                ty: Type::Decimal,
+                precision: Some(precision.max(scale)),
+                scale: Some(scale),
+            };
         }
         _ => Type::String,
     }

@@ -22,7 +22,11 @@ pub struct StandIn {
 }
 
 impl MySql {
-    pub(super) fn create_tables(&mut self, tables: &[NewTable<'_>], scripts: Scripts) -> Result<Vec<TableName>, (usize, String)> {
+    pub(super) fn create_tables(
+        &mut self,
+        tables: &[NewTable<'_>],
+        scripts: Scripts,
+    ) -> Result<Vec<TableName>, (usize, String)> {
         if tables.is_empty() {
             return Ok(Vec::new());
         }
@@ -30,19 +34,28 @@ impl MySql {
         let exact = "SELECT CONCAT('COLLATE ', collation_name) FROM information_schema.collations \
                      WHERE collation_name IN ('utf8mb4_nopad_bin', 'utf8mb4_0900_bin', 'utf8mb4_bin') \
                      ORDER BY collation_name = 'utf8mb4_bin'";
-        let collation: String = self.connection.query_first(exact).map_err(|error| (0, cause(error)))?.unwrap_or_default();
+        let collation: String =
+            self.connection.query_first(exact).map_err(|error| (0, cause(error)))?.unwrap_or_default();
         if scripts == Scripts::Define {
             return create_in_place(self, tables, &collation);
         }
-        let create = |(index, table)| self.create_stand_in(table, &collation, scripts == Scripts::Use).map_err(|cause| (index, cause));
+        let create = |(index, table)| {
+            self.create_stand_in(table, &collation, scripts == Scripts::Use).map_err(|cause| (index, cause))
+        };
         tables.iter().enumerate().map(create).collect()
     }
 
-    fn create_stand_in(&mut self, table: &NewTable<'_>, collation: &str, is_shadowed: bool) -> Outcome<TableName> {
+    fn create_stand_in(
+        &mut self,
+        table: &NewTable<'_>,
+        collation: &str,
+        is_shadowed: bool,
+    ) -> Outcome<TableName> {
         // The name is the same in each run, so that one clears away what a killed one left.
         let mut hasher = DefaultHasher::new();
         table.name.name().hash(&mut hasher);
-        let [new, old] = ["new", "old"].map(|age| table.name.sibling(&format!("_clinker_{age}_{:016x}", hasher.finish())));
+        let [new, old] =
+            ["new", "old"].map(|age| table.name.sibling(&format!("_clinker_{age}_{:016x}", hasher.finish())));
         let quoted = |name| dialect::table(Engine::MySql, name);
         let place = (table.name.schema(), table.name.name());
         let lock = "SELECT GET_LOCK(CONCAT('clinker ', MD5(CONCAT_WS('.', COALESCE(?, DATABASE()), ?))), 10)";
@@ -51,7 +64,9 @@ impl MySql {
         }
         let referrer = "SELECT table_name FROM information_schema.referential_constraints \
                         WHERE unique_constraint_schema = COALESCE(?, DATABASE()) AND referenced_table_name = ? AND table_name <> referenced_table_name";
-        if table.replaces && let Some(other) = self.connection.exec_first::<String, _, _>(referrer, place).map_err(cause)? {
+        if table.replaces
+            && let Some(other) = self.connection.exec_first::<String, _, _>(referrer, place).map_err(cause)?
+        {
             return Err(format!("it cannot be dropped, as a foreign key of table `{other}` refers to it"));
         }
         if table.name.name().chars().count() > 64 || table.name.name().ends_with(' ') {
@@ -60,7 +75,12 @@ impl MySql {
         let (name, body) = (quoted(table.name), dialect::table_body(Engine::MySql, table, collation));
         self.execute(&format!("DROP TABLE IF EXISTS {}, {}", quoted(&new), quoted(&old)))?;
         self.execute(&format!("CREATE TABLE {} {body}", quoted(&new)))?;
-        self.stand_ins.push(StandIn { name: name.clone(), filled_as: quoted(&new), retired_as: table.replaces.then(|| quoted(&old)), is_shadowed });
+        self.stand_ins.push(StandIn {
+            name: name.clone(),
+            filled_as: quoted(&new),
+            retired_as: table.replaces.then(|| quoted(&old)),
+            is_shadowed,
+        });
         if !is_shadowed {
             return Ok(new);
         }
@@ -68,7 +88,8 @@ impl MySql {
     }
 
     pub(super) fn fill_stand_ins(&mut self) -> Outcome<()> {
-        for StandIn { name, filled_as, .. } in self.stand_ins.clone().iter().filter(|table| table.is_shadowed) {
+        for StandIn { name, filled_as, .. } in self.stand_ins.clone().iter().filter(|table| table.is_shadowed)
+        {
             self.execute(&format!("INSERT INTO {filled_as} SELECT * FROM {name}"))?;
             self.execute(&format!("DROP TEMPORARY TABLE {name}"))?;
         }
@@ -80,12 +101,18 @@ impl MySql {
         if self.stand_ins.is_empty() {
             return Ok(());
         }
-        let renames = dialect::joined(&self.stand_ins, ", ", |StandIn { name, filled_as, retired_as, .. }| match retired_as {
-            Some(retired_as) => format!("{name} TO {retired_as}, {filled_as} TO {name}"),
-            None => format!("{filled_as} TO {name}"),
-        });
-        self.execute(&format!("RENAME TABLE {renames}"))
-            .map_err(|cause| format!("{cause}; no table was created or replaced, but the rows for any other table were committed"))?;
+        let renames =
+            dialect::joined(&self.stand_ins, ", ", |StandIn { name, filled_as, retired_as, .. }| {
+                match retired_as {
+                    Some(retired_as) => format!("{name} TO {retired_as}, {filled_as} TO {name}"),
+                    None => format!("{filled_as} TO {name}"),
+                }
+            });
+        self.execute(&format!("RENAME TABLE {renames}")).map_err(|cause| {
+            format!(
+                "{cause}; no table was created or replaced, but the rows for any other table were committed"
+            )
+        })?;
         for retired in std::mem::take(&mut self.stand_ins).into_iter().filter_map(|table| table.retired_as) {
             // The load has succeeded either way, and the next one that replaces the table tries again.
             self.execute(&format!("DROP TABLE {retired}")).ok();

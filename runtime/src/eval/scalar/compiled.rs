@@ -71,7 +71,11 @@ impl<T> Default for Cache<T> {
 }
 
 impl<T> Cache<T> {
-    pub fn get(&mut self, text: &str, compile: impl FnOnce(&str) -> Result<T, String>) -> &mut Result<T, String> {
+    pub fn get(
+        &mut self,
+        text: &str,
+        compile: impl FnOnce(&str) -> Result<T, String>,
+    ) -> &mut Result<T, String> {
         if self.entries.get_index(self.latest).is_none_or(|(latest, _)| **latest != *text) {
             self.latest = self.entries.get_index_of(text).unwrap_or_else(|| {
                 if self.entries.len() == CAPACITY {

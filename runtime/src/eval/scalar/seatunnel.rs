@@ -18,7 +18,11 @@ pub struct Workspace {
 }
 
 /// The receiver comes first among the `operands`.
-pub fn apply<'a>(operation: &Operation, operands: &[Cell<'a>], scratch: &'a mut Scratch) -> Outcome<Cell<'a>> {
+pub fn apply<'a>(
+    operation: &Operation,
+    operands: &[Cell<'a>],
+    scratch: &'a mut Scratch,
+) -> Outcome<Cell<'a>> {
     let Scratch { result: out, seatunnel: Workspace { patterns, bytes }, .. } = scratch;
     match (operation, operands) {
         (_, [Cell::Null, ..]) => Ok(Cell::Null),
@@ -28,27 +32,44 @@ pub fn apply<'a>(operation: &Operation, operands: &[Cell<'a>], scratch: &'a mut 
             Ok(Cell::String(std::str::from_utf8(bytes).expect("the text of a value is UTF-8")))
         }
         (Operation::Cast(ty), &[value]) => cast(value, ty),
-        (Operation::Like { escape }, &[Cell::String(text), Cell::String(pattern)]) => Ok(Cell::Bool(is_like(text, pattern, *escape))),
+        (Operation::Finite, &[Cell::Float(value)]) if !value.is_finite() => {
+            Err(Fault::new("the result is no finite float: an overflow, or a division by zero"))
+        }
+        (Operation::Finite, &[value]) => Ok(value),
+        (Operation::Like { escape }, &[Cell::String(text), Cell::String(pattern)]) => {
+            Ok(Cell::Bool(is_like(text, pattern, *escape)))
+        }
         (Operation::Find, &[Cell::String(text), Cell::String(written)]) => {
             compiled(patterns, written)?.0.is_found(text).map(Cell::Bool).map_err(Fault::new)
         }
-        (Operation::Replace { first_only }, &[Cell::String(text), Cell::String(written), Cell::String(with)]) => {
+        (
+            Operation::Replace { first_only },
+            &[Cell::String(text), Cell::String(written), Cell::String(with)],
+        ) => {
             let (pattern, replacements) = compiled(patterns, written)?;
             let replacement = replacements.get(with, |with| pattern.replacement(with));
             let replacement = replacement.as_ref().map_err(|problem| refusal(with, problem))?;
             let most = if *first_only { 1 } else { usize::MAX };
-            out.text(|out| pattern.replace(text, replacement, most, out, super::MAX_TEXT_BYTES).map_err(Fault::new))
+            out.text(|out| {
+                pattern.replace(text, replacement, most, out, super::MAX_TEXT_BYTES).map_err(Fault::new)
+            })
         }
         (Operation::Split { parts: most }, &[Cell::String(text), Cell::String(written)]) => {
             let mut parts = Vec::new();
-            compiled(patterns, written)?.0.split(text, *most as usize, |part| parts.push(Value::from(part))).map_err(Fault::new)?;
+            compiled(patterns, written)?
+                .0
+                .split(text, *most as usize, |part| parts.push(Value::from(part)))
+                .map_err(Fault::new)?;
             Ok(out.container(parts))
         }
         _ => Ok(Cell::Null),
     }
 }
 
-fn compiled<'c>(patterns: &'c mut Cache<(Pattern, Cache<Replacement>)>, text: &str) -> Outcome<&'c mut (Pattern, Cache<Replacement>)> {
+fn compiled<'c>(
+    patterns: &'c mut Cache<(Pattern, Cache<Replacement>)>,
+    text: &str,
+) -> Outcome<&'c mut (Pattern, Cache<Replacement>)> {
     let compile = |pattern: &str| Pattern::new(pattern).map(|pattern| (pattern, Cache::default()));
     patterns.get(text, compile).as_mut().map_err(|problem| refusal(text, problem))
 }
@@ -60,18 +81,28 @@ fn cast(from: Cell<'_>, to: &DataType) -> Outcome<Cell<'static>> {
     };
     let read = |ty: &DataType, text: &str| ty.scalar(text, None);
     let value = match (from, to) {
-        (Cell::String(text), DataType::Date) => read(to, text).or_else(|cause| read(&DataType::Timestamp, text).map_err(|_| cause)),
-        (Cell::String(text), DataType::Timestamp) => read(to, text).or_else(|cause| read(&DataType::Date, text).map_err(|_| cause)),
+        (Cell::String(text), DataType::Date) => {
+            read(to, text).or_else(|cause| read(&DataType::Timestamp, text).map_err(|_| cause))
+        }
+        (Cell::String(text), DataType::Timestamp) => {
+            read(to, text).or_else(|cause| read(&DataType::Date, text).map_err(|_| cause))
+        }
         (Cell::String(text), _) => read(to, text),
         // By its shortest digits, so that 0.1 is a tenth.
-        (Cell::Int(_) | Cell::Float(_) | Cell::Decimal(_), DataType::Decimal(_)) => read(to, &text::to_string(from, to)),
-        (Cell::Int(_) | Cell::Float(_) | Cell::Decimal(_) | Cell::Bool(_), DataType::Int { bits }) => match convert::int(from) {
-            Some(Cell::Int(value)) if DataType::range(*bits).contains(&value) => Ok(value.into()),
-            _ => Err(format!("it does not fit {bits} bits")),
-        },
+        (Cell::Int(_) | Cell::Float(_) | Cell::Decimal(_), DataType::Decimal(_)) => {
+            read(to, &text::to_string(from, to))
+        }
+        (Cell::Int(_) | Cell::Float(_) | Cell::Decimal(_) | Cell::Bool(_), DataType::Int { bits }) => {
+            match convert::int(from) {
+                Some(Cell::Int(value)) if DataType::range(*bits).contains(&value) => Ok(value.into()),
+                _ => Err(format!("it does not fit {bits} bits")),
+            }
+        }
         (Cell::Int(value @ (0 | 1)), DataType::Boolean) => Ok((value == 1).into()),
         (Cell::Int(_), DataType::Boolean) => Err("it is neither 0 nor 1".to_owned()),
-        (Cell::Int(_) | Cell::Decimal(_), DataType::Double) => Ok(convert::or_null(convert::float(from)).into()),
+        (Cell::Int(_) | Cell::Decimal(_), DataType::Double) => {
+            Ok(convert::or_null(convert::float(from)).into())
+        }
         _ => Ok(from.into()),
     };
     match (value.map_err(refuse)?, to.ours()) {
@@ -98,7 +129,12 @@ fn is_like(mut text: &str, mut pattern: &str, escape: Option<char>) -> bool {
         let matched = match first(pattern) {
             None if text.is_empty() => return true,
             None => None,
-            Some((mark, rest)) if Some(mark) == escape && let Some((wanted, rest)) = first(rest) => text.strip_prefix(wanted).zip(Some(rest)),
+            Some((mark, rest))
+                if Some(mark) == escape
+                    && let Some((wanted, rest)) = first(rest) =>
+            {
+                text.strip_prefix(wanted).zip(Some(rest))
+            }
             Some(('%', "")) => return true,
             Some(('%', rest)) => Some(*retry.insert((text, rest))),
             Some(('_', rest)) => first(text).map(|(_, text)| (text, rest)),

@@ -100,7 +100,9 @@ impl<'a, 't> Columns<'a, 't> {
     /// Such a text cannot fail, so no message speaks of a pipeline's options.
     #[inline]
     fn is_usual(&self, ty: &DataType, text: &[u8]) -> bool {
-        let digits = |text: &[u8], most: usize| (1..=most).contains(&text.len()) && text.iter().all(u8::is_ascii_digit);
+        let digits = |text: &[u8], most: usize| {
+            (1..=most).contains(&text.len()) && text.iter().all(u8::is_ascii_digit)
+        };
         let unsigned = text.strip_prefix(b"-").unwrap_or(text);
         let number = |whole: usize, fraction: usize| match unsigned.iter().position(|&byte| byte == b'.') {
             Some(point) => digits(&unsigned[..point], whole) && digits(&unsigned[point + 1..], fraction),
@@ -111,14 +113,16 @@ impl<'a, 't> Columns<'a, 't> {
             DataType::Boolean => matches!(text, b"true" | b"false"),
             DataType::Int { bits } => digits(unsigned, usize::from(*bits - 1) * 3 / 10),
             DataType::Float | DataType::Double => number(30, 30),
-            DataType::Decimal(Some(declared)) => {
-                number(declared.precision.min(28).saturating_sub(declared.scale) as usize, declared.scale as usize)
-            }
+            DataType::Decimal(Some(declared)) => number(
+                declared.precision.min(28).saturating_sub(declared.scale) as usize,
+                declared.scale as usize,
+            ),
             DataType::Date => self.iso_dates && is_plain_date(text),
             DataType::Timestamp if self.iso_timestamps => match text.split_at_checked(10) {
-                Some((date, [b' ' | b'T', hour @ .., b':', b'0'..=b'5', b'0'..=b'9', b':', b'0'..=b'5', b'0'..=b'9'])) => {
-                    is_plain_date(date) && matches!(hour, [b'0' | b'1', b'0'..=b'9'] | [b'2', b'0'..=b'3'])
-                }
+                Some((
+                    date,
+                    [b' ' | b'T', hour @ .., b':', b'0'..=b'5', b'0'..=b'9', b':', b'0'..=b'5', b'0'..=b'9'],
+                )) => is_plain_date(date) && matches!(hour, [b'0' | b'1', b'0'..=b'9'] | [b'2', b'0'..=b'3']),
                 _ => false,
             },
             _ => false,
@@ -133,8 +137,11 @@ impl<'a, 't> Columns<'a, 't> {
 #[inline]
 fn is_plain_date(text: &[u8]) -> bool {
     let &[a, b, c, d, b'-', e, f, b'-', g, h] = text else { return false };
-    let number = |digits: &[u8]| digits.iter().try_fold(0, |sum, &digit| Some(sum * 10 + char::from(digit).to_digit(10)?));
-    let date = || chrono::NaiveDate::from_ymd_opt(number(&[a, b, c, d])? as i32, number(&[e, f])?, number(&[g, h])?);
+    let number = |digits: &[u8]| {
+        digits.iter().try_fold(0, |sum, &digit| Some(sum * 10 + char::from(digit).to_digit(10)?))
+    };
+    let date =
+        || chrono::NaiveDate::from_ymd_opt(number(&[a, b, c, d])? as i32, number(&[e, f])?, number(&[g, h])?);
     date().is_some()
 }
 
@@ -152,7 +159,8 @@ impl Gathered {
             found: Found::default(),
             // A job has no dead letters, so the first failure is the last.
             as_read: Box::new(move |row| {
-                let line = line_of(text.text(), first_line, starts.get(row).map_or(0, |&start| start as usize));
+                let line =
+                    line_of(text.text(), first_line, starts.get(row).map_or(0, |&start| start as usize));
                 AsRead { line, fields: Vec::new() }
             }),
             stop,
@@ -197,9 +205,17 @@ pub fn open(reading: Reading<'_>) -> Result<Chunks<'_>> {
 }
 
 /// How many of the pending bytes are whole records, of which `most` may be taken.
-pub fn cut(reading: Reading<'_>, pending: Pending<'_>, measure: impl Fn(&[u8]) -> Option<usize>, most: &mut u64) -> Result<usize> {
+pub fn cut(
+    reading: Reading<'_>,
+    pending: Pending<'_>,
+    measure: impl Fn(&[u8]) -> Option<usize>,
+    most: &mut u64,
+) -> Result<usize> {
     pending.walk(|at| {
-        let Some(record) = pending.record(at, &measure).filter(|record| !record.is_empty() && *most > 0) else { return Ok(None) };
+        let Some(record) = pending.record(at, &measure).filter(|record| !record.is_empty() && *most > 0)
+        else {
+            return Ok(None);
+        };
         let limit = reading.source.text.max_record_bytes;
         if record.len() as u64 > limit {
             let cause = format!("the row that starts here is longer than the limit of {} MiB", limit >> 20);

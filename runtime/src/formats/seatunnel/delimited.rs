@@ -35,10 +35,12 @@ pub fn read<'a>(reading: Reading<'a>, file: &'a FileReading) -> Result<Reader<'a
         Layout::Json | Layout::Lines => (&[][..], false),
     };
     let bound = file.columns.iter().map(|(cell, _)| Some(*cell)).collect();
-    let mut table = Table { reading, file, delimiter, has_quotes, bound, width: file.width, warned: false.into() };
+    let mut table =
+        Table { reading, file, delimiter, has_quotes, bound, width: file.width, warned: false.into() };
     let mut chunks = columns::open(reading)?;
     if file.has_header
-        && let Some(header) = chunks.next(|pending| columns::cut(reading, pending, |bytes| table.measure(bytes), &mut 1))?
+        && let Some(header) =
+            chunks.next(|pending| columns::cut(reading, pending, |bytes| table.measure(bytes), &mut 1))?
     {
         table.bind(header)?;
     }
@@ -90,7 +92,11 @@ impl<'a> Table<'a> {
             let cell_end = if self.has_quotes && bytes.get(at) == Some(&b'"') {
                 let cell_end = at + quoted_length(&bytes[at..]).ok_or(Flaw::Unclosed)?;
                 let inside = &text[at + 1..cell_end - 1];
-                cells.push(if inside.contains('"') { inside.replace("\"\"", "\"").into() } else { inside.into() });
+                cells.push(if inside.contains('"') {
+                    inside.replace("\"\"", "\"").into()
+                } else {
+                    inside.into()
+                });
                 if cell_end > end.start {
                     let rest = line(&bytes[cell_end..]);
                     end = cell_end + rest.start..cell_end + rest.end;
@@ -136,12 +142,17 @@ impl<'a> Table<'a> {
             let mut cells = (0..names.len()).filter(|&cell| names[cell].trim() == &*column.name);
             *bound = cells.next();
             if cells.next().is_some() {
-                return Err(reading.stop(line, format_args!("the header has `{}` more than once", column.name)));
+                return Err(
+                    reading.stop(line, format_args!("the header has `{}` more than once", column.name))
+                );
             }
             if bound.is_none() {
                 let near = suggest::nearest(&column.name, names.iter().map(|name| &**name));
                 let near = near.map(|near| format!(" (it has `{}`)", excerpt(near))).unwrap_or_default();
-                reading.warn(format_args!("the header has no `{}`{near}, so that column is null in every row", column.name));
+                reading.warn(format_args!(
+                    "the header has no `{}`{near}, so that column is null in every row",
+                    column.name
+                ));
             }
         }
         self.width = names.len();
@@ -168,8 +179,13 @@ impl<'a> Table<'a> {
                     columns.cell(column, cell.and_then(|cell| cells.get(cell)).map_or("", |cell| cell));
                 }
                 columns.end_row(at);
-                if cells.iter().skip(self.width).any(|cell| !cell.is_empty()) && !self.warned.swap(true, Relaxed) {
-                    self.reading.warn(format_args!("rows have more than {} cell(s), and the rest are not read", self.width));
+                if cells.iter().skip(self.width).any(|cell| !cell.is_empty())
+                    && !self.warned.swap(true, Relaxed)
+                {
+                    self.reading.warn(format_args!(
+                        "rows have more than {} cell(s), and the rest are not read",
+                        self.width
+                    ));
                 }
             }
             at += length;

@@ -16,7 +16,8 @@ use crate::formats::reader::{AsRead, Block, RawColumn, Reader, Reading, Records}
 
 pub fn read<'a>(reading: Reading<'a>, fake: &'a Fake) -> Reader<'a> {
     let row_bytes: u64 = fake.columns.iter().map(Generator::bytes).sum();
-    let (total, step) = (fake.rows.saturating_mul(fake.rounds), (reading.block_bytes as u64 / row_bytes.max(1)).max(1));
+    let (total, step) =
+        (fake.rows.saturating_mul(fake.rounds), (reading.block_bytes as u64 / row_bytes.max(1)).max(1));
     Box::new((0..total.div_ceil(step)).map(move |block| {
         let rows = block * step..total.min((block * step).saturating_add(step));
         Ok(Box::new(move || Ok(records(fake, rows))) as Block<'a>)
@@ -26,7 +27,10 @@ pub fn read<'a>(reading: Reading<'a>, fake: &'a Fake) -> Reader<'a> {
 fn records<'a>(fake: &Fake, rows: Range<u64>) -> Records<'a> {
     let columns = fake.columns.iter().zip(0..).map(|(generator, index)| {
         let rows = rows.clone().map(|row| row % fake.rows);
-        RawColumn { converted: Some(column(generator, Rng::with_seed(index).u64(..), rows)), ..RawColumn::default() }
+        RawColumn {
+            converted: Some(column(generator, Rng::with_seed(index).u64(..), rows)),
+            ..RawColumn::default()
+        }
     });
     Records {
         len: (rows.end - rows.start) as usize,
@@ -66,9 +70,13 @@ fn value(generator: &Generator, rng: &mut Rng) -> Value {
             let share = rng.f64();
             (min * (1.0 - share) + max * share).clamp(*min, *max).into()
         }
-        Generator::Decimal { digits, scale } => Decimal::from_i128_with_scale(rng.i128(0..10_i128.pow(*digits)), *scale).into(),
+        Generator::Decimal { digits, scale } => {
+            Decimal::from_i128_with_scale(rng.i128(0..10_i128.pow(*digits)), *scale).into()
+        }
         Generator::Letters(length) => String::from_iter((0..*length).map(|_| rng.alphabetic())).into(),
-        Generator::Bytes(length) => BASE64_STANDARD.encode(Vec::from_iter((0..*length).map(|_| rng.u8(..)))).into(),
+        Generator::Bytes(length) => {
+            BASE64_STANDARD.encode(Vec::from_iter((0..*length).map(|_| rng.u8(..)))).into()
+        }
         Generator::Date(calendar) => date(calendar, rng).into(),
         Generator::Time(clock) => time(clock, rng).to_string().into(),
         Generator::Timestamp(calendar, clock) => date(calendar, rng).and_time(time(clock, rng)).into(),
@@ -80,7 +88,9 @@ fn value(generator: &Generator, rng: &mut Rng) -> Value {
             };
             Map::from_iter((0..*size).map(entry)).into()
         }
-        Generator::Row(fields) => Map::from_iter(fields.iter().map(|(name, field)| (name.clone(), value(field, rng)))).into(),
+        Generator::Row(fields) => {
+            Map::from_iter(fields.iter().map(|(name, field)| (name.clone(), value(field, rng)))).into()
+        }
     }
 }
 
@@ -99,5 +109,6 @@ fn date(Calendar(choices): &Calendar, rng: &mut Rng) -> NaiveDate {
 
 fn time(Clock(choices): &Clock, rng: &mut Rng) -> NaiveTime {
     let [hour, minute, second] = choices.each_ref().map(|values| *pick(values, rng));
-    NaiveTime::from_hms_opt(hour, minute, second).expect("a plan has only the hours, minutes and seconds of a day")
+    NaiveTime::from_hms_opt(hour, minute, second)
+        .expect("a plan has only the hours, minutes and seconds of a day")
 }

@@ -28,12 +28,17 @@ fn records<'a>(chunk: Chunk, reading: Reading<'a>, file: &'a FileReading) -> Rec
     let first_line = chunk.first_line;
     let (text, mut stop) = chunk.into_text(reading);
     let whole = if stop.is_some() { text.rfind('\n').map_or(0, |last| last + 1) } else { text.len() };
-    let names: HashMap<&str, usize> = reading.source.columns.iter().map(|column| &*column.name).zip(0..).collect();
+    let names: HashMap<&str, usize> =
+        reading.source.columns.iter().map(|column| &*column.name).zip(0..).collect();
     let (mut columns, mut fields) = (Columns::new(reading, file, &text), vec![""; names.len()]);
     for (start, line) in lines(&text[..whole]).filter(|(_, line)| !line.trim().is_empty()) {
         if let Err(cause) = find_fields(line, &names, &mut fields) {
             let cause = format!("the line is not one JSON object: {cause}");
-            stop = Some(reading.stop(line_of(&text, first_line, start), cause).help("the `json` format has a whole object on each line"));
+            stop = Some(
+                reading
+                    .stop(line_of(&text, first_line, start), cause)
+                    .help("the `json` format has a whole object on each line"),
+            );
             break;
         }
         fields.iter().enumerate().for_each(|(column, field)| add(&mut columns, file, column, field));
@@ -76,7 +81,9 @@ fn add(columns: &mut Columns<'_, '_>, file: &FileReading, column: usize, field: 
     match parser.peek().map_err(Error::from).and_then(|peek| literal(&mut parser, peek, 0)) {
         Ok(Value::String(text)) if is_null_word(&text) => columns.null(column),
         Ok(Value::String(text)) if columns.place(column, &text) => {}
-        Ok(literal) => columns.converted(column, scalar.unwrap_or(field), ty.literal(&literal, Some(&file.dates), false)),
+        Ok(literal) => {
+            columns.converted(column, scalar.unwrap_or(field), ty.literal(&literal, Some(&file.dates), false))
+        }
         Err(cause) => columns.converted(column, field, Err(cause.to_string())),
     }
 }

@@ -27,7 +27,7 @@ pub fn shown(out: &mut Vec<u8>, cell: Cell<'_>, ty: &DataType) {
         (Cell::Array(items), _) => list(out, items.iter().map(Cell::from), ty),
         (Cell::Map(fields), DataType::Row(_)) => list(out, fields.values().map(Cell::from), ty),
         (Cell::Map(_), _) => json(out, cell),
-        _ => drop(text::scalar(out, cell, b'T')),
+        _ => _ = text::scalar(out, cell, b'T'),
     }
 }
 
@@ -40,7 +40,12 @@ fn list<'a>(out: &mut Vec<u8>, items: impl Iterator<Item = Cell<'a>>, ty: &DataT
     out.push(b']');
 }
 
-fn joined<T>(out: &mut Vec<u8>, items: impl Iterator<Item = T>, separator: &str, write: impl Fn(&mut Vec<u8>, usize, T)) {
+fn joined<T>(
+    out: &mut Vec<u8>,
+    items: impl Iterator<Item = T>,
+    separator: &str,
+    write: impl Fn(&mut Vec<u8>, usize, T),
+) {
     for (index, item) in items.enumerate() {
         out.extend_from_slice(if index > 0 { separator.as_bytes() } else { b"" });
         write(out, index, item);
@@ -52,7 +57,13 @@ fn float(out: &mut Vec<u8>, value: f64) {
         return text::json_float(out, value);
     }
     if !value.is_finite() {
-        let word = if value.is_nan() { "NaN" } else if value > 0.0 { "Infinity" } else { "-Infinity" };
+        let word = if value.is_nan() {
+            "NaN"
+        } else if value > 0.0 {
+            "Infinity"
+        } else {
+            "-Infinity"
+        };
         return out.extend_from_slice(word.as_bytes());
     }
     let start = out.len();
@@ -73,16 +84,19 @@ pub fn in_file(out: &mut Vec<u8>, cell: Cell<'_>, ty: &DataType, dates: &DateFor
             dates.time.print(NaiveDate::default().and_time(time), out);
         }
         (Cell::Array(_) | Cell::Map(_), _) => container_in_file(out, cell, ty, dates, depth),
-        _ => drop(text::scalar(out, cell, b' ')),
+        _ => _ = text::scalar(out, cell, b' '),
     }
 }
 
 fn container_in_file(out: &mut Vec<u8>, cell: Cell<'_>, ty: &DataType, dates: &DateFormats, depth: usize) {
     let [separator, after_key] = [depth, depth + 1].map(|depth| nested_separator(depth).to_string());
-    let item = |out: &mut Vec<u8>, index, item: Cell<'_>| in_file(out, item, ty.inner(index), dates, depth + 1);
+    let item =
+        |out: &mut Vec<u8>, index, item: Cell<'_>| in_file(out, item, ty.inner(index), dates, depth + 1);
     match (cell, ty) {
         (Cell::Array(items), _) => joined(out, items.iter().map(Cell::from), &separator, item),
-        (Cell::Map(fields), DataType::Row(_)) => joined(out, fields.values().map(Cell::from), &separator, item),
+        (Cell::Map(fields), DataType::Row(_)) => {
+            joined(out, fields.values().map(Cell::from), &separator, item)
+        }
         (Cell::Map(entries), _) => joined(out, entries.iter(), &separator, |out, index, (key, value)| {
             out.extend(key.bytes().chain(after_key.bytes()));
             item(out, index, value.into());
@@ -99,7 +113,7 @@ pub fn json(out: &mut Vec<u8>, cell: Cell<'_>) {
         Cell::Float(value) if value.is_finite() => float(out, value),
         // JSON has no such number.
         Cell::Float(value) => quoted(out, |out| float(out, value)),
-        Cell::Date(_) | Cell::DateTime(_) => quoted(out, |out| drop(text::scalar(out, cell, b'T'))),
+        Cell::Date(_) | Cell::DateTime(_) => quoted(out, |out| _ = text::scalar(out, cell, b'T')),
         Cell::Array(items) => {
             out.push(b'[');
             joined(out, items.iter(), ",", |out, _, item| json(out, item.into()));
@@ -114,7 +128,7 @@ pub fn json(out: &mut Vec<u8>, cell: Cell<'_>) {
             });
             out.push(b'}');
         }
-        Cell::Bool(_) | Cell::Int(_) | Cell::Decimal(_) => drop(text::scalar(out, cell, b'T')),
+        Cell::Bool(_) | Cell::Int(_) | Cell::Decimal(_) => _ = text::scalar(out, cell, b'T'),
     }
 }
 
@@ -136,6 +150,7 @@ pub fn to_string(cell: Cell<'_>, ty: &DataType) -> String {
 
 #[test]
 fn floats_are_printed_as_in_java() {
-    let texts = [2.0, -0.0, 0.001, 9999999.5, 1e7, -1.5e7, 1e-4, f64::INFINITY].map(|value| to_string(Cell::Float(value), &DataType::Double));
+    let texts = [2.0, -0.0, 0.001, 9999999.5, 1e7, -1.5e7, 1e-4, f64::INFINITY]
+        .map(|value| to_string(Cell::Float(value), &DataType::Double));
     assert_eq!(texts.join(" "), "2.0 -0.0 0.001 9999999.5 1.0E7 -1.5E7 1.0E-4 Infinity");
 }

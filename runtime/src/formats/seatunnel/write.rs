@@ -26,9 +26,15 @@ impl<'p> LineWriter<'p> {
     pub fn new(writing: &'p Writing) -> Self {
         let first = |text: &str| text.bytes().next().unwrap_or(b'\n');
         let (specials, iso_dates) = match &writing.style {
-            Style::File { layout: Layout::Csv(delimiter) | Layout::Text(delimiter), row_delimiter, dates, .. } => {
-                ([b'"', b'\n', b'\r', first(delimiter), first(row_delimiter)], dates.date == DateFormats::default().date)
-            }
+            Style::File {
+                layout: Layout::Csv(delimiter) | Layout::Text(delimiter),
+                row_delimiter,
+                dates,
+                ..
+            } => (
+                [b'"', b'\n', b'\r', first(delimiter), first(row_delimiter)],
+                dates.date == DateFormats::default().date,
+            ),
             _ => ([b'\n'; 5], true),
         };
         Self { writing, specials: Specials(specials), iso_dates, ambiguous: AtomicBool::new(false) }
@@ -36,7 +42,9 @@ impl<'p> LineWriter<'p> {
 
     /// The line that names the columns, with no line end.
     pub fn header(&self) -> Option<Vec<u8>> {
-        let Style::File { layout: Layout::Csv(delimiter) | Layout::Text(delimiter), header, .. } = &self.writing.style else {
+        let Style::File { layout: Layout::Csv(delimiter) | Layout::Text(delimiter), header, .. } =
+            &self.writing.style
+        else {
             return None;
         };
         let cells = header.as_ref()?.iter().map(|name| {
@@ -63,26 +71,40 @@ impl<'p> LineWriter<'p> {
             holds(delimiter) || (delimiter.len() > 1 && out.last() == delimiter.as_bytes().first())
         };
         match layout {
-            Layout::Csv(delimiter) if is_confusable(delimiter) || ["\"", "\n", "\r", row_delimiter].into_iter().any(holds) => {
+            Layout::Csv(delimiter)
+                if is_confusable(delimiter) || ["\"", "\n", "\r", row_delimiter].into_iter().any(holds) =>
+            {
                 let cell = out.split_off(start);
                 text::quoted(out, |out| {
-                    cell.iter().for_each(|&byte| out.extend(std::iter::repeat_n(byte, 1 + usize::from(byte == b'"'))));
+                    cell.iter().for_each(|&byte| {
+                        out.extend(std::iter::repeat_n(byte, 1 + usize::from(byte == b'"')))
+                    });
                 });
             }
-            Layout::Text(delimiter) if holds(delimiter) || holds(row_delimiter) => self.ambiguous.store(true, Relaxed),
+            Layout::Text(delimiter) if holds(delimiter) || holds(row_delimiter) => {
+                self.ambiguous.store(true, Relaxed)
+            }
             _ => {}
         }
     }
 
     /// Text that is already what would be written stays where it lies.
-    fn cells<'c>(&self, name: &Name, column: &'c Column, ty: &DataType, faults: &mut Vec<Fault>) -> Cells<'c> {
+    fn cells<'c>(
+        &self,
+        name: &Name,
+        column: &'c Column,
+        ty: &DataType,
+        faults: &mut Vec<Fault>,
+    ) -> Cells<'c> {
         let is_json = matches!(self.writing.style, Style::File { layout: Layout::Json, .. });
         let texts = match &column.data {
             Data::String(texts) if *ty == DataType::String => Some(texts),
             Data::Printed(held, texts) if *held != Type::Date || self.iso_dates => Some(texts),
             _ => None,
         };
-        match texts.filter(|texts| !is_json && nulls_are_empty(column, texts) && self.specials.absent_from(texts)) {
+        match texts
+            .filter(|texts| !is_json && nulls_are_empty(column, texts) && self.specials.absent_from(texts))
+        {
             Some(texts) => Cells::borrowed(texts),
             None => Cells::spell(name, column, &Spelt { writer: self, ty }, faults),
         }
@@ -93,12 +115,15 @@ impl<'p> LineWriter<'p> {
         match (&self.writing.style, index) {
             (Style::Console(_), _) => b", "[..2 * index.min(1)].to_vec(),
             (Style::File { layout: Layout::Json, row_delimiter, .. }, _) => {
-                let mut before = if index == 0 { format!("{row_delimiter}{{").into_bytes() } else { vec![b','] };
+                let mut before =
+                    if index == 0 { format!("{row_delimiter}{{").into_bytes() } else { vec![b','] };
                 text::json_string(&mut before, name);
                 before.push(b':');
                 before
             }
-            (Style::File { layout: Layout::Csv(delimiter) | Layout::Text(delimiter), .. }, 1..) => delimiter.clone().into(),
+            (Style::File { layout: Layout::Csv(delimiter) | Layout::Text(delimiter), .. }, 1..) => {
+                delimiter.clone().into()
+            }
             (Style::File { row_delimiter, .. }, _) => row_delimiter.clone().into(),
         }
     }
@@ -108,7 +133,9 @@ impl Writer for LineWriter<'_> {
     fn encode(&self, table: &Table) -> Result<Encoded, Vec<Fault>> {
         let mut faults = Vec::new();
         let columns = table.columns.iter().zip(&self.writing.types).enumerate();
-        let columns = columns.map(|(index, ((name, column), ty))| (self.before(index, name), self.cells(name, column, ty, &mut faults)));
+        let columns = columns.map(|(index, ((name, column), ty))| {
+            (self.before(index, name), self.cells(name, column, ty, &mut faults))
+        });
         let columns: Vec<_> = columns.collect();
         if !faults.is_empty() {
             return Err(faults);
@@ -125,7 +152,12 @@ impl Writer for LineWriter<'_> {
     fn frame(&self) -> Frame {
         let Style::File { row_delimiter, .. } = &self.writing.style else { return Frame::default() };
         let open = self.header().map(|header| [header, row_delimiter.clone().into()].concat());
-        Frame { open: open.unwrap_or_default(), separator_len: row_delimiter.len(), close: vec![b'\n'], ..Frame::default() }
+        Frame {
+            open: open.unwrap_or_default(),
+            separator_len: row_delimiter.len(),
+            close: vec![b'\n'],
+            ..Frame::default()
+        }
     }
 
     fn warnings(&self) -> Vec<String> {
@@ -163,7 +195,9 @@ impl Spelling for Spelt<'_> {
 
     fn string(&self, out: &mut Vec<u8>, text: Padded<'_>) {
         match self.writer.writing.style {
-            Style::File { layout: Layout::Json, .. } if Specials::<2, true>(*b"\"\\").find(text).is_none() => {
+            Style::File { layout: Layout::Json, .. }
+                if Specials::<2, true>(*b"\"\\").find(text).is_none() =>
+            {
                 text::quoted(out, |out| text.append_to(out));
             }
             _ => self.write(out, Cell::String(&String::from_utf8_lossy(text.bytes()))),
@@ -173,8 +207,12 @@ impl Spelling for Spelt<'_> {
     fn printed(&self, out: &mut Vec<u8>, ty: Type, text: Padded<'_>) {
         let start = out.len();
         match (&self.writer.writing.style, ty) {
-            (Style::File { layout: Layout::Json, .. }, Type::Date) => text::quoted(out, |out| text.append_to(out)),
-            (_, Type::Date) if let Ok(date) = String::from_utf8_lossy(text.bytes()).parse() => self.write(out, Cell::Date(date)),
+            (Style::File { layout: Layout::Json, .. }, Type::Date) => {
+                text::quoted(out, |out| text.append_to(out))
+            }
+            (_, Type::Date) if let Ok(date) = String::from_utf8_lossy(text.bytes()).parse() => {
+                self.write(out, Cell::Date(date))
+            }
             _ => {
                 text.append_to(out);
                 self.writer.guard(out, start);

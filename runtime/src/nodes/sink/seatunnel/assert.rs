@@ -30,7 +30,12 @@ impl<'r> AssertStage<'r> {
         for (rule, check) in self.rules.fields.iter().zip(&self.checks) {
             let (results, report) = check.evaluate(batch, &Selection::all(batch.len()), worker)?;
             let refused = equals_bool(&results, false).into_iter().position(|refused| refused);
-            breaches.extend(refused.into_iter().chain(report.faults.keys().next().map(|&row| row as usize)).map(|row| (row, rule)));
+            breaches.extend(
+                refused
+                    .into_iter()
+                    .chain(report.faults.keys().next().map(|&row| row as usize))
+                    .map(|row| (row, rule)),
+            );
         }
         Ok(breaches.into_iter().min_by_key(|(row, _)| *row))
     }
@@ -48,9 +53,13 @@ impl Stage for AssertStage<'_> {
             Cell::Null => "null".to_owned(),
             cell => format!("`{}`", excerpt(&text::to_string(cell, &rule.ty))),
         };
-        let (sink, column, row) = (&self.node.name, &self.node.schema.field(rule.slot).name, before + row as u64 + 1);
+        let (sink, column, row) =
+            (&self.node.name, &self.node.schema.field(rule.slot).name, before + row as u64 + 1);
         let place = self.run.plan.locate(rule.check.site.place);
-        Err(RunError::data(format!("sink `{sink}`: row {row} breaks the rule {} (at {place}): its `{column}` is {value}", rule.name)))
+        Err(RunError::data(format!(
+            "sink `{sink}`: row {row} breaks the rule {} (at {place}): its `{column}` is {value}",
+            rule.name
+        )))
     }
 
     fn finish(&self) -> Result<()> {

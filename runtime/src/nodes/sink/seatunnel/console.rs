@@ -24,7 +24,10 @@ impl<'r> ConsoleStage<'r> {
     pub(super) fn new(lines: Lines<'r>, tables: &[(Name, String)]) -> Self {
         let tables: HashMap<_, _> = tables.iter().map(|(source, table)| (source, table)).collect();
         let labels = lines.run.plan.nodes().filter_map(|(id, node)| {
-            Some((id, format!(":  SeaTunnelRow#tableId={} SeaTunnelRow#kind=INSERT : ", tables.get(&node.name)?)))
+            Some((
+                id,
+                format!(":  SeaTunnelRow#tableId={} SeaTunnelRow#kind=INSERT : ", tables.get(&node.name)?),
+            ))
         });
         let printed = Mutex::new(Some(ByteLog::new(&lines.run.memory)));
         Self { labels: labels.collect(), rows: Counter::default(), printed, lines }

@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use clinker_plan::NodeKind;
 use clinker_plan::paths::resolve;
 use clinker_plan::seatunnel::{DataType, Folder, OldFiles, PartitionPart, Reading, StemPart};
 use clinker_plan::sink::IfExists;
 use clinker_plan::source::ReadFormat;
-use clinker_plan::NodeKind;
 use foldhash::HashMap;
 use indexmap::IndexMap;
 
@@ -63,8 +63,11 @@ impl<'r> FolderStage<'r> {
             return Err(RunError::config(format!("{owner}: its `path`, `{}`, is empty", folder.path)));
         }
         if folder.must_exist && !run.options.output_base.join(&written).is_dir() {
-            let message = format!("{owner}: there is no folder `{written}`, and `schema_save_mode` is ERROR_WHEN_SCHEMA_NOT_EXIST");
-            return Err(RunError::io(message).help("create it, or set `schema_save_mode = CREATE_SCHEMA_WHEN_NOT_EXIST`"));
+            let message = format!(
+                "{owner}: there is no folder `{written}`, and `schema_save_mode` is ERROR_WHEN_SCHEMA_NOT_EXIST"
+            );
+            return Err(RunError::io(message)
+                .help("create it, or set `schema_save_mode = CREATE_SCHEMA_WHEN_NOT_EXIST`"));
         }
         run.ledger.make_folder(&written)?;
         settle_old_files(run, &owner, &written, folder.old_files)?;
@@ -103,9 +106,12 @@ impl<'r> FolderStage<'r> {
         loop {
             let path = self.name(&folder, series.next_number);
             series.next_number += 1;
-            let request = Request { producer: &self.owner, path: &path, if_exists: IfExists::Error, fan_out: false };
+            let request =
+                Request { producer: &self.owner, path: &path, if_exists: IfExists::Error, fan_out: false };
             match ledger.open_if_free(request, self.folder.old_files == OldFiles::Drop)? {
-                Some(mut file) => return self.header.iter().try_for_each(|header| file.write(header)).map(|()| file),
+                Some(mut file) => {
+                    return self.header.iter().try_for_each(|header| file.write(header)).map(|()| file);
+                }
                 None if self.folder.rows_per_file.is_none() => return Err(self.taken(&path)),
                 None => {}
             }
@@ -118,10 +124,16 @@ impl<'r> FolderStage<'r> {
         let (index, most) = (entry.index(), self.folder.rows_per_file.map_or(u64::MAX, u64::from));
         let (series, mut start) = (entry.or_default(), 0);
         while start < rows.len() {
-            let (mut file, held) = series.current.take().map_or_else(|| self.begin(subfolder, series).map(|file| (file, 0)), Ok)?;
+            let (mut file, held) = series
+                .current
+                .take()
+                .map_or_else(|| self.begin(subfolder, series).map(|file| (file, 0)), Ok)?;
             let count = (most - held).min((rows.len() - start) as u64);
             let is_first_line = held == 0 && self.header.is_none();
-            file.write(&rows.rows(start..start + count as usize)[if is_first_line { self.separator_len } else { 0 }..])?;
+            file.write(
+                &rows.rows(start..start + count as usize)
+                    [if is_first_line { self.separator_len } else { 0 }..],
+            )?;
             start += count as usize;
             if held + count == most {
                 file.finish_records(most)?;
@@ -133,7 +145,8 @@ impl<'r> FolderStage<'r> {
             files.open.push_back(index);
         }
         if files.open.len() > MOST_OPEN
-            && let Some((file, _)) = files.open.pop_front().and_then(|earliest| files.series[earliest].current.as_mut())
+            && let Some((file, _)) =
+                files.open.pop_front().and_then(|earliest| files.series[earliest].current.as_mut())
         {
             file.close()?;
         }
@@ -145,14 +158,17 @@ impl<'r> FolderStage<'r> {
         if self.folder.partition.is_empty() {
             return vec![(String::new(), rows)];
         }
-        let (mut parts, mut places) = (IndexMap::<String, Encoded>::new(), HashMap::<Vec<u8>, usize>::default());
+        let (mut parts, mut places) =
+            (IndexMap::<String, Encoded>::new(), HashMap::<Vec<u8>, usize>::default());
         let (mut spelt, mut value) = (Vec::new(), Vec::new());
         for row in 0..batch.len() {
             spelt.clear();
             for part in &self.folder.partition {
                 match part {
                     PartitionPart::Text(text) => spelt.extend_from_slice(text.as_bytes()),
-                    PartitionPart::Value(slot, ty) => encode(batch.column(*slot).cell(row), ty, &mut value, &mut spelt),
+                    PartitionPart::Value(slot, ty) => {
+                        encode(batch.column(*slot).cell(row), ty, &mut value, &mut spelt)
+                    }
                 }
             }
             let place = places.get(&spelt).copied().unwrap_or_else(|| {
@@ -180,8 +196,15 @@ impl Stage for FolderStage<'_> {
         if series.is_empty() && self.folder.writes_empty_file {
             self.begin("", &mut Series::default())?.finish_records(0)?;
         }
-        series.into_values().filter_map(|series| series.current).try_for_each(|(file, rows)| file.finish_records(rows).map(drop))?;
-        self.lines.writer.warnings().iter().for_each(|warning| self.lines.run.log.warn(format_args!("{}: {warning}", self.owner)));
+        series
+            .into_values()
+            .filter_map(|series| series.current)
+            .try_for_each(|(file, rows)| file.finish_records(rows).map(drop))?;
+        self.lines
+            .writer
+            .warnings()
+            .iter()
+            .for_each(|warning| self.lines.run.log.warn(format_args!("{}: {warning}", self.owner)));
         Ok(())
     }
 }
@@ -190,19 +213,30 @@ fn settle_old_files(run: &Run<'_>, owner: &str, folder: &str, old_files: OldFile
     match old_files {
         OldFiles::Keep => {}
         OldFiles::Refuse => {
-            if let Some(file) = run.ledger.contents(folder)?.iter().filter(|old| !old.is_folder).map(|old| &old.path).min() {
-                let message = format!("{owner}: `{folder}` holds `{}`, and `data_save_mode` is ERROR_WHEN_DATA_EXISTS", file.display());
-                return Err(RunError::io(message).help("empty the folder, or choose APPEND_DATA or DROP_DATA"));
+            if let Some(file) =
+                run.ledger.contents(folder)?.iter().filter(|old| !old.is_folder).map(|old| &old.path).min()
+            {
+                let message = format!(
+                    "{owner}: `{folder}` holds `{}`, and `data_save_mode` is ERROR_WHEN_DATA_EXISTS",
+                    file.display()
+                );
+                return Err(
+                    RunError::io(message).help("empty the folder, or choose APPEND_DATA or DROP_DATA")
+                );
             }
         }
         OldFiles::Drop => {
             let doomed = resolve(&run.options.output_base.join(folder));
             // Either a link or what it leads to.
             let is_doomed = |path: &Path| {
-                resolve(path).starts_with(&doomed) || path.parent().is_some_and(|parent| resolve(parent).starts_with(&doomed))
+                resolve(path).starts_with(&doomed)
+                    || path.parent().is_some_and(|parent| resolve(parent).starts_with(&doomed))
             };
             if let Some((what, path)) = needed_files(run).into_iter().find(|(_, path)| is_doomed(path)) {
-                let message = format!("{owner}: DROP_DATA would empty `{folder}`, which holds {what} `{}`", path.display());
+                let message = format!(
+                    "{owner}: DROP_DATA would empty `{folder}`, which holds {what} `{}`",
+                    path.display()
+                );
                 return Err(RunError::config(message).help("give the sink a folder of its own"));
             }
             run.ledger.retire(run.ledger.contents(folder)?);
@@ -216,8 +250,15 @@ fn needed_files(run: &Run<'_>) -> Vec<(&'static str, PathBuf)> {
     let own = [("the job", PathBuf::from(&run.options.pipeline_path))].into_iter();
     let plan = run.options.plan_path.clone().map(|path| ("the plan", path));
     let is_file = |source| matches!(&run.plan.node(source).kind, NodeKind::Source(source) if matches!(&source.format, ReadFormat::SeaTunnel(reading) if matches!(**reading, Reading::File(_))));
-    let inputs = run.inputs.all().filter(|(_, file)| is_file(file.source)).map(|(_, file)| ("the input", file.path.clone()));
-    own.chain(plan).chain(inputs).chain(run.databases.files().map(|path| ("the database", path.into()))).collect()
+    let inputs = run
+        .inputs
+        .all()
+        .filter(|(_, file)| is_file(file.source))
+        .map(|(_, file)| ("the input", file.path.clone()));
+    own.chain(plan)
+        .chain(inputs)
+        .chain(run.databases.files().map(|path| ("the database", path.into())))
+        .collect()
 }
 
 fn stem(run: &Run<'_>, parts: &[StemPart]) -> String {

@@ -19,11 +19,16 @@ use crate::run::Run;
 /// `None` for any other sink. A preview shows a folder's rows as it shows a file's.
 pub fn stage<'r>(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink) -> Result<Option<Box<dyn Stage + 'r>>> {
     let WriteFormat::SeaTunnel(writing) = &sink.format else { return Ok(None) };
-    let lines = Lines { run, node, projector: Projector::new(&sink.projection), writer: LineWriter::new(writing) };
+    let lines =
+        Lines { run, node, projector: Projector::new(&sink.projection), writer: LineWriter::new(writing) };
     Ok(match (&sink.target, &writing.style) {
         (Target::Assert(rules), _) => Some(Box::new(assert::AssertStage::new(run, node, rules))),
-        (Target::Console, Style::Console(tables)) => Some(Box::new(console::ConsoleStage::new(lines, tables))),
-        (Target::Folder(folder), _) if run.options.preview.is_none() => Some(Box::new(folder::FolderStage::new(lines, folder)?)),
+        (Target::Console, Style::Console(tables)) => {
+            Some(Box::new(console::ConsoleStage::new(lines, tables)))
+        }
+        (Target::Folder(folder), _) if run.options.preview.is_none() => {
+            Some(Box::new(folder::FolderStage::new(lines, folder)?))
+        }
         _ => None,
     })
 }
@@ -43,7 +48,10 @@ impl Lines<'_> {
         self.run.counters.written.add(batch.len() as u64);
         self.writer.encode(&self.projector.table(batch, None, &[], &mut Vec::new())).map_err(|mut faults| {
             let fault = faults.swap_remove(0);
-            let message = format!("sink `{}` cannot write column `{}`: {}", self.node.name, fault.column, fault.problem.cause);
+            let message = format!(
+                "sink `{}` cannot write column `{}`: {}",
+                self.node.name, fault.column, fault.problem.cause
+            );
             RunError::io(message).help(fault.problem.help)
         })
     }

@@ -1,0 +1,39 @@
+//! How a SeaTunnel job is told that a name is not ours. SeaTunnel has far more plugins and options, so an unknown
+//! value is unsupported rather than wrong, and an unknown option only draws a warning.
+
+use super::{Presence, Setting};
+use crate::diagnostic::{Code, Diagnostic, Loc};
+
+pub fn unknown_option(record: Setting<'_>, name: Setting<'_>, text: &str) -> Diagnostic<Loc> {
+    Diagnostic::new(Code::W800, name.loc(), format!("unknown option `{text}`, which is ignored"))
+        .did_you_mean(text, options(record))
+}
+
+pub fn unsupported_option(record: Setting<'_>, name: Setting<'_>, text: &str) -> Diagnostic<Loc> {
+    let diagnostic = Diagnostic::new(Code::E801, name.loc(), format!("the option `{text}` is unsupported"));
+    diagnostic
+        .help(format!("remove it; the supported options are {}", crate::diagnostic::listed(options(record))))
+}
+
+/// `what` is as in "the sink plugin".
+pub fn unsupported_word<'a>(
+    setting: Setting<'_>,
+    what: &str,
+    text: &str,
+    words: impl Iterator<Item = &'a str>,
+) -> Diagnostic<Loc> {
+    Diagnostic::new(Code::E801, setting.loc(), format!("{what} `{text}` is unsupported")).choices(
+        text,
+        "the supported ones are",
+        words,
+    )
+}
+
+/// A plugin's name is its `type`, which nobody writes.
+fn options(record: Setting<'_>) -> impl Iterator<Item = &'static str> {
+    let is_plugin = record.variant().is_some();
+    let open = record.keys().filter(move |key| {
+        !matches!(key.presence, Presence::Refused(_)) && !(is_plugin && key.name == "type")
+    });
+    open.map(|key| key.name)
+}
