@@ -19,8 +19,8 @@ mod pipelines;
 mod plans;
 #[cfg(unix)]
 mod publication;
+mod seatunnel;
 #[cfg(unix)]
 mod spark;
-mod seatunnel;
 mod transforms;
 mod typing;

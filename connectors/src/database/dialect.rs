@@ -89,10 +89,8 @@ impl Insert<'_> {
     pub fn steps(&self, engine: Engine) -> Vec<Step> {
         let (target, list) = (table(engine, self.table), self.column_list(engine));
         let (all, others) = (Vec::from_iter(0..self.columns.len()), self.others());
-        let marks = joined(&all, ", ", |_| "?".to_owned());
         // A SQLite table may declare that a conflict replaces or ignores a row.
-        let (or_abort, from) = if engine == Engine::Sqlite { (" OR ABORT", "") } else { ("", " FROM DUAL") };
-        let insert = format!("INSERT{or_abort} INTO {target} ({list})");
+        let or_abort = if engine == Engine::Sqlite { " OR ABORT" } else { "" };
         let column = |index: &usize| name(engine, &self.columns[*index].name);
         let is_keyed = joined(&self.key, " AND ", |index| {
             format!(
@@ -101,17 +99,14 @@ impl Insert<'_> {
                 if self.columns[*index].compares_as_text { "CONCAT(?)" } else { "?" }
             )
         });
-        if !self.key.is_empty() && others.is_empty() {
-            let sql = format!(
-                "{insert} SELECT {marks}{from} WHERE NOT EXISTS (SELECT 1 FROM {target} WHERE {is_keyed})"
-            );
-            return vec![Step { sql, columns: [&all[..], &self.key].concat() }];
-        }
-        let sets = joined(&others, ", ", |index| format!("{} = ?", column(index)));
-        let update = (!self.key.is_empty()).then(|| Step {
-            sql: format!("UPDATE{or_abort} {target} SET {sets} WHERE {is_keyed}"),
-            columns: [&others[..], &self.key].concat(),
-        });
-        update.into_iter().chain([Step { sql: format!("{insert} VALUES ({marks})"), columns: all }]).collect()
+        let update = match &*joined(&others, ", ", |index| format!("{} = ?", column(index))) {
+            "" => format!("SELECT 1 FROM {target} WHERE {is_keyed}"),
+            sets => format!("UPDATE{or_abort} {target} SET {sets} WHERE {is_keyed}"),
+        };
+        let update =
+            (!self.key.is_empty()).then(|| Step { sql: update, columns: [&others[..], &self.key].concat() });
+        let insert =
+            format!("INSERT{or_abort} INTO {target} ({list}) VALUES ({})", vec!["?"; all.len()].join(", "));
+        update.into_iter().chain([Step { sql: insert, columns: all }]).collect()
     }
 }

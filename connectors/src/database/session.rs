@@ -31,7 +31,7 @@ pub trait Session {
     /// Shows `visit` each field of each row, with its column, for as long as it returns true.
     fn fetch(&mut self, sql: &str, visit: &mut dyn FnMut(usize, Field<'_>) -> bool) -> Outcome<()>;
 
-    /// For each row, runs the steps in turn until one of them finds a row to change.
+    /// For each row, runs the steps in turn until one of them finds or changes a row.
     fn each_row(&mut self, steps: &[Step], rows: &Rows) -> Outcome<()>;
 
     /// Inserts or upserts by the quickest way that the engine has.

@@ -157,9 +157,11 @@ impl Session for Sqlite {
                     let value = stored(values.cell(row), &mut text).ok_or_else(refuse)?;
                     statement.raw_bind_parameter::<usize, _>(mark, value).map_err(cause)?;
                 }
-                let mut results = statement.raw_query();
-                while results.next().map_err(|error| at_row(rows, row, cause(error)))?.is_some() {}
-                if self.connection.changes() > 0 {
+                let (is_query, mut results, mut found) = (statement.readonly(), statement.raw_query(), false);
+                while results.next().map_err(|error| at_row(rows, row, cause(error)))?.is_some() {
+                    found = true;
+                }
+                if found || (!is_query && self.connection.changes() > 0) {
                     break;
                 }
             }

@@ -202,10 +202,11 @@ impl Session for MySql {
         for row in 0..rows.table.len {
             for (step, statement) in steps.iter().zip(&statements) {
                 let values = parameters(rows, row, &step.columns)?;
-                self.connection
-                    .exec_drop(statement, values)
+                let found: Option<Row> = self
+                    .connection
+                    .exec_first(statement, values)
                     .map_err(|error| at_row(rows, row, cause(error)))?;
-                if self.connection.affected_rows() > 0 {
+                if found.is_some() || self.connection.affected_rows() > 0 {
                     break;
                 }
             }
