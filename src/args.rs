@@ -18,7 +18,9 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Report every mistake in pipelines, without reading data
+    /// Write a first pipeline for a data file
+    Init(Init),
+    /// Report every mistake in pipelines, without running them
     Check(Check),
     /// Check a pipeline and write its plan, or upgrade a plan
     Compile(Compile),
@@ -45,6 +47,15 @@ pub enum Command {
 }
 
 #[derive(Args)]
+pub struct Init {
+    /// A CSV, JSON, XML, Parquet, xlsx, EDIFACT, X12, HL7 or SWIFT file
+    pub file: PathBuf,
+    /// The pipeline to write, which must not exist yet; `-` is standard output
+    #[arg(short, long, value_name = "PIPELINE", default_value = "pipeline.yaml")]
+    pub output: PathBuf,
+}
+
+#[derive(Args)]
 pub struct Check {
     /// Pipeline files, and folders to search for them
     #[arg(required = true, value_name = "PATH")]
@@ -55,6 +66,9 @@ pub struct Check {
     /// Apply the fixes that are certain, and report what is left
     #[arg(long)]
     pub fix: bool,
+    /// Also compare each source's schema with the head of its files
+    #[arg(long)]
+    pub data: bool,
     /// Fail on warnings too
     #[arg(long)]
     pub deny_warnings: bool,

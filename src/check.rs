@@ -10,7 +10,7 @@ use clinker_plan::paths::resolve;
 use clinker_runtime::error::{Result, RunError, Status};
 
 use crate::args::{Check, Format, Lsp, Rules, Workspace};
-use crate::output;
+use crate::{data, output};
 
 pub fn check(args: &Check) -> Result<Status> {
     let configure = configure(&args.workspace, &args.rules);
@@ -24,6 +24,9 @@ pub fn check(args: &Check) -> Result<Status> {
             let plural = if count == 1 { "" } else { "s" };
             output::stderr(format_args!("fixed {count} mistake{plural} in `{}`\n", path.display()));
         }
+    }
+    for pipeline in checked.iter_mut().filter(|_| args.data) {
+        pipeline.diagnostics.extend(data::check(&pipeline.path, configure(&pipeline.path), &args.workspace)?);
     }
     let diagnostics = project::merged(checked.iter().flat_map(|pipeline| &pipeline.diagnostics));
     match args.format {

@@ -3,8 +3,10 @@
 mod args;
 mod check;
 mod compile;
+mod data;
 mod describe;
 mod eval;
+mod init;
 mod output;
 mod run;
 mod table;
@@ -30,6 +32,7 @@ fn main() -> ExitCode {
         }
     };
     let outcome = match command {
+        Command::Init(args) => init::init(&args),
         Command::Check(args) => check::check(&args),
         Command::Compile(args) => compile::compile(&args),
         Command::Exec(args) => run::exec(&args),

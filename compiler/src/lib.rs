@@ -94,6 +94,14 @@ impl Database {
         &pipeline::analyse(self, job).diagnostics
     }
 
+    /// Where the node `name` declares `column` or, failing that, its own name.
+    pub fn declaration(&self, job: Job, name: &str, column: Option<&str>) -> Option<diagnostic::Location> {
+        let vertices = &pipeline::analyse(self, job).vertices;
+        let vertex = vertices.iter().find(|vertex| &*vertex.path == name)?;
+        let declared = vertex.checked.as_ref()?.report.columns.iter().find(|(own, _)| Some(&**own) == column);
+        pipeline::Locator::new(self, job, vertices).locate(Some(vertex), declared.map_or(&vertex.name_at, |(_, at)| at))
+    }
+
     pub fn compile(&self, job: Job) -> Compilation {
         let analysis = pipeline::analyse(self, job);
         let sound = !analysis.diagnostics.iter().any(Diagnostic::is_error) && analysis.unlearned.is_empty();

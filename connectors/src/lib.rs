@@ -3,12 +3,16 @@
 
 mod database;
 mod metadata;
+pub mod tabular;
 mod tls;
 
 use clinker_plan::database::Address;
+use clinker_plan::sink::ParquetFormat;
 use clinker_runtime::connectors::Connectors;
 use clinker_runtime::database::{Access, DataSource, Database};
 use clinker_runtime::error::Result;
+use clinker_runtime::formats::reader::{Reader, Reading};
+use clinker_runtime::formats::writer::Writer;
 use clinker_runtime::run::Options;
 
 /// Every connector of this crate, for [`Options::connectors`](clinker_runtime::run::Options::connectors).
@@ -16,6 +20,14 @@ use clinker_runtime::run::Options;
 pub struct Bundled;
 
 impl Connectors for Bundled {
+    fn read<'a>(&self, reading: Reading<'a>) -> Result<Reader<'a>> {
+        tabular::read(reading)
+    }
+
+    fn parquet_writer<'p>(&self, format: &'p ParquetFormat) -> Box<dyn Writer + 'p> {
+        Box::new(tabular::parquet::write::ParquetWriter::new(format))
+    }
+
     fn data_source(&self, id: &str, options: &Options) -> Result<DataSource> {
         metadata::look_up(id, options)
     }

@@ -11,7 +11,7 @@ use crate::document::Framing;
 use crate::message::MessageWriting;
 use crate::node::SortKey;
 use crate::source::{LineSeparator, Padding};
-use crate::{Deferred, Name, NodeId, Slot};
+use crate::{Deferred, Name, NodeId, Slot, Type};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sink {
@@ -66,6 +66,33 @@ pub enum WriteFormat {
     Xml(XmlFormat),
     FixedWidth(FixedWidthFormat),
     Message(MessageWriting),
+    Parquet(ParquetFormat),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ParquetFormat {
+    pub codec: ParquetCodec,
+    /// The most rows in one row group.
+    pub group_rows: u64,
+    /// What is known of the columns before any value is, by output name.
+    pub columns: BTreeMap<Name, ParquetColumn>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ParquetCodec {
+    None,
+    Snappy,
+    Gzip,
+    Zstd,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ParquetColumn {
+    pub ty: Type,
+    /// That of an array's items.
+    pub item: Type,
+    pub precision: Option<u32>,
+    pub scale: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -120,6 +120,15 @@ pub enum ReadFormat {
         records: Option<MultiRecord>,
     },
     Message(MessageReading),
+    Parquet,
+    Xlsx(XlsxOptions),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct XlsxOptions {
+    /// The first visible one, if none is named.
+    pub sheet: Option<String>,
+    pub has_header: bool,
 }
 
 impl ReadFormat {
@@ -140,7 +149,7 @@ impl ReadFormat {
     pub fn place(&self) -> &'static str {
         if self.message().is_some_and(|options| options.standard != Standard::Swift) {
             "segment"
-        } else if matches!(self, Self::Database(_)) {
+        } else if matches!(self, Self::Database(_) | Self::Parquet | Self::Xlsx(_)) {
             "row"
         } else {
             "line"

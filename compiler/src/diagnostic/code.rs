@@ -174,6 +174,8 @@ codes! {
     W500: "A column's key has no effect",
 
     E850: "Two sources read standard input",
+    E851: "A source's files would stop a run",
+    W850: "A source's files would give warnings or dead letters",
 
     E600: "A malformed or zero duration",
     E601: "A time window has no shape, or several",

@@ -61,9 +61,19 @@ impl Example {
         Self { blocks }
     }
 
-    /// Whether the mistake shows only when the pipeline runs.
+    /// Whether the mistake shows only when the pipeline's data is read.
     pub fn runs(&self) -> bool {
-        self.blocks.iter().any(|block| block.mark("run").is_some())
+        self.command() != ["check"]
+    }
+
+    /// The arguments that show it, before the pipeline's name.
+    pub fn command(&self) -> &'static [&'static str] {
+        let has = |mark| self.blocks.iter().any(|block| block.mark(mark).is_some());
+        match () {
+            () if has("run") => &["run"],
+            () if has("data") => &["check", "--data"],
+            () => &["check"],
+        }
     }
 
     /// The file to check or run.

@@ -11,29 +11,32 @@ use std::time::SystemTime;
 use chrono::{DateTime, TimeDelta, Utc};
 use clinker_plan::paths::{self, confine};
 use clinker_plan::source::{FileOrder, Files, Matcher, Moment, OnNoMatch, Take};
-use clinker_plan::{Deferred, NodeKind, suggest};
+use clinker_plan::{Deferred, NodeId, NodeKind, suggest};
 
 use crate::error::{Result, RunError};
 use crate::run::{InputFile, Run};
 
 pub fn find_inputs(run: &mut Run<'_>) -> Result<()> {
-    for (id, node) in run.plan.nodes() {
-        let NodeKind::Source(source) = &node.kind else { continue };
-        if let clinker_plan::source::ReadFormat::SeaTunnel(reading) = &source.format {
-            for file in tree::find(run, id, node, reading)? {
-                run.inputs.add(file);
-            }
+    run.plan.nodes().try_for_each(|(id, _)| find_inputs_of(run, id))
+}
+
+pub fn find_inputs_of(run: &mut Run<'_>, id: NodeId) -> Result<()> {
+    let node = run.plan.node(id);
+    let NodeKind::Source(source) = &node.kind else { return Ok(()) };
+    if let clinker_plan::source::ReadFormat::SeaTunnel(reading) = &source.format {
+        for file in tree::find(run, id, node, reading)? {
+            run.inputs.add(file);
         }
-        let Some(files) = &source.files else { continue };
-        if files.is_standard_input() {
-            run.inputs.add(InputFile::standard_input(id));
-            continue;
-        }
-        let search = Search { run, files, owner: format!("source `{}`", node.name) };
-        for found in search.files()? {
-            let path = run.options.input_base.join(found.relative);
-            run.inputs.add(InputFile { source: id, shown: path.to_string_lossy().into_owned(), path });
-        }
+    }
+    let Some(files) = &source.files else { return Ok(()) };
+    if files.is_standard_input() {
+        run.inputs.add(InputFile::standard_input(id));
+        return Ok(());
+    }
+    let search = Search { run, files, owner: format!("source `{}`", node.name) };
+    for found in search.files()? {
+        let path = run.options.input_base.join(found.relative);
+        run.inputs.add(InputFile { source: id, shown: path.to_string_lossy().into_owned(), path });
     }
     Ok(())
 }

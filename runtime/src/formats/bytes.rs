@@ -1,6 +1,7 @@
 //! Opens an input file as UTF-8, whatever its compression and encoding.
 
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Cursor, Read, Seek, Write};
 
 use clinker_plan::source::ReadFormat;
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
@@ -9,6 +10,7 @@ use memchr::memmem;
 use super::reader::Reading;
 use crate::error::{Result, RunError, excerpt};
 use crate::interrupt;
+use crate::run::InputFile;
 
 pub type Bytes = Box<dyn Read + Send>;
 
@@ -39,12 +41,40 @@ pub fn open_exact(reading: Reading<'_>) -> Result<Bytes> {
     }
 }
 
+/// The file's content, for a format that is not read from start to end. That of a pipe or a compressed file is
+/// first copied to a file with no name.
+pub fn open_seekable(input: &InputFile) -> io::Result<File> {
+    let is_file = !input.is_standard_input() && input.path.metadata()?.is_file();
+    let (head, mut rest) = decompressed(saved(input)?)?;
+    let mut file = match is_file.then(|| File::open(&input.path)).transpose()? {
+        Some(file) if read_head(&file)? == head => file,
+        _ => {
+            let mut copy = tempfile::tempfile()?;
+            let mut piece = head;
+            while !piece.is_empty() {
+                interrupt::check().map_err(io::Error::other)?;
+                copy.write_all(&piece)?;
+                piece.clear();
+                rest.by_ref().take(1 << 20).read_to_end(&mut piece)?;
+            }
+            copy
+        }
+    };
+    file.rewind().map(|()| file)
+}
+
+/// The first bytes of the file's content, which tell its format.
+pub fn head(input: &InputFile) -> io::Result<Vec<u8>> {
+    decompressed(saved(input)?).map(|(head, _)| head)
+}
+
 fn open_undecoded(reading: Reading<'_>) -> Result<(Bytes, &'static Encoding)> {
-    let opened = saved(reading).and_then(|file| decompressed(Box::new(reading.watch.counted(file))));
+    let saved = reading.range.map_or_else(|| saved(reading.file), |range| range.open(&reading.file.path));
+    let opened = saved.and_then(|file| decompressed(Box::new(reading.watch.counted(file))));
     let (mut head, rest) = opened.map_err(|cause| reading.io_error(&cause))?;
-    if let Some(kind) = binary_kind(&head) {
+    if let Some((what, help)) = Binary::of(&head).map(Binary::describe) {
         let (node, file) = (reading.node, &reading.file.shown);
-        return Err(RunError::io(format!("source `{node}`: `{file}` is {}, not text", kind.0)).help(kind.1));
+        return Err(RunError::io(format!("source `{node}`: `{file}` is {what}, not text")).help(help));
     }
     let (encoding, mark) = match Encoding::for_bom(&head) {
         Some(marked) => marked,
@@ -54,14 +84,8 @@ fn open_undecoded(reading: Reading<'_>) -> Result<(Bytes, &'static Encoding)> {
     Ok((Box::new(Cursor::new(head).chain(rest)), encoding))
 }
 
-fn saved(reading: Reading<'_>) -> io::Result<Bytes> {
-    if let Some(range) = reading.range {
-        range.open(&reading.file.path)
-    } else if reading.file.is_standard_input() {
-        interrupt::standard_input()
-    } else {
-        interrupt::open(&reading.file.path)
-    }
+fn saved(input: &InputFile) -> io::Result<Bytes> {
+    if input.is_standard_input() { interrupt::standard_input() } else { interrupt::open(&input.path) }
 }
 
 /// The first bytes of the content, and the rest.
@@ -88,23 +112,40 @@ fn read_head(input: impl Read) -> io::Result<Vec<u8>> {
     Ok(head)
 }
 
-/// What a file that is no text is, and what to do about it.
-fn binary_kind(head: &[u8]) -> Option<(&'static str, &'static str)> {
-    const EXPORT: &str = "save the sheet as CSV, and read that";
-    let holds = |part: &str| memmem::find(head, part.as_bytes()).is_some();
-    match head {
-        [b'P', b'K', 3, 4, ..] if holds("[Content_Types].xml") || holds("xl/") || holds("docProps/") => {
-            Some(("an xlsx workbook (a zip archive)", EXPORT))
+/// A file that is no text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Binary {
+    Xlsx,
+    Zip,
+    Xls,
+    Parquet,
+}
+
+impl Binary {
+    pub fn of(head: &[u8]) -> Option<Self> {
+        let holds = |part: &str| memmem::find(head, part.as_bytes()).is_some();
+        match head {
+            [b'P', b'K', 3, 4, ..] if ["[Content_Types].xml", "xl/", "docProps/", "_rels/"].into_iter().any(holds) => {
+                Some(Self::Xlsx)
+            }
+            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Some(Self::Zip),
+            [0xd0, 0xcf, 0x11, 0xe0, ..] => Some(Self::Xls),
+            // Text may begin with these letters too.
+            [b'P', b'A', b'R', b'1', rest @ ..] if rest.iter().any(|byte| matches!(byte, 0..9 | 0x15)) => {
+                Some(Self::Parquet)
+            }
+            _ => None,
         }
-        [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => {
-            Some(("a zip archive", "unpack it first; only gzip and zstd are read directly"))
+    }
+
+    /// What it is, and what to do about it.
+    pub fn describe(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Xlsx => ("an xlsx workbook (a zip archive)", "read it with `type: xlsx`"),
+            Self::Zip => ("a zip archive", "unpack it first; only gzip and zstd are read directly"),
+            Self::Xls => ("an xls workbook", "save it as xlsx with no password, and read that with `type: xlsx`"),
+            Self::Parquet => ("a Parquet file", "read it with `type: parquet`"),
         }
-        [0xd0, 0xcf, 0x11, 0xe0, ..] => Some(("an xls workbook", EXPORT)),
-        // Text may begin with these letters too.
-        [b'P', b'A', b'R', b'1', rest @ ..] if rest.iter().any(|byte| matches!(byte, 0..9 | 0x15)) => {
-            Some(("a Parquet file", "convert it to CSV or JSON first"))
-        }
-        _ => None,
     }
 }
 

@@ -104,6 +104,8 @@ impl Outline {
             ReadFormat::Json(_) => "json",
             ReadFormat::Database(_) => "database",
             ReadFormat::Xml(_) => "xml",
+            ReadFormat::Parquet => "parquet",
+            ReadFormat::Xlsx(_) => "xlsx",
             ReadFormat::Message(ref options) => options.standard.name(),
             ReadFormat::FixedWidth { .. } => "fixed_width",
         };
@@ -257,6 +259,7 @@ impl Outline {
             WriteFormat::Json(JsonFormat::Array { .. }) => "json",
             WriteFormat::Json(JsonFormat::Ndjson) => "ndjson",
             WriteFormat::Xml(_) => "xml",
+            WriteFormat::Parquet(_) => "parquet",
             WriteFormat::FixedWidth(_) => "fixed_width",
             WriteFormat::Message(ref format) => format.wrapping.standard().name(),
         };
@@ -294,6 +297,9 @@ impl Outline {
         self.carried &= sink.projection.carried;
         let cuts_by_bytes = matches!(&sink.target, Target::File(files)
             if files.split.as_ref().is_some_and(|split| split.max_bytes.is_some()));
+        if matches!(sink.format, WriteFormat::Parquet(_)) {
+            self.hold("its records, until every column's type is known".to_owned());
+        }
         if self.carried && cuts_by_bytes && matches!(sink.format, WriteFormat::Csv(_)) {
             self.hold("its input, until carried columns have completed the header".to_owned());
         }

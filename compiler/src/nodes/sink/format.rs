@@ -8,7 +8,7 @@ use clinker_plan::sink::{
 
 use super::framing::OPTIONS as FRAMING;
 use super::projection::Written;
-use super::{arrays, message, target};
+use super::{arrays, message, parquet, target};
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::nodes::Stream;
@@ -35,6 +35,7 @@ pub const VARIANTS: &[Variant] = &[
         doc: "Fields at the bytes that `schema` gives.",
         keys: &[target::KEYS, &[options(&[&[LINE_SEPARATOR], FRAMING])]],
     },
+    parquet::VARIANT,
     message::EDIFACT,
     message::X12,
     message::HL7,
@@ -130,6 +131,7 @@ pub fn lower(
             })
         }
         "database" => WriteFormat::Json(JsonFormat::Ndjson),
+        "parquet" => WriteFormat::Parquet(parquet::lower(options, input?, written?, declared?)?),
         "xml" => {
             let [root, record] = ["root_element", "record_element"].map(|key| xml_name(options, key, report));
             let (attribute_prefix, arrays) =

@@ -5,6 +5,7 @@ mod format;
 pub mod framing;
 mod mapping;
 mod message;
+mod parquet;
 mod projection;
 mod target;
 mod template;

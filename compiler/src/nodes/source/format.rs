@@ -3,7 +3,7 @@
 use clinker_plan::Type;
 use clinker_plan::nesting::is_xml_name;
 use clinker_plan::source::{
-    Conversion, CsvOptions, JsonLayout, MultiRecord, ReadFormat, TextOptions, XmlOptions,
+    Conversion, CsvOptions, JsonLayout, MultiRecord, ReadFormat, TextOptions, XlsxOptions, XmlOptions,
 };
 use encoding_rs::Encoding;
 
@@ -31,6 +31,12 @@ pub const VARIANTS: &[Variant] = &[
         name: "fixed_width",
         doc: "Fields at fixed bytes.",
         keys: &[&[options(&[&[LINE_SEPARATOR], LINES, SPELLINGS, TEXT])]],
+    },
+    Variant { name: "parquet", doc: "An Apache Parquet file.", keys: &[&[options(&[&[MAX_RECORD_BYTES]])]] },
+    Variant {
+        name: "xlsx",
+        doc: "One sheet of an Excel workbook.",
+        keys: &[&[options(&[XLSX, SPELLINGS, &[MAX_RECORD_BYTES]])]],
     },
     message::EDIFACT,
     message::X12,
@@ -68,6 +74,14 @@ const SPELLINGS: &[Key] = &[
     Key::new("null_values", Shape::List(&Shape::Text), "Texts that mean null in a nullable column."),
 ];
 
+const HAS_HEADER: Key = Key::new("has_header", Shape::Flag, "Whether the first row names the columns.").default("true");
+
+const XLSX: &[Key] = &[
+    Key::new("sheet", Shape::Text, "The sheet's name; by default the first that is visible."),
+    Key::new("skip_rows", Shape::COUNT, "How many rows of the sheet to pass over first.").default("0"),
+    HAS_HEADER,
+];
+
 const CSV: &[Key] = &[
     Key::new(
         "delimiter",
@@ -76,7 +90,7 @@ const CSV: &[Key] = &[
     ),
     Key::new("quote_char", Shape::Text, "The character around a quoted cell, or `none`.").default("\""),
     Key::new("escape_char", Shape::Text, "Inside quotes, it makes the next character literal."),
-    Key::new("has_header", Shape::Flag, "Whether the first row names the columns.").default("true"),
+    HAS_HEADER,
     Key::new(
         "allow_ragged_rows",
         Shape::Flag,
@@ -113,6 +127,11 @@ pub fn lower(config: Setting<'_>, records: Option<MultiRecord>, report: &mut Rep
         "csv" => ReadFormat::Csv { options: csv(options, report)?, records },
         "database" => ReadFormat::Database(Box::new(database::source::lower(config, report)?)),
         "json" => ReadFormat::Json(json(options, report)?),
+        "parquet" => ReadFormat::Parquet,
+        "xlsx" => ReadFormat::Xlsx(XlsxOptions {
+            sheet: options.get("sheet").text().map(str::to_owned),
+            has_header: options.get("has_header").flag(),
+        }),
         "xml" => ReadFormat::Xml(XmlOptions {
             record_path: options
                 .get("record_path")

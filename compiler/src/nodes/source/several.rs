@@ -72,7 +72,7 @@ pub fn lower(
     }
     for column in columns
         .iter()
-        .filter(|column| column.multiple && column.split.is_none() && !matches!(format, "json" | "xml"))
+        .filter(|column| column.multiple && column.split.is_none() && !matches!(format, "json" | "xml" | "parquet"))
     {
         let at = report
             .columns

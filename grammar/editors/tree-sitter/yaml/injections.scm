@@ -15,6 +15,6 @@
 ((_
   key: (flow_node) @_key
   value: (_ (_ (_ value: (_ [(block_scalar) (plain_scalar)] @injection.content)))))
-  (#match? @_key "^(conditions|overrides|set)$")
+  (#match? @_key "^(conditions|footer|header|overrides|set)$")
   (#set! injection.language "cxl")
   (#set! injection.include-children))

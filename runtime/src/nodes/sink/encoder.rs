@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use clinker_plan::node::SortKey;
-use clinker_plan::sink::{Incoming, Join, Sink, WriteFormat};
+use clinker_plan::sink::{Incoming, Join, JsonFormat, Nulls, Sink, WriteFormat};
 use clinker_plan::{Name, Node};
 use serde::{Deserialize, Serialize};
 
@@ -44,19 +44,26 @@ pub struct Notes {
 }
 
 impl<'r> Encoder<'r> {
-    pub fn new(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink, sort: &'r [SortKey]) -> Self {
+    pub fn new(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink, sort: &'r [SortKey]) -> Result<Self> {
         let destination = Destination::new(run, node, &sink.target);
-        Self {
+        let writer = match &sink.format {
+            WriteFormat::Parquet(_) if run.options.preview.is_some() => {
+                writer::writer(&WriteFormat::Json(JsonFormat::Ndjson), Nulls::Preserve)
+            }
+            WriteFormat::Parquet(format) => run.options.connectors()?.parquet_writer(format),
+            format => writer::writer(format, sink.nulls),
+        };
+        Ok(Self {
             run,
             node,
             sink,
             sort,
             projector: Projector::new(&sink.projection),
-            writer: writer::writer(&sink.format, sink.nulls),
+            writer,
             fans_out: destination.fans_out(),
             group_key: destination.split().and_then(|split| split.group_key.as_ref()),
             conflicts: Counter::default(),
-        }
+        })
     }
 
     /// Counts the rows that are to be written, and gives them to `take` with their records, some at a time.

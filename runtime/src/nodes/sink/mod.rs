@@ -60,7 +60,7 @@ pub fn stage<'r>(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink) -> Result<Box
 /// Whether any [`Encoder`] can make the records that a [`SinkStage`] then only has to [accept](SinkStage::accept).
 pub fn encodes_apart(plan: &Plan, node: &Node, sink: &Sink) -> bool {
     matches!(sink.target, Target::File(_) | Target::Console)
-        && !matches!(sink.format, WriteFormat::Message(_))
+        && !matches!(sink.format, WriteFormat::Message(_) | WriteFormat::Parquet(_))
         && sink.framing.is_none()
         && Boundary::of(plan, node, sink).is_none()
 }
@@ -86,7 +86,7 @@ pub struct SinkStage<'r> {
 impl<'r> SinkStage<'r> {
     /// Reserves the files whose names are known, so that a destination that is taken stops the run early.
     pub fn new(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink, sort: &'r [SortKey]) -> Result<Self> {
-        let encoder = Encoder::new(run, node, sink, sort);
+        let encoder = Encoder::new(run, node, sink, sort)?;
         let writer = &encoder.writer;
         let destination = Destination::new(run, node, &sink.target);
         let (fans_out, split) = (destination.fans_out(), destination.split());

@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use clinker_plan::{Level, NodeId};
+use clinker_plan::{NodeId, Slot};
 
 use super::correlation::Casualty;
 use super::dates::{DayOrders, Verdict};
 use crate::batch::{Batch, Column, Fields, Origin, Origins};
 use crate::dead_letters::{Category, Failure, FailureKind};
 use crate::documents::Documents;
-use crate::engine::Flow;
 use crate::error::{Result, RunError, excerpt};
 use crate::formats::reader::{AsRead, Malformed, Reading, Records, Rejection};
 use crate::formats::typing::{self, Findings};
@@ -54,11 +53,11 @@ impl<'r> Typed<'r> {
     }
 
     /// Ends the block where one of its dates shows that the file's order of day and month was misjudged.
-    pub fn check_day_orders(&mut self, orders: &mut DayOrders, flow: &mut Flow<'_>) {
+    pub fn check_day_orders(&mut self, orders: &mut DayOrders, mut warn: impl FnMut(String)) {
         for (index, findings) in self.findings.iter().enumerate() {
             match orders.observe(self.reading, index, findings, self.records.len) {
                 Verdict::Fine => {}
-                Verdict::Warn(warning) => flow.log(Level::Warn, warning),
+                Verdict::Warn(warning) => warn(warning),
                 Verdict::Stop { row, cause, help } => {
                     self.records.len = row;
                     self.records.malformed.retain(|record| record.after <= row);
@@ -93,23 +92,14 @@ impl<'r> Typed<'r> {
         self.records.stop.take_if(|error| error.is_structural)
     }
 
-    /// Rejects the records that fail, in order, and gives the others. Where a record must first learn its
-    /// correlation group, it joins the `casualties` instead.
-    pub fn finish(
-        mut self,
-        first: Origin,
-        casualties: &mut Vec<Casualty>,
-        flow: &mut Flow<'_>,
-    ) -> Result<Batch> {
-        let key = self.reading.source.correlation.as_ref().filter(|_| !flow.fails_fast()).map(|own| &own.key);
-        let of_key = key.into_iter().flatten().flat_map(|slot| &self.findings[slot.index()].rejected);
+    /// Gives `reject` the records that fail, in order, each with its columns `key`, and returns the others.
+    pub fn finish(mut self, first: Origin, key: &[Slot], mut reject: impl FnMut(Casualty) -> Result<()>) -> Result<Batch> {
+        let of_key = key.iter().flat_map(|slot| &self.findings[slot.index()].rejected);
         let keyless: BTreeSet<usize> = of_key.map(|&(row, _)| row).collect();
-        let columns = self.columns.clone();
+        let columns: Vec<_> = key.iter().map(|slot| self.columns[slot.index()].clone()).collect();
         let reject = |row: Option<usize>, failure| {
-            let Some(key) = key else { return flow.reject(failure) };
-            let value = |row| key.iter().map(|slot| columns[slot.index()].value(row)).collect();
-            casualties.push(Casualty { key: row.filter(|row| !keyless.contains(row)).map(value), failure });
-            Ok(())
+            let values = |row| columns.iter().map(|column| column.value(row)).collect();
+            reject(Casualty { key: row.filter(|row| !keyless.contains(row)).map(values), failure })
         };
         // The first failing column in schema order speaks for its record.
         let mut rejected = BTreeMap::new();

@@ -68,7 +68,7 @@ impl DayOrders {
                 ),
             },
             (Some(_), Some(example), None) => Verdict::Warn(format!(
-                "warning: source `{}`: {}: dates such as `{example}` in the column `{name}` are read month first; \
+                "source `{}`: {}: dates such as `{example}` in the column `{name}` are read month first; \
                  to confirm that, add {} to the column, or else {}",
                 reading.node,
                 reading.file.shown,

@@ -3,6 +3,7 @@
 mod block;
 mod correlation;
 mod dates;
+pub mod head;
 mod order;
 
 use std::iter;
@@ -10,7 +11,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use clinker_plan::source::{ReadFormat, Source};
-use clinker_plan::{Node, NodeId, Value};
+use clinker_plan::{Level, Node, NodeId, Value};
 
 use self::block::Typed;
 use self::correlation::Correlator;
@@ -21,14 +22,13 @@ use crate::dead_letters::{Category, Failure, FailureKind};
 use crate::engine::{Feed, Flow, Job, Stage};
 use crate::error::{Result, RunError};
 use crate::formats;
-use crate::formats::reader::{Block, FileRange, Reading};
+use crate::formats::reader::{Block, FileRange, Reader, Reading};
 use crate::grouping::Passes;
-use crate::run::{Run, lock};
+use crate::run::{InputFile, Run, lock};
 
 pub struct SourceStage<'r> {
     run: &'r Run<'r>,
     id: NodeId,
-    node: &'r Node,
     source: &'r Source,
     order: Option<OrderCheck<'r>>,
     correlator: Option<Correlator<'r>>,
@@ -52,7 +52,6 @@ impl<'r> SourceStage<'r> {
         Self {
             run,
             id,
-            node,
             source,
             order: source.order.as_ref().map(|order| OrderCheck::new(run, node, order)),
             correlator: source
@@ -71,17 +70,11 @@ impl<'r> SourceStage<'r> {
     }
 
     fn read(&self) -> Feed<'_> {
-        let (run, node, source) = (self.run, &*self.node.name, self.source);
-        let files = run.inputs.of(self.id).filter(|(id, _)| self.files.contains(id));
+        let files = self.run.inputs.of(self.id).filter(|(id, _)| self.files.contains(id));
         let mut blocks = files.flat_map(move |(id, file)| {
-            let reading = Reading { range: self.range, ..Reading::new(run, node, source, file) };
+            let (reading, reader) = open(self.run, self.source, file, self.range);
             let file =
                 Arc::new(OpenFile { id, reading, day_orders: Mutex::default(), first: OnceLock::new() });
-            let reader = match &source.format {
-                ReadFormat::Database(selected) => run.databases.read(self.id, selected, reading),
-                _ => formats::read(reading),
-            };
-            let reader = reader.unwrap_or_else(|error| Box::new(iter::once(error).map(Err)));
             reader.map(move |block| (file.clone(), block))
         });
         let mut failed = false;
@@ -114,7 +107,7 @@ impl<'r> SourceStage<'r> {
         if typed.count() > 0 {
             self.run.inputs.note_record(file.id);
         }
-        typed.check_day_orders(&mut lock(&file.day_orders), flow);
+        typed.check_day_orders(&mut lock(&file.day_orders), |warning| flow.log(Level::Warn, format!("warning: {warning}")));
         let first = Origin::new(file.id, first_row);
         typed.note_documents(&self.run.documents, self.id, first)?;
         if self.source.documents.rejects_files {
@@ -129,8 +122,16 @@ impl<'r> SourceStage<'r> {
             flow.end_turn();
         }
 
+        // A record of a correlation group must first learn the group's number.
+        let key = self.source.correlation.as_ref().filter(|_| !flow.fails_fast()).map(|own| &own.key[..]);
         let mut casualties = Vec::new();
-        let mut batch = typed.finish(first, &mut casualties, flow)?;
+        let mut batch = typed.finish(first, key.unwrap_or_default(), |casualty| match key {
+            Some(_) => {
+                casualties.push(casualty);
+                Ok(())
+            }
+            None => flow.reject(casualty.failure),
+        })?;
         if let Some(watermark) = self.source.watermark {
             batch.columns.push(event_times(batch.column(watermark.column)));
         }
@@ -172,6 +173,17 @@ impl<'r> SourceStage<'r> {
         let limit = self.run.options.preview.as_ref().map_or(u64::MAX, |preview| preview.records.get());
         limit - self.run.counters.read_by(self.id).get()
     }
+}
+
+/// A failure to open the file is its reader's first block.
+fn open<'r>(run: &'r Run<'r>, source: &'r Source, file: &'r InputFile, range: Option<FileRange>) -> (Reading<'r>, Reader<'r>) {
+    let reading = Reading { range, ..Reading::new(run, &run.plan.node(file.source).name, source, file) };
+    let reader = match &source.format {
+        ReadFormat::Database(selected) => run.databases.read(file.source, selected, reading),
+        ReadFormat::Parquet | ReadFormat::Xlsx(_) => run.options.connectors().and_then(|connectors| connectors.read(reading)),
+        _ => formats::read(reading),
+    };
+    (reading, reader.unwrap_or_else(|error| Box::new(iter::once(error).map(Err))))
 }
 
 /// A date stands for its midnight.

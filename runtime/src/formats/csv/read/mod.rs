@@ -3,7 +3,7 @@
 
 mod classify;
 mod cut;
-mod header;
+pub mod header;
 mod rows;
 mod scan;
 mod table;

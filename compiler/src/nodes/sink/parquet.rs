@@ -1,0 +1,45 @@
+//! The Parquet sink's options, and the types that its columns are known to have.
+
+use clinker_plan::Type;
+use clinker_plan::sink::{Incoming, OutputColumn, ParquetCodec, ParquetColumn, ParquetFormat};
+
+use super::projection::Written;
+use super::target;
+use crate::config::{Key, Setting, Shape, Variant};
+use crate::nodes::Stream;
+use crate::nodes::columns::Column;
+use crate::nodes::source::format::options;
+
+pub const VARIANT: Variant =
+    Variant { name: "parquet", doc: "An Apache Parquet file.", keys: &[target::KEYS, &[options(&[OPTIONS])]] };
+
+const OPTIONS: &[Key] = &[
+    Key::new("compression", Shape::Word(&["snappy", "zstd", "gzip", "none"]), "How its pages are compressed.")
+        .default("snappy"),
+    Key::new("row_group_rows", Shape::POSITIVE, "The most rows in one row group.").default("131072"),
+];
+
+/// The sink's own `schema` speaks before the incoming one.
+pub fn lower(options: Setting<'_>, input: &Stream, written: &Written, declared: &[Column<'_>]) -> Option<ParquetFormat> {
+    let incoming = |column: &OutputColumn| {
+        let Incoming::Known(slot) = column.from else { return None };
+        let ty = input.schema.field(slot).ty;
+        Some((column.name.clone(), ParquetColumn { ty, item: Type::Any, precision: None, scale: None }))
+    };
+    let own = |column: &Column<'_>| {
+        let (ty, item) = if column.is_multiple() { (Type::Array, column.ty) } else { (column.ty, Type::Any) };
+        let precision = column.setting.get("precision").count().filter(|_| column.ty == Type::Decimal);
+        let precision = precision.map(|digits| digits as u32);
+        (column.name.into(), ParquetColumn { ty, item, precision, scale: column.scale() })
+    };
+    Some(ParquetFormat {
+        codec: match options.get("compression").word()? {
+            "zstd" => ParquetCodec::Zstd,
+            "gzip" => ParquetCodec::Gzip,
+            "none" => ParquetCodec::None,
+            _ => ParquetCodec::Snappy,
+        },
+        group_rows: options.get("row_group_rows").count()?,
+        columns: written.projection.columns.iter().filter_map(incoming).chain(declared.iter().map(own)).collect(),
+    })
+}

@@ -1,0 +1,204 @@
+//! Chooses each column's Parquet type: the narrowest that holds its declared type and every value written.
+
+use std::sync::Arc;
+
+use chrono::{Datelike, Timelike};
+use clinker_plan::sink::ParquetColumn;
+use clinker_plan::{Name, Type};
+use clinker_runtime::batch::Cell;
+use clinker_runtime::formats::writer::Problem;
+use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
+use parquet::errors::ParquetError;
+use parquet::schema::types::{SchemaDescriptor, Type as Declared};
+
+/// The most digits of a decimal in 64 bits, and in 128.
+pub const NARROW_DIGITS: u32 = 18;
+const WIDE_DIGITS: u32 = 38;
+/// The most digits of an integer that a double always equals.
+const DOUBLE_DIGITS: u32 = 15;
+
+/// What one column has held. It does not depend on the order of the values.
+#[derive(Clone, Copy, Default)]
+pub struct Contents {
+    pub values: Seen,
+    /// Those of its arrays.
+    pub items: Seen,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Seen {
+    /// A bit for each type. An array that holds more than scalars counts as a map.
+    types: u16,
+    /// The most digits before and after the point, of any int or decimal.
+    whole: u32,
+    places: u32,
+    has_nanoseconds: bool,
+    /// Whether a date lies outside the years that 64 bits of nanoseconds reach.
+    is_far: bool,
+}
+
+impl Contents {
+    pub fn absorb(&mut self, other: Self) {
+        for (own, other) in [(&mut self.values, other.values), (&mut self.items, other.items)] {
+            own.types |= other.types;
+            (own.whole, own.places) = (own.whole.max(other.whole), own.places.max(other.places));
+            own.has_nanoseconds |= other.has_nanoseconds;
+            own.is_far |= other.is_far;
+        }
+    }
+}
+
+impl Seen {
+    #[inline(always)]
+    pub fn add(&mut self, ty: Type) {
+        self.types |= 1 << ty as u16;
+    }
+
+    #[inline(always)]
+    pub fn note(&mut self, cell: Cell<'_>) {
+        match cell {
+            Cell::Null => {}
+            Cell::Bool(_) => self.add(Type::Bool),
+            Cell::Int(int) => self.number(Type::Int, int.unsigned_abs().into(), 0),
+            Cell::Float(_) => self.add(Type::Float),
+            Cell::Decimal(decimal) => self.number(Type::Decimal, decimal.mantissa().unsigned_abs(), decimal.scale()),
+            Cell::String(_) => self.add(Type::String),
+            Cell::Date(date) => self.date(Type::Date, date.year(), 0),
+            Cell::DateTime(moment) => self.date(Type::DateTime, moment.year(), moment.nanosecond()),
+            Cell::Array(_) | Cell::Map(_) => self.add(Type::Map),
+        }
+    }
+
+    #[inline(always)]
+    fn number(&mut self, ty: Type, mantissa: u128, places: u32) {
+        let log = u64::try_from(mantissa).map_or_else(|_| mantissa.checked_ilog10(), u64::checked_ilog10);
+        self.add(ty);
+        self.whole = self.whole.max(log.map_or(0, |log| log + 1).saturating_sub(places));
+        self.places = self.places.max(places);
+    }
+
+    #[inline(always)]
+    fn date(&mut self, ty: Type, year: i32, nanosecond: u32) {
+        self.add(ty);
+        self.has_nanoseconds |= !nanosecond.is_multiple_of(1000);
+        self.is_far |= !(1678..2262).contains(&year);
+    }
+
+    fn has_only(self, types: &[Type]) -> bool {
+        types.iter().fold(self.types, |rest, &ty| rest & !(1 << ty as u16)) == 0
+    }
+
+    fn scalar(self, declared: Option<&ParquetColumn>) -> Result<Scalar, Box<Problem>> {
+        Ok(match () {
+            () if self.has_only(&[Type::String]) => Scalar::Text,
+            () if self.has_only(&[Type::Bool]) => Scalar::Bool,
+            () if self.has_only(&[Type::Int]) => Scalar::Int,
+            () if self.has_only(&[Type::Int, Type::Float]) && self.whole <= DOUBLE_DIGITS => Scalar::Double,
+            () if self.has_only(&[Type::Int, Type::Decimal]) => self.decimal(declared)?,
+            () if self.has_only(&[Type::Date]) => Scalar::Date,
+            () if self.has_only(&[Type::Date, Type::DateTime]) => match (self.has_nanoseconds, self.is_far) {
+                (true, true) => {
+                    let cause = "it has nanoseconds, and also a date outside 1678 to 2261; no Parquet type holds both";
+                    return Err(Problem::new(cause, "write the column as text, with `to_string()` in CXL"));
+                }
+                (nanoseconds, _) => Scalar::Timestamp { nanoseconds },
+            },
+            () if self.types & (1 << Type::Array as u16 | 1 << Type::Map as u16) != 0 => Scalar::Json,
+            () => Scalar::Text,
+        })
+    }
+
+    fn decimal(self, declared: Option<&ParquetColumn>) -> Result<Scalar, Box<Problem>> {
+        let scale = declared.and_then(|column| column.scale).unwrap_or(0).max(self.places);
+        let needed = self.whole + scale;
+        let usual = if needed <= NARROW_DIGITS { NARROW_DIGITS } else { WIDE_DIGITS };
+        let precision = declared.and_then(|column| column.precision).map_or(usual, |digits| digits.min(WIDE_DIGITS));
+        if needed > precision {
+            let cause = format!(
+                "its values need {} digits before the point and {scale} after it, and its precision is {precision}",
+                self.whole
+            );
+            return Err(Problem::new(cause, "in the sink's `schema`, give it a smaller `scale`, or a `precision` of up to 38"));
+        }
+        Ok(Scalar::Decimal { precision, scale })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub scalar: Scalar,
+    pub is_list: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Scalar {
+    Bool,
+    Int,
+    Double,
+    Decimal { precision: u32, scale: u32 },
+    Date,
+    Timestamp { nanoseconds: bool },
+    Text,
+    Json,
+}
+
+impl Shape {
+    pub fn of(Contents { mut values, mut items }: Contents, declared: Option<&ParquetColumn>) -> Result<Self, Box<Problem>> {
+        if let Some(column) = declared {
+            values.add(column.ty);
+            items.add(column.item);
+        }
+        for seen in [&mut values, &mut items] {
+            seen.types &= !(1 << Type::Any as u16 | 1 << Type::Null as u16);
+        }
+        let is_list = values.types == 1 << Type::Array as u16;
+        Ok(Self { scalar: if is_list { items } else { values }.scalar(declared)?, is_list })
+    }
+
+    /// Everything is optional, so that a file's schema does not depend on whether it has a null.
+    fn declared(self, name: &str) -> Result<Declared, ParquetError> {
+        if !self.is_list {
+            return self.scalar.declared(name);
+        }
+        let items = Declared::group_type_builder("list")
+            .with_repetition(Repetition::REPEATED)
+            .with_fields(vec![Arc::new(self.scalar.declared("element")?)]);
+        let list = Declared::group_type_builder(name).with_repetition(Repetition::OPTIONAL);
+        list.with_logical_type(Some(LogicalType::List)).with_fields(vec![Arc::new(items.build()?)]).build()
+    }
+}
+
+impl Scalar {
+    fn declared(self, name: &str) -> Result<Declared, ParquetError> {
+        let leaf = |physical, logical| {
+            Declared::primitive_type_builder(name, physical).with_repetition(Repetition::OPTIONAL).with_logical_type(logical)
+        };
+        let builder = match self {
+            Self::Bool => leaf(Physical::BOOLEAN, None),
+            Self::Int => leaf(Physical::INT64, None),
+            Self::Double => leaf(Physical::DOUBLE, None),
+            Self::Decimal { precision, scale } => {
+                let logical = Some(LogicalType::decimal(scale as i32, precision as i32));
+                let builder = match precision {
+                    ..=NARROW_DIGITS => leaf(Physical::INT64, logical),
+                    _ => leaf(Physical::FIXED_LEN_BYTE_ARRAY, logical).with_length(16),
+                };
+                builder.with_precision(precision as i32).with_scale(scale as i32)
+            }
+            Self::Date => leaf(Physical::INT32, Some(LogicalType::Date)),
+            Self::Timestamp { nanoseconds } => {
+                let unit = if nanoseconds { TimeUnit::NANOS } else { TimeUnit::MICROS };
+                leaf(Physical::INT64, Some(LogicalType::timestamp(false, unit)))
+            }
+            Self::Text => leaf(Physical::BYTE_ARRAY, Some(LogicalType::String)),
+            Self::Json => leaf(Physical::BYTE_ARRAY, Some(LogicalType::Json)),
+        };
+        builder.build()
+    }
+}
+
+pub fn schema(names: &[Name], shapes: &[Shape]) -> Result<SchemaDescriptor, ParquetError> {
+    let fields = names.iter().zip(shapes).map(|(name, shape)| shape.declared(name).map(Arc::new));
+    let root = Declared::group_type_builder("schema").with_fields(fields.collect::<Result<_, _>>()?).build()?;
+    Ok(SchemaDescriptor::new(Arc::new(root)))
+}

@@ -1,0 +1,86 @@
+//! What a cell holds, and what a declared column makes of it.
+
+use calamine::{DataRef, ExcelDateTime};
+use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
+use clinker_plan::source::SourceColumn;
+use clinker_plan::{Type, Value};
+use clinker_runtime::formats::reader::Input;
+
+/// `None` for a blank cell. An error such as `#N/A` is its text.
+pub fn value(cell: DataRef<'_>) -> Option<Value> {
+    let value = match cell {
+        DataRef::Empty => return None,
+        DataRef::Bool(flag) => flag.into(),
+        DataRef::Int(int) => int.into(),
+        DataRef::Float(float) => number(float),
+        DataRef::SharedString(text) => text.into(),
+        DataRef::String(text) | DataRef::DurationIso(text) => text.into(),
+        DataRef::DateTime(serial) => dated(serial),
+        DataRef::DateTimeIso(text) => {
+            let moment = text.trim_end_matches('Z').parse().map(day_or_moment);
+            moment.or_else(|_| text.parse::<NaiveDate>().map(Value::from)).unwrap_or_else(|_| text.into())
+        }
+        DataRef::Error(error) => error.to_string().into(),
+    };
+    Some(value).filter(|value| value.as_str() != Some(""))
+}
+
+/// A sheet has only doubles.
+fn number(float: f64) -> Value {
+    if float.fract() == 0.0 && float.abs() < 2_f64.powi(53) { Value::Int(float as i64) } else { Value::Float(float) }
+}
+
+/// A time of day and a duration have no type here, and are text.
+fn dated(serial: ExcelDateTime) -> Value {
+    let days = serial.as_f64();
+    if serial.is_duration() || (0.0..1.0).contains(&days) {
+        let total = (days.abs() * 86_400_000.0).round() as u64;
+        let (sign, seconds) = (if days < 0.0 { "-" } else { "" }, total / 1000);
+        let fraction = if total.is_multiple_of(1000) { String::new() } else { format!(".{:03}", total % 1000) };
+        return format!("{sign}{:02}:{:02}:{:02}{fraction}", seconds / 3600, seconds / 60 % 60, seconds % 60).into();
+    }
+    // A sheet's last day is in the year 9999.
+    let moment = (0.0..2_958_466.0).contains(&days).then(|| serial.as_datetime()).flatten();
+    moment.map_or_else(|| number(days), day_or_moment)
+}
+
+fn day_or_moment(moment: NaiveDateTime) -> Value {
+    if moment.time() == NaiveTime::MIN { moment.date().into() } else { moment.into() }
+}
+
+/// To the 15 digits that a spreadsheet shows, which hide the noise of its binary arithmetic.
+pub fn shown(value: &Value) -> Value {
+    match *value {
+        Value::Float(float) => number(format!("{float:.14e}").parse().unwrap_or(float)),
+        _ => value.clone(),
+    }
+}
+
+pub fn text(value: &Value) -> String {
+    shown(value).to_string()
+}
+
+/// Only text cells are subject to the source's separators and the column's `format`.
+pub fn input(value: &Value, column: &SourceColumn) -> Input {
+    match (value, column.conversion.ty) {
+        (Value::Null, Type::Any) => Input::Null,
+        (Value::String(_), _) => Input::Text(text(value)),
+        (Value::Date(date), Type::DateTime) => Input::Value(date.and_time(NaiveTime::MIN).into()),
+        (Value::Int(_) | Value::Float(_), _) if column.conversion.nullable && column.conversion.null_values.contains(&text(value)) => Input::Null,
+        (Value::Float(_), Type::Float) | (Value::Date(_) | Value::DateTime(_), Type::Date | Type::DateTime) => {
+            Input::Value(value.clone())
+        }
+        (Value::Int(_) | Value::Float(_), ty) if ty.is_number() => Input::Number(text(value)),
+        (_, Type::Any) => Input::Value(shown(value)),
+        _ => Input::Text(text(value)),
+    }
+}
+
+/// As in `AB12`.
+pub fn reference(column: u32, row: u64) -> String {
+    fn letters(column: u32) -> String {
+        let last = char::from(b'A' + (column % 26) as u8);
+        if column < 26 { last.to_string() } else { format!("{}{last}", letters(column / 26 - 1)) }
+    }
+    format!("{}{row}", letters(column))
+}

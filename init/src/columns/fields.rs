@@ -1,0 +1,71 @@
+//! What each field of the sample has held.
+
+use clinker_plan::{Type, Value};
+use clinker_runtime::batch::Carried;
+use clinker_runtime::nodes::source::head::Head;
+use indexmap::{IndexMap, IndexSet};
+
+#[derive(Default)]
+pub struct Fields {
+    fields: IndexMap<String, Field>,
+    records: u64,
+}
+
+#[derive(Default)]
+pub struct Field {
+    pub texts: IndexSet<String>,
+    /// The types of the values that are not text.
+    pub others: Vec<Type>,
+    /// How many records have a value for it.
+    pub records: u64,
+    /// Whether one has several.
+    pub repeats: bool,
+    latest: u64,
+}
+
+impl Fields {
+    /// Those of a source that declares no column.
+    pub fn carried(head: Head) -> Self {
+        let mut fields = Self::default();
+        for batch in head.batches {
+            if let Carried::Columns(columns) = &batch.carried {
+                columns.iter().for_each(|(name, _)| fields.add(name, Value::Null));
+            }
+            for row in 0..batch.len() {
+                fields.begin_record();
+                batch.carried.fields(row).into_iter().for_each(|(name, value)| fields.add(&name, value));
+            }
+        }
+        fields
+    }
+
+    pub fn begin_record(&mut self) {
+        self.records += 1;
+    }
+
+    pub fn add(&mut self, name: &str, value: Value) {
+        let place = self.fields.get_index_of(name).unwrap_or_else(|| self.fields.insert_full(name.to_owned(), Field::default()).0);
+        let field = &mut self.fields[place];
+        match value.as_str() {
+            _ if value.is_null() => return,
+            Some(text) if !field.texts.contains(text) => drop(field.texts.insert(text.to_owned())),
+            None if !field.others.contains(&value.ty()) => field.others.push(value.ty()),
+            _ => {}
+        }
+        let is_repeat = std::mem::replace(&mut field.latest, self.records) == self.records;
+        field.repeats |= is_repeat;
+        field.records += u64::from(!is_repeat);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.fields.is_empty()
+    }
+
+    pub fn records(&self) -> u64 {
+        self.records
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Field)> {
+        self.fields.iter().map(|(name, field)| (name.as_str(), field))
+    }
+}

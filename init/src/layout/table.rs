@@ -1,0 +1,110 @@
+//! Finds the table in a CSV file or a sheet: its delimiter, the title above it, and whether it has a header.
+
+use std::collections::BTreeMap;
+
+use clinker_connectors::tabular::xlsx;
+
+use crate::draft::Draft;
+
+/// Enough to see past the longest title that a reader would look under.
+pub const HEAD_ROWS: usize = 200;
+
+/// Of two that divide a file equally well, the earlier is taken: text has commas more often than tabs.
+const DELIMITERS: [u8; 4] = *b"\t;|,";
+
+struct Row {
+    /// From 1.
+    line: u64,
+    cells: Vec<String>,
+}
+
+/// Returns the delimiter.
+pub fn find_csv(text: &str, draft: &mut Draft) -> u8 {
+    let text = text[..text.floor_char_boundary(1 << 20)].replace("\r\n", "\n").replace('\r', "\n");
+    let stated = text.lines().next().and_then(|line| match line.trim_matches('"').as_bytes() {
+        &[b's', b'e', b'p', b'=', delimiter] => Some(delimiter),
+        _ => None,
+    });
+    let fit = |&delimiter: &u8| {
+        let rows = split(&text, delimiter);
+        let width = usual(rows.iter().map(|row| row.cells.len()));
+        let count = rows.iter().filter(|row| row.cells.len() == width).count();
+        // Commas that only the rows below the first have are decimal commas, or prose.
+        let divides = width > 1 && (2 * count > rows.len() || rows[0].cells.len() > 1 || count > 1);
+        Some((count, rows.first()?.cells.len() == width)).filter(|_| divides)
+    };
+    let best = DELIMITERS.into_iter().rev().filter(|delimiter| fit(delimiter).is_some()).max_by_key(fit);
+    let delimiter = stated.or(best).unwrap_or(b',');
+    if delimiter != b',' {
+        draft.set("delimiter", format_args!("\"{}\"", delimiter.escape_ascii()), "");
+    }
+    let rows = split(&text, delimiter);
+    let rows = &rows[usize::from(stated.is_some()).min(rows.len())..];
+    let width = usual(rows.iter().map(|row| row.cells.len()));
+    find_header(rows, |row| row.cells.len() >= width, draft);
+    delimiter
+}
+
+pub fn find_in_sheet(rows: &[xlsx::Row], draft: &mut Draft) {
+    let width = rows.iter().filter_map(|row| row.cells.last()).map(|(place, _)| place + 1).max().unwrap_or(0);
+    let row = |row: &xlsx::Row| {
+        let text = |place| Some(row.get(place)).filter(|value| !value.is_null()).map(ToString::to_string);
+        Row { line: row.number, cells: (0..width).map(|place| text(place).unwrap_or_default()).collect() }
+    };
+    find_header(&rows.iter().map(row).collect::<Vec<_>>(), |_| true, draft);
+}
+
+/// The rows that are not blank.
+fn split(text: &str, delimiter: u8) -> Vec<Row> {
+    let reader = csv::ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(text.as_bytes());
+    let rows = reader.into_records().map_while(Result::ok).filter_map(|record| {
+        // A record's position is where the search for it began, before any empty lines.
+        let position = record.position()?;
+        let blank = text[position.byte() as usize..].bytes().take_while(|&byte| byte == b'\n').count();
+        Some(Row { line: position.line() + blank as u64, cells: record.iter().map(str::to_owned).collect() })
+    });
+    rows.filter(|row| row.filled() > 0).take(HEAD_ROWS).collect()
+}
+
+/// `is_wide` says whether a row has room for all the columns.
+fn find_header(rows: &[Row], is_wide: impl Fn(&Row) -> bool, draft: &mut Draft) {
+    let filled = usual(rows.iter().filter(|row| is_wide(row)).map(Row::filled));
+    let is_title = |row: &Row| !is_wide(row) || (filled > 1 && row.filled() == 1) || 2 * row.filled() < filled;
+    let Some(start) = rows.iter().position(|row| !is_title(row)) else { return };
+    if start > 0 {
+        draft.set("skip_rows", rows[start].line - 1, "a title stands above the table");
+    }
+    if !is_header(&rows[start], &rows[start + 1..]) {
+        draft.set("has_header", false, "the first row looks like data");
+    }
+}
+
+/// A first row is data if, in every column of numbers or dates, it has one too. Years may be headings.
+fn is_header(first: &Row, body: &[Row]) -> bool {
+    let is_figure = |cell: &str| {
+        let letters = cell.chars().filter(|character| character.is_alphabetic()).count();
+        cell.trim().trim_start_matches(['-', '+']).starts_with(|first: char| first.is_ascii_digit()) && letters <= 2
+    };
+    let has_figures = |&at: &usize| {
+        let mut cells = body.iter().filter_map(|row| row.cells.get(at)).filter(|cell| !cell.trim().is_empty()).peekable();
+        cells.peek().is_some() && cells.all(|cell| is_figure(cell))
+    };
+    let above = (0..first.cells.len()).filter(has_figures).map(|at| first.cells[at].trim());
+    let above: Vec<&str> = above.filter(|cell| !cell.is_empty()).collect();
+    let is_year = |cell: &&str| cell.parse().is_ok_and(|year: u32| (1900..2100).contains(&year));
+    let are_years = above.len() > 1 && above.iter().all(is_year);
+    above.is_empty() || are_years || !above.into_iter().all(is_figure)
+}
+
+impl Row {
+    fn filled(&self) -> usize {
+        self.cells.iter().filter(|cell| !cell.trim().is_empty()).count()
+    }
+}
+
+/// The most common, and of several the greatest.
+fn usual(numbers: impl Iterator<Item = usize>) -> usize {
+    let mut counts = BTreeMap::new();
+    numbers.for_each(|number| *counts.entry(number).or_insert(0) += 1);
+    counts.into_iter().max_by_key(|&(_, count)| count).map_or(0, |(number, _)| number)
+}

@@ -1,0 +1,55 @@
+//! Guesses a first pipeline from a data file. Nothing else in clinker guesses, and these guesses are all written down.
+//!
+//! A [`Draft`] gains its format and options (`layout`), then its columns (`columns`). Each step reads the file through
+//! the real compiler and readers (`trial`), and so does a last one, so the pipeline is known to run.
+
+mod columns;
+mod draft;
+mod layout;
+mod trial;
+
+use std::path::{Path, PathBuf};
+
+use clinker_plan::paths::{confine, resolve};
+use clinker_runtime::error::{Result, RunError};
+
+use self::draft::Draft;
+use self::trial::Trial;
+
+pub struct Pipeline {
+    pub text: String,
+    /// As in "csv, 5 columns".
+    pub summary: String,
+    /// Whether a run needs `--allow-absolute-paths`.
+    pub reads_outside: bool,
+}
+
+/// For a pipeline file that will be in `folder`.
+pub fn pipeline_for(file: &Path, folder: &Path) -> Result<Pipeline> {
+    let metadata = file.metadata().map_err(|cause| RunError::config(format!("cannot read `{}`: {cause}", file.display())))?;
+    if !metadata.is_file() {
+        let message = format!("`{}` is not a regular file", file.display());
+        return Err(RunError::config(message).help("name one sample file; the pipeline's `path` can be changed afterwards"));
+    }
+    let path = relative(file, folder);
+    let path = path.to_str().ok_or_else(|| RunError::config(format!("the name `{}` is not UTF-8", file.display())))?;
+    let (mut draft, trial) = (Draft::new(path, folder), Trial::new(file, folder));
+    layout::guess(&mut draft, &trial)?;
+
+    let head = trial.read(&draft)?;
+    head.stop.map_or(Ok(()), Err)?;
+    draft.rejects = head.failures.first().map(|first| (head.failures.len(), first.detail.clone()));
+    draft.sampled = Some((head.records, head.is_whole));
+    Ok(Pipeline { text: draft.to_string(), summary: draft.summary(), reads_outside: confine(path, folder, false).is_err() })
+}
+
+/// The way from `folder` to `file`. The file's own name stays, even if it is a link.
+fn relative(file: &Path, folder: &Path) -> PathBuf {
+    let (from, to) = (resolve(folder), resolve(file.parent().unwrap_or(file)).join(file.file_name().unwrap_or_default()));
+    let common = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
+    if common < from.components().count() && file.is_absolute() {
+        return file.to_owned();
+    }
+    let up = from.components().skip(common).map(|_| std::path::Component::ParentDir);
+    up.chain(to.components().skip(common)).collect()
+}

@@ -1,0 +1,66 @@
+//! Reads only the start of each source's files, as a run would, and keeps what it finds.
+
+use std::sync::Mutex;
+
+use clinker_plan::source::Source;
+use clinker_plan::{Node, NodeKind, Plan};
+
+use super::block::Typed;
+use super::dates::DayOrders;
+use crate::batch::{Batch, FileId, Origin};
+use crate::dead_letters::Failure;
+use crate::discover;
+use crate::error::{Result, RunError};
+use crate::run::{InputFile, Options, Run, lock};
+
+#[derive(Default)]
+pub struct Head {
+    /// Empty if the source's files could not be found, which `stop` then says.
+    pub file: String,
+    pub batches: Vec<Batch>,
+    pub failures: Vec<Failure>,
+    pub warnings: Vec<String>,
+    /// What would end a run here.
+    pub stop: Option<RunError>,
+    /// How many were read, sound or not.
+    pub records: u64,
+    /// Whether the file ended within it.
+    pub is_whole: bool,
+}
+
+/// Gives `visit` about `bytes` of each file. Databases and standard input are passed over.
+pub fn read(plan: &Plan, options: &Options, bytes: usize, mut visit: impl FnMut(&Node, Head)) -> Result<()> {
+    let mut run = Run::new(plan, options)?;
+    run.watch.warnings = Some(Mutex::default());
+    for (id, node) in plan.nodes() {
+        let NodeKind::Source(source) = &node.kind else { continue };
+        if let Err(error) = discover::find_inputs_of(&mut run, id) {
+            visit(node, Head { stop: Some(error), ..Head::default() });
+        }
+        for (id, file) in run.inputs.of(id).filter(|(_, file)| !file.is_standard_input()) {
+            let mut head = Head { file: file.shown.clone(), ..Head::default() };
+            head.stop = head.fill(&run, source, (id, file), bytes.div_ceil(options.block_bytes)).err();
+            head.warnings.splice(..0, run.watch.warnings.iter().flat_map(|kept| std::mem::take(&mut *lock(kept))));
+            visit(node, head);
+        }
+    }
+    Ok(())
+}
+
+impl Head {
+    fn fill<'r>(&mut self, run: &'r Run<'r>, source: &'r Source, (id, file): (FileId, &'r InputFile), blocks: usize) -> Result<()> {
+        let ((reading, mut reader), mut day_orders) = (super::open(run, source, file, None), DayOrders::default());
+        for block in reader.by_ref().take(blocks) {
+            let mut typed = Typed::new(block?()?, reading);
+            typed.check_day_orders(&mut day_orders, |warning| self.warnings.push(warning));
+            let first = Origin::new(id, self.records + 1);
+            self.records += typed.count() as u64;
+            self.batches.push(typed.finish(first, &[], |casualty| {
+                self.failures.push(casualty.failure);
+                Ok(())
+            })?);
+        }
+        self.is_whole = reader.next().is_none();
+        Ok(())
+    }
+}

@@ -1,0 +1,29 @@
+//! `clinker init`.
+
+use std::fs::File;
+use std::io::{ErrorKind, Write};
+use std::path::Path;
+
+use clinker_runtime::error::{Result, RunError, Status};
+
+use crate::args::Init;
+use crate::output;
+
+pub fn init(args: &Init) -> Result<Status> {
+    let (path, shown) = (&args.output, args.output.display());
+    let is_printed = path == Path::new("-");
+    let taken = || RunError::config(format!("`{shown}` exists already")).help("name another with `-o`, or print it with `-o -`");
+    if !is_printed && path.symlink_metadata().is_ok() {
+        return Err(taken());
+    }
+    let pipeline = clinker_init::pipeline_for(&args.file, path.parent().unwrap_or(path))?;
+    if is_printed {
+        return output::stdout(&pipeline.text).map(|()| Status::Success);
+    }
+    File::create_new(path).and_then(|mut file| file.write_all(pipeline.text.as_bytes())).map_err(|cause| {
+        if cause.kind() == ErrorKind::AlreadyExists { taken() } else { RunError::file("write", &shown, &cause) }
+    })?;
+    let flag = if pipeline.reads_outside { " --allow-absolute-paths" } else { "" };
+    output::stdout(format_args!("Wrote {shown}: {}. Read its guesses, then:\n  clinker run {shown}{flag}\n", pipeline.summary))?;
+    Ok(Status::Success)
+}
