@@ -26,7 +26,11 @@ enum Subject {
 }
 
 /// Nothing, for a pipeline that has an error of its own.
-pub fn check(path: &Path, compiler: clinker_compiler::Options, workspace: &Workspace) -> Result<Vec<Diagnostic>> {
+pub fn check(
+    path: &Path,
+    compiler: clinker_compiler::Options,
+    workspace: &Workspace,
+) -> Result<Vec<Diagnostic>> {
     let options = Options {
         input_base: compiler.input_base.clone(),
         allow_absolute_paths: compiler.allow_absolute_paths,
@@ -38,14 +42,16 @@ pub fn check(path: &Path, compiler: clinker_compiler::Options, workspace: &Works
     let job = database.job(path, compiler);
     let Some((plan, _)) = database.compile(job).output else { return Ok(Vec::new()) };
     let goes_on = |kind| {
-        plan.errors.strategy == Strategy::Continue && (kind != FailureKind::Type || plan.errors.dead_letters.is_some())
+        plan.errors.strategy == Strategy::Continue
+            && (kind != FailureKind::Type || plan.errors.dead_letters.is_some())
     };
     let mut found: BTreeMap<(Name, Subject), (Diagnostic, u64)> = BTreeMap::new();
     head::read(&plan, &options, HEAD_BYTES, |node, head| {
         let mut add = |subject: Subject, stops: bool, message: String, help: Option<String>| {
             let column = if let Subject::Column(name) = &subject { Some(name.clone()) } else { None };
             let describe = || {
-                let at = database.declaration(job, &node.name, column.as_deref()).expect("a source is declared");
+                let at =
+                    database.declaration(job, &node.name, column.as_deref()).expect("a source is declared");
                 let diagnostic = Diagnostic::new(if stops { Code::E851 } else { Code::W850 }, at, message);
                 (help.into_iter().fold(diagnostic, Diagnostic::help), 0)
             };
@@ -56,7 +62,12 @@ pub fn check(path: &Path, compiler: clinker_compiler::Options, workspace: &Works
         }
         for failure in head.failures {
             let message = format!("source `{}`: {}, {}", node.name, head.file, failure.detail);
-            add(failure.field.map_or(Subject::Malformed, Subject::Column), !goes_on(failure.kind), message, None);
+            add(
+                failure.field.map_or(Subject::Malformed, Subject::Column),
+                !goes_on(failure.kind),
+                message,
+                None,
+            );
         }
         if let Some(stop) = head.stop {
             add(Subject::Stop, !(stop.is_structural && node.rejects_files()), stop.message, stop.help);

@@ -12,7 +12,10 @@ use crate::output;
 pub fn init(args: &Init) -> Result<Status> {
     let (path, shown) = (&args.output, args.output.display());
     let is_printed = path == Path::new("-");
-    let taken = || RunError::config(format!("`{shown}` exists already")).help("name another with `-o`, or print it with `-o -`");
+    let taken = || {
+        RunError::config(format!("`{shown}` exists already"))
+            .help("name another with `-o`, or print it with `-o -`")
+    };
     if !is_printed && path.symlink_metadata().is_ok() {
         return Err(taken());
     }
@@ -20,10 +23,19 @@ pub fn init(args: &Init) -> Result<Status> {
     if is_printed {
         return output::stdout(&pipeline.text).map(|()| Status::Success);
     }
-    File::create_new(path).and_then(|mut file| file.write_all(pipeline.text.as_bytes())).map_err(|cause| {
-        if cause.kind() == ErrorKind::AlreadyExists { taken() } else { RunError::file("write", &shown, &cause) }
-    })?;
+    File::create_new(path).and_then(|mut file| file.write_all(pipeline.text.as_bytes())).map_err(
+        |cause| {
+            if cause.kind() == ErrorKind::AlreadyExists {
+                taken()
+            } else {
+                RunError::file("write", &shown, &cause)
+            }
+        },
+    )?;
     let flag = if pipeline.reads_outside { " --allow-absolute-paths" } else { "" };
-    output::stdout(format_args!("Wrote {shown}: {}. Read its guesses, then:\n  clinker run {shown}{flag}\n", pipeline.summary))?;
+    output::stdout(format_args!(
+        "Wrote {shown}: {}. Read its guesses, then:\n  clinker run {shown}{flag}\n",
+        pipeline.summary
+    ))?;
     Ok(Status::Success)
 }

@@ -99,7 +99,8 @@ impl Database {
         let vertices = &pipeline::analyse(self, job).vertices;
         let vertex = vertices.iter().find(|vertex| &*vertex.path == name)?;
         let declared = vertex.checked.as_ref()?.report.columns.iter().find(|(own, _)| Some(&**own) == column);
-        pipeline::Locator::new(self, job, vertices).locate(Some(vertex), declared.map_or(&vertex.name_at, |(_, at)| at))
+        pipeline::Locator::new(self, job, vertices)
+            .locate(Some(vertex), declared.map_or(&vertex.name_at, |(_, at)| at))
     }
 
     pub fn compile(&self, job: Job) -> Compilation {

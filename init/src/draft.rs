@@ -6,7 +6,7 @@ use std::path::Path;
 use clinker_compiler::config::spell;
 use clinker_plan::Type;
 
-use crate::columns::{Column, plain_name};
+use crate::columns::{Column, words};
 
 #[derive(Clone)]
 pub struct Draft {
@@ -37,15 +37,28 @@ struct Setting {
 impl Draft {
     pub fn new(path: &str, folder: &Path) -> Self {
         let file_name = Path::new(path).file_name().unwrap_or_default().to_string_lossy();
-        let name = plain_name(file_name.split('.').next().unwrap_or_default()).unwrap_or_else(|| "data".to_owned());
+        let name = Some(words(file_name.split('.').next().unwrap_or_default()).join("_"))
+            .filter(|name| !name.is_empty());
+        let name = name.unwrap_or_else(|| "data".to_owned());
         let is_free = |stem: &String| {
             let names = [".csv", ".json", "-rejected.csv"].map(|end| format!("{stem}{end}"));
             names.iter().all(|name| !Path::new(name).exists() && !folder.join(name).exists())
         };
-        let mut stems = [format!("{name}-out")].into_iter().chain((2_u64..).map(|number| format!("{name}-out{number}")));
+        let mut stems =
+            [format!("{name}-out")].into_iter().chain((2_u64..).map(|number| format!("{name}-out{number}")));
         let output = stems.find(is_free).expect("a folder has only so many files");
         let (options, columns) = (Vec::new(), Some(Vec::new()));
-        Self { name, path: path.to_owned(), output, format: "csv", options, columns, drops_others: false, rejects: None, sampled: None }
+        Self {
+            name,
+            path: path.to_owned(),
+            output,
+            format: "csv",
+            options,
+            columns,
+            drops_others: false,
+            rejects: None,
+            sampled: None,
+        }
     }
 
     /// Sets an option of the source. `value` is YAML, and `remark` may be empty.
@@ -65,7 +78,12 @@ impl Draft {
     fn source(&self, out: &mut Formatter<'_>) -> fmt::Result {
         // A lone `-` would be standard input.
         let path = if self.path == "-" { "./-" } else { &self.path };
-        writeln!(out, "  - type: source\n    name: input\n    config:\n      type: {}\n      path: {}", self.format, scalar(path))?;
+        writeln!(
+            out,
+            "  - type: source\n    name: input\n    config:\n      type: {}\n      path: {}",
+            self.format,
+            scalar(path)
+        )?;
         if !self.options.is_empty() {
             writeln!(out, "      options:")?;
         }
@@ -73,22 +91,32 @@ impl Draft {
             writeln!(out, "        {key}: {value}{}", comment(remark))?;
         }
         if self.drops_others {
-            writeln!(out, "      on_unmapped: drop{}", comment("the other columns are of types that cannot be read"))?;
+            writeln!(
+                out,
+                "      on_unmapped: drop{}",
+                comment("the other columns are of types that cannot be read")
+            )?;
         }
         match self.columns.as_deref() {
             None => writeln!(out, "      schema: {{ generated: {{}} }}"),
             Some([]) => writeln!(out, "      schema: []"),
             Some(columns) => {
                 writeln!(out, "      schema:")?;
-                columns.iter().try_for_each(|column| writeln!(out, "        - {{ {} }}{}", keys(column), comment(&column.remark)))
+                columns.iter().try_for_each(|column| {
+                    writeln!(out, "        - {{ {} }}{}", keys(column), comment(&column.remark))
+                })
             }
         }
     }
 
     fn sink(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        let is_nested = |column: &Column| column.multiple || matches!(column.ty, Type::Array | Type::Map | Type::Any);
+        let is_nested =
+            |column: &Column| column.multiple || matches!(column.ty, Type::Array | Type::Map | Type::Any);
         let format = if self.columns.iter().flatten().any(is_nested) { "json" } else { "csv" };
-        writeln!(out, "  - type: sink\n    name: output\n    input: input\n    config:\n      type: {format}")?;
+        writeln!(
+            out,
+            "  - type: sink\n    name: output\n    input: input\n    config:\n      type: {format}"
+        )?;
         writeln!(out, "      path: {}", scalar(&format!("{}.{format}", self.output)))?;
         if format == "json" { writeln!(out, "      preserve_nulls: true") } else { Ok(()) }
     }
@@ -102,7 +130,12 @@ impl Display for Draft {
         }
         writeln!(out, "pipeline:\n  name: {}\n", scalar(&self.name))?;
         if let Some((count, first)) = &self.rejects {
-            writeln!(out, "{}", comment(&format!("{count} of them cannot be read, and are set aside. The first: {first}")).trim_start())?;
+            writeln!(
+                out,
+                "{}",
+                comment(&format!("{count} of them cannot be read, and are set aside. The first: {first}"))
+                    .trim_start()
+            )?;
             let path = scalar(&format!("{}-rejected.csv", self.output));
             writeln!(out, "error_handling:\n  strategy: continue\n  dlq: {{ path: {path} }}\n")?;
         }
@@ -114,7 +147,11 @@ impl Display for Draft {
 }
 
 fn keys(column: &Column) -> String {
-    let ty = if column.nullable && column.ty != Type::Any { format!("nullable({})", column.ty) } else { column.ty.to_string() };
+    let ty = if column.nullable && column.ty != Type::Any {
+        format!("nullable({})", column.ty)
+    } else {
+        column.ty.to_string()
+    };
     let mut keys = format!("name: {}, type: {ty}", scalar(&column.name));
     keys.extend(column.format.as_ref().map(|format| format!(", format: {format:?}")));
     keys.extend(column.multiple.then_some(", multiple: true"));
@@ -129,6 +166,9 @@ pub fn scalar(text: &str) -> String {
 
 /// It stays on its line, whatever it quotes from the file.
 fn comment(remark: &str) -> String {
-    let breaks = |character: char| character.is_control() || matches!(character, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    let breaks = |character: char| {
+        character.is_control()
+            || matches!(character, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+    };
     if remark.is_empty() { String::new() } else { format!("  # {}", remark.replace(breaks, " ")) }
 }

@@ -26,13 +26,18 @@ pub struct Pipeline {
 
 /// For a pipeline file that will be in `folder`.
 pub fn pipeline_for(file: &Path, folder: &Path) -> Result<Pipeline> {
-    let metadata = file.metadata().map_err(|cause| RunError::config(format!("cannot read `{}`: {cause}", file.display())))?;
+    let metadata = file
+        .metadata()
+        .map_err(|cause| RunError::config(format!("cannot read `{}`: {cause}", file.display())))?;
     if !metadata.is_file() {
         let message = format!("`{}` is not a regular file", file.display());
-        return Err(RunError::config(message).help("name one sample file; the pipeline's `path` can be changed afterwards"));
+        return Err(RunError::config(message)
+            .help("name one sample file; the pipeline's `path` can be changed afterwards"));
     }
     let path = relative(file, folder);
-    let path = path.to_str().ok_or_else(|| RunError::config(format!("the name `{}` is not UTF-8", file.display())))?;
+    let path = path
+        .to_str()
+        .ok_or_else(|| RunError::config(format!("the name `{}` is not UTF-8", file.display())))?;
     let (mut draft, trial) = (Draft::new(path, folder), Trial::new(file, folder));
     layout::guess(&mut draft, &trial)?;
 
@@ -40,12 +45,17 @@ pub fn pipeline_for(file: &Path, folder: &Path) -> Result<Pipeline> {
     head.stop.map_or(Ok(()), Err)?;
     draft.rejects = head.failures.first().map(|first| (head.failures.len(), first.detail.clone()));
     draft.sampled = Some((head.records, head.is_whole));
-    Ok(Pipeline { text: draft.to_string(), summary: draft.summary(), reads_outside: confine(path, folder, false).is_err() })
+    Ok(Pipeline {
+        text: draft.to_string(),
+        summary: draft.summary(),
+        reads_outside: confine(path, folder, false).is_err(),
+    })
 }
 
 /// The way from `folder` to `file`. The file's own name stays, even if it is a link.
 fn relative(file: &Path, folder: &Path) -> PathBuf {
-    let (from, to) = (resolve(folder), resolve(file.parent().unwrap_or(file)).join(file.file_name().unwrap_or_default()));
+    let (from, to) =
+        (resolve(folder), resolve(file.parent().unwrap_or(file)).join(file.file_name().unwrap_or_default()));
     let common = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
     if common < from.components().count() && file.is_absolute() {
         return file.to_owned();

@@ -29,7 +29,10 @@ impl Trial {
             connectors: Some(&clinker_connectors::Bundled),
             ..Options::default()
         };
-        Self { file: InputFile { source: NodeId(0), path: file.to_owned(), shown: file.display().to_string() }, options }
+        Self {
+            file: InputFile { source: NodeId(0), path: file.to_owned(), shown: file.display().to_string() },
+            options,
+        }
     }
 
     pub fn read(&self, draft: &Draft) -> Result<Head> {
@@ -41,13 +44,28 @@ impl Trial {
     /// The head of the file, decompressed and decoded, and whether all of it did decode.
     pub fn text(&self, draft: &Draft) -> Result<(String, bool)> {
         let plan = self.compile(draft)?;
-        let NodeKind::Source(source) = &plan.nodes[0].kind else { unreachable!("a draft begins with its source") };
+        let NodeKind::Source(source) = &plan.nodes[0].kind else {
+            unreachable!("a draft begins with its source")
+        };
         let (log, watch) = (Log { level: self.options.log_level }, &Watch::default());
-        let reading = Reading { node: "input", source, file: &self.file, range: None, block_bytes: SAMPLE_BYTES, log, watch };
+        let reading = Reading {
+            node: "input",
+            source,
+            file: &self.file,
+            range: None,
+            block_bytes: SAMPLE_BYTES,
+            log,
+            watch,
+        };
         let mut text = Vec::new();
-        bytes::open(reading)?.take(SAMPLE_BYTES as u64).read_to_end(&mut text).map_err(|cause| reading.io_error(&cause))?;
+        bytes::open(reading)?
+            .take(SAMPLE_BYTES as u64)
+            .read_to_end(&mut text)
+            .map_err(|cause| reading.io_error(&cause))?;
         // The sample may end within a character.
-        let decodes = str::from_utf8(&text).err().is_none_or(|error| error.error_len().is_none() && text.len() == SAMPLE_BYTES);
+        let decodes = str::from_utf8(&text)
+            .err()
+            .is_none_or(|error| error.error_len().is_none() && text.len() == SAMPLE_BYTES);
         Ok((String::from_utf8_lossy(&text).into_owned(), decodes))
     }
 
@@ -60,7 +78,8 @@ impl Trial {
         let files = vec![("pipeline.yaml".to_owned(), draft.to_string().into_bytes())];
         let compiled = clinker_compiler::recompile(&Sources { files, variables: Default::default() });
         compiled.output.map(|(plan, _)| plan).ok_or_else(|| {
-            let mistake = compiled.diagnostics.iter().find(|found| found.is_error()).map(|found| &*found.message);
+            let mistake =
+                compiled.diagnostics.iter().find(|found| found.is_error()).map(|found| &*found.message);
             self.refusal(format_args!("gives no sound pipeline: {}", mistake.unwrap_or_default()))
         })
     }

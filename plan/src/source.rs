@@ -149,7 +149,9 @@ impl ReadFormat {
     pub fn place(&self) -> &'static str {
         if self.message().is_some_and(|options| options.standard != Standard::Swift) {
             "segment"
-        } else if matches!(self, Self::Database(_) | Self::Parquet | Self::Xlsx(_)) {
+        } else if matches!(self, Self::Xlsx(_)) {
+            "sheet row"
+        } else if matches!(self, Self::Database(_) | Self::Parquet) {
             "row"
         } else {
             "line"

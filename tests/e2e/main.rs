@@ -10,6 +10,7 @@ mod databases;
 mod examples;
 mod fates;
 mod files;
+mod init;
 mod job;
 mod lsp;
 mod messages;
@@ -22,5 +23,6 @@ mod publication;
 mod seatunnel;
 #[cfg(unix)]
 mod spark;
+mod tabular;
 mod transforms;
 mod typing;

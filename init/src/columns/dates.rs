@@ -8,8 +8,24 @@ use super::{Guess, mentions};
 
 /// Where day and month could swap, the usual order for that separator comes first.
 const DAYS: &[&str] = &[
-    "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y", "%m.%d.%Y", "%d-%m-%Y", "%m-%d-%Y", "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d",
-    "%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%b %d, %Y", "%B %d, %Y", "%m/%d/%y", "%d/%m/%y", "%d.%m.%y",
+    "%m/%d/%Y",
+    "%d/%m/%Y",
+    "%d.%m.%Y",
+    "%m.%d.%Y",
+    "%d-%m-%Y",
+    "%m-%d-%Y",
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%Y.%m.%d",
+    "%d-%b-%Y",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%b %d %Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+    "%m/%d/%y",
+    "%d/%m/%y",
+    "%d.%m.%y",
     "%d-%b-%y",
 ];
 
@@ -33,12 +49,18 @@ pub fn guess(values: &[&str], words: &[String]) -> Option<Guess> {
     // Only its name tells such a date from a number, and a short one from a version.
     let is_named = mentions(words, &["date", "datum", "day", "dt"]);
     let compact = (is_named && values.iter().all(|text| text.len() == 8)).then_some(&"%Y%m%d");
-    let days = DAYS.iter().filter(|day| **day != "%d.%m.%y" || is_named || values.iter().all(|text| text.len() >= 8));
+    let days = DAYS
+        .iter()
+        .filter(|day| **day != "%d.%m.%y" || is_named || values.iter().all(|text| text.len() >= 8));
     let formats = days.chain(compact).flat_map(|day| TIMES.iter().map(move |time| (day, time)));
-    let formats = formats.map(|(day, time)| (if time.is_empty() { Type::Date } else { Type::DateTime }, format!("{day}{time}")));
+    let formats = formats.map(|(day, time)| {
+        (if time.is_empty() { Type::Date } else { Type::DateTime }, format!("{day}{time}"))
+    });
     let mut fitting = formats.filter(|(ty, format)| reads(*ty, DateForms::Only(format.clone())));
     let (ty, format) = fitting.next()?;
     let swapped = format.replace("%d", "%_").replace("%m", "%d").replace("%_", "%m");
-    let remark = fitting.find(|(_, other)| *other == swapped).map(|_| format!("or \"{swapped}\": no value settles it"));
+    let remark = fitting
+        .find(|(_, other)| *other == swapped)
+        .map(|_| format!("or \"{swapped}\": no value settles it"));
     Some(Guess { ty, format: Some(format), remark: remark.unwrap_or_default() })
 }

@@ -25,15 +25,20 @@ pub struct Field {
 
 impl Fields {
     /// Those of a source that declares no column.
-    pub fn carried(head: Head) -> Self {
+    pub fn carried(head: Head, is_csv: bool) -> Self {
         let mut fields = Self::default();
         for batch in head.batches {
             if let Carried::Columns(columns) = &batch.carried {
                 columns.iter().for_each(|(name, _)| fields.add(name, Value::Null));
             }
             for row in 0..batch.len() {
-                fields.begin_record();
-                batch.carried.fields(row).into_iter().for_each(|(name, value)| fields.add(&name, value));
+                let record = batch.carried.fields(row);
+                // A CSV reader passes over `,,` once a column is declared that cannot be empty.
+                if !is_csv || record.len() == 1 || record.iter().any(|(_, value)| value.as_str() != Some(""))
+                {
+                    fields.begin_record();
+                    record.into_iter().for_each(|(name, value)| fields.add(&name, value));
+                }
             }
         }
         fields
@@ -44,7 +49,10 @@ impl Fields {
     }
 
     pub fn add(&mut self, name: &str, value: Value) {
-        let place = self.fields.get_index_of(name).unwrap_or_else(|| self.fields.insert_full(name.to_owned(), Field::default()).0);
+        let place = self
+            .fields
+            .get_index_of(name)
+            .unwrap_or_else(|| self.fields.insert_full(name.to_owned(), Field::default()).0);
         let field = &mut self.fields[place];
         match value.as_str() {
             _ if value.is_null() => return,
@@ -57,8 +65,8 @@ impl Fields {
         field.records += u64::from(!is_repeat);
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.fields.is_empty()
+    pub fn count(&self) -> usize {
+        self.fields.len()
     }
 
     pub fn records(&self) -> u64 {

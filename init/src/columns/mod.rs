@@ -7,6 +7,7 @@ mod numbers;
 use std::collections::{BTreeSet, HashSet};
 
 use clinker_plan::Type;
+use clinker_runtime::error::excerpt;
 
 use self::fields::Field;
 pub use self::fields::Fields;
@@ -14,7 +15,8 @@ use self::numbers::Spelling;
 use crate::draft::{Draft, scalar};
 
 /// What people write for a missing value. In a column of text they stay text.
-const NULL_WORDS: [&str; 14] = ["N/A", "n/a", "NA", "#N/A", "NULL", "null", "Null", "None", "NaN", "nan", "-", "--", "\\N", "?"];
+const NULL_WORDS: [&str; 14] =
+    ["N/A", "n/a", "NA", "#N/A", "NULL", "null", "Null", "None", "NaN", "nan", "-", "--", "\\N", "?"];
 
 pub struct Guess {
     ty: Type,
@@ -44,7 +46,15 @@ pub enum Texts {
 
 impl Column {
     pub fn new(input: String, ty: Type, nullable: bool) -> Self {
-        Self { name: input.clone(), input, ty, nullable, multiple: false, format: None, remark: String::new() }
+        Self {
+            name: input.clone(),
+            input,
+            ty,
+            nullable,
+            multiple: false,
+            format: None,
+            remark: String::new(),
+        }
     }
 }
 
@@ -70,13 +80,27 @@ pub fn guess(fields: &Fields, texts: Texts, draft: &mut Draft) {
     let mut null_words = BTreeSet::new();
     let column = |(input, field): (&str, &Field)| {
         let values = values(field, texts);
-        let Guess { ty, format, remark } = guess_type(&words(input), field, &values, spelling, texts);
+        let guess = |values: &[&str]| guess_type(&words(input), field, values, spelling, texts);
+        let Guess { ty, format, mut remark } = guess(&values);
+        // A row of totals or units, or one slip, would otherwise pass unseen.
+        let (figures, odd): (Vec<&str>, Vec<&str>) =
+            values.iter().partition(|text| text.contains(|character: char| character.is_ascii_digit()));
+        if let [odd] = odd[..]
+            && ty == Type::String
+            && (figures.len() > 1 || !field.others.is_empty())
+            && let other @ (Type::Int | Type::Float | Type::Decimal | Type::Date | Type::DateTime) =
+                guess(&figures).ty
+        {
+            remark = format!("{other}, but for the value `{}`", excerpt(odd));
+        }
         // Empty text is a value of a string column, and null in any other.
         let is_typed = ty != Type::String && ty != Type::Any;
-        let blanks = field.texts.iter().map(|text| text.trim()).filter(|text| is_typed && is_blank(text, texts));
+        let blanks =
+            field.texts.iter().map(|text| text.trim()).filter(|text| is_typed && is_blank(text, texts));
         let nullable = field.records < fields.records() || blanks.clone().next().is_some();
         null_words.extend(blanks.filter(|text| !text.is_empty()).map(scalar));
-        let column = Column::new(input.to_owned(), ty, nullable || (values.is_empty() && field.others.is_empty()));
+        let column =
+            Column::new(input.to_owned(), ty, nullable || (values.is_empty() && field.others.is_empty()));
         Column { multiple: field.repeats, format, remark, ..column }
     };
     draft.columns = Some(named(fields.iter().map(column).collect()));
@@ -100,56 +124,73 @@ fn guess_type(words: &[String], field: &Field, values: &[&str], spelling: Spelli
     let of_texts = match () {
         () if values.is_empty() => None,
         () if texts == Texts::Json => Some(dates::guess(values, words).unwrap_or(Guess::of(Type::String))),
-        () if all(|text| ["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(text))) => Some(Guess::of(Type::Bool)),
-        () => Some(dates::guess(values, words).or_else(|| spelling.guess(values, words)).unwrap_or(Guess::of(Type::String))),
+        () if all(|text| ["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(text))) => {
+            Some(Guess::of(Type::Bool))
+        }
+        () => Some(
+            dates::guess(values, words)
+                .or_else(|| spelling.guess(values, words))
+                .unwrap_or(Guess::of(Type::String)),
+        ),
     };
     let has_only = |types: &[Type]| field.others.iter().all(|ty| types.contains(ty));
     let of_others = match field.others[..] {
         [] => None,
-        _ if has_only(&[Type::Int, Type::Float]) => Some(numbers::of_stored(words, has_only(&[Type::Int]), texts == Texts::Json)),
+        _ if has_only(&[Type::Int, Type::Float]) => {
+            Some(numbers::of_stored(words, has_only(&[Type::Int]), texts == Texts::Json))
+        }
         [ty] => Some(ty),
         _ if has_only(&[Type::Date, Type::DateTime]) => Some(Type::DateTime),
         _ => Some(Type::Any),
     };
-    let mixed = || Guess::of(if texts == Texts::Json { Type::Any } else { Type::String }).because("of several types");
+    let mixed =
+        || Guess::of(if texts == Texts::Json { Type::Any } else { Type::String }).because("of several types");
     match (of_texts, of_others) {
-        (None, None) if field.texts.is_empty() && texts == Texts::Json => Guess::of(Type::Any).because("always null"),
+        (None, None) if field.texts.is_empty() && texts == Texts::Json => {
+            Guess::of(Type::Any).because("always null")
+        }
         (None, None) => Guess::of(Type::String),
         (None, Some(Type::Any)) => mixed(),
         (None, Some(ty)) => Guess::of(ty),
         (Some(guess), None) => guess,
         // A sheet may hold some of a column's numbers or dates as text.
-        (Some(guess), Some(ty)) => match guess.ty.unify(ty).filter(|_| texts != Texts::Json && ty != Type::Any) {
-            Some(ty) => Guess { ty, ..guess },
-            None => mixed(),
-        },
+        (Some(guess), Some(ty)) => {
+            match guess.ty.unify(ty).filter(|_| texts != Texts::Json && ty != Type::Any) {
+                Some(ty) => Guess { ty, ..guess },
+                None => mixed(),
+            }
+        }
     }
 }
 
 /// Gives the columns distinct plain names. Those that have one already keep it.
 pub fn named(mut columns: Vec<Column>) -> Vec<Column> {
     let is_plain = |column: &Column| clinker_grammar::cxl::is_plain_name(&column.input);
-    let mut taken: HashSet<String> = columns.iter().filter(|column| is_plain(column)).map(|column| column.input.clone()).collect();
+    let mut taken: HashSet<String> =
+        columns.iter().filter(|column| is_plain(column)).map(|column| column.input.clone()).collect();
     for (column, position) in columns.iter_mut().zip(1..).filter(|(column, _)| !is_plain(column)) {
         let stem = plain_name(&column.input).unwrap_or_else(|| format!("column_{position}"));
-        let mut names = [stem.clone()].into_iter().chain((position..).map(|number| format!("{stem}_{number}")));
+        let mut names =
+            [stem.clone()].into_iter().chain((position..).map(|number| format!("{stem}_{number}")));
         column.name = names.find(|name| taken.insert(name.clone())).expect("there are only so many columns");
     }
     columns
 }
 
 /// `text` in lower case, with `_` between its words. `None` if it has no letter or digit that a name can hold.
-pub fn plain_name(text: &str) -> Option<String> {
+fn plain_name(text: &str) -> Option<String> {
     let name = words(text).join("_");
     let names = [name.clone(), format!("{name}_"), format!("_{name}")];
     names.into_iter().find(|plain| !name.is_empty() && clinker_grammar::cxl::is_plain_name(plain))
 }
 
 /// In lower case and without accents. They are divided by other characters, and by a capital after a small letter.
-fn words(text: &str) -> Vec<String> {
+pub fn words(text: &str) -> Vec<String> {
     use unicode_normalization::UnicodeNormalization;
     let (mut spaced, mut previous) = (String::new(), ' ');
-    for character in text.replace('ß', "ss").nfkd().filter(|&each| !unicode_normalization::char::is_combining_mark(each)) {
+    for character in
+        text.replace('ß', "ss").nfkd().filter(|&each| !unicode_normalization::char::is_combining_mark(each))
+    {
         spaced.extend((previous.is_ascii_lowercase() && character.is_ascii_uppercase()).then_some(' '));
         spaced.push(if character.is_ascii_alphanumeric() { character.to_ascii_lowercase() } else { ' ' });
         previous = character;

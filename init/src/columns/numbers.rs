@@ -7,13 +7,14 @@ use super::{Guess, mentions};
 use crate::draft::Draft;
 
 const MONEY: &[&str] = &[
-    "amount", "amt", "balance", "betrag", "charge", "cost", "credit", "debit", "discount", "eur", "fare", "fee", "gbp",
-    "income", "paid", "payment", "preis", "price", "profit", "revenue", "salary", "sale", "subtotal", "tax", "total",
-    "usd", "vat", "wage",
+    "amount", "amt", "balance", "betrag", "charge", "cost", "credit", "debit", "discount", "eur", "fare",
+    "fee", "gbp", "income", "paid", "payment", "preis", "price", "profit", "revenue", "salary", "sale",
+    "subtotal", "tax", "total", "usd", "vat", "wage",
 ];
 
 /// Digits that nobody adds up, and that may start with a zero in the next file.
-const CODES: &[&str] = &["ean", "fax", "gtin", "isbn", "phone", "plz", "postal", "postcode", "ssn", "upc", "zip", "zipcode"];
+const CODES: &[&str] =
+    &["ean", "fax", "gtin", "isbn", "phone", "plz", "postal", "postcode", "ssn", "upc", "zip", "zipcode"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Spelling {
@@ -31,12 +32,15 @@ impl Spelling {
             groupings.map(|grouping| Self { decimal_comma, grouping })
         };
         let all = [&[Self::PLAIN][..], &with_point(decimal_comma), &with_point(!decimal_comma)].concat();
-        let count = |spelling: &Self| columns.iter().filter(|values| spelling.reads(values, Type::Decimal)).count();
+        let count =
+            |spelling: &Self| columns.iter().filter(|values| spelling.reads(values, Type::Decimal)).count();
         let counts: Vec<usize> = all.iter().map(count).collect();
         let mut best = all.iter().zip(&counts).filter(|(_, count)| Some(*count) == counts.iter().max());
         let chosen = *best.next().expect("there are several").0;
-        let is_doubtful = chosen != Self::PLAIN && best.any(|(other, _)| other.decimal_comma != chosen.decimal_comma);
-        let remark = if is_doubtful { "no value settles whether `,` groups digits or starts a fraction" } else { "" };
+        let is_doubtful =
+            chosen != Self::PLAIN && best.any(|(other, _)| other.decimal_comma != chosen.decimal_comma);
+        let remark =
+            if is_doubtful { "no value settles whether `,` groups digits or starts a fraction" } else { "" };
         if chosen.decimal_comma {
             draft.set("decimal_separator", "\",\"", remark);
         }
@@ -53,18 +57,26 @@ impl Spelling {
             return None;
         }
         let any = |test: &dyn Fn(&str) -> bool| values.iter().any(|text| test(text));
-        let places = |text: &str| text.rsplit_once(if self.decimal_comma { ',' } else { '.' }).map(|(_, rest)| rest.len());
-        let (has_fraction, has_exponent) = (any(&|text| places(text).is_some()), any(&|text| text.contains(['e', 'E'])));
+        let places = |text: &str| {
+            text.rsplit_once(if self.decimal_comma { ',' } else { '.' }).map(|(_, rest)| rest.len())
+        };
+        let (has_fraction, has_exponent) =
+            (any(&|text| places(text).is_some()), any(&|text| text.contains(['e', 'E'])));
         let is_padded = any(&|text| matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]));
-        let is_money = mentions(words, MONEY) || (has_fraction && !any(&|text| places(text).is_some_and(|count| count != 2)));
+        let is_money = mentions(words, MONEY)
+            || (has_fraction && !any(&|text| places(text).is_some_and(|count| count != 2)));
         let is_dialled = !has_fraction && !any(&|text| !text.starts_with('+'));
         let code = |remark| Some(Guess::of(Type::String).because(remark));
         Some(Guess::of(match () {
             () if is_padded && !has_fraction => return code("leading zeros"),
-            () if is_dialled || (!has_fraction && mentions(words, CODES)) => return code("a code, not a quantity"),
+            () if is_dialled || (!has_fraction && mentions(words, CODES)) => {
+                return code("a code, not a quantity");
+            }
             // Codes such as `12E4` only look like powers of ten.
             () if has_exponent && !has_fraction && !any(&|text| text.contains(['-', '+'])) => return None,
-            () if !has_fraction && !has_exponent && !self.reads(values, Type::Int) => return code("too long for an int"),
+            () if !has_fraction && !has_exponent && !self.reads(values, Type::Int) => {
+                return code("too long for an int");
+            }
             () if !has_fraction && !has_exponent => Type::Int,
             // A double keeps 17 digits at most.
             () if is_decimal && (is_money || any(&|text| significant_digits(text) > 17)) => Type::Decimal,
@@ -74,7 +86,11 @@ impl Spelling {
     }
 
     fn reads(self, values: &[&str], ty: Type) -> bool {
-        let conversion = Conversion { decimal_comma: self.decimal_comma, thousands_separator: self.grouping, ..Conversion::to(ty) };
+        let conversion = Conversion {
+            decimal_comma: self.decimal_comma,
+            thousands_separator: self.grouping,
+            ..Conversion::to(ty)
+        };
         !values.is_empty() && values.iter().all(|text| conversion.text(text).is_ok())
     }
 }

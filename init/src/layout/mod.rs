@@ -17,6 +17,9 @@ use crate::columns::{self, Column, Fields, Texts};
 use crate::draft::{Draft, scalar};
 use crate::trial::Trial;
 
+/// More would break the limit on the size of a pipeline file.
+const MOST_COLUMNS: usize = 10_000;
+
 /// An option to try: its key, its value, and why it would be there.
 type Remedy = (&'static str, &'static str, &'static str);
 
@@ -38,7 +41,8 @@ const MESSAGES: [(&str, &str, &[Remedy]); 4] = [
 ];
 
 pub fn guess(draft: &mut Draft, trial: &Trial) -> Result<()> {
-    let head = bytes::head(&trial.file).map_err(|cause| trial.refusal(format_args!("cannot be read: {cause}")))?;
+    let head =
+        bytes::head(&trial.file).map_err(|cause| trial.refusal(format_args!("cannot be read: {cause}")))?;
     match Binary::of(&head) {
         Some(Binary::Parquet) => parquet(draft, trial),
         Some(Binary::Xlsx) => workbook(draft, trial),
@@ -48,8 +52,11 @@ pub fn guess(draft: &mut Draft, trial: &Trial) -> Result<()> {
 }
 
 fn text(draft: &mut Draft, trial: &Trial) -> Result<()> {
-    static STARTS: LazyLock<RegexSet> = LazyLock::new(|| RegexSet::new(MESSAGES.map(|(_, start, _)| start)).expect("they are sound"));
-    static JSON: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"^\s*(\{\s*["}]|\[\s*[\[{\]"\d])"#).expect("it is sound"));
+    static STARTS: LazyLock<RegexSet> =
+        LazyLock::new(|| RegexSet::new(MESSAGES.map(|(_, start, _)| start)).expect("they are sound"));
+    static JSON: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"^\s*((//|```).*\s+)*(\{\s*["}]|\[\s*[\[{\]"\d])"#).expect("it is sound")
+    });
     let (mut text, _) = trial.text(draft)?;
     if text.trim().is_empty() {
         return Err(trial.refusal("is empty"));
@@ -75,11 +82,11 @@ fn text(draft: &mut Draft, trial: &Trial) -> Result<()> {
         "xml" => (xml::fields(&text, draft), Texts::Spelt { decimal_comma: false }),
         "json" => {
             json::find_records(&text, draft);
-            (Fields::carried(mend(draft, trial, &[])?), Texts::Json)
+            (Fields::carried(mend(draft, trial, &[])?, false), Texts::Json)
         }
         _ => {
             let decimal_comma = table::find_csv(&text, draft) == b';';
-            (Fields::carried(mend(draft, trial, CSV_REMEDIES)?), Texts::Spelt { decimal_comma })
+            (Fields::carried(mend(draft, trial, CSV_REMEDIES)?, true), Texts::Spelt { decimal_comma })
         }
     };
     declare(draft, trial, fields, texts)
@@ -87,9 +94,11 @@ fn text(draft: &mut Draft, trial: &Trial) -> Result<()> {
 
 fn parquet(draft: &mut Draft, trial: &Trial) -> Result<()> {
     let file = ParquetFile::open(seekable(trial)?).map_err(|what| trial.refusal(what))?;
-    let (described, is_all) = file.columns().map_err(|cause| trial.refusal(format_args!("cannot be read: {cause}")))?;
+    let (described, is_all) =
+        file.columns().map_err(|cause| trial.refusal(format_args!("cannot be read: {cause}")))?;
     let columns = described.into_iter().map(|column| Column::new(column.name, column.ty, column.nullable));
-    (draft.format, draft.drops_others, draft.columns) = ("parquet", !is_all, Some(columns::named(columns.collect())));
+    (draft.format, draft.drops_others, draft.columns) =
+        ("parquet", !is_all, Some(columns::named(columns.collect())));
     Ok(())
 }
 
@@ -113,7 +122,7 @@ fn workbook(draft: &mut Draft, trial: &Trial) -> Result<()> {
         draft.set("sheet", scalar(sheet), &format!("of {}", sheets.join(", ")));
     }
     table::find_in_sheet(&rows, draft);
-    let fields = Fields::carried(mend(draft, trial, &[])?);
+    let fields = Fields::carried(mend(draft, trial, &[])?, false);
     declare(draft, trial, fields, Texts::Spelt { decimal_comma: false })
 }
 
@@ -122,7 +131,16 @@ fn seekable(trial: &Trial) -> Result<std::fs::File> {
 }
 
 fn declare(draft: &mut Draft, trial: &Trial, fields: Fields, texts: Texts) -> Result<()> {
-    if fields.is_empty() {
+    if fields.count() > MOST_COLUMNS {
+        let refusal = trial.refusal(format_args!(
+            "has {} fields, and `init` declares at most {MOST_COLUMNS}",
+            fields.count()
+        ));
+        return Err(
+            refusal.help("write a source that declares the few that you need; the others are carried along")
+        );
+    }
+    if fields.count() == 0 {
         return Err(trial.refusal(format_args!("was read as {}, and has no fields to declare", draft.format)));
     }
     columns::guess(&fields, texts, draft);

@@ -56,7 +56,11 @@ pub fn find_in_sheet(rows: &[xlsx::Row], draft: &mut Draft) {
 
 /// The rows that are not blank.
 fn split(text: &str, delimiter: u8) -> Vec<Row> {
-    let reader = csv::ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(text.as_bytes());
+    let reader = csv::ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(delimiter)
+        .from_reader(text.as_bytes());
     let rows = reader.into_records().map_while(Result::ok).filter_map(|record| {
         // A record's position is where the search for it began, before any empty lines.
         let position = record.position()?;
@@ -69,7 +73,8 @@ fn split(text: &str, delimiter: u8) -> Vec<Row> {
 /// `is_wide` says whether a row has room for all the columns.
 fn find_header(rows: &[Row], is_wide: impl Fn(&Row) -> bool, draft: &mut Draft) {
     let filled = usual(rows.iter().filter(|row| is_wide(row)).map(Row::filled));
-    let is_title = |row: &Row| !is_wide(row) || (filled > 1 && row.filled() == 1) || 2 * row.filled() < filled;
+    let is_title =
+        |row: &Row| !is_wide(row) || (filled > 1 && row.filled() == 1) || 2 * row.filled() < filled;
     let Some(start) = rows.iter().position(|row| !is_title(row)) else { return };
     if start > 0 {
         draft.set("skip_rows", rows[start].line - 1, "a title stands above the table");
@@ -83,10 +88,12 @@ fn find_header(rows: &[Row], is_wide: impl Fn(&Row) -> bool, draft: &mut Draft) 
 fn is_header(first: &Row, body: &[Row]) -> bool {
     let is_figure = |cell: &str| {
         let letters = cell.chars().filter(|character| character.is_alphabetic()).count();
-        cell.trim().trim_start_matches(['-', '+']).starts_with(|first: char| first.is_ascii_digit()) && letters <= 2
+        cell.trim().trim_start_matches(['-', '+']).starts_with(|first: char| first.is_ascii_digit())
+            && letters <= 2
     };
     let has_figures = |&at: &usize| {
-        let mut cells = body.iter().filter_map(|row| row.cells.get(at)).filter(|cell| !cell.trim().is_empty()).peekable();
+        let mut cells =
+            body.iter().filter_map(|row| row.cells.get(at)).filter(|cell| !cell.trim().is_empty()).peekable();
         cells.peek().is_some() && cells.all(|cell| is_figure(cell))
     };
     let above = (0..first.cells.len()).filter(has_figures).map(|at| first.cells[at].trim());

@@ -44,8 +44,11 @@ pub fn fields(text: &str, draft: &mut Draft) -> Fields {
         _ => None,
     });
     let wrapped: Vec<&str> = wrappers.clone().skip(1).map(|element| &*element.name).collect();
-    let is_list = |element: &Element| element.children.iter().all(|child| child.name == element.children[0].name);
-    let path = best(true).or_else(|| best(false).filter(|_| wrappers.last().is_some_and(is_list))).unwrap_or(wrapped);
+    let is_list =
+        |element: &Element| element.children.iter().all(|child| child.name == element.children[0].name);
+    let path = best(true)
+        .or_else(|| best(false).filter(|_| wrappers.last().is_some_and(is_list)))
+        .unwrap_or(wrapped);
     if !path.is_empty() {
         draft.set("record_path", scalar(&path.join("/")), "");
     }
@@ -88,7 +91,8 @@ fn parse(text: &str) -> Element {
 
 /// Until it is closed, its `bytes` says where it starts.
 fn start(tag: &BytesStart<'_>, position: u64) -> Element {
-    let attributes = tag.attributes().flatten().map(|each| (format!("@{}", each.key.0), each.value.into_owned()));
+    let attributes =
+        tag.attributes().flatten().map(|each| (format!("@{}", each.key.0), each.value.into_owned()));
     let (name, bytes) = (tag.local_name().into_inner().to_owned(), position - tag.len() as u64);
     Element { name, attributes: attributes.collect(), bytes, ..Element::default() }
 }
@@ -116,7 +120,8 @@ fn flatten(element: &Element, name: &str, fields: &mut Fields) {
     let below = |part: &str| if name.is_empty() { part.to_owned() } else { format!("{name}.{part}") };
     element.attributes.iter().for_each(|(key, value)| fields.add(&below(key), value.as_str().into()));
     let text = element.text.trim();
-    if !text.is_empty() || (!name.is_empty() && element.children.is_empty() && element.attributes.is_empty()) {
+    if !text.is_empty() || (!name.is_empty() && element.children.is_empty() && element.attributes.is_empty())
+    {
         fields.add(if name.is_empty() { "#text" } else { name }, text.into());
     }
     element.children.iter().for_each(|child| flatten(child, &below(&child.name), fields));

@@ -53,7 +53,7 @@ enum Fix {
 const LONGEST_NEAR_MISS: usize = 80;
 
 /// JSON has no options for null words and separators.
-const TEXT_OPTIONS: &str = "the source's `options` (CSV, XML and fixed-width take this)";
+const TEXT_OPTIONS: &str = "the source's `options` (CSV, XML, xlsx and fixed-width take this)";
 
 impl Mismatch {
     pub(super) fn new(ty: Type, cause: Cause) -> Self {
@@ -186,7 +186,7 @@ fn number_fix(conversion: &Conversion, text: &str) -> Option<Fix> {
     } else if !choices.is_empty() {
         Some(Fix::Separators(choices))
     } else {
-        text.contains(|character: char| character.is_ascii_digit()).then_some(Fix::AsString)
+        Some(Fix::AsString)
     }
 }
 

@@ -125,7 +125,9 @@ impl Binary {
     pub fn of(head: &[u8]) -> Option<Self> {
         let holds = |part: &str| memmem::find(head, part.as_bytes()).is_some();
         match head {
-            [b'P', b'K', 3, 4, ..] if ["[Content_Types].xml", "xl/", "docProps/", "_rels/"].into_iter().any(holds) => {
+            [b'P', b'K', 3, 4, ..]
+                if ["[Content_Types].xml", "xl/", "docProps/", "_rels/"].into_iter().any(holds) =>
+            {
                 Some(Self::Xlsx)
             }
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Some(Self::Zip),
@@ -143,7 +145,9 @@ impl Binary {
         match self {
             Self::Xlsx => ("an xlsx workbook (a zip archive)", "read it with `type: xlsx`"),
             Self::Zip => ("a zip archive", "unpack it first; only gzip and zstd are read directly"),
-            Self::Xls => ("an xls workbook", "save it as xlsx with no password, and read that with `type: xlsx`"),
+            Self::Xls => {
+                ("an xls workbook", "save it as xlsx with no password, and read that with `type: xlsx`")
+            }
             Self::Parquet => ("a Parquet file", "read it with `type: parquet`"),
         }
     }

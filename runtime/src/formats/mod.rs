@@ -33,7 +33,9 @@ pub fn read(reading: Reading<'_>) -> Result<Reader<'_>> {
             multi_record::read_csv(reading, options, records)
         }
         ReadFormat::Message(options) => message::read::read(reading, options),
-        ReadFormat::Database(_) | ReadFormat::Parquet | ReadFormat::Xlsx(_) => unreachable!("a connector reads it"),
+        ReadFormat::Database(_) | ReadFormat::Parquet | ReadFormat::Xlsx(_) => {
+            unreachable!("a connector reads it")
+        }
         ReadFormat::Json(layout) => json::read::read(reading, layout),
         ReadFormat::Xml(options) => xml::read::read(reading, options),
         ReadFormat::FixedWidth { separator, records: None } => fixed_width::read::read(reading, *separator),

@@ -189,7 +189,7 @@ impl Work<'_> {
                     let files = FileId(split.files.start)..FileId(split.files.end);
                     Box::new(SourceStage::new(run, id, node, source).reading_only(files, split.range))
                 }
-                (NodeKind::Sink(sink), _) => Box::new(EncodingSink::new(run, id, sink, &self.shared)),
+                (NodeKind::Sink(sink), _) => Box::new(EncodingSink::new(run, id, sink, &self.shared)?),
                 _ => nodes::stage(run, id, node)?,
             });
         }

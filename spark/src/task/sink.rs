@@ -25,14 +25,14 @@ pub struct EncodingSink<'r> {
 }
 
 impl<'r> EncodingSink<'r> {
-    pub fn new(run: &'r Run<'r>, id: NodeId, sink: &'r Sink, shared: &'r Mutex<Shared>) -> Self {
-        Self {
+    pub fn new(run: &'r Run<'r>, id: NodeId, sink: &'r Sink, shared: &'r Mutex<Shared>) -> Result<Self> {
+        Ok(Self {
             id,
             shared,
-            encoder: Encoder::new(run, run.plan.node(id), sink, &sink.sort),
+            encoder: Encoder::new(run, run.plan.node(id), sink, &sink.sort)?,
             sorter: (!sink.sort.is_empty()).then(|| Sorter::new(&run.memory)),
             shapes: Mutex::default(),
-        }
+        })
     }
 
     fn take(&self, batch: &Batch, encoded: &Records, flow: &Flow<'_>) -> Result<()> {

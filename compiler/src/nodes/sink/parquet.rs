@@ -10,17 +10,29 @@ use crate::nodes::Stream;
 use crate::nodes::columns::Column;
 use crate::nodes::source::format::options;
 
-pub const VARIANT: Variant =
-    Variant { name: "parquet", doc: "An Apache Parquet file.", keys: &[target::KEYS, &[options(&[OPTIONS])]] };
+pub const VARIANT: Variant = Variant {
+    name: "parquet",
+    doc: "An Apache Parquet file.",
+    keys: &[target::KEYS, &[options(&[OPTIONS])]],
+};
 
 const OPTIONS: &[Key] = &[
-    Key::new("compression", Shape::Word(&["snappy", "zstd", "gzip", "none"]), "How its pages are compressed.")
-        .default("snappy"),
+    Key::new(
+        "compression",
+        Shape::Word(&["snappy", "zstd", "gzip", "none"]),
+        "How its pages are compressed.",
+    )
+    .default("snappy"),
     Key::new("row_group_rows", Shape::POSITIVE, "The most rows in one row group.").default("131072"),
 ];
 
 /// The sink's own `schema` speaks before the incoming one.
-pub fn lower(options: Setting<'_>, input: &Stream, written: &Written, declared: &[Column<'_>]) -> Option<ParquetFormat> {
+pub fn lower(
+    options: Setting<'_>,
+    input: &Stream,
+    written: &Written,
+    declared: &[Column<'_>],
+) -> Option<ParquetFormat> {
     let incoming = |column: &OutputColumn| {
         let Incoming::Known(slot) = column.from else { return None };
         let ty = input.schema.field(slot).ty;
@@ -40,6 +52,12 @@ pub fn lower(options: Setting<'_>, input: &Stream, written: &Written, declared: 
             _ => ParquetCodec::Snappy,
         },
         group_rows: options.get("row_group_rows").count()?,
-        columns: written.projection.columns.iter().filter_map(incoming).chain(declared.iter().map(own)).collect(),
+        columns: written
+            .projection
+            .columns
+            .iter()
+            .filter_map(incoming)
+            .chain(declared.iter().map(own))
+            .collect(),
     })
 }

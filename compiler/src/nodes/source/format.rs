@@ -74,7 +74,8 @@ const SPELLINGS: &[Key] = &[
     Key::new("null_values", Shape::List(&Shape::Text), "Texts that mean null in a nullable column."),
 ];
 
-const HAS_HEADER: Key = Key::new("has_header", Shape::Flag, "Whether the first row names the columns.").default("true");
+const HAS_HEADER: Key =
+    Key::new("has_header", Shape::Flag, "Whether the first row names the columns.").default("true");
 
 const XLSX: &[Key] = &[
     Key::new("sheet", Shape::Text, "The sheet's name; by default the first that is visible."),

@@ -70,10 +70,9 @@ pub fn lower(
         });
         readers.for_each(|column| column.split = Some(split.clone()));
     }
-    for column in columns
-        .iter()
-        .filter(|column| column.multiple && column.split.is_none() && !matches!(format, "json" | "xml" | "parquet"))
-    {
+    for column in columns.iter().filter(|column| {
+        column.multiple && column.split.is_none() && !matches!(format, "json" | "xml" | "parquet")
+    }) {
         let at = report
             .columns
             .iter()

@@ -27,7 +27,11 @@ pub fn value(cell: DataRef<'_>) -> Option<Value> {
 
 /// A sheet has only doubles.
 fn number(float: f64) -> Value {
-    if float.fract() == 0.0 && float.abs() < 2_f64.powi(53) { Value::Int(float as i64) } else { Value::Float(float) }
+    if float.fract() == 0.0 && float.abs() < 2_f64.powi(53) {
+        Value::Int(float as i64)
+    } else {
+        Value::Float(float)
+    }
 }
 
 /// A time of day and a duration have no type here, and are text.
@@ -36,8 +40,10 @@ fn dated(serial: ExcelDateTime) -> Value {
     if serial.is_duration() || (0.0..1.0).contains(&days) {
         let total = (days.abs() * 86_400_000.0).round() as u64;
         let (sign, seconds) = (if days < 0.0 { "-" } else { "" }, total / 1000);
-        let fraction = if total.is_multiple_of(1000) { String::new() } else { format!(".{:03}", total % 1000) };
-        return format!("{sign}{:02}:{:02}:{:02}{fraction}", seconds / 3600, seconds / 60 % 60, seconds % 60).into();
+        let fraction =
+            if total.is_multiple_of(1000) { String::new() } else { format!(".{:03}", total % 1000) };
+        return format!("{sign}{:02}:{:02}:{:02}{fraction}", seconds / 3600, seconds / 60 % 60, seconds % 60)
+            .into();
     }
     // A sheet's last day is in the year 9999.
     let moment = (0.0..2_958_466.0).contains(&days).then(|| serial.as_datetime()).flatten();
@@ -66,10 +72,13 @@ pub fn input(value: &Value, column: &SourceColumn) -> Input {
         (Value::Null, Type::Any) => Input::Null,
         (Value::String(_), _) => Input::Text(text(value)),
         (Value::Date(date), Type::DateTime) => Input::Value(date.and_time(NaiveTime::MIN).into()),
-        (Value::Int(_) | Value::Float(_), _) if column.conversion.nullable && column.conversion.null_values.contains(&text(value)) => Input::Null,
-        (Value::Float(_), Type::Float) | (Value::Date(_) | Value::DateTime(_), Type::Date | Type::DateTime) => {
-            Input::Value(value.clone())
+        (Value::Int(_) | Value::Float(_), _)
+            if column.conversion.nullable && column.conversion.null_values.contains(&text(value)) =>
+        {
+            Input::Null
         }
+        (Value::Float(_), Type::Float)
+        | (Value::Date(_) | Value::DateTime(_), Type::Date | Type::DateTime) => Input::Value(value.clone()),
         (Value::Int(_) | Value::Float(_), ty) if ty.is_number() => Input::Number(text(value)),
         (_, Type::Any) => Input::Value(shown(value)),
         _ => Input::Text(text(value)),

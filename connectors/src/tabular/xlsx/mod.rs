@@ -12,10 +12,12 @@ use clinker_plan::{Name, Value, suggest};
 use clinker_runtime::batch::{Buffer, Carried, Fields};
 use clinker_runtime::error::{Result, RunError};
 use clinker_runtime::formats::csv::read::header::{Layout, bind, is_enough};
-use clinker_runtime::formats::reader::{AsRead, Block, Malformed, RawColumn, Reader, Reading, Records, positional_name};
+use clinker_runtime::formats::reader::{
+    AsRead, Block, Malformed, RawColumn, Reader, Reading, Records, positional_name,
+};
 
-pub use self::sheet::{Row, Workbook};
 use self::sheet::Flaw;
+pub use self::sheet::{Row, Workbook};
 use crate::tabular::binding;
 
 /// How many rows are searched for a header that is not the first.
@@ -27,7 +29,9 @@ pub fn read<'a>(reading: Reading<'a>, options: &XlsxOptions, file: File) -> Resu
     let name = choose_sheet(reading, options, &workbook)?;
     let text = &reading.source.text;
     let rows = workbook.rows(name, text.skip_rows, text.max_record_bytes, reading.watch.bytes.clone());
-    let mut rows = rows.map_err(|cause| reading.io_error(&cause))?.map(move |row| row.map_err(|flaw| error(reading, flaw)));
+    let mut rows = rows
+        .map_err(|cause| reading.io_error(&cause))?
+        .map(move |row| row.map_err(|flaw| error(reading, flaw)));
     let Some(first) = rows.next().transpose()? else { return Ok(Box::new(iter::empty())) };
 
     let places = places(reading, options, &first);
@@ -35,10 +39,14 @@ pub fn read<'a>(reading: Reading<'a>, options: &XlsxOptions, file: File) -> Resu
     let option = || {
         let binds = |row: &Row| {
             let names: Vec<String> = row.cells.iter().map(|&(place, _)| row.heading(place)).collect();
-            bind(&reading.source.columns, &names).is_ok_and(|bound| is_enough(&reading.source.columns, &bound))
+            bind(&reading.source.columns, &names)
+                .is_ok_and(|bound| is_enough(&reading.source.columns, &bound))
         };
         match rows.by_ref().take(MOST_TITLE_ROWS).map_while(Result::ok).find(binds) {
-            Some(row) => Some(format!("the columns are found with `skip_rows: {}` in the source's `options`", row.number - 1)),
+            Some(row) => Some(format!(
+                "the columns are found with `skip_rows: {}` in the source's `options`",
+                row.number - 1
+            )),
             None if options.sheet.is_none() && sheets.len() > 1 => Some(sheet_choice(&sheets)),
             None => None,
         }
@@ -68,9 +76,11 @@ pub fn read<'a>(reading: Reading<'a>, options: &XlsxOptions, file: File) -> Resu
 fn choose_sheet(reading: Reading<'_>, options: &XlsxOptions, workbook: &Workbook) -> Result<String> {
     let (all, visible) = (workbook.sheets(), workbook.visible_sheets());
     let Some(wanted) = &options.sheet else {
-        let first = visible.first().ok_or_else(|| crate::tabular::unopened(reading, "has no visible sheet"))?;
+        let first =
+            visible.first().ok_or_else(|| crate::tabular::unopened(reading, "has no visible sheet"))?;
         if visible.len() > 1 {
-            reading.warn(format_args!("only the first sheet, `{first}`, is read; {}", sheet_choice(&visible)));
+            reading
+                .warn(format_args!("only the first sheet, `{first}`, is read; {}", sheet_choice(&visible)));
         }
         return Ok(first.clone());
     };
@@ -98,7 +108,9 @@ fn places(reading: Reading<'_>, options: &XlsxOptions, first: &Row) -> Vec<u32> 
     let columns = &reading.source.columns;
     let numbered = columns.iter().filter_map(|column| column.input.strip_prefix("col_")?.parse::<u16>().ok());
     let numbered = numbered.map(u32::from).filter(|&place| {
-        first.cells.iter().all(|&(other, _)| !options.has_header || *first.heading(other) != *positional_name(place as usize))
+        first.cells.iter().all(|&(other, _)| {
+            !options.has_header || *first.heading(other) != *positional_name(place as usize)
+        })
     });
     let mut places: Vec<u32> = first.cells.iter().map(|&(place, _)| place).chain(numbered).collect();
     places.sort_unstable();
@@ -138,7 +150,8 @@ impl<'a> Table<'a> {
             sound.iter().for_each(|row| raw.push_other(cell::input(row.get(self.places[at]), column)));
             raw
         });
-        let no_values = |&at: &usize| (self.layout.names[at].clone(), Arc::new(iter::empty::<Value>().collect()));
+        let no_values =
+            |&at: &usize| (self.layout.names[at].clone(), Arc::new(iter::empty::<Value>().collect()));
         Records {
             len: sound.len(),
             buffer: Buffer::new(String::new()),
@@ -171,7 +184,8 @@ impl<'a> Table<'a> {
         let mut fields: Fields = self.layout.carried.iter().map(|&at| self.field(row, at)).collect();
         for (name, value) in self.unnamed(row) {
             if self.layout.names.contains(&name) {
-                let cause = format!("a value has no heading, and its name, `{name}`, is that of another column");
+                let cause =
+                    format!("a value has no heading, and its name, `{name}`, is that of another column");
                 return Err(self.reading.stop(row.number, cause).help("give its column a heading"));
             }
             if self.reading.carries(&name, row.number)? {
@@ -188,6 +202,8 @@ impl<'a> Table<'a> {
             at.is_ok_and(|at| self.layout.bound.contains(&Some(at)) || self.layout.carried.contains(&at))
         };
         let cell = cell::reference(*row.uncalculated.iter().find(is_read)?, row.number);
-        Some(format!("the formula in {cell} was saved without its result; open the workbook in a spreadsheet program and save it"))
+        Some(format!(
+            "the formula in {cell} was saved without its result; open the workbook in a spreadsheet program and save it"
+        ))
     }
 }

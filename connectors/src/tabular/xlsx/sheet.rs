@@ -19,6 +19,10 @@ const PARCEL_BYTES: usize = 64 << 10;
 /// The parts that are not sheets, above all the table of texts, are held in memory whole.
 const MOST_SHARED_BYTES: u64 = 512 << 20;
 
+/// The library holds a cell whole before its size is known. A real sheet unpacks to about ten times its size.
+const MOST_INFLATION: u64 = 100;
+const LARGE_PART_BYTES: u64 = 64 << 20;
+
 pub struct Workbook {
     book: Xlsx<BufReader<Watched>>,
     read: Arc<OnceLock<Arc<Counter>>>,
@@ -47,12 +51,14 @@ impl Workbook {
         let mut magic = [0; 2];
         match file.read_exact(&mut magic).map(|()| magic) {
             Ok([b'P', b'K']) => {}
-            Ok([0xd0, 0xcf]) => return Err("is an xls workbook or has a password; save it as a plain xlsx".to_owned()),
+            Ok([0xd0, 0xcf]) => {
+                return Err("is an xls workbook or has a password; save it as a plain xlsx".to_owned());
+            }
             _ => return Err("is not an xlsx workbook".to_owned()),
         }
         let damaged = |cause| format!("is truncated, damaged or not an xlsx workbook ({cause})");
-        if contained(|| shared_bytes(&file)).map_err(damaged)? > MOST_SHARED_BYTES {
-            return Err("has more than the limit of 512 MiB of shared texts and styles; export the sheet as CSV".to_owned());
+        if let Some(excess) = contained(|| excess(&file)).map_err(damaged)? {
+            return Err(format!("has {excess}; export the sheet as CSV"));
         }
         file.rewind().map_err(|cause| damaged(cause.to_string()))?;
         let read = Arc::<OnceLock<_>>::default();
@@ -76,7 +82,10 @@ impl Workbook {
 
     fn names(&self, wanted: impl Fn(SheetVisible) -> bool) -> Vec<String> {
         let sheets = self.book.sheets_metadata().iter();
-        sheets.filter(|sheet| sheet.typ == SheetType::WorkSheet && wanted(sheet.visible)).map(|sheet| sheet.name.clone()).collect()
+        sheets
+            .filter(|sheet| sheet.typ == SheetType::WorkSheet && wanted(sheet.visible))
+            .map(|sheet| sheet.name.clone())
+            .collect()
     }
 
     /// Those after the first `skip`. None may have more than `limit` bytes. What is read of the file adds to `read`.
@@ -113,7 +122,13 @@ impl Workbook {
     }
 
     /// Goes on while `take` returns true. After an error, `row` is the one being read.
-    fn each_row(&mut self, sheet: &str, row: &mut Row, limit: u64, mut take: impl FnMut(Row) -> bool) -> Result<(), String> {
+    fn each_row(
+        &mut self,
+        sheet: &str,
+        row: &mut Row,
+        limit: u64,
+        mut take: impl FnMut(Row) -> bool,
+    ) -> Result<(), String> {
         let mut cells = self.book.worksheet_cells_reader(sheet).map_err(|cause| cause.to_string())?;
         let mut last = None;
         loop {
@@ -143,20 +158,27 @@ impl Workbook {
     }
 }
 
-/// The unpacked size of the parts that are read when a workbook is opened.
-fn shared_bytes(file: &File) -> zip::result::ZipResult<u64> {
-    let mut archive = zip::ZipArchive::new(BufReader::new(file))?;
-    (0..archive.len()).try_fold(0_u64, |sum, index| {
+/// The limit that the workbook's parts break, if they break one.
+fn excess(file: &File) -> zip::result::ZipResult<Option<&'static str>> {
+    let (mut archive, mut shared) = (zip::ZipArchive::new(BufReader::new(file))?, 0_u64);
+    for index in 0..archive.len() {
         let part = archive.by_index_raw(index)?;
         let name = String::from_utf8_lossy(part.name_raw()).to_lowercase();
-        let is_shared = ["sharedstrings.xml", "styles.xml", "workbook.xml"].iter().any(|end| name.ends_with(end));
-        Ok(if is_shared { sum.saturating_add(part.size()) } else { sum })
-    })
+        let is_shared =
+            ["sharedstrings.xml", "styles.xml", "workbook.xml"].iter().any(|end| name.ends_with(end));
+        shared = shared.saturating_add(if is_shared { part.size() } else { 0 });
+        if part.size() > LARGE_PART_BYTES && part.size() / MOST_INFLATION > part.compressed_size() {
+            return Ok(Some("a part that unpacks to more than the limit of 100 times its size"));
+        }
+    }
+    Ok((shared > MOST_SHARED_BYTES).then_some("more than the limit of 512 MiB of shared texts and styles"))
 }
 
 impl Row {
     pub fn get(&self, place: u32) -> &Value {
-        self.cells.binary_search_by_key(&place, |&(place, _)| place).map_or(&Value::Null, |at| &self.cells[at].1)
+        self.cells
+            .binary_search_by_key(&place, |&(place, _)| place)
+            .map_or(&Value::Null, |at| &self.cells[at].1)
     }
 
     /// The name that this row, as a header, gives to a column.

@@ -127,7 +127,9 @@ impl Series {
         }
         for mut segment in self.segments {
             match context.heading {
-                Some(heading) if let Some(packer) = heading.packer() => segment.pack(packer, heading, context.destination)?,
+                Some(heading) if let Some(packer) = heading.packer() => {
+                    segment.pack(packer, heading, context.destination)?
+                }
                 Some(heading) if heading.width() > segment.first_header.0 => segment.widen(heading)?,
                 _ => {}
             }
@@ -157,7 +159,15 @@ fn oversize(split: &Split, destination: &Destination<'_>, output: &Output) -> Re
 
 impl Segment {
     fn new(output: Output, has_header: bool) -> Self {
-        Self { output, unpacked: None, records: 0, bytes: 0, has_header, first_header: (0, 0), oversize: false }
+        Self {
+            output,
+            unpacked: None,
+            records: 0,
+            bytes: 0,
+            has_header,
+            first_header: (0, 0),
+            oversize: false,
+        }
     }
 
     /// The first of `rows` before which this segment, which has records, would be full.
@@ -218,10 +228,19 @@ impl Segment {
         })
     }
 
-    fn pack(&mut self, packer: &dyn Packer, heading: Heading<'_>, destination: &Destination<'_>) -> Result<()> {
-        let (run, frames) = (destination.run(), self.unpacked.take().map(|log| log.drain()).unwrap_or_default());
-        let mut records = frames.into_iter().map(|frame| run.check_interrupt().and_then(|()| Ok(frame.read()?.into_owned())));
-        let (owner, names, write) = (destination.owner(), &heading.names(), &mut |bytes: &[u8]| self.append(bytes));
+    fn pack(
+        &mut self,
+        packer: &dyn Packer,
+        heading: Heading<'_>,
+        destination: &Destination<'_>,
+    ) -> Result<()> {
+        let (run, frames) =
+            (destination.run(), self.unpacked.take().map(|log| log.drain()).unwrap_or_default());
+        let mut records = frames
+            .into_iter()
+            .map(|frame| run.check_interrupt().and_then(|()| Ok(frame.read()?.into_owned())));
+        let (owner, names, write) =
+            (destination.owner(), &heading.names(), &mut |bytes: &[u8]| self.append(bytes));
         packer.pack(Packing { owner, names, records: &mut records, threads: run.threads, write })
     }
 

@@ -93,7 +93,12 @@ impl<'r> Typed<'r> {
     }
 
     /// Gives `reject` the records that fail, in order, each with its columns `key`, and returns the others.
-    pub fn finish(mut self, first: Origin, key: &[Slot], mut reject: impl FnMut(Casualty) -> Result<()>) -> Result<Batch> {
+    pub fn finish(
+        mut self,
+        first: Origin,
+        key: &[Slot],
+        mut reject: impl FnMut(Casualty) -> Result<()>,
+    ) -> Result<Batch> {
         let of_key = key.iter().flat_map(|slot| &self.findings[slot.index()].rejected);
         let keyless: BTreeSet<usize> = of_key.map(|&(row, _)| row).collect();
         let columns: Vec<_> = key.iter().map(|slot| self.columns[slot.index()].clone()).collect();

@@ -40,7 +40,8 @@ pub fn read(plan: &Plan, options: &Options, bytes: usize, mut visit: impl FnMut(
         for (id, file) in run.inputs.of(id).filter(|(_, file)| !file.is_standard_input()) {
             let mut head = Head { file: file.shown.clone(), ..Head::default() };
             head.stop = head.fill(&run, source, (id, file), bytes.div_ceil(options.block_bytes)).err();
-            head.warnings.splice(..0, run.watch.warnings.iter().flat_map(|kept| std::mem::take(&mut *lock(kept))));
+            head.warnings
+                .splice(..0, run.watch.warnings.iter().flat_map(|kept| std::mem::take(&mut *lock(kept))));
             visit(node, head);
         }
     }
@@ -48,8 +49,15 @@ pub fn read(plan: &Plan, options: &Options, bytes: usize, mut visit: impl FnMut(
 }
 
 impl Head {
-    fn fill<'r>(&mut self, run: &'r Run<'r>, source: &'r Source, (id, file): (FileId, &'r InputFile), blocks: usize) -> Result<()> {
-        let ((reading, mut reader), mut day_orders) = (super::open(run, source, file, None), DayOrders::default());
+    fn fill<'r>(
+        &mut self,
+        run: &'r Run<'r>,
+        source: &'r Source,
+        (id, file): (FileId, &'r InputFile),
+        blocks: usize,
+    ) -> Result<()> {
+        let ((reading, mut reader), mut day_orders) =
+            (super::open(run, source, file, None), DayOrders::default());
         for block in reader.by_ref().take(blocks) {
             let mut typed = Typed::new(block?()?, reading);
             typed.check_day_orders(&mut day_orders, |warning| self.warnings.push(warning));

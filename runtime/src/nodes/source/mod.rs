@@ -107,7 +107,9 @@ impl<'r> SourceStage<'r> {
         if typed.count() > 0 {
             self.run.inputs.note_record(file.id);
         }
-        typed.check_day_orders(&mut lock(&file.day_orders), |warning| flow.log(Level::Warn, format!("warning: {warning}")));
+        typed.check_day_orders(&mut lock(&file.day_orders), |warning| {
+            flow.log(Level::Warn, format!("warning: {warning}"))
+        });
         let first = Origin::new(file.id, first_row);
         typed.note_documents(&self.run.documents, self.id, first)?;
         if self.source.documents.rejects_files {
@@ -176,11 +178,18 @@ impl<'r> SourceStage<'r> {
 }
 
 /// A failure to open the file is its reader's first block.
-fn open<'r>(run: &'r Run<'r>, source: &'r Source, file: &'r InputFile, range: Option<FileRange>) -> (Reading<'r>, Reader<'r>) {
+fn open<'r>(
+    run: &'r Run<'r>,
+    source: &'r Source,
+    file: &'r InputFile,
+    range: Option<FileRange>,
+) -> (Reading<'r>, Reader<'r>) {
     let reading = Reading { range, ..Reading::new(run, &run.plan.node(file.source).name, source, file) };
     let reader = match &source.format {
         ReadFormat::Database(selected) => run.databases.read(file.source, selected, reading),
-        ReadFormat::Parquet | ReadFormat::Xlsx(_) => run.options.connectors().and_then(|connectors| connectors.read(reading)),
+        ReadFormat::Parquet | ReadFormat::Xlsx(_) => {
+            run.options.connectors().and_then(|connectors| connectors.read(reading))
+        }
         _ => formats::read(reading),
     };
     (reading, reader.unwrap_or_else(|error| Box::new(iter::once(error).map(Err))))

@@ -53,10 +53,16 @@ pub enum Stored {
 }
 
 impl Leaf {
-    pub fn open(file: &Arc<SharedFile>, group: &RowGroupMetaData, index: usize, step: u64) -> Result<Self, String> {
+    pub fn open(
+        file: &Arc<SharedFile>,
+        group: &RowGroupMetaData,
+        index: usize,
+        step: u64,
+    ) -> Result<Self, String> {
         let chunk = group.column(index);
         if matches!(chunk.compression(), Compression::BROTLI(_) | Compression::LZO) {
-            return Err("it is compressed with Brotli or LZO; write the file with snappy, zstd, gzip or LZ4".to_owned());
+            return Err("it is compressed with Brotli or LZO; write the file with snappy, zstd, gzip or LZ4"
+                .to_owned());
         }
         let reader = contained(|| {
             let pages = SerializedPageReader::new(file.clone(), chunk, group.num_rows() as usize, None);
@@ -73,7 +79,9 @@ impl Leaf {
             state.next += 1;
         }
         let slice = state.early.remove(&number).expect("each slice is asked for once")?;
-        (slice.levels.rows == rows).then_some(slice).ok_or_else(|| "its number of rows is not the file's".to_owned())
+        (slice.levels.rows == rows)
+            .then_some(slice)
+            .ok_or_else(|| "its number of rows is not the file's".to_owned())
     }
 }
 

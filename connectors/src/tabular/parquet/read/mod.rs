@@ -20,7 +20,9 @@ use clinker_plan::{Name, Type, Value};
 use clinker_runtime::batch::{Buffer, Carried, Column, Data};
 use clinker_runtime::error::{Result, RunError, excerpt};
 use clinker_runtime::formats::csv::read::header::Layout;
-use clinker_runtime::formats::reader::{AsRead, Block, Input, MAX_FIELDS, RawColumn, Reader, Reading, Records};
+use clinker_runtime::formats::reader::{
+    AsRead, Block, FileRange, Input, MAX_FIELDS, RawColumn, Reader, Reading, Records,
+};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
 
@@ -56,7 +58,7 @@ impl ParquetFile {
     }
 
     /// The number of rows in each row group.
-    pub fn row_groups(&self) -> Vec<u64> {
+    fn row_groups(&self) -> Vec<u64> {
         self.metadata.row_groups().iter().map(|group| group.num_rows().max(0) as u64).collect()
     }
 
@@ -78,12 +80,22 @@ impl ParquetFile {
         Ok((described.into_iter().flatten().collect(), is_all))
     }
 
-    /// Reads the row groups in `groups`. Messages count rows from the start of the file.
-    pub fn read(self, reading: Reading<'_>, groups: Range<usize>) -> Result<Reader<'_>> {
+    /// Whether the first page of `group` starts in the part of the file that is to be read.
+    fn is_in(&self, range: Option<FileRange>, group: usize) -> bool {
+        let start =
+            self.metadata.row_group(group).columns().first().map_or(0, |column| column.data_page_offset());
+        range.is_none_or(|range| {
+            (range.start..range.end).contains(&start.unsigned_abs().min(self.file.len() - 1))
+        })
+    }
+
+    /// Messages count rows from the start of the file, also where only a range of it is read.
+    pub fn read(self, reading: Reading<'_>) -> Result<Reader<'_>> {
         if self.metadata.file_metadata().schema_descr().num_columns() > MAX_FIELDS {
             return Err(reading.too_many_fields(1));
         }
-        let fields = schema::fields(&self.metadata, &reading.source.columns).map_err(|cause| reading.stop(1, cause))?;
+        let fields = schema::fields(&self.metadata, &reading.source.columns)
+            .map_err(|cause| reading.stop(1, cause))?;
         let counts = self.row_groups();
         if fields.is_empty() {
             return Ok(Box::new(iter::empty()));
@@ -95,12 +107,13 @@ impl ParquetFile {
         used.dedup();
         let total = counts.iter().fold(0_u64, |sum, &count| sum.saturating_add(count));
         let table = Arc::new(Table { parquet: self, reading, fields, layout, used, total });
-        let mut first = counts[..groups.start].iter().sum::<u64>();
-        Ok(Box::new(groups.flat_map(move |group| {
-            let rows = first..first.saturating_add(counts[group]);
+        let mut first = 0_u64;
+        let groups = counts.into_iter().enumerate().filter_map(move |(group, count)| {
+            let rows = first..first.saturating_add(count);
             first = rows.end;
-            table.clone().blocks(group, rows)
-        })))
+            table.parquet.is_in(reading.range, group).then(|| table.clone().blocks(group, rows))
+        });
+        Ok(Box::new(groups.flatten()))
     }
 }
 
@@ -121,13 +134,16 @@ impl<'a> Table<'a> {
         let metadata = self.parquet.metadata.row_group(group);
         let indices = || self.used.iter().flat_map(|&field| self.fields[field].node.leaves());
         let count = rows.end - rows.start;
-        let row_bytes = |leaf| (metadata.column(leaf).uncompressed_size().max(0) as u64 / count.max(1)).max(8);
+        let row_bytes =
+            |leaf| (metadata.column(leaf).uncompressed_size().max(0) as u64 / count.max(1)).max(8);
         let row_bytes = indices().map(row_bytes).fold(0, u64::saturating_add).max(8);
         let step = (self.reading.block_bytes as u64 / row_bytes).max(1);
         let open = |field: &usize| {
             let leaves = self.fields[*field].node.leaves();
             let leaves = leaves.map(|leaf| Leaf::open(&self.parquet.file, metadata, leaf, step));
-            leaves.collect::<Result<Vec<_>, _>>().map_err(|cause| self.error(*field, rows.start, Flaw::Damage(cause)))
+            leaves
+                .collect::<Result<Vec<_>, _>>()
+                .map_err(|cause| self.error(*field, rows.start, Flaw::Damage(cause)))
         };
         let leaves = match self.used.iter().map(open).collect::<Result<Vec<_>>>() {
             Ok(leaves) => Arc::new(leaves),
@@ -135,7 +151,8 @@ impl<'a> Table<'a> {
         };
         Box::new(rows.clone().step_by(step as usize).enumerate().map(move |(slice, first)| {
             let (table, leaves, rows) = (self.clone(), leaves.clone(), first..rows.end.min(first + step));
-            let bytes = |row| (u128::from(self.parquet.file.len()) * u128::from(row) / u128::from(self.total)) as u64;
+            let bytes =
+                |row| (u128::from(self.parquet.file.len()) * u128::from(row) / u128::from(self.total)) as u64;
             self.reading.watch.bytes.add(bytes(rows.end) - bytes(rows.start));
             Ok(Box::new(move || table.records(&leaves, slice as u64, rows)) as Block<'a>)
         }))
@@ -147,7 +164,9 @@ impl<'a> Table<'a> {
         let mut read: Vec<(Name, Arc<Column>)> = Vec::new();
         for (&field, leaves) in self.used.iter().zip(leaves) {
             let slices = leaves.iter().map(|leaf| leaf.slice(slice, len)).collect::<Result<_, _>>();
-            let column = slices.map_err(Flaw::Damage).and_then(|slices| self.fields[field].node.column(slices, len, limit));
+            let column = slices
+                .map_err(Flaw::Damage)
+                .and_then(|slices| self.fields[field].node.column(slices, len, limit));
             let column = column.map_err(|flaw| self.error(field, rows.start, flaw))?;
             read.push((self.layout.names[field].clone(), Arc::new(column)));
         }
@@ -174,9 +193,10 @@ impl<'a> Table<'a> {
     fn error(&self, field: usize, before: u64, flaw: Flaw) -> RunError {
         let name = excerpt(&self.fields[field].name);
         match flaw {
-            Flaw::Damage(cause) => {
-                self.reading.stop(before + 1, format_args!("the column `{name}` cannot be decoded from here on: {cause}"))
-            }
+            Flaw::Damage(cause) => self.reading.stop(
+                before + 1,
+                format_args!("the column `{name}` cannot be decoded from here on: {cause}"),
+            ),
             Flaw::TooLong { at } => self.reading.record_too_long(before + at as u64 + 1),
             Flaw::Unreadable { at, what } => self
                 .reading
@@ -191,9 +211,11 @@ fn raw(column: &SourceColumn, values: &Column) -> RawColumn {
     let conversion = &column.conversion;
     let has_type = match (&values.data, conversion.ty) {
         (Data::Decimal(decimals), Type::Decimal) => {
-            let limit = conversion.precision.and_then(|digits| 10_u128.checked_pow(digits)).unwrap_or(u128::MAX);
+            let limit =
+                conversion.precision.and_then(|digits| 10_u128.checked_pow(digits)).unwrap_or(u128::MAX);
             decimals.iter().all(|decimal| {
-                conversion.scale.is_none_or(|scale| scale == decimal.scale()) && decimal.mantissa().unsigned_abs() < limit
+                conversion.scale.is_none_or(|scale| scale == decimal.scale())
+                    && decimal.mantissa().unsigned_abs() < limit
             })
         }
         (Data::Bool(_), Type::Bool)

@@ -12,14 +12,19 @@ impl Node {
     pub fn column(&self, slices: Vec<Slice>, rows: usize, limit: u64) -> Result<Column, Flaw> {
         let mut leaves = Vec::new();
         self.list_leaves(&mut leaves);
-        let strands = slices.into_iter().zip(leaves).map(|(slice, (defined, meaning))| Strand::new(slice, defined, meaning, limit));
+        let strands = slices
+            .into_iter()
+            .zip(leaves)
+            .map(|(slice, (defined, meaning))| Strand::new(slice, defined, meaning, limit));
         let mut strands = strands.collect::<Result<Vec<_>, _>>()?;
         if let Self::Leaf { .. } = self {
             return Ok(strands.remove(0).spread(rows));
         }
         let first = self.leaves().start;
         let values = (0..rows).map(|_| self.value(&mut strands, first)).collect::<Option<Vec<_>>>();
-        values.map(|values| Data::Mixed(values).into()).ok_or_else(|| Flaw::Damage("its parts do not agree".to_owned()))
+        values
+            .map(|values| Data::Mixed(values).into())
+            .ok_or_else(|| Flaw::Damage("its parts do not agree".to_owned()))
     }
 
     fn list_leaves(&self, leaves: &mut Vec<(i16, Meaning)>) {
@@ -44,7 +49,8 @@ impl Node {
             _ if level < defined => Value::Null,
             Self::Leaf { .. } => strands[own.start].take()?,
             Self::Struct { members, .. } => {
-                let members = members.iter().map(|(name, member)| Some((name.clone(), member.value(strands, first)?)));
+                let members =
+                    members.iter().map(|(name, member)| Some((name.clone(), member.value(strands, first)?)));
                 members.collect::<Option<Map>>()?.into()
             }
             Self::List { repeats, item, is_map, .. } => {
@@ -74,7 +80,12 @@ struct Strand {
 }
 
 impl Strand {
-    fn new(Slice { values, levels }: Slice, defined: i16, meaning: Meaning, limit: u64) -> Result<Self, Flaw> {
+    fn new(
+        Slice { values, levels }: Slice,
+        defined: i16,
+        meaning: Meaning,
+        limit: u64,
+    ) -> Result<Self, Flaw> {
         let row_of = |value: usize| {
             let mut places = levels.definitions.iter().enumerate().filter(|(_, level)| **level == defined);
             let place = places.nth(value).map_or(value, |(place, _)| place);
@@ -118,7 +129,11 @@ impl Strand {
         let mut column = self.values.take(&picks.collect::<Vec<_>>());
         match &mut column.data {
             Data::Mixed(_) | Data::Constant(..) => {
-                return nulls.iter().enumerate().map(|(row, &null)| if null { Cell::Null } else { column.cell(row) }).collect();
+                return nulls
+                    .iter()
+                    .enumerate()
+                    .map(|(row, &null)| if null { Cell::Null } else { column.cell(row) })
+                    .collect();
             }
             // Writers copy such a column as it is.
             Data::String(texts) => {

@@ -18,10 +18,22 @@ pub struct Field {
 
 /// `defined` is the definition level from which the value is not null.
 pub enum Node {
-    Leaf { defined: i16, index: usize, meaning: Meaning },
-    Struct { defined: i16, members: Vec<(Name, Node)> },
+    Leaf {
+        defined: i16,
+        index: usize,
+        meaning: Meaning,
+    },
+    Struct {
+        defined: i16,
+        members: Vec<(Name, Node)>,
+    },
     /// It has an item from the level after `defined`. The items of a map are structs of a key and a value.
-    List { defined: i16, repeats: i16, item: Box<Node>, is_map: bool },
+    List {
+        defined: i16,
+        repeats: i16,
+        item: Box<Node>,
+        is_map: bool,
+    },
 }
 
 /// A struct stays whole if one of `columns` reads it, and none reads a member.
@@ -36,10 +48,13 @@ pub fn fields(metadata: &ParquetMetaData, columns: &[SourceColumn]) -> Result<Ve
 
 fn flatten(name: String, mut node: Node, columns: &[SourceColumn], fields: &mut Vec<Field>) {
     let reader = || columns.iter().find(|column| *column.input == name);
-    let is_beneath = |column: &SourceColumn| column.input.strip_prefix(&name).is_some_and(|rest| rest.starts_with('.'));
+    let is_beneath =
+        |column: &SourceColumn| column.input.strip_prefix(&name).is_some_and(|rest| rest.starts_with('.'));
     match node {
         Node::Struct { members, .. } if reader().is_none() || columns.iter().any(is_beneath) => {
-            return members.into_iter().for_each(|(key, node)| flatten(format!("{name}.{key}"), node, columns, fields));
+            return members
+                .into_iter()
+                .for_each(|(key, node)| flatten(format!("{name}.{key}"), node, columns, fields));
         }
         Node::Leaf { meaning: ref mut meaning @ Meaning::Json, .. }
             if reader().is_some_and(|column| column.conversion.ty == Type::String && !column.multiple) =>
@@ -68,8 +83,12 @@ impl Node {
     pub fn ty(&self) -> Option<Type> {
         match self {
             Self::Leaf { meaning, .. } => meaning.ty(),
-            Self::Struct { members, .. } => members.iter().try_fold(Type::Map, |map, (_, member)| member.ty().and(Some(map))),
-            Self::List { item, is_map, .. } => item.ty().and(Some(if *is_map { Type::Map } else { Type::Array })),
+            Self::Struct { members, .. } => {
+                members.iter().try_fold(Type::Map, |map, (_, member)| member.ty().and(Some(map)))
+            }
+            Self::List { item, is_map, .. } => {
+                item.ty().and(Some(if *is_map { Type::Map } else { Type::Array }))
+            }
         }
     }
 }
@@ -103,7 +122,11 @@ impl Walk<'_> {
             return Err(format!("its columns are nested deeper than the limit of {MAX_DEPTH}"));
         }
         let level = Level { depth: level.depth + 1, ..level };
-        group.get_fields().iter().map(|member| Ok((member.name().into(), self.node(member, level)?))).collect()
+        group
+            .get_fields()
+            .iter()
+            .map(|member| Ok((member.name().into(), self.node(member, level)?)))
+            .collect()
     }
 
     fn node(&mut self, declared: &Declared, outer: Level) -> Result<Node, String> {
@@ -119,7 +142,11 @@ impl Walk<'_> {
         if declared.is_primitive() {
             let index = self.next_leaf;
             self.next_leaf += 1;
-            return Ok(Node::Leaf { defined: level.defined, index, meaning: Meaning::of(&self.descriptor.column(index)) });
+            return Ok(Node::Leaf {
+                defined: level.defined,
+                index,
+                meaning: Meaning::of(&self.descriptor.column(index)),
+            });
         }
         let members = |group: &Declared| if group.is_group() { group.get_fields().len() } else { 0 };
         match (declared.get_basic_info().converted_type(), declared.get_fields()) {
@@ -139,7 +166,10 @@ impl Walk<'_> {
                 if repetition(pairs) == Repetition::REPEATED && members(pairs) == 2 =>
             {
                 let inner = level.repeated();
-                Ok(level.list(Node::Struct { defined: inner.defined, members: self.members(pairs, inner)? }, true))
+                Ok(level.list(
+                    Node::Struct { defined: inner.defined, members: self.members(pairs, inner)? },
+                    true,
+                ))
             }
             _ => Ok(Node::Struct { defined: level.defined, members: self.members(declared, level)? }),
         }

@@ -94,8 +94,12 @@ impl Meaning {
             (Self::Unreadable(what), Stored::Bytes(values)) if !values.is_empty() => {
                 return Err(Flaw::Unreadable { at: 0, what });
             }
-            (Self::Unsigned32, Stored::Int(values)) => Data::Int(values.iter().map(|&int| i64::from(int as u32)).collect()),
-            (Self::Unsigned64, Stored::Int(values)) => Data::Decimal(values.iter().map(|&int| (int as u64).into()).collect()),
+            (Self::Unsigned32, Stored::Int(values)) => {
+                Data::Int(values.iter().map(|&int| i64::from(int as u32)).collect())
+            }
+            (Self::Unsigned64, Stored::Int(values)) => {
+                Data::Decimal(values.iter().map(|&int| (int as u64).into()).collect())
+            }
             (Self::Decimal { scale }, Stored::Int(values)) => {
                 return Ok(decimals(values.into_iter().map(i128::from).collect(), scale));
             }
@@ -117,7 +121,9 @@ impl Meaning {
                 Data::String(each(&values, "an impossible time", time)?.into_iter().collect())
             }
             (Self::Uuid, Stored::Bytes(values)) => {
-                let uuid = |bytes: &ByteArray| uuid::Uuid::from_slice(bytes.data()).ok().map(|uuid| uuid.to_string());
+                let uuid = |bytes: &ByteArray| {
+                    uuid::Uuid::from_slice(bytes.data()).ok().map(|uuid| uuid.to_string())
+                };
                 Data::String(each(&values, "a malformed UUID", uuid)?.into_iter().collect())
             }
             (Self::Json, Stored::Bytes(values)) => {
@@ -152,7 +158,8 @@ fn widened(float: f32) -> f64 {
 fn moment(count: i64, per_second: i64) -> Option<NaiveDateTime> {
     let nanoseconds = count.rem_euclid(per_second) * (1_000_000_000 / per_second);
     // DuckDB's infinity would pass for a day in 2262.
-    let finite = DateTime::from_timestamp(count.div_euclid(per_second), nanoseconds as u32).filter(|_| count.unsigned_abs() < i64::MAX as u64);
+    let finite = DateTime::from_timestamp(count.div_euclid(per_second), nanoseconds as u32)
+        .filter(|_| count.unsigned_abs() < i64::MAX as u64);
     finite.map(|moment| moment.naive_utc())
 }
 
@@ -190,7 +197,12 @@ fn decimals(mantissas: Vec<i128>, scale: u32) -> Column {
         }
         let digits = format!("{:0width$}", mantissa.unsigned_abs(), width = scale.min(100) + 1);
         let (whole, fraction) = digits.split_at(digits.len() - scale.min(100));
-        format!("{}{whole}{}{fraction}", if mantissa < 0 { "-" } else { "" }, if scale > 0 { "." } else { "" }).into()
+        format!(
+            "{}{whole}{}{fraction}",
+            if mantissa < 0 { "-" } else { "" },
+            if scale > 0 { "." } else { "" }
+        )
+        .into()
     };
     mantissas.into_iter().map(value).collect()
 }
@@ -199,7 +211,8 @@ fn texts(values: &[ByteArray], limit: u64) -> Result<Texts, Flaw> {
     /// A longer entry of a dictionary is copied once, since a small file could repeat it to fill all memory.
     const LONG: usize = 128;
     let expected: usize = values.iter().map(|value| value.len().min(LONG)).sum();
-    let (mut bytes, mut ranges) = (Vec::with_capacity(expected + Buffer::PADDING), Vec::with_capacity(values.len()));
+    let (mut bytes, mut ranges) =
+        (Vec::with_capacity(expected + Buffer::PADDING), Vec::with_capacity(values.len()));
     let mut copied = HashMap::default();
     for (at, value) in values.iter().map(ByteArray::data).enumerate() {
         if value.len() as u64 > limit || bytes.len() + value.len() > i32::MAX as usize {
@@ -209,7 +222,11 @@ fn texts(values: &[ByteArray], limit: u64) -> Result<Texts, Flaw> {
             bytes.extend_from_slice(value);
             TextRange::new(bytes.len() - value.len(), bytes.len())
         };
-        ranges.push(if value.len() <= LONG { copy() } else { *copied.entry(value.as_ptr_range()).or_insert_with(copy) });
+        ranges.push(if value.len() <= LONG {
+            copy()
+        } else {
+            *copied.entry(value.as_ptr_range()).or_insert_with(copy)
+        });
     }
     match Buffer::validate(bytes) {
         Ok(text) if ranges.iter().all(|range| text.is_char_boundary(range.start as usize)) => {

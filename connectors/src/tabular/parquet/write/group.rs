@@ -29,7 +29,11 @@ impl Layout {
     pub fn encode(&self, group: Bytes) -> Result<Chunks> {
         let mut pages: Vec<_> = self.shapes.iter().map(|_| TrackedWrite::new(Vec::new())).collect();
         let writers = pages.iter_mut().zip(self.schema.columns()).map(|(pages, column)| {
-            get_column_writer(column.clone(), self.properties.clone(), Box::new(SerializedPageWriter::new(pages)))
+            get_column_writer(
+                column.clone(),
+                self.properties.clone(),
+                Box::new(SerializedPageWriter::new(pages)),
+            )
         });
         let mut writers: Vec<_> = writers.collect();
         let (mut records, mut values) = (record::records(&group), Values::default());
@@ -39,7 +43,8 @@ impl Layout {
                 break;
             }
             for (writer, &shape) in writers.iter_mut().zip(&self.shapes) {
-                step.iter_mut().for_each(|record| values.add(record.next().unwrap_or(Item::Null), shape, &group));
+                step.iter_mut()
+                    .for_each(|record| values.add(record.next().unwrap_or(Item::Null), shape, &group));
                 values.write(writer, shape)?;
             }
         }
@@ -92,14 +97,22 @@ impl Values {
             (Scalar::Int, Item::Int(int)) => self.ints.push(int),
             (Scalar::Double, Item::Float(float)) => self.floats.push(float),
             (Scalar::Double, Item::Int(int)) => self.floats.push(int as f64),
-            (Scalar::Decimal { precision, scale }, Item::Int(int)) => self.decimal(int.into(), scale, precision),
+            (Scalar::Decimal { precision, scale }, Item::Int(int)) => {
+                self.decimal(int.into(), scale, precision)
+            }
             (Scalar::Decimal { precision, scale }, Item::Decimal(decimal)) => {
                 self.decimal(decimal.mantissa(), scale - decimal.scale(), precision);
             }
             (Scalar::Date, Item::Date(days)) => self.days.push(days),
-            (Scalar::Timestamp { nanoseconds }, Item::Date(days)) => self.moment(i64::from(days) * 86_400, 0, nanoseconds),
-            (Scalar::Timestamp { nanoseconds }, Item::Moment(seconds, part)) => self.moment(seconds, part, nanoseconds),
-            (Scalar::Text, Item::Text(text)) | (Scalar::Json, Item::Json(text)) => self.texts.push(group.slice_ref(text).into()),
+            (Scalar::Timestamp { nanoseconds }, Item::Date(days)) => {
+                self.moment(i64::from(days) * 86_400, 0, nanoseconds)
+            }
+            (Scalar::Timestamp { nanoseconds }, Item::Moment(seconds, part)) => {
+                self.moment(seconds, part, nanoseconds)
+            }
+            (Scalar::Text, Item::Text(text)) | (Scalar::Json, Item::Json(text)) => {
+                self.texts.push(group.slice_ref(text).into())
+            }
             _ => self.texts.push(spelt(item, scalar).into()),
         }
         true
@@ -117,12 +130,17 @@ impl Values {
     #[inline(always)]
     fn moment(&mut self, seconds: i64, part: u32, nanoseconds: bool) {
         let part = i64::from(part);
-        self.ints.push(if nanoseconds { seconds * 1_000_000_000 + part } else { seconds * 1_000_000 + part / 1000 });
+        self.ints.push(if nanoseconds {
+            seconds * 1_000_000_000 + part
+        } else {
+            seconds * 1_000_000 + part / 1000
+        });
     }
 
     /// Leaves the lists empty.
     fn write(&mut self, writer: &mut ColumnWriter<'_>, shape: Shape) -> Result<()> {
-        let (definitions, repetitions) = (Some(&*self.definitions), shape.is_list.then_some(&*self.repetitions));
+        let (definitions, repetitions) =
+            (Some(&*self.definitions), shape.is_list.then_some(&*self.repetitions));
         macro_rules! write {
             ($writer:ident, $list:ident) => {
                 $writer.write_batch(&self.$list, definitions, repetitions).map(|_| self.$list.clear())?

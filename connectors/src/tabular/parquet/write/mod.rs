@@ -46,9 +46,12 @@ impl<'p> ParquetWriter<'p> {
     fn layout(&self, names: &[Name], owner: &str) -> Result<Layout> {
         let seen = lock(&self.seen);
         let shape = |name: &Name| {
-            Shape::of(seen.get(name).copied().unwrap_or_default(), self.format.columns.get(name)).map_err(|problem| {
-                RunError::io(format!("{owner} cannot write column `{name}`: {}", problem.cause)).help(problem.help)
-            })
+            Shape::of(seen.get(name).copied().unwrap_or_default(), self.format.columns.get(name)).map_err(
+                |problem| {
+                    RunError::io(format!("{owner} cannot write column `{name}`: {}", problem.cause))
+                        .help(problem.help)
+                },
+            )
         };
         let shapes = names.iter().map(shape).collect::<Result<Vec<_>>>()?;
         let properties = WriterProperties::builder()
@@ -68,7 +71,8 @@ impl<'p> ParquetWriter<'p> {
 impl Writer for ParquetWriter<'_> {
     fn encode(&self, table: &Table) -> Result<Encoded, Vec<Fault>> {
         let mut faults = Vec::new();
-        let converted: Vec<_> = table.columns.iter().map(|(name, column)| (name, column.converted())).collect();
+        let converted: Vec<_> =
+            table.columns.iter().map(|(name, column)| (name, column.converted())).collect();
         let columns = converted.iter().map(|(name, column)| {
             let speller = Speller::default();
             let cells = Cells::spell(name, column, &speller, &mut faults);
@@ -89,7 +93,13 @@ impl Grid for ParquetWriter<'_> {
         Vec::new()
     }
 
-    fn rearrange(&self, record: &[u8], picks: &[Option<usize>], cells: &mut Vec<Range<usize>>, out: &mut Vec<u8>) {
+    fn rearrange(
+        &self,
+        record: &[u8],
+        picks: &[Option<usize>],
+        cells: &mut Vec<Range<usize>>,
+        out: &mut Vec<u8>,
+    ) {
         record::rearrange(record, picks, cells, out);
     }
 
@@ -105,8 +115,9 @@ impl Grid for ParquetWriter<'_> {
 impl Packer for ParquetWriter<'_> {
     fn pack(&self, Packing { owner, names, records, threads, write }: Packing<'_>) -> Result<()> {
         let layout = Arc::new(self.layout(names, owner)?);
-        let mut file = SerializedFileWriter::new(Vec::new(), layout.schema.root_schema_ptr(), layout.properties.clone())
-            .map_err(|cause| failure(owner, cause))?;
+        let mut file =
+            SerializedFileWriter::new(Vec::new(), layout.schema.root_schema_ptr(), layout.properties.clone())
+                .map_err(|cause| failure(owner, cause))?;
         let mut append = |chunks: io::Result<Option<Chunks>>| -> Result<bool> {
             let Some(chunks) = chunks.map_err(|cause| failure(owner, cause))? else { return Ok(false) };
             append_group(&mut file, chunks).map_err(|cause| failure(owner, cause))?;

@@ -67,7 +67,9 @@ impl Spelling for Speller {
     fn cell(&self, out: &mut Vec<u8>, cell: Cell<'_>) -> Written {
         let Contents { values, items } = &mut *self.0.borrow_mut();
         match cell {
-            Cell::Array(array) if !array.iter().any(|item| matches!(item, Value::Array(_) | Value::Map(_))) => {
+            Cell::Array(array)
+                if !array.iter().any(|item| matches!(item, Value::Array(_) | Value::Map(_))) =>
+            {
                 values.add(Type::Array);
                 sized(out, LIST, |out| array.iter().for_each(|item| push(out, item.into(), items)));
             }
@@ -129,7 +131,8 @@ fn set_length(whole: &mut [u8]) {
 
 pub fn weave(columns: &[Cells<'_>], rows: usize) -> Encoded {
     let before = |index| if index == 0 { &[0; LENGTH_BYTES][..] } else { &[] };
-    let strands: Vec<_> = columns.iter().enumerate().map(|(index, cells)| cells.after(before(index))).collect();
+    let strands: Vec<_> =
+        columns.iter().enumerate().map(|(index, cells)| cells.after(before(index))).collect();
     let end: &[u8] = if columns.is_empty() { &[0, 0, 0, 0, END] } else { &[END] };
     let mut encoded = moves::weave(&strands, end, rows);
     let mut start = 0;
@@ -150,7 +153,9 @@ pub fn rearrange(record: &[u8], picks: &[Option<usize>], cells: &mut Vec<Range<u
     }
     out.extend_from_slice(&[0; LENGTH_BYTES]);
     for pick in picks {
-        out.extend_from_slice(pick.and_then(|pick| cells.get(pick)).map_or(&[NULL], |cell| &record[cell.clone()]));
+        out.extend_from_slice(
+            pick.and_then(|pick| cells.get(pick)).map_or(&[NULL], |cell| &record[cell.clone()]),
+        );
     }
     out.push(END);
     set_length(&mut out[start..]);

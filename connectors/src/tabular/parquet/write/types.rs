@@ -61,7 +61,9 @@ impl Seen {
             Cell::Bool(_) => self.add(Type::Bool),
             Cell::Int(int) => self.number(Type::Int, int.unsigned_abs().into(), 0),
             Cell::Float(_) => self.add(Type::Float),
-            Cell::Decimal(decimal) => self.number(Type::Decimal, decimal.mantissa().unsigned_abs(), decimal.scale()),
+            Cell::Decimal(decimal) => {
+                self.number(Type::Decimal, decimal.mantissa().unsigned_abs(), decimal.scale())
+            }
             Cell::String(_) => self.add(Type::String),
             Cell::Date(date) => self.date(Type::Date, date.year(), 0),
             Cell::DateTime(moment) => self.date(Type::DateTime, moment.year(), moment.nanosecond()),
@@ -112,13 +114,17 @@ impl Seen {
         let scale = declared.and_then(|column| column.scale).unwrap_or(0).max(self.places);
         let needed = self.whole + scale;
         let usual = if needed <= NARROW_DIGITS { NARROW_DIGITS } else { WIDE_DIGITS };
-        let precision = declared.and_then(|column| column.precision).map_or(usual, |digits| digits.min(WIDE_DIGITS));
+        let precision =
+            declared.and_then(|column| column.precision).map_or(usual, |digits| digits.min(WIDE_DIGITS));
         if needed > precision {
             let cause = format!(
                 "its values need {} digits before the point and {scale} after it, and its precision is {precision}",
                 self.whole
             );
-            return Err(Problem::new(cause, "in the sink's `schema`, give it a smaller `scale`, or a `precision` of up to 38"));
+            return Err(Problem::new(
+                cause,
+                "in the sink's `schema`, give it a smaller `scale`, or a `precision` of up to 38",
+            ));
         }
         Ok(Scalar::Decimal { precision, scale })
     }
@@ -143,7 +149,10 @@ pub enum Scalar {
 }
 
 impl Shape {
-    pub fn of(Contents { mut values, mut items }: Contents, declared: Option<&ParquetColumn>) -> Result<Self, Box<Problem>> {
+    pub fn of(
+        Contents { mut values, mut items }: Contents,
+        declared: Option<&ParquetColumn>,
+    ) -> Result<Self, Box<Problem>> {
         if let Some(column) = declared {
             values.add(column.ty);
             items.add(column.item);
@@ -171,7 +180,9 @@ impl Shape {
 impl Scalar {
     fn declared(self, name: &str) -> Result<Declared, ParquetError> {
         let leaf = |physical, logical| {
-            Declared::primitive_type_builder(name, physical).with_repetition(Repetition::OPTIONAL).with_logical_type(logical)
+            Declared::primitive_type_builder(name, physical)
+                .with_repetition(Repetition::OPTIONAL)
+                .with_logical_type(logical)
         };
         let builder = match self {
             Self::Bool => leaf(Physical::BOOLEAN, None),
@@ -199,6 +210,7 @@ impl Scalar {
 
 pub fn schema(names: &[Name], shapes: &[Shape]) -> Result<SchemaDescriptor, ParquetError> {
     let fields = names.iter().zip(shapes).map(|(name, shape)| shape.declared(name).map(Arc::new));
-    let root = Declared::group_type_builder("schema").with_fields(fields.collect::<Result<_, _>>()?).build()?;
+    let root =
+        Declared::group_type_builder("schema").with_fields(fields.collect::<Result<_, _>>()?).build()?;
     Ok(SchemaDescriptor::new(Arc::new(root)))
 }

@@ -140,6 +140,9 @@ impl<'a> Document<'a> {
                 .stop(at, "the file starts with an object, but `format` is `array`")
                 .help("leave `format` out to read a run of objects, or name the array inside with `record_path`")),
             _ if self.path.is_empty() => Err(self.unexpected(at, "the file to start with `[` or `{`")),
+            b'/' | b'#' | b'`' if depth == 0 => {
+                Err(self.unexpected(at, "the file to start with `{`").help("JSON has no comments; remove what stands before it"))
+            }
             _ if depth == self.path.len() => {
                 Err(self.stop(at, format_args!("the value at `record_path` `{whole}` is not an array")))
             }

@@ -201,7 +201,7 @@ impl Parser<'_> {
                 .stop(start, "the JSON is truncated: the file ends inside the record that starts here"),
             Fault::Json(Error::Syntax(error)) => {
                 let at = (start + error.index).min(self.table.pool.block.len());
-                self.table.stop(at, format_args!("malformed JSON: {}", error.error_type))
+                self.table.stop(at, format_args!("malformed JSON: {}", syntax_cause(&error)))
             }
             Fault::Json(error) => self.table.stop(start, format_args!("the record cannot be read: {error}")),
             Fault::NotObject => self.table.stop(start, "the record is not a JSON object"),
@@ -220,7 +220,16 @@ fn malformed_line(error: &JiterError, column: usize) -> String {
         JiterErrorType::JsonError(JsonErrorType::TrailingCharacters) => format!(
             "text follows the JSON object, at column {column}; if objects share lines in this file, leave `format` out"
         ),
-        _ => format!("malformed JSON at column {column}: {}", error.error_type),
+        _ => format!("malformed JSON at column {column}: {}", syntax_cause(error)),
+    }
+}
+
+fn syntax_cause(error: &JiterError) -> String {
+    match error.error_type {
+        JiterErrorType::JsonError(JsonErrorType::ExpectedSomeValue) => {
+            "expected a value; JSON has no `NaN` or `Infinity`, and its text needs double quotes".to_owned()
+        }
+        ref other => other.to_string(),
     }
 }
 

@@ -1,0 +1,179 @@
+"""Holds clinker's files to programs that share no code with it, in both directions where they can write.
+
+python tests/interop/peers_agree.py target/debug/clinker
+"""
+
+import datetime
+import json
+import subprocess
+import sys
+import tempfile
+import warnings
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import hl7  # type: ignore[import-untyped]
+import mt940
+import openpyxl  # type: ignore[import-untyped]
+from pydifact.parser import Parser
+from pyx12.x12file import X12Reader  # type: ignore[import-untyped]
+
+Record = dict[str, Any]
+
+
+@dataclass
+class Job:
+    clinker: Path
+    folder: Path
+
+    def run(self, *arguments: str) -> str:
+        done = subprocess.run([self.clinker, *arguments], cwd=self.folder, capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def copy(self, source: Record, sink: Record) -> str:
+        nodes = [
+            {"type": "source", "name": "in", "config": source},
+            {"type": "sink", "name": "out", "input": "in", "config": sink},
+        ]
+        (self.folder / "copy.yaml").write_text(json.dumps({"pipeline": {"name": "copy"}, "nodes": nodes}))
+        return self.run("run", "copy.yaml")
+
+    def read(self, source: Record) -> list[Record]:
+        printed = self.copy(source, {"type": "json", "path": "-", "preserve_nulls": True})
+        records: list[Record] = json.loads(printed, parse_float=Decimal)
+        return records
+
+    def write(self, records: list[Record], sink: Record, schema: list[Record] | None = None) -> Path:
+        (self.folder / "in.json").write_text(json.dumps(records))
+        self.copy({"type": "json", "path": "in.json", "schema": schema or []}, {"path": "out", **sink})
+        return self.folder / "out"
+
+
+def duckdb_reads_our_parquet(job: Job) -> None:
+    day, moment = datetime.date(2031, 4, 9), datetime.datetime(2031, 4, 9, 8, 30, 0, 250000)
+    columns: list[tuple[str, Any, str, Any]] = [
+        ("bool", True, "BOOLEAN", True),
+        ("int", -(2**63), "BIGINT", -(2**63)),
+        ("float", 0.1, "DOUBLE", 0.1),
+        ("decimal", "-12.50", "DECIMAL(18,2)", Decimal("-12.50")),
+        ("decimal", "12345678901234567890.125", "DECIMAL(38,3)", Decimal("12345678901234567890.125")),
+        ("string", "é🦀\n", "VARCHAR", "é🦀\n"),
+        ("date", "2031-04-09", "DATE", day),
+        ("date_time", "2031-04-09T08:30:00.25", "TIMESTAMP", moment),
+        ("array", [1, None, 3], "BIGINT[]", [1, None, 3]),
+        ("map", {"a": [1]}, "JSON", '{"a":[1]}'),
+    ]
+    schema = [{"name": f"c{at}", "type": f"nullable({column[0]})"} for at, column in enumerate(columns)]
+    records = [{f"c{at}": column[1] for at, column in enumerate(columns)}, {"late": "x"}]
+    for codec in ["snappy", "zstd", "gzip", "none"]:
+        path = job.write(records, {"type": "parquet", "options": {"compression": codec, "row_group_rows": 1}}, schema)
+        table = duckdb.read_parquet(str(path))
+        assert [str(kind) for kind in table.types] == [column[2] for column in columns] + ["VARCHAR"], table.types
+        assert table.fetchall() == [(*(column[3] for column in columns), None), (*[None] * len(columns), "x")]
+
+
+def we_read_duckdbs_parquet(job: Job) -> None:
+    columns: list[tuple[str, Any]] = [
+        ("true", True),
+        ("-5::tinyint", -5),
+        ("4294967295::uinteger", 4294967295),
+        ("18446744073709551615::ubigint", "18446744073709551615"),
+        ("0.1::float", Decimal("0.1")),
+        ("-1.5::decimal(4,2)", "-1.50"),
+        ("123456789012345678901.5::decimal(30,1)", "123456789012345678901.5"),
+        ("'é🦀'", "é🦀"),
+        ("date '1899-12-31'", "1899-12-31"),
+        ("timestamp '1969-12-31 23:59:59.5'", "1969-12-31 23:59:59.500"),
+        ("timestamptz '2031-04-09 10:00:00+02'", "2031-04-09 08:00:00"),
+        ("time '08:30:00'", "08:30:00"),
+        ("uuid '00000000-0000-0000-0000-0000000000ff'", "00000000-0000-0000-0000-0000000000ff"),
+        ("[[1, null], [], null]", [[1, None], [], None]),
+        ("map {'k': 1}", {"k": 1}),
+    ]
+    selected = ", ".join(f"if(n % 3 = 1, null, {sql}) as c{at}" for at, (sql, _) in enumerate(columns))
+    full = {f"c{at}": value for at, (_, value) in enumerate(columns)}
+    for codec in ["snappy", "zstd", "gzip", "lz4", "uncompressed"]:
+        query = f"select n, {selected}, {{'x': n}} as s from range(5000) t(n)"
+        duckdb.sql(f"copy ({query}) to '{job.folder}/in.parquet' (compression {codec}, row_group_size 2048)")
+        records = job.read({"type": "parquet", "path": "in.parquet", "schema": [{"name": "n", "type": "int"}]})
+        assert len(records) == 5000
+        for n, record in enumerate(records):
+            assert record == {"n": n, **(dict.fromkeys(full) if n % 3 == 1 else full), "s": {"x": n}}, record
+    job.run("init", "in.parquet")
+    assert "5000 ok" in job.run("run", "pipeline.yaml")
+
+
+def we_read_openpyxls_workbook(job: Job) -> None:
+    book = openpyxl.Workbook()
+    book.worksheets[0].append(["Prepared for the board"])
+    sheet = book.create_sheet("Sales")
+    moment = datetime.datetime(2031, 4, 9, 8, 30)
+    rows: list[list[Any]] = [["Sales in April"], [], ["Sold on", "Paid at", "Price", "Code", "Open"]]
+    rows += [[moment.date(), moment, 0.1 + 0.2, "007", True], [moment.date(), None, 12, "010", False]]
+    for row in rows:
+        sheet.append(row)
+    book.save(job.folder / "in.xlsx")
+    job.run("init", "in.xlsx")
+    job.run("run", "pipeline.yaml")
+    assert (job.folder / "in-out.csv").read_text().splitlines() == [
+        "sold_on,paid_at,Price,Code,Open",
+        "2031-04-09,2031-04-09T08:30:00,0.3,007,true",
+        "2031-04-09,,12,010,false",
+    ]
+
+
+def pydifact_reads_our_edifact(job: Job) -> None:
+    options = {"interchange": ["UNOC:3", "A", "B", "310409:0800", "7"], "message_type": "ORDERS:D:96A:UN"}
+    path = job.write([{"seg_id": "FTX", "e01": "2+2'é?", "e03": "a:b"}], {"type": "edifact", "options": options})
+    with warnings.catch_warnings(action="ignore"):
+        segments = {segment.tag: segment.elements for segment in Parser().parse(path.read_text("latin-1"))}
+    assert (segments["FTX"], segments["UNT"], segments["UNZ"]) == (["2+2'é?", "", ["a", "b"]], ["3", "1"], ["1", "7"])
+
+
+def pyx12_reads_our_x12(job: Job) -> None:
+    options = {
+        "interchange": ["00", "", "00", "", "ZZ", "A", "ZZ", "B", "310409", "0800", "^", "00501", "7", "0", "T", ":"],
+        "group_header": ["PO", "A", "B", "20310409", "0800", "1", "X", "005010"],
+        "set_type": "850",
+    }
+    records = [{"seg_id": "PO1", "group_ref": str(1 + n // 4), "set_ref": f"000{n // 2}", "e02": n} for n in range(7)]
+    with job.write(records, {"type": "x12", "options": options}).open() as file:
+        reader, values = X12Reader(file), []
+        for segment in reader:
+            assert not reader.pop_errors()
+            values += [segment.get_value("PO102")] if segment.get_seg_id() == "PO1" else []
+        reader.cleanup()
+    assert not reader.pop_errors() and values == [str(n) for n in range(7)]
+
+
+def hl7_reads_our_hl7(job: Job) -> None:
+    text = "a|b\\c\rd"
+    records: list[Record] = [{"seg_id": "MSH", "f08": "ADT^A01"}, {"seg_id": "NTE", "f03": text, "f04_c2": "x^y"}]
+    path = job.write(records, {"type": "hl7", "options": {"segment_newline": False}})
+    message = hl7.parse(path.read_bytes().decode())
+    assert (message["MSH.F9.R1.C2"], message["NTE.F3"], message["NTE.F4.R1.C2"]) == ("A01", text, "x^y")
+
+
+def mt940_reads_our_swift(job: Job) -> None:
+    fields = [("20", "REF"), ("25", "123"), ("28C", "1/1"), ("60F", "C310409EUR10,00"), ("61", "310409D2,50NTRFNONREF")]
+    fields += [("86", "two\nlines"), ("62F", "C310409EUR7,50")]
+    path = job.write([{"tag": tag, "value": value} for tag, value in fields], {"type": "swift"})
+    [entry] = [transaction.data for transaction in mt940.parse(str(path))]
+    assert (entry["amount"].amount, entry["transaction_details"]) == (Decimal("-2.50"), "two\nlines"), entry
+
+
+def main() -> None:
+    checks = [duckdb_reads_our_parquet, we_read_duckdbs_parquet, we_read_openpyxls_workbook]
+    checks += [pydifact_reads_our_edifact, pyx12_reads_our_x12, hl7_reads_our_hl7, mt940_reads_our_swift]
+    for check in checks:
+        with tempfile.TemporaryDirectory() as folder:
+            check(Job(Path(sys.argv[1]).resolve(), Path(folder)))
+        print("ok", check.__name__)
+
+
+if __name__ == "__main__":
+    main()
