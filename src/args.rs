@@ -162,8 +162,9 @@ pub struct Eval {
     /// The record, as a JSON object
     #[arg(long, value_name = "JSON")]
     pub record: Option<String>,
-    #[command(flatten)]
-    pub rules: Rules,
+    /// The root folder of CXL modules
+    #[arg(long, value_name = "DIR")]
+    pub rules_path: Option<PathBuf>,
     #[command(flatten)]
     pub log: Log,
 }

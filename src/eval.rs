@@ -24,11 +24,8 @@ pub fn eval(args: &Eval) -> Result<Status> {
         Some(file) => (file.as_path(), None),
         None => (Path::new("<inline>"), Some(args.lines.join("\n"))),
     };
-    let options = Options {
-        rules_path: args.rules.rules_path.clone(),
-        allow_absolute_paths: true,
-        ..Options::default()
-    };
+    let options =
+        Options { rules_path: args.rules_path.clone(), allow_absolute_paths: true, ..Options::default() };
     let SingleProgram { transform, output, emitted } =
         match clinker_compiler::compile_program(path, text.as_deref(), &input, options) {
             Ok(program) => program,

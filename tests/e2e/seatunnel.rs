@@ -81,6 +81,24 @@ fn sql_follows_its_rules_for_numbers_and_nulls() {
 }
 
 #[test]
+fn a_column_may_have_the_name_of_a_keyword() {
+    let names = ["user", "date", "value", "key", "position", "left", "order", "interval", "time", "level"];
+    let source = format!(
+        "FakeSource {{ row.num = 1, int.template = [7], schema {{ fields {{ {} = int }} }} }}",
+        names.join(" = int, ")
+    );
+    let query = format!("select {} from dual where user > 1", names.join(", "));
+    let outcome = run(
+        &Job::new(),
+        &format!(
+            "source {{ {source} }}, transform {{ Sql {{ query = \"{query}\" }} }}, sink {{ Console {{}} }}"
+        ),
+        &[],
+    );
+    assert_eq!(printed(outcome), ["7"; 10].join(", "));
+}
+
+#[test]
 fn sql_fails_the_run_rather_than_give_a_wrong_number() {
     for item in [
         "qty / 0",

@@ -31,9 +31,7 @@ pub fn unsupported_word<'a>(
 
 /// A plugin's name is its `type`, which nobody writes.
 fn options(record: Setting<'_>) -> impl Iterator<Item = &'static str> {
-    let is_plugin = record.variant().is_some();
-    let open = record.keys().filter(move |key| {
-        !matches!(key.presence, Presence::Refused(_)) && !(is_plugin && key.name == "type")
-    });
-    open.map(|key| key.name)
+    let tag = record.variant().map(|_| "type");
+    let open = record.keys().filter(|key| !matches!(key.presence, Presence::Refused(_)));
+    open.map(|key| key.name).filter(move |name| Some(*name) != tag)
 }

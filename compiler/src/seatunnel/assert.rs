@@ -134,7 +134,7 @@ impl FieldRules<'_, '_> {
         declared.is_written().then_some(())?;
         match schema::data_type(declared, name, Some((38, 18)), &mut self.plugin.report)? {
             DataType::Null => {
-                self.add("field_type null".to_owned(), declared, |_, value| Some(value.is_null()))
+                self.add("field_type null".to_owned(), declared, |_, value| Some(value.null_test()))
             }
             wanted if wanted.ours() == actual.ours() => Some(()),
             wanted => {
@@ -147,9 +147,9 @@ impl FieldRules<'_, '_> {
     fn bound(&mut self, rule: Setting<'_>) -> Option<()> {
         let (kind, written) = (rule.get("rule_type").word()?, rule.get("rule_value"));
         let (op, is_length) = match kind {
-            "NULL" => return self.add(kind.to_owned(), rule, |_, value| Some(value.is_null())),
+            "NULL" => return self.add(kind.to_owned(), rule, |_, value| Some(value.null_test())),
             "NOT_NULL" => {
-                return self.add(kind.to_owned(), rule, |terms, value| Some(terms.not(value.is_null())));
+                return self.add(kind.to_owned(), rule, |terms, value| Some(terms.not(value.null_test())));
             }
             _ => (
                 if kind.starts_with("MIN") { BinaryOp::GreaterOrEqual } else { BinaryOp::LessOrEqual },
@@ -204,7 +204,7 @@ impl FieldRules<'_, '_> {
         self.add(format!("equals_to {wanted}"), written, |terms, value| {
             let (wanted, value) = (terms.literal(wanted), if is_untyped { value.text() } else { value });
             let is_equal = terms.binary(value.clone(), BinaryOp::Equal, wanted, DataType::Boolean);
-            Some(terms.logical(value.is_null(), BinaryOp::Or, is_equal))
+            Some(terms.logical(value.null_test(), BinaryOp::Or, is_equal))
         })
     }
 }

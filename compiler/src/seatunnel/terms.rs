@@ -47,7 +47,7 @@ impl Term {
         }
     }
 
-    pub fn is_null(self) -> Self {
+    pub fn null_test(self) -> Self {
         self.method(Builtin::IsNull, DataType::Boolean).never_null()
     }
 
@@ -178,7 +178,7 @@ impl Terms {
     pub fn unless_null(&mut self, condition: Term, operands: &[&Term]) -> Term {
         let condition = self.or_false(condition);
         operands.iter().filter(|operand| !operand.is_never_null).fold(condition, |condition, &operand| {
-            let has_value = self.not(operand.clone().is_null());
+            let has_value = self.not(operand.clone().null_test());
             self.logical(condition, BinaryOp::And, has_value)
         })
     }

@@ -80,16 +80,16 @@ impl<'a> Gatherer<'a> {
 
 /// Returns false for text that is not UTF-8.
 fn append(out: &mut String, field: Field<'_>, digits: &mut Vec<u8>) -> bool {
-    digits.clear();
+    fn spelt<'d>(number: Cell<'_>, digits: &'d mut Vec<u8>) -> &'d [u8] {
+        digits.clear();
+        text::scalar(digits, number, b' ');
+        digits
+    }
     let bytes = match field {
         Field::Null => &[],
         Field::Text(bytes) => bytes,
-        Field::Int(value) => {
-            text::scalar(digits, Cell::Int(value), b' ').then_some(&digits[..]).unwrap_or_default()
-        }
-        Field::Float(value) => {
-            text::scalar(digits, Cell::Float(value), b' ').then_some(&digits[..]).unwrap_or_default()
-        }
+        Field::Int(value) => spelt(Cell::Int(value), digits),
+        Field::Float(value) => spelt(Cell::Float(value), digits),
         Field::Binary(bytes) => {
             BASE64_STANDARD.encode_string(bytes, out);
             &[]
@@ -118,6 +118,7 @@ fn unlike_a_cell(column: &SourceColumn, stored: Type, field: Field<'_>, text: &s
             Some(Input::Value(value.into()))
         }
         (Type::Any, _) => Conversion::to(stored).text(text).ok().map(Input::Value),
+        // PostgreSQL's `NaN` and `Infinity`.
         (Type::Float, _) if stored == Type::Float && text.ends_with(['N', 'y']) => {
             text.parse::<f64>().ok().map(|value| Input::Value(value.into()))
         }

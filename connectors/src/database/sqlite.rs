@@ -143,6 +143,14 @@ impl Session for Sqlite {
         let statements = steps.iter().map(|step| self.connection.prepare(&step.sql));
         let (mut statements, mut text) =
             (statements.collect::<Result<Vec<_>, _>>().map_err(cause)?, Vec::new());
+        if steps
+            .iter()
+            .zip(&statements)
+            .any(|(step, statement)| statement.parameter_count() != step.columns.len())
+        {
+            // SQLite would take the others for NULL.
+            return Err("it has a parameter that is neither `?` nor `:name`".to_owned());
+        }
         for row in 0..rows.table.len {
             for (step, statement) in steps.iter().zip(&mut statements) {
                 for (&column, mark) in step.columns.iter().zip(1..) {

@@ -43,21 +43,25 @@ impl<'s> Target<'s> {
         let places = self.places(session, &names)?;
         let definition = self.definition.as_ref().expect("the table exists");
         let in_table: Vec<&Name> = places.iter().map(|&place| &definition.columns[place].name).collect();
-        let key: Option<Vec<usize>> = if self.load.key_is_inherited && self.created_as.is_none() {
-            definition.primary_key.iter().map(|part| in_table.iter().position(|name| *name == part)).collect()
-        } else {
-            self.load.key.iter().map(|part| names.iter().position(|name| name == part)).collect()
-        };
-        self.key = key.unwrap_or_default();
-        let key: Vec<&Name> = self.key.iter().map(|&column| in_table[column]).collect();
         let keys = [&definition.primary_key]
             .into_iter()
             .chain(&definition.unique_keys)
             .filter(|key| !key.is_empty());
-        let is_indexed = keys
-            .clone()
-            .any(|index| index.len() == key.len() && index.iter().all(|part| key.contains(&part)));
-        if !key.is_empty() && !is_indexed {
+        let is_indexed = |key: &[usize]| {
+            keys.clone().any(|index| {
+                index.len() == key.len() && key.iter().all(|&column| index.contains(in_table[column]))
+            })
+        };
+        let own: Option<Vec<usize>> =
+            self.load.key.iter().map(|part| names.iter().position(|name| name == part)).collect();
+        let key = match &definition.primary_key[..] {
+            _ if !self.load.key_is_inherited => own,
+            [] => own.filter(|key| is_indexed(key)),
+            primary => primary.iter().map(|part| in_table.iter().position(|name| *name == part)).collect(),
+        };
+        self.key = key.unwrap_or_default();
+        let key: Vec<&Name> = self.key.iter().map(|&column| in_table[column]).collect();
+        if !key.is_empty() && !is_indexed(&self.key) {
             if self.load.upsert {
                 let keys = dialect::joined(keys, " and ", |key| format!("({})", listed(key)));
                 let has =

@@ -76,6 +76,7 @@ fn get(url: &str, limit: Duration) -> Result<(u16, Vec<u8>), ureq::Error> {
     let config = Agent::config_builder()
         .timeout_global(Some(limit))
         .max_redirects(0)
+        .proxy(None)
         .http_status_as_error(false)
         .tls_config(tls.build());
     let mut response =

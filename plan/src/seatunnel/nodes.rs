@@ -10,6 +10,7 @@ use crate::expr::Expression;
 use crate::{Deferred, Name, Schema, Slot, Value};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "a source has one, and it is boxed")]
 pub enum Reading {
     Fake(Fake),
     File(FileReading),

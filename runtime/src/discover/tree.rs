@@ -17,7 +17,11 @@ pub fn find(run: &Run<'_>, source: NodeId, node: &Node, reading: &Reading) -> Re
         return Ok(vec![InputFile { source, path: PathBuf::new(), shown: "generated rows".to_owned() }]);
     };
     let (tree, owner) = (&file.tree, format!("source `{}`", node.name));
-    let root = run.options.input_base.join(run.resolve(&tree.path, &owner)?);
+    let written = run.resolve(&tree.path, &owner)?;
+    if written.is_empty() {
+        return Err(RunError::config(format!("{owner}: its `path`, `{}`, is empty", tree.path)));
+    }
+    let root = run.options.input_base.join(written);
     if root.try_exists().is_ok_and(|exists| !exists) {
         let general =
             || format!("a relative path starts at `{}`", resolve(or_here(&run.options.input_base)).display());

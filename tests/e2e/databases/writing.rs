@@ -232,6 +232,9 @@ fn a_job_inherits_its_key_unless_the_table_has_its_own() {
         db.sql("create table by_qty_stock (sku text, qty integer primary key)");
         ends(db.run("job.conf", &job("table = \"by_qty_${table_name}\"")), 0, &[]);
         assert_eq!(db.sql("select * from by_qty_stock order by qty"), ["a|1", "b|2"]);
+        db.sql("create table loose (sku text, qty integer)");
+        ends(db.run("job.conf", &job("table = loose")), 0, &[]);
+        assert_eq!(db.sql("select count(*) from loose"), ["3"]);
     });
 }
 

@@ -87,8 +87,8 @@ impl Lowering<'_> {
                 self.compare(left?, op, right?)
             }
             Expr::BinaryOp { .. } => self.chain(expr),
-            Expr::IsNull(inner) => self.expression(inner).map(Term::is_null),
-            Expr::IsNotNull(inner) => self.expression(inner).map(|term| self.terms.not(term.is_null())),
+            Expr::IsNull(inner) => self.expression(inner).map(Term::null_test),
+            Expr::IsNotNull(inner) => self.expression(inner).map(|term| self.terms.not(term.null_test())),
             Expr::In { expr, target: InTarget::List(list), negated, global: false } => {
                 self.within(expr, list, *negated)
             }

@@ -48,6 +48,11 @@ impl Dialect for Zeta {
         character.is_alphanumeric() || matches!(character, '_' | '$')
     }
 
+    /// A column may be called `interval` or `exists`.
+    fn is_reserved_for_identifier(&self, _: Keyword) -> bool {
+        false
+    }
+
     /// `||` binds less tightly than arithmetic, and more than a comparison.
     fn get_next_precedence(&self, parser: &Parser<'_>) -> Option<Result<u8, ParserError>> {
         (parser.peek_token_ref().token == Token::StringConcat).then_some(Ok(25))
