@@ -81,7 +81,8 @@ impl<'r> Correlator<'r> {
             origins.push(failure.origin);
             failures.push(to_text(&failure));
         }
-        let mut columns = vec![Arc::new(Column::constant(Value::Null, keys.len())); width];
+        let nulls = Arc::new(Column::constant(Value::Null, keys.len()));
+        let mut columns = vec![nulls; width];
         for (at, slot) in self.key.iter().enumerate() {
             columns[slot.index()] = Arc::new(keys.iter().map(|key| Cell::from(&key[at])).collect());
         }
