@@ -79,7 +79,7 @@ def generate(names: Iterable[str], rows: int, seed: int) -> None:
             else:
                 connection.execute(INPUTS[name])
     kinds = {"BIGINT": "int", "VARCHAR": "string", "DECIMAL(12,2)": "decimal, scale: 2", "DATE": "date"}
-    Path("wide.yaml").write_text(
+    Path("wide.schema.yaml").write_text(
         "".join(f"- {{ name: {name}, type: {kinds[t]} }}\n" for name, t in WIDE_COLUMNS.items())
     )
 

@@ -27,8 +27,8 @@ Block = tuple[Address, bytes]
 
 # The stage of a task's last block, which has the name of its attempt and what it printed.
 REPORT = -1
-TO_TASK = struct.Struct("<II")
-FROM_TASK = struct.Struct("<IIII")
+TO_TASK = "<II"
+FROM_TASK = "<IIII"
 
 
 class Order(TypedDict):
@@ -48,7 +48,7 @@ def run_task(files: list[str], tasks: list[str], partition: int, blocks: Iterabl
             # A task that has died says why in its log.
             with suppress(BrokenPipeError), task.stdin:
                 for address, block in blocks:
-                    task.stdin.write(TO_TASK.pack(address[2], len(block)))
+                    task.stdin.write(struct.pack(TO_TASK, address[2], len(block)))
                     task.stdin.write(block)
             for number, (stage, target, inlet, block) in enumerate(read_blocks(task.stdout)):
                 yield (stage, target, inlet, partition, number), block
@@ -60,8 +60,8 @@ def run_task(files: list[str], tasks: list[str], partition: int, blocks: Iterabl
 
 
 def read_blocks(pipe: IO[bytes]) -> Iterator[tuple[int, int, int, bytes]]:
-    while len(header := pipe.read(FROM_TASK.size)) == FROM_TASK.size:
-        stage, target, inlet, size = FROM_TASK.unpack(header)
+    while len(header := pipe.read(struct.calcsize(FROM_TASK))) == struct.calcsize(FROM_TASK):
+        stage, target, inlet, size = struct.unpack(FROM_TASK, header)
         yield stage, target, inlet, pipe.read(size)
 
 
@@ -122,7 +122,7 @@ def main() -> None:
         while order := orders.get():
             try:
                 say({"done": obey(spark, order, files, outputs)})
-            except Exception as error:
+            except Exception as error:  # noqa: BLE001 - whatever it is, clinker reports it
                 say({"failed": cause_of(error)})
 
 

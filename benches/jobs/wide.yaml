@@ -6,7 +6,7 @@ nodes:
     config:
       type: csv
       path: wide.csv
-      schema: wide.yaml
+      schema: wide.schema.yaml
   - type: transform
     name: step
     input: rows

@@ -1,5 +1,6 @@
 """Holds the tree-sitter grammar and the JSON Schema to the test cases that succeed. Run by .ci/editors."""
 
+import itertools
 import json
 import os
 import re
@@ -55,7 +56,7 @@ class Cases(unittest.TestCase):
     def test_the_grammar_parses_every_program(self) -> None:
         found: dict[str, str] = {}
         for case, args, files in sound_cases():
-            texts = [text for flag, text in zip(args, args[1:], strict=False) if flag in ("-e", "--expr")]
+            texts = [text for flag, text in itertools.pairwise(args) if flag in ("-e", "--expr")]
             for name, text in files.items():
                 if name.endswith(".cxl"):
                     texts.append(text)

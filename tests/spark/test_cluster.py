@@ -20,13 +20,13 @@ PATIENCE = 180
 QUIET = ["--conf", "spark.ui.enabled=false", "--conf", "spark.driver.host=127.0.0.1"]
 
 
-def outputs(job, *more, meanwhile=lambda: None):
+def outputs(job, *more, meanwhile=lambda _run: None):
     shutil.rmtree("out", ignore_errors=True)
     os.mkdir("out")
     shutil.copy(JOBS / f"{job}.yaml", "job.yaml")
     subprocess.run(["clinker", "compile", "job.yaml", "-o", "plan.bin"], check=True)
     with subprocess.Popen(["clinker", "exec", "plan.bin", *more], stdout=subprocess.PIPE) as run:
-        meanwhile()
+        meanwhile(run)
         summary, _ = run.communicate(timeout=PATIENCE)
     assert run.returncode == 0, job
     assert not list(Path().glob(".clinker-spark-*"))
@@ -49,7 +49,9 @@ def free_port():
 
 
 def descendants(pid):
-    children = [int(child) for task in Path(f"/proc/{pid}/task").glob("*/children") for child in task.read_text().split()]
+    children = [
+        int(child) for task in Path(f"/proc/{pid}/task").glob("*/children") for child in task.read_text().split()
+    ]
     return children + [later for child in children for later in descendants(child)]
 
 
@@ -86,13 +88,17 @@ class Spark(unittest.TestCase):
 
         def busy_executor():
             """One that has finished tasks of an earlier stage, and is in the middle of one of the second."""
-            for executor in (pid for worker in workers for pid in descendants(worker.pid) if runs(pid, b"ExecutorBackend")):
+            for executor in (
+                pid for worker in workers for pid in descendants(worker.pid) if runs(pid, b"ExecutorBackend")
+            ):
                 if any(runs(pid, b'"stage":1') for pid in descendants(executor)):
                     return executor
             return None
 
-        def kill():
-            os.kill(until(busy_executor), signal.SIGKILL)
+        def kill(run):
+            executor = until(lambda: busy_executor() or run.poll() is not None)
+            self.assertIsNone(run.poll(), "the run has ended already")
+            os.kill(executor, signal.SIGKILL)
 
         found = outputs("aggregate", "--spark", master, "--partitions", "6", "--", *QUIET, meanwhile=kill)
         self.assertTrue(found == outputs("aggregate"))
