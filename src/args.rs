@@ -36,6 +36,8 @@ pub enum Command {
     Explain(Explain),
     /// Print the JSON Schema of a pipeline file
     Schema,
+    /// Print the man page
+    Man,
     /// What Spark's workers run.
     #[command(hide = true)]
     SparkTask { job: PathBuf, task: String, attempt: String },

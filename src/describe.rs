@@ -27,6 +27,10 @@ pub fn schema() -> Result<Status> {
     print(&format!("{:#}\n", config::json_schema()))
 }
 
+pub fn man_page() -> Result<Status> {
+    print(&crate::manual::man_page())
+}
+
 pub fn completions(shell: clap_complete::Shell) -> Result<Status> {
     // `generate` panics if it cannot write, as to a closed pipe.
     let mut script = Vec::new();

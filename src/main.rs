@@ -7,6 +7,7 @@ mod data;
 mod describe;
 mod eval;
 mod init;
+mod manual;
 mod output;
 mod run;
 mod table;
@@ -44,6 +45,7 @@ fn main() -> ExitCode {
             clinker_spark::run_task(&job, &task, &attempt, &clinker_connectors::Bundled)
                 .map(|()| Status::Success)
         }
+        Command::Man => describe::man_page(),
         Command::Schema => describe::schema(),
         Command::Completions { shell } => describe::completions(shell),
     };

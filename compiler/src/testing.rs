@@ -67,3 +67,12 @@ fn describe(diagnostic: &Diagnostic) -> String {
     let Diagnostic { code, message, help, .. } = diagnostic;
     format!("{}:{}-{} {code:?} {message}; {}", start.line, start.column, end.column, help.join("; "))
 }
+
+/// Compares a generated page of the manual with its file, which `UPDATE=1` first writes.
+pub fn assert_page_is_current(name: &str, page: &str) {
+    let path = format!("{}/../docs/{name}", env!("CARGO_MANIFEST_DIR"));
+    if std::env::var_os("UPDATE").is_some() {
+        std::fs::write(&path, page).unwrap();
+    }
+    assert!(std::fs::read_to_string(path).is_ok_and(|text| text == page), "run `UPDATE=1 cargo test page_is_current`");
+}

@@ -11,6 +11,7 @@ mod examples;
 mod fates;
 mod files;
 mod init;
+mod golden;
 mod job;
 mod lsp;
 mod messages;

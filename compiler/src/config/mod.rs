@@ -7,6 +7,8 @@ mod document;
 mod job;
 mod json_schema;
 mod placeholders;
+#[cfg(test)]
+mod reference;
 mod setting;
 mod validate;
 

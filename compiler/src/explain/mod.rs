@@ -123,11 +123,6 @@ mod tests {
 
     #[test]
     fn the_page_is_current() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/codes.md");
-        if std::env::var_os("UPDATE").is_some() {
-            std::fs::write(path, page()).unwrap();
-        }
-        let current = std::fs::read_to_string(path).unwrap() == page();
-        assert!(current, "run `UPDATE=1 cargo test -p clinker-compiler explain`");
+        crate::testing::assert_page_is_current("codes.md", &page());
     }
 }
