@@ -8,11 +8,11 @@ nodes:
     config:
       type: csv
       path: payments.csv
-      options: { delimiter: ";" }
+      options: { delimiter: ";", decimal_separator: "," }
       schema:
         - { name: supplier, type: string, source_name: Supplier }
         - { name: account, type: string, source_name: Account no. }
-        - { name: amount, type: decimal, scale: 2, source_name: Amount, decimal_separator: "," }
+        - { name: amount, type: decimal, scale: 2, source_name: Amount }
         - { name: due, type: date, format: "%d.%m.%Y", source_name: Due }
 
   - type: transform

@@ -25,7 +25,7 @@ fn compile(name: &str, text: &[u8]) -> Compilation {
 
 /// Compiles a pipeline or a SeaTunnel job, and shows its mistakes.
 pub fn job(name: &str, text: &[u8]) {
-    compile(name, text).diagnostics.iter().for_each(|diagnostic| drop(render::text(diagnostic, false)));
+    render::terminal(&compile(name, text).diagnostics, false);
 }
 
 fn pipeline(source: &str, cxl: &str) -> String {

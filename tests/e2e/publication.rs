@@ -248,6 +248,10 @@ fn after_a_kill_at_any_moment_each_file_is_the_old_or_the_new_one() {
             }
             child.kill().unwrap();
             child.wait().unwrap();
+            // A reservation is reclaimed only once it is some seconds old.
+            for entry in fs::read_dir(job.path("out")).unwrap() {
+                File::open(entry.unwrap().path()).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+            }
             let finals: Vec<_> = outputs(&job).into_iter().filter(|(name, _)| !name.starts_with('.')).collect();
             assert_eq!(finals.len(), FILES);
             for (file, (name, found)) in finals.iter().enumerate() {

@@ -74,3 +74,29 @@ fn what_cannot_work_is_refused_before_anything_is_written() {
         assert_eq!(job.files().len(), 2);
     }
 }
+
+#[test]
+#[ignore = "needs Python; .ci/spark runs it"]
+fn a_parquet_file_is_divided_by_row_groups() {
+    let copy = |from: &str, step: &str, to: &str| {
+        format!(
+            "pipeline: {{ name: copy }}
+nodes:
+  - {{ type: source, name: in, config: {{ {from}, schema: [{{ name: n, type: int }}] }} }}
+  - {{ type: transform, name: step, input: in, config: {{ cxl: {step} }} }}
+  - {{ type: sink, name: out, input: step, config: {{ {to} }} }}
+"
+        )
+    };
+    let (job, parquet) = (Job::new(), "type: parquet, path: n.parquet");
+    let groups = format!("{parquet}, options: {{ row_group_rows: 70 }}");
+    job.write("n.csv", (1..=1000).fold("n\n".to_owned(), |text, n| format!("{text}{n}\n")))
+        .write("write.yaml", copy("type: csv, path: n.csv", "emit n = n", &groups))
+        .write("read.yaml", copy(parquet, "emit row = $source.row", "type: csv, path: out.csv"));
+    job.run(&["run", "write.yaml"]);
+    let mut command = job.command(&["run", "read.yaml"]);
+    on_stand_in(&mut command, 5);
+    let outcome = Outcome::of(&mut command);
+    let expected = (1..=1000).fold("n,row\n".to_owned(), |text, n| format!("{text}{n},{n}\n"));
+    assert_eq!(job.files().get("out.csv"), Some(&expected.into_bytes()), "{}", outcome.stderr);
+}

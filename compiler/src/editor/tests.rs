@@ -65,7 +65,7 @@ fn cxl_keys(name: &'static str, shape: &Shape, found: &mut [BTreeSet<&'static st
 }
 
 #[test]
-fn the_grammars_injections_list_the_keys_that_take_cxl() {
+fn the_grammars_list_of_the_keys_that_take_cxl_is_current() {
     let mut keys = Default::default();
     cxl_keys("", &NODE, &mut keys);
     let [single, maps] = keys.map(|keys| format!("({})", Vec::from_iter(keys).join("|")));
@@ -78,7 +78,7 @@ fn the_grammars_injections_list_the_keys_that_take_cxl() {
         if std::env::var_os("UPDATE").is_some() {
             std::fs::write(path, &*current).unwrap();
         } else {
-            assert!(current == text, "run `UPDATE=1 cargo test -p clinker-compiler injections`");
+            assert!(current == text, "run `UPDATE=1 cargo test is_current`");
         }
     }
 }

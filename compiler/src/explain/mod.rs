@@ -89,7 +89,7 @@ impl Explanation {
 const INTRODUCTION: &str = "\
 # Codes
 
-<!-- Made from compiler/src/explain/codes by `UPDATE=1 cargo test -p clinker-compiler explain`. -->
+<!-- Made from compiler/src/explain/codes by `UPDATE=1 cargo test is_current`. -->
 
 Every code that `clinker` reports. One that starts with `E` is an error, and one that starts with `W` a warning.
 

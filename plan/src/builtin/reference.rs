@@ -5,7 +5,7 @@ use super::Builtin;
 const INTRODUCTION: &str = "\
 # Built-in methods
 
-<!-- Made from plan/src/builtin/catalogue.rs by `UPDATE=1 cargo test -p clinker-plan reference`. -->
+<!-- Made from plan/src/builtin/catalogue.rs by `UPDATE=1 cargo test is_current`. -->
 
 Every method of [CXL](cxl.md). Each example shows its value as JSON, as `clinker eval` prints it.
 
@@ -44,6 +44,6 @@ mod tests {
             std::fs::write(path, super::reference_page()).unwrap();
         }
         let current = std::fs::read_to_string(path).unwrap() == super::reference_page();
-        assert!(current, "run `UPDATE=1 cargo test -p clinker-plan reference`");
+        assert!(current, "run `UPDATE=1 cargo test is_current`");
     }
 }

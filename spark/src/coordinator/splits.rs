@@ -98,10 +98,11 @@ fn guess(run: &Run<'_>, id: NodeId, size: impl Fn(u64) -> u64) -> Result<Vec<Spl
     let (mut splits, mut room) = (Vec::<Split>::new(), 0);
     for (id, file, len) in files {
         let whole = Split { files: id..id + 1, ..Split::default() };
-        let ranges = if len > size && has_lines(source) {
-            ranges(run, &whole, &file.path, len, size)
-        } else {
-            Ok(Vec::new())
+        let ranges = match source.format {
+            _ if len <= size || source.order.is_some() => Ok(Vec::new()),
+            ReadFormat::Parquet => Ok(row_groups(&whole, len, size)),
+            _ if has_lines(source) => ranges(run, &whole, &file.path, len, size),
+            _ => Ok(Vec::new()),
         };
         match (ranges.map_err(|cause| unreadable(&file.shown, cause))?, splits.last_mut()) {
             (ranges, _) if ranges.len() > 1 => {
@@ -129,7 +130,16 @@ fn has_lines(source: &Source) -> bool {
         ReadFormat::Json(layout) => matches!(layout, JsonLayout::Ndjson | JsonLayout::Detect),
         _ => false,
     };
-    by_format && source.order.is_none() && source.text.encoding.is_none()
+    by_format && source.text.encoding.is_none()
+}
+
+/// Any cut is sound, since the reader takes the row groups that start in its range.
+fn row_groups(whole: &Split, len: u64, size: u64) -> Vec<Split> {
+    let split = |start| {
+        let end = Some(start + size).filter(|&end| end < len).unwrap_or(u64::MAX);
+        Split { range: Some(FileRange { head: 0, start, end, lines_left_out: 0 }), ..whole.clone() }
+    };
+    (0..len).step_by(size as usize).map(split).collect()
 }
 
 fn ranges(run: &Run<'_>, whole: &Split, path: &Path, len: u64, size: u64) -> io::Result<Vec<Split>> {

@@ -42,7 +42,7 @@ fn count(reading: Reading<'_>, surveyed: &mut Surveyed) -> Result<()> {
         }
         records.stop.map_or(Ok(()), Err)?;
     }
-    if let Some(range) = reading.range {
+    if let Some(range) = reading.range.filter(|_| !matches!(reading.source.format, ReadFormat::Parquet)) {
         surveyed.lines = lines(reading, range).map_err(|cause| reading.io_error(&cause))?;
     }
     Ok(())
