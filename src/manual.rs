@@ -22,7 +22,8 @@ fn sections() -> Vec<Section> {
     let mut root = Cli::command().disable_help_subcommand(true);
     root.build();
     let section = |command: &Command| {
-        let arguments = command.get_arguments().filter(|argument| !argument.is_hide_set() && argument.get_id() != "help");
+        let arguments =
+            command.get_arguments().filter(|argument| !argument.is_hide_set() && argument.get_id() != "help");
         let usage = command.clone().render_usage().to_string().replace("Usage: ", "");
         (usage, command.get_about().unwrap_or_default().to_string(), arguments.map(describe).collect())
     };
@@ -30,9 +31,11 @@ fn sections() -> Vec<Section> {
 }
 
 fn describe(argument: &Arg) -> (String, String) {
-    let short = argument.get_short().filter(|_| argument.get_long().is_some()).map(|short| format!("-{short}, "));
+    let short =
+        argument.get_short().filter(|_| argument.get_long().is_some()).map(|short| format!("-{short}, "));
     let mut meaning = argument.get_help().unwrap_or_default().to_string();
-    let words: Vec<_> = argument.get_possible_values().iter().map(|word| word.get_name().to_owned()).collect();
+    let words: Vec<_> =
+        argument.get_possible_values().iter().map(|word| word.get_name().to_owned()).collect();
     if !words.is_empty() {
         let _ = write!(meaning, " [one of: {}]", words.join(", "));
     }
@@ -43,12 +46,18 @@ fn describe(argument: &Arg) -> (String, String) {
 }
 
 pub fn man_page() -> String {
-    let roff = |text: &str| format!("\\&{}", text.replace('\\', "\\e").replace('-', "\\-").replace('`', "\\(ga"));
+    let roff =
+        |text: &str| format!("\\&{}", text.replace('\\', "\\e").replace('-', "\\-").replace('`', "\\(ga"));
     let about = Cli::command().get_about().unwrap_or_default().to_string();
-    let mut page = format!(".TH CLINKER 1 \"\" \"clinker {}\"\n.SH NAME\nclinker \\- {about}\n.SH COMMANDS\n", env!("CARGO_PKG_VERSION"));
+    let mut page = format!(
+        ".TH CLINKER 1 \"\" \"clinker {}\"\n.SH NAME\nclinker \\- {about}\n.SH COMMANDS\n",
+        env!("CARGO_PKG_VERSION")
+    );
     for (usage, about, arguments) in sections() {
         let _ = writeln!(page, ".SS {}\n{}", roff(&usage), roff(&about));
-        arguments.iter().for_each(|(name, meaning)| _ = writeln!(page, ".TP\n.B {}\n{}", roff(name), roff(meaning)));
+        arguments
+            .iter()
+            .for_each(|(name, meaning)| _ = writeln!(page, ".TP\n.B {}\n{}", roff(name), roff(meaning)));
     }
     page.push_str(".SH EXIT STATUS\n");
     STATUSES.iter().for_each(|(status, meaning)| _ = writeln!(page, ".TP\n{status}\n{meaning}"));
@@ -73,5 +82,8 @@ fn the_page_is_current() {
     if std::env::var_os("UPDATE").is_some() {
         std::fs::write(path, &page).unwrap();
     }
-    assert!(std::fs::read_to_string(path).is_ok_and(|text| text == page), "run `UPDATE=1 cargo test is_current`");
+    assert!(
+        std::fs::read_to_string(path).is_ok_and(|text| text == page),
+        "run `UPDATE=1 cargo test is_current`"
+    );
 }

@@ -74,5 +74,8 @@ pub fn assert_page_is_current(name: &str, page: &str) {
     if std::env::var_os("UPDATE").is_some() {
         std::fs::write(&path, page).unwrap();
     }
-    assert!(std::fs::read_to_string(path).is_ok_and(|text| text == page), "run `UPDATE=1 cargo test is_current`");
+    assert!(
+        std::fs::read_to_string(path).is_ok_and(|text| text == page),
+        "run `UPDATE=1 cargo test is_current`"
+    );
 }

@@ -13,8 +13,13 @@ use crate::compare::steady;
 use crate::job::{Job, Outcome, check_all, project_files};
 
 fn folders(path: &str) -> Vec<(String, PathBuf)> {
-    let paths = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap().map(|entry| entry.unwrap().path());
-    paths.filter(|path| path.is_dir()).map(|path| (path.file_name().unwrap().to_string_lossy().into_owned(), path)).collect()
+    let paths = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(path))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    paths
+        .filter(|path| path.is_dir())
+        .map(|path| (path.file_name().unwrap().to_string_lossy().into_owned(), path))
+        .collect()
 }
 
 /// A copy of the example, and what it should write.
@@ -33,8 +38,13 @@ fn example(name: &str) -> (Job, &'static str, BTreeMap<String, String>) {
 fn problems(job: &Job, outcome: Outcome, expected: &BTreeMap<String, String>) -> Vec<String> {
     let mut written = job.files();
     written.insert("stdout".to_owned(), outcome.stdout.into_bytes());
-    let differs = |(name, text): &(&String, &String)| written.get(*name).map(|bytes| steady(bytes)) != Some(steady(text.as_bytes()));
-    let differing = expected.iter().filter(differs).map(|(name, _)| format!("{name} differs; stderr: {}", outcome.stderr));
+    let differs = |(name, text): &(&String, &String)| {
+        written.get(*name).map(|bytes| steady(bytes)) != Some(steady(text.as_bytes()))
+    };
+    let differing = expected
+        .iter()
+        .filter(differs)
+        .map(|(name, _)| format!("{name} differs; stderr: {}", outcome.stderr));
     differing.chain(expected.is_empty().then(|| "nothing is expected".to_owned())).collect()
 }
 
@@ -52,7 +62,10 @@ fn examples_write_what_is_expected() {
         // The sources inside the plan are compiled again, so this holds even if the example has changed.
         job.run(&["compile", &golden, "-o", "again.bin"]);
         if fs::read(&golden).ok().is_none_or(|plan| job.files().get("again.bin") != Some(&plan)) {
-            found.push("its plan is new or has changed: raise FORMAT_VERSION if that is released, and set UPDATE=1".to_owned());
+            found.push(
+                "its plan is new or has changed: raise FORMAT_VERSION if that is released, and set UPDATE=1"
+                    .to_owned(),
+            );
         }
         found
     });
@@ -61,7 +74,8 @@ fn examples_write_what_is_expected() {
 #[test]
 fn the_plans_of_every_release_still_run() {
     let plans = folders("tests/golden").into_iter().flat_map(|(_, folder)| fs::read_dir(folder).unwrap());
-    let plans: Vec<_> = plans.map(|entry| entry.unwrap().path()).map(|path| (path.display().to_string(), path)).collect();
+    let plans: Vec<_> =
+        plans.map(|entry| entry.unwrap().path()).map(|path| (path.display().to_string(), path)).collect();
     check_all(&plans, |plan| {
         let (job, file, expected) = example(plan.file_stem().unwrap().to_str().unwrap());
         fs::remove_file(job.path(file)).unwrap();

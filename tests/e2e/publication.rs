@@ -235,13 +235,18 @@ fn the_volume_decides_whether_two_spellings_collide() {
 fn after_a_kill_at_any_moment_each_file_is_the_old_or_the_new_one() {
     const FILES: usize = 6;
     let job = job("path: out/part.csv, split: { max_records: 300 }");
-    let text = |round: usize, file: usize| (0..300).fold("id\n".to_owned(), |text, row| text + &format!("{}\n", round * 10_000 + file * 300 + row));
-    let names = || fs::read_dir(job.path("out")).unwrap().map(|entry| entry.unwrap().file_name()).collect::<Vec<_>>();
+    let text = |round: usize, file: usize| {
+        (0..300)
+            .fold("id\n".to_owned(), |text, row| text + &format!("{}\n", round * 10_000 + file * 300 + row))
+    };
+    let names =
+        || fs::read_dir(job.path("out")).unwrap().map(|entry| entry.unwrap().file_name()).collect::<Vec<_>>();
     let mut rng = fastrand::Rng::with_seed(11);
     for round in 0..=200 {
         job.write("in.csv", (0..FILES).fold("id\n".to_owned(), |all, file| all + &text(round, file)[3..]));
         if round > 0 {
-            let (mut child, mut seen, mut changes) = (job.command(&RUN).spawn().unwrap(), names(), rng.usize(..4 * FILES));
+            let (mut child, mut seen, mut changes) =
+                (job.command(&RUN).spawn().unwrap(), names(), rng.usize(..4 * FILES));
             while changes > 0 && child.try_wait().unwrap().is_none() {
                 let now = names();
                 changes = changes.saturating_sub(now.len().abs_diff(std::mem::replace(&mut seen, now).len()));
@@ -252,13 +257,21 @@ fn after_a_kill_at_any_moment_each_file_is_the_old_or_the_new_one() {
             for entry in fs::read_dir(job.path("out")).unwrap() {
                 File::open(entry.unwrap().path()).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
             }
-            let finals: Vec<_> = outputs(&job).into_iter().filter(|(name, _)| !name.starts_with('.')).collect();
+            let finals: Vec<_> =
+                outputs(&job).into_iter().filter(|(name, _)| !name.starts_with('.')).collect();
             assert_eq!(finals.len(), FILES);
             for (file, (name, found)) in finals.iter().enumerate() {
-                assert!(*found == text(round, file) || *found == text(round - 1, file), "{name} in round {round}");
+                assert!(
+                    *found == text(round, file) || *found == text(round - 1, file),
+                    "{name} in round {round}"
+                );
             }
         }
         assert_ends(&job.run(&RUN), 0, "");
-        assert!(outputs(&job).into_iter().map(|(_, text)| text).eq((0..FILES).map(|file| text(round, file))), "{:?}", names());
+        assert!(
+            outputs(&job).into_iter().map(|(_, text)| text).eq((0..FILES).map(|file| text(round, file))),
+            "{:?}",
+            names()
+        );
     }
 }

@@ -16,7 +16,11 @@ type Groups = &'static [&'static [Key]];
 
 fn page() -> String {
     let mut page = Page { text: INTRODUCTION.to_owned(), pending: VecDeque::new(), shown: Vec::new() };
-    for (path, shape) in [("", &crate::pipeline::FILE), ("node", &crate::nodes::NODE), ("composition", &crate::composition::FILE)] {
+    for (path, shape) in [
+        ("", &crate::pipeline::FILE),
+        ("node", &crate::nodes::NODE),
+        ("composition", &crate::composition::FILE),
+    ] {
         page.shape(path, shape);
         while let Some((path, doc, groups)) = page.pending.pop_front() {
             page.section(&path, doc, groups);
@@ -43,7 +47,10 @@ impl Page {
             Shape::Tagged(tagged) => {
                 let doc = format!("`type` is required. {} Every type has these keys.", tagged.doc);
                 self.pending.push_back((path.to_owned(), doc, tagged.common));
-                let variants = tagged.variants.iter().map(|each| (format!("{path}({})", each.name), each.doc.to_owned(), each.keys));
+                let variants = tagged
+                    .variants
+                    .iter()
+                    .map(|each| (format!("{path}({})", each.name), each.doc.to_owned(), each.keys));
                 self.pending.extend(variants);
             }
             _ => {}
@@ -52,10 +59,14 @@ impl Page {
 
     /// The sections of its keys' values follow it at once.
     fn section(&mut self, path: &str, doc: String, groups: Groups) {
-        let (later, mut rows, mut repeated) = (std::mem::take(&mut self.pending), String::new(), Vec::<(String, Vec<_>)>::new());
-        for key in groups.iter().copied().flatten().filter(|key| !matches!(key.presence, Presence::Refused(_))) {
+        let (later, mut rows, mut repeated) =
+            (std::mem::take(&mut self.pending), String::new(), Vec::<(String, Vec<_>)>::new());
+        for key in
+            groups.iter().copied().flatten().filter(|key| !matches!(key.presence, Presence::Refused(_)))
+        {
             // A pointer cannot tell, since a constant may be copied.
-            let is_same = |(other, _): &&(&Key, _)| other.doc == key.doc && format!("{other:?}") == format!("{key:?}");
+            let is_same =
+                |(other, _): &&(&Key, _)| other.doc == key.doc && format!("{other:?}") == format!("{key:?}");
             if let Some((_, first)) = self.shown.iter().find(is_same) {
                 match repeated.iter_mut().find(|(path, _)| path == first) {
                     Some((_, names)) => names.push(key.name),
@@ -73,8 +84,11 @@ impl Page {
             self.shown.push((key, path.to_owned()));
             self.shape(format!("{path}.{}", key.name).trim_start_matches('.'), &key.shape);
         }
-        let table = (!rows.is_empty()).then(|| format!("| Key | Takes | Default | Meaning |\n|---|---|---|---|\n{}", rows.trim_end()));
-        let repeated = repeated.iter().map(|(first, names)| format!("As in {}: `{}`.", heading(first), names.join("`, `")));
+        let table = (!rows.is_empty())
+            .then(|| format!("| Key | Takes | Default | Meaning |\n|---|---|---|---|\n{}", rows.trim_end()));
+        let repeated = repeated
+            .iter()
+            .map(|(first, names)| format!("As in {}: `{}`.", heading(first), names.join("`, `")));
         let parts = [format!("## {}", heading(path)), doc].into_iter().chain(table).chain(repeated);
         parts.filter(|part| !part.is_empty()).for_each(|part| _ = write!(self.text, "\n{part}\n"));
         self.pending.extend(later);
