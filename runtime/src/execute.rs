@@ -7,7 +7,7 @@ use clinker_plan::{Node, NodeId, NodeKind, Plan};
 
 use crate::engine::Stage;
 use crate::error::{Result, Status};
-use crate::observe::{Lineage, Spool, progress};
+use crate::observe::{Lineage, Spool, progress, refuse_own_file};
 use crate::publish::Published;
 use crate::run::{Options, Run};
 use crate::{database, discover, engine, interrupt, nodes, publish};
@@ -63,6 +63,9 @@ fn process(run: &mut Run<'_>, spool: &mut Option<Spool>, elsewhere: Option<&dyn 
     let found = Spool::find(run)?;
     database::locate(run)?;
     discover::find_inputs(run)?;
+    if let Some(path) = run.options.preview.as_ref().and_then(|preview| preview.output.as_ref()) {
+        refuse_own_file(run, path, "the preview")?;
+    }
     database::connect(run)?;
     let run = &*run;
     let stage = |(id, node)| {

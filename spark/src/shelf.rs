@@ -143,10 +143,13 @@ pub fn by_key(partitions: Vec<Shelved<'_>>) -> Lots<'_> {
     Box::new(std::iter::from_fn(move || merge.next_lot().transpose()))
 }
 
+/// A key and its partition, the least first.
+type Head = Reverse<(Vec<u8>, usize)>;
+
 struct Merge<'a> {
     cursors: Vec<Cursor<'a>>,
     /// The next key of each partition that has one. `None` until the first lot is asked for.
-    heads: Option<BinaryHeap<Reverse<(Vec<u8>, usize)>>>,
+    heads: Option<BinaryHeap<Head>>,
 }
 
 struct Cursor<'a> {

@@ -92,6 +92,9 @@ fn diagnostics_after_random_edits_are_those_of_a_cold_check() {
         let (mut workspace, originals) = open_sources(&job, files);
         let mut random = fastrand::Rng::with_seed(files.iter().map(|(_, text)| text.len() as u64).sum());
         let mut texts = originals.clone();
+        // A file that does not parse stays a pipeline to the editor that has seen it be one.
+        let is_pipeline = |(name, _): &&(String, String)| project::is_pipeline_file(&job.path(name));
+        let pipelines = originals.iter().filter(is_pipeline).count();
         for _ in (0..12).filter(|_| !originals.is_empty()) {
             let index = random.usize(..texts.len());
             let (name, text) = &mut texts[index];
@@ -104,20 +107,17 @@ fn diagnostics_after_random_edits_are_those_of_a_cold_check() {
                 &path,
                 text.floor_char_boundary(random.usize(..=text.len())) as u32,
             );
-            let warm = workspace.changed_diagnostics().unwrap();
-            if warm != open(&job, &texts).changed_diagnostics().unwrap()
-                && texts.iter().any(is_pipeline(&job))
-            {
+            let [warm, cold] = [&mut workspace, &mut open(&job, &texts)].map(|workspace| {
+                let mut by_file = workspace.changed_diagnostics().unwrap();
+                by_file.retain(|_, diagnostics| !diagnostics.is_empty());
+                by_file
+            });
+            if warm != cold && texts.iter().filter(is_pipeline).count() == pipelines {
                 return vec![format!("they differ for {texts:#?}")];
             }
         }
         Vec::new()
     });
-}
-
-/// A file that does not parse stays a pipeline to the editor that has seen it be one.
-fn is_pipeline(job: &Job) -> impl Fn(&(String, String)) -> bool {
-    |(name, _)| project::is_pipeline_file(&job.path(name))
 }
 
 fn mutated(text: &str, words: &[&str], random: &mut fastrand::Rng) -> String {

@@ -191,6 +191,11 @@ impl<'a> Setting<'a> {
         self.text().and_then(flag).or(self.default.and_then(flag)).unwrap_or(false)
     }
 
+    /// A word such as `yes` or `off`, without quotes.
+    pub fn bare_flag(self) -> Option<bool> {
+        self.plain_text().and_then(flag)
+    }
+
     /// An integer within the declared range.
     pub fn int(self) -> Option<i64> {
         let range = if let Shape::Int { min, max } = *self.shape() { min..=max } else { i64::MIN..=i64::MAX };

@@ -185,6 +185,9 @@ impl Validator<'_> {
         {
             diagnostic.fix = None;
             diagnostic.help = vec![format!("`{text}` belongs under `{}`", holder.name)];
+        } else if text == "nullable" && record.keys().any(|key| key.name == "type") {
+            diagnostic.fix = None;
+            diagnostic.help = vec!["it is part of the type, as in `type: nullable(int)`".to_owned()];
         } else if text.contains(':') {
             diagnostic.help.insert(0, "a key needs a space after its colon".to_owned());
         }

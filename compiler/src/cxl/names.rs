@@ -97,9 +97,9 @@ impl<'c> Checker<'c, '_> {
         if &*parts[0].text == "it" && !parts[0].quoted {
             return diagnostic.help("`it` is the element inside a closure: `xs.map(it => it + 1)`");
         }
-        let keywords =
-            ["true", "false", "null", "now"].into_iter().filter(|word| word.eq_ignore_ascii_case(name));
-        let diagnostic = match (keywords.last(), suggest::nearest(name, known)) {
+        let keyword =
+            ["true", "false", "null", "now"].into_iter().find(|word| word.eq_ignore_ascii_case(name));
+        let diagnostic = match (keyword, suggest::nearest(name, known)) {
             (Some(word), _) => {
                 return diagnostic.suggest(format!("did you mean `{word}`?"), self.at(span), word);
             }

@@ -99,7 +99,7 @@ impl View<'_> {
     /// The checker gives bare names. What each is shows from its definition.
     fn name(self, name: &str, node: Option<usize>, offset: u32) -> Completion {
         let is_it = |each: &&Occurrence| each.defines && each.in_cxl && written(&each.at) == name;
-        let own = self
+        let mut own = self
             .occurrences()
             .iter()
             .filter(|each| each.at.span.end < offset && (node.is_none() || each.node == node));
@@ -111,7 +111,7 @@ impl View<'_> {
         let (kind, ty) = match (local, column) {
             (Some(local), _) => (Kind::Variable, local.ty),
             (_, Some(column)) => (Kind::Column, Some(column.ty)),
-            _ if let Some(emit) = own.filter(is_it).next_back() => (Kind::Column, emit.ty),
+            _ if let Some(emit) = own.rfind(is_it) => (Kind::Column, emit.ty),
             _ if let Some(member) = member() => (self.kind_of(member), member.ty),
             _ if let Some(callable) = Callable::find(&AGGREGATES, name) => return call(callable),
             _ => (Kind::Module, None),

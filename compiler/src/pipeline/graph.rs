@@ -129,6 +129,10 @@ impl<'a> Graph<'a> {
     }
 
     fn check_names(&mut self, report: &mut Report) {
+        for node in self.nodes.iter().map(|node| node.get("name")).filter(|name| name.text() == Some("")) {
+            let diagnostic = Diagnostic::new(Code::E504, node.loc(), "a node's name is empty");
+            report.add(diagnostic.help("give it a name, by which other nodes can read it"));
+        }
         let mut by_lower_case = HashMap::default();
         let is_named = |vertex: &Vertex| !vertex.name.is_empty() && vertex.role != Role::Exit;
         for (index, vertex) in self.vertices.iter().enumerate().filter(|(_, vertex)| is_named(vertex)) {

@@ -164,6 +164,7 @@ fn typed(name: &str, setting: Setting<'_>, report: &mut Report) -> Variable {
                 let conversion = Conversion::to(ty);
                 conversion.value(&value).ok().filter(|_| conversion.day_order(&value.to_string()).is_none())
             }
+            (Value::String(_), Type::Bool) => written.bare_flag().map(Value::Bool),
             _ => (value.ty() == ty).then(|| value.clone()),
         };
         converted.or_else(|| {

@@ -6,8 +6,11 @@ use std::ops::Range;
 use granit_parser::{Event, Parser, ScalarStyle, Tag};
 
 use super::braces::Masked;
+use super::malformed::syntax_error;
 use super::{Error, Item, MAX_BYTES, MAX_DEPTH, MAX_ITEMS, Scalar, Style, Tree, children, entries};
 use crate::Span;
+
+pub(super) const TOO_DEEP: &str = "the file nests deeper than the limit of 256 levels";
 
 pub fn parse(source: &str) -> Tree {
     let mut builder = Builder::default();
@@ -95,7 +98,7 @@ impl Builder {
 
     fn check_depth(&self, more: usize, span: Span) -> Result<(), Error> {
         let too_deep = self.open.len() + more > MAX_DEPTH;
-        if too_deep { Err(error(span, "the file nests deeper than the limit of 256 levels")) } else { Ok(()) }
+        if too_deep { Err(error(span, TOO_DEEP)) } else { Ok(()) }
     }
 
     fn open(&mut self, item: Item, span: Span, anchor: usize) -> Result<(), Error> {
@@ -219,42 +222,12 @@ fn scalar(text: Box<str>, style: ScalarStyle, tag: Option<&Tag>, span: Span) -> 
     Scalar { text, style, tag: tag.filter(|tag| tag.handle() == "!").map(|tag| tag.suffix().into()) }
 }
 
-fn error(span: Span, message: impl Into<String>) -> Error {
+pub(super) fn error(span: Span, message: impl Into<String>) -> Error {
     Error { span, message: message.into(), help: None, first: None }
 }
 
 impl Error {
-    fn with_help(self, help: impl Into<String>) -> Self {
+    pub(super) fn with_help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
-    }
-}
-
-/// Points at an invisible or look-alike character near `at` if there is one, as that is the likely cause.
-fn syntax_error(source: &str, at: usize, cause: &str) -> Error {
-    let line_start = |offset: usize| source[..offset].rfind(['\n', '\r']).map_or(0, |end| end + 1);
-    let start = line_start(source[..line_start(at)].trim_end_matches(['\n', '\r']).len());
-    let end = source[at..].find(['\n', '\r']).map_or(source.len(), |length| at + length);
-    let culprit = source[start..end].char_indices().rev().find_map(|(offset, character)| {
-        let offset = start + offset;
-        let is_indent = || source[..offset].trim_end_matches([' ', '\t']).len() == line_start(offset);
-        let help = lookalike(character).filter(|_| character != '\t' || is_indent())?;
-        Some((Span::new(offset, offset + character.len_utf8()), help))
-    });
-    let message = format!("this is not valid YAML: {cause}");
-    match culprit {
-        Some((span, help)) => error(span, message).with_help(help),
-        None => error(Span::new(at, source.ceil_char_boundary(at + 1)), message),
-    }
-}
-
-/// What to do about a character that editors and word processors slip into YAML.
-pub fn lookalike(character: char) -> Option<&'static str> {
-    match character {
-        '\t' => Some("there is a tab here; YAML indents with spaces only"),
-        '\u{a0}' => Some("there is a no-break space (U+00A0) here; replace it with an ordinary space"),
-        '“' | '”' | '‘' | '’' => {
-            Some("there is a curly quote here; YAML knows only the straight quotes \" and '")
-        }
-        _ => None,
     }
 }

@@ -6,12 +6,14 @@
 
 mod braces;
 mod build;
+mod malformed;
 mod offsets;
 mod reparse;
 #[cfg(test)]
 mod tests;
 
-pub use build::{lookalike, parse};
+pub use build::parse;
+pub use malformed::lookalike;
 pub use offsets::ScalarOffsets;
 pub use reparse::reparse;
 

@@ -68,7 +68,13 @@ fn mistakes_are_named() {
         ("a: &x [*x]\n", "its own anchor"),
         ("a: { <<: 1 }", "takes a map"),
         ("path: {stem}: x", "YAML"),
-        (&"- ".repeat(300), "limit"),
+        ("a: b\n\tc: 1\n", "there is a tab here"),
+        ("glob: *.csv\n", "`glob: '*.csv'`"),
+        ("path: {source_file}.csv\n", "`path: '{source_file}.csv'`"),
+        ("cxl: emit m = {a: 1}\n", "`cxl: 'emit m = {a: 1}'`"),
+        ("path: \"C:\\data\"\n", "a backslash starts an escape"),
+        (&"- ".repeat(300), "256 levels"),
+        (&"[".repeat(300), "256 levels"),
         (&bomb, "100,000"),
     ] {
         assert!(format!("{:?}", parse(text).errors).contains(said), "{text}: {:?}", parse(text).errors);

@@ -8,7 +8,7 @@ mod text;
 
 use std::sync::Arc;
 
-use clinker_plan::{Schema, Slot, hidden};
+use clinker_plan::{Schema, Slot, Value, hidden};
 
 pub use builder::ColumnBuilder;
 pub use carried::{Carried, Fields};
@@ -76,6 +76,12 @@ impl Batch {
         let known = shown.map(|(slot, field)| (field.name.clone(), self.column(slot).value(row)));
         known.chain(self.carried.fields(row)).collect()
     }
+}
+
+/// `width` columns of `len` nulls, which share one allocation.
+pub fn null_columns(width: usize, len: usize) -> Vec<Arc<Column>> {
+    let nulls = Arc::new(Column::constant(Value::Null, len));
+    vec![nulls; width]
 }
 
 fn take<T: Clone>(values: &[T], rows: &[u32]) -> Vec<T> {

@@ -70,6 +70,8 @@ impl Search<'_> {
             )?;
         } else if kept.is_empty() && matches!(self.files.matcher, Matcher::Glob(_) | Matcher::Regex { .. }) {
             self.no_match(format!("no file matches {pattern}, in `{}`", self.base().display()), None)?;
+        } else if matches!(&self.files.matcher, Matcher::Paths(paths) if paths.is_empty()) {
+            self.no_match("`paths` lists no file".to_owned(), None)?;
         }
         Ok(kept)
     }

@@ -229,5 +229,6 @@ impl<'a> Table<'a, '_> {
 }
 
 fn push_converted(raw: &mut RawColumn, column: &SourceColumn, text: &str) {
+    raw.days.note_text(raw.ranges.len(), column, trimmed(column, text));
     raw.push_other(Input::Converted(convert_field(column, text)));
 }

@@ -193,6 +193,8 @@ pub struct RawColumn {
     pub others: Vec<Input>,
     /// Takes the place of all the above, where a reader knows that no value needs converting or can fail.
     pub converted: Option<Column>,
+    /// What the dates showed that the reader converted itself.
+    pub days: super::typing::DayClues,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

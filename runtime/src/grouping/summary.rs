@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use clinker_plan::expr::Action;
 use clinker_plan::operators::{Function, Summary};
-use clinker_plan::{Schema, Slot, Value};
+use clinker_plan::{Schema, Slot};
 
 use super::Totals;
 use super::totals::decimal_product;
-use crate::batch::{Batch, Carried, Column, Data, Origins};
+use crate::batch::{Batch, Carried, Column, Data, Origins, null_columns};
 use crate::error::Result;
 use crate::eval::{Bound, Evaluated, Fault, Report, Script, Selection, Wanted, ZeroDivisor};
 use crate::run::Run;
@@ -108,7 +108,7 @@ impl<'r> Summarizer<'r> {
         worker: usize,
     ) -> Result<Evaluated> {
         let mut report = Report::default();
-        let mut columns = vec![Arc::new(Column::constant(Value::Null, origins.len())); self.input_width];
+        let mut columns = null_columns(self.input_width, origins.len());
         keys.for_each(|(slot, column)| columns[slot.index()] = column);
         columns.extend(totals.finish(&mut report));
         let groups = Batch { columns, carried: Carried::default(), origins };

@@ -124,11 +124,7 @@ impl<'r> CullStage<'r> {
     }
 
     /// The rows that are sound for every rule, each rule's arguments for them, and the faults of the others.
-    fn arguments(
-        &self,
-        batch: &Batch,
-        flow: &Flow<'_>,
-    ) -> Result<(Selection, Vec<Vec<Arc<Column>>>, Report)> {
+    fn arguments(&self, batch: &Batch, flow: &Flow<'_>) -> Result<(Selection, Vec<Arguments>, Report)> {
         let (all, mut report) = (Selection::all(batch.len()), Report::default());
         screen_keys(batch, self.schema, &self.cull.partition, &all, self.node.place, &mut report);
         let mut evaluated = Vec::new();
@@ -155,6 +151,9 @@ impl<'r> CullStage<'r> {
         )
     }
 }
+
+/// What the aggregate calls of one rule are given.
+type Arguments = Vec<Arc<Column>>;
 
 /// The first row to arrive of each group.
 struct FirstRows {

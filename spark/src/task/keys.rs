@@ -1,10 +1,8 @@
 //! A hash for each row that goes to a keyed node, which is equal for rows that must meet there.
 
-use std::sync::Arc;
-
 use clinker_plan::expr::{Action, Statement};
-use clinker_plan::{Node, NodeKind, Slot, Value};
-use clinker_runtime::batch::{Batch, Cell, Column};
+use clinker_plan::{Node, NodeKind, Slot};
+use clinker_runtime::batch::{Batch, Cell, null_columns};
 use clinker_runtime::error::Result;
 use clinker_runtime::eval::{Script, Selection, Wanted, ZeroDivisor};
 use clinker_runtime::order::write_key;
@@ -66,7 +64,7 @@ impl<'r> Hasher<'r> {
             }
             Self::Distinct(script) => evaluated(script, batch)?,
             Self::Links(script, start, width) => {
-                let mut columns = vec![Arc::new(Column::constant(Value::Null, batch.len())); *width];
+                let mut columns = null_columns(*width, batch.len());
                 columns[*start..][..batch.columns.len()].clone_from_slice(&batch.columns);
                 evaluated(script, &Batch { columns, ..batch.clone() })?
             }

@@ -37,7 +37,8 @@ fn count(reading: Reading<'_>, surveyed: &mut Surveyed) -> Result<()> {
         for (column, raw) in reading.source.columns.iter().zip(records.columns) {
             if reading.range.is_some() && matches!(column.conversion.ty, Type::Date | Type::DateTime) {
                 let (_, findings) = typing::convert_column(column, raw, &records.buffer);
-                surveyed.has_doubtful_dates |= findings.month_first.or(findings.day_first).is_some();
+                surveyed.has_doubtful_dates |=
+                    findings.days.month_first.or(findings.days.day_first).is_some();
             }
         }
         records.stop.map_or(Ok(()), Err)?;

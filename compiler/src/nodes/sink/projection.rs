@@ -1,7 +1,7 @@
 //! Which columns a sink writes: `exclude`, then `mapping`, then whatever passes through.
 
 use clinker_plan::sink::{Incoming, OutputColumn, Projection};
-use clinker_plan::{Field, Name, Schema, Slot, hidden};
+use clinker_plan::{Field, Name, Schema, Slot, Type, hidden};
 use foldhash::{HashMap, HashSet};
 
 use super::mapping::{self, Item};
@@ -143,7 +143,9 @@ pub fn lower(
     };
     let from_source = projection.columns.iter().filter(|column| match column.from {
         Incoming::Known(slot) => {
-            input.sources.iter().any(|source| source.multiple.contains(&schema.field(slot).name))
+            let field = schema.field(slot);
+            matches!(field.ty, Type::Array | Type::Any)
+                && input.sources.iter().any(|source| source.multiple.contains(&field.name))
         }
         Incoming::Carried(_) => false,
     });

@@ -231,7 +231,7 @@ impl Sheet for Rows<'_> {
     type Place = Row;
 
     fn next_line(&mut self) -> Result<Option<Line<Row>>> {
-        while let Some(row) = self.next() {
+        while let Some(row) = self.next_row() {
             self.check_limits(&row)?;
             if !self.values(&row).all(|cell| cell.is_ok_and(|cell| cell.trim().is_empty())) {
                 return Ok(Some(Line { number: self.line(&row), place: row }));

@@ -3,15 +3,16 @@
 //! `plain` has the rules. `direct` recognises the usual spellings quickly, and whatever it does not
 //! recognise goes to `plain`, one field at a time.
 
+mod day_order;
 mod direct;
 mod plain;
 #[cfg(test)]
 mod tests;
 
-use clinker_plan::convert::DayOrder;
 use clinker_plan::source::{DateForms, SourceColumn};
 use clinker_plan::{Type, Value};
 
+pub use self::day_order::DayClues;
 use self::direct::Parsed;
 pub use self::plain::{convert, convert_text};
 use crate::batch::{Buffer, Column, Data, TextRange, Texts};
@@ -22,16 +23,15 @@ use crate::formats::reader::{Input, Kind, RawColumn, Rejection};
 pub struct Findings {
     /// The column holds a null in these rows.
     pub rejected: Vec<(usize, Box<Rejection>)>,
-    /// The first date read month first, and the first that only reads day first.
-    pub month_first: Option<(usize, String)>,
-    pub day_first: Option<(usize, String)>,
+    pub days: DayClues,
 }
 
 pub fn convert_column(column: &SourceColumn, raw: RawColumn, buffer: &Buffer) -> (Column, Findings) {
     if let Some(converted) = raw.converted {
         return (converted, Findings::default());
     }
-    let mut typing = Typing { column, raw, buffer, findings: Findings::default() };
+    let findings = Findings { rejected: Vec::new(), days: raw.days.clone() };
+    let mut typing = Typing { column, raw, buffer, findings };
     let converted = typing.directly().unwrap_or_else(|| typing.plainly());
     (converted, typing.findings)
 }
@@ -45,14 +45,16 @@ struct Typing<'a> {
 
 impl Typing<'_> {
     fn plainly(&mut self) -> Column {
-        self.findings = Findings::default();
+        self.findings.rejected.clear();
         (0..self.raw.ranges.len()).map(|row| self.field(row)).collect()
     }
 
     /// `None` if the column has a rule that a direct parser would miss.
     fn directly(&mut self) -> Option<Column> {
         let (column, conversion) = (self.column, &self.column.conversion);
-        if column.multiple || column.allowed.is_some() {
+        // A record type's own column may have a narrower type than the source's.
+        let is_foreign = |input: &Input| matches!(input, Input::Converted(Ok(value)) if !value.is_null() && value.ty() != conversion.ty);
+        if column.multiple || column.allowed.is_some() || self.raw.others.iter().any(is_foreign) {
             return None;
         }
         if conversion.ty == Type::String || (conversion.ty == Type::Any && self.raw.kinds.is_empty()) {
@@ -122,7 +124,7 @@ impl Typing<'_> {
         let doubtful = self.parse_each(&parse, |parsed| matches!(parsed, Some((_, true))));
         for row in doubtful {
             if !self.field(row).is_null() {
-                self.findings = Findings::default();
+                self.findings.rejected.clear();
                 return self.typed(parse, wrap);
             }
             self.set_null(&mut nulls, row);
@@ -186,35 +188,22 @@ impl Typing<'_> {
         let (column, range) = (self.column, self.raw.ranges[row]);
         let converted = match self.kind(row) {
             Kind::Text => {
-                self.note_day_order(row, plain::trim(column, self.buffer.get(range)));
+                self.findings.days.note_text(row, column, plain::trim(column, self.buffer.get(range)));
                 convert_text(column, self.buffer.get(range))
             }
             Kind::Number => plain::convert_number(column, self.buffer.get(range)),
             Kind::Null => convert(column, Some(&Input::Null)),
             Kind::Absent => convert(column, None),
             Kind::Other => {
-                let input = std::mem::replace(&mut self.raw.others[range.start as usize], Input::Null);
-                if let Input::Text(text) = &input {
-                    self.note_day_order(row, text);
-                }
-                let converted = convert(column, Some(&input));
-                self.raw.others[range.start as usize] = input;
-                converted
+                let input = &self.raw.others[range.start as usize];
+                self.findings.days.note_input(row, column, input);
+                convert(column, Some(input))
             }
         };
         converted.unwrap_or_else(|rejection| {
             self.findings.rejected.push((row, rejection));
             Value::Null
         })
-    }
-
-    fn note_day_order(&mut self, row: usize, text: &str) {
-        let first = match self.column.conversion.day_order(text) {
-            Some(DayOrder::MonthFirst) => &mut self.findings.month_first,
-            Some(DayOrder::DayFirstOnly) => &mut self.findings.day_first,
-            None => return,
-        };
-        first.get_or_insert_with(|| (row, text.to_owned()));
     }
 
     fn kind(&self, row: usize) -> Kind {

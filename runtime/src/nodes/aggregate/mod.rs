@@ -15,14 +15,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use clinker_plan::operators::{Aggregate, Extent, TimeShape};
-use clinker_plan::{Name, Node, NodeId, Schema, Slot, Value, hidden};
+use clinker_plan::{Name, Node, NodeId, Schema, Slot, hidden};
 
 use self::merging::Groups;
 use self::partials::{Partials, Rows};
 use self::sessions::Sessions;
 use self::time::{Clock, Hops};
 use self::units::Units;
-use crate::batch::{Batch, Carried, Column, Fields, Origin, Origins};
+use crate::batch::{Batch, Carried, Column, Fields, Origin, Origins, null_columns};
 use crate::dead_letters::{Category, Failure, FailureKind};
 use crate::engine::{Feed, Flow, Stage};
 use crate::error::Result;
@@ -152,8 +152,7 @@ impl<'r> AggregateStage<'r> {
             (first.ordinal, self.failure(fault, first.origin, first.record()))
         })?;
 
-        let mut columns =
-            vec![Arc::new(Column::constant(Value::Null, firsts.len())); self.node.schema.fields.len()];
+        let mut columns = null_columns(self.node.schema.fields.len(), firsts.len());
         self.aggregate.keys.iter().zip(keys).for_each(|((_, slot), key)| columns[slot.index()] = key);
         let mut batch = Batch { columns, carried: Carried::default(), origins }.keep(&rows);
         self.summarizer

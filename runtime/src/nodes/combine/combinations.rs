@@ -7,7 +7,7 @@ use std::sync::Arc;
 use clinker_plan::{Map, Slot, Value};
 
 use super::Join;
-use crate::batch::{Batch, Carried, Cell, Column, Data, FileId, Origin, TextRange, View};
+use crate::batch::{Batch, Carried, Cell, Column, Data, FileId, Origin, TextRange, View, null_columns};
 use crate::eval::Fault;
 use crate::grouping::{column_of_numbers, numbers};
 
@@ -94,7 +94,7 @@ impl Combinations {
 
     /// The wide row, in which only the columns `read` have their values.
     pub fn wide(&self, join: &Join<'_>, read: &[Slot]) -> Batch {
-        let mut columns = vec![Arc::new(Column::constant(Value::Null, self.len())); join.combine.width()];
+        let mut columns = null_columns(join.combine.width(), self.len());
         read.iter().for_each(|&slot| columns[slot.index()] = self.column(join, slot));
         let Part { batch, rows } = &self.parts[0];
         let origins = if self.parts[0].is_whole() { batch.origins.clone() } else { batch.origins.take(rows) };

@@ -30,6 +30,9 @@ use crate::run::lock;
 /// How many copies of combinations are flattened at a time.
 const ROUTED_ROWS: usize = 4096;
 
+/// The segment that a worker has in memory, and its number.
+type Loaded = Option<(u64, Table)>;
+
 pub struct Overflow<'r> {
     join: Arc<Join<'r>>,
     links: &'r [Link],
@@ -158,8 +161,7 @@ impl<'r> Overflow<'r> {
     pub fn pair<'a>(&'a self, step: &'a Step<'r>) -> Result<Feed<'a>> {
         let segments = self.segments();
         *lock(&self.segments) = None;
-        let loaded: Arc<[Mutex<Option<(u64, Table)>>]> =
-            (0..self.join.run.threads).map(|_| Mutex::default()).collect();
+        let loaded: Arc<[Mutex<Loaded>]> = (0..self.join.run.threads).map(|_| Mutex::default()).collect();
         self.routed.feed(&self.join, move |batches, flow| {
             let mut loaded = lock(&loaded[flow.worker()]);
             for mut batch in batches {

@@ -10,7 +10,7 @@ use super::Join;
 use super::body::failure;
 use super::index::{Index, LinkValues};
 use super::overflow::Overflow;
-use crate::batch::{Batch, Carried, Cell, Column, Data, Origins};
+use crate::batch::{Batch, Carried, Cell, Column, Data, Origins, null_columns};
 use crate::engine::Flow;
 use crate::error::Result;
 use crate::eval::{Evaluated, Script, Selection};
@@ -92,7 +92,7 @@ impl<'r> Side<'r> {
     /// no driver row to blame, and fails by itself.
     fn with_link_values(&self, batch: Batch, first: u64, flow: &mut Flow<'_>) -> Result<Option<Batch>> {
         let (join, input) = (&*self.join, self.join.order[self.step + 1]);
-        let mut wide = vec![Arc::new(Column::constant(Value::Null, batch.len())); join.combine.width()];
+        let mut wide = null_columns(join.combine.width(), batch.len());
         wide[join.combine.inputs[input].slots.clone()].clone_from_slice(&batch.columns);
         let wide = Batch { columns: wide, carried: Carried::default(), origins: batch.origins.clone() };
         let Evaluated { rows, columns, report } =

@@ -32,7 +32,7 @@ impl DayOrders {
         findings: &Findings,
         len: usize,
     ) -> Verdict {
-        let [month_first, day_first] = [&findings.month_first, &findings.day_first]
+        let [month_first, day_first] = [&findings.days.month_first, &findings.days.day_first]
             .map(|found| found.as_ref().filter(|(row, _)| *row < len));
         if month_first.is_none() && day_first.is_none() {
             return Verdict::Fine;

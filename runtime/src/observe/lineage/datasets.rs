@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::fs;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use clinker_plan::database::{Address, Connection, Engine, Load, Selection, TableName};
 use clinker_plan::paths::resolve;
@@ -27,38 +27,18 @@ pub struct Dataset {
 pub struct Datasets {
     /// By node. A source that lists `paths` has several.
     named: Vec<Vec<Dataset>>,
-    /// The paths of the pipeline, its sources and its sinks, each with its owner.
-    files: Vec<(PathBuf, String)>,
 }
 
 impl Datasets {
     pub fn of(run: &Run<'_>) -> Result<Self> {
-        let pipeline = (resolve(Path::new(&run.options.pipeline_path)), "the pipeline".to_owned());
-        let mut datasets = Self { named: Vec::new(), files: vec![pipeline] };
-        for node in &run.plan.nodes {
-            let own = own_datasets(run, node);
-            let owner = format!("{} `{}`", node.kind.name(), node.name);
-            datasets.files.extend(own.iter().map(|dataset| (dataset.name.as_str().into(), owner.clone())));
-            datasets.named.push(own);
-        }
+        let mut datasets =
+            Self { named: run.plan.nodes.iter().map(|node| own_datasets(run, node)).collect() };
         datasets.rename(run)?;
         Ok(datasets)
     }
 
     pub fn of_node(&self, node: NodeId) -> &[Dataset] {
         &self.named[node.index()]
-    }
-
-    /// Events are written in place, so a slip such as `--lineage in.csv` would destroy that file.
-    pub fn refuse_as_target(&self, path: &Path) -> Result<()> {
-        let target = resolve(path);
-        self.files.iter().find(|(file, _)| *file == target).map_or(Ok(()), |(_, owner)| {
-            Err(RunError::config(format!(
-                "cannot write lineage to `{}`: it is the file of {owner}",
-                path.display()
-            ))
-            .help("name another file, or `-` for standard output"))
-        })
     }
 
     fn rename(&mut self, run: &Run<'_>) -> Result<()> {
@@ -104,6 +84,22 @@ impl Datasets {
         }
         Ok(())
     }
+}
+
+/// Events and previews are written in place, so a slip such as `--lineage in.csv` would destroy that file.
+pub fn refuse_own_file(run: &Run<'_>, path: &Path, what: &str) -> Result<()> {
+    let target = resolve(path);
+    let has_it = |&(id, node): &(NodeId, &Node)| {
+        own_datasets(run, node).iter().any(|dataset| Path::new(&dataset.name) == target)
+            || run.inputs.of(id).any(|(_, file)| resolve(&file.path) == target)
+    };
+    let owner = match run.plan.nodes().find(has_it) {
+        Some((_, node)) => format!("{} `{}`", node.kind.name(), node.name),
+        None if resolve(Path::new(&run.options.pipeline_path)) == target => "the pipeline".to_owned(),
+        None => return Ok(()),
+    };
+    let message = format!("cannot write {what} to `{}`: it is the file of {owner}", path.display());
+    Err(RunError::config(message).help("name another file"))
 }
 
 fn own_datasets(run: &Run<'_>, node: &Node) -> Vec<Dataset> {

@@ -16,6 +16,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value, json};
 
 use self::columns::{SourceField, Written};
+pub use self::datasets::refuse_own_file;
 use self::datasets::{Dataset, Datasets};
 use crate::error::{Result, RunError, Status};
 use crate::run::Run;
@@ -44,7 +45,7 @@ impl Lineage {
     /// Writes `START` to `path`, where `-` is standard output.
     pub fn start(run: &Run<'_>, path: &Path) -> Result<Self> {
         let datasets = Datasets::of(run)?;
-        datasets.refuse_as_target(path)?;
+        refuse_own_file(run, path, "lineage")?;
         let out: Box<dyn Write> = if path == Path::new("-") {
             Box::new(io::stdout())
         } else {

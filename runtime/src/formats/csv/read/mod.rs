@@ -69,8 +69,9 @@ fn read_header<'a>(
 ) -> Result<Option<(Rows<'a>, Layout)>> {
     while let Some(cut) = cutter.next()? {
         let mut rows = Rows::new(cut, reading, cutter.dialect);
-        while let Some(row) = rows.next() {
-            if !rows.is_whitespace(&row) && !(options.has_header && rows.is_empty_cells(&row)) {
+        while let Some(row) = rows.next_row() {
+            let is_blank = rows.is_whitespace(&row) || (options.has_header && rows.is_empty_cells(&row));
+            if !is_blank {
                 let layout = layout_of(&row, &mut rows, cutter, options)?;
                 if !options.has_header {
                     rows.put_back(&row);

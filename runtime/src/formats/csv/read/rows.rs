@@ -95,7 +95,7 @@ impl<'a> Rows<'a> {
 
     /// The next row that is not an empty line.
     #[inline]
-    pub fn next(&mut self) -> Option<Row> {
+    pub fn next_row(&mut self) -> Option<Row> {
         loop {
             let cells = self.cursor.cell..*self.row_ends.get(self.cursor.row)? as usize;
             let bytes = self.bounds[cells.start].wrapping_add(1) as usize..self.bounds[cells.end] as usize;

@@ -77,7 +77,7 @@ struct Sorted {
 impl Sorted {
     fn sort(&mut self, rows: &mut Rows<'_>, layout: &Layout) -> Result<()> {
         let (width, longest) = (layout.names.len(), rows.reading.source.text.max_record_bytes as usize);
-        while let Some(row) = rows.next() {
+        while let Some(row) = rows.next_row() {
             let fits = row.cells.len() == width || {
                 let surplus = row.cells.len().wrapping_sub(width);
                 surplus <= layout.unnamed
