@@ -75,8 +75,12 @@ pub fn read(format: &str, bytes: &[u8]) {
 
 /// Each declared column's values, unless reading stops.
 fn values(plan: &Plan, path: &Path, block_bytes: usize) -> Option<Vec<Vec<String>>> {
-    let options = Options { block_bytes, log_level: Level::Error, threads: 1.try_into().ok(), ..Options::default() };
-    let (run, file) = (Run::new(plan, &options).unwrap(), InputFile { source: NodeId(0), path: path.into(), shown: "in".into() });
+    let options =
+        Options { block_bytes, log_level: Level::Error, threads: 1.try_into().ok(), ..Options::default() };
+    let (run, file) = (
+        Run::new(plan, &options).unwrap(),
+        InputFile { source: NodeId(0), path: path.into(), shown: "in".into() },
+    );
     let NodeKind::Source(source) = &plan.nodes[0].kind else { unreachable!("the source comes first") };
     let mut all = vec![Vec::new(); source.columns.len()];
     for block in formats::read(Reading::new(&run, "rows", source, &file)).ok()? {
