@@ -29,6 +29,16 @@ def sound_cases() -> Iterator[tuple[str, list[str], dict[str, str]]]:
             yield f"{path.parent.name}-{path.stem}", case.get("args", ["run", "pipeline.yaml"]), case.get("files", {})
 
 
+class Yaml12(yaml.SafeLoader):
+    """In YAML 1.2, which clinker and editors read, `on`, `off`, `yes` and `no` are text."""
+
+    def construct_boolean(self, node: yaml.ScalarNode) -> bool | str:
+        return {"true": True, "false": False}.get(node.value.lower(), node.value)
+
+
+Yaml12.add_constructor("tag:yaml.org,2002:bool", Yaml12.construct_boolean)
+
+
 def load(text: str, loader: Any) -> Any:
     """To clinker a placeholder is text even between braces, which it is not to YAML."""
     return yaml.load(re.sub(r"\$\{(\w+)(:-[^}\n]*)?\}", r"$__\1__", text), loader)
@@ -47,7 +57,7 @@ def programs(value: Any) -> Iterator[str]:
             if re.match(CXL_KEYS, key) and isinstance(item, str):
                 yield restore(item)
             elif re.match(CXL_MAP_KEYS, key) and isinstance(item, dict):
-                yield from map(restore, item.values())
+                yield from (restore(text) for text in item.values() if isinstance(text, str))
             else:
                 yield from programs(item)
 
@@ -77,7 +87,7 @@ class Cases(unittest.TestCase):
         validator = jsonschema.Draft7Validator(schema)
         for case, args, files in sound_cases():
             if "pipeline.yaml" in args and "pipeline.yaml" in files:
-                typed = load(files["pipeline.yaml"], yaml.SafeLoader)
+                typed = load(files["pipeline.yaml"], Yaml12)
                 pipeline = json.loads(restore(json.dumps(typed, default=str)))
                 with self.subTest(case):
                     self.assertIsNone(jsonschema.exceptions.best_match(validator.iter_errors(pipeline)))

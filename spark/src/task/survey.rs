@@ -8,7 +8,8 @@ use clinker_plan::{NodeKind, Type};
 use clinker_runtime::batch::FileId;
 use clinker_runtime::error::Result;
 use clinker_runtime::formats::reader::{FileRange, Reading};
-use clinker_runtime::formats::{self, typing};
+use clinker_runtime::formats::typing;
+use clinker_runtime::nodes::source;
 use clinker_runtime::run::{Run, Watch};
 
 use crate::job::{Split, Surveyed};
@@ -22,6 +23,7 @@ pub fn survey(run: &Run<'_>, split: &Split) -> Surveyed {
         let node = run.plan.node(file.source);
         let NodeKind::Source(source) = &node.kind else { unreachable!("only a source has files") };
         count(
+            run,
             Reading { range: split.range, watch: &watch, ..Reading::new(run, &node.name, source, file) },
             &mut surveyed,
         )
@@ -30,8 +32,8 @@ pub fn survey(run: &Run<'_>, split: &Split) -> Surveyed {
     Surveyed { failed, ..surveyed }
 }
 
-fn count(reading: Reading<'_>, surveyed: &mut Surveyed) -> Result<()> {
-    for block in formats::read(reading)? {
+fn count<'r>(run: &'r Run<'r>, reading: Reading<'r>, surveyed: &mut Surveyed) -> Result<()> {
+    for block in source::reader(run, reading)? {
         let records = block?()?;
         surveyed.records += (records.len + records.malformed.len()) as u64;
         for (column, raw) in reading.source.columns.iter().zip(records.columns) {

@@ -185,14 +185,16 @@ fn open<'r>(
     range: Option<FileRange>,
 ) -> (Reading<'r>, Reader<'r>) {
     let reading = Reading { range, ..Reading::new(run, &run.plan.node(file.source).name, source, file) };
-    let reader = match &source.format {
-        ReadFormat::Database(selected) => run.databases.read(file.source, selected, reading),
-        ReadFormat::Parquet | ReadFormat::Xlsx(_) => {
-            run.options.connectors().and_then(|connectors| connectors.read(reading))
-        }
+    (reading, reader(run, reading).unwrap_or_else(|error| Box::new(iter::once(error).map(Err))))
+}
+
+/// Opens a file or a table, of any format.
+pub fn reader<'r>(run: &'r Run<'r>, reading: Reading<'r>) -> Result<Reader<'r>> {
+    match &reading.source.format {
+        ReadFormat::Database(selected) => run.databases.read(reading.file.source, selected, reading),
+        ReadFormat::Parquet | ReadFormat::Xlsx(_) => run.options.connectors()?.read(reading),
         _ => formats::read(reading),
-    };
-    (reading, reader.unwrap_or_else(|error| Box::new(iter::once(error).map(Err))))
+    }
 }
 
 /// A date stands for its midnight.
