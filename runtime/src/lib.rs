@@ -2,6 +2,7 @@
 
 pub mod batch;
 pub mod connectors;
+mod cpu;
 pub mod database;
 pub mod dead_letters;
 mod discover;

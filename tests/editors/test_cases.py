@@ -33,7 +33,8 @@ class Yaml12(yaml.SafeLoader):
     """In YAML 1.2, which clinker and editors read, `on`, `off`, `yes` and `no` are text."""
 
     def construct_boolean(self, node: yaml.ScalarNode) -> bool | str:
-        return {"true": True, "false": False}.get(node.value.lower(), node.value)
+        text: str = node.value
+        return {"true": True, "false": False}.get(text.lower(), text)
 
 
 Yaml12.add_constructor("tag:yaml.org,2002:bool", Yaml12.construct_boolean)
@@ -77,7 +78,7 @@ class Cases(unittest.TestCase):
         with tempfile.TemporaryDirectory() as folder:
             for text, name in found.items():
                 Path(folder, name).write_text(text)
-            command = [os.environ["TREE_SITTER"], "parse", "--quiet", *Path(folder).iterdir()]
+            command = [os.environ["TREE_SITTER"], "parse", "--quiet", *map(str, Path(folder).iterdir())]
             result = subprocess.run(command, cwd=GRAMMAR, capture_output=True, text=True, check=False)
         self.assertEqual((result.returncode, result.stdout), (0, ""), result.stderr)
 

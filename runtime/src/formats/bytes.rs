@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read, Seek, Write};
+use std::sync::Arc;
 
 use clinker_plan::source::ReadFormat;
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
@@ -10,9 +11,41 @@ use memchr::memmem;
 use super::reader::Reading;
 use crate::error::{Result, RunError, excerpt};
 use crate::interrupt;
-use crate::run::InputFile;
+use crate::run::{Counter, InputFile};
 
-pub type Bytes = Box<dyn Read + Send>;
+/// An open input, which adds what is read of it to a counter.
+pub struct Bytes {
+    input: Box<dyn Read + Send>,
+    counter: Arc<Counter>,
+}
+
+impl Bytes {
+    fn uncounted(input: impl Read + Send + 'static) -> Self {
+        Self { input: Box::new(input), counter: Arc::default() }
+    }
+
+    /// Appends `wanted` bytes to `out`, or fewer at the end. Unlike `read`, it does not first zero their room.
+    pub fn append(&mut self, out: &mut Vec<u8>, wanted: usize) -> io::Result<usize> {
+        let count = self.input.by_ref().take(wanted as u64).read_to_end(out)?;
+        self.counter.add(count as u64);
+        Ok(count)
+    }
+
+    /// The first bytes, which count once they are put back.
+    fn take_head(&mut self) -> io::Result<Vec<u8>> {
+        read_head(&mut self.input)
+    }
+
+    fn put_back(self, head: Vec<u8>) -> Self {
+        Self { input: Box::new(Cursor::new(head).chain(self.input)), ..self }
+    }
+}
+
+impl Read for Bytes {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        self.input.read(out).inspect(|&count| _ = self.counter.add(count as u64))
+    }
+}
 
 /// Enough for any magic number, and for an XML declaration.
 const HEAD_BYTES: u64 = 1024;
@@ -45,7 +78,7 @@ pub fn open_exact(reading: Reading<'_>) -> Result<Bytes> {
 /// first copied to a file with no name.
 pub fn open_seekable(input: &InputFile) -> io::Result<File> {
     let is_file = !input.is_standard_input() && input.path.metadata()?.is_file();
-    let (head, mut rest) = decompressed(saved(input)?)?;
+    let (head, mut rest) = decompressed(Bytes::uncounted(saved(input)?))?;
     let mut file = match is_file.then(|| File::open(&input.path)).transpose()? {
         Some(file) if read_head(&file)? == head => file,
         _ => {
@@ -55,7 +88,7 @@ pub fn open_seekable(input: &InputFile) -> io::Result<File> {
                 interrupt::check().map_err(io::Error::other)?;
                 copy.write_all(&piece)?;
                 piece.clear();
-                rest.by_ref().take(1 << 20).read_to_end(&mut piece)?;
+                rest.append(&mut piece, 1 << 20)?;
             }
             copy
         }
@@ -65,12 +98,12 @@ pub fn open_seekable(input: &InputFile) -> io::Result<File> {
 
 /// The first bytes of the file's content, which tell its format.
 pub fn head(input: &InputFile) -> io::Result<Vec<u8>> {
-    decompressed(saved(input)?).map(|(head, _)| head)
+    decompressed(Bytes::uncounted(saved(input)?)).map(|(head, _)| head)
 }
 
 fn open_undecoded(reading: Reading<'_>) -> Result<(Bytes, &'static Encoding)> {
     let saved = reading.range.map_or_else(|| saved(reading.file), |range| range.open(&reading.file.path));
-    let opened = saved.and_then(|file| decompressed(Box::new(reading.watch.counted(file))));
+    let opened = saved.and_then(|input| decompressed(Bytes { input, counter: reading.watch.bytes.clone() }));
     let (mut head, rest) = opened.map_err(|cause| reading.io_error(&cause))?;
     if let Some((what, help)) = Binary::of(&head).map(Binary::describe) {
         let (node, file) = (reading.node, &reading.file.shown);
@@ -81,29 +114,29 @@ fn open_undecoded(reading: Reading<'_>) -> Result<(Bytes, &'static Encoding)> {
         None => (declared_encoding(reading, &head)?, 0),
     };
     head.drain(..mark);
-    Ok((Box::new(Cursor::new(head).chain(rest)), encoding))
+    Ok((rest.put_back(head), encoding))
 }
 
-fn saved(input: &InputFile) -> io::Result<Bytes> {
+fn saved(input: &InputFile) -> io::Result<Box<dyn Read + Send>> {
     if input.is_standard_input() { interrupt::standard_input() } else { interrupt::open(&input.path) }
 }
 
 /// The first bytes of the content, and the rest.
 fn decompressed(mut file: Bytes) -> io::Result<(Vec<u8>, Bytes)> {
-    let head = read_head(&mut file)?;
-    let mut content: Bytes = match head[..] {
+    let head = file.take_head()?;
+    let mut content = match head[..] {
         [0x1f, 0x8b, ..] => {
-            let decoder = flate2::read::MultiGzDecoder::new(Cursor::new(head).chain(file));
-            Box::new(Compressed { format: "gzip", decoder })
+            let decoder = flate2::read::MultiGzDecoder::new(file.put_back(head));
+            Bytes::uncounted(Compressed { format: "gzip", decoder })
         }
         // The second is a skippable frame, with which parallel compressors begin.
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-            let decoder = zstd::Decoder::new(Cursor::new(head).chain(file))?;
-            Box::new(Compressed { format: "zstd", decoder })
+            let decoder = zstd::Decoder::new(file.put_back(head))?;
+            Bytes::uncounted(Compressed { format: "zstd", decoder })
         }
         _ => return Ok((head, file)),
     };
-    Ok((read_head(&mut content)?, content))
+    Ok((content.take_head()?, content))
 }
 
 fn read_head(input: impl Read) -> io::Result<Vec<u8>> {
@@ -182,7 +215,11 @@ fn decoded(bytes: Bytes, encoding: &'static Encoding) -> Bytes {
         return bytes;
     }
     let decoder = Some(encoding.new_decoder_without_bom_handling());
-    Box::new(Decoded { input: BufReader::with_capacity(64 << 10, bytes), decoder, text: Cursor::default() })
+    Bytes::uncounted(Decoded {
+        input: BufReader::with_capacity(64 << 10, bytes),
+        decoder,
+        text: Cursor::default(),
+    })
 }
 
 struct Decoded {

@@ -1,7 +1,6 @@
 //! Reads a file in chunks that end where its format says that they may.
 
 use std::borrow::Cow;
-use std::io::Read;
 use std::mem;
 use std::ops::Range;
 
@@ -69,7 +68,7 @@ impl<'a> Chunks<'a> {
             return;
         }
         self.pending.reserve_exact(room_for(wanted) - self.pending.len());
-        match self.input.by_ref().take(missing as u64).read_to_end(&mut self.pending) {
+        match self.input.append(&mut self.pending, missing) {
             Ok(read) => self.at_end = read < missing,
             Err(cause) => self.failure = Some(self.reading.io_error(&cause)),
         }

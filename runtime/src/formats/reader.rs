@@ -13,7 +13,6 @@ use clinker_plan::{Name, Value};
 
 use serde::{Deserialize, Serialize};
 
-use super::bytes::Bytes;
 use crate::batch::{Buffer, Carried, Column, Fields, TextRange};
 use crate::dead_letters::Category;
 use crate::documents::Found;
@@ -56,7 +55,7 @@ pub struct FileRange {
 }
 
 impl FileRange {
-    pub fn open(self, path: &Path) -> io::Result<Bytes> {
+    pub fn open(self, path: &Path) -> io::Result<Box<dyn Read + Send>> {
         let (head, mut rest) = (File::open(path)?, File::open(path)?);
         rest.seek(SeekFrom::Start(self.start))?;
         Ok(Box::new(head.take(self.head).chain(rest.take(self.end - self.start))))

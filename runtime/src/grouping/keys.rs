@@ -6,9 +6,10 @@ use clinker_plan::node::{NullOrder, SortKey};
 use clinker_plan::{Place, Schema, Slot};
 
 use crate::batch::{Batch, Cell, Column, Data};
+use crate::cpu;
 use crate::eval::scalar::type_name;
 use crate::eval::{Fault, Report};
-use crate::order::KeyEncoder;
+use crate::order::{KeyEncoder, write_int};
 
 /// Lets any key be loaded as one vector.
 const PADDING: usize = 16;
@@ -25,12 +26,30 @@ impl Keys {
         let constant = columns.iter().take_while(|column| matches!(column.data, Data::Constant(..))).count();
         let mut prefix = Vec::new();
         KeyEncoder::ascending(&columns[..constant]).write(0, &mut prefix);
+        if let [Column { data: Data::Int(values), nulls: None }] = columns[constant..] {
+            return cpu::at_best(
+                #[inline(always)]
+                || {
+                    Self::written(
+                        &prefix,
+                        len,
+                        #[inline(always)]
+                        |row, out| write_int(values[row], out),
+                    )
+                },
+            );
+        }
         let encoder = KeyEncoder::ascending(&columns[constant..]);
+        Self::written(&prefix, len, |row, out| encoder.write(row, out))
+    }
+
+    #[inline(always)]
+    fn written(prefix: &[u8], len: usize, write: impl Fn(usize, &mut Vec<u8>)) -> Self {
         let mut bytes = Vec::with_capacity(len * (prefix.len() + 8) + PADDING);
         let mut bounds = vec![0; len + 1];
         for row in 0..len {
             prefix.iter().for_each(|&byte| bytes.push(byte));
-            encoder.write(row, &mut bytes);
+            write(row, &mut bytes);
             bounds[row + 1] = bytes.len();
         }
         bytes.extend([0; PADDING]);

@@ -98,7 +98,7 @@ impl KeyTable {
     }
 
     /// The key's number, or else the free entry where it belongs.
-    #[inline]
+    #[inline(always)]
     fn search(&self, keys: &Keys, probes: &[(u128, usize)], row: usize) -> Result<u32, usize> {
         if let Some(&(_, ahead)) = probes.get(row + PREFETCH_ROWS) {
             prefetch(&self.entries[ahead]);

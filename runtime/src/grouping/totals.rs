@@ -5,6 +5,7 @@
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
+use std::hint::select_unpredictable;
 use std::sync::Arc;
 
 use clinker_plan::Value;
@@ -104,8 +105,23 @@ impl<'r> Totals<'r> {
                 (State::Weighted(all), [v, w]) => {
                     each(all, groups, |totals, row| add_weighted(totals, v.cell(row), w.cell(row)))
                 }
-                (State::Extreme(all, better), [x]) => {
-                    each(all, groups, |best, row| offer(best, x.cell(row), ordinals[row], *better, heap))
+                (&mut State::Extreme(ref mut all, better), [x]) => {
+                    let mut any = |best: &mut _, row| offer(best, x.cell(row), ordinals[row], better, heap);
+                    macro_rules! typed {
+                        ($values:ident, $variant:ident) => {
+                            each(all, groups, |best, row| match best {
+                                (Value::$variant(held), at) => {
+                                    offer_alike((held, at), ($values[row], ordinals[row]), better)
+                                }
+                                _ => any(best, row),
+                            })
+                        };
+                    }
+                    match (&x.data, &x.nulls) {
+                        (Data::Int(values), None) => typed!(values, Int),
+                        (Data::Date(values), None) => typed!(values, Date),
+                        _ => each(all, groups, any),
+                    }
                 }
                 (State::Collect(all), [x]) => each(all, groups, |items, row| {
                     *heap += weight(x.cell(row));
@@ -218,6 +234,14 @@ fn offer(best: &mut (Value, u64), cell: Cell<'_>, ordinal: u64, better: Ordering
         *heap = (*heap + weight(cell)).saturating_sub(weight((&best.0).into()));
         *best = (cell.into(), ordinal);
     }
+}
+
+/// [`offer`] for two values of one type. It has no branch, since which of them wins cannot be predicted.
+#[inline(always)]
+fn offer_alike<T: Copy + Ord>((held, at): (&mut T, &mut u64), (value, ordinal): (T, u64), better: Ordering) {
+    let wins = (value.cmp(held) == better) | ((value == *held) & (ordinal < *at));
+    *held = select_unpredictable(wins, value, *held);
+    *at = select_unpredictable(wins, ordinal, *at);
 }
 
 #[inline]

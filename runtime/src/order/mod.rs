@@ -16,6 +16,7 @@ use clinker_plan::node::{NullOrder, SortKey};
 pub use batch_sorter::{BatchSorter, SortedBatches};
 pub use encoder::KeyEncoder;
 pub use key::write_key;
+pub use number::write_int;
 
 use crate::batch::{Batch, Cell, Column};
 

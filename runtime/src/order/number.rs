@@ -8,6 +8,7 @@
 use rust_decimal::Decimal;
 
 use super::key::invert;
+use crate::formats::text::push_prefix;
 
 const ZERO: u8 = 0x40;
 /// In place of a length, for a float that no decimal reaches.
@@ -16,8 +17,15 @@ const NAN: u8 = ZERO + HUGE + 1;
 
 const PLACES: u32 = Decimal::MAX_SCALE;
 
-#[inline]
+#[inline(always)]
 pub fn write_int(value: i64, out: &mut Vec<u8>) {
+    // What `write_whole` gives, in 64 bits.
+    if let 0..0x80_0000_0000_0000 = value {
+        let doubled = (value as u64) << 1;
+        let len = (u64::BITS - doubled.leading_zeros()).div_ceil(8);
+        let key = u64::from(ZERO + len as u8) << 56 | doubled << (56 - 8 * len);
+        return push_prefix(out, &key.to_be_bytes(), 1 + len as usize);
+    }
     signed(value < 0, out, |out| write_whole(value.unsigned_abs().into(), false, out));
 }
 
@@ -96,10 +104,7 @@ fn write_whole(whole: u128, has_fraction: bool, out: &mut Vec<u8>) {
     let doubled = whole << 1 | u128::from(has_fraction);
     let len = (u128::BITS - doubled.leading_zeros()).div_ceil(8);
     let key = u128::from(ZERO + len as u8) << 120 | doubled << (120 - 8 * len);
-    // A copy of fixed size is one store, where one of `len` bytes is a call.
-    let end = out.len() + 1 + len as usize;
-    out.extend_from_slice(&key.to_be_bytes());
-    out.truncate(end);
+    push_prefix(out, &key.to_be_bytes(), 1 + len as usize);
 }
 
 /// A fraction is kept as two numbers of this many places, for which 64-bit arithmetic is enough.

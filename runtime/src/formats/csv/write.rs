@@ -167,9 +167,9 @@ impl CsvSpelling {
                 if !self.quote_empty
                     && !self.guard
                     && nulls_are_empty(column, texts)
-                    && self.specials.absent_from(texts) =>
+                    && let Some(cells) = Cells::amended(texts, &self.specials.rows_in(texts), quoted) =>
             {
-                Cells::borrowed(texts)
+                cells
             }
             _ => Cells::spell(name, column, self, faults),
         }

@@ -196,8 +196,11 @@ impl JsonSpelling {
             Data::Printed(Type::Decimal | Type::Date, texts) if all_strings(texts) => {
                 (Cells::borrowed(texts), b"\"")
             }
-            Data::String(texts) if all_strings(texts) && SPECIALS.absent_from(texts) => {
-                (Cells::borrowed(texts), b"\"")
+            Data::String(texts)
+                if all_strings(texts)
+                    && let Some(cells) = Cells::amended(texts, &SPECIALS.rows_in(texts), escaped) =>
+            {
+                (cells, b"\"")
             }
             _ => (Cells::spell(name, column, self, faults), b""),
         };
@@ -317,8 +320,14 @@ fn not_finite(value: f64) -> Box<Problem> {
 }
 
 #[inline(always)]
-fn string(out: &mut Vec<u8>, mut text: Padded<'_>) {
+fn string(out: &mut Vec<u8>, text: Padded<'_>) {
     out.push(b'"');
+    escaped(out, text);
+    out.push(b'"');
+}
+
+#[inline(always)]
+fn escaped(out: &mut Vec<u8>, mut text: Padded<'_>) {
     while let Some(at) = SPECIALS.find(text) {
         let (before, special, after) = text.around(at);
         before.append_to(out);
@@ -326,7 +335,6 @@ fn string(out: &mut Vec<u8>, mut text: Padded<'_>) {
         text = after;
     }
     text.append_to(out);
-    out.push(b'"');
 }
 
 #[inline]

@@ -102,9 +102,9 @@ impl<'p> LineWriter<'p> {
             Data::Printed(held, texts) if *held != Type::Date || self.iso_dates => Some(texts),
             _ => None,
         };
-        match texts
-            .filter(|texts| !is_json && nulls_are_empty(column, texts) && self.specials.absent_from(texts))
-        {
+        match texts.filter(|texts| {
+            !is_json && nulls_are_empty(column, texts) && self.specials.rows_in(texts).is_empty()
+        }) {
             Some(texts) => Cells::borrowed(texts),
             None => Cells::spell(name, column, &Spelt { writer: self, ty }, faults),
         }

@@ -9,7 +9,12 @@ use rust_decimal::Decimal;
 use crate::batch::TextRange;
 
 /// A value, and whether its text is the one that `Value` would display.
-pub type Parsed<T> = Option<(T, bool)>;
+type Parsed<T> = Option<(T, bool)>;
+
+/// A trait, since a function that is passed as a value may not be inlined into its loop.
+pub trait Parser<T>: Copy {
+    fn parse(self, text: &[u8], range: TextRange) -> Parsed<T>;
+}
 
 const POWERS: [u64; 19] = {
     let mut powers = [1; 19];
@@ -24,90 +29,135 @@ const POWERS: [u64; 19] = {
 /// The most digits that always fit an `i64`.
 const MAX_DIGITS: usize = 18;
 
-#[inline(always)]
-pub fn int(text: &[u8], range: TextRange) -> Parsed<i64> {
-    let (negative, start, len) = sign(text, range);
-    let magnitude = digits(text, start, len)? as i64;
-    let canonical = text[start] != b'0' || (len == 1 && !negative);
-    Some((if negative { -magnitude } else { magnitude }, canonical))
+#[derive(Clone, Copy)]
+pub struct Int;
+
+impl Parser<i64> for Int {
+    #[inline(always)]
+    fn parse(self, text: &[u8], range: TextRange) -> Parsed<i64> {
+        let (negative, start, len) = sign(text, range);
+        let magnitude = digits(text, start, len)? as i64;
+        let canonical = text[start] != b'0' || (len == 1 && !negative);
+        Some((if negative { -magnitude } else { magnitude }, canonical))
+    }
 }
 
-#[inline(always)]
-pub fn decimal(text: &[u8], range: TextRange, precision: Option<u32>, scale: Option<u32>) -> Parsed<Decimal> {
-    let (negative, start, len) = sign(text, range);
-    let expected = scale
-        .map(|scale| scale as usize)
-        .filter(|&scale| scale < len && text[start + len - scale - 1] == b'.');
-    let (mantissa, whole, places) = unsigned_decimal(text, start, len, expected)?;
-    let scale = scale.map_or(places, |scale| scale as usize);
-    if scale < places || whole + scale > MAX_DIGITS {
-        return None;
-    }
-    let mantissa = mantissa * POWERS[scale - places];
-    if precision.and_then(|precision| POWERS.get(precision as usize)).is_some_and(|&limit| mantissa >= limit)
-        || (negative && mantissa == 0)
-    {
-        return None;
-    }
-    let value = Decimal::from_parts(mantissa as u32, (mantissa >> 32) as u32, 0, negative, scale as u32);
-    Some((value, scale == places && (text[start] != b'0' || whole == 1)))
+#[derive(Clone, Copy)]
+pub struct Amount {
+    pub precision: Option<u32>,
+    pub scale: Option<u32>,
 }
 
-#[inline(always)]
-pub fn implied(text: &[u8], range: TextRange, places: u32) -> Parsed<Decimal> {
-    int(text, range).map(|(mantissa, _)| (Decimal::new(mantissa, places), false))
+impl Parser<Decimal> for Amount {
+    #[inline(always)]
+    fn parse(self, text: &[u8], range: TextRange) -> Parsed<Decimal> {
+        let Self { precision, scale } = self;
+        let (negative, start, len) = sign(text, range);
+        let expected = scale
+            .map(|scale| scale as usize)
+            .filter(|&scale| scale < len && text[start + len - scale - 1] == b'.');
+        let (mantissa, whole, places) = unsigned_decimal(text, start, len, expected)?;
+        let scale = scale.map_or(places, |scale| scale as usize);
+        if scale < places || whole + scale > MAX_DIGITS {
+            return None;
+        }
+        let mantissa = mantissa * POWERS[scale - places];
+        if precision
+            .and_then(|precision| POWERS.get(precision as usize))
+            .is_some_and(|&limit| mantissa >= limit)
+            || (negative && mantissa == 0)
+        {
+            return None;
+        }
+        let value = Decimal::from_parts(mantissa as u32, (mantissa >> 32) as u32, 0, negative, scale as u32);
+        Some((value, scale == places && (text[start] != b'0' || whole == 1)))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Implied {
+    pub places: u32,
+}
+
+impl Parser<Decimal> for Implied {
+    #[inline(always)]
+    fn parse(self, text: &[u8], range: TextRange) -> Parsed<Decimal> {
+        Int.parse(text, range).map(|(mantissa, _)| (Decimal::new(mantissa, self.places), false))
+    }
 }
 
 /// Up to 15 digits and a power of ten are both exact doubles, so one division rounds correctly.
-#[inline(always)]
-pub fn float(text: &[u8], range: TextRange) -> Parsed<f64> {
-    let (negative, start, len) = sign(text, range);
-    let magnitude = match unsigned_decimal(text, start, len, None) {
-        Some((mantissa, whole, places)) if whole + places <= 15 => mantissa as f64 / POWERS[places] as f64,
-        // A long integer has rules of its own in JSON.
-        _ if len > 0 && text[start].is_ascii_digit() && text[start..start + len].contains(&b'.') => {
-            str::from_utf8(&text[start..start + len])
-                .ok()?
-                .parse()
-                .ok()
-                .filter(|value: &f64| value.is_finite())?
-        }
-        _ => return None,
-    };
-    Some((if negative { -magnitude } else { magnitude }, false))
+#[derive(Clone, Copy)]
+pub struct Float;
+
+impl Parser<f64> for Float {
+    #[inline(always)]
+    fn parse(self, text: &[u8], range: TextRange) -> Parsed<f64> {
+        let (negative, start, len) = sign(text, range);
+        let magnitude = match unsigned_decimal(text, start, len, None) {
+            Some((mantissa, whole, places)) if whole + places <= 15 => {
+                mantissa as f64 / POWERS[places] as f64
+            }
+            // A long integer has rules of its own in JSON.
+            _ if len > 0 && text[start].is_ascii_digit() && text[start..start + len].contains(&b'.') => {
+                str::from_utf8(&text[start..start + len])
+                    .ok()?
+                    .parse()
+                    .ok()
+                    .filter(|value: &f64| value.is_finite())?
+            }
+            _ => return None,
+        };
+        Some((if negative { -magnitude } else { magnitude }, false))
+    }
 }
 
-#[inline(always)]
-pub fn boolean(text: &[u8], range: TextRange) -> Parsed<bool> {
-    match &text[range.bytes()] {
-        b"true" | b"1" => Some((true, false)),
-        b"false" | b"0" => Some((false, false)),
-        _ => None,
+#[derive(Clone, Copy)]
+pub struct Bool;
+
+impl Parser<bool> for Bool {
+    #[inline(always)]
+    fn parse(self, text: &[u8], range: TextRange) -> Parsed<bool> {
+        match &text[range.bytes()] {
+            b"true" | b"1" => Some((true, false)),
+            b"false" | b"0" => Some((false, false)),
+            _ => None,
+        }
     }
 }
 
 /// `2031-03-04`.
-#[inline(always)]
-pub fn date(text: &[u8], range: TextRange) -> Parsed<NaiveDate> {
-    Some((iso_date(text[range.bytes()].try_into().ok()?)?, true))
+#[derive(Clone, Copy)]
+pub struct Date;
+
+impl Parser<NaiveDate> for Date {
+    #[inline(always)]
+    fn parse(self, text: &[u8], range: TextRange) -> Parsed<NaiveDate> {
+        Some((iso_date(text[range.bytes()].try_into().ok()?)?, true))
+    }
 }
 
 /// `2031-03-04T05:06:07`, with a space for the `T`, a fraction or a `Z`.
-#[inline(always)]
-pub fn date_time(text: &[u8], range: TextRange) -> Parsed<NaiveDateTime> {
-    let (date, rest) = text[range.bytes()].split_first_chunk()?;
-    let &[b'T' | b' ', h1, h2, b':', m1, m2, b':', s1, s2, ref rest @ ..] = rest else { return None };
-    let clock = eight_digits(u64::from_le_bytes([b'0', b'0', h1, h2, m1, m2, s1, s2]))? as u32;
-    let nanoseconds = match rest.strip_suffix(b"Z").unwrap_or(rest) {
-        [] => 0,
-        [b'.', fraction @ ..] if fraction.len() <= 9 => {
-            digits(text, range.start as usize + 20, fraction.len())? * POWERS[9 - fraction.len()]
-        }
-        _ => return None,
-    };
-    let time =
-        NaiveTime::from_hms_nano_opt(clock / 10_000, clock / 100 % 100, clock % 100, nanoseconds as u32)?;
-    Some((iso_date(date)?.and_time(time), false))
+#[derive(Clone, Copy)]
+pub struct DateTime;
+
+impl Parser<NaiveDateTime> for DateTime {
+    #[inline(always)]
+    fn parse(self, text: &[u8], range: TextRange) -> Parsed<NaiveDateTime> {
+        let (date, rest) = text[range.bytes()].split_first_chunk()?;
+        let &[b'T' | b' ', h1, h2, b':', m1, m2, b':', s1, s2, ref rest @ ..] = rest else { return None };
+        let clock = eight_digits(u64::from_le_bytes([b'0', b'0', h1, h2, m1, m2, s1, s2]))? as u32;
+        let nanoseconds = match rest.strip_suffix(b"Z").unwrap_or(rest) {
+            [] => 0,
+            [b'.', fraction @ ..] if fraction.len() <= 9 => {
+                digits(text, range.start as usize + 20, fraction.len())? * POWERS[9 - fraction.len()]
+            }
+            _ => return None,
+        };
+        let time =
+            NaiveTime::from_hms_nano_opt(clock / 10_000, clock / 100 % 100, clock % 100, nanoseconds as u32)?;
+        Some((iso_date(date)?.and_time(time), false))
+    }
 }
 
 #[inline(always)]

@@ -9,13 +9,16 @@ mod plain;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
+
 use clinker_plan::source::{DateForms, SourceColumn};
 use clinker_plan::{Type, Value};
 
 pub use self::day_order::DayClues;
-use self::direct::Parsed;
+use self::direct::Parser;
 pub use self::plain::{convert, convert_text};
 use crate::batch::{Buffer, Column, Data, TextRange, Texts};
+use crate::cpu;
 use crate::formats::reader::{Input, Kind, RawColumn, Rejection};
 
 /// What converting one column of a block showed, by row.
@@ -66,21 +69,18 @@ impl Typing<'_> {
         let (precision, scale) = (conversion.precision, conversion.scale);
         Some(match conversion.ty {
             _ if conversion.null_values.iter().any(has_digit) => return None,
-            Type::Int => self.printable(direct::int, Data::Int),
+            Type::Int => self.printable(direct::Int, Data::Int),
             Type::Decimal if let Some(places) = conversion.implied_decimals => match (precision, scale) {
-                (None, None) => {
-                    self.typed(|text: &[u8], range| direct::implied(text, range, places), Data::Decimal)
-                }
+                (None, None) => self.typed(direct::Implied { places }, Data::Decimal),
                 _ => return None,
             },
-            Type::Decimal if plain_point => self.printable(
-                |text: &[u8], range| direct::decimal(text, range, precision, scale),
-                Data::Decimal,
-            ),
-            Type::Date if iso => self.printable(direct::date, Data::Date),
-            Type::Float if plain_point => self.typed(direct::float, Data::Float),
-            Type::DateTime if iso => self.typed(direct::date_time, Data::DateTime),
-            Type::Bool if conversion.null_values.is_empty() => self.typed(direct::boolean, Data::Bool),
+            Type::Decimal if plain_point => {
+                self.printable(direct::Amount { precision, scale }, Data::Decimal)
+            }
+            Type::Date if iso => self.printable(direct::Date, Data::Date),
+            Type::Float if plain_point => self.typed(direct::Float, Data::Float),
+            Type::DateTime if iso => self.typed(direct::DateTime, Data::DateTime),
+            Type::Bool if conversion.null_values.is_empty() => self.typed(direct::Bool, Data::Bool),
             _ => return None,
         })
     }
@@ -111,39 +111,45 @@ impl Typing<'_> {
     }
 
     /// Only validates a column that nothing computes on, as long as its text is what would be printed.
-    #[inline(always)]
-    fn printable<T: Native>(
-        &mut self,
-        parse: impl Fn(&[u8], TextRange) -> Parsed<T>,
-        wrap: fn(Vec<T>) -> Data,
-    ) -> Column {
+    fn printable<T: Native>(&mut self, parser: impl Parser<T>, wrap: fn(Vec<T>) -> Data) -> Column {
         if self.column.computed || self.column.trim.is_some() {
-            return self.typed(parse, wrap);
+            return self.typed(parser, wrap);
         }
-        let mut nulls = None;
-        let doubtful = self.parse_each(&parse, |parsed| matches!(parsed, Some((_, true))));
-        for row in doubtful {
+        let (text, ranges, mut nulls) = (self.buffer.padded(), self.readable(), None);
+        let mut sound = vec![false; ranges.len()];
+        cpu::at_best(
+            #[inline(always)]
+            || {
+                for (sound, &range) in sound.iter_mut().zip(&*ranges) {
+                    *sound = matches!(parser.parse(text, range), Some((_, true)));
+                }
+            },
+        );
+        for row in doubtful(&sound) {
             if !self.field(row).is_null() {
                 self.findings.rejected.clear();
-                return self.typed(parse, wrap);
+                return self.typed(parser, wrap);
             }
             self.set_null(&mut nulls, row);
         }
         Column { data: Data::Printed(self.column.conversion.ty, self.take_texts(nulls.as_deref())), nulls }
     }
 
-    #[inline(always)]
-    fn typed<T: Native>(
-        &mut self,
-        parse: impl Fn(&[u8], TextRange) -> Parsed<T>,
-        wrap: fn(Vec<T>) -> Data,
-    ) -> Column {
-        let (mut values, mut nulls) = (Vec::with_capacity(self.raw.ranges.len()), None);
-        let doubtful = self.parse_each(parse, |parsed| {
-            values.push(parsed.map_or_else(T::default, |(value, _)| value));
-            parsed.is_some()
-        });
-        for row in doubtful {
+    fn typed<T: Native>(&mut self, parser: impl Parser<T>, wrap: fn(Vec<T>) -> Data) -> Column {
+        let (text, ranges, mut nulls) = (self.buffer.padded(), self.readable(), None);
+        let (mut values, mut sound) = (vec![T::default(); ranges.len()], vec![true; ranges.len()]);
+        cpu::at_best(
+            #[inline(always)]
+            || {
+                for ((value, sound), &range) in values.iter_mut().zip(&mut sound).zip(&*ranges) {
+                    match parser.parse(text, range) {
+                        Some((parsed, _)) => *value = parsed,
+                        None => *sound = false,
+                    }
+                }
+            },
+        );
+        for row in doubtful(&sound) {
             match T::of(self.field(row)) {
                 Some(value) => values[row] = value,
                 None => self.set_null(&mut nulls, row),
@@ -152,35 +158,21 @@ impl Typing<'_> {
         Column { data: wrap(values), nulls }
     }
 
-    /// Shows `accept` what `parse` makes of each field. Returns the rows that it does not accept.
-    #[inline(always)]
-    fn parse_each<T>(
-        &self,
-        parse: impl Fn(&[u8], TextRange) -> Parsed<T>,
-        mut accept: impl FnMut(Parsed<T>) -> bool,
-    ) -> Vec<usize> {
-        let (text, mut doubtful) = (self.buffer.padded(), Vec::new());
+    /// The text of each field for a direct parser. It is empty, which no parser takes, where there is none.
+    fn readable(&self) -> Cow<'_, [TextRange]> {
         let takes_numbers = self.column.conversion.ty.is_number();
-        let readable = |kind: Kind| kind == Kind::Text || (kind == Kind::Number && takes_numbers);
-        let adjusted: Vec<TextRange>;
-        let ranges = if self.column.trim.is_none() && self.raw.kinds.iter().all(|&kind| readable(kind)) {
-            &self.raw.ranges
-        } else {
-            // No parser takes an empty text.
-            let adjust = |(row, &range)| match self.kind(row) {
-                Kind::Text => within(self.buffer, range, self.column),
-                kind if readable(kind) => range,
-                _ => TextRange::default(),
-            };
-            adjusted = self.raw.ranges.iter().enumerate().map(adjust).collect();
-            &adjusted
-        };
-        for (row, &range) in ranges.iter().enumerate() {
-            if !accept(parse(text, range)) {
-                doubtful.push(row);
-            }
+        let is_readable = |kind: Kind| (kind == Kind::Text) | ((kind == Kind::Number) & takes_numbers);
+        if self.column.trim.is_none()
+            && self.raw.kinds.iter().fold(true, |all, &kind| all & is_readable(kind))
+        {
+            return Cow::Borrowed(&self.raw.ranges);
         }
-        doubtful
+        let adjust = |(row, &range)| match self.kind(row) {
+            Kind::Text => within(self.buffer, range, self.column),
+            kind if is_readable(kind) => range,
+            _ => TextRange::default(),
+        };
+        self.raw.ranges.iter().enumerate().map(adjust).collect()
     }
 
     /// One field by the plain rules: null if it is rejected.
@@ -226,6 +218,12 @@ impl Typing<'_> {
         }
         Texts { buffer: self.buffer.clone(), ranges }
     }
+}
+
+/// The rows that are not `sound`, which are usually none.
+fn doubtful(sound: &[bool]) -> impl Iterator<Item = usize> {
+    let searched = if sound.iter().fold(true, |all, sound| all & sound) { 0 } else { sound.len() };
+    (0..searched).filter(|&row| !sound[row])
 }
 
 /// What is left of `range` when the column has trimmed it.

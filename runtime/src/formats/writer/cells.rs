@@ -26,12 +26,36 @@ pub trait Spelling {
 #[derive(Debug)]
 pub struct Cells<'a> {
     buffer: Cow<'a, [u8]>,
+    /// See [`Strand::annex`].
+    annex: Vec<u8>,
     ranges: Cow<'a, [TextRange]>,
 }
 
 impl<'a> Cells<'a> {
     pub fn borrowed(texts: &'a Texts) -> Self {
-        Self { buffer: texts.buffer.padded().into(), ranges: texts.ranges.as_slice().into() }
+        Self {
+            buffer: texts.buffer.padded().into(),
+            annex: Vec::new(),
+            ranges: texts.ranges.as_slice().into(),
+        }
+    }
+
+    /// Borrows `texts`, but for these `rows`, which become what `write` appends. `None` if offsets would overflow.
+    #[inline(always)]
+    pub fn amended(texts: &'a Texts, rows: &[u32], write: impl Fn(&mut Vec<u8>, Padded<'_>)) -> Option<Self> {
+        let mut cells = Self::borrowed(texts);
+        if rows.is_empty() {
+            return Some(cells);
+        }
+        let (offset, ranges) = (cells.buffer.len(), cells.ranges.to_mut());
+        let mut annex = Vec::with_capacity((rows.len() + 2) * MOVE);
+        for &row in rows {
+            let start = offset + annex.len();
+            write(&mut annex, Padded::of(texts, row as usize));
+            ranges[row as usize] = TextRange::new(start, offset + annex.len());
+        }
+        annex.extend_from_slice(&[0; MOVE]);
+        u32::try_from(offset + annex.len()).is_ok().then_some(Self { annex, ..cells })
     }
 
     /// Spells every value of `column`. The result means nothing if this adds to `faults`.
@@ -46,7 +70,7 @@ impl<'a> Cells<'a> {
                 {
                     faults.extend((1..*len).map(|row| Fault { row, ..fault.clone() }));
                 }
-                Self { ranges: vec![once.ranges[0]; *len].into(), buffer: once.buffer }
+                Self { ranges: vec![once.ranges[0]; *len].into(), ..once }
             }
             Data::Bool(values) => speller.values(values, Cell::Bool),
             Data::Int(values) => speller.values(values, Cell::Int),
@@ -63,11 +87,15 @@ impl<'a> Cells<'a> {
 
     #[inline]
     pub fn get(&self, row: usize) -> Padded<'_> {
-        Padded::within(&self.buffer, self.ranges[row])
+        let range = self.ranges[row];
+        match (range.start as usize).checked_sub(self.buffer.len()) {
+            Some(start) => Padded::within(&self.annex, TextRange { start: start as u32, ..range }),
+            None => Padded::within(&self.buffer, range),
+        }
     }
 
     pub fn after<'s>(&'s self, before: &'s [u8]) -> Strand<'s> {
-        Strand { before, buffer: &self.buffer, ranges: &self.ranges }
+        Strand { before, buffer: &self.buffer, annex: &self.annex, ranges: &self.ranges }
     }
 }
 
@@ -126,7 +154,7 @@ impl<S: Spelling> Speller<'_, S> {
             self.goes_on_after(0, Problem::new(cause, "shorten the values, or `exclude` the column"));
         }
         buffer.extend_from_slice(&[0; MOVE]);
-        Cells { buffer: buffer.into(), ranges: ranges.into() }
+        Cells { buffer: buffer.into(), annex: Vec::new(), ranges: ranges.into() }
     }
 
     #[cold]

@@ -3,9 +3,16 @@
 //! Most cells are a few bytes long, so a call to `memcpy` or `memchr` costs more than the work. Text lies
 //! in padded buffers, which lets a load of fixed size run past a cell's end.
 
+use std::hint::select_unpredictable;
+
 use super::Encoded;
 use crate::batch::{TextRange, Texts};
+use crate::cpu;
 use crate::formats::text::push_prefix;
+use crate::memory::prefetch;
+
+/// Far enough to cover the latency of memory, in which the strings that a join has picked lie at random.
+const PREFETCH_ROWS: usize = 16;
 
 /// The size of the largest move, and the padding that a buffer needs to be copied from quickly.
 pub const MOVE: usize = 64;
@@ -70,7 +77,7 @@ impl<const N: usize, const CONTROLS: bool> Specials<N, CONTROLS> {
     pub fn find(self, text: Padded<'_>) -> Option<usize> {
         let mut at = 0;
         while let Some(chunk) = text.rest[at..].first_chunk::<16>() {
-            let next = at + self.first_in(chunk);
+            let next = at + self.marks(chunk).trailing_zeros() as usize;
             if next >= text.len {
                 return None;
             }
@@ -82,20 +89,52 @@ impl<const N: usize, const CONTROLS: bool> Specials<N, CONTROLS> {
         self.find_plainly(&text.bytes()[at..]).map(|found| at + found)
     }
 
-    /// Whether no string of `texts` holds any.
-    pub fn absent_from(self, texts: &Texts) -> bool {
-        let buffer = texts.buffer.padded();
-        texts.ranges.iter().all(|&range| self.find(Padded::within(buffer, range)).is_none())
+    /// The rows of `texts` that hold any.
+    pub fn rows_in(self, texts: &Texts) -> Vec<u32> {
+        cpu::at_best(
+            #[inline(always)]
+            || match texts.ranges.iter().fold(0, |most, range| range.len.max(most)) {
+                0..=16 => self.rows_by::<16>(texts),
+                17..=32 => self.rows_by::<32>(texts),
+                33..=48 => self.rows_by::<48>(texts),
+                _ => self.rows_by::<MOVE>(texts),
+            },
+        )
+    }
+
+    /// Searches `WIDTH` bytes of each string however short it is, since a branch on its length would mispredict.
+    #[inline(always)]
+    fn rows_by<const WIDTH: usize>(self, texts: &Texts) -> Vec<u32> {
+        let (buffer, mut rows, mut count) = (texts.buffer.padded(), vec![0; texts.ranges.len() + 1], 0);
+        for (row, &range) in texts.ranges.iter().enumerate() {
+            if let Some(ahead) = texts.ranges.get(row + PREFETCH_ROWS) {
+                prefetch(&buffer[ahead.start as usize]);
+            }
+            let text = Padded::within(buffer, range);
+            let head = text.rest.first_chunk::<WIDTH>().expect("a buffer is padded");
+            let mut marks = 0;
+            for (index, chunk) in head.as_chunks().0.iter().enumerate() {
+                marks |= u64::from(self.marks(chunk)) << (16 * index);
+            }
+            let holds = match text.len {
+                len if len <= WIDTH => (marks.trailing_zeros() as usize) < len,
+                _ => self.find(text).is_some(),
+            };
+            rows[count] = row as u32;
+            count += usize::from(holds);
+        }
+        rows.truncate(count);
+        rows
     }
 
     fn find_plainly(self, text: &[u8]) -> Option<usize> {
         text.iter().position(|&byte| self.0.contains(&byte) || (CONTROLS && byte < b' '))
     }
 
-    /// The position of the first in `chunk`, or 16.
+    /// A mask whose lowest bit is at the position of the first in `chunk`.
     #[cfg(target_arch = "x86_64")]
     #[inline(always)]
-    fn first_in(self, chunk: &[u8; 16]) -> usize {
+    fn marks(self, chunk: &[u8; 16]) -> u16 {
         use std::arch::x86_64::*;
         // SAFETY: every x86-64 processor has SSE2, and the load is of the 16 bytes of `chunk`.
         let mask = unsafe {
@@ -109,13 +148,13 @@ impl<const N: usize, const CONTROLS: bool> Specials<N, CONTROLS> {
             }
             _mm_movemask_epi8(found)
         };
-        (mask | (1 << 16)).trailing_zeros() as usize
+        mask as u16
     }
 
     #[cfg(not(target_arch = "x86_64"))]
     #[inline(always)]
-    fn first_in(self, chunk: &[u8; 16]) -> usize {
-        self.first_in_word(chunk)
+    fn marks(self, chunk: &[u8; 16]) -> u16 {
+        (1_u32 << self.first_in_word(chunk)) as u16
     }
 
     /// A borrow can mark bytes falsely, but only after one that is marked rightly.
@@ -136,27 +175,63 @@ impl<const N: usize, const CONTROLS: bool> Specials<N, CONTROLS> {
 pub struct Strand<'a> {
     pub before: &'a [u8],
     pub buffer: &'a [u8],
+    /// Continues `buffer`: it has the ranges that start past its end.
+    pub annex: &'a [u8],
     pub ranges: &'a [TextRange],
+}
+
+/// A strand whose every move stays within its buffers.
+struct Checked<'a> {
+    before: Vec<u8>,
+    before_len: usize,
+    ranges: &'a [TextRange],
+    buffer: &'a [u8],
+    /// Where the annex would start if it had the buffer before it.
+    annex: *const u8,
+    /// Choosing the move by column, not by cell, makes a branch that is always predicted.
+    is_short: bool,
+}
+
+impl<'a> Checked<'a> {
+    /// With the sum of its ranges' lengths. Panics unless each range is followed by [`MOVE`] bytes.
+    #[inline(always)]
+    fn new(Strand { before, buffer, annex, ranges }: Strand<'a>) -> (Self, usize) {
+        let (mut sum, mut length_bits, mut overruns) = (0, 0, false);
+        for &TextRange { start, len } in ranges {
+            let (start, own) = (u64::from(start), buffer.len() as u64);
+            let limit = if start < own { own } else { own + annex.len() as u64 };
+            overruns |= (start + u64::from(len) + MOVE as u64) as i64 > limit as i64;
+            sum += len as usize;
+            length_bits |= len;
+        }
+        assert!(!overruns, "a strand's buffers are padded");
+        let (is_short, annex) =
+            (length_bits < 16 && annex.is_empty(), annex.as_ptr().wrapping_sub(buffer.len()));
+        (Self { before: padded(before), before_len: before.len(), ranges, buffer, annex, is_short }, sum)
+    }
+}
+
+fn padded(text: &[u8]) -> Vec<u8> {
+    [text, &[0; MOVE]].concat()
 }
 
 /// Makes `rows` records, each of its part of every strand and then `end`.
 pub fn weave(strands: &[Strand<'_>], end: &[u8], rows: usize) -> Encoded {
-    let padded = |text: &[u8]| ([text, &[0; MOVE]].concat(), text.len());
-    let (end, mut parts) = (padded(end), Vec::new());
-    let mut total = end.1 * rows;
-    for strand in strands {
+    cpu::at_best(
+        #[inline(always)]
+        || weave_inline(strands, end, rows),
+    )
+}
+
+#[inline(always)]
+fn weave_inline(strands: &[Strand<'_>], end: &[u8], rows: usize) -> Encoded {
+    let (end, end_len, mut checked) = (padded(end), end.len(), Vec::new());
+    let mut total = end_len * rows;
+    for &strand in strands {
         assert_eq!(strand.ranges.len(), rows, "a strand has a range for each row");
-        let (mut sum, mut furthest, mut length_bits) = (0, 0, 0);
-        for range in strand.ranges {
-            sum += range.len as usize;
-            furthest = range.bytes().end.max(furthest);
-            length_bits |= range.len;
-        }
-        assert!(furthest + MOVE <= strand.buffer.len(), "a strand's buffer is padded");
-        total += sum + strand.before.len() * rows;
-        // Choosing the move by column, not by cell, makes a branch that is always predicted.
-        let short = length_bits < 16;
-        parts.push((padded(strand.before), strand.buffer, strand.ranges, short));
+        let (strand, sum) = Checked::new(strand);
+        total += sum + strand.before_len * rows;
+        checked.push(strand);
     }
 
     let mut bytes = Vec::<u8>::with_capacity(total + MOVE);
@@ -168,13 +243,19 @@ pub fn weave(strands: &[Strand<'_>], end: &[u8], rows: usize) -> Encoded {
     // `total + MOVE`, and each byte below `total` is written.
     unsafe {
         for (row, row_end) in ends.iter_mut().enumerate() {
-            for ((before, before_len), buffer, ranges, short) in &parts {
-                let TextRange { start, len } = *ranges.get_unchecked(row);
-                at += copy::<16>(before.as_ptr(), out.add(at), *before_len);
-                let (from, to, len) = (buffer.as_ptr().add(start as usize), out.add(at), len as usize);
-                at += if *short { copy::<16>(from, to, len) } else { copy::<MOVE>(from, to, len) };
+            for strand in &checked {
+                let TextRange { start, len } = *strand.ranges.get_unchecked(row);
+                let (start, len, buffer) = (start as usize, len as usize, strand.buffer.as_ptr());
+                at += copy::<16>(strand.before.as_ptr(), out.add(at), strand.before_len);
+                if strand.is_short {
+                    out.add(at).cast::<[u8; 16]>().write(buffer.add(start).cast::<[u8; 16]>().read());
+                } else {
+                    let base = select_unpredictable(start < strand.buffer.len(), buffer, strand.annex);
+                    copy::<MOVE>(base.wrapping_add(start), out.add(at), len);
+                }
+                at += len;
             }
-            at += copy::<16>(end.0.as_ptr(), out.add(at), end.1);
+            at += copy::<16>(end.as_ptr(), out.add(at), end_len);
             *row_end = at;
         }
         bytes.set_len(total);
@@ -229,6 +310,15 @@ mod tests {
             check_search(Specials::<4, false>(*b",\"\r\n"), Padded::of(&texts, row));
             check_search(Specials::<2, true>(*b"\"\\"), Padded::of(&texts, row));
         }
+        for longest in [16, 32, 48, 64, 200] {
+            let (mut texts, specials) = (texts.clone(), Specials::<2, true>(*b"\"\\"));
+            texts.ranges.retain(|range| range.len <= longest);
+            let holds = |&row: &u32| specials.find_plainly(texts.bytes(row as usize)).is_some();
+            assert_eq!(
+                specials.rows_in(&texts),
+                Vec::from_iter((0..texts.ranges.len() as u32).filter(holds))
+            );
+        }
     }
 
     #[test]
@@ -241,6 +331,7 @@ mod tests {
             let strands = columns.iter().enumerate().map(|(index, texts)| Strand {
                 before: literals.bytes(index),
                 buffer: texts.buffer.padded(),
+                annex: &[],
                 ranges: &texts.ranges,
             });
             let mut expected = Encoded::default();

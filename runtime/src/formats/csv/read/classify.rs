@@ -48,14 +48,6 @@ pub fn parity(bits: u64) -> u64 {
 }
 
 #[cfg(target_arch = "x86_64")]
-pub fn has_avx2() -> bool {
-    is_x86_feature_detected!("avx2")
-        && is_x86_feature_detected!("bmi1")
-        && is_x86_feature_detected!("pclmulqdq")
-        && is_x86_feature_detected!("popcnt")
-}
-
-#[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
 #[inline]
 pub fn avx2(bytes: &[u8; 64], dialect: Dialect) -> Classes {

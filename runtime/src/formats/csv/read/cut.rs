@@ -1,6 +1,5 @@
 //! Cuts a CSV file into blocks of whole records. This is the sequential part of reading.
 
-use std::io::Read;
 use std::mem;
 
 use clinker_plan::source::CsvOptions;
@@ -8,7 +7,7 @@ use clinker_plan::source::CsvOptions;
 use super::scan::{Dialect, Structure, count_lines, scan};
 use crate::batch::Buffer;
 use crate::error::{Result, RunError};
-use crate::formats::bytes;
+use crate::formats::bytes::{self, Bytes};
 use crate::formats::reader::Reading;
 
 const CTRL_Z: u8 = 0x1a;
@@ -23,7 +22,7 @@ pub struct Cut {
 
 pub struct Cutter<'a> {
     reading: Reading<'a>,
-    input: Box<dyn Read + Send>,
+    input: Bytes,
     pub dialect: Dialect,
     /// Read but not yet handed out. It starts at a record.
     pending: Vec<u8>,
@@ -112,7 +111,7 @@ impl<'a> Cutter<'a> {
             return Ok(());
         }
         self.pending.reserve_exact(self.room_for(wanted) - self.pending.len());
-        let read = self.input.by_ref().take(missing as u64).read_to_end(&mut self.pending);
+        let read = self.input.append(&mut self.pending, missing);
         self.at_end = read.map_err(|cause| self.reading.io_error(&cause))? < missing;
         if self.at_end {
             self.pending.pop_if(|last| *last == CTRL_Z);

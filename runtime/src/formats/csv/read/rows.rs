@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::cut::Cut;
 use super::scan::{Dialect, Word, count_lines};
 use crate::batch::Buffer;
+use crate::cpu;
 use crate::error::{Result, RunError};
 use crate::formats::reader::{MAX_FIELDS, Reading};
 
@@ -74,7 +75,10 @@ impl<'a> Rows<'a> {
                 (String::from_utf8_lossy(&bytes[..valid]).into_owned(), Some(stop))
             }
         };
-        let (bounds, row_ends) = flatten(&structure.words);
+        let (bounds, row_ends) = cpu::at_best(
+            #[inline(always)]
+            || flatten(&structure.words),
+        );
         let lines = Lines { offset: 0, line: first_line };
         Self {
             reading,
@@ -188,23 +192,11 @@ impl StrayText {
 }
 
 /// The bounds of every cell, and the ends of rows among them.
-fn flatten(words: &[Word]) -> (Vec<u32>, Vec<u32>) {
-    #[cfg(target_arch = "x86_64")]
-    if super::classify::has_avx2() {
-        #[target_feature(enable = "bmi1,popcnt")]
-        fn with_bit_instructions(words: &[Word]) -> (Vec<u32>, Vec<u32>) {
-            flatten_portable(words)
-        }
-        // SAFETY: the processor has the features that the function enables.
-        return unsafe { with_bit_instructions(words) };
-    }
-    flatten_portable(words)
-}
-
+///
 /// The number of bits in a word varies at random, so a loop over just those would mispredict its end. Bits
 /// are taken in fixed batches instead, and the surplus is overwritten by the next word's.
 #[inline(always)]
-fn flatten_portable(words: &[Word]) -> (Vec<u32>, Vec<u32>) {
+fn flatten(words: &[Word]) -> (Vec<u32>, Vec<u32>) {
     const CELL_BATCH: usize = 10;
     const ROW_BATCH: usize = 2;
     let count =

@@ -45,7 +45,7 @@ struct State {
 
 pub fn scan(text: &[u8], dialect: Dialect) -> Structure {
     #[cfg(target_arch = "x86_64")]
-    if classify::has_avx2() {
+    if crate::cpu::has_avx2() {
         // SAFETY: the processor has the features that the function enables.
         return unsafe { scan_avx2(text, dialect) };
     }

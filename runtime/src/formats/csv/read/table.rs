@@ -152,8 +152,10 @@ struct Table {
 impl Table {
     fn column(&self, cell: usize) -> Vec<TextRange> {
         let (text, bounds, quote) = (self.buffer.padded(), &self.bounds[cell..], self.quote_or_never());
-        let mut ranges: Vec<_> =
-            self.firsts.iter().map(|&first| between(text, bounds, first, quote)).collect();
+        let mut ranges = vec![TextRange::default(); self.firsts.len()];
+        for (range, &first) in ranges.iter_mut().zip(&self.firsts) {
+            *range = between(text, bounds, first, quote);
+        }
         for (&row, cells) in self.mended_rows.iter().zip(self.mended_cells.chunks(self.width)) {
             ranges[row as usize] = cells[cell];
         }
