@@ -1,0 +1,28 @@
+//! Instructions that not every processor has. The build has no CPU flags, so they are chosen at run time.
+
+/// Whether the processor has AVX2 and the bit instructions that came with it.
+#[cfg(target_arch = "x86_64")]
+pub fn has_avx2() -> bool {
+    is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("bmi1")
+        && is_x86_feature_detected!("bmi2")
+        && is_x86_feature_detected!("lzcnt")
+        && is_x86_feature_detected!("pclmulqdq")
+        && is_x86_feature_detected!("popcnt")
+}
+
+/// Runs the better of two compilations of `work`. That reaches only as far as code is inlined, so the closure is
+/// marked `#[inline(always)]`.
+#[inline(always)]
+pub fn at_best<R>(work: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    if has_avx2() {
+        #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
+        fn with_avx2<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        // SAFETY: the processor has the features that the function enables.
+        return unsafe { with_avx2(work) };
+    }
+    work()
+}
