@@ -99,7 +99,7 @@ export default grammar({
         field("value", $._expression),
       ),
 
-    call: ($) => prec(LEVEL.postfix, seq(field("name", $.identifier), $.arguments)),
+    call: ($) => prec(LEVEL.postfix, seq(field("name", choice($.identifier, $.variable)), $.arguments)),
     method_call: ($) =>
       prec(LEVEL.postfix + 1, seq(field("receiver", $._expression), ".", field("name", $.identifier), $.arguments)),
     member: ($) => prec(LEVEL.postfix, seq(field("receiver", $._expression), ".", field("name", $._field))),
