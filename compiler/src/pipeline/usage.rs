@@ -39,7 +39,9 @@ pub fn mark_computed(nodes: &mut [Node]) {
                 continue;
             }
             NodeKind::Aggregate(aggregate) => {
-                mark(&aggregate.summary.arena, &mut computed[node.inputs[0].node.index()]);
+                let theirs = &mut computed[node.inputs[0].node.index()];
+                aggregate.keys.iter().for_each(|(slot, _)| theirs[slot.index()] = true);
+                mark(&aggregate.summary.arena, theirs);
                 continue;
             }
             NodeKind::Combine(combine) => {

@@ -72,7 +72,6 @@ impl Counters {
 }
 
 const PAGE_WORDS: usize = 64;
-const PAGE_ROWS: u64 = PAGE_WORDS as u64 * 64;
 
 /// A set of source records, at about a bit each.
 #[derive(Debug, Default)]
@@ -82,15 +81,38 @@ pub struct RowSet {
 
 impl RowSet {
     pub fn insert(&mut self, origins: &Origins) {
-        let mut origins = origins.iter().peekable();
-        while let Some(first) = origins.peek() {
-            let key = (first.file, first.row / PAGE_ROWS);
-            let page = self.pages.entry(key).or_insert([0; PAGE_WORDS]);
-            while let Some(origin) = origins.next_if(|origin| (origin.file, origin.row / PAGE_ROWS) == key) {
-                page[(origin.row % PAGE_ROWS / 64) as usize] |= 1 << (origin.row % 64);
+        match origins {
+            Origins::Run { first, len } => self.insert_rows(first.file, first.row..first.row + *len as u64),
+            Origins::Picked { first, offsets } => {
+                self.insert_rows(first.file, offsets.iter().map(|&offset| first.row + u64::from(offset)))
             }
-            // Row 0 is no record.
-            page[0] &= !u64::from(key.1 == 0);
+            Origins::Each(origins) => {
+                for alike in origins.chunk_by(|a, b| a.file == b.file) {
+                    self.insert_rows(alike[0].file, alike.iter().map(|origin| origin.row));
+                }
+            }
+        }
+    }
+
+    /// Neighbouring rows are gathered in a register, and stored a word at a time.
+    fn insert_rows(&mut self, file: FileId, rows: impl Iterator<Item = u64>) {
+        let (mut word, mut bits) = (0, 0);
+        for row in rows {
+            if row / 64 != word {
+                self.insert_word(file, word, bits);
+                (word, bits) = (row / 64, 0);
+            }
+            bits |= 1 << (row % 64);
+        }
+        self.insert_word(file, word, bits);
+    }
+
+    fn insert_word(&mut self, file: FileId, word: u64, bits: u64) {
+        // Row 0 is no record.
+        let bits = bits & !u64::from(word == 0);
+        if bits != 0 {
+            let page = self.pages.entry((file, word / PAGE_WORDS as u64)).or_insert_with(|| [0; PAGE_WORDS]);
+            page[word as usize % PAGE_WORDS] |= bits;
         }
     }
 

@@ -59,10 +59,31 @@ impl Pair<'_> {
             .or_else(|| self.compute(on_floats).map(Data::Float))
             .or_else(|| self.compute::<f64, i64, _>(float_by_int).map(Data::Float))
             .or_else(|| self.compute(|op, a: i64, b| on_floats(op, a as f64, b)).map(Data::Float))
-            .or_else(|| self.compute(decimals).map(Data::Decimal))
-            .or_else(|| self.compute(|op, a, b: i64| decimals(op, a, b.into())).map(Data::Decimal))
-            .or_else(|| self.compute(|op, a: i64, b| decimals(op, a.into(), b)).map(Data::Decimal))
+            .or_else(|| self.decimals::<Decimal, Decimal>())
+            .or_else(|| self.decimals::<Decimal, i64>())
+            .or_else(|| self.decimals::<i64, Decimal>())
             .or_else(|| (self.op == BinaryOp::Add).then(|| text::join(self.left, self.right))?)
+    }
+
+    fn decimals<A: Amount, B: Amount>(&self) -> Option<Data> {
+        let (left, right) = (A::operand(self.left)?, B::operand(self.right)?);
+        if self.op == BinaryOp::Multiply {
+            let mut all_small = true;
+            let products = zip(
+                left,
+                right,
+                #[inline(always)]
+                |a, b| {
+                    let product = small_product(a, b);
+                    all_small &= product.is_some();
+                    product.unwrap_or_default()
+                },
+            );
+            if all_small {
+                return Some(Data::Decimal(products));
+            }
+        }
+        self.checked(left, right, |a, b| on_decimals(self.op, a.into(), b.into())).map(Data::Decimal)
     }
 
     fn compute<A: Native, B: Native, R: Native>(
@@ -145,22 +166,37 @@ impl Pair<'_> {
     }
 }
 
-/// The product of two amounts of everyday size is one machine multiplication.
-#[inline(always)]
-fn decimals(op: BinaryOp, a: Decimal, b: Decimal) -> Option<Decimal> {
-    let (x, y) = (a.unpack(), b.unpack());
-    let (product, scale) = (u64::from(x.lo) * u64::from(y.lo), x.scale + y.scale);
-    let small = x.mid | x.hi | y.mid | y.hi == 0 && product != 0 && scale <= Decimal::MAX_SCALE;
-    if op == BinaryOp::Multiply && small {
-        return Some(Decimal::from_parts(
-            product as u32,
-            (product >> 32) as u32,
-            0,
-            x.negative != y.negative,
-            scale,
-        ));
+/// A number that meets others as a decimal.
+trait Amount: Native + Into<Decimal> {
+    /// Its magnitude, which is `u64::MAX` if that is less, its scale, and whether it is negative.
+    fn parts(self) -> (u64, u32, bool);
+}
+
+impl Amount for i64 {
+    #[inline(always)]
+    fn parts(self) -> (u64, u32, bool) {
+        (self.unsigned_abs(), 0, self < 0)
     }
-    on_decimals(op, a, b)
+}
+
+impl Amount for Decimal {
+    #[inline(always)]
+    fn parts(self) -> (u64, u32, bool) {
+        let parts = self.unpack();
+        let magnitude = u64::from(parts.mid) << 32 | u64::from(parts.lo);
+        (if parts.hi == 0 { magnitude } else { u64::MAX }, parts.scale, parts.negative)
+    }
+}
+
+/// The product of two amounts of everyday size is one machine multiplication. `None` for any others.
+#[inline(always)]
+fn small_product(a: impl Amount, b: impl Amount) -> Option<Decimal> {
+    let ((a, a_scale, a_negative), (b, b_scale, b_negative)) = (a.parts(), b.parts());
+    let product = a.checked_mul(b).filter(|&product| product < u64::MAX)?;
+    // The library's zero product has no places.
+    let scale =
+        Some((a_scale + b_scale) * u32::from(product != 0)).filter(|&all| all <= Decimal::MAX_SCALE)?;
+    Some(Decimal::from_parts(product as u32, (product >> 32) as u32, 0, a_negative != b_negative, scale))
 }
 
 #[inline(always)]

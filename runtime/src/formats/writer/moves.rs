@@ -109,6 +109,7 @@ impl<const N: usize, const CONTROLS: bool> Specials<N, CONTROLS> {
         for (row, &range) in texts.ranges.iter().enumerate() {
             if let Some(ahead) = texts.ranges.get(row + PREFETCH_ROWS) {
                 prefetch(&buffer[ahead.start as usize]);
+                prefetch(&buffer[ahead.start as usize + WIDTH - 1]);
             }
             let text = Padded::within(buffer, range);
             let head = text.rest.first_chunk::<WIDTH>().expect("a buffer is padded");
@@ -189,25 +190,38 @@ struct Checked<'a> {
     /// Where the annex would start if it had the buffer before it.
     annex: *const u8,
     /// Choosing the move by column, not by cell, makes a branch that is always predicted.
-    is_short: bool,
+    size: MoveSize,
+}
+
+#[derive(Clone, Copy)]
+enum MoveSize {
+    /// No cell is longer than 16 bytes, and none is in an annex.
+    Short,
+    /// Likewise for 32.
+    Medium,
+    Any,
 }
 
 impl<'a> Checked<'a> {
     /// With the sum of its ranges' lengths. Panics unless each range is followed by [`MOVE`] bytes.
     #[inline(always)]
     fn new(Strand { before, buffer, annex, ranges }: Strand<'a>) -> (Self, usize) {
-        let (mut sum, mut length_bits, mut overruns) = (0, 0, false);
+        let (mut sum, mut longest, mut overruns) = (0, 0, false);
         for &TextRange { start, len } in ranges {
             let (start, own) = (u64::from(start), buffer.len() as u64);
             let limit = if start < own { own } else { own + annex.len() as u64 };
             overruns |= (start + u64::from(len) + MOVE as u64) as i64 > limit as i64;
             sum += len as usize;
-            length_bits |= len;
+            longest = len.max(longest);
         }
         assert!(!overruns, "a strand's buffers are padded");
-        let (is_short, annex) =
-            (length_bits < 16 && annex.is_empty(), annex.as_ptr().wrapping_sub(buffer.len()));
-        (Self { before: padded(before), before_len: before.len(), ranges, buffer, annex, is_short }, sum)
+        let size = match (longest, annex) {
+            (..=16, []) => MoveSize::Short,
+            (..=32, []) => MoveSize::Medium,
+            _ => MoveSize::Any,
+        };
+        let annex = annex.as_ptr().wrapping_sub(buffer.len());
+        (Self { before: padded(before), before_len: before.len(), ranges, buffer, annex, size }, sum)
     }
 }
 
@@ -247,12 +261,14 @@ fn weave_inline(strands: &[Strand<'_>], end: &[u8], rows: usize) -> Encoded {
                 let TextRange { start, len } = *strand.ranges.get_unchecked(row);
                 let (start, len, buffer) = (start as usize, len as usize, strand.buffer.as_ptr());
                 at += copy::<16>(strand.before.as_ptr(), out.add(at), strand.before_len);
-                if strand.is_short {
-                    out.add(at).cast::<[u8; 16]>().write(buffer.add(start).cast::<[u8; 16]>().read());
-                } else {
-                    let base = select_unpredictable(start < strand.buffer.len(), buffer, strand.annex);
-                    copy::<MOVE>(base.wrapping_add(start), out.add(at), len);
-                }
+                match strand.size {
+                    MoveSize::Short => copy::<16>(buffer.add(start), out.add(at), 0),
+                    MoveSize::Medium => copy::<32>(buffer.add(start), out.add(at), 0),
+                    MoveSize::Any => {
+                        let base = select_unpredictable(start < strand.buffer.len(), buffer, strand.annex);
+                        copy::<MOVE>(base.wrapping_add(start), out.add(at), len)
+                    }
+                };
                 at += len;
             }
             at += copy::<16>(end.as_ptr(), out.add(at), end_len);
@@ -263,7 +279,7 @@ fn weave_inline(strands: &[Strand<'_>], end: &[u8], rows: usize) -> Encoded {
     Encoded { bytes, ends }
 }
 
-/// Copies `len` bytes, in one move if they are no more than `N`, and returns `len`.
+/// Copies `N` bytes in one move, or `len` if that is more, and returns `len`.
 ///
 /// # Safety
 /// `from` is readable and `to` writable for `len + N` bytes, and they do not overlap.
@@ -281,6 +297,7 @@ unsafe fn copy<const N: usize>(from: *const u8, to: *mut u8, len: usize) -> usiz
 
 #[cfg(test)]
 mod tests {
+    use super::super::cells::Cells;
     use super::*;
 
     fn random_texts(rng: &mut fastrand::Rng, rows: usize) -> Texts {
@@ -328,12 +345,12 @@ mod tests {
             let (rows, width) = (rng.usize(..9), rng.usize(..5));
             let literals = random_texts(&mut rng, width + 1);
             let columns: Vec<Texts> = (0..width).map(|_| random_texts(&mut rng, rows)).collect();
-            let strands = columns.iter().enumerate().map(|(index, texts)| Strand {
-                before: literals.bytes(index),
-                buffer: texts.buffer.padded(),
-                annex: &[],
-                ranges: &texts.ranges,
-            });
+            let amend = |texts| {
+                let moved: Vec<u32> = (0..rows as u32).filter(|_| rng.u8(..8) == 0).collect();
+                Cells::amended(texts, &moved, |out, text| text.append_to(out)).unwrap()
+            };
+            let cells: Vec<Cells<'_>> = columns.iter().map(amend).collect();
+            let strands = cells.iter().enumerate().map(|(index, cells)| cells.after(literals.bytes(index)));
             let mut expected = Encoded::default();
             for row in 0..rows {
                 for (index, texts) in columns.iter().enumerate() {

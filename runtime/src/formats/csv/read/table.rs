@@ -32,16 +32,18 @@ pub fn records<'a>(mut rows: Rows<'a>, layout: Arc<Layout>) -> Records<'a> {
     };
 
     let len = table.firsts.len();
-    let column = |cell: &Option<usize>| match cell {
-        Some(cell) => RawColumn { ranges: table.column(*cell), ..RawColumn::default() },
+    let wanted: Vec<usize> = layout.bound.iter().flatten().chain(&layout.carried).copied().collect();
+    let mut found = table.columns(&wanted).into_iter();
+    let column = |cell: &Option<usize>| match cell.and_then(|_| found.next()) {
+        Some(ranges) => RawColumn { ranges, ..RawColumn::default() },
         None => RawColumn::absent(len),
     };
-    let carry = |&cell: &usize| {
-        let texts = Texts { buffer: buffer.clone(), ranges: table.column(cell) };
+    let columns = layout.bound.iter().map(column).collect();
+    let carry = |(&cell, ranges): (&usize, _)| {
+        let texts = Texts { buffer: buffer.clone(), ranges };
         (layout.names[cell].clone(), Arc::new(Data::String(texts).into()))
     };
-    let (columns, carried) =
-        (layout.bound.iter().map(column).collect(), layout.carried.iter().map(carry).collect());
+    let carried = layout.carried.iter().zip(found).map(carry).collect();
     let as_read = move |row: usize| {
         let value = |cell| Value::from(table.buffer.get(table.cell(row, cell)));
         let start = table.bounds[table.firsts[row] as usize].wrapping_add(1) as usize;
@@ -150,16 +152,22 @@ struct Table {
 }
 
 impl Table {
-    fn column(&self, cell: usize) -> Vec<TextRange> {
-        let (text, bounds, quote) = (self.buffer.padded(), &self.bounds[cell..], self.quote_or_never());
-        let mut ranges = vec![TextRange::default(); self.firsts.len()];
-        for (range, &first) in ranges.iter_mut().zip(&self.firsts) {
-            *range = between(text, bounds, first, quote);
+    /// The column of each of these cells of a row.
+    fn columns(&self, wanted: &[usize]) -> Vec<Vec<TextRange>> {
+        /// So few that their text stays in the nearest cache from one column to the next.
+        const TILE_ROWS: usize = 128;
+        let (text, quote) = (self.buffer.padded(), self.quote_or_never());
+        let mut columns: Vec<_> = wanted.iter().map(|_| Vec::with_capacity(self.firsts.len())).collect();
+        for firsts in self.firsts.chunks(TILE_ROWS) {
+            for (ranges, &cell) in columns.iter_mut().zip(wanted) {
+                let bounds = &self.bounds[cell..];
+                ranges.extend(firsts.iter().map(move |&first| between(text, bounds, first, quote)));
+            }
         }
         for (&row, cells) in self.mended_rows.iter().zip(self.mended_cells.chunks(self.width)) {
-            ranges[row as usize] = cells[cell];
+            columns.iter_mut().zip(wanted).for_each(|(ranges, &cell)| ranges[row as usize] = cells[cell]);
         }
-        ranges
+        columns
     }
 
     fn cell(&self, row: usize, cell: usize) -> TextRange {
