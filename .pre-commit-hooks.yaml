@@ -3,7 +3,7 @@
   description: Checks the pipelines that are, or use, a changed file. Builds clinker with Rust.
   entry: clinker check --changed
   language: rust
-  files: &files \.(ya?ml|cxl|conf|config|hocon|template)$|(^|/)clinker\.toml$
+  files: &files \.(ya?ml|cxl|conf|config|hocon|template|json)$|(^|/)clinker\.toml$
   # One process sees every file, so a pipeline is checked and fixed once. It uses all cores itself.
   require_serial: true
 

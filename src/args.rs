@@ -314,7 +314,7 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 fn memory_limit(text: &str) -> Result<MemoryLimit, String> {
     Some(text.trim())
         .filter(|text| !text.is_empty())
-        .map(clinker_plan::size::memory)
+        .map(clinker_plan::units::memory)
         .transpose()
         .map(MemoryLimit)
 }

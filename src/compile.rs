@@ -7,6 +7,7 @@ use std::path::Path;
 use clinker_compiler::Compilation;
 use clinker_plan::container::{self, FORMAT_VERSION, Sources, Stored};
 use clinker_plan::paths::resolve;
+use clinker_plan::seatunnel::is_job;
 use clinker_plan::{Level, Plan};
 use clinker_runtime::database;
 use clinker_runtime::error::{Result, RunError, Status};
@@ -16,6 +17,11 @@ use crate::args::{Compile, Workspace};
 use crate::output;
 
 pub fn compile(args: &Compile) -> Result<Status> {
+    if args.output.as_os_str() == "-" || fs::metadata(&args.output).is_ok_and(|found| !found.is_file()) {
+        let message =
+            format!("cannot write the plan to `{}`, which is not a regular file", args.output.display());
+        return Err(RunError::config(message).help("give `-o` the name of a file, such as `plan.bin`"));
+    }
     let (plan, sources) = if is_plan(&args.file) {
         accept(&args.file, clinker_compiler::recompile(&read(&args.file)?.sources), Level::Warn)?
     } else if resolve(&args.file) == resolve(&args.output) {
@@ -41,9 +47,12 @@ pub fn from_pipeline(
     workspace: &Workspace,
     level: Level,
 ) -> Result<(Plan, Sources)> {
-    if is_plan(path) {
-        let message = format!("`{}` is a plan, not a pipeline", path.display());
-        return Err(RunError::config(message).help("run it with `clinker exec`"));
+    refuse_plan(path)?;
+    if !options.variables.is_empty() && !is_job(path) {
+        let message = format!("`-i` is for SeaTunnel jobs, and `{}` is a pipeline", path.display());
+        return Err(
+            RunError::config(message).help("set `${NAME}` in the environment, and `$vars.NAME` with `--var`")
+        );
     }
     // Only a SeaTunnel job learns columns, and its paths may lead anywhere.
     let connecting = Options {
@@ -55,7 +64,7 @@ pub fn from_pipeline(
         ..Options::default()
     };
     let learn = |source: &_, name: &str| database::describe(source, &connecting, &format!("source `{name}`"));
-    accept(path, clinker_compiler::compile_learning(path, options, learn)?, level)
+    accept(path, clinker_compiler::compile(path, options, learn)?, level)
 }
 
 /// A plan of an earlier format is compiled again, from the sources that it holds.
@@ -89,6 +98,14 @@ fn accept(
             if count == 1 { "" } else { "s" }
         ))
     })
+}
+
+pub fn refuse_plan(path: &Path) -> Result<()> {
+    if !is_plan(path) {
+        return Ok(());
+    }
+    let message = format!("`{}` is a plan, not a pipeline", path.display());
+    Err(RunError::config(message).help("run it with `clinker exec`"))
 }
 
 /// Only a regular file is looked into, since a pipe can be read but once.

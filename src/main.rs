@@ -3,14 +3,13 @@
 mod args;
 mod check;
 mod compile;
-mod data;
 mod describe;
 mod eval;
 mod init;
 mod manual;
 mod output;
 mod run;
-mod table;
+mod summary;
 
 use std::process::ExitCode;
 

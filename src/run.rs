@@ -11,7 +11,7 @@ use clinker_runtime::run::{Options, Preview, Run};
 use clinker_runtime::{interrupt, observe};
 
 use crate::args::{self, Execution, Workspace};
-use crate::{compile, output, table};
+use crate::{compile, output, summary};
 
 pub fn run(args: &args::Run) -> Result<Status> {
     let compiler = args.workspace.compiler_options(&args.file, &args.rules);
@@ -82,9 +82,9 @@ fn execute(plan: &Plan, options: &Options, args: &Execution) -> Result<Status> {
     }?;
     if reports(args) {
         if output::is_terminal() && !summary.outputs.is_empty() {
-            output::stderr(table::table(&summary.outputs, output::has_colour()));
+            output::stderr(summary::table(&summary.outputs, output::has_colour()));
         } else if options.log_level >= Level::Debug {
-            output::stderr(table::lines(&summary.outputs));
+            output::stderr(summary::lines(&summary.outputs));
         }
         if clinker_runtime::writes_to_stdout(plan) || args.lineage_events.as_deref() == Some(Path::new("-")) {
             output::stderr(&summary);

@@ -3,13 +3,13 @@
 mod composition;
 pub mod config;
 mod cxl;
-mod database;
 pub mod diagnostic;
 pub mod editor;
 pub mod explain;
 mod nodes;
 mod pipeline;
 pub mod project;
+mod queries;
 mod report;
 mod seatunnel;
 mod single;
@@ -22,8 +22,8 @@ use clinker_plan::Plan;
 use clinker_plan::container::Sources;
 use clinker_plan::database::{DatabaseSource, Described};
 
-pub use database::{Database, Job, Options};
 pub use diagnostic::Diagnostic;
+pub use queries::{Database, Job, Options};
 pub use single::{SingleProgram, compile_program};
 
 pub struct Compilation {
@@ -33,20 +33,9 @@ pub struct Compilation {
     pub output: Option<(Plan, Sources)>,
 }
 
-/// Every mistake in the pipeline at `path`.
-pub fn check(path: &Path, options: Options) -> Vec<Diagnostic> {
-    let database = Database::default();
-    database.diagnostics(database.job(path, options)).to_vec()
-}
-
-pub fn compile(path: &Path, options: Options) -> Compilation {
-    let database = Database::default();
-    database.compile(database.job(path, options))
-}
-
-/// Like [`compile`], but if all else is sound, `learn` is asked for the columns of each database source that
-/// declares none. It is given the source and its node's name.
-pub fn compile_learning<E>(
+/// If all else is sound, `learn` is asked for the columns of each database source that declares none. It is given
+/// the source and its node's name.
+pub fn compile<E>(
     path: &Path,
     mut options: Options,
     mut learn: impl FnMut(&DatabaseSource, &str) -> Result<Described, E>,

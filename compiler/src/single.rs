@@ -7,10 +7,10 @@ use clinker_plan::node::Transform;
 use clinker_plan::{Schema, Slot, Value};
 
 use crate::cxl;
-use crate::database::{self, Database, Options};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::nodes::{Check, transform};
 use crate::pipeline::{self, Globals};
+use crate::queries::{self, Database, Options};
 use crate::report::Report;
 
 pub struct SingleProgram {
@@ -30,7 +30,7 @@ pub fn compile_program(
     text.inspect(|text| db.set_file(path, text.as_bytes()));
     let (job, mut report) = (db.job(path, options), Report::default());
     let (decoded, at) =
-        (database::text(&db, job.file(&db)), Loc::Text { file: path.into(), span: Span::default() });
+        (queries::text(&db, job.file(&db)), Loc::Text { file: path.into(), span: Span::default() });
     if let Some((_, cause)) = &decoded.fault {
         report.add(Diagnostic::new(Code::E500, at, format!("cannot read `{}`: {cause}", path.display())));
         return Err(pipeline::locate(&db, job, &report));

@@ -26,6 +26,8 @@ pub struct Tls {
     pub roots: Option<PathBuf>,
     /// A certificate and its key.
     pub identity: Option<(PathBuf, PathBuf)>,
+    /// Whether the login must be tied to the server's certificate.
+    pub binds_channel: bool,
 }
 
 /// Ignoring one of these could leave a connection less safe than was asked.
@@ -60,7 +62,8 @@ impl Tls {
             (Mode::Require, Some(_)) => Mode::VerifyCa,
             (mode, _) => mode,
         };
-        Ok(Self { mode, roots: roots.filter(|roots| roots.as_os_str() != "system"), identity })
+        let binds_channel = server.parameter(&["channel_binding", "channelBinding"]) == Some("require");
+        Ok(Self { mode, roots: roots.filter(|roots| roots.as_os_str() != "system"), identity, binds_channel })
     }
 
     pub fn client(&self) -> Result<ClientConfig, String> {
@@ -79,6 +82,7 @@ impl Tls {
         let verifier = Verifier {
             chain: chain.transpose()?,
             checks_name: self.mode == Mode::VerifyFull,
+            checks_signature: self.mode >= Mode::VerifyCa || self.binds_channel,
             provider: provider.clone(),
         };
         let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
@@ -146,6 +150,9 @@ pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String>
 struct Verifier {
     chain: Option<Arc<WebPkiServerVerifier>>,
     checks_name: bool,
+    /// That the server holds its certificate's key matters only if something vouches for the certificate. Other
+    /// certificates may be of a version that cannot be parsed.
+    checks_signature: bool,
     provider: Arc<CryptoProvider>,
 }
 
@@ -174,13 +181,10 @@ impl ServerCertVerifier for Verifier {
         own: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        match self.chain {
-            Some(_) => {
-                verify_tls12_signature(message, own, signed, &self.provider.signature_verification_algorithms)
-            }
-            // An unchecked certificate proves nothing, and may be of a version that cannot be parsed.
-            None => Ok(HandshakeSignatureValid::assertion()),
+        if !self.checks_signature {
+            return Ok(HandshakeSignatureValid::assertion());
         }
+        verify_tls12_signature(message, own, signed, &self.provider.signature_verification_algorithms)
     }
 
     fn verify_tls13_signature(
@@ -189,12 +193,10 @@ impl ServerCertVerifier for Verifier {
         own: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        match self.chain {
-            Some(_) => {
-                verify_tls13_signature(message, own, signed, &self.provider.signature_verification_algorithms)
-            }
-            None => Ok(HandshakeSignatureValid::assertion()),
+        if !self.checks_signature {
+            return Ok(HandshakeSignatureValid::assertion());
         }
+        verify_tls13_signature(message, own, signed, &self.provider.signature_verification_algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

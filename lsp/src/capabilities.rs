@@ -70,7 +70,7 @@ pub fn watch_files() -> Request {
     let registration = json!({
         "id": "files",
         "method": "workspace/didChangeWatchedFiles",
-        "registerOptions": { "watchers": [{ "globPattern": "**/*.{yaml,yml,cxl,toml,conf}" }] },
+        "registerOptions": { "watchers": [{ "globPattern": "**/*.{yaml,yml,cxl,toml,conf,config,hocon,template,json}" }] },
     });
     Request::new(
         "files".to_owned().into(),

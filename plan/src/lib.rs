@@ -24,9 +24,9 @@ pub mod paths;
 pub mod schema;
 pub mod seatunnel;
 pub mod sink;
-pub mod size;
 pub mod source;
 pub mod suggest;
+pub mod units;
 pub mod value;
 
 mod builtin;

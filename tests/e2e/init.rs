@@ -40,6 +40,11 @@ const CASES: &[(&str, Case)] = &[
             "column_1,if_,home,a_b_c,x,x_2,a_b_7,a_b\n1,2,3,4,5,6,7,8\n",
         ),
     ),
+    ("rows end in a delimiter", (b"a,b\n1,x,\n2,y,\n", &["name: a, type: int"], "a,b\n1,x\n2,y\n")),
+    (
+        "numbers beyond a float",
+        (br#"[{"n":12345678901234567890123},{"n":1}]"#, &["type: decimal"], "n\n12345678901234567890123\n1\n"),
+    ),
     ("header only", (b"a,b\n", &["name: b"], "a,b\n")),
     (
         "json document",

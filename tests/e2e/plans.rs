@@ -88,6 +88,21 @@ fn another_kind_of_file_is_refused() {
 }
 
 #[test]
+fn a_misused_command_says_what_is_wrong() {
+    let job = Job::new();
+    job.write("plan.bin", compiled()).write("pipeline.yaml", PIPELINE).folder("folder");
+    for (args, cause) in [
+        (&["check", "plan.bin"][..], "is a plan"),
+        (&["compile", "plan.bin", "-o", "-"], "not a regular file"),
+        (&["compile", "plan.bin", "-o", "folder"], "not a regular file"),
+        (&["compile", "pipeline.yaml", "-i", "a=b"], "is for SeaTunnel jobs"),
+    ] {
+        let outcome = job.run(args);
+        assert!(outcome.exit == Some(1) && outcome.stderr.contains(cause), "{args:?}: {}", outcome.stderr);
+    }
+}
+
+#[test]
 fn a_newer_plan_is_refused() {
     let (_, outcome) = exec(&marked(FORMAT_VERSION + 1));
     assert_eq!(outcome.exit, Some(1));

@@ -8,10 +8,10 @@ use foldhash::HashMap;
 
 use super::{FILE, parameters};
 use crate::config::{Document, Setting, validate};
-use crate::database::{self, Db, File, Job};
 use crate::diagnostic::{Code, Diagnostic, Loc, Owner, listed};
 use crate::nodes::{NODE, columns};
 use crate::pipeline::yaml_errors;
+use crate::queries::{self, Db, File, Job};
 use crate::report::Report;
 
 pub struct Library<'db> {
@@ -179,11 +179,11 @@ fn read<'db>(
     used_at: &Loc,
     report: &mut Report,
 ) -> Option<Composition<'db>> {
-    let (path, items): (Arc<Path>, _) = (file.path(db).into(), &database::tree(db, file).items);
+    let (path, items): (Arc<Path>, _) = (file.path(db).into(), &queries::tree(db, file).items);
     let refuse = |cause: &str| {
         Diagnostic::new(Code::E101, used_at.clone(), format!("cannot use `{}`: {cause}", path.display()))
     };
-    if let Some((_, cause)) = &database::text(db, file).fault {
+    if let Some((_, cause)) = &queries::text(db, file).fault {
         return report.fail(refuse(cause));
     }
     let mut found = Report { diagnostics: yaml_errors(db, file, Code::E101).collect(), ..Report::default() };

@@ -9,9 +9,9 @@ use clinker_plan::{Name, Type};
 use foldhash::HashMap;
 
 use super::{members, syntax_errors};
-use crate::database::{self, Db, File};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::nodes::Check;
+use crate::queries::{self, Db, File};
 use crate::report::{Meaning, Mention};
 
 const MAX_MODULES: usize = 64;
@@ -54,7 +54,7 @@ pub(super) struct Member<'a> {
 
 #[salsa::tracked]
 fn parsed(db: &dyn Db, file: File) -> Tree {
-    syntax::parse(&database::text(db, file).source.text)
+    syntax::parse(&queries::text(db, file).source.text)
 }
 
 impl<'a> Modules<'a> {
@@ -186,7 +186,7 @@ impl<'a> Loader<'_, 'a> {
             return Err((format!("`{}` lies outside the workspace", path.display()), help));
         }
         let file = self.check.open(&format!("rules/{relative}"), std::slice::from_ref(&path));
-        let text = database::text(db, file);
+        let text = queries::text(db, file);
         self.bytes += text.source.text.len();
         match &text.fault {
             Some((_, cause)) => Err((
@@ -200,7 +200,7 @@ impl<'a> Loader<'_, 'a> {
 
     fn read(&mut self, name: String, file: File) -> Option<Module<'a>> {
         let db = self.check.db;
-        let (tree, text) = (parsed(db, file), &*database::text(db, file).source.text);
+        let (tree, text) = (parsed(db, file), &*queries::text(db, file).source.text);
         let at = Loc::Text { file: <&Path>::into(file.path(db)), span: Span::default() };
         self.check.report.diagnostics.extend(syntax_errors(tree, &at));
         let (mut members, mut positions) = (Vec::<Member<'a>>::new(), HashMap::default());

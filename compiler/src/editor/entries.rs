@@ -3,10 +3,10 @@
 use foldhash::{HashMap, HashSet};
 
 use crate::config::{Document, Key, Setting, Shape};
-use crate::database::{self, Db, File, Job};
 use crate::diagnostic::Owner;
 use crate::nodes::NODE;
 use crate::pipeline::{FILE, Role, analyse};
+use crate::queries::{self, Db, File, Job};
 use crate::{composition, seatunnel};
 
 /// A value, and where it stands.
@@ -30,7 +30,7 @@ pub struct Entry<'a> {
 pub fn walk(db: &dyn Db, job: Job, visit: &mut dyn FnMut(Entry<'_>)) {
     let nodes = analyse(db, job).vertices.iter().enumerate().filter(|(_, vertex)| vertex.role == Role::Node);
     let nodes = nodes.map(|(node, vertex)| ((vertex.call, vertex.item), node)).collect();
-    let shape = if database::is_seatunnel(db, job) { &seatunnel::JOB } else { &FILE };
+    let shape = if queries::is_seatunnel(db, job) { &seatunnel::JOB } else { &FILE };
     Walk { db, job, visit, nodes, compositions: HashSet::default() }.file(job.file(db), shape, None, None);
 }
 
@@ -46,9 +46,9 @@ struct Walk<'w> {
 
 impl Walk<'_> {
     fn file(&mut self, file: File, shape: &'static Shape, node: Option<usize>, call: Option<usize>) {
-        let items = &database::tree_in(self.db, self.job, file).items;
+        let items = &queries::tree_in(self.db, self.job, file).items;
         let document = match node.or(call) {
-            _ if database::is_seatunnel(self.db, self.job) => {
+            _ if queries::is_seatunnel(self.db, self.job) => {
                 seatunnel::job_tree(self.db, self.job).document()
             }
             _ if items.is_empty() => return,

@@ -7,9 +7,9 @@ use foldhash::HashMap;
 use super::entries::{self, Entry};
 use crate::config::Shape;
 use crate::cxl::catalogue::Callable;
-use crate::database::{self, Db, Job};
 use crate::diagnostic::{Loc, Location};
 use crate::pipeline::{Locator, Role, Vertex, analyse, declarations, vars};
+use crate::queries::{self, Db, Job};
 use crate::report::{Meaning, Mention, Need, Report};
 
 pub struct Occurrence {
@@ -157,8 +157,7 @@ impl Indexer<'_> {
         let variable =
             |namespace: &str, name: &str| Symbol::Variable { namespace: namespace.into(), name: name.into() };
         if let Some(file) = entry.target {
-            let start =
-                Location { file: database::text(self.db, file).source.clone(), span: Span::default() };
+            let start = Location { file: queries::text(self.db, file).source.clone(), span: Span::default() };
             self.add(node, &value.loc(), Symbol::File(start));
         }
         match (value.shape(), entry.name.and_then(|name| name.raw_text())) {

@@ -64,7 +64,7 @@ impl<'a> View<'a> {
     fn carriers(self, name: &str) -> UnionFind<usize> {
         let mut carriers = UnionFind::new(self.vertices.len());
         for node in 0..self.vertices.len() {
-            for input in self.inputs(node).filter(|&input| self.output_column(input, name).is_some()) {
+            for input in self.inputs(node).filter(|&input| self.carries(input, name)) {
                 carriers.union(node, input);
             }
         }
@@ -95,7 +95,7 @@ impl<'a> View<'a> {
         let (mut found, mut seen) = (Vec::new(), vec![false; self.vertices.len()]);
         let mut pending: Vec<usize> = self.inputs(reader).collect();
         while let Some(node) = pending.pop() {
-            if !std::mem::replace(&mut seen[node], true) && self.output_column(node, name).is_some() {
+            if !std::mem::replace(&mut seen[node], true) && self.carries(node, name) {
                 match last_setter[node] {
                     Some(setter) => found.push(setter),
                     None => pending.extend(self.inputs(node)),

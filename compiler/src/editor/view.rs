@@ -9,10 +9,11 @@ use clinker_plan::{Field, Schema};
 use super::entries::{self, Entry};
 use super::index::{Occurrence, index};
 use super::workspace::is_module;
+use crate::composition::sealing::declared_name;
 use crate::config::Shape;
-use crate::database::{self, Db, File, Job};
 use crate::diagnostic::{Diagnostic, Loc, Location, SourceText};
 use crate::pipeline::{Locator, Vertex, analyse};
+use crate::queries::{self, Db, File, Job};
 
 #[derive(Clone, Copy)]
 pub struct View<'a> {
@@ -33,7 +34,7 @@ pub struct Program {
 impl<'a> View<'a> {
     pub fn new(db: &'a dyn Db, job: Job, path: &Path) -> Self {
         let file = db.file(path);
-        Self { db, job, file, source: &database::text(db, file).source, vertices: &analyse(db, job).vertices }
+        Self { db, job, file, source: &queries::text(db, file).source, vertices: &analyse(db, job).vertices }
     }
 
     pub fn diagnostics(self) -> &'a [Diagnostic] {
@@ -41,7 +42,7 @@ impl<'a> View<'a> {
     }
 
     pub fn is_job(self) -> bool {
-        database::is_seatunnel(self.db, self.job)
+        queries::is_seatunnel(self.db, self.job)
     }
 
     pub fn locator(self) -> Locator<'a> {
@@ -85,7 +86,7 @@ impl<'a> View<'a> {
     }
 
     pub fn span_of_item(self, item: usize) -> Span {
-        database::tree_in(self.db, self.job, self.file).spans[item]
+        queries::tree_in(self.db, self.job, self.file).spans[item]
     }
 
     pub fn programs(self) -> Vec<Program> {
@@ -111,6 +112,12 @@ impl<'a> View<'a> {
 
     pub fn output_column(self, node: usize, name: &str) -> Option<&'a Field> {
         self.output(node).and_then(|schema| Some(schema.field(schema.find(name)?)))
+    }
+
+    /// Whether the records that leave `node` have the column, even if a composition's body cannot see it.
+    pub fn carries(self, node: usize, name: &str) -> bool {
+        let has = |schema: &Schema| schema.fields.iter().any(|field| declared_name(field) == Some(name));
+        self.output(node).is_some_and(has)
     }
 
     /// The column as it reaches `node` or, failing that, as it leaves it.

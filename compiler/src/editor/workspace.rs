@@ -12,9 +12,9 @@ use clinker_plan::seatunnel::is_job;
 
 use super::repair;
 use super::view::View;
-use crate::database::{self, Database, Db, Job, Unsaved};
 use crate::diagnostic::Diagnostic;
 use crate::project::{self, Configure};
+use crate::queries::{self, Database, Db, Job, Unsaved};
 
 /// The keys of its collections are resolved paths.
 pub struct Workspace {
@@ -204,14 +204,14 @@ impl Pipeline {
 
     pub fn text(&mut self, file: &Path) -> String {
         self.restore();
-        database::text(&self.database, self.database.file(file)).source.text.clone()
+        queries::text(&self.database, self.database.file(file)).source.text.clone()
     }
 
     /// Lines that keep YAML from parsing are left out.
     pub fn view(&mut self, file: &Path) -> Option<View<'_>> {
         self.restore();
         if is_module(file)
-            || !database::tree_in(&self.database, self.job, self.database.file(file)).items.is_empty()
+            || !queries::tree_in(&self.database, self.job, self.database.file(file)).items.is_empty()
         {
             return Some(View::new(&self.database, self.job, file));
         }

@@ -26,9 +26,9 @@ use clinker_plan::{Deferred, Name, NodeKind, Schema, Slot};
 
 use crate::composition;
 use crate::config::{Document, Key, NOTES, Setting, Shape, Tagged, validate};
-use crate::database::{Db, File, Job};
 use crate::diagnostic::{Code, Owner};
 use crate::pipeline::{Globals, GlobalsId};
+use crate::queries::{Db, File, Job};
 use crate::report::Report;
 
 pub static NODE: Shape = Shape::Tagged(&Tagged {

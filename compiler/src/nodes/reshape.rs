@@ -9,6 +9,7 @@ use clinker_plan::{Field, NodeKind, Schema, Slot, Type, hidden};
 use super::groups::{self, PARTITIONING};
 use super::order::column;
 use super::{Check, INPUT, Lowered, Stream};
+use crate::composition::sealing::declared_name;
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::cxl;
 use crate::diagnostic::{Code, Diagnostic, listed};
@@ -123,7 +124,16 @@ impl Rules<'_> {
             let help = "give each a value, or `null`; or start from a copy, with `copy_from: trigger`";
             return check.report.fail(Diagnostic::new(Code::E200, copy_from.loc(), message).help(help));
         }
-        Some(Synthesize { copies, overrides: overrides? })
+        let mut overrides = overrides?;
+        // In a composition, the caller's other columns start as null too.
+        let is_blank = |field: &Field| !copies && field.hidden && declared_name(field).is_some();
+        for (slot, _) in self.input?.slots().filter(|(_, field)| is_blank(field)) {
+            let null = cxl::Text { text: "null", at: &copy_from.loc(), input: self.input, declares: &[] };
+            let (expression, ty) = cxl::value(check, null)?;
+            self.written.push((slot, ty));
+            overrides.push((slot, expression));
+        }
+        Some(Synthesize { copies, overrides })
     }
 
     fn cells(&mut self, check: &mut Check<'_>, cells: Setting<'_>) -> Option<Vec<(Slot, Expression)>> {

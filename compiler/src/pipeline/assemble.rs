@@ -16,9 +16,9 @@ use super::vertex::{Link, declared_order};
 use super::{Analysis, Role, Vertex, sections, usage};
 use crate::composition::sealing;
 use crate::config::{Document, Setting};
-use crate::database::{self, Db, File, Job};
 use crate::diagnostic::{Loc, Owner};
 use crate::nodes::NODE;
+use crate::queries::{self, Db, File, Job};
 use crate::report::Report;
 
 /// `None` if the analysis found an error.
@@ -35,7 +35,7 @@ pub fn assemble(db: &dyn Db, job: Job, analysis: &Analysis) -> Option<(Plan, Sou
             Owner::File(path) => (db.file(path), None),
             _ => (job.file(db), Some(&job.options(db).environment)),
         };
-        let items = &database::tree(db, file).items[vertex.item..];
+        let items = &queries::tree(db, file).items[vertex.item..];
         let document = Document::new(&items[..items[0].size()], Owner::Node, environment);
         let file = files.iter().position(|(_, each)| *each == file)? as u32;
         let mut places = Places { locator: &mut locator, vertex, file };

@@ -9,8 +9,8 @@ use foldhash::HashMap;
 
 use super::Vertex;
 use crate::config::Substituted;
-use crate::database::{self, Db, File, Job};
 use crate::diagnostic::{Code, Diagnostic, Fix, Loc, Location, Owner};
+use crate::queries::{self, Db, File, Job};
 use crate::report::Report;
 
 pub struct Locator<'a> {
@@ -69,7 +69,7 @@ impl<'a> Locator<'a> {
     /// What puts `text` at `loc`. Within a quoted scalar it is escaped.
     pub fn edit(&mut self, vertex: Option<&Vertex>, loc: &Loc, text: &str) -> Option<(Location, String)> {
         let at = self.locate(vertex, loc)?;
-        let items = || &database::tree_in(self.db, self.job, self.db.file(&at.file.path)).items;
+        let items = || &queries::tree_in(self.db, self.job, self.db.file(&at.file.path)).items;
         let text = match vertex.map_or_else(|| loc.clone(), |vertex| vertex.place(loc)) {
             Loc::Item { item, inner: Some(_), .. } if let Item::Scalar(scalar) = &items()[item as usize] => {
                 scalar.style.escape(text)
@@ -90,7 +90,7 @@ impl<'a> Locator<'a> {
             Loc::Item { owner: Owner::File(path), item, inner } => (self.db.file(path), *item, *inner),
             Loc::Text { file, span } => {
                 return Some(Location {
-                    file: database::text(self.db, self.db.file(file)).source.clone(),
+                    file: queries::text(self.db, self.db.file(file)).source.clone(),
                     span: *span,
                 });
             }
@@ -105,10 +105,10 @@ impl<'a> Locator<'a> {
             }
         };
         let (source, tree) =
-            (&database::text(self.db, file).source, database::tree_in(self.db, self.job, file));
+            (&queries::text(self.db, file).source, queries::tree_in(self.db, self.job, file));
         let mut span = tree.spans[item as usize];
         if let (Some(inner), Item::Scalar(scalar)) = (inner, &tree.items[item as usize]) {
-            let environment = (file == self.job.file(self.db) && !database::is_seatunnel(self.db, self.job))
+            let environment = (file == self.job.file(self.db) && !queries::is_seatunnel(self.db, self.job))
                 .then(|| &self.job.options(self.db).environment);
             let (substituted, offsets) = self.scalars.entry((file, item)).or_insert_with(|| {
                 let substituted =
@@ -147,7 +147,7 @@ pub fn locate(db: &dyn Db, job: Job, report: &Report) -> Vec<Diagnostic> {
 /// What the YAML parser found wrong with `file`.
 pub fn yaml_errors(db: &dyn Db, file: File, code: Code) -> impl Iterator<Item = Diagnostic<Loc>> {
     let path: Arc<Path> = file.path(db).into();
-    database::tree(db, file).errors.iter().map(move |error| {
+    queries::tree(db, file).errors.iter().map(move |error| {
         let at = |span| Loc::Text { file: path.clone(), span };
         let mut diagnostic = Diagnostic::new(code, at(error.span), &error.message);
         diagnostic.help.extend(error.help.clone());

@@ -36,9 +36,9 @@ pub use self::variables::{
 pub use self::vertex::{Link, Role, Vertex};
 use crate::composition::{Body, Library};
 use crate::config::{Document, Key, NOTES, Shape, validate};
-use crate::database::{self, Db, Job};
 use crate::diagnostic::{Code, Diagnostic, Loc, Owner};
 use crate::nodes::{NodeInput, check_node};
+use crate::queries::{self, Db, Job};
 use crate::report::Report;
 use crate::seatunnel::{self, Unlearned};
 
@@ -120,18 +120,18 @@ pub struct Header {
 pub fn analyse(db: &dyn Db, job: Job) -> Analysis {
     let mut analysis = Analysis::default();
     let file = job.file(db);
-    if let Some((offset, cause)) = &database::text(db, file).fault {
+    if let Some((offset, cause)) = &queries::text(db, file).fault {
         let at = Loc::Text { file: file.path(db).into(), span: Span::new(*offset, *offset) };
         analysis.report.add(Diagnostic::new(
             Code::E500,
             at,
             format!("cannot read `{}`: {cause}", file.path(db).display()),
         ));
-    } else if database::is_seatunnel(db, job) {
+    } else if queries::is_seatunnel(db, job) {
         seatunnel::check(db, job, &mut analysis);
     } else {
         analysis.report.diagnostics.extend(yaml_errors(db, file, Code::E501));
-        let items = &database::tree(db, file).items;
+        let items = &queries::tree(db, file).items;
         if !items.is_empty() {
             analysis.check(
                 db,

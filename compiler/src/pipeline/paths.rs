@@ -7,8 +7,8 @@ use clinker_plan::paths::{Destinations, confine};
 use super::error_handling;
 use super::graph::Graph;
 use crate::config::Setting;
-use crate::database::{Db, Job};
 use crate::diagnostic::{Code, Diagnostic, Loc};
+use crate::queries::{Db, Job};
 use crate::report::{Need, Report};
 
 struct Output {

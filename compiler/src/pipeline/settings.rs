@@ -9,8 +9,8 @@ use clinker_plan::{Settings, Type};
 
 use super::variables::VAR;
 use crate::config::{Key, Setting, Shape};
-use crate::database::{self, Db, Job};
 use crate::diagnostic::{Code, Diagnostic, Loc};
+use crate::queries::{self, Db, Job};
 use crate::report::Report;
 
 pub const PIPELINE: Shape = Shape::Record(&[&[
@@ -62,7 +62,7 @@ pub fn lower(pipeline: Setting<'_>, report: &mut Report) -> Option<Settings> {
             "`resume_threshold` must be above 0 and below 0.8",
         ));
     }
-    let memory_limit = clinker_plan::size::memory(limit.text()?).map_or_else(
+    let memory_limit = clinker_plan::units::memory(limit.text()?).map_or_else(
         |cause| report.fail(Diagnostic::new(Code::E504, limit.loc(), format!("`memory.limit`: {cause}"))),
         Some,
     );
@@ -101,7 +101,7 @@ fn catalog_root(db: &dyn Db, job: Job, report: &mut Report) -> Option<PathBuf> {
     }
 
     let path = Some(job.options(db)).filter(|options| !options.stored)?.workspace.join("clinker.toml");
-    match toml::from_str::<Manifest>(&database::text(db, db.file(&path)).source.text) {
+    match toml::from_str::<Manifest>(&queries::text(db, db.file(&path)).source.text) {
         Ok(manifest) => manifest.catalog?.rules_root,
         Err(error) => {
             let range = error.span().unwrap_or_default();

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use clinker_plan::Name;
 
-use crate::database::File;
 use crate::diagnostic::{Code, Diagnostic, Loc, Owner};
 use crate::nodes::{Checked, Stream};
+use crate::queries::File;
 
 pub struct Vertex {
     pub name: Name,

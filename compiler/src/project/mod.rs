@@ -14,8 +14,8 @@ use clinker_plan::seatunnel::is_job;
 
 pub use self::fix::{edited, fix};
 pub use self::recognise::{is_job_text, is_pipeline};
-use crate::database::{self, Database, Db, Options};
 use crate::diagnostic::Diagnostic;
+use crate::queries::{self, Database, Db, Options};
 
 /// Gives the options for the pipeline at a path.
 pub type Configure = Arc<dyn Fn(&Path) -> Options + Send + Sync>;
@@ -45,7 +45,7 @@ pub fn is_pipeline_file(path: &Path) -> bool {
     let recognise = if is_job(path) { is_job_text } else { is_pipeline };
     (is_yaml(path) || is_job(path)) && path.is_file() && {
         let database = Database::default();
-        recognise(&database::text(&database, database.file(path)).source.text)
+        recognise(&queries::text(&database, database.file(path)).source.text)
     }
 }
 

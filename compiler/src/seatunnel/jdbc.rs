@@ -14,9 +14,9 @@ use super::nodes::Lowered;
 use super::table::Table;
 use super::{Plugin, Unlearned, placeholders, schema};
 use crate::config::{Key, Setting, Shape, Variant};
-use crate::database::Options;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::nodes::database::{Subject, connection, sink, source, table_name};
+use crate::queries::Options;
 use crate::report::Report;
 
 pub const SOURCE: Variant = Variant {

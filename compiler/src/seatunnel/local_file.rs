@@ -62,6 +62,12 @@ pub fn lower(plugin: &mut Plugin<'_>) -> Option<Lowered> {
     let (layout, dates, tree) = (layout(config, report), dates(config, report), tree(config, report));
     let (declared, layout) = match config.get("schema").given() {
         Some(schema) => (schema::lower(schema, report)?, layout),
+        None if config.get("csv_use_header_line").flag() => {
+            let (at, message) =
+                (config.get("csv_use_header_line").key_loc(), "`csv_use_header_line` needs a `schema`");
+            let help = "declare the columns that the header names: `schema { fields { id = int } }`";
+            return report.fail(Diagnostic::new(Code::E511, at, message).help(help));
+        }
         None => (
             Table { columns: [("content".into(), DataType::String.into())].into(), ..Table::default() },
             Some(Layout::Lines),

@@ -36,10 +36,10 @@ use self::nodes::{Lowered, Nodes};
 use self::table::Table;
 pub use self::tree::job_tree;
 use crate::config::{Document, Setting, validate};
-use crate::database::{self, Db, Job, Options};
 use crate::diagnostic::{Code, Diagnostic, Fix, Loc, SourceText};
 use crate::nodes::{Checked, Stream};
 use crate::pipeline::{self, Analysis, Header};
+use crate::queries::{self, Db, Job, Options};
 use crate::report::Report;
 
 /// A database source whose columns only the database knows.
@@ -77,7 +77,7 @@ impl Lines<'_> {
 
 pub fn check(db: &dyn Db, job: Job, analysis: &mut Analysis) {
     let (tree, source, options) =
-        (job_tree(db, job), &database::text(db, job.file(db)).source, job.options(db));
+        (job_tree(db, job), &queries::text(db, job.file(db)).source, job.options(db));
     let (document, lines) = (tree.document(), Lines { source, spans: &tree.tree.spans });
     let (root, report) = (document.root(&JOB), &mut analysis.report);
     let env = root.get("env");

@@ -46,7 +46,7 @@ pub fn open(server: &Server, access: Access) -> Outcome<(Box<dyn Session>, Ident
         Mode::Prefer => SslMode::Prefer,
         _ => SslMode::Require,
     });
-    if server.parameter(&["channel_binding", "channelBinding"]) == Some("require") {
+    if tls.binds_channel {
         config.channel_binding(ChannelBinding::Require);
     }
     let tls = MakeRustlsConnect::new(tls.client()?);

@@ -9,6 +9,7 @@ use clinker_plan::{Name, Type};
 use clinker_runtime::batch::Cell;
 use clinker_runtime::database::{Access, Identity, Rows};
 use clinker_runtime::interrupt;
+use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, ffi};
 
@@ -52,6 +53,8 @@ pub fn open(path: &Path, access: Access) -> Outcome<(Box<dyn Session>, Identity)
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let mut connection = Connection::open_with_flags(&path, flags).map_err(cause)?;
     connection.busy_handler(Some(wait_for_lock)).map_err(cause)?;
+    // Otherwise a misspelt `"column"` is taken for a string.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false).map_err(cause)?;
     let mut session = Sqlite { connection, _file: file };
     session.execute("SELECT 1 FROM sqlite_schema LIMIT 1")?;
     if access == Access::Read {

@@ -48,11 +48,6 @@ impl ScalarOffsets {
             self.bytes.get(inner.start as usize).map_or_else(|| after(inner.start), |span| span.start);
         Span { start, end: after(inner.end).max(start) }
     }
-
-    /// The offset in the value of a position in the file.
-    pub fn in_value(&self, offset: u32) -> u32 {
-        self.bytes.partition_point(|span| span.start < offset) as u32
-    }
 }
 
 fn escape_length(escape: &str) -> usize {

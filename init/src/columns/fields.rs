@@ -20,6 +20,8 @@ pub struct Field {
     pub records: u64,
     /// Whether one has several.
     pub repeats: bool,
+    /// Whether a number is so large that a float may have lost some of its whole digits.
+    pub is_huge: bool,
     latest: u64,
 }
 
@@ -54,6 +56,11 @@ impl Fields {
             .get_index_of(name)
             .unwrap_or_else(|| self.fields.insert_full(name.to_owned(), Field::default()).0);
         let field = &mut self.fields[place];
+        field.is_huge |= match value {
+            Value::Float(number) => (9e15..1e28).contains(&number.abs()),
+            Value::Int(number) => number.unsigned_abs() > 1 << 53,
+            _ => false,
+        };
         match value.as_str() {
             _ if value.is_null() => return,
             Some(text) if !field.texts.contains(text) => drop(field.texts.insert(text.to_owned())),

@@ -15,7 +15,9 @@ pub fn find_records(text: &str, draft: &mut Draft) {
     let end = search.object(text.len()).map_or(text.len(), |()| search.input.current_index());
     let (first, rest) = text.split_at(end);
     if rest.trim().is_empty() {
-        search.best.inspect(|(_, path)| draft.set("record_path", scalar(path), ""));
+        search
+            .best
+            .inspect(|(_, path)| draft.set("record_path", scalar(path), "fields outside it are not read"));
     } else if !first.trim().contains('\n') && rest.trim_start_matches([' ', '\r']).starts_with('\n') {
         draft.set("format", "ndjson", "");
     }

@@ -75,7 +75,16 @@ fn find_header(rows: &[Row], is_wide: impl Fn(&Row) -> bool, draft: &mut Draft) 
     let filled = usual(rows.iter().filter(|row| is_wide(row)).map(Row::filled));
     let is_title =
         |row: &Row| !is_wide(row) || (filled > 1 && row.filled() == 1) || 2 * row.filled() < filled;
-    let Some(start) = rows.iter().position(|row| !is_title(row)) else { return };
+    let Some(mut start) = rows.iter().position(|row| !is_title(row)) else { return };
+    // A header may be narrower than its rows, as when those end in a delimiter.
+    if let [.., above, first] = &rows[..=start]
+        && above.line + 1 == first.line
+        && above.filled() > 1
+        && (above.filled() >= filled
+            || (2 * above.filled() > filled && !is_header(first, &rows[start + 1..])))
+    {
+        start -= 1;
+    }
     if start > 0 {
         draft.set("skip_rows", rows[start].line - 1, "a title stands above the table");
     }

@@ -32,8 +32,6 @@ pub struct Bound {
     pub sql: String,
     /// The column that each parameter takes.
     pub columns: Vec<usize>,
-    /// Whether the marks take all columns in order.
-    pub is_positional: bool,
 }
 
 /// Splits at each semicolon that is not quoted or in the body of a trigger or routine.
@@ -96,7 +94,7 @@ pub fn bind(sql: &str, columns: &[Name], engine: Engine) -> Result<Bound, String
             listed()
         ));
     }
-    let mut bound = Bound { sql: String::new(), columns: Vec::new(), is_positional };
+    let mut bound = Bound { sql: String::new(), columns: Vec::new() };
     let mut copied = statement.span().start;
     for (kind, span) in &statement.tokens {
         let column = match kind {

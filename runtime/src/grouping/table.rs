@@ -8,7 +8,7 @@ use std::hash::BuildHasher;
 use foldhash::fast::RandomState;
 
 use super::Keys;
-use crate::memory::prefetch;
+use crate::cpu::prefetch;
 
 /// The longest key that an entry holds beside its length.
 const INLINE: usize = 11;

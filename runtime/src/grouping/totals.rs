@@ -15,8 +15,8 @@ use rust_decimal::Decimal;
 use super::exact::Total;
 use super::{groups_in, groups_value};
 use crate::batch::{Cell, Column, Data};
+use crate::cpu::prefetch;
 use crate::eval::{Outcome, Report};
-use crate::memory::prefetch;
 use crate::memory::wire::{Reader, put_cell, put_count};
 use crate::order::compare;
 

@@ -226,7 +226,7 @@ impl Outline {
     }
 
     fn aggregate(&mut self, aggregate: &Aggregate, schema: &Schema) {
-        let duration = clinker_plan::size::duration_text;
+        let duration = clinker_plan::units::duration_text;
         self.fact("group by", key_names(aggregate.keys.iter().map(|&(_, slot)| slot), schema));
         match &aggregate.extent {
             Extent::All => self.fact("scope", "all"),

@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use clinker_plan::size;
+use clinker_plan::units;
 
 use crate::platform;
 use crate::run::Run;
@@ -100,13 +100,13 @@ impl State {
     }
 
     fn figures(&self) -> String {
-        let (read, seconds) = (size::shown(self.bytes), self.elapsed.as_secs_f64());
+        let (read, seconds) = (units::shown(self.bytes), self.elapsed.as_secs_f64());
         let rate = match self.rows as f64 / seconds {
             rate @ 1e6.. => format!("{:.1}M rows/s", rate / 1e6),
             rate @ 1e4.. => format!("{:.0}k rows/s", rate / 1e3),
             rate => format!("{rate:.0} rows/s"),
         };
-        match self.size.map(size::shown).zip(self.share()) {
+        match self.size.map(units::shown).zip(self.share()) {
             Some((size, 1.0)) => format!("{size} read, finishing, {} so far", clock(seconds)),
             Some((size, share)) if share > 0.0 => {
                 let left = clock((seconds / share - seconds).ceil());

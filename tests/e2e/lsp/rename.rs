@@ -33,6 +33,36 @@ fn a_node_a_let_and_an_emitted_column_are_renamed_everywhere() {
 }
 
 #[test]
+fn a_column_is_followed_through_a_composition_that_does_not_see_it() {
+    let mut editor = Editor::start();
+    editor.job.write(
+        "pass.comp.yaml",
+        "_compose: { name: pass, inputs: { rows: {} }, outputs: { out: t } }
+nodes: [{ type: transform, name: t, input: rows, config: { cxl: emit one = 1 } }]",
+    );
+    editor.open(
+        "pipeline.yaml",
+        "pipeline: { name: p }
+nodes:
+  - { type: source, name: s, config: { type: csv, path: s.csv, schema: [{ name: a, type: int }] } }
+  - type: transform
+    name: t
+    input: s
+    config: { cxl: emit to‸tal = a }
+  - { type: composition, name: c, use: pass.comp.yaml, input: t }
+  - type: sink
+    name: o
+    input: c
+    config: { type: csv, path: o.csv, exclude: [total] }
+",
+    );
+    assert_eq!(
+        rename(&mut editor, "sum").unwrap(),
+        ["config: { cxl: emit sum = a }", "config: { type: csv, path: o.csv, exclude: [sum] }"]
+    );
+}
+
+#[test]
 fn a_new_name_is_quoted_as_each_place_needs() {
     let mut editor = changed("total > $vars.limit", "'to‸tal > 1'");
     assert_eq!(

@@ -7,7 +7,12 @@ use super::{Row, Trial, check, table};
 type Test = fn(&Row, &Row) -> Option<bool>;
 
 /// `L` stands for the input already joined, and `R` for the added one. A null on either side gives `None`.
-const CONDITIONS: [(&str, Test); 8] = [
+const CONDITIONS: [(&str, Test); 11] = [
+    ("L.key == R.key and R.id % 7 == 0", |l, r| Some(l.key? == r.key? && r.id % 7 == 0)),
+    ("L.id % 3 == 0 and L.value < R.value", |l, r| Some(l.id % 3 == 0 && l.value? < r.value?)),
+    ("L.key == R.key and L.value > 0 and R.value < 0", |l, r| {
+        Some(l.key? == r.key? && l.value? > 0 && r.value? < 0)
+    }),
     ("L.key == R.key", |l, r| Some(l.key? == r.key?)),
     ("R.id == L.value + 20", |l, r| Some(r.id == l.value? + 20)),
     ("L.key == R.key and L.tag == R.tag", |l, r| Some(l.key? == r.key? && l.tag? == r.tag?)),
@@ -38,7 +43,7 @@ fn node(inputs: &str, condition: &str, matching: &str, pads: bool, cxl: &str) ->
 
 #[test]
 fn two_inputs() {
-    check(24, |rng| {
+    check(36, |rng| {
         let (tables, pads) = (vec![table(rng, 200), table(rng, 200)], rng.bool());
         let ((condition, test), matching) =
             (rng.choice(CONDITIONS).unwrap(), rng.choice(["first", "all", "collect"]).unwrap());

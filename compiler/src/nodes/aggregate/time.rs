@@ -1,7 +1,7 @@
 //! Event time: a source's `watermark`, and an aggregate's `time_window`.
 
 use clinker_plan::operators::{TimeShape, TimeWindow, Watermark};
-use clinker_plan::{Field, Schema, Type, hidden, size};
+use clinker_plan::{Field, Schema, Type, hidden, units};
 
 use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic, listed};
@@ -122,6 +122,6 @@ fn shape(window: Setting<'_>, report: &mut Report) -> Option<TimeShape> {
 }
 
 fn duration(setting: Setting<'_>, report: &mut Report) -> Option<u64> {
-    size::duration(setting.text()?)
+    units::duration(setting.text()?)
         .map_or_else(|cause| report.fail(Diagnostic::new(Code::E600, setting.loc(), cause)), Some)
 }

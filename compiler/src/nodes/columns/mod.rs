@@ -9,9 +9,9 @@ use foldhash::HashMap;
 
 use super::Check;
 use crate::config::{Document, Key, Setting, Shape, validate};
-use crate::database;
 use crate::diagnostic::{Code, Diagnostic, Owner};
 use crate::pipeline::yaml_errors;
+use crate::queries;
 use crate::report::{Need, Report};
 
 pub const TYPES: [Type; 11] = {
@@ -77,11 +77,11 @@ pub fn with_schema<T>(
     let refuse = |cause: &str| {
         Diagnostic::new(Code::E157, setting.loc(), format!("cannot use the schema file `{name}`: {cause}"))
     };
-    if let Some((_, cause)) = &database::text(check.db, file).fault {
+    if let Some((_, cause)) = &queries::text(check.db, file).fault {
         return check.report.fail(refuse(cause).help(format!("it is looked for {places}")));
     }
     check.report.diagnostics.extend(yaml_errors(check.db, file, Code::E157));
-    let items = Some(&database::tree(check.db, file).items).filter(|items| !items.is_empty())?;
+    let items = Some(&queries::tree(check.db, file).items).filter(|items| !items.is_empty())?;
     let document = Document::new(items, Owner::File(file.path(check.db).into()), None);
     let schema = document.root(setting.declared);
     if schema.scalar().is_some() {

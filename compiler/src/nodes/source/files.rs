@@ -2,7 +2,7 @@
 
 use chrono::DateTime;
 use clinker_plan::source::{FileOrder, Files, Matcher, Moment, OnNoMatch, Take};
-use clinker_plan::{Deferred, paths, size};
+use clinker_plan::{Deferred, paths, units};
 
 use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic};
@@ -42,7 +42,7 @@ pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<Files> {
         let setting = config.get(key);
         let refuse =
             |cause| report.fail(Diagnostic::new(Code::E215, setting.loc(), format!("`{key}`: {cause}")));
-        size::file(setting.text()?).map_or_else(refuse, Some)
+        units::file(setting.text()?).map_or_else(refuse, Some)
     });
     let [modified_after, modified_before] =
         ["modified_after", "modified_before"].map(|key| moment(config.get(key), key, report));
@@ -140,7 +140,7 @@ fn pattern<T>(
 
 fn moment(setting: Setting<'_>, key: &str, report: &mut Report) -> Option<Moment> {
     let text = setting.text()?;
-    let age = size::scaled(text, &[("s", 1), ("m", 60), ("h", 3600), ("d", 86_400)])
+    let age = units::scaled(text, &[("s", 1), ("m", 60), ("h", 3600), ("d", 86_400)])
         .filter(|_| text.ends_with(['s', 'm', 'h', 'd']));
     let time = || DateTime::parse_from_rfc3339(text).ok().map(|time| Moment::At(time.to_utc()));
     age.map(Moment::SecondsAgo).or_else(time).or_else(|| {

@@ -6,7 +6,7 @@ use clinker_plan::document::{Documents, Extract, Section};
 use clinker_plan::message::Standard;
 use clinker_plan::nesting::is_xml_name;
 use clinker_plan::source::{Conversion, DateForms, ReadFormat, RecordType, XmlOptions};
-use clinker_plan::{Name, Type, size};
+use clinker_plan::{Name, Type, units};
 
 use super::format;
 use crate::config::{Key, Setting, Shape};
@@ -77,7 +77,7 @@ pub fn lower(
     let limit = options.get("max_index_bytes");
     let max_index_bytes = limit.text().and_then(|text| {
         let refuse = |cause| Diagnostic::new(Code::E504, limit.loc(), format!("`max_index_bytes`: {cause}"));
-        size::file(text).map_or_else(|cause| report.fail(refuse(cause)), Some)
+        units::file(text).map_or_else(|cause| report.fail(refuse(cause)), Some)
     });
     let Some(format) = format else { return (None, Provided::UNCHECKED) };
     let mut reader = Reader { format, options, date_formats: &check.globals.date_formats, report };

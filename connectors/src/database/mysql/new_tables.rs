@@ -1,8 +1,6 @@
 //! MySQL commits at each `CREATE` and `DROP`. So a new table is made before the transaction, under another name,
 //! and takes its own once the transaction has committed.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use clinker_plan::database::{Engine, TableName};
 use mysql::prelude::Queryable;
 
@@ -52,10 +50,9 @@ impl MySql {
         is_shadowed: bool,
     ) -> Outcome<TableName> {
         // The name is the same in each run, so that one clears away what a killed one left.
-        let mut hasher = DefaultHasher::new();
-        table.name.name().hash(&mut hasher);
+        let hash = blake3::hash(table.name.name().as_bytes()).to_hex();
         let [new, old] =
-            ["new", "old"].map(|age| table.name.sibling(&format!("_clinker_{age}_{:016x}", hasher.finish())));
+            ["new", "old"].map(|age| table.name.sibling(&format!("_clinker_{age}_{}", &hash[..16])));
         let quoted = |name| dialect::table(Engine::MySql, name);
         let place = (table.name.schema(), table.name.name());
         let lock = "SELECT GET_LOCK(CONCAT('clinker ', MD5(CONCAT_WS('.', COALESCE(?, DATABASE()), ?))), 10)";

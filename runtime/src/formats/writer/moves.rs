@@ -8,8 +8,8 @@ use std::hint::select_unpredictable;
 use super::Encoded;
 use crate::batch::{TextRange, Texts};
 use crate::cpu;
+use crate::cpu::prefetch;
 use crate::formats::text::push_prefix;
-use crate::memory::prefetch;
 
 /// Far enough to cover the latency of memory, in which the strings that a join has picked lie at random.
 const PREFETCH_ROWS: usize = 16;

@@ -4,6 +4,7 @@
 //! the last three in 8, 8 and 16 bits. If one does not fit, the first is `LONG` and two 64-bit lengths follow.
 
 use super::radix::{self, Entry};
+use crate::cpu;
 
 const HEADER: usize = 4;
 const LONG_HEADER: usize = HEADER + 16;
@@ -202,12 +203,5 @@ pub fn put_ordered(number: u64, out: &mut Vec<u8>) {
 /// Asks for the cache lines of the first `len` of `bytes`.
 #[inline]
 fn prefetch(bytes: &[u8], len: usize) {
-    #[cfg(target_arch = "x86_64")]
-    for line in 0..=len.div_ceil(64) {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: a prefetch is a hint that never faults, whatever the address, and every x86-64 has SSE.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(bytes.as_ptr().wrapping_add(len.min(line * 64)).cast()) };
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    std::hint::black_box((bytes.first().copied(), bytes.get(len).copied()));
+    (0..=len.div_ceil(64)).for_each(|line| cpu::prefetch(bytes.as_ptr().wrapping_add(len.min(line * 64))));
 }

@@ -16,6 +16,7 @@ mod overflow;
 mod ranges;
 mod segments;
 mod side;
+mod sieve;
 mod step;
 
 use std::sync::Arc;

@@ -10,6 +10,7 @@ use super::Join;
 use super::body::failure;
 use super::index::{Index, LinkValues};
 use super::overflow::Overflow;
+use super::sieve::{Half, Sieve};
 use crate::batch::{Batch, Carried, Cell, Column, Data, Origins, null_columns};
 use crate::engine::Flow;
 use crate::error::Result;
@@ -25,6 +26,7 @@ pub struct Side<'r> {
     join: Arc<Join<'r>>,
     step: usize,
     link_values: Script<'r>,
+    sieve: Sieve<'r>,
     ordinals: Ordinals,
     resident: Mutex<Resident>,
     overflow: OnceLock<Overflow<'r>>,
@@ -56,6 +58,7 @@ impl<'r> Side<'r> {
             join: join.clone(),
             step,
             link_values: Script::values(run, &combine.condition, added, combine.site.place),
+            sieve: Sieve::new(join, step, Half::Added),
             ordinals: Ordinals::new(run),
             resident: Mutex::new(Resident { reservation, ..Resident::default() }),
             overflow: OnceLock::new(),
@@ -95,8 +98,8 @@ impl<'r> Side<'r> {
         let mut wide = null_columns(join.combine.width(), batch.len());
         wide[join.combine.inputs[input].slots.clone()].clone_from_slice(&batch.columns);
         let wide = Batch { columns: wide, carried: Carried::default(), origins: batch.origins.clone() };
-        let Evaluated { rows, columns, report } =
-            self.link_values.run(&wide, &Selection::all(batch.len()), flow.worker())?;
+        let values = self.link_values.run(&wide, &Selection::all(batch.len()), flow.worker())?;
+        let Evaluated { rows, columns, report } = self.sieve.sift(&wide, values, flow.worker())?;
         report.deliver(flow, |row, fault| failure(join, self.step + 1, &batch, row, fault))?;
 
         let usable = LinkValues { links: self.links(), columns: &columns }.usable();

@@ -12,6 +12,7 @@ use super::Join;
 use super::combinations::{Combinations, NO_ROW, Pairs, State};
 use super::index::LinkValues;
 use super::side::{Table, widest_row};
+use super::sieve::{Half, Sieve};
 use crate::error::Result;
 use crate::eval::{Evaluated, Fault, Script, Selection, ZeroDivisor};
 
@@ -26,6 +27,8 @@ pub struct Step<'r> {
     join: Arc<Join<'r>>,
     step: &'r JoinStep,
     link_values: Script<'r>,
+    sieve: Sieve<'r>,
+    /// What the links and the sieve read.
     link_columns: Vec<Slot>,
     conditions: Script<'r>,
     condition_columns: Vec<Slot>,
@@ -61,11 +64,13 @@ impl<'r> Step<'r> {
         let later = combine.steps[index + 1..].iter().flat_map(|step| joined(step).chain(conditions(step)));
         let filters: Vec<_> =
             conditions(step).map(|id| Statement { action: Action::Filter(id), site }).collect();
+        let sieve = Sieve::new(join, index, Half::Joined);
         Self {
             join: join.clone(),
             step,
             link_values: Script::values(run, arena, joined(step), site.place),
-            link_columns: arena.columns_of(joined(step)),
+            link_columns: [&arena.columns_of(joined(step))[..], &sieve.columns].concat(),
+            sieve,
             conditions: Script::new(run, arena, filters, Vec::new(), ZeroDivisor::Fails),
             condition_columns: arena.columns_of(conditions(step)),
             is_leaf: arena.columns_of(later).into_iter().all(|slot| combine.locate(slot).0 != step.input),
@@ -97,7 +102,8 @@ impl<'r> Step<'r> {
             1 => Selection::all(left.len()),
             _ => (0..left.len() as u32).filter(is_live).collect(),
         };
-        self.link_values.run(&left.wide(&self.join, &self.link_columns), &live, worker)
+        let wide = left.wide(&self.join, &self.link_columns);
+        self.sieve.sift(&wide, self.link_values.run(&wide, &live, worker)?, worker)
     }
 
     /// Gives `consume` at least one pair for each of `left`, in order, until its driver row needs no more.

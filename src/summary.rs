@@ -1,6 +1,6 @@
 //! What a finished run says about each of its files.
 
-use clinker_plan::size;
+use clinker_plan::units;
 use clinker_runtime::publish::Published;
 
 /// For a terminal. A fan-out may have thousands of files, so the last row sums those that do not fit.
@@ -15,7 +15,7 @@ pub fn table(outputs: &[Published], colour: bool) -> String {
     });
     let cells = |output: &Published| {
         let path = output.path.replace(char::is_control, "\u{fffd}");
-        [output.records.map(grouped).unwrap_or_default(), size::shown(output.bytes), path]
+        [output.records.map(grouped).unwrap_or_default(), units::shown(output.bytes), path]
     };
     let mut rows = vec![["Rows", "Size", "Output"].map(String::from)];
     rows.extend(shown.iter().chain(&others).map(cells));

@@ -1,5 +1,7 @@
 //! `clinker check`, and `clinker lsp`, which checks as one types.
 
+mod data;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,7 +12,7 @@ use clinker_plan::paths::resolve;
 use clinker_runtime::error::{Result, RunError, Status};
 
 use crate::args::{Check, Format, Lsp, Rules, Workspace};
-use crate::{data, output};
+use crate::{compile, output};
 
 pub fn check(args: &Check) -> Result<Status> {
     let configure = configure(&args.workspace, &args.rules);
@@ -45,6 +47,9 @@ fn pipelines(args: &Check) -> Result<Vec<PathBuf>> {
         |folder: &Path| project::find(folder).collect::<Result<Vec<_>, _>>().map_err(RunError::config);
     let mut found = Vec::new();
     for path in &args.paths {
+        if !args.changed {
+            compile::refuse_plan(path)?;
+        }
         if path.is_dir() && args.changed {
             return Err(RunError::config(format!(
                 "`--changed` takes files, and `{}` is a folder",
