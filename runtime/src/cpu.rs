@@ -33,11 +33,8 @@ pub fn prefetch<T>(place: *const T) {
     #[cfg(target_arch = "x86_64")]
     {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        #[expect(clippy::not_unsafe_ptr_arg_deref, reason = "nothing is read through it")]
         // SAFETY: a prefetch is a hint that never faults, and every x86-64 has SSE.
-        unsafe {
-            _mm_prefetch::<_MM_HINT_T0>(place.cast())
-        };
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(place.cast()) };
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = place;
