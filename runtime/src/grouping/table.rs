@@ -119,7 +119,11 @@ impl KeyTable {
         if capacity <= self.entries.len() {
             return;
         }
-        for entry in std::mem::replace(&mut self.entries, vec![0; capacity]) {
+        // Zeros that are really written. A fresh page that is read first faults twice, and the second fault
+        // interrupts every other thread.
+        let mut empty = Vec::with_capacity(capacity);
+        empty.resize(capacity, std::hint::black_box(0));
+        for entry in std::mem::replace(&mut self.entries, empty) {
             if entry != 0 {
                 let mut index = self.home(entry >> 32);
                 while self.entries[index] != 0 {

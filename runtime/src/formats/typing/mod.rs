@@ -10,6 +10,7 @@ mod plain;
 mod tests;
 
 use std::borrow::Cow;
+use std::hint::select_unpredictable;
 
 use clinker_plan::source::{DateForms, SourceColumn};
 use clinker_plan::{Type, Value};
@@ -115,7 +116,7 @@ impl Typing<'_> {
         if self.column.computed || self.column.trim.is_some() {
             return self.typed(parser, wrap);
         }
-        let (text, ranges, mut nulls) = (self.buffer.padded(), self.readable(), None);
+        let (text, ranges) = (self.buffer.padded(), self.readable());
         let mut sound = vec![false; ranges.len()];
         cpu::at_best(
             #[inline(always)]
@@ -125,6 +126,7 @@ impl Typing<'_> {
                 }
             },
         );
+        let mut nulls = self.blanks(&mut sound);
         for row in doubtful(&sound) {
             if !self.field(row).is_null() {
                 self.findings.rejected.clear();
@@ -136,7 +138,7 @@ impl Typing<'_> {
     }
 
     fn typed<T: Native>(&mut self, parser: impl Parser<T>, wrap: fn(Vec<T>) -> Data) -> Column {
-        let (text, ranges, mut nulls) = (self.buffer.padded(), self.readable(), None);
+        let (text, ranges) = (self.buffer.padded(), self.readable());
         let (mut values, mut sound) = (vec![T::default(); ranges.len()], vec![true; ranges.len()]);
         cpu::at_best(
             #[inline(always)]
@@ -149,6 +151,7 @@ impl Typing<'_> {
                 }
             },
         );
+        let mut nulls = self.blanks(&mut sound);
         for row in doubtful(&sound) {
             match T::of(self.field(row)) {
                 Some(value) => values[row] = value,
@@ -156,6 +159,19 @@ impl Typing<'_> {
             }
         }
         Column { data: wrap(values), nulls }
+    }
+
+    /// The empty cells, if there are any and the plain rules make them null. They then count as `sound`.
+    fn blanks(&self, sound: &mut [bool]) -> Option<Vec<bool>> {
+        if all(sound)
+            || !self.raw.kinds.is_empty()
+            || !convert_text(self.column, "").is_ok_and(|value| value.is_null())
+        {
+            return None;
+        }
+        let blanks: Vec<bool> = self.raw.ranges.iter().map(|range| range.len == 0).collect();
+        sound.iter_mut().zip(&blanks).for_each(|(sound, blank)| *sound |= blank);
+        blanks.contains(&true).then_some(blanks)
     }
 
     /// The text of each field for a direct parser. It is empty, which no parser takes, where there is none.
@@ -213,8 +229,8 @@ impl Typing<'_> {
     /// The fields' own text, a null's being empty.
     fn take_texts(&mut self, nulls: Option<&[bool]>) -> Texts {
         let mut ranges = std::mem::take(&mut self.raw.ranges);
-        for (range, _) in ranges.iter_mut().zip(nulls.unwrap_or_default()).filter(|(_, null)| **null) {
-            *range = TextRange::default();
+        for (range, &null) in ranges.iter_mut().zip(nulls.unwrap_or_default()) {
+            *range = select_unpredictable(null, TextRange::default(), *range);
         }
         Texts { buffer: self.buffer.clone(), ranges }
     }
@@ -222,8 +238,12 @@ impl Typing<'_> {
 
 /// The rows that are not `sound`, which are usually none.
 fn doubtful(sound: &[bool]) -> impl Iterator<Item = usize> {
-    let searched = if sound.iter().fold(true, |all, sound| all & sound) { 0 } else { sound.len() };
-    (0..searched).filter(|&row| !sound[row])
+    (0..if all(sound) { 0 } else { sound.len() }).filter(|&row| !sound[row])
+}
+
+/// With no early exit, so that it is vectorised.
+fn all(flags: &[bool]) -> bool {
+    flags.iter().fold(true, |all, flag| all & flag)
 }
 
 /// What is left of `range` when the column has trimmed it.

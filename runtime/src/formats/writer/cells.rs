@@ -105,6 +105,17 @@ pub fn nulls_are_empty(column: &Column, texts: &Texts) -> bool {
     nulls.iter().zip(&texts.ranges).fold(true, |so_far, (&null, range)| so_far & (!null | (range.len == 0)))
 }
 
+/// The rows that are not null, found without a branch.
+fn others(nulls: &[bool]) -> Vec<u32> {
+    let (mut rows, mut count) = (vec![0; nulls.len()], 0);
+    for (row, &null) in (0..).zip(nulls) {
+        rows[count] = row;
+        count += usize::from(!null);
+    }
+    rows.truncate(count);
+    rows
+}
+
 struct Speller<'a, S> {
     name: &'a Name,
     nulls: Option<&'a [bool]>,
@@ -135,10 +146,14 @@ impl<S: Spelling> Speller<'_, S> {
         write: impl Fn(&mut Vec<u8>, usize) -> Written,
     ) -> Cells<'static> {
         let mut buffer = Vec::with_capacity(expected + 2 * MOVE);
-        let mut ranges = vec![TextRange::default(); rows];
-        for (row, range) in ranges.iter_mut().enumerate() {
-            let start = buffer.len();
-            let written = match self.nulls {
+        // Nulls come at random, so they share one text and the loop never asks for them.
+        let shared = self.nulls.filter(|_| self.spelling.cell(&mut buffer, Cell::Null).is_ok());
+        let (present, refused) = (shared.map(others), self.nulls.filter(|_| shared.is_none()));
+        let mut ranges = vec![TextRange::new(0, buffer.len()); rows];
+        for position in 0..present.as_ref().map_or(rows, Vec::len) {
+            let (row, start) =
+                (present.as_ref().map_or(position, |rows| rows[position] as usize), buffer.len());
+            let written = match refused {
                 Some(nulls) if nulls[row] => self.spelling.cell(&mut buffer, Cell::Null),
                 _ => write(&mut buffer, row),
             };
@@ -147,7 +162,7 @@ impl<S: Spelling> Speller<'_, S> {
             {
                 break;
             }
-            *range = TextRange::new(start, buffer.len());
+            ranges[row] = TextRange::new(start, buffer.len());
         }
         if u32::try_from(buffer.len()).is_err() {
             let cause = "its text comes to more than 4 GiB in one block of records";
