@@ -40,7 +40,9 @@ impl Memory {
         let limit = usize::try_from(limit).unwrap_or(usize::MAX);
         let streaming = threads.saturating_mul(STREAMING_BYTES).min(limit / 2);
         let disk = Disk::new(spill_dir.unwrap_or_else(std::env::temp_dir), threads);
-        Self { budget: Budget::new(limit - streaming), disk: Arc::new(disk), threads, limit }
+        // The allocator keeps some of what one phase of a node has freed while the next one fills up.
+        let held = limit - streaming;
+        Self { budget: Budget::new(held - held / 4), disk: Arc::new(disk), threads, limit }
     }
 
     /// As the user gave it.
