@@ -69,13 +69,15 @@ fn any_limit_and_thread_count_give_the_stable_order() {
 #[test]
 fn two_sorts_stay_within_one_limit_and_each_gets_half() {
     let memory = Memory::new(4 << 20, None, 1);
+    let half = memory.budget().holder().share() / 2;
     let sorters = [Sorter::new(&memory), Sorter::new(&memory)];
     let used = sorters.each_ref().map(|sorter| {
         let mut rows = sorter.block(0, 0);
         (0..4000u32).for_each(|row| rows.push(|key| key.extend(row.to_le_bytes()), &[0; 1000]).unwrap());
         memory.budget().used()
     });
-    assert!(used[1] <= 4 << 20 && used[0] > 1 << 20 && used[1] - used[0] > 1 << 20, "{used:?}");
+    let is_half = |bytes| (half * 9 / 10..=half).contains(&bytes);
+    assert!(half <= 2 << 20 && is_half(used[0]) && is_half(used[1] - used[0]), "{used:?} of {half}");
 }
 
 #[test]
