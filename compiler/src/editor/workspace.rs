@@ -10,6 +10,7 @@ use clinker_grammar::{Span, yaml};
 use clinker_plan::paths::resolve;
 use clinker_plan::seatunnel::is_job;
 
+use super::index::{Symbol, index};
 use super::repair;
 use super::view::View;
 use crate::diagnostic::Diagnostic;
@@ -117,7 +118,7 @@ impl Workspace {
         let key = resolve(path);
         self.pipelines.values_mut().filter_map(move |pipeline| {
             pipeline.diagnostics();
-            let file = pipeline.database.paths().into_iter().find(|file| resolve(file) == key)?;
+            let file = pipeline.name_for(&key)?;
             Some((pipeline, file))
         })
     }
@@ -194,6 +195,22 @@ impl Pipeline {
 
     fn files(&self) -> impl Iterator<Item = PathBuf> + use<> {
         self.database.paths().into_iter().map(|file| resolve(&file))
+    }
+
+    /// The database remembers every path that was ever tried, and several may lead to the file `key`.
+    fn name_for(&self, key: &Path) -> Option<PathBuf> {
+        let mut names = self.database.paths();
+        names.retain(|name| resolve(name) == key);
+        if names.len() > 1 {
+            let is_in_use = |name: &PathBuf| {
+                index(&self.database, self.job).iter().any(|each| {
+                    each.at.file.path == *name
+                        || matches!(&each.symbol, Symbol::File(start) if start.file.path == *name)
+                })
+            };
+            names.sort_by_cached_key(|name| (is_in_use(name), name.clone()));
+        }
+        names.pop()
     }
 
     fn restore(&mut self) {
