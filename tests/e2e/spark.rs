@@ -1,5 +1,5 @@
-//! `--spark` gives what a local run gives. These tests run the real driver on a stand-in for PySpark, which needs
-//! only Python; `.ci/spark` runs the ignored ones, and more, on Spark itself.
+//! `--spark` gives what a local run gives, on Spark itself and on a stand-in for PySpark that needs only Python.
+//! `cargo test` needs nothing but Rust, so it names those tests as ignored, and `.ci/spark` runs them all.
 
 use std::process::Command;
 

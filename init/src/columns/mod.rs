@@ -136,15 +136,8 @@ fn guess_type(words: &[String], field: &Field, values: &[&str], spelling: Spelli
     let has_only = |types: &[Type]| field.others.iter().all(|ty| types.contains(ty));
     let of_others = match field.others[..] {
         [] => None,
-        _ if texts == Texts::Json
-            && field.is_huge
-            && has_only(&[Type::Int, Type::Float])
-            && !has_only(&[Type::Int]) =>
-        {
-            Some(Type::Decimal)
-        }
         _ if has_only(&[Type::Int, Type::Float]) => {
-            Some(numbers::of_stored(words, has_only(&[Type::Int]), texts == Texts::Json))
+            Some(numbers::of_stored(words, has_only(&[Type::Int]), field.is_huge, texts == Texts::Json))
         }
         [ty] => Some(ty),
         _ if has_only(&[Type::Date, Type::DateTime]) => Some(Type::DateTime),

@@ -96,10 +96,11 @@ impl Spelling {
 }
 
 /// The type for numbers that a file stores as such. A sheet shows `12.00` and stores 12.
-pub fn of_stored(words: &[String], are_whole: bool, is_json: bool) -> Type {
+pub fn of_stored(words: &[String], are_whole: bool, is_huge: bool, is_json: bool) -> Type {
     match (are_whole, mentions(words, MONEY)) {
         (true, is_money) if is_json || !is_money => Type::Int,
         (_, true) => Type::Decimal,
+        (_, false) if is_huge && is_json => Type::Decimal,
         (_, false) => Type::Float,
     }
 }

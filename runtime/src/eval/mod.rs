@@ -29,7 +29,7 @@ pub use self::lift::shallow_bytes;
 use self::scalar::Scratch;
 pub use self::scalar::operators::ZeroDivisor;
 pub use self::script::{Evaluated, Script, Wanted};
-pub use self::selection::{Bound, Selection, equals_bool};
+pub use self::selection::{Bound, Selection, equals_bool, partition};
 pub use self::system::Writes;
 use crate::batch::{Batch, Column};
 use crate::error::Result;

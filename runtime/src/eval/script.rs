@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use clinker_plan::expr::{Action, Arena, ExprId, Statement};
+use clinker_plan::expr::{Action, Arena, ExprId, Site, Statement};
 use clinker_plan::{Place, Schema, Slot, Value};
 
 use super::{Blame, Bound, Evaluation, Evaluator, Halt, Report, Selection, ZeroDivisor};
@@ -60,6 +60,13 @@ impl<'r> Script<'r> {
             ids.map(|id| Wanted::Value(id, place)).collect(),
             ZeroDivisor::Fails,
         )
+    }
+
+    /// A script that keeps the rows which pass each of `tests` in turn.
+    pub fn filters(run: &'r Run<'r>, arena: &'r Arena, tests: &[ExprId], site: Site) -> Self {
+        let filters: Vec<_> =
+            tests.iter().map(|&id| Statement { action: Action::Filter(id), site }).collect();
+        Self::new(run, arena, filters, Vec::new(), ZeroDivisor::Fails)
     }
 
     /// Has a fault in an emit name its column of `output`.

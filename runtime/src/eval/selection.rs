@@ -122,7 +122,7 @@ pub fn equals_bool(column: &Column, wanted: bool) -> Vec<bool> {
 }
 
 /// The items whose flag is set, and the others. It has no branch, since flags from data defeat prediction.
-pub(super) fn partition(items: &[u32], flags: &[bool]) -> (Vec<u32>, Vec<u32>) {
+pub fn partition(items: &[u32], flags: &[bool]) -> (Vec<u32>, Vec<u32>) {
     let (mut yes, mut no) = (vec![0; items.len()], vec![0; items.len()]);
     let mut count = 0;
     for (index, (&item, &flag)) in items.iter().zip(flags).enumerate() {

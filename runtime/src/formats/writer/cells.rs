@@ -10,10 +10,12 @@ use clinker_plan::{Name, Type};
 use super::moves::{MOVE, Padded, Strand};
 use super::{Fault, Problem, Written};
 use crate::batch::{Cell, Column, Data, TextRange, Texts};
+use crate::eval::{Selection, partition};
 
 /// How a format writes one column's values. Implementations inline, so that a loop over one type of value
 /// keeps only that type's code.
 pub trait Spelling {
+    /// Never fails for a null.
     fn cell(&self, out: &mut Vec<u8>, cell: Cell<'_>) -> Written;
 
     /// Gives what `cell` gives for a string.
@@ -105,17 +107,6 @@ pub fn nulls_are_empty(column: &Column, texts: &Texts) -> bool {
     nulls.iter().zip(&texts.ranges).fold(true, |so_far, (&null, range)| so_far & (!null | (range.len == 0)))
 }
 
-/// The rows that are not null, found without a branch.
-fn others(nulls: &[bool]) -> Vec<u32> {
-    let (mut rows, mut count) = (vec![0; nulls.len()], 0);
-    for (row, &null) in (0..).zip(nulls) {
-        rows[count] = row;
-        count += usize::from(!null);
-    }
-    rows.truncate(count);
-    rows
-}
-
 struct Speller<'a, S> {
     name: &'a Name,
     nulls: Option<&'a [bool]>,
@@ -147,17 +138,15 @@ impl<S: Spelling> Speller<'_, S> {
     ) -> Cells<'static> {
         let mut buffer = Vec::with_capacity(expected + 2 * MOVE);
         // Nulls come at random, so they share one text and the loop never asks for them.
-        let shared = self.nulls.filter(|_| self.spelling.cell(&mut buffer, Cell::Null).is_ok());
-        let (present, refused) = (shared.map(others), self.nulls.filter(|_| shared.is_none()));
+        let present = self.nulls.map(|nulls| {
+            self.spelling.cell(&mut buffer, Cell::Null).expect("a null has a spelling");
+            partition(&Selection::all(rows), nulls).1
+        });
         let mut ranges = vec![TextRange::new(0, buffer.len()); rows];
         for position in 0..present.as_ref().map_or(rows, Vec::len) {
-            let (row, start) =
-                (present.as_ref().map_or(position, |rows| rows[position] as usize), buffer.len());
-            let written = match refused {
-                Some(nulls) if nulls[row] => self.spelling.cell(&mut buffer, Cell::Null),
-                _ => write(&mut buffer, row),
-            };
-            if let Err(problem) = written
+            let row = present.as_ref().map_or(position, |rows| rows[position] as usize);
+            let start = buffer.len();
+            if let Err(problem) = write(&mut buffer, row)
                 && !self.goes_on_after(row, problem)
             {
                 break;

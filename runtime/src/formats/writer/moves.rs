@@ -7,8 +7,7 @@ use std::hint::select_unpredictable;
 
 use super::Encoded;
 use crate::batch::{TextRange, Texts};
-use crate::cpu;
-use crate::cpu::prefetch;
+use crate::cpu::{self, prefetch};
 use crate::formats::text::push_prefix;
 
 /// Far enough to cover the latency of memory, in which the strings that a join has picked lie at random.

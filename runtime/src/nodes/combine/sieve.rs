@@ -3,12 +3,12 @@
 //! A sieve only saves work. Every condition is still tested on the pairs, and that is where its errors count.
 
 use clinker_plan::Slot;
-use clinker_plan::expr::{Action, Arena, BinaryOp, Expr, ExprId, Statement, Step};
+use clinker_plan::expr::{Arena, BinaryOp, Expr, ExprId, Step};
 
 use super::Join;
 use crate::batch::Batch;
 use crate::error::Result;
-use crate::eval::{Evaluated, Script, Selection, ZeroDivisor};
+use crate::eval::{Bound, Evaluated, Script, Selection};
 
 /// Which rows of a step's pairs a condition reads.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,10 +37,8 @@ impl<'r> Sieve<'r> {
         // A row that is set aside must not take with it the error of an earlier condition.
         let reached = step.conditions.iter().copied().take_while(|id| is_own(id) || cannot_fail(arena, *id));
         let own: Vec<ExprId> = reached.filter(is_own).collect();
-        let filters: Vec<_> = own.iter().map(|&id| Statement { action: Action::Filter(id), site }).collect();
         Self {
-            tests: (!own.is_empty())
-                .then(|| Script::new(run, arena, filters, Vec::new(), ZeroDivisor::Fails)),
+            tests: (!own.is_empty()).then(|| Script::filters(run, arena, &own, site)),
             columns: arena.columns_of(own),
         }
     }
@@ -50,11 +48,10 @@ impl<'r> Sieve<'r> {
         let Some(tests) = &self.tests else { return Ok(values) };
         let Evaluated { rows: passed, report, .. } = tests.run(wide, &values.rows, worker)?;
         let mut passed = passed.iter().peekable();
-        let stays = |(_, row): &(u32, &u32)| passed.next_if_eq(row).is_some() || report.has_failed(**row);
-        let kept: Vec<u32> =
-            (0..).zip(values.rows.iter()).filter(stays).map(|(position, _)| position).collect();
-        let rows: Selection = values.rows.narrow(&kept);
-        let columns = values.columns.iter().map(|column| column.take(&kept).into()).collect();
+        let stays = |row: &u32| passed.next_if_eq(&row).is_some() || report.has_failed(*row);
+        let rows: Selection = values.rows.iter().copied().filter(stays).collect();
+        let narrow = |column| Bound { rows: values.rows.clone(), column }.read(&rows);
+        let columns = values.columns.into_iter().map(narrow).collect();
         Ok(Evaluated { rows, columns, report: values.report })
     }
 }

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use clinker_plan::Slot;
 use clinker_plan::combine::{JoinStep, Link, Matching, OnMiss};
-use clinker_plan::expr::{Action, Statement};
 
 use super::Join;
 use super::combinations::{Combinations, NO_ROW, Pairs, State};
@@ -14,7 +13,7 @@ use super::index::LinkValues;
 use super::side::{Table, widest_row};
 use super::sieve::{Half, Sieve};
 use crate::error::Result;
-use crate::eval::{Evaluated, Fault, Script, Selection, ZeroDivisor};
+use crate::eval::{Evaluated, Fault, Script, Selection};
 
 /// How much one lot of pairs may come to, however long the rows that it repeats.
 const LOT_BYTES: usize = 8 << 20;
@@ -62,8 +61,6 @@ impl<'r> Step<'r> {
         let joined = |step: &'r JoinStep| step.links.iter().map(|link| link.joined);
         let conditions = |step: &'r JoinStep| step.conditions.iter().copied();
         let later = combine.steps[index + 1..].iter().flat_map(|step| joined(step).chain(conditions(step)));
-        let filters: Vec<_> =
-            conditions(step).map(|id| Statement { action: Action::Filter(id), site }).collect();
         let sieve = Sieve::new(join, index, Half::Joined);
         Self {
             join: join.clone(),
@@ -71,7 +68,7 @@ impl<'r> Step<'r> {
             link_values: Script::values(run, arena, joined(step), site.place),
             link_columns: [&arena.columns_of(joined(step))[..], &sieve.columns].concat(),
             sieve,
-            conditions: Script::new(run, arena, filters, Vec::new(), ZeroDivisor::Fails),
+            conditions: Script::filters(run, arena, &step.conditions, site),
             condition_columns: arena.columns_of(conditions(step)),
             is_leaf: arena.columns_of(later).into_iter().all(|slot| combine.locate(slot).0 != step.input),
         }
