@@ -256,6 +256,13 @@ impl Validator<'_> {
                     "YAML reads `{`, `[` and `: ` as structure; if this is meant as text, put it in quotes",
                 );
             }
+            (Shape::Record(_), _) => {
+                let required = setting.keys().filter(|key| key.presence == Presence::Required);
+                let names = listed(required.map(|key| key.name));
+                diagnostic.help.extend(
+                    (!names.is_empty()).then(|| format!("write `key: value` lines, with at least {names}")),
+                );
+            }
             _ => {}
         }
         self.report.add(with_lookalike(diagnostic, setting.raw_text().unwrap_or_default()));

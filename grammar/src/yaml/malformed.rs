@@ -11,6 +11,9 @@ pub fn syntax_error(source: &str, at: usize, cause: &str) -> Error {
         return error(place, TOO_DEEP);
     }
     let message = format!("this is not valid YAML: {cause}");
+    if source[line_start(source, at)..].trim_start_matches(' ').starts_with("```") {
+        return error(place, message).with_help("this is a Markdown fence; remove the lines of backticks");
+    }
     // The parser blames a tab on the value before it.
     let tab = source[at..].find('\t').filter(|_| cause.contains("found a tab"));
     match lookalike_near(source, at + tab.unwrap_or(0)) {

@@ -64,6 +64,7 @@ fn mistakes_are_named() {
         ("a: 1\nb: 2\na: 3\n", "given twice"),
         ("a:\n\tb: 1\n", "tab"),
         ("a: “x: y”\n", "curly quote"),
+        ("```yaml\na: 1\n```\n", "Markdown fence"),
         ("a: 1\n---\nb: 2\n", "more than one"),
         ("a: &x [*x]\n", "its own anchor"),
         ("a: { <<: 1 }", "takes a map"),

@@ -54,7 +54,13 @@ impl Workbook {
             Ok([0xd0, 0xcf]) => {
                 return Err("is an xls workbook or has a password; save it as a plain xlsx".to_owned());
             }
-            _ => return Err("is not an xlsx workbook".to_owned()),
+            Ok(_) => {
+                return Err(
+                    "is not an xlsx workbook; save it as one, or give the source the `type` that it has"
+                        .to_owned(),
+                );
+            }
+            Err(_) => return Err("is empty, so it is not an xlsx workbook; save or copy it again".to_owned()),
         }
         let damaged = |cause| format!("is truncated, damaged or not an xlsx workbook ({cause})");
         if let Some(excess) = contained(|| excess(&file)).map_err(damaged)? {

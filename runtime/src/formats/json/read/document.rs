@@ -9,6 +9,7 @@ use clinker_plan::source::JsonLayout;
 use jiter::Jiter;
 
 use super::Found;
+use super::malformed::{TRAILING_COMMA, slip, syntax_cause};
 use super::scan::{record_len, skip_blanks, string_end};
 use crate::error::{Result, RunError, excerpt};
 use crate::formats::chunks::Pending;
@@ -84,6 +85,7 @@ impl<'a> Document<'a> {
         let in_array = matches!(innermost, Some(SkippedArray | Records));
         self.expecting = match (self.expecting, byte) {
             (_, b' ' | b'\t' | b'\r' | b'\n') => return Ok(Some(skip_blanks(at.pending.bytes, next))),
+            _ if let Some(cause) = slip(byte) => return Err(self.malformed(at, cause)),
             (Start, b'{') if *self.layout == JsonLayout::Detect => return Ok(self.record(at, LooseRecord)),
             (LooseRecord, b'{') => return Ok(self.record(at, LooseRecord)),
             (Start, _) => self.enter_path(at, byte)?,
@@ -93,6 +95,8 @@ impl<'a> Document<'a> {
             (Comma, b',') => Key,
             (FirstKey | Key, b'"') => return self.key(at),
             (Colon { on_path }, b':') => Value { on_path },
+            (Value { .. }, b']') if in_array => return Err(self.malformed(at, TRAILING_COMMA)),
+            (Key, b'}') => return Err(self.malformed(at, TRAILING_COMMA)),
             (Value { on_path: true }, _) => self.enter_path(at, byte)?,
             (Value { .. } | FirstItem, b',' | b']' | b'}' | b':') => {
                 return Err(self.unexpected(at, "a value"));
@@ -110,7 +114,7 @@ impl<'a> Document<'a> {
             (FirstKey | Key, _) => return Err(self.unexpected(at, "a key in double quotes")),
             (Colon { .. }, _) => return Err(self.unexpected(at, "`:`")),
             (Comma, _) => return Err(self.unexpected(at, if in_array { "`,` or `]`" } else { "`,` or `}`" })),
-            (End, _) => return Err(self.stop(at, "malformed JSON: text follows the top-level value")),
+            (End, _) => return Err(self.malformed(at, "text follows the top-level value; remove it")),
         };
         Ok(Some(next))
     }
@@ -140,9 +144,6 @@ impl<'a> Document<'a> {
                 .stop(at, "the file starts with an object, but `format` is `array`")
                 .help("leave `format` out to read a run of objects, or name the array inside with `record_path`")),
             _ if self.path.is_empty() => Err(self.unexpected(at, "the file to start with `[` or `{`")),
-            b'/' | b'#' | b'`' if depth == 0 => {
-                Err(self.unexpected(at, "the file to start with `{`").help("JSON has no comments; remove what stands before it"))
-            }
             _ if depth == self.path.len() => {
                 Err(self.stop(at, format_args!("the value at `record_path` `{whole}` is not an array")))
             }
@@ -212,7 +213,7 @@ impl<'a> Document<'a> {
         let Some(len) = len.or(at.pending.at_end.then_some(rest.len())) else { return Ok(None) };
         let mut parser = Jiter::new(&rest[..len]);
         let checked = parser.next_skip().and_then(|()| parser.finish());
-        checked.map_err(|error| self.stop(at, format_args!("malformed JSON: {}", error.error_type)))?;
+        checked.map_err(|error| self.malformed(at, syntax_cause(&error, rest)))?;
         Ok(Some(&rest[..len]))
     }
 
@@ -221,7 +222,11 @@ impl<'a> Document<'a> {
             byte @ ..0x80 => format!("`{}`", excerpt(&char::from(byte).to_string())),
             _ => "a character that is not ASCII".into(),
         };
-        self.stop(at, format_args!("malformed JSON: expected {expected}, but found {found}"))
+        self.malformed(at, format_args!("expected {expected}, but found {found}"))
+    }
+
+    fn malformed(&self, at: At<'_>, cause: impl std::fmt::Display) -> RunError {
+        self.stop(at, format_args!("malformed JSON: {cause}"))
     }
 
     fn stop(&self, at: At<'_>, cause: impl std::fmt::Display) -> RunError {

@@ -3,6 +3,7 @@
 
 mod document;
 mod flatten;
+mod malformed;
 mod predict;
 mod scan;
 mod sections;
@@ -16,9 +17,9 @@ use std::sync::Arc;
 
 use clinker_plan::convert::json::Error;
 use clinker_plan::source::JsonLayout;
-use jiter::{JiterError, JiterErrorType, JsonErrorType};
 
 use self::document::Document;
+use self::malformed::{ends_early, malformed_line, syntax_cause};
 use self::predict::Predictor;
 use self::tree::Fault;
 use crate::batch::{Buffer, Fields};
@@ -136,7 +137,7 @@ impl Parser<'_> {
                     let column = block[line.start..]
                         .char_indices()
                         .take_while(|(at, _)| line.start + at < start + error.index);
-                    let cause = malformed_line(&error, column.count() + 1);
+                    let cause = malformed_line(&error, &bytes[start..line.end], column.count() + 1);
                     self.table.push_malformed(start, &block[line], cause);
                 }
                 Err(Fault::NotObject) => {
@@ -200,8 +201,10 @@ impl Parser<'_> {
                 .table
                 .stop(start, "the JSON is truncated: the file ends inside the record that starts here"),
             Fault::Json(Error::Syntax(error)) => {
-                let at = (start + error.index).min(self.table.pool.block.len());
-                self.table.stop(at, format_args!("malformed JSON: {}", syntax_cause(&error)))
+                let block = self.table.pool.block.as_bytes();
+                let cause = syntax_cause(&error, &block[start..]);
+                self.table
+                    .stop((start + error.index).min(block.len()), format_args!("malformed JSON: {cause}"))
             }
             Fault::Json(error) => self.table.stop(start, format_args!("the record cannot be read: {error}")),
             Fault::NotObject => self.table.stop(start, "the record is not a JSON object"),
@@ -209,38 +212,4 @@ impl Parser<'_> {
             Fault::Stop(error) => error,
         }
     }
-}
-
-fn malformed_line(error: &JiterError, column: usize) -> String {
-    match error.error_type {
-        _ if ends_early(error) => {
-            "the line ends inside a JSON object; if objects span lines in this file, leave `format` out"
-                .into()
-        }
-        JiterErrorType::JsonError(JsonErrorType::TrailingCharacters) => format!(
-            "text follows the JSON object, at column {column}; if objects share lines in this file, leave `format` out"
-        ),
-        _ => format!("malformed JSON at column {column}: {}", syntax_cause(error)),
-    }
-}
-
-fn syntax_cause(error: &JiterError) -> String {
-    match error.error_type {
-        JiterErrorType::JsonError(JsonErrorType::ExpectedSomeValue) => {
-            "expected a value; JSON has no `NaN` or `Infinity`, and its text needs double quotes".to_owned()
-        }
-        ref other => other.to_string(),
-    }
-}
-
-fn ends_early(error: &JiterError) -> bool {
-    use JsonErrorType::{
-        EofWhileParsingList, EofWhileParsingObject, EofWhileParsingString, EofWhileParsingValue,
-    };
-    matches!(
-        error.error_type,
-        JiterErrorType::JsonError(
-            EofWhileParsingList | EofWhileParsingObject | EofWhileParsingString | EofWhileParsingValue
-        )
-    )
 }

@@ -33,7 +33,13 @@ fn documents() {
     check(&detected, "{\"a\":\n1}{\"a\":2}\n", &["a=1", "a=2"]);
     check(&detected, " \n", &[]);
     check(&detected, "[]", &[]);
-    check(&detected, "[{\"a\":1},]", &["a=1", "!stop line 1: malformed JSON: expected a value"]);
+    check(&detected, "[{\"a\":1},]", &["a=1", "!stop line 1: malformed JSON: a comma stands before"]);
+    check(&detected, "[{\"a\":1,}]", &["!stop line 1: malformed JSON: a comma stands before"]);
+    check(&detected, "[{\"a\":1},,]", &["a=1", "!stop line 1: malformed JSON: expected a value"]);
+    check(&detected, "```json\n[]\n```", &["!stop line 1: malformed JSON: this is a Markdown fence"]);
+    check(&detected, "[{\"a\":1},\n// b\n]", &["a=1", "!stop line 2: malformed JSON: JSON has no comments"]);
+    check(&detected, "[{\"a\":1 /* b */}]", &["!stop line 1: malformed JSON: JSON has no comments"]);
+    check(&detected, "[{'a':1}]", &["!stop line 1: malformed JSON: JSON has no single quotes"]);
     check(&detected, "[{\"a\":1}]\nx", &["a=1", "!stop line 2: malformed JSON: text follows"]);
     check(&detected, "[{\"a\":1},\n7]", &["a=1", "!stop line 2: this record is not"]);
     check(&detected, "[{\"a\":1}", &["a=1", "!stop line 1: the JSON is truncated"]);
