@@ -80,8 +80,9 @@ impl Documents {
     pub fn change(&mut self, notice: Notice) -> Option<Arc<SourceText>> {
         let mut file = self.by_uri(&notice.text_document.uri)?.file.clone();
         for Change { range, mut text } in notice.content_changes {
-            if let Some(replaced) = range.map(|range| self.span(&file, range).range()) {
-                text = [&file.text[..replaced.start], &text, &file.text[replaced.end..]].concat();
+            if let Some(range) = range {
+                let [start, end] = [range.start, range.end].map(|at| self.index(&file, at) as usize);
+                text = [&file.text[..start], &text, &file.text[end.max(start)..]].concat();
             }
             file = Arc::new(SourceText::new(file.path.clone(), text));
         }
@@ -107,8 +108,13 @@ impl Documents {
         self.by_path(path).map_or_else(|| uri::from_path(&resolve(path)), |document| document.uri.clone())
     }
 
-    /// A position past the end of its line, or of the file, stands for that end.
+    /// As the compiler counts, from after any byte-order mark.
     pub fn offset(&self, file: &SourceText, position: Position) -> u32 {
+        self.index(file, position).saturating_sub(mark_len(file))
+    }
+
+    /// A position past the end of its line, or of the file, stands for that end.
+    fn index(&self, file: &SourceText, position: Position) -> u32 {
         let Some(&start) = file.line_starts().get(position.line as usize) else {
             return file.text.len() as u32;
         };
@@ -127,6 +133,7 @@ impl Documents {
     }
 
     pub fn position(&self, file: &SourceText, offset: u32) -> Position {
+        let offset = offset + mark_len(file);
         let line = file.line(offset) - 1;
         let start = file.line_starts()[line as usize] as usize;
         let before = &file.text[start..file.text.floor_char_boundary(offset as usize)];
@@ -157,4 +164,9 @@ impl Documents {
             Encoding::Utf16 => character.len_utf16() as u32,
         }
     }
+}
+
+/// Some editors send a file's byte-order mark as part of its text.
+fn mark_len(file: &SourceText) -> u32 {
+    (file.text.len() - file.text.strip_prefix('\u{feff}').unwrap_or(&file.text).len()) as u32
 }

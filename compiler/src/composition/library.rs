@@ -49,6 +49,14 @@ struct Caller<'a> {
     stored: &'a str,
 }
 
+/// Why a call names no file.
+struct Missing {
+    message: String,
+    help: String,
+    /// The compositions that there are.
+    others: Vec<PathBuf>,
+}
+
 impl<'db> Library<'db> {
     /// `nodes` are the pipeline's.
     pub fn load(db: &'db dyn Db, job: Job, nodes: Setting<'_>, report: &mut Report) -> Self {
@@ -96,20 +104,23 @@ impl<'db> Library<'db> {
                     report.files.insert(stored.clone(), file.path(self.db).into());
                     self.uses.insert(at.clone(), index);
                 }
-                Err((message, help)) => {
-                    report.add(Diagnostic::new(Code::E103, at.clone(), &*message).help(&*help))
+                Err(Missing { message, help, others }) => {
+                    let from_caller = |path: &PathBuf| portable(&relative(path, folder(caller.path)));
+                    let others: Vec<_> = others.iter().map(from_caller).collect();
+                    let diagnostic = Diagnostic::new(Code::E103, at.clone(), &*message).help(&*help);
+                    report.add(diagnostic.expecting(written, others.iter().map(String::as_str)))
                 }
             }
         }
     }
 
-    /// The file and the name to store it under, or else a message and its help.
+    /// The file, and the name to store it under.
     fn find(
         &self,
         written: &str,
         caller: Caller<'_>,
         report: &mut Report,
-    ) -> Result<(File, String), (String, String)> {
+    ) -> Result<(File, String), Missing> {
         let (db, options) = (self.db, self.job.options(self.db));
         let usual = portable(&folder(Path::new(caller.stored)).join(written));
         // A plan notes where a file was found if not there, among its variables, none of which has a space.
@@ -137,7 +148,7 @@ impl<'db> Library<'db> {
     }
 
     /// The only file below the workspace with the name that `written` ends in.
-    fn search(&self, written: &str) -> Result<PathBuf, (String, String)> {
+    fn search(&self, written: &str) -> Result<PathBuf, Missing> {
         self.db.report_untracked_read();
         let (root, name) =
             (Path::new(".").join(&self.job.options(self.db).workspace), Path::new(written).file_name());
@@ -148,18 +159,18 @@ impl<'db> Library<'db> {
         all.sort();
         let (mut named, others): (Vec<_>, _) = all.into_iter().partition(|path| path.file_name() == name);
         let shown = |paths: &[PathBuf]| listed(paths.iter().map(|path| path.to_string_lossy()));
-        match (named.len(), others.is_empty()) {
-            (1, _) => Ok(named.remove(0)),
-            (0, true) => Err((format!("there is no file `{written}`"), PLACES.to_owned())),
-            (0, false) => Err((
-                format!("there is no file `{written}`"),
-                format!("{PLACES}, which has {}", shown(&others)),
-            )),
-            _ => Err((
+        let (message, help) = match (named.len(), others.is_empty()) {
+            (1, _) => return Ok(named.remove(0)),
+            (0, true) => (format!("there is no file `{written}`"), PLACES.to_owned()),
+            (0, false) => {
+                (format!("there is no file `{written}`"), format!("{PLACES}, which has {}", shown(&others)))
+            }
+            _ => (
                 format!("`{written}` is not there, and several files have its name: {}", shown(&named)),
                 "write the path of the one that you mean".to_owned(),
-            )),
-        }
+            ),
+        };
+        Err(Missing { message, help, others })
     }
 }
 

@@ -52,7 +52,27 @@ fn values_are_those_that_the_key_takes() {
     check("order: desc }", "order: d‸", &["asc", "desc"]);
     check("id, type: int }", "id, type: ‸ }", &["int", "date_time"]);
     check(SINK_PATH, "include_header: ‸", &["true", "false"]);
+    check("path: orders.csv", "path: orders.csv\n      options: { encoding: w‸ }", &["windows-1252"]);
     check("type: csv\n      path: out", "type: j‸\n      path: out", &["json", "xml"]);
+}
+
+#[test]
+fn a_call_is_offered_the_compositions_that_there_are() {
+    let mut editor = Editor::start();
+    editor.job.write("lib/levy.comp.yaml", "");
+    let call = "  - { type: composition, name: c, input: orders, use: l‸ }\n  - type: route";
+    editor.open("pipeline.yaml", &PIPELINE.replace("  - type: route", call));
+    offers(&mut editor, &["lib/levy.comp.yaml"]);
+}
+
+#[test]
+fn a_byte_order_mark_shifts_nothing() {
+    let marked = |text: &str| format!("\u{feff}{text}");
+    let mut editor = Editor::start();
+    editor.open("pipeline.yaml", &marked(&PIPELINE.replace(SINK_PATH, "pa‸")));
+    let items = editor.ask("completion");
+    let item = list(&items).iter().find(|item| item["label"] == "path").unwrap();
+    assert_eq!(editor.edited(&[item["textEdit"].clone()]), marked(&PIPELINE.replace(SINK_PATH, "path: ")));
 }
 
 #[test]

@@ -10,7 +10,7 @@ use encoding_rs::Encoding;
 use super::message;
 use super::sections::MAX_INDEX_BYTES;
 use crate::config::{Key, Setting, Shape, Variant};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::{Code, Diagnostic, listed};
 use crate::nodes::columns::layout::{LINE_SEPARATOR, line_separator};
 use crate::nodes::database;
 use crate::report::Report;
@@ -168,10 +168,9 @@ pub fn text_options(config: Setting<'_>, report: &mut Report) -> Option<TextOpti
                 options.get("encoding").loc(),
                 format!("unknown `encoding` `{label}`"),
             );
-            report.fail(
-                diagnostic
-                    .help("use a WHATWG label, such as `utf-8`, `utf-16le`, `windows-1252` or `shift_jis`"),
-            )
+            let usual = ["utf-8", "utf-16le", "windows-1252", "shift_jis"];
+            let help = format!("use a WHATWG label, such as {}", listed(usual));
+            report.fail(diagnostic.expecting(label, usual).help(help))
         })
     });
     let skip_rows = options.get("skip_rows").count().unwrap_or(0);

@@ -104,7 +104,9 @@ pub fn encoding(options: Setting<'_>, report: &mut Report) -> Option<Encoding> {
         _ => {
             let message = format!("a message format cannot have the `encoding` `{label}`");
             let diagnostic = Diagnostic::new(Code::E504, options.get("encoding").loc(), message);
-            report.fail(diagnostic.help("use `utf-8` or `iso-8859-1`"))
+            report.fail(
+                diagnostic.expecting(label, ["utf-8", "iso-8859-1"]).help("use `utf-8` or `iso-8859-1`"),
+            )
         }
     }
 }
