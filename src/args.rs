@@ -59,7 +59,7 @@ pub struct Init {
 
 #[derive(Args)]
 pub struct Check {
-    /// Pipeline files, and folders to search for them
+    /// Pipeline files, folders to search for them, and modules or compositions, which are checked through the pipelines that use them
     #[arg(required = true, value_name = "PATH")]
     pub paths: Vec<PathBuf>,
     /// Take the paths as changed files: check the pipelines below the working directory that are, or use, any

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clinker_compiler::diagnostic::{annotations, render};
-use clinker_compiler::project::{self, Configure};
+use clinker_compiler::project::{self, Checked, Configure};
 use clinker_plan::paths::resolve;
 use clinker_runtime::error::{Result, RunError, Status};
 
@@ -16,11 +16,7 @@ use crate::{compile, output};
 
 pub fn check(args: &Check) -> Result<Status> {
     let configure = configure(&args.workspace, &args.rules);
-    let mut checked = project::check(&pipelines(args)?, &configure);
-    if args.changed {
-        let changed: BTreeSet<PathBuf> = args.paths.iter().map(|path| resolve(path)).collect();
-        checked.retain(|pipeline| !pipeline.files.is_disjoint(&changed));
-    }
+    let mut checked = check_paths(args, &configure)?;
     if args.fix {
         for (path, count) in project::fix(&mut checked, &configure).map_err(RunError::io)? {
             let plural = if count == 1 { "" } else { "s" };
@@ -41,11 +37,33 @@ pub fn check(args: &Check) -> Result<Status> {
     Ok(if fails { Status::Config } else { Status::Success })
 }
 
-/// Each once. A file that is named is taken for a pipeline whatever it holds, except as a changed file.
-fn pipelines(args: &Check) -> Result<Vec<PathBuf>> {
-    let below =
-        |folder: &Path| project::find(folder).collect::<Result<Vec<_>, _>>().map_err(RunError::config);
-    let mut found = Vec::new();
+/// Checks the pipelines that are named, and those below the working directory that use another file that is.
+fn check_paths(args: &Check, configure: &Configure) -> Result<Vec<Checked>> {
+    let (mut pipelines, parts) = sort_paths(args)?;
+    let wanted: BTreeSet<PathBuf> = pipelines.iter().chain(&parts).map(|path| resolve(path)).collect();
+    if !parts.is_empty() {
+        pipelines.extend(below(Path::new("."))?);
+    }
+    let mut seen = BTreeSet::new();
+    pipelines.retain(|path| seen.insert(resolve(path)));
+    let mut checked = project::check(&pipelines, configure);
+    checked.retain(|pipeline| !pipeline.files.is_disjoint(&wanted));
+    let is_unused = |part: &&PathBuf| !checked.iter().any(|pipeline| pipeline.files.contains(&resolve(part)));
+    if let Some(part) = parts.iter().filter(|_| !args.changed).find(is_unused) {
+        let message = format!("no pipeline below the working directory uses `{}`", part.display());
+        return Err(RunError::config(message)
+            .help("a module or a composition is checked as part of a pipeline; name one that uses it"));
+    }
+    Ok(checked)
+}
+
+fn below(folder: &Path) -> Result<Vec<PathBuf>> {
+    project::find(folder).collect::<Result<_, _>>().map_err(RunError::config)
+}
+
+/// The pipelines, and the files that one may use. A changed file is told by what it holds, and any other by its name.
+fn sort_paths(args: &Check) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+    let (mut found, mut parts) = (Vec::new(), Vec::new());
     for path in &args.paths {
         if !args.changed {
             compile::refuse_plan(path)?;
@@ -58,16 +76,17 @@ fn pipelines(args: &Check) -> Result<Vec<PathBuf>> {
         } else if path.is_dir() {
             let none = || RunError::config(format!("there is no pipeline in `{}`", path.display()));
             found.extend(Some(below(path)?).filter(|found| !found.is_empty()).ok_or_else(none)?);
-        } else if !args.changed || project::is_pipeline_file(path) {
+        } else if (args.changed || is_part(path)) && !project::is_pipeline_file(path) {
+            parts.push(path.clone());
+        } else {
             found.push(path.clone());
         }
     }
-    if args.changed && found.len() < args.paths.len() {
-        found.extend(below(Path::new("."))?);
-    }
-    let mut seen = BTreeSet::new();
-    found.retain(|path| seen.insert(resolve(path)));
-    Ok(found)
+    Ok((found, parts))
+}
+
+fn is_part(path: &Path) -> bool {
+    path.is_file() && [".cxl", ".comp.yaml"].iter().any(|end| path.to_string_lossy().ends_with(end))
 }
 
 pub fn lsp(args: &Lsp) -> Result<Status> {

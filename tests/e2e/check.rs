@@ -69,6 +69,24 @@ fn changed_files_bring_the_pipelines_that_use_them() {
 }
 
 #[test]
+fn a_module_or_composition_is_checked_through_its_pipelines() {
+    let job = project(GOOD);
+    job.write("other/broken.yaml", "pipeline:\nnodes: [\n")
+        .write("idle.comp.yaml", "_compose: {}\nnodes: []\n");
+    assert_eq!(check(&job, &["rules/fees.cxl"]), PASSES);
+    job.write("rules/fees.cxl", "let flat = (\n");
+    assert_eq!(check(&job, &["rules/fees.cxl"]), fails_with(&["rules/fees.cxl E202"]));
+    let idle = job.run(&["check", "idle.comp.yaml"]);
+    assert!(idle.exit == Some(1) && idle.stderr.contains("uses `idle.comp.yaml`"), "{}", idle.stderr);
+}
+
+#[test]
+fn an_empty_file_is_told_what_it_needs() {
+    let outcome = project("").run(&["check", "pipeline.yaml"]);
+    assert!(outcome.stderr.contains("with at least `pipeline`, `nodes`"), "{}", outcome.stderr);
+}
+
+#[test]
 fn warnings_fail_only_when_denied() {
     let job = project(&GOOD.replace("name: out", "name: Step"));
     assert_eq!(check(&job, &["."]), (0, vec!["pipeline.yaml W002".to_owned()]));
