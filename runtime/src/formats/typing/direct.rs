@@ -6,6 +6,7 @@
 use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
 use rust_decimal::Decimal;
 
+use super::short::Short;
 use crate::batch::TextRange;
 
 /// A value, and whether its text is the one that `Value` would display.
@@ -14,6 +15,34 @@ type Parsed<T> = Option<(T, bool)>;
 /// A trait, since a function that is passed as a value may not be inlined into its loop.
 pub trait Parser<T>: Copy {
     fn parse(self, text: &[u8], range: TextRange) -> Parsed<T>;
+
+    /// Parses some of the first rows by a quicker way, if it has one, and returns how many. All are as `Value`
+    /// would display them. `values` has a place for each row, or is empty if they are not wanted.
+    #[inline(always)]
+    fn parse_first(self, _text: &[u8], _ranges: &[TextRange], _values: &mut [T]) -> usize {
+        0
+    }
+}
+
+#[inline(always)]
+fn parse_short<T>(
+    short: Short,
+    text: &[u8],
+    ranges: &[TextRange],
+    values: &mut [T],
+    make: impl Fn(i64) -> T,
+) -> usize {
+    if values.is_empty() {
+        return short.parse(text, ranges, |_, _| {});
+    }
+    short.parse(
+        text,
+        ranges,
+        #[inline(always)]
+        |first, mantissas| {
+            values[first..].iter_mut().zip(mantissas).for_each(|(value, &mantissa)| *value = make(mantissa))
+        },
+    )
 }
 
 const POWERS: [u64; 19] = {
@@ -39,6 +68,11 @@ impl Parser<i64> for Int {
         let magnitude = digits(text, start, len)? as i64;
         let canonical = text[start] != b'0' || (len == 1 && !negative);
         Some((if negative { -magnitude } else { magnitude }, canonical))
+    }
+
+    #[inline(always)]
+    fn parse_first(self, text: &[u8], ranges: &[TextRange], values: &mut [i64]) -> usize {
+        parse_short(Short::INT, text, ranges, values, |value| value)
     }
 }
 
@@ -71,6 +105,17 @@ impl Parser<Decimal> for Amount {
         }
         let value = Decimal::from_parts(mantissa as u32, (mantissa >> 32) as u32, 0, negative, scale as u32);
         Some((value, scale == places && (text[start] != b'0' || whole == 1)))
+    }
+
+    #[inline(always)]
+    fn parse_first(self, text: &[u8], ranges: &[TextRange], values: &mut [Decimal]) -> usize {
+        // With no declared scale, the first row's is likely to be that of all.
+        let of_first = || text[ranges.first()?.bytes()].iter().rev().position(|&byte| byte == b'.');
+        let scale = self.scale.unwrap_or_else(|| of_first().unwrap_or(0) as u32);
+        let Some(short) = Short::decimal(scale, self.precision) else { return 0 };
+        parse_short(short, text, ranges, values, |value| {
+            Decimal::from_parts(value.unsigned_abs() as u32, 0, 0, value < 0, scale)
+        })
     }
 }
 

@@ -6,6 +6,7 @@
 mod day_order;
 mod direct;
 mod plain;
+mod short;
 #[cfg(test)]
 mod tests;
 
@@ -117,11 +118,12 @@ impl Typing<'_> {
             return self.typed(parser, wrap);
         }
         let (text, ranges) = (self.buffer.padded(), self.readable());
-        let mut sound = vec![false; ranges.len()];
+        let mut sound = vec![true; ranges.len()];
         cpu::at_best(
             #[inline(always)]
             || {
-                for (sound, &range) in sound.iter_mut().zip(&*ranges) {
+                let done = parser.parse_first(text, &ranges, &mut []);
+                for (sound, &range) in sound[done..].iter_mut().zip(&ranges[done..]) {
                     *sound = matches!(parser.parse(text, range), Some((_, true)));
                 }
             },
@@ -143,7 +145,10 @@ impl Typing<'_> {
         cpu::at_best(
             #[inline(always)]
             || {
-                for ((value, sound), &range) in values.iter_mut().zip(&mut sound).zip(&*ranges) {
+                let done = parser.parse_first(text, &ranges, &mut values);
+                for ((value, sound), &range) in
+                    values[done..].iter_mut().zip(&mut sound[done..]).zip(&ranges[done..])
+                {
                     match parser.parse(text, range) {
                         Some((parsed, _)) => *value = parsed,
                         None => *sound = false,

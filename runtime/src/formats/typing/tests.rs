@@ -72,6 +72,43 @@ fn column(rng: &mut Rng) -> SourceColumn {
 }
 
 #[test]
+fn a_tile_of_short_numbers_is_parsed_as_each_alone_would_be() {
+    fn check<T: Native + std::fmt::Debug>(parser: impl Parser<T>, texts: &Texts) -> usize {
+        let (text, mut values) = (texts.buffer.padded(), vec![T::default(); texts.ranges.len()]);
+        let done = parser.parse_first(text, &texts.ranges, &mut values);
+        assert_eq!(parser.parse_first(text, &texts.ranges, &mut []), done);
+        for (row, &value) in values.iter().enumerate().take(done) {
+            let alone = parser.parse(text, texts.ranges[row]);
+            assert_eq!(format!("{alone:?}"), format!("{:?}", Some((value, true))), "{}", texts.get(row));
+        }
+        done
+    }
+    let (mut rng, mut parsed) = (Rng::with_seed(2), [0; 2]);
+    for _ in 0..4000 {
+        let places = rng.u32(..8).saturating_sub(2);
+        let number = |rng: &mut Rng| {
+            rust_decimal::Decimal::new(rng.i64(-99_999..999_999) >> rng.u32(..20), places).to_string()
+        };
+        let mut texts: Vec<_> = (0..70).map(|_| number(&mut rng)).collect();
+        let odd = &mut texts[rng.usize(..70)];
+        match rng.u8(..3) {
+            0 => *odd = text(&mut rng, None),
+            _ => odd.replace_range(
+                rng.usize(..odd.len()).min(rng.usize(..9))..,
+                ["", "0", "-", ".", "00", "/5"][rng.usize(..6)],
+            ),
+        }
+        let texts: Texts = texts.into_iter().collect();
+        let amount = direct::Amount {
+            precision: rng.bool().then(|| rng.u32(5..8)),
+            scale: rng.bool().then_some(places),
+        };
+        parsed = [parsed[0] + check(direct::Int, &texts), parsed[1] + check(amount, &texts)];
+    }
+    assert!(parsed.iter().all(|&rows| rows > 10_000), "{parsed:?}");
+}
+
+#[test]
 fn the_direct_parsers_agree_with_the_plain_rules() {
     let mut rng = Rng::with_seed(1);
     for _ in 0..6000 {
