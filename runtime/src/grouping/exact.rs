@@ -91,6 +91,10 @@ impl Total {
     fn add_term(&mut self, mantissa: i128, exponent: i16) {
         match self.small.checked_add(mantissa) {
             Some(sum) if exponent == self.exponent => self.small = sum,
+            // As for most first terms, there is nothing to align.
+            _ if self.small == 0 && exponent < self.exponent => {
+                (self.small, self.exponent) = (mantissa, exponent)
+            }
             _ => self.align_and_add(mantissa, exponent),
         }
     }
@@ -152,6 +156,16 @@ impl Total {
         self.add_term((zigzag >> 1) as i128 ^ -((zigzag & 1) as i128), input.count() as i16);
         if has_big {
             self.add_big(BigInt::from_signed_bytes_le(input.bytes()), input.count() as i16);
+        }
+    }
+
+    #[inline]
+    pub fn absorb(&mut self, other: &Self) {
+        self.met |= other.met;
+        self.tally(other.terms());
+        self.add_term(other.small, other.exponent);
+        if let Some(big) = &other.big {
+            self.add_big(big.mantissa.clone(), big.exponent);
         }
     }
 
@@ -264,14 +278,16 @@ mod tests {
 
     /// Adds each term to a total of its own, and merges those.
     fn merged(terms: &[Cell<'_>]) -> Outcome<Value> {
-        let (mut whole, mut direct) = (Total::default(), Total::default());
+        let [mut whole, mut absorbed, mut direct] = <[Total; 3]>::default();
         for pair in terms.chunks(2) {
             let (mut part, mut bytes) = (Total::default(), Vec::new());
             pair.iter().for_each(|&term| part.add(term));
             pair.iter().for_each(|&term| direct.add(term));
             part.put(&mut bytes);
             whole.merge(&mut Reader(&bytes));
+            absorbed.absorb(&part);
         }
+        assert_eq!(absorbed.sum(), direct.sum());
         assert_eq!(whole.sum(), direct.sum());
         whole.sum()
     }

@@ -56,6 +56,12 @@ impl Keys {
         Self { bytes, bounds }
     }
 
+    /// Keys that were encoded before.
+    pub fn of_bytes<'k>(keys: impl Iterator<Item = &'k [u8]>) -> Self {
+        let keys: Vec<_> = keys.collect();
+        Self::written(&[], keys.len(), |row, out| out.extend_from_slice(keys[row]))
+    }
+
     pub fn of_slots(batch: &Batch, slots: impl IntoIterator<Item = Slot>) -> Self {
         Self::new(&slots.into_iter().map(|slot| &**batch.column(slot)).collect::<Vec<_>>(), batch.len())
     }

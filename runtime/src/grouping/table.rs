@@ -9,6 +9,7 @@ use foldhash::fast::RandomState;
 
 use super::Keys;
 use crate::cpu::prefetch;
+use crate::memory::make_room;
 
 /// The longest key that an entry holds beside its length.
 const INLINE: usize = 11;
@@ -121,7 +122,8 @@ impl KeyTable {
         }
         // Zeros that are really written. A fresh page that is read first faults twice, and the second fault
         // interrupts every other thread.
-        let mut empty = Vec::with_capacity(capacity);
+        let mut empty = Vec::new();
+        make_room(&mut empty, capacity);
         empty.resize(capacity, std::hint::black_box(0));
         for entry in std::mem::replace(&mut self.entries, empty) {
             if entry != 0 {

@@ -17,6 +17,7 @@ use super::{groups_in, groups_value};
 use crate::batch::{Cell, Column, Data};
 use crate::cpu::prefetch;
 use crate::eval::{Outcome, Report};
+use crate::memory::make_room;
 use crate::memory::wire::{Reader, put_cell, put_count};
 use crate::order::compare;
 
@@ -62,12 +63,12 @@ impl<'r> Totals<'r> {
         self.heap *= usize::from(groups > 0);
         for state in &mut self.states {
             match state {
-                State::Count(all) => all.resize(groups, 0),
-                State::Sum(all) => all.resize_with(groups, Default::default),
-                State::Weighted(all) => all.resize_with(groups, Default::default),
-                State::Extreme(all, _) => all.resize_with(groups, Default::default),
-                State::Collect(all) => all.resize_with(groups, Default::default),
-                State::Groups(all) => all.resize_with(groups, Default::default),
+                State::Count(all) => resize(all, groups),
+                State::Sum(all) => resize(all, groups),
+                State::Weighted(all) => resize(all, groups),
+                State::Extreme(all, _) => resize(all, groups),
+                State::Collect(all) => resize(all, groups),
+                State::Groups(all) => resize(all, groups),
             }
         }
     }
@@ -184,6 +185,50 @@ impl<'r> Totals<'r> {
         }
     }
 
+    /// Adds to each of `groups` the state of the group of `other` that `parts` has in its place.
+    pub fn absorb(&mut self, groups: &[u32], other: &Totals<'_>, parts: &[u32]) {
+        fn pairs<S>(
+            own: &mut [S],
+            groups: &[u32],
+            other: &[S],
+            parts: &[u32],
+            mut add: impl FnMut(&mut S, &S),
+        ) {
+            for (at, (&group, &part)) in groups.iter().zip(parts).enumerate() {
+                if let Some(&ahead) = parts.get(at + PREFETCH_ROWS) {
+                    prefetch(&other[ahead as usize]);
+                }
+                add(&mut own[group as usize], &other[part as usize]);
+            }
+        }
+        let heap = &mut self.heap;
+        for states in self.states.iter_mut().zip(&other.states) {
+            match states {
+                (State::Count(own), State::Count(other)) => {
+                    pairs(own, groups, other, parts, |own, other| *own += other)
+                }
+                (State::Sum(own), State::Sum(other)) => pairs(own, groups, other, parts, Total::absorb),
+                (State::Weighted(own), State::Weighted(other)) => {
+                    pairs(own, groups, other, parts, |own, other| {
+                        own.iter_mut().zip(other).for_each(|(own, other)| own.absorb(other))
+                    })
+                }
+                (State::Extreme(own, better), State::Extreme(other, _)) => {
+                    pairs(own, groups, other, parts, |best, (value, ordinal)| {
+                        offer(best, value.into(), *ordinal, *better, heap)
+                    })
+                }
+                (State::Collect(own), State::Collect(other)) => {
+                    pairs(own, groups, other, parts, |own, other| own.extend_from_slice(other))
+                }
+                (State::Groups(own), State::Groups(other)) => {
+                    pairs(own, groups, other, parts, |own, other| own.extend(other))
+                }
+                _ => unreachable!("both are totals of the same calls"),
+            }
+        }
+    }
+
     /// A column for each call, with a row for each group. A group whose total fails has null there.
     pub fn finish(self, report: &mut Report) -> Vec<Arc<Column>> {
         let finish = |(call, state): (&Call, State)| {
@@ -208,6 +253,11 @@ impl<'r> Totals<'r> {
         };
         self.calls.iter().zip(self.states).map(finish).collect()
     }
+}
+
+fn resize<S: Default>(states: &mut Vec<S>, groups: usize) {
+    make_room(states, groups);
+    states.resize_with(groups, S::default);
 }
 
 /// Updates the state of each row's group.

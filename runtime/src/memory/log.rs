@@ -21,7 +21,10 @@ pub struct ByteLog {
 
 impl ByteLog {
     pub fn new(memory: &Memory) -> Self {
-        let holder = memory.budget().capped_holder(RESIDENT_BYTES);
+        Self::with_holder(memory, memory.budget().capped_holder(RESIDENT_BYTES))
+    }
+
+    fn with_holder(memory: &Memory, holder: Holder) -> Self {
         Self { memory: memory.clone(), holder, frames: Mutex::default() }
     }
 
@@ -46,6 +49,11 @@ pub struct Spool(ByteLog);
 impl Spool {
     pub fn new(memory: &Memory) -> Self {
         Self(ByteLog::new(memory))
+    }
+
+    /// One that takes a whole share of the memory before it goes to disk.
+    pub fn sharing(memory: &Memory) -> Self {
+        Self(ByteLog::with_holder(memory, memory.budget().holder()))
     }
 
     pub fn push(&self, order: u64, batch: &Batch) -> Result<()> {

@@ -6,6 +6,7 @@ pub mod batch_codec;
 mod budget;
 mod disk;
 mod log;
+mod pages;
 mod sorter;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 pub use budget::{Budget, Holder, Reservation};
 pub use log::{ByteLog, Spool, SpooledBatch};
+pub use pages::make_room;
 pub use sorter::{BlockRows, Chunk, Chunks, Rows, Sorter, put_ordered};
 
 use crate::error::Result;
@@ -24,6 +26,9 @@ use disk::{Disk, Extent};
 
 /// What a worker needs for the block that it is streaming: its text, its columns and its encoded output.
 const STREAMING_BYTES: usize = 3 << 19;
+
+/// Under a lower limit, the unused parts of huge pages would count for too much.
+const HUGE_PAGES_LIMIT: usize = 256 << 20;
 
 /// A run's budget and its spill files. Clones share both.
 #[derive(Clone)]
@@ -48,6 +53,13 @@ impl Memory {
     /// As the user gave it.
     pub fn limit(&self) -> usize {
         self.limit
+    }
+
+    /// For a node that may build large tables with [`make_room`].
+    pub fn expect_tables(&self) {
+        if self.limit >= HUGE_PAGES_LIMIT {
+            pages::allow_huge();
+        }
     }
 
     pub fn budget(&self) -> &Budget {

@@ -1,7 +1,7 @@
 //! The nodes that work on groups, against models that hold every row.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
@@ -60,6 +60,26 @@ fn aggregate() {
     };
     check(8, |rng| {
         trial(table(rng, 900), "aggregate", config, |rows| grouped(rows).into_iter().map(totals).collect())
+    });
+}
+
+#[test]
+fn aggregate_with_more_groups_than_one_block_finishes() {
+    let model = |rows: &[Row]| {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        rows.iter().for_each(|row| groups.entry(row.key).or_default().push(row));
+        let mut groups = Vec::from_iter(groups.into_values());
+        groups.sort_by_key(|group| group[0].id);
+        groups.iter().map(|group| json!({ "key": group[0].key, "total": sum(group) })).collect()
+    };
+    check(1, |rng| {
+        let row = |id| Row { id, key: Some(rng.i64(0..15_000)), tag: None, value: Some(id) };
+        trial(
+            (1..30_000).map(row).collect(),
+            "aggregate",
+            "group_by: [key], cxl: 'emit total = sum(value)'",
+            model,
+        )
     });
 }
 

@@ -90,6 +90,11 @@ impl Sorter {
         BlockRows { workspace, lane }
     }
 
+    /// Whether any block has been asked for.
+    pub fn is_started(&self) -> bool {
+        self.workspace.get().is_some()
+    }
+
     /// Takes out every row added so far.
     pub fn finish(&self) -> Result<Chunks> {
         let workspace = self.workspace();

@@ -1,45 +1,18 @@
 //! Adds up the parts of each group, which a sort by key has made neighbours.
 
 use std::iter;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use clinker_plan::Node;
 use clinker_plan::operators::Call;
 
-use crate::batch::{Column, ColumnBuilder, Fields, Origin};
+use super::table::{First, Groups};
 use crate::engine::{Feed, Flow, Job};
 use crate::error::Result;
 use crate::grouping::{Totals, check_collected};
 use crate::memory::wire::Reader;
 use crate::memory::{Chunks, Rows};
 use crate::run::{Run, lock};
-
-/// Whole groups. Each part has a row for each.
-pub struct Groups<'a> {
-    pub identity: Vec<Arc<Column>>,
-    pub totals: Totals<'a>,
-    pub firsts: Vec<First<'a>>,
-}
-
-/// A group's first row.
-pub struct First<'a> {
-    pub ordinal: u64,
-    pub origin: Origin,
-    /// Empty if it is not kept.
-    record: &'a [u8],
-    identity: Reader<'a>,
-}
-
-impl<'a> First<'a> {
-    fn read(bytes: &'a [u8]) -> Self {
-        let mut input = Reader(bytes);
-        Self { ordinal: input.count(), origin: input.origin(), record: input.bytes(), identity: input }
-    }
-
-    pub fn record(&self) -> Option<Fields> {
-        (!self.record.is_empty()).then(|| Reader(self.record).fields(&[]))
-    }
-}
 
 pub struct Merger<'r> {
     run: &'r Run<'r>,
@@ -113,12 +86,12 @@ impl<'r> Merger<'r> {
             firsts.push(First::read(absorb(&mut totals, group, parts)));
             check_collected(self.run, self.node, totals.heap().saturating_sub(before))?;
         }
-        finish(self.assemble(totals, firsts), flow)
+        finish(Groups::new(self.width, totals, firsts), flow)
     }
 
     fn extend(&self, open: &mut Open<'_>, parts: &[(&[u8], &[u8])]) -> Result<()> {
         let first = absorb(&mut open.totals, 0, parts);
-        if open.first.is_empty() || ordinal(first) < ordinal(&open.first) {
+        if open.first.is_empty() || First::ordinal(first) < First::ordinal(&open.first) {
             open.first = first.to_vec();
         }
         check_collected(self.run, self.node, open.totals.heap())
@@ -131,16 +104,7 @@ impl<'r> Merger<'r> {
         finish: impl Fn(Groups<'_>, &mut Flow<'_>) -> Result<()>,
     ) -> Result<()> {
         let Some(Open { first, totals, .. }) = open else { return Ok(()) };
-        finish(self.assemble(totals, vec![First::read(&first)]), flow)
-    }
-
-    fn assemble<'a>(&self, totals: Totals<'a>, mut firsts: Vec<First<'a>>) -> Groups<'a> {
-        let column = |_| {
-            let mut builder = ColumnBuilder::with_capacity(firsts.len());
-            firsts.iter_mut().for_each(|first| first.identity.cell(|cell| builder.push(cell)));
-            Arc::new(builder.finish())
-        };
-        Groups { identity: (0..self.width).map(column).collect(), totals, firsts }
+        finish(Groups::new(self.width, totals, vec![First::read(&first)]), flow)
     }
 }
 
@@ -152,9 +116,5 @@ fn absorb<'a>(totals: &mut Totals<'_>, group: usize, parts: &[(&[u8], &'a [u8])]
         totals.merge(group, &mut input);
         first
     });
-    firsts.min_by_key(|first| ordinal(first)).expect("a group has a part")
-}
-
-fn ordinal(first: &[u8]) -> u64 {
-    Reader(first).count()
+    firsts.min_by_key(|first| First::ordinal(first)).expect("a group has a part")
 }

@@ -1,12 +1,14 @@
 //! An aggregate: one row for each group.
 //!
-//! Each worker totals its blocks in a table of its own (`partials`). The tables are emptied into a sort by key,
-//! when they are full and at the end, which brings the parts of each group together (`merging`). A second sort
-//! puts the finished rows in order. Documents (`units`) and time windows (`time`, `sessions`) are further keys.
+//! Each worker totals its blocks in a `table` of its own (`partials`). If all fit, the parts of each group are added
+//! up where they lie (`resident`). Otherwise the tables are emptied into a sort by key, which brings the parts together
+//! (`merging`). Documents (`units`) and time windows (`time`, `sessions`) are further keys.
 
 mod merging;
 mod partials;
+mod resident;
 mod sessions;
+mod table;
 mod time;
 mod units;
 
@@ -17,21 +19,21 @@ use std::sync::{Arc, OnceLock};
 use clinker_plan::operators::{Aggregate, Extent, TimeShape};
 use clinker_plan::{Name, Node, NodeId, Schema, Slot, hidden};
 
-use self::merging::Groups;
 use self::partials::{Partials, Rows};
 use self::sessions::Sessions;
+use self::table::Groups;
 use self::time::{Clock, Hops};
 use self::units::Units;
 use crate::batch::{Batch, Carried, Column, Fields, Origin, Origins, null_columns};
 use crate::dead_letters::{Category, Failure, FailureKind};
-use crate::engine::{Feed, Flow, Stage};
+use crate::engine::{Feed, Flow, Job, Stage};
 use crate::error::Result;
 use crate::eval::{Bound, Evaluated, Fault, Report, Selection};
 use crate::grouping::group_number;
 use crate::grouping::{
     Ordered, Ordinals, Passes, Rejections, Summarizer, canonical, column_of_numbers, screen_keys,
 };
-use crate::memory::put_ordered;
+use crate::memory::{Spool, put_ordered};
 use crate::order::KeyEncoder;
 use crate::run::Run;
 
@@ -48,10 +50,16 @@ pub struct AggregateStage<'r> {
     ordinals: Ordinals,
     partials: Partials<'r>,
     /// Made when the tables have given up their share of the memory.
-    ordered: OnceLock<Ordered>,
+    finished: OnceLock<Finished>,
     rejections: Rejections,
     passes: Passes,
     sent: AtomicU64,
+}
+
+/// The output rows, which wait until the failures have been reported.
+enum Finished {
+    InOrder(Spool),
+    ToSort(Ordered),
 }
 
 /// What keeps the rows of one key apart. Its columns follow the keys in a group's identity.
@@ -93,7 +101,7 @@ impl<'r> AggregateStage<'r> {
             summarizer,
             division,
             ordinals: Ordinals::new(run),
-            ordered: OnceLock::new(),
+            finished: OnceLock::new(),
             rejections: Rejections::new(&run.memory),
             passes: Passes::default(),
             sent: AtomicU64::new(0),
@@ -161,10 +169,14 @@ impl<'r> AggregateStage<'r> {
             .zip(emitted)
             .for_each(|(slot, column)| batch.columns[slot.index()] = column);
 
+        let ordered = match self.finished() {
+            Finished::InOrder(spool) => return spool.push(flow.block(), &batch),
+            Finished::ToSort(ordered) => ordered,
+        };
         let leading: Vec<&Column> =
             identity[self.leading(identity.len())].iter().map(|column| &**column).collect();
         let encoder = KeyEncoder::ascending(&leading);
-        self.ordered().push_keyed(&batch, flow, |row, key| {
+        ordered.push_keyed(&batch, flow, |row, key| {
             encoder.write(rows[row] as usize, key);
             put_ordered(firsts[rows[row] as usize].ordinal, key);
         })
@@ -175,8 +187,13 @@ impl<'r> AggregateStage<'r> {
         if let Division::Sessions(_) = self.division { 0..width } else { self.keys.len()..width }
     }
 
-    fn ordered(&self) -> &Ordered {
-        self.ordered.get_or_init(|| Ordered::new(&self.run.memory))
+    fn finished(&self) -> &Finished {
+        self.finished.get_or_init(|| match &self.division {
+            Division::Units(units) if units.width() == 0 && self.partials.is_resident() => {
+                Finished::InOrder(Spool::sharing(&self.run.memory))
+            }
+            _ => Finished::ToSort(Ordered::new(&self.run.memory)),
+        })
     }
 
     fn send(&self, mut batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
@@ -246,7 +263,7 @@ impl Stage for AggregateStage<'_> {
             (0, Division::Sessions(sessions)) => self.total_sessions(sessions)?,
             (0, Division::Units(units)) if self.keys.is_empty() => self.partials.seed(units.starts()?, units),
             (0, _) => Box::new(std::iter::empty()),
-            (1, _) => self.partials.empty_all(),
+            (1, _) => self.partials.settle(),
             (2, _) => self.partials.merge(move |groups, flow| self.finish_groups(groups, flow))?,
             (3, _) => self.rejections.feed()?,
             _ => return Ok(None),
@@ -254,7 +271,13 @@ impl Stage for AggregateStage<'_> {
     }
 
     fn drain(&self) -> Result<Option<Feed<'_>>> {
-        self.ordered().feed(move |batch, flow| self.send(batch, flow)).map(Some)
+        let send = move |batch, flow: &mut Flow<'_>| self.send(batch, flow);
+        Ok(Some(match self.finished() {
+            Finished::InOrder(spool) => Box::new(spool.drain().into_iter().map(move |spooled| {
+                Ok(Box::new(move |flow: &mut Flow<'_>| send(spooled.read()?, flow)) as Job<'_>)
+            })),
+            Finished::ToSort(ordered) => ordered.feed(send)?,
+        }))
     }
 
     fn holds(&self, _: usize) -> bool {

@@ -5,14 +5,15 @@ use std::sync::{Arc, Mutex};
 use clinker_plan::operators::Call;
 use clinker_plan::{Node, Schema};
 
-use super::merging::{Groups, Merger};
+use super::merging::Merger;
+use super::resident::Resident;
+use super::table::{First, Groups, Table};
 use super::units::Units;
 use crate::batch::{Batch, Column, Origin, Origins};
 use crate::engine::{Feed, Flow, Job};
 use crate::error::Result;
-use crate::grouping::{KeyTable, Keys, Totals};
-use crate::memory::wire::{put_bytes, put_cell, put_count, put_fields, put_origin};
-use crate::memory::{Holder, Reservation, Sorter};
+use crate::memory::wire::put_fields;
+use crate::memory::{Holder, Sorter};
 use crate::run::{Run, lock};
 
 /// How many empty groups are made at a time.
@@ -47,6 +48,7 @@ impl Rows<'_> {
 pub struct Partials<'r> {
     run: &'r Run<'r>,
     calls: &'r [Call],
+    width: usize,
     /// The columns of a group's first row, if a dead letter would show them.
     shown: Option<&'r Schema>,
     /// Given up, with the tables, when the input has ended.
@@ -56,23 +58,15 @@ pub struct Partials<'r> {
     merger: Merger<'r>,
 }
 
-#[repr(align(128))]
-struct Table<'r> {
-    keys: KeyTable,
-    totals: Totals<'r>,
-    /// For each group, what [`First`](super::merging::First) reads, end to end.
-    firsts: Vec<u8>,
-    ends: Vec<usize>,
-    reservation: Option<Reservation>,
-}
-
 impl<'r> Partials<'r> {
     /// `width` is the number of columns in a group's identity.
     pub fn new(run: &'r Run<'r>, node: &'r Node, calls: &'r [Call], width: usize) -> Self {
+        run.memory.expect_tables();
         let carries_on = run.plan.errors.strategy == clinker_plan::errors::Strategy::Continue;
         Self {
             run,
             calls,
+            width,
             shown: Some(run.plan.input_schema(node))
                 .filter(|input| carries_on && run.needs_failed_records(input)),
             holder: Mutex::new(Some(run.memory.budget().holder())),
@@ -89,7 +83,7 @@ impl<'r> Partials<'r> {
             let row = rows.rows[at] as usize;
             record.clear();
             self.shown.inspect(|schema| put_fields(&rows.batch.record(schema, row), &mut record));
-            put_first(rows.ordinals[at], rows.batch.origins.get(row), &record, out);
+            First::put(rows.ordinals[at], rows.batch.origins.get(row), &record, out);
         });
         table.totals.add(&rows.arguments, &groups, &rows.ordinals);
 
@@ -111,7 +105,7 @@ impl<'r> Partials<'r> {
                 let identity = units.of(&origins, &(0..origins.len() as u32).collect::<Vec<_>>())?;
                 let mut table = Table::new(self.calls);
                 table.groups(&identity, origins.len(), |at, out| {
-                    put_first(u64::MAX, origins.get(at), &[], out)
+                    First::put(u64::MAX, origins.get(at), &[], out)
                 });
                 table.write(&self.sorter, flow)
             }) as Job<'a>)
@@ -120,75 +114,34 @@ impl<'r> Partials<'r> {
 
     /// Moves the groups of one table to the sort.
     pub fn empty(&self, table: usize, flow: &Flow<'_>) -> Result<()> {
-        std::mem::replace(&mut *lock(&self.tables[table]), Table::new(self.calls)).write(&self.sorter, flow)
+        self.take(table).write(&self.sorter, flow)
     }
 
-    /// A pass that does so for all.
-    pub fn empty_all(&self) -> Feed<'_> {
+    fn take(&self, table: usize) -> Table<'r> {
+        std::mem::replace(&mut *lock(&self.tables[table]), Table::new(self.calls))
+    }
+
+    /// Whether every group is still in the tables.
+    pub fn is_resident(&self) -> bool {
+        !self.sorter.is_started()
+    }
+
+    /// A pass for when the input has ended. If any group has gone to the sort, all the others follow.
+    pub fn settle(&self) -> Feed<'_> {
         *lock(&self.holder) = None;
         let job = move |table| Ok(Box::new(move |flow: &mut Flow<'_>| self.empty(table, flow)) as Job<'_>);
-        Box::new((0..self.tables.len()).map(job))
+        Box::new((0..if self.is_resident() { 0 } else { self.tables.len() }).map(job))
     }
 
-    /// A pass that gives every group, whole, to `finish`.
+    /// A pass that gives every group, whole, to `finish`: by first row if they are resident, and otherwise by key.
     pub fn merge<'a>(
         &'a self,
         finish: impl Fn(Groups<'_>, &mut Flow<'_>) -> Result<()> + Copy + Send + 'a,
     ) -> Result<Feed<'a>> {
-        Ok(self.merger.feed(self.sorter.finish()?, finish))
-    }
-}
-
-fn put_first(ordinal: u64, origin: Origin, record: &[u8], out: &mut Vec<u8>) {
-    put_count(ordinal, out);
-    put_origin(origin, out);
-    put_bytes(record, out);
-}
-
-impl<'r> Table<'r> {
-    fn new(calls: &'r [Call]) -> Self {
-        let (keys, firsts, ends, reservation) = Default::default();
-        Self { keys, totals: Totals::new(calls), firsts, ends, reservation }
-    }
-
-    /// The group of each row. `describe` is called for the rows that start one.
-    fn groups(
-        &mut self,
-        identity: &[Arc<Column>],
-        len: usize,
-        mut describe: impl FnMut(usize, &mut Vec<u8>),
-    ) -> Vec<u32> {
-        let groups = match identity {
-            [] if len > 0 => vec![self.keys.insert(&Keys::new(&[], 1))[0]; len],
-            _ => self.keys.insert(&Keys::of_columns(identity, len)),
-        };
-        for (at, &group) in groups.iter().enumerate() {
-            if group as usize == self.ends.len() {
-                describe(at, &mut self.firsts);
-                identity.iter().for_each(|column| put_cell(column.cell(at), &mut self.firsts));
-                self.ends.push(self.firsts.len());
-            }
+        if !self.is_resident() {
+            return Ok(self.merger.feed(self.sorter.finish()?, finish));
         }
-        self.totals.resize(self.ends.len());
-        groups
-    }
-
-    fn weight(&self) -> usize {
-        self.keys.weight() + self.totals.weight() + self.firsts.len() + size_of_val(&self.ends[..])
-    }
-
-    /// Leaves the table empty.
-    fn write(&mut self, sorter: &Sorter, flow: &Flow<'_>) -> Result<()> {
-        let (mut sorted, mut payload, mut start) = (sorter.block(flow.worker(), flow.block()), Vec::new(), 0);
-        for (group, end) in self.ends.drain(..).enumerate() {
-            payload.clear();
-            put_bytes(&self.firsts[std::mem::replace(&mut start, end)..end], &mut payload);
-            self.totals.put(group, &mut payload);
-            sorted.push(|key| key.extend_from_slice(self.keys.key(group)), &payload)?;
-        }
-        self.keys.clear();
-        self.firsts.clear();
-        self.totals.resize(0);
-        Ok(())
+        let tables = (0..self.tables.len()).map(|table| self.take(table)).collect();
+        Ok(Resident { calls: self.calls, width: self.width, tables }.feed(finish))
     }
 }

@@ -64,6 +64,7 @@ struct Join<'r> {
 
 impl<'r> CombineStage<'r> {
     pub fn new(run: &'r Run<'r>, node: &'r Node, combine: &'r Combine) -> Self {
+        run.memory.expect_tables();
         let join = Arc::new(Join::new(run, node, combine));
         let steps = (0..combine.steps.len()).map(|step| (Step::new(&join, step), Side::new(&join, step)));
         Self {
