@@ -47,13 +47,21 @@ fn check_paths(args: &Check, configure: &Configure) -> Result<Vec<Checked>> {
     let mut seen = BTreeSet::new();
     pipelines.retain(|path| seen.insert(resolve(path)));
     let mut checked = project::check(&pipelines, configure);
-    checked.retain(|pipeline| !pipeline.files.is_disjoint(&wanted));
     let is_unused = |part: &&PathBuf| !checked.iter().any(|pipeline| pipeline.files.contains(&resolve(part)));
     if let Some(part) = parts.iter().filter(|_| !args.changed).find(is_unused) {
-        let message = format!("no pipeline below the working directory uses `{}`", part.display());
-        return Err(RunError::config(message)
-            .help("a module or a composition is checked as part of a pipeline; name one that uses it"));
+        let message = format!("found no pipeline below the working directory that uses `{}`", part.display());
+        let broken = checked.iter().find(|pipeline| pipeline.diagnostics.iter().any(|each| each.is_error()));
+        let help = match broken {
+            Some(broken) => {
+                format!("a mistake in `{}` may hide its use; check that first", broken.path.display())
+            }
+            None => {
+                "a module or a composition is checked as part of a pipeline; name one that uses it".to_owned()
+            }
+        };
+        return Err(RunError::config(message).help(help));
     }
+    checked.retain(|pipeline| !pipeline.files.is_disjoint(&wanted));
     Ok(checked)
 }
 

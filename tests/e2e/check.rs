@@ -78,6 +78,7 @@ fn a_module_or_composition_is_checked_through_its_pipelines() {
     assert_eq!(check(&job, &["rules/fees.cxl"]), fails_with(&["rules/fees.cxl E202"]));
     let idle = job.run(&["check", "idle.comp.yaml"]);
     assert!(idle.exit == Some(1) && idle.stderr.contains("uses `idle.comp.yaml`"), "{}", idle.stderr);
+    assert!(idle.stderr.contains("a mistake in `other/broken.yaml`"), "{}", idle.stderr);
 }
 
 #[test]

@@ -48,7 +48,7 @@ impl Workspace {
 
     /// Opens `path` with this text, or changes it.
     pub fn edit(&mut self, path: &Path, text: &str) {
-        let key = resolve(path);
+        let (key, text) = (resolve(path), text.strip_prefix('\u{feff}').unwrap_or(text));
         self.unsaved.set(key.clone(), Some(text));
         let was_pipeline = self.open.get(&key) == Some(&true);
         let is_pipeline = match is_job(path) {

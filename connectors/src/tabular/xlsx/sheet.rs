@@ -48,19 +48,20 @@ pub enum Flaw {
 impl Workbook {
     /// The error says what the file is, as in "is not an xlsx workbook".
     pub fn open(mut file: File) -> Result<Self, String> {
-        let mut magic = [0; 2];
-        match file.read_exact(&mut magic).map(|()| magic) {
-            Ok([b'P', b'K']) => {}
-            Ok([0xd0, 0xcf]) => {
+        let mut magic = Vec::new();
+        (&file).take(2).read_to_end(&mut magic).map_err(|cause| format!("cannot be read: {cause}"))?;
+        match magic[..] {
+            [b'P', b'K'] => {}
+            [] => return Err("is empty, so it is not an xlsx workbook; save or copy it again".to_owned()),
+            [0xd0, 0xcf] => {
                 return Err("is an xls workbook or has a password; save it as a plain xlsx".to_owned());
             }
-            Ok(_) => {
+            _ => {
                 return Err(
                     "is not an xlsx workbook; save it as one, or give the source the `type` that it has"
                         .to_owned(),
                 );
             }
-            Err(_) => return Err("is empty, so it is not an xlsx workbook; save or copy it again".to_owned()),
         }
         let damaged = |cause| format!("is truncated, damaged or not an xlsx workbook ({cause})");
         if let Some(excess) = contained(|| excess(&file)).map_err(damaged)? {

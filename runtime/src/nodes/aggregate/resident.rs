@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::grouping::{KeyTable, Keys, Totals};
 
 /// The most groups that a span takes from one table.
-const SPAN_GROUPS: usize = 4096;
+const SPAN_GROUPS: usize = 1024;
 
 pub struct Resident<'r> {
     pub calls: &'r [Call],

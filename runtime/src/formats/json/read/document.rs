@@ -9,7 +9,7 @@ use clinker_plan::source::JsonLayout;
 use jiter::Jiter;
 
 use super::Found;
-use super::malformed::{TRAILING_COMMA, slip, syntax_cause};
+use super::malformed::{SLIP_BYTES, TRAILING_COMMA, slip, syntax_cause};
 use super::scan::{record_len, skip_blanks, string_end};
 use crate::error::{Result, RunError, excerpt};
 use crate::formats::chunks::Pending;
@@ -80,12 +80,15 @@ impl<'a> Document<'a> {
 
     fn step(&mut self, at: At<'_>) -> Result<Option<usize>> {
         use {Container::*, Expecting::*};
-        let Some(&byte) = at.pending.bytes.get(at.offset) else { return self.at_end(at) };
+        let rest @ &[byte, ..] = &at.pending.bytes[at.offset..] else { return self.at_end(at) };
         let (innermost, next) = (self.open.last().copied(), at.offset + 1);
         let in_array = matches!(innermost, Some(SkippedArray | Records));
         self.expecting = match (self.expecting, byte) {
             (_, b' ' | b'\t' | b'\r' | b'\n') => return Ok(Some(skip_blanks(at.pending.bytes, next))),
-            _ if let Some(cause) = slip(byte) => return Err(self.malformed(at, cause)),
+            (_, b'/' | b'#' | b'`') if rest.len() < SLIP_BYTES && !at.pending.at_end => return Ok(None),
+            (_, b'/' | b'#' | b'`' | b'\'') if let Some(cause) = slip(rest) => {
+                return Err(self.malformed(at, cause));
+            }
             (Start, b'{') if *self.layout == JsonLayout::Detect => return Ok(self.record(at, LooseRecord)),
             (LooseRecord, b'{') => return Ok(self.record(at, LooseRecord)),
             (Start, _) => self.enter_path(at, byte)?,
@@ -114,6 +117,11 @@ impl<'a> Document<'a> {
             (FirstKey | Key, _) => return Err(self.unexpected(at, "a key in double quotes")),
             (Colon { .. }, _) => return Err(self.unexpected(at, "`:`")),
             (Comma, _) => return Err(self.unexpected(at, if in_array { "`,` or `]`" } else { "`,` or `}`" })),
+            (End, b'[' | b'{') => {
+                return Err(
+                    self.malformed(at, "a second top-level value starts here; give each a file of its own")
+                );
+            }
             (End, _) => return Err(self.malformed(at, "text follows the top-level value; remove it")),
         };
         Ok(Some(next))

@@ -4,12 +4,15 @@ use jiter::{JiterError, JiterErrorType, JsonErrorType};
 
 pub const TRAILING_COMMA: &str = "a comma stands before the closing bracket; remove it";
 
-/// The likely reason for a byte that starts no JSON token.
-pub fn slip(byte: u8) -> Option<&'static str> {
-    match byte {
-        b'`' => Some("this is a Markdown fence; remove the lines of backticks"),
-        b'/' | b'#' => Some("JSON has no comments; remove this one"),
-        b'\'' => Some("JSON has no single quotes; use double ones"),
+/// How many bytes [`slip`] looks at.
+pub const SLIP_BYTES: usize = 3;
+
+/// The likely reason for text that stands where a token should.
+pub fn slip(text: &[u8]) -> Option<&'static str> {
+    match text {
+        [b'`', b'`', b'`', ..] => Some("this is a Markdown fence; remove the lines of backticks"),
+        [b'/', b'/' | b'*', ..] | [b'#', b' ', ..] => Some("JSON has no comments; remove this one"),
+        [b'\'', ..] => Some("JSON has no single quotes; use double ones"),
         _ => None,
     }
 }
@@ -29,16 +32,29 @@ pub fn malformed_line(error: &JiterError, text: &[u8], column: usize) -> String 
 }
 
 pub fn syntax_cause(error: &JiterError, text: &[u8]) -> String {
-    match error.error_type {
-        JiterErrorType::JsonError(JsonErrorType::TrailingComma) => TRAILING_COMMA.to_owned(),
-        JiterErrorType::JsonError(JsonErrorType::InvalidEscape) => {
-            r"invalid escape; a backslash in text is written `\\`".to_owned()
+    use JsonErrorType::{
+        ExpectedListCommaOrEnd, ExpectedObjectCommaOrEnd, ExpectedSomeValue, InvalidEscape, KeyMustBeAString,
+        TrailingComma,
+    };
+    let JiterErrorType::JsonError(kind) = &error.error_type else { return error.error_type.to_string() };
+    let (before, rest) = text.split_at(error.index.min(text.len()));
+    match kind {
+        TrailingComma => TRAILING_COMMA.to_owned(),
+        InvalidEscape => {
+            r"invalid escape; remove the backslash, or write `\\` if it is part of the text".to_owned()
         }
-        _ if let Some(cause) = text.get(error.index).copied().and_then(slip) => cause.to_owned(),
-        JiterErrorType::JsonError(JsonErrorType::ExpectedSomeValue) => {
+        ExpectedListCommaOrEnd | ExpectedObjectCommaOrEnd if before.ends_with(b"\"") => {
+            format!(r#"{kind}; if the text goes on, write its quote as `\"`"#)
+        }
+        ExpectedListCommaOrEnd | ExpectedObjectCommaOrEnd | ExpectedSomeValue | KeyMustBeAString
+            if let Some(cause) = slip(rest) =>
+        {
+            cause.to_owned()
+        }
+        ExpectedSomeValue => {
             "expected a value; JSON has no `NaN` or `Infinity`, and its text needs double quotes".to_owned()
         }
-        ref other => other.to_string(),
+        _ => kind.to_string(),
     }
 }
 

@@ -40,6 +40,9 @@ fn documents() {
     check(&detected, "[{\"a\":1},\n// b\n]", &["a=1", "!stop line 2: malformed JSON: JSON has no comments"]);
     check(&detected, "[{\"a\":1 /* b */}]", &["!stop line 1: malformed JSON: JSON has no comments"]);
     check(&detected, "[{'a':1}]", &["!stop line 1: malformed JSON: JSON has no single quotes"]);
+    check(&detected, "[{\"a\":#N/A}]", &["!stop line 1: malformed JSON: expected a value"]);
+    check(&detected, "[{\"s\":\"href=\"//x\"\"}]", &["!stop line 1: malformed JSON: expected `,` or `}`; if the text goes on"]);
+    check(&detected, "[{\"a\":1}]\n[]", &["a=1", "!stop line 2: malformed JSON: a second top-level value"]);
     check(&detected, "[{\"a\":1}]\nx", &["a=1", "!stop line 2: malformed JSON: text follows"]);
     check(&detected, "[{\"a\":1},\n7]", &["a=1", "!stop line 2: this record is not"]);
     check(&detected, "[{\"a\":1}", &["a=1", "!stop line 1: the JSON is truncated"]);
