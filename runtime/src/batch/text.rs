@@ -97,6 +97,19 @@ impl Texts {
         TextRange::new(start, start + part.len())
     }
 
+    /// Points equal strings at one copy, so that reading rows at random stays in the cache. It gives up once it
+    /// has met more than a few different ones.
+    pub fn share_repeats(&mut self) {
+        const FEW: usize = 1024;
+        let mut firsts = foldhash::HashMap::default();
+        for range in &mut self.ranges {
+            *range = *firsts.entry(&self.buffer.padded()[range.bytes()]).or_insert(*range);
+            if firsts.len() > FEW {
+                break;
+            }
+        }
+    }
+
     pub fn take(&self, rows: &[u32]) -> Self {
         Self { buffer: self.buffer.clone(), ranges: super::take(&self.ranges, rows) }
     }

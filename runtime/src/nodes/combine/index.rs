@@ -41,6 +41,11 @@ enum Groups {
         least: i64,
         groups: Vec<u32>,
     },
+    /// Where the ints count up from row to row, as ids do, so that no memory need be read.
+    Counting {
+        least: i64,
+        count: u64,
+    },
 }
 
 /// The matches of some rows, taken one row at a time.
@@ -153,6 +158,9 @@ impl Groups {
         };
         let (least, most) = (*keys.iter().min()?, *keys.iter().max()?);
         let span = Some(most.abs_diff(least)).filter(|&span| span < keys.len() as u64 * MOST_SPARSE)?;
+        if keys.iter().enumerate().all(|(row, key)| key.abs_diff(least) == row as u64) {
+            return Some((Self::Counting { least, count: span + 1 }, (0..keys.len() as u32).collect()));
+        }
         let (mut groups, mut count) = (vec![NO_GROUP; span as usize + 1], 0);
         let numbers = keys.iter().map(|key| {
             let group = &mut groups[key.abs_diff(least) as usize];
@@ -166,18 +174,28 @@ impl Groups {
     }
 
     fn find(&self, values: LinkValues<'_>) -> Vec<u32> {
-        let (least, groups) = match self {
-            Self::Hashed(table) => return table.find(&values.group_keys()),
-            Self::Dense { least, groups } => (*least, groups),
-        };
-        let find = |key: i64| {
-            let place = usize::try_from(key.wrapping_sub(least) as u64).ok();
-            place.and_then(|place| groups.get(place)).copied().unwrap_or(NO_GROUP)
-        };
-        match &*values.columns[0] {
-            Column { data: Data::Int(keys), nulls: None } => keys.iter().map(|&key| find(key)).collect(),
-            other => (0..other.len()).map(|row| exact_int(other.cell(row)).map_or(NO_GROUP, find)).collect(),
+        match *self {
+            Self::Hashed(ref table) => table.find(&values.group_keys()),
+            Self::Dense { least, ref groups } => find_ints(&values.columns[0], least, |place| {
+                usize::try_from(place).ok().and_then(|place| groups.get(place)).copied().unwrap_or(NO_GROUP)
+            }),
+            Self::Counting { least, count } => {
+                find_ints(
+                    &values.columns[0],
+                    least,
+                    |place| if place < count { place as u32 } else { NO_GROUP },
+                )
+            }
         }
+    }
+}
+
+/// `group_at` is given how far a key is above `least`, which wraps for one below it.
+fn find_ints(keys: &Column, least: i64, group_at: impl Fn(u64) -> u32) -> Vec<u32> {
+    let find = |key: i64| group_at(key.wrapping_sub(least) as u64);
+    match keys {
+        Column { data: Data::Int(keys), nulls: None } => keys.iter().map(|&key| find(key)).collect(),
+        other => (0..other.len()).map(|row| exact_int(other.cell(row)).map_or(NO_GROUP, find)).collect(),
     }
 }
 

@@ -137,7 +137,12 @@ impl<'r> Side<'r> {
 }
 
 impl Table {
-    pub fn new(batch: Batch, links: &[Link]) -> Self {
+    pub fn new(mut batch: Batch, links: &[Link]) -> Self {
+        for column in batch.columns.iter_mut().filter_map(Arc::get_mut) {
+            if let Data::String(texts) = &mut column.data {
+                texts.share_repeats();
+            }
+        }
         let index = Index::new(link_values(&batch, links));
         Self { index, widest_row: widest_row(&batch), batch: Arc::new(batch) }
     }
