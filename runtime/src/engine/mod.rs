@@ -13,7 +13,7 @@ mod turns;
 
 pub use flow::Flow;
 pub use helpers::Helpers;
-pub use schedule::{execute, replay};
+pub use schedule::{execute, replay, replay_to};
 
 use crate::batch::Batch;
 use crate::error::Result;

@@ -15,6 +15,7 @@ use super::pass::Pass;
 use super::steps::{Edge, Passage, Steps, Wiring};
 use super::turns::Turns;
 use super::{Feed, Flow, Job, Stage};
+use crate::batch::Batch;
 use crate::error::Result;
 use crate::fates::Gate;
 use crate::memory::{Spool, SpooledBatch};
@@ -196,7 +197,16 @@ impl Patience {
 
 /// A feed that sends the spool's batches on port 0.
 pub fn replay<'a>(spool: &Spool) -> Feed<'a> {
-    let job =
-        |spooled: SpooledBatch| Box::new(move |flow: &mut Flow<'_>| flow.send(0, spooled.read()?)) as Job<'a>;
+    replay_to(spool, |batch, flow| flow.send(0, batch))
+}
+
+/// A feed that gives the spool's batches to `take`, one in each block.
+pub fn replay_to<'a>(
+    spool: &Spool,
+    take: impl Fn(Batch, &mut Flow<'_>) -> Result<()> + Copy + Send + 'a,
+) -> Feed<'a> {
+    let job = move |spooled: SpooledBatch| {
+        Box::new(move |flow: &mut Flow<'_>| take(spooled.read()?, flow)) as Job<'a>
+    };
     Box::new(spool.drain().into_iter().map(job).map(Ok))
 }

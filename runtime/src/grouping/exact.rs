@@ -149,14 +149,16 @@ impl Total {
 
     /// Adds a total that [`put`](Self::put) wrote.
     pub fn merge(&mut self, input: &mut Reader<'_>) {
-        self.met |= input.byte();
-        let has_big: bool = input.fixed();
-        self.tally(input.count());
+        let (mut other, has_big): (_, bool) = (Self { met: input.byte(), ..Self::default() }, input.fixed());
+        other.tally(input.count());
         let zigzag = u128::from(input.count()) | u128::from(input.count()) << 64;
-        self.add_term((zigzag >> 1) as i128 ^ -((zigzag & 1) as i128), input.count() as i16);
+        other.small = (zigzag >> 1) as i128 ^ -((zigzag & 1) as i128);
+        other.exponent = input.count() as i16;
         if has_big {
-            self.add_big(BigInt::from_signed_bytes_le(input.bytes()), input.count() as i16);
+            let mantissa = BigInt::from_signed_bytes_le(input.bytes());
+            other.big = Some(Box::new(Big { mantissa, exponent: input.count() as i16 }));
         }
+        self.absorb(&other);
     }
 
     #[inline]

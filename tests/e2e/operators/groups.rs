@@ -9,9 +9,10 @@ use super::{Row, Trial, check, table};
 
 /// By first appearance.
 fn grouped(rows: &[Row]) -> Vec<Vec<&Row>> {
-    let mut groups: Vec<Vec<&Row>> = Vec::new();
+    let (mut groups, mut numbers) = (Vec::<Vec<&Row>>::new(), BTreeMap::new());
     for row in rows {
-        match groups.iter_mut().find(|group| group[0].key == row.key) {
+        let number = *numbers.entry(row.key).or_insert(groups.len());
+        match groups.get_mut(number) {
             Some(group) => group.push(row),
             None => groups.push(vec![row]),
         }
@@ -66,11 +67,7 @@ fn aggregate() {
 #[test]
 fn aggregate_with_more_groups_than_one_block_finishes() {
     let model = |rows: &[Row]| {
-        let mut groups = BTreeMap::<_, Vec<_>>::new();
-        rows.iter().for_each(|row| groups.entry(row.key).or_default().push(row));
-        let mut groups = Vec::from_iter(groups.into_values());
-        groups.sort_by_key(|group| group[0].id);
-        groups.iter().map(|group| json!({ "key": group[0].key, "total": sum(group) })).collect()
+        grouped(rows).iter().map(|group| json!({ "key": group[0].key, "total": sum(group) })).collect()
     };
     check(1, |rng| {
         let row = |id| Row { id, key: Some(rng.i64(0..15_000)), tag: None, value: Some(id) };

@@ -110,7 +110,7 @@ impl Parser<Decimal> for Amount {
     #[inline(always)]
     fn parse_first(self, text: &[u8], ranges: &[TextRange], values: &mut [Decimal]) -> usize {
         // With no declared scale, the first row's is likely to be that of all.
-        let of_first = || text[ranges.first()?.bytes()].iter().rev().position(|&byte| byte == b'.');
+        let of_first = || places_in(&text[ranges.first()?.bytes()]);
         let scale = self.scale.unwrap_or_else(|| of_first().unwrap_or(0) as u32);
         let Some(short) = Short::decimal(scale, self.precision) else { return 0 };
         parse_short(short, text, ranges, values, |value| {
@@ -227,7 +227,7 @@ fn unsigned_decimal(
     len: usize,
     places: Option<usize>,
 ) -> Option<(u64, usize, usize)> {
-    let find_point = || text[start..start + len].iter().rev().position(|&byte| byte == b'.');
+    let find_point = || places_in(&text[start..start + len]);
     let Some(places) = places.or_else(find_point) else { return Some((digits(text, start, len)?, len, 0)) };
     let whole = len - places - 1;
     if whole + places > MAX_DIGITS {
@@ -252,7 +252,19 @@ fn digits(text: &[u8], start: usize, len: usize) -> Option<u64> {
     }
 }
 
-const ZEROS: u64 = u64::from_ne_bytes([b'0'; 8]);
+/// How many bytes follow the last point.
+#[inline(always)]
+fn places_in(text: &[u8]) -> Option<usize> {
+    text.iter().rev().position(|&byte| byte == b'.')
+}
+
+pub const ZEROS: u64 = u64::from_ne_bytes([b'0'; 8]);
+
+/// Zero unless a byte of `values` is over nine.
+#[inline(always)]
+pub fn over_nine(values: u64) -> u64 {
+    (values | values.wrapping_add(u64::from_ne_bytes([0x76; 8]))) & u64::from_ne_bytes([0x80; 8])
+}
 
 /// One to eight digits, with no branch on how many: they are shifted up, and zeros fill in before them.
 #[inline(always)]
@@ -265,9 +277,7 @@ fn few_digits(text: &[u8], start: usize, len: usize) -> Option<u64> {
 #[inline(always)]
 fn eight_digits(word: u64) -> Option<u64> {
     let values = word ^ ZEROS;
-    let over_nine =
-        (values | values.wrapping_add(u64::from_ne_bytes([0x76; 8]))) & u64::from_ne_bytes([0x80; 8]);
     let pairs = (values.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
     let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
-    (over_nine == 0).then_some(fours.wrapping_mul(10_000 << 32 | 1) >> 32)
+    (over_nine(values) == 0).then_some(fours.wrapping_mul(10_000 << 32 | 1) >> 32)
 }

@@ -1,9 +1,9 @@
 //! Parses numbers of up to eight bytes many at a time, with no branch, so that the compiler uses vectors.
 
+use super::direct::{ZEROS, over_nine};
 use crate::batch::TextRange;
 
 const TILE: usize = 64;
-const ZEROS: u64 = u64::from_ne_bytes([b'0'; 8]);
 
 /// A number as it is printed: `-12`, or `12.50` with just so many places.
 #[derive(Clone, Copy)]
@@ -61,15 +61,14 @@ impl Short {
         let digits = aligned & !(point | before) | (aligned & before) << 8;
 
         let whole = size - places - points;
-        let over_nine =
-            (digits | digits.wrapping_add(u64::from_ne_bytes([0x76; 8]))) & u64::from_ne_bytes([0x80; 8]);
-        let sound = (over_nine | (aligned ^ u64::from_ne_bytes([b'.' ^ b'0'; 8])) & point == 0)
+        let sound = (over_nine(digits) | (aligned ^ u64::from_ne_bytes([b'.' ^ b'0'; 8])) & point == 0)
             & (len <= 8)
             & (whole >= 1)
             & (whole + places <= self.most_digits.into())
             & ((unsigned & 0xff != 0) | (whole == 1))
             & !(negative & (digits == 0));
 
+        // AVX2 cannot multiply 64-bit lanes, so these factors are smaller than those of `eight_digits`.
         let pairs = (digits.wrapping_mul(10).wrapping_add(digits >> 8)) & 0x00ff_00ff_00ff_00ff;
         let fours = (pairs.wrapping_mul(100).wrapping_add(pairs >> 16)) & 0x0000_ffff_0000_ffff;
         let magnitude = ((fours & 0xffff) * 10_000 + (fours >> 32)) as i64;

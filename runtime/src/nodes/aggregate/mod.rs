@@ -26,7 +26,7 @@ use self::time::{Clock, Hops};
 use self::units::Units;
 use crate::batch::{Batch, Carried, Column, Fields, Origin, Origins, null_columns};
 use crate::dead_letters::{Category, Failure, FailureKind};
-use crate::engine::{Feed, Flow, Job, Stage};
+use crate::engine::{Feed, Flow, Stage, replay_to};
 use crate::error::Result;
 use crate::eval::{Bound, Evaluated, Fault, Report, Selection};
 use crate::grouping::group_number;
@@ -273,9 +273,7 @@ impl Stage for AggregateStage<'_> {
     fn drain(&self) -> Result<Option<Feed<'_>>> {
         let send = move |batch, flow: &mut Flow<'_>| self.send(batch, flow);
         Ok(Some(match self.finished() {
-            Finished::InOrder(spool) => Box::new(spool.drain().into_iter().map(move |spooled| {
-                Ok(Box::new(move |flow: &mut Flow<'_>| send(spooled.read()?, flow)) as Job<'_>)
-            })),
+            Finished::InOrder(spool) => replay_to(spool, send),
             Finished::ToSort(ordered) => ordered.feed(send)?,
         }))
     }
