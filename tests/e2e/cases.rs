@@ -20,20 +20,21 @@ fn cases_pass_when_run_directly() {
 #[test]
 fn cases_pass_through_a_compiled_plan() {
     let mut cases = cases();
-    cases.retain(|(_, case)| case.pipeline().is_some());
+    cases.retain(|(_, case)| case.steps().any(|step| step.pipeline().is_some()));
     check_all(&cases, |case| case.problems(Route::ViaPlan));
 }
 
 /// Checks one in `every` of the cases that run a pipeline to its end, with their command changed by `vary`.
 pub fn check_runs(every: usize, vary: fn(&mut Command)) {
-    let runs = |case: &Case| case.pipeline().is_some() && !matches!(case.expect.exit, Some(Exits::One(1)));
+    let runs = |case: &Step| case.pipeline().is_some() && !matches!(case.expect.exit, Some(Exits::One(1)));
     let chosen: Vec<_> = cases().into_iter().filter(|(_, case)| runs(case)).step_by(every).collect();
     check_all(&chosen, |case| case.problems(Route::Varied(vary)));
 }
 
-fn cases() -> Vec<(String, Case)> {
+fn cases() -> Vec<(String, Step)> {
     let parse = |(name, text): (String, String)| {
-        let case = toml::from_str(&text).unwrap_or_else(|error| panic!("{name}: {error}"));
+        let case: Step = toml::from_str(&text).unwrap_or_else(|error| panic!("{name}: {error}"));
+        assert!(!case.about.is_empty(), "{name} does not say what it is `about`");
         (name, case)
     };
     project_files("tests/cases", ".toml").into_iter().map(parse).collect()
@@ -42,14 +43,18 @@ fn cases() -> Vec<(String, Case)> {
 type Texts = BTreeMap<String, String>;
 type Files = BTreeMap<String, Vec<u8>>;
 
+/// A case is its first step, and those that follow it in the same folder.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Case {
+struct Step {
+    #[serde(default)]
     about: String,
     #[serde(default = "default_args")]
     args: Vec<String>,
     #[serde(default)]
     dirs: Vec<String>,
+    #[serde(default)]
+    remove: Vec<String>,
     #[serde(default)]
     files: Texts,
     #[serde(default)]
@@ -61,6 +66,8 @@ struct Case {
     #[serde(default)]
     sqlite: Texts,
     expect: Expected,
+    #[serde(default)]
+    then: Vec<Step>,
 }
 
 fn default_args() -> Vec<String> {
@@ -77,6 +84,9 @@ struct Expected {
     stderr_has: Vec<String>,
     stderr_lacks: Vec<String>,
     stdout_has: Vec<String>,
+    stdout_lacks: Vec<String>,
+    absent: Vec<String>,
+    present: Vec<String>,
     unordered: Vec<String>,
     unchecked: Vec<String>,
     files: Texts,
@@ -102,13 +112,17 @@ enum Exits {
 #[derive(Clone, Copy)]
 enum Route {
     Direct,
-    /// Compile, delete the pipeline, and execute the plan.
+    /// Compile, move the pipeline away, and execute the plan.
     ViaPlan,
     Varied(fn(&mut Command)),
 }
 
-impl Case {
-    /// The pipeline, if the case is a plain run of one.
+impl Step {
+    fn steps(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(&self.then)
+    }
+
+    /// The pipeline, if the step is a plain run of one.
     fn pipeline(&self) -> Option<&str> {
         match &self.args[..] {
             [command, file] if command == "run" && !file.contains('/') => Some(file),
@@ -116,32 +130,50 @@ impl Case {
         }
     }
 
+    /// The problems of the case's first step that has any.
     fn problems(&self, route: Route) -> Vec<String> {
-        let job = self.set_up();
+        let job = Job::new();
+        for (number, step) in (1..).zip(self.steps()) {
+            let mut found = step.problems_in(&job, route);
+            if !found.is_empty() {
+                found.push(format!("in step {number} of ({}): {}", self.expect.basis, self.about));
+                return found;
+            }
+        }
+        Vec::new()
+    }
+
+    fn problems_in(&self, job: &Job, route: Route) -> Vec<String> {
+        self.set_up(job);
         let before = job.files();
-        let outcome = self.execute(&job, route);
-        let mut changed = job.files();
-        changed.retain(|name, content| before.get(name) != Some(content));
-        changed.retain(|name, _| self.expect.queries.iter().all(|query| query.database != *name));
+        let outcome = self.execute(job, route);
+        let mut files = job.files();
         let mut found = self.expect.problems_with_outcome(&outcome);
+        found.extend(self.expect.problems_with_presence(&files));
         for Query { database, sql, rows } in &self.expect.queries {
             let given = sqlite_rows(&job.path(database), sql);
             found.extend(
                 (given.as_ref() != Ok(rows)).then(|| format!("{sql} gives {given:?}, expected {rows:?}")),
             );
         }
-        found.extend(self.expect.problems_with_files(&changed));
+        files.retain(|name, content| {
+            before.get(name) != Some(content)
+                && !name.split('/').any(|folder| folder == ".clinker")
+                && self.expect.queries.iter().all(|query| query.database != *name)
+        });
+        found.extend(self.expect.problems_with_files(&files));
         if !found.is_empty() {
-            found.push(format!("about ({}): {}", self.expect.basis, self.about));
             found.push(format!("stderr: {}", outcome.stderr.trim()));
         }
         found
     }
 
-    fn set_up(&self) -> Job {
-        let job = Job::new();
+    fn set_up(&self, job: &Job) {
         for folder in &self.dirs {
             job.folder(folder);
+        }
+        for name in &self.remove {
+            std::fs::remove_file(job.path(name)).unwrap();
         }
         for (name, content) in contents(&self.files, &self.files_base64) {
             job.write(&name, content);
@@ -152,7 +184,6 @@ impl Case {
         for (name, target) in &self.symlinks {
             std::os::unix::fs::symlink(target, job.path(name)).unwrap();
         }
-        job
     }
 
     fn execute(&self, job: &Job, route: Route) -> Outcome {
@@ -172,8 +203,10 @@ impl Case {
         if compiled.exit != Some(0) {
             return compiled;
         }
-        std::fs::remove_file(job.path(pipeline)).unwrap();
+        let aside = job.path("").with_file_name("aside");
+        std::fs::rename(job.path(pipeline), &aside).unwrap();
         let executed = call(&["exec", plan]);
+        std::fs::rename(aside, job.path(pipeline)).unwrap();
         Outcome { stderr: compiled.stderr + &executed.stderr, ..executed }
     }
 }
@@ -203,7 +236,15 @@ impl Expected {
         check(&self.stderr_has, &|text| stderr.contains(text), "stderr lacks");
         check(&self.stderr_lacks, &|text| !stderr.contains(text), "stderr has");
         check(&self.stdout_has, &|text| stdout.contains(text), "stdout lacks");
+        check(&self.stdout_lacks, &|text| !stdout.contains(text), "stdout has");
         found
+    }
+
+    fn problems_with_presence(&self, files: &Files) -> Vec<String> {
+        let exists = |pattern: &&String| files.keys().any(|name| matches_glob(pattern, name));
+        let surplus = self.absent.iter().filter(exists).map(|pattern| format!("{pattern} should be gone"));
+        let missing = self.present.iter().filter(|pattern| !exists(pattern));
+        surplus.chain(missing.map(|pattern| format!("{pattern} should be there"))).collect()
     }
 
     fn problems_with_files(&self, changed: &Files) -> Vec<String> {
