@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use clinker_plan::{Builtin, Name, Type};
 
-use crate::diagnostic::{Diagnostic, Loc};
+use crate::diagnostic::{Diagnostic, Loc, Severity};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Report {
@@ -99,7 +99,8 @@ impl Report {
         self.mentions.push(Mention { at, meaning, ty: Type::Any });
     }
 
+    /// Whether a mistake keeps the pass from giving its result.
     pub fn has_errors(&self) -> bool {
-        self.diagnostics.iter().any(Diagnostic::is_error)
+        self.diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error)
     }
 }

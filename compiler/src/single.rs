@@ -41,7 +41,7 @@ pub fn compile_program(
     let text = cxl::Text { text: &decoded.source.text, at: &at, input: Some(input), declares: &[] };
     match cxl::program(&mut check, text) {
         Some(cxl::CheckedProgram { program: Some(program), output, emitted })
-            if !check.report.has_errors() =>
+            if !check.report.diagnostics.iter().any(Diagnostic::is_error) =>
         {
             let transform = Transform {
                 program,

@@ -13,7 +13,7 @@ use std::fmt::{self, Display, Formatter};
 use crate::Plan;
 
 /// Raise it whenever the encoding of a [`Plan`] changes.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 /// The first byte and the line ends show up damage by a transfer in text mode.
 const MAGIC: [u8; 8] = *b"\x89CLK\r\n\x1a\n";

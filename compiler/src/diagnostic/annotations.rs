@@ -46,7 +46,7 @@ fn result(diagnostic: &Diagnostic) -> Value {
     });
     json!({
         "ruleId": diagnostic.code.name(),
-        "level": diagnostic.severity(),
+        "level": diagnostic.severity_name(),
         "message": message(&diagnostic.message_with_help()),
         "locations": [{ "physicalLocation": physical(&diagnostic.labels[0].at) }],
         "relatedLocations": related.collect::<Value>(),
@@ -78,7 +78,7 @@ pub fn github(diagnostics: &[Diagnostic]) -> String {
         };
         format!(
             "::{} file={},line={},{extent},title={}::{}\n",
-            diagnostic.severity(),
+            diagnostic.severity_name(),
             data(&file.path.to_string_lossy()).replace(':', "%3A").replace(',', "%2C"),
             start.line,
             diagnostic.code.name(),

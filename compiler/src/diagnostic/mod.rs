@@ -13,12 +13,21 @@ pub use location::{Loc, Location, Owner, Position, SourceText};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic<L = Location> {
     pub code: Code,
+    pub severity: Severity,
     pub message: String,
     /// The first is the mistake itself.
     pub labels: Vec<Label<L>>,
     pub help: Vec<String>,
     pub fix: Option<Fix<L>>,
     pub expected: Option<Box<Expected>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Severity {
+    Error,
+    /// An error in a pipeline, but a warning in the sources of a stored plan, because an earlier release accepted it.
+    ErrorUnlessStored,
+    Warning,
 }
 
 /// The name that completion types at the cursor, to learn what the checker would accept there.
@@ -52,7 +61,15 @@ pub struct Fix<L> {
 impl<L: Clone> Diagnostic<L> {
     pub fn new(code: Code, at: L, message: impl Into<String>) -> Self {
         let labels = vec![Label { at, text: String::new() }];
-        Self { code, message: message.into(), labels, help: Vec::new(), fix: None, expected: None }
+        let severity = if code.is_warning() { Severity::Warning } else { Severity::Error };
+        Self { code, severity, message: message.into(), labels, help: Vec::new(), fix: None, expected: None }
+    }
+
+    /// Marks an error that an earlier release did not report. The pass must go on to lower the node, since the
+    /// plans of that release still have to compile.
+    pub fn unless_stored(mut self) -> Self {
+        self.severity = Severity::ErrorUnlessStored;
+        self
     }
 
     /// What to write under the mistake.
@@ -126,10 +143,10 @@ impl<L: Clone> Diagnostic<L> {
     }
 
     pub fn is_error(&self) -> bool {
-        !self.code.is_warning()
+        self.severity != Severity::Warning
     }
 
-    pub fn severity(&self) -> &'static str {
+    pub fn severity_name(&self) -> &'static str {
         if self.is_error() { "error" } else { "warning" }
     }
 
@@ -152,7 +169,7 @@ impl<L: Clone> Diagnostic<L> {
                 .filter_map(|label| Some(Label { at: place(&label.at)?, text: label.text.clone() })),
         );
         let (message, help, expected) = (self.message.clone(), self.help.clone(), self.expected.clone());
-        Diagnostic { code: self.code, message, labels, help, fix, expected }
+        Diagnostic { code: self.code, severity: self.severity, message, labels, help, fix, expected }
     }
 }
 

@@ -15,7 +15,7 @@ pub fn terminal(diagnostics: &[Diagnostic], colour: bool) -> String {
     let mut out = Vec::new();
     for diagnostic in diagnostics {
         let hue = if diagnostic.is_error() { Color::Red } else { Color::Yellow };
-        let heading = format!("{}[{}]", diagnostic.severity(), diagnostic.code.name());
+        let heading = format!("{}[{}]", diagnostic.severity_name(), diagnostic.code.name());
         let mut report =
             Report::build(ReportKind::Custom(&heading, hue), sources.span(&diagnostic.labels[0].at))
                 .with_config(Config::default().with_color(colour).with_index_type(IndexType::Byte))
@@ -80,7 +80,7 @@ pub fn json(diagnostics: &[Diagnostic]) -> Value {
     let object = |diagnostic: &Diagnostic| {
         let head = json!({
             "code": diagnostic.code.name(),
-            "severity": diagnostic.severity(),
+            "severity": diagnostic.severity_name(),
             "message": diagnostic.message,
         });
         let mut object = placed(head, &diagnostic.labels[0].at);

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use super::Vertex;
 use crate::config::Substituted;
-use crate::diagnostic::{Code, Diagnostic, Fix, Loc, Location, Owner};
+use crate::diagnostic::{Code, Diagnostic, Fix, Loc, Location, Owner, Severity};
 use crate::queries::{self, Db, File, Job};
 use crate::report::Report;
 
@@ -32,10 +32,13 @@ impl<'a> Locator<'a> {
         let mut located = Vec::new();
         for (vertex, report) in [(None, pipeline)].into_iter().chain(of_nodes) {
             for diagnostic in report.diagnostics.iter().cloned() {
-                let diagnostic = match vertex {
+                let mut diagnostic = match vertex {
                     Some(vertex) => vertex.in_context(self.vertices, diagnostic),
                     None => diagnostic,
                 };
+                if diagnostic.severity == Severity::ErrorUnlessStored && self.job.options(self.db).stored {
+                    diagnostic.severity = Severity::Warning;
+                }
                 let primary = self
                     .locate(vertex, &diagnostic.labels[0].at)
                     .expect("a mistake is in its own node or file");
