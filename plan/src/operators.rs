@@ -58,7 +58,19 @@ pub struct Aggregate {
 pub enum Extent {
     All,
     Documents,
+    /// Groups by document, but stops the run if a second input file reaches the node. It has no `scope`.
+    OneFile,
     Time(TimeWindow),
+}
+
+impl Extent {
+    pub fn is_per_document(&self) -> bool {
+        matches!(self, Self::Documents | Self::OneFile)
+    }
+
+    pub fn is_time(&self) -> bool {
+        matches!(self, Self::Time(_))
+    }
 }
 
 /// Where a source's records have their event time. Durations, here and below, are in milliseconds.

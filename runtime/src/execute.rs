@@ -88,7 +88,7 @@ fn process(run: &mut Run<'_>, spool: &mut Option<Spool>, elsewhere: Option<&dyn 
 
 fn stage_outputs<'r>(run: &'r Run<'r>, stages: &[Box<dyn Stage + 'r>]) -> Result<()> {
     engine::execute(run, stages)?;
-    run.fates.iter().try_for_each(|fates| fates.list(run))?;
+    run.failures.iter().try_for_each(|failures| failures.report(run))?;
     run.dead_letters.check_ceilings(run)?;
     run.databases.finish(run)?;
     run.dead_letters.write_files(run)?;

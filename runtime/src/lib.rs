@@ -11,7 +11,7 @@ pub mod engine;
 pub mod error;
 pub mod eval;
 mod execute;
-pub mod fates;
+pub mod failures;
 pub mod formats;
 pub mod grouping;
 pub mod interrupt;

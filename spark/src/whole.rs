@@ -94,6 +94,7 @@ fn of_aggregate(plan: &Plan, node: &Node, aggregate: &Aggregate) -> Option<&'sta
     match aggregate.extent {
         Extent::Time(_) => Some("lateness depends on the order of all records"),
         _ if aggregate.keys.is_empty() => Some(ONE_GROUP),
+        Extent::OneFile => Some("it has no `scope`, so it must see every file that reaches it"),
         Extent::Documents if mixes_documents(plan, node) => Some("the records of its documents arrive mixed"),
         _ => None,
     }

@@ -17,7 +17,7 @@ const NODES: [&str; 14] = [
     "transform, input: A, config: { analytic_window: { group_by: [key], sort_by: [value] }, cxl: 'emit value = $window.rank() / ($window.lag(1).value ?? 1)' }",
     "merge, inputs: [A, B]",
     "route, input: A, config: { conditions: { some: '10 / value > 1' }, default: rest }",
-    "aggregate, input: A, config: { group_by: [key, tag], cxl: 'emit id = min(id) emit value = sum(60 / value)' }",
+    "aggregate, input: A, config: { group_by: [key, tag], scope: document, cxl: 'emit id = min(id) emit value = sum(60 / value)' }",
     "aggregate, input: A, config: { group_by: [value], scope: all, cxl: 'emit id = count(*) emit key = max(key) emit tag = collect(id).join(\"+\").left(30)' }",
     "combine, input: { l: A, r: B }, config: { where: 'l.key == r.id % 40 and l.value != r.value', cxl: 'emit id = l.id emit key = r.key emit tag = r.tag emit value = l.value / r.value' }",
     "combine, input: { l: A, r: B }, config: { where: '100 / l.value == r.id', match: all, on_miss: skip, drive: r, cxl: 'emit id = r.id emit key = l.key emit tag = l.tag emit value = r.value' }",

@@ -138,7 +138,16 @@ impl Documents {
             .find(|&node| matches!(plan.node(node).kind, NodeKind::Aggregate(_)))
     }
 
-    /// The same for one record after another, which mostly have one view.
+    /// Whether each record with this view was made from one file alone: it is no total across files.
+    pub fn is_of_one_file(&self, plan: &Plan, view: View) -> bool {
+        let Some(maker) = self.aggregated_by(plan, view) else { return true };
+        let layers = self.views.layers(view);
+        let first_to_join = layers.iter().rfind(|layer| layer.joins != Joins::Nothing);
+        first_to_join.is_some_and(|layer| layer.node == maker)
+            && matches!(&plan.node(maker).kind, NodeKind::Aggregate(aggregate) if aggregate.extent.is_per_document())
+    }
+
+    /// [`aggregated_by`](Self::aggregated_by) for one record after another, which mostly have one view.
     pub fn makers<'a>(&'a self, plan: &'a Plan) -> impl FnMut(View) -> Option<NodeId> + 'a {
         let mut latest = (View::AS_READ, None);
         move |view| {

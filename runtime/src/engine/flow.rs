@@ -5,7 +5,7 @@ use clinker_plan::{Level, NodeId};
 use super::Job;
 use super::pass::Pass;
 use super::steps::{Edge, Passage};
-use crate::batch::{Batch, Origins};
+use crate::batch::{Batch, Column, Origins};
 use crate::dead_letters::{Entries, Failure};
 use crate::error::{Result, RunError};
 use crate::run::RowSet;
@@ -82,8 +82,8 @@ impl<'a> Flow<'a> {
     /// Takes a record out of the flow; call it in input order. The error is the end of the run.
     pub fn reject(&mut self, failure: Failure) -> Result<()> {
         let (run, node) = (self.pass.run, self.node());
-        let alone = match &run.fates {
-            Some(fates) => fates.fail(run, node, failure, self)?,
+        let alone = match &run.failures {
+            Some(failures) => failures.fail(run, node, failure, self)?,
             None => Some(failure),
         };
         if let Some(failure) = alone
@@ -92,6 +92,15 @@ impl<'a> Flow<'a> {
             self.log(Level::Warn, report);
         }
         Ok(())
+    }
+
+    /// Hands over rows that the node drops because of other rows: see
+    /// [`FailureTracker::note_dropped`](crate::failures::FailureTracker::note_dropped).
+    pub fn note_dropped(&self, batch: Batch, causes: Column) -> Result<()> {
+        let run = self.pass.run;
+        run.failures
+            .as_ref()
+            .map_or(Ok(()), |failures| failures.note_dropped(run, self.node(), batch, causes, self))
     }
 
     /// Prints a line on standard error, in block order.
@@ -147,14 +156,16 @@ impl<'a> Flow<'a> {
         if batch.is_empty() {
             return Ok(());
         }
-        run.fates.iter().try_for_each(|fates| fates.note_arrival(run, edge.node, &batch, self))?;
+        run.failures.iter().try_for_each(|failures| failures.note_arrival(run, edge.node, &batch, self))?;
         self.pass.spools[&edge].push(self.block, &batch)
     }
 
     fn push(&mut self, Edge { node, input }: Edge, mut batch: Batch) -> Result<()> {
         let run = self.pass.run;
-        if let Some(fates) = run.fates.as_ref().filter(|fates| fates.gate(node, input).is_some()) {
-            batch = fates.sift(run, node, input, batch, self)?;
+        if let Some(failures) =
+            run.failures.as_ref().filter(|failures| failures.barrier(node, input).is_some())
+        {
+            batch = failures.admit(run, node, input, batch, self)?;
         }
         if batch.is_empty() { Ok(()) } else { self.pass.stages[node.index()].push(input, batch, self) }
     }

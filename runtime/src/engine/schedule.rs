@@ -5,7 +5,7 @@
 //! no shape of graph can deadlock. Passes that spool nothing go first, which leaves spooling to graphs that
 //! cannot do without it.
 //!
-//! An edge with a [`Gate`] spools too. It opens only when nothing else can go on, for then every failure that can
+//! An edge with a [`Barrier`] spools too. It opens only when nothing else can go on, for then every failure that can
 //! be known without its rows is known.
 
 use clinker_plan::NodeId;
@@ -17,7 +17,7 @@ use super::turns::Turns;
 use super::{Feed, Flow, Job, Stage};
 use crate::batch::Batch;
 use crate::error::Result;
-use crate::fates::Gate;
+use crate::failures::Barrier;
 use crate::memory::{Spool, SpooledBatch};
 use crate::run::Run;
 
@@ -27,7 +27,7 @@ pub fn execute<'r>(run: &'r Run<'r>, stages: &'r [Box<dyn Stage + 'r>]) -> Resul
     while schedule.finished.contains(&false) {
         let progressed = schedule.sweep(Patience::AvoidSpools)?
             || schedule.sweep(Patience::SpoolOnce)?
-            || schedule.open_gates()?;
+            || schedule.open_barriers()?;
         assert!(progressed, "a plan has no cycle, so some node can always go on");
     }
     Ok(())
@@ -48,7 +48,7 @@ struct Schedule<'r> {
     /// By node and input: whether the node has been given all that will come.
     ended: Vec<Vec<bool>>,
     spools: HashMap<Edge, Spool>,
-    closed: HashMap<Edge, Gate>,
+    closed: HashMap<Edge, Barrier>,
     next_block: u64,
 }
 
@@ -61,8 +61,8 @@ impl<'r> Schedule<'r> {
                     (&mut readers[from.node.index()], from.port as usize);
                 ports.resize(ports.len().max(port + 1), Vec::new());
                 ports[port].push(Edge { node, input });
-                let gate = run.fates.as_ref().and_then(|fates| fates.gate(node, input));
-                closed.extend(gate.map(|gate| (Edge { node, input }, gate)));
+                let barrier = run.failures.as_ref().and_then(|failures| failures.barrier(node, input));
+                closed.extend(barrier.map(|barrier| (Edge { node, input }, barrier)));
             }
         }
         let ended = run.plan.nodes.iter().map(|node| vec![false; node.inputs.len()]).collect();
@@ -70,14 +70,18 @@ impl<'r> Schedule<'r> {
         Self { run, stages, readers, finished, ended, spools: HashMap::default(), closed, next_block: 0 }
     }
 
-    /// Opens the first kind among the gates that have had all their rows. Returns whether there was any.
-    fn open_gates(&mut self) -> Result<bool> {
+    /// Of the barriers whose nodes wait for nothing else, opens those of the first kind. Returns whether any opened.
+    fn open_barriers(&mut self) -> Result<bool> {
         let (plan, finished) = (self.run.plan, &self.finished);
-        let is_full = |edge: &Edge| finished[plan.node(edge.node).inputs[edge.input].node.index()];
-        let first = self.closed.iter().filter(|(edge, _)| is_full(edge)).map(|(_, &gate)| gate).min();
-        let Some((fates, first)) = self.run.fates.as_ref().zip(first) else { return Ok(false) };
-        let opened = self.closed.extract_if(|edge, gate| *gate == first && is_full(edge));
-        fates.open(first, opened.map(|(edge, _)| edge.node)).map(|()| true)
+        // Every failure upstream of the node is then known, on whichever input it lies.
+        let is_due = |edge: &Edge| {
+            let node = plan.node(edge.node);
+            node.inputs.iter().map(|input| &input.node).chain(&node.after).all(|node| finished[node.index()])
+        };
+        let first = self.closed.iter().filter(|(edge, _)| is_due(edge)).map(|(_, &barrier)| barrier).min();
+        let Some((failures, first)) = self.run.failures.as_ref().zip(first) else { return Ok(false) };
+        let opened = self.closed.extract_if(|edge, barrier| *barrier == first && is_due(edge));
+        failures.open(first, opened.map(|(edge, _)| edge.node)).map(|()| true)
     }
 
     /// Goes once through the nodes in flow order, doing what can be done. Returns whether anything could.

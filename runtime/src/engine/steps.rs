@@ -18,7 +18,7 @@ pub enum Passage {
     Hold,
     /// The node is not ready for it.
     Spool,
-    /// It waits behind a gate, for the fate of its rows.
+    /// It waits at a barrier, until it is known which of its rows are withdrawn.
     Withhold,
 }
 

@@ -71,10 +71,10 @@ impl<'r> Summarizer<'r> {
             self.per_row.run(batch, &Selection::all(batch.len()), worker)?;
         self.screen_products(&rows, &columns, &mut report);
         screen(&rows, &mut report);
-        let sound = rows.without_failed(&report);
+        let valid = rows.without_failed(&report);
         let columns =
-            columns.into_iter().map(|column| Bound { rows: rows.clone(), column }.read(&sound)).collect();
-        Ok(Evaluated { rows: sound, columns, report })
+            columns.into_iter().map(|column| Bound { rows: rows.clone(), column }.read(&valid)).collect();
+        Ok(Evaluated { rows: valid, columns, report })
     }
 
     /// A row whose product fails must count in no call, so that is found out first.

@@ -10,9 +10,10 @@ use crate::dead_letters::{Category, Failure};
 use crate::engine::{Feed, Flow, Stage};
 use crate::error::Result;
 use crate::eval::{Bound, Fault, Report, Selection, equals_bool};
+use crate::failures;
 use crate::grouping::{
     Ordered, Ordinals, Partitions, Passes, Piece, Rejections, Stretch, Summarizer, canonical,
-    check_collected, numbers, screen_keys,
+    check_collected, column_of_numbers, numbers, screen_keys,
 };
 use crate::run::Run;
 
@@ -26,7 +27,9 @@ pub struct CullStage<'r> {
     ordinals: Ordinals,
     /// Each row with its ordinal.
     partitions: Partitions,
-    /// Each row with whether it is removed.
+    /// Whether rows may be withdrawn later, so that those sent to an unread port must be kept.
+    keeps_dropped: bool,
+    /// Each row with a number for its partition, if `keeps_dropped`, and with whether it is removed.
     ordered: Ordered,
     rejections: Rejections,
     passes: Passes,
@@ -51,6 +54,7 @@ impl<'r> CullStage<'r> {
             rules: cull.rules.iter().map(|rule| Summarizer::new(run, rule, &node.schema)).collect(),
             ordinals: Ordinals::new(run),
             partitions: Partitions::new(&run.memory, &cull.partition, &cull.order),
+            keeps_dropped: failures::has_barrier(run.plan, node),
             ordered: Ordered::new(&run.memory),
             rejections: Rejections::new(&run.memory),
             passes: Passes::default(),
@@ -81,6 +85,10 @@ impl<'r> CullStage<'r> {
             let group = |at: usize| piece.groups[rows[at] as usize] as usize;
             let mut batch = batch.keep(&rows);
             batch.origins.set_ranks(|at| verdicts.firsts.origins[group(at)].rank);
+            if self.keeps_dropped {
+                let partitions = (0..rows.len()).map(|at| verdicts.firsts.ordinals[group(at)]);
+                batch.columns.push(Arc::new(column_of_numbers(partitions)));
+            }
             batch.columns.push(Arc::new(
                 Data::Bool((0..rows.len()).map(|at| verdicts.removed[group(at)]).collect()).into(),
             ));
@@ -123,7 +131,7 @@ impl<'r> CullStage<'r> {
         Ok((Verdicts { firsts, removed, faults }, last_report))
     }
 
-    /// The rows that are sound for every rule, each rule's arguments for them, and the faults of the others.
+    /// The rows that are valid for every rule, each rule's arguments for them, and the faults of the others.
     fn arguments(&self, batch: &Batch, flow: &Flow<'_>) -> Result<(Selection, Vec<Arguments>, Report)> {
         let (all, mut report) = (Selection::all(batch.len()), Report::default());
         screen_keys(batch, self.schema, &self.cull.partition, &all, self.node.place, &mut report);
@@ -133,12 +141,12 @@ impl<'r> CullStage<'r> {
             report.absorb(own.report);
             evaluated.push((own.rows, own.columns));
         }
-        let sound = all.without_failed(&report);
+        let valid = all.without_failed(&report);
         let narrow = |(rows, columns): (Selection, Vec<_>)| {
-            columns.into_iter().map(|column| Bound { rows: rows.clone(), column }.read(&sound)).collect()
+            columns.into_iter().map(|column| Bound { rows: rows.clone(), column }.read(&valid)).collect()
         };
         let arguments = evaluated.into_iter().map(narrow).collect();
-        Ok((sound, arguments, report))
+        Ok((valid, arguments, report))
     }
 
     fn failure(&self, mut fault: Fault, batch: &Batch, row: usize) -> Failure {
@@ -167,7 +175,7 @@ impl FirstRows {
         Self { ordinals: vec![u64::MAX; count], origins: Vec::new(), keys: Vec::new() }
     }
 
-    /// A piece has rows of every group of its stretch. One with no sound row is represented by any.
+    /// A piece has rows of every group of its stretch. One with no valid row is represented by any.
     fn offer(&mut self, piece: &Piece<'_>, rows: &[u32], ordinals: &[u64], keys: &[Slot]) {
         let mut picks = vec![0; self.ordinals.len()];
         piece.rows().for_each(|(row, _, group)| picks[group] = row as u32);
@@ -200,12 +208,15 @@ impl Stage for CullStage<'_> {
     }
 
     fn drain(&self) -> Result<Option<Feed<'_>>> {
-        let send = |mut batch: Batch, flow: &mut Flow<'_>| {
+        let send = move |mut batch: Batch, flow: &mut Flow<'_>| {
             let verdicts = batch.columns.pop().expect("a judged row has its verdict");
+            let partitions = self.keeps_dropped.then(|| batch.columns.pop()).flatten();
             let (removed, kept) = Selection::all(batch.len()).split(&verdicts);
             for (port, rows) in [kept, removed].iter().enumerate() {
                 if flow.is_read(port) {
                     flow.send(port, batch.clone().keep(rows))?;
+                } else if let Some(partitions) = partitions.as_ref().filter(|_| !rows.is_empty()) {
+                    flow.note_dropped(batch.take(rows), partitions.take(rows))?;
                 }
             }
             Ok(())

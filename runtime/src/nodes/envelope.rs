@@ -296,7 +296,10 @@ impl Stage for EnvelopeStage<'_> {
             return Ok(None);
         }
         let state = std::mem::take(&mut *lock(&self.state));
-        self.check_stand_ins(&state.places)?;
+        // A header is no mistake if its body was withdrawn.
+        if !self.run.failures.as_ref().is_some_and(|failures| failures.has_withheld_from(self.id)) {
+            self.check_stand_ins(&state.places)?;
+        }
         let layer = Arc::new(self.layer(state)?);
         Ok(Some(Box::new(self.held.drain().into_iter().map(move |spooled| {
             let layer = layer.clone();

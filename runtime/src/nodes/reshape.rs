@@ -53,8 +53,8 @@ struct Clash {
 
 /// What the rules make of the rows of one piece.
 struct Outcome {
-    sound: Selection,
-    /// For each rule its sound triggers, and its values for them.
+    valid: Selection,
+    /// For each rule its valid triggers, and its values for them.
     fired: Vec<(Selection, Vec<Arc<Column>>)>,
     report: Report,
 }
@@ -146,12 +146,12 @@ impl<'r> ReshapeStage<'r> {
             fired.push((triggers, values));
         }
         let narrow = |(triggers, values): (Selection, Vec<Bound>)| {
-            let sound = triggers.without_failed(&report);
-            let values = values.iter().map(|value| value.read(&sound)).collect();
-            (sound, values)
+            let valid = triggers.without_failed(&report);
+            let values = values.iter().map(|value| value.read(&valid)).collect();
+            (valid, values)
         };
         Ok(Outcome {
-            sound: all.without_failed(&report),
+            valid: all.without_failed(&report),
             fired: fired.into_iter().map(narrow).collect(),
             report,
         })
@@ -159,7 +159,7 @@ impl<'r> ReshapeStage<'r> {
 
     fn survey(&self, piece: &Piece<'_>, outcome: &Outcome, groups: &mut [Group]) {
         let ordinals = numbers(&piece.batch.columns[self.input.fields.len()]);
-        for &row in outcome.sound.iter() {
+        for &row in outcome.valid.iter() {
             let Group { first, rank, .. } = &mut groups[piece.groups[row as usize] as usize];
             (*first, *rank) =
                 (ordinals[row as usize], piece.batch.origins.get(row as usize).rank).min((*first, *rank));
@@ -175,7 +175,7 @@ impl<'r> ReshapeStage<'r> {
     }
 
     fn emit(&self, piece: &Piece<'_>, outcome: Outcome, groups: &[Group], flow: &mut Flow<'_>) -> Result<()> {
-        let Outcome { sound, fired, report } = outcome;
+        let Outcome { valid, fired, report } = outcome;
         let mut original = piece.batch.clone().into_owned();
         let ordinals = numbers(&original.columns.pop().expect("a held row has its ordinal"));
         self.rejections.push_report(report, flow, |row, fault| {
@@ -184,7 +184,7 @@ impl<'r> ReshapeStage<'r> {
         })?;
         let group = |row: u32| groups[piece.groups[row as usize] as usize];
         original.origins.set_ranks(|row| group(row as u32).rank);
-        for &row in sound.iter() {
+        for &row in valid.iter() {
             if let Group { first, conflict: Some((_, trigger, clash)), .. } = group(row) {
                 let position = piece.start + row as usize;
                 let failure =
@@ -206,7 +206,7 @@ impl<'r> ReshapeStage<'r> {
                 [group(row).first, round as u64, (piece.start + row as usize) as u64]
             })
         };
-        place(self.mutated(&original, &fired).keep(&sound), &sound, 0)?;
+        place(self.mutated(&original, &fired).keep(&valid), &valid, 0)?;
         for (index, (rule, (triggers, values))) in self.rules.iter().zip(&fired).enumerate() {
             if let Some(new) = rule.rule.synthesize.as_ref().filter(|_| !triggers.is_empty()) {
                 place(

@@ -10,7 +10,7 @@ use clinker_plan::sink::{IfExists, Incoming, JsonFormat, Sink, Split, Target, Wr
 use clinker_plan::source::{Matcher, ReadFormat, Source};
 use clinker_plan::{Field, Name, Node, NodeKind, Plan, PortRef, Schema, Slot};
 
-use crate::fates;
+use crate::failures;
 use crate::nodes::sink::Boundary;
 
 pub struct Outline {
@@ -76,7 +76,7 @@ impl Outline {
                 outline.sink(sink, &node.schema);
             }
         }
-        if fates::is_gated(plan, node) {
+        if failures::has_barrier(plan, node) {
             outline.hold("its input, until it is known which files or groups have failed".to_owned());
         }
         if !node.after.is_empty() {
@@ -231,6 +231,7 @@ impl Outline {
         match &aggregate.extent {
             Extent::All => self.fact("scope", "all"),
             Extent::Documents => self.fact("scope", "document"),
+            Extent::OneFile => self.fact("scope", "document, of one input file only"),
             Extent::Time(window) => {
                 let shape = match window.shape {
                     TimeShape::Hopping { size, slide } if size == slide => {

@@ -27,7 +27,7 @@ use crate::database::Databases;
 use crate::dead_letters::DeadLetters;
 use crate::documents::Documents;
 use crate::error::{Result, RunError};
-use crate::fates::Fates;
+use crate::failures::FailureTracker;
 use crate::memory::Memory;
 use crate::nodes::sink::Printed;
 use crate::publish::Ledger;
@@ -49,7 +49,7 @@ pub struct Run<'p> {
     pub variables: Variables,
     pub dead_letters: DeadLetters,
     /// If a failure takes other records with it.
-    pub fates: Option<Fates>,
+    pub failures: Option<FailureTracker>,
     pub ledger: Ledger,
     pub printed: Printed,
     pub databases: Databases,
@@ -67,7 +67,7 @@ impl<'p> Run<'p> {
             options,
             threads,
             documents: Documents::new(plan, &memory),
-            fates: Fates::new(plan, &memory),
+            failures: FailureTracker::new(plan, &memory),
             memory,
             execution_id: Uuid::now_v7().to_string(),
             batch_id: options.batch_id.clone().unwrap_or_else(|| Uuid::now_v7().to_string()),

@@ -30,7 +30,7 @@ const CONFIG: &[Key] = &[
     Key::new(
         "scope",
         Shape::Word(&["document", "all"]),
-        "Whether each input file has groups of its own, as by default, or groups span them all.",
+        "Whether each document has groups of its own, or groups span them all. Several input files need it.",
     ),
     Key::new("strategy", Shape::Word(&["auto", "hash", "streaming"]), "A hint, with no effect."),
 ];
@@ -44,7 +44,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let extent = extent(check, config, omits_key);
     let shared = cxl::Shared {
         keys: keys.as_deref().unwrap_or_default(),
-        document: extent.as_ref().is_none_or(|extent| *extent == Extent::Documents),
+        document: extent.as_ref().is_none_or(Extent::is_per_document),
     };
     let (at, schema) = (config.get("cxl").loc(), known.map(|(input, _)| &*input.schema));
     let text = config.get("cxl").text().map(|text| cxl::Text { text, at: &at, input: schema, declares: &[] });
@@ -126,12 +126,15 @@ fn extent(check: &mut Check<'_>, config: Setting<'_>, omits_key: bool) -> Option
         return Some(Extent::All);
     }
     if !scope.is_given() && check.input().is_some_and(|input| spans_files(input)) {
-        let message = "records of several files can reach it, and each file gets groups of its own";
+        let message = "records of several files can reach it, and the run stops if a second file does";
         let diagnostic =
             Diagnostic::new(Code::W600, config.get("group_by").key_loc(), message).here("no `scope` is set");
         check.report.add(
-            diagnostic.help("write `scope: document` to keep it so, or `scope: all` to total across files"),
+            diagnostic.help(
+                "write `scope: all` to total across files, or `scope: document` to total each by itself",
+            ),
         );
+        return Some(Extent::OneFile);
     }
     Some(Extent::Documents)
 }

@@ -1,5 +1,6 @@
 //! Splits `where` into links and other conditions, and gives each to the step that first has its inputs.
 
+use clinker_plan::Value;
 use clinker_plan::combine::{JoinStep, Link};
 use clinker_plan::expr::{Arena, BinaryOp, Expr, ExprId, Expression, Step};
 
@@ -58,9 +59,20 @@ pub fn plan(
     Some(steps)
 }
 
+/// `X` for `X ?? false`, which matches the same rows, since null is no match either.
+fn without_false_default(arena: &Arena, mut id: ExprId) -> ExprId {
+    while let Expr::Coalesce(operands) = &arena[id]
+        && let [test, default] = operands[..]
+        && matches!(arena[default], Expr::Literal(Value::Bool(false)))
+    {
+        id = test;
+    }
+    id
+}
+
 /// In the order written.
 fn conjuncts(Expression { arena, root, .. }: &Expression) -> Vec<ExprId> {
-    let (mut pending, mut found) = (vec![*root], Vec::new());
+    let (mut pending, mut found) = (vec![without_false_default(arena, *root)], Vec::new());
     while let Some(id) = pending.pop() {
         let conjoined =
             |step: &Step| if let Step::Binary(BinaryOp::And, right) = step { Some(*right) } else { None };

@@ -4,9 +4,11 @@
 //! up where they lie (`resident`). Otherwise the tables are emptied into a sort by key, which brings the parts together
 //! (`merging`). Documents (`units`) and time windows (`time`, `sessions`) are further keys.
 
+mod lateness;
 mod merging;
 mod partials;
 mod resident;
+mod scope;
 mod sessions;
 mod table;
 mod time;
@@ -19,7 +21,9 @@ use std::sync::{Arc, OnceLock};
 use clinker_plan::operators::{Aggregate, Extent, TimeShape};
 use clinker_plan::{Name, Node, NodeId, Schema, Slot, hidden};
 
+use self::lateness::LatenessCheck;
 use self::partials::{Partials, Rows};
+use self::scope::ScopeCheck;
 use self::sessions::Sessions;
 use self::table::Groups;
 use self::time::{Clock, Hops};
@@ -29,6 +33,7 @@ use crate::dead_letters::{Category, Failure, FailureKind};
 use crate::engine::{Feed, Flow, Stage, replay_to};
 use crate::error::Result;
 use crate::eval::{Bound, Evaluated, Fault, Report, Selection};
+use crate::failures::{Barrier, rejectable_file};
 use crate::grouping::group_number;
 use crate::grouping::{
     Ordered, Ordinals, Passes, Rejections, Summarizer, canonical, column_of_numbers, screen_keys,
@@ -37,7 +42,22 @@ use crate::memory::{Spool, put_ordered};
 use crate::order::KeyEncoder;
 use crate::run::Run;
 
-pub struct AggregateStage<'r> {
+pub fn stage<'r>(
+    run: &'r Run<'r>,
+    id: NodeId,
+    node: &'r Node,
+    aggregate: &'r Aggregate,
+) -> Box<dyn Stage + 'r> {
+    let stage = AggregateStage::new(run, id, node, aggregate);
+    match &run.failures {
+        Some(failures) if matches!(failures.barrier(id, 0), Some(Barrier::TimeWindow(_))) => {
+            Box::new(LatenessCheck::new(failures, stage))
+        }
+        _ => Box::new(stage),
+    }
+}
+
+struct AggregateStage<'r> {
     run: &'r Run<'r>,
     id: NodeId,
     node: &'r Node,
@@ -54,6 +74,9 @@ pub struct AggregateStage<'r> {
     rejections: Rejections,
     passes: Passes,
     sent: AtomicU64,
+    scope_check: Option<ScopeCheck>,
+    /// Whether it only finds the late rows, and totals nothing.
+    is_trial: bool,
 }
 
 /// The output rows, which wait until the failures have been reported.
@@ -70,7 +93,7 @@ enum Division<'r> {
 }
 
 impl<'r> AggregateStage<'r> {
-    pub fn new(run: &'r Run<'r>, id: NodeId, node: &'r Node, aggregate: &'r Aggregate) -> Self {
+    fn new(run: &'r Run<'r>, id: NodeId, node: &'r Node, aggregate: &'r Aggregate) -> Self {
         let input = run.plan.input_schema(node);
         let keys: Vec<Slot> = aggregate.keys.iter().map(|&(slot, _)| slot).collect();
         let summarizer = Summarizer::new(run, &aggregate.summary, input).naming(&node.schema);
@@ -84,7 +107,7 @@ impl<'r> AggregateStage<'r> {
                 }
             },
             extent => {
-                let units = Units::new(run, node, *extent == Extent::Documents);
+                let units = Units::new(run, node, extent.is_per_document());
                 let width = units.width();
                 (Division::Units(units), width)
             }
@@ -95,6 +118,10 @@ impl<'r> AggregateStage<'r> {
             node,
             aggregate,
             input,
+            scope_check: matches!(&division, Division::Units(units) if units.spans_files())
+                .then(ScopeCheck::default)
+                .filter(|_| aggregate.extent == Extent::OneFile),
+            is_trial: false,
             stages: ["aggregate", "time_window"].map(|stage| format!("{stage}:{}", node.own_name()).into()),
             partials: Partials::new(run, node, &aggregate.summary.calls, keys.len() + width),
             keys,
@@ -126,11 +153,18 @@ impl<'r> AggregateStage<'r> {
     /// `ordinal` gives that of a row of `batch`.
     fn reject(
         &self,
-        report: Report,
+        mut report: Report,
         batch: &Batch,
         ordinal: impl Fn(usize) -> u64,
         flow: &mut Flow<'_>,
     ) -> Result<()> {
+        if self.is_trial {
+            // The real run judges the rows that fail alone.
+            report
+                .faults
+                .retain(|&row, _| rejectable_file(self.run, batch.origins.get(row as usize), None).is_some());
+            report.notes.clear();
+        }
         let describe = |row, fault| {
             let record = self.run.needs_failed_records(self.input).then(|| batch.record(self.input, row));
             (ordinal(row), self.failure(fault, batch.origins.get(row), record))
@@ -141,6 +175,9 @@ impl<'r> AggregateStage<'r> {
     fn total_sessions<'a>(&'a self, sessions: &'a Sessions<'_>) -> Result<Feed<'a>> {
         sessions.feed(move |rows, late, ordinals, flow| {
             self.reject(late, rows.batch, |row| ordinals[row], flow)?;
+            if self.is_trial {
+                return Ok(());
+            }
             self.partials.add(&rows, flow)?;
             self.partials.empty(flow.worker(), flow)
         })
@@ -153,8 +190,16 @@ impl<'r> AggregateStage<'r> {
         let mut origins: Origins = firsts.iter().map(|first| first.origin).collect();
         self.run.documents.join_documents(self.id, &mut origins);
         let inputs = self.keys.iter().copied().zip(keys.iter().cloned());
-        let Evaluated { rows, columns: emitted, report } =
+        let Evaluated { rows, columns: emitted, mut report } =
             self.summarizer.emits(totals, inputs, origins.clone(), flow.worker())?;
+        for note in report.notes.drain(..).filter(|note| self.run.log.shows(note.level)) {
+            self.rejections.push_line(
+                [firsts[note.row as usize].ordinal, 0],
+                note.level,
+                &note.line,
+                flow,
+            )?;
+        }
         self.rejections.push_report(report, flow, |group, fault| {
             let first = &firsts[group];
             (first.ordinal, self.failure(fault, first.origin, first.record()))
@@ -215,6 +260,7 @@ impl<'r> AggregateStage<'r> {
 impl Stage for AggregateStage<'_> {
     fn push(&self, _: usize, batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
         let first = self.ordinals.take(flow, batch.len());
+        self.scope_check.iter().try_for_each(|check| check.note(self.run, batch.origins.iter()))?;
         let Evaluated { rows, columns, mut report } = self.arguments(&batch, flow)?;
         if flow.fails_fast()
             && let Some((row, fault)) = report.faults.pop_first()
@@ -239,7 +285,9 @@ impl Stage for AggregateStage<'_> {
             }
             Division::Hops(clock, hops) => {
                 let windows = hops.place(clock, &rows, &mut report, flow)?;
-                hops.expand(&rows, &windows, |rows| self.partials.add(rows, flow))?;
+                if !self.is_trial {
+                    hops.expand(&rows, &windows, |rows| self.partials.add(rows, flow))?;
+                }
             }
             Division::Sessions(sessions) => sessions.push(rows, flow)?,
         }
@@ -251,17 +299,25 @@ impl Stage for AggregateStage<'_> {
         // The others will log their lines when they are pushed.
         notes.retain(|note| faults.contains_key(&note.row));
         let report = Report { faults, notes };
-        let sound = Selection::all(batch.len()).without_failed(&report);
+        let valid = Selection::all(batch.len()).without_failed(&report);
         report.deliver(flow, |row, fault| {
             self.failure(fault, batch.origins.get(row), Some(batch.record(self.input, row)))
         })?;
-        Ok(batch.keep(&sound))
+        Ok(batch.keep(&valid))
     }
 
     fn prepare(&self) -> Result<Option<Feed<'_>>> {
         Ok(Some(match (self.passes.next(), &self.division) {
             (0, Division::Sessions(sessions)) => self.total_sessions(sessions)?,
-            (0, Division::Units(units)) if self.keys.is_empty() => self.partials.seed(units.starts()?, units),
+            (0, Division::Units(units)) => {
+                // A global aggregate gives a row even for a file of which no record arrives.
+                let starts = if self.keys.is_empty() { units.starts()? } else { Vec::new() };
+                if let Some(check) = &self.scope_check {
+                    check.note(self.run, starts.iter().copied())?;
+                    check.judge(self.run, self.node)?;
+                }
+                self.partials.seed(starts, units)
+            }
             (0, _) => Box::new(std::iter::empty()),
             (1, _) => self.partials.settle(),
             (2, _) => self.partials.merge(move |groups, flow| self.finish_groups(groups, flow))?,

@@ -37,9 +37,14 @@ impl<'r> Units<'r> {
         Self { run, beginnings, ranks: wholes.into_iter().zip(0..).collect(), within_files }
     }
 
+    /// Whether units may come from more than one file or joining node.
+    pub fn spans_files(&self) -> bool {
+        self.ranks.len() > 1
+    }
+
     /// How many columns it takes to tell them apart: a rank, and the row at which the unit starts.
     pub fn width(&self) -> usize {
-        if self.within_files { 2 } else { usize::from(self.ranks.len() > 1) }
+        if self.within_files { 2 } else { usize::from(self.spans_files()) }
     }
 
     /// Those columns, for some rows.
@@ -86,7 +91,8 @@ impl<'r> Units<'r> {
                 );
             }
         }
-        starts.retain(|start| !run.fates.as_ref().is_some_and(|fates| fates.has_rejected(start.file)));
+        starts
+            .retain(|start| !run.failures.as_ref().is_some_and(|failures| failures.has_rejected(start.file)));
         Ok(if starts.is_empty() { vec![nowhere] } else { starts })
     }
 }

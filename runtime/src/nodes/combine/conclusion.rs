@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use clinker_plan::combine::{Matching, OnMiss};
-use clinker_plan::{Map, Value};
+use clinker_plan::{Map, Value, hidden};
 
 use super::Join;
 use super::body::Body;
@@ -125,6 +125,17 @@ fn judge(stretch: &Stretch, join: &Join<'_>) -> Result<Vec<Verdict>> {
 impl Verdict {
     fn collect(&mut self, piece: &Combinations, at: usize, join: &Join<'_>) -> Result<()> {
         let (batch, row) = (&piece.parts[1].batch, piece.parts[1].rows[at] as usize);
+        // The output inherits the correlation groups of the first match alone, so no later one may be withdrawn.
+        if let Some((failures, groups)) = join
+            .run
+            .failures
+            .as_ref()
+            .and_then(|failures| Some((failures, join.schema(1).find_hidden(hidden::GROUPS)?)))
+            && !self.matches.is_empty()
+            && failures.is_withdrawn(batch.column(groups).cell(row))
+        {
+            return Ok(());
+        }
         let fields =
             join.schema(1).visible().map(|(slot, field)| (field.name.clone(), batch.column(slot).value(row)));
         let map = Value::from(fields.collect::<Map>());

@@ -1,4 +1,4 @@
-//! Cuts a stream of combinations between driver rows, so that each row's fate is judged on all of its own.
+//! Cuts a stream of combinations between driver rows, so that each row is judged on all of its own.
 
 use std::borrow::Cow;
 

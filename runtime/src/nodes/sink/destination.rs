@@ -52,7 +52,7 @@ impl<'r> Destination<'r> {
 
     /// Whether `input` was dead-lettered whole, and so gets no output of its own.
     pub fn is_rejected(&self, input: FileId) -> bool {
-        self.run.fates.as_ref().is_some_and(|fates| fates.has_rejected(input))
+        self.run.failures.as_ref().is_some_and(|failures| failures.has_rejected(input))
     }
 
     pub fn split(&self) -> Option<&'r Split> {

@@ -11,7 +11,7 @@ use crate::batch::Batch;
 use crate::documents::DocumentKey;
 use crate::engine::{Feed, Flow, Job, Stage};
 use crate::error::Result;
-use crate::fates;
+use crate::failures;
 use crate::order::{self, BatchSorter};
 use crate::run::{Run, lock};
 
@@ -100,7 +100,7 @@ impl<'r> Regrouped<'r> {
         let keys = batch.origins.iter().map(|origin| match self.boundary {
             Boundary::Documents => cursor.document(origin).map(Some),
             Boundary::Files => {
-                let file = fates::rejectable(self.run, origin, makers(origin.view));
+                let file = failures::rejectable_file(self.run, origin, makers(origin.view));
                 Ok(file.map(|_| DocumentKey::Read(origin.file, 0)))
             }
         });

@@ -51,7 +51,7 @@ impl<'r> Correlator<'r> {
         self.hold_casualties(casualties, batch.columns.len(), flow)?;
         let (all, mut report) = (Selection::all(batch.len()), Report::default());
         screen_keys(&batch, &self.node.schema, self.key, &all, self.node.place, &mut report);
-        let sound = all.without_failed(&report);
+        let valid = all.without_failed(&report);
         if !report.faults.is_empty() {
             let whole = self.with_copies(batch.clone(), Column::constant(Value::Null, batch.len()));
             report.deliver(flow, |row, fault| {
@@ -60,7 +60,7 @@ impl<'r> Correlator<'r> {
             })?;
         }
         batch.columns.push(Arc::new(Column::constant(Value::Null, batch.len())));
-        self.push(&batch.keep(&sound), flow)
+        self.push(&batch.keep(&valid), flow)
     }
 
     fn hold_casualties(&self, casualties: Vec<Casualty>, width: usize, flow: &mut Flow<'_>) -> Result<()> {
@@ -108,17 +108,17 @@ impl<'r> Correlator<'r> {
 
     fn send(&self, mut batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
         let failures = batch.columns.pop().expect("a held record has a column for its failure");
-        let (groups, mut sound) = (self.number(&batch, flow)?, Vec::with_capacity(batch.len()));
+        let (groups, mut valid) = (self.number(&batch, flow)?, Vec::with_capacity(batch.len()));
         for row in 0..batch.len() {
             let Cell::String(text) = failures.cell(row) else {
-                sound.push(row as u32);
+                valid.push(row as u32);
                 continue;
             };
             let mut failure = from_text(text);
             failure.record.get_or_insert_default().insert(0, (hidden::GROUPS.into(), groups.value(row)));
             flow.reject(failure)?;
         }
-        flow.send(0, self.with_copies(batch, groups).keep(&sound))
+        flow.send(0, self.with_copies(batch, groups).keep(&valid))
     }
 
     /// The group of each record. One whose key is all null is alone in its own.

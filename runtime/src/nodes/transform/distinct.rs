@@ -3,11 +3,17 @@
 //! The keys are appended to pages, which go to disk once the memory budget is used up. A table of hashes stays in
 //! memory and says where each key is, so only a likely duplicate costs a read.
 
-use std::sync::Mutex;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use clinker_plan::Value;
 
 use super::keys::Keys;
+use crate::batch::Column;
 use crate::error::Result;
 use crate::eval::Selection;
+use crate::grouping::{groups_in, groups_value};
+use crate::memory::wire::{Reader, put_count};
 use crate::memory::{Frame, Holder, Memory, Reservation};
 use crate::run::lock;
 
@@ -17,15 +23,21 @@ const FIRST_CAPACITY: usize = 1 << 8;
 
 pub struct Distinct(Mutex<Option<Seen>>);
 
-/// For each statement, what it decided about the rows of one batch. A row that is run again, because it was first
-/// tried among too many, must not be taken for its own duplicate.
+/// What the `distinct` statements have decided about the rows of one batch.
 #[derive(Default)]
-pub struct Verdicts(Vec<Vec<Option<bool>>>);
+pub struct Verdicts {
+    /// By statement and row: whether its key was new. A row that is run again, because it was first tried among too
+    /// many, must not be taken for its own duplicate.
+    is_first: Vec<Vec<Option<bool>>>,
+    /// The failure groups of each row, if the batch has any.
+    groups: Option<Arc<Column>>,
+    /// The duplicates whose original could be withdrawn without them, each with the failure groups of that original.
+    pub displaced: BTreeMap<u32, Value>,
+}
 
 impl Verdicts {
-    pub fn of(&mut self, statement: usize) -> &mut Vec<Option<bool>> {
-        self.0.resize(self.0.len().max(statement + 1), Vec::new());
-        &mut self.0[statement]
+    pub fn new(groups: Option<Arc<Column>>) -> Self {
+        Self { groups, ..Self::default() }
     }
 }
 
@@ -43,20 +55,44 @@ impl Distinct {
         })))
     }
 
-    /// Those of `rows` whose key is new. To be called in the block's turn.
+    /// The `rows` whose key is new to this statement, which is number `statement`. To be called in the block's turn.
     pub fn firsts(
         &self,
         keys: &Keys,
         rows: &Selection,
-        verdicts: &mut Vec<Option<bool>>,
+        statement: usize,
+        verdicts: &mut Verdicts,
     ) -> Result<Selection> {
         let mut seen = lock(&self.0);
         let seen = seen.as_mut().expect("no record comes after the stage has finished");
+        let Verdicts { is_first, groups, displaced } = verdicts;
+        is_first.resize(is_first.len().max(statement + 1), Vec::new());
+        let verdicts = &mut is_first[statement];
         verdicts.resize(verdicts.len().max(rows.last().map_or(0, |&last| last as usize + 1)), None);
-        let mut firsts = Vec::with_capacity(rows.len());
+        let (mut firsts, mut payload) = (Vec::with_capacity(rows.len()), Vec::new());
         for (position, &row) in rows.iter().enumerate() {
             let (key, hash) = keys.get(position);
-            let is_first = verdicts[row as usize].map_or_else(|| seen.insert(key, hash), Ok)?;
+            let is_first = match (verdicts[row as usize], &groups) {
+                (Some(known), _) => known,
+                (None, None) => seen.insert(key, hash, &[], |_| {})?,
+                (None, Some(groups)) => {
+                    let own = || groups_in(groups.cell(row as usize));
+                    payload.clear();
+                    [own().count() as u64]
+                        .into_iter()
+                        .chain(own())
+                        .for_each(|each| put_count(each, &mut payload));
+                    seen.insert(key, hash, &payload, |stored| {
+                        let mut stored = Reader(stored);
+                        let theirs = (0..stored.count()).map(|_| stored.count());
+                        let foreign =
+                            groups_value(theirs.filter(|&group| own().all(|own| own != group)).collect());
+                        if !matches!(foreign, Value::Null) {
+                            displaced.insert(row, foreign);
+                        }
+                    })?
+                }
+            };
             verdicts[row as usize] = Some(is_first);
             if is_first {
                 firsts.push(row);
@@ -90,18 +126,25 @@ struct Entry {
 }
 
 impl Seen {
-    /// Whether `key` is new.
-    fn insert(&mut self, key: &[u8], hash: u64) -> Result<bool> {
+    /// Returns whether `key` is new, and if so stores `payload` with it. Otherwise `found` is given bytes that begin
+    /// with the payload stored earlier.
+    fn insert(&mut self, key: &[u8], hash: u64, payload: &[u8], found: impl FnOnce(&[u8])) -> Result<bool> {
         let hash = hash | 1 << 63;
         let mask = self.table.len() - 1;
         let mut index = hash as usize & mask;
         while self.table[index].hash != 0 {
-            if self.table[index].hash == hash && self.holds(self.table[index], key)? {
-                return Ok(false);
+            let entry = self.table[index];
+            if entry.hash == hash {
+                let stored = self.pages.get(entry.page as usize).map(Frame::read).transpose()?;
+                let page = stored.as_deref().unwrap_or(&self.open_page);
+                if let Some([END, rest @ ..]) = page[entry.offset as usize..].strip_prefix(key) {
+                    found(rest);
+                    return Ok(false);
+                }
             }
             index = (index + 1) & mask;
         }
-        self.table[index] = self.store(key, hash)?;
+        self.table[index] = self.store(key, hash, payload)?;
         self.len += 1;
         if self.len * 4 > self.table.len() * 3 {
             self.grow();
@@ -109,16 +152,11 @@ impl Seen {
         Ok(true)
     }
 
-    fn holds(&self, entry: Entry, key: &[u8]) -> Result<bool> {
-        let stored = self.pages.get(entry.page as usize).map(Frame::read).transpose()?;
-        let page = stored.as_deref().unwrap_or(&self.open_page);
-        Ok(page[entry.offset as usize..].strip_prefix(key).is_some_and(|rest| rest.first() == Some(&END)))
-    }
-
-    fn store(&mut self, key: &[u8], hash: u64) -> Result<Entry> {
+    fn store(&mut self, key: &[u8], hash: u64, payload: &[u8]) -> Result<Entry> {
         let entry = Entry { hash, page: self.pages.len() as u32, offset: self.open_page.len() as u32 };
         self.open_page.extend_from_slice(key);
         self.open_page.push(END);
+        self.open_page.extend_from_slice(payload);
         if self.open_page.len() >= PAGE_BYTES {
             self.pages.push(self.memory.store(&self.holder, &self.open_page)?);
             self.open_page.clear();

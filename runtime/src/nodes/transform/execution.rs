@@ -171,7 +171,7 @@ impl<'e, 'w> Execution<'e, 'w> {
         let statement = self.distincts_passed;
         self.distincts_passed += 1;
         (self.wait_turn)()?;
-        let firsts = self.program.distincts[statement].firsts(&keys, &rows, self.verdicts.of(statement))?;
+        let firsts = self.program.distincts[statement].firsts(&keys, &rows, statement, self.verdicts)?;
         self.duplicates += rows.len() - firsts.len();
         Ok(firsts)
     }

@@ -26,6 +26,7 @@ use crate::batch::Batch;
 use crate::engine::{Flow, Stage};
 use crate::error::Result;
 use crate::eval::{Halt, Report, Selection};
+use crate::failures;
 use crate::run::Run;
 
 /// Expanded records go on in parts of the input's length, which bounds the text that they repeat; but in parts
@@ -42,6 +43,8 @@ pub struct TransformStage<'r> {
     /// Whether a validation or an event reads a variable that the program writes, and so must see each record
     /// before the program has the next.
     in_lockstep: bool,
+    /// Whether rows may be withdrawn later, so that `distinct` must keep the duplicates that they displace.
+    keeps_duplicates: bool,
 }
 
 /// A batch on its way through the stage.
@@ -59,11 +62,13 @@ impl<'r> TransformStage<'r> {
         let input = run.plan.input_schema(node);
         let checks = transform.validations.iter().map(|validation| &validation.check);
         let mut conditions = checks.chain(transform.log.iter().filter_map(events::condition));
+        let program = Program::new(run, transform, &node.schema);
         Self {
             run,
             input,
             stage: format!("transform:{}", node.own_name()).into(),
-            program: Program::new(run, transform, &node.schema),
+            keeps_duplicates: !program.distincts.is_empty() && failures::has_barrier(run.plan, node),
+            program,
             validations: Validations::new(run, node, &transform.validations),
             events: Events::new(run, node, &transform.log),
             in_lockstep: conditions.any(|each| program::reads_own_variable(&each.arena, transform)),
@@ -80,12 +85,19 @@ impl<'r> TransformStage<'r> {
         if !self.program.needs_turn() && !self.in_lockstep {
             flow.end_turn();
         }
-        let mut input = Input { batch: &batch, preceding, verdicts: Verdicts::default(), failed };
+        let groups = self.keeps_duplicates.then(|| failures::groups_of(self.run, self.input, &batch));
+        let mut input = Input { batch: &batch, preceding, verdicts: Verdicts::new(groups), failed };
         let mut process = |rows: &Selection| self.process(&mut input, rows, flow);
         if self.in_lockstep {
-            (0..batch.len() as u32).try_for_each(|row| Selection::from_iter([row]).in_parts(&mut process))
+            (0..batch.len() as u32).try_for_each(|row| Selection::from_iter([row]).in_parts(&mut process))?;
         } else {
-            Selection::all(batch.len()).in_parts(&mut process)
+            Selection::all(batch.len()).in_parts(&mut process)?;
+        }
+        let (rows, causes): (Vec<u32>, Vec<_>) = input.verdicts.displaced.into_iter().unzip();
+        if rows.is_empty() {
+            Ok(())
+        } else {
+            flow.note_dropped(batch.take(&rows), causes.into_iter().collect())
         }
     }
 
@@ -93,9 +105,9 @@ impl<'r> TransformStage<'r> {
         let (batch, worker) = (input.batch, flow.worker());
         let notes = self.events.per_record(batch, rows, input.preceding, worker)?;
         let mut report = Report { notes, ..Report::default() };
-        let sound = rows.without_failed(&input.failed);
+        let valid = rows.without_failed(&input.failed);
         let executed =
-            self.program.execute(batch, &sound, worker, &mut input.verdicts, &mut || flow.wait_turn())?;
+            self.program.execute(batch, &valid, worker, &mut input.verdicts, &mut || flow.wait_turn())?;
         for (&row, fault) in input.failed.faults.range(rows[0]..=rows[rows.len() - 1]) {
             report.fail(row, fault.clone());
         }

@@ -1,9 +1,9 @@
-//! The dead letters of the units that failed: unit by unit, failures first, and each row once.
+//! The dead letters of the failure groups that failed: group by group, failures first, and each row once.
 
 use clinker_plan::{Level, NodeId, NodeKind};
 
 use super::numbers::Numbers;
-use super::{Unit, row_number};
+use super::{FailureGroup, row_id};
 use crate::batch::{Fields, Origin};
 use crate::dead_letters::{Category, Entries, Failure, FailureKind};
 use crate::engine::Flow;
@@ -18,9 +18,9 @@ const RESIDENT_BYTES: usize = 8 << 20;
 pub struct Listing(Sorter);
 
 pub struct Entry {
-    pub unit: u64,
+    pub group: u64,
     pub class: Class,
-    /// Where it failed, or which node it was kept from.
+    /// The node at which the row failed, or from which it was withheld.
     pub node: NodeId,
     /// The aggregate that made the row.
     pub maker: Option<NodeId>,
@@ -40,7 +40,13 @@ impl Listing {
         Self(Sorter::with_holder(memory, memory.budget().capped_holder(RESIDENT_BYTES)))
     }
 
-    pub fn push(&self, run: &Run<'_>, unit: Unit, entry: Entry, flow: &Flow<'_>) -> Result<()> {
+    pub(super) fn push(
+        &self,
+        run: &Run<'_>,
+        kind: FailureGroup,
+        entry: Entry,
+        flow: &Flow<'_>,
+    ) -> Result<()> {
         let (node, origin) = (run.plan.node(entry.node), entry.failure.origin);
         // Of the copies of a row, the first in this order is shown.
         let rank = match entry.class {
@@ -50,14 +56,14 @@ impl Listing {
             _ => entry.node.0.into(),
         };
         let maker = entry.maker.map_or(0, |maker| u64::from(maker.0) + 1);
-        let within = match (unit, entry.class) {
-            (Unit::File, Class::Failed) => [rank, origin.row, 0, 0],
-            (Unit::File, Class::Structure) => [rank, u64::MAX, 0, 0],
+        let within = match (kind, entry.class) {
+            (FailureGroup::File, Class::Failed) => [rank, origin.row, 0, 0],
+            (FailureGroup::File, Class::Structure) => [rank, u64::MAX, 0, 0],
             _ => [origin.row, origin.file.0.into(), maker, rank],
         };
-        let place = [entry.unit, (entry.class == Class::Withheld).into()].into_iter().chain(within);
+        let place = [entry.group, (entry.class == Class::Withheld).into()].into_iter().chain(within);
         let mut payload = vec![entry.class as u8];
-        [entry.unit, entry.node.0.into(), maker]
+        [entry.group, entry.node.0.into(), maker]
             .into_iter()
             .for_each(|number| put_count(number, &mut payload));
         entry.failure.put(&mut payload);
@@ -67,15 +73,15 @@ impl Listing {
     }
 
     /// `oversize` has the groups that nothing but their size has failed.
-    pub fn write(&self, run: &Run<'_>, unit: Unit, oversize: &Numbers) -> Result<()> {
+    pub(super) fn write(&self, run: &Run<'_>, kind: FailureGroup, oversize: &Numbers) -> Result<()> {
         let (mut listed, mut latest) = (Numbers::default(), None);
         for (chunk, order) in self.0.finish()?.zip(0..) {
             run.check_interrupt()?;
             let mut entries = Entries::closing();
             for (_, payload) in chunk?.load()?.iter() {
-                let Entry { unit: number, class, node, maker, mut failure } = read(payload);
+                let Entry { group: number, class, node, maker, mut failure } = read(payload);
                 let (is_first, row) =
-                    (latest.is_none_or(|(latest, _, _)| latest != number), row_number(failure.origin, maker));
+                    (latest.is_none_or(|(latest, _, _)| latest != number), row_id(failure.origin, maker));
                 if class == Class::Structure && !is_first {
                     run.log.warn(&failure.detail);
                     continue;
@@ -91,9 +97,9 @@ impl Listing {
                     continue;
                 }
                 latest = Some((number, row, node));
-                match unit {
-                    Unit::File if !is_first && class == Class::Failed => failure = further(failure),
-                    Unit::Group if is_first && oversize.contains(number.into()) => {
+                match kind {
+                    FailureGroup::File if !is_first && class == Class::Failed => failure = further(failure),
+                    FailureGroup::Correlation if is_first && oversize.contains(number.into()) => {
                         failure = too_large(run, failure)
                     }
                     _ => {}
@@ -110,18 +116,20 @@ fn read(payload: &[u8]) -> Entry {
     let mut input = Reader(payload);
     Entry {
         class: [Class::Failed, Class::Structure, Class::Withheld][usize::from(input.byte())],
-        unit: input.count(),
+        group: input.count(),
         node: NodeId(input.count() as u32),
         maker: (input.count() as u32).checked_sub(1).map(NodeId),
         failure: Failure::read(input.0),
     }
 }
 
-/// The entry of a sound record that falls with its unit.
-pub fn companion(unit: Unit, origin: Origin, record: Option<Fields>) -> Failure {
-    let (category, stage, detail) = match unit {
-        Unit::File => (Category::DocumentRejected, "document_dlq", "rejected with its file"),
-        Unit::Group => (Category::Correlated, "correlation_commit", "rejected with its correlation group"),
+/// The entry of a row that has not itself failed, but is withdrawn with its failure group.
+pub(super) fn withdrawn(kind: FailureGroup, origin: Origin, record: Option<Fields>) -> Failure {
+    let (category, stage, detail) = match kind {
+        FailureGroup::File => (Category::DocumentRejected, "document_dlq", "rejected with its file"),
+        FailureGroup::Correlation => {
+            (Category::Correlated, "correlation_commit", "rejected with its correlation group")
+        }
     };
     Failure {
         origin,
@@ -139,7 +147,7 @@ pub fn companion(unit: Unit, origin: Origin, record: Option<Fields>) -> Failure 
 /// A failure in a file that an earlier one has rejected. A malformed record has only its text to show.
 fn further(Failure { origin, kind, value, detail, record, .. }: Failure) -> Failure {
     let (value, entry) =
-        (if record.is_none() { value } else { String::new() }, companion(Unit::File, origin, record));
+        (if record.is_none() { value } else { String::new() }, withdrawn(FailureGroup::File, origin, record));
     Failure { kind, value, detail: format!("{}; it also failed: {detail}", entry.detail), ..entry }
 }
 

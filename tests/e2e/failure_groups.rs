@@ -6,7 +6,7 @@ use crate::job::{Job, Outcome, check_all};
 
 /// A `qty` of 0 fails on one branch only, and one that is no number fails in the source.
 const PIPELINE: &str = "
-pipeline: { name: fates }
+pipeline: { name: groups }
 error_handling: { strategy: continue, max_group_buffer: 12, dlq: { path: dlq.csv } }
 nodes:
   - type: source
@@ -15,7 +15,7 @@ nodes:
       type: csv
       glob: '*.in'
       schema: [{ name: id, type: int }, { name: key, type: string }, { name: qty, type: int }]
-      UNIT
+      GROUPING
   - { type: sink, name: raw, input: rows, config: { type: csv, path: raw.csv, mapping: [id], include_unmapped: false } }
   - { type: transform, name: check, input: rows, config: { cxl: emit per = 60 / qty } }
   - { type: sink, name: checked, input: check, config: { type: csv, path: checked.csv, mapping: [id], include_unmapped: false } }
@@ -38,7 +38,7 @@ impl Row {
 }
 
 /// The rows written, how many are counted, and each dead letter's row and category.
-type Fate = (Vec<usize>, usize, Vec<(usize, String)>);
+type Expected = (Vec<usize>, usize, Vec<(usize, String)>);
 
 fn rows(rng: &mut Rng) -> Vec<Row> {
     let (count, keys, mut file) = (rng.usize(1..200), rng.usize(1..40), 0);
@@ -54,24 +54,24 @@ fn entry(row: &Row, category: &str) -> (usize, String) {
     (row.id, category.to_owned())
 }
 
-fn by_group(rows: &[Row]) -> Fate {
+fn by_group(rows: &[Row]) -> Expected {
     let mut sorted: Vec<&Row> = rows.iter().collect();
     sorted.sort_by_key(|row| (row.key.is_empty(), &row.key));
     let (mut written, mut entries) = (Vec::new(), Vec::new());
     for group in sorted.chunk_by(|a, b| a.key == b.key && !a.key.is_empty()) {
-        let (failed, sound): (Vec<&Row>, Vec<&Row>) = group.iter().partition(|row| row.fails());
+        let (failed, valid): (Vec<&Row>, Vec<&Row>) = group.iter().partition(|row| row.fails());
         if failed.is_empty() && group.len() <= 12 {
             written.extend(group.iter().map(|row| row.id));
             continue;
         }
         entries.extend(failed.iter().map(|row| entry(row, "type_coercion_failure")));
         let category = |at| if at == 0 && failed.is_empty() { "group_size_exceeded" } else { "correlated" };
-        entries.extend(sound.iter().enumerate().map(|(at, row)| entry(row, category(at))));
+        entries.extend(valid.iter().enumerate().map(|(at, row)| entry(row, category(at))));
     }
     (written, rows.iter().filter(|row| !row.fails()).count(), entries)
 }
 
-fn by_file(rows: &[Row]) -> Fate {
+fn by_file(rows: &[Row]) -> Expected {
     let (mut written, mut entries) = (Vec::new(), Vec::new());
     for file in rows.chunk_by(|a, b| a.file == b.file) {
         if !file.iter().any(Row::fails) {
@@ -86,7 +86,7 @@ fn by_file(rows: &[Row]) -> Fate {
     (written.clone(), written.len(), entries)
 }
 
-fn check(unit: &str, model: fn(&[Row]) -> Fate) {
+fn check(grouping: &str, model: fn(&[Row]) -> Expected) {
     let seeds: Vec<_> = (0..25).map(|seed| (format!("seed {seed}"), seed)).collect();
     check_all(&seeds, |&seed| {
         let (mut rng, job) = (Rng::with_seed(seed), Job::new());
@@ -96,7 +96,7 @@ fn check(unit: &str, model: fn(&[Row]) -> Fate) {
                 file.iter().map(|row| format!("{},{},{}\n", row.id, row.key, row.qty)).collect();
             job.write(&format!("{:03}.in", file[0].file), format!("id,key,qty\n{lines}"));
         }
-        job.write("pipeline.yaml", PIPELINE.replace("UNIT", unit));
+        job.write("pipeline.yaml", PIPELINE.replace("GROUPING", grouping));
         let (threads, limit) = (rng.usize(1..5).to_string(), ["1", "64M"][rng.usize(..2)]);
         let mut command =
             job.command(&["run", "pipeline.yaml", "--threads", &threads, "--memory-limit", limit]);

@@ -2,6 +2,9 @@
 
 use foldhash::HashMap;
 
+use crate::batch::Cell;
+use crate::grouping::groups_in;
+
 #[derive(Default)]
 pub struct Numbers(HashMap<u128, [u64; PAGE_WORDS]>);
 
@@ -18,7 +21,18 @@ impl Numbers {
         self.0.get(&page).is_some_and(|page| page[word] & bit != 0)
     }
 
-    /// Whether it is new.
+    /// Whether it contains any of the numbers in `cell`.
+    pub fn contains_any(&self, cell: Cell<'_>) -> bool {
+        groups_in(cell).any(|number| self.contains(number.into()))
+    }
+
+    pub fn intersects(&self, other: &Self) -> bool {
+        self.0.iter().any(|(page, ours)| {
+            other.0.get(page).is_some_and(|theirs| ours.iter().zip(theirs).any(|(a, b)| a & b != 0))
+        })
+    }
+
+    /// Returns whether the number is new.
     pub fn insert(&mut self, number: u128) -> bool {
         let (page, word, bit) = place(number);
         let word = &mut self.0.entry(page).or_default()[word];

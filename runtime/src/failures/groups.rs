@@ -1,0 +1,54 @@
+//! Which failure groups a row is in. A file's group has the number of the file.
+
+use std::sync::Arc;
+
+use clinker_plan::{NodeId, NodeKind, Plan, Schema, hidden};
+
+use crate::batch::{Batch, Cell, Column, Origin, View};
+use crate::run::Run;
+
+/// What fails as a whole in a pipeline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum FailureGroup {
+    File,
+    Correlation,
+}
+
+impl FailureGroup {
+    pub fn of(plan: &Plan) -> Option<Self> {
+        plan.nodes.iter().find_map(|node| match &node.kind {
+            NodeKind::Source(source) if source.correlation.is_some() => Some(Self::Correlation),
+            _ => node.rejects_files().then_some(Self::File),
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::File => "file",
+            Self::Correlation => "correlation group",
+        }
+    }
+}
+
+/// The failure groups with which each row is withdrawn, in cells that [`groups_in`](crate::grouping::groups_in)
+/// reads. A total of one file's records is withdrawn with that file.
+pub fn groups_of(run: &Run<'_>, schema: &Schema, batch: &Batch) -> Arc<Column> {
+    if let Some(slot) = schema.find_hidden(hidden::GROUPS) {
+        return batch.column(slot).clone();
+    }
+    let mut latest = (View::AS_READ, true);
+    let group = |origin: Origin| {
+        if latest.0 != origin.view {
+            latest = (origin.view, run.documents.is_of_one_file(run.plan, origin.view));
+        }
+        let file = rejectable_file(run, origin, None).filter(|_| latest.1);
+        file.map_or(Cell::Null, |file| Cell::Int(file as i64))
+    };
+    Arc::new(batch.origins.iter().map(group).collect())
+}
+
+/// The file that a failure of this row rejects, if any. `maker` is the aggregate that made the row.
+pub fn rejectable_file(run: &Run<'_>, origin: Origin, maker: Option<NodeId>) -> Option<u64> {
+    let source = run.plan.node(run.inputs.file(origin.file).source);
+    (maker.is_none() && source.rejects_files()).then_some(origin.file.0.into())
+}
