@@ -3,6 +3,7 @@
 //! Each connection lives on a thread of its own. The database then works while the run prepares the next
 //! rows, and a signal ends the run even while a statement waits for a lock.
 
+mod connect;
 mod dialect;
 mod fetch;
 mod gather;

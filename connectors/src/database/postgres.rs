@@ -2,7 +2,6 @@
 
 use std::error::Error;
 use std::io::{self, BufRead, Write};
-use std::time::Duration;
 
 use bytes::BytesMut;
 use clinker_plan::database::{ColumnType, Engine, Server, TableName};
@@ -11,17 +10,16 @@ use clinker_runtime::batch::{Cell, Data};
 use clinker_runtime::database::{Access, Identity, Rows};
 use clinker_runtime::error::excerpt;
 use clinker_runtime::formats::writer::Table;
-use postgres::config::{ChannelBinding, SslMode};
+use postgres::Client;
 use postgres::types::{Format, IsNull, ToSql, Type as Stored, to_sql_checked};
-use postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::connect;
 use super::dialect::{self, joined};
 use super::session::{
     Blocks, Canceller, Definition, Field, Insert, NewTable, Outcome, Scripts, Session, Step, at_row,
     begin_with_tables,
 };
-use crate::tls::{Mode, Tls};
 
 /// The server cuts a longer name short, without an error.
 const MAX_NAME_BYTES: usize = 63;
@@ -32,25 +30,8 @@ struct Postgres {
 }
 
 pub fn open(server: &Server, access: Access) -> Outcome<(Box<dyn Session>, Identity)> {
-    let (tls, mut config) = (Tls::of(server)?, Config::new());
-    config
-        .host(&server.host)
-        .port(server.port)
-        .application_name("clinker")
-        .connect_timeout(Duration::from_secs(30));
-    server.user.as_ref().map(|user| config.user(user));
-    server.password.as_ref().map(|password| config.password(password));
-    server.database.as_ref().map(|database| config.dbname(database));
-    config.ssl_mode(match tls.mode {
-        Mode::Disable => SslMode::Disable,
-        Mode::Prefer => SslMode::Prefer,
-        _ => SslMode::Require,
-    });
-    if tls.binds_channel {
-        config.channel_binding(ChannelBinding::Require);
-    }
-    let tls = MakeRustlsConnect::new(tls.client()?);
-    let mut session = Postgres { client: config.connect(tls.clone()).map_err(cause)?, tls };
+    let (client, tls) = connect::postgres::connect(server)?;
+    let mut session = Postgres { client, tls };
     session.execute(
         "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET extra_float_digits = 3; SET bytea_output = 'hex'",
     )?;
@@ -62,7 +43,7 @@ pub fn open(server: &Server, access: Access) -> Outcome<(Box<dyn Session>, Ident
     Ok((Box::new(session), Identity { server: who.get(0), database: who.get(1), user: who.get(2) }))
 }
 
-fn cause(error: postgres::Error) -> String {
+pub fn cause(error: postgres::Error) -> String {
     let Some(refusal) = error.as_db_error() else {
         let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
         return joined(causes, ": ", ToString::to_string);

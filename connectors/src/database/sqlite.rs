@@ -1,26 +1,23 @@
 //! SQLite, which is built in.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
-use std::{fs, io};
 
 use clinker_plan::database::{ColumnType, Engine, TableName};
 use clinker_plan::{Name, Type};
 use clinker_runtime::batch::Cell;
 use clinker_runtime::database::{Access, Identity, Rows};
-use clinker_runtime::interrupt;
 use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, OpenFlags, ffi};
+use rusqlite::{Connection, ffi};
 
+use super::connect;
+use super::connect::sqlite::NewFile;
 use super::dialect;
 use super::session::{
     Blocks, Canceller, Definition, Field, Insert, NewTable, Outcome, Scripts, Session, Step, at_row,
     begin_with_tables,
 };
-
-/// How long another program may hold the file's lock.
-const LOCK_WAIT: Duration = Duration::from_secs(10);
 
 struct Sqlite {
     connection: Connection,
@@ -28,31 +25,8 @@ struct Sqlite {
     _file: Option<NewFile>,
 }
 
-/// A file that this run made. It goes again unless something was committed to it.
-struct NewFile(PathBuf);
-
-impl Drop for NewFile {
-    fn drop(&mut self) {
-        if fs::metadata(&self.0).is_ok_and(|file| file.len() == 0) {
-            fs::remove_file(&self.0).ok();
-        }
-    }
-}
-
 pub fn open(path: &Path, access: Access) -> Outcome<(Box<dyn Session>, Identity)> {
-    let file = match (access == Access::Write).then(|| fs::File::create_new(path)) {
-        Some(Ok(_)) => Some(NewFile(path.to_owned())),
-        Some(Err(error)) if error.kind() == io::ErrorKind::NotFound => {
-            return Err("its folder does not exist".to_owned());
-        }
-        Some(Err(error)) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error.to_string()),
-        _ => None,
-    };
-    let path = fs::canonicalize(path).map_err(|error| error.to_string())?;
-    // A source too opens it for writing, as only then can SQLite undo what a killed writer left half done.
-    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let mut connection = Connection::open_with_flags(&path, flags).map_err(cause)?;
-    connection.busy_handler(Some(wait_for_lock)).map_err(cause)?;
+    let (connection, file, path) = connect::sqlite::connect(path, access)?;
     // Otherwise a misspelt `"column"` is taken for a string.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false).map_err(cause)?;
     let mut session = Sqlite { connection, _file: file };
@@ -63,13 +37,8 @@ pub fn open(path: &Path, access: Access) -> Outcome<(Box<dyn Session>, Identity)
     Ok((Box::new(session), Identity { server: path.display().to_string(), ..Identity::default() }))
 }
 
-fn wait_for_lock(attempts: i32) -> bool {
-    std::thread::sleep(interrupt::POLL);
-    interrupt::check().is_ok() && interrupt::POLL * attempts.unsigned_abs() < LOCK_WAIT
-}
-
 /// Without the text of the statement.
-fn cause(error: rusqlite::Error) -> String {
+pub fn cause(error: rusqlite::Error) -> String {
     match error {
         rusqlite::Error::SqlInputError { msg, .. } => msg,
         error => error.to_string(),

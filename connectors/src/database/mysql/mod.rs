@@ -2,23 +2,21 @@
 
 mod new_tables;
 
-use std::time::Duration;
-
 use clinker_plan::database::{ColumnType, Engine, Server, TableName};
 use clinker_plan::{Name, Type};
 use clinker_runtime::batch::Cell;
 use clinker_runtime::database::{Access, Identity, Rows};
-use mysql::consts::{CapabilityFlags, ColumnType as Stored};
+use mysql::consts::ColumnType as Stored;
 use mysql::prelude::Queryable;
-use mysql::{ClientIdentity, Column, Conn, DriverError, Error, OptsBuilder, Row, SslOpts, Value};
+use mysql::{Column, Conn, Error, OptsBuilder, Row, Value};
 
 use self::new_tables::StandIn;
+use super::connect;
 use super::dialect::{self, joined};
 use super::session::{
     Blocks, Canceller, Definition, Field, Insert, NewTable, Outcome, Scripts, Session, Step, TableColumn,
     at_row,
 };
-use crate::tls::{self, Mode, Tls};
 
 /// Well below the protocol's 65,535 parameters and the smallest default packet of 4 MiB.
 const BATCH_VALUES: usize = 8192;
@@ -33,25 +31,8 @@ struct MySql {
 }
 
 pub fn open(server: &Server, access: Access) -> Outcome<(Box<dyn Session>, Identity)> {
-    let tls = Tls::of(server)?;
-    let plain = OptsBuilder::new()
-        .ip_or_hostname(Some(&server.host))
-        .tcp_port(server.port)
-        .user(server.user.as_ref())
-        .pass(server.password.as_ref())
-        .db_name(server.database.as_ref())
-        .prefer_socket(false)
-        .tcp_connect_timeout(Some(Duration::from_secs(30)))
-        // An `UPDATE` then counts the rows that it finds, changed or not.
-        .additional_capabilities(CapabilityFlags::CLIENT_FOUND_ROWS);
-    let secured = plain.clone().ssl_opts(secure(&tls)?);
-    let (connection, options) = match Conn::new(secured.clone()) {
-        Err(Error::DriverError(DriverError::TlsNotSupported)) if tls.mode == Mode::Prefer => {
-            (Conn::new(plain.clone()), plain)
-        }
-        connection => (connection, secured),
-    };
-    let mut session = MySql { connection: connection.map_err(cause)?, options, stand_ins: Vec::new() };
+    let (connection, options) = connect::mysql::connect(server)?;
+    let mut session = MySql { connection, options, stand_ins: Vec::new() };
     // Without strict mode the server cuts a value to fit. A source may have to wait for a slow sink.
     session.execute(
         "SET NAMES utf8mb4, time_zone = '+00:00', net_write_timeout = 86400, \
@@ -66,23 +47,7 @@ pub fn open(server: &Server, access: Access) -> Outcome<(Box<dyn Session>, Ident
     Ok((Box::new(session), Identity { server, database, user }))
 }
 
-fn secure(tls: &Tls) -> Outcome<Option<SslOpts>> {
-    // The driver takes the process's provider, and would not name a file that it cannot read.
-    std::sync::Arc::unwrap_or_clone(tls::provider()).install_default().ok();
-    if tls.roots.is_some() || tls.identity.is_some() {
-        tls.client()?;
-    }
-    let options = SslOpts::default()
-        .with_root_cert_path(tls.roots.clone())
-        .with_client_identity(
-            tls.identity.clone().map(|(certificate, key)| ClientIdentity::new(certificate, key)),
-        )
-        .with_danger_accept_invalid_certs(tls.mode < Mode::VerifyCa)
-        .with_danger_skip_domain_validation(tls.mode < Mode::VerifyFull);
-    Ok((tls.mode != Mode::Disable).then_some(options))
-}
-
-fn cause(error: Error) -> String {
+pub fn cause(error: Error) -> String {
     match error {
         Error::MySqlError(refusal) => refusal.message,
         Error::IoError(error) => error.to_string(),
