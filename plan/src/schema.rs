@@ -60,9 +60,12 @@ impl Type {
         Self::common([self, other])
     }
 
-    /// The same for any number of them. Once two have failed to unify, no third settles it.
+    /// The same for any number of them. It is `Any` if one of them is, or if two do not unify.
     pub fn common(types: impl IntoIterator<Item = Self>) -> Self {
-        types.into_iter().try_fold(Self::Null, Self::unify).unwrap_or(Self::Any)
+        types
+            .into_iter()
+            .try_fold(Self::Null, |common, ty| common.unify(ty).filter(|_| ty != Self::Any))
+            .unwrap_or(Self::Any)
     }
 }
 

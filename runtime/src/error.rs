@@ -84,16 +84,22 @@ impl std::error::Error for RunError {}
 /// A value from the data, fit for a message: on one line, and cut at 256 bytes.
 pub fn excerpt(text: &str) -> String {
     let kept = &text[..text.floor_char_boundary(256)];
-    let mut shown = String::new();
-    for character in kept.chars() {
-        if character.is_control() {
+    let mut shown = escaped(kept);
+    if kept.len() < text.len() {
+        shown.push('…');
+    }
+    shown
+}
+
+/// `text` on one line, with nothing that a terminal would act on.
+pub fn escaped(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() || matches!(character, '\u{2028}' | '\u{2029}') {
             shown.extend(character.escape_default());
         } else {
             shown.push(character);
         }
-    }
-    if kept.len() < text.len() {
-        shown.push('…');
     }
     shown
 }

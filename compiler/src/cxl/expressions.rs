@@ -78,11 +78,14 @@ impl<'c> Checker<'c, '_> {
         if fits(ty, Type::Bool) {
             return;
         }
-        let value = self.quote(span).unwrap_or("VALUE");
+        // Null differs from every value, so a bare `!=` would hold for it.
+        let value = self.receiver(span);
         let help = match ty {
-            Type::Int | Type::Float | Type::Decimal => format!("compare it with something: `{value} != 0`"),
+            Type::Int | Type::Float | Type::Decimal => {
+                format!("compare it with something: `({value} ?? 0) != 0`")
+            }
             Type::String => {
-                format!("compare it with something: `{value} != \"\"`; `.to_bool()` reads `yes` and `no`")
+                format!("to test for text, write `not {value}.is_empty()`; `.to_bool()` reads `yes` and `no`")
             }
             _ => "compare it with something, or call `.is_null()` or `.is_empty()` on it".to_owned(),
         };

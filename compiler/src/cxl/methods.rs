@@ -3,33 +3,14 @@
 use clinker_grammar::Span;
 use clinker_grammar::cxl as syntax;
 use clinker_plan::expr::{Expr, Step};
-use clinker_plan::{Accepts, Builtin, Type};
+use clinker_plan::{Accepts, Builtin, TextFormat, Type, compile_print_format};
 
+use super::advice::{intended_method, typical};
 use super::bindings::Role;
 use super::checker::{Checker, Typed, a, fits};
 use super::operators::Operand;
-use crate::diagnostic::{Code, Diagnostic, Loc};
+use crate::diagnostic::{CURSOR, Code, Diagnostic, Loc, Severity};
 use crate::report::Meaning;
-
-/// The names that other languages have for built-ins.
-const ELSEWHERE: [(&str, &str); 16] = [
-    ("to_upper", "upper"),
-    ("toUpperCase", "upper"),
-    ("to_uppercase", "upper"),
-    ("uppercase", "upper"),
-    ("to_lower", "lower"),
-    ("toLowerCase", "lower"),
-    ("to_lowercase", "lower"),
-    ("lowercase", "lower"),
-    ("len", "length"),
-    ("size", "length"),
-    ("strip", "trim"),
-    ("substr", "substring"),
-    ("includes", "contains"),
-    ("strftime", "format_date"),
-    ("coalesce", "catch"),
-    ("to_str", "to_string"),
-];
 
 impl<'c> Checker<'c, '_> {
     pub fn postfix(&mut self, first: syntax::ExprId, steps: &'c [syntax::Step]) -> Typed {
@@ -78,14 +59,17 @@ impl<'c> Checker<'c, '_> {
         }
         let message = format!("{} is {}, which has no key `{}`", self.describe(span), a(ty), name.text);
         let diagnostic = self.error(Code::E200, name.span, message).here("only a map has keys");
-        self.report(match Builtin::named(&name.text).next() {
-            Some(_) => diagnostic.suggest(
-                "a method needs its parentheses",
-                self.at(name.span),
-                format!("{}()", name.text),
-            ),
-            None => diagnostic,
-        });
+        self.report(
+            match Builtin::named(&name.text).map(Builtin::signature).find(|each| each.receiver.admits(ty)) {
+                Some(method) if method.arity().0 == 0 => diagnostic.suggest(
+                    "a method needs its parentheses",
+                    self.at(name.span),
+                    format!("{}()", name.text),
+                ),
+                Some(method) => diagnostic.help(format!("a method needs its arguments: `{method}`")),
+                None => diagnostic,
+            },
+        );
         None
     }
 
@@ -114,14 +98,17 @@ impl<'c> Checker<'c, '_> {
                 let body = self.expression(body).id;
                 self.frame.bindings.close(scope);
                 let ty = self
-                    .admits_receiver(method, receiver, name)
+                    .admits_receiver(method, receiver, name, arguments)
                     .then(|| method.signature().result(receiver.1, &[]));
                 ty.flatten().map(|ty| (Step::Closure { method, it, body }, ty))
             }
             (Some(method), _) => {
                 let (values, types) = self.all(arguments);
-                let sound = self.admits_receiver(method, receiver, name)
+                let sound = self.admits_receiver(method, receiver, name, arguments)
                     && self.admits_arguments(method, arguments, &types, span);
+                if let (true, Builtin::Format, [pattern]) = (sound, method, arguments) {
+                    self.check_text_format(receiver, *pattern);
+                }
                 let ty = sound.then(|| self.result(method, receiver, arguments, &types));
                 ty.flatten().map(|ty| (Step::Method(method, values), ty))
             }
@@ -129,7 +116,7 @@ impl<'c> Checker<'c, '_> {
                 if closure.is_none() {
                     self.all(arguments);
                 }
-                self.report(self.unknown_method(receiver.1, name));
+                self.report(self.unknown_method(receiver, name, arguments));
                 None
             }
         };
@@ -138,18 +125,40 @@ impl<'c> Checker<'c, '_> {
         lowered
     }
 
-    fn unknown_method(&self, receiver: Type, name: &syntax::Name) -> Diagnostic<Loc> {
+    fn unknown_method(
+        &self,
+        receiver: Operand,
+        name: &syntax::Name,
+        arguments: &[syntax::ExprId],
+    ) -> Diagnostic<Loc> {
         let diagnostic = self
             .error(Code::E200, name.span, format!("there is no method `{}`", name.text))
             .here("unknown method");
-        if let Some((_, ours)) = ELSEWHERE.iter().find(|(theirs, _)| **theirs == *name.text) {
-            return diagnostic.suggest(format!("did you mean `{ours}`?"), self.at(name.span), *ours);
+        let fits = |method: &Builtin| method.signature().receiver.admits(receiver.1);
+        if name.text.contains(CURSOR) {
+            return diagnostic
+                .did_you_mean(&name.text, Builtin::ALL.iter().copied().filter(fits).map(Builtin::name));
         }
-        let fitting = Builtin::ALL.iter().filter(|each| each.signature().receiver.admits(receiver));
-        diagnostic.did_you_mean(&name.text, fitting.map(|each| each.name()))
+        match intended_method(&name.text).and_then(|ours| Builtin::named(ours).max_by_key(fits)) {
+            Some(ours) if fits(&ours) => diagnostic.suggest(
+                format!("did you mean `{}`?", ours.name()),
+                self.at(name.span),
+                ours.name(),
+            ),
+            Some(ours) if matches!(receiver.1, Type::Array | Type::Map) => {
+                self.advise_receiver(diagnostic, ours, receiver, arguments)
+            }
+            _ => diagnostic,
+        }
     }
 
-    fn admits_receiver(&mut self, method: Builtin, (span, ty): Operand, name: &syntax::Name) -> bool {
+    fn admits_receiver(
+        &mut self,
+        method: Builtin,
+        (span, ty): Operand,
+        name: &syntax::Name,
+        arguments: &[syntax::ExprId],
+    ) -> bool {
         let accepts = method.signature().receiver;
         if !accepts.admits(ty) {
             let message = format!(
@@ -161,10 +170,11 @@ impl<'c> Checker<'c, '_> {
             );
             let diagnostic =
                 self.error(Code::E200, name.span, message).here(format!("needs {}", accepts.describe()));
-            self.report(self.advise_conversion(
+            self.report(self.advise_receiver(
                 diagnostic.label(self.at(span), a(ty)),
+                method,
                 (span, ty),
-                typical(accepts),
+                arguments,
             ));
         }
         accepts.admits(ty)
@@ -208,14 +218,42 @@ impl<'c> Checker<'c, '_> {
                         .help(format!("its form is `{signature}`"))
                 }
                 syntax::Expr::String(text) if let Err(cause) = accepts.check_literal(text) => {
-                    self.error(Code::E200, span, format!("{subject}, {}, is {cause}", self.describe(span)))
+                    let diagnostic = self.error(
+                        Code::E200,
+                        span,
+                        format!("{subject}, {}, is {cause}", self.describe(span)),
+                    );
+                    if accepts == Accepts::ParseFormat { diagnostic.unless_stored() } else { diagnostic }
+                }
+                _ if accepts == Accepts::Int && has_fraction(tree, argument) => {
+                    let message = format!("{subject} must be a whole number, but is {}", self.describe(span));
+                    self.error(Code::E200, span, message).unless_stored()
                 }
                 _ => continue,
             };
+            sound &= diagnostic.severity == Severity::ErrorUnlessStored;
             self.report(diagnostic);
-            sound = false;
         }
         sound
+    }
+
+    /// What a pattern of `format` may hold depends on its receiver.
+    fn check_text_format(&mut self, (receiver, ty): Operand, pattern: syntax::ExprId) {
+        let (tree, span) = (self.frame.tree, self.frame.tree.span(pattern));
+        let syntax::Expr::String(text) = &tree[pattern] else { return };
+        let (code, cause) = match (ty, TextFormat::compile(text), compile_print_format(text)) {
+            (Type::Date | Type::DateTime, _, Err(cause)) => (Code::E200, cause),
+            (Type::Date | Type::DateTime | Type::Any | Type::Null, _, Ok(_)) => return,
+            (_, Err(cause), _) => (Code::E612, cause),
+            (
+                Type::String | Type::Bool | Type::Array | Type::Map,
+                Ok(TextFormat { number: Some(_), .. }),
+                _,
+            ) => (Code::E612, format!("for a number, but {} is {}", self.describe(receiver), a(ty))),
+            _ => return,
+        };
+        let message = format!("the `pattern` of `format`, {}, is {cause}", self.describe(span));
+        self.report(self.error(code, span, message).unless_stored());
     }
 
     fn result(
@@ -242,13 +280,11 @@ impl<'c> Checker<'c, '_> {
     }
 }
 
-/// The type to convert a value to, so that it is accepted.
-fn typical(accepts: Accepts) -> Type {
-    match accepts {
-        Accepts::String | Accepts::Pattern | Accepts::Format | Accepts::StringOrArray => Type::String,
-        Accepts::Int => Type::Int,
-        Accepts::Number => Type::Decimal,
-        Accepts::Date => Type::Date,
-        Accepts::Any | Accepts::Array | Accepts::Map | Accepts::Closure => Type::Any,
+/// Whether the expression is a literal with a fraction.
+fn has_fraction(tree: &syntax::Tree, id: syntax::ExprId) -> bool {
+    match tree[id] {
+        syntax::Expr::Float(value) => value.is_finite() && value.fract() != 0.0,
+        syntax::Expr::Negate(inner) | syntax::Expr::Group(inner) => has_fraction(tree, inner),
+        _ => false,
     }
 }

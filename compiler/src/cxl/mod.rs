@@ -1,5 +1,6 @@
 //! Checks CXL text: names, types and modules.
 
+mod advice;
 mod bindings;
 pub mod catalogue;
 mod checker;

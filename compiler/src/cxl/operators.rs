@@ -1,4 +1,4 @@
-//! The types of operators, and how to mend operands that do not fit.
+//! The types of operators.
 
 use clinker_grammar::Span;
 use clinker_grammar::cxl::{self as syntax, Kind, Operation};
@@ -84,13 +84,24 @@ impl Checker<'_, '_> {
                 ))
             }
             (Type::String, BinaryOp::Add, _) => self.advise_conversion(diagnostic, right, Type::String),
-            (_, BinaryOp::Add, Type::String) if self.is_literal_text(right.0) => {
+            (_, BinaryOp::Add, Type::String) if self.literal_text(right.0).is_some() => {
                 self.advise_conversion(diagnostic, left, Type::String)
             }
-            (Type::String | Type::Bool, ..) if !is_number(right.1) => {
-                self.advise_conversion(diagnostic, left, Type::Decimal)
+            (Type::String | Type::Bool, _, Type::String | Type::Bool) => {
+                let [left, right] = [left, right].map(|operand| self.converted(operand, Type::Decimal));
+                match left.zip(right) {
+                    Some((left, right)) => diagnostic.help(format!("convert both: `{left}` and `{right}`")),
+                    None => diagnostic,
+                }
             }
-            _ => self.advise(diagnostic, left, right),
+            _ if is_number(left.1) || is_number(right.1) => {
+                // Two numbers are needed, whatever the type of the other operand.
+                let number = |(span, ty): Operand| {
+                    (span, if matches!(ty, Type::Any | Type::Null) { Type::Decimal } else { ty })
+                };
+                self.advise(diagnostic, number(left), number(right))
+            }
+            _ => diagnostic,
         };
         self.report(diagnostic);
         Type::Any
@@ -102,65 +113,6 @@ impl Checker<'_, '_> {
             .quote(whole)
             .map_or_else(|| message.clone(), |_| format!("{message}, in {}", self.describe(whole)));
         self.error(Code::E200, whole, message).here(format!("{} and {}", a(left.1), a(right.1)))
-    }
-
-    /// Says which of two operands to convert, so that they unify.
-    pub fn advise(&self, diagnostic: Diagnostic<Loc>, left: Operand, right: Operand) -> Diagnostic<Loc> {
-        let gives_way = |own: Type, other: Type| {
-            matches!(
-                (own, other),
-                (Type::Float, Type::Decimal) | (Type::DateTime, Type::Date) | (Type::String, _)
-            ) || (own == Type::Bool && other.is_number())
-        };
-        match [(left, right.1), (right, left.1)].into_iter().find(|(own, other)| gives_way(own.1, *other)) {
-            Some((operand, wanted)) => self.advise_conversion(diagnostic, operand, wanted),
-            None => diagnostic,
-        }
-    }
-
-    /// Shows `operand` as a `wanted`, if there is such a conversion.
-    pub fn advise_conversion(
-        &self,
-        diagnostic: Diagnostic<Loc>,
-        (span, ty): Operand,
-        wanted: Type,
-    ) -> Diagnostic<Loc> {
-        let method = match (ty, wanted) {
-            (_, Type::String) => "to_string",
-            (Type::String | Type::Float | Type::Decimal, Type::Int)
-            | (Type::Bool, Type::Int | Type::Float | Type::Decimal) => "to_int",
-            (Type::String | Type::Decimal, Type::Float) => "to_float",
-            (Type::String | Type::Float, Type::Decimal) => "to_decimal",
-            (Type::String | Type::Int, Type::Bool) => "to_bool",
-            (Type::String | Type::DateTime, Type::Date) => "to_date",
-            (Type::String | Type::Date, Type::DateTime) => "to_datetime",
-            _ => return diagnostic,
-        };
-        let Some(text) = self.quote(span) else {
-            return diagnostic.help(format!("call `.{method}()` on the {ty}"));
-        };
-        // A float's binary value is not the number that was written, so a constant goes through text.
-        let is_constant = ty == Type::Float && text.chars().all(|each| matches!(each, '0'..='9' | '.' | '-'));
-        let receiver =
-            if is_constant && wanted == Type::Decimal { format!("\"{text}\"") } else { self.receiver(span) };
-        let converted = format!("{receiver}.{method}()");
-        diagnostic.suggest(format!("convert the {ty}: `{converted}`"), self.at(span), converted)
-    }
-
-    /// The expression at `span`, fit to stand before a `.`.
-    fn receiver(&self, span: Span) -> String {
-        let text = self.quote(span).unwrap_or("VALUE");
-        let tree = syntax::parse(text);
-        let is_tight = matches!(tree.statements[..], [syntax::Statement { action: syntax::Action::Evaluate(only), .. }]
-        if !matches!(
-            tree[only],
-            syntax::Expr::Binary(..) | syntax::Expr::Coalesce(_) | syntax::Expr::If(..) | syntax::Expr::Negate(_) | syntax::Expr::Not(_)
-        ));
-        if is_tight { text.to_owned() } else { format!("({text})") }
-    }
-
-    fn is_literal_text(&self, span: Span) -> bool {
-        self.frame.text[span.range()].starts_with(['"', '\''])
     }
 }
 

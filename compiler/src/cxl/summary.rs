@@ -242,7 +242,9 @@ impl<'c> Checker<'c, '_> {
         if types.contains(&Type::Decimal) && types.contains(&Type::Float) {
             let diagnostic =
                 self.error(Code::E200, span, "`weighted_avg` cannot multiply a decimal by a float");
-            self.report(diagnostic.help("convert one of them, with `.to_decimal()` or `.to_float()`"));
+            self.report(diagnostic.help(
+                "convert the float with `.to_string().to_decimal()`, or the decimal with `.to_float()`",
+            ));
         }
         let (width, grouping) = (self.input.fields.len(), self.grouping());
         let slot = Slot((width + grouping.summary.calls.len()) as u32);

@@ -185,6 +185,7 @@ codes! {
     E605: "A file for each input, after an aggregate",
     W600: "An aggregate over several files has no `scope`",
 
+    E612: "A pattern of `format` is not valid",
     E650: "A module cannot be loaded or is unsound",
 
     E700: "A column that the message format does not have",

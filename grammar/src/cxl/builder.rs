@@ -104,7 +104,15 @@ impl<'a> Builder<'a> {
             (Some(Kind::Dot), Kind::Int) => {
                 "to take an element, write `ARRAY[0]`; a fraction needs a digit before its point"
             }
-            (_, Kind::Dot) => "a fraction needs a digit before its point: `0.5`",
+            (_, Kind::Dot) if !follows_value => "a fraction needs a digit before its point: `0.5`",
+            (Some(Kind::Name), Kind::Dot) | (Some(Kind::Dot), Kind::Star)
+                if self.text[found.span.start as usize..].trim_start_matches('.').starts_with('*') =>
+            {
+                "CXL has no `.*`: name each column, as in `emit total = i.total`"
+            }
+            (Some(Kind::Name), Kind::Dot) => {
+                "a name that holds a dot goes in backticks: `` `address.city` ``"
+            }
             (_, kind) if kind.is_keyword() && !follows_value => {
                 return Some(format!(
                     "`{text}` is a keyword; a column of that name is written `` `{text}` ``"

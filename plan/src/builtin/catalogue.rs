@@ -125,13 +125,12 @@ builtins! {
     Ceil: Number.ceil() -> Whole, ["2.1.ceil()" => "3"];
     /// The nearest whole number at or below. A float that gives no int fails the record.
     Floor: Number.floor() -> Whole, ["(-2.1).floor()" => "-3"];
-    /// The number to `places` decimal places, 0 by default. A float's tie goes away from zero, and negative
-    /// `places` round it to tens, hundreds and so on. A decimal's tie goes to the even digit. An int stays
-    /// as it is.
+    /// The number to `places` decimal places, 0 by default. Negative `places` round to tens, hundreds and so
+    /// on. A float's tie goes away from zero, and a decimal's or an int's to the even digit.
     Round: Number.round(places: Int optional) -> Receiver,
         ["2.5.round()" => "3.0", r#""2.345".to_decimal().round(2).to_string()"# => r#""2.34""#];
     /// As `round`, but `places` must be given.
-    RoundTo: Number.round_to(places: Int) -> Receiver, ["1250.0.round_to(-2)" => "1300.0"];
+    RoundTo: Number.round_to(places: Int) -> Receiver, ["1250.0.round_to(-2)" => "1300.0", "1250.round_to(-2)" => "1200"];
     /// The smaller of the two, unconverted, and `other` in a tie.
     Min: Number.min(other: Number) -> Unified, ["3.min(4.5)" => "3"];
     /// The larger of the two, unconverted, and `other` in a tie.
@@ -180,11 +179,12 @@ builtins! {
     ToFloat: Any.to_float() -> Float, [r#""25e-2".to_float()"# => "0.25"];
     /// As `to_float`, but null in place of a failure.
     TryFloat: Any.try_float() -> Float, [r#""1,5".try_float()"# => "null"];
-    /// A decimal from text, with the places written; from an int; or from a float's exact binary value. So
-    /// write a constant as text.
+    /// A decimal from text, with the places written; from an int; or from a float's exact binary value. For
+    /// the digits that a float shows, call `to_string()` first.
     ToDecimal: Any.to_decimal() -> Decimal, [
         r#""1_000.50".to_decimal().to_string()"# => r#""1000.50""#,
-        "0.1.to_decimal().to_string()" => r#""0.1000000000000000055511151231""#
+        "0.1.to_decimal().to_string()" => r#""0.1000000000000000055511151231""#,
+        "0.1.to_string().to_decimal().to_string()" => r#""0.1""#
     ];
     /// As `to_decimal`, but null in place of a failure.
     TryDecimal: Any.try_decimal() -> Decimal, [r#""n/a".try_decimal()"# => "null"];
@@ -193,22 +193,29 @@ builtins! {
     /// As `to_bool`, but null in place of a failure.
     TryBool: Any.try_bool() -> Bool, [r#""on".try_bool()"# => "null"];
     /// A date from text in `format`, by default `%Y-%m-%d`, or the date of a datetime.
-    ToDate: Any.to_date(format: String optional) -> Date,
+    ToDate: Any.to_date(format: ParseFormat optional) -> Date,
         [r#""9/4/2031".to_date("%d/%m/%Y")"# => r#""2031-04-09""#];
     /// As `to_date`, but null in place of a failure.
-    TryDate: Any.try_date(format: String optional) -> Date, [r#""2031-02-30".try_date()"# => "null"];
+    TryDate: Any.try_date(format: ParseFormat optional) -> Date, [r#""2031-02-30".try_date()"# => "null"];
     /// A datetime from text in `format`, by default `%Y-%m-%dT%H:%M:%S%.f`, or the start of a date. An
-    /// offset read by `%z` does not move the time.
-    ToDateTime: Any.to_datetime(format: String optional) -> DateTime,
-        [r#""2031-04-09 8:05".to_datetime("%F %R").to_string()"# => r#""2031-04-09 08:05:00""#];
+    /// offset converts the time to UTC: `%z` reads one, and the default also takes one, or `Z`.
+    ToDateTime: Any.to_datetime(format: ParseFormat optional) -> DateTime,
+        [r#""2031-04-09 8:05".to_datetime("%F %R").to_string()"# => r#""2031-04-09 08:05:00""#, r#""2031-04-09T08:05:00+02:00".to_datetime().hour()"# => "6"];
     /// As `to_datetime`, but null in place of a failure.
-    TryDateTime: Any.try_datetime(format: String optional) -> DateTime,
+    TryDateTime: Any.try_datetime(format: ParseFormat optional) -> DateTime,
         [r#""2031-04-09".try_datetime()"# => "null"];
     /// The text form of any value but null.
     ToString: Any.to_string() -> String,
         ["2.0.to_string()" => r#""2""#, r#"[1, {k: "v"}].to_string()"# => r#""[1, {k: v}]""#];
-    /// The same as `to_string`: `format` has no effect.
-    Format: Any.format(format: String) -> String, [r#"1.5.format("%.2f")"# => r#""1.5""#];
+    /// `pattern` with the value in place of its one `%[flags][width][.places]f`, `%[flags][width]d` or `%s`,
+    /// the text form. `%%` is a percent sign. The flags are `+`, `0` to pad with zeros, and `,` to group by three.
+    /// `places` is 6 by default, and a tie in the number's text form goes to the even digit. On a date or a
+    /// datetime it is `format_date`. A pattern with no `%` gives the text form.
+    Format: Any.format(pattern: String) -> String, [
+        r#"1234.5.format("$%,.2f")"# => r#""$1,234.50""#,
+        r#"(-42).format("%06d")"# => r#""-00042""#,
+        r#"#2031-04-09#.format("%d.%m.")"# => r#""09.04.""#
+    ];
 }
 "Any value, null included" {
     /// Whether the value is null.

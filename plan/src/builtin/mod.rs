@@ -3,12 +3,14 @@
 mod catalogue;
 mod literal;
 mod reference;
+mod text_format;
 
 use std::fmt::{self, Display, Formatter};
 
 pub use catalogue::Builtin;
 pub use literal::{compile_pattern, compile_print_format};
 pub use reference::reference_page;
+pub use text_format::{NumberFormat, TextFormat};
 
 use crate::Type;
 
@@ -61,7 +63,9 @@ pub enum Accepts {
     Pattern,
     /// A string that is a format for printing dates.
     Format,
-    /// Any number, truncated.
+    /// A string that is a format for reading dates.
+    ParseFormat,
+    /// Any number with no fraction.
     Int,
     Number,
     /// A date or a datetime.
@@ -157,7 +161,7 @@ impl Accepts {
         match (self, ty) {
             (Self::Closure, _) => false,
             (Self::Any, _) | (_, Type::Any | Type::Null) => true,
-            (Self::String | Self::Pattern | Self::Format, _) => ty == Type::String,
+            (Self::String | Self::Pattern | Self::Format | Self::ParseFormat, _) => ty == Type::String,
             (Self::Int | Self::Number, _) => ty.is_number(),
             (Self::Date, _) => matches!(ty, Type::Date | Type::DateTime),
             (Self::Array, _) => ty == Type::Array,
@@ -171,6 +175,7 @@ impl Accepts {
         match self {
             Self::Pattern => compile_pattern(text).map(drop),
             Self::Format => compile_print_format(text).map(drop),
+            Self::ParseFormat => crate::convert::pattern::compile(text).map(drop),
             _ => Ok(()),
         }
     }
@@ -179,7 +184,7 @@ impl Accepts {
     pub fn name(self) -> &'static str {
         match self {
             Self::Any => "any",
-            Self::String | Self::Pattern | Self::Format => "string",
+            Self::String | Self::Pattern | Self::Format | Self::ParseFormat => "string",
             Self::Int => "int",
             Self::Number => "number",
             Self::Date => "date",
@@ -194,7 +199,7 @@ impl Accepts {
     pub fn describe(self) -> &'static str {
         match self {
             Self::Any => "any value",
-            Self::String | Self::Pattern | Self::Format => "a string",
+            Self::String | Self::Pattern | Self::Format | Self::ParseFormat => "a string",
             Self::Int => "an int",
             Self::Number => "a number",
             Self::Date => "a date or a datetime",

@@ -7,7 +7,7 @@ mod date;
 pub mod json;
 mod mismatch;
 mod number;
-mod pattern;
+pub mod pattern;
 mod split;
 #[cfg(test)]
 mod tests;

@@ -11,6 +11,7 @@ use clinker_plan::{Level, Slot, Value};
 use super::scalar::Scratch;
 use super::{Blame, Bound, Evaluator, Fault, Halt, Note, Report, Selection, Writes};
 use crate::batch::{Batch, Column, Data};
+use crate::error::escaped;
 use crate::run::lock;
 
 /// How much the rows of one evaluation may produce together, counting what has been dropped again. A block of
@@ -199,7 +200,7 @@ impl<'e> Evaluation<'e> {
         if !self.report.has_failed(row) {
             let origin = self.batch.origins.get(row as usize);
             let file = self.evaluator.run.file_name(origin);
-            let line = format!("{}: {file}, row {}: {message}", level.name(), origin.row);
+            let line = escaped(&format!("{}: {file}, row {}: {message}", level.name(), origin.row));
             self.report.notes.push(Note { row, level, line });
         }
     }

@@ -267,7 +267,9 @@ impl Total {
 }
 
 fn mixed() -> Box<Fault> {
-    Fault::new("the group has both decimals and floats; convert with `to_decimal()` or `to_float()`")
+    Fault::new(
+        "the group has both decimals and floats; convert with `.to_string().to_decimal()` or `.to_float()`",
+    )
 }
 
 fn overflow(ty: &str) -> Box<Fault> {

@@ -81,10 +81,22 @@ pub fn text(cell: Cell<'_>) -> Partial<&str> {
 fn int(cell: Cell<'_>) -> Partial<i64> {
     match cell {
         Cell::Int(value) => Ok(value),
+        Cell::Float(value) if value.is_finite() && value.fract() != 0.0 => Err(fraction(cell)),
+        Cell::Decimal(value) if !value.fract().is_zero() => Err(fraction(cell)),
         Cell::Float(value) if !value.is_nan() => Ok(value as i64),
         Cell::Decimal(value) => Ok(value.trunc().mantissa().clamp(i64::MIN.into(), i64::MAX.into()) as i64),
         _ => Err(NoValue::Null),
     }
+}
+
+#[cold]
+fn fraction(cell: Cell<'_>) -> NoValue {
+    let value = Value::from(cell).to_string();
+    let mut fault = Fault::new(format!(
+        "an argument must be a whole number, but is {value}; call `round()`, `floor()` or `ceil()` on it"
+    ));
+    fault.value = value;
+    fault.into()
 }
 
 pub fn number(cell: Cell<'_>) -> Partial<Cell<'_>> {

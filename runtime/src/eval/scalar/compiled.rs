@@ -1,7 +1,8 @@
 //! Patterns and date formats, each compiled when a thread first meets it.
 
-use chrono::format::{Item, StrftimeItems};
-use clinker_plan::{compile_pattern, compile_print_format};
+use chrono::format::Item;
+use clinker_plan::convert::pattern;
+use clinker_plan::{TextFormat, compile_pattern, compile_print_format};
 use indexmap::IndexMap;
 use regex::{CaptureLocations, Regex};
 
@@ -17,6 +18,7 @@ pub struct Compiled {
     patterns: Cache<Pattern>,
     print_formats: Cache<Vec<Item<'static>>>,
     parse_formats: Cache<Vec<Item<'static>>>,
+    text_formats: Cache<TextFormat>,
 }
 
 impl Compiled {
@@ -32,10 +34,18 @@ impl Compiled {
         items.as_deref().map_err(|problem| refusal(format, problem))
     }
 
-    /// No text matches a format that is not valid.
-    pub fn parse_format(&mut self, format: &str) -> Option<&[Item<'static>]> {
-        let compile = |format: &str| StrftimeItems::new(format).parse_to_owned().map_err(|e| e.to_string());
-        self.parse_formats.get(format, compile).as_deref().ok()
+    pub fn parse_format(&mut self, format: &str) -> Outcome<&[Item<'static>]> {
+        self.parse_formats
+            .get(format, pattern::compile)
+            .as_deref()
+            .map_err(|problem| refusal(format, problem))
+    }
+
+    pub fn text_format(&mut self, format: &str) -> Outcome<&TextFormat> {
+        self.text_formats
+            .get(format, TextFormat::compile)
+            .as_ref()
+            .map_err(|problem| refusal(format, problem))
     }
 }
 

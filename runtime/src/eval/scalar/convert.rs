@@ -1,7 +1,7 @@
 //! The `to_` and `try_` methods. A conversion gives `None` for what it cannot take, null included.
 
-use chrono::format::{Parsed, parse};
-use chrono::{NaiveDate, NaiveTime};
+use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime};
+use clinker_plan::convert::pattern;
 use clinker_plan::{Type, Value};
 use rust_decimal::Decimal;
 
@@ -129,28 +129,40 @@ pub fn boolean(from: Cell<'_>) -> Converted {
     Some(Cell::Bool(value))
 }
 
-pub fn date(from: Cell<'_>, format: Option<&str>, compiled: &mut Compiled) -> Converted {
-    let value = match (from, format) {
-        (Cell::Date(date), _) => date,
-        (Cell::DateTime(moment), _) => moment.date(),
-        (Cell::String(text), None) => plain_date(text).or_else(|| text.parse().ok())?,
-        (Cell::String(text), Some(format)) => read_by(text, format, compiled)?.to_naive_date().ok()?,
-        _ => return None,
-    };
-    Some(Cell::Date(value))
+/// A format that is not valid fails the record, even under `try_date`.
+pub fn date(from: Cell<'_>, format: Option<&str>, compiled: &mut Compiled) -> Outcome<Converted> {
+    Ok(match (from, format) {
+        (Cell::Date(date), _) => Some(Cell::Date(date)),
+        (Cell::DateTime(moment), _) => Some(Cell::Date(moment.date())),
+        (Cell::String(text), None) => {
+            plain_date(text).or_else(|| text.parse().ok().filter(|_| has_whole_year(text))).map(Cell::Date)
+        }
+        (Cell::String(text), Some(format)) => read_by(text, format, Type::Date, compiled)?,
+        _ => None,
+    })
 }
 
-pub fn date_time(from: Cell<'_>, format: Option<&str>, compiled: &mut Compiled) -> Converted {
-    let value = match (from, format) {
-        (Cell::DateTime(moment), _) => moment,
-        (Cell::Date(date), _) => date.and_time(NaiveTime::MIN),
-        (Cell::String(text), None) => text.parse().ok()?,
-        (Cell::String(text), Some(format)) => {
-            read_by(text, format, compiled)?.to_naive_datetime_with_offset(0).ok()?
+pub fn date_time(from: Cell<'_>, format: Option<&str>, compiled: &mut Compiled) -> Outcome<Converted> {
+    Ok(match (from, format) {
+        (Cell::DateTime(moment), _) => Some(Cell::DateTime(moment)),
+        (Cell::Date(date), _) => Some(Cell::DateTime(date.and_time(NaiveTime::MIN))),
+        (Cell::String(text), None) if has_whole_year(text) => {
+            text.parse().ok().or_else(|| with_offset(text)).map(Cell::DateTime)
         }
-        _ => return None,
-    };
-    Some(Cell::DateTime(value))
+        (Cell::String(text), Some(format)) => read_by(text, format, Type::DateTime, compiled)?,
+        _ => None,
+    })
+}
+
+/// chrono would read `31-04-09` as a day of the year 31. A year beyond four digits is written with a sign.
+fn has_whole_year(text: &str) -> bool {
+    pattern::starts_with_year(text.trim_start().trim_start_matches(['+', '-']))
+}
+
+/// In UTC. chrono would also take a space for the `T`.
+fn with_offset(text: &str) -> Option<NaiveDateTime> {
+    let moment: DateTime<FixedOffset> = text.parse().ok()?;
+    (text.contains('T') && !text.contains("UTC")).then(|| moment.naive_utc())
 }
 
 /// `2031-04-09`, which chrono's parser takes ten times as long to read.
@@ -162,10 +174,12 @@ fn plain_date(text: &str) -> Option<NaiveDate> {
     NaiveDate::from_ymd_opt(number(&[a, b, c, d])? as i32, number(&[e, f])?, number(&[g, h])?)
 }
 
-fn read_by(text: &str, format: &str, compiled: &mut Compiled) -> Option<Parsed> {
-    let mut parsed = Parsed::new();
-    parse(&mut parsed, text, compiled.parse_format(format)?.iter()).ok()?;
-    Some(parsed)
+fn read_by(text: &str, format: &str, ty: Type, compiled: &mut Compiled) -> Outcome<Converted> {
+    Ok(match pattern::read_items(text, compiled.parse_format(format)?.iter(), ty) {
+        Some(Value::Date(date)) => Some(Cell::Date(date)),
+        Some(Value::DateTime(moment)) => Some(Cell::DateTime(moment)),
+        _ => None,
+    })
 }
 
 pub fn string<'a>(from: Cell<'a>, out: &'a mut Output) -> Outcome<Cell<'a>> {

@@ -8,6 +8,7 @@ mod compiled;
 pub mod container;
 mod convert;
 mod date;
+mod format;
 mod number;
 pub mod operators;
 mod path;
@@ -139,8 +140,8 @@ fn apply<'a>(builtin: Builtin, call: Arguments<'a, '_>, scratch: &'a mut Scratch
         B::Abs => number::abs(this)?,
         B::Ceil => number::whole(this, f64::ceil, rust_decimal::Decimal::ceil)?,
         B::Floor => number::whole(this, f64::floor, rust_decimal::Decimal::floor)?,
-        B::Round => number::round(this, call.optional_int(0)?.unwrap_or(0)),
-        B::RoundTo => number::round(this, call.int(0)?),
+        B::Round => number::round(this, call.optional_int(0)?.unwrap_or(0))?,
+        B::RoundTo => number::round(this, call.int(0)?)?,
         B::Min => number::min(arguments::number(this)?, call.number(0)?)?,
         B::Max => number::max(arguments::number(this)?, call.number(0)?)?,
         B::Clamp => {
@@ -159,7 +160,12 @@ fn apply<'a>(builtin: Builtin, call: Arguments<'a, '_>, scratch: &'a mut Scratch
         B::DiffDays => Cell::Int((day()? - call.date(0)?).num_days()),
         B::DiffMonths => Cell::Int(date::months_between(call.date(0)?, day()?)),
         B::DiffYears => Cell::Int(date::months_between(call.date(0)?, day()?) / 12),
-        B::FormatDate => {
+        B::Format if matches!(this, Cell::Null) => Cell::Null,
+        B::Format if day().is_err() || !call.text(0)?.contains('%') => {
+            let format = compiled.text_format(call.text(0)?)?;
+            out.text(|out| format::write(this, format, out))?
+        }
+        B::FormatDate | B::Format => {
             let moment = day()?.and_time(time().unwrap_or_default());
             let format = compiled.print_format(call.text(0)?)?;
             out.text(|out| date::print(moment, format, out))?
@@ -174,17 +180,16 @@ fn apply<'a>(builtin: Builtin, call: Arguments<'a, '_>, scratch: &'a mut Scratch
         B::ToBool => convert::or_fail(this, Type::Bool, convert::boolean(this))?,
         B::TryBool => convert::or_null(convert::boolean(this)),
         B::ToDate => {
-            convert::or_fail(this, Type::Date, convert::date(this, call.optional_text(0)?, compiled))?
+            convert::or_fail(this, Type::Date, convert::date(this, call.optional_text(0)?, compiled)?)?
         }
-        B::TryDate => convert::or_null(convert::date(this, call.optional_text(0)?, compiled)),
+        B::TryDate => convert::or_null(convert::date(this, call.optional_text(0)?, compiled)?),
         B::ToDateTime => convert::or_fail(
             this,
             Type::DateTime,
-            convert::date_time(this, call.optional_text(0)?, compiled),
+            convert::date_time(this, call.optional_text(0)?, compiled)?,
         )?,
-        B::TryDateTime => convert::or_null(convert::date_time(this, call.optional_text(0)?, compiled)),
+        B::TryDateTime => convert::or_null(convert::date_time(this, call.optional_text(0)?, compiled)?),
         B::ToString => convert::string(this, out)?,
-        B::Format => call.text(0).map(|_| convert::string(this, out))??,
 
         B::IsNull => Cell::Bool(matches!(this, Cell::Null)),
         B::IsEmpty => Cell::Bool(container::is_empty(this)),

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use clinker_plan::Value;
 use rust_decimal::Decimal;
 
 use super::convert;
@@ -35,9 +36,19 @@ pub fn whole(
     })
 }
 
-pub fn round(number: Cell<'_>, places: i64) -> Cell<'static> {
-    match number {
+pub fn round(number: Cell<'_>, places: i64) -> Outcome<Cell<'static>> {
+    let too_large = |ty| overflow(ty, format!("({}).round({places})", Value::from(number)));
+    Ok(match number {
+        Cell::Int(value) if places < 0 => {
+            let rounded = round_off_digits(value.into(), false, places.unsigned_abs());
+            Cell::Int(rounded.try_into().map_err(|_| too_large("int"))?)
+        }
         Cell::Int(value) => Cell::Int(value),
+        Cell::Decimal(value) if places < 0 => {
+            let rounded =
+                round_off_digits(value.trunc().mantissa(), !value.fract().is_zero(), places.unsigned_abs());
+            Cell::Decimal(Decimal::try_from_i128_with_scale(rounded, 0).map_err(|_| too_large("decimal"))?)
+        }
         Cell::Float(value) => {
             let factor = 10_f64.powi(places.clamp(-400, 400) as i32);
             Cell::Float(match value * factor {
@@ -50,7 +61,15 @@ pub fn round(number: Cell<'_>, places: i64) -> Cell<'static> {
             Cell::Decimal(value.round_dp(places.clamp(0, Decimal::MAX_SCALE.into()) as u32))
         }
         _ => Cell::Null,
-    }
+    })
+}
+
+/// The nearest number that ends in `count` zeros. A tie goes to the even digit, unless a fraction breaks it.
+fn round_off_digits(whole: i128, has_fraction: bool, count: u64) -> i128 {
+    let unit = 10_i128.pow(count.min(37) as u32);
+    let (kept, dropped) = (whole.abs() / unit, whole.abs() % unit);
+    let rounds_up = dropped * 2 > unit || (dropped * 2 == unit && (has_fraction || kept % 2 == 1));
+    whole.signum() * (kept + i128::from(rounds_up)) * unit
 }
 
 pub fn min<'a>(number: Cell<'a>, other: Cell<'a>) -> Outcome<Cell<'a>> {

@@ -137,7 +137,7 @@ fn numbers(left: Cell<'_>, right: Cell<'_>) -> Outcome<Option<Numbers>> {
         (Cell::Int(a), Cell::Decimal(b)) => Numbers::Decimals(a.into(), b),
         (Cell::Decimal(decimal), Cell::Float(float)) | (Cell::Float(float), Cell::Decimal(decimal)) => {
             return Err(Fault::new(format!(
-                "the decimal {decimal} cannot meet the float {float}; convert one with `to_decimal()` or `to_float()`"
+                "the decimal {decimal} cannot meet the float {float}; convert the float with `.to_string().to_decimal()`, or the decimal with `.to_float()`"
             )));
         }
         _ => return Ok(None),

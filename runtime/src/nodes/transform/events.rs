@@ -8,7 +8,7 @@ use clinker_plan::node::{LogEvent, LogWhen};
 use clinker_plan::{Node, Value};
 
 use crate::batch::Batch;
-use crate::error::{Result, excerpt};
+use crate::error::{Result, escaped, excerpt};
 use crate::eval::{Formula, Note, Report, Selection, ZeroDivisor};
 use crate::run::{Counter, Run};
 
@@ -94,7 +94,7 @@ impl<'r> Events<'r> {
 
     fn heading(&self, event: &LogEvent) -> String {
         let message = event.message.trim_end().replace(['\r', '\n'], " ");
-        format!("{}: transform `{}`: {}: {message}", event.level.name(), self.node.name, event.name)
+        escaped(&format!("{}: transform `{}`: {}: {message}", event.level.name(), self.node.name, event.name))
     }
 
     fn note(&self, event: &LogEvent, batch: &Batch, row: u32) -> Note {

@@ -24,6 +24,7 @@ pub struct Fold {
     /// The result so far of a function that picks a value, or of a test.
     value: Value,
     floats: f64,
+    ints: i128,
     exact: Total,
     has_float: bool,
     has_decimal: bool,
@@ -42,8 +43,22 @@ impl Fold {
             WindowFunction::Every => Value::Bool(true),
             _ => Value::Null,
         };
-        let (count, floats, exact, has_float, has_decimal, items, seen, weight, fault) = Default::default();
-        Self { function, count, value, floats, exact, has_float, has_decimal, items, seen, weight, fault }
+        let (count, floats, ints, exact, has_float, has_decimal, items, seen, weight, fault) =
+            Default::default();
+        Self {
+            function,
+            count,
+            value,
+            floats,
+            ints,
+            exact,
+            has_float,
+            has_decimal,
+            items,
+            seen,
+            weight,
+            fault,
+        }
     }
 
     /// Takes the next row's argument, and that argument's fault.
@@ -85,6 +100,7 @@ impl Fold {
         match cell {
             Cell::Int(value) => {
                 self.floats += value as f64;
+                self.ints += i128::from(value);
                 self.exact.add(cell);
             }
             Cell::Float(value) => (self.floats, self.has_float) = (self.floats + value, true),
@@ -119,11 +135,17 @@ impl Fold {
             Count => Ok(Value::Int(self.count as i64)),
             Sum | CumulativeSum | Avg if self.count == 0 => Ok(Value::Null),
             _ if self.has_decimal && self.has_float => Err(Fault::new(
-                "the partition has both decimals and floats; convert with `to_decimal()` or `to_float()`",
+                "the partition has both decimals and floats; convert with `.to_string().to_decimal()` or `.to_float()`",
             )),
             Sum | CumulativeSum if self.has_decimal => self.exact.sum(),
             Avg if self.has_decimal => self.exact.average(),
-            Sum | CumulativeSum => Ok(self.floats.into()),
+            Sum | CumulativeSum if self.has_float => Ok(self.floats.into()),
+            Sum | CumulativeSum if self.ints as f64 as i128 == self.ints => Ok((self.ints as f64).into()),
+            Sum | CumulativeSum => Err(Fault::new(format!(
+                "a window's total of ints is a float, and no float holds {}; call `.to_decimal()` on the argument",
+                self.ints
+            ))),
+            Avg if !self.has_float => Ok((self.ints as f64 / self.count as f64).into()),
             Avg => Ok((self.floats / self.count as f64).into()),
             Collect | Distinct => Ok(std::mem::take(&mut self.items).into()),
             NotExists => Ok(truth((&self.value).into()).map(|any| !any).into()),

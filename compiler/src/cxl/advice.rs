@@ -1,0 +1,203 @@
+//! What to write in place of a value of the wrong type, or of an unknown method. Advice must compile, and give
+//! the result that was meant; where there is no such advice, none is given.
+
+use chrono::{NaiveDate, NaiveDateTime};
+use clinker_grammar::Span;
+use clinker_grammar::cxl as syntax;
+use clinker_plan::{Accepts, Builtin, Type, suggest};
+
+use super::checker::Checker;
+use super::operators::Operand;
+use crate::diagnostic::{Diagnostic, Loc};
+
+/// The names that other languages have for built-ins.
+const ELSEWHERE: [(&str, &str); 18] = [
+    ("to_upper", "upper"),
+    ("toUpperCase", "upper"),
+    ("to_uppercase", "upper"),
+    ("uppercase", "upper"),
+    ("to_lower", "lower"),
+    ("toLowerCase", "lower"),
+    ("to_lowercase", "lower"),
+    ("lowercase", "lower"),
+    ("len", "length"),
+    ("size", "length"),
+    ("strip", "trim"),
+    ("ltrim", "trim_start"),
+    ("rtrim", "trim_end"),
+    ("substr", "substring"),
+    ("includes", "contains"),
+    ("strftime", "format_date"),
+    ("coalesce", "catch"),
+    ("to_str", "to_string"),
+];
+
+/// The built-in that the unknown `name` stands for: by another language's name, or by a slip of the pen. A name that
+/// is further off is another word, as `add_hours` is beside `add_years`.
+pub fn intended_method(name: &str) -> Option<&'static str> {
+    if let Some(&(_, ours)) = ELSEWHERE.iter().find(|(theirs, _)| *theirs == name) {
+        return Some(ours);
+    }
+    let edits = |ours: &str| suggest::edits(&name.replace('_', ""), &ours.replace('_', ""));
+    let is_slip = |ours: &&str| match edits(ours) {
+        0 => true,
+        1 => name.len().max(ours.len()) > 3,
+        2 => name.len() > 8,
+        _ => false,
+    };
+    Builtin::ALL.iter().map(|each| each.name()).filter(is_slip).min_by_key(|ours| edits(ours))
+}
+
+impl Checker<'_, '_> {
+    /// Says which of two operands to convert, so that they unify.
+    pub fn advise(&self, diagnostic: Diagnostic<Loc>, left: Operand, right: Operand) -> Diagnostic<Loc> {
+        let gives_way = |own: Type, other: Type| {
+            matches!(
+                (own, other),
+                (Type::Float, Type::Decimal) | (Type::DateTime, Type::Date) | (Type::String, _)
+            ) || (own == Type::Bool && other.is_number())
+        };
+        match [(left, right.1), (right, left.1)].into_iter().find(|(own, other)| gives_way(own.1, *other)) {
+            Some((operand, wanted)) => self.advise_conversion(diagnostic, operand, wanted),
+            None => diagnostic,
+        }
+    }
+
+    /// Shows `operand` as a `wanted`, if there is such a conversion.
+    pub fn advise_conversion(
+        &self,
+        diagnostic: Diagnostic<Loc>,
+        (span, ty): Operand,
+        wanted: Type,
+    ) -> Diagnostic<Loc> {
+        match self.converted((span, ty), wanted) {
+            Some(converted) if self.quote(span).is_some() => {
+                diagnostic.suggest(format!("convert the {ty}: `{converted}`"), self.at(span), converted)
+            }
+            Some(converted) => diagnostic.help(format!("convert the {ty}: `{converted}`")),
+            None if ty == Type::String && wanted == Type::Date => {
+                diagnostic.help("a date is written `#2031-04-09#`")
+            }
+            None if ty == Type::String && wanted == Type::DateTime => {
+                diagnostic.help("a datetime is written `\"2031-04-09T08:05:00\".to_datetime()`")
+            }
+            None => diagnostic,
+        }
+    }
+
+    /// The expression that gives `operand` as a `wanted`.
+    pub fn converted(&self, (span, ty): Operand, wanted: Type) -> Option<String> {
+        let literal = self.literal_text(span);
+        let has_fraction = literal.is_some_and(|text| text.parse::<i64>().is_err());
+        let wanted = if wanted == Type::Int && has_fraction { Type::Decimal } else { wanted };
+        if literal.is_some_and(|text| !reads_as(text, wanted)) {
+            return None;
+        }
+        let call = match (ty, wanted) {
+            (_, Type::String) => "to_string()",
+            (Type::String, Type::Int) | (Type::Bool, Type::Int | Type::Float | Type::Decimal) => "to_int()",
+            (Type::String | Type::Decimal, Type::Float) => "to_float()",
+            (Type::String, Type::Decimal) => "to_decimal()",
+            // A float's binary value is not the number that it shows, so it goes through text.
+            (Type::Float, Type::Decimal) => match self.quote(span).filter(|text| is_numeral(text)) {
+                Some(constant) => return Some(format!("\"{constant}\".to_decimal()")),
+                None => "to_string().to_decimal()",
+            },
+            (Type::String | Type::Int, Type::Bool) => "to_bool()",
+            (Type::String | Type::DateTime, Type::Date) => "to_date()",
+            (Type::String | Type::Date, Type::DateTime) => "to_datetime()",
+            _ => return None,
+        };
+        Some(format!("{}.{call}", self.receiver(span)))
+    }
+
+    /// Says how to call `method` on a receiver that it does not take.
+    pub fn advise_receiver(
+        &self,
+        diagnostic: Diagnostic<Loc>,
+        method: Builtin,
+        (span, ty): Operand,
+        arguments: &[syntax::ExprId],
+    ) -> Diagnostic<Loc> {
+        let quoted = arguments.iter().map(|&argument| self.frame.tree.span(argument));
+        let (this, accepts) = (self.receiver(span), method.signature().receiver);
+        let shown =
+            quoted.clone().map(|span| self.quote(span).unwrap_or("VALUE")).collect::<Vec<_>>().join(", ");
+        let sought = quoted.map(|span| self.receiver(span)).next().unwrap_or_else(|| "VALUE".to_owned());
+        let help = match (ty, method) {
+            (Type::Array, Builtin::Contains) => {
+                format!("to look for an element, write `{this}.any(it => it == {sought})`")
+            }
+            (Type::Map, Builtin::Contains) => {
+                format!("to look for a key, write `{this}.keys().any(it => it == {sought})`")
+            }
+            (Type::Map, Builtin::Length) => format!("to count its keys, write `{this}.keys().length()`"),
+            (Type::Array, Builtin::Reverse | Builtin::Concat | Builtin::Min | Builtin::Max)
+            | (Type::Map, _) => {
+                return diagnostic;
+            }
+            (Type::Array, _) => {
+                format!("to call it on each element, write `{this}.map(it => it.{}({shown}))`", method.name())
+            }
+            // A date has no time of day.
+            (_, Builtin::Hour | Builtin::Minute | Builtin::Second) => {
+                return self.advise_conversion(diagnostic, (span, ty), Type::DateTime);
+            }
+            _ => return self.advise_conversion(diagnostic, (span, ty), typical(accepts)),
+        };
+        diagnostic.help(help)
+    }
+
+    /// The expression at `span`, fit to stand before a `.` or beside any operator.
+    pub fn receiver(&self, span: Span) -> String {
+        let text = self.quote(span).unwrap_or("VALUE");
+        let tree = syntax::parse(text);
+        let is_tight = matches!(tree.statements[..], [syntax::Statement { action: syntax::Action::Evaluate(only), .. }]
+        if !matches!(
+            tree[only],
+            syntax::Expr::Binary(..) | syntax::Expr::Coalesce(_) | syntax::Expr::If(..) | syntax::Expr::Negate(_) | syntax::Expr::Not(_)
+        ));
+        if is_tight { text.to_owned() } else { format!("({text})") }
+    }
+
+    /// What stands between the quotes, if `span` is one string literal.
+    pub fn literal_text(&self, span: Span) -> Option<&str> {
+        let text = &self.frame.text[span.range()];
+        let quote = text.chars().next().filter(|first| matches!(first, '"' | '\''))?;
+        text[1..]
+            .strip_suffix(quote)
+            .filter(|inside| !inside.replace(&format!("\\{quote}"), "").contains(quote))
+    }
+}
+
+/// The type to convert a value to, so that it is accepted.
+pub fn typical(accepts: Accepts) -> Type {
+    match accepts {
+        Accepts::String
+        | Accepts::Pattern
+        | Accepts::Format
+        | Accepts::ParseFormat
+        | Accepts::StringOrArray => Type::String,
+        Accepts::Int => Type::Int,
+        Accepts::Number => Type::Decimal,
+        Accepts::Date => Type::Date,
+        Accepts::Any | Accepts::Array | Accepts::Map | Accepts::Closure => Type::Any,
+    }
+}
+
+fn is_numeral(text: &str) -> bool {
+    text.parse::<f64>().is_ok() && text.chars().all(|each| matches!(each, '0'..='9' | '.' | '-'))
+}
+
+/// Whether the `to_` method for `ty` takes `text`.
+fn reads_as(text: &str, ty: Type) -> bool {
+    match ty {
+        Type::Int | Type::Float | Type::Decimal => is_numeral(text),
+        Type::Bool => {
+            ["true", "yes", "1", "false", "no", "0"].iter().any(|word| word.eq_ignore_ascii_case(text))
+        }
+        Type::Date => text.parse::<NaiveDate>().is_ok(),
+        Type::DateTime => text.parse::<NaiveDateTime>().is_ok(),
+        _ => true,
+    }
+}
