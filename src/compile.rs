@@ -2,19 +2,25 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clinker_compiler::Compilation;
 use clinker_plan::container::{self, FORMAT_VERSION, Sources, Stored};
-use clinker_plan::paths::resolve;
 use clinker_plan::seatunnel::is_job;
 use clinker_plan::{Level, Plan};
-use clinker_runtime::database;
 use clinker_runtime::error::{Result, RunError, Status};
 use clinker_runtime::run::Options;
+use clinker_runtime::{database, publish};
 
 use crate::args::{Compile, Workspace};
 use crate::output;
+
+pub struct Compiled {
+    pub plan: Plan,
+    pub sources: Sources,
+    /// Where the compiler looked for `sources`.
+    pub files: Vec<PathBuf>,
+}
 
 pub fn compile(args: &Compile) -> Result<Status> {
     if args.output.as_os_str() == "-" || fs::metadata(&args.output).is_ok_and(|found| !found.is_file()) {
@@ -22,19 +28,22 @@ pub fn compile(args: &Compile) -> Result<Status> {
             format!("cannot write the plan to `{}`, which is not a regular file", args.output.display());
         return Err(RunError::config(message).help("give `-o` the name of a file, such as `plan.bin`"));
     }
-    let (plan, sources) = if is_plan(&args.file) {
-        accept(&args.file, clinker_compiler::recompile(&read(&args.file)?.sources), Level::Warn)?
-    } else if resolve(&args.file) == resolve(&args.output) {
-        let message = format!("the plan would replace the pipeline `{}` itself", args.file.display());
-        return Err(RunError::config(message).help("give `-o` another name, such as `plan.bin`"));
-    } else {
-        from_pipeline(
-            &args.file,
-            args.workspace.compiler_options(&args.file, &args.rules),
-            &args.workspace,
-            Level::Warn,
-        )?
+    let compiler = args.workspace.compiler_options(&args.file, &args.rules);
+    let mut options = Options {
+        input_base: compiler.input_base.clone(),
+        output_base: compiler.output_base.clone(),
+        workspace: compiler.workspace.clone(),
+        environment: args.workspace.environment(),
+        datasources: args.workspace.datasources.clone(),
+        ..Options::default()
     };
+    let Compiled { plan, sources, files } = if is_plan(&args.file) {
+        accept(&args.file, clinker_compiler::recompile(&read(&args.file)?.sources), Level::Warn)?
+    } else {
+        from_pipeline(&args.file, compiler, &args.workspace, Level::Warn)?
+    };
+    options.pipeline_files = files;
+    publish::check_auxiliary_path(&plan, &options, "the plan", &args.output)?;
     write(&args.output, &container::encode(&sources, &plan))
         .map_err(|cause| RunError::file("write", args.output.display(), &cause))?;
     Ok(Status::Success)
@@ -46,7 +55,7 @@ pub fn from_pipeline(
     options: clinker_compiler::Options,
     workspace: &Workspace,
     level: Level,
-) -> Result<(Plan, Sources)> {
+) -> Result<Compiled> {
     refuse_plan(path)?;
     if !options.variables.is_empty() && !is_job(path) {
         let message = format!("`-i` is for SeaTunnel jobs, and `{}` is a pipeline", path.display());
@@ -80,17 +89,17 @@ pub fn from_stored(path: &Path, level: Level) -> Result<Plan> {
             path.display()
         ));
     }
-    Ok(accept(path, clinker_compiler::recompile(&sources), level)?.0)
+    Ok(accept(path, clinker_compiler::recompile(&sources), level)?.plan)
 }
 
 fn accept(
     path: &Path,
-    Compilation { mut diagnostics, output }: Compilation,
+    Compilation { mut diagnostics, output, files }: Compilation,
     level: Level,
-) -> Result<(Plan, Sources)> {
+) -> Result<Compiled> {
     diagnostics.retain(|diagnostic| diagnostic.is_error() || level >= Level::Warn);
     output::diagnostics(&diagnostics);
-    output.ok_or_else(|| {
+    output.map(|(plan, sources)| Compiled { plan, sources, files }).ok_or_else(|| {
         let count = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();
         RunError::config(format!(
             "`{}` has {count} error{}",

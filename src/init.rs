@@ -1,6 +1,6 @@
 //! `clinker init`.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
@@ -23,15 +23,17 @@ pub fn init(args: &Init) -> Result<Status> {
     if is_printed {
         return output::stdout(&pipeline.text).map(|()| Status::Success);
     }
-    File::create_new(path).and_then(|mut file| file.write_all(pipeline.text.as_bytes())).map_err(
-        |cause| {
-            if cause.kind() == ErrorKind::AlreadyExists {
-                taken()
-            } else {
-                RunError::file("write", &shown, &cause)
-            }
-        },
-    )?;
+    // Half of a pipeline would only stand in the way of the next attempt.
+    let fill = |mut file: File| {
+        file.write_all(pipeline.text.as_bytes()).inspect_err(|_| drop(fs::remove_file(path)))
+    };
+    File::create_new(path).and_then(fill).map_err(|cause| {
+        if cause.kind() == ErrorKind::AlreadyExists {
+            taken()
+        } else {
+            RunError::file("write", &shown, &cause)
+        }
+    })?;
     let flag = if pipeline.reads_outside { " --allow-absolute-paths" } else { "" };
     output::stdout(format_args!(
         "Wrote {shown}: {}. Read its guesses, then:\n  clinker run {shown}{flag}\n",

@@ -5,11 +5,13 @@ use std::io::{self, IsTerminal, Write};
 
 use clinker_compiler::Diagnostic;
 use clinker_compiler::diagnostic::render;
+use clinker_runtime::check_standard_output;
 use clinker_runtime::error::{Result, RunError};
 
 pub fn stdout(text: impl Display) -> Result<()> {
     let mut out = io::stdout().lock();
-    match out.write_all(text.to_string().as_bytes()).and_then(|()| out.flush()) {
+    let written = check_standard_output().and_then(|()| out.write_all(text.to_string().as_bytes()));
+    match written.and_then(|()| out.flush()) {
         // A reader such as `head` has seen all that it wants.
         Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
             Err(RunError::io(format!("cannot write to standard output: {cause}")))

@@ -11,15 +11,16 @@ use clinker_runtime::run::{Options, Preview, Run};
 use clinker_runtime::{interrupt, observe};
 
 use crate::args::{self, Execution, Workspace};
+use crate::compile::Compiled;
 use crate::{compile, output, summary};
 
 pub fn run(args: &args::Run) -> Result<Status> {
     let compiler = args.workspace.compiler_options(&args.file, &args.rules);
     let bases = [&compiler.input_base, &compiler.output_base, &compiler.workspace].map(PathBuf::clone);
-    let (plan, _) =
+    let Compiled { plan, files, .. } =
         compile::from_pipeline(&args.file, compiler, &args.workspace, args.execution.log.log_level)?;
     let options = options(args.file.display().to_string(), bases, &args.workspace, &args.execution)?;
-    execute(&plan, &options, &args.execution)
+    execute(&plan, &Options { pipeline_files: files, ..options }, &args.execution)
 }
 
 pub fn exec(args: &args::Exec) -> Result<Status> {
@@ -27,7 +28,13 @@ pub fn exec(args: &args::Exec) -> Result<Status> {
     let base = args.workspace.base_dir.clone().unwrap_or_default();
     let options =
         options(plan.files[0].clone(), [&base; 3].map(PathBuf::clone), &args.workspace, &args.execution)?;
-    execute(&plan, &Options { plan_path: Some(args.plan.clone()), ..options }, &args.execution)
+    // The files that the plan was compiled from are no longer needed, but are still the user's if they are here.
+    let pipeline_files = plan.files.iter().map(|name| base.join(name)).filter(|path| path.exists()).collect();
+    execute(
+        &plan,
+        &Options { plan_path: Some(args.plan.clone()), pipeline_files, ..options },
+        &args.execution,
+    )
 }
 
 fn options(
@@ -50,6 +57,7 @@ fn options(
         allow_absolute_paths: workspace.allows_absolute_paths() || is_job(pipeline_path.as_ref()),
         pipeline_path,
         plan_path: None,
+        pipeline_files: Vec::new(),
         input_base,
         output_base,
         force: args.force,

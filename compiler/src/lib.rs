@@ -16,7 +16,7 @@ mod single;
 #[cfg(test)]
 mod testing;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clinker_plan::Plan;
 use clinker_plan::container::Sources;
@@ -31,6 +31,8 @@ pub struct Compilation {
     pub diagnostics: Vec<Diagnostic>,
     /// `None` if any diagnostic is an error, or a source's columns are still to be learned.
     pub output: Option<(Plan, Sources)>,
+    /// Every file that the compiler read or looked for.
+    pub files: Vec<PathBuf>,
 }
 
 /// If all else is sound, `learn` is asked for the columns of each database source that declares none. It is given
@@ -97,6 +99,6 @@ impl Database {
         let sound = !analysis.diagnostics.iter().any(Diagnostic::is_error) && analysis.unlearned.is_empty();
         let output = sound
             .then(|| pipeline::assemble(self, job, analysis).expect("a pipeline with no error is whole"));
-        Compilation { diagnostics: analysis.diagnostics.clone(), output }
+        Compilation { diagnostics: analysis.diagnostics.clone(), output, files: self.paths() }
     }
 }

@@ -79,7 +79,7 @@ fn values(plan: &Plan, path: &Path, block_bytes: usize) -> Option<Vec<Vec<String
         Options { block_bytes, log_level: Level::Error, threads: 1.try_into().ok(), ..Options::default() };
     let (run, file) = (
         Run::new(plan, &options).unwrap(),
-        InputFile { source: NodeId(0), path: path.into(), shown: "in".into() },
+        InputFile::new(NodeId(0), path.into(), "in".into()),
     );
     let NodeKind::Source(source) = &plan.nodes[0].kind else { unreachable!("the source comes first") };
     let mut all = vec![Vec::new(); source.columns.len()];

@@ -29,10 +29,7 @@ impl Trial {
             connectors: Some(&clinker_connectors::Bundled),
             ..Options::default()
         };
-        Self {
-            file: InputFile { source: NodeId(0), path: file.to_owned(), shown: file.display().to_string() },
-            options,
-        }
+        Self { file: InputFile::new(NodeId(0), file.to_owned(), file.display().to_string()), options }
     }
 
     pub fn read(&self, draft: &Draft) -> Result<Head> {

@@ -14,6 +14,7 @@ pub mod database;
 pub mod deferred;
 pub mod document;
 pub mod errors;
+pub mod exclusion;
 pub mod expr;
 pub mod hidden;
 pub mod message;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::database::DatabaseSink;
 use crate::document::Framing;
+use crate::exclusion::Exclusion;
 use crate::message::MessageWriting;
 use crate::node::SortKey;
 use crate::source::{LineSeparator, Padding};
@@ -31,7 +32,7 @@ pub struct Projection {
     pub columns: Vec<OutputColumn>,
     /// Whether carried columns follow. Those that `columns` reads or names, and the `excluded`, do not.
     pub carried: bool,
-    pub excluded: Vec<Name>,
+    pub excluded: Vec<Exclusion>,
     /// Decimal places, by output name.
     pub scales: BTreeMap<Name, u32>,
 }

@@ -6,8 +6,8 @@ use clinker_plan::sink::Target;
 use clinker_plan::{Node, NodeId, NodeKind, Plan};
 
 use crate::engine::Stage;
-use crate::error::{Result, Status};
-use crate::observe::{Lineage, Spool, progress, refuse_own_file};
+use crate::error::{Result, RunError, Status};
+use crate::observe::{Lineage, Spool, progress};
 use crate::publish::Published;
 use crate::run::{Options, Run};
 use crate::{database, discover, engine, interrupt, nodes, publish};
@@ -43,29 +43,36 @@ pub trait Elsewhere: Sync {
 }
 
 pub fn execute_with(plan: &Plan, options: &Options, elsewhere: Option<&dyn Elsewhere>) -> Result<Summary> {
-    let mut run = Run::new(plan, options)?;
-    let lineage = options.lineage_events.as_ref().map(|path| Lineage::start(&run, path)).transpose()?;
-    // Only a run that begins to read leaves metrics.
-    let mut spool = None;
-    let result = process(&mut run, &mut spool, elsewhere).map(|()| Summary::of(&run));
+    let mut run = Run::new(plan, options).inspect_err(|error| record_refusal(plan, options, error))?;
+    let lineage = options.lineage_events.as_ref().map(|path| Lineage::start(&run, path)).transpose();
+    let lineage = lineage.inspect_err(|error| write_metrics(&run, Err(error)))?;
+    let result = process(&mut run, elsewhere).map(|()| Summary::of(&run));
     let ending = result.as_ref().map(Summary::status);
-    if let Some(spool) = spool {
-        spool.write(&run, ending);
-    }
+    write_metrics(&run, ending);
     if let Some(lineage) = lineage {
         lineage.finish(&run, ending);
     }
     result
 }
 
-fn process(run: &mut Run<'_>, spool: &mut Option<Spool>, elsewhere: Option<&dyn Elsewhere>) -> Result<()> {
+/// Writes the metrics file of a run that `error` keeps from starting.
+pub fn record_refusal(plan: &Plan, options: &Options, error: &RunError) {
+    write_metrics(&Run::without_variables(plan, options), Err(error));
+}
+
+fn write_metrics(run: &Run<'_>, ending: Result<Status, &RunError>) {
+    if let Ok(Some(spool)) = Spool::find(run) {
+        spool.write(run, ending);
+    }
+}
+
+fn process(run: &mut Run<'_>, elsewhere: Option<&dyn Elsewhere>) -> Result<()> {
     publish::check_paths(run)?;
-    let found = Spool::find(run)?;
+    // A spool whose path is refused stops the run, since nothing could record it.
+    Spool::find(run)?;
     database::locate(run)?;
     discover::find_inputs(run)?;
-    if let Some(path) = run.options.preview.as_ref().and_then(|preview| preview.output.as_ref()) {
-        refuse_own_file(run, path, "the preview")?;
-    }
+    publish::protect_files(run)?;
     database::connect(run)?;
     let run = &*run;
     let stage = |(id, node)| {
@@ -75,7 +82,6 @@ fn process(run: &mut Run<'_>, spool: &mut Option<Spool>, elsewhere: Option<&dyn 
     };
     let stages = run.plan.nodes().map(stage).collect::<Result<Vec<_>>>();
     let staged = stages.and_then(|stages| {
-        *spool = found;
         progress::during(run, || {
             elsewhere.map_or(Ok(()), |elsewhere| elsewhere.work(run))?;
             stage_outputs(run, &stages)

@@ -60,11 +60,8 @@ pub fn abandonable<T: Send + 'static>(
     }
 }
 
-/// Opens an input. A pipe or a terminal may keep its reader waiting, but not past a signal.
-pub(crate) fn open(path: &Path) -> io::Result<Box<dyn Read + Send>> {
-    if path.metadata()?.is_file() {
-        return Ok(Box::new(File::open(path)?));
-    }
+/// Opens a pipe or a terminal, which may keep its reader waiting, but not past a signal.
+pub(crate) fn open_pipe(path: &Path) -> io::Result<Box<dyn Read + Send>> {
     let path = path.to_owned();
     abandonable(move || File::open(path)).map(pipe)
 }

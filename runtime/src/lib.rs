@@ -23,4 +23,5 @@ mod platform;
 pub mod publish;
 pub mod run;
 
-pub use execute::{Elsewhere, Summary, execute, execute_with, writes_to_stdout};
+pub use execute::{Elsewhere, Summary, execute, execute_with, record_refusal, writes_to_stdout};
+pub use platform::check_standard_output;

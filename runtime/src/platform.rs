@@ -11,6 +11,30 @@ pub fn standard_input() -> std::io::Result<std::fs::File> {
     own.map(Into::into)
 }
 
+/// Fails if the process was started with a standard output that takes no bytes. The standard library hides that: it
+/// opens `/dev/null` in place of a closed one, and ignores the error of one that is read-only.
+pub fn check_standard_output() -> std::io::Result<()> {
+    #[cfg(target_os = "linux")]
+    {
+        use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+        static IS_CLOSED: AtomicBool = AtomicBool::new(false);
+        /// The loader calls this before the standard library starts.
+        #[used]
+        #[unsafe(link_section = ".init_array")]
+        static AT_START: extern "C" fn() = look;
+        extern "C" fn look() {
+            // SAFETY: `F_GETFL` takes no pointer, and fails harmlessly on a closed descriptor.
+            let flags = unsafe { libc::fcntl(libc::STDOUT_FILENO, libc::F_GETFL) };
+            IS_CLOSED.store(flags == -1 || flags & libc::O_ACCMODE == libc::O_RDONLY, Relaxed);
+        }
+        if IS_CLOSED.load(Relaxed) {
+            return Err(std::io::Error::other("it is closed"));
+        }
+    }
+    Ok(())
+}
+
 /// The columns of the terminal that standard error is, if it says.
 pub fn terminal_width() -> Option<usize> {
     #[cfg(unix)]

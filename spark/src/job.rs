@@ -7,12 +7,13 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use chrono::{DateTime, Utc};
+use clinker_plan::paths::resolve;
 use clinker_plan::{Level, Name, NodeId, NodeKind, Plan};
 use clinker_runtime::batch::{FileId, Origin, Origins, View};
 use clinker_runtime::error::{Result, RunError, Status};
 use clinker_runtime::formats::reader::FileRange;
 use clinker_runtime::nodes::sink::Notes;
-use clinker_runtime::run::{InputFile, Options, Run};
+use clinker_runtime::run::{FileVersion, InputFile, Options, Run};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -26,7 +27,7 @@ pub struct Job {
     pub layout: Layout,
     /// The folder, which every worker mounts, where tasks leave their files.
     pub shelf: PathBuf,
-    files: Vec<(NodeId, PathBuf, String)>,
+    files: Vec<(NodeId, PathBuf, String, Option<FileVersion>)>,
     vars: Vec<(String, String)>,
     memory_limit: Option<u64>,
     spill_dir: Option<PathBuf>,
@@ -74,7 +75,8 @@ pub struct Report {
     pub stop: Option<(u64, Stop)>,
     pub frames: BTreeMap<Channel, Vec<Extent>>,
     pub read: u64,
-    pub files_with_records: Vec<u32>,
+    /// The files that it had records of, each with the row number of the first.
+    pub first_rows: Vec<(u32, u64)>,
     /// Those that [`totals`] lists.
     pub totals: Vec<u64>,
     /// For each sink, what it has to say at the end, and the carried columns of its records.
@@ -116,15 +118,24 @@ impl Job {
         let absolute = |path: &Path| {
             std::path::absolute(path).map_err(|cause| RunError::file("find", path.display(), &cause))
         };
-        // A source that is read in the coordinator may have no path.
-        let file = |(_, file): (_, &InputFile)| {
-            (file.source, absolute(&file.path).unwrap_or_default(), file.shown.clone())
+        let file = |(id, file): (FileId, &InputFile)| {
+            if layout.whole[file.source.index()].is_some() {
+                return Ok((file.source, file.path.clone(), file.shown.clone(), None));
+            }
+            // Tasks share no open file. Where one can be made, a hard link keeps the input for them if another
+            // takes its name. Otherwise they see that as a change.
+            let link = shelf.join(format!("input-{}", id.0));
+            let path =
+                if std::fs::hard_link(resolve(&file.path), &link).is_ok() { &link } else { &file.path };
+            let input = InputFile::new(file.source, absolute(path)?, file.shown.clone());
+            let held = input.hold().map_err(|cause| RunError::file("read", &file.shown, &cause))?;
+            Ok((input.source, input.path, input.shown, held.map(|held| held.version)))
         };
         Ok(Self {
             plan: run.plan.clone(),
             layout: layout.clone(),
             shelf: absolute(shelf)?,
-            files: run.inputs.all().map(file).collect(),
+            files: run.inputs.all().map(file).collect::<Result<_>>()?,
             vars: run.options.vars.clone(),
             memory_limit: run.options.memory_limit,
             spill_dir: run.options.spill_dir.as_deref().map(absolute).transpose()?,
@@ -155,8 +166,8 @@ impl Job {
     pub fn run<'p>(&self, plan: &'p Plan, options: &'p Options) -> Result<Run<'p>> {
         let mut run = Run::new(plan, options)?;
         (run.started, run.execution_id) = (self.started, self.execution_id.clone());
-        for (source, path, shown) in self.files.iter().cloned() {
-            run.inputs.add(InputFile { source, path, shown });
+        for (source, path, shown, version) in self.files.iter().cloned() {
+            run.inputs.add(InputFile::new(source, path, shown).expecting(version));
         }
         self.plan
             .nodes()

@@ -3,6 +3,7 @@
 mod data;
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -37,6 +38,22 @@ pub fn check(args: &Check) -> Result<Status> {
     Ok(if fails { Status::Config } else { Status::Success })
 }
 
+/// The command line, with `./` before each file after `--changed` whose name starts with `-`. pre-commit puts the
+/// user's own flags between the hook's command and the files, so the command cannot end in `--`.
+pub fn guard_changed_files(arguments: impl Iterator<Item = OsString>) -> impl Iterator<Item = OsString> {
+    let mut lists_files = false;
+    arguments.map(move |argument| {
+        let path = Path::new(&argument);
+        lists_files |= argument == "--changed";
+        let looks_like_flag = argument.as_encoded_bytes().starts_with(b"-");
+        if lists_files && looks_like_flag && argument.as_encoded_bytes().contains(&b'.') && path.is_file() {
+            Path::new(".").join(path).into()
+        } else {
+            argument
+        }
+    })
+}
+
 /// Checks the pipelines that are named, and those below the working directory that use another file that is.
 fn check_paths(args: &Check, configure: &Configure) -> Result<Vec<Checked>> {
     let (mut pipelines, parts) = sort_paths(args)?;
@@ -61,7 +78,9 @@ fn check_paths(args: &Check, configure: &Configure) -> Result<Vec<Checked>> {
         };
         return Err(RunError::config(message).help(help));
     }
-    checked.retain(|pipeline| !pipeline.files.is_disjoint(&wanted));
+    let may_use_any =
+        |pipeline: &Checked| args.changed && parts.iter().any(|part| pipeline.may_hide_use_of(part));
+    checked.retain(|pipeline| !pipeline.files.is_disjoint(&wanted) || may_use_any(pipeline));
     Ok(checked)
 }
 

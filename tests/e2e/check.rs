@@ -69,6 +69,21 @@ fn changed_files_bring_the_pipelines_that_use_them() {
 }
 
 #[test]
+fn a_pipeline_that_does_not_parse_is_checked_if_it_may_use_a_changed_file() {
+    let job = project(GOOD);
+    job.write("other/broken.yaml", "pipeline:\nnodes: [{ schema: ../columns.yaml\n");
+    assert_eq!(check(&job, &["--changed", "columns.yaml"]), fails_with(&["other/broken.yaml E501"]));
+}
+
+#[test]
+fn a_changed_file_may_start_with_a_dash() {
+    let job = project(GOOD);
+    job.write("-x.yaml", "pipeline:\nnodes: [\n");
+    let outcome = job.run(&["check", "--changed", "--deny-warnings", "-x.yaml"]);
+    assert!(outcome.exit == Some(1) && outcome.stderr.contains("[E501]"), "{}", outcome.stderr);
+}
+
+#[test]
 fn a_module_or_composition_is_checked_through_its_pipelines() {
     let job = project(GOOD);
     job.write("other/broken.yaml", "pipeline:\nnodes: [\n")

@@ -2,6 +2,8 @@
 
 mod builtins;
 mod cases;
+#[cfg(unix)]
+mod changing_inputs;
 mod check;
 mod codes;
 mod compare;

@@ -145,7 +145,8 @@ fn metrics_count_a_run_and_say_why_one_failed() {
     ended(job.run(&flags), 2);
     ended(Outcome::of(job.command(&flags).env("STRATEGY", "fail_fast")), 4);
     ended(Outcome::of(job.command(&flags).env("INPUT", "missing.csv")), 1);
-    let [finished, failed] = &spooled(&job, "spool/new")[..] else { panic!("two runs began to read") };
+    let [finished, failed, refused] = &spooled(&job, "spool/new")[..] else { panic!("three runs compiled") };
+    assert!(refused["exit_code"] == 1 && refused["batch_id"].is_string());
     let expected = json!({
         "schema_version": 3, "pipeline_name": "orders", "config_path": "pipeline.yaml", "exit_code": 2,
         "records_total": 3, "records_ok": 2, "records_written": 2, "records_dlq": 1, "records_null_dropped": 0,

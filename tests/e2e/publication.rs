@@ -97,10 +97,13 @@ fn signal(child: &Child, name: &str) {
 
 /// Runs with `ulimit LIMIT`, which lowers the hard limit too.
 fn run_limited(job: &Job, limit: &str) -> Outcome {
+    run_in_shell(job, &format!("ulimit {limit} && exec \"$@\""))
+}
+
+/// In `script`, `"$@"` is the usual command line.
+fn run_in_shell(job: &Job, script: &str) -> Outcome {
     let mut command = Command::new("sh");
-    command
-        .args(["-c", &format!("ulimit {limit} && exec \"$@\""), "sh", env!("CARGO_BIN_EXE_clinker")])
-        .args(RUN);
+    command.args(["-c", script, "sh", env!("CARGO_BIN_EXE_clinker")]).args(RUN);
     Outcome::of(command.current_dir(job.path("")).stdout(Stdio::piped()).stderr(Stdio::piped()))
 }
 
@@ -274,4 +277,47 @@ fn after_a_kill_at_any_moment_each_file_is_the_old_or_the_new_one() {
             names()
         );
     }
+}
+
+#[test]
+fn a_preview_that_cannot_grow_leaves_the_old_file() {
+    let job = job("path: out.csv");
+    job.write("in.csv", numbers(5000)).write("out/seen", "old");
+    let outcome =
+        run_in_shell(&job, r#"ulimit -f 1 && exec "$@" --dry-run -n 5000 --dry-run-output out/seen"#);
+    assert_ends(&outcome, 4, "out/seen");
+    assert_outputs(&job, &[("seen", "old")]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn records_for_a_closed_standard_output_fail_the_run() {
+    assert_ends(&run_in_shell(&job("path: '-'"), r#"exec "$@" >&-"#), 4, "standard output");
+    assert_ends(&run_in_shell(&job("path: '-'"), r#"exec "$@" 1<>/dev/null"#), 0, "");
+    assert_ends(&run_in_shell(&job("path: out/a.csv"), r#"exec "$@" >&-"#), 0, "");
+}
+
+#[test]
+fn a_hard_link_counts_as_the_file_itself() {
+    let job = job("path: out/a.csv");
+    fs::hard_link(job.path("in.csv"), job.path("events")).unwrap();
+    assert_ends(&job.run(&["run", "pipeline.yaml", "--lineage-events", "out/../events"]), 1, "source `rows`");
+    assert_eq!(job.files()["in.csv"], b"id\n1\n");
+}
+
+#[test]
+fn a_fix_replaces_the_file_behind_a_link_and_keeps_its_mode() {
+    let job = job("path: out/a.csv");
+    let (path, sound) = (job.path("pipeline.yaml"), job.files().remove("pipeline.yaml").unwrap());
+    let broken = String::from_utf8_lossy(&sound).replace("type: sink", "type: output");
+    job.write("pipeline.yaml", &broken);
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o640)).unwrap();
+    std::os::unix::fs::symlink("pipeline.yaml", job.path("link.yaml")).unwrap();
+    let old = File::open(&path).unwrap();
+    assert_ends(&job.run(&["check", "--fix", "link.yaml"]), 0, "fixed 1");
+    assert_eq!(
+        (fs::read(&path).unwrap(), path.metadata().unwrap().permissions().mode() & 0o777),
+        (sound, 0o640)
+    );
+    assert_eq!(std::io::read_to_string(old).unwrap(), broken);
 }

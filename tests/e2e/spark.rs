@@ -100,3 +100,38 @@ nodes:
     let expected = (1..=1000).fold("n,row\n".to_owned(), |text, n| format!("{text}{n},{n}\n"));
     assert_eq!(job.files().get("out.csv"), Some(&expected.into_bytes()), "{}", outcome.stderr);
 }
+
+#[test]
+#[ignore = "needs Python; .ci/spark runs it"]
+fn tasks_read_an_input_as_it_was_when_the_run_began() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let rename = "echo shop > new && mv new in.csv";
+    for (change, exit, written) in [("echo a >> in.csv", 4, None), (rename, 0, Some(&b"most\n60\n"[..]))] {
+        let job = Job::new();
+        job.write("p.yaml", PIPELINE).write("in.csv", "shop\n".to_owned() + &"a\n".repeat(60));
+        job.write("bin/spark-submit", format!("#!/bin/sh\n{change}\nexec {STAND_IN}/spark-submit \"$@\"\n"));
+        std::fs::set_permissions(job.path("bin/spark-submit"), PermissionsExt::from_mode(0o755)).unwrap();
+        let mut command = job.command(&["run", "p.yaml"]);
+        let path = format!("{}:{}", job.path("bin").display(), std::env::var("PATH").unwrap());
+        on_spark(command.env("PATH", path), 3);
+        let outcome = Outcome::of(&mut command);
+        assert_eq!(outcome.exit, Some(exit), "{}", outcome.stderr);
+        assert_eq!(job.files().get("out.csv").map(Vec::as_slice), written);
+    }
+}
+
+#[test]
+#[ignore = "needs Python; .ci/spark runs it"]
+fn a_dead_letter_counts_rows_within_a_file_that_is_divided() {
+    let job = Job::new();
+    let source = "type: csv, glob: '*.in', schema: [{ name: n, type: int }]";
+    let pipeline = crate::files::pipeline(source, "type: csv, path: out.csv");
+    let rows = "n\n".to_owned() + &"1\n".repeat(99);
+    job.write("p.yaml", pipeline + "error_handling: { strategy: continue, dlq: { path: dlq.csv } }\n");
+    job.write("a.in", &rows).write("b.in", rows + "x\n");
+    let mut command = job.command(&["run", "p.yaml"]);
+    on_stand_in(&mut command, 7);
+    assert_eq!(Outcome::of(&mut command).exit, Some(2));
+    assert!(String::from_utf8_lossy(&job.files()["dlq.csv"]).contains(",b.in,in,100,"));
+}

@@ -73,7 +73,7 @@ fn parquet_may_be_compressed_or_come_on_standard_input() {
 }
 
 /// One sheet, in which style 1 is a date.
-fn workbook(rows: &str) -> Vec<u8> {
+pub fn workbook(rows: &str) -> Vec<u8> {
     const RELATIONSHIPS: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
     let link = |kind, target| {
         format!(

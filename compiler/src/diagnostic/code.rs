@@ -141,6 +141,8 @@ codes! {
     E510: "A validation or log event is declared wrongly",
     E511: "Two settings contradict each other",
 
+    E530: "An output would replace one of the user's own files",
+
     E550: "A column is declared wrongly",
     E551: "A bad fixed-width layout",
     E552: "A bad multi-record schema",
@@ -155,6 +157,7 @@ codes! {
     E753: "SQL that cannot be used where it stands",
     E754: "A save mode does not go with the other settings",
     E755: "`primary_keys` does not fit the sink's columns",
+    E760: "A URL is given as a path",
     W750: "A password is written out",
     W751: "`primary_keys` is unused",
 

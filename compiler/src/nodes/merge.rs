@@ -106,6 +106,7 @@ pub fn join(check: &mut Check<'_>, node: Setting<'_>) -> Option<(Merge, Stream)>
             schema: Arc::new(schema),
             emitted: Vec::new(),
             sources,
+            multiple_aliases: known.iter().flat_map(|(_, input)| input.multiple_aliases.clone()).collect(),
             made,
             merged: true,
             joined_by: first

@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use clinker_grammar::yaml::Item;
 use clinker_plan::node::Merge;
-use clinker_plan::{Deferred, Name, NodeKind, Schema, Slot};
+use clinker_plan::{Deferred, Field, Name, NodeKind, Schema, Slot, Type};
 
 use crate::composition;
 use crate::config::{Document, Key, NOTES, Setting, Shape, Tagged, validate};
@@ -66,6 +66,8 @@ pub struct Stream {
     /// What the nearest transform emitted, looking back through routes. Empty if there is none.
     pub emitted: Vec<Slot>,
     pub sources: Vec<Arc<SourceFacts>>,
+    /// The names under which transforms have emitted a `multiple` column unchanged.
+    pub multiple_aliases: Vec<Name>,
     /// The sections that envelope nodes upstream have made.
     pub made: Vec<Arc<sections::SectionFacts>>,
     /// Whether several streams have met on the way.
@@ -74,6 +76,15 @@ pub struct Stream {
     pub joined_by: Option<Name>,
     /// Whether an aggregate made any of them.
     pub aggregated: bool,
+}
+
+impl Stream {
+    /// Whether the column `field` comes from a source's `multiple` declaration.
+    pub fn is_multiple(&self, field: &Field) -> bool {
+        let declared = self.sources.iter().flat_map(|source| &source.multiple);
+        matches!(field.ty, Type::Array | Type::Any)
+            && declared.chain(&self.multiple_aliases).any(|name| *name == field.name)
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

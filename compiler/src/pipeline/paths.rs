@@ -1,13 +1,15 @@
-//! Checks the data paths that are known before the run: none leaves its folder, and no two outputs are one file.
+//! Checks the data paths that are known before the run: none leaves its folder, no two outputs are one file, and
+//! none replaces a file of the user's own.
 
 use std::path::Path;
 
-use clinker_plan::paths::{Destinations, confine};
+use clinker_plan::paths::{Destinations, OutputKind, ProtectedFiles, Protection, confine};
 
 use super::error_handling;
 use super::graph::Graph;
 use crate::config::Setting;
 use crate::diagnostic::{Code, Diagnostic, Loc};
+use crate::nodes::source::files::check_local;
 use crate::queries::{Db, Job};
 use crate::report::{Need, Report};
 
@@ -22,7 +24,21 @@ pub fn check(db: &dyn Db, job: Job, root: Setting<'_>, graph: &Graph<'_>, report
     // Links and volumes are no inputs of the database, so they are looked at again in each revision.
     db.report_untracked_read();
     let options = job.options(db);
+    let mut protected = ProtectedFiles::default();
+    let reports = graph.vertices.iter().filter_map(|vertex| Some(&vertex.checked.as_ref()?.report));
+    let used = reports.chain([&*report]).flat_map(|report| report.files.values().map(|path| &**path));
+    used.chain([job.file(db).path(db), &options.workspace.join("clinker.toml")])
+        .for_each(|path| protected.add_definition(path));
+    for setting in error_handling::paths(root.get("error_handling")).into_iter().map(|(_, setting)| setting) {
+        check_local(setting, report);
+    }
+    let spool = root.get("pipeline").get("metrics").get("spool_dir");
+    check_local(spool, report);
+
     let mut is_confined = |owner: &str, path: &str, base: &Path, at: &Loc| {
+        if clinker_plan::paths::refuse_url(path).is_err() {
+            return false;
+        }
         let escape = confine(path, base, options.allow_absolute_paths).err();
         let diagnostic = escape.map(|escape| {
             Diagnostic::new(Code::Security, at.clone(), format!("{owner}: {}", escape.message))
@@ -35,7 +51,13 @@ pub fn check(db: &dyn Db, job: Job, root: Setting<'_>, graph: &Graph<'_>, report
         for (need, at) in vertex.checked.iter().flat_map(|checked| &checked.report.needs) {
             let (owner, at) = (vertex.title(), vertex.place(at));
             match need {
-                Need::InputPath(path) => drop(is_confined(&owner, path, &options.input_base, &at)),
+                Need::InputPath(path) if is_confined(&owner, path, &options.input_base, &at) => {
+                    protected.add(
+                        &options.input_base.join(path),
+                        Protection::Input,
+                        format!("the file of {owner}"),
+                    );
+                }
                 Need::OutputPath { path, exact }
                     if is_confined(&owner, path, &options.output_base, &at) && *exact =>
                 {
@@ -50,7 +72,6 @@ pub fn check(db: &dyn Db, job: Job, root: Setting<'_>, graph: &Graph<'_>, report
         let path = path.filter(|path| is_confined(&owner, path, &options.output_base, &at));
         outputs.extend(path.map(|path| Output { owner, path, at, is_sink: false }));
     }
-    let spool = root.get("pipeline").get("metrics").get("spool_dir");
     if let Some(path) = spool.deferred().and_then(|path| path.literal()) {
         is_confined("`spool_dir`", &path, &options.output_base, &spool.loc());
     }
@@ -58,6 +79,13 @@ pub fn check(db: &dyn Db, job: Job, root: Setting<'_>, graph: &Graph<'_>, report
     let mut destinations = Destinations::default();
     for output in outputs {
         let path = options.output_base.join(&output.path);
+        let kind = if output.is_sink { OutputKind::Records } else { OutputKind::Auxiliary };
+        // A stored plan's files are not on disk, and a run checks every path again.
+        if !options.stored
+            && let Err(conflict) = protected.check(&output.owner, kind, &path, &output.path)
+        {
+            report.add(Diagnostic::new(Code::E530, output.at.clone(), conflict.message).help(conflict.help));
+        }
         match destinations.get(&path) {
             Some(first) => report.add(collision(first, &output)),
             None => destinations.insert(&path, output),

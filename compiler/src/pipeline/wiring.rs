@@ -172,7 +172,8 @@ impl<'a> Graph<'a> {
             Diagnostic::new(Code::E004, at.clone(), format!("{} reads `{text}`, but {cause}", reader.title()))
         };
         let Some(ports) = &from.checked.as_ref()?.lowered.ports else {
-            if written.is_none() || matches!(from.kind, None | Some("route" | "composition")) {
+            let is_only_output = written.is_none() || (reader.role == Role::Exit && written == Some("out"));
+            if is_only_output || matches!(from.kind, None | Some("route" | "composition")) {
                 return Some(0);
             }
             let diagnostic = refuse(format!("{} has no ports", from.title()));

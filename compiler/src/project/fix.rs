@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use clinker_grammar::{Span, yaml};
-use clinker_plan::paths::resolve;
+use clinker_plan::paths::{Replacement, resolve};
 
 use super::{Checked, Configure, check, is_yaml};
 use crate::diagnostic::SourceText;
@@ -74,7 +74,7 @@ pub fn edited(text: &str, edits: BTreeMap<Span, &str>) -> String {
     result + &text[copied..]
 }
 
-/// Keeps the file's encoding and byte order mark.
+/// Replaces the file atomically, and keeps its mode, encoding and byte order mark.
 fn write(path: &Path, text: &str) -> std::io::Result<()> {
     let utf16 = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{text}").encode_utf16().flat_map(unit).collect();
     let bytes: Vec<u8> = match fs::read(path)?[..] {
@@ -83,5 +83,7 @@ fn write(path: &Path, text: &str) -> std::io::Result<()> {
         [0xef, 0xbb, 0xbf, ..] => format!("\u{feff}{text}").into(),
         _ => text.into(),
     };
-    fs::write(path, bytes)
+    let mut replacement = Replacement::begin(path)?;
+    replacement.write_all(&bytes)?;
+    replacement.commit()
 }

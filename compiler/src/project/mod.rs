@@ -14,7 +14,7 @@ use clinker_plan::seatunnel::is_job;
 
 pub use self::fix::{edited, fix};
 pub use self::recognise::{is_job_text, is_pipeline};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::queries::{self, Database, Db, Options};
 
 /// Gives the options for the pipeline at a path.
@@ -28,6 +28,20 @@ pub struct Checked {
     pub diagnostics: Vec<Diagnostic>,
     /// Every file that it reads or looks for, itself included, resolved.
     pub files: BTreeSet<PathBuf>,
+}
+
+impl Checked {
+    /// Whether a syntax error may hide that the pipeline uses `path`. The broken text must then name that file, or
+    /// a composition or module that could lead to it.
+    pub fn may_hide_use_of(&self, path: &Path) -> bool {
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        let indirect = ["use:", "use "];
+        let mut broken = self.diagnostics.iter().filter(|found| found.code == Code::E501);
+        broken.any(|found| {
+            let text = &found.labels[0].at.file.text;
+            text.contains(&*stem) || indirect.iter().any(|sign| text.contains(sign))
+        })
+    }
 }
 
 /// The pipelines below `folder`, by name. Hidden files, and those that Git ignores, are passed over.

@@ -16,6 +16,7 @@ pub fn confine(path: &str, base: &Path, anywhere: bool) -> Result<(), Escape> {
     let refuse = |cause: &str, help| {
         Err(Escape { message: format!("the path `{}` {cause}", path.replace('\0', "\\0")), help })
     };
+    refuse_url(path)?;
     if path.contains('\0') || path.contains("%2e%2e") || path.contains("%2E%2E") {
         return refuse("holds a NUL or an encoded `..`", "remove it");
     }
@@ -33,5 +34,22 @@ pub fn confine(path: &str, base: &Path, anywhere: bool) -> Result<(), Escape> {
             return Ok(());
         }
         refuse("leads by a symbolic link outside its folder and the working directory", HELP)
+    }
+}
+
+/// Refuses `SCHEME://...`. The message has only the scheme, since the rest may hold a password.
+pub fn refuse_url(path: &str) -> Result<(), Escape> {
+    // A single letter is a drive.
+    let is_scheme = |text: &str| {
+        text.len() > 1
+            && text.starts_with(|first: char| first.is_ascii_alphabetic())
+            && text.chars().all(|each| each.is_ascii_alphanumeric() || "+-.".contains(each))
+    };
+    match path.split_once("://") {
+        Some((scheme, _)) if is_scheme(scheme) => Err(Escape {
+            message: format!("the path is a `{scheme}://` URL, which is no local file"),
+            help: "give the path of a file on this machine or on a mounted volume",
+        }),
+        _ => Ok(()),
     }
 }

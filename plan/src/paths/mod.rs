@@ -3,14 +3,18 @@
 mod compression;
 mod confine;
 mod destination;
+mod protected;
+mod replace;
 mod template;
 
 use std::path::{Component, Path, PathBuf};
 
 pub use compression::{Compression, extension_dot};
-pub use confine::{Escape, confine};
+pub use confine::{Escape, confine, refuse_url};
 pub use destination::{Destinations, Folding};
-pub use template::PathValues;
+pub use protected::{Conflict, FileIdentity, OutputKind, ProtectedFiles, Protection};
+pub use replace::Replacement;
+pub use template::{PathValues, SegmentNames};
 
 /// `path` made absolute, with the links in its existing part followed.
 pub fn resolve(path: &Path) -> PathBuf {

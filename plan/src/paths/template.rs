@@ -60,17 +60,46 @@ impl PathTemplate {
 }
 
 impl Split {
-    /// The path of segment number `sequence`, beside the rendered `path`.
-    pub fn segment_path(&self, path: &str, sequence: u64) -> String {
+    /// The names of the segments beside the rendered `path`.
+    pub fn segment_names(&self, path: &str) -> SegmentNames {
         let (directory, name) = path.split_at(path.rfind(is_separator).map_or(0, |at| at + 1));
         let (stem, extension) =
             super::extension_dot(name).map_or((name, "dat"), |dot| (&name[..dot], &name[dot + 1..]));
-        let parts = self.naming.iter().map(|part| match part {
-            NamePart::Text(text) => text.clone(),
-            NamePart::Stem => stem.to_owned(),
-            NamePart::Extension => extension.to_owned(),
-            NamePart::Sequence { width } => format!("{sequence:0width$}", width = usize::from(*width)),
-        });
-        [directory.to_owned()].into_iter().chain(parts).collect()
+        let mut names = SegmentNames { directory: directory.to_owned(), ..SegmentNames::default() };
+        for part in &self.naming {
+            let side = if names.width == 0 { &mut names.before } else { &mut names.after };
+            match part {
+                NamePart::Text(text) => side.push_str(text),
+                NamePart::Stem => side.push_str(stem),
+                NamePart::Extension => side.push_str(extension),
+                NamePart::Sequence { width } => names.width = usize::from(*width),
+            }
+        }
+        names
+    }
+}
+
+/// The file names of one series of segments, which differ only in their number.
+#[derive(Clone, Debug, Default)]
+pub struct SegmentNames {
+    /// Empty, or with a separator at its end.
+    pub directory: String,
+    before: String,
+    width: usize,
+    after: String,
+}
+
+impl SegmentNames {
+    pub fn path(&self, sequence: u64) -> String {
+        let Self { directory, before, width, after } = self;
+        format!("{directory}{before}{sequence:0width$}{after}")
+    }
+
+    /// Whether `file_name` is that of a segment, whatever its number.
+    pub fn includes(&self, file_name: &str) -> bool {
+        let number = file_name.strip_prefix(&self.before).and_then(|rest| rest.strip_suffix(&self.after));
+        number.is_some_and(|number| {
+            number.len() >= self.width && number.bytes().all(|byte| byte.is_ascii_digit())
+        })
     }
 }

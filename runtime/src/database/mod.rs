@@ -52,7 +52,7 @@ pub(crate) fn locate(run: &mut Run<'_>) -> Result<()> {
             Selection::Table(table) => format!("{address}#{table}"),
             Selection::Query(_) => address.to_string(),
         };
-        run.inputs.add(InputFile { source: id, path: shown.clone().into(), shown });
+        run.inputs.add(InputFile::new(id, shown.clone().into(), shown));
         run.databases.addresses.insert(id, address);
     }
     for (id, node, _, target) in sinks(run) {

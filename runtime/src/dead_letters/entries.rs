@@ -1,5 +1,6 @@
 //! The failures of one block: each either ends the run or becomes an entry, stored as bytes.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::{SecondsFormat, Utc};
@@ -7,8 +8,10 @@ use clinker_plan::errors::Strategy;
 use clinker_plan::{Name, NodeId, Value};
 use uuid::Uuid;
 
+use super::ceilings::FirstReasons;
 use super::{Failure, FailureKind, Tally};
 use crate::error::{Result, RunError, Status};
+use crate::formats::csv::write::is_formula;
 use crate::run::Run;
 
 const NEEDS_A_FILE: &str =
@@ -25,6 +28,7 @@ pub enum Destination {
 pub struct Entries {
     groups: BTreeMap<(Destination, NodeId), Group>,
     tally: Tally,
+    reasons: FirstReasons,
     /// Whether they stay as they were added, after all others, whatever their nodes.
     is_closing: bool,
 }
@@ -59,19 +63,18 @@ impl Entries {
         if let Some(source) = source {
             *self.tally.by_source.entry(source).or_default() += 1;
         }
-        let Some(destination) = destination(run, source) else {
-            return Ok(Some(format!(
-                "warning: dead letter with no file to go to: {}",
-                describe(run, node, &failure)
-            )));
-        };
         let place = if self.is_closing { NodeId(u32::MAX) } else { node };
+        let reason = || describe(run, node, &failure, run.row_in_file(failure.origin));
+        self.reasons.add(place, source, failure.kind == FailureKind::Type, reason);
+        let Some(destination) = destination(run, source) else {
+            return Ok(Some(format!("warning: dead letter with no file to go to: {}", reason())));
+        };
         self.groups.entry((destination, place)).or_default().push(run, failure);
         Ok(None)
     }
 
-    pub(super) fn into_parts(self) -> (BTreeMap<(Destination, NodeId), Group>, Tally) {
-        (self.groups, self.tally)
+    pub(super) fn into_parts(self) -> (BTreeMap<(Destination, NodeId), Group>, Tally, FirstReasons) {
+        (self.groups, self.tally, self.reasons)
     }
 }
 
@@ -101,7 +104,7 @@ fn destination(run: &Run<'_>, source: Option<NodeId>) -> Option<Destination> {
 }
 
 fn stop(run: &Run<'_>, node: NodeId, failure: &Failure) -> RunError {
-    let message = describe(run, node, failure);
+    let message = describe(run, node, failure, failure.origin.row);
     match failure.kind {
         FailureKind::Type => RunError::io(message).code("E126"),
         FailureKind::Format => RunError::io(message),
@@ -109,9 +112,9 @@ fn stop(run: &Run<'_>, node: NodeId, failure: &Failure) -> RunError {
     }
 }
 
-fn describe(run: &Run<'_>, node: NodeId, failure: &Failure) -> String {
+fn describe(run: &Run<'_>, node: NodeId, failure: &Failure, row: u64) -> String {
     let (node, file) = (run.plan.node(node), run.file_name(failure.origin));
-    format!("{} `{}`: {file}, row {}: {}", node.kind.name(), node.name, failure.origin.row, failure.detail)
+    format!("{} `{}`: {file}, row {row}: {}", node.kind.name(), node.name, failure.detail)
 }
 
 /// The columns that every entry has, and whether each gives the reason.
@@ -137,7 +140,7 @@ impl Group {
             &Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true),
             run.file_name(failure.origin),
             run.source_name(failure.origin),
-            &failure.origin.row.to_string(),
+            &run.row_in_file(failure.origin).to_string(),
             failure.field.as_deref().unwrap_or_default(),
             &failure.value,
             failure.category.name(),
@@ -148,11 +151,11 @@ impl Group {
         ];
         let record = failure.record.as_deref().filter(|_| run.shows_failed_records());
         self.push_number(fixed.len() + 2 * record.map_or(0, <[_]>::len));
-        fixed.into_iter().for_each(|cell| self.push_text(cell));
+        fixed.into_iter().for_each(|cell| self.push_text(&guarded(cell)));
         for (name, value) in record.unwrap_or_default() {
             self.push_text(name);
             match value {
-                Value::String(text) => self.push_text(text),
+                Value::String(text) => self.push_text(&guarded(text)),
                 other => self.push_text(&cell_text(other)),
             }
         }
@@ -167,6 +170,11 @@ impl Group {
         self.push_number(text.len());
         self.bytes.extend(text.as_bytes());
     }
+}
+
+/// `text` as a spreadsheet must get it, to show it and not evaluate it.
+pub fn guarded(text: &str) -> Cow<'_, str> {
+    if is_formula(text.as_bytes()) { format!("'{text}").into() } else { text.into() }
 }
 
 /// Reads the texts of the entry at the start of `bytes` into `texts`, and returns the rest.

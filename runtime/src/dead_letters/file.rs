@@ -2,19 +2,22 @@
 
 use clinker_plan::Name;
 use clinker_plan::errors::DeadLetters as Config;
-use clinker_plan::sink::IfExists;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use super::entries::{Destination, FIXED_COLUMNS, Shapes, read_entry};
+use super::entries::{Destination, FIXED_COLUMNS, Shapes, guarded, read_entry};
 use super::{DeadLetters, Log};
 use crate::error::Result;
-use crate::publish::{Request, Staged};
+use crate::publish::{Staged, dead_letter_paths};
 use crate::run::{Run, lock};
 
 impl DeadLetters {
-    /// Stages each file that has an entry.
+    /// Stages each file that has an entry, and has the others removed, since they speak of an earlier run.
     pub fn write_files(&self, run: &Run<'_>) -> Result<()> {
         let Some(config) = &run.plan.errors.dead_letters else { return Ok(()) };
+        if run.options.preview.is_none() {
+            dead_letter_paths(run)
+                .try_for_each(|file| file.map(|(_, path)| run.ledger.retire_file(&path)))?;
+        }
         let logs: Vec<_> = std::mem::take(&mut *lock(&self.logs)).into_iter().collect();
         for logs in logs.chunk_by(|((a, _), _), ((b, _), _)| a == b) {
             let (producer, path) = match logs[0].0.0 {
@@ -30,12 +33,7 @@ impl DeadLetters {
             };
             let path =
                 &run.resolve(path.expect("an entry is kept only for a file with a path"), &producer)?;
-            let mut file = run.ledger.open(Request {
-                producer: &producer,
-                path,
-                if_exists: IfExists::Overwrite,
-                fan_out: false,
-            })?;
+            let mut file = run.ledger.open_auxiliary(&producer, path)?;
             let entries = write(run, config, logs.iter().map(|(_, log)| log), &mut file)?;
             file.finish_records(entries)?;
         }
@@ -89,8 +87,20 @@ impl Layout {
         Self { fixed, columns, places }
     }
 
-    fn header(&self) -> impl Iterator<Item = &str> {
-        self.fixed.iter().map(|&at| FIXED_COLUMNS[at].0).chain(self.columns.iter().map(|name| &**name))
+    /// A name that is taken is numbered, as a repeat in a header that is read.
+    fn header(&self) -> Vec<String> {
+        let own = self.fixed.iter().map(|&at| FIXED_COLUMNS[at].0);
+        let all = own.chain(self.columns.iter().map(|name| &**name));
+        let names: Vec<String> = all.map(|name| guarded(name).into_owned()).collect();
+        let (mut taken, mut seen) = (HashSet::from_iter(names.iter().cloned()), HashSet::default());
+        let unique = |name: &String| {
+            if seen.insert(name.clone()) {
+                return name.clone();
+            }
+            let mut numbered = (2_u64..).map(|number| format!("{name}_{number}"));
+            numbered.find(|candidate| taken.insert(candidate.clone())).expect("some number is free")
+        };
+        names.iter().map(unique).collect()
     }
 
     fn write_entries(&self, mut entries: &[u8], out: &mut Lines) -> csv::Result<u64> {

@@ -10,6 +10,7 @@ use std::sync::Mutex;
 
 use clinker_plan::NodeId;
 
+use self::ceilings::FirstReasons;
 use self::entries::{Destination, Group, Shapes};
 pub use self::entries::{Entries, cell_text, check};
 pub use self::failure::{Category, Failure, FailureKind};
@@ -23,6 +24,7 @@ pub struct DeadLetters {
     /// A file lists them node by node, an order that does not depend on where blocks were cut.
     logs: Mutex<BTreeMap<(Destination, NodeId), Log>>,
     tally: Mutex<Tally>,
+    reasons: Mutex<FirstReasons>,
     diverted: Option<Box<Diversion>>,
 }
 
@@ -49,8 +51,9 @@ impl DeadLetters {
 
     /// Takes over the entries of one block, in the block's turn.
     pub fn append(&self, run: &Run<'_>, block: u64, entries: Entries) -> Result<()> {
-        let (groups, tally) = entries.into_parts();
+        let (groups, tally, reasons) = entries.into_parts();
         lock(&self.tally).add(tally);
+        lock(&self.reasons).absorb(reasons);
         let mut logs = lock(&self.logs);
         for (key, Group { bytes, shapes }) in groups {
             let log = logs

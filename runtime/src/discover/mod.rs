@@ -9,9 +9,10 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use chrono::{DateTime, TimeDelta, Utc};
-use clinker_plan::paths::{self, confine};
+use clinker_plan::paths::{self, FileIdentity, confine};
 use clinker_plan::source::{FileOrder, Files, Matcher, Moment, OnNoMatch, Take};
 use clinker_plan::{Deferred, NodeId, NodeKind, suggest};
+use foldhash::HashMap;
 
 use crate::error::{Result, RunError};
 use crate::run::{InputFile, Run};
@@ -36,7 +37,7 @@ pub fn find_inputs_of(run: &mut Run<'_>, id: NodeId) -> Result<()> {
     let search = Search { run, files, owner: format!("source `{}`", node.name) };
     for found in search.files()? {
         let path = run.options.input_base.join(found.relative);
-        run.inputs.add(InputFile { source: id, shown: path.to_string_lossy().into_owned(), path });
+        run.inputs.add(InputFile::new(id, path.clone(), path.to_string_lossy().into_owned()));
     }
     Ok(())
 }
@@ -83,7 +84,8 @@ impl Search<'_> {
             Matcher::Path(path) => Ok((self.named(path)?.into_iter().collect(), format!("`{path}`"))),
             Matcher::Paths(paths) => {
                 let found = paths.iter().filter_map(|path| self.named(path).transpose());
-                Ok((found.collect::<Result<_>>()?, "`paths`".to_owned()))
+                let found = found.collect::<Result<Vec<_>>>()?;
+                self.refuse_repeats(&found).map(|()| (found, "`paths`".to_owned()))
             }
             Matcher::Glob(pattern) => {
                 let pattern = self.confined(pattern)?;
@@ -117,12 +119,37 @@ impl Search<'_> {
         Ok(None)
     }
 
-    fn filtered(&self, mut found: Vec<Found>) -> Result<Vec<Found>> {
-        let exclusion = |pattern| {
+    fn refuse_repeats(&self, listed: &[Found]) -> Result<()> {
+        let mut seen = HashMap::default();
+        for Found { relative, .. } in listed {
+            if let Some(first) = seen.insert(FileIdentity::of(&self.base().join(relative)), relative) {
+                let (owner, first, second) = (&self.owner, first.display(), relative.display());
+                let message =
+                    format!("{owner}: `paths` lists one file twice, as `{first}` and as `{second}`");
+                return Err(RunError::config(message).help("remove one of them"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether `exclude` names a path, which starts at the input base.
+    fn exclusion(&self) -> Result<impl Fn(&Path) -> bool> {
+        let compile = |pattern| {
             let pattern = paths::glob(self.run.resolve(pattern, &self.owner)?.trim_start_matches("./"));
             pattern.map_err(|cause| RunError::config(format!("{}: {cause}", self.owner)).code("E212"))
         };
-        let exclusions = self.files.exclude.iter().map(exclusion).collect::<Result<Vec<_>>>()?;
+        let patterns = self.files.exclude.iter().map(compile).collect::<Result<Vec<_>>>()?;
+        Ok(move |relative: &Path| {
+            let names = [
+                relative.file_name().map_or(relative, Path::new),
+                relative.strip_prefix(".").unwrap_or(relative),
+            ];
+            patterns.iter().any(|pattern| names.iter().any(|name| pattern.matches(&slashed(name))))
+        })
+    }
+
+    fn filtered(&self, mut found: Vec<Found>) -> Result<Vec<Found>> {
+        let is_excluded = self.exclusion()?;
         let moment = |moment| match moment {
             Moment::At(moment) => moment,
             Moment::SecondsAgo(seconds) => (i64::try_from(seconds).ok().and_then(TimeDelta::try_seconds))
@@ -131,12 +158,8 @@ impl Search<'_> {
         };
         let Files { min_size, max_size, modified_after, modified_before, .. } = self.files;
         found.retain(|Found { relative, metadata }| {
-            let names = [
-                relative.file_name().map_or(&**relative, Path::new),
-                relative.strip_prefix(".").unwrap_or(relative),
-            ];
             let modified = || metadata.modified().ok().map(DateTime::<Utc>::from);
-            !exclusions.iter().any(|pattern| names.iter().any(|name| pattern.matches(&slashed(name))))
+            !is_excluded(relative)
                 && (min_size.unwrap_or(0)..=max_size.unwrap_or(u64::MAX)).contains(&metadata.len())
                 && modified_after.is_none_or(|after| modified() >= Some(moment(after)))
                 && modified_before.is_none_or(|before| modified() <= Some(moment(before)))

@@ -14,7 +14,7 @@ use crate::run::{InputFile, Run};
 /// Generated rows come from one input that is no file.
 pub fn find(run: &Run<'_>, source: NodeId, node: &Node, reading: &Reading) -> Result<Vec<InputFile>> {
     let Reading::File(file) = reading else {
-        return Ok(vec![InputFile { source, path: PathBuf::new(), shown: "generated rows".to_owned() }]);
+        return Ok(vec![InputFile::new(source, PathBuf::new(), "generated rows".to_owned())]);
     };
     let (tree, owner) = (&file.tree, format!("source `{}`", node.name));
     let written = run.resolve(&tree.path, &owner)?;
@@ -39,7 +39,7 @@ pub fn find(run: &Run<'_>, source: NodeId, node: &Node, reading: &Reading) -> Re
     Ok(walk
         .found
         .into_iter()
-        .map(|path| InputFile { source, shown: path.to_string_lossy().into_owned(), path })
+        .map(|path| InputFile::new(source, path.clone(), path.to_string_lossy().into_owned()))
         .collect())
 }
 

@@ -47,7 +47,7 @@ impl Search<'_> {
         linked: bool,
         found: &mut Vec<Found>,
     ) -> Result<()> {
-        let Some(metadata) = self.metadata(&relative)? else { return Ok(()) };
+        let Some(metadata) = self.metadata(&relative)? else { return self.refuse_broken_link(&relative) };
         match parts {
             [] if !metadata.is_dir() => {
                 if linked {
@@ -78,6 +78,23 @@ impl Search<'_> {
         Ok(())
     }
 
+    /// Nothing is at `relative`. If that is because a link leads nowhere, data may be missing.
+    fn refuse_broken_link(&self, relative: &Path) -> Result<()> {
+        match self.base().join(relative).read_link() {
+            Ok(target) if !self.exclusion()?(relative) => {
+                let (owner, link) = (&self.owner, self.run.options.input_base.join(relative));
+                let message = format!(
+                    "{owner}: `{}` is a symbolic link to `{}`, which does not exist",
+                    link.display(),
+                    target.display()
+                );
+                Err(RunError::io(message)
+                    .help("mend or remove the link, or name it in the source's `exclude`"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(super) fn regex(
         &self,
         regex: &Regex,
@@ -88,8 +105,19 @@ impl Search<'_> {
         for (relative, kind) in self.entries(folder)? {
             if kind.is_dir() && recursive {
                 self.regex(regex, &relative, recursive, found)?;
-            } else if kind.is_file() && regex.is_match(&slashed(&relative)) {
-                found.extend(self.metadata(&relative)?.map(|metadata| Found { relative, metadata }));
+            } else if !kind.is_dir() && regex.is_match(&slashed(&relative)) {
+                match self.metadata(&relative)? {
+                    None => self.refuse_broken_link(&relative)?,
+                    Some(metadata) if kind.is_file() => found.push(Found { relative, metadata }),
+                    Some(metadata) if metadata.is_file() && !self.exclusion()?(&relative) => {
+                        self.run.log.warn(format_args!(
+                            "{}: `{}` is not read, since `regex` follows no symbolic link; `glob` does",
+                            self.owner,
+                            relative.display()
+                        ));
+                    }
+                    Some(_) => {}
+                }
             }
         }
         Ok(())

@@ -77,10 +77,10 @@ pub fn open_exact(reading: Reading<'_>) -> Result<Bytes> {
 /// The file's content, for a format that is not read from start to end. That of a pipe or a compressed file is
 /// first copied to a file with no name.
 pub fn open_seekable(input: &InputFile) -> io::Result<File> {
-    let is_file = !input.is_standard_input() && input.path.metadata()?.is_file();
+    let regular = input.open_regular()?.map(|file| read_head(&file).map(|head| (file, head))).transpose()?;
     let (head, mut rest) = decompressed(Bytes::uncounted(saved(input)?))?;
-    let mut file = match is_file.then(|| File::open(&input.path)).transpose()? {
-        Some(file) if read_head(&file)? == head => file,
+    let mut file = match regular {
+        Some((file, saved_head)) if saved_head == head => file,
         _ => {
             let mut copy = tempfile::tempfile()?;
             let mut piece = head;
@@ -102,7 +102,7 @@ pub fn head(input: &InputFile) -> io::Result<Vec<u8>> {
 }
 
 fn open_undecoded(reading: Reading<'_>) -> Result<(Bytes, &'static Encoding)> {
-    let saved = reading.range.map_or_else(|| saved(reading.file), |range| range.open(&reading.file.path));
+    let saved = reading.range.map_or_else(|| saved(reading.file), |range| range.open(reading.file));
     let opened = saved.and_then(|input| decompressed(Bytes { input, counter: reading.watch.bytes.clone() }));
     let (mut head, rest) = opened.map_err(|cause| reading.io_error(&cause))?;
     if let Some((what, help)) = Binary::of(&head).map(Binary::describe) {
@@ -118,7 +118,11 @@ fn open_undecoded(reading: Reading<'_>) -> Result<(Bytes, &'static Encoding)> {
 }
 
 fn saved(input: &InputFile) -> io::Result<Box<dyn Read + Send>> {
-    if input.is_standard_input() { interrupt::standard_input() } else { interrupt::open(&input.path) }
+    match input.open_regular()? {
+        Some(file) => Ok(Box::new(file)),
+        None if input.is_standard_input() => interrupt::standard_input(),
+        None => interrupt::open_pipe(&input.path),
+    }
 }
 
 /// The first bytes of the content, and the rest.
@@ -265,6 +269,11 @@ impl<R: Read> Read for Compressed<R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         self.decoder.read(out).map_err(|cause| match cause.raw_os_error() {
             Some(_) => cause,
+            // The library has only this text for it.
+            None if cause.to_string().contains("requires too much memory") => io::Error::other(
+                "its zstd window is larger than the limit of 128 MiB; unpack it with `zstd -d --long=31`, or \
+                 compress it without `--long`",
+            ),
             None => io::Error::other(format!("its {} data is truncated or corrupt ({cause})", self.format)),
         })
     }

@@ -4,9 +4,7 @@
 //! the formats.
 
 use std::fmt::Display;
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
 
 use clinker_plan::source::{OnUnmapped, Source};
 use clinker_plan::{Name, Value};
@@ -55,10 +53,11 @@ pub struct FileRange {
 }
 
 impl FileRange {
-    pub fn open(self, path: &Path) -> io::Result<Box<dyn Read + Send>> {
-        let (head, mut rest) = (File::open(path)?, File::open(path)?);
-        rest.seek(SeekFrom::Start(self.start))?;
-        Ok(Box::new(head.take(self.head).chain(rest.take(self.end - self.start))))
+    pub fn open(self, input: &InputFile) -> io::Result<Box<dyn Read + Send>> {
+        let (mut file, mut head) = (input.open_regular()?.ok_or(io::ErrorKind::NotFound)?, Vec::new());
+        (&file).take(self.head).read_to_end(&mut head)?;
+        file.seek(SeekFrom::Start(self.start))?;
+        Ok(Box::new(Cursor::new(head).chain(file.take(self.end - self.start))))
     }
 }
 

@@ -110,7 +110,7 @@ pub fn check(source: &Source, input: impl AsRef<[u8]>, expected: &[&str]) {
 pub fn read(source: &Source, input: &[u8], sizes: impl IntoIterator<Item = usize>) -> Vec<String> {
     let saved = tempfile::NamedTempFile::new().expect("a temporary file");
     std::fs::write(saved.path(), input).expect("room for the input");
-    let file = InputFile { source: NodeId(0), path: saved.path().into(), shown: "in".into() };
+    let file = InputFile::new(NodeId(0), saved.path().into(), "in".into());
     let read_with = |block_bytes| {
         let reading = Reading {
             range: None,

@@ -82,6 +82,7 @@ fn metrics(run: &Run<'_>, ending: Result<Status, &RunError>) -> Value {
     let dead_letter_path = plan.errors.dead_letters.as_ref().and_then(|config| config.path.as_ref());
     json!({
         "execution_id": run.execution_id,
+        "batch_id": run.batch_id,
         "schema_version": 3,
         "pipeline_name": plan.name,
         "config_path": run.options.pipeline_path,

@@ -7,6 +7,6 @@ mod outline;
 pub mod progress;
 
 pub use explain::{ExplainFormat, explain};
+pub(crate) use lineage::Lineage;
 pub use lineage::export_lineage;
-pub(crate) use lineage::{Lineage, refuse_own_file};
 pub(crate) use metrics::Spool;

@@ -1,9 +1,11 @@
-//! What a sink that owns a whole folder asks of the ledger: folders that are made for it, and old files that go once
-//! the new ones are in place. A run that fails leaves neither trace.
+//! What a run does besides writing files: it makes folders, and removes stale files once the new ones are in
+//! place. A run that fails leaves neither trace.
 
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+
+use clinker_plan::paths::OutputKind;
 
 use super::disk::folder_of;
 use super::{Attempt, Book, Ledger, Request, Staged, failure, hidden, paths};
@@ -60,15 +62,26 @@ impl Ledger {
         Ok(contents)
     }
 
-    /// Has these removed after publication, unless a file of this run takes their place.
+    /// Has these removed after publication, except any that this run writes, reads or is made from.
     pub fn retire(&self, contents: Vec<Content>) {
         lock(&self.book).folders.retired.extend(contents);
+    }
+
+    /// Has the file `shown` removed likewise, if there is one.
+    pub fn retire_file(&self, shown: &str) {
+        let path = self.base.join(shown);
+        if self.has_file(&path) {
+            self.retire(vec![Content { path, is_folder: false }]);
+        }
     }
 
     /// As [`open`](Self::open), but `None` if the name is another output's or another run's, or that of a file which
     /// it may not replace.
     pub fn open_if_free(&self, request: Request<'_>, replaces: bool) -> Result<Option<Staged>> {
         paths::check(request, &self.base, true)?;
+        if replaces {
+            self.check_protected(request.producer, OutputKind::Records, request.path)?;
+        }
         let (book, path) = (&mut *lock(&self.book), self.base.join(request.path));
         if book.writer_of(&path).is_some() {
             return Ok(None);
@@ -86,7 +99,9 @@ impl Ledger {
             // Where a folder cannot be synced, its files have been.
             self.disk.sync_folder(folder_of(folder)).ok();
         }
-        for Content { path, is_folder } in retired.iter().filter(|old| book.finals.get(&old.path).is_none()) {
+        let is_stale =
+            |old: &&Content| book.finals.get(&old.path).is_none() && !self.protected.contains(&old.path);
+        for Content { path, is_folder } in retired.iter().filter(is_stale) {
             if *is_folder {
                 // One that holds a new file stays.
                 self.disk.remove_folder(path).ok();
@@ -95,8 +110,9 @@ impl Ledger {
                     "every output was published, but the old file `{}` could not be removed: {cause}",
                     path.display()
                 );
-                return Err(RunError::io(message)
-                    .help("remove the folder's old files, or fix the cause and run again"));
+                return Err(
+                    RunError::io(message).help("remove the old files, or fix the cause and run again")
+                );
             }
         }
         Ok(())

@@ -8,7 +8,9 @@ mod disk;
 mod folders;
 mod hidden;
 mod paths;
+mod protect;
 mod reservation;
+mod segments;
 mod staged;
 #[cfg(test)]
 mod tests;
@@ -18,10 +20,12 @@ use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use clinker_plan::paths::{Destinations, extension_dot};
+use clinker_plan::paths::{Destinations, OutputKind, ProtectedFiles, extension_dot};
 use clinker_plan::sink::IfExists;
 
-pub use self::paths::{check_paths, render};
+pub use self::paths::{check_paths, dead_letter_paths, render};
+pub use self::protect::{check_auxiliary_path, protect_files};
+pub use self::segments::SharedSuffix;
 pub use self::staged::Staged;
 
 use self::disk::Disk;
@@ -60,6 +64,8 @@ pub struct Ledger {
     disk: Disk,
     /// How many may compress one file.
     threads: usize,
+    /// Empty until the run has found its inputs.
+    protected: ProtectedFiles,
     book: Mutex<Book>,
 }
 
@@ -94,6 +100,7 @@ impl Ledger {
             log: Log { level: options.log_level },
             disk: Disk::default(),
             threads: 1,
+            protected: ProtectedFiles::default(),
             book: Mutex::default(),
         }
     }
@@ -105,18 +112,34 @@ impl Ledger {
 
     /// Whether a file could be written there, whatever file may have that name now. Creates nothing.
     pub fn check(&self, request: Request<'_>) -> Result<()> {
-        paths::check(request, &self.base, self.anywhere)
+        paths::check(request, &self.base, self.anywhere)?;
+        self.check_protected(request.producer, OutputKind::Records, request.path)
+    }
+
+    /// Whether the path `shown` is none of the user's own files.
+    pub fn check_protected(&self, producer: &str, kind: OutputKind, shown: &str) -> Result<()> {
+        self.protected.check(producer, kind, &self.base.join(shown), shown).map_err(protect::refusal)
+    }
+
+    /// Opens a dead-letter file or a sidecar, which overwrites anything but an input.
+    pub fn open_auxiliary(&self, producer: &str, path: &str) -> Result<Staged> {
+        self.check_protected(producer, OutputKind::Auxiliary, path)?;
+        self.open(Request { producer, path, if_exists: IfExists::Overwrite, fan_out: false })
+    }
+
+    fn replaces(&self, if_exists: IfExists) -> bool {
+        match if_exists {
+            IfExists::Overwrite => true,
+            IfExists::Error => self.force,
+            IfExists::UniqueSuffix { .. } => false,
+        }
     }
 
     /// Reserves a name by the request's policy, and makes the hidden file that will take it.
     pub fn open(&self, request: Request<'_>) -> Result<Staged> {
         self.check(request)?;
         let book = &mut *lock(&self.book);
-        let replaces = match request.if_exists {
-            IfExists::Overwrite => true,
-            IfExists::Error => self.force,
-            IfExists::UniqueSuffix { .. } => false,
-        };
+        let replaces = self.replaces(request.if_exists);
         let shown = match request.if_exists {
             IfExists::UniqueSuffix { width } => self.reserve_free_name(request, width, book)?,
             _ => self.reserve_own_name(request, replaces, book)?,
@@ -164,11 +187,7 @@ impl Ledger {
         if let Some(other) = book.writer_of(&self.base.join(asked)).filter(|other| !other.numbered) {
             return Err(collision(other, request));
         }
-        let name = asked.rsplit(std::path::is_separator).next().unwrap_or(asked);
-        let extension = extension_dot(name).filter(|&dot| dot > 0).map_or(0, |dot| name.len() - dot);
-        let ((stem, extension), width) = (asked.split_at(asked.len() - extension), usize::from(width));
-        let numbered = (1_u64..).map(|count| format!("{stem}-{count:0width$}{extension}"));
-        for shown in [asked.to_owned()].into_iter().chain(numbered) {
+        for shown in (0..).map(|count| with_suffix(asked, count, width)) {
             let path = self.base.join(&shown);
             if book.writer_of(&path).is_some() {
                 continue;
@@ -267,6 +286,24 @@ impl Entry {
         let mut files = [self.partial.path.clone(), hidden::reservation(&self.path)].into_iter();
         files.try_for_each(|path| disk.remove(&path).map_err(|cause| (path, cause)))
     }
+}
+
+/// The path of the sidecar that describes the output `path`.
+pub fn sidecar_path(path: &str) -> String {
+    format!("{path}.meta.json")
+}
+
+/// `path` with the suffix `count` of `unique_suffix`, where 0 stands for none.
+fn with_suffix(path: &str, count: u64, width: u8) -> String {
+    let ((stem, extension), width) = (around_suffix(path), usize::from(width));
+    if count == 0 { path.to_owned() } else { format!("{stem}-{count:0width$}{extension}") }
+}
+
+/// The parts of `path` before and after the place of a suffix.
+fn around_suffix(path: &str) -> (&str, &str) {
+    let name = path.rsplit(std::path::is_separator).next().unwrap_or(path);
+    let extension = extension_dot(name).filter(|&dot| dot > 0).map_or(0, |dot| name.len() - dot);
+    path.split_at(path.len() - extension)
 }
 
 fn collision(first: &Entry, second: Request<'_>) -> RunError {

@@ -18,7 +18,8 @@ pub fn check_paths(run: &Run<'_>) -> Result<()> {
     if run.options.preview.is_some() {
         return Ok(());
     }
-    let (sinks, dead_letters) = (sink_paths(run)?, dead_letter_paths(run)?);
+    let sinks = sink_paths(run).collect::<Result<Vec<_>>>()?;
+    let dead_letters = dead_letter_paths(run).collect::<Result<Vec<_>>>()?;
     let mut destinations = Destinations::default();
     for (outputs, code) in [(&sinks, "E322"), (&dead_letters, "E318")] {
         for (producer, path) in outputs {
@@ -34,30 +35,27 @@ pub fn check_paths(run: &Run<'_>) -> Result<()> {
     Ok(())
 }
 
-fn sink_paths(run: &Run<'_>) -> Result<Vec<(String, String)>> {
-    let mut paths = Vec::new();
-    for node in &run.plan.nodes {
-        if let NodeKind::Sink(sink) = &node.kind
-            && let Target::File(files) = &sink.target
-            && !files.path.fans_out()
-        {
-            let owner = format!("sink `{}`", node.name);
-            let path = render(run, &files.path, "", &owner)?;
-            paths.push((owner, path));
+/// The producer and the path of each file sink that does not fan out.
+pub(super) fn sink_paths(run: &Run<'_>) -> impl Iterator<Item = Result<(String, String)>> {
+    run.plan.nodes.iter().filter_map(|node| match &node.kind {
+        NodeKind::Sink(sink) if let Target::File(files) = &sink.target => {
+            (!files.path.fans_out()).then(|| {
+                let owner = format!("sink `{}`", node.name);
+                render(run, &files.path, "", &owner).map(|path| (owner, path))
+            })
         }
-    }
-    Ok(paths)
+        _ => None,
+    })
 }
 
-fn dead_letter_paths(run: &Run<'_>) -> Result<Vec<(String, String)>> {
-    let Some(config) = &run.plan.errors.dead_letters else { return Ok(Vec::new()) };
-    let per_source = config.per_source.iter().map(|own| {
+/// The producer and the path of each dead-letter file.
+pub fn dead_letter_paths(run: &Run<'_>) -> impl Iterator<Item = Result<(String, String)>> {
+    let config = run.plan.errors.dead_letters.iter();
+    let per_source = config.clone().flat_map(|config| &config.per_source).map(|own| {
         (format!("the dead-letter file of source `{}`", run.plan.node(own.source).name), &own.path)
     });
-    let all = [("the dead-letter file".to_owned(), &config.path)].into_iter().chain(per_source);
-    let resolved =
-        all.filter_map(|(owner, path)| Some(run.resolve(path.as_ref()?, &owner).map(|path| (owner, path))));
-    resolved.collect()
+    let all = config.map(|config| ("the dead-letter file".to_owned(), &config.path)).chain(per_source);
+    all.filter_map(|(owner, path)| Some(run.resolve(path.as_ref()?, &owner).map(|path| (owner, path))))
 }
 
 /// A sink's path in this run. `source_path` is the input file's, under fan-out.

@@ -2,39 +2,22 @@
 
 use std::path::PathBuf;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use clinker_plan::{NodeId, Plan};
 use uuid::Uuid;
 
+use super::InputFile;
 use crate::batch::FileId;
 
 /// The name of the file, and of the source, of a row that an aggregate made.
 pub const MERGED: &str = "<merged>";
 
 #[derive(Debug)]
-pub struct InputFile {
-    pub source: NodeId,
-    pub path: PathBuf,
-    /// `$source.file`.
-    pub shown: String,
-}
-
-impl InputFile {
-    pub fn standard_input(source: NodeId) -> Self {
-        Self { source, path: PathBuf::new(), shown: "-".into() }
-    }
-
-    pub fn is_standard_input(&self) -> bool {
-        self.path.as_os_str().is_empty() && self.shown == "-"
-    }
-}
-
-#[derive(Debug)]
 pub struct Inputs {
     files: Vec<InputFile>,
-    /// For each, whether a record has been read from it.
-    started: Vec<AtomicBool>,
+    /// For each, the `$source.row` of its first record, or `u64::MAX` until it has one.
+    first_rows: Vec<AtomicU64>,
     /// Stands for [`FileId::NONE`].
     no_file: InputFile,
     /// For each node, one more than the id of the last file whose records came out of it.
@@ -47,8 +30,8 @@ impl Inputs {
     pub(super) fn new(plan: &Plan) -> Self {
         Self {
             files: Vec::new(),
-            started: Vec::new(),
-            no_file: InputFile { source: NodeId(0), path: PathBuf::new(), shown: MERGED.to_owned() },
+            first_rows: Vec::new(),
+            no_file: InputFile::new(NodeId(0), PathBuf::new(), MERGED.to_owned()),
             latest: plan.nodes.iter().map(|_| AtomicU32::new(0)).collect(),
             batch_ids: vec![OnceLock::new(); plan.nodes.len()],
         }
@@ -56,7 +39,7 @@ impl Inputs {
 
     pub fn add(&mut self, file: InputFile) -> FileId {
         self.files.push(file);
-        self.started.push(AtomicBool::new(false));
+        self.first_rows.push(AtomicU64::new(u64::MAX));
         FileId(self.files.len() as u32 - 1)
     }
 
@@ -64,13 +47,19 @@ impl Inputs {
         self.files.get(id.0 as usize).unwrap_or(&self.no_file)
     }
 
-    pub fn note_record(&self, id: FileId) {
-        self.started[id.0 as usize].store(true, Ordering::Relaxed);
+    /// Notes that the file has a record whose `$source.row` is `row`.
+    pub fn note_record(&self, id: FileId, row: u64) {
+        self.first_rows[id.0 as usize].fetch_min(row, Ordering::Relaxed);
+    }
+
+    /// The `$source.row` of the file's first record, if it has had one.
+    pub fn first_row(&self, id: FileId) -> Option<u64> {
+        Some(self.first_rows.get(id.0 as usize)?.load(Ordering::Relaxed)).filter(|&row| row != u64::MAX)
     }
 
     /// Whether the file had a record, sound or not.
     pub fn had_record(&self, id: FileId) -> bool {
-        self.started[id.0 as usize].load(Ordering::Relaxed)
+        self.first_row(id).is_some()
     }
 
     pub fn all(&self) -> impl Iterator<Item = (FileId, &InputFile)> {

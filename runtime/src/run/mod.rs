@@ -1,6 +1,7 @@
 //! What every node of one run shares: its options, identity, input files, counters and variables.
 
 mod counters;
+mod input_file;
 mod inputs;
 mod log;
 mod options;
@@ -16,7 +17,8 @@ use clinker_plan::{Deferred, NodeId, Plan, Schema, hidden};
 use uuid::Uuid;
 
 pub use counters::{Counter, Counters, RowSet};
-pub use inputs::{InputFile, Inputs};
+pub use input_file::{FileVersion, InputFile, OpenInput};
+pub use inputs::Inputs;
 pub use log::Log;
 pub use options::{Options, Preview};
 pub use variables::Variables;
@@ -58,11 +60,16 @@ pub struct Run<'p> {
 impl<'p> Run<'p> {
     /// Touches no file.
     pub fn new(plan: &'p Plan, options: &'p Options) -> Result<Self> {
+        Ok(Self { variables: Variables::new(plan, &options.vars)?, ..Self::without_variables(plan, options) })
+    }
+
+    /// A run that can find its files and describe itself, but must evaluate nothing.
+    pub(crate) fn without_variables(plan: &'p Plan, options: &'p Options) -> Self {
         let threads = options.threads.or(plan.settings.threads).or(std::thread::available_parallelism().ok());
         let threads = threads.map_or(1, NonZeroUsize::get);
         let memory_limit = options.memory_limit.unwrap_or(plan.settings.memory_limit);
         let memory = Memory::new(memory_limit, options.spill_dir.clone(), threads);
-        Ok(Self {
+        Self {
             plan,
             options,
             threads,
@@ -76,12 +83,12 @@ impl<'p> Run<'p> {
             inputs: Inputs::new(plan),
             counters: Counters::new(plan),
             watch: Watch::default(),
-            variables: Variables::new(plan, &options.vars)?,
+            variables: Variables::default(),
             dead_letters: DeadLetters::default(),
             ledger: Ledger::new(options).with_threads(threads),
             printed: Printed::default(),
             databases: Databases::default(),
-        })
+        }
     }
 
     /// Fails once the run has been asked to stop.
@@ -105,6 +112,12 @@ impl<'p> Run<'p> {
     /// `$source.file`.
     pub fn file_name(&self, origin: Origin) -> &str {
         self.source_of(origin).map_or(inputs::MERGED, |_| &self.inputs.file(origin.file).shown)
+    }
+
+    /// The record's number within that file, from 1.
+    pub fn row_in_file(&self, origin: Origin) -> u64 {
+        let first = self.source_of(origin).and_then(|_| self.inputs.first_row(origin.file));
+        origin.row.saturating_sub(first.map_or(0, |first| first - 1))
     }
 
     /// Whether a dead letter shows its record's columns.

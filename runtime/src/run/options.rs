@@ -15,6 +15,8 @@ pub struct Options {
     pub pipeline_path: String,
     /// The stored plan that is run, if it is one.
     pub plan_path: Option<PathBuf>,
+    /// The pipeline and the files that it uses, which no output may replace.
+    pub pipeline_files: Vec<PathBuf>,
     /// Where a source's relative paths start, as the user typed it. Empty is the working directory.
     pub input_base: PathBuf,
     /// The same for everything written.
@@ -61,6 +63,7 @@ impl Default for Options {
         Self {
             pipeline_path: String::new(),
             plan_path: None,
+            pipeline_files: Vec::new(),
             input_base: PathBuf::new(),
             output_base: PathBuf::new(),
             allow_absolute_paths: false,

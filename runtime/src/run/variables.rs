@@ -11,7 +11,7 @@ use super::lock;
 use crate::batch::FileId;
 use crate::error::{Result, RunError, excerpt};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Variables {
     vars: HashMap<Name, Value>,
     declared: HashMap<(Scope, Name), Declared>,

@@ -38,7 +38,8 @@ pub struct Cluster {
 }
 
 pub fn execute(plan: &Plan, options: &Options, cluster: &Cluster) -> Result<Summary> {
-    let program = driver::find(cluster)?;
+    let program =
+        driver::find(cluster).inspect_err(|error| clinker_runtime::record_refusal(plan, options, error))?;
     clinker_runtime::execute_with(
         plan,
         options,
@@ -92,9 +93,9 @@ impl Elsewhere for Coordinator<'_> {
             RunError::file("make a folder in", folder.display(), &cause)
                 .help("name one that all workers mount, with `--spark-scratch`")
         })?;
-        let mut driver =
-            Driver::start(&self.program, self.cluster, &Job::new(run, layout, shelf.path())?, run.log)?;
-        let attempts = self.run_stages(run, &mut driver)?;
+        let job = Job::new(run, layout, shelf.path())?;
+        let mut driver = Driver::start(&self.program, self.cluster, &job, run.log)?;
+        let attempts = self.run_stages(run, &job, &mut driver)?;
         self.done.get_or_init(|| Done { attempts, _shelf: shelf });
         Ok(())
     }
@@ -107,12 +108,14 @@ impl Coordinator<'_> {
         })
     }
 
-    fn run_stages(&self, run: &Run<'_>, driver: &mut Driver) -> Result<Vec<Vec<Attempt>>> {
+    fn run_stages(&self, run: &Run<'_>, job: &Job, driver: &mut Driver) -> Result<Vec<Vec<Attempt>>> {
         let (layout, mut counts, mut splits) = (self.layout(run), Vec::new(), Vec::<Vec<Split>>::new());
+        // The cuts must be made in the very files that the tasks read.
+        let as_task = job.run(run.plan, run.options)?;
         for stage in &layout.stages {
             splits.push(match stage.root {
                 Root::Read(source) => {
-                    splits::divide(run, source, |bytes| self.split_bytes(bytes, driver.cores), driver)?
+                    splits::divide(&as_task, source, |bytes| self.split_bytes(bytes, driver.cores), driver)?
                 }
                 _ => Vec::new(),
             });
@@ -191,7 +194,7 @@ fn absorb(run: &Run<'_>, root: Root, attempts: &[Attempt]) -> Result<()> {
         for (counter, &count) in job::totals(run).iter().zip(&report.totals) {
             counter.add(count);
         }
-        report.files_with_records.iter().for_each(|&file| run.inputs.note_record(FileId(file)));
+        report.first_rows.iter().for_each(|&(file, row)| run.inputs.note_record(FileId(file), row));
     }
     stop.map_or(Ok(()), |(_, (_, stop))| Err(RunError::from(stop.clone())))?;
     shelf::in_turn(shelved(attempts, Channel::Reached)).try_for_each(|lot| {

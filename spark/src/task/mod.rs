@@ -126,12 +126,8 @@ impl Work<'_> {
         report.stop = report.stop.or(result.err().map(|error| (u64::MAX, error.into())));
         report.read = run.counters.total().saturating_sub(preceding);
         report.totals = job::totals(&run).iter().map(|counter| counter.get()).collect();
-        report.files_with_records = run
-            .inputs
-            .all()
-            .filter(|&(file, _)| run.inputs.had_record(file))
-            .map(|(file, _)| file.0)
-            .collect();
+        report.first_rows =
+            run.inputs.all().filter_map(|(file, _)| Some((file.0, run.inputs.first_row(file)?))).collect();
         Ok(report)
     }
 

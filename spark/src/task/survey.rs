@@ -53,8 +53,7 @@ fn count<'r>(run: &'r Run<'r>, reading: Reading<'r>, surveyed: &mut Surveyed) ->
 
 /// As the format's reader counts them, without those of the head.
 fn lines(reading: Reading<'_>, range: FileRange) -> io::Result<u64> {
-    let mut input =
-        BufReader::with_capacity(256 << 10, FileRange { head: 0, ..range }.open(&reading.file.path)?);
+    let mut input = BufReader::with_capacity(256 << 10, FileRange { head: 0, ..range }.open(reading.file)?);
     let (mut lines, mut after_cr, counts_cr) =
         (0, false, matches!(reading.source.format, ReadFormat::Csv { .. }));
     loop {

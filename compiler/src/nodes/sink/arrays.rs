@@ -61,8 +61,11 @@ pub fn check(config: Setting<'_>, format: &str, written: Option<&Written>, repor
             Code::E359,
             format!("the column `{name}` is `multiple`, but {holder} holds one value"),
         );
-        report
-            .add(diagnostic.help("join its values into a new column in a transform, and `exclude` this one"));
+        report.add(
+            diagnostic
+                .unless_stored()
+                .help("join its values into a new column in a transform, and `exclude` this one"),
+        );
     }
 }
 

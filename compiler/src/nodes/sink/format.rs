@@ -49,9 +49,8 @@ const CSV: &[Key] = &[
     Key::new(
         "escape_formulas",
         Shape::Flag,
-        "Whether text that a spreadsheet would run gets a `'` before it.",
-    )
-    .default("false"),
+        "Whether text that a spreadsheet would run gets a `'` before it. By default, as `write_bom`.",
+    ),
     Key::new("line_separator", Shape::Word(&["lf", "crlf"]), "What ends each row.").default("lf"),
     Key::new("write_bom", Shape::Flag, "Whether each file starts with the mark by which Excel knows UTF-8.")
         .default("false"),
@@ -107,8 +106,9 @@ pub fn lower(
                     "the `delimiter` cannot be the quote character",
                 ));
             }
-            let (header, escape_formulas) =
-                (config.get("include_header").flag(), options.get("escape_formulas").flag());
+            let header = config.get("include_header").flag();
+            let escape_formulas =
+                options.get("escape_formulas").given().unwrap_or(options.get("write_bom")).flag();
             WriteFormat::Csv(CsvFormat {
                 delimiter,
                 header,

@@ -1,5 +1,6 @@
 //! Which columns a sink writes: `exclude`, then `mapping`, then whatever passes through.
 
+use clinker_plan::exclusion::Exclusion;
 use clinker_plan::sink::{Incoming, OutputColumn, Projection};
 use clinker_plan::{Field, Name, Schema, Slot, Type, hidden};
 use foldhash::{HashMap, HashSet};
@@ -72,19 +73,17 @@ pub fn lower(
     report: &mut Report,
 ) -> Option<Written> {
     let (items, whole) = mapping::items(config.get("mapping"), input.map(|input| &*input.schema), report);
-    let excluded: HashMap<&str, Loc> =
-        config.get("exclude").items().filter_map(|item| Some((item.text()?, item.loc()))).collect();
-    for (item, at) in items.iter().filter_map(|item| Some((item, excluded.get(item.source_name())?))) {
-        report.add(
-            Diagnostic::new(
-                Code::E364,
-                item.source.loc(),
-                format!("`mapping` reads `{}`, which `exclude` has removed", item.source_name()),
-            )
-            .here("read here")
-            .label(at.clone(), "excluded here, before the mapping runs")
-            .help("take it out of `exclude`: a column that an item reads is not written a second time"),
-        );
+    let exclusions = exclusions(config.get("exclude"), input.map(|input| &*input.schema));
+    let excluding = |column: &str| exclusions.iter().find(|(exclusion, _)| exclusion.covers(column));
+    for item in &items {
+        let name = item.source_name();
+        // Without the input's columns, it is not known whether case counts.
+        match excluding(name) {
+            Some((exclusion, at)) if input.is_some() || &*exclusion.name == name => {
+                report.add(reads_excluded(*item, exclusion, at));
+            }
+            _ => {}
+        }
     }
     declared.iter().for_each(|column| column.check_type_keys(report));
     mention_output_names(config, &items, declared, report);
@@ -100,7 +99,7 @@ pub fn lower(
             Some(&slot) => Incoming::Known(slot),
             None if in_body
                 || (schema.open && include_unmapped)
-                || excluded.contains_key(item.source_name()) =>
+                || excluding(item.source_name()).is_some() =>
             {
                 Incoming::Carried(item.source_name().into())
             }
@@ -113,10 +112,11 @@ pub fn lower(
     let read: HashSet<&str> = items.iter().map(|item| item.source_name()).collect();
     let passes = |slot: &Slot| {
         include_unmapped
+            || (!items.is_empty() && schema.field(*slot).hidden)
             || (items.is_empty() && (input.emitted.is_empty() || input.emitted.binary_search(slot).is_ok()))
     };
     let passing = shown.filter(|(slot, field)| {
-        passes(slot) && !excluded.contains_key(&*field.name) && !read.contains(&*field.name)
+        passes(slot) && excluding(&field.name).is_none() && !read.contains(&*field.name)
     });
     let passing: Vec<_> = passing
         .map(|(slot, field)| OutputColumn { name: field.name.clone(), from: Incoming::Known(slot) })
@@ -137,16 +137,12 @@ pub fn lower(
         mapped.into_iter().chain(passing.into_iter().map(Some)).collect::<Option<_>>().filter(|_| sound)?;
     let projection = Projection {
         carried: include_unmapped && schema.open,
-        excluded: config.get("exclude").items().filter_map(|item| item.text().map(Name::from)).collect(),
+        excluded: exclusions.iter().map(|(exclusion, _)| exclusion.clone()).collect(),
         scales: declared.iter().filter_map(|column| Some((column.name.into(), column.scale()?))).collect(),
         columns,
     };
     let from_source = projection.columns.iter().filter(|column| match column.from {
-        Incoming::Known(slot) => {
-            let field = schema.field(slot);
-            matches!(field.ty, Type::Array | Type::Any)
-                && input.sources.iter().any(|source| source.multiple.contains(&field.name))
-        }
+        Incoming::Known(slot) => input.is_multiple(schema.field(slot)),
         Incoming::Carried(_) => false,
     });
     let from_schema =
@@ -155,6 +151,40 @@ pub fn lower(
     multiple.sort();
     multiple.dedup();
     Some(Written { projection, places, multiple })
+}
+
+/// Each item of `exclude`, and where it is written.
+fn exclusions(exclude: Setting<'_>, schema: Option<&Schema>) -> Vec<(Exclusion, Loc)> {
+    let lower = |item: Setting<'_>| {
+        let name = item.text()?;
+        let ignores_case = schema.is_none_or(|schema| schema.find(name).is_none());
+        let exclusion = Exclusion { name: name.into(), ignores_case, containers: Vec::new() };
+        let containers = schema
+            .into_iter()
+            .flat_map(Schema::visible)
+            .filter(|(_, field)| matches!(field.ty, Type::Map | Type::Array | Type::Any))
+            .filter_map(|(slot, field)| Some((slot, exclusion.within(name, &field.name)?.into())))
+            .collect();
+        Some((Exclusion { containers, ..exclusion }, item.loc()))
+    };
+    exclude.items().filter_map(lower).collect()
+}
+
+fn reads_excluded(item: Item<'_>, exclusion: &Exclusion, at: &Loc) -> Diagnostic<Loc> {
+    let name = item.source_name();
+    let message = format!("`mapping` reads `{name}`, which `exclude` has removed");
+    let diagnostic = Diagnostic::new(Code::E364, item.source.loc(), message)
+        .here("read here")
+        .label(at.clone(), "excluded here, before the mapping runs");
+    if &*exclusion.name == name {
+        return diagnostic
+            .help("take it out of `exclude`: a column that an item reads is not written a second time");
+    }
+    diagnostic.unless_stored().help(format!(
+        "`{}` also names the fields beneath it and its numbered repeats; to keep this one, emit it under \
+         another name in a transform",
+        exclusion.name
+    ))
 }
 
 /// Settings that go by a column's output name mean the incoming column, unless `mapping` gives that name.

@@ -11,6 +11,7 @@ use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::nodes::Stream;
 use crate::nodes::order::unknown_column;
+use crate::nodes::source::files::check_local;
 use crate::report::Report;
 
 pub const KEYS: &[Key] = &[
@@ -73,6 +74,7 @@ pub fn lower(
         }
         return Some(Target::Console);
     }
+    check_local(config.get("path"), report);
     let path = template::lower(config.get("path"), input, report);
     let split = config.get("split").given().map(|split| self::split(split, input, written, report));
     Some(Target::File(FileTarget {

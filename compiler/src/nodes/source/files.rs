@@ -1,8 +1,11 @@
 //! How a source finds its files.
 
+use std::path::{Component, Path, PathBuf};
+
 use chrono::DateTime;
 use clinker_plan::source::{FileOrder, Files, Matcher, Moment, OnNoMatch, Take};
 use clinker_plan::{Deferred, paths, units};
+use foldhash::HashMap;
 
 use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic};
@@ -109,9 +112,13 @@ fn matcher(config: Setting<'_>, report: &mut Report) -> Option<Matcher> {
         report.needs.push((Need::StandardInput, setting.loc()));
     }
     for path in setting.one_or_more().filter(|_| key != "regex") {
+        check_local(path, report);
         report.needs.extend(
             path.deferred().and_then(|path| path.literal()).map(|text| (Need::InputPath(text), path.loc())),
         );
+    }
+    if key == "paths" {
+        refuse_repeated_files(setting, report);
     }
     Some(match key {
         "path" => Matcher::Path(setting.deferred()?),
@@ -122,6 +129,25 @@ fn matcher(config: Setting<'_>, report: &mut Report) -> Option<Matcher> {
             recursive: config.get("files").get("recursive").flag(),
         },
     })
+}
+
+/// Refuses a URL where the path of a local file belongs.
+pub fn check_local(path: Setting<'_>, report: &mut Report) {
+    if let Some(Err(url)) = path.deferred().map(|text| paths::refuse_url(&text.to_string())) {
+        report.add(Diagnostic::new(Code::E760, path.loc(), url.message).help(url.help).unless_stored());
+    }
+}
+
+/// Finds the repeats that the text shows. A run finds those that go through links or variables.
+fn refuse_repeated_files(paths: Setting<'_>, report: &mut Report) {
+    let mut seen = HashMap::default();
+    for (text, at) in paths.items().filter_map(|item| Some((item.deferred()?.to_string(), item.loc()))) {
+        let path: PathBuf = Path::new(&text).components().filter(|part| *part != Component::CurDir).collect();
+        if let Some(first) = seen.insert(path, at.clone()) {
+            let diagnostic = Diagnostic::new(Code::E504, at, format!("`paths` lists `{text}` twice"));
+            report.add(diagnostic.label(first, "the same file").help("remove one of them").unless_stored());
+        }
+    }
 }
 
 /// One with a placeholder is compiled when the run starts.

@@ -6,9 +6,10 @@ mod window;
 
 use std::sync::Arc;
 
-use clinker_plan::NodeKind;
+use clinker_plan::expr::{Action, Arena, Expr, Statement};
 use clinker_plan::node::Transform;
 use clinker_plan::operators::Window;
+use clinker_plan::{Name, NodeKind, Schema};
 
 use super::{Check, INPUT, Lowered, Stream};
 use crate::composition::sealing;
@@ -73,6 +74,10 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
         sealing::warn_of_overwrites(&input.schema, &mut check.report);
     }
 
+    let mut multiple_aliases = input.multiple_aliases.clone();
+    if let Some(program) = &checked.program {
+        add_aliases(&program.statements, &program.arena, input, &checked.output, &mut multiple_aliases);
+    }
     let new_columns = checked.output.fields[input.schema.fields.len()..].iter().map(|field| {
         if field.hidden { check.globals.hidden_default(&field.name) } else { clinker_plan::Value::Null }
     });
@@ -91,7 +96,37 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
         })
     };
     let kind = transform().map(|transform| NodeKind::Transform(Box::new(transform)));
-    let stream =
-        Stream { schema: Arc::new(checked.output), emitted: checked.emitted, ..Stream::clone(input) };
+    let stream = Stream {
+        schema: Arc::new(checked.output),
+        emitted: checked.emitted,
+        multiple_aliases,
+        ..Stream::clone(input)
+    };
     Lowered { kind, stream: Some(Arc::new(stream)), ..Lowered::default() }
+}
+
+/// Adds the name of each column that `statements` set to a `multiple` column as it stands.
+fn add_aliases(
+    statements: &[Statement],
+    arena: &Arena,
+    input: &Stream,
+    output: &Schema,
+    aliases: &mut Vec<Name>,
+) {
+    for statement in statements {
+        match &statement.action {
+            Action::Each { body, .. } => add_aliases(body, arena, input, output, aliases),
+            Action::Emit(slot, value) => {
+                let is_copy = match arena[*value] {
+                    Expr::Column(from) => {
+                        input.schema.fields.get(from.index()).is_some_and(|field| input.is_multiple(field))
+                    }
+                    Expr::Emitted(from) => aliases.contains(&output.field(from).name),
+                    _ => false,
+                };
+                aliases.extend(is_copy.then(|| output.field(*slot).name.clone()));
+            }
+            _ => {}
+        }
+    }
 }

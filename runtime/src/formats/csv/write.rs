@@ -263,9 +263,10 @@ fn quoted(out: &mut Vec<u8>, mut text: Padded<'_>) {
     out.push(b'"');
 }
 
-/// Whether a spreadsheet would evaluate `text`. A signed number, however grouped, is harmless.
-fn is_formula(text: &[u8]) -> bool {
+/// Whether a spreadsheet would evaluate `text`. A signed number, however grouped, is harmless, as are mere dashes.
+pub fn is_formula(text: &[u8]) -> bool {
     match text {
+        [b'-', rest @ ..] if rest.iter().all(|&byte| byte == b'-') => false,
         [b'+' | b'-', rest @ ..] => {
             let is_digits = |group: &[u8]| !group.is_empty() && group.iter().all(u8::is_ascii_digit);
             !rest.split(|byte| matches!(byte, b'.' | b',')).all(is_digits)

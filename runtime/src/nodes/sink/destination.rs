@@ -2,17 +2,18 @@
 
 use std::io::{self, BufRead, Write};
 use std::path::{Component, Path};
+use std::sync::Mutex;
 
 use clinker_plan::Node;
-use clinker_plan::paths::Destinations;
-use clinker_plan::sink::{FileTarget, IfExists, Split, Target};
+use clinker_plan::paths::{Destinations, OutputKind, SegmentNames};
+use clinker_plan::sink::{FileTarget, Split, Target};
 
 use super::sidecar::{self, Totals};
 use crate::batch::FileId;
 use crate::error::{Result, RunError};
 use crate::memory::ByteLog;
-use crate::publish::{self, Request, Staged};
-use crate::run::Run;
+use crate::publish::{self, Request, SharedSuffix, Staged, sidecar_path};
+use crate::run::{Run, lock};
 
 pub struct Destination<'r> {
     run: &'r Run<'r>,
@@ -20,6 +21,7 @@ pub struct Destination<'r> {
     /// None for the console, and for every sink of a preview, which shows its records as one whole.
     files: Option<&'r FileTarget>,
     owner: String,
+    suffix: Mutex<SharedSuffix>,
 }
 
 /// One file's worth of bytes.
@@ -34,7 +36,7 @@ impl<'r> Destination<'r> {
             Target::File(files) if run.options.preview.is_none() => Some(files),
             _ => None,
         };
-        Self { run, node, files, owner: format!("sink `{}`", node.name) }
+        Self { run, node, files, owner: format!("sink `{}`", node.name), suffix: Mutex::default() }
     }
 
     pub fn run(&self) -> &'r Run<'r> {
@@ -66,7 +68,19 @@ impl<'r> Destination<'r> {
     /// The rendered paths: one for each input file under fan-out, and otherwise one.
     pub fn paths(&self) -> Result<Vec<(Option<FileId>, String)>> {
         let Some(files) = self.files else { return Ok(vec![(None, String::new())]) };
-        if self.fans_out() { self.fan_out_paths(files) } else { Ok(vec![(None, self.render(files, "")?)]) }
+        let paths =
+            if self.fans_out() { self.fan_out_paths(files)? } else { vec![(None, self.render(files, "")?)] };
+        let ledger = &self.run.ledger;
+        if let Some(split) = &files.split {
+            let series: Vec<_> = paths.iter().map(|(_, path)| split.segment_names(path)).collect();
+            *lock(&self.suffix) = ledger.survey_segments(&self.owner, files.if_exists, &series)?;
+        } else if files.write_meta {
+            let check = |path| {
+                ledger.check_protected(&self.sidecar_owner(), OutputKind::Auxiliary, &sidecar_path(path))
+            };
+            paths.iter().try_for_each(|(_, path)| check(path))?;
+        }
+        Ok(paths)
     }
 
     fn fan_out_paths(&self, files: &FileTarget) -> Result<Vec<(Option<FileId>, String)>> {
@@ -107,6 +121,20 @@ impl<'r> Destination<'r> {
         }
     }
 
+    pub fn open_segment(&self, names: &SegmentNames, sequence: u64) -> Result<Output> {
+        let (files, path) = (self.files.expect("only files are split"), names.path(sequence));
+        self.run.ledger.open_segment(self.request(files, &path), &mut lock(&self.suffix)).map(Output::File)
+    }
+
+    /// Has the segments of an earlier run that follow number `last` removed.
+    pub fn retire_segments(&self, names: &SegmentNames, last: u64) {
+        self.files.inspect(|files| self.run.ledger.retire_segments(files.if_exists, names, last));
+    }
+
+    fn sidecar_owner(&self) -> String {
+        format!("the sidecar of {}", self.owner)
+    }
+
     /// Hands over a complete output, and writes its sidecar.
     pub fn finish(&self, output: Output, totals: Totals) -> Result<()> {
         let staged = match output {
@@ -118,12 +146,9 @@ impl<'r> Destination<'r> {
         };
         let written = staged.path().to_owned();
         let totals = Totals { bytes: staged.finish_records(totals.records)?, ..totals };
-        if let Some(files) = self.files.filter(|files| files.write_meta) {
-            let (producer, path) =
-                (format!("the sidecar of {}", self.owner), format!("{written}{}", sidecar::SUFFIX));
-            let request =
-                Request { producer: &producer, if_exists: IfExists::Overwrite, ..self.request(files, &path) };
-            let mut sidecar = self.run.ledger.open(request)?;
+        if self.files.is_some_and(|files| files.write_meta) {
+            let mut sidecar =
+                self.run.ledger.open_auxiliary(&self.sidecar_owner(), &sidecar_path(&written))?;
             sidecar.write(sidecar::text(self.run, &self.node.name, &written, totals).as_bytes())?;
             sidecar.finish()?;
         }

@@ -6,6 +6,7 @@
 mod database;
 mod destination;
 mod encoder;
+mod exclusion;
 mod frames;
 mod header;
 mod held;

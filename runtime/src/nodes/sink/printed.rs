@@ -6,10 +6,12 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::sync::Mutex;
 
+use clinker_plan::paths::Replacement;
+
 use crate::error::{Result, RunError};
-use crate::interrupt;
 use crate::memory::ByteLog;
 use crate::run::{Run, lock};
+use crate::{interrupt, platform};
 
 const PIECE_BYTES: usize = 1 << 20;
 
@@ -29,11 +31,20 @@ impl Printed {
 pub fn print(run: &Run<'_>) -> Result<()> {
     if let Some(path) = run.options.preview.as_ref().and_then(|preview| preview.output.as_ref()) {
         let failed = |cause| RunError::file("write", path.display(), &cause);
-        let mut file = File::create(path).map_err(failed)?;
-        return copy(run, |bytes| file.write_all(bytes))?.map_err(failed);
+        // `/dev/stdout` passes for a regular file while it is redirected to one.
+        if path.starts_with("/dev/fd")
+            || path.parent() == Some("/dev".as_ref())
+            || (path.exists() && !path.is_file())
+        {
+            let mut stream = File::options().append(true).open(path).map_err(failed)?;
+            return copy(run, |bytes| stream.write_all(bytes))?.map_err(failed);
+        }
+        let mut file = Replacement::begin(path).map_err(failed)?;
+        return copy(run, |bytes| file.write_all(bytes))?.and_then(|()| file.commit()).map_err(failed);
     }
     // Whatever reads standard output may have stopped reading.
     let to_stdout = |bytes: &[u8]| {
+        platform::check_standard_output()?;
         let (mut out, bytes) = (io::stdout(), bytes.to_vec());
         interrupt::abandonable(move || out.write_all(&bytes).and_then(|()| out.flush()))
     };

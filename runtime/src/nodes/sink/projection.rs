@@ -9,6 +9,7 @@ use clinker_plan::{Name, Type, Value};
 use foldhash::{HashMap, HashSet};
 use rust_decimal::{Decimal, RoundingStrategy};
 
+use super::exclusion::without_excluded;
 use crate::batch::{Batch, Carried, Cell, Column, Data};
 use crate::formats::writer::{Encoded, Fault, Problem, Table};
 use crate::order;
@@ -18,7 +19,6 @@ pub struct Projector<'p> {
     projection: &'p Projection,
     /// The carried columns that the mapping reads, and whether any written record had each.
     supplied: HashMap<&'p str, AtomicBool>,
-    excluded: HashSet<&'p str>,
     output_names: HashSet<&'p str>,
     /// The carried columns that lost their name to a mapped one.
     displaced: Mutex<BTreeSet<Name>>,
@@ -37,7 +37,6 @@ impl<'p> Projector<'p> {
         Self {
             projection,
             supplied: supplied.collect(),
-            excluded: projection.excluded.iter().map(|name| &**name).collect(),
             output_names: projection.columns.iter().map(|column| &*column.name).collect(),
             displaced: Mutex::default(),
             wrote_any: AtomicBool::new(false),
@@ -76,11 +75,15 @@ impl<'p> Projector<'p> {
                     .get(&**name)
                     .map_or_else(|| Arc::new(Column::constant(Value::Null, len)), |&column| column.clone()),
             };
-            (output.name.clone(), column)
+            (output.name.clone(), without_excluded(&self.projection.excluded, &output.from, column))
         });
         let passing =
             carried.iter().filter(|(name, _)| self.would_pass(name) && !self.output_names.contains(&**name));
-        let mut columns: Vec<_> = listed.chain(passing.cloned()).collect();
+        let passing = passing.map(|(name, column)| {
+            let from = Incoming::Carried(name.clone());
+            (name.clone(), without_excluded(&self.projection.excluded, &from, column.clone()))
+        });
+        let mut columns: Vec<_> = listed.chain(passing).collect();
         for (name, column) in &mut columns {
             if let Some(&scale) = self.projection.scales.get(name) {
                 match rescaled(column, scale) {
@@ -93,7 +96,9 @@ impl<'p> Projector<'p> {
     }
 
     fn would_pass(&self, name: &str) -> bool {
-        self.projection.carried && !self.excluded.contains(name) && !self.supplied.contains_key(name)
+        self.projection.carried
+            && !self.projection.excluded.iter().any(|exclusion| exclusion.covers(name))
+            && !self.supplied.contains_key(name)
     }
 
     /// Notes that records with these carried columns are being written.

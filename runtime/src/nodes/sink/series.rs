@@ -102,8 +102,8 @@ impl Series {
             full.close(context)?;
             full.output.rest()?;
         }
-        let output =
-            context.destination.open(&split.segment_path(&self.path, self.segments.len() as u64 + 1))?;
+        let names = split.segment_names(&self.path);
+        let output = context.destination.open_segment(&names, self.segments.len() as u64 + 1)?;
         self.segments.push(Segment::new(output, split.repeat_header || self.segments.is_empty()));
         Ok(())
     }
@@ -124,6 +124,9 @@ impl Series {
     pub fn finish(mut self, context: Context<'_>, conflicts: u64) -> Result<()> {
         if let Some(last) = self.segments.last_mut() {
             last.close(context)?;
+        }
+        if let Some(split) = context.destination.split() {
+            context.destination.retire_segments(&split.segment_names(&self.path), self.segments.len() as u64);
         }
         for mut segment in self.segments {
             match context.heading {

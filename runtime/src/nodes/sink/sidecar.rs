@@ -5,8 +5,6 @@ use serde_json::json;
 
 use crate::run::Run;
 
-pub const SUFFIX: &str = ".meta.json";
-
 #[derive(Clone, Copy, Debug)]
 pub struct Totals {
     pub records: u64,

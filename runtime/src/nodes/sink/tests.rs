@@ -208,7 +208,7 @@ impl Setup {
         };
         let mut run = Run::new(&plan, &options)?;
         for name in ["p.csv", "q.csv", "r.csv"] {
-            run.inputs.add(InputFile { source: NodeId(0), path: name.into(), shown: name.into() });
+            run.inputs.add(InputFile::new(NodeId(0), name.into(), name.into()));
         }
         let sink = SinkStage::new(&run, &plan.nodes[1], &self.sink, &self.sink.sort)?;
         engine::execute(&run, &[Box::new(Feeder(rows, self.block_rows)), Box::new(sink)])?;
@@ -318,7 +318,11 @@ fn the_earliest_unwritable_value_stops_the_run() {
 fn mapped_columns_displace_carried_ones_and_decimals_take_their_scale() {
     let mut setup = Setup::csv();
     setup.sink.projection.columns[0] = OutputColumn { name: "a".into(), from: Incoming::Carried("b".into()) };
-    setup.sink.projection.excluded = vec!["c".into()];
+    setup.sink.projection.excluded = vec![clinker_plan::exclusion::Exclusion {
+        name: "c".into(),
+        ignores_case: true,
+        containers: Vec::new(),
+    }];
     setup.sink.projection.scales = [("key".into(), 2)].into();
     let decimal = |text: &str| Value::Decimal(text.parse().unwrap());
     let rows = [

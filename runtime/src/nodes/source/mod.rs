@@ -5,6 +5,7 @@ mod correlation;
 mod dates;
 pub mod head;
 mod order;
+mod unchanged;
 
 use std::iter;
 use std::ops::Range;
@@ -105,7 +106,7 @@ impl<'r> SourceStage<'r> {
         typed.limit(wanted);
         let first_row = self.run.counters.read_by(self.id).add(typed.count() as u64) + 1;
         if typed.count() > 0 {
-            self.run.inputs.note_record(file.id);
+            self.run.inputs.note_record(file.id, first_row);
         }
         typed.check_day_orders(&mut lock(&file.day_orders), |warning| {
             flow.log(Level::Warn, format!("warning: {warning}"))
@@ -192,8 +193,10 @@ fn open<'r>(
 pub fn reader<'r>(run: &'r Run<'r>, reading: Reading<'r>) -> Result<Reader<'r>> {
     match &reading.source.format {
         ReadFormat::Database(selected) => run.databases.read(reading.file.source, selected, reading),
-        ReadFormat::Parquet | ReadFormat::Xlsx(_) => run.options.connectors()?.read(reading),
-        _ => formats::read(reading),
+        ReadFormat::Parquet | ReadFormat::Xlsx(_) => {
+            unchanged::read(reading, || run.options.connectors()?.read(reading))
+        }
+        _ => unchanged::read(reading, || formats::read(reading)),
     }
 }
 

@@ -86,22 +86,6 @@ impl Datasets {
     }
 }
 
-/// Events and previews are written in place, so a slip such as `--lineage in.csv` would destroy that file.
-pub fn refuse_own_file(run: &Run<'_>, path: &Path, what: &str) -> Result<()> {
-    let target = resolve(path);
-    let has_it = |&(id, node): &(NodeId, &Node)| {
-        own_datasets(run, node).iter().any(|dataset| Path::new(&dataset.name) == target)
-            || run.inputs.of(id).any(|(_, file)| resolve(&file.path) == target)
-    };
-    let owner = match run.plan.nodes().find(has_it) {
-        Some((_, node)) => format!("{} `{}`", node.kind.name(), node.name),
-        None if resolve(Path::new(&run.options.pipeline_path)) == target => "the pipeline".to_owned(),
-        None => return Ok(()),
-    };
-    let message = format!("cannot write {what} to `{}`: it is the file of {owner}", path.display());
-    Err(RunError::config(message).help("name another file"))
-}
-
 fn own_datasets(run: &Run<'_>, node: &Node) -> Vec<Dataset> {
     let options = run.options;
     // With a variable that is not set, a real run fails on its own account.

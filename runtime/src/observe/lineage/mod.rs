@@ -16,9 +16,10 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value, json};
 
 use self::columns::{SourceField, Written};
-pub use self::datasets::refuse_own_file;
 use self::datasets::{Dataset, Datasets};
 use crate::error::{Result, RunError, Status};
+use crate::platform::check_standard_output;
+use crate::publish::check_auxiliary_path;
 use crate::run::Run;
 
 const PRODUCER: &str = concat!("urn:clinker:", env!("CARGO_PKG_VERSION"));
@@ -45,10 +46,11 @@ impl Lineage {
     /// Writes `START` to `path`, where `-` is standard output.
     pub fn start(run: &Run<'_>, path: &Path) -> Result<Self> {
         let datasets = Datasets::of(run)?;
-        refuse_own_file(run, path, "lineage")?;
         let out: Box<dyn Write> = if path == Path::new("-") {
+            check_standard_output().map_err(|cause| failure(path, &cause))?;
             Box::new(io::stdout())
         } else {
+            check_auxiliary_path(run.plan, run.options, "lineage", path)?;
             Box::new(
                 File::create(path)
                     .map_err(|cause| RunError { status: Status::Config, ..failure(path, &cause) })?,
