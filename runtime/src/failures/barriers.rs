@@ -16,10 +16,10 @@ pub enum Barrier {
     /// Before `distinct`, a window, a variable's writer, a reshape, a cull or a seeded merge.
     Stateful,
     Combine,
+    Envelope,
     /// Before a time window, whose late rows reject their files. It has the node's position, since these open
     /// one at a time.
     TimeWindow(u32),
-    Envelope,
     /// Before any other aggregate.
     Totals,
     Output,

@@ -21,7 +21,7 @@ mod step;
 
 use std::sync::Arc;
 
-use clinker_plan::combine::{Combine, Combined, Matching};
+use clinker_plan::combine::{Combine, Combined, JoinStep, Matching};
 use clinker_plan::errors::Strategy;
 use clinker_plan::expr::Expr;
 use clinker_plan::{Node, Schema, Slot, Value};
@@ -159,7 +159,15 @@ impl Stage for CombineStage<'_> {
     }
 
     fn waits_for(&self, input: usize) -> Vec<usize> {
-        if input == self.join.combine.driver { self.join.order[1..].to_vec() } else { Vec::new() }
+        let Join { combine, order, .. } = &*self.join;
+        if input == combine.driver {
+            return order[1..].to_vec();
+        }
+        // Sides whose links can fail are taken one after another, or their failures would mix block by block.
+        let can_fail =
+            |step: &&JoinStep| step.links.iter().any(|link| combine.condition[link.added].column().is_none());
+        let fallible: Vec<usize> = combine.steps.iter().filter(can_fail).map(|step| step.input).collect();
+        fallible.iter().copied().filter(|&other| other < input && fallible.contains(&input)).collect()
     }
 
     fn holds(&self, input: usize) -> bool {
