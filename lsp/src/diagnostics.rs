@@ -3,50 +3,55 @@
 use std::collections::BTreeMap;
 
 use clinker_compiler::Diagnostic;
-use lsp_server::Notification;
-use serde_json::{Value, json};
+use clinker_compiler::editor::Workspace;
+use gen_lsp_types::{self as lsp, PublishDiagnosticsParams};
 
 use crate::documents::Documents;
-use crate::server::Session;
 
 /// What was last sent for each URI.
 #[derive(Default)]
-pub struct Published(BTreeMap<String, Value>);
+pub struct Published(BTreeMap<String, PublishDiagnosticsParams>);
 
 impl Published {
-    pub fn update(&mut self, session: &mut Session) -> Vec<Notification> {
-        let Some(by_file) = session.workspace.changed_diagnostics() else { return Vec::new() };
-        let documents = &session.documents;
+    /// What to send so that the editor shows the present diagnostics.
+    pub fn update(
+        &mut self,
+        workspace: &mut Workspace,
+        documents: &Documents,
+    ) -> Vec<PublishDiagnosticsParams> {
+        let Some(by_file) = workspace.changed_diagnostics() else { return Vec::new() };
         let current = by_file.iter().map(|(path, found)| {
-            let found: Value = found.iter().map(|diagnostic| convert(diagnostic, documents)).collect();
-            let mut params = json!({ "uri": documents.uri(path), "diagnostics": found });
-            if let Some(version) = documents.by_path(path).and_then(|document| document.version) {
-                params["version"] = version.into();
-            }
-            (documents.uri(path), params)
+            let params = PublishDiagnosticsParams {
+                uri: documents.uri(path),
+                version: documents.by_path(path).map(|document| document.version),
+                diagnostics: found.iter().map(|diagnostic| convert(diagnostic, documents)).collect(),
+            };
+            (params.uri.to_string(), params)
         });
         let earlier = std::mem::replace(&mut self.0, current.collect());
         let cleared = earlier.keys().filter(|uri| !self.0.contains_key(*uri));
         let changed = self.0.iter().filter(|&(uri, params)| earlier.get(uri) != Some(params));
         cleared
-            .map(|uri| json!({ "uri": uri, "diagnostics": [] }))
+            .map(|uri| PublishDiagnosticsParams::new(uri.as_str().into(), None, Vec::new()))
             .chain(changed.map(|(_, params)| params.clone()))
-            .map(|params| Notification { method: "textDocument/publishDiagnostics".into(), params })
             .collect()
     }
 }
 
-pub fn convert(diagnostic: &Diagnostic, documents: &Documents) -> Value {
+/// `diagnostic` in the protocol's terms.
+pub fn convert(diagnostic: &Diagnostic, documents: &Documents) -> lsp::Diagnostic {
+    use lsp::DiagnosticSeverity::{Error, Warning};
     let at = &diagnostic.labels[0].at;
-    let related = diagnostic.labels[1..]
-        .iter()
-        .map(|label| json!({ "location": documents.location(&label.at), "message": label.text }));
-    json!({
-        "range": documents.range(&at.file, at.span),
-        "severity": if diagnostic.is_error() { 1 } else { 2 },
-        "code": diagnostic.code.name(),
-        "source": "clinker",
-        "message": diagnostic.message_with_help(),
-        "relatedInformation": related.collect::<Value>(),
-    })
+    let related = diagnostic.labels[1..].iter().map(|label| {
+        lsp::DiagnosticRelatedInformation::new(documents.location(&label.at), label.text.clone())
+    });
+    lsp::Diagnostic {
+        range: documents.range(&at.file, at.span),
+        severity: Some(if diagnostic.is_error() { Error } else { Warning }),
+        code: Some(diagnostic.code.name().into()),
+        source: Some("clinker".into()),
+        message: diagnostic.message_with_help().into(),
+        related_information: Some(related.collect()),
+        ..Default::default()
+    }
 }

@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use clinker_compiler::diagnostic::{Location, SourceText, uri};
 use clinker_compiler::editor::{Span, resolve};
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use gen_lsp_types::{self as lsp, Position, Range, Uri};
 
 /// What a position's `character` counts.
 #[derive(Clone, Copy)]
@@ -16,51 +15,18 @@ pub enum Encoding {
     Utf16,
 }
 
-#[derive(Clone, Copy, Deserialize, Serialize)]
-pub struct Position {
-    pub line: u32,
-    pub character: u32,
-}
-
-#[derive(Clone, Copy, Deserialize, Serialize)]
-pub struct Range {
-    pub start: Position,
-    pub end: Position,
-}
-
-/// The parameters of a notification about a document.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Notice {
-    text_document: Item,
-    #[serde(default)]
-    content_changes: Vec<Change>,
-}
-
-#[derive(Deserialize)]
-pub struct Item {
-    pub uri: String,
-    version: Option<i64>,
-    #[serde(default)]
-    text: String,
-}
-
-#[derive(Deserialize)]
-struct Change {
-    range: Option<Range>,
-    text: String,
-}
-
+/// A file that the editor has open.
 pub struct Document {
-    /// As the editor spells it.
-    pub uri: String,
-    pub version: Option<i64>,
+    /// The URI as the editor spells it.
+    pub uri: Uri,
+    pub version: i32,
     pub file: Arc<SourceText>,
 }
 
+/// Every open file, and the conversions between byte offsets and the protocol's positions.
 pub struct Documents {
     encoding: Encoding,
-    /// By resolved path.
+    /// The documents by resolved path.
     open: HashMap<PathBuf, Document>,
 }
 
@@ -70,46 +36,61 @@ impl Documents {
     }
 
     /// `None` for a document that is no file.
-    pub fn open(&mut self, notice: Notice) -> Option<Arc<SourceText>> {
-        let Item { uri, version, text } = notice.text_document;
-        let file = Arc::new(SourceText::new(uri::to_path(&uri)?, text));
+    pub fn open(&mut self, params: lsp::DidOpenTextDocumentParams) -> Option<Arc<SourceText>> {
+        let lsp::TextDocumentItem { uri, version, text, .. } = params.text_document;
+        let file = Arc::new(SourceText::new(uri::to_path(uri.as_ref())?, text));
         self.open.insert(resolve(&file.path), Document { uri, version, file: file.clone() });
         Some(file)
     }
 
-    pub fn change(&mut self, notice: Notice) -> Option<Arc<SourceText>> {
-        let mut file = self.by_uri(&notice.text_document.uri)?.file.clone();
-        for Change { range, mut text } in notice.content_changes {
-            if let Some(range) = range {
-                let [start, end] = [range.start, range.end].map(|at| self.index(&file, at) as usize);
-                text = [&file.text[..start], &text, &file.text[end.max(start)..]].concat();
-            }
+    /// Applies the edits, and gives the new text.
+    pub fn change(&mut self, params: lsp::DidChangeTextDocumentParams) -> Option<Arc<SourceText>> {
+        use lsp::TextDocumentContentChangeEvent as Change;
+        let mut file = self.file(&params.text_document.text_document_identifier)?;
+        for change in params.content_changes {
+            let text = match change {
+                Change::TextDocumentContentChangeWholeDocument(change) => change.text,
+                Change::TextDocumentContentChangePartial(change) => {
+                    let [start, end] =
+                        [change.range.start, change.range.end].map(|at| self.index(&file, at) as usize);
+                    [&file.text[..start], &change.text, &file.text[end.max(start)..]].concat()
+                }
+            };
             file = Arc::new(SourceText::new(file.path.clone(), text));
         }
         let document = self.open.get_mut(&resolve(&file.path))?;
-        (document.version, document.file) = (notice.text_document.version, file.clone());
+        (document.version, document.file) = (params.text_document.version, file.clone());
         Some(file)
     }
 
-    pub fn close(&mut self, notice: Notice) -> Option<PathBuf> {
-        let path = uri::to_path(&notice.text_document.uri)?;
+    pub fn close(&mut self, params: lsp::DidCloseTextDocumentParams) -> Option<PathBuf> {
+        let path = uri::to_path(params.text_document.uri.as_ref())?;
         self.open.remove(&resolve(&path)).map(|_| path)
     }
 
-    pub fn by_uri(&self, uri: &str) -> Option<&Document> {
-        self.by_path(&uri::to_path(uri)?)
+    /// The text of a document, if it is open.
+    pub fn file(&self, document: &lsp::TextDocumentIdentifier) -> Option<Arc<SourceText>> {
+        Some(self.by_path(&uri::to_path(document.uri.as_ref())?)?.file.clone())
+    }
+
+    /// The text that a request points into, and the byte offset there.
+    pub fn cursor(&self, at: &lsp::TextDocumentPositionParams) -> Option<(Arc<SourceText>, u32)> {
+        let file = self.file(&at.text_document)?;
+        let offset = self.offset(&file, at.position);
+        Some((file, offset))
     }
 
     pub fn by_path(&self, path: &Path) -> Option<&Document> {
         self.open.get(&resolve(path))
     }
 
-    pub fn uri(&self, path: &Path) -> String {
-        self.by_path(path).map_or_else(|| uri::from_path(&resolve(path)), |document| document.uri.clone())
+    pub fn uri(&self, path: &Path) -> Uri {
+        self.by_path(path)
+            .map_or_else(|| uri::from_path(&resolve(path)).into(), |document| document.uri.clone())
     }
 
-    /// As the compiler counts, from after any byte-order mark.
-    pub fn offset(&self, file: &SourceText, position: Position) -> u32 {
+    /// The byte offset of `position` as the compiler counts: from after any byte-order mark.
+    fn offset(&self, file: &SourceText, position: Position) -> u32 {
         self.index(file, position).saturating_sub(mark_len(file))
     }
 
@@ -144,18 +125,18 @@ impl Documents {
         Range { start: self.position(file, span.start), end: self.position(file, span.end) }
     }
 
-    pub fn location(&self, at: &Location) -> Value {
-        json!({ "uri": self.uri(&at.file.path), "range": self.range(&at.file, at.span) })
+    pub fn location(&self, at: &Location) -> lsp::Location {
+        lsp::Location::new(self.uri(&at.file.path), self.range(&at.file, at.span))
     }
 
-    pub fn workspace_edit(&self, edits: &[(Location, String)]) -> Value {
-        let mut changes = HashMap::<&Path, Vec<Value>>::new();
+    pub fn workspace_edit(&self, edits: &[(Location, String)]) -> lsp::WorkspaceEdit {
+        let mut by_path = HashMap::<&Path, Vec<_>>::new();
         for (at, text) in edits {
-            let edit = json!({ "range": self.range(&at.file, at.span), "newText": text });
-            changes.entry(&at.file.path).or_default().push(edit);
+            let edit = lsp::TextEdit::new(self.range(&at.file, at.span), text.clone());
+            by_path.entry(&at.file.path).or_default().push(edit);
         }
-        let changes: Value = changes.into_iter().map(|(path, edits)| (self.uri(path), edits)).collect();
-        json!({ "changes": changes })
+        let changes = by_path.into_iter().map(|(path, edits)| (self.uri(path), edits));
+        lsp::WorkspaceEdit { changes: Some(changes.collect()), ..Default::default() }
     }
 
     fn width(&self, character: char) -> u32 {

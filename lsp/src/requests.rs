@@ -1,249 +1,231 @@
 //! Each request as a query, and its result in the protocol's terms.
 
-use std::sync::Arc;
-
-use clinker_compiler::diagnostic::SourceText;
-use clinker_compiler::editor::{Kind, Outline, Span};
+use clinker_compiler::editor::{Kind, Outline, Workspace};
+use gen_lsp_types::{self as lsp, LspRequestMethod as Method, SemanticTokenTypes as TokenType};
 use lsp_server::ErrorCode;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
+use crate::capabilities::{Client, TOKEN_TYPES};
 use crate::diagnostics;
-use crate::documents::{Item, Position, Range};
-use crate::server::{Refusal, Session, parse};
+use crate::documents::Documents;
 
-pub const TOKEN_TYPES: [&str; 11] = [
-    "keyword",
-    "operator",
-    "string",
-    "number",
-    "comment",
-    "property",
-    "variable",
-    "parameter",
-    "method",
-    "function",
-    "namespace",
-];
-pub const TOKEN_MODIFIERS: [&str; 1] = ["declaration"];
-
-/// All that any request has.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Params {
-    text_document: Item,
-    position: Option<Position>,
-    range: Option<Range>,
-    #[serde(default)]
-    new_name: String,
-    #[serde(default)]
-    context: Value,
+/// What requests are answered from.
+pub struct Session {
+    pub client: Client,
+    pub documents: Documents,
+    pub workspace: Workspace,
 }
 
-/// A request about an open document.
-struct Query<'a> {
-    session: &'a mut Session,
-    file: Arc<SourceText>,
-    /// Its range, or its position as an empty one.
-    span: Span,
-    params: Params,
-}
+/// An error response.
+pub struct Refusal(pub ErrorCode, pub String);
 
-/// `None` is the protocol's "no result".
-type Answer = Option<Result<Value, String>>;
-
+/// Sends a request to its handler. A handler's `None` is the protocol's "no result".
 pub fn answer(session: &mut Session, method: &str, params: Value) -> Result<Value, Refusal> {
-    let handler: fn(Query<'_>) -> Answer = match method {
-        "textDocument/completion" => completion,
-        "textDocument/hover" => hover,
-        "textDocument/signatureHelp" => signature_help,
-        "textDocument/definition" => definition,
-        "textDocument/references" => references,
-        "textDocument/prepareRename" => prepare_rename,
-        "textDocument/rename" => rename,
-        "textDocument/codeAction" => quick_fixes,
-        "textDocument/inlayHint" => inlay_hints,
-        "textDocument/documentSymbol" => symbols,
-        "textDocument/semanticTokens/full" => semantic_tokens,
+    let failed = |cause| Refusal(ErrorCode::RequestFailed, cause);
+    Ok(match Method::from(method) {
+        Method::TextDocumentCompletion => json(session.completion(parse(params)?)),
+        Method::TextDocumentHover => json(session.hover(parse(params)?)),
+        Method::TextDocumentSignatureHelp => json(session.signature_help(parse(params)?)),
+        Method::TextDocumentDefinition => json(session.definitions(parse(params)?)),
+        Method::TextDocumentReferences => json(session.references(parse(params)?)),
+        Method::TextDocumentPrepareRename => {
+            json(session.prepare_rename(parse(params)?).transpose().map_err(failed)?)
+        }
+        Method::TextDocumentRename => json(session.rename(parse(params)?).transpose().map_err(failed)?),
+        Method::TextDocumentCodeAction => json(session.quick_fixes(parse(params)?)),
+        Method::TextDocumentInlayHint => json(session.inlay_hints(parse(params)?)),
+        Method::TextDocumentDocumentSymbol => json(session.symbols(parse(params)?)),
+        Method::TextDocumentSemanticTokensFull => json(session.semantic_tokens(parse(params)?)),
         _ => return Err(Refusal(ErrorCode::MethodNotFound, format!("`{method}` is not supported"))),
-    };
-    let params: Params = parse(params)?;
-    let Some(document) = session.documents.by_uri(&params.text_document.uri) else { return Ok(Value::Null) };
-    let (file, range) =
-        (document.file.clone(), params.position.map(|at| Range { start: at, end: at }).or(params.range));
-    let span = range.map_or(Span::new(0, file.text.len()), |range| session.documents.span(&file, range));
-    let answer = handler(Query { session, file, span, params }).unwrap_or(Ok(Value::Null));
-    answer.map_err(|cause| Refusal(ErrorCode::RequestFailed, cause))
+    })
 }
 
-fn markdown(text: &str) -> Value {
-    json!({ "kind": "markdown", "value": text })
+/// A message's parameters as their type in the protocol.
+pub fn parse<T: DeserializeOwned>(params: Value) -> Result<T, Refusal> {
+    serde_json::from_value(params).map_err(|cause| Refusal(ErrorCode::InvalidParams, cause.to_string()))
 }
 
-fn completion(Query { session, file, span, .. }: Query<'_>) -> Answer {
-    let found = session.workspace.complete(&file.path, span.start)?;
-    let range = session.documents.range(&file, found.replace);
-    let items = found.items.iter().enumerate().map(|(index, item)| {
-        let mut converted = json!({
-            "label": item.label,
-            "kind": completion_kind(item.kind),
-            "sortText": format!("{index:05}"),
-            "filterText": item.filter,
-            "textEdit": { "range": range, "newText": item.text },
+/// A result as the JSON of a response.
+pub fn json(result: impl Serialize) -> Value {
+    serde_json::to_value(result).expect("the protocol's types are JSON")
+}
+
+fn markdown(text: &str) -> lsp::MarkupContent {
+    lsp::MarkupContent::new(lsp::MarkupKind::Markdown, text.to_owned())
+}
+
+impl Session {
+    fn completion(&mut self, params: lsp::CompletionParams) -> Option<Vec<lsp::CompletionItem>> {
+        use lsp::CompletionItemKind as Item;
+        let (file, offset) = self.documents.cursor(&params.text_document_position_params)?;
+        let found = self.workspace.complete(&file.path, offset)?;
+        let range = self.documents.range(&file, found.replace);
+        let items = found.items.iter().enumerate().map(|(index, item)| lsp::CompletionItem {
+            label: item.label.clone(),
+            kind: Some(match item.kind {
+                Kind::Method => Item::Method,
+                Kind::Function => Item::Function,
+                Kind::Column => Item::Field,
+                Kind::Variable | Kind::Parameter => Item::Variable,
+                Kind::Module => Item::Module,
+                Kind::Key => Item::Property,
+                Kind::Keyword => Item::Keyword,
+                Kind::Node => Item::Reference,
+                Kind::Word | Kind::Port => Item::EnumMember,
+                Kind::Operator | Kind::Text | Kind::Number | Kind::Comment => Item::Text,
+            }),
+            detail: item.detail.clone(),
+            documentation: item.doc.as_deref().map(|doc| markdown(doc).into()),
+            sort_text: Some(format!("{index:05}")),
+            filter_text: item.filter.clone().into(),
+            text_edit: Some(lsp::TextEdit::new(range, item.text.clone()).into()),
+            ..Default::default()
         });
-        if let Some(detail) = &item.detail {
-            converted["detail"] = json!(detail);
-        }
-        if let Some(doc) = &item.doc {
-            converted["documentation"] = markdown(doc);
-        }
-        converted
-    });
-    Some(Ok(items.collect()))
-}
-
-fn completion_kind(kind: Kind) -> u8 {
-    match kind {
-        Kind::Method => 2,
-        Kind::Function => 3,
-        Kind::Column => 5,
-        Kind::Variable | Kind::Parameter => 6,
-        Kind::Module => 9,
-        Kind::Key => 10,
-        Kind::Keyword => 14,
-        Kind::Node => 18,
-        Kind::Word | Kind::Port => 20,
-        Kind::Operator | Kind::Text | Kind::Number | Kind::Comment => 1,
+        Some(items.collect())
     }
-}
 
-fn hover(Query { session, file, span, .. }: Query<'_>) -> Answer {
-    let (span, text) = session.workspace.hover(&file.path, span.start)?;
-    Some(Ok(json!({ "range": session.documents.range(&file, span), "contents": markdown(&text) })))
-}
+    fn hover(&mut self, params: lsp::HoverParams) -> Option<lsp::Hover> {
+        let (file, offset) = self.documents.cursor(&params.text_document_position_params)?;
+        let (span, text) = self.workspace.hover(&file.path, offset)?;
+        Some(lsp::Hover::new(markdown(&text).into(), Some(self.documents.range(&file, span))))
+    }
 
-fn signature_help(Query { session, file, span, .. }: Query<'_>) -> Answer {
-    let call = session.workspace.signature(&file.path, span.start)?;
-    let parameters: Value = call.parameters.iter().map(|label| json!({ "label": label })).collect();
-    let signature =
-        json!({ "label": call.label, "documentation": markdown(&call.doc), "parameters": parameters });
-    Some(Ok(json!({ "signatures": [signature], "activeSignature": 0, "activeParameter": call.active })))
-}
+    fn signature_help(&mut self, params: lsp::SignatureHelpParams) -> Option<lsp::SignatureHelp> {
+        let (file, offset) = self.documents.cursor(&params.text_document_position_params)?;
+        let call = self.workspace.signature(&file.path, offset)?;
+        let parameters =
+            call.parameters.into_iter().map(|label| lsp::ParameterInformation::new(label.into(), None));
+        let doc = Some(markdown(&call.doc).into());
+        let signature = lsp::SignatureInformation::new(call.label, doc, Some(parameters.collect()), None);
+        Some(lsp::SignatureHelp::new(vec![signature], Some(0), Some((call.active as u32).into())))
+    }
 
-fn definition(Query { session, file, span, .. }: Query<'_>) -> Answer {
-    let places = session.workspace.definitions(&file.path, span.start)?;
-    Some(Ok(places.iter().map(|at| session.documents.location(at)).collect()))
-}
+    fn definitions(&mut self, params: lsp::DefinitionParams) -> Option<Vec<lsp::Location>> {
+        let (file, offset) = self.documents.cursor(&params.text_document_position_params)?;
+        let places = self.workspace.definitions(&file.path, offset)?;
+        Some(places.iter().map(|at| self.documents.location(at)).collect())
+    }
 
-fn references(Query { session, file, span, params }: Query<'_>) -> Answer {
-    let places =
-        session.workspace.references(&file.path, span.start, params.context["includeDeclaration"] == true)?;
-    Some(Ok(places.iter().map(|at| session.documents.location(at)).collect()))
-}
+    fn references(&mut self, params: lsp::ReferenceParams) -> Option<Vec<lsp::Location>> {
+        let (file, offset) = self.documents.cursor(&params.text_document_position_params)?;
+        let places = self.workspace.references(&file.path, offset, params.context.include_declaration)?;
+        Some(places.iter().map(|at| self.documents.location(at)).collect())
+    }
 
-fn prepare_rename(Query { session, file, span, .. }: Query<'_>) -> Answer {
-    let found = session.workspace.prepare_rename(&file.path, span.start)?;
-    Some(
-        found.map(
-            |(span, name)| json!({ "range": session.documents.range(&file, span), "placeholder": name }),
-        ),
-    )
-}
-
-fn rename(Query { session, file, span, params }: Query<'_>) -> Answer {
-    let edits = session.workspace.rename(&file.path, span.start, &params.new_name)?;
-    Some(edits.map(|edits| session.documents.workspace_edit(&edits)))
-}
-
-fn quick_fixes(Query { session, file, span, .. }: Query<'_>) -> Answer {
-    let found = session.workspace.diagnostics_at(&file.path, span);
-    let actions = found.iter().filter_map(|diagnostic| {
-        let fix = diagnostic.fix.as_ref()?;
-        Some(json!({
-            "title": fix.title,
-            "kind": "quickfix",
-            "isPreferred": fix.certain,
-            "diagnostics": [diagnostics::convert(diagnostic, &session.documents)],
-            "edit": session.documents.workspace_edit(&fix.edits),
+    fn prepare_rename(
+        &mut self,
+        params: lsp::PrepareRenameParams,
+    ) -> Option<Result<lsp::PrepareRenamePlaceholder, String>> {
+        let (file, offset) = self.documents.cursor(&params.text_document_position_params)?;
+        let found = self.workspace.prepare_rename(&file.path, offset)?;
+        Some(found.map(|(span, name)| {
+            lsp::PrepareRenamePlaceholder::new(self.documents.range(&file, span), name.to_string())
         }))
-    });
-    Some(Ok(actions.collect()))
-}
-
-fn inlay_hints(Query { session, file, span, .. }: Query<'_>) -> Answer {
-    const TYPE: u8 = 1;
-    let hints = session.workspace.type_hints(&file.path, span)?;
-    let hint = |(offset, ty): &(u32, String)| json!({ "position": session.documents.position(&file, *offset), "label": format!(": {ty}"), "kind": TYPE });
-    Some(Ok(hints.iter().map(hint).collect()))
-}
-
-fn symbols(Query { session, file, params, .. }: Query<'_>) -> Answer {
-    let outline = session.workspace.outline(&file.path)?;
-    let range = |span| session.documents.range(&file, span);
-    let kind = |symbol: &Outline| match symbol.kind {
-        Kind::Column => 8,
-        Kind::Function => 12,
-        Kind::Node => 19,
-        Kind::Port => 22,
-        _ => 13,
-    };
-    let nested = |symbol: &Outline| {
-        json!({
-            "name": symbol.name,
-            "detail": symbol.detail,
-            "kind": kind(symbol),
-            "range": range(symbol.whole),
-            "selectionRange": range(symbol.name_at),
-        })
-    };
-    let flat = |symbol: &Outline, parent: &str| {
-        let location = json!({ "uri": params.text_document.uri, "range": range(symbol.whole) });
-        json!({ "name": symbol.name, "kind": kind(symbol), "location": location, "containerName": parent })
-    };
-    let mut symbols = Vec::new();
-    for (parent, children) in &outline {
-        if session.client.nests_symbols {
-            let mut symbol = nested(parent);
-            symbol["children"] = children.iter().map(nested).collect();
-            symbols.push(symbol);
-        } else {
-            symbols.push(flat(parent, ""));
-            symbols.extend(children.iter().map(|child| flat(child, &parent.name)));
-        }
     }
-    Some(Ok(symbols.into()))
-}
 
-fn semantic_tokens(Query { session, file, .. }: Query<'_>) -> Answer {
-    let (mut data, mut last) = (Vec::new(), Position { line: 0, character: 0 });
-    for token in session.workspace.tokens(&file.path)? {
-        let name = match token.kind {
-            Kind::Keyword | Kind::Word => "keyword",
-            Kind::Operator => "operator",
-            Kind::Text => "string",
-            Kind::Number => "number",
-            Kind::Comment => "comment",
-            Kind::Column | Kind::Key => "property",
-            Kind::Variable => "variable",
-            Kind::Parameter => "parameter",
-            Kind::Method => "method",
-            Kind::Function => "function",
-            Kind::Module | Kind::Node | Kind::Port => "namespace",
+    fn rename(&mut self, params: lsp::RenameParams) -> Option<Result<lsp::WorkspaceEdit, String>> {
+        let (file, offset) = self.documents.cursor(&params.text_document_position_params)?;
+        let edits = self.workspace.rename(&file.path, offset, &params.new_name)?;
+        Some(edits.map(|edits| self.documents.workspace_edit(&edits)))
+    }
+
+    fn quick_fixes(&mut self, params: lsp::CodeActionParams) -> Option<Vec<lsp::CodeAction>> {
+        let file = self.documents.file(&params.text_document)?;
+        let found = self.workspace.diagnostics_at(&file.path, self.documents.span(&file, params.range));
+        let actions = found.iter().filter_map(|diagnostic| {
+            let fix = diagnostic.fix.as_ref()?;
+            Some(lsp::CodeAction {
+                title: fix.title.clone(),
+                kind: Some(lsp::CodeActionKind::QuickFix),
+                is_preferred: Some(fix.certain),
+                diagnostics: Some(vec![diagnostics::convert(diagnostic, &self.documents)]),
+                edit: Some(self.documents.workspace_edit(&fix.edits)),
+                ..Default::default()
+            })
+        });
+        Some(actions.collect())
+    }
+
+    fn inlay_hints(&mut self, params: lsp::InlayHintParams) -> Option<Vec<lsp::InlayHint>> {
+        let file = self.documents.file(&params.text_document)?;
+        let hints = self.workspace.type_hints(&file.path, self.documents.span(&file, params.range))?;
+        let hint = |(offset, ty): (u32, String)| {
+            let (at, label) = (self.documents.position(&file, offset), format!(": {ty}").into());
+            lsp::InlayHint::new(at, label, Some(lsp::InlayHintKind::Type), None, None, None, None, None)
         };
-        let Range { start, end } = session.documents.range(&file, token.span);
-        // A token may not span lines, as a string can in a folded scalar.
-        if start.line == end.line {
-            let column = start.character - if start.line == last.line { last.character } else { 0 };
-            let ty = TOKEN_TYPES.iter().position(|listed| *listed == name)? as u32;
-            data.extend([
-                start.line - last.line,
-                column,
-                end.character - start.character,
-                ty,
-                token.defines.into(),
-            ]);
-            last = start;
-        }
+        Some(hints.into_iter().map(hint).collect())
     }
-    Some(Ok(json!({ "data": data })))
+
+    fn symbols(&mut self, params: lsp::DocumentSymbolParams) -> Option<lsp::DocumentSymbolResponse> {
+        let file = self.documents.file(&params.text_document)?;
+        let outline = self.workspace.outline(&file.path)?;
+        let range = |span| self.documents.range(&file, span);
+        let kind = |symbol: &Outline| match symbol.kind {
+            Kind::Column => lsp::SymbolKind::Field,
+            Kind::Function => lsp::SymbolKind::Function,
+            Kind::Node => lsp::SymbolKind::Object,
+            Kind::Port => lsp::SymbolKind::EnumMember,
+            _ => lsp::SymbolKind::Variable,
+        };
+        let nested = |symbol: &Outline, children| {
+            let (name, detail) = (symbol.name.to_string(), Some(symbol.detail.to_string()));
+            let (whole, name_at) = (range(symbol.whole), range(symbol.name_at));
+            lsp::DocumentSymbol::new(name, detail, kind(symbol), None, None, whole, name_at, children)
+        };
+        let flat = |symbol: &Outline, parent: &str| {
+            let location = lsp::Location::new(params.text_document.uri.clone(), range(symbol.whole));
+            let base = lsp::BaseSymbolInformation::new(
+                symbol.name.to_string(),
+                kind(symbol),
+                None,
+                Some(parent.into()),
+            );
+            lsp::SymbolInformation::new(None, location, base)
+        };
+        let (mut trees, mut list) = (Vec::new(), Vec::new());
+        for (parent, children) in &outline {
+            if self.client.nests_symbols {
+                trees.push(nested(parent, Some(children.iter().map(|child| nested(child, None)).collect())));
+            } else {
+                list.push(flat(parent, ""));
+                list.extend(children.iter().map(|child| flat(child, &parent.name)));
+            }
+        }
+        Some(if self.client.nests_symbols { trees.into() } else { list.into() })
+    }
+
+    fn semantic_tokens(&mut self, params: lsp::SemanticTokensParams) -> Option<lsp::SemanticTokens> {
+        let file = self.documents.file(&params.text_document)?;
+        let (mut data, mut last) = (Vec::new(), lsp::Position::default());
+        for token in self.workspace.tokens(&file.path)? {
+            let ty = match token.kind {
+                Kind::Keyword | Kind::Word => TokenType::Keyword,
+                Kind::Operator => TokenType::Operator,
+                Kind::Text => TokenType::String,
+                Kind::Number => TokenType::Number,
+                Kind::Comment => TokenType::Comment,
+                Kind::Column | Kind::Key => TokenType::Property,
+                Kind::Variable => TokenType::Variable,
+                Kind::Parameter => TokenType::Parameter,
+                Kind::Method => TokenType::Method,
+                Kind::Function => TokenType::Function,
+                Kind::Module | Kind::Node | Kind::Port => TokenType::Namespace,
+            };
+            let lsp::Range { start, end } = self.documents.range(&file, token.span);
+            // A token may not span lines, as a string can in a folded scalar.
+            if start.line == end.line {
+                data.push(lsp::SemanticToken {
+                    delta_line: start.line - last.line,
+                    delta_start: start.character - if start.line == last.line { last.character } else { 0 },
+                    length: end.character - start.character,
+                    token_type: TOKEN_TYPES.iter().position(|listed| *listed == ty)? as u32,
+                    token_modifiers_bitset: token.defines.into(),
+                });
+                last = start;
+            }
+        }
+        Some(lsp::SemanticTokens::new(None, data))
+    }
 }

@@ -7,25 +7,18 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::Receiver;
 
 use clinker_compiler::editor::{Configure, Workspace};
+use gen_lsp_types::{self as lsp, LspNotificationMethod as Notice, LspRequestMethod as Method};
 use lsp_server::{ErrorCode, Message, Notification, Request, RequestId, Response};
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::capabilities::{self, Client};
 use crate::diagnostics::Published;
 use crate::documents::Documents;
-
-/// What requests are answered from.
-pub struct Session {
-    pub client: Client,
-    pub documents: Documents,
-    pub workspace: Workspace,
-}
-
-pub struct Refusal(pub ErrorCode, pub String);
+use crate::requests::{Refusal, Session, json, parse};
 
 type Answer = fn(&mut Session, &str, Value) -> Result<Value, Refusal>;
 
+/// Serves messages until the client leaves. Returns whether it sent `shutdown` first.
 pub fn run(
     inbox: &Receiver<io::Result<Message>>,
     output: &mut impl Write,
@@ -40,9 +33,12 @@ pub fn run(
         }
         let Some(message) = queue.pop_front() else {
             if let Some(session) = session.as_mut().filter(|_| !shut_down) {
-                let updates = guarded(|| Ok(published.update(session)));
-                let updates = updates.unwrap_or_else(|refusal| vec![log(refusal)]);
-                updates.into_iter().try_for_each(|update| Message::from(update).write(output))?;
+                match guarded(|| Ok(published.update(&mut session.workspace, &session.documents))) {
+                    Ok(updates) => updates.into_iter().try_for_each(|update| {
+                        notify::<lsp::PublishDiagnosticsNotification>(update, output)
+                    })?,
+                    Err(refusal) => log(refusal, output)?,
+                }
             }
             let Ok(message) = inbox.recv() else { return Ok(shut_down) };
             enqueue(message?, &mut queue, output)?;
@@ -50,21 +46,21 @@ pub fn run(
         };
         match message {
             Message::Request(Request { id, method, params }) => {
-                let result = match (&*method, &mut session) {
+                let result = match (Method::from(&*method), &mut session) {
                     _ if shut_down => {
                         Err(Refusal(ErrorCode::InvalidRequest, "the server is shut down".into()))
                     }
-                    ("initialize", None) => {
-                        let client = Client::new(&params);
+                    (Method::Initialize, None) => parse(params).map(|params: lsp::InitializeParams| {
                         let workspace = Workspace::new(capabilities::roots(&params), configure.clone());
+                        let client = Client::new(params.capabilities);
                         session =
                             Some(Session { client, documents: Documents::new(client.encoding), workspace });
-                        Ok(capabilities::of_server(client))
-                    }
+                        json(capabilities::of_server(client))
+                    }),
                     (_, None) => {
                         Err(Refusal(ErrorCode::ServerNotInitialized, "send `initialize` first".into()))
                     }
-                    ("shutdown", _) => {
+                    (Method::Shutdown, _) => {
                         shut_down = true;
                         Ok(Value::Null)
                     }
@@ -72,18 +68,20 @@ pub fn run(
                 };
                 respond(id, result, output)?;
             }
-            Message::Notification(Notification { method, params }) => match (&*method, &mut session) {
-                ("exit", _) => return Ok(shut_down),
-                ("initialized", Some(session)) if session.client.watches_files => {
-                    Message::from(capabilities::watch_files()).write(output)?;
-                }
-                (_, Some(session)) => {
-                    if let Err(refusal) = guarded(|| session.notice(&method, params)) {
-                        Message::from(log(refusal)).write(output)?;
+            Message::Notification(Notification { method, params }) => {
+                match (Notice::from(&*method), &mut session) {
+                    (Notice::Exit, _) => return Ok(shut_down),
+                    (Notice::Initialized, Some(session)) if session.client.watches_files => {
+                        Message::from(capabilities::watch_files()).write(output)?;
                     }
+                    (notice, Some(session)) => {
+                        if let Err(refusal) = guarded(|| take_notice(session, notice, params)) {
+                            log(refusal, output)?;
+                        }
+                    }
+                    (_, None) => {}
                 }
-                (_, None) => {}
-            },
+            }
             Message::Response(_) => {}
         }
     }
@@ -91,8 +89,10 @@ pub fn run(
 
 fn enqueue(message: Message, queue: &mut VecDeque<Message>, output: &mut impl Write) -> io::Result<()> {
     match message {
-        Message::Notification(notice) if notice.method == "$/cancelRequest" => {
-            let Ok(id) = parse::<RequestId>(notice.params["id"].clone()) else { return Ok(()) };
+        Message::Notification(notice) if Notice::from(&*notice.method) == Notice::CancelRequest => {
+            let id = parse(notice.params)
+                .and_then(|params: lsp::CancelParams| parse::<RequestId>(json(params.id)));
+            let Ok(id) = id else { return Ok(()) };
             let is_it = |queued: &Message| matches!(queued, Message::Request(request) if request.id == id);
             if queue.iter().position(is_it).and_then(|index| queue.remove(index)).is_some() {
                 respond(id, Err(Refusal(ErrorCode::RequestCanceled, "cancelled".into())), output)?;
@@ -103,37 +103,25 @@ fn enqueue(message: Message, queue: &mut VecDeque<Message>, output: &mut impl Wr
     Ok(())
 }
 
-impl Session {
-    fn notice(&mut self, method: &str, params: Value) -> Result<(), Refusal> {
-        let Self { documents, workspace, .. } = self;
-        match method {
-            "textDocument/didOpen" => {
-                documents
-                    .open(parse(params)?)
-                    .into_iter()
-                    .for_each(|file| workspace.edit(&file.path, &file.text));
-            }
-            "textDocument/didChange" => {
-                documents
-                    .change(parse(params)?)
-                    .into_iter()
-                    .for_each(|file| workspace.edit(&file.path, &file.text));
-            }
-            "textDocument/didClose" => {
-                documents.close(parse(params)?).into_iter().for_each(|path| workspace.close(&path));
-            }
-            "textDocument/didSave" | "workspace/didChangeWatchedFiles" => workspace.reload(),
-            _ => {}
+fn take_notice(session: &mut Session, notice: Notice<'_>, params: Value) -> Result<(), Refusal> {
+    let Session { documents, workspace, .. } = session;
+    match notice {
+        Notice::TextDocumentDidOpen => {
+            documents.open(parse(params)?).iter().for_each(|file| workspace.edit(&file.path, &file.text))
         }
-        Ok(())
+        Notice::TextDocumentDidChange => {
+            documents.change(parse(params)?).iter().for_each(|file| workspace.edit(&file.path, &file.text))
+        }
+        Notice::TextDocumentDidClose => {
+            documents.close(parse(params)?).iter().for_each(|path| workspace.close(path))
+        }
+        Notice::TextDocumentDidSave | Notice::WorkspaceDidChangeWatchedFiles => workspace.reload(),
+        _ => {}
     }
+    Ok(())
 }
 
-pub fn parse<T: DeserializeOwned>(params: Value) -> Result<T, Refusal> {
-    serde_json::from_value(params).map_err(|cause| Refusal(ErrorCode::InvalidParams, cause.to_string()))
-}
-
-/// Salsa keeps no result of a query that unwinds, so the session stays sound.
+/// Turns a panic into an error. Salsa keeps no result of a query that unwinds, so the session stays valid.
 fn guarded<T>(work: impl FnOnce() -> Result<T, Refusal>) -> Result<T, Refusal> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
         Err(Refusal(
@@ -151,8 +139,15 @@ fn respond(id: RequestId, result: Result<Value, Refusal>, output: &mut impl Writ
     Message::from(response).write(output)
 }
 
-fn log(Refusal(_, message): Refusal) -> Notification {
-    Notification::new("window/logMessage".into(), json!({ "type": 1, "message": message }))
+fn notify<N: lsp::Notification>(params: N::Params, output: &mut impl Write) -> io::Result<()> {
+    Message::from(Notification::new(N::METHOD.to_string(), params)).write(output)
+}
+
+fn log(Refusal(_, message): Refusal, output: &mut impl Write) -> io::Result<()> {
+    notify::<lsp::LogMessageNotification>(
+        lsp::LogMessageParams::new(lsp::MessageType::Error, message),
+        output,
+    )
 }
 
 #[cfg(test)]
@@ -160,13 +155,14 @@ mod tests {
     use std::sync::{Arc, mpsc};
 
     use clinker_compiler::Options;
+    use serde_json::json;
 
     use super::*;
 
     /// Queues every message before the server starts, and gives the id and error code of each response.
     fn responses(messages: &[Value]) -> Vec<Value> {
         let (sender, inbox) = mpsc::channel();
-        let start = json!({ "id": 0, "method": "initialize", "params": {} });
+        let start = json!({ "id": 0, "method": "initialize", "params": { "capabilities": {} } });
         for message in [&start].into_iter().chain(messages) {
             sender.send(Ok(serde_json::from_value(message.clone()).unwrap())).unwrap();
         }
@@ -182,15 +178,14 @@ mod tests {
 
     #[test]
     fn a_panic_fails_its_request_alone() {
-        let sent =
-            responses(&[json!({ "id": 1, "method": "faulty" }), json!({ "id": 2, "method": "sound" })]);
+        let sent = responses(&[json!({ "id": 1, "method": "faulty" }), json!({ "id": 2, "method": "fine" })]);
         assert_eq!(sent, [json!([1, -32603]), json!([2, null])]);
     }
 
     #[test]
     fn a_cancelled_request_is_not_started() {
         let sent = responses(&[
-            json!({ "id": 1, "method": "sound" }),
+            json!({ "id": 1, "method": "fine" }),
             json!({ "id": 2, "method": "faulty" }),
             json!({ "method": "$/cancelRequest", "params": { "id": 2 } }),
         ]);

@@ -95,6 +95,12 @@ impl Editor {
         self.try_ask(method, json!({})).unwrap()
     }
 
+    /// The code actions at the cursor.
+    pub fn quick_fixes(&mut self) -> Value {
+        let range = json!({ "start": self.cursor["position"], "end": self.cursor["position"] });
+        self.try_ask("codeAction", json!({ "range": range, "context": { "diagnostics": [] } })).unwrap()
+    }
+
     /// Opens a document, or replaces its text.
     pub fn open(&mut self, name: &str, marked: &str) {
         let (uri, text) = (self.uri(name), marked.replace('‸', ""));

@@ -38,7 +38,7 @@ fn at(marked: &str) -> Editor {
 fn mistakes_are_shown_and_other_files_left_alone() {
     assert_eq!(changed("[worth]", "[wort]").codes("job.conf"), ["E806"]);
     let mut editor = Editor::start();
-    editor.open("nginx.conf", "server {\n  listen 80;\n}\n");
+    editor.open("nginx.conf", "server {\n  ‸listen 80;\n}\n");
     assert!(editor.ask("hover").is_null() && !editor.has_diagnostics("nginx.conf"));
 }
 

@@ -102,13 +102,10 @@ fn quick_fixes_mend_the_mistake_at_the_cursor() {
         ("exclude:", "ex‸lude:", "exclude: [customer]", false),
     ] {
         let mut editor = changed(old, new);
-        let actions = editor.ask("codeAction");
+        let actions = editor.quick_fixes();
         assert_eq!(texts(&actions, "kind"), ["quickfix"], "{new}");
         assert_eq!(editor.changed_lines(&actions[0]["edit"]), [mended]);
         assert_eq!(actions[0]["isPreferred"], certain);
     }
-    assert_eq!(
-        changed("type: sink\n    name: out", "type: output\n    name: o‸ut").ask("codeAction"),
-        json!([])
-    );
+    assert_eq!(changed("type: sink\n    name: out", "type: output\n    name: o‸ut").quick_fixes(), json!([]));
 }
