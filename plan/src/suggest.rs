@@ -2,14 +2,23 @@
 
 /// The candidate nearest to `name`, if any is a near miss. Case is ignored, and the earliest wins a tie.
 pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let length = name.chars().count();
+    within(length.div_ceil(3).min(4).min(length.checked_sub(1)?), name, candidates)
+}
+
+/// The nearest of the candidates that are at most `edits` edits from `name`, ignoring case.
+pub fn within<'a>(
+    edits: usize,
+    name: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
     let name = name.to_lowercase();
     let length = name.chars().count();
-    let reach = length.div_ceil(3).min(4);
-    let distances =
-        candidates.into_iter().filter(|candidate| candidate.chars().count().abs_diff(length) <= reach);
-    distances
+    candidates
+        .into_iter()
+        .filter(|candidate| candidate.chars().count().abs_diff(length) <= edits)
         .map(|candidate| (strsim::osa_distance(&name, &candidate.to_lowercase()), candidate))
-        .filter(|&(distance, _)| distance <= reach && distance < length)
+        .filter(|&(distance, _)| distance <= edits)
         .min_by_key(|&(distance, _)| distance)
         .map(|(_, candidate)| candidate)
 }

@@ -81,6 +81,82 @@ fn sql_follows_its_rules_for_numbers_and_nulls() {
 }
 
 #[test]
+fn sql_compares_numbers_by_exact_value() {
+    let source = r#"FakeSource {
+      schema { fields { i = bigint, f = double, d = "decimal(20, 0)" } }
+      rows = [{ fields = [9007199254740993, 9007199254740992.0, 9007199254740993] }, { fields = [3, 3.0, 3] }, { fields = [3, null, 3] }]
+    }"#;
+    let items = "i = f, f < i, i <> f, d > f, i in (f, 1), f between i and i, case i when f then 1 else 0 end, i > 9007199254740992.0, f = 9007199254740993";
+    let text = format!(
+        "source {{ {source} }}, transform {{ Sql {{ query = \"select {items} from dual\" }} }}, sink {{ Console {{}} }}"
+    );
+    assert_eq!(
+        printed(run(&Job::new(), &text, &[])),
+        "false, true, true, true, false, false, 0, true, false / true, false, false, false, true, true, 1, false, false / false, false, true, false, false, false, 0, false, false"
+    );
+}
+
+#[test]
+fn a_value_that_would_not_read_back_fails_the_sink() {
+    for (ty, value, options, cause) in [
+        ("string", r#""a\rb""#, "file_format_type = text", Some("row_delimiter")),
+        ("string", r#""a\nb""#, r#"file_format_type = text, row_delimiter = ";""#, None),
+        ("string", r#""a|""#, r#"file_format_type = text, field_delimiter = "||""#, Some("field_delimiter")),
+        ("string", r#""a|b\"""#, r#"file_format_type = text, field_delimiter = "||""#, None),
+        ("date", "2031-05-06", r#"file_format_type = text, field_delimiter = "-""#, Some("field_delimiter")),
+        (r#""array<string>""#, r#"["a\u0001"]"#, "file_format_type = text", Some("field_delimiter")),
+        (r#""array<string>""#, r#"["a\u0002b"]"#, "file_format_type = csv", Some("U+0002")),
+        (r#""map<string, int>""#, r#"{ "a\u0003" = 1 }"#, "file_format_type = text", Some("U+0003")),
+    ] {
+        let source = format!(
+            "FakeSource {{ schema {{ fields {{ own = {ty}, n = int }} }}, rows = [{{ fields = [{value}, 1] }}] }}"
+        );
+        let outcome = run(
+            &Job::new(),
+            &format!("source {{ {source} }}, sink {{ LocalFile {{ path = out, {options} }} }}"),
+            &[],
+        );
+        match cause {
+            Some(cause) => ends(outcome, 4, &["`own`", cause]),
+            None => ends(outcome, 0, &[]),
+        };
+    }
+}
+
+/// Prints `in/data`, which holds `content`, as the columns `order_id` and `currency`.
+fn read(options: &str, content: &str) -> Outcome {
+    let (job, schema) = (Job::new(), "schema { fields { order_id = int, currency = string } }");
+    job.write("in/data", content);
+    run(
+        &job,
+        &format!("source {{ LocalFile {{ path = in, {schema}, {options} }} }}, sink {{ Console {{}} }}"),
+        &[],
+    )
+}
+
+#[test]
+fn a_file_with_two_readings_fails() {
+    let (csv, header) = ("file_format_type = csv", "file_format_type = csv, csv_use_header_line = true");
+    let skipping = "file_format_type = text, skip_header_row_number = 2";
+    for (options, content, expected) in [
+        (csv, "1\n2,EUR", "1,  / 2, EUR"),
+        (header, "note,order_id\nx,1", "1, "),
+        (skipping, "a\nb\n", ""),
+        (skipping, "", ""),
+    ] {
+        assert_eq!(printed(read(options, content)), expected, "{content}");
+    }
+    for (options, content, cause) in [
+        (csv, "1,EUR\n2,EUR,", "3 cells"),
+        (header, "order_id\n1,EUR", "2 cells"),
+        (skipping, "a\n", "skip_header_row_number"),
+        ("file_format_type = csv, filename_extension = csv", "1,EUR", "filename_extension"),
+    ] {
+        ends(read(options, content), 4, &[cause]);
+    }
+}
+
+#[test]
 fn a_column_may_have_the_name_of_a_keyword() {
     let names = ["user", "date", "value", "key", "position", "left", "order", "interval", "time", "level"];
     let source = format!(

@@ -1,10 +1,29 @@
 //! How a SeaTunnel job is told that a name is not ours. SeaTunnel has far more plugins and options, so an unknown
-//! value is unsupported rather than wrong, and an unknown option only draws a warning.
+//! value is unsupported rather than wrong, and an unknown option only draws a warning, unless it is a slip.
+
+use clinker_plan::suggest;
 
 use super::{Presence, Setting};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 
+/// The option with an effect that lies within two edits of `name`, if `record` has no option called `name`.
+pub fn slip_for(record: Setting<'_>, name: &str) -> Option<&'static str> {
+    let tag = record.variant().map(|_| "type");
+    let effective = record.keys().filter(|key| !key.is_hint() && Some(key.name) != tag);
+    let near = suggest::within(2, name, effective.map(|key| key.name));
+    near.filter(|_| !record.keys().any(|key| key.is_called(name)))
+}
+
 pub fn unknown_option(record: Setting<'_>, name: Setting<'_>, text: &str) -> Diagnostic<Loc> {
+    if let Some(meant) = slip_for(record, text) {
+        let message = format!("unknown option `{text}`, which is nearly `{meant}`");
+        let diagnostic =
+            Diagnostic::new(Code::E502, name.loc(), message).expecting(text, options(record)).unless_stored();
+        return match options(record).any(|option| option == meant) {
+            true => diagnostic.suggest(format!("write `{meant}`"), name.loc(), meant),
+            false => diagnostic.help(format!("remove it; `{meant}` is unsupported here")),
+        };
+    }
     Diagnostic::new(Code::W800, name.loc(), format!("unknown option `{text}`, which is ignored"))
         .did_you_mean(text, options(record))
 }

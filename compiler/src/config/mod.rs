@@ -13,6 +13,7 @@ mod setting;
 mod validate;
 
 pub use document::Document;
+pub use job::slip_for;
 pub use json_schema::json_schema;
 pub use placeholders::Substituted;
 pub use setting::Setting;
@@ -98,6 +99,8 @@ pub struct Variant {
 }
 
 impl Key {
+    const HINT: &str = "A hint, with no effect.";
+
     pub const fn new(name: &'static str, shape: Shape, doc: &'static str) -> Self {
         Self { name, shape, doc, presence: Presence::Optional, code: None, retired: &[] }
     }
@@ -112,7 +115,11 @@ impl Key {
     }
 
     pub const fn hint(name: &'static str) -> Self {
-        Self::new(name, Shape::Anything, "A hint, with no effect.")
+        Self::new(name, Shape::Anything, Self::HINT)
+    }
+
+    pub fn is_hint(&self) -> bool {
+        self.doc == Self::HINT
     }
 
     /// A name that ends in `*` stands for all that start so.

@@ -127,6 +127,7 @@ impl Validator<'_> {
                     self.report.add(job::unsupported_option(record, name, text))
                 }
                 None if record.is_in_job() && keys_are_known => {
+                    misspelt.extend(job::slip_for(record, text).map(str::to_owned));
                     self.report.add(job::unknown_option(record, name, text))
                 }
                 Some(key) => self.key(record.child(key), key),

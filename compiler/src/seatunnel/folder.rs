@@ -2,9 +2,9 @@
 
 use std::num::NonZeroU64;
 
-use clinker_plan::Slot;
 use clinker_plan::seatunnel::{Folder, Layout, OldFiles, PartitionPart, StemPart, Style};
 use clinker_plan::sink::Target;
+use clinker_plan::{Name, Slot};
 
 use super::local_file::{FORMAT, SPELLING, date_pattern, dates, layout};
 use super::nodes::Lowered;
@@ -115,16 +115,21 @@ pub fn lower(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> 
             _ => OldFiles::Keep,
         },
     };
-    let header = config
+    let header: Option<Vec<Name>> = config
         .get("enable_header_write")
         .flag()
         .then(|| columns.iter().map(|&column| input.name_of(column).clone()).collect());
-    let style = Style::File {
-        layout,
-        dates: dates?,
-        row_delimiter: config.get("row_delimiter").text()?.to_owned(),
-        header,
-    };
+    let row_delimiter = config.get("row_delimiter").text()?;
+    if let (Layout::Text(delimiter), Some(names)) = (&layout, &header) {
+        let delimiters = [delimiter, row_delimiter].into_iter().filter(|delimiter| !delimiter.is_empty());
+        for name in names.iter().filter(|name| delimiters.clone().any(|delimiter| name.contains(delimiter))) {
+            let message = format!("the name `{name}` holds a delimiter, which a `text` header cannot quote");
+            let diagnostic =
+                Diagnostic::new(Code::E806, config.get("enable_header_write").key_loc(), message);
+            report.add(diagnostic.help("rename the column, or set `file_format_type = csv`").unless_stored());
+        }
+    }
+    let style = Style::File { layout, dates: dates?, row_delimiter: row_delimiter.to_owned(), header };
     Some(Lowered::sink(input, &columns, Some(style), Target::Folder(folder.into())))
 }
 

@@ -99,6 +99,7 @@ fn learned(plugin: &mut Plugin<'_>, source: &DatabaseSource) -> Option<Table> {
     };
     (table.primary_key, table.unique_key) =
         (places(primary_key), unique_keys.first().map(places).unwrap_or_default());
+    table.candidate_key = table.unique_key.clone();
     Some(table)
 }
 
@@ -115,7 +116,7 @@ pub fn sink(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> {
             let (input, list) = (input?, config.get("primary_keys"));
             let key = match list.is_given() {
                 true => input.find_all(placeholders::names(list, input)?, "primary_keys", report)?,
-                false if input.primary_key.is_empty() => input.unique_key.clone(),
+                false if input.primary_key.is_empty() => input.candidate_key.clone(),
                 false => input.primary_key.clone(),
             };
             Load::Table(TableLoad {
@@ -138,19 +139,15 @@ pub fn sink(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> {
 fn subject<'a>(config: Setting<'a>, input: Option<&Table>, report: &mut Report) -> Option<Subject<'a>> {
     let [generates, table, query] = ["generate_sink_sql", "table", "query"].map(|key| config.get(key));
     match (generates.flag(), query.is_given(), table.is_given()) {
-        (true, true, _) => report.fail(
-            Diagnostic::new(
-                Code::E752,
-                query.key_loc(),
-                "`query` does not go with `generate_sink_sql = true`",
-            )
-            .label(generates.key_loc(), "the other")
-            .help("keep one of them"),
-        ),
-        (false, true, has_table) => {
-            let diagnostic =
-                Diagnostic::new(Code::W803, table.key_loc(), "`table` is ignored, as there is a `query`");
-            report.diagnostics.extend(has_table.then(|| diagnostic.help("remove one of them")));
+        (_, true, _) => {
+            let overridden = [("table", table.is_given()), ("generate_sink_sql", generates.flag())];
+            for (key, _) in overridden.into_iter().filter(|(_, is_set)| *is_set) {
+                let message = format!("`{key}` is ignored, as there is a `query`");
+                report.add(
+                    Diagnostic::new(Code::W803, config.get(key).key_loc(), message)
+                        .help("remove one of them"),
+                );
+            }
             query.text().map(Subject::Query)
         }
         (_, false, true) => table_name(table, report).map(Subject::Table),

@@ -114,6 +114,10 @@ const COMMON: &[Key] = &[
 pub const RENAMED: [(&str, &str); 2] =
     [("source_table_name", "plugin_input"), ("result_table_name", "plugin_output")];
 
+/// The unsupported options that take the place of others, such as a `schema` or a `query`.
+pub const SUBSTITUTES: [&str; 5] =
+    ["tables_configs", "table_list", "table_transform", "metadata_table_id", "metadata_datasource_id"];
+
 /// The options that have `${..}` forms of their own.
 pub const KEEP_UNRESOLVED: [&str; 3] = ["file_name_expression", "partition_dir_expression", "replacement"];
 

@@ -70,7 +70,7 @@ pub fn lower(plugin: &mut Plugin<'_>) -> Option<Lowered> {
         }
         None => (
             Table { columns: [("content".into(), DataType::String.into())].into(), ..Table::default() },
-            Some(Layout::Lines),
+            layout.map(|_| Layout::Lines),
         ),
     };
     let has_list = config.get("read_columns").items().next().is_some();

@@ -35,7 +35,7 @@ pub use self::keys::JOB;
 use self::nodes::{Lowered, Nodes};
 use self::table::Table;
 pub use self::tree::job_tree;
-use crate::config::{Document, Setting, validate};
+use crate::config::{Document, Presence, Setting, validate};
 use crate::diagnostic::{Code, Diagnostic, Fix, Loc, SourceText};
 use crate::nodes::{Checked, Stream};
 use crate::pipeline::{self, Analysis, Header};
@@ -99,7 +99,8 @@ pub fn check(db: &dyn Db, job: Job, analysis: &mut Analysis) {
         let own = (vertex.kind == Some("sink"))
             .then(|| placeholders::filled(tree, vertex.item, table, &mut report));
         let config = own.as_ref().map_or(written, |own: &Document<'_>| own.at(vertex.item, written.declared));
-        validate(config, "it", &mut report);
+        let is_understood = validate_plugin(config, options, &mut report);
+        let validated = report.diagnostics.len();
         let inputs =
             vertex.inputs.iter().flatten().map(|link| graph.vertices[link.from].name.clone()).collect();
         let mut plugin = Plugin {
@@ -112,7 +113,14 @@ pub fn check(db: &dyn Db, job: Job, analysis: &mut Analysis) {
             unlearned: &mut analysis.unlearned,
             report,
         };
-        outputs[index] = plugin.lower(vertex.kind, table).and_then(|lowered| nodes.add(lowered, input));
+        let lowered = plugin.lower(vertex.kind, table).filter(|_| is_understood);
+        outputs[index] = lowered.and_then(|lowered| nodes.add(lowered, input));
+        if !is_understood {
+            let is_about_a_missing_option = |found: &mut Diagnostic<Loc>| {
+                matches!(found.code, Code::E503 | Code::E511 | Code::E752 | Code::E754)
+            };
+            plugin.report.diagnostics.extract_if(validated.., is_about_a_missing_option).for_each(drop);
+        }
 
         let (mut report, title) = (plugin.report, wiring::title(vertex, written));
         report.diagnostics.iter_mut().for_each(|found| found.message.insert_str(0, &format!("{title}: ")));
@@ -143,6 +151,26 @@ pub fn check(db: &dyn Db, job: Job, analysis: &mut Analysis) {
     // No plan may lack a plugin.
     analysis.header.take_if(|_| outputs.iter().any(Option::is_none));
     analysis.vertices = graph.vertices;
+}
+
+/// Returns `false` if an option that is misspelt or unsupported leaves it open what the plugin would do. What it
+/// then seems to lack is not reported, and nothing downstream is checked.
+fn validate_plugin(config: Setting<'_>, options: &Options, report: &mut Report) -> bool {
+    validate(config, "it", report);
+    let is_refused = |name: &str| {
+        let key = config.keys().find(|key| key.name == name);
+        config.get(name).is_given() && key.is_some_and(|key| matches!(key.presence, Presence::Refused(_)))
+    };
+    let format = config.get("file_format_type");
+    let has_foreign_format = config.variant() == Some("LocalFile") && format.word() != format.text();
+    let has_substitute = keys::SUBSTITUTES.into_iter().any(is_refused);
+    report.diagnostics.retain(|found| match found.code {
+        Code::E503 => !has_substitute,
+        Code::W800 => !has_foreign_format,
+        _ => true,
+    });
+    let has_slip = !options.stored && report.diagnostics.iter().any(|found| found.code == Code::E502);
+    !(has_foreign_format || has_substitute || has_slip)
 }
 
 fn header(env: Setting<'_>, source: &SourceText, options: &Options, report: &mut Report) -> Option<Header> {

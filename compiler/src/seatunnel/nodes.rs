@@ -39,8 +39,7 @@ pub struct Selection {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
     Input(usize),
-    /// With the input column that it stands for in a key, if any.
-    Computed(ExprId, Option<usize>),
+    Computed(ExprId),
 }
 
 impl Selection {
@@ -192,7 +191,8 @@ impl Nodes {
         if others.is_empty() {
             return Some((*id, first.clone()));
         }
-        let mut table = Table::clone(first);
+        // A key of each data set is no key of their union.
+        let mut table = first.with_columns(first.columns.clone(), |_| None);
         for ((name, _, other), item) in others.iter().zip(list.items().skip(1)) {
             let shape = |table: &Table, index| {
                 table.columns.get_index(index).map(|(name, column)| (name.clone(), column.ty.ours()))
@@ -229,13 +229,6 @@ impl Nodes {
                     .cloned()
                     .collect::<Vec<_>>(),
             );
-            for (own, theirs) in
-                [(&mut table.primary_key, &other.primary_key), (&mut table.unique_key, &other.unique_key)]
-            {
-                if own != theirs {
-                    own.clear();
-                }
-            }
         }
         let merge = Merge { layouts: vec![layout(table.all()); inputs.len()], seed: None };
         let ids: Vec<_> = inputs.iter().map(|(_, id, _)| *id).collect();
@@ -262,7 +255,7 @@ impl Nodes {
         actions.extend(filter.map(Action::Filter));
         let slot = |(name, (column, origin)): (&Name, &(Column, Origin))| match *origin {
             Origin::Input(slot) => slot,
-            Origin::Computed(value, _) => {
+            Origin::Computed(value) => {
                 actions.push(Action::Emit(Slot(schema.fields.len() as u32), value));
                 schema.fields.push(column.field(if input.columns.contains_key(name) {
                     format!("new {name}").into()
@@ -273,10 +266,7 @@ impl Nodes {
             }
         };
         let slots: Vec<usize> = columns.iter().map(slot).collect();
-        let moved = |key| {
-            let is_it = |(_, origin): &(Column, Origin)| matches!(*origin, Origin::Input(own) | Origin::Computed(_, Some(own)) if own == key);
-            columns.values().position(is_it)
-        };
+        let moved = |key| columns.values().position(|(_, origin)| *origin == Origin::Input(key));
         let table = input.with_columns(
             columns.iter().map(|(name, (column, _))| (name.clone(), column.clone())).collect(),
             moved,

@@ -16,12 +16,12 @@ pub const KEY: Key = Key::new(
         Key::new("fields", Shape::Map(&Shape::Anything), "Each column's name and type."),
         Key::new("columns", Shape::List(&COLUMN), "The columns in their long form, in place of `fields`."),
         Key::new("table", Shape::Text, "The table id of the rows, as `[database.[schema.]]table`."),
-        Key::new("comment", Shape::Text, "A note, with no effect."),
+        Key::hint("comment"),
         Key::new("primaryKey", PRIMARY_KEY, "The key that a Jdbc sink inherits."),
         Key::new(
             "constraintKeys",
             Shape::List(&CONSTRAINT),
-            "Further keys. A Jdbc sink inherits the first unique one if there is no primary key.",
+            "Further keys. With no primary key, a Jdbc sink inherits the first unique one that has no nullable column.",
         ),
         Key::unsupported("metadata_table_id"),
     ]]),
@@ -35,16 +35,16 @@ const COLUMN: Shape = Shape::Record(&[&[
     Key::new("defaultValue", Shape::Anything, "What a FakeSource gives in every generated row."),
     Key::new("columnLength", Shape::COUNT, "The precision of a `decimal` that states none."),
     Key::new("columnScale", Shape::COUNT, "The scale of a `decimal` that states none."),
-    Key::new("comment", Shape::Text, "A note, with no effect."),
+    Key::hint("comment"),
 ]]);
 
 const PRIMARY_KEY: Shape = Shape::Record(&[&[
-    Key::new("name", Shape::Text, "The key's name, which has no effect."),
+    Key::hint("name"),
     Key::new("columnNames", Shape::List(&Shape::Column), "Its columns.").required(),
 ]]);
 
 const CONSTRAINT: Shape = Shape::Record(&[&[
-    Key::new("constraintName", Shape::Text, "The key's name, which has no effect."),
+    Key::hint("constraintName"),
     Key::new(
         "constraintType",
         Shape::Word(&["UNIQUE_KEY", "INDEX_KEY", "FOREIGN_KEY", "VECTOR_INDEX_KEY"]),
@@ -71,6 +71,7 @@ pub fn lower(schema: Setting<'_>, report: &mut Report) -> Option<Table> {
             return report.fail(diagnostic.label(fields.key_loc(), "the other").help("keep one of them"));
         }
         _ if !schema.is_map()
+            || schema.get("metadata_table_id").is_given()
             || (fields.is_given() && !fields.is_map())
             || (columns.is_given() && !columns.is_list()) =>
         {
@@ -104,8 +105,14 @@ pub fn lower(schema: Setting<'_>, report: &mut Report) -> Option<Table> {
             .get("constraintColumns")
             .items()
             .map(|part| table.named_by(part, "columnName", report)));
-        if table.unique_key.is_empty() && constraint.get("constraintType").word() == Some("UNIQUE_KEY") {
-            table.unique_key = key.unwrap_or_default();
+        let Some(key) = key.filter(|_| constraint.get("constraintType").word() == Some("UNIQUE_KEY")) else {
+            continue;
+        };
+        if table.candidate_key.is_empty() && key.iter().all(|&column| !table.columns[column].nullable) {
+            table.candidate_key = key.clone();
+        }
+        if table.unique_key.is_empty() {
+            table.unique_key = key;
         }
     }
     Some(table)
@@ -207,6 +214,9 @@ impl<'a> TypeParser<'a> {
                     .ok_or("write its precision and scale, as in `\"decimal(10, 2)\"`, with the quotes")?;
                 DataType::Decimal(Some(Digits::new(precision, scale)?))
             }
+            "long" => DataType::BIGINT,
+            "short" => DataType::Int { bits: 16 },
+            "byte" => DataType::Int { bits: 8 },
             word => DataType::SIMPLE.into_iter().find(|(name, _)| *name == word).ok_or(None)?.1,
         })
     }

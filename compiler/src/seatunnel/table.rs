@@ -17,7 +17,10 @@ pub struct Table {
     pub sources: Vec<(Name, String)>,
     /// Positions in `columns`. Empty if there is no such key.
     pub primary_key: Vec<usize>,
+    /// The first unique key, for `${unique_key}`.
     pub unique_key: Vec<usize>,
+    /// The first unique key with no nullable column, which a sink may inherit.
+    pub candidate_key: Vec<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -130,6 +133,7 @@ impl Table {
             sources: self.sources.clone(),
             primary_key: key(&self.primary_key),
             unique_key: key(&self.unique_key),
+            candidate_key: key(&self.candidate_key),
         }
     }
 }

@@ -256,17 +256,41 @@ impl Terms {
                 if self.constant(&exact).is_some() {
                     (exact, right)
                 } else {
-                    (left, self.cast(right, DataType::Double))
+                    self.by_exact_value(left, right)
                 }
             }
             (Type::String, Type::Date | Type::DateTime) | (Type::Date, Type::DateTime) => {
                 (self.cast(left, right.ty.clone()), right)
             }
             (a, b) if a == b || a == Type::Any || b == Type::Any || (a.is_number() && b.is_number()) => {
-                (left, right)
+                self.by_exact_value(left, right)
             }
             _ => return Err(format!("a {} cannot be compared with a {}", left.ty, right.ty)),
         })
+    }
+
+    /// Guards a comparison in which the evaluator could round an int or a decimal to a float.
+    fn by_exact_value(&mut self, left: Term, right: Term) -> (Term, Term) {
+        /// Below this, every int is a float.
+        const EXACT: u64 = 1 << f64::MANTISSA_DIGITS;
+        let (left, right) = (self.settled(left), self.settled(right));
+        let mut guarded = |own: &Term, other: &Term| {
+            let may_round = match (own.ty.ours(), self.constant(own), self.constant(other)) {
+                (Type::Int, Some(Value::Int(int)), _) => int.unsigned_abs() > EXACT,
+                (Type::Int, _, Some(Value::Float(float))) => float.abs() >= EXACT as f64,
+                _ => matches!(own.ty, DataType::Int { .. } | DataType::Decimal(_) | DataType::Any),
+            };
+            if !may_round || !matches!(other.ty, DataType::Float | DataType::Double | DataType::Any) {
+                return own.clone();
+            }
+            let guarded = own.clone().operation(
+                Operation::ComparableWith,
+                vec![self.id(other.clone())],
+                own.ty.clone(),
+            );
+            Term { is_never_null: own.is_never_null, ..guarded }
+        };
+        (guarded(&left, &right), guarded(&right, &left))
     }
 
     /// Converts values, of which a row takes one, to their common type.

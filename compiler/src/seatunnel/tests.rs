@@ -16,7 +16,7 @@ fn every_independent_mistake_is_reported_on_its_token() {
         r#"
 env { job.mode = streaming, paralelism = 2 }
 #                ^^^^^^^^^ E801 only batch
-#                           ^^^^^^^^^^ W800 `parallelism`
+#                           ^^^^^^^^^^ E502 `parallelism`
 source {
   FakeSource { plugin_output = a, schema { fields { n = tinyint } }, rows = [{ kind = DELETE, fields = [300] }] }
 #                                                                                     ^^^^^^ E801 `INSERT`
@@ -34,6 +34,28 @@ sink {
 #                                                          ^^^^^^^^^^^^^^^^^^^^^^^^^^ E801 unsupported
   Console { plugin_input = c, metadata_datasource_id = x }
 #                             ^^^^^^^^^^^^^^^^^^^^^^ E801 unsupported
+}"#,
+    );
+}
+
+#[test]
+fn a_slip_or_an_unsupported_option_draws_one_error() {
+    check(
+        r#"
+source {
+  LocalFile { plugin_output = a, pth = in, file_format_type = csv, schem { fields { n = int } } }
+#                                ^^^ E502 `path`
+#                                                                  ^^^^^ E502 `schema`
+  LocalFile { plugin_output = b, path = in, file_format_type = orc, stripe_size = 5 }
+#                                                              ^^^ E801 unsupported
+  Jdbc { plugin_output = c, url = "jdbc:sqlite:x", table_list = [], fetch_siz = 5 }
+#                                                  ^^^^^^^^^^ E801 unsupported
+#                                                                   ^^^^^^^^^ W800 `fetch_size`
+}
+sink {
+  LocalFile { plugin_input = [a, b, c], path = out, sink_columns = [n] }
+  Console { plugin_inpt = a }
+#           ^^^^^^^^^^^ E502 `plugin_input`
 }"#,
     );
 }

@@ -179,7 +179,9 @@ fn copy(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Selec
         let column = input.find(old.text()?, old.loc(), option, report)?;
         report.columns.push((new.text()?.into(), new.loc()));
         let value = selection.terms.column(input, column);
-        let origin = Origin::Computed(selection.terms.id(value), None);
+        let is_unchanged = new.text() == old.text();
+        let origin =
+            if is_unchanged { Origin::Input(column) } else { Origin::Computed(selection.terms.id(value)) };
         selection.columns.insert(new.text()?.into(), (input.columns[column].clone(), origin));
         Some(())
     }))?;
@@ -211,8 +213,7 @@ fn replace(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Se
         Step::Method(Builtin::Replace, arguments)
     };
     let value = selection.terms.column(input, column?).text().then(step, DataType::String);
-    selection.columns[column?] =
-        (DataType::String.into(), Origin::Computed(selection.terms.id(value), column));
+    selection.columns[column?] = (DataType::String.into(), Origin::Computed(selection.terms.id(value)));
     Some(selection)
 }
 
@@ -237,7 +238,7 @@ fn split(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Sele
         parts.add(
             name.text()?,
             DataType::String.into(),
-            Origin::Computed(selection.terms.id(part), None),
+            Origin::Computed(selection.terms.id(part)),
             name.loc(),
             report,
         )?;

@@ -250,6 +250,7 @@ impl Builder<'_> {
         // A null is an option left out, except where it names the type `null`.
         flat.retain(|name, (_, node)| match (&node.kind, declared(name).map(|key| key.presence)) {
             (Kind::Null, _) => matches!(&**name, "type" | "field_type"),
+            (Kind::Object(entries), _) if &**name == "schema" => !entries.is_empty(),
             (Kind::Text(pieces, _), Some(Presence::Refused(_))) => {
                 !literal_text(pieces).is_some_and(|text| keys::is_harmless(name, &text))
             }

@@ -5,7 +5,7 @@ use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use super::keys::SECTIONS;
-use crate::config::Setting;
+use crate::config::{Setting, slip_for};
 use crate::diagnostic::{Code, Diagnostic, Loc, Owner};
 use crate::pipeline::{Graph, Link, Role, Vertex};
 use crate::report::Report;
@@ -64,6 +64,11 @@ fn output(plugin: Setting<'_>) -> Option<Setting<'_>> {
     Some(plugin.get("plugin_output")).filter(|output| output.text().is_some_and(|name| !name.is_empty()))
 }
 
+/// Whether the plugin has a slip for `option`, which is reported as such.
+fn is_misspelt(plugin: Setting<'_>, option: &str) -> bool {
+    plugin.pairs().any(|(name, _)| name.raw_text().and_then(|name| slip_for(plugin, name)) == Some(option))
+}
+
 struct Wiring<'a, 'r> {
     graph: Graph<'a>,
     declared: IndexMap<Name, usize>,
@@ -107,7 +112,8 @@ impl Wiring<'_, '_> {
                 }
             } else if !self.is_simple {
                 let written = plugin.get("plugin_output");
-                if !written.is_given() || written.text().is_some() {
+                if (!written.is_given() || written.text().is_some()) && !is_misspelt(plugin, "plugin_output")
+                {
                     let diagnostic =
                         self.about(index, Code::E803, written.loc(), "it needs a `plugin_output`");
                     self.report.add(diagnostic.help(format!(
@@ -132,6 +138,7 @@ impl Wiring<'_, '_> {
                 .about(index, Code::E803, list.loc(), "`plugin_input` is empty")
                 .help("name the data set to read"),
             (false, _) if self.is_simple => return vec![index.checked_sub(1)],
+            (false, _) if is_misspelt(self.graph.nodes[index], "plugin_input") => return vec![None],
             (false, _) => self.about(index, Code::E803, list.loc(), "it needs a `plugin_input`").help(
                 format!("name the data set to read; `plugin_output` and `plugin_input`: {WHEN_NEEDED}"),
             ),

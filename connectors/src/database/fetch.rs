@@ -1,6 +1,6 @@
 //! A source: its statement, its columns and its rows.
 
-use clinker_plan::database::{ColumnType, DatabaseSource, Described, Engine, Selection, sql};
+use clinker_plan::database::{Bounds, ColumnType, DatabaseSource, Described, Engine, Selection, sql};
 use clinker_plan::source::SourceColumn;
 use clinker_plan::{Name, Type};
 
@@ -72,6 +72,31 @@ fn failure(source: &DatabaseSource, owner: &str, cause: String) -> RunError {
     RunError::io(format!("{owner}: cannot read {}: {cause}", source.rows))
 }
 
+/// A statement that gives the rows of `query` in their order, and can take a `WHERE`.
+fn subquery(query: &str, engine: Engine) -> Outcome<String> {
+    let query = sql::single(query, engine).map_err(|cause| format!("it {cause}"))?;
+    // MariaDB forgets the order of a subquery that has no limit.
+    let loses_order = engine == Engine::MySql && query.has("order") && !query.has("limit");
+    let limit = if loses_order { format!(" LIMIT {}", u64::MAX) } else { String::new() };
+    Ok(format!("SELECT * FROM ({}{limit}) AS filtered", query.text()))
+}
+
+/// The condition that a row of `query` lies within `bounds`.
+fn within(session: &mut dyn Session, query: &str, bounds: &Bounds) -> Outcome<String> {
+    let all = Selected { sql: String::new(), table: None, columns: session.columns(query)? };
+    let (name, ColumnType { ty, .. }) = &all.columns[all.place(&bounds.column)?];
+    if !ty.is_number() && *ty != Type::Any {
+        return Err(format!(
+            "its `partition_column`, `{name}`, is of type {ty}, and the bounds are for numbers"
+        ));
+    }
+    let column = dialect::names(session.engine(), [name]);
+    let tests = [(">=", &bounds.lower), ("<=", &bounds.upper)];
+    let tests =
+        tests.into_iter().filter_map(|(op, bound)| Some(format!("{column} {op} {}", bound.as_ref()?)));
+    Ok(tests.collect::<Vec<_>>().join(" AND "))
+}
+
 impl Selected {
     fn of(session: &mut dyn Session, source: &DatabaseSource) -> Outcome<Self> {
         let engine = session.engine();
@@ -93,11 +118,14 @@ impl Selected {
             }
             Selection::Query(query) => {
                 let query = sql::single(query, engine).map_err(|cause| format!("it {cause}"))?;
-                // MariaDB forgets the order of a subquery that has no limit.
-                let loses_order = engine == Engine::MySql && query.has("order") && !query.has("limit");
-                let limit = if loses_order { format!(" LIMIT {}", u64::MAX) } else { String::new() };
-                let filtered = |_| format!("SELECT * FROM ({}{limit}) AS filtered{filter}", query.text());
-                (condition.map_or(query.text().to_owned(), filtered), None)
+                let mut sql = query.text().to_owned();
+                if condition.is_some() {
+                    sql = format!("{}{filter}", subquery(&sql, engine)?);
+                }
+                if let Some(bounds) = &source.bounds {
+                    sql = format!("{} WHERE {}", subquery(&sql, engine)?, within(session, &sql, bounds)?);
+                }
+                (sql, None)
             }
         };
         let columns = session.columns(&sql)?;

@@ -32,8 +32,18 @@ pub struct DatabaseSource {
     pub rows: Selection,
     /// What follows `WHERE`.
     pub condition: Option<String>,
+    pub bounds: Option<Bounds>,
     /// Whether its columns were learned from the database, which must then still have exactly those.
     pub learned: bool,
+}
+
+/// Limits a query to the rows whose value in a number column lies in a range, both ends included.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bounds {
+    pub column: Name,
+    /// The digits of a decimal number, as is `upper`.
+    pub lower: Option<String>,
+    pub upper: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

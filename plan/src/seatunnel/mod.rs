@@ -8,6 +8,7 @@ mod pattern;
 mod reading;
 #[cfg(test)]
 mod tests;
+mod translate;
 mod types;
 
 use std::path::Path;
@@ -26,7 +27,7 @@ pub fn is_job(path: &Path) -> bool {
     ["conf", "config", "hocon", "template", "json"].into_iter().any(is_called)
 }
 
-/// A step of an expression that no CXL method takes. Each gives null if any of its operands is null.
+/// A step of an expression that no CXL method takes. Each gives null for a null receiver.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Operation {
     /// The text of a value of this type.
@@ -35,6 +36,9 @@ pub enum Operation {
     Cast(DataType),
     /// A float as it is, unless it is infinite or NaN, which fails.
     Finite,
+    /// Takes a float. Gives an int or decimal as a float that compares with that one as the number itself does,
+    /// and any other value as it is.
+    ComparableWith,
     /// Takes the pattern.
     Like { escape: Option<char> },
     /// Takes a [`Pattern`].

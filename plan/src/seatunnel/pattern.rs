@@ -6,9 +6,13 @@ use std::str::Chars;
 
 use fancy_regex::Regex;
 
+use super::translate::{has_line_terminator, translate};
+
 #[derive(Clone, Debug)]
 pub struct Pattern {
     regex: Regex,
+    /// A quicker form for a text with no line terminator, if there is one.
+    one_line: Option<Regex>,
     /// The text that it matches, if it matches no other.
     plain: Option<String>,
 }
@@ -22,36 +26,47 @@ type Searched<T> = Result<T, String>;
 
 impl Pattern {
     pub fn new(java: &str) -> Result<Self, String> {
-        let regex = Regex::new(&translated(java)).map_err(|error| {
-            let cause = match error {
-                // Its position is one in the translation.
-                fancy_regex::Error::ParseError(_, cause) => cause.to_string(),
-                other => other.to_string(),
-            };
-            format!("not a valid regular expression: {}", cause.lines().next_back().unwrap_or_default())
-        })?;
         let is_plain = !java.is_empty() && !java.contains(|character| r"\.+*?()|[]{}^$".contains(character));
-        Ok(Self { regex, plain: is_plain.then(|| java.to_owned()) })
+        Ok(Self { plain: is_plain.then(|| java.to_owned()), ..Self::between("", java, "")? })
     }
 
-    /// One that must match all of a text.
+    /// A pattern that must match all of a text.
     pub fn whole(java: &str) -> Result<Self, String> {
-        let closer = if java.rfind(r"\Q") > java.rfind(r"\E") { r"\E" } else { "" };
-        Self::new(java).and_then(|_| Self::new(&format!(r"\A(?:{java}{closer})\z")))
+        Self::between(r"\A(?:", java, r")\z")
+    }
+
+    fn between(before: &str, java: &str, after: &str) -> Result<Self, String> {
+        let invalid = |cause: String| {
+            format!("not a valid regular expression: {}", cause.lines().next_back().unwrap_or_default())
+        };
+        let compile = |translated: &str| {
+            Regex::new(&format!("{before}{translated}{after}")).map_err(|error| match error {
+                // Its position is one in the translation.
+                fancy_regex::Error::ParseError(_, cause) => invalid(cause.to_string()),
+                other => invalid(other.to_string()),
+            })
+        };
+        let (general, one_line) = (translate(java, false).map_err(invalid)?, translate(java, true)?);
+        let one_line = (one_line != general).then(|| compile(&one_line)).transpose()?;
+        Ok(Self { regex: compile(&general)?, one_line, plain: None })
+    }
+
+    fn regex_for(&self, text: &str) -> &Regex {
+        self.one_line.as_ref().filter(|_| !has_line_terminator(text)).unwrap_or(&self.regex)
     }
 
     pub fn is_found(&self, text: &str) -> Searched<bool> {
-        self.regex.is_match(text).map_err(gave_up)
+        self.regex_for(text).is_match(text).map_err(gave_up)
     }
 
     /// Unlike in Rust, an empty match may directly follow another match.
     pub fn matches<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Searched<Range<usize>>> + 'a {
-        let mut from = Some(0);
+        let (regex, mut from) = (self.regex_for(text), Some(0));
         std::iter::from_fn(move || {
             let start = from.take()?;
             let found = match &self.plain {
                 Some(plain) => text[start..].find(plain).map(|at| start + at..start + at + plain.len())?,
-                None => match self.regex.find_from_pos(text, start) {
+                None => match regex.find_from_pos(text, start) {
                     Ok(found) => found?.range(),
                     Err(error) => return Some(Err(gave_up(error))),
                 },
@@ -72,14 +87,11 @@ impl Pattern {
         out: &mut String,
         limit: usize,
     ) -> Searched<()> {
-        let (mut copied, has_groups) = (0, with.0.iter().any(Result::is_err));
+        let (mut copied, capturing) = (0, with.0.iter().any(Result::is_err).then(|| self.regex_for(text)));
         for found in self.matches(text).take(most) {
             let found = found?;
-            let groups = if has_groups {
-                self.regex.captures_from_pos(text, found.start).map_err(gave_up)?
-            } else {
-                None
-            };
+            let groups = capturing.map(|regex| regex.captures_from_pos(text, found.start));
+            let groups = groups.transpose().map_err(gave_up)?.flatten();
             out.push_str(&text[copied..found.start.max(copied)]);
             out.extend(with.0.iter().map(|part| match part {
                 Ok(literal) => literal,
@@ -161,79 +173,4 @@ impl Replacement {
 
 fn gave_up(error: fancy_regex::Error) -> String {
     format!("the search by a regular expression was given up ({error}); simplify the pattern")
-}
-
-/// Java's classes are ASCII unless `(?U)` is set, and a few of its escapes mean something else in Rust.
-fn translated(java: &str) -> String {
-    let unicode = java.contains("(?U)");
-    let java = java.replace("(?U)", "");
-    let (mut out, mut rest, mut in_classes) = (String::new(), &*java, 0_usize);
-    while let Some(character) = rest.chars().next() {
-        rest = &rest[character.len_utf8()..];
-        match character {
-            '\\' => rest = escape(rest, unicode, &mut out),
-            '[' => {
-                in_classes += 1;
-                // A `]` that comes first is a member.
-                let opening =
-                    ["^]", "]"].into_iter().find(|opening| rest.starts_with(opening)).unwrap_or_default();
-                out.extend(["[", &opening.replace(']', r"\]")]);
-                rest = &rest[opening.len()..];
-            }
-            ']' if in_classes > 0 => {
-                in_classes -= 1;
-                out.push(']');
-            }
-            // Doubled, it is an operator in Rust.
-            '~' => out.push_str(r"\x7E"),
-            other => out.push(other),
-        }
-    }
-    out
-}
-
-/// Translates the escape that `rest` follows a backslash with, and returns what is left.
-fn escape<'a>(rest: &'a str, unicode: bool, out: &mut String) -> &'a str {
-    let (letter, after) = rest.split_at(rest.ceil_char_boundary(1));
-    let code = |value: u32| format!(r"\x{{{value:X}}}");
-    let negation = if letter.chars().all(char::is_uppercase) { "^" } else { "" };
-    let members = match &*letter.to_ascii_lowercase() {
-        "d" if !unicode => "0-9",
-        "w" if !unicode => "0-9A-Za-z_",
-        "s" if !unicode => r"\x20\t-\r",
-        "h" => r"\t\p{Zs}",
-        "v" => r"\n-\r\x85\x{2028}\x{2029}",
-        _ => "",
-    };
-    let property = after.strip_prefix('{').and_then(|after| after.split_once('}'));
-    let (text, after) = match letter {
-        _ if !members.is_empty() => (format!("[{negation}{members}]"), after),
-        "Q" => {
-            let (quoted, after) = after.split_once(r"\E").unwrap_or((after, ""));
-            (quoted.chars().map(|character| code(character.into())).collect(), after)
-        }
-        "p" | "P" if let Some((name, after)) = property => {
-            const POSIX: &str =
-                "Lower Upper ASCII Alpha Digit Alnum Punct Graph Print Blank Cntrl XDigit Space";
-            match POSIX.split(' ').any(|class| class == name) {
-                true => (format!("[{negation}[:{}:]]", name.to_lowercase()), after),
-                false => (format!(r"\{letter}{{{}}}", name.strip_prefix("Is").unwrap_or(name)), after),
-            }
-        }
-        "0" => {
-            let octal = (1..=3)
-                .rev()
-                .find_map(|length| Some((u8::from_str_radix(after.get(..length)?, 8).ok()?, length)));
-            octal.map_or((r"\0".to_owned(), after), |(value, length)| (code(value.into()), &after[length..]))
-        }
-        "c" if let Some(control) = after.bytes().next().filter(u8::is_ascii) => {
-            (code((control ^ 64).into()), &after[1..])
-        }
-        _ if let Some(mark) = letter.chars().next().filter(|mark| !mark.is_ascii_alphanumeric()) => {
-            (code(mark.into()), after)
-        }
-        _ => (format!(r"\{letter}"), after),
-    };
-    out.push_str(&text);
-    after
 }

@@ -74,6 +74,19 @@ fn patterns_replace_as_in_java() {
         (r"(?<=[a-z])(?=[A-Z])", "_", "unitCost", "unit_Cost"),
         (r"\Q.*\E|\<|\011|[\h\]]", "#", "a.*<\t ]", "a#####"),
         (r"[^\W_]++", "x", "ab_c", "x_x"),
+        (".", "x", "a\r\n\u{85}\u{2028}", "x\r\n\u{85}\u{2028}"),
+        ("(?d).", "x", "a\r\n", "xx\n"),
+        ("(?s:.).", "x", "\r\na", "\rx"),
+        ("$", "x", "a\nb\r\n", "a\nbx\r\nx"),
+        (r"\Z", "x", "a\n\n", "a\nx\nx"),
+        ("(?m)$", "x", "a\r\nb\rc", "ax\r\nbx\rcx"),
+        ("(?m)^", "x", "a\r\nb\rc\n", "xa\r\nxb\rxc\n"),
+        ("(?i)é|k|[^a-cÉK\u{212a}]", "x", "éÉKB\u{212a}d", "xÉxB\u{212a}x"),
+        ("(?iu)é", "x", "éÉ", "xx"),
+        ("((?i)a)a", "x", "AAa", "Ax"),
+        ("(?x) a [b c] # d", "x", "ac a ", "x a "),
+        (r"(?U:\w)\w", "x", "éé éa", "éé x"),
+        (r"[+--]|[a-c&&[^b]]|\uD83D\uDE00", "x", ",abc😀", "xxbxx"),
     ] {
         let (pattern, mut out) = (Pattern::new(pattern).unwrap(), String::new());
         pattern.replace(text, &pattern.replacement(with).unwrap(), usize::MAX, &mut out, usize::MAX).unwrap();

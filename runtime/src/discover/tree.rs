@@ -31,8 +31,13 @@ pub fn find(run: &Run<'_>, source: NodeId, node: &Node, reading: &Reading) -> Re
             .help(near_name(&root).filter(|help| !help.contains("glob")).unwrap_or_else(general)));
     }
     let pattern = tree.pattern.as_deref().map(Pattern::whole).transpose().map_err(RunError::config)?;
-    let mut walk = Walk { tree, pattern, owner: &owner, above: Vec::new(), found: Vec::new() };
+    let mut walk =
+        Walk { tree, pattern, owner: &owner, above: Vec::new(), found: Vec::new(), has_ending: None };
     walk.visit(&root, None)?;
+    if let (Some(ending), Some(false)) = (&tree.ending, walk.has_ending) {
+        let message = format!("{owner}: `{}` has files, but none ends in `{ending}`", root.display());
+        return Err(RunError::io(message).help("correct `filename_extension`, or remove it to read them all"));
+    }
     if walk.found.is_empty() {
         run.log.warn(format_args!("{owner}: there is no file to read at `{}`", root.display()));
     }
@@ -50,6 +55,8 @@ struct Walk<'a> {
     /// The folders that lead here, with links followed.
     above: Vec<PathBuf>,
     found: Vec<PathBuf>,
+    /// Whether any file has the required ending. `None` until a file is seen.
+    has_ending: Option<bool>,
 }
 
 impl Walk<'_> {
@@ -81,9 +88,11 @@ impl Walk<'_> {
 
     fn file(&mut self, path: &Path, partition: Option<&Path>) -> Result<()> {
         let (owner, name) = (self.owner, path.file_name().unwrap_or_default().to_string_lossy());
+        let has_ending = self.tree.ending.as_ref().is_none_or(|ending| name.ends_with(ending));
+        self.has_ending = self.has_ending.max(Some(has_ending));
         let matches = self.pattern.as_ref().map_or(Ok(true), |pattern| pattern.is_found(&name));
         if !matches.map_err(|cause| RunError::config(format!("{owner}: `file_filter_pattern`: {cause}")))?
-            || self.tree.ending.as_ref().is_some_and(|ending| !name.ends_with(ending))
+            || !has_ending
         {
             return Ok(());
         }

@@ -136,23 +136,14 @@ fn data_mode(config: Setting<'_>, engine: Option<Engine>, report: &mut Report) -
             }
             Some(DataMode::Custom(text.to_owned()))
         }
-        mode if custom.is_given() && config.is_in_job() => {
-            let diagnostic = Diagnostic::new(
-                Code::W803,
-                custom.key_loc(),
-                format!("`custom_sql` does not run under `{}`", mode.name()),
+        mode if custom.is_given() => {
+            let message = format!("`custom_sql` does not run under `{}`", mode.name());
+            let diagnostic = Diagnostic::new(Code::E754, custom.key_loc(), message);
+            report.add(
+                diagnostic.help("set `data_save_mode` to `custom_processing`, or remove it").unless_stored(),
             );
-            report.add(diagnostic.help("set `data_save_mode = CUSTOM_PROCESSING`, or remove it"));
             Some(mode)
         }
-        mode if custom.is_given() => report.fail(
-            Diagnostic::new(
-                Code::E754,
-                custom.key_loc(),
-                format!("`custom_sql` does not run under `{}`", mode.name()),
-            )
-            .help("set `data_save_mode: custom_processing`, or remove it"),
-        ),
         mode => Some(mode),
     }
 }

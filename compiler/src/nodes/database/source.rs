@@ -1,6 +1,8 @@
 //! A source that reads a table or a query.
 
-use clinker_plan::database::{DatabaseSource, Selection, sql};
+use clinker_plan::Type;
+use clinker_plan::database::{Bounds, DatabaseSource, Selection, sql};
+use clinker_plan::source::Conversion;
 
 use super::{Subject, check_sql, connection, refuse_file_keys, subject};
 use crate::config::{Key, Setting, Shape, Variant};
@@ -18,6 +20,13 @@ pub const KEYS: &[Key] = &[
     Key::new("table", Shape::Text, "The table to read, as `[schema.]name`."),
     Key::new("query", Shape::Text, "One read-only statement, in place of `table`."),
     Key::new("where_condition", Shape::Text, "Filters the table or the query, as in `where qty > 0`."),
+    Key::new(
+        "partition_column",
+        Shape::Text,
+        "The number column of the `query` that the two bounds are for.",
+    ),
+    Key::new("partition_lower_bound", Shape::Text, "With a `query`: the least value of the rows to read."),
+    Key::new("partition_upper_bound", Shape::Text, "With a `query`: the greatest value of the rows to read."),
 ];
 
 pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<DatabaseSource> {
@@ -60,7 +69,23 @@ pub fn select(
         Subject::Table(table) => Selection::Table(table),
         Subject::Query(query) => Selection::Query(query.to_owned()),
     };
-    Some(DatabaseSource { connection, rows, condition: condition.flatten(), learned: false })
+    let bounds = matches!(rows, Selection::Query(_)).then(|| bounds(config, report)).flatten();
+    Some(DatabaseSource { connection, rows, condition: condition.flatten(), bounds, learned: false })
+}
+
+fn bounds(config: Setting<'_>, report: &mut Report) -> Option<Bounds> {
+    let column = config.get("partition_column").text();
+    let [lower, upper] = ["partition_lower_bound", "partition_upper_bound"].map(|key| {
+        let bound = config.get(key);
+        let (code, cause) = match (Conversion::to(Type::Decimal).text(bound.text()?), column) {
+            (Ok(number), Some(_)) => return Some(number.to_string()),
+            (Ok(_), None) => (Code::E503, "needs a `partition_column`"),
+            (Err(_), _) => (Code::E504, "must be a number"),
+        };
+        let diagnostic = Diagnostic::new(code, bound.loc(), format!("`{key}` {cause}"));
+        report.fail(diagnostic.help("or limit the rows with `where_condition`").unless_stored())
+    });
+    (lower.is_some() || upper.is_some()).then_some(Bounds { column: column?.into(), lower, upper })
 }
 
 /// Only declared columns are fetched.

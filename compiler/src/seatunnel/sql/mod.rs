@@ -160,7 +160,7 @@ fn add_item(item: &Item, lowering: &mut Lowering<'_>, selection: &mut Selection)
         Lowest::Column(slot) if input.columns[slot.index()].ty == ty => {
             (input.columns[slot.index()].clone(), Origin::Input(slot.index()))
         }
-        _ => (ty.into(), Origin::Computed(id, None)),
+        _ => (ty.into(), Origin::Computed(id)),
     };
     selection.add(name, column, origin, query.place(at), lowering.report)
 }

@@ -1,6 +1,8 @@
 //! What each [`Operation`] of a SeaTunnel job does to single values.
 
-use clinker_plan::seatunnel::{DataType, Operation, Pattern, Replacement};
+use std::cmp::Ordering;
+
+use clinker_plan::seatunnel::{DataType, Operation, Pattern, Replacement, decimals};
 use clinker_plan::{Type, Value};
 
 use super::compiled::{Cache, refusal};
@@ -36,6 +38,10 @@ pub fn apply<'a>(
             Err(Fault::new("the result is no finite float: an overflow, or a division by zero"))
         }
         (Operation::Finite, &[value]) => Ok(value),
+        (Operation::ComparableWith, &[exact @ (Cell::Int(_) | Cell::Decimal(_)), Cell::Float(other)]) => {
+            Ok(Cell::Float(comparable_with(exact, other)))
+        }
+        (Operation::ComparableWith, &[value, _]) => Ok(value),
         (Operation::Like { escape }, &[Cell::String(text), Cell::String(pattern)]) => {
             Ok(Cell::Bool(is_like(text, pattern, *escape)))
         }
@@ -63,6 +69,25 @@ pub fn apply<'a>(
             Ok(out.container(parts))
         }
         _ => Ok(Cell::Null),
+    }
+}
+
+/// The float nearest to `exact`, moved by one step if rounding alone made it equal to `other`.
+fn comparable_with(exact: Cell<'_>, other: f64) -> f64 {
+    let Some(Cell::Float(rounded)) = convert::float(exact) else { return f64::NAN };
+    let order = match exact {
+        _ if rounded != other => return rounded,
+        Cell::Int(value) => i128::from(value).cmp(&(other as i128)),
+        // A float stands for its shortest digits, as in a cast.
+        Cell::Decimal(value) if let Ok(digits) = decimals::read(&format!("{other:e}"), None) => {
+            value.cmp(&digits)
+        }
+        _ => Ordering::Equal,
+    };
+    match order {
+        Ordering::Less => rounded.next_down(),
+        Ordering::Equal => rounded,
+        Ordering::Greater => rounded.next_up(),
     }
 }
 

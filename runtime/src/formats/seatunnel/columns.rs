@@ -201,6 +201,13 @@ pub fn line_length(bytes: &[u8]) -> Option<usize> {
 pub fn open(reading: Reading<'_>) -> Result<Chunks<'_>> {
     let (mut chunks, mut skip) = (Chunks::new(reading, bytes::open(reading)?), reading.source.text.skip_rows);
     while skip > 0 && chunks.next(|pending| cut(reading, pending, line_length, &mut skip))?.is_some() {}
+    let wanted = reading.source.text.skip_rows;
+    if (1..wanted).contains(&skip) {
+        let cause = format!("the file ends within the {wanted} lines that `skip_header_row_number` skips");
+        return Err(reading
+            .stop(wanted - skip, cause)
+            .help("lower it, or leave this file out with `file_filter_pattern`"));
+    }
     Ok(chunks)
 }
 

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::iter;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use clinker_plan::seatunnel::{FileReading, Layout};
 use clinker_plan::suggest;
@@ -25,7 +24,6 @@ struct Table<'a> {
     bound: Vec<Option<usize>>,
     /// How many cells a row is expected to have at most.
     width: usize,
-    warned: AtomicBool,
 }
 
 pub fn read<'a>(reading: Reading<'a>, file: &'a FileReading) -> Result<Reader<'a>> {
@@ -35,8 +33,7 @@ pub fn read<'a>(reading: Reading<'a>, file: &'a FileReading) -> Result<Reader<'a
         Layout::Json | Layout::Lines => (&[][..], false),
     };
     let bound = file.columns.iter().map(|(cell, _)| Some(*cell)).collect();
-    let mut table =
-        Table { reading, file, delimiter, has_quotes, bound, width: file.width, warned: false.into() };
+    let mut table = Table { reading, file, delimiter, has_quotes, bound, width: file.width };
     let mut chunks = columns::open(reading)?;
     if file.has_header
         && let Some(header) =
@@ -173,20 +170,19 @@ impl<'a> Table<'a> {
                     break;
                 }
             };
+            if cells.len() > self.width {
+                let expected = if self.file.has_header { "the header names" } else { "the schema has" };
+                let cause = format!("the row has {} cells, but {expected} {}", cells.len(), self.width);
+                let help = "quote a value that holds the delimiter; to leave cells out, declare them all and list the others in `read_columns`";
+                stop = Some(self.reading.stop(line_of(&text, first_line, at), cause).help(help));
+                break;
+            }
             // An empty line is a row only where a row is one cell.
             if self.width == 1 || !matches!(text.as_bytes()[at], b'\n' | b'\r') {
                 for (column, cell) in self.bound.iter().enumerate() {
                     columns.cell(column, cell.and_then(|cell| cells.get(cell)).map_or("", |cell| cell));
                 }
                 columns.end_row(at);
-                if cells.iter().skip(self.width).any(|cell| !cell.is_empty())
-                    && !self.warned.swap(true, Relaxed)
-                {
-                    self.reading.warn(format_args!(
-                        "rows have more than {} cell(s), and the rest are not read",
-                        self.width
-                    ));
-                }
             }
             at += length;
         }

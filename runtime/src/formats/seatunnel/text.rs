@@ -8,6 +8,7 @@ use clinker_plan::seatunnel::{DataType, DateFormats, nested_separator};
 
 use crate::batch::Cell;
 use crate::formats::text;
+use crate::formats::writer::{Problem, Written};
 
 /// A null is no text, except inside a container.
 #[inline]
@@ -75,7 +76,13 @@ fn float(out: &mut Vec<u8>, value: f64) {
 
 /// In a text or CSV file, `depth` containers below a cell.
 #[inline]
-pub fn in_file(out: &mut Vec<u8>, cell: Cell<'_>, ty: &DataType, dates: &DateFormats, depth: usize) {
+pub fn in_file(
+    out: &mut Vec<u8>,
+    cell: Cell<'_>,
+    ty: &DataType,
+    dates: &DateFormats,
+    depth: usize,
+) -> Written {
     match (cell, ty) {
         (Cell::Float(value), _) => float(out, value),
         (Cell::Date(date), _) => dates.date.print(date.and_time(NaiveTime::MIN), out),
@@ -83,26 +90,48 @@ pub fn in_file(out: &mut Vec<u8>, cell: Cell<'_>, ty: &DataType, dates: &DateFor
         (Cell::String(text), DataType::Time) if let Ok(time) = text.parse() => {
             dates.time.print(NaiveDate::default().and_time(time), out);
         }
-        (Cell::Array(_) | Cell::Map(_), _) => container_in_file(out, cell, ty, dates, depth),
+        (Cell::Array(_) | Cell::Map(_), _) => return container_in_file(out, cell, ty, dates, depth),
         _ => _ = text::scalar(out, cell, b' '),
     }
+    Ok(())
 }
 
-fn container_in_file(out: &mut Vec<u8>, cell: Cell<'_>, ty: &DataType, dates: &DateFormats, depth: usize) {
-    let [separator, after_key] = [depth, depth + 1].map(|depth| nested_separator(depth).to_string());
-    let item =
-        |out: &mut Vec<u8>, index, item: Cell<'_>| in_file(out, item, ty.inner(index), dates, depth + 1);
-    match (cell, ty) {
-        (Cell::Array(items), _) => joined(out, items.iter().map(Cell::from), &separator, item),
-        (Cell::Map(fields), DataType::Row(_)) => {
-            joined(out, fields.values().map(Cell::from), &separator, item)
+fn container_in_file(
+    out: &mut Vec<u8>,
+    cell: Cell<'_>,
+    ty: &DataType,
+    dates: &DateFormats,
+    depth: usize,
+) -> Written {
+    let items: Vec<_> = match cell {
+        Cell::Map(entries) => entries.iter().map(|(key, value)| (Some(key), value)).collect(),
+        Cell::Array(items) => items.iter().map(|item| (None, item)).collect(),
+        _ => Vec::new(),
+    };
+    let separate =
+        |out: &mut Vec<u8>, depth| out.extend(nested_separator(depth).encode_utf8(&mut [0; 4]).bytes());
+    for (index, (key, value)) in items.into_iter().enumerate() {
+        if index > 0 {
+            separate(out, depth);
         }
-        (Cell::Map(entries), _) => joined(out, entries.iter(), &separator, |out, index, (key, value)| {
-            out.extend(key.bytes().chain(after_key.bytes()));
-            item(out, index, value.into());
-        }),
-        _ => {}
+        if let Some(key) = key.filter(|_| !matches!(ty, DataType::Row(_))) {
+            check_nested(key, depth + 1)?;
+            out.extend(key.bytes());
+            separate(out, depth + 1);
+        }
+        value.as_str().map_or(Ok(()), |text| check_nested(text, depth))?;
+        in_file(out, value.into(), ty.inner(index), dates, depth + 1)?;
     }
+    Ok(())
+}
+
+/// Fails if `text` holds the separator of a container at `depth` or above.
+fn check_nested(text: &str, depth: usize) -> Written {
+    let Some(found) = (0..=depth).map(nested_separator).find(|&separator| text.contains(separator)) else {
+        return Ok(());
+    };
+    let cause = format!("a text inside it holds U+{:04X}, the delimiter of nested values", u32::from(found));
+    Err(Problem::new(cause, "set `file_format_type = json`"))
 }
 
 #[inline]

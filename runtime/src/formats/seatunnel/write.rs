@@ -1,16 +1,15 @@
 //! Encodes rows for a Console or a LocalFile sink.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
 use clinker_plan::seatunnel::{DataType, DateFormats, Layout, Style, Writing};
 use clinker_plan::{Name, Type};
 use memchr::memmem;
 
 use super::text;
 use crate::batch::{Cell, Column, Data};
+use crate::error::excerpt;
 use crate::formats::writer::cells::{Cells, Spelling, nulls_are_empty};
 use crate::formats::writer::moves::{Padded, Specials, weave};
-use crate::formats::writer::{Encoded, Fault, Frame, Table, Writer, Written};
+use crate::formats::writer::{Encoded, Fault, Frame, Problem, Table, Writer, Written};
 
 pub struct LineWriter<'p> {
     writing: &'p Writing,
@@ -18,8 +17,6 @@ pub struct LineWriter<'p> {
     specials: Specials<5, false>,
     /// Whether dates are written as they are held.
     iso_dates: bool,
-    /// Whether a text file got a value that it cannot tell from its delimiters.
-    ambiguous: AtomicBool,
 }
 
 impl<'p> LineWriter<'p> {
@@ -37,7 +34,7 @@ impl<'p> LineWriter<'p> {
             ),
             _ => ([b'\n'; 5], true),
         };
-        Self { writing, specials: Specials(specials), iso_dates, ambiguous: AtomicBool::new(false) }
+        Self { writing, specials: Specials(specials), iso_dates }
     }
 
     /// The line that names the columns, with no line end.
@@ -49,42 +46,33 @@ impl<'p> LineWriter<'p> {
         };
         let cells = header.as_ref()?.iter().map(|name| {
             let mut cell = name.as_bytes().to_vec();
-            self.guard(&mut cell, 0);
+            self.quote(&mut cell, 0);
             cell
         });
         Some(cells.collect::<Vec<_>>().join(delimiter.as_bytes()))
     }
 
-    /// In CSV, quotes the cell that starts at `start` if it needs it.
     #[inline]
-    fn guard(&self, out: &mut Vec<u8>, start: usize) {
-        if out[start..].iter().any(|byte| self.specials.0.contains(byte)) {
-            self.guard_closely(out, start);
-        }
+    fn has_specials(&self, cell: &[u8]) -> bool {
+        cell.iter().any(|byte| self.specials.0.contains(byte))
     }
 
-    fn guard_closely(&self, out: &mut Vec<u8>, start: usize) {
+    /// In CSV, quotes the cell that starts at `start` if it needs it.
+    fn quote(&self, out: &mut Vec<u8>, start: usize) {
         let Style::File { layout, row_delimiter, .. } = &self.writing.style else { return };
         let holds = |part: &str| !part.is_empty() && memmem::find(&out[start..], part.as_bytes()).is_some();
         // With `||` between cells, `a|` would end a character early.
         let is_confusable = |delimiter: &str| {
             holds(delimiter) || (delimiter.len() > 1 && out.last() == delimiter.as_bytes().first())
         };
-        match layout {
-            Layout::Csv(delimiter)
-                if is_confusable(delimiter) || ["\"", "\n", "\r", row_delimiter].into_iter().any(holds) =>
-            {
-                let cell = out.split_off(start);
-                text::quoted(out, |out| {
-                    cell.iter().for_each(|&byte| {
-                        out.extend(std::iter::repeat_n(byte, 1 + usize::from(byte == b'"')))
-                    });
-                });
-            }
-            Layout::Text(delimiter) if holds(delimiter) || holds(row_delimiter) => {
-                self.ambiguous.store(true, Relaxed)
-            }
-            _ => {}
+        if let Layout::Csv(delimiter) = layout
+            && (is_confusable(delimiter) || ["\"", "\n", "\r", row_delimiter].into_iter().any(holds))
+        {
+            let cell = out.split_off(start);
+            text::quoted(out, |out| {
+                cell.iter()
+                    .for_each(|&byte| out.extend(std::iter::repeat_n(byte, 1 + usize::from(byte == b'"'))));
+            });
         }
     }
 
@@ -94,6 +82,7 @@ impl<'p> LineWriter<'p> {
         name: &Name,
         column: &'c Column,
         ty: &DataType,
+        is_last: bool,
         faults: &mut Vec<Fault>,
     ) -> Cells<'c> {
         let is_json = matches!(self.writing.style, Style::File { layout: Layout::Json, .. });
@@ -106,8 +95,43 @@ impl<'p> LineWriter<'p> {
             !is_json && nulls_are_empty(column, texts) && self.specials.rows_in(texts).is_empty()
         }) {
             Some(texts) => Cells::borrowed(texts),
-            None => Cells::spell(name, column, &Spelt { writer: self, ty }, faults),
+            None => {
+                let spelt = Spelt { writer: self, ty, is_last, is_refused: false.into() };
+                let cells = Cells::spell(name, column, &spelt, faults);
+                if spelt.is_refused.get() {
+                    let fault = |row| {
+                        let problem = spelt.cell(&mut Vec::new(), column.cell(row)).err()?;
+                        Some(Fault { row, column: name.clone(), problem })
+                    };
+                    faults.extend((0..column.len()).find_map(fault));
+                }
+                cells
+            }
         }
+    }
+
+    /// Fails if a `text` file would not give `cell` back as one cell.
+    fn check_unquoted(&self, cell: &[u8], is_last: bool) -> Written {
+        let Style::File { layout: Layout::Text(delimiter), row_delimiter, .. } = &self.writing.style else {
+            return Ok(());
+        };
+        // With `||` after it, `a|` would end a character early.
+        let followed = [cell, if is_last { row_delimiter } else { delimiter }.as_bytes()].concat();
+        let holds = |part: &str| {
+            !part.is_empty() && memmem::find(&followed, part.as_bytes()).is_some_and(|at| at < cell.len())
+        };
+        // Readers take any line end for any other.
+        let breaks_line = row_delimiter.contains(['\n', '\r']) && (holds("\n") || holds("\r"));
+        let option = match () {
+            () if holds(delimiter) => "field_delimiter",
+            () if holds(row_delimiter) || breaks_line => "row_delimiter",
+            () => return Ok(()),
+        };
+        let value = excerpt(&String::from_utf8_lossy(cell));
+        Err(Problem::new(
+            format!("`{value}` holds the `{option}`, which `text` cannot quote"),
+            format!("set `file_format_type = csv`, or choose another `{option}`"),
+        ))
     }
 
     /// What stands before the value of column number `index`.
@@ -134,7 +158,10 @@ impl Writer for LineWriter<'_> {
         let mut faults = Vec::new();
         let columns = table.columns.iter().zip(&self.writing.types).enumerate();
         let columns = columns.map(|(index, ((name, column), ty))| {
-            (self.before(index, name), self.cells(name, column, ty, &mut faults))
+            (
+                self.before(index, name),
+                self.cells(name, column, ty, index + 1 == table.columns.len(), &mut faults),
+            )
         });
         let columns: Vec<_> = columns.collect();
         if !faults.is_empty() {
@@ -159,37 +186,44 @@ impl Writer for LineWriter<'_> {
             ..Frame::default()
         }
     }
-
-    fn warnings(&self) -> Vec<String> {
-        let warning = "a value holds a delimiter, which `text` cannot quote, so its row will not read back as it was; `csv` would quote it";
-        self.ambiguous.load(Relaxed).then(|| warning.to_owned()).into_iter().collect()
-    }
 }
 
 struct Spelt<'a> {
     writer: &'a LineWriter<'a>,
     ty: &'a DataType,
+    is_last: bool,
+    /// Whether a text failed. The methods that write one cannot say so.
+    is_refused: std::cell::Cell<bool>,
 }
 
 impl Spelt<'_> {
-    #[inline(always)]
-    fn write(&self, out: &mut Vec<u8>, cell: Cell<'_>) {
-        match &self.writer.writing.style {
-            Style::Console(_) => text::shown(out, cell, self.ty),
-            Style::File { layout: Layout::Json, .. } => text::json(out, cell),
-            Style::File { dates, .. } => {
-                let start = out.len();
-                text::in_file(out, cell, self.ty, dates, 0);
-                self.writer.guard(out, start);
-            }
+    /// Quotes or refuses the cell of a file that starts at `start`, if it needs it.
+    #[inline]
+    fn guard(&self, out: &mut Vec<u8>, start: usize) -> Written {
+        if self.writer.has_specials(&out[start..]) {
+            self.writer.check_unquoted(&out[start..], self.is_last)?;
+            self.writer.quote(out, start);
         }
+        Ok(())
+    }
+
+    fn note(&self, written: Written) {
+        self.is_refused.set(self.is_refused.get() | written.is_err());
     }
 }
 
 impl Spelling for Spelt<'_> {
     #[inline(always)]
     fn cell(&self, out: &mut Vec<u8>, cell: Cell<'_>) -> Written {
-        self.write(out, cell);
+        match &self.writer.writing.style {
+            Style::Console(_) => text::shown(out, cell, self.ty),
+            Style::File { layout: Layout::Json, .. } => text::json(out, cell),
+            Style::File { dates, .. } => {
+                let start = out.len();
+                text::in_file(out, cell, self.ty, dates, 0)?;
+                self.guard(out, start)?;
+            }
+        }
         Ok(())
     }
 
@@ -200,7 +234,7 @@ impl Spelling for Spelt<'_> {
             {
                 text::quoted(out, |out| text.append_to(out));
             }
-            _ => self.write(out, Cell::String(&String::from_utf8_lossy(text.bytes()))),
+            _ => self.note(self.cell(out, Cell::String(&String::from_utf8_lossy(text.bytes())))),
         }
     }
 
@@ -211,11 +245,11 @@ impl Spelling for Spelt<'_> {
                 text::quoted(out, |out| text.append_to(out))
             }
             (_, Type::Date) if let Ok(date) = String::from_utf8_lossy(text.bytes()).parse() => {
-                self.write(out, Cell::Date(date))
+                self.note(self.cell(out, Cell::Date(date)))
             }
             _ => {
                 text.append_to(out);
-                self.writer.guard(out, start);
+                self.note(self.guard(out, start));
             }
         }
     }

@@ -199,13 +199,7 @@ impl Stage for FolderStage<'_> {
         series
             .into_values()
             .filter_map(|series| series.current)
-            .try_for_each(|(file, rows)| file.finish_records(rows).map(drop))?;
-        self.lines
-            .writer
-            .warnings()
-            .iter()
-            .for_each(|warning| self.lines.run.log.warn(format_args!("{}: {warning}", self.owner)));
-        Ok(())
+            .try_for_each(|(file, rows)| file.finish_records(rows).map(drop))
     }
 }
 

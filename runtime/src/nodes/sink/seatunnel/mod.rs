@@ -47,6 +47,7 @@ impl Lines<'_> {
         flow.reached_sink(&batch.origins);
         self.run.counters.written.add(batch.len() as u64);
         self.writer.encode(&self.projector.table(batch, None, &[], &mut Vec::new())).map_err(|mut faults| {
+            faults.sort_by_key(|fault| fault.row);
             let fault = faults.swap_remove(0);
             let message = format!(
                 "sink `{}` cannot write column `{}`: {}",
