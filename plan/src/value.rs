@@ -34,6 +34,9 @@ pub enum Value {
     DateTime(NaiveDateTime),
     Array(Arc<Vec<Value>>),
     Map(Arc<Map>),
+    /// A JSON number that neither an int nor a float holds, as it was written. It is a float to arithmetic, but is
+    /// compared and written by its digits.
+    Numeral(Arc<str>),
 }
 
 impl Value {
@@ -42,7 +45,7 @@ impl Value {
             Self::Null => Type::Null,
             Self::Bool(_) => Type::Bool,
             Self::Int(_) => Type::Int,
-            Self::Float(_) => Type::Float,
+            Self::Float(_) | Self::Numeral(_) => Type::Float,
             Self::Decimal(_) => Type::Decimal,
             Self::String(_) => Type::String,
             Self::Date(_) => Type::Date,
@@ -72,7 +75,7 @@ impl PartialEq for Value {
             (Self::Int(a), Self::Int(b)) => a == b,
             (Self::Float(a), Self::Float(b)) => a.to_bits() == b.to_bits() || (a.is_nan() && b.is_nan()),
             (Self::Decimal(a), Self::Decimal(b)) => a == b && a.scale() == b.scale(),
-            (Self::String(a), Self::String(b)) => a == b,
+            (Self::String(a), Self::String(b)) | (Self::Numeral(a), Self::Numeral(b)) => a == b,
             (Self::Date(a), Self::Date(b)) => a == b,
             (Self::DateTime(a), Self::DateTime(b)) => a == b,
             (Self::Array(a), Self::Array(b)) => a == b,
@@ -100,7 +103,7 @@ impl Display for Value {
             Self::Float(value) => value.fmt(out),
             Self::Decimal(value) if value.is_zero() => value.abs().fmt(out),
             Self::Decimal(value) => value.fmt(out),
-            Self::String(value) => value.fmt(out),
+            Self::String(value) | Self::Numeral(value) => value.fmt(out),
             Self::Date(value) => value.fmt(out),
             Self::DateTime(value) => value.fmt(out),
             Self::Array(items) => {

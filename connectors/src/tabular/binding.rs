@@ -3,7 +3,8 @@
 use clinker_plan::source::CsvOptions;
 use clinker_plan::suggest;
 use clinker_runtime::error::{Result, excerpt};
-use clinker_runtime::formats::csv::read::header::{Layout, bind, may_be_absent};
+use clinker_runtime::formats::binding::{Wanted, bind, may_be_absent};
+use clinker_runtime::formats::csv::read::header::Layout;
 use clinker_runtime::formats::reader::Reading;
 
 /// If columns that are needed are not among `names`, `option` may know one that would find them.
@@ -20,7 +21,7 @@ pub fn layout(
         return Ok(layout);
     }
     let columns = &reading.source.columns;
-    let bound = bind(columns, names).unwrap_or_else(|_| vec![None; columns.len()]);
+    let bound = bind(&Wanted::all(columns), names).unwrap_or_else(|_| vec![None; columns.len()]);
     let none_bound = bound.iter().all(Option::is_none);
     let lacking = columns
         .iter()

@@ -58,6 +58,9 @@ impl Fields {
         let field = &mut self.fields[place];
         field.is_huge |= match value {
             Value::Float(number) => (9e15..1e28).contains(&number.abs()),
+            Value::Numeral(ref digits) => {
+                digits.parse().is_ok_and(|number: f64| (9e15..1e28).contains(&number.abs()))
+            }
             Value::Int(number) => number.unsigned_abs() > 1 << 53,
             _ => false,
         };

@@ -2,7 +2,8 @@
 
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 
-use crate::{Map, Value};
+use super::number::significand;
+use crate::{Map, Name, Value};
 
 /// How deep arrays and objects, or XML elements, may nest in input.
 pub const MAX_DEPTH: usize = 128;
@@ -11,8 +12,8 @@ pub const MAX_DEPTH: usize = 128;
 pub enum Error {
     Syntax(JiterError),
     TooDeep,
-    /// These digits are beyond any float.
-    Overflow(String),
+    /// One object has this key twice.
+    RepeatedKey(String),
 }
 
 impl From<JiterError> for Error {
@@ -26,7 +27,9 @@ impl std::fmt::Display for Error {
         match self {
             Self::Syntax(error) => error.error_type.fmt(out),
             Self::TooDeep => write!(out, "it nests deeper than the limit of {MAX_DEPTH} levels"),
-            Self::Overflow(digits) => write!(out, "the number {digits:.40} is too large for a float"),
+            Self::RepeatedKey(key) => {
+                write!(out, "one object has the key `{:.256}` twice", key.escape_debug().to_string())
+            }
         }
     }
 }
@@ -40,10 +43,21 @@ pub fn parse(text: &str) -> Result<Value, Error> {
     Ok(value)
 }
 
-/// An Int if the number is written as one and fits, otherwise a Float unless it overflows that too.
-pub fn number(digits: &str) -> Option<Value> {
-    let float = || digits.parse().ok().filter(|float: &f64| float.is_finite()).map(Value::Float);
-    digits.parse().ok().map(Value::Int).or_else(float)
+/// An int if the number is written as one and fits, else a float if that is written back as the same number, else
+/// its digits.
+pub fn number(digits: &str) -> Value {
+    let int = digits.parse().ok().map(Value::Int);
+    int.or_else(|| lossless_float(digits).map(Value::Float)).unwrap_or_else(|| Value::Numeral(digits.into()))
+}
+
+/// The float whose shortest text is the same number as `digits`.
+pub fn lossless_float(digits: &str) -> Option<f64> {
+    let float: f64 = digits.parse().ok()?;
+    // Any 15 digits survive. Writers may round a longer text otherwise than zmij only if it has few binary places.
+    let is_surely_same = (digits.len() <= 15 && float.is_normal())
+        || ((float * f64::from(1 << 26)).fract().abs() > 0.0
+            && zmij::Buffer::new().format_finite(float) == digits);
+    (is_surely_same || significand(&format!("{float:e}"))? == significand(digits)?).then_some(float)
 }
 
 /// The text of the number that `parser` is at, or the syntax error if it is at no value at all.
@@ -75,17 +89,17 @@ pub fn value(parser: &mut Jiter<'_>, peek: Peek, depth: usize) -> Result<Value, 
         }
         Peek::Object => {
             let mut entries = Map::new();
-            let mut next = parser.known_object()?.map(Into::into);
+            let mut next = parser.known_object()?.map(Name::from);
             while let Some(key) = next {
+                if entries.contains_key(&key) {
+                    return Err(Error::RepeatedKey(key.to_string()));
+                }
                 let peek = parser.peek()?;
                 entries.insert(key, value(parser, peek, depth + 1)?);
                 next = parser.next_key()?.map(Into::into);
             }
             entries.into()
         }
-        _ => {
-            let digits = digits(parser, peek)?;
-            number(digits).ok_or_else(|| Error::Overflow(digits.into()))?
-        }
+        _ => number(digits(parser, peek)?),
     })
 }

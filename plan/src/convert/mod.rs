@@ -6,6 +6,7 @@
 mod date;
 pub mod json;
 mod mismatch;
+pub mod names;
 mod number;
 pub mod pattern;
 mod split;
@@ -14,6 +15,7 @@ mod tests;
 
 pub use date::DayOrder;
 pub use mismatch::Mismatch;
+pub use number::significand;
 pub use split::Part;
 
 use mismatch::Cause;
@@ -51,7 +53,7 @@ impl Conversion {
             },
             Type::Decimal => self.decimal(digits),
             Type::Bool if is_integer => Ok(Value::Bool(!matches!(digits, "0" | "-0"))),
-            Type::Any => json::number(digits).ok_or(Cause::Range),
+            Type::Any => Ok(json::number(digits)),
             _ => Err(Cause::Kind(if is_integer { Type::Int } else { Type::Float })),
         };
         converted.map_err(|cause| Mismatch::new(self.ty, cause))
@@ -61,6 +63,7 @@ impl Conversion {
     pub fn value(&self, value: &Value) -> Result<Value, Mismatch> {
         match (value, self.ty) {
             (Value::String(text), _) => self.text(text),
+            (Value::Numeral(digits), _) => self.number(digits),
             (Value::Null, ty) if self.nullable || matches!(ty, Type::Any | Type::Null) => Ok(Value::Null),
             (Value::Null, ty) => Err(Mismatch::new(ty, Cause::Missing)),
             (Value::Decimal(decimal), Type::Decimal) => self.number(&decimal.to_string()),

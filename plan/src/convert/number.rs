@@ -115,6 +115,16 @@ pub fn fit(value: Decimal, precision: Option<u32>, scale: Option<u32>) -> Result
         .map_err(|_| Cause::Range)
 }
 
+/// The digits of a number from its first to its last that is not zero, and the power of ten of the last.
+pub fn significand(text: &str) -> Option<(Vec<u8>, i64)> {
+    let written = Written::parse(text).ok()?;
+    let mut digits: Vec<u8> = written.digits().skip_while(|&digit| digit == 0).collect();
+    let zeros = digits.iter().rev().take_while(|&&digit| digit == 0).count();
+    digits.truncate(digits.len() - zeros);
+    let exponent = if digits.is_empty() { 0 } else { zeros as i64 - written.places() };
+    Some((digits, exponent))
+}
+
 /// A number taken apart: an optional sign, digits around an optional point, an optional exponent.
 struct Written<'a> {
     negative: bool,

@@ -61,7 +61,7 @@ impl ColumnBuilder {
             Cell::Decimal(_) => State::Other(Data::Decimal(Vec::with_capacity(capacity))),
             Cell::Date(_) => State::Other(Data::Date(Vec::with_capacity(capacity))),
             Cell::DateTime(_) => State::Other(Data::DateTime(Vec::with_capacity(capacity))),
-            Cell::Null | Cell::Array(_) | Cell::Map(_) => {
+            Cell::Null | Cell::Array(_) | Cell::Map(_) | Cell::Numeral(_) => {
                 State::Other(Data::Mixed(Vec::with_capacity(capacity)))
             }
         };

@@ -48,6 +48,18 @@ pub enum Cell<'a> {
     DateTime(NaiveDateTime),
     Array(&'a Arc<Vec<Value>>),
     Map(&'a Arc<Map>),
+    Numeral(&'a str),
+}
+
+impl Cell<'_> {
+    /// The value that arithmetic sees: a numeral becomes the nearest float.
+    #[inline]
+    pub fn approximated(self) -> Self {
+        match self {
+            Self::Numeral(digits) => Self::Float(digits.parse().unwrap_or(f64::NAN)),
+            other => other,
+        }
+    }
 }
 
 impl Column {
@@ -192,6 +204,7 @@ impl<'a> From<&'a Value> for Cell<'a> {
             Value::DateTime(value) => Self::DateTime(*value),
             Value::Array(value) => Self::Array(value),
             Value::Map(value) => Self::Map(value),
+            Value::Numeral(digits) => Self::Numeral(digits),
         }
     }
 }
@@ -210,6 +223,7 @@ impl From<Cell<'_>> for Value {
             Cell::DateTime(value) => Self::DateTime(value),
             Cell::Array(value) => Self::Array(value.clone()),
             Cell::Map(value) => Self::Map(value.clone()),
+            Cell::Numeral(digits) => Self::Numeral(digits.into()),
         }
     }
 }

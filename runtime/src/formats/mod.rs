@@ -1,5 +1,6 @@
 //! File formats, each behind one reader and one writer interface.
 
+pub mod binding;
 pub mod bytes;
 mod chunks;
 pub mod csv;

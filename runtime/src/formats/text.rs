@@ -23,7 +23,7 @@ pub fn scalar(out: &mut Vec<u8>, cell: Cell<'_>, between: u8) -> bool {
         Cell::Int(value) => int(out, value),
         Cell::Float(value) => float(out, value),
         Cell::Decimal(value) => decimal(out, value),
-        Cell::String(value) => out.extend_from_slice(value.as_bytes()),
+        Cell::String(value) | Cell::Numeral(value) => out.extend_from_slice(value.as_bytes()),
         Cell::Date(value) => date(out, value),
         Cell::DateTime(value) => date_time(out, value, between),
         Cell::Array(_) | Cell::Map(_) => return false,

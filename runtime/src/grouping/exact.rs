@@ -41,7 +41,7 @@ impl Total {
     /// Anything but a number is skipped.
     #[inline]
     pub fn add(&mut self, cell: Cell<'_>) {
-        match cell {
+        match cell.approximated() {
             Cell::Int(value) => self.add_integer(value.into()),
             Cell::Decimal(value) => self.add_decimal(value),
             Cell::Float(value) => self.add_float(value),

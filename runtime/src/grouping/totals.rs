@@ -296,6 +296,7 @@ fn offer_alike<T: Copy + Ord>((held, at): (&mut T, &mut u64), (value, ordinal): 
 
 #[inline]
 fn add_weighted([products, weights]: &mut [Total; 2], value: Cell<'_>, weight: Cell<'_>) {
+    let (value, weight) = (value.approximated(), weight.approximated());
     match (value, weight) {
         (Cell::Int(v), Cell::Int(w)) => products.add_integer(i128::from(v) * i128::from(w)),
         (Cell::Float(v), Cell::Float(w)) => products.add_float(v * w),

@@ -19,6 +19,7 @@ const DATE: u8 = 7;
 const DATE_TIME: u8 = 8;
 const ARRAY: u8 = 9;
 const MAP: u8 = 10;
+const NUMERAL: u8 = 11;
 
 /// A type whose values all take `N` bytes.
 pub trait Fixed<const N: usize>: Copy {
@@ -117,6 +118,10 @@ pub fn put_cell(cell: Cell<'_>, out: &mut Vec<u8>) {
             out.push(STRING);
             put_bytes(text.as_bytes(), out);
         }
+        Cell::Numeral(digits) => {
+            out.push(NUMERAL);
+            put_bytes(digits.as_bytes(), out);
+        }
         Cell::Array(items) => {
             out.push(ARRAY);
             put_count(items.len() as u64, out);
@@ -214,6 +219,7 @@ impl<'a> Reader<'a> {
             FLOAT => Cell::Float(self.fixed()),
             DECIMAL => Cell::Decimal(self.fixed()),
             STRING => Cell::String(self.text()),
+            NUMERAL => Cell::Numeral(self.text()),
             DATE => Cell::Date(self.fixed()),
             DATE_TIME => Cell::DateTime(self.fixed()),
             tag => {

@@ -29,6 +29,7 @@ pub fn write_key(cell: Cell<'_>, out: &mut Vec<u8>) {
         Cell::Int(value) => number::write_int(value, out),
         Cell::Float(value) => number::write_float(value, out),
         Cell::Decimal(value) => number::write_decimal(value, out),
+        Cell::Numeral(digits) => number::write_numeral(digits, out),
         Cell::String(text) => write_text(text.as_bytes(), out),
         Cell::Date(date) => write_date(date.year(), date.month(), date.day(), out),
         Cell::DateTime(value) => {

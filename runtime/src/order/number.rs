@@ -2,9 +2,11 @@
 //!
 //! The first byte has the sign and the length of what follows: twice the whole part, plus one if there is a
 //! fraction. The fraction comes two decimal places to a byte, again doubled and plus one if more follows.
-//! What has more than 28 places, or is beyond 2^96, can only be a float, so its own bits finish the key.
+//! What has more than 28 places, or is beyond 2^96, can only be a float, so its own bits finish the key,
+//! or a numeral, whose digits follow the bits of the nearest float.
 //! A negative number has all but its first byte inverted.
 
+use clinker_plan::convert::significand;
 use rust_decimal::Decimal;
 
 use super::key::invert;
@@ -53,14 +55,43 @@ pub fn write_float(value: f64, out: &mut Vec<u8>) {
     signed(value < 0.0, out, |out| {
         if size >= (1u128 << 96) as f64 {
             out.push(ZERO + HUGE);
-            return out.extend_from_slice(&size.to_be_bytes());
+            return write_bits(size, false, out);
         }
         let (fraction, cut) = decimal_places(size.fract());
         write_parts(size as u128, halves(fraction), cut, out);
         if cut {
-            out.extend_from_slice(&size.to_be_bytes());
+            write_bits(size, false, out);
         }
     });
+}
+
+/// `text` is a JSON number of any length.
+pub fn write_numeral(text: &str, out: &mut Vec<u8>) {
+    let (Some((digits, exponent)), Ok(nearest)) = (significand(text), text.parse::<f64>()) else {
+        return out.push(NAN);
+    };
+    let point = digits.len() as i64 + exponent;
+    let digit =
+        |at: i64| usize::try_from(at).ok().and_then(|at| digits.get(at)).map_or(0, |&digit| digit.into());
+    let number = |places: std::ops::Range<i64>| places.fold(0, |sum: u128, at| sum * 10 + digit(at));
+    let whole = (point < 30).then(|| number(0..point)).filter(|&whole| whole < 1 << 96);
+    let cut = exponent < -i64::from(PLACES);
+    signed(text.starts_with('-'), out, |out| {
+        match whole {
+            Some(whole) => write_parts(whole, halves(number(point..point + i64::from(PLACES))), cut, out),
+            None => out.push(ZERO + HUGE),
+        }
+        if cut || whole.is_none() {
+            write_bits(nearest.abs(), true, out);
+            out.extend_from_slice(&(point ^ i64::MIN).to_be_bytes());
+            out.extend(digits.iter().map(|digit| digit + 1).chain([0]));
+        }
+    });
+}
+
+/// The bits of a float without its sign, and then a bit that says whether digits follow.
+fn write_bits(size: f64, has_digits: bool, out: &mut Vec<u8>) {
+    out.extend_from_slice(&(size.to_bits() << 1 | u64::from(has_digits)).to_be_bytes());
 }
 
 /// The key of an int or a decimal from its plain text, without converting it. False if the text is too long.

@@ -11,7 +11,8 @@ use clinker_plan::source::XlsxOptions;
 use clinker_plan::{Name, Value, suggest};
 use clinker_runtime::batch::{Buffer, Carried, Fields};
 use clinker_runtime::error::{Result, RunError};
-use clinker_runtime::formats::csv::read::header::{Layout, bind, is_enough};
+use clinker_runtime::formats::binding::{Wanted, names_fit};
+use clinker_runtime::formats::csv::read::header::Layout;
 use clinker_runtime::formats::reader::{
     AsRead, Block, Malformed, RawColumn, Reader, Reading, Records, positional_name,
 };
@@ -39,8 +40,7 @@ pub fn read<'a>(reading: Reading<'a>, options: &XlsxOptions, file: File) -> Resu
     let option = || {
         let binds = |row: &Row| {
             let names: Vec<String> = row.cells.iter().map(|&(place, _)| row.heading(place)).collect();
-            bind(&reading.source.columns, &names)
-                .is_ok_and(|bound| is_enough(&reading.source.columns, &bound))
+            names_fit(&Wanted::all(&reading.source.columns), &names)
         };
         match rows.by_ref().take(MOST_TITLE_ROWS).map_while(Result::ok).find(binds) {
             Some(row) => Some(format!(

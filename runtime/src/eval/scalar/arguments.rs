@@ -79,7 +79,7 @@ pub fn text(cell: Cell<'_>) -> Partial<&str> {
 
 /// A number beyond the range of an int counts as the nearest int: no length or position is that large.
 fn int(cell: Cell<'_>) -> Partial<i64> {
-    match cell {
+    match cell.approximated() {
         Cell::Int(value) => Ok(value),
         Cell::Float(value) if value.is_finite() && value.fract() != 0.0 => Err(fraction(cell)),
         Cell::Decimal(value) if !value.fract().is_zero() => Err(fraction(cell)),
@@ -100,6 +100,7 @@ fn fraction(cell: Cell<'_>) -> NoValue {
 }
 
 pub fn number(cell: Cell<'_>) -> Partial<Cell<'_>> {
+    let cell = cell.approximated();
     if let Cell::Int(_) | Cell::Float(_) | Cell::Decimal(_) = cell { Ok(cell) } else { Err(NoValue::Null) }
 }
 

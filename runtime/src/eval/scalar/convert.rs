@@ -43,6 +43,7 @@ pub fn int(from: Cell<'_>) -> Converted {
         Cell::Int(value) => value,
         Cell::Bool(value) => value.into(),
         Cell::Float(value) if (-LIMIT..LIMIT).contains(&value) => value as i64,
+        Cell::Numeral(digits) => return int(Cell::Decimal(read_decimal(digits)?)),
         Cell::Decimal(value) => value.trunc().mantissa().try_into().ok()?,
         Cell::String(text) => text.parse().ok()?,
         _ => return None,
@@ -59,7 +60,7 @@ pub fn float(from: Cell<'_>) -> Converted {
             value.mantissa() as i64 as f64 / 10_i64.pow(value.scale()) as f64
         }
         Cell::Decimal(value) => format!("{}e-{}", value.mantissa(), value.scale()).parse().ok()?,
-        Cell::String(text) => text.parse().ok()?,
+        Cell::String(text) | Cell::Numeral(text) => text.parse().ok()?,
         _ => return None,
     };
     Some(Cell::Float(value))
@@ -70,7 +71,7 @@ pub fn decimal(from: Cell<'_>) -> Converted {
         Cell::Decimal(value) => value,
         Cell::Int(value) => value.into(),
         Cell::Float(value) => Decimal::from_f64_retain(value)?,
-        Cell::String(text) => read_decimal(text)?,
+        Cell::String(text) | Cell::Numeral(text) => read_decimal(text)?,
         _ => return None,
     };
     Some(Cell::Decimal(value))

@@ -66,7 +66,7 @@ pub fn not(cell: Cell<'_>) -> Cell<'static> {
 }
 
 pub fn negate(cell: Cell<'_>) -> Outcome<Cell<'static>> {
-    Ok(match cell {
+    Ok(match cell.approximated() {
         Cell::Int(value) => {
             Cell::Int(value.checked_neg().ok_or_else(|| overflow("int", format!("-({value})")))?)
         }
@@ -110,6 +110,8 @@ pub fn compare(left: Cell<'_>, right: Cell<'_>) -> Outcome<Option<Ordering>> {
         (Cell::String(a), Cell::String(b)) => Some(a.cmp(b)),
         (Cell::Date(a), Cell::Date(b)) => Some(a.cmp(&b)),
         (Cell::DateTime(a), Cell::DateTime(b)) => Some(a.cmp(&b)),
+        (Cell::Numeral(_), Cell::Int(_) | Cell::Decimal(_) | Cell::Numeral(_))
+        | (Cell::Int(_) | Cell::Decimal(_), Cell::Numeral(_)) => Some(crate::order::compare(left, right)),
         _ => numbers(left, right)?.and_then(|pair| match pair {
             Numbers::Ints(a, b) => Some(a.cmp(&b)),
             Numbers::Floats(a, b) => a.partial_cmp(&b),
@@ -127,7 +129,7 @@ enum Numbers {
 
 #[inline]
 fn numbers(left: Cell<'_>, right: Cell<'_>) -> Outcome<Option<Numbers>> {
-    Ok(Some(match (left, right) {
+    Ok(Some(match (left.approximated(), right.approximated()) {
         (Cell::Int(a), Cell::Int(b)) => Numbers::Ints(a, b),
         (Cell::Float(a), Cell::Float(b)) => Numbers::Floats(a, b),
         (Cell::Float(a), Cell::Int(b)) => Numbers::Floats(a, b as f64),

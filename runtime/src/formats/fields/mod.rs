@@ -70,11 +70,11 @@ impl Raw {
         match self {
             Self::Text(text) => Cell::String(pool.get(*text)),
             Self::Untyped(text) => inferred(pool.get(*text)),
-            Self::Number(digits) => match json::number(pool.get(*digits)) {
-                Some(Value::Int(int)) => Cell::Int(int),
-                Some(Value::Float(float)) => Cell::Float(float),
-                _ => Cell::String(pool.get(*digits)),
-            },
+            Self::Number(digits) => {
+                let digits = pool.get(*digits);
+                let float = || json::lossless_float(digits).map_or(Cell::Numeral(digits), Cell::Float);
+                digits.parse().map_or_else(|_| float(), Cell::Int)
+            }
             Self::Value(value) => value.into(),
             Self::Null | Self::EmptyElement | Self::EmptyAttribute | Self::Items(_) => Cell::Null,
         }
@@ -106,10 +106,10 @@ fn inferred(text: &str) -> Cell<'_> {
     let is_whole = |part: &str| is_digits(part) && (part == "0" || !part.starts_with('0'));
     let unsigned = text.strip_prefix('-').unwrap_or(text);
     let typed = match unsigned.split_once('.') {
-        None if is_whole(unsigned) => text.parse().ok().map(Cell::Int),
+        None if is_whole(unsigned) && text != "-0" => text.parse().ok().map(Cell::Int),
         None => text.parse().ok().map(Cell::Bool),
-        Some((whole, fraction)) if is_whole(whole) && is_digits(fraction) => {
-            text.parse().ok().filter(|float: &f64| float.is_finite()).map(Cell::Float)
+        Some((whole, fraction)) if is_whole(whole) && is_digits(fraction) && !fraction.ends_with('0') => {
+            json::lossless_float(text).map(Cell::Float)
         }
         Some(_) => None,
     };

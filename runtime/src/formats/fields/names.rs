@@ -2,6 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
+use clinker_plan::convert::names::normalized;
 use clinker_plan::source::SourceColumn;
 use clinker_plan::{Name, Type};
 use foldhash::{HashMap, HashSet};
@@ -12,16 +13,28 @@ use super::{Field, Rank};
 pub struct Declared<'a> {
     columns: &'a [SourceColumn],
     readers: HashMap<&'a str, Vec<usize>>,
-    /// The paths that have a declared column beneath them.
-    parents: HashSet<&'a str>,
+    /// The keys of `readers`, by their normalized form.
+    inputs: HashMap<String, Vec<&'a str>>,
+    /// The normalized paths that have a declared column beneath them.
+    parents: HashSet<String>,
 }
 
 impl<'a> Declared<'a> {
     pub fn new(columns: &'a [SourceColumn]) -> Self {
-        let mut declared = Self { columns, readers: HashMap::default(), parents: HashSet::default() };
+        let mut declared = Self {
+            columns,
+            readers: HashMap::default(),
+            inputs: HashMap::default(),
+            parents: HashSet::default(),
+        };
         for (index, column) in columns.iter().enumerate() {
-            declared.readers.entry(&column.input).or_default().push(index);
-            declared.parents.extend(column.input.match_indices('.').map(|(dot, _)| &column.input[..dot]));
+            let (readers, normal) =
+                (declared.readers.entry(&column.input).or_default(), normalized(&column.input));
+            readers.push(index);
+            declared.parents.extend(normal.match_indices('.').map(|(dot, _)| normal[..dot].to_owned()));
+            if readers.len() == 1 {
+                declared.inputs.entry(normal).or_default().push(&column.input);
+            }
         }
         declared
     }
@@ -36,12 +49,15 @@ pub struct Names<'d> {
     known: Vec<Known<'d>>,
     /// Counts the passes over a record, so that marks need no clearing.
     pass: u64,
+    has_variants: bool,
 }
 
 pub struct Known<'d> {
     pub name: Name,
     /// The columns that read it.
     pub columns: &'d [usize],
+    /// If none does, the declared names of which it is another spelling, as `Order ID` is of `order_id`.
+    pub variant_of: Vec<NameId>,
     /// Whether it may occur more than once.
     pub collects: bool,
     /// Whether an object of this name is a value, and not flattened.
@@ -54,7 +70,7 @@ pub struct Known<'d> {
 
 impl<'d> Names<'d> {
     pub fn new(declared: &'d Declared<'d>) -> Self {
-        Self { declared, ids: HashMap::default(), known: Vec::new(), pass: 0 }
+        Self { declared, ids: HashMap::default(), known: Vec::new(), pass: 0, has_variants: false }
     }
 
     pub fn declared_count(&self) -> usize {
@@ -69,12 +85,18 @@ impl<'d> Names<'d> {
         let columns = declared.readers.get(name).map_or(&[][..], Vec::as_slice);
         let readers = || columns.iter().map(|&index| &declared.columns[index]);
         let takes_maps = readers().any(|column| matches!(column.conversion.ty, Type::Map | Type::Any));
+        let normal = normalized(name);
+        let inputs = declared.inputs.get(&normal).filter(|_| columns.is_empty());
+        let variant_of: Vec<NameId> = inputs.into_iter().flatten().map(|input| self.id(input)).collect();
+        self.has_variants |= !variant_of.is_empty();
         let (id, name) = (NameId(self.known.len() as u32), Name::from(name));
         self.known.push(Known {
             name: name.clone(),
             columns,
             collects: !columns.is_empty() && readers().all(|column| column.multiple),
-            kept_whole: takes_maps && !declared.parents.contains(&*name),
+            kept_whole: (takes_maps && !declared.parents.contains(&normal))
+                || variant_of.iter().any(|&input| self[input].kept_whole),
+            variant_of,
             carried: None,
             marked_in: 0,
             best_rank: Rank::Outer,
@@ -95,6 +117,26 @@ impl<'d> Names<'d> {
         std::mem::replace(&mut self[id].marked_in, pass) != pass
     }
 
+    /// Gives each declared name that the record lacks to the field that is another spelling of it. The error is a
+    /// declared name, and two fields that could each take it.
+    pub fn bind_variants(&mut self, fields: &mut [Field]) -> Result<(), [NameId; 3]> {
+        if !self.has_variants {
+            return Ok(());
+        }
+        self.clear_marks();
+        fields.iter().for_each(|field| _ = self.mark(field.name));
+        let mut bound: HashMap<NameId, NameId> = HashMap::default();
+        for field in fields {
+            let is_absent = |input: &&NameId| self[**input].marked_in != self.pass;
+            let Some(&input) = self[field.name].variant_of.iter().find(is_absent) else { continue };
+            match *bound.entry(input).or_insert(field.name) {
+                other if other != field.name => return Err([input, other, field.name]),
+                _ => field.name = input,
+            }
+        }
+        Ok(())
+    }
+
     /// Drops each field that one of the same name outranks.
     pub fn settle_conflicts(&mut self, fields: &mut Vec<Field>) {
         self.clear_marks();
@@ -104,6 +146,13 @@ impl<'d> Names<'d> {
             }
         }
         fields.retain(|field| field.rank == self[field.name].best_rank);
+    }
+}
+
+impl Known<'_> {
+    /// Whether a column may read it, under this spelling or its own.
+    pub fn is_declared(&self) -> bool {
+        !self.columns.is_empty() || !self.variant_of.is_empty()
     }
 }
 

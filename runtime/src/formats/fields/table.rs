@@ -4,7 +4,6 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use clinker_plan::Type;
-use clinker_plan::convert::json;
 
 use super::{Declared, Field, NameId, Names, Raw};
 use crate::batch::{Buffer, Carried, Fields, TextRange};
@@ -72,7 +71,8 @@ impl<'t> Table<'t> {
     }
 
     /// Adds a row of the record at `start`.
-    pub fn push(&mut self, start: usize, fields: Vec<Field>) -> Result<()> {
+    pub fn push(&mut self, start: usize, mut fields: Vec<Field>) -> Result<()> {
+        self.names.bind_variants(&mut fields).map_err(|names| self.two_variants(start, names))?;
         self.names.clear_marks();
         let mut distinct = 0;
         let added = fields.into_iter().try_for_each(|field| {
@@ -101,15 +101,7 @@ impl<'t> Table<'t> {
         if !readers.is_empty() || !self.carries(start, name)? || matches!(value, Raw::EmptyElement) {
             return Ok(());
         }
-        if let Raw::Number(digits) = value
-            && let digits = self.pool.get(digits)
-            && (digits.len() > 300 || digits.contains(['e', 'E']))
-            && json::number(digits).is_none()
-        {
-            let cause = json::Error::Overflow(digits.into());
-            let name = excerpt(&self.names[name].name);
-            return Err(self.stop(start, format_args!("in the field `{name}`, {cause}")));
-        }
+        let value = if let Raw::Items(_) = value { Raw::Value(value.value(&self.pool)) } else { value };
         self.carried.push((name, value));
         Ok(())
     }
@@ -194,6 +186,12 @@ impl<'t> Table<'t> {
         self.stop(start, format_args!("the record has more than one field called `{name}`")).help(format!(
             "declare `{name}` with `multiple: true` to collect the values, or use `split_to_rows` for a record each"
         ))
+    }
+
+    fn two_variants(&mut self, start: usize, names: [NameId; 3]) -> RunError {
+        let [column, a, b] = names.map(|name| excerpt(&self.names[name].name));
+        self.stop(start, format_args!("the column `{column}` could be the record's `{a}` or its `{b}`"))
+            .help(format!("to choose the first, add `source_name: {a:?}` to the column"))
     }
 
     fn carried(&self) -> Carried {

@@ -138,7 +138,7 @@ impl Field<'_> {
                 return Err(Problem::new(cause, "turn it into text with CXL, or `exclude` it"));
             }
         }
-        Ok((scratch, matches!(cell, Cell::Int(_) | Cell::Float(_) | Cell::Decimal(_))))
+        Ok((scratch, matches!(cell, Cell::Int(_) | Cell::Float(_) | Cell::Decimal(_) | Cell::Numeral(_))))
     }
 
     fn format(&self, out: &mut Vec<u8>, moment: NaiveDateTime, items: &[Item<'_>]) -> Written {

@@ -253,7 +253,7 @@ impl Values {
             Cell::Float(value) if self.strict => return Err(not_finite(value)),
             Cell::Array(items) => self.array(out, items, depth + 1)?,
             Cell::Map(map) => self.map(out, map, depth + 1)?,
-            Cell::Bool(_) | Cell::Int(_) => _ = text::scalar(out, cell, b' '),
+            Cell::Bool(_) | Cell::Int(_) | Cell::Numeral(_) => _ = text::scalar(out, cell, b' '),
             Cell::Float(_) | Cell::Decimal(_) | Cell::Date(_) | Cell::DateTime(_) => {
                 out.push(b'"');
                 text::scalar(out, cell, b' ');

@@ -157,7 +157,9 @@ pub fn json(out: &mut Vec<u8>, cell: Cell<'_>) {
             });
             out.push(b'}');
         }
-        Cell::Bool(_) | Cell::Int(_) | Cell::Decimal(_) => _ = text::scalar(out, cell, b'T'),
+        Cell::Bool(_) | Cell::Int(_) | Cell::Decimal(_) | Cell::Numeral(_) => {
+            _ = text::scalar(out, cell, b'T')
+        }
     }
 }
 

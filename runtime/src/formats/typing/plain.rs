@@ -141,9 +141,7 @@ impl Input {
         match self {
             Self::Null | Self::Converted(Err(_)) => Value::Null,
             Self::Text(text) => text.as_str().into(),
-            Self::Number(digits) => {
-                clinker_plan::convert::json::number(digits).unwrap_or_else(|| digits.as_str().into())
-            }
+            Self::Number(digits) => clinker_plan::convert::json::number(digits),
             Self::Value(value) | Self::Converted(Ok(value)) => value.clone(),
             Self::Many(items) => items.iter().map(Self::to_value).collect::<Vec<_>>().into(),
         }

@@ -105,7 +105,7 @@ fn kind(cell: Cell<'_>) -> Option<Type> {
     match cell {
         Cell::Null | Cell::Array(_) | Cell::Map(_) => None,
         Cell::Float(value) if value.is_nan() => None,
-        Cell::Int(_) | Cell::Float(_) | Cell::Decimal(_) => Some(Type::Decimal),
+        Cell::Int(_) | Cell::Float(_) | Cell::Decimal(_) | Cell::Numeral(_) => Some(Type::Decimal),
         Cell::Bool(_) => Some(Type::Bool),
         Cell::String(_) => Some(Type::String),
         Cell::Date(_) => Some(Type::Date),
@@ -203,6 +203,10 @@ fn exact_int(cell: Cell<'_>) -> Option<i64> {
     match cell {
         Cell::Int(value) => Some(value),
         Cell::Float(value) if value.fract() == 0.0 => i64::try_from(value as i128).ok(),
+        Cell::Numeral(digits) => clinker_plan::source::Conversion::to(Type::Int)
+            .number(digits)
+            .ok()
+            .and_then(|int| exact_int((&int).into())),
         Cell::Decimal(value) if value.is_integer() => i64::try_from(value).ok(),
         _ => None,
     }

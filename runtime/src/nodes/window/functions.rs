@@ -97,7 +97,7 @@ impl Fold {
     }
 
     fn add_number(&mut self, cell: Cell<'_>) {
-        match cell {
+        match cell.approximated() {
             Cell::Int(value) => {
                 self.floats += value as f64;
                 self.ints += i128::from(value);

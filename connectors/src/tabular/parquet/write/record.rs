@@ -104,7 +104,9 @@ fn push(out: &mut Vec<u8>, cell: Cell<'_>, seen: &mut Seen) {
             tagged(out, MOMENT, moment.and_utc().timestamp().to_le_bytes());
             out.extend_from_slice(&moment.and_utc().timestamp_subsec_nanos().to_le_bytes());
         }
-        Cell::String(text) => sized(out, TEXT, |out| out.extend_from_slice(text.as_bytes())),
+        Cell::String(text) | Cell::Numeral(text) => {
+            sized(out, TEXT, |out| out.extend_from_slice(text.as_bytes()))
+        }
         Cell::Array(_) | Cell::Map(_) => sized(out, JSON, |out| compact(out, &cell.into())),
     }
 }

@@ -64,7 +64,7 @@ impl Seen {
             Cell::Decimal(decimal) => {
                 self.number(Type::Decimal, decimal.mantissa().unsigned_abs(), decimal.scale())
             }
-            Cell::String(_) => self.add(Type::String),
+            Cell::String(_) | Cell::Numeral(_) => self.add(Type::String),
             Cell::Date(date) => self.date(Type::Date, date.year(), 0),
             Cell::DateTime(moment) => self.date(Type::DateTime, moment.year(), moment.nanosecond()),
             Cell::Array(_) | Cell::Map(_) => self.add(Type::Map),

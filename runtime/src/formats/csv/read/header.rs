@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 
+use clinker_plan::Name;
 use clinker_plan::source::{CsvOptions, OnUnmapped, SourceColumn};
-use clinker_plan::{Name, Type};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
-use crate::error::{Result, excerpt};
+use crate::error::Result;
+use crate::formats::binding::{Binding, Wanted, bind_header, fits};
 use crate::formats::reader::{Reading, positional_name};
 
 /// What the rows of one file hold.
@@ -26,9 +27,6 @@ pub struct Layout {
     has_header: bool,
 }
 
-/// The cell of each column, or the two cells between which a column cannot choose.
-pub type Binding = Result<Vec<Option<usize>>, (usize, [usize; 2])>;
-
 impl Layout {
     /// From a file's first row. `None` if columns that are needed cannot be found in it.
     pub fn new(
@@ -38,24 +36,17 @@ impl Layout {
         line: u64,
     ) -> Result<Option<Self>> {
         let columns = &reading.source.columns;
+        let wanted = Wanted::all(columns);
         let (names, bound) = if options.has_header {
             let named = first_row.iter().rposition(|cell| !cell.trim().is_empty()).map_or(1, |last| last + 1);
-            let names = number_repeats(&first_row[..named], reading, line)?;
-            let bound = bind(columns, &names).map_err(|(column, cells)| {
-                let [a, b] = cells.map(|cell| excerpt(&names[cell]));
-                let cause = format!(
-                    "the column `{}` could be the header's `{a}` or its `{b}`",
-                    columns[column].input
-                );
-                reading.stop(line, cause).help(format!("choose with `source_name: {a:?}` on the column"))
-            })?;
-            (names, bound)
+            let Binding { names, cells } = bind_header(reading, line, &wanted, &first_row[..named])?;
+            (names, cells)
         } else {
             let names: Vec<Name> = (0..first_row.len()).map(positional_name).collect();
             let bound = bind_without_header(columns, names.len());
             (names, bound)
         };
-        if !is_enough(columns, &bound) {
+        if !fits(&wanted, &bound) {
             return Ok(None);
         }
         for (column, _) in
@@ -107,33 +98,6 @@ impl Layout {
     }
 }
 
-/// Exact names first, then names that differ only in case and surrounding spaces.
-pub fn bind(columns: &[SourceColumn], names: &[impl AsRef<str>]) -> Binding {
-    let names = || names.iter().map(AsRef::as_ref).enumerate();
-    let exact: HashMap<&str, usize> = names().map(|(cell, name)| (name, cell)).collect();
-    let mut bound: Vec<_> = columns.iter().map(|column| exact.get(&*column.input).copied()).collect();
-    if bound.iter().all(Option::is_some) {
-        return Ok(bound);
-    }
-    let taken: HashSet<usize> = bound.iter().flatten().copied().collect();
-    let mut free: HashMap<String, Vec<usize>> = HashMap::default();
-    for (cell, name) in names().filter(|(cell, _)| !taken.contains(cell)) {
-        free.entry(name.trim().to_lowercase()).or_default().push(cell);
-    }
-    let mut chosen: HashMap<&str, usize> = HashMap::default();
-    for (index, column) in columns.iter().enumerate() {
-        if bound[index].is_none() {
-            match free.remove(&column.input.trim().to_lowercase()).as_deref() {
-                Some(&[cell]) => drop(chosen.insert(&column.input, cell)),
-                Some(&[first, second, ..]) => return Err((index, [first, second])),
-                _ => {}
-            }
-            bound[index] = chosen.get(&*column.input).copied();
-        }
-    }
-    Ok(bound)
-}
-
 fn bind_without_header(columns: &[SourceColumn], width: usize) -> Vec<Option<usize>> {
     let position = |column: &SourceColumn| {
         let cell = column.input.strip_prefix("col_")?.parse().ok()?;
@@ -147,54 +111,6 @@ fn bind_without_header(columns: &[SourceColumn], width: usize) -> Vec<Option<usi
     cells.map(|cell| cell.filter(|&cell| cell < width)).collect()
 }
 
-/// Whether records can be made with only these columns found.
-pub fn is_enough(columns: &[SourceColumn], bound: &[Option<usize>]) -> bool {
-    let any = columns.is_empty() || bound.iter().any(Option::is_some);
-    any && columns.iter().zip(bound).all(|(column, cell)| cell.is_some() || may_be_absent(column))
-}
-
-pub fn may_be_absent(column: &SourceColumn) -> bool {
-    let nullable = column.conversion.nullable
-        || column.multiple
-        || matches!(column.conversion.ty, Type::Any | Type::Null);
-    column.default.is_some() || (nullable && !column.required)
-}
-
 fn may_be_empty(column: &SourceColumn) -> bool {
     crate::formats::typing::convert_text(column, "").is_ok()
-}
-
-/// A second `x` becomes `x_2`, or the next name that is free.
-fn number_repeats(header: &[String], reading: Reading<'_>, line: u64) -> Result<Vec<Name>> {
-    let mut used: HashSet<Name> = header.iter().map(|cell| cell.as_str().into()).collect();
-    let mut next_number: HashMap<&str, usize> = HashMap::default();
-    let columns = &reading.source.columns;
-    let reads = |name: &str| {
-        columns.iter().any(|column| column.input.trim().to_lowercase() == name.trim().to_lowercase())
-    };
-    let name_of = header.iter().map(|cell| {
-        let Some(number) = next_number.get_mut(cell.as_str()) else {
-            next_number.insert(cell, 2);
-            return Ok(cell.as_str().into());
-        };
-        let renamed = loop {
-            let candidate: Name = format!("{cell}_{number}").into();
-            *number += 1;
-            if used.insert(candidate.clone()) {
-                break candidate;
-            }
-        };
-        let (shown, shown_renamed) = (excerpt(cell), excerpt(&renamed));
-        if reads(cell) && !reads(&renamed) {
-            let cause = format!(
-                "the header has `{shown}` more than once, and the schema does not say which it means"
-            );
-            return Err(reading
-                .stop(line, cause)
-                .help(format!("the repeat is called `{shown_renamed}`: declare that column too")));
-        }
-        reading.warn(format_args!("the header repeats `{shown}`; the repeat is called `{shown_renamed}`"));
-        Ok(renamed)
-    });
-    name_of.collect()
 }

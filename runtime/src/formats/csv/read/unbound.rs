@@ -3,9 +3,9 @@
 use clinker_plan::source::{CsvOptions, SourceColumn};
 use clinker_plan::suggest;
 
-use super::header::{bind, is_enough, may_be_absent};
 use super::scan::Dialect;
 use crate::error::{RunError, excerpt};
+use crate::formats::binding::{Wanted, bind, may_be_absent, names_fit};
 use crate::formats::reader::Reading;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -27,7 +27,7 @@ impl Head<'_> {
         if !self.options.has_header {
             return self.headerless_error(cells.len());
         }
-        let bound = bind(columns, cells).unwrap_or_else(|_| vec![None; columns.len()]);
+        let bound = bind(&Wanted::all(columns), cells).unwrap_or_else(|_| vec![None; columns.len()]);
         let none_bound = bound.iter().all(Option::is_none);
         let lacking = columns
             .iter()
@@ -90,11 +90,9 @@ impl Head<'_> {
         let own = self.dialect.delimiter;
         let others = || DELIMITERS.into_iter().filter(move |&delimiter| delimiter != own);
         let lines = || (self.line - 1..=MOST_TITLE_LINES.max(self.line)).zip(self.lines());
-        let binds = |line: &str, delimiter| {
-            let columns = &self.reading.source.columns;
-            !columns.is_empty()
-                && bind(columns, &self.split(line, delimiter)).is_ok_and(|bound| is_enough(columns, &bound))
-        };
+        let wanted = Wanted::all(&self.reading.source.columns);
+        let binds =
+            |line: &str, delimiter| !wanted.is_empty() && names_fit(&wanted, &self.split(line, delimiter));
         let first_line = self.lines().next()?;
         let options = if let Some(delimiter) = others().find(|&delimiter| binds(first_line, delimiter)) {
             format!("`{}`", delimiter_option(delimiter))

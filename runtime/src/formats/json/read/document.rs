@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use clinker_plan::convert::json::{Error, MAX_DEPTH};
 use clinker_plan::source::JsonLayout;
+use foldhash::HashSet;
 use jiter::Jiter;
 
 use super::Found;
@@ -21,6 +22,8 @@ pub struct Document<'a> {
     /// The keys that lead to the records.
     path: &'a [String],
     open: Vec<Container>,
+    /// For each of `open`, a hash of each key that it has had.
+    keys: Vec<HashSet<blake3::Hash>>,
     expecting: Expecting,
     records: Vec<Range<usize>>,
     record_depth: usize,
@@ -66,7 +69,16 @@ impl<'a> Document<'a> {
     pub fn new(reading: Reading<'a>, layout: &'a JsonLayout) -> Self {
         let path = if let JsonLayout::Path(keys) = layout { &keys[..] } else { &[] };
         let (open, records) = (Vec::new(), Vec::new());
-        Self { reading, layout, path, open, expecting: Expecting::Start, records, record_depth: 0 }
+        Self {
+            reading,
+            layout,
+            path,
+            open,
+            keys: Vec::new(),
+            expecting: Expecting::Start,
+            records,
+            record_depth: 0,
+        }
     }
 
     pub fn cut(&mut self, pending: Pending<'_>) -> Result<usize> {
@@ -168,6 +180,7 @@ impl<'a> Document<'a> {
             return Err(self.stop(at, format_args!("the JSON cannot be read: {}", Error::TooDeep)));
         }
         self.open.push(container);
+        self.keys.push(HashSet::default());
         let is_array = matches!(container, Container::SkippedArray | Container::Records);
         Ok(if is_array { Expecting::FirstItem } else { Expecting::FirstKey })
     }
@@ -181,22 +194,23 @@ impl<'a> Document<'a> {
             ));
         }
         self.open.pop();
+        self.keys.pop();
         Ok(if self.open.is_empty() { Expecting::End } else { Expecting::Comma })
     }
 
     fn key(&mut self, at: At<'_>) -> Result<Option<usize>> {
         let Some(token) = self.scalar(at)? else { return Ok(None) };
         let depth = self.open.len() - 1;
-        let mut on_path = false;
-        if let Container::OnPath { found } = self.open[depth]
-            && Jiter::new(token).next_str().is_ok_and(|key| key == self.path[depth])
-        {
-            if found {
-                let key = &self.path[depth];
-                return Err(self
-                    .stop(at, format_args!("the key `{key}` of `record_path` occurs twice in one object")));
-            }
-            (self.open[depth], on_path) = (Container::OnPath { found: true }, true);
+        let mut parser = Jiter::new(token);
+        let key = parser.next_str().map_or(token, str::as_bytes);
+        if !self.keys[depth].insert(blake3::hash(key)) {
+            let error = Error::RepeatedKey(String::from_utf8_lossy(key).into_owned());
+            return Err(self.stop(at, format_args!("the JSON cannot be read: {error}")));
+        }
+        let on_path =
+            matches!(self.open[depth], Container::OnPath { .. }) && key == self.path[depth].as_bytes();
+        if on_path {
+            self.open[depth] = Container::OnPath { found: true };
         }
         self.expecting = Expecting::Colon { on_path };
         Ok(Some(at.offset + token.len()))

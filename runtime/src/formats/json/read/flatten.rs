@@ -128,10 +128,10 @@ impl Flattener<'_, '_> {
                     self.add(Content::Node(node), rank)
                 });
             }
-            Content::Node(Node::Array(items)) if !self.names[name].columns.is_empty() => {
-                Raw::Items(items.iter().map(|item| item.whole(self.pool)).collect::<Result<_, _>>()?)
+            Content::Node(Node::Array(items)) if self.names[name].is_declared() => {
+                Raw::Items(items.iter().map(|item| item.whole(self.pool)).collect())
             }
-            Content::Node(node) => node.whole(self.pool)?,
+            Content::Node(node) => node.whole(self.pool),
         };
         self.fields.push(Field { name, value, rank });
         Ok(())

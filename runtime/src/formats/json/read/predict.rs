@@ -52,6 +52,8 @@ struct Member {
     name: NameId,
     /// Set if just one column reads the field, and takes a single value.
     column: Option<usize>,
+    /// Whether the key is another spelling of `name`. A record that has both repeats the name, and so is left alone.
+    is_variant: bool,
 }
 
 impl<'t> Predictor<'t> {
@@ -140,7 +142,7 @@ impl<'t> Predictor<'t> {
 
     #[inline(never)]
     fn other_value(&mut self, table: &mut Table<'t>, at: usize, step: usize, depth: usize) -> Option<usize> {
-        let Member { name, column } = self.steps[step].member?;
+        let Member { name, column, is_variant } = self.steps[step].member?;
         let rest = &self.bytes[at..self.record.end];
         let (value, end) = match rest {
             [b'"', ..] => self.string(table, at)?,
@@ -154,6 +156,7 @@ impl<'t> Predictor<'t> {
                     _ => (Raw::Value(is_true.into()), end),
                 }
             }
+            [b'{', ..] if is_variant && !table.names[name].kept_whole => return None,
             [b'{', ..] if !table.names[name].kept_whole => {
                 let (end, first) = self.object(table, at, Some(name), self.steps[step].inner, depth + 1)?;
                 self.steps[step].inner = first;
@@ -214,11 +217,16 @@ impl Member {
     fn new(table: &mut Table<'_>, parent: Option<NameId>, key: &str) -> Option<Self> {
         let path = parent.map_or_else(|| key.into(), |parent| format!("{}.{key}", table.names[parent].name));
         let name = (path.len() <= LONGEST_NAME).then(|| table.names.id(&path))?;
+        let (name, is_variant) = match table.names[name].variant_of[..] {
+            [] => (name, false),
+            [declared] => (declared, true),
+            _ => return None,
+        };
         let column = match *table.names[name].columns {
             [only] if !table.reading.source.columns[only].multiple => Some(only),
             _ => None,
         };
-        Some(Self { name, column })
+        Some(Self { name, column, is_variant })
     }
 }
 

@@ -210,7 +210,9 @@ fn value_len(bytes: &[u8], at_end: bool) -> Option<usize> {
 fn convert(section: &str, field: &str, conversion: &Conversion, text: &str) -> Result<Value, String> {
     let refuse = |cause: &dyn std::fmt::Display| unconvertible(section, field, conversion, text, cause);
     match json::parse(text).map_err(|cause| refuse(&cause))? {
-        Value::Int(_) | Value::Float(_) => conversion.number(text).map_err(|cause| refuse(&cause)),
+        Value::Int(_) | Value::Float(_) | Value::Numeral(_) => {
+            conversion.number(text).map_err(|cause| refuse(&cause))
+        }
         value => convert_value(section, field, conversion, &value),
     }
 }

@@ -64,6 +64,9 @@ fn object<'t>(parser: &mut Jiter<'t>, depth: usize, pool: &mut Pool<'t>) -> Resu
     let mut members = Members::default();
     let mut next = parser.next_object()?.map(|key| pool.outliving(key));
     while let Some(key) = next {
+        if members.contains_key(&key) {
+            return Err(Fault::Json(Error::RepeatedKey(key.into_owned())));
+        }
         let peek = parser.peek()?;
         members.insert(key, node(parser, peek, depth + 1, pool)?);
         next = parser.next_key()?.map(|key| pool.outliving(key));
@@ -99,26 +102,22 @@ fn node<'t>(
 
 impl Node<'_> {
     /// The node as one field's value.
-    pub fn whole(&self, pool: &Pool<'_>) -> Result<Raw, Fault> {
+    pub fn whole(&self, pool: &Pool<'_>) -> Raw {
         match self {
-            Self::Scalar(raw) => Ok(raw.clone()),
-            _ => self.value(pool).map(Raw::Value).map_err(Fault::Json),
+            Self::Scalar(raw) => raw.clone(),
+            _ => Raw::Value(self.value(pool)),
         }
     }
 
-    fn value(&self, pool: &Pool<'_>) -> Result<Value, Error> {
-        Ok(match self {
-            Self::Scalar(Raw::Number(digits)) => {
-                json::number(pool.get(*digits)).ok_or_else(|| Error::Overflow(pool.get(*digits).into()))?
-            }
+    fn value(&self, pool: &Pool<'_>) -> Value {
+        match self {
             Self::Scalar(raw) => raw.value(pool),
-            Self::Array(items) => {
-                items.iter().map(|item| item.value(pool)).collect::<Result<Vec<_>, _>>()?.into()
-            }
-            Self::Object(members) => {
-                let entries = members.iter().map(|(key, node)| Ok((key.as_ref().into(), node.value(pool)?)));
-                entries.collect::<Result<Map, Error>>()?.into()
-            }
-        })
+            Self::Array(items) => items.iter().map(|item| item.value(pool)).collect::<Vec<_>>().into(),
+            Self::Object(members) => members
+                .iter()
+                .map(|(key, node)| (key.as_ref().into(), node.value(pool)))
+                .collect::<Map>()
+                .into(),
+        }
     }
 }

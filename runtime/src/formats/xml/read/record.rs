@@ -97,7 +97,7 @@ impl<'t> Walk<'_, '_, 't> {
         // An element that only holds attributes is no field of its own, unless a column asks for it.
         if let Some(name) = own_name
             && !has_content
-            && (!has_attributes || !self.names[name].columns.is_empty())
+            && (!has_attributes || self.names[name].is_declared())
         {
             self.fields.push(Field { name, value: Raw::EmptyElement, rank: scope.rank });
         }
@@ -151,7 +151,7 @@ impl<'t> Walk<'_, '_, 't> {
             if self.names[name].columns.is_empty()
                 && let Some(bare) = self.unprefixed(key)
                 && let alias = self.attribute_name(bare, len, scope)?
-                && !self.names[alias].columns.is_empty()
+                && self.names[alias].is_declared()
                 && attributes.iter().all(|(other, _)| *other != bare)
             {
                 name = alias;
