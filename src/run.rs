@@ -69,6 +69,7 @@ fn options(
         environment: workspace.environment(),
         batch_id: args.batch_id.clone(),
         log_level: args.log.log_level,
+        quiet: args.quiet,
         progress: reports(args).then(|| if output::is_terminal() { Progress::Bar } else { Progress::Lines }),
         preview: args.dry_run_n.map(|records| Preview { records, output: args.dry_run_output.clone() }),
         workspace: workspace_folder,

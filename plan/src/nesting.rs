@@ -74,6 +74,17 @@ pub fn is_xml_name(text: &str) -> bool {
     characters.next().is_some_and(starts) && characters.all(continues)
 }
 
+/// Whether XML 1.0 allows `character` in a document.
+pub fn is_xml_character(character: char) -> bool {
+    matches!(character, '\t' | '\n' | '\r' | ' '..='\u{FFFD}' | '\u{10000}'..)
+}
+
+/// The prefix of an XML name, if it has one that an `xmlns` attribute must bind.
+pub fn xml_prefix(name: &str, is_attribute: bool) -> Option<&str> {
+    let (prefix, _) = name.rsplit_once(':')?;
+    (prefix != "xml" && !(is_attribute && prefix == "xmlns")).then_some(prefix)
+}
+
 /// The decoded segments of `name`, or none if it has a backslash that escapes nothing.
 pub fn segments(name: &str) -> Option<Vec<String>> {
     let (mut path, mut segment) = (Vec::new(), String::new());

@@ -126,7 +126,7 @@ pub enum ReadFormat {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct XlsxOptions {
-    /// The first visible one, if none is named.
+    /// If none is named, the only visible one that has the source's columns.
     pub sheet: Option<String>,
     pub has_header: bool,
 }
@@ -279,6 +279,8 @@ pub struct Conversion {
     pub ty: Type,
     pub nullable: bool,
     pub dates: DateForms,
+    /// How a built-in form reads `03/04/2031`. With none, such a date does not convert.
+    pub day_order: Option<DayOrder>,
     pub precision: Option<u32>,
     pub scale: Option<u32>,
     /// The text is digits with no point, and this many of them are the fraction.
@@ -295,6 +297,7 @@ impl Conversion {
             ty,
             nullable: false,
             dates: DateForms::BuiltIn { first: Vec::new(), compact: false },
+            day_order: None,
             precision: None,
             scale: None,
             implied_decimals: None,
@@ -311,6 +314,12 @@ pub enum DateForms {
     Only(String),
     /// The pipeline's `date_formats` come `first`. `compact` adds the forms that a fixed-width writer gives.
     BuiltIn { first: Vec<String>, compact: bool },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum DayOrder {
+    DayFirst,
+    MonthFirst,
 }
 
 /// What fills the rest of a field, and on which side the value stands.

@@ -33,6 +33,7 @@ pub struct Job {
     spill_dir: Option<PathBuf>,
     block_bytes: usize,
     log_level: Level,
+    quiet: bool,
     started: DateTime<Utc>,
     execution_id: String,
     batch_id: String,
@@ -141,6 +142,7 @@ impl Job {
             spill_dir: run.options.spill_dir.as_deref().map(absolute).transpose()?,
             block_bytes: run.options.block_bytes,
             log_level: run.options.log_level,
+            quiet: run.options.quiet,
             started: run.started,
             execution_id: run.execution_id.clone(),
             batch_id: run.batch_id.clone(),
@@ -158,6 +160,7 @@ impl Job {
             vars: self.vars.clone(),
             batch_id: Some(self.batch_id.clone()),
             log_level: self.log_level,
+            quiet: self.quiet,
             ..Options::default()
         }
     }

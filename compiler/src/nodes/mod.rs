@@ -99,6 +99,8 @@ pub struct SourceFacts {
     pub many_files: bool,
     /// Whether it has a `watermark`.
     pub timed: bool,
+    /// Whether it may carry `xmlns` attributes.
+    pub carries_namespaces: bool,
 }
 
 #[salsa::interned(debug)]

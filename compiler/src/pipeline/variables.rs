@@ -162,7 +162,7 @@ fn typed(name: &str, setting: Setting<'_>, report: &mut Report) -> Variable {
         let converted = match (&value, ty) {
             (Value::Int(_), Type::Float) | (Value::String(_), Type::Date | Type::DateTime) => {
                 let conversion = Conversion::to(ty);
-                conversion.value(&value).ok().filter(|_| conversion.day_order(&value.to_string()).is_none())
+                conversion.value(&value).ok().filter(|_| conversion.day_clue(&value.to_string()).is_none())
             }
             (Value::String(_), Type::Bool) => written.bare_flag().map(Value::Bool),
             _ => (value.ty() == ty).then(|| value.clone()),

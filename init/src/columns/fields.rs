@@ -9,6 +9,8 @@ use indexmap::{IndexMap, IndexSet};
 pub struct Fields {
     fields: IndexMap<String, Field>,
     records: u64,
+    /// The texts of a sheet's error cells.
+    pub sheet_errors: IndexSet<String>,
 }
 
 #[derive(Default)]
@@ -41,6 +43,16 @@ impl Fields {
                     fields.begin_record();
                     record.into_iter().for_each(|(name, value)| fields.add(&name, value));
                 }
+            }
+        }
+        // A row of a sheet fails for an error cell, until its column is declared to take that for null.
+        let flawed = head.failures.into_iter().filter(|failure| failure.value.starts_with('#'));
+        for record in flawed.filter_map(|failure| failure.record) {
+            fields.begin_record();
+            for (name, value) in record {
+                let error = value.as_str().filter(|text| is_sheet_error(text)).map(str::to_owned);
+                fields.add(&name, if error.is_some() { Value::Null } else { value });
+                fields.sheet_errors.extend(error);
             }
         }
         fields
@@ -86,4 +98,10 @@ impl Fields {
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Field)> {
         self.fields.iter().map(|(name, field)| (name.as_str(), field))
     }
+}
+
+/// As in `#N/A`, `#DIV/0!` and `#NAME?`.
+fn is_sheet_error(text: &str) -> bool {
+    text == "#N/A"
+        || (text.starts_with('#') && text.ends_with(['!', '?']) && !text.contains(char::is_lowercase))
 }

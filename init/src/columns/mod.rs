@@ -77,7 +77,7 @@ pub fn guess(fields: &Fields, texts: Texts, draft: &mut Draft) {
         }
         Texts::Json => Spelling::PLAIN,
     };
-    let mut null_words = BTreeSet::new();
+    let mut null_words: BTreeSet<_> = fields.sheet_errors.iter().map(|error| scalar(error)).collect();
     let column = |(input, field): (&str, &Field)| {
         let values = values(field, texts);
         let guess = |values: &[&str]| guess_type(&words(input), field, values, spelling, texts);

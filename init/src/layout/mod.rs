@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use clinker_connectors::tabular::parquet::read::ParquetFile;
 use clinker_connectors::tabular::xlsx::Workbook;
-use clinker_runtime::error::Result;
+use clinker_runtime::error::{Result, excerpt};
 use clinker_runtime::formats::bytes::{self, Binary};
 use clinker_runtime::nodes::source::head::Head;
 use regex::{Regex, RegexSet};
@@ -96,19 +96,36 @@ fn parquet(draft: &mut Draft, trial: &Trial) -> Result<()> {
     let file = ParquetFile::open(seekable(trial)?).map_err(|what| trial.refusal(what))?;
     let (described, is_all) =
         file.columns().map_err(|cause| trial.refusal(format_args!("cannot be read: {cause}")))?;
-    let columns = described.into_iter().map(|column| Column::new(column.name, column.ty, column.nullable));
-    (draft.format, draft.drops_others, draft.columns) =
-        ("parquet", !is_all, Some(columns::named(columns.collect())));
-    Ok(())
+    let mut columns: Vec<Column> = Vec::new();
+    for column in described.into_iter().filter(|column| !column.name.trim().is_empty()) {
+        // The reader calls a second `x` `x_2`.
+        let mut names =
+            [column.name.clone()].into_iter().chain((2..).map(|number| format!("{}_{number}", column.name)));
+        let name = names.find(|name| columns.iter().all(|other| other.input != *name)).unwrap_or_default();
+        columns.push(Column::new(name, column.ty, column.nullable));
+    }
+    (draft.format, draft.drops_others) = ("parquet", !is_all);
+    // Only its values show that a column cannot be read, as when they are bytes and no text.
+    loop {
+        draft.columns = Some(columns::named(columns.clone()));
+        let stop = trial.read(draft)?.stop.map(|stop| stop.message).unwrap_or_default();
+        let is_blamed =
+            |column: &Column| stop.contains(&format!("the column `{}` holds", excerpt(&column.input)));
+        let Some(unreadable) = columns.iter().position(is_blamed).filter(|_| columns.len() > 1) else {
+            return Ok(());
+        };
+        columns.remove(unreadable);
+        draft.drops_others = true;
+    }
 }
 
 fn workbook(draft: &mut Draft, trial: &Trial) -> Result<()> {
-    let open = || Workbook::open(seekable(trial)?).map_err(|what| trial.refusal(what));
-    let sheets = open()?.visible_sheets();
+    let mut workbook = Workbook::open(seekable(trial)?).map_err(|what| trial.refusal(what))?;
+    let sheets = workbook.visible_sheets();
     // A cover or a page of notes may come before the table.
     let mut heads = Vec::new();
     for sheet in sheets.iter().take(8) {
-        let rows = open()?.head(sheet.clone(), table::HEAD_ROWS).map_err(|cause| trial.refusal(cause))?;
+        let rows = workbook.head(sheet, table::HEAD_ROWS);
         let is_table = rows.iter().filter(|row| row.cells.len() > 1).count() > 1;
         heads.push((is_table, !rows.is_empty(), sheet, rows));
         if is_table {

@@ -4,19 +4,19 @@ use chrono::{FixedOffset, NaiveDate, NaiveDateTime, NaiveTime};
 
 use super::mismatch::Cause;
 use super::pattern;
-use crate::source::DateForms;
+use crate::source::{DateForms, DayOrder};
 use crate::{Type, Value};
 
-/// What a text such as `03/04/2025` shows about its column.
+/// What a text that ends in its year shows about the order of day and month.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum DayOrder {
-    /// It was read month first, though nothing declares that.
-    MonthFirst,
-    /// It does not convert, but would with the day first.
-    DayFirstOnly,
+pub enum DayClue {
+    /// It is a date in this order only.
+    Proves(DayOrder),
+    /// It is a different date in each order.
+    Ambiguous,
 }
 
-pub fn read(text: &str, ty: Type, forms: &DateForms) -> Result<Value, Cause> {
+pub fn read(text: &str, ty: Type, forms: &DateForms, order: Option<DayOrder>) -> Result<Value, Cause> {
     let (first, compact) = match forms {
         DateForms::Only(only) => {
             return pattern::read(text, only, ty).ok_or_else(|| Cause::Pattern(only.clone()));
@@ -26,23 +26,44 @@ pub fn read(text: &str, ty: Type, forms: &DateForms) -> Result<Value, Cause> {
     if let Some(value) = first.iter().find_map(|declared| pattern::read(text, declared, ty)) {
         return Ok(value);
     }
-    let parts = year_first(text, ty).or_else(|| month_first(text, ty));
-    let parts = parts.or_else(|| compact.then(|| packed(text, ty))?).ok_or(Cause::Syntax)?;
+    if let Some(readings) = readings(text, ty) {
+        return match (readings, order) {
+            ([Some(day_first), Some(month_first)], None) if day_first != month_first => Err(Cause::DayOrder),
+            ([_, Some(value)], Some(DayOrder::MonthFirst)) | ([Some(value), _] | [_, Some(value)], _) => {
+                Ok(value)
+            }
+            ([None, None], _) => Err(Cause::NoSuchDate),
+        };
+    }
+    let parts = year_first(text, ty).or_else(|| compact.then(|| packed(text, ty))?).ok_or(Cause::Syntax)?;
     parts.value(ty).ok_or(Cause::NoSuchDate)
 }
 
-pub fn day_order(text: &str, ty: Type, forms: &DateForms) -> Option<DayOrder> {
+pub fn day_clue(text: &str, ty: Type, forms: &DateForms) -> Option<DayClue> {
     let DateForms::BuiltIn { first, .. } = forms else { return None };
+    let clue = match readings(text, ty)? {
+        [Some(day_first), Some(month_first)] if day_first != month_first => DayClue::Ambiguous,
+        [Some(_), None] => DayClue::Proves(DayOrder::DayFirst),
+        [None, Some(_)] => DayClue::Proves(DayOrder::MonthFirst),
+        _ => return None,
+    };
+    first.iter().all(|declared| pattern::read(text, declared, ty).is_none()).then_some(clue)
+}
+
+impl DayOrder {
+    /// The `format` that reads dates which are written like `example` in this order.
+    pub fn pattern(self, example: &str) -> String {
+        let [first, second] = if self == Self::DayFirst { ["%d", "%m"] } else { ["%m", "%d"] };
+        let separator = example.chars().find(|character| matches!(character, '/' | '.' | '-')).unwrap_or('/');
+        let time = ["", " %H:%M", " %H:%M:%S"][example.matches(':').count().min(2)];
+        format!("{first}{separator}{second}{separator}%Y{time}")
+    }
+}
+
+/// The values of a text that ends in its year, with the day first and with the month first.
+fn readings(text: &str, ty: Type) -> Option<[Option<Value>; 2]> {
     let parts = month_first(text, ty)?;
-    if first.iter().any(|declared| pattern::read(text, declared, ty).is_some()) {
-        return None;
-    }
-    match parts.value(ty) {
-        Some(_) => Some(DayOrder::MonthFirst),
-        None => {
-            Parts { month: parts.day, day: parts.month, ..parts }.value(ty).map(|_| DayOrder::DayFirstOnly)
-        }
-    }
+    Some([Parts { month: parts.day, day: parts.month, ..parts }.value(ty), parts.value(ty)])
 }
 
 /// The numbers written, which may name no real moment.
@@ -99,7 +120,7 @@ fn year_first(text: &str, ty: Type) -> Option<Parts> {
 fn month_first(text: &str, ty: Type) -> Option<Parts> {
     let mut text = Scanner(text.as_bytes());
     let month = text.short()?;
-    let separator = text.one_of(if ty == Type::Date { b"/-" } else { b"/" })?;
+    let separator = text.one_of(b"/-.")?;
     let day = text.short()?;
     text.one_of(&[separator])?;
     let mut parts = Parts { year: text.exactly(4)?, month, day, ..Parts::default() };

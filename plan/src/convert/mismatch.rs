@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use super::{number, pattern};
 use crate::Type;
-use crate::source::Conversion;
+use crate::source::{Conversion, DayOrder};
 
 /// Displays as a cause and perhaps a fix. The caller names the column and shows the value.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,6 +29,7 @@ pub(super) enum Cause {
         precision: u32,
     },
     NoSuchDate,
+    DayOrder,
     Pattern(String),
     /// A value of this type never converts.
     Kind(Type),
@@ -76,6 +77,9 @@ impl Mismatch {
                 Some(Fix::NullWord { word: text.into(), nullable: conversion.nullable })
             }
             (ty, Cause::Syntax | Cause::Grouping) if ty.is_number() => number_fix(conversion, text),
+            (_, Cause::DayOrder) => Some(Fix::Formats(
+                [DayOrder::DayFirst, DayOrder::MonthFirst].map(|order| order.pattern(text)).into(),
+            )),
             (ty @ (Type::Date | Type::DateTime), _) => date_fix(ty, text, &plain.cause),
             _ => None,
         };
@@ -111,6 +115,7 @@ impl Mismatch {
             }
             Cause::NoSuchDate if ty == Type::Date => write!(out, "there is no such date"),
             Cause::NoSuchDate => write!(out, "there is no such date or time"),
+            Cause::DayOrder => write!(out, "it could have its day or its month first"),
             Cause::Pattern(pattern) => write!(out, "it is not a real {ty} in the `format` \"{pattern}\""),
             Cause::Kind(found) => write!(out, "a value of type {found} does not convert to {ty}"),
         }

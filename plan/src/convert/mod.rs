@@ -13,7 +13,7 @@ mod split;
 #[cfg(test)]
 mod tests;
 
-pub use date::DayOrder;
+pub use date::DayClue;
 pub use mismatch::Mismatch;
 pub use number::significand;
 pub use split::Part;
@@ -88,13 +88,13 @@ impl Conversion {
         }
     }
 
-    /// What `text` shows about the order of day and month, if only a built-in month-first form could read it.
-    pub fn day_order(&self, text: &str) -> Option<DayOrder> {
+    /// What `text` shows about the order of day and month, if only a built-in form could read it.
+    pub fn day_clue(&self, text: &str) -> Option<DayClue> {
         if !matches!(self.ty, Type::Date | Type::DateTime) || self.is_null_word(text) {
             return None;
         }
         let text = unpadded(text);
-        date::day_order(text, self.ty, &self.dates).filter(|_| !self.is_null_word(text))
+        date::day_clue(text, self.ty, &self.dates).filter(|_| !self.is_null_word(text))
     }
 
     /// Whether `pattern` can read a whole value of `ty`, which is `Date` or `DateTime`. The error says why not.
@@ -117,7 +117,7 @@ impl Conversion {
             }
             Type::Decimal => self.decimal(&plain()?),
             Type::Bool => boolean(text).map(Value::Bool).ok_or(Cause::Syntax),
-            Type::Date | Type::DateTime => date::read(text, self.ty, &self.dates),
+            Type::Date | Type::DateTime => date::read(text, self.ty, &self.dates, self.day_order),
             _ => Err(Cause::Kind(Type::String)),
         }
     }

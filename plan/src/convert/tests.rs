@@ -1,5 +1,5 @@
 use super::*;
-use crate::source::{DateForms, Justify, Padding, SplitValues};
+use crate::source::{DateForms, DayOrder, Justify, Padding, SplitValues};
 
 /// Each case is an input and its value as displayed, or `!` and words that the mismatch must hold.
 #[track_caller]
@@ -78,12 +78,12 @@ fn json_numbers() {
 #[rustfmt::skip]
 fn dates() {
     texts(Conversion::to(Type::Date), &[
-        ("2031-3-4", "2031-03-04"), ("2031/03/04 00:00:00", "2031-03-04"), ("03-04-2031", "2031-03-04"),
+        ("2031-3-4", "2031-03-04"), ("2031/03/04 00:00:00", "2031-03-04"), ("03-04-2031", "!%d-%m-%Y"),
         ("2031-03-04T00:00:01", "!"), ("2031-02-30", "!no such"), ("2031-03/04", "!"), ("3/4/24", "!%d/%m/%y"),
-        ("20310304", "!%Y%m%d"), ("45123", "!format"), ("25/03/2031", "!%d/%m/%Y"),
+        ("20310304", "!%Y%m%d"), ("45123", "!format"), ("25/03/2031", "2031-03-25"), ("4.4.2031", "2031-04-04"),
     ]);
     texts(Conversion::to(Type::DateTime), &[
-        ("2031-03-04t5:06z", "2031-03-04 05:06:00"), ("3/4/2031 5:06:07", "2031-03-04 05:06:07"),
+        ("2031-03-04t5:06z", "2031-03-04 05:06:00"), ("3/14/2031 5:06:07", "2031-03-14 05:06:07"),
         ("2031-03-04 00:06:07.1234567891+01:30", "2031-03-03 22:36:07.123456789"),
         ("2016-12-31T23:59:60Z", "2016-12-31 23:59:60"), ("2031-03-04", "!type: date"), ("2031-03-04T24:00", "!"),
     ]);
@@ -92,14 +92,26 @@ fn dates() {
 }
 
 #[test]
-fn day_order_is_only_that_of_built_in_forms() {
+fn only_built_in_forms_show_the_order_of_day_and_month() {
     let date = Conversion::to(Type::Date);
-    assert_eq!(date.day_order(" 03/04/2025"), Some(DayOrder::MonthFirst));
-    assert_eq!(date.day_order("25-04-2025"), Some(DayOrder::DayFirstOnly));
-    assert_eq!(date.day_order("25/25/2025"), None);
-    assert_eq!(date.day_order("2025-04-03"), None);
+    assert_eq!(date.day_clue(" 03/04/2025"), Some(DayClue::Ambiguous));
+    assert_eq!(date.day_clue("25-04-2025"), Some(DayClue::Proves(DayOrder::DayFirst)));
+    assert_eq!(date.day_clue("4.25.2025"), Some(DayClue::Proves(DayOrder::MonthFirst)));
+    for text in ["25/25/2025", "04/04/2025", "2025-04-03"] {
+        assert_eq!(date.day_clue(text), None);
+    }
     let dates = DateForms::BuiltIn { first: vec!["%d/%m/%Y".into()], compact: false };
-    assert_eq!(Conversion { dates, ..date }.day_order("03/04/2025"), None);
+    assert_eq!(Conversion { dates, ..date }.day_clue("03/04/2025"), None);
+}
+
+#[test]
+fn a_json_number_is_a_float_only_if_it_is_written_back_the_same() {
+    for digits in ["1.10", "1e2", "0.0", "-0.0e5", "0.30000000000000004", "100000000000000000000", "5e-324"] {
+        assert!(matches!(json::number(digits), Value::Float(_)), "{digits}");
+    }
+    for digits in ["18446744073709551615", "0.10000000000000001", "1e400", "-1e-400", "4e-324"] {
+        assert_eq!(json::number(digits), Value::Numeral(digits.into()));
+    }
 }
 
 #[test]

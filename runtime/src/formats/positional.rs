@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::chunks::Pool;
 use super::fields::keeps_blanks;
 use super::reader::{AsRead, Input, Kind, Malformed, RawColumn, Records, Rejection};
-use super::typing::{convert, convert_text};
+use super::typing::{Deferred, convert, convert_text};
 use crate::batch::{Buffer, Carried, TextRange};
 use crate::documents::Found;
 use crate::error::{Result, RunError};
@@ -130,7 +130,13 @@ pub fn records<'a, S: Sheet>(
         match layout.and_then(|layout| sheet.fields(&line, layout.columns, &mut fields).map(|()| layout)) {
             Ok(layout) => table.push(line.number, layout, &fields),
             Err(Unreadable::Malformed { text, cause }) => {
-                malformed.push(Malformed { after: table.rows.len(), line: line.number, text, cause });
+                malformed.push(Malformed {
+                    after: table.rows.len(),
+                    line: line.number,
+                    text,
+                    cause,
+                    culprit: None,
+                });
             }
             Err(Unreadable::Stop(error)) => {
                 stop = Some(error);
@@ -229,6 +235,11 @@ impl<'a> Table<'a, '_> {
 }
 
 fn push_converted(raw: &mut RawColumn, column: &SourceColumn, text: &str) {
-    raw.days.note_text(raw.ranges.len(), column, trimmed(column, text));
+    let row = raw.ranges.len();
+    if raw.days.note_text(row, column, trimmed(column, text)) {
+        let (input, column) = (Input::Text(text.to_owned()), Some(Box::new(column.clone())));
+        raw.days.deferred.push(Deferred { row, input, column });
+        return raw.push_other(Input::Converted(Ok(Value::Null)));
+    }
     raw.push_other(Input::Converted(convert_field(column, text)));
 }

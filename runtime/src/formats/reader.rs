@@ -114,6 +114,13 @@ impl<'a> Reading<'a> {
         .help("if the record is sound, raise `max_record_bytes` in the source's `options`")
     }
 
+    /// A file that is not empty, and has only `count` lines or rows.
+    pub fn ends_within_skip_rows(&self, count: u64) -> RunError {
+        let skip = self.source.text.skip_rows;
+        self.stop(count, format_args!("the file ends here, but `skip_rows` is {skip}"))
+            .help("if the file is whole, lower `skip_rows` in the source's `options`")
+    }
+
     pub fn too_many_fields(&self, line: u64) -> RunError {
         self.stop(line, format_args!("the record has more than the limit of {MAX_FIELDS} columns"))
     }
@@ -173,6 +180,8 @@ pub struct Malformed {
     pub text: String,
     /// With the fix, if there is one.
     pub cause: String,
+    /// If one cell is at fault, its column and the record as read. `text` is then that cell's.
+    pub culprit: Option<(Name, Fields)>,
 }
 
 pub struct AsRead {

@@ -29,6 +29,8 @@ pub struct Options {
     pub spill_dir: Option<PathBuf>,
     /// Roughly how much input one worker takes at a time. It never changes the output.
     pub block_bytes: usize,
+    /// Whether the run keeps to itself what it settles about its inputs.
+    pub quiet: bool,
     /// Names and texts that replace the defaults of `$vars`.
     pub vars: Vec<(String, String)>,
     /// Variables that stand in front of the process's environment.
@@ -73,6 +75,7 @@ impl Default for Options {
             spill_dir: None,
             // A block, its columns and its encoded output then fit a 1 MiB L2 cache together.
             block_bytes: 256 << 10,
+            quiet: false,
             vars: Vec::new(),
             environment: Vec::new(),
             batch_id: None,

@@ -39,8 +39,7 @@ fn count<'r>(run: &'r Run<'r>, reading: Reading<'r>, surveyed: &mut Surveyed) ->
         for (column, raw) in reading.source.columns.iter().zip(records.columns) {
             if reading.range.is_some() && matches!(column.conversion.ty, Type::Date | Type::DateTime) {
                 let (_, findings) = typing::convert_column(column, raw, &records.buffer);
-                surveyed.has_doubtful_dates |=
-                    findings.days.month_first.or(findings.days.day_first).is_some();
+                surveyed.has_doubtful_dates |= !findings.days.firsts.is_empty();
             }
         }
         records.stop.map_or(Ok(()), Err)?;

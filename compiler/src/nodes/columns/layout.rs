@@ -39,11 +39,8 @@ pub const KEYS: &[Key] = &[
         Shape::Flag,
         "Whether padding is removed on reading: by default, only in fixed-width and multi-record files.",
     ),
-    Key::new(
-        "truncation",
-        Shape::Word(&["error", "warn", "silent"]),
-        "What a value too long to write does: by default `error` for numbers.",
-    ),
+    Key::new("truncation", Shape::Word(&["error", "warn", "silent"]), "What a value too long to write does.")
+        .default("error"),
 ];
 
 pub const LINE_SEPARATOR: Key =

@@ -41,7 +41,7 @@ pub const COLUMNS: Shape = Shape::List(&Shape::Record(&[
         Key::new("multiple", Shape::Flag, "Whether it holds an array of `type`.").default("false"),
         Key::new("long_unique", Shape::Anything, "A hint, with no effect."),
         Key::new("coerce", Shape::Anything, "A hint, with no effect."),
-        Key::new("path", Shape::Anything, "A hint, with no effect."),
+        Key::new("path", Shape::Anything, "Refused in a source: `source_name` names the input field."),
     ],
     layout::KEYS,
 ]));

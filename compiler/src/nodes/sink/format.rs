@@ -1,9 +1,11 @@
 //! The formats that a sink can write, their `options`, and whether the columns fit them.
 
+use clinker_plan::Type;
 use clinker_plan::message::Standard;
 use clinker_plan::nesting::{self, Dialect};
 use clinker_plan::sink::{
-    CsvFormat, CsvStyle, FixedField, FixedWidthFormat, JsonFormat, Truncation, WriteFormat, XmlFormat,
+    CsvFormat, CsvStyle, FixedField, FixedWidthFormat, Incoming, JsonFormat, OutputColumn, Truncation,
+    WriteFormat, XmlFormat,
 };
 
 use super::framing::OPTIONS as FRAMING;
@@ -137,6 +139,7 @@ pub fn lower(
             let (attribute_prefix, arrays) =
                 (options.get("attribute_prefix").text()?, arrays::repeats(config, written, report));
             check_nesting(config, written?, Dialect::Xml { attribute_prefix }, report);
+            check_prefixes(config, input?, written?, attribute_prefix, report);
             WriteFormat::Xml(XmlFormat {
                 root_element: root?,
                 record_element: record?,
@@ -174,6 +177,60 @@ fn check_nesting(config: Setting<'_>, written: &Written, dialect: Dialect<'_>, r
         report.add(bad.other.into_iter().fold(diagnostic, |diagnostic, other| {
             diagnostic.label(Loc::Column(names[other].into()), "the other column")
         }));
+    }
+}
+
+/// Refuses a known name whose prefix nothing could bind. The writer checks the others, record by record.
+fn check_prefixes(
+    config: Setting<'_>,
+    input: &Stream,
+    written: &Written,
+    attribute_prefix: &str,
+    report: &mut Report,
+) {
+    let columns = &written.projection.columns;
+    let may_be_map = |column: &OutputColumn| match column.from {
+        Incoming::Known(slot) => matches!(input.schema.field(slot).ty, Type::Map | Type::Array | Type::Any),
+        _ => true,
+    };
+    let carries = written.projection.carried && input.sources.iter().any(|source| source.carries_namespaces);
+    let is_unbound = |prefix: &&str| {
+        !carries && !columns.iter().any(|column| column.name.ends_with(&format!("xmlns:{prefix}")))
+    };
+    let message = |name: &str, prefix: &str| {
+        format!("`{name}` is not a usable XML name: no `xmlns` attribute binds `{prefix}`")
+    };
+    let help = |prefix: &str| {
+        format!(
+            "rename it, or write the namespace's URI in a column called `{attribute_prefix}xmlns:{prefix}`"
+        )
+    };
+    for key in ["root_element", "record_element"] {
+        let setting = config.get("options").get(key);
+        let name = setting.text().unwrap_or_default();
+        let is_root = key == "root_element";
+        if let Some(prefix) = nesting::xml_prefix(name, false).filter(|prefix| is_root || is_unbound(prefix))
+        {
+            let help = if is_root {
+                "leave the prefix out: the root has no attributes".to_owned()
+            } else {
+                help(prefix)
+            };
+            report.add(
+                Diagnostic::new(Code::E504, setting.loc(), message(name, prefix)).help(help).unless_stored(),
+            );
+        }
+    }
+    for (index, column) in columns.iter().enumerate().filter(|(_, column)| !may_be_map(column)) {
+        let segments = nesting::segments(&column.name).unwrap_or_default();
+        let mut prefixes = segments.iter().filter_map(|segment| {
+            let attribute = nesting::xml_attribute(segment, attribute_prefix);
+            nesting::xml_prefix(attribute.unwrap_or(segment), attribute.is_some())
+        });
+        if let Some(prefix) = prefixes.find(is_unbound) {
+            let mistake = written.mistake(index, config, Code::E555, message(&column.name, prefix));
+            report.add(mistake.help(help(prefix)).unless_stored());
+        }
     }
 }
 
@@ -242,9 +299,8 @@ fn fixed_field(column: Column<'_>, bytes: std::ops::Range<usize>, report: &mut R
         padding: layout::padding(column, report)?,
         truncation: match column.setting.get("truncation").word() {
             Some("silent") => Truncation::Silent,
-            Some("error") => Truncation::Error,
-            None if column.ty.is_number() => Truncation::Error,
-            _ => Truncation::Warn,
+            Some("warn") => Truncation::Warn,
+            _ => Truncation::Error,
         },
         format: format.and_then(Setting::text).map(str::to_owned),
         implied_decimals: layout::implied_decimals(column, report),

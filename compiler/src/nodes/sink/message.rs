@@ -181,6 +181,10 @@ impl Headers<'_> {
         if let Some((at, cause)) = self.fault(key, setting, &texts) {
             self.report.add(Diagnostic::new(Code::E703, at, format!("`{key}` {cause}")));
         }
+        if key == "group_header" && texts.len() != 8 {
+            let message = format!("`{key}` must list the 8 elements of `GS`, but has {}", texts.len());
+            self.report.add(Diagnostic::new(Code::E703, setting.loc(), message).unless_stored());
+        }
         Some(texts)
     }
 

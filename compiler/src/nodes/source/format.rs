@@ -78,7 +78,7 @@ const HAS_HEADER: Key =
     Key::new("has_header", Shape::Flag, "Whether the first row names the columns.").default("true");
 
 const XLSX: &[Key] = &[
-    Key::new("sheet", Shape::Text, "The sheet's name; by default the first that is visible."),
+    Key::new("sheet", Shape::Text, "The sheet's name; by default the only visible one that has the columns."),
     Key::new("skip_rows", Shape::COUNT, "How many rows of the sheet to pass over first.").default("0"),
     HAS_HEADER,
 ];
@@ -133,14 +133,19 @@ pub fn lower(config: Setting<'_>, records: Option<MultiRecord>, report: &mut Rep
             sheet: options.get("sheet").text().map(str::to_owned),
             has_header: options.get("has_header").flag(),
         }),
-        "xml" => ReadFormat::Xml(XmlOptions {
-            record_path: options
-                .get("record_path")
-                .given()
-                .map_or(Some(Vec::new()), |path| xml_path(path, report))?,
-            attribute_prefix: options.get("attribute_prefix").text()?.to_owned(),
-            strip_namespaces: options.get("namespace_handling").word() == Some("strip"),
-        }),
+        "xml" => {
+            let strip_namespaces = options.get("namespace_handling").word() == Some("strip");
+            let path =
+                options.get("record_path").given().map_or(Some(Vec::new()), |path| xml_path(path, report))?;
+            let stripped = |name: &String| {
+                name.split_once(':').filter(|_| strip_namespaces).map_or(&**name, |(_, bare)| bare).to_owned()
+            };
+            ReadFormat::Xml(XmlOptions {
+                record_path: path.iter().map(stripped).collect(),
+                attribute_prefix: options.get("attribute_prefix").text()?.to_owned(),
+                strip_namespaces,
+            })
+        }
         _ => ReadFormat::FixedWidth { separator: line_separator(options), records },
     })
 }

@@ -130,6 +130,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
         name: check.name.into(),
         many_files: ["glob", "regex"].iter().any(|key| config.get(key).is_given())
             || config.get("paths").items().count() > 1,
+        carries_namespaces: schema.open && matches!(config.variant(), Some("xml" | "json")),
         timed: config.get("watermark").is_given(),
         path: files.as_ref().and_then(|files| {
             if let Matcher::Path(path) = &files.matcher { Some(path.clone()) } else { None }

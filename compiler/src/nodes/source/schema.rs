@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use clinker_plan::convert::DayClue;
 use clinker_plan::message::MessageReading;
-use clinker_plan::source::{Conversion, DateForms, MultiRecord, SourceColumn};
+use clinker_plan::source::{Conversion, DateForms, DayOrder, MultiRecord, SourceColumn};
 use clinker_plan::{Type, Value};
 
 use super::{format, message, multi_record};
@@ -82,14 +83,7 @@ pub fn list(
     let lower = |(column, bytes): (Column<'_>, Option<Range<usize>>)| {
         let setting = column.setting;
         report.columns.push((column.name.into(), setting.get("name").loc()));
-        column.check_type_keys(report);
-        if format.is_some_and(|format| format != "fixed_width") {
-            column.warn_inert(
-                &["start", "width", "end", "implied_decimals"],
-                "the source is not fixed-width",
-                report,
-            );
-        }
+        check_keys(column, config, padded, report);
         let first = check.globals.date_formats.clone();
         let conversion =
             conversion(column, config.get("options"), DateForms::BuiltIn { first, compact: padded }, report);
@@ -113,6 +107,49 @@ pub fn list(
         }
     };
     Some(declared.into_iter().zip(ranges).map(lower).collect())
+}
+
+/// Refuses the keys that would leave a value other than they say. A layout may be there for a sink that shares the
+/// schema, so it draws only a warning.
+fn check_keys(column: Column<'_>, config: Setting<'_>, padded: bool, report: &mut Report) {
+    let mut refuse = |key: &str, reason: &str, help: &str| {
+        if let Some(setting) = column.setting.get(key).given() {
+            let message = format!("`{key}` on the column `{}` has no effect: {reason}", column.name);
+            report.add(Diagnostic::new(Code::E550, setting.key_loc(), message).help(help).unless_stored());
+        }
+    };
+    let path = column.setting.get("path").raw_text().unwrap_or("address.city");
+    refuse(
+        "path",
+        "a column reads the field of its own name",
+        &format!("name another field with `source_name`, as in `source_name: {path:?}`"),
+    );
+    for key in ["precision", "scale"].into_iter().filter(|_| !matches!(column.ty, Type::Decimal | Type::Any))
+    {
+        refuse(key, "its type is not `decimal`", "declare it `type: decimal`, or remove the key");
+    }
+    if !column.is_date() && column.ty != Type::Any {
+        refuse(
+            "format",
+            "its type is not `date` or `date_time`",
+            "declare one of those types, or remove the key",
+        );
+    }
+    if config.variant().is_some_and(|format| format != "fixed_width") {
+        let reason = "the source is not fixed-width";
+        if config.get("schema").scalar().is_none() {
+            refuse("implied_decimals", reason, "remove it, and divide the value in CXL");
+        } else {
+            column.warn_inert(&["implied_decimals"], reason, report);
+        }
+        column.warn_inert(&["start", "width", "end"], reason, report);
+        if !padded && !column.setting.get("trim").is_given() {
+            column.warn_inert(&["pad"], "the column does not have `trim: true`", report);
+        }
+    }
+    if column.ty == Type::Any {
+        column.check_type_keys(report);
+    }
 }
 
 fn conversion(
@@ -145,6 +182,19 @@ fn conversion(
 
 fn default(column: Column<'_>, conversion: &Conversion, report: &mut Report) -> Option<Value> {
     let setting = column.setting.get("default");
+    let is_ambiguous = |item: &Setting<'_>| {
+        item.raw_text().and_then(|text| conversion.day_clue(text)) == Some(DayClue::Ambiguous)
+    };
+    if let Some(date) = setting.one_or_more().find(is_ambiguous) {
+        let message =
+            format!("the `default` of the column `{}` could have its day or its month first", column.name);
+        report.add(
+            Diagnostic::new(Code::E550, date.loc(), message)
+                .help("write it year first, as in `2031-03-04`")
+                .unless_stored(),
+        );
+    }
+    let conversion = &Conversion { day_order: Some(DayOrder::MonthFirst), ..conversion.clone() };
     let one = |setting: Setting<'_>| {
         let value = setting.value().unwrap_or_default();
         match setting.raw_text() {

@@ -4,7 +4,10 @@ use calamine::{DataRef, ExcelDateTime};
 use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
 use clinker_plan::source::SourceColumn;
 use clinker_plan::{Type, Value};
-use clinker_runtime::formats::reader::Input;
+use clinker_runtime::dead_letters::Category;
+use clinker_runtime::formats::reader::{Input, Rejection};
+
+use super::Row;
 
 /// `None` for a blank cell. An error such as `#N/A` is its text.
 pub fn value(cell: DataRef<'_>) -> Option<Value> {
@@ -67,8 +70,17 @@ pub fn text(value: &Value) -> String {
 }
 
 /// Only text cells are subject to the source's separators and the column's `format`.
-pub fn input(value: &Value, column: &SourceColumn) -> Input {
+pub fn input(row: &Row, place: u32, column: &SourceColumn) -> Input {
+    let value = row.get(place);
     match (value, column.conversion.ty) {
+        (Value::String(error), _) if row.errors.contains(&place) => {
+            error_input(error, column, &reference(place, row.number))
+        }
+        (&Value::Int(int), Type::String)
+            if let Some((_, width)) = row.padded.iter().find(|(at, _)| *at == place) =>
+        {
+            Input::Text(format!("{int:0width$}", width = width + usize::from(int < 0)))
+        }
         (Value::Null, Type::Any) => Input::Null,
         (Value::String(_), _) => Input::Text(text(value)),
         (Value::Date(date), Type::DateTime) => Input::Value(date.and_time(NaiveTime::MIN).into()),
@@ -83,6 +95,29 @@ pub fn input(value: &Value, column: &SourceColumn) -> Input {
         (_, Type::Any) => Input::Value(shown(value)),
         _ => Input::Text(text(value)),
     }
+}
+
+/// An error cell is null if the column takes its text for that, and is otherwise no value at all.
+fn error_input(error: &str, column: &SourceColumn, cell: &str) -> Input {
+    let conversion = &column.conversion;
+    let is_null = match &conversion.null_values[..] {
+        [] => error == "#N/A" && !matches!(conversion.ty, Type::String | Type::Any),
+        words => words.iter().any(|word| word == error),
+    };
+    if is_null && conversion.nullable {
+        return Input::Null;
+    }
+    let (value, cause) = (Some(error.to_owned()), error_cause(error, cell));
+    Input::Converted(Err(
+        Rejection { category: Category::TypeCoercionFailure, value, cause, stops: false }.into()
+    ))
+}
+
+pub fn error_cause(error: &str, cell: &str) -> String {
+    format!(
+        "the cell {cell} holds the error {error}; correct the sheet or, to read it as null, declare the column \
+         nullable and add `null_values: [\"{error}\"]` to the source's `options`"
+    )
 }
 
 /// As in `AB12`.

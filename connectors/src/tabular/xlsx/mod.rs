@@ -1,5 +1,6 @@
 //! Reads one sheet of an xlsx workbook: `sheet` streams its rows, and this binds them as CSV rows are bound.
 
+mod archive;
 mod cell;
 mod sheet;
 
@@ -7,10 +8,10 @@ use std::fs::File;
 use std::iter;
 use std::sync::Arc;
 
-use clinker_plan::source::XlsxOptions;
+use clinker_plan::source::{OnUnmapped, XlsxOptions};
 use clinker_plan::{Name, Value, suggest};
 use clinker_runtime::batch::{Buffer, Carried, Fields};
-use clinker_runtime::error::{Result, RunError};
+use clinker_runtime::error::{Result, RunError, excerpt};
 use clinker_runtime::formats::binding::{Wanted, names_fit};
 use clinker_runtime::formats::csv::read::header::Layout;
 use clinker_runtime::formats::reader::{
@@ -25,9 +26,9 @@ use crate::tabular::binding;
 const MOST_TITLE_ROWS: usize = 100;
 
 pub fn read<'a>(reading: Reading<'a>, options: &XlsxOptions, file: File) -> Result<Reader<'a>> {
-    let workbook = Workbook::open(file).map_err(|what| crate::tabular::unopened(reading, &what))?;
+    let mut workbook = Workbook::open(file).map_err(|what| crate::tabular::unopened(reading, &what))?;
     let sheets = workbook.visible_sheets();
-    let name = choose_sheet(reading, options, &workbook)?;
+    let name = choose_sheet(reading, options, &mut workbook)?;
     let text = &reading.source.text;
     let rows = workbook.rows(name, text.skip_rows, text.max_record_bytes, reading.watch.bytes.clone());
     let mut rows = rows
@@ -38,10 +39,7 @@ pub fn read<'a>(reading: Reading<'a>, options: &XlsxOptions, file: File) -> Resu
     let places = places(reading, options, &first);
     let names: Vec<String> = places.iter().map(|&place| first.heading(place)).collect();
     let option = || {
-        let binds = |row: &Row| {
-            let names: Vec<String> = row.cells.iter().map(|&(place, _)| row.heading(place)).collect();
-            names_fit(&Wanted::all(&reading.source.columns), &names)
-        };
+        let binds = |row: &Row| is_header(row, reading);
         match rows.by_ref().take(MOST_TITLE_ROWS).map_while(Result::ok).find(binds) {
             Some(row) => Some(format!(
                 "the columns are found with `skip_rows: {}` in the source's `options`",
@@ -73,16 +71,10 @@ pub fn read<'a>(reading: Reading<'a>, options: &XlsxOptions, file: File) -> Resu
     })))
 }
 
-fn choose_sheet(reading: Reading<'_>, options: &XlsxOptions, workbook: &Workbook) -> Result<String> {
+fn choose_sheet(reading: Reading<'_>, options: &XlsxOptions, workbook: &mut Workbook) -> Result<String> {
     let (all, visible) = (workbook.sheets(), workbook.visible_sheets());
     let Some(wanted) = &options.sheet else {
-        let first =
-            visible.first().ok_or_else(|| crate::tabular::unopened(reading, "has no visible sheet"))?;
-        if visible.len() > 1 {
-            reading
-                .warn(format_args!("only the first sheet, `{first}`, is read; {}", sheet_choice(&visible)));
-        }
-        return Ok(first.clone());
+        return only_fitting_sheet(reading, options, workbook, &visible);
     };
     // A workbook cannot have two names that differ only in case.
     all.iter().find(|name| name.to_lowercase() == wanted.to_lowercase()).cloned().ok_or_else(|| {
@@ -92,6 +84,42 @@ fn choose_sheet(reading: Reading<'_>, options: &XlsxOptions, workbook: &Workbook
     })
 }
 
+/// With no header or no declared column to go by, any sheet that has rows fits. If none fits, reading the first shows why.
+fn only_fitting_sheet(
+    reading: Reading<'_>,
+    options: &XlsxOptions,
+    workbook: &mut Workbook,
+    visible: &[String],
+) -> Result<String> {
+    let first = visible.first().ok_or_else(|| crate::tabular::unopened(reading, "has no visible sheet"))?;
+    if visible.len() == 1 {
+        return Ok(first.clone());
+    }
+    let (mut fitting, mut filled) = (Vec::new(), None);
+    for sheet in visible {
+        let head =
+            workbook.head(sheet, MOST_TITLE_ROWS + 1 + reading.source.text.skip_rows.min(1 << 20) as usize);
+        filled = filled.or(head.first().map(|_| sheet));
+        let mut rows = head.iter().filter(|row| row.number > reading.source.text.skip_rows);
+        if rows.any(|row| !options.has_header || is_header(row, reading)) {
+            fitting.push(sheet.clone());
+        }
+    }
+    match &fitting[..] {
+        [] => Ok(filled.unwrap_or(first).clone()),
+        [only] => Ok(only.clone()),
+        _ => {
+            let what = format!("has {} sheets that could hold the records", fitting.len());
+            Err(crate::tabular::unopened(reading, &what).help(sheet_choice(&fitting)))
+        }
+    }
+}
+
+fn is_header(row: &Row, reading: Reading<'_>) -> bool {
+    let names: Vec<String> = row.cells.iter().map(|&(place, _)| row.heading(place)).collect();
+    names_fit(&Wanted::all(&reading.source.columns), &names)
+}
+
 fn sheet_choice(names: &[String]) -> String {
     format!("set `sheet` in the source's `options` to one of `{}`", names.join("`, `"))
 }
@@ -99,6 +127,7 @@ fn sheet_choice(names: &[String]) -> String {
 fn error(reading: Reading<'_>, flaw: Flaw) -> RunError {
     match flaw {
         Flaw::TooLong { row } => reading.record_too_long(row),
+        Flaw::Short { row } => reading.ends_within_skip_rows(row),
         Flaw::Damage { row, cause } => reading.stop(row, format_args!("the sheet is damaged: {cause}")),
     }
 }
@@ -130,9 +159,8 @@ impl<'a> Table<'a> {
     fn records(self: Arc<Self>, rows: Vec<Row>, mut stop: Option<RunError>) -> Records<'a> {
         let (mut sound, mut carried, mut malformed) = (Vec::new(), Vec::new(), Vec::new());
         for row in rows {
-            if let Some(cause) = self.uncalculated(&row) {
-                let text = row.cells.iter().map(|(_, value)| value.to_string()).collect::<Vec<_>>().join(",");
-                malformed.push(Malformed { after: sound.len(), line: row.number, text, cause });
+            if let Some(flawed) = self.malformed(&row, sound.len()) {
+                malformed.push(flawed);
                 continue;
             }
             match self.carried(&row) {
@@ -147,7 +175,7 @@ impl<'a> Table<'a> {
         let columns = self.reading.source.columns.iter().zip(&self.layout.bound).map(|(column, at)| {
             let Some(at) = *at else { return RawColumn::absent(sound.len()) };
             let mut raw = RawColumn::default();
-            sound.iter().for_each(|row| raw.push_other(cell::input(row.get(self.places[at]), column)));
+            sound.iter().for_each(|row| raw.push_other(cell::input(row, self.places[at], column)));
             raw
         });
         let no_values =
@@ -162,9 +190,9 @@ impl<'a> Table<'a> {
             },
             malformed,
             found: Default::default(),
-            as_read: Box::new(move |row| {
-                let named = (0..self.places.len()).map(|at| self.field(&sound[row], at));
-                AsRead { line: sound[row].number, fields: named.chain(self.unnamed(&sound[row])).collect() }
+            as_read: Box::new(move |row| AsRead {
+                line: sound[row].number,
+                fields: self.as_read(&sound[row]),
             }),
             stop,
         }
@@ -195,15 +223,36 @@ impl<'a> Table<'a> {
         Ok(fields)
     }
 
-    /// Programs that write a workbook often leave its formulas without results, which would pass for blanks.
-    fn uncalculated(&self, row: &Row) -> Option<String> {
-        let is_read = |place: &&u32| {
-            let at = self.places.binary_search(place);
-            at.is_ok_and(|at| self.layout.bound.contains(&Some(at)) || self.layout.carried.contains(&at))
+    fn as_read(&self, row: &Row) -> Fields {
+        (0..self.places.len()).map(|at| self.field(row, at)).chain(self.unnamed(row)).collect()
+    }
+
+    /// A row fails for a formula that has no result, which would pass for a blank, and for an error in a carried cell.
+    fn malformed(&self, row: &Row, after: usize) -> Option<Malformed> {
+        let declared = |place: u32| {
+            let at = self.places.binary_search(&place).ok()?;
+            let column = self.layout.bound.iter().position(|&bound| bound == Some(at))?;
+            Some(self.reading.source.columns[column].name.clone())
         };
-        let cell = cell::reference(*row.uncalculated.iter().find(is_read)?, row.number);
-        Some(format!(
-            "the formula in {cell} was saved without its result; open the workbook in a spreadsheet program and save it"
-        ))
+        let carried = |place: u32| match self.places.binary_search(&place) {
+            Ok(at) => self.layout.carried.contains(&at).then(|| self.layout.names[at].clone()),
+            Err(_) => (self.reading.source.on_unmapped == OnUnmapped::Carry)
+                .then(|| positional_name(place as usize)),
+        };
+        let uncalculated = row
+            .uncalculated
+            .iter()
+            .filter_map(|&place| Some((place, declared(place).or_else(|| carried(place))?)));
+        let errors = row.errors.iter().filter_map(|&place| Some((place, carried(place)?)));
+        let (place, name) = uncalculated.chain(errors).next()?;
+        let (cell, text) = (cell::reference(place, row.number), row.get(place).to_string());
+        let cause = match text.is_empty() {
+            true => format!(
+                "the formula in {cell} was saved without its result; open the workbook in a spreadsheet program and save it"
+            ),
+            false => cell::error_cause(&text, &cell),
+        };
+        let cause = format!("in the column `{}`, {cause}", excerpt(&name));
+        Some(Malformed { after, line: row.number, text, cause, culprit: Some((name, self.as_read(row))) })
     }
 }

@@ -1,30 +1,27 @@
 //! Streams the rows of a sheet. The library's reader borrows its workbook, so both live on a thread of their own.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::{mem, thread};
 
-use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
+use calamine::{DataRef, Reader, SheetType, SheetVisible, Style, Xlsx};
 use clinker_plan::Value;
 use clinker_plan::source::TextOptions;
 use clinker_runtime::formats::reader::{MAX_FIELDS, positional_name};
 use clinker_runtime::run::Counter;
 
+use super::archive::Archive;
 use super::cell;
 use crate::tabular::contain::contained;
 
 /// Rows cross to the reading thread in parcels of about this size.
 const PARCEL_BYTES: usize = 64 << 10;
-/// The parts that are not sheets, above all the table of texts, are held in memory whole.
-const MOST_SHARED_BYTES: u64 = 512 << 20;
-
-/// The library holds a cell whole before its size is known. A real sheet unpacks to about ten times its size.
-const MOST_INFLATION: u64 = 100;
-const LARGE_PART_BYTES: u64 = 64 << 20;
+const HEAD_BYTES: usize = 1 << 20;
 
 pub struct Workbook {
-    book: Xlsx<BufReader<Watched>>,
+    book: Xlsx<BufReader<Archive>>,
+    archive: Archive,
     read: Arc<OnceLock<Arc<Counter>>>,
 }
 
@@ -37,17 +34,30 @@ pub struct Row {
     pub cells: Vec<(u32, Value)>,
     /// The columns of its formulas that have no result.
     pub uncalculated: Vec<u32>,
+    /// The columns of its error cells, whose values are texts such as `#N/A`.
+    pub errors: Vec<u32>,
+    /// The whole numbers that the sheet shows with leading zeros: each one's column, and its digits in all.
+    pub padded: Vec<(u32, usize)>,
     pub bytes: usize,
 }
 
 pub enum Flaw {
-    TooLong { row: u64 },
-    Damage { row: u64, cause: String },
+    TooLong {
+        row: u64,
+    },
+    Damage {
+        row: u64,
+        cause: String,
+    },
+    /// The sheet ends with this row, before all that were to be skipped.
+    Short {
+        row: u64,
+    },
 }
 
 impl Workbook {
     /// The error says what the file is, as in "is not an xlsx workbook".
-    pub fn open(mut file: File) -> Result<Self, String> {
+    pub fn open(file: File) -> Result<Self, String> {
         let mut magic = Vec::new();
         (&file).take(2).read_to_end(&mut magic).map_err(|cause| format!("cannot be read: {cause}"))?;
         match magic[..] {
@@ -64,13 +74,15 @@ impl Workbook {
             }
         }
         let damaged = |cause| format!("is truncated, damaged or not an xlsx workbook ({cause})");
-        if let Some(excess) = contained(|| excess(&file)).map_err(damaged)? {
+        let archive = Archive::new(file);
+        if let Some(excess) = contained(|| archive.excess()).map_err(damaged)? {
             return Err(format!("has {excess}; export the sheet as CSV"));
         }
-        file.rewind().map_err(|cause| damaged(cause.to_string()))?;
-        let read = Arc::<OnceLock<_>>::default();
-        let book = contained(|| Xlsx::new(BufReader::new(Watched(file, read.clone())))).map_err(damaged)?;
-        Ok(Self { book, read })
+        contained(|| archive.verify()).map_err(damaged)?;
+        let counted = archive.reopened();
+        let read = counted.counter.clone();
+        let book = contained(|| Xlsx::new(BufReader::new(counted))).map_err(damaged)?;
+        Ok(Self { book, archive, read })
     }
 
     pub fn sheets(&self) -> Vec<String> {
@@ -81,10 +93,18 @@ impl Workbook {
         self.names(|visible| visible == SheetVisible::Visible)
     }
 
-    /// The first `count` rows of `sheet`, or as many as can be read.
-    pub fn head(self, sheet: String, count: usize) -> io::Result<Vec<Row>> {
-        let rows = self.rows(sheet, 0, TextOptions::default().max_record_bytes, Arc::default())?;
-        Ok(rows.map_while(Result::ok).take(count).collect())
+    /// The first `count` rows of `sheet`, or as many as can be read in about a MiB.
+    pub fn head(&mut self, sheet: &str, count: usize) -> Vec<Row> {
+        let (mut rows, mut bytes, limit) = (Vec::new(), 0, TextOptions::default().max_record_bytes);
+        // Damage is reported when the sheet is read.
+        let _ = contained(|| {
+            self.each_row(sheet, &mut Row::default(), limit, false, |row| {
+                bytes += row.bytes;
+                rows.push(row);
+                rows.len() < count && bytes < HEAD_BYTES
+            })
+        });
+        rows
     }
 
     fn names(&self, wanted: impl Fn(SheetVisible) -> bool) -> Vec<String> {
@@ -107,8 +127,10 @@ impl Workbook {
         let (sender, receiver) = mpsc::sync_channel(4);
         thread::Builder::new().spawn(move || {
             let (mut parcel, mut bytes, mut row) = (Vec::new(), 0, Row::default());
+            let mut last = 0;
             let ended = contained(|| {
-                self.each_row(&sheet, &mut row, limit, |row| {
+                self.each_row(&sheet, &mut row, limit, true, |row| {
+                    last = row.number;
                     bytes += row.bytes;
                     parcel.extend((row.number > skip).then_some(Ok(row)));
                     if bytes < PARCEL_BYTES {
@@ -122,21 +144,30 @@ impl Workbook {
                 number if row.bytes as u64 > limit => Err(Flaw::TooLong { row: number }),
                 number => Err(Flaw::Damage { row: number, cause }),
             }));
+            parcel.extend((1..skip).contains(&last).then_some(Err(Flaw::Short { row: last })));
             // If nobody receives it, the run has ended.
             sender.send(parcel).ok();
         })?;
         Ok(receiver.into_iter().flatten())
     }
 
-    /// Goes on while `take` returns true. After an error, `row` is the one being read.
+    /// Goes on while `take` returns true. After an error, `row` is the one being read. `pads` asks for `Row::padded`.
     fn each_row(
         &mut self,
         sheet: &str,
         row: &mut Row,
         limit: u64,
+        pads: bool,
         mut take: impl FnMut(Row) -> bool,
     ) -> Result<(), String> {
         let mut cells = self.book.worksheet_cells_reader(sheet).map_err(|cause| cause.to_string())?;
+        // The library gives a cell with its formula or with its style, so the styles need a reader of their own.
+        let widths: Vec<_> = cells.styles().iter().map(padded_width).collect();
+        let twin = (pads && widths.iter().any(Option::is_some))
+            .then(|| Xlsx::new(BufReader::new(self.archive.reopened())));
+        let mut twin = twin.transpose().map_err(|cause| cause.to_string())?;
+        let styles = twin.as_mut().map(|twin| twin.worksheet_cells_reader(sheet));
+        let mut styles = styles.transpose().map_err(|cause| cause.to_string())?;
         let mut last = None;
         loop {
             let cell = cells.next_cell_with_formula_metadata().map_err(|cause| cause.to_string())?;
@@ -154,6 +185,16 @@ impl Workbook {
             if cell.formula.is_some() && cell.value == DataRef::Empty {
                 row.uncalculated.push(cell.pos.1);
             }
+            if let DataRef::Error(_) = cell.value {
+                row.errors.push(cell.pos.1);
+            }
+            if let Some(styles) = &mut styles
+                && let Some((_, style)) =
+                    styles.next_cell_with_style_id().map_err(|cause| cause.to_string())?
+                && let Some(&Some(width)) = widths.get(style)
+            {
+                row.padded.push((cell.pos.1, width));
+            }
             if let Some(value) = cell::value(cell.value) {
                 row.bytes += value.as_str().map_or(8, str::len);
                 row.cells.push((cell.pos.1, value));
@@ -165,20 +206,10 @@ impl Workbook {
     }
 }
 
-/// The limit that the workbook's parts break, if they break one.
-fn excess(file: &File) -> zip::result::ZipResult<Option<&'static str>> {
-    let (mut archive, mut shared) = (zip::ZipArchive::new(BufReader::new(file))?, 0_u64);
-    for index in 0..archive.len() {
-        let part = archive.by_index_raw(index)?;
-        let name = String::from_utf8_lossy(part.name_raw()).to_lowercase();
-        let is_shared =
-            ["sharedstrings.xml", "styles.xml", "workbook.xml"].iter().any(|end| name.ends_with(end));
-        shared = shared.saturating_add(if is_shared { part.size() } else { 0 });
-        if part.size() > LARGE_PART_BYTES && part.size() / MOST_INFLATION > part.compressed_size() {
-            return Ok(Some("a part that unpacks to more than the limit of 100 times its size"));
-        }
-    }
-    Ok((shared > MOST_SHARED_BYTES).then_some("more than the limit of 512 MiB of shared texts and styles"))
+/// How many digits a display format of only zeros gives to a whole number, if that is more than one.
+fn padded_width(style: &Style) -> Option<usize> {
+    let code = &style.number_format.as_ref()?.format_code;
+    Some(code.len()).filter(|&width| (2..=255).contains(&width) && code.bytes().all(|byte| byte == b'0'))
 }
 
 impl Row {
@@ -192,22 +223,5 @@ impl Row {
     pub fn heading(&self, place: u32) -> String {
         let text = Some(cell::text(self.get(place))).filter(|text| !text.trim().is_empty());
         text.unwrap_or_else(|| positional_name(place as usize).to_string())
-    }
-}
-
-/// Counts what is read, once there is a counter.
-struct Watched(File, Arc<OnceLock<Arc<Counter>>>);
-
-impl Read for Watched {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let count = self.0.read(out)?;
-        self.1.get().map(|read| read.add(count as u64));
-        Ok(count)
-    }
-}
-
-impl Seek for Watched {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.0.seek(to)
     }
 }

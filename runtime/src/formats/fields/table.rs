@@ -129,7 +129,13 @@ impl<'t> Table<'t> {
 
     pub fn push_malformed(&mut self, start: usize, text: &str, cause: String) {
         let line = self.line(start);
-        self.malformed.push(Malformed { after: self.starts.len(), line, text: text.into(), cause });
+        self.malformed.push(Malformed {
+            after: self.starts.len(),
+            line,
+            text: text.into(),
+            cause,
+            culprit: None,
+        });
     }
 
     pub fn finish(mut self) -> Parsed {

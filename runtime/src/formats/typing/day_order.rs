@@ -1,61 +1,84 @@
-//! What the dates of a column show about the order of day and month.
+//! What the dates of a column show about the order of day and month, and the dates that wait for it.
 
-use clinker_plan::convert::{DayOrder, Part};
-use clinker_plan::source::SourceColumn;
+use clinker_plan::convert::{DayClue, Part};
+use clinker_plan::source::{DayOrder, SourceColumn};
 use clinker_plan::{Type, Value};
 
+use super::plain::{Converted, convert};
 use crate::formats::reader::Input;
 
-/// Each is a row of the block, and its text.
 #[derive(Clone, Debug, Default)]
 pub struct DayClues {
-    /// The first date that was read month first.
-    pub month_first: Option<(usize, String)>,
-    /// The first date that only reads day first.
-    pub day_first: Option<(usize, String)>,
+    /// The first date of the block that gives each clue.
+    pub firsts: Vec<Sighting>,
+    /// The fields that hold an ambiguous date. They are null in the column until the order is known.
+    pub deferred: Vec<Deferred>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Sighting {
+    pub clue: DayClue,
+    pub row: usize,
+    pub text: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Deferred {
+    pub row: usize,
+    pub input: Input,
+    /// A record type's own column, if its rules are not those of the source's.
+    pub column: Option<Box<SourceColumn>>,
+}
+
+impl Deferred {
+    /// `ordered` is the source's column, as [`in_order`] gives it.
+    pub fn convert(self, ordered: &SourceColumn) -> Converted {
+        let own = self.column.zip(ordered.conversion.day_order).map(|(own, order)| in_order(*own, order));
+        convert(own.as_ref().unwrap_or(ordered), Some(&self.input))
+    }
+}
+
+/// `column`, reading ambiguous dates in `order`.
+pub fn in_order(mut column: SourceColumn, order: DayOrder) -> SourceColumn {
+    column.conversion.day_order = Some(order);
+    column
 }
 
 impl DayClues {
-    /// Takes in a field's trimmed text.
-    pub fn note_text(&mut self, row: usize, column: &SourceColumn, text: &str) {
+    /// Takes in a field's trimmed text, and returns whether it holds an ambiguous date.
+    pub fn note_text(&mut self, row: usize, column: &SourceColumn, text: &str) -> bool {
         if !matches!(column.conversion.ty, Type::Date | Type::DateTime) {
-            return;
+            return false;
         }
-        match column.split.as_ref().filter(|_| column.multiple) {
-            None => self.note_date(row, column, text),
-            Some(split) => {
-                for part in split.split(text).unwrap_or_default() {
-                    if let Part::Text(text) = part {
-                        self.note_date(row, column, &text);
-                    }
-                }
-            }
-        }
-    }
-
-    pub(super) fn note_input(&mut self, row: usize, column: &SourceColumn, input: &Input) {
-        match input {
-            Input::Text(text) => self.note_text(row, column, text),
-            Input::Many(items) => items.iter().for_each(|item| self.note_input(row, column, item)),
-            Input::Value(Value::Array(values)) if column.multiple => {
-                for value in values.iter() {
-                    if let Value::String(text) = value {
-                        self.note_text(row, column, text);
-                    }
-                }
-            }
-            _ => {}
-        }
-    }
-
-    fn note_date(&mut self, row: usize, column: &SourceColumn, text: &str) {
-        let first = match column.conversion.day_order(text) {
-            Some(DayOrder::MonthFirst) => &mut self.month_first,
-            Some(DayOrder::DayFirstOnly) => &mut self.day_first,
-            None => return,
+        let Some(split) = column.split.as_ref().filter(|_| column.multiple) else {
+            return self.note_date(row, column, text);
         };
-        if first.as_ref().is_none_or(|(earliest, _)| row < *earliest) {
-            *first = Some((row, text.to_owned()));
+        split.split(text).unwrap_or_default().iter().fold(false, |any, part| {
+            any | matches!(part, Part::Text(text) if self.note_date(row, column, text))
+        })
+    }
+
+    pub(super) fn note_input(&mut self, row: usize, column: &SourceColumn, input: &Input) -> bool {
+        match input {
+            Input::Text(text) => self.note_text(row, column, super::plain::trim(column, text)),
+            Input::Value(Value::String(text)) => self.note_text(row, column, text),
+            Input::Many(items) => {
+                items.iter().fold(false, |any, item| any | self.note_input(row, column, item))
+            }
+            Input::Value(Value::Array(values)) if column.multiple => values
+                .iter()
+                .filter_map(Value::as_str)
+                .fold(false, |any, text| any | self.note_text(row, column, text)),
+            _ => false,
         }
+    }
+
+    fn note_date(&mut self, row: usize, column: &SourceColumn, text: &str) -> bool {
+        let Some(clue) = column.conversion.day_clue(text) else { return false };
+        if !self.firsts.iter().any(|first| first.clue == clue && first.row <= row) {
+            self.firsts.retain(|first| first.clue != clue);
+            self.firsts.push(Sighting { clue, row, text: text.trim().to_owned() });
+        }
+        clue == DayClue::Ambiguous
     }
 }

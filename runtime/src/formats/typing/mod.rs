@@ -16,7 +16,7 @@ use std::hint::select_unpredictable;
 use clinker_plan::source::{DateForms, SourceColumn};
 use clinker_plan::{Type, Value};
 
-pub use self::day_order::DayClues;
+pub use self::day_order::{DayClues, Deferred, Sighting, in_order};
 use self::direct::Parser;
 pub use self::plain::{convert, convert_text};
 use crate::batch::{Buffer, Column, Data, TextRange, Texts};
@@ -196,20 +196,25 @@ impl Typing<'_> {
         self.raw.ranges.iter().enumerate().map(adjust).collect()
     }
 
-    /// One field by the plain rules: null if it is rejected.
+    /// One field by the plain rules: null if it is rejected or deferred.
     fn field(&mut self, row: usize) -> Value {
         let (column, range) = (self.column, self.raw.ranges[row]);
         let converted = match self.kind(row) {
             Kind::Text => {
-                self.findings.days.note_text(row, column, plain::trim(column, self.buffer.get(range)));
-                convert_text(column, self.buffer.get(range))
+                let text = self.buffer.get(range);
+                if self.findings.days.note_text(row, column, plain::trim(column, text)) {
+                    return self.defer(row, Input::Text(text.to_owned()));
+                }
+                convert_text(column, text)
             }
             Kind::Number => plain::convert_number(column, self.buffer.get(range)),
             Kind::Null => convert(column, Some(&Input::Null)),
             Kind::Absent => convert(column, None),
             Kind::Other => {
                 let input = &self.raw.others[range.start as usize];
-                self.findings.days.note_input(row, column, input);
+                if self.findings.days.note_input(row, column, input) {
+                    return self.defer(row, input.clone());
+                }
                 convert(column, Some(input))
             }
         };
@@ -217,6 +222,11 @@ impl Typing<'_> {
             self.findings.rejected.push((row, rejection));
             Value::Null
         })
+    }
+
+    fn defer(&mut self, row: usize, input: Input) -> Value {
+        self.findings.days.deferred.push(Deferred { row, input, column: None });
+        Value::Null
     }
 
     fn kind(&self, row: usize) -> Kind {

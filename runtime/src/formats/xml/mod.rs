@@ -1,4 +1,5 @@
 //! XML.
 
+mod namespaces;
 pub mod read;
 pub mod write;

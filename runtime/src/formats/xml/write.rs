@@ -4,13 +4,15 @@ use clinker_plan::nesting::{Dialect, MAX_DEPTH, Members, XML_TEXT, is_xml_name, 
 use clinker_plan::sink::{Nulls, Repeat, XmlFormat};
 use clinker_plan::{Map, Name, Value};
 
+use super::namespaces::first_unbound;
 use crate::batch::{Cell, Column, Data};
 use crate::error::excerpt;
 use crate::formats::text;
 use crate::formats::writer::moves::{Padded, Specials};
 use crate::formats::writer::{Encoded, Fault, Frame, Problem, Table, Writer, Written, written_key};
 
-const SPECIALS: Specials<5, true> = Specials(*b"&<>\"'");
+/// The last is the first byte of U+FFFE and U+FFFF.
+const SPECIALS: Specials<6, true> = Specials(*b"&<>\"'\xef");
 
 pub struct XmlWriter<'p> {
     pub format: &'p XmlFormat,
@@ -22,8 +24,9 @@ impl Writer for XmlWriter<'_> {
         let members = table.nest(Dialect::Xml { attribute_prefix: &self.format.attribute_prefix })?;
         let record = self.element(&self.format.record_element, None, &members, table);
         let mut encoded = Encoded::default();
+        let may_have_prefixes = self.may_have_prefixes(table);
         for row in 0..table.len {
-            let out = &mut encoded.bytes;
+            let (start, out) = (encoded.bytes.len(), &mut encoded.bytes);
             let mut write_record = || {
                 record.open(out, row)?;
                 out.push(b'>');
@@ -31,6 +34,9 @@ impl Writer for XmlWriter<'_> {
             };
             write_record().map_err(|fault| vec![fault])?;
             end_tag(out, record.name);
+            if may_have_prefixes {
+                self.check_prefixes(&out[start..], table, row).map_err(|fault| vec![fault])?;
+            }
             encoded.end_row();
         }
         Ok(encoded)
@@ -91,6 +97,34 @@ impl Element<'_> {
 }
 
 impl XmlWriter<'_> {
+    fn may_have_prefixes(&self, table: &Table) -> bool {
+        let repeats = self.format.arrays.values().flat_map(|repeat| [&repeat.repeat_as, &repeat.wrap_in]);
+        repeats.flatten().chain([&self.format.record_element]).any(|name| name.contains(':'))
+            || table.columns.iter().any(|(name, column)| {
+                name.contains(':')
+                    || matches!(
+                        column.data,
+                        Data::Mixed(_) | Data::Constant(Value::Map(_) | Value::Array(_), _)
+                    )
+            })
+    }
+
+    fn check_prefixes(&self, record: &[u8], table: &Table, row: usize) -> Result<(), Fault> {
+        let text = memchr::memchr(b':', record).and_then(|_| str::from_utf8(record).ok());
+        let Some((name, prefix)) = text.and_then(first_unbound) else { return Ok(()) };
+        let named = table.columns.iter().find(|(column, _)| column.contains(name));
+        let holder = || table.columns.iter().find(|(_, values)| values.value(row).to_string().contains(name));
+        let column = named.or_else(holder).map_or_else(|| name.into(), |(column, _)| column.clone());
+        let cause =
+            format!("`{}` is not a usable XML name: no `xmlns` attribute binds its prefix", excerpt(name));
+        let help = format!(
+            "rename or `exclude` it, or write the namespace's URI in a column called `{}xmlns:{}`",
+            self.format.attribute_prefix,
+            excerpt(prefix)
+        );
+        Err(Fault { row, column, problem: Problem::new(cause, help) })
+    }
+
     fn element<'t>(
         &'t self,
         name: &'t str,
@@ -329,7 +363,15 @@ fn escape(out: &mut Vec<u8>, mut text: Padded<'_>, place: Place) -> Written {
             b'>' => b"&gt;",
             b'"' => b"&quot;",
             b'\'' => b"&apos;",
-            b'\t' | b'\n' | b'\r' if place == Place::Text => std::slice::from_ref(&special),
+            b'\t' | b'\n' if place == Place::Text => std::slice::from_ref(&special),
+            0xef if let [0xbf, last @ (0xbe | 0xbf), ..] = after.bytes() => {
+                let cause = format!(
+                    "it holds U+FFF{}, which XML does not allow",
+                    if *last == 0xbe { 'E' } else { 'F' }
+                );
+                return Err(Problem::new(cause, "remove it with CXL, or `exclude` the column"));
+            }
+            0xef => b"\xef",
             b'\t' => b"&#9;",
             b'\n' => b"&#10;",
             b'\r' => b"&#13;",

@@ -3,16 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use clinker_plan::source::DayOrder;
 use clinker_plan::{NodeId, Slot};
 
 use super::correlation::Casualty;
-use super::dates::{DayOrders, Verdict};
+use super::dates::{DayOrders, Undecided};
 use crate::batch::{Batch, Column, Fields, Origin, Origins};
 use crate::dead_letters::{Category, Failure, FailureKind};
 use crate::documents::Documents;
 use crate::error::{Result, RunError, excerpt};
 use crate::formats::reader::{AsRead, Malformed, Reading, Records, Rejection};
 use crate::formats::typing::{self, Findings};
+use crate::run::Run;
 
 /// A block that is converted but does not know its row numbers yet.
 pub struct Typed<'r> {
@@ -21,8 +23,9 @@ pub struct Typed<'r> {
     records: Records<'r>,
     columns: Vec<Arc<Column>>,
     findings: Vec<Findings>,
-    /// The cause and the fix, if the row after the last stops the run for its date.
-    day_first: Option<(String, String)>,
+    day_order: Option<DayOrder>,
+    /// Set if the row after the last stops the run for its date.
+    undecided: Option<Undecided>,
 }
 
 impl<'r> Typed<'r> {
@@ -33,7 +36,7 @@ impl<'r> Typed<'r> {
         });
         let (mut columns, findings): (Vec<_>, _) = converted.unzip();
         columns.extend(records.found.hidden.take().map(Arc::new));
-        Self { reading, records, columns, findings, day_first: None }
+        Self { reading, records, columns, findings, day_order: None, undecided: None }
     }
 
     /// How many row numbers the block takes.
@@ -52,18 +55,33 @@ impl<'r> Typed<'r> {
         }
     }
 
-    /// Ends the block where one of its dates shows that the file's order of day and month was misjudged.
-    pub fn check_day_orders(&mut self, orders: &mut DayOrders, mut warn: impl FnMut(String)) {
-        for (index, findings) in self.findings.iter().enumerate() {
-            match orders.observe(self.reading, index, findings, self.records.len) {
-                Verdict::Fine => {}
-                Verdict::Warn(warning) => warn(warning),
-                Verdict::Stop { row, cause, help } => {
-                    self.records.len = row;
-                    self.records.malformed.retain(|record| record.after <= row);
-                    self.day_first = Some((cause, help));
+    /// Learns the order of day and month, in its turn, or ends the block at the date that leaves it in doubt.
+    pub fn settle_day_order(&mut self, run: &Run<'_>, orders: &mut DayOrders) {
+        if let Err(undecided) = orders.observe(run, self.reading, &self.findings, self.records.len) {
+            self.records.len = undecided.row;
+            self.records.malformed.retain(|record| record.after <= undecided.row);
+            self.records.stop = None;
+            self.undecided = Some(undecided);
+        }
+        self.day_order = orders.proof.as_ref().map(|proof| proof.order);
+    }
+
+    /// Converts the ambiguous dates, which waited for the order.
+    fn convert_deferred(&mut self, order: DayOrder) {
+        let columns = self.reading.source.columns.iter().zip(&mut self.columns).zip(&mut self.findings);
+        for ((declared, column), findings) in
+            columns.filter(|(_, findings)| !findings.days.deferred.is_empty())
+        {
+            let ordered = typing::in_order(declared.clone(), order);
+            let mut values: Vec<_> = (0..column.len()).map(|row| column.value(row)).collect();
+            for field in findings.days.deferred.drain(..) {
+                let row = field.row;
+                match field.convert(&ordered) {
+                    Ok(value) => values[row] = value,
+                    Err(rejection) => findings.rejected.push((row, rejection)),
                 }
             }
+            *column = Arc::new(values.into_iter().collect());
         }
     }
 
@@ -99,6 +117,9 @@ impl<'r> Typed<'r> {
         key: &[Slot],
         mut reject: impl FnMut(Casualty) -> Result<()>,
     ) -> Result<Batch> {
+        if let Some(order) = self.day_order {
+            self.convert_deferred(order);
+        }
         let of_key = key.iter().flat_map(|slot| &self.findings[slot.index()].rejected);
         let keyless: BTreeSet<usize> = of_key.map(|&(row, _)| row).collect();
         let columns: Vec<_> = key.iter().map(|slot| self.columns[slot.index()].clone()).collect();
@@ -119,7 +140,7 @@ impl<'r> Typed<'r> {
             let (offsets, kept) = self.reject(rejected, first, reject)?;
             (Origins::Picked { first, offsets }, Some(kept))
         };
-        if let Some((cause, help)) = self.day_first {
+        if let Some(Undecided { cause, help, .. }) = self.undecided {
             return Err(self.reading.stop((self.records.as_read)(len).line, cause).help(help));
         }
         self.records.stop.map_or(Ok(()), Err)?;
@@ -149,7 +170,7 @@ impl<'r> Typed<'r> {
         for offset in 0..count {
             let origin = Origin { row: first.row + u64::from(offset), ..first };
             if let Some(record) = malformed.next_if(|record| record.after == row) {
-                reject(None, malformed_failure(record, origin))?;
+                reject(None, malformed_failure(record, self.reading.source.format.place(), origin))?;
                 continue;
             }
             if let Some(entry) = rejected.first_entry().filter(|entry| *entry.key() == row) {
@@ -197,16 +218,17 @@ impl<'r> Typed<'r> {
     }
 }
 
-fn malformed_failure(record: Malformed, origin: Origin) -> Failure {
+fn malformed_failure(record: Malformed, place: &str, origin: Origin) -> Failure {
+    let (field, fields) = record.culprit.unzip();
     Failure {
         origin,
         kind: FailureKind::Format,
         category: Category::StructuralValidation,
         stage: "source".into(),
-        field: None,
+        field,
         value: record.text,
-        detail: format!("line {}: {}", record.line, record.cause),
-        record: None,
+        detail: format!("{place} {}: {}", record.line, record.cause),
+        record: fields,
         trigger: true,
     }
 }

@@ -1,81 +1,152 @@
-//! Guards against reading `03/04/2031` month first in a file that means it day first.
+//! Settles the order of day and month for one file. It is never assumed: some date of the file must prove it.
+
+use std::sync::Mutex;
 
 use clinker_plan::Type;
-use foldhash::HashMap;
+use clinker_plan::convert::DayClue;
+use clinker_plan::source::{DateForms, DayOrder, SourceColumn};
 
-use crate::error::excerpt;
 use crate::formats::reader::Reading;
-use crate::formats::typing::Findings;
+use crate::formats::typing::{self, Findings, Sighting};
+use crate::interrupt;
+use crate::run::{Run, Watch};
+
+/// How much of an input that cannot be read twice is searched for a proof.
+const HEAD_BYTES: usize = 1 << 20;
 
 /// What the date columns of one file have shown so far.
 #[derive(Default)]
-pub struct DayOrders(HashMap<usize, Seen>);
-
-#[derive(Default)]
-struct Seen {
-    month_first: Option<String>,
-    day_first: Option<String>,
+pub struct DayOrders {
+    pub proof: Option<Proof>,
 }
 
-pub enum Verdict {
-    Fine,
-    Warn(String),
-    Stop { row: usize, cause: String, help: String },
+/// A date that can be read in only one order.
+pub struct Proof {
+    pub order: DayOrder,
+    column: usize,
+    text: String,
+}
+
+/// Why the run stops at a row of the block.
+pub struct Undecided {
+    pub row: usize,
+    pub cause: String,
+    pub help: String,
+}
+
+/// `reading`, with blocks so large that the first is the whole head, if no later search could find a proof.
+pub fn with_head_in_one_block(reading: Reading<'_>) -> Reading<'_> {
+    let source = reading.source;
+    if source.files.is_some() && source.columns.iter().any(needs_order) && !can_be_read_again(reading) {
+        return Reading { block_bytes: HEAD_BYTES, ..reading };
+    }
+    reading
 }
 
 impl DayOrders {
-    /// Takes in what the first `len` rows of the next block show about one column.
+    /// Takes in what the first `len` rows of the next block show.
     pub fn observe(
         &mut self,
+        run: &Run<'_>,
         reading: Reading<'_>,
-        index: usize,
-        findings: &Findings,
+        findings: &[Findings],
         len: usize,
-    ) -> Verdict {
-        let [month_first, day_first] = [&findings.days.month_first, &findings.days.day_first]
-            .map(|found| found.as_ref().filter(|(row, _)| *row < len));
-        if month_first.is_none() && day_first.is_none() {
-            return Verdict::Fine;
+    ) -> Result<(), Undecided> {
+        let mut sightings = in_row_order(findings.iter().enumerate());
+        if self.proof.is_none() && !sightings.is_empty() {
+            self.proof = first_proof(&sightings).or_else(|| search(run, reading));
         }
-        let seen = self.0.entry(index).or_default();
-        let mut latest = None;
-        for (found, example) in [(month_first, &mut seen.month_first), (day_first, &mut seen.day_first)] {
-            if let (Some((row, text)), None) = (found, &example) {
-                *example = Some(excerpt(text));
-                latest = latest.max(Some(*row));
-            }
-        }
-        let column = &reading.source.columns[index];
-        let format = |example: &str, [first, second]: [&str; 2]| {
-            let separator = if example.contains('/') { '/' } else { '-' };
-            let time = match example.matches(':').count() {
-                _ if column.conversion.ty == Type::Date => "",
-                1 => " %H:%M",
-                _ => " %H:%M:%S",
+        sightings.retain(|(_, sighting)| sighting.row < len);
+        let name = |column: usize| &reading.source.columns[column].name;
+        for (column, Sighting { clue, row, text }) in sightings {
+            let cause = match (*clue, &self.proof) {
+                (DayClue::Ambiguous, None) => format!(
+                    "`{text}` in the column `{}` could have its day or its month first, and no date {} shows which",
+                    name(column),
+                    if can_be_read_again(reading) { "in the file" } else { "read so far" }
+                ),
+                (DayClue::Proves(order), Some(proof)) if order != proof.order => format!(
+                    "`{text}` in the column `{}` can only be {}, but `{}` in the column `{}` can only be {}",
+                    name(column),
+                    words(order),
+                    proof.text,
+                    name(proof.column),
+                    words(proof.order)
+                ),
+                _ => continue,
             };
-            format!("`format: \"{first}{separator}{second}{separator}%Y{time}\"`")
-        };
-        let name = &column.name;
-        match (latest, &seen.month_first, &seen.day_first) {
-            (Some(row), Some(month_first), Some(day_first)) => Verdict::Stop {
-                row,
-                cause: format!(
-                    "in the column `{name}`, `{month_first}` reads month first, but `{day_first}` can only be day first"
-                ),
-                help: format!(
-                    "if the day comes first, add {} to the column",
-                    format(day_first, ["%d", "%m"])
-                ),
-            },
-            (Some(_), Some(example), None) => Verdict::Warn(format!(
-                "source `{}`: {}: dates such as `{example}` in the column `{name}` are read month first; \
-                 to confirm that, add {} to the column, or else {}",
-                reading.node,
-                reading.file.shown,
-                format(example, ["%m", "%d"]),
-                format(example, ["%d", "%m"])
-            )),
-            _ => Verdict::Fine,
+            let [day, month] = [DayOrder::DayFirst, DayOrder::MonthFirst].map(|order| order.pattern(text));
+            let help = format!(
+                "give the column `format: \"{day}\"` if the day comes first, or else `format: \"{month}\"`"
+            );
+            return Err(Undecided { row: *row, cause, help });
+        }
+        Ok(())
+    }
+}
+
+impl Proof {
+    /// Says what was settled, and how to declare it.
+    pub fn notice(&self, reading: Reading<'_>) -> String {
+        let Self { order, column, text } = self;
+        format!(
+            "source `{}`: {}: dates are read {}, as `{text}` in the column `{}` shows; `format: \"{}\"` on the column would pin that",
+            reading.node,
+            reading.file.shown,
+            words(*order),
+            reading.source.columns[*column].name,
+            order.pattern(text)
+        )
+    }
+}
+
+fn words(order: DayOrder) -> &'static str {
+    if order == DayOrder::DayFirst { "day first" } else { "month first" }
+}
+
+fn needs_order(column: &SourceColumn) -> bool {
+    matches!(column.conversion.ty, Type::Date | Type::DateTime)
+        && matches!(column.conversion.dates, DateForms::BuiltIn { .. })
+}
+
+fn can_be_read_again(reading: Reading<'_>) -> bool {
+    reading.source.files.is_some() && reading.file.path.is_file()
+}
+
+/// The sightings of some columns, each with its column.
+fn in_row_order<'f>(columns: impl Iterator<Item = (usize, &'f Findings)>) -> Vec<(usize, &'f Sighting)> {
+    let of_column = |(column, findings): (usize, &'f Findings)| {
+        findings.days.firsts.iter().map(move |first| (column, first))
+    };
+    let mut sightings: Vec<_> = columns.flat_map(of_column).collect();
+    sightings.sort_by_key(|(_, sighting)| sighting.row);
+    sightings
+}
+
+fn first_proof(sightings: &[(usize, &Sighting)]) -> Option<Proof> {
+    sightings.iter().find_map(|&(column, sighting)| match sighting.clue {
+        DayClue::Proves(order) => Some(Proof { order, column, text: sighting.text.clone() }),
+        DayClue::Ambiguous => None,
+    })
+}
+
+/// Reads the file a second time, up to its first proof or as far as it can be read.
+fn search(run: &Run<'_>, reading: Reading<'_>) -> Option<Proof> {
+    if !can_be_read_again(reading) {
+        return None;
+    }
+    let unwatched = Watch { warnings: Some(Mutex::default()), ..Watch::default() };
+    for block in super::reader(run, Reading { range: None, watch: &unwatched, ..reading }).ok()? {
+        let records = interrupt::check().and(block).and_then(|parse| parse()).ok()?;
+        let columns = reading.source.columns.iter().zip(records.columns).enumerate();
+        let dates = columns.filter(|(_, (column, raw))| needs_order(column) || !raw.days.firsts.is_empty());
+        let findings: Vec<_> = dates
+            .map(|(index, (column, raw))| (index, typing::convert_column(column, raw, &records.buffer).1))
+            .collect();
+        let proof = first_proof(&in_row_order(findings.iter().map(|(index, findings)| (*index, findings))));
+        if proof.is_some() || records.stop.is_some() {
+            return proof;
         }
     }
+    None
 }

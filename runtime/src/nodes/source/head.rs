@@ -60,7 +60,7 @@ impl Head {
             (super::open(run, source, file, None), DayOrders::default());
         for block in reader.by_ref().take(blocks) {
             let mut typed = Typed::new(block?()?, reading);
-            typed.check_day_orders(&mut day_orders, |warning| self.warnings.push(warning));
+            typed.settle_day_order(run, &mut day_orders);
             let first = Origin::new(id, self.records + 1);
             self.records += typed.count() as u64;
             self.batches.push(typed.finish(first, &[], |casualty| {

@@ -7,11 +7,12 @@ pub mod head;
 mod order;
 mod unchanged;
 
+use std::collections::HashSet;
 use std::iter;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use clinker_plan::source::{ReadFormat, Source};
+use clinker_plan::source::{DayOrder, ReadFormat, Source};
 use clinker_plan::{Level, Node, NodeId, Value};
 
 use self::block::Typed;
@@ -34,6 +35,7 @@ pub struct SourceStage<'r> {
     order: Option<OrderCheck<'r>>,
     correlator: Option<Correlator<'r>>,
     passes: Passes,
+    announced: Mutex<HashSet<DayOrder>>,
     /// Those of its files that it reads, and which part of each.
     files: Range<FileId>,
     range: Option<FileRange>,
@@ -60,6 +62,7 @@ impl<'r> SourceStage<'r> {
                 .as_ref()
                 .map(|correlation| Correlator::new(run, id, node, correlation)),
             passes: Passes::default(),
+            announced: Mutex::default(),
             files: FileId(0)..FileId::NONE,
             range: None,
         }
@@ -108,9 +111,7 @@ impl<'r> SourceStage<'r> {
         if typed.count() > 0 {
             self.run.inputs.note_record(file.id, first_row);
         }
-        typed.check_day_orders(&mut lock(&file.day_orders), |warning| {
-            flow.log(Level::Warn, format!("warning: {warning}"))
-        });
+        self.settle_day_order(&mut typed, file, flow);
         let first = Origin::new(file.id, first_row);
         typed.note_documents(&self.run.documents, self.id, first)?;
         if self.source.documents.rejects_files {
@@ -146,6 +147,18 @@ impl<'r> SourceStage<'r> {
             }
             (None, Some(order)) => order.hold(batch, flow),
             (None, None) => flow.send(0, batch),
+        }
+    }
+
+    /// Each order is announced once, for the first file that has it.
+    fn settle_day_order(&self, typed: &mut Typed<'r>, file: &OpenFile<'r>, flow: &mut Flow<'_>) {
+        let mut orders = lock(&file.day_orders);
+        typed.settle_day_order(self.run, &mut orders);
+        if let Some(proof) = &orders.proof
+            && !self.run.options.quiet
+            && lock(&self.announced).insert(proof.order)
+        {
+            flow.log(Level::Info, proof.notice(file.reading));
         }
     }
 
@@ -186,6 +199,7 @@ fn open<'r>(
     range: Option<FileRange>,
 ) -> (Reading<'r>, Reader<'r>) {
     let reading = Reading { range, ..Reading::new(run, &run.plan.node(file.source).name, source, file) };
+    let reading = dates::with_head_in_one_block(reading);
     (reading, reader(run, reading).unwrap_or_else(|error| Box::new(iter::once(error).map(Err))))
 }
 

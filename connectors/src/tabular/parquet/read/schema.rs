@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use clinker_plan::convert::json::MAX_DEPTH;
+use clinker_plan::convert::names::normalized;
 use clinker_plan::source::SourceColumn;
 use clinker_plan::{Name, Type};
 use parquet::basic::{ConvertedType, Repetition};
@@ -47,9 +48,12 @@ pub fn fields(metadata: &ParquetMetaData, columns: &[SourceColumn]) -> Result<Ve
 }
 
 fn flatten(name: String, mut node: Node, columns: &[SourceColumn], fields: &mut Vec<Field>) {
-    let reader = || columns.iter().find(|column| *column.input == name);
-    let is_beneath =
-        |column: &SourceColumn| column.input.strip_prefix(&name).is_some_and(|rest| rest.starts_with('.'));
+    let normal = normalized(&name);
+    let respelt = || columns.iter().find(|column| normalized(&column.input) == normal);
+    let reader = || columns.iter().find(|column| *column.input == name).or_else(respelt);
+    let is_beneath = |column: &SourceColumn| {
+        normalized(&column.input).strip_prefix(&normal).is_some_and(|rest| rest.starts_with('.'))
+    };
     match node {
         Node::Struct { members, .. } if reader().is_none() || columns.iter().any(is_beneath) => {
             return members

@@ -18,6 +18,8 @@ pub struct Cut {
     /// It may describe more than `bytes`, but has no cell end beyond them.
     pub structure: Structure,
     pub first_line: u64,
+    /// Whether its last line end was added, because the file has none.
+    pub lacks_line_end: bool,
 }
 
 pub struct Cutter<'a> {
@@ -29,6 +31,7 @@ pub struct Cutter<'a> {
     /// The line on which `pending` starts.
     line: u64,
     at_end: bool,
+    lacks_line_end: bool,
 }
 
 impl<'a> Cutter<'a> {
@@ -46,6 +49,7 @@ impl<'a> Cutter<'a> {
             pending: Vec::new(),
             line: reading.first_line(),
             at_end: false,
+            lacks_line_end: false,
         };
         let mut skip = reading.source.text.skip_rows;
         cutter.fill(reading.block_bytes.max(b"sep=;\n".len()))?;
@@ -78,7 +82,8 @@ impl<'a> Cutter<'a> {
                 structure.truncate(end);
                 let first_line = self.line;
                 self.line += structure.lines - count_lines(&self.pending);
-                return Ok(Some(Cut { bytes, structure, first_line }));
+                let lacks_line_end = self.lacks_line_end && self.pending.is_empty();
+                return Ok(Some(Cut { bytes, structure, first_line, lacks_line_end }));
             }
             if self.at_end {
                 return Err(self.unclosed_quote(&structure));
@@ -117,6 +122,7 @@ impl<'a> Cutter<'a> {
             self.pending.pop_if(|last| *last == CTRL_Z);
             if self.pending.last().is_some_and(|last| !matches!(last, b'\n' | b'\r')) {
                 self.pending.push(b'\n');
+                self.lacks_line_end = true;
             }
         }
         Ok(())
@@ -138,11 +144,16 @@ impl<'a> Cutter<'a> {
                     count -= 1;
                 }
                 undecided => {
-                    self.pending.drain(..undecided.unwrap_or(self.pending.len()));
+                    // The last byte of an unfinished line stays, so that the end of the file still ends it.
+                    let kept = undecided.unwrap_or(self.pending.len().saturating_sub(1).max(start));
+                    self.pending.drain(..kept);
                     start = 0;
                     self.fill(self.reading.block_bytes.max(2))?;
                 }
             }
+        }
+        if count > 0 && self.line > self.reading.first_line() {
+            return Err(self.reading.ends_within_skip_rows(self.line - 1));
         }
         self.pending.drain(..start);
         Ok(())

@@ -80,7 +80,7 @@ impl Layout {
     }
 
     /// Why a row with these cells is ragged, if it is.
-    pub fn misfit(&self, cells: &[Cow<'_, str>]) -> Option<String> {
+    pub fn misfit(&self, cells: &[Cow<'_, str>], lacks_line_end: bool) -> Option<String> {
         let width = self.names.len();
         let ignored = if self.drops_undeclared { width + self.unnamed } else { width };
         let would_mend = cells.iter().skip(ignored).all(|cell| cell.is_empty());
@@ -89,7 +89,10 @@ impl Layout {
         }
         let plural = if cells.len() == 1 { "" } else { "s" };
         let first = if self.has_header { "the header names" } else { "the first row has" };
-        let fix = if would_mend {
+        let fix = if lacks_line_end && cells.len() < width {
+            "it is the last and has no line end, so the file may be truncated; if it is whole, add \
+             `allow_ragged_rows: true` to the source's `options`"
+        } else if would_mend {
             "to accept such rows, add `allow_ragged_rows: true` to the source's `options`"
         } else {
             "a value that holds the delimiter must be quoted"

@@ -22,6 +22,8 @@ pub struct Rows<'a> {
     irregular: Vec<u32>,
     cursor: Cursor,
     pub lines: Lines,
+    /// Whether the file ends in its last row, with no line end.
+    pub lacks_line_end: bool,
     /// What follows the last row, if that is not the end of the block.
     pub stop: Option<RunError>,
 }
@@ -66,7 +68,7 @@ pub struct StrayText {
 
 impl<'a> Rows<'a> {
     pub fn new(cut: Cut, reading: Reading<'a>, dialect: Dialect) -> Self {
-        let Cut { bytes, mut structure, first_line } = cut;
+        let Cut { bytes, mut structure, first_line, lacks_line_end } = cut;
         let (text, stop) = match Buffer::validate(bytes) {
             Ok(text) => (text, None),
             Err((bytes, valid)) => {
@@ -89,6 +91,7 @@ impl<'a> Rows<'a> {
             irregular: structure.irregular,
             cursor: Cursor::default(),
             lines,
+            lacks_line_end: lacks_line_end && stop.is_none(),
             stop,
         }
     }

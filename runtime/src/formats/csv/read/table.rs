@@ -102,7 +102,7 @@ impl Sorted {
             return Ok(false);
         }
         let cause = match rows.values(row).collect::<Result<Vec<_>, _>>() {
-            Ok(values) => match layout.misfit(&values) {
+            Ok(values) => match layout.misfit(&values, rows.lacks_line_end && rows.remaining() == 0) {
                 None => {
                     self.keep(&rows.text, values, width);
                     return Ok(true);
@@ -120,7 +120,7 @@ impl Sorted {
             Err(stray) => format!("{}; {}", stray.cause, stray.fix),
         };
         let (after, text) = (self.firsts.len(), rows.raw(row).to_owned());
-        self.malformed.push(Malformed { after, line: rows.line(row), text, cause });
+        self.malformed.push(Malformed { after, line: rows.line(row), text, cause, culprit: None });
         Ok(false)
     }
 

@@ -98,8 +98,10 @@ impl<'a> Cutter<'a> {
                 }
                 Ok(end)
             })?;
-            if skipped.is_none() {
-                break;
+            match skipped {
+                None if *line > 1 => return Err(reading.ends_within_skip_rows(*line - 1)),
+                None => break,
+                Some(_) => {}
             }
         }
         Ok(())

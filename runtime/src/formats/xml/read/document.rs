@@ -7,8 +7,9 @@ use clinker_plan::convert::json::MAX_DEPTH;
 use clinker_plan::source::XmlOptions;
 
 use super::markup::Fault;
+use super::outline::{HEAD_BYTES, Outline, element_name};
 use super::token::{self, Kind, element_len, is_blank, name_len};
-use crate::error::Result;
+use crate::error::{Result, excerpt};
 use crate::formats::chunks::Pending;
 use crate::formats::reader::Reading;
 
@@ -20,7 +21,21 @@ pub struct Document<'a> {
     matched: usize,
     has_root: bool,
     has_markup: bool,
+    has_doctype: bool,
     records: Vec<Range<usize>>,
+    has_read_head: bool,
+    /// Set if the head has nothing at exactly the record path. Case is then ignored.
+    outline: Option<Outline>,
+    /// The most names of the record path that have matched.
+    deepest: usize,
+    detour: Option<Detour>,
+}
+
+/// Of the children of elements on the record path that are not on it themselves, the first of the deepest.
+struct Detour {
+    depth: usize,
+    line: u64,
+    name: String,
 }
 
 impl<'a> Document<'a> {
@@ -32,11 +47,27 @@ impl<'a> Document<'a> {
             matched: 0,
             has_root: false,
             has_markup: false,
+            has_doctype: false,
             records: Vec::new(),
+            has_read_head: options.record_path.is_empty(),
+            outline: None,
+            deepest: 0,
+            detour: None,
         }
     }
 
     pub fn cut(&mut self, pending: Pending<'_>) -> Result<usize> {
+        if !self.has_read_head {
+            let head = &pending.bytes[..pending.bytes.len().min(HEAD_BYTES)];
+            self.outline = Outline::unless_matched(head, self.options);
+            self.has_read_head = self.outline.is_none() || pending.at_end || head.len() == HEAD_BYTES;
+            if !self.has_read_head {
+                return Ok(0);
+            }
+        }
+        if pending.at_end && pending.bytes.is_empty() && self.open.is_empty() {
+            self.check_match()?;
+        }
         let reading = self.reading;
         pending.walk(|at| {
             self.step(pending, at).map_err(|fault| fault.error(reading, pending.line_at(fault.offset())))
@@ -59,7 +90,16 @@ impl<'a> Document<'a> {
             Kind::Open | Kind::Empty => {
                 let name = &content[..name_len(content)];
                 let on_path = self.check_open(name, at)?;
-                if on_path && self.open.len() + 1 >= self.options.record_path.len() {
+                let depth = self.open.len();
+                if on_path {
+                    self.deepest = self.deepest.max(depth + 1);
+                } else if self.matched == depth
+                    && self.detour.as_ref().is_none_or(|detour| detour.depth < depth)
+                {
+                    let name = excerpt(&String::from_utf8_lossy(name));
+                    self.detour = Some(Detour { depth, line: pending.line_at(at), name });
+                }
+                if on_path && depth + 1 >= self.options.record_path.len() {
                     return Ok(self.record(pending, at));
                 }
                 self.has_root = true;
@@ -75,7 +115,13 @@ impl<'a> Document<'a> {
                     return Err(Fault::ill_formed(at + stray, "there is text outside the document element"));
                 }
             }
-            Kind::Declaration if self.has_root => return Err(Fault::misplaced_declaration(at)),
+            Kind::Declaration if self.has_root || self.has_doctype => {
+                return Err(Fault::misplaced_declaration(at));
+            }
+            Kind::Declaration => (self.has_markup, self.has_doctype) = (true, true),
+            Kind::Instruction if (self.has_root || self.has_markup) && token::is_xml_declaration(content) => {
+                return Err(Fault::late_xml_declaration(at));
+            }
             _ => self.has_markup = true,
         }
         Ok(Some(token.end))
@@ -96,12 +142,32 @@ impl<'a> Document<'a> {
         if self.open.is_empty() && self.has_root {
             return Err(Fault::ill_formed(at, "a second element follows the document element"));
         }
-        let name = match name.iter().position(|&byte| byte == b':') {
-            Some(colon) if self.options.strip_namespaces => &name[colon + 1..],
-            _ => name,
+        let name = element_name(name, self.options);
+        let is_named = |wanted: &String| {
+            wanted.as_bytes() == name
+                || (self.outline.is_some()
+                    && wanted.to_lowercase() == String::from_utf8_lossy(name).to_lowercase())
         };
-        let wanted = self.options.record_path.get(self.open.len());
-        Ok(self.matched == self.open.len() && wanted.is_none_or(|wanted| wanted.as_bytes() == name))
+        Ok(self.matched == self.open.len()
+            && self.options.record_path.get(self.open.len()).is_none_or(is_named))
+    }
+
+    /// A file with no record is empty only if the path ends in an element that has no children.
+    fn check_match(&self) -> Result<()> {
+        let Some(Detour { depth, line, name }) =
+            self.detour.as_ref().filter(|detour| detour.depth == self.deepest)
+        else {
+            return Ok(());
+        };
+        let path = &self.options.record_path;
+        let cause = format!(
+            "`record_path` is `{}`, which matches nothing: where it needs `<{}>`, the file has `<{name}>`",
+            path.join("/"),
+            path[*depth]
+        );
+        let help =
+            self.outline.as_ref().map(|outline| outline.advice(&self.reading.source.columns, self.options));
+        Err(self.reading.stop(*line, cause).help(help.unwrap_or_default()))
     }
 
     fn close(&mut self, name: &[u8], at: usize) -> Result<(), Fault> {

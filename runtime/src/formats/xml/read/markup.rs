@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use clinker_plan::convert::json::MAX_DEPTH;
-use clinker_plan::nesting::is_xml_name;
+use clinker_plan::nesting::{is_xml_character, is_xml_name};
 
 use super::token::{self, Kind, Token, is_blank, name_len};
 use crate::error::{RunError, excerpt};
@@ -35,6 +35,10 @@ impl Fault {
         )
     }
 
+    pub fn late_xml_declaration(at: usize) -> Self {
+        Self::ill_formed(at, "`<?xml` may stand only at the start; give each document a file of its own")
+    }
+
     pub fn offset(&self) -> usize {
         let (Self::IllFormed { at, .. }
         | Self::Truncated { at, .. }
@@ -63,7 +67,8 @@ pub fn check_skipped(block: &str, range: Range<usize>, whole: bool) -> Result<()
     while let Some(token) = token::at(bytes, at, whole || range.end < block.len()) {
         match token.kind {
             Kind::Open | Kind::Empty => drop(tag(block, &token, &mut attributes)?),
-            Kind::Text => pieces(block, token.content.clone(), |_| ())?,
+            Kind::Text => text(block, token.content.clone(), |_| ())?,
+            Kind::Comment | Kind::Instruction => check_remark(block, &token)?,
             Kind::CData => drop(character_data(block, token.content.clone())?),
             Kind::Declaration
                 if !block[token.content.clone()].to_ascii_uppercase().starts_with("DOCTYPE") =>
@@ -75,6 +80,22 @@ pub fn check_skipped(block: &str, range: Range<usize>, whole: bool) -> Result<()
         at = token.end;
     }
     Ok(())
+}
+
+/// Checks a comment or a processing instruction.
+pub fn check_remark(block: &str, token: &Token) -> Result<(), Fault> {
+    let (content, start) = (&block[token.content.clone()], token.content.start);
+    character_data(block, token.content.clone())?;
+    if token.kind == Kind::Instruction {
+        let is_named = is_xml_name(&content[..name_len(content.as_bytes())]);
+        return is_named
+            .then_some(())
+            .ok_or_else(|| Fault::ill_formed(start, "`<?` is not followed by a name"));
+    }
+    match content.find("--").or(content.strip_suffix('-').map(str::len)) {
+        Some(at) => Err(Fault::ill_formed(start + at, "a comment holds `--`, which may only end it")),
+        None => Ok(()),
+    }
 }
 
 pub type Attributes<'t> = Vec<(&'t str, Cow<'t, str>)>;
@@ -117,6 +138,15 @@ fn attribute(text: &str) -> Option<(&str, &str, &str)> {
     (is_xml_name(key) && !value.contains('<')).then_some((key, value, after))
 }
 
+/// The names of the attributes that follow a tag's own, as far as they are well formed.
+pub fn attribute_names(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let (key, _, rest) = attribute(text.trim_start_matches(is_blank))?;
+        text = rest;
+        Some(key)
+    })
+}
+
 fn repeated<'t>(attributes: &Attributes<'t>) -> Option<&'t str> {
     let mut keys = attributes.iter().map(|&(key, _)| key);
     if attributes.len() <= 16 {
@@ -146,8 +176,19 @@ pub enum Piece<'t> {
     Reference(char),
 }
 
+/// Decodes the text between tags.
+pub fn text<'t>(block: &'t str, range: Range<usize>, take: impl FnMut(Piece<'t>)) -> Result<(), Fault> {
+    let bytes = &block.as_bytes()[range.clone()];
+    match memchr::memchr_iter(b'>', bytes).find(|&at| bytes[..at].ends_with(b"]]")) {
+        Some(at) => {
+            Err(Fault::ill_formed(range.start + at, "`]]>` ends no CDATA section; in text, write `]]&gt;`"))
+        }
+        None => pieces(block, range, take),
+    }
+}
+
 /// Decodes text, keeping apart what was written as it is and what by reference.
-pub fn pieces<'t>(block: &'t str, range: Range<usize>, mut take: impl FnMut(Piece<'t>)) -> Result<(), Fault> {
+fn pieces<'t>(block: &'t str, range: Range<usize>, mut take: impl FnMut(Piece<'t>)) -> Result<(), Fault> {
     let mut at = range.start;
     while let Some(ampersand) = block[at..range.end].find('&').map(|offset| at + offset) {
         take(Piece::Literal(character_data(block, at..ampersand)?));
@@ -163,13 +204,17 @@ pub fn pieces<'t>(block: &'t str, range: Range<usize>, mut take: impl FnMut(Piec
 /// Text in which nothing is markup. As XML requires, every line end becomes LF.
 pub fn character_data(block: &str, range: Range<usize>) -> Result<Cow<'_, str>, Fault> {
     let text = &block[range.clone()];
-    if text.bytes().all(|byte| byte >= b' ' || matches!(byte, b'\n' | b'\t')) {
+    // U+FFFE and U+FFFF start with the byte 0xEF.
+    if text.bytes().all(|byte| (byte >= b' ' && byte != 0xef) || matches!(byte, b'\n' | b'\t')) {
         return Ok(text.into());
     }
-    match text.bytes().position(|byte| byte < b' ' && !is_blank(byte.into())) {
-        Some(at) => {
-            let cause = format!("it holds the control character U+{:04X}", text.as_bytes()[at]);
-            Err(Fault::ill_formed(range.start + at, cause))
+    match text.char_indices().find(|&(_, character)| !is_xml_character(character)) {
+        Some((at, character)) => {
+            let kind = if character < ' ' { "control character" } else { "noncharacter" };
+            Err(Fault::ill_formed(
+                range.start + at,
+                format!("it holds the {kind} U+{:04X}", u32::from(character)),
+            ))
         }
         None => Ok(text.replace("\r\n", "\n").replace('\r', "\n").into()),
     }
@@ -198,7 +243,7 @@ fn reference(text: &str) -> Result<(char, usize), String> {
             })?;
             let code =
                 digits.strip_prefix('x').map_or_else(|| digits.parse(), |hex| u32::from_str_radix(hex, 16));
-            let is_allowed = |character: &char| *character >= ' ' || is_blank(*character);
+            let is_allowed = |character: &char| is_xml_character(*character);
             let character = code.ok().and_then(char::from_u32).filter(is_allowed);
             character.ok_or_else(|| format!("`&{};` names no character that XML allows", excerpt(name)))?
         }

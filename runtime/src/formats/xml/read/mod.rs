@@ -3,6 +3,7 @@
 
 mod document;
 mod markup;
+mod outline;
 mod record;
 mod sections;
 #[cfg(test)]

@@ -117,7 +117,7 @@ impl<'t> Walk<'_, '_, 't> {
             let token = token.ok_or_else(|| Fault::Truncated { at, inside: tag.into() })?;
             self.at = token.end;
             match token.kind {
-                Kind::Text => markup::pieces(self.block, token.content, |piece| text.push(piece))?,
+                Kind::Text => markup::text(self.block, token.content, |piece| text.push(piece))?,
                 Kind::CData => text.push_exact(markup::character_data(self.block, token.content)?),
                 Kind::Open | Kind::Empty => {
                     has_children = true;
@@ -128,7 +128,12 @@ impl<'t> Walk<'_, '_, 't> {
                     closed => return Err(Fault::mismatch(at, closed, Some(tag))),
                 },
                 Kind::Declaration => return Err(Fault::misplaced_declaration(at)),
-                Kind::Comment | Kind::Instruction => {}
+                Kind::Instruction
+                    if token::is_xml_declaration(self.block[token.content.clone()].as_bytes()) =>
+                {
+                    return Err(Fault::late_xml_declaration(at));
+                }
+                Kind::Comment | Kind::Instruction => markup::check_remark(self.block, &token)?,
             }
             if text.kept > 0 && text_field.is_none() {
                 text_field = Some(self.fields.len());

@@ -69,6 +69,11 @@ pub fn name_len(content: &[u8]) -> usize {
     content.iter().position(|&byte| is_blank(byte.into())).unwrap_or(content.len())
 }
 
+/// Whether a processing instruction with this content is `<?xml ...?>`.
+pub fn is_xml_declaration(content: &[u8]) -> bool {
+    content[..name_len(content)].eq_ignore_ascii_case(b"xml")
+}
+
 pub fn is_blank(character: char) -> bool {
     matches!(character, ' ' | '\t' | '\r' | '\n')
 }
