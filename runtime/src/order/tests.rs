@@ -26,7 +26,7 @@ fn model(a: &Value, b: &Value) -> Ordering {
     let rank = |value: &Value| match value {
         Value::Null => 0,
         Value::Bool(_) => 1,
-        Value::Int(_) | Value::Float(_) | Value::Decimal(_) => 2,
+        Value::Int(_) | Value::Float(_) | Value::Decimal(_) | Value::Numeral(_) => 2,
         Value::String(_) => 3,
         Value::Date(_) => 4,
         Value::DateTime(_) => 5,
