@@ -79,7 +79,11 @@ const KEYS: &[Key] = &[
 
 pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let reads_files = config.is_map() && config.variant() != Some("database");
-    let files = reads_files.then(|| files::lower(config, &mut check.report)).flatten();
+    // Under an unknown type or transport, nothing says that files are needed.
+    let transport = config.get("transport").or_key("kind");
+    let needs_files =
+        reads_files && config.variant().is_some() && transport.raw_text().is_none_or(|kind| kind == "file");
+    let files = needs_files.then(|| files::lower(config, &mut check.report)).flatten();
     let text =
         if reads_files { format::text_options(config, &mut check.report) } else { Some(Default::default()) };
     let standard = message::standard(config);

@@ -33,7 +33,7 @@ fn records<'a>(chunk: Chunk, reading: Reading<'a>, file: &'a FileReading) -> Rec
     let (mut columns, mut fields) = (Columns::new(reading, file, &text), vec![""; names.len()]);
     for (start, line) in lines(&text[..whole]).filter(|(_, line)| !line.trim().is_empty()) {
         if let Err(cause) = find_fields(line, &names, &mut fields) {
-            let cause = format!("the line is not one JSON object: {cause}");
+            let cause = format!("the line cannot be read as one JSON object: {cause}");
             stop = Some(
                 reading
                     .stop(line_of(&text, first_line, start), cause)
@@ -51,14 +51,21 @@ fn records<'a>(chunk: Chunk, reading: Reading<'a>, file: &'a FileReading) -> Rec
 fn find_fields<'t>(line: &'t str, names: &HashMap<&str, usize>, fields: &mut [&'t str]) -> Result<(), Error> {
     fields.fill("");
     let mut parser = Jiter::new(line.as_bytes());
-    let mut next = parser.next_object()?.map(|key| names.get(key));
+    let mut next = parser.next_object()?.map(|key| names.get_key_value(key));
     while let Some(column) = next {
         let (peek, start) = (parser.peek()?, parser.current_index());
         parser.known_skip(peek)?;
-        if let Some(&column) = column {
+        if let Some((&name, &column)) = column {
+            if !fields[column].is_empty() {
+                return Err(Error::RepeatedKey(name.to_owned()));
+            }
             fields[column] = &line[start..parser.current_index()];
+            if matches!(peek, Peek::Array | Peek::Object) {
+                // Only parsing it shows a key that is repeated inside.
+                json::parse(fields[column])?;
+            }
         }
-        next = parser.next_key()?.map(|key| names.get(key));
+        next = parser.next_key()?.map(|key| names.get_key_value(key));
     }
     Ok(parser.finish()?)
 }
