@@ -48,7 +48,7 @@ pub fn check_auxiliary_path(plan: &Plan, options: &Options, producer: &str, path
         protected.add(
             &options.output_base.join(output),
             Protection::Essential,
-            format!("the output of {owner}"),
+            format!("also the path of {owner}"),
         );
     }
     protected.check(producer, OutputKind::Auxiliary, path, &path.to_string_lossy()).map_err(refusal)
