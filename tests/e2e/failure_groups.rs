@@ -24,7 +24,6 @@ nodes:
 ";
 
 struct Row {
-    /// Also its row number.
     id: usize,
     file: usize,
     key: String,
@@ -37,7 +36,7 @@ impl Row {
     }
 }
 
-/// The rows written, how many are counted, and each dead letter's row and category.
+/// The rows written, how many are counted, and each dead letter's id and category.
 type Expected = (Vec<usize>, usize, Vec<(usize, String)>);
 
 fn rows(rng: &mut Rng) -> Vec<Row> {
@@ -108,7 +107,12 @@ fn check(grouping: &str, model: fn(&[Row]) -> Expected) {
             csv::Reader::from_reader(bytes).into_records().map(Result::unwrap)
         };
         let ids = |name| records(name).map(|record| record[0].parse().unwrap()).collect::<Vec<usize>>();
-        let entries = records("dlq.csv").map(|record| (record[4].parse().unwrap(), record[7].to_owned()));
+        // A dead letter counts rows within its file.
+        let id = |record: &csv::StringRecord| {
+            let first = rows.iter().find(|row| record[2].ends_with(&format!("{:03}.in", row.file))).unwrap();
+            first.id + record[4].parse::<usize>().unwrap() - 1
+        };
+        let entries = records("dlq.csv").map(|record| (id(&record), record[7].to_owned()));
         let (actual, expected) =
             ((ids("raw.csv"), ids("total.csv").iter().sum(), entries.collect()), model(&rows));
         let is_right = actual == expected && ids("checked.csv") == expected.0;
