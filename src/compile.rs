@@ -46,6 +46,13 @@ pub fn compile(args: &Compile) -> Result<Status> {
     publish::check_auxiliary_path(&plan, &options, "the plan", &args.output)?;
     write(&args.output, &container::encode(&sources, &plan))
         .map_err(|cause| RunError::file("write", args.output.display(), &cause))?;
+    let stored: Vec<_> = sources.environment().map(|(name, _)| format!("`{name}`")).collect();
+    if !stored.is_empty() {
+        output::stderr(format_args!(
+            "note: the plan holds the values of these environment variables: {}\n",
+            stored.join(", ")
+        ));
+    }
     Ok(Status::Success)
 }
 
@@ -77,10 +84,10 @@ pub fn from_pipeline(
 }
 
 /// A plan of an earlier format is compiled again, from the sources that it holds.
-pub fn from_stored(path: &Path, level: Level) -> Result<Plan> {
+pub fn from_stored(path: &Path, level: Level) -> Result<(Plan, Sources)> {
     let Stored { version, sources, plan } = read(path)?;
     if let Some(plan) = plan {
-        return Ok(plan);
+        return Ok((plan, sources));
     }
     if level >= Level::Warn {
         output::stderr(format_args!(
@@ -89,7 +96,20 @@ pub fn from_stored(path: &Path, level: Level) -> Result<Plan> {
             path.display()
         ));
     }
-    Ok(accept(path, clinker_compiler::recompile(&sources), level)?.plan)
+    let Compiled { plan, sources, .. } = accept(path, clinker_compiler::recompile(&sources), level)?;
+    Ok((plan, sources))
+}
+
+/// A run whose environment disagrees with the plan was meant to do something else. Either value may be a secret.
+pub fn refuse_changed_variables(path: &Path, sources: &Sources, options: &Options) -> Result<()> {
+    let is_changed =
+        |&(name, value): &(&str, &str)| options.environment(name).is_some_and(|now| now != value);
+    let Some((name, _)) = sources.fixed_placeholders().find(is_changed) else { return Ok(()) };
+    let message =
+        format!("`{}` was compiled with another value of the environment variable `{name}`", path.display());
+    Err(RunError::config(message).help(format!(
+        "compile the pipeline again with this value, or unset `{name}` to run the plan as it is"
+    )))
 }
 
 fn accept(
@@ -131,11 +151,10 @@ fn read(path: &Path) -> Result<Stored> {
     container::decode(&bytes).map_err(|refusal| RunError::config(format!("`{}` {refusal}", path.display())))
 }
 
-/// The old plan stays whole until the new one is.
+/// The old plan stays whole until the new one is. A temporary file has mode 0600, which suits a plan, as that may
+/// hold secrets.
 fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let create = |hidden: &Path| File::create_new(hidden);
-    let mut file =
-        tempfile::Builder::new().prefix(".clinker-").make_in(path.parent().unwrap_or(path), create)?;
+    let mut file = tempfile::Builder::new().prefix(".clinker-").tempfile_in(path.parent().unwrap_or(path))?;
     file.write_all(bytes)?;
     file.as_file().sync_all()?;
     file.persist(path)?;

@@ -24,10 +24,12 @@ pub fn run(args: &args::Run) -> Result<Status> {
 }
 
 pub fn exec(args: &args::Exec) -> Result<Status> {
-    let plan = compile::from_stored(&args.plan, args.execution.log.log_level)?;
+    let (plan, sources) = compile::from_stored(&args.plan, args.execution.log.log_level)?;
     let base = args.workspace.base_dir.clone().unwrap_or_default();
     let options =
         options(plan.files[0].clone(), [&base; 3].map(PathBuf::clone), &args.workspace, &args.execution)?;
+    compile::refuse_changed_variables(&args.plan, &sources, &options)
+        .inspect_err(|error| clinker_runtime::record_refusal(&plan, &options, error))?;
     // The files that the plan was compiled from are no longer needed, but are still the user's if they are here.
     let pipeline_files = plan.files.iter().map(|name| base.join(name)).filter(|path| path.exists()).collect();
     execute(

@@ -18,9 +18,11 @@ mod testing;
 
 use std::path::{Path, PathBuf};
 
-use clinker_plan::Plan;
 use clinker_plan::container::Sources;
-use clinker_plan::database::{DatabaseSource, Described};
+use clinker_plan::database::{Described, Load, Selection, UnresolvedSource};
+use clinker_plan::sink::Target;
+use clinker_plan::source::ReadFormat;
+use clinker_plan::{Deferred, Node, NodeKind, Plan};
 
 pub use diagnostic::Diagnostic;
 pub use queries::{Database, Job, Options};
@@ -40,7 +42,7 @@ pub struct Compilation {
 pub fn compile<E>(
     path: &Path,
     mut options: Options,
-    mut learn: impl FnMut(&DatabaseSource, &str) -> Result<Described, E>,
+    mut learn: impl FnMut(&UnresolvedSource, &str) -> Result<Described, E>,
 ) -> Result<Compilation, E> {
     let database = Database::default();
     let job = database.job(path, options.clone());
@@ -77,7 +79,29 @@ pub fn recompile(sources: &Sources) -> Compilation {
         stored: true,
         ..Options::default()
     };
-    database.compile(database.job(Path::new(&sources.files[0].0), options))
+    let mut compilation = database.compile(database.job(Path::new(&sources.files[0].0), options));
+    if let Some((plan, stored)) = &mut compilation.output {
+        // Format 1 fixed the placeholders of a `table` at compile time, so its runs need not set them.
+        for table in plan.nodes.iter_mut().filter_map(table_of) {
+            table.fix(|name| sources.variables.get(name).cloned());
+        }
+        stored.variables.extend(sources.environment().map(|(name, value)| (name.into(), value.into())));
+    }
+    compilation
+}
+
+fn table_of(node: &mut Node) -> Option<&mut Deferred> {
+    match &mut node.kind {
+        NodeKind::Source(source) => {
+            let ReadFormat::Database(source) = &mut source.format else { return None };
+            if let Selection::Table(table) = &mut source.rows { Some(table) } else { None }
+        }
+        NodeKind::Sink(sink) => {
+            let Target::Database(target) = &mut sink.target else { return None };
+            if let Load::Table(load) = &mut target.load { Some(&mut load.table) } else { None }
+        }
+        _ => None,
+    }
 }
 
 impl Database {

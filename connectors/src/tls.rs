@@ -30,27 +30,9 @@ pub struct Tls {
     pub binds_channel: bool,
 }
 
-/// Ignoring one of these could leave a connection less safe than was asked.
-const UNSUPPORTED: [&str; 8] = [
-    "sslcrl",
-    "sslpassword",
-    "sslfactory",
-    "sslhostnameverifier",
-    "trustCertificateKeyStoreUrl",
-    "clientCertificateKeyStoreUrl",
-    "trustStore",
-    "keyStore",
-];
-
 impl Tls {
     pub fn of(server: &Server) -> Result<Self, String> {
-        let is_asked = |name: &&str| server.parameter(&[name]).is_some();
-        if let Some(name) = UNSUPPORTED.into_iter().find(is_asked) {
-            return Err(format!(
-                "the parameter `{name}` is not supported; give PEM files as `sslrootcert`, `sslcert` and `sslkey`"
-            ));
-        }
-        let path = |names: &[&str]| server.parameter(names).map(PathBuf::from);
+        let path = |names: &[&str]| server.parameters.get(names).map(PathBuf::from);
         let identity = match (path(&["sslcert", "ssl-cert"]), path(&["sslkey", "ssl-key"])) {
             (Some(certificate), Some(key)) => Some((certificate, key)),
             (None, None) => None,
@@ -58,17 +40,28 @@ impl Tls {
         };
         let roots = path(&["sslrootcert", "ssl-ca", "serverSslCert"]);
         let mode = match (mode(server)?, &roots) {
-            (Mode::Prefer | Mode::Require, Some(roots)) if roots.as_os_str() == "system" => Mode::VerifyFull,
-            (Mode::Require, Some(_)) => Mode::VerifyCa,
-            (mode, _) => mode,
+            (None | Some(Mode::Prefer | Mode::Require), Some(roots)) if roots.as_os_str() == "system" => {
+                Mode::VerifyFull
+            }
+            (None | Some(Mode::Require), Some(_)) => Mode::VerifyCa,
+            (mode, _) => mode.unwrap_or(Mode::Prefer),
         };
-        let binds_channel = server.parameter(&["channel_binding", "channelBinding"]) == Some("require");
+        let binds_channel = match server.parameters.get(&["channel_binding", "channelBinding"]) {
+            None | Some("disable" | "prefer") => false,
+            Some("require") => true,
+            Some(_) => return Err("`channel_binding` must be `disable`, `prefer` or `require`".to_owned()),
+        };
         Ok(Self { mode, roots: roots.filter(|roots| roots.as_os_str() != "system"), identity, binds_channel })
+    }
+
+    /// Whether a trusted root must have signed the server's certificate.
+    pub fn checks_chain(&self) -> bool {
+        self.mode >= Mode::VerifyCa || (self.mode == Mode::Prefer && self.roots.is_some())
     }
 
     pub fn client(&self) -> Result<ClientConfig, String> {
         let provider = provider();
-        let chain = (self.mode >= Mode::VerifyCa).then(|| {
+        let chain = self.checks_chain().then(|| {
             let mut roots = RootCertStore::empty();
             roots.add_parsable_certificates(
                 self.roots.as_deref().map_or_else(|| Ok(system_roots()), certificates)?,
@@ -82,7 +75,7 @@ impl Tls {
         let verifier = Verifier {
             chain: chain.transpose()?,
             checks_name: self.mode == Mode::VerifyFull,
-            checks_signature: self.mode >= Mode::VerifyCa || self.binds_channel,
+            checks_signature: self.checks_chain() || self.binds_channel,
             provider: provider.clone(),
         };
         let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
@@ -97,23 +90,24 @@ impl Tls {
     }
 }
 
-fn mode(server: &Server) -> Result<Mode, String> {
-    let flag = |name: &str| match server.parameter(&[name]).map(str::to_ascii_lowercase).as_deref() {
+/// `None` if no parameter asks for one.
+fn mode(server: &Server) -> Result<Option<Mode>, String> {
+    let flag = |name: &str| match server.parameters.get(&[name]).map(str::to_ascii_lowercase).as_deref() {
         None => Ok(None),
         Some("true" | "1" | "yes") => Ok(Some(true)),
         Some("false" | "0" | "no") => Ok(Some(false)),
         Some(_) => Err(format!("the parameter `{name}` must be `true` or `false`")),
     };
-    let Some(mode) = server.parameter(&["sslmode", "ssl-mode"]) else {
-        return Ok(match (flag("useSSL")?, flag("ssl")?) {
+    let Some(mode) = server.parameters.get(&["sslmode", "ssl-mode"]) else {
+        return Ok(Some(match (flag("useSSL")?, flag("ssl")?) {
             (Some(false), _) | (None, Some(false)) => Mode::Disable,
             (_, Some(true)) => Mode::VerifyFull,
             _ if flag("verifyServerCertificate")? == Some(true) => Mode::VerifyCa,
             (used, _) if used.is_some() || flag("requireSSL")? == Some(true) => Mode::Require,
-            _ => Mode::Prefer,
-        });
+            _ => return Ok(None),
+        }));
     };
-    Ok(match &*mode.to_ascii_lowercase().replace('_', "-") {
+    Ok(Some(match &*mode.to_ascii_lowercase().replace('_', "-") {
         "disable" | "disabled" => Mode::Disable,
         "allow" | "prefer" | "preferred" => Mode::Prefer,
         "require" | "required" | "trust" => Mode::Require,
@@ -124,7 +118,7 @@ fn mode(server: &Server) -> Result<Mode, String> {
                 "`sslmode` is `{mode}`, and must be `disable`, `prefer`, `require`, `verify-ca` or `verify-full`"
             ));
         }
-    })
+    }))
 }
 
 #[expect(

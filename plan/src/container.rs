@@ -28,6 +28,27 @@ pub struct Sources {
     pub variables: BTreeMap<String, String>,
 }
 
+impl Sources {
+    const DEFAULT: &str = "default of ";
+
+    /// The entry of `variables` for an environment variable that was not set, so that `text` stood in.
+    pub fn default_entry(name: &str, text: &str) -> (String, String) {
+        (format!("{}{name} {text}", Self::DEFAULT), String::new())
+    }
+
+    /// The environment variables whose values were stored. The name of every other entry has a space.
+    pub fn environment(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.variables.iter().filter(|(name, _)| !name.contains(' ')).map(|(name, value)| (&**name, &**value))
+    }
+
+    /// Each placeholder that was fixed at compile time, by the environment or by a default, with its value.
+    pub fn fixed_placeholders(&self) -> impl Iterator<Item = (&str, &str)> {
+        let defaults =
+            self.variables.keys().filter_map(|key| key.strip_prefix(Self::DEFAULT)?.split_once(' '));
+        self.environment().chain(defaults)
+    }
+}
+
 #[derive(Debug)]
 pub struct Stored {
     pub version: u32,

@@ -10,7 +10,12 @@ pub struct Deferred(pub Vec<Piece>);
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Piece {
     Text(String),
-    Variable { name: String, default: Option<String> },
+    /// What a placeholder in SQL stood for at compile time. It is escaped once the engine is known.
+    Value(String),
+    Variable {
+        name: String,
+        default: Option<String>,
+    },
 }
 
 impl Deferred {
@@ -38,10 +43,21 @@ impl Deferred {
         literal.then(|| self.to_string())
     }
 
+    /// Replaces each placeholder that `value` knows by its text.
+    pub fn fix(&mut self, value: impl Fn(&str) -> Option<String>) {
+        for piece in &mut self.0 {
+            if let Piece::Variable { name, .. } = piece
+                && let Some(text) = value(name)
+            {
+                *piece = Piece::Text(text);
+            }
+        }
+    }
+
     /// The text under `environment`, or the name of a variable that is unset and has no default.
     pub fn resolve(&self, environment: impl Fn(&str) -> Option<String>) -> Result<String, &str> {
         let resolved = self.0.iter().map(|piece| match piece {
-            Piece::Text(text) => Ok(text.clone()),
+            Piece::Text(text) | Piece::Value(text) => Ok(text.clone()),
             Piece::Variable { name, default } => {
                 environment(name).or_else(|| default.clone()).ok_or(name.as_str())
             }
@@ -76,7 +92,7 @@ impl From<&str> for Deferred {
 impl Display for Deferred {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         self.0.iter().try_for_each(|piece| match piece {
-            Piece::Text(text) => out.write_str(text),
+            Piece::Text(text) | Piece::Value(text) => out.write_str(text),
             Piece::Variable { name, default: None } => write!(out, "${{{name}}}"),
             Piece::Variable { name, default: Some(default) } => write!(out, "${{{name}:-{default}}}"),
         })

@@ -120,6 +120,8 @@ pub struct Variable {
     pub name: Name,
     pub ty: Type,
     pub default: Value,
+    /// Whether a run must set it. Only an entry of `pipeline.vars` with no `default` is.
+    pub required: bool,
 }
 
 /// A line of one of [`Plan::files`], so that a failure at run time can point at what was written.

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::database::DatabaseSink;
+use crate::database::UnresolvedSink;
 use crate::document::Framing;
 use crate::exclusion::Exclusion;
 use crate::message::MessageWriting;
@@ -184,7 +184,7 @@ pub enum Target {
     Assert(crate::seatunnel::Assertions),
     File(FileTarget),
     /// The sink's format is then only what a preview shows.
-    Database(Box<DatabaseSink>),
+    Database(Box<UnresolvedSink>),
     Console,
 }
 

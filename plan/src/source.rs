@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::database::DatabaseSource;
+use crate::database::UnresolvedSource;
 use crate::document::Documents;
 use crate::message::{MessageReading, Standard};
 use crate::node::SortKey;
@@ -113,7 +113,7 @@ pub enum ReadFormat {
         records: Option<MultiRecord>,
     },
     Json(JsonLayout),
-    Database(Box<DatabaseSource>),
+    Database(Box<UnresolvedSource>),
     Xml(XmlOptions),
     FixedWidth {
         separator: LineSeparator,

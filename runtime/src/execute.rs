@@ -9,7 +9,7 @@ use crate::engine::Stage;
 use crate::error::{Result, RunError, Status};
 use crate::observe::{Lineage, Spool, progress};
 use crate::publish::Published;
-use crate::run::{Options, Run};
+use crate::run::{Options, Run, Variables};
 use crate::{database, discover, engine, interrupt, nodes, publish};
 
 /// The counts of a run that finished.
@@ -67,6 +67,7 @@ fn write_metrics(run: &Run<'_>, ending: Result<Status, &RunError>) {
 }
 
 fn process(run: &mut Run<'_>, elsewhere: Option<&dyn Elsewhere>) -> Result<()> {
+    Variables::require(run.plan, &run.options.vars)?;
     publish::check_paths(run)?;
     // A spool whose path is refused stops the run, since nothing could record it.
     Spool::find(run)?;

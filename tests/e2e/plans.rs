@@ -122,3 +122,33 @@ fn an_older_plan_is_upgraded_from_its_sources() {
     assert_eq!(job.run(&["compile", "plan.bin", "-o", "plan.bin"]).exit, Some(0));
     assert_eq!(job.files()["plan.bin"], compiled());
 }
+
+const PER_TENANT: &str = r#"
+pipeline: { name: job }
+nodes:
+  - { type: source, name: rows, config: { type: csv, path: in.csv, schema: [{ name: id, type: int }] } }
+  - { type: transform, name: tag, config: { cxl: 'emit tenant = "${TENANT}"' }, input: rows }
+  - { type: sink, name: out, input: tag, config: { type: database, url: dw.db, table: "${TENANT}" } }
+"#;
+
+#[test]
+fn an_older_plan_keeps_the_variables_that_it_fixed() {
+    let job = Job::new();
+    job.write("pipeline.yaml", PER_TENANT).write("in.csv", "id\n1\n");
+    let compiled =
+        Outcome::of(job.command(&["compile", "pipeline.yaml", "-o", "plan.bin"]).env("TENANT", "acme"));
+    assert!(compiled.stderr.contains("`TENANT`") && !compiled.stderr.contains("acme"), "{}", compiled.stderr);
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::PermissionsExt;
+        assert_eq!(fs::metadata(job.path("plan.bin")).unwrap().permissions().mode() & 0o777, 0o600);
+    }
+    let plan = fs::read(job.path("plan.bin")).unwrap();
+    job.write("old.bin", seal(1, unseal(&plan).unwrap().1));
+    let changed = Outcome::of(job.command(&["exec", "old.bin"]).env("TENANT", "beta"));
+    assert!(changed.exit == Some(1) && changed.stderr.contains("`TENANT`"), "{}", changed.stderr);
+    let unset = Outcome::of(job.command(&["exec", "old.bin"]).env_remove("TENANT"));
+    assert_eq!(unset.exit, Some(0), "{}", unset.stderr);
+    let rows = crate::databases::sqlite_rows(&job.path("dw.db"), "select tenant from acme").unwrap();
+    assert_eq!(rows, [["acme"]]);
+}

@@ -81,7 +81,12 @@ pub fn bind(
             report.add(unset(call, name, key.loc()));
         }
         let value = value.filter(|value| !value.is_null()).or_else(|| admit(default, parameter).ok());
-        Some(Variable { name: name.into(), ty: type_of(parameter), default: value.unwrap_or_default() })
+        Some(Variable {
+            name: name.into(),
+            ty: type_of(parameter),
+            default: value.unwrap_or_default(),
+            required: false,
+        })
     };
     declared.pairs().filter_map(bind).collect()
 }

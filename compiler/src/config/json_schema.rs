@@ -34,7 +34,14 @@ fn schema(shape: &Shape, optional: bool) -> Value {
         Shape::Anything => json!({}),
         Shape::Node => defined("node"),
         // Where text is wanted, `null` is a text.
-        Shape::Text | Shape::Scalar | Shape::Reference | Shape::Column | Shape::Cxl | Shape::DataPath => {
+        Shape::Text
+        | Shape::Scalar
+        | Shape::Reference
+        | Shape::Column
+        | Shape::Cxl
+        | Shape::Sql
+        | Shape::Table
+        | Shape::DataPath => {
             json!({ "type": ["string", "number", "boolean", "null"] })
         }
         Shape::Flag => any_of(vec![defined("flag"), defined("placeholder")]),

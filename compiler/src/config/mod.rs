@@ -59,11 +59,15 @@ pub enum Shape {
     Word(&'static [&'static str]),
     /// Text whose placeholders are filled in when the run starts.
     DataPath,
+    /// The name of a table, whose placeholders are also filled in when the run starts.
+    Table,
     /// `node` or `node.port`.
     Reference,
     /// The name of a column.
     Column,
     Cxl,
+    /// Text in which the value of a placeholder is escaped by the rules of SQL.
+    Sql,
     Anything,
     /// A node, which its own query validates.
     Node,
@@ -147,6 +151,11 @@ impl Key {
 impl Shape {
     pub const COUNT: Self = Self::Int { min: 0, max: i64::MAX };
     pub const POSITIVE: Self = Self::Int { min: 1, max: i64::MAX };
+
+    /// Whether its placeholders are left for the run.
+    pub fn is_deferred(self) -> bool {
+        matches!(self, Self::DataPath | Self::Table)
+    }
 }
 
 impl Tagged {

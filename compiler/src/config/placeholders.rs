@@ -3,13 +3,20 @@
 use std::collections::BTreeMap;
 
 use clinker_grammar::Span;
+use clinker_grammar::cxl::Quoting;
 use clinker_plan::Deferred;
 use clinker_plan::deferred::{Piece, placeholder};
 
 /// A scalar that has placeholders, both filled in and left for the run.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Substituted {
+    /// With each value as it is.
     pub text: String,
+    /// With each value escaped for the CXL string that it stands in.
+    pub cxl: String,
+    quoting: Quoting,
+    /// With each value a piece of its own, to be escaped once the engine is known.
+    pub sql: Deferred,
     pub deferred: Deferred,
     pub placeholders: Vec<Placeholder>,
 }
@@ -18,7 +25,7 @@ pub struct Substituted {
 pub struct Placeholder {
     /// Empty for `$$`.
     pub name: String,
-    /// In the scalar as written, and in `text`.
+    /// In the scalar as written, and in `cxl`.
     pub written: Span,
     pub filled: Span,
     pub state: State,
@@ -26,8 +33,12 @@ pub struct Placeholder {
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum State {
-    /// With the variable's value, unless a default stood in.
-    Filled(Option<String>),
+    /// With the variable's value.
+    Set(String),
+    /// With the default that stood in.
+    Defaulted(String),
+    /// `$$`.
+    Dollar,
     Unset,
     BadName,
     /// It has no value, for a reason that has been reported.
@@ -45,16 +56,12 @@ impl Substituted {
             let Some((length, name, default)) = placeholder(&written[start..], start < last_brace) else {
                 continue;
             };
-            let this = found.get_or_insert_with(|| Self {
-                text: String::new(),
-                deferred: Deferred::default(),
-                placeholders: Vec::new(),
-            });
+            let this = found.get_or_insert_with(Self::default);
             this.push_text(&written[copied..start]);
-            let filled_start = this.text.len();
+            let filled_start = this.cxl.len();
             let state = this.push_variable(name, default, environment);
             (copied, searched) = (start + length, start + length);
-            let (written, filled) = (Span::new(start, copied), Span::new(filled_start, this.text.len()));
+            let (written, filled) = (Span::new(start, copied), Span::new(filled_start, this.cxl.len()));
             this.placeholders.push(Placeholder { name: name.to_owned(), written, filled, state });
         }
         found.as_mut()?.push_text(&written[copied..]);
@@ -70,11 +77,13 @@ impl Substituted {
         };
         let (placeholders, deferred) =
             text.map_or((vec![hidden], Deferred::default()), |text| (Vec::new(), text));
-        Self { text: deferred.to_string(), deferred, placeholders }
+        Self { text: deferred.to_string(), sql: deferred.clone(), deferred, placeholders, ..Self::default() }
     }
 
     fn push_text(&mut self, text: &str) {
         self.text.push_str(text);
+        self.quoting.push_source(text, &mut self.cxl);
+        self.sql.0.push(Piece::Text(text.to_owned()));
         match self.deferred.0.last_mut() {
             Some(Piece::Text(last)) => last.push_str(text),
             _ if text.is_empty() => {}
@@ -90,7 +99,7 @@ impl Substituted {
     ) -> State {
         if name.is_empty() {
             self.push_text("$");
-            return State::Filled(None);
+            return State::Dollar;
         }
         self.deferred.0.push(Piece::Variable { name: name.to_owned(), default: default.map(str::to_owned) });
         let value = environment.get(name);
@@ -98,17 +107,21 @@ impl Substituted {
             _ if name.chars().any(char::is_lowercase) => State::BadName,
             Some(text) => {
                 self.text.push_str(text);
-                State::Filled(value.cloned())
+                self.quoting.push_value(text, &mut self.cxl);
+                self.sql.0.push(Piece::Value(text.to_owned()));
+                value.cloned().map_or_else(|| State::Defaulted(text.to_owned()), State::Set)
             }
             None => State::Unset,
         }
     }
 
     pub fn is_complete(&self) -> bool {
-        self.placeholders.iter().all(|placeholder| matches!(placeholder.state, State::Filled(_)))
+        self.placeholders.iter().all(|placeholder| {
+            matches!(placeholder.state, State::Set(_) | State::Defaulted(_) | State::Dollar)
+        })
     }
 
-    /// Where `span` of `text` was written. Any part of a value stands for its whole placeholder.
+    /// Where `span` of `cxl` was written. Any part of a value stands for its whole placeholder.
     pub fn as_written(&self, span: Span) -> Span {
         if let Some(whole) = self.placeholders.iter().find(|placeholder| placeholder.filled == span) {
             return whole.written;

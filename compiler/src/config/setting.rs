@@ -69,9 +69,11 @@ impl<'a> Setting<'a> {
     /// Itself, if a value is given. Where text is wanted, `null` and `~` are texts.
     pub fn given(self) -> Option<Self> {
         let blank = match (self.shape(), self.plain_text()) {
-            (Shape::DataPath, _) if self.substituted().is_some() => false,
+            (Shape::DataPath | Shape::Table, _) if self.substituted().is_some() => false,
             (Shape::Cxl, _) | (_, None) => false,
-            (Shape::Text | Shape::Reference | Shape::Column, Some(text)) => text.is_empty(),
+            (Shape::Text | Shape::Sql | Shape::Table | Shape::Reference | Shape::Column, Some(text)) => {
+                text.is_empty()
+            }
             (Shape::Word(words), Some(text)) if words.contains(&text) => false,
             (_, Some(text)) => is_null(text),
         };
@@ -220,6 +222,12 @@ impl<'a> Setting<'a> {
             .or_else(|| self.text().map(Deferred::from))
     }
 
+    /// SQL, with the values of its placeholders apart from the text around them.
+    pub fn sql(self) -> Option<Deferred> {
+        let text = self.text()?;
+        Some(self.substituted().map_or_else(|| text.into(), |substituted| substituted.sql.clone()))
+    }
+
     /// The value with the types that YAML gives it.
     pub fn value(self) -> Option<Value> {
         match self.item()? {
@@ -247,7 +255,9 @@ impl<'a> Setting<'a> {
     /// The scalar's text with its placeholders filled in, whatever is declared.
     pub fn raw_text(self) -> Option<&'a str> {
         match self.substituted() {
-            Some(substituted) => substituted.is_complete().then_some(&substituted.text),
+            Some(substituted) if !substituted.is_complete() => None,
+            Some(substituted) if matches!(self.shape(), Shape::Cxl) => Some(&substituted.cxl),
+            Some(substituted) => Some(&substituted.text),
             None => self.scalar().map(|scalar| &*scalar.text),
         }
     }

@@ -1,6 +1,7 @@
 //! Reports whatever does not fit the declarations.
 
 use clinker_grammar::yaml::lookalike;
+use clinker_plan::container::Sources;
 
 use super::placeholders::State;
 use super::setting::flag;
@@ -43,8 +44,8 @@ impl Validator<'_> {
         let inner = Subject { key: subject.key.map(|_| "each entry of "), ..subject };
         let fits = match setting.shape() {
             Shape::Anything | Shape::Node => true,
-            Shape::DataPath => setting.scalar().is_some(),
-            Shape::Text | Shape::Reference | Shape::Column | Shape::Cxl | Shape::Scalar => {
+            Shape::DataPath | Shape::Table => setting.scalar().is_some(),
+            Shape::Text | Shape::Reference | Shape::Column | Shape::Cxl | Shape::Sql | Shape::Scalar => {
                 setting.scalar().is_some()
             }
             Shape::Flag => setting.raw_text().and_then(flag).is_some(),
@@ -85,7 +86,7 @@ impl Validator<'_> {
     /// Whether the scalar's text is known.
     fn placeholders(&mut self, setting: Setting<'_>) -> bool {
         let Some(substituted) = setting.substituted() else { return true };
-        let at_run_time = matches!(setting.shape(), Shape::DataPath);
+        let at_run_time = setting.shape().is_deferred();
         for placeholder in &substituted.placeholders {
             let (name, at) = (&placeholder.name, setting.loc().within(placeholder.filled));
             match &placeholder.state {
@@ -100,15 +101,14 @@ impl Validator<'_> {
                         name.to_uppercase()
                     )),
                 ),
-                State::Hidden => {}
+                State::Hidden | State::Dollar => {}
                 _ if at_run_time => {}
                 State::Unset => self.report.add(
                     Diagnostic::new(Code::E505, at, format!("the environment variable `{name}` is not set"))
                         .help(format!("set it, or give it a default: `${{{name}:-TEXT}}`")),
                 ),
-                State::Filled(value) => {
-                    self.report.variables.extend(value.clone().map(|value| (name.clone(), value)))
-                }
+                State::Set(value) => drop(self.report.variables.insert(name.clone(), value.clone())),
+                State::Defaulted(text) => self.report.variables.extend([Sources::default_entry(name, text)]),
             }
         }
         substituted.is_complete()
@@ -252,7 +252,9 @@ impl Validator<'_> {
             {
                 diagnostic = diagnostic.help(format!("a list is written in brackets: `[{text}]`"));
             }
-            (Shape::Text | Shape::DataPath | Shape::Cxl, None) if !setting.is_in_job() => {
+            (Shape::Text | Shape::Table | Shape::DataPath | Shape::Cxl | Shape::Sql, None)
+                if !setting.is_in_job() =>
+            {
                 diagnostic = diagnostic.help(
                     "YAML reads `{`, `[` and `: ` as structure; if this is meant as text, put it in quotes",
                 );
@@ -274,9 +276,11 @@ pub fn expectation(shape: &Shape) -> String {
     match *shape {
         Shape::Text | Shape::Scalar | Shape::Anything => "a single value".to_owned(),
         Shape::DataPath => "a path".to_owned(),
+        Shape::Table => "the name of a table".to_owned(),
         Shape::Reference => "the name of a node".to_owned(),
         Shape::Column => "the name of a column".to_owned(),
         Shape::Cxl => "CXL text".to_owned(),
+        Shape::Sql => "SQL text".to_owned(),
         Shape::Flag => "`true` or `false`".to_owned(),
         Shape::Int { min: i64::MIN, .. } => "a whole number".to_owned(),
         Shape::Int { min, max: i64::MAX } => format!("a whole number of at least {min}"),

@@ -294,7 +294,10 @@ fn shared_variables(listed: Setting<'_>, callers: &[Declared], report: &mut Repo
             scope.name()
         );
         report.add(Diagnostic::new(Code::E174, key.loc(), message).help(help));
-        Some(Declared { scope, variable: Variable { name: name.into(), ty, default: Default::default() } })
+        Some(Declared {
+            scope,
+            variable: Variable { name: name.into(), ty, default: Default::default(), required: false },
+        })
     };
     all.filter_map(share).collect()
 }

@@ -6,6 +6,7 @@ mod documents;
 mod error_handling;
 mod graph;
 mod locate;
+mod manifest;
 mod needs;
 mod paths;
 mod sections;

@@ -3,14 +3,14 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use clinker_grammar::Span;
 use clinker_plan::source::Conversion;
 use clinker_plan::{Settings, Type};
 
+use super::manifest;
 use super::variables::VAR;
 use crate::config::{Key, Setting, Shape};
-use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::queries::{self, Db, Job};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::queries::{Db, Job};
 use crate::report::Report;
 
 pub const PIPELINE: Shape = Shape::Record(&[&[
@@ -86,31 +86,6 @@ pub fn date_formats(list: Setting<'_>, report: &mut Report) -> Vec<String> {
 pub fn rules_root(db: &dyn Db, job: Job, rules_path: Option<&str>, report: &mut Report) -> PathBuf {
     let options = job.options(db);
     let named = options.rules_path.clone().or_else(|| rules_path.map(PathBuf::from));
-    options.workspace.join(named.or_else(|| catalog_root(db, job, report)).unwrap_or_else(|| "rules".into()))
-}
-
-/// `[catalog] rules_root` in the workspace's `clinker.toml`.
-fn catalog_root(db: &dyn Db, job: Job, report: &mut Report) -> Option<PathBuf> {
-    #[derive(serde::Deserialize)]
-    struct Manifest {
-        catalog: Option<Catalog>,
-    }
-    #[derive(serde::Deserialize)]
-    struct Catalog {
-        rules_root: Option<PathBuf>,
-    }
-
-    let path = Some(job.options(db)).filter(|options| !options.stored)?.workspace.join("clinker.toml");
-    match toml::from_str::<Manifest>(&queries::text(db, db.file(&path)).source.text) {
-        Ok(manifest) => manifest.catalog?.rules_root,
-        Err(error) => {
-            let range = error.span().unwrap_or_default();
-            let at = Loc::Text { file: path.into(), span: Span::new(range.start, range.end) };
-            report.fail(Diagnostic::new(
-                Code::E500,
-                at,
-                format!("cannot read `clinker.toml`: {}", error.message()),
-            ))
-        }
-    }
+    let in_manifest = manifest::rules_root(db, job, report);
+    options.workspace.join(named.or(in_manifest).unwrap_or_else(|| "rules".into()))
 }

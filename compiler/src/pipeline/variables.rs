@@ -18,8 +18,14 @@ pub const VARIABLE_TYPE: Key = Key::new(
 )
 .required();
 
-const TYPED: &[Key] =
-    &[VARIABLE_TYPE, Key::new("default", Shape::Scalar, "Its first value. Without one it starts as null.")];
+const TYPED: &[Key] = &[
+    VARIABLE_TYPE,
+    Key::new(
+        "default",
+        Shape::Scalar,
+        "Its first value. Without one, a run must set an entry of `vars`, and a declared variable starts as null.",
+    ),
+];
 
 pub const VAR: Shape = Shape::Either(&[Shape::Scalar, Shape::Record(&[TYPED])]);
 
@@ -87,13 +93,15 @@ pub fn vars(map: Setting<'_>, report: &mut Report) -> Vec<Variable> {
     let var = |(name, setting): (Setting<'_>, Setting<'_>)| {
         let name = name.raw_text()?;
         if setting.is_map() {
-            return Some(typed(name, setting, report));
+            let required = !setting.get("default").is_written();
+            return Some(Variable { required, ..typed(name, setting, report) });
         }
         let default = setting.value().filter(|value| setting.scalar().is_some() && !value.is_null());
         Some(Variable {
             name: name.into(),
             ty: default.as_ref().map_or(Type::Any, Value::ty),
             default: default.unwrap_or_default(),
+            required: false,
         })
     };
     map.pairs().filter_map(var).collect()
@@ -158,7 +166,7 @@ pub fn variable_type(declaration: Setting<'_>) -> Type {
 /// A mistake leaves the variable declared, so that its uses are not reported too.
 fn typed(name: &str, setting: Setting<'_>, report: &mut Report) -> Variable {
     let (ty, written) = (variable_type(setting), setting.get("default"));
-    let default = written.value().filter(|_| ty != Type::Any).and_then(|value| {
+    let default = written.value().filter(|value| ty != Type::Any && !value.is_null()).and_then(|value| {
         let converted = match (&value, ty) {
             (Value::Int(_), Type::Float) | (Value::String(_), Type::Date | Type::DateTime) => {
                 let conversion = Conversion::to(ty);
@@ -169,7 +177,6 @@ fn typed(name: &str, setting: Setting<'_>, report: &mut Report) -> Variable {
         };
         converted.or_else(|| {
             let help = match ty {
-                _ if value.is_null() => "to start as null, leave `default` out",
                 Type::String => "put it in quotes",
                 Type::Date | Type::DateTime => "write it as `2031-03-04`, or `2031-03-04T05:06:07`",
                 _ => "change the default, or the `type`",
@@ -179,5 +186,5 @@ fn typed(name: &str, setting: Setting<'_>, report: &mut Report) -> Variable {
             report.fail(Diagnostic::new(Code::E509, written.loc(), message).help(help))
         })
     });
-    Variable { name: name.into(), ty, default: default.unwrap_or_default() }
+    Variable { name: name.into(), ty, default: default.unwrap_or_default(), required: false }
 }

@@ -2,7 +2,7 @@
 //! columns and the key.
 
 use clinker_plan::database::{
-    ColumnType, DatabaseSink, DatabaseSource, Described, Load, TableLoad, TableName,
+    ColumnType, DatabaseSink, DatabaseSource, Described, Load, TableLoad, TableName, UnresolvedSource,
 };
 use clinker_plan::seatunnel::{DataType, Digits};
 use clinker_plan::sink::Target;
@@ -11,7 +11,7 @@ use clinker_plan::{Name, Type};
 
 use super::local_file::either;
 use super::nodes::Lowered;
-use super::table::Table;
+use super::table::{Table, id_part};
 use super::{Plugin, Unlearned, placeholders, schema};
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::diagnostic::{Code, Diagnostic};
@@ -24,7 +24,7 @@ pub const SOURCE: Variant = Variant {
     doc: source::VARIANT.doc,
     keys: &[
         source::KEYS,
-        &[Key::new("table_path", Shape::Text, "The same as `table`."), schema::KEY],
+        &[Key::new("table_path", Shape::Table, "The same as `table`."), schema::KEY],
         connection::KEYS,
     ],
 };
@@ -48,7 +48,7 @@ pub fn source(plugin: &mut Plugin<'_>) -> Option<Lowered> {
     let (config, report) = (plugin.config, &mut plugin.report);
     let (table, query) = (either(config, "table", "table_path", report), config.get("query"));
     let subject = match (query.is_given(), table.is_given()) {
-        (true, _) => query.text().map(Subject::Query),
+        (true, _) => query.sql().map(Subject::Query),
         (false, true) => table_name(table, report).map(Subject::Table),
         (false, false) => {
             report.fail(Diagnostic::new(Code::E752, config.key_loc(), "it needs a `query` or a `table_path`"))
@@ -63,10 +63,16 @@ pub fn source(plugin: &mut Plugin<'_>) -> Option<Lowered> {
             (Some(selected), columns)
         }
     };
-    Some(Lowered::source(plugin, ReadFormat::Database(selected?.into()), columns, table.text(), 0))
+    Some(Lowered::source(
+        plugin,
+        ReadFormat::Database(selected?.into()),
+        columns,
+        table.given().and_then(Setting::deferred),
+        0,
+    ))
 }
 
-fn learned(plugin: &mut Plugin<'_>, source: &DatabaseSource) -> Option<Table> {
+fn learned(plugin: &mut Plugin<'_>, source: &UnresolvedSource) -> Option<Table> {
     let at = plugin.config.key_loc();
     let Some(described) = plugin.options.learned.get(&**plugin.name) else {
         plugin.unlearned.push(Unlearned { name: plugin.name.clone(), source: source.clone() });
@@ -105,9 +111,9 @@ fn learned(plugin: &mut Plugin<'_>, source: &DatabaseSource) -> Option<Table> {
 
 pub fn sink(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> {
     let (config, report) = (plugin.config, &mut plugin.report);
-    let (connection, engine) = connection::lower(config, report);
+    let (connection, engine) = connection::lower(config, connection::Use::Write, report);
     let (schema_mode, data_mode) = sink::modes(config, engine, report);
-    let load = match subject(config, input, report)? {
+    let load = match subject(config, input, plugin.options, report)? {
         Subject::Query(query) => {
             sink::refuse_table_settings(config, schema_mode, data_mode.as_ref(), report);
             sink::query(config, query, &Vec::from_iter(input?.columns.keys().cloned()), engine, report)
@@ -136,7 +142,12 @@ pub fn sink(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> {
     Some(Lowered::sink(input?, &input?.all(), None, Target::Database(sink.into())))
 }
 
-fn subject<'a>(config: Setting<'a>, input: Option<&Table>, report: &mut Report) -> Option<Subject<'a>> {
+fn subject(
+    config: Setting<'_>,
+    input: Option<&Table>,
+    options: &Options,
+    report: &mut Report,
+) -> Option<Subject> {
     let [generates, table, query] = ["generate_sink_sql", "table", "query"].map(|key| config.get(key));
     match (generates.flag(), query.is_given(), table.is_given()) {
         (_, true, _) => {
@@ -148,20 +159,16 @@ fn subject<'a>(config: Setting<'a>, input: Option<&Table>, report: &mut Report) 
                         .help("remove one of them"),
                 );
             }
-            query.text().map(Subject::Query)
+            query.sql().map(Subject::Query)
         }
         (_, false, true) => table_name(table, report).map(Subject::Table),
-        (true, false, false) => match TableName::parse(input?.id_part("table_name")?) {
-            Ok(name) => Some(Subject::Table(name)),
-            Err(cause) => report.fail(
-                Diagnostic::new(
-                    Code::E752,
-                    generates.loc(),
-                    format!("the name of its input's table {cause}"),
-                )
-                .help("give it a `table`"),
-            ),
-        },
+        (true, false, false) => {
+            let id = placeholders::fixed_id(input?, &generates.loc(), options, report)?;
+            let name = id_part(&id, "table_name")?;
+            let Err(cause) = TableName::parse(name) else { return Some(Subject::Table(name.into())) };
+            let message = format!("the name of its input's table {cause}");
+            report.fail(Diagnostic::new(Code::E752, generates.loc(), message).help("give it a `table`"))
+        }
         (false, false, false) => report.fail(Diagnostic::new(
             Code::E752,
             config.key_loc(),

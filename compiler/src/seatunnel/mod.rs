@@ -25,7 +25,7 @@ mod wiring;
 use std::sync::Arc;
 
 use clinker_grammar::Span;
-use clinker_plan::database::DatabaseSource;
+use clinker_plan::database::UnresolvedSource;
 use clinker_plan::errors::ErrorHandling;
 use clinker_plan::seatunnel::{Assertions, Style};
 use clinker_plan::sink::Target;
@@ -46,7 +46,7 @@ use crate::report::Report;
 pub struct Unlearned {
     /// Its node's name, under which [`Options::learned`] takes the answer.
     pub name: Name,
-    pub source: DatabaseSource,
+    pub source: UnresolvedSource,
 }
 
 /// What a plugin is lowered against.
@@ -97,7 +97,7 @@ pub fn check(db: &dyn Db, job: Job, analysis: &mut Analysis) {
             .and_then(|inputs| nodes.union(&inputs, written.get("plugin_input"), &mut report));
         let table = input.as_ref().map(|(_, table)| &**table);
         let own = (vertex.kind == Some("sink"))
-            .then(|| placeholders::filled(tree, vertex.item, table, &mut report));
+            .then(|| placeholders::filled(tree, written, table, options, &mut report));
         let config = own.as_ref().map_or(written, |own: &Document<'_>| own.at(vertex.item, written.declared));
         let is_understood = validate_plugin(config, options, &mut report);
         let validated = report.diagnostics.len();

@@ -10,7 +10,7 @@ use clinker_plan::node::{Fill, Merge, Transform};
 use clinker_plan::seatunnel::{DataType, Style, Writing};
 use clinker_plan::sink::{Incoming, JsonFormat, Nulls, OutputColumn, Projection, Sink, Target, WriteFormat};
 use clinker_plan::source::{Conversion, OnUnmapped, ReadFormat, Source, SourceColumn, TextOptions};
-use clinker_plan::{Name, Node, NodeId, NodeKind, Place, PortRef, Schema, Slot, Value};
+use clinker_plan::{Deferred, Name, Node, NodeId, NodeKind, Place, PortRef, Schema, Slot, Value};
 use indexmap::IndexMap;
 
 use super::Plugin;
@@ -78,17 +78,15 @@ impl Lowered {
         plugin: &Plugin<'_>,
         format: ReadFormat,
         mut table: Table,
-        id: Option<&str>,
+        id: Option<Deferred>,
         skip_rows: u64,
     ) -> Self {
-        let id = plugin
+        let id = plugin.config.get("schema").get("table").text().map(Deferred::from).or(id).or(plugin
             .config
-            .get("schema")
-            .get("table")
+            .get("plugin_output")
             .text()
-            .or(id)
-            .or(plugin.config.get("plugin_output").text());
-        table.sources = vec![(plugin.name.clone(), id.unwrap_or("default.default.default").to_owned())];
+            .map(Deferred::from));
+        table.sources = vec![(plugin.name.clone(), id.unwrap_or_else(|| "default.default.default".into()))];
         let columns = table.columns.iter().map(|(name, column)| {
             let digits = if let DataType::Decimal(digits) = column.ty { digits } else { None };
             let (precision, scale) = digits.map(|digits| (digits.precision, digits.scale)).unzip();

@@ -1,12 +1,14 @@
 //! The names that stand for parts of a sink's input, such as `${table_name}`.
 
 use clinker_plan::Deferred;
+use clinker_plan::container::Sources;
 use clinker_plan::deferred::Piece;
 
-use super::table::Table;
+use super::table::{Table, id_part};
 use super::tree::JobTree;
-use crate::config::{Document, Setting};
+use crate::config::{Document, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic, Loc, Owner};
+use crate::queries::Options;
 use crate::report::Report;
 
 const PARTS: [&str; 3] = ["database_name", "schema_name", "table_name"];
@@ -16,25 +18,41 @@ pub fn is_reserved(name: &str) -> bool {
     PARTS.contains(&name) || LISTS.contains(&name)
 }
 
+/// What a substitution gave, in an option of `shape`.
+pub fn value(text: String, shape: &Shape) -> Piece {
+    if matches!(shape, Shape::Sql) { Piece::Value(text) } else { Piece::Text(text) }
+}
+
 /// The job as the sink at `item` sees it. With no `input`, a text that needs one is unknown.
-pub fn filled<'a>(job: &'a JobTree, item: usize, input: Option<&Table>, report: &mut Report) -> Document<'a> {
+pub fn filled<'a>(
+    job: &'a JobTree,
+    sink: Setting<'_>,
+    input: Option<&Table>,
+    options: &Options,
+    report: &mut Report,
+) -> Document<'a> {
+    let item = sink.index();
+    let sql = ["query", "custom_sql"].map(|key| sink.get(key).given().map(Setting::index));
     let own = job.open.range(item..item + job.tree.items[item].size());
     let fill = |(&item, text): (&usize, &Option<Deferred>)| {
+        let shape = if sql.contains(&Some(item)) { &Shape::Sql } else { &Shape::Text };
+        let at = Loc::Item { owner: Owner::Pipeline, item: item as u32, inner: None };
         let mut fill = |piece: &Piece| match piece {
             Piece::Variable { name, default } if PARTS.contains(&&**name) => {
-                let table = input?;
-                table.id_part(name).map(str::to_owned).or(default.clone()).map(Piece::Text).or_else(|| {
-                    let at = Loc::Item { owner: Owner::Pipeline, item: item as u32, inner: None };
-                    let message = format!("the table id `{}` has no part for `${{{name}}}`", table.id());
-                    report.fail(
-                        Diagnostic::new(Code::E802, at, message).help(format!(
+                let id = fixed_id(input?, &at, options, report)?;
+                id_part(&id, name)
+                    .map(str::to_owned)
+                    .or(default.clone())
+                    .map(|text| value(text, shape))
+                    .or_else(|| {
+                        let message = format!("the table id `{id}` has no part for `${{{name}}}`");
+                        report.fail(Diagnostic::new(Code::E802, at.clone(), message).help(format!(
                             "name the source's table in full, or write `\"${{{name}:DEFAULT}}\"`"
-                        )),
-                    )
-                })
+                        )))
+                    })
             }
             Piece::Variable { name, .. } if LISTS.contains(&&**name) && !is_list_item(job, item) => {
-                Some(Piece::Text(input?.listed(name).join(",")))
+                Some(value(input?.listed(name).join(","), shape))
             }
             piece => Some(piece.clone()),
         };
@@ -44,6 +62,23 @@ pub fn filled<'a>(job: &'a JobTree, item: usize, input: Option<&Table>, report: 
         )
     };
     Document::of_job(&job.tree.items, own.map(fill))
+}
+
+/// The table id of `input`, for a sink that is named after it. Its parts are needed now, so the variables in it are
+/// fixed at compile time.
+pub fn fixed_id(input: &Table, at: &Loc, options: &Options, report: &mut Report) -> Option<String> {
+    for piece in &input.id().0 {
+        let Piece::Variable { name, default } = piece else { continue };
+        let set = options.environment.get(name).map(|value| (name.clone(), value.clone()));
+        report.variables.extend(set.or_else(|| Some(Sources::default_entry(name, default.as_ref()?))));
+    }
+    let refuse = |name: &str| {
+        let message = format!("it is named after the table id `{}`, and `{name}` is not defined", input.id());
+        let help =
+            format!("pass `-i {name}=VALUE`, set it in the environment, or name the sink without the id");
+        report.fail(Diagnostic::new(Code::E802, at.clone(), message).help(help))
+    };
+    input.id().resolve(|name| options.environment.get(name).cloned()).map_or_else(refuse, Some)
 }
 
 /// Whether the scalar is a placeholder alone, in a list.

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use clinker_grammar::yaml::{MAX_DEPTH, MAX_ITEMS, Scalar, Style};
 use clinker_grammar::{Span, hocon};
+use clinker_plan::container::Sources;
 use foldhash::HashMap;
 use indexmap::IndexMap;
 
@@ -39,6 +40,8 @@ pub enum Kind {
 #[derive(Clone, Debug)]
 pub enum Piece {
     Literal(String),
+    /// What a substitution gave, which in SQL is escaped for the quotes around it.
+    Value(String),
     Open(Variable),
 }
 
@@ -92,9 +95,13 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// Reading a variable makes it part of the plan's sources.
-    pub fn environment(&mut self, name: &str) -> Option<String> {
-        let value = self.environment.get(name)?;
+    /// Reading a variable makes it part of the plan's sources. If it is not set, the `fallback` that the caller
+    /// uses becomes so instead.
+    pub fn environment(&mut self, name: &str, fallback: Option<&str>) -> Option<String> {
+        let Some(value) = self.environment.get(name) else {
+            self.used_environment.extend(fallback.map(|text| Sources::default_entry(name, text)));
+            return None;
+        };
         self.used_environment.insert(name.to_owned(), value.clone());
         Some(value.clone())
     }
@@ -177,8 +184,7 @@ impl<'a> Resolver<'a> {
                 ..Variable::default()
             };
             pieces.push(
-                self.given(name)
-                    .map_or_else(|| Piece::Open(open()), |value| Piece::Literal(value.to_owned())),
+                self.given(name).map_or_else(|| Piece::Open(open()), |value| Piece::Value(value.to_owned())),
             );
             text = after;
         }
@@ -189,14 +195,17 @@ impl<'a> Resolver<'a> {
     fn substitute(&mut self, name: &str, optional: bool, is_whole: bool, span: Span) -> Kind {
         let kind = match self.given(name) {
             Some(text) if is_whole && text.starts_with(['[', '{']) => self.parse_given(name, text, span),
-            Some(text) => literal(text),
+            Some(text) => Kind::Text(vec![Piece::Value(text.to_owned())], Style::Block),
             None => {
                 let entries = self.roots.get(head(name)).cloned().unwrap_or_default();
                 let mut found = Object::new();
                 let is_circular = !self.look_up(entries, name, &mut found);
                 match found.pop() {
                     Some((_, (_, Node { kind: Kind::Text(pieces, _), .. }))) => {
-                        Kind::Text(pieces, Style::Block)
+                        // A text with substitutions of its own keeps them apart, as it may hold their quotes.
+                        let is_plain = pieces.iter().all(|piece| matches!(piece, Piece::Literal(_)));
+                        let value = literal_text(&pieces).filter(|_| is_plain).map(Piece::Value);
+                        Kind::Text(value.map_or(pieces, |value| vec![value]), Style::Block)
                     }
                     Some((_, (_, node))) => node.kind,
                     None => Kind::Text(
@@ -324,12 +333,12 @@ impl<'a> Resolver<'a> {
             _ => {}
         }
         variable.was_chosen = true;
-        self.environment(&variable.name).is_some()
+        self.environment(&variable.name, Some("")).is_some()
     }
 
     fn joined(&mut self, parts: Vec<Kind>, span: Span) -> Kind {
         let is_blank = |piece: &Piece| match piece {
-            Piece::Literal(text) => text.trim().is_empty(),
+            Piece::Literal(text) | Piece::Value(text) => text.trim().is_empty(),
             Piece::Open(variable) => variable.optional,
         };
         let has_container = parts.iter().any(|part| matches!(part, Kind::List(_) | Kind::Object(_)));
@@ -375,7 +384,10 @@ fn literal(text: &str) -> Kind {
 }
 
 pub fn literal_text(pieces: &[Piece]) -> Option<String> {
-    pieces.iter().map(|piece| if let Piece::Literal(text) = piece { Some(&**text) } else { None }).collect()
+    pieces
+        .iter()
+        .map(|piece| if let Piece::Literal(text) | Piece::Value(text) = piece { Some(&**text) } else { None })
+        .collect()
 }
 
 fn head(path: &str) -> &str {
@@ -406,7 +418,9 @@ fn measure(kind: &Kind) -> (usize, usize) {
         Kind::List(items) => items.iter().fold((1, 1), add),
         Kind::Object(entries) => entries.values().map(|(_, node)| node).fold((1, 1), add),
         Kind::Text(pieces, _) => {
-            let size = |piece: &Piece| 1 + if let Piece::Literal(text) = piece { text.len() / 32 } else { 0 };
+            let size = |piece: &Piece| {
+                1 + if let Piece::Literal(text) | Piece::Value(text) = piece { text.len() / 32 } else { 0 }
+            };
             (pieces.iter().map(size).sum(), 0)
         }
         Kind::Null | Kind::Broken => (1, 0),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use clinker_plan::seatunnel::DataType;
-use clinker_plan::{Field, Name, Schema};
+use clinker_plan::{Deferred, Field, Name, Schema};
 use indexmap::IndexMap;
 
 use crate::config::Setting;
@@ -14,7 +14,7 @@ use crate::report::Report;
 pub struct Table {
     pub columns: IndexMap<Name, Column>,
     /// Each source upstream, and the table id of its rows. Never empty once the source is lowered.
-    pub sources: Vec<(Name, String)>,
+    pub sources: Vec<(Name, Deferred)>,
     /// Positions in `columns`. Empty if there is no such key.
     pub primary_key: Vec<usize>,
     /// The first unique key, for `${unique_key}`.
@@ -52,18 +52,8 @@ impl Table {
     }
 
     /// That of its first source.
-    pub fn id(&self) -> &str {
+    pub fn id(&self) -> &Deferred {
         &self.sources[0].1
-    }
-
-    /// A part of `[database.[schema.]]table`.
-    pub fn id_part(&self, part: &str) -> Option<&str> {
-        match (part, &self.id().splitn(3, '.').collect::<Vec<_>>()[..]) {
-            ("table_name", [.., table]) => Some(table),
-            ("database_name", [database, _, ..]) => Some(database),
-            ("schema_name", [_, schema, _]) => Some(schema),
-            _ => None,
-        }
     }
 
     /// The columns that `${primary_key}`, `${unique_key}` or `${field_names}` stands for.
@@ -165,4 +155,14 @@ pub fn wider(a: &DataType, b: &DataType) -> DataType {
 /// Unlike `collect`, it goes on after a `None`, so that every mistake is reported.
 pub fn all<T>(items: impl IntoIterator<Item = Option<T>>) -> Option<Vec<T>> {
     items.into_iter().collect::<Vec<_>>().into_iter().collect()
+}
+
+/// A part of the table id `[database.[schema.]]table`.
+pub fn id_part<'a>(id: &'a str, part: &str) -> Option<&'a str> {
+    match (part, &id.splitn(3, '.').collect::<Vec<_>>()[..]) {
+        ("table_name", [.., table]) => Some(table),
+        ("database_name", [database, _, ..]) => Some(database),
+        ("schema_name", [_, schema, _]) => Some(schema),
+        _ => None,
+    }
 }

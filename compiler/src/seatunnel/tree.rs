@@ -171,7 +171,7 @@ impl Builder<'_> {
         };
         match name {
             Some((_, Node { kind: Kind::Text(pieces, _), span })) => {
-                Some((self.fill(&pieces, span, "plugin_name", false)?.literal()?, span, item))
+                Some((self.fill(&pieces, span, "plugin_name", &Shape::Text)?.literal()?, span, item))
             }
             _ if matches!(item.kind, Kind::Broken) => None,
             _ => {
@@ -298,9 +298,9 @@ impl Builder<'_> {
     fn is_left_out(&mut self, node: &Node, shape: Option<&Shape>) -> bool {
         let Kind::Text(pieces, _) = &node.kind else { return false };
         let [Piece::Open(Variable { name, optional: true, .. })] = &pieces[..] else { return false };
-        let is_for_later =
-            matches!(shape, Some(Shape::DataPath)) || (self.in_sink && placeholders::is_reserved(name));
-        !is_for_later && (shape.is_none() || self.resolver.environment(name).is_none())
+        let is_for_later = shape.is_some_and(|shape| shape.is_deferred())
+            || (self.in_sink && placeholders::is_reserved(name));
+        !is_for_later && (shape.is_none() || self.resolver.environment(name, Some("")).is_none())
     }
 
     fn value(&mut self, node: Node, shape: &'static Shape, option: &Arc<str>) {
@@ -324,16 +324,12 @@ impl Builder<'_> {
                     }
                 });
             }
-            (Kind::Text(pieces, style), _) => {
-                match (self.fill(&pieces, node.span, option, matches!(shape, Shape::DataPath)), shape) {
-                    (Some(text), Shape::List(inner)) if !matches!(inner, Shape::Record(_)) => {
-                        self.collection(Item::List, node.span, |this| {
-                            this.split(text, style, node.span, inner)
-                        });
-                    }
-                    (text, _) => self.text(text, style, node.span, shape),
+            (Kind::Text(pieces, style), _) => match (self.fill(&pieces, node.span, option, shape), shape) {
+                (Some(text), Shape::List(inner)) if !matches!(inner, Shape::Record(_)) => {
+                    self.collection(Item::List, node.span, |this| this.split(text, style, node.span, inner));
                 }
-            }
+                (text, _) => self.text(text, style, node.span, shape),
+            },
         }
     }
 
@@ -375,11 +371,13 @@ impl Builder<'_> {
         }
     }
 
-    /// What is left open is a part of the sink's table or, `for_the_run`, an environment variable.
-    fn fill(&mut self, pieces: &[Piece], span: Span, option: &str, for_the_run: bool) -> Option<Deferred> {
+    /// What is left open is a part of the sink's table or, if `shape` defers it, an environment variable.
+    fn fill(&mut self, pieces: &[Piece], span: Span, option: &str, shape: &Shape) -> Option<Deferred> {
+        let for_the_run = shape.is_deferred();
         let fill = |piece: &Piece| {
             let Variable { name, default, optional, was_chosen, is_circular } = match piece {
                 Piece::Literal(text) => return Some(deferred::Piece::Text(text.clone())),
+                Piece::Value(text) => return Some(placeholders::value(text.clone(), shape)),
                 Piece::Open(variable) => variable,
             };
             let default = default.clone().or(optional.then(String::new));
@@ -394,8 +392,8 @@ impl Builder<'_> {
                 return Some(deferred::Piece::Variable { name: name.clone(), default });
             }
             let as_written = keys::KEEP_UNRESOLVED.contains(&option).then(|| format!("${{{name}}}"));
-            match self.resolver.environment(name).or(default).or(as_written) {
-                Some(text) => Some(deferred::Piece::Text(text)),
+            match self.resolver.environment(name, default.as_deref()).or(default).or(as_written) {
+                Some(text) => Some(placeholders::value(text, shape)),
                 None => {
                     let cause = if *is_circular { "leads back to itself" } else { "is not defined" };
                     let diagnostic = Diagnostic::new(
@@ -448,7 +446,7 @@ impl Builder<'_> {
 /// The names that a `plugin_input` or `plugin_output` gives, for comparison.
 fn spelling(node: &Node) -> Vec<String> {
     let shown = |piece: &Piece| match piece {
-        Piece::Literal(text) => text.clone(),
+        Piece::Literal(text) | Piece::Value(text) => text.clone(),
         Piece::Open(variable) => format!("${{{}}}", variable.name),
     };
     match &node.kind {

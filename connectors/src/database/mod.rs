@@ -42,7 +42,7 @@ pub fn connect(address: &Address, access: Access, owner: &str) -> Result<Box<dyn
 
 fn open(address: &Address, access: Access) -> Outcome<(Box<dyn Session>, Identity)> {
     match address {
-        Address::Sqlite(path) => sqlite::open(path.as_ref(), access),
+        Address::Sqlite(path, parameters) => sqlite::open(path.as_ref(), parameters, access),
         Address::Server(server) if server.engine == Engine::Postgres => postgres::open(server, access),
         Address::Server(server) => mysql::open(server, access),
     }
@@ -86,6 +86,15 @@ const AHEAD: usize = 4;
 impl Database for Connection {
     fn identity(&self) -> &Identity {
         &self.identity
+    }
+
+    fn backslash_escapes(&mut self) -> Result<bool> {
+        let owner = self.owner.clone();
+        let ask = move |session: &mut dyn Session, _: &dyn Fn(bool) -> bool| {
+            let length = session::first_field(session, r"SELECT LENGTH('\\')");
+            Ok(length.map_err(|cause| RunError::io(format!("{owner}: {cause}")))?.as_deref() == Some("1"))
+        };
+        self.worker.submit(ask).next()
     }
 
     fn describe(&mut self, source: &DatabaseSource) -> Result<Described> {

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use clinker_plan::database::{ColumnType, Engine, TableName};
+use clinker_plan::database::{ColumnType, Engine, Parameters, TableName};
 use clinker_plan::{Name, Type};
 use clinker_runtime::batch::Cell;
 use clinker_runtime::database::{Access, Identity, Rows};
@@ -25,8 +25,8 @@ struct Sqlite {
     _file: Option<NewFile>,
 }
 
-pub fn open(path: &Path, access: Access) -> Outcome<(Box<dyn Session>, Identity)> {
-    let (connection, file, path) = connect::sqlite::connect(path, access)?;
+pub fn open(path: &Path, parameters: &Parameters, access: Access) -> Outcome<(Box<dyn Session>, Identity)> {
+    let (connection, file, path) = connect::sqlite::connect(path, parameters, access)?;
     // Otherwise a misspelt `"column"` is taken for a string.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false).map_err(cause)?;
     let mut session = Sqlite { connection, _file: file };

@@ -59,10 +59,12 @@ fn ask_within(limit: Duration, uri: &str, metalake: &str, id: &str) -> Result<Da
         Value::String(text) => Ok(Some(text.clone()).filter(|text| !text.is_empty())),
         _ => Err(failed(&format_args!("answered with a `{name}` that is not a string"))),
     };
+    let password = property("jdbc-password")?;
     Ok(DataSource {
         url: property("jdbc-url")?,
         user: property("jdbc-user")?,
-        password: property("jdbc-password")?,
+        password_is_masked: password.as_ref().is_some_and(|text| text.chars().all(|each| each == '*')),
+        password,
         ..DataSource::default()
     })
 }

@@ -88,6 +88,7 @@ pub fn look_up(id: &str, options: &Options) -> Result<DataSource> {
                 .map(|(name, value)| Ok((name.clone(), fill(value)?)))
                 .collect::<Result<_>>()?,
             folder,
+            password_is_masked: false,
         });
     }
     let Metadata { enabled, kind, gravitino } = file.seatunnel.engine.metadata;

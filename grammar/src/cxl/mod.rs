@@ -7,6 +7,7 @@ mod builder;
 mod expression;
 mod layout;
 mod lexer;
+mod quoting;
 mod statement;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use chrono::NaiveDate;
 pub use self::lexer::tokens;
 pub use self::token::{KEYWORDS, Kind, Token};
 use crate::Span;
+pub use quoting::Quoting;
 
 pub const MAX_BYTES: usize = 1 << 20;
 pub const MAX_NESTING: usize = 256;

@@ -7,6 +7,8 @@ use std::sync::LazyLock;
 use percent_encoding::percent_decode_str;
 use regex::{Captures, Regex};
 
+use super::Parameters;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
     Sqlite,
@@ -17,7 +19,7 @@ pub enum Engine {
 #[derive(Clone, PartialEq, Eq)]
 pub enum Address {
     /// The file's path.
-    Sqlite(String),
+    Sqlite(String, Parameters),
     Server(Server),
 }
 
@@ -29,8 +31,7 @@ pub struct Server {
     pub database: Option<String>,
     pub user: Option<String>,
     pub password: Option<String>,
-    /// Of two with one name, the later counts.
-    pub parameters: Vec<(String, String)>,
+    pub parameters: Parameters,
 }
 
 impl Engine {
@@ -42,16 +43,26 @@ impl Engine {
             Some((jdbc, rest)) if jdbc.eq_ignore_ascii_case("jdbc") => {
                 split_scheme(rest).ok_or("the `url` names no kind of database after `jdbc:`")?
             }
+            Some((scheme, rest)) if Self::named(scheme).is_some() || rest.starts_with("//") => (scheme, rest),
+            _ if is_connection_string(url) => {
+                return Err("the `url` looks like a connection string, and has no scheme".to_owned());
+            }
             Some(parts) => parts,
             None => return Ok((None, url)),
         };
-        let engine = match scheme.to_ascii_lowercase().as_str() {
-            "sqlite" => Self::Sqlite,
-            "postgresql" | "postgres" => Self::Postgres,
-            "mysql" | "mariadb" => Self::MySql,
-            _ => return Err(format!("the `url` has the scheme `{scheme}`, which is not supported")),
-        };
-        Ok((Some(engine), rest))
+        match Self::named(scheme) {
+            Some(engine) => Ok((Some(engine), rest)),
+            None => Err(format!("the `url` has the scheme `{scheme}`, which is not supported")),
+        }
+    }
+
+    fn named(scheme: &str) -> Option<Self> {
+        match scheme.to_ascii_lowercase().as_str() {
+            "sqlite" => Some(Self::Sqlite),
+            "postgresql" | "postgres" => Some(Self::Postgres),
+            "mysql" | "mariadb" => Some(Self::MySql),
+            _ => None,
+        }
     }
 
     pub fn scheme(self) -> &'static str {
@@ -69,16 +80,35 @@ fn split_scheme(url: &str) -> Option<(&str, &str)> {
     url.split_once(':').filter(|(scheme, _)| scheme.len() > 1 && scheme.bytes().all(in_scheme))
 }
 
+/// As in `host=db user=etl`, `db:5432/dw` or `etl:secret@db`.
+fn is_connection_string(text: &str) -> bool {
+    let authority = text.trim_start_matches("//").split(['/', '\\', '?', ';']).next().unwrap_or_default();
+    let is_port = |port: &str| !port.is_empty() && port.bytes().all(|byte| byte.is_ascii_digit());
+    text.contains('=')
+        || (authority.contains(':') && authority.contains('@'))
+        || authority.split(':').skip(1).any(is_port)
+}
+
+fn decode(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
+
+fn parameters(query: &str) -> Parameters {
+    let pairs = query.split('&').filter(|pair| !pair.is_empty());
+    let pairs = pairs.map(|pair| pair.split_once('=').unwrap_or((pair, "true")));
+    Parameters(pairs.map(|(name, value)| (decode(name), decode(value))).collect())
+}
+
 impl Address {
     pub const FORMS: &str =
         "write `sqlite:PATH`, `postgresql://HOST[:PORT]/DATABASE` or `mysql://HOST[:PORT]/DATABASE`";
 
     pub fn parse(url: &str) -> Result<Self, String> {
-        let path = match Engine::of(url)? {
-            (None, path) => path,
+        let (path, query) = match Engine::of(url)? {
+            (None, path) => (path, ""),
             (Some(Engine::Sqlite), rest) => {
-                let path = rest.split_once('?').map_or(rest, |(path, _hints)| path);
-                path.strip_prefix("file:").unwrap_or(path)
+                let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
+                (path.strip_prefix("file:").unwrap_or(path), query)
             }
             (Some(engine), rest) => {
                 return Server::parse(engine, rest).map(Self::Server).map_err(str::to_owned);
@@ -89,14 +119,20 @@ impl Address {
             ":memory:" => {
                 Err("the `url` names a database in memory, which no other program could see".to_owned())
             }
-            path => Ok(Self::Sqlite(path.to_owned())),
+            path => Ok(Self::Sqlite(path.to_owned(), parameters(query))),
         }
     }
 
     pub fn engine(&self) -> Engine {
         match self {
-            Self::Sqlite(_) => Engine::Sqlite,
+            Self::Sqlite(..) => Engine::Sqlite,
             Self::Server(server) => server.engine,
+        }
+    }
+
+    pub fn parameters(&self) -> &Parameters {
+        match self {
+            Self::Sqlite(_, parameters) | Self::Server(Server { parameters, .. }) => parameters,
         }
     }
 }
@@ -114,16 +150,26 @@ impl Server {
             Some((host, port)) => (host, port.parse().map_err(|_| ESCAPE)?),
             None => (place, if engine == Engine::Postgres { 5432 } else { 3306 }),
         };
-        let pairs = query.split('&').filter(|pair| !pair.is_empty());
-        let pairs = pairs.map(|pair| pair.split_once('=').unwrap_or((pair, "true")));
+        let parameters = parameters(query);
         // An `@` out of place means that a password was cut in two, and half of it would be shown as the port.
-        if host.is_empty() || database.contains('@') || pairs.clone().any(|(name, _)| name.contains('@')) {
+        if host.is_empty()
+            || database.contains('@')
+            || parameters.0.iter().any(|(name, _)| name.contains('@'))
+        {
             return Err(ESCAPE);
+        }
+        // A message would name the second half of such a password, as an unknown parameter.
+        let mut after_password = query.split('&').skip_while(|pair| !pair.starts_with("password=")).skip(1);
+        if after_password.next().is_some_and(|pair| {
+            !pair.contains('=') && engine.check_parameter(pair).is_err() && !pair.is_empty()
+        }) {
+            return Err(
+                "the `url` has a password with an `&` (write it as `%26`, or use the key `password`)",
+            );
         }
         if host.contains(',') {
             return Err("the `url` lists several hosts, which is not supported");
         }
-        let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let given = |text: &str| (!text.is_empty()).then(|| decode(text));
         Ok(Self {
             engine,
@@ -132,14 +178,8 @@ impl Server {
             database: given(database),
             user: given(user),
             password: password.map(decode),
-            parameters: pairs.map(|(name, value)| (decode(name), decode(value))).collect(),
+            parameters,
         })
-    }
-
-    /// The value of a parameter that goes by any of `names`, whatever their case.
-    pub fn parameter(&self, names: &[&str]) -> Option<&str> {
-        let is_named = |name: &str| names.iter().any(|wanted| wanted.eq_ignore_ascii_case(name));
-        self.parameters.iter().rev().find(|(name, _)| is_named(name)).map(|(_, value)| value.as_str())
     }
 
     /// `scheme://host:port`.
@@ -153,7 +193,7 @@ impl Server {
 impl Display for Address {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Sqlite(path) => out.write_str(path),
+            Self::Sqlite(path, _) => out.write_str(path),
             Self::Server(server) => {
                 write!(out, "{}/{}", server.origin(), server.database.as_deref().unwrap_or_default())
             }
@@ -169,6 +209,8 @@ pub fn without_secrets(text: &str) -> Cow<'_, str> {
             r#"://[^\s:/@"']*:([^\s"']+)@"#,
             r#"[?&;]\w*password=([^\s&"']+)"#,
             r#"jdbc:oracle:\w+:[^\s/@]+/(\S+)@"#,
+            // A connection string in place of a URL may hold a password under any name.
+            r#"\burl["']?[ \t]*[:=][ \t]*["']?(\w[\w ]*=[^\r\n"]*|[\w.-]+:(?:\d|[^\s/@"']*@)[^\s"',}]*)"#,
             // In a block a plain value runs to the end of its line, and in braces to a comma.
             r#"^[ \t]*password[ \t]*:[ \t]*(?:[|>][-+]?)?\r?\n[ \t]+([^\s:]+)[ \t]*\r?$"#,
             r#"^[ \t]*password[ \t]*[:=][ \t]*([^\r\n]+)"#,
@@ -179,7 +221,7 @@ pub fn without_secrets(text: &str) -> Cow<'_, str> {
     static PLACEHOLDER: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"^["']?\$\{\??\w+\}["']?\s*$"#).expect("the pattern is valid"));
     // Most texts have none, and the patterns take a millisecond to compile.
-    if !text.contains('@') && !text.to_ascii_lowercase().contains("password") {
+    if !text.contains('@') && !text.contains("url") && !text.to_ascii_lowercase().contains("password") {
         return text.into();
     }
     SECRET.replace_all(text, |found: &Captures<'_>| {

@@ -1,9 +1,12 @@
 //! Database sources and sinks: how to connect, what to read, and what to do to a table.
 
 mod address;
+mod parameters;
+pub mod quoting;
 pub mod sql;
 #[cfg(test)]
 mod tests;
+mod unresolved;
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
@@ -11,6 +14,8 @@ use std::fmt::{self, Display, Formatter};
 use serde::{Deserialize, Serialize};
 
 pub use address::{Address, Engine, Server, without_secrets};
+pub use parameters::{BadParameter, Parameters};
+pub use unresolved::{Resolver, UnresolvedSink, UnresolvedSource};
 
 use crate::{Deferred, Name, Type};
 
@@ -27,11 +32,11 @@ pub struct Connection {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct DatabaseSource {
+pub struct DatabaseSource<Table = TableName, Sql = String> {
     pub connection: Connection,
-    pub rows: Selection,
+    pub rows: Selection<Table, Sql>,
     /// What follows `WHERE`.
-    pub condition: Option<String>,
+    pub condition: Option<Sql>,
     pub bounds: Option<Bounds>,
     /// Whether its columns were learned from the database, which must then still have exactly those.
     pub learned: bool,
@@ -47,30 +52,30 @@ pub struct Bounds {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Selection {
-    Table(TableName),
-    Query(String),
+pub enum Selection<Table = TableName, Sql = String> {
+    Table(Table),
+    Query(Sql),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct DatabaseSink {
+pub struct DatabaseSink<Table = TableName, Sql = String> {
     pub connection: Connection,
-    pub load: Load,
-    pub data_mode: DataMode,
+    pub load: Load<Table, Sql>,
+    pub data_mode: DataMode<Sql>,
     /// What the sink's `schema` says of its columns, by output name.
     pub declared: BTreeMap<Name, ColumnType>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Load {
-    Table(TableLoad),
+pub enum Load<Table = TableName, Sql = String> {
+    Table(TableLoad<Table>),
     /// Runs once for each row. See [`sql::bind`].
-    Query(String),
+    Query(Sql),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TableLoad {
-    pub table: TableName,
+pub struct TableLoad<Table = TableName> {
+    pub table: Table,
     pub schema_mode: SchemaMode,
     /// Output names. Empty if rows are only inserted.
     pub key: Vec<Name>,
@@ -88,11 +93,11 @@ pub enum SchemaMode {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum DataMode {
+pub enum DataMode<Sql = String> {
     Append,
     Drop,
     /// The statements to run first.
-    Custom(String),
+    Custom(Sql),
     ErrorIfAny,
 }
 
@@ -179,7 +184,7 @@ impl Display for Connection {
     }
 }
 
-impl Display for Selection {
+impl<Table: Display, Sql> Display for Selection<Table, Sql> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::Table(table) => write!(out, "table `{table}`"),
@@ -188,7 +193,7 @@ impl Display for Selection {
     }
 }
 
-impl Display for Load {
+impl<Table: Display, Sql> Display for Load<Table, Sql> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::Table(load) => write!(out, "table `{}`", load.table),
@@ -210,9 +215,12 @@ impl SchemaMode {
     }
 }
 
-impl DataMode {
-    pub const ALL: [Self; 4] = [Self::Append, Self::Drop, Self::Custom(String::new()), Self::ErrorIfAny];
+impl DataMode<Deferred> {
+    pub const ALL: [Self; 4] =
+        [Self::Append, Self::Drop, Self::Custom(Deferred(Vec::new())), Self::ErrorIfAny];
+}
 
+impl<Sql> DataMode<Sql> {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Append => "append_data",

@@ -39,7 +39,7 @@ pub fn statements(sql: &str, engine: Engine) -> Vec<Statement<'_>> {
     let (mut all, mut tokens) = (Vec::new(), Vec::<(Kind, Range<usize>)>::new());
     let (mut at, mut depth) = (0, 0_u32);
     while at < sql.len() {
-        let (kind, end) = token(sql, at, engine);
+        let (kind, end) = token(sql, at, engine, engine == Engine::MySql);
         let is = |span: &Range<usize>, word: &str| sql[span.clone()].eq_ignore_ascii_case(word);
         let (span, after_end) = (at..end, tokens.last().is_some_and(|(_, last)| is(last, "end")));
         if kind == Some(Kind::Word) && tokens.first().is_some_and(|(_, first)| is(first, "create")) {
@@ -176,8 +176,14 @@ impl<'a> Statement<'a> {
     }
 }
 
+/// Where the last token, blank or comment of `sql` starts.
+pub(super) fn last_token(sql: &str, engine: Engine, backslash_escapes: bool) -> usize {
+    let next = |&at: &usize| Some(token(sql, at, engine, backslash_escapes).1).filter(|&end| end < sql.len());
+    std::iter::successors(Some(0), next).last().unwrap_or(0)
+}
+
 /// The kind and the end of the token at `start`. Blanks and comments have no kind.
-fn token(sql: &str, start: usize, engine: Engine) -> (Option<Kind>, usize) {
+fn token(sql: &str, start: usize, engine: Engine, backslash_escapes: bool) -> (Option<Kind>, usize) {
     let rest = &sql[start..];
     let in_word = |character: char| character.is_alphanumeric() || matches!(character, '_' | '$');
     let word = |text: &str| text.find(|character| !in_word(character)).unwrap_or(text.len());
@@ -194,7 +200,8 @@ fn token(sql: &str, start: usize, engine: Engine) -> (Option<Kind>, usize) {
         }
         '#' if is_mysql => (None, until(0, "\n")),
         '/' if after.starts_with('*') => (None, comment(rest, is_postgres)),
-        '\'' | '"' => (Some(Kind::Other), quoted(rest, is_mysql)),
+        '\'' => (Some(Kind::Other), quoted(rest, backslash_escapes)),
+        '"' => (Some(Kind::Other), quoted(rest, backslash_escapes && is_mysql)),
         'e' | 'E' if is_postgres && after.starts_with('\'') => (Some(Kind::Other), 1 + quoted(after, true)),
         '`' if !is_postgres => (Some(Kind::Other), until(1, "`")),
         '[' if engine == Engine::Sqlite => (Some(Kind::Other), until(1, "]")),
@@ -215,11 +222,11 @@ fn token(sql: &str, start: usize, engine: Engine) -> (Option<Kind>, usize) {
     (kind, start + len)
 }
 
-/// A doubled quote reads as two texts side by side, which comes to the same.
+/// The length of the quoted text that `text` starts with.
 fn quoted(text: &str, backslash_escapes: bool) -> usize {
     let (bytes, mut at) = (text.as_bytes(), 1);
-    while at < bytes.len() && bytes[at] != bytes[0] {
-        at += 1 + usize::from(backslash_escapes && bytes[at] == b'\\');
+    while at < bytes.len() && (bytes[at] != bytes[0] || bytes.get(at + 1) == Some(&bytes[0])) {
+        at += 1 + usize::from(bytes[at] == bytes[0] || (backslash_escapes && bytes[at] == b'\\'));
     }
     text.len().min(at + 1)
 }

@@ -1,9 +1,12 @@
-use super::{Address, Engine, TableName, sql, without_secrets};
+use super::{Address, Engine, TableName, quoting, sql, without_secrets};
+use crate::Deferred;
+use crate::deferred::Piece;
 
 #[test]
 fn urls_are_taken_apart_and_shown_without_their_login() {
     for (url, shown) in [
         ("dw.db", "dw.db"),
+        ("sqlite:day=1/a:1", "day=1/a:1"),
         (r"C:\dw.db", r"C:\dw.db"),
         ("jdbc:sqlite:a/dw.db?journal_mode=WAL", "a/dw.db"),
         ("postgresql://etl:p%40ss@db/dw?sslmode=require", "postgres://db:5432/dw"),
@@ -16,7 +19,7 @@ fn urls_are_taken_apart_and_shown_without_their_login() {
     else {
         panic!("it is a server's")
     };
-    assert_eq!((server.password.as_deref(), server.parameter(&["sslmode"])), (Some("p@s@s"), Some("b")));
+    assert_eq!((server.password.as_deref(), server.parameters.get(&["sslmode"])), (Some("p@s@s"), Some("b")));
 }
 
 #[test]
@@ -26,6 +29,12 @@ fn a_bad_url_is_refused_without_being_quoted() {
         ("postgres://etl:4711/x@db/dw", "%2F"),
         ("postgres://etl:4711?x@db/dw", "%3F"),
         ("mysql:db", "`//`"),
+        ("host=db pwd=4711", "connection string"),
+        ("db4711:5432", "connection string"),
+        ("db.example.com:4711/dw", "connection string"),
+        ("//[::1]:4711/dw", "connection string"),
+        ("etl4711:x@db/dw", "connection string"),
+        ("postgres://db/dw?password=a&4711", "%26"),
         ("sqlite::memory:", "memory"),
     ] {
         let error = Address::parse(url).err().unwrap();
@@ -38,6 +47,7 @@ fn passwords_are_masked_in_place() {
     for (text, shown) in [
         ("url: mysql://etl:a@b@db/dw", "url: mysql://etl:***@db/dw"),
         ("\"mysql://db/dw?password=é&x=1\"", "\"mysql://db/dw?password=**&x=1\""),
+        ("url: \"Server=a;Pwd=b\"", "url: \"**************\""),
         ("{ password: a b, user: c }", "{ password: ***, user: c }"),
         ("  password: a,b}\n  user: c", "  password: ****\n  user: c"),
         ("password:\n  abc\nuser: c", "password:\n  ***\nuser: c"),
@@ -89,5 +99,48 @@ fn marks_bind_by_position_or_by_name() {
         [("f(?)", "1 `?`"), ("f(?, :a)", "both"), ("f(:b)", "`:b`"), ("f(?); g(?)", "holds 2")]
     {
         assert!(bind(text, Engine::MySql).unwrap_err().contains(cause), "{text}");
+    }
+}
+
+#[test]
+fn the_manual_lists_every_hint() {
+    let page = include_str!("../../../docs/databases.md");
+    for hint in Engine::ALL.iter().flat_map(|engine| engine.hints()) {
+        assert!(page.contains(&format!("`{hint}`")), "{hint}");
+    }
+}
+
+#[test]
+fn a_value_is_escaped_for_the_quotes_around_it() {
+    use Engine::{MySql, Postgres, Sqlite};
+    let fill = |engine, text: &str, value: &str| {
+        let (before, after) = text.split_once('§').unwrap();
+        let pieces = [Piece::Text(before.into()), Piece::Value(value.into()), Piece::Text(after.into())];
+        quoting::fill(&Deferred(pieces.into()), engine, engine == MySql)
+    };
+    for (engine, text, value, expected) in [
+        (Sqlite, "a = '%§'", r#"'"\"#, r#"a = '%''"\'"#),
+        (Sqlite, "a = 'it''s' and §", "b = 'c'", "a = 'it''s' and b = 'c'"),
+        (Sqlite, "-- it's\n\"§\"", "'\"", "-- it's\n\"'\"\"\""),
+        (Sqlite, "a -- §", "b\nc", "a -- b c"),
+        (Sqlite, "/* § */", "*/", "/*    */"),
+        (MySql, r"'\'§'", r"'\", r"'\'''\\'"),
+        (MySql, r"'C:\§'", "'", r"'C:\\'''"),
+        (MySql, "`§`", r"`\", r"```\`"),
+        (Postgres, "'§'", r"'\", r"'''\'"),
+        (Postgres, "E'a''§'", r"'\", r"E'a''''\\'"),
+        (Postgres, "U&'§'", r"\", r"U&'\\'"),
+        (Postgres, "a = $q$'§$q$", "'", "a = $q$''$q$"),
+        (Postgres, "do $q$ perform '§' $q$", "'", "do $q$ perform '''' $q$"),
+    ] {
+        assert_eq!(fill(engine, text, value).as_deref(), Ok(expected), "{text}");
+    }
+    for (engine, text, value) in [
+        (Sqlite, "[§]", "]"),
+        (Sqlite, "'§'", "\0"),
+        (Postgres, "$q$§$q$", "$q$"),
+        (Postgres, "$q$§$q$", "$q"),
+    ] {
+        assert!(fill(engine, text, value).is_err(), "{text}");
     }
 }

@@ -136,7 +136,7 @@ pub struct Writing {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Style {
     /// With the table id of each source upstream, by the source's name.
-    Console(Vec<(Name, String)>),
+    Console(Vec<(Name, Deferred)>),
     File {
         layout: Layout,
         dates: DateFormats,

@@ -13,6 +13,9 @@ use crate::formats::writer::Table;
 pub trait Database: Send {
     fn identity(&self) -> &Identity;
 
+    /// Whether, in this session, a backslash in an ordinary string literal starts an escape.
+    fn backslash_escapes(&mut self) -> Result<bool>;
+
     fn describe(&mut self, source: &DatabaseSource) -> Result<Described>;
 
     /// Streams the rows of one snapshot.
@@ -59,6 +62,8 @@ pub struct DataSource {
     pub url: Option<String>,
     pub user: Option<String>,
     pub password: Option<String>,
+    /// Whether `password` is the stars that a catalogue shows in its place.
+    pub password_is_masked: bool,
     pub database: Option<String>,
     pub properties: Vec<(String, String)>,
     /// Where a relative SQLite path starts.

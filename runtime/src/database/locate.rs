@@ -1,11 +1,11 @@
 //! From the connection keys of a node to an address: the environment first, then the node's data source.
 
 use clinker_plan::Deferred;
-use clinker_plan::database::{Address, Connection};
+use clinker_plan::database::{Address, BadParameter, Connection, Parameters};
 use clinker_plan::paths::confine;
 use foldhash::HashMap;
 
-use super::DataSource;
+use super::{Access, DataSource};
 use crate::error::{Result, RunError};
 use crate::run::Options;
 
@@ -21,7 +21,19 @@ impl<'a> Locator<'a> {
     }
 
     /// A SQLite path in the result starts at the working directory.
-    pub fn locate(&mut self, connection: &Connection, owner: &str) -> Result<Address> {
+    pub fn locate(&mut self, connection: &Connection, access: Access, owner: &str) -> Result<Address> {
+        let address = self.find(connection, owner)?;
+        let parameters = address.parameters();
+        let refuse =
+            |BadParameter { message, help }| RunError::config(format!("{owner}: {message}")).help(help);
+        parameters.check(address.engine()).map_err(refuse)?;
+        if access == Access::Write {
+            parameters.check_writable().map_err(refuse)?;
+        }
+        Ok(address)
+    }
+
+    fn find(&mut self, connection: &Connection, owner: &str) -> Result<Address> {
         let owned = |error: RunError| RunError { message: format!("{owner}: {}", error.message), ..error };
         let own = own_settings(connection, self.options).map_err(owned)?;
         let id =
@@ -60,6 +72,7 @@ fn own_settings(connection: &Connection, options: &Options) -> Result<DataSource
         database: filled(connection.database.as_ref(), "database", options)?,
         properties: connection.properties.iter().map(property).collect::<Result<_>>()?,
         folder: options.input_base.clone(),
+        password_is_masked: false,
     })
 }
 
@@ -78,27 +91,33 @@ fn address(own: DataSource, resolved: DataSource, options: &Options) -> Result<A
     let is_own = own.url.is_some();
     let url =
         own.url.or(resolved.url).ok_or_else(|| RunError::config("there is no `url`").help(Address::FORMS))?;
-    let mut server =
-        match Address::parse(&url).map_err(|cause| RunError::config(cause).help(Address::FORMS))? {
-            Address::Server(server) => server,
-            Address::Sqlite(path) if is_own => {
-                confine(&path, &own.folder, options.allow_absolute_paths)
-                    .map_err(|escape| RunError::config(escape.message).code("E-SEC-001").help(escape.help))?;
-                return Ok(Address::Sqlite(own.folder.join(path).display().to_string()));
-            }
-            Address::Sqlite(path) => {
-                return Ok(Address::Sqlite(resolved.folder.join(path).display().to_string()));
-            }
-        };
-    let in_url = std::mem::take(&mut server.parameters);
+    let parsed = Address::parse(&url).map_err(|cause| RunError::config(cause).help(Address::FORMS))?;
+    let in_url = parsed.parameters().0.clone();
     let (before, after) = if is_own { (resolved.properties, in_url) } else { (in_url, resolved.properties) };
-    server.parameters = [before, after, own.properties].concat();
+    let parameters = Parameters([before, after, own.properties].concat());
+    let mut server = match parsed {
+        Address::Server(server) => server,
+        Address::Sqlite(path, _) if is_own => {
+            confine(&path, &own.folder, options.allow_absolute_paths)
+                .map_err(|escape| RunError::config(escape.message).code("E-SEC-001").help(escape.help))?;
+            return Ok(Address::Sqlite(own.folder.join(path).display().to_string(), parameters));
+        }
+        Address::Sqlite(path, _) => {
+            return Ok(Address::Sqlite(resolved.folder.join(path).display().to_string(), parameters));
+        }
+    };
+    server.parameters = parameters;
     let pick = |own: Option<String>, in_url: Option<String>, resolved: Option<String>| {
         own.or(if is_own { in_url.or(resolved) } else { resolved.or(in_url) })
     };
-    let [user, password] = ["user", "password"].map(|name| server.parameter(&[name]).map(str::to_owned));
+    let [user, password] = ["user", "password"].map(|name| server.parameters.get(&[name]).map(str::to_owned));
     server.user = pick(own.user, server.user.or(user), resolved.user);
-    server.password = pick(own.password, server.password.or(password), resolved.password);
+    let usable = resolved.password.filter(|_| !resolved.password_is_masked);
+    server.password = pick(own.password, server.password.or(password), usable);
+    if resolved.password_is_masked && server.password.is_none() {
+        return Err(RunError::config("the metadata service hides its `jdbc-password`, and gives only stars")
+            .help("give the node a `password`, as in `${DB_PASSWORD}`"));
+    }
     server.database = pick(own.database, server.database, resolved.database);
     Ok(Address::Server(server))
 }

@@ -1,13 +1,13 @@
 //! The types that a sink's columns have in a table that it creates.
 
-use clinker_plan::database::{ColumnType, DatabaseSink};
+use clinker_plan::database::{ColumnType, UnresolvedSink};
 use clinker_plan::expr::{Action, Statement};
 use clinker_plan::node::Fill;
 use clinker_plan::sink::{Incoming, OutputColumn, Sink};
 use clinker_plan::{Name, Node, NodeKind, Plan, Slot, Type};
 
 /// The sink's own `schema` speaks first. A decimal that comes unchanged from a source keeps its digits.
-pub fn of_sink(plan: &Plan, node: &Node, sink: &Sink, target: &DatabaseSink) -> Vec<(Name, ColumnType)> {
+pub fn of_sink(plan: &Plan, node: &Node, sink: &Sink, target: &UnresolvedSink) -> Vec<(Name, ColumnType)> {
     let column_type = |column: &OutputColumn| {
         let incoming = match column.from {
             Incoming::Known(slot) => as_read(plan, plan.node(node.inputs[0].node), slot)

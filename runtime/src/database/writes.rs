@@ -21,6 +21,8 @@ use crate::run::{Run, lock};
 pub struct Writes {
     identity: Identity,
     shown: String,
+    /// What the session was started with, such as its search path.
+    settings: String,
     database: Mutex<Box<dyn Database>>,
     sinks: Vec<SinkRows>,
     /// Whether the first sink is spooled too, and the transaction begins only at the end.
@@ -46,10 +48,11 @@ pub struct Inlet<'a> {
 
 impl Writes {
     /// If the run also reads the database, a write could wait for ever on the lock of its own source.
-    pub fn new(database: Box<dyn Database>, shown: String, is_read: bool) -> Self {
+    pub fn new(database: Box<dyn Database>, shown: String, settings: String, is_read: bool) -> Self {
         Self {
             identity: database.identity().clone(),
             shown,
+            settings,
             database: Mutex::new(database),
             sinks: Vec::new(),
             waits: is_read,
@@ -68,6 +71,7 @@ impl Writes {
         loading: Loading,
         widens: bool,
         identity: &Identity,
+        settings: &str,
         memory: &Memory,
     ) -> Result<()> {
         if identity.user != self.identity.user {
@@ -76,6 +80,16 @@ impl Writes {
             return Err(
                 RunError::config(message).help("one transaction writes a database: give both the same user")
             );
+        }
+        if settings != self.settings {
+            let (first, second) = (&self.sinks[0].loading.owner, &loading.owner);
+            let message = format!(
+                "{first} and {second} write `{}` with different `currentSchema` or `options`",
+                self.shown
+            );
+            return Err(RunError::config(message).help(
+                "one transaction writes a database: give both the same, and name each table as `schema.name`",
+            ));
         }
         let database = lock(&self.database);
         let is_table = matches!(loading.sink.load, Load::Table(_));

@@ -9,8 +9,8 @@ use clinker_plan::{Name, NodeId, Value};
 use uuid::Uuid;
 
 use super::ceilings::FirstReasons;
-use super::{Failure, FailureKind, Tally};
-use crate::error::{Result, RunError, Status};
+use super::{Category, Failure, FailureKind, Tally};
+use crate::error::{Result, RunError, Status, excerpt};
 use crate::formats::csv::write::is_formula;
 use crate::run::Run;
 
@@ -114,7 +114,20 @@ fn stop(run: &Run<'_>, node: NodeId, failure: &Failure) -> RunError {
 
 fn describe(run: &Run<'_>, node: NodeId, failure: &Failure, row: u64) -> String {
     let (node, file) = (run.plan.node(node), run.file_name(failure.origin));
-    format!("{} `{}`: {file}, row {row}: {}", node.kind.name(), node.name, failure.detail)
+    format!("{} `{}`: {file}, row {row}: {}", node.kind.name(), node.name, cause(failure))
+}
+
+/// An entry has a validation's field and value in columns of their own, and a message must say them.
+fn cause(failure: &Failure) -> String {
+    let Failure { category, kind, field, value, detail, .. } = failure;
+    if (*category, *kind) != (Category::ValidationFailure, FailureKind::Evaluation) {
+        return detail.clone();
+    }
+    let found = field.as_ref().map(|field| match &**value {
+        "" => format!(" (`{field}` is null or empty)"),
+        value => format!(" (`{field}` is `{}`)", excerpt(value)),
+    });
+    format!("a validation failed: {detail}{}", found.unwrap_or_default())
 }
 
 /// The columns that every entry has, and whether each gives the reason.

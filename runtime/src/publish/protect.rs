@@ -87,7 +87,7 @@ fn protected_files(run: &Run<'_>) -> ProtectedFiles {
             }
             _ => continue,
         };
-        if let Some(Address::Sqlite(path)) = database::written_address(connection, options) {
+        if let Some(Address::Sqlite(path, _)) = database::written_address(connection, options) {
             protected.add(Path::new(&path), Protection::Essential, format!("the database of {owner}"));
         }
     }

@@ -44,6 +44,21 @@ impl Variables {
         Ok(Self { vars, declared: declared.collect() })
     }
 
+    /// Refuses a run that does not set each variable that has no default.
+    pub fn require(plan: &Plan, given: &[(String, String)]) -> Result<()> {
+        let unset =
+            plan.vars.iter().filter(|var| var.required && given.iter().all(|(name, _)| **name != *var.name));
+        let (names, flags): (Vec<_>, Vec<_>) =
+            unset.map(|var| (format!("`{}`", var.name), format!("--var {}=VALUE", var.name))).unzip();
+        let message = match &names[..] {
+            [] => return Ok(()),
+            [name] => format!("the variable {name} has no default, and is not set"),
+            _ => format!("the variables {} have no default, and are not set", names.join(", ")),
+        };
+        Err(RunError::config(message)
+            .help(format!("pass `{}`; `default: null` makes a variable optional", flags.join(" "))))
+    }
+
     pub fn var(&self, name: &str) -> &Value {
         &self.vars[name]
     }

@@ -25,7 +25,7 @@ fn run(job: &Job, args: &[&str], environment: &[(&str, &str)]) -> Outcome {
 }
 
 /// Answers one request. Returns its address, and the head of the request.
-fn serve(status: &'static str, body: &'static str) -> (String, Receiver<String>) {
+pub fn serve(status: &'static str, body: &'static str) -> (String, Receiver<String>) {
     let (listener, (sender, request)) = (TcpListener::bind("127.0.0.1:0").unwrap(), channel());
     let uri = format!("http://{}", listener.local_addr().unwrap());
     let answer =

@@ -1,5 +1,6 @@
 //! The same tests on SQLite and, where `.ci/with-databases` has started them, on PostgreSQL and MariaDB.
 
+mod connections;
 #[cfg(unix)]
 mod failures;
 mod metadata;

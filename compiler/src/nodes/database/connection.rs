@@ -1,7 +1,7 @@
 //! How a database is reached. Placeholders in these keys are left for the run.
 
 use clinker_plan::Deferred;
-use clinker_plan::database::{Address, Connection, Engine, without_secrets};
+use clinker_plan::database::{Address, BadParameter, Connection, Engine, without_secrets};
 use clinker_plan::deferred::Piece;
 
 use crate::config::{Key, Setting, Shape};
@@ -42,8 +42,14 @@ pub const KEYS: &[Key] = &[
     Key::hint("split.*"),
 ];
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    Read,
+    Write,
+}
+
 /// With the engine, if the text tells it.
-pub fn lower(config: Setting<'_>, report: &mut Report) -> (Connection, Option<Engine>) {
+pub fn lower(config: Setting<'_>, usage: Use, report: &mut Report) -> (Connection, Option<Engine>) {
     let [url, user, username, password, id] =
         ["url", "user", "username", "password", "metadata_datasource_id"].map(|key| config.get(key));
     if !url.is_given() && !id.is_given() {
@@ -75,12 +81,34 @@ pub fn lower(config: Setting<'_>, report: &mut Report) -> (Connection, Option<En
             .collect(),
         datasource: id.deferred(),
     };
-    (connection, engine(url, report))
+    let engine = engine(url, report);
+    engine.inspect(|&engine| check_parameters(config, engine, usage, report));
+    (connection, engine)
+}
+
+/// Checks those that the text shows. The run checks them all.
+fn check_parameters(config: Setting<'_>, engine: Engine, usage: Use, report: &mut Report) {
+    let mut refuse = |setting: Setting<'_>, checked: Result<(), BadParameter>| {
+        let Err(BadParameter { message, help }) = checked else { return };
+        report.add(Diagnostic::new(Code::E751, setting.loc(), message).help(help).unless_stored());
+    };
+    let (url, properties) = (config.get("url"), config.get("properties"));
+    if let Some(address) = url.deferred().and_then(|url| Address::parse(&url.literal()?).ok()) {
+        refuse(url, address.parameters().check(engine));
+        if usage == Use::Write && !properties.is_given() {
+            refuse(url, address.parameters().check_writable());
+        }
+    }
+    for (name, _) in properties.pairs() {
+        refuse(name, name.text().map_or(Ok(()), |name| engine.check_parameter(name)));
+    }
 }
 
 fn is_written_out(text: Deferred) -> bool {
     text.0.iter().any(|piece| match piece {
-        Piece::Text(text) | Piece::Variable { default: Some(text), .. } => !text.is_empty(),
+        Piece::Text(text) | Piece::Value(text) | Piece::Variable { default: Some(text), .. } => {
+            !text.is_empty()
+        }
         Piece::Variable { .. } => false,
     })
 }
@@ -89,7 +117,7 @@ fn engine(setting: Setting<'_>, report: &mut Report) -> Option<Engine> {
     let url = setting.deferred()?;
     let engine = match (url.literal(), url.0.first()?) {
         (Some(url), _) => Address::parse(&url).map(|address| {
-            if let Address::Sqlite(path) = &address {
+            if let Address::Sqlite(path, _) = &address {
                 report.needs.push((Need::InputPath(path.clone()), setting.loc()));
             }
             Some(address.engine())
@@ -100,6 +128,6 @@ fn engine(setting: Setting<'_>, report: &mut Report) -> Option<Engine> {
         (None, _) => Ok(None),
     };
     engine.unwrap_or_else(|cause| {
-        report.fail(Diagnostic::new(Code::E751, setting.loc(), cause).help(Address::FORMS))
+        report.fail(Diagnostic::new(Code::E751, setting.loc(), cause).help(Address::FORMS).unless_stored())
     })
 }

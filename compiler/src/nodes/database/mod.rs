@@ -4,23 +4,24 @@ pub mod connection;
 pub mod sink;
 pub mod source;
 
-use clinker_plan::database::{Engine, TableName};
+use clinker_plan::Deferred;
+use clinker_plan::database::{Engine, TableName, quoting};
 
 use crate::config::Setting;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::report::Report;
 
 /// Whichever of `table` and `query` is given.
-pub enum Subject<'a> {
-    Table(TableName),
-    Query(&'a str),
+pub enum Subject {
+    Table(Deferred),
+    Query(Deferred),
 }
 
-fn subject<'a>(config: Setting<'a>, report: &mut Report) -> Option<Subject<'a>> {
+fn subject(config: Setting<'_>, report: &mut Report) -> Option<Subject> {
     let (table, query) = (config.get("table"), config.get("query"));
     match (table.is_given(), query.is_given()) {
         (true, false) => table_name(table, report).map(Subject::Table),
-        (false, true) => query.text().map(Subject::Query),
+        (false, true) => query.sql().map(Subject::Query),
         (true, true) => report.fail(
             Diagnostic::new(Code::E752, query.key_loc(), "`table` and `query` do not go together")
                 .label(table.key_loc(), "the other")
@@ -33,8 +34,9 @@ fn subject<'a>(config: Setting<'a>, report: &mut Report) -> Option<Subject<'a>> 
     }
 }
 
-pub fn table_name(table: Setting<'_>, report: &mut Report) -> Option<TableName> {
-    let text = table.text()?;
+pub fn table_name(table: Setting<'_>, report: &mut Report) -> Option<Deferred> {
+    let name = table.given()?.deferred()?;
+    let Some(text) = name.literal() else { return Some(name) };
     let refuse = |cause| {
         let diagnostic = Diagnostic::new(Code::E752, table.loc(), format!("the table name `{text}` {cause}"));
         report.fail(
@@ -42,11 +44,19 @@ pub fn table_name(table: Setting<'_>, report: &mut Report) -> Option<TableName> 
                 .help("write `name` or `schema.name`, with double quotes around a part that holds a dot"),
         )
     };
-    TableName::parse(text).map_or_else(refuse, Some)
+    TableName::parse(&text).map_or_else(refuse, |_| Some(name))
 }
 
 /// SQL whose engine only the run will know is wrong if it is so for all of them. The run checks it again.
-fn check_sql(engine: Option<Engine>, check: impl Fn(Engine) -> Result<(), String>) -> Result<(), String> {
+fn check_sql(
+    text: &Deferred,
+    engine: Option<Engine>,
+    check: impl Fn(&str, Engine) -> Result<(), String>,
+) -> Result<(), String> {
+    // A value that cannot be escaped is left for the run to refuse, since that depends on the server's settings.
+    let check = |engine| {
+        quoting::fill(text, engine, engine == Engine::MySql).map_or(Ok(()), |text| check(&text, engine))
+    };
     match engine {
         Some(engine) => check(engine),
         None if Engine::ALL.into_iter().any(|engine| check(engine).is_ok()) => Ok(()),

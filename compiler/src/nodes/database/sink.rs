@@ -1,9 +1,12 @@
 //! A sink that writes a table, or runs a statement for each row.
 
-use clinker_plan::database::{ColumnType, DataMode, DatabaseSink, Engine, Load, SchemaMode, TableLoad, sql};
+use clinker_plan::database::{
+    ColumnType, DataMode, DatabaseSink, Engine, Load, SchemaMode, TableLoad, UnresolvedSink, sql,
+};
 use clinker_plan::sink::Projection;
-use clinker_plan::{Name, Type};
+use clinker_plan::{Deferred, Name, Type};
 
+use super::connection::Use;
 use super::{Subject, check_sql, connection, refuse_file_keys, subject};
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::diagnostic::{Code, Diagnostic};
@@ -18,10 +21,10 @@ pub const VARIANT: Variant = Variant {
 };
 
 pub const KEYS: &[Key] = &[
-    Key::new("table", Shape::Text, "The table to write, as `[schema.]name`."),
+    Key::new("table", Shape::Table, "The table to write, as `[schema.]name`."),
     Key::new(
         "query",
-        Shape::Text,
+        Shape::Sql,
         "In place of `table`: a statement run for each row, with `?` or `:name` marks.",
     ),
     Key::new(
@@ -36,7 +39,7 @@ pub const KEYS: &[Key] = &[
         "`append_data`, `drop_data`, `custom_processing` or `error_when_data_exists`.",
     )
     .default("append_data"),
-    Key::new("custom_sql", Shape::Text, "The statements that `custom_processing` runs before the first row."),
+    Key::new("custom_sql", Shape::Sql, "The statements that `custom_processing` runs before the first row."),
     Key::new("primary_keys", Shape::List(&Shape::Text), "The output columns that identify a row."),
     Key::new("enable_upsert", Shape::Flag, "Whether a row whose key exists updates it, or fails the run.")
         .default("true"),
@@ -48,11 +51,11 @@ pub fn lower(
     projection: Option<&Projection>,
     declared: &[Column<'_>],
     report: &mut Report,
-) -> Option<DatabaseSink> {
+) -> Option<UnresolvedSink> {
     // `omit_nulls: true` is refused with the other rules for nulls.
     let omit_nulls = (!config.get("omit_nulls").flag()).then_some("omit_nulls");
     refuse_file_keys(config, omit_nulls.into_iter().chain(["include_header"]), report);
-    let (connection, engine) = connection::lower(config, report);
+    let (connection, engine) = connection::lower(config, Use::Write, report);
     let columns: Option<Vec<Name>> =
         projection.map(|projection| projection.columns.iter().map(|column| column.name.clone()).collect());
     let (schema_mode, data_mode) = modes(config, engine, report);
@@ -75,25 +78,26 @@ pub fn lower(
 
 pub fn query(
     config: Setting<'_>,
-    query: &str,
+    query: Deferred,
     columns: &[Name],
     engine: Option<Engine>,
     report: &mut Report,
-) -> Load {
-    if let Err(cause) = check_sql(engine, |engine| sql::bind(query, columns, engine).map(drop)) {
+) -> Load<Deferred, Deferred> {
+    if let Err(cause) = check_sql(&query, engine, |query, engine| sql::bind(query, columns, engine).map(drop))
+    {
         let diagnostic =
             Diagnostic::new(Code::E753, config.get("query").loc(), format!("the `query` {cause}"));
         report
             .add(diagnostic.help("`?` marks take all the columns in order; `:name` marks take them by name"));
     }
-    Load::Query(query.to_owned())
+    Load::Query(query)
 }
 
 pub fn modes(
     config: Setting<'_>,
     engine: Option<Engine>,
     report: &mut Report,
-) -> (Option<SchemaMode>, Option<DataMode>) {
+) -> (Option<SchemaMode>, Option<DataMode<Deferred>>) {
     (
         mode(config, "schema_save_mode", SchemaMode::ALL, |mode| mode.name(), report),
         data_mode(config, engine, report),
@@ -115,7 +119,7 @@ fn mode<M>(
     })
 }
 
-fn data_mode(config: Setting<'_>, engine: Option<Engine>, report: &mut Report) -> Option<DataMode> {
+fn data_mode(config: Setting<'_>, engine: Option<Engine>, report: &mut Report) -> Option<DataMode<Deferred>> {
     let custom = config.get("custom_sql");
     match mode(config, "data_save_mode", DataMode::ALL, DataMode::name, report)? {
         DataMode::Custom(_) if !custom.is_given() => report.fail(
@@ -129,12 +133,12 @@ fn data_mode(config: Setting<'_>, engine: Option<Engine>, report: &mut Report) -
             ),
         ),
         DataMode::Custom(_) => {
-            let text = custom.text()?;
-            if let Err(cause) = check_sql(engine, |engine| sql::script(text, engine).map(drop)) {
+            let text = custom.sql()?;
+            if let Err(cause) = check_sql(&text, engine, |text, engine| sql::script(text, engine).map(drop)) {
                 let diagnostic = Diagnostic::new(Code::E753, custom.loc(), format!("`custom_sql` {cause}"));
                 report.add(diagnostic.help("it runs inside the one transaction that also writes the rows"));
             }
-            Some(DataMode::Custom(text.to_owned()))
+            Some(DataMode::Custom(text))
         }
         mode if custom.is_given() => {
             let message = format!("`custom_sql` does not run under `{}`", mode.name());
@@ -170,7 +174,7 @@ fn key(list: Setting<'_>, columns: Option<&[Name]>, report: &mut Report) -> Opti
 pub fn refuse_table_settings(
     config: Setting<'_>,
     schema_mode: Option<SchemaMode>,
-    data_mode: Option<&DataMode>,
+    data_mode: Option<&DataMode<Deferred>>,
     report: &mut Report,
 ) {
     let schema_mode =

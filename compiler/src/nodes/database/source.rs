@@ -1,9 +1,11 @@
 //! A source that reads a table or a query.
 
-use clinker_plan::Type;
-use clinker_plan::database::{Bounds, DatabaseSource, Selection, sql};
+use clinker_plan::database::{Bounds, DatabaseSource, Selection, UnresolvedSource, sql};
+use clinker_plan::deferred::Piece;
 use clinker_plan::source::Conversion;
+use clinker_plan::{Deferred, Type};
 
+use super::connection::Use;
 use super::{Subject, check_sql, connection, refuse_file_keys, subject};
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::diagnostic::{Code, Diagnostic};
@@ -17,9 +19,9 @@ pub const VARIANT: Variant = Variant {
 };
 
 pub const KEYS: &[Key] = &[
-    Key::new("table", Shape::Text, "The table to read, as `[schema.]name`."),
-    Key::new("query", Shape::Text, "One read-only statement, in place of `table`."),
-    Key::new("where_condition", Shape::Text, "Filters the table or the query, as in `where qty > 0`."),
+    Key::new("table", Shape::Table, "The table to read, as `[schema.]name`."),
+    Key::new("query", Shape::Sql, "One read-only statement, in place of `table`."),
+    Key::new("where_condition", Shape::Sql, "Filters the table or the query, as in `where qty > 0`."),
     Key::new(
         "partition_column",
         Shape::Text,
@@ -29,7 +31,7 @@ pub const KEYS: &[Key] = &[
     Key::new("partition_upper_bound", Shape::Text, "With a `query`: the greatest value of the rows to read."),
 ];
 
-pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<DatabaseSource> {
+pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<UnresolvedSource> {
     let others = ["transport", "split_to_rows", "split_values"];
     refuse_file_keys(config, files::KEYS.iter().map(|key| key.name).chain(others), report);
     check_columns(config, report);
@@ -39,12 +41,12 @@ pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<DatabaseSource>
 /// The connection and the rows. `subject` is `None` after a mistake.
 pub fn select(
     config: Setting<'_>,
-    subject: Option<Subject<'_>>,
+    subject: Option<Subject>,
     report: &mut Report,
-) -> Option<DatabaseSource> {
-    let (connection, engine) = connection::lower(config, report);
-    let mut check = |key: &str, text: &str| {
-        let checked = check_sql(engine, |engine| match sql::single(text, engine)?.writes() {
+) -> Option<UnresolvedSource> {
+    let (connection, engine) = connection::lower(config, Use::Read, report);
+    let mut check = |key: &str, text: &Deferred| {
+        let checked = check_sql(text, engine, |text, engine| match sql::single(text, engine)?.writes() {
             true => Err("would change the database, and a source only reads".to_owned()),
             false => Ok(()),
         });
@@ -52,14 +54,9 @@ pub fn select(
             |cause| Diagnostic::new(Code::E753, config.get(key).loc(), format!("the `{key}` {cause}"));
         report.diagnostics.extend(checked.err().map(refuse));
     };
-    config.get("query").text().inspect(|query| check("query", query));
+    config.get("query").sql().inspect(|query| check("query", query));
     let filter = config.get("where_condition");
-    let condition = filter.text().map(|text| {
-        check("where_condition", text);
-        let (word, rest) = text.trim_start().split_at_checked("where".len())?;
-        let stands_alone = rest.starts_with(|next: char| !next.is_alphanumeric() && next != '_');
-        (word.eq_ignore_ascii_case("where") && stands_alone).then(|| rest.trim().to_owned())
-    });
+    let condition = filter.sql().inspect(|text| check("where_condition", text)).map(after_where);
     if condition == Some(None) {
         let diagnostic =
             Diagnostic::new(Code::E753, filter.loc(), "`where_condition` must start with `where`");
@@ -67,7 +64,7 @@ pub fn select(
     }
     let rows = match subject? {
         Subject::Table(table) => Selection::Table(table),
-        Subject::Query(query) => Selection::Query(query.to_owned()),
+        Subject::Query(query) => Selection::Query(query),
     };
     let bounds = matches!(rows, Selection::Query(_)).then(|| bounds(config, report)).flatten();
     Some(DatabaseSource { connection, rows, condition: condition.flatten(), bounds, learned: false })
@@ -86,6 +83,21 @@ fn bounds(config: Setting<'_>, report: &mut Report) -> Option<Bounds> {
         report.fail(diagnostic.help("or limit the rows with `where_condition`").unless_stored())
     });
     (lower.is_some() || upper.is_some()).then_some(Bounds { column: column?.into(), lower, upper })
+}
+
+/// What follows the word `where`, if `text` starts with that.
+fn after_where(mut text: Deferred) -> Option<Deferred> {
+    let whole = text.to_string();
+    let (word, rest) = whole.trim_start().split_at_checked("where".len())?;
+    let stands_alone = rest.starts_with(|next: char| !next.is_alphanumeric() && next != '_');
+    (word.eq_ignore_ascii_case("where") && stands_alone).then_some(())?;
+    let mut surplus = whole.len() - rest.trim_start().len();
+    for piece in &mut text.0 {
+        if let Piece::Text(part) | Piece::Value(part) = piece {
+            surplus -= part.drain(..surplus.min(part.len())).as_str().len();
+        }
+    }
+    Some(text)
 }
 
 /// Only declared columns are fetched.

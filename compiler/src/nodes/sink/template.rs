@@ -38,7 +38,7 @@ pub fn lower(setting: Setting<'_>, input: Option<&Stream>, report: &mut Report) 
     };
     for piece in &path.0 {
         match piece {
-            Piece::Text(text) => parser.text(text),
+            Piece::Text(text) | Piece::Value(text) => parser.text(text),
             variable => parser.parts.push(PathPart::Text(Deferred(vec![variable.clone()]))),
         }
     }

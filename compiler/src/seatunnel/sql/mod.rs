@@ -7,6 +7,7 @@ mod expressions;
 mod functions;
 
 use clinker_grammar::Span;
+use clinker_plan::database::{Engine, quoting};
 use clinker_plan::expr::Expr as Lowest;
 use sqlparser::ast::{Expr, Ident};
 use sqlparser::dialect::Dialect;
@@ -17,14 +18,14 @@ use sqlparser::tokenizer::{self, Token, Tokenizer};
 use self::expressions::Lowering;
 use super::Plugin;
 use super::nodes::{Lowered, Origin, Selection};
-use super::table::{Table, all};
+use super::table::{Table, all, id_part};
 use crate::config::{Key, Shape, Variant};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 
 pub const VARIANT: Variant = Variant {
     name: "Sql",
     doc: "Computes columns and filters rows with a `SELECT`.",
-    keys: &[&[Key::new("query", Shape::Text, "`SELECT items FROM name [WHERE condition]`.").required()]],
+    keys: &[&[Key::new("query", Shape::Sql, "`SELECT items FROM name [WHERE condition]`.").required()]],
 };
 
 const FORM: &str = "the supported form is `SELECT items FROM name [WHERE condition]`";
@@ -84,12 +85,29 @@ type Parsed<T> = Result<T, Box<Diagnostic<Loc>>>;
 
 pub fn lower(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> {
     let setting = plugin.config.get("query");
-    let query = Query::new(setting.text()?, setting.loc());
+    // Its literals and names are quoted as SQLite's are.
+    let text = quoting::fill(&setting.sql()?, Engine::Sqlite, false).map_or_else(
+        |cause| {
+            plugin.report.fail(Diagnostic::new(
+                Code::E802,
+                setting.loc(),
+                format!("the value of a variable {cause}"),
+            ))
+        },
+        Some,
+    )?;
+    let query = Query::new(&text, setting.loc());
     let select = query.parse().map_or_else(|mistake| plugin.report.fail(*mistake), Some)?;
     let (input, table) = (input?, select.table.last()?);
-    let known: Vec<&str> =
-        plugin.inputs.iter().map(|name| &**name).chain(input.id_part("table_name")).chain(["dual"]).collect();
-    if !known.iter().any(|name| name.eq_ignore_ascii_case(&table.value)) {
+    let id = input.id().literal();
+    let known: Vec<&str> = plugin
+        .inputs
+        .iter()
+        .map(|name| &**name)
+        .chain(id.as_deref().and_then(|id| id_part(id, "table_name")))
+        .chain(["dual"])
+        .collect();
+    if id.is_some() && !known.iter().any(|name| name.eq_ignore_ascii_case(&table.value)) {
         let diagnostic = Diagnostic::new(
             Code::W803,
             query.place(query.span(table.span)),

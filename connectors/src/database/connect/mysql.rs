@@ -44,7 +44,7 @@ fn secure(tls: &Tls) -> Outcome<Option<SslOpts>> {
         .with_client_identity(
             tls.identity.clone().map(|(certificate, key)| ClientIdentity::new(certificate, key)),
         )
-        .with_danger_accept_invalid_certs(tls.mode < Mode::VerifyCa)
+        .with_danger_accept_invalid_certs(!tls.checks_chain())
         .with_danger_skip_domain_validation(tls.mode < Mode::VerifyFull);
     Ok((tls.mode != Mode::Disable).then_some(options))
 }

@@ -22,6 +22,10 @@ pub fn connect(server: &Server) -> Outcome<(Client, MakeRustlsConnect)> {
     server.user.as_ref().map(|user| config.user(user));
     server.password.as_ref().map(|password| config.password(password));
     server.database.as_ref().map(|database| config.dbname(database));
+    let options = server.parameters.session_options();
+    if !options.is_empty() {
+        config.options(&options);
+    }
     config.ssl_mode(match tls.mode {
         Mode::Disable => SslMode::Disable,
         Mode::Prefer => SslMode::Prefer,

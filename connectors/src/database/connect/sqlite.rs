@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
 
+use clinker_plan::database::Parameters;
 use clinker_runtime::database::Access;
 use clinker_runtime::interrupt;
 use rusqlite::{Connection, OpenFlags};
@@ -26,8 +27,13 @@ impl Drop for NewFile {
 }
 
 /// The connection, the file if this call made it, and its canonical path.
-pub fn connect(path: &Path, access: Access) -> Outcome<(Connection, Option<NewFile>, PathBuf)> {
-    let file = match (access == Access::Write).then(|| fs::File::create_new(path)) {
+pub fn connect(
+    path: &Path,
+    parameters: &Parameters,
+    access: Access,
+) -> Outcome<(Connection, Option<NewFile>, PathBuf)> {
+    let mode = parameters.get(&["mode"]).unwrap_or("rwc");
+    let file = match (access == Access::Write && mode == "rwc").then(|| fs::File::create_new(path)) {
         Some(Ok(_)) => Some(NewFile(path.to_owned())),
         Some(Err(error)) if error.kind() == io::ErrorKind::NotFound => {
             return Err("its folder does not exist".to_owned());
@@ -36,9 +42,11 @@ pub fn connect(path: &Path, access: Access) -> Outcome<(Connection, Option<NewFi
         _ => None,
     };
     let path = fs::canonicalize(path).map_err(|error| error.to_string())?;
-    // A source too opens it for writing, as only then can SQLite undo what a killed writer left half done.
-    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let mut connection = Connection::open_with_flags(&path, flags).map_err(cause)?;
+    // By default a source too opens it for writing, as only then can SQLite undo what a killed writer left half done.
+    let flags =
+        if mode == "ro" { OpenFlags::SQLITE_OPEN_READ_ONLY } else { OpenFlags::SQLITE_OPEN_READ_WRITE };
+    let mut connection =
+        Connection::open_with_flags(&path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX).map_err(cause)?;
     connection.busy_handler(Some(wait_for_lock)).map_err(cause)?;
     Ok((connection, file, path))
 }

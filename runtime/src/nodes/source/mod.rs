@@ -206,7 +206,7 @@ fn open<'r>(
 /// Opens a file or a table, of any format.
 pub fn reader<'r>(run: &'r Run<'r>, reading: Reading<'r>) -> Result<Reader<'r>> {
     match &reading.source.format {
-        ReadFormat::Database(selected) => run.databases.read(reading.file.source, selected, reading),
+        ReadFormat::Database(_) => run.databases.read(reading.file.source, reading),
         ReadFormat::Parquet | ReadFormat::Xlsx(_) => {
             unchanged::read(reading, || run.options.connectors()?.read(reading))
         }

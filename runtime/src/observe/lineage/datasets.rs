@@ -5,7 +5,7 @@ use std::fs;
 use std::io;
 use std::path::Path;
 
-use clinker_plan::database::{Address, Connection, Engine, Load, Selection, TableName};
+use clinker_plan::database::{Address, Connection, Engine, TableName};
 use clinker_plan::paths::resolve;
 use clinker_plan::seatunnel::Reading;
 use clinker_plan::sink::Target;
@@ -53,15 +53,6 @@ impl Datasets {
         let manifest: Manifest = toml::from_str(&text).map_err(|error| {
             RunError::config(format!("{}: {}", at(error.span().unwrap_or_default().start), error.message()))
         })?;
-        // An entry's place cannot be had from a table that also gathers its other keys, hence a second reading.
-        let table: toml::Table = toml::from_str(&text).unwrap_or_default();
-        let settings = table.get("observability").and_then(|table| table.get("lineage")?.as_table());
-        for key in settings.into_iter().flat_map(toml::Table::keys).filter(|key| *key != "dataset") {
-            run.log.warn(format_args!(
-                "{}: `observability.lineage.{key}` has no effect; only `dataset` has",
-                path.display()
-            ));
-        }
         let entries = &manifest.observability.lineage.dataset;
         for (index, entry) in entries.iter().enumerate() {
             let (place, entry) = (at(entry.span().start), entry.get_ref());
@@ -102,8 +93,7 @@ fn own_datasets(run: &Run<'_>, node: &Node) -> Vec<Dataset> {
             Reading::Fake(_) => vec![Dataset { namespace: "generated".into(), name: node.name.to_string() }],
         },
         NodeKind::Source(source) if let ReadFormat::Database(source) = &source.format => {
-            let table = if let Selection::Table(table) = &source.rows { Some(table) } else { None };
-            vec![in_database(run, node, &source.connection, table)]
+            vec![in_database(run, node, &source.connection, source.table())]
         }
         NodeKind::Source(source) if let Some(files) = &source.files => match &files.matcher {
             Matcher::Path(path) if path.literal().as_deref() == Some("-") => {
@@ -120,8 +110,7 @@ fn own_datasets(run: &Run<'_>, node: &Node) -> Vec<Dataset> {
                 vec![file(&options.output_base, &path)]
             }
             Target::Database(target) => {
-                let table = if let Load::Table(load) = &target.load { Some(&load.table) } else { None };
-                vec![in_database(run, node, &target.connection, table)]
+                vec![in_database(run, node, &target.connection, target.table())]
             }
             Target::Folder(folder) => vec![file(&options.output_base, &filled(&folder.path))],
             Target::Assert(_) => vec![Dataset { namespace: "assert".into(), name: node.name.to_string() }],
@@ -132,10 +121,14 @@ fn own_datasets(run: &Run<'_>, node: &Node) -> Vec<Dataset> {
 }
 
 /// A query goes by its node's name. An id stands for its address, so that one job has one name everywhere.
-fn in_database(run: &Run<'_>, node: &Node, connection: &Connection, table: Option<&TableName>) -> Dataset {
+fn in_database(run: &Run<'_>, node: &Node, connection: &Connection, table: Option<&Deferred>) -> Dataset {
+    let table = table.and_then(|table| {
+        database::table_name(table, run.options, "").or_else(|_| TableName::parse(&table.to_string())).ok()
+    });
+    let table = table.as_ref();
     let name = table.map_or_else(|| node.name.to_string(), TableName::to_string);
     match database::written_address(connection, run.options) {
-        Some(Address::Sqlite(path)) => {
+        Some(Address::Sqlite(path, _)) => {
             Dataset { namespace: format!("sqlite://{}", resolve(Path::new(&path)).display()), name }
         }
         Some(Address::Server(server)) => {
@@ -166,7 +159,7 @@ struct Observability {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 struct Names {
     dataset: Vec<Spanned<Entry>>,
 }

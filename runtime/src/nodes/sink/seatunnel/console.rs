@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use clinker_plan::{Name, NodeId};
+use clinker_plan::{Deferred, Name, NodeId};
 use foldhash::HashMap;
 
 use super::Lines;
@@ -21,8 +21,11 @@ pub struct ConsoleStage<'r> {
 }
 
 impl<'r> ConsoleStage<'r> {
-    pub(super) fn new(lines: Lines<'r>, tables: &[(Name, String)]) -> Self {
-        let tables: HashMap<_, _> = tables.iter().map(|(source, table)| (source, table)).collect();
+    pub(super) fn new(lines: Lines<'r>, tables: &[(Name, Deferred)]) -> Self {
+        let filled = |id: &Deferred| {
+            id.resolve(|name| lines.run.options.environment(name)).unwrap_or_else(|_| id.to_string())
+        };
+        let tables: HashMap<_, _> = tables.iter().map(|(source, table)| (source, filled(table))).collect();
         let labels = lines.run.plan.nodes().filter_map(|(id, node)| {
             Some((
                 id,

@@ -27,7 +27,7 @@ pub fn transform(rng: &mut Rng) -> (Transform, Schema) {
         max_expansion: 5,
         declares: vec![(
             Scope::Pipeline,
-            Variable { name: VARIABLE.into(), ty: Type::Int, default: Value::Int(0) },
+            Variable { name: VARIABLE.into(), ty: Type::Int, default: Value::Int(0), required: false },
         )],
         validations: Vec::new(),
         log: Vec::new(),
