@@ -6,6 +6,7 @@ mod cxl;
 pub mod diagnostic;
 pub mod editor;
 pub mod explain;
+mod model;
 mod nodes;
 mod pipeline;
 pub mod project;
@@ -111,11 +112,10 @@ impl Database {
 
     /// Where the node `name` declares `column` or, failing that, its own name.
     pub fn declaration(&self, job: Job, name: &str, column: Option<&str>) -> Option<diagnostic::Location> {
-        let vertices = &pipeline::analyse(self, job).vertices;
-        let vertex = vertices.iter().find(|vertex| &*vertex.path == name)?;
-        let declared = vertex.checked.as_ref()?.report.columns.iter().find(|(own, _)| Some(&**own) == column);
-        pipeline::Locator::new(self, job, vertices)
-            .locate(Some(vertex), declared.map_or(&vertex.name_at, |(_, at)| at))
+        let graph = &pipeline::analyse(self, job).graph;
+        let (id, vertex) = graph.vertices().find(|(_, vertex)| &*vertex.path == name)?;
+        let at = column.and_then(|column| vertex.column_at(column)).unwrap_or(&vertex.name_at);
+        pipeline::Locator::new(self, job, graph).locate(Some(id), at)
     }
 
     pub fn compile(&self, job: Job) -> Compilation {

@@ -94,6 +94,13 @@ impl Report {
         None
     }
 
+    /// Starts each message with the name of what it is about.
+    pub fn prefix_messages(&mut self, subject: impl Fn() -> String) {
+        for diagnostic in &mut self.diagnostics {
+            diagnostic.message = format!("{}: {}", subject(), diagnostic.message);
+        }
+    }
+
     /// Records a setting that names something.
     pub fn mention(&mut self, at: Loc, meaning: Meaning) {
         self.mentions.push(Mention { at, meaning, ty: Type::Any });

@@ -29,7 +29,7 @@ pub struct Composition<'db> {
     pub path: Arc<Path>,
     /// Its path from the pipeline's folder, under which a plan stores it.
     pub stored: String,
-    document: Document<'db>,
+    pub document: Document<'db>,
 }
 
 impl Composition<'_> {

@@ -14,7 +14,7 @@ use super::view::View;
 use super::{Kind, Workspace};
 use crate::config::{Presence, Setting, Shape, spell};
 use crate::diagnostic::{CURSOR, Expected};
-use crate::pipeline::Role;
+use crate::model::{VertexId, VertexKind};
 
 pub struct Completions {
     /// What has been typed of the word.
@@ -132,28 +132,32 @@ impl<'a> View<'a> {
     }
 
     /// A setting that takes any name draws no mistake, and is then offered the columns that reach its node.
-    pub(super) fn columns(self, node: usize) -> Vec<Completion> {
+    pub(super) fn columns(self, node: VertexId) -> Vec<Completion> {
         let column = |name: &str| {
             Completion::new(name, Kind::Column).detail(self.column(node, name).map(|field| field.ty))
         };
         if let Some(expected) = self.expected() {
             return expected.names.iter().map(|name| column(name)).collect();
         }
-        let own = self.vertices[node].inputs.is_empty().then_some(node);
-        let schemas = self.inputs(node).chain(own).filter_map(|node| self.output(node));
+        let own = (self.graph[node].input_count == 0).then_some(node);
+        let schemas = self.graph.producers(node).chain(own).filter_map(|node| self.output(node));
         schemas.flat_map(|schema| schema.visible()).map(|(_, field)| column(&field.name)).collect()
     }
 
     /// What `reader` could read, in the body of `call`.
-    fn outputs(self, reader: Option<usize>, call: Option<usize>) -> impl Iterator<Item = Completion> {
-        let others = self.vertices.iter().enumerate();
-        let others = others.filter(move |(_, vertex)| vertex.call == call && vertex.role != Role::Exit);
-        others.filter(move |(node, vertex)| Some(*node) != reader && vertex.kind != Some("sink")).flat_map(
-            move |(node, vertex)| {
+    fn outputs(self, reader: Option<VertexId>, call: Option<VertexId>) -> impl Iterator<Item = Completion> {
+        let others = self.graph.vertices();
+        let others =
+            others.filter(move |(_, vertex)| vertex.call == call && vertex.kind != VertexKind::OutputPort);
+        others
+            .filter(move |(node, vertex)| Some(*node) != reader && vertex.kind != VertexKind::Sink)
+            .flat_map(move |(node, vertex)| {
                 let item = |label: &str, kind| {
-                    Completion::new(label, kind).detail(vertex.kind).doc(self.describe_node(node))
+                    Completion::new(label, kind)
+                        .detail(Some(vertex.kind.name()))
+                        .doc(self.describe_node(node))
                 };
-                match vertex.checked.as_ref().and_then(|checked| checked.lowered.ports.as_deref()) {
+                match vertex.ports() {
                     Some(ports @ [_, ..]) => ports
                         .iter()
                         .map(|port| match &**port {
@@ -163,8 +167,7 @@ impl<'a> View<'a> {
                         .collect(),
                     _ => vec![item(&vertex.name, Kind::Node)],
                 }
-            },
-        )
+            })
     }
 }
 

@@ -12,6 +12,7 @@ use super::workspace::is_module;
 use crate::cxl::BUILT_IN;
 use crate::cxl::catalogue::{AGGREGATES, Callable, WINDOWS};
 use crate::diagnostic::CURSOR;
+use crate::model::VertexId;
 
 const STATEMENTS: &[&str] = &["emit", "let", "filter", "distinct", "trace", "use"];
 const MEMBERS: &[&str] = &["fn", "let", "use"];
@@ -97,7 +98,7 @@ impl View<'_> {
     }
 
     /// The checker gives bare names. What each is shows from its definition.
-    fn name(self, name: &str, node: Option<usize>, offset: u32) -> Completion {
+    fn name(self, name: &str, node: Option<VertexId>, offset: u32) -> Completion {
         let is_it = |each: &&Occurrence| each.defines && each.in_cxl && written(&each.at) == name;
         let mut own = self
             .occurrences()
@@ -130,8 +131,11 @@ impl View<'_> {
 
     /// The modules, and folders of them, beside the one that the cursor's `use` has failed to find.
     fn modules(self) -> Vec<Completion> {
-        let reports = self.vertices.iter().filter_map(|vertex| Some(&vertex.checked.as_ref()?.report));
-        let sought = reports.flat_map(|report| &report.files).find(|(name, _)| name.contains(CURSOR));
+        let sought = self
+            .graph
+            .reports()
+            .flat_map(|(_, report)| &report.files)
+            .find(|(name, _)| name.contains(CURSOR));
         let entries =
             sought.and_then(|(_, path)| path.parent()?.read_dir().ok()).into_iter().flatten().flatten();
         let paths = entries.map(|entry| entry.path()).filter(|path| path.is_dir() || is_module(path));

@@ -108,8 +108,8 @@ impl View<'_> {
         let ty = occurrence.ty.or_else(|| occurrence.symbol.column().and_then(|name| column(name)));
         let (name, detail, whole) = match &occurrence.symbol {
             Symbol::Node(node) => {
-                let vertex = &self.vertices[*node];
-                (&*vertex.name, vertex.kind, self.span_of_item(vertex.item).to(name_at))
+                let vertex = &self.graph[*node];
+                (&*vertex.name, Some(vertex.kind.name()), self.span_of_item(vertex.item).to(name_at))
             }
             symbol => {
                 (symbol.column().map_or(written(&occurrence.at), |name| name), ty.map(Type::name), name_at)

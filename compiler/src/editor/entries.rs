@@ -4,8 +4,9 @@ use foldhash::{HashMap, HashSet};
 
 use crate::config::{Document, Key, Setting, Shape};
 use crate::diagnostic::Owner;
+use crate::model::VertexId;
 use crate::nodes::NODE;
-use crate::pipeline::{FILE, Role, analyse};
+use crate::pipeline::{FILE, analyse};
 use crate::queries::{self, Db, File, Job};
 use crate::{composition, seatunnel};
 
@@ -18,17 +19,17 @@ pub struct Entry<'a> {
     /// The declaration of that key, or of the nearest one around it that has any.
     pub key: Option<&'static Key>,
     pub parent: Option<Setting<'a>>,
-    /// The position of the node that it belongs to.
-    pub node: Option<usize>,
+    /// The node that it belongs to.
+    pub node: Option<VertexId>,
     /// The call whose file it is in.
-    pub call: Option<usize>,
+    pub call: Option<VertexId>,
     pub file: File,
     /// The file that it names.
     pub target: Option<File>,
 }
 
 pub fn walk(db: &dyn Db, job: Job, visit: &mut dyn FnMut(Entry<'_>)) {
-    let nodes = analyse(db, job).vertices.iter().enumerate().filter(|(_, vertex)| vertex.role == Role::Node);
+    let nodes = analyse(db, job).graph.vertices().filter(|(_, vertex)| !vertex.kind.is_port());
     let nodes = nodes.map(|(node, vertex)| ((vertex.call, vertex.item), node)).collect();
     let shape = if queries::is_seatunnel(db, job) { &seatunnel::JOB } else { &FILE };
     Walk { db, job, visit, nodes, compositions: HashSet::default() }.file(job.file(db), shape, None, None);
@@ -39,13 +40,13 @@ struct Walk<'w> {
     job: Job,
     visit: &'w mut dyn FnMut(Entry<'_>),
     /// By their call and their first item.
-    nodes: HashMap<(Option<usize>, usize), usize>,
+    nodes: HashMap<(Option<VertexId>, usize), VertexId>,
     /// Each is walked as its first call sees it.
     compositions: HashSet<File>,
 }
 
 impl Walk<'_> {
-    fn file(&mut self, file: File, shape: &'static Shape, node: Option<usize>, call: Option<usize>) {
+    fn file(&mut self, file: File, shape: &'static Shape, node: Option<VertexId>, call: Option<VertexId>) {
         let items = &queries::tree_in(self.db, self.job, file).items;
         let document = match node.or(call) {
             _ if queries::is_seatunnel(self.db, self.job) => {
@@ -100,11 +101,11 @@ impl Walk<'_> {
 
     fn target(&self, entry: Entry<'_>) -> Option<File> {
         let name = entry.value.raw_text().filter(|_| matches!(entry.value.shape(), Shape::Text))?;
-        let vertex = &analyse(self.db, self.job).vertices[entry.node?];
+        let vertex = &analyse(self.db, self.job).graph[entry.node?];
         if is_use(entry) {
             return vertex.uses;
         }
-        let files = &vertex.checked.as_ref()?.report.files;
+        let files = &vertex.report()?.files;
         files.get(name).filter(|_| entry.file == self.job.file(self.db)).map(|path| self.db.file(path))
     }
 }

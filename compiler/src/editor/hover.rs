@@ -12,6 +12,7 @@ use super::repair::line_at;
 use super::view::{View, written};
 use crate::config::{Key, Presence, Shape, Tagged, expectation};
 use crate::diagnostic::Location;
+use crate::model::VertexId;
 
 impl Workspace {
     pub fn hover(&mut self, path: &Path, offset: u32) -> Option<(Span, String)> {
@@ -33,7 +34,7 @@ impl<'a> View<'a> {
                     let verb = if origin.in_cxl { "emitted" } else { "declared" };
                     Some(format!(
                         "\n# {verb} by {}, at {}",
-                        self.vertices[origin.node?].title(),
+                        self.graph[origin.node?].title(),
                         place(&origin.at)
                     ))
                 });
@@ -51,10 +52,10 @@ impl<'a> View<'a> {
         }
     }
 
-    pub fn describe_node(self, node: usize) -> String {
-        let vertex = &self.vertices[node];
+    pub fn describe_node(self, node: VertexId) -> String {
+        let vertex = &self.graph[node];
         let mut lines = vec![format!("# {}", vertex.title())];
-        let ports = vertex.checked.iter().flat_map(|checked| &checked.lowered.ports);
+        let ports = vertex.ports();
         lines.extend(ports.map(|ports| format!("# ports: {}", ports.join(", ").trim_start_matches(", "))));
         match self.output(node) {
             Some(schema) => {

@@ -8,7 +8,8 @@ use super::entries::{self, Entry};
 use crate::config::Shape;
 use crate::cxl::catalogue::Callable;
 use crate::diagnostic::{Loc, Location};
-use crate::pipeline::{Locator, Role, Vertex, analyse, declarations, vars};
+use crate::model::{Graph, VertexId, VertexKind};
+use crate::pipeline::{Locator, analyse, declarations, vars};
 use crate::queries::{self, Db, Job};
 use crate::report::{Meaning, Mention, Need, Report};
 
@@ -17,8 +18,8 @@ pub struct Occurrence {
     pub symbol: Symbol,
     pub defines: bool,
     pub ty: Option<Type>,
-    /// The position of the node that it is in, or that uses its file.
-    pub node: Option<usize>,
+    /// The node that it is in, or that uses its file.
+    pub node: Option<VertexId>,
     /// The YAML scalar that holds it, and its part of that.
     pub loc: Loc,
     pub in_cxl: bool,
@@ -26,8 +27,8 @@ pub struct Occurrence {
 
 #[derive(Clone, PartialEq)]
 pub enum Symbol {
-    Node(usize),
-    Port(usize, Name),
+    Node(VertexId),
+    Port(VertexId, Name),
     /// Columns of one name are the same column only where records carry it from one node to the next.
     Column(Name),
     /// A column that CXL reads after emitting it.
@@ -58,15 +59,15 @@ impl Symbol {
 #[salsa::tracked(no_eq)]
 pub fn index(db: &dyn Db, job: Job) -> Vec<Occurrence> {
     let analysis = analyse(db, job);
-    let vertices = &*analysis.vertices;
-    let named = vertices.iter().enumerate().rev().filter(|(_, vertex)| vertex.role != Role::Exit);
+    let graph = &analysis.graph;
+    let named = graph.vertices().rev().filter(|(_, vertex)| vertex.kind != VertexKind::OutputPort);
     let by_name = named.map(|(node, vertex)| ((vertex.call, &*vertex.name), node)).collect();
     let mut indexer =
-        Indexer { db, vertices, by_name, locator: Locator::new(db, job, vertices), found: Vec::new() };
+        Indexer { db, graph, by_name, locator: Locator::new(db, job, graph), found: Vec::new() };
     indexer.report(None, &analysis.report);
-    for (node, vertex) in vertices.iter().enumerate() {
-        let symbol = match (vertex.role, vertex.call) {
-            (Role::Exit, Some(call)) => Symbol::Port(call, vertex.name.clone()),
+    for (node, vertex) in graph.vertices() {
+        let symbol = match (vertex.kind, vertex.call) {
+            (VertexKind::OutputPort, Some(call)) => Symbol::Port(call, vertex.name.clone()),
             _ => Symbol::Node(node),
         };
         indexer.add(Some(node), &vertex.name_at, symbol).into_iter().for_each(Occurrence::define);
@@ -87,31 +88,31 @@ impl Occurrence {
 
 struct Indexer<'a> {
     db: &'a dyn Db,
-    vertices: &'a [Vertex],
+    graph: &'a Graph,
     /// By the call whose body they are in.
-    by_name: HashMap<(Option<usize>, &'a str), usize>,
+    by_name: HashMap<(Option<VertexId>, &'a str), VertexId>,
     locator: Locator<'a>,
     found: Vec<Occurrence>,
 }
 
 impl Indexer<'_> {
-    fn locate(&mut self, node: Option<usize>, loc: &Loc) -> Option<Location> {
-        self.locator.locate(node.map(|node| &self.vertices[node]), loc)
+    fn locate(&mut self, node: Option<VertexId>, loc: &Loc) -> Option<Location> {
+        self.locator.locate(node, loc)
     }
 
-    fn add(&mut self, node: Option<usize>, loc: &Loc, symbol: Symbol) -> Option<&mut Occurrence> {
+    fn add(&mut self, node: Option<VertexId>, loc: &Loc, symbol: Symbol) -> Option<&mut Occurrence> {
         let at = self.locate(node, loc).filter(|at| at.span.start < at.span.end)?;
-        let loc = node.map_or_else(|| loc.clone(), |node| self.vertices[node].place(loc));
+        let loc = node.map_or_else(|| loc.clone(), |node| self.graph[node].place(loc));
         self.found.push(Occurrence { at, symbol, defines: false, ty: None, node, loc, in_cxl: false });
         self.found.last_mut()
     }
 
     /// The node that `name` means to the node `reader`.
-    fn neighbour(&self, reader: Option<usize>, name: &str) -> Option<usize> {
-        self.by_name.get(&(reader.and_then(|reader| self.vertices[reader].call), name)).copied()
+    fn neighbour(&self, reader: Option<VertexId>, name: &str) -> Option<VertexId> {
+        self.by_name.get(&(reader.and_then(|reader| self.graph[reader].call), name)).copied()
     }
 
-    fn report(&mut self, node: Option<usize>, report: &Report) {
+    fn report(&mut self, node: Option<VertexId>, report: &Report) {
         for mention in &report.mentions {
             self.mention(node, mention);
         }
@@ -128,7 +129,7 @@ impl Indexer<'_> {
         }
     }
 
-    fn mention(&mut self, node: Option<usize>, Mention { at, meaning, ty }: &Mention) -> Option<()> {
+    fn mention(&mut self, node: Option<VertexId>, Mention { at, meaning, ty }: &Mention) -> Option<()> {
         let (symbol, defines) = match meaning {
             Meaning::Node(name) => (Symbol::Node(self.neighbour(node, name)?), false),
             Meaning::Column(name) => (Symbol::Column(name.clone()), false),
@@ -196,13 +197,8 @@ impl Indexer<'_> {
 
     /// A node names its ports in the keys of a map, or in a text of its `config`.
     fn port(&mut self, entry: Entry<'_>) -> Option<()> {
-        let ports = Some(&self.vertices[entry.node?])
-            .filter(|vertex| !vertex.is_call())?
-            .checked
-            .as_ref()?
-            .lowered
-            .ports
-            .as_ref()?;
+        let ports =
+            Some(&self.graph[entry.node?]).filter(|vertex| vertex.kind != VertexKind::Call)?.ports()?;
         let name = match (entry.parent?.shape(), entry.value.shape()) {
             (Shape::Map(_), _) => entry.name?,
             (Shape::Record(_), Shape::Text) if entry.key?.name != "name" => entry.value,

@@ -9,6 +9,7 @@ use super::Workspace;
 use super::index::{Occurrence, Symbol};
 use super::view::View;
 use crate::diagnostic::Location;
+use crate::model::VertexId;
 
 impl Workspace {
     /// A column has several where streams have met.
@@ -44,7 +45,7 @@ impl<'a> View<'a> {
         match &occurrence.symbol {
             Symbol::Column(name) | Symbol::Emitted(name) => {
                 let carriers = self.carriers(name);
-                let group = |each: &Occurrence| each.node.map(|node| carriers.find(node));
+                let group = |each: &Occurrence| each.node.map(|node| carriers.find(node.index()));
                 // One place can serve several nodes, as a schema file or an anchor does.
                 let shares_place =
                     |each: &&Occurrence| each.at.span == occurrence.at.span && self.is_here(&each.at);
@@ -62,10 +63,10 @@ impl<'a> View<'a> {
 
     /// The nodes, grouped with those from which they get the column `name`.
     fn carriers(self, name: &str) -> UnionFind<usize> {
-        let mut carriers = UnionFind::new(self.vertices.len());
-        for node in 0..self.vertices.len() {
-            for input in self.inputs(node).filter(|&input| self.carries(input, name)) {
-                carriers.union(node, input);
+        let mut carriers = UnionFind::new(self.graph.len());
+        for node in self.graph.ids() {
+            for input in self.graph.producers(node).filter(|&input| self.carries(input, name)) {
+                carriers.union(node.index(), input.index());
             }
         }
         carriers
@@ -88,21 +89,22 @@ impl<'a> View<'a> {
     }
 
     /// The nearest places upstream of `reader` that set the column or, if none does, the reader's own.
-    fn origins(self, name: &Name, reader: usize) -> Vec<&'a Occurrence> {
-        let mut last_setter = vec![None; self.vertices.len()];
-        self.setters(name)
-            .for_each(|setter| setter.node.into_iter().for_each(|node| last_setter[node] = Some(setter)));
-        let (mut found, mut seen) = (Vec::new(), vec![false; self.vertices.len()]);
-        let mut pending: Vec<usize> = self.inputs(reader).collect();
+    fn origins(self, name: &Name, reader: VertexId) -> Vec<&'a Occurrence> {
+        let mut last_setter = vec![None; self.graph.len()];
+        self.setters(name).for_each(|setter| {
+            setter.node.into_iter().for_each(|node| last_setter[node.index()] = Some(setter))
+        });
+        let (mut found, mut seen) = (Vec::new(), vec![false; self.graph.len()]);
+        let mut pending: Vec<_> = self.graph.producers(reader).collect();
         while let Some(node) = pending.pop() {
-            if !std::mem::replace(&mut seen[node], true) && self.carries(node, name) {
-                match last_setter[node] {
+            if !std::mem::replace(&mut seen[node.index()], true) && self.carries(node, name) {
+                match last_setter[node.index()] {
                     Some(setter) => found.push(setter),
-                    None => pending.extend(self.inputs(node)),
+                    None => pending.extend(self.graph.producers(node)),
                 }
             }
         }
         found.sort_by_key(|setter| setter.node);
-        if found.is_empty() { last_setter[reader].into_iter().collect() } else { found }
+        if found.is_empty() { last_setter[reader.index()].into_iter().collect() } else { found }
     }
 }

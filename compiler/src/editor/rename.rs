@@ -67,7 +67,7 @@ impl<'a> View<'a> {
     fn renamed(self, occurrence: &'a Occurrence) -> Result<(&'a str, Vec<&'a Occurrence>), String> {
         let namesakes = self.namesakes(occurrence);
         let name = match &occurrence.symbol {
-            Symbol::Node(node) => &*self.vertices[*node].name,
+            Symbol::Node(node) => &*self.graph[*node].name,
             Symbol::Local(_) if written(&occurrence.at) != "it" => written(&occurrence.at),
             Symbol::Column(name) | Symbol::Emitted(name) => {
                 if namesakes.iter().any(|each| each.defines && !each.in_cxl)
@@ -82,9 +82,9 @@ impl<'a> View<'a> {
             _ => return Err("only a node, a `let` or an emitted column can be renamed".to_owned()),
         };
         if !matches!(occurrence.symbol, Symbol::Local(_))
-            && let Some(node) = (0..self.vertices.len()).find(|&node| self.output(node).is_none())
+            && let Some(node) = self.graph.ids().find(|&node| self.output(node).is_none())
         {
-            let title = self.vertices[node].title();
+            let title = self.graph[node].title();
             return Err(format!(
                 "a mistake in or before {title} may hide some uses of `{name}`; mend that first"
             ));
@@ -127,11 +127,10 @@ impl<'a> View<'a> {
         if let Symbol::Node(reader) = occurrence.symbol {
             for each in self.occurrences().iter().filter(|each| each.node == Some(reader) && !each.defines) {
                 if let (Symbol::Node(from), Loc::Item { inner: None, .. }) = (&each.symbol, &each.loc)
-                    && let Some(ports) =
-                        self.vertices[*from].checked.as_ref().and_then(|from| from.lowered.ports.as_ref())
+                    && let Some(ports) = self.graph[*from].ports()
                     && ports.iter().any(|port| **port == *old_name)
                 {
-                    let text = spell(&format!("{}.{old_name}", self.vertices[*from].name));
+                    let text = spell(&format!("{}.{old_name}", self.graph[*from].name));
                     edits.insert(each.at.span, (each.at.clone(), text));
                 }
             }
@@ -149,9 +148,7 @@ impl<'a> View<'a> {
         let errors = self.diagnostics().iter().filter(|found| Diagnostic::is_error(found));
         Meaning {
             errors: errors.map(|found| found.code).collect(),
-            column_counts: (0..self.vertices.len())
-                .map(|node| Some(self.output(node)?.fields.len()))
-                .collect(),
+            column_counts: self.graph.ids().map(|node| Some(self.output(node)?.fields.len())).collect(),
             names: names.iter().map(|each| (discriminant(&each.symbol), definer(each))).collect(),
         }
     }

@@ -12,7 +12,8 @@ use super::workspace::is_module;
 use crate::composition::sealing::declared_name;
 use crate::config::Shape;
 use crate::diagnostic::{Diagnostic, Loc, Location, SourceText};
-use crate::pipeline::{Locator, Vertex, analyse};
+use crate::model::{Graph, VertexId};
+use crate::pipeline::{Locator, analyse};
 use crate::queries::{self, Db, File, Job};
 
 #[derive(Clone, Copy)]
@@ -21,20 +22,20 @@ pub struct View<'a> {
     pub job: Job,
     pub file: File,
     pub source: &'a Arc<SourceText>,
-    pub vertices: &'a [Vertex],
+    pub graph: &'a Graph,
 }
 
 /// A text in CXL: a scalar's value, or a whole module.
 pub struct Program {
     pub text: String,
     pub at: Loc,
-    pub node: Option<usize>,
+    pub node: Option<VertexId>,
 }
 
 impl<'a> View<'a> {
     pub fn new(db: &'a dyn Db, job: Job, path: &Path) -> Self {
         let file = db.file(path);
-        Self { db, job, file, source: &queries::text(db, file).source, vertices: &analyse(db, job).vertices }
+        Self { db, job, file, source: &queries::text(db, file).source, graph: &analyse(db, job).graph }
     }
 
     pub fn diagnostics(self) -> &'a [Diagnostic] {
@@ -46,7 +47,7 @@ impl<'a> View<'a> {
     }
 
     pub fn locator(self) -> Locator<'a> {
-        Locator::new(self.db, self.job, self.vertices)
+        Locator::new(self.db, self.job, self.graph)
     }
 
     pub fn is_here(self, at: &Location) -> bool {
@@ -102,27 +103,23 @@ impl<'a> View<'a> {
         programs
     }
 
-    pub fn output(self, node: usize) -> Option<&'a Schema> {
-        Some(&self.vertices[node].checked.as_ref()?.lowered.stream.as_ref()?.schema)
+    pub fn output(self, node: VertexId) -> Option<&'a Schema> {
+        Some(&self.graph[node].stream()?.schema)
     }
 
-    pub fn inputs(self, node: usize) -> impl Iterator<Item = usize> + use<'a> {
-        self.vertices[node].inputs.iter().flatten().map(|link| link.from)
-    }
-
-    pub fn output_column(self, node: usize, name: &str) -> Option<&'a Field> {
+    pub fn output_column(self, node: VertexId, name: &str) -> Option<&'a Field> {
         self.output(node).and_then(|schema| Some(schema.field(schema.find(name)?)))
     }
 
     /// Whether the records that leave `node` have the column, even if a composition's body cannot see it.
-    pub fn carries(self, node: usize, name: &str) -> bool {
+    pub fn carries(self, node: VertexId, name: &str) -> bool {
         let has = |schema: &Schema| schema.fields.iter().any(|field| declared_name(field) == Some(name));
         self.output(node).is_some_and(has)
     }
 
     /// The column as it reaches `node` or, failing that, as it leaves it.
-    pub fn column(self, node: usize, name: &str) -> Option<&'a Field> {
-        self.inputs(node).chain([node]).find_map(|node| self.output_column(node, name))
+    pub fn column(self, node: VertexId, name: &str) -> Option<&'a Field> {
+        self.graph.producers(node).chain([node]).find_map(|node| self.output_column(node, name))
     }
 }
 

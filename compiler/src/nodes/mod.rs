@@ -27,6 +27,7 @@ use clinker_plan::{Deferred, Field, Name, NodeKind, Schema, Slot, Type};
 use crate::composition;
 use crate::config::{Document, Key, NOTES, Setting, Shape, Tagged, validate};
 use crate::diagnostic::{Code, Owner};
+use crate::model::VertexKind;
 use crate::pipeline::{Globals, GlobalsId};
 use crate::queries::{Db, File, Job};
 use crate::report::Report;
@@ -155,30 +156,26 @@ pub fn check_node<'db>(db: &'db dyn Db, input: NodeInput<'db>) -> Arc<Checked> {
     let name = node.get("name").text().unwrap_or_default();
     let mut check = Check { db, job, globals, name, inputs: input.inputs(db), report: Report::default() };
     validate(node, "the node", &mut check.report);
-    let lowered = match node.variant() {
-        Some("source") if globals.body.is_some() => {
+    let kind = VertexKind::of_type(node.variant());
+    let lowered = match kind {
+        VertexKind::Source if globals.body.is_some() => {
             check.report.add(composition::source_in_body(node));
             Lowered::default()
         }
-        Some("source") => source::lower(&mut check, node.get("config")),
-        Some("transform") => transform::lower(&mut check, node.get("config")),
-        Some("route") => route::lower(&mut check, node.get("config")),
-        Some("merge") => merge::lower(&mut check, node),
-        Some("aggregate") => aggregate::lower(&mut check, node.get("config")),
-        Some("combine") => combine::lower(&mut check, node),
-        Some("reshape") => reshape::lower(&mut check, node.get("config")),
-        Some("cull") => cull::lower(&mut check, node.get("config")),
-        Some("envelope") => envelope::lower(&mut check, node.get("config")),
-        Some("sink") => sink::lower(&mut check, node),
+        VertexKind::Source => source::lower(&mut check, node.get("config")),
+        VertexKind::Transform => transform::lower(&mut check, node.get("config")),
+        VertexKind::Route => route::lower(&mut check, node.get("config")),
+        VertexKind::Merge => merge::lower(&mut check, node),
+        VertexKind::Aggregate => aggregate::lower(&mut check, node.get("config")),
+        VertexKind::Combine => combine::lower(&mut check, node),
+        VertexKind::Reshape => reshape::lower(&mut check, node.get("config")),
+        VertexKind::Cull => cull::lower(&mut check, node.get("config")),
+        VertexKind::Envelope => envelope::lower(&mut check, node.get("config")),
+        VertexKind::Sink => sink::lower(&mut check, node),
         _ => Lowered::default(),
     };
     if !name.is_empty() {
-        let kind = node.variant().unwrap_or("node");
-        check
-            .report
-            .diagnostics
-            .iter_mut()
-            .for_each(|found| found.message.insert_str(0, &format!("{kind} `{}{name}`: ", globals.prefix())));
+        check.report.prefix_messages(|| format!("{} `{}{name}`", kind.name(), globals.prefix()));
     }
     Arc::new(Checked { lowered, report: check.report })
 }
@@ -186,7 +183,7 @@ pub fn check_node<'db>(db: &'db dyn Db, input: NodeInput<'db>) -> Arc<Checked> {
 /// The references by which `node` names its inputs.
 pub fn references(node: Setting<'_>) -> impl Iterator<Item = Setting<'_>> {
     let looked_up = node.get("config").get("analytic_window").get("source").given();
-    let input = node.get("plugin_input").given().unwrap_or(node.get("input"));
+    let input = node.get("input");
     let is_qualified = matches!(input.shape(), Shape::Map(_));
     let qualified = input.pairs().filter(move |_| is_qualified).map(|(_, reference)| reference);
     let plain = input.one_or_more().filter(move |_| !is_qualified);

@@ -12,11 +12,11 @@ use clinker_plan::{Node, NodeId, NodeKind, Place, Plan, PortRef};
 use foldhash::HashMap;
 
 use super::locate::Locator;
-use super::vertex::{Link, declared_order};
-use super::{Analysis, Role, Vertex, sections, usage};
+use super::{Analysis, sections, usage};
 use crate::composition::sealing;
 use crate::config::{Document, Setting};
 use crate::diagnostic::{Loc, Owner};
+use crate::model::{Graph, Link, VertexId};
 use crate::nodes::NODE;
 use crate::queries::{self, Db, File, Job};
 use crate::report::Report;
@@ -24,13 +24,13 @@ use crate::report::Report;
 /// `None` if the analysis found an error.
 pub fn assemble(db: &dyn Db, job: Job, analysis: &Analysis) -> Option<(Plan, Sources)> {
     let header = analysis.header.as_ref()?;
-    let ids = ids(analysis)?;
+    let (graph, ids) = (&analysis.graph, ids(analysis)?);
     let by_name: HashMap<&str, NodeId> =
-        analysis.vertices.iter().zip(&ids).map(|(vertex, id)| (&*vertex.path, *id)).collect();
-    let (files, declared) = (files(db, job, analysis)?, declared_order(&analysis.vertices));
-    let (mut locator, mut nodes) = (Locator::new(db, job, &analysis.vertices), analysis.lowered.clone());
-    for &index in analysis.order.iter().filter(|&&index| analysis.vertices[index].is_planned()) {
-        let vertex = &analysis.vertices[index];
+        graph.vertices().map(|(id, vertex)| (&*vertex.path, ids[id.index()])).collect();
+    let (files, declared) = (files(db, job, analysis)?, graph.declared_order());
+    let (mut locator, mut nodes) = (Locator::new(db, job, graph), analysis.lowered.clone());
+    for id in planned(analysis) {
+        let vertex = &graph[id];
         let (file, environment) = match &vertex.owner {
             Owner::File(path) => (db.file(path), None),
             _ => (job.file(db), Some(&job.options(db).environment)),
@@ -38,19 +38,19 @@ pub fn assemble(db: &dyn Db, job: Job, analysis: &Analysis) -> Option<(Plan, Sou
         let items = &queries::tree(db, file).items[vertex.item..];
         let document = Document::new(&items[..items[0].size()], Owner::Node, environment);
         let file = files.iter().position(|(_, each)| *each == file)? as u32;
-        let mut places = Places { locator: &mut locator, vertex, file };
+        let mut places = Places { locator: &mut locator, vertex: id, file };
         let lowered = &vertex.checked.as_ref()?.lowered;
         let stream = lowered.stream.as_ref()?;
-        let inputs = vertex.inputs.iter().map(|&link| {
-            let link = past_ports(link?, &analysis.vertices)?;
-            Some(PortRef { node: ids[link.from], port: link.port })
+        let inputs = graph.inputs(id).into_iter().map(|link| {
+            let link = past_ports(link?, graph)?;
+            Some(PortRef { node: ids[link.from.index()], port: link.port })
         });
         let mut node = Node {
             name: vertex.path.clone(),
             place: places.of(&vertex.name_at),
-            declared: declared[index] as u32,
+            declared: declared[id.index()] as u32,
             inputs: inputs.collect::<Option<_>>()?,
-            after: vertex.after.iter().map(|&earlier| ids[earlier]).collect(),
+            after: graph.awaited_by(id).iter().map(|earlier| ids[earlier.index()]).collect(),
             schema: sealing::unsealed(&stream.schema, |_| true),
             kind: lowered.kind.clone()?,
         };
@@ -72,7 +72,7 @@ pub fn assemble(db: &dyn Db, job: Job, analysis: &Analysis) -> Option<(Plan, Sou
         nodes.push(node);
     }
     usage::mark_computed(&mut nodes);
-    sections::mark_used(&mut nodes, &analysis.vertices, &ids);
+    sections::mark_used(&mut nodes, graph, &ids);
 
     let mut errors = header.errors.clone();
     for own in errors.dead_letters.iter_mut().flat_map(|config| &mut config.per_source) {
@@ -99,29 +99,30 @@ pub fn assemble(db: &dyn Db, job: Job, analysis: &Analysis) -> Option<(Plan, Sou
 
 /// The id of each vertex. A sink's own merge takes the one before it.
 fn ids(analysis: &Analysis) -> Option<Vec<NodeId>> {
-    let (mut ids, mut next) = (vec![NodeId(0); analysis.vertices.len()], 0);
-    for &index in analysis.order.iter().filter(|&&index| analysis.vertices[index].is_planned()) {
-        next += u32::from(analysis.vertices[index].checked.as_ref()?.lowered.merge.is_some());
-        ids[index] = NodeId(next);
+    let (mut ids, mut next) = (vec![NodeId(0); analysis.graph.len()], 0);
+    for id in planned(analysis) {
+        next += u32::from(analysis.graph[id].checked.as_ref()?.lowered.merge.is_some());
+        ids[id.index()] = NodeId(next);
         next += 1;
     }
     Some(ids)
 }
 
 /// The output whose records `link` gets, by way of any ports of compositions.
-fn past_ports(mut link: Link, vertices: &[Vertex]) -> Option<Link> {
-    while matches!(vertices[link.from].role, Role::Entry | Role::Exit) {
-        link = vertices[link.from].inputs[0]?;
+fn past_ports<'g>(mut link: Link<'g>, graph: &'g Graph) -> Option<Link<'g>> {
+    while !graph[link.from].kind.is_planned() {
+        link = graph.inputs(link.from)[0]?;
     }
     Some(link)
 }
 
+/// The vertices that become nodes of the plan, in flow order.
+fn planned(analysis: &Analysis) -> impl Iterator<Item = VertexId> {
+    analysis.order.iter().copied().filter(|&id| analysis.graph[id].kind.is_planned())
+}
+
 fn reports(analysis: &Analysis) -> impl Iterator<Item = &Report> {
-    analysis
-        .vertices
-        .iter()
-        .filter_map(|vertex| Some(&vertex.checked.as_ref()?.report))
-        .chain([&analysis.report])
+    analysis.graph.reports().map(|(_, report)| report).chain([&analysis.report])
 }
 
 /// Each file that was read, by the name that a plan stores it under. The pipeline's own is the first.
@@ -139,7 +140,7 @@ fn files(db: &dyn Db, job: Job, analysis: &Analysis) -> Option<Vec<(String, File
 /// The lines of one node.
 struct Places<'l, 'a> {
     locator: &'l mut Locator<'a>,
-    vertex: &'a Vertex,
+    vertex: VertexId,
     file: u32,
 }
 

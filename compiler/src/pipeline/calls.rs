@@ -1,136 +1,155 @@
 //! Puts the body of each call into the graph, with a vertex for each of its ports.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use clinker_plan::{Name, NodeKind, Variable};
 
-use super::graph::Graph;
+use super::builder::{Builder, node_vertex};
 use super::variables::variable_type;
-use super::{Declared, Globals, Role, VariableScope, Vertex, own_name};
+use super::{Declared, Globals, VariableScope, own_name};
 use crate::composition::sealing::{self, Binding};
 use crate::composition::{Body, Composition, Library, parameters};
 use crate::config::Setting;
 use crate::diagnostic::{Code, Diagnostic, Loc, Owner, listed};
+use crate::model::{Vertex, VertexId, VertexKind};
 use crate::nodes::{Checked, Lowered, Stream};
 use crate::report::Report;
 
-const MOST_DEPTH: usize = 50;
+const MAX_DEPTH: usize = 50;
 /// A few small files that each call the next twice would otherwise make a graph of any size.
-const MOST_VERTICES: usize = 100_000;
+const MAX_VERTICES: usize = 100_000;
 
 /// A call whose body is in the graph.
 pub struct Call<'a> {
-    composition: &'a Composition<'a>,
+    pub composition: &'a Composition<'a>,
     parameters: Vec<Variable>,
-    /// The vertex and the declaration of each input port.
-    entries: Vec<(usize, Setting<'a>)>,
-    pub exits: Vec<usize>,
+    inputs: Vec<VertexId>,
+    pub outputs: Vec<VertexId>,
 }
 
-impl<'a> Graph<'a> {
-    /// The vertices of the pipeline's own nodes stay first.
-    pub(super) fn inline_calls(&mut self, library: &'a Library<'a>, report: &mut Report) {
-        for index in (0..).take_while(|&index| index < MOST_VERTICES) {
-            let Some(&node) = self.nodes.get(index) else { return };
-            if !self.vertices[index].is_call() {
+/// A port of one call.
+#[derive(Clone, Copy)]
+pub struct Port<'a> {
+    declaration: Setting<'a>,
+    /// What it reads. An unbound input port reads nothing.
+    pub reference: Option<Setting<'a>>,
+}
+
+impl<'a> Builder<'a> {
+    /// Inlines the calls among `pending`, and then those in their bodies.
+    pub(super) fn inline_calls(
+        &mut self,
+        mut pending: VecDeque<VertexId>,
+        library: &'a Library<'a>,
+        report: &mut Report,
+    ) {
+        while let Some(call) = pending.pop_front() {
+            if self.graph[call].kind != VertexKind::Call {
                 continue;
             }
-            self.vertices[index].uses = library.file_of(node);
-            let Some(composition) = library.used_by(node) else { continue };
+            self.graph[call].uses = library.file_of(self.node(call));
+            let Some(composition) = library.used_by(self.node(call)) else { continue };
             let mut found = Report::default();
-            match self.endless(index, composition) {
+            match self.recursion(call, composition) {
                 Some(diagnostic) => found.add(diagnostic),
-                None => self.inline(index, composition, &mut found),
+                None => pending.extend(self.inline(call, composition, &mut found)),
             }
             report.mentions.extend(found.mentions);
-            found.diagnostics.into_iter().for_each(|each| report.add(self.about(index, each)));
-            if self.vertices.len() > MOST_VERTICES {
-                let outermost =
-                    self.vertices[index].callers(&self.vertices).last().unwrap_or(&self.vertices[index]);
-                let message = format!(
-                    "{}: with it the pipeline has more than {MOST_VERTICES} nodes",
-                    outermost.title()
-                );
+            found.diagnostics.into_iter().for_each(|each| report.add(self.graph.about(call, each)));
+            if self.graph.len() > MAX_VERTICES {
+                let outermost = &self.graph[self.graph.callers(call).last().unwrap_or(call)];
+                let message =
+                    format!("{}: with it the pipeline has more than {MAX_VERTICES} nodes", outermost.title());
                 return report.add(Diagnostic::new(Code::E107, outermost.name_at.clone(), message));
             }
         }
     }
 
-    fn endless(&self, call: usize, composition: &Composition<'_>) -> Option<Diagnostic<Loc>> {
-        let calls = std::iter::successors(self.vertices[call].call, |&outer| self.vertices[outer].call);
-        let open: Vec<_> = calls.map(|outer| self.calls[&outer].composition).collect();
+    /// The error if `call` is recursive, or nested too deeply.
+    fn recursion(&self, call: VertexId, composition: &Composition<'_>) -> Option<Diagnostic<Loc>> {
+        let open: Vec<_> = self.graph.callers(call).map(|outer| self.calls[&outer].composition).collect();
         let message = match open.iter().position(|each| each.path == composition.path) {
             Some(first) => {
                 let cycle = open[..=first].iter().rev().chain([&composition]).map(|each| &*each.stored);
                 format!("the files call each other in a cycle: {}", cycle.collect::<Vec<_>>().join(" -> "))
             }
-            None if open.len() >= MOST_DEPTH => format!("calls nest more than {MOST_DEPTH} deep"),
+            None if open.len() >= MAX_DEPTH => format!("calls nest more than {MAX_DEPTH} deep"),
             None => return None,
         };
-        Some(Diagnostic::new(Code::E107, self.nodes[call].get("use").loc(), message))
+        Some(Diagnostic::new(Code::E107, self.node(call).get("use").loc(), message))
     }
 
-    fn inline(&mut self, index: usize, composition: &'a Composition<'a>, report: &mut Report) {
-        let (node, signature) = (self.nodes[index], composition.signature());
-        let enclosing = self.vertices[index].call.map(|outer| &*self.calls[&outer].parameters);
+    /// Adds the ports and the body of `call`, and returns the nodes of the body.
+    fn inline(
+        &mut self,
+        call: VertexId,
+        composition: &'a Composition<'a>,
+        report: &mut Report,
+    ) -> Vec<VertexId> {
+        let (node, signature) = (self.node(call), composition.signature());
+        let enclosing = self.graph[call].call.map(|outer| &*self.calls[&outer].parameters);
         let parameters = parameters::bind(node, signature.get("config_schema"), enclosing, report);
-        let (owner, bindings) =
-            (Owner::File(composition.path.clone()), bindings(node, signature.get("inputs"), report));
-        let mut add = |role, name: Setting<'a>, setting| self.add(role, name, setting, &owner, Some(index));
-        let entries = signature.get("inputs").pairs().map(|(name, port)| {
-            let bound = bindings.get(name.raw_text().unwrap_or_default()).copied();
-            (
-                add(if bound.is_some() { Role::Entry } else { Role::Unbound }, name, bound.unwrap_or(name)),
-                port,
-            )
+        let (prefix, bindings) =
+            (self.graph.prefix(Some(call)), bindings(node, signature.get("inputs"), report));
+        let mut add = |vertex: Vertex, port: Option<Port<'a>>| {
+            let (path, owner) =
+                (format!("{prefix}{}", vertex.name).into(), Owner::File(composition.path.clone()));
+            let id = self.graph.add(Vertex { path, owner, call: Some(call), ..vertex });
+            self.ports.extend(port.map(|port| (id, port)));
+            id
+        };
+        let port_vertex = |kind, name: Setting<'_>| {
+            Vertex::new(kind, name.text().unwrap_or_default(), name.loc(), name.index())
+        };
+        let inputs = signature.get("inputs").pairs().map(|(name, declaration)| {
+            let reference = bindings.get(name.raw_text().unwrap_or_default()).copied();
+            let kind = if reference.is_some() { VertexKind::InputPort } else { VertexKind::UnboundPort };
+            add(port_vertex(kind, name), Some(Port { declaration, reference }))
         });
-        let entries = entries.collect();
-        for node in composition.nodes().items().map(|node| node.read_as(&crate::nodes::NODE)) {
-            add(Role::Node, node.get("name"), node);
-        }
-        let exits =
-            signature.get("outputs").pairs().map(|(name, port)| add(Role::Exit, name, port.or_key("ref")));
-        let exits = exits.collect();
-        self.calls.insert(index, Call { composition, parameters, entries, exits });
+        let inputs = inputs.collect();
+        let body = composition.nodes().items().map(|node| add(node_vertex(node), None)).collect();
+        let outputs = signature.get("outputs").pairs().map(|(name, declaration)| {
+            let reference = Some(declaration.or_key("ref"));
+            add(port_vertex(VertexKind::OutputPort, name), Some(Port { declaration, reference }))
+        });
+        self.calls.insert(call, Call { composition, parameters, inputs, outputs: outputs.collect() });
+        body
     }
 
     /// What the body of each call is checked against, and under `None` the pipeline's own nodes.
     pub(super) fn scopes(
         &self,
         outermost: Globals,
-        writers: &[(Declared, usize)],
+        writers: &[(Declared, VertexId)],
         report: &mut Report,
-    ) -> BTreeMap<Option<usize>, Globals> {
+    ) -> BTreeMap<Option<VertexId>, Globals> {
+        let graph = &self.graph;
         let mut scopes = BTreeMap::from([(None, outermost.clone())]);
         scopes.extend(
             self.calls.keys().map(|&call| (Some(call), Globals { vars: Vec::new(), ..outermost.clone() })),
         );
-        for (index, vertex) in
-            self.vertices.iter().enumerate().filter(|(_, vertex)| vertex.role != Role::Exit)
-        {
-            let in_plan = self.vertices[self.stands_for(index)].path.clone();
+        for (id, vertex) in graph.vertices().filter(|(_, vertex)| vertex.kind != VertexKind::OutputPort) {
+            let in_plan = graph[self.origin(id)].path.clone();
             scopes.entry(vertex.call).or_default().node_names.insert(vertex.name.clone(), in_plan);
         }
         for (declared, writer) in writers {
-            scopes.entry(self.vertices[*writer].call).or_default().declared.push(declared.clone());
+            scopes.entry(graph[*writer].call).or_default().declared.push(declared.clone());
         }
         // A call comes before those in its body.
-        for (&index, Call { composition, parameters, .. }) in &self.calls {
-            let (caller, mut found) = (&scopes[&self.vertices[index].call], Report::default());
+        for (&call, Call { composition, parameters, .. }) in &self.calls {
+            let (caller, mut found) = (&scopes[&graph[call].call], Report::default());
             let shared =
                 shared_variables(composition.signature().get("scoped_vars"), &caller.declared, &mut found);
             let mut withheld = caller.body.as_ref().map(|body| body.withheld.clone()).unwrap_or_default();
             withheld.extend(caller.declared.iter().filter(|declared| !shared.contains(declared)).cloned());
             for diagnostic in found.diagnostics {
-                report.add(
-                    self.about(index, diagnostic.label(self.vertices[index].name_at.clone(), "in this call")),
-                );
+                report.add(graph.about(call, diagnostic.label(graph[call].name_at.clone(), "in this call")));
             }
-            let scope = scopes.entry(Some(index)).or_default();
+            let scope = scopes.entry(Some(call)).or_default();
             scope.declared.extend(shared);
             scope.body = Some(Body {
-                prefix: self.prefix(Some(index)),
+                prefix: graph.prefix(Some(call)),
                 path: composition.path.clone(),
                 stored: composition.stored.clone(),
                 parameters: parameters.clone(),
@@ -140,70 +159,56 @@ impl<'a> Graph<'a> {
         scopes
     }
 
-    /// The vertex whose records those of `index` are: itself, unless it is a port or a call.
-    pub fn stands_for(&self, index: usize) -> usize {
-        let behind = |&index: &usize| match self.vertices[index].role {
-            Role::Node => self.calls.get(&index)?.exits.first().copied(),
-            _ => Some(self.vertices[index].inputs.first().copied()??.from),
+    /// The node that produces the records of `id`. Only for a port or a call is that another vertex.
+    pub fn origin(&self, id: VertexId) -> VertexId {
+        let behind = |&id: &VertexId| match self.graph[id].kind.is_port() {
+            true => self.graph.first_input(id),
+            false => self.calls.get(&id)?.outputs.first().copied(),
         };
-        std::iter::successors(Some(index), behind).last().unwrap_or(index)
+        std::iter::successors(Some(id), behind).last().unwrap_or(id)
     }
 
     /// Checks the vertex of a port, which reads `input`.
-    pub(super) fn check_port(&self, index: usize, input: Option<&Stream>) -> Checked {
-        let (vertex, mut report) = (&self.vertices[index], Report::default());
+    pub(super) fn check_port(&self, id: VertexId, input: Option<&Stream>) -> Checked {
+        let (graph, vertex, mut report) = (&self.graph, &self.graph[id], Report::default());
         let call = vertex.call.expect("a port belongs to a call");
-        let entries = &self.calls[&call].entries;
-        let port = entries.iter().find(|(entry, _)| *entry == index).map(|(_, port)| *port);
-        let stream = match (port, vertex.role) {
-            (Some(port), Role::Unbound) => sealing::unbound(port, &mut report),
-            (Some(port), _) => input.and_then(|input| {
-                let is_declared_nullable = &|name: &str| self.is_declared(index, name);
-                let binding =
-                    Binding { name: &vertex.name, port, reference: self.nodes[index], is_declared_nullable };
+        let Port { declaration: port, reference } = self.ports[&id];
+        let stream = match (vertex.kind, reference) {
+            (_, None) => sealing::unbound(port, &mut report),
+            (VertexKind::InputPort, Some(reference)) => input.and_then(|input| {
+                let is_declared_nullable = &|name: &str| self.is_from_source(id, name);
+                let binding = Binding { name: &vertex.name, port, reference, is_declared_nullable };
                 sealing::enter(input, &binding, &mut report)
             }),
-            (None, _) => {
-                let links =
-                    entries.iter().filter_map(|&(entry, _)| self.vertices[entry].inputs.first().copied()?);
-                let bound = links.filter_map(|link| Some(&*self.vertices[link.from].stream()?.schema));
-                input.map(|input| sealing::leave(input, &bound.collect::<Vec<_>>()))
+            _ => {
+                let bound = self.calls[&call].inputs.iter().filter_map(|&port| graph.first_input(port));
+                let schemas: Vec<_> = bound.filter_map(|from| Some(&*graph[from].stream()?.schema)).collect();
+                input.map(|input| sealing::leave(input, &schemas))
             }
         };
-        for diagnostic in &mut report.diagnostics {
-            diagnostic.message.insert_str(0, &format!("{}: ", self.vertices[call].title()));
-        }
+        report.prefix_messages(|| graph[call].title());
         // A merge of nothing has no rows.
-        let kind = (vertex.role == Role::Unbound).then(|| NodeKind::Merge(Default::default()));
+        let kind = reference.is_none().then(|| NodeKind::Merge(Default::default()));
         Checked { lowered: Lowered { kind, stream: stream.map(Arc::new), ..Lowered::default() }, report }
     }
 
-    /// Whether the column `name` that reaches `reader` was last set by a schema, and not by an emit.
-    fn is_declared(&self, reader: usize, name: &str) -> bool {
-        let input = |vertex: &Vertex| Some(&self.vertices[vertex.inputs.first().copied()??.from]);
-        let sets = |vertex: &&Vertex| {
-            vertex.checked.iter().flat_map(|each| &each.report.columns).any(|(own, _)| &**own == name)
-        };
-        let mut upstream = std::iter::successors(input(&self.vertices[reader]), |vertex| input(vertex));
-        upstream
-            .find(|vertex| vertex.role == Role::Node && sets(vertex))
-            .is_some_and(|vertex| vertex.kind == Some("source"))
+    /// Whether the column `name` that reaches `reader` was last set by a source's schema, and not by an emit.
+    fn is_from_source(&self, reader: VertexId, name: &str) -> bool {
+        let mut upstream = self.graph.first_inputs(reader).map(|id| &self.graph[id]);
+        let setter = upstream.find(|vertex| !vertex.kind.is_port() && vertex.column_at(name).is_some());
+        setter.is_some_and(|vertex| vertex.kind == VertexKind::Source)
     }
 
     /// Gives each call the ports and the columns that a user knows it by.
     pub(super) fn describe_calls(&mut self) {
-        for (&index, Call { exits, .. }) in &self.calls {
-            let stream =
-                exits.first().map_or(Some(Arc::default()), |&exit| self.vertices[exit].stream().cloned());
-            let ports = (exits.len() > 1)
-                .then(|| exits.iter().map(|&exit| self.vertices[exit].name.clone()).collect());
-            let report = self.vertices[index]
-                .checked
-                .as_ref()
-                .map(|checked| checked.report.clone())
-                .unwrap_or_default();
+        let graph = &mut self.graph;
+        for (&call, Call { outputs, .. }) in &self.calls {
+            let stream = outputs.first().map_or(Some(Arc::default()), |&port| graph[port].stream().cloned());
+            let ports =
+                (outputs.len() > 1).then(|| outputs.iter().map(|&port| graph[port].name.clone()).collect());
+            let report = graph[call].report().cloned().unwrap_or_default();
             let lowered = Lowered { stream, ports, ..Lowered::default() };
-            self.vertices[index].checked = Some(Arc::new(Checked { lowered, report }));
+            graph[call].checked = Some(Arc::new(Checked { lowered, report }));
         }
     }
 }

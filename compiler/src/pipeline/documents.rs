@@ -4,9 +4,10 @@ use clinker_plan::NodeKind;
 use clinker_plan::message::Standard;
 use clinker_plan::sink::Target;
 
-use super::graph::Graph;
+use super::builder::Builder;
 use crate::config::{Setting, spell};
 use crate::diagnostic::{Code, Diagnostic, Loc};
+use crate::model::{VertexId, VertexKind};
 use crate::nodes::sink::framing::is_framed;
 use crate::report::Report;
 
@@ -14,50 +15,50 @@ use crate::report::Report;
 #[derive(Clone, Copy, Default)]
 struct History {
     /// Brought in the documents of several files, which nothing has joined since.
-    gathers: Option<usize>,
+    gathers: Option<VertexId>,
     /// Made records that no longer make up their documents.
-    regroups: Option<usize>,
+    regroups: Option<VertexId>,
     /// A source with a `correlation_key`.
-    correlates: Option<usize>,
+    correlates: Option<VertexId>,
     /// A source with `dlq_granularity: document`.
-    rejects_files: Option<usize>,
+    rejects_files: Option<VertexId>,
     /// The latest node that settles the order of the records.
-    reorders: Option<usize>,
+    reorders: Option<VertexId>,
 }
 
 /// `order` is the flow order.
-pub fn check(errors: Setting<'_>, graph: &Graph<'_>, order: &[usize], report: &mut Report) {
-    let mut histories = vec![History::default(); graph.vertices.len()];
-    for &index in order {
-        histories[index] = history(graph, index, &histories);
+pub fn check(errors: Setting<'_>, builder: &Builder<'_>, order: &[VertexId], report: &mut Report) {
+    let mut histories = vec![History::default(); builder.graph.len()];
+    for &id in order {
+        histories[id.index()] = history(builder, id, &histories);
     }
     let correlates = histories.iter().find_map(|history| history.correlates);
-    for (index, vertex) in graph.vertices.iter().enumerate() {
-        let (config, history) = (graph.nodes[index].get("config"), histories[index]);
+    for (id, vertex) in builder.graph.vertices() {
+        let (config, history) = (builder.config(id), histories[id.index()]);
         let found = match vertex.kind {
-            Some("source") if history.rejects_files.is_some() => {
-                granularity(graph, config, errors, correlates)
+            VertexKind::Source if history.rejects_files.is_some() => {
+                granularity(builder, config, errors, correlates)
             }
-            Some("sink") => [
-                several_files(graph, index, history),
-                unframable(graph, config, history),
-                sorted_in_parts(graph, config, history),
+            VertexKind::Sink => [
+                several_files(builder, id, history),
+                unframable(builder, config, history),
+                sorted_in_parts(builder, config, history),
             ]
             .into_iter()
             .flatten()
             .collect(),
             _ => Vec::new(),
         };
-        found.into_iter().for_each(|diagnostic| report.add(graph.about(index, diagnostic)));
+        found.into_iter().for_each(|diagnostic| report.add(builder.graph.about(id, diagnostic)));
     }
 }
 
-fn history(graph: &Graph<'_>, index: usize, histories: &[History]) -> History {
-    let (vertex, config) = (&graph.vertices[index], graph.nodes[index].get("config"));
-    let all = vertex.inputs.iter().flatten().map(|link| histories[link.from]);
+fn history(builder: &Builder<'_>, id: VertexId, histories: &[History]) -> History {
+    let (vertex, config) = (&builder.graph[id], builder.config(id));
+    let all = builder.graph.producers(id).map(|from| histories[from.index()]);
     // An envelope's second input only lends its sections.
-    let inputs = all.take(if vertex.kind == Some("envelope") { 1 } else { usize::MAX });
-    let first = |fact: fn(History) -> Option<usize>| inputs.clone().find_map(fact);
+    let inputs = all.take(if vertex.kind == VertexKind::Envelope { 1 } else { usize::MAX });
+    let first = |fact: fn(History) -> Option<VertexId>| inputs.clone().find_map(fact);
     let before = History {
         gathers: first(|history| history.gathers),
         regroups: first(|history| history.regroups),
@@ -65,35 +66,37 @@ fn history(graph: &Graph<'_>, index: usize, histories: &[History]) -> History {
         rejects_files: first(|history| history.rejects_files),
         reorders: first(|history| history.reorders),
     };
-    let here = Some(index);
+    let here = Some(id);
     match vertex.kind {
-        Some("source") => History {
+        VertexKind::Source => History {
             gathers: here.filter(|_| config.get("paths").items().count() > 1),
             regroups: None,
             correlates: here.filter(|_| config.get("correlation_key").is_given()),
             rejects_files: here.filter(|_| config.get("dlq_granularity").word() == Some("document")),
             reorders: here,
         },
-        Some("aggregate") => {
+        VertexKind::Aggregate => {
             History { gathers: None, regroups: here, rejects_files: None, reorders: here, ..before }
         }
-        Some("combine" | "composition") => History { gathers: None, regroups: here, ..before },
-        Some("envelope") if config.get("strategy").word() == Some("concat") => {
+        VertexKind::Combine | VertexKind::Call | VertexKind::OutputPort => {
+            History { gathers: None, regroups: here, ..before }
+        }
+        VertexKind::Envelope if config.get("strategy").word() == Some("concat") => {
             History { gathers: None, regroups: None, ..before }
         }
-        Some("merge" | "sink") if vertex.inputs.len() > 1 => {
+        VertexKind::Merge | VertexKind::Sink if vertex.input_count > 1 => {
             History { gathers: here, reorders: here, ..before }
         }
-        Some("reshape" | "cull") => History { reorders: here, ..before },
+        VertexKind::Reshape | VertexKind::Cull => History { reorders: here, ..before },
         _ => before,
     }
 }
 
 fn granularity(
-    graph: &Graph<'_>,
+    builder: &Builder<'_>,
     config: Setting<'_>,
     errors: Setting<'_>,
-    correlates: Option<usize>,
+    correlates: Option<VertexId>,
 ) -> Vec<Diagnostic<Loc>> {
     let at = config.get("dlq_granularity").loc();
     let stops = (errors.get("strategy").word() != Some("continue")).then(|| {
@@ -111,16 +114,16 @@ fn granularity(
             "`dlq_granularity: document` cannot share a pipeline with a `correlation_key`",
         )
         .here("rejects whole files")
-        .label(key_of(graph, source, "correlation_key"), "rejects whole groups")
+        .label(key_of(builder, source, "correlation_key"), "rejects whole groups")
         .help("keep one of them")
     });
     stops.into_iter().chain(rivals).collect()
 }
 
-fn several_files(graph: &Graph<'_>, sink: usize, history: History) -> Option<Diagnostic<Loc>> {
-    let (format, gathers) = (graph.nodes[sink].get("config").get("type"), &graph.vertices[history.gathers?]);
+fn several_files(builder: &Builder<'_>, sink: VertexId, history: History) -> Option<Diagnostic<Loc>> {
+    let (format, gathers) = (builder.config(sink).get("type"), &builder.graph[history.gathers?]);
     let standard = Standard::named(format.text()?)?;
-    let NodeKind::Sink(lowered) = graph.vertices[sink].checked.as_ref()?.lowered.kind.as_ref()? else {
+    let NodeKind::Sink(lowered) = builder.graph[sink].checked.as_ref()?.lowered.kind.as_ref()? else {
         return None;
     };
     if matches!(&lowered.target, Target::File(files) if files.path.fans_out()) {
@@ -139,15 +142,15 @@ fn several_files(graph: &Graph<'_>, sink: usize, history: History) -> Option<Dia
     )
 }
 
-fn unframable(graph: &Graph<'_>, config: Setting<'_>, history: History) -> Option<Diagnostic<Loc>> {
+fn unframable(builder: &Builder<'_>, config: Setting<'_>, history: History) -> Option<Diagnostic<Loc>> {
     let at = Some(config.get("reconstruct_envelope").key_loc()).filter(|_| is_framed(config))?;
     if let Some(source) = history.correlates {
         let message = "`reconstruct_envelope` cannot frame records that a `correlation_key` has regrouped";
         let diagnostic = Diagnostic::new(Code::E347, at, message)
-            .label(key_of(graph, source, "correlation_key"), "the key");
+            .label(key_of(builder, source, "correlation_key"), "the key");
         return Some(diagnostic.help("keep one of them"));
     }
-    let regroups = &graph.vertices[history.regroups?];
+    let regroups = &builder.graph[history.regroups?];
     let message = format!("`reconstruct_envelope` has no documents to frame after {}", regroups.title());
     let diagnostic =
         Diagnostic::new(Code::E347, at, message).label(regroups.name_at.clone(), "makes new records");
@@ -157,9 +160,9 @@ fn unframable(graph: &Graph<'_>, config: Setting<'_>, history: History) -> Optio
 }
 
 /// A split set promises one order, which a sort within each file cannot give.
-fn sorted_in_parts(graph: &Graph<'_>, config: Setting<'_>, history: History) -> Option<Diagnostic<Loc>> {
+fn sorted_in_parts(builder: &Builder<'_>, config: Setting<'_>, history: History) -> Option<Diagnostic<Loc>> {
     let (order, split) = (config.get("sort_order").given()?, config.get("split").given()?);
-    let (source, reorders) = (history.rejects_files?, &graph.vertices[history.reorders?]);
+    let (source, reorders) = (history.rejects_files?, &builder.graph[history.reorders?]);
     let key = |item: Setting<'_>| {
         let direction = item.long_form().get("order").word().unwrap_or("asc");
         let nulls =
@@ -176,11 +179,11 @@ fn sorted_in_parts(graph: &Graph<'_>, config: Setting<'_>, history: History) -> 
     Some(
         Diagnostic::new(Code::E704, order.key_loc(), message)
             .label(split.key_loc(), "needs one order")
-            .label(key_of(graph, source, "dlq_granularity"), "sorts file by file")
+            .label(key_of(builder, source, "dlq_granularity"), "sorts file by file")
             .help(format!("remove `split`, or move the order to the source: `sort_order: [{keys}]`")),
     )
 }
 
-fn key_of(graph: &Graph<'_>, node: usize, key: &str) -> Loc {
-    graph.nodes[node].get("config").get(key).key_loc()
+fn key_of(builder: &Builder<'_>, node: VertexId, key: &str) -> Loc {
+    builder.config(node).get(key).key_loc()
 }

@@ -5,9 +5,10 @@ use std::num::NonZeroU64;
 use clinker_plan::NodeId;
 use clinker_plan::errors::{Ceiling, DeadLetters, ErrorHandling, SourceDeadLetters, Strategy};
 
-use super::graph::Graph;
+use super::builder::Builder;
 use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::model::VertexKind;
 use crate::report::{Meaning, Report};
 
 pub const ERROR_HANDLING: Shape = Shape::Record(&[&[
@@ -68,7 +69,7 @@ const PER_SOURCE: &[Key] = &[
 ];
 
 /// A source's id is its position as declared.
-pub fn lower(block: Setting<'_>, graph: &Graph<'_>, report: &mut Report) -> ErrorHandling {
+pub fn lower(block: Setting<'_>, builder: &Builder<'_>, report: &mut Report) -> ErrorHandling {
     let (threshold, dlq) = (block.get("type_error_threshold"), block.get("dlq"));
     if threshold.number().is_some_and(|share| !(0.0..=1.0).contains(&share)) {
         let diagnostic =
@@ -78,7 +79,7 @@ pub fn lower(block: Setting<'_>, graph: &Graph<'_>, report: &mut Report) -> Erro
     let min_records = dlq.get("min_records").count().unwrap_or_default();
     let per_source = dlq.get("per_source").pairs().filter_map(|(name, own)| {
         let ceiling = ceiling(own, min_records, report);
-        let source = source(name, graph, report)?;
+        let source = source(name, builder, report)?;
         Some(SourceDeadLetters { source, path: own.get("path").deferred(), ceiling })
     });
     let dead_letters = DeadLetters {
@@ -121,12 +122,15 @@ fn ceiling(block: Setting<'_>, min_records: u64, report: &mut Report) -> Option<
     Some(Ceiling { max_rate, min_records: block.get("min_records").count().unwrap_or(min_records) })
 }
 
-fn source(name: Setting<'_>, graph: &Graph<'_>, report: &mut Report) -> Option<NodeId> {
+fn source(name: Setting<'_>, builder: &Builder<'_>, report: &mut Report) -> Option<NodeId> {
     let text = name.raw_text()?;
     report.mention(name.loc(), Meaning::Node(text.into()));
-    let found = graph.find(text).filter(|&index| matches!(graph.vertices[index].kind, None | Some("source")));
-    found.map(|index| NodeId(index as u32)).or_else(|| {
-        let sources = graph.of_kind("source").map(|index| &*graph.vertices[index].name);
+    let graph = &builder.graph;
+    let found = builder
+        .find(None, text)
+        .filter(|&id| matches!(graph[id].kind, VertexKind::Unknown | VertexKind::Source));
+    found.map(|id| NodeId(id.index() as u32)).or_else(|| {
+        let sources = graph.of_kind(VertexKind::Source).map(|id| &*graph[id].name);
         let diagnostic = Diagnostic::new(
             Code::E317,
             name.loc(),

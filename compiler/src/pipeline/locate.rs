@@ -7,33 +7,32 @@ use clinker_grammar::Span;
 use clinker_grammar::yaml::{Item, ScalarOffsets};
 use foldhash::HashMap;
 
-use super::Vertex;
 use crate::config::Substituted;
 use crate::diagnostic::{Code, Diagnostic, Fix, Loc, Location, Owner, Severity};
+use crate::model::{Graph, VertexId};
 use crate::queries::{self, Db, File, Job};
 use crate::report::Report;
 
 pub struct Locator<'a> {
     db: &'a dyn Db,
     job: Job,
-    vertices: &'a [Vertex],
+    graph: &'a Graph,
     scalars: HashMap<(File, u32), (Option<Substituted>, ScalarOffsets)>,
 }
 
 impl<'a> Locator<'a> {
-    pub fn new(db: &'a dyn Db, job: Job, vertices: &'a [Vertex]) -> Self {
-        Self { db, job, vertices, scalars: HashMap::default() }
+    pub fn new(db: &'a dyn Db, job: Job, graph: &'a Graph) -> Self {
+        Self { db, job, graph, scalars: HashMap::default() }
     }
 
     /// Those of `pipeline` and of every node: the pipeline file's first, and each file's in order.
     pub fn diagnostics(mut self, pipeline: &Report) -> Vec<Diagnostic> {
-        let of_nodes =
-            self.vertices.iter().filter_map(|vertex| Some((Some(vertex), &vertex.checked.as_ref()?.report)));
+        let of_nodes = self.graph.reports().map(|(id, report)| (Some(id), report));
         let mut located = Vec::new();
         for (vertex, report) in [(None, pipeline)].into_iter().chain(of_nodes) {
             for diagnostic in report.diagnostics.iter().cloned() {
                 let mut diagnostic = match vertex {
-                    Some(vertex) => vertex.in_context(self.vertices, diagnostic),
+                    Some(vertex) => self.graph.in_context(vertex, diagnostic),
                     None => diagnostic,
                 };
                 if diagnostic.severity == Severity::ErrorUnlessStored && self.job.options(self.db).stored {
@@ -55,7 +54,7 @@ impl<'a> Locator<'a> {
         located
     }
 
-    fn fix(&mut self, vertex: Option<&Vertex>, fix: &Fix<Loc>) -> Option<Fix<Location>> {
+    fn fix(&mut self, vertex: Option<VertexId>, fix: &Fix<Loc>) -> Option<Fix<Location>> {
         let mut edits: Vec<_> =
             fix.edits.iter().map(|(at, text)| self.edit(vertex, at, text)).collect::<Option<_>>()?;
         // A placeholder may stand for something else tomorrow, and an anchor's text serves other places.
@@ -70,10 +69,10 @@ impl<'a> Locator<'a> {
     }
 
     /// What puts `text` at `loc`. Within a quoted scalar it is escaped.
-    pub fn edit(&mut self, vertex: Option<&Vertex>, loc: &Loc, text: &str) -> Option<(Location, String)> {
+    pub fn edit(&mut self, vertex: Option<VertexId>, loc: &Loc, text: &str) -> Option<(Location, String)> {
         let at = self.locate(vertex, loc)?;
         let items = || &queries::tree_in(self.db, self.job, self.db.file(&at.file.path)).items;
-        let text = match vertex.map_or_else(|| loc.clone(), |vertex| vertex.place(loc)) {
+        let text = match vertex.map_or_else(|| loc.clone(), |id| self.graph[id].place(loc)) {
             Loc::Item { item, inner: Some(_), .. } if let Item::Scalar(scalar) = &items()[item as usize] => {
                 scalar.style.escape(text)
             }
@@ -83,12 +82,10 @@ impl<'a> Locator<'a> {
     }
 
     /// `vertex` is the node that reported `loc`.
-    pub fn locate(&mut self, vertex: Option<&Vertex>, loc: &Loc) -> Option<Location> {
-        let vertices = self.vertices;
-        let input =
-            |vertex: &Vertex| vertex.inputs.first().copied().flatten().map(|link| &vertices[link.from]);
+    pub fn locate(&mut self, vertex: Option<VertexId>, loc: &Loc) -> Option<Location> {
+        let graph = self.graph;
         let (file, item, inner) = match loc {
-            Loc::Item { owner: Owner::Node, .. } => return self.locate(None, &vertex?.place(loc)),
+            Loc::Item { owner: Owner::Node, .. } => return self.locate(None, &graph[vertex?].place(loc)),
             Loc::Item { owner: Owner::Pipeline, item, inner } => (self.job.file(self.db), *item, *inner),
             Loc::Item { owner: Owner::File(path), item, inner } => (self.db.file(path), *item, *inner),
             Loc::Text { file, span } => {
@@ -97,13 +94,10 @@ impl<'a> Locator<'a> {
                     span: *span,
                 });
             }
-            Loc::Input => return self.locate(None, &input(vertex?)?.name_at),
+            Loc::Input => return self.locate(None, &graph[graph.first_input(vertex?)?].name_at),
             Loc::Column(name) => {
                 let (owner, at) =
-                    std::iter::successors(input(vertex?), |vertex| input(vertex)).find_map(|vertex| {
-                        let columns = &vertex.checked.as_ref()?.report.columns;
-                        columns.iter().find(|(column, _)| column == name).map(|(_, at)| (vertex, at))
-                    })?;
+                    graph.first_inputs(vertex?).find_map(|id| Some((id, graph[id].column_at(name)?)))?;
                 return self.locate(Some(owner), at);
             }
         };
@@ -144,7 +138,7 @@ fn as_list(map: &Location, mut edits: Vec<(Location, String)>) -> Option<Vec<(Lo
 
 /// The diagnostics of a report that belongs to no node.
 pub fn locate(db: &dyn Db, job: Job, report: &Report) -> Vec<Diagnostic> {
-    Locator::new(db, job, &[]).diagnostics(report)
+    Locator::new(db, job, &Graph::default()).diagnostics(report)
 }
 
 /// What the YAML parser found wrong with `file`.

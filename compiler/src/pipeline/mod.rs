@@ -1,10 +1,11 @@
 //! Checks a whole pipeline: its settings, its graph, and each node in flow order.
 
 mod assemble;
+mod builder;
 mod calls;
 mod documents;
 mod error_handling;
-mod graph;
+
 mod locate;
 mod manifest;
 mod needs;
@@ -15,7 +16,7 @@ mod settings;
 mod tests;
 mod usage;
 mod variables;
-mod vertex;
+
 mod wiring;
 
 use std::collections::BTreeMap;
@@ -27,17 +28,17 @@ use clinker_plan::errors::ErrorHandling;
 use clinker_plan::{Name, Node, Settings, Value, Variable};
 
 pub use self::assemble::assemble;
-pub use self::graph::Graph;
+use self::builder::Builder;
 pub use self::locate::Locator;
 pub use self::locate::{locate, yaml_errors};
 pub use self::settings::{default_settings, rules_root};
 pub use self::variables::{
     DECLARATION, Declared, VARIABLE_TYPE, VariableScope, declarations, own_name, vars,
 };
-pub use self::vertex::{Link, Role, Vertex};
 use crate::composition::{Body, Library};
 use crate::config::{Document, Key, NOTES, Shape, validate};
 use crate::diagnostic::{Code, Diagnostic, Loc, Owner};
+use crate::model::{Graph, VertexId};
 use crate::nodes::{NodeInput, check_node};
 use crate::queries::{self, Db, Job};
 use crate::report::Report;
@@ -97,10 +98,9 @@ impl Globals {
 #[derive(Default)]
 pub struct Analysis {
     pub diagnostics: Vec<Diagnostic>,
-    /// The pipeline's nodes as declared, then the ports and the body of each call.
-    pub vertices: Vec<Vertex>,
-    /// Positions in `vertices`, in flow order.
-    order: Vec<usize>,
+    pub graph: Graph,
+    /// The vertices in flow order.
+    order: Vec<VertexId>,
     pub header: Option<Header>,
     /// The nodes of a SeaTunnel job, whose vertices need no further lowering.
     pub lowered: Vec<Node>,
@@ -113,7 +113,7 @@ pub struct Header {
     pub name: String,
     pub settings: Settings,
     pub vars: Vec<Variable>,
-    /// A source is named by its position in `vertices`.
+    /// A source is named by its index in the graph.
     pub errors: ErrorHandling,
 }
 
@@ -141,7 +141,7 @@ pub fn analyse(db: &dyn Db, job: Job) -> Analysis {
             );
         }
     }
-    analysis.diagnostics = Locator::new(db, job, &analysis.vertices).diagnostics(&analysis.report);
+    analysis.diagnostics = Locator::new(db, job, &analysis.graph).diagnostics(&analysis.report);
     analysis
 }
 
@@ -151,8 +151,8 @@ impl Analysis {
         validate(root, "a pipeline file", report);
         let pipeline = root.get("pipeline");
         let library = Library::load(db, job, root.get("nodes"), report);
-        let mut graph = Graph::new(root.get("nodes"), &library, report);
-        let writers = variables::writers(&graph, report);
+        let mut builder = Builder::new(document, root.get("nodes"), &library, report);
+        let writers = variables::writers(&builder, report);
         let globals = Globals {
             vars: variables::vars(pipeline.get("vars"), report),
 
@@ -160,7 +160,7 @@ impl Analysis {
             rules_root: settings::rules_root(db, job, pipeline.get("rules_path").text(), report),
             ..Globals::default()
         };
-        let errors = error_handling::lower(root.get("error_handling"), &graph, report);
+        let errors = error_handling::lower(root.get("error_handling"), &builder, report);
         let header = pipeline.get("name").text().zip(settings::lower(pipeline, report));
         self.header = header.map(|(name, settings)| Header {
             name: name.to_owned(),
@@ -169,26 +169,25 @@ impl Analysis {
             errors,
         });
 
-        let scopes = graph.scopes(globals, &writers, report).into_iter();
+        let scopes = builder.scopes(globals, &writers, report).into_iter();
         let scopes: BTreeMap<_, _> =
             scopes.map(|(call, globals)| (call, GlobalsId::new(db, globals))).collect();
-        self.order = graph.flow_order();
-        for &index in &self.order {
-            let (inputs, vertex) = (graph.connect(index, report), &graph.vertices[index]);
-            let checked = match vertex.role {
-                Role::Node => {
-                    let input =
-                        NodeInput::new(db, job, scopes[&vertex.call], graph.nodes[index].own_items(), inputs);
-                    Arc::clone(check_node(db, input))
-                }
-                _ => Arc::new(graph.check_port(index, inputs.first().and_then(Option::as_deref))),
+        self.order = builder.graph.flow_order();
+        for &id in &self.order {
+            let (inputs, vertex) = (builder.connect(id, report), &builder.graph[id]);
+            let checked = if vertex.kind.is_port() {
+                Arc::new(builder.check_port(id, inputs.first().and_then(Option::as_deref)))
+            } else {
+                let input =
+                    NodeInput::new(db, job, scopes[&vertex.call], builder.node(id).own_items(), inputs);
+                Arc::clone(check_node(db, input))
             };
-            graph.vertices[index].checked = Some(checked);
+            builder.graph[id].checked = Some(checked);
         }
-        graph.describe_calls();
-        needs::check(&mut graph, &writers, report);
-        documents::check(root.get("error_handling"), &graph, &self.order, report);
-        paths::check(db, job, root, &graph, report);
-        self.vertices = graph.vertices;
+        builder.describe_calls();
+        needs::check(&mut builder, &writers, report);
+        documents::check(root.get("error_handling"), &builder, &self.order, report);
+        paths::check(db, job, root, &builder.graph, report);
+        self.graph = builder.graph;
     }
 }

@@ -1,78 +1,65 @@
-//! Judges what nodes use of each other: variables, upstream names, the init phase and log events.
+//! Checks what nodes need of each other: variables, upstream names, the init phase and log events.
 
 use clinker_plan::Name;
 use foldhash::HashMap;
-use petgraph::algo::has_path_connecting;
-use petgraph::graph::{DiGraph, NodeIndex};
-use petgraph::visit::{Dfs, Walker};
 
-use super::graph::Graph;
-use super::{Declared, Role, VariableScope};
+use super::builder::Builder;
+use super::{Declared, VariableScope};
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::nodes::references;
+use crate::model::VertexId;
 use crate::report::{Need, Report};
 
-/// Fills in each vertex's `after`.
-pub fn check(graph: &mut Graph<'_>, writers: &[(Declared, usize)], report: &mut Report) {
-    let mut judge = Judge {
-        graph,
-        writers,
-        waits: graph.edges.clone(),
-        downstream: HashMap::default(),
-        events: HashMap::default(),
-        standard_input: None,
-    };
-    let mut after = Vec::new();
-    for (index, vertex) in graph.vertices.iter().enumerate() {
-        let mut found = judge.init_inputs(index);
-        for (need, at) in vertex.checked.iter().flat_map(|checked| &checked.report.needs) {
-            match judge.need(index, need, vertex.place(at)) {
-                Ok(earlier) => after.extend(earlier.into_iter().map(|earlier| (index, earlier))),
-                Err(diagnostic) => found.push(*diagnostic),
-            }
+/// Checks every node's needs, and adds an edge for each node that must wait for another.
+pub fn check(builder: &mut Builder<'_>, writers: &[(Declared, VertexId)], report: &mut Report) {
+    let (downstream, events, standard_input) = Default::default();
+    let mut resolver = Resolver { builder, writers, downstream, events, standard_input };
+    for id in resolver.builder.graph.ids() {
+        let mut found = resolver.init_inputs(id);
+        let checked = resolver.builder.graph[id].checked.clone();
+        for (need, at) in checked.iter().flat_map(|checked| &checked.report.needs) {
+            let at = resolver.builder.graph[id].place(at);
+            found.extend(resolver.need(id, need, at).err().map(|diagnostic| *diagnostic));
         }
-        report.diagnostics.extend(found.into_iter().map(|diagnostic| graph.about(index, diagnostic)));
+        found.into_iter().for_each(|diagnostic| report.add(resolver.builder.graph.about(id, diagnostic)));
     }
-    after.sort_unstable();
-    after.dedup();
-    after.into_iter().for_each(|(index, earlier)| graph.vertices[index].after.push(earlier));
 }
 
-struct Judge<'a> {
-    graph: &'a Graph<'a>,
-    writers: &'a [(Declared, usize)],
-    /// The graph, and an edge from each init writer to its readers.
-    waits: DiGraph<(), ()>,
-    downstream: HashMap<usize, Vec<bool>>,
-    events: HashMap<&'a str, (&'a [Name], Loc)>,
-    /// The `path` of a source that reads it.
+struct Resolver<'r, 'a> {
+    builder: &'r mut Builder<'a>,
+    writers: &'r [(Declared, VertexId)],
+    /// A cache of [`Graph::downstream`](crate::model::Graph::downstream).
+    downstream: HashMap<VertexId, Vec<bool>>,
+    /// The fields and the location of the first log event of each name.
+    events: HashMap<String, (Vec<Name>, Loc)>,
+    /// The `path` of a source that reads standard input.
     standard_input: Option<Loc>,
 }
 
-/// The nodes that must finish first.
-type Verdict = Result<Vec<usize>, Box<Diagnostic<Loc>>>;
+type Resolved<T = ()> = Result<T, Box<Diagnostic<Loc>>>;
 
-impl<'a> Judge<'a> {
-    fn need(&mut self, reader: usize, need: &'a Need, at: Loc) -> Verdict {
+impl Resolver<'_, '_> {
+    fn need(&mut self, reader: VertexId, need: &Need, at: Loc) -> Resolved {
         match need {
             Need::Variable(scope, name) => {
-                let earlier = self.variable(reader, *scope, name, at.clone())?;
-                if *scope == VariableScope::Source && !earlier.is_empty() && self.follows_a_merge(reader) {
+                let waits = self.variable(reader, *scope, name, at.clone())?;
+                let follows_a_merge = self.builder.graph[reader].stream().is_some_and(|stream| stream.merged);
+                if *scope == VariableScope::Source && waits && follows_a_merge {
                     let message = format!(
                         "`$source.{name}` is read after a merge, where records come from several inputs"
                     );
                     let help = format!("name the input whose value you mean: `$source.INPUT.{name}`");
                     return Err(Diagnostic::new(Code::E172, at, message).help(help).into());
                 }
-                Ok(earlier)
+                Ok(())
             }
             Need::InputVariable { input, name } => {
                 let input = self.upstream(reader, input, at.clone())?;
-                Ok([vec![input], self.variable(reader, VariableScope::Source, name, at)?].concat())
+                self.builder.graph.add_wait(input, reader);
+                self.variable(reader, VariableScope::Source, name, at).map(drop)
             }
-            Need::Upstream(name) => self.upstream(reader, name, at).map(|_| Vec::new()),
+            Need::Upstream(name) => self.upstream(reader, name, at).map(drop),
             Need::LogEvent { name, fields } => {
-                match self.events.entry(name).or_insert((fields, at.clone())) {
+                match self.events.entry(name.clone()).or_insert((fields.clone(), at.clone())) {
                     (first, first_at) if first != fields => {
                         let diagnostic = Diagnostic::new(
                             Code::E375,
@@ -84,29 +71,31 @@ impl<'a> Judge<'a> {
                             .help("give them the same fields, or different names")
                             .into())
                     }
-                    _ => Ok(Vec::new()),
+                    _ => Ok(()),
                 }
             }
             Need::StandardInput => match self.standard_input.replace(at.clone()) {
-                None => Ok(Vec::new()),
+                None => Ok(()),
                 Some(other) => Err(Diagnostic::new(Code::E850, at, "standard input can be read only once")
                     .label(other, "this source reads it too")
                     .help("keep one source; any number of nodes may read its records")
                     .into()),
             },
-            Need::Section(_) | Need::InputPath(_) | Need::OutputPath { .. } => Ok(Vec::new()),
+            Need::Section(_) | Need::InputPath(_) | Need::OutputPath { .. } => Ok(()),
         }
     }
 
-    fn variable(&mut self, reader: usize, scope: VariableScope, name: &str, at: Loc) -> Verdict {
+    /// Checks a read of a variable, and returns whether the reader must wait for its writer.
+    fn variable(&mut self, reader: VertexId, scope: VariableScope, name: &str, at: Loc) -> Resolved<bool> {
         let writer = self
             .writers
             .iter()
             .find(|(declared, _)| declared.scope == scope && &*declared.variable.name == name);
         let Some(&(_, writer)) = writer.filter(|(_, writer)| *writer != reader) else {
-            return Ok(Vec::new());
+            return Ok(false);
         };
-        let (variable, written_by) = (format!("${}.{name}", scope.name()), &self.graph.vertices[writer]);
+        let is_upstream = self.reaches(writer, reader);
+        let (variable, written_by) = (format!("${}.{name}", scope.name()), &self.builder.graph[writer]);
         let refuse = |code, cause: &str, help: String| {
             let message = format!("`{variable}` is written by `{}`, {cause}", written_by.name);
             Err(Diagnostic::new(code, at.clone(), message)
@@ -121,8 +110,7 @@ impl<'a> Judge<'a> {
                 "give the writer `phase: init` too".to_owned(),
             );
         }
-        if !self.reaches(writer, reader) {
-            let (from, to) = (NodeIndex::new(writer), NodeIndex::new(reader));
+        if !is_upstream {
             if !self.is_init(writer) || scope == VariableScope::Record {
                 let help = format!(
                     "read it downstream of `{}`, or give that transform `phase: init`",
@@ -130,65 +118,48 @@ impl<'a> Judge<'a> {
                 );
                 return refuse(Code::E171, "which is not upstream of this node", help);
             }
-            if has_path_connecting(&self.waits, to, from, None) {
+            if self.builder.graph.depends_on(writer, reader) {
                 return refuse(
                     Code::E171,
                     "which itself waits for this node",
                     "read it in a node that its writer does not need".to_owned(),
                 );
             }
-            self.waits.update_edge(from, to, ());
         }
-        Ok(scope.lasting().map(|_| writer).into_iter().collect())
+        scope.lasting().inspect(|_| self.builder.graph.add_wait(writer, reader));
+        Ok(scope.lasting().is_some())
     }
 
-    fn upstream(&mut self, reader: usize, name: &str, at: Loc) -> Result<usize, Box<Diagnostic<Loc>>> {
-        let found = self
-            .graph
-            .find_in(self.graph.vertices[reader].call, name)
-            .map(|node| self.graph.stands_for(node));
+    fn upstream(&mut self, reader: VertexId, name: &str, at: Loc) -> Resolved<VertexId> {
+        let found =
+            self.builder.find(self.builder.graph[reader].call, name).map(|id| self.builder.origin(id));
         let found = found.filter(|&node| node != reader && self.reaches(node, reader));
         found.ok_or_else(|| {
             Diagnostic::new(Code::E203, at, format!("`{name}` is not a node upstream of this one")).into()
         })
     }
 
-    fn init_inputs(&self, reader: usize) -> Vec<Diagnostic<Loc>> {
-        let links = self.graph.vertices[reader]
-            .inputs
-            .iter()
-            .enumerate()
-            .filter_map(|(input, link)| Some((input, self.graph.stands_for(link.as_ref()?.from))));
-        let refuse = |(input, from): (usize, usize)| {
-            let (node, from) = (self.graph.nodes[reader], &self.graph.vertices[from]);
-            let at = references(node).nth(input).unwrap_or(node.get("name")).loc();
-            Diagnostic::new(
-                Code::E164,
-                at,
-                format!("it reads `{}`, whose records reach only other init transforms", from.name),
-            )
-            .label(from.name_at.clone(), "has `phase: init`")
-            .help("read that transform's own input instead; any node may read its variables")
+    /// An error for each init transform whose records `reader` reads, unless it is one itself.
+    fn init_inputs(&self, reader: VertexId) -> Vec<Diagnostic<Loc>> {
+        let graph = &self.builder.graph;
+        let refuse = |(from, at): (VertexId, &Loc)| {
+            let message =
+                format!("it reads `{}`, whose records reach only other init transforms", graph[from].name);
+            Diagnostic::new(Code::E164, at.clone(), message)
+                .label(graph[from].name_at.clone(), "has `phase: init`")
+                .help("read that transform's own input instead; any node may read its variables")
         };
-        let is_run_time = self.graph.vertices[reader].role == Role::Node && !self.is_init(reader);
-        links.filter(|&(_, from)| is_run_time && self.is_init(from)).map(refuse).collect()
+        let links = graph.inputs(reader).into_iter().flatten();
+        let inputs = links.map(|link| (self.builder.origin(link.from), link.reference));
+        let is_run_time = !graph[reader].kind.is_port() && !self.is_init(reader);
+        inputs.filter(|&(from, _)| is_run_time && self.is_init(from)).map(refuse).collect()
     }
 
-    fn is_init(&self, node: usize) -> bool {
-        self.graph.nodes[node].get("config").get("phase").word() == Some("init")
+    fn is_init(&self, node: VertexId) -> bool {
+        self.builder.config(node).get("phase").word() == Some("init")
     }
 
-    fn follows_a_merge(&self, node: usize) -> bool {
-        let checked = self.graph.vertices[node].checked.as_ref();
-        checked.and_then(|checked| checked.lowered.stream.as_ref()).is_some_and(|stream| stream.merged)
-    }
-
-    fn reaches(&mut self, from: usize, to: usize) -> bool {
-        let edges = &self.graph.edges;
-        self.downstream.entry(from).or_insert_with(|| {
-            let mut reached = vec![false; edges.node_count()];
-            Dfs::new(edges, NodeIndex::new(from)).iter(edges).for_each(|node| reached[node.index()] = true);
-            reached
-        })[to]
+    fn reaches(&mut self, from: VertexId, to: VertexId) -> bool {
+        self.downstream.entry(from).or_insert_with(|| self.builder.graph.downstream(from))[to.index()]
     }
 }

@@ -6,9 +6,9 @@ use std::path::Path;
 use clinker_plan::paths::{Destinations, OutputKind, ProtectedFiles, Protection, confine};
 
 use super::error_handling;
-use super::graph::Graph;
 use crate::config::Setting;
 use crate::diagnostic::{Code, Diagnostic, Loc};
+use crate::model::Graph;
 use crate::nodes::source::files::check_local;
 use crate::queries::{Db, Job};
 use crate::report::{Need, Report};
@@ -20,12 +20,12 @@ struct Output {
     is_sink: bool,
 }
 
-pub fn check(db: &dyn Db, job: Job, root: Setting<'_>, graph: &Graph<'_>, report: &mut Report) {
+pub fn check(db: &dyn Db, job: Job, root: Setting<'_>, graph: &Graph, report: &mut Report) {
     // Links and volumes are no inputs of the database, so they are looked at again in each revision.
     db.report_untracked_read();
     let options = job.options(db);
     let mut protected = ProtectedFiles::default();
-    let reports = graph.vertices.iter().filter_map(|vertex| Some(&vertex.checked.as_ref()?.report));
+    let reports = graph.reports().map(|(_, report)| report);
     let used = reports.chain([&*report]).flat_map(|report| report.files.values().map(|path| &**path));
     used.chain([job.file(db).path(db), &options.workspace.join("clinker.toml")])
         .for_each(|path| protected.add_definition(path));
@@ -47,7 +47,7 @@ pub fn check(db: &dyn Db, job: Job, root: Setting<'_>, graph: &Graph<'_>, report
         diagnostic.map(|diagnostic| report.add(diagnostic)).is_none()
     };
     let mut outputs = Vec::new();
-    for vertex in &graph.vertices {
+    for (_, vertex) in graph.vertices() {
         for (need, at) in vertex.checked.iter().flat_map(|checked| &checked.report.needs) {
             let (owner, at) = (vertex.title(), vertex.place(at));
             match need {

@@ -9,7 +9,7 @@ use clinker_plan::sink::WriteFormat;
 use clinker_plan::source::ReadFormat;
 use clinker_plan::{Name, Node, NodeId, NodeKind, PortRef, Slot};
 
-use super::Vertex;
+use crate::model::Graph;
 use crate::report::Need;
 
 /// What is wanted of the records that leave a node.
@@ -22,12 +22,12 @@ struct Wanted {
 }
 
 /// `ids` has the node of each vertex.
-pub fn mark_used(nodes: &mut [Node], vertices: &[Vertex], ids: &[NodeId]) {
+pub fn mark_used(nodes: &mut [Node], graph: &Graph, ids: &[NodeId]) {
     let mut reads: Vec<Vec<&Name>> = vec![Vec::new(); nodes.len()];
-    for (vertex, id) in vertices.iter().zip(ids) {
-        for (need, _) in vertex.checked.iter().flat_map(|checked| &checked.report.needs) {
+    for (vertex, report) in graph.reports() {
+        for (need, _) in &report.needs {
             if let Need::Section(name) = need {
-                reads[id.index()].push(name);
+                reads[ids[vertex.index()].index()].push(name);
             }
         }
     }

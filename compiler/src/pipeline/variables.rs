@@ -5,10 +5,11 @@ use clinker_plan::source::Conversion;
 use clinker_plan::{Type, Value, Variable};
 use foldhash::HashMap;
 
-use super::graph::Graph;
+use super::builder::Builder;
 use crate::config::{Key, Setting, Shape};
 use crate::cxl;
 use crate::diagnostic::{Code, Diagnostic, Loc};
+use crate::model::{VertexId, VertexKind};
 use crate::report::Report;
 
 pub const VARIABLE_TYPE: Key = Key::new(
@@ -126,27 +127,24 @@ pub fn declarations(config: Setting<'_>, report: &mut Report) -> Vec<(Declared, 
     config.get("declares").items().filter_map(declaration).collect()
 }
 
-/// Each declared variable, and the position of the transform that writes it.
-pub fn writers(graph: &Graph<'_>, report: &mut Report) -> Vec<(Declared, usize)> {
+/// Each declared variable, and the transform that writes it.
+pub fn writers(builder: &Builder<'_>, report: &mut Report) -> Vec<(Declared, VertexId)> {
     let (mut writers, mut places) = (Vec::new(), HashMap::<_, Loc>::default());
-    for index in graph.of_kind("transform") {
+    let graph = &builder.graph;
+    for id in graph.of_kind(VertexKind::Transform) {
         // The transform's own query reports what is wrong with one declaration alone.
-        for (declared, at) in declarations(graph.nodes[index].get("config"), &mut Report::default()) {
-            let declared = declared.under(&graph.prefix(graph.vertices[index].call));
+        for (declared, at) in declarations(builder.config(id), &mut Report::default()) {
+            let declared = declared.under(&graph.prefix(graph[id].call));
             let key = (declared.scope, declared.variable.name.clone());
             if let Some(first) = places.get(&key) {
-                let message = format!(
-                    "{}: `${}.{}` is declared twice",
-                    graph.vertices[index].title(),
-                    key.0.name(),
-                    key.1
-                );
+                let message =
+                    format!("{}: `${}.{}` is declared twice", graph[id].title(), key.0.name(), key.1);
                 let diagnostic =
                     Diagnostic::new(Code::E509, at, message).label(first.clone(), "first declared here");
                 report.add(diagnostic.help("a variable has one writer; rename one of them"));
             } else {
                 places.insert(key, at);
-                writers.push((declared, index));
+                writers.push((declared, id));
             }
         }
     }

@@ -4,119 +4,115 @@ use std::sync::Arc;
 
 use clinker_grammar::Span;
 
-use super::graph::Graph;
-use super::vertex::{Link, Role};
+use super::builder::Builder;
 use crate::config::Setting;
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
+use crate::model::{VertexId, VertexKind};
 use crate::nodes::{self, Stream};
 use crate::report::Report;
 
-impl<'a> Graph<'a> {
-    /// One for each input of the vertex. A call has none: its ports have them.
-    pub fn references(&self, index: usize) -> impl Iterator<Item = Setting<'a>> + use<'a> {
-        let (vertex, setting) = (&self.vertices[index], self.nodes[index]);
-        let of_node = (vertex.role == Role::Node && !vertex.is_call()).then(|| nodes::references(setting));
-        of_node
-            .into_iter()
-            .flatten()
-            .chain(matches!(vertex.role, Role::Entry | Role::Exit).then_some(setting))
-    }
-
-    /// The vertices that one reads. Their ports are resolved later.
-    pub(super) fn inputs(&self, index: usize, report: &mut Report) -> Vec<Option<Link>> {
-        let link = |from| Link { from, port: 0 };
-        if self.vertices[index].kind == Some("sink") && !self.nodes[index].get("input").is_given() {
-            return vec![self.implied_input(index, report).map(link)];
+impl<'a> Builder<'a> {
+    /// The setting that names each input of a vertex. A call has none: its ports have them.
+    fn references(&self, id: VertexId) -> Vec<Setting<'a>> {
+        match self.graph[id].kind {
+            VertexKind::Call => Vec::new(),
+            kind if kind.is_port() => Vec::from_iter(self.ports[&id].reference),
+            _ => nodes::references(self.node(id)).collect(),
         }
-        let follow = |reference: Setting<'_>| {
-            let found = self.target(index, reference, reference.text()?);
-            let refuse =
-                |diagnostic: Box<_>| report.add(self.vertices[index].in_context(&self.vertices, *diagnostic));
-            found.map(link).map_err(refuse).ok()
-        };
-        self.references(index).map(follow).collect()
     }
 
-    /// Resolves the ports that a node reads, once the nodes that have them are checked, and gives their streams.
-    pub fn connect(&mut self, index: usize, report: &mut Report) -> Vec<Option<Arc<Stream>>> {
-        let mut references = self.references(index);
-        let count = self.vertices[index].inputs.len();
-        let connect = |input: usize| {
-            let reference = references.next();
-            let from = self.vertices[index].inputs[input]?.from;
-            let port = reference.map_or(Some(0), |reference| self.port(index, from, reference, report));
-            self.vertices[index].inputs[input] = port.map(|port| Link { from, port });
-            // Every port of a node has the same columns, so a wrong port hides no further mistake.
-            self.vertices[from].stream().cloned()
+    /// The vertices that `reader` reads, and where it names them. Their ports are resolved later.
+    pub(super) fn inputs(&self, reader: VertexId, report: &mut Report) -> Vec<Option<(VertexId, Loc)>> {
+        let vertex = &self.graph[reader];
+        if vertex.kind == VertexKind::Sink && !self.node(reader).get("input").is_given() {
+            return vec![self.implied_input(reader, report).map(|from| (from, vertex.name_at.clone()))];
+        }
+        let follow = |reference: Setting<'_>| match self.target(reader, reference, reference.text()?) {
+            Ok(from) => Some((from, reference.loc())),
+            Err(diagnostic) => report.fail(self.graph.in_context(reader, *diagnostic)),
         };
-        (0..count).map(connect).collect()
+        self.references(reader).into_iter().map(follow).collect()
     }
 
-    fn implied_input(&self, sink: usize, report: &mut Report) -> Option<usize> {
-        let (source, transform) = (self.of_kind("source").next(), self.of_kind("transform").next());
-        if self.vertices.len() == 2 + usize::from(transform.is_some()) && source.is_some() {
+    /// Resolves the ports that `reader` reads, once its inputs are checked, and returns their streams.
+    pub fn connect(&mut self, reader: VertexId, report: &mut Report) -> Vec<Option<Arc<Stream>>> {
+        let mut references = self.references(reader).into_iter();
+        let resolved = self.graph.inputs(reader).into_iter().map(|link| match (link, references.next()) {
+            (Some(link), reference) => {
+                let port =
+                    reference.map_or(Some(0), |reference| self.port(reader, link.from, reference, report));
+                // Every port of a node has the same columns, so a wrong port hides no further mistake.
+                (port, self.graph[link.from].stream().cloned())
+            }
+            (None, _) => (None, None),
+        });
+        let (ports, streams): (Vec<_>, _) = resolved.unzip();
+        self.graph.set_ports(reader, &ports);
+        streams
+    }
+
+    fn implied_input(&self, sink: VertexId, report: &mut Report) -> Option<VertexId> {
+        let [source, transform] =
+            [VertexKind::Source, VertexKind::Transform].map(|kind| self.graph.of_kind(kind).next());
+        if self.graph.len() == 2 + usize::from(transform.is_some()) && source.is_some() {
             return transform.or(source);
         }
-        let diagnostic =
-            Diagnostic::new(Code::E508, self.vertices[sink].name_at.clone(), "it needs an `input`");
+        let diagnostic = Diagnostic::new(Code::E508, self.graph[sink].name_at.clone(), "it needs an `input`");
         let help = "it may be left out only where there is one source, at most one transform, and one sink";
-        report.fail(self.about(sink, diagnostic.help(help)))
+        report.fail(self.graph.about(sink, diagnostic.help(help)))
     }
 
     /// The vertex that `reference`, which says `text`, names.
     fn target(
         &self,
-        index: usize,
+        id: VertexId,
         reference: Setting<'_>,
         text: &str,
-    ) -> Result<usize, Box<Diagnostic<Loc>>> {
-        let reader = &self.vertices[index];
+    ) -> Result<VertexId, Box<Diagnostic<Loc>>> {
+        let reader = &self.graph[id];
         // What a port is bound to is written in the call.
-        let scope = reader
-            .call
-            .and_then(|call| if reader.role == Role::Entry { self.vertices[call].call } else { Some(call) });
-        let name = if self.find_in(scope, text).is_some() {
-            text
-        } else {
-            text.split('.').next().unwrap_or_default()
-        };
+        let scope = reader.call.and_then(|call| {
+            if reader.kind == VertexKind::InputPort { self.graph[call].call } else { Some(call) }
+        });
+        let name =
+            if self.find(scope, text).is_some() { text } else { text.split('.').next().unwrap_or_default() };
         let refuse = |code, cause: &str| {
             let at = reference.loc().within(Span::new(0, name.len()));
             Diagnostic::new(code, at, format!("{} {cause}", reader.title()))
         };
         let unknown = if reader.call.is_some() { Code::E102 } else { Code::E004 };
-        let diagnostic = match self.find_in(scope, name) {
-            Some(found) if found == index => {
+        let diagnostic = match self.find(scope, name) {
+            Some(found) if found == id => {
                 refuse(if reader.call.is_some() { Code::E107 } else { Code::E002 }, "is its own input")
                     .help("name the node that comes before it")
             }
-            Some(found) if self.vertices[found].kind == Some("sink") => {
+            Some(found) if self.graph[found].kind == VertexKind::Sink => {
                 refuse(unknown, &format!("reads `{name}`, a sink, which has no output"))
-                    .label(self.vertices[found].name_at.clone(), "a sink")
+                    .label(self.graph[found].name_at.clone(), "a sink")
                     .help("read the sink's own input instead: any number of nodes may")
             }
             Some(found) if self.calls.contains_key(&found) => {
-                return self.exit(index, found, reference, text);
+                return self.output_port(id, found, reference, text);
             }
             Some(found) => return Ok(found),
-            None if reader.role != Role::Exit
+            None if reader.kind != VertexKind::OutputPort
                 && let Some(call) = scope
-                && let Some(outer) = self.vertices[call]
-                    .callers(&self.vertices)
-                    .map(|each| each.call)
-                    .chain([self.vertices[call].call])
-                    .find_map(|scope| self.find_in(scope, name)) =>
+                && let Some(outer) = self
+                    .graph
+                    .callers(call)
+                    .chain([call])
+                    .find_map(|call| self.find(self.graph[call].call, name)) =>
             {
                 refuse(Code::E108, &format!("reads `{name}`, a node of the caller, which a body cannot see"))
-                    .label(self.vertices[outer].name_at.clone(), "the caller's node")
+                    .label(self.graph[outer].name_at.clone(), "the caller's node")
                     .help("declare a port under `_compose.inputs`, and have the call bind that node to it")
             }
             None => {
-                let readable = self.vertices.iter().enumerate().filter(|(other, vertex)| {
-                    *other != index
+                let readable = self.graph.vertices().filter(|(other, vertex)| {
+                    *other != id
                         && vertex.call == scope
-                        && vertex.role != Role::Exit
-                        && vertex.kind != Some("sink")
+                        && vertex.kind != VertexKind::OutputPort
+                        && vertex.kind != VertexKind::Sink
                 });
                 refuse(unknown, &format!("reads `{name}`, but no node is called that"))
                     .here("no such node")
@@ -127,33 +123,32 @@ impl<'a> Graph<'a> {
     }
 
     /// The output port of `call` that `text` names.
-    fn exit(
+    fn output_port(
         &self,
-        reader: usize,
-        call: usize,
+        reader: VertexId,
+        call: VertexId,
         reference: Setting<'_>,
         text: &str,
-    ) -> Result<usize, Box<Diagnostic<Loc>>> {
-        let (exits, from) = (&self.calls[&call].exits, &self.vertices[call]);
+    ) -> Result<VertexId, Box<Diagnostic<Loc>>> {
+        let (outputs, from) = (&self.calls[&call].outputs, &self.graph[call]);
         let (written, ports) =
-            (text.get(from.name.len() + 1..), || exits.iter().map(|&exit| &*self.vertices[exit].name));
-        let cause = match (written, &exits[..]) {
+            (text.get(from.name.len() + 1..), || outputs.iter().map(|&port| &*self.graph[port].name));
+        let cause = match (written, &outputs[..]) {
             (None, &[only]) => return Ok(only),
             (Some(port), _) if let Some(found) = ports().position(|own| own == port) => {
-                return Ok(exits[found]);
+                return Ok(outputs[found]);
             }
             (_, []) => "has no output".to_owned(),
             (None, _) => "has several outputs".to_owned(),
             (Some(port), _) => format!("has no output `{port}`"),
         };
         let at = reference.loc().within(Span::new(text.len() - written.unwrap_or(text).len(), text.len()));
-        let message =
-            format!("{} reads `{text}`, but {} {cause}", self.vertices[reader].title(), from.title());
+        let message = format!("{} reads `{text}`, but {} {cause}", self.graph[reader].title(), from.title());
         let mut diagnostic = Diagnostic::new(Code::E004, at, message).label(from.name_at.clone(), "the call");
         if let Some(port) = written {
             diagnostic = diagnostic.did_you_mean(port, ports());
         }
-        Err(Box::new(diagnostic.help(match exits.is_empty() {
+        Err(Box::new(diagnostic.help(match outputs.is_empty() {
             true => "its file declares them under `_compose.outputs`".to_owned(),
             false => {
                 format!("its outputs are {}", listed(ports().map(|port| format!("{}.{port}", from.name))))
@@ -161,9 +156,15 @@ impl<'a> Graph<'a> {
         })))
     }
 
-    fn port(&self, reader: usize, from: usize, reference: Setting<'_>, report: &mut Report) -> Option<u32> {
-        let (reader, from, text) = (&self.vertices[reader], &self.vertices[from], reference.text()?);
-        if from.role == Role::Exit {
+    fn port(
+        &self,
+        reader: VertexId,
+        from: VertexId,
+        reference: Setting<'_>,
+        report: &mut Report,
+    ) -> Option<u32> {
+        let (reader, from, text) = (&self.graph[reader], &self.graph[from], reference.text()?);
+        if from.kind == VertexKind::OutputPort {
             return Some(0);
         }
         let written = text.get(from.name.len() + 1..);
@@ -172,8 +173,11 @@ impl<'a> Graph<'a> {
             Diagnostic::new(Code::E004, at.clone(), format!("{} reads `{text}`, but {cause}", reader.title()))
         };
         let Some(ports) = &from.checked.as_ref()?.lowered.ports else {
-            let is_only_output = written.is_none() || (reader.role == Role::Exit && written == Some("out"));
-            if is_only_output || matches!(from.kind, None | Some("route" | "composition")) {
+            let is_only_output =
+                written.is_none() || (reader.kind == VertexKind::OutputPort && written == Some("out"));
+            if is_only_output
+                || matches!(from.kind, VertexKind::Unknown | VertexKind::Route | VertexKind::Call)
+            {
                 return Some(0);
             }
             let diagnostic = refuse(format!("{} has no ports", from.title()));

@@ -37,6 +37,7 @@ use self::table::Table;
 pub use self::tree::job_tree;
 use crate::config::{Document, Presence, Setting, validate};
 use crate::diagnostic::{Code, Diagnostic, Fix, Loc, SourceText};
+use crate::model::VertexKind;
 use crate::nodes::{Checked, Stream};
 use crate::pipeline::{self, Analysis, Header};
 use crate::queries::{self, Db, Job, Options};
@@ -82,27 +83,26 @@ pub fn check(db: &dyn Db, job: Job, analysis: &mut Analysis) {
     let (root, report) = (document.root(&JOB), &mut analysis.report);
     let env = root.get("env");
     analysis.header = header(env, source, options, report);
-    let mut graph = wiring::graph(root, report);
-    let (mut nodes, mut outputs) =
-        (Nodes::default(), vec![None::<(NodeId, Arc<Table>)>; graph.vertices.len()]);
-    for index in graph.flow_order() {
-        let (vertex, written, mut report) = (&graph.vertices[index], graph.nodes[index], Report::default());
+    let (mut graph, plugins) = wiring::graph(root, report);
+    let (mut nodes, mut outputs) = (Nodes::default(), vec![None::<(NodeId, Arc<Table>)>; graph.len()]);
+    for id in graph.flow_order() {
+        let index = id.index();
+        let (vertex, written, mut report) = (&graph[id], plugins[&id], Report::default());
         nodes.begin(&vertex.path, index, lines.of(written));
-        let inputs = vertex.inputs.iter().map(|link| {
-            let from = link.as_ref()?.from;
-            outputs[from].clone().map(|(id, table)| (graph.vertices[from].name.clone(), id, table))
+        let inputs = graph.inputs(id).into_iter().map(|link| {
+            let from = link?.from;
+            outputs[from.index()].clone().map(|(id, table)| (graph[from].name.clone(), id, table))
         });
         let input = inputs
             .collect::<Option<Vec<_>>>()
             .and_then(|inputs| nodes.union(&inputs, written.get("plugin_input"), &mut report));
         let table = input.as_ref().map(|(_, table)| &**table);
-        let own = (vertex.kind == Some("sink"))
+        let own = (vertex.kind == VertexKind::Sink)
             .then(|| placeholders::filled(tree, written, table, options, &mut report));
         let config = own.as_ref().map_or(written, |own: &Document<'_>| own.at(vertex.item, written.declared));
         let is_understood = validate_plugin(config, options, &mut report);
         let validated = report.diagnostics.len();
-        let inputs =
-            vertex.inputs.iter().flatten().map(|link| graph.vertices[link.from].name.clone()).collect();
+        let inputs = graph.producers(id).map(|from| graph[from].name.clone()).collect();
         let mut plugin = Plugin {
             config,
             name: &vertex.path,
@@ -122,12 +122,12 @@ pub fn check(db: &dyn Db, job: Job, analysis: &mut Analysis) {
             plugin.report.diagnostics.extract_if(validated.., is_about_a_missing_option).for_each(drop);
         }
 
-        let (mut report, title) = (plugin.report, wiring::title(vertex, written));
-        report.diagnostics.iter_mut().for_each(|found| found.message.insert_str(0, &format!("{title}: ")));
+        let mut report = plugin.report;
+        report.prefix_messages(|| wiring::title(vertex, written));
         let stream = outputs[index]
             .as_ref()
             .map(|(_, table)| Arc::new(Stream { schema: table.schema(), ..Stream::default() }));
-        graph.vertices[index].checked = Some(Arc::new(Checked {
+        graph[id].checked = Some(Arc::new(Checked {
             lowered: crate::nodes::Lowered { stream, ..Default::default() },
             report,
         }));
@@ -144,13 +144,15 @@ pub fn check(db: &dyn Db, job: Job, analysis: &mut Analysis) {
         // Entries may stand in the wrong object, and what is said of them would mislead. Completion still asks.
         let is_telling = |found: &Diagnostic<Loc>| found.code == Code::E800 || found.expected.is_some();
         report.diagnostics.retain(is_telling);
-        let checked = graph.vertices.iter_mut().filter_map(|vertex| Arc::get_mut(vertex.checked.as_mut()?));
-        checked.for_each(|checked| checked.report.diagnostics.retain(is_telling));
+        for id in graph.ids() {
+            let checked = graph[id].checked.as_mut().and_then(Arc::get_mut);
+            checked.into_iter().for_each(|checked| checked.report.diagnostics.retain(is_telling));
+        }
     }
     analysis.lowered = nodes.finish();
     // No plan may lack a plugin.
     analysis.header.take_if(|_| outputs.iter().any(Option::is_none));
-    analysis.vertices = graph.vertices;
+    analysis.graph = graph;
 }
 
 /// Returns `false` if an option that is misspelt or unsupported leaves it open what the plugin would do. What it
@@ -184,7 +186,7 @@ fn header(env: Setting<'_>, source: &SourceText, options: &Options, report: &mut
             "BATCH",
         ));
     }
-    report.diagnostics.iter_mut().for_each(|found| found.message.insert_str(0, "env: "));
+    report.prefix_messages(|| "env".to_owned());
     for name in options.variables.keys().filter(|name| placeholders::is_reserved(name)) {
         let at = Loc::Text { file: source.path.as_path().into(), span: Span::default() };
         let message = format!("`-i` cannot set `{name}`, which stands for a part of a sink's input");
@@ -211,13 +213,13 @@ fn located(found: &Diagnostic<Span>, at: impl Fn(Span) -> Loc) -> Diagnostic<Loc
 
 impl Plugin<'_> {
     /// `None` after a mistake here or upstream.
-    fn lower(&mut self, kind: Option<&str>, input: Option<&Table>) -> Option<Lowered> {
-        match (kind?, self.config.variant()?) {
-            ("source", "FakeSource") => fake::lower(self),
-            ("source", "LocalFile") => local_file::lower(self),
-            ("source", _) => jdbc::source(self),
-            ("transform", "Sql") => sql::lower(self, input),
-            ("transform", name) => transforms::lower(self, name, input?),
+    fn lower(&mut self, kind: VertexKind, input: Option<&Table>) -> Option<Lowered> {
+        match (kind, self.config.variant()?) {
+            (VertexKind::Source, "FakeSource") => fake::lower(self),
+            (VertexKind::Source, "LocalFile") => local_file::lower(self),
+            (VertexKind::Source, _) => jdbc::source(self),
+            (VertexKind::Transform, "Sql") => sql::lower(self, input),
+            (VertexKind::Transform, name) => transforms::lower(self, name, input?),
             (_, "LocalFile") => folder::lower(self, input),
             (_, "Jdbc") => jdbc::sink(self, input),
             (_, "Assert") => assert::lower(self, input?),
