@@ -83,6 +83,16 @@ impl Envelope {
         !(self.header.is_empty() && self.footer.is_empty() && self.shared.is_empty())
     }
 
+    /// The value of each field of each header section.
+    pub fn header_values(&self) -> impl Iterator<Item = &Expression> {
+        self.header.iter().flat_map(|(_, fields)| fields).map(|(_, value)| value)
+    }
+
+    /// The value of each field of each footer section.
+    pub fn footer_totals(&self) -> impl Iterator<Item = &Summary> {
+        self.footer.iter().flat_map(|(_, fields)| fields).map(|(_, total)| total)
+    }
+
     /// The sections that it makes.
     pub fn made(&self) -> impl Iterator<Item = &Name> {
         self.header.iter().map(|(name, _)| name).chain(self.footer.iter().map(|(name, _)| name))

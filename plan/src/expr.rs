@@ -31,6 +31,11 @@ impl Arena {
         })
     }
 
+    /// The input columns that any of its expressions reads, some perhaps twice.
+    pub fn columns(&self) -> impl Iterator<Item = Slot> {
+        self.exprs.iter().filter_map(Expr::column)
+    }
+
     /// The input columns that `roots` read, ascending.
     pub fn columns_of(&self, roots: impl IntoIterator<Item = ExprId>) -> Vec<Slot> {
         let read: BTreeSet<Slot> = self.reachable(roots).filter_map(Expr::column).collect();
@@ -283,6 +288,29 @@ pub enum Action {
         message: ExprId,
     },
     Evaluate(ExprId),
+}
+
+/// `statements` and those in their blocks, in the order in which they are written.
+pub fn flatten(statements: &[Statement]) -> impl Iterator<Item = &Action> {
+    let mut pending: Vec<_> = statements.iter().rev().collect();
+    std::iter::from_fn(move || {
+        let action = &pending.pop()?.action;
+        if let Action::Each { body, .. } = action {
+            pending.extend(body.iter().rev());
+        }
+        Some(action)
+    })
+}
+
+/// The output columns that `statements` may set.
+pub fn emitted_slots(statements: &[Statement]) -> BTreeSet<Slot> {
+    let slot = |action: &Action| if let Action::Emit(slot, _) = action { Some(*slot) } else { None };
+    flatten(statements).filter_map(slot).collect()
+}
+
+/// Whether one of `statements` is an `emit each`.
+pub fn has_block(statements: &[Statement]) -> bool {
+    statements.iter().any(|statement| matches!(statement.action, Action::Each { .. }))
 }
 
 /// One expression over a record: a route's condition, say.

@@ -7,6 +7,7 @@
 //! Plans are stored with bincode, which cannot decode `#[serde(tag)]`, `untagged`, `flatten` or
 //! `skip_serializing_if`: none of these may appear here.
 
+pub mod analysis;
 pub mod combine;
 pub mod container;
 pub mod convert;
@@ -32,7 +33,6 @@ pub mod value;
 
 mod builtin;
 
-use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 
 use serde::{Deserialize, Serialize};
@@ -71,34 +71,6 @@ impl Plan {
     /// The columns of the records that reach the first input of `node`.
     pub fn input_schema(&self, node: &Node) -> &Schema {
         &self.node(node.inputs[0].node).schema
-    }
-
-    /// Every node whose records can reach `node`, latest first.
-    pub fn upstream<'p>(&'p self, node: &Node) -> impl Iterator<Item = &'p Node> + use<'p> {
-        let mut pending: BTreeSet<NodeId> = node.inputs.iter().map(|input| input.node).collect();
-        std::iter::from_fn(move || {
-            let latest = self.node(pending.pop_last()?);
-            pending.extend(latest.inputs.iter().map(|input| input.node));
-            Some(latest)
-        })
-    }
-
-    /// The nodes where the records that reach `node` begin, in the order of its inputs: the nearest for which
-    /// `begins` holds, or else the sources.
-    pub fn beginnings(&self, node: &Node, begins: impl Fn(&NodeKind) -> bool) -> Vec<NodeId> {
-        let (mut found, mut seen) = (Vec::new(), vec![false; self.nodes.len()]);
-        let mut pending: Vec<_> = node.record_inputs().iter().rev().collect();
-        while let Some(input) = pending.pop() {
-            let node = self.node(input.node);
-            match std::mem::replace(&mut seen[input.node.index()], true) {
-                true => {}
-                false if matches!(node.kind, NodeKind::Source(_)) || begins(&node.kind) => {
-                    found.push(input.node)
-                }
-                false => pending.extend(node.record_inputs().iter().rev()),
-            }
-        }
-        found
     }
 
     /// `file:line`, for a message.

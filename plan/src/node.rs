@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::combine::Combine;
 use crate::document::Envelope;
-use crate::expr::{Arena, Expression, Program, Scope};
-use crate::operators::{Aggregate, Cull, Reshape, Window};
+use crate::expr::{Action, Arena, ExprId, Expression, Program, Scope, Statement};
+use crate::operators::{Aggregate, Cull, Reshape, ReshapeRule, Window};
 use crate::sink::Sink;
 use crate::source::Source;
 use crate::{Level, Name, Place, Schema, Slot, Value, Variable};
@@ -87,7 +87,7 @@ impl Node {
 
 impl NodeKind {
     /// Whether all that it sends is one document to an aggregate.
-    pub fn joins_units(&self) -> bool {
+    pub fn merges_documents(&self) -> bool {
         matches!(self, Self::Aggregate(_) | Self::Reshape(_) | Self::Envelope(Envelope { concat: true, .. }))
     }
 
@@ -95,33 +95,21 @@ impl NodeKind {
     pub fn arenas(&self) -> Vec<&Arena> {
         match self {
             Self::Transform(transform) => {
-                let conditions = transform.log.iter().filter_map(|event| match &event.when {
-                    LogWhen::PerRecord { condition, .. } => condition.as_ref(),
-                    _ => None,
-                });
-                let tests =
-                    transform.validations.iter().map(|validation| &validation.check).chain(conditions);
+                let checks = transform.validations.iter().map(|validation| &validation.check);
+                let tests = checks.chain(transform.log_conditions());
                 tests.map(|test| &test.arena).chain([&transform.program.arena]).collect()
             }
             Self::Route(route) => route.conditions.iter().map(|test| &test.arena).collect(),
             Self::Aggregate(aggregate) => vec![&aggregate.summary.arena],
             Self::Combine(combine) => vec![&combine.condition, &combine.body.arena],
             Self::Reshape(reshape) => {
-                let texts = reshape.rules.iter().flat_map(|rule| {
-                    let values = rule.set.iter().chain(rule.synthesize.iter().flat_map(|new| &new.overrides));
-                    values.map(|(_, value)| value).chain([&rule.when])
-                });
-                texts.map(|text| &text.arena).collect()
+                let values = reshape.rules.iter().flat_map(ReshapeRule::assignments).map(|(_, value)| value);
+                values.chain(reshape.rules.iter().map(|rule| &rule.when)).map(|text| &text.arena).collect()
             }
             Self::Cull(cull) => cull.rules.iter().map(|rule| &rule.arena).collect(),
             Self::Envelope(envelope) => {
-                let header =
-                    envelope.header.iter().flat_map(|(_, fields)| fields).map(|(_, value)| &value.arena);
-                header
-                    .chain(
-                        envelope.footer.iter().flat_map(|(_, fields)| fields).map(|(_, value)| &value.arena),
-                    )
-                    .collect()
+                let header = envelope.header_values().map(|value| &value.arena);
+                header.chain(envelope.footer_totals().map(|total| &total.arena)).collect()
             }
             Self::Source(_) | Self::Merge(_) | Self::Sink(_) => Vec::new(),
         }
@@ -157,6 +145,22 @@ pub struct Transform {
     pub window: Option<Window>,
 }
 
+impl Transform {
+    /// Each `distinct` statement, as the statements before it and its key.
+    pub fn distincts(&self) -> impl Iterator<Item = (&[Statement], Option<ExprId>)> {
+        let statements = &self.program.statements;
+        statements.iter().enumerate().filter_map(|(index, statement)| match statement.action {
+            Action::Distinct(key) => Some((&statements[..index], key)),
+            _ => None,
+        })
+    }
+
+    /// The conditions of its log events.
+    pub fn log_conditions(&self) -> impl Iterator<Item = &Expression> {
+        self.log.iter().filter_map(LogEvent::condition)
+    }
+}
+
 /// A test of each record that a transform's program produces.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Validation {
@@ -176,6 +180,13 @@ pub struct LogEvent {
     pub message: String,
     /// Input columns.
     pub fields: Vec<Slot>,
+}
+
+impl LogEvent {
+    /// The test, over the transform's input, that a record must pass to be logged.
+    pub fn condition(&self) -> Option<&Expression> {
+        if let LogWhen::PerRecord { condition, .. } = &self.when { condition.as_ref() } else { None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

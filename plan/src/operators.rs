@@ -157,6 +157,13 @@ pub struct ReshapeRule {
     pub synthesize: Option<Synthesize>,
 }
 
+impl ReshapeRule {
+    /// Each column that the rule sets and its value: in the trigger, then in the new row.
+    pub fn assignments(&self) -> impl Iterator<Item = &(Slot, Expression)> {
+        self.set.iter().chain(self.synthesize.iter().flat_map(|new| &new.overrides))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Synthesize {
     /// Whether the new row starts as its trigger, and so has its carried columns.

@@ -1,9 +1,8 @@
 //! A plan as stages, each of which one task runs for one partition.
 
+use clinker_plan::analysis::partitioning::{is_keyed, single_task_reasons};
 use clinker_plan::{Node, NodeId, NodeKind, Plan, PortRef};
 use serde::{Deserialize, Serialize};
-
-use crate::whole;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Layout {
@@ -49,7 +48,7 @@ pub enum Exit {
 
 impl Layout {
     pub fn new(plan: &Plan, is_stream: impl Fn(NodeId) -> bool) -> Self {
-        let mut layout = Self { stages: Vec::new(), whole: whole::reasons(plan, is_stream) };
+        let mut layout = Self { stages: Vec::new(), whole: single_task_reasons(plan, is_stream) };
         for (id, node) in plan.nodes() {
             let distributed = node.inputs.iter().filter(|input| layout.whole[input.node.index()].is_none());
             let inputs: Vec<PortRef> = distributed.copied().collect();
@@ -104,16 +103,6 @@ impl Layout {
     /// The stage that runs `node`.
     pub fn home(&self, node: NodeId) -> Option<usize> {
         self.stages.iter().position(|stage| stage.nodes.contains(&node))
-    }
-}
-
-fn is_keyed(node: &Node) -> bool {
-    match &node.kind {
-        NodeKind::Transform(transform) => {
-            transform.window.is_some() || whole::distinct_key(transform).is_some()
-        }
-        NodeKind::Aggregate(_) | NodeKind::Combine(_) | NodeKind::Reshape(_) | NodeKind::Cull(_) => true,
-        _ => false,
     }
 }
 

@@ -15,7 +15,6 @@ mod layout;
 mod records;
 mod shelf;
 mod task;
-mod whole;
 
 pub use coordinator::{Cluster, execute};
 pub use explain::explain;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use clinker_grammar::Span;
+use clinker_plan::analysis::columns;
 use clinker_plan::container::Sources;
 use clinker_plan::expr::{Action, Site, Statement};
 use clinker_plan::node::LogWhen;
@@ -12,7 +13,7 @@ use clinker_plan::{Node, NodeId, NodeKind, Place, Plan, PortRef};
 use foldhash::HashMap;
 
 use super::locate::Locator;
-use super::{Analysis, sections, usage};
+use super::{Analysis, sections};
 use crate::composition::sealing;
 use crate::config::{Document, Setting};
 use crate::diagnostic::{Loc, Owner};
@@ -71,7 +72,6 @@ pub fn assemble(db: &dyn Db, job: Job, analysis: &Analysis) -> Option<(Plan, Sou
         }
         nodes.push(node);
     }
-    usage::mark_computed(&mut nodes);
     sections::mark_used(&mut nodes, graph, &ids);
 
     let mut errors = header.errors.clone();
@@ -85,7 +85,7 @@ pub fn assemble(db: &dyn Db, job: Job, analysis: &Analysis) -> Option<(Plan, Sou
             .collect::<Option<_>>()?,
         variables: reports(analysis).flat_map(|report| report.variables.clone()).collect(),
     };
-    let plan = Plan {
+    let mut plan = Plan {
         name: header.name.clone(),
         files: sources.files.iter().map(|(name, _)| name.clone()).collect(),
         source_hash: blake3::hash(&sources.files[0].1).into(),
@@ -94,6 +94,7 @@ pub fn assemble(db: &dyn Db, job: Job, analysis: &Analysis) -> Option<(Plan, Sou
         errors,
         nodes,
     };
+    columns::mark_computed(&mut plan);
     Some((plan, sources))
 }
 

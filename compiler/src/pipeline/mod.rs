@@ -14,7 +14,6 @@ mod sections;
 mod settings;
 #[cfg(test)]
 mod tests;
-mod usage;
 mod variables;
 
 mod wiring;

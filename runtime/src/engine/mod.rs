@@ -57,7 +57,8 @@ pub trait Stage: Sync {
         Vec::new()
     }
 
-    /// Whether `push` on this input keeps records for a later pass to send on, and sends nothing itself.
+    /// Whether `push` on this input keeps records for a later pass to send on, though the plan does not say
+    /// that it [is blocking](clinker_plan::analysis::buffering::is_blocking).
     fn holds(&self, _input: usize) -> bool {
         false
     }

@@ -9,6 +9,8 @@
 //! be known without its rows is known.
 
 use clinker_plan::NodeId;
+use clinker_plan::analysis::barriers::Barrier;
+use clinker_plan::analysis::buffering::is_blocking;
 use foldhash::HashMap;
 
 use super::pass::Pass;
@@ -17,7 +19,6 @@ use super::turns::Turns;
 use super::{Feed, Flow, Job, Stage};
 use crate::batch::Batch;
 use crate::error::Result;
-use crate::failures::Barrier;
 use crate::memory::{Spool, SpooledBatch};
 use crate::run::Run;
 
@@ -130,7 +131,7 @@ impl<'r> Schedule<'r> {
         }
         let stage = &self.stages[node.index()];
         let is_source = ended.is_empty();
-        let sends = is_source || (0..ended.len()).any(|input| stage.holds(input));
+        let sends = is_source || (0..ended.len()).any(|input| self.holds(Edge { node, input }));
         let steps = Steps::new(node, if sends { self.readers(node) } else { &[] }, self);
         if !patience.allows(&steps) {
             return Ok(false);
@@ -163,6 +164,10 @@ impl<'r> Schedule<'r> {
         pass.execute(feed, &mut self.next_block)
     }
 
+    fn holds(&self, Edge { node, input }: Edge) -> bool {
+        is_blocking(self.run.plan.node(node), input) || self.stages[node.index()].holds(input)
+    }
+
     fn may_start(&self, node: NodeId) -> bool {
         self.run.plan.node(node).after.iter().all(|earlier| self.finished[earlier.index()])
     }
@@ -185,7 +190,7 @@ impl Wiring for Schedule<'_> {
             Passage::Withhold
         } else if !self.is_ready_for(edge) || self.spools.contains_key(&edge) {
             Passage::Spool
-        } else if self.stages[edge.node.index()].holds(edge.input) {
+        } else if self.holds(edge) {
             Passage::Hold
         } else {
             Passage::Stream

@@ -2,33 +2,10 @@
 
 use std::sync::Arc;
 
-use clinker_plan::{NodeId, NodeKind, Plan, Schema, hidden};
+use clinker_plan::{NodeId, Schema, hidden};
 
 use crate::batch::{Batch, Cell, Column, Origin, View};
 use crate::run::Run;
-
-/// What fails as a whole in a pipeline.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum FailureGroup {
-    File,
-    Correlation,
-}
-
-impl FailureGroup {
-    pub fn of(plan: &Plan) -> Option<Self> {
-        plan.nodes.iter().find_map(|node| match &node.kind {
-            NodeKind::Source(source) if source.correlation.is_some() => Some(Self::Correlation),
-            _ => node.rejects_files().then_some(Self::File),
-        })
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::File => "file",
-            Self::Correlation => "correlation group",
-        }
-    }
-}
 
 /// The failure groups with which each row is withdrawn, in cells that [`groups_in`](crate::grouping::groups_in)
 /// reads. A total of one file's records is withdrawn with that file.

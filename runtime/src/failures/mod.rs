@@ -6,7 +6,6 @@
 //! Failures and withdrawn rows become dead letters at the end of the run, group by group (`listing`). A group may
 //! also fail after a node has used its rows, which `late` reports.
 
-mod barriers;
 mod groups;
 mod late;
 mod listing;
@@ -15,11 +14,10 @@ mod sizes;
 
 use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard};
 
+use clinker_plan::analysis::barriers::{self, Barrier, FailureGroup};
 use clinker_plan::errors::Strategy;
 use clinker_plan::{NodeId, NodeKind, Plan, hidden};
 
-pub use self::barriers::{Barrier, has_barrier};
-use self::groups::FailureGroup;
 pub use self::groups::{groups_of, rejectable_file};
 use self::late::Usage;
 use self::listing::{Class, Entry, Listing};
@@ -29,7 +27,7 @@ use crate::batch::{Batch, Cell, Column, FileId, Origin};
 use crate::dead_letters::{Category, Failure, FailureKind};
 use crate::engine::Flow;
 use crate::error::Result;
-use crate::grouping::groups_in;
+use crate::grouping::{groups_in, node_of_group};
 use crate::memory::Memory;
 use crate::run::{Run, lock};
 
@@ -204,14 +202,15 @@ impl FailureTracker {
         }
         let (definition, usage) = (run.plan.node(node), &self.usage[node.index()]);
         let schema = &run.plan.node(definition.inputs[input].node).schema;
-        let (groups, is_inherited) =
-            (groups_of(run, schema, &batch), barriers::inherited_groups(run.plan, definition, input));
+        let groups = groups_of(run, schema, &batch);
+        let inherited = barriers::inherited_groups(run.plan, definition, input);
+        let is_inherited = |group| inherited[node_of_group(group).index()];
         let (mut kept, mut used) = (Vec::with_capacity(batch.len()), Vec::new());
         let mut makers = run.documents.makers(run.plan);
         for (row, origin) in batch.origins.iter().enumerate() {
             let failed_groups =
                 || groups_in(groups.cell(row)).filter(|&group| failed.groups.contains(group.into()));
-            let Some(group) = failed_groups().next().filter(|_| !failed_groups().any(&is_inherited)) else {
+            let Some(group) = failed_groups().next().filter(|_| !failed_groups().any(is_inherited)) else {
                 kept.push(row as u32);
                 used.extend(groups_in(groups.cell(row)).filter(|&group| !is_inherited(group)));
                 continue;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use clinker_plan::expr::Action;
+use clinker_plan::expr::emitted_slots;
 use clinker_plan::operators::{Function, Summary};
 use clinker_plan::{Schema, Slot};
 
@@ -28,13 +28,7 @@ impl<'r> Summarizer<'r> {
             .calls
             .iter()
             .flat_map(|call| call.arguments.iter().map(|&id| Wanted::Value(id, call.site.place)));
-        let emits = summary.per_group.iter().filter_map(|statement| match statement.action {
-            Action::Emit(slot, _) => Some(slot),
-            _ => None,
-        });
-        let mut emitted: Vec<Slot> = emits.collect();
-        emitted.sort_unstable();
-        emitted.dedup();
+        let emitted = Vec::from_iter(emitted_slots(&summary.per_group));
         let wanted = emitted.iter().copied().map(Wanted::Emitted).collect();
         Self {
             summary,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use clinker_plan::analysis::barriers::has_barrier;
 use clinker_plan::operators::Cull;
 use clinker_plan::{Name, Node, Schema, Slot};
 
@@ -10,7 +11,6 @@ use crate::dead_letters::{Category, Failure};
 use crate::engine::{Feed, Flow, Stage};
 use crate::error::Result;
 use crate::eval::{Bound, Fault, Report, Selection, equals_bool};
-use crate::failures;
 use crate::grouping::{
     Ordered, Ordinals, Partitions, Passes, Piece, Rejections, Stretch, Summarizer, canonical,
     check_collected, column_of_numbers, numbers, screen_keys,
@@ -54,7 +54,7 @@ impl<'r> CullStage<'r> {
             rules: cull.rules.iter().map(|rule| Summarizer::new(run, rule, &node.schema)).collect(),
             ordinals: Ordinals::new(run),
             partitions: Partitions::new(&run.memory, &cull.partition, &cull.order),
-            keeps_dropped: failures::has_barrier(run.plan, node),
+            keeps_dropped: has_barrier(run.plan, node),
             ordered: Ordered::new(&run.memory),
             rejections: Rejections::new(&run.memory),
             passes: Passes::default(),
@@ -222,9 +222,5 @@ impl Stage for CullStage<'_> {
             Ok(())
         };
         self.ordered.feed(send).map(Some)
-    }
-
-    fn holds(&self, _: usize) -> bool {
-        true
     }
 }

@@ -4,6 +4,7 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
+use clinker_plan::analysis::buffering::is_blocking;
 use clinker_plan::document::Envelope;
 use clinker_plan::{Map, Name, Node, NodeId, Value};
 use foldhash::{HashMap, HashSet};
@@ -278,7 +279,7 @@ impl Stage for EnvelopeStage<'_> {
         if input == HEADER {
             return self.take_headers(&batch, flow);
         }
-        if !self.holds(BODY) {
+        if !is_blocking(self.node, BODY) {
             if self.envelope.concat {
                 self.run.documents.join_documents(self.id, &mut batch.origins);
             }
@@ -292,7 +293,7 @@ impl Stage for EnvelopeStage<'_> {
     }
 
     fn drain(&self) -> Result<Option<Feed<'_>>> {
-        if !self.holds(BODY) {
+        if !is_blocking(self.node, BODY) {
             return Ok(None);
         }
         let state = std::mem::take(&mut *lock(&self.state));
@@ -313,9 +314,5 @@ impl Stage for EnvelopeStage<'_> {
 
     fn waits_for(&self, input: usize) -> Vec<usize> {
         (HEADER..self.node.inputs.len()).filter(|_| input == BODY).collect()
-    }
-
-    fn holds(&self, _: usize) -> bool {
-        self.node.inputs.len() > HEADER || self.envelope.reads_ahead()
     }
 }

@@ -55,10 +55,6 @@ impl Stage for MergeStage<'_> {
     fn waits_for(&self, input: usize) -> Vec<usize> {
         input.checked_sub(1).filter(|_| self.merge.seed.is_none()).into_iter().collect()
     }
-
-    fn holds(&self, _: usize) -> bool {
-        self.merge.seed.is_some()
-    }
 }
 
 struct Interleaving {

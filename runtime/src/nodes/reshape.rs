@@ -314,8 +314,4 @@ impl Stage for ReshapeStage<'_> {
         };
         self.ordered.feed(send).map(Some)
     }
-
-    fn holds(&self, _: usize) -> bool {
-        true
-    }
 }

@@ -1,17 +1,16 @@
 //! Each kind of node in a few words: what it does, and whether it holds records back.
 
+use clinker_plan::analysis::buffering::Buffering;
+use clinker_plan::analysis::documents::Boundary;
 use clinker_plan::combine::{Combine, Matching, OnMiss};
 use clinker_plan::database::Load;
-use clinker_plan::expr::{Action, BinaryOp};
+use clinker_plan::expr::{Action, BinaryOp, flatten};
 use clinker_plan::node::{NullOrder, SortKey, Transform};
-use clinker_plan::operators::{Aggregate, Extent, TimeShape, Window};
+use clinker_plan::operators::{Aggregate, Extent, TimeShape};
 use clinker_plan::seatunnel::Reading;
 use clinker_plan::sink::{IfExists, Incoming, JsonFormat, Sink, Split, Target, WriteFormat};
 use clinker_plan::source::{Matcher, ReadFormat, Source};
 use clinker_plan::{Field, Name, Node, NodeKind, Plan, PortRef, Schema, Slot};
-
-use crate::failures;
-use crate::nodes::sink::Boundary;
 
 pub struct Outline {
     /// What it keeps until its input ends. None if it streams.
@@ -35,12 +34,14 @@ impl Outline {
         let column =
             |(_, field): (_, &Field)| Column { name: field.name.clone(), field: Some(field.clone()) };
         let columns = node.schema.visible().map(column).collect();
-        let mut outline = Self { holds: None, facts: Vec::new(), columns, carried: node.schema.open };
+        let holds = Buffering::of(plan, node).map(|buffering| held(plan, node, buffering));
+        let mut outline = Self { holds, facts: Vec::new(), columns, carried: node.schema.open };
         match &node.kind {
             NodeKind::Source(source) => outline.source(source, &node.schema),
             NodeKind::Transform(transform) => {
                 if let Some(window) = &transform.window {
-                    outline.window(window, &plan.node(node.inputs[node.inputs.len() - 1].node).schema);
+                    let members = &plan.node(node.inputs[node.inputs.len() - 1].node).schema;
+                    outline.partitions(&window.partition, &window.order, members);
                 }
                 outline.transform(transform, &node.schema);
             }
@@ -50,7 +51,7 @@ impl Outline {
                 outline.fact("mode", if route.inclusive { "inclusive" } else { "exclusive" });
             }
             NodeKind::Merge(merge) => match merge.seed {
-                Some(seed) => outline.hold(format!("every input, to interleave them by the seed {seed}")),
+                Some(_) => {}
                 None if merge.layouts.len() == 1 => outline.fact("rows", "as they come, with these columns"),
                 None => outline.fact("order", "each input in turn; one that comes early is spooled"),
             },
@@ -67,34 +68,20 @@ impl Outline {
             NodeKind::Envelope(envelope) => {
                 outline.fact("strategy", if envelope.concat { "concat" } else { "preserve" });
                 outline.facts.extend(envelope.made().next().map(|_| ("makes", listed(envelope.made()))));
-                if envelope.reads_ahead() || node.inputs.len() > 1 {
-                    outline.hold("its input, until every document's sections are known".to_owned());
-                }
             }
             NodeKind::Sink(sink) => {
-                outline.documents(Boundary::of(plan, node, sink), sink, &node.schema);
+                outline.documents(sink);
                 outline.sink(sink, &node.schema);
             }
         }
-        if failures::has_barrier(plan, node) {
-            outline.hold("its input, until it is known which files or groups have failed".to_owned());
-        }
         if !node.after.is_empty() {
-            let writers = listed(node.after.iter().map(|&writer| &plan.node(writer).name));
-            if waits_for_its_own_input(plan, node) {
-                outline.hold(format!("its input, until the variables of {writers} are final"));
-            }
-            outline.fact("starts after", writers);
+            outline.fact("starts after", awaited(plan, node));
         }
         outline
     }
 
     fn fact(&mut self, label: &'static str, text: impl ToString) {
         self.facts.push((label, text.to_string()));
-    }
-
-    fn hold(&mut self, what: String) {
-        self.holds.get_or_insert(what);
     }
 
     fn source(&mut self, source: &Source, schema: &Schema) {
@@ -137,23 +124,15 @@ impl Outline {
                 "correlation key",
                 listed(correlation.key.iter().map(|&slot| &schema.field(slot).name)),
             );
-            self.hold(format!("its records, to sort them by {}", sort_keys(&correlation.order, schema)));
-        }
-        if let Some(order) = &source.order {
-            self.hold(format!("each file, to check its order by {}", sort_keys(&order.keys, schema)));
         }
     }
 
     fn transform(&mut self, transform: &Transform, schema: &Schema) {
         let (mut emitted, mut steps) = (Vec::new(), Vec::new());
-        let mut statements: Vec<_> = transform.program.statements.iter().rev().collect();
-        while let Some(statement) = statements.pop() {
-            match &statement.action {
+        for action in flatten(&transform.program.statements) {
+            match action {
                 Action::Emit(slot, _) => emitted.push(&schema.field(*slot).name),
-                Action::Each { body, .. } => {
-                    steps.push("emit each");
-                    statements.extend(body.iter().rev());
-                }
+                Action::Each { .. } => steps.push("emit each"),
                 Action::Filter(_) => steps.push("filter"),
                 Action::Distinct(_) => steps.push("distinct (remembers every key)"),
                 Action::Let(..) | Action::Assign(..) | Action::Trace { .. } | Action::Evaluate(_) => {}
@@ -164,14 +143,7 @@ impl Outline {
         self.facts.extend(facts.into_iter().filter(|(_, text)| !text.is_empty()));
     }
 
-    fn documents(&mut self, boundary: Option<Boundary>, sink: &Sink, schema: &Schema) {
-        let keys = sort_keys(&sink.sort, schema);
-        match boundary {
-            Some(_) if keys.is_empty() => self.hold("its input, to bring each document together".to_owned()),
-            Some(Boundary::Documents) => self.hold(format!("its input, to sort each document by {keys}")),
-            Some(Boundary::Files) => self.hold(format!("its input, to sort each input file by {keys}")),
-            None => {}
-        }
+    fn documents(&mut self, sink: &Sink) {
         if let Some(framing) = &sink.framing {
             self.facts.extend(framing.header.as_ref().map(|name| ("header", name.to_string())));
             self.facts.extend(framing.footer.as_ref().map(|name| ("footer", name.to_string())));
@@ -182,23 +154,13 @@ impl Outline {
         }
     }
 
-    fn window(&mut self, window: &Window, members: &Schema) {
-        self.hold("its input, until the partitions of its window are whole".to_owned());
-        self.partitions(&window.partition, &window.order, members);
-    }
-
     fn partitions(&mut self, keys: &[Slot], order: &[SortKey], schema: &Schema) {
-        self.hold("its input, until its groups are whole".to_owned());
         self.fact("partition by", key_names(keys.iter().copied(), schema));
         self.facts.extend((!order.is_empty()).then(|| ("order by", sort_keys(order, schema))));
     }
 
     fn combine(&mut self, combine: &Combine) {
         let qualifier = |input: usize| &combine.inputs[input].qualifier;
-        self.hold(format!(
-            "{}, to look rows up in",
-            listed(combine.steps.iter().map(|step| qualifier(step.input)))
-        ));
         self.fact("driver", qualifier(combine.driver));
         for step in &combine.steps {
             let equalities = step.links.iter().filter(|link| link.op == BinaryOp::Equal).count();
@@ -241,7 +203,6 @@ impl Outline {
                         format!("hopping, {} every {}", duration(size), duration(slide))
                     }
                     TimeShape::Session { gap } => {
-                        self.hold("its input, until its sessions are whole".to_owned());
                         format!("session, with a gap of {}", duration(gap))
                     }
                 };
@@ -249,7 +210,6 @@ impl Outline {
                 self.fact("lateness", duration(window.allowed_lateness));
             }
         }
-        self.hold("the totals of each group".to_owned());
     }
 
     fn sink(&mut self, sink: &Sink, schema: &Schema) {
@@ -265,15 +225,11 @@ impl Outline {
             WriteFormat::Message(ref format) => format.wrapping.standard().name(),
         };
         self.fact("format", format);
-        if !sink.sort.is_empty() {
-            self.hold(format!("its input, to sort it by {}", sort_keys(&sink.sort, schema)));
-        }
         match &sink.target {
             Target::Folder(folder) => self.fact("folder", &folder.path),
             Target::Assert(rules) => self.fact("asserts", rules.describe(schema)),
             Target::Console => {
                 self.fact("path", "standard output");
-                self.hold("its output, until the run has succeeded".to_owned());
             }
             Target::Database(target) => {
                 self.fact("database", &target.connection);
@@ -296,14 +252,6 @@ impl Outline {
             }
         }
         self.carried &= sink.projection.carried;
-        let cuts_by_bytes = matches!(&sink.target, Target::File(files)
-            if files.split.as_ref().is_some_and(|split| split.max_bytes.is_some()));
-        if matches!(sink.format, WriteFormat::Parquet(_)) {
-            self.hold("its records, until every column's type is known".to_owned());
-        }
-        if self.carried && cuts_by_bytes && matches!(sink.format, WriteFormat::Csv(_)) {
-            self.hold("its input, until carried columns have completed the header".to_owned());
-        }
         let columns = sink.projection.columns.iter().map(|column| Column {
             name: column.name.clone(),
             field: match column.from {
@@ -324,16 +272,42 @@ pub fn port_name(plan: &Plan, port: PortRef) -> Option<&str> {
     }
 }
 
-/// Whether `node` reads a variable that is written upstream of it, by the records that it is to take.
-fn waits_for_its_own_input(plan: &Plan, node: &Node) -> bool {
-    let mut upstream = vec![false; plan.nodes.len()];
-    node.inputs.iter().for_each(|input| upstream[input.node.index()] = true);
-    for (id, earlier) in plan.nodes().rev() {
-        if upstream[id.index()] {
-            earlier.inputs.iter().for_each(|input| upstream[input.node.index()] = true);
+/// What `node` keeps and why, to follow the word "holds".
+fn held(plan: &Plan, node: &Node, buffering: Buffering<'_>) -> String {
+    let by = |keys| sort_keys(keys, &node.schema);
+    match buffering {
+        Buffering::CorrelationSort(keys) => format!("its records, to sort them by {}", by(keys)),
+        Buffering::OrderCheck(keys) => format!("each file, to check its order by {}", by(keys)),
+        Buffering::Partitions => "its input, until the partitions of its window are whole".into(),
+        Buffering::Groups => "its input, until its groups are whole".into(),
+        Buffering::Interleaving { seed } => format!("every input, to interleave them by the seed {seed}"),
+        Buffering::Sessions => "its input, until its sessions are whole".into(),
+        Buffering::Totals => "the totals of each group".into(),
+        Buffering::BuildSides(combine) => {
+            let inputs = combine.steps.iter().map(|step| &combine.inputs[step.input].qualifier);
+            format!("{}, to look rows up in", listed(inputs))
+        }
+        Buffering::Sections => "its input, until every document's sections are known".into(),
+        Buffering::Regrouping(_, []) => "its input, to bring each document together".into(),
+        Buffering::Regrouping(Boundary::Documents, keys) => {
+            format!("its input, to sort each document by {}", by(keys))
+        }
+        Buffering::Regrouping(Boundary::Files, keys) => {
+            format!("its input, to sort each input file by {}", by(keys))
+        }
+        Buffering::Sort(keys) => format!("its input, to sort it by {}", by(keys)),
+        Buffering::Console => "its output, until the run has succeeded".into(),
+        Buffering::ColumnTypes => "its records, until every column's type is known".into(),
+        Buffering::Header => "its input, until carried columns have completed the header".into(),
+        Buffering::Barrier => "its input, until it is known which files or groups have failed".into(),
+        Buffering::Variables => {
+            format!("its input, until the variables of {} are final", awaited(plan, node))
         }
     }
-    node.after.iter().any(|writer| upstream[writer.index()])
+}
+
+fn awaited(plan: &Plan, node: &Node) -> String {
+    listed(node.after.iter().map(|&writer| &plan.node(writer).name))
 }
 
 fn key_names(keys: impl Iterator<Item = Slot>, schema: &Schema) -> String {

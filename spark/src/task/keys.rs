@@ -1,5 +1,6 @@
 //! A hash for each row that goes to a keyed node, which is equal for rows that must meet there.
 
+use clinker_plan::analysis::partitioning::shared_key;
 use clinker_plan::expr::{Action, Statement};
 use clinker_plan::{Node, NodeKind, Slot};
 use clinker_runtime::batch::{Batch, Cell, null_columns};
@@ -7,8 +8,6 @@ use clinker_runtime::error::Result;
 use clinker_runtime::eval::{Script, Selection, Wanted, ZeroDivisor};
 use clinker_runtime::order::write_key;
 use clinker_runtime::run::Run;
-
-use crate::whole::{distinct_key, shared_key};
 
 pub enum Hasher<'r> {
     Columns(Vec<Slot>),
@@ -30,7 +29,7 @@ impl<'r> Hasher<'r> {
                 let script = Script::values(run, &combine.condition, keys.into_iter(), node.place);
                 return Self::Links(script, combine.inputs[input].slots.start, combine.width());
             }
-            NodeKind::Transform(transform) => match (&transform.window, distinct_key(transform)) {
+            NodeKind::Transform(transform) => match (&transform.window, transform.distincts().next()) {
                 (Some(window), _) => {
                     window.on.as_ref().filter(|_| input == 0).unwrap_or(&window.partition).clone()
                 }

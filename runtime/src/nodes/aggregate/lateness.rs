@@ -57,8 +57,4 @@ impl Stage for LatenessCheck<'_> {
     fn drain(&self) -> Result<Option<Feed<'_>>> {
         self.real.drain()
     }
-
-    fn holds(&self, _: usize) -> bool {
-        true
-    }
 }

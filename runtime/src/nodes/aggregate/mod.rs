@@ -18,6 +18,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use clinker_plan::analysis::barriers::Barrier;
 use clinker_plan::operators::{Aggregate, Extent, TimeShape};
 use clinker_plan::{Name, Node, NodeId, Schema, Slot, hidden};
 
@@ -33,7 +34,7 @@ use crate::dead_letters::{Category, Failure, FailureKind};
 use crate::engine::{Feed, Flow, Stage, replay_to};
 use crate::error::Result;
 use crate::eval::{Bound, Evaluated, Fault, Report, Selection};
-use crate::failures::{Barrier, rejectable_file};
+use crate::failures::rejectable_file;
 use crate::grouping::group_number;
 use crate::grouping::{
     Ordered, Ordinals, Passes, Rejections, Summarizer, canonical, column_of_numbers, screen_keys,
@@ -332,9 +333,5 @@ impl Stage for AggregateStage<'_> {
             Finished::InOrder(spool) => replay_to(spool, send),
             Finished::ToSort(ordered) => ordered.feed(send)?,
         }))
-    }
-
-    fn holds(&self, _: usize) -> bool {
-        true
     }
 }

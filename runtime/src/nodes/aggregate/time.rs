@@ -45,7 +45,7 @@ impl<'r> Clock<'r> {
             let grace = TimeDelta::milliseconds((config.watermark?.delay + window.allowed_lateness) as i64);
             Some(Progress { source, grace, horizon: None })
         };
-        let sources = run.plan.beginnings(node, |_| false).into_iter().filter_map(progress);
+        let sources = run.plan.record_origins(node, |_| false).into_iter().filter_map(progress);
         Self { run, window, sources: Mutex::new(sources.collect()) }
     }
 

@@ -24,7 +24,7 @@ pub struct Units<'r> {
 impl<'r> Units<'r> {
     pub fn new(run: &'r Run<'r>, node: &Node, by_document: bool) -> Self {
         let beginnings =
-            if by_document { run.plan.beginnings(node, NodeKind::joins_units) } else { Vec::new() };
+            if by_document { run.plan.record_origins(node, NodeKind::merges_documents) } else { Vec::new() };
         let (mut wholes, mut within_files) = (Vec::new(), false);
         for &id in &beginnings {
             if let NodeKind::Source(source) = &run.plan.node(id).kind {

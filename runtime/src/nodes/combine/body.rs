@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use clinker_plan::combine::{Combined, OnMiss};
-use clinker_plan::expr::Expr;
 use clinker_plan::{Name, Slot};
 use foldhash::HashSet;
 
@@ -34,7 +33,7 @@ impl<'r> Body<'r> {
         let wanted = emitted.map(|(slot, _)| Wanted::Emitted(Slot(slot))).collect();
         let script =
             Script::new(run, &combine.body.arena, &combine.body.statements, wanted, ZeroDivisor::Fails);
-        let read: BTreeSet<Slot> = combine.body.arena.exprs.iter().filter_map(Expr::column).collect();
+        let read: BTreeSet<Slot> = combine.body.arena.columns().collect();
         Self {
             join: join.clone(),
             script: script.naming(&node.schema),

@@ -23,7 +23,6 @@ use std::sync::Arc;
 
 use clinker_plan::combine::{Combine, Combined, JoinStep, Matching};
 use clinker_plan::errors::Strategy;
-use clinker_plan::expr::Expr;
 use clinker_plan::{Node, Schema, Slot, Value};
 
 use self::body::Body;
@@ -170,8 +169,8 @@ impl Stage for CombineStage<'_> {
         fallible.iter().copied().filter(|&other| other < input && fallible.contains(&input)).collect()
     }
 
-    fn holds(&self, input: usize) -> bool {
-        input != self.join.combine.driver || self.steps.iter().any(|(_, side)| side.overflow().is_some())
+    fn holds(&self, _: usize) -> bool {
+        self.steps.iter().any(|(_, side)| side.overflow().is_some())
     }
 }
 
@@ -183,7 +182,7 @@ impl<'r> Join<'r> {
             step.links.iter().map(|link| link.joined).chain(step.conditions.iter().copied())
         });
         let mut read = combine.condition.columns_of(tests);
-        read.extend(combine.body.arena.exprs.iter().filter_map(Expr::column));
+        read.extend(combine.body.arena.columns());
         for column in &combine.columns {
             match column {
                 Combined::Column(slot) => read.push(*slot),

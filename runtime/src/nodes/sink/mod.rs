@@ -24,15 +24,15 @@ mod tests;
 
 use std::sync::{Arc, Mutex};
 
+use clinker_plan::analysis::documents::Boundary;
 use clinker_plan::node::SortKey;
-use clinker_plan::sink::{Sink, Target, WriteFormat};
-use clinker_plan::{Level, Node, Plan};
+use clinker_plan::sink::{Sink, WriteFormat};
+use clinker_plan::{Level, Node};
 
 pub use database::DatabaseStage;
 pub use encoder::{Encoder, Notes};
 pub use printed::{Printed, print};
 pub use records::{Records, Shape};
-pub use regroup::Boundary;
 
 use self::destination::Destination;
 use self::frames::Frames;
@@ -56,14 +56,6 @@ pub fn stage<'r>(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink) -> Result<Box
         Some(boundary) => Box::new(Regrouped::new(run, node, sink, boundary, stage)),
         None => stage,
     })
-}
-
-/// Whether any [`Encoder`] can make the records that a [`SinkStage`] then only has to [accept](SinkStage::accept).
-pub fn encodes_apart(plan: &Plan, node: &Node, sink: &Sink) -> bool {
-    matches!(sink.target, Target::File(_) | Target::Console)
-        && !matches!(sink.format, WriteFormat::Message(_) | WriteFormat::Parquet(_))
-        && sink.framing.is_none()
-        && Boundary::of(plan, node, sink).is_none()
 }
 
 /// `subject` of the record at `origin` stops the run.

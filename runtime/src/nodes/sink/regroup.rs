@@ -3,8 +3,9 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use clinker_plan::sink::{Sink, WriteFormat};
-use clinker_plan::{Node, NodeKind, Plan};
+use clinker_plan::Node;
+use clinker_plan::analysis::documents::Boundary;
+use clinker_plan::sink::Sink;
 use foldhash::HashMap;
 
 use crate::batch::Batch;
@@ -14,43 +15,6 @@ use crate::error::Result;
 use crate::failures;
 use crate::order::{self, BatchSorter};
 use crate::run::{Run, lock};
-
-/// What a sink writes one after another, in the order of their first records.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Boundary {
-    Documents,
-    /// Each file that is dead-lettered whole, and all other records as one more set.
-    Files,
-}
-
-impl Boundary {
-    /// `None` if the records can go to the sink as they come.
-    pub fn of(plan: &Plan, node: &Node, sink: &Sink) -> Option<Self> {
-        if sink.framing.is_some() || matches!(sink.format, WriteFormat::Message(_)) {
-            return (!sink.sort.is_empty() || !Self::Documents.arrives_whole(plan, node))
-                .then_some(Self::Documents);
-        }
-        (!sink.sort.is_empty() && plan.upstream(node).any(Node::rejects_files)).then_some(Self::Files)
-    }
-
-    /// Whether nothing between a source and `node` can put one set's records among another's.
-    fn arrives_whole(self, plan: &Plan, node: &Node) -> bool {
-        let mut earlier = plan.node(node.inputs[0].node);
-        loop {
-            match &earlier.kind {
-                NodeKind::Source(source) => {
-                    let is_sorted = source.order.as_ref().is_some_and(|order| order.repair);
-                    return source.correlation.is_none() && !(is_sorted && source.format.message().is_some());
-                }
-                NodeKind::Envelope(envelope) if envelope.concat && self == Self::Documents => return true,
-                NodeKind::Transform(_) | NodeKind::Route(_) | NodeKind::Envelope(_) => {
-                    earlier = plan.node(earlier.inputs[0].node);
-                }
-                _ => return false,
-            }
-        }
-    }
-}
 
 pub struct Regrouped<'r> {
     run: &'r Run<'r>,
@@ -80,7 +44,7 @@ impl<'r> Regrouped<'r> {
         inner: Box<dyn Stage + 'r>,
     ) -> Self {
         let (sorter, is_contiguous) =
-            (BatchSorter::new(&run.memory, &sink.sort), boundary.arrives_whole(run.plan, node));
+            (BatchSorter::new(&run.memory, &sink.sort), boundary.is_contiguous(run.plan, node));
         Self {
             run,
             sink,

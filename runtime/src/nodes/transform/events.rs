@@ -3,7 +3,6 @@
 use std::fmt::Write;
 use std::sync::Once;
 
-use clinker_plan::expr::Expression;
 use clinker_plan::node::{LogEvent, LogWhen};
 use clinker_plan::{Node, Value};
 
@@ -21,17 +20,10 @@ pub struct Events<'r> {
     records: Counter,
 }
 
-pub fn condition(event: &LogEvent) -> Option<&Expression> {
-    match &event.when {
-        LogWhen::PerRecord { condition, .. } => condition.as_ref(),
-        _ => None,
-    }
-}
-
 impl<'r> Events<'r> {
     pub fn new(run: &'r Run<'r>, node: &'r Node, events: &'r [LogEvent]) -> Self {
         let shown = events.iter().filter(|event| run.log.shows(event.level)).map(|event| {
-            (event, condition(event).map(|condition| Formula::new(run, condition, ZeroDivisor::Fails)))
+            (event, event.condition().map(|condition| Formula::new(run, condition, ZeroDivisor::Fails)))
         });
         Self { run, node, shown: shown.collect(), begun: Once::new(), records: Counter::default() }
     }

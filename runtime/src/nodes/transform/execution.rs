@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use clinker_plan::expr::{Action, ExprId, Local, Statement};
+use clinker_plan::expr::{Action, ExprId, Local, Statement, has_block};
 use clinker_plan::{Name, Value};
 
 use super::distinct::Verdicts;
@@ -230,10 +230,6 @@ impl<'e, 'w> Execution<'e, 'w> {
         };
         self.program.changed.iter().map(column).collect()
     }
-}
-
-pub fn has_block(statements: &[Statement]) -> bool {
-    statements.iter().any(|statement| matches!(statement.action, Action::Each { .. }))
 }
 
 /// What `emit each` runs its body for.

@@ -14,6 +14,7 @@ mod single;
 mod tests;
 mod validations;
 
+use clinker_plan::analysis::barriers::has_barrier;
 use clinker_plan::node::Transform;
 use clinker_plan::{Name, Node, Schema};
 
@@ -61,13 +62,13 @@ impl<'r> TransformStage<'r> {
     pub fn new(run: &'r Run<'r>, node: &'r Node, transform: &'r Transform) -> Self {
         let input = run.plan.input_schema(node);
         let checks = transform.validations.iter().map(|validation| &validation.check);
-        let mut conditions = checks.chain(transform.log.iter().filter_map(events::condition));
+        let mut conditions = checks.chain(transform.log_conditions());
         let program = Program::new(run, transform, &node.schema);
         Self {
             run,
             input,
             stage: format!("transform:{}", node.own_name()).into(),
-            keeps_duplicates: !program.distincts.is_empty() && failures::has_barrier(run.plan, node),
+            keeps_duplicates: !program.distincts.is_empty() && has_barrier(run.plan, node),
             program,
             validations: Validations::new(run, node, &transform.validations),
             events: Events::new(run, node, &transform.log),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use clinker_plan::expr::{Action, Arena, Expr, Statement, System};
+use clinker_plan::expr::{Arena, Expr, System, emitted_slots};
 use clinker_plan::node::Transform;
 use clinker_plan::{Name, Schema, Slot};
 use foldhash::HashSet;
@@ -32,18 +32,15 @@ impl<'r> Program<'r> {
     pub fn new(run: &'r Run<'r>, transform: &'r Transform, output: &'r Schema) -> Self {
         let program = &transform.program;
         let new = || output.slots().skip(output.fields.len() - transform.new_columns.len());
-        let mut changed: Vec<Slot> = new().map(|(slot, _)| slot).collect();
-        collect_emits(&program.statements, &mut changed);
-        changed.sort_unstable();
-        changed.dedup();
-        let distincts = program.statements.iter().filter(|each| matches!(each.action, Action::Distinct(_)));
+        let mut changed = emitted_slots(&program.statements);
+        changed.extend(new().map(|(slot, _)| slot));
         Self {
             run,
             transform,
             output,
             evaluator: Evaluator::new(run, &program.arena, ZeroDivisor::Fails),
-            changed,
-            distincts: distincts.map(|_| Distinct::new(&run.memory)).collect(),
+            changed: changed.into_iter().collect(),
+            distincts: transform.distincts().map(|_| Distinct::new(&run.memory)).collect(),
             new_names: new()
                 .filter(|(_, field)| !field.hidden)
                 .map(|(_, field)| field.name.clone())
@@ -112,14 +109,4 @@ pub fn reads_own_variable(arena: &Arena, transform: &Transform) -> bool {
         }
         _ => false,
     })
-}
-
-fn collect_emits(statements: &[Statement], slots: &mut Vec<Slot>) {
-    for statement in statements {
-        match &statement.action {
-            Action::Emit(slot, _) => slots.push(*slot),
-            Action::Each { body, .. } => collect_emits(body, slots),
-            _ => {}
-        }
-    }
 }

@@ -157,8 +157,4 @@ impl Stage for WindowStage<'_> {
         self.shelf.clear();
         self.transform.finish()
     }
-
-    fn holds(&self, _: usize) -> bool {
-        true
-    }
 }

@@ -1,9 +1,6 @@
 //! OpenLineage 2-0-2 run events, one JSON object a line.
 
-mod columns;
 mod datasets;
-mod expressions;
-mod groups;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -11,11 +8,12 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use chrono::{SecondsFormat, Utc};
+use clinker_plan::analysis::dataflow::Influence;
+use clinker_plan::analysis::lineage::{self, Dependence, SinkLineage, SourceField};
 use clinker_plan::{Name, NodeKind, Plan};
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value, json};
 
-use self::columns::{SourceField, Written};
 use self::datasets::{Dataset, Datasets};
 use crate::error::{Result, RunError, Status};
 use crate::platform::check_standard_output;
@@ -119,22 +117,22 @@ impl Lineage {
     }
 
     /// Sinks that have one name are one dataset.
-    fn outputs(&self, plan: &Plan) -> IndexMap<&Dataset, Written> {
-        let mut outputs: IndexMap<_, Written> = IndexMap::new();
-        for (sink, written) in columns::trace(plan) {
+    fn outputs(&self, plan: &Plan) -> IndexMap<&Dataset, SinkLineage> {
+        let mut outputs: IndexMap<_, SinkLineage> = IndexMap::new();
+        for (sink, written) in lineage::of_sinks(plan) {
             for dataset in self.datasets.of_node(sink) {
-                outputs.entry(dataset).or_default().absorb(&written);
+                outputs.entry(dataset).or_default().merge(&written);
             }
         }
         outputs
     }
 
-    fn column_facet(&self, written: &Written) -> Value {
+    fn column_facet(&self, written: &SinkLineage) -> Value {
         let fields = written.columns.iter().map(|(name, derivation)| {
-            let fields = derivation.iter().map(|(field, how)| (field, how.name()));
+            let fields = derivation.iter().map(|(field, how)| (field, direct_subtype(how)));
             (name.to_string(), json!({ "inputFields": self.input_fields("DIRECT", fields) }))
         });
-        let influences = written.rows.iter().map(|(field, how)| (field, how.name()));
+        let influences = written.rows.iter().map(|(field, how)| (field, indirect_subtype(*how)));
         let content = json!({ "fields": fields.collect::<Map<_, _>>(), "dataset": self.input_fields("INDIRECT", influences) });
         facet(COLUMN_FACET, content)
     }
@@ -157,6 +155,24 @@ impl Lineage {
             json!({ "namespace": namespace, "name": name, "field": field, "transformations": steps })
         });
         entries.collect()
+    }
+}
+
+fn direct_subtype(how: Dependence) -> &'static str {
+    match how {
+        Dependence::Identity => "IDENTITY",
+        Dependence::Transformation => "TRANSFORMATION",
+        Dependence::Aggregation => "AGGREGATION",
+    }
+}
+
+fn indirect_subtype(how: Influence) -> &'static str {
+    match how {
+        Influence::Filter => "FILTER",
+        Influence::Join => "JOIN",
+        Influence::GroupBy => "GROUP_BY",
+        Influence::Sort => "SORT",
+        Influence::Conditional => "CONDITIONAL",
     }
 }
 

@@ -1,6 +1,6 @@
 //! The plain twin: a program run on one record at a time, straight from the scalar definitions.
 
-use clinker_plan::expr::{Action, BinaryOp, Expr, ExprId, Key, Local, Statement, Step, System};
+use clinker_plan::expr::{Action, BinaryOp, Expr, ExprId, Key, Local, Statement, Step, System, has_block};
 use clinker_plan::node::Transform;
 use clinker_plan::{Builtin, Level, Map, Schema, Value};
 
@@ -8,7 +8,7 @@ use crate::batch::Cell;
 use crate::eval::scalar::container::{self, Fold};
 use crate::eval::scalar::{self, Scratch, operators};
 use crate::eval::{Blame, Outcome, ZeroDivisor};
-use crate::nodes::transform::execution::{elements_of, has_block, too_many_records};
+use crate::nodes::transform::execution::{elements_of, too_many_records};
 use crate::order::compare;
 
 const TRUE: Value = Value::Bool(true);

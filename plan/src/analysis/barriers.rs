@@ -1,13 +1,34 @@
 //! Where batches wait until it is known which failure groups have failed: before each sink, and before each node
 //! whose result for one row depends on other rows.
 
-use clinker_plan::combine::{Combine, Combined, OnMiss};
-use clinker_plan::expr::Action;
-use clinker_plan::node::Transform;
-use clinker_plan::{Node, NodeId, NodeKind, Plan, hidden};
+use crate::combine::{Combine, Combined, OnMiss};
+use crate::node::Transform;
+use crate::{Node, NodeId, NodeKind, Plan, hidden};
 
-use super::FailureGroup;
-use crate::grouping::node_of_group;
+/// What fails as a whole in a pipeline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureGroup {
+    File,
+    Correlation,
+}
+
+impl FailureGroup {
+    /// `None` if every row of the pipeline fails alone.
+    pub fn of(plan: &Plan) -> Option<Self> {
+        plan.nodes.iter().find_map(|node| match &node.kind {
+            NodeKind::Source(source) if source.correlation.is_some() => Some(Self::Correlation),
+            _ => node.rejects_files().then_some(Self::File),
+        })
+    }
+
+    /// What a message calls it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::File => "file",
+            Self::Correlation => "correlation group",
+        }
+    }
+}
 
 /// The kinds open in this order, so that each knows of the failures that are found behind the earlier ones. The
 /// barriers of one node are of one kind, and open together.
@@ -25,12 +46,13 @@ pub enum Barrier {
     Output,
 }
 
+/// Whether some input of `node` has a barrier.
 pub fn has_barrier(plan: &Plan, node: &Node) -> bool {
     FailureGroup::of(plan).is_some_and(|kind| of(plan, node, kind).any(|barrier| barrier.is_some()))
 }
 
 /// The barrier on each input of `node`.
-pub(super) fn of(plan: &Plan, node: &Node, kind: FailureGroup) -> impl Iterator<Item = Option<Barrier>> {
+pub fn of(plan: &Plan, node: &Node, kind: FailureGroup) -> impl Iterator<Item = Option<Barrier>> {
     let writers = node.inputs.iter().map(|input| input.node).enumerate();
     writers.map(move |(input, writer)| {
         needed(plan, node, input, kind).filter(|_| sends_groups(plan, writer, kind))
@@ -44,8 +66,8 @@ fn sends_groups(plan: &Plan, writer: NodeId, kind: FailureGroup) -> bool {
         FailureGroup::File => {
             let spans_files = |kind: &NodeKind| matches!(kind, NodeKind::Aggregate(aggregate) if !aggregate.extent.is_per_document());
             let writer = plan.node(writer);
-            let mut beginnings = plan.beginnings(writer, spans_files).into_iter().map(|id| plan.node(id));
-            writer.rejects_files() || !spans_files(&writer.kind) && beginnings.any(Node::rejects_files)
+            let mut origins = plan.record_origins(writer, spans_files).into_iter().map(|id| plan.node(id));
+            writer.rejects_files() || !spans_files(&writer.kind) && origins.any(Node::rejects_files)
         }
     }
 }
@@ -72,20 +94,14 @@ fn needed(plan: &Plan, node: &Node, input: usize, kind: FailureGroup) -> Option<
 }
 
 fn is_stateful(transform: &Transform) -> bool {
-    transform.window.is_some()
-        || !transform.declares.is_empty()
-        || transform
-            .program
-            .statements
-            .iter()
-            .any(|statement| matches!(statement.action, Action::Distinct(_)))
+    transform.window.is_some() || !transform.declares.is_empty() || transform.distincts().next().is_some()
 }
 
 /// Whether a withdrawn driver row could stop the run, or be skipped unlisted since its match was withdrawn with it.
 fn screens_driver(plan: &Plan, node: &Node, combine: &Combine) -> bool {
     let sources = |input: usize| {
         let writer = node.inputs[input].node;
-        [plan.beginnings(plan.node(writer), |_| false), vec![writer]].concat()
+        [plan.record_origins(plan.node(writer), |_| false), vec![writer]].concat()
     };
     let shares_a_source = || {
         let drivers = sources(combine.driver);
@@ -97,10 +113,10 @@ fn screens_driver(plan: &Plan, node: &Node, combine: &Combine) -> bool {
 }
 
 /// Whether a row on `input` of `node` can affect what the node gives for the rows of another failure group.
-pub(super) fn mixes_groups(plan: &Plan, node: &Node, input: usize, kind: FailureGroup) -> bool {
+pub fn mixes_groups(plan: &Plan, node: &Node, input: usize, kind: FailureGroup) -> bool {
     let spans_files = || {
-        let beginnings = plan.beginnings(node, NodeKind::joins_units);
-        kind != FailureGroup::File || beginnings.iter().any(|&id| plan.node(id).kind.joins_units())
+        let origins = plan.record_origins(node, NodeKind::merges_documents);
+        kind != FailureGroup::File || origins.iter().any(|&id| plan.node(id).kind.merges_documents())
     };
     match &node.kind {
         NodeKind::Sink(_) => false,
@@ -111,9 +127,9 @@ pub(super) fn mixes_groups(plan: &Plan, node: &Node, input: usize, kind: Failure
     }
 }
 
-/// Tells the correlation groups that a combine's output inherits from `input` through `propagate_ck`. Their rows
-/// pass the barrier even when withdrawn, so that what they match is withdrawn with them.
-pub(super) fn inherited_groups(plan: &Plan, node: &Node, input: usize) -> impl Fn(u64) -> bool {
+/// By node: whether a combine's output inherits that node's correlation groups from `input`, through `propagate_ck`.
+/// Their rows pass the barrier even when withdrawn, so that what they match is withdrawn with them.
+pub fn inherited_groups(plan: &Plan, node: &Node, input: usize) -> Vec<bool> {
     let keys = match &node.kind {
         NodeKind::Combine(combine) => combine.columns.iter().find_map(|column| match column {
             Combined::Groups { added, keys, .. } => {
@@ -128,12 +144,11 @@ pub(super) fn inherited_groups(plan: &Plan, node: &Node, input: usize) -> impl F
             keys.is_none_or(|keys| keys.iter().any(|key| node.schema.find_hidden(key).is_some()))
         })
     };
-    let by_node: Vec<bool> = plan.nodes.iter().map(is_named).collect();
-    move |group| by_node[node_of_group(group).index()]
+    plan.nodes.iter().map(is_named).collect()
 }
 
 /// By node: whether a key-omitting aggregate is upstream of it.
-pub(super) fn following_totals(plan: &Plan) -> Vec<bool> {
+pub fn following_totals(plan: &Plan) -> Vec<bool> {
     let mut follows: Vec<bool> = Vec::new();
     for node in &plan.nodes {
         follows.push(node.inputs.iter().any(|input| {

@@ -1,15 +1,17 @@
-//! Which nodes need their whole stream in one task, and why.
+//! Which nodes can work on a part of their input at a time, as a distributed run needs, and by what key.
 
-use clinker_plan::combine::{Combine, Link, OnMiss};
-use clinker_plan::expr::{Action, Arena, BinaryOp, Expr, ExprId, Statement, System};
-use clinker_plan::node::Transform;
-use clinker_plan::operators::{Aggregate, Extent};
-use clinker_plan::source::{Matcher, Source};
-use clinker_plan::{Node, NodeId, NodeKind, Plan};
-use clinker_runtime::nodes::sink;
+use super::documents::{Boundary, mixes_documents};
+use crate::combine::{Combine, Link, OnMiss};
+use crate::expr::{Arena, BinaryOp, Expr, ExprId, System, has_block};
+use crate::node::Transform;
+use crate::operators::{Aggregate, Extent};
+use crate::sink::{Sink, Target, WriteFormat};
+use crate::source::Source;
+use crate::{Node, NodeId, NodeKind, Plan};
 
-/// The reason for each node that is not distributed. `is_stream` says that a source can be read only once.
-pub fn reasons(plan: &Plan, is_stream: impl Fn(NodeId) -> bool) -> Vec<Option<String>> {
+/// By node: why it needs its whole input in one task, or `None` if it can be partitioned. `is_stream` says that a
+/// source can be read only once.
+pub fn single_task_reasons(plan: &Plan, is_stream: impl Fn(NodeId) -> bool) -> Vec<Option<String>> {
     let withholds = |node: &Node| {
         matches!(&node.kind, NodeKind::Source(source) if source.correlation.is_some()) || node.rejects_files()
     };
@@ -54,7 +56,7 @@ fn of_kind(plan: &Plan, node: &Node) -> Option<&'static str> {
         NodeKind::Reshape(reshape) => reshape.partition.is_empty().then_some(ONE_GROUP),
         NodeKind::Cull(cull) => cull.partition.is_empty().then_some(ONE_GROUP),
         NodeKind::Envelope(_) => Some("it works on whole documents"),
-        NodeKind::Sink(config) => (!sink::encodes_apart(plan, node, config))
+        NodeKind::Sink(sink) => (!encodes_independently(plan, node, sink))
             .then_some("its output is written by one writer, in order"),
     }
 }
@@ -70,23 +72,17 @@ fn of_source(source: &Source) -> Option<&'static str> {
 }
 
 fn of_transform(transform: &Transform) -> Option<&'static str> {
-    let statements = &transform.program.statements;
-    let distincts =
-        statements.iter().filter(|statement| matches!(statement.action, Action::Distinct(_))).count();
-    let expands = |statement: &Statement| matches!(statement.action, Action::Each { .. });
     if !transform.declares.is_empty() {
         Some(VARIABLES)
     } else if !transform.log.is_empty() || transform.validations.iter().any(|validation| validation.warn_only)
     {
         Some("its log lines count all records")
-    } else if distincts + usize::from(transform.window.is_some()) > 1 {
+    } else if transform.distincts().count() + usize::from(transform.window.is_some()) > 1 {
         Some("it groups its records in more than one way")
     } else if transform.window.as_ref().is_some_and(|window| window.partition.is_empty()) {
         Some(ONE_GROUP)
     } else {
-        distinct_key(transform)
-            .filter(|(before, _)| before.iter().any(expands))
-            .map(|_| "`distinct` follows `emit each`")
+        transform.distincts().any(|(before, _)| has_block(before)).then_some("`distinct` follows `emit each`")
     }
 }
 
@@ -100,28 +96,12 @@ fn of_aggregate(plan: &Plan, node: &Node, aggregate: &Aggregate) -> Option<&'sta
     }
 }
 
-/// Whether a record may arrive after one of a later document.
-fn mixes_documents(plan: &Plan, node: &Node) -> bool {
-    let is_one = |node: &Node| match &node.kind {
-        NodeKind::Source(source) => {
-            source.files.as_ref().is_some_and(|files| matches!(files.matcher, Matcher::Path(_)))
-        }
-        _ => true,
-    };
-    let beginnings = plan.beginnings(node, NodeKind::joins_units);
-    if matches!(beginnings[..], [only] if is_one(plan.node(only))) {
-        return false;
-    }
-    let (mut seen, mut pending) = (vec![false; plan.nodes.len()], node.record_inputs().to_vec());
-    while let Some(input) = pending.pop() {
-        let earlier = plan.node(input.node);
-        if std::mem::replace(&mut seen[input.node.index()], true) || matches!(earlier.kind, NodeKind::Cull(_))
-        {
-            return true;
-        }
-        pending.extend(earlier.record_inputs().iter().filter(|_| !earlier.kind.joins_units()));
-    }
-    false
+/// Whether the bytes of a record of `sink` depend on no other record.
+fn encodes_independently(plan: &Plan, node: &Node, sink: &Sink) -> bool {
+    matches!(sink.target, Target::File(_) | Target::Console)
+        && !matches!(sink.format, WriteFormat::Message(_) | WriteFormat::Parquet(_))
+        && sink.framing.is_none()
+        && Boundary::of(plan, node, sink).is_none()
 }
 
 fn reads_counts(arena: &Arena) -> bool {
@@ -132,13 +112,15 @@ fn reads_counts(arena: &Arena) -> bool {
     arena.exprs.iter().any(is_count)
 }
 
-/// The statements before a transform's `distinct`, and its key.
-pub fn distinct_key(transform: &Transform) -> Option<(&[Statement], Option<ExprId>)> {
-    let statements = &transform.program.statements;
-    statements.iter().enumerate().find_map(|(index, statement)| match statement.action {
-        Action::Distinct(key) => Some((&statements[..index], key)),
-        _ => None,
-    })
+/// Whether `node` needs all the rows of one key in one partition.
+pub fn is_keyed(node: &Node) -> bool {
+    match &node.kind {
+        NodeKind::Transform(transform) => {
+            transform.window.is_some() || transform.distincts().next().is_some()
+        }
+        NodeKind::Aggregate(_) | NodeKind::Combine(_) | NodeKind::Reshape(_) | NodeKind::Cull(_) => true,
+        _ => false,
+    }
 }
 
 /// For each input, expressions whose values all the rows of one combination have in common.

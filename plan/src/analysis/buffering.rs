@@ -1,0 +1,107 @@
+//! Which nodes stream, and what the others keep until their input ends.
+
+use super::barriers::has_barrier;
+use super::documents::Boundary;
+use crate::combine::Combine;
+use crate::node::SortKey;
+use crate::operators::{Extent, TimeShape, TimeWindow};
+use crate::sink::{Sink, Target, WriteFormat};
+use crate::{Node, NodeKind, Plan};
+
+/// Why a node cannot stream.
+#[derive(Clone, Copy, Debug)]
+pub enum Buffering<'p> {
+    /// A source sorts all its records by their correlation key.
+    CorrelationSort(&'p [SortKey]),
+    /// A source checks that each file is in this order.
+    OrderCheck(&'p [SortKey]),
+    /// A window needs whole partitions.
+    Partitions,
+    /// A reshape or a cull needs whole groups.
+    Groups,
+    /// A merge interleaves its inputs.
+    Interleaving { seed: u64 },
+    /// An aggregate needs whole sessions.
+    Sessions,
+    /// An aggregate keeps the totals of each group.
+    Totals,
+    /// A combine keeps every input but its driver.
+    BuildSides(&'p Combine),
+    /// An envelope must know the sections of every document.
+    Sections,
+    /// A sink gathers each set of records, and sorts it by these keys.
+    Regrouping(Boundary, &'p [SortKey]),
+    /// A sink sorts its input.
+    Sort(&'p [SortKey]),
+    /// A sink prints nothing until the run has succeeded.
+    Console,
+    /// A Parquet sink learns the types of its columns from their values.
+    ColumnTypes,
+    /// A CSV sink that splits by size needs every carried column for its header.
+    Header,
+    /// The node is behind a [barrier](super::barriers).
+    Barrier,
+    /// The node reads a variable that its own input writes.
+    Variables,
+}
+
+impl<'p> Buffering<'p> {
+    /// The first reason for which `node` cannot stream. `None` if it streams.
+    pub fn of(plan: &'p Plan, node: &'p Node) -> Option<Self> {
+        let own = match &node.kind {
+            NodeKind::Source(source) => match (&source.correlation, &source.order) {
+                (Some(correlation), _) => Some(Self::CorrelationSort(&correlation.order)),
+                (None, order) => order.as_ref().map(|order| Self::OrderCheck(&order.keys)),
+            },
+            NodeKind::Sink(sink) => Self::of_sink(plan, node, sink),
+            _ => Self::of_operator(node),
+        };
+        let awaits_own_input =
+            || !node.after.is_empty() && plan.upstream(node).iter().any(|id| node.after.contains(id));
+        own.or_else(|| has_barrier(plan, node).then_some(Self::Barrier))
+            .or_else(|| awaits_own_input().then_some(Self::Variables))
+    }
+
+    fn of_operator(node: &'p Node) -> Option<Self> {
+        match &node.kind {
+            NodeKind::Source(_) | NodeKind::Route(_) | NodeKind::Sink(_) => None,
+            NodeKind::Transform(transform) => transform.window.is_some().then_some(Self::Partitions),
+            NodeKind::Merge(merge) => merge.seed.map(|seed| Self::Interleaving { seed }),
+            NodeKind::Aggregate(aggregate) => Some(match aggregate.extent {
+                Extent::Time(TimeWindow { shape: TimeShape::Session { .. }, .. }) => Self::Sessions,
+                _ => Self::Totals,
+            }),
+            NodeKind::Combine(combine) => Some(Self::BuildSides(combine)),
+            NodeKind::Reshape(_) | NodeKind::Cull(_) => Some(Self::Groups),
+            NodeKind::Envelope(envelope) => {
+                (envelope.reads_ahead() || node.inputs.len() > 1).then_some(Self::Sections)
+            }
+        }
+    }
+
+    fn of_sink(plan: &Plan, node: &Node, sink: &'p Sink) -> Option<Self> {
+        let widens = node.schema.open && sink.projection.carried;
+        Some(match (&sink.target, &sink.format) {
+            _ if let Some(boundary) = Boundary::of(plan, node, sink) => {
+                Self::Regrouping(boundary, &sink.sort)
+            }
+            _ if !sink.sort.is_empty() => Self::Sort(&sink.sort),
+            (Target::Console, _) => Self::Console,
+            (_, WriteFormat::Parquet(_)) => Self::ColumnTypes,
+            (Target::File(files), WriteFormat::Csv(_))
+                if widens && files.split.as_ref().is_some_and(|split| split.max_bytes.is_some()) =>
+            {
+                Self::Header
+            }
+            _ => return None,
+        })
+    }
+}
+
+/// Whether `node` is an operator that sends nothing on while it takes the records of `input`.
+pub fn is_blocking(node: &Node, input: usize) -> bool {
+    match Buffering::of_operator(node) {
+        Some(Buffering::BuildSides(combine)) => input != combine.driver,
+        other => other.is_some(),
+    }
+}

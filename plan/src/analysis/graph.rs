@@ -1,0 +1,33 @@
+//! Walks over the edges of a plan.
+
+use crate::{Node, NodeId, NodeKind, Plan, PortRef};
+
+impl Plan {
+    /// Every node that has a path to `node`.
+    pub fn upstream(&self, node: &Node) -> Vec<NodeId> {
+        self.search(&node.inputs, |node| &node.inputs)
+    }
+
+    /// The nodes where the records that reach `node` start, in the order of its inputs. On each path that is the
+    /// nearest node for which `is_origin` holds, or else the source.
+    pub fn record_origins(&self, node: &Node, is_origin: impl Fn(&NodeKind) -> bool) -> Vec<NodeId> {
+        let stops = |node: &Node| matches!(node.kind, NodeKind::Source(_)) || is_origin(&node.kind);
+        let mut found =
+            self.search(node.record_inputs(), |node| if stops(node) { &[] } else { node.record_inputs() });
+        found.retain(|&id| stops(self.node(id)));
+        found
+    }
+
+    /// The nodes behind `start`, depth first and each once. `follow` chooses the inputs of each to go on by.
+    fn search(&self, start: &[PortRef], follow: impl Fn(&Node) -> &[PortRef]) -> Vec<NodeId> {
+        let (mut found, mut seen) = (Vec::new(), vec![false; self.nodes.len()]);
+        let mut pending: Vec<_> = start.iter().rev().collect();
+        while let Some(input) = pending.pop() {
+            if !std::mem::replace(&mut seen[input.node.index()], true) {
+                found.push(input.node);
+                pending.extend(follow(self.node(input.node)).iter().rev());
+            }
+        }
+        found
+    }
+}

@@ -1,0 +1,133 @@
+//! Column lineage: the source fields that each written column comes from, and those that decide on the rows.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+
+use super::dataflow::{self, Bindings, Domain, Fact, Influence, Operation, Stream};
+use crate::expr::{Arena, Expr, ExprId};
+use crate::operators::WindowFunction::{First, Lag, Last, Lead};
+use crate::sink::{Incoming, Sink};
+use crate::source::{Source, SourceColumn};
+use crate::{Name, NodeId, NodeKind, Plan};
+
+/// The lineage of each sink, in flow order.
+pub fn of_sinks(plan: &Plan) -> Vec<(NodeId, SinkLineage)> {
+    let ports = plan.nodes().zip(dataflow::solve(plan, &mut Lineage));
+    let sinks = ports.filter_map(|((id, node), ports)| match &node.kind {
+        NodeKind::Sink(sink) => Some((id, SinkLineage::new(sink, &ports[0]))),
+        _ => None,
+    });
+    sinks.collect()
+}
+
+/// Where the output of one sink comes from.
+#[derive(Default)]
+pub struct SinkLineage {
+    /// By the name under which the column is written.
+    pub columns: IndexMap<Name, Derivation>,
+    /// The fields that decide which rows there are, or their order.
+    pub rows: BTreeSet<(SourceField, Influence)>,
+}
+
+impl SinkLineage {
+    fn new(sink: &Sink, input: &Stream<Derivation>) -> Self {
+        let columns = sink.projection.columns.iter().map(|column| {
+            let derivation = match &column.from {
+                Incoming::Known(slot) => input.columns[slot.index()].clone(),
+                Incoming::Carried(name) => {
+                    Derivation::of(input.carried.iter().map(|&source| (source, name.clone())))
+                }
+            };
+            (column.name.clone(), derivation)
+        });
+        let rows = input.influences.iter();
+        let rows = rows.flat_map(|(&how, value)| value.iter().map(move |(field, _)| (field.clone(), how)));
+        Self { columns: columns.collect(), rows: rows.collect() }
+    }
+
+    /// Adds the lineage of another sink that writes the same dataset.
+    pub fn merge(&mut self, other: &Self) {
+        for (name, derivation) in &other.columns {
+            self.columns.entry(name.clone()).or_default().join(derivation);
+        }
+        self.rows.extend(other.rows.iter().cloned());
+    }
+}
+
+/// A source, and a field as its input names it.
+pub type SourceField = (NodeId, Name);
+
+/// How a value depends on a field. Along a path, and between paths, the greatest stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Dependence {
+    Identity,
+    Transformation,
+    Aggregation,
+}
+
+/// The fields that one value comes from.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Derivation(Rc<BTreeMap<SourceField, Dependence>>);
+
+impl Derivation {
+    /// Each field, and how the value depends on it.
+    pub fn iter(&self) -> impl Iterator<Item = (&SourceField, Dependence)> {
+        self.0.iter().map(|(field, &how)| (field, how))
+    }
+
+    fn of(fields: impl IntoIterator<Item = SourceField>) -> Self {
+        Self(Rc::new(fields.into_iter().map(|field| (field, Dependence::Identity)).collect()))
+    }
+
+    /// Adds the fields of `other`, which reach this value by a step of the kind `step`.
+    fn add(&mut self, other: &Self, step: Dependence) {
+        for (field, how) in other.iter() {
+            let known = Rc::make_mut(&mut self.0).entry(field.clone()).or_insert(step);
+            *known = (*known).max(how).max(step);
+        }
+    }
+}
+
+impl Fact for Derivation {
+    fn join(&mut self, other: &Self) {
+        if self.0.is_empty() { self.clone_from(other) } else { self.add(other, Dependence::Identity) }
+    }
+}
+
+struct Lineage;
+
+impl Domain for Lineage {
+    type Fact = Derivation;
+
+    const LAST_EMIT_WINS: bool = true;
+
+    fn source_column(&mut self, id: NodeId, _: &Source, column: &SourceColumn) -> Derivation {
+        Derivation::of([(id, column.input.clone())])
+    }
+
+    /// A local that the expression binds comes from another part of it, so it need not be followed.
+    fn expression(&mut self, arena: &Arena, root: ExprId, names: &Bindings<'_, Derivation>) -> Derivation {
+        let mut derivation = Derivation::default();
+        for (index, expr) in arena.reachable([root]).enumerate() {
+            let is_copy = index == 0 && !matches!(expr, Expr::System(_));
+            if let Some(named) = names.get(expr) {
+                derivation
+                    .add(named, if is_copy { Dependence::Identity } else { Dependence::Transformation });
+            }
+        }
+        derivation
+    }
+
+    fn operation(&mut self, operation: Operation<'_>, operands: &[Derivation]) -> Derivation {
+        let step = match operation {
+            Operation::Constant(_) | Operation::Hidden(_) => Dependence::Identity,
+            Operation::Element | Operation::Window(First | Last | Lag | Lead) => Dependence::Transformation,
+            Operation::Aggregate(_) | Operation::Window(_) => Dependence::Aggregation,
+        };
+        let mut derivation = Derivation::default();
+        operands.iter().for_each(|operand| derivation.add(operand, step));
+        derivation
+    }
+}
