@@ -7,19 +7,37 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Builtin, Level, Name, Place, Slot, Value};
+use crate::{Builtin, Level, Name, Place, Slot, TypeSet, Value};
 
 /// The expressions of one CXL text, and of the module members that it uses.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Arena {
     /// An expression follows its operands.
     pub exprs: Vec<Expr>,
+    /// The type of each expression. It is empty until [`infer`](crate::analysis::types::infer) has seen the plan.
+    pub types: Vec<ExprType>,
     pub functions: Vec<Function>,
     /// How many [`Local`]s there are. Each binding has its own.
     pub locals: u32,
 }
 
 impl Arena {
+    /// Adds `expr`, whose operands are here already.
+    pub fn push(&mut self, expr: Expr) -> ExprId {
+        self.exprs.push(expr);
+        ExprId(self.exprs.len() as u32 - 1)
+    }
+
+    /// The types that the value of `id` can have.
+    pub fn type_of(&self, id: ExprId) -> TypeSet {
+        self.types.get(id.0 as usize).map_or(TypeSet::ANY, |ty| ty.result)
+    }
+
+    /// The types that the value of the chain `id` can have after its step number `step`.
+    pub fn type_after(&self, id: ExprId, step: usize) -> TypeSet {
+        self.types.get(id.0 as usize).and_then(|ty| ty.steps.get(step)).map_or(TypeSet::ANY, |ty| *ty)
+    }
+
     /// `roots` and all their operands. A module's function sees nothing of the record but its arguments, so its
     /// body is left out.
     pub fn reachable(&self, roots: impl IntoIterator<Item = ExprId>) -> impl Iterator<Item = &Expr> {
@@ -51,6 +69,15 @@ impl std::ops::Index<ExprId> for Arena {
     }
 }
 
+/// The types that an expression can have at run time. One that is never evaluated has none.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ExprType {
+    pub result: TypeSet,
+    /// For a chain, the types after each step.
+    pub steps: Vec<TypeSet>,
+}
+
+/// A position in [`Arena::exprs`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ExprId(pub u32);
 

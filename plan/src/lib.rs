@@ -32,6 +32,7 @@ pub mod units;
 pub mod value;
 
 mod builtin;
+mod type_set;
 
 use std::num::NonZeroUsize;
 
@@ -41,6 +42,7 @@ pub use builtin::*;
 pub use deferred::Deferred;
 pub use node::{Node, NodeId, NodeKind, PortRef};
 pub use schema::{Field, Schema, Slot, Type};
+pub use type_set::TypeSet;
 pub use value::{Map, Name, Value};
 
 /// A checked pipeline.

@@ -11,7 +11,7 @@ use crate::expr::{Action, Arena, ExprId, Expression, Program, Scope, Statement};
 use crate::operators::{Aggregate, Cull, Reshape, ReshapeRule, Window};
 use crate::sink::Sink;
 use crate::source::Source;
-use crate::{Level, Name, Place, Schema, Slot, Value, Variable};
+use crate::{Level, Name, Place, Schema, Slot, TypeSet, Value, Variable};
 
 /// A position in [`crate::Plan::nodes`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -43,6 +43,9 @@ pub struct Node {
     pub after: Vec<NodeId>,
     /// The columns on each of its ports. A sink has its input's.
     pub schema: Arc<Schema>,
+    /// By slot of `schema`: the types that the column can hold at run time. It is empty until
+    /// [`infer`](crate::analysis::types::infer) has seen the plan.
+    pub column_types: Vec<TypeSet>,
     pub kind: NodeKind,
 }
 
@@ -113,6 +116,43 @@ impl NodeKind {
             }
             Self::Source(_) | Self::Merge(_) | Self::Sink(_) => Vec::new(),
         }
+    }
+
+    /// The arenas of all its CXL, to be changed.
+    pub fn arenas_mut(&mut self) -> Vec<&mut Arena> {
+        let mut all = Vec::new();
+        match self {
+            Self::Transform(transform) => {
+                all.push(&mut transform.program.arena);
+                all.extend(transform.validations.iter_mut().map(|validation| &mut validation.check.arena));
+                for event in &mut transform.log {
+                    if let LogWhen::PerRecord { condition: Some(condition), .. } = &mut event.when {
+                        all.push(&mut condition.arena);
+                    }
+                }
+            }
+            Self::Route(route) => all.extend(route.conditions.iter_mut().map(|test| &mut test.arena)),
+            Self::Aggregate(aggregate) => all.push(&mut aggregate.summary.arena),
+            Self::Combine(combine) => all.extend([&mut combine.condition, &mut combine.body.arena]),
+            Self::Reshape(reshape) => {
+                for ReshapeRule { when, set, synthesize, .. } in &mut reshape.rules {
+                    let values =
+                        set.iter_mut().chain(synthesize.iter_mut().flat_map(|new| &mut new.overrides));
+                    all.extend(values.map(|(_, value)| &mut value.arena).chain([&mut when.arena]));
+                }
+            }
+            Self::Cull(cull) => all.extend(cull.rules.iter_mut().map(|rule| &mut rule.arena)),
+            Self::Envelope(Envelope { header, footer, .. }) => {
+                all.extend(
+                    header.iter_mut().flat_map(|(_, fields)| fields).map(|(_, value)| &mut value.arena),
+                );
+                all.extend(
+                    footer.iter_mut().flat_map(|(_, fields)| fields).map(|(_, total)| &mut total.arena),
+                );
+            }
+            Self::Source(_) | Self::Merge(_) | Self::Sink(_) => {}
+        }
+        all
     }
 
     /// The node's `type` in a pipeline.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::expr::{Arena, ExprId, Expression, Site, Statement};
 use crate::node::SortKey;
-use crate::{Name, Slot};
+use crate::{Name, Slot, Type};
 
 /// CXL that turns a group of rows into values.
 ///
@@ -40,6 +40,24 @@ pub enum Function {
     WeightedAvg,
     /// The union of the rows' correlation groups, which CXL cannot call.
     Groups,
+}
+
+impl Function {
+    /// The type of a call whose arguments have these types.
+    pub fn result(self, arguments: &[Type]) -> Type {
+        match self {
+            Self::Rows | Self::Count => Type::Int,
+            Self::Collect | Self::Groups => Type::Array,
+            Self::Sum if !arguments[0].is_number() => Type::Any,
+            Self::Sum | Self::Min | Self::Max => arguments[0],
+            Self::Avg | Self::WeightedAvg => quotient_type(arguments),
+        }
+    }
+}
+
+/// A decimal if one of `operands` is, and otherwise a float.
+fn quotient_type(operands: &[Type]) -> Type {
+    [Type::Decimal, Type::Any].into_iter().find(|ty| operands.contains(ty)).unwrap_or(Type::Float)
 }
 
 /// Its output starts with the visible keys.
@@ -139,6 +157,20 @@ pub enum WindowFunction {
     Any,
     Every,
     NotExists,
+}
+
+impl WindowFunction {
+    /// The type of a call whose argument has this type.
+    pub fn result(self, argument: Type) -> Type {
+        use WindowFunction::*;
+        match self {
+            Count | RowNumber | Rank | DenseRank => Type::Int,
+            Sum | CumulativeSum | Avg => quotient_type(&[argument]),
+            Min | Max | First | Last | Lag | Lead => argument,
+            Collect | Distinct => Type::Array,
+            Any | Every | NotExists => Type::Bool,
+        }
+    }
 }
 
 /// Its output has the input's columns in their slots, then the audit values unless the input has them.

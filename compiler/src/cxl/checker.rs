@@ -84,8 +84,7 @@ impl<'c, 'a> Checker<'c, 'a> {
     }
 
     pub fn add(&mut self, expr: Expr, ty: Type) -> Typed {
-        self.arena.exprs.push(expr);
-        Typed { id: ExprId(self.arena.exprs.len() as u32 - 1), ty }
+        Typed { id: self.arena.push(expr), ty }
     }
 
     pub fn literal(&mut self, value: impl Into<Value>) -> Typed {

@@ -232,13 +232,7 @@ impl<'c> Checker<'c, '_> {
                 .zip(&types)
                 .for_each(|(&id, &ty)| self.require_number(callable, tree.span(id), ty));
         }
-        let ty = match function {
-            Function::Rows | Function::Count => Type::Int,
-            Function::Collect | Function::Groups => Type::Array,
-            Function::Sum if !types[0].is_number() => Type::Any,
-            Function::Sum | Function::Min | Function::Max => types[0],
-            Function::Avg | Function::WeightedAvg => quotient_type(&types),
-        };
+        let ty = function.result(&types);
         if types.contains(&Type::Decimal) && types.contains(&Type::Float) {
             let diagnostic =
                 self.error(Code::E200, span, "`weighted_avg` cannot multiply a decimal by a float");
@@ -273,9 +267,4 @@ impl<'c> Checker<'c, '_> {
             });
         }
     }
-}
-
-/// A decimal if any of them is, and otherwise a float.
-pub(super) fn quotient_type(types: &[Type]) -> Type {
-    [Type::Decimal, Type::Any].into_iter().find(|ty| types.contains(ty)).unwrap_or(Type::Float)
 }

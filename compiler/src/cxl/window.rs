@@ -8,7 +8,6 @@ use clinker_plan::{Schema, Slot, Type};
 
 use super::catalogue::{Callable, Kind, WINDOWS};
 use super::checker::{Checker, Typed, a, fits};
-use super::summary::quotient_type;
 use crate::diagnostic::Code;
 use crate::report::Meaning;
 
@@ -82,10 +81,7 @@ impl<'c> Checker<'c, '_> {
         let [argument_id, distance] = [argument, distance].map(|typed| typed.map(|typed| typed.id));
         windowing.calls.push(WindowCall { function, argument: argument_id, distance });
         Some((
-            self.add(
-                Expr::Windowed(slot),
-                result_type(function, argument.map_or(Type::Any, |typed| typed.ty)),
-            ),
+            self.add(Expr::Windowed(slot), function.result(argument.map_or(Type::Any, |typed| typed.ty))),
             taken,
         ))
     }
@@ -168,15 +164,4 @@ impl<'c> Checker<'c, '_> {
 fn needs_position(function: WindowFunction) -> bool {
     use WindowFunction::*;
     matches!(function, CumulativeSum | Lag | Lead | RowNumber | Rank | DenseRank)
-}
-
-fn result_type(function: WindowFunction, argument: Type) -> Type {
-    use WindowFunction::*;
-    match function {
-        Count | RowNumber | Rank | DenseRank => Type::Int,
-        Sum | CumulativeSum | Avg => quotient_type(&[argument]),
-        Min | Max | First | Last | Lag | Lead => argument,
-        Collect | Distinct => Type::Array,
-        Any | Every | NotExists => Type::Bool,
-    }
 }

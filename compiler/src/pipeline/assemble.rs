@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use clinker_grammar::Span;
-use clinker_plan::analysis::columns;
+use clinker_plan::analysis::{columns, types};
 use clinker_plan::container::Sources;
 use clinker_plan::expr::{Action, Site, Statement};
 use clinker_plan::node::LogWhen;
@@ -53,6 +53,7 @@ pub fn assemble(db: &dyn Db, job: Job, analysis: &Analysis) -> Option<(Plan, Sou
             inputs: inputs.collect::<Option<_>>()?,
             after: graph.awaited_by(id).iter().map(|earlier| ids[earlier.index()]).collect(),
             schema: sealing::unsealed(&stream.schema, |_| true),
+            column_types: Vec::new(),
             kind: lowered.kind.clone()?,
         };
         places.fill(&mut node.kind, document.root(&NODE).get("config"));
@@ -94,6 +95,7 @@ pub fn assemble(db: &dyn Db, job: Job, analysis: &Analysis) -> Option<(Plan, Sou
         errors,
         nodes,
     };
+    types::infer(&mut plan);
     columns::mark_computed(&mut plan);
     Some((plan, sources))
 }

@@ -172,6 +172,7 @@ impl Nodes {
             declared: self.declared,
             inputs,
             after: Vec::new(),
+            column_types: Vec::new(),
             schema,
             kind,
         });

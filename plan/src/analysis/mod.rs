@@ -11,3 +11,4 @@ pub mod documents;
 mod graph;
 pub mod lineage;
 pub mod partitioning;
+pub mod types;

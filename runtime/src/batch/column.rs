@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use chrono::{NaiveDate, NaiveDateTime};
-use clinker_plan::{Map, Type, Value};
+use clinker_plan::{Map, Type, TypeSet, Value};
 use rust_decimal::Decimal;
 
 use super::{ColumnBuilder, Texts, take};
@@ -111,6 +111,19 @@ impl Column {
             Data::String(texts) => Cell::String(texts.get(row)),
             Data::Printed(ty, texts) => read_printed(*ty, texts.get(row)),
             Data::Mixed(values) => (&values[row]).into(),
+        }
+    }
+
+    /// In a debug build, panics unless every value has one of the `types` that the plan gives it. `what` names the
+    /// values for the message.
+    #[inline]
+    pub fn debug_assert_types(&self, types: TypeSet, what: impl Fn() -> String) {
+        if cfg!(debug_assertions) {
+            let present = (0..self.len()).filter(|&row| !self.is_null(row));
+            let telling = if matches!(self.data, Data::Mixed(_)) { self.len() } else { 1 };
+            for ty in present.take(telling).map(|row| self.value(row).ty()) {
+                assert!(types.admits(ty), "{} has the static type `{types:?}`, but holds a {ty}", what());
+            }
         }
     }
 

@@ -128,6 +128,11 @@ impl<'a> Flow<'a> {
         else {
             return Ok(());
         };
+        let node = self.pass.run.plan.node(self.node());
+        for ((column, &types), field) in batch.columns.iter().zip(&node.column_types).zip(&node.schema.fields)
+        {
+            column.debug_assert_types(types, || format!("the column `{}` of `{}`", field.name, node.name));
+        }
         self.pass.run.inputs.note_sent(self.node(), batch.origins.get(batch.len() - 1).file);
         for &reader in others {
             self.visit(reader, batch.clone(), last)?;

@@ -64,7 +64,8 @@ impl<'e> Evaluation<'e> {
         if rows.is_empty() {
             return Ok(constant(Value::Null, rows));
         }
-        match &self.evaluator.arena[id] {
+        let arena = self.evaluator.arena;
+        let values = match &arena[id] {
             Expr::Literal(value) => Ok(constant(value.clone(), rows)),
             Expr::Column(slot) => Ok(self.input(*slot, rows)),
             Expr::Emitted(slot) => Ok(self.output(*slot, rows)),
@@ -80,7 +81,11 @@ impl<'e> Evaluation<'e> {
             Expr::Not(operand) => self.evaluate(*operand, rows).and_then(|value| self.not(&value, rows)),
             Expr::Chain { first, steps } => {
                 let first = self.evaluate(*first, rows)?;
-                steps.iter().try_fold(first, |value, step| self.step(value, step, rows))
+                steps.iter().enumerate().try_fold(first, |value, (index, step)| {
+                    let value = self.step(value, step, rows)?;
+                    value.debug_assert_types(arena.type_after(id, index), || format!("{step:?}"));
+                    Ok(value)
+                })
             }
             Expr::Coalesce(choices) => self.coalesce(choices, rows),
             Expr::Choose { subject, arms, otherwise } => self.choose(*subject, arms, *otherwise, rows),
@@ -90,7 +95,9 @@ impl<'e> Evaluation<'e> {
                 self.comprehension(*binding, *source, *condition, *item, rows)
             }
             Expr::Call { function, arguments } => self.call(*function, arguments, rows),
-        }
+        }?;
+        values.debug_assert_types(arena.type_of(id), || format!("{:?}", arena[id]));
+        Ok(values)
     }
 
     fn step(&mut self, value: Arc<Column>, step: &Step, rows: &Selection) -> Values {

@@ -135,18 +135,16 @@ impl Work<'_> {
     fn spliced(&self) -> (Plan, usize) {
         let mut plan = self.job.plan.clone();
         let splice = |plan: &mut Plan, port: PortRef| {
-            let (name, place, schema) = {
-                let node = plan.node(port.node);
-                (node.name.clone(), node.place, node.schema.clone())
-            };
-            let kind = NodeKind::Merge(Merge::default());
+            let Node { name, place, schema, column_types, .. } = plan.node(port.node).clone();
+            let (inputs, kind) = (vec![port], NodeKind::Merge(Merge::default()));
             plan.nodes.push(Node {
                 name,
                 place,
                 declared: 0,
-                inputs: vec![port],
+                inputs,
                 after: Vec::new(),
                 schema,
+                column_types,
                 kind,
             });
             PortRef { node: NodeId(plan.nodes.len() as u32 - 1), port: 0 }

@@ -4,7 +4,7 @@ pub mod time;
 
 use std::sync::Arc;
 
-use clinker_plan::expr::{Action, Expr, ExprId, Site, Statement};
+use clinker_plan::expr::{Action, Expr, Site, Statement};
 use clinker_plan::operators::{Aggregate, Call, Extent, Function, Summary};
 use clinker_plan::{Field, NodeKind, Schema, Slot, Type, hidden};
 
@@ -98,10 +98,8 @@ fn keep_correlation(
         if &*field.name != hidden::GROUPS {
             keys.push((from, to));
         } else if let Some(Summary { arena, calls, per_group, .. }) = summary.as_deref_mut() {
-            let [argument, result] = [from, Slot((input.fields.len() + calls.len()) as u32)].map(|slot| {
-                arena.exprs.push(Expr::Column(slot));
-                ExprId(arena.exprs.len() as u32 - 1)
-            });
+            let [argument, result] = [from, Slot((input.fields.len() + calls.len()) as u32)]
+                .map(|slot| arena.push(Expr::Column(slot)));
             calls.push(Call { function: Function::Groups, arguments: vec![argument], site: Site::default() });
             per_group.push(Statement { action: Action::Emit(to, result), site: Site::default() });
         }

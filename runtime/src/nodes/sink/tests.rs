@@ -169,6 +169,7 @@ impl Setup {
             declared: 0,
             inputs,
             after: Vec::new(),
+            column_types: Vec::new(),
             schema: schema.clone(),
             kind,
         };

@@ -53,6 +53,7 @@ pub(super) fn plan_of(transform: &Transform, schema: Arc<Schema>) -> Plan {
         declared: 0,
         inputs: Vec::new(),
         after: Vec::new(),
+        column_types: Vec::new(),
         schema,
         kind: NodeKind::Transform(Box::new(transform.clone())),
     };
