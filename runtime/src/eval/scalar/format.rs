@@ -7,6 +7,7 @@ use crate::batch::Cell;
 use crate::eval::{Fault, Outcome};
 
 pub fn write(value: Cell<'_>, format: &TextFormat, out: &mut String) -> Outcome<()> {
+    let value = if format.number.is_some() { value.approximated() } else { value };
     out.push_str(&format.before);
     let start = out.len();
     text::write(value, out);
