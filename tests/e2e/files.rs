@@ -114,3 +114,17 @@ fn a_log_at_debug_level_names_each_output() {
     let outcome = job.run(&["run", "pipeline.yaml", "--log-level", "debug"]);
     assert!(outcome.stderr.ends_with("wrote out.csv: 1 rows, 4 bytes\n"), "{}", outcome.stderr);
 }
+
+#[test]
+fn a_late_date_proves_the_order_at_any_block_size_and_from_a_pipe() {
+    let job = Job::new();
+    job.write("in.csv", format!("d\n{}25/04/2031\n", "03/04/2031\n".repeat(50)));
+    for path in ["in.csv", "'-'"] {
+        let source = format!("type: csv, path: {path}, schema: [{{ name: d, type: date }}]");
+        let mut command =
+            job.write("pipeline.yaml", pipeline(&source, PRINT_CSV)).command(&["run", "pipeline.yaml"]);
+        command.env("CLINKER_BLOCK_BYTES", "30").stdin(std::fs::File::open(job.path("in.csv")).unwrap());
+        let expected = format!("d\n{}2031-04-25\n", "2031-04-03\n".repeat(50));
+        assert_eq!(Outcome::of(&mut command).stdout, expected);
+    }
+}

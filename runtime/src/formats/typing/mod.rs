@@ -50,7 +50,7 @@ struct Typing<'a> {
 
 impl Typing<'_> {
     fn plainly(&mut self) -> Column {
-        self.findings.rejected.clear();
+        self.start_over();
         (0..self.raw.ranges.len()).map(|row| self.field(row)).collect()
     }
 
@@ -131,7 +131,7 @@ impl Typing<'_> {
         let mut nulls = self.blanks(&mut sound);
         for row in doubtful(&sound) {
             if !self.field(row).is_null() {
-                self.findings.rejected.clear();
+                self.start_over();
                 return self.typed(parser, wrap);
             }
             self.set_null(&mut nulls, row);
@@ -222,6 +222,12 @@ impl Typing<'_> {
             self.findings.rejected.push((row, rejection));
             Value::Null
         })
+    }
+
+    /// Forgets what an abandoned attempt at the column found.
+    fn start_over(&mut self) {
+        self.findings.rejected.clear();
+        self.findings.days.deferred.truncate(self.raw.days.deferred.len());
     }
 
     fn defer(&mut self, row: usize, input: Input) -> Value {

@@ -20,7 +20,8 @@ fn each_line_of_ndjson_is_judged_alone() {
     check(&json(JsonLayout::Ndjson, "a:decimal"), input, &[
         r"a=1.10 é='x\ny'",
         r#"!malformed line 3 "{\"a\":": the line ends inside a JSON object; if objects span lines in this file, leave `format` out"#,
-        "!malformed line 4", "!malformed line 5", "!malformed line 6", "!a line 7: a='z' b.c='1.50'", "a=5",
+        "!malformed line 4", "!malformed line 5", "!malformed line 6", "!a line 7: a='z' b.c='1.50'",
+        "!stop line 8: the record cannot be read: one object has the key `a` twice",
     ]);
     check(&json(JsonLayout::Ndjson, ""), b"{\"a\":1}\n{\"a\":\"\xe9\"}\n", &["a=1", "!stop line 2: these bytes"]);
 }
@@ -61,7 +62,7 @@ fn record_paths() {
     check(&source, r#"{"r":{"items":{}}}"#, &["!stop line 1: the value at `record_path` `r.items`"]);
     check(&source, r#"{"r":[]}"#, &["!stop line 1: `record_path` is `r.items`, but `r` is not"]);
     check(&source, r#"{"r":{"items":[{"a":1}]},"x":tru}"#, &["a=1", "!stop line 1: malformed JSON"]);
-    check(&source, r#"{"r":{"items":[],"items":[]}}"#, &["!stop line 1: the key `items`"]);
+    check(&source, r#"{"r":{"items":[],"items":[]}}"#, &["!stop line 1: the JSON cannot be read: one object has the key `items`"]);
 }
 
 #[test]
@@ -69,11 +70,11 @@ fn record_paths() {
 fn flattening() {
     let source = json(JsonLayout::Ndjson, "m:map? p:any p.x:int? t:decimal*");
     let input = r#"{"m":{"k":{}},"p":{"x":1,"y":[{"z":1e2}]},"e":{},"t":[1.10,"2"],"big":9223372036854775808}
-        {"t":3,"p":{"x":1},"p":true}
+        {"t":3,"p":true}
         {"t":null}
         {"a":{"b":1},"a.b":2}"#;
     check(&source, input, &[
-        "m={k={}} p=null p.x=1 t=[1.10,2] p.y=[{z=100.0f}] big=9.223372036854776e18f",
+        "m={k={}} p=null p.x=1 t=[1.10,2] p.y=[{z=100.0f}] big=9223372036854775808",
         "m=null p=true p.x=null t=[3]",
         "m=null p=null p.x=null t=null",
         "!stop line 4: the record has more than one field called `a.b`",
@@ -144,6 +145,7 @@ fn random_object(rng: &mut Rng, depth: usize) -> String {
         "a",
         "b",
         "c",
+        "M",
         "m",
         "t",
         "a.b",
@@ -168,15 +170,18 @@ fn random_object(rng: &mut Rng, depth: usize) -> String {
         "\"a string that is longer than one vector\"",
     ];
     let broken = ["01", "1.", "-", "1e", "nul", "truex", "\"\t\"", "\"\\x\"", "[1,]", "1}", "", "1e999"];
+    let mut key = rng.usize(..keys.len());
     let members: Vec<String> = (0..rng.usize(..4))
         .map(|_| {
+            // A repeated key ends the reading, so it is rare.
+            key += if rng.usize(..60) == 0 { 0 } else { rng.usize(1..4) };
             let value = match rng.usize(..40) {
                 0 => broken[rng.usize(..broken.len())].into(),
                 1..8 if depth < 3 => random_object(rng, depth + 1),
                 _ => scalars[rng.usize(..scalars.len())].to_owned(),
             };
             let gap = if rng.usize(..8) == 0 { " " } else { "" };
-            format!("{gap}\"{}\"{gap}:{gap}{value}{gap}", keys[rng.usize(..keys.len())])
+            format!("{gap}\"{}\"{gap}:{gap}{value}{gap}", keys[key % keys.len()])
         })
         .collect();
     format!("{{{}}}", members.join(","))

@@ -14,7 +14,8 @@ fn records_are_exactly_at_the_path() {
     let input = "<?xml version='1.0'?><!DOCTYPE f [<!ENTITY x '>'><!-- ] ' -->]>\n<f><b id='0'/><d><b id='1'/>\
         <!-- <b> --><x><b/></x></d><m:d>é<m:b id='>'></m:b ></m:d></f>\n";
     check(&xml("f/d/b", ""), input, &["@id=1", "@id='>'"]);
-    check(&xml("g/d", ""), input, &[]);
+    check(&xml("g/d", ""), input, &["!stop line 2: `record_path` is `g/d`, which matches nothing"]);
+    check(&xml("F/D/B", ""), input, &["@id=1", "@id='>'"]);
     check(&xml("", ""), "<r>one<a>1</a> two </r>", &["#text='one two' a=1"]);
     check(&xml("", ""), " \n", &[]);
 }
@@ -25,7 +26,7 @@ fn fields() {
     let input = "<r id='' x:lang='fi' t='a\tb&#9;'><fee cur='EUR'> 5.50 </fee><p><z>0470</z></p><s/><n> </n><gone/>\
         <c> <![CDATA[ <]]>&amp;&#x20; </c><only k='true'/><l>a\r\nb</l></r>";
     check(&xml("", "s:string n:string? @lang:string fee:any"), input, &[
-        r"s='' n=null @lang='fi' fee=5.5f @id=null @t='a b\t' fee.@cur='EUR' p.z='0470' c=' <& ' only.@k=true l='a\nb'",
+        r"s='' n=null @lang='fi' fee='5.50' @id=null @t='a b\t' fee.@cur='EUR' p.z='0470' c=' <& ' only.@k=true l='a\nb'",
     ]);
     let repeated = "<r><t>1</t><t/><c n='a'/><t>3</t><c n='b'/></r>";
     check(&xml("", "t:int?* c.@n:string* u:int*"), repeated, &["t=[1,null,3] c.@n=['a','b'] u=null"]);
@@ -75,7 +76,7 @@ fn ill_formed_documents_stop() {
 fn limits_and_encodings() {
     let nested = |depth: usize| "<a>".repeat(depth) + &"</a>".repeat(depth);
     for path in ["", "a/a", "b"] {
-        assert!(!testing::read(&xml(path, ""), nested(128).as_bytes(), [64])[0].contains("!stop"));
+        assert!(!testing::read(&xml(path, ""), nested(128).as_bytes(), [64])[0].contains("limit of 128"));
         assert!(testing::read(&xml(path, ""), nested(129).as_bytes(), [64])[0].contains("limit of 128"));
     }
     let mut small = xml("f/r", "");
