@@ -5,8 +5,8 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use clinker_compiler::Compilation;
+use clinker_compiler::is_job;
 use clinker_plan::container::{self, FORMAT_VERSION, Sources, Stored};
-use clinker_plan::seatunnel::is_job;
 use clinker_plan::{Level, Plan};
 use clinker_runtime::error::{Result, RunError, Status};
 use clinker_runtime::run::Options;

@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use clinker_plan::seatunnel::is_job;
 use clinker_plan::sink::Target;
 use clinker_plan::{Level, NodeKind, Plan};
 use clinker_runtime::error::{Result, RunError, Status};
@@ -19,15 +18,20 @@ pub fn run(args: &args::Run) -> Result<Status> {
     let bases = [&compiler.input_base, &compiler.output_base, &compiler.workspace].map(PathBuf::clone);
     let Compiled { plan, files, .. } =
         compile::from_pipeline(&args.file, compiler, &args.workspace, args.execution.log.log_level)?;
-    let options = options(args.file.display().to_string(), bases, &args.workspace, &args.execution)?;
+    let options = options(&plan, args.file.display().to_string(), bases, &args.workspace, &args.execution)?;
     execute(&plan, &Options { pipeline_files: files, ..options }, &args.execution)
 }
 
 pub fn exec(args: &args::Exec) -> Result<Status> {
     let (plan, sources) = compile::from_stored(&args.plan, args.execution.log.log_level)?;
     let base = args.workspace.base_dir.clone().unwrap_or_default();
-    let options =
-        options(plan.files[0].clone(), [&base; 3].map(PathBuf::clone), &args.workspace, &args.execution)?;
+    let options = options(
+        &plan,
+        plan.files[0].clone(),
+        [&base; 3].map(PathBuf::clone),
+        &args.workspace,
+        &args.execution,
+    )?;
     compile::refuse_changed_variables(&args.plan, &sources, &options)
         .inspect_err(|error| clinker_runtime::record_refusal(&plan, &options, error))?;
     // The files that the plan was compiled from are no longer needed, but are still the user's if they are here.
@@ -40,6 +44,7 @@ pub fn exec(args: &args::Exec) -> Result<Status> {
 }
 
 fn options(
+    plan: &Plan,
     pipeline_path: String,
     [input_base, output_base, workspace_folder]: [PathBuf; 3],
     workspace: &Workspace,
@@ -56,7 +61,7 @@ fn options(
         Err(_) => defaults.block_bytes,
     };
     Ok(Options {
-        allow_absolute_paths: workspace.allows_absolute_paths() || is_job(pipeline_path.as_ref()),
+        allow_absolute_paths: workspace.allows_absolute_paths() || !plan.settings.confines_paths,
         pipeline_path,
         plan_path: None,
         pipeline_files: Vec::new(),

@@ -26,7 +26,7 @@ use clinker_plan::source::ReadFormat;
 use clinker_plan::{Deferred, Node, NodeKind, Plan};
 
 pub use diagnostic::Diagnostic;
-pub use queries::{Database, Job, Options};
+pub use queries::{Database, Job, Options, is_job};
 pub use single::{SingleProgram, compile_program};
 
 pub struct Compilation {

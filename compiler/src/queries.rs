@@ -9,7 +9,6 @@ use std::sync::{Arc, Mutex, PoisonError};
 use clinker_grammar::yaml;
 use clinker_plan::database::Described;
 use clinker_plan::paths::resolve;
-use clinker_plan::seatunnel::is_job;
 use salsa::Setter;
 
 use crate::diagnostic::SourceText;
@@ -216,6 +215,12 @@ pub fn text(db: &dyn Db, file: File) -> Decoded {
         Err(unreadable) => (String::new(), Some((0, unreadable.cause.clone()))),
     };
     Decoded { source: Arc::new(SourceText::new(file.path(db).to_owned(), text)), fault }
+}
+
+/// Whether the file at `path` is read as a SeaTunnel job, and not as a pipeline.
+pub fn is_job(path: &Path) -> bool {
+    let is_called = |wanted| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted));
+    ["conf", "config", "hocon", "template", "json"].into_iter().any(is_called)
 }
 
 /// Whether the job's own file is a SeaTunnel job.

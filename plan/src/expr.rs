@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::dialect::DataType;
 use crate::{Builtin, Level, Name, Place, Slot, TypeSet, Value};
 
 /// The expressions of one CXL text, and of the module members that it uses.
@@ -159,7 +160,7 @@ impl Expr {
                         | Step::Closure { body: operand, .. } => {
                             out.push(*operand);
                         }
-                        Step::Method(_, arguments) | Step::SeaTunnel(_, arguments) => out.extend(arguments),
+                        Step::Method(_, arguments) | Step::Intrinsic(_, arguments) => out.extend(arguments),
                     }
                 }
             }
@@ -197,7 +198,29 @@ pub enum Step {
         it: Local,
         body: ExprId,
     },
-    SeaTunnel(Box<crate::seatunnel::Operation>, Vec<ExprId>),
+    Intrinsic(Box<Intrinsic>, Vec<ExprId>),
+}
+
+/// A built-in that a front end can call, but that has no name in CXL. Each gives null for a null receiver.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Intrinsic {
+    /// The text of a value of this type.
+    Text(DataType),
+    /// SQL's `CAST`, to any type but a string.
+    Cast(DataType),
+    /// A float as it is, unless it is infinite or NaN, which fails.
+    Finite,
+    /// Takes a float. Gives an int or decimal as a float that compares with that one as the number itself does,
+    /// and any other value as it is.
+    ComparableWith,
+    /// Takes the pattern.
+    Like { escape: Option<char> },
+    /// Takes a Java regular expression.
+    Find,
+    /// Takes a Java regular expression and its replacement.
+    Replace { first_only: bool },
+    /// Takes a Java regular expression, and gives an array of at most this many parts.
+    Split { parts: u32 },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

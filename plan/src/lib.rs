@@ -8,23 +8,27 @@
 //! `skip_serializing_if`: none of these may appear here.
 
 pub mod analysis;
+pub mod assertions;
 pub mod combine;
 pub mod container;
 pub mod convert;
 pub mod database;
 pub mod deferred;
+pub mod dialect;
 pub mod document;
 pub mod errors;
 pub mod exclusion;
 pub mod expr;
+pub mod folder;
+pub mod generate;
 pub mod hidden;
+pub mod java_regex;
 pub mod message;
 pub mod nesting;
 pub mod node;
 pub mod operators;
 pub mod paths;
 pub mod schema;
-pub mod seatunnel;
 pub mod sink;
 pub mod source;
 pub mod suggest;
@@ -87,6 +91,8 @@ pub struct Settings {
     pub memory_limit: u64,
     pub threads: Option<NonZeroUsize>,
     pub metrics_spool: Option<Deferred>,
+    /// Whether paths must stay below their base folder, unless the run allows otherwise.
+    pub confines_paths: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::database::UnresolvedSink;
+use crate::dialect::{DataType, DateFormats};
 use crate::document::Framing;
 use crate::exclusion::Exclusion;
 use crate::message::MessageWriting;
@@ -61,13 +62,61 @@ pub enum Nulls {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum WriteFormat {
-    SeaTunnel(Box<crate::seatunnel::Writing>),
     Csv(CsvFormat),
     Json(JsonFormat),
     Xml(XmlFormat),
     FixedWidth(FixedWidthFormat),
     Message(MessageWriting),
     Parquet(ParquetFormat),
+    Lines(Box<LineFormat>),
+}
+
+/// A line for each row, with values spelt in the [text dialect](crate::dialect).
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LineFormat {
+    /// The type of each column that is written.
+    pub types: Vec<DataType>,
+    pub style: LineStyle,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum LineStyle {
+    /// For people: `prefix`, the row's number, the label of its source (by name), and its values.
+    Numbered {
+        prefix: String,
+        labels: Vec<(Name, Deferred)>,
+    },
+    File {
+        layout: LineLayout,
+        dates: DateFormats,
+        row_delimiter: String,
+        header: Option<Vec<Name>>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum LineLayout {
+    /// With the delimiter, which is never empty.
+    Csv(String),
+    /// Delimited too, but with no quoting.
+    Text(String),
+    Json,
+}
+
+impl LineLayout {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Csv(_) => "csv",
+            Self::Text(_) => "text",
+            Self::Json => "json",
+        }
+    }
+}
+
+impl LineStyle {
+    pub fn name(&self) -> &'static str {
+        if let Self::File { layout, .. } = self { layout.name() } else { "rows" }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -180,8 +229,8 @@ pub enum Truncation {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Target {
-    Folder(Box<crate::seatunnel::Folder>),
-    Assert(crate::seatunnel::Assertions),
+    Folder(Box<crate::folder::Folder>),
+    Assert(crate::assertions::Assertions),
     File(FileTarget),
     /// The sink's format is then only what a preview shows.
     Database(Box<UnresolvedSink>),

@@ -50,6 +50,22 @@ pub struct Files {
 }
 
 impl Files {
+    /// Whatever `matcher` finds, by name.
+    pub fn all(matcher: Matcher) -> Self {
+        Self {
+            matcher,
+            exclude: Vec::new(),
+            min_size: None,
+            max_size: None,
+            modified_after: None,
+            modified_before: None,
+            sort_by: FileOrder::Name,
+            descending: false,
+            take: None,
+            on_no_match: OnNoMatch::Error,
+        }
+    }
+
     pub fn is_standard_input(&self) -> bool {
         matches!(&self.matcher, Matcher::Path(path) if path.literal().as_deref() == Some("-"))
     }
@@ -61,6 +77,18 @@ pub enum Matcher {
     Paths(Vec<Deferred>),
     Glob(Deferred),
     Regex { pattern: Deferred, recursive: bool },
+    Tree(FileTree),
+}
+
+/// One file, or every file below a folder, in path order and without hidden names.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileTree {
+    pub path: Deferred,
+    /// A Java regular expression for the whole of a file's name.
+    pub pattern: Option<String>,
+    pub ending: Option<String>,
+    /// Whether a folder called `k=v` is an ordinary one. Otherwise it stops the run.
+    pub ignores_partitions: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -96,32 +124,28 @@ pub struct TextOptions {
     pub encoding: Option<String>,
     pub skip_rows: u64,
     pub max_record_bytes: u64,
+    /// Whether the file is read exactly as declared, as a job's is: no line is passed over for what it holds, a
+    /// short row is padded, and nested JSON is not flattened. Messages then name a job's options.
+    pub verbatim: bool,
 }
 
 impl Default for TextOptions {
     fn default() -> Self {
-        Self { encoding: None, skip_rows: 0, max_record_bytes: 64 << 20 }
+        Self { encoding: None, skip_rows: 0, max_record_bytes: 64 << 20, verbatim: false }
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ReadFormat {
-    /// It finds its own files, if it has any.
-    SeaTunnel(Box<crate::seatunnel::Reading>),
-    Csv {
-        options: CsvOptions,
-        records: Option<MultiRecord>,
-    },
+    Csv { options: CsvOptions, records: Option<MultiRecord> },
     Json(JsonLayout),
     Database(Box<UnresolvedSource>),
     Xml(XmlOptions),
-    FixedWidth {
-        separator: LineSeparator,
-        records: Option<MultiRecord>,
-    },
+    FixedWidth { separator: LineSeparator, records: Option<MultiRecord> },
     Message(MessageReading),
     Parquet,
     Xlsx(XlsxOptions),
+    Generated(Box<crate::generate::GeneratedRows>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -159,19 +183,31 @@ impl ReadFormat {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CsvOptions {
     /// If none is declared, a `sep=` line may set it; otherwise it is a comma.
     pub delimiter: Option<u8>,
+    /// Takes the place of `delimiter`, and may have any length. If it is empty, a line is one cell.
+    pub long_delimiter: Option<String>,
     pub quote: Option<u8>,
     pub escape: Option<u8>,
     pub has_header: bool,
+    /// The names of the cells of a file with no header. If there are none, its first row says how many cells it has.
+    pub names: Vec<Name>,
     pub allow_ragged_rows: bool,
 }
 
 impl Default for CsvOptions {
     fn default() -> Self {
-        Self { delimiter: None, quote: Some(b'"'), escape: None, has_header: true, allow_ragged_rows: false }
+        Self {
+            delimiter: None,
+            long_delimiter: None,
+            names: Vec::new(),
+            quote: Some(b'"'),
+            escape: None,
+            has_header: true,
+            allow_ragged_rows: false,
+        }
     }
 }
 
@@ -288,6 +324,8 @@ pub struct Conversion {
     pub decimal_comma: bool,
     pub thousands_separator: Option<char>,
     pub null_values: Vec<String>,
+    /// If set, it converts the values, and the other fields only describe the result.
+    pub dialect: Option<Box<crate::dialect::TextDialect>>,
 }
 
 impl Conversion {
@@ -304,6 +342,7 @@ impl Conversion {
             decimal_comma: false,
             thousands_separator: None,
             null_values: Vec::new(),
+            dialect: None,
         }
     }
 }

@@ -31,7 +31,7 @@ pub fn check(
     compiler: clinker_compiler::Options,
     workspace: &Workspace,
 ) -> Result<Vec<Diagnostic>> {
-    let options = Options {
+    let mut options = Options {
         input_base: compiler.input_base.clone(),
         allow_absolute_paths: compiler.allow_absolute_paths,
         environment: workspace.environment(),
@@ -41,6 +41,7 @@ pub fn check(
     let database = Database::default();
     let job = database.job(path, compiler);
     let Some((plan, _)) = database.compile(job).output else { return Ok(Vec::new()) };
+    options.allow_absolute_paths |= !plan.settings.confines_paths;
     let goes_on = |kind| {
         plan.errors.strategy == Strategy::Continue
             && (kind != FailureKind::Type || plan.errors.dead_letters.is_some())

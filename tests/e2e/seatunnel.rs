@@ -135,12 +135,30 @@ fn read(options: &str, content: &str) -> Outcome {
 }
 
 #[test]
+fn with_no_schema_every_line_is_a_row() {
+    let job = Job::new();
+    job.write("in.csv", "a,\"b\r\n\r\n \n\nc");
+    let text = "source { LocalFile { path = in.csv, file_format_type = csv } }, sink { Console {} }";
+    assert_eq!(printed(run(&job, text, &[])), "a,\"b /  /   /  / c");
+}
+
+#[test]
 fn a_file_with_two_readings_fails() {
     let (csv, header) = ("file_format_type = csv", "file_format_type = csv, csv_use_header_line = true");
+    let (long, json) =
+        ("file_format_type = csv, delimiter = \"|§\"", "file_format_type = json, skip_header_row_number = 1");
     let skipping = "file_format_type = text, skip_header_row_number = 2";
     for (options, content, expected) in [
         (csv, "1\n2,EUR", "1,  / 2, EUR"),
         (header, "note,order_id\nx,1", "1, "),
+        (header, "Currency,Order ID\nEUR,1", "1, EUR"),
+        (csv, ",\n\n3,\" \"\r\n", ",  / 3,  "),
+        (long, "1|§\"a|§b\"\n2|§|\n|§\n", "1, a|§b / 2, | / , "),
+        (
+            json,
+            "title\r\n{\"order_id\":\"1\",\"currency\":[1.10, {}]}\r{\"currency\":true}",
+            "1, [1.10, {}] / , true",
+        ),
         (skipping, "a\nb\n", ""),
         (skipping, "", ""),
     ] {
@@ -149,6 +167,11 @@ fn a_file_with_two_readings_fails() {
     for (options, content, cause) in [
         (csv, "1,EUR\n2,EUR,", "3 cells"),
         (header, "order_id\n1,EUR", "2 cells"),
+        (header, "order_id,curency\n1,EUR", "call the column `curency`"),
+        (header, "a,b\n1,EUR", "field_delimiter"),
+        (csv, "sep=;\n1;EUR", "order_id"),
+        (csv, "1,EUR\n2147483648,EUR", "32 bits"),
+        (json, "\n{\"x\":{\"k\":1,\"k\":2}}", "twice"),
         (skipping, "a\n", "skip_header_row_number"),
         ("file_format_type = csv, filename_extension = csv", "1,EUR", "filename_extension"),
     ] {

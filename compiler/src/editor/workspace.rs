@@ -8,14 +8,13 @@ use std::path::{Path, PathBuf};
 
 use clinker_grammar::{Span, yaml};
 use clinker_plan::paths::resolve;
-use clinker_plan::seatunnel::is_job;
 
 use super::index::{Symbol, index};
 use super::repair;
 use super::view::View;
 use crate::diagnostic::Diagnostic;
 use crate::project::{self, Configure};
-use crate::queries::{self, Database, Db, Job, Unsaved};
+use crate::queries::{self, Database, Db, Job, Unsaved, is_job};
 
 /// The keys of its collections are resolved paths.
 pub struct Workspace {

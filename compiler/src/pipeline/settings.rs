@@ -67,6 +67,7 @@ pub fn lower(pipeline: Setting<'_>, report: &mut Report) -> Option<Settings> {
         Some,
     );
     Some(Settings {
+        confines_paths: true,
         memory_limit: memory_limit?,
         threads: NonZeroUsize::new(pipeline.get("concurrency").get("threads").count()?.try_into().ok()?),
         metrics_spool: pipeline.get("metrics").get("spool_dir").deferred(),

@@ -10,12 +10,11 @@ use std::sync::{Arc, OnceLock};
 use std::thread;
 
 use clinker_plan::paths::resolve;
-use clinker_plan::seatunnel::is_job;
 
 pub use self::fix::{edited, fix};
 pub use self::recognise::{is_job_text, is_pipeline};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::queries::{self, Database, Db, Options};
+use crate::queries::{self, Database, Db, Options, is_job};
 
 /// Gives the options for the pipeline at a path.
 pub type Configure = Arc<dyn Fn(&Path) -> Options + Send + Sync>;

@@ -1,11 +1,12 @@
 //! The Assert sink. Each rule for a column is an expression that must not be false.
 
+use clinker_plan::assertions::{Assertions, FieldRule};
+use clinker_plan::dialect::DataType;
 use clinker_plan::expr::{BinaryOp, Expression, Site};
-use clinker_plan::seatunnel::{Assertions, DataType, FieldRule, Style};
 use clinker_plan::sink::Target;
 use clinker_plan::{Builtin, Slot, Type, Value};
 
-use super::nodes::Lowered;
+use super::nodes::{Lowered, console_style};
 use super::table::Table;
 use super::terms::{Term, Terms};
 use super::{Plugin, schema};
@@ -90,12 +91,7 @@ pub fn lower(plugin: &mut Plugin<'_>, input: &Table) -> Option<Lowered> {
             rules.equality(rule.get("equals_to"));
         }
     }
-    Some(Lowered::sink(
-        input,
-        &input.all(),
-        Some(Style::Console(input.sources.clone())),
-        Target::Assert(assertions),
-    ))
+    Some(Lowered::sink(input, &input.all(), Some(console_style(input)), Target::Assert(assertions)))
 }
 
 /// Lowers the rules of one column.

@@ -3,7 +3,8 @@
 use std::ops::RangeInclusive;
 
 use clinker_plan::Value;
-use clinker_plan::seatunnel::{Calendar, Clock, DataType, Fake, Generator, Reading};
+use clinker_plan::dialect::DataType;
+use clinker_plan::generate::{Calendar, Clock, GeneratedRows, Generator};
 use clinker_plan::source::ReadFormat;
 
 use super::Plugin;
@@ -79,9 +80,12 @@ pub fn lower(plugin: &mut Plugin<'_>) -> Option<Lowered> {
     };
     let rounds = config.get("parallelism").count().or(plugin.env.get("parallelism").count());
     // After a mistake, the columns still serve to check what follows.
-    let fake =
-        Fake { rows: rows.unwrap_or(0), rounds: rounds.unwrap_or(1), columns: columns.unwrap_or_default() };
-    Some(Lowered::source(plugin, ReadFormat::SeaTunnel(Reading::Fake(fake).into()), table, None, 0))
+    let fake = GeneratedRows {
+        rows: rows.unwrap_or(0),
+        rounds: rounds.unwrap_or(1),
+        columns: columns.unwrap_or_default(),
+    };
+    Some(Lowered::source(plugin, ReadFormat::Generated(fake.into()), table, None))
 }
 
 fn listed(rows: Setting<'_>, table: &Table, report: &mut Report) -> Vec<Generator> {

@@ -2,8 +2,8 @@
 
 use std::num::NonZeroU64;
 
-use clinker_plan::seatunnel::{Folder, Layout, OldFiles, PartitionPart, StemPart, Style};
-use clinker_plan::sink::Target;
+use clinker_plan::folder::{Folder, OldFiles, PartitionPart, StemPart};
+use clinker_plan::sink::{LineLayout, LineStyle, Target};
 use clinker_plan::{Name, Slot};
 
 use super::local_file::{FORMAT, SPELLING, date_pattern, dates, layout};
@@ -120,7 +120,7 @@ pub fn lower(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> 
         .flag()
         .then(|| columns.iter().map(|&column| input.name_of(column).clone()).collect());
     let row_delimiter = config.get("row_delimiter").text()?;
-    if let (Layout::Text(delimiter), Some(names)) = (&layout, &header) {
+    if let (LineLayout::Text(delimiter), Some(names)) = (&layout, &header) {
         let delimiters = [delimiter, row_delimiter].into_iter().filter(|delimiter| !delimiter.is_empty());
         for name in names.iter().filter(|name| delimiters.clone().any(|delimiter| name.contains(delimiter))) {
             let message = format!("the name `{name}` holds a delimiter, which a `text` header cannot quote");
@@ -129,7 +129,7 @@ pub fn lower(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> 
             report.add(diagnostic.help("rename the column, or set `file_format_type = csv`").unless_stored());
         }
     }
-    let style = Style::File { layout, dates: dates?, row_delimiter: row_delimiter.to_owned(), header };
+    let style = LineStyle::File { layout, dates: dates?, row_delimiter: row_delimiter.to_owned(), header };
     Some(Lowered::sink(input, &columns, Some(style), Target::Folder(folder.into())))
 }
 
@@ -170,8 +170,8 @@ fn stem(config: Setting<'_>, report: &mut Report) -> Option<Vec<StemPart>> {
     Some(pieces(text).into_iter().map(part).collect())
 }
 
-fn extension(setting: Setting<'_>, layout: &Layout, report: &mut Report) -> Option<String> {
-    match setting.text().unwrap_or(if let Layout::Text(_) = layout { "txt" } else { layout.name() }) {
+fn extension(setting: Setting<'_>, layout: &LineLayout, report: &mut Report) -> Option<String> {
+    match setting.text().unwrap_or(if let LineLayout::Text(_) = layout { "txt" } else { layout.name() }) {
         text if text.contains(['/', '\\', '\0']) => report.fail(Diagnostic::new(
             Code::E504,
             setting.loc(),

@@ -4,7 +4,7 @@
 use clinker_plan::database::{
     ColumnType, DatabaseSink, DatabaseSource, Described, Load, TableLoad, TableName, UnresolvedSource,
 };
-use clinker_plan::seatunnel::{DataType, Digits};
+use clinker_plan::dialect::{DataType, Digits};
 use clinker_plan::sink::Target;
 use clinker_plan::source::ReadFormat;
 use clinker_plan::{Name, Type};
@@ -68,7 +68,6 @@ pub fn source(plugin: &mut Plugin<'_>) -> Option<Lowered> {
         ReadFormat::Database(selected?.into()),
         columns,
         table.given().and_then(Setting::deferred),
-        0,
     ))
 }
 

@@ -1,9 +1,9 @@
 //! The LocalFile source, and the options that it shares with the sink.
 
-use clinker_plan::seatunnel::{
-    DataType, DateFormats, DatePattern, FileReading, Layout, Pattern, Reading, Tree,
-};
-use clinker_plan::source::ReadFormat;
+use clinker_plan::dialect::{DataType, DateFormats, DatePattern, TextDialect};
+use clinker_plan::java_regex::JavaRegex;
+use clinker_plan::sink::LineLayout;
+use clinker_plan::source::{CsvOptions, FileTree, Files, JsonLayout, Matcher, ReadFormat, TextOptions};
 
 use super::nodes::Lowered;
 use super::table::Table;
@@ -70,7 +70,7 @@ pub fn lower(plugin: &mut Plugin<'_>) -> Option<Lowered> {
         }
         None => (
             Table { columns: [("content".into(), DataType::String.into())].into(), ..Table::default() },
-            layout.map(|_| Layout::Lines),
+            layout.map(|_| LineLayout::Text(String::new())),
         ),
     };
     let has_list = config.get("read_columns").items().next().is_some();
@@ -78,36 +78,56 @@ pub fn lower(plugin: &mut Plugin<'_>) -> Option<Lowered> {
     let columns =
         kept.iter().map(|&column| (declared.name_of(column).clone(), declared.columns[column].clone()));
     let table = declared.with_columns(columns.collect(), |key| kept.iter().position(|&column| column == key));
-    let layout = layout?;
-    let reading = FileReading {
-        tree: tree?,
-        dates: dates?,
-        null: config.get("null_format").text().map(str::to_owned),
-        has_header: config.get("csv_use_header_line").flag() && layout != Layout::Json,
-        columns: kept.iter().map(|&column| (column, declared.columns[column].ty.clone())).collect(),
-        width: declared.columns.len(),
-        layout,
+    let (layout, dates, null) = (layout?, dates?, config.get("null_format").text());
+    let (is_delimited, types) =
+        (layout != LineLayout::Json, Vec::from_iter(table.columns.values().map(|column| column.ty.clone())));
+    let format = read_format(layout, config.get("csv_use_header_line").flag(), &declared);
+    let Lowered::Source(mut source, table) = Lowered::source(plugin, format, table, None) else {
+        return None;
     };
-    let skip_rows = config.get("skip_header_row_number").count()?;
-    Some(Lowered::source(
-        plugin,
-        ReadFormat::SeaTunnel(Reading::File(reading).into()),
-        table,
-        None,
-        skip_rows,
-    ))
+    source.files = Some(Files::all(Matcher::Tree(tree?)));
+    source.text = TextOptions {
+        skip_rows: config.get("skip_header_row_number").count()?,
+        verbatim: true,
+        ..source.text
+    };
+    for (column, ty) in source.columns.iter_mut().zip(types) {
+        let empty = (is_delimited && ty == DataType::String).then_some("");
+        column.conversion.null_values = null.into_iter().chain(empty).map(str::to_owned).collect();
+        let dialect = TextDialect { ty, dates: dates.clone(), null: null.map(str::to_owned), is_delimited };
+        column.conversion.dialect = Some(dialect.into());
+    }
+    Some(Lowered::Source(source, table))
 }
 
-fn tree(config: Setting<'_>, report: &mut Report) -> Option<Tree> {
+/// `declared` has every column of the file.
+fn read_format(layout: LineLayout, has_header: bool, declared: &Table) -> ReadFormat {
+    let (delimiter, quote) = match layout {
+        LineLayout::Json => return ReadFormat::Json(JsonLayout::Ndjson),
+        LineLayout::Csv(delimiter) => (delimiter, Some(b'"')),
+        LineLayout::Text(delimiter) => (delimiter, None),
+    };
+    let options = CsvOptions {
+        delimiter: delimiter.bytes().next(),
+        long_delimiter: Some(delimiter).filter(|delimiter| delimiter.len() != 1),
+        quote,
+        has_header,
+        names: declared.columns.keys().filter(|_| !has_header).cloned().collect(),
+        ..CsvOptions::default()
+    };
+    ReadFormat::Csv { options, records: None }
+}
+
+fn tree(config: Setting<'_>, report: &mut Report) -> Option<FileTree> {
     let filter = config.get("file_filter_pattern");
-    if let Some(Err(cause)) = filter.text().map(Pattern::whole) {
+    if let Some(Err(cause)) = filter.text().map(JavaRegex::whole) {
         return report.fail(Diagnostic::new(
             Code::E504,
             filter.loc(),
             format!("`file_filter_pattern` is not a regular expression: {cause}"),
         ));
     }
-    Some(Tree {
+    Some(FileTree {
         path: config.get("path").deferred()?,
         pattern: filter.text().map(str::to_owned),
         ending: config.get("filename_extension").text().map(str::to_owned),
@@ -115,16 +135,16 @@ fn tree(config: Setting<'_>, report: &mut Report) -> Option<Tree> {
     })
 }
 
-pub fn layout(config: Setting<'_>, report: &mut Report) -> Option<Layout> {
+pub fn layout(config: Setting<'_>, report: &mut Report) -> Option<LineLayout> {
     let (format, delimiter) =
         (config.get("file_format_type").word()?, either(config, "field_delimiter", "delimiter", report));
     let text = delimiter.text().unwrap_or(if format == "text" { "\u{1}" } else { "," }).to_owned();
     let cause = match format {
-        "json" => return Some(Layout::Json),
+        "json" => return Some(LineLayout::Json),
         _ if text.is_empty() || text.contains(['\n', '\r']) => "be empty or hold a line end",
-        "text" => return Some(Layout::Text(text)),
+        "text" => return Some(LineLayout::Text(text)),
         _ if text.contains('"') => "hold the quote of CSV",
-        _ => return Some(Layout::Csv(text)),
+        _ => return Some(LineLayout::Csv(text)),
     };
     report.fail(Diagnostic::new(Code::E504, delimiter.loc(), format!("`field_delimiter` may not {cause}")))
 }

@@ -25,14 +25,14 @@ mod wiring;
 use std::sync::Arc;
 
 use clinker_grammar::Span;
+use clinker_plan::assertions::Assertions;
 use clinker_plan::database::UnresolvedSource;
 use clinker_plan::errors::ErrorHandling;
-use clinker_plan::seatunnel::{Assertions, Style};
 use clinker_plan::sink::Target;
-use clinker_plan::{Name, NodeId, Place};
+use clinker_plan::{Name, NodeId, Place, Settings};
 
 pub use self::keys::JOB;
-use self::nodes::{Lowered, Nodes};
+use self::nodes::{Lowered, Nodes, console_style};
 use self::table::Table;
 pub use self::tree::job_tree;
 use crate::config::{Document, Presence, Setting, validate};
@@ -195,7 +195,7 @@ fn header(env: Setting<'_>, source: &SourceText, options: &Options, report: &mut
     let stem = source.path.file_stem().unwrap_or_default().to_string_lossy();
     Some(Header {
         name: env.get("job.name").text().unwrap_or(&stem).to_owned(),
-        settings: pipeline::default_settings(env),
+        settings: Settings { confines_paths: false, ..pipeline::default_settings(env) },
         vars: Vec::new(),
         errors: ErrorHandling::default(),
     })
@@ -230,7 +230,7 @@ impl Plugin<'_> {
                     Target::Assert(Assertions::default())
                 };
                 let input = input?;
-                Some(Lowered::sink(input, &input.all(), Some(Style::Console(input.sources.clone())), target))
+                Some(Lowered::sink(input, &input.all(), Some(console_style(input)), target))
             }
         }
     }

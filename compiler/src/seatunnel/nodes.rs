@@ -4,11 +4,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use clinker_plan::dialect::DataType;
 use clinker_plan::document::Documents;
 use clinker_plan::expr::{Action, ExprId, Program, Site, Statement};
 use clinker_plan::node::{Fill, Merge, Transform};
-use clinker_plan::seatunnel::{DataType, Style, Writing};
-use clinker_plan::sink::{Incoming, JsonFormat, Nulls, OutputColumn, Projection, Sink, Target, WriteFormat};
+use clinker_plan::sink::{
+    Incoming, JsonFormat, LineFormat, LineStyle, Nulls, OutputColumn, Projection, Sink, Target, WriteFormat,
+};
 use clinker_plan::source::{Conversion, OnUnmapped, ReadFormat, Source, SourceColumn, TextOptions};
 use clinker_plan::{Deferred, Name, Node, NodeId, NodeKind, Place, PortRef, Schema, Slot, Value};
 use indexmap::IndexMap;
@@ -74,13 +76,7 @@ impl Selection {
 
 impl Lowered {
     /// `id` is the table id, where the plugin's own options give one.
-    pub fn source(
-        plugin: &Plugin<'_>,
-        format: ReadFormat,
-        mut table: Table,
-        id: Option<Deferred>,
-        skip_rows: u64,
-    ) -> Self {
+    pub fn source(plugin: &Plugin<'_>, format: ReadFormat, mut table: Table, id: Option<Deferred>) -> Self {
         let id = plugin.config.get("schema").get("table").text().map(Deferred::from).or(id).or(plugin
             .config
             .get("plugin_output")
@@ -103,7 +99,7 @@ impl Lowered {
         let source = Source {
             files: None,
             format,
-            text: TextOptions { skip_rows, ..TextOptions::default() },
+            text: TextOptions::default(),
             columns: columns.collect(),
             on_unmapped: OnUnmapped::Drop,
             split_to_rows: Vec::new(),
@@ -116,7 +112,7 @@ impl Lowered {
     }
 
     /// With no `style`, only a preview shows the rows as text.
-    pub fn sink(input: &Table, columns: &[usize], style: Option<Style>, target: Target) -> Self {
+    pub fn sink(input: &Table, columns: &[usize], style: Option<LineStyle>, target: Target) -> Self {
         let written = columns.iter().map(|&column| OutputColumn {
             name: input.name_of(column).clone(),
             from: Incoming::Known(Slot(column as u32)),
@@ -131,13 +127,21 @@ impl Lowered {
                 scales: BTreeMap::new(),
             },
             format: style.map_or(WriteFormat::Json(JsonFormat::Ndjson), |style| {
-                WriteFormat::SeaTunnel(Writing { types, style }.into())
+                WriteFormat::Lines(LineFormat { types, style }.into())
             }),
             nulls: Nulls::Preserve,
             framing: None,
             target,
         }))
     }
+}
+
+/// The line that SeaTunnel's Console prints for a row of `input`.
+pub fn console_style(input: &Table) -> LineStyle {
+    let [before, after] = [":  SeaTunnelRow#tableId=", " SeaTunnelRow#kind=INSERT : "].map(Deferred::from);
+    let label = |id: &Deferred| Deferred([&before.0[..], &id.0, &after.0].concat());
+    let labels = input.sources.iter().map(|(source, id)| (source.clone(), label(id)));
+    LineStyle::Numbered { prefix: "subtaskIndex=0  rowIndex=".to_owned(), labels: labels.collect() }
 }
 
 /// A node, and its rows.

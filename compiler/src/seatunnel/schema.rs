@@ -2,7 +2,7 @@
 
 use clinker_grammar::yaml::Style;
 use clinker_plan::convert::json::MAX_DEPTH;
-use clinker_plan::seatunnel::{DataType, Digits};
+use clinker_plan::dialect::{DataType, Digits};
 use clinker_plan::{Map, Name, Value};
 
 use super::table::{Column, Table, all};

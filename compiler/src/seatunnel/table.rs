@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use clinker_plan::seatunnel::DataType;
+use clinker_plan::dialect::DataType;
 use clinker_plan::{Deferred, Field, Name, Schema};
 use indexmap::IndexMap;
 

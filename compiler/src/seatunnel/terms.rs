@@ -1,7 +1,7 @@
 //! Builds typed expressions for the evaluator that runs CXL, with SQL's rules for numbers and nulls.
 
-use clinker_plan::expr::{Action, Arena, Arm, BinaryOp, Expr, ExprId, Local, Step};
-use clinker_plan::seatunnel::{DataType, Operation};
+use clinker_plan::dialect::DataType;
+use clinker_plan::expr::{Action, Arena, Arm, BinaryOp, Expr, ExprId, Intrinsic, Local, Step};
 use clinker_plan::{Builtin, Slot, Type, Value};
 
 use super::table::{Table, wider};
@@ -32,8 +32,8 @@ impl Term {
         Self { ty, is_never_null: false, ..self }
     }
 
-    pub fn operation(self, operation: Operation, arguments: Vec<ExprId>, ty: DataType) -> Self {
-        self.then(Step::SeaTunnel(operation.into(), arguments), ty)
+    pub fn operation(self, operation: Intrinsic, arguments: Vec<ExprId>, ty: DataType) -> Self {
+        self.then(Step::Intrinsic(operation.into(), arguments), ty)
     }
 
     pub fn method(self, method: Builtin, ty: DataType) -> Self {
@@ -43,7 +43,7 @@ impl Term {
     pub fn text(self) -> Self {
         match self.ty.clone() {
             DataType::String | DataType::Time | DataType::Null => Self { ty: DataType::String, ..self },
-            ty => self.operation(Operation::Text(ty), Vec::new(), DataType::String),
+            ty => self.operation(Intrinsic::Text(ty), Vec::new(), DataType::String),
         }
     }
 
@@ -140,7 +140,7 @@ impl Terms {
         };
         match folded {
             Some(value) => Term { ty: to, ..self.literal(value) },
-            None => term.operation(Operation::Cast(to.clone()), Vec::new(), to),
+            None => term.operation(Intrinsic::Cast(to.clone()), Vec::new(), to),
         }
     }
 
@@ -210,7 +210,7 @@ impl Terms {
             self.binary(left, op, right, DataType::Any)
         } else if types.contains(&Type::Float) {
             self.binary(left, op, right, DataType::Double).operation(
-                Operation::Finite,
+                Intrinsic::Finite,
                 Vec::new(),
                 DataType::Double,
             )
@@ -284,7 +284,7 @@ impl Terms {
                 return own.clone();
             }
             let guarded = own.clone().operation(
-                Operation::ComparableWith,
+                Intrinsic::ComparableWith,
                 vec![self.id(other.clone())],
                 own.ty.clone(),
             );

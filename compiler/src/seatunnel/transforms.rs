@@ -2,8 +2,9 @@
 
 use clinker_plan::Builtin;
 use clinker_plan::Name;
-use clinker_plan::expr::Step;
-use clinker_plan::seatunnel::{DataType, Operation, Pattern};
+use clinker_plan::dialect::DataType;
+use clinker_plan::expr::{Intrinsic, Step};
+use clinker_plan::java_regex::JavaRegex;
 
 use super::Plugin;
 use super::local_file::either;
@@ -202,7 +203,7 @@ fn replace(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Se
                 format!("`replacement` cannot be used: {cause}"),
             ));
         }
-        Step::SeaTunnel(Operation::Replace { first_only }.into(), arguments)
+        Step::Intrinsic(Intrinsic::Replace { first_only }.into(), arguments)
     } else {
         let diagnostic = Diagnostic::new(
             Code::W803,
@@ -228,7 +229,7 @@ fn split(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Sele
         })?;
     }
     let separator = selection.terms.literal_id(config.get("separator").text().filter(|_| is_sound)?);
-    let operation = Operation::Split { parts: names.items().count() as u32 };
+    let operation = Intrinsic::Split { parts: names.items().count() as u32 };
     let all_parts =
         selection.terms.column(input, column?).text().operation(operation, vec![separator], DataType::Any);
     let all_parts = selection.terms.bound(all_parts);
@@ -292,7 +293,7 @@ fn field_rename(config: Setting<'_>, input: &Table, report: &mut Report) -> Opti
     Some(selection)
 }
 
-fn pattern(config: Setting<'_>, key: &str, report: &mut Report) -> Option<Pattern> {
+fn pattern(config: Setting<'_>, key: &str, report: &mut Report) -> Option<JavaRegex> {
     let refuse = |cause| {
         report.fail(Diagnostic::new(
             Code::E504,
@@ -300,5 +301,5 @@ fn pattern(config: Setting<'_>, key: &str, report: &mut Report) -> Option<Patter
             format!("`{key}` is not a regular expression: {cause}"),
         ))
     };
-    Pattern::new(config.get(key).text()?).map_or_else(refuse, Some)
+    JavaRegex::new(config.get(key).text()?).map_or_else(refuse, Some)
 }

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clinker_plan::convert::json;
 use clinker_plan::database::ColumnType;
-use clinker_plan::seatunnel::{Digits, decimals};
+use clinker_plan::dialect::{Digits, decimals};
 use clinker_plan::source::{Conversion, SourceColumn};
 use clinker_plan::{Name, Type, Value};
 use clinker_runtime::batch::{Buffer, Carried, Cell, TextRange};

@@ -64,6 +64,8 @@ fn of_kind(plan: &Plan, node: &Node) -> Option<&'static str> {
 fn of_source(source: &Source) -> Option<&'static str> {
     if source.files.is_none() {
         Some("it reads no files")
+    } else if source.text.verbatim {
+        Some("a job's files are not divided")
     } else if source.format.message().is_some() || source.documents.used().next().is_some() {
         Some("the sections of its documents are read downstream")
     } else {

@@ -10,9 +10,8 @@ use std::ptr;
 use foldhash::HashMap;
 
 use super::dataflow::{self, Bindings, Domain, Fact, Operation};
-use crate::expr::{Arena, BinaryOp, Expr, ExprId, ExprType, FunctionId, Key, Local, Step, System};
+use crate::expr::{Arena, BinaryOp, Expr, ExprId, ExprType, FunctionId, Intrinsic, Key, Local, Step, System};
 use crate::operators::Function;
-use crate::seatunnel::Operation as Intrinsic;
 use crate::source::{Source, SourceColumn};
 use crate::{Builtin, NodeId, Plan, Returns, Type, TypeSet, Variable};
 
@@ -160,7 +159,7 @@ impl Inference<'_> {
                 method(*builtin, value, self.union(arguments.iter().copied()))
             }
             Step::Closure { method: builtin, body, .. } => method(*builtin, value, self.expression(*body)),
-            Step::SeaTunnel(intrinsic, arguments) => {
+            Step::Intrinsic(intrinsic, arguments) => {
                 self.union(arguments.iter().copied());
                 match &**intrinsic {
                     Intrinsic::Cast(to) => to.ours().into(),

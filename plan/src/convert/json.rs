@@ -36,9 +36,18 @@ impl std::fmt::Display for Error {
 
 /// The one value that `text` holds.
 pub fn parse(text: &str) -> Result<Value, Error> {
+    whole::<false>(text)
+}
+
+/// The one value that `text` holds, with each number and boolean as its text.
+pub fn parse_as_texts(text: &str) -> Result<Value, Error> {
+    whole::<true>(text)
+}
+
+fn whole<const AS_TEXTS: bool>(text: &str) -> Result<Value, Error> {
     let mut parser = Jiter::new(text.as_bytes());
     let peek = parser.peek()?;
-    let value = value(&mut parser, peek, 0)?;
+    let value = read::<AS_TEXTS>(&mut parser, peek, 0)?;
     parser.finish()?;
     Ok(value)
 }
@@ -73,16 +82,21 @@ pub fn digits<'j>(parser: &mut Jiter<'j>, peek: Peek) -> Result<&'j str, JiterEr
 
 /// The value that starts with `peek`, inside `depth` arrays and objects.
 pub fn value(parser: &mut Jiter<'_>, peek: Peek, depth: usize) -> Result<Value, Error> {
+    read::<false>(parser, peek, depth)
+}
+
+fn read<const AS_TEXTS: bool>(parser: &mut Jiter<'_>, peek: Peek, depth: usize) -> Result<Value, Error> {
     Ok(match peek {
         Peek::Array | Peek::Object if depth >= MAX_DEPTH => return Err(Error::TooDeep),
         Peek::Null => parser.known_null().map(|()| Value::Null)?,
+        Peek::True | Peek::False if AS_TEXTS => parser.known_bool(peek)?.to_string().into(),
         Peek::True | Peek::False => parser.known_bool(peek)?.into(),
         Peek::String => parser.known_str()?.into(),
         Peek::Array => {
             let mut items = Vec::new();
             let mut next = parser.known_array()?;
             while let Some(peek) = next {
-                items.push(value(parser, peek, depth + 1)?);
+                items.push(read::<AS_TEXTS>(parser, peek, depth + 1)?);
                 next = parser.array_step()?;
             }
             items.into()
@@ -95,11 +109,12 @@ pub fn value(parser: &mut Jiter<'_>, peek: Peek, depth: usize) -> Result<Value, 
                     return Err(Error::RepeatedKey(key.to_string()));
                 }
                 let peek = parser.peek()?;
-                entries.insert(key, value(parser, peek, depth + 1)?);
+                entries.insert(key, read::<AS_TEXTS>(parser, peek, depth + 1)?);
                 next = parser.next_key()?.map(Into::into);
             }
             entries.into()
         }
+        _ if AS_TEXTS => digits(parser, peek)?.into(),
         _ => number(digits(parser, peek)?),
     })
 }

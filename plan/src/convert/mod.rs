@@ -90,7 +90,10 @@ impl Conversion {
 
     /// What `text` shows about the order of day and month, if only a built-in form could read it.
     pub fn day_clue(&self, text: &str) -> Option<DayClue> {
-        if !matches!(self.ty, Type::Date | Type::DateTime) || self.is_null_word(text) {
+        if !matches!(self.ty, Type::Date | Type::DateTime)
+            || self.is_null_word(text)
+            || self.dialect.is_some()
+        {
             return None;
         }
         let text = unpadded(text);

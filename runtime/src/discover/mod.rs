@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use clinker_plan::paths::{self, FileIdentity, confine};
-use clinker_plan::source::{FileOrder, Files, Matcher, Moment, OnNoMatch, Take};
+use clinker_plan::source::{FileOrder, Files, Matcher, Moment, OnNoMatch, ReadFormat, Take};
 use clinker_plan::{Deferred, NodeId, NodeKind, suggest};
 use foldhash::HashMap;
 
@@ -24,10 +24,9 @@ pub fn find_inputs(run: &mut Run<'_>) -> Result<()> {
 pub fn find_inputs_of(run: &mut Run<'_>, id: NodeId) -> Result<()> {
     let node = run.plan.node(id);
     let NodeKind::Source(source) = &node.kind else { return Ok(()) };
-    if let clinker_plan::source::ReadFormat::SeaTunnel(reading) = &source.format {
-        for file in tree::find(run, id, node, reading)? {
-            run.inputs.add(file);
-        }
+    if let ReadFormat::Generated(_) = source.format {
+        // Its rows come from one input that is no file.
+        run.inputs.add(InputFile::new(id, PathBuf::new(), "generated rows".to_owned()));
     }
     let Some(files) = &source.files else { return Ok(()) };
     if files.is_standard_input() {
@@ -87,6 +86,7 @@ impl Search<'_> {
                 let found = found.collect::<Result<Vec<_>>>()?;
                 self.refuse_repeats(&found).map(|()| (found, "`paths`".to_owned()))
             }
+            Matcher::Tree(tree) => Ok((self.tree(tree)?, format!("`{}`", tree.path))),
             Matcher::Glob(pattern) => {
                 let pattern = self.confined(pattern)?;
                 paths::glob(&pattern).map_err(malformed("E212"))?;

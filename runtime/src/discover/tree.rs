@@ -1,60 +1,65 @@
-//! Finds the files of a job's LocalFile source.
+//! Finds every file below a folder.
 
-use std::fs;
+use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 
+use clinker_plan::java_regex::JavaRegex;
 use clinker_plan::paths::resolve;
-use clinker_plan::seatunnel::{Pattern, Reading, Tree};
-use clinker_plan::{Node, NodeId};
+use clinker_plan::source::FileTree;
 
-use super::{near_name, or_here};
+use super::{Found, Search, near_name, or_here};
 use crate::error::{Result, RunError};
-use crate::run::{InputFile, Run};
 
-/// Generated rows come from one input that is no file.
-pub fn find(run: &Run<'_>, source: NodeId, node: &Node, reading: &Reading) -> Result<Vec<InputFile>> {
-    let Reading::File(file) = reading else {
-        return Ok(vec![InputFile::new(source, PathBuf::new(), "generated rows".to_owned())]);
-    };
-    let (tree, owner) = (&file.tree, format!("source `{}`", node.name));
-    let written = run.resolve(&tree.path, &owner)?;
-    if written.is_empty() {
-        return Err(RunError::config(format!("{owner}: its `path`, `{}`, is empty", tree.path)));
+impl Search<'_> {
+    pub(super) fn tree(&self, tree: &FileTree) -> Result<Vec<Found>> {
+        let Self { run, owner, .. } = self;
+        let written = self.confined(&tree.path)?;
+        if written.is_empty() {
+            return Err(RunError::config(format!("{owner}: its `path`, `{}`, is empty", tree.path)));
+        }
+        let root = run.options.input_base.join(written);
+        if root.try_exists().is_ok_and(|exists| !exists) {
+            let general = || {
+                format!("a relative path starts at `{}`", resolve(or_here(&run.options.input_base)).display())
+            };
+            let error =
+                RunError::config(format!("{owner}: its `path`, `{}`, does not exist", root.display()));
+            return Err(error
+                .code("E216")
+                .help(near_name(&root).filter(|help| !help.contains("glob")).unwrap_or_else(general)));
+        }
+        let pattern = tree.pattern.as_deref().map(JavaRegex::whole).transpose().map_err(RunError::config)?;
+        let mut walk = Walk {
+            tree,
+            pattern,
+            owner,
+            base: &run.options.input_base,
+            above: Vec::new(),
+            found: Vec::new(),
+            has_ending: None,
+        };
+        walk.visit(&root, None)?;
+        if let (Some(ending), Some(false)) = (&tree.ending, walk.has_ending) {
+            let message = format!("{owner}: `{}` has files, but none ends in `{ending}`", root.display());
+            return Err(
+                RunError::io(message).help("correct `filename_extension`, or remove it to read them all")
+            );
+        }
+        if walk.found.is_empty() {
+            run.log.warn(format_args!("{owner}: there is no file to read at `{}`", root.display()));
+        }
+        Ok(walk.found)
     }
-    let root = run.options.input_base.join(written);
-    if root.try_exists().is_ok_and(|exists| !exists) {
-        let general =
-            || format!("a relative path starts at `{}`", resolve(or_here(&run.options.input_base)).display());
-        let error = RunError::config(format!("{owner}: its `path`, `{}`, does not exist", root.display()));
-        return Err(error
-            .code("E216")
-            .help(near_name(&root).filter(|help| !help.contains("glob")).unwrap_or_else(general)));
-    }
-    let pattern = tree.pattern.as_deref().map(Pattern::whole).transpose().map_err(RunError::config)?;
-    let mut walk =
-        Walk { tree, pattern, owner: &owner, above: Vec::new(), found: Vec::new(), has_ending: None };
-    walk.visit(&root, None)?;
-    if let (Some(ending), Some(false)) = (&tree.ending, walk.has_ending) {
-        let message = format!("{owner}: `{}` has files, but none ends in `{ending}`", root.display());
-        return Err(RunError::io(message).help("correct `filename_extension`, or remove it to read them all"));
-    }
-    if walk.found.is_empty() {
-        run.log.warn(format_args!("{owner}: there is no file to read at `{}`", root.display()));
-    }
-    Ok(walk
-        .found
-        .into_iter()
-        .map(|path| InputFile::new(source, path.clone(), path.to_string_lossy().into_owned()))
-        .collect())
 }
 
 struct Walk<'a> {
-    tree: &'a Tree,
-    pattern: Option<Pattern>,
+    tree: &'a FileTree,
+    pattern: Option<JavaRegex>,
     owner: &'a str,
+    base: &'a Path,
     /// The folders that lead here, with links followed.
     above: Vec<PathBuf>,
-    found: Vec<PathBuf>,
+    found: Vec<Found>,
     /// Whether any file has the required ending. `None` until a file is seen.
     has_ending: Option<bool>,
 }
@@ -64,8 +69,9 @@ impl Walk<'_> {
     fn visit(&mut self, path: &Path, partition: Option<&Path>) -> Result<()> {
         let owner = self.owner;
         let unreadable = |cause| RunError::io(format!("{owner}: cannot read `{}`: {cause}", path.display()));
-        if !fs::metadata(path).map_err(unreadable)?.is_dir() {
-            return self.file(path, partition);
+        let metadata = fs::metadata(path).map_err(unreadable)?;
+        if !metadata.is_dir() {
+            return self.file(path, metadata, partition);
         }
         let (real, is_below) = (resolve(path), !self.above.is_empty());
         if self.above.contains(&real) {
@@ -86,7 +92,7 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn file(&mut self, path: &Path, partition: Option<&Path>) -> Result<()> {
+    fn file(&mut self, path: &Path, metadata: Metadata, partition: Option<&Path>) -> Result<()> {
         let (owner, name) = (self.owner, path.file_name().unwrap_or_default().to_string_lossy());
         let has_ending = self.tree.ending.as_ref().is_none_or(|ending| name.ends_with(ending));
         self.has_ending = self.has_ending.max(Some(has_ending));
@@ -104,7 +110,8 @@ impl Walk<'_> {
             return Err(RunError::io(message)
                 .help("to read its files without such a column, set `parse_partition_from_path = false`"));
         }
-        self.found.push(path.to_owned());
+        self.found
+            .push(Found { relative: path.strip_prefix(self.base).unwrap_or(path).to_owned(), metadata });
         Ok(())
     }
 }

@@ -112,12 +112,12 @@ impl<'e> Evaluation<'e> {
                 let arguments = self.evaluate_all(arguments, rows)?;
                 self.method(*builtin, value, &arguments, rows)
             }
-            Step::SeaTunnel(operation, arguments) => {
+            Step::Intrinsic(operation, arguments) => {
                 let arguments = self.evaluate_all(arguments, rows)?;
                 let operands: Vec<&Column> =
                     [&value].into_iter().chain(&arguments).map(|column| &**column).collect();
                 self.lift(&operands, rows, |cells, scratch| {
-                    super::scalar::seatunnel::apply(operation, cells, scratch)
+                    super::scalar::intrinsics::apply(operation, cells, scratch)
                 })
             }
             Step::Closure { method, it, body } => self.closure(*method, &value, *it, *body, rows),

@@ -3,7 +3,7 @@
 use clinker_plan::Name;
 use clinker_plan::Type;
 use clinker_plan::convert::names::{is_near, normalized};
-use clinker_plan::source::{ReadFormat, SourceColumn};
+use clinker_plan::source::SourceColumn;
 use foldhash::{HashMap, HashSet};
 
 use super::reader::Reading;
@@ -38,10 +38,7 @@ pub fn bind_header(
     wanted: &[Wanted<'_>],
     header: &[impl AsRef<str>],
 ) -> Result<Binding> {
-    let choose = |cell: &str| match reading.source.format {
-        ReadFormat::SeaTunnel(_) => format!("call the column `{cell}` in the `schema`"),
-        _ => format!("add `source_name: {cell:?}` to the column"),
-    };
+    let choose = |cell: &str| choice_of(reading, cell);
     let names = number_repeats(reading, line, wanted, header)?;
     let cells = bind(wanted, &names).map_err(|(column, cells)| {
         let [a, b] = cells.map(|cell| excerpt(&names[cell]));
@@ -57,6 +54,14 @@ pub fn bind_header(
         return Err(reading.stop(line, cause).code("E126").help(help));
     }
     Ok(Binding { names, cells })
+}
+
+/// How to make a column read the input's field `name`.
+pub fn choice_of(reading: Reading<'_>, name: &str) -> String {
+    reading.advice(
+        format!("add `source_name: {name:?}` to the column"),
+        format!("call the column `{name}` in the `schema`"),
+    )
 }
 
 /// The cell of each column: that of its exact name, or else the free one of the same [`normalized`] name. The error

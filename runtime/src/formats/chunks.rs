@@ -62,6 +62,20 @@ impl<'a> Chunks<'a> {
         }
     }
 
+    /// Passes over the first `skip_rows` lines.
+    pub fn skip_rows(&mut self) -> Result<()> {
+        let line_length = |bytes: &[u8]| {
+            let end = memchr::memchr2(b'\n', b'\r', bytes).filter(|end| end + 1 < bytes.len())?;
+            Some(end + 1 + usize::from(bytes[end..].starts_with(b"\r\n")))
+        };
+        for skipped in 0..self.reading.source.text.skip_rows {
+            if self.next(|pending| Ok(pending.record(0, line_length).map_or(0, |line| line.end)))?.is_none() {
+                return if skipped == 0 { Ok(()) } else { Err(self.reading.ends_within_skip_rows(skipped)) };
+            }
+        }
+        Ok(())
+    }
+
     fn fill(&mut self, wanted: usize) {
         let missing = wanted.saturating_sub(self.pending.len());
         if self.at_end || self.failure.is_some() || missing == 0 {

@@ -6,12 +6,13 @@ mod chunks;
 pub mod csv;
 mod fields;
 pub mod fixed_width;
+mod generated;
 pub mod json;
+pub mod lines;
 pub mod message;
 mod multi_record;
 mod positional;
 pub mod reader;
-pub mod seatunnel;
 mod sections;
 #[cfg(test)]
 mod testing;
@@ -28,7 +29,7 @@ use crate::error::Result;
 /// Opens one of a source's files.
 pub fn read(reading: Reading<'_>) -> Result<Reader<'_>> {
     match &reading.source.format {
-        ReadFormat::SeaTunnel(how) => seatunnel::read(reading, how),
+        ReadFormat::Generated(rows) => Ok(generated::read(reading, rows)),
         ReadFormat::Csv { options, records: None } => csv::read::read(reading, options),
         ReadFormat::Csv { options, records: Some(records) } => {
             multi_record::read_csv(reading, options, records)

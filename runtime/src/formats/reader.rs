@@ -86,6 +86,11 @@ impl<'a> Reading<'a> {
         RunError::io(format!("source `{}`: {file}, {place} {line}: {cause}", self.node))
     }
 
+    /// The advice that fits the source's options: a pipeline's, or a job's.
+    pub fn advice<T>(&self, for_pipeline: T, for_job: T) -> T {
+        if self.source.text.verbatim { for_job } else { for_pipeline }
+    }
+
     pub fn io_error(&self, cause: &io::Error) -> RunError {
         RunError::io(format!("source `{}`: cannot read `{}`: {cause}", self.node, self.file.shown))
     }
@@ -101,8 +106,10 @@ impl<'a> Reading<'a> {
     /// Bytes that are not text in the file's encoding.
     pub fn undecodable(&self, line: u64) -> RunError {
         let encoding = self.source.text.encoding.as_deref().unwrap_or("UTF-8");
-        self.stop(line, format_args!("these bytes are not valid {encoding}"))
-            .help("name the file's `encoding` in the source's `options`, as in `encoding: windows-1252`")
+        self.stop(line, format_args!("these bytes are not valid {encoding}")).help(self.advice(
+            "name the file's `encoding` in the source's `options`, as in `encoding: windows-1252`",
+            "convert the file to UTF-8",
+        ))
     }
 
     pub fn record_too_long(&self, line: u64) -> RunError {
@@ -111,14 +118,19 @@ impl<'a> Reading<'a> {
             line,
             format_args!("the record that starts here is longer than `max_record_bytes` ({limit})"),
         )
-        .help("if the record is sound, raise `max_record_bytes` in the source's `options`")
+        .help(self.advice(
+            "if the record is sound, raise `max_record_bytes` in the source's `options`",
+            "a job cannot raise the limit",
+        ))
     }
 
     /// A file that is not empty, and has only `count` lines or rows.
     pub fn ends_within_skip_rows(&self, count: u64) -> RunError {
         let skip = self.source.text.skip_rows;
-        self.stop(count, format_args!("the file ends here, but `skip_rows` is {skip}"))
-            .help("if the file is whole, lower `skip_rows` in the source's `options`")
+        let (option, place) =
+            self.advice(("skip_rows", " in the source's `options`"), ("skip_header_row_number", ""));
+        self.stop(count, format_args!("the file ends here, but `{option}` is {skip}"))
+            .help(format!("if the file is whole, lower `{option}`{place}"))
     }
 
     pub fn too_many_fields(&self, line: u64) -> RunError {

@@ -13,19 +13,7 @@ use crate::run::{InputFile, Log};
 
 /// `columns` is like `id:int tags:string* note:string?`, where `*` is `multiple` and `?` nullable.
 pub fn source(format: ReadFormat, columns: &str) -> Source {
-    let files = Files {
-        matcher: Matcher::Paths(Vec::new()),
-        exclude: Vec::new(),
-        min_size: None,
-        max_size: None,
-        modified_after: None,
-        modified_before: None,
-        sort_by: FileOrder::Name,
-        descending: false,
-        take: None,
-        on_no_match: OnNoMatch::Error,
-    };
-    let (text, columns) = (TextOptions::default(), self::columns(columns));
+    let files = Files::all(Matcher::Paths(Vec::new()));
     Source {
         files: Some(files),
         format,

@@ -32,7 +32,6 @@ pub fn stage<'r>(run: &'r Run<'r>, id: NodeId, node: &'r Node) -> Result<Box<dyn
         NodeKind::Reshape(config) => Box::new(reshape::ReshapeStage::new(run, id, node, config)),
         NodeKind::Cull(config) => Box::new(cull::CullStage::new(run, node, config)),
         NodeKind::Envelope(config) => Box::new(envelope::EnvelopeStage::new(run, id, node, config)),
-        NodeKind::Sink(config) if let Some(stage) = sink::seatunnel::stage(run, node, config)? => stage,
         NodeKind::Sink(config) if let Some(inlet) = run.databases.inlet(id) => {
             Box::new(sink::DatabaseStage::new(run, node, config, inlet)?)
         }

@@ -7,7 +7,6 @@ use clinker_plan::database::Load;
 use clinker_plan::expr::{Action, BinaryOp, flatten};
 use clinker_plan::node::{NullOrder, SortKey, Transform};
 use clinker_plan::operators::{Aggregate, Extent, TimeShape};
-use clinker_plan::seatunnel::Reading;
 use clinker_plan::sink::{IfExists, Incoming, JsonFormat, Sink, Split, Target, WriteFormat};
 use clinker_plan::source::{Matcher, ReadFormat, Source};
 use clinker_plan::{Field, Name, Node, NodeKind, Plan, PortRef, Schema, Slot};
@@ -86,7 +85,8 @@ impl Outline {
 
     fn source(&mut self, source: &Source, schema: &Schema) {
         let format = match source.format {
-            ReadFormat::SeaTunnel(ref reading) => reading.name(),
+            ReadFormat::Generated(_) => "generated",
+            ReadFormat::Csv { ref options, .. } if source.text.verbatim && options.quote.is_none() => "text",
             ReadFormat::Csv { .. } => "csv",
             ReadFormat::Json(_) => "json",
             ReadFormat::Database(_) => "database",
@@ -99,16 +99,14 @@ impl Outline {
         self.fact("format", format);
         match source.files.as_ref().map(|files| &files.matcher) {
             Some(Matcher::Path(path)) => self.fact("path", path),
+            Some(Matcher::Tree(tree)) => self.fact("path", &tree.path),
             Some(Matcher::Paths(paths)) => self.fact("paths", listed(paths)),
             Some(Matcher::Glob(pattern)) => self.fact("glob", pattern),
             Some(Matcher::Regex { pattern, .. }) => self.fact("regex", pattern),
             None => {}
         }
-        if let ReadFormat::SeaTunnel(reading) = &source.format {
-            match &**reading {
-                Reading::Fake(fake) => self.fact("rows", fake.rows.saturating_mul(fake.rounds)),
-                Reading::File(file) => self.fact("path", &file.tree.path),
-            }
+        if let ReadFormat::Generated(generated) = &source.format {
+            self.fact("rows", generated.rows.saturating_mul(generated.rounds));
         }
         if let ReadFormat::Database(source) = &source.format {
             self.fact("database", &source.connection);
@@ -215,7 +213,7 @@ impl Outline {
     fn sink(&mut self, sink: &Sink, schema: &Schema) {
         let format = match sink.format {
             _ if matches!(sink.target, Target::Database(_)) => "database",
-            WriteFormat::SeaTunnel(ref writing) => writing.style.name(),
+            WriteFormat::Lines(ref writing) => writing.style.name(),
             WriteFormat::Csv(_) => "csv",
             WriteFormat::Json(JsonFormat::Array { .. }) => "json",
             WriteFormat::Json(JsonFormat::Ndjson) => "ndjson",

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use clinker_plan::database::Address;
+use clinker_plan::folder::{Folder, OldFiles, StemPart};
 use clinker_plan::paths::{Conflict, OutputKind, ProtectedFiles, Protection, resolve};
-use clinker_plan::seatunnel::{Folder, OldFiles, Reading, StemPart};
 use clinker_plan::sink::Target;
 use clinker_plan::source::{Matcher, ReadFormat};
 use clinker_plan::{Level, Node, NodeKind, Plan};
@@ -70,7 +70,7 @@ fn protected_files(run: &Run<'_>) -> ProtectedFiles {
                     Some(Matcher::Paths(paths)) => (&paths[..], None),
                     Some(Matcher::Glob(_)) => (&[][..], Some("glob")),
                     Some(Matcher::Regex { .. }) => (&[][..], Some("regex")),
-                    None => (&[][..], None),
+                    Some(Matcher::Tree(_)) | None => (&[][..], None),
                 };
                 let (protection, description) = match pattern {
                     Some(key) => (Protection::Match, format!("a file that the `{key}` of {owner} finds")),
@@ -110,10 +110,9 @@ fn check_folder(run: &Run<'_>, sink: &Node, folder: &Folder) -> Result<()> {
         let node = run.plan.node(file.source);
         let name = file.path.file_name().unwrap_or_default().to_string_lossy();
         if let NodeKind::Source(source) = &node.kind
-            && let ReadFormat::SeaTunnel(reading) = &source.format
-            && let Reading::File(files) = &**reading
+            && let Some(Matcher::Tree(tree)) = source.files.as_ref().map(|files| &files.matcher)
             && is_named_by(folder, &name)
-            && run.options.input_base.join(run.resolve(&files.tree.path, &owner)?).is_dir()
+            && run.options.input_base.join(run.resolve(&tree.path, &owner)?).is_dir()
             && resolve(&file.path).starts_with(&root)
         {
             let message = format!("source `{}` finds `{}`, an output of {owner}", node.name, file.shown);

@@ -179,7 +179,12 @@ pub fn text_options(config: Setting<'_>, report: &mut Report) -> Option<TextOpti
         })
     });
     let skip_rows = options.get("skip_rows").count().unwrap_or(0);
-    Some(TextOptions { encoding, skip_rows, max_record_bytes: options.get("max_record_bytes").count()? })
+    Some(TextOptions {
+        encoding,
+        skip_rows,
+        max_record_bytes: options.get("max_record_bytes").count()?,
+        verbatim: false,
+    })
 }
 
 /// Labels are compared without `-`, `_` and spaces, but the library's table has them: up to two, where they belong.
@@ -250,7 +255,7 @@ fn csv(options: Setting<'_>, report: &mut Report) -> Option<CsvOptions> {
     }
     let (has_header, allow_ragged_rows) =
         (options.get("has_header").flag(), options.get("allow_ragged_rows").flag());
-    Some(CsvOptions { delimiter, quote, escape, has_header, allow_ragged_rows })
+    Some(CsvOptions { delimiter, quote, escape, has_header, allow_ragged_rows, ..CsvOptions::default() })
 }
 
 fn json(options: Setting<'_>, report: &mut Report) -> Option<JsonLayout> {

@@ -1,8 +1,8 @@
 //! From sqlparser's expressions to ours.
 
 use clinker_grammar::Span;
-use clinker_plan::expr::{BinaryOp, Expr as Lowest, Step};
-use clinker_plan::seatunnel::{DataType, Digits, Operation};
+use clinker_plan::dialect::{DataType, Digits};
+use clinker_plan::expr::{BinaryOp, Expr as Lowest, Intrinsic, Step};
 use clinker_plan::{Builtin, Type, Value};
 use sqlparser::ast::{self, BinaryOperator, CastKind, ExactNumberInfo, Expr, Ident, InTarget, UnaryOperator};
 
@@ -300,7 +300,7 @@ impl Lowering<'_> {
         };
         let (value, pattern) = (self.operand(expr)?, self.operand(pattern)?);
         let matches = value.clone().text().operation(
-            Operation::Like { escape },
+            Intrinsic::Like { escape },
             vec![self.terms.id(pattern.clone().text())],
             DataType::Boolean,
         );

@@ -2,8 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use clinker_plan::expr::{BinaryOp, Expr as Lowest};
-use clinker_plan::seatunnel::{DataType, Operation, Pattern};
+use clinker_plan::dialect::DataType;
+use clinker_plan::expr::{BinaryOp, Expr as Lowest, Intrinsic};
+use clinker_plan::java_regex::JavaRegex;
 use clinker_plan::{Builtin, Value};
 use sqlparser::ast::{Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments};
 
@@ -99,7 +100,7 @@ impl Lowering<'_> {
     fn search(&mut self, text: Term, others: Vec<Term>, name: &str) -> Option<Term> {
         let constant = |index: usize| self.terms.constant(others.get(index)?)?.as_str();
         let checked = constant(0).map(|pattern| {
-            Pattern::new(pattern)
+            JavaRegex::new(pattern)
                 .and_then(|pattern| constant(1).map(|with| pattern.replacement(with)).transpose())
         });
         if let Some(Err(cause)) = checked {
@@ -110,9 +111,9 @@ impl Lowering<'_> {
             );
         }
         let (operation, ty) = if others.len() == 1 {
-            (Operation::Find, DataType::Boolean)
+            (Intrinsic::Find, DataType::Boolean)
         } else {
-            (Operation::Replace { first_only: false }, DataType::String)
+            (Intrinsic::Replace { first_only: false }, DataType::String)
         };
         Some(text.text().operation(
             operation,

@@ -9,10 +9,10 @@ pub mod container;
 mod convert;
 mod date;
 mod format;
+pub mod intrinsics;
 mod number;
 pub mod operators;
 mod path;
-pub mod seatunnel;
 pub mod text;
 
 use std::path::Path;
@@ -33,7 +33,7 @@ const MAX_TEXT_BYTES: usize = 1 << 30;
 pub struct Scratch {
     result: Output,
     pub compiled: Compiled,
-    seatunnel: seatunnel::Workspace,
+    intrinsics: intrinsics::Workspace,
 }
 
 #[derive(Default)]

@@ -11,6 +11,7 @@ pub use self::names::{Declared, NameId, Names};
 pub use self::table::Table;
 use super::chunks::Pool;
 use super::reader::Input;
+use super::typing::convert_json;
 use crate::batch::{Cell, Fields, TextRange};
 
 /// The most text that the names of one record's fields may take. A flattened name repeats all the keys above
@@ -40,6 +41,8 @@ pub enum Raw {
     Text(TextRange),
     /// A JSON number.
     Number(TextRange),
+    /// The text of a JSON array or object, for a column that parses it by its text dialect.
+    Json(TextRange),
     /// XML text, whose type is inferred where none is declared.
     Untyped(TextRange),
     EmptyElement,
@@ -55,6 +58,7 @@ impl Raw {
         match self {
             Self::Null => Input::Null,
             Self::Number(digits) => Input::Number(pool.get(*digits).into()),
+            Self::Json(text) => Input::Converted(convert_json(column, pool.get(*text))),
             Self::Untyped(text) if infers(column, pool.get(*text)) => {
                 Input::Value(inferred(pool.get(*text)).into())
             }
@@ -68,7 +72,7 @@ impl Raw {
     /// The value where nothing declares its type.
     fn cell<'c>(&'c self, pool: &'c Pool<'_>) -> Cell<'c> {
         match self {
-            Self::Text(text) => Cell::String(pool.get(*text)),
+            Self::Text(text) | Self::Json(text) => Cell::String(pool.get(*text)),
             Self::Untyped(text) => inferred(pool.get(*text)),
             Self::Number(digits) => {
                 let digits = pool.get(*digits);

@@ -8,6 +8,7 @@ use clinker_plan::Type;
 use super::{Declared, Field, NameId, Names, Raw};
 use crate::batch::{Buffer, Carried, Fields, TextRange};
 use crate::error::{Result, RunError, excerpt};
+use crate::formats::binding::choice_of;
 use crate::formats::chunks::{LineFinder, Pool};
 use crate::formats::reader::{AsRead, Input, Kind, MAX_FIELDS, Malformed, RawColumn, Reading, Records};
 
@@ -197,7 +198,7 @@ impl<'t> Table<'t> {
     fn two_variants(&mut self, start: usize, names: [NameId; 3]) -> RunError {
         let [column, a, b] = names.map(|name| excerpt(&self.names[name].name));
         self.stop(start, format_args!("the column `{column}` could be the record's `{a}` or its `{b}`"))
-            .help(format!("to choose the first, add `source_name: {a:?}` to the column"))
+            .help(format!("to choose the first, {}", choice_of(self.reading, &a)))
     }
 
     fn carried(&self) -> Carried {

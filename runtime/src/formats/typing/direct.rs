@@ -76,6 +76,25 @@ impl Parser<i64> for Int {
     }
 }
 
+/// An [`Int`] that fits `bits`.
+#[derive(Clone, Copy)]
+pub struct NarrowInt {
+    pub bits: u8,
+}
+
+impl Parser<i64> for NarrowInt {
+    #[inline(always)]
+    fn parse(self, text: &[u8], range: TextRange) -> Parsed<i64> {
+        Int.parse(text, range).filter(|(value, _)| matches!(value >> (self.bits - 1), 0 | -1))
+    }
+
+    /// A short number has at most eight digits, which fit 32 bits.
+    #[inline(always)]
+    fn parse_first(self, text: &[u8], ranges: &[TextRange], values: &mut [i64]) -> usize {
+        if self.bits >= 32 { Int.parse_first(text, ranges, values) } else { 0 }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Amount {
     pub precision: Option<u32>,
@@ -202,6 +221,17 @@ impl Parser<NaiveDateTime> for DateTime {
         let time =
             NaiveTime::from_hms_nano_opt(clock / 10_000, clock / 100 % 100, clock % 100, nanoseconds as u32)?;
         Some((iso_date(date)?.and_time(time), false))
+    }
+}
+
+/// A [`DateTime`] with no `Z`.
+#[derive(Clone, Copy)]
+pub struct LocalDateTime;
+
+impl Parser<NaiveDateTime> for LocalDateTime {
+    #[inline(always)]
+    fn parse(self, text: &[u8], range: TextRange) -> Parsed<NaiveDateTime> {
+        DateTime.parse(text, range).filter(|_| !text[range.bytes()].ends_with(b"Z"))
     }
 }
 

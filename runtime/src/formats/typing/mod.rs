@@ -13,12 +13,13 @@ mod tests;
 use std::borrow::Cow;
 use std::hint::select_unpredictable;
 
+use clinker_plan::dialect::{DataType, TextDialect};
 use clinker_plan::source::{DateForms, SourceColumn};
 use clinker_plan::{Type, Value};
 
 pub use self::day_order::{DayClues, Deferred, Sighting, in_order};
 use self::direct::Parser;
-pub use self::plain::{convert, convert_text};
+pub use self::plain::{convert, convert_json, convert_text};
 use crate::batch::{Buffer, Column, Data, TextRange, Texts};
 use crate::cpu;
 use crate::formats::reader::{Input, Kind, RawColumn, Rejection};
@@ -62,6 +63,10 @@ impl Typing<'_> {
         if column.multiple || column.allowed.is_some() || self.raw.others.iter().any(is_foreign) {
             return None;
         }
+        let dialect = conversion.dialect.as_deref();
+        if dialect.is_some_and(|dialect| !dialect.reads_usual_forms()) {
+            return None;
+        }
         if conversion.ty == Type::String || (conversion.ty == Type::Any && self.raw.kinds.is_empty()) {
             return self.strings();
         }
@@ -71,6 +76,9 @@ impl Typing<'_> {
         let (precision, scale) = (conversion.precision, conversion.scale);
         Some(match conversion.ty {
             _ if conversion.null_values.iter().any(has_digit) => return None,
+            Type::Int if let Some(&TextDialect { ty: DataType::Int { bits: bits @ ..64 }, .. }) = dialect => {
+                self.printable(direct::NarrowInt { bits }, Data::Int)
+            }
             Type::Int => self.printable(direct::Int, Data::Int),
             Type::Decimal if let Some(places) = conversion.implied_decimals => match (precision, scale) {
                 (None, None) => self.typed(direct::Implied { places }, Data::Decimal),
@@ -81,6 +89,7 @@ impl Typing<'_> {
             }
             Type::Date if iso => self.printable(direct::Date, Data::Date),
             Type::Float if plain_point => self.typed(direct::Float, Data::Float),
+            Type::DateTime if dialect.is_some() => self.typed(direct::LocalDateTime, Data::DateTime),
             Type::DateTime if iso => self.typed(direct::DateTime, Data::DateTime),
             Type::Bool if conversion.null_values.is_empty() => self.typed(direct::Bool, Data::Bool),
             _ => return None,

@@ -15,6 +15,12 @@ pub fn convert(column: &SourceColumn, input: Option<&Input>) -> Converted {
     match input {
         Some(Input::Converted(converted)) => converted.clone(),
         Some(Input::Text(text)) => convert_text(column, text),
+        Some(Input::Value(flag @ Value::Bool(_))) if column.conversion.dialect.is_some() => {
+            convert_text(column, &flag.to_string())
+        }
+        None | Some(Input::Null) if column.conversion.dialect.is_some() => {
+            by_dialect(column, "", Ok(Value::Null))
+        }
         None if let Some(default) = &column.default => constrain(column, default.clone()),
         None | Some(Input::Null) if column.multiple => constrain(column, Value::Null),
         Some(input) if column.multiple => {
@@ -27,6 +33,9 @@ pub fn convert(column: &SourceColumn, input: Option<&Input>) -> Converted {
 }
 
 pub fn convert_text(column: &SourceColumn, text: &str) -> Converted {
+    if let Some(dialect) = &column.conversion.dialect {
+        return by_dialect(column, text, dialect.text(text));
+    }
     let trimmed = trim(column, text);
     let value = if column.multiple {
         parts(column, trimmed).map(Value::from)
@@ -37,8 +46,29 @@ pub fn convert_text(column: &SourceColumn, text: &str) -> Converted {
 }
 
 pub fn convert_number(column: &SourceColumn, digits: &str) -> Converted {
+    if column.conversion.dialect.is_some() {
+        return convert_text(column, digits);
+    }
     let value = column.conversion.number(digits).map_err(|mismatch| rejection(Some(digits), &mismatch))?;
     constrain(column, if column.multiple { vec![value].into() } else { value })
+}
+
+/// Converts the text of a JSON array or object.
+pub fn convert_json(column: &SourceColumn, text: &str) -> Converted {
+    match &column.conversion.dialect {
+        Some(dialect) => by_dialect(column, text, dialect.json(text)),
+        None => convert_text(column, text),
+    }
+}
+
+/// Finishes what the column's text dialect made of `text`.
+fn by_dialect(column: &SourceColumn, text: &str, converted: Result<Value, String>) -> Converted {
+    match converted {
+        Ok(Value::Null) if !column.conversion.nullable => {
+            Err(rejection(None, &"the column has `nullable = false`"))
+        }
+        converted => converted.map_err(|cause| rejection(Some(text), &cause)),
+    }
 }
 
 pub fn trim<'t>(column: &SourceColumn, text: &'t str) -> &'t str {

@@ -23,7 +23,7 @@ use crate::error::excerpt;
 
 pub fn writer(format: &WriteFormat, nulls: Nulls) -> Box<dyn Writer + '_> {
     match format {
-        WriteFormat::SeaTunnel(writing) => Box::new(super::seatunnel::write::LineWriter::new(writing)),
+        WriteFormat::Lines(format) => Box::new(super::lines::LineWriter::new(format)),
         WriteFormat::Csv(format) => Box::new(csv::write::CsvWriter::new(format)),
         WriteFormat::Json(format) => Box::new(json::write::JsonWriter { format: *format, nulls }),
         WriteFormat::Xml(format) => Box::new(xml::write::XmlWriter { format, nulls }),

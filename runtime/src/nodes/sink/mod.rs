@@ -3,6 +3,7 @@
 //! A worker projects and encodes its block at once. Only bytes then wait for their turn at the files, or,
 //! if their order or header is not yet settled, go through the sorter.
 
+mod assert;
 mod database;
 mod destination;
 mod encoder;
@@ -10,13 +11,13 @@ mod exclusion;
 mod frames;
 mod header;
 mod held;
+mod lines;
 mod message;
 mod outputs;
 mod printed;
 mod projection;
 mod records;
 mod regroup;
-pub mod seatunnel;
 mod series;
 mod sidecar;
 #[cfg(test)]
@@ -47,6 +48,12 @@ use crate::error::{Result, RunError};
 use crate::run::{Run, lock};
 
 pub fn stage<'r>(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink) -> Result<Box<dyn Stage + 'r>> {
+    if let Target::Assert(rules) = &sink.target {
+        return Ok(Box::new(assert::AssertStage::new(run, node, rules)));
+    }
+    if let Some(stage) = lines::stage(run, node, sink)? {
+        return Ok(stage);
+    }
     let boundary = Boundary::of(run.plan, node, sink);
     let stage: Box<dyn Stage> = match &sink.format {
         WriteFormat::Message(format) => Box::new(MessageSink::new(run, node, sink, format)?),

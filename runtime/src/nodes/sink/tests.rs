@@ -178,6 +178,7 @@ impl Setup {
             files: vec!["test.yaml".into()],
             source_hash: [0xAB; 32],
             settings: Settings {
+                confines_paths: true,
                 memory_limit: self.memory_limit,
                 threads: NonZeroUsize::new(2),
                 metrics_spool: None,

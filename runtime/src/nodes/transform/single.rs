@@ -61,7 +61,12 @@ pub(super) fn plan_of(transform: &Transform, schema: Arc<Schema>) -> Plan {
         name: "eval".into(),
         files: vec!["<inline>".into()],
         source_hash: [0; 32],
-        settings: Settings { memory_limit: u64::MAX, threads: None, metrics_spool: None },
+        settings: Settings {
+            memory_limit: u64::MAX,
+            threads: None,
+            metrics_spool: None,
+            confines_paths: true,
+        },
         vars: Vec::new(),
         errors: Default::default(),
         nodes: vec![node],

@@ -7,7 +7,6 @@ use std::path::Path;
 
 use clinker_plan::database::{Address, Connection, Engine, TableName};
 use clinker_plan::paths::resolve;
-use clinker_plan::seatunnel::Reading;
 use clinker_plan::sink::Target;
 use clinker_plan::source::{Matcher, ReadFormat};
 use clinker_plan::{Deferred, Node, NodeId, NodeKind};
@@ -88,10 +87,9 @@ fn own_datasets(run: &Run<'_>, node: &Node) -> Vec<Dataset> {
     };
     let input = |path: &Deferred| file(&options.input_base, &filled(path));
     match &node.kind {
-        NodeKind::Source(source) if let ReadFormat::SeaTunnel(reading) = &source.format => match &**reading {
-            Reading::File(file) => vec![input(&file.tree.path)],
-            Reading::Fake(_) => vec![Dataset { namespace: "generated".into(), name: node.name.to_string() }],
-        },
+        NodeKind::Source(source) if let ReadFormat::Generated(_) = source.format => {
+            vec![Dataset { namespace: "generated".into(), name: node.name.to_string() }]
+        }
         NodeKind::Source(source) if let ReadFormat::Database(source) = &source.format => {
             vec![in_database(run, node, &source.connection, source.table())]
         }
@@ -100,6 +98,7 @@ fn own_datasets(run: &Run<'_>, node: &Node) -> Vec<Dataset> {
                 vec![Dataset { namespace: "console".into(), name: node.name.to_string() }]
             }
             Matcher::Path(path) | Matcher::Glob(path) => vec![input(path)],
+            Matcher::Tree(tree) => vec![input(&tree.path)],
             Matcher::Paths(paths) => paths.iter().map(input).collect(),
             Matcher::Regex { .. } => vec![file(&options.input_base, "")],
         },

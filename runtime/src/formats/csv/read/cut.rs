@@ -4,6 +4,7 @@ use std::mem;
 
 use clinker_plan::source::CsvOptions;
 
+use super::rows::without_quoting;
 use super::scan::{Dialect, Structure, count_lines, scan};
 use crate::batch::Buffer;
 use crate::error::{Result, RunError};
@@ -11,6 +12,9 @@ use crate::formats::bytes::{self, Bytes};
 use crate::formats::reader::Reading;
 
 const CTRL_Z: u8 = 0x1a;
+
+/// Stands for the last byte of a long delimiter while a block is scanned. No UTF-8 text holds it.
+const LONG_DELIMITER: u8 = 0xff;
 
 /// Whole records, the last with its line end.
 pub struct Cut {
@@ -26,6 +30,7 @@ pub struct Cutter<'a> {
     reading: Reading<'a>,
     input: Bytes,
     pub dialect: Dialect,
+    long_delimiter: String,
     /// Read but not yet handed out. It starts at a record.
     pending: Vec<u8>,
     /// The line on which `pending` starts.
@@ -37,8 +42,10 @@ pub struct Cutter<'a> {
 impl<'a> Cutter<'a> {
     /// Opens the file, and passes over a `sep=` line and `skip_rows`.
     pub fn open(reading: Reading<'a>, options: &CsvOptions) -> Result<Self> {
+        let long_delimiter = options.long_delimiter.clone();
         let dialect = Dialect {
-            delimiter: options.delimiter.unwrap_or(b','),
+            delimiter: long_delimiter.as_ref().map_or(options.delimiter.unwrap_or(b','), |_| LONG_DELIMITER),
+            delimiter_lead: long_delimiter.as_ref().map_or(0, |long| long.len().saturating_sub(1)),
             quote: options.quote,
             escape: options.escape,
         };
@@ -46,6 +53,7 @@ impl<'a> Cutter<'a> {
             reading,
             input: bytes::open(reading)?,
             dialect,
+            long_delimiter: long_delimiter.unwrap_or_default(),
             pending: Vec::new(),
             line: reading.first_line(),
             at_end: false,
@@ -55,6 +63,7 @@ impl<'a> Cutter<'a> {
         cutter.fill(reading.block_bytes.max(b"sep=;\n".len()))?;
         if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter, b'\r' | b'\n', ..] =
             cutter.pending[..]
+            && !reading.source.text.verbatim
             && delimiter.is_ascii()
             && !matches!(delimiter, b'\r' | b'\n')
         {
@@ -72,7 +81,7 @@ impl<'a> Cutter<'a> {
             if self.pending.is_empty() {
                 return Ok(None);
             }
-            let mut structure = scan(&self.pending, self.dialect);
+            let mut structure = self.scan();
             if let Some(end) = self.last_record_end(&structure) {
                 let mut rest =
                     Vec::with_capacity(self.room_for(self.reading.block_bytes.max(self.pending.len() - end)));
@@ -104,6 +113,17 @@ impl<'a> Cutter<'a> {
         &self.pending
     }
 
+    fn scan(&self) -> Structure {
+        if self.long_delimiter.is_empty() {
+            return scan(&self.pending, self.dialect);
+        }
+        let mut marked = self.pending.clone();
+        for at in memchr::memmem::find_iter(&self.pending, &self.long_delimiter) {
+            marked[at + self.dialect.delimiter_lead] = LONG_DELIMITER;
+        }
+        scan(&marked, self.dialect)
+    }
+
     fn room_for(&self, bytes: usize) -> usize {
         // Unescaped cells are appended to the block.
         bytes + bytes / 16 + Buffer::PADDING
@@ -119,7 +139,7 @@ impl<'a> Cutter<'a> {
         let read = self.input.append(&mut self.pending, missing);
         self.at_end = read.map_err(|cause| self.reading.io_error(&cause))? < missing;
         if self.at_end {
-            self.pending.pop_if(|last| *last == CTRL_Z);
+            self.pending.pop_if(|last| *last == CTRL_Z && !self.reading.source.text.verbatim);
             if self.pending.last().is_some_and(|last| !matches!(last, b'\n' | b'\r')) {
                 self.pending.push(b'\n');
                 self.lacks_line_end = true;
@@ -170,7 +190,7 @@ impl<'a> Cutter<'a> {
     fn unclosed_quote(&self, structure: &Structure) -> RunError {
         self.reading
             .stop(self.last_cell_line(structure), "the quote that opens a cell here is never closed")
-            .help("close it; or, if quotes are ordinary text in this file, add `quote_char: none` to the source's `options`")
+            .help(format!("close it; or, {}", without_quoting(self.reading)))
     }
 
     fn too_long(&self, structure: &Structure) -> RunError {
@@ -179,10 +199,10 @@ impl<'a> Cutter<'a> {
             return error;
         }
         let line = self.last_cell_line(structure);
-        error.help(format!(
-            "the quote that opens a cell on line {line} may never be closed; if the record is sound, raise \
-             `max_record_bytes` in the source's `options`"
-        ))
+        let otherwise = self
+            .reading
+            .advice("; if the record is sound, raise `max_record_bytes` in the source's `options`", "");
+        error.help(format!("the quote that opens a cell on line {line} may never be closed{otherwise}"))
     }
 }
 

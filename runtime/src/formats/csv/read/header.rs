@@ -22,6 +22,8 @@ pub struct Layout {
     pub carried: Vec<usize>,
     /// Whether `,,` is passed over, because it could not be a record.
     pub skips_empty_cells: bool,
+    /// Whether every line is a row, which may be short but not long.
+    pub verbatim: bool,
     allow_ragged_rows: bool,
     drops_undeclared: bool,
     has_header: bool,
@@ -37,7 +39,7 @@ impl Layout {
     ) -> Result<Option<Self>> {
         let columns = &reading.source.columns;
         let wanted = Wanted::all(columns);
-        let (names, bound) = if options.has_header {
+        let (names, bound) = if options.has_header || !options.names.is_empty() {
             let named = first_row.iter().rposition(|cell| !cell.trim().is_empty()).map_or(1, |last| last + 1);
             let Binding { names, cells } = bind_header(reading, line, &wanted, &first_row[..named])?;
             (names, cells)
@@ -70,6 +72,7 @@ impl Layout {
                 .iter()
                 .zip(&bound)
                 .any(|(column, cell)| cell.is_some() && !may_be_empty(column)),
+            verbatim: reading.source.text.verbatim,
             allow_ragged_rows: options.allow_ragged_rows,
             drops_undeclared: reading.source.on_unmapped == OnUnmapped::Drop,
             has_header: options.has_header,
@@ -83,6 +86,13 @@ impl Layout {
     pub fn misfit(&self, cells: &[Cow<'_, str>], lacks_line_end: bool) -> Option<String> {
         let width = self.names.len();
         let ignored = if self.drops_undeclared { width + self.unnamed } else { width };
+        if self.verbatim {
+            let (count, expected) =
+                (cells.len(), if self.has_header { "the header names" } else { "the schema has" });
+            let fix = "quote a value that holds the delimiter; to leave cells out, declare them all and list the others in `read_columns`";
+            return (count > ignored)
+                .then(|| format!("the row has {count} cells, but {expected} {width}; {fix}"));
+        }
         let would_mend = cells.iter().skip(ignored).all(|cell| cell.is_empty());
         if would_mend && (self.allow_ragged_rows || (width..=width + self.unnamed).contains(&cells.len())) {
             return None;

@@ -30,12 +30,16 @@ const HEAD_BYTES: usize = 1 << 20;
 /// Reads a file whose rows all have one schema.
 pub fn read<'a>(reading: Reading<'a>, options: &'a CsvOptions) -> Result<Reader<'a>> {
     let mut cutter = Cutter::open(reading, options)?;
-    let Some((first, layout)) = read_header(&mut cutter, reading, options)? else {
-        return Ok(Box::new(iter::empty()));
+    let (first, layout) = match &options.names[..] {
+        [] => read_header(&mut cutter, reading, options)?.unzip(),
+        names => (
+            None,
+            Layout::new(&Vec::from_iter(names.iter().map(|name| name.to_string())), reading, options, 1)?,
+        ),
     };
-    let layout = Arc::new(layout);
-    let first = Box::new(move || first) as Indexer<'a>;
-    Ok(Box::new(iter::once(Ok(first)).chain(blocks(cutter, reading)).map(move |rows| {
+    let Some(layout) = layout.map(Arc::new) else { return Ok(Box::new(iter::empty())) };
+    let first = first.map(|first| Ok(Box::new(move || first) as Indexer<'a>));
+    Ok(Box::new(first.into_iter().chain(blocks(cutter, reading)).map(move |rows| {
         let (rows, layout) = (rows?, layout.clone());
         Ok(Box::new(move || Ok(table::records(rows(), layout))) as Block<'a>)
     })))
@@ -95,7 +99,10 @@ fn layout_of(
     if options.has_header && rows.raw(row).contains('\0') {
         return Err(reading
             .stop(line, "the header holds a NUL byte, so the file is probably UTF-16 with no byte-order mark")
-            .help("name its `encoding` in the source's `options`, as in `encoding: utf-16le`"));
+            .help(reading.advice(
+                "name its `encoding` in the source's `options`, as in `encoding: utf-16le`",
+                "convert it to UTF-8",
+            )));
     }
     let cells: Result<Vec<String>, _> = if options.has_header {
         rows.values(row).map(|value| value.map(Cow::into_owned)).collect()

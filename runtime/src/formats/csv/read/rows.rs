@@ -21,6 +21,8 @@ pub struct Rows<'a> {
     row_ends: Vec<u32>,
     irregular: Vec<u32>,
     cursor: Cursor,
+    /// Whether an empty line is a row.
+    pub keeps_empty_lines: bool,
     pub lines: Lines,
     /// Whether the file ends in its last row, with no line end.
     pub lacks_line_end: bool,
@@ -63,7 +65,7 @@ impl Lines {
 /// A quoted cell with text after its closing quote.
 pub struct StrayText {
     pub cause: String,
-    pub fix: &'static str,
+    pub fix: String,
 }
 
 impl<'a> Rows<'a> {
@@ -90,6 +92,7 @@ impl<'a> Rows<'a> {
             row_ends,
             irregular: structure.irregular,
             cursor: Cursor::default(),
+            keeps_empty_lines: false,
             lines,
             lacks_line_end: lacks_line_end && stop.is_none(),
             stop,
@@ -100,7 +103,7 @@ impl<'a> Rows<'a> {
         self.row_ends.len() - self.cursor.row
     }
 
-    /// The next row that is not an empty line.
+    /// The next row. Empty lines are passed over, unless they are kept.
     #[inline]
     pub fn next_row(&mut self) -> Option<Row> {
         loop {
@@ -111,7 +114,9 @@ impl<'a> Rows<'a> {
             while self.irregular.get(self.cursor.irregular).is_some_and(|&at| (at as usize) < bytes.end) {
                 self.cursor.irregular += 1;
             }
-            if !bytes.is_empty() {
+            // The LF of a CRLF ends an empty row that is no line.
+            let is_line = || !self.text.as_bytes()[..=bytes.end].ends_with(b"\r\n");
+            if !bytes.is_empty() || (self.keeps_empty_lines && is_line()) {
                 return Some(Row { cells, bytes, regular: seen == self.cursor.irregular });
             }
         }
@@ -153,8 +158,11 @@ impl<'a> Rows<'a> {
 
     /// The row's values, with quotes and escapes undone.
     pub fn values(&self, row: &Row) -> impl Iterator<Item = Result<Cow<'_, str>, StrayText>> {
-        row.cells.clone().enumerate().map(|(position, cell)| {
-            let text = &self.text[self.bounds[cell].wrapping_add(1) as usize..self.bounds[cell + 1] as usize];
+        let last = row.cells.end - 1;
+        row.cells.clone().enumerate().map(move |(position, cell)| {
+            let end =
+                self.bounds[cell + 1] as usize - if cell < last { self.dialect.delimiter_lead } else { 0 };
+            let text = &self.text[self.bounds[cell].wrapping_add(1) as usize..end];
             self.unquote(text, position)
         })
     }
@@ -172,7 +180,7 @@ impl<'a> Rows<'a> {
                 if after.bytes().all(|byte| byte == b' ') {
                     break;
                 }
-                return Err(StrayText::new(position, value.ends_with('\\')));
+                return Err(StrayText::new(self.reading, position, value.ends_with('\\')));
             }
             let (literal, after) = after.split_at(after.ceil_char_boundary(1));
             value += literal;
@@ -183,15 +191,22 @@ impl<'a> Rows<'a> {
 }
 
 impl StrayText {
-    fn new(position: usize, after_backslash: bool) -> Self {
-        let fix = if after_backslash {
+    fn new(reading: Reading<'_>, position: usize, after_backslash: bool) -> Self {
+        let fix = if reading.advice(after_backslash, false) {
             "if a backslash escapes quotes in this file, add `escape_char: '\\'` to the source's `options`"
+                .to_owned()
         } else {
-            "double each quote inside a quoted cell or, if quotes are ordinary text in this file, add \
-             `quote_char: none` to the source's `options`"
+            format!("double each quote inside a quoted cell or, {}", without_quoting(reading))
         };
         Self { cause: format!("cell {} has text after its closing quote", position + 1), fix }
     }
+}
+
+/// The advice for a file whose quotes may be ordinary text.
+pub fn without_quoting(reading: Reading<'_>) -> String {
+    let option =
+        reading.advice("add `quote_char: none` to the source's `options`", "set `file_format_type = text`");
+    format!("if quotes are ordinary text in this file, {option}")
 }
 
 /// The bounds of every cell, and the ends of rows among them.

@@ -10,6 +10,8 @@ use super::classify::{self, Classes};
 #[derive(Clone, Copy, Debug)]
 pub struct Dialect {
     pub delimiter: u8,
+    /// How many bytes of a longer delimiter come before `delimiter`, and so end the cell before it.
+    pub delimiter_lead: usize,
     pub quote: Option<u8>,
     pub escape: Option<u8>,
 }

@@ -79,6 +79,9 @@ struct Sorted {
 impl Sorted {
     fn sort(&mut self, rows: &mut Rows<'_>, layout: &Layout) -> Result<()> {
         let (width, longest) = (layout.names.len(), rows.reading.source.text.max_record_bytes as usize);
+        rows.keeps_empty_lines = layout.verbatim && width == 1;
+        // The rest of a long delimiter must be taken off each cell.
+        let longest = if rows.dialect.delimiter_lead > 0 { 0 } else { longest };
         while let Some(row) = rows.next_row() {
             let fits = row.cells.len() == width || {
                 let surplus = row.cells.len().wrapping_sub(width);
@@ -98,7 +101,9 @@ impl Sorted {
     fn mend(&mut self, rows: &mut Rows<'_>, row: &Row, layout: &Layout) -> Result<bool> {
         rows.check_limits(row)?;
         let width = layout.names.len();
-        if (width > 1 && rows.is_whitespace(row)) || (layout.skips_empty_cells && rows.is_empty_cells(row)) {
+        let is_blank =
+            (width > 1 && rows.is_whitespace(row)) || (layout.skips_empty_cells && rows.is_empty_cells(row));
+        if is_blank && !layout.verbatim {
             return Ok(false);
         }
         let cause = match rows.values(row).collect::<Result<Vec<_>, _>>() {

@@ -39,6 +39,8 @@ impl Head<'_> {
             quoted(lacking.iter().map(|column| &*column.input)),
             excerpt(self.text.split(['\r', '\n']).next().unwrap_or_default())
         );
+        let for_job =
+            "call the columns as the header does, or correct `field_delimiter` or `skip_header_row_number`";
         let free =
             || (0..cells.len()).filter(|&cell| !bound.contains(&Some(cell))).map(|cell| cells[cell].as_str());
         let fix = self.option_that_binds().unwrap_or_else(|| {
@@ -57,7 +59,7 @@ impl Head<'_> {
             let headerless = "; if the file has no header, add `has_header: false` to the source's `options`";
             rename + if none_bound { headerless } else { "" }
         });
-        self.reading.stop(self.line, cause).code("E126").help(fix)
+        self.reading.stop(self.line, cause).code("E126").help(self.reading.advice(&*fix, for_job))
     }
 
     fn headerless_error(&self, width: usize) -> RunError {

@@ -2,6 +2,8 @@
 
 use jiter::{JiterError, JiterErrorType, JsonErrorType};
 
+use crate::formats::reader::Reading;
+
 pub const TRAILING_COMMA: &str = "a comma stands before the closing bracket; remove it";
 
 /// How many bytes [`slip`] looks at.
@@ -18,15 +20,17 @@ pub fn slip(text: &[u8]) -> Option<&'static str> {
 }
 
 /// `text` is what the parser was given.
-pub fn malformed_line(error: &JiterError, text: &[u8], column: usize) -> String {
+pub fn malformed_line(reading: Reading<'_>, error: &JiterError, text: &[u8], column: usize) -> String {
+    let fix = reading.advice("leave `format` out", "rewrite it with one on each line");
     match error.error_type {
         _ if ends_early(error) => {
-            "the line ends inside a JSON object; if objects span lines in this file, leave `format` out"
-                .into()
+            format!("the line ends inside a JSON object; if objects span lines in this file, {fix}")
         }
-        JiterErrorType::JsonError(JsonErrorType::TrailingCharacters) => format!(
-            "text follows the JSON object, at column {column}; if objects share lines in this file, leave `format` out"
-        ),
+        JiterErrorType::JsonError(JsonErrorType::TrailingCharacters) => {
+            format!(
+                "text follows the JSON object, at column {column}; if objects share lines in this file, {fix}"
+            )
+        }
         _ => format!("malformed JSON at column {column}: {}", syntax_cause(error, text)),
     }
 }

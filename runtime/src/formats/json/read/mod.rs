@@ -36,6 +36,7 @@ pub fn read<'a>(reading: Reading<'a>, layout: &'a JsonLayout) -> Result<Reader<'
 
 fn blocks<'a>(reading: Reading<'a>, layout: &'a JsonLayout) -> Result<Reader<'a>> {
     let mut chunks = Chunks::new(reading, bytes::open(reading)?);
+    chunks.skip_rows()?;
     let declared = Arc::new(Declared::new(&reading.source.columns));
     let mut document = (*layout != JsonLayout::Ndjson).then(|| Document::new(reading, layout));
     Ok(Box::new(iter::from_fn(move || {
@@ -98,7 +99,7 @@ fn parse<'a>(
 fn reread(reading: Reading<'_>, declared: &Declared<'_>, text: &str) -> Vec<Fields> {
     let (mut names, mut pool) = (Names::new(declared), Pool::new(text));
     let record = &text[..scan::record_len(text.as_bytes()).unwrap_or(text.len())];
-    let rows = tree::parse(record, 0, &mut pool)
+    let rows = tree::parse(record, 0, reading.source.text.verbatim, &mut pool)
         .and_then(|record| flatten::rows(&record, reading.source, &mut names, &pool));
     rows.unwrap_or_default().iter().map(|row| fields::as_read(row, &names, &pool)).collect()
 }
@@ -113,7 +114,10 @@ impl Parser<'_> {
     fn lines(&mut self) -> Result<()> {
         let block = self.table.pool.block;
         let bytes = block.as_bytes();
-        let mut ends: Vec<usize> = memchr::memchr_iter(b'\n', bytes).collect();
+        let mut ends: Vec<usize> = match self.table.reading.source.text.verbatim {
+            true => memchr::memchr2_iter(b'\n', b'\r', bytes).collect(),
+            false => memchr::memchr_iter(b'\n', bytes).collect(),
+        };
         // No more rows can be full than there is text for.
         self.table.reserve((ends.len() + 1).min(bytes.len() / (4 * self.table.columns.len() + 1)));
         ends.push(bytes.len());
@@ -137,12 +141,20 @@ impl Parser<'_> {
                     let column = block[line.start..]
                         .char_indices()
                         .take_while(|(at, _)| line.start + at < start + error.index);
-                    let cause = malformed_line(&error, &bytes[start..line.end], column.count() + 1);
+                    let cause = malformed_line(
+                        self.table.reading,
+                        &error,
+                        &bytes[start..line.end],
+                        column.count() + 1,
+                    );
                     self.table.push_malformed(start, &block[line], cause);
                 }
                 Err(Fault::NotObject) => {
                     let fix = if bytes[start] == b'[' {
-                        "; to read an array of records, leave `format` out"
+                        self.table.reading.advice(
+                            "; to read an array of records, leave `format` out",
+                            "; write one on each line",
+                        )
                     } else {
                         ""
                     };
@@ -176,7 +188,12 @@ impl Parser<'_> {
         if self.predictor.as_mut().is_some_and(|predictor| predictor.record(table, range.clone(), depth)) {
             return Ok(());
         }
-        let record = tree::parse(&table.pool.block[range.clone()], depth, &mut table.pool)?;
+        let record = tree::parse(
+            &table.pool.block[range.clone()],
+            depth,
+            table.reading.source.text.verbatim,
+            &mut table.pool,
+        )?;
         let rows = flatten::rows(&record, table.reading.source, &mut table.names, &table.pool)?;
         rows.into_iter().try_for_each(|row| table.push(range.start, row)).map_err(Fault::Stop)
     }

@@ -6,8 +6,8 @@
 use std::mem;
 use std::ops::Range;
 
-use clinker_plan::Type;
 use clinker_plan::convert::json::{self, MAX_DEPTH};
+use clinker_plan::{Type, Value};
 use foldhash::HashMap;
 use jiter::Jiter;
 
@@ -156,6 +156,10 @@ impl<'t> Predictor<'t> {
                     _ => (Raw::Value(is_true.into()), end),
                 }
             }
+            [b'{' | b'[', ..] if table.reading.source.text.verbatim => {
+                let end = at + container(rest, depth)?.1;
+                (Raw::Json(TextRange::new(at, end)), end)
+            }
             [b'{', ..] if is_variant && !table.names[name].kept_whole => return None,
             [b'{', ..] if !table.names[name].kept_whole => {
                 let (end, first) = self.object(table, at, Some(name), self.steps[step].inner, depth + 1)?;
@@ -163,11 +167,7 @@ impl<'t> Predictor<'t> {
                 return Some(end);
             }
             [b'[', ..] if column.is_none() && !table.names[name].columns.is_empty() => return None,
-            [b'{' | b'[', ..] => {
-                let mut parser = Jiter::new(rest);
-                let peek = parser.peek().ok()?;
-                (Raw::Value(json::value(&mut parser, peek, depth + 1).ok()?), at + parser.current_index())
-            }
+            [b'{' | b'[', ..] => container(rest, depth).map(|(value, len)| (Raw::Value(value), at + len))?,
             _ => number_end(self.bytes, at).map(|end| (Raw::Number(TextRange::new(at, end)), end))?,
         };
         table.set(self.record.start, name, value).ok()?;
@@ -228,6 +228,13 @@ impl Member {
         };
         Some(Self { name, column, is_variant })
     }
+}
+
+/// The array or object that `bytes` start with, and its length.
+fn container(bytes: &[u8], depth: usize) -> Option<(Value, usize)> {
+    let mut parser = Jiter::new(bytes);
+    let peek = parser.peek().ok()?;
+    Some((json::value(&mut parser, peek, depth + 1).ok()?, parser.current_index()))
 }
 
 /// Where the step's key lies, if it has one, and where the step ends. A key with an escape is refused.

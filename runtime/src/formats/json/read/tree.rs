@@ -34,13 +34,19 @@ impl From<JiterError> for Fault {
     }
 }
 
-/// `record` is a slice of the pool's block, and lies inside `depth` arrays and objects.
-pub fn parse<'t>(record: &'t str, depth: usize, pool: &mut Pool<'t>) -> Result<Members<'t>, Fault> {
+/// `record` is a slice of the pool's block, and lies inside `depth` arrays and objects. With `verbatim`, an
+/// array or object inside it is kept as its text.
+pub fn parse<'t>(
+    record: &'t str,
+    depth: usize,
+    verbatim: bool,
+    pool: &mut Pool<'t>,
+) -> Result<Members<'t>, Fault> {
     if !record.starts_with('{') {
         return Err(Fault::NotObject);
     }
     let mut parser = Jiter::new(record.as_bytes());
-    let members = object(&mut parser, depth, pool)?;
+    let members = object(&mut parser, depth, verbatim.then_some(record), pool)?;
     parser.finish()?;
     Ok(members)
 }
@@ -57,7 +63,13 @@ pub fn first_syntax_error(start: &str) -> Option<Fault> {
     }
 }
 
-fn object<'t>(parser: &mut Jiter<'t>, depth: usize, pool: &mut Pool<'t>) -> Result<Members<'t>, Fault> {
+/// Given the text of `parser` as `verbatim`, it keeps each array or object as a range of that.
+fn object<'t>(
+    parser: &mut Jiter<'t>,
+    depth: usize,
+    verbatim: Option<&str>,
+    pool: &mut Pool<'t>,
+) -> Result<Members<'t>, Fault> {
     if depth >= MAX_DEPTH {
         return Err(Fault::Json(Error::TooDeep));
     }
@@ -67,8 +79,14 @@ fn object<'t>(parser: &mut Jiter<'t>, depth: usize, pool: &mut Pool<'t>) -> Resu
         if members.contains_key(&key) {
             return Err(Fault::Json(Error::RepeatedKey(key.into_owned())));
         }
-        let peek = parser.peek()?;
-        members.insert(key, node(parser, peek, depth + 1, pool)?);
+        let (peek, start) = (parser.peek()?, parser.current_index());
+        let value = match (node(parser, peek, depth + 1, pool)?, verbatim) {
+            (Node::Array(_) | Node::Object(_), Some(text)) => {
+                Node::Scalar(Raw::Json(pool.place(&text[start..parser.current_index()])))
+            }
+            (value, _) => value,
+        };
+        members.insert(key, value);
         next = parser.next_key()?.map(|key| pool.outliving(key));
     }
     Ok(members)
@@ -81,7 +99,7 @@ fn node<'t>(
     pool: &mut Pool<'t>,
 ) -> Result<Node<'t>, Fault> {
     let scalar = match peek {
-        Peek::Object => return object(parser, depth, pool).map(Node::Object),
+        Peek::Object => return object(parser, depth, None, pool).map(Node::Object),
         Peek::Array if depth >= MAX_DEPTH => return Err(Fault::Json(Error::TooDeep)),
         Peek::Array => {
             let mut items = Vec::new();

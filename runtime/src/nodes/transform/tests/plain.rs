@@ -216,7 +216,7 @@ impl<'a> Plain<'a> {
                 }
                 scalar::method(*builtin, receiver, &cells, &mut self.scratch)?.into()
             }
-            (Step::SeaTunnel(..), _) => unreachable!("no CXL has this step"),
+            (Step::Intrinsic(..), _) => unreachable!("no CXL has this step"),
             (Step::Closure { method, it, body }, Value::Array(elements)) => {
                 let mut fold = Fold::new(*method);
                 for element in elements.iter() {

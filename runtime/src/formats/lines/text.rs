@@ -4,7 +4,7 @@ use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::{NaiveDate, NaiveTime, Timelike};
-use clinker_plan::seatunnel::{DataType, DateFormats, nested_separator};
+use clinker_plan::dialect::{DataType, DateFormats, nested_separator};
 
 use crate::batch::Cell;
 use crate::formats::text;

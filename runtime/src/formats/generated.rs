@@ -1,20 +1,20 @@
-//! A FakeSource's rows. Each is drawn from its own number, so blocks are made at once and always alike.
+//! Generated rows. Each is drawn from its own number, so blocks are made at once and always alike.
 
 use std::ops::Range;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::{NaiveDate, NaiveTime};
-use clinker_plan::seatunnel::{Calendar, Clock, Fake, Generator};
+use clinker_plan::generate::{Calendar, Clock, GeneratedRows, Generator};
 use clinker_plan::{Map, Value};
 use fastrand::Rng;
 use rust_decimal::Decimal;
 
-use super::text;
+use super::lines::text;
 use crate::batch::{Buffer, Carried, Cell, Column, ColumnBuilder};
 use crate::documents::Found;
 use crate::formats::reader::{AsRead, Block, RawColumn, Reader, Reading, Records};
 
-pub fn read<'a>(reading: Reading<'a>, fake: &'a Fake) -> Reader<'a> {
+pub fn read<'a>(reading: Reading<'a>, fake: &'a GeneratedRows) -> Reader<'a> {
     let row_bytes: u64 = fake.columns.iter().map(Generator::bytes).sum();
     let (total, step) =
         (fake.rows.saturating_mul(fake.rounds), (reading.block_bytes as u64 / row_bytes.max(1)).max(1));
@@ -24,7 +24,7 @@ pub fn read<'a>(reading: Reading<'a>, fake: &'a Fake) -> Reader<'a> {
     }))
 }
 
-fn records<'a>(fake: &Fake, rows: Range<u64>) -> Records<'a> {
+fn records<'a>(fake: &GeneratedRows, rows: Range<u64>) -> Records<'a> {
     let columns = fake.columns.iter().zip(0..).map(|(generator, index)| {
         let rows = rows.clone().map(|row| row % fake.rows);
         RawColumn {

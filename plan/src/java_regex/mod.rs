@@ -1,15 +1,19 @@
 //! Java's regular expressions, with its rules for finding, replacing and splitting.
 
+#[cfg(test)]
+mod tests;
+mod translate;
+
 use std::iter::Peekable;
 use std::ops::Range;
 use std::str::Chars;
 
 use fancy_regex::Regex;
 
-use super::translate::{has_line_terminator, translate};
+use self::translate::{has_line_terminator, translate};
 
 #[derive(Clone, Debug)]
-pub struct Pattern {
+pub struct JavaRegex {
     regex: Regex,
     /// A quicker form for a text with no line terminator, if there is one.
     one_line: Option<Regex>,
@@ -24,7 +28,7 @@ pub struct Replacement(Vec<Result<String, usize>>);
 /// Why a search gave up.
 type Searched<T> = Result<T, String>;
 
-impl Pattern {
+impl JavaRegex {
     pub fn new(java: &str) -> Result<Self, String> {
         let is_plain = !java.is_empty() && !java.contains(|character| r"\.+*?()|[]{}^$".contains(character));
         Ok(Self { plain: is_plain.then(|| java.to_owned()), ..Self::between("", java, "")? })

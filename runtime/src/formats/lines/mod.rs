@@ -1,10 +1,12 @@
-//! Encodes rows for a Console or a LocalFile sink.
+//! Writes a line for each row, with values spelt in the text dialect.
 
-use clinker_plan::seatunnel::{DataType, DateFormats, Layout, Style, Writing};
+pub mod text;
+
+use clinker_plan::dialect::{DataType, DateFormats};
+use clinker_plan::sink::{LineFormat, LineLayout, LineStyle};
 use clinker_plan::{Name, Type};
 use memchr::memmem;
 
-use super::text;
 use crate::batch::{Cell, Column, Data};
 use crate::error::excerpt;
 use crate::formats::writer::cells::{Cells, Spelling, nulls_are_empty};
@@ -12,7 +14,7 @@ use crate::formats::writer::moves::{Padded, Specials, weave};
 use crate::formats::writer::{Encoded, Fault, Frame, Problem, Table, Writer, Written};
 
 pub struct LineWriter<'p> {
-    writing: &'p Writing,
+    writing: &'p LineFormat,
     /// The bytes that a cell which needs care has one of.
     specials: Specials<5, false>,
     /// Whether dates are written as they are held.
@@ -20,11 +22,11 @@ pub struct LineWriter<'p> {
 }
 
 impl<'p> LineWriter<'p> {
-    pub fn new(writing: &'p Writing) -> Self {
+    pub fn new(writing: &'p LineFormat) -> Self {
         let first = |text: &str| text.bytes().next().unwrap_or(b'\n');
         let (specials, iso_dates) = match &writing.style {
-            Style::File {
-                layout: Layout::Csv(delimiter) | Layout::Text(delimiter),
+            LineStyle::File {
+                layout: LineLayout::Csv(delimiter) | LineLayout::Text(delimiter),
                 row_delimiter,
                 dates,
                 ..
@@ -39,8 +41,9 @@ impl<'p> LineWriter<'p> {
 
     /// The line that names the columns, with no line end.
     pub fn header(&self) -> Option<Vec<u8>> {
-        let Style::File { layout: Layout::Csv(delimiter) | Layout::Text(delimiter), header, .. } =
-            &self.writing.style
+        let LineStyle::File {
+            layout: LineLayout::Csv(delimiter) | LineLayout::Text(delimiter), header, ..
+        } = &self.writing.style
         else {
             return None;
         };
@@ -59,13 +62,13 @@ impl<'p> LineWriter<'p> {
 
     /// In CSV, quotes the cell that starts at `start` if it needs it.
     fn quote(&self, out: &mut Vec<u8>, start: usize) {
-        let Style::File { layout, row_delimiter, .. } = &self.writing.style else { return };
+        let LineStyle::File { layout, row_delimiter, .. } = &self.writing.style else { return };
         let holds = |part: &str| !part.is_empty() && memmem::find(&out[start..], part.as_bytes()).is_some();
         // With `||` between cells, `a|` would end a character early.
         let is_confusable = |delimiter: &str| {
             holds(delimiter) || (delimiter.len() > 1 && out.last() == delimiter.as_bytes().first())
         };
-        if let Layout::Csv(delimiter) = layout
+        if let LineLayout::Csv(delimiter) = layout
             && (is_confusable(delimiter) || ["\"", "\n", "\r", row_delimiter].into_iter().any(holds))
         {
             let cell = out.split_off(start);
@@ -85,7 +88,7 @@ impl<'p> LineWriter<'p> {
         is_last: bool,
         faults: &mut Vec<Fault>,
     ) -> Cells<'c> {
-        let is_json = matches!(self.writing.style, Style::File { layout: Layout::Json, .. });
+        let is_json = matches!(self.writing.style, LineStyle::File { layout: LineLayout::Json, .. });
         let texts = match &column.data {
             Data::String(texts) if *ty == DataType::String => Some(texts),
             Data::Printed(held, texts) if *held != Type::Date || self.iso_dates => Some(texts),
@@ -112,7 +115,8 @@ impl<'p> LineWriter<'p> {
 
     /// Fails if a `text` file would not give `cell` back as one cell.
     fn check_unquoted(&self, cell: &[u8], is_last: bool) -> Written {
-        let Style::File { layout: Layout::Text(delimiter), row_delimiter, .. } = &self.writing.style else {
+        let LineStyle::File { layout: LineLayout::Text(delimiter), row_delimiter, .. } = &self.writing.style
+        else {
             return Ok(());
         };
         // With `||` after it, `a|` would end a character early.
@@ -137,18 +141,19 @@ impl<'p> LineWriter<'p> {
     /// What stands before the value of column number `index`.
     fn before(&self, index: usize, name: &str) -> Vec<u8> {
         match (&self.writing.style, index) {
-            (Style::Console(_), _) => b", "[..2 * index.min(1)].to_vec(),
-            (Style::File { layout: Layout::Json, row_delimiter, .. }, _) => {
+            (LineStyle::Numbered { .. }, _) => b", "[..2 * index.min(1)].to_vec(),
+            (LineStyle::File { layout: LineLayout::Json, row_delimiter, .. }, _) => {
                 let mut before =
                     if index == 0 { format!("{row_delimiter}{{").into_bytes() } else { vec![b','] };
                 text::json_string(&mut before, name);
                 before.push(b':');
                 before
             }
-            (Style::File { layout: Layout::Csv(delimiter) | Layout::Text(delimiter), .. }, 1..) => {
-                delimiter.clone().into()
-            }
-            (Style::File { row_delimiter, .. }, _) => row_delimiter.clone().into(),
+            (
+                LineStyle::File { layout: LineLayout::Csv(delimiter) | LineLayout::Text(delimiter), .. },
+                1..,
+            ) => delimiter.clone().into(),
+            (LineStyle::File { row_delimiter, .. }, _) => row_delimiter.clone().into(),
         }
     }
 }
@@ -168,16 +173,16 @@ impl Writer for LineWriter<'_> {
             return Err(faults);
         }
         let end: &[u8] = match self.writing.style {
-            Style::Console(_) => b"\n",
-            Style::File { layout: Layout::Json, .. } => b"}",
-            Style::File { .. } => b"",
+            LineStyle::Numbered { .. } => b"\n",
+            LineStyle::File { layout: LineLayout::Json, .. } => b"}",
+            LineStyle::File { .. } => b"",
         };
         Ok(weave(&Vec::from_iter(columns.iter().map(|(before, cells)| cells.after(before))), end, table.len))
     }
 
     /// As a preview shows a file. The file itself ends with its last row.
     fn frame(&self) -> Frame {
-        let Style::File { row_delimiter, .. } = &self.writing.style else { return Frame::default() };
+        let LineStyle::File { row_delimiter, .. } = &self.writing.style else { return Frame::default() };
         let open = self.header().map(|header| [header, row_delimiter.clone().into()].concat());
         Frame {
             open: open.unwrap_or_default(),
@@ -216,9 +221,9 @@ impl Spelling for Spelt<'_> {
     #[inline(always)]
     fn cell(&self, out: &mut Vec<u8>, cell: Cell<'_>) -> Written {
         match &self.writer.writing.style {
-            Style::Console(_) => text::shown(out, cell, self.ty),
-            Style::File { layout: Layout::Json, .. } => text::json(out, cell),
-            Style::File { dates, .. } => {
+            LineStyle::Numbered { .. } => text::shown(out, cell, self.ty),
+            LineStyle::File { layout: LineLayout::Json, .. } => text::json(out, cell),
+            LineStyle::File { dates, .. } => {
                 let start = out.len();
                 text::in_file(out, cell, self.ty, dates, 0)?;
                 self.guard(out, start)?;
@@ -229,7 +234,7 @@ impl Spelling for Spelt<'_> {
 
     fn string(&self, out: &mut Vec<u8>, text: Padded<'_>) {
         match self.writer.writing.style {
-            Style::File { layout: Layout::Json, .. }
+            LineStyle::File { layout: LineLayout::Json, .. }
                 if Specials::<2, true>(*b"\"\\").find(text).is_none() =>
             {
                 text::quoted(out, |out| text.append_to(out));
@@ -241,7 +246,7 @@ impl Spelling for Spelt<'_> {
     fn printed(&self, out: &mut Vec<u8>, ty: Type, text: Padded<'_>) {
         let start = out.len();
         match (&self.writer.writing.style, ty) {
-            (Style::File { layout: Layout::Json, .. }, Type::Date) => {
+            (LineStyle::File { layout: LineLayout::Json, .. }, Type::Date) => {
                 text::quoted(out, |out| text.append_to(out))
             }
             (_, Type::Date) if let Ok(date) = String::from_utf8_lossy(text.bytes()).parse() => {

@@ -1,30 +1,27 @@
-//! The sinks of a SeaTunnel job that are no single file: Console, LocalFile and Assert.
+//! The sinks that write lines to no single file: numbered on the console, or into a folder.
 
-mod assert;
 mod console;
 mod folder;
 
 use clinker_plan::Node;
-use clinker_plan::seatunnel::Style;
-use clinker_plan::sink::{Sink, Target, WriteFormat};
+use clinker_plan::sink::{LineStyle, Sink, Target, WriteFormat};
 
 use super::projection::Projector;
 use crate::batch::Batch;
 use crate::engine::{Flow, Stage};
 use crate::error::{Result, RunError};
-use crate::formats::seatunnel::write::LineWriter;
+use crate::formats::lines::LineWriter;
 use crate::formats::writer::{Encoded, Writer};
 use crate::run::Run;
 
 /// `None` for any other sink. A preview shows a folder's rows as it shows a file's.
 pub fn stage<'r>(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink) -> Result<Option<Box<dyn Stage + 'r>>> {
-    let WriteFormat::SeaTunnel(writing) = &sink.format else { return Ok(None) };
+    let WriteFormat::Lines(writing) = &sink.format else { return Ok(None) };
     let lines =
         Lines { run, node, projector: Projector::new(&sink.projection), writer: LineWriter::new(writing) };
     Ok(match (&sink.target, &writing.style) {
-        (Target::Assert(rules), _) => Some(Box::new(assert::AssertStage::new(run, node, rules))),
-        (Target::Console, Style::Console(tables)) => {
-            Some(Box::new(console::ConsoleStage::new(lines, tables)))
+        (Target::Console, LineStyle::Numbered { prefix, labels }) => {
+            Some(Box::new(console::ConsoleStage::new(lines, prefix, labels)))
         }
         (Target::Folder(folder), _) if run.options.preview.is_none() => {
             Some(Box::new(folder::FolderStage::new(lines, folder)?))

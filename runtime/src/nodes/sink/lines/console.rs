@@ -1,4 +1,4 @@
-//! A Console sink: a numbered line for each row.
+//! A sink that prints a numbered line for each row.
 
 use std::sync::Mutex;
 
@@ -14,6 +14,7 @@ use crate::run::{Counter, lock};
 
 pub struct ConsoleStage<'r> {
     lines: Lines<'r>,
+    prefix: &'r str,
     /// By source, what stands between a row's number and its values.
     labels: HashMap<NodeId, String>,
     rows: Counter,
@@ -21,19 +22,15 @@ pub struct ConsoleStage<'r> {
 }
 
 impl<'r> ConsoleStage<'r> {
-    pub(super) fn new(lines: Lines<'r>, tables: &[(Name, Deferred)]) -> Self {
-        let filled = |id: &Deferred| {
-            id.resolve(|name| lines.run.options.environment(name)).unwrap_or_else(|_| id.to_string())
+    pub(super) fn new(lines: Lines<'r>, prefix: &'r str, labels: &[(Name, Deferred)]) -> Self {
+        let filled = |label: &Deferred| {
+            label.resolve(|name| lines.run.options.environment(name)).unwrap_or_else(|_| label.to_string())
         };
-        let tables: HashMap<_, _> = tables.iter().map(|(source, table)| (source, filled(table))).collect();
-        let labels = lines.run.plan.nodes().filter_map(|(id, node)| {
-            Some((
-                id,
-                format!(":  SeaTunnelRow#tableId={} SeaTunnelRow#kind=INSERT : ", tables.get(&node.name)?),
-            ))
-        });
+        let labels: HashMap<_, _> = labels.iter().map(|(source, label)| (source, label)).collect();
+        let labels =
+            lines.run.plan.nodes().filter_map(|(id, node)| Some((id, filled(labels.get(&node.name)?))));
         let printed = Mutex::new(Some(ByteLog::new(&lines.run.memory)));
-        Self { labels: labels.collect(), rows: Counter::default(), printed, lines }
+        Self { prefix, labels: labels.collect(), rows: Counter::default(), printed, lines }
     }
 }
 
@@ -45,7 +42,7 @@ impl Stage for ConsoleStage<'_> {
         flow.end_turn();
         let mut bytes = Vec::with_capacity(values.bytes.len() + 128 * batch.len());
         for (row, origin) in batch.origins.iter().enumerate() {
-            bytes.extend_from_slice(b"subtaskIndex=0  rowIndex=");
+            bytes.extend_from_slice(self.prefix.as_bytes());
             bytes.extend_from_slice(itoa::Buffer::new().format(first + row as u64).as_bytes());
             bytes.extend_from_slice(self.labels[&self.lines.run.inputs.file(origin.file).source].as_bytes());
             bytes.extend_from_slice(values.row(row));

@@ -1,13 +1,13 @@
-//! An Assert sink, which writes nothing and stops the run at the first row that breaks a rule.
+//! A sink of assertions, which writes nothing and stops the run at the first row that breaks a rule.
 
 use clinker_plan::Node;
-use clinker_plan::seatunnel::{Assertions, FieldRule};
+use clinker_plan::assertions::{Assertions, FieldRule};
 
 use crate::batch::{Batch, Cell};
 use crate::engine::{Flow, Stage};
 use crate::error::{Result, RunError, excerpt};
 use crate::eval::{Formula, Selection, ZeroDivisor, equals_bool};
-use crate::formats::seatunnel::text;
+use crate::formats::lines::text;
 use crate::run::{Counter, Run};
 
 pub struct AssertStage<'r> {

@@ -1,8 +1,10 @@
-//! What each [`Operation`] of a SeaTunnel job does to single values.
+//! What each [`Intrinsic`] does to single values.
 
 use std::cmp::Ordering;
 
-use clinker_plan::seatunnel::{DataType, Operation, Pattern, Replacement, decimals};
+use clinker_plan::dialect::{DataType, decimals};
+use clinker_plan::expr::Intrinsic;
+use clinker_plan::java_regex::{JavaRegex, Replacement};
 use clinker_plan::{Type, Value};
 
 use super::compiled::{Cache, refusal};
@@ -10,46 +12,46 @@ use super::{Scratch, convert, type_name};
 use crate::batch::Cell;
 use crate::error::excerpt;
 use crate::eval::{Fault, Outcome};
-use crate::formats::seatunnel::text;
+use crate::formats::lines::text;
 
 /// One thread's patterns, and its room for a value's text.
 #[derive(Default)]
 pub struct Workspace {
-    patterns: Cache<(Pattern, Cache<Replacement>)>,
+    patterns: Cache<(JavaRegex, Cache<Replacement>)>,
     bytes: Vec<u8>,
 }
 
 /// The receiver comes first among the `operands`.
 pub fn apply<'a>(
-    operation: &Operation,
+    operation: &Intrinsic,
     operands: &[Cell<'a>],
     scratch: &'a mut Scratch,
 ) -> Outcome<Cell<'a>> {
-    let Scratch { result: out, seatunnel: Workspace { patterns, bytes }, .. } = scratch;
+    let Scratch { result: out, intrinsics: Workspace { patterns, bytes }, .. } = scratch;
     match (operation, operands) {
         (_, [Cell::Null, ..]) => Ok(Cell::Null),
-        (Operation::Text(ty), &[value]) => {
+        (Intrinsic::Text(ty), &[value]) => {
             bytes.clear();
             text::shown(bytes, value, ty);
             Ok(Cell::String(std::str::from_utf8(bytes).expect("the text of a value is UTF-8")))
         }
-        (Operation::Cast(ty), &[value]) => cast(value, ty),
-        (Operation::Finite, &[Cell::Float(value)]) if !value.is_finite() => {
+        (Intrinsic::Cast(ty), &[value]) => cast(value, ty),
+        (Intrinsic::Finite, &[Cell::Float(value)]) if !value.is_finite() => {
             Err(Fault::new("the result is no finite float: an overflow, or a division by zero"))
         }
-        (Operation::Finite, &[value]) => Ok(value),
-        (Operation::ComparableWith, &[exact @ (Cell::Int(_) | Cell::Decimal(_)), Cell::Float(other)]) => {
+        (Intrinsic::Finite, &[value]) => Ok(value),
+        (Intrinsic::ComparableWith, &[exact @ (Cell::Int(_) | Cell::Decimal(_)), Cell::Float(other)]) => {
             Ok(Cell::Float(comparable_with(exact, other)))
         }
-        (Operation::ComparableWith, &[value, _]) => Ok(value),
-        (Operation::Like { escape }, &[Cell::String(text), Cell::String(pattern)]) => {
+        (Intrinsic::ComparableWith, &[value, _]) => Ok(value),
+        (Intrinsic::Like { escape }, &[Cell::String(text), Cell::String(pattern)]) => {
             Ok(Cell::Bool(is_like(text, pattern, *escape)))
         }
-        (Operation::Find, &[Cell::String(text), Cell::String(written)]) => {
+        (Intrinsic::Find, &[Cell::String(text), Cell::String(written)]) => {
             compiled(patterns, written)?.0.is_found(text).map(Cell::Bool).map_err(Fault::new)
         }
         (
-            Operation::Replace { first_only },
+            Intrinsic::Replace { first_only },
             &[Cell::String(text), Cell::String(written), Cell::String(with)],
         ) => {
             let (pattern, replacements) = compiled(patterns, written)?;
@@ -60,7 +62,7 @@ pub fn apply<'a>(
                 pattern.replace(text, replacement, most, out, super::MAX_TEXT_BYTES).map_err(Fault::new)
             })
         }
-        (Operation::Split { parts: most }, &[Cell::String(text), Cell::String(written)]) => {
+        (Intrinsic::Split { parts: most }, &[Cell::String(text), Cell::String(written)]) => {
             let mut parts = Vec::new();
             compiled(patterns, written)?
                 .0
@@ -92,10 +94,10 @@ fn comparable_with(exact: Cell<'_>, other: f64) -> f64 {
 }
 
 fn compiled<'c>(
-    patterns: &'c mut Cache<(Pattern, Cache<Replacement>)>,
+    patterns: &'c mut Cache<(JavaRegex, Cache<Replacement>)>,
     text: &str,
-) -> Outcome<&'c mut (Pattern, Cache<Replacement>)> {
-    let compile = |pattern: &str| Pattern::new(pattern).map(|pattern| (pattern, Cache::default()));
+) -> Outcome<&'c mut (JavaRegex, Cache<Replacement>)> {
+    let compile = |pattern: &str| JavaRegex::new(pattern).map(|pattern| (pattern, Cache::default()));
     patterns.get(text, compile).as_mut().map_err(|problem| refusal(text, problem))
 }
 

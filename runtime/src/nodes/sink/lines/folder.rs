@@ -1,14 +1,14 @@
-//! A LocalFile sink: numbered files in a folder, or in a subfolder for each partition.
+//! A sink that writes numbered files in a folder, or in a subfolder for each partition.
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use clinker_plan::NodeKind;
+use clinker_plan::dialect::DataType;
+use clinker_plan::folder::{Folder, OldFiles, PartitionPart, StemPart};
 use clinker_plan::paths::resolve;
-use clinker_plan::seatunnel::{DataType, Folder, OldFiles, PartitionPart, Reading, StemPart};
 use clinker_plan::sink::IfExists;
-use clinker_plan::source::ReadFormat;
 use foldhash::HashMap;
 use indexmap::IndexMap;
 
@@ -16,7 +16,7 @@ use super::Lines;
 use crate::batch::{Batch, Cell};
 use crate::engine::{Flow, Stage};
 use crate::error::{Result, RunError};
-use crate::formats::seatunnel::text;
+use crate::formats::lines::text;
 use crate::formats::writer::{Encoded, Writer};
 use crate::publish::{Request, Staged};
 use crate::run::{Run, lock};
@@ -243,7 +243,8 @@ fn settle_old_files(run: &Run<'_>, owner: &str, folder: &str, old_files: OldFile
 fn needed_files(run: &Run<'_>) -> Vec<(&'static str, PathBuf)> {
     let own = [("the job", PathBuf::from(&run.options.pipeline_path))].into_iter();
     let plan = run.options.plan_path.clone().map(|path| ("the plan", path));
-    let is_file = |source| matches!(&run.plan.node(source).kind, NodeKind::Source(source) if matches!(&source.format, ReadFormat::SeaTunnel(reading) if matches!(**reading, Reading::File(_))));
+    let is_file =
+        |source| matches!(&run.plan.node(source).kind, NodeKind::Source(source) if source.files.is_some());
     let inputs = run
         .inputs
         .all()
