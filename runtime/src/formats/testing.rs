@@ -14,6 +14,7 @@ use crate::run::{InputFile, Log};
 /// `columns` is like `id:int tags:string* note:string?`, where `*` is `multiple` and `?` nullable.
 pub fn source(format: ReadFormat, columns: &str) -> Source {
     let files = Files::all(Matcher::Paths(Vec::new()));
+    let (text, columns) = (TextOptions::default(), self::columns(columns));
     Source {
         files: Some(files),
         format,

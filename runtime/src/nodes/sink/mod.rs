@@ -27,7 +27,7 @@ use std::sync::{Arc, Mutex};
 
 use clinker_plan::analysis::documents::Boundary;
 use clinker_plan::node::SortKey;
-use clinker_plan::sink::{Sink, WriteFormat};
+use clinker_plan::sink::{Sink, Target, WriteFormat};
 use clinker_plan::{Level, Node};
 
 pub use database::DatabaseStage;
