@@ -110,8 +110,9 @@ impl Draft {
     }
 
     fn sink(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        let is_nested =
-            |column: &Column| column.multiple || matches!(column.ty, Type::Array | Type::Map | Type::Any);
+        let is_nested = |column: &Column| {
+            column.multiple || matches!(column.ty, Type::Array(_) | Type::Map(..) | Type::Any)
+        };
         let format = if self.columns.iter().flatten().any(is_nested) { "json" } else { "csv" };
         writeln!(
             out,

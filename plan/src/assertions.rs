@@ -2,9 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::dialect::DataType;
 use crate::expr::Expression;
-use crate::{Schema, Slot};
+use crate::{Schema, Slot, Type};
 
 /// What must hold of a sink's rows, which are not written.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,7 +18,7 @@ pub struct FieldRule {
     /// As in "MAX 10".
     pub name: String,
     pub slot: Slot,
-    pub ty: DataType,
+    pub ty: Type,
     /// Only `false` breaks the rule.
     pub check: Expression,
 }

@@ -7,8 +7,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::dialect::DataType;
-use crate::{Builtin, Level, Name, Place, Slot, TypeSet, Value};
+use crate::{Builtin, Level, Name, Place, Slot, Type, TypeSet, Value};
 
 /// The expressions of one CXL text, and of the module members that it uses.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -205,9 +204,9 @@ pub enum Step {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Intrinsic {
     /// The text of a value of this type.
-    Text(DataType),
+    Text(Type),
     /// SQL's `CAST`, to any type but a string.
-    Cast(DataType),
+    Cast(Type),
     /// A float as it is, unless it is infinite or NaN, which fails.
     Finite,
     /// Takes a float. Gives an int or decimal as a float that compares with that one as the number itself does,

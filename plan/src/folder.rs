@@ -4,8 +4,8 @@ use std::num::NonZeroU64;
 
 use serde::{Deserialize, Serialize};
 
-use crate::dialect::{DataType, DatePattern};
-use crate::{Deferred, Slot};
+use crate::dialect::DatePattern;
+use crate::{Deferred, Slot, Type};
 
 /// A folder of numbered files.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,7 +33,7 @@ pub enum StemPart {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PartitionPart {
     Text(String),
-    Value(Slot, DataType),
+    Value(Slot, Type),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

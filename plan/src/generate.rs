@@ -3,8 +3,7 @@
 use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
 
-use crate::dialect::DataType;
-use crate::{Name, Value};
+use crate::{Name, Type, Value};
 
 /// `rows` rows, all given `rounds` times.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,7 +39,7 @@ pub enum Generator {
     Timestamp(Calendar, Clock),
     Array(u64, Box<Self>),
     /// With the type of its keys, which are held as their text.
-    Map(u64, DataType, Box<Self>, Box<Self>),
+    Map(u64, Type, Box<Self>, Box<Self>),
     Row(Vec<(Name, Self)>),
 }
 

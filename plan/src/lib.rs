@@ -37,6 +37,7 @@ pub mod value;
 
 mod builtin;
 mod type_set;
+mod types;
 
 use std::num::NonZeroUsize;
 
@@ -45,8 +46,9 @@ use serde::{Deserialize, Serialize};
 pub use builtin::*;
 pub use deferred::Deferred;
 pub use node::{Node, NodeId, NodeKind, PortRef};
-pub use schema::{Field, Schema, Slot, Type};
+pub use schema::{Field, Schema, Slot};
 pub use type_set::TypeSet;
+pub use types::{Digits, Interned, Type};
 pub use value::{Map, Name, Value};
 
 /// A checked pipeline.

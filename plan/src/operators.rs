@@ -47,7 +47,7 @@ impl Function {
     pub fn result(self, arguments: &[Type]) -> Type {
         match self {
             Self::Rows | Self::Count => Type::Int,
-            Self::Collect | Self::Groups => Type::Array,
+            Self::Collect | Self::Groups => Type::ARRAY,
             Self::Sum if !arguments[0].is_number() => Type::Any,
             Self::Sum | Self::Min | Self::Max => arguments[0],
             Self::Avg | Self::WeightedAvg => quotient_type(arguments),
@@ -57,7 +57,7 @@ impl Function {
 
 /// A decimal if one of `operands` is, and otherwise a float.
 fn quotient_type(operands: &[Type]) -> Type {
-    [Type::Decimal, Type::Any].into_iter().find(|ty| operands.contains(ty)).unwrap_or(Type::Float)
+    [Type::DECIMAL, Type::Any].into_iter().find(|ty| operands.contains(ty)).unwrap_or(Type::Float)
 }
 
 /// Its output starts with the visible keys.
@@ -167,7 +167,7 @@ impl WindowFunction {
             Count | RowNumber | Rank | DenseRank => Type::Int,
             Sum | CumulativeSum | Avg => quotient_type(&[argument]),
             Min | Max | First | Last | Lag | Lead => argument,
-            Collect | Distinct => Type::Array,
+            Collect | Distinct => Type::ARRAY,
             Any | Every | NotExists => Type::Bool,
         }
     }

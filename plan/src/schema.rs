@@ -1,79 +1,8 @@
-//! Static types, and the columns that a stream is known to have.
-
-use std::fmt::{self, Display, Formatter};
+//! The columns that a stream is known to have.
 
 use serde::{Deserialize, Serialize};
 
-use crate::Name;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Type {
-    Null,
-    Bool,
-    Int,
-    Float,
-    Decimal,
-    String,
-    Date,
-    DateTime,
-    Array,
-    Map,
-    /// Not known until the run, and so accepted everywhere.
-    Any,
-}
-
-impl Type {
-    /// The name by which a schema declares it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Null => "null",
-            Self::Bool => "bool",
-            Self::Int => "int",
-            Self::Float => "float",
-            Self::Decimal => "decimal",
-            Self::String => "string",
-            Self::Date => "date",
-            Self::DateTime => "date_time",
-            Self::Array => "array",
-            Self::Map => "map",
-            Self::Any => "any",
-        }
-    }
-
-    pub fn is_number(self) -> bool {
-        matches!(self, Self::Int | Self::Float | Self::Decimal)
-    }
-
-    /// The type under which values of both may meet, if there is one.
-    pub fn unify(self, other: Self) -> Option<Self> {
-        match (self, other) {
-            _ if self == other => Some(self),
-            (Self::Null, ty) | (ty, Self::Null) | (Self::Any, ty) | (ty, Self::Any) => Some(ty),
-            (Self::Int, ty @ (Self::Float | Self::Decimal))
-            | (ty @ (Self::Float | Self::Decimal), Self::Int) => Some(ty),
-            _ => None,
-        }
-    }
-
-    /// The type of a choice between the two, as in the branches of an `if`.
-    pub fn either(self, other: Self) -> Self {
-        Self::common([self, other])
-    }
-
-    /// The same for any number of them. It is `Any` if one of them is, or if two do not unify.
-    pub fn common(types: impl IntoIterator<Item = Self>) -> Self {
-        types
-            .into_iter()
-            .try_fold(Self::Null, |common, ty| common.unify(ty).filter(|_| ty != Self::Any))
-            .unwrap_or(Self::Any)
-    }
-}
-
-impl Display for Type {
-    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        out.write_str(self.name())
-    }
-}
+use crate::{Name, Type};
 
 /// The position of a known column in its [`Schema`], and so in a batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::database::UnresolvedSink;
-use crate::dialect::{DataType, DateFormats};
+use crate::dialect::DateFormats;
 use crate::document::Framing;
 use crate::exclusion::Exclusion;
 use crate::message::MessageWriting;
@@ -75,7 +75,7 @@ pub enum WriteFormat {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LineFormat {
     /// The type of each column that is written.
-    pub types: Vec<DataType>,
+    pub types: Vec<Type>,
     pub style: LineStyle,
 }
 
@@ -125,7 +125,7 @@ pub struct ParquetFormat {
     /// The most rows in one row group.
     pub group_rows: u64,
     /// What is known of the columns before any value is, by output name.
-    pub columns: BTreeMap<Name, ParquetColumn>,
+    pub columns: BTreeMap<Name, Type>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -134,15 +134,6 @@ pub enum ParquetCodec {
     Snappy,
     Gzip,
     Zstd,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ParquetColumn {
-    pub ty: Type,
-    /// That of an array's items.
-    pub item: Type,
-    pub precision: Option<u32>,
-    pub scale: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

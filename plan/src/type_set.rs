@@ -12,17 +12,17 @@ use crate::Type;
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TypeSet(u16);
 
-/// The type for which each bit stands.
+/// The erased type for which each bit stands.
 const MEMBERS: [Type; 9] = [
     Type::Bool,
     Type::Int,
     Type::Float,
-    Type::Decimal,
+    Type::DECIMAL,
     Type::String,
     Type::Date,
     Type::DateTime,
-    Type::Array,
-    Type::Map,
+    Type::ARRAY,
+    Type::MAP,
 ];
 
 impl TypeSet {
@@ -41,14 +41,23 @@ impl TypeSet {
 }
 
 impl From<Type> for TypeSet {
+    #[inline]
     fn from(ty: Type) -> Self {
-        match ty {
-            Type::Null => Self(0),
-            Type::Any => Self::ANY,
-            _ => Self(
-                1 << MEMBERS.iter().position(|&member| member == ty).expect("every other type has a bit"),
-            ),
-        }
+        Self(
+            1 << match ty {
+                Type::Null => return Self(0),
+                Type::Any => return Self::ANY,
+                Type::Bool => 0,
+                Type::Int | Type::NarrowInt(_) => 1,
+                Type::Float | Type::Float32 => 2,
+                Type::Decimal(_) => 3,
+                Type::String | Type::Time | Type::Bytes => 4,
+                Type::Date => 5,
+                Type::DateTime => 6,
+                Type::Array(_) => 7,
+                Type::Map(..) | Type::Struct(_) => 8,
+            },
+        )
     }
 }
 
@@ -62,6 +71,7 @@ impl<T: Into<Self>> FromIterator<T> for TypeSet {
 impl BitOr for TypeSet {
     type Output = Self;
 
+    #[inline]
     fn bitor(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }

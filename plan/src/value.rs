@@ -46,12 +46,12 @@ impl Value {
             Self::Bool(_) => Type::Bool,
             Self::Int(_) => Type::Int,
             Self::Float(_) | Self::Numeral(_) => Type::Float,
-            Self::Decimal(_) => Type::Decimal,
+            Self::Decimal(_) => Type::DECIMAL,
             Self::String(_) => Type::String,
             Self::Date(_) => Type::Date,
             Self::DateTime(_) => Type::DateTime,
-            Self::Array(_) => Type::Array,
-            Self::Map(_) => Type::Map,
+            Self::Array(_) => Type::ARRAY,
+            Self::Map(_) => Type::MAP,
         }
     }
 

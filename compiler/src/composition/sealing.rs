@@ -126,8 +126,8 @@ fn port_columns<'a>(port: Setting<'a>, report: &mut Report) -> Option<Vec<Column
 }
 
 fn field_of(column: Column<'_>) -> Field {
-    let ty = if column.is_multiple() { Type::Array } else { column.ty };
-    Field { name: column.name.into(), ty, nullable: column.nullable || ty == Type::Array, hidden: false }
+    let ty = if column.is_multiple() { Type::ARRAY } else { column.ty };
+    Field { name: column.name.into(), ty, nullable: column.nullable || ty == Type::ARRAY, hidden: false }
 }
 
 fn mismatch(wanted: &Field, found: Option<&Field>, binding: &Binding<'_>) -> Option<Diagnostic<Loc>> {

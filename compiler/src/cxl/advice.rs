@@ -54,7 +54,7 @@ impl Checker<'_, '_> {
         let gives_way = |own: Type, other: Type| {
             matches!(
                 (own, other),
-                (Type::Float, Type::Decimal) | (Type::DateTime, Type::Date) | (Type::String, _)
+                (Type::Float, Type::DECIMAL) | (Type::DateTime, Type::Date) | (Type::String, _)
             ) || (own == Type::Bool && other.is_number())
         };
         match [(left, right.1), (right, left.1)].into_iter().find(|(own, other)| gives_way(own.1, *other)) {
@@ -89,17 +89,19 @@ impl Checker<'_, '_> {
     pub fn converted(&self, (span, ty): Operand, wanted: Type) -> Option<String> {
         let literal = self.literal_text(span);
         let has_fraction = literal.is_some_and(|text| text.parse::<i64>().is_err());
-        let wanted = if wanted == Type::Int && has_fraction { Type::Decimal } else { wanted };
+        let wanted = if wanted == Type::Int && has_fraction { Type::DECIMAL } else { wanted };
         if literal.is_some_and(|text| !reads_as(text, wanted)) {
             return None;
         }
         let call = match (ty, wanted) {
             (_, Type::String) => "to_string()",
-            (Type::String, Type::Int) | (Type::Bool, Type::Int | Type::Float | Type::Decimal) => "to_int()",
-            (Type::String | Type::Decimal, Type::Float) => "to_float()",
-            (Type::String, Type::Decimal) => "to_decimal()",
+            (Type::String, Type::Int) | (Type::Bool, Type::Int | Type::Float | Type::Decimal(_)) => {
+                "to_int()"
+            }
+            (Type::String | Type::Decimal(_), Type::Float) => "to_float()",
+            (Type::String, Type::Decimal(_)) => "to_decimal()",
             // A float's binary value is not the number that it shows, so it goes through text.
-            (Type::Float, Type::Decimal) => match self.quote(span).filter(|text| is_numeral(text)) {
+            (Type::Float, Type::Decimal(_)) => match self.quote(span).filter(|text| is_numeral(text)) {
                 Some(constant) => return Some(format!("\"{constant}\".to_decimal()")),
                 None => "to_string().to_decimal()",
             },
@@ -125,18 +127,18 @@ impl Checker<'_, '_> {
             quoted.clone().map(|span| self.quote(span).unwrap_or("VALUE")).collect::<Vec<_>>().join(", ");
         let sought = quoted.map(|span| self.receiver(span)).next().unwrap_or_else(|| "VALUE".to_owned());
         let help = match (ty, method) {
-            (Type::Array, Builtin::Contains) => {
+            (Type::Array(_), Builtin::Contains) => {
                 format!("to look for an element, write `{this}.any(it => it == {sought})`")
             }
-            (Type::Map, Builtin::Contains) => {
+            (Type::Map(..), Builtin::Contains) => {
                 format!("to look for a key, write `{this}.keys().any(it => it == {sought})`")
             }
-            (Type::Map, Builtin::Length) => format!("to count its keys, write `{this}.keys().length()`"),
-            (Type::Array, Builtin::Reverse | Builtin::Concat | Builtin::Min | Builtin::Max)
-            | (Type::Map, _) => {
+            (Type::Map(..), Builtin::Length) => format!("to count its keys, write `{this}.keys().length()`"),
+            (Type::ARRAY, Builtin::Reverse | Builtin::Concat | Builtin::Min | Builtin::Max)
+            | (Type::Map(..), _) => {
                 return diagnostic;
             }
-            (Type::Array, _) => {
+            (Type::Array(_), _) => {
                 format!("to call it on each element, write `{this}.map(it => it.{}({shown}))`", method.name())
             }
             // A date has no time of day.
@@ -179,7 +181,7 @@ pub fn typical(accepts: Accepts) -> Type {
         | Accepts::ParseFormat
         | Accepts::StringOrArray => Type::String,
         Accepts::Int => Type::Int,
-        Accepts::Number => Type::Decimal,
+        Accepts::Number => Type::DECIMAL,
         Accepts::Date => Type::Date,
         Accepts::Any | Accepts::Array | Accepts::Map | Accepts::Closure => Type::Any,
     }
@@ -192,7 +194,7 @@ fn is_numeral(text: &str) -> bool {
 /// Whether the `to_` method for `ty` takes `text`.
 fn reads_as(text: &str, ty: Type) -> bool {
     match ty {
-        Type::Int | Type::Float | Type::Decimal => is_numeral(text),
+        Type::Int | Type::Float | Type::Decimal(_) => is_numeral(text),
         Type::Bool => {
             ["true", "yes", "1", "false", "no", "0"].iter().any(|word| word.eq_ignore_ascii_case(text))
         }

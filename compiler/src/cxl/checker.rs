@@ -147,7 +147,7 @@ pub(super) fn a(ty: Type) -> String {
     match ty {
         Type::Null => "null".to_owned(),
         Type::Any => "a value of any type".to_owned(),
-        Type::Int | Type::Array => format!("an {ty}"),
+        Type::Int | Type::Array(_) => format!("an {ty}"),
         _ => format!("a {ty}"),
     }
 }

@@ -21,7 +21,7 @@ impl<'c> Checker<'c, '_> {
             (key, self.expression(*value).id)
         };
         let entries = entries.iter().map(lower).collect();
-        self.add(Expr::Map(entries), Type::Map)
+        self.add(Expr::Map(entries), Type::MAP)
     }
 
     /// `seen` has the earlier keys, as a writer would give them.
@@ -77,6 +77,6 @@ impl<'c> Checker<'c, '_> {
         let condition = condition.map(|test| self.test(test, "the condition of a comprehension"));
         let item = self.expression(item).id;
         self.frame.bindings.close(scope);
-        self.add(Expr::Comprehension { binding, source: array.id, condition, item }, Type::Array)
+        self.add(Expr::Comprehension { binding, source: array.id, condition, item }, Type::ARRAY)
     }
 }

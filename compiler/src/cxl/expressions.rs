@@ -54,7 +54,7 @@ impl<'c> Checker<'c, '_> {
             syntax::Expr::Match(subject, arms) => self.matching(*subject, arms, span),
             syntax::Expr::Array(items) => {
                 let (items, _) = self.all(items);
-                self.add(Expr::Array(items), Type::Array)
+                self.add(Expr::Array(items), Type::ARRAY)
             }
             syntax::Expr::Comprehension { item, binder, source, condition } => {
                 self.comprehension(*item, binder, *source, *condition)
@@ -81,7 +81,7 @@ impl<'c> Checker<'c, '_> {
         // Null differs from every value, so a bare `!=` would hold for it.
         let value = self.receiver(span);
         let help = match ty {
-            Type::Int | Type::Float | Type::Decimal => {
+            Type::Int | Type::Float | Type::Decimal(_) => {
                 format!("compare it with something: `({value} ?? 0) != 0`")
             }
             Type::String => {

@@ -54,7 +54,7 @@ impl<'c> Checker<'c, '_> {
 
     fn key(&mut self, (span, ty): Operand, name: &syntax::Name) -> Option<(Step, Type)> {
         self.mention(name.span, Meaning::Member { receiver: ty, method: None }, Type::Any);
-        if fits(ty, Type::Map) {
+        if fits(ty, Type::MAP) {
             return Some((Step::Index(self.literal(&*name.text).id), Type::Any));
         }
         let message = format!("{} is {}, which has no key `{}`", self.describe(span), a(ty), name.text);
@@ -145,7 +145,7 @@ impl<'c> Checker<'c, '_> {
                 self.at(name.span),
                 ours.name(),
             ),
-            Some(ours) if matches!(receiver.1, Type::Array | Type::Map) => {
+            Some(ours) if matches!(receiver.1, Type::Array(_) | Type::Map(..)) => {
                 self.advise_receiver(diagnostic, ours, receiver, arguments)
             }
             _ => diagnostic,
@@ -246,7 +246,7 @@ impl<'c> Checker<'c, '_> {
             (Type::Date | Type::DateTime | Type::Any | Type::Null, _, Ok(_)) => return,
             (_, Err(cause), _) => (Code::E612, cause),
             (
-                Type::String | Type::Bool | Type::Array | Type::Map,
+                Type::String | Type::Bool | Type::Array(_) | Type::Map(..),
                 Ok(TextFormat { number: Some(_), .. }),
                 _,
             ) => (Code::E612, format!("for a number, but {} is {}", self.describe(receiver), a(ty))),
@@ -268,7 +268,7 @@ impl<'c> Checker<'c, '_> {
             let operands: Vec<Operand> =
                 [receiver].into_iter().chain(spans.zip(types.iter().copied())).collect();
             let of = |ty| operands.iter().copied().find(|operand| operand.1 == ty);
-            let (float, decimal) = (of(Type::Float)?, of(Type::Decimal)?);
+            let (float, decimal) = (of(Type::Float)?, of(Type::DECIMAL)?);
             let message = format!("`{}` cannot compare a decimal with a float", method.name());
             let diagnostic = self
                 .error(Code::E200, float.0, message)

@@ -88,7 +88,7 @@ impl Checker<'_, '_> {
                 self.advise_conversion(diagnostic, left, Type::String)
             }
             (Type::String | Type::Bool, _, Type::String | Type::Bool) => {
-                let [left, right] = [left, right].map(|operand| self.converted(operand, Type::Decimal));
+                let [left, right] = [left, right].map(|operand| self.converted(operand, Type::DECIMAL));
                 match left.zip(right) {
                     Some((left, right)) => diagnostic.help(format!("convert both: `{left}` and `{right}`")),
                     None => diagnostic,
@@ -97,7 +97,7 @@ impl Checker<'_, '_> {
             _ if is_number(left.1) || is_number(right.1) => {
                 // Two numbers are needed, whatever the type of the other operand.
                 let number = |(span, ty): Operand| {
-                    (span, if matches!(ty, Type::Any | Type::Null) { Type::Decimal } else { ty })
+                    (span, if matches!(ty, Type::Any | Type::Null) { Type::DECIMAL } else { ty })
                 };
                 self.advise(diagnostic, number(left), number(right))
             }

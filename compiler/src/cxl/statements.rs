@@ -89,11 +89,11 @@ impl<'c> Checker<'c, '_> {
     pub fn require_array(&mut self, source: syntax::ExprId, ty: Type, construct: &str) {
         let span = self.frame.tree.span(source);
         let is_null = matches!(self.frame.tree[source], syntax::Expr::Null);
-        if is_null || !matches!(ty, Type::Array | Type::Any | Type::Null) {
+        if is_null || !matches!(ty, Type::Array(_) | Type::Any | Type::Null) {
             let message = format!("{construct} needs an array, but {} is {}", self.describe(span), a(ty));
             let help = match ty {
                 Type::String => "to cut text into an array, call `.split(\",\")`",
-                Type::Map => "loop over the map's `.keys()` or `.values()`",
+                Type::Map(..) => "loop over the map's `.keys()` or `.values()`",
                 _ => "an array is written in brackets: `[A, B]`",
             };
             self.report(self.error(Code::E200, span, message).here(a(ty)).help(help));

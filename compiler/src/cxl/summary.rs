@@ -233,7 +233,7 @@ impl<'c> Checker<'c, '_> {
                 .for_each(|(&id, &ty)| self.require_number(callable, tree.span(id), ty));
         }
         let ty = function.result(&types);
-        if types.contains(&Type::Decimal) && types.contains(&Type::Float) {
+        if types.contains(&Type::DECIMAL) && types.contains(&Type::Float) {
             let diagnostic =
                 self.error(Code::E200, span, "`weighted_avg` cannot multiply a decimal by a float");
             self.report(diagnostic.help(
@@ -263,7 +263,7 @@ impl<'c> Checker<'c, '_> {
                 Type::Bool => {
                     diagnostic.help("to count the rows that meet a test, total `if TEST then 1 else 0`")
                 }
-                _ => self.advise_conversion(diagnostic, (span, ty), Type::Decimal),
+                _ => self.advise_conversion(diagnostic, (span, ty), Type::DECIMAL),
             });
         }
     }

@@ -44,8 +44,10 @@ pub fn key(
     let slot = column(check, name, schema, unknown)?;
     let field = schema.field(slot);
     let (code, help) = match field.ty {
-        Type::Array => (array, "emit one record for each element first, with `emit each`, or `.join` them"),
-        Type::Map => (Code::E200, "emit one of its values as a column first"),
+        Type::Array(_) => {
+            (array, "emit one record for each element first, with `emit each`, or `.join` them")
+        }
+        Type::Map(..) => (Code::E200, "emit one of its values as a column first"),
         _ => return Some(slot),
     };
     let message = format!("the column `{}` is of type `{}`, which cannot be a key", field.name, field.ty);

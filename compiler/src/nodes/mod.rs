@@ -83,7 +83,7 @@ impl Stream {
     /// Whether the column `field` comes from a source's `multiple` declaration.
     pub fn is_multiple(&self, field: &Field) -> bool {
         let declared = self.sources.iter().flat_map(|source| &source.multiple);
-        matches!(field.ty, Type::Array | Type::Any)
+        matches!(field.ty, Type::Array(_) | Type::Any)
             && declared.chain(&self.multiple_aliases).any(|name| *name == field.name)
     }
 }

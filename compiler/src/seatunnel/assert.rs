@@ -1,7 +1,6 @@
 //! The Assert sink. Each rule for a column is an expression that must not be false.
 
 use clinker_plan::assertions::{Assertions, FieldRule};
-use clinker_plan::dialect::DataType;
 use clinker_plan::expr::{BinaryOp, Expression, Site};
 use clinker_plan::sink::Target;
 use clinker_plan::{Builtin, Slot, Type, Value};
@@ -103,8 +102,8 @@ struct FieldRules<'a, 'p> {
 }
 
 impl FieldRules<'_, '_> {
-    fn ty(&self) -> DataType {
-        self.input.columns[self.column].ty.clone()
+    fn ty(&self) -> Type {
+        self.input.columns[self.column].ty
     }
 
     fn add(
@@ -129,12 +128,16 @@ impl FieldRules<'_, '_> {
         let (name, actual) = (self.input.name_of(self.column), self.ty());
         declared.is_written().then_some(())?;
         match schema::data_type(declared, name, Some((38, 18)), &mut self.plugin.report)? {
-            DataType::Null => {
+            Type::Null => {
                 self.add("field_type null".to_owned(), declared, |_, value| Some(value.null_test()))
             }
-            wanted if wanted.ours() == actual.ours() => Some(()),
+            wanted if wanted.held_as() == actual.held_as() => Some(()),
             wanted => {
-                let message = format!("the `field_type` of `{name}` is {wanted}, but the column is {actual}");
+                let message = format!(
+                    "the `field_type` of `{name}` is {}, but the column is {}",
+                    wanted.sql(),
+                    actual.sql()
+                );
                 self.plugin.report.fail(Diagnostic::new(Code::E805, declared.loc(), message))
             }
         }
@@ -161,22 +164,20 @@ impl FieldRules<'_, '_> {
             ));
         }
         let (text, what) = (written.text()?, format!("the rule {kind} of `{name}`"));
-        let bound = match ty.ours() {
+        let bound = match ty.held_as() {
             ours if is_length || ours.is_number() || ours == Type::Any => {
-                let exact = [DataType::BIGINT, DataType::Decimal(None)]
-                    .into_iter()
-                    .find_map(|ty| ty.scalar(text, None).ok());
+                let exact = [Type::Int, Type::DECIMAL].into_iter().find_map(|ty| ty.scalar(text, None).ok());
                 let exact = exact.filter(|exact| {
-                    matches!(exact, Value::Int(_)) || matches!(ours, Type::Int | Type::Decimal)
+                    matches!(exact, Value::Int(_)) || matches!(ours, Type::Int | Type::Decimal(_))
                 });
-                exact.or_else(|| schema::literal(written, &DataType::Double, &what, report))?
+                exact.or_else(|| schema::literal(written, &Type::Float, &what, report))?
             }
             Type::Date | Type::DateTime => schema::literal(written, &ty, &what, report)?,
             _ => {
                 let diagnostic = Diagnostic::new(
                     Code::E805,
                     rule.get("rule_type").loc(),
-                    format!("{kind} is for numbers and dates, and `{name}` is {ty}"),
+                    format!("{kind} is for numbers and dates, and `{name}` is {}", ty.sql()),
                 );
                 return report
                     .fail(diagnostic.help(format!("for the length of its text, use {kind}_LENGTH")));
@@ -184,7 +185,7 @@ impl FieldRules<'_, '_> {
         };
         self.add(format!("{kind} {text}"), rule, |terms, value| {
             let value = if is_length {
-                terms.or_else(value.text().method(Builtin::Length, DataType::BIGINT), 0)
+                terms.or_else(value.text().method(Builtin::Length, Type::Int), 0)
             } else {
                 value
             };
@@ -196,10 +197,10 @@ impl FieldRules<'_, '_> {
     fn equality(&mut self, written: Setting<'_>) -> Option<()> {
         let what = format!("`equals_to` of `{}`", self.input.name_of(self.column));
         let wanted = schema::literal(written.given()?, &self.ty(), &what, &mut self.plugin.report)?;
-        let is_untyped = self.ty() == DataType::Any;
+        let is_untyped = self.ty() == Type::Any;
         self.add(format!("equals_to {wanted}"), written, |terms, value| {
             let (wanted, value) = (terms.literal(wanted), if is_untyped { value.text() } else { value });
-            let is_equal = terms.binary(value.clone(), BinaryOp::Equal, wanted, DataType::Boolean);
+            let is_equal = terms.binary(value.clone(), BinaryOp::Equal, wanted, Type::Bool);
             Some(terms.logical(value.null_test(), BinaryOp::Or, is_equal))
         })
     }

@@ -2,10 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use clinker_plan::Value;
-use clinker_plan::dialect::DataType;
 use clinker_plan::generate::{Calendar, Clock, GeneratedRows, Generator};
 use clinker_plan::source::ReadFormat;
+use clinker_plan::{Type, Value};
 
 use super::Plugin;
 use super::nodes::Lowered;
@@ -142,40 +141,39 @@ struct Generators<'a, 'r> {
 }
 
 impl Generators<'_, '_> {
-    fn of(&mut self, ty: &DataType) -> Option<Generator> {
-        let config = self.config;
+    fn of(&mut self, ty: &Type) -> Option<Generator> {
+        let (config, name) = (self.config, ty.sql());
         let size = |key| config.get(key).count();
         Some(match ty {
-            _ if let Some(values) = self.template(&format!("{ty}.template"), ty)? => Generator::Pick(values),
-            DataType::String | DataType::Any => Generator::Letters(size("string.length")?),
-            DataType::Boolean => Generator::Pick(vec![true.into(), false.into()]),
-            DataType::Int { bits } => self.range(ty, (*DataType::range(*bits).end()).into())?,
-            DataType::Float => self.range(ty, f64::from(f32::MAX).into())?,
-            DataType::Double => self.range(ty, f64::MAX.into())?,
-            DataType::Decimal(digits) => digits.map(|digits| Generator::Decimal {
-                digits: digits.precision.min(28),
-                scale: digits.scale.min(28),
-            })?,
-            DataType::Date => Generator::Date(self.calendar()?),
-            DataType::Time => Generator::Time(self.clock()?),
-            DataType::Timestamp => Generator::Timestamp(self.calendar()?, self.clock()?),
-            DataType::Bytes => Generator::Bytes(size("bytes.length")?),
-            DataType::Array(item) => Generator::Array(size("array.size")?, self.of(item)?.into()),
-            DataType::Map(key, value) => Generator::Map(
-                size("map.size")?,
-                DataType::clone(key),
-                self.of(key)?.into(),
-                self.of(value)?.into(),
-            ),
-            DataType::Row(fields) => {
+            _ if let Some(values) = self.template(&format!("{name}.template"), ty)? => {
+                Generator::Pick(values)
+            }
+            Type::String | Type::Any => Generator::Letters(size("string.length")?),
+            Type::Bool => Generator::Pick(vec![true.into(), false.into()]),
+            Type::Int | Type::NarrowInt(_) => self.range(ty, (*ty.int_range().end()).into())?,
+            Type::Float32 => self.range(ty, f64::from(f32::MAX).into())?,
+            Type::Float => self.range(ty, f64::MAX.into())?,
+            Type::Decimal(digits) => {
+                let (precision, scale) = digits.fixed()?;
+                Generator::Decimal { digits: precision.min(28), scale: scale.min(28) }
+            }
+            Type::Date => Generator::Date(self.calendar()?),
+            Type::Time => Generator::Time(self.clock()?),
+            Type::DateTime => Generator::Timestamp(self.calendar()?, self.clock()?),
+            Type::Bytes => Generator::Bytes(size("bytes.length")?),
+            Type::Array(item) => Generator::Array(size("array.size")?, self.of(item)?.into()),
+            Type::Map(key, value) => {
+                Generator::Map(size("map.size")?, **key, self.of(key)?.into(), self.of(value)?.into())
+            }
+            Type::Struct(fields) => {
                 Generator::Row(all(fields.iter().map(|(name, ty)| Some((name.clone(), self.of(ty)?))))?)
             }
-            DataType::Null => Generator::Pick(vec![Value::Null]),
+            Type::Null => Generator::Pick(vec![Value::Null]),
         })
     }
 
     /// The inner `None` says that there is no such template, or an empty one.
-    fn template(&mut self, key: &str, ty: &DataType) -> Option<Option<Vec<Value>>> {
+    fn template(&mut self, key: &str, ty: &Type) -> Option<Option<Vec<Value>>> {
         let values = all(self.config.get(key).items().map(|item| {
             let value = literal(item, ty, &format!("`{key}`"), self.report)?;
             if value.is_null() {
@@ -191,9 +189,10 @@ impl Generators<'_, '_> {
         Some(Some(values).filter(|values| !values.is_empty()))
     }
 
-    fn range(&mut self, ty: &DataType, most: Value) -> Option<Generator> {
+    fn range(&mut self, ty: &Type, most: Value) -> Option<Generator> {
+        let name = ty.sql();
         let mut bound = |end: &str, default: Value| {
-            let key = format!("{ty}.{end}");
+            let key = format!("{name}.{end}");
             self.config
                 .get(&key)
                 .given()
@@ -203,11 +202,11 @@ impl Generators<'_, '_> {
             (Value::Int(min), Value::Int(max)) if min <= max => Some(Generator::Int { min, max }),
             (Value::Float(min), Value::Float(max)) if min <= max => Some(Generator::Float { min, max }),
             (min, _) => {
-                let at = self.config.get(&format!("{ty}.max")).loc();
+                let at = self.config.get(&format!("{name}.max")).loc();
                 self.report.fail(Diagnostic::new(
                     Code::E511,
                     at,
-                    format!("`{ty}.max` is less than `{ty}.min`, which is {min}"),
+                    format!("`{name}.max` is less than `{name}.min`, which is {min}"),
                 ))
             }
         }

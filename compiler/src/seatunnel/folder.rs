@@ -207,9 +207,7 @@ fn partition(
             ("k", Some(&column)) => {
                 Some(PartitionPart::Text(input.name_of(column).replace('%', "%25").replace('/', "%2F")))
             }
-            (_, Some(&column)) => {
-                Some(PartitionPart::Value(Slot(column as u32), input.columns[column].ty.clone()))
-            }
+            (_, Some(&column)) => Some(PartitionPart::Value(Slot(column as u32), input.columns[column].ty)),
             (_, None) => {
                 let message = format!(
                     "`partition_dir_expression` has `${{{name}}}`, but `partition_by` lists {} column(s), counted from 0",

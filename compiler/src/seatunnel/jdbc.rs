@@ -4,10 +4,9 @@
 use clinker_plan::database::{
     ColumnType, DatabaseSink, DatabaseSource, Described, Load, TableLoad, TableName, UnresolvedSource,
 };
-use clinker_plan::dialect::{DataType, Digits};
 use clinker_plan::sink::Target;
 use clinker_plan::source::ReadFormat;
-use clinker_plan::{Name, Type};
+use clinker_plan::{Digits, Name, Type};
 
 use super::local_file::either;
 use super::nodes::Lowered;
@@ -89,7 +88,7 @@ fn learned(plugin: &mut Plugin<'_>, source: &UnresolvedSource) -> Option<Table> 
     let (Described { columns, primary_key, unique_keys }, mut table) = (described, Table::default());
     for (name, ColumnType { ty, precision, scale }) in columns {
         let digits = precision.zip(*scale).and_then(|(precision, scale)| Digits::new(precision, scale).ok());
-        let ty = if *ty == Type::Decimal { DataType::Decimal(digits) } else { DataType::holding(*ty) };
+        let ty = if *ty == Type::DECIMAL { Type::Decimal(digits.unwrap_or(Digits::ANY)) } else { *ty };
         if table.columns.insert(name.clone(), ty.into()).is_some() {
             let diagnostic = Diagnostic::new(
                 Code::E806,
@@ -133,10 +132,10 @@ pub fn sink(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> {
             })
         }
     };
-    let declared = input?.columns.iter().filter_map(|(name, column)| {
-        let DataType::Decimal(Some(Digits { precision, scale })) = column.ty else { return None };
-        Some((name.clone(), ColumnType { ty: Type::Decimal, precision: Some(precision), scale: Some(scale) }))
-    });
+    let declared = input?
+        .columns
+        .iter()
+        .filter_map(|(name, column)| column.ty.digits().fixed().map(|_| (name.clone(), column.ty.into())));
     let sink = DatabaseSink { connection, load, data_mode: data_mode?, declared: declared.collect() };
     Some(Lowered::sink(input?, &input?.all(), None, Target::Database(sink.into())))
 }

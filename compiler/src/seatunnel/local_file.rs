@@ -1,6 +1,7 @@
 //! The LocalFile source, and the options that it shares with the sink.
 
-use clinker_plan::dialect::{DataType, DateFormats, DatePattern, TextDialect};
+use clinker_plan::Type;
+use clinker_plan::dialect::{DateFormats, DatePattern, TextDialect};
 use clinker_plan::java_regex::JavaRegex;
 use clinker_plan::sink::LineLayout;
 use clinker_plan::source::{CsvOptions, FileTree, Files, JsonLayout, Matcher, ReadFormat, TextOptions};
@@ -69,7 +70,7 @@ pub fn lower(plugin: &mut Plugin<'_>) -> Option<Lowered> {
             return report.fail(Diagnostic::new(Code::E511, at, message).help(help));
         }
         None => (
-            Table { columns: [("content".into(), DataType::String.into())].into(), ..Table::default() },
+            Table { columns: [("content".into(), Type::String.into())].into(), ..Table::default() },
             layout.map(|_| LineLayout::Text(String::new())),
         ),
     };
@@ -80,7 +81,7 @@ pub fn lower(plugin: &mut Plugin<'_>) -> Option<Lowered> {
     let table = declared.with_columns(columns.collect(), |key| kept.iter().position(|&column| column == key));
     let (layout, dates, null) = (layout?, dates?, config.get("null_format").text());
     let (is_delimited, types) =
-        (layout != LineLayout::Json, Vec::from_iter(table.columns.values().map(|column| column.ty.clone())));
+        (layout != LineLayout::Json, Vec::from_iter(table.columns.values().map(|column| column.ty)));
     let format = read_format(layout, config.get("csv_use_header_line").flag(), &declared);
     let Lowered::Source(mut source, table) = Lowered::source(plugin, format, table, None) else {
         return None;
@@ -92,7 +93,7 @@ pub fn lower(plugin: &mut Plugin<'_>) -> Option<Lowered> {
         ..source.text
     };
     for (column, ty) in source.columns.iter_mut().zip(types) {
-        let empty = (is_delimited && ty == DataType::String).then_some("");
+        let empty = (is_delimited && ty == Type::String).then_some("");
         column.conversion.null_values = null.into_iter().chain(empty).map(str::to_owned).collect();
         let dialect = TextDialect { ty, dates: dates.clone(), null: null.map(str::to_owned), is_delimited };
         column.conversion.dialect = Some(dialect.into());

@@ -4,7 +4,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use clinker_plan::dialect::DataType;
 use clinker_plan::document::Documents;
 use clinker_plan::expr::{Action, ExprId, Program, Site, Statement};
 use clinker_plan::node::{Fill, Merge, Transform};
@@ -12,7 +11,7 @@ use clinker_plan::sink::{
     Incoming, JsonFormat, LineFormat, LineStyle, Nulls, OutputColumn, Projection, Sink, Target, WriteFormat,
 };
 use clinker_plan::source::{Conversion, OnUnmapped, ReadFormat, Source, SourceColumn, TextOptions};
-use clinker_plan::{Deferred, Name, Node, NodeId, NodeKind, Place, PortRef, Schema, Slot, Value};
+use clinker_plan::{Deferred, Digits, Name, Node, NodeId, NodeKind, Place, PortRef, Schema, Slot, Value};
 use indexmap::IndexMap;
 
 use super::Plugin;
@@ -84,15 +83,14 @@ impl Lowered {
             .map(Deferred::from));
         table.sources = vec![(plugin.name.clone(), id.unwrap_or_else(|| "default.default.default".into()))];
         let columns = table.columns.iter().map(|(name, column)| {
-            let digits = if let DataType::Decimal(digits) = column.ty { digits } else { None };
-            let (precision, scale) = digits.map(|digits| (digits.precision, digits.scale)).unzip();
+            let Digits { precision, scale } = column.ty.digits();
             SourceColumn::plain(
                 name,
                 Conversion {
                     nullable: column.nullable,
                     precision,
                     scale,
-                    ..Conversion::to(column.ty.ours())
+                    ..Conversion::to(column.ty.held_as())
                 },
             )
         });
@@ -117,7 +115,7 @@ impl Lowered {
             name: input.name_of(column).clone(),
             from: Incoming::Known(Slot(column as u32)),
         });
-        let types = columns.iter().map(|&column| input.columns[column].ty.clone()).collect();
+        let types = columns.iter().map(|&column| input.columns[column].ty).collect();
         Self::Sink(Box::new(Sink {
             sort: Vec::new(),
             projection: Projection {
@@ -198,16 +196,15 @@ impl Nodes {
         let mut table = first.with_columns(first.columns.clone(), |_| None);
         for ((name, _, other), item) in others.iter().zip(list.items().skip(1)) {
             let shape = |table: &Table, index| {
-                table.columns.get_index(index).map(|(name, column)| (name.clone(), column.ty.ours()))
+                table.columns.get_index(index).map(|(name, column)| (name.clone(), column.ty.held_as()))
             };
             if let Some(index) = (0..first.columns.len().max(other.columns.len()))
                 .find(|&index| shape(first, index) != shape(other, index))
             {
                 let shown = |table: &Table| {
-                    table
-                        .columns
-                        .get_index(index)
-                        .map_or("missing".to_owned(), |(name, column)| format!("`{name}` ({})", column.ty))
+                    table.columns.get_index(index).map_or("missing".to_owned(), |(name, column)| {
+                        format!("`{name}` ({})", column.ty.sql())
+                    })
                 };
                 let message = format!(
                     "`{first_name}` and `{name}` have no union: column {} is {} in `{first_name}`, but {} in `{name}`",

@@ -2,8 +2,7 @@
 
 use clinker_grammar::yaml::Style;
 use clinker_plan::convert::json::MAX_DEPTH;
-use clinker_plan::dialect::{DataType, Digits};
-use clinker_plan::{Map, Name, Value};
+use clinker_plan::{Digits, Map, Name, Type, Value};
 
 use super::table::{Column, Table, all};
 use crate::config::{Key, Setting, Shape};
@@ -141,15 +140,15 @@ pub fn data_type(
     column: &str,
     digits: Option<(u32, u32)>,
     report: &mut Report,
-) -> Option<DataType> {
+) -> Option<Type> {
     if setting.is_map() {
         let field = |(name, ty): (Setting<'_>, _)| {
             Some((
-                name.raw_text()?.into(),
+                Name::from(name.raw_text()?),
                 data_type(ty, &format!("{column}.{}", name.raw_text()?), None, report)?,
             ))
         };
-        return all(setting.pairs().map(field)).map(DataType::Row);
+        return all(setting.pairs().map(field)).map(|fields| Type::Struct(fields.into()));
     }
     let text = if setting.is_list() { "[...]" } else { setting.raw_text()? };
     let mut parser = TypeParser { rest: text, digits };
@@ -158,7 +157,7 @@ pub fn data_type(
         Ok(_) => None,
         Err(cause) => cause,
     };
-    let names = DataType::SIMPLE.map(|(name, _)| name);
+    let names = Type::SQL_WORDS.map(|(name, _)| name);
     report.fail(match cause {
         Some(cause) => Diagnostic::new(Code::E805, setting.loc(), format!("the type `{text}` of `{column}` cannot be used: {cause}")),
         None => Diagnostic::new(Code::E801, setting.loc(), format!("the type `{text}` of `{column}` is unsupported"))
@@ -174,7 +173,7 @@ struct TypeParser<'a> {
 }
 
 impl<'a> TypeParser<'a> {
-    fn data_type(&mut self, depth: usize) -> Result<DataType, Option<&'static str>> {
+    fn data_type(&mut self, depth: usize) -> Result<Type, Option<&'static str>> {
         if depth > MAX_DEPTH {
             return Err(Some("it nests deeper than the limit of 128 levels"));
         }
@@ -183,41 +182,41 @@ impl<'a> TypeParser<'a> {
             return self.expect('"').map(|()| ty);
         }
         if self.takes('{') {
-            let mut fields = Vec::new();
+            let mut fields: Vec<(Name, Type)> = Vec::new();
             while !self.takes('}') {
                 let name = if self.takes('"') { self.until('"')? } else { self.word()? };
                 let _ = self.takes('=') || self.takes(':');
                 fields.push((name.into(), self.data_type(depth + 1)?));
                 self.takes(',');
             }
-            return Ok(DataType::Row(fields));
+            return Ok(Type::Struct(fields.into()));
         }
         Ok(match &*self.word()?.to_ascii_lowercase() {
             "array" => {
                 self.expect('<')?;
                 let item = self.data_type(depth + 1)?;
-                self.expect('>').map(|()| DataType::Array(item.into()))?
+                self.expect('>').map(|()| Type::Array(item.into()))?
             }
             "map" => {
                 self.expect('<')?;
                 let key = self.data_type(depth + 1)?;
                 self.expect(',')?;
                 let value = self.data_type(depth + 1)?;
-                if matches!(key, DataType::Array(_) | DataType::Map(..) | DataType::Row(_) | DataType::Null) {
+                if matches!(key, Type::Array(_) | Type::Map(..) | Type::Struct(_) | Type::Null) {
                     return Err(Some("a map's keys are single values"));
                 }
-                self.expect('>').map(|()| DataType::Map(key.into(), value.into()))?
+                self.expect('>').map(|()| Type::Map(key.into(), value.into()))?
             }
             "decimal" => {
                 let (precision, scale) = self
                     .decimal_digits()
                     .ok_or("write its precision and scale, as in `\"decimal(10, 2)\"`, with the quotes")?;
-                DataType::Decimal(Some(Digits::new(precision, scale)?))
+                Type::Decimal(Digits::new(precision, scale)?)
             }
-            "long" => DataType::BIGINT,
-            "short" => DataType::Int { bits: 16 },
-            "byte" => DataType::Int { bits: 8 },
-            word => DataType::SIMPLE.into_iter().find(|(name, _)| *name == word).ok_or(None)?.1,
+            "long" => Type::Int,
+            "short" => Type::NarrowInt(16),
+            "byte" => Type::NarrowInt(8),
+            word => Type::SQL_WORDS.into_iter().find(|(name, _)| *name == word).ok_or(None)?.1,
         })
     }
 
@@ -252,14 +251,14 @@ impl<'a> TypeParser<'a> {
 }
 
 /// A value of type `ty`. `what` says what it is for, as in "the column `qty`".
-pub fn literal(setting: Setting<'_>, ty: &DataType, what: &str, report: &mut Report) -> Option<Value> {
+pub fn literal(setting: Setting<'_>, ty: &Type, what: &str, report: &mut Report) -> Option<Value> {
     ty.literal(&as_texts(setting)?, None, true).map_or_else(
         |cause| {
             let shown = setting.raw_text().map_or("this value".to_owned(), |text| format!("`{text}`"));
             report.fail(Diagnostic::new(
                 Code::E805,
                 setting.loc(),
-                format!("{shown} does not fit {what}, of type {ty}: {cause}"),
+                format!("{shown} does not fit {what}, of type {}: {cause}", ty.sql()),
             ))
         },
         Some,

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use clinker_plan::dialect::DataType;
-use clinker_plan::{Deferred, Field, Name, Schema};
+use clinker_plan::{Deferred, Field, Name, Schema, Type};
 use indexmap::IndexMap;
 
 use crate::config::Setting;
@@ -25,12 +24,12 @@ pub struct Table {
 
 #[derive(Clone, Debug)]
 pub struct Column {
-    pub ty: DataType,
+    pub ty: Type,
     pub nullable: bool,
 }
 
-impl From<DataType> for Column {
-    fn from(ty: DataType) -> Self {
+impl From<Type> for Column {
+    fn from(ty: Type) -> Self {
         Self { ty, nullable: true }
     }
 }
@@ -130,25 +129,29 @@ impl Table {
 
 impl Column {
     pub fn field(&self, name: Name) -> Field {
-        Field { name, ty: self.ty.ours(), nullable: self.nullable, hidden: false }
+        Field { name, ty: self.ty.held_as(), nullable: self.nullable, hidden: false }
     }
 }
 
 /// The type of values of either type, both being held alike.
-pub fn wider(a: &DataType, b: &DataType) -> DataType {
+pub fn wider(a: &Type, b: &Type) -> Type {
     match (a, b) {
-        _ if a == b => a.clone(),
-        (DataType::Array(a), DataType::Array(b)) if a.ours() == b.ours() => {
-            DataType::Array(wider(a, b).into())
-        }
-        (DataType::Row(a), DataType::Row(b))
+        _ if a == b => *a,
+        (Type::Array(a), Type::Array(b)) if a.held_as() == b.held_as() => Type::Array(wider(a, b).into()),
+        (Type::Struct(a), Type::Struct(b))
             if a.iter()
-                .map(|(name, ty)| (name, ty.ours()))
-                .eq(b.iter().map(|(name, ty)| (name, ty.ours()))) =>
+                .map(|(name, ty)| (name, ty.held_as()))
+                .eq(b.iter().map(|(name, ty)| (name, ty.held_as()))) =>
         {
-            DataType::Row(a.iter().zip(b).map(|((name, a), (_, b))| (name.clone(), wider(a, b))).collect())
+            Type::Struct(
+                a.iter()
+                    .zip(b.iter())
+                    .map(|((name, a), (_, b))| (name.clone(), wider(a, b)))
+                    .collect::<Vec<_>>()
+                    .into(),
+            )
         }
-        _ => DataType::holding(a.ours()),
+        _ => a.held_as(),
     }
 }
 

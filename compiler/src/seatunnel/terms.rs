@@ -1,6 +1,5 @@
 //! Builds typed expressions for the evaluator that runs CXL, with SQL's rules for numbers and nulls.
 
-use clinker_plan::dialect::DataType;
 use clinker_plan::expr::{Action, Arena, Arm, BinaryOp, Expr, ExprId, Intrinsic, Local, Step};
 use clinker_plan::{Builtin, Slot, Type, Value};
 
@@ -21,34 +20,34 @@ pub struct Terms {
 pub struct Term {
     first: ExprId,
     steps: Vec<Step>,
-    pub ty: DataType,
+    pub ty: Type,
     /// Whether it is known to be a value.
     is_never_null: bool,
 }
 
 impl Term {
-    pub fn then(mut self, step: Step, ty: DataType) -> Self {
+    pub fn then(mut self, step: Step, ty: Type) -> Self {
         self.steps.push(step);
         Self { ty, is_never_null: false, ..self }
     }
 
-    pub fn operation(self, operation: Intrinsic, arguments: Vec<ExprId>, ty: DataType) -> Self {
+    pub fn operation(self, operation: Intrinsic, arguments: Vec<ExprId>, ty: Type) -> Self {
         self.then(Step::Intrinsic(operation.into(), arguments), ty)
     }
 
-    pub fn method(self, method: Builtin, ty: DataType) -> Self {
+    pub fn method(self, method: Builtin, ty: Type) -> Self {
         self.then(Step::Method(method, Vec::new()), ty)
     }
 
     pub fn text(self) -> Self {
-        match self.ty.clone() {
-            DataType::String | DataType::Time | DataType::Null => Self { ty: DataType::String, ..self },
-            ty => self.operation(Intrinsic::Text(ty), Vec::new(), DataType::String),
+        match self.ty {
+            Type::String | Type::Time | Type::Null => Self { ty: Type::String, ..self },
+            ty => self.operation(Intrinsic::Text(ty), Vec::new(), Type::String),
         }
     }
 
     pub fn null_test(self) -> Self {
-        self.method(Builtin::IsNull, DataType::Boolean).never_null()
+        self.method(Builtin::IsNull, Type::Bool).never_null()
     }
 
     fn never_null(self) -> Self {
@@ -65,7 +64,7 @@ impl Terms {
         &self.arena
     }
 
-    pub fn term(&mut self, expr: Expr, ty: DataType) -> Term {
+    pub fn term(&mut self, expr: Expr, ty: Type) -> Term {
         self.arena.exprs.push(expr);
         Term { first: ExprId(self.arena.exprs.len() as u32 - 1), steps: Vec::new(), ty, is_never_null: false }
     }
@@ -86,7 +85,7 @@ impl Terms {
 
     /// The same term, computed once however often it is used.
     pub fn bound(&mut self, term: Term) -> Term {
-        let (local, ty) = (Local(self.arena.locals), term.ty.clone());
+        let (local, ty) = (Local(self.arena.locals), term.ty);
         let value = self.id(term);
         self.arena.locals += 1;
         self.bindings.push(Action::Let(local, value));
@@ -105,12 +104,12 @@ impl Terms {
     }
 
     pub fn column(&mut self, table: &Table, column: usize) -> Term {
-        self.term(Expr::Column(Slot(column as u32)), table.columns[column].ty.clone())
+        self.term(Expr::Column(Slot(column as u32)), table.columns[column].ty)
     }
 
     pub fn literal(&mut self, value: impl Into<Value>) -> Term {
         let value = value.into();
-        let ty = DataType::holding(value.ty());
+        let ty = value.ty();
         Term { is_never_null: !value.is_null(), ..self.term(Expr::Literal(value), ty) }
     }
 
@@ -126,38 +125,38 @@ impl Terms {
         }
     }
 
-    pub fn cast(&mut self, term: Term, to: DataType) -> Term {
+    pub fn cast(&mut self, term: Term, to: Type) -> Term {
         // A literal that does not fit is left to fail when a row needs it.
         let folded = match (self.constant(&term), &to) {
-            (_, DataType::String) => return term.text(),
-            (Some(number @ (Value::Int(_) | Value::Float(_))), DataType::Decimal(_) | DataType::Double) => {
+            (_, Type::String) => return term.text(),
+            (Some(number @ (Value::Int(_) | Value::Float(_))), Type::Decimal(_) | Type::Float) => {
                 let text =
                     if let Value::Float(float) = number { format!("{float:?}") } else { number.to_string() };
                 to.scalar(&text, None).ok()
             }
-            (Some(Value::String(text)), DataType::Date | DataType::Timestamp) => to.scalar(text, None).ok(),
+            (Some(Value::String(text)), Type::Date | Type::DateTime) => to.scalar(text, None).ok(),
             _ => None,
         };
         match folded {
             Some(value) => Term { ty: to, ..self.literal(value) },
-            None => term.operation(Intrinsic::Cast(to.clone()), Vec::new(), to),
+            None => term.operation(Intrinsic::Cast(to), Vec::new(), to),
         }
     }
 
-    pub fn binary(&mut self, left: Term, op: BinaryOp, right: Term, ty: DataType) -> Term {
+    pub fn binary(&mut self, left: Term, op: BinaryOp, right: Term, ty: Type) -> Term {
         left.then(Step::Binary(op, self.id(right)), ty)
     }
 
     /// `and` or `or` of two conditions.
     pub fn logical(&mut self, left: Term, op: BinaryOp, right: Term) -> Term {
         let (left, right) = (self.or_false(left), self.or_false(right));
-        self.binary(left, op, right, DataType::Boolean).never_null()
+        self.binary(left, op, right, Type::Bool).never_null()
     }
 
     pub fn not(&mut self, condition: Term) -> Term {
         let condition = self.or_false(condition);
         let operand = self.id(condition);
-        self.term(Expr::Not(operand), DataType::Boolean).never_null()
+        self.term(Expr::Not(operand), Type::Bool).never_null()
     }
 
     /// A condition has two values.
@@ -189,33 +188,29 @@ impl Terms {
         if others.is_empty() {
             first
         } else {
-            first.then(Step::Method(Builtin::Concat, others), DataType::String).never_null()
+            first.then(Step::Method(Builtin::Concat, others), Type::String).never_null()
         }
     }
 
     pub fn arithmetic(&mut self, left: Term, op: BinaryOp, right: Term) -> Result<Term, Misfit> {
-        let types = [left.ty.ours(), right.ty.ours()];
+        let types = [left.ty.held_as(), right.ty.held_as()];
         if let Some(other) = [&left, &right]
             .into_iter()
-            .find(|term| !term.ty.ours().is_number() && term.ty.ours() != Type::Any)
+            .find(|term| !term.ty.held_as().is_number() && term.ty.held_as() != Type::Any)
         {
-            return Err(format!("arithmetic takes numbers, and one side is a {}", other.ty));
+            return Err(format!("arithmetic takes numbers, and one side is a {}", other.ty.sql()));
         }
-        Ok(if types.contains(&Type::Decimal) {
+        Ok(if types.contains(&Type::DECIMAL) {
             let [left, right] = [left, right].map(|term| {
-                if term.ty.ours() == Type::Float { self.cast(term, DataType::Decimal(None)) } else { term }
+                if term.ty.held_as() == Type::Float { self.cast(term, Type::DECIMAL) } else { term }
             });
-            self.binary(left, op, right, DataType::Decimal(None))
-        } else if left.ty == DataType::Any || right.ty == DataType::Any {
-            self.binary(left, op, right, DataType::Any)
+            self.binary(left, op, right, Type::DECIMAL)
+        } else if left.ty == Type::Any || right.ty == Type::Any {
+            self.binary(left, op, right, Type::Any)
         } else if types.contains(&Type::Float) {
-            self.binary(left, op, right, DataType::Double).operation(
-                Intrinsic::Finite,
-                Vec::new(),
-                DataType::Double,
-            )
+            self.binary(left, op, right, Type::Float).operation(Intrinsic::Finite, Vec::new(), Type::Float)
         } else {
-            self.binary(left, op, right, DataType::BIGINT)
+            self.binary(left, op, right, Type::Int)
         })
     }
 
@@ -224,16 +219,14 @@ impl Terms {
         let (left, right) = self.comparable(left, right)?;
         let (left, right) = (self.settled(left), self.settled(right));
         let is_equality = matches!(op, BinaryOp::Equal | BinaryOp::NotEqual);
-        let (left, right) = match left.ty.ours() {
-            Type::Array | Type::Map if !is_equality => {
-                return Err(format!("values of type {} have no order", left.ty));
+        let (left, right) = match left.ty.held_as() {
+            Type::Array(_) | Type::Map(..) if !is_equality => {
+                return Err(format!("values of type {} have no order", left.ty.sql()));
             }
-            Type::Bool if !is_equality => {
-                (self.cast(left, DataType::BIGINT), self.cast(right, DataType::BIGINT))
-            }
+            Type::Bool if !is_equality => (self.cast(left, Type::Int), self.cast(right, Type::Int)),
             _ => (left, right),
         };
-        let compared = self.binary(left.clone(), op, right.clone(), DataType::Boolean);
+        let compared = self.binary(left.clone(), op, right.clone(), Type::Bool);
         Ok(match op {
             BinaryOp::Equal if !right.is_never_null => self.unless_null(compared.never_null(), &[&left]),
             _ if is_equality => compared.never_null(),
@@ -243,16 +236,16 @@ impl Terms {
 
     fn comparable(&mut self, left: Term, right: Term) -> Result<(Term, Term), Misfit> {
         let rank = |term: &Term| {
-            [Type::String, Type::Float, Type::Decimal, Type::Date, Type::DateTime]
+            [Type::String, Type::Float, Type::DECIMAL, Type::Date, Type::DateTime]
                 .iter()
-                .position(|ty| *ty == term.ty.ours())
+                .position(|ty| *ty == term.ty.held_as())
         };
         if rank(&left) > rank(&right) {
             return self.comparable(right, left).map(|(right, left)| (left, right));
         }
-        Ok(match (left.ty.ours(), right.ty.ours()) {
-            (Type::Float, Type::Decimal) => {
-                let exact = self.cast(left.clone(), DataType::Decimal(None));
+        Ok(match (left.ty.held_as(), right.ty.held_as()) {
+            (Type::Float, Type::Decimal(_)) => {
+                let exact = self.cast(left.clone(), Type::DECIMAL);
                 if self.constant(&exact).is_some() {
                     (exact, right)
                 } else {
@@ -260,12 +253,12 @@ impl Terms {
                 }
             }
             (Type::String, Type::Date | Type::DateTime) | (Type::Date, Type::DateTime) => {
-                (self.cast(left, right.ty.clone()), right)
+                (self.cast(left, right.ty), right)
             }
             (a, b) if a == b || a == Type::Any || b == Type::Any || (a.is_number() && b.is_number()) => {
                 self.by_exact_value(left, right)
             }
-            _ => return Err(format!("a {} cannot be compared with a {}", left.ty, right.ty)),
+            _ => return Err(format!("a {} cannot be compared with a {}", left.ty.sql(), right.ty.sql())),
         })
     }
 
@@ -275,45 +268,40 @@ impl Terms {
         const EXACT: u64 = 1 << f64::MANTISSA_DIGITS;
         let (left, right) = (self.settled(left), self.settled(right));
         let mut guarded = |own: &Term, other: &Term| {
-            let may_round = match (own.ty.ours(), self.constant(own), self.constant(other)) {
+            let may_round = match (own.ty.held_as(), self.constant(own), self.constant(other)) {
                 (Type::Int, Some(Value::Int(int)), _) => int.unsigned_abs() > EXACT,
                 (Type::Int, _, Some(Value::Float(float))) => float.abs() >= EXACT as f64,
-                _ => matches!(own.ty, DataType::Int { .. } | DataType::Decimal(_) | DataType::Any),
+                _ => matches!(own.ty, Type::Int | Type::NarrowInt(_) | Type::Decimal(_) | Type::Any),
             };
-            if !may_round || !matches!(other.ty, DataType::Float | DataType::Double | DataType::Any) {
+            if !may_round || !matches!(other.ty, Type::Float32 | Type::Float | Type::Any) {
                 return own.clone();
             }
-            let guarded = own.clone().operation(
-                Intrinsic::ComparableWith,
-                vec![self.id(other.clone())],
-                own.ty.clone(),
-            );
+            let guarded =
+                own.clone().operation(Intrinsic::ComparableWith, vec![self.id(other.clone())], own.ty);
             Term { is_never_null: own.is_never_null, ..guarded }
         };
         (guarded(&left, &right), guarded(&right, &left))
     }
 
     /// Converts values, of which a row takes one, to their common type.
-    pub fn unified(&mut self, terms: Vec<Term>) -> Result<(Vec<ExprId>, DataType), Misfit> {
-        let common = terms.iter().try_fold(DataType::Null, |common, Term { ty, .. }| {
-            match (common.ours(), ty.ours()) {
-                _ if common == DataType::Null => Ok(ty.clone()),
-                _ if *ty == DataType::Null => Ok(common),
+    pub fn unified(&mut self, terms: Vec<Term>) -> Result<(Vec<ExprId>, Type), Misfit> {
+        let common = terms.iter().try_fold(Type::Null, |common, Term { ty, .. }| {
+            match (common.held_as(), ty.held_as()) {
+                _ if common == Type::Null => Ok(*ty),
+                _ if *ty == Type::Null => Ok(common),
                 (a, b) if a == b => Ok(wider(&common, ty)),
-                (Type::Any, _) | (_, Type::Any) => Ok(DataType::Any),
-                (a, b) if a.is_number() && b.is_number() => Ok(if a == Type::Decimal || b == Type::Decimal {
-                    DataType::Decimal(None)
-                } else {
-                    DataType::Double
-                }),
-                (Type::Date, Type::DateTime) | (Type::DateTime, Type::Date) => Ok(DataType::Timestamp),
-                _ => Err(format!("one value is a {common}, and another a {ty}")),
+                (Type::Any, _) | (_, Type::Any) => Ok(Type::Any),
+                (a, b) if a.is_number() && b.is_number() => {
+                    Ok(if a == Type::DECIMAL || b == Type::DECIMAL { Type::DECIMAL } else { Type::Float })
+                }
+                (Type::Date, Type::DateTime) | (Type::DateTime, Type::Date) => Ok(Type::DateTime),
+                _ => Err(format!("one value is a {}, and another a {}", common.sql(), ty.sql())),
             }
         })?;
         let convert = |term: Term| {
             let is_alike =
-                common == DataType::Any || term.ty == DataType::Null || term.ty.ours() == common.ours();
-            let term = if is_alike { term } else { self.cast(term, common.clone()) };
+                common == Type::Any || term.ty == Type::Null || term.ty.held_as() == common.held_as();
+            let term = if is_alike { term } else { self.cast(term, common) };
             self.id(term)
         };
         Ok((terms.into_iter().map(convert).collect(), common))

@@ -1,10 +1,9 @@
 //! The transforms that choose, rename, copy, edit and split columns.
 
-use clinker_plan::Builtin;
 use clinker_plan::Name;
-use clinker_plan::dialect::DataType;
 use clinker_plan::expr::{Intrinsic, Step};
 use clinker_plan::java_regex::JavaRegex;
+use clinker_plan::{Builtin, Type};
 
 use super::Plugin;
 use super::local_file::either;
@@ -213,8 +212,8 @@ fn replace(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Se
         report.diagnostics.extend(first_only.then_some(diagnostic));
         Step::Method(Builtin::Replace, arguments)
     };
-    let value = selection.terms.column(input, column?).text().then(step, DataType::String);
-    selection.columns[column?] = (DataType::String.into(), Origin::Computed(selection.terms.id(value)));
+    let value = selection.terms.column(input, column?).text().then(step, Type::String);
+    selection.columns[column?] = (Type::String.into(), Origin::Computed(selection.terms.id(value)));
     Some(selection)
 }
 
@@ -231,14 +230,14 @@ fn split(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Sele
     let separator = selection.terms.literal_id(config.get("separator").text().filter(|_| is_sound)?);
     let operation = Intrinsic::Split { parts: names.items().count() as u32 };
     let all_parts =
-        selection.terms.column(input, column?).text().operation(operation, vec![separator], DataType::Any);
+        selection.terms.column(input, column?).text().operation(operation, vec![separator], Type::Any);
     let all_parts = selection.terms.bound(all_parts);
     for (name, index) in names.items().zip(0..) {
-        let part = all_parts.clone().then(Step::Index(selection.terms.literal_id(index)), DataType::String);
+        let part = all_parts.clone().then(Step::Index(selection.terms.literal_id(index)), Type::String);
         report.columns.push((name.text()?.into(), name.loc()));
         parts.add(
             name.text()?,
-            DataType::String.into(),
+            Type::String.into(),
             Origin::Computed(selection.terms.id(part)),
             name.loc(),
             report,

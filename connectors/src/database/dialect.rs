@@ -42,19 +42,19 @@ pub fn table_body(engine: Engine, table: &NewTable<'_>, key_collation: &str) -> 
 }
 
 pub fn column_type(engine: Engine, column: ColumnType) -> String {
-    let by_engine = match column.ty {
+    let by_engine = match column.ty.erased() {
         Type::String => ["TEXT", "text", "longtext"],
         Type::Int => ["INTEGER", "bigint", "bigint"],
         Type::Float => ["REAL", "double precision", "double"],
-        Type::Decimal => ["TEXT", "numeric", "decimal"],
+        Type::Decimal(_) => ["TEXT", "numeric", "decimal"],
         Type::Bool => ["BOOLEAN", "boolean", "tinyint(1)"],
         Type::Date => ["DATE", "date", "date"],
         Type::DateTime => ["DATETIME", "timestamp", "datetime(6)"],
-        Type::Array | Type::Map => ["TEXT", "jsonb", "json"],
-        Type::Any | Type::Null => ["", "text", "longtext"],
+        Type::Array(_) | Type::Map(..) => ["TEXT", "jsonb", "json"],
+        _ => ["", "text", "longtext"],
     };
     let word = by_engine[engine as usize];
-    if column.ty != Type::Decimal || engine == Engine::Sqlite {
+    if column.ty != Type::DECIMAL || engine == Engine::Sqlite {
         return word.to_owned();
     }
     // Without a scale, a precision does not say how many digits come before the point.

@@ -3,9 +3,9 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clinker_plan::convert::json;
 use clinker_plan::database::ColumnType;
-use clinker_plan::dialect::{Digits, decimals};
+use clinker_plan::dialect::decimals;
 use clinker_plan::source::{Conversion, SourceColumn};
-use clinker_plan::{Name, Type, Value};
+use clinker_plan::{Digits, Name, Type, Value};
 use clinker_runtime::batch::{Buffer, Carried, Cell, TextRange};
 use clinker_runtime::dead_letters::Category;
 use clinker_runtime::documents::Found;
@@ -104,7 +104,7 @@ fn append(out: &mut String, field: Field<'_>, digits: &mut Vec<u8>) -> bool {
 fn unlike_a_cell(column: &SourceColumn, stored: Type, field: Field<'_>, text: &str) -> Option<Input> {
     let Conversion { ty, precision, scale, .. } = column.conversion;
     match (ty, field) {
-        _ if column.multiple || matches!(ty, Type::Array | Type::Map) => match json::parse(text) {
+        _ if column.multiple || matches!(ty, Type::Array(_) | Type::Map(..)) => match json::parse(text) {
             Ok(Value::Array(items)) if column.multiple => {
                 Some(Input::Many(items.iter().cloned().map(Input::Value).collect()))
             }
@@ -122,9 +122,9 @@ fn unlike_a_cell(column: &SourceColumn, stored: Type, field: Field<'_>, text: &s
         (Type::Float, _) if stored == Type::Float && text.ends_with(['N', 'y']) => {
             text.parse::<f64>().ok().map(|value| Input::Value(value.into()))
         }
-        (Type::Decimal, _) if text.len() + scale.unwrap_or(0) as usize > 28 && is_plain_number(text) => {
+        (Type::Decimal(_), _) if text.len() + scale.unwrap_or(0) as usize > 28 && is_plain_number(text) => {
             let digits = scale.and_then(|scale| Digits::new(precision.unwrap_or(38), scale).ok());
-            Some(match decimals::read(without_far_zeros(text), digits) {
+            Some(match decimals::read(without_far_zeros(text), digits.unwrap_or(Digits::ANY)) {
                 Ok(value) if digits.is_some() => Input::Converted(Ok(value.into())),
                 Ok(value) => Input::Value(value.into()),
                 Err(cause) => {

@@ -214,7 +214,7 @@ fn learn(stored: &Stored, modifier: i32) -> ColumnType {
             // A scale may be negative, which shows here as one above the precision.
             let digits = u32::try_from(modifier - 4).ok().map(|packed| (packed >> 16, packed & 0x7FF));
             let (precision, scale) = digits.filter(|(precision, scale)| scale <= precision).unzip();
-            return ColumnType { ty: Type::Decimal, precision, scale };
+            return ColumnType { ty: Type::DECIMAL, precision, scale };
         }
         _ => Type::String,
     }

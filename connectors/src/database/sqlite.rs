@@ -207,7 +207,7 @@ fn learn(declared: &str) -> ColumnType {
         "DECIMAL" | "NUMERIC" => {
             let mut sizes = sizes.split([',', ')']).map(|size| size.trim().parse().ok());
             let (precision, scale) = (sizes.next().flatten(), sizes.next().flatten());
-            return ColumnType { ty: Type::Decimal, precision: scale.and(precision), scale };
+            return ColumnType { ty: Type::DECIMAL, precision: scale.and(precision), scale };
         }
         _ if has(&["BOOL"]) => Type::Bool,
         _ if has(&["DATETIME", "TIMESTAMP"]) => Type::DateTime,

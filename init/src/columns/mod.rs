@@ -88,7 +88,7 @@ pub fn guess(fields: &Fields, texts: Texts, draft: &mut Draft) {
         if let [odd] = odd[..]
             && ty == Type::String
             && (figures.len() > 1 || !field.others.is_empty())
-            && let other @ (Type::Int | Type::Float | Type::Decimal | Type::Date | Type::DateTime) =
+            && let other @ (Type::Int | Type::Float | Type::Decimal(_) | Type::Date | Type::DateTime) =
                 guess(&figures).ty
         {
             remark = format!("{other}, but for the value `{}`", excerpt(odd));

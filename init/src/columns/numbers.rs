@@ -33,7 +33,7 @@ impl Spelling {
         };
         let all = [&[Self::PLAIN][..], &with_point(decimal_comma), &with_point(!decimal_comma)].concat();
         let count =
-            |spelling: &Self| columns.iter().filter(|values| spelling.reads(values, Type::Decimal)).count();
+            |spelling: &Self| columns.iter().filter(|values| spelling.reads(values, Type::DECIMAL)).count();
         let counts: Vec<usize> = all.iter().map(count).collect();
         let mut best = all.iter().zip(&counts).filter(|(_, count)| Some(*count) == counts.iter().max());
         let chosen = *best.next().expect("there are several").0;
@@ -52,7 +52,7 @@ impl Spelling {
 
     /// `None` unless all are numbers. `words` are those of the column's name.
     pub fn guess(self, values: &[&str], words: &[String]) -> Option<Guess> {
-        let is_decimal = self.reads(values, Type::Decimal);
+        let is_decimal = self.reads(values, Type::DECIMAL);
         if !is_decimal && !self.reads(values, Type::Float) {
             return None;
         }
@@ -79,9 +79,9 @@ impl Spelling {
             }
             () if !has_fraction && !has_exponent => Type::Int,
             // A double keeps 17 digits at most.
-            () if is_decimal && (is_money || any(&|text| significant_digits(text) > 17)) => Type::Decimal,
+            () if is_decimal && (is_money || any(&|text| significant_digits(text) > 17)) => Type::DECIMAL,
             () if self.reads(values, Type::Float) => Type::Float,
-            () => Type::Decimal,
+            () => Type::DECIMAL,
         }))
     }
 
@@ -99,8 +99,8 @@ impl Spelling {
 pub fn of_stored(words: &[String], are_whole: bool, is_huge: bool, is_json: bool) -> Type {
     match (are_whole, mentions(words, MONEY)) {
         (true, is_money) if is_json || !is_money => Type::Int,
-        (_, true) => Type::Decimal,
-        (_, false) if is_huge && is_json => Type::Decimal,
+        (_, true) => Type::DECIMAL,
+        (_, false) if is_huge && is_json => Type::DECIMAL,
         (_, false) => Type::Float,
     }
 }

@@ -52,7 +52,7 @@ impl Domain for Types<'_> {
         let namesakes = record_types.flat_map(|ty| &ty.columns).filter(|own| own.name == column.name);
         namesakes
             .chain([column])
-            .map(|own| if own.multiple { Type::Array } else { own.conversion.ty })
+            .map(|own| if own.multiple { Type::ARRAY } else { own.conversion.ty })
             .collect()
     }
 
@@ -67,7 +67,7 @@ impl Domain for Types<'_> {
             (Operation::Constant(value), _) => value.ty().into(),
             (Operation::Hidden(field), _) => field.ty.into(),
             (Operation::Element, _) => TypeSet::ANY,
-            (Operation::Aggregate(Function::Groups), _) => [Type::Int, Type::Array].into_iter().collect(),
+            (Operation::Aggregate(Function::Groups), _) => [Type::Int, Type::ARRAY].into_iter().collect(),
             (Operation::Aggregate(function @ Function::WeightedAvg), &[values, weights]) => {
                 pairs(numbers(values), numbers(weights)).map(|(v, w)| function.result(&[v, w])).collect()
             }
@@ -131,15 +131,15 @@ impl Inference<'_> {
                 self.union(arms.iter().map(|arm| arm.test).chain(*subject));
                 self.union(arms.iter().map(|arm| arm.value).chain(*otherwise))
             }
-            Expr::Array(items) => self.given(items.iter().copied(), Type::Array),
+            Expr::Array(items) => self.given(items.iter().copied(), Type::ARRAY),
             Expr::Map(entries) => {
                 let computed = |key: &Key| if let Key::Computed(key) = key { Some(*key) } else { None };
                 let operands =
                     entries.iter().flat_map(|(key, value)| computed(key).into_iter().chain([*value]));
-                self.given(operands, Type::Map)
+                self.given(operands, Type::MAP)
             }
             Expr::Comprehension { source, condition, item, .. } => {
-                self.given([*source, *item].into_iter().chain(*condition), Type::Array)
+                self.given([*source, *item].into_iter().chain(*condition), Type::ARRAY)
             }
             Expr::Call { function, arguments } => self.call(*function, arguments),
         }
@@ -162,12 +162,12 @@ impl Inference<'_> {
             Step::Intrinsic(intrinsic, arguments) => {
                 self.union(arguments.iter().copied());
                 match &**intrinsic {
-                    Intrinsic::Cast(to) => to.ours().into(),
+                    Intrinsic::Cast(to) => to.held_as().into(),
                     Intrinsic::Finite => value,
                     Intrinsic::ComparableWith => value | Type::Float.into(),
                     Intrinsic::Text(_) | Intrinsic::Replace { .. } => Type::String.into(),
                     Intrinsic::Like { .. } | Intrinsic::Find => Type::Bool.into(),
-                    Intrinsic::Split { .. } => Type::Array.into(),
+                    Intrinsic::Split { .. } => Type::ARRAY.into(),
                 }
             }
         }

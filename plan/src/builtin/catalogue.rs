@@ -43,6 +43,9 @@ macro_rules! builtins {
     (@returns Whole) => { Returns::Whole };
     (@returns Unified) => { Returns::Unified };
     (@returns Either) => { Returns::Either };
+    (@returns Decimal) => { Returns::Always(Type::DECIMAL) };
+    (@returns Array) => { Returns::Always(Type::ARRAY) };
+    (@returns Map) => { Returns::Always(Type::MAP) };
     (@returns $ty:ident) => { Returns::Always(Type::$ty) };
 }
 

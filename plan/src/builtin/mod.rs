@@ -124,7 +124,7 @@ impl Signature {
         match self.returns {
             Returns::Always(ty) => Some(ty),
             Returns::Receiver => Some(receiver),
-            Returns::Whole if matches!(receiver, Type::Decimal | Type::Any) => Some(receiver),
+            Returns::Whole if matches!(receiver, Type::Decimal(_) | Type::Any) => Some(receiver),
             Returns::Whole => Some(Type::Int),
             Returns::Unified => arguments.iter().try_fold(receiver, |ty, &other| ty.unify(other)),
             Returns::Either => Some(arguments.iter().fold(receiver, |ty, &other| ty.either(other))),
@@ -164,9 +164,9 @@ impl Accepts {
             (Self::String | Self::Pattern | Self::Format | Self::ParseFormat, _) => ty == Type::String,
             (Self::Int | Self::Number, _) => ty.is_number(),
             (Self::Date, _) => matches!(ty, Type::Date | Type::DateTime),
-            (Self::Array, _) => ty == Type::Array,
-            (Self::Map, _) => ty == Type::Map,
-            (Self::StringOrArray, _) => matches!(ty, Type::String | Type::Array),
+            (Self::Array, _) => ty == Type::ARRAY,
+            (Self::Map, _) => ty == Type::MAP,
+            (Self::StringOrArray, _) => matches!(ty, Type::String | Type::Array(_)),
         }
     }
 

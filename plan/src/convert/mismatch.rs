@@ -60,7 +60,7 @@ impl Mismatch {
     pub(super) fn new(ty: Type, cause: Cause) -> Self {
         let fix = match cause {
             Cause::Empty | Cause::Missing => Some(Fix::Nullable),
-            Cause::Fraction | Cause::Inexact => Some(Fix::Retype(Type::Decimal)),
+            Cause::Fraction | Cause::Inexact => Some(Fix::Retype(Type::DECIMAL)),
             Cause::Kind(found) if found != Type::String => Some(Fix::Retype(found)),
             _ => None,
         };
@@ -105,7 +105,7 @@ impl Mismatch {
             ),
             Cause::Range => match ty {
                 Type::Int => write!(out, "it does not fit in 64 bits"),
-                Type::Decimal => write!(out, "it needs more than a decimal's 96 bits or 28 places"),
+                Type::Decimal(_) => write!(out, "it needs more than a decimal's 96 bits or 28 places"),
                 _ => write!(out, "it is too large for a float"),
             },
             Cause::Fraction => write!(out, "it has a fraction"),
@@ -187,7 +187,7 @@ fn number_fix(conversion: &Conversion, text: &str) -> Option<Fix> {
         .filter(|&choice| choice != declared && reads(choice))
         .collect();
     if reads(declared) && choices.is_empty() {
-        Some(Fix::Retype(Type::Decimal))
+        Some(Fix::Retype(Type::DECIMAL))
     } else if !choices.is_empty() {
         Some(Fix::Separators(choices))
     } else {

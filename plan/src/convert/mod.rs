@@ -51,7 +51,7 @@ impl Conversion {
                 }),
                 Err(_) => number::float(digits).map(Value::Float),
             },
-            Type::Decimal => self.decimal(digits),
+            Type::Decimal(_) => self.decimal(digits),
             Type::Bool if is_integer => Ok(Value::Bool(!matches!(digits, "0" | "-0"))),
             Type::Any => Ok(json::number(digits)),
             _ => Err(Cause::Kind(if is_integer { Type::Int } else { Type::Float })),
@@ -66,7 +66,7 @@ impl Conversion {
             (Value::Numeral(digits), _) => self.number(digits),
             (Value::Null, ty) if self.nullable || matches!(ty, Type::Any | Type::Null) => Ok(Value::Null),
             (Value::Null, ty) => Err(Mismatch::new(ty, Cause::Missing)),
-            (Value::Decimal(decimal), Type::Decimal) => self.number(&decimal.to_string()),
+            (Value::Decimal(decimal), Type::Decimal(_)) => self.number(&decimal.to_string()),
             (_, ty) if ty == Type::Any || ty == value.ty() => Ok(value.clone()),
             (Value::Bool(flag), Type::Int) => Ok(Value::Int(i64::from(*flag))),
             (Value::Bool(flag), Type::Float) => Ok(Value::Float(f64::from(*flag))),
@@ -115,10 +115,10 @@ impl Conversion {
             _ if text.is_empty() => Err(Cause::Empty),
             Type::Int => number::int(&plain()?).map(Value::Int),
             Type::Float => number::float(&plain()?).map(Value::Float),
-            Type::Decimal if let Some(places) = self.implied_decimals => {
+            Type::Decimal(_) if let Some(places) = self.implied_decimals => {
                 number::fit(number::implied(text, places)?, self.precision, self.scale).map(Value::Decimal)
             }
-            Type::Decimal => self.decimal(&plain()?),
+            Type::Decimal(_) => self.decimal(&plain()?),
             Type::Bool => boolean(text).map(Value::Bool).ok_or(Cause::Syntax),
             Type::Date | Type::DateTime => date::read(text, self.ty, &self.dates, self.day_order),
             _ => Err(Cause::Kind(Type::String)),

@@ -38,11 +38,11 @@ fn numbers_from_text() {
         (".5", "0.5"), ("5.", "5"), ("-1E3", "-1000"), ("inf", "!"), ("-NaN", "!"), ("1e999", "!too large"),
         (".", "!"), ("2,50", "!decimal_separator"), ("1,234.00", "!thousands_separator"),
     ]);
-    texts(Conversion::to(Type::Decimal), &[
+    texts(Conversion::to(Type::DECIMAL), &[
         ("7.10", "7.10"), ("1.50E-1", "0.150"), ("1e3", "1000"), ("1_000", "1000"), ("_1", "!"), ("1e", "!"),
         ("0e99999999999", "0"), ("79228162514264337593543950336", "!96 bits"), ("1e-29", "!28 places"),
     ]);
-    texts(Conversion { precision: Some(5), scale: Some(2), ..Conversion::to(Type::Decimal) }, &[
+    texts(Conversion { precision: Some(5), scale: Some(2), ..Conversion::to(Type::DECIMAL) }, &[
         ("999.99", "999.99"), ("1000", "!precision"), ("0.125", "0.12"), ("-0.135", "-0.14"), ("3", "3.00"),
     ]);
 }
@@ -52,7 +52,7 @@ fn numbers_from_text() {
 fn declared_separators_and_null_words() {
     let european = Conversion {
         decimal_comma: true, thousands_separator: Some('.'), nullable: true, null_values: vec!["-".into()],
-        ..Conversion::to(Type::Decimal)
+        ..Conversion::to(Type::DECIMAL)
     };
     texts(european, &[
         ("-1.234,50", "-1234.50"), ("1234,5", "1234.5"), ("12.34.567", "1234567"), ("1.5", "!grouped"),
@@ -69,7 +69,7 @@ fn json_numbers() {
     let numbers = |ty, cases| check(|digits| Conversion::to(ty).number(digits), cases);
     numbers(Type::Int, &[("2.0", "2"), ("1e3", "1000"), ("1200e-2", "12"), ("2.5", "!fraction"), ("1e19", "!64")]);
     numbers(Type::Float, &[("9007199254740993", "!exactly"), ("9007199254740992", "9007199254740992")]);
-    numbers(Type::Decimal, &[("19.90", "19.90")]);
+    numbers(Type::DECIMAL, &[("19.90", "19.90")]);
     numbers(Type::Bool, &[("0", "false"), ("-3", "true"), ("1.0", "!")]);
     numbers(Type::String, &[("7", "!type: int")]);
 }

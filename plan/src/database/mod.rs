@@ -103,6 +103,8 @@ pub enum DataMode<Sql = String> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ColumnType {
+    /// Erased.
+    #[serde(with = "by_name")]
     pub ty: Type,
     pub precision: Option<u32>,
     pub scale: Option<u32>,
@@ -122,7 +124,35 @@ pub struct TableName(Vec<String>);
 
 impl From<Type> for ColumnType {
     fn from(ty: Type) -> Self {
-        Self { ty, precision: None, scale: None }
+        Self { ty: ty.erased(), precision: ty.digits().precision, scale: ty.digits().scale }
+    }
+}
+
+/// Stores an erased type as one word. A job's learned columns are among a plan's sources, whose form never changes.
+mod by_name {
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    use crate::Type;
+
+    pub fn serialize<S: Serializer>(ty: &Type, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(ty.name())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Type, D::Error> {
+        // Format 1 has `DateTime` for `date_time`.
+        let word = String::deserialize(deserializer)?.replace('_', "");
+        let is_named = |ty: &Type| ty.name().replace('_', "").eq_ignore_ascii_case(&word);
+        Type::ERASED.into_iter().find(is_named).ok_or_else(|| D::Error::custom("an unknown type"))
+    }
+
+    #[test]
+    fn the_types_that_format_1_learned_are_read() {
+        use serde::de::value::{Error, StrDeserializer};
+        let read = |word| deserialize(StrDeserializer::<Error>::new(word));
+        assert_eq!(
+            ["Decimal", "DateTime", "date_time"].map(read),
+            [Type::DECIMAL, Type::DateTime, Type::DateTime].map(Ok)
+        );
     }
 }
 

@@ -2,18 +2,19 @@
 
 use rust_decimal::Decimal;
 
-use super::Digits;
+use crate::Digits;
 
 const TOO_WIDE: &str =
     "it needs more than the 96 bits (about 28 digits) and 28 places that a decimal holds here";
 
 /// `text` at the declared scale, rounded half to even; or with as many of its trailing zeros dropped as it takes
-/// to fit. With no `digits` it keeps the places that it was written with.
-pub fn read(text: &str, digits: Option<Digits>) -> Result<Decimal, String> {
+/// to fit. With no fixed `digits` it keeps the places that it was written with.
+pub fn read(text: &str, digits: Digits) -> Result<Decimal, String> {
+    let digits = digits.fixed();
     let (significant, places) = parts(text).ok_or("it is not a number")?;
-    let scale = digits.map_or(places.clamp(0, 38), |digits| digits.scale.into());
+    let scale = digits.map_or(places.clamp(0, 38), |(_, scale)| scale.into());
     let too_long = || match digits {
-        Some(Digits { precision, scale }) => {
+        Some((precision, scale)) => {
             format!("it has more than the {} digits before the point that its type allows", precision - scale)
         }
         None => TOO_WIDE.to_owned(),
@@ -27,7 +28,7 @@ pub fn read(text: &str, digits: Option<Digits>) -> Result<Decimal, String> {
     let mut mantissa = (0..kept).fold(0_i128, |sum, index| sum * 10 + i128::from(digit(index)));
     let beyond = significant.iter().skip((kept + 1).max(0) as usize).any(|&digit| digit > 0);
     mantissa += i128::from(digit(kept) > 5 || (digit(kept) == 5 && (beyond || mantissa % 2 == 1)));
-    if digits.is_some_and(|digits| mantissa >= 10_i128.pow(digits.precision)) {
+    if digits.is_some_and(|(precision, _)| mantissa >= 10_i128.pow(precision)) {
         return Err(too_long());
     }
     let (mut mantissa, mut scale) = (if text.starts_with('-') { -mantissa } else { mantissa }, scale as u32);

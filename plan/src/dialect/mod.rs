@@ -6,19 +6,17 @@ pub mod decimals;
 mod reading;
 #[cfg(test)]
 mod tests;
-mod types;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::dates::{DateFormats, DatePattern};
 pub use self::reading::{Misfit, nested_separator};
-pub use self::types::{DataType, Digits};
-use crate::Value;
+use crate::{Type, Value};
 
 /// How a column is read in this dialect, in place of the rules of its [`Conversion`](crate::source::Conversion).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TextDialect {
-    pub ty: DataType,
+    pub ty: Type,
     pub dates: DateFormats,
     /// A text that stands for null.
     pub null: Option<String>,
@@ -38,7 +36,7 @@ impl TextDialect {
 
     /// Converts the text of a JSON array or object. A string column takes it as it is written.
     pub fn json(&self, text: &str) -> Result<Value, Misfit> {
-        if self.ty == DataType::String {
+        if self.ty == Type::String {
             return Ok(text.into());
         }
         let literal = crate::convert::json::parse_as_texts(text).map_err(|cause| cause.to_string())?;
@@ -48,14 +46,10 @@ impl TextDialect {
     /// Whether it reads plain numbers, `true`, `false` and ISO dates as a `Conversion` does.
     pub fn reads_usual_forms(&self) -> bool {
         match self.ty {
-            DataType::String
-            | DataType::Boolean
-            | DataType::Int { .. }
-            | DataType::Float
-            | DataType::Double => true,
-            DataType::Decimal(digits) => digits.is_some(),
-            DataType::Date => self.dates.date == DateFormats::default().date,
-            DataType::Timestamp => self.dates.timestamp == DateFormats::default().timestamp,
+            Type::String | Type::Bool | Type::Int | Type::NarrowInt(_) | Type::Float32 | Type::Float => true,
+            Type::Decimal(digits) => digits.fixed().is_some(),
+            Type::Date => self.dates.date == DateFormats::default().date,
+            Type::DateTime => self.dates.timestamp == DateFormats::default().timestamp,
             _ => false,
         }
     }

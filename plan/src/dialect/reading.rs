@@ -4,9 +4,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::NaiveDateTime;
 
 use super::dates::{iso_date, iso_time, iso_timestamp};
-use super::{DataType, DateFormats, DatePattern, decimals};
+use super::{DateFormats, DatePattern, decimals};
 use crate::source::Conversion;
-use crate::{Map, Name, Value};
+use crate::{Map, Name, Type, Value};
 
 /// Why a value does not fit: a clause, as in "it is not a number".
 pub type Misfit = String;
@@ -16,7 +16,7 @@ pub fn nested_separator(depth: usize) -> char {
     char::from_u32(2 + depth as u32).unwrap_or(char::REPLACEMENT_CHARACTER)
 }
 
-impl DataType {
+impl Type {
     /// `literal` has every scalar as its text. With `strict`, an object for a row may have no other keys.
     pub fn literal(
         &self,
@@ -38,13 +38,13 @@ impl DataType {
             (Self::Map(key, value), Value::Map(entries)) => collect::<Map, _>(
                 entries.iter().map(|(name, each)| Ok((key.key(name, formats)?, inner(value, each)?))),
             ),
-            (Self::Row(fields), Value::Array(items)) if items.len() == fields.len() => collect::<Map, _>(
+            (Self::Struct(fields), Value::Array(items)) if items.len() == fields.len() => collect::<Map, _>(
                 fields.iter().zip(items.iter()).map(|(declared, each)| field(declared, each)),
             ),
-            (Self::Row(fields), Value::Array(items)) => {
+            (Self::Struct(fields), Value::Array(items)) => {
                 Err(format!("it lists {} values for {} fields", items.len(), fields.len()))
             }
-            (Self::Row(fields), Value::Map(entries)) => {
+            (Self::Struct(fields), Value::Map(entries)) => {
                 if strict
                     && let Some(key) = entries.keys().find(|key| fields.iter().all(|(name, _)| name != *key))
                 {
@@ -53,8 +53,8 @@ impl DataType {
                 let given = |name: &Name| entries.get(name).unwrap_or(&Value::Null);
                 collect::<Map, _>(fields.iter().map(|declared| field(declared, given(&declared.0))))
             }
-            (_, Value::Array(_)) => Err(format!("a list is not of type {self}")),
-            _ => Err(format!("an object is not of type {self}")),
+            (_, Value::Array(_)) => Err(format!("a list is not of type {}", self.sql())),
+            _ => Err(format!("an object is not of type {}", self.sql())),
         }
     }
 
@@ -75,7 +75,7 @@ impl DataType {
                 let (name, text) = entry.split_once(nested_separator(depth + 1)).unwrap_or((entry, ""));
                 Ok((key.key(name, Some(formats))?, inner(value, text)?))
             })),
-            Self::Row(fields) => {
+            Self::Struct(fields) => {
                 let values = fields
                     .iter()
                     .map(|(name, ty)| Ok((name.clone(), inner(ty, parts.next().unwrap_or_default())?)));
@@ -91,7 +91,7 @@ impl DataType {
     /// Dates are read by `formats`, and then as ISO.
     pub fn scalar(&self, text: &str, formats: Option<&DateFormats>) -> Result<Value, Misfit> {
         let (bare, refuse) = (text.trim_matches([' ', '\t']), |what: &str| format!("it is not {what}"));
-        let ours = |what| Conversion::to(self.ours()).text(bare).map_err(|_| refuse(what));
+        let ours = |what| Conversion::to(self.held_as()).text(bare).map_err(|_| refuse(what));
         let by = |pick: fn(&DateFormats) -> &DatePattern| pick(formats?).read(bare);
         let date = |found: Option<Value>, what: &str, option: &str| {
             let other = formats.map(|_| format!(", or in the form of `{option}`")).unwrap_or_default();
@@ -99,21 +99,22 @@ impl DataType {
         };
         match self {
             Self::String | Self::Any => Ok(text.into()),
-            Self::Boolean => ours("`true` or `false`"),
-            Self::Int { bits } => match ours("a whole number of at most 64 bits")? {
-                Value::Int(value) if !Self::range(*bits).contains(&value) => {
-                    Err(format!("it does not fit the {bits} bits of {self}"))
+            Self::Bool => ours("`true` or `false`"),
+            Self::Int => ours("a whole number of at most 64 bits"),
+            Self::NarrowInt(bits) => match Self::Int.scalar(text, formats)? {
+                Value::Int(value) if !self.int_range().contains(&value) => {
+                    Err(format!("it does not fit the {bits} bits of {}", self.sql()))
                 }
                 value => Ok(value),
             },
-            Self::Float | Self::Double => ours("a finite number"),
+            Self::Float | Self::Float32 => ours("a finite number"),
             Self::Decimal(digits) => decimals::read(bare, *digits).map(Value::from),
             Self::Date => {
                 let found =
                     by(|formats| &formats.date).map(|moment| moment.date()).or_else(|| iso_date(bare));
                 date(found.map(Value::from), "a date such as `2031-05-06`", "date_format")
             }
-            Self::Timestamp => {
+            Self::DateTime => {
                 let found = by(|formats| &formats.timestamp).or_else(|| iso_timestamp(bare));
                 date(found.map(Value::from), "a timestamp such as `2031-05-06T07:08:09`", "datetime_format")
             }
@@ -128,7 +129,7 @@ impl DataType {
             Self::Bytes => BASE64_STANDARD.decode(bare).map(|_| bare.into()).map_err(|_| refuse("base64")),
             Self::Null => Err("its type takes only null".to_owned()),
             Self::Array(_) => Err(refuse("a list")),
-            Self::Map(..) | Self::Row(_) => Err(refuse("an object")),
+            Self::Map(..) | Self::Struct(_) => Err(refuse("an object")),
         }
     }
 

@@ -1,7 +1,7 @@
 use super::*;
 
 fn decimal(text: &str, precision: u32, scale: u32) -> Result<String, String> {
-    DataType::Decimal(Some(Digits { precision, scale })).scalar(text, None).map(|value| value.to_string())
+    Type::Decimal(crate::Digits::new(precision, scale)?).scalar(text, None).map(|value| value.to_string())
 }
 
 #[test]
@@ -40,7 +40,7 @@ fn narrow_decimals_are_read_as_a_pipeline_reads_them() {
         let ours = crate::source::Conversion {
             precision: Some(precision),
             scale: Some(scale),
-            ..crate::source::Conversion::to(crate::Type::Decimal)
+            ..crate::source::Conversion::to(crate::Type::DECIMAL)
         };
         assert_eq!(
             decimal(&text, precision, scale).ok(),

@@ -173,7 +173,7 @@ impl Column {
 fn read_printed(ty: Type, text: &str) -> Cell<'_> {
     let cell = match ty {
         Type::Int => text.parse().ok().map(Cell::Int),
-        Type::Decimal => Decimal::from_str_exact(text).ok().map(Cell::Decimal),
+        Type::Decimal(_) => Decimal::from_str_exact(text).ok().map(Cell::Decimal),
         _ => text.parse().ok().map(Cell::Date),
     };
     cell.expect("printed text was validated when it was read")

@@ -32,17 +32,7 @@ pub fn source(format: ReadFormat, columns: &str) -> Source {
 pub fn columns(columns: &str) -> Vec<SourceColumn> {
     let column = |declaration: &str| {
         let (name, ty) = declaration.rsplit_once(':').expect("a column is `name:type`");
-        let types = [
-            Type::Bool,
-            Type::Int,
-            Type::Decimal,
-            Type::String,
-            Type::Date,
-            Type::Array,
-            Type::Map,
-            Type::Any,
-        ];
-        let named = types.into_iter().find(|known| known.name() == ty.trim_end_matches(['?', '*']));
+        let named = Type::ERASED.into_iter().find(|known| known.name() == ty.trim_end_matches(['?', '*']));
         SourceColumn {
             name: name.into(),
             input: name.into(),

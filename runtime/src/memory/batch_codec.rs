@@ -61,7 +61,7 @@ fn put_column(column: &Column, out: &mut Vec<u8>) {
         Data::DateTime(values) => put_all(DATE_TIME, values, out),
         Data::String(texts) => put_texts(STRING, texts, out),
         Data::Printed(Type::Int, texts) => put_texts(PRINTED_INT, texts, out),
-        Data::Printed(Type::Decimal, texts) => put_texts(PRINTED_DECIMAL, texts, out),
+        Data::Printed(Type::Decimal(_), texts) => put_texts(PRINTED_DECIMAL, texts, out),
         Data::Printed(_, texts) => put_texts(PRINTED_DATE, texts, out),
         Data::Mixed(values) => {
             out.push(MIXED);
@@ -82,7 +82,7 @@ fn column(input: &mut Reader<'_>, rows: usize) -> Arc<Column> {
         DATE_TIME => Data::DateTime(all(input, rows)),
         STRING => Data::String(texts(input, rows)),
         PRINTED_INT => Data::Printed(Type::Int, texts(input, rows)),
-        PRINTED_DECIMAL => Data::Printed(Type::Decimal, texts(input, rows)),
+        PRINTED_DECIMAL => Data::Printed(Type::DECIMAL, texts(input, rows)),
         PRINTED_DATE => Data::Printed(Type::Date, texts(input, rows)),
         _ => Data::Mixed((0..rows).map(|_| input.value()).collect()),
     };

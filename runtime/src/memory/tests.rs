@@ -84,7 +84,7 @@ pub fn any_column(rows: usize, rng: &mut Rng) -> Column {
     let values: Vec<Value> =
         (0..rows).map(|_| if rng.u8(0..9) == 0 { Value::Null } else { value_of(kind, rng) }).collect();
     let ty = value_of(kind, rng).ty();
-    if matches!(ty, Type::Int | Type::Decimal | Type::Date) && rng.bool() {
+    if matches!(ty, Type::Int | Type::Decimal(_) | Type::Date) && rng.bool() {
         let data = Data::Printed(ty, values.iter().map(Value::to_string).collect());
         return Column { data, nulls: Some(values.iter().map(Value::is_null).collect()) };
     }

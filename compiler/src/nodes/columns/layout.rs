@@ -104,7 +104,7 @@ pub fn padding(column: Column<'_>, report: &mut Report) -> Option<Padding> {
 pub fn implied_decimals(column: Column<'_>, report: &mut Report) -> Option<u32> {
     let setting = column.setting.get("implied_decimals");
     let places = setting.count()? as u32;
-    if column.ty == Type::Decimal {
+    if column.ty == Type::DECIMAL {
         return Some(places);
     }
     let message =

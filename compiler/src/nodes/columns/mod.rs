@@ -14,10 +14,7 @@ use crate::pipeline::yaml_errors;
 use crate::queries;
 use crate::report::{Need, Report};
 
-pub const TYPES: [Type; 11] = {
-    use Type::*;
-    [String, Int, Float, Decimal, Bool, Date, DateTime, Array, Map, Any, Null]
-};
+pub const TYPES: [Type; 11] = Type::ERASED;
 
 const TYPE: Shape = Shape::Either(&[
     Shape::Text,
@@ -176,7 +173,7 @@ impl Column<'_> {
 
     /// Warns of the keys that the column's type has no use for.
     pub fn check_type_keys(self, report: &mut Report) {
-        if self.ty != Type::Decimal {
+        if self.ty != Type::DECIMAL {
             self.warn_inert(&["precision", "scale"], "its type is not `decimal`", report);
         }
         if !self.is_date() {
@@ -185,6 +182,6 @@ impl Column<'_> {
     }
 
     pub fn scale(self) -> Option<u32> {
-        self.setting.get("scale").count().filter(|_| self.ty == Type::Decimal).map(|scale| scale as u32)
+        self.setting.get("scale").count().filter(|_| self.ty == Type::DECIMAL).map(|scale| scale as u32)
     }
 }

@@ -35,7 +35,7 @@ impl Output {
         }
         report.columns.extend(written.pairs().nth(1 - driver).map(|(key, _)| (name.clone(), key.loc())));
         output.push(
-            Field { name: name.clone(), ty: Type::Array, nullable: false, hidden: false },
+            Field { name: name.clone(), ty: Type::ARRAY, nullable: false, hidden: false },
             Combined::Matches,
         );
         output

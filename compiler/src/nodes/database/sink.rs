@@ -207,9 +207,9 @@ pub fn refuse_table_settings(
 }
 
 fn column_type(column: Column<'_>) -> ColumnType {
-    let precision = column.setting.get("precision").count().filter(|_| column.ty == Type::Decimal);
+    let precision = column.setting.get("precision").count().filter(|_| column.ty == Type::DECIMAL);
     match column.is_multiple() {
-        true => Type::Array.into(),
+        true => Type::ARRAY.into(),
         false => ColumnType {
             ty: column.ty,
             precision: precision.map(|digits| digits as u32),

@@ -74,7 +74,7 @@ fn bounds(config: Setting<'_>, report: &mut Report) -> Option<Bounds> {
     let column = config.get("partition_column").text();
     let [lower, upper] = ["partition_lower_bound", "partition_upper_bound"].map(|key| {
         let bound = config.get(key);
-        let (code, cause) = match (Conversion::to(Type::Decimal).text(bound.text()?), column) {
+        let (code, cause) = match (Conversion::to(Type::DECIMAL).text(bound.text()?), column) {
             (Ok(number), Some(_)) => return Some(number.to_string()),
             (Ok(_), None) => (Code::E503, "needs a `partition_column`"),
             (Err(_), _) => (Code::E504, "must be a number"),

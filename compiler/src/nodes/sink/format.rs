@@ -190,7 +190,9 @@ fn check_prefixes(
 ) {
     let columns = &written.projection.columns;
     let may_be_map = |column: &OutputColumn| match column.from {
-        Incoming::Known(slot) => matches!(input.schema.field(slot).ty, Type::Map | Type::Array | Type::Any),
+        Incoming::Known(slot) => {
+            matches!(input.schema.field(slot).ty, Type::Map(..) | Type::Array(_) | Type::Any)
+        }
         _ => true,
     };
     let carries = written.projection.carried && input.sources.iter().any(|source| source.carries_namespaces);

@@ -1,7 +1,7 @@
 //! The Parquet sink's options, and the types that its columns are known to have.
 
-use clinker_plan::Type;
-use clinker_plan::sink::{Incoming, OutputColumn, ParquetCodec, ParquetColumn, ParquetFormat};
+use clinker_plan::sink::{Incoming, OutputColumn, ParquetCodec, ParquetFormat};
+use clinker_plan::{Digits, Type};
 
 use super::projection::Written;
 use super::target;
@@ -35,14 +35,15 @@ pub fn lower(
 ) -> Option<ParquetFormat> {
     let incoming = |column: &OutputColumn| {
         let Incoming::Known(slot) = column.from else { return None };
-        let ty = input.schema.field(slot).ty;
-        Some((column.name.clone(), ParquetColumn { ty, item: Type::Any, precision: None, scale: None }))
+        Some((column.name.clone(), input.schema.field(slot).ty))
     };
     let own = |column: &Column<'_>| {
-        let (ty, item) = if column.is_multiple() { (Type::Array, column.ty) } else { (column.ty, Type::Any) };
-        let precision = column.setting.get("precision").count().filter(|_| column.ty == Type::Decimal);
-        let precision = precision.map(|digits| digits as u32);
-        (column.name.into(), ParquetColumn { ty, item, precision, scale: column.scale() })
+        let precision = column.setting.get("precision").count().map(|digits| digits as u32);
+        let ty = match column.ty {
+            Type::Decimal(_) => Type::Decimal(Digits { precision, scale: column.scale() }),
+            other => other,
+        };
+        (column.name.into(), if column.is_multiple() { Type::Array(ty.into()) } else { ty })
     };
     Some(ParquetFormat {
         codec: match options.get("compression").word()? {

@@ -162,7 +162,7 @@ fn exclusions(exclude: Setting<'_>, schema: Option<&Schema>) -> Vec<(Exclusion, 
         let containers = schema
             .into_iter()
             .flat_map(Schema::visible)
-            .filter(|(_, field)| matches!(field.ty, Type::Map | Type::Array | Type::Any))
+            .filter(|(_, field)| matches!(field.ty, Type::Map(..) | Type::Array(_) | Type::Any))
             .filter_map(|(slot, field)| Some((slot, exclusion.within(name, &field.name)?.into())))
             .collect();
         Some((Exclusion { containers, ..exclusion }, item.loc()))

@@ -109,7 +109,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let schema = columns.as_ref().map(|columns| {
         let fields = columns.iter().map(|column| Field {
             name: column.name.clone(),
-            ty: if column.multiple { Type::Array } else { column.conversion.ty },
+            ty: if column.multiple { Type::ARRAY } else { column.conversion.ty },
             nullable: column.conversion.nullable || column.multiple,
             hidden: false,
         });

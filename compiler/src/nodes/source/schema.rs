@@ -124,7 +124,8 @@ fn check_keys(column: Column<'_>, config: Setting<'_>, padded: bool, report: &mu
         "a column reads the field of its own name",
         &format!("name another field with `source_name`, as in `source_name: {path:?}`"),
     );
-    for key in ["precision", "scale"].into_iter().filter(|_| !matches!(column.ty, Type::Decimal | Type::Any))
+    for key in
+        ["precision", "scale"].into_iter().filter(|_| !matches!(column.ty, Type::Decimal(_) | Type::Any))
     {
         refuse(key, "its type is not `decimal`", "declare it `type: decimal`, or remove the key");
     }
@@ -170,7 +171,7 @@ fn conversion(
             )),
         }
     });
-    let digits = precision.count().filter(|_| column.ty == Type::Decimal).map(|digits| digits as u32);
+    let digits = precision.count().filter(|_| column.ty == Type::DECIMAL).map(|digits| digits as u32);
     Conversion {
         nullable: column.nullable,
         dates: own.unwrap_or(built_in),

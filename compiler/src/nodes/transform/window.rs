@@ -40,7 +40,7 @@ pub fn lower(check: &mut Check<'_>, window: Setting<'_>) -> Option<Window> {
     for name in sort_by.items().map(|item| item.or_key("field")) {
         let field =
             members.zip(name.text()).and_then(|(schema, name)| Some(schema.field(schema.find(name)?)));
-        if let Some(field) = field.filter(|field| field.ty == Type::Array) {
+        if let Some(field) = field.filter(|field| field.ty == Type::ARRAY) {
             let message = format!("the column `{}` is an array, which cannot order a window", field.name);
             check.report.add(
                 Diagnostic::new(Code::E150e, name.loc(), message).help("emit one value to order by first"),

@@ -1,9 +1,8 @@
 //! From sqlparser's expressions to ours.
 
 use clinker_grammar::Span;
-use clinker_plan::dialect::{DataType, Digits};
 use clinker_plan::expr::{BinaryOp, Expr as Lowest, Intrinsic, Step};
-use clinker_plan::{Builtin, Type, Value};
+use clinker_plan::{Builtin, Digits, Type, Value};
 use sqlparser::ast::{self, BinaryOperator, CastKind, ExactNumberInfo, Expr, Ident, InTarget, UnaryOperator};
 
 use super::{MAX_NESTING, Query};
@@ -50,8 +49,8 @@ impl Lowering<'_> {
     }
 
     fn as_condition(&mut self, term: Term) -> Option<Term> {
-        if !matches!(term.ty.ours(), Type::Bool | Type::Any) {
-            return self.fits(Err(format!("a condition is true or false, but this is a {}", term.ty)));
+        if !matches!(term.ty.held_as(), Type::Bool | Type::Any) {
+            return self.fits(Err(format!("a condition is true or false, but this is a {}", term.ty.sql())));
         }
         Some(self.terms.or_false(term))
     }
@@ -108,7 +107,7 @@ impl Lowering<'_> {
                 self.cast(term?, ty?)
             }
             Expr::Trim { trim_where: None, trim_what: None, expr, trim_characters: None } => {
-                Some(self.expression(expr)?.text().method(Builtin::Trim, DataType::String))
+                Some(self.expression(expr)?.text().method(Builtin::Trim, Type::String))
             }
             Expr::Function(function) => self.call(function),
             Expr::Subquery(_) | Expr::Exists { .. } | Expr::In { .. } => {
@@ -138,22 +137,22 @@ impl Lowering<'_> {
         self.report.mentions.push(Mention {
             at,
             meaning: Meaning::Column((*name.value).into()),
-            ty: term.ty.ours(),
+            ty: term.ty.held_as(),
         });
         for key in keys {
             let ty = match &term.ty {
-                DataType::Map(_, value) => DataType::clone(value),
-                DataType::Any => DataType::Any,
-                DataType::Row(fields)
+                Type::Map(_, value) => **value,
+                Type::Any => Type::Any,
+                Type::Struct(fields)
                     if let Some((_, ty)) = fields.iter().find(|(name, _)| **name == *key.value) =>
                 {
-                    ty.clone()
+                    *ty
                 }
                 other => {
-                    let fields = if let DataType::Row(fields) = other { &fields[..] } else { &[] };
+                    let fields = if let Type::Struct(fields) = other { &fields[..] } else { &[] };
                     let mistake = self.query.mistake(
                         self.query.span(key.span),
-                        &format!("a value of type {other} has no field `{}`", key.value),
+                        &format!("a value of type {} has no field `{}`", other.sql(), key.value),
                     );
                     return self
                         .report
@@ -172,9 +171,9 @@ impl Lowering<'_> {
             ast::Value::SingleQuotedString(text) => text.as_str().into(),
             ast::Value::Number(digits, _) => {
                 let types = if digits.contains(['.', 'e', 'E']) {
-                    &[DataType::Double][..]
+                    &[Type::Float][..]
                 } else {
-                    &[DataType::BIGINT, DataType::Decimal(None)]
+                    &[Type::Int, Type::DECIMAL]
                 };
                 let found = types.iter().find_map(|ty| ty.scalar(&format!("{sign}{digits}"), None).ok());
                 self.fits(found.ok_or_else(|| format!("the number {digits} is too large")))?
@@ -198,7 +197,7 @@ impl Lowering<'_> {
             (UnaryOperator::Plus, _) => self.number(operand),
             (UnaryOperator::Minus, _) => {
                 let term = self.number(operand)?;
-                let (ty, id) = (term.ty.clone(), self.terms.id(term));
+                let (ty, id) = (term.ty, self.terms.id(term));
                 Some(self.terms.term(Lowest::Negate(id), ty))
             }
             _ => self.unsupported(&format!("the operator `{op}`"), SUPPORTED),
@@ -207,11 +206,11 @@ impl Lowering<'_> {
 
     pub fn number(&mut self, expr: &Expr) -> Option<Term> {
         let term = self.expression(expr)?;
-        let is_number = term.ty.ours().is_number() || term.ty.ours() == Type::Any;
+        let is_number = term.ty.held_as().is_number() || term.ty.held_as() == Type::Any;
         self.fits(if is_number {
             Ok(term)
         } else {
-            Err(format!("`{expr}` must be a number, but is a {}", term.ty))
+            Err(format!("`{expr}` must be a number, but is a {}", term.ty.sql()))
         })
     }
 
@@ -302,7 +301,7 @@ impl Lowering<'_> {
         let matches = value.clone().text().operation(
             Intrinsic::Like { escape },
             vec![self.terms.id(pattern.clone().text())],
-            DataType::Boolean,
+            Type::Bool,
         );
         Some(self.negated_if(negated, matches, &[&value, &pattern]))
     }
@@ -331,40 +330,42 @@ impl Lowering<'_> {
         self.fits(result)
     }
 
-    fn cast(&mut self, term: Term, to: DataType) -> Option<Term> {
+    fn cast(&mut self, term: Term, to: Type) -> Option<Term> {
         let is_moment = |ty: Type| matches!(ty, Type::Date | Type::DateTime);
-        let converts = match (term.ty.ours(), to.ours()) {
+        let converts = match (term.ty.held_as(), to.held_as()) {
             (Type::String | Type::Any, _)
             | (_, Type::String)
             | (Type::Bool | Type::Int, Type::Bool | Type::Int) => true,
             (from, to) => (from.is_number() && to.is_number()) || (is_moment(from) && is_moment(to)),
         };
         if !converts {
-            return self
-                .report
-                .fail(*self.query.mistake(self.whole, &format!("a {} cannot be cast to {to}", term.ty)));
+            return self.report.fail(
+                *self
+                    .query
+                    .mistake(self.whole, &format!("a {} cannot be cast to {}", term.ty.sql(), to.sql())),
+            );
         }
         Some(self.terms.cast(term, to))
     }
 
-    fn data_type(&mut self, ty: &ast::DataType) -> Option<DataType> {
+    fn data_type(&mut self, ty: &ast::DataType) -> Option<Type> {
         let size = |number: i64| u32::try_from(number).unwrap_or(u32::MAX);
         let (precision, scale) = match ty {
-            ast::DataType::String(_) | ast::DataType::Varchar(_) => return Some(DataType::String),
-            ast::DataType::Int(_) | ast::DataType::Integer(_) => return Some(DataType::Int { bits: 32 }),
-            ast::DataType::BigInt(_) => return Some(DataType::BIGINT),
-            ast::DataType::Double(_) | ast::DataType::DoublePrecision => return Some(DataType::Double),
-            ast::DataType::Boolean => return Some(DataType::Boolean),
-            ast::DataType::Date => return Some(DataType::Date),
-            ast::DataType::Timestamp(None, ast::TimezoneInfo::None) => return Some(DataType::Timestamp),
-            ast::DataType::Decimal(ExactNumberInfo::None) => return Some(DataType::Decimal(None)),
+            ast::DataType::String(_) | ast::DataType::Varchar(_) => return Some(Type::String),
+            ast::DataType::Int(_) | ast::DataType::Integer(_) => return Some(Type::NarrowInt(32)),
+            ast::DataType::BigInt(_) => return Some(Type::Int),
+            ast::DataType::Double(_) | ast::DataType::DoublePrecision => return Some(Type::Float),
+            ast::DataType::Boolean => return Some(Type::Bool),
+            ast::DataType::Date => return Some(Type::Date),
+            ast::DataType::Timestamp(None, ast::TimezoneInfo::None) => return Some(Type::DateTime),
+            ast::DataType::Decimal(ExactNumberInfo::None) => return Some(Type::DECIMAL),
             ast::DataType::Decimal(ExactNumberInfo::Precision(precision)) => (size(*precision as i64), 0),
             ast::DataType::Decimal(ExactNumberInfo::PrecisionAndScale(precision, scale)) => (size(*precision as i64), size(*scale)),
             _ => return self.unsupported(&format!("the type `{ty}`"), "the supported types are STRING, VARCHAR, INT, BIGINT, DOUBLE, DECIMAL(p, s), BOOLEAN, DATE and TIMESTAMP"),
         };
         Digits::new(precision, scale).map_or_else(
             |cause| self.report.fail(*self.query.mistake(self.whole, cause)),
-            |digits| Some(DataType::Decimal(Some(digits))),
+            |digits| Some(Type::Decimal(digits)),
         )
     }
 }

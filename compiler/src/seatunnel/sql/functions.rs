@@ -2,10 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use clinker_plan::dialect::DataType;
 use clinker_plan::expr::{BinaryOp, Expr as Lowest, Intrinsic};
 use clinker_plan::java_regex::JavaRegex;
-use clinker_plan::{Builtin, Value};
+use clinker_plan::{Builtin, Type, Value};
 use sqlparser::ast::{Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments};
 
 use super::expressions::Lowering;
@@ -66,7 +65,7 @@ impl Lowering<'_> {
         }
         if name == "abs" {
             let number = self.number(arguments[0])?;
-            let ty = number.ty.clone();
+            let ty = number.ty;
             return Some(number.method(Builtin::Abs, ty));
         }
         let mut terms = all(arguments.into_iter().map(|argument| self.operand(argument)))?;
@@ -74,10 +73,10 @@ impl Lowering<'_> {
         Some(match name {
             "pi" => first,
             "concat" => self.terms.concat(first, terms),
-            "lower" => first.text().method(Builtin::Lower, DataType::String),
-            "upper" => first.text().method(Builtin::Upper, DataType::String),
-            "trim" => first.text().method(Builtin::Trim, DataType::String),
-            "length" => first.text().method(Builtin::Length, DataType::BIGINT),
+            "lower" => first.text().method(Builtin::Lower, Type::String),
+            "upper" => first.text().method(Builtin::Upper, Type::String),
+            "trim" => first.text().method(Builtin::Trim, Type::String),
+            "length" => first.text().method(Builtin::Length, Type::Int),
             "to_char" => first.text(),
             "coalesce" | "ifnull" => {
                 let unified = self.terms.unified([vec![first], terms].concat());
@@ -111,9 +110,9 @@ impl Lowering<'_> {
             );
         }
         let (operation, ty) = if others.len() == 1 {
-            (Intrinsic::Find, DataType::Boolean)
+            (Intrinsic::Find, Type::Bool)
         } else {
-            (Intrinsic::Replace { first_only: false }, DataType::String)
+            (Intrinsic::Replace { first_only: false }, Type::String)
         };
         Some(text.text().operation(
             operation,

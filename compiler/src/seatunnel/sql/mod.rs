@@ -173,7 +173,7 @@ fn add_item(item: &Item, lowering: &mut Lowering<'_>, selection: &mut Selection)
     if alias.is_some() {
         lowering.report.columns.push((name.into(), query.place(at)));
     }
-    let (ty, id) = (term.ty.clone(), lowering.terms.id(term));
+    let (ty, id) = (term.ty, lowering.terms.id(term));
     let (column, origin) = match lowering.terms.arena()[id] {
         Lowest::Column(slot) if input.columns[slot.index()].ty == ty => {
             (input.columns[slot.index()].clone(), Origin::Input(slot.index()))

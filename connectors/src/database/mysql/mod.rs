@@ -297,7 +297,7 @@ fn learn(column: &Column) -> ColumnType {
             let precision =
                 column.column_length().saturating_sub(u32::from(scale > 0) + u32::from(is_signed));
             return ColumnType {
-                ty: Type::Decimal,
+                ty: Type::DECIMAL,
                 precision: Some(precision.max(scale)),
                 scale: Some(scale),
             };

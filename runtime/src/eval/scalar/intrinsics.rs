@@ -2,10 +2,10 @@
 
 use std::cmp::Ordering;
 
-use clinker_plan::dialect::{DataType, decimals};
+use clinker_plan::dialect::decimals;
 use clinker_plan::expr::Intrinsic;
 use clinker_plan::java_regex::{JavaRegex, Replacement};
-use clinker_plan::{Type, Value};
+use clinker_plan::{Digits, Type, Value};
 
 use super::compiled::{Cache, refusal};
 use super::{Scratch, convert, type_name};
@@ -81,7 +81,7 @@ fn comparable_with(exact: Cell<'_>, other: f64) -> f64 {
         _ if rounded != other => return rounded,
         Cell::Int(value) => i128::from(value).cmp(&(other as i128)),
         // A float stands for its shortest digits, as in a cast.
-        Cell::Decimal(value) if let Ok(digits) = decimals::read(&format!("{other:e}"), None) => {
+        Cell::Decimal(value) if let Ok(digits) = decimals::read(&format!("{other:e}"), Digits::ANY) => {
             value.cmp(&digits)
         }
         _ => Ordering::Equal,
@@ -101,42 +101,41 @@ fn compiled<'c>(
     patterns.get(text, compile).as_mut().map_err(|problem| refusal(text, problem))
 }
 
-fn cast(from: Cell<'_>, to: &DataType) -> Outcome<Cell<'static>> {
+fn cast(from: Cell<'_>, to: &Type) -> Outcome<Cell<'static>> {
     let refuse = |cause: String| {
-        let shown = excerpt(&text::to_string(from, &DataType::Any));
-        Fault::new(format!("cannot cast the {} `{shown}` to {to}: {cause}", type_name(from)))
+        let shown = excerpt(&text::to_string(from, &Type::Any));
+        Fault::new(format!("cannot cast the {} `{shown}` to {}: {cause}", type_name(from), to.sql()))
     };
-    let read = |ty: &DataType, text: &str| ty.scalar(text, None);
+    let read = |ty: &Type, text: &str| ty.scalar(text, None);
     let value = match (from, to) {
-        (Cell::String(text), DataType::Date) => {
-            read(to, text).or_else(|cause| read(&DataType::Timestamp, text).map_err(|_| cause))
+        (Cell::String(text), Type::Date) => {
+            read(to, text).or_else(|cause| read(&Type::DateTime, text).map_err(|_| cause))
         }
-        (Cell::String(text), DataType::Timestamp) => {
-            read(to, text).or_else(|cause| read(&DataType::Date, text).map_err(|_| cause))
+        (Cell::String(text), Type::DateTime) => {
+            read(to, text).or_else(|cause| read(&Type::Date, text).map_err(|_| cause))
         }
         (Cell::String(text), _) => read(to, text),
         // By its shortest digits, so that 0.1 is a tenth.
-        (Cell::Int(_) | Cell::Float(_) | Cell::Decimal(_), DataType::Decimal(_)) => {
+        (Cell::Int(_) | Cell::Float(_) | Cell::Decimal(_), Type::Decimal(_)) => {
             read(to, &text::to_string(from, to))
         }
-        (Cell::Int(_) | Cell::Float(_) | Cell::Decimal(_) | Cell::Bool(_), DataType::Int { bits }) => {
-            match convert::int(from) {
-                Some(Cell::Int(value)) if DataType::range(*bits).contains(&value) => Ok(value.into()),
-                _ => Err(format!("it does not fit {bits} bits")),
-            }
-        }
-        (Cell::Int(value @ (0 | 1)), DataType::Boolean) => Ok((value == 1).into()),
-        (Cell::Int(_), DataType::Boolean) => Err("it is neither 0 nor 1".to_owned()),
-        (Cell::Int(_) | Cell::Decimal(_), DataType::Double) => {
-            Ok(convert::or_null(convert::float(from)).into())
-        }
+        (
+            Cell::Int(_) | Cell::Float(_) | Cell::Decimal(_) | Cell::Bool(_),
+            Type::Int | Type::NarrowInt(_),
+        ) => match convert::int(from) {
+            Some(Cell::Int(value)) if to.int_range().contains(&value) => Ok(value.into()),
+            _ => Err("it is out of range".to_owned()),
+        },
+        (Cell::Int(value @ (0 | 1)), Type::Bool) => Ok((value == 1).into()),
+        (Cell::Int(_), Type::Bool) => Err("it is neither 0 nor 1".to_owned()),
+        (Cell::Int(_) | Cell::Decimal(_), Type::Float) => Ok(convert::or_null(convert::float(from)).into()),
         _ => Ok(from.into()),
     };
-    match (value.map_err(refuse)?, to.ours()) {
+    match (value.map_err(refuse)?, to.held_as()) {
         (Value::Bool(value), Type::Bool) => Ok(Cell::Bool(value)),
         (Value::Int(value), Type::Int) => Ok(Cell::Int(value)),
         (Value::Float(value), Type::Float) => Ok(Cell::Float(value)),
-        (Value::Decimal(value), Type::Decimal) => Ok(Cell::Decimal(value)),
+        (Value::Decimal(value), Type::Decimal(_)) => Ok(Cell::Decimal(value)),
         (Value::Date(date), Type::Date) => Ok(Cell::Date(date)),
         (Value::Date(date), Type::DateTime) => Ok(Cell::DateTime(date.into())),
         (Value::DateTime(moment), Type::Date) => Ok(Cell::Date(moment.date())),

@@ -175,7 +175,7 @@ fn apply<'a>(builtin: Builtin, call: Arguments<'a, '_>, scratch: &'a mut Scratch
         B::TryInt => convert::or_null(convert::int(this)),
         B::ToFloat => convert::or_fail(this, Type::Float, convert::float(this))?,
         B::TryFloat => convert::or_null(convert::float(this)),
-        B::ToDecimal => convert::or_fail(this, Type::Decimal, convert::decimal(this))?,
+        B::ToDecimal => convert::or_fail(this, Type::DECIMAL, convert::decimal(this))?,
         B::TryDecimal => convert::or_null(convert::decimal(this)),
         B::ToBool => convert::or_fail(this, Type::Bool, convert::boolean(this))?,
         B::TryBool => convert::or_null(convert::boolean(this)),

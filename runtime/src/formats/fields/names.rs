@@ -84,7 +84,7 @@ impl<'d> Names<'d> {
         let declared = self.declared;
         let columns = declared.readers.get(name).map_or(&[][..], Vec::as_slice);
         let readers = || columns.iter().map(|&index| &declared.columns[index]);
-        let takes_maps = readers().any(|column| matches!(column.conversion.ty, Type::Map | Type::Any));
+        let takes_maps = readers().any(|column| matches!(column.conversion.ty, Type::Map(..) | Type::Any));
         let normal = normalized(name);
         let inputs = declared.inputs.get(&normal).filter(|_| columns.is_empty());
         let variant_of: Vec<NameId> = inputs.into_iter().flatten().map(|input| self.id(input)).collect();

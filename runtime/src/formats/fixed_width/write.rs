@@ -121,7 +121,7 @@ impl Field<'_> {
             implied(scratch, column.cell(row), places)?;
             return Ok((scratch, true));
         }
-        if let Data::Printed(Type::Int | Type::Decimal, texts) = &column.data {
+        if let Data::Printed(Type::Int | Type::Decimal(_), texts) = &column.data {
             return Ok((texts.bytes(row), true));
         }
         scratch.clear();

@@ -193,7 +193,7 @@ impl JsonSpelling {
             |texts| no_nulls() || (self.nulls == Nulls::Empty && nulls_are_empty(column, texts));
         let (cells, quote): (_, &[u8]) = match &column.data {
             Data::Printed(Type::Int, texts) if no_nulls() => (Cells::borrowed(texts), b""),
-            Data::Printed(Type::Decimal | Type::Date, texts) if all_strings(texts) => {
+            Data::Printed(Type::Decimal(_) | Type::Date, texts) if all_strings(texts) => {
                 (Cells::borrowed(texts), b"\"")
             }
             Data::String(texts)

@@ -2,7 +2,7 @@
 
 pub mod text;
 
-use clinker_plan::dialect::{DataType, DateFormats};
+use clinker_plan::dialect::DateFormats;
 use clinker_plan::sink::{LineFormat, LineLayout, LineStyle};
 use clinker_plan::{Name, Type};
 use memchr::memmem;
@@ -84,13 +84,13 @@ impl<'p> LineWriter<'p> {
         &self,
         name: &Name,
         column: &'c Column,
-        ty: &DataType,
+        ty: &Type,
         is_last: bool,
         faults: &mut Vec<Fault>,
     ) -> Cells<'c> {
         let is_json = matches!(self.writing.style, LineStyle::File { layout: LineLayout::Json, .. });
         let texts = match &column.data {
-            Data::String(texts) if *ty == DataType::String => Some(texts),
+            Data::String(texts) if *ty == Type::String => Some(texts),
             Data::Printed(held, texts) if *held != Type::Date || self.iso_dates => Some(texts),
             _ => None,
         };
@@ -195,7 +195,7 @@ impl Writer for LineWriter<'_> {
 
 struct Spelt<'a> {
     writer: &'a LineWriter<'a>,
-    ty: &'a DataType,
+    ty: &'a Type,
     is_last: bool,
     /// Whether a text failed. The methods that write one cannot say so.
     is_refused: std::cell::Cell<bool>,

@@ -4,7 +4,8 @@ use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::{NaiveDate, NaiveTime, Timelike};
-use clinker_plan::dialect::{DataType, DateFormats, nested_separator};
+use clinker_plan::Type;
+use clinker_plan::dialect::{DateFormats, nested_separator};
 
 use crate::batch::Cell;
 use crate::formats::text;
@@ -12,7 +13,7 @@ use crate::formats::writer::{Problem, Written};
 
 /// A null is no text, except inside a container.
 #[inline]
-pub fn shown(out: &mut Vec<u8>, cell: Cell<'_>, ty: &DataType) {
+pub fn shown(out: &mut Vec<u8>, cell: Cell<'_>, ty: &Type) {
     match (cell, ty) {
         (Cell::Float(value), _) => float(out, value),
         (Cell::DateTime(moment), _) => {
@@ -21,22 +22,22 @@ pub fn shown(out: &mut Vec<u8>, cell: Cell<'_>, ty: &DataType) {
                 out.truncate(out.len() - ":00".len());
             }
         }
-        (Cell::String(encoded), DataType::Bytes) => {
+        (Cell::String(encoded), Type::Bytes) => {
             let bytes = BASE64_STANDARD.decode(encoded).unwrap_or_default();
             list(out, bytes.into_iter().map(|byte| Cell::Int(byte.cast_signed().into())), ty);
         }
         (Cell::Array(items), _) => list(out, items.iter().map(Cell::from), ty),
-        (Cell::Map(fields), DataType::Row(_)) => list(out, fields.values().map(Cell::from), ty),
+        (Cell::Map(fields), Type::Struct(_)) => list(out, fields.values().map(Cell::from), ty),
         (Cell::Map(_), _) => json(out, cell),
         _ => _ = text::scalar(out, cell, b'T'),
     }
 }
 
-fn list<'a>(out: &mut Vec<u8>, items: impl Iterator<Item = Cell<'a>>, ty: &DataType) {
+fn list<'a>(out: &mut Vec<u8>, items: impl Iterator<Item = Cell<'a>>, ty: &Type) {
     out.push(b'[');
     joined(out, items, ", ", |out, index, item| match item {
         Cell::Null => out.extend_from_slice(b"null"),
-        _ => shown(out, item, ty.inner(index)),
+        _ => shown(out, item, &ty.inner(index)),
     });
     out.push(b']');
 }
@@ -76,18 +77,12 @@ fn float(out: &mut Vec<u8>, value: f64) {
 
 /// In a text or CSV file, `depth` containers below a cell.
 #[inline]
-pub fn in_file(
-    out: &mut Vec<u8>,
-    cell: Cell<'_>,
-    ty: &DataType,
-    dates: &DateFormats,
-    depth: usize,
-) -> Written {
+pub fn in_file(out: &mut Vec<u8>, cell: Cell<'_>, ty: &Type, dates: &DateFormats, depth: usize) -> Written {
     match (cell, ty) {
         (Cell::Float(value), _) => float(out, value),
         (Cell::Date(date), _) => dates.date.print(date.and_time(NaiveTime::MIN), out),
         (Cell::DateTime(moment), _) => dates.timestamp.print(moment, out),
-        (Cell::String(text), DataType::Time) if let Ok(time) = text.parse() => {
+        (Cell::String(text), Type::Time) if let Ok(time) = text.parse() => {
             dates.time.print(NaiveDate::default().and_time(time), out);
         }
         (Cell::Array(_) | Cell::Map(_), _) => return container_in_file(out, cell, ty, dates, depth),
@@ -99,7 +94,7 @@ pub fn in_file(
 fn container_in_file(
     out: &mut Vec<u8>,
     cell: Cell<'_>,
-    ty: &DataType,
+    ty: &Type,
     dates: &DateFormats,
     depth: usize,
 ) -> Written {
@@ -114,13 +109,13 @@ fn container_in_file(
         if index > 0 {
             separate(out, depth);
         }
-        if let Some(key) = key.filter(|_| !matches!(ty, DataType::Row(_))) {
+        if let Some(key) = key.filter(|_| !matches!(ty, Type::Struct(_))) {
             check_nested(key, depth + 1)?;
             out.extend(key.bytes());
             separate(out, depth + 1);
         }
         value.as_str().map_or(Ok(()), |text| check_nested(text, depth))?;
-        in_file(out, value.into(), ty.inner(index), dates, depth + 1)?;
+        in_file(out, value.into(), &ty.inner(index), dates, depth + 1)?;
     }
     Ok(())
 }
@@ -173,7 +168,7 @@ pub fn quoted(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
     out.push(b'"');
 }
 
-pub fn to_string(cell: Cell<'_>, ty: &DataType) -> String {
+pub fn to_string(cell: Cell<'_>, ty: &Type) -> String {
     let mut out = Vec::new();
     shown(&mut out, cell, ty);
     String::from_utf8(out).expect("the text of a value is UTF-8")
@@ -182,6 +177,6 @@ pub fn to_string(cell: Cell<'_>, ty: &DataType) -> String {
 #[test]
 fn floats_are_printed_as_in_java() {
     let texts = [2.0, -0.0, 0.001, 9999999.5, 1e7, -1.5e7, 1e-4, f64::INFINITY]
-        .map(|value| to_string(Cell::Float(value), &DataType::Double));
+        .map(|value| to_string(Cell::Float(value), &Type::Float));
     assert_eq!(texts.join(" "), "2.0 -0.0 0.001 9999999.5 1.0E7 -1.5E7 1.0E-4 Infinity");
 }

@@ -13,7 +13,7 @@ mod tests;
 use std::borrow::Cow;
 use std::hint::select_unpredictable;
 
-use clinker_plan::dialect::{DataType, TextDialect};
+use clinker_plan::dialect::TextDialect;
 use clinker_plan::source::{DateForms, SourceColumn};
 use clinker_plan::{Type, Value};
 
@@ -76,15 +76,15 @@ impl Typing<'_> {
         let (precision, scale) = (conversion.precision, conversion.scale);
         Some(match conversion.ty {
             _ if conversion.null_values.iter().any(has_digit) => return None,
-            Type::Int if let Some(&TextDialect { ty: DataType::Int { bits: bits @ ..64 }, .. }) = dialect => {
+            Type::Int if let Some(&TextDialect { ty: Type::NarrowInt(bits), .. }) = dialect => {
                 self.printable(direct::NarrowInt { bits }, Data::Int)
             }
             Type::Int => self.printable(direct::Int, Data::Int),
-            Type::Decimal if let Some(places) = conversion.implied_decimals => match (precision, scale) {
+            Type::Decimal(_) if let Some(places) = conversion.implied_decimals => match (precision, scale) {
                 (None, None) => self.typed(direct::Implied { places }, Data::Decimal),
                 _ => return None,
             },
-            Type::Decimal if plain_point => {
+            Type::Decimal(_) if plain_point => {
                 self.printable(direct::Amount { precision, scale }, Data::Decimal)
             }
             Type::Date if iso => self.printable(direct::Date, Data::Date),

@@ -49,11 +49,11 @@ fn text(rng: &mut Rng, clean: Option<&str>) -> String {
 
 fn column(rng: &mut Rng) -> SourceColumn {
     use Type::*;
-    let ty = [Int, Float, Decimal, Bool, Date, DateTime, String, Any][rng.usize(..8)];
+    let ty = [Int, Float, Type::DECIMAL, Bool, Date, DateTime, String, Any][rng.usize(..8)];
     let mut conversion = Conversion::to(ty);
     conversion.nullable = rng.bool();
-    conversion.scale = (ty == Decimal && rng.bool()).then(|| rng.u32(..4));
-    conversion.precision = (ty == Decimal && rng.bool()).then(|| rng.u32(4..20));
+    conversion.scale = (ty == Type::DECIMAL && rng.bool()).then(|| rng.u32(..4));
+    conversion.precision = (ty == Type::DECIMAL && rng.bool()).then(|| rng.u32(4..20));
     conversion.null_values =
         rng.choice([&[][..], &[], &["NA"], &["7"]]).unwrap().iter().map(|&word| word.into()).collect();
     SourceColumn {

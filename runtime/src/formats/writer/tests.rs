@@ -229,7 +229,7 @@ fn random_table(rng: &mut Rng) -> Table {
         let values: Vec<Value> = (0..len).map(|_| value()).collect();
         let mut column: Column = values.iter().cloned().collect();
         if let Some(&ty) =
-            [Type::Int, Type::Decimal, Type::Date].get(usize::from(kind)).filter(|_| rng.bool())
+            [Type::Int, Type::DECIMAL, Type::Date].get(usize::from(kind)).filter(|_| rng.bool())
         {
             let texts = values.iter().map(Value::to_string).collect();
             column = Column {

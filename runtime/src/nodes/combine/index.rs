@@ -93,23 +93,23 @@ fn is_uniform(column: &Column) -> bool {
 }
 
 fn kinds(column: &Column) -> Column {
-    let kind_at = |row| Value::from(kind(column.cell(row)).map(|kind| kind as i64));
+    let kind_at = |row| Value::from(kind(column.cell(row)));
     match is_uniform(column) && !column.is_empty() {
         true => Column::constant(kind_at(0), column.len()),
         false => (0..column.len()).map(kind_at).collect(),
     }
 }
 
-/// One type for all the values that `cell` has an order with, if there are any.
-fn kind(cell: Cell<'_>) -> Option<Type> {
+/// One number for all the values that `cell` has an order with, if there are any.
+fn kind(cell: Cell<'_>) -> Option<i64> {
     match cell {
         Cell::Null | Cell::Array(_) | Cell::Map(_) => None,
         Cell::Float(value) if value.is_nan() => None,
-        Cell::Int(_) | Cell::Float(_) | Cell::Decimal(_) | Cell::Numeral(_) => Some(Type::Decimal),
-        Cell::Bool(_) => Some(Type::Bool),
-        Cell::String(_) => Some(Type::String),
-        Cell::Date(_) => Some(Type::Date),
-        Cell::DateTime(_) => Some(Type::DateTime),
+        Cell::Int(_) | Cell::Float(_) | Cell::Decimal(_) | Cell::Numeral(_) => Some(1),
+        Cell::Bool(_) => Some(0),
+        Cell::String(_) => Some(2),
+        Cell::Date(_) => Some(3),
+        Cell::DateTime(_) => Some(4),
     }
 }
 

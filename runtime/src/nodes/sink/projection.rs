@@ -187,12 +187,12 @@ fn find<'a, T>(fields: &'a [(Name, T)], wanted: &Name) -> Option<&'a T> {
 fn rescaled(column: &Arc<Column>, scale: u32) -> Result<Arc<Column>, (usize, Box<Problem>)> {
     let rows = 0..column.len();
     let data = match &column.data {
-        Data::Printed(Type::Decimal, texts)
+        Data::Printed(Type::DECIMAL, texts)
             if rows.clone().all(|row| has_places(texts.bytes(row), scale)) =>
         {
             return Ok(column.clone());
         }
-        Data::Decimal(_) | Data::Printed(Type::Decimal, _) => {
+        Data::Decimal(_) | Data::Printed(Type::Decimal(_), _) => {
             let scaled = rows.map(|row| match column.cell(row) {
                 Cell::Decimal(value) => rescale_decimal(value, scale).map_err(|problem| (row, problem)),
                 _ => Ok(Decimal::ZERO),

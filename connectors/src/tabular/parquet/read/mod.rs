@@ -210,7 +210,7 @@ impl<'a> Table<'a> {
 fn raw(column: &SourceColumn, values: &Column) -> RawColumn {
     let conversion = &column.conversion;
     let has_type = match (&values.data, conversion.ty) {
-        (Data::Decimal(decimals), Type::Decimal) => {
+        (Data::Decimal(decimals), Type::Decimal(_)) => {
             let limit =
                 conversion.precision.and_then(|digits| 10_u128.checked_pow(digits)).unwrap_or(u128::MAX);
             decimals.iter().all(|decimal| {

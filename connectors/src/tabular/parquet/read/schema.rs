@@ -88,10 +88,10 @@ impl Node {
         match self {
             Self::Leaf { meaning, .. } => meaning.ty(),
             Self::Struct { members, .. } => {
-                members.iter().try_fold(Type::Map, |map, (_, member)| member.ty().and(Some(map)))
+                members.iter().try_fold(Type::MAP, |map, (_, member)| member.ty().and(Some(map)))
             }
             Self::List { item, is_map, .. } => {
-                item.ty().and(Some(if *is_map { Type::Map } else { Type::Array }))
+                item.ty().and(Some(if *is_map { Type::MAP } else { Type::ARRAY }))
             }
         }
     }

@@ -78,7 +78,7 @@ impl Meaning {
             Self::Bool => Type::Bool,
             Self::Int | Self::Unsigned32 => Type::Int,
             Self::Float => Type::Float,
-            Self::Decimal { .. } | Self::Unsigned64 => Type::Decimal,
+            Self::Decimal { .. } | Self::Unsigned64 => Type::DECIMAL,
             Self::Date => Type::Date,
             Self::Timestamp { .. } => Type::DateTime,
             Self::Text | Self::Time { .. } | Self::Uuid => Type::String,

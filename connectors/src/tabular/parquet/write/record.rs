@@ -70,7 +70,7 @@ impl Spelling for Speller {
             Cell::Array(array)
                 if !array.iter().any(|item| matches!(item, Value::Array(_) | Value::Map(_))) =>
             {
-                values.add(Type::Array);
+                values.add(Type::ARRAY);
                 sized(out, LIST, |out| array.iter().for_each(|item| push(out, item.into(), items)));
             }
             _ => push(out, cell, values),

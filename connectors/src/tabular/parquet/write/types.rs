@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use chrono::{Datelike, Timelike};
-use clinker_plan::sink::ParquetColumn;
-use clinker_plan::{Name, Type};
+use clinker_plan::{Digits, Name, Type, TypeSet};
 use clinker_runtime::batch::Cell;
 use clinker_runtime::formats::writer::Problem;
 use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
@@ -27,8 +26,8 @@ pub struct Contents {
 
 #[derive(Clone, Copy, Default)]
 pub struct Seen {
-    /// A bit for each type. An array that holds more than scalars counts as a map.
-    types: u16,
+    /// An array that holds more than scalars counts as a map.
+    types: TypeSet,
     /// The most digits before and after the point, of any int or decimal.
     whole: u32,
     places: u32,
@@ -40,7 +39,7 @@ pub struct Seen {
 impl Contents {
     pub fn absorb(&mut self, other: Self) {
         for (own, other) in [(&mut self.values, other.values), (&mut self.items, other.items)] {
-            own.types |= other.types;
+            own.types = own.types | other.types;
             (own.whole, own.places) = (own.whole.max(other.whole), own.places.max(other.places));
             own.has_nanoseconds |= other.has_nanoseconds;
             own.is_far |= other.is_far;
@@ -51,7 +50,7 @@ impl Contents {
 impl Seen {
     #[inline(always)]
     pub fn add(&mut self, ty: Type) {
-        self.types |= 1 << ty as u16;
+        self.types = self.types | ty.into();
     }
 
     #[inline(always)]
@@ -62,12 +61,12 @@ impl Seen {
             Cell::Int(int) => self.number(Type::Int, int.unsigned_abs().into(), 0),
             Cell::Float(_) => self.add(Type::Float),
             Cell::Decimal(decimal) => {
-                self.number(Type::Decimal, decimal.mantissa().unsigned_abs(), decimal.scale())
+                self.number(Type::DECIMAL, decimal.mantissa().unsigned_abs(), decimal.scale())
             }
             Cell::String(_) | Cell::Numeral(_) => self.add(Type::String),
             Cell::Date(date) => self.date(Type::Date, date.year(), 0),
             Cell::DateTime(moment) => self.date(Type::DateTime, moment.year(), moment.nanosecond()),
-            Cell::Array(_) | Cell::Map(_) => self.add(Type::Map),
+            Cell::Array(_) | Cell::Map(_) => self.add(Type::MAP),
         }
     }
 
@@ -87,16 +86,16 @@ impl Seen {
     }
 
     fn has_only(self, types: &[Type]) -> bool {
-        types.iter().fold(self.types, |rest, &ty| rest & !(1 << ty as u16)) == 0
+        self.types.iter().all(|ty| types.contains(&ty))
     }
 
-    fn scalar(self, declared: Option<&ParquetColumn>) -> Result<Scalar, Box<Problem>> {
+    fn scalar(self, declared: Digits) -> Result<Scalar, Box<Problem>> {
         Ok(match () {
             () if self.has_only(&[Type::String]) => Scalar::Text,
             () if self.has_only(&[Type::Bool]) => Scalar::Bool,
             () if self.has_only(&[Type::Int]) => Scalar::Int,
             () if self.has_only(&[Type::Int, Type::Float]) && self.whole <= DOUBLE_DIGITS => Scalar::Double,
-            () if self.has_only(&[Type::Int, Type::Decimal]) => self.decimal(declared)?,
+            () if self.has_only(&[Type::Int, Type::DECIMAL]) => self.decimal(declared)?,
             () if self.has_only(&[Type::Date]) => Scalar::Date,
             () if self.has_only(&[Type::Date, Type::DateTime]) => match (self.has_nanoseconds, self.is_far) {
                 (true, true) => {
@@ -105,17 +104,16 @@ impl Seen {
                 }
                 (nanoseconds, _) => Scalar::Timestamp { nanoseconds },
             },
-            () if self.types & (1 << Type::Array as u16 | 1 << Type::Map as u16) != 0 => Scalar::Json,
+            () if self.types.admits(Type::ARRAY) || self.types.admits(Type::MAP) => Scalar::Json,
             () => Scalar::Text,
         })
     }
 
-    fn decimal(self, declared: Option<&ParquetColumn>) -> Result<Scalar, Box<Problem>> {
-        let scale = declared.and_then(|column| column.scale).unwrap_or(0).max(self.places);
+    fn decimal(self, declared: Digits) -> Result<Scalar, Box<Problem>> {
+        let scale = declared.scale.unwrap_or(0).max(self.places);
         let needed = self.whole + scale;
         let usual = if needed <= NARROW_DIGITS { NARROW_DIGITS } else { WIDE_DIGITS };
-        let precision =
-            declared.and_then(|column| column.precision).map_or(usual, |digits| digits.min(WIDE_DIGITS));
+        let precision = declared.precision.map_or(usual, |digits| digits.min(WIDE_DIGITS));
         if needed > precision {
             let cause = format!(
                 "its values need {} digits before the point and {scale} after it, and its precision is {precision}",
@@ -151,16 +149,17 @@ pub enum Scalar {
 impl Shape {
     pub fn of(
         Contents { mut values, mut items }: Contents,
-        declared: Option<&ParquetColumn>,
+        declared: Option<&Type>,
     ) -> Result<Self, Box<Problem>> {
-        if let Some(column) = declared {
-            values.add(column.ty);
-            items.add(column.item);
+        let ty = declared.copied().unwrap_or(Type::Any);
+        let item = if let Type::Array(item) = ty { *item } else { Type::Any };
+        for (seen, ty) in [(&mut values, ty), (&mut items, item)] {
+            if ty != Type::Any {
+                seen.add(ty);
+            }
         }
-        for seen in [&mut values, &mut items] {
-            seen.types &= !(1 << Type::Any as u16 | 1 << Type::Null as u16);
-        }
-        let is_list = values.types == 1 << Type::Array as u16;
+        let declared = if item == Type::Any { ty } else { item }.digits();
+        let is_list = values.types == Type::ARRAY.into();
         Ok(Self { scalar: if is_list { items } else { values }.scalar(declared)?, is_list })
     }
 

@@ -4,11 +4,10 @@ use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use clinker_plan::NodeKind;
-use clinker_plan::dialect::DataType;
 use clinker_plan::folder::{Folder, OldFiles, PartitionPart, StemPart};
 use clinker_plan::paths::resolve;
 use clinker_plan::sink::IfExists;
+use clinker_plan::{NodeKind, Type};
 use foldhash::HashMap;
 use indexmap::IndexMap;
 
@@ -269,7 +268,7 @@ fn stem(run: &Run<'_>, parts: &[StemPart]) -> String {
 }
 
 /// Appends a value so that it stays within one component of a path. `value` is scratch space.
-fn encode(cell: Cell<'_>, ty: &DataType, value: &mut Vec<u8>, out: &mut Vec<u8>) {
+fn encode(cell: Cell<'_>, ty: &Type, value: &mut Vec<u8>, out: &mut Vec<u8>) {
     value.clear();
     text::shown(value, cell, ty);
     for &byte in &*value {

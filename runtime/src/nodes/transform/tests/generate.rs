@@ -12,7 +12,7 @@ use super::samples::{self, TYPES, pick};
 
 pub const VARIABLE: &str = "seen";
 const NEW_COLUMNS: usize = 4;
-const NUMBERS: [Type; 3] = [Type::Int, Type::Float, Type::Decimal];
+const NUMBERS: [Type; 3] = [Type::Int, Type::Float, Type::DECIMAL];
 
 /// A transform of records of [`TYPES`], and its output.
 pub fn transform(rng: &mut Rng) -> (Transform, Schema) {
@@ -74,7 +74,7 @@ impl Generator<'_> {
             6 => Action::Assign(Scope::Pipeline, VARIABLE.into(), self.expr(Type::Int, depth)),
             7 => Action::Evaluate(self.expr(ty, depth)),
             8 | 9 if nesting < 2 => {
-                let (source, outer) = (self.expr(Type::Array, 1), self.rng.bool());
+                let (source, outer) = (self.expr(Type::ARRAY, 1), self.rng.bool());
                 let (binding, body) = self.within(|this| this.statements(nesting + 1));
                 Action::Each { binding, source, outer, body }
             }
@@ -91,19 +91,19 @@ impl Generator<'_> {
             (4, _) => self.call(ty, depth),
             (5..=9, _) | (_, Type::Date | Type::DateTime) => self.method(ty, depth),
             (10, Type::Bool) => Expr::Not(self.expr(ty, depth)),
-            (10, Type::Int | Type::Float | Type::Decimal) => Expr::Negate(self.expr(ty, depth)),
-            (10..=12, Type::Array) => self.comprehension(depth),
-            (_, Type::Array) => {
+            (10, Type::Int | Type::Float | Type::Decimal(_)) => Expr::Negate(self.expr(ty, depth)),
+            (10..=12, Type::Array(_)) => self.comprehension(depth),
+            (_, Type::Array(_)) => {
                 Expr::Array((0..self.rng.usize(..4)).map(|_| self.expr(Type::Any, depth)).collect())
             }
-            (_, Type::Map) => {
+            (_, Type::Map(..)) => {
                 let computed = Key::Computed(self.expr(Type::String, depth));
                 let keys = [Key::Written("a".into()), computed].into_iter().take(self.rng.usize(..3));
                 Expr::Map(keys.map(|key| (key, self.expr(Type::Any, depth))).collect())
             }
             (10..=12, Type::Any) => {
                 let (container, index) =
-                    pick(self.rng, &[(Type::Array, Type::Int), (Type::Map, Type::String)]);
+                    pick(self.rng, &[(Type::ARRAY, Type::Int), (Type::MAP, Type::String)]);
                 Expr::Chain {
                     first: self.expr(container, depth),
                     steps: vec![Step::Index(self.expr(index, depth))],
@@ -191,7 +191,7 @@ impl Generator<'_> {
                 Accepts::Int => Type::Int,
                 Accepts::Number => pick(self.rng, &NUMBERS).unify(receiver).unwrap_or(Type::Int),
                 Accepts::Date => pick(self.rng, &[Type::Date, Type::DateTime]),
-                Accepts::Map => Type::Map,
+                Accepts::Map => Type::MAP,
                 Accepts::Any => Type::Any,
                 _ => Type::String,
             };
@@ -202,7 +202,7 @@ impl Generator<'_> {
     }
 
     fn comprehension(&mut self, depth: u32) -> Expr {
-        let source = self.expr(Type::Array, depth);
+        let source = self.expr(Type::ARRAY, depth);
         let (binding, (condition, item)) = self.within(|this| {
             (this.rng.bool().then(|| this.expr(Type::Bool, depth)), this.expr(Type::Any, depth))
         });

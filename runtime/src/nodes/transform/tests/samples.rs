@@ -11,12 +11,12 @@ pub const TYPES: [Type; 10] = [
     Type::Bool,
     Type::Int,
     Type::Float,
-    Type::Decimal,
+    Type::DECIMAL,
     Type::String,
     Type::Date,
     Type::DateTime,
-    Type::Array,
-    Type::Map,
+    Type::ARRAY,
+    Type::MAP,
     Type::Any,
 ];
 
@@ -66,21 +66,21 @@ pub fn value(rng: &mut Rng, ty: Type) -> Value {
         Type::Float => {
             pick(rng, &[0.0, -0.0, 1.0, 2.5, -2.5, 0.1, 7.0, 1e300, f64::NAN, f64::INFINITY]).into()
         }
-        Type::Decimal => pick(rng, &DECIMALS).parse::<Decimal>().unwrap().into(),
+        Type::Decimal(_) => pick(rng, &DECIMALS).parse::<Decimal>().unwrap().into(),
         Type::String => pick(rng, &TEXTS).into(),
         Type::Date => Value::Date(pick(rng, &["2031-04-09", "2031-01-31", "2032-02-29"]).parse().unwrap()),
         Type::DateTime => {
             Value::DateTime(pick(rng, &["2031-04-09T00:00:00", "1999-12-31T23:59:59.25"]).parse().unwrap())
         }
-        Type::Array => {
+        Type::Array(_) => {
             let ty = pick(rng, &[Type::Int, Type::String, Type::Any]);
             (0..rng.usize(..4)).map(|_| value(rng, ty)).collect::<Vec<_>>().into()
         }
-        Type::Map => {
+        Type::Map(..) => {
             let keys = ["a", "b", "ab"].into_iter().skip(rng.usize(..4));
             keys.map(|key| (key.into(), value(rng, Type::Any))).collect::<Map>().into()
         }
-        Type::Any => {
+        _ => {
             let ty = pick(rng, &TYPES[..9]);
             if rng.u8(..8) == 0 { Value::Null } else { value(rng, ty) }
         }
