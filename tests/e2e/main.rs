@@ -26,6 +26,7 @@ mod publication;
 mod seatunnel;
 #[cfg(unix)]
 mod spark;
+mod static_types;
 mod tabular;
 mod transforms;
 mod typing;

@@ -4,6 +4,7 @@ mod generate;
 mod plain;
 mod samples;
 mod threads;
+mod types;
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
