@@ -1,7 +1,7 @@
 //! The commands by which `clinker` describes itself: its codes, its keys and its command line.
 
 use clap::CommandFactory;
-use clinker_compiler::{config, explain};
+use clinker_compiler::manual::{self, explain};
 use clinker_plan::suggest;
 use clinker_runtime::error::{Result, RunError, Status};
 
@@ -24,7 +24,7 @@ pub fn explain(args: &Explain) -> Result<Status> {
 }
 
 pub fn schema() -> Result<Status> {
-    print(&format!("{:#}\n", config::json_schema()))
+    print(&format!("{:#}\n", manual::json_schema()))
 }
 
 pub fn man_page() -> Result<Status> {

@@ -7,8 +7,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use clinker_compiler::diagnostic::{annotations, render};
-use clinker_compiler::project::{self, Checked, Configure};
+use clinker_compiler::diagnostic::render;
+use clinker_compiler::project::{self, Checked, Configure, annotations};
 use clinker_plan::paths::resolve;
 use clinker_runtime::error::{Result, RunError, Status};
 

@@ -1,7 +1,8 @@
 //! Tries the examples of every code's explanation.
 
-use clinker_compiler::explain::{self, Explanation, Side};
+use clinker_compiler::manual::explain::{self, Explanation, Side};
 use regex::Regex;
+
 
 use crate::job::{Job, Outcome, check_all, project_files};
 

@@ -3,16 +3,14 @@
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use clinker_plan::paths::resolve;
 use foldhash::HashMap;
 
 use super::{FILE, parameters};
 use crate::config::{Document, Setting, validate};
+use crate::db::{self, Db, Disk, File, Job, portable, yaml_errors};
 use crate::diagnostic::{Code, Diagnostic, Loc, Owner, listed};
+use crate::model::Report;
 use crate::nodes::{NODE, columns};
-use crate::pipeline::yaml_errors;
-use crate::queries::{self, Db, File, Job};
-use crate::report::Report;
 
 pub struct Library<'db> {
     db: &'db dyn Db,
@@ -91,12 +89,15 @@ impl<'db> Library<'db> {
     }
 
     fn follow(&mut self, uses: Vec<(String, Loc)>, caller: Caller<'_>, report: &mut Report) {
-        let mut found = HashMap::default();
+        let (disk, mut found) = (self.job.disk(self.db), HashMap::default());
         for (written, at) in &uses {
             match found.entry(written).or_insert_with(|| self.find(written, caller, report)) {
                 Ok((file, stored)) => {
                     let known = self.by_resolved_path.len();
-                    let index = *self.by_resolved_path.entry(resolve(file.path(self.db))).or_insert(known);
+                    let index = *self
+                        .by_resolved_path
+                        .entry(disk.resolve(self.db, file.path(self.db)))
+                        .or_insert(known);
                     if index == known {
                         self.found.push(*file);
                         self.files.push(read(self.db, *file, stored, at, report));
@@ -105,7 +106,8 @@ impl<'db> Library<'db> {
                     self.uses.insert(at.clone(), index);
                 }
                 Err(Missing { message, help, others }) => {
-                    let from_caller = |path: &PathBuf| portable(&relative(path, folder(caller.path)));
+                    let from_caller =
+                        |path: &PathBuf| portable(&relative(self.db, disk, path, folder(caller.path)));
                     let others: Vec<_> = others.iter().map(from_caller).collect();
                     let diagnostic = Diagnostic::new(Code::E103, at.clone(), &*message).help(&*help);
                     report.add(diagnostic.expecting(written, others.iter().map(String::as_str)))
@@ -142,18 +144,16 @@ impl<'db> Library<'db> {
             Some(file) => file,
             None => db.file(&self.search(written)?),
         };
-        let stored = portable(&relative(file.path(db), folder(self.job.file(db).path(db))));
+        let stored =
+            portable(&relative(db, self.job.disk(db), file.path(db), folder(self.job.file(db).path(db))));
         report.variables.insert(note, stored.clone());
         Ok((file, stored))
     }
 
     /// The only file below the workspace with the name that `written` ends in.
     fn search(&self, written: &str) -> Result<PathBuf, Missing> {
-        self.db.report_untracked_read();
-        let (root, name) =
-            (Path::new(".").join(&self.job.options(self.db).workspace), Path::new(written).file_name());
-        let entries = ignore::WalkBuilder::new(root).standard_filters(false).hidden(true).build().flatten();
-        let paths = entries.map(|entry| entry.path().strip_prefix(".").unwrap_or(entry.path()).to_owned());
+        let (workspace, name) = (&self.job.options(self.db).workspace, Path::new(written).file_name());
+        let paths = self.job.disk(self.db).walk(self.db, workspace);
         let is_composition = |path: &PathBuf| path.to_string_lossy().ends_with(".comp.yaml");
         let mut all: Vec<_> = paths.filter(|path| path.file_name() == name || is_composition(path)).collect();
         all.sort();
@@ -190,11 +190,11 @@ fn read<'db>(
     used_at: &Loc,
     report: &mut Report,
 ) -> Option<Composition<'db>> {
-    let (path, items): (Arc<Path>, _) = (file.path(db).into(), &queries::tree(db, file).items);
+    let (path, items): (Arc<Path>, _) = (file.path(db).into(), &db::tree(db, file).items);
     let refuse = |cause: &str| {
         Diagnostic::new(Code::E101, used_at.clone(), format!("cannot use `{}`: {cause}", path.display()))
     };
-    if let Some((_, cause)) = &queries::text(db, file).fault {
+    if let Some((_, cause)) = &db::text(db, file).fault {
         return report.fail(refuse(cause));
     }
     let mut found = Report { diagnostics: yaml_errors(db, file, Code::E101).collect(), ..Report::default() };
@@ -250,25 +250,12 @@ fn folder(path: &Path) -> &Path {
 }
 
 /// The way from `base` to `path`.
-fn relative(path: &Path, base: &Path) -> PathBuf {
-    let (path, base) = (resolve(path), resolve(base));
+fn relative(db: &dyn Db, disk: Disk, path: &Path, base: &Path) -> PathBuf {
+    let (path, base) = (disk.resolve(db, path), disk.resolve(db, base));
     let shared = path.components().zip(base.components()).take_while(|(a, b)| a == b).count();
     base.components()
         .skip(shared)
         .map(|_| Component::ParentDir)
         .chain(path.components().skip(shared))
         .collect()
-}
-
-/// `path` with `/`, and with no `.` or `..` that can be left out.
-pub fn portable(path: &Path) -> String {
-    let mut parts = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::CurDir => {}
-            Component::ParentDir if parts.file_name().is_some() => drop(parts.pop()),
-            _ => parts.push(part),
-        }
-    }
-    parts.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
 }

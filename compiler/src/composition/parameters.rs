@@ -6,7 +6,7 @@ use clinker_plan::{Type, Value, Variable};
 use super::{DESCRIPTION, REQUIRED};
 use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
-use crate::report::{Meaning, Report};
+use crate::model::{Meaning, Report};
 
 pub const PARAMETER: Shape = Shape::Record(&[&[
     Key::new("type", Shape::Word(&["string", "int", "float", "bool", "path"]), "A `path` is a string.")

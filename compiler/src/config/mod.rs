@@ -5,16 +5,12 @@
 
 mod document;
 mod job;
-mod json_schema;
 mod placeholders;
-#[cfg(test)]
-mod reference;
 mod setting;
 mod validate;
 
 pub use document::Document;
 pub use job::slip_for;
-pub use json_schema::json_schema;
 pub use placeholders::Substituted;
 pub use setting::Setting;
 pub use validate::{expectation, validate};

@@ -7,7 +7,7 @@ use super::placeholders::State;
 use super::setting::flag;
 use super::{Key, Presence, Setting, Shape, Tagged, job};
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
-use crate::report::Report;
+use crate::model::Report;
 
 /// `name` says what the value is, as in "the node".
 pub fn validate(setting: Setting<'_>, name: &str, report: &mut Report) {

@@ -15,9 +15,7 @@ use super::qualified::Qualifiers;
 use super::summary::Grouping;
 use super::window::Windowing;
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::nodes::Check;
-use crate::pipeline::Declared;
-use crate::report::{Meaning, Mention, Need};
+use crate::model::{Check, Declared, Meaning, Mention, Need};
 
 pub(super) struct Checker<'c, 'a> {
     pub check: &'c mut Check<'a>,

@@ -6,8 +6,7 @@ use clinker_plan::expr::{Expr, System};
 
 use super::checker::{Checker, Typed};
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::nodes::sections::{SectionFacts, distinct};
-use crate::report::Need;
+use crate::model::{Need, SectionFacts, distinct};
 
 impl Checker<'_, '_> {
     /// `rest` is what follows the field.

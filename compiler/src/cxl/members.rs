@@ -12,8 +12,7 @@ use super::bindings::{Bindings, Role};
 use super::checker::{Checker, Frame, Typed};
 use super::modules::{ModuleId, Modules};
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::nodes::Check;
-use crate::report::Meaning;
+use crate::model::{Check, Meaning};
 
 /// How deep expressions may lie, through all the calls that lead to them. It bounds the runtime's stack.
 const MAX_DEPTH: usize = 4096;

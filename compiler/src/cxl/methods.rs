@@ -1,7 +1,6 @@
 //! Checks what follows a value: methods, keys and indexes.
 
-use clinker_grammar::Span;
-use clinker_grammar::cxl as syntax;
+use clinker_grammar::{Span, cxl as syntax};
 use clinker_plan::expr::{Expr, Step};
 use clinker_plan::{Accepts, Builtin, TextFormat, Type, compile_print_format};
 
@@ -10,7 +9,7 @@ use super::bindings::Role;
 use super::checker::{Checker, Typed, a, fits};
 use super::operators::Operand;
 use crate::diagnostic::{CURSOR, Code, Diagnostic, Loc, Severity};
-use crate::report::Meaning;
+use crate::model::Meaning;
 
 impl<'c> Checker<'c, '_> {
     pub fn postfix(&mut self, first: syntax::ExprId, steps: &'c [syntax::Step]) -> Typed {

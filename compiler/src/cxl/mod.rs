@@ -2,7 +2,6 @@
 
 mod advice;
 mod bindings;
-pub mod catalogue;
 mod checker;
 mod containers;
 mod document;
@@ -17,8 +16,6 @@ mod qualified;
 mod statements;
 mod summary;
 mod system;
-#[cfg(test)]
-mod tests;
 mod window;
 
 use clinker_grammar::Span;
@@ -34,8 +31,7 @@ pub(crate) use self::summary::{Shared, summary, total, verdict};
 pub(crate) use self::system::{BUILT_IN, is_built_in};
 use self::window::Windowing;
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::nodes::Check;
-use crate::pipeline::Declared;
+use crate::model::{Check, Declared};
 
 /// CXL text and what it is checked against.
 #[derive(Clone, Copy)]

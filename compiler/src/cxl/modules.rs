@@ -4,15 +4,13 @@ use std::path::Path;
 
 use clinker_grammar::Span;
 use clinker_grammar::cxl::{self as syntax, Action, Tree};
-use clinker_plan::paths::resolve;
 use clinker_plan::{Name, Type};
 use foldhash::HashMap;
 
 use super::{members, syntax_errors};
+use crate::db::{self, Db, File};
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::nodes::Check;
-use crate::queries::{self, Db, File};
-use crate::report::{Meaning, Mention};
+use crate::model::{Check, Meaning, Mention};
 
 const MAX_MODULES: usize = 64;
 const MAX_IMPORT_DEPTH: usize = 32;
@@ -54,7 +52,7 @@ pub(super) struct Member<'a> {
 
 #[salsa::tracked]
 fn parsed(db: &dyn Db, file: File) -> Tree {
-    syntax::parse(&queries::text(db, file).source.text)
+    syntax::parse(&db::text(db, file).source.text)
 }
 
 impl<'a> Modules<'a> {
@@ -181,12 +179,13 @@ impl<'a> Loader<'_, 'a> {
         }
         let (db, relative) = (self.check.db, format!("{}.cxl", name.replace('.', "/")));
         let (options, path) = (self.check.job.options(db), self.check.globals.rules_root.join(&relative));
+        let resolve = |path| self.check.job.disk(db).resolve(db, path);
         if !options.allow_absolute_paths && !resolve(&path).starts_with(resolve(&options.workspace)) {
             let help = "keep modules inside it, name a wider one with `--base-dir`, or pass `--allow-absolute-paths`";
             return Err((format!("`{}` lies outside the workspace", path.display()), help));
         }
         let file = self.check.open(&format!("rules/{relative}"), std::slice::from_ref(&path));
-        let text = queries::text(db, file);
+        let text = db::text(db, file);
         self.bytes += text.source.text.len();
         match &text.fault {
             Some((_, cause)) => Err((
@@ -200,7 +199,7 @@ impl<'a> Loader<'_, 'a> {
 
     fn read(&mut self, name: String, file: File) -> Option<Module<'a>> {
         let db = self.check.db;
-        let (tree, text) = (parsed(db, file), &*queries::text(db, file).source.text);
+        let (tree, text) = (parsed(db, file), &*db::text(db, file).source.text);
         let at = Loc::Text { file: <&Path>::into(file.path(db)), span: Span::default() };
         self.check.report.diagnostics.extend(syntax_errors(tree, &at));
         let (mut members, mut positions) = (Vec::<Member<'a>>::new(), HashMap::default());

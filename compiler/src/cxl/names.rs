@@ -5,11 +5,10 @@ use clinker_grammar::cxl::{self as syntax, Step};
 use clinker_plan::expr::Expr;
 use clinker_plan::{Builtin, suggest};
 
-use super::catalogue::{AGGREGATES, Callable};
 use super::checker::{Checker, Typed};
-use crate::composition::sealing;
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
-use crate::report::{Meaning, Need};
+use crate::model::callable::{AGGREGATES, Callable};
+use crate::model::{Meaning, Need, sealing};
 
 impl<'c> Checker<'c, '_> {
     /// What `name` and the first of `steps` stand for, and how many of the steps that takes.

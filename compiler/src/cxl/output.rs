@@ -3,8 +3,7 @@
 use clinker_plan::{Field, Name, Schema, Slot, Type};
 use foldhash::HashMap;
 
-use crate::composition::sealing;
-use crate::pipeline::{Declared, VariableScope};
+use crate::model::{Declared, VariableScope, sealing};
 
 pub(super) struct Output {
     /// A column has the type that it has in a record that no emit reaches.

@@ -9,8 +9,7 @@ use super::checker::{Checker, Typed, a, fits};
 use super::output::Output;
 use super::{CheckedProgram, Text, checked, lone_expression, site};
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
-use crate::nodes::Check;
-use crate::report::Meaning;
+use crate::model::{Check, Meaning};
 
 /// One input. Its columns are those of the text's own input from `first` on.
 #[derive(Clone, Debug)]

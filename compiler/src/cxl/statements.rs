@@ -1,7 +1,6 @@
 //! Checks and lowers statements.
 
-use clinker_grammar::Span;
-use clinker_grammar::cxl as syntax;
+use clinker_grammar::{Span, cxl as syntax};
 use clinker_plan::expr::{Action, Statement};
 use clinker_plan::{Level, Type};
 
@@ -9,7 +8,7 @@ use super::bindings::Role;
 use super::checker::{Checker, a};
 use super::site;
 use crate::diagnostic::Code;
-use crate::report::Meaning;
+use crate::model::Meaning;
 
 impl<'c> Checker<'c, '_> {
     pub fn statements(&mut self, statements: &'c [syntax::Statement]) -> Vec<Statement> {

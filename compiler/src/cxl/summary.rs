@@ -1,21 +1,19 @@
 //! Checks CXL that turns a group of rows into values, and divides it into what runs for each row and what runs for
 //! each group.
 
-use clinker_grammar::Span;
-use clinker_grammar::cxl as syntax;
+use clinker_grammar::{Span, cxl as syntax};
 use clinker_plan::expr::{Action, Expr, ExprId, Local, Statement};
 use clinker_plan::operators::{Call, Function, Summary};
 use clinker_plan::{Schema, Slot, Type};
 use foldhash::HashSet;
 
 use super::bindings::Role;
-use super::catalogue::{Callable, Kind};
 use super::checker::{Checker, Typed, a};
 use super::output::Output;
 use super::{Text, checked, lone_expression, site};
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::nodes::Check;
-use crate::report::Meaning;
+use crate::model::callable::{Callable, Kind};
+use crate::model::{Check, Meaning};
 
 /// What the rows of one group have in common.
 #[derive(Clone, Copy)]

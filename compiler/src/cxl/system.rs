@@ -1,16 +1,14 @@
 //! The `$` namespaces: system values and variables.
 
-use clinker_grammar::Span;
-use clinker_grammar::cxl::{self as syntax};
+use clinker_grammar::{Span, cxl as syntax};
 use clinker_plan::expr::{Action, Expr, Step, System};
 use clinker_plan::{Builtin, Type, Value, Variable, hidden};
 
 use super::checker::{Checker, Typed, a};
 use super::output::record_column;
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::pipeline::VariableScope::{self, Pipeline, Source};
-use crate::pipeline::{Declared, own_name};
-use crate::report::{Meaning, Need};
+use crate::model::VariableScope::{self, Pipeline, Source};
+use crate::model::{Declared, Meaning, Need, own_name};
 
 /// Each built-in member. One with no `System` is always null.
 pub(crate) const BUILT_IN: [(VariableScope, &str, Type, Option<System>); 19] = [

@@ -6,10 +6,10 @@ use clinker_plan::expr::{Expr, Local};
 use clinker_plan::operators::{WindowCall, WindowFunction};
 use clinker_plan::{Schema, Slot, Type};
 
-use super::catalogue::{Callable, Kind, WINDOWS};
 use super::checker::{Checker, Typed, a, fits};
 use crate::diagnostic::Code;
-use crate::report::Meaning;
+use crate::model::Meaning;
+use crate::model::callable::{Callable, Kind, WINDOWS};
 
 pub(super) struct Windowing<'c> {
     /// The columns of the source whose rows make the partitions, if the input's do not.

@@ -1,6 +1,5 @@
 //! A mistake as data: a code, labelled places, help, and edits where the fix is certain.
 
-pub mod annotations;
 mod code;
 mod location;
 pub mod render;

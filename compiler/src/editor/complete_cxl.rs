@@ -10,9 +10,9 @@ use super::index::{Occurrence, Symbol};
 use super::view::{Program, View, written};
 use super::workspace::is_module;
 use crate::cxl::BUILT_IN;
-use crate::cxl::catalogue::{AGGREGATES, Callable, WINDOWS};
 use crate::diagnostic::CURSOR;
 use crate::model::VertexId;
+use crate::model::callable::{AGGREGATES, Callable, WINDOWS};
 
 const STATEMENTS: &[&str] = &["emit", "let", "filter", "distinct", "trace", "use"];
 const MEMBERS: &[&str] = &["fn", "let", "use"];

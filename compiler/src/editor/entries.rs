@@ -3,11 +3,12 @@
 use foldhash::{HashMap, HashSet};
 
 use crate::config::{Document, Key, Setting, Shape};
+use crate::db::{self, Db, File, Job};
 use crate::diagnostic::Owner;
+use crate::driver::{analyse, tree_in};
 use crate::model::VertexId;
 use crate::nodes::NODE;
-use crate::pipeline::{FILE, analyse};
-use crate::queries::{self, Db, File, Job};
+use crate::pipeline::FILE;
 use crate::{composition, seatunnel};
 
 /// A value, and where it stands.
@@ -31,7 +32,7 @@ pub struct Entry<'a> {
 pub fn walk(db: &dyn Db, job: Job, visit: &mut dyn FnMut(Entry<'_>)) {
     let nodes = analyse(db, job).graph.vertices().filter(|(_, vertex)| !vertex.kind.is_port());
     let nodes = nodes.map(|(node, vertex)| ((vertex.call, vertex.item), node)).collect();
-    let shape = if queries::is_seatunnel(db, job) { &seatunnel::JOB } else { &FILE };
+    let shape = if db::is_seatunnel(db, job) { &seatunnel::JOB } else { &FILE };
     Walk { db, job, visit, nodes, compositions: HashSet::default() }.file(job.file(db), shape, None, None);
 }
 
@@ -47,11 +48,9 @@ struct Walk<'w> {
 
 impl Walk<'_> {
     fn file(&mut self, file: File, shape: &'static Shape, node: Option<VertexId>, call: Option<VertexId>) {
-        let items = &queries::tree_in(self.db, self.job, file).items;
+        let items = &tree_in(self.db, self.job, file).items;
         let document = match node.or(call) {
-            _ if queries::is_seatunnel(self.db, self.job) => {
-                seatunnel::job_tree(self.db, self.job).document()
-            }
+            _ if db::is_seatunnel(self.db, self.job) => seatunnel::job_tree(self.db, self.job).document(),
             _ if items.is_empty() => return,
             None => Document::new(items, Owner::Pipeline, Some(&self.job.options(self.db).environment)),
             Some(_) => Document::new(items, Owner::File(file.path(self.db).into()), None),

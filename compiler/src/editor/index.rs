@@ -6,12 +6,12 @@ use foldhash::HashMap;
 
 use super::entries::{self, Entry};
 use crate::config::Shape;
-use crate::cxl::catalogue::Callable;
+use crate::db::{self, Db, Job};
 use crate::diagnostic::{Loc, Location};
-use crate::model::{Graph, VertexId, VertexKind};
-use crate::pipeline::{Locator, analyse, declarations, vars};
-use crate::queries::{self, Db, Job};
-use crate::report::{Meaning, Mention, Need, Report};
+use crate::driver::{Locator, analyse};
+use crate::model::callable::Callable;
+use crate::model::{Graph, Meaning, Mention, Need, Report, VertexId, VertexKind};
+use crate::nodes::variables::{declarations, vars};
 
 pub struct Occurrence {
     pub at: Location,
@@ -158,7 +158,7 @@ impl Indexer<'_> {
         let variable =
             |namespace: &str, name: &str| Symbol::Variable { namespace: namespace.into(), name: name.into() };
         if let Some(file) = entry.target {
-            let start = Location { file: queries::text(self.db, file).source.clone(), span: Span::default() };
+            let start = Location { file: db::text(self.db, file).source.clone(), span: Span::default() };
             self.add(node, &value.loc(), Symbol::File(start));
         }
         match (value.shape(), entry.name.and_then(|name| name.raw_text())) {

@@ -9,12 +9,12 @@ use clinker_plan::{Field, Schema};
 use super::entries::{self, Entry};
 use super::index::{Occurrence, index};
 use super::workspace::is_module;
-use crate::composition::sealing::declared_name;
 use crate::config::Shape;
+use crate::db::{self, Db, File, Job};
 use crate::diagnostic::{Diagnostic, Loc, Location, SourceText};
+use crate::driver::{Locator, analyse, tree_in};
+use crate::model::sealing::declared_name;
 use crate::model::{Graph, VertexId};
-use crate::pipeline::{Locator, analyse};
-use crate::queries::{self, Db, File, Job};
 
 #[derive(Clone, Copy)]
 pub struct View<'a> {
@@ -35,7 +35,7 @@ pub struct Program {
 impl<'a> View<'a> {
     pub fn new(db: &'a dyn Db, job: Job, path: &Path) -> Self {
         let file = db.file(path);
-        Self { db, job, file, source: &queries::text(db, file).source, graph: &analyse(db, job).graph }
+        Self { db, job, file, source: &db::text(db, file).source, graph: &analyse(db, job).graph }
     }
 
     pub fn diagnostics(self) -> &'a [Diagnostic] {
@@ -43,7 +43,7 @@ impl<'a> View<'a> {
     }
 
     pub fn is_job(self) -> bool {
-        queries::is_seatunnel(self.db, self.job)
+        db::is_seatunnel(self.db, self.job)
     }
 
     pub fn locator(self) -> Locator<'a> {
@@ -87,7 +87,7 @@ impl<'a> View<'a> {
     }
 
     pub fn span_of_item(self, item: usize) -> Span {
-        queries::tree_in(self.db, self.job, self.file).spans[item]
+        tree_in(self.db, self.job, self.file).spans[item]
     }
 
     pub fn programs(self) -> Vec<Program> {

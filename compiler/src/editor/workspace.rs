@@ -12,9 +12,10 @@ use clinker_plan::paths::resolve;
 use super::index::{Symbol, index};
 use super::repair;
 use super::view::View;
+use crate::db::{self, Database, Db, Job, Unsaved, is_job};
 use crate::diagnostic::Diagnostic;
+use crate::driver::tree_in;
 use crate::project::{self, Configure};
-use crate::queries::{self, Database, Db, Job, Unsaved, is_job};
 
 /// The keys of its collections are resolved paths.
 pub struct Workspace {
@@ -78,6 +79,9 @@ impl Workspace {
     /// Files may have changed on disk.
     pub fn reload(&mut self) {
         self.on_disk = None;
+        for Pipeline { database, job, .. } in self.pipelines.values_mut() {
+            job.disk(database).invalidate(database);
+        }
         self.refresh(|_| true);
         self.forget_unneeded();
     }
@@ -220,15 +224,13 @@ impl Pipeline {
 
     pub fn text(&mut self, file: &Path) -> String {
         self.restore();
-        queries::text(&self.database, self.database.file(file)).source.text.clone()
+        db::text(&self.database, self.database.file(file)).source.text.clone()
     }
 
     /// Lines that keep YAML from parsing are left out.
     pub fn view(&mut self, file: &Path) -> Option<View<'_>> {
         self.restore();
-        if is_module(file)
-            || !queries::tree_in(&self.database, self.job, self.database.file(file)).items.is_empty()
-        {
+        if is_module(file) || !tree_in(&self.database, self.job, self.database.file(file)).items.is_empty() {
             return Some(View::new(&self.database, self.job, file));
         }
         let (text, _) = repair::blanked(self.text(file), None)?;

@@ -11,9 +11,8 @@ use petgraph::algo::{has_path_connecting, kosaraju_scc};
 use petgraph::graph::{DiGraph, EdgeReference, NodeIndex};
 use petgraph::visit::{Dfs, EdgeFiltered, EdgeRef, Walker};
 
-use super::{Vertex, VertexKind};
+use super::{Report, Vertex, VertexKind};
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::report::Report;
 
 /// The nodes of a pipeline as declared, followed by the ports and the body of each call.
 #[derive(Default)]

@@ -1,7 +1,19 @@
 //! The types that the compiler's passes share: what a node is checked against, what checking it gives, and the graph.
 
+mod analysis;
+pub mod callable;
+mod check;
+mod globals;
 mod graph;
+mod report;
+pub mod sealing;
+mod stream;
 mod vertex;
 
+pub use self::analysis::{Analysis, Header, Unlearned};
+pub use self::check::{Check, Checked, Lowered};
+pub use self::globals::{Body, Declared, Globals, GlobalsId, VariableScope, own_name};
 pub use self::graph::{Graph, Link, VertexId};
+pub use self::report::{Meaning, Mention, Need, Report};
+pub use self::stream::{Provided, SectionFacts, SectionFields, SourceFacts, Stream, distinct};
 pub use self::vertex::{Vertex, VertexKind};

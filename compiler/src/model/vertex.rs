@@ -4,11 +4,9 @@ use std::sync::Arc;
 
 use clinker_plan::Name;
 
-use super::VertexId;
+use super::{Checked, Report, Stream, VertexId};
+use crate::db::File;
 use crate::diagnostic::{Loc, Owner};
-use crate::nodes::{Checked, Stream};
-use crate::queries::File;
-use crate::report::Report;
 
 /// A node as written, or a port of the composition that a node calls.
 pub struct Vertex {

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use clinker_plan::NodeKind;
 use clinker_plan::operators::Cull;
 
+use super::INPUT;
 use super::groups::{self, PARTITIONING};
-use super::{Check, INPUT, Lowered};
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::cxl;
 use crate::diagnostic::{Code, Diagnostic};
+use crate::model::{Check, Lowered};
 
 pub const KIND: Variant = Variant {
     name: "cull",

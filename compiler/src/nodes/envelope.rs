@@ -8,11 +8,10 @@ use clinker_plan::expr::{Expr, Expression};
 use clinker_plan::operators::{Function, Summary};
 use clinker_plan::{Name, NodeKind, Type, hidden};
 
-use super::sections::{SectionFacts, SectionFields};
-use super::{Check, Lowered, Stream};
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::cxl;
 use crate::diagnostic::{Code, Diagnostic};
+use crate::model::{Check, Lowered, SectionFacts, SectionFields, Stream};
 
 pub const KIND: Variant = Variant {
     name: "envelope",

@@ -4,9 +4,9 @@ use clinker_plan::node::SortKey;
 use clinker_plan::{Schema, Slot, Type};
 
 use super::order::{SORT_ORDER, arrangement, column};
-use super::{Check, Stream};
 use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::model::{Check, Stream};
 
 pub const COLUMNS: Shape = Shape::List(&Shape::Column);
 

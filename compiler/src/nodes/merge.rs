@@ -7,9 +7,10 @@ use clinker_plan::{Field, NodeKind, Schema, Slot, Type};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 
-use super::{Check, Lowered, Stream, references};
+use super::references;
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::diagnostic::{Code, Diagnostic, listed};
+use crate::model::{Check, Lowered, Stream};
 
 pub const KIND: Variant = Variant {
     name: "merge",

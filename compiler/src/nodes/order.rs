@@ -2,13 +2,11 @@
 
 use clinker_plan::node::{NullOrder, SortKey};
 use clinker_plan::{Schema, Slot};
-
 use foldhash::HashMap;
 
-use super::Check;
 use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::report::Report;
+use crate::model::{Check, Report};
 
 pub const SORT_ORDER: Shape = Shape::List(&Shape::Either(&[
     Shape::Column,

@@ -6,14 +6,14 @@ use clinker_plan::expr::Expression;
 use clinker_plan::operators::{Reshape, ReshapeRule, Synthesize};
 use clinker_plan::{Field, NodeKind, Schema, Slot, Type, hidden};
 
+use super::INPUT;
 use super::groups::{self, PARTITIONING};
 use super::order::column;
-use super::{Check, INPUT, Lowered, Stream};
-use crate::composition::sealing::declared_name;
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::cxl;
 use crate::diagnostic::{Code, Diagnostic, listed};
-use crate::report::Meaning;
+use crate::model::sealing::declared_name;
+use crate::model::{Check, Lowered, Meaning, Stream};
 
 pub const KIND: Variant = Variant {
     name: "reshape",

@@ -3,10 +3,11 @@
 use clinker_plan::node::Route;
 use clinker_plan::{Name, NodeKind};
 
-use super::{Check, INPUT, Lowered};
+use super::INPUT;
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::cxl;
 use crate::diagnostic::Code;
+use crate::model::{Check, Lowered};
 
 pub const KIND: Variant = Variant {
     name: "route",

@@ -9,9 +9,8 @@ use super::calls::{Call, Port};
 use crate::composition::Library;
 use crate::config::{Document, Setting};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::model::{Graph, Vertex, VertexId, VertexKind};
+use crate::model::{Graph, Report, Vertex, VertexId, VertexKind};
 use crate::nodes::NODE;
-use crate::report::Report;
 
 /// A graph that is being checked, with the configuration that its vertices came from.
 pub struct Builder<'a> {

@@ -6,15 +6,15 @@ use std::sync::Arc;
 use clinker_plan::{Name, NodeKind, Variable};
 
 use super::builder::{Builder, node_vertex};
-use super::variables::variable_type;
-use super::{Declared, Globals, VariableScope, own_name};
-use crate::composition::sealing::{self, Binding};
-use crate::composition::{Body, Composition, Library, parameters};
+use crate::composition::ports::{self, Binding};
+use crate::composition::{Composition, Library, parameters};
 use crate::config::Setting;
 use crate::diagnostic::{Code, Diagnostic, Loc, Owner, listed};
-use crate::model::{Vertex, VertexId, VertexKind};
-use crate::nodes::{Checked, Lowered, Stream};
-use crate::report::Report;
+use crate::model::{
+    Body, Checked, Declared, Globals, Lowered, Report, Stream, VariableScope, Vertex, VertexId, VertexKind,
+    own_name,
+};
+use crate::nodes::variables::variable_type;
 
 const MAX_DEPTH: usize = 50;
 /// A few small files that each call the next twice would otherwise make a graph of any size.
@@ -174,16 +174,16 @@ impl<'a> Builder<'a> {
         let call = vertex.call.expect("a port belongs to a call");
         let Port { declaration: port, reference } = self.ports[&id];
         let stream = match (vertex.kind, reference) {
-            (_, None) => sealing::unbound(port, &mut report),
+            (_, None) => ports::unbound(port, &mut report),
             (VertexKind::InputPort, Some(reference)) => input.and_then(|input| {
                 let is_declared_nullable = &|name: &str| self.is_from_source(id, name);
                 let binding = Binding { name: &vertex.name, port, reference, is_declared_nullable };
-                sealing::enter(input, &binding, &mut report)
+                ports::enter(input, &binding, &mut report)
             }),
             _ => {
                 let bound = self.calls[&call].inputs.iter().filter_map(|&port| graph.first_input(port));
                 let schemas: Vec<_> = bound.filter_map(|from| Some(&*graph[from].stream()?.schema)).collect();
-                input.map(|input| sealing::leave(input, &schemas))
+                input.map(|input| ports::leave(input, &schemas))
             }
         };
         report.prefix_messages(|| graph[call].title());

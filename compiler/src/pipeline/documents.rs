@@ -7,9 +7,8 @@ use clinker_plan::sink::Target;
 use super::builder::Builder;
 use crate::config::{Setting, spell};
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::model::{VertexId, VertexKind};
+use crate::model::{Report, VertexId, VertexKind};
 use crate::nodes::sink::framing::is_framed;
-use crate::report::Report;
 
 /// What has happened upstream of a node, each as the vertex that did it.
 #[derive(Clone, Copy, Default)]

@@ -8,8 +8,7 @@ use clinker_plan::errors::{Ceiling, DeadLetters, ErrorHandling, SourceDeadLetter
 use super::builder::Builder;
 use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::model::VertexKind;
-use crate::report::{Meaning, Report};
+use crate::model::{Meaning, Report, VertexKind};
 
 pub const ERROR_HANDLING: Shape = Shape::Record(&[&[
     Key::new(

@@ -6,9 +6,9 @@ use clinker_grammar::Span;
 use clinker_plan::suggest;
 use toml::de::{DeTable, DeValue};
 
+use crate::db::{self, Db, Job};
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::queries::{self, Db, Job};
-use crate::report::Report;
+use crate::model::Report;
 
 /// Ours, including those that only other implementations read.
 const TABLES: [&str; 5] = ["catalog", "channel", "group", "observability", "storage"];
@@ -27,7 +27,7 @@ pub fn rules_root(db: &dyn Db, job: Job, report: &mut Report) -> Option<PathBuf>
         file: path.as_path().into(),
         span: Span::new(range.start, range.end),
     };
-    let root = match DeTable::parse(&queries::text(db, db.file(&path)).source.text) {
+    let root = match DeTable::parse(&db::text(db, db.file(&path)).source.text) {
         Ok(root) => root.into_inner(),
         Err(error) => {
             let message = format!("cannot read `clinker.toml`: {}", error.message());

@@ -4,10 +4,33 @@ use clinker_plan::Name;
 use foldhash::HashMap;
 
 use super::builder::Builder;
-use super::{Declared, VariableScope};
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::model::VertexId;
-use crate::report::{Need, Report};
+use crate::model::{Declared, Need, Report, VariableScope, VertexId, VertexKind};
+use crate::nodes::variables;
+
+/// Each declared variable, and the transform that writes it.
+pub fn writers(builder: &Builder<'_>, report: &mut Report) -> Vec<(Declared, VertexId)> {
+    let (mut writers, mut places) = (Vec::new(), HashMap::<_, Loc>::default());
+    let graph = &builder.graph;
+    for id in graph.of_kind(VertexKind::Transform) {
+        // The transform's own query reports what is wrong with one declaration alone.
+        for (declared, at) in variables::declarations(builder.config(id), &mut Report::default()) {
+            let declared = declared.under(&graph.prefix(graph[id].call));
+            let key = (declared.scope, declared.variable.name.clone());
+            if let Some(first) = places.get(&key) {
+                let message =
+                    format!("{}: `${}.{}` is declared twice", graph[id].title(), key.0.name(), key.1);
+                let diagnostic =
+                    Diagnostic::new(Code::E509, at, message).label(first.clone(), "first declared here");
+                report.add(diagnostic.help("a variable has one writer; rename one of them"));
+            } else {
+                places.insert(key, at);
+                writers.push((declared, id));
+            }
+        }
+    }
+    writers
+}
 
 /// Checks every node's needs, and adds an edge for each node that must wait for another.
 pub fn check(builder: &mut Builder<'_>, writers: &[(Declared, VertexId)], report: &mut Report) {

@@ -7,11 +7,10 @@ use clinker_plan::paths::{Destinations, OutputKind, ProtectedFiles, Protection, 
 
 use super::error_handling;
 use crate::config::Setting;
+use crate::db::{Db, Job};
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::model::Graph;
+use crate::model::{Graph, Need, Report};
 use crate::nodes::source::files::check_local;
-use crate::queries::{Db, Job};
-use crate::report::{Need, Report};
 
 struct Output {
     owner: String,
@@ -21,8 +20,7 @@ struct Output {
 }
 
 pub fn check(db: &dyn Db, job: Job, root: Setting<'_>, graph: &Graph, report: &mut Report) {
-    // Links and volumes are no inputs of the database, so they are looked at again in each revision.
-    db.report_untracked_read();
+    job.disk(db).depend(db);
     let options = job.options(db);
     let mut protected = ProtectedFiles::default();
     let reports = graph.reports().map(|(_, report)| report);

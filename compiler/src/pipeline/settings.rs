@@ -9,9 +9,9 @@ use clinker_plan::{Settings, Type};
 use super::manifest;
 use super::variables::VAR;
 use crate::config::{Key, Setting, Shape};
+use crate::db::{Db, Job};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::queries::{Db, Job};
-use crate::report::Report;
+use crate::model::Report;
 
 pub const PIPELINE: Shape = Shape::Record(&[&[
     Key::new("name", Shape::Text, "The pipeline's name, in `$pipeline.name`, metrics and lineage.")

@@ -7,9 +7,8 @@ use clinker_grammar::Span;
 use super::builder::Builder;
 use crate::config::Setting;
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
-use crate::model::{VertexId, VertexKind};
-use crate::nodes::{self, Stream};
-use crate::report::Report;
+use crate::model::{Report, Stream, VertexId, VertexKind};
+use crate::nodes;
 
 impl<'a> Builder<'a> {
     /// The setting that names each input of a vertex. A call has none: its ports have them.

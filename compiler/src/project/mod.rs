@@ -1,5 +1,6 @@
 //! Many pipelines at once: finding them among other files, and checking them on all cores.
 
+pub mod annotations;
 mod fix;
 mod recognise;
 
@@ -13,8 +14,8 @@ use clinker_plan::paths::resolve;
 
 pub use self::fix::{edited, fix};
 pub use self::recognise::{is_job_text, is_pipeline};
+use crate::db::{self, Database, Db, Options, is_job};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::queries::{self, Database, Db, Options, is_job};
 
 /// Gives the options for the pipeline at a path.
 pub type Configure = Arc<dyn Fn(&Path) -> Options + Send + Sync>;
@@ -58,7 +59,7 @@ pub fn is_pipeline_file(path: &Path) -> bool {
     let recognise = if is_job(path) { is_job_text } else { is_pipeline };
     (is_yaml(path) || is_job(path)) && path.is_file() && {
         let database = Database::default();
-        recognise(&queries::text(&database, database.file(path)).source.text)
+        recognise(&db::text(&database, database.file(path)).source.text)
     }
 }
 

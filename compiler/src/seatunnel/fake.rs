@@ -12,7 +12,7 @@ use super::schema::{self, literal};
 use super::table::{Table, all};
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::report::Report;
+use crate::model::Report;
 
 const MAX_ROW_BYTES: u64 = 64 << 20;
 

@@ -12,7 +12,7 @@ use super::table::{Table, all};
 use super::{Plugin, placeholders};
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::report::Report;
+use crate::model::Report;
 
 pub const VARIANT: Variant = Variant {
     name: "LocalFile",

@@ -11,12 +11,12 @@ use clinker_plan::{Digits, Name, Type};
 use super::local_file::either;
 use super::nodes::Lowered;
 use super::table::{Table, id_part};
-use super::{Plugin, Unlearned, placeholders, schema};
+use super::{Plugin, placeholders, schema};
 use crate::config::{Key, Setting, Shape, Variant};
+use crate::db::Options;
 use crate::diagnostic::{Code, Diagnostic};
+use crate::model::{Report, Unlearned};
 use crate::nodes::database::{Subject, connection, sink, source, table_name};
-use crate::queries::Options;
-use crate::report::Report;
 
 pub const SOURCE: Variant = Variant {
     name: "Jdbc",

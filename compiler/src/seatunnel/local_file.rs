@@ -11,7 +11,7 @@ use super::table::Table;
 use super::{Plugin, schema};
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::report::Report;
+use crate::model::Report;
 
 pub const VARIANT: Variant = Variant {
     name: "LocalFile",

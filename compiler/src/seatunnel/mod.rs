@@ -16,8 +16,6 @@ mod schema;
 mod sql;
 mod table;
 mod terms;
-#[cfg(test)]
-mod tests;
 mod transforms;
 mod tree;
 mod wiring;
@@ -26,7 +24,6 @@ use std::sync::Arc;
 
 use clinker_grammar::Span;
 use clinker_plan::assertions::Assertions;
-use clinker_plan::database::UnresolvedSource;
 use clinker_plan::errors::ErrorHandling;
 use clinker_plan::sink::Target;
 use clinker_plan::{Name, NodeId, Place, Settings};
@@ -36,19 +33,10 @@ use self::nodes::{Lowered, Nodes, console_style};
 use self::table::Table;
 pub use self::tree::job_tree;
 use crate::config::{Document, Presence, Setting, validate};
+use crate::db::{self, Db, Job, Options};
 use crate::diagnostic::{Code, Diagnostic, Fix, Loc, SourceText};
-use crate::model::VertexKind;
-use crate::nodes::{Checked, Stream};
-use crate::pipeline::{self, Analysis, Header};
-use crate::queries::{self, Db, Job, Options};
-use crate::report::Report;
-
-/// A database source whose columns only the database knows.
-pub struct Unlearned {
-    /// Its node's name, under which [`Options::learned`] takes the answer.
-    pub name: Name,
-    pub source: UnresolvedSource,
-}
+use crate::model::{Analysis, Checked, Header, Report, Stream, Unlearned, VertexKind};
+use crate::pipeline;
 
 /// What a plugin is lowered against.
 struct Plugin<'a> {
@@ -77,8 +65,7 @@ impl Lines<'_> {
 }
 
 pub fn check(db: &dyn Db, job: Job, analysis: &mut Analysis) {
-    let (tree, source, options) =
-        (job_tree(db, job), &queries::text(db, job.file(db)).source, job.options(db));
+    let (tree, source, options) = (job_tree(db, job), &db::text(db, job.file(db)).source, job.options(db));
     let (document, lines) = (tree.document(), Lines { source, spans: &tree.tree.spans });
     let (root, report) = (document.root(&JOB), &mut analysis.report);
     let env = root.get("env");
@@ -128,7 +115,7 @@ pub fn check(db: &dyn Db, job: Job, analysis: &mut Analysis) {
             .as_ref()
             .map(|(_, table)| Arc::new(Stream { schema: table.schema(), ..Stream::default() }));
         graph[id].checked = Some(Arc::new(Checked {
-            lowered: crate::nodes::Lowered { stream, ..Default::default() },
+            lowered: crate::model::Lowered { stream, ..Default::default() },
             report,
         }));
     }

@@ -19,7 +19,7 @@ use super::table::{Column, Table, wider};
 use super::terms::Terms;
 use crate::config::Setting;
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::report::Report;
+use crate::model::Report;
 
 pub enum Lowered {
     Source(Box<Source>, Table),

@@ -7,9 +7,9 @@ use clinker_plan::deferred::Piece;
 use super::table::{Table, id_part};
 use super::tree::JobTree;
 use crate::config::{Document, Setting, Shape};
+use crate::db::Options;
 use crate::diagnostic::{Code, Diagnostic, Loc, Owner};
-use crate::queries::Options;
-use crate::report::Report;
+use crate::model::Report;
 
 const PARTS: [&str; 3] = ["database_name", "schema_name", "table_name"];
 const LISTS: [&str; 3] = ["primary_key", "unique_key", "field_names"];

@@ -7,7 +7,7 @@ use clinker_plan::{Digits, Map, Name, Type, Value};
 use super::table::{Column, Table, all};
 use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic, listed};
-use crate::report::Report;
+use crate::model::Report;
 
 pub const KEY: Key = Key::new(
     "schema",

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 
 use crate::config::Setting;
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::report::Report;
+use crate::model::Report;
 
 #[derive(Clone, Debug, Default)]
 pub struct Table {

@@ -1,9 +1,8 @@
 //! The transforms that choose, rename, copy, edit and split columns.
 
-use clinker_plan::Name;
 use clinker_plan::expr::{Intrinsic, Step};
 use clinker_plan::java_regex::JavaRegex;
-use clinker_plan::{Builtin, Type};
+use clinker_plan::{Builtin, Name, Type};
 
 use super::Plugin;
 use super::local_file::either;
@@ -11,7 +10,7 @@ use super::nodes::{Lowered, Origin, Selection};
 use super::table::{Table, all};
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::report::Report;
+use crate::model::Report;
 
 const COLUMNS: Shape = Shape::List(&Shape::Column);
 
@@ -154,7 +153,7 @@ fn field_mapper(config: Setting<'_>, input: &Table, report: &mut Report) -> Opti
         (Selection::default(), Some(config.get("field_mapper")).filter(|pairs| pairs.is_map())?);
     all(pairs.pairs().map(|(old, new)| {
         let column = input.find(old.text()?, old.loc(), "field_mapper", report)?;
-        report.mention(old.loc(), crate::report::Meaning::Column(old.text()?.into()));
+        report.mention(old.loc(), crate::model::Meaning::Column(old.text()?.into()));
         report.columns.push((new.text()?.into(), new.loc()));
         selection.add(new.text()?, input.columns[column].clone(), Origin::Input(column), new.loc(), report)
     }))?;

@@ -15,8 +15,8 @@ use super::keys::{self, ENV, SECTIONS};
 use super::placeholders;
 use super::resolve::{Kind, Node, Object, Piece, Resolver, Variable, literal_text};
 use crate::config::{Document, Key, Presence, Shape, Tagged};
+use crate::db::{self, Db, Job};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::queries::{self, Db, Job};
 
 #[derive(Debug, Default)]
 pub struct JobTree {
@@ -38,7 +38,7 @@ impl JobTree {
 
 #[salsa::tracked(no_eq)]
 pub fn job_tree(db: &dyn Db, job: Job) -> JobTree {
-    let (source, options) = (&queries::text(db, job.file(db)).source.text, job.options(db));
+    let (source, options) = (&db::text(db, job.file(db)).source.text, job.options(db));
     let parsed = hocon::parse(source);
     let mut job = JobTree { balanced: parsed.balanced, ..JobTree::default() };
     job.diagnostics.extend(parsed.errors.iter().map(|error| {

@@ -7,8 +7,7 @@ use indexmap::IndexMap;
 use super::keys::SECTIONS;
 use crate::config::{Setting, slip_for};
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::model::{Graph, Vertex, VertexId, VertexKind};
-use crate::report::Report;
+use crate::model::{Graph, Report, Vertex, VertexId, VertexKind};
 
 const WHEN_NEEDED: &str =
     "they may be left out only in a job of one source, at most one transform, and one sink";

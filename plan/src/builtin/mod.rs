@@ -2,14 +2,12 @@
 
 mod catalogue;
 mod literal;
-mod reference;
 mod text_format;
 
 use std::fmt::{self, Display, Formatter};
 
 pub use catalogue::Builtin;
 pub use literal::{compile_pattern, compile_print_format};
-pub use reference::reference_page;
 pub use text_format::{NumberFormat, TextFormat};
 
 use crate::Type;

@@ -8,11 +8,12 @@ use clinker_plan::expr::{Action, Expr, Site, Statement};
 use clinker_plan::operators::{Aggregate, Call, Extent, Function, Summary};
 use clinker_plan::{Field, NodeKind, Schema, Slot, Type, hidden};
 
+use super::INPUT;
 use super::groups::{self, COLUMNS};
-use super::{Check, INPUT, Lowered, Stream};
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::cxl;
 use crate::diagnostic::{Code, Diagnostic};
+use crate::model::{Check, Lowered, Stream};
 
 pub const KIND: Variant = Variant {
     name: "aggregate",

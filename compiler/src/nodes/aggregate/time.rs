@@ -5,9 +5,8 @@ use clinker_plan::{Field, Schema, Type, hidden, units};
 
 use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic, listed};
-use crate::nodes::Check;
+use crate::model::{Check, Report};
 use crate::nodes::order::column;
-use crate::report::Report;
 
 pub const WATERMARK: Key = Key::new(
     "watermark",

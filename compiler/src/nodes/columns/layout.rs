@@ -8,7 +8,7 @@ use clinker_plan::source::{Justify, LineSeparator, Padding};
 use super::Column;
 use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::report::Report;
+use crate::model::Report;
 
 /// The default limit on a record.
 const MAX_END: i64 = 64 << 20;

@@ -7,12 +7,10 @@ use std::path::{Path, PathBuf};
 use clinker_plan::Type;
 use foldhash::HashMap;
 
-use super::Check;
 use crate::config::{Document, Key, Setting, Shape, validate};
+use crate::db::{self, yaml_errors};
 use crate::diagnostic::{Code, Diagnostic, Owner};
-use crate::pipeline::yaml_errors;
-use crate::queries;
-use crate::report::{Need, Report};
+use crate::model::{Check, Need, Report};
 
 pub const TYPES: [Type; 11] = Type::ERASED;
 
@@ -74,11 +72,11 @@ pub fn with_schema<T>(
     let refuse = |cause: &str| {
         Diagnostic::new(Code::E157, setting.loc(), format!("cannot use the schema file `{name}`: {cause}"))
     };
-    if let Some((_, cause)) = &queries::text(check.db, file).fault {
+    if let Some((_, cause)) = &db::text(check.db, file).fault {
         return check.report.fail(refuse(cause).help(format!("it is looked for {places}")));
     }
     check.report.diagnostics.extend(yaml_errors(check.db, file, Code::E157));
-    let items = Some(&queries::tree(check.db, file).items).filter(|items| !items.is_empty())?;
+    let items = Some(&db::tree(check.db, file).items).filter(|items| !items.is_empty())?;
     let document = Document::new(items, Owner::File(file.path(check.db).into()), None);
     let schema = document.root(setting.declared);
     if schema.scalar().is_some() {

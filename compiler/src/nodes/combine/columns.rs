@@ -5,10 +5,10 @@ use clinker_plan::expr::{Action, Expr, Program};
 use clinker_plan::hidden::{self, GROUPS, KEY_PREFIX};
 use clinker_plan::{Field, Name, Slot, Type};
 
-use crate::composition::sealing::declared_name;
 use crate::config::Setting;
 use crate::cxl::{CheckedProgram, Qualifier};
-use crate::report::Report;
+use crate::model::Report;
+use crate::model::sealing::declared_name;
 
 pub struct Output {
     pub fields: Vec<Field>,

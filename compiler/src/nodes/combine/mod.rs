@@ -10,11 +10,10 @@ use clinker_plan::{Field, NodeKind, Schema};
 
 use self::columns::Output;
 use super::sink::FANOUT_POLICY;
-use super::{Check, Lowered, Stream};
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::cxl::{self, Qualifier};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::report::Report;
+use crate::model::{Check, Lowered, Report, Stream};
 
 pub const KIND: Variant = Variant {
     name: "combine",

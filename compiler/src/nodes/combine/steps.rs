@@ -7,7 +7,7 @@ use clinker_plan::expr::{Arena, BinaryOp, Expr, ExprId, Expression, Step};
 use crate::config::Setting;
 use crate::cxl::Qualifier;
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
-use crate::report::Report;
+use crate::model::Report;
 
 /// A bit for each input.
 type Inputs = u16;

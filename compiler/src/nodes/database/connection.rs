@@ -6,7 +6,7 @@ use clinker_plan::deferred::Piece;
 
 use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::report::{Need, Report};
+use crate::model::{Need, Report};
 
 pub const KEYS: &[Key] = &[
     Key::new(

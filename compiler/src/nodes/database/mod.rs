@@ -9,7 +9,7 @@ use clinker_plan::database::{Engine, TableName, quoting};
 
 use crate::config::Setting;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::report::Report;
+use crate::model::Report;
 
 /// Whichever of `table` and `query` is given.
 pub enum Subject {

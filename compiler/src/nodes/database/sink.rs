@@ -6,13 +6,13 @@ use clinker_plan::database::{
 use clinker_plan::sink::Projection;
 use clinker_plan::{Deferred, Name, Type};
 
-use super::connection::Use;
-use super::{Subject, check_sql, connection, refuse_file_keys, subject};
+use super::connection::{self, Use};
+use super::{Subject, check_sql, refuse_file_keys, subject};
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::model::Report;
 use crate::nodes::columns::Column;
 use crate::nodes::order::refuse_repeats;
-use crate::report::Report;
 
 pub const VARIANT: Variant = Variant {
     name: "database",

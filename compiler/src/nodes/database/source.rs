@@ -5,12 +5,12 @@ use clinker_plan::deferred::Piece;
 use clinker_plan::source::Conversion;
 use clinker_plan::{Deferred, Type};
 
-use super::connection::Use;
-use super::{Subject, check_sql, connection, refuse_file_keys, subject};
+use super::connection::{self, Use};
+use super::{Subject, check_sql, refuse_file_keys, subject};
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::model::Report;
 use crate::nodes::source::files;
-use crate::report::Report;
 
 pub const VARIANT: Variant = Variant {
     name: "database",

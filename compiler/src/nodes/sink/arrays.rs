@@ -11,9 +11,9 @@ use super::format::xml_name;
 use super::projection::Written;
 use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::model::Report;
 use crate::nodes::order::refuse_repeats;
 use crate::nodes::source::several::character;
-use crate::report::Report;
 
 pub const JOIN_VALUES: Key = Key::new(
     "join_values",

@@ -13,12 +13,11 @@ use super::projection::Written;
 use super::{arrays, message, parquet, target};
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::nodes::Stream;
+use crate::model::{Report, Stream};
 use crate::nodes::columns::Column;
 use crate::nodes::columns::layout::{self, LINE_SEPARATOR, line_separator};
 use crate::nodes::database;
 use crate::nodes::source::format::{byte, options};
-use crate::report::Report;
 
 pub const VARIANTS: &[Variant] = &[
     Variant { name: "csv", doc: "Delimited text.", keys: &[target::KEYS, &[options(&[CSV, FRAMING])]] },

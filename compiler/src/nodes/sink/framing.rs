@@ -4,8 +4,8 @@ use clinker_plan::document::Framing;
 
 use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::nodes::{Stream, sections};
-use crate::report::Report;
+use crate::model::{Report, Stream};
+use crate::nodes::sections;
 
 pub const RECONSTRUCT: Key = Key::new(
     "reconstruct_envelope",

@@ -4,8 +4,8 @@ use clinker_plan::Schema;
 
 use crate::config::{Setting, spell};
 use crate::diagnostic::{Code, Diagnostic, Fix, Loc};
+use crate::model::Report;
 use crate::nodes::order::refuse_repeats;
-use crate::report::Report;
 
 /// For a bare name, both sides are the same setting.
 #[derive(Clone, Copy)]

@@ -8,11 +8,11 @@ use super::projection::Written;
 use super::target;
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::diagnostic::{Code, Diagnostic, Loc};
+use crate::model::{Report, Stream};
+use crate::nodes::sections;
 use crate::nodes::source::format::options;
 use crate::nodes::source::message::{ENCODING, encoding};
 use crate::nodes::source::sections::SWIFT_BLOCKS;
-use crate::nodes::{Stream, sections};
-use crate::report::Report;
 
 pub const EDIFACT: Variant = Variant {
     name: "edifact",

@@ -17,11 +17,10 @@ use clinker_plan::sink::{Nulls, Sink, Target};
 
 use super::columns::{self, COLUMNS, Column, with_schema};
 use super::order::{SORT_ORDER, refuse_repeats, sort_order};
-use super::{Check, Lowered, Stream, database, merge};
-use crate::composition::sealing;
+use super::{database, merge};
 use crate::config::{Key, NOTES, Setting, Shape, Tagged, Variant};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::report::Report;
+use crate::model::{Check, Lowered, Report, Stream, sealing};
 
 pub const KIND: Variant = Variant {
     name: "sink",

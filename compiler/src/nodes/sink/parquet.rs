@@ -6,7 +6,7 @@ use clinker_plan::{Digits, Type};
 use super::projection::Written;
 use super::target;
 use crate::config::{Key, Setting, Shape, Variant};
-use crate::nodes::Stream;
+use crate::model::Stream;
 use crate::nodes::columns::Column;
 use crate::nodes::source::format::options;
 

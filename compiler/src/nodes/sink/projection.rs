@@ -8,10 +8,9 @@ use foldhash::{HashMap, HashSet};
 use super::mapping::{self, Item};
 use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::nodes::Stream;
+use crate::model::{Meaning, Report, Stream};
 use crate::nodes::columns::Column;
 use crate::nodes::order::unknown_column;
-use crate::report::{Meaning, Report};
 
 const PAIRS: Shape = Shape::Map(&Shape::Column);
 

@@ -9,10 +9,9 @@ use super::projection::Written;
 use super::template;
 use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::nodes::Stream;
+use crate::model::{Report, Stream};
 use crate::nodes::order::unknown_column;
 use crate::nodes::source::files::check_local;
-use crate::report::Report;
 
 pub const KEYS: &[Key] = &[
     Key::new(

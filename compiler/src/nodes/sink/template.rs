@@ -8,8 +8,7 @@ use clinker_plan::sink::{PathPart, PathTemplate, PathToken};
 
 use crate::config::Setting;
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
-use crate::nodes::Stream;
-use crate::report::{Need, Report};
+use crate::model::{Need, Report, Stream};
 
 const TOKENS: [&str; 9] = [
     "source_file",

@@ -6,7 +6,8 @@ use clinker_plan::{Field, Schema, Slot, Type, hidden};
 
 use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::nodes::{Check, groups};
+use crate::model::Check;
+use crate::nodes::groups;
 
 pub const KEY: Key = Key::new(
     "correlation_key",

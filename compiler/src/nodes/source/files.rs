@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::report::{Need, Report};
+use crate::model::{Need, Report};
 
 pub const KEYS: &[Key] = &[
     Key::new("path", Shape::DataPath, "One file; `-` is standard input."),

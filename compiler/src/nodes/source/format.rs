@@ -11,9 +11,9 @@ use super::message;
 use super::sections::MAX_INDEX_BYTES;
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::diagnostic::{Code, Diagnostic, listed};
+use crate::model::Report;
 use crate::nodes::columns::layout::{LINE_SEPARATOR, line_separator};
 use crate::nodes::database;
-use crate::report::Report;
 
 pub const VARIANTS: &[Variant] = &[
     Variant { name: "csv", doc: "Delimited text.", keys: &[&[options(&[CSV, LINES, SPELLINGS, TEXT])]] },

@@ -9,8 +9,8 @@ use super::format::{MAX_RECORD_BYTES, options};
 use super::sections::RENAMED;
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::model::Report;
 use crate::nodes::order::refuse_repeats;
-use crate::report::Report;
 
 pub const EDIFACT: Variant = Variant {
     name: "edifact",

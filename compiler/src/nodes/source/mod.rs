@@ -18,9 +18,9 @@ use clinker_plan::{Field, NodeKind, Schema, Type};
 use super::aggregate::time;
 use super::columns::{COLUMNS, with_schema};
 use super::order::{SORT_ORDER, sort_order};
-use super::{Check, Lowered, SourceFacts, Stream};
 use crate::config::{Key, NOTES, Setting, Shape, Tagged, Variant};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::model::{Check, Lowered, SourceFacts, Stream};
 
 pub const KIND: Variant = Variant {
     name: "source",

@@ -7,10 +7,9 @@ use indexmap::IndexMap;
 use super::schema::{self, Declared};
 use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::nodes::Check;
+use crate::model::{Check, Report};
 use crate::nodes::columns::{COLUMNS, layout};
 use crate::nodes::order::refuse_repeats;
-use crate::report::Report;
 
 const RECORD_TYPE: &str = "record_type";
 

@@ -10,9 +10,8 @@ use clinker_plan::{Type, Value};
 use super::{format, message, multi_record};
 use crate::config::Setting;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::nodes::Check;
+use crate::model::{Check, Report};
 use crate::nodes::columns::{self, Column, layout};
-use crate::report::Report;
 
 pub struct Declared {
     pub columns: Vec<SourceColumn>,

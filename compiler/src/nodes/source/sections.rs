@@ -11,10 +11,8 @@ use clinker_plan::{Name, Type, units};
 use super::format;
 use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
-use crate::nodes::Check;
+use crate::model::{Check, Provided, Report, SectionFacts, SectionFields};
 use crate::nodes::columns::TYPES;
-use crate::nodes::sections::{Provided, SectionFacts, SectionFields};
-use crate::report::Report;
 
 pub const KEYS: &[Key] = &[
     Key::new(

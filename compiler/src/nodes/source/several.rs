@@ -4,9 +4,8 @@ use clinker_plan::source::{SourceColumn, SplitToRows, SplitValues};
 
 use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::nodes::Check;
+use crate::model::{Check, Report};
 use crate::nodes::order::refuse_repeats;
-use crate::report::Report;
 
 pub const KEYS: &[Key] = &[
     Key::new(

@@ -8,10 +8,8 @@ use clinker_plan::{Level, Schema};
 use crate::config::{Key, Setting, Shape};
 use crate::cxl;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::nodes::Check;
+use crate::model::{Check, Declared, Need, Report};
 use crate::nodes::order::column;
-use crate::pipeline::Declared;
-use crate::report::{Need, Report};
 
 const MAX_EVENTS: usize = 32;
 const MAX_NAME_BYTES: usize = 128;

@@ -11,12 +11,12 @@ use clinker_plan::node::Transform;
 use clinker_plan::operators::Window;
 use clinker_plan::{Name, NodeKind, Schema};
 
-use super::{Check, INPUT, Lowered, Stream};
-use crate::composition::sealing;
+use super::INPUT;
+use super::variables::{DECLARATION, declarations};
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::cxl;
 use crate::diagnostic::Code;
-use crate::pipeline::{DECLARATION, declarations};
+use crate::model::{Check, Lowered, Stream, sealing};
 
 pub const KIND: Variant = Variant {
     name: "transform",

@@ -6,9 +6,8 @@ use clinker_plan::node::Validation;
 use crate::config::{Key, Setting, Shape};
 use crate::cxl;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::nodes::Check;
+use crate::model::{Check, Declared};
 use crate::nodes::order::column;
-use crate::pipeline::Declared;
 
 pub const VALIDATION: Shape = Shape::Record(&[&[
     Key::new("check", Shape::Cxl, "`not_empty`, or a CXL condition that fails when it is false.").required(),

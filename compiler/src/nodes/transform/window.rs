@@ -5,7 +5,7 @@ use clinker_plan::{Schema, Slot, Type};
 
 use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::nodes::Check;
+use crate::model::Check;
 use crate::nodes::groups::{self, COLUMNS};
 use crate::nodes::order::{SORT_ORDER, arrangement};
 

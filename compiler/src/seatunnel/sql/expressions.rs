@@ -6,7 +6,7 @@ use clinker_plan::{Builtin, Digits, Type, Value};
 use sqlparser::ast::{self, BinaryOperator, CastKind, ExactNumberInfo, Expr, Ident, InTarget, UnaryOperator};
 
 use super::{MAX_NESTING, Query};
-use crate::report::{Meaning, Mention, Report};
+use crate::model::{Meaning, Mention, Report};
 use crate::seatunnel::table::{Table, all};
 use crate::seatunnel::terms::{Misfit, Term, Terms};
 

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::fmt::Write;
 
-use super::{Key, Presence, Shape, expectation};
+use crate::config::{Key, Presence, Shape, expectation};
 
 const INTRODUCTION: &str = "# Keys
 
@@ -101,5 +101,5 @@ fn heading(path: &str) -> String {
 
 #[test]
 fn the_page_is_current() {
-    crate::testing::assert_page_is_current("keys.md", &page());
+    crate::manual::assert_page_is_current("keys.md", &page());
 }

@@ -1,17 +1,14 @@
 //! Turns the places that passes report into bytes of files.
 
-use std::path::Path;
-use std::sync::Arc;
-
 use clinker_grammar::Span;
 use clinker_grammar::yaml::{Item, ScalarOffsets};
 use foldhash::HashMap;
 
+use super::tree_in;
 use crate::config::Substituted;
-use crate::diagnostic::{Code, Diagnostic, Fix, Loc, Location, Owner, Severity};
-use crate::model::{Graph, VertexId};
-use crate::queries::{self, Db, File, Job};
-use crate::report::Report;
+use crate::db::{self, Db, File, Job};
+use crate::diagnostic::{Diagnostic, Fix, Loc, Location, Owner, Severity};
+use crate::model::{Graph, Report, VertexId};
 
 pub struct Locator<'a> {
     db: &'a dyn Db,
@@ -71,7 +68,7 @@ impl<'a> Locator<'a> {
     /// What puts `text` at `loc`. Within a quoted scalar it is escaped.
     pub fn edit(&mut self, vertex: Option<VertexId>, loc: &Loc, text: &str) -> Option<(Location, String)> {
         let at = self.locate(vertex, loc)?;
-        let items = || &queries::tree_in(self.db, self.job, self.db.file(&at.file.path)).items;
+        let items = || &tree_in(self.db, self.job, self.db.file(&at.file.path)).items;
         let text = match vertex.map_or_else(|| loc.clone(), |id| self.graph[id].place(loc)) {
             Loc::Item { item, inner: Some(_), .. } if let Item::Scalar(scalar) = &items()[item as usize] => {
                 scalar.style.escape(text)
@@ -90,7 +87,7 @@ impl<'a> Locator<'a> {
             Loc::Item { owner: Owner::File(path), item, inner } => (self.db.file(path), *item, *inner),
             Loc::Text { file, span } => {
                 return Some(Location {
-                    file: queries::text(self.db, self.db.file(file)).source.clone(),
+                    file: db::text(self.db, self.db.file(file)).source.clone(),
                     span: *span,
                 });
             }
@@ -101,11 +98,10 @@ impl<'a> Locator<'a> {
                 return self.locate(Some(owner), at);
             }
         };
-        let (source, tree) =
-            (&queries::text(self.db, file).source, queries::tree_in(self.db, self.job, file));
+        let (source, tree) = (&db::text(self.db, file).source, tree_in(self.db, self.job, file));
         let mut span = tree.spans[item as usize];
         if let (Some(inner), Item::Scalar(scalar)) = (inner, &tree.items[item as usize]) {
-            let environment = (file == self.job.file(self.db) && !queries::is_seatunnel(self.db, self.job))
+            let environment = (file == self.job.file(self.db) && !db::is_seatunnel(self.db, self.job))
                 .then(|| &self.job.options(self.db).environment);
             let (substituted, offsets) = self.scalars.entry((file, item)).or_insert_with(|| {
                 let substituted =
@@ -139,18 +135,4 @@ fn as_list(map: &Location, mut edits: Vec<(Location, String)>) -> Option<Vec<(Lo
 /// The diagnostics of a report that belongs to no node.
 pub fn locate(db: &dyn Db, job: Job, report: &Report) -> Vec<Diagnostic> {
     Locator::new(db, job, &Graph::default()).diagnostics(report)
-}
-
-/// What the YAML parser found wrong with `file`.
-pub fn yaml_errors(db: &dyn Db, file: File, code: Code) -> impl Iterator<Item = Diagnostic<Loc>> {
-    let path: Arc<Path> = file.path(db).into();
-    queries::tree(db, file).errors.iter().map(move |error| {
-        let at = |span| Loc::Text { file: path.clone(), span };
-        let mut diagnostic = Diagnostic::new(code, at(error.span), &error.message);
-        diagnostic.help.extend(error.help.clone());
-        error
-            .first
-            .into_iter()
-            .fold(diagnostic, |diagnostic, first| diagnostic.label(at(first), "first given here"))
-    })
 }

@@ -1,4 +1,4 @@
-use crate::testing::check;
+use super::check;
 
 #[test]
 fn independent_mistakes_are_reported_together() {

@@ -3,6 +3,10 @@
 //! A comment line such as `#   ^^^ E203 some words` expects that code on the characters above the carets, with
 //! those words in its message or help. No other diagnostic may be reported.
 
+mod cxl;
+mod pipeline;
+mod seatunnel;
+
 use std::path::Path;
 
 use crate::{Database, Diagnostic, Options};
@@ -66,16 +70,4 @@ fn describe(diagnostic: &Diagnostic) -> String {
     let (start, end) = (at.file.position(at.span.start), at.file.position(at.span.end));
     let Diagnostic { code, message, help, .. } = diagnostic;
     format!("{}:{}-{} {code:?} {message}; {}", start.line, start.column, end.column, help.join("; "))
-}
-
-/// Compares a generated page of the manual with its file, which `UPDATE=1` first writes.
-pub fn assert_page_is_current(name: &str, page: &str) {
-    let path = format!("{}/../docs/{name}", env!("CARGO_MANIFEST_DIR"));
-    if std::env::var_os("UPDATE").is_some() {
-        std::fs::write(&path, page).unwrap();
-    }
-    assert!(
-        std::fs::read_to_string(path).is_ok_and(|text| text == page),
-        "run `UPDATE=1 cargo test is_current`"
-    );
 }

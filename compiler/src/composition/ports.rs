@@ -1,48 +1,14 @@
-//! Inside a body, a column that the port does not declare is *sealed*: hidden, under a name that CXL cannot spell.
-//!
-//! It keeps its slot, so sealing and unsealing change no record. A plan has no sealed column.
+//! The streams on either side of a composition's ports.
 
 use std::sync::Arc;
 
-use clinker_plan::{Field, Name, Schema, Slot, Type};
+use clinker_plan::{Field, Name, Schema, Type};
 
 use crate::config::Setting;
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::nodes::Stream;
+use crate::model::sealing::{seal_all, unsealed};
+use crate::model::{Report, Stream};
 use crate::nodes::columns::{self, Column};
-use crate::report::Report;
-
-const PREFIX: &str = "$sealed.";
-
-/// The name that `field` has for whoever can see it, unless it is hidden from all.
-pub fn declared_name(field: &Field) -> Option<&str> {
-    if field.hidden { field.name.strip_prefix(PREFIX) } else { Some(&field.name) }
-}
-
-pub fn find_sealed(schema: &Schema, name: &str) -> Option<Slot> {
-    let is_it = |field: &Field| field.hidden && declared_name(field) == Some(name);
-    schema.slots().find(|(_, field)| is_it(field)).map(|(slot, _)| slot)
-}
-
-/// Brings the sealed column `name` into view, if there is one.
-pub fn unseal(schema: &mut Schema, name: &str) -> Option<Slot> {
-    let slot = find_sealed(schema, name)?;
-    let field = &mut schema.fields[slot.index()];
-    (field.name, field.hidden) = (name.into(), false);
-    Some(slot)
-}
-
-/// `schema` with those of its sealed columns in view that `chosen` names.
-pub fn unsealed(schema: &Arc<Schema>, chosen: impl Fn(&str) -> bool) -> Arc<Schema> {
-    let mut unsealed = schema.clone();
-    for (slot, field) in schema.slots().filter(|(_, field)| field.hidden) {
-        if let Some(name) = declared_name(field).filter(|name| chosen(name)) {
-            Arc::make_mut(&mut unsealed).fields[slot.index()] =
-                Field { name: name.into(), hidden: false, ..field.clone() };
-        }
-    }
-    unsealed
-}
 
 /// An input port, and what a call binds to it.
 pub struct Binding<'a> {
@@ -56,9 +22,7 @@ pub struct Binding<'a> {
 /// What a body sees of `bound`.
 pub fn enter(bound: &Stream, binding: &Binding<'_>, report: &mut Report) -> Option<Stream> {
     let (declared, mut schema) = (port_columns(binding.port, report)?, Schema::clone(&bound.schema));
-    for field in schema.fields.iter_mut().filter(|field| !field.hidden) {
-        (field.name, field.hidden) = (format!("{PREFIX}{}", field.name).into(), true);
-    }
+    seal_all(&mut schema);
     for column in declared {
         let (own, slot) = (field_of(column), bound.schema.find(column.name));
         let found = slot.map(|slot| bound.schema.field(slot));
@@ -91,28 +55,6 @@ pub fn unbound(port: Setting<'_>, report: &mut Report) -> Option<Stream> {
 pub fn leave(inner: &Stream, bound: &[&Schema]) -> Stream {
     let schema = unsealed(&inner.schema, |name| bound.iter().any(|schema| schema.find(name).is_some()));
     Stream { schema, emitted: Vec::new(), ..inner.clone() }
-}
-
-/// What a body's sink writes from: the whole row.
-pub fn opened(inner: &Stream) -> Stream {
-    Stream { schema: unsealed(&inner.schema, |_| true), ..inner.clone() }
-}
-
-/// Warns of each of `report`'s emitted columns that takes the place of a sealed one.
-pub fn warn_of_overwrites(input: &Schema, report: &mut Report) {
-    let mut overwritten: Vec<_> =
-        report.columns.iter().filter(|(name, _)| find_sealed(input, name).is_some()).cloned().collect();
-    overwritten.sort_by(|(a, _), (b, _)| a.cmp(b));
-    overwritten.dedup_by(|(a, _), (b, _)| a == b);
-    for (name, at) in overwritten {
-        let message = format!("`{name}` replaces a column of the caller that the port does not declare");
-        let diagnostic =
-            Diagnostic::new(Code::W101, at, message).label(Loc::Column(name), "the caller's column");
-        report.add(
-            diagnostic
-                .help("choose another name or, if that is meant, add the column to the port's `schema`"),
-        );
-    }
 }
 
 fn port_columns<'a>(port: Setting<'a>, report: &mut Report) -> Option<Vec<Column<'a>>> {

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{Diagnostic, Location, uri};
-use crate::explain;
+use crate::diagnostic::{Diagnostic, Location, uri};
+use crate::manual::explain;
 
 pub fn sarif(diagnostics: &[Diagnostic]) -> Value {
     let codes: BTreeSet<_> = diagnostics.iter().map(|diagnostic| diagnostic.code).collect();

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Key, Presence, Shape, Tagged};
+use crate::config::{Key, Presence, Shape, Tagged};
 use crate::nodes::NODE;
 use crate::pipeline::FILE;
 

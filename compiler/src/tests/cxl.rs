@@ -1,4 +1,4 @@
-use crate::testing::check_cxl;
+use super::check_cxl;
 
 #[test]
 fn a_sound_program_has_no_diagnostic() {

@@ -1,6 +1,6 @@
 //! The manual's page on built-in methods, made from the catalogue.
 
-use super::Builtin;
+use clinker_plan::Builtin;
 
 const INTRODUCTION: &str = "\
 # Built-in methods
@@ -22,7 +22,7 @@ These rules hold unless an entry says otherwise:
   the record.
 ";
 
-pub fn reference_page() -> String {
+fn page() -> String {
     let mut page = INTRODUCTION.to_owned();
     for group in Builtin::ALL.chunk_by(|a, b| a.signature().group == b.signature().group) {
         page += &format!("\n## {}\n", group[0].signature().group);
@@ -35,15 +35,7 @@ pub fn reference_page() -> String {
     page
 }
 
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_page_is_current() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/builtins.md");
-        if std::env::var_os("UPDATE").is_some() {
-            std::fs::write(path, super::reference_page()).unwrap();
-        }
-        let current = std::fs::read_to_string(path).unwrap() == super::reference_page();
-        assert!(current, "run `UPDATE=1 cargo test is_current`");
-    }
+#[test]
+fn the_page_is_current() {
+    super::assert_page_is_current("builtins.md", &page());
 }

@@ -89,7 +89,7 @@ impl Explanation {
 const INTRODUCTION: &str = "\
 # Codes
 
-<!-- Made from compiler/src/explain/codes by `UPDATE=1 cargo test is_current`. -->
+<!-- Made from compiler/src/manual/explain/codes by `UPDATE=1 cargo test is_current`. -->
 
 Every code that `clinker` reports. One that starts with `E` is an error, and one that starts with `W` a warning.
 
@@ -113,7 +113,7 @@ mod tests {
     #[test]
     fn every_code_is_explained_once() {
         let missing: Vec<_> = Code::ALL.iter().filter(|code| find(code.name()).is_none()).collect();
-        assert!(missing.is_empty(), "explain {missing:?} in compiler/src/explain/codes");
+        assert!(missing.is_empty(), "explain {missing:?} in compiler/src/manual/explain/codes");
         assert!(all().is_sorted_by(|a, b| a.code < b.code), "a code is explained twice");
         for Explanation { code, title, prose, example } in all() {
             assert!(!title.is_empty() && !prose.is_empty(), "{code} needs a title and a text");
@@ -123,6 +123,6 @@ mod tests {
 
     #[test]
     fn the_page_is_current() {
-        crate::testing::assert_page_is_current("codes.md", &page());
+        crate::manual::assert_page_is_current("codes.md", &page());
     }
 }

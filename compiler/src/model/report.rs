@@ -49,7 +49,7 @@ pub enum Meaning {
         method: Option<Builtin>,
     },
     /// An aggregate or `$window` function.
-    Call(&'static crate::cxl::catalogue::Callable),
+    Call(&'static super::callable::Callable),
     /// What follows `$namespace.`, known or not.
     System {
         namespace: Name,
@@ -66,7 +66,7 @@ pub enum Meaning {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Need {
     /// A declared variable is read.
-    Variable(crate::pipeline::VariableScope, Name),
+    Variable(super::VariableScope, Name),
     /// `$source.INPUT.NAME` is read.
     InputVariable { input: Name, name: Name },
     /// A column is read as `NODE.column`, so that node must be upstream.

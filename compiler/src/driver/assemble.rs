@@ -12,15 +12,12 @@ use clinker_plan::sink::Target;
 use clinker_plan::{Node, NodeId, NodeKind, Place, Plan, PortRef};
 use foldhash::HashMap;
 
-use super::locate::Locator;
-use super::{Analysis, sections};
-use crate::composition::sealing;
+use super::{Locator, sections};
 use crate::config::{Document, Setting};
+use crate::db::{self, Db, File, Job};
 use crate::diagnostic::{Loc, Owner};
-use crate::model::{Graph, Link, VertexId};
+use crate::model::{Analysis, Graph, Link, Report, VertexId, sealing};
 use crate::nodes::NODE;
-use crate::queries::{self, Db, File, Job};
-use crate::report::Report;
 
 /// `None` if the analysis found an error.
 pub fn assemble(db: &dyn Db, job: Job, analysis: &Analysis) -> Option<(Plan, Sources)> {
@@ -36,7 +33,7 @@ pub fn assemble(db: &dyn Db, job: Job, analysis: &Analysis) -> Option<(Plan, Sou
             Owner::File(path) => (db.file(path), None),
             _ => (job.file(db), Some(&job.options(db).environment)),
         };
-        let items = &queries::tree(db, file).items[vertex.item..];
+        let items = &db::tree(db, file).items[vertex.item..];
         let document = Document::new(&items[..items[0].size()], Owner::Node, environment);
         let file = files.iter().position(|(_, each)| *each == file)? as u32;
         let mut places = Places { locator: &mut locator, vertex: id, file };

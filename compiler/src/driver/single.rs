@@ -6,12 +6,12 @@ use clinker_grammar::Span;
 use clinker_plan::node::Transform;
 use clinker_plan::{Schema, Slot, Value};
 
-use crate::cxl;
+use super::locate::locate;
+use crate::db::{self, Database, Options};
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::nodes::{Check, transform};
-use crate::pipeline::{self, Globals};
-use crate::queries::{self, Database, Options};
-use crate::report::Report;
+use crate::model::{Check, Globals, Report};
+use crate::nodes::transform;
+use crate::{cxl, pipeline};
 
 pub struct SingleProgram {
     pub transform: Transform,
@@ -30,10 +30,10 @@ pub fn compile_program(
     text.inspect(|text| db.set_file(path, text.as_bytes()));
     let (job, mut report) = (db.job(path, options), Report::default());
     let (decoded, at) =
-        (queries::text(&db, job.file(&db)), Loc::Text { file: path.into(), span: Span::default() });
+        (db::text(&db, job.file(&db)), Loc::Text { file: path.into(), span: Span::default() });
     if let Some((_, cause)) = &decoded.fault {
         report.add(Diagnostic::new(Code::E500, at, format!("cannot read `{}`: {cause}", path.display())));
-        return Err(pipeline::locate(&db, job, &report));
+        return Err(locate(&db, job, &report));
     }
     let globals =
         Globals { rules_root: pipeline::rules_root(&db, job, None, &mut report), ..Globals::default() };
@@ -54,6 +54,6 @@ pub fn compile_program(
             };
             Ok(SingleProgram { transform, output, emitted })
         }
-        _ => Err(pipeline::locate(&db, job, &check.report)),
+        _ => Err(locate(&db, job, &check.report)),
     }
 }

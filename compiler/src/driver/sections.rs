@@ -9,8 +9,7 @@ use clinker_plan::sink::WriteFormat;
 use clinker_plan::source::ReadFormat;
 use clinker_plan::{Name, Node, NodeId, NodeKind, PortRef, Slot};
 
-use crate::model::Graph;
-use crate::report::Need;
+use crate::model::{Graph, Need};
 
 /// What is wanted of the records that leave a node.
 #[derive(Clone, Default)]

@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use crate::testing::check_file;
+use super::check_file;
 use crate::{Database, Options};
 
 #[track_caller]

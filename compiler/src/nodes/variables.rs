@@ -1,16 +1,12 @@
 //! The declarations of `pipeline.vars`, and of the variables that transforms write.
 
-use clinker_plan::expr::Scope;
 use clinker_plan::source::Conversion;
 use clinker_plan::{Type, Value, Variable};
-use foldhash::HashMap;
 
-use super::builder::Builder;
 use crate::config::{Key, Setting, Shape};
 use crate::cxl;
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::model::{VertexId, VertexKind};
-use crate::report::Report;
+use crate::model::{Declared, Report, VariableScope};
 
 pub const VARIABLE_TYPE: Key = Key::new(
     "type",
@@ -42,53 +38,6 @@ pub const DECLARATION: Shape = Shape::Record(&[
     ],
     TYPED,
 ]);
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Declared {
-    pub scope: VariableScope,
-    pub variable: Variable,
-}
-
-impl Declared {
-    /// A body's variable is its call's alone, so in a plan its name follows the call's `prefix`.
-    pub fn under(mut self, prefix: &str) -> Self {
-        self.variable.name = format!("{prefix}{}", self.variable.name).into();
-        self
-    }
-}
-
-/// The name by which CXL reads `variable`.
-pub fn own_name(variable: &Variable) -> &str {
-    variable.name.rsplit('.').next().unwrap_or_default()
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum VariableScope {
-    Pipeline,
-    Source,
-    Record,
-}
-
-impl VariableScope {
-    pub const ALL: [Self; 3] = [Self::Pipeline, Self::Source, Self::Record];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Pipeline => "pipeline",
-            Self::Source => "source",
-            Self::Record => "record",
-        }
-    }
-
-    /// `None` for a `record` variable, which a plan has as a hidden column.
-    pub fn lasting(self) -> Option<Scope> {
-        match self {
-            Self::Pipeline => Some(Scope::Pipeline),
-            Self::Source => Some(Scope::Source),
-            Self::Record => None,
-        }
-    }
-}
 
 pub fn vars(map: Setting<'_>, report: &mut Report) -> Vec<Variable> {
     let var = |(name, setting): (Setting<'_>, Setting<'_>)| {
@@ -125,30 +74,6 @@ pub fn declarations(config: Setting<'_>, report: &mut Report) -> Vec<(Declared, 
         Some((Declared { scope, variable: typed(name, item, report) }, at))
     };
     config.get("declares").items().filter_map(declaration).collect()
-}
-
-/// Each declared variable, and the transform that writes it.
-pub fn writers(builder: &Builder<'_>, report: &mut Report) -> Vec<(Declared, VertexId)> {
-    let (mut writers, mut places) = (Vec::new(), HashMap::<_, Loc>::default());
-    let graph = &builder.graph;
-    for id in graph.of_kind(VertexKind::Transform) {
-        // The transform's own query reports what is wrong with one declaration alone.
-        for (declared, at) in declarations(builder.config(id), &mut Report::default()) {
-            let declared = declared.under(&graph.prefix(graph[id].call));
-            let key = (declared.scope, declared.variable.name.clone());
-            if let Some(first) = places.get(&key) {
-                let message =
-                    format!("{}: `${}.{}` is declared twice", graph[id].title(), key.0.name(), key.1);
-                let diagnostic =
-                    Diagnostic::new(Code::E509, at, message).label(first.clone(), "first declared here");
-                report.add(diagnostic.help("a variable has one writer; rename one of them"));
-            } else {
-                places.insert(key, at);
-                writers.push((declared, id));
-            }
-        }
-    }
-    writers
 }
 
 pub fn variable_type(declaration: Setting<'_>) -> Type {

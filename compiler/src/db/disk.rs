@@ -1,0 +1,103 @@
+//! The file system, as the queries see it.
+
+use std::collections::HashMap;
+use std::fs;
+use std::io::{self, Read};
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use clinker_grammar::yaml;
+use clinker_plan::paths::resolve;
+use salsa::Setter;
+
+use super::{Database, Db};
+
+/// Stands for all of the disk but the contents of files: links, the entries of folders, and how a volume compares
+/// names. A query that asks about those depends on this input, and runs again after [`Disk::invalidate`].
+#[salsa::input(debug)]
+pub struct Disk {
+    #[returns(copy)]
+    revision: u64,
+}
+
+impl Disk {
+    /// Says that the disk may have changed.
+    pub fn invalidate(self, database: &mut Database) {
+        let next = self.revision(database) + 1;
+        self.set_revision(database).to(next);
+    }
+
+    /// Makes the running query depend on the disk. Call it before any path rule that follows links or probes a volume.
+    pub fn depend(self, db: &dyn Db) {
+        self.revision(db);
+    }
+
+    /// `path` made absolute, with its links followed.
+    pub fn resolve(self, db: &dyn Db, path: &Path) -> PathBuf {
+        self.depend(db);
+        resolve(path)
+    }
+
+    /// Every path below `folder` that is not hidden.
+    pub fn walk(self, db: &dyn Db, folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+        self.depend(db);
+        let walk = ignore::WalkBuilder::new(Path::new(".").join(folder))
+            .standard_filters(false)
+            .hidden(true)
+            .build();
+        walk.flatten().map(|entry| entry.path().strip_prefix(".").unwrap_or(entry.path()).to_owned())
+    }
+}
+
+/// The texts that an editor holds in place of those on disk, by resolved path.
+#[derive(Clone, Default)]
+pub(crate) struct Unsaved(Arc<Mutex<HashMap<PathBuf, String>>>);
+
+impl Unsaved {
+    pub fn set(&self, resolved: PathBuf, text: Option<&str>) {
+        let mut texts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        match text {
+            Some(text) => texts.insert(resolved, text.to_owned()),
+            None => texts.remove(&resolved),
+        };
+    }
+
+    /// The unsaved text of `path`, or else what is on disk.
+    pub(super) fn or_read(&self, path: &Path) -> Result<Vec<u8>, Unreadable> {
+        let texts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        texts.get(&resolve(path)).map_or_else(|| read(path), |text| Ok(text.clone().into_bytes()))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unreadable {
+    pub missing: bool,
+    pub cause: String,
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, Unreadable> {
+    let mut bytes = Vec::new();
+    match fs::File::open(path).and_then(|file| file.take(yaml::MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+    {
+        Ok(length) if length > yaml::MAX_BYTES => {
+            Err(Unreadable { missing: false, cause: "it is larger than the limit of 32 MiB".to_owned() })
+        }
+        Ok(_) => Ok(bytes),
+        Err(cause) => {
+            Err(Unreadable { missing: cause.kind() == io::ErrorKind::NotFound, cause: cause.to_string() })
+        }
+    }
+}
+
+/// `path` with `/`, and with no `.` or `..` that can be left out.
+pub fn portable(path: &Path) -> String {
+    let mut parts = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir if parts.file_name().is_some() => drop(parts.pop()),
+            _ => parts.push(part),
+        }
+    }
+    parts.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+}

@@ -1,0 +1,148 @@
+//! The salsa database. Its inputs are files, options and the state of the disk, and no query reads anything else.
+
+mod disk;
+mod options;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use clinker_grammar::yaml;
+use salsa::Setter;
+
+pub(crate) use self::disk::Unsaved;
+pub use self::disk::{Disk, Unreadable, portable};
+pub use self::options::{Job, Options, is_job, is_seatunnel};
+use crate::diagnostic::{Code, Diagnostic, Loc, SourceText};
+
+#[salsa::db]
+pub trait Db: salsa::Database {
+    /// The input for `path`, read from disk when it is first asked for.
+    fn file(&self, path: &Path) -> File;
+
+    /// The tree of this YAML. It is found sooner if the file's last text was much the same.
+    fn parse(&self, source: &Arc<SourceText>) -> Arc<yaml::Tree>;
+}
+
+#[salsa::db]
+#[derive(Clone, Default)]
+pub struct Database {
+    storage: salsa::Storage<Self>,
+    files: Arc<Mutex<HashMap<PathBuf, File>>>,
+    unsaved: Unsaved,
+    last_parsed: Arc<Mutex<HashMap<PathBuf, Parsed>>>,
+}
+
+type Parsed = (Arc<SourceText>, Arc<yaml::Tree>);
+
+#[salsa::input(debug)]
+pub struct File {
+    #[returns(deref)]
+    pub path: PathBuf,
+    #[returns(ref)]
+    pub bytes: Result<Vec<u8>, Unreadable>,
+}
+
+#[salsa::db]
+impl salsa::Database for Database {}
+
+#[salsa::db]
+impl Db for Database {
+    fn file(&self, path: &Path) -> File {
+        self.file_or(path, || self.unsaved.or_read(path))
+    }
+
+    fn parse(&self, source: &Arc<SourceText>) -> Arc<yaml::Tree> {
+        let mut last_parsed = self.last_parsed.lock().unwrap_or_else(PoisonError::into_inner);
+        let tree = Arc::new(match last_parsed.get(&source.path) {
+            Some((old, tree)) => yaml::reparse(&old.text, tree, &source.text),
+            None => yaml::parse(&source.text),
+        });
+        if tree.errors.is_empty() {
+            last_parsed.insert(source.path.clone(), (source.clone(), tree.clone()));
+        }
+        tree
+    }
+}
+
+impl Database {
+    #[cfg(test)]
+    pub(crate) fn observed(observer: impl Fn(salsa::Event) + Send + Sync + 'static) -> Self {
+        Self { storage: salsa::Storage::new(Some(Box::new(observer))), ..Self::default() }
+    }
+
+    pub(crate) fn over(unsaved: Unsaved) -> Self {
+        Self { unsaved, ..Self::default() }
+    }
+
+    /// Every file that has been asked for, found or not.
+    pub(crate) fn paths(&self) -> Vec<PathBuf> {
+        self.files.lock().unwrap_or_else(PoisonError::into_inner).keys().cloned().collect()
+    }
+
+    /// Reads `path` again.
+    pub(crate) fn reload(&mut self, path: &Path) {
+        let (file, bytes) = (self.file(path), self.unsaved.or_read(path));
+        if *file.bytes(self) != bytes {
+            drop(file.set_bytes(self).to(bytes));
+        }
+    }
+
+    pub fn job(&self, path: &Path, options: Options) -> Job {
+        Job::new(self, self.file(path), options, Disk::new(self, 0))
+    }
+
+    /// Gives `path` this content, whatever is on disk.
+    pub fn set_file(&mut self, path: &Path, bytes: &[u8]) {
+        let file = self.file_or(path, || Ok(bytes.to_vec()));
+        if file.bytes(self).as_deref() != Ok(bytes) {
+            drop(file.set_bytes(self).to(Ok(bytes.to_vec())));
+        }
+    }
+
+    fn file_or(&self, path: &Path, bytes: impl FnOnce() -> Result<Vec<u8>, Unreadable>) -> File {
+        let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
+        *files.entry(path.to_owned()).or_insert_with(|| File::new(self, path.to_owned(), bytes()))
+    }
+}
+
+/// A file's text. If it has a `fault`, the text is as much as can be shown.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Decoded {
+    pub source: Arc<SourceText>,
+    /// An offset in the text, and a cause.
+    pub fault: Option<(usize, String)>,
+}
+
+#[salsa::tracked]
+pub fn text(db: &dyn Db, file: File) -> Decoded {
+    let (text, fault) = match file.bytes(db) {
+        Ok(bytes) => {
+            let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+            let cause = "it is not valid UTF-8; save it as UTF-8".to_owned();
+            let fault = malformed.then(|| (text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0), cause));
+            (text.into_owned(), fault)
+        }
+        Err(unreadable) => (String::new(), Some((0, unreadable.cause.clone()))),
+    };
+    Decoded { source: Arc::new(SourceText::new(file.path(db).to_owned(), text)), fault }
+}
+
+#[salsa::tracked(returns(deref))]
+pub fn tree(db: &dyn Db, file: File) -> Arc<yaml::Tree> {
+    db.parse(&text(db, file).source)
+}
+
+/// What the YAML parser found wrong with `file`.
+pub fn yaml_errors(db: &dyn Db, file: File, code: Code) -> impl Iterator<Item = Diagnostic<Loc>> {
+    let path: Arc<Path> = file.path(db).into();
+    tree(db, file).errors.iter().map(move |error| {
+        let at = |span| Loc::Text { file: path.clone(), span };
+        let mut diagnostic = Diagnostic::new(code, at(error.span), &error.message);
+        diagnostic.help.extend(error.help.clone());
+        error
+            .first
+            .into_iter()
+            .fold(diagnostic, |diagnostic, first| diagnostic.label(at(first), "first given here"))
+    })
+}

@@ -1,0 +1,74 @@
+//! What is compiled, and with which options.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use clinker_plan::database::Described;
+use clinker_plan::paths::resolve;
+
+use super::{Db, Disk, File};
+
+/// One pipeline to check.
+#[salsa::input(debug)]
+pub struct Job {
+    #[returns(copy)]
+    pub file: File,
+    #[returns(ref)]
+    pub options: Options,
+    #[returns(copy)]
+    pub disk: Disk,
+}
+
+/// What a compilation depends on besides files. An empty path is the working directory.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Options {
+    /// Where `clinker.toml` and `rules/` are.
+    pub workspace: PathBuf,
+    /// Where sources' paths start, and where the paths of everything written do.
+    pub input_base: PathBuf,
+    pub output_base: PathBuf,
+    pub rules_path: Option<PathBuf>,
+    pub allow_absolute_paths: bool,
+    pub environment: BTreeMap<String, String>,
+    /// The `-i` variables of a SeaTunnel job.
+    pub variables: BTreeMap<String, String>,
+    /// The columns of a job's database sources that have no `schema`, by node.
+    pub learned: BTreeMap<String, Described>,
+    /// Whether files are those stored in a plan, and are found by the names that it gave them.
+    pub stored: bool,
+}
+
+impl Options {
+    /// What comes before the names of `variables` and of `learned`, among the variables that a plan stores.
+    pub(crate) const GIVEN: &str = "-i ";
+    pub(crate) const LEARNED: &str = "columns of ";
+
+    /// The folders of the pipeline at `path`, given `--base-dir`, and the process's environment.
+    pub fn new(path: &Path, base_dir: Option<&Path>) -> Self {
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let elsewhere = match is_job(path) {
+            true => Some(base_dir.unwrap_or(Path::new(""))),
+            false => base_dir.filter(|base| !resolve(folder).starts_with(resolve(base))),
+        };
+        let variables = std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        Self {
+            workspace: base_dir.unwrap_or(folder).to_owned(),
+            input_base: elsewhere.unwrap_or(folder).to_owned(),
+            output_base: elsewhere.map(Path::to_owned).unwrap_or_default(),
+            environment: variables.collect(),
+            ..Self::default()
+        }
+    }
+}
+
+/// Whether the file at `path` is read as a SeaTunnel job, and not as a pipeline.
+pub fn is_job(path: &Path) -> bool {
+    let is_called = |wanted| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted));
+    ["conf", "config", "hocon", "template", "json"].into_iter().any(is_called)
+}
+
+/// Whether the job's own file is a SeaTunnel job.
+pub fn is_seatunnel(db: &dyn Db, job: Job) -> bool {
+    is_job(job.file(db).path(db))
+}

@@ -1,0 +1,113 @@
+//! What the compiler knows of the records on an edge of the graph.
+
+use std::sync::Arc;
+
+use clinker_plan::message::Standard;
+use clinker_plan::{Deferred, Field, Name, Schema, Slot, Type};
+
+use crate::diagnostic::Code;
+
+/// What is known of the records on an output.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Stream {
+    pub schema: Arc<Schema>,
+    /// What the nearest transform emitted, looking back through routes. Empty if there is none.
+    pub emitted: Vec<Slot>,
+    pub sources: Vec<Arc<SourceFacts>>,
+    /// The names under which transforms have emitted a `multiple` column unchanged.
+    pub multiple_aliases: Vec<Name>,
+    /// The sections that envelope nodes upstream have made.
+    pub made: Vec<Arc<SectionFacts>>,
+    /// Whether several streams have met on the way.
+    pub merged: bool,
+    /// The node since which all its records are one document to an aggregate.
+    pub joined_by: Option<Name>,
+    /// Whether an aggregate made any of them.
+    pub aggregated: bool,
+}
+
+impl Stream {
+    /// Whether the column `field` comes from a source's `multiple` declaration.
+    pub fn is_multiple(&self, field: &Field) -> bool {
+        let declared = self.sources.iter().flat_map(|source| &source.multiple);
+        matches!(field.ty, Type::Array(_) | Type::Any)
+            && declared.chain(&self.multiple_aliases).any(|name| *name == field.name)
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct SourceFacts {
+    pub name: Name,
+    /// If it reads one `path`.
+    pub path: Option<Deferred>,
+    /// The columns that it declares `multiple`.
+    pub multiple: Vec<Name>,
+    pub provided: Provided,
+    /// Whether it may read more than one file.
+    pub many_files: bool,
+    /// Whether it has a `watermark`.
+    pub timed: bool,
+    /// Whether it may carry `xmlns` attributes.
+    pub carries_namespaces: bool,
+}
+
+/// What one source provides.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Provided {
+    pub sections: Vec<Arc<SectionFacts>>,
+    /// The code for a `$doc` path that is not among them. Without one, such a path is null.
+    pub unknown: Option<Code>,
+    /// False if a mistake has hidden some.
+    pub whole: bool,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct SectionFacts {
+    pub name: Name,
+    pub fields: SectionFields,
+    /// Whether it is an envelope node's header, which a footer of the same name stands beside.
+    pub is_header: bool,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub enum SectionFields {
+    Listed(Vec<(Name, Type)>),
+    /// Every position up to this one, as a string.
+    Positions(Standard, usize),
+}
+
+impl Provided {
+    pub const UNCHECKED: Self = Self { sections: Vec::new(), unknown: None, whole: false };
+}
+
+impl SectionFacts {
+    pub fn field(&self, name: &str) -> Option<Type> {
+        match &self.fields {
+            SectionFields::Listed(fields) => fields.iter().find(|(own, _)| &**own == name).map(|(_, ty)| *ty),
+            SectionFields::Positions(standard, width) => {
+                standard.position(name).filter(|position| position <= width).map(|_| Type::String)
+            }
+        }
+    }
+
+    pub fn field_names(&self) -> Vec<Name> {
+        match &self.fields {
+            SectionFields::Listed(fields) => fields.iter().map(|(name, _)| name.clone()).collect(),
+            SectionFields::Positions(standard, width) => {
+                (1..=*width).map(|position| standard.position_name(position)).collect()
+            }
+        }
+    }
+}
+
+impl Stream {
+    /// Those that any source or envelope node upstream provides. Several may have one name.
+    pub fn sections(&self) -> impl Iterator<Item = &SectionFacts> + Clone {
+        let read = self.sources.iter().flat_map(|source| &source.provided.sections);
+        self.made.iter().chain(read).map(|section| &**section)
+    }
+}
+
+pub fn distinct<'a>(names: impl Iterator<Item = &'a str>) -> indexmap::IndexSet<&'a str> {
+    names.collect()
+}
