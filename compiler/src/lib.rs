@@ -19,6 +19,6 @@ mod seatunnel;
 #[cfg(test)]
 mod tests;
 
-pub use db::{Database, Job, Options, is_job};
+pub use db::{Database, Options, Unit, is_job};
 pub use diagnostic::Diagnostic;
 pub use driver::{Compilation, SingleProgram, compile, compile_program, recompile};

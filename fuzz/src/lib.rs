@@ -20,7 +20,7 @@ fn compile(name: &str, text: &[u8]) -> Compilation {
     let (mut database, path) = (Database::default(), Path::new(name));
     database.set_file(path, text);
     // As for a stored plan, no other file is searched for.
-    database.compile(database.job(path, clinker_compiler::Options { stored: true, ..Default::default() }))
+    database.compile(database.unit(path, clinker_compiler::Options { stored: true, ..Default::default() }))
 }
 
 /// Compiles a pipeline or a SeaTunnel job, and shows its mistakes.

@@ -10,7 +10,7 @@ pub struct Span {
 }
 
 impl Span {
-    /// Every parser refuses a text long before its offsets outgrow 32 bits.
+    /// The bytes `start..end`. Every parser refuses a text long before its offsets outgrow 32 bits.
     pub fn new(start: usize, end: usize) -> Self {
         Self { start: start as u32, end: end as u32 }
     }

@@ -39,7 +39,7 @@ pub fn check(
         ..Options::default()
     };
     let database = Database::default();
-    let job = database.job(path, compiler);
+    let job = database.unit(path, compiler);
     let Some((plan, _)) = database.compile(job).output else { return Ok(Vec::new()) };
     options.allow_absolute_paths |= !plan.settings.confines_paths;
     let goes_on = |kind| {

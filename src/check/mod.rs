@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clinker_compiler::diagnostic::render;
-use clinker_compiler::project::{self, Checked, Configure, annotations};
+use clinker_compiler::project::{self, CheckedPipeline, Configure, annotations};
 use clinker_plan::paths::resolve;
 use clinker_runtime::error::{Result, RunError, Status};
 
@@ -55,7 +55,7 @@ pub fn guard_changed_files(arguments: impl Iterator<Item = OsString>) -> impl It
 }
 
 /// Checks the pipelines that are named, and those below the working directory that use another file that is.
-fn check_paths(args: &Check, configure: &Configure) -> Result<Vec<Checked>> {
+fn check_paths(args: &Check, configure: &Configure) -> Result<Vec<CheckedPipeline>> {
     let (mut pipelines, parts) = sort_paths(args)?;
     let wanted: BTreeSet<PathBuf> = pipelines.iter().chain(&parts).map(|path| resolve(path)).collect();
     if !parts.is_empty() {
@@ -79,7 +79,7 @@ fn check_paths(args: &Check, configure: &Configure) -> Result<Vec<Checked>> {
         return Err(RunError::config(message).help(help));
     }
     let may_use_any =
-        |pipeline: &Checked| args.changed && parts.iter().any(|part| pipeline.may_hide_use_of(part));
+        |pipeline: &CheckedPipeline| args.changed && parts.iter().any(|part| pipeline.may_hide_use_of(part));
     checked.retain(|pipeline| !pipeline.files.is_disjoint(&wanted) || may_use_any(pipeline));
     Ok(checked)
 }

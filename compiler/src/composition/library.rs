@@ -7,22 +7,24 @@ use foldhash::HashMap;
 
 use super::{FILE, parameters};
 use crate::config::{Document, Setting, validate};
-use crate::db::{self, Db, Disk, File, Job, portable, yaml_errors};
+use crate::db::{self, Db, Disk, File, Unit, portable, yaml_errors};
 use crate::diagnostic::{Code, Diagnostic, Loc, Owner, listed};
 use crate::model::Report;
 use crate::nodes::{NODE, columns};
 
+/// The composition files that a pipeline uses, directly or not.
 pub struct Library<'db> {
     db: &'db dyn Db,
-    job: Job,
-    /// `None` for a file that is no sound composition.
+    unit: Unit,
+    /// `None` for a file that is no valid composition.
     files: Vec<Option<Composition<'db>>>,
     found: Vec<File>,
     by_resolved_path: HashMap<PathBuf, usize>,
-    /// By the place of a call's `use`.
+    /// The index of each call's file, by the location of its `use`.
     uses: HashMap<Loc, usize>,
 }
 
+/// A valid composition file.
 pub struct Composition<'db> {
     pub path: Arc<Path>,
     /// Its path from the pipeline's folder, under which a plan stores it.
@@ -56,17 +58,17 @@ struct Missing {
 }
 
 impl<'db> Library<'db> {
-    /// `nodes` are the pipeline's.
-    pub fn load(db: &'db dyn Db, job: Job, nodes: Setting<'_>, report: &mut Report) -> Self {
+    /// Loads the files that the pipeline's `nodes` call, and those that they call in turn.
+    pub fn load(db: &'db dyn Db, unit: Unit, nodes: Setting<'_>, report: &mut Report) -> Self {
         let mut library = Self {
             db,
-            job,
+            unit,
             files: Vec::new(),
             found: Vec::new(),
             by_resolved_path: HashMap::default(),
             uses: HashMap::default(),
         };
-        library.follow(uses(nodes), Caller { path: job.file(db).path(db), stored: "" }, report);
+        library.follow(uses(nodes), Caller { path: unit.file(db).path(db), stored: "" }, report);
         let mut next = 0;
         while let Some(file) = library.files.get(next) {
             if let Some(file) = file {
@@ -78,18 +80,18 @@ impl<'db> Library<'db> {
         library
     }
 
-    /// What `call` uses, unless a mistake has been reported for it.
+    /// The composition that `call` uses, unless an error has been reported for it.
     pub fn used_by(&self, call: Setting<'_>) -> Option<&Composition<'db>> {
         self.files[*self.uses.get(&call.get("use").loc())?].as_ref()
     }
 
-    /// The file that `call` names, sound or not.
+    /// The file that `call` names, valid or not.
     pub fn file_of(&self, call: Setting<'_>) -> Option<File> {
         Some(self.found[*self.uses.get(&call.get("use").loc())?])
     }
 
     fn follow(&mut self, uses: Vec<(String, Loc)>, caller: Caller<'_>, report: &mut Report) {
-        let (disk, mut found) = (self.job.disk(self.db), HashMap::default());
+        let (disk, mut found) = (self.unit.disk(self.db), HashMap::default());
         for (written, at) in &uses {
             match found.entry(written).or_insert_with(|| self.find(written, caller, report)) {
                 Ok((file, stored)) => {
@@ -116,14 +118,14 @@ impl<'db> Library<'db> {
         }
     }
 
-    /// The file, and the name to store it under.
+    /// Finds the file that `written` names, and the name to store it under.
     fn find(
         &self,
         written: &str,
         caller: Caller<'_>,
         report: &mut Report,
     ) -> Result<(File, String), Missing> {
-        let (db, options) = (self.db, self.job.options(self.db));
+        let (db, options) = (self.db, self.unit.options(self.db));
         let usual = portable(&folder(Path::new(caller.stored)).join(written));
         // A plan notes where a file was found if not there, among its variables, none of which has a space.
         let note = format!("use {usual}");
@@ -145,15 +147,15 @@ impl<'db> Library<'db> {
             None => db.file(&self.search(written)?),
         };
         let stored =
-            portable(&relative(db, self.job.disk(db), file.path(db), folder(self.job.file(db).path(db))));
+            portable(&relative(db, self.unit.disk(db), file.path(db), folder(self.unit.file(db).path(db))));
         report.variables.insert(note, stored.clone());
         Ok((file, stored))
     }
 
     /// The only file below the workspace with the name that `written` ends in.
     fn search(&self, written: &str) -> Result<PathBuf, Missing> {
-        let (workspace, name) = (&self.job.options(self.db).workspace, Path::new(written).file_name());
-        let paths = self.job.disk(self.db).walk(self.db, workspace);
+        let (workspace, name) = (&self.unit.options(self.db).workspace, Path::new(written).file_name());
+        let paths = self.unit.disk(self.db).walk(self.db, workspace);
         let is_composition = |path: &PathBuf| path.to_string_lossy().ends_with(".comp.yaml");
         let mut all: Vec<_> = paths.filter(|path| path.file_name() == name || is_composition(path)).collect();
         all.sort();
@@ -203,7 +205,7 @@ fn read<'db>(
     }
     let document = Document::new(items, Owner::File(path.clone()), None);
     let composition = Composition { path, stored: stored.to_owned(), document };
-    let is_sound = !items.is_empty() && {
+    let is_valid = !items.is_empty() && {
         validate(composition.document.root(&FILE), "a composition file", &mut found);
         !found.has_errors() && check(&composition, &mut found)
     };
@@ -213,7 +215,7 @@ fn read<'db>(
         }
         report.add(diagnostic.label(used_at.clone(), "the file is used here"));
     }
-    is_sound.then_some(composition)
+    is_valid.then_some(composition)
 }
 
 /// The rules that declarations cannot state. Returns whether there is a body.
@@ -249,7 +251,7 @@ fn folder(path: &Path) -> &Path {
     path.parent().unwrap_or(Path::new(""))
 }
 
-/// The way from `base` to `path`.
+/// `path` relative to `base`.
 fn relative(db: &dyn Db, disk: Disk, path: &Path, base: &Path) -> PathBuf {
     let (path, base) = (disk.resolve(db, path), disk.resolve(db, base));
     let shared = path.components().zip(base.components()).take_while(|(a, b)| a == b).count();

@@ -15,11 +15,12 @@ pub struct Binding<'a> {
     pub name: &'a str,
     pub port: Setting<'a>,
     pub reference: Setting<'a>,
-    /// Whether a schema says that the bound column of this name may be null. Of an emitted one that is not known.
+    /// Whether the bound column of this name has its nullability from a source's schema. An emitted column's is
+    /// unknown.
     pub is_declared_nullable: &'a dyn Fn(&str) -> bool,
 }
 
-/// What a body sees of `bound`.
+/// The stream that a body sees on an input port: `bound`, with the columns that the port does not declare sealed.
 pub fn enter(bound: &Stream, binding: &Binding<'_>, report: &mut Report) -> Option<Stream> {
     let (declared, mut schema) = (port_columns(binding.port, report)?, Schema::clone(&bound.schema));
     seal_all(&mut schema);
@@ -51,7 +52,7 @@ pub fn unbound(port: Setting<'_>, report: &mut Report) -> Option<Stream> {
     Some(Stream { schema: Arc::new(Schema { fields, open: false }), ..Stream::default() })
 }
 
-/// What the caller sees of `inner`, given the schemas that it has bound.
+/// The stream that a caller sees on an output port: `inner`, with the columns of the `bound` schemas unsealed.
 pub fn leave(inner: &Stream, bound: &[&Schema]) -> Stream {
     let schema = unsealed(&inner.schema, |name| bound.iter().any(|schema| schema.find(name).is_some()));
     Stream { schema, emitted: Vec::new(), ..inner.clone() }

@@ -9,17 +9,18 @@ use foldhash::HashMap;
 use super::{Setting, Shape, Substituted};
 use crate::diagnostic::Owner;
 
+/// The items of a tree, with their placeholders filled in.
 pub struct Document<'a> {
     pub items: &'a [Item],
     pub owner: Owner,
-    /// By item.
+    /// The scalars that have placeholders, by item.
     pub(super) substituted: HashMap<usize, Substituted>,
     /// Whether it is a SeaTunnel job, where an unknown key is only a warning.
     pub(super) is_job: bool,
 }
 
 impl<'a> Document<'a> {
-    /// Only the pipeline file has placeholders, and so an `environment`.
+    /// Placeholders are filled in from `environment`. Only the pipeline's own file has one.
     pub fn new(items: &'a [Item], owner: Owner, environment: Option<&BTreeMap<String, String>>) -> Self {
         let substituted = items.iter().enumerate().filter_map(|(index, item)| match item {
             Item::Scalar(scalar) if scalar.text.contains('$') => {
@@ -30,7 +31,7 @@ impl<'a> Document<'a> {
         Self { items, owner, substituted: substituted.collect(), is_job: false }
     }
 
-    /// `open` has the scalars whose own text is not their value. `None` is one that a reported mistake hides.
+    /// A SeaTunnel job. `open` has the scalars whose value is not their text, with `None` for one that an error hides.
     pub fn of_job(items: &'a [Item], open: impl Iterator<Item = (usize, Option<Deferred>)>) -> Self {
         let substituted = open.map(|(item, text)| (item, Substituted::of_job(text))).collect();
         Self { items, owner: Owner::Pipeline, substituted, is_job: true }

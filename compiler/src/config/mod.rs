@@ -17,28 +17,31 @@ pub use validate::{expectation, validate};
 
 use crate::diagnostic::Code;
 
+/// The declaration of a configuration key.
 #[derive(Clone, Copy, Debug)]
 pub struct Key {
     pub name: &'static str,
     pub shape: Shape,
     pub doc: &'static str,
     pub presence: Presence,
-    /// For a value that is missing or of the wrong shape, in place of the general codes.
+    /// The code for a value that is missing or of the wrong shape, in place of the general codes.
     pub code: Option<Code>,
-    /// Words that it once took, each with its present one.
+    /// Values that it no longer takes, each with its replacement.
     pub retired: &'static [(&'static str, &'static str)],
 }
 
+/// Whether a key must, may or must not be given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Presence {
     Optional,
     Required,
-    /// As it would be written.
+    /// Optional, with this default, spelt as in a file.
     Default(&'static str),
     /// Retired or not supported. The key's `doc` says what to do instead.
     Refused(Code),
 }
 
+/// The type of a configuration value.
 #[derive(Clone, Copy, Debug)]
 pub enum Shape {
     /// Any scalar, as its text.
@@ -74,10 +77,11 @@ pub enum Shape {
     Record(&'static [&'static [Key]]),
     /// A record whose further keys depend on its `type`.
     Tagged(&'static Tagged),
-    /// A list goes to the first list among these, a map to the first that is one, a scalar likewise.
+    /// One of several shapes. A list, a map or a scalar takes the first choice of its own kind.
     Either(&'static [Shape]),
 }
 
+/// A tagged union: a record whose `type` chooses a [`Variant`].
 #[derive(Debug)]
 pub struct Tagged {
     /// What the variants are, as in "node type".
@@ -91,6 +95,7 @@ pub struct Tagged {
     pub unsupported: &'static [&'static str],
 }
 
+/// One `type` of a tagged record, and the keys that it adds.
 #[derive(Clone, Copy, Debug)]
 pub struct Variant {
     pub name: &'static str,
@@ -122,7 +127,7 @@ impl Key {
         self.doc == Self::HINT
     }
 
-    /// A name that ends in `*` stands for all that start so.
+    /// Whether `name` is this key. A declared name that ends in `*` matches every name with that prefix.
     pub fn is_called(&self, name: &str) -> bool {
         self.name.strip_suffix('*').map_or(self.name == name, |start| name.starts_with(start))
     }
@@ -164,7 +169,7 @@ impl Tagged {
 
 pub const NOTES: Key = Key::new("_notes", Shape::Anything, "Free notes, which have no effect.");
 
-/// `text` as a YAML scalar that reads back the same, in a block or between brackets.
+/// Writes `text` as a YAML scalar that is valid both in a block and between brackets.
 pub fn spell(text: &str) -> String {
     match serde_yaml::to_string(text) {
         Ok(spelt) if !text.contains([',', '[', ']', '{', '}', '\n']) => spelt.trim_end().to_owned(),

@@ -28,11 +28,11 @@ pub struct Placeholder {
     /// In the scalar as written, and in `cxl`.
     pub written: Span,
     pub filled: Span,
-    pub state: State,
+    pub state: PlaceholderState,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum State {
+pub enum PlaceholderState {
     /// With the variable's value.
     Set(String),
     /// With the default that stood in.
@@ -73,7 +73,7 @@ impl Substituted {
             name: String::new(),
             written: Span::default(),
             filled: Span::default(),
-            state: State::Hidden,
+            state: PlaceholderState::Hidden,
         };
         let (placeholders, deferred) =
             text.map_or((vec![hidden], Deferred::default()), |text| (Vec::new(), text));
@@ -96,28 +96,33 @@ impl Substituted {
         name: &str,
         default: Option<&str>,
         environment: &BTreeMap<String, String>,
-    ) -> State {
+    ) -> PlaceholderState {
         if name.is_empty() {
             self.push_text("$");
-            return State::Dollar;
+            return PlaceholderState::Dollar;
         }
         self.deferred.0.push(Piece::Variable { name: name.to_owned(), default: default.map(str::to_owned) });
         let value = environment.get(name);
         match value.map(String::as_str).or(default) {
-            _ if name.chars().any(char::is_lowercase) => State::BadName,
+            _ if name.chars().any(char::is_lowercase) => PlaceholderState::BadName,
             Some(text) => {
                 self.text.push_str(text);
                 self.quoting.push_value(text, &mut self.cxl);
                 self.sql.0.push(Piece::Value(text.to_owned()));
-                value.cloned().map_or_else(|| State::Defaulted(text.to_owned()), State::Set)
+                value
+                    .cloned()
+                    .map_or_else(|| PlaceholderState::Defaulted(text.to_owned()), PlaceholderState::Set)
             }
-            None => State::Unset,
+            None => PlaceholderState::Unset,
         }
     }
 
     pub fn is_complete(&self) -> bool {
         self.placeholders.iter().all(|placeholder| {
-            matches!(placeholder.state, State::Set(_) | State::Defaulted(_) | State::Dollar)
+            matches!(
+                placeholder.state,
+                PlaceholderState::Set(_) | PlaceholderState::Defaulted(_) | PlaceholderState::Dollar
+            )
         })
     }
 

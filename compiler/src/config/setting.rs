@@ -6,12 +6,12 @@ use clinker_plan::{Deferred, Map, Value};
 use super::{Document, Key, Presence, Shape, Substituted, Tagged};
 use crate::diagnostic::Loc;
 
-/// A place in the configuration, where there may or may not be a value. Where there is none, it reads as its
-/// key's default, and its own keys as theirs.
+/// A cursor on a configuration value that may be absent. An absent value reads as its key's default, and so do the keys
+/// below it.
 #[derive(Clone, Copy)]
 pub struct Setting<'a> {
     document: &'a Document<'a>,
-    /// The value if `written`, or else the nearest thing around it that is.
+    /// The item of the value if it is `written`, or else of its nearest ancestor that is.
     index: usize,
     written: bool,
     /// Whether it is the value of a key, which is then the item before it.
@@ -66,7 +66,7 @@ impl<'a> Setting<'a> {
         self.written
     }
 
-    /// Itself, if a value is given. Where text is wanted, `null` and `~` are texts.
+    /// `self`, unless the value is absent or null. Where text is wanted, `null` and `~` are texts.
     pub fn given(self) -> Option<Self> {
         let blank = match (self.shape(), self.plain_text()) {
             (Shape::DataPath | Shape::Table, _) if self.substituted().is_some() => false,
@@ -164,7 +164,7 @@ impl<'a> Setting<'a> {
         self.items().chain(self.given().filter(|_| !self.is_list()))
     }
 
-    /// For the short form of a record: this scalar itself, or else the record's `key`.
+    /// Reads a record that has a short form: this scalar itself, or else the record's `key`.
     pub fn or_key(self, key: &str) -> Self {
         if self.scalar().is_some() { self } else { self.get(key) }
     }

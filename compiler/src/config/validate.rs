@@ -3,15 +3,15 @@
 use clinker_grammar::yaml::lookalike;
 use clinker_plan::container::Sources;
 
-use super::placeholders::State;
+use super::placeholders::PlaceholderState;
 use super::setting::flag;
 use super::{Key, Presence, Setting, Shape, Tagged, job};
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
 use crate::model::Report;
 
-/// `name` says what the value is, as in "the node".
+/// Checks `setting` against its shape, recursively. Messages call it `name`, as in "the node".
 pub fn validate(setting: Setting<'_>, name: &str, report: &mut Report) {
-    Validator { report }.value(setting, Subject { key: None, name, code: None });
+    Validator { report }.value(setting, ValueName { key: None, name, code: None });
 }
 
 struct Validator<'r> {
@@ -20,14 +20,14 @@ struct Validator<'r> {
 
 /// What a message calls a value.
 #[derive(Clone, Copy)]
-struct Subject<'a> {
-    /// Which part of `name` it is.
+struct ValueName<'a> {
+    /// If `name` is a key, the words before it, such as "each entry of ".
     key: Option<&'static str>,
     name: &'a str,
     code: Option<Code>,
 }
 
-impl Subject<'_> {
+impl ValueName<'_> {
     fn describe(self) -> String {
         match self.key {
             Some(part) => format!("{part}`{}`", self.name),
@@ -37,11 +37,11 @@ impl Subject<'_> {
 }
 
 impl Validator<'_> {
-    fn value(&mut self, setting: Setting<'_>, subject: Subject<'_>) {
+    fn value(&mut self, setting: Setting<'_>, subject: ValueName<'_>) {
         if !self.placeholders(setting) {
             return;
         }
-        let inner = Subject { key: subject.key.map(|_| "each entry of "), ..subject };
+        let inner = ValueName { key: subject.key.map(|_| "each entry of "), ..subject };
         let fits = match setting.shape() {
             Shape::Anything | Shape::Node => true,
             Shape::DataPath | Shape::Table => setting.scalar().is_some(),
@@ -61,7 +61,7 @@ impl Validator<'_> {
                     self.placeholders(key);
                     self.entry(
                         value,
-                        Subject { key: Some(""), name: key.raw_text().unwrap_or_default(), ..subject },
+                        ValueName { key: Some(""), name: key.raw_text().unwrap_or_default(), ..subject },
                     );
                 }
                 setting.is_map()
@@ -75,7 +75,7 @@ impl Validator<'_> {
     }
 
     /// An item of a list or a free map, which has no default to fall back on.
-    fn entry(&mut self, setting: Setting<'_>, subject: Subject<'_>) {
+    fn entry(&mut self, setting: Setting<'_>, subject: ValueName<'_>) {
         if setting.is_given() || matches!(setting.shape(), Shape::Anything | Shape::Node | Shape::Scalar) {
             self.value(setting, subject);
         } else {
@@ -83,14 +83,14 @@ impl Validator<'_> {
         }
     }
 
-    /// Whether the scalar's text is known.
+    /// Checks a scalar's placeholders, and returns whether its text is known.
     fn placeholders(&mut self, setting: Setting<'_>) -> bool {
         let Some(substituted) = setting.substituted() else { return true };
         let at_run_time = setting.shape().is_deferred();
         for placeholder in &substituted.placeholders {
             let (name, at) = (&placeholder.name, setting.loc().within(placeholder.filled));
             match &placeholder.state {
-                State::BadName => self.report.add(
+                PlaceholderState::BadName => self.report.add(
                     Diagnostic::new(
                         Code::E505,
                         at,
@@ -101,20 +101,24 @@ impl Validator<'_> {
                         name.to_uppercase()
                     )),
                 ),
-                State::Hidden | State::Dollar => {}
+                PlaceholderState::Hidden | PlaceholderState::Dollar => {}
                 _ if at_run_time => {}
-                State::Unset => self.report.add(
+                PlaceholderState::Unset => self.report.add(
                     Diagnostic::new(Code::E505, at, format!("the environment variable `{name}` is not set"))
                         .help(format!("set it, or give it a default: `${{{name}:-TEXT}}`")),
                 ),
-                State::Set(value) => drop(self.report.variables.insert(name.clone(), value.clone())),
-                State::Defaulted(text) => self.report.variables.extend([Sources::default_entry(name, text)]),
+                PlaceholderState::Set(value) => {
+                    drop(self.report.variables.insert(name.clone(), value.clone()))
+                }
+                PlaceholderState::Defaulted(text) => {
+                    self.report.variables.extend([Sources::default_entry(name, text)])
+                }
             }
         }
         substituted.is_complete()
     }
 
-    fn record(&mut self, record: Setting<'_>, subject: Subject<'_>) {
+    fn record(&mut self, record: Setting<'_>, subject: ValueName<'_>) {
         let keys_are_known = match record.shape() {
             Shape::Tagged(tagged) => self.tag(record.get("type"), tagged),
             _ => true,
@@ -141,7 +145,7 @@ impl Validator<'_> {
         for key in required.filter(|key| !record.child(key).is_given()) {
             let message = format!(
                 "{} needs `{}`",
-                Subject { key: subject.key.map(|_| ""), ..subject }.describe(),
+                ValueName { key: subject.key.map(|_| ""), ..subject }.describe(),
                 key.name
             );
             let diagnostic =
@@ -168,13 +172,13 @@ impl Validator<'_> {
                 self.report.add(diagnostic.fix(format!("write `{new}`"), value.loc(), new));
             }
             _ if value.is_given() => {
-                self.value(value, Subject { key: Some(""), name: key.name, code: key.code })
+                self.value(value, ValueName { key: Some(""), name: key.name, code: key.code })
             }
             _ => drop(self.placeholders(value)),
         }
     }
 
-    /// Returns the key that was probably meant.
+    /// Reports an unknown key, and returns the key that was probably meant.
     fn unknown_key(&mut self, record: Setting<'_>, name: Setting<'_>, text: &str) -> Option<String> {
         let known =
             record.keys().filter(|key| !matches!(key.presence, Presence::Refused(_))).map(|key| key.name);
@@ -197,7 +201,7 @@ impl Validator<'_> {
         meant
     }
 
-    /// Whether the tag tells which keys there are.
+    /// Checks a record's `type`, and returns whether it names a variant.
     fn tag(&mut self, tag: Setting<'_>, tagged: &Tagged) -> bool {
         let (Some(name), what) = (tag.text(), tagged.what) else { return false };
         if tag.is_in_job() && tagged.variant(name).is_none() {
@@ -223,7 +227,7 @@ impl Validator<'_> {
         tagged.variant(name).is_some()
     }
 
-    fn wrong_shape(&mut self, setting: Setting<'_>, subject: Subject<'_>) {
+    fn wrong_shape(&mut self, setting: Setting<'_>, subject: ValueName<'_>) {
         if let (true, Shape::Word(words), Some(text)) =
             (setting.is_in_job(), setting.shape(), setting.raw_text())
         {
@@ -272,6 +276,7 @@ impl Validator<'_> {
     }
 }
 
+/// Describes the values that fit `shape`, as in "a whole number".
 pub fn expectation(shape: &Shape) -> String {
     match *shape {
         Shape::Text | Shape::Scalar | Shape::Anything => "a single value".to_owned(),

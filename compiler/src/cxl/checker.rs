@@ -15,14 +15,14 @@ use super::qualified::Qualifiers;
 use super::summary::Grouping;
 use super::window::Windowing;
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::model::{Check, Declared, Meaning, Mention, Need};
+use crate::model::{Check, Meaning, Mention, Need, ScopedVariable};
 
 pub(super) struct Checker<'c, 'a> {
     pub check: &'c mut Check<'a>,
     pub modules: &'c Modules<'c>,
     pub input: &'c Schema,
     pub columns: HashMap<&'c str, Slot>,
-    pub declares: &'c [Declared],
+    pub declares: &'c [ScopedVariable],
     pub arena: Arena,
     pub frame: Frame<'c>,
     pub output: Output,

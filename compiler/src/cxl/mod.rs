@@ -31,7 +31,7 @@ pub(crate) use self::summary::{Shared, summary, total, verdict};
 pub(crate) use self::system::{BUILT_IN, is_built_in};
 use self::window::Windowing;
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::model::{Check, Declared};
+use crate::model::{Check, ScopedVariable};
 
 /// CXL text and what it is checked against.
 #[derive(Clone, Copy)]
@@ -42,7 +42,7 @@ pub(crate) struct Text<'a> {
     /// If the columns are unknown, only the syntax and the imports can be checked.
     pub input: Option<&'a Schema>,
     /// The variables that this node may write.
-    pub declares: &'a [Declared],
+    pub declares: &'a [ScopedVariable],
 }
 
 pub(crate) struct CheckedProgram {

@@ -178,8 +178,8 @@ impl<'a> Loader<'_, 'a> {
             return Err((format!("imports may go at most {MAX_IMPORT_DEPTH} deep"), FEWER));
         }
         let (db, relative) = (self.check.db, format!("{}.cxl", name.replace('.', "/")));
-        let (options, path) = (self.check.job.options(db), self.check.globals.rules_root.join(&relative));
-        let resolve = |path| self.check.job.disk(db).resolve(db, path);
+        let (options, path) = (self.check.unit.options(db), self.check.globals.rules_root.join(&relative));
+        let resolve = |path| self.check.unit.disk(db).resolve(db, path);
         if !options.allow_absolute_paths && !resolve(&path).starts_with(resolve(&options.workspace)) {
             let help = "keep modules inside it, name a wider one with `--base-dir`, or pass `--allow-absolute-paths`";
             return Err((format!("`{}` lies outside the workspace", path.display()), help));

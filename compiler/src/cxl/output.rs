@@ -3,7 +3,7 @@
 use clinker_plan::{Field, Name, Schema, Slot, Type};
 use foldhash::HashMap;
 
-use crate::model::{Declared, VariableScope, sealing};
+use crate::model::{ScopedVariable, VariableScope, sealing};
 
 pub(super) struct Output {
     /// A column has the type that it has in a record that no emit reaches.
@@ -27,9 +27,11 @@ pub(super) fn record_column(variable: &str) -> String {
 }
 
 impl Output {
-    pub fn new(input: &Schema, declares: &[Declared]) -> Self {
+    pub fn new(input: &Schema, declares: &[ScopedVariable]) -> Self {
         let mut schema = input.clone();
-        for Declared { variable, .. } in declares.iter().filter(|each| each.scope == VariableScope::Record) {
+        for ScopedVariable { variable, .. } in
+            declares.iter().filter(|each| each.scope == VariableScope::Record)
+        {
             let name = record_column(&variable.name);
             if schema.find_hidden(&name).is_none() {
                 schema.fields.push(Field {

@@ -8,7 +8,7 @@ use super::checker::{Checker, Typed, a};
 use super::output::record_column;
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::VariableScope::{self, Pipeline, Source};
-use crate::model::{Declared, Meaning, Need, own_name};
+use crate::model::{Meaning, Need, ScopedVariable, own_name};
 
 /// Each built-in member. One with no `System` is always null.
 pub(crate) const BUILT_IN: [(VariableScope, &str, Type, Option<System>); 19] = [
@@ -150,7 +150,7 @@ impl<'c> Checker<'c, '_> {
     /// The mistake, if `name` is a caller's variable that this body has not asked for.
     fn withheld(&self, scope: VariableScope, name: &syntax::Name) -> Option<Diagnostic<Loc>> {
         let body = self.check.globals.body.as_ref().filter(|_| !self.calls.is_survey())?;
-        let is_it = |each: &&Declared| each.scope == scope && own_name(&each.variable) == &*name.text;
+        let is_it = |each: &&ScopedVariable| each.scope == scope && own_name(&each.variable) == &*name.text;
         let (ty, scope, text) = (body.withheld.iter().find(is_it)?.variable.ty, scope.name(), &name.text);
         let message = format!("`${scope}.{text}` is a caller's variable, which `scoped_vars` does not list");
         let help =

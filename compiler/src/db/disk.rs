@@ -69,6 +69,7 @@ impl Unsaved {
     }
 }
 
+/// Why a file could not be read.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unreadable {
     pub missing: bool,

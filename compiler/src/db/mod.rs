@@ -12,18 +12,20 @@ use salsa::Setter;
 
 pub(crate) use self::disk::Unsaved;
 pub use self::disk::{Disk, Unreadable, portable};
-pub use self::options::{Job, Options, is_job, is_seatunnel};
+pub use self::options::{Options, Unit, is_job, is_seatunnel};
 use crate::diagnostic::{Code, Diagnostic, Loc, SourceText};
 
+/// What a query can ask of the database.
 #[salsa::db]
 pub trait Db: salsa::Database {
     /// The input for `path`, read from disk when it is first asked for.
     fn file(&self, path: &Path) -> File;
 
-    /// The tree of this YAML. It is found sooner if the file's last text was much the same.
+    /// Parses YAML, reusing the tree of the file's previous text where it can.
     fn parse(&self, source: &Arc<SourceText>) -> Arc<yaml::Tree>;
 }
 
+/// Holds the inputs of a compilation, and the memoised results of its queries.
 #[salsa::db]
 #[derive(Clone, Default)]
 pub struct Database {
@@ -35,6 +37,7 @@ pub struct Database {
 
 type Parsed = (Arc<SourceText>, Arc<yaml::Tree>);
 
+/// A file's contents, as an input.
 #[salsa::input(debug)]
 pub struct File {
     #[returns(deref)]
@@ -71,6 +74,7 @@ impl Database {
         Self { storage: salsa::Storage::new(Some(Box::new(observer))), ..Self::default() }
     }
 
+    /// A database that reads `unsaved` texts in place of the files on disk.
     pub(crate) fn over(unsaved: Unsaved) -> Self {
         Self { unsaved, ..Self::default() }
     }
@@ -88,8 +92,9 @@ impl Database {
         }
     }
 
-    pub fn job(&self, path: &Path, options: Options) -> Job {
-        Job::new(self, self.file(path), options, Disk::new(self, 0))
+    /// Makes the file at `path` a unit to compile.
+    pub fn unit(&self, path: &Path, options: Options) -> Unit {
+        Unit::new(self, self.file(path), options, Disk::new(self, 0))
     }
 
     /// Gives `path` this content, whatever is on disk.
@@ -114,6 +119,7 @@ pub struct Decoded {
     pub fault: Option<(usize, String)>,
 }
 
+/// Decodes a file as UTF-8, or by its byte order mark.
 #[salsa::tracked]
 pub fn text(db: &dyn Db, file: File) -> Decoded {
     let (text, fault) = match file.bytes(db) {
@@ -128,6 +134,7 @@ pub fn text(db: &dyn Db, file: File) -> Decoded {
     Decoded { source: Arc::new(SourceText::new(file.path(db).to_owned(), text)), fault }
 }
 
+/// Parses a file as YAML.
 #[salsa::tracked(returns(deref))]
 pub fn tree(db: &dyn Db, file: File) -> Arc<yaml::Tree> {
     db.parse(&text(db, file).source)

@@ -8,9 +8,9 @@ use clinker_plan::paths::resolve;
 
 use super::{Db, Disk, File};
 
-/// One pipeline to check.
+/// A compilation unit: one pipeline or SeaTunnel job, and the options that it is compiled with.
 #[salsa::input(debug)]
-pub struct Job {
+pub struct Unit {
     #[returns(copy)]
     pub file: File,
     #[returns(ref)]
@@ -43,7 +43,7 @@ impl Options {
     pub(crate) const GIVEN: &str = "-i ";
     pub(crate) const LEARNED: &str = "columns of ";
 
-    /// The folders of the pipeline at `path`, given `--base-dir`, and the process's environment.
+    /// The default options for the file at `path`, given `--base-dir`. They hold a copy of the process's environment.
     pub fn new(path: &Path, base_dir: Option<&Path>) -> Self {
         let folder = path.parent().unwrap_or(Path::new(""));
         let elsewhere = match is_job(path) {
@@ -68,7 +68,7 @@ pub fn is_job(path: &Path) -> bool {
     ["conf", "config", "hocon", "template", "json"].into_iter().any(is_called)
 }
 
-/// Whether the job's own file is a SeaTunnel job.
-pub fn is_seatunnel(db: &dyn Db, job: Job) -> bool {
-    is_job(job.file(db).path(db))
+/// Whether the unit's own file is a SeaTunnel job.
+pub fn is_seatunnel(db: &dyn Db, unit: Unit) -> bool {
+    is_job(unit.file(db).path(db))
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use clinker_grammar::Span;
 use clinker_plan::Name;
 
+/// A location that holds no byte offset of a YAML file, so that edits elsewhere in the file leave it valid.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Loc {
     /// An item of a YAML tree, or the bytes `inner` of its value, placeholders filled in.
@@ -18,7 +19,7 @@ pub enum Loc {
     Column(Name),
 }
 
-/// What item ids count from.
+/// The tree whose root an item's index counts from.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Owner {
     /// The node being checked.
@@ -40,15 +41,17 @@ impl Loc {
     }
 }
 
+/// A range of bytes in a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Location {
     pub file: Arc<SourceText>,
     pub span: Span,
 }
 
+/// The path and the decoded text of a file.
 #[derive(Debug)]
 pub struct SourceText {
-    /// As the user would type it.
+    /// The path as the user would type it.
     pub path: PathBuf,
     pub text: String,
     line_starts: OnceLock<Vec<u32>>,

@@ -8,13 +8,14 @@ pub mod uri;
 pub use code::Code;
 pub use location::{Loc, Location, Owner, Position, SourceText};
 
-/// Passes report with [`Loc`]s, which survive edits elsewhere in the file. Users see [`Location`]s.
+/// An error or a warning. Passes make it with [`Loc`]s, which survive edits elsewhere in the file, and users see it
+/// with [`Location`]s.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic<L = Location> {
     pub code: Code,
     pub severity: Severity,
     pub message: String,
-    /// The first is the mistake itself.
+    /// The places that it points at, the primary one first.
     pub labels: Vec<Label<L>>,
     pub help: Vec<String>,
     pub fix: Option<Fix<L>>,
@@ -32,10 +33,10 @@ pub enum Severity {
 /// The name that completion types at the cursor, to learn what the checker would accept there.
 pub const CURSOR: &str = "__clinker_cursor__";
 
-/// The names that could stand where one that holds [`CURSOR`] does.
+/// The valid names at the place of a name that contains [`CURSOR`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Expected {
-    /// Its part before the cursor.
+    /// The part of that name before the cursor.
     pub typed: String,
     pub names: Vec<String>,
 }
@@ -46,6 +47,7 @@ pub struct Label<L> {
     pub text: String,
 }
 
+/// Edits that remove the cause of a diagnostic.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fix<L> {
     pub title: String,
@@ -71,13 +73,13 @@ impl<L: Clone> Diagnostic<L> {
         self
     }
 
-    /// What to write under the mistake.
+    /// Sets the text of the primary label.
     pub fn here(mut self, text: impl Into<String>) -> Self {
         self.labels[0].text = text.into();
         self
     }
 
-    /// Another place that bears on it.
+    /// Adds a secondary label.
     pub fn label(mut self, at: L, text: impl Into<String>) -> Self {
         self.labels.push(Label { at, text: text.into() });
         self
@@ -88,7 +90,7 @@ impl<L: Clone> Diagnostic<L> {
         self
     }
 
-    /// A certain fix. Its title is shown as help too.
+    /// Adds a fix that may be applied without asking. Its title is shown as help too.
     pub fn fix(mut self, title: impl Into<String>, at: L, text: impl Into<String>) -> Self {
         let title = title.into();
         self.fix = Some(Fix {
@@ -100,7 +102,7 @@ impl<L: Clone> Diagnostic<L> {
         self.help(title)
     }
 
-    /// A fix that the user should confirm.
+    /// Adds a fix that the user should confirm.
     pub fn suggest(self, title: impl Into<String>, at: L, text: impl Into<String>) -> Self {
         let mut diagnostic = self.fix(title, at, text);
         diagnostic.fix.iter_mut().for_each(|fix| fix.certain = false);
@@ -149,12 +151,12 @@ impl<L: Clone> Diagnostic<L> {
         if self.is_error() { "error" } else { "warning" }
     }
 
-    /// For where there is room for one text only.
+    /// The message and the help as one text.
     pub fn message_with_help(&self) -> String {
         self.help.iter().fold(self.message.clone(), |text, help| format!("{text}\nhelp: {help}"))
     }
 
-    /// The same diagnostic at other places. A further label that has none is dropped.
+    /// Copies the diagnostic with other locations. A secondary label that `place` cannot locate is dropped.
     pub fn map<M>(
         &self,
         primary: M,
@@ -174,9 +176,10 @@ impl<L: Clone> Diagnostic<L> {
 
 /// Names in backticks, with commas. A very long list is cut.
 pub fn listed<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
-    const MOST: usize = 60;
+    const MAX_SHOWN: usize = 60;
     let mut names = names.into_iter();
-    let shown: Vec<String> = names.by_ref().take(MOST).map(|name| format!("`{}`", name.as_ref())).collect();
+    let shown: Vec<String> =
+        names.by_ref().take(MAX_SHOWN).map(|name| format!("`{}`", name.as_ref())).collect();
     match names.count() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),

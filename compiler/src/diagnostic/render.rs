@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Diagnostic, Location};
 
-/// Lines are never wrapped, so that each message can be searched for.
+/// Renders diagnostics over their source lines. Lines are never wrapped, so that each message can be searched for.
 pub fn terminal(diagnostics: &[Diagnostic], colour: bool) -> String {
     let mut sources = Sources::default();
     let mut out = Vec::new();
@@ -75,7 +75,7 @@ impl ariadne::Cache<String> for Sources {
     }
 }
 
-/// An array of objects. Lines and columns count characters from 1, and the end is exclusive.
+/// Renders diagnostics as an array of objects. Lines and columns count characters from 1, and the end is exclusive.
 pub fn json(diagnostics: &[Diagnostic]) -> Value {
     let object = |diagnostic: &Diagnostic| {
         let head = json!({

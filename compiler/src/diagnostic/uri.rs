@@ -6,7 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-/// A relative path gives a relative reference.
+/// The `file:` URI of `path`, or a relative reference if `path` is relative.
 pub fn from_path(path: &Path) -> String {
     // Windows resolves a path to its verbatim form, and starts it with a drive where a URI has a slash.
     let text = path.to_string_lossy().trim_start_matches(r"\\?\").replace(MAIN_SEPARATOR, "/");
@@ -16,7 +16,7 @@ pub fn from_path(path: &Path) -> String {
     }
 }
 
-/// `None` unless it names a file of this machine.
+/// The path that `uri` names. `None` unless it is a file of this machine.
 pub fn to_path(uri: &str) -> Option<PathBuf> {
     let path =
         ["file://localhost", "file://", "file:"].into_iter().find_map(|start| uri.strip_prefix(start))?;

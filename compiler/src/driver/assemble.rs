@@ -14,24 +14,24 @@ use foldhash::HashMap;
 
 use super::{Locator, sections};
 use crate::config::{Document, Setting};
-use crate::db::{self, Db, File, Job};
+use crate::db::{self, Db, File, Unit};
 use crate::diagnostic::{Loc, Owner};
 use crate::model::{Analysis, Graph, Link, Report, VertexId, sealing};
 use crate::nodes::NODE;
 
-/// `None` if the analysis found an error.
-pub fn assemble(db: &dyn Db, job: Job, analysis: &Analysis) -> Option<(Plan, Sources)> {
+/// Builds the plan, and the sources to store with it. `None` if the analysis found an error.
+pub fn assemble(db: &dyn Db, unit: Unit, analysis: &Analysis) -> Option<(Plan, Sources)> {
     let header = analysis.header.as_ref()?;
     let (graph, ids) = (&analysis.graph, ids(analysis)?);
     let by_name: HashMap<&str, NodeId> =
         graph.vertices().map(|(id, vertex)| (&*vertex.path, ids[id.index()])).collect();
-    let (files, declared) = (files(db, job, analysis)?, graph.declared_order());
-    let (mut locator, mut nodes) = (Locator::new(db, job, graph), analysis.lowered.clone());
+    let (files, declared) = (files(db, unit, analysis)?, graph.declared_order());
+    let (mut locator, mut nodes) = (Locator::new(db, unit, graph), analysis.lowered.clone());
     for id in planned(analysis) {
         let vertex = &graph[id];
         let (file, environment) = match &vertex.owner {
             Owner::File(path) => (db.file(path), None),
-            _ => (job.file(db), Some(&job.options(db).environment)),
+            _ => (unit.file(db), Some(&unit.options(db).environment)),
         };
         let items = &db::tree(db, file).items[vertex.item..];
         let document = Document::new(&items[..items[0].size()], Owner::Node, environment);
@@ -126,9 +126,9 @@ fn reports(analysis: &Analysis) -> impl Iterator<Item = &Report> {
 }
 
 /// Each file that was read, by the name that a plan stores it under. The pipeline's own is the first.
-fn files(db: &dyn Db, job: Job, analysis: &Analysis) -> Option<Vec<(String, File)>> {
+fn files(db: &dyn Db, unit: Unit, analysis: &Analysis) -> Option<Vec<(String, File)>> {
     let others: BTreeMap<_, _> = reports(analysis).flat_map(|report| &report.files).collect();
-    let own = (job.file(db).path(db).file_name()?.to_string_lossy().into_owned(), job.file(db));
+    let own = (unit.file(db).path(db).file_name()?.to_string_lossy().into_owned(), unit.file(db));
     Some(
         [own]
             .into_iter()
@@ -137,7 +137,7 @@ fn files(db: &dyn Db, job: Job, analysis: &Analysis) -> Option<Vec<(String, File
     )
 }
 
-/// The lines of one node.
+/// Finds the source lines of one node's parts.
 struct Places<'l, 'a> {
     locator: &'l mut Locator<'a>,
     vertex: VertexId,

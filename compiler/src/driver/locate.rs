@@ -6,23 +6,25 @@ use foldhash::HashMap;
 
 use super::tree_in;
 use crate::config::Substituted;
-use crate::db::{self, Db, File, Job};
+use crate::db::{self, Db, File, Unit};
 use crate::diagnostic::{Diagnostic, Fix, Loc, Location, Owner, Severity};
 use crate::model::{Graph, Report, VertexId};
 
+/// Turns [`Loc`]s into [`Location`]s.
 pub struct Locator<'a> {
     db: &'a dyn Db,
-    job: Job,
+    unit: Unit,
     graph: &'a Graph,
     scalars: HashMap<(File, u32), (Option<Substituted>, ScalarOffsets)>,
 }
 
 impl<'a> Locator<'a> {
-    pub fn new(db: &'a dyn Db, job: Job, graph: &'a Graph) -> Self {
-        Self { db, job, graph, scalars: HashMap::default() }
+    pub fn new(db: &'a dyn Db, unit: Unit, graph: &'a Graph) -> Self {
+        Self { db, unit, graph, scalars: HashMap::default() }
     }
 
-    /// Those of `pipeline` and of every node: the pipeline file's first, and each file's in order.
+    /// Locates the diagnostics of `pipeline` and of every node, and sorts them by file and offset, the unit's own file
+    /// first.
     pub fn diagnostics(mut self, pipeline: &Report) -> Vec<Diagnostic> {
         let of_nodes = self.graph.reports().map(|(id, report)| (Some(id), report));
         let mut located = Vec::new();
@@ -32,7 +34,7 @@ impl<'a> Locator<'a> {
                     Some(vertex) => self.graph.in_context(vertex, diagnostic),
                     None => diagnostic,
                 };
-                if diagnostic.severity == Severity::ErrorUnlessStored && self.job.options(self.db).stored {
+                if diagnostic.severity == Severity::ErrorUnlessStored && self.unit.options(self.db).stored {
                     diagnostic.severity = Severity::Warning;
                 }
                 let primary = self
@@ -42,7 +44,7 @@ impl<'a> Locator<'a> {
                 located.push(diagnostic.map(primary, fix, |loc| self.locate(vertex, loc)));
             }
         }
-        let own = self.job.file(self.db).path(self.db);
+        let own = self.unit.file(self.db).path(self.db);
         located.sort_by_cached_key(|diagnostic| {
             let Location { file, span } = &diagnostic.labels[0].at;
             (file.path != own, file.path.clone(), span.start)
@@ -65,10 +67,10 @@ impl<'a> Locator<'a> {
         Some(Fix { title: fix.title.clone(), edits, map_to_list: None, certain })
     }
 
-    /// What puts `text` at `loc`. Within a quoted scalar it is escaped.
+    /// The edit that puts `text` at `loc`, escaped if that is inside a quoted scalar.
     pub fn edit(&mut self, vertex: Option<VertexId>, loc: &Loc, text: &str) -> Option<(Location, String)> {
         let at = self.locate(vertex, loc)?;
-        let items = || &tree_in(self.db, self.job, self.db.file(&at.file.path)).items;
+        let items = || &tree_in(self.db, self.unit, self.db.file(&at.file.path)).items;
         let text = match vertex.map_or_else(|| loc.clone(), |id| self.graph[id].place(loc)) {
             Loc::Item { item, inner: Some(_), .. } if let Item::Scalar(scalar) = &items()[item as usize] => {
                 scalar.style.escape(text)
@@ -78,12 +80,12 @@ impl<'a> Locator<'a> {
         Some((at, text))
     }
 
-    /// `vertex` is the node that reported `loc`.
+    /// The bytes that `loc` stands for. `vertex` is the node that reported it.
     pub fn locate(&mut self, vertex: Option<VertexId>, loc: &Loc) -> Option<Location> {
         let graph = self.graph;
         let (file, item, inner) = match loc {
             Loc::Item { owner: Owner::Node, .. } => return self.locate(None, &graph[vertex?].place(loc)),
-            Loc::Item { owner: Owner::Pipeline, item, inner } => (self.job.file(self.db), *item, *inner),
+            Loc::Item { owner: Owner::Pipeline, item, inner } => (self.unit.file(self.db), *item, *inner),
             Loc::Item { owner: Owner::File(path), item, inner } => (self.db.file(path), *item, *inner),
             Loc::Text { file, span } => {
                 return Some(Location {
@@ -98,11 +100,11 @@ impl<'a> Locator<'a> {
                 return self.locate(Some(owner), at);
             }
         };
-        let (source, tree) = (&db::text(self.db, file).source, tree_in(self.db, self.job, file));
+        let (source, tree) = (&db::text(self.db, file).source, tree_in(self.db, self.unit, file));
         let mut span = tree.spans[item as usize];
         if let (Some(inner), Item::Scalar(scalar)) = (inner, &tree.items[item as usize]) {
-            let environment = (file == self.job.file(self.db) && !db::is_seatunnel(self.db, self.job))
-                .then(|| &self.job.options(self.db).environment);
+            let environment = (file == self.unit.file(self.db) && !db::is_seatunnel(self.db, self.unit))
+                .then(|| &self.unit.options(self.db).environment);
             let (substituted, offsets) = self.scalars.entry((file, item)).or_insert_with(|| {
                 let substituted =
                     environment.and_then(|environment| Substituted::new(&scalar.text, environment));
@@ -133,6 +135,6 @@ fn as_list(map: &Location, mut edits: Vec<(Location, String)>) -> Option<Vec<(Lo
 }
 
 /// The diagnostics of a report that belongs to no node.
-pub fn locate(db: &dyn Db, job: Job, report: &Report) -> Vec<Diagnostic> {
-    Locator::new(db, job, &Graph::default()).diagnostics(report)
+pub fn locate(db: &dyn Db, unit: Unit, report: &Report) -> Vec<Diagnostic> {
+    Locator::new(db, unit, &Graph::default()).diagnostics(report)
 }

@@ -17,13 +17,14 @@ use clinker_plan::{Deferred, Node, NodeKind, Plan};
 use self::assemble::assemble;
 pub use self::locate::Locator;
 pub use self::single::{SingleProgram, compile_program};
-use crate::db::{self, Database, Db, File, Job, Options};
+use crate::db::{self, Database, Db, File, Options, Unit};
 use crate::diagnostic::{Code, Diagnostic, Loc, Location};
-use crate::model::{Analysis, Unlearned};
+use crate::model::{Analysis, SourceNeedingSchema};
 use crate::{pipeline, seatunnel};
 
+/// The result of compiling a unit.
 pub struct Compilation {
-    /// In file order.
+    /// The errors and warnings, in file order.
     pub diagnostics: Vec<Diagnostic>,
     /// `None` if any diagnostic is an error, or a source's columns are still to be learned.
     pub output: Option<(Plan, Sources)>,
@@ -31,23 +32,23 @@ pub struct Compilation {
     pub files: Vec<PathBuf>,
 }
 
-/// If all else is sound, `learn` is asked for the columns of each database source that declares none. It is given
-/// the source and its node's name.
+/// Compiles the file at `path`. If it has no error, `learn` is asked for the columns of each database source that
+/// declares none, given the source and its node's name.
 pub fn compile<E>(
     path: &Path,
     mut options: Options,
     mut learn: impl FnMut(&UnresolvedSource, &str) -> Result<Described, E>,
 ) -> Result<Compilation, E> {
     let database = Database::default();
-    let job = database.job(path, options.clone());
-    let analysis = analyse(&database, job);
-    if analysis.unlearned.is_empty() || analysis.diagnostics.iter().any(Diagnostic::is_error) {
-        return Ok(database.compile(job));
+    let unit = database.unit(path, options.clone());
+    let analysis = analyse(&database, unit);
+    if analysis.needing_schema.is_empty() || analysis.diagnostics.iter().any(Diagnostic::is_error) {
+        return Ok(database.compile(unit));
     }
-    for Unlearned { name, source } in &analysis.unlearned {
+    for SourceNeedingSchema { name, source } in &analysis.needing_schema {
         options.learned.insert(name.to_string(), learn(source, name)?);
     }
-    Ok(database.compile(database.job(path, options)))
+    Ok(database.compile(database.unit(path, options)))
 }
 
 /// Compiles the sources stored in a plan, which is how a plan of an earlier format is upgraded.
@@ -73,7 +74,7 @@ pub fn recompile(sources: &Sources) -> Compilation {
         stored: true,
         ..Options::default()
     };
-    let mut compilation = database.compile(database.job(Path::new(&sources.files[0].0), options));
+    let mut compilation = database.compile(database.unit(Path::new(&sources.files[0].0), options));
     if let Some((plan, stored)) = &mut compilation.output {
         // Format 1 fixed the placeholders of a `table` at compile time, so its runs need not set them.
         for table in plan.nodes.iter_mut().filter_map(table_of) {
@@ -99,31 +100,33 @@ fn table_of(node: &mut Node) -> Option<&mut Deferred> {
 }
 
 impl Database {
-    pub fn diagnostics(&self, job: Job) -> &[Diagnostic] {
-        &analyse(self, job).diagnostics
+    pub fn diagnostics(&self, unit: Unit) -> &[Diagnostic] {
+        &analyse(self, unit).diagnostics
     }
 
     /// Where the node `name` declares `column` or, failing that, its own name.
-    pub fn declaration(&self, job: Job, name: &str, column: Option<&str>) -> Option<Location> {
-        let graph = &analyse(self, job).graph;
+    pub fn declaration(&self, unit: Unit, name: &str, column: Option<&str>) -> Option<Location> {
+        let graph = &analyse(self, unit).graph;
         let (id, vertex) = graph.vertices().find(|(_, vertex)| &*vertex.path == name)?;
         let at = column.and_then(|column| vertex.column_at(column)).unwrap_or(&vertex.name_at);
-        Locator::new(self, job, graph).locate(Some(id), at)
+        Locator::new(self, unit, graph).locate(Some(id), at)
     }
 
-    pub fn compile(&self, job: Job) -> Compilation {
-        let analysis = analyse(self, job);
-        let sound = !analysis.diagnostics.iter().any(Diagnostic::is_error) && analysis.unlearned.is_empty();
-        let output = sound.then(|| assemble(self, job, analysis).expect("a pipeline with no error is whole"));
+    pub fn compile(&self, unit: Unit) -> Compilation {
+        let analysis = analyse(self, unit);
+        let is_valid =
+            !analysis.diagnostics.iter().any(Diagnostic::is_error) && analysis.needing_schema.is_empty();
+        let output =
+            is_valid.then(|| assemble(self, unit, analysis).expect("a pipeline with no error is whole"));
         Compilation { diagnostics: analysis.diagnostics.clone(), output, files: self.paths() }
     }
 }
 
 /// Checks a pipeline or a SeaTunnel job, with all the files that it uses.
 #[salsa::tracked(no_eq)]
-pub fn analyse(db: &dyn Db, job: Job) -> Analysis {
+pub fn analyse(db: &dyn Db, unit: Unit) -> Analysis {
     let mut analysis = Analysis::default();
-    let file = job.file(db);
+    let file = unit.file(db);
     if let Some((offset, cause)) = &db::text(db, file).fault {
         let at = Loc::Text { file: file.path(db).into(), span: Span::new(*offset, *offset) };
         analysis.report.add(Diagnostic::new(
@@ -131,16 +134,16 @@ pub fn analyse(db: &dyn Db, job: Job) -> Analysis {
             at,
             format!("cannot read `{}`: {cause}", file.path(db).display()),
         ));
-    } else if db::is_seatunnel(db, job) {
-        seatunnel::check(db, job, &mut analysis);
+    } else if db::is_seatunnel(db, unit) {
+        seatunnel::check(db, unit, &mut analysis);
     } else {
-        pipeline::check(db, job, &mut analysis);
+        pipeline::check(db, unit, &mut analysis);
     }
-    analysis.diagnostics = Locator::new(db, job, &analysis.graph).diagnostics(&analysis.report);
+    analysis.diagnostics = Locator::new(db, unit, &analysis.graph).diagnostics(&analysis.report);
     analysis
 }
 
-/// The tree of one of the job's files, be it YAML or HOCON.
-pub fn tree_in(db: &dyn Db, job: Job, file: File) -> &yaml::Tree {
-    if db::is_seatunnel(db, job) { &seatunnel::job_tree(db, job).tree } else { db::tree(db, file) }
+/// The tree of one of the unit's files, be it YAML or HOCON.
+pub fn tree_in(db: &dyn Db, unit: Unit, file: File) -> &yaml::Tree {
+    if db::is_seatunnel(db, unit) { &seatunnel::job_tree(db, unit).tree } else { db::tree(db, file) }
 }

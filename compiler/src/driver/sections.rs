@@ -15,12 +15,12 @@ use crate::model::{Graph, Need};
 #[derive(Clone, Default)]
 struct Wanted {
     sections: BTreeSet<Name>,
-    /// Those that a message sink writes as its headers.
+    /// The sections that a message sink writes as its headers.
     echoed: BTreeSet<Name>,
     written_as: Vec<Standard>,
 }
 
-/// `ids` has the node of each vertex.
+/// Marks the sections that some node reads. `ids` has the plan's node for each vertex.
 pub fn mark_used(nodes: &mut [Node], graph: &Graph, ids: &[NodeId]) {
     let mut reads: Vec<Vec<&Name>> = vec![Vec::new(); nodes.len()];
     for (vertex, report) in graph.reports() {

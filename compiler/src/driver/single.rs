@@ -13,6 +13,7 @@ use crate::model::{Check, Globals, Report};
 use crate::nodes::transform;
 use crate::{cxl, pipeline};
 
+/// A CXL program as a transform, with its output columns and those that it emits.
 pub struct SingleProgram {
     pub transform: Transform,
     pub output: Schema,
@@ -28,16 +29,16 @@ pub fn compile_program(
 ) -> Result<SingleProgram, Vec<Diagnostic>> {
     let mut db = Database::default();
     text.inspect(|text| db.set_file(path, text.as_bytes()));
-    let (job, mut report) = (db.job(path, options), Report::default());
+    let (unit, mut report) = (db.unit(path, options), Report::default());
     let (decoded, at) =
-        (db::text(&db, job.file(&db)), Loc::Text { file: path.into(), span: Span::default() });
+        (db::text(&db, unit.file(&db)), Loc::Text { file: path.into(), span: Span::default() });
     if let Some((_, cause)) = &decoded.fault {
         report.add(Diagnostic::new(Code::E500, at, format!("cannot read `{}`: {cause}", path.display())));
-        return Err(locate(&db, job, &report));
+        return Err(locate(&db, unit, &report));
     }
     let globals =
-        Globals { rules_root: pipeline::rules_root(&db, job, None, &mut report), ..Globals::default() };
-    let mut check = Check { db: &db, job, globals: &globals, name: "eval", inputs: &[], report };
+        Globals { rules_root: pipeline::rules_root(&db, unit, None, &mut report), ..Globals::default() };
+    let mut check = Check { db: &db, unit, globals: &globals, name: "eval", inputs: &[], report };
     let text = cxl::Text { text: &decoded.source.text, at: &at, input: Some(input), declares: &[] };
     match cxl::program(&mut check, text) {
         Some(cxl::CheckedProgram { program: Some(program), output, emitted })
@@ -54,6 +55,6 @@ pub fn compile_program(
             };
             Ok(SingleProgram { transform, output, emitted })
         }
-        _ => Err(locate(&db, job, &check.report)),
+        _ => Err(locate(&db, unit, &check.report)),
     }
 }

@@ -16,6 +16,7 @@ use crate::config::{Presence, Setting, Shape, spell};
 use crate::diagnostic::{CURSOR, Expected};
 use crate::model::{VertexId, VertexKind};
 
+/// The suggestions at one cursor position.
 pub struct Completions {
     /// What has been typed of the word.
     pub replace: Span,
@@ -30,7 +31,7 @@ pub struct Completion {
     pub filter: String,
     pub kind: Kind,
     pub detail: Option<String>,
-    /// Markdown.
+    /// The documentation, in Markdown.
     pub doc: Option<String>,
 }
 
@@ -131,7 +132,7 @@ impl<'a> View<'a> {
         ))
     }
 
-    /// A setting that takes any name draws no mistake, and is then offered the columns that reach its node.
+    /// The columns to offer in `node`: those that the checker expects, or else all that reach the node.
     pub(super) fn columns(self, node: VertexId) -> Vec<Completion> {
         let column = |name: &str| {
             Completion::new(name, Kind::Column).detail(self.column(node, name).map(|field| field.ty))

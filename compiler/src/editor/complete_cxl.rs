@@ -97,7 +97,7 @@ impl View<'_> {
         Some(rests.collect())
     }
 
-    /// The checker gives bare names. What each is shows from its definition.
+    /// The completion for a name that the checker expects, with the kind and the type of its definition.
     fn name(self, name: &str, node: Option<VertexId>, offset: u32) -> Completion {
         let is_it = |each: &&Occurrence| each.defines && each.in_cxl && written(&each.at) == name;
         let mut own = self

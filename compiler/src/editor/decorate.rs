@@ -11,12 +11,14 @@ use super::view::{View, written};
 use super::{Kind, Workspace};
 use crate::diagnostic::Location;
 
+/// A semantic token: a span to colour.
 pub struct Token {
     pub span: Span,
     pub kind: Kind,
     pub defines: bool,
 }
 
+/// One symbol of a file's outline.
 pub struct Outline {
     pub name: String,
     pub detail: String,
@@ -26,7 +28,7 @@ pub struct Outline {
 }
 
 impl Workspace {
-    /// Those of the file's CXL, in order and not overlapping.
+    /// The tokens of the file's CXL, in order and not overlapping.
     pub fn tokens(&mut self, path: &Path) -> Option<Vec<Token>> {
         let view = self.view(path)?;
         let names = view.occurrences().iter().filter(|each| each.in_cxl);

@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use crate::config::{Document, Key, Setting, Shape};
-use crate::db::{self, Db, File, Job};
+use crate::db::{self, Db, File, Unit};
 use crate::diagnostic::Owner;
 use crate::driver::{analyse, tree_in};
 use crate::model::VertexId;
@@ -29,30 +29,30 @@ pub struct Entry<'a> {
     pub target: Option<File>,
 }
 
-pub fn walk(db: &dyn Db, job: Job, visit: &mut dyn FnMut(Entry<'_>)) {
-    let nodes = analyse(db, job).graph.vertices().filter(|(_, vertex)| !vertex.kind.is_port());
+pub fn walk(db: &dyn Db, unit: Unit, visit: &mut dyn FnMut(Entry<'_>)) {
+    let nodes = analyse(db, unit).graph.vertices().filter(|(_, vertex)| !vertex.kind.is_port());
     let nodes = nodes.map(|(node, vertex)| ((vertex.call, vertex.item), node)).collect();
-    let shape = if db::is_seatunnel(db, job) { &seatunnel::JOB } else { &FILE };
-    Walk { db, job, visit, nodes, compositions: HashSet::default() }.file(job.file(db), shape, None, None);
+    let shape = if db::is_seatunnel(db, unit) { &seatunnel::JOB } else { &FILE };
+    Walk { db, unit, visit, nodes, compositions: HashSet::default() }.file(unit.file(db), shape, None, None);
 }
 
 struct Walk<'w> {
     db: &'w dyn Db,
-    job: Job,
+    unit: Unit,
     visit: &'w mut dyn FnMut(Entry<'_>),
-    /// By their call and their first item.
+    /// The nodes, by the call whose body they are in and their first item.
     nodes: HashMap<(Option<VertexId>, usize), VertexId>,
-    /// Each is walked as its first call sees it.
+    /// The composition files already walked. Each is walked as its first call sees it.
     compositions: HashSet<File>,
 }
 
 impl Walk<'_> {
     fn file(&mut self, file: File, shape: &'static Shape, node: Option<VertexId>, call: Option<VertexId>) {
-        let items = &tree_in(self.db, self.job, file).items;
+        let items = &tree_in(self.db, self.unit, file).items;
         let document = match node.or(call) {
-            _ if db::is_seatunnel(self.db, self.job) => seatunnel::job_tree(self.db, self.job).document(),
+            _ if db::is_seatunnel(self.db, self.unit) => seatunnel::job_tree(self.db, self.unit).document(),
             _ if items.is_empty() => return,
-            None => Document::new(items, Owner::Pipeline, Some(&self.job.options(self.db).environment)),
+            None => Document::new(items, Owner::Pipeline, Some(&self.unit.options(self.db).environment)),
             Some(_) => Document::new(items, Owner::File(file.path(self.db).into()), None),
         };
         self.entry(Entry {
@@ -100,12 +100,12 @@ impl Walk<'_> {
 
     fn target(&self, entry: Entry<'_>) -> Option<File> {
         let name = entry.value.raw_text().filter(|_| matches!(entry.value.shape(), Shape::Text))?;
-        let vertex = &analyse(self.db, self.job).graph[entry.node?];
+        let vertex = &analyse(self.db, self.unit).graph[entry.node?];
         if is_use(entry) {
             return vertex.uses;
         }
         let files = &vertex.report()?.files;
-        files.get(name).filter(|_| entry.file == self.job.file(self.db)).map(|path| self.db.file(path))
+        files.get(name).filter(|_| entry.file == self.unit.file(self.db)).map(|path| self.db.file(path))
     }
 }
 

@@ -6,13 +6,14 @@ use foldhash::HashMap;
 
 use super::entries::{self, Entry};
 use crate::config::Shape;
-use crate::db::{self, Db, Job};
+use crate::db::{self, Db, Unit};
 use crate::diagnostic::{Loc, Location};
 use crate::driver::{Locator, analyse};
 use crate::model::callable::Callable;
 use crate::model::{Graph, Meaning, Mention, Need, Report, VertexId, VertexKind};
 use crate::nodes::variables::{declarations, vars};
 
+/// One appearance of a name in a file.
 pub struct Occurrence {
     pub at: Location,
     pub symbol: Symbol,
@@ -25,6 +26,7 @@ pub struct Occurrence {
     pub in_cxl: bool,
 }
 
+/// What a name stands for.
 #[derive(Clone, PartialEq)]
 pub enum Symbol {
     Node(VertexId),
@@ -33,7 +35,7 @@ pub enum Symbol {
     Column(Name),
     /// A column that CXL reads after emitting it.
     Emitted(Name),
-    /// These three are known by where they are defined.
+    /// A local is identified by where it is defined, as are a module's member and a file.
     Local(Location),
     Member(Location),
     File(Location),
@@ -55,15 +57,15 @@ impl Symbol {
     }
 }
 
-/// In the order of their files and places.
+/// Every occurrence in the unit, sorted by file and offset.
 #[salsa::tracked(no_eq)]
-pub fn index(db: &dyn Db, job: Job) -> Vec<Occurrence> {
-    let analysis = analyse(db, job);
+pub fn index(db: &dyn Db, unit: Unit) -> Vec<Occurrence> {
+    let analysis = analyse(db, unit);
     let graph = &analysis.graph;
     let named = graph.vertices().rev().filter(|(_, vertex)| vertex.kind != VertexKind::OutputPort);
     let by_name = named.map(|(node, vertex)| ((vertex.call, &*vertex.name), node)).collect();
     let mut indexer =
-        Indexer { db, graph, by_name, locator: Locator::new(db, job, graph), found: Vec::new() };
+        Indexer { db, graph, by_name, locator: Locator::new(db, unit, graph), found: Vec::new() };
     indexer.report(None, &analysis.report);
     for (node, vertex) in graph.vertices() {
         let symbol = match (vertex.kind, vertex.call) {
@@ -73,7 +75,7 @@ pub fn index(db: &dyn Db, job: Job) -> Vec<Occurrence> {
         indexer.add(Some(node), &vertex.name_at, symbol).into_iter().for_each(Occurrence::define);
         vertex.checked.iter().for_each(|checked| indexer.report(Some(node), &checked.report));
     }
-    entries::walk(db, job, &mut |entry| indexer.entry(entry).unwrap_or_default());
+    entries::walk(db, unit, &mut |entry| indexer.entry(entry).unwrap_or_default());
     let mut found = indexer.found;
     found.sort_by(|a, b| (&a.at.file.path, a.at.span, a.node).cmp(&(&b.at.file.path, b.at.span, b.node)));
     found.dedup_by(|a, b| a.at.span == b.at.span && a.at.file.path == b.at.file.path && a.node == b.node);
@@ -89,7 +91,7 @@ impl Occurrence {
 struct Indexer<'a> {
     db: &'a dyn Db,
     graph: &'a Graph,
-    /// By the call whose body they are in.
+    /// The nodes, by the call whose body they are in and their name.
     by_name: HashMap<(Option<VertexId>, &'a str), VertexId>,
     locator: Locator<'a>,
     found: Vec<Occurrence>,

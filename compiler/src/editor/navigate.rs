@@ -12,7 +12,7 @@ use crate::diagnostic::Location;
 use crate::model::VertexId;
 
 impl Workspace {
-    /// A column has several where streams have met.
+    /// Where the name at `offset` is defined. A column has several definitions where streams have met.
     pub fn definitions(&mut self, path: &Path, offset: u32) -> Option<Vec<Location>> {
         let view = self.view(path)?;
         let occurrence = view.occurrence_at(offset)?;
@@ -22,14 +22,14 @@ impl Workspace {
         })
     }
 
-    /// From a module or a schema file, those in every pipeline that uses it.
+    /// The uses of the name at `offset`. For a module or a schema file, every pipeline that reads it is searched.
     pub fn references(&mut self, path: &Path, offset: u32, with_definitions: bool) -> Option<Vec<Location>> {
         let mut found = Vec::new();
         for view in self.readers(path).filter_map(|(pipeline, file)| pipeline.view(&file)) {
-            let namesakes =
-                view.occurrence_at(offset).into_iter().flat_map(|occurrence| view.namesakes(occurrence));
+            let same_symbol =
+                view.occurrence_at(offset).into_iter().flat_map(|occurrence| view.same_symbol(occurrence));
             found.extend(
-                namesakes.filter(|each| with_definitions || !each.defines).map(|each| each.at.clone()),
+                same_symbol.filter(|each| with_definitions || !each.defines).map(|each| each.at.clone()),
             );
         }
         found.sort_by_cached_key(|at| (at.file.path.clone(), at.span));
@@ -40,7 +40,7 @@ impl Workspace {
 
 impl<'a> View<'a> {
     /// Every occurrence of what `occurrence` stands for.
-    pub fn namesakes(self, occurrence: &'a Occurrence) -> Vec<&'a Occurrence> {
+    pub fn same_symbol(self, occurrence: &'a Occurrence) -> Vec<&'a Occurrence> {
         let all = self.all_occurrences().iter();
         match &occurrence.symbol {
             Symbol::Column(name) | Symbol::Emitted(name) => {
@@ -80,7 +80,7 @@ impl<'a> View<'a> {
                 earlier.filter(|each| each.node == Some(node)).last().into_iter().collect()
             }
             (Symbol::Column(name), Some(node)) => self.origins(name, node),
-            _ => self.namesakes(occurrence).into_iter().filter(|each| each.defines).take(1).collect(),
+            _ => self.same_symbol(occurrence).into_iter().filter(|each| each.defines).take(1).collect(),
         }
     }
 

@@ -34,7 +34,7 @@ impl Workspace {
                 "the file is not valid YAML, so some uses may be hidden; mend that first".to_owned()
             ));
         }
-        let before = view.meaning();
+        let before = view.fingerprint();
         Some(view.edits(occurrence, new_name).and_then(|edits| {
             let text = edited(&text, edits.iter().map(|(at, text)| (at.span, &**text)).collect());
             let after = pipeline.view_as(&file, &text);
@@ -44,7 +44,7 @@ impl Workspace {
                 .find(|found| found.is_error() && !before.errors.contains(&found.code))
             {
                 Some(found) => Err(format!("that would be a mistake: {}", found.message)),
-                None if after.meaning() != before => {
+                None if after.fingerprint() != before => {
                     Err(format!("`{new_name}` already means something else here"))
                 }
                 None => Ok(edits),
@@ -55,7 +55,7 @@ impl Workspace {
 
 /// All that a rename must leave as it is.
 #[derive(PartialEq)]
-struct Meaning {
+struct Fingerprint {
     errors: Vec<Code>,
     column_counts: Vec<Option<usize>>,
     /// What kind of thing each name is and, for a local, which of the names defines it.
@@ -65,13 +65,13 @@ struct Meaning {
 impl<'a> View<'a> {
     /// The present name, and everywhere that it stands.
     fn renamed(self, occurrence: &'a Occurrence) -> Result<(&'a str, Vec<&'a Occurrence>), String> {
-        let namesakes = self.namesakes(occurrence);
+        let same_symbol = self.same_symbol(occurrence);
         let name = match &occurrence.symbol {
             Symbol::Node(node) => &*self.graph[*node].name,
             Symbol::Local(_) if written(&occurrence.at) != "it" => written(&occurrence.at),
             Symbol::Column(name) | Symbol::Emitted(name) => {
-                if namesakes.iter().any(|each| each.defines && !each.in_cxl)
-                    || !namesakes.iter().any(|each| each.defines)
+                if same_symbol.iter().any(|each| each.defines && !each.in_cxl)
+                    || !same_symbol.iter().any(|each| each.defines)
                 {
                     return Err(format!(
                         "`{name}` is not an emitted column: it has the name of a field of the input"
@@ -89,20 +89,20 @@ impl<'a> View<'a> {
                 "a mistake in or before {title} may hide some uses of `{name}`; mend that first"
             ));
         }
-        if let Some(other) = namesakes.iter().find(|each| !self.is_here(&each.at)) {
+        if let Some(other) = same_symbol.iter().find(|each| !self.is_here(&each.at)) {
             return Err(format!(
                 "`{name}` is also in `{}`, which other pipelines may use",
                 other.at.file.path.display()
             ));
         }
-        if namesakes.iter().any(|each| written(&each.at).contains("${")) {
+        if same_symbol.iter().any(|each| written(&each.at).contains("${")) {
             return Err(format!("a placeholder gives the name `{name}`"));
         }
-        Ok((name, namesakes))
+        Ok((name, same_symbol))
     }
 
     fn edits(self, occurrence: &'a Occurrence, new_name: &str) -> Result<Edits, String> {
-        let (old_name, namesakes) = self.renamed(occurrence)?;
+        let (old_name, same_symbol) = self.renamed(occurrence)?;
         let is_local = matches!(occurrence.symbol, Symbol::Local(_));
         if new_name.trim().is_empty()
             || new_name.contains(char::is_control)
@@ -112,7 +112,7 @@ impl<'a> View<'a> {
         }
         let mut locator = self.locator();
         let mut edits = BTreeMap::new();
-        for each in namesakes {
+        for each in same_symbol {
             let (loc, text) = match &each.loc {
                 _ if each.in_cxl => (each.loc.clone(), cxl::spell(new_name)),
                 Loc::Item { inner: Some(_), .. } => (each.loc.clone(), new_name.to_owned()),
@@ -138,7 +138,7 @@ impl<'a> View<'a> {
         Ok(edits.into_values().collect())
     }
 
-    fn meaning(self) -> Meaning {
+    fn fingerprint(self) -> Fingerprint {
         let names = self.occurrences().iter().filter(|each| !matches!(each.symbol, Symbol::Port(..)));
         let names: Vec<_> = names.collect();
         let definer = |each: &Occurrence| match &each.symbol {
@@ -146,7 +146,7 @@ impl<'a> View<'a> {
             _ => None,
         };
         let errors = self.diagnostics().iter().filter(|found| Diagnostic::is_error(found));
-        Meaning {
+        Fingerprint {
             errors: errors.map(|found| found.code).collect(),
             column_counts: self.graph.ids().map(|node| Some(self.output(node)?.fields.len())).collect(),
             names: names.iter().map(|each| (discriminant(&each.symbol), definer(each))).collect(),

@@ -88,7 +88,7 @@ pub fn with_cursor(text: &str, offset: usize, is_cxl: bool) -> Option<String> {
     repaired.min_by_key(|(_, tree)| std::cmp::Reverse(tree.items.len())).map(|(text, _)| text)
 }
 
-/// The same for HOCON, whose parser goes on after a mistake: the ending of the line that leaves the fewest.
+/// HOCON `text` with [`CURSOR`] at `offset`, and the line completed in the way that leaves the fewest errors.
 pub fn job_with_cursor(text: &str, offset: usize) -> String {
     let line = line_at(text, offset);
     let (rest, closers) = (&text[offset..line.end], closers(&text[line.start..offset]));

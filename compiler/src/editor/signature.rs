@@ -11,12 +11,13 @@ use super::hover::{describe_member, method_doc};
 use super::index::Symbol;
 use crate::diagnostic::{CURSOR, Location};
 
+/// The signature of a function, for signature help.
 pub struct Call {
     pub label: String,
-    /// Each is a part of `label`.
+    /// The text of each parameter within `label`.
     pub parameters: Vec<String>,
     pub active: usize,
-    /// Markdown.
+    /// The documentation, in Markdown.
     pub doc: String,
 }
 

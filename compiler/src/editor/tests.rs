@@ -30,11 +30,11 @@ fn rechecked(old: &str, new: &str) -> usize {
     });
     let path = Path::new("chain.yaml");
     database.set_file(path, CHAIN.as_bytes());
-    let job = database.job(path, Options::default());
-    assert_eq!(database.diagnostics(job), []);
+    let unit = database.unit(path, Options::default());
+    assert_eq!(database.diagnostics(unit), []);
     assert_eq!(count.swap(0, Ordering::Relaxed), 4);
     database.set_file(path, CHAIN.replace(old, new).as_bytes());
-    database.diagnostics(job);
+    database.diagnostics(unit);
     count.load(Ordering::Relaxed)
 }
 

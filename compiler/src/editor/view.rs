@@ -10,7 +10,7 @@ use super::entries::{self, Entry};
 use super::index::{Occurrence, index};
 use super::workspace::is_module;
 use crate::config::Shape;
-use crate::db::{self, Db, File, Job};
+use crate::db::{self, Db, File, Unit};
 use crate::diagnostic::{Diagnostic, Loc, Location, SourceText};
 use crate::driver::{Locator, analyse, tree_in};
 use crate::model::sealing::declared_name;
@@ -19,7 +19,7 @@ use crate::model::{Graph, VertexId};
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub db: &'a dyn Db,
-    pub job: Job,
+    pub unit: Unit,
     pub file: File,
     pub source: &'a Arc<SourceText>,
     pub graph: &'a Graph,
@@ -33,40 +33,40 @@ pub struct Program {
 }
 
 impl<'a> View<'a> {
-    pub fn new(db: &'a dyn Db, job: Job, path: &Path) -> Self {
+    pub fn new(db: &'a dyn Db, unit: Unit, path: &Path) -> Self {
         let file = db.file(path);
-        Self { db, job, file, source: &db::text(db, file).source, graph: &analyse(db, job).graph }
+        Self { db, unit, file, source: &db::text(db, file).source, graph: &analyse(db, unit).graph }
     }
 
     pub fn diagnostics(self) -> &'a [Diagnostic] {
-        &analyse(self.db, self.job).diagnostics
+        &analyse(self.db, self.unit).diagnostics
     }
 
     pub fn is_job(self) -> bool {
-        db::is_seatunnel(self.db, self.job)
+        db::is_seatunnel(self.db, self.unit)
     }
 
     pub fn locator(self) -> Locator<'a> {
-        Locator::new(self.db, self.job, self.graph)
+        Locator::new(self.db, self.unit, self.graph)
     }
 
     pub fn is_here(self, at: &Location) -> bool {
         Arc::ptr_eq(&at.file, self.source) || at.file.path == self.source.path
     }
 
-    /// Those of all the pipeline's files.
+    /// The names in all the pipeline's files.
     pub fn all_occurrences(self) -> &'a [Occurrence] {
-        index(self.db, self.job)
+        index(self.db, self.unit)
     }
 
-    /// Those of this file, in order.
+    /// The names in this file, in order.
     pub fn occurrences(self) -> &'a [Occurrence] {
         let all = self.all_occurrences();
         let rest = &all[all.partition_point(|each| each.at.file.path < self.source.path)..];
         &rest[..rest.partition_point(|each| self.is_here(&each.at))]
     }
 
-    /// A cursor just after a name is still on it.
+    /// The name at `offset`. A cursor just after a name is still on it.
     pub fn occurrence_at(self, offset: u32) -> Option<&'a Occurrence> {
         let touched = self
             .occurrences()
@@ -78,7 +78,7 @@ impl<'a> View<'a> {
     /// The first answer that `ask` gives for an entry of this file.
     pub fn find_entry<T>(self, mut ask: impl FnMut(Entry<'_>) -> Option<T>) -> Option<T> {
         let mut answer = None;
-        entries::walk(self.db, self.job, &mut |entry| {
+        entries::walk(self.db, self.unit, &mut |entry| {
             if answer.is_none() && entry.file == self.file {
                 answer = ask(entry);
             }
@@ -87,7 +87,7 @@ impl<'a> View<'a> {
     }
 
     pub fn span_of_item(self, item: usize) -> Span {
-        tree_in(self.db, self.job, self.file).spans[item]
+        tree_in(self.db, self.unit, self.file).spans[item]
     }
 
     pub fn programs(self) -> Vec<Program> {
@@ -96,7 +96,7 @@ impl<'a> View<'a> {
             return vec![Program { text: self.source.text.clone(), at, node: None }];
         }
         let mut programs = Vec::new();
-        entries::walk(self.db, self.job, &mut |Entry { value, node, file, .. }| {
+        entries::walk(self.db, self.unit, &mut |Entry { value, node, file, .. }| {
             let text = value.raw_text().filter(|_| file == self.file && matches!(value.shape(), Shape::Cxl));
             programs.extend(text.map(|text| Program { text: text.to_owned(), at: value.loc(), node }));
         });

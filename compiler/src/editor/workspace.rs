@@ -12,19 +12,19 @@ use clinker_plan::paths::resolve;
 use super::index::{Symbol, index};
 use super::repair;
 use super::view::View;
-use crate::db::{self, Database, Db, Job, Unsaved, is_job};
+use crate::db::{self, Database, Db, Unit, Unsaved, is_job};
 use crate::diagnostic::Diagnostic;
 use crate::driver::tree_in;
 use crate::project::{self, Configure};
 
-/// The keys of its collections are resolved paths.
+/// The state of an editing session. Its collections are keyed by resolved paths.
 pub struct Workspace {
     roots: Vec<PathBuf>,
     configure: Configure,
     unsaved: Unsaved,
     /// Each open file, and whether it is a pipeline.
     open: BTreeMap<PathBuf, bool>,
-    /// Those that are open, or read a file that is.
+    /// The pipelines that are open, or that read an open file.
     pipelines: BTreeMap<PathBuf, Pipeline>,
     /// The pipelines below the roots, and the files that each reads. Found when they are first needed.
     on_disk: Option<Vec<(PathBuf, BTreeSet<PathBuf>)>>,
@@ -33,10 +33,10 @@ pub struct Workspace {
 
 pub(super) struct Pipeline {
     database: Database,
-    job: Job,
-    /// A file to which a query has given a text of its own.
+    unit: Unit,
+    /// A file whose text a request has replaced for the moment, as completion does.
     altered: Option<PathBuf>,
-    /// `None` after a change.
+    /// The cached diagnostics. `None` after a change.
     diagnostics: Option<Vec<Diagnostic>>,
 }
 
@@ -76,11 +76,11 @@ impl Workspace {
         self.forget_unneeded();
     }
 
-    /// Files may have changed on disk.
+    /// Reads the disk again, after files may have changed there.
     pub fn reload(&mut self) {
         self.on_disk = None;
-        for Pipeline { database, job, .. } in self.pipelines.values_mut() {
-            job.disk(database).invalidate(database);
+        for Pipeline { database, unit, .. } in self.pipelines.values_mut() {
+            unit.disk(database).invalidate(database);
         }
         self.refresh(|_| true);
         self.forget_unneeded();
@@ -102,7 +102,7 @@ impl Workspace {
         Some(by_file)
     }
 
-    /// Those that touch `span`.
+    /// The diagnostics that touch `span` of the file at `path`.
     pub fn diagnostics_at(&mut self, path: &Path, span: Span) -> Vec<Diagnostic> {
         let readers = self.readers(path).flat_map(|(pipeline, file)| {
             pipeline.diagnostics().iter().filter(move |diagnostic| {
@@ -131,7 +131,7 @@ impl Workspace {
         self.readers(path).next().and_then(|(pipeline, file)| pipeline.view(&file))
     }
 
-    /// The same, with [`CURSOR`](crate::diagnostic::CURSOR) typed at `offset`. Also gives the text as it was.
+    /// A view of the file with [`CURSOR`](crate::diagnostic::CURSOR) typed at `offset`, and its text without that.
     pub(super) fn view_with_cursor(&mut self, path: &Path, offset: u32) -> Option<(View<'_>, String)> {
         let (pipeline, file) = self.readers(path).next()?;
         let text = pipeline.text(&file);
@@ -157,8 +157,8 @@ impl Workspace {
     fn follow(&mut self, path: &Path) {
         self.pipelines.entry(resolve(path)).or_insert_with(|| {
             let database = Database::over(self.unsaved.clone());
-            let job = database.job(path, (self.configure)(path));
-            Pipeline { database, job, altered: None, diagnostics: None }
+            let unit = database.unit(path, (self.configure)(path));
+            Pipeline { database, unit, altered: None, diagnostics: None }
         });
     }
 
@@ -193,7 +193,7 @@ impl Pipeline {
         if self.diagnostics.is_none() {
             self.restore();
         }
-        self.diagnostics.get_or_insert_with(|| self.database.diagnostics(self.job).to_vec())
+        self.diagnostics.get_or_insert_with(|| self.database.diagnostics(self.unit).to_vec())
     }
 
     fn files(&self) -> impl Iterator<Item = PathBuf> + use<> {
@@ -206,7 +206,7 @@ impl Pipeline {
         names.retain(|name| resolve(name) == key);
         if names.len() > 1 {
             let is_in_use = |name: &PathBuf| {
-                index(&self.database, self.job).iter().any(|each| {
+                index(&self.database, self.unit).iter().any(|each| {
                     each.at.file.path == *name
                         || matches!(&each.symbol, Symbol::File(start) if start.file.path == *name)
                 })
@@ -227,11 +227,11 @@ impl Pipeline {
         db::text(&self.database, self.database.file(file)).source.text.clone()
     }
 
-    /// Lines that keep YAML from parsing are left out.
+    /// A view of `file`, with any lines that keep its YAML from parsing left out.
     pub fn view(&mut self, file: &Path) -> Option<View<'_>> {
         self.restore();
-        if is_module(file) || !tree_in(&self.database, self.job, self.database.file(file)).items.is_empty() {
-            return Some(View::new(&self.database, self.job, file));
+        if is_module(file) || !tree_in(&self.database, self.unit, self.database.file(file)).items.is_empty() {
+            return Some(View::new(&self.database, self.unit, file));
         }
         let (text, _) = repair::blanked(self.text(file), None)?;
         Some(self.view_as(file, &text))
@@ -242,6 +242,6 @@ impl Pipeline {
         self.restore();
         self.altered = Some(file.to_owned());
         self.database.set_file(file, text.as_bytes());
-        View::new(&self.database, self.job, file)
+        View::new(&self.database, self.unit, file)
     }
 }

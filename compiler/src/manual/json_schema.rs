@@ -6,6 +6,7 @@ use crate::config::{Key, Presence, Shape, Tagged};
 use crate::nodes::NODE;
 use crate::pipeline::FILE;
 
+/// The JSON Schema of a pipeline file.
 pub fn json_schema() -> Value {
     let mut root =
         json!({ "$schema": "http://json-schema.org/draft-07/schema#", "title": "A clinker pipeline" });

@@ -7,6 +7,7 @@ use clinker_plan::{Name, Node, Settings, Variable};
 use super::{Graph, Report, VertexId};
 use crate::diagnostic::Diagnostic;
 
+/// The checked graph of a unit, and its diagnostics.
 #[derive(Default)]
 pub struct Analysis {
     pub diagnostics: Vec<Diagnostic>,
@@ -16,21 +17,22 @@ pub struct Analysis {
     pub header: Option<Header>,
     /// The nodes of a SeaTunnel job, whose vertices need no further lowering.
     pub lowered: Vec<Node>,
-    pub unlearned: Vec<Unlearned>,
-    /// What the pipeline's own keys used.
+    pub needing_schema: Vec<SourceNeedingSchema>,
+    /// What was found outside any node.
     pub report: Report,
 }
 
+/// The settings of a plan that belong to no node.
 pub struct Header {
     pub name: String,
     pub settings: Settings,
     pub vars: Vec<Variable>,
-    /// A source is named by its index in the graph.
+    /// Here a source's id is its index in the graph, and not yet its id in the plan.
     pub errors: ErrorHandling,
 }
 
 /// A database source whose columns only the database knows.
-pub struct Unlearned {
+pub struct SourceNeedingSchema {
     /// Its node's name, under which `Options::learned` takes the answer.
     pub name: Name,
     pub source: UnresolvedSource,

@@ -4,11 +4,12 @@ use std::fmt::{self, Display, Formatter};
 
 use clinker_plan::operators::{Function, WindowFunction};
 
+/// The declaration of an aggregate or `$window` function.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Callable {
     pub name: &'static str,
     pub kind: Kind,
-    /// One that ends in `?` may be left out.
+    /// The parameters' names. One that ends in `?` is optional.
     pub parameters: &'static [&'static str],
     pub doc: &'static str,
 }
@@ -17,7 +18,7 @@ pub struct Callable {
 pub enum Kind {
     Aggregate(Function),
     Window(WindowFunction),
-    /// It picks a row, and `.COLUMN` must follow.
+    /// A function that picks a row, and that `.COLUMN` must follow.
     WindowRow(WindowFunction),
 }
 

@@ -7,12 +7,12 @@ use clinker_plan::node::Merge;
 use clinker_plan::{Name, NodeKind};
 
 use super::{Globals, Report, Stream};
-use crate::db::{Db, File, Job};
+use crate::db::{Db, File, Unit};
 
-/// What a node is checked against.
+/// The context in which one node is checked, and the report that collects the findings.
 pub struct Check<'a> {
     pub db: &'a dyn Db,
-    pub job: Job,
+    pub unit: Unit,
     pub globals: &'a Globals,
     pub name: &'a str,
     pub inputs: &'a [Option<Arc<Stream>>],
@@ -25,12 +25,12 @@ impl<'a> Check<'a> {
         self.inputs.first()?.as_ref()
     }
 
-    /// The first of `places` that exists, or else the last. A plan stores the file as `name`, which must be the
+    /// Opens the first of `places` that exists, or else the last. A plan stores the file as `name`, which must be the
     /// same on every machine.
     pub fn open(&mut self, name: &str, places: &[PathBuf]) -> File {
         let exists = |file: &File| !file.bytes(self.db).as_ref().is_err_and(|unreadable| unreadable.missing);
         let file = match places.split_last() {
-            Some((last, others)) if !self.job.options(self.db).stored => others
+            Some((last, others)) if !self.unit.options(self.db).stored => others
                 .iter()
                 .map(|place| self.db.file(place))
                 .find(exists)
@@ -42,12 +42,12 @@ impl<'a> Check<'a> {
     }
 }
 
-/// What a kind of node makes of its configuration.
+/// A node's configuration, turned into its part of the plan.
 #[derive(Debug, Default, PartialEq)]
 pub struct Lowered {
-    /// `None` after a mistake, here or upstream.
+    /// `None` after an error in this node or upstream.
     pub kind: Option<NodeKind>,
-    /// Often known in spite of one.
+    /// The node's output, which is often known in spite of an error.
     pub stream: Option<Arc<Stream>>,
     /// The names of its outputs, unless it has just one. An empty one is read by the node's name alone.
     pub ports: Option<Vec<Name>>,
@@ -55,8 +55,9 @@ pub struct Lowered {
     pub merge: Option<Merge>,
 }
 
+/// The result of checking one node.
 #[derive(Debug, PartialEq)]
-pub struct Checked {
+pub struct CheckedNode {
     pub lowered: Lowered,
     pub report: Report,
 }

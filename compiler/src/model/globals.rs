@@ -13,17 +13,18 @@ use crate::db::portable;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Globals {
     pub vars: Vec<Variable>,
-    /// The variables of all transforms.
-    pub declared: Vec<Declared>,
+    /// The variables that transforms declare.
+    pub declared: Vec<ScopedVariable>,
     /// Each name that a node can read, and the name in a plan of the node whose records it gives.
     pub node_names: BTreeMap<Name, Name>,
     pub date_formats: Vec<String>,
     /// Where CXL modules are.
     pub rules_root: PathBuf,
-    /// For the nodes of a composition.
+    /// Set for the nodes of a composition's body.
     pub body: Option<Body>,
 }
 
+/// [`Globals`], interned so that a node's query can be keyed by them cheaply.
 #[salsa::interned(debug)]
 pub struct GlobalsId<'db> {
     #[returns(ref)]
@@ -39,7 +40,7 @@ impl Globals {
     /// What a hidden column holds for a record that has not been given a value.
     pub fn hidden_default(&self, column: &str) -> Value {
         let name = column.strip_prefix("$record.");
-        let is_it = |declared: &&Declared| {
+        let is_it = |declared: &&ScopedVariable| {
             declared.scope == VariableScope::Record && Some(&*declared.variable.name) == name
         };
         let withheld = self.body.iter().flat_map(|body| &body.withheld);
@@ -55,15 +56,15 @@ impl Globals {
 /// What the nodes of one call's body are checked against, besides what any node is.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Body {
-    /// What makes its names its own in a plan: the call's name there, and a dot.
+    /// The prefix of its names in a plan: the call's name there, and a dot.
     pub prefix: String,
     pub path: Arc<Path>,
     /// The name under which a plan stores that file.
     pub stored: String,
-    /// Each with the call's value as its default.
+    /// The composition's parameters, each with the call's value as its default.
     pub parameters: Vec<Variable>,
     /// The callers' variables that `scoped_vars` does not list.
-    pub withheld: Vec<Declared>,
+    pub withheld: Vec<ScopedVariable>,
 }
 
 impl Body {
@@ -73,14 +74,15 @@ impl Body {
     }
 }
 
+/// A `$pipeline`, `$source` or `$record` variable, which one transform declares and writes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Declared {
+pub struct ScopedVariable {
     pub scope: VariableScope,
     pub variable: Variable,
 }
 
-impl Declared {
-    /// A body's variable is its call's alone, so in a plan its name follows the call's `prefix`.
+impl ScopedVariable {
+    /// Prefixes the variable's name, since a variable of a body belongs to one call alone.
     pub fn under(mut self, prefix: &str) -> Self {
         self.variable.name = format!("{prefix}{}", self.variable.name).into();
         self
@@ -92,6 +94,7 @@ pub fn own_name(variable: &Variable) -> &str {
     variable.name.rsplit('.').next().unwrap_or_default()
 }
 
+/// How long a variable keeps its value: for the run, one file, or one record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum VariableScope {
     Pipeline,
@@ -110,7 +113,7 @@ impl VariableScope {
         }
     }
 
-    /// `None` for a `record` variable, which a plan has as a hidden column.
+    /// The scope in a plan. `None` for a `record` variable, which a plan has as a hidden column.
     pub fn lasting(self) -> Option<Scope> {
         match self {
             Self::Pipeline => Some(Scope::Pipeline),

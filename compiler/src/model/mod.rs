@@ -10,10 +10,10 @@ pub mod sealing;
 mod stream;
 mod vertex;
 
-pub use self::analysis::{Analysis, Header, Unlearned};
-pub use self::check::{Check, Checked, Lowered};
-pub use self::globals::{Body, Declared, Globals, GlobalsId, VariableScope, own_name};
+pub use self::analysis::{Analysis, Header, SourceNeedingSchema};
+pub use self::check::{Check, CheckedNode, Lowered};
+pub use self::globals::{Body, Globals, GlobalsId, ScopedVariable, VariableScope, own_name};
 pub use self::graph::{Graph, Link, VertexId};
 pub use self::report::{Meaning, Mention, Need, Report};
-pub use self::stream::{Provided, SectionFacts, SectionFields, SourceFacts, Stream, distinct};
+pub use self::stream::{ProvidedSections, SectionFacts, SectionFields, SourceFacts, Stream, distinct};
 pub use self::vertex::{Vertex, VertexKind};

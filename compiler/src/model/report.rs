@@ -8,6 +8,7 @@ use clinker_plan::{Builtin, Name, Type};
 
 use crate::diagnostic::{Diagnostic, Loc, Severity};
 
+/// What a pass finds besides its result: diagnostics, dependencies, and the names that it resolved.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Report {
     pub diagnostics: Vec<Diagnostic<Loc>>,
@@ -15,14 +16,14 @@ pub struct Report {
     pub variables: BTreeMap<String, String>,
     /// The further files that it read, by the name that a plan stores them under.
     pub files: BTreeMap<String, Arc<Path>>,
-    /// What only the whole graph can judge.
+    /// The conditions that only the whole graph can check.
     pub needs: Vec<(Need, Loc)>,
     /// The columns that the node declares or emits.
     pub columns: Vec<(Name, Loc)>,
     pub mentions: Vec<Mention>,
 }
 
-/// A name in CXL text, or in a setting whose declaration does not show it to be one, and what it was found to be.
+/// A use of a name in CXL or in a setting, and what it resolved to. The editor's features are built on these.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mention {
     pub at: Loc,
@@ -30,6 +31,7 @@ pub struct Mention {
     pub ty: Type,
 }
 
+/// What a name resolved to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Meaning {
     Node(Name),
@@ -63,6 +65,7 @@ pub enum Meaning {
     },
 }
 
+/// Something that a node needs of the rest of the pipeline.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Need {
     /// A declared variable is read.
@@ -73,13 +76,14 @@ pub enum Need {
     Upstream(Name),
     /// A section is read, by `$doc` or by a sink, so its source must keep it.
     Section(Name),
-    /// A log event, whose namesakes must list the same fields.
+    /// A log event. All events of one name must list the same fields.
     LogEvent { name: String, fields: Vec<Name> },
     /// A source's path or glob with no placeholder, which must not leave its folder.
     InputPath(String),
-    /// The same for a sink's path. If it has no token it is `exact`, and must be no other output's.
+    /// A sink's path with no placeholder, which must not leave its folder. If it has no token it is `exact`, and must
+    /// differ from every other output's.
     OutputPath { path: String, exact: bool },
-    /// A source reads it, so no other may.
+    /// A source reads standard input, so no other may.
     StandardInput,
 }
 

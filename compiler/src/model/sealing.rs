@@ -18,7 +18,7 @@ pub fn seal_all(schema: &mut Schema) {
     }
 }
 
-/// The name that `field` has for whoever can see it, unless it is hidden from all.
+/// The name of `field`, sealed or not. `None` for any other hidden column.
 pub fn declared_name(field: &Field) -> Option<&str> {
     if field.hidden { field.name.strip_prefix(PREFIX) } else { Some(&field.name) }
 }
@@ -48,7 +48,7 @@ pub fn unsealed(schema: &Arc<Schema>, chosen: impl Fn(&str) -> bool) -> Arc<Sche
     unsealed
 }
 
-/// What a body's sink writes from: the whole row.
+/// `inner` with every column unsealed, which is what a sink in a body writes from.
 pub fn opened(inner: &Stream) -> Stream {
     Stream { schema: unsealed(&inner.schema, |_| true), ..inner.clone() }
 }

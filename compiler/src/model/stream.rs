@@ -11,7 +11,7 @@ use crate::diagnostic::Code;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Stream {
     pub schema: Arc<Schema>,
-    /// What the nearest transform emitted, looking back through routes. Empty if there is none.
+    /// The columns that the nearest transform emitted, looking back through routes. Empty if there is none.
     pub emitted: Vec<Slot>,
     pub sources: Vec<Arc<SourceFacts>>,
     /// The names under which transforms have emitted a `multiple` column unchanged.
@@ -20,9 +20,9 @@ pub struct Stream {
     pub made: Vec<Arc<SectionFacts>>,
     /// Whether several streams have met on the way.
     pub merged: bool,
-    /// The node since which all its records are one document to an aggregate.
+    /// The node after which an aggregate treats all the records as one document.
     pub joined_by: Option<Name>,
-    /// Whether an aggregate made any of them.
+    /// Whether an aggregate made any of the records.
     pub aggregated: bool,
 }
 
@@ -35,14 +35,15 @@ impl Stream {
     }
 }
 
+/// What later nodes need to know of a source.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct SourceFacts {
     pub name: Name,
-    /// If it reads one `path`.
+    /// The source's `path`, if it reads one file.
     pub path: Option<Deferred>,
     /// The columns that it declares `multiple`.
     pub multiple: Vec<Name>,
-    pub provided: Provided,
+    pub provided: ProvidedSections,
     /// Whether it may read more than one file.
     pub many_files: bool,
     /// Whether it has a `watermark`.
@@ -51,16 +52,17 @@ pub struct SourceFacts {
     pub carries_namespaces: bool,
 }
 
-/// What one source provides.
+/// The document sections that one source provides.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Provided {
+pub struct ProvidedSections {
     pub sections: Vec<Arc<SectionFacts>>,
     /// The code for a `$doc` path that is not among them. Without one, such a path is null.
     pub unknown: Option<Code>,
-    /// False if a mistake has hidden some.
+    /// False if an error has hidden some sections.
     pub whole: bool,
 }
 
+/// The name and the fields of a document section.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct SectionFacts {
     pub name: Name,
@@ -76,7 +78,7 @@ pub enum SectionFields {
     Positions(Standard, usize),
 }
 
-impl Provided {
+impl ProvidedSections {
     pub const UNCHECKED: Self = Self { sections: Vec::new(), unknown: None, whole: false };
 }
 
@@ -101,7 +103,7 @@ impl SectionFacts {
 }
 
 impl Stream {
-    /// Those that any source or envelope node upstream provides. Several may have one name.
+    /// The sections that any source or envelope node upstream provides. Several may have one name.
     pub fn sections(&self) -> impl Iterator<Item = &SectionFacts> + Clone {
         let read = self.sources.iter().flat_map(|source| &source.provided.sections);
         self.made.iter().chain(read).map(|section| &**section)

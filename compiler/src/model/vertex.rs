@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use clinker_plan::Name;
 
-use super::{Checked, Report, Stream, VertexId};
+use super::{CheckedNode, Report, Stream, VertexId};
 use crate::db::File;
 use crate::diagnostic::{Loc, Owner};
 
@@ -27,7 +27,7 @@ pub struct Vertex {
     /// How many inputs it names, including any that do not resolve.
     pub input_count: usize,
     /// The result of checking it.
-    pub checked: Option<Arc<Checked>>,
+    pub checked: Option<Arc<CheckedNode>>,
 }
 
 /// The `type` of a node, or the role of a port.

@@ -55,7 +55,7 @@ pub fn key(
     Some(slot)
 }
 
-/// `partition_by` and `order_by`.
+/// Lowers `partition_by` and `order_by`.
 pub fn partitioning(check: &mut Check<'_>, config: Setting<'_>) -> (Option<Vec<Slot>>, Option<Vec<SortKey>>) {
     let schema = check.input().map(|input| &*input.schema);
     (
@@ -64,7 +64,7 @@ pub fn partitioning(check: &mut Check<'_>, config: Setting<'_>) -> (Option<Vec<S
     )
 }
 
-/// Lowers each of `rules`, and has the mistakes in one name it.
+/// Lowers each of `rules`, and names the rule in each of its diagnostics.
 pub fn rules<T>(
     check: &mut Check<'_>,
     rules: Setting<'_>,

@@ -58,7 +58,7 @@ pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
     }
 }
 
-/// The inputs of `node`, one after another.
+/// Merges the inputs of `node`, one after another.
 pub fn join(check: &mut Check<'_>, node: Setting<'_>) -> Option<(Merge, Stream)> {
     let known: Vec<_> =
         references(node).zip(check.inputs).filter_map(|(at, input)| Some((at, input.as_deref()?))).collect();

@@ -24,9 +24,9 @@ use std::sync::Arc;
 use clinker_grammar::yaml::Item;
 
 use crate::config::{Document, Key, NOTES, Setting, Shape, Tagged, validate};
-use crate::db::{Db, Job};
+use crate::db::{Db, Unit};
 use crate::diagnostic::{Code, Owner};
-use crate::model::{Check, Checked, GlobalsId, Lowered, Report, Stream, VertexKind};
+use crate::model::{Check, CheckedNode, GlobalsId, Lowered, Report, Stream, VertexKind};
 
 pub static NODE: Shape = Shape::Tagged(&Tagged {
     what: "node type",
@@ -56,28 +56,30 @@ pub static NODE: Shape = Shape::Tagged(&Tagged {
 const INPUT: Key =
     Key::new("input", Shape::Reference, "The node, or `node.port`, whose records it reads.").required();
 
+/// All that the check of one node depends on. It holds no span, so a node that only moves is not checked again.
 #[salsa::interned(debug)]
 pub struct NodeInput<'db> {
     #[returns(copy)]
-    job: Job,
+    unit: Unit,
     #[returns(copy)]
     globals: GlobalsId<'db>,
     #[returns(deref)]
     items: Vec<Item>,
-    /// `None` for an input whose columns a mistake has left unknown. It silences what would follow from it.
+    /// The stream of each input. `None` where an error upstream has hidden it, which suppresses follow-on errors.
     #[returns(deref)]
     inputs: Vec<Option<Arc<Stream>>>,
 }
 
+/// Validates one node, and lowers it.
 #[salsa::tracked]
-pub fn check_node<'db>(db: &'db dyn Db, input: NodeInput<'db>) -> Arc<Checked> {
-    let job = input.job(db);
+pub fn check_node<'db>(db: &'db dyn Db, input: NodeInput<'db>) -> Arc<CheckedNode> {
+    let unit = input.unit(db);
     let globals = input.globals(db).get(db);
-    let environment = globals.body.is_none().then(|| &job.options(db).environment);
+    let environment = globals.body.is_none().then(|| &unit.options(db).environment);
     let document = Document::new(input.items(db), Owner::Node, environment);
     let node = document.root(&NODE);
     let name = node.get("name").text().unwrap_or_default();
-    let mut check = Check { db, job, globals, name, inputs: input.inputs(db), report: Report::default() };
+    let mut check = Check { db, unit, globals, name, inputs: input.inputs(db), report: Report::default() };
     validate(node, "the node", &mut check.report);
     let kind = VertexKind::of_type(node.variant());
     let lowered = match kind {
@@ -100,7 +102,7 @@ pub fn check_node<'db>(db: &'db dyn Db, input: NodeInput<'db>) -> Arc<Checked> {
     if !name.is_empty() {
         check.report.prefix_messages(|| format!("{} `{}{name}`", kind.name(), globals.prefix()));
     }
-    Arc::new(Checked { lowered, report: check.report })
+    Arc::new(CheckedNode { lowered, report: check.report })
 }
 
 /// The references by which `node` names its inputs.

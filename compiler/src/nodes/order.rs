@@ -35,7 +35,7 @@ pub fn unknown_column(setting: Setting<'_>, schema: &Schema, code: Code) -> Diag
         .choices(name, "the available columns are", schema.visible().map(|(_, field)| &*field.name))
 }
 
-/// `may_drop` is for the one order that decides which records are written.
+/// Lowers a list of sort keys. `may_drop` allows `null_order: drop`, which only a sink's order may have.
 pub fn sort_order(
     check: &mut Check<'_>,
     list: Setting<'_>,

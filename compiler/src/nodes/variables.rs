@@ -6,7 +6,7 @@ use clinker_plan::{Type, Value, Variable};
 use crate::config::{Key, Setting, Shape};
 use crate::cxl;
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::model::{Declared, Report, VariableScope};
+use crate::model::{Report, ScopedVariable, VariableScope};
 
 pub const VARIABLE_TYPE: Key = Key::new(
     "type",
@@ -39,6 +39,7 @@ pub const DECLARATION: Shape = Shape::Record(&[
     TYPED,
 ]);
 
+/// Lowers `pipeline.vars`.
 pub fn vars(map: Setting<'_>, report: &mut Report) -> Vec<Variable> {
     let var = |(name, setting): (Setting<'_>, Setting<'_>)| {
         let name = name.raw_text()?;
@@ -58,7 +59,7 @@ pub fn vars(map: Setting<'_>, report: &mut Report) -> Vec<Variable> {
 }
 
 /// What a transform's `config` declares, and where.
-pub fn declarations(config: Setting<'_>, report: &mut Report) -> Vec<(Declared, Loc)> {
+pub fn declarations(config: Setting<'_>, report: &mut Report) -> Vec<(ScopedVariable, Loc)> {
     let declaration = |item: Setting<'_>| {
         let (name, at) = (item.get("name").text()?, item.get("name").loc());
         let scope =
@@ -71,7 +72,7 @@ pub fn declarations(config: Setting<'_>, report: &mut Report) -> Vec<(Declared, 
             );
             return report.fail(diagnostic.help("choose another name"));
         }
-        Some((Declared { scope, variable: typed(name, item, report) }, at))
+        Some((ScopedVariable { scope, variable: typed(name, item, report) }, at))
     };
     config.get("declares").items().filter_map(declaration).collect()
 }
@@ -86,7 +87,7 @@ pub fn variable_type(declaration: Setting<'_>) -> Type {
     }
 }
 
-/// A mistake leaves the variable declared, so that its uses are not reported too.
+/// Lowers a typed declaration. An error leaves the variable declared, so that its uses are not reported too.
 fn typed(name: &str, setting: Setting<'_>, report: &mut Report) -> Variable {
     let (ty, written) = (variable_type(setting), setting.get("default"));
     let default = written.value().filter(|value| ty != Type::Any && !value.is_null()).and_then(|value| {

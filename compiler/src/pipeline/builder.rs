@@ -13,7 +13,7 @@ use crate::model::{Graph, Report, Vertex, VertexId, VertexKind};
 use crate::nodes::NODE;
 
 /// A graph that is being checked, with the configuration that its vertices came from.
-pub struct Builder<'a> {
+pub struct GraphBuilder<'a> {
     pub graph: Graph,
     /// The pipeline's own file.
     document: &'a Document<'a>,
@@ -23,7 +23,7 @@ pub struct Builder<'a> {
     by_name: HashMap<(Option<VertexId>, Name), VertexId>,
 }
 
-impl<'a> Builder<'a> {
+impl<'a> GraphBuilder<'a> {
     /// Builds an acyclic graph from `list`, the `nodes` of `document`.
     pub fn new(
         document: &'a Document<'a>,

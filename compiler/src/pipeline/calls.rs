@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use clinker_plan::{Name, NodeKind, Variable};
 
-use super::builder::{Builder, node_vertex};
+use super::builder::{GraphBuilder, node_vertex};
 use crate::composition::ports::{self, Binding};
 use crate::composition::{Composition, Library, parameters};
 use crate::config::Setting;
 use crate::diagnostic::{Code, Diagnostic, Loc, Owner, listed};
 use crate::model::{
-    Body, Checked, Declared, Globals, Lowered, Report, Stream, VariableScope, Vertex, VertexId, VertexKind,
-    own_name,
+    Body, CheckedNode, Globals, Lowered, Report, ScopedVariable, Stream, VariableScope, Vertex, VertexId,
+    VertexKind, own_name,
 };
 use crate::nodes::variables::variable_type;
 
@@ -36,7 +36,7 @@ pub struct Port<'a> {
     pub reference: Option<Setting<'a>>,
 }
 
-impl<'a> Builder<'a> {
+impl<'a> GraphBuilder<'a> {
     /// Inlines the calls among `pending`, and then those in their bodies.
     pub(super) fn inline_calls(
         &mut self,
@@ -121,7 +121,7 @@ impl<'a> Builder<'a> {
     pub(super) fn scopes(
         &self,
         outermost: Globals,
-        writers: &[(Declared, VertexId)],
+        writers: &[(ScopedVariable, VertexId)],
         report: &mut Report,
     ) -> BTreeMap<Option<VertexId>, Globals> {
         let graph = &self.graph;
@@ -169,7 +169,7 @@ impl<'a> Builder<'a> {
     }
 
     /// Checks the vertex of a port, which reads `input`.
-    pub(super) fn check_port(&self, id: VertexId, input: Option<&Stream>) -> Checked {
+    pub(super) fn check_port(&self, id: VertexId, input: Option<&Stream>) -> CheckedNode {
         let (graph, vertex, mut report) = (&self.graph, &self.graph[id], Report::default());
         let call = vertex.call.expect("a port belongs to a call");
         let Port { declaration: port, reference } = self.ports[&id];
@@ -189,7 +189,7 @@ impl<'a> Builder<'a> {
         report.prefix_messages(|| graph[call].title());
         // A merge of nothing has no rows.
         let kind = reference.is_none().then(|| NodeKind::Merge(Default::default()));
-        Checked { lowered: Lowered { kind, stream: stream.map(Arc::new), ..Lowered::default() }, report }
+        CheckedNode { lowered: Lowered { kind, stream: stream.map(Arc::new), ..Lowered::default() }, report }
     }
 
     /// Whether the column `name` that reaches `reader` was last set by a source's schema, and not by an emit.
@@ -208,7 +208,7 @@ impl<'a> Builder<'a> {
                 (outputs.len() > 1).then(|| outputs.iter().map(|&port| graph[port].name.clone()).collect());
             let report = graph[call].report().cloned().unwrap_or_default();
             let lowered = Lowered { stream, ports, ..Lowered::default() };
-            graph[call].checked = Some(Arc::new(Checked { lowered, report }));
+            graph[call].checked = Some(Arc::new(CheckedNode { lowered, report }));
         }
     }
 }
@@ -279,7 +279,11 @@ fn bindings<'a>(
 }
 
 /// The variables that `listed`, a `scoped_vars`, lets a body read. A mistake leaves one readable.
-fn shared_variables(listed: Setting<'_>, callers: &[Declared], report: &mut Report) -> Vec<Declared> {
+fn shared_variables(
+    listed: Setting<'_>,
+    callers: &[ScopedVariable],
+    report: &mut Report,
+) -> Vec<ScopedVariable> {
     let all = VariableScope::ALL
         .into_iter()
         .flat_map(|scope| listed.get(scope.name()).pairs().map(move |pair| (scope, pair)));
@@ -299,7 +303,7 @@ fn shared_variables(listed: Setting<'_>, callers: &[Declared], report: &mut Repo
             scope.name()
         );
         report.add(Diagnostic::new(Code::E174, key.loc(), message).help(help));
-        Some(Declared {
+        Some(ScopedVariable {
             scope,
             variable: Variable { name: name.into(), ty, default: Default::default(), required: false },
         })

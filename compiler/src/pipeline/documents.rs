@@ -1,21 +1,21 @@
-//! Judges what the whole graph does to documents.
+//! Checks what the whole graph does to documents.
 
 use clinker_plan::NodeKind;
 use clinker_plan::message::Standard;
 use clinker_plan::sink::Target;
 
-use super::builder::Builder;
+use super::builder::GraphBuilder;
 use crate::config::{Setting, spell};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::{Report, VertexId, VertexKind};
 use crate::nodes::sink::framing::is_framed;
 
-/// What has happened upstream of a node, each as the vertex that did it.
+/// For each event that bears on documents, a vertex upstream at which it happened.
 #[derive(Clone, Copy, Default)]
 struct History {
-    /// Brought in the documents of several files, which nothing has joined since.
+    /// A node that brought in the documents of several files, which nothing has joined since.
     gathers: Option<VertexId>,
-    /// Made records that no longer make up their documents.
+    /// A node whose records no longer belong to the documents of its input.
     regroups: Option<VertexId>,
     /// A source with a `correlation_key`.
     correlates: Option<VertexId>,
@@ -25,8 +25,8 @@ struct History {
     reorders: Option<VertexId>,
 }
 
-/// `order` is the flow order.
-pub fn check(errors: Setting<'_>, builder: &Builder<'_>, order: &[VertexId], report: &mut Report) {
+/// Checks each source and sink against what the graph does to documents. `order` is the flow order.
+pub fn check(errors: Setting<'_>, builder: &GraphBuilder<'_>, order: &[VertexId], report: &mut Report) {
     let mut histories = vec![History::default(); builder.graph.len()];
     for &id in order {
         histories[id.index()] = history(builder, id, &histories);
@@ -52,7 +52,7 @@ pub fn check(errors: Setting<'_>, builder: &Builder<'_>, order: &[VertexId], rep
     }
 }
 
-fn history(builder: &Builder<'_>, id: VertexId, histories: &[History]) -> History {
+fn history(builder: &GraphBuilder<'_>, id: VertexId, histories: &[History]) -> History {
     let (vertex, config) = (&builder.graph[id], builder.config(id));
     let all = builder.graph.producers(id).map(|from| histories[from.index()]);
     // An envelope's second input only lends its sections.
@@ -92,7 +92,7 @@ fn history(builder: &Builder<'_>, id: VertexId, histories: &[History]) -> Histor
 }
 
 fn granularity(
-    builder: &Builder<'_>,
+    builder: &GraphBuilder<'_>,
     config: Setting<'_>,
     errors: Setting<'_>,
     correlates: Option<VertexId>,
@@ -119,7 +119,7 @@ fn granularity(
     stops.into_iter().chain(rivals).collect()
 }
 
-fn several_files(builder: &Builder<'_>, sink: VertexId, history: History) -> Option<Diagnostic<Loc>> {
+fn several_files(builder: &GraphBuilder<'_>, sink: VertexId, history: History) -> Option<Diagnostic<Loc>> {
     let (format, gathers) = (builder.config(sink).get("type"), &builder.graph[history.gathers?]);
     let standard = Standard::named(format.text()?)?;
     let NodeKind::Sink(lowered) = builder.graph[sink].checked.as_ref()?.lowered.kind.as_ref()? else {
@@ -141,7 +141,7 @@ fn several_files(builder: &Builder<'_>, sink: VertexId, history: History) -> Opt
     )
 }
 
-fn unframable(builder: &Builder<'_>, config: Setting<'_>, history: History) -> Option<Diagnostic<Loc>> {
+fn unframable(builder: &GraphBuilder<'_>, config: Setting<'_>, history: History) -> Option<Diagnostic<Loc>> {
     let at = Some(config.get("reconstruct_envelope").key_loc()).filter(|_| is_framed(config))?;
     if let Some(source) = history.correlates {
         let message = "`reconstruct_envelope` cannot frame records that a `correlation_key` has regrouped";
@@ -159,7 +159,11 @@ fn unframable(builder: &Builder<'_>, config: Setting<'_>, history: History) -> O
 }
 
 /// A split set promises one order, which a sort within each file cannot give.
-fn sorted_in_parts(builder: &Builder<'_>, config: Setting<'_>, history: History) -> Option<Diagnostic<Loc>> {
+fn sorted_in_parts(
+    builder: &GraphBuilder<'_>,
+    config: Setting<'_>,
+    history: History,
+) -> Option<Diagnostic<Loc>> {
     let (order, split) = (config.get("sort_order").given()?, config.get("split").given()?);
     let (source, reorders) = (history.rejects_files?, &builder.graph[history.reorders?]);
     let key = |item: Setting<'_>| {
@@ -183,6 +187,6 @@ fn sorted_in_parts(builder: &Builder<'_>, config: Setting<'_>, history: History)
     )
 }
 
-fn key_of(builder: &Builder<'_>, node: VertexId, key: &str) -> Loc {
+fn key_of(builder: &GraphBuilder<'_>, node: VertexId, key: &str) -> Loc {
     builder.config(node).get(key).key_loc()
 }

@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 use clinker_plan::NodeId;
 use clinker_plan::errors::{Ceiling, DeadLetters, ErrorHandling, SourceDeadLetters, Strategy};
 
-use super::builder::Builder;
+use super::builder::GraphBuilder;
 use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Meaning, Report, VertexKind};
@@ -67,8 +67,8 @@ const PER_SOURCE: &[Key] = &[
     Key::new("min_records", Shape::COUNT, "In place of the outer `min_records`."),
 ];
 
-/// A source's id is its position as declared.
-pub fn lower(block: Setting<'_>, builder: &Builder<'_>, report: &mut Report) -> ErrorHandling {
+/// Lowers the block. A source's id in the result is its index in the graph.
+pub fn lower(block: Setting<'_>, builder: &GraphBuilder<'_>, report: &mut Report) -> ErrorHandling {
     let (threshold, dlq) = (block.get("type_error_threshold"), block.get("dlq"));
     if threshold.number().is_some_and(|share| !(0.0..=1.0).contains(&share)) {
         let diagnostic =
@@ -121,7 +121,7 @@ fn ceiling(block: Setting<'_>, min_records: u64, report: &mut Report) -> Option<
     Some(Ceiling { max_rate, min_records: block.get("min_records").count().unwrap_or(min_records) })
 }
 
-fn source(name: Setting<'_>, builder: &Builder<'_>, report: &mut Report) -> Option<NodeId> {
+fn source(name: Setting<'_>, builder: &GraphBuilder<'_>, report: &mut Report) -> Option<NodeId> {
     let text = name.raw_text()?;
     report.mention(name.loc(), Meaning::Node(text.into()));
     let graph = &builder.graph;

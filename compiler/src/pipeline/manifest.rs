@@ -6,7 +6,7 @@ use clinker_grammar::Span;
 use clinker_plan::suggest;
 use toml::de::{DeTable, DeValue};
 
-use crate::db::{self, Db, Job};
+use crate::db::{self, Db, Unit};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::Report;
 
@@ -21,8 +21,8 @@ const KEYS: [(&str, &[&str]); 3] = [
 ];
 
 /// Checks the file's keys, and returns its `[catalog] rules_root`.
-pub fn rules_root(db: &dyn Db, job: Job, report: &mut Report) -> Option<PathBuf> {
-    let path = Some(job.options(db)).filter(|options| !options.stored)?.workspace.join("clinker.toml");
+pub fn rules_root(db: &dyn Db, unit: Unit, report: &mut Report) -> Option<PathBuf> {
+    let path = Some(unit.options(db)).filter(|options| !options.stored)?.workspace.join("clinker.toml");
     let at = |range: std::ops::Range<usize>| Loc::Text {
         file: path.as_path().into(),
         span: Span::new(range.start, range.end),

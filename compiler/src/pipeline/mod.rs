@@ -15,11 +15,11 @@ mod wiring;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use self::builder::Builder;
+use self::builder::GraphBuilder;
 pub use self::settings::{default_settings, rules_root};
 use crate::composition::Library;
 use crate::config::{Document, Key, NOTES, Shape, validate};
-use crate::db::{self, Db, Job};
+use crate::db::{self, Db, Unit};
 use crate::diagnostic::{Code, Owner};
 use crate::model::{Analysis, Globals, GlobalsId, Header};
 use crate::nodes::{NodeInput, check_node, variables};
@@ -32,26 +32,26 @@ pub static FILE: Shape = Shape::Record(&[&[
     NOTES,
 ]]);
 
-/// Checks the pipeline file of `job`, whose text is readable.
-pub fn check(db: &dyn Db, job: Job, analysis: &mut Analysis) {
-    let (file, report) = (job.file(db), &mut analysis.report);
+/// Checks the pipeline file of `unit`, whose text is readable.
+pub fn check(db: &dyn Db, unit: Unit, analysis: &mut Analysis) {
+    let (file, report) = (unit.file(db), &mut analysis.report);
     report.diagnostics.extend(db::yaml_errors(db, file, Code::E501));
     let items = &db::tree(db, file).items;
     if items.is_empty() {
         return;
     }
-    let document = &Document::new(items, Owner::Pipeline, Some(&job.options(db).environment));
+    let document = &Document::new(items, Owner::Pipeline, Some(&unit.options(db).environment));
     let root = document.root(&FILE);
     validate(root, "a pipeline file", report);
     let pipeline = root.get("pipeline");
-    let library = Library::load(db, job, root.get("nodes"), report);
-    let mut builder = Builder::new(document, root.get("nodes"), &library, report);
+    let library = Library::load(db, unit, root.get("nodes"), report);
+    let mut builder = GraphBuilder::new(document, root.get("nodes"), &library, report);
     let writers = needs::writers(&builder, report);
     let globals = Globals {
         vars: variables::vars(pipeline.get("vars"), report),
 
         date_formats: settings::date_formats(pipeline.get("date_formats"), report),
-        rules_root: settings::rules_root(db, job, pipeline.get("rules_path").text(), report),
+        rules_root: settings::rules_root(db, unit, pipeline.get("rules_path").text(), report),
         ..Globals::default()
     };
     let errors = error_handling::lower(root.get("error_handling"), &builder, report);
@@ -71,7 +71,7 @@ pub fn check(db: &dyn Db, job: Job, analysis: &mut Analysis) {
         let checked = if vertex.kind.is_port() {
             Arc::new(builder.check_port(id, inputs.first().and_then(Option::as_deref)))
         } else {
-            let input = NodeInput::new(db, job, scopes[&vertex.call], builder.node(id).own_items(), inputs);
+            let input = NodeInput::new(db, unit, scopes[&vertex.call], builder.node(id).own_items(), inputs);
             Arc::clone(check_node(db, input))
         };
         builder.graph[id].checked = Some(checked);
@@ -79,6 +79,6 @@ pub fn check(db: &dyn Db, job: Job, analysis: &mut Analysis) {
     builder.describe_calls();
     needs::check(&mut builder, &writers, report);
     documents::check(root.get("error_handling"), &builder, &analysis.order, report);
-    paths::check(db, job, root, &builder.graph, report);
+    paths::check(db, unit, root, &builder.graph, report);
     analysis.graph = builder.graph;
 }

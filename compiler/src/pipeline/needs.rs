@@ -3,13 +3,13 @@
 use clinker_plan::Name;
 use foldhash::HashMap;
 
-use super::builder::Builder;
+use super::builder::GraphBuilder;
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::model::{Declared, Need, Report, VariableScope, VertexId, VertexKind};
+use crate::model::{Need, Report, ScopedVariable, VariableScope, VertexId, VertexKind};
 use crate::nodes::variables;
 
 /// Each declared variable, and the transform that writes it.
-pub fn writers(builder: &Builder<'_>, report: &mut Report) -> Vec<(Declared, VertexId)> {
+pub fn writers(builder: &GraphBuilder<'_>, report: &mut Report) -> Vec<(ScopedVariable, VertexId)> {
     let (mut writers, mut places) = (Vec::new(), HashMap::<_, Loc>::default());
     let graph = &builder.graph;
     for id in graph.of_kind(VertexKind::Transform) {
@@ -33,23 +33,23 @@ pub fn writers(builder: &Builder<'_>, report: &mut Report) -> Vec<(Declared, Ver
 }
 
 /// Checks every node's needs, and adds an edge for each node that must wait for another.
-pub fn check(builder: &mut Builder<'_>, writers: &[(Declared, VertexId)], report: &mut Report) {
+pub fn check(builder: &mut GraphBuilder<'_>, writers: &[(ScopedVariable, VertexId)], report: &mut Report) {
     let (downstream, events, standard_input) = Default::default();
-    let mut resolver = Resolver { builder, writers, downstream, events, standard_input };
-    for id in resolver.builder.graph.ids() {
-        let mut found = resolver.init_inputs(id);
-        let checked = resolver.builder.graph[id].checked.clone();
+    let mut checker = NeedsChecker { builder, writers, downstream, events, standard_input };
+    for id in checker.builder.graph.ids() {
+        let mut found = checker.init_inputs(id);
+        let checked = checker.builder.graph[id].checked.clone();
         for (need, at) in checked.iter().flat_map(|checked| &checked.report.needs) {
-            let at = resolver.builder.graph[id].place(at);
-            found.extend(resolver.need(id, need, at).err().map(|diagnostic| *diagnostic));
+            let at = checker.builder.graph[id].place(at);
+            found.extend(checker.need(id, need, at).err().map(|diagnostic| *diagnostic));
         }
-        found.into_iter().for_each(|diagnostic| report.add(resolver.builder.graph.about(id, diagnostic)));
+        found.into_iter().for_each(|diagnostic| report.add(checker.builder.graph.about(id, diagnostic)));
     }
 }
 
-struct Resolver<'r, 'a> {
-    builder: &'r mut Builder<'a>,
-    writers: &'r [(Declared, VertexId)],
+struct NeedsChecker<'r, 'a> {
+    builder: &'r mut GraphBuilder<'a>,
+    writers: &'r [(ScopedVariable, VertexId)],
     /// A cache of [`Graph::downstream`](crate::model::Graph::downstream).
     downstream: HashMap<VertexId, Vec<bool>>,
     /// The fields and the location of the first log event of each name.
@@ -60,7 +60,7 @@ struct Resolver<'r, 'a> {
 
 type Resolved<T = ()> = Result<T, Box<Diagnostic<Loc>>>;
 
-impl Resolver<'_, '_> {
+impl NeedsChecker<'_, '_> {
     fn need(&mut self, reader: VertexId, need: &Need, at: Loc) -> Resolved {
         match need {
             Need::Variable(scope, name) => {

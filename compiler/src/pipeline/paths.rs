@@ -7,25 +7,25 @@ use clinker_plan::paths::{Destinations, OutputKind, ProtectedFiles, Protection, 
 
 use super::error_handling;
 use crate::config::Setting;
-use crate::db::{Db, Job};
+use crate::db::{Db, Unit};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::{Graph, Need, Report};
 use crate::nodes::source::files::check_local;
 
-struct Output {
+struct OutputFile {
     owner: String,
     path: String,
     at: Loc,
     is_sink: bool,
 }
 
-pub fn check(db: &dyn Db, job: Job, root: Setting<'_>, graph: &Graph, report: &mut Report) {
-    job.disk(db).depend(db);
-    let options = job.options(db);
+pub fn check(db: &dyn Db, unit: Unit, root: Setting<'_>, graph: &Graph, report: &mut Report) {
+    unit.disk(db).depend(db);
+    let options = unit.options(db);
     let mut protected = ProtectedFiles::default();
     let reports = graph.reports().map(|(_, report)| report);
     let used = reports.chain([&*report]).flat_map(|report| report.files.values().map(|path| &**path));
-    used.chain([job.file(db).path(db), &options.workspace.join("clinker.toml")])
+    used.chain([unit.file(db).path(db), &options.workspace.join("clinker.toml")])
         .for_each(|path| protected.add_definition(path));
     for setting in error_handling::paths(root.get("error_handling")).into_iter().map(|(_, setting)| setting) {
         check_local(setting, report);
@@ -59,7 +59,7 @@ pub fn check(db: &dyn Db, job: Job, root: Setting<'_>, graph: &Graph, report: &m
                 Need::OutputPath { path, exact }
                     if is_confined(&owner, path, &options.output_base, &at) && *exact =>
                 {
-                    outputs.push(Output { owner, path: path.clone(), at, is_sink: true });
+                    outputs.push(OutputFile { owner, path: path.clone(), at, is_sink: true });
                 }
                 _ => {}
             }
@@ -68,7 +68,7 @@ pub fn check(db: &dyn Db, job: Job, root: Setting<'_>, graph: &Graph, report: &m
     for (owner, setting) in error_handling::paths(root.get("error_handling")) {
         let (path, at) = (setting.deferred().and_then(|path| path.literal()), setting.loc());
         let path = path.filter(|path| is_confined(&owner, path, &options.output_base, &at));
-        outputs.extend(path.map(|path| Output { owner, path, at, is_sink: false }));
+        outputs.extend(path.map(|path| OutputFile { owner, path, at, is_sink: false }));
     }
     if let Some(path) = spool.deferred().and_then(|path| path.literal()) {
         is_confined("`spool_dir`", &path, &options.output_base, &spool.loc());
@@ -91,7 +91,7 @@ pub fn check(db: &dyn Db, job: Job, root: Setting<'_>, graph: &Graph, report: &m
     }
 }
 
-fn collision(first: &Output, second: &Output) -> Diagnostic<Loc> {
+fn collision(first: &OutputFile, second: &OutputFile) -> Diagnostic<Loc> {
     let code = if first.is_sink || second.is_sink { Code::E322 } else { Code::E318 };
     let file = if first.path == second.path {
         format!("`{}`", first.path)

@@ -9,7 +9,7 @@ use clinker_plan::{Settings, Type};
 use super::manifest;
 use super::variables::VAR;
 use crate::config::{Key, Setting, Shape};
-use crate::db::{Db, Job};
+use crate::db::{Db, Unit};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::Report;
 
@@ -47,7 +47,7 @@ const CONCURRENCY: &[Key] = &[
 const METRICS: &[Key] =
     &[Key::new("spool_dir", Shape::DataPath, "The folder that gets a JSON file for each run.")];
 
-/// Those of a pipeline that sets none. `anywhere` is any place in its file.
+/// The settings of a pipeline that gives none. `anywhere` is any setting of its file.
 pub fn default_settings(anywhere: Setting<'_>) -> Settings {
     lower(anywhere.get("").read_as(&PIPELINE), &mut Report::default()).expect("the defaults are sound")
 }
@@ -84,9 +84,10 @@ pub fn date_formats(list: Setting<'_>, report: &mut Report) -> Vec<String> {
     formats.collect()
 }
 
-pub fn rules_root(db: &dyn Db, job: Job, rules_path: Option<&str>, report: &mut Report) -> PathBuf {
-    let options = job.options(db);
+/// The folder of CXL modules: `--rules-path`, `rules_path`, the workspace's setting, or `rules`.
+pub fn rules_root(db: &dyn Db, unit: Unit, rules_path: Option<&str>, report: &mut Report) -> PathBuf {
+    let options = unit.options(db);
     let named = options.rules_path.clone().or_else(|| rules_path.map(PathBuf::from));
-    let in_manifest = manifest::rules_root(db, job, report);
+    let in_manifest = manifest::rules_root(db, unit, report);
     options.workspace.join(named.or(in_manifest).unwrap_or_else(|| "rules".into()))
 }

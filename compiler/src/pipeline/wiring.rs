@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use clinker_grammar::Span;
 
-use super::builder::Builder;
+use super::builder::GraphBuilder;
 use crate::config::Setting;
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
 use crate::model::{Report, Stream, VertexId, VertexKind};
 use crate::nodes;
 
-impl<'a> Builder<'a> {
+impl<'a> GraphBuilder<'a> {
     /// The setting that names each input of a vertex. A call has none: its ports have them.
     fn references(&self, id: VertexId) -> Vec<Setting<'a>> {
         match self.graph[id].kind {

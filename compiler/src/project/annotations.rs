@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::diagnostic::{Diagnostic, Location, uri};
 use crate::manual::explain;
 
+/// Renders diagnostics as a SARIF log.
 pub fn sarif(diagnostics: &[Diagnostic]) -> Value {
     let codes: BTreeSet<_> = diagnostics.iter().map(|diagnostic| diagnostic.code).collect();
     let rules = codes.iter().map(|code| {
@@ -54,7 +55,7 @@ fn result(diagnostic: &Diagnostic) -> Value {
     })
 }
 
-/// In SARIF `{0}` is a placeholder and `[text](target)` a link.
+/// A SARIF message, escaped, since `{0}` would be a placeholder and `[text](target)` a link.
 fn message(text: &str) -> Value {
     json!({ "text": text.replace('{', "{{").replace('}', "}}").replace("](", "] (") })
 }
@@ -64,7 +65,7 @@ fn region(Location { file, span }: &Location) -> Value {
     json!({ "startLine": start.line, "startColumn": start.column, "endLine": end.line, "endColumn": end.column })
 }
 
-/// One line for each, whatever its text holds.
+/// Renders diagnostics as GitHub workflow commands, one line each.
 pub fn github(diagnostics: &[Diagnostic]) -> String {
     let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
     let line = |diagnostic: &Diagnostic| {

@@ -7,14 +7,17 @@ use std::path::{Path, PathBuf};
 use clinker_grammar::{Span, yaml};
 use clinker_plan::paths::{Replacement, resolve};
 
-use super::{Checked, Configure, check, is_yaml};
+use super::{CheckedPipeline, Configure, check, is_yaml};
 use crate::diagnostic::SourceText;
 
 /// One fix can uncover the next. This bounds the chain, should two ever undo each other.
 const MAX_ROUNDS: usize = 16;
 
-/// Leaves in `checked` what is still to report. Returns how many fixes each file got.
-pub fn fix(checked: &mut Vec<Checked>, configure: &Configure) -> Result<BTreeMap<PathBuf, usize>, String> {
+/// Applies the certain fixes, and leaves in `checked` what is still to report. Returns how many fixes each file got.
+pub fn fix(
+    checked: &mut Vec<CheckedPipeline>,
+    configure: &Configure,
+) -> Result<BTreeMap<PathBuf, usize>, String> {
     let pipelines: Vec<_> = checked.iter().map(|each| each.path.clone()).collect();
     let mut counts = BTreeMap::new();
     for _ in 0..MAX_ROUNDS {
@@ -44,7 +47,7 @@ struct Changes<'a> {
 }
 
 /// A fix that touches an earlier one waits for the next round, where it is found again if it is still needed.
-fn changes(checked: &[Checked]) -> BTreeMap<PathBuf, Changes<'_>> {
+fn changes(checked: &[CheckedPipeline]) -> BTreeMap<PathBuf, Changes<'_>> {
     let mut by_file = BTreeMap::new();
     let fixes =
         checked.iter().flat_map(|checked| &checked.diagnostics).filter_map(|found| found.fix.as_ref());
@@ -64,7 +67,7 @@ fn changes(checked: &[Checked]) -> BTreeMap<PathBuf, Changes<'_>> {
     by_file
 }
 
-/// `edits` must not overlap.
+/// `text` with `edits` applied. They must not overlap.
 pub fn edited(text: &str, edits: BTreeMap<Span, &str>) -> String {
     let (mut result, mut copied) = (String::new(), 0);
     for (span, replacement) in edits {

@@ -23,14 +23,15 @@ pub type Configure = Arc<dyn Fn(&Path) -> Options + Send + Sync>;
 /// As much as a main thread has, which the limits on nesting are chosen for.
 const STACK_BYTES: usize = 8 << 20;
 
-pub struct Checked {
+/// The result of checking one pipeline.
+pub struct CheckedPipeline {
     pub path: PathBuf,
     pub diagnostics: Vec<Diagnostic>,
     /// Every file that it reads or looks for, itself included, resolved.
     pub files: BTreeSet<PathBuf>,
 }
 
-impl Checked {
+impl CheckedPipeline {
     /// Whether a syntax error may hide that the pipeline uses `path`. The broken text must then name that file, or
     /// a composition or module that could lead to it.
     pub fn may_hide_use_of(&self, path: &Path) -> bool {
@@ -67,8 +68,8 @@ pub(crate) fn is_yaml(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml")
 }
 
-/// In the order of `pipelines`.
-pub fn check(pipelines: &[PathBuf], configure: &Configure) -> Vec<Checked> {
+/// Checks `pipelines` in parallel, and returns the results in their order.
+pub fn check(pipelines: &[PathBuf], configure: &Configure) -> Vec<CheckedPipeline> {
     let (next, results) = (AtomicUsize::new(0), Vec::from_iter(pipelines.iter().map(|_| OnceLock::new())));
     let work = || {
         let claim = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < pipelines.len());
@@ -86,14 +87,14 @@ pub fn check(pipelines: &[PathBuf], configure: &Configure) -> Vec<Checked> {
     results.into_iter().filter_map(OnceLock::into_inner).collect()
 }
 
-fn check_one(path: &Path, configure: &Configure) -> Checked {
+fn check_one(path: &Path, configure: &Configure) -> CheckedPipeline {
     let database = Database::default();
-    let diagnostics = database.diagnostics(database.job(path, configure(path))).to_vec();
+    let diagnostics = database.diagnostics(database.unit(path, configure(path))).to_vec();
     let files = database.paths().iter().map(|path| resolve(path)).collect();
-    Checked { path: path.to_owned(), diagnostics, files }
+    CheckedPipeline { path: path.to_owned(), diagnostics, files }
 }
 
-/// The diagnostics of all, where a mistake in a file that they share is given once.
+/// Joins the diagnostics of several pipelines, giving one in a shared file only once.
 pub fn merged<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>) -> Vec<Diagnostic> {
     let mut seen = BTreeSet::new();
     let is_new = |found: &&'a Diagnostic| {

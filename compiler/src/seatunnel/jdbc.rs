@@ -15,7 +15,7 @@ use super::{Plugin, placeholders, schema};
 use crate::config::{Key, Setting, Shape, Variant};
 use crate::db::Options;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::model::{Report, Unlearned};
+use crate::model::{Report, SourceNeedingSchema};
 use crate::nodes::database::{Subject, connection, sink, source, table_name};
 
 pub const SOURCE: Variant = Variant {
@@ -73,7 +73,7 @@ pub fn source(plugin: &mut Plugin<'_>) -> Option<Lowered> {
 fn learned(plugin: &mut Plugin<'_>, source: &UnresolvedSource) -> Option<Table> {
     let at = plugin.config.key_loc();
     let Some(described) = plugin.options.learned.get(&**plugin.name) else {
-        plugin.unlearned.push(Unlearned { name: plugin.name.clone(), source: source.clone() });
+        plugin.needing_schema.push(SourceNeedingSchema { name: plugin.name.clone(), source: source.clone() });
         let diagnostic = Diagnostic::new(
             Code::W802,
             at,

@@ -33,9 +33,9 @@ use self::nodes::{Lowered, Nodes, console_style};
 use self::table::Table;
 pub use self::tree::job_tree;
 use crate::config::{Document, Presence, Setting, validate};
-use crate::db::{self, Db, Job, Options};
+use crate::db::{self, Db, Options, Unit};
 use crate::diagnostic::{Code, Diagnostic, Fix, Loc, SourceText};
-use crate::model::{Analysis, Checked, Header, Report, Stream, Unlearned, VertexKind};
+use crate::model::{Analysis, CheckedNode, Header, Report, SourceNeedingSchema, Stream, VertexKind};
 use crate::pipeline;
 
 /// What a plugin is lowered against.
@@ -48,7 +48,7 @@ struct Plugin<'a> {
     env: Setting<'a>,
     options: &'a Options,
     lines: Lines<'a>,
-    unlearned: &'a mut Vec<Unlearned>,
+    needing_schema: &'a mut Vec<SourceNeedingSchema>,
     report: Report,
 }
 
@@ -64,8 +64,8 @@ impl Lines<'_> {
     }
 }
 
-pub fn check(db: &dyn Db, job: Job, analysis: &mut Analysis) {
-    let (tree, source, options) = (job_tree(db, job), &db::text(db, job.file(db)).source, job.options(db));
+pub fn check(db: &dyn Db, unit: Unit, analysis: &mut Analysis) {
+    let (tree, source, options) = (job_tree(db, unit), &db::text(db, unit.file(db)).source, unit.options(db));
     let (document, lines) = (tree.document(), Lines { source, spans: &tree.tree.spans });
     let (root, report) = (document.root(&JOB), &mut analysis.report);
     let env = root.get("env");
@@ -97,7 +97,7 @@ pub fn check(db: &dyn Db, job: Job, analysis: &mut Analysis) {
             env,
             options,
             lines,
-            unlearned: &mut analysis.unlearned,
+            needing_schema: &mut analysis.needing_schema,
             report,
         };
         let lowered = plugin.lower(vertex.kind, table).filter(|_| is_understood);
@@ -114,7 +114,7 @@ pub fn check(db: &dyn Db, job: Job, analysis: &mut Analysis) {
         let stream = outputs[index]
             .as_ref()
             .map(|(_, table)| Arc::new(Stream { schema: table.schema(), ..Stream::default() }));
-        graph[id].checked = Some(Arc::new(Checked {
+        graph[id].checked = Some(Arc::new(CheckedNode {
             lowered: crate::model::Lowered { stream, ..Default::default() },
             report,
         }));

@@ -217,7 +217,7 @@ fn replace(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Se
 }
 
 fn split(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Selection> {
-    let (column, is_sound) =
+    let (column, is_valid) =
         (input.named_by(config, "split_field", report), pattern(config, "separator", report).is_some());
     let (mut selection, mut parts, names) =
         (Selection::of(input), Selection::default(), config.get("output_fields"));
@@ -226,7 +226,7 @@ fn split(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Sele
             report.fail(Diagnostic::new(Code::E806, names.loc(), "`output_fields` lists no column"))
         })?;
     }
-    let separator = selection.terms.literal_id(config.get("separator").text().filter(|_| is_sound)?);
+    let separator = selection.terms.literal_id(config.get("separator").text().filter(|_| is_valid)?);
     let operation = Intrinsic::Split { parts: names.items().count() as u32 };
     let all_parts =
         selection.terms.column(input, column?).text().operation(operation, vec![separator], Type::Any);

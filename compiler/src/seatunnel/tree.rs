@@ -15,7 +15,7 @@ use super::keys::{self, ENV, SECTIONS};
 use super::placeholders;
 use super::resolve::{Kind, Node, Object, Piece, Resolver, Variable, literal_text};
 use crate::config::{Document, Key, Presence, Shape, Tagged};
-use crate::db::{self, Db, Job};
+use crate::db::{self, Db, Unit};
 use crate::diagnostic::{Code, Diagnostic};
 
 #[derive(Debug, Default)]
@@ -37,36 +37,36 @@ impl JobTree {
 }
 
 #[salsa::tracked(no_eq)]
-pub fn job_tree(db: &dyn Db, job: Job) -> JobTree {
-    let (source, options) = (&db::text(db, job.file(db)).source.text, job.options(db));
+pub fn job_tree(db: &dyn Db, unit: Unit) -> JobTree {
+    let (source, options) = (&db::text(db, unit.file(db)).source.text, unit.options(db));
     let parsed = hocon::parse(source);
-    let mut job = JobTree { balanced: parsed.balanced, ..JobTree::default() };
-    job.diagnostics.extend(parsed.errors.iter().map(|error| {
+    let mut unit = JobTree { balanced: parsed.balanced, ..JobTree::default() };
+    unit.diagnostics.extend(parsed.errors.iter().map(|error| {
         error.help.iter().fold(Diagnostic::new(Code::E800, error.span, &error.message), Diagnostic::help)
     }));
     let entries = match &parsed.root.parts[..] {
         [hocon::Part { kind: hocon::Kind::Object(entries), .. }] => &entries[..],
         _ if parsed.errors.is_empty() => {
-            job.diagnostics.push(Diagnostic::new(
+            unit.diagnostics.push(Diagnostic::new(
                 Code::E800,
                 parsed.root.span,
                 "a job is one object, with `source` and `sink` in it",
             ));
-            job.balanced = false;
+            unit.balanced = false;
             &[]
         }
         _ => &[],
     };
     let resolver = Resolver::new(entries, &options.variables, &options.environment);
     let mut builder =
-        Builder { source, job, resolver, owner: String::new(), in_sink: false, renamed: Default::default() };
+        Builder { source, unit, resolver, owner: String::new(), in_sink: false, renamed: Default::default() };
     builder.root(entries);
     builder.finish()
 }
 
 struct Builder<'a> {
     source: &'a str,
-    job: JobTree,
+    unit: JobTree,
     resolver: Resolver<'a>,
     /// What a message about the present option starts with.
     owner: String,
@@ -118,15 +118,15 @@ impl Builder<'_> {
                 .fix
                 .iter_mut()
                 .for_each(|fix| fix.edits = spans.iter().map(|&span| (span, spelt(span))).collect());
-            self.job.diagnostics.push(
+            self.unit.diagnostics.push(
                 spans[1..]
                     .iter()
                     .take(8)
                     .fold(diagnostic, |diagnostic, span| diagnostic.label(*span, "and here")),
             );
         }
-        self.job.diagnostics.extend(self.resolver.diagnostics);
-        JobTree { given: self.resolver.used_given, environment: self.resolver.used_environment, ..self.job }
+        self.unit.diagnostics.extend(self.resolver.diagnostics);
+        JobTree { given: self.resolver.used_given, environment: self.resolver.used_environment, ..self.unit }
     }
 
     /// The entries of a section never merge.
@@ -223,7 +223,7 @@ impl Builder<'_> {
                         span,
                         format!("{}: `{old}` and `{new}` are one option, but differ", self.owner),
                     );
-                    self.job
+                    self.unit
                         .diagnostics
                         .push(diagnostic.label(*other, "the other").help(format!("keep `{new}` alone")));
                     self.renamed[index].pop();
@@ -404,7 +404,7 @@ impl Builder<'_> {
                     let help = format!(
                         "pass `-i {name}=VALUE`, set it in the environment, or give it a default: `\"${{{name}:VALUE}}\"`"
                     );
-                    self.job.diagnostics.push(diagnostic.help(help));
+                    self.unit.diagnostics.push(diagnostic.help(help));
                     None
                 }
             }
@@ -415,7 +415,7 @@ impl Builder<'_> {
     fn text(&mut self, text: Option<Deferred>, style: Style, span: Span, shape: &Shape) {
         let shown = text.as_ref().map(Deferred::to_string).unwrap_or_default();
         if text.as_ref().is_none_or(|text| text.literal().is_none()) {
-            self.job.open.insert(self.job.tree.items.len(), text);
+            self.unit.open.insert(self.unit.tree.items.len(), text);
         }
         let words = if let Shape::Word(words) = shape { *words } else { &[] };
         self.scalar(
@@ -426,20 +426,20 @@ impl Builder<'_> {
     }
 
     fn scalar(&mut self, text: &str, style: Style, span: Span) {
-        self.job.tree.items.push(Item::Scalar(Scalar { text: text.into(), style, tag: None }));
-        self.job.tree.spans.push(span);
+        self.unit.tree.items.push(Item::Scalar(Scalar { text: text.into(), style, tag: None }));
+        self.unit.tree.spans.push(span);
     }
 
     fn collection(&mut self, item: fn(u32) -> Item, span: Span, fill: impl FnOnce(&mut Self)) {
-        let index = self.job.tree.items.len();
-        self.job.tree.items.push(item(0));
-        self.job.tree.spans.push(span);
+        let index = self.unit.tree.items.len();
+        self.unit.tree.items.push(item(0));
+        self.unit.tree.spans.push(span);
         fill(self);
-        self.job.tree.items[index] = item((self.job.tree.items.len() - index - 1) as u32);
+        self.unit.tree.items[index] = item((self.unit.tree.items.len() - index - 1) as u32);
     }
 
     fn refuse(&mut self, code: Code, span: Span, cause: &str) {
-        self.job.diagnostics.push(Diagnostic::new(code, span, format!("{}: {cause}", self.owner)));
+        self.unit.diagnostics.push(Diagnostic::new(code, span, format!("{}: {cause}", self.owner)));
     }
 }
 

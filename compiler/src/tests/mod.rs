@@ -62,7 +62,7 @@ nodes:
 fn diagnostics(name: &str, text: &str) -> Vec<Diagnostic> {
     let (mut database, path) = (Database::default(), Path::new(name));
     database.set_file(path, text.as_bytes());
-    database.diagnostics(database.job(path, Options::default())).to_vec()
+    database.diagnostics(database.unit(path, Options::default())).to_vec()
 }
 
 fn describe(diagnostic: &Diagnostic) -> String {

@@ -123,7 +123,7 @@ fn codes(text: &str) -> Vec<&'static str> {
     let (mut database, path) = (Database::default(), Path::new("job.conf"));
     database.set_file(path, text.as_bytes());
     database
-        .compile(database.job(path, Options::default()))
+        .compile(database.unit(path, Options::default()))
         .diagnostics
         .iter()
         .map(|found| found.code.name())
@@ -163,7 +163,7 @@ fn growth_without_end_is_refused() {
 /// A job with no error has a plan, or compiling it panics.
 #[test]
 fn a_damaged_job_gets_a_plan_or_an_error() {
-    let job = r#"env { parallelism = 2 , job.name = x }
+    let unit = r#"env { parallelism = 2 , job.name = x }
 source { FakeSource { plugin_output = a , int.min = 1 , date.day.template = [ 3 ] , schema { table = "d.t" , primaryKey { columnNames = [ n ] } , columns = [ { name = n , type = int } , { name = d , type = date , defaultValue = "2031-05-06" } ] } }
  LocalFile { plugin_output = b , path = in , file_format_type = csv , read_columns = [ n , d ] , schema { fields { n = int , d = date } } } }
 transform { Copy { plugin_input = [ a , b ] , plugin_output = c , fields { m = n } }
@@ -175,8 +175,8 @@ transform { Copy { plugin_input = [ a , b ] , plugin_output = c , fields { m = n
 sink { LocalFile { plugin_input = i , path = "${table_name}" , partition_by = [ u ] , batch_size = 5 }
  Jdbc { plugin_input = i , url = ${url} , table = t , primary_keys = [ "${primary_key}" ] , properties { a = b } }
  Assert { plugin_input = i , rules { row_rules = [ { rule_type = MIN_ROW , rule_value = 1 } ] , field_rules = [ { field_name = n , field_type = int , field_value = [ { rule_type = MIN , rule_value = 1 } ] } ] } } }"#;
-    assert_eq!(codes(job), [""; 0]);
-    let (words, mut rng) = (Vec::from_iter(job.split(' ')), fastrand::Rng::with_seed(1));
+    assert_eq!(codes(unit), [""; 0]);
+    let (words, mut rng) = (Vec::from_iter(unit.split(' ')), fastrand::Rng::with_seed(1));
     let others = [
         "",
         "null",

@@ -14,21 +14,23 @@ use crate::Span;
 
 pub type Input<'a> = &'a [Token];
 pub type Extra<'a> = Full<EmptyErr, SimpleState<Builder<'a>>, ()>;
+/// A parser of CXL tokens that gives a `T`.
 pub type Rule<'a, T> = Boxed<'a, 'a, Input<'a>, T, Extra<'a>>;
 
+/// The parser's state: the tree so far, and what error recovery needs.
 pub struct Builder<'a> {
     pub text: &'a str,
     pub tokens: &'a [Token],
     pub tree: Tree,
-    /// Where the statement at hand went wrong. What follows from that is not reported.
-    pub derailed: Option<u32>,
-    /// Of expressions, and of blocks.
+    /// The offset of the current statement's first error. Later errors in the statement are not reported.
+    pub first_error: Option<u32>,
+    /// The current nesting depth of expressions, and of blocks.
     depths: [usize; 2],
 }
 
 impl<'a> Builder<'a> {
     pub fn new(text: &'a str, tokens: &'a [Token], errors: Vec<Error>) -> Self {
-        Self { text, tokens, tree: Tree { errors, ..Tree::default() }, derailed: None, depths: [0; 2] }
+        Self { text, tokens, tree: Tree { errors, ..Tree::default() }, first_error: None, depths: [0; 2] }
     }
 
     pub fn text_of(&self, token: Token) -> &'a str {
@@ -60,8 +62,8 @@ impl<'a> Builder<'a> {
     }
 
     pub fn report(&mut self, error: Error) {
-        if self.derailed.is_none() {
-            self.derailed = Some(error.span.start);
+        if self.first_error.is_none() {
+            self.first_error = Some(error.span.start);
             self.tree.errors.push(error);
         }
     }
@@ -70,7 +72,7 @@ impl<'a> Builder<'a> {
     pub fn expected(&mut self, what: &str, index: usize) {
         let (before, found) = (self.tokens[..index].last().copied(), self.tokens.get(index).copied());
         let error = match (before, found) {
-            (_, Some(Token { kind: Kind::Invalid, span, .. })) => return self.derailed = Some(span.start),
+            (_, Some(Token { kind: Kind::Invalid, span, .. })) => return self.first_error = Some(span.start),
             (Some(before), None | Some(Token { starts_line: true, .. })) => {
                 Error::new(before.span, format!("expected {what} after `{}`", self.text_of(before)))
             }
@@ -84,7 +86,7 @@ impl<'a> Builder<'a> {
         self.report(error);
     }
 
-    /// What was probably meant by `found`.
+    /// Help that says what the author probably meant by `found`.
     fn advice(&self, before: Option<Token>, found: Token) -> Option<String> {
         let (text, follows_value) =
             (self.text_of(found), before.is_some_and(|before| before.kind.ends_expression()));
@@ -134,12 +136,12 @@ pub fn token<'a>(kind: Kind) -> impl Parser<'a, Input<'a>, Token, Extra<'a>> + C
     token_if(move |token| token.kind == kind)
 }
 
-/// The same, unless a line break cuts it off from what came before.
+/// A token of this kind, unless a line break separates it from the expression before it.
 pub fn attached<'a>(kind: Kind) -> impl Parser<'a, Input<'a>, Token, Extra<'a>> + Clone {
     token_if(move |token| token.kind == kind && !token.detached)
 }
 
-/// A name that is a keyword in one position only.
+/// A contextual keyword: one of `words`, which are ordinary names elsewhere.
 pub fn word<'a>(words: &'static [&str]) -> Rule<'a, Name> {
     let listed = move |name: &Name| words.contains(&&*name.text);
     named(|kind| matches!(kind, Kind::Name | Kind::Trace)).filter(listed).boxed()
@@ -149,7 +151,7 @@ pub fn named<'a>(accepts: impl Fn(Kind) -> bool + Clone + 'a) -> Rule<'a, Name> 
     token_if(move |token| accepts(token.kind)).map_with(|token, extra| extra.state().0.name(token)).boxed()
 }
 
-/// Takes nothing, and reports that `what` is missing. Gives the place of the gap.
+/// Consumes nothing, reports that `what` is missing, and gives the span where it belongs.
 pub fn missing<'a>(what: &'static str) -> Rule<'a, Span> {
     effect(empty(), move |builder, (), at| {
         builder.expected(what, at.start);
@@ -157,11 +159,12 @@ pub fn missing<'a>(what: &'static str) -> Rule<'a, Span> {
     })
 }
 
+/// A required token. If it is absent, `what` is reported as missing.
 pub fn expect<'a>(kind: Kind, what: &'static str) -> Rule<'a, ()> {
     token(kind).ignored().or(missing(what).ignored()).boxed()
 }
 
-/// A name that has to be there. A keyword that was meant as one is taken for it.
+/// A required name. A keyword in its place is reported, and then used as the name.
 pub fn expect_name<'a>(accepts: fn(Kind) -> bool, what: &'static str) -> Rule<'a, Name> {
     let meant = |kind: Kind| kind.is_keyword() || matches!(kind, Kind::QuotedName | Kind::Invalid);
     let wrong = token_if(move |token| !token.starts_line && meant(token.kind));
@@ -191,20 +194,20 @@ pub fn node<'a>(parser: impl Parser<'a, Input<'a>, Expr, Extra<'a>> + 'a) -> Rul
 }
 
 #[derive(Clone, Copy)]
-pub enum Nest {
+pub enum Nesting {
     Expression,
     Block,
 }
 
-/// `parser`, which cannot fail, one level deeper. Past the limit, the rest of the text is skipped.
+/// Runs `parser`, which cannot fail, one nesting level deeper. Past the limit, the rest of the text is skipped.
 pub fn nested<'a, T: 'a>(
-    nest: Nest,
+    nest: Nesting,
     parser: Rule<'a, T>,
     instead: fn(&mut Builder<'a>, Span) -> T,
 ) -> Rule<'a, T> {
     let (what, limit, outermost) = match nest {
-        Nest::Expression => ("expressions are", super::MAX_NESTING, 1),
-        Nest::Block => ("`emit each` is", super::MAX_BLOCK_NESTING, 0),
+        Nesting::Expression => ("expressions are", super::MAX_NESTING, 1),
+        Nesting::Block => ("`emit each` is", super::MAX_BLOCK_NESTING, 0),
     };
     let within = custom(move |input: &mut InputRef<'a, '_, Input<'a>, Extra<'a>>| {
         if input.state().0.depths[nest as usize] == limit + outermost {

@@ -3,14 +3,15 @@
 use chumsky::prelude::*;
 
 use super::builder::{
-    Builder, Nest, Rule, attached, effect, expect, expect_name, missing, named, nested, node, token, token_if,
+    Builder, Nesting, Rule, attached, effect, expect, expect_name, missing, named, nested, node, token,
+    token_if,
 };
 use super::token::{Kind, Token};
 use super::{Error, Expr, ExprId, Key, Name, Operation, Step, lexer};
 
 type Expression<'a> = Rule<'a, ExprId>;
 
-/// Never fails: where no expression starts, it gives a gap.
+/// Parses an expression. It never fails: where none starts, it gives [`Expr::Missing`].
 pub fn expression<'a>() -> Expression<'a> {
     let whole = recursive(|expression| {
         let comparison = comparison(expression.boxed());
@@ -24,7 +25,7 @@ pub fn expression<'a>() -> Expression<'a> {
     whole.boxed()
 }
 
-/// `parser`, if an expression starts here.
+/// Runs `parser` if an expression starts here, and fails otherwise.
 pub fn if_present<'a, T: 'a>(parser: Rule<'a, T>) -> Rule<'a, T> {
     token_if(|token| token.kind.starts_expression()).rewind().ignore_then(parser).boxed()
 }
@@ -38,7 +39,7 @@ pub fn field<'a>(what: &'static str) -> Rule<'a, Name> {
 }
 
 fn deeper(parser: Expression<'_>) -> Expression<'_> {
-    nested(Nest::Expression, parser, |builder, span| builder.add(Expr::Missing, span))
+    nested(Nesting::Expression, parser, |builder, span| builder.add(Expr::Missing, span))
 }
 
 /// Comparisons, and all that binds more tightly.
@@ -147,7 +148,7 @@ fn atom(builder: &mut Builder<'_>, token: Token) -> Expr {
         _ => None,
     };
     literal.unwrap_or_else(|| {
-        builder.derailed = Some(token.span.start);
+        builder.first_error = Some(token.span.start);
         Expr::Missing
     })
 }

@@ -19,7 +19,7 @@ struct Level {
     awaited: Vec<Enclosure>,
 }
 
-/// Sets `detached`, and tells the `{` of a block from that of a map.
+/// Sets each token's `detached`, and tells the `{` of a block from the `{` of a map.
 pub fn mark(text: &str, tokens: &mut [Token]) {
     let level = |enclosure| Level { enclosure, awaited: Vec::new() };
     let (mut current, mut outer) = (level(Enclosure::Statements), Vec::new());

@@ -45,7 +45,7 @@ const FOREIGN: [(&str, &str, Kind); 7] = [
     ("!", "not", Kind::Not),
 ];
 
-/// Comments are left out. Any token that is not `Invalid` holds a valid literal.
+/// The tokens of `text`, without comments, and its lexical errors. A literal that is malformed is `Invalid`.
 pub fn tokens(text: &str) -> (Vec<Token>, Vec<Error>) {
     let mut lexer = Lexer { text, at: 0, errors: Vec::new() };
     let (mut tokens, mut starts_line) = (Vec::<Token>::new(), true);
@@ -76,7 +76,7 @@ fn is_in_line(character: char) -> bool {
 }
 
 impl<'a> Lexer<'a> {
-    /// Takes what starts with `first`, which may be no token.
+    /// Consumes the text that starts with `first`, and returns its kind if it is a token.
     fn next(&mut self, first: char, after_dot: bool) -> Option<Kind> {
         let (start, rest) = (self.at, &self.text[self.at..]);
         match first {
@@ -183,6 +183,7 @@ impl<'a> Lexer<'a> {
         }
     }
 
+    /// The date that a literal spells, given without its `#` marks.
     fn date(&mut self) -> Kind {
         let start = self.at;
         self.at += 1;
@@ -264,7 +265,7 @@ pub fn date(written: &str) -> Option<NaiveDate> {
     NaiveDate::from_ymd_opt(year.parse().ok()?, month.parse().ok()?, day.parse().ok()?).filter(|_| shaped)
 }
 
-/// `written` has no quotes around it.
+/// The value of a string literal, given without its quotes.
 pub fn unescape(written: &str) -> String {
     let (mut text, mut characters) = (String::with_capacity(written.len()), written.chars());
     while let Some(character) = characters.next() {

@@ -27,6 +27,7 @@ pub const MAX_BLOCK_NESTING: usize = 32;
 /// What may follow a `$`.
 pub const NAMESPACES: [&str; 8] = ["pipeline", "source", "record", "vars", "config", "doc", "meta", "window"];
 
+/// Parses a program or a module. Syntax errors are in the tree's `errors`.
 pub fn parse(text: &str) -> Tree {
     if text.len() > MAX_BYTES {
         let start = Span::new(0, text.ceil_char_boundary(1));
@@ -50,6 +51,7 @@ pub fn spell(name: &str) -> String {
     if is_plain_name(name) { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
 }
 
+/// The syntax tree of one CXL text.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tree {
     exprs: Vec<(Expr, Span)>,
@@ -71,12 +73,13 @@ impl std::ops::Index<ExprId> for Tree {
     }
 }
 
+/// A syntax error.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
     pub span: Span,
     pub message: String,
     pub help: Option<String>,
-    /// What `span` certainly should be.
+    /// Text to put in place of `span`, where the fix is certain.
     pub replacement: Option<&'static str>,
 }
 
@@ -90,7 +93,7 @@ impl Error {
     }
 }
 
-/// Empty where a name is missing.
+/// An identifier. Its text is empty where a required name is missing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Name {
     pub text: Box<str>,
@@ -104,6 +107,7 @@ pub struct Statement {
     pub span: Span,
 }
 
+/// What a statement does.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     Use {
@@ -139,12 +143,13 @@ pub enum Action {
     Evaluate(ExprId),
 }
 
+/// The index of an expression in its tree's arena.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ExprId(u32);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expr {
-    /// A gap, for which there is an error.
+    /// A missing or malformed expression. The tree has an error for it.
     Missing,
     Null,
     Bool(bool),
@@ -153,7 +158,7 @@ pub enum Expr {
     String(Box<str>),
     Date(NaiveDate),
     Now,
-    /// `it` is a name too, and not a quoted one.
+    /// A bare name, which includes the closure parameter `it`.
     Name(Name),
     /// `$name`, whose members are the steps that follow it. The span has the `$`, and the text does not.
     Namespace(Name),
@@ -184,6 +189,7 @@ pub enum Expr {
     Map(Vec<(Key, ExprId)>),
 }
 
+/// One postfix operation of a chain such as `a.b(c)[d]`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     /// `.name`

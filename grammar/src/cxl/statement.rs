@@ -4,7 +4,7 @@ use chumsky::extra::SimpleState;
 use chumsky::prelude::*;
 
 use super::builder::{
-    Builder, Nest, Rule, effect, expect, expect_name, named, nested, token, token_if, word,
+    Builder, Nesting, Rule, effect, expect, expect_name, named, nested, token, token_if, word,
 };
 use super::expression::{binder, expression, field, if_present};
 use super::token::{Kind, Token};
@@ -67,10 +67,10 @@ fn statement<'a>() -> Rule<'a, Statement> {
     statement.boxed()
 }
 
-/// The start of a statement, from where mistakes are reported again.
+/// The keyword that starts a statement. It ends the error recovery of the previous one.
 fn keyword<'a>(kind: Kind) -> Rule<'a, ()> {
     effect(token(kind), |builder, keyword, _| {
-        builder.derailed = builder.derailed.filter(|at| *at >= keyword.span.start)
+        builder.first_error = builder.first_error.filter(|at| *at >= keyword.span.start)
     })
 }
 
@@ -89,7 +89,8 @@ fn emit<'a>(value: &Rule<'a, ExprId>) -> Rule<'a, Action> {
 }
 
 fn each<'a>(expression: &Rule<'a, ExprId>, statement: Rule<'a, Statement>) -> Rule<'a, Action> {
-    let body = nested(Nest::Block, statements(statement, |kind| kind != Kind::CloseBrace), |_, _| Vec::new());
+    let body =
+        nested(Nesting::Block, statements(statement, |kind| kind != Kind::CloseBrace), |_, _| Vec::new());
     let body = effect(body, |builder, body, _| {
         let imports = body.iter().filter(|statement| matches!(statement.action, Action::Use { .. }));
         builder.tree.errors.extend(imports.map(late_import));

@@ -22,7 +22,7 @@ pub enum Kind {
     Float,
     String,
     Date,
-    /// Text that has been reported.
+    /// Text that is no token. The lexer has reported it.
     Invalid,
 
     And,

@@ -13,21 +13,21 @@ pub type Rule<'a, T> = Boxed<'a, 'a, &'a str, T, extra::Err<Error>>;
 /// What an unquoted string cannot hold.
 pub const RESERVED: &str = "$\"{}[]:=,+#`^?!@*&\\";
 
-/// The grammar takes any text and words its own mistakes, so an alternative that fails has nothing to say.
+/// The grammar accepts any text and writes its own errors, so a failed alternative carries no information.
 impl<'a, L> LabelError<'a, &'a str, L> for Error {
     fn expected_found<E>(_: E, _: Option<MaybeRef<'a, char>>, at: SimpleSpan) -> Self {
-        mistake(span(at), "")
+        error(span(at), "")
     }
 }
 
 impl<'a> chumsky::error::Error<'a, &'a str> for Error {}
 
-pub fn mistake(span: Span, message: impl Into<String>) -> Error {
+pub fn error(span: Span, message: impl Into<String>) -> Error {
     Error { span, message: message.into(), help: None, first: None }
 }
 
-pub fn helped(span: Span, message: impl Into<String>, help: impl Into<String>) -> Error {
-    Error { help: Some(help.into()), ..mistake(span, message) }
+pub fn error_with_help(span: Span, message: impl Into<String>, help: impl Into<String>) -> Error {
+    Error { help: Some(help.into()), ..error(span, message) }
 }
 
 pub fn span(at: SimpleSpan) -> Span {
@@ -85,7 +85,7 @@ fn triple_quoted<'a>() -> Rule<'a, Part> {
         if closed.is_some() {
             return Part { kind: text(body, Style::Block), span };
         }
-        errors.emit(mistake(
+        errors.emit(error(
             Span { start: span.start - 3, end: span.start },
             "this `\"\"\"` string is never closed",
         ));
@@ -100,7 +100,7 @@ fn single_line<'a>() -> Rule<'a, Part> {
     let checked = whole.validate(|(body, closed), extra, errors| {
         let span = span(extra.span());
         let unclosed = || {
-            helped(
+            error_with_help(
                 span,
                 "this string is not closed on its line",
                 "a string of several lines stands between `\"\"\"`",
@@ -117,14 +117,14 @@ fn single_line<'a>() -> Rule<'a, Part> {
     checked.boxed()
 }
 
-/// `body` starts at the offset `start`.
+/// The value of a quoted string's `body`, which starts at the offset `start`.
 fn unescaped(body: &str, start: usize) -> Result<String, Error> {
     let (mut value, mut rest) = (String::new(), body);
     while let Some((before, after)) = rest.split_once('\\') {
         let Some((character, length)) = escape(after) else {
             let (at, shown) = (start + body.len() - after.len(), &after[..after.ceil_char_boundary(1)]);
             let help = r#"write a backslash as `\\`, and any character as `\u0001`; between `"""` nothing is an escape"#;
-            return Err(helped(
+            return Err(error_with_help(
                 Span::new(at - 1, at + shown.len()),
                 format!("`\\{shown}` is not a valid escape"),
                 help,
@@ -165,12 +165,12 @@ pub fn substitution<'a>() -> Rule<'a, Part> {
     let checked = whole.validate(|((optional, name), closed): ((_, &str), _), extra, errors| {
         let (span, name) = (span(extra.span()), name.trim().replace('"', ""));
         if closed.is_none() {
-            errors.emit(mistake(span, "this substitution lacks its `}`"));
+            errors.emit(error(span, "this substitution lacks its `}`"));
         } else if name.contains(':') {
             let help = format!("write `\"${{{name}}}\"`");
-            errors.emit(helped(span, "a substitution takes a default only between quotes", help));
+            errors.emit(error_with_help(span, "a substitution takes a default only between quotes", help));
         } else if name.is_empty() {
-            errors.emit(mistake(span, "this substitution has no name"));
+            errors.emit(error(span, "this substitution has no name"));
         } else {
             return Part {
                 kind: Kind::Substitution { name: name.into(), optional: optional.is_some() },

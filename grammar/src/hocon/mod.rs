@@ -12,6 +12,7 @@ pub use parser::{parse, parse_value};
 use crate::Span;
 use crate::yaml::{Error, Scalar};
 
+/// The syntax tree of a HOCON text.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tree {
     pub root: Value,
@@ -20,7 +21,7 @@ pub struct Tree {
     pub balanced: bool,
 }
 
-/// The parts that stand side by side on one line, which HOCON joins.
+/// A value concatenation: the parts that stand side by side on one line.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Value {
     pub parts: Vec<Part>,
@@ -37,7 +38,7 @@ pub struct Part {
 pub enum Kind {
     /// A `"""` string has the style `Block`, and its span leaves out the quotes.
     Text(Scalar),
-    /// Between two parts.
+    /// The blanks between two parts.
     Space(Box<str>),
     Substitution {
         name: Box<str>,
@@ -48,9 +49,10 @@ pub enum Kind {
     Broken,
 }
 
+/// A key and its value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
-    /// Dots and all.
+    /// The whole key, not split at its dots.
     pub key: Scalar,
     pub key_span: Span,
     /// Whether it is written with `+=`.
@@ -58,7 +60,7 @@ pub struct Entry {
     pub value: Value,
 }
 
-/// `text` as a key or a string that reads back the same.
+/// Writes `text` as a HOCON key or string, quoted if it must be.
 pub fn spell(text: &str) -> String {
     let is_word = |character: char| character.is_alphanumeric() || matches!(character, '_' | '-' | '.');
     if !matches!(text, "" | "null") && text.chars().all(is_word) {

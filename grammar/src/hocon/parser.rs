@@ -5,18 +5,18 @@ use std::cell::Cell;
 use chumsky::prelude::*;
 
 use super::lexemes::{
-    Rule, blanks, gap, helped, line_end, mistake, quoted, span, substitution, text, unquoted,
+    Rule, blanks, error, error_with_help, gap, line_end, quoted, span, substitution, text, unquoted,
 };
 use super::{Entry, Kind, Part, Tree, Value};
 use crate::Span;
 use crate::yaml::{Error, MAX_DEPTH, MAX_ITEMS, Scalar, Style};
 
-/// A whole file, whose root braces may be left out.
+/// Parses a whole file, whose root braces may be left out.
 pub fn parse(source: &str) -> Tree {
     run(source, true)
 }
 
-/// A text that is one value.
+/// Parses a text that is one value.
 pub fn parse_value(source: &str) -> Tree {
     run(source, false)
 }
@@ -40,7 +40,7 @@ fn run(source: &str, is_file: bool) -> Tree {
                 _ => "nothing may follow the last bracket".to_owned(),
             };
             balanced.set(false);
-            errors.emit(mistake(Span::new(start, start + first.len_utf8()), message));
+            errors.emit(error(Span::new(start, start + first.len_utf8()), message));
         }
     });
     let whole = gap().ignore_then(root.or_not()).then_ignore(gap()).then_ignore(rest);
@@ -80,11 +80,11 @@ fn beyond_limits(source: &str) -> Option<Error> {
             .saturating_sub(matches!(first, '}' | ']').into());
         values += usize::from(!first.is_whitespace() && first != '#');
         if depth > MAX_DEPTH {
-            return Some(mistake(at, format!("brackets nest deeper than the limit of {MAX_DEPTH}")));
+            return Some(error(at, format!("brackets nest deeper than the limit of {MAX_DEPTH}")));
         }
         // A value is seldom more than a few words and marks.
         if values > 8 * MAX_ITEMS {
-            return Some(mistake(at, format!("the file has more than the limit of {MAX_ITEMS} values")));
+            return Some(error(at, format!("the file has more than the limit of {MAX_ITEMS} values")));
         }
         rest = &rest[length..];
     }
@@ -118,7 +118,7 @@ fn value(balanced: &Cell<bool>) -> Rule<'_, Value> {
     value.boxed()
 }
 
-/// A mark that only quotes can hold. It is a part of its value, for [`bad_join`] to report once.
+/// A reserved character outside quotes. It becomes a part of its value, so that [`bad_join`] reports it once.
 fn reserved<'a>() -> Rule<'a, Part> {
     let mark = one_of("$:=+`^?!@*&\\").to_slice();
     mark.map_with(|mark, extra| Part { kind: text(mark, Style::SingleQuoted), span: span(extra.span()) })
@@ -138,11 +138,15 @@ fn bad_join(parts: &[Part]) -> Option<Error> {
             }
             _ => "put the value in double quotes",
         };
-        return Some(helped(part.span, format!("`{}` cannot stand in an unquoted value", mark.text), help));
+        return Some(error_with_help(
+            part.span,
+            format!("`{}` cannot stand in an unquoted value", mark.text),
+            help,
+        ));
     }
     parts.iter().find(|part| matches!(part.kind, Kind::Object(_) | Kind::List(_)))?;
     let message = "text cannot be joined to an object or a list";
-    Some(helped(texts().next()?.0.span, message, "put a comma or a line break between two entries"))
+    Some(error_with_help(texts().next()?.0.span, message, "put a comma or a line break between two entries"))
 }
 
 fn bracketed<'a>(
@@ -156,7 +160,7 @@ fn bracketed<'a>(
         // Those around the innermost are most likely open for its sake.
         if closed.is_none() && balanced.replace(false) {
             let at = Span { end: span.start + 1, ..span };
-            errors.emit(helped(
+            errors.emit(error_with_help(
                 at,
                 format!("this `{open}` is never closed"),
                 format!("a `{close}` is missing"),
@@ -170,7 +174,7 @@ fn bracketed<'a>(
 /// Items up to a closing bracket, or the end.
 fn separated<'a, T: 'a>(item: Rule<'a, T>) -> Rule<'a, Vec<T>> {
     let stray_comma = just(',').validate(|_, extra, errors| {
-        errors.emit(helped(span(extra.span()), "this comma follows no value", "remove it"));
+        errors.emit(error_with_help(span(extra.span()), "this comma follows no value", "remove it"));
         None
     });
     let item = item.map(Some).then_ignore(gap().then(just(',')).or_not());
@@ -182,7 +186,7 @@ fn entries<'a>(value: Rule<'a, Value>) -> Rule<'a, Vec<Entry>> {
     let keyless = value.clone().validate(|value, _, errors| {
         let at =
             value.parts.first().map_or(value.span, |part| Span { end: part.span.start + 1, ..part.span });
-        errors.emit(mistake(at, "a key is expected here"));
+        errors.emit(error(at, "a key is expected here"));
         None
     });
     let entry = choice((include().to(None), entry(value), keyless));
@@ -197,7 +201,7 @@ fn include<'a>() -> Rule<'a, ()> {
     let keyword = just("include").map_with(|_, extra| span(extra.span()));
     let whole = keyword.then_ignore(blanks()).then_ignore(target).validate(|at, _, errors| {
         let help = "copy the other file's settings here, or hand them in with `-i NAME=VALUE`";
-        errors.emit(helped(at, "`include` is unsupported", help));
+        errors.emit(error_with_help(at, "`include` is unsupported", help));
     });
     whole.boxed()
 }
@@ -221,7 +225,7 @@ fn entry<'a>(value: Rule<'a, Value>) -> Rule<'a, Option<Entry>> {
         let (appends, value) = rest.unwrap_or_default();
         let value = value.unwrap_or_else(|| {
             let help = "write `KEY = VALUE`; a value that holds a comma needs double quotes, as in `\"decimal(10, 2)\"`";
-            errors.emit(helped(key_span, format!("the key `{}` has no value", key.text), help));
+            errors.emit(error_with_help(key_span, format!("the key `{}` has no value", key.text), help));
             let span = Span { start: key_span.end, end: key_span.end };
             Value { parts: vec![Part { kind: Kind::Broken, span }], span }
         });
@@ -230,7 +234,7 @@ fn entry<'a>(value: Rule<'a, Value>) -> Rule<'a, Option<Entry>> {
     whole.boxed()
 }
 
-/// `None` if it has a mistake.
+/// An entry's key, or `None` if it is malformed, and its span.
 fn key<'a>() -> Rule<'a, (Option<Scalar>, Span)> {
     let word = quoted().or(unquoted()).boxed();
     let others = blanks().or_not().then(word.clone()).repeated().collect::<Vec<_>>();

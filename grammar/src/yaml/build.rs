@@ -12,6 +12,7 @@ use crate::Span;
 
 pub(super) const TOO_DEEP: &str = "the file nests deeper than the limit of 256 levels";
 
+/// Parses one YAML document. Syntax errors are in the tree's `errors`.
 pub fn parse(source: &str) -> Tree {
     let mut builder = Builder::default();
     match builder.build(source) {

@@ -4,7 +4,7 @@ use super::Error;
 use super::build::{TOO_DEEP, error};
 use crate::Span;
 
-/// `at` is where the parser stopped.
+/// The error for a parser that stopped at the offset `at`, saying `cause`.
 pub fn syntax_error(source: &str, at: usize, cause: &str) -> Error {
     let place = Span::new(at, source.ceil_char_boundary(at + 1));
     if cause.contains("recursion limit") {

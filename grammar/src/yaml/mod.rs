@@ -23,21 +23,23 @@ pub const MAX_BYTES: usize = 32 << 20;
 pub const MAX_ITEMS: usize = 100_000;
 pub const MAX_DEPTH: usize = 256;
 
+/// A parsed YAML document: its items, and the span of each.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tree {
-    /// The first is the root. Empty if the text could not be parsed.
+    /// The items in document order, the root first. Empty if the text could not be parsed.
     pub items: Vec<Item>,
     pub spans: Vec<Span>,
     /// A repeated key leaves the tree whole; any other error leaves none.
     pub errors: Vec<Error>,
 }
 
+/// One node of a YAML tree.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Item {
     Scalar(Scalar),
-    /// With the number of its descendants.
+    /// A sequence, with the number of its descendants.
     List(u32),
-    /// Keys and values alternate. A key is a scalar.
+    /// A mapping, with the number of its descendants. Keys, which are scalars, and values alternate.
     Map(u32),
 }
 
@@ -49,6 +51,7 @@ pub struct Scalar {
     pub tag: Option<Box<str>>,
 }
 
+/// How a scalar is quoted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Style {
     Plain,

@@ -11,7 +11,7 @@ pub struct ScalarOffsets {
 }
 
 impl ScalarOffsets {
-    /// `span` is the scalar's own, in `source`.
+    /// Aligns the value of `scalar` with its text, which is `span` of `source`.
     pub fn new(scalar: &Scalar, span: Span, source: &str) -> Self {
         let quote = usize::from(matches!(scalar.style, Style::SingleQuoted | Style::DoubleQuoted));
         let (start, end) = (span.start as usize + quote, span.end as usize - quote);

@@ -7,14 +7,14 @@ use crate::Span;
 /// Stands for the key of the list, so that an item nests as deep as in its file.
 const HEAD: &str = "list:\n";
 
-/// The same as `parse(text)`, given `old`, the tree of `old_text`.
+/// Gives what `parse(text)` gives, reusing `old`, the tree of `old_text`, where it can.
 pub fn reparse(old_text: &str, old: &Tree, text: &str) -> Tree {
     patched(old_text, old, text).unwrap_or_else(|| parse(text))
 }
 
 pub(super) fn patched(old_text: &str, old: &Tree, text: &str) -> Option<Tree> {
     let is_sound = old.errors.is_empty() && matches!(old.items.first(), Some(Item::Map(_)));
-    if !is_sound || text.len() > MAX_BYTES || acts_at_a_distance(old_text) || acts_at_a_distance(text) {
+    if !is_sound || text.len() > MAX_BYTES || has_nonlocal_syntax(old_text) || has_nonlocal_syntax(text) {
         return None;
     }
     let first_change = old_text.bytes().zip(text.bytes()).take_while(|(old, new)| old == new).count();
@@ -56,7 +56,7 @@ pub(super) fn patched(old_text: &str, old: &Tree, text: &str) -> Option<Tree> {
 }
 
 /// Whether there may be an anchor, a merge key or a tag directive.
-fn acts_at_a_distance(text: &str) -> bool {
+fn has_nonlocal_syntax(text: &str) -> bool {
     let is_anchor = |after: &str| !after.starts_with(' ');
     text.split('&').skip(1).any(is_anchor) || text.contains("<<") || text.contains("%TAG")
 }

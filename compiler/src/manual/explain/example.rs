@@ -1,5 +1,6 @@
 //! Completes the fragments of an explanation to the files of a whole pipeline.
 
+/// A pipeline that shows a diagnostic, in a failing and a fixed version.
 pub struct Example {
     blocks: Vec<Block>,
 }

@@ -36,6 +36,7 @@ const TEXTS: &[&str] = &[
     include_str!("codes/sources.md"),
 ];
 
+/// The documentation of one diagnostic code.
 pub struct Explanation {
     pub code: &'static str,
     pub title: &'static str,
@@ -44,7 +45,7 @@ pub struct Explanation {
     pub example: Example,
 }
 
-/// Ordered by code.
+/// Every explanation, ordered by code.
 pub fn all() -> &'static [Explanation] {
     static ALL: LazyLock<Vec<Explanation>> = LazyLock::new(|| {
         let mut all: Vec<_> =

@@ -84,7 +84,8 @@ fn omits_key(input: &Schema, keys: &[Slot]) -> bool {
     names.any(|name| !keys.iter().any(|&key| &*input.field(key).name == name))
 }
 
-/// Makes the copies of the correlation keys further keys, and gives each row the correlation groups of all its rows.
+/// Adds the hidden copies of the correlation keys to the group keys, so that an output row is in the correlation groups
+/// of all its input rows.
 fn keep_correlation(
     input: &Schema,
     keys: &mut Vec<(Slot, Slot)>,

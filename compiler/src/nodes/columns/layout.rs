@@ -10,7 +10,7 @@ use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::Report;
 
-/// The default limit on a record.
+/// The greatest offset of a column, which is the default limit on a record's length.
 const MAX_END: i64 = 64 << 20;
 pub const OFFSET: Shape = Shape::Int { min: 0, max: MAX_END };
 pub const WIDTH: Shape = Shape::Int { min: 1, max: MAX_END };

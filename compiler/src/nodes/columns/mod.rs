@@ -50,7 +50,7 @@ pub struct Column<'a> {
     pub nullable: bool,
 }
 
-/// Calls `lower` on the schema itself, which `setting` either is or names the file of.
+/// Calls `lower` on the schema, which `setting` holds in place or names the file of.
 pub fn with_schema<T>(
     check: &mut Check<'_>,
     setting: Setting<'_>,
@@ -60,7 +60,7 @@ pub fn with_schema<T>(
         return lower(check, setting);
     }
     let name = setting.text()?;
-    let folder = check.job.file(check.db).path(check.db).parent().unwrap_or(Path::new(""));
+    let folder = check.unit.file(check.db).path(check.db).parent().unwrap_or(Path::new(""));
     check.report.needs.push((Need::InputPath(name.to_owned()), setting.loc()));
     let (file, places) = match check.globals.body.as_ref().map(|body| body.beside(name)) {
         Some((stored, place)) => (check.open(&stored, &[place]), "beside the composition's file"),
@@ -95,7 +95,7 @@ pub fn with_schema<T>(
     lower(check, schema)
 }
 
-/// `None` if a column's name is not known.
+/// Reads a list of columns. `None` if an error hides the name of one.
 pub fn read<'a>(list: Setting<'a>, report: &mut Report) -> Option<Vec<Column<'a>>> {
     let (mut columns, mut places, mut whole) = (Vec::new(), HashMap::default(), list.is_list());
     for setting in list.items() {

@@ -13,7 +13,7 @@ use crate::model::sealing::declared_name;
 pub struct Output {
     pub fields: Vec<Field>,
     pub columns: Vec<Combined>,
-    /// `None` if it has a mistake.
+    /// The combine's program. `None` if it has an error.
     pub body: Option<Program>,
 }
 
@@ -41,7 +41,7 @@ impl Output {
         output
     }
 
-    /// Adds what travels with the driver row, and the correlation keys that `propagate` asks for.
+    /// Adds the driver's hidden columns, and the correlation keys that `propagate` asks for.
     pub fn add_hidden(&mut self, inputs: &[Qualifier], driver: usize, propagate: Setting<'_>) {
         let travels = |field: &Field| {
             declared_name(field).is_none()

@@ -194,7 +194,7 @@ fn matching(config: Setting<'_>, inputs: usize, report: &mut Report) -> Matching
     }
 }
 
-/// The body, if there should be one and is.
+/// The text of `cxl`, if this kind of matching takes one and it is given.
 fn body_text<'a>(config: Setting<'a>, matching: Matching, report: &mut Report) -> Option<&'a str> {
     let program = config.get("cxl");
     match (matching, program.text()) {

@@ -9,13 +9,13 @@ use crate::cxl::Qualifier;
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
 use crate::model::Report;
 
-/// A bit for each input.
+/// A set of the combine's inputs, with a bit for each.
 type Inputs = u16;
 
 struct Conjunct {
     id: ExprId,
     reads: Inputs,
-    /// If it is a link: what its left side reads, and itself with that as the added side.
+    /// If it is a join condition: the inputs that its left side reads, and the link with that side as the added one.
     link: Option<(Inputs, Link)>,
 }
 
@@ -70,7 +70,7 @@ fn without_false_default(arena: &Arena, mut id: ExprId) -> ExprId {
     id
 }
 
-/// In the order written.
+/// The operands of the top-level `and`s, in the order written.
 fn conjuncts(Expression { arena, root, .. }: &Expression) -> Vec<ExprId> {
     let (mut pending, mut found) = (vec![without_false_default(arena, *root)], Vec::new());
     while let Some(id) = pending.pop() {

@@ -48,7 +48,7 @@ pub enum Use {
     Write,
 }
 
-/// With the engine, if the text tells it.
+/// Lowers the connection's keys. Also returns the engine, if the URL's literal text names it.
 pub fn lower(config: Setting<'_>, usage: Use, report: &mut Report) -> (Connection, Option<Engine>) {
     let [url, user, username, password, id] =
         ["url", "user", "username", "password", "metadata_datasource_id"].map(|key| config.get(key));

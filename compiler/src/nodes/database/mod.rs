@@ -47,7 +47,7 @@ pub fn table_name(table: Setting<'_>, report: &mut Report) -> Option<Deferred> {
     TableName::parse(&text).map_or_else(refuse, |_| Some(name))
 }
 
-/// SQL whose engine only the run will know is wrong if it is so for all of them. The run checks it again.
+/// Checks SQL for `engine`. If only the run will know the engine, it is enough that one accepts it.
 fn check_sql(
     text: &Deferred,
     engine: Option<Engine>,

@@ -170,7 +170,7 @@ fn key(list: Setting<'_>, columns: Option<&[Name]>, report: &mut Report) -> Opti
     list.items().map(column).collect::<Vec<_>>().into_iter().collect()
 }
 
-/// A query does not say which table it writes.
+/// Refuses the settings that need a known table, for a sink that has a `query`.
 pub fn refuse_table_settings(
     config: Setting<'_>,
     schema_mode: Option<SchemaMode>,

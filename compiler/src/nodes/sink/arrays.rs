@@ -35,7 +35,7 @@ const ENTRY: &[Key] = &[
     Key::new("wrap_in", Shape::Text, "XML: one element around the items."),
 ];
 
-/// What holds whatever the entries say.
+/// Checks the rules for `multiple` columns that hold for every format.
 pub fn check(config: Setting<'_>, format: &str, written: Option<&Written>, report: &mut Report) {
     let fields = config.get("join_values").items().map(|item| item.or_key("field"));
     refuse_repeats(fields.clone(), "join_values", Code::E362, report);

@@ -74,7 +74,7 @@ const XML: &[Key] = &[
 const CONSOLE: &[Key] =
     &[Key::new("format", Shape::Word(&["ndjson", "csv"]), "What is printed.").default("ndjson")];
 
-/// The format's name, a console's being the one that it prints.
+/// The name of the sink's format. For a console, that is the format that it prints.
 pub fn name(config: Setting<'_>) -> Option<&'static str> {
     Some(match config.variant()? {
         "console" if config.get("options").get("format").word() == Some("csv") => "csv",

@@ -7,7 +7,7 @@ use crate::diagnostic::{Code, Diagnostic, Fix, Loc};
 use crate::model::Report;
 use crate::nodes::order::refuse_repeats;
 
-/// For a bare name, both sides are the same setting.
+/// One entry of a `mapping`. For a bare name, both sides are the same setting.
 #[derive(Clone, Copy)]
 pub struct Item<'a> {
     pub output: Setting<'a>,
@@ -24,7 +24,7 @@ impl<'a> Item<'a> {
     }
 }
 
-/// The well-formed items, and whether that is all of them.
+/// The well-formed entries, and `true` if none was skipped.
 pub fn items<'a>(
     mapping: Setting<'a>,
     schema: Option<&Schema>,

@@ -26,7 +26,7 @@ const OPTIONS: &[Key] = &[
     Key::new("row_group_rows", Shape::POSITIVE, "The most rows in one row group.").default("131072"),
 ];
 
-/// The sink's own `schema` speaks before the incoming one.
+/// Lowers the Parquet options. A column's type comes from the sink's `schema` or, failing that, from the input.
 pub fn lower(
     options: Setting<'_>,
     input: &Stream,

@@ -150,7 +150,7 @@ fn refuse_repeated_files(paths: Setting<'_>, report: &mut Report) {
     }
 }
 
-/// One with a placeholder is compiled when the run starts.
+/// Checks a glob or a regular expression. One with a placeholder is compiled only when the run starts.
 fn pattern<T>(
     setting: Setting<'_>,
     code: Code,

@@ -95,7 +95,7 @@ pub fn lower(standard: Standard, options: Setting<'_>, report: &mut Report) -> O
     })
 }
 
-/// That of a source's or a sink's `options`, if they name one.
+/// The encoding that a source's or a sink's `options` name, if any.
 pub fn encoding(options: Setting<'_>, report: &mut Report) -> Option<Encoding> {
     let label = options.get("encoding").text()?;
     match label.replace(['-', '_', ' '], "").to_ascii_lowercase().as_str() {

@@ -4,7 +4,7 @@ use clinker_plan::Type;
 use clinker_plan::source::{Conversion, Discriminator, MultiRecord, RecordType, SourceColumn};
 use indexmap::IndexMap;
 
-use super::schema::{self, Declared};
+use super::schema::{self, DeclaredSchema};
 use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::{Check, Report};
@@ -44,7 +44,7 @@ fn mistake(at: Loc, message: impl Into<String>) -> Diagnostic<Loc> {
     Diagnostic::new(Code::E552, at, message)
 }
 
-pub fn lower(check: &mut Check<'_>, config: Setting<'_>, schema: Setting<'_>) -> Option<Declared> {
+pub fn lower(check: &mut Check<'_>, config: Setting<'_>, schema: Setting<'_>) -> Option<DeclaredSchema> {
     let records = schema.get("records");
     if !schema.get("discriminator").is_given() || records.items().next().is_none() {
         let diagnostic =
@@ -75,7 +75,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>, schema: Setting<'_>) ->
     }
     let columns = all_columns(&types, records, report);
     let discriminator = discriminator(schema.get("discriminator"), config.variant()?, &types, report)?;
-    Some(Declared { columns, records: Some(MultiRecord { discriminator, types }) })
+    Some(DeclaredSchema { columns, records: Some(MultiRecord { discriminator, types }) })
 }
 
 fn record_type(check: &mut Check<'_>, config: Setting<'_>, record: Setting<'_>) -> Option<RecordType> {

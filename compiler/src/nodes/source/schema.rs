@@ -13,20 +13,21 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Check, Report};
 use crate::nodes::columns::{self, Column, layout};
 
-pub struct Declared {
+/// A source's columns and, for a multi-record file, its record types.
+pub struct DeclaredSchema {
     pub columns: Vec<SourceColumn>,
     pub records: Option<MultiRecord>,
 }
 
-/// `reading` is that of a message format.
+/// Lowers a source's `schema`. `reading` is given for a message format.
 pub fn lower(
     check: &mut Check<'_>,
     config: Setting<'_>,
     schema: Setting<'_>,
     reading: Option<&MessageReading>,
-) -> Option<Declared> {
+) -> Option<DeclaredSchema> {
     if schema.get("generated").is_written() {
-        return Some(Declared {
+        return Some(DeclaredSchema {
             columns: generated(config, schema, reading, &mut check.report)?,
             records: None,
         });
@@ -44,7 +45,7 @@ pub fn lower(
     }
     let mut columns = list(check, config, schema, is_fixed_width)?;
     reading.inspect(|reading| message::fit(reading, &mut columns, schema, &mut check.report));
-    Some(Declared { columns, records: None })
+    Some(DeclaredSchema { columns, records: None })
 }
 
 fn generated(
@@ -65,7 +66,7 @@ fn generated(
     Some(message::generated(reading?, schema, report))
 }
 
-/// `padded` says whether fields are trimmed by default.
+/// Lowers a list of columns. `padded` says whether fields are trimmed by default.
 pub fn list(
     check: &mut Check<'_>,
     config: Setting<'_>,

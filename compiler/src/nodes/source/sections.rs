@@ -11,7 +11,7 @@ use clinker_plan::{Name, Type, units};
 use super::format;
 use crate::config::{Key, Setting, Shape};
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
-use crate::model::{Check, Provided, Report, SectionFacts, SectionFields};
+use crate::model::{Check, ProvidedSections, Report, SectionFacts, SectionFields};
 use crate::nodes::columns::TYPES;
 
 pub const KEYS: &[Key] = &[
@@ -61,15 +61,15 @@ pub const MAX_INDEX_BYTES: Key =
     Key::new("max_index_bytes", Shape::Text, "How large the sections that are used may be, together.")
         .default("64MB");
 
-/// The keys of a SWIFT sink's blocks, by level. A source knows its blocks by these names too.
+/// The names of a SWIFT message's blocks, by level.
 pub const SWIFT_BLOCKS: [&str; 4] = ["basic_header", "app_header", "user_header", "trailer"];
 
-/// The plan's part is `None` after a mistake, which leaves the sections unchecked downstream.
+/// Lowers a source's sections. The plan's part is `None` after an error, and they are then unchecked downstream.
 pub fn lower(
     check: &mut Check<'_>,
     config: Setting<'_>,
     format: Option<&ReadFormat>,
-) -> (Option<Documents>, Provided) {
+) -> (Option<Documents>, ProvidedSections) {
     let reported = check.report.diagnostics.len();
     let (options, report) = (config.get("options"), &mut check.report);
     let limit = options.get("max_index_bytes");
@@ -77,7 +77,7 @@ pub fn lower(
         let refuse = |cause| Diagnostic::new(Code::E504, limit.loc(), format!("`max_index_bytes`: {cause}"));
         units::file(text).map_or_else(|cause| report.fail(refuse(cause)), Some)
     });
-    let Some(format) = format else { return (None, Provided::UNCHECKED) };
+    let Some(format) = format else { return (None, ProvidedSections::UNCHECKED) };
     let mut reader = Reader { format, options, date_formats: &check.globals.date_formats, report };
     let sections = reader.sections(config.get("envelope"));
     let facts = sections.iter().map(|section| Arc::new(facts(section, format)));
@@ -86,8 +86,11 @@ pub fn lower(
         Some(reading) => (reading.standard != Standard::Swift).then_some(Code::E348),
         None => Some(Code::E341),
     };
-    let provided =
-        Provided { sections: facts.collect(), unknown, whole: reported == check.report.diagnostics.len() };
+    let provided = ProvidedSections {
+        sections: facts.collect(),
+        unknown,
+        whole: reported == check.report.diagnostics.len(),
+    };
     let rejects_files = config.get("dlq_granularity").word() == Some("document");
     (Some(Documents { sections, max_index_bytes: max_index_bytes.unwrap_or(0), rejects_files }), provided)
 }
@@ -248,7 +251,7 @@ impl Reader<'_> {
     }
 }
 
-/// The error is a cause and a fix.
+/// Where a section is, or else the cause of an error and its fix.
 type Found = Result<Extract, (&'static str, String)>;
 
 fn json_pointer(text: &str) -> Found {

@@ -44,7 +44,7 @@ const TO_VALUES: &[Key] = &[
     Key::new("json", Shape::Flag, "CSV: whether the cell is a JSON array.").default("false"),
 ];
 
-/// Also gives `columns` their `split`.
+/// Lowers `split_to_rows`, and sets the `split` of `columns` from `split_values`.
 pub fn lower(
     check: &mut Check<'_>,
     config: Setting<'_>,

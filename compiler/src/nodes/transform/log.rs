@@ -8,7 +8,7 @@ use clinker_plan::{Level, Schema};
 use crate::config::{Key, Setting, Shape};
 use crate::cxl;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::model::{Check, Declared, Need, Report};
+use crate::model::{Check, Need, Report, ScopedVariable};
 use crate::nodes::order::column;
 
 const MAX_EVENTS: usize = 32;
@@ -48,7 +48,7 @@ pub fn lower(
     check: &mut Check<'_>,
     list: Setting<'_>,
     input: Option<&Schema>,
-    declares: &[Declared],
+    declares: &[ScopedVariable],
 ) -> Option<Vec<LogEvent>> {
     if let Some(surplus) = list.items().nth(MAX_EVENTS) {
         check.report.add(Diagnostic::new(
@@ -65,7 +65,7 @@ fn event(
     check: &mut Check<'_>,
     item: Setting<'_>,
     input: Option<&Schema>,
-    declares: &[Declared],
+    declares: &[ScopedVariable],
 ) -> Option<LogEvent> {
     let (name, message) =
         (name(item.get("name"), &mut check.report), message(item.get("message"), &mut check.report));

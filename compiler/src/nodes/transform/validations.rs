@@ -6,7 +6,7 @@ use clinker_plan::node::Validation;
 use crate::config::{Key, Setting, Shape};
 use crate::cxl;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::model::{Check, Declared};
+use crate::model::{Check, ScopedVariable};
 use crate::nodes::order::column;
 
 pub const VALIDATION: Shape = Shape::Record(&[&[
@@ -27,7 +27,7 @@ pub fn lower(
     check: &mut Check<'_>,
     list: Setting<'_>,
     output: Option<&Schema>,
-    declares: &[Declared],
+    declares: &[ScopedVariable],
 ) -> Option<Vec<Validation>> {
     let lowered: Vec<_> = list.items().map(|item| validation(check, item, output, declares)).collect();
     lowered.into_iter().collect()
@@ -37,7 +37,7 @@ fn validation(
     check: &mut Check<'_>,
     item: Setting<'_>,
     output: Option<&Schema>,
-    declares: &[Declared],
+    declares: &[ScopedVariable],
 ) -> Option<Validation> {
     let (test, at, field) =
         (item.get("check").text()?.trim_end(), item.get("check").loc(), item.get("field"));

@@ -32,7 +32,7 @@ pub fn members<'a>(check: &Check<'a>) -> Option<&'a Schema> {
     Some(&check.inputs.last()?.as_ref()?.schema)
 }
 
-/// The window, with no calls yet.
+/// Lowers an `analytic_window`. Its calls are added when the program is checked.
 pub fn lower(check: &mut Check<'_>, window: Setting<'_>) -> Option<Window> {
     let (members, group_by, sort_by) = (members(check), window.get("group_by"), window.get("sort_by"));
     let partition = groups::keys(check, group_by, members, CODES);
