@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{FILE, parameters};
+use super::{FILE, INPUT_PORT, REQUIRED, ROOT, SIGNATURE, parameters};
 use crate::config::{Document, Setting, validate};
 use crate::db::{self, Db, Disk, File, Unit, portable, yaml_errors};
 use crate::diagnostic::{Code, Diagnostic, Loc, Owner, listed};
 use crate::model::Report;
-use crate::nodes::{NODE, columns};
+use crate::nodes::{NODE, call, columns};
 
 /// The composition files that a pipeline uses, directly or not.
 pub struct Library<'db> {
@@ -34,11 +34,11 @@ pub struct Composition<'db> {
 
 impl Composition<'_> {
     pub fn signature(&self) -> Setting<'_> {
-        self.document.root(&FILE).get("_compose")
+        self.document.root(&FILE).get(ROOT::_compose)
     }
 
     pub fn nodes(&self) -> Setting<'_> {
-        self.document.root(&FILE).get("nodes")
+        self.document.root(&FILE).get(ROOT::nodes)
     }
 }
 
@@ -82,12 +82,12 @@ impl<'db> Library<'db> {
 
     /// The composition that `call` uses, unless an error has been reported for it.
     pub fn used_by(&self, call: Setting<'_>) -> Option<&Composition<'db>> {
-        self.files[*self.uses.get(&call.get("use").loc())?].as_ref()
+        self.files[*self.uses.get(&call.get(call::NODE_KEYS::use_).loc())?].as_ref()
     }
 
     /// The file that `call` names, valid or not.
     pub fn file_of(&self, call: Setting<'_>) -> Option<File> {
-        Some(self.found[*self.uses.get(&call.get("use").loc())?])
+        Some(self.found[*self.uses.get(&call.get(call::NODE_KEYS::use_).loc())?])
     }
 
     fn follow(&mut self, uses: Vec<(String, Loc)>, caller: Caller<'_>, report: &mut Report) {
@@ -181,7 +181,7 @@ const PLACES: &str =
 
 /// The `use` of each call among `nodes`.
 fn uses(nodes: Setting<'_>) -> Vec<(String, Loc)> {
-    let uses = nodes.items().map(|node| node.read_as(&NODE).get("use"));
+    let uses = nodes.items().map(|node| node.read_as(&NODE).get(call::NODE_KEYS::use_));
     uses.filter_map(|written| Some((written.text()?.to_owned(), written.loc()))).collect()
 }
 
@@ -222,19 +222,22 @@ fn read<'db>(
 fn check(composition: &Composition<'_>, report: &mut Report) -> bool {
     let signature = composition.signature();
     signature
-        .get("config_schema")
+        .get(SIGNATURE::config_schema)
         .pairs()
         .for_each(|(name, declared)| parameters::check(name, declared, report));
-    signature.get("inputs").pairs().for_each(|(_, port)| drop(columns::read(port.get("schema"), report)));
+    signature
+        .get(SIGNATURE::inputs)
+        .pairs()
+        .for_each(|(_, port)| drop(columns::read(port.get(INPUT_PORT::schema), report)));
     for (name, slot) in
-        signature.get("resources_schema").pairs().filter(|(_, slot)| slot.get("required").flag())
+        signature.get(SIGNATURE::resources_schema).pairs().filter(|(_, slot)| slot.get(REQUIRED).flag())
     {
         let message = format!(
             "the resource `{}` is required, but no call can bind one",
             name.raw_text().unwrap_or_default()
         );
         report.add(
-            Diagnostic::new(Code::E103, slot.get("required").loc(), message)
+            Diagnostic::new(Code::E103, slot.get(REQUIRED).loc(), message)
                 .help("pass a `path` parameter instead"),
         );
     }

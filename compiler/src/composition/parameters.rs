@@ -4,33 +4,33 @@ use clinker_grammar::Span;
 use clinker_plan::{Type, Value, Variable};
 
 use super::{DESCRIPTION, REQUIRED};
-use crate::config::{Key, Setting, Shape};
+use crate::config::{Setting, keys};
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
 use crate::model::{Meaning, Report};
+use crate::nodes::{COMMON, call};
 
-pub const PARAMETER: Shape = Shape::Record(&[&[
-    Key::new("type", Shape::Word(&["string", "int", "float", "bool", "path"]), "A `path` is a string.")
-        .required(),
-    REQUIRED,
-    Key::new("default", Shape::Scalar, "Its value if a call gives none. Without one that is null."),
-    Key::new("enum", Shape::List(&Shape::Scalar), "The only values allowed."),
-    Key::new("range", Shape::List(&Shape::Number), "The least and the greatest value allowed."),
-    DESCRIPTION,
-]]);
+keys! { pub PARAMETER:
+    type_ = "type": Word(&["string", "int", "float", "bool", "path"]), required, "A `path` is a string.";
+    ..REQUIRED;
+    default: Scalar, "Its value if a call gives none. Without one that is null.";
+    enum_ = "enum": List(&Scalar), "The only values allowed.";
+    range: List(&Number), "The least and the greatest value allowed.";
+    ..DESCRIPTION;
+}
 
 /// Reports what is wrong with one declaration.
 pub fn check(name: Setting<'_>, declared: Setting<'_>, report: &mut Report) {
-    let (name, range) = (name.raw_text().unwrap_or_default(), declared.get("range"));
+    let (name, range) = (name.raw_text().unwrap_or_default(), declared.get(PARAMETER::range));
     let is_range = bounds(declared).is_some_and(|[low, high]| low <= high) && type_of(declared).is_number();
     if range.is_given() && !is_range {
         let message = format!("the `range` of `{name}` must be `[LOW, HIGH]`, on an `int` or a `float`");
         return report.add(Diagnostic::new(Code::E101, range.loc(), message));
     }
     for (what, setting) in declared
-        .get("enum")
+        .get(PARAMETER::enum_)
         .items()
         .map(|item| ("a listed value", item))
-        .chain([("the default", declared.get("default"))])
+        .chain([("the default", declared.get(PARAMETER::default))])
     {
         if let Some(Err(cause)) = setting.value().map(|value| admit(value, declared)) {
             report.add(Diagnostic::new(
@@ -51,7 +51,9 @@ pub fn bind(
 ) -> Vec<Variable> {
     let names = || declared.pairs().filter_map(|(name, _)| name.raw_text());
     let mut misspelt = Vec::new();
-    for (key, name) in call.get("config").pairs().filter_map(|(key, _)| Some((key, key.raw_text()?))) {
+    for (key, name) in
+        call.get(call::NODE_KEYS::config).pairs().filter_map(|(key, _)| Some((key, key.raw_text()?)))
+    {
         if !names().any(|known| known == name) {
             let diagnostic =
                 Diagnostic::new(Code::E103, key.loc(), format!("there is no parameter `{name}`"));
@@ -65,17 +67,17 @@ pub fn bind(
     }
     let bind = |(key, parameter): (Setting<'_>, Setting<'_>)| {
         let name = key.raw_text()?;
-        let given = call.get("config").pairs().find(|(own, _)| own.raw_text() == Some(name));
+        let given = call.get(call::NODE_KEYS::config).pairs().find(|(own, _)| own.raw_text() == Some(name));
         let value = given.map_or(Some(Value::Null), |(_, given)| {
             let admitted = admit(given_value(given, enclosing, report)?, parameter);
             let refuse =
                 |cause| Diagnostic::new(Code::E103, given.loc(), format!("the parameter `{name}` {cause}"));
             admitted.map_err(|cause| report.add(refuse(cause).label(key.loc(), "declared here"))).ok()
         });
-        let default = parameter.get("default").value().unwrap_or_default();
+        let default = parameter.get(PARAMETER::default).value().unwrap_or_default();
         if value == Some(Value::Null)
             && default.is_null()
-            && parameter.get("required").flag()
+            && parameter.get(REQUIRED).flag()
             && !misspelt.contains(&name)
         {
             report.add(unset(call, name, key.loc()));
@@ -92,7 +94,7 @@ pub fn bind(
 }
 
 fn unset(call: Setting<'_>, name: &str, declared: Loc) -> Diagnostic<Loc> {
-    Diagnostic::new(Code::E104, call.get("name").loc(), format!("the parameter `{name}` needs a value"))
+    Diagnostic::new(Code::E104, call.get(COMMON::name).loc(), format!("the parameter `{name}` needs a value"))
         .label(declared, "required, with no default")
         .help(format!("give it one: `config: {{ {name}: VALUE }}`"))
 }
@@ -130,7 +132,7 @@ fn admit(value: Value, declared: Setting<'_>) -> Result<Value, String> {
         (Value::Int(whole), Type::Float) => Value::Float(whole as f64),
         (value, _) => value,
     };
-    let (value, allowed) = (typed(value), declared.get("enum"));
+    let (value, allowed) = (typed(value), declared.get(PARAMETER::enum_));
     let listed_values = || allowed.items().filter_map(Setting::value).map(typed);
     let number = match value {
         Value::Null => return Ok(value),
@@ -157,7 +159,7 @@ fn admit(value: Value, declared: Setting<'_>) -> Result<Value, String> {
 }
 
 fn type_of(declared: Setting<'_>) -> Type {
-    match declared.get("type").word() {
+    match declared.get(PARAMETER::type_).word() {
         Some("int") => Type::Int,
         Some("float") => Type::Float,
         Some("bool") => Type::Bool,
@@ -166,5 +168,5 @@ fn type_of(declared: Setting<'_>) -> Type {
 }
 
 fn bounds(declared: Setting<'_>) -> Option<[f64; 2]> {
-    declared.get("range").items().map(Setting::number).collect::<Option<Vec<_>>>()?.try_into().ok()
+    declared.get(PARAMETER::range).items().map(Setting::number).collect::<Option<Vec<_>>>()?.try_into().ok()
 }

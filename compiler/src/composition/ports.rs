@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use clinker_plan::{Field, Name, Schema, Type};
 
+use super::INPUT_PORT;
 use crate::config::Setting;
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::sealing::{seal_all, unsealed};
 use crate::model::{Report, Stream};
-use crate::nodes::columns::{self, Column};
+use crate::nodes::columns::{self, COLUMN, Column};
 
 /// An input port, and what a call binds to it.
 pub struct Binding<'a> {
@@ -31,7 +32,7 @@ pub fn enter(bound: &Stream, binding: &Binding<'_>, report: &mut Report) -> Opti
             (Some(found), None) if own.ty == Type::Any => found.clone(),
             (Some(found), None) => Field { ty: own.ty, ..found.clone() },
             (_, diagnostic) => {
-                let declared_at = column.setting.get("name").loc();
+                let declared_at = column.setting.get(COLUMN::name).loc();
                 report
                     .diagnostics
                     .extend(diagnostic.map(|each| explained(each, declared_at, &own.name, found, bound)));
@@ -61,10 +62,10 @@ pub fn leave(inner: &Stream, bound: &[&Schema]) -> Stream {
 fn port_columns<'a>(port: Setting<'a>, report: &mut Report) -> Option<Vec<Column<'a>>> {
     // The library has reported what is wrong with them.
     let read = |schema| columns::read(schema, &mut Report::default());
-    let declared = port.get("schema").given().map_or(Some(Vec::new()), read)?;
+    let declared = port.get(INPUT_PORT::schema).given().map_or(Some(Vec::new()), read)?;
     report
         .columns
-        .extend(declared.iter().map(|column| (column.name.into(), column.setting.get("name").loc())));
+        .extend(declared.iter().map(|column| (column.name.into(), column.setting.get(COLUMN::name).loc())));
     Some(declared)
 }
 

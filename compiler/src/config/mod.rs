@@ -5,12 +5,14 @@
 
 mod document;
 mod job;
+mod keys;
 mod placeholders;
 mod setting;
 mod validate;
 
 pub use document::Document;
 pub use job::slip_for;
+pub(crate) use keys::keys;
 pub use placeholders::Substituted;
 pub use setting::Setting;
 pub use validate::{expectation, validate};
@@ -146,6 +148,19 @@ impl Key {
 
     pub const fn retired(self, retired: &'static [(&'static str, &'static str)]) -> Self {
         Self { retired, ..self }
+    }
+}
+
+/// Keys are equal if a file spells them alike.
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl std::fmt::Display for Key {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(self.name)
     }
 }
 

@@ -125,12 +125,25 @@ impl<'a> Setting<'a> {
         tagged.variant(self.child(&TAG).text()?)
     }
 
-    /// The value of a key. One that this record does not declare is never there.
-    pub fn get(self, name: &str) -> Self {
-        match self.keys().find(|key| key.name == name) {
-            Some(key) => self.child(key),
-            None => Self { written: false, declared: &Shape::Anything, default: None, ..self },
-        }
+    /// The value of `key`. Keys match by name, and the record's own declaration gives the shape and the default. A
+    /// key that this kind of record lacks is absent, as a CSV option is from a JSON source.
+    pub fn get(self, key: Key) -> Self {
+        self.find(key.name).unwrap_or(self.absent())
+    }
+
+    /// The value of a key whose name is computed. `None` if the record does not declare it.
+    pub fn find(self, name: &str) -> Option<Self> {
+        self.keys().find(|key| key.name == name).map(|key| self.child(key))
+    }
+
+    /// The `type` of a tagged record.
+    pub fn tag(self) -> Self {
+        self.get(TAG)
+    }
+
+    /// A value that is not there, located at this one.
+    pub fn absent(self) -> Self {
+        Self { written: false, declared: &Shape::Anything, default: None, ..self }
     }
 
     pub(super) fn child(self, key: &'static Key) -> Self {
@@ -165,7 +178,7 @@ impl<'a> Setting<'a> {
     }
 
     /// Reads a record that has a short form: this scalar itself, or else the record's `key`.
-    pub fn or_key(self, key: &str) -> Self {
+    pub fn or_key(self, key: Key) -> Self {
         if self.scalar().is_some() { self } else { self.get(key) }
     }
 

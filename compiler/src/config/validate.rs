@@ -120,7 +120,7 @@ impl Validator<'_> {
 
     fn record(&mut self, record: Setting<'_>, subject: ValueName<'_>) {
         let keys_are_known = match record.shape() {
-            Shape::Tagged(tagged) => self.tag(record.get("type"), tagged),
+            Shape::Tagged(tagged) => self.tag(record.tag(), tagged),
             _ => true,
         };
         let mut misspelt = Vec::new();

@@ -17,7 +17,10 @@ use crate::config::{Document, Setting};
 use crate::db::{self, Db, File, Unit};
 use crate::diagnostic::{Loc, Owner};
 use crate::model::{Analysis, Graph, Link, Report, VertexId, sealing};
-use crate::nodes::NODE;
+use crate::nodes::reshape::{MUTATE, SYNTHESIZE};
+use crate::nodes::transform::log::EVENT;
+use crate::nodes::transform::validations::VALIDATION;
+use crate::nodes::{self, NODE, aggregate, combine, cull, envelope, reshape, route, transform};
 
 /// Builds the plan, and the sources to store with it. `None` if the analysis found an error.
 pub fn assemble(db: &dyn Db, unit: Unit, analysis: &Analysis) -> Option<(Plan, Sources)> {
@@ -53,7 +56,7 @@ pub fn assemble(db: &dyn Db, unit: Unit, analysis: &Analysis) -> Option<(Plan, S
             column_types: Vec::new(),
             kind: lowered.kind.clone()?,
         };
-        places.fill(&mut node.kind, document.root(&NODE).get("config"));
+        places.fill(&mut node.kind, nodes::config(document.root(&NODE)));
         if let NodeKind::Sink(sink) = &mut node.kind
             && let Target::File(target) = &mut sink.target
         {
@@ -154,47 +157,50 @@ impl Places<'_, '_> {
     fn fill(&mut self, kind: &mut NodeKind, config: Setting<'_>) {
         match kind {
             NodeKind::Transform(transform) => {
-                self.statements(&mut transform.program.statements, config.get("cxl"));
+                self.statements(&mut transform.program.statements, config.get(transform::CONFIG::cxl));
                 for (validation, item) in
-                    transform.validations.iter_mut().zip(config.get("validations").items())
+                    transform.validations.iter_mut().zip(config.get(transform::CONFIG::validations).items())
                 {
-                    self.site(&mut validation.check.site, item.get("check"));
+                    self.site(&mut validation.check.site, item.get(VALIDATION::check));
                 }
-                for (event, item) in transform.log.iter_mut().zip(config.get("log").items()) {
+                for (event, item) in transform.log.iter_mut().zip(config.get(transform::CONFIG::log).items())
+                {
                     if let LogWhen::PerRecord { condition: Some(condition), .. } = &mut event.when {
-                        self.site(&mut condition.site, item.get("condition"));
+                        self.site(&mut condition.site, item.get(EVENT::condition));
                     }
                 }
             }
             NodeKind::Route(route) => {
                 for (condition, (_, text)) in
-                    route.conditions.iter_mut().zip(config.get("conditions").pairs())
+                    route.conditions.iter_mut().zip(config.get(route::CONFIG::conditions).pairs())
                 {
                     self.site(&mut condition.site, text);
                 }
             }
-            NodeKind::Aggregate(aggregate) => self.summary(&mut aggregate.summary, config.get("cxl")),
+            NodeKind::Aggregate(aggregate) => {
+                self.summary(&mut aggregate.summary, config.get(aggregate::CONFIG::cxl))
+            }
             NodeKind::Combine(combine) => {
-                self.site(&mut combine.site, config.get("where"));
-                self.statements(&mut combine.body.statements, config.get("cxl"));
+                self.site(&mut combine.site, config.get(combine::CONFIG::where_));
+                self.statements(&mut combine.body.statements, config.get(combine::CONFIG::cxl));
             }
             NodeKind::Cull(cull) => {
-                for (rule, item) in cull.rules.iter_mut().zip(config.get("rules").items()) {
-                    self.summary(rule, item.get("drop_group_when"));
+                for (rule, item) in cull.rules.iter_mut().zip(config.get(cull::CONFIG::rules).items()) {
+                    self.summary(rule, item.get(cull::RULE::drop_group_when));
                 }
             }
             NodeKind::Reshape(reshape) => {
-                for (rule, item) in reshape.rules.iter_mut().zip(config.get("rules").items()) {
-                    self.site(&mut rule.when.site, item.get("when"));
+                for (rule, item) in reshape.rules.iter_mut().zip(config.get(reshape::CONFIG::rules).items()) {
+                    self.site(&mut rule.when.site, item.get(reshape::RULE::when));
                     let values = rule
                         .set
                         .iter_mut()
                         .chain(rule.synthesize.iter_mut().flat_map(|new| &mut new.overrides));
                     let texts = item
-                        .get("mutate")
-                        .get("set")
+                        .get(reshape::RULE::mutate)
+                        .get(MUTATE::set)
                         .pairs()
-                        .chain(item.get("synthesize").get("overrides").pairs());
+                        .chain(item.get(reshape::RULE::synthesize).get(SYNTHESIZE::overrides).pairs());
                     values.zip(texts).for_each(|((_, value), (_, text))| self.site(&mut value.site, text));
                 }
             }
@@ -202,10 +208,12 @@ impl Places<'_, '_> {
                 let texts = |key| config.get(key).pairs().flat_map(|(_, fields)| fields.pairs());
                 let values = envelope.header.iter_mut().flat_map(|(_, fields)| fields);
                 values
-                    .zip(texts("header"))
+                    .zip(texts(envelope::CONFIG::header))
                     .for_each(|((_, value), (_, text))| self.site(&mut value.site, text));
                 let totals = envelope.footer.iter_mut().flat_map(|(_, fields)| fields);
-                totals.zip(texts("footer")).for_each(|((_, total), (_, text))| self.summary(total, text));
+                totals
+                    .zip(texts(envelope::CONFIG::footer))
+                    .for_each(|((_, total), (_, text))| self.summary(total, text));
             }
             NodeKind::Source(_) | NodeKind::Merge(_) | NodeKind::Sink(_) => {}
         }

@@ -186,7 +186,7 @@ fn keys(record: Setting<'_>, after: &str) -> Vec<Completion> {
     };
     let open = record
         .keys()
-        .filter(|key| !matches!(key.presence, Presence::Refused(_)) && !record.get(key.name).is_written());
+        .filter(|key| !matches!(key.presence, Presence::Refused(_)) && !record.get(**key).is_written());
     let mut open: Vec<_> = open.collect();
     open.sort_by_key(|key| key.presence != Presence::Required);
     let items = open.into_iter().map(|key| {

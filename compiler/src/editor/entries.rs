@@ -7,7 +7,7 @@ use crate::db::{self, Db, File, Unit};
 use crate::diagnostic::Owner;
 use crate::driver::{analyse, tree_in};
 use crate::model::VertexId;
-use crate::nodes::NODE;
+use crate::nodes::{NODE, call};
 use crate::pipeline::FILE;
 use crate::{composition, seatunnel};
 
@@ -110,5 +110,5 @@ impl Walk<'_> {
 }
 
 fn is_use(entry: Entry<'_>) -> bool {
-    entry.key.is_some_and(|key| key.name == "use")
+    entry.key.is_some_and(|key| *key == call::NODE_KEYS::use_)
 }

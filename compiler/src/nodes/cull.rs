@@ -5,9 +5,9 @@ use std::sync::Arc;
 use clinker_plan::NodeKind;
 use clinker_plan::operators::Cull;
 
-use super::INPUT;
 use super::groups::{self, PARTITIONING};
-use crate::config::{Key, Setting, Shape, Variant};
+use super::{INPUT, config_key};
+use crate::config::{Setting, Shape, Variant, keys};
 use crate::cxl;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Check, Lowered};
@@ -17,24 +17,23 @@ pub const KIND: Variant = Variant {
     doc: "Keeps or removes whole groups of records, by tests of each group.",
     keys: &[&[
         INPUT,
-        Key::new("config", Shape::Record(&[PARTITIONING, CONFIG]), "The groups and the rules.").required(),
+        config_key(Shape::Record(&[PARTITIONING, CONFIG]), "The groups and the rules.").required(),
     ]],
 };
 
-const CONFIG: &[Key] = &[
-    Key::new("removed_to", Shape::Text, "The port by which removed groups leave, as `NODE.PORT`.").required(),
-    Key::new("rules", Shape::List(&RULE), "A group is removed if any of them is true.").required(),
-];
+keys! { pub CONFIG:
+    removed_to: Text, required, "The port by which removed groups leave, as `NODE.PORT`.";
+    rules: List(&Record(&[RULE])), required, "A group is removed if any of them is true.";
+}
 
-const RULE: Shape = Shape::Record(&[&[
-    Key::new("name", Shape::Text, "What messages call the rule.").required(),
-    Key::new("drop_group_when", Shape::Cxl, "A test of the group, with aggregate calls: `count(*) < 3`.")
-        .required(),
-]]);
+keys! { pub RULE:
+    name: Text, required, "What messages call the rule.";
+    drop_group_when: Cxl, required, "A test of the group, with aggregate calls: `count(*) < 3`.";
+}
 
 pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let (input, (partition, order)) = (check.input(), groups::partitioning(check, config));
-    let (list, port) = (config.get("rules"), config.get("removed_to"));
+    let (list, port) = (config.get(CONFIG::rules), config.get(CONFIG::removed_to));
     if list.is_list() && list.items().next().is_none() {
         let diagnostic = Diagnostic::new(Code::E200, list.loc(), "`rules` is empty");
         check
@@ -47,7 +46,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
         check.report.add(diagnostic.help("name the port for removed groups, as in `removed_to: removed`"));
     }
     let rules = groups::rules(check, list, |check, rule| {
-        let test = rule.get("drop_group_when");
+        let test = rule.get(RULE::drop_group_when);
         let schema = input.filter(|_| partition.is_some()).map(|input| &*input.schema);
         let text = cxl::Text { text: test.text()?, at: &test.loc(), input: schema, declares: &[] };
         cxl::verdict(

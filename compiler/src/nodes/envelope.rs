@@ -8,7 +8,8 @@ use clinker_plan::expr::{Expr, Expression};
 use clinker_plan::operators::{Function, Summary};
 use clinker_plan::{Name, NodeKind, Type, hidden};
 
-use crate::config::{Key, Setting, Shape, Variant};
+use super::config_key;
+use crate::config::{Key, Setting, Shape, Variant, keys};
 use crate::cxl;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Check, Lowered, SectionFacts, SectionFields, Stream};
@@ -16,47 +17,30 @@ use crate::model::{Check, Lowered, SectionFacts, SectionFields, Stream};
 pub const KIND: Variant = Variant {
     name: "envelope",
     doc: "Gives documents a header or a footer, or joins them into one.",
-    keys: &[&[
-        Key::new("body", Shape::Reference, "The node, or `node.port`, whose records it reads.").required(),
-        Key::new(
-            "header",
-            Shape::Reference,
-            "A branch with at most one record a document, which lends it its sections.",
-        ),
-        Key::refused(
-            "trailer",
-            Code::E506,
-            "an envelope has no such input; compute the section under `config.footer`",
-        ),
-        Key::new("config", Shape::Record(&[CONFIG]), "The documents that it makes, and their sections."),
-    ]],
+    keys: &[NODE_KEYS],
 };
+
+keys! { pub NODE_KEYS:
+    body: Reference, required, "The node, or `node.port`, whose records it reads.";
+    header: Reference, "A branch with at most one record a document, which lends it its sections.";
+    ..Key::refused("trailer", Code::E506,
+        "an envelope has no such input; compute the section under `config.footer`");
+    ..config_key(Shape::Record(&[CONFIG]), "The documents that it makes, and their sections.");
+}
 
 const SECTIONS: Shape = Shape::Map(&Shape::Map(&Shape::Cxl));
 
-const CONFIG: &[Key] = &[
-    Key::new(
-        "strategy",
-        Shape::Word(&["preserve", "concat"]),
-        "Whether documents stay apart, or become one.",
-    )
-    .default("preserve"),
-    Key::new(
-        "header",
-        SECTIONS,
-        "Sections by name, each field an expression on the document's first record.",
-    ),
-    Key::new(
-        "footer",
-        SECTIONS,
-        "Sections by name, each field a total of the document, as in `sum(amount)`.",
-    ),
-];
+keys! { pub CONFIG:
+    strategy: Word(&["preserve", "concat"]), default("preserve"),
+        "Whether documents stay apart, or become one.";
+    header: SECTIONS, "Sections by name, each field an expression on the document's first record.";
+    footer: SECTIONS, "Sections by name, each field a total of the document, as in `sum(amount)`.";
+}
 
 pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
-    let (concat, mut made) = (config.get("strategy").word() == Some("concat"), Vec::new());
-    let header = sections(check, config.get("header"), true, &mut made, header_field);
-    let footer = sections(check, config.get("footer"), false, &mut made, footer_field);
+    let (concat, mut made) = (config.get(CONFIG::strategy).word() == Some("concat"), Vec::new());
+    let header = sections(check, config.get(CONFIG::header), true, &mut made, header_field);
+    let footer = sections(check, config.get(CONFIG::footer), false, &mut made, footer_field);
     let stream = check.input().map(|input| {
         let kept = input.made.iter().filter(|old| made.iter().all(|new| new.name != old.name));
         Arc::new(Stream {

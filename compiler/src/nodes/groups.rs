@@ -3,22 +3,18 @@
 use clinker_plan::node::SortKey;
 use clinker_plan::{Schema, Slot, Type};
 
+use super::cull;
 use super::order::{SORT_ORDER, arrangement, column};
-use crate::config::{Key, Setting, Shape};
+use crate::config::{Setting, Shape, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Check, Stream};
 
 pub const COLUMNS: Shape = Shape::List(&Shape::Column);
 
-pub const PARTITIONING: &[Key] = &[
-    Key::new(
-        "partition_by",
-        COLUMNS,
-        "The columns whose values make a group. With none, all records are one.",
-    )
-    .required(),
-    Key::new("order_by", SORT_ORDER, "The order within each group. Ties stay as they arrived."),
-];
+keys! { pub PARTITIONING:
+    partition_by: COLUMNS, required, "The columns whose values make a group. With none, all records are one.";
+    order_by: SORT_ORDER, "The order within each group. Ties stay as they arrived.";
+}
 
 /// The columns of a list of keys, each once. `unknown` and `array` are the codes for those mistakes.
 pub fn keys(
@@ -59,8 +55,8 @@ pub fn key(
 pub fn partitioning(check: &mut Check<'_>, config: Setting<'_>) -> (Option<Vec<Slot>>, Option<Vec<SortKey>>) {
     let schema = check.input().map(|input| &*input.schema);
     (
-        keys(check, config.get("partition_by"), schema, [Code::E200; 2]),
-        arrangement(check, config.get("order_by"), schema, Code::E200),
+        keys(check, config.get(PARTITIONING::partition_by), schema, [Code::E200; 2]),
+        arrangement(check, config.get(PARTITIONING::order_by), schema, Code::E200),
     )
 }
 
@@ -74,7 +70,10 @@ pub fn rules<T>(
         let reported = check.report.diagnostics.len();
         let lowered = lower(check, rule);
         for found in &mut check.report.diagnostics[reported..] {
-            found.message.insert_str(0, &format!("rule `{}`: ", rule.get("name").text().unwrap_or_default()));
+            found.message.insert_str(
+                0,
+                &format!("rule `{}`: ", rule.get(cull::RULE::name).text().unwrap_or_default()),
+            );
         }
         lowered
     };

@@ -7,50 +7,40 @@ use clinker_plan::{Field, NodeKind, Schema, Slot, Type};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 
-use super::references;
-use crate::config::{Key, Setting, Shape, Variant};
+use super::{config_key, references};
+use crate::config::{Setting, Shape, Variant, keys};
 use crate::diagnostic::{Code, Diagnostic, listed};
 use crate::model::{Check, Lowered, Stream};
+use crate::nodes;
 
-pub const KIND: Variant = Variant {
-    name: "merge",
-    doc: "Joins streams that have the same columns into one.",
-    keys: &[&[
-        Key::new(
-            "inputs",
-            Shape::List(&Shape::Reference),
-            "The nodes, or `node.port`s, whose records it reads.",
-        )
-        .required(),
-        Key::new("config", Shape::Record(&[CONFIG]), "The order of the records."),
-    ]],
-};
+pub const KIND: Variant =
+    Variant { name: "merge", doc: "Joins streams that have the same columns into one.", keys: &[NODE_KEYS] };
 
-const CONFIG: &[Key] = &[
-    Key::new("mode", Shape::Word(&["concat", "interleave"]), "One input after another, or mixed.")
-        .default("concat"),
-    Key::new(
-        "interleave_seed",
-        Shape::Text,
-        "An unsigned 64-bit number that fixes the order of `interleave`.",
-    ),
-];
+keys! { pub NODE_KEYS:
+    inputs: List(&Reference), required, "The nodes, or `node.port`s, whose records it reads.";
+    ..config_key(Shape::Record(&[CONFIG]), "The order of the records.");
+}
+
+keys! { CONFIG:
+    mode: Word(&["concat", "interleave"]), default("concat"), "One input after another, or mixed.";
+    interleave_seed: Text, "An unsigned 64-bit number that fixes the order of `interleave`.";
+}
 
 pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
-    let (inputs, config) = (node.get("inputs"), node.get("config"));
+    let (inputs, config) = (node.get(NODE_KEYS::inputs), nodes::config(node));
     if inputs.is_list() && inputs.items().next().is_none() {
         check.report.add(
             Diagnostic::new(Code::E504, inputs.loc(), "`inputs` is empty").help("list the nodes to merge"),
         );
     }
-    let seed = config.get("interleave_seed");
+    let seed = config.get(CONFIG::interleave_seed);
     let seed = seed.text().and_then(|text| {
         let message =
             format!("`interleave_seed` must be a whole number from 0 to {}, but is `{text}`", u64::MAX);
         text.parse().ok().or_else(|| check.report.fail(Diagnostic::new(Code::E504, seed.loc(), message)))
     });
     let Some((merge, stream)) = join(check, node) else { return Lowered::default() };
-    let seed = seed.filter(|_| config.get("mode").word() == Some("interleave"));
+    let seed = seed.filter(|_| config.get(CONFIG::mode).word() == Some("interleave"));
     Lowered {
         kind: Some(NodeKind::Merge(Merge { seed, ..merge })),
         stream: Some(Arc::new(stream)),

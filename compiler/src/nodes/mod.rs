@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use clinker_grammar::yaml::Item;
 
-use crate::config::{Document, Key, NOTES, Setting, Shape, Tagged, validate};
+use crate::config::{Document, Key, NOTES, Setting, Shape, Tagged, keys, validate};
 use crate::db::{Db, Unit};
 use crate::diagnostic::{Code, Owner};
 use crate::model::{Check, CheckedNode, GlobalsId, Lowered, Report, Stream, VertexKind};
@@ -31,11 +31,7 @@ use crate::model::{Check, CheckedNode, GlobalsId, Lowered, Report, Stream, Verte
 pub static NODE: Shape = Shape::Tagged(&Tagged {
     what: "node type",
     doc: "What the node does.",
-    common: &[&[
-        Key::new("name", Shape::Text, "The name by which other nodes read this one.").required(),
-        Key::new("description", Shape::Text, "What the node is for."),
-        NOTES,
-    ]],
+    common: &[COMMON],
     variants: &[
         source::KIND,
         transform::KIND,
@@ -53,10 +49,26 @@ pub static NODE: Shape = Shape::Tagged(&Tagged {
     unsupported: &[],
 });
 
-const INPUT: Key =
+keys! { pub COMMON:
+    name: Text, required, "The name by which other nodes read this one.";
+    description: Text, "What the node is for.";
+    ..NOTES;
+}
+
+pub const INPUT: Key =
     Key::new("input", Shape::Reference, "The node, or `node.port`, whose records it reads.").required();
 
 /// All that the check of one node depends on. It holds no span, so a node that only moves is not checked again.
+/// The `config` key, to which each kind of node gives its own shape.
+const fn config_key(shape: Shape, doc: &'static str) -> Key {
+    Key::new("config", shape, doc)
+}
+
+/// The `config` of a node of any kind.
+pub fn config(node: Setting<'_>) -> Setting<'_> {
+    node.get(config_key(Shape::Anything, ""))
+}
+
 #[salsa::interned(debug)]
 pub struct NodeInput<'db> {
     #[returns(copy)]
@@ -78,7 +90,7 @@ pub fn check_node<'db>(db: &'db dyn Db, input: NodeInput<'db>) -> Arc<CheckedNod
     let environment = globals.body.is_none().then(|| &unit.options(db).environment);
     let document = Document::new(input.items(db), Owner::Node, environment);
     let node = document.root(&NODE);
-    let name = node.get("name").text().unwrap_or_default();
+    let name = node.get(COMMON::name).text().unwrap_or_default();
     let mut check = Check { db, unit, globals, name, inputs: input.inputs(db), report: Report::default() };
     validate(node, "the node", &mut check.report);
     let kind = VertexKind::of_type(node.variant());
@@ -87,15 +99,15 @@ pub fn check_node<'db>(db: &'db dyn Db, input: NodeInput<'db>) -> Arc<CheckedNod
             check.report.add(call::source_in_body(node));
             Lowered::default()
         }
-        VertexKind::Source => source::lower(&mut check, node.get("config")),
-        VertexKind::Transform => transform::lower(&mut check, node.get("config")),
-        VertexKind::Route => route::lower(&mut check, node.get("config")),
+        VertexKind::Source => source::lower(&mut check, config(node)),
+        VertexKind::Transform => transform::lower(&mut check, config(node)),
+        VertexKind::Route => route::lower(&mut check, config(node)),
         VertexKind::Merge => merge::lower(&mut check, node),
-        VertexKind::Aggregate => aggregate::lower(&mut check, node.get("config")),
+        VertexKind::Aggregate => aggregate::lower(&mut check, config(node)),
         VertexKind::Combine => combine::lower(&mut check, node),
-        VertexKind::Reshape => reshape::lower(&mut check, node.get("config")),
-        VertexKind::Cull => cull::lower(&mut check, node.get("config")),
-        VertexKind::Envelope => envelope::lower(&mut check, node.get("config")),
+        VertexKind::Reshape => reshape::lower(&mut check, config(node)),
+        VertexKind::Cull => cull::lower(&mut check, config(node)),
+        VertexKind::Envelope => envelope::lower(&mut check, config(node)),
         VertexKind::Sink => sink::lower(&mut check, node),
         _ => Lowered::default(),
     };
@@ -107,11 +119,14 @@ pub fn check_node<'db>(db: &'db dyn Db, input: NodeInput<'db>) -> Arc<CheckedNod
 
 /// The references by which `node` names its inputs.
 pub fn references(node: Setting<'_>) -> impl Iterator<Item = Setting<'_>> {
-    let looked_up = node.get("config").get("analytic_window").get("source").given();
-    let input = node.get("input");
+    let looked_up =
+        config(node).get(transform::CONFIG::analytic_window).get(transform::window::WINDOW::source).given();
+    let input = node.get(INPUT);
     let is_qualified = matches!(input.shape(), Shape::Map(_));
     let qualified = input.pairs().filter(move |_| is_qualified).map(|(_, reference)| reference);
     let plain = input.one_or_more().filter(move |_| !is_qualified);
-    let enveloped = ["body", "header"].into_iter().filter_map(move |key| node.get(key).given());
-    plain.chain(qualified).chain(node.get("inputs").items()).chain(looked_up).chain(enveloped)
+    let enveloped = [envelope::NODE_KEYS::body, envelope::NODE_KEYS::header]
+        .into_iter()
+        .filter_map(move |key| node.get(key).given());
+    plain.chain(qualified).chain(node.get(merge::NODE_KEYS::inputs).items()).chain(looked_up).chain(enveloped)
 }

@@ -4,23 +4,18 @@ use clinker_plan::node::{NullOrder, SortKey};
 use clinker_plan::{Schema, Slot};
 use foldhash::HashMap;
 
-use crate::config::{Key, Setting, Shape};
+use crate::config::{Setting, Shape, keys};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::{Check, Report};
 
-pub const SORT_ORDER: Shape = Shape::List(&Shape::Either(&[
-    Shape::Column,
-    Shape::Record(&[&[
-        Key::new("field", Shape::Column, "The column to compare.").required(),
-        Key::new("order", Shape::Word(&["asc", "desc"]), "The direction.").default("asc"),
-        Key::new(
-            "null_order",
-            Shape::Word(&["first", "last", "drop"]),
-            "Where nulls go, in either direction. Only a sink can `drop`.",
-        )
-        .default("last"),
-    ]]),
-]));
+pub const SORT_ORDER: Shape = Shape::List(&Shape::Either(&[Shape::Column, Shape::Record(&[SORT_KEY])]));
+
+keys! { pub SORT_KEY:
+    field: Column, required, "The column to compare.";
+    order: Word(&["asc", "desc"]), default("asc"), "The direction.";
+    null_order: Word(&["first", "last", "drop"]), default("last"),
+        "Where nulls go, in either direction. Only a sink can `drop`.";
+}
 
 /// The known column that `setting` names.
 pub fn column(check: &mut Check<'_>, setting: Setting<'_>, schema: &Schema, code: Code) -> Option<Slot> {
@@ -63,15 +58,21 @@ fn sort_keys(
     unknown: Code,
 ) -> Option<Vec<SortKey>> {
     let keys = list.items().map(|item| {
-        let field = item.or_key("field");
-        let nulls = match item.get("null_order").word() {
+        let field = item.or_key(SORT_KEY::field);
+        let nulls = match item.get(SORT_KEY::null_order).word() {
             Some("first") => Some(NullOrder::First),
             Some("drop") if may_drop => Some(NullOrder::Drop),
-            Some("drop") => check.report.fail(cannot_drop(item.get("null_order").loc(), field.text()?)),
+            Some("drop") => {
+                check.report.fail(cannot_drop(item.get(SORT_KEY::null_order).loc(), field.text()?))
+            }
             _ => Some(NullOrder::Last),
         };
         let slot = column(check, field, schema?, unknown);
-        Some(SortKey { slot: slot?, descending: item.get("order").word() == Some("desc"), nulls: nulls? })
+        Some(SortKey {
+            slot: slot?,
+            descending: item.get(SORT_KEY::order).word() == Some("desc"),
+            nulls: nulls?,
+        })
     });
     keys.collect::<Vec<_>>().into_iter().collect()
 }

@@ -6,10 +6,10 @@ use clinker_plan::expr::Expression;
 use clinker_plan::operators::{Reshape, ReshapeRule, Synthesize};
 use clinker_plan::{Field, NodeKind, Schema, Slot, Type, hidden};
 
-use super::INPUT;
 use super::groups::{self, PARTITIONING};
 use super::order::column;
-use crate::config::{Key, Setting, Shape, Variant};
+use super::{INPUT, config_key};
+use crate::config::{Setting, Shape, Variant, keys};
 use crate::cxl;
 use crate::diagnostic::{Code, Diagnostic, listed};
 use crate::model::sealing::declared_name;
@@ -20,37 +20,31 @@ pub const KIND: Variant = Variant {
     doc: "Edits records and adds new ones by rules, group by group.",
     keys: &[&[
         INPUT,
-        Key::new("config", Shape::Record(&[PARTITIONING, CONFIG]), "The groups and the rules.").required(),
+        config_key(Shape::Record(&[PARTITIONING, CONFIG]), "The groups and the rules.").required(),
     ]],
 };
 
-const CONFIG: &[Key] =
-    &[Key::new("rules", Shape::List(&RULE), "Each sees the records as they came.").required()];
+keys! { pub CONFIG:
+    rules: List(&Record(&[RULE])), required, "Each sees the records as they came.";
+}
 
 const CELLS: Shape = Shape::Map(&Shape::Cxl);
 
-const RULE: Shape = Shape::Record(&[&[
-    Key::new("name", Shape::Text, "What `$meta` and messages call the rule.").required(),
-    Key::new("when", Shape::Cxl, "The test that makes a record a trigger.").required(),
-    Key::new(
-        "mutate",
-        Shape::Record(&[&[Key::new("set", CELLS, "Each column, and the CXL of its new value.")]]),
-        "What changes in each trigger.",
-    ),
-    Key::new(
-        "synthesize",
-        Shape::Record(&[&[
-            Key::new(
-                "copy_from",
-                Shape::Word(&["trigger", "none"]),
-                "Whether it starts as a copy, or empty.",
-            )
-            .required(),
-            Key::new("overrides", CELLS, "Each column, and the CXL of its value."),
-        ]]),
-        "A new record for each trigger.",
-    ),
-]]);
+keys! { pub RULE:
+    name: Text, required, "What `$meta` and messages call the rule.";
+    when: Cxl, required, "The test that makes a record a trigger.";
+    mutate: Record(&[MUTATE]), "What changes in each trigger.";
+    synthesize: Record(&[SYNTHESIZE]), "A new record for each trigger.";
+}
+
+keys! { pub MUTATE:
+    set: CELLS, "Each column, and the CXL of its new value.";
+}
+
+keys! { pub SYNTHESIZE:
+    copy_from: Word(&["trigger", "none"]), required, "Whether it starts as a copy, or empty.";
+    overrides: CELLS, "Each column, and the CXL of its value.";
+}
 
 pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let (input, (partition, order)) = (check.input(), groups::partitioning(check, config));
@@ -59,7 +53,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
         partition: partition.as_deref().unwrap_or_default(),
         written: Vec::new(),
     };
-    let lowered = groups::rules(check, config.get("rules"), |check, rule| rules.rule(check, rule));
+    let lowered = groups::rules(check, config.get(CONFIG::rules), |check, rule| rules.rule(check, rule));
     let Some(input) = input else { return Lowered::default() };
 
     let mut schema = (*input.schema).clone();
@@ -88,10 +82,10 @@ struct Rules<'a> {
 
 impl Rules<'_> {
     fn rule(&mut self, check: &mut Check<'_>, rule: Setting<'_>) -> Option<ReshapeRule> {
-        let (test, at) = (rule.get("when"), rule.get("when").loc());
+        let (test, at) = (rule.get(RULE::when), rule.get(RULE::when).loc());
         let text = test.text().map(|text| cxl::Text { text, at: &at, input: self.input, declares: &[] });
         let when = text.and_then(|text| cxl::condition(check, text, Code::E202));
-        let set = rule.get("mutate").get("set");
+        let set = rule.get(RULE::mutate).get(MUTATE::set);
         for (name, _) in set.pairs() {
             let slot = self.input.zip(name.text()).and_then(|(input, name)| input.find(name));
             if slot.is_some_and(|slot| self.partition.contains(&slot)) {
@@ -101,9 +95,9 @@ impl Rules<'_> {
             }
         }
         let set = self.cells(check, set);
-        let synthesize = rule.get("synthesize").given().map(|new| self.synthesize(check, new));
+        let synthesize = rule.get(RULE::synthesize).given().map(|new| self.synthesize(check, new));
         Some(ReshapeRule {
-            name: rule.get("name").text()?.into(),
+            name: rule.get(RULE::name).text()?.into(),
             when: when?,
             set: set?,
             synthesize: synthesize.map_or(Some(None), |new| new.map(Some))?,
@@ -111,9 +105,11 @@ impl Rules<'_> {
     }
 
     fn synthesize(&mut self, check: &mut Check<'_>, new: Setting<'_>) -> Option<Synthesize> {
-        let (overrides, copy_from) = (self.cells(check, new.get("overrides")), new.get("copy_from"));
+        let (overrides, copy_from) =
+            (self.cells(check, new.get(SYNTHESIZE::overrides)), new.get(SYNTHESIZE::copy_from));
         let copies = copy_from.word()? == "trigger";
-        let is_missing = |name: &&str| !new.get("overrides").pairs().any(|(own, _)| own.text() == Some(name));
+        let is_missing =
+            |name: &&str| !new.get(SYNTHESIZE::overrides).pairs().any(|(own, _)| own.text() == Some(name));
         let missing: Vec<&str> =
             self.input?.visible().map(|(_, field)| &*field.name).filter(is_missing).collect();
         if !copies && !missing.is_empty() {

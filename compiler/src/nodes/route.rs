@@ -3,8 +3,8 @@
 use clinker_plan::node::Route;
 use clinker_plan::{Name, NodeKind};
 
-use super::INPUT;
-use crate::config::{Key, Setting, Shape, Variant};
+use super::{INPUT, config_key};
+use crate::config::{Setting, Shape, Variant, keys};
 use crate::cxl;
 use crate::diagnostic::Code;
 use crate::model::{Check, Lowered};
@@ -12,25 +12,20 @@ use crate::model::{Check, Lowered};
 pub const KIND: Variant = Variant {
     name: "route",
     doc: "Sends each record to the branches whose conditions it meets.",
-    keys: &[&[INPUT, Key::new("config", Shape::Record(&[CONFIG]), "The branches.").required()]],
+    keys: &[&[INPUT, config_key(Shape::Record(&[CONFIG]), "The branches.").required()]],
 };
 
-const CONFIG: &[Key] = &[
-    Key::new("conditions", Shape::Map(&Shape::Cxl), "Each branch's name and CXL condition, tried in order.")
-        .required(),
-    Key::new("default", Shape::Text, "The branch for records that meet no condition.").required(),
-    Key::new(
-        "mode",
-        Shape::Word(&["exclusive", "inclusive"]),
-        "Whether only the first true condition takes the record, or each.",
-    )
-    .default("exclusive"),
-];
+keys! { pub CONFIG:
+    conditions: Map(&Cxl), required, "Each branch's name and CXL condition, tried in order.";
+    default: Text, required, "The branch for records that meet no condition.";
+    mode: Word(&["exclusive", "inclusive"]), default("exclusive"),
+        "Whether only the first true condition takes the record, or each.";
+}
 
 pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let input = check.input();
     let (mut branches, mut conditions) = (Vec::<Name>::new(), Vec::new());
-    for (name, condition) in config.get("conditions").pairs() {
+    for (name, condition) in config.get(CONFIG::conditions).pairs() {
         let (name, at, reported) =
             (name.raw_text().unwrap_or_default(), condition.loc(), check.report.diagnostics.len());
         let text = condition.text().map(|text| cxl::Text {
@@ -45,16 +40,16 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
         }
         branches.push(name.into());
     }
-    let default = config.get("default").text().map(|default| {
+    let default = config.get(CONFIG::default).text().map(|default| {
         branches.iter().position(|branch| &**branch == default).unwrap_or_else(|| {
             branches.push(default.into());
             branches.len() - 1
         }) as u32
     });
-    let inclusive = config.get("mode").word() == Some("inclusive");
+    let inclusive = config.get(CONFIG::mode).word() == Some("inclusive");
     let route = conditions.into_iter().collect::<Option<_>>().zip(default);
     Lowered {
-        ports: default.filter(|_| config.get("conditions").is_map()).map(|_| branches.clone()),
+        ports: default.filter(|_| config.get(CONFIG::conditions).is_map()).map(|_| branches.clone()),
         kind: route
             .map(|(conditions, default)| NodeKind::Route(Route { branches, conditions, default, inclusive })),
         stream: input.cloned(),

@@ -3,7 +3,8 @@
 use clinker_plan::source::Conversion;
 use clinker_plan::{Type, Value, Variable};
 
-use crate::config::{Key, Setting, Shape};
+use super::transform;
+use crate::config::{Key, Setting, Shape, keys};
 use crate::cxl;
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::{Report, ScopedVariable, VariableScope};
@@ -15,36 +16,29 @@ pub const VARIABLE_TYPE: Key = Key::new(
 )
 .required();
 
-const TYPED: &[Key] = &[
-    VARIABLE_TYPE,
-    Key::new(
-        "default",
-        Shape::Scalar,
-        "Its first value. Without one, a run must set an entry of `vars`, and a declared variable starts as null.",
-    ),
-];
+keys! { TYPED:
+    ..VARIABLE_TYPE;
+    default: Scalar,
+        "Its first value. Without one, a run must set an entry of `vars`, and a declared variable starts \
+         as null.";
+}
 
 pub const VAR: Shape = Shape::Either(&[Shape::Scalar, Shape::Record(&[TYPED])]);
 
-pub const DECLARATION: Shape = Shape::Record(&[
-    &[
-        Key::new("name", Shape::Text, "The name after `$scope.`.").required(),
-        Key::new(
-            "scope",
-            Shape::Word(&["pipeline", "source", "record"]),
-            "One value for the run, each file, or each record.",
-        )
-        .required(),
-    ],
-    TYPED,
-]);
+pub const DECLARATION: Shape = Shape::Record(&[NAMED, TYPED]);
+
+keys! { NAMED:
+    name: Text, required, "The name after `$scope.`.";
+    scope: Word(&["pipeline", "source", "record"]), required,
+        "One value for the run, each file, or each record.";
+}
 
 /// Lowers `pipeline.vars`.
 pub fn vars(map: Setting<'_>, report: &mut Report) -> Vec<Variable> {
     let var = |(name, setting): (Setting<'_>, Setting<'_>)| {
         let name = name.raw_text()?;
         if setting.is_map() {
-            let required = !setting.get("default").is_written();
+            let required = !setting.get(TYPED::default).is_written();
             return Some(Variable { required, ..typed(name, setting, report) });
         }
         let default = setting.value().filter(|value| setting.scalar().is_some() && !value.is_null());
@@ -61,9 +55,10 @@ pub fn vars(map: Setting<'_>, report: &mut Report) -> Vec<Variable> {
 /// What a transform's `config` declares, and where.
 pub fn declarations(config: Setting<'_>, report: &mut Report) -> Vec<(ScopedVariable, Loc)> {
     let declaration = |item: Setting<'_>| {
-        let (name, at) = (item.get("name").text()?, item.get("name").loc());
-        let scope =
-            VariableScope::ALL.into_iter().find(|scope| item.get("scope").word() == Some(scope.name()))?;
+        let (name, at) = (item.get(NAMED::name).text()?, item.get(NAMED::name).loc());
+        let scope = VariableScope::ALL
+            .into_iter()
+            .find(|scope| item.get(NAMED::scope).word() == Some(scope.name()))?;
         if cxl::is_built_in(scope, name) {
             let diagnostic = Diagnostic::new(
                 Code::E509,
@@ -74,11 +69,11 @@ pub fn declarations(config: Setting<'_>, report: &mut Report) -> Vec<(ScopedVari
         }
         Some((ScopedVariable { scope, variable: typed(name, item, report) }, at))
     };
-    config.get("declares").items().filter_map(declaration).collect()
+    config.get(transform::CONFIG::declares).items().filter_map(declaration).collect()
 }
 
 pub fn variable_type(declaration: Setting<'_>) -> Type {
-    match declaration.get("type").word() {
+    match declaration.get(VARIABLE_TYPE).word() {
         Some("datetime") => Type::DateTime,
         word => [Type::String, Type::Int, Type::Float, Type::Bool, Type::Date, Type::DateTime]
             .into_iter()
@@ -89,7 +84,7 @@ pub fn variable_type(declaration: Setting<'_>) -> Type {
 
 /// Lowers a typed declaration. An error leaves the variable declared, so that its uses are not reported too.
 fn typed(name: &str, setting: Setting<'_>, report: &mut Report) -> Variable {
-    let (ty, written) = (variable_type(setting), setting.get("default"));
+    let (ty, written) = (variable_type(setting), setting.get(TYPED::default));
     let default = written.value().filter(|value| ty != Type::Any && !value.is_null()).and_then(|value| {
         let converted = match (&value, ty) {
             (Value::Int(_), Type::Float) | (Value::String(_), Type::Date | Type::DateTime) => {

@@ -10,7 +10,7 @@ use crate::composition::Library;
 use crate::config::{Document, Setting};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Graph, Report, Vertex, VertexId, VertexKind};
-use crate::nodes::NODE;
+use crate::nodes::{self, COMMON, NODE};
 
 /// A graph that is being checked, with the configuration that its vertices came from.
 pub struct GraphBuilder<'a> {
@@ -54,7 +54,7 @@ impl<'a> GraphBuilder<'a> {
 
     /// The `config` of a node.
     pub fn config(&self, id: VertexId) -> Setting<'a> {
-        self.node(id).get("config")
+        nodes::config(self.node(id))
     }
 
     /// The node or input port called `name` in the body of `call`, or else among the pipeline's own nodes.
@@ -64,7 +64,7 @@ impl<'a> GraphBuilder<'a> {
 
     fn check_names(&mut self, report: &mut Report) {
         for node in
-            self.graph.ids().map(|id| self.node(id).get("name")).filter(|name| name.text() == Some(""))
+            self.graph.ids().map(|id| self.node(id).get(COMMON::name)).filter(|name| name.text() == Some(""))
         {
             let diagnostic = Diagnostic::new(Code::E504, node.loc(), "a node's name is empty");
             report.add(diagnostic.help("give it a name, by which other nodes can read it"));
@@ -120,7 +120,7 @@ impl<'a> GraphBuilder<'a> {
 /// The vertex for an item of a `nodes` list.
 pub fn node_vertex(node: Setting<'_>) -> Vertex {
     let node = node.read_as(&NODE);
-    let name = node.get("name");
+    let name = node.get(COMMON::name);
     Vertex::new(
         VertexKind::of_type(node.variant()),
         name.text().unwrap_or_default(),

@@ -7,7 +7,7 @@ use clinker_plan::{Name, NodeKind, Variable};
 
 use super::builder::{GraphBuilder, node_vertex};
 use crate::composition::ports::{self, Binding};
-use crate::composition::{Composition, Library, parameters};
+use crate::composition::{Composition, Library, OUTPUT_PORT, REQUIRED, SIGNATURE, parameters};
 use crate::config::Setting;
 use crate::diagnostic::{Code, Diagnostic, Loc, Owner, listed};
 use crate::model::{
@@ -15,6 +15,7 @@ use crate::model::{
     VertexKind, own_name,
 };
 use crate::nodes::variables::variable_type;
+use crate::nodes::{COMMON, call};
 
 const MAX_DEPTH: usize = 50;
 /// A few small files that each call the next twice would otherwise make a graph of any size.
@@ -77,7 +78,7 @@ impl<'a> GraphBuilder<'a> {
             None if open.len() >= MAX_DEPTH => format!("calls nest more than {MAX_DEPTH} deep"),
             None => return None,
         };
-        Some(Diagnostic::new(Code::E107, self.node(call).get("use").loc(), message))
+        Some(Diagnostic::new(Code::E107, self.node(call).get(call::NODE_KEYS::use_).loc(), message))
     }
 
     /// Adds the ports and the body of `call`, and returns the nodes of the body.
@@ -89,9 +90,9 @@ impl<'a> GraphBuilder<'a> {
     ) -> Vec<VertexId> {
         let (node, signature) = (self.node(call), composition.signature());
         let enclosing = self.graph[call].call.map(|outer| &*self.calls[&outer].parameters);
-        let parameters = parameters::bind(node, signature.get("config_schema"), enclosing, report);
+        let parameters = parameters::bind(node, signature.get(SIGNATURE::config_schema), enclosing, report);
         let (prefix, bindings) =
-            (self.graph.prefix(Some(call)), bindings(node, signature.get("inputs"), report));
+            (self.graph.prefix(Some(call)), bindings(node, signature.get(SIGNATURE::inputs), report));
         let mut add = |vertex: Vertex, port: Option<Port<'a>>| {
             let (path, owner) =
                 (format!("{prefix}{}", vertex.name).into(), Owner::File(composition.path.clone()));
@@ -102,15 +103,15 @@ impl<'a> GraphBuilder<'a> {
         let port_vertex = |kind, name: Setting<'_>| {
             Vertex::new(kind, name.text().unwrap_or_default(), name.loc(), name.index())
         };
-        let inputs = signature.get("inputs").pairs().map(|(name, declaration)| {
+        let inputs = signature.get(SIGNATURE::inputs).pairs().map(|(name, declaration)| {
             let reference = bindings.get(name.raw_text().unwrap_or_default()).copied();
             let kind = if reference.is_some() { VertexKind::InputPort } else { VertexKind::UnboundPort };
             add(port_vertex(kind, name), Some(Port { declaration, reference }))
         });
         let inputs = inputs.collect();
         let body = composition.nodes().items().map(|node| add(node_vertex(node), None)).collect();
-        let outputs = signature.get("outputs").pairs().map(|(name, declaration)| {
-            let reference = Some(declaration.or_key("ref"));
+        let outputs = signature.get(SIGNATURE::outputs).pairs().map(|(name, declaration)| {
+            let reference = Some(declaration.or_key(OUTPUT_PORT::ref_));
             add(port_vertex(VertexKind::OutputPort, name), Some(Port { declaration, reference }))
         });
         self.calls.insert(call, Call { composition, parameters, inputs, outputs: outputs.collect() });
@@ -139,8 +140,11 @@ impl<'a> GraphBuilder<'a> {
         // A call comes before those in its body.
         for (&call, Call { composition, parameters, .. }) in &self.calls {
             let (caller, mut found) = (&scopes[&graph[call].call], Report::default());
-            let shared =
-                shared_variables(composition.signature().get("scoped_vars"), &caller.declared, &mut found);
+            let shared = shared_variables(
+                composition.signature().get(SIGNATURE::scoped_vars),
+                &caller.declared,
+                &mut found,
+            );
             let mut withheld = caller.body.as_ref().map(|body| body.withheld.clone()).unwrap_or_default();
             withheld.extend(caller.declared.iter().filter(|declared| !shared.contains(declared)).cloned());
             for diagnostic in found.diagnostics {
@@ -220,7 +224,8 @@ fn bindings<'a>(
     report: &mut Report,
 ) -> BTreeMap<&'a str, Setting<'a>> {
     let names = || ports.pairs().filter_map(|(name, _)| name.raw_text());
-    let (input, inputs, mut bound) = (call.get("input"), call.get("inputs"), BTreeMap::new());
+    let (input, inputs, mut bound) =
+        (call.get(call::NODE_KEYS::input), call.get(call::NODE_KEYS::inputs), BTreeMap::new());
     let first = names().next().unwrap_or("PORT");
     let by_port = format!("bind each port by name: `inputs: {{ {first}: NODE }}`");
     let reported = report.diagnostics.len();
@@ -241,8 +246,8 @@ fn bindings<'a>(
         }
     } else if !input.is_given() {
         let diagnostic =
-            Diagnostic::new(Code::E503, call.get("name").loc(), "a call needs `input` or `inputs`");
-        let is_required = ports.pairs().any(|(_, port)| port.get("required").flag());
+            Diagnostic::new(Code::E503, call.get(COMMON::name).loc(), "a call needs `input` or `inputs`");
+        let is_required = ports.pairs().any(|(_, port)| port.get(REQUIRED).flag());
         report.add(
             Diagnostic { code: if is_required { Code::E104 } else { Code::E503 }, ..diagnostic }
                 .help(&by_port),
@@ -252,7 +257,7 @@ fn bindings<'a>(
     } else {
         let message = format!("`input` binds the only input port, but there are {}", names().count());
         let code =
-            if ports.pairs().any(|(_, port)| port.get("required").flag()) { Code::E104 } else { Code::E103 };
+            if ports.pairs().any(|(_, port)| port.get(REQUIRED).flag()) { Code::E104 } else { Code::E103 };
         let ports: Vec<Name> = names().map(Name::from).collect();
         let diagnostic = Diagnostic::new(code, input.key_loc(), message).help(&by_port);
         report.add(if ports.is_empty() {
@@ -265,7 +270,7 @@ fn bindings<'a>(
         let meant = |found: &Diagnostic<Loc>| found.fix.as_ref().is_some_and(|fix| fix.edits[0].1 == name);
         !inputs.is_given() || report.diagnostics[reported..].iter().any(meant)
     };
-    for (key, _) in ports.pairs().filter(|(_, port)| port.get("required").flag()) {
+    for (key, _) in ports.pairs().filter(|(_, port)| port.get(REQUIRED).flag()) {
         if let Some(name) =
             key.raw_text().filter(|name| !bound.contains_key(name) && !is_explained(name, report))
         {
@@ -286,7 +291,8 @@ fn shared_variables(
 ) -> Vec<ScopedVariable> {
     let all = VariableScope::ALL
         .into_iter()
-        .flat_map(|scope| listed.get(scope.name()).pairs().map(move |pair| (scope, pair)));
+        .filter_map(|scope| Some((scope, listed.find(scope.name())?)))
+        .flat_map(|(scope, map)| map.pairs().map(move |pair| (scope, pair)));
     let share = |(scope, (key, setting)): (VariableScope, (Setting<'_>, Setting<'_>))| {
         let (name, ty) = (key.raw_text()?, variable_type(setting));
         let problem = match callers

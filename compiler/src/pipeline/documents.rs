@@ -5,10 +5,15 @@ use clinker_plan::message::Standard;
 use clinker_plan::sink::Target;
 
 use super::builder::GraphBuilder;
-use crate::config::{Setting, spell};
+use super::error_handling::ERROR_HANDLING;
+use crate::config::{Key, Setting, spell};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::{Report, VertexId, VertexKind};
-use crate::nodes::sink::framing::is_framed;
+use crate::nodes::order::SORT_KEY;
+use crate::nodes::sink::framing::{RECONSTRUCT, is_framed};
+use crate::nodes::sink::target;
+use crate::nodes::source::{correlation, files};
+use crate::nodes::{envelope, sink, source};
 
 /// For each event that bears on documents, a vertex upstream at which it happened.
 #[derive(Clone, Copy, Default)]
@@ -68,10 +73,11 @@ fn history(builder: &GraphBuilder<'_>, id: VertexId, histories: &[History]) -> H
     let here = Some(id);
     match vertex.kind {
         VertexKind::Source => History {
-            gathers: here.filter(|_| config.get("paths").items().count() > 1),
+            gathers: here.filter(|_| config.get(files::KEYS::paths).items().count() > 1),
             regroups: None,
-            correlates: here.filter(|_| config.get("correlation_key").is_given()),
-            rejects_files: here.filter(|_| config.get("dlq_granularity").word() == Some("document")),
+            correlates: here.filter(|_| config.get(correlation::KEY).is_given()),
+            rejects_files: here
+                .filter(|_| config.get(source::sections::KEYS::dlq_granularity).word() == Some("document")),
             reorders: here,
         },
         VertexKind::Aggregate => {
@@ -80,7 +86,7 @@ fn history(builder: &GraphBuilder<'_>, id: VertexId, histories: &[History]) -> H
         VertexKind::Combine | VertexKind::Call | VertexKind::OutputPort => {
             History { gathers: None, regroups: here, ..before }
         }
-        VertexKind::Envelope if config.get("strategy").word() == Some("concat") => {
+        VertexKind::Envelope if config.get(envelope::CONFIG::strategy).word() == Some("concat") => {
             History { gathers: None, regroups: None, ..before }
         }
         VertexKind::Merge | VertexKind::Sink if vertex.input_count > 1 => {
@@ -97,8 +103,8 @@ fn granularity(
     errors: Setting<'_>,
     correlates: Option<VertexId>,
 ) -> Vec<Diagnostic<Loc>> {
-    let at = config.get("dlq_granularity").loc();
-    let stops = (errors.get("strategy").word() != Some("continue")).then(|| {
+    let at = config.get(source::sections::KEYS::dlq_granularity).loc();
+    let stops = (errors.get(ERROR_HANDLING::strategy).word() != Some("continue")).then(|| {
         Diagnostic::new(
             Code::E344,
             at.clone(),
@@ -113,14 +119,14 @@ fn granularity(
             "`dlq_granularity: document` cannot share a pipeline with a `correlation_key`",
         )
         .here("rejects whole files")
-        .label(key_of(builder, source, "correlation_key"), "rejects whole groups")
+        .label(key_of(builder, source, correlation::KEY), "rejects whole groups")
         .help("keep one of them")
     });
     stops.into_iter().chain(rivals).collect()
 }
 
 fn several_files(builder: &GraphBuilder<'_>, sink: VertexId, history: History) -> Option<Diagnostic<Loc>> {
-    let (format, gathers) = (builder.config(sink).get("type"), &builder.graph[history.gathers?]);
+    let (format, gathers) = (builder.config(sink).tag(), &builder.graph[history.gathers?]);
     let standard = Standard::named(format.text()?)?;
     let NodeKind::Sink(lowered) = builder.graph[sink].checked.as_ref()?.lowered.kind.as_ref()? else {
         return None;
@@ -142,11 +148,11 @@ fn several_files(builder: &GraphBuilder<'_>, sink: VertexId, history: History) -
 }
 
 fn unframable(builder: &GraphBuilder<'_>, config: Setting<'_>, history: History) -> Option<Diagnostic<Loc>> {
-    let at = Some(config.get("reconstruct_envelope").key_loc()).filter(|_| is_framed(config))?;
+    let at = Some(config.get(RECONSTRUCT).key_loc()).filter(|_| is_framed(config))?;
     if let Some(source) = history.correlates {
         let message = "`reconstruct_envelope` cannot frame records that a `correlation_key` has regrouped";
         let diagnostic = Diagnostic::new(Code::E347, at, message)
-            .label(key_of(builder, source, "correlation_key"), "the key");
+            .label(key_of(builder, source, correlation::KEY), "the key");
         return Some(diagnostic.help("keep one of them"));
     }
     let regroups = &builder.graph[history.regroups?];
@@ -164,13 +170,18 @@ fn sorted_in_parts(
     config: Setting<'_>,
     history: History,
 ) -> Option<Diagnostic<Loc>> {
-    let (order, split) = (config.get("sort_order").given()?, config.get("split").given()?);
+    let (order, split) =
+        (config.get(sink::KEYS::sort_order).given()?, config.get(target::KEYS::split).given()?);
     let (source, reorders) = (history.rejects_files?, &builder.graph[history.reorders?]);
     let key = |item: Setting<'_>| {
-        let direction = item.long_form().get("order").word().unwrap_or("asc");
-        let nulls =
-            item.long_form().get("null_order").word().filter(|&word| word != "drop").unwrap_or("last");
-        let field = spell(item.or_key("field").text().unwrap_or_default());
+        let direction = item.long_form().get(SORT_KEY::order).word().unwrap_or("asc");
+        let nulls = item
+            .long_form()
+            .get(SORT_KEY::null_order)
+            .word()
+            .filter(|&word| word != "drop")
+            .unwrap_or("last");
+        let field = spell(item.or_key(SORT_KEY::field).text().unwrap_or_default());
         format!("{{ field: {field}, order: {direction}, null_order: {nulls} }}")
     };
     let keys = Some(order.items().map(key).collect::<Vec<_>>().join(", ")).filter(|keys| !keys.is_empty())?;
@@ -182,11 +193,11 @@ fn sorted_in_parts(
     Some(
         Diagnostic::new(Code::E704, order.key_loc(), message)
             .label(split.key_loc(), "needs one order")
-            .label(key_of(builder, source, "dlq_granularity"), "sorts file by file")
+            .label(key_of(builder, source, source::sections::KEYS::dlq_granularity), "sorts file by file")
             .help(format!("remove `split`, or move the order to the source: `sort_order: [{keys}]`")),
     )
 }
 
-fn key_of(builder: &GraphBuilder<'_>, node: VertexId, key: &str) -> Loc {
+fn key_of(builder: &GraphBuilder<'_>, node: VertexId, key: Key) -> Loc {
     builder.config(node).get(key).key_loc()
 }

@@ -6,38 +6,22 @@ use clinker_plan::NodeId;
 use clinker_plan::errors::{Ceiling, DeadLetters, ErrorHandling, SourceDeadLetters, Strategy};
 
 use super::builder::GraphBuilder;
-use crate::config::{Key, Setting, Shape};
+use crate::config::{Key, Setting, Shape, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Meaning, Report, VertexKind};
 
-pub const ERROR_HANDLING: Shape = Shape::Record(&[&[
-    Key::new(
-        "strategy",
-        Shape::Word(&["fail_fast", "continue"]),
-        "Whether a failed record stops the run, or is set aside.",
-    )
-    .default("fail_fast")
-    .retired(&[("best_effort", "continue")]),
-    Key::new("dlq", Shape::Record(&[DEAD_LETTERS]), "Where failed records go, and how many there may be."),
-    Key::new(
-        "type_error_threshold",
-        Shape::Number,
-        "The share of records, from 0 to 1, that may be type failures.",
-    )
-    .code(Code::E368),
-    crate::nodes::sink::FANOUT_POLICY,
-    Key::new(
-        "max_group_buffer",
-        Shape::COUNT,
-        "How many rows of one correlation group may reach a sink; 0 is no limit.",
-    )
-    .default("100000"),
-    Key::refused(
-        "correlation_key",
-        Code::E506,
-        "it is not a key of `error_handling`; move it to the source's `config`",
-    ),
-]]);
+keys! { pub ERROR_HANDLING:
+    strategy: Word(&["fail_fast", "continue"]), default("fail_fast"), retired(&[("best_effort", "continue")]),
+        "Whether a failed record stops the run, or is set aside.";
+    dlq: Record(&[DEAD_LETTERS]), "Where failed records go, and how many there may be.";
+    type_error_threshold: Number, code(Code::E368),
+        "The share of records, from 0 to 1, that may be type failures.";
+    ..crate::nodes::sink::FANOUT_POLICY;
+    max_group_buffer: Shape::COUNT, default("100000"),
+        "How many rows of one correlation group may reach a sink; 0 is no limit.";
+    ..Key::refused("correlation_key", Code::E506,
+        "it is not a key of `error_handling`; move it to the source's `config`");
+}
 
 const MAX_RATE: Key = Key::new(
     "max_rate",
@@ -46,79 +30,79 @@ const MAX_RATE: Key = Key::new(
 )
 .code(Code::E318);
 
-const DEAD_LETTERS: &[Key] = &[
-    Key::new("path", Shape::DataPath, "The dead-letter file."),
-    Key::new("include_reason", Shape::Flag, "Whether it has the category and detail columns.")
-        .default("true"),
-    Key::new("include_source_row", Shape::Flag, "Whether it has the record's own columns.").default("true"),
-    MAX_RATE,
-    Key::new("min_records", Shape::COUNT, "`max_rate` applies only once this many records are read.")
-        .default("100"),
-    Key::new(
-        "per_source",
-        Shape::Map(&Shape::Record(&[PER_SOURCE])),
-        "Settings for single sources, by name.",
-    ),
-];
+keys! { DEAD_LETTERS:
+    path: DataPath, "The dead-letter file.";
+    include_reason: Flag, default("true"), "Whether it has the category and detail columns.";
+    include_source_row: Flag, default("true"), "Whether it has the record's own columns.";
+    ..MAX_RATE;
+    min_records: Shape::COUNT, default("100"), "`max_rate` applies only once this many records are read.";
+    per_source: Map(&Record(&[PER_SOURCE])), "Settings for single sources, by name.";
+}
 
-const PER_SOURCE: &[Key] = &[
-    Key::new("path", Shape::DataPath, "A dead-letter file for this source alone."),
-    MAX_RATE,
-    Key::new("min_records", Shape::COUNT, "In place of the outer `min_records`."),
-];
+keys! { PER_SOURCE:
+    path: DataPath, "A dead-letter file for this source alone.";
+    ..MAX_RATE;
+    min_records: Shape::COUNT, "In place of the outer `min_records`.";
+}
 
 /// Lowers the block. A source's id in the result is its index in the graph.
 pub fn lower(block: Setting<'_>, builder: &GraphBuilder<'_>, report: &mut Report) -> ErrorHandling {
-    let (threshold, dlq) = (block.get("type_error_threshold"), block.get("dlq"));
+    let (threshold, dlq) = (block.get(ERROR_HANDLING::type_error_threshold), block.get(ERROR_HANDLING::dlq));
     if threshold.number().is_some_and(|share| !(0.0..=1.0).contains(&share)) {
         let diagnostic =
             Diagnostic::new(Code::E368, threshold.loc(), "`type_error_threshold` must be from 0 to 1");
         report.add(diagnostic.help("it is a share of the records read: 5% is `0.05`"));
     }
-    let min_records = dlq.get("min_records").count().unwrap_or_default();
-    let per_source = dlq.get("per_source").pairs().filter_map(|(name, own)| {
+    let min_records = dlq.get(DEAD_LETTERS::min_records).count().unwrap_or_default();
+    let per_source = dlq.get(DEAD_LETTERS::per_source).pairs().filter_map(|(name, own)| {
         let ceiling = ceiling(own, min_records, report);
         let source = source(name, builder, report)?;
-        Some(SourceDeadLetters { source, path: own.get("path").deferred(), ceiling })
+        Some(SourceDeadLetters { source, path: own.get(PER_SOURCE::path).deferred(), ceiling })
     });
     let dead_letters = DeadLetters {
         per_source: per_source.collect(),
-        path: dlq.get("path").deferred(),
-        include_reason: dlq.get("include_reason").flag(),
-        include_source_row: dlq.get("include_source_row").flag(),
+        path: dlq.get(DEAD_LETTERS::path).deferred(),
+        include_reason: dlq.get(DEAD_LETTERS::include_reason).flag(),
+        include_source_row: dlq.get(DEAD_LETTERS::include_source_row).flag(),
         ceiling: ceiling(dlq, min_records, report),
     };
     ErrorHandling {
-        strategy: if block.get("strategy").word() == Some("continue") {
+        strategy: if block.get(ERROR_HANDLING::strategy).word() == Some("continue") {
             Strategy::Continue
         } else {
             Strategy::FailFast
         },
         type_error_threshold: threshold.number(),
         dead_letters: dlq.given().map(|_| dead_letters),
-        max_group_rows: block.get("max_group_buffer").count().and_then(NonZeroU64::new),
+        max_group_rows: block.get(ERROR_HANDLING::max_group_buffer).count().and_then(NonZeroU64::new),
     }
 }
 
 /// Every dead-letter path, and whose it is.
 pub fn paths(block: Setting<'_>) -> impl Iterator<Item = (String, Setting<'_>)> {
-    let per_source = block.get("dlq").get("per_source").pairs().map(|(name, own)| {
-        (format!("the dead-letter file of source `{}`", name.raw_text().unwrap_or_default()), own.get("path"))
-    });
-    [("the dead-letter file".to_owned(), block.get("dlq").get("path"))].into_iter().chain(per_source)
+    let per_source =
+        block.get(ERROR_HANDLING::dlq).get(DEAD_LETTERS::per_source).pairs().map(|(name, own)| {
+            (
+                format!("the dead-letter file of source `{}`", name.raw_text().unwrap_or_default()),
+                own.get(PER_SOURCE::path),
+            )
+        });
+    [("the dead-letter file".to_owned(), block.get(ERROR_HANDLING::dlq).get(DEAD_LETTERS::path))]
+        .into_iter()
+        .chain(per_source)
 }
 
 fn ceiling(block: Setting<'_>, min_records: u64, report: &mut Report) -> Option<Ceiling> {
-    let max_rate = block.get("max_rate").number()?;
+    let max_rate = block.get(MAX_RATE).number()?;
     if max_rate <= 0.0 || max_rate > 1.0 {
         let diagnostic = Diagnostic::new(
             Code::E318,
-            block.get("max_rate").loc(),
+            block.get(MAX_RATE).loc(),
             "`max_rate` must be above 0 and at most 1",
         );
         return report.fail(diagnostic.help("it is a share of the records read: 5% is `0.05`"));
     }
-    Some(Ceiling { max_rate, min_records: block.get("min_records").count().unwrap_or(min_records) })
+    Some(Ceiling { max_rate, min_records: block.get(PER_SOURCE::min_records).count().unwrap_or(min_records) })
 }
 
 fn source(name: Setting<'_>, builder: &GraphBuilder<'_>, report: &mut Report) -> Option<NodeId> {

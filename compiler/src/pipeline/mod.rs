@@ -8,7 +8,7 @@ mod error_handling;
 mod manifest;
 mod needs;
 mod paths;
-mod settings;
+pub mod settings;
 
 mod wiring;
 
@@ -18,19 +18,20 @@ use std::sync::Arc;
 use self::builder::GraphBuilder;
 pub use self::settings::{default_settings, rules_root};
 use crate::composition::Library;
-use crate::config::{Document, Key, NOTES, Shape, validate};
+use crate::config::{Document, NOTES, Shape, keys, validate};
 use crate::db::{self, Db, Unit};
 use crate::diagnostic::{Code, Owner};
 use crate::model::{Analysis, Globals, GlobalsId, Header};
 use crate::nodes::{NodeInput, check_node, variables};
 
-pub static FILE: Shape = Shape::Record(&[&[
-    Key::new("pipeline", settings::PIPELINE, "The pipeline's name and settings.").required(),
-    Key::new("nodes", Shape::List(&Shape::Node), "Sources, the steps after them, and sinks, in any order.")
-        .required(),
-    Key::new("error_handling", error_handling::ERROR_HANDLING, "What happens to a record that fails."),
-    NOTES,
-]]);
+pub static FILE: Shape = Shape::Record(&[ROOT]);
+
+keys! { pub ROOT:
+    pipeline: Record(&[settings::PIPELINE]), required, "The pipeline's name and settings.";
+    nodes: List(&Node), required, "Sources, the steps after them, and sinks, in any order.";
+    error_handling: Record(&[error_handling::ERROR_HANDLING]), "What happens to a record that fails.";
+    ..NOTES;
+}
 
 /// Checks the pipeline file of `unit`, whose text is readable.
 pub fn check(db: &dyn Db, unit: Unit, analysis: &mut Analysis) {
@@ -43,19 +44,24 @@ pub fn check(db: &dyn Db, unit: Unit, analysis: &mut Analysis) {
     let document = &Document::new(items, Owner::Pipeline, Some(&unit.options(db).environment));
     let root = document.root(&FILE);
     validate(root, "a pipeline file", report);
-    let pipeline = root.get("pipeline");
-    let library = Library::load(db, unit, root.get("nodes"), report);
-    let mut builder = GraphBuilder::new(document, root.get("nodes"), &library, report);
+    let pipeline = root.get(ROOT::pipeline);
+    let library = Library::load(db, unit, root.get(ROOT::nodes), report);
+    let mut builder = GraphBuilder::new(document, root.get(ROOT::nodes), &library, report);
     let writers = needs::writers(&builder, report);
     let globals = Globals {
-        vars: variables::vars(pipeline.get("vars"), report),
+        vars: variables::vars(pipeline.get(settings::PIPELINE::vars), report),
 
-        date_formats: settings::date_formats(pipeline.get("date_formats"), report),
-        rules_root: settings::rules_root(db, unit, pipeline.get("rules_path").text(), report),
+        date_formats: settings::date_formats(pipeline.get(settings::PIPELINE::date_formats), report),
+        rules_root: settings::rules_root(
+            db,
+            unit,
+            pipeline.get(settings::PIPELINE::rules_path).text(),
+            report,
+        ),
         ..Globals::default()
     };
-    let errors = error_handling::lower(root.get("error_handling"), &builder, report);
-    let header = pipeline.get("name").text().zip(settings::lower(pipeline, report));
+    let errors = error_handling::lower(root.get(ROOT::error_handling), &builder, report);
+    let header = pipeline.get(settings::PIPELINE::name).text().zip(settings::lower(pipeline, report));
     analysis.header = header.map(|(name, settings)| Header {
         name: name.to_owned(),
         settings,
@@ -78,7 +84,7 @@ pub fn check(db: &dyn Db, unit: Unit, analysis: &mut Analysis) {
     }
     builder.describe_calls();
     needs::check(&mut builder, &writers, report);
-    documents::check(root.get("error_handling"), &builder, &analysis.order, report);
+    documents::check(root.get(ROOT::error_handling), &builder, &analysis.order, report);
     paths::check(db, unit, root, &builder.graph, report);
     analysis.graph = builder.graph;
 }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use super::builder::GraphBuilder;
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::{Need, Report, ScopedVariable, VariableScope, VertexId, VertexKind};
-use crate::nodes::variables;
+use crate::nodes::{transform, variables};
 
 /// Each declared variable, and the transform that writes it.
 pub fn writers(builder: &GraphBuilder<'_>, report: &mut Report) -> Vec<(ScopedVariable, VertexId)> {
@@ -179,7 +179,7 @@ impl NeedsChecker<'_, '_> {
     }
 
     fn is_init(&self, node: VertexId) -> bool {
-        self.builder.config(node).get("phase").word() == Some("init")
+        self.builder.config(node).get(transform::CONFIG::phase).word() == Some("init")
     }
 
     fn reaches(&mut self, from: VertexId, to: VertexId) -> bool {

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use clinker_plan::paths::{Destinations, OutputKind, ProtectedFiles, Protection, confine};
 
-use super::error_handling;
+use super::settings::{METRICS, PIPELINE};
+use super::{ROOT, error_handling};
 use crate::config::Setting;
 use crate::db::{Db, Unit};
 use crate::diagnostic::{Code, Diagnostic, Loc};
@@ -27,10 +28,12 @@ pub fn check(db: &dyn Db, unit: Unit, root: Setting<'_>, graph: &Graph, report: 
     let used = reports.chain([&*report]).flat_map(|report| report.files.values().map(|path| &**path));
     used.chain([unit.file(db).path(db), &options.workspace.join("clinker.toml")])
         .for_each(|path| protected.add_definition(path));
-    for setting in error_handling::paths(root.get("error_handling")).into_iter().map(|(_, setting)| setting) {
+    for setting in
+        error_handling::paths(root.get(ROOT::error_handling)).into_iter().map(|(_, setting)| setting)
+    {
         check_local(setting, report);
     }
-    let spool = root.get("pipeline").get("metrics").get("spool_dir");
+    let spool = root.get(ROOT::pipeline).get(PIPELINE::metrics).get(METRICS::spool_dir);
     check_local(spool, report);
 
     let mut is_confined = |owner: &str, path: &str, base: &Path, at: &Loc| {
@@ -65,7 +68,7 @@ pub fn check(db: &dyn Db, unit: Unit, root: Setting<'_>, graph: &Graph, report: 
             }
         }
     }
-    for (owner, setting) in error_handling::paths(root.get("error_handling")) {
+    for (owner, setting) in error_handling::paths(root.get(ROOT::error_handling)) {
         let (path, at) = (setting.deferred().and_then(|path| path.literal()), setting.loc());
         let path = path.filter(|path| is_confined(&owner, path, &options.output_base, &at));
         outputs.extend(path.map(|path| OutputFile { owner, path, at, is_sink: false }));

@@ -8,53 +8,51 @@ use clinker_plan::{Settings, Type};
 
 use super::manifest;
 use super::variables::VAR;
-use crate::config::{Key, Setting, Shape};
+use crate::config::{Key, Setting, Shape, keys};
 use crate::db::{Db, Unit};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::Report;
 
-pub const PIPELINE: Shape = Shape::Record(&[&[
-    Key::new("name", Shape::Text, "The pipeline's name, in `$pipeline.name`, metrics and lineage.")
-        .required(),
-    Key::new("vars", Shape::Map(&VAR), "Constants that CXL reads as `$vars.NAME`, and `--var` can replace."),
-    Key::new(
-        "date_formats",
-        Shape::List(&Shape::Text),
-        "Patterns to try first for date columns with no `format`.",
-    ),
-    Key::new("memory", Shape::Record(&[MEMORY]), "How much data a run holds before it spills to disk."),
-    Key::new("concurrency", Shape::Record(&[CONCURRENCY]), "How much of the machine a run uses."),
-    Key::new("rules_path", Shape::Text, "The root folder of CXL modules."),
-    Key::new("metrics", Shape::Record(&[METRICS]), "Where a run leaves its figures."),
-    Key::new("batch_size", Shape::POSITIVE, "A hint, with no effect."),
-    Key::refused("date_locale", Code::E119, "it is retired; list the patterns under `date_formats`"),
-    Key::refused("log_rules", Code::E124, "it is retired; remove it, and use a transform's `log`"),
-    Key::refused("include_provenance", Code::E125, "it is retired; set `write_meta: true` on the sink"),
-]]);
+keys! { pub PIPELINE:
+    name: Text, required, "The pipeline's name, in `$pipeline.name`, metrics and lineage.";
+    vars: Map(&VAR), "Constants that CXL reads as `$vars.NAME`, and `--var` can replace.";
+    date_formats: List(&Text), "Patterns to try first for date columns with no `format`.";
+    memory: Record(&[MEMORY]), "How much data a run holds before it spills to disk.";
+    concurrency: Record(&[CONCURRENCY]), "How much of the machine a run uses.";
+    rules_path: Text, "The root folder of CXL modules.";
+    metrics: Record(&[METRICS]), "Where a run leaves its figures.";
+    batch_size: Shape::POSITIVE, "A hint, with no effect.";
+    ..Key::refused("date_locale", Code::E119, "it is retired; list the patterns under `date_formats`");
+    ..Key::refused("log_rules", Code::E124, "it is retired; remove it, and use a transform's `log`");
+    ..Key::refused("include_provenance", Code::E125, "it is retired; set `write_meta: true` on the sink");
+}
 
-const MEMORY: &[Key] = &[
-    Key::new("limit", Shape::Text, "Bytes, with an optional K, M or G.").default("512M"),
-    Key::new("backpressure", Shape::Word(&["pause", "spill", "both"]), "A hint, with no effect."),
-    Key::new("resume_threshold", Shape::Number, "A hint, with no effect: above 0 and below 0.8.")
-        .code(Code::E324),
-];
+keys! { MEMORY:
+    limit: Text, default("512M"), "Bytes, with an optional K, M or G.";
+    backpressure: Word(&["pause", "spill", "both"]), "A hint, with no effect.";
+    resume_threshold: Number, code(Code::E324), "A hint, with no effect: above 0 and below 0.8.";
+}
 
-const CONCURRENCY: &[Key] = &[
-    Key::new("threads", Shape::COUNT, "How many threads work at once; 0 is one for each core.").default("0"),
-    Key::new("chunk_size", Shape::COUNT, "A hint, with no effect."),
-];
+keys! { CONCURRENCY:
+    threads: Shape::COUNT, default("0"), "How many threads work at once; 0 is one for each core.";
+    chunk_size: Shape::COUNT, "A hint, with no effect.";
+}
 
-const METRICS: &[Key] =
-    &[Key::new("spool_dir", Shape::DataPath, "The folder that gets a JSON file for each run.")];
+keys! { pub METRICS:
+    spool_dir: DataPath, "The folder that gets a JSON file for each run.";
+}
 
 /// The settings of a pipeline that gives none. `anywhere` is any setting of its file.
 pub fn default_settings(anywhere: Setting<'_>) -> Settings {
-    lower(anywhere.get("").read_as(&PIPELINE), &mut Report::default()).expect("the defaults are sound")
+    lower(anywhere.absent().read_as(&Shape::Record(&[PIPELINE])), &mut Report::default())
+        .expect("the defaults are sound")
 }
 
 pub fn lower(pipeline: Setting<'_>, report: &mut Report) -> Option<Settings> {
-    let (limit, resume) =
-        (pipeline.get("memory").get("limit"), pipeline.get("memory").get("resume_threshold"));
+    let (limit, resume) = (
+        pipeline.get(PIPELINE::memory).get(MEMORY::limit),
+        pipeline.get(PIPELINE::memory).get(MEMORY::resume_threshold),
+    );
     if resume.number().is_some_and(|share| share <= 0.0 || share >= 0.8) {
         report.add(Diagnostic::new(
             Code::E324,
@@ -69,8 +67,10 @@ pub fn lower(pipeline: Setting<'_>, report: &mut Report) -> Option<Settings> {
     Some(Settings {
         confines_paths: true,
         memory_limit: memory_limit?,
-        threads: NonZeroUsize::new(pipeline.get("concurrency").get("threads").count()?.try_into().ok()?),
-        metrics_spool: pipeline.get("metrics").get("spool_dir").deferred(),
+        threads: NonZeroUsize::new(
+            pipeline.get(PIPELINE::concurrency).get(CONCURRENCY::threads).count()?.try_into().ok()?,
+        ),
+        metrics_spool: pipeline.get(PIPELINE::metrics).get(METRICS::spool_dir).deferred(),
     })
 }
 

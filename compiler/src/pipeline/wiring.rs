@@ -9,6 +9,7 @@ use crate::config::Setting;
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
 use crate::model::{Report, Stream, VertexId, VertexKind};
 use crate::nodes;
+use crate::nodes::sink;
 
 impl<'a> GraphBuilder<'a> {
     /// The setting that names each input of a vertex. A call has none: its ports have them.
@@ -23,7 +24,7 @@ impl<'a> GraphBuilder<'a> {
     /// The vertices that `reader` reads, and where it names them. Their ports are resolved later.
     pub(super) fn inputs(&self, reader: VertexId, report: &mut Report) -> Vec<Option<(VertexId, Loc)>> {
         let vertex = &self.graph[reader];
-        if vertex.kind == VertexKind::Sink && !self.node(reader).get("input").is_given() {
+        if vertex.kind == VertexKind::Sink && !self.node(reader).get(sink::NODE_KEYS::input).is_given() {
             return vec![self.implied_input(reader, report).map(|from| (from, vertex.name_at.clone()))];
         }
         let follow = |reference: Setting<'_>| match self.target(reader, reference, reference.text()?) {

@@ -4,8 +4,9 @@ use clinker_grammar::{hocon, yaml};
 
 use crate::config::{Document, Setting};
 use crate::diagnostic::Owner;
-use crate::nodes::NODE;
-use crate::pipeline::FILE;
+use crate::nodes::{self, NODE};
+use crate::pipeline::settings::PIPELINE;
+use crate::pipeline::{self, FILE};
 
 pub fn is_pipeline(text: &str) -> bool {
     // The usual case, and all that can be seen of a file that does not parse.
@@ -54,14 +55,14 @@ pub fn is_job_text(text: &str) -> bool {
 }
 
 fn has_our_keys(root: Setting<'_>) -> bool {
-    let (pipeline, nodes) = (root.get("pipeline"), root.get("nodes"));
+    let (pipeline, nodes) = (root.get(pipeline::ROOT::pipeline), root.get(pipeline::ROOT::nodes));
     let is_source = |node: Setting<'_>| {
-        node.read_as(&NODE).variant() == Some("source") && node.read_as(&NODE).get("config").is_map()
+        node.read_as(&NODE).variant() == Some("source") && nodes::config(node.read_as(&NODE)).is_map()
     };
     let is_known = |(name, _): (Setting<'_>, _)| pipeline.keys().any(|key| name.raw_text() == Some(key.name));
     (pipeline.is_written() && nodes.is_written())
         || nodes.items().any(is_source)
-        || (pipeline.get("name").is_given() && pipeline.pairs().all(is_known))
+        || (pipeline.get(PIPELINE::name).is_given() && pipeline.pairs().all(is_known))
 }
 
 #[test]

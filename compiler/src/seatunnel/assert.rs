@@ -9,56 +9,52 @@ use super::nodes::{Lowered, console_style};
 use super::table::Table;
 use super::terms::{Term, Terms};
 use super::{Plugin, schema};
-use crate::config::{Key, Setting, Shape, Variant};
+use crate::config::{Key, Setting, Variant, keys};
 use crate::diagnostic::{Code, Diagnostic};
 
 pub const VARIANT: Variant = Variant {
     name: "Assert",
     doc: "Writes nothing, and fails the run if the rows break a rule.",
-    keys: &[&[Key::new("rules", RULES, "What must hold.").required()]],
+    keys: &[OPTIONS],
 };
 
-const RULES: Shape = Shape::Record(&[&[
-    Key::new("row_rules", Shape::List(&ROW_RULE), "Bounds on the number of rows."),
-    Key::new("field_rules", Shape::List(&FIELD), "What must hold of each row's values."),
-    Key::unsupported("tables_configs"),
-    Key::unsupported("table-names"),
-    Key::unsupported("catalog_table_rule"),
-]]);
+keys! { OPTIONS:
+    rules: Record(&[RULES]), required, "What must hold.";
+}
 
-const ROW_RULE: Shape = Shape::Record(&[&[
-    Key::new("rule_type", Shape::Word(&["MIN_ROW", "MAX_ROW"]), "Which bound it is.").required(),
-    Key::new("rule_value", Shape::Number, "The bound, which is itself allowed.").required(),
-]]);
+keys! { RULES:
+    row_rules: List(&Record(&[ROW_RULE])), "Bounds on the number of rows.";
+    field_rules: List(&Record(&[FIELD])), "What must hold of each row's values.";
+    ..Key::unsupported("tables_configs");
+    ..Key::unsupported("table-names");
+    ..Key::unsupported("catalog_table_rule");
+}
 
-const FIELD: Shape = Shape::Record(&[&[
-    Key::new("field_name", Shape::Column, "The column.").required(),
-    Key::new(
-        "field_type",
-        Shape::Anything,
-        "The type that it must have. `\"null\"` asks that every value be null.",
-    ),
-    Key::new("field_value", Shape::List(&VALUE_RULE), "The rules for its values."),
-]]);
+keys! { ROW_RULE:
+    rule_type: Word(&["MIN_ROW", "MAX_ROW"]), required, "Which bound it is.";
+    rule_value: Number, required, "The bound, which is itself allowed.";
+}
 
-const VALUE_RULE: Shape = Shape::Record(&[&[
-    Key::new(
-        "rule_type",
-        Shape::Word(&["NULL", "NOT_NULL", "MIN", "MAX", "MIN_LENGTH", "MAX_LENGTH"]),
-        "The kind of rule.",
-    ),
-    Key::new("rule_value", Shape::Text, "The bound, which is itself allowed."),
-    Key::new("equals_to", Shape::Anything, "The value that the column must have, unless it is null."),
-]]);
+keys! { FIELD:
+    field_name: Column, required, "The column.";
+    field_type: Anything, "The type that it must have. `\"null\"` asks that every value be null.";
+    field_value: List(&Record(&[VALUE_RULE])), "The rules for its values.";
+}
+
+keys! { VALUE_RULE:
+    rule_type: Word(&["NULL", "NOT_NULL", "MIN", "MAX", "MIN_LENGTH", "MAX_LENGTH"]), "The kind of rule.";
+    rule_value: Text, "The bound, which is itself allowed.";
+    equals_to: Anything, "The value that the column must have, unless it is null.";
+}
 
 pub fn lower(plugin: &mut Plugin<'_>, input: &Table) -> Option<Lowered> {
-    let (rules, mut assertions) = (plugin.config.get("rules"), Assertions::default());
-    for rule in rules.get("row_rules").items() {
-        match (rule.get("rule_type").word(), rule.get("rule_value").number()) {
+    let (rules, mut assertions) = (plugin.config.get(OPTIONS::rules), Assertions::default());
+    for rule in rules.get(RULES::row_rules).items() {
+        match (rule.get(ROW_RULE::rule_type).word(), rule.get(ROW_RULE::rule_value).number()) {
             (_, Some(bound)) if bound < 0.0 => {
                 plugin.report.add(Diagnostic::new(
                     Code::E504,
-                    rule.get("rule_value").loc(),
+                    rule.get(ROW_RULE::rule_value).loc(),
                     "a `rule_value` for rows may not be negative",
                 ));
             }
@@ -71,14 +67,14 @@ pub fn lower(plugin: &mut Plugin<'_>, input: &Table) -> Option<Lowered> {
             _ => {}
         }
     }
-    for field in rules.get("field_rules").items() {
-        let Some(column) = input.named_by(field, "field_name", &mut plugin.report) else { continue };
+    for field in rules.get(RULES::field_rules).items() {
+        let Some(column) = input.named_by(field, FIELD::field_name, &mut plugin.report) else { continue };
         let mut rules = FieldRules { plugin, input, column, found: &mut assertions.fields };
-        rules.check_type(field.get("field_type"));
-        for rule in field.get("field_value").items().filter(|rule| rule.is_map()) {
-            if !rule.get("rule_type").is_given()
-                && !rule.get("equals_to").is_given()
-                && rule.get("rule_value").is_given()
+        rules.check_type(field.get(FIELD::field_type));
+        for rule in field.get(FIELD::field_value).items().filter(|rule| rule.is_map()) {
+            if !rule.get(ROW_RULE::rule_type).is_given()
+                && !rule.get(VALUE_RULE::equals_to).is_given()
+                && rule.get(ROW_RULE::rule_value).is_given()
             {
                 rules.plugin.report.add(Diagnostic::new(
                     Code::E503,
@@ -87,7 +83,7 @@ pub fn lower(plugin: &mut Plugin<'_>, input: &Table) -> Option<Lowered> {
                 ));
             }
             rules.bound(rule);
-            rules.equality(rule.get("equals_to"));
+            rules.equality(rule.get(VALUE_RULE::equals_to));
         }
     }
     Some(Lowered::sink(input, &input.all(), Some(console_style(input)), Target::Assert(assertions)))
@@ -144,7 +140,7 @@ impl FieldRules<'_, '_> {
     }
 
     fn bound(&mut self, rule: Setting<'_>) -> Option<()> {
-        let (kind, written) = (rule.get("rule_type").word()?, rule.get("rule_value"));
+        let (kind, written) = (rule.get(VALUE_RULE::rule_type).word()?, rule.get(VALUE_RULE::rule_value));
         let (op, is_length) = match kind {
             "NULL" => return self.add(kind.to_owned(), rule, |_, value| Some(value.null_test())),
             "NOT_NULL" => {
@@ -159,7 +155,7 @@ impl FieldRules<'_, '_> {
         if !written.is_given() {
             return report.fail(Diagnostic::new(
                 Code::E503,
-                rule.get("rule_type").loc(),
+                rule.get(VALUE_RULE::rule_type).loc(),
                 format!("the rule {kind} of `{name}` needs a `rule_value`"),
             ));
         }
@@ -176,7 +172,7 @@ impl FieldRules<'_, '_> {
             _ => {
                 let diagnostic = Diagnostic::new(
                     Code::E805,
-                    rule.get("rule_type").loc(),
+                    rule.get(VALUE_RULE::rule_type).loc(),
                     format!("{kind} is for numbers and dates, and `{name}` is {}", ty.sql()),
                 );
                 return report

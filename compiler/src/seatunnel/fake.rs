@@ -10,7 +10,7 @@ use super::Plugin;
 use super::nodes::Lowered;
 use super::schema::{self, literal};
 use super::table::{Table, all};
-use crate::config::{Key, Setting, Shape, Variant};
+use crate::config::{Key, Setting, Shape, Variant, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::Report;
 
@@ -18,7 +18,7 @@ const MAX_ROW_BYTES: u64 = 64 << 20;
 
 macro_rules! number_keys {
     ($($ty:literal),*) => {&[$(
-        template(concat!($ty, ".template")),
+        Key::new(concat!($ty, ".template"), Shape::List(&Shape::Text), "The values to pick from."),
         Key::new(concat!($ty, ".min"), Shape::Text, "The least value of this type.").default("0"),
         Key::new(concat!($ty, ".max"), Shape::Text, "The greatest value of this type, if not the most that it holds."),
         Key::hint(concat!($ty, ".fake.mode")),
@@ -28,56 +28,45 @@ macro_rules! number_keys {
 pub const VARIANT: Variant = Variant {
     name: "FakeSource",
     doc: "Rows that are written out, or made up the same way on every run.",
-    keys: &[
-        &[
-            schema::KEY.required(),
-            Key::new("rows", Shape::List(&ROW), "The rows themselves."),
-            Key::new("row.num", Shape::COUNT, "How many rows to generate.").default("5"),
-            Key::new(
-                "parallelism",
-                Shape::POSITIVE,
-                "How many times it gives its rows, in place of `env.parallelism`.",
-            ),
-            template("string.template"),
-            size("string.length"),
-            size("bytes.length"),
-            size("array.size"),
-            size("map.size"),
-            template("date.year.template"),
-            template("date.month.template"),
-            template("date.day.template"),
-            template("time.hour.template"),
-            template("time.minute.template"),
-            template("time.second.template"),
-            Key::hint("string.fake.mode"),
-            Key::hint("split.num"),
-            Key::hint("split.read-interval"),
-        ],
-        number_keys!("tinyint", "smallint", "int", "bigint", "float", "double"),
-    ],
+    keys: &[OPTIONS, number_keys!("tinyint", "smallint", "int", "bigint", "float", "double")],
 };
 
-const ROW: Shape = Shape::Record(&[&[
-    Key::new("kind", Shape::Word(&["INSERT"]), "Only inserts are supported.").default("INSERT"),
-    Key::new("fields", Shape::List(&Shape::Anything), "A value for each column, in order.").required(),
-]]);
-
-const fn template(name: &'static str) -> Key {
-    Key::new(name, Shape::List(&Shape::Text), "The values to pick from.")
+keys! { OPTIONS:
+    ..schema::KEY.required();
+    rows: List(&Record(&[ROW])), "The rows themselves.";
+    row_num = "row.num": Shape::COUNT, default("5"), "How many rows to generate.";
+    parallelism: Shape::POSITIVE, "How many times it gives its rows, in place of `env.parallelism`.";
+    string_template = "string.template": List(&Text), "The values to pick from.";
+    string_length = "string.length": Shape::COUNT, default("5"),
+        "The size of each generated value of this type.";
+    bytes_length = "bytes.length": Shape::COUNT, default("5"),
+        "The size of each generated value of this type.";
+    array_size = "array.size": Shape::COUNT, default("5"), "The size of each generated value of this type.";
+    map_size = "map.size": Shape::COUNT, default("5"), "The size of each generated value of this type.";
+    date_year_template = "date.year.template": List(&Text), "The values to pick from.";
+    date_month_template = "date.month.template": List(&Text), "The values to pick from.";
+    date_day_template = "date.day.template": List(&Text), "The values to pick from.";
+    time_hour_template = "time.hour.template": List(&Text), "The values to pick from.";
+    time_minute_template = "time.minute.template": List(&Text), "The values to pick from.";
+    time_second_template = "time.second.template": List(&Text), "The values to pick from.";
+    ..Key::hint("string.fake.mode");
+    ..Key::hint("split.num");
+    ..Key::hint("split.read-interval");
 }
 
-const fn size(name: &'static str) -> Key {
-    Key::new(name, Shape::COUNT, "The size of each generated value of this type.").default("5")
+keys! { ROW:
+    kind: Word(&["INSERT"]), default("INSERT"), "Only inserts are supported.";
+    fields: List(&Anything), required, "A value for each column, in order.";
 }
 
 pub fn lower(plugin: &mut Plugin<'_>) -> Option<Lowered> {
     let (config, report) = (plugin.config, &mut plugin.report);
-    let table = schema::lower(config.get("schema"), report)?;
-    let (rows, columns) = match config.get("rows").given() {
+    let table = schema::lower(config.get(schema::KEY), report)?;
+    let (rows, columns) = match config.get(OPTIONS::rows).given() {
         Some(rows) => (Some(rows.items().count() as u64), Some(listed(rows, &table, report))),
-        None => (config.get("row.num").count(), generated(config, &table, report)),
+        None => (config.get(OPTIONS::row_num).count(), generated(config, &table, report)),
     };
-    let rounds = config.get("parallelism").count().or(plugin.env.get("parallelism").count());
+    let rounds = config.get(OPTIONS::parallelism).count().or(plugin.env.get(OPTIONS::parallelism).count());
     // After a mistake, the columns still serve to check what follows.
     let fake = GeneratedRows {
         rows: rows.unwrap_or(0),
@@ -89,7 +78,7 @@ pub fn lower(plugin: &mut Plugin<'_>) -> Option<Lowered> {
 
 fn listed(rows: Setting<'_>, table: &Table, report: &mut Report) -> Vec<Generator> {
     let mut columns = vec![Vec::new(); table.columns.len()];
-    for fields in rows.items().map(|row| row.get("fields")).filter(|fields| fields.is_list()) {
+    for fields in rows.items().map(|row| row.get(ROW::fields)).filter(|fields| fields.is_list()) {
         let count = fields.items().count();
         if count != columns.len() {
             let message = format!(
@@ -115,8 +104,11 @@ fn listed(rows: Setting<'_>, table: &Table, report: &mut Report) -> Vec<Generato
 }
 
 fn generated(config: Setting<'_>, table: &Table, report: &mut Report) -> Option<Vec<Generator>> {
-    let mut defaults =
-        config.get("schema").get("columns").items().map(|column| column.get("defaultValue").given());
+    let mut defaults = config
+        .get(schema::KEY)
+        .get(schema::SCHEMA::columns)
+        .items()
+        .map(|column| column.get(schema::COLUMN::defaultValue).given());
     let columns = all(table.columns.iter().map(|(name, column)| match defaults.next().flatten() {
         Some(value) => {
             Some(Generator::Pick(vec![literal(value, &column.ty, &format!("the column `{name}`"), report)?]))
@@ -148,7 +140,7 @@ impl Generators<'_, '_> {
             _ if let Some(values) = self.template(&format!("{name}.template"), ty)? => {
                 Generator::Pick(values)
             }
-            Type::String | Type::Any => Generator::Letters(size("string.length")?),
+            Type::String | Type::Any => Generator::Letters(size(OPTIONS::string_length)?),
             Type::Bool => Generator::Pick(vec![true.into(), false.into()]),
             Type::Int | Type::NarrowInt(_) => self.range(ty, (*ty.int_range().end()).into())?,
             Type::Float32 => self.range(ty, f64::from(f32::MAX).into())?,
@@ -160,10 +152,10 @@ impl Generators<'_, '_> {
             Type::Date => Generator::Date(self.calendar()?),
             Type::Time => Generator::Time(self.clock()?),
             Type::DateTime => Generator::Timestamp(self.calendar()?, self.clock()?),
-            Type::Bytes => Generator::Bytes(size("bytes.length")?),
-            Type::Array(item) => Generator::Array(size("array.size")?, self.of(item)?.into()),
+            Type::Bytes => Generator::Bytes(size(OPTIONS::bytes_length)?),
+            Type::Array(item) => Generator::Array(size(OPTIONS::array_size)?, self.of(item)?.into()),
             Type::Map(key, value) => {
-                Generator::Map(size("map.size")?, **key, self.of(key)?.into(), self.of(value)?.into())
+                Generator::Map(size(OPTIONS::map_size)?, **key, self.of(key)?.into(), self.of(value)?.into())
             }
             Type::Struct(fields) => {
                 Generator::Row(all(fields.iter().map(|(name, ty)| Some((name.clone(), self.of(ty)?))))?)
@@ -174,7 +166,7 @@ impl Generators<'_, '_> {
 
     /// The inner `None` says that there is no such template, or an empty one.
     fn template(&mut self, key: &str, ty: &Type) -> Option<Option<Vec<Value>>> {
-        let values = all(self.config.get(key).items().map(|item| {
+        let values = all(self.config.find(key).into_iter().flat_map(Setting::items).map(|item| {
             let value = literal(item, ty, &format!("`{key}`"), self.report)?;
             if value.is_null() {
                 self.report.fail(Diagnostic::new(
@@ -194,15 +186,15 @@ impl Generators<'_, '_> {
         let mut bound = |end: &str, default: Value| {
             let key = format!("{name}.{end}");
             self.config
-                .get(&key)
-                .given()
+                .find(&key)
+                .and_then(Setting::given)
                 .map_or(Some(default), |bound| literal(bound, ty, &format!("`{key}`"), self.report))
         };
         match (bound("min", ty.scalar("0", None).ok()?)?, bound("max", most)?) {
             (Value::Int(min), Value::Int(max)) if min <= max => Some(Generator::Int { min, max }),
             (Value::Float(min), Value::Float(max)) if min <= max => Some(Generator::Float { min, max }),
             (min, _) => {
-                let at = self.config.get(&format!("{name}.max")).loc();
+                let at = self.config.find(&format!("{name}.max"))?.loc();
                 self.report.fail(Diagnostic::new(
                     Code::E511,
                     at,
@@ -214,14 +206,14 @@ impl Generators<'_, '_> {
 
     fn calendar(&mut self) -> Option<Calendar> {
         let calendar = Calendar([
-            self.choices("date.year.template", 0..=9999, 2000..=2039)?,
-            self.choices("date.month.template", 1..=12, 1..=12)?,
-            self.choices("date.day.template", 1..=31, 1..=31)?,
+            self.choices(OPTIONS::date_year_template, 0..=9999, 2000..=2039)?,
+            self.choices(OPTIONS::date_month_template, 1..=12, 1..=12)?,
+            self.choices(OPTIONS::date_day_template, 1..=31, 1..=31)?,
         ]);
         if !calendar.has_a_date() {
             return self.report.fail(Diagnostic::new(
                 Code::E511,
-                self.config.get("date.day.template").loc(),
+                self.config.get(OPTIONS::date_day_template).loc(),
                 "no month that may be picked has a day of `date.day.template`",
             ));
         }
@@ -231,15 +223,15 @@ impl Generators<'_, '_> {
     fn clock(&mut self) -> Option<Clock> {
         let mut part = |key, last| self.choices(key, 0..=last, 0..=last);
         Some(Clock([
-            part("time.hour.template", 23)?,
-            part("time.minute.template", 59)?,
-            part("time.second.template", 59)?,
+            part(OPTIONS::time_hour_template, 23)?,
+            part(OPTIONS::time_minute_template, 59)?,
+            part(OPTIONS::time_second_template, 59)?,
         ]))
     }
 
     fn choices(
         &mut self,
-        key: &str,
+        key: Key,
         valid: RangeInclusive<u32>,
         usual: RangeInclusive<u32>,
     ) -> Option<Vec<u32>> {

@@ -10,122 +10,89 @@ use super::local_file::{FORMAT, SPELLING, date_pattern, dates, layout};
 use super::nodes::Lowered;
 use super::table::{Table, all};
 use super::{Plugin, placeholders};
-use crate::config::{Key, Setting, Shape, Variant};
+use crate::config::{Key, Setting, Shape, Variant, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::Report;
 
-pub const VARIANT: Variant = Variant {
-    name: "LocalFile",
-    doc: "Writes numbered files into a folder.",
-    keys: &[
-        &[
-            Key::new("path", Shape::DataPath, "The folder.").required(),
-            FORMAT.default("csv"),
-            Key::new("row_delimiter", Shape::Text, "What stands between two lines. None follows the last.")
-                .default("\n"),
-            flag("enable_header_write", "Whether each `csv` or `text` file starts with the columns' names."),
-            Key::new("sink_columns", Shape::List(&Shape::Column), "The columns to write, in this order."),
-            Key::new(
-                "file_name_expression",
-                Shape::Text,
-                "The stem of each file's name, with `${transactionId}`, `${uuid}` or `${now}`.",
-            )
-            .default("${transactionId}"),
-            Key::new("filename_time_format", Shape::Text, "The form of `${now}`.").default("yyyy.MM.dd"),
-            Key::new("filename_extension", Shape::Text, "In place of `csv`, `txt` or `json`."),
-            flag("single_file_mode", "Whether it writes one file, with no number."),
-            Key::new("batch_size", Shape::POSITIVE, "The most rows in one file.").default("1000000"),
-            flag("create_empty_file_when_no_data", "Whether a run with no rows still writes a file."),
-            Key::new(
-                "partition_by",
-                Shape::List(&Shape::Column),
-                "The columns whose values choose a row's subfolder.",
-            ),
-            Key::new(
-                "partition_dir_expression",
-                Shape::Text,
-                "The subfolder, with `${k0}` for the first column's name and `${v0}` for its value.",
-            ),
-            flag(
-                "is_partition_field_write_in_file",
-                "Whether the columns of `partition_by` are written too.",
-            ),
-            Key::new(
-                "schema_save_mode",
-                Shape::Word(&[
-                    "CREATE_SCHEMA_WHEN_NOT_EXIST",
-                    "RECREATE_SCHEMA",
-                    "ERROR_WHEN_SCHEMA_NOT_EXIST",
-                    "IGNORE",
-                ]),
-                "What to do about the folder.",
-            )
-            .default("CREATE_SCHEMA_WHEN_NOT_EXIST"),
-            Key::new(
-                "data_save_mode",
-                Shape::Word(&["APPEND_DATA", "DROP_DATA", "ERROR_WHEN_DATA_EXISTS"]),
-                "What to do about the files in it.",
-            )
-            .default("APPEND_DATA"),
-            Key::hint("tmp_path"),
-            Key::hint("custom_filename"),
-            Key::hint("have_partition"),
-            Key::hint("is_enable_transaction"),
-        ],
-        SPELLING,
-    ],
-};
+pub const VARIANT: Variant =
+    Variant { name: "LocalFile", doc: "Writes numbered files into a folder.", keys: &[OPTIONS, SPELLING] };
 
-const fn flag(name: &'static str, doc: &'static str) -> Key {
-    Key::new(name, Shape::Flag, doc).default("false")
+keys! { OPTIONS:
+    path: DataPath, required, "The folder.";
+    ..FORMAT.default("csv");
+    row_delimiter: Text, default("\n"), "What stands between two lines. None follows the last.";
+    enable_header_write: Flag, default("false"),
+        "Whether each `csv` or `text` file starts with the columns' names.";
+    sink_columns: List(&Column), "The columns to write, in this order.";
+    file_name_expression: Text, default("${transactionId}"),
+        "The stem of each file's name, with `${transactionId}`, `${uuid}` or `${now}`.";
+    filename_time_format: Text, default("yyyy.MM.dd"), "The form of `${now}`.";
+    filename_extension: Text, "In place of `csv`, `txt` or `json`.";
+    single_file_mode: Flag, default("false"), "Whether it writes one file, with no number.";
+    batch_size: Shape::POSITIVE, default("1000000"), "The most rows in one file.";
+    create_empty_file_when_no_data: Flag, default("false"), "Whether a run with no rows still writes a file.";
+    partition_by: List(&Column), "The columns whose values choose a row's subfolder.";
+    partition_dir_expression: Text,
+        "The subfolder, with `${k0}` for the first column's name and `${v0}` for its value.";
+    is_partition_field_write_in_file: Flag, default("false"),
+        "Whether the columns of `partition_by` are written too.";
+    schema_save_mode: Word(&["CREATE_SCHEMA_WHEN_NOT_EXIST", "RECREATE_SCHEMA",
+        "ERROR_WHEN_SCHEMA_NOT_EXIST", "IGNORE"]), default("CREATE_SCHEMA_WHEN_NOT_EXIST"),
+        "What to do about the folder.";
+    data_save_mode: Word(&["APPEND_DATA", "DROP_DATA", "ERROR_WHEN_DATA_EXISTS"]), default("APPEND_DATA"),
+        "What to do about the files in it.";
+    ..Key::hint("tmp_path");
+    ..Key::hint("custom_filename");
+    ..Key::hint("have_partition");
+    ..Key::hint("is_enable_transaction");
 }
 
 pub fn lower(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> {
     let (config, report) = (plugin.config, &mut plugin.report);
     let (layout, dates, stem) = (layout(config, report), dates(config, report), stem(config, report));
     let input = input?;
-    let [listed, partitioned] = ["sink_columns", "partition_by"]
-        .map(|key| input.find_all(placeholders::names(config.get(key), input)?, key, report));
+    let [listed, partitioned] = [OPTIONS::sink_columns, OPTIONS::partition_by]
+        .map(|key| input.find_all(placeholders::names(config.get(key), input)?, key.name, report));
     let (mut columns, partitioned) =
         (Some(listed?).filter(|listed| !listed.is_empty()).unwrap_or_else(|| input.all()), partitioned?);
-    if !config.get("is_partition_field_write_in_file").flag() {
+    if !config.get(OPTIONS::is_partition_field_write_in_file).flag() {
         columns.retain(|column| !partitioned.contains(column));
     }
     if columns.is_empty() {
         let diagnostic = Diagnostic::new(
             Code::E806,
-            config.get("partition_by").loc(),
+            config.get(OPTIONS::partition_by).loc(),
             "`partition_by` leaves no column to write",
         );
         return report.fail(diagnostic.help("set `is_partition_field_write_in_file = true`"));
     }
-    let (layout, schema_mode) = (layout?, config.get("schema_save_mode").word()?);
+    let (layout, schema_mode) = (layout?, config.get(OPTIONS::schema_save_mode).word()?);
     let folder = Folder {
-        path: config.get("path").deferred()?,
-        extension: extension(config.get("filename_extension"), &layout, report)?,
+        path: config.get(OPTIONS::path).deferred()?,
+        extension: extension(config.get(OPTIONS::filename_extension), &layout, report)?,
         stem: stem?,
-        rows_per_file: NonZeroU64::new(config.get("batch_size").count()?)
-            .filter(|_| !config.get("single_file_mode").flag()),
-        writes_empty_file: config.get("create_empty_file_when_no_data").flag(),
-        partition: partition(config.get("partition_dir_expression"), input, &partitioned, report)?,
+        rows_per_file: NonZeroU64::new(config.get(OPTIONS::batch_size).count()?)
+            .filter(|_| !config.get(OPTIONS::single_file_mode).flag()),
+        writes_empty_file: config.get(OPTIONS::create_empty_file_when_no_data).flag(),
+        partition: partition(config.get(OPTIONS::partition_dir_expression), input, &partitioned, report)?,
         must_exist: schema_mode == "ERROR_WHEN_SCHEMA_NOT_EXIST",
-        old_files: match (schema_mode, config.get("data_save_mode").word()?) {
+        old_files: match (schema_mode, config.get(OPTIONS::data_save_mode).word()?) {
             ("RECREATE_SCHEMA", _) | (_, "DROP_DATA") => OldFiles::Drop,
             (_, "ERROR_WHEN_DATA_EXISTS") => OldFiles::Refuse,
             _ => OldFiles::Keep,
         },
     };
     let header: Option<Vec<Name>> = config
-        .get("enable_header_write")
+        .get(OPTIONS::enable_header_write)
         .flag()
         .then(|| columns.iter().map(|&column| input.name_of(column).clone()).collect());
-    let row_delimiter = config.get("row_delimiter").text()?;
+    let row_delimiter = config.get(OPTIONS::row_delimiter).text()?;
     if let (LineLayout::Text(delimiter), Some(names)) = (&layout, &header) {
         let delimiters = [delimiter, row_delimiter].into_iter().filter(|delimiter| !delimiter.is_empty());
         for name in names.iter().filter(|name| delimiters.clone().any(|delimiter| name.contains(delimiter))) {
             let message = format!("the name `{name}` holds a delimiter, which a `text` header cannot quote");
             let diagnostic =
-                Diagnostic::new(Code::E806, config.get("enable_header_write").key_loc(), message);
+                Diagnostic::new(Code::E806, config.get(OPTIONS::enable_header_write).key_loc(), message);
             report.add(diagnostic.help("rename the column, or set `file_format_type = csv`").unless_stored());
         }
     }
@@ -147,11 +114,16 @@ fn pieces(mut text: &str) -> Vec<Result<&str, &str>> {
 }
 
 fn stem(config: Setting<'_>, report: &mut Report) -> Option<Vec<StemPart>> {
-    let (expression, now) =
-        (config.get("file_name_expression"), date_pattern(config, "filename_time_format", report)?);
+    let (expression, now) = (
+        config.get(OPTIONS::file_name_expression),
+        date_pattern(config, OPTIONS::filename_time_format, report)?,
+    );
     let text = expression.text()?;
-    let time_format =
-        config.get("filename_time_format").text().filter(|_| text.contains("${now}")).unwrap_or_default();
+    let time_format = config
+        .get(OPTIONS::filename_time_format)
+        .text()
+        .filter(|_| text.contains("${now}"))
+        .unwrap_or_default();
     if text.is_empty() || [text, time_format].iter().any(|text| text.contains(['/', '\\', '\0'])) {
         let diagnostic = Diagnostic::new(
             Code::E504,

@@ -12,40 +12,38 @@ use super::local_file::either;
 use super::nodes::Lowered;
 use super::table::{Table, id_part};
 use super::{Plugin, placeholders, schema};
-use crate::config::{Key, Setting, Shape, Variant};
+use crate::config::{Setting, Variant, keys};
 use crate::db::Options;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Report, SourceNeedingSchema};
+use crate::nodes::database;
 use crate::nodes::database::{Subject, connection, sink, source, table_name};
 
 pub const SOURCE: Variant = Variant {
     name: "Jdbc",
     doc: source::VARIANT.doc,
-    keys: &[
-        source::KEYS,
-        &[Key::new("table_path", Shape::Table, "The same as `table`."), schema::KEY],
-        connection::KEYS,
-    ],
+    keys: &[source::KEYS, SOURCE_OPTIONS, connection::KEYS],
 };
 
-pub const SINK: Variant = Variant {
-    name: "Jdbc",
-    doc: sink::VARIANT.doc,
-    keys: &[
-        sink::KEYS,
-        &[Key::new(
-            "generate_sink_sql",
-            Shape::Flag,
-            "Whether it writes `table`, or else the table that has the name of its input's.",
-        )
-        .default("false")],
-        connection::KEYS,
-    ],
-};
+keys! { SOURCE_OPTIONS:
+    table_path: Table, "The same as `table`.";
+    ..schema::KEY;
+}
+
+pub const SINK: Variant =
+    Variant { name: "Jdbc", doc: sink::VARIANT.doc, keys: &[sink::KEYS, SINK_OPTIONS, connection::KEYS] };
+
+keys! { SINK_OPTIONS:
+    generate_sink_sql: Flag, default("false"),
+        "Whether it writes `table`, or else the table that has the name of its input's.";
+}
 
 pub fn source(plugin: &mut Plugin<'_>) -> Option<Lowered> {
     let (config, report) = (plugin.config, &mut plugin.report);
-    let (table, query) = (either(config, "table", "table_path", report), config.get("query"));
+    let (table, query) = (
+        either(config, database::source::KEYS::table, SOURCE_OPTIONS::table_path, report),
+        config.get(database::source::KEYS::query),
+    );
     let subject = match (query.is_given(), table.is_given()) {
         (true, _) => query.sql().map(Subject::Query),
         (false, true) => table_name(table, report).map(Subject::Table),
@@ -54,7 +52,7 @@ pub fn source(plugin: &mut Plugin<'_>) -> Option<Lowered> {
         }
     };
     let selected = source::select(config, subject, report);
-    let (selected, columns) = match config.get("schema").given() {
+    let (selected, columns) = match config.get(schema::KEY).given() {
         Some(schema) => (selected, schema::lower(schema, report)?),
         None => {
             let selected = DatabaseSource { learned: true, ..selected? };
@@ -92,7 +90,7 @@ fn learned(plugin: &mut Plugin<'_>, source: &UnresolvedSource) -> Option<Table> 
         if table.columns.insert(name.clone(), ty.into()).is_some() {
             let diagnostic = Diagnostic::new(
                 Code::E806,
-                plugin.config.get("query").loc(),
+                plugin.config.get(database::sink::KEYS::query).loc(),
                 format!("its `query` gives two columns called `{name}`"),
             );
             return plugin.report.fail(diagnostic.help("rename one of them with `AS`"));
@@ -117,7 +115,7 @@ pub fn sink(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> {
             sink::query(config, query, &Vec::from_iter(input?.columns.keys().cloned()), engine, report)
         }
         Subject::Table(table) => {
-            let (input, list) = (input?, config.get("primary_keys"));
+            let (input, list) = (input?, config.get(database::sink::KEYS::primary_keys));
             let key = match list.is_given() {
                 true => input.find_all(placeholders::names(list, input)?, "primary_keys", report)?,
                 false if input.primary_key.is_empty() => input.candidate_key.clone(),
@@ -128,7 +126,7 @@ pub fn sink(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> {
                 schema_mode: schema_mode?,
                 key_is_inherited: !list.is_given() && !key.is_empty(),
                 key: key.into_iter().map(|column| input.name_of(column).clone()).collect(),
-                upsert: config.get("enable_upsert").flag(),
+                upsert: config.get(database::sink::KEYS::enable_upsert).flag(),
             })
         }
     };
@@ -146,10 +144,15 @@ fn subject(
     options: &Options,
     report: &mut Report,
 ) -> Option<Subject> {
-    let [generates, table, query] = ["generate_sink_sql", "table", "query"].map(|key| config.get(key));
+    let [generates, table, query] =
+        [SINK_OPTIONS::generate_sink_sql, database::sink::KEYS::table, database::sink::KEYS::query]
+            .map(|key| config.get(key));
     match (generates.flag(), query.is_given(), table.is_given()) {
         (_, true, _) => {
-            let overridden = [("table", table.is_given()), ("generate_sink_sql", generates.flag())];
+            let overridden = [
+                (database::sink::KEYS::table, table.is_given()),
+                (SINK_OPTIONS::generate_sink_sql, generates.flag()),
+            ];
             for (key, _) in overridden.into_iter().filter(|(_, is_set)| *is_set) {
                 let message = format!("`{key}` is ignored, as there is a `query`");
                 report.add(

@@ -1,33 +1,36 @@
 //! The sections of a job, and the options that its plugins share.
 
 use super::{assert, fake, folder, jdbc, local_file, sql, transforms};
-use crate::config::{Key, Shape, Tagged, Variant};
+use crate::config::{Key, Shape, Tagged, Variant, keys};
 use crate::diagnostic::Code;
 
-pub static JOB: Shape = Shape::Record(&[&[
-    Key::new("env", ENV, "The job's own settings."),
-    Key::new("source", Shape::List(&Shape::Tagged(&SOURCE)), "The plugins that read."),
-    Key::new("transform", Shape::List(&Shape::Tagged(&TRANSFORM)), "The plugins that change rows."),
-    Key::new("sink", Shape::List(&Shape::Tagged(&SINK)), "The plugins that write."),
-]]);
+pub static JOB: Shape = Shape::Record(&[ROOT]);
 
-pub const SECTIONS: [(&str, &Tagged); 3] = [("source", &SOURCE), ("transform", &TRANSFORM), ("sink", &SINK)];
+keys! { pub ROOT:
+    env: Record(&[ENV]), "The job's own settings.";
+    source: List(&Tagged(&SOURCE)), "The plugins that read.";
+    transform: List(&Tagged(&TRANSFORM)), "The plugins that change rows.";
+    sink: List(&Tagged(&SINK)), "The plugins that write.";
+}
 
-pub const ENV: Shape = Shape::Record(&[&[
-    Key::new("job.mode", Shape::Text, "`BATCH`. Streaming jobs do not run.").default("BATCH"),
-    Key::new("job.name", Shape::Text, "The job's name, in place of its file's."),
-    Key::new("parallelism", Shape::POSITIVE, "How many times a FakeSource gives its rows.").default("1"),
-    Key::unsupported("shade.identifier"),
-    Key::hint("checkpoint.*"),
-    Key::hint("execution.*"),
-    Key::hint("spark.*"),
-    Key::hint("flink.*"),
-    Key::hint("read_limit.*"),
-    Key::hint("job.retry.*"),
-    Key::hint("savemode.*"),
-    Key::hint("jars"),
-    Key::hint("tag_filter"),
-]]);
+pub const SECTIONS: [(Key, &Tagged); 3] =
+    [(ROOT::source, &SOURCE), (ROOT::transform, &TRANSFORM), (ROOT::sink, &SINK)];
+
+keys! { pub ENV:
+    job_mode = "job.mode": Text, default("BATCH"), "`BATCH`. Streaming jobs do not run.";
+    job_name = "job.name": Text, "The job's name, in place of its file's.";
+    parallelism: Shape::POSITIVE, default("1"), "How many times a FakeSource gives its rows.";
+    ..Key::unsupported("shade.identifier");
+    ..Key::hint("checkpoint.*");
+    ..Key::hint("execution.*");
+    ..Key::hint("spark.*");
+    ..Key::hint("flink.*");
+    ..Key::hint("read_limit.*");
+    ..Key::hint("job.retry.*");
+    ..Key::hint("savemode.*");
+    ..Key::hint("jars");
+    ..Key::hint("tag_filter");
+}
 
 const SOURCE: Tagged = plugins(
     "source",
@@ -61,14 +64,13 @@ const SINK: Tagged = plugins(
     &[CONSOLE, folder::VARIANT, jdbc::SINK, assert::VARIANT],
 );
 
-const CONSOLE: Variant = Variant {
-    name: "Console",
-    doc: "Prints a line for each row.",
-    keys: &[&[
-        Key::new("log.print.data", Shape::Flag, "Whether it prints at all.").default("true"),
-        Key::hint("log.print.delay.ms"),
-    ]],
-};
+const CONSOLE: Variant =
+    Variant { name: "Console", doc: "Prints a line for each row.", keys: &[CONSOLE_OPTIONS] };
+
+keys! { pub CONSOLE_OPTIONS:
+    log_print_data = "log.print.data": Flag, default("true"), "Whether it prints at all.";
+    ..Key::hint("log.print.delay.ms");
+}
 
 const fn plugins(
     what: &'static str,
@@ -78,12 +80,12 @@ const fn plugins(
     Tagged { what, doc: "The plugin.", common, variants, renamed: &[], unsupported: &[] }
 }
 
-const INPUT: Key = Key::new(
+pub const INPUT: Key = Key::new(
     "plugin_input",
     Shape::List(&Shape::Reference),
     "The data set to read, or several, for their union.",
 );
-const OUTPUT: Key = Key::new("plugin_output", Shape::Text, "The name of the data set that it gives.");
+pub const OUTPUT: Key = Key::new("plugin_output", Shape::Text, "The name of the data set that it gives.");
 
 /// A plugin's own key of the same name comes first.
 const COMMON: &[Key] = &[

@@ -9,40 +9,29 @@ use clinker_plan::source::{CsvOptions, FileTree, Files, JsonLayout, Matcher, Rea
 use super::nodes::Lowered;
 use super::table::Table;
 use super::{Plugin, schema};
-use crate::config::{Key, Setting, Shape, Variant};
+use crate::config::{Key, Setting, Shape, Variant, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::Report;
 
 pub const VARIANT: Variant = Variant {
     name: "LocalFile",
     doc: "Reads a file, or every file below a folder.",
-    keys: &[
-        &[
-            Key::new("path", Shape::DataPath, "A file, or a folder.").required(),
-            FORMAT.required(),
-            schema::KEY,
-            Key::new("skip_header_row_number", Shape::COUNT, "How many lines to skip in each file.")
-                .default("0"),
-            Key::new("csv_use_header_line", Shape::Flag, "Whether the first line names the columns.")
-                .default("false"),
-            Key::new("read_columns", Shape::List(&Shape::Column), "The columns to keep, in this order."),
-            Key::new(
-                "file_filter_pattern",
-                Shape::Text,
-                "A regular expression for the whole name of each file to read.",
-            ),
-            Key::new("filename_extension", Shape::Text, "What the name of each file to read ends with."),
-            Key::new("null_format", Shape::Text, "A cell that means null."),
-            Key::new(
-                "parse_partition_from_path",
-                Shape::Flag,
-                "Set it to false to read folders called `k=v` like any other.",
-            )
-            .default("true"),
-        ],
-        SPELLING,
-    ],
+    keys: &[OPTIONS, SPELLING],
 };
+
+keys! { OPTIONS:
+    path: DataPath, required, "A file, or a folder.";
+    ..FORMAT.required();
+    ..schema::KEY;
+    skip_header_row_number: Shape::COUNT, default("0"), "How many lines to skip in each file.";
+    csv_use_header_line: Flag, default("false"), "Whether the first line names the columns.";
+    read_columns: List(&Column), "The columns to keep, in this order.";
+    file_filter_pattern: Text, "A regular expression for the whole name of each file to read.";
+    filename_extension: Text, "What the name of each file to read ends with.";
+    null_format: Text, "A cell that means null.";
+    parse_partition_from_path: Flag, default("true"),
+        "Set it to false to read folders called `k=v` like any other.";
+}
 
 pub const FORMAT: Key = Key::new(
     "file_format_type",
@@ -50,22 +39,24 @@ pub const FORMAT: Key = Key::new(
     "`text` has no quoting, and `json` is one object a line.",
 );
 
-pub const SPELLING: &[Key] = &[
-    Key::new("field_delimiter", Shape::Text, "What separates cells: a comma in `csv`, and U+0001 in `text`."),
-    Key::new("delimiter", Shape::Text, "The same as `field_delimiter`."),
-    Key::new("date_format", Shape::Text, "The form of a date.").default(DateFormats::DATE),
-    Key::new("datetime_format", Shape::Text, "The form of a timestamp.").default(DateFormats::TIMESTAMP),
-    Key::new("time_format", Shape::Text, "The form of a time.").default(DateFormats::TIME),
-];
+keys! { pub SPELLING:
+    field_delimiter: Text, "What separates cells: a comma in `csv`, and U+0001 in `text`.";
+    delimiter: Text, "The same as `field_delimiter`.";
+    date_format: Text, default(DateFormats::DATE), "The form of a date.";
+    datetime_format: Text, default(DateFormats::TIMESTAMP), "The form of a timestamp.";
+    time_format: Text, default(DateFormats::TIME), "The form of a time.";
+}
 
 pub fn lower(plugin: &mut Plugin<'_>) -> Option<Lowered> {
     let (config, report) = (plugin.config, &mut plugin.report);
     let (layout, dates, tree) = (layout(config, report), dates(config, report), tree(config, report));
-    let (declared, layout) = match config.get("schema").given() {
+    let (declared, layout) = match config.get(schema::KEY).given() {
         Some(schema) => (schema::lower(schema, report)?, layout),
-        None if config.get("csv_use_header_line").flag() => {
-            let (at, message) =
-                (config.get("csv_use_header_line").key_loc(), "`csv_use_header_line` needs a `schema`");
+        None if config.get(OPTIONS::csv_use_header_line).flag() => {
+            let (at, message) = (
+                config.get(OPTIONS::csv_use_header_line).key_loc(),
+                "`csv_use_header_line` needs a `schema`",
+            );
             let help = "declare the columns that the header names: `schema { fields { id = int } }`";
             return report.fail(Diagnostic::new(Code::E511, at, message).help(help));
         }
@@ -74,21 +65,22 @@ pub fn lower(plugin: &mut Plugin<'_>) -> Option<Lowered> {
             layout.map(|_| LineLayout::Text(String::new())),
         ),
     };
-    let has_list = config.get("read_columns").items().next().is_some();
-    let kept = if has_list { declared.listed_by(config, "read_columns", report)? } else { declared.all() };
+    let has_list = config.get(OPTIONS::read_columns).items().next().is_some();
+    let kept =
+        if has_list { declared.listed_by(config, OPTIONS::read_columns, report)? } else { declared.all() };
     let columns =
         kept.iter().map(|&column| (declared.name_of(column).clone(), declared.columns[column].clone()));
     let table = declared.with_columns(columns.collect(), |key| kept.iter().position(|&column| column == key));
-    let (layout, dates, null) = (layout?, dates?, config.get("null_format").text());
+    let (layout, dates, null) = (layout?, dates?, config.get(OPTIONS::null_format).text());
     let (is_delimited, types) =
         (layout != LineLayout::Json, Vec::from_iter(table.columns.values().map(|column| column.ty)));
-    let format = read_format(layout, config.get("csv_use_header_line").flag(), &declared);
+    let format = read_format(layout, config.get(OPTIONS::csv_use_header_line).flag(), &declared);
     let Lowered::Source(mut source, table) = Lowered::source(plugin, format, table, None) else {
         return None;
     };
     source.files = Some(Files::all(Matcher::Tree(tree?)));
     source.text = TextOptions {
-        skip_rows: config.get("skip_header_row_number").count()?,
+        skip_rows: config.get(OPTIONS::skip_header_row_number).count()?,
         verbatim: true,
         ..source.text
     };
@@ -120,7 +112,7 @@ fn read_format(layout: LineLayout, has_header: bool, declared: &Table) -> ReadFo
 }
 
 fn tree(config: Setting<'_>, report: &mut Report) -> Option<FileTree> {
-    let filter = config.get("file_filter_pattern");
+    let filter = config.get(OPTIONS::file_filter_pattern);
     if let Some(Err(cause)) = filter.text().map(JavaRegex::whole) {
         return report.fail(Diagnostic::new(
             Code::E504,
@@ -129,16 +121,16 @@ fn tree(config: Setting<'_>, report: &mut Report) -> Option<FileTree> {
         ));
     }
     Some(FileTree {
-        path: config.get("path").deferred()?,
+        path: config.get(OPTIONS::path).deferred()?,
         pattern: filter.text().map(str::to_owned),
-        ending: config.get("filename_extension").text().map(str::to_owned),
-        ignores_partitions: !config.get("parse_partition_from_path").flag(),
+        ending: config.get(OPTIONS::filename_extension).text().map(str::to_owned),
+        ignores_partitions: !config.get(OPTIONS::parse_partition_from_path).flag(),
     })
 }
 
 pub fn layout(config: Setting<'_>, report: &mut Report) -> Option<LineLayout> {
     let (format, delimiter) =
-        (config.get("file_format_type").word()?, either(config, "field_delimiter", "delimiter", report));
+        (config.get(FORMAT).word()?, either(config, SPELLING::field_delimiter, SPELLING::delimiter, report));
     let text = delimiter.text().unwrap_or(if format == "text" { "\u{1}" } else { "," }).to_owned();
     let cause = match format {
         "json" => return Some(LineLayout::Json),
@@ -151,7 +143,7 @@ pub fn layout(config: Setting<'_>, report: &mut Report) -> Option<LineLayout> {
 }
 
 /// An option that has two names.
-pub fn either<'a>(config: Setting<'a>, name: &str, alias: &str, report: &mut Report) -> Setting<'a> {
+pub fn either<'a>(config: Setting<'a>, name: Key, alias: Key, report: &mut Report) -> Setting<'a> {
     let (own, other) = (config.get(name), config.get(alias));
     if own.is_given() && other.is_given() && own.value() != other.value() {
         let diagnostic = Diagnostic::new(
@@ -165,12 +157,12 @@ pub fn either<'a>(config: Setting<'a>, name: &str, alias: &str, report: &mut Rep
 }
 
 pub fn dates(config: Setting<'_>, report: &mut Report) -> Option<DateFormats> {
-    let [date, timestamp, time] =
-        ["date_format", "datetime_format", "time_format"].map(|key| date_pattern(config, key, report));
+    let [date, timestamp, time] = [SPELLING::date_format, SPELLING::datetime_format, SPELLING::time_format]
+        .map(|key| date_pattern(config, key, report));
     Some(DateFormats { date: date?, timestamp: timestamp?, time: time? })
 }
 
-pub fn date_pattern(config: Setting<'_>, key: &str, report: &mut Report) -> Option<DatePattern> {
+pub fn date_pattern(config: Setting<'_>, key: Key, report: &mut Report) -> Option<DatePattern> {
     let refuse = |cause| {
         report.fail(Diagnostic::new(
             Code::E504,

@@ -68,7 +68,7 @@ pub fn check(db: &dyn Db, unit: Unit, analysis: &mut Analysis) {
     let (tree, source, options) = (job_tree(db, unit), &db::text(db, unit.file(db)).source, unit.options(db));
     let (document, lines) = (tree.document(), Lines { source, spans: &tree.tree.spans });
     let (root, report) = (document.root(&JOB), &mut analysis.report);
-    let env = root.get("env");
+    let env = root.get(keys::ROOT::env);
     analysis.header = header(env, source, options, report);
     let (mut graph, plugins) = wiring::graph(root, report);
     let (mut nodes, mut outputs) = (Nodes::default(), vec![None::<(NodeId, Arc<Table>)>; graph.len()]);
@@ -82,7 +82,7 @@ pub fn check(db: &dyn Db, unit: Unit, analysis: &mut Analysis) {
         });
         let input = inputs
             .collect::<Option<Vec<_>>>()
-            .and_then(|inputs| nodes.union(&inputs, written.get("plugin_input"), &mut report));
+            .and_then(|inputs| nodes.union(&inputs, written.get(keys::INPUT), &mut report));
         let table = input.as_ref().map(|(_, table)| &**table);
         let own = (vertex.kind == VertexKind::Sink)
             .then(|| placeholders::filled(tree, written, table, options, &mut report));
@@ -148,9 +148,9 @@ fn validate_plugin(config: Setting<'_>, options: &Options, report: &mut Report) 
     validate(config, "it", report);
     let is_refused = |name: &str| {
         let key = config.keys().find(|key| key.name == name);
-        config.get(name).is_given() && key.is_some_and(|key| matches!(key.presence, Presence::Refused(_)))
+        key.is_some_and(|key| config.get(*key).is_given() && matches!(key.presence, Presence::Refused(_)))
     };
-    let format = config.get("file_format_type");
+    let format = config.get(local_file::FORMAT);
     let has_foreign_format = config.variant() == Some("LocalFile") && format.word() != format.text();
     let has_substitute = keys::SUBSTITUTES.into_iter().any(is_refused);
     report.diagnostics.retain(|found| match found.code {
@@ -163,7 +163,7 @@ fn validate_plugin(config: Setting<'_>, options: &Options, report: &mut Report) 
 }
 
 fn header(env: Setting<'_>, source: &SourceText, options: &Options, report: &mut Report) -> Option<Header> {
-    let mode = env.get("job.mode");
+    let mode = env.get(keys::ENV::job_mode);
     env.given().inspect(|env| validate(*env, "it", report));
     if let Some(text) = mode.text().filter(|text| !text.eq_ignore_ascii_case("batch")) {
         let message = format!("the `job.mode` `{text}` is unsupported: only batch jobs run");
@@ -181,7 +181,7 @@ fn header(env: Setting<'_>, source: &SourceText, options: &Options, report: &mut
     }
     let stem = source.path.file_stem().unwrap_or_default().to_string_lossy();
     Some(Header {
-        name: env.get("job.name").text().unwrap_or(&stem).to_owned(),
+        name: env.get(keys::ENV::job_name).text().unwrap_or(&stem).to_owned(),
         settings: Settings { confines_paths: false, ..pipeline::default_settings(env) },
         vars: Vec::new(),
         errors: ErrorHandling::default(),
@@ -211,7 +211,7 @@ impl Plugin<'_> {
             (_, "Jdbc") => jdbc::sink(self, input),
             (_, "Assert") => assert::lower(self, input?),
             _ => {
-                let target = if self.config.get("log.print.data").flag() {
+                let target = if self.config.get(keys::CONSOLE_OPTIONS::log_print_data).flag() {
                     Target::Console
                 } else {
                     Target::Assert(Assertions::default())

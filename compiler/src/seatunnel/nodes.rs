@@ -14,9 +14,10 @@ use clinker_plan::source::{Conversion, OnUnmapped, ReadFormat, Source, SourceCol
 use clinker_plan::{Deferred, Digits, Name, Node, NodeId, NodeKind, Place, PortRef, Schema, Slot, Value};
 use indexmap::IndexMap;
 
-use super::Plugin;
+use super::keys::OUTPUT;
 use super::table::{Column, Table, wider};
 use super::terms::Terms;
+use super::{Plugin, schema};
 use crate::config::Setting;
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::Report;
@@ -76,11 +77,14 @@ impl Selection {
 impl Lowered {
     /// `id` is the table id, where the plugin's own options give one.
     pub fn source(plugin: &Plugin<'_>, format: ReadFormat, mut table: Table, id: Option<Deferred>) -> Self {
-        let id = plugin.config.get("schema").get("table").text().map(Deferred::from).or(id).or(plugin
+        let id = plugin
             .config
-            .get("plugin_output")
+            .get(schema::KEY)
+            .get(schema::SCHEMA::table)
             .text()
-            .map(Deferred::from));
+            .map(Deferred::from)
+            .or(id)
+            .or(plugin.config.get(OUTPUT).text().map(Deferred::from));
         table.sources = vec![(plugin.name.clone(), id.unwrap_or_else(|| "default.default.default".into()))];
         let columns = table.columns.iter().map(|(name, column)| {
             let Digits { precision, scale } = column.ty.digits();

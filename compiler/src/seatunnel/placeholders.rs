@@ -10,6 +10,7 @@ use crate::config::{Document, Setting, Shape};
 use crate::db::Options;
 use crate::diagnostic::{Code, Diagnostic, Loc, Owner};
 use crate::model::Report;
+use crate::nodes::database;
 
 const PARTS: [&str; 3] = ["database_name", "schema_name", "table_name"];
 const LISTS: [&str; 3] = ["primary_key", "unique_key", "field_names"];
@@ -32,7 +33,8 @@ pub fn filled<'a>(
     report: &mut Report,
 ) -> Document<'a> {
     let item = sink.index();
-    let sql = ["query", "custom_sql"].map(|key| sink.get(key).given().map(Setting::index));
+    let sql = [database::sink::KEYS::query, database::sink::KEYS::custom_sql]
+        .map(|key| sink.get(key).given().map(Setting::index));
     let own = unit.open.range(item..item + unit.tree.items[item].size());
     let fill = |(&item, text): (&usize, &Option<Deferred>)| {
         let shape = if sql.contains(&Some(item)) { &Shape::Sql } else { &Shape::Text };

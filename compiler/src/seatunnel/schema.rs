@@ -5,64 +5,55 @@ use clinker_plan::convert::json::MAX_DEPTH;
 use clinker_plan::{Digits, Map, Name, Type, Value};
 
 use super::table::{Column, Table, all};
-use crate::config::{Key, Setting, Shape};
+use crate::config::{Key, Setting, Shape, keys};
 use crate::diagnostic::{Code, Diagnostic, listed};
 use crate::model::Report;
 
-pub const KEY: Key = Key::new(
-    "schema",
-    Shape::Record(&[&[
-        Key::new("fields", Shape::Map(&Shape::Anything), "Each column's name and type."),
-        Key::new("columns", Shape::List(&COLUMN), "The columns in their long form, in place of `fields`."),
-        Key::new("table", Shape::Text, "The table id of the rows, as `[database.[schema.]]table`."),
-        Key::hint("comment"),
-        Key::new("primaryKey", PRIMARY_KEY, "The key that a Jdbc sink inherits."),
-        Key::new(
-            "constraintKeys",
-            Shape::List(&CONSTRAINT),
-            "Further keys. With no primary key, a Jdbc sink inherits the first unique one that has no nullable column.",
-        ),
-        Key::unsupported("metadata_table_id"),
-    ]]),
-    "The columns.",
-);
+pub const KEY: Key = Key::new("schema", Shape::Record(&[SCHEMA]), "The columns.");
 
-const COLUMN: Shape = Shape::Record(&[&[
-    Key::new("name", Shape::Text, "The column's name.").required(),
-    Key::new("type", Shape::Anything, "Its type, such as `string` or `\"decimal(10, 2)\"`."),
-    Key::new("nullable", Shape::Flag, "Whether it may hold null.").default("true"),
-    Key::new("defaultValue", Shape::Anything, "What a FakeSource gives in every generated row."),
-    Key::new("columnLength", Shape::COUNT, "The precision of a `decimal` that states none."),
-    Key::new("columnScale", Shape::COUNT, "The scale of a `decimal` that states none."),
-    Key::hint("comment"),
-]]);
+keys! { pub SCHEMA:
+    fields: Map(&Anything), "Each column's name and type.";
+    columns: List(&Record(&[COLUMN])), "The columns in their long form, in place of `fields`.";
+    table: Text, "The table id of the rows, as `[database.[schema.]]table`.";
+    ..Key::hint("comment");
+    primaryKey: Record(&[PRIMARY_KEY]), "The key that a Jdbc sink inherits.";
+    constraintKeys: List(&Record(&[CONSTRAINT])),
+        "Further keys. With no primary key, a Jdbc sink inherits the first unique one that has no nullable \
+         column.";
+    ..METADATA_TABLE;
+}
 
-const PRIMARY_KEY: Shape = Shape::Record(&[&[
-    Key::hint("name"),
-    Key::new("columnNames", Shape::List(&Shape::Column), "Its columns.").required(),
-]]);
+const METADATA_TABLE: Key = Key::unsupported("metadata_table_id");
 
-const CONSTRAINT: Shape = Shape::Record(&[&[
-    Key::hint("constraintName"),
-    Key::new(
-        "constraintType",
-        Shape::Word(&["UNIQUE_KEY", "INDEX_KEY", "FOREIGN_KEY", "VECTOR_INDEX_KEY"]),
-        "Only `UNIQUE_KEY` has an effect.",
-    )
-    .required(),
-    Key::new(
-        "constraintColumns",
-        Shape::List(&Shape::Record(&[&[
-            Key::new("columnName", Shape::Column, "The column.").required(),
-            Key::hint("sortType"),
-        ]])),
-        "Its columns.",
-    )
-    .required(),
-]]);
+keys! { pub COLUMN:
+    name: Text, required, "The column's name.";
+    type_ = "type": Anything, "Its type, such as `string` or `\"decimal(10, 2)\"`.";
+    nullable: Flag, default("true"), "Whether it may hold null.";
+    defaultValue: Anything, "What a FakeSource gives in every generated row.";
+    columnLength: Shape::COUNT, "The precision of a `decimal` that states none.";
+    columnScale: Shape::COUNT, "The scale of a `decimal` that states none.";
+    ..Key::hint("comment");
+}
+
+keys! { PRIMARY_KEY:
+    ..Key::hint("name");
+    columnNames: List(&Column), required, "Its columns.";
+}
+
+keys! { CONSTRAINT:
+    ..Key::hint("constraintName");
+    constraintType: Word(&["UNIQUE_KEY", "INDEX_KEY", "FOREIGN_KEY", "VECTOR_INDEX_KEY"]), required,
+        "Only `UNIQUE_KEY` has an effect.";
+    constraintColumns: List(&Record(&[CONSTRAINT_COLUMNS])), required, "Its columns.";
+}
+
+keys! { CONSTRAINT_COLUMNS:
+    columnName: Column, required, "The column.";
+    ..Key::hint("sortType");
+}
 
 pub fn lower(schema: Setting<'_>, report: &mut Report) -> Option<Table> {
-    let (fields, columns) = (schema.get("fields"), schema.get("columns"));
+    let (fields, columns) = (schema.get(SCHEMA::fields), schema.get(SCHEMA::columns));
     let declared = match (fields.is_given(), columns.is_given()) {
         (true, true) => {
             let diagnostic =
@@ -70,7 +61,7 @@ pub fn lower(schema: Setting<'_>, report: &mut Report) -> Option<Table> {
             return report.fail(diagnostic.label(fields.key_loc(), "the other").help("keep one of them"));
         }
         _ if !schema.is_map()
-            || schema.get("metadata_table_id").is_given()
+            || schema.get(METADATA_TABLE).is_given()
             || (fields.is_given() && !fields.is_map())
             || (columns.is_given() && !columns.is_list()) =>
         {
@@ -98,13 +89,16 @@ pub fn lower(schema: Setting<'_>, report: &mut Report) -> Option<Table> {
             ));
         }
     }
-    table.primary_key = table.listed_by(schema.get("primaryKey"), "columnNames", report).unwrap_or_default();
-    for constraint in schema.get("constraintKeys").items() {
+    table.primary_key =
+        table.listed_by(schema.get(SCHEMA::primaryKey), PRIMARY_KEY::columnNames, report).unwrap_or_default();
+    for constraint in schema.get(SCHEMA::constraintKeys).items() {
         let key = all(constraint
-            .get("constraintColumns")
+            .get(CONSTRAINT::constraintColumns)
             .items()
-            .map(|part| table.named_by(part, "columnName", report)));
-        let Some(key) = key.filter(|_| constraint.get("constraintType").word() == Some("UNIQUE_KEY")) else {
+            .map(|part| table.named_by(part, CONSTRAINT_COLUMNS::columnName, report)));
+        let Some(key) =
+            key.filter(|_| constraint.get(CONSTRAINT::constraintType).word() == Some("UNIQUE_KEY"))
+        else {
             continue;
         };
         if table.candidate_key.is_empty() && key.iter().all(|&column| !table.columns[column].nullable) {
@@ -118,7 +112,7 @@ pub fn lower(schema: Setting<'_>, report: &mut Report) -> Option<Table> {
 }
 
 fn long_form<'a>(column: Setting<'a>, report: &mut Report) -> Option<(Setting<'a>, Column)> {
-    let (name, ty) = (column.get("name"), column.get("type"));
+    let (name, ty) = (column.get(COLUMN::name), column.get(COLUMN::type_));
     if !ty.is_written() {
         return report.fail(Diagnostic::new(
             Code::E503,
@@ -127,10 +121,14 @@ fn long_form<'a>(column: Setting<'a>, report: &mut Report) -> Option<(Setting<'a
         ));
     }
     let size = |key| column.get(key).count().map(|size| u32::try_from(size).unwrap_or(u32::MAX));
-    let digits = size("columnLength").map(|precision| (precision, size("columnScale").unwrap_or(0)));
+    let digits =
+        size(COLUMN::columnLength).map(|precision| (precision, size(COLUMN::columnScale).unwrap_or(0)));
     Some((
         name,
-        Column { ty: data_type(ty, name.text()?, digits, report)?, nullable: column.get("nullable").flag() },
+        Column {
+            ty: data_type(ty, name.text()?, digits, report)?,
+            nullable: column.get(COLUMN::nullable).flag(),
+        },
     ))
 }
 

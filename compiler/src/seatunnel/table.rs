@@ -5,7 +5,7 @@ use std::sync::Arc;
 use clinker_plan::{Deferred, Field, Name, Schema, Type};
 use indexmap::IndexMap;
 
-use crate::config::Setting;
+use crate::config::{Key, Setting};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::Report;
 
@@ -77,8 +77,8 @@ impl Table {
         })
     }
 
-    pub fn named_by(&self, config: Setting<'_>, option: &str, report: &mut Report) -> Option<usize> {
-        self.find(config.get(option).text()?, config.get(option).loc(), option, report)
+    pub fn named_by(&self, config: Setting<'_>, option: Key, report: &mut Report) -> Option<usize> {
+        self.find(config.get(option).text()?, config.get(option).loc(), option.name, report)
     }
 
     /// The columns of a list, which may name each once.
@@ -103,9 +103,9 @@ impl Table {
         all(names.into_iter().map(find))
     }
 
-    pub fn listed_by(&self, config: Setting<'_>, option: &str, report: &mut Report) -> Option<Vec<usize>> {
+    pub fn listed_by(&self, config: Setting<'_>, option: Key, report: &mut Report) -> Option<Vec<usize>> {
         let list = Some(config.get(option)).filter(|list| list.is_list())?;
-        self.find_all(all(list.items().map(|item| Some((item.text()?, item))))?, option, report)
+        self.find_all(all(list.items().map(|item| Some((item.text()?, item))))?, option.name, report)
     }
 
     /// Its sources and those of its keys whose columns `moved` finds again, over other columns.

@@ -8,98 +8,79 @@ use super::Plugin;
 use super::local_file::either;
 use super::nodes::{Lowered, Origin, Selection};
 use super::table::{Table, all};
-use crate::config::{Key, Setting, Shape, Variant};
+use crate::config::{Key, Setting, Shape, Variant, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::Report;
 
 const COLUMNS: Shape = Shape::List(&Shape::Column);
 
-pub const FILTER: Variant = Variant {
-    name: "Filter",
-    doc: "Keeps some columns.",
-    keys: &[&[
-        Key::new("include_fields", COLUMNS, "The columns to keep, in this order."),
-        Key::new("fields", COLUMNS, "The same as `include_fields`."),
-        Key::new("exclude_fields", COLUMNS, "The columns to leave out."),
-    ]],
-};
+pub const FILTER: Variant = Variant { name: "Filter", doc: "Keeps some columns.", keys: &[FILTER_OPTIONS] };
+
+keys! { FILTER_OPTIONS:
+    include_fields: COLUMNS, "The columns to keep, in this order.";
+    fields: COLUMNS, "The same as `include_fields`.";
+    exclude_fields: COLUMNS, "The columns to leave out.";
+}
 
 pub const FIELD_MAPPER: Variant = Variant {
     name: "FieldMapper",
     doc: "Keeps some columns, under new names.",
-    keys: &[&[Key::new(
-        "field_mapper",
-        Shape::Map(&Shape::Text),
-        "`old = new` for each column to keep, in order.",
-    )
-    .required()]],
+    keys: &[FIELD_MAPPER_OPTIONS],
 };
 
-pub const COPY: Variant = Variant {
-    name: "Copy",
-    doc: "Adds copies of columns.",
-    keys: &[&[
-        Key::new("fields", Shape::Map(&Shape::Column), "`new = old` for each copy."),
-        Key::new("src_field", Shape::Column, "In place of `fields`: the one column to copy."),
-        Key::new("dest_field", Shape::Text, "The name of the copy of `src_field`."),
-    ]],
-};
+keys! { FIELD_MAPPER_OPTIONS:
+    field_mapper: Map(&Text), required, "`old = new` for each column to keep, in order.";
+}
 
-pub const REPLACE: Variant = Variant {
-    name: "Replace",
-    doc: "Replaces text in one column.",
-    keys: &[&[
-        Key::new("replace_field", Shape::Column, "The column.").required(),
-        Key::new("pattern", Shape::Text, "What to find.").required(),
-        Key::new("replacement", Shape::Text, "What to put there. With `is_regex`, `$1` is a group.")
-            .required(),
-        Key::new("is_regex", Shape::Flag, "Whether `pattern` is a regular expression.").default("false"),
-        Key::new("replace_first", Shape::Flag, "With `is_regex`: whether only the first match is replaced.")
-            .default("false"),
-    ]],
-};
+pub const COPY: Variant = Variant { name: "Copy", doc: "Adds copies of columns.", keys: &[COPY_OPTIONS] };
 
-pub const SPLIT: Variant = Variant {
-    name: "Split",
-    doc: "Splits the text of one column into several.",
-    keys: &[&[
-        Key::new("split_field", Shape::Column, "The column.").required(),
-        Key::new("separator", Shape::Text, "A regular expression.").required(),
-        Key::new(
-            "output_fields",
-            Shape::List(&Shape::Text),
-            "The new columns. The last takes the rest of the text.",
-        )
-        .required(),
-    ]],
-};
+keys! { COPY_OPTIONS:
+    fields: Map(&Column), "`new = old` for each copy.";
+    src_field: Column, "In place of `fields`: the one column to copy.";
+    dest_field: Text, "The name of the copy of `src_field`.";
+}
 
-pub const FIELD_RENAME: Variant = Variant {
-    name: "FieldRename",
-    doc: "Renames columns by rules.",
-    keys: &[&[
-        Key::new("specific", Shape::List(&SPECIFIC), "New names that no other rule changes."),
-        Key::new("convert_case", Shape::Word(&["UPPER", "LOWER"]), "The case of the new names."),
-        Key::new(
-            "replacements_with_regex",
-            Shape::List(&RENAME_RULE),
-            "Replacements within names. The last that matches applies.",
-        ),
-        Key::new("prefix", Shape::Text, "What to put before each name."),
-        Key::new("suffix", Shape::Text, "What to put after each name."),
-    ]],
-};
+pub const REPLACE: Variant =
+    Variant { name: "Replace", doc: "Replaces text in one column.", keys: &[REPLACE_OPTIONS] };
 
-const SPECIFIC: Shape = Shape::Record(&[&[
-    Key::new("field_name", Shape::Column, "The column.").required(),
-    Key::new("target_name", Shape::Text, "Its new name.").required(),
-]]);
+keys! { REPLACE_OPTIONS:
+    replace_field: Column, required, "The column.";
+    pattern: Text, required, "What to find.";
+    replacement: Text, required, "What to put there. With `is_regex`, `$1` is a group.";
+    is_regex: Flag, default("false"), "Whether `pattern` is a regular expression.";
+    replace_first: Flag, default("false"), "With `is_regex`: whether only the first match is replaced.";
+}
 
-const RENAME_RULE: Shape = Shape::Record(&[&[
-    Key::new("replace_from", Shape::Text, "What to find in the original name.").required(),
-    Key::new("replace_to", Shape::Text, "What to put there, as it is.").required(),
-    Key::new("is_regex", Shape::Flag, "If false, `replace_from` is a whole name.").default("true"),
-]]);
+pub const SPLIT: Variant =
+    Variant { name: "Split", doc: "Splits the text of one column into several.", keys: &[SPLIT_OPTIONS] };
+
+keys! { SPLIT_OPTIONS:
+    split_field: Column, required, "The column.";
+    separator: Text, required, "A regular expression.";
+    output_fields: List(&Text), required, "The new columns. The last takes the rest of the text.";
+}
+
+pub const FIELD_RENAME: Variant =
+    Variant { name: "FieldRename", doc: "Renames columns by rules.", keys: &[FIELD_RENAME_OPTIONS] };
+
+keys! { FIELD_RENAME_OPTIONS:
+    specific: List(&Record(&[SPECIFIC])), "New names that no other rule changes.";
+    convert_case: Word(&["UPPER", "LOWER"]), "The case of the new names.";
+    replacements_with_regex: List(&Record(&[RENAME_RULE])), "Replacements within names. The last that matches applies.";
+    prefix: Text, "What to put before each name.";
+    suffix: Text, "What to put after each name.";
+}
+
+keys! { SPECIFIC:
+    field_name: Column, required, "The column.";
+    target_name: Text, required, "Its new name.";
+}
+
+keys! { RENAME_RULE:
+    replace_from: Text, required, "What to find in the original name.";
+    replace_to: Text, required, "What to put there, as it is.";
+    is_regex: Flag, default("true"), "If false, `replace_from` is a whole name.";
+}
 
 pub fn lower(plugin: &mut Plugin<'_>, name: &str, input: &Table) -> Option<Lowered> {
     let lower = match name {
@@ -122,16 +103,22 @@ pub fn lower(plugin: &mut Plugin<'_>, name: &str, input: &Table) -> Option<Lower
 }
 
 fn filter(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Selection> {
-    let (included, excluded) =
-        (either(config, "include_fields", "fields", report), config.get("exclude_fields"));
+    let (included, excluded) = (
+        either(config, FILTER_OPTIONS::include_fields, FILTER_OPTIONS::fields, report),
+        config.get(FILTER_OPTIONS::exclude_fields),
+    );
     let kept = match (included.is_given(), excluded.is_given()) {
         (true, false) => input.listed_by(
             config,
-            if config.get("fields").is_given() { "fields" } else { "include_fields" },
+            if config.get(FILTER_OPTIONS::fields).is_given() {
+                FILTER_OPTIONS::fields
+            } else {
+                FILTER_OPTIONS::include_fields
+            },
             report,
         )?,
         (false, true) => {
-            let excluded = input.listed_by(config, "exclude_fields", report)?;
+            let excluded = input.listed_by(config, FILTER_OPTIONS::exclude_fields, report)?;
             input.all().into_iter().filter(|column| !excluded.contains(column)).collect()
         }
         _ => {
@@ -149,8 +136,10 @@ fn filter(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Sel
 }
 
 fn field_mapper(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Selection> {
-    let (mut selection, pairs) =
-        (Selection::default(), Some(config.get("field_mapper")).filter(|pairs| pairs.is_map())?);
+    let (mut selection, pairs) = (
+        Selection::default(),
+        Some(config.get(FIELD_MAPPER_OPTIONS::field_mapper)).filter(|pairs| pairs.is_map())?,
+    );
     all(pairs.pairs().map(|(old, new)| {
         let column = input.find(old.text()?, old.loc(), "field_mapper", report)?;
         report.mention(old.loc(), crate::model::Meaning::Column(old.text()?.into()));
@@ -161,7 +150,8 @@ fn field_mapper(config: Setting<'_>, input: &Table, report: &mut Report) -> Opti
 }
 
 fn copy(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Selection> {
-    let [fields, old, new] = ["fields", "src_field", "dest_field"].map(|key| config.get(key));
+    let [fields, old, new] =
+        [COPY_OPTIONS::fields, COPY_OPTIONS::src_field, COPY_OPTIONS::dest_field].map(|key| config.get(key));
     let (option, pairs) = match (fields.is_given(), old.is_given(), new.is_given()) {
         (true, false, false) => ("fields", fields.pairs().collect()),
         (false, true, true) => ("src_field", vec![(new, old)]),
@@ -188,13 +178,16 @@ fn copy(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Selec
 }
 
 fn replace(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Selection> {
-    let (column, first_only) =
-        (input.named_by(config, "replace_field", report), config.get("replace_first").flag());
-    let (mut selection, with) = (Selection::of(input), config.get("replacement"));
-    let arguments =
-        [config.get("pattern").text()?, with.text()?].map(|text| selection.terms.literal_id(text)).to_vec();
-    let step = if config.get("is_regex").flag() {
-        if let Err(cause) = pattern(config, "pattern", report)?.replacement(with.text()?) {
+    let (column, first_only) = (
+        input.named_by(config, REPLACE_OPTIONS::replace_field, report),
+        config.get(REPLACE_OPTIONS::replace_first).flag(),
+    );
+    let (mut selection, with) = (Selection::of(input), config.get(REPLACE_OPTIONS::replacement));
+    let arguments = [config.get(REPLACE_OPTIONS::pattern).text()?, with.text()?]
+        .map(|text| selection.terms.literal_id(text))
+        .to_vec();
+    let step = if config.get(REPLACE_OPTIONS::is_regex).flag() {
+        if let Err(cause) = pattern(config, REPLACE_OPTIONS::pattern, report)?.replacement(with.text()?) {
             return report.fail(Diagnostic::new(
                 Code::E504,
                 with.loc(),
@@ -205,7 +198,7 @@ fn replace(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Se
     } else {
         let diagnostic = Diagnostic::new(
             Code::W803,
-            config.get("replace_first").key_loc(),
+            config.get(REPLACE_OPTIONS::replace_first).key_loc(),
             "`replace_first` is ignored without `is_regex = true`",
         );
         report.diagnostics.extend(first_only.then_some(diagnostic));
@@ -217,16 +210,19 @@ fn replace(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Se
 }
 
 fn split(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Selection> {
-    let (column, is_valid) =
-        (input.named_by(config, "split_field", report), pattern(config, "separator", report).is_some());
+    let (column, is_valid) = (
+        input.named_by(config, SPLIT_OPTIONS::split_field, report),
+        pattern(config, SPLIT_OPTIONS::separator, report).is_some(),
+    );
     let (mut selection, mut parts, names) =
-        (Selection::of(input), Selection::default(), config.get("output_fields"));
+        (Selection::of(input), Selection::default(), config.get(SPLIT_OPTIONS::output_fields));
     if names.items().next().is_none() {
         return names.is_list().then(|| {
             report.fail(Diagnostic::new(Code::E806, names.loc(), "`output_fields` lists no column"))
         })?;
     }
-    let separator = selection.terms.literal_id(config.get("separator").text().filter(|_| is_valid)?);
+    let separator =
+        selection.terms.literal_id(config.get(SPLIT_OPTIONS::separator).text().filter(|_| is_valid)?);
     let operation = Intrinsic::Split { parts: names.items().count() as u32 };
     let all_parts =
         selection.terms.column(input, column?).text().operation(operation, vec![separator], Type::Any);
@@ -247,20 +243,19 @@ fn split(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Sele
 }
 
 fn field_rename(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Selection> {
-    let specific = all(config
-        .get("specific")
-        .items()
-        .map(|rule| Some((input.named_by(rule, "field_name", report)?, rule.get("target_name")))));
-    let rules = all(config.get("replacements_with_regex").items().map(|rule| {
-        let pattern = if rule.get("is_regex").flag() {
-            Ok(pattern(rule, "replace_from", report)?)
+    let specific = all(config.get(FIELD_RENAME_OPTIONS::specific).items().map(|rule| {
+        Some((input.named_by(rule, SPECIFIC::field_name, report)?, rule.get(SPECIFIC::target_name)))
+    }));
+    let rules = all(config.get(FIELD_RENAME_OPTIONS::replacements_with_regex).items().map(|rule| {
+        let pattern = if rule.get(RENAME_RULE::is_regex).flag() {
+            Ok(pattern(rule, RENAME_RULE::replace_from, report)?)
         } else {
-            Err(rule.get("replace_from").text()?)
+            Err(rule.get(RENAME_RULE::replace_from).text()?)
         };
-        Some((pattern, rule.get("replace_to").text()?))
+        Some((pattern, rule.get(RENAME_RULE::replace_to).text()?))
     }));
     let (specific, rules, mut selection) = (specific?, rules?, Selection::default());
-    let convert = |text: &str| match config.get("convert_case").word() {
+    let convert = |text: &str| match config.get(FIELD_RENAME_OPTIONS::convert_case).word() {
         Some("UPPER") => text.to_uppercase(),
         Some(_) => text.to_lowercase(),
         None => text.to_owned(),
@@ -273,13 +268,16 @@ fn field_rename(config: Setting<'_>, input: &Table, report: &mut Report) -> Opti
             };
             (!ranges.is_empty()).then_some((ranges, *with))
         });
-        let ((ranges, with), mut new, mut copied) =
-            (matched.unwrap_or_default(), config.get("prefix").text().unwrap_or_default().to_owned(), 0);
+        let ((ranges, with), mut new, mut copied) = (
+            matched.unwrap_or_default(),
+            config.get(FIELD_RENAME_OPTIONS::prefix).text().unwrap_or_default().to_owned(),
+            0,
+        );
         for range in ranges {
             new.extend([&*convert(&name[copied..range.start]), with]);
             copied = range.end;
         }
-        new + &convert(&name[copied..]) + config.get("suffix").text().unwrap_or_default()
+        new + &convert(&name[copied..]) + config.get(FIELD_RENAME_OPTIONS::suffix).text().unwrap_or_default()
     };
     all(input.columns.iter().zip(0..).map(|((name, column), index)| {
         let (new, at) = match specific.iter().find(|(own, _)| *own == index) {
@@ -291,7 +289,7 @@ fn field_rename(config: Setting<'_>, input: &Table, report: &mut Report) -> Opti
     Some(selection)
 }
 
-fn pattern(config: Setting<'_>, key: &str, report: &mut Report) -> Option<JavaRegex> {
+fn pattern(config: Setting<'_>, key: Key, report: &mut Report) -> Option<JavaRegex> {
     let refuse = |cause| {
         report.fail(Diagnostic::new(
             Code::E504,

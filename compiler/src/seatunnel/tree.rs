@@ -88,8 +88,8 @@ impl Builder<'_> {
                 this.resolver.set(&mut env, "env".into(), entry.key_span, node, entry.appends);
             }
             this.owner = "env".to_owned();
-            this.entries(env, |_| Some(&ENV));
-            for (section, tagged) in SECTIONS {
+            this.entries(env, |_| Some(&Shape::Record(&[ENV])));
+            for (Key { name: section, .. }, tagged) in SECTIONS {
                 let Some(first) = called(section).next() else { continue };
                 this.owner = format!("`{section}`");
                 let plugins: Vec<_> = called(section).flat_map(|entry| this.plugins(entry)).collect();

@@ -4,7 +4,8 @@ use clinker_plan::Name;
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
-use super::keys::SECTIONS;
+use super::keys;
+use super::keys::{OUTPUT, SECTIONS};
 use crate::config::{Setting, slip_for};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::{Graph, Report, Vertex, VertexId, VertexKind};
@@ -16,9 +17,9 @@ const WHEN_NEEDED: &str =
 pub fn graph<'a>(root: Setting<'a>, report: &mut Report) -> (Graph, HashMap<VertexId, Setting<'a>>) {
     let (mut graph, mut plugins) = (Graph::default(), HashMap::default());
     for (section, _) in SECTIONS {
-        let kind = VertexKind::of_type(Some(section));
+        let kind = VertexKind::of_type(Some(section.name));
         for plugin in root.get(section).items() {
-            let name = output(plugin).unwrap_or(plugin.get("type"));
+            let name = output(plugin).unwrap_or(plugin.tag());
             let vertex = Vertex::new(kind, name.text().unwrap_or_default(), name.loc(), plugin.index());
             plugins.insert(graph.add(vertex), plugin);
         }
@@ -28,7 +29,7 @@ pub fn graph<'a>(root: Setting<'a>, report: &mut Report) -> (Graph, HashMap<Vert
             report.add(diagnostic.help(format!("add a block `{section} {{ ... }}` with a plugin in it")));
         }
     }
-    let is_simple = SECTIONS.iter().all(|(section, _)| root.get(section).items().count() <= 1);
+    let is_simple = SECTIONS.iter().all(|&(section, _)| root.get(section).items().count() <= 1);
     let mut wiring = Wiring { graph, plugins, declared: IndexMap::new(), is_simple, is_whole: true, report };
     wiring.declare();
     for id in wiring.graph.ids() {
@@ -44,7 +45,7 @@ pub fn graph<'a>(root: Setting<'a>, report: &mut Report) -> (Graph, HashMap<Vert
 
 /// As in "source FakeSource `parts`".
 pub fn title(vertex: &Vertex, plugin: Setting<'_>) -> String {
-    let (kind, name) = (vertex.kind.name(), plugin.get("type").text().unwrap_or_default());
+    let (kind, name) = (vertex.kind.name(), plugin.tag().text().unwrap_or_default());
     match output(plugin).filter(|_| vertex.kind != VertexKind::Sink) {
         Some(_) => format!("{kind} {name} `{}`", vertex.name),
         None => format!("{kind} {name}"),
@@ -52,7 +53,7 @@ pub fn title(vertex: &Vertex, plugin: Setting<'_>) -> String {
 }
 
 fn output(plugin: Setting<'_>) -> Option<Setting<'_>> {
-    Some(plugin.get("plugin_output")).filter(|output| output.text().is_some_and(|name| !name.is_empty()))
+    Some(plugin.get(OUTPUT)).filter(|output| output.text().is_some_and(|name| !name.is_empty()))
 }
 
 /// Whether the plugin has a slip for `option`, which is reported as such.
@@ -99,7 +100,7 @@ impl Wiring<'_, '_> {
                     self.is_whole = false;
                 }
             } else if !self.is_simple {
-                let written = plugin.get("plugin_output");
+                let written = plugin.get(OUTPUT);
                 if (!written.is_given() || written.text().is_some()) && !is_misspelt(plugin, "plugin_output")
                 {
                     let diagnostic = self.about(id, Code::E803, written.loc(), "it needs a `plugin_output`");
@@ -113,7 +114,7 @@ impl Wiring<'_, '_> {
     }
 
     fn inputs(&mut self, id: VertexId) -> Vec<Option<(VertexId, Loc)>> {
-        let (vertex, list) = (&self.graph[id], self.plugins[&id].get("plugin_input"));
+        let (vertex, list) = (&self.graph[id], self.plugins[&id].get(keys::INPUT));
         let refusal = match (list.is_given(), list.items().next()) {
             _ if vertex.kind == VertexKind::Source => return Vec::new(),
             (true, Some(_)) => {

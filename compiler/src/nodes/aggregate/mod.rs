@@ -8,9 +8,9 @@ use clinker_plan::expr::{Action, Expr, Site, Statement};
 use clinker_plan::operators::{Aggregate, Call, Extent, Function, Summary};
 use clinker_plan::{Field, NodeKind, Schema, Slot, Type, hidden};
 
-use super::INPUT;
 use super::groups::{self, COLUMNS};
-use crate::config::{Key, Setting, Shape, Variant};
+use super::{INPUT, config_key};
+use crate::config::{Setting, Shape, Variant, keys};
 use crate::cxl;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Check, Lowered, Stream};
@@ -20,26 +20,23 @@ pub const KIND: Variant = Variant {
     doc: "Makes one record of each group of records.",
     keys: &[&[
         INPUT,
-        Key::new("config", Shape::Record(&[CONFIG, time::KEYS]), "The groups and their totals.").required(),
+        config_key(Shape::Record(&[CONFIG, time::KEYS]), "The groups and their totals.").required(),
     ]],
 };
 
-const CONFIG: &[Key] = &[
-    Key::new("group_by", COLUMNS, "The columns whose values make a group. With none, all records are one.")
-        .required(),
-    Key::new("cxl", Shape::Cxl, "What to emit for each group, as in `emit total = sum(amount)`.").required(),
-    Key::new(
-        "scope",
-        Shape::Word(&["document", "all"]),
-        "Whether each document has groups of its own, or groups span them all. Several input files need it.",
-    ),
-    Key::new("strategy", Shape::Word(&["auto", "hash", "streaming"]), "A hint, with no effect."),
-];
+keys! { pub CONFIG:
+    group_by: COLUMNS, required, "The columns whose values make a group. With none, all records are one.";
+    cxl: Cxl, required, "What to emit for each group, as in `emit total = sum(amount)`.";
+    scope: Word(&["document", "all"]),
+        "Whether each document has groups of its own, or groups span them all. Several input files need \
+         it.";
+    strategy: Word(&["auto", "hash", "streaming"]), "A hint, with no effect.";
+}
 
 pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let input = check.input();
     let keys =
-        groups::keys(check, config.get("group_by"), input.map(|input| &*input.schema), [Code::E200; 2]);
+        groups::keys(check, config.get(CONFIG::group_by), input.map(|input| &*input.schema), [Code::E200; 2]);
     let known = input.zip(keys.as_deref());
     let omits_key = known.is_some_and(|(input, keys)| omits_key(&input.schema, keys));
     let extent = extent(check, config, omits_key);
@@ -47,8 +44,9 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
         keys: keys.as_deref().unwrap_or_default(),
         document: extent.as_ref().is_none_or(Extent::is_per_document),
     };
-    let (at, schema) = (config.get("cxl").loc(), known.map(|(input, _)| &*input.schema));
-    let text = config.get("cxl").text().map(|text| cxl::Text { text, at: &at, input: schema, declares: &[] });
+    let (at, schema) = (config.get(CONFIG::cxl).loc(), known.map(|(input, _)| &*input.schema));
+    let text =
+        config.get(CONFIG::cxl).text().map(|text| cxl::Text { text, at: &at, input: schema, declares: &[] });
     let checked = text.and_then(|text| cxl::summary(check, text, shared));
     let Some(((mut summary, mut output), (input, keys))) = checked.zip(known) else {
         return Lowered::default();
@@ -109,8 +107,8 @@ fn keep_correlation(
 }
 
 fn extent(check: &mut Check<'_>, config: Setting<'_>, omits_key: bool) -> Option<Extent> {
-    let (scope, window) = (config.get("scope"), time::window(check, config));
-    let spans_documents = match config.get("time_window").is_given() {
+    let (scope, window) = (config.get(CONFIG::scope), time::window(check, config));
+    let spans_documents = match config.get(time::KEYS::time_window).is_given() {
         true => Some("a time window takes its records from all documents"),
         false => omits_key.then_some("`group_by` omits a correlation key, so its groups span all documents"),
     };
@@ -119,7 +117,7 @@ fn extent(check: &mut Check<'_>, config: Setting<'_>, omits_key: bool) -> Option
             Diagnostic::new(Code::E603, scope.loc(), format!("`scope: document` cannot act: {cause}"));
         check.report.add(diagnostic.suggest("write `scope: all`, or leave it out", scope.loc(), "all"));
     }
-    if config.get("time_window").is_given() {
+    if config.get(time::KEYS::time_window).is_given() {
         return window.map(Extent::Time);
     }
     if omits_key || scope.word() == Some("all") {
@@ -127,8 +125,8 @@ fn extent(check: &mut Check<'_>, config: Setting<'_>, omits_key: bool) -> Option
     }
     if !scope.is_given() && check.input().is_some_and(|input| spans_files(input)) {
         let message = "records of several files can reach it, and the run stops if a second file does";
-        let diagnostic =
-            Diagnostic::new(Code::W600, config.get("group_by").key_loc(), message).here("no `scope` is set");
+        let diagnostic = Diagnostic::new(Code::W600, config.get(CONFIG::group_by).key_loc(), message)
+            .here("no `scope` is set");
         check.report.add(
             diagnostic.help(
                 "write `scope: all` to total across files, or `scope: document` to total each by itself",

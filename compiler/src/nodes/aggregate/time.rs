@@ -3,51 +3,52 @@
 use clinker_plan::operators::{TimeShape, TimeWindow, Watermark};
 use clinker_plan::{Field, Schema, Type, hidden, units};
 
-use crate::config::{Key, Setting, Shape};
+use crate::config::{Key, Setting, Shape, keys};
 use crate::diagnostic::{Code, Diagnostic, listed};
 use crate::model::{Check, Report};
 use crate::nodes::order::column;
 
 pub const WATERMARK: Key = Key::new(
     "watermark",
-    Shape::Record(&[&[
-        Key::new("column", Shape::Column, "A `date_time` or `date` column that is never null.").required(),
-        Key::new("delay", Shape::Text, "How far behind the latest record another may be, as in `30s`.")
-            .default("0s"),
-        Key::new("idle_timeout", Shape::Text, "A hint, with no effect."),
-    ]]),
+    Shape::Record(&[WATERMARK_KEYS]),
     "Where each record's event time is, for time windows.",
 );
 
+keys! { WATERMARK_KEYS:
+    column: Column, required, "A `date_time` or `date` column that is never null.";
+    delay: Text, default("0s"), "How far behind the latest record another may be, as in `30s`.";
+    idle_timeout: Text, "A hint, with no effect.";
+}
+
 const SIZE: Key = Key::new("size", Shape::Text, "The length of each window, as in `15m`.").required();
 
-const SHAPES: &[Key] = &[
-    Key::new("tumbling", Shape::Record(&[&[SIZE]]), "Windows that follow one another."),
-    Key::new(
-        "hopping",
-        Shape::Record(&[&[
-            SIZE,
-            Key::new("slide", Shape::Text, "The time from one's start to the next's.").required(),
-        ]]),
-        "Windows that start at a steady pace, and may overlap.",
-    ),
-    Key::new(
-        "session",
-        Shape::Record(&[&[Key::new("gap", Shape::Text, "The longest pause within one.").required()]]),
-        "A window for each burst of a key's records.",
-    ),
-];
+keys! { SHAPES:
+    tumbling: Record(&[&[SIZE]]), "Windows that follow one another.";
+    hopping: Record(&[HOPPING]), "Windows that start at a steady pace, and may overlap.";
+    session: Record(&[SESSION]), "A window for each burst of a key's records.";
+}
 
-pub const KEYS: &[Key] = &[
-    Key::new("time_window", Shape::Record(&[SHAPES]), "Groups by event time too, in one of three ways."),
-    Key::new("allowed_lateness", Shape::Text, "How long after its end a time window still takes records.")
-        .default("0s"),
-];
+keys! { HOPPING:
+    ..SIZE;
+    slide: Text, required, "The time from one's start to the next's.";
+}
+
+keys! { SESSION:
+    gap: Text, required, "The longest pause within one.";
+}
+
+keys! { pub KEYS:
+    time_window: Record(&[SHAPES]), "Groups by event time too, in one of three ways.";
+    allowed_lateness: Text, default("0s"), "How long after its end a time window still takes records.";
+}
 
 /// Adds the hidden column of the event time to `schema`, even after a mistake, which then causes no other.
 pub fn watermark(check: &mut Check<'_>, setting: Setting<'_>, schema: &mut Schema) -> Option<Watermark> {
-    let (name, delay) = (setting.given()?.get("column"), duration(setting.get("delay"), &mut check.report));
-    duration(setting.get("idle_timeout"), &mut check.report);
+    let (name, delay) = (
+        setting.given()?.get(WATERMARK_KEYS::column),
+        duration(setting.get(WATERMARK_KEYS::delay), &mut check.report),
+    );
+    duration(setting.get(WATERMARK_KEYS::idle_timeout), &mut check.report);
     schema.fields.push(Field {
         name: hidden::EVENT_TIME.into(),
         ty: Type::DateTime,
@@ -71,8 +72,8 @@ pub fn watermark(check: &mut Check<'_>, setting: Setting<'_>, schema: &mut Schem
 }
 
 pub fn window(check: &mut Check<'_>, config: Setting<'_>) -> Option<TimeWindow> {
-    let allowed_lateness = duration(config.get("allowed_lateness"), &mut check.report);
-    let setting = config.get("time_window").given()?;
+    let allowed_lateness = duration(config.get(KEYS::allowed_lateness), &mut check.report);
+    let setting = config.get(KEYS::time_window).given()?;
     let (shape, input) = (shape(setting, &mut check.report), check.input()?);
     if input.aggregated {
         let message = "a time window cannot follow another aggregate, whose records have no event time";
@@ -94,8 +95,7 @@ pub fn window(check: &mut Check<'_>, config: Setting<'_>) -> Option<TimeWindow> 
 }
 
 fn shape(window: Setting<'_>, report: &mut Report) -> Option<TimeShape> {
-    let given: Vec<_> =
-        SHAPES.iter().filter_map(|key| Some((key.name, window.get(key.name).given()?))).collect();
+    let given: Vec<_> = SHAPES.iter().filter_map(|&key| Some((key, window.get(key).given()?))).collect();
     let [(name, shape)] = given[..] else {
         let at = given.get(1).map_or(window.key_loc(), |(_, second)| second.key_loc());
         let message = "`time_window` takes exactly one of `tumbling`, `hopping` and `session`";
@@ -103,7 +103,7 @@ fn shape(window: Setting<'_>, report: &mut Report) -> Option<TimeShape> {
             Diagnostic::new(Code::E601, at, message).help("for example `tumbling: { size: 1h }`");
         return window.is_map().then(|| report.fail(diagnostic))?;
     };
-    let mut length = |key: &str| match duration(shape.get(key), report)? {
+    let mut length = |key: Key| match duration(shape.get(key), report)? {
         0 => report.fail(Diagnostic::new(
             Code::E600,
             shape.get(key).loc(),
@@ -112,11 +112,11 @@ fn shape(window: Setting<'_>, report: &mut Report) -> Option<TimeShape> {
         length => Some(length),
     };
     match name {
-        "tumbling" => length("size").map(|size| TimeShape::Hopping { size, slide: size }),
-        "hopping" => {
-            length("size").zip(length("slide")).map(|(size, slide)| TimeShape::Hopping { size, slide })
+        _ if name == SHAPES::tumbling => length(SIZE).map(|size| TimeShape::Hopping { size, slide: size }),
+        _ if name == SHAPES::hopping => {
+            length(SIZE).zip(length(HOPPING::slide)).map(|(size, slide)| TimeShape::Hopping { size, slide })
         }
-        _ => length("gap").map(|gap| TimeShape::Session { gap }),
+        _ => length(SESSION::gap).map(|gap| TimeShape::Session { gap }),
     }
 }
 

@@ -5,8 +5,8 @@ use std::ops::Range;
 use clinker_plan::Type;
 use clinker_plan::source::{Justify, LineSeparator, Padding};
 
-use super::Column;
-use crate::config::{Key, Setting, Shape};
+use super::{COLUMN, Column};
+use crate::config::{Key, Setting, Shape, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::Report;
 
@@ -15,40 +15,25 @@ const MAX_END: i64 = 64 << 20;
 pub const OFFSET: Shape = Shape::Int { min: 0, max: MAX_END };
 pub const WIDTH: Shape = Shape::Int { min: 1, max: MAX_END };
 
-pub const KEYS: &[Key] = &[
-    Key::new(
-        "start",
-        OFFSET,
-        "Fixed-width: its first byte, from 0. By default, where the column before ends.",
-    ),
-    Key::new("width", WIDTH, "Fixed-width: how many bytes it has."),
-    Key::new("end", WIDTH, "Fixed-width: the byte after its last, in place of `width`."),
-    Key::new(
-        "implied_decimals",
-        Shape::Int { min: 0, max: 28 },
-        "Fixed-width: a `decimal` has no point, and this many of its digits are the fraction.",
-    ),
-    Key::new(
-        "justify",
-        Shape::Word(&["left", "right"]),
-        "The side on which the value stands: by default `right` for numbers.",
-    ),
-    Key::new("pad", Shape::Text, "The character that fills the rest.").default(" "),
-    Key::new(
-        "trim",
-        Shape::Flag,
-        "Whether padding is removed on reading: by default, only in fixed-width and multi-record files.",
-    ),
-    Key::new("truncation", Shape::Word(&["error", "warn", "silent"]), "What a value too long to write does.")
-        .default("error"),
-];
+keys! { pub KEYS:
+    start: OFFSET, "Fixed-width: its first byte, from 0. By default, where the column before ends.";
+    width: WIDTH, "Fixed-width: how many bytes it has.";
+    end: WIDTH, "Fixed-width: the byte after its last, in place of `width`.";
+    implied_decimals: Int { min: 0, max: 28 },
+        "Fixed-width: a `decimal` has no point, and this many of its digits are the fraction.";
+    justify: Word(&["left", "right"]), "The side on which the value stands: by default `right` for numbers.";
+    pad: Text, default(" "), "The character that fills the rest.";
+    trim: Flag,
+        "Whether padding is removed on reading: by default, only in fixed-width and multi-record files.";
+    truncation: Word(&["error", "warn", "silent"]), default("error"), "What a value too long to write does.";
+}
 
 pub const LINE_SEPARATOR: Key =
     Key::new("line_separator", Shape::Word(&["lf", "crlf", "cr_lf", "none"]), "What follows each record.")
         .default("lf");
 
 pub fn line_separator(options: Setting<'_>) -> LineSeparator {
-    match options.get("line_separator").word() {
+    match options.get(LINE_SEPARATOR).word() {
         Some("crlf" | "cr_lf") => LineSeparator::CrLf,
         Some("none") => LineSeparator::None,
         _ => LineSeparator::Lf,
@@ -60,7 +45,7 @@ pub fn ranges(columns: &[Column<'_>], report: &mut Report) -> Vec<Option<Range<u
     let mut previous_end = 0;
     let range = |column: &Column<'_>| {
         let (name, [start, width, end]) =
-            (column.name, ["start", "width", "end"].map(|key| column.setting.get(key)));
+            (column.name, [KEYS::start, KEYS::width, KEYS::end].map(|key| column.setting.get(key)));
         let start = start.count().unwrap_or(previous_end);
         let refuse = |at, cause: &str| {
             Diagnostic::new(Code::E551, at, format!("the fixed-width column `{name}` {cause}"))
@@ -75,7 +60,8 @@ pub fn ranges(columns: &[Column<'_>], report: &mut Report) -> Vec<Option<Range<u
                 return report.fail(refuse(end.key_loc(), "has both `width` and `end`").help("keep one"));
             }
             (None, None) => {
-                return report.fail(refuse(column.setting.get("name").loc(), "needs a `width` or an `end`"));
+                return report
+                    .fail(refuse(column.setting.get(COLUMN::name).loc(), "needs a `width` or an `end`"));
             }
         };
         Some(start as usize..previous_end as usize)
@@ -84,12 +70,12 @@ pub fn ranges(columns: &[Column<'_>], report: &mut Report) -> Vec<Option<Range<u
 }
 
 pub fn padding(column: Column<'_>, report: &mut Report) -> Option<Padding> {
-    let justify = match column.setting.get("justify").word() {
+    let justify = match column.setting.get(KEYS::justify).word() {
         Some("right") => Justify::Right,
         None if column.ty.is_number() => Justify::Right,
         _ => Justify::Left,
     };
-    let pad = column.setting.get("pad");
+    let pad = column.setting.get(KEYS::pad);
     match pad.text()?.as_bytes() {
         [] => Some(Padding { pad: b' ', justify }),
         &[pad] if !matches!(pad, b'\r' | b'\n') => Some(Padding { pad, justify }),
@@ -102,7 +88,7 @@ pub fn padding(column: Column<'_>, report: &mut Report) -> Option<Padding> {
 }
 
 pub fn implied_decimals(column: Column<'_>, report: &mut Report) -> Option<u32> {
-    let setting = column.setting.get("implied_decimals");
+    let setting = column.setting.get(KEYS::implied_decimals);
     let places = setting.count()? as u32;
     if column.ty == Type::DECIMAL {
         return Some(places);

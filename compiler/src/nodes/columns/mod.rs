@@ -7,39 +7,38 @@ use std::path::{Path, PathBuf};
 use clinker_plan::Type;
 use foldhash::HashMap;
 
-use crate::config::{Document, Key, Setting, Shape, validate};
+use crate::config::{Document, Key, Setting, Shape, keys, validate};
 use crate::db::{self, yaml_errors};
 use crate::diagnostic::{Code, Diagnostic, Owner};
 use crate::model::{Check, Need, Report};
 
 pub const TYPES: [Type; 11] = Type::ERASED;
 
-const TYPE: Shape = Shape::Either(&[
-    Shape::Text,
-    Shape::Record(&[&[
-        Key::new("nullable", Shape::Text, "The type of the values that are not null.").required()
-    ]]),
-]);
+const TYPE: Shape = Shape::Either(&[Shape::Text, Shape::Record(&[NULLABLE])]);
 
-pub const COLUMNS: Shape = Shape::List(&Shape::Record(&[
-    &[
-        Key::new("name", Shape::Text, "The column's name.").required(),
-        Key::new("type", TYPE, "`string`, `int`, `float`, `decimal`, `bool`, `date`, `date_time`, `array`, `map`, `any`, `null`, or `nullable(T)`.")
-            .required(),
-        Key::new("source_name", Shape::Text, "The input field to read, if it is not called `name`."),
-        Key::new("format", Shape::Text, "The strftime pattern of a `date` or `date_time`."),
-        Key::new("precision", Shape::Int { min: 1, max: 1000 }, "The most digits that a `decimal` may have."),
-        Key::new("scale", Shape::Int { min: 0, max: 28 }, "The places that a `decimal` is rounded to, half to even."),
-        Key::new("default", Shape::Anything, "The value of a field that is absent."),
-        Key::new("required", Shape::Flag, "Whether a null rejects the record.").default("false"),
-        Key::new("enum", Shape::List(&Shape::Text), "The only values allowed."),
-        Key::new("multiple", Shape::Flag, "Whether it holds an array of `type`.").default("false"),
-        Key::new("long_unique", Shape::Anything, "A hint, with no effect."),
-        Key::new("coerce", Shape::Anything, "A hint, with no effect."),
-        Key::new("path", Shape::Anything, "Refused in a source: `source_name` names the input field."),
-    ],
-    layout::KEYS,
-]));
+keys! { NULLABLE:
+    nullable: Text, required, "The type of the values that are not null.";
+}
+
+pub const COLUMNS: Shape = Shape::List(&Shape::Record(&[COLUMN, layout::KEYS]));
+
+keys! { pub COLUMN:
+    name: Text, required, "The column's name.";
+    type_ = "type": TYPE, required,
+        "`string`, `int`, `float`, `decimal`, `bool`, `date`, `date_time`, `array`, `map`, `any`, `null`, \
+         or `nullable(T)`.";
+    source_name: Text, "The input field to read, if it is not called `name`.";
+    format: Text, "The strftime pattern of a `date` or `date_time`.";
+    precision: Int { min: 1, max: 1000 }, "The most digits that a `decimal` may have.";
+    scale: Int { min: 0, max: 28 }, "The places that a `decimal` is rounded to, half to even.";
+    default: Anything, "The value of a field that is absent.";
+    required: Flag, default("false"), "Whether a null rejects the record.";
+    enum_ = "enum": List(&Text), "The only values allowed.";
+    multiple: Flag, default("false"), "Whether it holds an array of `type`.";
+    long_unique: Anything, "A hint, with no effect.";
+    coerce: Anything, "A hint, with no effect.";
+    path: Anything, "Refused in a source: `source_name` names the input field.";
+}
 
 /// One entry of a column list. A mistake in its type leaves it `Any`, so that its uses are not reported too.
 #[derive(Clone, Copy)]
@@ -99,17 +98,17 @@ pub fn with_schema<T>(
 pub fn read<'a>(list: Setting<'a>, report: &mut Report) -> Option<Vec<Column<'a>>> {
     let (mut columns, mut places, mut whole) = (Vec::new(), HashMap::default(), list.is_list());
     for setting in list.items() {
-        let (ty, nullable) = declared_type(setting.get("type"), report).unwrap_or((Type::Any, true));
-        let Some(name) = setting.get("name").text() else {
+        let (ty, nullable) = declared_type(setting.get(COLUMN::type_), report).unwrap_or((Type::Any, true));
+        let Some(name) = setting.get(COLUMN::name).text() else {
             whole = false;
             continue;
         };
-        match places.insert(name, setting.get("name").loc()) {
+        match places.insert(name, setting.get(COLUMN::name).loc()) {
             None => columns.push(Column { setting, name, ty, nullable }),
             Some(first) => report.add(
                 Diagnostic::new(
                     Code::E550,
-                    setting.get("name").loc(),
+                    setting.get(COLUMN::name).loc(),
                     format!("the column `{name}` is declared twice"),
                 )
                 .label(first, "first declared here")
@@ -121,7 +120,7 @@ pub fn read<'a>(list: Setting<'a>, report: &mut Report) -> Option<Vec<Column<'a>
 }
 
 fn declared_type(setting: Setting<'_>, report: &mut Report) -> Option<(Type, bool)> {
-    let word = setting.or_key("nullable");
+    let word = setting.or_key(NULLABLE::nullable);
     let (text, tag) = (word.text()?, word.scalar()?.tag.as_deref());
     let called = text.strip_prefix("nullable(").and_then(|rest| rest.strip_suffix(')')).map(str::trim);
     let (name, nullable) =
@@ -153,7 +152,7 @@ fn declared_type(setting: Setting<'_>, report: &mut Report) -> Option<(Type, boo
 
 impl Column<'_> {
     pub fn is_multiple(self) -> bool {
-        self.setting.get("multiple").flag()
+        self.setting.get(COLUMN::multiple).flag()
     }
 
     pub fn is_date(self) -> bool {
@@ -161,8 +160,8 @@ impl Column<'_> {
     }
 
     /// Warns of each of `keys` that is given, since it cannot act. A schema file may serve other nodes, where it does.
-    pub fn warn_inert(self, keys: &[&str], reason: &str, report: &mut Report) {
-        for key in keys.iter().filter(|key| self.setting.get(key).is_given()) {
+    pub fn warn_inert(self, keys: &[Key], reason: &str, report: &mut Report) {
+        for &key in keys.iter().filter(|&&key| self.setting.get(key).is_given()) {
             let message = format!("`{key}` on the column `{}` has no effect: {reason}", self.name);
             report
                 .add(Diagnostic::new(Code::W500, self.setting.get(key).key_loc(), message).help("remove it"));
@@ -172,14 +171,14 @@ impl Column<'_> {
     /// Warns of the keys that the column's type has no use for.
     pub fn check_type_keys(self, report: &mut Report) {
         if self.ty != Type::DECIMAL {
-            self.warn_inert(&["precision", "scale"], "its type is not `decimal`", report);
+            self.warn_inert(&[COLUMN::precision, COLUMN::scale], "its type is not `decimal`", report);
         }
         if !self.is_date() {
-            self.warn_inert(&["format"], "its type is not `date` or `date_time`", report);
+            self.warn_inert(&[COLUMN::format], "its type is not `date` or `date_time`", report);
         }
     }
 
     pub fn scale(self) -> Option<u32> {
-        self.setting.get("scale").count().filter(|_| self.ty == Type::DECIMAL).map(|scale| scale as u32)
+        self.setting.get(COLUMN::scale).count().filter(|_| self.ty == Type::DECIMAL).map(|scale| scale as u32)
     }
 }

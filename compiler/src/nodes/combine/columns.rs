@@ -5,6 +5,7 @@ use clinker_plan::expr::{Action, Expr, Program};
 use clinker_plan::hidden::{self, GROUPS, KEY_PREFIX};
 use clinker_plan::{Field, Name, Slot, Type};
 
+use super::PROPAGATE_CK;
 use crate::config::Setting;
 use crate::cxl::{CheckedProgram, Qualifier};
 use crate::model::Report;
@@ -52,8 +53,10 @@ impl Output {
             self.push(field.clone(), Combined::Column(wide(&inputs[driver], slot)));
         }
 
-        let named =
-            propagate.get("named").items().filter_map(|item| Some(format!("{KEY_PREFIX}{}", item.text()?)));
+        let named = propagate
+            .get(PROPAGATE_CK::named)
+            .items()
+            .filter_map(|item| Some(format!("{KEY_PREFIX}{}", item.text()?)));
         let keys: Option<Vec<Name>> =
             (propagate.word() != Some("all")).then(|| named.map(Name::from).collect());
         let is_wanted = |field: &Field| {

@@ -9,63 +9,50 @@ use clinker_plan::combine::{Combine, Matching, OnMiss, Qualified};
 use clinker_plan::{Field, NodeKind, Schema};
 
 use self::columns::Output;
+use super::config_key;
 use super::sink::FANOUT_POLICY;
-use crate::config::{Key, Setting, Shape, Variant};
+use crate::config::{Setting, Shape, Variant, keys};
 use crate::cxl::{self, Qualifier};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Check, Lowered, Report, Stream};
+use crate::nodes;
 
 pub const KIND: Variant = Variant {
     name: "combine",
     doc: "Joins each row of one input with the rows of others that match it.",
-    keys: &[&[
-        Key::new(
-            "input",
-            Shape::Map(&Shape::Reference),
-            "Each input's qualifier, and the node that it reads.",
-        )
-        .required(),
-        Key::new("config", Shape::Record(&[CONFIG]), "What matches, and what a match gives.").required(),
-    ]],
+    keys: &[NODE_KEYS],
 };
 
-const CONFIG: &[Key] = &[
-    Key::new("where", Shape::Cxl, "What makes a match, over columns written `qualifier.column`.").required(),
-    Key::new(
-        "match",
-        Shape::Word(&["first", "all", "collect"]),
-        "A row for the earliest match, a row for each, or one row with an array of them.",
-    )
-    .default("first"),
-    Key::new(
-        "on_miss",
-        Shape::Word(&["null_fields", "skip", "error"]),
-        "Whether a driver row with no match is kept, dropped, or stops the run.",
-    )
-    .default("null_fields"),
-    Key::new("drive", Shape::Text, "The qualifier of the input whose order is kept; by default the first."),
-    Key::new("cxl", Shape::Cxl, "The program that makes the output row. `match: collect` has none."),
-    Key::new(
-        "propagate_ck",
-        Shape::Either(&[
-            Shape::Word(&["driver", "all"]),
-            Shape::Record(&[&[
-                Key::new("named", Shape::List(&Shape::Text), "Columns of correlation keys.").required()
-            ]]),
-        ]),
-        "Whose correlation groups an output row is in; by default the driver's alone.",
-    ),
-    Key::new("max_output_rows", Shape::COUNT, "More output rows than this stop the run."),
-    Key::new("strategy", Shape::Word(&["auto", "grace_hash"]), "A hint, with no effect."),
-    FANOUT_POLICY,
-];
+keys! { NODE_KEYS:
+    input: Map(&Reference), required, "Each input's qualifier, and the node that it reads.";
+    ..config_key(Shape::Record(&[CONFIG]), "What matches, and what a match gives.").required();
+}
+
+keys! { pub CONFIG:
+    where_ = "where": Cxl, required, "What makes a match, over columns written `qualifier.column`.";
+    match_ = "match": Word(&["first", "all", "collect"]), default("first"),
+        "A row for the earliest match, a row for each, or one row with an array of them.";
+    on_miss: Word(&["null_fields", "skip", "error"]), default("null_fields"),
+        "Whether a driver row with no match is kept, dropped, or stops the run.";
+    drive: Text, "The qualifier of the input whose order is kept; by default the first.";
+    cxl: Cxl, "The program that makes the output row. `match: collect` has none.";
+    propagate_ck: Either(&[Word(&["driver", "all"]), Record(&[PROPAGATE_CK])]),
+        "Whose correlation groups an output row is in; by default the driver's alone.";
+    max_output_rows: Shape::COUNT, "More output rows than this stop the run.";
+    strategy: Word(&["auto", "grace_hash"]), "A hint, with no effect.";
+    ..FANOUT_POLICY;
+}
+
+keys! { pub PROPAGATE_CK:
+    named: List(&Text), required, "Columns of correlation keys.";
+}
 
 const INPUTS: std::ops::RangeInclusive<usize> = 2..=8;
 
 pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
-    let (input, config) = (node.get("input"), node.get("config"));
+    let (input, config) = (node.get(NODE_KEYS::input), nodes::config(node));
     let names = qualifiers(input, &mut check.report);
-    let driver = driver(config.get("drive"), input, &mut check.report);
+    let driver = driver(config.get(CONFIG::drive), input, &mut check.report);
     let matching = matching(config, input.pairs().count(), &mut check.report);
 
     let streams: Option<Vec<&Arc<Stream>>> = check.inputs.iter().map(Option::as_ref).collect();
@@ -74,7 +61,7 @@ pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
         .zip(driver)
         .map(|((names, streams), driver)| wide_row(&names, streams, driver));
     let (wide, inputs) = known.as_ref().map_or((None, &[][..]), |(wide, inputs)| (Some(wide), inputs));
-    let (test, program) = (config.get("where"), config.get("cxl"));
+    let (test, program) = (config.get(CONFIG::where_), config.get(CONFIG::cxl));
     let (test_at, program_at) = (test.loc(), program.loc());
     let text = |text, at| cxl::Text { text, at, input: wide, declares: &[] };
     let condition = test.text().and_then(|test| cxl::join_condition(check, text(test, &test_at), inputs));
@@ -93,7 +80,7 @@ pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
         (_, body) => body.map(Output::emitted),
     };
     let Some(mut output) = output else { return Lowered::default() };
-    output.add_hidden(inputs, driver, config.get("propagate_ck"));
+    output.add_hidden(inputs, driver, config.get(CONFIG::propagate_ck));
 
     let Output { fields, columns, body } = output;
     let combine = || {
@@ -109,14 +96,14 @@ pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
             site: condition.site,
             steps: steps?,
             matching,
-            on_miss: match config.get("on_miss").word()? {
+            on_miss: match config.get(CONFIG::on_miss).word()? {
                 "skip" => OnMiss::Skip,
                 "error" => OnMiss::Error,
                 _ => OnMiss::NullFields,
             },
             body: body?,
             columns,
-            max_output_rows: config.get("max_output_rows").count(),
+            max_output_rows: config.get(CONFIG::max_output_rows).count(),
         })
     };
     let stream = Stream {
@@ -180,12 +167,12 @@ fn driver(drive: Setting<'_>, input: Setting<'_>, report: &mut Report) -> Option
 }
 
 fn matching(config: Setting<'_>, inputs: usize, report: &mut Report) -> Matching {
-    match config.get("match").word() {
+    match config.get(CONFIG::match_).word() {
         Some("all") => Matching::All,
         Some("collect") => {
             if inputs > 2 {
                 let message = format!("`match: collect` takes two inputs, and this has {inputs}");
-                let diagnostic = Diagnostic::new(Code::E511, config.get("match").loc(), message);
+                let diagnostic = Diagnostic::new(Code::E511, config.get(CONFIG::match_).loc(), message);
                 report.add(diagnostic.help("collect each input in a combine of its own"));
             }
             Matching::Collect
@@ -196,11 +183,14 @@ fn matching(config: Setting<'_>, inputs: usize, report: &mut Report) -> Matching
 
 /// The text of `cxl`, if this kind of matching takes one and it is given.
 fn body_text<'a>(config: Setting<'a>, matching: Matching, report: &mut Report) -> Option<&'a str> {
-    let program = config.get("cxl");
+    let program = config.get(CONFIG::cxl);
     match (matching, program.text()) {
         (Matching::Collect, Some(text)) if !text.trim().is_empty() => report.fail(
             Diagnostic::new(Code::E311, program.key_loc(), "`match: collect` has no body")
-                .label(config.get("match").loc(), "gives the driver's columns and an array of its matches")
+                .label(
+                    config.get(CONFIG::match_).loc(),
+                    "gives the driver's columns and an array of its matches",
+                )
                 .help("remove `cxl`, and work on the array in a transform after this node"),
         ),
         (Matching::Collect, _) => None,

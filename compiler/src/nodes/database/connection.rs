@@ -4,43 +4,35 @@ use clinker_plan::Deferred;
 use clinker_plan::database::{Address, BadParameter, Connection, Engine, without_secrets};
 use clinker_plan::deferred::Piece;
 
-use crate::config::{Key, Setting, Shape};
+use crate::config::{Key, Setting, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Need, Report};
 
-pub const KEYS: &[Key] = &[
-    Key::new(
-        "url",
-        Shape::DataPath,
-        "`sqlite:PATH`, `postgresql://HOST[:PORT]/DB` or `mysql://HOST[:PORT]/DB`.",
-    ),
-    Key::new("user", Shape::DataPath, "The user to log in as."),
-    Key::new("username", Shape::DataPath, "The same as `user`."),
-    Key::new("password", Shape::DataPath, "Best given as `${NAME}`, which keeps it out of the plan."),
-    Key::new("database", Shape::DataPath, "Replaces the URL's database. SQLite ignores it."),
-    Key::new("properties", Shape::Map(&Shape::DataPath), "Further URL parameters, such as `sslmode`."),
-    Key::new(
-        "metadata_datasource_id",
-        Shape::DataPath,
-        "The data source that supplies the connection when the run starts.",
-    ),
-    Key::unsupported("field_ide"),
-    Key::unsupported("compatible_mode"),
-    Key::hint("driver"),
-    Key::hint("batch_size"),
-    Key::hint("fetch_size"),
-    Key::hint("connection_check_timeout_sec"),
-    Key::hint("max_retries"),
-    Key::hint("auto_commit"),
-    Key::hint("is_exactly_once"),
-    Key::hint("xa_data_source_class_name"),
-    Key::hint("max_commit_attempts"),
-    Key::hint("transaction_timeout_sec"),
-    Key::hint("use_copy_statement"),
-    Key::hint("support_upsert_by_*"),
-    Key::hint("partition_*"),
-    Key::hint("split.*"),
-];
+keys! { pub KEYS:
+    url: DataPath, "`sqlite:PATH`, `postgresql://HOST[:PORT]/DB` or `mysql://HOST[:PORT]/DB`.";
+    user: DataPath, "The user to log in as.";
+    username: DataPath, "The same as `user`.";
+    password: DataPath, "Best given as `${NAME}`, which keeps it out of the plan.";
+    database: DataPath, "Replaces the URL's database. SQLite ignores it.";
+    properties: Map(&DataPath), "Further URL parameters, such as `sslmode`.";
+    metadata_datasource_id: DataPath, "The data source that supplies the connection when the run starts.";
+    ..Key::unsupported("field_ide");
+    ..Key::unsupported("compatible_mode");
+    ..Key::hint("driver");
+    ..Key::hint("batch_size");
+    ..Key::hint("fetch_size");
+    ..Key::hint("connection_check_timeout_sec");
+    ..Key::hint("max_retries");
+    ..Key::hint("auto_commit");
+    ..Key::hint("is_exactly_once");
+    ..Key::hint("xa_data_source_class_name");
+    ..Key::hint("max_commit_attempts");
+    ..Key::hint("transaction_timeout_sec");
+    ..Key::hint("use_copy_statement");
+    ..Key::hint("support_upsert_by_*");
+    ..Key::hint("partition_*");
+    ..Key::hint("split.*");
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Use {
@@ -51,16 +43,17 @@ pub enum Use {
 /// Lowers the connection's keys. Also returns the engine, if the URL's literal text names it.
 pub fn lower(config: Setting<'_>, usage: Use, report: &mut Report) -> (Connection, Option<Engine>) {
     let [url, user, username, password, id] =
-        ["url", "user", "username", "password", "metadata_datasource_id"].map(|key| config.get(key));
+        [KEYS::url, KEYS::user, KEYS::username, KEYS::password, KEYS::metadata_datasource_id]
+            .map(|key| config.get(key));
     if !url.is_given() && !id.is_given() {
         let message = "a database needs a `url` or a `metadata_datasource_id`";
-        report.add(Diagnostic::new(Code::E750, config.get("type").loc(), message).help(Address::FORMS));
+        report.add(Diagnostic::new(Code::E750, config.tag().loc(), message).help(Address::FORMS));
     }
     if user.is_given() && username.is_given() && user.deferred() != username.deferred() {
         let diagnostic = Diagnostic::new(Code::E511, username.key_loc(), "`user` and `username` differ");
         report.add(diagnostic.label(user.key_loc(), "the same setting").help("keep one of them"));
     }
-    let properties = config.get("properties").pairs();
+    let properties = config.get(KEYS::properties).pairs();
     let passwords =
         properties.clone().filter(|(name, _)| name.text() == Some("password")).map(|(_, value)| value);
     let written =
@@ -75,7 +68,7 @@ pub fn lower(config: Setting<'_>, usage: Use, report: &mut Report) -> (Connectio
         url: url.deferred(),
         user: user.deferred().or(username.deferred()),
         password: password.deferred(),
-        database: config.get("database").deferred(),
+        database: config.get(KEYS::database).deferred(),
         properties: properties
             .filter_map(|(name, value)| Some((name.text()?.to_owned(), value.deferred()?)))
             .collect(),
@@ -92,7 +85,7 @@ fn check_parameters(config: Setting<'_>, engine: Engine, usage: Use, report: &mu
         let Err(BadParameter { message, help }) = checked else { return };
         report.add(Diagnostic::new(Code::E751, setting.loc(), message).help(help).unless_stored());
     };
-    let (url, properties) = (config.get("url"), config.get("properties"));
+    let (url, properties) = (config.get(KEYS::url), config.get(KEYS::properties));
     if let Some(address) = url.deferred().and_then(|url| Address::parse(&url.literal()?).ok()) {
         refuse(url, address.parameters().check(engine));
         if usage == Use::Write && !properties.is_given() {

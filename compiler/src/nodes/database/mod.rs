@@ -7,7 +7,7 @@ pub mod source;
 use clinker_plan::Deferred;
 use clinker_plan::database::{Engine, TableName, quoting};
 
-use crate::config::Setting;
+use crate::config::{Key, Setting};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::Report;
 
@@ -18,7 +18,7 @@ pub enum Subject {
 }
 
 fn subject(config: Setting<'_>, report: &mut Report) -> Option<Subject> {
-    let (table, query) = (config.get("table"), config.get("query"));
+    let (table, query) = (config.get(sink::KEYS::table), config.get(sink::KEYS::query));
     match (table.is_given(), query.is_given()) {
         (true, false) => table_name(table, report).map(Subject::Table),
         (false, true) => query.sql().map(Subject::Query),
@@ -28,7 +28,7 @@ fn subject(config: Setting<'_>, report: &mut Report) -> Option<Subject> {
                 .help("keep one of them"),
         ),
         (false, false) => report.fail(
-            Diagnostic::new(Code::E752, config.get("type").loc(), "a database needs a `table` or a `query`")
+            Diagnostic::new(Code::E752, config.tag().loc(), "a database needs a `table` or a `query`")
                 .help("add one of them, as in `table: orders`"),
         ),
     }
@@ -64,8 +64,8 @@ fn check_sql(
     }
 }
 
-fn refuse_file_keys<'k>(config: Setting<'_>, keys: impl IntoIterator<Item = &'k str>, report: &mut Report) {
-    for key in keys.into_iter().filter(|key| config.get(key).is_given()) {
+fn refuse_file_keys(config: Setting<'_>, keys: impl IntoIterator<Item = Key>, report: &mut Report) {
+    for key in keys.into_iter().filter(|&key| config.get(key).is_given()) {
         let message = format!("`{key}` is for files, and this is a database");
         report.add(Diagnostic::new(Code::E511, config.get(key).key_loc(), message).help("remove it"));
     }

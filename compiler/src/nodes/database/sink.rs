@@ -8,11 +8,12 @@ use clinker_plan::{Deferred, Name, Type};
 
 use super::connection::{self, Use};
 use super::{Subject, check_sql, refuse_file_keys, subject};
-use crate::config::{Key, Setting, Shape, Variant};
+use crate::config::{Key, Setting, Variant, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::Report;
 use crate::nodes::columns::Column;
 use crate::nodes::order::refuse_repeats;
+use crate::nodes::{columns, sink};
 
 pub const VARIANT: Variant = Variant {
     name: "database",
@@ -20,30 +21,17 @@ pub const VARIANT: Variant = Variant {
     keys: &[KEYS, connection::KEYS],
 };
 
-pub const KEYS: &[Key] = &[
-    Key::new("table", Shape::Table, "The table to write, as `[schema.]name`."),
-    Key::new(
-        "query",
-        Shape::Sql,
-        "In place of `table`: a statement run for each row, with `?` or `:name` marks.",
-    ),
-    Key::new(
-        "schema_save_mode",
-        Shape::Text,
-        "`create_schema_when_not_exist`, `recreate_schema`, `error_when_schema_not_exist` or `ignore`.",
-    )
-    .default("create_schema_when_not_exist"),
-    Key::new(
-        "data_save_mode",
-        Shape::Text,
-        "`append_data`, `drop_data`, `custom_processing` or `error_when_data_exists`.",
-    )
-    .default("append_data"),
-    Key::new("custom_sql", Shape::Sql, "The statements that `custom_processing` runs before the first row."),
-    Key::new("primary_keys", Shape::List(&Shape::Text), "The output columns that identify a row."),
-    Key::new("enable_upsert", Shape::Flag, "Whether a row whose key exists updates it, or fails the run.")
-        .default("true"),
-];
+keys! { pub KEYS:
+    table: Table, "The table to write, as `[schema.]name`.";
+    query: Sql, "In place of `table`: a statement run for each row, with `?` or `:name` marks.";
+    schema_save_mode: Text, default("create_schema_when_not_exist"),
+        "`create_schema_when_not_exist`, `recreate_schema`, `error_when_schema_not_exist` or `ignore`.";
+    data_save_mode: Text, default("append_data"),
+        "`append_data`, `drop_data`, `custom_processing` or `error_when_data_exists`.";
+    custom_sql: Sql, "The statements that `custom_processing` runs before the first row.";
+    primary_keys: List(&Text), "The output columns that identify a row.";
+    enable_upsert: Flag, default("true"), "Whether a row whose key exists updates it, or fails the run.";
+}
 
 /// `projection` is `None` if a mistake has left the columns unknown.
 pub fn lower(
@@ -53,8 +41,8 @@ pub fn lower(
     report: &mut Report,
 ) -> Option<UnresolvedSink> {
     // `omit_nulls: true` is refused with the other rules for nulls.
-    let omit_nulls = (!config.get("omit_nulls").flag()).then_some("omit_nulls");
-    refuse_file_keys(config, omit_nulls.into_iter().chain(["include_header"]), report);
+    let omit_nulls = (!config.get(sink::KEYS::omit_nulls).flag()).then_some(sink::KEYS::omit_nulls);
+    refuse_file_keys(config, omit_nulls.into_iter().chain([sink::KEYS::include_header]), report);
     let (connection, engine) = connection::lower(config, Use::Write, report);
     let columns: Option<Vec<Name>> =
         projection.map(|projection| projection.columns.iter().map(|column| column.name.clone()).collect());
@@ -62,10 +50,10 @@ pub fn lower(
     let load = match subject(config, report)? {
         Subject::Table(table) => Load::Table(TableLoad {
             table,
-            key: key(config.get("primary_keys"), columns.as_deref(), report)?,
+            key: key(config.get(KEYS::primary_keys), columns.as_deref(), report)?,
             schema_mode: schema_mode?,
             key_is_inherited: false,
-            upsert: config.get("enable_upsert").flag(),
+            upsert: config.get(KEYS::enable_upsert).flag(),
         }),
         Subject::Query(query) => {
             refuse_table_settings(config, schema_mode, data_mode.as_ref(), report);
@@ -86,7 +74,7 @@ pub fn query(
     if let Err(cause) = check_sql(&query, engine, |query, engine| sql::bind(query, columns, engine).map(drop))
     {
         let diagnostic =
-            Diagnostic::new(Code::E753, config.get("query").loc(), format!("the `query` {cause}"));
+            Diagnostic::new(Code::E753, config.get(KEYS::query).loc(), format!("the `query` {cause}"));
         report
             .add(diagnostic.help("`?` marks take all the columns in order; `:name` marks take them by name"));
     }
@@ -99,14 +87,14 @@ pub fn modes(
     report: &mut Report,
 ) -> (Option<SchemaMode>, Option<DataMode<Deferred>>) {
     (
-        mode(config, "schema_save_mode", SchemaMode::ALL, |mode| mode.name(), report),
+        mode(config, KEYS::schema_save_mode, SchemaMode::ALL, |mode| mode.name(), report),
         data_mode(config, engine, report),
     )
 }
 
 fn mode<M>(
     config: Setting<'_>,
-    key: &str,
+    key: Key,
     modes: [M; 4],
     name: impl Fn(&M) -> &'static str,
     report: &mut Report,
@@ -120,12 +108,12 @@ fn mode<M>(
 }
 
 fn data_mode(config: Setting<'_>, engine: Option<Engine>, report: &mut Report) -> Option<DataMode<Deferred>> {
-    let custom = config.get("custom_sql");
-    match mode(config, "data_save_mode", DataMode::ALL, DataMode::name, report)? {
+    let custom = config.get(KEYS::custom_sql);
+    match mode(config, KEYS::data_save_mode, DataMode::ALL, DataMode::name, report)? {
         DataMode::Custom(_) if !custom.is_given() => report.fail(
             Diagnostic::new(
                 Code::E754,
-                config.get("data_save_mode").loc(),
+                config.get(KEYS::data_save_mode).loc(),
                 "`custom_processing` needs `custom_sql`",
             )
             .help(
@@ -181,8 +169,8 @@ pub fn refuse_table_settings(
         schema_mode.filter(|mode| matches!(mode, SchemaMode::Recreate | SchemaMode::ErrorIfMissing));
     let data_mode = data_mode.filter(|mode| matches!(mode, DataMode::Drop | DataMode::ErrorIfAny));
     let modes = [
-        ("schema_save_mode", schema_mode.map(SchemaMode::name)),
-        ("data_save_mode", data_mode.map(DataMode::name)),
+        (KEYS::schema_save_mode, schema_mode.map(SchemaMode::name)),
+        (KEYS::data_save_mode, data_mode.map(DataMode::name)),
     ];
     for (setting, key, mode) in modes
         .into_iter()
@@ -194,11 +182,11 @@ pub fn refuse_table_settings(
                 setting.loc(),
                 format!("the `{key}` `{mode}` needs a known table, and this sink has a `query`"),
             )
-            .label(config.get("query").key_loc(), "names no table")
+            .label(config.get(KEYS::query).key_loc(), "names no table")
             .help("write a `table` instead, or prepare it with `custom_processing` and `custom_sql`"),
         );
     }
-    let keys = config.get("primary_keys");
+    let keys = config.get(KEYS::primary_keys);
     if keys.is_given() {
         let diagnostic =
             Diagnostic::new(Code::W751, keys.key_loc(), "`primary_keys` is unused beside a `query`");
@@ -207,7 +195,8 @@ pub fn refuse_table_settings(
 }
 
 fn column_type(column: Column<'_>) -> ColumnType {
-    let precision = column.setting.get("precision").count().filter(|_| column.ty == Type::DECIMAL);
+    let precision =
+        column.setting.get(columns::COLUMN::precision).count().filter(|_| column.ty == Type::DECIMAL);
     match column.is_multiple() {
         true => Type::ARRAY.into(),
         false => ColumnType {

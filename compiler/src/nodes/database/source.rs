@@ -7,10 +7,11 @@ use clinker_plan::{Deferred, Type};
 
 use super::connection::{self, Use};
 use super::{Subject, check_sql, refuse_file_keys, subject};
-use crate::config::{Key, Setting, Shape, Variant};
+use crate::config::{Key, Setting, Variant, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::Report;
-use crate::nodes::source::files;
+use crate::nodes::source;
+use crate::nodes::source::{ON_UNMAPPED, files, several};
 
 pub const VARIANT: Variant = Variant {
     name: "database",
@@ -18,22 +19,18 @@ pub const VARIANT: Variant = Variant {
     keys: &[KEYS, connection::KEYS],
 };
 
-pub const KEYS: &[Key] = &[
-    Key::new("table", Shape::Table, "The table to read, as `[schema.]name`."),
-    Key::new("query", Shape::Sql, "One read-only statement, in place of `table`."),
-    Key::new("where_condition", Shape::Sql, "Filters the table or the query, as in `where qty > 0`."),
-    Key::new(
-        "partition_column",
-        Shape::Text,
-        "The number column of the `query` that the two bounds are for.",
-    ),
-    Key::new("partition_lower_bound", Shape::Text, "With a `query`: the least value of the rows to read."),
-    Key::new("partition_upper_bound", Shape::Text, "With a `query`: the greatest value of the rows to read."),
-];
+keys! { pub KEYS:
+    table: Table, "The table to read, as `[schema.]name`.";
+    query: Sql, "One read-only statement, in place of `table`.";
+    where_condition: Sql, "Filters the table or the query, as in `where qty > 0`.";
+    partition_column: Text, "The number column of the `query` that the two bounds are for.";
+    partition_lower_bound: Text, "With a `query`: the least value of the rows to read.";
+    partition_upper_bound: Text, "With a `query`: the greatest value of the rows to read.";
+}
 
 pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<UnresolvedSource> {
-    let others = ["transport", "split_to_rows", "split_values"];
-    refuse_file_keys(config, files::KEYS.iter().map(|key| key.name).chain(others), report);
+    let others = [source::KEYS::transport, several::KEYS::split_to_rows, several::KEYS::split_values];
+    refuse_file_keys(config, files::KEYS.iter().copied().chain(others), report);
     check_columns(config, report);
     select(config, subject(config, report), report)
 }
@@ -45,7 +42,7 @@ pub fn select(
     report: &mut Report,
 ) -> Option<UnresolvedSource> {
     let (connection, engine) = connection::lower(config, Use::Read, report);
-    let mut check = |key: &str, text: &Deferred| {
+    let mut check = |key: Key, text: &Deferred| {
         let checked = check_sql(text, engine, |text, engine| match sql::single(text, engine)?.writes() {
             true => Err("would change the database, and a source only reads".to_owned()),
             false => Ok(()),
@@ -54,9 +51,9 @@ pub fn select(
             |cause| Diagnostic::new(Code::E753, config.get(key).loc(), format!("the `{key}` {cause}"));
         report.diagnostics.extend(checked.err().map(refuse));
     };
-    config.get("query").sql().inspect(|query| check("query", query));
-    let filter = config.get("where_condition");
-    let condition = filter.sql().inspect(|text| check("where_condition", text)).map(after_where);
+    config.get(KEYS::query).sql().inspect(|query| check(KEYS::query, query));
+    let filter = config.get(KEYS::where_condition);
+    let condition = filter.sql().inspect(|text| check(KEYS::where_condition, text)).map(after_where);
     if condition == Some(None) {
         let diagnostic =
             Diagnostic::new(Code::E753, filter.loc(), "`where_condition` must start with `where`");
@@ -71,8 +68,8 @@ pub fn select(
 }
 
 fn bounds(config: Setting<'_>, report: &mut Report) -> Option<Bounds> {
-    let column = config.get("partition_column").text();
-    let [lower, upper] = ["partition_lower_bound", "partition_upper_bound"].map(|key| {
+    let column = config.get(KEYS::partition_column).text();
+    let [lower, upper] = [KEYS::partition_lower_bound, KEYS::partition_upper_bound].map(|key| {
         let bound = config.get(key);
         let (code, cause) = match (Conversion::to(Type::DECIMAL).text(bound.text()?), column) {
             (Ok(number), Some(_)) => return Some(number.to_string()),
@@ -102,12 +99,12 @@ fn after_where(mut text: Deferred) -> Option<Deferred> {
 
 /// Only declared columns are fetched.
 fn check_columns(config: Setting<'_>, report: &mut Report) {
-    let (schema, unmapped) = (config.get("schema"), config.get("on_unmapped"));
+    let (schema, unmapped) = (config.get(source::KEYS::schema), config.get(source::KEYS::on_unmapped));
     if schema.is_list() && schema.items().next().is_none() {
         let message = "a database source reads only the columns that it declares, and `schema` is empty";
         report.add(Diagnostic::new(Code::E201, schema.loc(), message).help("list the columns to read"));
     }
-    if unmapped.or_key("mode").word().is_some_and(|mode| mode != "drop") {
+    if unmapped.or_key(ON_UNMAPPED::mode).word().is_some_and(|mode| mode != "drop") {
         let message =
             "`on_unmapped` cannot act: a database source fetches no column that it does not declare";
         report.add(Diagnostic::new(Code::E511, unmapped.key_loc(), message).help("remove it"));

@@ -7,12 +7,14 @@ use clinker_plan::message::Standard;
 use clinker_plan::nesting::is_xml_attribute_column;
 use clinker_plan::sink::{Join, Repeat};
 
+use super::format;
 use super::format::xml_name;
 use super::projection::Written;
-use crate::config::{Key, Setting, Shape};
+use crate::config::{Key, Setting, Shape, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::Report;
 use crate::nodes::order::refuse_repeats;
+use crate::nodes::source::format::FORMAT_OPTIONS;
 use crate::nodes::source::several::character;
 
 pub const JOIN_VALUES: Key = Key::new(
@@ -21,23 +23,19 @@ pub const JOIN_VALUES: Key = Key::new(
     "How CSV and XML write `multiple` columns.",
 );
 
-const ENTRY: &[Key] = &[
-    Key::new("field", Shape::Text, "The column's output name.").required(),
-    Key::new("delimiter", Shape::Text, "CSV: the character between the elements.").default(";"),
-    Key::new(
-        "on_conflict",
-        Shape::Word(&["error", "escape", "encode_json"]),
-        "CSV: what to do about an element that holds it.",
-    )
-    .default("error"),
-    Key::new("escape", Shape::Text, "CSV: the character that `escape` puts before it.").default("\\"),
-    Key::new("repeat_as", Shape::Text, "XML: the element of each item."),
-    Key::new("wrap_in", Shape::Text, "XML: one element around the items."),
-];
+keys! { pub ENTRY:
+    field: Text, required, "The column's output name.";
+    delimiter: Text, default(";"), "CSV: the character between the elements.";
+    on_conflict: Word(&["error", "escape", "encode_json"]), default("error"),
+        "CSV: what to do about an element that holds it.";
+    escape: Text, default("\\"), "CSV: the character that `escape` puts before it.";
+    repeat_as: Text, "XML: the element of each item.";
+    wrap_in: Text, "XML: one element around the items.";
+}
 
 /// Checks the rules for `multiple` columns that hold for every format.
 pub fn check(config: Setting<'_>, format: &str, written: Option<&Written>, report: &mut Report) {
-    let fields = config.get("join_values").items().map(|item| item.or_key("field"));
+    let fields = config.get(JOIN_VALUES).items().map(|item| item.or_key(ENTRY::field));
     refuse_repeats(fields.clone(), "join_values", Code::E362, report);
     for field in fields.filter(|_| !matches!(format, "csv" | "xml")) {
         let message =
@@ -45,7 +43,7 @@ pub fn check(config: Setting<'_>, format: &str, written: Option<&Written>, repor
         report.add(Diagnostic::new(Code::E362, field.loc(), message).help("remove the entry"));
     }
     let Some(written) = written else { return };
-    let prefix = config.get("options").get("attribute_prefix").text().unwrap_or_default();
+    let prefix = config.get(FORMAT_OPTIONS).get(format::XML::attribute_prefix).text().unwrap_or_default();
     for (name, index) in written.multiple.iter().filter_map(|name| Some((name, written.position(name)?))) {
         let holder = match format {
             "fixed_width" => "a fixed-width field",
@@ -71,9 +69,9 @@ pub fn check(config: Setting<'_>, format: &str, written: Option<&Written>, repor
 
 fn entries(config: Setting<'_>) -> impl Iterator<Item = (&str, Setting<'_>)> {
     config
-        .get("join_values")
+        .get(JOIN_VALUES)
         .items()
-        .filter_map(|item| Some((item.or_key("field").text()?, item.long_form())))
+        .filter_map(|item| Some((item.or_key(ENTRY::field).text()?, item.long_form())))
 }
 
 pub fn joins(
@@ -103,18 +101,20 @@ pub fn joins(
 }
 
 /// The error is a key, and what is wrong with it.
-fn join(entry: Setting<'_>) -> Result<Join, (&'static str, &'static str)> {
-    if let Some(key) = ["repeat_as", "wrap_in"].into_iter().find(|key| entry.get(key).is_given()) {
+fn join(entry: Setting<'_>) -> Result<Join, (Key, &'static str)> {
+    if let Some(key) = [ENTRY::repeat_as, ENTRY::wrap_in].into_iter().find(|&key| entry.get(key).is_given()) {
         return Err((key, "is only for XML"));
     }
     let single = |key| entry.get(key).text().and_then(character).ok_or((key, "must be one character"));
-    match entry.get("on_conflict").word() {
+    match entry.get(ENTRY::on_conflict).word() {
         Some("encode_json") => Ok(Join::Json),
-        Some("escape") if single("delimiter")? == single("escape")? => {
-            Err(("escape", "must differ from the delimiter"))
+        Some("escape") if single(ENTRY::delimiter)? == single(ENTRY::escape)? => {
+            Err((ENTRY::escape, "must differ from the delimiter"))
         }
-        Some("escape") => Ok(Join::Escaped { delimiter: single("delimiter")?, escape: single("escape")? }),
-        _ => Ok(Join::Plain { delimiter: single("delimiter")? }),
+        Some("escape") => {
+            Ok(Join::Escaped { delimiter: single(ENTRY::delimiter)?, escape: single(ENTRY::escape)? })
+        }
+        _ => Ok(Join::Plain { delimiter: single(ENTRY::delimiter)? }),
     }
 }
 
@@ -124,7 +124,7 @@ pub fn repeats(
     report: &mut Report,
 ) -> Option<BTreeMap<Name, Repeat>> {
     let given = entries(config).map(|(field, entry)| {
-        let [repeat_as, wrap_in] = ["repeat_as", "wrap_in"].map(|key| xml_name(entry, key, report));
+        let [repeat_as, wrap_in] = [ENTRY::repeat_as, ENTRY::wrap_in].map(|key| xml_name(entry, key, report));
         (field.into(), Repeat { repeat_as, wrap_in, multiple: false })
     });
     let mut repeats: BTreeMap<Name, Repeat> = given.collect();

@@ -10,14 +10,14 @@ use clinker_plan::sink::{
 
 use super::framing::OPTIONS as FRAMING;
 use super::projection::Written;
-use super::{arrays, message, parquet, target};
-use crate::config::{Key, Setting, Shape, Variant};
+use super::{KEYS, arrays, message, parquet, target};
+use crate::config::{Key, Setting, Variant, keys};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::{Report, Stream};
-use crate::nodes::columns::Column;
 use crate::nodes::columns::layout::{self, LINE_SEPARATOR, line_separator};
+use crate::nodes::columns::{COLUMN, Column};
 use crate::nodes::database;
-use crate::nodes::source::format::{byte, options};
+use crate::nodes::source::format::{FORMAT_OPTIONS, byte, options};
 
 pub const VARIANTS: &[Variant] = &[
     Variant { name: "csv", doc: "Delimited text.", keys: &[target::KEYS, &[options(&[CSV, FRAMING])]] },
@@ -45,39 +45,34 @@ pub const VARIANTS: &[Variant] = &[
     database::sink::VARIANT,
 ];
 
-const CSV: &[Key] = &[
-    Key::new("delimiter", Shape::Text, "The character between cells.").default(","),
-    Key::new(
-        "escape_formulas",
-        Shape::Flag,
-        "Whether text that a spreadsheet would run gets a `'` before it. By default, as `write_bom`.",
-    ),
-    Key::new("line_separator", Shape::Word(&["lf", "crlf"]), "What ends each row.").default("lf"),
-    Key::new("write_bom", Shape::Flag, "Whether each file starts with the mark by which Excel knows UTF-8.")
-        .default("false"),
-    Key::new("quote_all", Shape::Flag, "Whether every cell is quoted, and not only those that need it.")
-        .default("false"),
-];
+keys! { CSV:
+    delimiter: Text, default(","), "The character between cells.";
+    escape_formulas: Flag,
+        "Whether text that a spreadsheet would run gets a `'` before it. By default, as `write_bom`.";
+    line_separator: Word(&["lf", "crlf"]), default("lf"), "What ends each row.";
+    write_bom: Flag, default("false"), "Whether each file starts with the mark by which Excel knows UTF-8.";
+    quote_all: Flag, default("false"), "Whether every cell is quoted, and not only those that need it.";
+}
 
-const JSON: &[Key] = &[
-    Key::new("format", Shape::Word(&["array", "ndjson"]), "One array, or one object a line.")
-        .default("array"),
-    Key::new("pretty", Shape::Flag, "Whether the records of an array are indented.").default("false"),
-];
+keys! { JSON:
+    format: Word(&["array", "ndjson"]), default("array"), "One array, or one object a line.";
+    pretty: Flag, default("false"), "Whether the records of an array are indented.";
+}
 
-const XML: &[Key] = &[
-    Key::new("root_element", Shape::Text, "The element around all records.").default("Root"),
-    Key::new("record_element", Shape::Text, "The element of each record.").default("Record"),
-    Key::new("attribute_prefix", Shape::Text, "A name that starts with it is an attribute.").default("@"),
-];
+keys! { pub XML:
+    root_element: Text, default("Root"), "The element around all records.";
+    record_element: Text, default("Record"), "The element of each record.";
+    attribute_prefix: Text, default("@"), "A name that starts with it is an attribute.";
+}
 
-const CONSOLE: &[Key] =
-    &[Key::new("format", Shape::Word(&["ndjson", "csv"]), "What is printed.").default("ndjson")];
+keys! { CONSOLE:
+    format: Word(&["ndjson", "csv"]), default("ndjson"), "What is printed.";
+}
 
 /// The name of the sink's format. For a console, that is the format that it prints.
 pub fn name(config: Setting<'_>) -> Option<&'static str> {
     Some(match config.variant()? {
-        "console" if config.get("options").get("format").word() == Some("csv") => "csv",
+        "console" if config.get(FORMAT_OPTIONS).get(CONSOLE::format).word() == Some("csv") => "csv",
         "console" => "json",
         file => file,
     })
@@ -90,43 +85,43 @@ pub fn lower(
     declared: Option<&[Column<'_>]>,
     report: &mut Report,
 ) -> Option<WriteFormat> {
-    let (options, format) = (config.get("options"), name(config)?);
+    let (options, format) = (config.get(FORMAT_OPTIONS), name(config)?);
     arrays::check(config, format, written, report);
     if format != "fixed_width" {
         for column in declared.unwrap_or_default() {
-            column.warn_inert(&["implied_decimals"], "the sink is not fixed-width", report);
+            column.warn_inert(&[layout::KEYS::implied_decimals], "the sink is not fixed-width", report);
         }
     }
     Some(match format {
         "csv" => {
-            let delimiter = byte(options, "delimiter", report).unwrap_or(b',');
+            let delimiter = byte(options, CSV::delimiter, report).unwrap_or(b',');
             if delimiter == b'"' {
                 report.add(Diagnostic::new(
                     Code::E504,
-                    options.get("delimiter").loc(),
+                    options.get(CSV::delimiter).loc(),
                     "the `delimiter` cannot be the quote character",
                 ));
             }
-            let header = config.get("include_header").flag();
+            let header = config.get(KEYS::include_header).flag();
             let escape_formulas =
-                options.get("escape_formulas").given().unwrap_or(options.get("write_bom")).flag();
+                options.get(CSV::escape_formulas).given().unwrap_or(options.get(CSV::write_bom)).flag();
             WriteFormat::Csv(CsvFormat {
                 delimiter,
                 header,
                 escape_formulas,
                 style: CsvStyle {
-                    crlf: options.get("line_separator").word() == Some("crlf"),
-                    bom: options.get("write_bom").flag(),
-                    quote_all: options.get("quote_all").flag(),
+                    crlf: options.get(CSV::line_separator).word() == Some("crlf"),
+                    bom: options.get(CSV::write_bom).flag(),
+                    quote_all: options.get(CSV::quote_all).flag(),
                 },
                 arrays: arrays::joins(config, written, report)?,
             })
         }
         "json" => {
             check_nesting(config, written?, Dialect::Json, report);
-            let is_array = options.get("format").word() == Some("array");
+            let is_array = options.get(JSON::format).word() == Some("array");
             WriteFormat::Json(if is_array {
-                JsonFormat::Array { pretty: options.get("pretty").flag() }
+                JsonFormat::Array { pretty: options.get(JSON::pretty).flag() }
             } else {
                 JsonFormat::Ndjson
             })
@@ -134,9 +129,10 @@ pub fn lower(
         "database" => WriteFormat::Json(JsonFormat::Ndjson),
         "parquet" => WriteFormat::Parquet(parquet::lower(options, input?, written?, declared?)?),
         "xml" => {
-            let [root, record] = ["root_element", "record_element"].map(|key| xml_name(options, key, report));
+            let [root, record] =
+                [XML::root_element, XML::record_element].map(|key| xml_name(options, key, report));
             let (attribute_prefix, arrays) =
-                (options.get("attribute_prefix").text()?, arrays::repeats(config, written, report));
+                (options.get(XML::attribute_prefix).text()?, arrays::repeats(config, written, report));
             check_nesting(config, written?, Dialect::Xml { attribute_prefix }, report);
             check_prefixes(config, input?, written?, attribute_prefix, report);
             WriteFormat::Xml(XmlFormat {
@@ -156,7 +152,7 @@ pub fn lower(
     })
 }
 
-pub fn xml_name(record: Setting<'_>, key: &str, report: &mut Report) -> Option<String> {
+pub fn xml_name(record: Setting<'_>, key: Key, report: &mut Report) -> Option<String> {
     let name = record.get(key).text()?;
     if nesting::is_xml_name(name) {
         return Some(name.to_owned());
@@ -206,10 +202,10 @@ fn check_prefixes(
             "rename it, or write the namespace's URI in a column called `{attribute_prefix}xmlns:{prefix}`"
         )
     };
-    for key in ["root_element", "record_element"] {
-        let setting = config.get("options").get(key);
+    for key in [XML::root_element, XML::record_element] {
+        let setting = config.get(FORMAT_OPTIONS).get(key);
         let name = setting.text().unwrap_or_default();
-        let is_root = key == "root_element";
+        let is_root = key == XML::root_element;
         if let Some(prefix) = nesting::xml_prefix(name, false).filter(|prefix| is_root || is_unbound(prefix))
         {
             let help = if is_root {
@@ -244,7 +240,7 @@ fn fixed_fields(
     if declared.is_empty() {
         let diagnostic = Diagnostic::new(
             Code::E551,
-            config.get("type").loc(),
+            config.tag().loc(),
             "a fixed-width sink needs a `schema` that lists its columns",
         );
         return report
@@ -276,15 +272,17 @@ fn fixed_fields(
         fields.array_windows().filter(|[(a, _), (b, _)]| b.bytes.start < a.bytes.end)
     {
         let message = format!("the columns `{}` and `{}` overlap", earlier.name, later.name);
-        let diagnostic = Diagnostic::new(Code::E551, second.setting.get("name").loc(), message)
+        let diagnostic = Diagnostic::new(Code::E551, second.setting.get(COLUMN::name).loc(), message)
             .here(format!("bytes {:?}", later.bytes));
-        report.add(diagnostic.label(first.setting.get("name").loc(), format!("bytes {:?}", earlier.bytes)));
+        report.add(
+            diagnostic.label(first.setting.get(COLUMN::name).loc(), format!("bytes {:?}", earlier.bytes)),
+        );
     }
     Some(fields.into_iter().map(|(field, _)| field).collect())
 }
 
 fn fixed_field(column: Column<'_>, bytes: std::ops::Range<usize>, report: &mut Report) -> Option<FixedField> {
-    let format = column.setting.get("format").given().filter(|_| column.is_date());
+    let format = column.setting.get(COLUMN::format).given().filter(|_| column.is_date());
     if let Some((format, Err(cause))) =
         format.and_then(|format| Some((format, clinker_plan::compile_print_format(format.text()?))))
     {
@@ -298,7 +296,7 @@ fn fixed_field(column: Column<'_>, bytes: std::ops::Range<usize>, report: &mut R
         name: column.name.into(),
         bytes,
         padding: layout::padding(column, report)?,
-        truncation: match column.setting.get("truncation").word() {
+        truncation: match column.setting.get(layout::KEYS::truncation).word() {
             Some("silent") => Truncation::Silent,
             Some("warn") => Truncation::Warn,
             _ => Truncation::Error,

@@ -2,10 +2,12 @@
 
 use clinker_plan::document::Framing;
 
-use crate::config::{Key, Setting, Shape};
+use super::target;
+use crate::config::{Key, Setting, Shape, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Report, Stream};
 use crate::nodes::sections;
+use crate::nodes::source::format::FORMAT_OPTIONS;
 
 pub const RECONSTRUCT: Key = Key::new(
     "reconstruct_envelope",
@@ -14,36 +16,36 @@ pub const RECONSTRUCT: Key = Key::new(
 )
 .default("false");
 
-pub const OPTIONS: &[Key] = &[Key::new(
-    "envelope",
-    Shape::Record(&[&[
-        Key::new("header_from_doc", Shape::Text, "The section before a document's records."),
-        Key::new("footer_from_doc", Shape::Text, "The section after them."),
-        Key::new("footer_record_count_field", Shape::Text, "A last field of the footer, which counts them."),
-    ]]),
-    "The frame of each document, under `reconstruct_envelope`.",
-)];
+keys! { pub OPTIONS:
+    envelope: Record(&[ENVELOPE]), "The frame of each document, under `reconstruct_envelope`.";
+}
+
+keys! { ENVELOPE:
+    header_from_doc: Text, "The section before a document's records.";
+    footer_from_doc: Text, "The section after them.";
+    footer_record_count_field: Text, "A last field of the footer, which counts them.";
+}
 
 pub fn is_framed(config: Setting<'_>) -> bool {
-    config.get("reconstruct_envelope").flag() && config.get("options").get("envelope").is_given()
+    config.get(RECONSTRUCT).flag() && config.get(FORMAT_OPTIONS).get(OPTIONS::envelope).is_given()
 }
 
 pub fn lower(config: Setting<'_>, input: Option<&Stream>, report: &mut Report) -> Option<Framing> {
-    let envelope = Some(config.get("options").get("envelope")).filter(|_| is_framed(config))?;
-    if let Some(split) = config.get("split").given() {
+    let envelope = Some(config.get(FORMAT_OPTIONS).get(OPTIONS::envelope)).filter(|_| is_framed(config))?;
+    if let Some(split) = config.get(target::KEYS::split).given() {
         report.add(
             Diagnostic::new(
                 Code::E347,
                 split.key_loc(),
                 "`split` would cut the documents that `reconstruct_envelope` frames",
             )
-            .label(config.get("reconstruct_envelope").key_loc(), "frames them")
+            .label(config.get(RECONSTRUCT).key_loc(), "frames them")
             .help("keep one of them; for an output for each input file, put `{source_file}` in `path`"),
         );
     }
-    let [header, footer] = ["header_from_doc", "footer_from_doc"]
+    let [header, footer] = [ENVELOPE::header_from_doc, ENVELOPE::footer_from_doc]
         .map(|key| sections::named(envelope.get(key), input, Code::E346, report));
-    let count = envelope.get("footer_record_count_field");
+    let count = envelope.get(ENVELOPE::footer_record_count_field);
     if let Some(name) = count.text() {
         let named: Vec<_> = input
             .into_iter()

@@ -6,13 +6,12 @@ use clinker_plan::message::{
 
 use super::projection::Written;
 use super::target;
-use crate::config::{Key, Setting, Shape, Variant};
+use crate::config::{Key, Setting, Shape, Variant, keys};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::{Report, Stream};
 use crate::nodes::sections;
-use crate::nodes::source::format::options;
+use crate::nodes::source::format::{FORMAT_OPTIONS, options};
 use crate::nodes::source::message::{ENCODING, encoding};
-use crate::nodes::source::sections::SWIFT_BLOCKS;
 
 pub const EDIFACT: Variant = Variant {
     name: "edifact",
@@ -37,43 +36,42 @@ pub const SWIFT: Variant = Variant {
 
 const ELEMENTS: Shape = Shape::List(&Shape::Text);
 
-const SEGMENTS: &[Key] = &[
-    ENCODING,
-    Key::new("segment_newline", Shape::Flag, "Whether a line feed follows each segment.").default("true"),
-];
+keys! { SEGMENTS:
+    ..ENCODING;
+    segment_newline: Flag, default("true"), "Whether a line feed follows each segment.";
+}
 
-const INTERCHANGE: &[Key] = &[
-    Key::new("interchange", ELEMENTS, "The elements of `UNB` or `ISA`."),
-    Key::new("interchange_from_doc", Shape::Text, "The section to write as `UNB` or `ISA`."),
-];
+keys! { INTERCHANGE:
+    interchange: ELEMENTS, "The elements of `UNB` or `ISA`.";
+    interchange_from_doc: Text, "The section to write as `UNB` or `ISA`.";
+}
 
-const EDIFACT_KEYS: &[Key] = &[
-    Key::new("message_type", Shape::Text, "The type in `UNH`, for a record that has no `msg_type`."),
-    Key::new("write_una", Shape::Flag, "Whether `UNA` is written even for the usual delimiters.")
-        .default("false"),
-];
+keys! { EDIFACT_KEYS:
+    message_type: Text, "The type in `UNH`, for a record that has no `msg_type`.";
+    write_una: Flag, default("false"), "Whether `UNA` is written even for the usual delimiters.";
+}
 
-const X12_KEYS: &[Key] = &[
-    Key::new("group_header", ELEMENTS, "`GS01` to `GS08`. Without it, each record's own `GS` is written."),
-    Key::new("set_type", Shape::Text, "`ST01`, for a record that has no `set_type`."),
-];
+keys! { X12_KEYS:
+    group_header: ELEMENTS, "`GS01` to `GS08`. Without it, each record's own `GS` is written.";
+    set_type: Text, "`ST01`, for a record that has no `set_type`.";
+}
 
-const HL7_KEYS: &[Key] = &[
-    Key::new("file_header", ELEMENTS, "The fields of `FHS`, from its encoding characters on."),
-    Key::new("file_header_from_doc", Shape::Text, "The section to write as `FHS`."),
-    Key::new("batch_header", ELEMENTS, "The fields of `BHS`, from its encoding characters on."),
-];
+keys! { HL7_KEYS:
+    file_header: ELEMENTS, "The fields of `FHS`, from its encoding characters on.";
+    file_header_from_doc: Text, "The section to write as `FHS`.";
+    batch_header: ELEMENTS, "The fields of `BHS`, from its encoding characters on.";
+}
 
-const SWIFT_KEYS: &[Key] = &[
-    Key::new("basic_header", Shape::Text, "The text of block 1."),
-    Key::new("basic_header_from_doc", Shape::Text, "The section to write as block 1."),
-    Key::new("app_header", Shape::Text, "The text of block 2."),
-    Key::new("app_header_from_doc", Shape::Text, "The section to write as block 2."),
-    Key::new("user_header", Shape::Text, "The text of block 3."),
-    Key::new("user_header_from_doc", Shape::Text, "The section to write as block 3."),
-    Key::new("trailer", Shape::Text, "The text of block 5."),
-    Key::new("trailer_from_doc", Shape::Text, "The section to write as block 5."),
-];
+keys! { SWIFT_KEYS:
+    basic_header: Text, "The text of block 1.";
+    basic_header_from_doc: Text, "The section to write as block 1.";
+    app_header: Text, "The text of block 2.";
+    app_header_from_doc: Text, "The section to write as block 2.";
+    user_header: Text, "The text of block 3.";
+    user_header_from_doc: Text, "The section to write as block 3.";
+    trailer: Text, "The text of block 5.";
+    trailer_from_doc: Text, "The section to write as block 5.";
+}
 
 pub fn lower(
     standard: Standard,
@@ -82,31 +80,37 @@ pub fn lower(
     written: Option<&Written>,
     report: &mut Report,
 ) -> Option<MessageWriting> {
-    refuse_split(standard, config.get("split"), report);
+    refuse_split(standard, config.get(target::KEYS::split), report);
     written.inspect(|written| check_columns(standard, config, written, report));
-    let options = config.get("options");
+    let options = config.get(FORMAT_OPTIONS);
     let (encoding, mut headers) = (encoding(options, report), Headers { standard, options, input, report });
     let text = |key| options.get(key).text().map(str::to_owned);
     let wrapping = match standard {
         Standard::Edifact => Wrapping::Edifact {
             interchange: headers.interchange(config)?,
-            message_type: text("message_type"),
-            write_una: options.get("write_una").flag(),
+            message_type: text(EDIFACT_KEYS::message_type),
+            write_una: options.get(EDIFACT_KEYS::write_una).flag(),
         },
         Standard::X12 => Wrapping::X12 {
-            group: headers.literal("group_header"),
+            group: headers.literal(X12_KEYS::group_header),
             interchange: headers.interchange(config)?,
-            set_type: text("set_type"),
+            set_type: text(X12_KEYS::set_type),
         },
-        Standard::Hl7 => {
-            Wrapping::Hl7 { file: headers.either("file_header"), batch: headers.literal("batch_header") }
-        }
-        Standard::Swift => Wrapping::Swift(SWIFT_BLOCKS.map(|key| headers.either(key))),
+        Standard::Hl7 => Wrapping::Hl7 {
+            file: headers.either(HL7_KEYS::file_header, HL7_KEYS::file_header_from_doc),
+            batch: headers.literal(HL7_KEYS::batch_header),
+        },
+        Standard::Swift => Wrapping::Swift([
+            headers.either(SWIFT_KEYS::basic_header, SWIFT_KEYS::basic_header_from_doc),
+            headers.either(SWIFT_KEYS::app_header, SWIFT_KEYS::app_header_from_doc),
+            headers.either(SWIFT_KEYS::user_header, SWIFT_KEYS::user_header_from_doc),
+            headers.either(SWIFT_KEYS::trailer, SWIFT_KEYS::trailer_from_doc),
+        ]),
     };
     Some(MessageWriting {
         wrapping,
         encoding,
-        segment_newline: options.get("segment_newline").flag(),
+        segment_newline: options.get(SEGMENTS::segment_newline).flag(),
         segments_as_read: standard.segment_column().and_then(|name| input?.schema.find_hidden(name)),
     })
 }
@@ -148,10 +152,10 @@ struct Headers<'a> {
 
 impl Headers<'_> {
     fn interchange(&mut self, config: Setting<'_>) -> Option<HeaderFrom> {
-        self.either("interchange").or_else(|| {
+        self.either(INTERCHANGE::interchange, INTERCHANGE::interchange_from_doc).or_else(|| {
             let tag = self.standard.headers()[0];
             let message = format!("the sink needs `interchange` or `interchange_from_doc`, for its `{tag}`");
-            let at = self.options.given().map_or(config.get("type").loc(), Setting::key_loc);
+            let at = self.options.given().map_or(config.tag().loc(), Setting::key_loc);
             let help = format!(
                 "in `options`, list the elements of `{tag}`, or name the source's section that has them"
             );
@@ -159,29 +163,24 @@ impl Headers<'_> {
         })
     }
 
-    /// The header that `key` spells out, or else the section that its twin names.
-    fn either(&mut self, key: &str) -> Option<HeaderFrom> {
+    /// The header that `key` spells out, or else the section that `twin` names.
+    fn either(&mut self, key: Key, twin: Key) -> Option<HeaderFrom> {
         let (literal, needs) = (self.literal(key), self.report.needs.len());
-        let section = sections::named(
-            self.options.get(&format!("{key}_from_doc")),
-            self.input,
-            Code::E703,
-            self.report,
-        );
+        let section = sections::named(self.options.get(twin), self.input, Code::E703, self.report);
         if literal.is_some() {
             self.report.needs.truncate(needs);
         }
         literal.map(HeaderFrom::Literal).or(section.map(HeaderFrom::Section))
     }
 
-    fn literal(&mut self, key: &str) -> Option<Vec<String>> {
+    fn literal(&mut self, key: Key) -> Option<Vec<String>> {
         let setting = self.options.get(key).given()?;
         let texts: Vec<String> =
             setting.one_or_more().map(|item| item.text().unwrap_or_default().to_owned()).collect();
         if let Some((at, cause)) = self.fault(key, setting, &texts) {
             self.report.add(Diagnostic::new(Code::E703, at, format!("`{key}` {cause}")));
         }
-        if key == "group_header" && texts.len() != 8 {
+        if key == X12_KEYS::group_header && texts.len() != 8 {
             let message = format!("`{key}` must list the 8 elements of `GS`, but has {}", texts.len());
             self.report.add(Diagnostic::new(Code::E703, setting.loc(), message).unless_stored());
         }
@@ -189,19 +188,19 @@ impl Headers<'_> {
     }
 
     /// What keeps `texts` from being written, whatever the records are.
-    fn fault(&self, key: &str, setting: Setting<'_>, texts: &[String]) -> Option<(Loc, String)> {
+    fn fault(&self, key: Key, setting: Setting<'_>, texts: &[String]) -> Option<(Loc, String)> {
         let whole = |cause: &str| Some((setting.loc(), cause.to_owned()));
         let item =
             |index: usize, cause: &str| Some((setting.one_or_more().nth(index)?.loc(), cause.to_owned()));
         match (self.standard, texts) {
             (Standard::Edifact, []) => whole("is empty: list the elements of `UNB`"),
-            (Standard::X12, _) if key == "interchange" && texts.len() != 16 => {
+            (Standard::X12, _) if key == INTERCHANGE::interchange && texts.len() != 16 => {
                 whole(&format!("must list the 16 elements of `ISA`, but has {}", texts.len()))
             }
-            (Standard::X12, [.., last]) if key == "interchange" && last.chars().count() != 1 => {
+            (Standard::X12, [.., last]) if key == INTERCHANGE::interchange && last.chars().count() != 1 => {
                 item(15, "must end in the component separator, which is one character")
             }
-            (Standard::X12, _) if key == "interchange" => {
+            (Standard::X12, _) if key == INTERCHANGE::interchange => {
                 let index = texts.iter().position(|text| text.contains(['*', '~', '\r', '\n']))?;
                 item(index, "has an element with `*`, `~` or a line end, and X12 has no escape")
             }

@@ -7,7 +7,7 @@ mod mapping;
 mod message;
 mod parquet;
 mod projection;
-mod target;
+pub mod target;
 mod template;
 
 use std::sync::Arc;
@@ -17,23 +17,18 @@ use clinker_plan::sink::{Nulls, Sink, Target};
 
 use super::columns::{self, COLUMNS, Column, with_schema};
 use super::order::{SORT_ORDER, refuse_repeats, sort_order};
-use super::{database, merge};
-use crate::config::{Key, NOTES, Setting, Shape, Tagged, Variant};
+use super::{config_key, database, merge};
+use crate::config::{Key, NOTES, Setting, Shape, Tagged, Variant, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Check, Lowered, Report, Stream, sealing};
+use crate::nodes;
 
-pub const KIND: Variant = Variant {
-    name: "sink",
-    doc: "Writes records out.",
-    keys: &[&[
-        Key::new(
-            "input",
-            Shape::Either(&[Shape::Reference, Shape::List(&Shape::Reference)]),
-            "The node that it reads, or several in turn.",
-        ),
-        Key::new("config", Shape::Tagged(&CONFIG), "What to write, and where.").required(),
-    ]],
-};
+pub const KIND: Variant = Variant { name: "sink", doc: "Writes records out.", keys: &[NODE_KEYS] };
+
+keys! { pub NODE_KEYS:
+    input: Either(&[Reference, List(&Reference)]), "The node that it reads, or several in turn.";
+    ..config_key(Shape::Tagged(&CONFIG), "What to write, and where.").required();
+}
 
 const CONFIG: Tagged = Tagged {
     what: "sink type",
@@ -47,28 +42,23 @@ const CONFIG: Tagged = Tagged {
 pub const FANOUT_POLICY: Key =
     Key::new("correlation_fanout_policy", Shape::Word(&["any", "all", "primary"]), "A hint, with no effect.");
 
-const KEYS: &[Key] = &[
-    Key::new("sort_order", SORT_ORDER, "The order of the records, by incoming columns."),
-    Key::new(
-        "schema",
-        Shape::Either(&[COLUMNS, Shape::Text]),
-        "By output name: decimal scales, `multiple`, and the fixed-width layout.",
-    ),
-    Key::new("include_header", Shape::Flag, "Whether CSV starts with a row of names.").default("true"),
-    Key::new("preserve_nulls", Shape::Flag, "Whether JSON writes a null column as `null`, not as `\"\"`.")
-        .default("false"),
-    Key::new("omit_nulls", Shape::Flag, "Whether JSON and XML leave a null column out.").default("false"),
-    arrays::JOIN_VALUES,
-    Key::new("include_correlation_keys", Shape::Flag, "Whether hidden correlation columns are written.")
-        .default("false"),
-    FANOUT_POLICY,
-    Key::new("name", Shape::Text, "Has no effect: the node's own `name` counts."),
-    NOTES,
-    framing::RECONSTRUCT,
-];
+keys! { pub KEYS:
+    sort_order: SORT_ORDER, "The order of the records, by incoming columns.";
+    schema: Either(&[COLUMNS, Text]),
+        "By output name: decimal scales, `multiple`, and the fixed-width layout.";
+    include_header: Flag, default("true"), "Whether CSV starts with a row of names.";
+    preserve_nulls: Flag, default("false"), "Whether JSON writes a null column as `null`, not as `\"\"`.";
+    omit_nulls: Flag, default("false"), "Whether JSON and XML leave a null column out.";
+    ..arrays::JOIN_VALUES;
+    include_correlation_keys: Flag, default("false"), "Whether hidden correlation columns are written.";
+    ..FANOUT_POLICY;
+    name: Text, "Has no effect: the node's own `name` counts.";
+    ..NOTES;
+    ..framing::RECONSTRUCT;
+}
 
 pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
-    let (input, config) = (node.get("input"), node.get("config"));
+    let (input, config) = (node.get(NODE_KEYS::input), nodes::config(node));
     refuse_repeats(input.items(), "input", Code::E508, &mut check.report);
     let (merge, stream) = match check.inputs {
         [] if input.is_list() => {
@@ -81,7 +71,7 @@ pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
         Some(_) => stream.map(|stream| Arc::new(sealing::opened(&stream))),
         None => stream,
     };
-    let sink = match config.get("schema").given() {
+    let sink = match config.get(KEYS::schema).given() {
         Some(schema) => with_schema(check, schema, |check, schema| {
             let declared = columns::read(schema, &mut check.report);
             Some(sink(check, config, stream.as_deref(), declared.as_deref()))
@@ -99,7 +89,7 @@ fn sink(
     input: Option<&Stream>,
     declared: Option<&[Column<'_>]>,
 ) -> Option<Sink> {
-    let sort = sort_order(check, config.get("sort_order"), input.map(|input| &*input.schema), true);
+    let sort = sort_order(check, config.get(KEYS::sort_order), input.map(|input| &*input.schema), true);
     let in_body = check.globals.body.is_some();
     let written = projection::lower(config, input, in_body, declared.unwrap_or_default(), &mut check.report);
     let nulls = nulls(config, &mut check.report);
@@ -123,7 +113,7 @@ fn sink(
 }
 
 fn nulls(config: Setting<'_>, report: &mut Report) -> Option<Nulls> {
-    let (preserve, omit) = (config.get("preserve_nulls"), config.get("omit_nulls"));
+    let (preserve, omit) = (config.get(KEYS::preserve_nulls), config.get(KEYS::omit_nulls));
     let refuse = |message: String| Diagnostic::new(Code::E511, omit.key_loc(), message);
     match (preserve.flag(), omit.flag()) {
         (_, false) if config.variant() == Some("database") => Some(Nulls::Preserve),

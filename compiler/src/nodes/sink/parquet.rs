@@ -5,8 +5,9 @@ use clinker_plan::{Digits, Type};
 
 use super::projection::Written;
 use super::target;
-use crate::config::{Key, Setting, Shape, Variant};
+use crate::config::{Setting, Shape, Variant, keys};
 use crate::model::Stream;
+use crate::nodes::columns;
 use crate::nodes::columns::Column;
 use crate::nodes::source::format::options;
 
@@ -16,15 +17,11 @@ pub const VARIANT: Variant = Variant {
     keys: &[target::KEYS, &[options(&[OPTIONS])]],
 };
 
-const OPTIONS: &[Key] = &[
-    Key::new(
-        "compression",
-        Shape::Word(&["snappy", "zstd", "gzip", "none"]),
-        "How its pages are compressed.",
-    )
-    .default("snappy"),
-    Key::new("row_group_rows", Shape::POSITIVE, "The most rows in one row group.").default("131072"),
-];
+keys! { OPTIONS:
+    compression: Word(&["snappy", "zstd", "gzip", "none"]), default("snappy"),
+        "How its pages are compressed.";
+    row_group_rows: Shape::POSITIVE, default("131072"), "The most rows in one row group.";
+}
 
 /// Lowers the Parquet options. A column's type comes from the sink's `schema` or, failing that, from the input.
 pub fn lower(
@@ -38,7 +35,7 @@ pub fn lower(
         Some((column.name.clone(), input.schema.field(slot).ty))
     };
     let own = |column: &Column<'_>| {
-        let precision = column.setting.get("precision").count().map(|digits| digits as u32);
+        let precision = column.setting.get(columns::COLUMN::precision).count().map(|digits| digits as u32);
         let ty = match column.ty {
             Type::Decimal(_) => Type::Decimal(Digits { precision, scale: column.scale() }),
             other => other,
@@ -46,13 +43,13 @@ pub fn lower(
         (column.name.into(), if column.is_multiple() { Type::Array(ty.into()) } else { ty })
     };
     Some(ParquetFormat {
-        codec: match options.get("compression").word()? {
+        codec: match options.get(OPTIONS::compression).word()? {
             "zstd" => ParquetCodec::Zstd,
             "gzip" => ParquetCodec::Gzip,
             "none" => ParquetCodec::None,
             _ => ParquetCodec::Snappy,
         },
-        group_rows: options.get("row_group_rows").count()?,
+        group_rows: options.get(OPTIONS::row_group_rows).count()?,
         columns: written
             .projection
             .columns

@@ -5,30 +5,24 @@ use clinker_plan::sink::{Incoming, OutputColumn, Projection};
 use clinker_plan::{Field, Name, Schema, Slot, Type, hidden};
 use foldhash::{HashMap, HashSet};
 
+use super::arrays::{ENTRY, JOIN_VALUES};
 use super::mapping::{self, Item};
-use crate::config::{Key, Setting, Shape};
+use crate::config::{Setting, Shape, keys};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::{Meaning, Report, Stream};
+use crate::nodes::columns;
 use crate::nodes::columns::Column;
 use crate::nodes::order::unknown_column;
 
 const PAIRS: Shape = Shape::Map(&Shape::Column);
 
-pub const KEYS: &[Key] = &[
-    Key::new(
-        "mapping",
-        Shape::Either(&[Shape::List(&Shape::Either(&[Shape::Column, PAIRS])), PAIRS]),
-        "The first columns, in order: each a name, or `output: source`.",
-    )
-    .code(Code::E364),
-    Key::new("exclude", Shape::List(&Shape::Column), "Incoming columns to leave out."),
-    Key::new(
-        "include_unmapped",
-        Shape::Flag,
-        "Whether the columns that are neither mapped nor emitted are written too.",
-    )
-    .default("true"),
-];
+keys! { pub KEYS:
+    mapping: Either(&[List(&Either(&[Column, PAIRS])), PAIRS]), code(Code::E364),
+        "The first columns, in order: each a name, or `output: source`.";
+    exclude: List(&Column), "Incoming columns to leave out.";
+    include_unmapped: Flag, default("true"),
+        "Whether the columns that are neither mapped nor emitted are written too.";
+}
 
 /// A projection, and what the formats need to know about it.
 pub struct Written {
@@ -50,7 +44,7 @@ impl Written {
         match &self.places[index] {
             Place::Mapped(at) => Diagnostic::new(code, at.clone(), message),
             Place::PassedThrough => {
-                Diagnostic::new(code, config.get("type").loc(), message).here("this format").label(
+                Diagnostic::new(code, config.tag().loc(), message).here("this format").label(
                     Loc::Column(self.projection.columns[index].name.clone()),
                     "the column comes from here",
                 )
@@ -71,8 +65,8 @@ pub fn lower(
     declared: &[Column<'_>],
     report: &mut Report,
 ) -> Option<Written> {
-    let (items, whole) = mapping::items(config.get("mapping"), input.map(|input| &*input.schema), report);
-    let exclusions = exclusions(config.get("exclude"), input.map(|input| &*input.schema));
+    let (items, whole) = mapping::items(config.get(KEYS::mapping), input.map(|input| &*input.schema), report);
+    let exclusions = exclusions(config.get(KEYS::exclude), input.map(|input| &*input.schema));
     let excluding = |column: &str| exclusions.iter().find(|(exclusion, _)| exclusion.covers(column));
     for item in &items {
         let name = item.source_name();
@@ -87,8 +81,8 @@ pub fn lower(
     declared.iter().for_each(|column| column.check_type_keys(report));
     mention_output_names(config, &items, declared, report);
     let input = input?;
-    let (schema, include_unmapped) = (&*input.schema, config.get("include_unmapped").flag());
-    let shows_keys = config.get("include_correlation_keys").flag();
+    let (schema, include_unmapped) = (&*input.schema, config.get(KEYS::include_unmapped).flag());
+    let shows_keys = config.get(super::KEYS::include_correlation_keys).flag();
     let is_shown =
         |field: &Field| !field.hidden || (shows_keys && field.name.starts_with(hidden::KEY_PREFIX));
     let shown = schema.slots().filter(|(_, field)| is_shown(field));
@@ -195,8 +189,8 @@ fn mention_output_names(
 ) {
     let pairs = items.iter().filter(|item| item.output.index() != item.source.index());
     let given: HashSet<&str> = pairs.map(|item| item.output_name()).collect();
-    let joined = config.get("join_values").items().map(|item| item.or_key("field"));
-    for setting in declared.iter().map(|column| column.setting.get("name")).chain(joined) {
+    let joined = config.get(JOIN_VALUES).items().map(|item| item.or_key(ENTRY::field));
+    for setting in declared.iter().map(|column| column.setting.get(columns::COLUMN::name)).chain(joined) {
         if let Some(name) = setting.text().filter(|name| !given.contains(name)) {
             report.mention(setting.loc(), Meaning::Column(name.into()));
         }
@@ -218,7 +212,7 @@ fn unknown_source(item: Item<'_>, schema: &Schema, config: Setting<'_>) -> Diagn
     }
     if schema.open {
         diagnostic = diagnostic
-            .label(config.get("include_unmapped").loc(), "so no undeclared field reaches this sink")
+            .label(config.get(KEYS::include_unmapped).loc(), "so no undeclared field reaches this sink")
             .help(format!("if the input has a field `{name}`, declare it in the source's `schema`"));
     }
     diagnostic

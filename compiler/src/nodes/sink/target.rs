@@ -7,51 +7,32 @@ use clinker_plan::sink::{FileTarget, IfExists, Incoming, NamePart, OversizeGroup
 
 use super::projection::Written;
 use super::template;
-use crate::config::{Key, Setting, Shape};
+use crate::config::{Setting, Shape, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Report, Stream};
 use crate::nodes::order::unknown_column;
 use crate::nodes::source::files::check_local;
 
-pub const KEYS: &[Key] = &[
-    Key::new(
-        "path",
-        Shape::DataPath,
-        "The file to write. It may hold tokens such as `{source_file}`; `-` is standard output.",
-    )
-    .required(),
-    Key::new(
-        "if_exists",
-        Shape::Word(&["overwrite", "error", "unique_suffix"]),
-        "What to do when the file is there already.",
-    )
-    .default("overwrite"),
-    Key::new(
-        "unique_suffix_width",
-        Shape::Int { min: 0, max: 255 },
-        "The digits that the suffix is padded to.",
-    )
-    .default("0"),
-    Key::new("write_meta", Shape::Flag, "Whether each file gets a `.meta.json` beside it.").default("false"),
-    Key::new("split", Shape::Record(&[SPLIT]), "Cuts the output into numbered files."),
-];
+keys! { pub KEYS:
+    path: DataPath, required,
+        "The file to write. It may hold tokens such as `{source_file}`; `-` is standard output.";
+    if_exists: Word(&["overwrite", "error", "unique_suffix"]), default("overwrite"),
+        "What to do when the file is there already.";
+    unique_suffix_width: Int { min: 0, max: 255 }, default("0"), "The digits that the suffix is padded to.";
+    write_meta: Flag, default("false"), "Whether each file gets a `.meta.json` beside it.";
+    split: Record(&[SPLIT]), "Cuts the output into numbered files.";
+}
 
-const SPLIT: &[Key] = &[
-    Key::new("max_records", Shape::POSITIVE, "A file is full at this many records."),
-    Key::new("max_bytes", Shape::POSITIVE, "A file is full at this many bytes."),
-    Key::new("group_key", Shape::Column, "A column whose runs of equal values are never cut."),
-    Key::new("naming", Shape::Text, "Each file's name, from `{stem}`, `{ext}` and `{seq:NN}`.")
-        .default("{stem}_{seq:04}.{ext}")
-        .code(Code::E367),
-    Key::new("repeat_header", Shape::Flag, "Whether every CSV file has the header, or only the first.")
-        .default("true"),
-    Key::new(
-        "oversize_group",
-        Shape::Word(&["warn", "error", "allow"]),
-        "What to do when a group runs past the limit.",
-    )
-    .default("warn"),
-];
+keys! { SPLIT:
+    max_records: Shape::POSITIVE, "A file is full at this many records.";
+    max_bytes: Shape::POSITIVE, "A file is full at this many bytes.";
+    group_key: Column, "A column whose runs of equal values are never cut.";
+    naming: Text, default("{stem}_{seq:04}.{ext}"), code(Code::E367),
+        "Each file's name, from `{stem}`, `{ext}` and `{seq:NN}`.";
+    repeat_header: Flag, default("true"), "Whether every CSV file has the header, or only the first.";
+    oversize_group: Word(&["warn", "error", "allow"]), default("warn"),
+        "What to do when a group runs past the limit.";
+}
 
 pub fn lower(
     config: Setting<'_>,
@@ -62,8 +43,8 @@ pub fn lower(
     if config.variant()? == "console" {
         return Some(Target::Console);
     }
-    if config.get("path").deferred().and_then(|path| path.literal()).as_deref() == Some("-") {
-        for key in KEYS[1..].iter().map(|key| key.name).filter(|key| config.get(key).is_given()) {
+    if config.get(KEYS::path).deferred().and_then(|path| path.literal()).as_deref() == Some("-") {
+        for &key in KEYS[1..].iter().filter(|&&key| config.get(key).is_given()) {
             let diagnostic = Diagnostic::new(
                 Code::E511,
                 config.get(key).key_loc(),
@@ -73,20 +54,20 @@ pub fn lower(
         }
         return Some(Target::Console);
     }
-    check_local(config.get("path"), report);
-    let path = template::lower(config.get("path"), input, report);
-    let split = config.get("split").given().map(|split| self::split(split, input, written, report));
+    check_local(config.get(KEYS::path), report);
+    let path = template::lower(config.get(KEYS::path), input, report);
+    let split = config.get(KEYS::split).given().map(|split| self::split(split, input, written, report));
     Some(Target::File(FileTarget {
         path: path?,
         sources: Vec::new(),
-        if_exists: match config.get("if_exists").word()? {
+        if_exists: match config.get(KEYS::if_exists).word()? {
             "error" => IfExists::Error,
             "unique_suffix" => {
-                IfExists::UniqueSuffix { width: config.get("unique_suffix_width").count()? as u8 }
+                IfExists::UniqueSuffix { width: config.get(KEYS::unique_suffix_width).count()? as u8 }
             }
             _ => IfExists::Overwrite,
         },
-        write_meta: config.get("write_meta").flag(),
+        write_meta: config.get(KEYS::write_meta).flag(),
         split: split.map_or(Some(None), |split| split.map(Some))?,
     }))
 }
@@ -97,15 +78,15 @@ fn split(
     written: Option<&Written>,
     report: &mut Report,
 ) -> Option<Split> {
-    let naming = naming(split.get("naming"), report);
-    let group_key = split.get("group_key").given().map(|key| group_key(key, input?, written?, report));
+    let naming = naming(split.get(SPLIT::naming), report);
+    let group_key = split.get(SPLIT::group_key).given().map(|key| group_key(key, input?, written?, report));
     Some(Split {
-        max_records: split.get("max_records").count().and_then(NonZeroU64::new),
-        max_bytes: split.get("max_bytes").count().and_then(NonZeroU64::new),
+        max_records: split.get(SPLIT::max_records).count().and_then(NonZeroU64::new),
+        max_bytes: split.get(SPLIT::max_bytes).count().and_then(NonZeroU64::new),
         group_key: group_key.map_or(Some(None), |key| key.map(Some))?,
         naming: naming?,
-        repeat_header: split.get("repeat_header").flag(),
-        oversize_group: match split.get("oversize_group").word()? {
+        repeat_header: split.get(SPLIT::repeat_header).flag(),
+        oversize_group: match split.get(SPLIT::oversize_group).word()? {
             "error" => OversizeGroup::Error,
             "allow" => OversizeGroup::Allow,
             _ => OversizeGroup::Warn,

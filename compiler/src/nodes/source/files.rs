@@ -7,62 +7,56 @@ use clinker_plan::source::{FileOrder, Files, Matcher, Moment, OnNoMatch, Take};
 use clinker_plan::{Deferred, paths, units};
 use foldhash::HashMap;
 
-use crate::config::{Key, Setting, Shape};
+use crate::config::{Key, Setting, Shape, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Need, Report};
 
-pub const KEYS: &[Key] = &[
-    Key::new("path", Shape::DataPath, "One file; `-` is standard input."),
-    Key::new("paths", Shape::List(&Shape::DataPath), "Several files."),
-    Key::new("glob", Shape::DataPath, "The files that match a pattern with `*`, `?`, `[a-z]` and `**`."),
-    Key::new("regex", Shape::DataPath, "The files in whose relative path a regular expression is found."),
-    Key::new(
-        "exclude",
-        Shape::List(&Shape::DataPath),
-        "Globs for files to leave out, by name or relative path.",
-    ),
-    Key::new("min_size", Shape::Text, "The smallest file to read, as in `1KB`.").code(Code::E215),
-    Key::new("max_size", Shape::Text, "The largest file to read, as in `2GB`.").code(Code::E215),
-    Key::new("modified_after", Shape::Text, "An RFC 3339 time, or an age such as `12h`.").code(Code::E214),
-    Key::new("modified_before", Shape::Text, "An RFC 3339 time, or an age such as `12h`.").code(Code::E214),
-    Key::new("files", Shape::Record(&[LISTING]), "The order of the files, and how many are read."),
-];
+keys! { pub KEYS:
+    path: DataPath, "One file; `-` is standard input.";
+    paths: List(&DataPath), "Several files.";
+    glob: DataPath, "The files that match a pattern with `*`, `?`, `[a-z]` and `**`.";
+    regex: DataPath, "The files in whose relative path a regular expression is found.";
+    exclude: List(&DataPath), "Globs for files to leave out, by name or relative path.";
+    min_size: Text, code(Code::E215), "The smallest file to read, as in `1KB`.";
+    max_size: Text, code(Code::E215), "The largest file to read, as in `2GB`.";
+    modified_after: Text, code(Code::E214), "An RFC 3339 time, or an age such as `12h`.";
+    modified_before: Text, code(Code::E214), "An RFC 3339 time, or an age such as `12h`.";
+    files: Record(&[LISTING]), "The order of the files, and how many are read.";
+}
 
-const LISTING: &[Key] = &[
-    Key::new("sort_by", Shape::Word(&["name", "modified", "created"]), "What the files are ordered by.")
-        .default("name"),
-    Key::new("sort_order", Shape::Word(&["asc", "desc"]), "The direction.").default("asc"),
-    Key::new("take_first", Shape::COUNT, "Read only this many from the start."),
-    Key::new("take_last", Shape::COUNT, "Read only this many from the end."),
-    Key::new("recursive", Shape::Flag, "Whether `regex` looks into subfolders.").default("true"),
-    Key::new("on_no_match", Shape::Word(&["error", "warn", "skip"]), "What happens when no file is found.")
-        .default("error"),
-];
+keys! { LISTING:
+    sort_by: Word(&["name", "modified", "created"]), default("name"), "What the files are ordered by.";
+    sort_order: Word(&["asc", "desc"]), default("asc"), "The direction.";
+    take_first: Shape::COUNT, "Read only this many from the start.";
+    take_last: Shape::COUNT, "Read only this many from the end.";
+    recursive: Flag, default("true"), "Whether `regex` looks into subfolders.";
+    on_no_match: Word(&["error", "warn", "skip"]), default("error"), "What happens when no file is found.";
+}
 
 pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<Files> {
-    let listing = config.get("files");
-    let [min_size, max_size] = ["min_size", "max_size"].map(|key| {
+    let listing = config.get(KEYS::files);
+    let [min_size, max_size] = [KEYS::min_size, KEYS::max_size].map(|key| {
         let setting = config.get(key);
         let refuse =
             |cause| report.fail(Diagnostic::new(Code::E215, setting.loc(), format!("`{key}`: {cause}")));
         units::file(setting.text()?).map_or_else(refuse, Some)
     });
     let [modified_after, modified_before] =
-        ["modified_after", "modified_before"].map(|key| moment(config.get(key), key, report));
-    let take = match (listing.get("take_first").count(), listing.get("take_last").count()) {
+        [KEYS::modified_after, KEYS::modified_before].map(|key| moment(config.get(key), key, report));
+    let take = match (listing.get(LISTING::take_first).count(), listing.get(LISTING::take_last).count()) {
         (Some(_), Some(_)) => report.fail(
             Diagnostic::new(
                 Code::E218,
-                listing.get("take_last").key_loc(),
+                listing.get(LISTING::take_last).key_loc(),
                 "`take_first` and `take_last` do not go together",
             )
-            .label(listing.get("take_first").key_loc(), "the other")
+            .label(listing.get(LISTING::take_first).key_loc(), "the other")
             .help("keep one of them"),
         ),
         (first, last) => first.map(Take::First).or(last.map(Take::Last)),
     };
     let exclude = config
-        .get("exclude")
+        .get(KEYS::exclude)
         .items()
         .filter_map(|item| pattern(item, Code::E212, paths::glob, report))
         .collect();
@@ -73,14 +67,14 @@ pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<Files> {
         max_size,
         modified_after,
         modified_before,
-        sort_by: match listing.get("sort_by").word() {
+        sort_by: match listing.get(LISTING::sort_by).word() {
             Some("modified") => FileOrder::Modified,
             Some("created") => FileOrder::Created,
             _ => FileOrder::Name,
         },
-        descending: listing.get("sort_order").word() == Some("desc"),
+        descending: listing.get(LISTING::sort_order).word() == Some("desc"),
         take,
-        on_no_match: match listing.get("on_no_match").word() {
+        on_no_match: match listing.get(LISTING::on_no_match).word() {
             Some("warn") => OnNoMatch::Warn,
             Some("skip") => OnNoMatch::Skip,
             _ => OnNoMatch::Error,
@@ -89,7 +83,7 @@ pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<Files> {
 }
 
 fn matcher(config: Setting<'_>, report: &mut Report) -> Option<Matcher> {
-    let mut given = ["path", "paths", "glob", "regex"]
+    let mut given = [KEYS::path, KEYS::paths, KEYS::glob, KEYS::regex]
         .into_iter()
         .filter_map(|key| Some((key, config.get(key).given()?)));
     let Some((key, setting)) = given.next() else {
@@ -104,29 +98,31 @@ fn matcher(config: Setting<'_>, report: &mut Report) -> Option<Matcher> {
         );
         return report.fail(diagnostic.label(setting.key_loc(), "the other").help("keep one of them"));
     }
-    if key == "path" && setting.deferred().and_then(|path| path.literal()).as_deref() == Some("-") {
-        for key in KEYS[4..].iter().map(|key| key.name).filter(|key| config.get(key).is_given()) {
+    if key == KEYS::path && setting.deferred().and_then(|path| path.literal()).as_deref() == Some("-") {
+        for &key in KEYS[4..].iter().filter(|&&key| config.get(key).is_given()) {
             let message = format!("`{key}` is for files, and `-` is standard input");
             report.add(Diagnostic::new(Code::E511, config.get(key).key_loc(), message).help("remove it"));
         }
         report.needs.push((Need::StandardInput, setting.loc()));
     }
-    for path in setting.one_or_more().filter(|_| key != "regex") {
+    for path in setting.one_or_more().filter(|_| key != KEYS::regex) {
         check_local(path, report);
         report.needs.extend(
             path.deferred().and_then(|path| path.literal()).map(|text| (Need::InputPath(text), path.loc())),
         );
     }
-    if key == "paths" {
+    if key == KEYS::paths {
         refuse_repeated_files(setting, report);
     }
     Some(match key {
-        "path" => Matcher::Path(setting.deferred()?),
-        "paths" => Matcher::Paths(setting.items().map(Setting::deferred).collect::<Option<_>>()?),
-        "glob" => Matcher::Glob(pattern(setting, Code::E212, paths::glob, report)?),
+        _ if key == KEYS::path => Matcher::Path(setting.deferred()?),
+        _ if key == KEYS::paths => {
+            Matcher::Paths(setting.items().map(Setting::deferred).collect::<Option<_>>()?)
+        }
+        _ if key == KEYS::glob => Matcher::Glob(pattern(setting, Code::E212, paths::glob, report)?),
         _ => Matcher::Regex {
             pattern: pattern(setting, Code::E213, paths::regex, report)?,
-            recursive: config.get("files").get("recursive").flag(),
+            recursive: config.get(KEYS::files).get(LISTING::recursive).flag(),
         },
     })
 }
@@ -164,7 +160,7 @@ fn pattern<T>(
     }
 }
 
-fn moment(setting: Setting<'_>, key: &str, report: &mut Report) -> Option<Moment> {
+fn moment(setting: Setting<'_>, key: Key, report: &mut Report) -> Option<Moment> {
     let text = setting.text()?;
     let age = units::scaled(text, &[("s", 1), ("m", 60), ("h", 3600), ("d", 86_400)])
         .filter(|_| text.ends_with(['s', 'm', 'h', 'd']));

@@ -9,7 +9,7 @@ use encoding_rs::Encoding;
 
 use super::message;
 use super::sections::MAX_INDEX_BYTES;
-use crate::config::{Key, Setting, Shape, Variant};
+use crate::config::{Key, Setting, Shape, Variant, keys};
 use crate::diagnostic::{Code, Diagnostic, listed};
 use crate::model::Report;
 use crate::nodes::columns::layout::{LINE_SEPARATOR, line_separator};
@@ -45,104 +45,88 @@ pub const VARIANTS: &[Variant] = &[
     database::source::VARIANT,
 ];
 
+/// Reads the `options` of any format.
+pub const FORMAT_OPTIONS: Key = options(&[]);
+
 pub const fn options(groups: &'static [&'static [Key]]) -> Key {
     Key::new("options", Shape::Record(groups), "Settings of the format.")
 }
 
-const TEXT: &[Key] = &[
-    Key::new(
-        "encoding",
-        Shape::Text,
-        "The character set of a file with no byte-order mark, such as `windows-1252`.",
-    ),
-    MAX_RECORD_BYTES,
-];
+keys! { TEXT:
+    encoding: Text, "The character set of a file with no byte-order mark, such as `windows-1252`.";
+    ..MAX_RECORD_BYTES;
+}
 
 pub const MAX_RECORD_BYTES: Key =
     Key::new("max_record_bytes", Shape::POSITIVE, "The longest record to accept.").default("67108864");
 
-const LINES: &[Key] =
-    &[Key::new("skip_rows", Shape::COUNT, "How many lines of each file to pass over first.").default("0")];
+keys! { LINES:
+    skip_rows: Shape::COUNT, default("0"), "How many lines of each file to pass over first.";
+}
 
-const SPELLINGS: &[Key] = &[
-    Key::new("decimal_separator", Shape::Word(&[".", ","]), "What stands before a fraction.").default("."),
-    Key::new(
-        "thousands_separator",
-        Shape::Word(&[",", ".", "'", " ", "\u{a0}", "\u{202f}"]),
-        "What groups the digits of a number.",
-    ),
-    Key::new("null_values", Shape::List(&Shape::Text), "Texts that mean null in a nullable column."),
-];
+keys! { SPELLINGS:
+    decimal_separator: Word(&[".", ","]), default("."), "What stands before a fraction.";
+    thousands_separator: Word(&[",", ".", "'", " ", "\u{a0}", "\u{202f}"]),
+        "What groups the digits of a number.";
+    null_values: List(&Text), "Texts that mean null in a nullable column.";
+}
 
 const HAS_HEADER: Key =
     Key::new("has_header", Shape::Flag, "Whether the first row names the columns.").default("true");
 
-const XLSX: &[Key] = &[
-    Key::new("sheet", Shape::Text, "The sheet's name; by default the only visible one that has the columns."),
-    Key::new("skip_rows", Shape::COUNT, "How many rows of the sheet to pass over first.").default("0"),
-    HAS_HEADER,
-];
+keys! { XLSX:
+    sheet: Text, "The sheet's name; by default the only visible one that has the columns.";
+    skip_rows: Shape::COUNT, default("0"), "How many rows of the sheet to pass over first.";
+    ..HAS_HEADER;
+}
 
-const CSV: &[Key] = &[
-    Key::new(
-        "delimiter",
-        Shape::Text,
-        "The character between cells: a comma, unless a `sep=` line names another.",
-    ),
-    Key::new("quote_char", Shape::Text, "The character around a quoted cell, or `none`.").default("\""),
-    Key::new("escape_char", Shape::Text, "Inside quotes, it makes the next character literal."),
-    HAS_HEADER,
-    Key::new(
-        "allow_ragged_rows",
-        Shape::Flag,
-        "Whether short rows are padded, and empty surplus cells dropped.",
-    )
-    .default("false"),
-];
+keys! { CSV:
+    delimiter: Text, "The character between cells: a comma, unless a `sep=` line names another.";
+    quote_char: Text, default("\""), "The character around a quoted cell, or `none`.";
+    escape_char: Text, "Inside quotes, it makes the next character literal.";
+    ..HAS_HEADER;
+    allow_ragged_rows: Flag, default("false"),
+        "Whether short rows are padded, and empty surplus cells dropped.";
+}
 
-const JSON: &[Key] = &[
-    Key::new(
-        "format",
-        Shape::Word(&["array", "ndjson", "object"]),
-        "How the records are laid out; by default the first byte tells.",
-    ),
-    Key::new("record_path", Shape::Text, "The keys that lead to the array of records, joined by dots."),
-    MAX_INDEX_BYTES,
-];
+keys! { JSON:
+    format: Word(&["array", "ndjson", "object"]),
+        "How the records are laid out; by default the first byte tells.";
+    record_path: Text, "The keys that lead to the array of records, joined by dots.";
+    ..MAX_INDEX_BYTES;
+}
 
-const XML: &[Key] = &[
-    Key::new("record_path", Shape::Text, "The elements from the root down to a record, joined by `/`."),
-    Key::new("attribute_prefix", Shape::Text, "What the field of an attribute starts with.").default("@"),
-    Key::new(
-        "namespace_handling",
-        Shape::Word(&["strip", "qualify"]),
-        "Whether element names lose their prefix.",
-    )
-    .default("strip"),
-    MAX_INDEX_BYTES,
-];
+keys! { XML:
+    record_path: Text, "The elements from the root down to a record, joined by `/`.";
+    attribute_prefix: Text, default("@"), "What the field of an attribute starts with.";
+    namespace_handling: Word(&["strip", "qualify"]), default("strip"),
+        "Whether element names lose their prefix.";
+    ..MAX_INDEX_BYTES;
+}
 
 pub fn lower(config: Setting<'_>, records: Option<MultiRecord>, report: &mut Report) -> Option<ReadFormat> {
-    let options = config.get("options");
+    let options = config.get(FORMAT_OPTIONS);
     Some(match config.variant()? {
         "csv" => ReadFormat::Csv { options: csv(options, report)?, records },
         "database" => ReadFormat::Database(Box::new(database::source::lower(config, report)?)),
         "json" => ReadFormat::Json(json(options, report)?),
         "parquet" => ReadFormat::Parquet,
         "xlsx" => ReadFormat::Xlsx(XlsxOptions {
-            sheet: options.get("sheet").text().map(str::to_owned),
-            has_header: options.get("has_header").flag(),
+            sheet: options.get(XLSX::sheet).text().map(str::to_owned),
+            has_header: options.get(HAS_HEADER).flag(),
         }),
         "xml" => {
-            let strip_namespaces = options.get("namespace_handling").word() == Some("strip");
-            let path =
-                options.get("record_path").given().map_or(Some(Vec::new()), |path| xml_path(path, report))?;
+            let strip_namespaces = options.get(XML::namespace_handling).word() == Some("strip");
+            let path = options
+                .get(XML::record_path)
+                .given()
+                .map_or(Some(Vec::new()), |path| xml_path(path, report))?;
             let stripped = |name: &String| {
                 name.split_once(':').filter(|_| strip_namespaces).map_or(&**name, |(_, bare)| bare).to_owned()
             };
             ReadFormat::Xml(XmlOptions {
                 record_path: path.iter().map(stripped).collect(),
-                attribute_prefix: options.get("attribute_prefix").text()?.to_owned(),
+                attribute_prefix: options.get(XML::attribute_prefix).text()?.to_owned(),
                 strip_namespaces,
             })
         }
@@ -151,8 +135,9 @@ pub fn lower(config: Setting<'_>, records: Option<MultiRecord>, report: &mut Rep
 }
 
 pub fn text_options(config: Setting<'_>, report: &mut Report) -> Option<TextOptions> {
-    let options = config.get("options");
-    let (point, grouping) = (options.get("decimal_separator"), options.get("thousands_separator"));
+    let options = config.get(FORMAT_OPTIONS);
+    let (point, grouping) =
+        (options.get(SPELLINGS::decimal_separator), options.get(SPELLINGS::thousands_separator));
     if grouping.is_given() && grouping.word() == point.word() {
         let diagnostic = Diagnostic::new(
             Code::E511,
@@ -165,12 +150,12 @@ pub fn text_options(config: Setting<'_>, report: &mut Report) -> Option<TextOpti
         );
     }
     // A message format decodes its bytes itself.
-    let label = options.get("encoding").text().filter(|_| message::standard(config).is_none());
+    let label = options.get(TEXT::encoding).text().filter(|_| message::standard(config).is_none());
     let encoding = label.and_then(|label| {
         encoding(label).map(|encoding| encoding.name().to_owned()).or_else(|| {
             let diagnostic = Diagnostic::new(
                 Code::E504,
-                options.get("encoding").loc(),
+                options.get(TEXT::encoding).loc(),
                 format!("unknown `encoding` `{label}`"),
             );
             let usual = ["utf-8", "utf-16le", "windows-1252", "shift_jis"];
@@ -178,11 +163,11 @@ pub fn text_options(config: Setting<'_>, report: &mut Report) -> Option<TextOpti
             report.fail(diagnostic.expecting(label, usual).help(help))
         })
     });
-    let skip_rows = options.get("skip_rows").count().unwrap_or(0);
+    let skip_rows = options.get(LINES::skip_rows).count().unwrap_or(0);
     Some(TextOptions {
         encoding,
         skip_rows,
-        max_record_bytes: options.get("max_record_bytes").count()?,
+        max_record_bytes: options.get(MAX_RECORD_BYTES).count()?,
         verbatim: false,
     })
 }
@@ -205,13 +190,13 @@ fn encoding(label: &str) -> Option<&'static Encoding> {
 
 /// The rules that the source's options give to a column of type `ty`.
 pub fn conversion(options: Setting<'_>, ty: Type) -> Conversion {
-    let grouping = options.get("thousands_separator").word().and_then(|word| word.chars().next());
+    let grouping = options.get(SPELLINGS::thousands_separator).word().and_then(|word| word.chars().next());
     Conversion {
-        decimal_comma: options.get("decimal_separator").word() == Some(","),
+        decimal_comma: options.get(SPELLINGS::decimal_separator).word() == Some(","),
         thousands_separator: grouping
             .map(|separator| if separator.is_whitespace() { ' ' } else { separator }),
         null_values: options
-            .get("null_values")
+            .get(SPELLINGS::null_values)
             .items()
             .filter_map(|item| item.text().map(str::to_owned))
             .collect(),
@@ -220,7 +205,7 @@ pub fn conversion(options: Setting<'_>, ty: Type) -> Conversion {
 }
 
 /// An option that is one byte on the wire.
-pub fn byte(options: Setting<'_>, key: &str, report: &mut Report) -> Option<u8> {
+pub fn byte(options: Setting<'_>, key: Key, report: &mut Report) -> Option<u8> {
     let setting = options.get(key);
     match setting.text()?.as_bytes() {
         b"\\t" => Some(b'\t'),
@@ -237,15 +222,15 @@ pub fn byte(options: Setting<'_>, key: &str, report: &mut Report) -> Option<u8> 
 }
 
 fn csv(options: Setting<'_>, report: &mut Report) -> Option<CsvOptions> {
-    let delimiter = byte(options, "delimiter", report);
-    let quote = (options.get("quote_char").text() != Some("none"))
-        .then(|| byte(options, "quote_char", report))
+    let delimiter = byte(options, CSV::delimiter, report);
+    let quote = (options.get(CSV::quote_char).text() != Some("none"))
+        .then(|| byte(options, CSV::quote_char, report))
         .flatten();
     // A quote that escapes itself is the ordinary doubling.
-    let escape = byte(options, "escape_char", report).filter(|&escape| Some(escape) != quote);
-    for (key, other) in [("quote_char", quote), ("escape_char", escape)] {
+    let escape = byte(options, CSV::escape_char, report).filter(|&escape| Some(escape) != quote);
+    for (key, other) in [(CSV::quote_char, quote), (CSV::escape_char, escape)] {
         if other == Some(delimiter.unwrap_or(b',')) {
-            let at = options.get(key).given().unwrap_or(options.get("delimiter")).loc();
+            let at = options.get(key).given().unwrap_or(options.get(CSV::delimiter)).loc();
             return report.fail(Diagnostic::new(
                 Code::E511,
                 at,
@@ -254,12 +239,12 @@ fn csv(options: Setting<'_>, report: &mut Report) -> Option<CsvOptions> {
         }
     }
     let (has_header, allow_ragged_rows) =
-        (options.get("has_header").flag(), options.get("allow_ragged_rows").flag());
+        (options.get(HAS_HEADER).flag(), options.get(CSV::allow_ragged_rows).flag());
     Some(CsvOptions { delimiter, quote, escape, has_header, allow_ragged_rows, ..CsvOptions::default() })
 }
 
 fn json(options: Setting<'_>, report: &mut Report) -> Option<JsonLayout> {
-    let (format, setting) = (options.get("format"), options.get("record_path"));
+    let (format, setting) = (options.get(JSON::format), options.get(JSON::record_path));
     let Some(path) = setting.text() else {
         return match format.word() {
             Some("array") => Some(JsonLayout::Array),

@@ -6,10 +6,12 @@ use clinker_plan::source::{Conversion, SourceColumn};
 use foldhash::HashSet;
 
 use super::format::{MAX_RECORD_BYTES, options};
+use super::multi_record;
 use super::sections::RENAMED;
-use crate::config::{Key, Setting, Shape, Variant};
+use crate::config::{Key, Setting, Shape, Variant, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::Report;
+use crate::nodes::columns::COLUMN;
 use crate::nodes::order::refuse_repeats;
 
 pub const EDIFACT: Variant = Variant {
@@ -50,46 +52,41 @@ const CHECK_TRAILERS: Key =
     Key::new("check_trailers", Shape::Flag, "Whether the counts and references in trailers must be right.")
         .default("true");
 
-const ELEMENTS: &[Key] = &[
-    Key::new("max_elements", POSITIONS, "How many elements are columns. If set, a further one is an error.")
-        .default("32"),
-    CHECK_TRAILERS,
-    Key::new("unwrap_lines", Shape::Flag, "Whether every line end is dropped, as a folded file needs.")
-        .default("false"),
-];
+keys! { ELEMENTS:
+    max_elements: POSITIONS, default("32"),
+        "How many elements are columns. If set, a further one is an error.";
+    ..CHECK_TRAILERS;
+    unwrap_lines: Flag, default("false"), "Whether every line end is dropped, as a folded file needs.";
+}
 
-const FIELDS: &[Key] = &[
-    Key::new("max_fields", POSITIONS, "How many fields are columns. If set, a further one is an error.")
-        .default("64"),
-    CHECK_TRAILERS,
-    Key::new(
-        "split_fields",
-        Shape::List(&Shape::Record(&[SPLIT])),
-        "Fields that are read as a column for each of their parts.",
-    ),
-];
+keys! { FIELDS:
+    max_fields: POSITIONS, default("64"), "How many fields are columns. If set, a further one is an error.";
+    ..CHECK_TRAILERS;
+    split_fields: List(&Record(&[SPLIT])), "Fields that are read as a column for each of their parts.";
+}
 
-const SPLIT: &[Key] = &[
-    Key::new("field", Shape::Text, "The field, as in `f05`.").required(),
-    Key::new("components", POSITIONS, "The most components that it has, in any segment.").required(),
-    Key::new("subcomponents", POSITIONS, "The most subcomponents that a component has.").default("1"),
-    Key::new("repetitions", POSITIONS, "The most times that it repeats.").default("1"),
-];
+keys! { SPLIT:
+    field: Text, required, "The field, as in `f05`.";
+    components: POSITIONS, required, "The most components that it has, in any segment.";
+    subcomponents: POSITIONS, default("1"), "The most subcomponents that a component has.";
+    repetitions: POSITIONS, default("1"), "The most times that it repeats.";
+}
 
 pub fn standard(config: Setting<'_>) -> Option<Standard> {
     Standard::named(config.variant()?)
 }
 
 pub fn lower(standard: Standard, options: Setting<'_>, report: &mut Report) -> Option<MessageReading> {
-    let (encoding, width) = (encoding(options, report), options.get(standard.width_option()));
-    let splits = splits(options.get("split_fields"), width.count()? as usize, report)?;
+    let (encoding, width) =
+        (encoding(options, report), options.find(standard.width_option()).unwrap_or(options.absent()));
+    let splits = splits(options.get(FIELDS::split_fields), width.count()? as usize, report)?;
     Some(MessageReading {
         standard,
         encoding,
         width: width.count()? as usize,
         width_is_set: width.is_given(),
-        check_trailers: options.get("check_trailers").flag(),
-        unwrap_lines: options.get("unwrap_lines").flag(),
+        check_trailers: options.get(CHECK_TRAILERS).flag(),
+        unwrap_lines: options.get(ELEMENTS::unwrap_lines).flag(),
         splits,
         copied: false,
     })
@@ -97,13 +94,13 @@ pub fn lower(standard: Standard, options: Setting<'_>, report: &mut Report) -> O
 
 /// The encoding that a source's or a sink's `options` name, if any.
 pub fn encoding(options: Setting<'_>, report: &mut Report) -> Option<Encoding> {
-    let label = options.get("encoding").text()?;
+    let label = options.get(ENCODING).text()?;
     match label.replace(['-', '_', ' '], "").to_ascii_lowercase().as_str() {
         "utf8" => Some(Encoding::Utf8),
         "iso88591" | "latin1" | "l1" => Some(Encoding::Latin1),
         _ => {
             let message = format!("a message format cannot have the `encoding` `{label}`");
-            let diagnostic = Diagnostic::new(Code::E504, options.get("encoding").loc(), message);
+            let diagnostic = Diagnostic::new(Code::E504, options.get(ENCODING).loc(), message);
             report.fail(
                 diagnostic.expecting(label, ["utf-8", "iso-8859-1"]).help("use `utf-8` or `iso-8859-1`"),
             )
@@ -112,9 +109,9 @@ pub fn encoding(options: Setting<'_>, report: &mut Report) -> Option<Encoding> {
 }
 
 fn splits(list: Setting<'_>, width: usize, report: &mut Report) -> Option<Vec<FieldSplit>> {
-    refuse_repeats(list.items().map(|item| item.get("field")), "split_fields", Code::E701, report);
+    refuse_repeats(list.items().map(|item| item.get(SPLIT::field)), "split_fields", Code::E701, report);
     let split = |item: Setting<'_>| {
-        let (field, name) = (item.get("field"), item.get("field").text()?);
+        let (field, name) = (item.get(SPLIT::field), item.get(SPLIT::field).text()?);
         let refuse = |cause: String| {
             Diagnostic::new(Code::E701, field.loc(), format!("`split_fields` on `{name}`: {cause}"))
         };
@@ -127,7 +124,7 @@ fn splits(list: Setting<'_>, width: usize, report: &mut Report) -> Option<Vec<Fi
             Some(position) => position,
         };
         let [repetitions, components, subcomponents] =
-            ["repetitions", "components", "subcomponents"].map(|key| item.get(key).count());
+            [SPLIT::repetitions, SPLIT::components, SPLIT::subcomponents].map(|key| item.get(key).count());
         let parts = [repetitions?, components?, subcomponents?].map(|count| count as usize);
         Some(FieldSplit { position, parts })
     };
@@ -142,7 +139,7 @@ fn splits(list: Setting<'_>, width: usize, report: &mut Report) -> Option<Vec<Fi
 
 /// Every column of the format.
 pub fn generated(reading: &MessageReading, schema: Setting<'_>, report: &mut Report) -> Vec<SourceColumn> {
-    let (names, at) = (reading.columns(), schema.get("generated").key_loc());
+    let (names, at) = (reading.columns(), schema.get(multi_record::SCHEMA::generated).key_loc());
     report.columns.extend(names.iter().map(|name| (name.clone(), at.clone())));
     let text = Conversion { nullable: true, ..Conversion::to(Type::String) };
     names.iter().map(|name| SourceColumn::plain(name, text.clone())).collect()
@@ -156,8 +153,8 @@ pub fn fit(reading: &MessageReading, columns: &mut [SourceColumn], list: Setting
         let is_known = own.contains(&*column.input) || reading.further_position(&column.input).is_some();
         if !std::mem::replace(&mut column.conversion.nullable, true) && !is_known {
             let item =
-                list.items().find(|item| item.get("name").text() == Some(&column.name)).unwrap_or(list);
-            let at = item.get("source_name").given().unwrap_or(item.get("name")).loc();
+                list.items().find(|item| item.get(COLUMN::name).text() == Some(&column.name)).unwrap_or(list);
+            let at = item.get(COLUMN::source_name).given().unwrap_or(item.get(COLUMN::name)).loc();
             let message = format!("{} has no column `{}`", reading.standard.name(), column.input);
             let shown = match names.as_slice() {
                 [a, b, c, first, .., last] => format!("`{a}`, `{b}`, `{c}`, and `{first}` to `{last}`"),

@@ -1,6 +1,6 @@
 //! A source: files, a format and a schema.
 
-mod correlation;
+pub mod correlation;
 pub mod files;
 pub mod format;
 pub mod message;
@@ -17,15 +17,17 @@ use clinker_plan::{Field, NodeKind, Schema, Type};
 
 use super::aggregate::time;
 use super::columns::{COLUMNS, with_schema};
-use super::order::{SORT_ORDER, sort_order};
-use crate::config::{Key, NOTES, Setting, Shape, Tagged, Variant};
+use super::config_key;
+use super::order::{SORT_KEY, SORT_ORDER, sort_order};
+use crate::config::{NOTES, Setting, Shape, Tagged, Variant, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Check, Lowered, SourceFacts, Stream};
+use crate::nodes::aggregate::time::WATERMARK;
 
 pub const KIND: Variant = Variant {
     name: "source",
     doc: "Reads records from files or a database.",
-    keys: &[&[Key::new("config", Shape::Tagged(&CONFIG), "What to read, and how.").required()]],
+    keys: &[&[config_key(Shape::Tagged(&CONFIG), "What to read, and how.").required()]],
 };
 
 const CONFIG: Tagged = Tagged {
@@ -40,56 +42,42 @@ const CONFIG: Tagged = Tagged {
 const UNMAPPED: Shape = Shape::Word(&["auto_widen", "drop", "reject"]);
 const TRANSPORT: Shape = Shape::Word(&["file"]);
 
-const KEYS: &[Key] = &[
-    Key::new(
-        "schema",
-        Shape::Either(&[COLUMNS, Shape::Text, multi_record::SCHEMA]),
-        "The columns, or a YAML file that lists them.",
-    )
-    .required()
-    .code(Code::E201),
-    Key::new(
-        "on_unmapped",
-        Shape::Either(&[
-            UNMAPPED,
-            Shape::Record(&[&[Key::new("mode", UNMAPPED, "Carry it along, drop it, or fail.").required()]]),
-        ]),
-        "What becomes of a field that no column reads: by default it is carried along.",
-    ),
-    Key::new("sort_order", SORT_ORDER, "The order that each file is in."),
-    Key::new(
-        "on_unsorted",
-        Shape::Word(&["warn", "error"]),
-        "Whether a file out of order is sorted, or stops the run.",
-    )
-    .default("warn"),
-    Key::new(
-        "transport",
-        Shape::Either(&[
-            TRANSPORT,
-            Shape::Record(&[&[Key::new("kind", TRANSPORT, "Only `file`.").required()]]),
-        ]),
-        "Where the bytes come from: only `file`.",
-    ),
-    Key::new("name", Shape::Text, "Has no effect: the node's own `name` counts."),
-    NOTES,
-    time::WATERMARK,
-    correlation::KEY,
-];
+keys! { pub KEYS:
+    schema: Either(&[COLUMNS, Text, Record(&[multi_record::SCHEMA])]), required, code(Code::E201),
+        "The columns, or a YAML file that lists them.";
+    on_unmapped: Either(&[UNMAPPED, Record(&[ON_UNMAPPED])]),
+        "What becomes of a field that no column reads: by default it is carried along.";
+    sort_order: SORT_ORDER, "The order that each file is in.";
+    on_unsorted: Word(&["warn", "error"]), default("warn"),
+        "Whether a file out of order is sorted, or stops the run.";
+    transport: Either(&[TRANSPORT, Record(&[TRANSPORT_KEYS])]), "Where the bytes come from: only `file`.";
+    name: Text, "Has no effect: the node's own `name` counts.";
+    ..NOTES;
+    ..time::WATERMARK;
+    ..correlation::KEY;
+}
+
+keys! { pub ON_UNMAPPED:
+    mode: UNMAPPED, required, "Carry it along, drop it, or fail.";
+}
+
+keys! { TRANSPORT_KEYS:
+    kind: TRANSPORT, required, "Only `file`.";
+}
 
 pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let reads_files = config.is_map() && config.variant() != Some("database");
     // Under an unknown type or transport, nothing says that files are needed.
-    let transport = config.get("transport").or_key("kind");
+    let transport = config.get(KEYS::transport).or_key(TRANSPORT_KEYS::kind);
     let needs_files =
         reads_files && config.variant().is_some() && transport.raw_text().is_none_or(|kind| kind == "file");
     let files = needs_files.then(|| files::lower(config, &mut check.report)).flatten();
     let text =
         if reads_files { format::text_options(config, &mut check.report) } else { Some(Default::default()) };
     let standard = message::standard(config);
-    let reading =
-        standard.and_then(|standard| message::lower(standard, config.get("options"), &mut check.report));
-    let declared = with_schema(check, config.get("schema"), |check, schema| {
+    let reading = standard
+        .and_then(|standard| message::lower(standard, config.get(format::FORMAT_OPTIONS), &mut check.report));
+    let declared = with_schema(check, config.get(KEYS::schema), |check, schema| {
         schema::lower(check, config, schema, reading.as_ref())
     });
     let (mut columns, records) =
@@ -101,7 +89,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     };
     let (documents, provided) = sections::lower(check, config, format.as_ref().filter(|_| columns.is_some()));
     let split_to_rows = several::lower(check, config, columns.as_deref_mut(), is_multi_record);
-    let on_unmapped = match config.get("on_unmapped").or_key("mode").word() {
+    let on_unmapped = match config.get(KEYS::on_unmapped).or_key(ON_UNMAPPED::mode).word() {
         Some("drop") => OnUnmapped::Drop,
         Some("reject") => OnUnmapped::Reject,
         _ => OnUnmapped::Carry,
@@ -127,15 +115,15 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     });
     let order = declared_order(check, config, schema.as_ref());
     let Some((columns, mut schema)) = columns.zip(schema) else { return Lowered::default() };
-    let watermark = time::watermark(check, config.get("watermark"), &mut schema);
-    let correlation = correlation::lower(check, config.get("correlation_key"), order.as_ref(), &mut schema);
+    let watermark = time::watermark(check, config.get(WATERMARK), &mut schema);
+    let correlation = correlation::lower(check, config.get(correlation::KEY), order.as_ref(), &mut schema);
 
     let facts = SourceFacts {
         name: check.name.into(),
-        many_files: ["glob", "regex"].iter().any(|key| config.get(key).is_given())
-            || config.get("paths").items().count() > 1,
+        many_files: [files::KEYS::glob, files::KEYS::regex].into_iter().any(|key| config.get(key).is_given())
+            || config.get(files::KEYS::paths).items().count() > 1,
         carries_namespaces: schema.open && matches!(config.variant(), Some("xml" | "json")),
-        timed: config.get("watermark").is_given(),
+        timed: config.get(WATERMARK).is_given(),
         path: files.as_ref().and_then(|files| {
             if let Matcher::Path(path) = &files.matcher { Some(path.clone()) } else { None }
         }),
@@ -172,7 +160,7 @@ fn declared_order(
     config: Setting<'_>,
     schema: Option<&Schema>,
 ) -> Option<DeclaredOrder> {
-    let (list, on_unsorted) = (config.get("sort_order"), config.get("on_unsorted"));
+    let (list, on_unsorted) = (config.get(KEYS::sort_order), config.get(KEYS::on_unsorted));
     if on_unsorted.is_given() && !list.is_given() {
         let diagnostic =
             Diagnostic::new(Code::E553, on_unsorted.key_loc(), "`on_unsorted` needs a `sort_order`");
@@ -185,7 +173,7 @@ fn declared_order(
         );
     }
     super::order::refuse_repeats(
-        list.items().map(|item| item.or_key("field")),
+        list.items().map(|item| item.or_key(SORT_KEY::field)),
         "sort_order",
         Code::E553,
         &mut check.report,

@@ -5,48 +5,48 @@ use clinker_plan::source::{Conversion, Discriminator, MultiRecord, RecordType, S
 use indexmap::IndexMap;
 
 use super::schema::{self, DeclaredSchema};
-use crate::config::{Key, Setting, Shape};
+use crate::config::{Setting, keys};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::{Check, Report};
-use crate::nodes::columns::{COLUMNS, layout};
+use crate::nodes::columns::{COLUMN, COLUMNS, layout};
 use crate::nodes::order::refuse_repeats;
 
 const RECORD_TYPE: &str = "record_type";
 
-pub const SCHEMA: Shape = Shape::Record(&[&[
-    Key::new("discriminator", Shape::Record(&[DISCRIMINATOR]), "Where a line says which type it is."),
-    Key::new("records", Shape::List(&Shape::Record(&[RECORD])), "The record types."),
-    Key::new("structure", Shape::List(&Shape::Record(&[TRAILER])), "The types that are trailers."),
-    Key::new("generated", Shape::Record(&[]), "`{}` stands for every column of a message format."),
-]]);
+keys! { pub SCHEMA:
+    discriminator: Record(&[DISCRIMINATOR]), "Where a line says which type it is.";
+    records: List(&Record(&[RECORD])), "The record types.";
+    structure: List(&Record(&[TRAILER])), "The types that are trailers.";
+    generated: Record(&[]), "`{}` stands for every column of a message format.";
+}
 
-const DISCRIMINATOR: &[Key] = &[
-    Key::new("field", Shape::Text, "CSV: the column that holds the tag."),
-    Key::new("start", layout::OFFSET, "Fixed-width: the tag's first byte."),
-    Key::new("width", layout::WIDTH, "Fixed-width: how many bytes the tag has.").default("1"),
-];
+keys! { DISCRIMINATOR:
+    field: Text, "CSV: the column that holds the tag.";
+    start: layout::OFFSET, "Fixed-width: the tag's first byte.";
+    width: layout::WIDTH, default("1"), "Fixed-width: how many bytes the tag has.";
+}
 
-const RECORD: &[Key] = &[
-    Key::new("id", Shape::Text, "The value of `record_type` for these lines.").required(),
-    Key::new("tag", Shape::Text, "What the discriminator holds on these lines.").required(),
-    Key::new("columns", COLUMNS, "The columns of these lines.").required(),
-    Key::new("description", Shape::Text, "Has no effect."),
-    Key::new("parent", Shape::Anything, "Has no effect."),
-    Key::new("join_key", Shape::Anything, "Has no effect."),
-];
+keys! { RECORD:
+    id: Text, required, "The value of `record_type` for these lines.";
+    tag: Text, required, "What the discriminator holds on these lines.";
+    columns: COLUMNS, required, "The columns of these lines.";
+    description: Text, "Has no effect.";
+    parent: Anything, "Has no effect.";
+    join_key: Anything, "Has no effect.";
+}
 
-const TRAILER: &[Key] = &[
-    Key::new("record", Shape::Text, "The `id` of the trailer's type.").required(),
-    Key::new("count", Shape::Text, "Its column that counts the file's records.").required(),
-];
+keys! { TRAILER:
+    record: Text, required, "The `id` of the trailer's type.";
+    count: Text, required, "Its column that counts the file's records.";
+}
 
 fn mistake(at: Loc, message: impl Into<String>) -> Diagnostic<Loc> {
     Diagnostic::new(Code::E552, at, message)
 }
 
 pub fn lower(check: &mut Check<'_>, config: Setting<'_>, schema: Setting<'_>) -> Option<DeclaredSchema> {
-    let records = schema.get("records");
-    if !schema.get("discriminator").is_given() || records.items().next().is_none() {
+    let records = schema.get(SCHEMA::records);
+    if !schema.get(SCHEMA::discriminator).is_given() || records.items().next().is_none() {
         let diagnostic =
             mistake(schema.key_loc(), "a `schema` that is a map needs `discriminator` and `records`");
         return check
@@ -59,7 +59,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>, schema: Setting<'_>) ->
             "only `csv` and `fixed_width` files can have several record types",
         ));
     }
-    for key in ["id", "tag"] {
+    for key in [RECORD::id, RECORD::tag] {
         refuse_repeats(
             records.items().map(|record| record.get(key)),
             "records",
@@ -70,24 +70,24 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>, schema: Setting<'_>) ->
     let types: Vec<_> = records.items().map(|record| record_type(check, config, record)).collect();
     let mut types: Vec<RecordType> = types.into_iter().collect::<Option<_>>()?;
     let report = &mut check.report;
-    for entry in schema.get("structure").items() {
+    for entry in schema.get(SCHEMA::structure).items() {
         mark_trailer(entry, &mut types, report);
     }
     let columns = all_columns(&types, records, report);
-    let discriminator = discriminator(schema.get("discriminator"), config.variant()?, &types, report)?;
+    let discriminator = discriminator(schema.get(SCHEMA::discriminator), config.variant()?, &types, report)?;
     Some(DeclaredSchema { columns, records: Some(MultiRecord { discriminator, types }) })
 }
 
 fn record_type(check: &mut Check<'_>, config: Setting<'_>, record: Setting<'_>) -> Option<RecordType> {
-    let columns = schema::list(check, config, record.get("columns"), true);
-    let tag = record.get("tag").text()?.trim();
+    let columns = schema::list(check, config, record.get(RECORD::columns), true);
+    let tag = record.get(RECORD::tag).text()?.trim();
     if tag.is_empty() {
         return check
             .report
-            .fail(mistake(record.get("tag").loc(), "a record type's `tag` must not be empty"));
+            .fail(mistake(record.get(RECORD::tag).loc(), "a record type's `tag` must not be empty"));
     }
     Some(RecordType {
-        id: record.get("id").text()?.into(),
+        id: record.get(RECORD::id).text()?.into(),
         tag: tag.to_owned(),
         columns: columns?,
         count: None,
@@ -95,15 +95,19 @@ fn record_type(check: &mut Check<'_>, config: Setting<'_>, record: Setting<'_>) 
 }
 
 fn mark_trailer(entry: Setting<'_>, types: &mut [RecordType], report: &mut Report) -> Option<()> {
-    let (id, count) = (entry.get("record").text()?, entry.get("count").text()?);
+    let (id, count) = (entry.get(TRAILER::record).text()?, entry.get(TRAILER::count).text()?);
     let Some(trailer) = types.iter_mut().find(|ty| &*ty.id == id) else {
-        let diagnostic =
-            mistake(entry.get("record").loc(), format!("`structure` names `{id}`, which is no record type"));
+        let diagnostic = mistake(
+            entry.get(TRAILER::record).loc(),
+            format!("`structure` names `{id}`, which is no record type"),
+        );
         return report.fail(diagnostic.choices(id, "the types are", types.iter().map(|ty| &*ty.id)));
     };
     trailer.count = trailer.columns.iter().position(|column| &*column.name == count).or_else(|| {
-        let diagnostic =
-            mistake(entry.get("count").loc(), format!("the record type `{id}` has no column `{count}`"));
+        let diagnostic = mistake(
+            entry.get(TRAILER::count).loc(),
+            format!("the record type `{id}` has no column `{count}`"),
+        );
         report.fail(diagnostic.choices(
             count,
             "its columns are",
@@ -118,7 +122,7 @@ fn all_columns(types: &[RecordType], records: Setting<'_>, report: &mut Report) 
     let mut all: IndexMap<&str, SourceColumn> =
         IndexMap::from([(RECORD_TYPE, SourceColumn::plain(RECORD_TYPE, Conversion::to(Type::String)))]);
     for (ty, record) in types.iter().zip(records.items()) {
-        for (column, setting) in ty.columns.iter().zip(record.get("columns").items()) {
+        for (column, setting) in ty.columns.iter().zip(record.get(RECORD::columns).items()) {
             let (name, own) = (&*column.name, column.conversion.ty);
             let known = all.entry(name).or_insert_with(|| SourceColumn {
                 multiple: column.multiple,
@@ -127,7 +131,7 @@ fn all_columns(types: &[RecordType], records: Setting<'_>, report: &mut Report) 
             match known.conversion.ty.unify(own) {
                 _ if name == RECORD_TYPE => report.add(
                     mistake(
-                        setting.get("name").loc(),
+                        setting.get(COLUMN::name).loc(),
                         "`record_type` is the column that names each record's type",
                     )
                     .help("choose another name"),
@@ -139,7 +143,7 @@ fn all_columns(types: &[RecordType], records: Setting<'_>, report: &mut Report) 
                         ty.id, known.conversion.ty
                     );
                     report.add(
-                        mistake(setting.get("type").loc(), message)
+                        mistake(setting.get(COLUMN::type_).loc(), message)
                             .help("give them one type, or different names"),
                     );
                 }
@@ -155,16 +159,23 @@ fn discriminator(
     types: &[RecordType],
     report: &mut Report,
 ) -> Option<Discriminator> {
-    let (needed, other) = if format == "csv" { ("field", "start") } else { ("start", "field") };
+    let (needed, other) = if format == "csv" {
+        (DISCRIMINATOR::field, DISCRIMINATOR::start)
+    } else {
+        (DISCRIMINATOR::start, DISCRIMINATOR::field)
+    };
     if !setting.get(needed).is_given() || setting.get(other).is_given() {
         return report.fail(mistake(
             setting.loc(),
             format!("the `discriminator` of a {format} file takes `{needed}`, not `{other}`"),
         ));
     }
-    let Some(field) = setting.get("field").text() else {
-        let start = setting.get("start").count()? as usize;
-        return Some(Discriminator::Bytes { start, end: start + setting.get("width").count()? as usize });
+    let Some(field) = setting.get(DISCRIMINATOR::field).text() else {
+        let start = setting.get(DISCRIMINATOR::start).count()? as usize;
+        return Some(Discriminator::Bytes {
+            start,
+            end: start + setting.get(DISCRIMINATOR::width).count()? as usize,
+        });
     };
     let position = |ty: &RecordType| {
         ty.columns.iter().position(|column| &*column.name == field || &*column.input == field)
@@ -173,7 +184,7 @@ fn discriminator(
     match types.iter().find(|ty| first.is_none() || position(ty) != first) {
         None => first.map(Discriminator::Cell),
         Some(ty) => report.fail(mistake(
-            setting.get("field").loc(),
+            setting.get(DISCRIMINATOR::field).loc(),
             format!("the discriminator `{field}` must be a column at the same position in every type, but is not in `{}`", ty.id),
         )),
     }

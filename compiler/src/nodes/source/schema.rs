@@ -7,11 +7,12 @@ use clinker_plan::message::MessageReading;
 use clinker_plan::source::{Conversion, DateForms, DayOrder, MultiRecord, SourceColumn};
 use clinker_plan::{Type, Value};
 
-use super::{format, message, multi_record};
-use crate::config::Setting;
+use super::format::FORMAT_OPTIONS;
+use super::{KEYS, format, message, multi_record};
+use crate::config::{Key, Setting};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Check, Report};
-use crate::nodes::columns::{self, Column, layout};
+use crate::nodes::columns::{self, COLUMN, Column, layout};
 
 /// A source's columns and, for a multi-record file, its record types.
 pub struct DeclaredSchema {
@@ -26,7 +27,7 @@ pub fn lower(
     schema: Setting<'_>,
     reading: Option<&MessageReading>,
 ) -> Option<DeclaredSchema> {
-    if schema.get("generated").is_written() {
+    if schema.get(multi_record::SCHEMA::generated).is_written() {
         return Some(DeclaredSchema {
             columns: generated(config, schema, reading, &mut check.report)?,
             records: None,
@@ -54,7 +55,7 @@ fn generated(
     reading: Option<&MessageReading>,
     report: &mut Report,
 ) -> Option<Vec<SourceColumn>> {
-    let at = schema.get("generated").key_loc();
+    let at = schema.get(multi_record::SCHEMA::generated).key_loc();
     if config.variant().is_some() && message::standard(config).is_none() {
         let diagnostic = Diagnostic::new(Code::E159, at, "only a message format has a `generated` schema");
         return report.fail(diagnostic.help("list the columns, as in `- { name: id, type: int }`"));
@@ -82,22 +83,26 @@ pub fn list(
     };
     let lower = |(column, bytes): (Column<'_>, Option<Range<usize>>)| {
         let setting = column.setting;
-        report.columns.push((column.name.into(), setting.get("name").loc()));
+        report.columns.push((column.name.into(), setting.get(COLUMN::name).loc()));
         check_keys(column, config, padded, report);
         let first = check.globals.date_formats.clone();
-        let conversion =
-            conversion(column, config.get("options"), DateForms::BuiltIn { first, compact: padded }, report);
+        let conversion = conversion(
+            column,
+            config.get(FORMAT_OPTIONS),
+            DateForms::BuiltIn { first, compact: padded },
+            report,
+        );
         let implied_decimals = bytes.as_ref().and_then(|_| layout::implied_decimals(column, report));
-        let trims = setting.get("trim").given().map_or(padded, Setting::flag);
+        let trims = setting.get(layout::KEYS::trim).given().map_or(padded, Setting::flag);
         SourceColumn {
             name: column.name.into(),
-            input: setting.get("source_name").text().unwrap_or(column.name).into(),
+            input: setting.get(COLUMN::source_name).text().unwrap_or(column.name).into(),
             multiple: column.is_multiple(),
             split: None,
             default: default(column, &conversion, report),
-            required: setting.get("required").flag(),
+            required: setting.get(COLUMN::required).flag(),
             allowed: setting
-                .get("enum")
+                .get(COLUMN::enum_)
                 .given()
                 .map(|list| list.items().filter_map(|item| item.text().map(str::to_owned)).collect()),
             bytes,
@@ -112,40 +117,41 @@ pub fn list(
 /// Refuses the keys that would leave a value other than they say. A layout may be there for a sink that shares the
 /// schema, so it draws only a warning.
 fn check_keys(column: Column<'_>, config: Setting<'_>, padded: bool, report: &mut Report) {
-    let mut refuse = |key: &str, reason: &str, help: &str| {
+    let mut refuse = |key: Key, reason: &str, help: &str| {
         if let Some(setting) = column.setting.get(key).given() {
             let message = format!("`{key}` on the column `{}` has no effect: {reason}", column.name);
             report.add(Diagnostic::new(Code::E550, setting.key_loc(), message).help(help).unless_stored());
         }
     };
-    let path = column.setting.get("path").raw_text().unwrap_or("address.city");
+    let path = column.setting.get(COLUMN::path).raw_text().unwrap_or("address.city");
     refuse(
-        "path",
+        COLUMN::path,
         "a column reads the field of its own name",
         &format!("name another field with `source_name`, as in `source_name: {path:?}`"),
     );
-    for key in
-        ["precision", "scale"].into_iter().filter(|_| !matches!(column.ty, Type::Decimal(_) | Type::Any))
+    for key in [COLUMN::precision, COLUMN::scale]
+        .into_iter()
+        .filter(|_| !matches!(column.ty, Type::Decimal(_) | Type::Any))
     {
         refuse(key, "its type is not `decimal`", "declare it `type: decimal`, or remove the key");
     }
     if !column.is_date() && column.ty != Type::Any {
         refuse(
-            "format",
+            COLUMN::format,
             "its type is not `date` or `date_time`",
             "declare one of those types, or remove the key",
         );
     }
     if config.variant().is_some_and(|format| format != "fixed_width") {
         let reason = "the source is not fixed-width";
-        if config.get("schema").scalar().is_none() {
-            refuse("implied_decimals", reason, "remove it, and divide the value in CXL");
+        if config.get(KEYS::schema).scalar().is_none() {
+            refuse(layout::KEYS::implied_decimals, reason, "remove it, and divide the value in CXL");
         } else {
-            column.warn_inert(&["implied_decimals"], reason, report);
+            column.warn_inert(&[layout::KEYS::implied_decimals], reason, report);
         }
-        column.warn_inert(&["start", "width", "end"], reason, report);
-        if !padded && !column.setting.get("trim").is_given() {
-            column.warn_inert(&["pad"], "the column does not have `trim: true`", report);
+        column.warn_inert(&[layout::KEYS::start, layout::KEYS::width, layout::KEYS::end], reason, report);
+        if !padded && !column.setting.get(layout::KEYS::trim).is_given() {
+            column.warn_inert(&[layout::KEYS::pad], "the column does not have `trim: true`", report);
         }
     }
     if column.ty == Type::Any {
@@ -160,7 +166,7 @@ fn conversion(
     report: &mut Report,
 ) -> Conversion {
     let (name, format, precision) =
-        (column.name, column.setting.get("format"), column.setting.get("precision"));
+        (column.name, column.setting.get(COLUMN::format), column.setting.get(COLUMN::precision));
     let own = format.text().filter(|_| column.is_date()).and_then(|pattern| {
         match Conversion::check_format(pattern, column.ty) {
             Ok(()) => Some(DateForms::Only(pattern.to_owned())),
@@ -182,7 +188,7 @@ fn conversion(
 }
 
 fn default(column: Column<'_>, conversion: &Conversion, report: &mut Report) -> Option<Value> {
-    let setting = column.setting.get("default");
+    let setting = column.setting.get(COLUMN::default);
     let is_ambiguous = |item: &Setting<'_>| {
         item.raw_text().and_then(|text| conversion.day_clue(text)) == Some(DayClue::Ambiguous)
     };

@@ -9,28 +9,21 @@ use clinker_plan::source::{Conversion, DateForms, ReadFormat, RecordType, XmlOpt
 use clinker_plan::{Name, Type, units};
 
 use super::format;
-use crate::config::{Key, Setting, Shape};
+use super::format::FORMAT_OPTIONS;
+use crate::config::{Key, Setting, Shape, keys};
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
 use crate::model::{Check, ProvidedSections, Report, SectionFacts, SectionFields};
 use crate::nodes::columns::TYPES;
 
-pub const KEYS: &[Key] = &[
-    Key::new(
-        "envelope",
-        Shape::Record(&[&[Key::new(
-            "sections",
-            Shape::Map(&Shape::Record(&[SECTION])),
-            "Each section's name, its place in the file and its fields.",
-        )]]),
-        "The parts of a file, beside its records, that `$doc` reads.",
-    ),
-    Key::new(
-        "dlq_granularity",
-        Shape::Word(&["record", "document"]),
-        "Whether a failure dead-letters its record, or its whole file.",
-    )
-    .default("record"),
-];
+keys! { pub KEYS:
+    envelope: Record(&[ENVELOPE]), "The parts of a file, beside its records, that `$doc` reads.";
+    dlq_granularity: Word(&["record", "document"]), default("record"),
+        "Whether a failure dead-letters its record, or its whole file.";
+}
+
+keys! { ENVELOPE:
+    sections: Map(&Record(&[SECTION])), "Each section's name, its place in the file and its fields.";
+}
 
 const FIELDS: Key = Key::new(
     "fields",
@@ -38,24 +31,27 @@ const FIELDS: Key = Key::new(
     "The name and type of each field.",
 );
 
-const SECTION: &[Key] = &[Key::new("extract", Shape::Record(&[EXTRACT]), "Where it is.").required(), FIELDS];
+keys! { SECTION:
+    extract: Record(&[EXTRACT]), required, "Where it is.";
+    ..FIELDS;
+}
 
-const EXTRACT: &[Key] = &[
-    Key::new("json_pointer", Shape::Text, "JSON: the object at this pointer, as in `/header`."),
-    Key::new("xml_path", Shape::Text, "XML: the last element at this path from the root."),
-    Key::new("record_type", Shape::Text, "Several record types: the first row with this tag."),
-    Key::new("segment", Shape::Text, "`UNB`, `ISA`, `FHS`, or a SWIFT block."),
-];
+keys! { EXTRACT:
+    json_pointer: Text, "JSON: the object at this pointer, as in `/header`.";
+    xml_path: Text, "XML: the last element at this path from the root.";
+    record_type: Text, "Several record types: the first row with this tag.";
+    segment: Text, "`UNB`, `ISA`, `FHS`, or a SWIFT block.";
+}
 
-const RENAMING: Shape = Shape::Record(&[&[
-    Key::new("name", Shape::Text, "The name by which `$doc` reads it.").required(),
-    FIELDS,
-]]);
+keys! { RENAMING:
+    name: Text, required, "The name by which `$doc` reads it.";
+    ..FIELDS;
+}
 
-pub const RENAMED: &[Key] = &[
-    Key::new("group_section", RENAMING, "A name and typed fields for `GS`, in place of `functional_group`."),
-    Key::new("set_section", RENAMING, "A name and typed fields for `ST`, in place of `transaction_set`."),
-];
+keys! { pub RENAMED:
+    group_section: Record(&[RENAMING]), "A name and typed fields for `GS`, in place of `functional_group`.";
+    set_section: Record(&[RENAMING]), "A name and typed fields for `ST`, in place of `transaction_set`.";
+}
 
 pub const MAX_INDEX_BYTES: Key =
     Key::new("max_index_bytes", Shape::Text, "How large the sections that are used may be, together.")
@@ -71,15 +67,15 @@ pub fn lower(
     format: Option<&ReadFormat>,
 ) -> (Option<Documents>, ProvidedSections) {
     let reported = check.report.diagnostics.len();
-    let (options, report) = (config.get("options"), &mut check.report);
-    let limit = options.get("max_index_bytes");
+    let (options, report) = (config.get(FORMAT_OPTIONS), &mut check.report);
+    let limit = options.get(MAX_INDEX_BYTES);
     let max_index_bytes = limit.text().and_then(|text| {
         let refuse = |cause| Diagnostic::new(Code::E504, limit.loc(), format!("`max_index_bytes`: {cause}"));
         units::file(text).map_or_else(|cause| report.fail(refuse(cause)), Some)
     });
     let Some(format) = format else { return (None, ProvidedSections::UNCHECKED) };
     let mut reader = Reader { format, options, date_formats: &check.globals.date_formats, report };
-    let sections = reader.sections(config.get("envelope"));
+    let sections = reader.sections(config.get(KEYS::envelope));
     let facts = sections.iter().map(|section| Arc::new(facts(section, format)));
     let unknown = match format.message() {
         _ if check.report.diagnostics.len() > reported || is_plain(format) => None,
@@ -91,7 +87,7 @@ pub fn lower(
         unknown,
         whole: reported == check.report.diagnostics.len(),
     };
-    let rejects_files = config.get("dlq_granularity").word() == Some("document");
+    let rejects_files = config.get(KEYS::dlq_granularity).word() == Some("document");
     (Some(Documents { sections, max_index_bytes: max_index_bytes.unwrap_or(0), rejects_files }), provided)
 }
 
@@ -131,23 +127,25 @@ impl Reader<'_> {
             self.report.add(Diagnostic::new(Code::E356, envelope.key_loc(), message).help(help));
             return Vec::new();
         }
-        let declared = envelope.get("sections").pairs().filter_map(|(name, section)| {
-            let extract = self.extract(name.raw_text()?, section.get("extract"))?;
-            Some(self.section(name.raw_text()?, extract, section.get("fields")))
+        let declared = envelope.get(ENVELOPE::sections).pairs().filter_map(|(name, section)| {
+            let extract = self.extract(name.raw_text()?, section.get(SECTION::extract))?;
+            Some(self.section(name.raw_text()?, extract, section.get(FIELDS)))
         });
         let mut sections: Vec<Section> = declared.collect();
-        let inner: &[(&str, &str)] = match self.format.message().map(|reading| reading.standard) {
-            Some(Standard::Edifact) => &[("functional_group", "")],
-            Some(Standard::X12) => {
-                &[("functional_group", "group_section"), ("transaction_set", "set_section")]
-            }
-            Some(Standard::Hl7) => &[("batch", ""), ("transaction_set", "")],
+        let inner: &[(&str, Option<Key>)] = match self.format.message().map(|reading| reading.standard) {
+            Some(Standard::Edifact) => &[("functional_group", None)],
+            Some(Standard::X12) => &[
+                ("functional_group", Some(RENAMED::group_section)),
+                ("transaction_set", Some(RENAMED::set_section)),
+            ],
+            Some(Standard::Hl7) => &[("batch", None), ("transaction_set", None)],
             Some(Standard::Swift) | None => &[],
         };
         for (&(name, option), level) in inner.iter().zip(1..) {
-            let (renamed, extract) = (self.options.get(option), Extract::Header(level));
-            let section = match renamed.get("name").text() {
-                Some(name) => self.section(name, extract, renamed.get("fields")),
+            let (renamed, extract) =
+                (option.map_or(self.options.absent(), |key| self.options.get(key)), Extract::Header(level));
+            let section = match renamed.get(RENAMING::name).text() {
+                Some(name) => self.section(name, extract, renamed.get(FIELDS)),
                 None => Section { name: name.into(), extract, fields: None, used: false },
             };
             sections.retain(|outer| outer.name != section.name);
@@ -159,17 +157,14 @@ impl Reader<'_> {
     fn extract(&mut self, name: &str, extract: Setting<'_>) -> Option<Extract> {
         let standard = self.format.message().map(|reading| reading.standard);
         let (key, example) = match (self.format, standard) {
-            (ReadFormat::Json(_), _) => ("json_pointer", "/header"),
-            (ReadFormat::Xml(_), _) => ("xml_path", "/Root/Header"),
-            (_, Some(Standard::Swift)) => ("segment", SWIFT_BLOCKS[0]),
-            (_, Some(standard)) => ("segment", standard.headers()[0]),
-            (_, None) => ("record_type", "TAG"),
+            (ReadFormat::Json(_), _) => (EXTRACT::json_pointer, "/header"),
+            (ReadFormat::Xml(_), _) => (EXTRACT::xml_path, "/Root/Header"),
+            (_, Some(Standard::Swift)) => (EXTRACT::segment, SWIFT_BLOCKS[0]),
+            (_, Some(standard)) => (EXTRACT::segment, standard.headers()[0]),
+            (_, None) => (EXTRACT::record_type, "TAG"),
         };
         let code = if standard.is_some_and(|own| own != Standard::Swift) { Code::E357 } else { Code::E702 };
-        let other = EXTRACT
-            .iter()
-            .map(|other| other.name)
-            .find(|&other| other != key && extract.get(other).is_written());
+        let other = EXTRACT.iter().copied().find(|&other| other != key && extract.get(other).is_written());
         let setting = extract.given()?.get(key);
         let Some(text) = setting.text().filter(|_| other.is_none()) else {
             let at = other.map_or(extract.loc(), |other| extract.get(other).key_loc());

@@ -2,47 +2,33 @@
 
 use clinker_plan::source::{SourceColumn, SplitToRows, SplitValues};
 
-use crate::config::{Key, Setting, Shape};
+use crate::config::{Key, Setting, keys};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::{Check, Report};
 use crate::nodes::order::refuse_repeats;
 
-pub const KEYS: &[Key] = &[
-    Key::new(
-        "split_to_rows",
-        Shape::List(&Shape::Either(&[Shape::Text, Shape::Record(&[TO_ROWS])])),
-        "Fields whose every occurrence gives a record.",
-    ),
-    Key::new(
-        "split_values",
-        Shape::List(&Shape::Either(&[Shape::Text, Shape::Record(&[TO_VALUES])])),
-        "Fields whose text is split into an array.",
-    ),
-    Key::refused(
-        "array_paths",
-        Code::E360,
-        "it is retired; use `split_to_rows`, `split_values`, or `multiple: true` on a column",
-    ),
-];
+keys! { pub KEYS:
+    split_to_rows: List(&Either(&[Text, Record(&[TO_ROWS])])),
+        "Fields whose every occurrence gives a record.";
+    split_values: List(&Either(&[Text, Record(&[TO_VALUES])])), "Fields whose text is split into an array.";
+    ..Key::refused("array_paths", Code::E360,
+        "it is retired; use `split_to_rows`, `split_values`, or `multiple: true` on a column");
+}
 
-const TO_ROWS: &[Key] = &[
-    Key::new("field", Shape::Text, "The dotted path of the array or repeated element.").required(),
-    Key::new(
-        "mode",
-        Shape::Word(&["extract", "split"]),
-        "Whether the occurrence's fields lose that path, or keep it.",
-    )
-    .default("extract"),
-    Key::new("keep_empty", Shape::Flag, "Whether a record with no occurrence is kept.").default("true"),
-    Key::new("position_column", Shape::Text, "A field for the occurrence's position, from 1."),
-];
+keys! { TO_ROWS:
+    field: Text, required, "The dotted path of the array or repeated element.";
+    mode: Word(&["extract", "split"]), default("extract"),
+        "Whether the occurrence's fields lose that path, or keep it.";
+    keep_empty: Flag, default("true"), "Whether a record with no occurrence is kept.";
+    position_column: Text, "A field for the occurrence's position, from 1.";
+}
 
-const TO_VALUES: &[Key] = &[
-    Key::new("field", Shape::Text, "The input name of a `multiple` column.").required(),
-    Key::new("delimiter", Shape::Text, "The text between the values.").default(";"),
-    Key::new("escape", Shape::Text, "CSV: a character that makes the next one literal."),
-    Key::new("json", Shape::Flag, "CSV: whether the cell is a JSON array.").default("false"),
-];
+keys! { TO_VALUES:
+    field: Text, required, "The input name of a `multiple` column.";
+    delimiter: Text, default(";"), "The text between the values.";
+    escape: Text, "CSV: a character that makes the next one literal.";
+    json: Flag, default("false"), "CSV: whether the cell is a JSON array.";
+}
 
 /// Lowers `split_to_rows`, and sets the `split` of `columns` from `split_values`.
 pub fn lower(
@@ -52,10 +38,15 @@ pub fn lower(
     multi_record: bool,
 ) -> Vec<SplitToRows> {
     let (Some(format), Some(columns)) = (config.variant(), columns) else { return Vec::new() };
-    let (report, to_values) = (&mut check.report, config.get("split_values"));
-    refuse_repeats(to_values.items().map(|item| item.or_key("field")), "split_values", Code::E358, report);
+    let (report, to_values) = (&mut check.report, config.get(KEYS::split_values));
+    refuse_repeats(
+        to_values.items().map(|item| item.or_key(TO_VALUES::field)),
+        "split_values",
+        Code::E358,
+        report,
+    );
     for item in to_values.items() {
-        let Some(field) = item.or_key("field").text() else { continue };
+        let Some(field) = item.or_key(TO_VALUES::field).text() else { continue };
         let mut readers =
             columns.iter_mut().filter(|column| column.multiple && &*column.input == field).peekable();
         let split = match readers.peek() {
@@ -64,7 +55,7 @@ pub fn lower(
             Some(_) => split_values(item, format),
         };
         let split = split.unwrap_or_else(|cause| {
-            report.add(mistake(item.or_key("field").loc(), "split_values", field, cause));
+            report.add(mistake(item.or_key(TO_VALUES::field).loc(), "split_values", field, cause));
             SplitValues::Json
         });
         readers.for_each(|column| column.split = Some(split.clone()));
@@ -100,8 +91,9 @@ pub fn character(text: &str) -> Option<char> {
 
 fn split_values(item: Setting<'_>, format: &str) -> Result<SplitValues, &'static str> {
     let item = item.long_form();
-    let (delimiter, escape) = (item.get("delimiter").text().unwrap_or_default(), item.get("escape").text());
-    match (escape, item.get("json").flag()) {
+    let (delimiter, escape) =
+        (item.get(TO_VALUES::delimiter).text().unwrap_or_default(), item.get(TO_VALUES::escape).text());
+    match (escape, item.get(TO_VALUES::json).flag()) {
         _ if delimiter.is_empty() => Err("the `delimiter` is empty"),
         (None, false) => Ok(SplitValues::Delimited(delimiter.to_owned())),
         _ if format != "csv" => Err("`escape` and `json` are only for CSV"),
@@ -122,16 +114,21 @@ fn split_to_rows(
     columns: &[SourceColumn],
     report: &mut Report,
 ) -> Vec<SplitToRows> {
-    let list = config.get("split_to_rows");
-    refuse_repeats(list.items().map(|item| item.or_key("field")), "split_to_rows", Code::E358, report);
-    refuse_repeats(list.items().map(|item| item.get("position_column")), "split_to_rows", Code::E358, report);
+    let list = config.get(KEYS::split_to_rows);
+    refuse_repeats(list.items().map(|item| item.or_key(TO_ROWS::field)), "split_to_rows", Code::E358, report);
+    refuse_repeats(
+        list.items().map(|item| item.get(TO_ROWS::position_column)),
+        "split_to_rows",
+        Code::E358,
+        report,
+    );
     let entry = |item: Setting<'_>| {
-        let (field, item) = (item.or_key("field"), item.long_form());
+        let (field, item) = (item.or_key(TO_ROWS::field), item.long_form());
         let entry = SplitToRows {
             field: field.text()?.to_owned(),
-            extract: item.get("mode").word() == Some("extract"),
-            keep_empty: item.get("keep_empty").flag(),
-            position_column: item.get("position_column").text().map(Into::into),
+            extract: item.get(TO_ROWS::mode).word() == Some("extract"),
+            keep_empty: item.get(TO_ROWS::keep_empty).flag(),
+            position_column: item.get(TO_ROWS::position_column).text().map(Into::into),
         };
         Some((entry, field.loc()))
     };

@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 use clinker_plan::node::{LogEvent, LogWhen};
 use clinker_plan::{Level, Schema};
 
-use crate::config::{Key, Setting, Shape};
+use crate::config::{Key, Setting, Shape, keys};
 use crate::cxl;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Check, Need, Report, ScopedVariable};
@@ -15,34 +15,17 @@ const MAX_EVENTS: usize = 32;
 const MAX_NAME_BYTES: usize = 128;
 const MAX_MESSAGE_BYTES: usize = 1024;
 
-pub const EVENT: Shape = Shape::Record(&[&[
-    Key::new("name", Shape::Text, "Identifiers joined by dots.").required(),
-    Key::new(
-        "level",
-        Shape::Word(&["trace", "debug", "info", "warn", "error"]),
-        "The `--log-level` that shows it.",
-    )
-    .required(),
-    Key::new(
-        "when",
-        Shape::Word(&["before_transform", "after_transform", "per_record", "on_error"]),
-        "When it is printed.",
-    )
-    .required(),
-    Key::new("message", Shape::Text, "Fixed text.").required(),
-    Key::new(
-        "every",
-        Shape::POSITIVE,
-        "For `per_record`: the first record, and then each that is this many further.",
-    ),
-    Key::new("condition", Shape::Cxl, "For `per_record`: a condition on the input record."),
-    Key::new(
-        "fields",
-        Shape::List(&Shape::Column),
-        "For `per_record` and `on_error`: the input columns to print.",
-    ),
-    Key::refused("log_rule", Code::E506, "it is retired; give the event its own `name` and `message`"),
-]]);
+keys! { pub EVENT:
+    name: Text, required, "Identifiers joined by dots.";
+    level: Word(&["trace", "debug", "info", "warn", "error"]), required, "The `--log-level` that shows it.";
+    when: Word(&["before_transform", "after_transform", "per_record", "on_error"]), required,
+        "When it is printed.";
+    message: Text, required, "Fixed text.";
+    every: Shape::POSITIVE, "For `per_record`: the first record, and then each that is this many further.";
+    condition: Cxl, "For `per_record`: a condition on the input record.";
+    fields: List(&Column), "For `per_record` and `on_error`: the input columns to print.";
+    ..Key::refused("log_rule", Code::E506, "it is retired; give the event its own `name` and `message`");
+}
 
 pub fn lower(
     check: &mut Check<'_>,
@@ -67,27 +50,32 @@ fn event(
     input: Option<&Schema>,
     declares: &[ScopedVariable],
 ) -> Option<LogEvent> {
-    let (name, message) =
-        (name(item.get("name"), &mut check.report), message(item.get("message"), &mut check.report));
+    let (name, message) = (
+        name(item.get(EVENT::name), &mut check.report),
+        message(item.get(EVENT::message), &mut check.report),
+    );
     let fields: Vec<_> =
-        item.get("fields").items().map(|field| column(check, field, input?, Code::E374)).collect();
+        item.get(EVENT::fields).items().map(|field| column(check, field, input?, Code::E374)).collect();
     if let Some(name) = name {
-        let fields = item.get("fields").items().filter_map(|field| Some(field.text()?.into())).collect();
-        check.report.needs.push((Need::LogEvent { name: name.to_owned(), fields }, item.get("name").loc()));
+        let fields = item.get(EVENT::fields).items().filter_map(|field| Some(field.text()?.into())).collect();
+        check
+            .report
+            .needs
+            .push((Need::LogEvent { name: name.to_owned(), fields }, item.get(EVENT::name).loc()));
     }
-    let at = item.get("condition").loc();
+    let at = item.get(EVENT::condition).loc();
     let condition = item
-        .get("condition")
+        .get(EVENT::condition)
         .text()
         .map(|text| cxl::condition(check, cxl::Text { text, at: &at, input, declares }, Code::E373));
 
-    let when = item.get("when").word()?;
-    let misplaced: &[&str] = match when {
+    let when = item.get(EVENT::when).word()?;
+    let misplaced: &[Key] = match when {
         "per_record" => &[],
-        "on_error" => &["every", "condition"],
-        _ => &["every", "condition", "fields"],
+        "on_error" => &[EVENT::every, EVENT::condition],
+        _ => &[EVENT::every, EVENT::condition, EVENT::fields],
     };
-    for key in misplaced.iter().filter(|key| item.get(key).is_given()) {
+    for &key in misplaced.iter().filter(|&&key| item.get(key).is_given()) {
         let diagnostic = Diagnostic::new(
             Code::E510,
             item.get(key).key_loc(),
@@ -99,21 +87,24 @@ fn event(
         "before_transform" => LogWhen::Before,
         "after_transform" => LogWhen::After,
         "on_error" => LogWhen::OnError,
-        _ if !item.get("every").is_given() => {
-            let diagnostic =
-                Diagnostic::new(Code::E510, item.get("when").loc(), "a `per_record` event needs `every`");
+        _ if !item.get(EVENT::every).is_given() => {
+            let diagnostic = Diagnostic::new(
+                Code::E510,
+                item.get(EVENT::when).loc(),
+                "a `per_record` event needs `every`",
+            );
             return check
                 .report
                 .fail(diagnostic.help("add `every: 1` for each record, or `every: 1000` for a sample"));
         }
         _ => LogWhen::PerRecord {
-            every: item.get("every").count().and_then(NonZeroU64::new)?,
+            every: item.get(EVENT::every).count().and_then(NonZeroU64::new)?,
             condition: condition.map_or(Some(None), |condition| condition.map(Some))?,
         },
     };
     Some(LogEvent {
         name: name?.to_owned(),
-        level: Level::ALL.into_iter().find(|level| Some(level.name()) == item.get("level").word())?,
+        level: Level::ALL.into_iter().find(|level| Some(level.name()) == item.get(EVENT::level).word())?,
         when,
         message: message?.to_owned(),
         fields: fields.into_iter().collect::<Option<_>>()?,

@@ -1,8 +1,8 @@
 //! A transform: a CXL program, with its validations, log events and variables.
 
-mod log;
-mod validations;
-mod window;
+pub mod log;
+pub mod validations;
+pub mod window;
 
 use std::sync::Arc;
 
@@ -11,9 +11,9 @@ use clinker_plan::node::Transform;
 use clinker_plan::operators::Window;
 use clinker_plan::{Name, NodeKind, Schema};
 
-use super::INPUT;
 use super::variables::{DECLARATION, declarations};
-use crate::config::{Key, Setting, Shape, Variant};
+use super::{INPUT, config_key};
+use crate::config::{Key, Setting, Shape, Variant, keys};
 use crate::cxl;
 use crate::diagnostic::Code;
 use crate::model::{Check, Lowered, Stream, sealing};
@@ -21,54 +21,47 @@ use crate::model::{Check, Lowered, Stream, sealing};
 pub const KIND: Variant = Variant {
     name: "transform",
     doc: "Runs a CXL program on each record.",
-    keys: &[&[
-        INPUT,
-        Key::new("config", Shape::Record(&[CONFIG]), "The program and its settings.").required(),
-    ]],
+    keys: &[&[INPUT, config_key(Shape::Record(&[CONFIG]), "The program and its settings.").required()]],
 };
 
 pub const MAX_EXPANSION: &str = "10000";
 
-const CONFIG: &[Key] = &[
-    Key::new("cxl", Shape::Cxl, "The program. An empty one passes records on.").required(),
-    Key::new("max_expansion", Shape::COUNT, "The most records that `emit each` may make from one.")
-        .default(MAX_EXPANSION),
-    Key::new(
-        "validations",
-        Shape::List(&validations::VALIDATION),
-        "Tests of each record that the program produces.",
-    ),
-    Key::new("log", Shape::List(&log::EVENT), "Lines to print on standard error."),
-    Key::new("declares", Shape::List(&DECLARATION), "The variables that this transform alone writes."),
-    Key::new(
-        "phase",
-        Shape::Word(&["runtime", "init"]),
-        "An `init` transform ends before its variables are read, by any node.",
-    )
-    .default("runtime"),
-    Key::new("batch_size", Shape::POSITIVE, "A hint, with no effect."),
-    Key::refused("log_rule", Code::E506, "it is retired; list the events under `log`"),
-    Key::new("analytic_window", window::WINDOW, "The partitions that `$window` functions look at."),
-];
+keys! { pub CONFIG:
+    cxl: Cxl, required, "The program. An empty one passes records on.";
+    max_expansion: Shape::COUNT, default(MAX_EXPANSION),
+        "The most records that `emit each` may make from one.";
+    validations: List(&Record(&[validations::VALIDATION])), "Tests of each record that the program produces.";
+    log: List(&Record(&[log::EVENT])), "Lines to print on standard error.";
+    declares: List(&DECLARATION), "The variables that this transform alone writes.";
+    phase: Word(&["runtime", "init"]), default("runtime"),
+        "An `init` transform ends before its variables are read, by any node.";
+    batch_size: Shape::POSITIVE, "A hint, with no effect.";
+    ..Key::refused("log_rule", Code::E506, "it is retired; list the events under `log`");
+    analytic_window: Record(&[window::WINDOW]), "The partitions that `$window` functions look at.";
+}
 
 pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let input = check.input();
     let schema = input.map(|input| &*input.schema);
     let declares = declarations(config, &mut check.report).into_iter();
     let declares: Vec<_> = declares.map(|(declared, _)| declared.under(check.globals.prefix())).collect();
-    let at = config.get("cxl").loc();
-    let text =
-        config.get("cxl").text().map(|text| cxl::Text { text, at: &at, input: schema, declares: &declares });
-    let window = config.get("analytic_window").given().map(|window| window::lower(check, window));
+    let at = config.get(CONFIG::cxl).loc();
+    let text = config.get(CONFIG::cxl).text().map(|text| cxl::Text {
+        text,
+        at: &at,
+        input: schema,
+        declares: &declares,
+    });
+    let window = config.get(CONFIG::analytic_window).given().map(|window| window::lower(check, window));
     let partitions = window.as_ref().map(|_| check.inputs.len().saturating_sub(1));
     let (checked, calls) = text.and_then(|text| cxl::windowed_program(check, text, partitions)).unzip();
     let validations = validations::lower(
         check,
-        config.get("validations"),
+        config.get(CONFIG::validations),
         checked.as_ref().map(|checked| &checked.output),
         &declares,
     );
-    let log = log::lower(check, config.get("log"), schema, &declares);
+    let log = log::lower(check, config.get(CONFIG::log), schema, &declares);
     let Some((checked, input)) = checked.zip(input) else { return Lowered::default() };
     if check.globals.body.is_some() {
         sealing::warn_of_overwrites(&input.schema, &mut check.report);
@@ -85,7 +78,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
         Some(Transform {
             new_columns: new_columns.collect(),
             program: checked.program?,
-            max_expansion: config.get("max_expansion").count()?,
+            max_expansion: config.get(CONFIG::max_expansion).count()?,
             declares: declares
                 .iter()
                 .filter_map(|declared| Some((declared.scope.lasting()?, declared.variable.clone())))

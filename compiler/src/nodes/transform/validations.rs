@@ -3,25 +3,21 @@
 use clinker_plan::Schema;
 use clinker_plan::node::Validation;
 
-use crate::config::{Key, Setting, Shape};
+use crate::config::{Setting, keys};
 use crate::cxl;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Check, ScopedVariable};
 use crate::nodes::order::column;
 
-pub const VALIDATION: Shape = Shape::Record(&[&[
-    Key::new("check", Shape::Cxl, "`not_empty`, or a CXL condition that fails when it is false.").required(),
-    Key::new("field", Shape::Column, "The column that the check is about."),
-    Key::new(
-        "severity",
-        Shape::Word(&["error", "warn"]),
-        "Whether a failure rejects the record, or is only counted.",
-    )
-    .default("error"),
-    Key::new("message", Shape::Text, "What to say of a failure."),
-    Key::new("name", Shape::Text, "What to call the validation."),
-    Key::new("args", Shape::Anything, "Has no effect."),
-]]);
+keys! { pub VALIDATION:
+    check: Cxl, required, "`not_empty`, or a CXL condition that fails when it is false.";
+    field: Column, "The column that the check is about.";
+    severity: Word(&["error", "warn"]), default("error"),
+        "Whether a failure rejects the record, or is only counted.";
+    message: Text, "What to say of a failure.";
+    name: Text, "What to call the validation.";
+    args: Anything, "Has no effect.";
+}
 
 pub fn lower(
     check: &mut Check<'_>,
@@ -39,8 +35,11 @@ fn validation(
     output: Option<&Schema>,
     declares: &[ScopedVariable],
 ) -> Option<Validation> {
-    let (test, at, field) =
-        (item.get("check").text()?.trim_end(), item.get("check").loc(), item.get("field"));
+    let (test, at, field) = (
+        item.get(VALIDATION::check).text()?.trim_end(),
+        item.get(VALIDATION::check).loc(),
+        item.get(VALIDATION::field),
+    );
     let slot = field.given().map(|field| column(check, field, output?, Code::E203));
     let not_empty;
     let text = if test == "not_empty" {
@@ -63,10 +62,10 @@ fn validation(
     }
     let default_name = || field.text().map_or_else(|| test.to_owned(), |field| format!("{field}:{test}"));
     Some(Validation {
-        name: item.get("name").text().map_or_else(default_name, str::to_owned),
+        name: item.get(VALIDATION::name).text().map_or_else(default_name, str::to_owned),
         check: condition?,
         field: slot.map_or(Some(None), |slot| slot.map(Some))?,
-        message: item.get("message").text().map(str::to_owned),
-        warn_only: item.get("severity").word() == Some("warn"),
+        message: item.get(VALIDATION::message).text().map(str::to_owned),
+        warn_only: item.get(VALIDATION::severity).word() == Some("warn"),
     })
 }

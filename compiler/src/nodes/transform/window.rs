@@ -3,27 +3,19 @@
 use clinker_plan::operators::Window;
 use clinker_plan::{Schema, Slot, Type};
 
-use crate::config::{Key, Setting, Shape};
+use crate::config::{Setting, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::Check;
 use crate::nodes::groups::{self, COLUMNS};
-use crate::nodes::order::{SORT_ORDER, arrangement};
+use crate::nodes::order::{SORT_KEY, SORT_ORDER, arrangement};
 
-pub const WINDOW: Shape = Shape::Record(&[&[
-    Key::new(
-        "group_by",
-        COLUMNS,
-        "The columns whose values make a partition. With none, all records are one.",
-    ),
-    Key::new("sort_by", SORT_ORDER, "The order within each partition. Ties stay as they arrived."),
-    Key::new(
-        "source",
-        Shape::Reference,
-        "A source whose records make the partitions, in place of the input's.",
-    ),
-    Key::new("on", Shape::Column, "With `source`, the input's column that picks the partition."),
-    Key::new("requires_buffer_recompute", Shape::Flag, "A hint, with no effect."),
-]]);
+keys! { pub WINDOW:
+    group_by: COLUMNS, "The columns whose values make a partition. With none, all records are one.";
+    sort_by: SORT_ORDER, "The order within each partition. Ties stay as they arrived.";
+    source: Reference, "A source whose records make the partitions, in place of the input's.";
+    on: Column, "With `source`, the input's column that picks the partition.";
+    requires_buffer_recompute: Flag, "A hint, with no effect.";
+}
 
 const CODES: [Code; 2] = [Code::E150b, Code::E150e];
 
@@ -34,10 +26,11 @@ pub fn members<'a>(check: &Check<'a>) -> Option<&'a Schema> {
 
 /// Lowers an `analytic_window`. Its calls are added when the program is checked.
 pub fn lower(check: &mut Check<'_>, window: Setting<'_>) -> Option<Window> {
-    let (members, group_by, sort_by) = (members(check), window.get("group_by"), window.get("sort_by"));
+    let (members, group_by, sort_by) =
+        (members(check), window.get(WINDOW::group_by), window.get(WINDOW::sort_by));
     let partition = groups::keys(check, group_by, members, CODES);
     let order = arrangement(check, sort_by, members, Code::E150b);
-    for name in sort_by.items().map(|item| item.or_key("field")) {
+    for name in sort_by.items().map(|item| item.or_key(SORT_KEY::field)) {
         let field =
             members.zip(name.text()).and_then(|(schema, name)| Some(schema.field(schema.find(name)?)));
         if let Some(field) = field.filter(|field| field.ty == Type::ARRAY) {
@@ -57,7 +50,7 @@ fn lookup(
     window: Setting<'_>,
     partition: Option<&[Slot]>,
 ) -> Option<Option<Vec<Slot>>> {
-    let (source, on, input) = (window.get("source"), window.get("on"), &*check.input()?.schema);
+    let (source, on, input) = (window.get(WINDOW::source), window.get(WINDOW::on), &*check.input()?.schema);
     let column = on.given().map(|on| groups::key(check, on, input, CODES));
     let refuse = |at, message: &str, help: &str| Diagnostic::new(Code::E604, at, message).help(help);
     let Some(name) = source.text() else {
@@ -77,7 +70,7 @@ fn lookup(
         return check.report.fail(refuse(source.loc(), &format!("`{name}` is not a source"), help));
     }
     match (column, partition?) {
-        (None, _) => groups::keys(check, window.get("group_by"), Some(input), CODES).map(Some),
+        (None, _) => groups::keys(check, window.get(WINDOW::group_by), Some(input), CODES).map(Some),
         (Some(column), [_]) => Some(Some(vec![column?])),
         (Some(_), _) => {
             let help = "with several keys, give the input columns of the same names and leave `on` out";

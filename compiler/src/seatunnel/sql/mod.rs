@@ -19,14 +19,15 @@ use self::expressions::Lowering;
 use super::Plugin;
 use super::nodes::{Lowered, Origin, Selection};
 use super::table::{Table, all, id_part};
-use crate::config::{Key, Shape, Variant};
+use crate::config::{Variant, keys};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 
-pub const VARIANT: Variant = Variant {
-    name: "Sql",
-    doc: "Computes columns and filters rows with a `SELECT`.",
-    keys: &[&[Key::new("query", Shape::Sql, "`SELECT items FROM name [WHERE condition]`.").required()]],
-};
+pub const VARIANT: Variant =
+    Variant { name: "Sql", doc: "Computes columns and filters rows with a `SELECT`.", keys: &[OPTIONS] };
+
+keys! { OPTIONS:
+    query: Sql, required, "`SELECT items FROM name [WHERE condition]`.";
+}
 
 const FORM: &str = "the supported form is `SELECT items FROM name [WHERE condition]`";
 
@@ -84,7 +85,7 @@ struct Query<'a> {
 type Parsed<T> = Result<T, Box<Diagnostic<Loc>>>;
 
 pub fn lower(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> {
-    let setting = plugin.config.get("query");
+    let setting = plugin.config.get(OPTIONS::query);
     // Its literals and names are quoted as SQLite's are.
     let text = quoting::fill(&setting.sql()?, Engine::Sqlite, false).map_or_else(
         |cause| {
