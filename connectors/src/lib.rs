@@ -12,7 +12,7 @@ use clinker_runtime::connectors::Connectors;
 use clinker_runtime::database::{Access, DataSource, Database};
 use clinker_runtime::error::Result;
 use clinker_runtime::formats::reader::{Reader, Reading};
-use clinker_runtime::formats::writer::Writer;
+use clinker_runtime::formats::writer::columnar::ColumnarWriter;
 use clinker_runtime::run::Options;
 
 /// Every connector of this crate, for [`Options::connectors`](clinker_runtime::run::Options::connectors).
@@ -24,7 +24,7 @@ impl Connectors for Bundled {
         tabular::read(reading)
     }
 
-    fn parquet_writer<'p>(&self, format: &'p ParquetFormat) -> Box<dyn Writer + 'p> {
+    fn parquet_writer<'p>(&self, format: &'p ParquetFormat) -> Box<dyn ColumnarWriter + 'p> {
         Box::new(tabular::parquet::write::ParquetWriter::new(format))
     }
 

@@ -9,14 +9,14 @@ use clinker_plan::sink::ParquetFormat;
 use crate::database::{Access, DataSource, Database};
 use crate::error::{Result, RunError};
 use crate::formats::reader::{Reader, Reading};
-use crate::formats::writer::Writer;
+use crate::formats::writer::columnar::ColumnarWriter;
 use crate::run::Options;
 
 pub trait Connectors: Debug + Sync {
     /// Opens a Parquet file or an xlsx workbook.
     fn read<'a>(&self, reading: Reading<'a>) -> Result<Reader<'a>>;
 
-    fn parquet_writer<'p>(&self, format: &'p ParquetFormat) -> Box<dyn Writer + 'p>;
+    fn parquet_writer<'p>(&self, format: &'p ParquetFormat) -> Box<dyn ColumnarWriter + 'p>;
 
     /// Looks up a `metadata_datasource_id`. The caller adds the id to an error.
     fn data_source(&self, id: &str, options: &Options) -> Result<DataSource>;

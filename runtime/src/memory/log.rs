@@ -60,6 +60,11 @@ impl Spool {
         self.0.push(order, &batch_codec::encode(batch))
     }
 
+    /// Stores a batch within the spool's share of memory, for a caller that keeps the order itself.
+    pub fn store(&self, batch: &Batch) -> Result<SpooledBatch> {
+        self.0.memory.store(&self.0.holder, &batch_codec::encode(batch)).map(SpooledBatch)
+    }
+
     /// Empties the spool. The batches ascend by `order`, and equal ones come as they were pushed.
     pub fn drain(&self) -> Vec<SpooledBatch> {
         self.0.drain().into_iter().map(SpooledBatch).collect()

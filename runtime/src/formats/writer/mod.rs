@@ -4,6 +4,7 @@
 //! their blocks at once.
 
 pub mod cells;
+pub mod columnar;
 pub mod document;
 pub mod moves;
 #[cfg(test)]
@@ -14,7 +15,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use clinker_plan::nesting::{self, Dialect, Members};
-use clinker_plan::sink::{Nulls, WriteFormat};
+use clinker_plan::sink::{JsonFormat, Nulls, WriteFormat};
 use clinker_plan::{Map, Name};
 
 use super::{csv, fixed_width, json, xml};
@@ -29,7 +30,8 @@ pub fn writer(format: &WriteFormat, nulls: Nulls) -> Box<dyn Writer + '_> {
         WriteFormat::Xml(format) => Box::new(xml::write::XmlWriter { format, nulls }),
         WriteFormat::FixedWidth(format) => Box::new(fixed_width::write::FixedWidthWriter::new(format)),
         WriteFormat::Message(_) => unreachable!("a message's envelopes need a writer that is fed in order"),
-        WriteFormat::Parquet(_) => unreachable!("a connector writes it"),
+        // Only a preview asks for this. A file is written by a `ColumnarWriter`.
+        WriteFormat::Parquet(_) => writer(&WriteFormat::Json(JsonFormat::Ndjson), Nulls::Preserve),
     }
 }
 
@@ -84,26 +86,6 @@ pub trait Grid: Sync {
 
     /// Appends the next record of `input` to `record`, which is empty. Appends nothing at the end.
     fn read_record(&self, input: &mut dyn std::io::BufRead, record: &mut Vec<u8>) -> std::io::Result<()>;
-
-    /// For a format whose files are not its encoded records end to end. These may then lack trailing cells.
-    fn packer(&self) -> Option<&dyn Packer> {
-        None
-    }
-}
-
-/// Makes a file of encoded records, once every record of the sink has been encoded.
-pub trait Packer {
-    fn pack(&self, packing: Packing<'_>) -> crate::error::Result<()>;
-}
-
-pub struct Packing<'a> {
-    /// The sink, for a message.
-    pub owner: &'a str,
-    pub names: &'a [Name],
-    /// Each piece has whole records.
-    pub records: &'a mut dyn Iterator<Item = crate::error::Result<Vec<u8>>>,
-    pub threads: usize,
-    pub write: &'a mut dyn FnMut(&[u8]) -> crate::error::Result<()>,
 }
 
 /// Records that all have the same columns, under their output names.

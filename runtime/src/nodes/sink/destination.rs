@@ -39,10 +39,6 @@ impl<'r> Destination<'r> {
         Self { run, node, files, owner: format!("sink `{}`", node.name), suffix: Mutex::default() }
     }
 
-    pub fn run(&self) -> &'r Run<'r> {
-        self.run
-    }
-
     /// The sink, for a message.
     pub fn owner(&self) -> &str {
         &self.owner

@@ -3,12 +3,12 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use clinker_plan::node::SortKey;
-use clinker_plan::sink::{Incoming, Join, JsonFormat, Nulls, Sink, WriteFormat};
+use clinker_plan::sink::{Incoming, Join, Sink, WriteFormat};
 use clinker_plan::{Name, Node};
 use serde::{Deserialize, Serialize};
 
 use super::destination::Destination;
-use super::projection::Projector;
+use super::projection::{Projector, group_keys};
 use super::records::Records;
 use super::unwritable;
 use crate::batch::Batch;
@@ -46,20 +46,13 @@ pub struct Notes {
 impl<'r> Encoder<'r> {
     pub fn new(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink, sort: &'r [SortKey]) -> Result<Self> {
         let destination = Destination::new(run, node, &sink.target);
-        let writer = match &sink.format {
-            WriteFormat::Parquet(_) if run.options.preview.is_some() => {
-                writer::writer(&WriteFormat::Json(JsonFormat::Ndjson), Nulls::Preserve)
-            }
-            WriteFormat::Parquet(format) => run.options.connectors()?.parquet_writer(format),
-            format => writer::writer(format, sink.nulls),
-        };
         Ok(Self {
             run,
             node,
             sink,
             sort,
             projector: Projector::new(&sink.projection),
-            writer,
+            writer: writer::writer(&sink.format, sink.nulls),
             fans_out: destination.fans_out(),
             group_key: destination.split().and_then(|split| split.group_key.as_ref()),
             conflicts: Counter::default(),
@@ -88,7 +81,7 @@ impl<'r> Encoder<'r> {
                 records.files = batch.origins.iter().map(|origin| origin.file).collect();
             }
             if let Some(key) = self.group_key {
-                records.groups = self.projector.group_keys(key, &batch);
+                records.groups = group_keys(&self.projector.group_column(key, &batch));
             }
             take(&batch, records, flow)
         };

@@ -9,7 +9,7 @@ use clinker_plan::sink::Projection;
 use indexmap::IndexSet;
 
 use super::records::{Records, Shape};
-use crate::formats::writer::{Encoded, Grid, Packer, Writer};
+use crate::formats::writer::{Encoded, Grid, Writer};
 
 #[derive(Clone, Debug)]
 pub struct Header {
@@ -87,20 +87,12 @@ impl<'a> Heading<'a> {
         self.grid.mark()
     }
 
-    pub fn packer(self) -> Option<&'a dyn Packer> {
-        self.grid.packer()
-    }
-
-    pub fn names(self) -> Vec<Name> {
-        self.header.names.iter().cloned().collect()
-    }
-
     pub fn width(self) -> usize {
         self.header.names.len()
     }
 
     pub fn line(self) -> Vec<u8> {
-        self.grid.header(&self.names())
+        self.grid.header(&self.header.names.iter().cloned().collect::<Vec<_>>())
     }
 
     /// Copies the records of a file that began under a narrower header, with every cell of this one.

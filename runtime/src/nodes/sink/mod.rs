@@ -4,6 +4,7 @@
 //! if their order or header is not yet settled, go through the sorter.
 
 mod assert;
+mod columnar;
 mod database;
 mod destination;
 mod encoder;
@@ -35,6 +36,7 @@ pub use encoder::{Encoder, Notes};
 pub use printed::{Printed, print};
 pub use records::{Records, Shape};
 
+use self::columnar::ColumnarSink;
 use self::destination::Destination;
 use self::frames::Frames;
 use self::header::Header;
@@ -55,9 +57,14 @@ pub fn stage<'r>(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink) -> Result<Box
         return Ok(stage);
     }
     let boundary = Boundary::of(run.plan, node, sink);
+    let sort = if boundary.is_some() { &[] } else { &sink.sort[..] };
     let stage: Box<dyn Stage> = match &sink.format {
         WriteFormat::Message(format) => Box::new(MessageSink::new(run, node, sink, format)?),
-        _ => Box::new(SinkStage::new(run, node, sink, if boundary.is_some() { &[] } else { &sink.sort })?),
+        WriteFormat::Parquet(format) if run.options.preview.is_none() => {
+            let writer = run.options.connectors()?.parquet_writer(format);
+            Box::new(ColumnarSink::new(run, node, sink, sort, writer)?)
+        }
+        _ => Box::new(SinkStage::new(run, node, sink, sort)?),
     };
     Ok(match boundary {
         Some(boundary) => Box::new(Regrouped::new(run, node, sink, boundary, stage)),

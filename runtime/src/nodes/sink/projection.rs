@@ -155,8 +155,8 @@ impl<'p> Projector<'p> {
         advice
     }
 
-    /// For each row, bytes that are equal when the values of `key` are, as they are written.
-    pub fn group_keys(&self, key: &Incoming, batch: &Batch) -> Encoded {
+    /// The values of a split's `group_key`, as they are written.
+    pub fn group_column(&self, key: &Incoming, batch: &Batch) -> Arc<Column> {
         let column = match (key, &batch.carried) {
             (Incoming::Known(slot), _) => batch.column(*slot).clone(),
             (Incoming::Carried(name), Carried::Columns(columns)) => find(columns, name)
@@ -169,14 +169,18 @@ impl<'p> Projector<'p> {
         let output =
             self.projection.columns.iter().find(|output| output.from == *key).map(|output| &output.name);
         let scale = output.and_then(|name| self.projection.scales.get(name));
-        let column = scale.and_then(|&scale| rescaled(&column, scale).ok()).unwrap_or(column);
-        let mut keys = Encoded::default();
-        for row in 0..batch.len() {
-            order::write_key(column.cell(row), &mut keys.bytes);
-            keys.end_row();
-        }
-        keys
+        scale.and_then(|&scale| rescaled(&column, scale).ok()).unwrap_or(column)
     }
+}
+
+/// For each row, bytes that are equal when the values of `column` are.
+pub fn group_keys(column: &Column) -> Encoded {
+    let mut keys = Encoded::default();
+    for row in 0..column.len() {
+        order::write_key(column.cell(row), &mut keys.bytes);
+        keys.end_row();
+    }
+    keys
 }
 
 fn find<'a, T>(fields: &'a [(Name, T)], wanted: &Name) -> Option<&'a T> {

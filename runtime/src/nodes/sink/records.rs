@@ -47,24 +47,11 @@ impl Records {
         projector: &Projector<'_>,
         writer: &dyn Writer,
     ) -> Result<Self, Vec<Fault>> {
-        let mut sets: IndexMap<Names<'_>, Vec<u32>, foldhash::fast::RandomState> = IndexMap::default();
-        let mut records = Self::default();
-        for (row, fields) in carried.iter().enumerate() {
-            let set = sets.entry(Names(fields));
-            records.shape_of.push(set.index() as u32);
-            set.or_default().push(row as u32);
-        }
+        let mut records = Self { shape_of: vec![0; carried.len()], ..Self::default() };
         let (mut parts, mut faults) = (Vec::new(), Vec::new());
-        for (Names(first), rows) in &sets {
-            let column = |index: usize| {
-                rows.iter().map(|&row| Cell::from(&carried[row as usize][index].1)).collect::<Column>()
-            };
-            let columns: Vec<_> = first
-                .iter()
-                .enumerate()
-                .map(|(index, (name, _))| (name.clone(), Arc::new(column(index))))
-                .collect();
-            match encode_alike(batch, Some(rows), &columns, projector, writer) {
+        for (AlikeRows { rows, carried: columns }, set) in AlikeRows::of(carried).into_iter().zip(0..) {
+            rows.iter().for_each(|&row| records.shape_of[row as usize] = set);
+            match encode_alike(batch, Some(&rows), &columns, projector, writer) {
                 Ok((encoded, shape)) => {
                     records.shapes.push(shape);
                     parts.push((encoded, 0, columns));
@@ -108,6 +95,31 @@ fn encode_alike(
             table.columns[projector.listed_columns()..].iter().map(|(name, _)| name.clone()).collect(),
         )),
         result => Err(faults.into_iter().chain(result.err().into_iter().flatten()).collect()),
+    }
+}
+
+/// The rows of a batch that carry the same names, and what they carry, as columns.
+pub struct AlikeRows {
+    pub rows: Vec<u32>,
+    pub carried: Vec<(Name, Arc<Column>)>,
+}
+
+impl AlikeRows {
+    /// The sets come in the order of their first rows.
+    pub fn of(carried: &[Arc<Fields>]) -> Vec<Self> {
+        let mut sets: IndexMap<Names<'_>, Vec<u32>, foldhash::fast::RandomState> = IndexMap::default();
+        for (fields, row) in carried.iter().zip(0..) {
+            sets.entry(Names(fields)).or_default().push(row);
+        }
+        let set = |(Names(first), rows): (Names<'_>, Vec<u32>)| {
+            let column = |index: usize| {
+                rows.iter().map(|&row| Cell::from(&carried[row as usize][index].1)).collect::<Column>()
+            };
+            let columns =
+                first.iter().enumerate().map(|(index, (name, _))| (name.clone(), Arc::new(column(index))));
+            Self { carried: columns.collect(), rows }
+        };
+        sets.into_iter().map(set).collect()
     }
 }
 

@@ -11,8 +11,7 @@ use super::header::Heading;
 use super::records::Records;
 use super::sidecar::Totals;
 use crate::error::{Result, RunError};
-use crate::formats::writer::{Encoded, Frame, Packer, Packing};
-use crate::memory::ByteLog;
+use crate::formats::writer::{Encoded, Frame};
 
 /// What all of a sink's series share.
 #[derive(Clone, Copy)]
@@ -32,8 +31,6 @@ pub struct Series {
 
 struct Segment {
     output: Output,
-    /// The records of a format that packs them, which go to `output` at the end.
-    unpacked: Option<ByteLog>,
     records: u64,
     bytes: u64,
     has_header: bool,
@@ -129,12 +126,9 @@ impl Series {
             context.destination.retire_segments(&split.segment_names(&self.path), self.segments.len() as u64);
         }
         for mut segment in self.segments {
-            match context.heading {
-                Some(heading) if let Some(packer) = heading.packer() => {
-                    segment.pack(packer, heading, context.destination)?
-                }
-                Some(heading) if heading.width() > segment.first_header.0 => segment.widen(heading)?,
-                _ => {}
+            if let Some(heading) = context.heading.filter(|heading| heading.width() > segment.first_header.0)
+            {
+                segment.widen(heading)?;
             }
             context.destination.finish(
                 segment.output,
@@ -145,7 +139,8 @@ impl Series {
     }
 }
 
-fn oversize(split: &Split, destination: &Destination<'_>, output: &Output) -> Result<Option<String>> {
+/// Applies `oversize_group` to a full file whose last group goes on. Returns the warning, if there is one.
+pub fn oversize(split: &Split, destination: &Destination<'_>, output: &Output) -> Result<Option<String>> {
     let message = format!(
         "{}: oversize group: `{}` is full, but its last `group_key` group goes on, and a group is never cut",
         destination.owner(),
@@ -162,15 +157,7 @@ fn oversize(split: &Split, destination: &Destination<'_>, output: &Output) -> Re
 
 impl Segment {
     fn new(output: Output, has_header: bool) -> Self {
-        Self {
-            output,
-            unpacked: None,
-            records: 0,
-            bytes: 0,
-            has_header,
-            first_header: (0, 0),
-            oversize: false,
-        }
+        Self { output, records: 0, bytes: 0, has_header, first_header: (0, 0), oversize: false }
     }
 
     /// The first of `rows` before which this segment, which has records, would be full.
@@ -204,7 +191,6 @@ impl Segment {
     /// Writes what precedes the records. This is left until they come, by when the header is usually whole.
     fn begin(&mut self, context: Context<'_>) -> Result<()> {
         if let Some(heading) = context.heading {
-            self.unpacked = heading.packer().map(|_| ByteLog::new(&context.destination.run().memory));
             let line = self.header_line(heading);
             self.first_header = (heading.width(), line.len() as u64);
             self.append(&line)?;
@@ -231,32 +217,12 @@ impl Segment {
         })
     }
 
-    fn pack(
-        &mut self,
-        packer: &dyn Packer,
-        heading: Heading<'_>,
-        destination: &Destination<'_>,
-    ) -> Result<()> {
-        let (run, frames) =
-            (destination.run(), self.unpacked.take().map(|log| log.drain()).unwrap_or_default());
-        let mut records = frames
-            .into_iter()
-            .map(|frame| run.check_interrupt().and_then(|()| Ok(frame.read()?.into_owned())));
-        let (owner, names, write) =
-            (destination.owner(), &heading.names(), &mut |bytes: &[u8]| self.append(bytes));
-        packer.pack(Packing { owner, names, records: &mut records, threads: run.threads, write })
-    }
-
     fn header_line(&self, heading: Heading<'_>) -> Vec<u8> {
         [heading.mark(), &if self.has_header { heading.line() } else { Vec::new() }].concat()
     }
 
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
         self.bytes += bytes.len() as u64;
-        match &self.unpacked {
-            _ if bytes.is_empty() => Ok(()),
-            Some(unpacked) => unpacked.push(0, bytes),
-            None => self.output.write(bytes),
-        }
+        if bytes.is_empty() { Ok(()) } else { self.output.write(bytes) }
     }
 }

@@ -1,8 +1,13 @@
-//! Turns the records of one row group into its column chunks.
+//! Encodes a row group as column chunks.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use chrono::{Datelike, NaiveDateTime};
+use clinker_runtime::batch::{Cell, Column, Data};
+use clinker_runtime::error::Result as RunResult;
+use clinker_runtime::formats::writer::columnar::RowGroup;
 use clinker_runtime::formats::{json, text};
 use parquet::column::writer::{ColumnCloseResult, ColumnWriter, get_column_writer};
 use parquet::data_type::{ByteArray, FixedLenByteArray};
@@ -11,45 +16,74 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::SchemaDescriptor;
 
-use super::record::{self, Item, Items};
+use super::failure;
+use super::prepare::for_each_cell;
 use super::types::{NARROW_DIGITS, Scalar, Shape};
+use crate::tabular::parquet::EPOCH_DAYS;
 
-/// The columns take this many records at a time, so that these stay in the cache.
+/// A column's writer takes this many rows at a time, however they were batched: where it ends a page depends on
+/// how it is fed.
 const STEP_ROWS: usize = 1024;
 
 pub type Chunks = Vec<(Bytes, ColumnCloseResult)>;
 
+/// What all the row groups of a file share.
 pub struct Layout {
+    /// The sink, for a message.
+    pub owner: String,
     pub shapes: Vec<Shape>,
     pub schema: SchemaDescriptor,
     pub properties: Arc<WriterProperties>,
 }
 
 impl Layout {
-    pub fn encode(&self, group: Bytes) -> Result<Chunks> {
+    pub fn encode(&self, group: &RowGroup) -> RunResult<Chunks> {
+        let failed = |cause| failure(&self.owner, cause);
         let mut pages: Vec<_> = self.shapes.iter().map(|_| TrackedWrite::new(Vec::new())).collect();
-        let writers = pages.iter_mut().zip(self.schema.columns()).map(|(pages, column)| {
-            get_column_writer(
-                column.clone(),
-                self.properties.clone(),
-                Box::new(SerializedPageWriter::new(pages)),
-            )
+        let encoders = pages.iter_mut().zip(self.schema.columns()).zip(&self.shapes);
+        let encoders = encoders.map(|((pages, column), &shape)| {
+            let pages = Box::new(SerializedPageWriter::new(pages));
+            let writer = get_column_writer(column.clone(), self.properties.clone(), pages);
+            ColumnEncoder { writer, shape, values: Values::default(), rows: 0 }
         });
-        let mut writers: Vec<_> = writers.collect();
-        let (mut records, mut values) = (record::records(&group), Values::default());
-        loop {
-            let mut step: Vec<Items<'_>> = records.by_ref().take(STEP_ROWS).collect();
-            if step.is_empty() {
-                break;
-            }
-            for (writer, &shape) in writers.iter_mut().zip(&self.shapes) {
-                step.iter_mut()
-                    .for_each(|record| values.add(record.next().unwrap_or(Item::Null), shape, &group));
-                values.write(writer, shape)?;
+        let mut encoders: Vec<_> = encoders.collect();
+        group.read(|number, column, rows| encoders[number].add(column, rows).map_err(failed))?;
+        let closed =
+            encoders.into_iter().map(ColumnEncoder::close).collect::<Result<Vec<_>>>().map_err(failed)?;
+        let chunk = |(pages, chunk): (TrackedWrite<Vec<u8>>, _)| {
+            Ok((pages.into_inner().map_err(failed)?.into(), chunk))
+        };
+        pages.into_iter().zip(closed).map(chunk).collect()
+    }
+}
+
+struct ColumnEncoder<'p> {
+    writer: ColumnWriter<'p>,
+    shape: Shape,
+    /// The values of the `rows` rows that the writer has not had yet.
+    values: Values,
+    rows: usize,
+}
+
+impl ColumnEncoder<'_> {
+    fn add(&mut self, column: &Column, mut rows: Range<usize>) -> Result<()> {
+        while !rows.is_empty() {
+            let step = rows.start..rows.end.min(rows.start + STEP_ROWS - self.rows);
+            (rows.start, self.rows) = (step.end, self.rows + step.len());
+            self.values.extend(column, step, self.shape);
+            if self.rows == STEP_ROWS {
+                self.values.write(&mut self.writer, self.shape)?;
+                self.rows = 0;
             }
         }
-        let closed = writers.into_iter().map(ColumnWriter::close).collect::<Result<Vec<_>>>()?;
-        pages.into_iter().zip(closed).map(|(pages, chunk)| Ok((pages.into_inner()?.into(), chunk))).collect()
+        Ok(())
+    }
+
+    fn close(mut self) -> Result<ColumnCloseResult> {
+        if self.rows > 0 {
+            self.values.write(&mut self.writer, self.shape)?;
+        }
+        self.writer.close()
     }
 }
 
@@ -67,19 +101,41 @@ struct Values {
 }
 
 impl Values {
-    #[inline(always)]
-    fn add(&mut self, item: Item<'_>, shape: Shape, group: &Bytes) {
-        if !shape.is_list {
-            let is_defined = self.scalar(item, shape.scalar, group);
-            return self.definitions.push(is_defined.into());
+    fn extend(&mut self, column: &Column, rows: Range<usize>, shape: Shape) {
+        match (&column.data, shape.scalar) {
+            _ if shape.is_list => rows.for_each(|row| self.list(column.cell(row), shape.scalar)),
+            // The strings share one allocation.
+            (Data::String(texts), Scalar::Text) => {
+                let mut joined = Vec::with_capacity(rows.clone().map(|row| texts.bytes(row).len()).sum());
+                rows.clone().for_each(|row| joined.extend_from_slice(texts.bytes(row)));
+                let (joined, mut end) = (Bytes::from(joined), 0);
+                for row in rows {
+                    let (start, is_defined) = (end, !column.is_null(row));
+                    end += texts.ranges[row].len as usize;
+                    self.texts.extend(is_defined.then(|| joined.slice(start..end).into()));
+                    self.definitions.push(is_defined.into());
+                }
+            }
+            _ => for_each_cell(
+                column,
+                rows,
+                #[inline(always)]
+                |_, cell| {
+                    let is_defined = self.scalar(cell, shape.scalar);
+                    self.definitions.push(is_defined.into());
+                },
+            ),
         }
-        // The levels count the list, its first item, and the item's value.
+    }
+
+    /// The definition levels count the list, its first item, and the item's value.
+    fn list(&mut self, cell: Cell<'_>, scalar: Scalar) {
         self.repetitions.push(0);
-        match item {
-            Item::List([]) => self.definitions.push(1),
-            Item::List(items) => {
-                for item in Items(items) {
-                    let is_defined = self.scalar(item, shape.scalar, group);
+        match cell {
+            Cell::Array(items) if items.is_empty() => self.definitions.push(1),
+            Cell::Array(items) => {
+                for item in items.iter() {
+                    let is_defined = self.scalar(item.into(), scalar);
                     self.definitions.push(2 + i16::from(is_defined));
                 }
                 self.repetitions.resize(self.definitions.len(), 1);
@@ -88,32 +144,28 @@ impl Values {
         }
     }
 
-    /// Returns false for a null. `scalar` was chosen to hold `item`, so nothing here overflows.
+    /// Returns false for a null. `scalar` was chosen to hold `cell`, so nothing here overflows.
     #[inline(always)]
-    fn scalar(&mut self, item: Item<'_>, scalar: Scalar, group: &Bytes) -> bool {
-        match (scalar, item) {
-            (_, Item::Null) => return false,
-            (Scalar::Bool, Item::Bool(flag)) => self.flags.push(flag),
-            (Scalar::Int, Item::Int(int)) => self.ints.push(int),
-            (Scalar::Double, Item::Float(float)) => self.floats.push(float),
-            (Scalar::Double, Item::Int(int)) => self.floats.push(int as f64),
-            (Scalar::Decimal { precision, scale }, Item::Int(int)) => {
+    fn scalar(&mut self, cell: Cell<'_>, scalar: Scalar) -> bool {
+        match (scalar, cell) {
+            (_, Cell::Null) => return false,
+            (Scalar::Bool, Cell::Bool(flag)) => self.flags.push(flag),
+            (Scalar::Int, Cell::Int(int)) => self.ints.push(int),
+            (Scalar::Double, Cell::Float(float)) => self.floats.push(float),
+            (Scalar::Double, Cell::Int(int)) => self.floats.push(int as f64),
+            (Scalar::Decimal { precision, scale }, Cell::Int(int)) => {
                 self.decimal(int.into(), scale, precision)
             }
-            (Scalar::Decimal { precision, scale }, Item::Decimal(decimal)) => {
+            (Scalar::Decimal { precision, scale }, Cell::Decimal(decimal)) => {
                 self.decimal(decimal.mantissa(), scale - decimal.scale(), precision);
             }
-            (Scalar::Date, Item::Date(days)) => self.days.push(days),
-            (Scalar::Timestamp { nanoseconds }, Item::Date(days)) => {
-                self.moment(i64::from(days) * 86_400, 0, nanoseconds)
+            (Scalar::Date, Cell::Date(date)) => self.days.push(date.num_days_from_ce() - EPOCH_DAYS),
+            (Scalar::Timestamp { nanoseconds }, Cell::Date(date)) => self.timestamp(date.into(), nanoseconds),
+            (Scalar::Timestamp { nanoseconds }, Cell::DateTime(time)) => self.timestamp(time, nanoseconds),
+            (Scalar::Text, Cell::String(text)) | (Scalar::Json, Cell::Numeral(text)) => {
+                self.texts.push(text.into())
             }
-            (Scalar::Timestamp { nanoseconds }, Item::Moment(seconds, part)) => {
-                self.moment(seconds, part, nanoseconds)
-            }
-            (Scalar::Text, Item::Text(text)) | (Scalar::Json, Item::Json(text)) => {
-                self.texts.push(group.slice_ref(text).into())
-            }
-            _ => self.texts.push(spelt(item, scalar).into()),
+            _ => self.texts.push(as_text(cell, scalar).into()),
         }
         true
     }
@@ -128,8 +180,9 @@ impl Values {
     }
 
     #[inline(always)]
-    fn moment(&mut self, seconds: i64, part: u32, nanoseconds: bool) {
-        let part = i64::from(part);
+    fn timestamp(&mut self, time: NaiveDateTime, nanoseconds: bool) {
+        let (seconds, part) =
+            (time.and_utc().timestamp(), i64::from(time.and_utc().timestamp_subsec_nanos()));
         self.ints.push(if nanoseconds {
             seconds * 1_000_000_000 + part
         } else {
@@ -165,10 +218,10 @@ impl Values {
 
 /// A value in a column of mixed types.
 #[cold]
-fn spelt(item: Item<'_>, scalar: Scalar) -> Vec<u8> {
-    let (value, mut out) = (item.value(), Vec::new());
-    if matches!(scalar, Scalar::Json) || !text::scalar(&mut out, (&value).into(), b'T') {
-        json::write::compact(&mut out, &value);
+fn as_text(cell: Cell<'_>, scalar: Scalar) -> Vec<u8> {
+    let mut out = Vec::new();
+    if matches!(scalar, Scalar::Json) || !text::scalar(&mut out, cell, b'T') {
+        json::write::compact(&mut out, &cell.into());
     }
     out
 }

@@ -1,24 +1,19 @@
-//! Writes Parquet, in two steps.
-//!
-//! Like any format's, its records are first encoded one by one (`record`), so that the sink can sort and split
-//! them. Meanwhile `types` learns what each column holds. When the last is known, each file's records are packed
-//! into row groups (`group`), several at once.
+//! Writes Parquet. While rows arrive, `prepare` notes what each column holds. When the last has come, `types`
+//! chooses the schema and `group` encodes the row groups, several at once.
 
 mod group;
-mod record;
+mod prepare;
 mod types;
 
-use std::io::{self, BufRead};
 use std::mem;
-use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use clinker_plan::Name;
 use clinker_plan::sink::{ParquetCodec, ParquetFormat};
 use clinker_runtime::engine::Helpers;
 use clinker_runtime::error::{Result, RunError};
-use clinker_runtime::formats::writer::cells::Cells;
-use clinker_runtime::formats::writer::{Encoded, Fault, Grid, Packer, Packing, Table, Writer};
+use clinker_runtime::formats::writer::Table;
+use clinker_runtime::formats::writer::columnar::{ColumnarFile, ColumnarWriter};
 use clinker_runtime::run::lock;
 use foldhash::HashMap;
 use parquet::basic::{Compression, GzipLevel, ZstdLevel};
@@ -27,11 +22,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
 use self::group::{Chunks, Layout};
-use self::record::Speller;
 use self::types::{Contents, Shape};
-
-/// A row group ends at this many bytes of encoded records, which bounds the memory of each thread.
-const GROUP_BYTES: usize = 16 << 20;
 
 pub struct ParquetWriter<'p> {
     format: &'p ParquetFormat,
@@ -43,7 +34,7 @@ impl<'p> ParquetWriter<'p> {
         Self { format, seen: Mutex::default() }
     }
 
-    fn layout(&self, names: &[Name], owner: &str) -> Result<Layout> {
+    fn layout(&self, &ColumnarFile { names, owner, .. }: &ColumnarFile<'_>) -> Result<Layout> {
         let seen = lock(&self.seen);
         let shape = |name: &Name| {
             Shape::of(seen.get(name).copied().unwrap_or_default(), self.format.columns.get(name)).map_err(
@@ -64,93 +55,45 @@ impl<'p> ParquetWriter<'p> {
                 ParquetCodec::Zstd => Compression::ZSTD(ZstdLevel::default()),
             });
         let schema = types::schema(names, &shapes).map_err(|cause| failure(owner, cause))?;
-        Ok(Layout { shapes, schema, properties: Arc::new(properties.build()) })
+        Ok(Layout { owner: owner.to_owned(), shapes, schema, properties: Arc::new(properties.build()) })
     }
 }
 
-impl Writer for ParquetWriter<'_> {
-    fn encode(&self, table: &Table) -> Result<Encoded, Vec<Fault>> {
-        let mut faults = Vec::new();
-        let converted: Vec<_> =
-            table.columns.iter().map(|(name, column)| (name, column.converted())).collect();
-        let columns = converted.iter().map(|(name, column)| {
-            let speller = Speller::default();
-            let cells = Cells::spell(name, column, &speller, &mut faults);
-            lock(&self.seen).entry((*name).clone()).or_default().absorb(speller.contents());
-            cells
-        });
-        let columns: Vec<Cells<'_>> = columns.collect();
-        if faults.is_empty() { Ok(record::weave(&columns, table.len)) } else { Err(faults) }
+impl ColumnarWriter for ParquetWriter<'_> {
+    fn prepare(&self, table: &mut Table) -> Vec<i64> {
+        let mut sizes = vec![0; table.len];
+        for (name, column) in &mut table.columns {
+            let contents = prepare::prepare(column, &mut sizes);
+            lock(&self.seen).entry(name.clone()).or_default().absorb(contents);
+        }
+        sizes
     }
 
-    fn grid(&self) -> Option<&dyn Grid> {
-        Some(self)
-    }
-}
-
-impl Grid for ParquetWriter<'_> {
-    fn header(&self, _: &[Name]) -> Vec<u8> {
-        Vec::new()
+    fn group_rows(&self) -> u64 {
+        self.format.group_rows as u64
     }
 
-    fn rearrange(
-        &self,
-        record: &[u8],
-        picks: &[Option<usize>],
-        cells: &mut Vec<Range<usize>>,
-        out: &mut Vec<u8>,
-    ) {
-        record::rearrange(record, picks, cells, out);
-    }
-
-    fn read_record(&self, input: &mut dyn BufRead, record: &mut Vec<u8>) -> io::Result<()> {
-        record::read(input, record)
-    }
-
-    fn packer(&self) -> Option<&dyn Packer> {
-        Some(self)
-    }
-}
-
-impl Packer for ParquetWriter<'_> {
-    fn pack(&self, Packing { owner, names, records, threads, write }: Packing<'_>) -> Result<()> {
-        let layout = Arc::new(self.layout(names, owner)?);
-        let mut file =
+    fn write_file(&self, file: ColumnarFile<'_>, write: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let (layout, owner) = (Arc::new(self.layout(&file)?), file.owner);
+        if file.names.is_empty() && !file.groups.is_empty() {
+            let help = "a Parquet file needs at least one; check `mapping` and `exclude`";
+            return Err(RunError::io(format!("{owner} has records, but no column to write")).help(help));
+        }
+        let mut writer =
             SerializedFileWriter::new(Vec::new(), layout.schema.root_schema_ptr(), layout.properties.clone())
                 .map_err(|cause| failure(owner, cause))?;
-        let mut append = |chunks: io::Result<Option<Chunks>>| -> Result<bool> {
+        let mut append = |chunks: std::io::Result<Option<Result<Chunks>>>| -> Result<bool> {
             let Some(chunks) = chunks.map_err(|cause| failure(owner, cause))? else { return Ok(false) };
-            append_group(&mut file, chunks).map_err(|cause| failure(owner, cause))?;
-            write(&mem::take(file.inner_mut())).map(|()| true)
+            append_group(&mut writer, chunks?).map_err(|cause| failure(owner, cause))?;
+            write(&mem::take(writer.inner_mut())).map(|()| true)
         };
-        let mut helpers = Helpers::new(threads);
-        let mut start = |group: Vec<u8>| {
+        let mut helpers = Helpers::new(file.threads);
+        for group in file.groups {
             let layout = layout.clone();
-            helpers.start(move || layout.encode(group.into()).map_err(io::Error::other))
-        };
-        let (mut group, mut rows) = (Vec::new(), 0);
-        for piece in records {
-            if names.is_empty() {
-                let help = "a Parquet file needs at least one; check `mapping` and `exclude`";
-                return Err(RunError::io(format!("{owner} has records, but no column to write")).help(help));
-            }
-            let piece = piece?;
-            let mut rest = piece.as_slice();
-            while !rest.is_empty() {
-                record::read(&mut rest, &mut group).map_err(|cause| failure(owner, cause))?;
-                rows += 1;
-                if rows == self.format.group_rows || group.len() >= GROUP_BYTES {
-                    let next = Vec::with_capacity(group.len() + group.len() / 16);
-                    append(start(mem::replace(&mut group, next)))?;
-                    rows = 0;
-                }
-            }
-        }
-        if rows > 0 {
-            append(start(group))?;
+            append(helpers.start(move || Ok(layout.encode(&group))))?;
         }
         while append(helpers.earliest())? {}
-        write(&file.into_inner().map_err(|cause| failure(owner, cause))?)
+        write(&writer.into_inner().map_err(|cause| failure(owner, cause))?)
     }
 }
 

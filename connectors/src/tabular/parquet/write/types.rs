@@ -20,7 +20,7 @@ const DOUBLE_DIGITS: u32 = 15;
 #[derive(Clone, Copy, Default)]
 pub struct Contents {
     pub values: Seen,
-    /// Those of its arrays.
+    /// The items of its arrays.
     pub items: Seen,
 }
 
@@ -49,10 +49,11 @@ impl Contents {
 
 impl Seen {
     #[inline(always)]
-    pub fn add(&mut self, ty: Type) {
+    fn add(&mut self, ty: Type) {
         self.types = self.types | ty.into();
     }
 
+    /// `cell` is of a [prepared](super::prepare::prepare) column.
     #[inline(always)]
     pub fn note(&mut self, cell: Cell<'_>) {
         match cell {
@@ -63,10 +64,11 @@ impl Seen {
             Cell::Decimal(decimal) => {
                 self.number(Type::DECIMAL, decimal.mantissa().unsigned_abs(), decimal.scale())
             }
-            Cell::String(_) | Cell::Numeral(_) => self.add(Type::String),
+            Cell::String(_) => self.add(Type::String),
             Cell::Date(date) => self.date(Type::Date, date.year(), 0),
             Cell::DateTime(moment) => self.date(Type::DateTime, moment.year(), moment.nanosecond()),
-            Cell::Array(_) | Cell::Map(_) => self.add(Type::MAP),
+            Cell::Array(_) => self.add(Type::ARRAY),
+            Cell::Map(_) | Cell::Numeral(_) => self.add(Type::MAP),
         }
     }
 
@@ -207,8 +209,11 @@ impl Scalar {
     }
 }
 
-pub fn schema(names: &[Name], shapes: &[Shape]) -> Result<SchemaDescriptor, ParquetError> {
-    let fields = names.iter().zip(shapes).map(|(name, shape)| shape.declared(name).map(Arc::new));
+pub fn schema<'n>(
+    names: impl IntoIterator<Item = &'n Name>,
+    shapes: &[Shape],
+) -> Result<SchemaDescriptor, ParquetError> {
+    let fields = names.into_iter().zip(shapes).map(|(name, shape)| shape.declared(name).map(Arc::new));
     let root =
         Declared::group_type_builder("schema").with_fields(fields.collect::<Result<_, _>>()?).build()?;
     Ok(SchemaDescriptor::new(Arc::new(root)))
