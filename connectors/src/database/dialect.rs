@@ -3,9 +3,21 @@
 use clinker_plan::database::{ColumnType, Engine, TableName};
 use clinker_plan::{Name, Type};
 use clinker_runtime::batch::Cell;
+use clinker_runtime::database::Copied;
 use clinker_runtime::formats::{json, text};
 
-use super::session::{Insert, NewTable, Step};
+use super::session::{Insert, NewTable, Outcome, Step};
+use super::storage::Storage;
+
+/// PostgreSQL cuts a longer name short, without an error.
+const MAX_NAME_BYTES: usize = 63;
+
+pub fn refuse_cut_name(engine: Engine, name: &str) -> Outcome<()> {
+    if engine == Engine::Postgres && name.len() > MAX_NAME_BYTES {
+        return Err(format!("the name `{name}` is longer than PostgreSQL's limit of {MAX_NAME_BYTES} bytes"));
+    }
+    Ok(())
+}
 
 pub fn name(engine: Engine, name: &str) -> String {
     let quote = if engine == Engine::MySql { "`" } else { "\"" };
@@ -26,9 +38,12 @@ pub fn joined<T>(items: impl IntoIterator<Item = T>, between: &str, text: impl F
 
 /// What follows the name in `CREATE TABLE`.
 pub fn table_body(engine: Engine, table: &NewTable<'_>, key_collation: &str) -> String {
-    let columns = joined(table.columns, ", ", |(column, ty)| match column_type(engine, *ty) {
+    let columns = joined(table.columns, ", ", |(column, ty)| match table.column_type(engine, column, *ty) {
         text if text == "longtext" && table.key.contains(column) => {
             format!("{} varchar(255) {key_collation}", name(engine, column))
+        }
+        text if text == "longblob" && table.key.contains(column) => {
+            format!("{} varbinary(255)", name(engine, column))
         }
         text => format!("{} {text}", name(engine, column)),
     });
@@ -39,6 +54,16 @@ pub fn table_body(engine: Engine, table: &NewTable<'_>, key_collation: &str) -> 
     };
     let options = if engine == Engine::MySql { " ENGINE = InnoDB DEFAULT CHARSET = utf8mb4" } else { "" };
     format!("({columns}{key}){options}")
+}
+
+impl NewTable<'_> {
+    fn column_type(&self, engine: Engine, name: &Name, ty: ColumnType) -> String {
+        match self.copied.get(name) {
+            Some(Copied::Bytes) => ["BLOB", "bytea", "longblob"][engine as usize].to_owned(),
+            Some(Copied::Instant) => ["DATETIME", "timestamptz", "datetime(6)"][engine as usize].to_owned(),
+            _ => column_type(engine, ty),
+        }
+    }
 }
 
 pub fn column_type(engine: Engine, column: ColumnType) -> String {
@@ -58,12 +83,23 @@ pub fn column_type(engine: Engine, column: ColumnType) -> String {
         return word.to_owned();
     }
     // Without a scale, a precision does not say how many digits come before the point.
-    let (precision, scale) = column.scale.map_or((38, 18), |scale| (column.precision.unwrap_or(38), scale));
-    match engine {
+    match (engine, column.scale.map(|scale| (column.precision.unwrap_or(38), scale))) {
         // MySQL's own limits. No decimal of ours has more than 28 places.
-        Engine::MySql => format!("{word}({},{})", precision.min(65), scale.min(30)),
-        _ => format!("{word}({precision},{scale})"),
+        (Engine::MySql, digits) => {
+            let (precision, scale) = digits.unwrap_or((65, 30));
+            format!("{word}({},{})", precision.min(65), scale.min(30))
+        }
+        (_, Some((precision, scale))) => format!("{word}({precision},{scale})"),
+        (_, None) => word.to_owned(),
     }
+}
+
+/// A `FROM` list that gives the rows of `child` that refer to one of `parent`. `columns` pairs their names.
+pub fn referring_rows(engine: Engine, child: &str, parent: &str, columns: &[(String, String)]) -> String {
+    let refers = joined(columns, " AND ", |(from, to)| {
+        format!("parent.{} = child.{}", name(engine, to), name(engine, from))
+    });
+    format!("{child} AS child JOIN {parent} AS parent ON {refers}")
 }
 
 /// Appends a value as every engine reads it.
@@ -84,29 +120,42 @@ impl Insert<'_> {
         (0..self.columns.len()).filter(|column| !self.key.contains(column)).collect()
     }
 
-    /// Statements with `?` marks that write one row. An upsert updates and then inserts, as the engines' own
-    /// upserts demand a value for each `NOT NULL` column, and MySQL's acts on any unique index.
-    pub fn steps(&self, engine: Engine) -> Vec<Step> {
-        let (target, list) = (table(engine, self.table), self.column_list(engine));
-        let (all, others) = (Vec::from_iter(0..self.columns.len()), self.others());
-        // A SQLite table may declare that a conflict replaces or ignores a row.
-        let or_abort = if engine == Engine::Sqlite { " OR ABORT" } else { "" };
-        let column = |index: &usize| name(engine, &self.columns[*index].name);
-        let is_keyed = joined(&self.key, " AND ", |index| {
-            format!(
-                "{} = {}",
-                column(index),
-                if self.columns[*index].compares_as_text { "CONCAT(?)" } else { "?" }
-            )
+    /// A statement with `?` marks that updates the row with a key. If there is nothing to update, or rows are
+    /// not upserted, it only finds that row.
+    pub fn update(&self, engine: Engine) -> Step {
+        let (target, others) =
+            (table(engine, self.table), if self.upserts { self.others() } else { Vec::new() });
+        let is_keyed = joined(self.key.iter().zip(self.key_parts), " AND ", |(&index, part)| {
+            // MySQL compares a number and a text as doubles, which would match other rows too.
+            let mark = match (engine, &self.columns[index].storage) {
+                (Engine::MySql, Storage::Text { .. }) => "CONCAT(?)".to_owned(),
+                (Engine::MySql, Storage::Decimal { scale: Some(scale) }) => {
+                    format!("CAST(? AS DECIMAL(65, {scale}))")
+                }
+                (Engine::MySql, Storage::Integer) => "CAST(? AS DECIMAL(65))".to_owned(),
+                _ => "?".to_owned(),
+            };
+            format!("{} = {mark}", part.compared(engine))
         });
-        let update = match &*joined(&others, ", ", |index| format!("{} = ?", column(index))) {
+        let sql = match &*joined(&others, ", ", |&index| {
+            format!("{} = ?", name(engine, &self.columns[index].name))
+        }) {
             "" => format!("SELECT 1 FROM {target} WHERE {is_keyed}"),
-            sets => format!("UPDATE{or_abort} {target} SET {sets} WHERE {is_keyed}"),
+            sets => format!("UPDATE{} {target} SET {sets} WHERE {is_keyed}", or_abort(engine)),
         };
-        let update =
-            (!self.key.is_empty()).then(|| Step { sql: update, columns: [&others[..], &self.key].concat() });
-        let insert =
-            format!("INSERT{or_abort} INTO {target} ({list}) VALUES ({})", vec!["?"; all.len()].join(", "));
-        update.into_iter().chain([Step { sql: insert, columns: all }]).collect()
+        Step { sql, columns: [&others[..], self.key].concat() }
     }
+
+    /// A statement with `?` marks that inserts one row.
+    pub fn insert(&self, engine: Engine) -> Step {
+        let (target, list) = (table(engine, self.table), self.column_list(engine));
+        let marks = vec!["?"; self.columns.len()].join(", ");
+        let sql = format!("INSERT{} INTO {target} ({list}) VALUES ({marks})", or_abort(engine));
+        Step { sql, columns: (0..self.columns.len()).collect() }
+    }
+}
+
+/// A SQLite table may declare that a conflict replaces or ignores a row.
+fn or_abort(engine: Engine) -> &'static str {
+    if engine == Engine::Sqlite { " OR ABORT" } else { "" }
 }

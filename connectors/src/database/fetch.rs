@@ -3,12 +3,15 @@
 use clinker_plan::database::{Bounds, ColumnType, DatabaseSource, Described, Engine, Selection, sql};
 use clinker_plan::source::SourceColumn;
 use clinker_plan::{Name, Type};
-
+use clinker_runtime::database::Copied;
 use clinker_runtime::error::{Result, RunError};
 
 use super::dialect;
 use super::gather::{Gathered, Gatherer};
-use super::session::{Definition, Field, Outcome, Session, find_column, listed};
+use super::session::{
+    Definition, Field, Form, KeyPart, Outcome, ResultColumn, Session, find_column, first_field, key_names,
+    listed,
+};
 
 /// A source's table or query, under its condition.
 struct Selected {
@@ -16,28 +19,70 @@ struct Selected {
     sql: String,
     /// For a table, also what follows the list of columns.
     table: Option<(Definition, String)>,
-    columns: Vec<(Name, ColumnType)>,
+    columns: Vec<ResultColumn>,
 }
 
 pub fn describe(session: &mut dyn Session, source: &DatabaseSource, owner: &str) -> Result<Described> {
     let mut describe = || {
         let mut selected = Selected::of(session, source)?;
         selected.sample(session)?;
-        let Definition { primary_key, unique_keys, .. } = selected.table.unwrap_or_default().0;
-        let known = |(name, ty): (Name, ColumnType)| {
+        let table =
+            selected.table.map(|(table, _)| table).filter(|table| !table.has_children).unwrap_or_default();
+        let known = |ResultColumn { name, ty, .. }| {
             (name, if ty.ty == Type::Null { Type::String.into() } else { ty })
         };
-        Ok(Described { columns: selected.columns.into_iter().map(known).collect(), primary_key, unique_keys })
+        let is_not_null = |part: &KeyPart| {
+            table.columns.iter().any(|column| column.name == part.name && column.is_not_null)
+        };
+        let unique_keys = table.unique_keys.iter().filter(|key| key.iter().all(is_not_null));
+        Ok(Described {
+            columns: selected.columns.into_iter().map(known).collect(),
+            primary_key: key_names(&table.primary_key).cloned().collect(),
+            unique_keys: unique_keys.map(|key| key_names(key).cloned().collect()).collect(),
+        })
     };
     describe().map_err(|cause| failure(source, owner, cause))
 }
 
-/// Hands `send` one block after another, until it returns false.
+/// What each of `names` holds, if our type for it does not say.
+pub fn copied(
+    session: &mut dyn Session,
+    source: &DatabaseSource,
+    owner: &str,
+    names: &[Name],
+) -> Result<Vec<Option<Copied>>> {
+    let mut find = || {
+        let selected = Selected::of(session, source)?;
+        let mut kind = |name: &Name| {
+            let column = &selected.columns[selected.place(name)?];
+            // In SQLite, only the values can tell.
+            if session.engine() == Engine::Sqlite && (column.form == Form::Bytes || column.ty.ty == Type::Any)
+            {
+                let (name, rows) = (dialect::name(Engine::Sqlite, &column.name), &selected.sql);
+                let first = format!("SELECT typeof({name}) FROM ({rows}) WHERE {name} IS NOT NULL LIMIT 1");
+                if let Some(first) = first_field(session, &first)? {
+                    return Ok((first == "blob").then_some(Copied::Bytes));
+                }
+            }
+            Ok(match column.form {
+                Form::Bytes => Some(Copied::Bytes),
+                Form::Instant | Form::LocalInstant => Some(Copied::Instant),
+                _ => None,
+            })
+        };
+        names.iter().map(&mut kind).collect::<Outcome<_>>()
+    };
+    find().map_err(|cause| failure(source, owner, cause))
+}
+
+/// Hands `send` one block after another, until it returns false. `copied` has the columns that reach a database,
+/// and whether each does so as bytes.
 pub fn read(
     session: &mut dyn Session,
     source: &DatabaseSource,
     owner: &str,
     columns: &[SourceColumn],
+    copied: &[(Name, bool)],
     block_bytes: usize,
     send: &mut dyn FnMut(Gathered) -> bool,
 ) -> Result<()> {
@@ -47,17 +92,10 @@ pub fn read(
             selected.sample(session)?;
             selected.require_same(columns)?;
         }
-        let mut places =
+        let places =
             columns.iter().map(|column| selected.place(&column.input)).collect::<Outcome<Vec<_>>>()?;
-        if let Some((_, rest)) = &selected.table {
-            selected.columns = places.iter().map(|&place| selected.columns[place].clone()).collect();
-            selected.sql = format!(
-                "SELECT {} {rest}",
-                dialect::names(session.engine(), selected.columns.iter().map(|(name, _)| name))
-            );
-            places = (0..columns.len()).collect();
-        }
-        let mut gatherer = Gatherer::new(columns, &selected.columns, &places);
+        let places = selected.project(session.engine(), columns, places);
+        let mut gatherer = Gatherer::new(columns, source.learned, copied, &selected.columns, &places);
         session.fetch(&selected.sql, &mut |place, field| {
             gatherer.push(place, field);
             place + 1 < selected.columns.len() || gatherer.end_row() < block_bytes || send(gatherer.take())
@@ -74,17 +112,22 @@ fn failure(source: &DatabaseSource, owner: &str, cause: String) -> RunError {
 
 /// A statement that gives the rows of `query` in their order, and can take a `WHERE`.
 fn subquery(query: &str, engine: Engine) -> Outcome<String> {
+    Ok(format!("SELECT * FROM ({}) AS filtered", keeping_order(query, engine)?))
+}
+
+/// `query`, to be put inside another.
+fn keeping_order(query: &str, engine: Engine) -> Outcome<String> {
     let query = sql::single(query, engine).map_err(|cause| format!("it {cause}"))?;
     // MariaDB forgets the order of a subquery that has no limit.
     let loses_order = engine == Engine::MySql && query.has("order") && !query.has("limit");
     let limit = if loses_order { format!(" LIMIT {}", u64::MAX) } else { String::new() };
-    Ok(format!("SELECT * FROM ({}{limit}) AS filtered", query.text()))
+    Ok(format!("{}{limit}", query.text()))
 }
 
 /// The condition that a row of `query` lies within `bounds`.
 fn within(session: &mut dyn Session, query: &str, bounds: &Bounds) -> Outcome<String> {
     let all = Selected { sql: String::new(), table: None, columns: session.columns(query)? };
-    let (name, ColumnType { ty, .. }) = &all.columns[all.place(&bounds.column)?];
+    let ResultColumn { name, ty: ColumnType { ty, .. }, .. } = &all.columns[all.place(&bounds.column)?];
     if !ty.is_number() && *ty != Type::Any {
         return Err(format!(
             "its `partition_column`, `{name}`, is of type {ty}, and the bounds are for numbers"
@@ -110,7 +153,8 @@ impl Selected {
                 let mut rest = format!("FROM {}{filter}", dialect::table(engine, name));
                 let has_own_order = condition.as_ref().is_some_and(|condition| condition.has("order"));
                 if !definition.primary_key.is_empty() && !has_own_order {
-                    let order = format!(" ORDER BY {} ", dialect::names(engine, &definition.primary_key));
+                    let order =
+                        format!(" ORDER BY {} ", dialect::names(engine, key_names(&definition.primary_key)));
                     let tail = condition.and_then(|condition| condition.tail("limit")).map_or(0, str::len);
                     rest.insert_str(rest.len() - tail, &order);
                 }
@@ -135,16 +179,53 @@ impl Selected {
         Ok(Self { sql, table, columns })
     }
 
+    /// Narrows a table's statement to the `declared` columns, which are at `places`, and selects each by an
+    /// expression that loses nothing. Returns their new places.
+    fn project(&mut self, engine: Engine, declared: &[SourceColumn], places: Vec<usize>) -> Vec<usize> {
+        let fetched = |(column, &place): (&SourceColumn, &usize)| match self.columns[place].clone() {
+            own @ ResultColumn { form: Form::Money, .. } if column.conversion.ty == Type::String => {
+                ResultColumn { form: Form::Plain, ..own }
+            }
+            own => own,
+        };
+        let columns: Vec<_> = declared.iter().zip(&places).map(fetched).collect();
+        let exact = |column: &ResultColumn, name: &str| match column.form {
+            Form::LocalInstant => Some(format!("UNIX_TIMESTAMP({name})")),
+            Form::Single => Some(format!("{name} + 0e0")),
+            Form::Money => Some(format!("{name}::numeric + 0")),
+            _ => None,
+        };
+        let list = |name: &dyn Fn(usize) -> String| {
+            dialect::joined(columns.iter().zip(&places), ", ", |(column, &place)| {
+                exact(column, &name(place)).unwrap_or_else(|| name(place))
+            })
+        };
+        self.sql = match (&self.table, keeping_order(&self.sql, engine)) {
+            (Some((_, rest)), _) => {
+                format!("SELECT {} {rest}", list(&|place| dialect::name(engine, &self.columns[place].name)))
+            }
+            // The query's own names may repeat.
+            (None, Ok(query)) if columns.iter().any(|column| exact(column, "").is_some()) => {
+                let name = |place| format!("c{place}");
+                let names = dialect::joined(0..self.columns.len(), ", ", name);
+                format!("WITH clinker_rows ({names}) AS ({query}) SELECT {} FROM clinker_rows", list(&name))
+            }
+            _ => return places,
+        };
+        self.columns = columns;
+        (0..declared.len()).collect()
+    }
+
     /// Gives each expression of unknown type that of its first value, or `Null` if it has none.
     fn sample(&mut self, session: &mut dyn Session) -> Outcome<()> {
         let unknown =
-            self.columns.iter_mut().filter(|(_, column)| self.table.is_none() && column.ty == Type::Any);
-        let mut left = unknown.map(|(_, column)| column.ty = Type::Null).count();
+            self.columns.iter_mut().filter(|column| self.table.is_none() && column.ty.ty == Type::Any);
+        let mut left = unknown.map(|column| column.ty.ty = Type::Null).count();
         if left == 0 {
             return Ok(());
         }
         session.fetch(&self.sql, &mut |place, field| {
-            let column = &mut self.columns[place].1;
+            let column = &mut self.columns[place].ty;
             if column.ty == Type::Null {
                 column.ty = match field {
                     Field::Null => return true,
@@ -159,7 +240,7 @@ impl Selected {
     }
 
     fn require_same(&self, compiled: &[SourceColumn]) -> Outcome<()> {
-        let is_same = |(was, (name, now)): (&SourceColumn, &(Name, ColumnType))| {
+        let is_same = |(was, ResultColumn { name, ty: now, .. }): (&SourceColumn, &ResultColumn)| {
             let has_same_scale = was.conversion.scale.is_none_or(|scale| now.scale == Some(scale));
             was.input == *name && (now.ty == Type::Null || (now.ty == was.conversion.ty && has_same_scale))
         };
@@ -171,14 +252,14 @@ impl Selected {
         };
         let was =
             dialect::joined(compiled, ", ", |was| shown(&was.input, was.conversion.ty, was.conversion.scale));
-        let now = dialect::joined(&self.columns, ", ", |(name, now)| shown(name, now.ty, now.scale));
+        let now = dialect::joined(&self.columns, ", ", |now| shown(&now.name, now.ty.ty, now.ty.scale));
         Err(format!(
             "its columns have changed since the job was compiled, from {was} to {now}; compile it again"
         ))
     }
 
     fn place(&self, wanted: &str) -> Outcome<usize> {
-        let names = self.columns.iter().map(|(name, _)| name);
+        let names = self.columns.iter().map(|column| &column.name);
         find_column(names.clone(), wanted)?
             .ok_or_else(|| format!("it has no column `{wanted}`, only {}", listed(names)))
     }

@@ -8,8 +8,11 @@ use clinker_plan::database::{DataMode, Engine, Load, SchemaMode, TableName, sql}
 use clinker_runtime::database::{Loading, Rows};
 use clinker_runtime::error::{Result, RunError};
 
+use super::conform::conform;
 use super::dialect;
-use super::session::{Blocks, NewTable, Outcome, Scripts, Session, Step, first_field};
+use super::session::{
+    Blocks, Dependent, NewTable, Outcome, Scripts, Session, Step, TableColumn, first_field,
+};
 use super::table::Target;
 
 pub enum Order {
@@ -103,6 +106,10 @@ fn begin<'s>(
         }
         scripts = scripts.max(own);
     }
+    let emptied = emptied_tables(session, sinks, &new_tables)?;
+    for (sink, table) in creators.iter().zip(&new_tables).filter(|(_, table)| table.replaces) {
+        spare_dependents(session, table.name, &emptied).map_err(|cause| failure(sink, cause))?;
+    }
     let filled_as = session
         .begin(&new_tables, scripts)
         .map_err(|(index, cause)| failure(creators.get(index).unwrap_or(&&sinks[0]), cause))?;
@@ -111,13 +118,21 @@ fn begin<'s>(
         let created = new_tables.iter().position(|table| *table.name == load.table);
         Some(Target::new(sink, load, created.map(|index| filled_as[index].clone())))
     }));
+    let dropping = sinks.iter().zip(&targets).filter(|(sink, _)| sink.sink.data_mode == DataMode::Drop);
+    // All are checked before the first is emptied, which could take the rows of the others with it.
+    let mut unchecked = dropping.filter_map(|(sink, target)| Some((sink, target.as_ref()?.name())));
     for (sink, target) in sinks.iter().zip(&targets) {
+        if sink.sink.data_mode == DataMode::Drop {
+            unchecked.try_for_each(|(sink, table)| {
+                spare_dependents(session, table, &emptied).map_err(|cause| failure(sink, cause))
+            })?;
+        }
         apply_data_mode(session, &sink.sink.data_mode, target.as_ref().map(Target::name))
             .map_err(|cause| failure(sink, cause))?;
     }
-    for (sink, target) in sinks.iter().zip(&mut targets) {
+    for (number, (sink, target)) in sinks.iter().zip(&mut targets).enumerate() {
         let Some(target) = target else { continue };
-        if let Some(storage) = target.inspect(session).map_err(|cause| failure(sink, cause))? {
+        if let Some(storage) = target.inspect(session, number).map_err(|cause| failure(sink, cause))? {
             warnings.push(format!(
                 "{}: {} uses the engine {storage}, which cannot roll back if the run fails",
                 sink.owner, sink.sink.load
@@ -125,6 +140,43 @@ fn begin<'s>(
         }
     }
     Ok(targets)
+}
+
+/// The ids of the tables that lose all their rows by a save mode.
+fn emptied_tables(
+    session: &mut dyn Session,
+    sinks: &[Loading],
+    new_tables: &[NewTable<'_>],
+) -> Result<Vec<String>> {
+    let mut ids = Vec::new();
+    for sink in sinks {
+        let Load::Table(load) = &sink.sink.load else { continue };
+        if sink.sink.data_mode == DataMode::Drop || new_tables.iter().any(|table| *table.name == load.table) {
+            let definition = session.definition(&load.table).map_err(|cause| failure(sink, cause))?;
+            ids.extend(definition.map(|definition| definition.id));
+        }
+    }
+    Ok(ids)
+}
+
+/// Fails if emptying `table` would delete or change a row of a table that is not among `emptied`.
+fn spare_dependents(session: &mut dyn Session, table: &TableName, emptied: &[String]) -> Outcome<()> {
+    for Dependent { name, action, rows, .. } in
+        session.dependents(table)?.into_iter().filter(|other| !emptied.contains(&other.id))
+    {
+        let link = action.map_or("inherits from it".to_owned(), |action| {
+            format!("refers to it with `ON DELETE {action}`")
+        });
+        let found = first_field(session, &format!("SELECT 1 FROM {rows} LIMIT 1")).map_err(|cause| {
+            format!("table `{name}` {link}, and cannot be read to see whether it would change: {cause}")
+        })?;
+        if found.is_some() {
+            return Err(format!(
+                "emptying it would change table `{name}`, which {link}; upsert with `primary_keys` instead, or ask for that with `custom_processing` and a `DELETE` in `custom_sql`"
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// The table that a sink's schema mode creates, unless an earlier sink does.
@@ -145,7 +197,14 @@ fn new_table<'s>(
         (SchemaMode::ErrorIfMissing | SchemaMode::CreateIfMissing, true) => Ok(None),
         _ if sink.columns.is_empty() => Err("the sink has no column to create it with".to_owned()),
         _ => {
-            Ok(Some(NewTable { name: &load.table, columns: &sink.columns, key: &load.key, replaces: exists }))
+            sink.columns.iter().try_for_each(|(name, _)| dialect::refuse_cut_name(session.engine(), name))?;
+            Ok(Some(NewTable {
+                name: &load.table,
+                columns: &sink.columns,
+                copied: &sink.copied,
+                key: &load.key,
+                replaces: exists,
+            }))
         }
     }
 }
@@ -196,9 +255,15 @@ fn write(
         }
     };
     let bound = sql::bind(query, names, session.engine()).map_err(|cause| format!("it {cause}"))?;
-    let steps = [Step { sql: bound.sql, columns: bound.columns }];
+    let storages = session.parameters(&bound.sql, bound.columns.len())?;
+    let parameter = |(&column, storage): (&usize, _)| TableColumn { storage, ..names[column].clone().into() };
+    let parameters: Vec<_> = bound.columns.iter().zip(storages).map(parameter).collect();
+    let (engine, steps) =
+        (session.engine(), [Step { sql: bound.sql, columns: (0..parameters.len()).collect() }]);
     for rows in blocks {
-        session.each_row(&steps, &rows?)?;
+        let mut rows = rows?;
+        rows.table.columns = bound.columns.iter().map(|&column| rows.table.columns[column].clone()).collect();
+        session.each_row(&steps, &conform(engine, sink, &Vec::from_iter(&parameters), rows)?)?;
     }
     Ok(())
 }

@@ -1,12 +1,15 @@
 //! What each engine must provide. Save modes, keys and the choice of columns are written once, above it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use clinker_plan::Name;
 use clinker_plan::database::{ColumnType, Engine, TableName};
-use clinker_runtime::database::Rows;
+use clinker_plan::{Name, Type};
+use clinker_runtime::database::{Copied, Rows};
 
 use super::dialect;
+use super::key_log::KeyLog;
+use super::storage::Storage;
 
 /// The error is the cause alone. The caller names the node and the table.
 pub type Outcome<T> = Result<T, String>;
@@ -25,8 +28,16 @@ pub trait Session {
     /// `None` if there is no such table.
     fn definition(&mut self, table: &TableName) -> Outcome<Option<Definition>>;
 
-    /// The columns of a query. The type is `Any` where only the values can tell.
-    fn columns(&mut self, sql: &str) -> Outcome<Vec<(Name, ColumnType)>>;
+    /// The other tables whose rows may go or change when all rows of `table` are deleted.
+    fn dependents(&mut self, table: &TableName) -> Outcome<Vec<Dependent>>;
+
+    /// The columns of a query.
+    fn columns(&mut self, sql: &str) -> Outcome<Vec<ResultColumn>>;
+
+    /// What is known of where the `count` parameters of a statement go.
+    fn parameters(&mut self, _sql: &str, count: usize) -> Outcome<Vec<Storage>> {
+        Ok(vec![Storage::Other; count])
+    }
 
     /// Shows `visit` each field of each row, with its column, for as long as it returns true.
     fn fetch(&mut self, sql: &str, visit: &mut dyn FnMut(usize, Field<'_>) -> bool) -> Outcome<()>;
@@ -71,44 +82,112 @@ pub enum Field<'a> {
     Binary(&'a [u8]),
 }
 
+#[derive(Clone, Debug)]
+pub struct ResultColumn {
+    pub name: Name,
+    /// `Any` where only the values can tell.
+    pub ty: ColumnType,
+    pub form: Form,
+}
+
+/// What there is to know of a fetched column beyond our type for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Plain,
+    Bytes,
+    /// An instant that is fetched in UTC.
+    Instant,
+    /// An instant that MySQL prints in the session's zone, where an hour may come twice.
+    LocalInstant,
+    /// A MySQL `float`, which the server prints with six digits.
+    Single,
+    /// PostgreSQL's `money`, which it prints in the server's locale.
+    Money,
+    /// A PostgreSQL array, with the type of its elements.
+    Array(Type),
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Definition {
+    /// The same for every spelling of the table's name.
+    pub id: String,
     pub columns: Vec<TableColumn>,
-    pub primary_key: Vec<Name>,
+    pub primary_key: Vec<KeyPart>,
     /// The other unique indexes that cover whole columns of all rows.
-    pub unique_keys: Vec<Vec<Name>>,
+    pub unique_keys: Vec<Vec<KeyPart>>,
     /// Whether the engine's quickest statement would treat it differently from a plain `INSERT` or `UPDATE`.
     pub is_unusual: bool,
+    /// Whether other tables inherit from it. Its queries then show their rows, which its keys do not cover.
+    pub has_children: bool,
     /// Its storage engine, if that cannot roll back.
     pub without_rollback: Option<String>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct TableColumn {
     pub name: Name,
-    /// Whether a number must be made text before it is compared with the column.
-    pub compares_as_text: bool,
+    pub storage: Storage,
+    /// As the engine spells it.
+    pub type_name: String,
+    /// In MySQL, whose indexes have none of their own.
+    pub collation: Option<String>,
+    pub is_not_null: bool,
+    /// Whether the engine stores a value of its own, such as the next id, when it is given null.
+    pub fills_null: bool,
     /// Whether the engine's upsert fails without a value for it, even where it would only update.
     pub is_required: bool,
 }
 
 impl From<Name> for TableColumn {
     fn from(name: Name) -> Self {
-        Self { name, compares_as_text: false, is_required: false }
+        Self { name, ..Self::default() }
     }
 }
 
+/// A column of a unique index.
+#[derive(Clone, Debug)]
+pub struct KeyPart {
+    pub name: Name,
+    /// The index's own, quoted.
+    pub collation: Option<String>,
+    /// Whether the index may take two different texts for one.
+    pub merges: bool,
+}
+
+impl KeyPart {
+    /// The column, as an operand that compares as the index does.
+    pub fn compared(&self, engine: Engine) -> String {
+        let collation = self.collation.as_ref().map(|collation| format!(" COLLATE {collation}"));
+        dialect::name(engine, &self.name) + &collation.unwrap_or_default()
+    }
+}
+
+pub fn key_names(key: &[KeyPart]) -> impl Iterator<Item = &Name> {
+    key.iter().map(|part| &part.name)
+}
+
 impl Definition {
-    /// Takes the columns of the unique indexes, each as its index's name and its own, in index order. An
-    /// index with a part that is no column is left out.
-    pub fn add_keys(&mut self, parts: Vec<(String, Option<String>)>, primary: &str) {
+    /// Takes the parts of the unique indexes, each after its index's name, in index order. An index with a part
+    /// that is no column is left out.
+    pub fn add_keys(&mut self, parts: Vec<(String, Option<KeyPart>)>, primary: &str) {
         for index in parts.chunk_by(|a, b| a.0 == b.0) {
-            match index.iter().map(|(_, column)| column.as_deref().map(Name::from)).collect() {
+            match index.iter().map(|(_, part)| part.clone()).collect() {
                 Some(key) if index[0].0 == primary => self.primary_key = key,
                 key => self.unique_keys.extend(key),
             }
         }
     }
+}
+
+/// A table that inherits from another, or whose foreign key to it has an `ON DELETE` action.
+pub struct Dependent {
+    /// Its [`Definition::id`].
+    pub id: String,
+    pub name: String,
+    /// `None` if it inherits.
+    pub action: Option<String>,
+    /// A `FROM` list that gives the rows at risk.
+    pub rows: String,
 }
 
 /// A statement, and the column that each of its parameters takes.
@@ -122,13 +201,19 @@ pub struct Insert<'a> {
     pub definition: &'a Definition,
     /// The table's column for each column of the rows.
     pub columns: Vec<&'a TableColumn>,
-    /// Indexes into `columns`. Empty unless rows are upserted.
-    pub key: Vec<usize>,
+    /// Indexes into `columns`. Empty unless an index guards the key.
+    pub key: &'a [usize],
+    /// The index's part for each of `key`.
+    pub key_parts: &'a [KeyPart],
+    pub upserts: bool,
+    /// Where the keys must be recorded, if the index may merge them.
+    pub key_log: Option<&'a KeyLog>,
 }
 
 pub struct NewTable<'a> {
     pub name: &'a TableName,
     pub columns: &'a [(Name, ColumnType)],
+    pub copied: &'a BTreeMap<Name, Copied>,
     pub key: &'a [Name],
     pub replaces: bool,
 }

@@ -4,9 +4,12 @@ use clinker_plan::database::{TableLoad, TableName};
 use clinker_plan::{Name, Type};
 use clinker_runtime::database::{Loading, Rows};
 
+use super::conform::conform;
 use super::dialect;
+use super::key_log::KeyLog;
 use super::session::{
-    Blocks, Definition, Insert, Outcome, Session, at_row, find_column, first_field, listed,
+    Blocks, Definition, Insert, KeyPart, Outcome, Session, at_row, find_column, first_field, key_names,
+    listed,
 };
 
 pub struct Target<'s> {
@@ -18,6 +21,9 @@ pub struct Target<'s> {
     definition: Option<Definition>,
     /// Indexes into the sink's columns.
     key: Vec<usize>,
+    /// The part of the index that guards it for each of `key`. Empty if there is no such index.
+    key_parts: Vec<KeyPart>,
+    key_log: Option<KeyLog>,
     /// For a key that must be new but that no index guards: the query that counts repeated keys, and its
     /// answer before the first row.
     repeats: Option<(String, Option<String>)>,
@@ -25,7 +31,16 @@ pub struct Target<'s> {
 
 impl<'s> Target<'s> {
     pub fn new(sink: &'s Loading, load: &'s TableLoad, created_as: Option<TableName>) -> Self {
-        Self { sink, load, created_as, definition: None, key: Vec::new(), repeats: None }
+        Self {
+            sink,
+            load,
+            created_as,
+            definition: None,
+            key: Vec::new(),
+            key_parts: Vec::new(),
+            key_log: None,
+            repeats: None,
+        }
     }
 
     pub fn name(&self) -> &TableName {
@@ -33,8 +48,8 @@ impl<'s> Target<'s> {
     }
 
     /// Checks the columns and the key before any row is written. Returns the table's storage engine if that
-    /// cannot roll back.
-    pub fn inspect(&mut self, session: &mut dyn Session) -> Outcome<Option<String>> {
+    /// cannot roll back. `number` tells the sink from the others of the transaction.
+    pub fn inspect(&mut self, session: &mut dyn Session, number: usize) -> Outcome<Option<String>> {
         self.definition = session.definition(self.name())?;
         if self.definition.is_none() {
             return Ok(None);
@@ -47,23 +62,31 @@ impl<'s> Target<'s> {
             .into_iter()
             .chain(&definition.unique_keys)
             .filter(|key| !key.is_empty());
-        let is_indexed = |key: &[usize]| {
-            keys.clone().any(|index| {
-                index.len() == key.len() && key.iter().all(|&column| index.contains(in_table[column]))
+        let index_on = |key: &[usize]| {
+            keys.clone().filter(|index| index.len() == key.len()).find_map(|index| {
+                let part =
+                    |&column: &usize| index.iter().find(|part| part.name == *in_table[column]).cloned();
+                key.iter().map(part).collect::<Option<Vec<_>>>()
             })
         };
         let own: Option<Vec<usize>> =
             self.load.key.iter().map(|part| names.iter().position(|name| name == part)).collect();
         let key = match &definition.primary_key[..] {
             _ if !self.load.key_is_inherited => own,
-            [] => own.filter(|key| is_indexed(key)),
-            primary => primary.iter().map(|part| in_table.iter().position(|name| *name == part)).collect(),
+            [] => own.filter(|key| index_on(key).is_some()),
+            primary => {
+                key_names(primary).map(|part| in_table.iter().position(|name| *name == part)).collect()
+            }
         };
         self.key = key.unwrap_or_default();
         let key: Vec<&Name> = self.key.iter().map(|&column| in_table[column]).collect();
-        if !key.is_empty() && !is_indexed(&self.key) {
+        self.key_parts = index_on(&self.key).unwrap_or_default();
+        if self.load.upsert && self.key_parts.iter().any(|part| part.merges) {
+            self.key_log = Some(KeyLog::create(session, self.name(), &self.key_parts, number)?);
+        }
+        if !key.is_empty() && self.key_parts.is_empty() {
             if self.load.upsert {
-                let keys = dialect::joined(keys, " and ", |key| format!("({})", listed(key)));
+                let keys = dialect::joined(keys, " and ", |key| format!("({})", listed(key_names(key))));
                 let has =
                     if keys.is_empty() { "it has no key".to_owned() } else { format!("its keys are {keys}") };
                 return Err(format!(
@@ -84,7 +107,8 @@ impl<'s> Target<'s> {
 
     /// The table's column for each of `names`. A table that the run created gains those that it lacks.
     fn places(&mut self, session: &mut dyn Session, names: &[Name]) -> Outcome<Vec<usize>> {
-        let (engine, table) = (session.engine(), dialect::table(session.engine(), self.name()));
+        let (engine, filled_as) = (session.engine(), self.name().clone());
+        let table = dialect::table(engine, &filled_as);
         let definition = self.definition.as_mut().ok_or("there is no such table")?;
         let mut places = Vec::new();
         for name in names {
@@ -93,6 +117,7 @@ impl<'s> Target<'s> {
             let place = match find_column(existing.clone(), name)? {
                 Some(place) => place,
                 None if is_carried && self.created_as.is_some() => {
+                    dialect::refuse_cut_name(engine, name)?;
                     let ty = dialect::column_type(
                         engine,
                         self.sink.sink.declared.get(name).copied().unwrap_or(Type::Any.into()),
@@ -101,7 +126,7 @@ impl<'s> Target<'s> {
                         "ALTER TABLE {table} ADD COLUMN {} {ty}",
                         dialect::name(engine, name)
                     ))?;
-                    definition.columns.push(name.clone().into());
+                    *definition = session.definition(&filled_as)?.ok_or("there is no such table")?;
                     definition.columns.len() - 1
                 }
                 None => {
@@ -133,9 +158,15 @@ impl<'s> Target<'s> {
             table: self.name(),
             definition,
             columns: places.iter().map(|&place| &definition.columns[place]).collect(),
-            key: if self.load.upsert { self.key.clone() } else { Vec::new() },
+            key: &self.key[..self.key_parts.len()],
+            key_parts: &self.key_parts,
+            upserts: self.load.upsert && !self.key.is_empty(),
+            key_log: self.key_log.as_ref(),
         };
-        session.load(&insert, &mut blocks.map(|rows| self.refuse_null_keys(rows?)))
+        let engine = session.engine();
+        let checked =
+            |rows: Outcome<Rows>| conform(engine, self.sink, &insert.columns, self.refuse_null_keys(rows?)?);
+        session.load(&insert, &mut blocks.map(checked))
     }
 
     fn refuse_null_keys(&self, rows: Rows) -> Outcome<Rows> {
@@ -150,6 +181,7 @@ impl<'s> Target<'s> {
     }
 
     pub fn finish(&self, session: &mut dyn Session) -> Outcome<()> {
+        self.key_log.iter().try_for_each(|log| log.refuse_merged(session))?;
         match &self.repeats {
             Some((count, before)) if first_field(session, count)? != *before => {
                 let key = listed(self.key.iter().map(|&column| &self.sink.columns[column].0));

@@ -64,6 +64,8 @@ pub struct DatabaseSink<Table = TableName, Sql = String> {
     pub data_mode: DataMode<Sql>,
     /// What the sink's `schema` says of its columns, by output name.
     pub declared: BTreeMap<Name, ColumnType>,
+    /// The columns of a job's type `bytes`, which hold Base64.
+    pub binary: Vec<Name>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 //!
 //! No SQL is written here. That is the business of whatever implements [`Database`].
 
+mod copies;
 mod interface;
 mod locate;
 mod resolve;
@@ -17,11 +18,12 @@ use clinker_plan::source::ReadFormat;
 use clinker_plan::{Node, NodeId, NodeKind, Plan};
 use foldhash::HashMap;
 
-pub use interface::{Access, DataSource, Database, Identity, Loading, RowEncoder, Rows};
+pub use interface::{Access, Copied, DataSource, Database, Identity, Loading, RowEncoder, Rows};
 pub use locate::written_address;
 pub(crate) use resolve::table_name;
 pub(crate) use writes::Inlet;
 
+use self::copies::Copies;
 use self::locate::Locator;
 use self::resolve::Connected;
 use self::writes::Writes;
@@ -100,8 +102,11 @@ fn refuse_overwriting(run: &Run<'_>) -> Result<()> {
 pub(crate) fn connect(run: &mut Run<'_>) -> Result<()> {
     let options = run.options;
     let mut read_servers = Vec::new();
+    let mut copies = Copies::new(run.plan, &Vec::from_iter(sinks(run).iter().map(|sink| sink.0)));
     for (id, node, source) in sources(run.plan) {
-        let (database, source) = open_source(source, &run.databases.addresses[&id], options, &owner(node))?;
+        let (mut database, source) =
+            open_source(source, &run.databases.addresses[&id], options, &owner(node))?;
+        copies.ask(id, &source, &mut *database)?;
         read_servers.push(database.identity().server.clone());
         lock(&run.databases.sources).insert(id, (database, source));
     }
@@ -123,7 +128,8 @@ pub(crate) fn connect(run: &mut Run<'_>) -> Result<()> {
             run.databases.written.len() - 1
         });
         let columns = types::of_sink(run.plan, node, sink, target);
-        let loading = Loading { owner, sink: resolved, columns };
+        let copied = copies.of_sink(id, &resolved, &columns);
+        let loading = Loading { owner, sink: resolved, columns, copied };
         let widens = sink.projection.carried && node.schema.open;
         run.databases.written[index].add(id, loading, widens, &identity, &settings, &run.memory)?;
     }

@@ -150,7 +150,10 @@ impl Writes {
 
 impl SinkRows {
     fn rows(&self, table: Table, origins: Origins) -> Rows {
-        Rows { encoded: self.encoder.map(|encode| encode(&table)).unwrap_or_default(), table, origins }
+        Rows {
+            encoded: self.encoder.map(|encode| encode(&table)).unwrap_or_default(),
+            ..Rows::new(table, origins)
+        }
     }
 
     fn spool(&self, block: u64, mut table: Table, origins: Origins) -> Result<()> {

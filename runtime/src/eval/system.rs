@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use chrono::Utc;
+use chrono::{SubsecRound, Utc};
 use clinker_plan::expr::{Scope, System};
 use clinker_plan::{Name, Value};
 use foldhash::HashMap;
@@ -63,7 +63,8 @@ impl Evaluation<'_> {
         let run = self.evaluator.run;
         let count = |count: u64| constant(count as i64, rows);
         Ok(match system {
-            System::Now => constant(Utc::now().naive_utc(), rows),
+            // No database column holds more than microseconds.
+            System::Now => constant(Utc::now().trunc_subsecs(6).naive_utc(), rows),
             System::PipelineName => constant(run.plan.name.as_str(), rows),
             System::ExecutionId => constant(run.execution_id.as_str(), rows),
             System::BatchId => constant(run.batch_id.as_str(), rows),

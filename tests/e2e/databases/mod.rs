@@ -1,6 +1,7 @@
-//! The same tests on SQLite and, where `.ci/with-databases` has started them, on PostgreSQL and MariaDB.
+//! The same tests on SQLite and, where `.ci/with-databases` has started them, on PostgreSQL, MariaDB and MySQL.
 
 mod connections;
+mod exactness;
 #[cfg(unix)]
 mod failures;
 mod metadata;
@@ -9,7 +10,7 @@ mod writing;
 
 use std::io::Write;
 use std::path::Path;
-use std::sync::Once;
+use std::sync::{Once, PoisonError, RwLock};
 
 use clinker_plan::database::Engine;
 use mysql::prelude::Queryable;
@@ -32,26 +33,48 @@ pub fn on_each(test: impl Fn(&Db)) {
     on(&Engine::ALL, test);
 }
 
+/// Each engine's servers, by the variables that hold their URLs.
+const SERVERS: [(Engine, &str); 3] = [
+    (Engine::Postgres, "CLINKER_TEST_POSTGRES"),
+    (Engine::MySql, "CLINKER_TEST_MYSQL"),
+    (Engine::MySql, "CLINKER_TEST_ORACLE_MYSQL"),
+];
+
+/// Held for writing while a setting of a whole MySQL server is changed.
+static MYSQL_SETTINGS: RwLock<()> = RwLock::new(());
+
 pub fn on(engines: &[Engine], test: impl Fn(&Db)) {
-    for db in engines.iter().copied().filter_map(Db::new) {
-        println!("on {:?}", db.engine);
-        test(&db);
+    if engines.contains(&Engine::Sqlite) {
+        println!("on SQLite");
+        test(&Db { engine: Engine::Sqlite, job: Job::new(), url: "sqlite:dw.db".into(), server: None });
+    }
+    for (engine, variable) in SERVERS.into_iter().filter(|(engine, _)| engines.contains(engine)) {
+        let _shared =
+            (engine == Engine::MySql).then(|| MYSQL_SETTINGS.read().unwrap_or_else(PoisonError::into_inner));
+        Db::on_server(engine, variable).inspect(&test);
+    }
+}
+
+/// Runs `test` alone on MariaDB and on MySQL, under a global setting such as `time_zone = '+02:00'`.
+pub fn with_mysql_setting(setting: &str, test: impl Fn(&Db)) {
+    let _alone = MYSQL_SETTINGS.write().unwrap_or_else(PoisonError::into_inner);
+    let servers = SERVERS.into_iter().filter(|(engine, _)| *engine == Engine::MySql);
+    for db in servers.filter_map(|(engine, variable)| Db::on_server(engine, variable)) {
+        db.sql(&format!("set global {setting}"));
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(&db)));
+        db.sql(&format!("set global {} = default", setting.split(' ').next().unwrap()));
+        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     }
 }
 
 impl Db {
-    fn new(engine: Engine) -> Option<Self> {
-        let (variable, own) = match engine {
-            Engine::Sqlite => {
-                return Some(Self { engine, job: Job::new(), url: "sqlite:dw.db".into(), server: None });
-            }
-            Engine::Postgres => ("CLINKER_TEST_POSTGRES", "/postgres"),
-            Engine::MySql => ("CLINKER_TEST_MYSQL", "/mysql"),
-        };
+    fn on_server(engine: Engine, variable: &str) -> Option<Self> {
+        println!("on {variable}");
+        let own = if engine == Engine::Postgres { "/postgres" } else { "/mysql" };
         let Ok(server) = std::env::var(variable) else {
             // The test harness does not capture this.
             static SAID: Once = Once::new();
-            let note = b"note: skipped the tests on PostgreSQL and MariaDB; `.ci/with-databases cargo test` runs them\n";
+            let note = b"note: skipped the tests on PostgreSQL, MariaDB and MySQL; `.ci/with-databases cargo test` runs them\n";
             SAID.call_once(|| std::io::stderr().write_all(note).unwrap());
             return None;
         };
@@ -116,6 +139,10 @@ impl Db {
             Engine::Postgres => postgres,
             Engine::MySql => mysql,
         }
+    }
+
+    pub fn is_mariadb(&self) -> bool {
+        self.engine == Engine::MySql && self.sql("select version()")[0].contains("MariaDB")
     }
 
     pub fn tables(&self) -> Vec<String> {

@@ -168,7 +168,10 @@ fn every_type_has_its_column_and_reads_back() {
                 "longtext,bigint(20),double,decimal(12,2),tinyint(1),date,datetime(6),longtext,longtext,longtext,bigint(20)",
             ),
         );
-        assert_eq!(db.sql(query).join(","), types);
+        let in_mysql =
+            "longtext,bigint,double,decimal(12,2),tinyint(1),date,datetime(6),json,json,longtext,bigint";
+        let is_mysql = db.engine == Engine::MySql && !db.is_mariadb();
+        assert_eq!(db.sql(query).join(","), if is_mysql { in_mysql } else { types });
     });
 }
 
@@ -242,11 +245,12 @@ fn a_job_inherits_its_key_unless_the_table_has_its_own() {
 fn tls_is_as_strict_as_the_url_asks() {
     on(&[Engine::Postgres, Engine::MySql], |db| {
         let root = std::env::var("CLINKER_TEST_ROOT_CERTIFICATE").unwrap();
-        let query = db.pick(
-            "",
-            "select ssl as secure from pg_stat_ssl where pid = pg_backend_pid()",
-            "select variable_value <> '' as secure from information_schema.session_status where variable_name = 'SSL_CIPHER'",
+        let status = if db.is_mariadb() { "information_schema" } else { "performance_schema" };
+        let in_mysql = format!(
+            "select variable_value <> '' as secure from {status}.session_status where variable_name = 'SSL_CIPHER'"
         );
+        let query =
+            db.pick("", "select ssl as secure from pg_stat_ssl where pid = pg_backend_pid()", &in_mysql);
         let source = format!(
             "type: database, url: \"${{DB_URL}}\", query: \"{query}\", schema: [{{ name: secure, type: bool }}]"
         );

@@ -61,7 +61,7 @@ pub fn lower(
         }
     };
     let declared = declared.iter().map(|column| (column.name.into(), column_type(*column))).collect();
-    Some(DatabaseSink { connection, load, data_mode: data_mode?, declared })
+    Some(DatabaseSink { connection, load, data_mode: data_mode?, declared, binary: Vec::new() })
 }
 
 pub fn query(

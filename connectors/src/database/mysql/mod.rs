@@ -1,9 +1,13 @@
 //! MySQL and MariaDB.
 
+mod catalog;
 mod new_tables;
 
-use clinker_plan::database::{ColumnType, Engine, Server, TableName};
-use clinker_plan::{Name, Type};
+use std::ops::Range;
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+use clinker_plan::database::{Engine, Server, TableName};
 use clinker_runtime::batch::Cell;
 use clinker_runtime::database::{Access, Identity, Rows};
 use mysql::consts::ColumnType as Stored;
@@ -14,30 +18,40 @@ use self::new_tables::StandIn;
 use super::connect;
 use super::dialect::{self, joined};
 use super::session::{
-    Blocks, Canceller, Definition, Field, Insert, NewTable, Outcome, Scripts, Session, Step, TableColumn,
-    at_row,
+    Blocks, Canceller, Definition, Dependent, Field, Insert, NewTable, Outcome, ResultColumn, Scripts,
+    Session, Step, TableColumn, at_row, listed,
 };
+use super::storage::{Storage, bytes_of, text_of};
 
 /// Well below the protocol's 65,535 parameters and the smallest default packet of 4 MiB.
 const BATCH_VALUES: usize = 8192;
 const BATCH_BYTES: usize = 1 << 20;
-const BINARY_CHARSET: u16 = 63;
-const NO_SUCH_TABLE: u16 = 1146;
+/// The most that the protocol adds to a value in a packet.
+const VALUE_OVERHEAD: usize = 16;
+
+/// Strict mode refuses a value that the server would cut to fit. The rest would hide or change rows, or end the
+/// connection of a source that waits for a slow sink.
+const SETTINGS: &str = "SET NAMES utf8mb4, net_write_timeout = 86400, sql_select_limit = 18446744073709551615, \
+     sql_auto_is_null = 0, sql_safe_updates = 0, unique_checks = 1, sql_mode = TRIM(LEADING ',' FROM CONCAT( \
+     REPLACE(REPLACE(CONCAT(@@sql_mode, ','), 'EMPTY_STRING_IS_NULL,', ''), 'PAD_CHAR_TO_FULL_LENGTH,', ''), \
+     'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'))";
 
 struct MySql {
     connection: Conn,
     options: OptsBuilder,
     stand_ins: Vec<StandIn>,
+    /// The server's `max_allowed_packet`.
+    max_packet: usize,
+    /// Whether the session's time zone is UTC.
+    is_utc: bool,
 }
 
 pub fn open(server: &Server, access: Access) -> Outcome<(Box<dyn Session>, Identity)> {
-    let (connection, options) = connect::mysql::connect(server)?;
-    let mut session = MySql { connection, options, stand_ins: Vec::new() };
-    // Without strict mode the server cuts a value to fit. A source may have to wait for a slow sink.
-    session.execute(
-        "SET NAMES utf8mb4, time_zone = '+00:00', net_write_timeout = 86400, \
-         sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_ALL_TABLES', 'NO_AUTO_VALUE_ON_ZERO')",
-    )?;
+    let (mut connection, options) = connect::mysql::connect(server)?;
+    let limits = "SELECT @@max_allowed_packet, IF(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone) IN ('UTC', '+00:00')";
+    let (max_packet, is_utc) = connection.query_first(limits).map_err(cause)?.unwrap_or_default();
+    let mut session = MySql { connection, options, stand_ins: Vec::new(), max_packet, is_utc };
+    session.execute(SETTINGS)?;
     let who =
         "SELECT CONCAT_WS(':', @@hostname, @@port, @@datadir), COALESCE(DATABASE(), ''), CURRENT_USER()";
     let (server, database, user) = session.connection.query_first(who).map_err(cause)?.unwrap_or_default();
@@ -52,42 +66,76 @@ pub fn cause(error: Error) -> String {
         Error::MySqlError(refusal) => refusal.message,
         Error::IoError(error) => error.to_string(),
         Error::DriverError(error) => error.to_string(),
+        Error::CodecError(error) if error.to_string().to_lowercase().contains("too large") => {
+            "a row is larger than the server's `max_allowed_packet`; raise that limit".to_owned()
+        }
         Error::CodecError(error) => error.to_string(),
         Error::TlsError(error) => error.to_string(),
         error => error.to_string(),
     }
 }
 
-/// A text of a `SHOW` statement's row.
-fn shown(row: &Row, column: &str) -> Option<String> {
-    row.get_opt::<Option<String>, _>(column)?.ok()?
-}
-
 impl MySql {
     /// Inserts many rows with each statement.
     fn insert_batches(&mut self, head: &str, tail: &str, rows: &Rows) -> Outcome<()> {
         let all = Vec::from_iter(0..rows.table.columns.len());
-        let (marks, mut values, mut bytes) =
-            (format!("({})", joined(&all, ",", |_| "?".to_owned())), Vec::new(), 0);
-        let mut first = 0;
+        let marks = format!("({})", joined(&all, ",", |_| "?".to_owned()));
+        let (max_packet, mut values, mut bytes, mut first) = (self.max_packet, Vec::new(), 0, 0);
+        let mut send = |values: Vec<Value>, batch: Range<usize>| {
+            let sql = format!("{head} VALUES {}{tail}", vec![&*marks; batch.len()].join(","));
+            self.connection.exec_drop(sql, values).map_err(|error| {
+                format!(
+                    "{} (in the batch that starts with row {} of the source)",
+                    cause(error),
+                    rows.origins.get(batch.start).row
+                )
+            })
+        };
         for row in 0..rows.table.len {
-            for value in parameters(rows, row, &all)? {
-                bytes += if let Value::Bytes(text) = &value { text.len() } else { 8 };
-                values.push(value);
+            let (own, size) = parameters(rows, row, &all, max_packet)?;
+            if row > first && (values.len() >= BATCH_VALUES || bytes + size > BATCH_BYTES.min(max_packet / 2))
+            {
+                send(std::mem::take(&mut values), first..row)?;
+                (first, bytes) = (row, 0);
             }
-            if values.len() >= BATCH_VALUES || bytes >= BATCH_BYTES || row + 1 == rows.table.len {
-                let sql = format!("{head} VALUES {}{tail}", vec![&*marks; row + 1 - first].join(","));
-                self.connection.exec_drop(sql, std::mem::take(&mut values)).map_err(|error| {
-                    format!(
-                        "{} (in the batch that starts with row {} of the source)",
-                        cause(error),
-                        rows.origins.get(first).row
-                    )
-                })?;
-                (first, bytes) = (row + 1, 0);
-            }
+            values.extend(own);
+            bytes += size;
         }
-        Ok(())
+        if first < rows.table.len { send(values, first..rows.table.len) } else { Ok(()) }
+    }
+
+    /// Runs `write` with the UTC times of the `zoned` columns moved to the session's zone. Meanwhile that zone is
+    /// fixed at its present offset, so that no time has two readings, and defaults keep their meaning.
+    fn in_fixed_zone(
+        &mut self,
+        zoned: &[usize],
+        mut rows: Rows,
+        write: impl FnOnce(&mut Self, &Rows) -> Outcome<()>,
+    ) -> Outcome<()> {
+        if zoned.is_empty() || self.is_utc {
+            return write(self, &rows);
+        }
+        let now = "SELECT @@time_zone, TIMESTAMPDIFF(MINUTE, UTC_TIMESTAMP(), NOW())";
+        let (zone, minutes): (String, i64) =
+            self.connection.query_first(now).map_err(cause)?.unwrap_or_default();
+        for &column in zoned {
+            let values = &mut rows.table.columns[column].1;
+            let moved = (0..values.len()).map(|row| match values.cell(row) {
+                Cell::DateTime(utc) => {
+                    Cell::DateTime(utc.checked_add_signed(TimeDelta::minutes(minutes)).unwrap_or(utc))
+                }
+                cell => cell,
+            });
+            *values = Arc::new(moved.collect());
+        }
+        let sign = if minutes < 0 { '-' } else { '+' };
+        self.execute(&format!(
+            "SET time_zone = '{sign}{:02}:{:02}'",
+            minutes.abs() / 60,
+            minutes.abs() % 60
+        ))?;
+        write(self, &rows)?;
+        self.connection.exec_drop("SET time_zone = ?", (zone,)).map_err(cause)
     }
 }
 
@@ -107,47 +155,29 @@ impl Session for MySql {
     }
 
     fn definition(&mut self, table: &TableName) -> Outcome<Option<Definition>> {
-        let name = dialect::table(Engine::MySql, table);
-        let columns: Vec<Row> = match self.connection.query(format!("SHOW FULL COLUMNS FROM {name}")) {
-            Err(Error::MySqlError(refusal)) if refusal.code == NO_SUCH_TABLE => return Ok(None),
-            columns => columns.map_err(cause)?,
-        };
-        let is = |row: &Row, column, value: &str| shown(row, column).as_deref() == Some(value);
-        let mut definition = Definition::default();
-        definition.columns.extend(columns.iter().map(|row| TableColumn {
-            name: shown(row, "Field").unwrap_or_default().into(),
-            compares_as_text: shown(row, "Collation").is_some(),
-            is_required: is(row, "Null", "NO") && shown(row, "Default").is_none(),
-        }));
-        let mut parts: Vec<Row> = self.connection.query(format!("SHOW INDEX FROM {name}")).map_err(cause)?;
-        parts.retain(|row| is(row, "Non_unique", "0"));
-        // `ON DUPLICATE KEY` acts on a clash in any of them.
-        definition.is_unusual = parts.iter().filter(|row| is(row, "Seq_in_index", "1")).count() > 1;
-        let part = |row: &Row| {
-            (
-                shown(row, "Key_name").unwrap_or_default(),
-                shown(row, "Column_name").filter(|_| shown(row, "Sub_part").is_none()),
-            )
-        };
-        definition.add_keys(parts.iter().map(part).collect(), "PRIMARY");
-        let storage = "SELECT t.engine FROM information_schema.tables t JOIN information_schema.engines e ON e.engine = t.engine \
-                       WHERE t.table_schema = COALESCE(?, DATABASE()) AND t.table_name = ? AND e.transactions <> 'YES'";
-        definition.without_rollback =
-            self.connection.exec_first(storage, (table.schema(), table.name())).map_err(cause)?;
-        Ok(Some(definition))
+        catalog::definition(&mut self.connection, table).map_err(cause)
     }
 
-    fn columns(&mut self, sql: &str) -> Outcome<Vec<(Name, ColumnType)>> {
+    fn dependents(&mut self, table: &TableName) -> Outcome<Vec<Dependent>> {
+        catalog::dependents(&mut self.connection, table).map_err(cause)
+    }
+
+    fn columns(&mut self, sql: &str) -> Outcome<Vec<ResultColumn>> {
         let statement = self.connection.prep(sql).map_err(cause)?;
-        Ok(statement.columns().iter().map(|column| (column.name_str().into(), learn(column))).collect())
+        Ok(statement.columns().iter().map(|column| catalog::result_column(column, self.is_utc)).collect())
+    }
+
+    fn parameters(&mut self, _: &str, count: usize) -> Outcome<Vec<Storage>> {
+        Ok(vec![if self.is_utc { Storage::Other } else { Storage::LocalParameter }; count])
     }
 
     fn fetch(&mut self, sql: &str, visit: &mut dyn FnMut(usize, Field<'_>) -> bool) -> Outcome<()> {
+        let mut digits = Vec::new();
         for row in self.connection.query_iter(sql).map_err(cause)? {
             let row = row.map_err(cause)?;
             for (index, column) in row.columns_ref().iter().enumerate() {
                 let field = match row.as_ref(index) {
-                    Some(Value::Bytes(bytes)) => decode(bytes, column),
+                    Some(Value::Bytes(bytes)) => decode(bytes, column, &mut digits),
                     _ => Field::Null,
                 };
                 if !visit(index, field) {
@@ -166,7 +196,7 @@ impl Session for MySql {
             .map_err(cause)?;
         for row in 0..rows.table.len {
             for (step, statement) in steps.iter().zip(&statements) {
-                let values = parameters(rows, row, &step.columns)?;
+                let (values, _) = parameters(rows, row, &step.columns, self.max_packet)?;
                 let found: Option<Row> = self
                     .connection
                     .exec_first(statement, values)
@@ -183,15 +213,16 @@ impl Session for MySql {
         let is_supplied = |column: &TableColumn| insert.columns.iter().any(|own| own.name == column.name);
         let lacks_a_value =
             insert.definition.columns.iter().any(|column| column.is_required && !is_supplied(column));
-        let steps = (!insert.key.is_empty() && (insert.definition.is_unusual || lacks_a_value))
-            .then(|| insert.steps(Engine::MySql));
+        // MySQL's own upsert demands a value for each `NOT NULL` column, and acts on any unique index.
+        let steps = (insert.upserts && (insert.definition.is_unusual || lacks_a_value))
+            .then(|| [insert.update(Engine::MySql), insert.insert(Engine::MySql)]);
         let head = format!(
             "INSERT INTO {} ({})",
             dialect::table(Engine::MySql, insert.table),
             insert.column_list(Engine::MySql)
         );
         let column = |index: &usize| dialect::name(Engine::MySql, &insert.columns[*index].name);
-        let tail = match (insert.key.first(), insert.others()) {
+        let tail = match (insert.key.first().filter(|_| insert.upserts), insert.others()) {
             (None, _) => String::new(),
             (Some(key), others) if others.is_empty() => {
                 format!(" ON DUPLICATE KEY UPDATE {0} = {0}", column(key))
@@ -201,11 +232,16 @@ impl Session for MySql {
                 joined(&others, ", ", |index| format!("{0} = VALUES({0})", column(index)))
             ),
         };
+        let is_zoned = |&column: &usize| matches!(insert.columns[column].storage, Storage::Zoned { .. });
+        let zoned: Vec<_> = (0..insert.columns.len()).filter(is_zoned).collect();
         for rows in blocks {
-            match &steps {
-                Some(steps) => self.each_row(steps, &rows?)?,
-                None => self.insert_batches(&head, &tail, &rows?)?,
-            }
+            let rows = rows?;
+            insert.key_log.iter().try_for_each(|log| log.record(self, insert, &rows))?;
+            self.in_fixed_zone(&zoned, rows, |session, rows| match &steps {
+                Some(steps) => session.each_row(steps, rows),
+                None => session.insert_batches(&head, &tail, rows),
+            })
+            .map_err(|cause| name_columns(insert, cause))?;
         }
         Ok(())
     }
@@ -231,7 +267,18 @@ impl Session for MySql {
     }
 }
 
-fn parameters(rows: &Rows, row: usize, columns: &[usize]) -> Outcome<Vec<Value>> {
+/// Where a character is not in a column's character set, MySQL names only the collation.
+fn name_columns(insert: &Insert<'_>, cause: String) -> String {
+    let is_named = |collation: &String| cause.contains(&format!(" into {collation} impossible"));
+    let columns = insert.columns.iter().filter(|column| column.collation.as_ref().is_some_and(is_named));
+    match &*listed(columns.map(|column| &column.name)) {
+        "" => cause,
+        names => format!("{cause}; the character set of {names} lacks a character, so convert it to utf8mb4"),
+    }
+}
+
+/// The values of one row, and their size in a packet.
+fn parameters(rows: &Rows, row: usize, columns: &[usize], max_packet: usize) -> Outcome<(Vec<Value>, usize)> {
     let parameter = |&column: &usize| {
         let (name, values) = &rows.table.columns[column];
         Ok(match values.cell(row) {
@@ -246,6 +293,14 @@ fn parameters(rows: &Rows, row: usize, columns: &[usize]) -> Outcome<Vec<Value>>
                     format_args!("the column `{name}` is {value}, which MySQL cannot store"),
                 ));
             }
+            Cell::String(base64) if rows.binary.contains(&column) => Value::Bytes(bytes_of(base64)),
+            // A `bit(64)` would take the digits for bytes.
+            Cell::Decimal(value)
+                if value.scale() == 0
+                    && let Ok(large @ 0x8000_0000_0000_0000..) = u64::try_from(value.mantissa()) =>
+            {
+                Value::UInt(large)
+            }
             cell => {
                 let mut text = Vec::new();
                 dialect::push_text(&mut text, cell);
@@ -253,56 +308,27 @@ fn parameters(rows: &Rows, row: usize, columns: &[usize]) -> Outcome<Vec<Value>>
             }
         })
     };
-    columns.iter().map(parameter).collect()
+    let values = columns.iter().map(parameter).collect::<Outcome<Vec<_>>>()?;
+    let size_of =
+        |value: &Value| VALUE_OVERHEAD + if let Value::Bytes(bytes) = value { bytes.len() } else { 0 };
+    let size = values.iter().map(size_of).sum();
+    if size > max_packet
+        && let Some((_, &largest)) = values.iter().zip(columns).max_by_key(|(value, _)| size_of(value))
+    {
+        let name = &rows.table.columns[largest].0;
+        let cause = format!(
+            "with its column `{name}`, a row has {size} bytes, and the server's `max_allowed_packet` is {max_packet}"
+        );
+        return Err(at_row(rows, row, cause) + "; raise that limit");
+    }
+    Ok((values, size))
 }
 
-fn decode<'a>(bytes: &'a [u8], column: &Column) -> Field<'a> {
-    use Stored::*;
-    match column.column_type() {
-        MYSQL_TYPE_BIT if bytes.len() < 8 => {
-            Field::Int(bytes.iter().fold(0, |bits, &byte| bits << 8 | i64::from(byte)))
-        }
-        MYSQL_TYPE_BIT
-        | MYSQL_TYPE_GEOMETRY
-        | MYSQL_TYPE_STRING
-        | MYSQL_TYPE_VAR_STRING
-        | MYSQL_TYPE_VARCHAR
-        | MYSQL_TYPE_BLOB
-        | MYSQL_TYPE_TINY_BLOB
-        | MYSQL_TYPE_MEDIUM_BLOB
-        | MYSQL_TYPE_LONG_BLOB
-            if column.character_set() == BINARY_CHARSET =>
-        {
-            Field::Binary(bytes)
-        }
-        _ => Field::Text(bytes),
+fn decode<'a>(bytes: &'a [u8], column: &Column, digits: &'a mut Vec<u8>) -> Field<'a> {
+    if column.column_type() != Stored::MYSQL_TYPE_BIT {
+        return if catalog::is_binary(column) { Field::Binary(bytes) } else { Field::Text(bytes) };
     }
-}
-
-fn learn(column: &Column) -> ColumnType {
-    use Stored::*;
-    match column.column_type() {
-        MYSQL_TYPE_TINY if column.column_length() == 1 => Type::Bool,
-        MYSQL_TYPE_TINY | MYSQL_TYPE_SHORT | MYSQL_TYPE_INT24 | MYSQL_TYPE_LONG | MYSQL_TYPE_LONGLONG
-        | MYSQL_TYPE_YEAR => Type::Int,
-        MYSQL_TYPE_FLOAT | MYSQL_TYPE_DOUBLE => Type::Float,
-        MYSQL_TYPE_DATE | MYSQL_TYPE_NEWDATE => Type::Date,
-        MYSQL_TYPE_DATETIME | MYSQL_TYPE_TIMESTAMP => Type::DateTime,
-        MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL => {
-            // The length counts the point and the sign.
-            let (scale, is_signed) = (
-                u32::from(column.decimals()),
-                !column.flags().contains(mysql::consts::ColumnFlags::UNSIGNED_FLAG),
-            );
-            let precision =
-                column.column_length().saturating_sub(u32::from(scale > 0) + u32::from(is_signed));
-            return ColumnType {
-                ty: Type::DECIMAL,
-                precision: Some(precision.max(scale)),
-                scale: Some(scale),
-            };
-        }
-        _ => Type::String,
-    }
-    .into()
+    let bits = bytes.iter().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+    i64::try_from(bits)
+        .map_or_else(|_| Field::Text(text_of(Cell::Decimal(bits.into()), digits).as_bytes()), Field::Int)
 }

@@ -55,8 +55,13 @@ impl MySql {
             ["new", "old"].map(|age| table.name.sibling(&format!("_clinker_{age}_{}", &hash[..16])));
         let quoted = |name| dialect::table(Engine::MySql, name);
         let place = (table.name.schema(), table.name.name());
-        let lock = "SELECT GET_LOCK(CONCAT('clinker ', MD5(CONCAT_WS('.', COALESCE(?, DATABASE()), ?))), 10)";
-        if self.connection.exec_first(lock, place).map_err(cause)? != Some(Some(1)) {
+        let schema: Option<Option<String>> =
+            self.connection.exec_first("SELECT COALESCE(?, DATABASE())", (place.0,)).map_err(cause)?;
+        // The name of a lock has at most 64 characters.
+        let lock =
+            blake3::hash(format!("{}.{}", schema.flatten().unwrap_or_default(), place.1).as_bytes()).to_hex();
+        let lock = (format!("clinker {}", &lock[..32]),);
+        if self.connection.exec_first("SELECT GET_LOCK(?, 10)", lock).map_err(cause)? != Some(Some(1)) {
             return Err("another run is creating it".to_owned());
         }
         let referrer = "SELECT table_name FROM information_schema.referential_constraints \

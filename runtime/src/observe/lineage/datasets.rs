@@ -135,7 +135,12 @@ fn in_database(run: &Run<'_>, node: &Node, connection: &Connection, table: Optio
             let is_whole = table.is_some_and(|table| table.parts().len() >= most_parts);
             let database =
                 server.database.iter().filter(|_| !is_whole).map(|database| format!("{database}."));
-            Dataset { namespace: server.origin(), name: database.chain([name]).collect() }
+            // No connection is made, so a server's own `search_path` is taken to start with `public`.
+            let lacks_schema =
+                server.engine == Engine::Postgres && table.is_some_and(|table| table.schema().is_none());
+            let path = server.parameters.get(&["currentSchema"]).and_then(|path| path.split(',').next());
+            let schema = lacks_schema.then(|| format!("{}.", path.unwrap_or("public").trim()));
+            Dataset { namespace: server.origin(), name: database.chain(schema).chain([name]).collect() }
         }
         None => {
             let id = connection.datasource.as_ref().map(|id| format!("datasource://{id}"));

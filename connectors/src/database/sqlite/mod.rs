@@ -1,23 +1,27 @@
 //! SQLite, which is built in.
 
+mod catalog;
+mod keys;
+
 use std::path::Path;
 use std::time::Duration;
 
-use clinker_plan::database::{ColumnType, Engine, Parameters, TableName};
-use clinker_plan::{Name, Type};
+use clinker_plan::database::{Engine, Parameters, TableName};
 use clinker_runtime::batch::Cell;
 use clinker_runtime::database::{Access, Identity, Rows};
 use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, ffi};
+use rusqlite::{Connection, Statement, ffi};
 
+use self::keys::Spellings;
 use super::connect;
 use super::connect::sqlite::NewFile;
 use super::dialect;
 use super::session::{
-    Blocks, Canceller, Definition, Field, Insert, NewTable, Outcome, Scripts, Session, Step, at_row,
-    begin_with_tables,
+    Blocks, Canceller, Definition, Dependent, Field, Insert, NewTable, Outcome, ResultColumn, Scripts,
+    Session, Step, at_row, begin_with_tables,
 };
+use super::storage::bytes_of;
 
 struct Sqlite {
     connection: Connection,
@@ -45,15 +49,6 @@ pub fn cause(error: rusqlite::Error) -> String {
     }
 }
 
-impl Sqlite {
-    /// The two texts of each row of a query on the catalogue.
-    fn pairs(&self, sql: &str, table: &TableName) -> Outcome<Vec<(String, Option<String>)>> {
-        let mut statement = self.connection.prepare(sql).map_err(cause)?;
-        let rows = statement.query_map((table.name(), table.schema()), |row| Ok((row.get(0)?, row.get(1)?)));
-        rows.and_then(Iterator::collect).map_err(cause)
-    }
-}
-
 impl Session for Sqlite {
     fn engine(&self) -> Engine {
         Engine::Sqlite
@@ -70,24 +65,21 @@ impl Session for Sqlite {
     }
 
     fn definition(&mut self, table: &TableName) -> Outcome<Option<Definition>> {
-        let columns = self.pairs("SELECT name, NULL FROM pragma_table_xinfo(?1, ?2)", table)?;
-        let mut definition = Definition::default();
-        definition.columns.extend(columns.into_iter().map(|(name, _)| Name::from(name).into()));
-        let primary = "SELECT '', name FROM pragma_table_xinfo(?1, ?2) WHERE pk ORDER BY pk";
-        let unique = "SELECT i.name, c.name FROM pragma_index_list(?1, ?2) AS i, pragma_index_info(i.name, ?2) AS c \
-                      WHERE i.\"unique\" AND NOT i.partial AND i.origin <> 'pk' ORDER BY i.seq DESC, c.seqno";
-        definition.add_keys([self.pairs(primary, table)?, self.pairs(unique, table)?].concat(), "");
-        Ok((!definition.columns.is_empty()).then_some(definition))
+        catalog::definition(&self.connection, table).map_err(cause)
     }
 
-    fn columns(&mut self, sql: &str) -> Outcome<Vec<(Name, ColumnType)>> {
+    fn dependents(&mut self, table: &TableName) -> Outcome<Vec<Dependent>> {
+        catalog::dependents(&self.connection, table).map_err(cause)
+    }
+
+    fn columns(&mut self, sql: &str) -> Outcome<Vec<ResultColumn>> {
         let statement = self.connection.prepare(sql).map_err(cause)?;
         if !statement.readonly() {
             return Err("it would change the database, and a source only reads".to_owned());
         }
         Ok(statement
             .columns()
-            .map(|column| (column.name().into(), learn(column.decl_type().unwrap_or_default())))
+            .map(|column| catalog::result_column(column.name(), column.decl_type().unwrap_or_default()))
             .collect())
     }
 
@@ -112,36 +104,12 @@ impl Session for Sqlite {
     }
 
     fn each_row(&mut self, steps: &[Step], rows: &Rows) -> Outcome<()> {
-        let statements = steps.iter().map(|step| self.connection.prepare(&step.sql));
-        let (mut statements, mut text) =
-            (statements.collect::<Result<Vec<_>, _>>().map_err(cause)?, Vec::new());
-        if steps
-            .iter()
-            .zip(&statements)
-            .any(|(step, statement)| statement.parameter_count() != step.columns.len())
-        {
-            // SQLite would take the others for NULL.
-            return Err("it has a parameter that is neither `?` nor `:name`".to_owned());
-        }
+        let mut steps =
+            steps.iter().map(|step| Prepared::new(&self.connection, step)).collect::<Outcome<Vec<_>>>()?;
         for row in 0..rows.table.len {
-            for (step, statement) in steps.iter().zip(&mut statements) {
-                for (&column, mark) in step.columns.iter().zip(1..) {
-                    let (name, values) = &rows.table.columns[column];
-                    let refuse = || {
-                        at_row(
-                            rows,
-                            row,
-                            format_args!("the column `{name}` is NaN, which SQLite cannot store"),
-                        )
-                    };
-                    let value = stored(values.cell(row), &mut text).ok_or_else(refuse)?;
-                    statement.raw_bind_parameter::<usize, _>(mark, value).map_err(cause)?;
-                }
-                let (is_query, mut results, mut found) = (statement.readonly(), statement.raw_query(), false);
-                while results.next().map_err(|error| at_row(rows, row, cause(error)))?.is_some() {
-                    found = true;
-                }
-                if found || (!is_query && self.connection.changes() > 0) {
+            for step in &mut steps {
+                step.bind(rows, row)?;
+                if step.run(rows, row)? {
                     break;
                 }
             }
@@ -149,10 +117,33 @@ impl Session for Sqlite {
         Ok(())
     }
 
+    /// An upsert updates and then inserts, as SQLite's own demands a value for each `NOT NULL` column.
     fn load(&mut self, insert: &Insert<'_>, blocks: Blocks<'_>) -> Outcome<()> {
-        let steps = insert.steps(Engine::Sqlite);
+        let (update, add) = (insert.update(Engine::Sqlite), insert.insert(Engine::Sqlite));
+        let mut spellings = Spellings::new(insert);
         for rows in blocks {
-            self.each_row(&steps, &rows?)?;
+            let rows = rows?;
+            insert.key_log.iter().try_for_each(|log| log.record(self, insert, &rows))?;
+            let may_vary = spellings.may_vary(&rows);
+            let looks_up = (insert.upserts || may_vary).then(|| Prepared::new(&self.connection, &update));
+            let (mut update, mut add) = (looks_up.transpose()?, Prepared::new(&self.connection, &add)?);
+            for row in 0..rows.table.len {
+                if let Some(update) = &mut update {
+                    update.bind(&rows, row)?;
+                    if update.run(&rows, row)? || (may_vary && spellings.try_others(update, &rows, row)?) {
+                        if insert.upserts {
+                            continue;
+                        }
+                        return Err(at_row(
+                            &rows,
+                            row,
+                            "a row's key exists already, and `enable_upsert` is false",
+                        ));
+                    }
+                }
+                add.bind(&rows, row)?;
+                add.run(&rows, row)?;
+            }
         }
         Ok(())
     }
@@ -179,6 +170,52 @@ impl Session for Sqlite {
     }
 }
 
+/// A step that is ready to run for one row after another.
+struct Prepared<'a> {
+    connection: &'a Connection,
+    statement: Statement<'a>,
+    columns: &'a [usize],
+    text: Vec<u8>,
+}
+
+impl<'a> Prepared<'a> {
+    fn new(connection: &'a Connection, step: &'a Step) -> Outcome<Self> {
+        let statement = connection.prepare(&step.sql).map_err(cause)?;
+        if statement.parameter_count() != step.columns.len() {
+            // SQLite would take the others for NULL.
+            return Err("it has a parameter that is neither `?` nor `:name`".to_owned());
+        }
+        Ok(Self { connection, statement, columns: &step.columns, text: Vec::new() })
+    }
+
+    fn bind(&mut self, rows: &Rows, row: usize) -> Outcome<()> {
+        for (&column, mark) in self.columns.iter().zip(1..) {
+            let (name, values) = &rows.table.columns[column];
+            let value = match values.cell(row) {
+                Cell::String(base64) if rows.binary.contains(&column) => {
+                    self.text = bytes_of(base64);
+                    ValueRef::Blob(&self.text)
+                }
+                cell => stored(cell, &mut self.text).ok_or_else(|| {
+                    at_row(rows, row, format_args!("the column `{name}` is NaN, which SQLite cannot store"))
+                })?,
+            };
+            self.statement.raw_bind_parameter::<usize, _>(mark, value).map_err(cause)?;
+        }
+        Ok(())
+    }
+
+    /// Returns whether it found or changed a row. `row` is for the error.
+    fn run(&mut self, rows: &Rows, row: usize) -> Outcome<bool> {
+        let (is_query, mut results, mut found) =
+            (self.statement.readonly(), self.statement.raw_query(), false);
+        while results.next().map_err(|error| at_row(rows, row, cause(error)))?.is_some() {
+            found = true;
+        }
+        Ok(found || (!is_query && self.connection.changes() > 0))
+    }
+}
+
 /// `None` for NaN, which SQLite would turn into NULL.
 fn stored<'a>(cell: Cell<'a>, text: &'a mut Vec<u8>) -> Option<ValueRef<'a>> {
     Some(match cell {
@@ -194,26 +231,4 @@ fn stored<'a>(cell: Cell<'a>, text: &'a mut Vec<u8>) -> Option<ValueRef<'a>> {
             ValueRef::Text(text)
         }
     })
-}
-
-/// Our type for a column's declared one, which may be any words.
-fn learn(declared: &str) -> ColumnType {
-    let declared = declared.to_ascii_uppercase();
-    let (words, sizes) = declared.split_once('(').unwrap_or((&declared, ""));
-    let has = |parts: &[&str]| parts.iter().any(|part| words.contains(part));
-    match words.trim() {
-        "" | "ANY" => Type::Any,
-        "DATE" => Type::Date,
-        "DECIMAL" | "NUMERIC" => {
-            let mut sizes = sizes.split([',', ')']).map(|size| size.trim().parse().ok());
-            let (precision, scale) = (sizes.next().flatten(), sizes.next().flatten());
-            return ColumnType { ty: Type::DECIMAL, precision: scale.and(precision), scale };
-        }
-        _ if has(&["BOOL"]) => Type::Bool,
-        _ if has(&["DATETIME", "TIMESTAMP"]) => Type::DateTime,
-        _ if has(&["REAL", "FLOA", "DOUB"]) => Type::Float,
-        _ if has(&["INT"]) && !has(&["POINT", "INTERVAL"]) => Type::Int,
-        _ => Type::String,
-    }
-    .into()
 }
