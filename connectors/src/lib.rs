@@ -8,7 +8,8 @@ mod tls;
 
 use clinker_plan::database::Address;
 use clinker_plan::sink::ParquetFormat;
-use clinker_runtime::connectors::Connectors;
+use clinker_runtime::cancel::Cancellation;
+use clinker_runtime::context::connectors::Connectors;
 use clinker_runtime::database::{Access, DataSource, Database};
 use clinker_runtime::error::Result;
 use clinker_runtime::formats::reader::{Reader, Reading};
@@ -32,7 +33,13 @@ impl Connectors for Bundled {
         metadata::look_up(id, options)
     }
 
-    fn connect(&self, address: &Address, access: Access, owner: &str) -> Result<Box<dyn Database>> {
-        database::connect(address, access, owner)
+    fn connect(
+        &self,
+        address: &Address,
+        access: Access,
+        owner: &str,
+        cancellation: &Cancellation,
+    ) -> Result<Box<dyn Database>> {
+        database::connect(address, access, owner, cancellation)
     }
 }

@@ -18,7 +18,7 @@ const SAMPLE_BYTES: usize = 16 << 20;
 
 pub struct Trial {
     pub file: InputFile,
-    options: Options,
+    pub options: Options,
 }
 
 impl Trial {
@@ -53,6 +53,7 @@ impl Trial {
             block_bytes: SAMPLE_BYTES,
             log,
             watch,
+            cancellation: &self.options.cancellation,
         };
         let mut text = Vec::new();
         bytes::open(reading)?

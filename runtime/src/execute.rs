@@ -10,7 +10,7 @@ use crate::error::{Result, RunError, Status};
 use crate::observe::{Lineage, Spool, progress};
 use crate::publish::Published;
 use crate::run::{Options, Run, Variables};
-use crate::{database, discover, engine, interrupt, nodes, publish};
+use crate::{database, discover, engine, nodes, publish};
 
 /// The counts of a run that finished.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,7 +29,7 @@ pub fn execute(plan: &Plan, options: &Options) -> Result<Summary> {
 }
 
 /// Has some of a run's nodes do their work in other processes.
-pub trait Elsewhere: Sync {
+pub trait RemoteExecutor: Sync {
     /// The stage that stands for `node` in this process, if it is one of them.
     fn stage<'r>(
         &'r self,
@@ -42,11 +42,11 @@ pub trait Elsewhere: Sync {
     fn work(&self, run: &Run<'_>) -> Result<()>;
 }
 
-pub fn execute_with(plan: &Plan, options: &Options, elsewhere: Option<&dyn Elsewhere>) -> Result<Summary> {
+pub fn execute_with(plan: &Plan, options: &Options, remote: Option<&dyn RemoteExecutor>) -> Result<Summary> {
     let mut run = Run::new(plan, options).inspect_err(|error| record_refusal(plan, options, error))?;
     let lineage = options.lineage_events.as_ref().map(|path| Lineage::start(&run, path)).transpose();
     let lineage = lineage.inspect_err(|error| write_metrics(&run, Err(error)))?;
-    let result = process(&mut run, elsewhere).map(|()| Summary::of(&run));
+    let result = process(&mut run, remote).map(|()| Summary::of(&run));
     let ending = result.as_ref().map(Summary::status);
     write_metrics(&run, ending);
     if let Some(lineage) = lineage {
@@ -66,40 +66,38 @@ fn write_metrics(run: &Run<'_>, ending: Result<Status, &RunError>) {
     }
 }
 
-fn process(run: &mut Run<'_>, elsewhere: Option<&dyn Elsewhere>) -> Result<()> {
+fn process(run: &mut Run<'_>, remote: Option<&dyn RemoteExecutor>) -> Result<()> {
     Variables::require(run.plan, &run.options.vars)?;
-    publish::check_paths(run)?;
+    publish::check_paths(run, &run.ledger)?;
     // A spool whose path is refused stops the run, since nothing could record it.
     Spool::find(run)?;
-    database::locate(run)?;
-    discover::find_inputs(run)?;
-    publish::protect_files(run)?;
-    database::connect(run)?;
+    database::locate(&mut run.context, &mut run.databases)?;
+    discover::find_inputs(&mut run.context)?;
+    publish::protect_files(&run.context, &run.databases, &mut run.ledger)?;
+    database::connect(&run.context, &mut run.databases)?;
     let run = &*run;
     let stage = |(id, node)| {
-        elsewhere
-            .and_then(|elsewhere| elsewhere.stage(run, id, node))
-            .unwrap_or_else(|| nodes::stage(run, id, node))
+        remote.and_then(|remote| remote.stage(run, id, node)).unwrap_or_else(|| nodes::stage(run, id, node))
     };
     let stages = run.plan.nodes().map(stage).collect::<Result<Vec<_>>>();
     let staged = stages.and_then(|stages| {
         progress::during(run, || {
-            elsewhere.map_or(Ok(()), |elsewhere| elsewhere.work(run))?;
+            remote.map_or(Ok(()), |remote| remote.work(run))?;
             stage_outputs(run, &stages)
         })
     });
     // A signal often shows first as a failed read.
-    interrupt::check().and(staged)?;
+    run.check_interrupt().and(staged)?;
     run.ledger.publish_after(|| run.databases.commit()).map_err(|error| run.databases.account_for(error))
 }
 
 fn stage_outputs<'r>(run: &'r Run<'r>, stages: &[Box<dyn Stage + 'r>]) -> Result<()> {
     engine::execute(run, stages)?;
-    run.failures.iter().try_for_each(|failures| failures.report(run))?;
+    run.failures.iter().try_for_each(|failures| failures.report(run, &run.dead_letters))?;
     run.dead_letters.check_ceilings(run)?;
     run.databases.finish(run)?;
-    run.dead_letters.write_files(run)?;
-    nodes::sink::print(run)
+    run.dead_letters.write_files(run, &run.ledger)?;
+    publish::print(run, &run.printed)
 }
 
 /// Whether a sink's records go to standard output, which then has room for nothing else.

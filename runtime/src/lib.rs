@@ -1,7 +1,8 @@
 //! Executes a plan. This crate never sees YAML and never parses CXL.
 
 pub mod batch;
-pub mod connectors;
+pub mod cancel;
+pub mod context;
 mod cpu;
 pub mod database;
 pub mod dead_letters;
@@ -14,7 +15,7 @@ mod execute;
 pub mod failures;
 pub mod formats;
 pub mod grouping;
-pub mod interrupt;
+pub mod log;
 pub mod memory;
 pub mod nodes;
 pub mod observe;
@@ -22,6 +23,7 @@ pub mod order;
 mod platform;
 pub mod publish;
 pub mod run;
+pub mod sync;
 
-pub use execute::{Elsewhere, Summary, execute, execute_with, record_refusal, writes_to_stdout};
+pub use execute::{RemoteExecutor, Summary, execute, execute_with, record_refusal, writes_to_stdout};
 pub use platform::check_standard_output;

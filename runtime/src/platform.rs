@@ -35,15 +35,6 @@ pub fn check_standard_output() -> std::io::Result<()> {
     Ok(())
 }
 
-/// The columns of the terminal that standard error is, if it says.
-pub fn terminal_width() -> Option<usize> {
-    #[cfg(unix)]
-    if let Ok(size) = rustix::termios::tcgetwinsize(std::io::stderr()) {
-        return Some(usize::from(size.ws_col)).filter(|&columns| columns > 0);
-    }
-    None
-}
-
 /// Known only where `/proc` is. Linux's `getrusage` would also count the program that started this one.
 pub fn peak_resident_bytes() -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;

@@ -146,7 +146,11 @@ impl Job {
             started: run.started,
             execution_id: run.execution_id.clone(),
             batch_id: run.batch_id.clone(),
-            source_batches: run.plan.nodes().map(|(id, _)| run.inputs.batch_id(id).to_owned()).collect(),
+            source_batches: run
+                .plan
+                .nodes()
+                .map(|(id, _)| run.inputs.batch_id(id, run.host).to_owned())
+                .collect(),
         })
     }
 
@@ -168,9 +172,9 @@ impl Job {
     /// A run of `plan`, which starts with the job's nodes, that has the coordinator's identity and files.
     pub fn run<'p>(&self, plan: &'p Plan, options: &'p Options) -> Result<Run<'p>> {
         let mut run = Run::new(plan, options)?;
-        (run.started, run.execution_id) = (self.started, self.execution_id.clone());
+        (run.context.started, run.context.execution_id) = (self.started, self.execution_id.clone());
         for (source, path, shown, version) in self.files.iter().cloned() {
-            run.inputs.add(InputFile::new(source, path, shown).expecting(version));
+            run.context.inputs.add(InputFile::new(source, path, shown).expecting(version));
         }
         self.plan
             .nodes()

@@ -3,7 +3,6 @@
 use clinker_compiler::manual::explain::{self, Explanation, Side};
 use regex::Regex;
 
-
 use crate::job::{Job, Outcome, check_all, project_files};
 
 #[test]

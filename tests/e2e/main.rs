@@ -15,6 +15,7 @@ mod files;
 mod golden;
 mod init;
 mod job;
+mod library;
 mod lsp;
 mod messages;
 mod observability;

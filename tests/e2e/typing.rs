@@ -4,11 +4,9 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use clinker_compiler::{Options, project};
 use clinker_compiler::editor::{Span, Workspace, resolve};
 use clinker_compiler::manual::explain::{self, Side};
-
-
+use clinker_compiler::{Options, project};
 
 use crate::examples::documented_files;
 use crate::job::{Job, check_all};

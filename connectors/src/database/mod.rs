@@ -23,6 +23,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 
 use clinker_plan::Name;
 use clinker_plan::database::{Address, DatabaseSource, Described, Engine};
+use clinker_runtime::cancel::Cancellation;
 use clinker_runtime::database::{Access, Copied, Database, Identity, Loading, RowEncoder, Rows};
 use clinker_runtime::error::{Result, RunError};
 use clinker_runtime::formats::reader::{Block, Reader, Reading};
@@ -31,9 +32,14 @@ use self::load::Order;
 use self::session::{Outcome, Session};
 use self::worker::{Replies, Worker};
 
-pub fn connect(address: &Address, access: Access, owner: &str) -> Result<Box<dyn Database>> {
+pub fn connect(
+    address: &Address,
+    access: Access,
+    owner: &str,
+    cancellation: &Cancellation,
+) -> Result<Box<dyn Database>> {
     let (target, place) = (address.clone(), format!("{owner}: cannot open the database `{address}`"));
-    let (worker, identity) = Worker::start(move || {
+    let (worker, identity) = Worker::start(cancellation, move || {
         open(&target, access).map_err(|cause| RunError::io(format!("{place}: {cause}")))
     })?;
     Ok(Box::new(Connection {

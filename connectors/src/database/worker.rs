@@ -1,16 +1,22 @@
 //! The thread that holds one connection.
 
+use std::cell::RefCell;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel, sync_channel};
 use std::thread;
 use std::time::Duration;
 
+use clinker_runtime::cancel::{Cancellation, POLL};
 use clinker_runtime::database::Identity;
 use clinker_runtime::error::{Result, RunError};
-use clinker_runtime::interrupt;
 
 use super::session::{Canceller, Session};
 
 type Job = Box<dyn FnOnce(&mut dyn Session) + Send>;
+
+thread_local! {
+    /// The cancellation of the run that this thread's connection serves, for a driver's callback that has no state.
+    pub static CANCELLATION: RefCell<Cancellation> = RefCell::default();
+}
 
 /// Dropping it closes the connection.
 pub struct Worker {
@@ -18,16 +24,20 @@ pub struct Worker {
     /// Disconnects once the connection has closed.
     closed: Receiver<()>,
     cancel: Option<Canceller>,
+    cancellation: Cancellation,
 }
 
-pub struct Replies<T>(Receiver<Result<T>>);
+pub struct Replies<T>(Receiver<Result<T>>, Cancellation);
 
 impl Worker {
     pub fn start(
+        cancellation: &Cancellation,
         open: impl FnOnce() -> Result<(Box<dyn Session>, Identity)> + Send + 'static,
     ) -> Result<(Self, Identity)> {
         let ((jobs, queue), (opened, reply), (alive, closed)) = (channel::<Job>(), channel(), channel());
+        let own = cancellation.clone();
         let serve = move || {
+            CANCELLATION.set(own);
             let _alive = alive;
             match open() {
                 Ok((mut session, identity)) => {
@@ -39,8 +49,11 @@ impl Worker {
         };
         let spawned = thread::Builder::new().name("database".to_owned()).spawn(serve);
         spawned.map_err(|cause| RunError::io(format!("cannot start a thread for a database: {cause}")))?;
-        let (identity, cancel) = Replies(reply).next()?;
-        Ok((Self { jobs: Some(jobs), closed, cancel: Some(cancel) }, identity))
+        let (identity, cancel) = Replies(reply, cancellation.clone()).next()?;
+        Ok((
+            Self { jobs: Some(jobs), closed, cancel: Some(cancel), cancellation: cancellation.clone() },
+            identity,
+        ))
     }
 
     /// The job's result is its last reply. Giving an earlier one waits while a few are unread, and returns
@@ -55,7 +68,7 @@ impl Worker {
             sender.send(last).ok();
         };
         self.jobs.as_ref().map(|jobs| jobs.send(Box::new(job)));
-        Replies(replies)
+        Replies(replies, self.cancellation.clone())
     }
 }
 
@@ -76,9 +89,9 @@ impl Drop for Worker {
 impl<T> Replies<T> {
     pub fn next(&self) -> Result<T> {
         loop {
-            match self.0.recv_timeout(interrupt::POLL) {
+            match self.0.recv_timeout(POLL) {
                 Ok(reply) => return reply,
-                Err(RecvTimeoutError::Timeout) => interrupt::check()?,
+                Err(RecvTimeoutError::Timeout) => self.1.check()?,
                 Err(RecvTimeoutError::Disconnected) => return Err(lost()),
             }
         }

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use clinker_plan::database::without_secrets;
+use clinker_runtime::cancel::Cancellation;
 use clinker_runtime::database::DataSource;
 use clinker_runtime::error::{Result, RunError};
-use clinker_runtime::interrupt;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use ureq::Agent;
@@ -16,11 +16,17 @@ use crate::tls;
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-pub fn ask(uri: &str, metalake: &str, id: &str) -> Result<DataSource> {
-    ask_within(TIME_LIMIT, uri, metalake, id)
+pub fn ask(uri: &str, metalake: &str, id: &str, cancellation: &Cancellation) -> Result<DataSource> {
+    ask_within(TIME_LIMIT, uri, metalake, id, cancellation)
 }
 
-fn ask_within(limit: Duration, uri: &str, metalake: &str, id: &str) -> Result<DataSource> {
+fn ask_within(
+    limit: Duration,
+    uri: &str,
+    metalake: &str,
+    id: &str,
+    cancellation: &Cancellation,
+) -> Result<DataSource> {
     let service = format!("the metadata service at `{}`", without_secrets(uri));
     if !["http://", "https://"].iter().any(|scheme| uri.to_ascii_lowercase().starts_with(scheme)) {
         return Err(RunError::config(format!("{service} has no valid address"))
@@ -28,8 +34,8 @@ fn ask_within(limit: Duration, uri: &str, metalake: &str, id: &str) -> Result<Da
     }
     let [lake, catalog] = [metalake, id].map(|segment| utf8_percent_encode(segment, SEGMENT));
     let url = format!("{}/api/metalakes/{lake}/catalogs/{catalog}", uri.trim_end_matches('/'));
-    let answer = interrupt::abandonable(move || Ok(get(&url, limit)));
-    interrupt::check()?;
+    let answer = cancellation.abandonable(move || Ok(get(&url, limit)));
+    cancellation.check()?;
     let failed = |cause: &dyn std::fmt::Display| RunError::io(format!("{service} {cause}"));
     let body = match answer.map_err(ureq::Error::Io).flatten() {
         Ok((200, body)) => body,
@@ -96,7 +102,9 @@ mod tests {
     fn a_service_that_does_not_answer_is_given_up() {
         let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let uri = format!("http://{}", silent.local_addr().unwrap());
-        let error = ask_within(Duration::from_millis(50), &uri, "prod", "dw").err().unwrap();
+        let error = ask_within(Duration::from_millis(50), &uri, "prod", "dw", &Cancellation::default())
+            .err()
+            .unwrap();
         assert_eq!(error.status, Status::Io);
         assert!(error.message.contains("did not answer within"), "{error}");
     }

@@ -106,7 +106,10 @@ pub fn look_up(id: &str, options: &Options) -> Result<DataSource> {
         ))
         .help(help));
     };
-    Ok(DataSource { folder, ..gravitino::ask(&fill(&service.uri)?, &fill(&service.metalake)?, id)? })
+    Ok(DataSource {
+        folder,
+        ..gravitino::ask(&fill(&service.uri)?, &fill(&service.metalake)?, id, &options.cancellation)?
+    })
 }
 
 fn find_file(options: &Options) -> Option<PathBuf> {

@@ -13,7 +13,8 @@ use clinker_runtime::formats::reader::{Reader, Reading};
 use self::parquet::read::ParquetFile;
 
 pub fn read(reading: Reading<'_>) -> Result<Reader<'_>> {
-    let file = bytes::open_seekable(reading.file).map_err(|cause| reading.io_error(&cause))?;
+    let file =
+        bytes::open_seekable(reading.file, reading.cancellation).map_err(|cause| reading.io_error(&cause))?;
     if let ReadFormat::Xlsx(options) = &reading.source.format {
         return xlsx::read(reading, options, file);
     }

@@ -41,8 +41,8 @@ const MESSAGES: [(&str, &str, &[Remedy]); 4] = [
 ];
 
 pub fn guess(draft: &mut Draft, trial: &Trial) -> Result<()> {
-    let head =
-        bytes::head(&trial.file).map_err(|cause| trial.refusal(format_args!("cannot be read: {cause}")))?;
+    let head = bytes::head(&trial.file, &trial.options.cancellation)
+        .map_err(|cause| trial.refusal(format_args!("cannot be read: {cause}")))?;
     match Binary::of(&head) {
         Some(Binary::Parquet) => parquet(draft, trial),
         Some(Binary::Xlsx) => workbook(draft, trial),
@@ -120,7 +120,8 @@ fn parquet(draft: &mut Draft, trial: &Trial) -> Result<()> {
 }
 
 fn workbook(draft: &mut Draft, trial: &Trial) -> Result<()> {
-    let mut workbook = Workbook::open(seekable(trial)?).map_err(|what| trial.refusal(what))?;
+    let mut workbook =
+        Workbook::open(seekable(trial)?, &trial.options.cancellation).map_err(|what| trial.refusal(what))?;
     let sheets = workbook.visible_sheets();
     // A cover or a page of notes may come before the table.
     let mut heads = Vec::new();
@@ -144,7 +145,8 @@ fn workbook(draft: &mut Draft, trial: &Trial) -> Result<()> {
 }
 
 fn seekable(trial: &Trial) -> Result<std::fs::File> {
-    bytes::open_seekable(&trial.file).map_err(|cause| trial.refusal(format_args!("cannot be read: {cause}")))
+    bytes::open_seekable(&trial.file, &trial.options.cancellation)
+        .map_err(|cause| trial.refusal(format_args!("cannot be read: {cause}")))
 }
 
 fn declare(draft: &mut Draft, trial: &Trial, fields: Fields, texts: Texts) -> Result<()> {

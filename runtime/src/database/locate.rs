@@ -6,8 +6,8 @@ use clinker_plan::paths::confine;
 use foldhash::HashMap;
 
 use super::{Access, DataSource};
+use crate::context::Options;
 use crate::error::{Result, RunError};
-use crate::run::Options;
 
 pub struct Locator<'a> {
     options: &'a Options,

@@ -5,8 +5,8 @@ use clinker_plan::database::{Engine, Resolver, TableName, quoting};
 use clinker_plan::deferred::Piece;
 
 use super::Database;
+use crate::context::Options;
 use crate::error::{Result, RunError, excerpt};
-use crate::run::Options;
 
 /// `owner` names the node, as in "sink `stock`".
 pub fn table_name(name: &Deferred, options: &Options, owner: &str) -> Result<TableName> {

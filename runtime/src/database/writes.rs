@@ -12,11 +12,11 @@ use indexmap::IndexMap;
 
 use super::{Database, Identity, Loading, RowEncoder, Rows};
 use crate::batch::{Batch, Carried, Origins};
-use crate::engine::Flow;
+use crate::context::Context;
 use crate::error::{Result, RunError};
 use crate::formats::writer::Table;
 use crate::memory::{Memory, Spool};
-use crate::run::{Run, lock};
+use crate::sync::lock;
 
 pub struct Writes {
     identity: Identity,
@@ -109,22 +109,22 @@ impl Writes {
         self.sinks.iter().position(|sink| sink.node == node).map(|index| Inlet { writes: self, index })
     }
 
-    fn begin(&self, run: &Run<'_>) -> Result<MutexGuard<'_, Box<dyn Database>>> {
+    fn begin(&self, context: &Context<'_>) -> Result<MutexGuard<'_, Box<dyn Database>>> {
         let loadings = self.sinks.iter().map(|sink| {
             let mut loading = sink.loading.clone();
             loading.columns.extend(lock(&sink.carried).clone());
             loading
         });
         let mut database = lock(&self.database);
-        database.begin(loadings.collect())?.into_iter().for_each(|warning| run.log.warn(warning));
+        database.begin(loadings.collect())?.into_iter().for_each(|warning| context.log.warn(warning));
         Ok(database)
     }
 
-    pub fn finish(&self, run: &Run<'_>) -> Result<()> {
-        let mut database = if self.waits { self.begin(run)? } else { lock(&self.database) };
+    pub fn finish(&self, context: &Context<'_>) -> Result<()> {
+        let mut database = if self.waits { self.begin(context)? } else { lock(&self.database) };
         for (index, sink) in self.sinks.iter().enumerate() {
             for spooled in sink.spool.drain() {
-                run.check_interrupt()?;
+                context.check_interrupt()?;
                 let (table, origins) = sink.unspooled(spooled.read()?);
                 database.write(index, sink.rows(table, origins))?;
             }
@@ -178,21 +178,24 @@ impl Inlet<'_> {
     }
 
     /// Called before any record moves.
-    pub fn open(self, run: &Run<'_>) -> Result<()> {
-        if self.streams() { self.writes.begin(run).map(drop) } else { Ok(()) }
+    pub fn open(self, context: &Context<'_>) -> Result<()> {
+        if self.streams() { self.writes.begin(context).map(drop) } else { Ok(()) }
     }
 
     /// Encodes the parts of a block at once, and writes them in its turn.
-    pub fn send(self, parts: Vec<(Table, Origins)>, flow: &mut Flow<'_>) -> Result<()> {
+    pub fn send(
+        self,
+        parts: Vec<(Table, Origins)>,
+        block: u64,
+        wait_turn: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         let sink = &self.writes.sinks[self.index];
         if !self.streams() {
-            flow.wait_turn()?;
-            return parts
-                .into_iter()
-                .try_for_each(|(table, origins)| sink.spool(flow.block(), table, origins));
+            wait_turn()?;
+            return parts.into_iter().try_for_each(|(table, origins)| sink.spool(block, table, origins));
         }
         let parts: Vec<_> = parts.into_iter().map(|(table, origins)| sink.rows(table, origins)).collect();
-        flow.wait_turn()?;
+        wait_turn()?;
         let mut database = lock(&self.writes.database);
         parts.into_iter().try_for_each(|rows| database.write(self.index, rows))
     }

@@ -6,15 +6,16 @@ use clinker_plan::NodeId;
 use clinker_plan::errors::Ceiling;
 
 use super::DeadLetters;
+use crate::context::Context;
 use crate::error::{Result, RunError};
-use crate::run::{Run, lock};
+use crate::sync::lock;
 
 /// How many entries the message of a ceiling quotes.
 const REASONS_SHOWN: usize = 5;
 
 impl DeadLetters {
-    pub fn check_ceilings(&self, run: &Run<'_>) -> Result<()> {
-        let (errors, tally, read) = (&run.plan.errors, self.tally(), run.counters.total());
+    pub fn check_ceilings(&self, context: &Context<'_>) -> Result<()> {
+        let (errors, tally, read) = (&context.plan.errors, self.tally(), context.counters.total());
         let reasons = lock(&self.reasons);
         if let Some(threshold) = errors.type_error_threshold
             && rate(tally.type_failures, read) > threshold
@@ -29,8 +30,8 @@ impl DeadLetters {
         let Some(config) = &errors.dead_letters else { return Ok(()) };
         for own in &config.per_source {
             let entries = tally.by_source.get(&own.source).copied().unwrap_or(0);
-            if let Some(cause) = reached(own.ceiling, entries, run.counters.read_by(own.source).get()) {
-                let message = format!("source `{}`: {cause}", run.plan.node(own.source).name);
+            if let Some(cause) = reached(own.ceiling, entries, context.counters.read_by(own.source).get()) {
+                let message = format!("source `{}`: {cause}", context.plan.node(own.source).name);
                 return Err(breach(
                     message,
                     "E316",

@@ -3,16 +3,16 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use chrono::{SecondsFormat, Utc};
+use chrono::SecondsFormat;
 use clinker_plan::errors::Strategy;
 use clinker_plan::{Name, NodeId, Value};
-use uuid::Uuid;
 
+use super::DeadLetters;
 use super::ceilings::FirstReasons;
 use super::{Category, Failure, FailureKind, Tally};
+use crate::context::Context;
 use crate::error::{Result, RunError, Status, excerpt};
 use crate::formats::csv::write::is_formula;
-use crate::run::Run;
 
 const NEEDS_A_FILE: &str =
     "to carry on past such records, say where they go: add `dlq: { path: rejected.csv }` to `error_handling`";
@@ -52,24 +52,30 @@ impl Entries {
     }
 
     /// Returns a line for standard error if the entry has no file to go to.
-    pub fn add(&mut self, run: &Run<'_>, node: NodeId, failure: Failure) -> Result<Option<String>> {
-        if let Some(take) = &run.dead_letters.diverted {
-            return take(run, node, failure).map(|()| None);
+    pub fn add(
+        &mut self,
+        context: &Context<'_>,
+        letters: &DeadLetters,
+        node: NodeId,
+        failure: Failure,
+    ) -> Result<Option<String>> {
+        if let Some(take) = &letters.diverted {
+            return take(context, node, failure).map(|()| None);
         }
-        check(run, node, &failure)?;
-        let source = run.source_of(failure.origin);
+        check(context, node, &failure)?;
+        let source = context.source_of(failure.origin);
         self.tally.total += 1;
         self.tally.type_failures += u64::from(failure.kind == FailureKind::Type);
         if let Some(source) = source {
             *self.tally.by_source.entry(source).or_default() += 1;
         }
         let place = if self.is_closing { NodeId(u32::MAX) } else { node };
-        let reason = || describe(run, node, &failure, run.row_in_file(failure.origin));
+        let reason = || describe(context, node, &failure, context.row_in_file(failure.origin));
         self.reasons.add(place, source, failure.kind == FailureKind::Type, reason);
-        let Some(destination) = destination(run, source) else {
+        let Some(destination) = destination(context, source) else {
             return Ok(Some(format!("warning: dead letter with no file to go to: {}", reason())));
         };
-        self.groups.entry((destination, place)).or_default().push(run, failure);
+        self.groups.entry((destination, place)).or_default().push(context, failure);
         Ok(None)
     }
 
@@ -79,32 +85,32 @@ impl Entries {
 }
 
 /// The error, if the run does not carry on after `failure`.
-pub fn check(run: &Run<'_>, node: NodeId, failure: &Failure) -> Result<()> {
-    let errors = &run.plan.errors;
+pub fn check(context: &Context<'_>, node: NodeId, failure: &Failure) -> Result<()> {
+    let errors = &context.plan.errors;
     if errors.strategy == Strategy::FailFast {
         if failure.kind != FailureKind::Excluded {
-            return Err(stop(run, node, failure));
+            return Err(stop(context, node, failure));
         }
-        if destination(run, run.source_of(failure.origin)).is_none() {
-            return Err(stop(run, node, failure).help(NEEDS_A_FILE));
+        if destination(context, context.source_of(failure.origin)).is_none() {
+            return Err(stop(context, node, failure).help(NEEDS_A_FILE));
         }
     }
     if failure.kind == FailureKind::Type && errors.dead_letters.is_none() {
-        return Err(RunError { status: Status::Config, ..stop(run, node, failure) }.help(NEEDS_A_FILE));
+        return Err(RunError { status: Status::Config, ..stop(context, node, failure) }.help(NEEDS_A_FILE));
     }
     Ok(())
 }
 
-fn destination(run: &Run<'_>, source: Option<NodeId>) -> Option<Destination> {
-    let config = run.plan.errors.dead_letters.as_ref().filter(|_| run.options.preview.is_none())?;
+fn destination(context: &Context<'_>, source: Option<NodeId>) -> Option<Destination> {
+    let config = context.plan.errors.dead_letters.as_ref().filter(|_| context.options.preview.is_none())?;
     if let Some(own) = config.per_source.iter().find(|own| Some(own.source) == source && own.path.is_some()) {
         return Some(Destination::Source(own.source));
     }
     config.path.as_ref().map(|_| Destination::Shared)
 }
 
-fn stop(run: &Run<'_>, node: NodeId, failure: &Failure) -> RunError {
-    let message = describe(run, node, failure, failure.origin.row);
+fn stop(context: &Context<'_>, node: NodeId, failure: &Failure) -> RunError {
+    let message = describe(context, node, failure, failure.origin.row);
     match failure.kind {
         FailureKind::Type => RunError::io(message).code("E126"),
         FailureKind::Format => RunError::io(message),
@@ -112,8 +118,8 @@ fn stop(run: &Run<'_>, node: NodeId, failure: &Failure) -> RunError {
     }
 }
 
-fn describe(run: &Run<'_>, node: NodeId, failure: &Failure, row: u64) -> String {
-    let (node, file) = (run.plan.node(node), run.file_name(failure.origin));
+fn describe(context: &Context<'_>, node: NodeId, failure: &Failure, row: u64) -> String {
+    let (node, file) = (context.plan.node(node), context.file_name(failure.origin));
     format!("{} `{}`: {file}, row {row}: {}", node.kind.name(), node.name, cause(failure))
 }
 
@@ -147,13 +153,13 @@ pub const FIXED_COLUMNS: [(&str, bool); 12] = [
 ];
 
 impl Group {
-    fn push(&mut self, run: &Run<'_>, failure: Failure) {
+    fn push(&mut self, context: &Context<'_>, failure: Failure) {
         let fixed: [&str; FIXED_COLUMNS.len()] = [
-            &Uuid::now_v7().to_string(),
-            &Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true),
-            run.file_name(failure.origin),
-            run.source_name(failure.origin),
-            &run.row_in_file(failure.origin).to_string(),
+            &context.host.new_id().to_string(),
+            &context.host.now().to_rfc3339_opts(SecondsFormat::Micros, true),
+            context.file_name(failure.origin),
+            context.source_name(failure.origin),
+            &context.row_in_file(failure.origin).to_string(),
             failure.field.as_deref().unwrap_or_default(),
             &failure.value,
             failure.category.name(),
@@ -162,7 +168,7 @@ impl Group {
             "",
             if failure.trigger { "true" } else { "false" },
         ];
-        let record = failure.record.as_deref().filter(|_| run.shows_failed_records());
+        let record = failure.record.as_deref().filter(|_| context.shows_failed_records());
         self.push_number(fixed.len() + 2 * record.map_or(0, <[_]>::len));
         fixed.into_iter().for_each(|cell| self.push_text(&guarded(cell)));
         for (name, value) in record.unwrap_or_default() {

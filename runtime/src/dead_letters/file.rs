@@ -6,24 +6,26 @@ use foldhash::{HashMap, HashSet};
 
 use super::entries::{Destination, FIXED_COLUMNS, Shapes, guarded, read_entry};
 use super::{DeadLetters, Log};
+use crate::context::Context;
 use crate::error::Result;
+use crate::publish::Ledger;
 use crate::publish::{Staged, dead_letter_paths};
-use crate::run::{Run, lock};
+use crate::sync::lock;
 
 impl DeadLetters {
     /// Stages each file that has an entry, and has the others removed, since they speak of an earlier run.
-    pub fn write_files(&self, run: &Run<'_>) -> Result<()> {
-        let Some(config) = &run.plan.errors.dead_letters else { return Ok(()) };
-        if run.options.preview.is_none() {
-            dead_letter_paths(run)
-                .try_for_each(|file| file.map(|(_, path)| run.ledger.retire_file(&path)))?;
+    pub fn write_files(&self, context: &Context<'_>, ledger: &Ledger) -> Result<()> {
+        let Some(config) = &context.plan.errors.dead_letters else { return Ok(()) };
+        if context.options.preview.is_none() {
+            dead_letter_paths(context)
+                .try_for_each(|file| file.map(|(_, path)| ledger.retire_file(&path)))?;
         }
         let logs: Vec<_> = std::mem::take(&mut *lock(&self.logs)).into_iter().collect();
         for logs in logs.chunk_by(|((a, _), _), ((b, _), _)| a == b) {
             let (producer, path) = match logs[0].0.0 {
                 Destination::Shared => ("the dead-letter file".to_owned(), config.path.as_ref()),
                 Destination::Source(source) => (
-                    format!("the dead-letter file of source `{}`", run.plan.node(source).name),
+                    format!("the dead-letter file of source `{}`", context.plan.node(source).name),
                     config
                         .per_source
                         .iter()
@@ -32,9 +34,9 @@ impl DeadLetters {
                 ),
             };
             let path =
-                &run.resolve(path.expect("an entry is kept only for a file with a path"), &producer)?;
-            let mut file = run.ledger.open_auxiliary(&producer, path)?;
-            let entries = write(run, config, logs.iter().map(|(_, log)| log), &mut file)?;
+                &context.resolve(path.expect("an entry is kept only for a file with a path"), &producer)?;
+            let mut file = ledger.open_auxiliary(&producer, path)?;
+            let entries = write(context, config, logs.iter().map(|(_, log)| log), &mut file)?;
             file.finish_records(entries)?;
         }
         Ok(())
@@ -43,7 +45,7 @@ impl DeadLetters {
 
 /// Returns the number of entries.
 fn write<'a>(
-    run: &Run<'_>,
+    context: &Context<'_>,
     config: &Config,
     logs: impl Iterator<Item = &'a Log> + Clone,
     file: &mut Staged,
@@ -54,7 +56,7 @@ fn write<'a>(
     file.write(&lines(|out| out.write_record(layout.header())))?;
     let mut count = 0;
     for frame in logs.flat_map(|log| log.frames.drain()) {
-        run.check_interrupt()?;
+        context.check_interrupt()?;
         let entries = frame.read()?;
         file.write(&lines(|out| layout.write_entries(&entries, out).map(|written| count += written)))?;
     }

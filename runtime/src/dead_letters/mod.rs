@@ -14,9 +14,10 @@ use self::ceilings::FirstReasons;
 use self::entries::{Destination, Group, Shapes};
 pub use self::entries::{Entries, cell_text, check};
 pub use self::failure::{Category, Failure, FailureKind};
+use crate::context::Context;
 use crate::error::Result;
 use crate::memory::ByteLog;
-use crate::run::{Run, lock};
+use crate::sync::lock;
 
 /// The entries of a whole run. A file's header depends on all of them, so they are held until the end.
 #[derive(Default)]
@@ -28,7 +29,7 @@ pub struct DeadLetters {
     diverted: Option<Box<Diversion>>,
 }
 
-type Diversion = dyn Fn(&Run<'_>, NodeId, Failure) -> Result<()> + Send + Sync;
+type Diversion = dyn Fn(&Context<'_>, NodeId, Failure) -> Result<()> + Send + Sync;
 
 struct Log {
     frames: ByteLog,
@@ -45,20 +46,24 @@ pub struct Tally {
 
 impl DeadLetters {
     /// Gives every failure to `take` instead, in a run that is only a part of another.
-    pub fn divert(&mut self, take: impl Fn(&Run<'_>, NodeId, Failure) -> Result<()> + Send + Sync + 'static) {
+    pub fn divert(
+        &mut self,
+        take: impl Fn(&Context<'_>, NodeId, Failure) -> Result<()> + Send + Sync + 'static,
+    ) {
         self.diverted = Some(Box::new(take));
     }
 
     /// Takes over the entries of one block, in the block's turn.
-    pub fn append(&self, run: &Run<'_>, block: u64, entries: Entries) -> Result<()> {
+    pub fn append(&self, context: &Context<'_>, block: u64, entries: Entries) -> Result<()> {
         let (groups, tally, reasons) = entries.into_parts();
+        context.counters.dead_letters.add(tally.total);
         lock(&self.tally).add(tally);
         lock(&self.reasons).absorb(reasons);
         let mut logs = lock(&self.logs);
         for (key, Group { bytes, shapes }) in groups {
             let log = logs
                 .entry(key)
-                .or_insert_with(|| Log { frames: ByteLog::new(&run.memory), shapes: Shapes::default() });
+                .or_insert_with(|| Log { frames: ByteLog::new(&context.memory), shapes: Shapes::default() });
             log.frames.push(block, &bytes)?;
             log.shapes.absorb(shapes);
         }

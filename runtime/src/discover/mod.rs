@@ -14,35 +14,36 @@ use clinker_plan::source::{FileOrder, Files, Matcher, Moment, OnNoMatch, ReadFor
 use clinker_plan::{Deferred, NodeId, NodeKind, suggest};
 use foldhash::HashMap;
 
+use crate::context::Context;
 use crate::error::{Result, RunError};
-use crate::run::{InputFile, Run};
+use crate::formats::input_file::InputFile;
 
-pub fn find_inputs(run: &mut Run<'_>) -> Result<()> {
-    run.plan.nodes().try_for_each(|(id, _)| find_inputs_of(run, id))
+pub fn find_inputs(context: &mut Context<'_>) -> Result<()> {
+    context.plan.nodes().try_for_each(|(id, _)| find_inputs_of(context, id))
 }
 
-pub fn find_inputs_of(run: &mut Run<'_>, id: NodeId) -> Result<()> {
-    let node = run.plan.node(id);
+pub fn find_inputs_of(context: &mut Context<'_>, id: NodeId) -> Result<()> {
+    let node = context.plan.node(id);
     let NodeKind::Source(source) = &node.kind else { return Ok(()) };
     if let ReadFormat::Generated(_) = source.format {
         // Its rows come from one input that is no file.
-        run.inputs.add(InputFile::new(id, PathBuf::new(), "generated rows".to_owned()));
+        context.inputs.add(InputFile::new(id, PathBuf::new(), "generated rows".to_owned()));
     }
     let Some(files) = &source.files else { return Ok(()) };
     if files.is_standard_input() {
-        run.inputs.add(InputFile::standard_input(id));
+        context.inputs.add(InputFile::standard_input(id));
         return Ok(());
     }
-    let search = Search { run, files, owner: format!("source `{}`", node.name) };
+    let search = Search { context, files, owner: format!("source `{}`", node.name) };
     for found in search.files()? {
-        let path = run.options.input_base.join(found.relative);
-        run.inputs.add(InputFile::new(id, path.clone(), path.to_string_lossy().into_owned()));
+        let path = context.options.input_base.join(found.relative);
+        context.inputs.add(InputFile::new(id, path.clone(), path.to_string_lossy().into_owned()));
     }
     Ok(())
 }
 
 struct Search<'a> {
-    run: &'a Run<'a>,
+    context: &'a Context<'a>,
     files: &'a Files,
     owner: String,
 }
@@ -94,7 +95,7 @@ impl Search<'_> {
             }
             Matcher::Regex { pattern, recursive } => {
                 let regex =
-                    paths::regex(&self.run.resolve(pattern, &self.owner)?).map_err(malformed("E213"))?;
+                    paths::regex(&self.context.resolve(pattern, &self.owner)?).map_err(malformed("E213"))?;
                 let mut found = Vec::new();
                 self.regex(&regex, Path::new(""), *recursive, &mut found)?;
                 Ok((found, format!("the regex `{regex}`")))
@@ -104,7 +105,7 @@ impl Search<'_> {
 
     fn named(&self, path: &Deferred) -> Result<Option<Found>> {
         let relative = PathBuf::from(self.confined(path)?);
-        let path = self.run.options.input_base.join(&relative);
+        let path = self.context.options.input_base.join(&relative);
         match self.metadata(&relative)? {
             Some(metadata) if !metadata.is_dir() => return Ok(Some(Found { relative, metadata })),
             Some(_) => {
@@ -135,7 +136,7 @@ impl Search<'_> {
     /// Whether `exclude` names a path, which starts at the input base.
     fn exclusion(&self) -> Result<impl Fn(&Path) -> bool> {
         let compile = |pattern| {
-            let pattern = paths::glob(self.run.resolve(pattern, &self.owner)?.trim_start_matches("./"));
+            let pattern = paths::glob(self.context.resolve(pattern, &self.owner)?.trim_start_matches("./"));
             pattern.map_err(|cause| RunError::config(format!("{}: {cause}", self.owner)).code("E212"))
         };
         let patterns = self.files.exclude.iter().map(compile).collect::<Result<Vec<_>>>()?;
@@ -153,7 +154,7 @@ impl Search<'_> {
         let moment = |moment| match moment {
             Moment::At(moment) => moment,
             Moment::SecondsAgo(seconds) => (i64::try_from(seconds).ok().and_then(TimeDelta::try_seconds))
-                .and_then(|age| self.run.started.checked_sub_signed(age))
+                .and_then(|age| self.context.started.checked_sub_signed(age))
                 .unwrap_or(DateTime::<Utc>::MIN_UTC),
         };
         let Files { min_size, max_size, modified_after, modified_before, .. } = self.files;
@@ -191,7 +192,7 @@ impl Search<'_> {
         let message = format!("{}: {cause}", self.owner);
         match self.files.on_no_match {
             OnNoMatch::Skip => {}
-            OnNoMatch::Warn => self.run.log.warn(message),
+            OnNoMatch::Warn => self.context.log.warn(message),
             OnNoMatch::Error => {
                 let general = || {
                     format!(
@@ -206,12 +207,12 @@ impl Search<'_> {
     }
 
     fn confined(&self, path: &Deferred) -> Result<String> {
-        let path = self.run.resolve(path, &self.owner)?;
+        let path = self.context.resolve(path, &self.owner)?;
         self.confine(&path).map(|()| path)
     }
 
     fn confine(&self, path: &str) -> Result<()> {
-        confine(path, self.base(), self.run.options.allow_absolute_paths).map_err(|escape| {
+        confine(path, self.base(), self.context.options.allow_absolute_paths).map_err(|escape| {
             RunError::config(format!("{}: {}", self.owner, escape.message))
                 .code("E-SEC-001")
                 .help(escape.help)
@@ -219,7 +220,7 @@ impl Search<'_> {
     }
 
     fn base(&self) -> &Path {
-        or_here(&self.run.options.input_base)
+        or_here(&self.context.options.input_base)
     }
 
     /// `None` if nothing is there.
@@ -234,7 +235,7 @@ impl Search<'_> {
     }
 
     fn unreadable(&self, action: &str, relative: &Path, cause: &io::Error) -> RunError {
-        let path = self.run.options.input_base.join(relative);
+        let path = self.context.options.input_base.join(relative);
         RunError::io(format!("{}: cannot {action} `{}`: {cause}", self.owner, or_here(&path).display()))
     }
 }

@@ -12,15 +12,18 @@ use crate::error::{Result, RunError};
 
 impl Search<'_> {
     pub(super) fn tree(&self, tree: &FileTree) -> Result<Vec<Found>> {
-        let Self { run, owner, .. } = self;
+        let Self { context, owner, .. } = self;
         let written = self.confined(&tree.path)?;
         if written.is_empty() {
             return Err(RunError::config(format!("{owner}: its `path`, `{}`, is empty", tree.path)));
         }
-        let root = run.options.input_base.join(written);
+        let root = context.options.input_base.join(written);
         if root.try_exists().is_ok_and(|exists| !exists) {
             let general = || {
-                format!("a relative path starts at `{}`", resolve(or_here(&run.options.input_base)).display())
+                format!(
+                    "a relative path starts at `{}`",
+                    resolve(or_here(&context.options.input_base)).display()
+                )
             };
             let error =
                 RunError::config(format!("{owner}: its `path`, `{}`, does not exist", root.display()));
@@ -33,7 +36,7 @@ impl Search<'_> {
             tree,
             pattern,
             owner,
-            base: &run.options.input_base,
+            base: &context.options.input_base,
             above: Vec::new(),
             found: Vec::new(),
             has_ending: None,
@@ -46,7 +49,7 @@ impl Search<'_> {
             );
         }
         if walk.found.is_empty() {
-            run.log.warn(format_args!("{owner}: there is no file to read at `{}`", root.display()));
+            context.log.warn(format_args!("{owner}: there is no file to read at `{}`", root.display()));
         }
         Ok(walk.found)
     }

@@ -82,7 +82,7 @@ impl Search<'_> {
     fn refuse_broken_link(&self, relative: &Path) -> Result<()> {
         match self.base().join(relative).read_link() {
             Ok(target) if !self.exclusion()?(relative) => {
-                let (owner, link) = (&self.owner, self.run.options.input_base.join(relative));
+                let (owner, link) = (&self.owner, self.context.options.input_base.join(relative));
                 let message = format!(
                     "{owner}: `{}` is a symbolic link to `{}`, which does not exist",
                     link.display(),
@@ -110,7 +110,7 @@ impl Search<'_> {
                     None => self.refuse_broken_link(&relative)?,
                     Some(metadata) if kind.is_file() => found.push(Found { relative, metadata }),
                     Some(metadata) if metadata.is_file() && !self.exclusion()?(&relative) => {
-                        self.run.log.warn(format_args!(
+                        self.context.log.warn(format_args!(
                             "{}: `{}` is not read, since `regex` follows no symbolic link; `glob` does",
                             self.owner,
                             relative.display()

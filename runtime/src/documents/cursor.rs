@@ -3,20 +3,25 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use clinker_plan::Plan;
 use clinker_plan::document::Extract;
 use clinker_plan::message::{LEVELS, Standard};
 use clinker_plan::source::Source;
 use clinker_plan::{Name, NodeId};
 
+use super::Documents;
 use super::timeline::Position;
 use super::{DocumentKey, Joins, Layer, Section, Side, source_of, standard_of};
 use crate::batch::{FileId, Origin, Origins, View};
 use crate::error::Result;
 use crate::formats::message::Header;
-use crate::run::{Run, lock};
+use crate::sync::lock;
 
 pub struct Cursor<'r> {
-    run: &'r Run<'r>,
+    plan: &'r Plan,
+    documents: &'r Documents,
+    /// The source of each input file.
+    sources: &'r [NodeId],
     /// These describe the latest record asked about.
     file: Option<FileId>,
     source: Option<(NodeId, &'r Source)>,
@@ -43,9 +48,19 @@ impl Stretch {
 }
 
 impl<'r> Cursor<'r> {
-    pub(super) fn new(run: &'r Run<'r>) -> Self {
+    pub fn new(plan: &'r Plan, documents: &'r Documents, sources: &'r [NodeId]) -> Self {
         let (positions, layers) = Default::default();
-        Self { run, file: None, source: None, standard: None, positions, view: View::AS_READ, layers }
+        Self {
+            plan,
+            documents,
+            sources,
+            file: None,
+            source: None,
+            standard: None,
+            positions,
+            view: View::AS_READ,
+            layers,
+        }
     }
 
     pub fn document(&mut self, origin: Origin) -> Result<DocumentKey> {
@@ -155,7 +170,7 @@ impl<'r> Cursor<'r> {
             self.source.and_then(|(_, source)| source.documents.used().find(|own| own.name == *name));
         let Some(declared) = declared else { return Ok(None) };
         let (Extract::Header(level), Some(standard)) = (&declared.extract, self.standard) else {
-            let fields = lock(&self.run.documents.sections).get(&(origin.file, name.clone())).cloned();
+            let fields = lock(&self.documents.sections).get(&(origin.file, name.clone())).cloned();
             return Ok(fields.map(|fields| Section { fields, header: None, changed: Vec::new() }));
         };
         Ok(self.header(origin, standard, *level)?.map(|(_, header)| {
@@ -184,14 +199,14 @@ impl<'r> Cursor<'r> {
         let (Some((source, _)), Some(position)) = (self.source, &mut self.positions[level]) else {
             return Ok(None);
         };
-        self.run.documents.timelines[source.index()][level].seek(position, row)?;
+        self.documents.timelines[source.index()][level].seek(position, row)?;
         Ok(Some(position))
     }
 
     #[inline]
     fn turn_to(&mut self, origin: Origin) {
         if self.view != origin.view {
-            (self.view, self.layers) = (origin.view, self.run.documents.views.layers(origin.view));
+            (self.view, self.layers) = (origin.view, self.documents.views.layers(origin.view));
         }
         if self.file != Some(origin.file) {
             self.open(origin.file);
@@ -199,12 +214,12 @@ impl<'r> Cursor<'r> {
     }
 
     fn open(&mut self, file: FileId) {
-        let node = self.run.inputs.file(file).source;
+        let node = self.sources.get(file.0 as usize).copied().unwrap_or(NodeId(0));
         self.file = Some(file);
         if self.source.is_none_or(|(known, _)| known != node) {
-            let source = source_of(self.run, node);
+            let source = source_of(self.plan, node);
             (self.source, self.standard) = (source.map(|source| (node, source)), standard_of(source));
-            let timelines = self.run.documents.timelines[node.index()].each_ref();
+            let timelines = self.documents.timelines[node.index()].each_ref();
             self.positions = timelines.map(|timeline| (!timeline.is_empty()).then(Position::default));
         }
     }

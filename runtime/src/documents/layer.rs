@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::{DocumentKey, Section};
 use crate::batch::{Fields, Origin, View};
-use crate::run::lock;
+use crate::sync::lock;
 
 #[derive(Debug)]
 pub struct Layer {

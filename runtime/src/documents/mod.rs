@@ -23,7 +23,7 @@ use crate::batch::{Column, FileId, Origin, Origins, View};
 use crate::error::{Result, excerpt};
 use crate::formats::message::Header;
 use crate::memory::{Holder, Memory};
-use crate::run::{Run, lock};
+use crate::sync::lock;
 
 /// Headers are mostly read back soon and in order, so only this many bytes of them stay in memory.
 const RESIDENT_BYTES: usize = 4 << 20;
@@ -91,11 +91,6 @@ impl Documents {
         }
     }
 
-    /// For the records of one batch. It must not outlive that: later blocks add headers.
-    pub fn cursor<'r>(&self, run: &'r Run<'r>) -> Cursor<'r> {
-        Cursor::new(run)
-    }
-
     pub fn add_sections(&self, file: FileId, sections: Vec<(Name, Map)>) {
         lock(&self.sections)
             .extend(sections.into_iter().map(|(name, fields)| ((file, name), Arc::new(fields))));
@@ -114,8 +109,8 @@ impl Documents {
     }
 
     /// The first record of each aggregate unit of a message source. Any other source has a unit for each file.
-    pub fn units_of(&self, run: &Run<'_>, source: NodeId) -> Result<Option<Vec<Origin>>> {
-        let standard = standard_of(source_of(run, source));
+    pub fn units_of(&self, plan: &Plan, source: NodeId) -> Result<Option<Vec<Origin>>> {
+        let standard = standard_of(source_of(plan, source));
         standard.map(|standard| self.timelines[source.index()][standard.unit_level()].starts()).transpose()
     }
 
@@ -168,8 +163,8 @@ impl Documents {
     }
 }
 
-fn source_of<'r>(run: &Run<'r>, node: NodeId) -> Option<&'r Source> {
-    if let NodeKind::Source(source) = &run.plan.node(node).kind { Some(source) } else { None }
+fn source_of(plan: &Plan, node: NodeId) -> Option<&Source> {
+    if let NodeKind::Source(source) = &plan.node(node).kind { Some(source) } else { None }
 }
 
 fn standard_of(source: Option<&Source>) -> Option<Standard> {

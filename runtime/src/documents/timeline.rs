@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::formats::message::{Charset, Header, Syntax};
 use crate::memory::Frame;
 use crate::memory::wire::{Reader, put_bytes, put_count};
-use crate::run::lock;
+use crate::sync::lock;
 
 /// Small enough that records in any order can afford a page each.
 const PAGE_BYTES: usize = 2 << 10;

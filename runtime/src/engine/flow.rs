@@ -6,6 +6,7 @@ use super::Job;
 use super::pass::Pass;
 use super::steps::{Edge, Passage};
 use crate::batch::{Batch, Column, Origins};
+use crate::context::BlockId;
 use crate::dead_letters::{Entries, Failure};
 use crate::error::{Result, RunError};
 use crate::run::RowSet;
@@ -35,6 +36,10 @@ impl<'a> Flow<'a> {
     /// This block's place in the order of the whole run. It ascends from pass to pass too.
     pub fn block(&self) -> u64 {
         self.block
+    }
+
+    pub fn id(&self) -> BlockId {
+        BlockId { number: self.block, worker: self.worker }
     }
 
     /// Which of the run's threads this is, from 0.
@@ -83,11 +88,11 @@ impl<'a> Flow<'a> {
     pub fn reject(&mut self, failure: Failure) -> Result<()> {
         let (run, node) = (self.pass.run, self.node());
         let alone = match &run.failures {
-            Some(failures) => failures.fail(run, node, failure, self)?,
+            Some(failures) => failures.fail(run, node, failure, self.id())?,
             None => Some(failure),
         };
         if let Some(failure) = alone
-            && let Some(report) = self.entries.add(run, node, failure)?
+            && let Some(report) = self.entries.add(run, &run.dead_letters, node, failure)?
         {
             self.log(Level::Warn, report);
         }
@@ -100,7 +105,7 @@ impl<'a> Flow<'a> {
         let run = self.pass.run;
         run.failures
             .as_ref()
-            .map_or(Ok(()), |failures| failures.note_dropped(run, self.node(), batch, causes, self))
+            .map_or(Ok(()), |failures| failures.note_dropped(run, self.node(), batch, causes, self.id()))
     }
 
     /// Prints a line on standard error, in block order.
@@ -161,7 +166,9 @@ impl<'a> Flow<'a> {
         if batch.is_empty() {
             return Ok(());
         }
-        run.failures.iter().try_for_each(|failures| failures.note_arrival(run, edge.node, &batch, self))?;
+        run.failures
+            .iter()
+            .try_for_each(|failures| failures.note_arrival(run, edge.node, &batch, self.id()))?;
         self.pass.spools[&edge].push(self.block, &batch)
     }
 
@@ -170,7 +177,7 @@ impl<'a> Flow<'a> {
         if let Some(failures) =
             run.failures.as_ref().filter(|failures| failures.barrier(node, input).is_some())
         {
-            batch = failures.admit(run, node, input, batch, self)?;
+            batch = failures.admit(run, node, input, batch, self.id())?;
         }
         if batch.is_empty() { Ok(()) } else { self.pass.stages[node.index()].push(input, batch, self) }
     }

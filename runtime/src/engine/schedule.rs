@@ -82,7 +82,7 @@ impl<'r> Schedule<'r> {
         let first = self.closed.iter().filter(|(edge, _)| is_due(edge)).map(|(_, &barrier)| barrier).min();
         let Some((failures, first)) = self.run.failures.as_ref().zip(first) else { return Ok(false) };
         let opened = self.closed.extract_if(|edge, barrier| *barrier == first && is_due(edge));
-        failures.open(first, opened.map(|(edge, _)| edge.node)).map(|()| true)
+        failures.open(self.run, first, opened.map(|(edge, _)| edge.node)).map(|()| true)
     }
 
     /// Goes once through the nodes in flow order, doing what can be done. Returns whether anything could.

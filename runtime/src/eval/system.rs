@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use chrono::{SubsecRound, Utc};
+use chrono::SubsecRound;
 use clinker_plan::expr::{Scope, System};
 use clinker_plan::{Name, Value};
 use foldhash::HashMap;
@@ -64,20 +64,20 @@ impl Evaluation<'_> {
         let count = |count: u64| constant(count as i64, rows);
         Ok(match system {
             // No database column holds more than microseconds.
-            System::Now => constant(Utc::now().trunc_subsecs(6).naive_utc(), rows),
+            System::Now => constant(run.host.now().trunc_subsecs(6).naive_utc(), rows),
             System::PipelineName => constant(run.plan.name.as_str(), rows),
             System::ExecutionId => constant(run.execution_id.as_str(), rows),
             System::BatchId => constant(run.batch_id.as_str(), rows),
             System::StartTime => constant(run.started.naive_utc(), rows),
             System::TotalCount => count(run.counters.total()),
             System::OkCount => count(run.counters.ok.get()),
-            System::DeadLetterCount => count(run.dead_letters.tally().total),
+            System::DeadLetterCount => count(run.counters.dead_letters.get()),
             System::FilteredCount => count(run.counters.filtered.get()),
             System::DistinctCount => count(run.counters.duplicates.get()),
             System::SourceName => self.by_origin(rows, |origin| run.source_name(origin).into()),
             System::SourceFile => self.by_origin(rows, |origin| run.file_name(origin).into()),
             System::SourceBatch => {
-                self.by_file(rows, |file| run.inputs.batch_id(run.inputs.file(file).source).into())
+                self.by_file(rows, |file| run.inputs.batch_id(run.inputs.file(file).source, run.host).into())
             }
             System::SourceRow => {
                 let numbers = rows.iter().map(|&row| self.batch.origins.get(row as usize).row as i64);
@@ -102,7 +102,7 @@ impl Evaluation<'_> {
     /// Looks the field up once for each stretch of rows that share their sections.
     fn section_field(&self, section: &Name, field: &Name, rows: &Selection) -> Result<Arc<Column>> {
         let run = self.evaluator.run;
-        let (mut cursor, mut stretch) = (run.documents.cursor(run), None::<Stretch>);
+        let (mut cursor, mut stretch) = (run.document_cursor(), None::<Stretch>);
         let (mut values, mut picks) = (Vec::new(), Vec::with_capacity(rows.len()));
         for origin in rows.iter().map(|&row| self.batch.origins.get(row as usize)) {
             if !stretch.as_ref().is_some_and(|stretch| stretch.holds(origin)) {

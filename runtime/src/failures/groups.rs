@@ -5,27 +5,27 @@ use std::sync::Arc;
 use clinker_plan::{NodeId, Schema, hidden};
 
 use crate::batch::{Batch, Cell, Column, Origin, View};
-use crate::run::Run;
+use crate::context::Context;
 
-/// The failure groups with which each row is withdrawn, in cells that [`groups_in`](crate::grouping::groups_in)
+/// The failure groups with which each row is withdrawn, in cells that [`groups_in`](super::groups_in)
 /// reads. A total of one file's records is withdrawn with that file.
-pub fn groups_of(run: &Run<'_>, schema: &Schema, batch: &Batch) -> Arc<Column> {
+pub fn groups_of(context: &Context<'_>, schema: &Schema, batch: &Batch) -> Arc<Column> {
     if let Some(slot) = schema.find_hidden(hidden::GROUPS) {
         return batch.column(slot).clone();
     }
     let mut latest = (View::AS_READ, true);
     let group = |origin: Origin| {
         if latest.0 != origin.view {
-            latest = (origin.view, run.documents.is_of_one_file(run.plan, origin.view));
+            latest = (origin.view, context.documents.is_of_one_file(context.plan, origin.view));
         }
-        let file = rejectable_file(run, origin, None).filter(|_| latest.1);
+        let file = rejectable_file(context, origin, None).filter(|_| latest.1);
         file.map_or(Cell::Null, |file| Cell::Int(file as i64))
     };
     Arc::new(batch.origins.iter().map(group).collect())
 }
 
 /// The file that a failure of this row rejects, if any. `maker` is the aggregate that made the row.
-pub fn rejectable_file(run: &Run<'_>, origin: Origin, maker: Option<NodeId>) -> Option<u64> {
-    let source = run.plan.node(run.inputs.file(origin.file).source);
+pub fn rejectable_file(context: &Context<'_>, origin: Origin, maker: Option<NodeId>) -> Option<u64> {
+    let source = context.plan.node(context.inputs.file(origin.file).source);
     (maker.is_none() && source.rejects_files()).then_some(origin.file.0.into())
 }

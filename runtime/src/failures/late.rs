@@ -9,12 +9,14 @@ use clinker_plan::{Level, Name, NodeId, NodeKind, hidden};
 use super::numbers::Numbers;
 use super::{FailureGroup, groups_of, listing};
 use crate::batch::{Batch, Column};
+use crate::context::BlockId;
+use crate::context::Context;
+use crate::dead_letters::DeadLetters;
 use crate::dead_letters::{Category, Entries, Failure};
-use crate::engine::Flow;
 use crate::error::Result;
 use crate::grouping::number;
 use crate::memory::{Memory, Spool, SpooledBatch};
-use crate::run::{Run, lock};
+use crate::sync::lock;
 
 /// What one node has done with the rows at its barriers.
 #[derive(Default)]
@@ -51,16 +53,17 @@ impl Usage {
         memory: &Memory,
         mut batch: Batch,
         causes: Column,
-        flow: &Flow<'_>,
+        block: BlockId,
     ) -> Result<()> {
         batch.columns.push(Arc::new(causes));
-        self.dropped.get_or_init(|| Spool::new(memory)).push(flow.block(), &batch)
+        self.dropped.get_or_init(|| Spool::new(memory)).push(block.number, &batch)
     }
 
     /// `failed` has every failure group that failed in the run.
     pub(super) fn report(
         &self,
-        run: &Run<'_>,
+        context: &Context<'_>,
+        letters: &DeadLetters,
         id: NodeId,
         kind: FailureGroup,
         failed: &Numbers,
@@ -68,8 +71,8 @@ impl Usage {
         if !lock(&self.used).intersects(failed) {
             return Ok(());
         }
-        let node = run.plan.node(id);
-        run.log.warn(format_args!(
+        let node = context.plan.node(id);
+        context.log.warn(format_args!(
             "{} `{}` had already used the rows of a {} that was rejected later, and what it gave for other rows \
              stands; to keep such rows out of it, make the check that fails them upstream of it",
             node.kind.name(),
@@ -79,23 +82,23 @@ impl Usage {
         let dropped = self.dropped.get().map(Spool::drain).unwrap_or_default();
         match node.kind {
             NodeKind::Cull(_) => {
-                let partitions = partitions_with_withdrawn_rows(run, id, &dropped, failed)?;
-                list_dropped(run, id, kind, &dropped, &partitions, failed)
+                let partitions = partitions_with_withdrawn_rows(context, id, &dropped, failed)?;
+                list_dropped(context, letters, id, kind, &dropped, &partitions, failed)
             }
-            _ => list_dropped(run, id, kind, &dropped, failed, failed),
+            _ => list_dropped(context, letters, id, kind, &dropped, failed, failed),
         }
     }
 }
 
 fn partitions_with_withdrawn_rows(
-    run: &Run<'_>,
+    context: &Context<'_>,
     cull: NodeId,
     dropped: &[SpooledBatch],
     failed: &Numbers,
 ) -> Result<Numbers> {
     let mut found = Numbers::default();
     for spooled in dropped {
-        let (batch, partitions, groups) = read(run, cull, spooled)?;
+        let (batch, partitions, groups) = read(context, cull, spooled)?;
         for row in (0..batch.len()).filter(|&row| failed.contains_any(groups.cell(row))) {
             found.insert(number(&partitions, row).into());
         }
@@ -105,26 +108,27 @@ fn partitions_with_withdrawn_rows(
 
 /// Dead-letters the valid rows among `dropped` whose cause is one of `blamed`.
 fn list_dropped(
-    run: &Run<'_>,
+    context: &Context<'_>,
+    letters: &DeadLetters,
     id: NodeId,
     kind: FailureGroup,
     dropped: &[SpooledBatch],
     blamed: &Numbers,
     failed: &Numbers,
 ) -> Result<()> {
-    let (node, whole) = (run.plan.node(id), kind.name());
+    let (node, whole) = (context.plan.node(id), kind.name());
     let stage: Name = format!("{}:{}", node.kind.name(), node.own_name()).into();
     let detail = match node.kind {
         NodeKind::Cull(_) => format!("culled together with a row whose {whole} was then rejected"),
         _ => format!("dropped as the duplicate of a row whose {whole} was then rejected"),
     };
     for spooled in dropped {
-        let ((batch, causes, groups), mut entries) = (read(run, id, spooled)?, Entries::default());
+        let ((batch, causes, groups), mut entries) = (read(context, id, spooled)?, Entries::default());
         for (row, origin) in batch.origins.iter().enumerate() {
             if !blamed.contains_any(causes.cell(row)) || failed.contains_any(groups.cell(row)) {
                 continue;
             }
-            let mut record = batch.record(run.plan.input_schema(node), row);
+            let mut record = batch.record(context.plan.input_schema(node), row);
             record.retain(|(name, _)| &**name != hidden::GROUPS);
             let failure = Failure {
                 category: Category::Correlated,
@@ -132,18 +136,24 @@ fn list_dropped(
                 detail: detail.clone(),
                 ..listing::withdrawn(kind, origin, Some(record))
             };
-            entries.add(run, id, failure)?.inspect(|report| run.log.line(Level::Warn, report));
+            entries
+                .add(context, letters, id, failure)?
+                .inspect(|report| context.log.line(Level::Warn, report));
         }
-        run.dead_letters.append(run, u64::MAX, entries)?;
+        letters.append(context, u64::MAX, entries)?;
     }
     Ok(())
 }
 
 /// Some dropped rows, the cause of each, and the failure groups of each.
-fn read(run: &Run<'_>, node: NodeId, spooled: &SpooledBatch) -> Result<(Batch, Arc<Column>, Arc<Column>)> {
-    run.check_interrupt()?;
+fn read(
+    context: &Context<'_>,
+    node: NodeId,
+    spooled: &SpooledBatch,
+) -> Result<(Batch, Arc<Column>, Arc<Column>)> {
+    context.check_interrupt()?;
     let mut batch = spooled.read()?;
     let causes = batch.columns.pop().expect("a dropped row has its cause");
-    let groups = groups_of(run, run.plan.input_schema(run.plan.node(node)), &batch);
+    let groups = groups_of(context, context.plan.input_schema(context.plan.node(node)), &batch);
     Ok((batch, causes, groups))
 }

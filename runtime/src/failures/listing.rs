@@ -5,12 +5,13 @@ use clinker_plan::{Level, NodeId, NodeKind};
 use super::numbers::Numbers;
 use super::{FailureGroup, row_id};
 use crate::batch::{Fields, Origin};
+use crate::context::BlockId;
+use crate::context::Context;
+use crate::dead_letters::DeadLetters;
 use crate::dead_letters::{Category, Entries, Failure, FailureKind};
-use crate::engine::Flow;
 use crate::error::Result;
 use crate::memory::wire::{Reader, put_count};
 use crate::memory::{Memory, Sorter, put_ordered};
-use crate::run::Run;
 
 /// Most runs have few failures, so they take no share of the limit.
 const RESIDENT_BYTES: usize = 8 << 20;
@@ -42,12 +43,12 @@ impl Listing {
 
     pub(super) fn push(
         &self,
-        run: &Run<'_>,
+        context: &Context<'_>,
         kind: FailureGroup,
         entry: Entry,
-        flow: &Flow<'_>,
+        block: BlockId,
     ) -> Result<()> {
-        let (node, origin) = (run.plan.node(entry.node), entry.failure.origin);
+        let (node, origin) = (context.plan.node(entry.node), entry.failure.origin);
         // Of the copies of a row, the first in this order is shown.
         let rank = match entry.class {
             Class::Withheld => {
@@ -68,22 +69,28 @@ impl Listing {
             .for_each(|number| put_count(number, &mut payload));
         entry.failure.put(&mut payload);
         self.0
-            .block(flow.worker(), flow.block())
+            .block(block.worker, block.number)
             .push(|key| place.for_each(|number| put_ordered(number, key)), &payload)
     }
 
     /// `oversize` has the groups that nothing but their size has failed.
-    pub(super) fn write(&self, run: &Run<'_>, kind: FailureGroup, oversize: &Numbers) -> Result<()> {
+    pub(super) fn write(
+        &self,
+        context: &Context<'_>,
+        letters: &DeadLetters,
+        kind: FailureGroup,
+        oversize: &Numbers,
+    ) -> Result<()> {
         let (mut listed, mut latest) = (Numbers::default(), None);
         for (chunk, order) in self.0.finish()?.zip(0..) {
-            run.check_interrupt()?;
+            context.check_interrupt()?;
             let mut entries = Entries::closing();
             for (_, payload) in chunk?.load()?.iter() {
                 let Entry { group: number, class, node, maker, mut failure } = read(payload);
                 let (is_first, row) =
                     (latest.is_none_or(|(latest, _, _)| latest != number), row_id(failure.origin, maker));
                 if class == Class::Structure && !is_first {
-                    run.log.warn(&failure.detail);
+                    context.log.warn(&failure.detail);
                     continue;
                 }
                 // Rows of an aggregate may share their first record, so only those at another node are copies.
@@ -100,13 +107,15 @@ impl Listing {
                 match kind {
                     FailureGroup::File if !is_first && class == Class::Failed => failure = further(failure),
                     FailureGroup::Correlation if is_first && oversize.contains(number.into()) => {
-                        failure = too_large(run, failure)
+                        failure = too_large(context, failure)
                     }
                     _ => {}
                 }
-                entries.add(run, node, failure)?.inspect(|report| run.log.line(Level::Warn, report));
+                entries
+                    .add(context, letters, node, failure)?
+                    .inspect(|report| context.log.line(Level::Warn, report));
             }
-            run.dead_letters.append(run, order, entries)?;
+            letters.append(context, order, entries)?;
         }
         Ok(())
     }
@@ -151,8 +160,8 @@ fn further(Failure { origin, kind, value, detail, record, .. }: Failure) -> Fail
     Failure { kind, value, detail: format!("{}; it also failed: {detail}", entry.detail), ..entry }
 }
 
-fn too_large(run: &Run<'_>, first: Failure) -> Failure {
-    let limit = run.plan.errors.max_group_rows.map_or(0, u64::from);
+fn too_large(context: &Context<'_>, first: Failure) -> Failure {
+    let limit = context.plan.errors.max_group_rows.map_or(0, u64::from);
     let detail = format!(
         "more than {limit} rows of its correlation group reach one sink; to allow that, raise `max_group_buffer` \
          under `error_handling`"

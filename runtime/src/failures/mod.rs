@@ -9,6 +9,7 @@
 mod groups;
 mod late;
 mod listing;
+mod membership;
 mod numbers;
 mod sizes;
 
@@ -21,15 +22,15 @@ use clinker_plan::{NodeId, NodeKind, Plan, hidden};
 pub use self::groups::{groups_of, rejectable_file};
 use self::late::Usage;
 use self::listing::{Class, Entry, Listing};
+pub use self::membership::{group_number, groups_in, groups_value, node_of_group};
 use self::numbers::Numbers;
 use self::sizes::Sizes;
 use crate::batch::{Batch, Cell, Column, FileId, Origin};
-use crate::dead_letters::{Category, Failure, FailureKind};
-use crate::engine::Flow;
+use crate::context::{BlockId, Context};
+use crate::dead_letters::{Category, DeadLetters, Failure, FailureKind};
 use crate::error::Result;
-use crate::grouping::{groups_in, node_of_group};
 use crate::memory::Memory;
-use crate::run::{Run, lock};
+use crate::sync::lock;
 
 /// Knows which failure groups have failed, and keeps their rows from the nodes that must not see them.
 pub struct FailureTracker {
@@ -104,26 +105,28 @@ impl FailureTracker {
     /// Records a failure at `node`. A failure that concerns only its own row is returned, to be dead-lettered at once.
     pub fn fail(
         &self,
-        run: &Run<'_>,
+        context: &Context<'_>,
         node: NodeId,
         mut failure: Failure,
-        flow: &Flow<'_>,
+        block: BlockId,
     ) -> Result<Option<Failure>> {
         let correlation_groups = self.take_groups(&mut failure);
-        let stops = run.plan.errors.strategy == Strategy::FailFast && failure.kind != FailureKind::Excluded;
+        let stops =
+            context.plan.errors.strategy == Strategy::FailFast && failure.kind != FailureKind::Excluded;
         // A row that a combine shows beside a failed one has not failed.
         let is_bystander = !failure.trigger && failure.category != Category::Correlated;
         // An aggregate's rows were screened at its barrier, so what fails afterwards is a total, and no file's record.
         let is_total = self.kind == FailureGroup::File
             && failure.category == Category::AggregateFinalize
-            && matches!(run.plan.node(node).kind, NodeKind::Aggregate(_))
+            && matches!(context.plan.node(node).kind, NodeKind::Aggregate(_))
             && self.settled().opened.contains(&node);
         if stops || is_bystander || is_total {
             return Ok(Some(failure));
         }
-        let (origin, maker) = (failure.origin, run.documents.aggregated_by(run.plan, failure.origin.view));
+        let (origin, maker) =
+            (failure.origin, context.documents.aggregated_by(context.plan, failure.origin.view));
         let groups = match self.kind {
-            FailureGroup::File => Vec::from_iter(rejectable_file(run, origin, maker)),
+            FailureGroup::File => Vec::from_iter(rejectable_file(context, origin, maker)),
             FailureGroup::Correlation => correlation_groups,
         };
         let class = if failure.category == Category::StructuralValidation && *failure.stage != *"source" {
@@ -141,20 +144,33 @@ impl FailureTracker {
         }
         drop(recent);
         let Some(&group) = groups.first() else { return Ok(Some(failure)) };
-        self.listing.push(run, self.kind, Entry { group, class, node, maker, failure }, flow).map(|()| None)
+        self.listing
+            .push(context, self.kind, Entry { group, class, node, maker, failure }, block)
+            .map(|()| None)
     }
 
     /// Takes note of a batch that has come to the closed barrier of `node`.
-    pub fn note_arrival(&self, run: &Run<'_>, node: NodeId, batch: &Batch, flow: &Flow<'_>) -> Result<()> {
-        let definition = run.plan.node(node);
+    pub fn note_arrival(
+        &self,
+        context: &Context<'_>,
+        node: NodeId,
+        batch: &Batch,
+        block: BlockId,
+    ) -> Result<()> {
+        let definition = context.plan.node(node);
         match (&definition.kind, definition.schema.find_hidden(hidden::GROUPS)) {
-            (NodeKind::Sink(_), Some(slot)) => self.sizes.add(node, batch.column(slot), flow),
+            (NodeKind::Sink(_), Some(slot)) => self.sizes.add(node, batch.column(slot), block),
             _ => Ok(()),
         }
     }
 
     /// Opens the barriers of `nodes`, which are all of the kind `barrier`. No block may be in flight.
-    pub fn open(&self, barrier: Barrier, nodes: impl Iterator<Item = NodeId>) -> Result<()> {
+    pub fn open(
+        &self,
+        context: &Context<'_>,
+        barrier: Barrier,
+        nodes: impl Iterator<Item = NodeId>,
+    ) -> Result<()> {
         self.settle();
         let Settled { failed, oversize, opened } =
             &mut *self.settled.write().unwrap_or_else(PoisonError::into_inner);
@@ -162,7 +178,7 @@ impl FailureTracker {
         if barrier != Barrier::Output {
             return Ok(());
         }
-        self.sizes.each_oversize(|group| {
+        self.sizes.each_oversize(context, |group| {
             if failed.groups.insert(group.into()) {
                 oversize.insert(group.into());
             }
@@ -187,26 +203,26 @@ impl FailureTracker {
     /// The rows of `batch` that pass the open barrier on `input` of `node`. The withdrawn ones are listed.
     pub fn admit(
         &self,
-        run: &Run<'_>,
+        context: &Context<'_>,
         node: NodeId,
         input: usize,
         batch: Batch,
-        flow: &Flow<'_>,
+        block: BlockId,
     ) -> Result<Batch> {
         let (failed, barrier) = (&self.settled().failed, self.barrier(node, input));
         if self.kind == FailureGroup::Correlation && barrier == Some(Barrier::Totals) {
-            return Ok(counted_rows(run, batch, &failed.uncounted));
+            return Ok(counted_rows(context, batch, &failed.uncounted));
         }
         if barrier == Some(Barrier::Output) && failed.groups.is_empty() {
             return Ok(batch);
         }
-        let (definition, usage) = (run.plan.node(node), &self.usage[node.index()]);
-        let schema = &run.plan.node(definition.inputs[input].node).schema;
-        let groups = groups_of(run, schema, &batch);
-        let inherited = barriers::inherited_groups(run.plan, definition, input);
+        let (definition, usage) = (context.plan.node(node), &self.usage[node.index()]);
+        let schema = &context.plan.node(definition.inputs[input].node).schema;
+        let groups = groups_of(context, schema, &batch);
+        let inherited = barriers::inherited_groups(context.plan, definition, input);
         let is_inherited = |group| inherited[node_of_group(group).index()];
         let (mut kept, mut used) = (Vec::with_capacity(batch.len()), Vec::new());
-        let mut makers = run.documents.makers(run.plan);
+        let mut makers = context.documents.makers(context.plan);
         for (row, origin) in batch.origins.iter().enumerate() {
             let failed_groups =
                 || groups_in(groups.cell(row)).filter(|&group| failed.groups.contains(group.into()));
@@ -219,17 +235,17 @@ impl FailureTracker {
             // A rejected file's totals vanish, as they would had it failed before it was counted.
             let is_total = self.kind == FailureGroup::File && maker.is_some();
             if !is_total && !failed.rows.contains(row_id(origin, maker)) {
-                let record = run.shows_failed_records().then(|| batch.record(schema, row));
+                let record = context.shows_failed_records().then(|| batch.record(schema, row));
                 let mut failure = listing::withdrawn(self.kind, origin, record);
                 self.take_groups(&mut failure);
                 let entry = Entry { group, class: Class::Withheld, node, maker, failure };
-                self.listing.push(run, self.kind, entry, flow)?;
+                self.listing.push(context, self.kind, entry, block)?;
             }
         }
         if kept.len() < batch.len() {
             usage.note_withheld();
         }
-        if barriers::mixes_groups(run.plan, definition, input, self.kind) {
+        if barriers::mixes_groups(context.plan, definition, input, self.kind) {
             usage.note_used(used);
         }
         Ok(batch.keep(&kept))
@@ -239,23 +255,23 @@ impl FailureTracker {
     /// `distinct`, `causes` has the failure groups of each row's original; for a cull, a number for its partition.
     pub fn note_dropped(
         &self,
-        run: &Run<'_>,
+        context: &Context<'_>,
         node: NodeId,
         batch: Batch,
         causes: Column,
-        flow: &Flow<'_>,
+        block: BlockId,
     ) -> Result<()> {
-        self.usage[node.index()].note_dropped(&run.memory, batch, causes, flow)
+        self.usage[node.index()].note_dropped(&context.memory, batch, causes, block)
     }
 
     /// Writes the dead letters and the warnings, once every node has finished.
-    pub fn report(&self, run: &Run<'_>) -> Result<()> {
+    pub fn report(&self, context: &Context<'_>, letters: &DeadLetters) -> Result<()> {
         self.settle();
         let Settled { failed, oversize, .. } = &*self.settled();
-        for ((node, _), usage) in run.plan.nodes().zip(&self.usage) {
-            usage.report(run, node, self.kind, &failed.groups)?;
+        for ((node, _), usage) in context.plan.nodes().zip(&self.usage) {
+            usage.report(context, letters, node, self.kind, &failed.groups)?;
         }
-        self.listing.write(run, self.kind, oversize)
+        self.listing.write(context, letters, self.kind, oversize)
     }
 
     /// Removes the hidden column of correlation groups from a failure's record, and returns those groups.
@@ -273,11 +289,11 @@ impl FailureTracker {
 }
 
 /// What a key-omitting aggregate counts: all but the rows that have themselves failed.
-fn counted_rows(run: &Run<'_>, batch: Batch, uncounted: &Numbers) -> Batch {
+fn counted_rows(context: &Context<'_>, batch: Batch, uncounted: &Numbers) -> Batch {
     if uncounted.is_empty() {
         return batch;
     }
-    let mut makers = run.documents.makers(run.plan);
+    let mut makers = context.documents.makers(context.plan);
     let is_counted = |&row: &u32| {
         let origin = batch.origins.get(row as usize);
         !uncounted.contains(row_id(origin, makers(origin.view)))

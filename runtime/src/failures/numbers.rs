@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
+use super::groups_in;
 use crate::batch::Cell;
-use crate::grouping::groups_in;
 
 #[derive(Default)]
 pub struct Numbers(HashMap<u128, [u64; PAGE_WORDS]>);

@@ -2,10 +2,10 @@
 
 use clinker_plan::{NodeId, Plan};
 
+use super::groups_in;
 use crate::batch::Column;
-use crate::engine::Flow;
+use crate::context::{BlockId, Context};
 use crate::error::Result;
-use crate::grouping::groups_in;
 use crate::memory::wire::{Reader, put_count};
 use crate::memory::{Memory, Sorter, put_ordered};
 
@@ -24,13 +24,13 @@ impl Sizes {
         Self { limit: plan.errors.max_group_rows.map(u64::from), runs }
     }
 
-    pub fn add(&self, sink: NodeId, groups: &Column, flow: &Flow<'_>) -> Result<()> {
+    pub fn add(&self, sink: NodeId, groups: &Column, block: BlockId) -> Result<()> {
         if self.limit.is_none() {
             return Ok(());
         }
         let mut groups: Vec<u64> = (0..groups.len()).flat_map(|row| groups_in(groups.cell(row))).collect();
         groups.sort_unstable();
-        let (mut runs, mut payload) = (self.runs.block(flow.worker(), flow.block()), Vec::new());
+        let (mut runs, mut payload) = (self.runs.block(block.worker, block.number), Vec::new());
         groups.chunk_by(u64::eq).try_for_each(|run| {
             payload.clear();
             [run[0], run.len() as u64].into_iter().for_each(|number| put_count(number, &mut payload));
@@ -42,11 +42,11 @@ impl Sizes {
     }
 
     /// Once every row has been added. A group may come several times.
-    pub fn each_oversize(&self, mut found: impl FnMut(u64)) -> Result<()> {
+    pub fn each_oversize(&self, context: &Context<'_>, mut found: impl FnMut(u64)) -> Result<()> {
         let Some(limit) = self.limit else { return Ok(()) };
         let (mut latest, mut rows) = (Vec::new(), 0);
         for chunk in self.runs.finish()? {
-            crate::interrupt::check()?;
+            context.check_interrupt()?;
             for (key, payload) in chunk?.load()?.iter() {
                 if key != latest {
                     key.clone_into(&mut latest);

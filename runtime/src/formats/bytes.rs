@@ -8,9 +8,10 @@ use clinker_plan::source::ReadFormat;
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use memchr::memmem;
 
+use super::pipe;
 use super::reader::Reading;
+use crate::cancel::Cancellation;
 use crate::error::{Result, RunError, excerpt};
-use crate::interrupt;
 use crate::run::{Counter, InputFile};
 
 /// An open input, which adds what is read of it to a counter.
@@ -76,16 +77,16 @@ pub fn open_exact(reading: Reading<'_>) -> Result<Bytes> {
 
 /// The file's content, for a format that is not read from start to end. That of a pipe or a compressed file is
 /// first copied to a file with no name.
-pub fn open_seekable(input: &InputFile) -> io::Result<File> {
+pub fn open_seekable(input: &InputFile, cancellation: &Cancellation) -> io::Result<File> {
     let regular = input.open_regular()?.map(|file| read_head(&file).map(|head| (file, head))).transpose()?;
-    let (head, mut rest) = decompressed(Bytes::uncounted(saved(input)?))?;
+    let (head, mut rest) = decompressed(Bytes::uncounted(saved(input, cancellation)?))?;
     let mut file = match regular {
         Some((file, saved_head)) if saved_head == head => file,
         _ => {
             let mut copy = tempfile::tempfile()?;
             let mut piece = head;
             while !piece.is_empty() {
-                interrupt::check().map_err(io::Error::other)?;
+                cancellation.check().map_err(io::Error::other)?;
                 copy.write_all(&piece)?;
                 piece.clear();
                 rest.append(&mut piece, 1 << 20)?;
@@ -97,12 +98,14 @@ pub fn open_seekable(input: &InputFile) -> io::Result<File> {
 }
 
 /// The first bytes of the file's content, which tell its format.
-pub fn head(input: &InputFile) -> io::Result<Vec<u8>> {
-    decompressed(Bytes::uncounted(saved(input)?)).map(|(head, _)| head)
+pub fn head(input: &InputFile, cancellation: &Cancellation) -> io::Result<Vec<u8>> {
+    decompressed(Bytes::uncounted(saved(input, cancellation)?)).map(|(head, _)| head)
 }
 
 fn open_undecoded(reading: Reading<'_>) -> Result<(Bytes, &'static Encoding)> {
-    let saved = reading.range.map_or_else(|| saved(reading.file), |range| range.open(reading.file));
+    let saved = reading
+        .range
+        .map_or_else(|| saved(reading.file, reading.cancellation), |range| range.open(reading.file));
     let opened = saved.and_then(|input| decompressed(Bytes { input, counter: reading.watch.bytes.clone() }));
     let (mut head, rest) = opened.map_err(|cause| reading.io_error(&cause))?;
     if let Some((what, help)) = Binary::of(&head).map(Binary::describe) {
@@ -117,11 +120,11 @@ fn open_undecoded(reading: Reading<'_>) -> Result<(Bytes, &'static Encoding)> {
     Ok((rest.put_back(head), encoding))
 }
 
-fn saved(input: &InputFile) -> io::Result<Box<dyn Read + Send>> {
+fn saved(input: &InputFile, cancellation: &Cancellation) -> io::Result<Box<dyn Read + Send>> {
     match input.open_regular()? {
         Some(file) => Ok(Box::new(file)),
-        None if input.is_standard_input() => interrupt::standard_input(),
-        None => interrupt::open_pipe(&input.path),
+        None if input.is_standard_input() => pipe::standard_input(cancellation),
+        None => pipe::open(&input.path, cancellation),
     }
 }
 

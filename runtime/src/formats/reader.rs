@@ -5,17 +5,21 @@
 
 use std::fmt::Display;
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
+use std::sync::{Arc, Mutex};
 
 use clinker_plan::source::{OnUnmapped, Source};
 use clinker_plan::{Name, Value};
 
 use serde::{Deserialize, Serialize};
 
+use super::input_file::InputFile;
 use crate::batch::{Buffer, Carried, Column, Fields, TextRange};
+use crate::cancel::Cancellation;
 use crate::dead_letters::Category;
 use crate::documents::Found;
 use crate::error::{Result, RunError, excerpt};
-use crate::run::{InputFile, Log, Run, Watch, lock};
+use crate::log::Log;
+use crate::sync::{Counter, lock};
 
 /// The most fields that one record may have.
 pub const MAX_FIELDS: usize = 65_536;
@@ -40,6 +44,16 @@ pub struct Reading<'a> {
     pub block_bytes: usize,
     pub log: Log,
     pub watch: &'a Watch,
+    pub cancellation: &'a Cancellation,
+}
+
+/// What readers tell whoever watches them, besides their records.
+#[derive(Debug, Default)]
+pub struct Watch {
+    /// How much of the input files has been read, as they are saved.
+    pub bytes: Arc<Counter>,
+    /// If this is given, warnings are kept here and not logged.
+    pub warnings: Option<Mutex<Vec<String>>>,
 }
 
 /// The bytes from `start` to `end`, read as if they followed the file's first `head` bytes.
@@ -62,19 +76,6 @@ impl FileRange {
 }
 
 impl<'a> Reading<'a> {
-    /// For the whole of `file`.
-    pub fn new(run: &'a Run<'_>, node: &'a str, source: &'a Source, file: &'a InputFile) -> Self {
-        Self {
-            node,
-            source,
-            file,
-            range: None,
-            block_bytes: run.options.block_bytes,
-            log: run.log,
-            watch: &run.watch,
-        }
-    }
-
     /// Where the count of lines starts. It is right from the end of a range's head.
     pub fn first_line(&self) -> u64 {
         1 + self.range.map_or(0, |range| range.lines_left_out)

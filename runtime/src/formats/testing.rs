@@ -98,6 +98,7 @@ pub fn read(source: &Source, input: &[u8], sizes: impl IntoIterator<Item = usize
             file: &file,
             block_bytes,
             log: Log { level: Level::Error },
+            cancellation: &Default::default(),
             watch: &Default::default(),
         };
         let mut out = String::new();

@@ -6,7 +6,6 @@
 
 mod exact;
 mod keys;
-mod membership;
 mod ordered;
 mod partitions;
 mod rejections;
@@ -21,7 +20,6 @@ use clinker_plan::Node;
 
 pub use self::exact::Total;
 pub use self::keys::{Keys, ascending, canonical, screen_keys};
-pub use self::membership::{group_number, groups_in, groups_value, node_of_group};
 pub use self::ordered::{Ordered, Rereader};
 pub use self::partitions::{Partitions, Piece, Stretch};
 pub use self::rejections::Rejections;

@@ -13,10 +13,10 @@ use clinker_plan::operators::{Call, Function};
 use rust_decimal::Decimal;
 
 use super::exact::Total;
-use super::{groups_in, groups_value};
 use crate::batch::{Cell, Column, Data};
 use crate::cpu::prefetch;
 use crate::eval::{Outcome, Report};
+use crate::failures::{groups_in, groups_value};
 use crate::memory::make_room;
 use crate::memory::wire::{Reader, put_cell, put_count};
 use crate::order::compare;

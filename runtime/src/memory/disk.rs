@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
 use crate::error::{Result, RunError};
-use crate::run::lock;
+use crate::sync::lock;
 
 /// File systems serialise the writes to one file, so workers spread theirs over up to this many.
 const MOST_STRIPES: usize = 8;

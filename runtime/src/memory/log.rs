@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use super::{Frame, Holder, Memory, batch_codec};
 use crate::batch::Batch;
 use crate::error::Result;
-use crate::run::lock;
+use crate::sync::lock;
 
 /// Writing and reading in sequence costs little more on disk than in memory, so a log keeps only enough
 /// resident for small jobs never to touch the disk.

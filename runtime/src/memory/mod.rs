@@ -21,6 +21,7 @@ pub use log::{ByteLog, Spool, SpooledBatch};
 pub use pages::make_room;
 pub use sorter::{BlockRows, Chunk, Chunks, Rows, Sorter, put_ordered};
 
+use crate::cancel::Cancellation;
 use crate::error::Result;
 use disk::{Disk, Extent};
 
@@ -37,6 +38,7 @@ pub struct Memory {
     disk: Arc<Disk>,
     threads: usize,
     limit: usize,
+    cancellation: Cancellation,
 }
 
 impl Memory {
@@ -47,7 +49,18 @@ impl Memory {
         let disk = Disk::new(spill_dir.unwrap_or_else(std::env::temp_dir), threads);
         // The allocator keeps some of what one phase of a node has freed while the next one fills up.
         let held = limit - streaming;
-        Self { budget: Budget::new(held - held / 4), disk: Arc::new(disk), threads, limit }
+        Self {
+            budget: Budget::new(held - held / 4),
+            disk: Arc::new(disk),
+            threads,
+            limit,
+            cancellation: Cancellation::default(),
+        }
+    }
+
+    /// Lets `cancellation` stop a long merge of spilled runs.
+    pub fn cancelled_by(self, cancellation: &Cancellation) -> Self {
+        Self { cancellation: cancellation.clone(), ..self }
     }
 
     /// As the user gave it.

@@ -82,7 +82,7 @@ impl<'r> EnvelopeStage<'r> {
     }
 
     fn take_headers(&self, batch: &Batch, flow: &mut Flow<'_>) -> Result<()> {
-        let mut cursor = self.run.documents.cursor(self.run);
+        let mut cursor = self.run.document_cursor();
         flow.wait_turn()?;
         let mut stand_ins = lock(&self.stand_ins);
         for (row, origin) in batch.origins.iter().enumerate() {
@@ -115,7 +115,7 @@ impl<'r> EnvelopeStage<'r> {
 
     /// Adds `batch` to what is known of its documents.
     fn survey(&self, batch: &Batch, flow: &mut Flow<'_>) -> Result<()> {
-        let mut cursor = self.run.documents.cursor(self.run);
+        let mut cursor = self.run.document_cursor();
         let stretches = cursor.stretches(&batch.origins)?;
         let arguments =
             self.summarizers.iter().map(|each| Ok(each.arguments(batch, flow.worker(), |_, _| {})?.columns));

@@ -10,6 +10,7 @@ use clinker_plan::{NodeId, NodeKind};
 use serde_json::{Map, Value, json};
 
 use super::outline::Outline;
+use crate::context::Context;
 use crate::error::{Result, RunError, Status};
 use crate::platform;
 use crate::run::Run;
@@ -73,8 +74,8 @@ impl Spool {
 }
 
 fn metrics(run: &Run<'_>, ending: Result<Status, &RunError>) -> Value {
-    let Run { plan, counters, started, .. } = run;
-    let (finished, dead) = (Utc::now().max(*started), run.dead_letters.tally());
+    let Context { plan, counters, started, .. } = &run.context;
+    let (finished, dead) = (run.now(), run.dead_letters.tally());
     let moment = |moment: DateTime<Utc>| moment.to_rfc3339_opts(SecondsFormat::Millis, true);
     let named = |source: NodeId, count: u64| (plan.node(source).name.to_string(), Value::from(count));
     let sources = plan.nodes().filter(|(_, node)| matches!(node.kind, NodeKind::Source(_)));

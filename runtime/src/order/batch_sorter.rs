@@ -11,7 +11,7 @@ use crate::batch::{Batch, Carried, Column, ColumnBuilder, Fields, Origin};
 use crate::error::Result;
 use crate::memory::wire::{Reader, put_cell, put_count, put_fields, put_origin};
 use crate::memory::{Chunk, Memory, Rows, Sorter};
-use crate::run::lock;
+use crate::sync::lock;
 
 /// A row names its list of carried columns by number. Past this many lists it spells out its own names.
 const MOST_SHAPES: usize = 1024;

@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use super::disk::{Disk, folder_of};
 use super::{Entry, failure, hidden};
 use crate::error::{Result, RunError};
-use crate::{interrupt, platform};
+use crate::platform;
 
 /// A sync waits rather than computes, and a journal commits those that wait together as one.
 const SYNC_THREADS: usize = 16;
@@ -21,12 +21,12 @@ pub fn prepare<'e>(disk: &Disk, entries: &'e [Entry]) -> Result<Vec<&'e Entry>> 
     let ready: Vec<_> = entries.iter().filter(|entry| !entry.partial.is_discarded()).collect();
     concurrently(&ready, |entry| sync(disk, entry)).into_iter().collect::<Result<()>>()?;
     ready.iter().try_for_each(|entry| check_final(disk, entry))?;
-    interrupt::check()?;
+    disk.cancellation.check()?;
     Ok(ready)
 }
 
 fn sync(disk: &Disk, Entry { partial, .. }: &Entry) -> Result<()> {
-    interrupt::check()?;
+    disk.cancellation.check()?;
     let sync = || {
         let file = disk.open(&partial.path)?;
         disk.sync(&file, &partial.path)?;

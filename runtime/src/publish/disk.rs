@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::cancel::Cancellation;
 use crate::platform;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +30,7 @@ pub type Gate = dyn Fn(Operation, &Path) -> io::Result<()> + Send + Sync;
 #[derive(Clone, Default)]
 pub struct Disk {
     pub gate: Option<Arc<Gate>>,
+    pub cancellation: Cancellation,
 }
 
 impl Disk {

@@ -10,7 +10,7 @@ use clinker_plan::paths::OutputKind;
 use super::disk::folder_of;
 use super::{Attempt, Book, Ledger, Request, Staged, failure, hidden, paths};
 use crate::error::{Result, RunError};
-use crate::run::lock;
+use crate::sync::lock;
 
 #[derive(Default)]
 pub struct Folders {

@@ -8,6 +8,7 @@ mod disk;
 mod folders;
 mod hidden;
 mod paths;
+mod printed;
 mod protect;
 mod reservation;
 mod segments;
@@ -24,6 +25,7 @@ use clinker_plan::paths::{Destinations, OutputKind, ProtectedFiles, extension_do
 use clinker_plan::sink::IfExists;
 
 pub use self::paths::{check_paths, dead_letter_paths, render};
+pub use self::printed::{Printed, print};
 pub use self::protect::{check_auxiliary_path, protect_files};
 pub use self::segments::SharedSuffix;
 pub use self::staged::Staged;
@@ -31,9 +33,11 @@ pub use self::staged::Staged;
 use self::disk::Disk;
 use self::reservation::{Reservations, Reserved};
 use self::staged::Partial;
+use crate::context::Options;
 use crate::error::{Result, RunError};
+use crate::log::Log;
 use crate::platform;
-use crate::run::{Log, Options, lock};
+use crate::sync::lock;
 
 /// A file that the run wants to write.
 #[derive(Clone, Copy, Debug)]
@@ -98,7 +102,7 @@ impl Ledger {
             anywhere: options.allow_absolute_paths,
             force: options.force,
             log: Log { level: options.log_level },
-            disk: Disk::default(),
+            disk: Disk { gate: None, cancellation: options.cancellation.clone() },
             threads: 1,
             protected: ProtectedFiles::default(),
             book: Mutex::default(),

@@ -9,22 +9,23 @@ use clinker_plan::sink::{IfExists, PathTemplate, Target};
 
 use super::disk::folder_of;
 use super::{Request, failure};
+use crate::context::Context;
 use crate::error::{Result, RunError};
-use crate::run::Run;
 
 /// Checks every sink's and dead-letter file's path, and that no two name one file. Fan-out paths are their
 /// sink's to check.
-pub fn check_paths(run: &Run<'_>) -> Result<()> {
-    if run.options.preview.is_some() {
+pub fn check_paths(context: &Context<'_>, ledger: &super::Ledger) -> Result<()> {
+    if context.options.preview.is_some() {
         return Ok(());
     }
-    let sinks = sink_paths(run).collect::<Result<Vec<_>>>()?;
-    let dead_letters = dead_letter_paths(run).collect::<Result<Vec<_>>>()?;
+    let sinks = sink_paths(context).collect::<Result<Vec<_>>>()?;
+    let dead_letters = dead_letter_paths(context).collect::<Result<Vec<_>>>()?;
     let mut destinations = Destinations::default();
     for (outputs, code) in [(&sinks, "E322"), (&dead_letters, "E318")] {
         for (producer, path) in outputs {
-            run.ledger.check(Request { producer, path, if_exists: IfExists::Overwrite, fan_out: false })?;
-            let (place, output) = (run.options.output_base.join(path), (producer.as_str(), path.as_str()));
+            ledger.check(Request { producer, path, if_exists: IfExists::Overwrite, fan_out: false })?;
+            let (place, output) =
+                (context.options.output_base.join(path), (producer.as_str(), path.as_str()));
             // Sinks come first, so the earlier of the two has the code.
             if let Some(&(first, code)) = destinations.get(&place) {
                 return Err(collision(first, output).code(code));
@@ -36,12 +37,12 @@ pub fn check_paths(run: &Run<'_>) -> Result<()> {
 }
 
 /// The producer and the path of each file sink that does not fan out.
-pub(super) fn sink_paths(run: &Run<'_>) -> impl Iterator<Item = Result<(String, String)>> {
-    run.plan.nodes.iter().filter_map(|node| match &node.kind {
+pub(super) fn sink_paths(context: &Context<'_>) -> impl Iterator<Item = Result<(String, String)>> {
+    context.plan.nodes.iter().filter_map(|node| match &node.kind {
         NodeKind::Sink(sink) if let Target::File(files) = &sink.target => {
             (!files.path.fans_out()).then(|| {
                 let owner = format!("sink `{}`", node.name);
-                render(run, &files.path, "", &owner).map(|path| (owner, path))
+                render(context, &files.path, "", &owner).map(|path| (owner, path))
             })
         }
         _ => None,
@@ -49,18 +50,23 @@ pub(super) fn sink_paths(run: &Run<'_>) -> impl Iterator<Item = Result<(String, 
 }
 
 /// The producer and the path of each dead-letter file.
-pub fn dead_letter_paths(run: &Run<'_>) -> impl Iterator<Item = Result<(String, String)>> {
-    let config = run.plan.errors.dead_letters.iter();
+pub fn dead_letter_paths(context: &Context<'_>) -> impl Iterator<Item = Result<(String, String)>> {
+    let config = context.plan.errors.dead_letters.iter();
     let per_source = config.clone().flat_map(|config| &config.per_source).map(|own| {
-        (format!("the dead-letter file of source `{}`", run.plan.node(own.source).name), &own.path)
+        (format!("the dead-letter file of source `{}`", context.plan.node(own.source).name), &own.path)
     });
     let all = config.map(|config| ("the dead-letter file".to_owned(), &config.path)).chain(per_source);
-    all.filter_map(|(owner, path)| Some(run.resolve(path.as_ref()?, &owner).map(|path| (owner, path))))
+    all.filter_map(|(owner, path)| Some(context.resolve(path.as_ref()?, &owner).map(|path| (owner, path))))
 }
 
 /// A sink's path in this run. `source_path` is the input file's, under fan-out.
-pub fn render(run: &Run<'_>, template: &PathTemplate, source_path: &str, owner: &str) -> Result<String> {
-    template.render(run.path_values(source_path), |text| run.resolve(text, owner))
+pub fn render(
+    context: &Context<'_>,
+    template: &PathTemplate,
+    source_path: &str,
+    owner: &str,
+) -> Result<String> {
+    template.render(context.path_values(source_path), |text| context.resolve(text, owner))
 }
 
 pub(super) fn check(request: Request<'_>, base: &Path, anywhere: bool) -> Result<()> {

@@ -9,30 +9,35 @@ use clinker_plan::sink::Target;
 use clinker_plan::source::{Matcher, ReadFormat};
 use clinker_plan::{Level, Node, NodeKind, Plan};
 
+use super::Ledger;
 use super::paths::{dead_letter_paths, sink_paths};
+use crate::context::Context;
+use crate::context::Options;
+use crate::database::Databases;
 use crate::error::{Result, RunError};
-use crate::run::{Options, Run};
 use crate::{database, discover};
 
 /// Tells the ledger what to protect, once the inputs are found, and checks the outputs that are not opened at once.
-pub fn protect_files(run: &mut Run<'_>) -> Result<()> {
-    run.ledger.protected = protected_files(run);
-    let (options, protected) = (run.options, &run.ledger.protected);
+pub fn protect_files(context: &Context<'_>, databases: &Databases, ledger: &mut Ledger) -> Result<()> {
+    ledger.protected = protected_files(context, databases);
+    let (options, protected) = (context.options, &ledger.protected);
     if let Some(preview) = &options.preview {
         return preview
             .output
             .iter()
-            .try_for_each(|path| check_auxiliary_path(run.plan, options, "the preview", path));
+            .try_for_each(|path| check_auxiliary_path(context.plan, options, "the preview", path));
     }
-    for (producer, path) in dead_letter_paths(run).collect::<Result<Vec<_>>>()? {
-        run.ledger.check_protected(&producer, OutputKind::Auxiliary, &path)?;
+    for (producer, path) in dead_letter_paths(context).collect::<Result<Vec<_>>>()? {
+        ledger.check_protected(&producer, OutputKind::Auxiliary, &path)?;
     }
     // The run has just created this file, so a pattern may find it now for the first time.
     if let Some(path) = options.lineage_events.as_ref().filter(|path| *path != Path::new("-")) {
         protected.check("lineage", OutputKind::Auxiliary, path, &path.to_string_lossy()).map_err(refusal)?;
     }
-    run.plan.nodes.iter().try_for_each(|node| match &node.kind {
-        NodeKind::Sink(sink) if let Target::Folder(folder) = &sink.target => check_folder(run, node, folder),
+    context.plan.nodes.iter().try_for_each(|node| match &node.kind {
+        NodeKind::Sink(sink) if let Target::Folder(folder) = &sink.target => {
+            check_folder(context, node, folder)
+        }
         _ => Ok(()),
     })
 }
@@ -41,10 +46,10 @@ pub fn protect_files(run: &mut Run<'_>) -> Result<()> {
 /// files, and no output of the pipeline. This needs no run, and passes over whatever would stop one.
 pub fn check_auxiliary_path(plan: &Plan, options: &Options, producer: &str, path: &Path) -> Result<()> {
     let options = Options { log_level: Level::Error, allow_absolute_paths: true, ..options.clone() };
-    let mut run = Run::without_variables(plan, &options);
-    plan.nodes().for_each(|(id, _)| drop(discover::find_inputs_of(&mut run, id)));
-    let mut protected = protected_files(&run);
-    for (owner, output) in sink_paths(&run).chain(dead_letter_paths(&run)).flatten() {
+    let mut context = Context::new(plan, &options);
+    plan.nodes().for_each(|(id, _)| drop(discover::find_inputs_of(&mut context, id)));
+    let mut protected = protected_files(&context, &Databases::default());
+    for (owner, output) in sink_paths(&context).chain(dead_letter_paths(&context)).flatten() {
         protected.add(
             &options.output_base.join(output),
             Protection::Essential,
@@ -54,12 +59,12 @@ pub fn check_auxiliary_path(plan: &Plan, options: &Options, producer: &str, path
     protected.check(producer, OutputKind::Auxiliary, path, &path.to_string_lossy()).map_err(refusal)
 }
 
-fn protected_files(run: &Run<'_>) -> ProtectedFiles {
-    let (options, mut protected) = (run.options, ProtectedFiles::default());
+fn protected_files(context: &Context<'_>, databases: &Databases) -> ProtectedFiles {
+    let (options, mut protected) = (context.options, ProtectedFiles::default());
     let settings = options.workspace.join("clinker.toml");
     let definitions = options.pipeline_files.iter().chain(&options.plan_path).chain(&options.datasources);
     definitions.chain([&settings]).for_each(|path| protected.add_definition(path));
-    for (id, node) in run.plan.nodes() {
+    for (id, node) in context.plan.nodes() {
         let owner = format!("{} `{}`", node.kind.name(), node.name);
         let connection = match &node.kind {
             NodeKind::Source(source) if let ReadFormat::Database(rows) = &source.format => &rows.connection,
@@ -78,8 +83,8 @@ fn protected_files(run: &Run<'_>) -> ProtectedFiles {
                 };
                 // A named file counts even if it is missing or filtered out today.
                 let named =
-                    named.iter().flat_map(|path| run.resolve(path, &owner)).filter(|path| path != "-");
-                let found = run.inputs.of(id).map(|(_, file)| file.path.clone());
+                    named.iter().flat_map(|path| context.resolve(path, &owner)).filter(|path| path != "-");
+                let found = context.inputs.of(id).map(|(_, file)| file.path.clone());
                 for path in named.map(|path| options.input_base.join(path)).chain(found) {
                     protected.add(&path, protection, description.clone());
                 }
@@ -91,7 +96,7 @@ fn protected_files(run: &Run<'_>) -> ProtectedFiles {
             protected.add(Path::new(&path), Protection::Essential, format!("the database of {owner}"));
         }
     }
-    for path in run.databases.files() {
+    for path in databases.files() {
         protected.add(Path::new(path), Protection::Essential, "a database of the pipeline".to_owned());
     }
     protected
@@ -99,20 +104,20 @@ fn protected_files(run: &Run<'_>) -> ProtectedFiles {
 
 /// Refuses a job's source whose folder holds what a sink added in an earlier run. A sink that empties its folder has
 /// a stricter check of its own.
-fn check_folder(run: &Run<'_>, sink: &Node, folder: &Folder) -> Result<()> {
+fn check_folder(context: &Context<'_>, sink: &Node, folder: &Folder) -> Result<()> {
     let owner = format!("sink `{}`", sink.name);
-    let written = run.resolve(&folder.path, &owner)?;
+    let written = context.resolve(&folder.path, &owner)?;
     if folder.old_files != OldFiles::Keep || written.is_empty() {
         return Ok(());
     }
-    let root = resolve(&run.options.output_base.join(written));
-    for (_, file) in run.inputs.all() {
-        let node = run.plan.node(file.source);
+    let root = resolve(&context.options.output_base.join(written));
+    for (_, file) in context.inputs.all() {
+        let node = context.plan.node(file.source);
         let name = file.path.file_name().unwrap_or_default().to_string_lossy();
         if let NodeKind::Source(source) = &node.kind
             && let Some(Matcher::Tree(tree)) = source.files.as_ref().map(|files| &files.matcher)
             && is_named_by(folder, &name)
-            && run.options.input_base.join(run.resolve(&tree.path, &owner)?).is_dir()
+            && context.options.input_base.join(context.resolve(&tree.path, &owner)?).is_dir()
             && resolve(&file.path).starts_with(&root)
         {
             let message = format!("source `{}` finds `{}`, an output of {owner}", node.name, file.shown);

@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use super::disk::{Disk, folder_of, unless_missing};
 use super::hidden;
-use crate::{interrupt, platform};
+use crate::platform;
 
 /// A reservation exists a moment before it is locked, so none younger than this is reclaimed.
 const GRACE: Duration = Duration::from_secs(5);
@@ -159,8 +159,8 @@ impl Found {
             if process_of(&self.record).is_none() {
                 return Ok(false);
             }
-            interrupt::check().map_err(io::Error::other)?;
-            thread::sleep(interrupt::POLL);
+            disk.cancellation.check().map_err(io::Error::other)?;
+            thread::sleep(crate::cancel::POLL);
         }
         Ok(true)
     }

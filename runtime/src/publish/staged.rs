@@ -11,7 +11,7 @@ use super::compress::Compressor;
 use super::disk::Disk;
 use super::{Published, failure};
 use crate::error::Result;
-use crate::{interrupt, platform};
+use crate::platform;
 
 /// Each time this much has been written, the disk is set to work on it, which leaves little for the sync.
 const WRITE_BACK_BYTES: u64 = 8 << 20;
@@ -163,7 +163,7 @@ impl Staged {
     fn end(&mut self) -> Result<u64> {
         self.compress(Compressor::finish).map_err(|cause| failure("write", self.path(), &cause))?;
         self.partial.ending.get_or_init(|| Some(self.len));
-        interrupt::check().map(|()| self.len)
+        self.disk.cancellation.check().map(|()| self.len)
     }
 
     /// The file is not to be published after all.
@@ -176,7 +176,7 @@ struct Appender<'a>(&'a mut Staged);
 
 impl Write for Appender<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        interrupt::check().map_err(io::Error::other)?;
+        self.0.disk.cancellation.check().map_err(io::Error::other)?;
         self.0.append(bytes).map(|()| bytes.len())
     }
 

@@ -10,8 +10,8 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use clinker_plan::Level;
+use clinker_runtime::cancel::Cancellation;
 use clinker_runtime::error::{Result, RunError};
-use clinker_runtime::interrupt;
 use clinker_runtime::run::Log;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -35,6 +35,7 @@ pub struct Driver {
     connection: TcpStream,
     shelf: PathBuf,
     submitted: Submitted,
+    cancellation: Cancellation,
 }
 
 struct Submitted {
@@ -82,7 +83,13 @@ pub fn find(cluster: &Cluster) -> Result<PathBuf> {
 }
 
 impl Driver {
-    pub fn start(program: &Path, cluster: &Cluster, job: &Job, log: Log) -> Result<Self> {
+    pub fn start(
+        program: &Path,
+        cluster: &Cluster,
+        job: &Job,
+        log: Log,
+        cancellation: &Cancellation,
+    ) -> Result<Self> {
         let unstartable = |cause| RunError::file("start", program.display(), &cause);
         let (folder, token) =
             (TempDir::with_prefix("clinker-").map_err(unstartable)?, Uuid::now_v7().to_string());
@@ -111,11 +118,12 @@ impl Driver {
         let (listener, child) = start().map_err(unstartable)?;
         let mut submitted = Submitted { child, folder };
         loop {
-            interrupt::check()?;
+            cancellation.check()?;
             match listener.accept() {
-                Ok((connection, _)) => match receive::<Hello>(&connection) {
+                Ok((connection, _)) => match receive::<Hello>(&connection, cancellation) {
                     Ok(hello) if hello.token == token => {
                         return Ok(Self {
+                            cancellation: cancellation.clone(),
                             cores: hello.cores.max(1),
                             connection,
                             shelf: job.shelf.clone(),
@@ -134,8 +142,10 @@ impl Driver {
     pub fn run(&self, stage: Option<usize>, reads: &[usize], tasks: Vec<Task>) -> Result<Vec<Attempt>> {
         let tasks: Vec<String> = tasks.iter().map(|task| json!(task).to_string()).collect();
         let order = format!("{}\n", json!({ "stage": stage, "reads": reads, "tasks": tasks }));
-        let answer = (&self.connection).write_all(order.as_bytes()).and_then(|()| receive(&self.connection));
-        interrupt::check()?;
+        let answer = (&self.connection)
+            .write_all(order.as_bytes())
+            .and_then(|()| receive(&self.connection, &self.cancellation));
+        self.cancellation.check()?;
         let attempt = |(name, log): (String, String)| {
             let report = job::load(&shelf::report_path(&self.shelf, &name))?;
             Ok(Attempt { report, data: shelf::data_path(&self.shelf, &name), log })
@@ -149,14 +159,14 @@ impl Driver {
 }
 
 /// The next line. The driver says nothing more until it has an order, so nothing is read beyond that.
-fn receive<T: DeserializeOwned>(connection: &TcpStream) -> io::Result<T> {
+fn receive<T: DeserializeOwned>(connection: &TcpStream, cancellation: &Cancellation) -> io::Result<T> {
     connection.set_nonblocking(false)?;
     connection.set_read_timeout(Some(POLL))?;
     let (mut input, mut line) = (BufReader::new(connection), Vec::new());
     loop {
         match input.read_until(b'\n', &mut line) {
             Err(cause) if matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => {
-                interrupt::check().map_err(io::Error::other)?;
+                cancellation.check().map_err(io::Error::other)?;
             }
             read => return read.and_then(|_| Ok(serde_json::from_slice(&line)?)),
         }

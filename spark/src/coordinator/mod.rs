@@ -15,7 +15,7 @@ use clinker_runtime::batch::FileId;
 use clinker_runtime::engine::Stage;
 use clinker_runtime::error::{Result, RunError};
 use clinker_runtime::run::{Options, Run};
-use clinker_runtime::{Elsewhere, Summary};
+use clinker_runtime::{RemoteExecutor, Summary};
 use tempfile::TempDir;
 
 use self::driver::{Attempt, Driver};
@@ -61,7 +61,7 @@ struct Done {
     _shelf: TempDir,
 }
 
-impl Elsewhere for Coordinator<'_> {
+impl RemoteExecutor for Coordinator<'_> {
     fn stage<'r>(
         &'r self,
         run: &'r Run<'r>,
@@ -94,7 +94,8 @@ impl Elsewhere for Coordinator<'_> {
                 .help("name one that all workers mount, with `--spark-scratch`")
         })?;
         let job = Job::new(run, layout, shelf.path())?;
-        let mut driver = Driver::start(&self.program, self.cluster, &job, run.log)?;
+        let mut driver =
+            Driver::start(&self.program, self.cluster, &job, run.log, &run.options.cancellation)?;
         let attempts = self.run_stages(run, &job, &mut driver)?;
         self.done.get_or_init(|| Done { attempts, _shelf: shelf });
         Ok(())

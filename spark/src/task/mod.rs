@@ -17,11 +17,13 @@ use std::sync::{Arc, Mutex};
 use clinker_plan::node::Merge;
 use clinker_plan::{Node, NodeId, NodeKind, Plan, PortRef};
 use clinker_runtime::batch::{Batch, FileId};
-use clinker_runtime::connectors::Connectors;
+use clinker_runtime::context::Context;
+use clinker_runtime::context::connectors::Connectors;
 use clinker_runtime::dead_letters::{self, Failure};
 use clinker_runtime::engine::{self, Flow, Stage};
 use clinker_runtime::error::{Result, RunError};
-use clinker_runtime::nodes::{self, source::SourceStage};
+use clinker_runtime::nodes;
+use clinker_runtime::nodes::source::SourceStage;
 use clinker_runtime::run::{Options, Run, lock};
 
 use self::inlet::{Inlet, PastHead};
@@ -90,7 +92,7 @@ impl Shared {
         })
     }
 
-    fn fail(&mut self, run: &Run<'_>, node: NodeId, mut failure: Failure) -> Result<()> {
+    fn fail(&mut self, run: &Context<'_>, node: NodeId, mut failure: Failure) -> Result<()> {
         if failure.trigger || self.rank == u64::MAX {
             self.rank = failure.origin.rank;
         }

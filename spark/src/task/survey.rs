@@ -24,7 +24,7 @@ pub fn survey(run: &Run<'_>, split: &Split) -> Surveyed {
         let NodeKind::Source(source) = &node.kind else { unreachable!("only a source has files") };
         count(
             run,
-            Reading { range: split.range, watch: &watch, ..Reading::new(run, &node.name, source, file) },
+            Reading { range: split.range, watch: &watch, ..run.reading(&node.name, source, file) },
             &mut surveyed,
         )
     };

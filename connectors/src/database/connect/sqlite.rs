@@ -5,12 +5,13 @@ use std::time::Duration;
 use std::{fs, io};
 
 use clinker_plan::database::Parameters;
+use clinker_runtime::cancel::{Cancellation, POLL};
 use clinker_runtime::database::Access;
-use clinker_runtime::interrupt;
 use rusqlite::{Connection, OpenFlags};
 
 use crate::database::session::Outcome;
 use crate::database::sqlite::cause;
+use crate::database::worker::CANCELLATION;
 
 /// How long another program may hold the file's lock.
 const LOCK_WAIT: Duration = Duration::from_secs(10);
@@ -52,6 +53,6 @@ pub fn connect(
 }
 
 fn wait_for_lock(attempts: i32) -> bool {
-    std::thread::sleep(interrupt::POLL);
-    interrupt::check().is_ok() && interrupt::POLL * attempts.unsigned_abs() < LOCK_WAIT
+    std::thread::sleep(POLL);
+    CANCELLATION.with_borrow(Cancellation::check).is_ok() && POLL * attempts.unsigned_abs() < LOCK_WAIT
 }

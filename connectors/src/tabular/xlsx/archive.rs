@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use clinker_runtime::interrupt;
+use clinker_runtime::cancel::Cancellation;
 use clinker_runtime::run::{Counter, lock};
 use zip::ZipArchive;
 
@@ -50,11 +50,11 @@ impl Archive {
     }
 
     /// Unpacks every part. A checksum is compared only at a part's end, which the reader of a sheet never reaches.
-    pub fn verify(&self) -> Result<(), String> {
+    pub fn verify(&self, cancellation: &Cancellation) -> Result<(), String> {
         let mut archive =
             ZipArchive::new(BufReader::new(self.reopened())).map_err(|cause| cause.to_string())?;
         for index in 0..archive.len() {
-            interrupt::check().map_err(|cause| cause.message)?;
+            cancellation.check().map_err(|cause| cause.message)?;
             let part = archive.by_index(index).map_err(|cause| cause.to_string())?;
             let (name, size) =
                 (String::from_utf8_lossy(part.name_raw()).escape_debug().to_string(), part.size());

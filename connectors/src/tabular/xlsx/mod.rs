@@ -26,7 +26,8 @@ use crate::tabular::binding;
 const MOST_TITLE_ROWS: usize = 100;
 
 pub fn read<'a>(reading: Reading<'a>, options: &XlsxOptions, file: File) -> Result<Reader<'a>> {
-    let mut workbook = Workbook::open(file).map_err(|what| crate::tabular::unopened(reading, &what))?;
+    let mut workbook = Workbook::open(file, reading.cancellation)
+        .map_err(|what| crate::tabular::unopened(reading, &what))?;
     let sheets = workbook.visible_sheets();
     let name = choose_sheet(reading, options, &mut workbook)?;
     let text = &reading.source.text;

@@ -8,6 +8,7 @@ use std::{mem, thread};
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Style, Xlsx};
 use clinker_plan::Value;
 use clinker_plan::source::TextOptions;
+use clinker_runtime::cancel::Cancellation;
 use clinker_runtime::formats::reader::{MAX_FIELDS, positional_name};
 use clinker_runtime::run::Counter;
 
@@ -57,7 +58,7 @@ pub enum Flaw {
 
 impl Workbook {
     /// The error says what the file is, as in "is not an xlsx workbook".
-    pub fn open(file: File) -> Result<Self, String> {
+    pub fn open(file: File, cancellation: &Cancellation) -> Result<Self, String> {
         let mut magic = Vec::new();
         (&file).take(2).read_to_end(&mut magic).map_err(|cause| format!("cannot be read: {cause}"))?;
         match magic[..] {
@@ -78,7 +79,7 @@ impl Workbook {
         if let Some(excess) = contained(|| archive.excess()).map_err(damaged)? {
             return Err(format!("has {excess}; export the sheet as CSV"));
         }
-        contained(|| archive.verify()).map_err(damaged)?;
+        contained(|| archive.verify(cancellation)).map_err(damaged)?;
         let counted = archive.reopened();
         let read = counted.counter.clone();
         let book = contained(|| Xlsx::new(BufReader::new(counted))).map_err(damaged)?;

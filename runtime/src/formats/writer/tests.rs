@@ -98,7 +98,7 @@ fn csv_quotes_only_what_it_must() {
 fn csv_defuses_formulas_but_not_numbers() {
     let format = WriteFormat::Csv(CsvFormat { escape_formulas: true, ..csv_format(b';', &[]) });
     let record = json!({"a": "=1;2", "b": "-1,000.5", "c": -4, "d": "-", "e": "@x", "f": "+1.", "g": "a=b"});
-    assert_eq!(write(&format, Nulls::Empty, record), "\"'=1;2\";-1,000.5;-4;'-;'@x;'+1.;a=b\n");
+    assert_eq!(write(&format, Nulls::Empty, record), "\"'=1;2\";-1,000.5;-4;-;'@x;'+1.;a=b\n");
 }
 
 #[test]

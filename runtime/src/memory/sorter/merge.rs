@@ -13,7 +13,6 @@ use super::buffer::RowBuffer;
 use super::run::{Cursor, Page, RunWriter, Segment, SortedRun};
 use super::{Workspace, in_parallel};
 use crate::error::Result;
-use crate::interrupt;
 
 /// A chunk this small is ordered within the second-level cache. It is larger only when the runs are many.
 const PREFERRED_CHUNK_BYTES: usize = 768 << 10;
@@ -26,7 +25,7 @@ pub fn merge(workspace: &Arc<Workspace>, mut runs: Vec<SortedRun>) -> Result<Chu
         runs.extend(in_parallel(groups, workspace.memory.threads, |group| {
             let mut writer = RunWriter::new(workspace);
             for chunk in Chunks::new(workspace, group)? {
-                interrupt::check()?;
+                workspace.memory.cancellation.check()?;
                 writer.extend(&chunk?.load()?.buffer)?;
             }
             writer.finish()

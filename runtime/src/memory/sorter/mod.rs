@@ -19,7 +19,7 @@ pub use merge::{Chunk, Chunks, Rows};
 
 use super::{Holder, Memory, Reservation};
 use crate::error::Result;
-use crate::run::lock;
+use crate::sync::lock;
 use buffer::RowBuffer;
 use run::{RunWriter, SortedRun};
 

@@ -49,7 +49,7 @@ impl Stage for LatenessCheck<'_> {
         self.trial_has_ended.store(true, Ordering::Relaxed);
         self.failures.reopen(self.id);
         Ok(Some(replay_to(&self.input, move |batch, flow| {
-            let batch = self.failures.admit(self.real.run, self.id, 0, batch, flow)?;
+            let batch = self.failures.admit(self.real.run, self.id, 0, batch, flow.id())?;
             if batch.is_empty() { Ok(()) } else { self.real.push(0, batch, flow) }
         })))
     }

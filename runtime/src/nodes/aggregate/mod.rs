@@ -34,8 +34,7 @@ use crate::dead_letters::{Category, Failure, FailureKind};
 use crate::engine::{Feed, Flow, Stage, replay_to};
 use crate::error::Result;
 use crate::eval::{Bound, Evaluated, Fault, Report, Selection};
-use crate::failures::rejectable_file;
-use crate::grouping::group_number;
+use crate::failures::{group_number, rejectable_file};
 use crate::grouping::{
     Ordered, Ordinals, Passes, Rejections, Summarizer, canonical, column_of_numbers, screen_keys,
 };
@@ -287,7 +286,9 @@ impl Stage for AggregateStage<'_> {
             Division::Hops(clock, hops) => {
                 let windows = hops.place(clock, &rows, &mut report, flow)?;
                 if !self.is_trial {
-                    hops.expand(&rows, &windows, |rows| self.partials.add(rows, flow))?;
+                    hops.expand(&rows, &windows, &self.run.options.cancellation, |rows| {
+                        self.partials.add(rows, flow)
+                    })?;
                 }
             }
             Division::Sessions(sessions) => sessions.push(rows, flow)?,

@@ -16,7 +16,7 @@ pub struct ScopeCheck(Mutex<BTreeSet<(FileId, DocumentKey)>>);
 
 impl ScopeCheck {
     pub fn note(&self, run: &Run<'_>, origins: impl Iterator<Item = Origin>) -> Result<()> {
-        let (mut cursor, mut latest) = (run.documents.cursor(run), None);
+        let (mut cursor, mut latest) = (run.document_cursor(), None);
         for origin in origins.filter(|origin| origin.file != FileId::NONE) {
             if latest.replace((origin.file, origin.view)) != Some((origin.file, origin.view)) {
                 let unit = cursor.unit(origin)?;

@@ -9,6 +9,7 @@ use clinker_plan::{Node, NodeId, NodeKind};
 
 use super::partials::Rows;
 use crate::batch::{Batch, Cell, Column, Data};
+use crate::cancel::Cancellation;
 use crate::dead_letters::Category;
 use crate::engine::Flow;
 use crate::error::Result;
@@ -138,13 +139,14 @@ impl Hops {
         &self,
         rows: &Rows<'_>,
         windows: &[Range<i64>],
+        cancellation: &Cancellation,
         mut add: impl FnMut(&Rows<'_>) -> Result<()>,
     ) -> Result<()> {
         let pairs =
             windows.iter().zip(0u32..).flat_map(|(windows, at)| windows.clone().map(move |k| (at, k)));
         let mut pairs = pairs.peekable();
         while pairs.peek().is_some() {
-            crate::interrupt::check()?;
+            cancellation.check()?;
             let (positions, numbers): (Vec<u32>, Vec<i64>) = pairs.by_ref().take(EXPANDED_ROWS).unzip();
             let mut expanded = rows.take(&positions);
             expanded.identity.push(Arc::new(Data::Int(numbers).into()));

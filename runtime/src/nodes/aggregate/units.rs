@@ -52,7 +52,7 @@ impl<'r> Units<'r> {
         if self.width() == 0 {
             return Ok(Vec::new());
         }
-        let (mut cursor, mut latest) = (self.run.documents.cursor(self.run), None);
+        let (mut cursor, mut latest) = (self.run.document_cursor(), None);
         let place = |&row: &u32| {
             let unit = cursor.unit(origins.get(row as usize))?;
             Ok(match latest {
@@ -82,7 +82,7 @@ impl<'r> Units<'r> {
                 let mut joined = Origins::Each(vec![nowhere]);
                 run.documents.join_units(id, &mut joined);
                 starts.extend(joined.iter());
-            } else if let Some(units) = run.documents.units_of(run, id)? {
+            } else if let Some(units) = run.documents.units_of(run.plan, id)? {
                 starts.extend(units);
             } else {
                 let files = run.inputs.of(id).map(|(file, _)| file);

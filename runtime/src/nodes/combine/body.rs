@@ -14,7 +14,7 @@ use crate::dead_letters::{Category, Failure};
 use crate::engine::Flow;
 use crate::error::{Result, RunError};
 use crate::eval::{Evaluated, Fault, Report, Script, Selection, Wanted, ZeroDivisor};
-use crate::grouping::{groups_in, groups_value, node_of_group};
+use crate::failures::{groups_in, groups_value, node_of_group};
 use crate::run::Counter;
 
 pub struct Body<'r> {

@@ -49,7 +49,7 @@ impl<'r> DatabaseStage<'r> {
             }
             _ => vec![self.project(batch)?],
         };
-        self.inlet.send(parts, flow)
+        self.inlet.send(parts, flow.block(), || flow.wait_turn())
     }
 
     fn project(&self, batch: &Batch) -> Result<(Table, Origins)> {

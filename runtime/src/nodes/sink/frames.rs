@@ -45,7 +45,7 @@ impl<'r> Frames<'r> {
 
     /// Writes the next records, in their block's turn.
     pub fn write(&mut self, encoded: &Encoded, origins: &Origins, outputs: &mut Outputs<'_>) -> Result<()> {
-        let (mut cursor, mut bytes) = (self.run.documents.cursor(self.run), Vec::new());
+        let (mut cursor, mut bytes) = (self.run.document_cursor(), Vec::new());
         let (mut stretches, mut records) = (cursor.stretches(origins)?.into_iter().peekable(), 0);
         while let Some(rows) = stretches.next() {
             let first = origins.get(rows.start);

@@ -99,7 +99,7 @@ impl<'r> MessageSink<'r> {
     }
 
     fn stretches(&self, batch: &Batch) -> Result<Vec<Stretch>> {
-        let (mut cursor, mut stretches) = (self.run.documents.cursor(self.run), Vec::<Stretch>::new());
+        let (mut cursor, mut stretches) = (self.run.document_cursor(), Vec::<Stretch>::new());
         let mut start = 0;
         while start < batch.len() {
             let first = batch.origins.get(start);

@@ -15,7 +15,6 @@ mod held;
 mod lines;
 mod message;
 mod outputs;
-mod printed;
 mod projection;
 mod records;
 mod regroup;
@@ -33,7 +32,6 @@ use clinker_plan::{Level, Node};
 
 pub use database::DatabaseStage;
 pub use encoder::{Encoder, Notes};
-pub use printed::{Printed, print};
 pub use records::{Records, Shape};
 
 use self::columnar::ColumnarSink;

@@ -59,7 +59,7 @@ impl<'r> Regrouped<'r> {
 
     /// The number of each row's set.
     fn number(&self, batch: &Batch, flow: &mut Flow<'_>) -> Result<Vec<u64>> {
-        let mut cursor = self.run.documents.cursor(self.run);
+        let mut cursor = self.run.document_cursor();
         let mut makers = self.run.documents.makers(self.run.plan);
         let keys = batch.origins.iter().map(|origin| match self.boundary {
             Boundary::Documents => cursor.document(origin).map(Some),

@@ -16,7 +16,7 @@ pub struct Totals {
 /// The sidecar of the file at `path`, which the sink `name` wrote.
 pub fn text(run: &Run<'_>, name: &str, path: &str, totals: Totals) -> String {
     let hash: String = run.plan.source_hash.iter().map(|byte| format!("{byte:02x}")).collect();
-    let finished = Utc::now().max(run.started);
+    let finished = run.now();
     let moment = |moment: DateTime<Utc>| moment.to_rfc3339_opts(SecondsFormat::Millis, false);
     let mut sidecar = json!({
         "pipeline_path": run.options.pipeline_path,

@@ -210,12 +210,12 @@ impl Setup {
         };
         let mut run = Run::new(&plan, &options)?;
         for name in ["p.csv", "q.csv", "r.csv"] {
-            run.inputs.add(InputFile::new(NodeId(0), name.into(), name.into()));
+            run.context.inputs.add(InputFile::new(NodeId(0), name.into(), name.into()));
         }
         let sink = SinkStage::new(&run, &plan.nodes[1], &self.sink, &self.sink.sort)?;
         engine::execute(&run, &[Box::new(Feeder(rows, self.block_rows)), Box::new(sink)])?;
         run.ledger.publish()?;
-        print(&run)?;
+        crate::publish::print(&run, &run.printed)?;
         let read = |entry: fs::DirEntry| {
             (entry.file_name().into_string().unwrap(), fs::read_to_string(entry.path()).unwrap())
         };

@@ -14,7 +14,7 @@ use crate::dead_letters::Failure;
 use crate::engine::{Feed, Flow};
 use crate::error::Result;
 use crate::eval::{Report, Selection};
-use crate::grouping::group_number;
+use crate::failures::group_number;
 use crate::grouping::{Keys, Ordered, column_of_numbers, screen_keys};
 use crate::order::KeyEncoder;
 use crate::run::{Run, lock};

@@ -8,7 +8,6 @@ use clinker_plan::source::{DateForms, DayOrder, SourceColumn};
 
 use crate::formats::reader::Reading;
 use crate::formats::typing::{self, Findings, Sighting};
-use crate::interrupt;
 use crate::run::{Run, Watch};
 
 /// How much of an input that cannot be read twice is searched for a proof.
@@ -137,7 +136,7 @@ fn search(run: &Run<'_>, reading: Reading<'_>) -> Option<Proof> {
     }
     let unwatched = Watch { warnings: Some(Mutex::default()), ..Watch::default() };
     for block in super::reader(run, Reading { range: None, watch: &unwatched, ..reading }).ok()? {
-        let records = interrupt::check().and(block).and_then(|parse| parse()).ok()?;
+        let records = run.check_interrupt().and(block).and_then(|parse| parse()).ok()?;
         let columns = reading.source.columns.iter().zip(records.columns).enumerate();
         let dates = columns.filter(|(_, (column, raw))| needs_order(column) || !raw.days.firsts.is_empty());
         let findings: Vec<_> = dates

@@ -31,10 +31,10 @@ pub struct Head {
 /// Gives `visit` about `bytes` of each file. Databases and standard input are passed over.
 pub fn read(plan: &Plan, options: &Options, bytes: usize, mut visit: impl FnMut(&Node, Head)) -> Result<()> {
     let mut run = Run::new(plan, options)?;
-    run.watch.warnings = Some(Mutex::default());
+    run.context.watch.warnings = Some(Mutex::default());
     for (id, node) in plan.nodes() {
         let NodeKind::Source(source) = &node.kind else { continue };
-        if let Err(error) = discover::find_inputs_of(&mut run, id) {
+        if let Err(error) = discover::find_inputs_of(&mut run.context, id) {
             visit(node, Head { stop: Some(error), ..Head::default() });
         }
         for (id, file) in run.inputs.of(id).filter(|(_, file)| !file.is_standard_input()) {

@@ -198,7 +198,7 @@ fn open<'r>(
     file: &'r InputFile,
     range: Option<FileRange>,
 ) -> (Reading<'r>, Reader<'r>) {
-    let reading = Reading { range, ..Reading::new(run, &run.plan.node(file.source).name, source, file) };
+    let reading = Reading { range, ..run.reading(&run.plan.node(file.source).name, source, file) };
     let reading = dates::with_head_in_one_block(reading);
     (reading, reader(run, reading).unwrap_or_else(|error| Box::new(iter::once(error).map(Err))))
 }

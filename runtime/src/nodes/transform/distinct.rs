@@ -12,7 +12,7 @@ use super::keys::Keys;
 use crate::batch::Column;
 use crate::error::Result;
 use crate::eval::Selection;
-use crate::grouping::{groups_in, groups_value};
+use crate::failures::{groups_in, groups_value};
 use crate::memory::wire::{Reader, put_count};
 use crate::memory::{Frame, Holder, Memory, Reservation};
 use crate::run::lock;

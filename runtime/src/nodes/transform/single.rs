@@ -23,7 +23,7 @@ pub fn run_on_record(
     let plan = plan_of(transform, output.clone());
     let options = Options { threads: Some(NonZeroUsize::MIN), log_level, ..Options::default() };
     let mut run = Run::new(&plan, &options)?;
-    let file = run.inputs.add(InputFile::new(NodeId(0), "<inline>".into(), "<inline>".into()));
+    let file = run.context.inputs.add(InputFile::new(NodeId(0), "<inline>".into(), "<inline>".into()));
     let batch = Batch {
         columns: record.into_iter().map(|value| Arc::new(Column::constant(value, 1))).collect(),
         carried: Carried::default(),

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use chrono::{SecondsFormat, Utc};
+use chrono::SecondsFormat;
 use clinker_plan::analysis::dataflow::Influence;
 use clinker_plan::analysis::lineage::{self, Dependence, SinkLineage, SourceField};
 use clinker_plan::{Name, NodeKind, Plan};
@@ -46,7 +46,7 @@ impl Lineage {
         let datasets = Datasets::of(run)?;
         let out: Box<dyn Write> = if path == Path::new("-") {
             check_standard_output().map_err(|cause| failure(path, &cause))?;
-            Box::new(io::stdout())
+            run.host.standard_output().map_err(|cause| RunError::file("write", "-", &cause))?
         } else {
             check_auxiliary_path(run.plan, run.options, "lineage", path)?;
             Box::new(
@@ -65,7 +65,7 @@ impl Lineage {
             "recordsRead": run.counters.total(),
             "recordsWritten": run.counters.written.get(),
             "recordsDlq": run.dead_letters.tally().total,
-            "durationMs": (Utc::now() - run.started).num_milliseconds().max(0),
+            "durationMs": (run.now() - run.started).num_milliseconds().max(0),
         });
         let mut facets = Map::from_iter([("clinker_runStats".into(), facet(RUN_FACET, statistics))]);
         let kind = match ending {
@@ -97,7 +97,7 @@ impl Lineage {
         });
         let event = json!({
             "eventType": kind,
-            "eventTime": Utc::now().max(run.started).to_rfc3339_opts(SecondsFormat::Micros, true),
+            "eventTime": run.now().to_rfc3339_opts(SecondsFormat::Micros, true),
             "producer": PRODUCER,
             "schemaURL": RUN_EVENT,
             "run": { "runId": run.execution_id, "facets": run_facets },

@@ -33,7 +33,7 @@ pub fn find(reading: Reading<'_>, layout: &JsonLayout) -> Result<Sections> {
     };
     let mut chunks = Chunks::new(reading, bytes::open(reading)?);
     while !search.is_done && chunks.next(|pending| pending.walk(|at| search.step(pending, at)))?.is_some() {
-        crate::interrupt::check()?;
+        reading.cancellation.check()?;
     }
     Ok(search.wanted.into_iter().filter_map(|own| Some((own.section.name.clone(), own.fields?))).collect())
 }

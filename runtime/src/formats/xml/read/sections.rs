@@ -25,7 +25,7 @@ pub fn find(reading: Reading<'_>, options: &XmlOptions) -> Result<Sections> {
     let mut search = Search { reading, options, wanted: wanted.collect(), path: Vec::new() };
     let mut chunks = Chunks::new(reading, bytes::open(reading)?);
     while chunks.next(|pending| pending.walk(|at| search.step(pending, at)))?.is_some() {
-        crate::interrupt::check()?;
+        reading.cancellation.check()?;
     }
     let found = search.wanted.into_iter().filter_map(|own| Some((own.section, own.copy?)));
     found

@@ -62,7 +62,7 @@ fn by_columns(
     let plan = plan_of(transform, Arc::new(output.clone()));
     let options = Options { threads: Some(NonZeroUsize::MIN), log_level: Level::Trace, ..Options::default() };
     let mut run = Run::new(&plan, &options).unwrap();
-    let file = run.inputs.add(InputFile::new(NodeId(0), "in".into(), "in".into()));
+    let file = run.context.inputs.add(InputFile::new(NodeId(0), "in".into(), "in".into()));
     let program = Program::new(&run, transform, output);
     let mut all = Vec::new();
     for records in records.chunks(block) {

@@ -37,7 +37,7 @@ fn threads_and_parts_change_nothing() {
         let options =
             Options { threads: NonZeroUsize::new(3), log_level: Level::Error, ..Options::default() };
         let mut run = Run::new(&plan, &options).unwrap();
-        let file = run.inputs.add(InputFile::new(NodeId(0), "in".into(), "in".into()));
+        let file = run.context.inputs.add(InputFile::new(NodeId(0), "in".into(), "in".into()));
         let block = rng.usize(1..20);
         let batches = (1..).step_by(block).zip(records.chunks(block));
         let batches =

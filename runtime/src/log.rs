@@ -1,9 +1,13 @@
-//! Lines on standard error.
+//! The lines that a run logs. They go to the `log` facade, under the target [`TARGET`].
 
 use std::fmt::Display;
 
 use clinker_plan::Level;
 
+/// The target of every line. A line is complete: a logger need add only its end.
+pub const TARGET: &str = "clinker";
+
+/// Passes on the lines that matter at least as much as `level`.
 #[derive(Clone, Copy, Debug)]
 pub struct Log {
     pub level: Level,
@@ -16,7 +20,8 @@ impl Log {
 
     pub fn line(self, level: Level, line: impl Display) {
         if self.shows(level) {
-            crate::observe::progress::print(&format!("{line}\n"));
+            let level = log::Level::iter().nth(level as usize).expect("the facade has the same five levels");
+            log::log!(target: TARGET, level, "{line}");
         }
     }
 

@@ -1,42 +1,38 @@
-//! What every node of one run shares: its options, identity, input files, counters and variables.
+//! What every part of a run may read: the plan, the caller's options, the run's identity, its inputs and its counts.
+//! The services that write outputs are apart from it, in [`Run`](crate::run::Run).
 
+pub mod connectors;
 mod counters;
-mod input_file;
+mod host;
 mod inputs;
-mod log;
 mod options;
 mod variables;
-mod watch;
 
 use std::num::NonZeroUsize;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use chrono::{DateTime, Utc};
 use clinker_plan::paths::PathValues;
+use clinker_plan::source::Source;
 use clinker_plan::{Deferred, NodeId, Plan, Schema, hidden};
-use uuid::Uuid;
 
-pub use counters::{Counter, Counters, RowSet};
-pub use input_file::{FileVersion, InputFile, OpenInput};
-pub use inputs::Inputs;
-pub use log::Log;
-pub use options::{Options, Preview};
-pub use variables::Variables;
-pub use watch::Watch;
-
+pub use self::counters::{Counters, RowSet};
+pub use self::host::{Event, Host, Progress, SystemHost};
+pub use self::inputs::Inputs;
+pub use self::options::{Options, Preview};
+pub use self::variables::Variables;
 use crate::batch::Origin;
-use crate::database::Databases;
-use crate::dead_letters::DeadLetters;
-use crate::documents::Documents;
+use crate::documents::{Cursor, Documents};
 use crate::error::{Result, RunError};
-use crate::failures::FailureTracker;
+use crate::formats::input_file::InputFile;
+use crate::formats::reader::{Reading, Watch};
+use crate::log::Log;
 use crate::memory::Memory;
-use crate::nodes::sink::Printed;
-use crate::publish::Ledger;
 
-pub struct Run<'p> {
+/// The facts of one run. Making it touches no file.
+pub struct Context<'p> {
     pub plan: &'p Plan,
     pub options: &'p Options,
+    pub host: &'p dyn Host,
     pub threads: usize,
     pub memory: Memory,
     pub execution_id: String,
@@ -48,52 +44,70 @@ pub struct Run<'p> {
     pub documents: Documents,
     pub counters: Counters,
     pub watch: Watch,
-    pub variables: Variables,
-    pub dead_letters: DeadLetters,
-    /// If a failure takes other records with it.
-    pub failures: Option<FailureTracker>,
-    pub ledger: Ledger,
-    pub printed: Printed,
-    pub databases: Databases,
 }
 
-impl<'p> Run<'p> {
-    /// Touches no file.
-    pub fn new(plan: &'p Plan, options: &'p Options) -> Result<Self> {
-        Ok(Self { variables: Variables::new(plan, &options.vars)?, ..Self::without_variables(plan, options) })
-    }
+/// A block that is being worked on.
+#[derive(Clone, Copy)]
+pub struct BlockId {
+    /// Its place in the order of the whole run.
+    pub number: u64,
+    /// The thread that has it, from 0.
+    pub worker: usize,
+}
 
-    /// A run that can find its files and describe itself, but must evaluate nothing.
-    pub(crate) fn without_variables(plan: &'p Plan, options: &'p Options) -> Self {
+impl<'p> Context<'p> {
+    pub fn new(plan: &'p Plan, options: &'p Options) -> Self {
         let threads = options.threads.or(plan.settings.threads).or(std::thread::available_parallelism().ok());
-        let threads = threads.map_or(1, NonZeroUsize::get);
+        let (threads, host) = (threads.map_or(1, NonZeroUsize::get), &*options.host);
         let memory_limit = options.memory_limit.unwrap_or(plan.settings.memory_limit);
-        let memory = Memory::new(memory_limit, options.spill_dir.clone(), threads);
+        let memory =
+            Memory::new(memory_limit, options.spill_dir.clone(), threads).cancelled_by(&options.cancellation);
         Self {
             plan,
             options,
+            host,
             threads,
             documents: Documents::new(plan, &memory),
-            failures: FailureTracker::new(plan, &memory),
             memory,
-            execution_id: Uuid::now_v7().to_string(),
-            batch_id: options.batch_id.clone().unwrap_or_else(|| Uuid::now_v7().to_string()),
-            started: Utc::now(),
+            execution_id: host.new_id().to_string(),
+            batch_id: options.batch_id.clone().unwrap_or_else(|| host.new_id().to_string()),
+            started: host.now(),
             log: Log { level: options.log_level },
             inputs: Inputs::new(plan),
             counters: Counters::new(plan),
             watch: Watch::default(),
-            variables: Variables::default(),
-            dead_letters: DeadLetters::default(),
-            ledger: Ledger::new(options).with_threads(threads),
-            printed: Printed::default(),
-            databases: Databases::default(),
         }
     }
 
-    /// Fails once the run has been asked to stop.
+    /// Fails once the run has been cancelled.
+    #[inline]
     pub fn check_interrupt(&self) -> Result<()> {
-        crate::interrupt::check()
+        self.options.cancellation.check()
+    }
+
+    /// The time, which is never before the run's start even if the clock is set back.
+    pub fn now(&self) -> DateTime<Utc> {
+        self.host.now().max(self.started)
+    }
+
+    /// How the source called `node` reads the whole of `file`.
+    pub fn reading<'a>(&'a self, node: &'a str, source: &'a Source, file: &'a InputFile) -> Reading<'a> {
+        let Options { block_bytes, ref cancellation, .. } = *self.options;
+        Reading {
+            node,
+            source,
+            file,
+            range: None,
+            block_bytes,
+            log: self.log,
+            watch: &self.watch,
+            cancellation,
+        }
+    }
+
+    /// Finds the documents of one batch's records. It must not outlive the batch, since later blocks add headers.
+    pub fn document_cursor(&self) -> Cursor<'_> {
+        Cursor::new(self.plan, &self.documents, self.inputs.sources())
     }
 
     /// The source that read a record. None has read one that an aggregate made.
@@ -149,9 +163,4 @@ impl<'p> Run<'p> {
                 .help(format!("set it, or give it a default: `${{{name}:-TEXT}}`"))
         })
     }
-}
-
-/// A panic on another thread already ends the run, so a poisoned lock needs no second one.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

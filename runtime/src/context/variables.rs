@@ -7,9 +7,9 @@ use clinker_plan::source::Conversion;
 use clinker_plan::{Name, NodeKind, Plan, Value, suggest};
 use foldhash::HashMap;
 
-use super::lock;
 use crate::batch::FileId;
 use crate::error::{Result, RunError, excerpt};
+use crate::sync::lock;
 
 #[derive(Debug, Default)]
 pub struct Variables {
@@ -25,7 +25,7 @@ struct Declared {
 }
 
 impl Variables {
-    pub(super) fn new(plan: &Plan, given: &[(String, String)]) -> Result<Self> {
+    pub fn new(plan: &Plan, given: &[(String, String)]) -> Result<Self> {
         let mut vars: HashMap<_, _> =
             plan.vars.iter().map(|var| (var.name.clone(), var.default.clone())).collect();
         for (name, text) in given {

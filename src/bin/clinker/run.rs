@@ -1,56 +1,49 @@
 //! `clinker run` and `clinker exec`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 
+use clinker::{CompileOptions, Preview, Program, Result, RunError, RunOptions, Status};
 use clinker_plan::sink::Target;
 use clinker_plan::{Level, NodeKind, Plan};
-use clinker_runtime::error::{Result, RunError, Status};
-use clinker_runtime::observe::progress::Progress;
-use clinker_runtime::run::{Options, Preview, Run};
-use clinker_runtime::{interrupt, observe};
+use clinker_runtime::observe;
+use clinker_runtime::run::Run;
 
 use crate::args::{self, Execution, Workspace};
-use crate::compile::Compiled;
+use crate::terminal::{self, Terminal};
 use crate::{compile, output, summary};
 
 pub fn run(args: &args::Run) -> Result<Status> {
     let compiler = args.workspace.compiler_options(&args.file, &args.rules);
-    let bases = [&compiler.input_base, &compiler.output_base, &compiler.workspace].map(PathBuf::clone);
-    let Compiled { plan, files, .. } =
-        compile::from_pipeline(&args.file, compiler, &args.workspace, args.execution.log.log_level)?;
-    let options = options(&plan, args.file.display().to_string(), bases, &args.workspace, &args.execution)?;
-    execute(&plan, &Options { pipeline_files: files, ..options }, &args.execution)
+    let program =
+        compile::from_pipeline(&args.file, compiler.clone(), &args.workspace, args.execution.log.log_level)?;
+    let options =
+        options(&program.plan, args.file.display().to_string(), &compiler, &args.workspace, &args.execution)?;
+    execute(&program, options, &args.execution)
 }
 
 pub fn exec(args: &args::Exec) -> Result<Status> {
-    let (plan, sources) = compile::from_stored(&args.plan, args.execution.log.log_level)?;
+    let program = compile::accept(&args.plan, clinker::load(&args.plan)?, args.execution.log.log_level)?;
     let base = args.workspace.base_dir.clone().unwrap_or_default();
-    let options = options(
-        &plan,
-        plan.files[0].clone(),
-        [&base; 3].map(PathBuf::clone),
-        &args.workspace,
-        &args.execution,
-    )?;
-    compile::refuse_changed_variables(&args.plan, &sources, &options)
-        .inspect_err(|error| clinker_runtime::record_refusal(&plan, &options, error))?;
-    // The files that the plan was compiled from are no longer needed, but are still the user's if they are here.
-    let pipeline_files = plan.files.iter().map(|name| base.join(name)).filter(|path| path.exists()).collect();
-    execute(
-        &plan,
-        &Options { plan_path: Some(args.plan.clone()), pipeline_files, ..options },
-        &args.execution,
-    )
+    let folders = CompileOptions {
+        input_base: base.clone(),
+        output_base: base.clone(),
+        workspace: base,
+        ..Default::default()
+    };
+    let options =
+        options(&program.plan, program.plan.files[0].clone(), &folders, &args.workspace, &args.execution)?;
+    execute(&program, options, &args.execution)
 }
 
 fn options(
     plan: &Plan,
     pipeline_path: String,
-    [input_base, output_base, workspace_folder]: [PathBuf; 3],
+    folders: &CompileOptions,
     workspace: &Workspace,
     args: &Execution,
-) -> Result<Options> {
-    let defaults = Options::default();
+) -> Result<RunOptions> {
+    let defaults = compile::run_options(folders, workspace);
     let block_bytes = match std::env::var("CLINKER_BLOCK_BYTES") {
         Ok(text) => text.parse().ok().filter(|bytes| (1..=1 << 26).contains(bytes)).ok_or_else(|| {
             RunError::config(format!(
@@ -60,49 +53,47 @@ fn options(
         })?,
         Err(_) => defaults.block_bytes,
     };
-    Ok(Options {
+    let terminal = match reports(args) {
+        false => Terminal::Silent,
+        true if output::is_terminal() => Terminal::Bar,
+        true => Terminal::Lines,
+    };
+    Ok(RunOptions {
         allow_absolute_paths: workspace.allows_absolute_paths() || !plan.settings.confines_paths,
         pipeline_path,
-        plan_path: None,
-        pipeline_files: Vec::new(),
-        input_base,
-        output_base,
         force: args.force,
         threads: args.threads,
         memory_limit: args.memory_limit.and_then(|limit| limit.0),
         spill_dir: args.spill_dir.clone(),
         block_bytes,
         vars: args.vars.clone(),
-        environment: workspace.environment(),
         batch_id: args.batch_id.clone(),
         log_level: args.log.log_level,
         quiet: args.quiet,
-        progress: reports(args).then(|| if output::is_terminal() { Progress::Bar } else { Progress::Lines }),
+        host: Arc::new(terminal),
         preview: args.dry_run_n.map(|records| Preview { records, output: args.dry_run_output.clone() }),
-        workspace: workspace_folder,
         metrics_spool: args.metrics_spool_dir.clone(),
         lineage_events: args.lineage_events.clone(),
-        datasources: workspace.datasources.clone(),
-        connectors: Some(&clinker_connectors::Bundled),
+        ..defaults
     })
 }
 
-fn execute(plan: &Plan, options: &Options, args: &Execution) -> Result<Status> {
+fn execute(program: &Program, options: RunOptions, args: &Execution) -> Result<Status> {
     if (args.dry_run && options.preview.is_none()) || args.explain.is_some() || args.lineage.is_some() {
-        return describe(plan, options, args).map(|()| Status::Success);
+        program.check_environment(&options)?;
+        return describe(&program.plan, &program.complete(options), args).map(|()| Status::Success);
     }
-    interrupt::install()?;
-    let summary = match args.spark.cluster() {
-        Some(cluster) => clinker_spark::execute(plan, options, &cluster),
-        None => clinker_runtime::execute(plan, options),
-    }?;
+    terminal::cancel_on_signals(&options.cancellation)?;
+    let summary = program.run(options, args.spark.cluster().as_ref())?;
     if reports(args) {
         if output::is_terminal() && !summary.outputs.is_empty() {
             output::stderr(summary::table(&summary.outputs, output::has_colour()));
-        } else if options.log_level >= Level::Debug {
+        } else if args.log.log_level >= Level::Debug {
             output::stderr(summary::lines(&summary.outputs));
         }
-        if clinker_runtime::writes_to_stdout(plan) || args.lineage_events.as_deref() == Some(Path::new("-")) {
+        if clinker_runtime::writes_to_stdout(&program.plan)
+            || args.lineage_events.as_deref() == Some(Path::new("-"))
+        {
             output::stderr(&summary);
         } else if let Err(error) = output::stdout(&summary) {
             // The outputs are published, and the status must say so.
@@ -118,7 +109,7 @@ fn reports(args: &Execution) -> bool {
 }
 
 /// What the flags that read no input ask for.
-fn describe(plan: &Plan, options: &Options, args: &Execution) -> Result<()> {
+fn describe(plan: &Plan, options: &RunOptions, args: &Execution) -> Result<()> {
     let run = Run::new(plan, options)?;
     if let Some(path) = &args.lineage {
         observe::export_lineage(&run, path)?;

@@ -8,10 +8,10 @@ use std::sync::Mutex;
 
 use clinker_plan::paths::Replacement;
 
+use crate::context::Context;
 use crate::error::{Result, RunError};
 use crate::memory::ByteLog;
-use crate::run::{Run, lock};
-use crate::{interrupt, platform};
+use crate::sync::lock;
 
 const PIECE_BYTES: usize = 1 << 20;
 
@@ -22,14 +22,14 @@ pub struct Printed {
 }
 
 impl Printed {
-    pub(super) fn add(&self, declared: u32, bytes: ByteLog) {
+    pub fn add(&self, declared: u32, bytes: ByteLog) {
         lock(&self.sinks).insert(declared, bytes);
     }
 }
 
 /// Writes it all to standard output, or to the preview's file.
-pub fn print(run: &Run<'_>) -> Result<()> {
-    if let Some(path) = run.options.preview.as_ref().and_then(|preview| preview.output.as_ref()) {
+pub fn print(context: &Context<'_>, printed: &Printed) -> Result<()> {
+    if let Some(path) = context.options.preview.as_ref().and_then(|preview| preview.output.as_ref()) {
         let failed = |cause| RunError::file("write", path.display(), &cause);
         // `/dev/stdout` passes for a regular file while it is redirected to one.
         if path.starts_with("/dev/fd")
@@ -37,18 +37,19 @@ pub fn print(run: &Run<'_>) -> Result<()> {
             || (path.exists() && !path.is_file())
         {
             let mut stream = File::options().append(true).open(path).map_err(failed)?;
-            return copy(run, |bytes| stream.write_all(bytes))?.map_err(failed);
+            return copy(context, printed, |bytes| stream.write_all(bytes))?.map_err(failed);
         }
         let mut file = Replacement::begin(path).map_err(failed)?;
-        return copy(run, |bytes| file.write_all(bytes))?.and_then(|()| file.commit()).map_err(failed);
+        return copy(context, printed, |bytes| file.write_all(bytes))?
+            .and_then(|()| file.commit())
+            .map_err(failed);
     }
     // Whatever reads standard output may have stopped reading.
     let to_stdout = |bytes: &[u8]| {
-        platform::check_standard_output()?;
-        let (mut out, bytes) = (io::stdout(), bytes.to_vec());
-        interrupt::abandonable(move || out.write_all(&bytes).and_then(|()| out.flush()))
+        let (mut out, bytes) = (context.host.standard_output()?, bytes.to_vec());
+        context.options.cancellation.abandonable(move || out.write_all(&bytes).and_then(|()| out.flush()))
     };
-    match copy(run, to_stdout)? {
+    match copy(context, printed, to_stdout)? {
         // A reader such as `head` has seen all that it wants.
         Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written.map_err(|cause| RunError::io(format!("cannot write to standard output: {cause}"))),
@@ -56,15 +57,19 @@ pub fn print(run: &Run<'_>) -> Result<()> {
 }
 
 /// The inner result is that of `write`, which is given large pieces.
-fn copy(run: &Run<'_>, mut write: impl FnMut(&[u8]) -> io::Result<()>) -> Result<io::Result<()>> {
-    let sinks = lock(&run.printed.sinks);
+fn copy(
+    context: &Context<'_>,
+    printed: &Printed,
+    mut write: impl FnMut(&[u8]) -> io::Result<()>,
+) -> Result<io::Result<()>> {
+    let sinks = lock(&printed.sinks);
     let mut frames = sinks.values().flat_map(ByteLog::drain).peekable();
     let mut piece = Vec::new();
     while let Some(frame) = frames.next() {
         piece.extend_from_slice(&frame.read()?);
         if piece.len() >= PIECE_BYTES || frames.peek().is_none() {
             let written = write(&piece);
-            run.check_interrupt()?;
+            context.check_interrupt()?;
             if written.is_err() {
                 return Ok(written);
             }

@@ -1,4 +1,4 @@
-//! The `clinker` command: arguments and printing. The work is done by the compiler and the runtime.
+//! The `clinker` command: arguments and printing. The work is done by the library.
 
 mod args;
 mod check;
@@ -10,6 +10,7 @@ mod manual;
 mod output;
 mod run;
 mod summary;
+mod terminal;
 
 use std::process::ExitCode;
 
@@ -31,6 +32,7 @@ fn main() -> ExitCode {
             return ExitCode::from(if error.use_stderr() { Status::Config } else { Status::Success } as u8);
         }
     };
+    terminal::install_logger();
     let outcome = match command {
         Command::Init(args) => init::init(&args),
         Command::Check(args) => check::check(&args),

@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use clinker_plan::{NodeId, Plan};
-use uuid::Uuid;
 
-use super::InputFile;
+use super::Host;
 use crate::batch::FileId;
+use crate::formats::input_file::InputFile;
 
 /// The name of the file, and of the source, of a row that an aggregate made.
 pub const MERGED: &str = "<merged>";
@@ -16,6 +16,8 @@ pub const MERGED: &str = "<merged>";
 #[derive(Debug)]
 pub struct Inputs {
     files: Vec<InputFile>,
+    /// The source of each file.
+    sources: Vec<NodeId>,
     /// For each, the `$source.row` of its first record, or `u64::MAX` until it has one.
     first_rows: Vec<AtomicU64>,
     /// Stands for [`FileId::NONE`].
@@ -30,6 +32,7 @@ impl Inputs {
     pub(super) fn new(plan: &Plan) -> Self {
         Self {
             files: Vec::new(),
+            sources: Vec::new(),
             first_rows: Vec::new(),
             no_file: InputFile::new(NodeId(0), PathBuf::new(), MERGED.to_owned()),
             latest: plan.nodes.iter().map(|_| AtomicU32::new(0)).collect(),
@@ -38,9 +41,14 @@ impl Inputs {
     }
 
     pub fn add(&mut self, file: InputFile) -> FileId {
+        self.sources.push(file.source);
         self.files.push(file);
         self.first_rows.push(AtomicU64::new(u64::MAX));
         FileId(self.files.len() as u32 - 1)
+    }
+
+    pub(super) fn sources(&self) -> &[NodeId] {
+        &self.sources
     }
 
     pub fn file(&self, id: FileId) -> &InputFile {
@@ -71,8 +79,8 @@ impl Inputs {
     }
 
     /// `$source.batch`.
-    pub fn batch_id(&self, source: NodeId) -> &str {
-        self.batch_ids[source.index()].get_or_init(|| Uuid::now_v7().to_string())
+    pub fn batch_id(&self, source: NodeId, host: &dyn Host) -> &str {
+        self.batch_ids[source.index()].get_or_init(|| host.new_id().to_string())
     }
 
     /// For a run that is a part of another. It has no effect once the id has been read.

@@ -1,27 +1,12 @@
 //! How many records were read, written and lost.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use clinker_plan::{NodeId, Plan};
 use foldhash::HashMap;
 
-use super::lock;
 use crate::batch::{FileId, Origins};
-
-#[derive(Debug, Default)]
-pub struct Counter(AtomicU64);
-
-impl Counter {
-    /// Returns the count before.
-    pub fn add(&self, count: u64) -> u64 {
-        self.0.fetch_add(count, Ordering::Relaxed)
-    }
-
-    pub fn get(&self) -> u64 {
-        self.0.load(Ordering::Relaxed)
-    }
-}
+use crate::sync::{Counter, lock};
 
 #[derive(Debug, Default)]
 pub struct Counters {
@@ -33,6 +18,7 @@ pub struct Counters {
     pub null_dropped: Counter,
     pub filtered: Counter,
     pub duplicates: Counter,
+    pub dead_letters: Counter,
     /// The records counted in `ok` that could still reach another sink.
     reached: Mutex<RowSet>,
 }

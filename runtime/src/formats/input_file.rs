@@ -9,8 +9,8 @@ use std::time::SystemTime;
 use clinker_plan::NodeId;
 use serde::{Deserialize, Serialize};
 
-use super::lock;
 use crate::platform;
+use crate::sync::lock;
 
 #[derive(Debug)]
 pub struct InputFile {

@@ -2,12 +2,13 @@
 
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clinker_plan::Level;
 
-use crate::observe::progress::Progress;
-
-use crate::connectors::Connectors;
+use super::connectors::Connectors;
+use super::{Host, SystemHost};
+use crate::cancel::Cancellation;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -33,12 +34,12 @@ pub struct Options {
     pub quiet: bool,
     /// Names and texts that replace the defaults of `$vars`.
     pub vars: Vec<(String, String)>,
-    /// Variables that stand in front of the process's environment.
+    /// Variables that stand in front of the host's environment.
     pub environment: Vec<(String, String)>,
     pub batch_id: Option<String>,
     pub log_level: Level,
-    /// How a long run shows that it is under way.
-    pub progress: Option<Progress>,
+    pub host: Arc<dyn Host>,
+    pub cancellation: Cancellation,
     pub preview: Option<Preview>,
     /// Where `clinker.toml` is.
     pub workspace: PathBuf,
@@ -80,7 +81,8 @@ impl Default for Options {
             environment: Vec::new(),
             batch_id: None,
             log_level: Level::Info,
-            progress: None,
+            host: Arc::new(SystemHost),
+            cancellation: Cancellation::default(),
             preview: None,
             workspace: PathBuf::new(),
             metrics_spool: None,
@@ -94,6 +96,6 @@ impl Default for Options {
 impl Options {
     pub fn environment(&self, name: &str) -> Option<String> {
         let given = self.environment.iter().find(|(key, _)| key == name);
-        given.map(|(_, value)| value.clone()).or_else(|| std::env::var(name).ok())
+        given.map(|(_, value)| value.clone()).or_else(|| self.host.variable(name))
     }
 }

@@ -1,16 +1,19 @@
 //! What the runtime asks of the crate that holds the heavy dependencies. The binary hands it over in
 //! [`Options::connectors`].
 
+pub mod database;
+
 use std::fmt::Debug;
 
 use clinker_plan::database::Address;
 use clinker_plan::sink::ParquetFormat;
 
-use crate::database::{Access, DataSource, Database};
+use self::database::{Access, DataSource, Database};
+use super::Options;
+use crate::cancel::Cancellation;
 use crate::error::{Result, RunError};
 use crate::formats::reader::{Reader, Reading};
 use crate::formats::writer::columnar::ColumnarWriter;
-use crate::run::Options;
 
 pub trait Connectors: Debug + Sync {
     /// Opens a Parquet file or an xlsx workbook.
@@ -22,7 +25,13 @@ pub trait Connectors: Debug + Sync {
     fn data_source(&self, id: &str, options: &Options) -> Result<DataSource>;
 
     /// `owner` names the node, for errors.
-    fn connect(&self, address: &Address, access: Access, owner: &str) -> Result<Box<dyn Database>>;
+    fn connect(
+        &self,
+        address: &Address,
+        access: Access,
+        owner: &str,
+        cancellation: &Cancellation,
+    ) -> Result<Box<dyn Database>>;
 }
 
 impl Options {

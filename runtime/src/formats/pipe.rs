@@ -1,0 +1,45 @@
+//! Reads a pipe or a terminal, which may keep its reader waiting, but not past a cancellation.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::cancel::Cancellation;
+
+/// Enough to make the thread that each read of a pipe starts cheap.
+const READ_BYTES: usize = 256 << 10;
+
+pub fn open(path: &Path, cancellation: &Cancellation) -> io::Result<Box<dyn Read + Send>> {
+    let path = path.to_owned();
+    cancellation.abandonable(move || File::open(path)).map(|file| pipe(file, cancellation))
+}
+
+pub fn standard_input(cancellation: &Cancellation) -> io::Result<Box<dyn Read + Send>> {
+    let file = crate::platform::standard_input()?;
+    Ok(if file.metadata().is_ok_and(|metadata| metadata.is_file()) {
+        Box::new(file)
+    } else {
+        pipe(file, cancellation)
+    })
+}
+
+fn pipe(file: File, cancellation: &Cancellation) -> Box<dyn Read + Send> {
+    Box::new(BufReader::with_capacity(READ_BYTES, Pipe(Some(Arc::new(file)), cancellation.clone())))
+}
+
+/// Holds the file until its end, which a terminal reports only once.
+struct Pipe(Option<Arc<File>>, Cancellation);
+
+impl Read for Pipe {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let (Some(file), wanted) = (self.0.clone(), out.len()) else { return Ok(0) };
+        let bytes = self.1.abandonable(move || {
+            let mut bytes = Vec::with_capacity(wanted);
+            file.take(wanted as u64).read_to_end(&mut bytes).map(|_| bytes)
+        })?;
+        self.0.take_if(|_| bytes.len() < wanted);
+        out[..bytes.len()].copy_from_slice(&bytes);
+        Ok(bytes.len())
+    }
+}

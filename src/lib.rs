@@ -1,0 +1,16 @@
+//! clinker as a library: [`compile`] a pipeline or [`load`] a stored plan, and [`run`](Program::run) it.
+//!
+//! A run owns nothing of the process. Its clock, ids, environment, standard output and events belong to the [`Host`] in
+//! its [`RunOptions`], it stops when their [`Cancellation`] is set, and its lines go to the `log` facade.
+
+mod program;
+
+pub use clinker_compiler::{Diagnostic, Options as CompileOptions};
+pub use clinker_runtime::Summary;
+pub use clinker_runtime::cancel::Cancellation;
+pub use clinker_runtime::context::{Event, Host, Options as RunOptions, Preview, Progress};
+pub use clinker_runtime::error::{Result, RunError, Status};
+pub use clinker_runtime::log::TARGET as LOG_TARGET;
+pub use clinker_spark::Cluster;
+
+pub use self::program::{Compilation, Program, compile, is_plan, load, recompile};
