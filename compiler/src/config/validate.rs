@@ -139,7 +139,10 @@ impl Validator<'_> {
                 None => {}
             }
         }
-        let required = record.keys().filter(|key| {
+        // What an unknown type requires is unknown too.
+        let has_unknown_type =
+            !keys_are_known && record.pairs().any(|(name, _)| name.raw_text() == Some("type"));
+        let required = record.keys().filter(|key| !has_unknown_type || key.name == "type").filter(|key| {
             key.presence == Presence::Required && !misspelt.iter().any(|near| near == key.name)
         });
         for key in required.filter(|key| !record.child(key).is_given()) {

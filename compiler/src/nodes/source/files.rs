@@ -87,6 +87,11 @@ fn matcher(config: Setting<'_>, report: &mut Report) -> Option<Matcher> {
         .into_iter()
         .filter_map(|key| Some((key, config.get(key).given()?)));
     let Some((key, setting)) = given.next() else {
+        let mut edits = report.diagnostics.iter().flat_map(|found| &found.fix).flat_map(|fix| &fix.edits);
+        // A misspelt key has been reported already.
+        if edits.any(|(_, text)| ["path", "paths", "glob", "regex"].contains(&&**text)) {
+            return None;
+        }
         let diagnostic = Diagnostic::new(Code::E211, config.key_loc(), "nothing says which files to read");
         return report.fail(diagnostic.help("add one of `path`, `paths`, `glob` and `regex`"));
     };
