@@ -11,7 +11,7 @@ use super::operators::Operand;
 use crate::diagnostic::{Diagnostic, Loc};
 
 /// The names that other languages have for built-ins.
-const ELSEWHERE: [(&str, &str); 18] = [
+const FOREIGN_NAMES: [(&str, &str); 18] = [
     ("to_upper", "upper"),
     ("toUpperCase", "upper"),
     ("to_uppercase", "upper"),
@@ -35,7 +35,7 @@ const ELSEWHERE: [(&str, &str); 18] = [
 /// The built-in that the unknown `name` stands for: by another language's name, or by a slip of the pen. A name that
 /// is further off is another word, as `add_hours` is beside `add_years`.
 pub fn intended_method(name: &str) -> Option<&'static str> {
-    if let Some(&(_, ours)) = ELSEWHERE.iter().find(|(theirs, _)| *theirs == name) {
+    if let Some(&(_, ours)) = FOREIGN_NAMES.iter().find(|(theirs, _)| *theirs == name) {
         return Some(ours);
     }
     let edits = |ours: &str| suggest::edits(&name.replace('_', ""), &ours.replace('_', ""));
@@ -63,7 +63,7 @@ impl Checker<'_, '_> {
         }
     }
 
-    /// Shows `operand` as a `wanted`, if there is such a conversion.
+    /// Adds help that shows how to convert `operand` to the type `wanted`, if there is such a conversion.
     pub fn advise_conversion(
         &self,
         diagnostic: Diagnostic<Loc>,
@@ -85,7 +85,7 @@ impl Checker<'_, '_> {
         }
     }
 
-    /// The expression that gives `operand` as a `wanted`.
+    /// The CXL text that converts `operand` to the type `wanted`.
     pub fn converted(&self, (span, ty): Operand, wanted: Type) -> Option<String> {
         let literal = self.literal_text(span);
         let has_fraction = literal.is_some_and(|text| text.parse::<i64>().is_err());
@@ -150,7 +150,7 @@ impl Checker<'_, '_> {
         diagnostic.help(help)
     }
 
-    /// The expression at `span`, fit to stand before a `.` or beside any operator.
+    /// The text of the expression at `span`, in parentheses if it needs them before a `.` or beside an operator.
     pub fn receiver(&self, span: Span) -> String {
         let text = self.quote(span).unwrap_or("VALUE");
         let tree = syntax::parse(text);

@@ -6,6 +6,7 @@ use clinker_plan::Type;
 use clinker_plan::expr::Local;
 use foldhash::HashMap;
 
+/// A local name: a `let`, a parameter, or the element of an iteration.
 #[derive(Clone, Copy)]
 pub(super) struct Binding {
     pub local: Local,
@@ -18,14 +19,14 @@ pub(super) struct Binding {
 pub(super) enum Role {
     Let,
     Parameter,
-    /// Of a comprehension or an `emit each`.
+    /// The element of a comprehension or an `emit each`.
     Element,
     ClosureParameter,
 }
 
 #[derive(Default)]
 pub(super) struct Bindings<'c> {
-    /// The innermost is last.
+    /// The bindings of each name, the innermost last.
     by_name: HashMap<&'c str, Vec<Binding>>,
     order: Vec<&'c str>,
 }
@@ -36,7 +37,7 @@ impl<'c> Bindings<'c> {
         self.order.push(&name.text);
     }
 
-    /// A quoted `it` is a column.
+    /// The innermost binding of `name`. A quoted `it` has none, since it names a column.
     pub fn get(&self, name: &Name) -> Option<Binding> {
         self.by_name.get(&*name.text)?.last().copied().filter(|_| !(name.quoted && &*name.text == "it"))
     }

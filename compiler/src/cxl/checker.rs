@@ -17,6 +17,7 @@ use super::window::Windowing;
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::{Check, Meaning, Mention, Need, ScopedVariable};
 
+/// The type checker for one CXL text.
 pub(super) struct Checker<'c, 'a> {
     pub check: &'c mut Check<'a>,
     pub modules: &'c Modules<'c>,
@@ -32,7 +33,7 @@ pub(super) struct Checker<'c, 'a> {
     pub qualifiers: Option<Qualifiers>,
 }
 
-/// The text at hand: the node's own, or the body of a module's member.
+/// The text being checked: the node's own, or the body of a module's member.
 pub(super) struct Frame<'c> {
     pub tree: &'c Tree,
     pub text: &'c str,
@@ -42,7 +43,7 @@ pub(super) struct Frame<'c> {
     pub bindings: Bindings<'c>,
 }
 
-/// A lowered expression. After a mistake it is a null of type `Any`, which draws no further one.
+/// A lowered expression and its type. After an error it is a null of type `Any`, which causes no further error.
 #[derive(Clone, Copy)]
 pub(super) struct Typed {
     pub id: ExprId,
@@ -132,7 +133,7 @@ impl<'c, 'a> Checker<'c, 'a> {
         }
     }
 
-    /// A module's names are recorded by its survey, not again for each call.
+    /// Records what a name resolved to. A module's names are recorded once, when it is loaded, and not for each call.
     pub fn mention(&mut self, span: Span, meaning: Meaning, ty: Type) {
         if self.frame.module.is_none() || self.calls.is_survey() {
             self.check.report.mentions.push(Mention { at: self.at(span), meaning, ty });

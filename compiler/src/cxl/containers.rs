@@ -24,7 +24,7 @@ impl<'c> Checker<'c, '_> {
         self.add(Expr::Map(entries), Type::MAP)
     }
 
-    /// `seen` has the earlier keys, as a writer would give them.
+    /// Checks a literal key of a map. `seen` has the earlier keys, as a sink would write them.
     fn written_key(&mut self, name: &'c syntax::Name, seen: &mut HashMap<&'c str, Span>) -> Key {
         let plain = name.text.strip_prefix('\\').unwrap_or(&name.text);
         if plain.len() < name.text.len() && !(plain.starts_with(['@', '\\']) || plain == "#text") {

@@ -9,7 +9,7 @@ use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::{Need, SectionFacts, distinct};
 
 impl Checker<'_, '_> {
-    /// `rest` is what follows the field.
+    /// Checks `$doc.section.field`. `rest` has the steps after the field.
     pub fn section_field(&mut self, section: &syntax::Name, field: &syntax::Name, rest: &[Step]) -> Typed {
         self.require_literal_indexes(rest);
         let inputs = self.check.inputs.iter().flatten();

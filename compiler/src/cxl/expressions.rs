@@ -67,7 +67,7 @@ impl<'c> Checker<'c, '_> {
         expressions.iter().map(|&each| self.expression(each)).map(|typed| (typed.id, typed.ty)).unzip()
     }
 
-    /// An expression that must be a Bool. `what` says whose it is.
+    /// Checks an expression that must be a Bool. Messages call it `what`.
     pub fn test(&mut self, id: syntax::ExprId, what: &str) -> ExprId {
         let typed = self.expression(id);
         self.require_bool(self.frame.tree.span(id), typed.ty, what);

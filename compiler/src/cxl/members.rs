@@ -19,6 +19,7 @@ const MAX_DEPTH: usize = 4096;
 
 type MemberId = (ModuleId, usize);
 
+/// The instantiations of modules' members so far, and those in progress.
 #[derive(Default)]
 pub(super) struct Calls {
     instances: HashMap<(MemberId, Vec<Type>), Instance>,
@@ -34,7 +35,7 @@ pub(super) struct Calls {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Survey {
     Constants,
-    /// Their arguments are not known, so their types are not judged.
+    /// Functions are checked without argument types, so only their names are checked.
     Functions,
 }
 
@@ -88,7 +89,7 @@ pub(super) fn survey(check: &mut Check<'_>, modules: &Modules<'_>) {
 }
 
 impl<'c> Checker<'c, '_> {
-    /// `alias.constant` or `alias.function(arguments)`.
+    /// Checks `alias.constant` or `alias.function(arguments)`.
     pub fn imported(&mut self, alias: &syntax::Name, steps: &'c [Step]) -> Option<(Typed, usize)> {
         let module = self.frame.imports.iter().find(|import| *import.alias == *alias.text)?.module;
         let typed = match steps.first()? {
@@ -109,7 +110,7 @@ impl<'c> Checker<'c, '_> {
             || (self.frame.module.is_none() && self.columns.contains_key(&*name.text))
     }
 
-    /// Within a module, `constant` or `function.call(arguments)`.
+    /// Checks a use of another member within a module: `constant` or `function.call(arguments)`.
     pub fn sibling(
         &mut self,
         module: ModuleId,

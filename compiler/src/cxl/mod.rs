@@ -45,8 +45,9 @@ pub(crate) struct Text<'a> {
     pub declares: &'a [ScopedVariable],
 }
 
+/// A lowered program and its output columns.
 pub(crate) struct CheckedProgram {
-    /// `None` if it has a mistake.
+    /// `None` if the program has an error.
     pub program: Option<Program>,
     /// The input's columns, a hidden `$record.NAME` for each `record` variable of `declares`, then the new
     /// columns. One whose expression has a mistake is of type `Any`.
@@ -55,13 +56,14 @@ pub(crate) struct CheckedProgram {
     pub emitted: Vec<Slot>,
 }
 
-/// Mistakes, the emitted columns' places and what the graph must judge go to `check.report`. `None` if not even
-/// the output's columns are known.
+/// Checks and lowers a transform's program, reporting to `check.report`. `None` if not even the output's columns are
+/// known.
 pub(crate) fn program(check: &mut Check<'_>, text: Text<'_>) -> Option<CheckedProgram> {
     windowed_program(check, text, None).map(|(program, _)| program)
 }
 
-/// The same, and its `$window` calls. With a window, `partitions` is the input whose records make them.
+/// Checks a program that may call `$window`, and returns those calls too. `partitions` is the input whose records make
+/// the window's partitions.
 pub(crate) fn windowed_program(
     check: &mut Check<'_>,
     text: Text<'_>,
@@ -83,7 +85,7 @@ pub(crate) fn windowed_program(
     ))
 }
 
-/// One expression of type Bool. Text that holds several statements gets the code `several`.
+/// Checks one expression of type Bool. Text that holds several statements gets the code `several`.
 pub(crate) fn condition(check: &mut Check<'_>, text: Text<'_>, several: Code) -> Option<Expression> {
     let ((root, site), arena) = checked(check, text, |checker, statements| {
         let (test, span) = lone_expression(checker, statements, several)?;
@@ -92,7 +94,7 @@ pub(crate) fn condition(check: &mut Check<'_>, text: Text<'_>, several: Code) ->
     Some(Expression { arena: arena?, root, site })
 }
 
-/// One expression of any type.
+/// Checks one expression of any type.
 pub(crate) fn value(check: &mut Check<'_>, text: Text<'_>) -> Option<(Expression, Type)> {
     let ((typed, site), arena) = checked(check, text, |checker, statements| {
         let (value, span) = lone_expression(checker, statements, Code::E202)?;

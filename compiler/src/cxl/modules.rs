@@ -19,10 +19,11 @@ const MAX_BYTES: usize = 16 << 20;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct ModuleId(usize);
 
+/// The modules that one text uses, directly or not.
 pub(super) struct Modules<'a> {
-    /// A module follows its imports.
+    /// Each module, after those that it imports.
     loaded: Vec<Module<'a>>,
-    /// Those of the text itself.
+    /// The imports of the text itself.
     pub imports: Vec<Import>,
 }
 
@@ -32,20 +33,20 @@ pub(super) struct Import {
 }
 
 pub(super) struct Module<'a> {
-    /// As `use` has it.
+    /// Its dotted name, as in `use`.
     pub name: String,
     pub text: &'a str,
     pub tree: &'a Tree,
     pub at: Loc,
     pub imports: Vec<Import>,
     pub members: Vec<Member<'a>>,
-    /// By name, and whether it is a function.
+    /// The index of each member, by its name and whether it is a function.
     positions: HashMap<(&'a str, bool), usize>,
 }
 
 pub(super) struct Member<'a> {
     pub name: &'a syntax::Name,
-    /// A constant has none.
+    /// A function's parameters. `None` for a constant.
     pub parameters: Option<&'a [syntax::Name]>,
     pub body: syntax::ExprId,
 }
@@ -56,7 +57,7 @@ fn parsed(db: &dyn Db, file: File) -> Tree {
 }
 
 impl<'a> Modules<'a> {
-    /// `None` if any of them is unsound, which is then reported.
+    /// Loads the modules that `tree` imports. `None` if any has an error, which is then reported.
     pub fn load(check: &mut Check<'a>, tree: &Tree, at: &Loc) -> Option<Self> {
         let reported = check.report.diagnostics.len();
         let mut loader =
@@ -169,7 +170,7 @@ impl<'a> Loader<'_, 'a> {
         id
     }
 
-    /// The error is a cause and its remedy.
+    /// Opens the file of the module `name`. The error is a cause and its remedy.
     fn open(&mut self, name: &str) -> Result<File, (String, &'static str)> {
         const FEWER: &str = "import fewer modules, or join some";
         if self.seen.len() > MAX_MODULES {

@@ -8,7 +8,7 @@ use clinker_plan::expr::{BinaryOp, Expr, Step};
 use super::checker::{Checker, Typed, a};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 
-/// Where it stands, and its type.
+/// An operand's span and type.
 pub(super) type Operand = (Span, Type);
 
 impl Checker<'_, '_> {

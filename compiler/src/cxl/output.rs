@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use crate::model::{ScopedVariable, VariableScope, sealing};
 
 pub(super) struct Output {
-    /// A column has the type that it has in a record that no emit reaches.
+    /// The output so far. Each column has the type that it has in a record that no emit reaches.
     schema: Schema,
     slots: HashMap<Name, Slot>,
     /// The type of the latest emit that reaches this point.
@@ -17,7 +17,7 @@ pub(super) struct Output {
 }
 
 /// The emits that reach the start of a block.
-pub(super) struct Entry {
+pub(super) struct BlockEntry {
     current: HashMap<Slot, Type>,
     yields: usize,
 }
@@ -55,7 +55,7 @@ impl Output {
         self.schema.find_hidden(name)
     }
 
-    /// `input` is the input column of that name.
+    /// Records an `emit`, and returns its slot. `input` is the input column of that name, if any.
     pub fn emit(&mut self, name: &str, input: Option<Slot>, ty: Type) -> Slot {
         let schema = &mut self.schema;
         let slot = input.unwrap_or_else(|| {
@@ -87,12 +87,12 @@ impl Output {
         self.schema.visible().map(|(_, field)| &*field.name).filter(|name| self.get(name).is_some())
     }
 
-    pub fn enter_block(&self) -> Entry {
-        Entry { current: self.current.clone(), yields: self.yields }
+    pub fn enter_block(&self) -> BlockEntry {
+        BlockEntry { current: self.current.clone(), yields: self.yields }
     }
 
-    /// Only a block with none inside it yields records.
-    pub fn leave_block(&mut self, entry: Entry) {
+    /// Ends an `emit each` block. Only an innermost block yields records.
+    pub fn leave_block(&mut self, entry: BlockEntry) {
         if self.yields == entry.yields {
             self.yields += 1;
             self.current.iter().for_each(|(slot, ty)| self.emitted.entry(*slot).or_default().push(*ty));

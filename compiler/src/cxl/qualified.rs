@@ -25,7 +25,7 @@ pub(super) struct Qualifiers {
     code: Code,
 }
 
-/// A combine's `where`.
+/// Checks a combine's `where`.
 pub(crate) fn join_condition(check: &mut Check<'_>, text: Text<'_>, all: &[Qualifier]) -> Option<Expression> {
     let ((root, site), arena) = checked(check, text, |checker, statements| {
         checker.qualify(all, Code::E304);
@@ -43,7 +43,7 @@ pub(crate) fn join_condition(check: &mut Check<'_>, text: Text<'_>, all: &[Quali
     Some(Expression { arena: arena?, root, site })
 }
 
-/// A combine's body. Its output has the emitted columns alone.
+/// Checks a combine's program, whose output has only the emitted columns.
 pub(crate) fn join_body(check: &mut Check<'_>, text: Text<'_>, all: &[Qualifier]) -> Option<CheckedProgram> {
     let ((statements, (output, emitted)), arena) = checked(check, text, |checker, statements| {
         checker.qualify(all, Code::E308);

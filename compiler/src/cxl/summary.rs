@@ -39,7 +39,8 @@ pub(super) struct Grouping {
     call: Option<Local>,
 }
 
-/// An aggregate's program, and its columns: the keys, then the emits. The summary is `None` if it has a mistake.
+/// Checks an aggregate's program, and returns it with its columns: the keys, then the emits. The program is `None`
+/// after an error.
 pub(crate) fn summary(
     check: &mut Check<'_>,
     text: Text<'_>,
@@ -53,13 +54,13 @@ pub(crate) fn summary(
     Some((arena.map(|arena| Summary { arena, ..summary }), output))
 }
 
-/// One Bool expression over a group, which it emits to slot 0.
+/// Checks one Bool expression over a group. Its value is emitted to slot 0.
 pub(crate) fn verdict(check: &mut Check<'_>, text: Text<'_>, shared: Shared<'_>) -> Option<Summary> {
     let test = |checker: &mut Checker<'_, '_>, test| (checker.test(test, "the rule"), Type::Bool);
     lone_emit(check, text, shared, test).map(|(summary, _)| summary)
 }
 
-/// One expression of any type over a document, which it emits to slot 0.
+/// Checks one expression of any type over a document. Its value is emitted to slot 0.
 pub(crate) fn total(check: &mut Check<'_>, text: Text<'_>) -> Option<(Summary, Type)> {
     lone_emit(check, text, Shared { keys: &[], document: true }, |checker, value| {
         let typed = checker.expression(value);

@@ -11,6 +11,7 @@ use crate::diagnostic::Code;
 use crate::model::Meaning;
 use crate::model::callable::{Callable, Kind, WINDOWS};
 
+/// The `$window` calls of the program being checked.
 pub(super) struct Windowing<'c> {
     /// The columns of the source whose rows make the partitions, if the input's do not.
     pub foreign: Option<&'c Schema>,

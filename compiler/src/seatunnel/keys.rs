@@ -87,7 +87,7 @@ pub const INPUT: Key = Key::new(
 );
 pub const OUTPUT: Key = Key::new("plugin_output", Shape::Text, "The name of the data set that it gives.");
 
-/// A plugin's own key of the same name comes first.
+/// The options that every plugin takes. A plugin's own key of the same name takes precedence.
 const COMMON: &[Key] = &[
     Key::hint("parallelism"),
     Key::hint("multi_table_sink_replica"),
@@ -123,7 +123,7 @@ pub const SUBSTITUTES: [&str; 5] =
 /// The options that have `${..}` forms of their own.
 pub const KEEP_UNRESOLVED: [&str; 3] = ["file_name_expression", "partition_dir_expression", "replacement"];
 
-/// Whether an unsupported option is set to what SeaTunnel does without it, and so do we.
+/// Whether an unsupported option is set to its default value, so that ignoring it changes nothing.
 pub fn is_harmless(option: &str, value: &str) -> bool {
     let defaults: &[&str] = match option {
         "table_match_regex" => &[".*"],

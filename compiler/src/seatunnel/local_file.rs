@@ -142,7 +142,7 @@ pub fn layout(config: Setting<'_>, report: &mut Report) -> Option<LineLayout> {
     report.fail(Diagnostic::new(Code::E504, delimiter.loc(), format!("`field_delimiter` may not {cause}")))
 }
 
-/// An option that has two names.
+/// Reads an option that has two names, and reports if both are given and differ.
 pub fn either<'a>(config: Setting<'a>, name: Key, alias: Key, report: &mut Report) -> Setting<'a> {
     let (own, other) = (config.get(name), config.get(alias));
     if own.is_given() && other.is_given() && own.value() != other.value() {

@@ -64,6 +64,7 @@ impl Lines<'_> {
     }
 }
 
+/// Checks and lowers the job of `unit`, whose text is readable.
 pub fn check(db: &dyn Db, unit: Unit, analysis: &mut Analysis) {
     let (tree, source, options) = (job_tree(db, unit), &db::text(db, unit.file(db)).source, unit.options(db));
     let (document, lines) = (tree.document(), Lines { source, spans: &tree.tree.spans });

@@ -24,9 +24,9 @@ pub fn value(text: String, shape: &Shape) -> Piece {
     if matches!(shape, Shape::Sql) { Piece::Value(text) } else { Piece::Text(text) }
 }
 
-/// The job as the sink at `item` sees it. With no `input`, a text that needs one is unknown.
+/// The job with the table placeholders of one sink filled in. Without an `input`, the texts that need it are unknown.
 pub fn filled<'a>(
-    unit: &'a JobTree,
+    job: &'a JobTree,
     sink: Setting<'_>,
     input: Option<&Table>,
     options: &Options,
@@ -35,7 +35,7 @@ pub fn filled<'a>(
     let item = sink.index();
     let sql = [database::sink::KEYS::query, database::sink::KEYS::custom_sql]
         .map(|key| sink.get(key).given().map(Setting::index));
-    let own = unit.open.range(item..item + unit.tree.items[item].size());
+    let own = job.open.range(item..item + job.tree.items[item].size());
     let fill = |(&item, text): (&usize, &Option<Deferred>)| {
         let shape = if sql.contains(&Some(item)) { &Shape::Sql } else { &Shape::Text };
         let at = Loc::Item { owner: Owner::Pipeline, item: item as u32, inner: None };
@@ -53,7 +53,7 @@ pub fn filled<'a>(
                         )))
                     })
             }
-            Piece::Variable { name, .. } if LISTS.contains(&&**name) && !is_list_item(unit, item) => {
+            Piece::Variable { name, .. } if LISTS.contains(&&**name) && !is_list_item(job, item) => {
                 Some(value(input?.listed(name).join(","), shape))
             }
             piece => Some(piece.clone()),
@@ -63,7 +63,7 @@ pub fn filled<'a>(
             text.as_ref().and_then(|text| text.0.iter().map(&mut fill).collect::<Option<_>>().map(Deferred)),
         )
     };
-    Document::of_job(&unit.tree.items, own.map(fill))
+    Document::of_job(&job.tree.items, own.map(fill))
 }
 
 /// The table id of `input`, for a sink that is named after it. Its parts are needed now, so the variables in it are
@@ -84,11 +84,10 @@ pub fn fixed_id(input: &Table, at: &Loc, options: &Options, report: &mut Report)
 }
 
 /// Whether the scalar is a placeholder alone, in a list.
-fn is_list_item(unit: &JobTree, item: usize) -> bool {
-    let parent = (0..item).rev().find(|&parent| parent + unit.tree.items[parent].size() > item);
-    unit.open[&item].as_ref().is_some_and(|text| text.0.len() == 1)
-        && parent
-            .is_some_and(|parent| matches!(unit.tree.items[parent], clinker_grammar::yaml::Item::List(_)))
+fn is_list_item(job: &JobTree, item: usize) -> bool {
+    let parent = (0..item).rev().find(|&parent| parent + job.tree.items[parent].size() > item);
+    job.open[&item].as_ref().is_some_and(|text| text.0.len() == 1)
+        && parent.is_some_and(|parent| matches!(job.tree.items[parent], clinker_grammar::yaml::Item::List(_)))
 }
 
 /// The names that a sink's list gives, each with its item. `None` if a mistake hides one.

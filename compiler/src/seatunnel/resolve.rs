@@ -17,13 +17,14 @@ use crate::diagnostic::{Code, Diagnostic};
 /// How much substitutions may copy, in values or in 32 bytes of text.
 const MAX_COPIED: usize = 10 * MAX_ITEMS;
 
+/// A HOCON value after merging and substitution.
 #[derive(Clone, Debug)]
 pub struct Node {
     pub kind: Kind,
     pub span: Span,
 }
 
-/// With the place of each key.
+/// An object's entries, each with the span of its key.
 pub type Object = IndexMap<Arc<str>, (Span, Node)>;
 
 #[derive(Clone, Debug)]
@@ -33,7 +34,7 @@ pub enum Kind {
     Text(Vec<Piece>, Style),
     List(Vec<Node>),
     Object(Object),
-    /// A mistake that has been reported.
+    /// A value with an error, which has been reported.
     Broken,
 }
 
@@ -408,7 +409,7 @@ fn descend<'n>(node: &'n Node, path: Option<&str>) -> Option<&'n Node> {
     entries.iter().rev().find_map(|(key, (_, inner))| descend(inner, below(path, key)?))
 }
 
-/// Its size and its depth.
+/// The size and the depth of a value.
 fn measure(kind: &Kind) -> (usize, usize) {
     let add = |(size, depth): (usize, usize), node: &Node| {
         let inner = measure(&node.kind);

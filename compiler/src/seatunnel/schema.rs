@@ -132,7 +132,7 @@ fn long_form<'a>(column: Setting<'a>, report: &mut Report) -> Option<(Setting<'a
     ))
 }
 
-/// `digits` are those of a `decimal` that states none.
+/// Parses a SeaTunnel type. `digits` are the precision and scale for a `decimal` that states none.
 pub fn data_type(
     setting: Setting<'_>,
     column: &str,
@@ -248,7 +248,7 @@ impl<'a> TypeParser<'a> {
     }
 }
 
-/// A value of type `ty`. `what` says what it is for, as in "the column `qty`".
+/// Reads a value of type `ty`. Messages call its purpose `what`, as in "the column `qty`".
 pub fn literal(setting: Setting<'_>, ty: &Type, what: &str, report: &mut Report) -> Option<Value> {
     ty.literal(&as_texts(setting)?, None, true).map_or_else(
         |cause| {
@@ -263,7 +263,7 @@ pub fn literal(setting: Setting<'_>, ty: &Type, what: &str, report: &mut Report)
     )
 }
 
-/// With every scalar but null as its text.
+/// The setting's value, with every scalar but null as a string.
 fn as_texts(setting: Setting<'_>) -> Option<Value> {
     match setting.scalar() {
         Some(scalar) if scalar.style == Style::Plain => Some(Value::Null),

@@ -9,6 +9,7 @@ use crate::config::{Key, Setting};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::Report;
 
+/// The columns, keys and sources of a job's data set.
 #[derive(Clone, Debug, Default)]
 pub struct Table {
     pub columns: IndexMap<Name, Column>,
@@ -50,7 +51,7 @@ impl Table {
         self.columns.get_index(column).expect("the column is one of the table's").0
     }
 
-    /// That of its first source.
+    /// The table id of its first source.
     pub fn id(&self) -> &Deferred {
         &self.sources[0].1
     }
@@ -65,7 +66,7 @@ impl Table {
         columns.into_iter().map(|column| &**self.name_of(column)).collect()
     }
 
-    /// `option` is what names it.
+    /// The position of the column `name`, which `option` names at `at`. An unknown one is reported.
     pub fn find(&self, name: &str, at: Loc, option: &str, report: &mut Report) -> Option<usize> {
         self.columns.get_index_of(name).or_else(|| {
             let diagnostic = Diagnostic::new(
@@ -108,7 +109,7 @@ impl Table {
         self.find_all(all(list.items().map(|item| Some((item.text()?, item))))?, option.name, report)
     }
 
-    /// Its sources and those of its keys whose columns `moved` finds again, over other columns.
+    /// A data set with the same sources and other columns. It keeps each key whose columns `moved` finds again.
     pub fn with_columns(
         &self,
         columns: IndexMap<Name, Column>,
@@ -155,7 +156,7 @@ pub fn wider(a: &Type, b: &Type) -> Type {
     }
 }
 
-/// Unlike `collect`, it goes on after a `None`, so that every mistake is reported.
+/// Collects `items` as `collect` does, but goes on after a `None`, so that every error is reported.
 pub fn all<T>(items: impl IntoIterator<Item = Option<T>>) -> Option<Vec<T>> {
     items.into_iter().collect::<Vec<_>>().into_iter().collect()
 }

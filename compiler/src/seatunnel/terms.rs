@@ -6,8 +6,9 @@ use clinker_plan::{Builtin, Slot, Type, Value};
 use super::table::{Table, wider};
 
 /// Why operands do not go together.
-pub type Misfit = String;
+pub type TypeMismatch = String;
 
+/// Builds the expressions of one transform.
 #[derive(Default)]
 pub struct Terms {
     arena: Arena,
@@ -73,7 +74,7 @@ impl Terms {
         self.settled(term).first
     }
 
-    /// The same term, cheap to use twice.
+    /// Returns `term` in a form that is cheap to use twice.
     pub fn settled(&mut self, term: Term) -> Term {
         match term {
             Term { first, steps, ty, is_never_null } if !steps.is_empty() => {
@@ -83,7 +84,7 @@ impl Terms {
         }
     }
 
-    /// The same term, computed once however often it is used.
+    /// Binds `term` to a local, so that it is computed once however often it is used.
     pub fn bound(&mut self, term: Term) -> Term {
         let (local, ty) = (Local(self.arena.locals), term.ty);
         let value = self.id(term);
@@ -92,8 +93,8 @@ impl Terms {
         self.term(Expr::Local(local), ty)
     }
 
-    /// Of the costliest expression, where an operand counts each time that it is used.
-    pub fn most_steps(&self) -> u64 {
+    /// The number of steps of the costliest expression, counting an operand each time that it is used.
+    pub fn max_steps(&self) -> u64 {
         let mut steps: Vec<u64> = Vec::new();
         for expr in &self.arena.exprs {
             let mut operands = Vec::new();
@@ -159,7 +160,7 @@ impl Terms {
         self.term(Expr::Not(operand), Type::Bool).never_null()
     }
 
-    /// A condition has two values.
+    /// `condition`, with null turned into false.
     pub fn or_false(&mut self, condition: Term) -> Term {
         self.or_else(condition, false)
     }
@@ -192,7 +193,7 @@ impl Terms {
         }
     }
 
-    pub fn arithmetic(&mut self, left: Term, op: BinaryOp, right: Term) -> Result<Term, Misfit> {
+    pub fn arithmetic(&mut self, left: Term, op: BinaryOp, right: Term) -> Result<Term, TypeMismatch> {
         let types = [left.ty.held_as(), right.ty.held_as()];
         if let Some(other) = [&left, &right]
             .into_iter()
@@ -214,8 +215,8 @@ impl Terms {
         })
     }
 
-    /// Only `<>` can hold of a null.
-    pub fn compare(&mut self, left: Term, op: BinaryOp, right: Term) -> Result<Term, Misfit> {
+    /// Compares two terms. Only `<>` can be true of a null.
+    pub fn compare(&mut self, left: Term, op: BinaryOp, right: Term) -> Result<Term, TypeMismatch> {
         let (left, right) = self.comparable(left, right)?;
         let (left, right) = (self.settled(left), self.settled(right));
         let is_equality = matches!(op, BinaryOp::Equal | BinaryOp::NotEqual);
@@ -234,7 +235,7 @@ impl Terms {
         })
     }
 
-    fn comparable(&mut self, left: Term, right: Term) -> Result<(Term, Term), Misfit> {
+    fn comparable(&mut self, left: Term, right: Term) -> Result<(Term, Term), TypeMismatch> {
         let rank = |term: &Term| {
             [Type::String, Type::Float, Type::DECIMAL, Type::Date, Type::DateTime]
                 .iter()
@@ -284,7 +285,7 @@ impl Terms {
     }
 
     /// Converts values, of which a row takes one, to their common type.
-    pub fn unified(&mut self, terms: Vec<Term>) -> Result<(Vec<ExprId>, Type), Misfit> {
+    pub fn unified(&mut self, terms: Vec<Term>) -> Result<(Vec<ExprId>, Type), TypeMismatch> {
         let common = terms.iter().try_fold(Type::Null, |common, Term { ty, .. }| {
             match (common.held_as(), ty.held_as()) {
                 _ if common == Type::Null => Ok(*ty),
@@ -308,7 +309,7 @@ impl Terms {
     }
 
     /// The value of the first condition that holds.
-    pub fn choose(&mut self, arms: Vec<(Term, Term)>, otherwise: Term) -> Result<Term, Misfit> {
+    pub fn choose(&mut self, arms: Vec<(Term, Term)>, otherwise: Term) -> Result<Term, TypeMismatch> {
         let (tests, mut values): (Vec<_>, Vec<_>) =
             arms.into_iter().map(|(test, value)| (self.id(test), value)).unzip();
         values.push(otherwise);

@@ -18,13 +18,15 @@ use crate::config::{Document, Key, Presence, Shape, Tagged};
 use crate::db::{self, Db, Unit};
 use crate::diagnostic::{Code, Diagnostic};
 
+/// A job's HOCON, resolved into a YAML tree.
 #[derive(Debug, Default)]
 pub struct JobTree {
     pub tree: yaml::Tree,
     /// The texts that are not whole yet, by item. `None` stands for a mistake that has been reported.
     pub open: BTreeMap<usize, Option<Deferred>>,
     pub diagnostics: Vec<Diagnostic<Span>>,
-    /// If not, entries may stand in the wrong object, and what is said of them would mislead.
+    /// Whether every bracket is closed. If not, entries may be in the wrong object, and diagnostics about them would
+    /// mislead.
     pub balanced: bool,
     pub given: BTreeMap<String, String>,
     pub environment: BTreeMap<String, String>,
@@ -40,33 +42,33 @@ impl JobTree {
 pub fn job_tree(db: &dyn Db, unit: Unit) -> JobTree {
     let (source, options) = (&db::text(db, unit.file(db)).source.text, unit.options(db));
     let parsed = hocon::parse(source);
-    let mut unit = JobTree { balanced: parsed.balanced, ..JobTree::default() };
-    unit.diagnostics.extend(parsed.errors.iter().map(|error| {
+    let mut job = JobTree { balanced: parsed.balanced, ..JobTree::default() };
+    job.diagnostics.extend(parsed.errors.iter().map(|error| {
         error.help.iter().fold(Diagnostic::new(Code::E800, error.span, &error.message), Diagnostic::help)
     }));
     let entries = match &parsed.root.parts[..] {
         [hocon::Part { kind: hocon::Kind::Object(entries), .. }] => &entries[..],
         _ if parsed.errors.is_empty() => {
-            unit.diagnostics.push(Diagnostic::new(
+            job.diagnostics.push(Diagnostic::new(
                 Code::E800,
                 parsed.root.span,
                 "a job is one object, with `source` and `sink` in it",
             ));
-            unit.balanced = false;
+            job.balanced = false;
             &[]
         }
         _ => &[],
     };
     let resolver = Resolver::new(entries, &options.variables, &options.environment);
     let mut builder =
-        Builder { source, unit, resolver, owner: String::new(), in_sink: false, renamed: Default::default() };
+        Builder { source, job, resolver, owner: String::new(), in_sink: false, renamed: Default::default() };
     builder.root(entries);
     builder.finish()
 }
 
 struct Builder<'a> {
     source: &'a str,
-    unit: JobTree,
+    job: JobTree,
     resolver: Resolver<'a>,
     /// What a message about the present option starts with.
     owner: String,
@@ -118,18 +120,18 @@ impl Builder<'_> {
                 .fix
                 .iter_mut()
                 .for_each(|fix| fix.edits = spans.iter().map(|&span| (span, spelt(span))).collect());
-            self.unit.diagnostics.push(
+            self.job.diagnostics.push(
                 spans[1..]
                     .iter()
                     .take(8)
                     .fold(diagnostic, |diagnostic, span| diagnostic.label(*span, "and here")),
             );
         }
-        self.unit.diagnostics.extend(self.resolver.diagnostics);
-        JobTree { given: self.resolver.used_given, environment: self.resolver.used_environment, ..self.unit }
+        self.job.diagnostics.extend(self.resolver.diagnostics);
+        JobTree { given: self.resolver.used_given, environment: self.resolver.used_environment, ..self.job }
     }
 
-    /// The entries of a section never merge.
+    /// The plugins of one section. Entries of the same name do not merge, as they would elsewhere in HOCON.
     fn plugins(&mut self, section: &hocon::Entry) -> Vec<Plugin> {
         let mut plugins = Vec::new();
         for part in &section.value.parts {
@@ -223,7 +225,7 @@ impl Builder<'_> {
                         span,
                         format!("{}: `{old}` and `{new}` are one option, but differ", self.owner),
                     );
-                    self.unit
+                    self.job
                         .diagnostics
                         .push(diagnostic.label(*other, "the other").help(format!("keep `{new}` alone")));
                     self.renamed[index].pop();
@@ -404,7 +406,7 @@ impl Builder<'_> {
                     let help = format!(
                         "pass `-i {name}=VALUE`, set it in the environment, or give it a default: `\"${{{name}:VALUE}}\"`"
                     );
-                    self.unit.diagnostics.push(diagnostic.help(help));
+                    self.job.diagnostics.push(diagnostic.help(help));
                     None
                 }
             }
@@ -415,7 +417,7 @@ impl Builder<'_> {
     fn text(&mut self, text: Option<Deferred>, style: Style, span: Span, shape: &Shape) {
         let shown = text.as_ref().map(Deferred::to_string).unwrap_or_default();
         if text.as_ref().is_none_or(|text| text.literal().is_none()) {
-            self.unit.open.insert(self.unit.tree.items.len(), text);
+            self.job.open.insert(self.job.tree.items.len(), text);
         }
         let words = if let Shape::Word(words) = shape { *words } else { &[] };
         self.scalar(
@@ -426,20 +428,20 @@ impl Builder<'_> {
     }
 
     fn scalar(&mut self, text: &str, style: Style, span: Span) {
-        self.unit.tree.items.push(Item::Scalar(Scalar { text: text.into(), style, tag: None }));
-        self.unit.tree.spans.push(span);
+        self.job.tree.items.push(Item::Scalar(Scalar { text: text.into(), style, tag: None }));
+        self.job.tree.spans.push(span);
     }
 
     fn collection(&mut self, item: fn(u32) -> Item, span: Span, fill: impl FnOnce(&mut Self)) {
-        let index = self.unit.tree.items.len();
-        self.unit.tree.items.push(item(0));
-        self.unit.tree.spans.push(span);
+        let index = self.job.tree.items.len();
+        self.job.tree.items.push(item(0));
+        self.job.tree.spans.push(span);
         fill(self);
-        self.unit.tree.items[index] = item((self.unit.tree.items.len() - index - 1) as u32);
+        self.job.tree.items[index] = item((self.job.tree.items.len() - index - 1) as u32);
     }
 
     fn refuse(&mut self, code: Code, span: Span, cause: &str) {
-        self.unit.diagnostics.push(Diagnostic::new(code, span, format!("{}: {cause}", self.owner)));
+        self.job.diagnostics.push(Diagnostic::new(code, span, format!("{}: {cause}", self.owner)));
     }
 }
 

@@ -43,7 +43,7 @@ pub fn graph<'a>(root: Setting<'a>, report: &mut Report) -> (Graph, HashMap<Vert
     (wiring.graph, wiring.plugins)
 }
 
-/// As in "source FakeSource `parts`".
+/// How a message names a plugin, as in "source FakeSource `parts`".
 pub fn title(vertex: &Vertex, plugin: Setting<'_>) -> String {
     let (kind, name) = (vertex.kind.name(), plugin.tag().text().unwrap_or_default());
     match output(plugin).filter(|_| vertex.kind != VertexKind::Sink) {
@@ -56,7 +56,7 @@ fn output(plugin: Setting<'_>) -> Option<Setting<'_>> {
     Some(plugin.get(OUTPUT)).filter(|output| output.text().is_some_and(|name| !name.is_empty()))
 }
 
-/// Whether the plugin has a slip for `option`, which is reported as such.
+/// Whether the plugin has a misspelling of `option`, which is reported as such.
 fn is_misspelt(plugin: Setting<'_>, option: &str) -> bool {
     plugin.pairs().any(|(name, _)| name.raw_text().and_then(|name| slip_for(plugin, name)) == Some(option))
 }
@@ -188,7 +188,7 @@ impl Wiring<'_, '_> {
         }
     }
 
-    /// A plugin with no data set's name goes by its own, with a number from the second on.
+    /// Names each plugin that has no `plugin_output` after its type, with a number from the second on.
     fn name_nodes(&mut self) {
         let mut counts: HashMap<Name, usize> = self.declared.keys().map(|name| (name.clone(), 1)).collect();
         for id in self.graph.ids() {

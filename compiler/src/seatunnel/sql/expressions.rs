@@ -8,10 +8,11 @@ use sqlparser::ast::{self, BinaryOperator, CastKind, ExactNumberInfo, Expr, Iden
 use super::{MAX_NESTING, Query};
 use crate::model::{Meaning, Mention, Report};
 use crate::seatunnel::table::{Table, all};
-use crate::seatunnel::terms::{Misfit, Term, Terms};
+use crate::seatunnel::terms::{Term, Terms, TypeMismatch};
 
 const SUPPORTED: &str = "the supported expressions are literals, `+ - * / %`, `||`, comparisons, `AND`, `OR`, `NOT`, `IS NULL`, `IN`, `LIKE`, `BETWEEN`, `CASE`, `CAST` and function calls";
 
+/// Lowers the expressions of one query.
 pub struct Lowering<'a> {
     pub query: &'a Query<'a>,
     pub input: &'a Table,
@@ -19,7 +20,7 @@ pub struct Lowering<'a> {
     pub qualifiers: [Option<&'a str>; 2],
     pub terms: Terms,
     pub report: &'a mut Report,
-    /// The item or the condition at hand.
+    /// The span of the select item or the condition being lowered.
     pub whole: Span,
     pub depth: usize,
 }
@@ -29,7 +30,7 @@ impl Lowering<'_> {
         self.qualifiers.iter().flatten().any(|qualifier| qualifier.eq_ignore_ascii_case(&name.value))
     }
 
-    pub fn fits<T>(&mut self, result: Result<T, Misfit>) -> Option<T> {
+    pub fn fits<T>(&mut self, result: Result<T, TypeMismatch>) -> Option<T> {
         result.map_or_else(
             |cause| {
                 self.report
@@ -69,7 +70,7 @@ impl Lowering<'_> {
         term
     }
 
-    /// One that is used more than once.
+    /// Lowers an expression whose value is used more than once.
     pub fn operand(&mut self, expr: &Expr) -> Option<Term> {
         self.expression(expr).map(|term| self.terms.settled(term))
     }
@@ -214,7 +215,7 @@ impl Lowering<'_> {
         })
     }
 
-    /// A run of operators, which may be long, from the left.
+    /// Lowers a run of left-associative operators without recursion, as it may be long.
     fn chain(&mut self, mut expr: &Expr) -> Option<Term> {
         let mut links = Vec::new();
         while let Expr::BinaryOp { left, op, right } = expr

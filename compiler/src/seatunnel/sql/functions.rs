@@ -12,7 +12,7 @@ use crate::diagnostic::listed;
 use crate::seatunnel::table::all;
 use crate::seatunnel::terms::Term;
 
-/// With how many arguments each takes.
+/// The supported functions, and how many arguments each takes.
 const FUNCTIONS: [(&str, RangeInclusive<usize>); 13] = [
     ("concat", 1..=usize::MAX),
     ("lower", 1..=1),

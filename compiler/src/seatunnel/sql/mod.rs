@@ -38,6 +38,7 @@ const MAX_NESTING: usize = 64;
 /// How many steps a row may take. `BETWEEN` and its like compute an operand twice.
 const MAX_STEPS: u64 = 1_000_000;
 
+/// The SQL dialect of SeaTunnel's Zeta engine.
 #[derive(Debug)]
 struct Zeta;
 
@@ -69,7 +70,7 @@ struct Select {
 }
 
 enum Item {
-    /// With the name before `.*`.
+    /// `*` or `name.*`.
     All(Option<Ident>, Span),
     One(Box<Expr>, Span, Option<Ident>),
 }
@@ -136,7 +137,7 @@ pub fn lower(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> 
         selection.filter = Some(lowering.terms.id(condition));
     }
     selection.terms = lowering.terms;
-    if selection.terms.most_steps() > MAX_STEPS {
+    if selection.terms.max_steps() > MAX_STEPS {
         return plugin.report.fail(Diagnostic::new(
             Code::E807,
             setting.loc(),
