@@ -236,15 +236,12 @@ fn check(composition: &Composition<'_>, report: &mut Report) -> bool {
             "the resource `{}` is required, but no call can bind one",
             name.raw_text().unwrap_or_default()
         );
-        report.add(
-            Diagnostic::new(Code::E103, slot.get(REQUIRED).loc(), message)
-                .help("pass a `path` parameter instead"),
-        );
+        report
+            .add(slot.get(REQUIRED).diagnostic(Code::E103, message).help("pass a `path` parameter instead"));
     }
     let has_nodes = composition.nodes().items().next().is_some();
     if !has_nodes {
-        let diagnostic =
-            Diagnostic::new(Code::E111, composition.nodes().key_loc(), "the composition has no nodes");
+        let diagnostic = composition.nodes().key_diagnostic(Code::E111, "the composition has no nodes");
         report.add(diagnostic.help("list its body under `nodes`"));
     }
     has_nodes

@@ -24,7 +24,7 @@ pub fn check(name: Setting<'_>, declared: Setting<'_>, report: &mut Report) {
     let is_range = bounds(declared).is_some_and(|[low, high]| low <= high) && type_of(declared).is_number();
     if range.is_given() && !is_range {
         let message = format!("the `range` of `{name}` must be `[LOW, HIGH]`, on an `int` or a `float`");
-        return report.add(Diagnostic::new(Code::E101, range.loc(), message));
+        return report.add(range.diagnostic(Code::E101, message));
     }
     for (what, setting) in declared
         .get(PARAMETER::enum_)
@@ -33,11 +33,7 @@ pub fn check(name: Setting<'_>, declared: Setting<'_>, report: &mut Report) {
         .chain([("the default", declared.get(PARAMETER::default))])
     {
         if let Some(Err(cause)) = setting.value().map(|value| admit(value, declared)) {
-            report.add(Diagnostic::new(
-                Code::E101,
-                setting.loc(),
-                format!("{what} of the parameter `{name}` {cause}"),
-            ));
+            report.add(setting.diagnostic(Code::E101, format!("{what} of the parameter `{name}` {cause}")));
         }
     }
 }
@@ -55,8 +51,7 @@ pub fn bind(
         call.get(call::NODE_KEYS::config).pairs().filter_map(|(key, _)| Some((key, key.raw_text()?)))
     {
         if !names().any(|known| known == name) {
-            let diagnostic =
-                Diagnostic::new(Code::E103, key.loc(), format!("there is no parameter `{name}`"));
+            let diagnostic = key.diagnostic(Code::E103, format!("there is no parameter `{name}`"));
             misspelt.extend(clinker_plan::suggest::nearest(name, names()));
             report.add(diagnostic.label(declared.key_loc(), "not declared here").choices(
                 name,
@@ -70,8 +65,7 @@ pub fn bind(
         let given = call.get(call::NODE_KEYS::config).pairs().find(|(own, _)| own.raw_text() == Some(name));
         let value = given.map_or(Some(Value::Null), |(_, given)| {
             let admitted = admit(given_value(given, enclosing, report)?, parameter);
-            let refuse =
-                |cause| Diagnostic::new(Code::E103, given.loc(), format!("the parameter `{name}` {cause}"));
+            let refuse = |cause| given.diagnostic(Code::E103, format!("the parameter `{name}` {cause}"));
             admitted.map_err(|cause| report.add(refuse(cause).label(key.loc(), "declared here"))).ok()
         });
         let default = parameter.get(PARAMETER::default).value().unwrap_or_default();
@@ -94,7 +88,8 @@ pub fn bind(
 }
 
 fn unset(call: Setting<'_>, name: &str, declared: Loc) -> Diagnostic<Loc> {
-    Diagnostic::new(Code::E104, call.get(COMMON::name).loc(), format!("the parameter `{name}` needs a value"))
+    call.get(COMMON::name)
+        .diagnostic(Code::E104, format!("the parameter `{name}` needs a value"))
         .label(declared, "required, with no default")
         .help(format!("give it one: `config: {{ {name}: VALUE }}`"))
 }

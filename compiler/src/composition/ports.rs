@@ -92,7 +92,7 @@ fn mismatch(wanted: &Field, found: Option<&Field>, binding: &Binding<'_>) -> Opt
         Some(_) => return None,
     };
     let message = format!("the port `{}` needs `{name}`, of type {ty}, but {problem}", binding.name);
-    Some(Diagnostic::new(Code::E102, binding.reference.loc(), message).help(help))
+    Some(binding.reference.diagnostic(Code::E102, message).help(help))
 }
 
 fn explained(

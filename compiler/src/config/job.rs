@@ -18,18 +18,18 @@ pub fn unknown_option(record: Setting<'_>, name: Setting<'_>, text: &str) -> Dia
     if let Some(meant) = slip_for(record, text) {
         let message = format!("unknown option `{text}`, which is nearly `{meant}`");
         let diagnostic =
-            Diagnostic::new(Code::E502, name.loc(), message).expecting(text, options(record)).unless_stored();
+            name.diagnostic(Code::E502, message).expecting(text, options(record)).unless_stored();
         return match options(record).any(|option| option == meant) {
             true => diagnostic.suggest(format!("write `{meant}`"), name.loc(), meant),
             false => diagnostic.help(format!("remove it; `{meant}` is unsupported here")),
         };
     }
-    Diagnostic::new(Code::W800, name.loc(), format!("unknown option `{text}`, which is ignored"))
+    name.diagnostic(Code::W800, format!("unknown option `{text}`, which is ignored"))
         .did_you_mean(text, options(record))
 }
 
 pub fn unsupported_option(record: Setting<'_>, name: Setting<'_>, text: &str) -> Diagnostic<Loc> {
-    let diagnostic = Diagnostic::new(Code::E801, name.loc(), format!("the option `{text}` is unsupported"));
+    let diagnostic = name.diagnostic(Code::E801, format!("the option `{text}` is unsupported"));
     diagnostic
         .help(format!("remove it; the supported options are {}", crate::diagnostic::listed(options(record))))
 }
@@ -41,7 +41,7 @@ pub fn unsupported_word<'a>(
     text: &str,
     words: impl Iterator<Item = &'a str>,
 ) -> Diagnostic<Loc> {
-    Diagnostic::new(Code::E801, setting.loc(), format!("{what} `{text}` is unsupported")).choices(
+    setting.diagnostic(Code::E801, format!("{what} `{text}` is unsupported")).choices(
         text,
         "the supported ones are",
         words,

@@ -93,8 +93,6 @@ pub struct Tagged {
     pub variants: &'static [Variant],
     /// Old names, their present ones, and the code for using one.
     pub renamed: &'static [(&'static str, &'static str, Code)],
-    /// Names that other implementations know.
-    pub unsupported: &'static [&'static str],
 }
 
 /// One `type` of a tagged record, and the keys that it adds.

@@ -4,7 +4,7 @@ use clinker_grammar::yaml::{self, Item, Scalar, Style};
 use clinker_plan::{Deferred, Map, Value};
 
 use super::{Document, Key, Presence, Shape, Substituted, Tagged};
-use crate::diagnostic::Loc;
+use crate::diagnostic::{Code, Diagnostic, Loc};
 
 /// A cursor on a configuration value that may be absent. An absent value reads as its key's default, and so do the keys
 /// below it.
@@ -50,6 +50,16 @@ impl<'a> Setting<'a> {
             Item::Map(1..) => self.loc_of(self.index + 1),
             _ => self.loc_of(self.index),
         }
+    }
+
+    /// A diagnostic that points at the value.
+    pub fn diagnostic(self, code: Code, message: impl Into<String>) -> Diagnostic<Loc> {
+        Diagnostic::new(code, self.loc(), message)
+    }
+
+    /// A diagnostic that points at the value's key.
+    pub fn key_diagnostic(self, code: Code, message: impl Into<String>) -> Diagnostic<Loc> {
+        Diagnostic::new(code, self.key_loc(), message)
     }
 
     fn loc_of(self, index: usize) -> Loc {

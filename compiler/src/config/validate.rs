@@ -218,10 +218,6 @@ impl Validator<'_> {
                 tag.loc(),
                 new,
             ));
-        } else if tagged.unsupported.contains(&name) {
-            let diagnostic =
-                Diagnostic::new(Code::E506, tag.loc(), format!("the {what} `{name}` is not supported"));
-            self.report.add(diagnostic.help(format!("this release has {}", variant_names(tagged))));
         } else if tagged.variant(name).is_none() {
             let diagnostic = Diagnostic::new(Code::E504, tag.loc(), format!("unknown {what} `{name}`"));
             let names = tagged.variants.iter().map(|variant| variant.name);

@@ -152,11 +152,8 @@ impl<'a> Loader<'_, 'a> {
         self.seen.insert(name.clone(), None);
         let file = self.open(&name).map_or_else(
             |(cause, help)| {
-                let diagnostic = Diagnostic::new(
-                    Code::E650,
-                    at.clone(),
-                    format!("cannot load the module `{name}`: {cause}"),
-                );
+                let message = format!("cannot load the module `{name}`: {cause}");
+                let diagnostic = Diagnostic::new(Code::E650, at.clone(), message);
                 self.check.report.fail(diagnostic.help(help))
             },
             Some,

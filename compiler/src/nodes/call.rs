@@ -19,6 +19,7 @@ keys! { pub NODE_KEYS:
 }
 
 pub fn source_in_body(node: Setting<'_>) -> Diagnostic<Loc> {
-    Diagnostic::new(Code::E103, node.tag().loc(), "a composition's body cannot hold a source")
+    node.tag()
+        .diagnostic(Code::E103, "a composition's body cannot hold a source")
         .help("read the file in the pipeline, and bind that source to an input port")
 }

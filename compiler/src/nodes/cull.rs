@@ -9,7 +9,7 @@ use super::groups::{self, PARTITIONING};
 use super::{INPUT, config_key};
 use crate::config::{Setting, Shape, Variant, keys};
 use crate::cxl;
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::Code;
 use crate::model::{Check, Lowered};
 
 pub const KIND: Variant = Variant {
@@ -35,14 +35,14 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let (input, (partition, order)) = (check.input(), groups::partitioning(check, config));
     let (list, port) = (config.get(CONFIG::rules), config.get(CONFIG::removed_to));
     if list.is_list() && list.items().next().is_none() {
-        let diagnostic = Diagnostic::new(Code::E200, list.loc(), "`rules` is empty");
+        let diagnostic = list.diagnostic(Code::E200, "`rules` is empty");
         check
             .report
             .add(diagnostic.help("add one, such as `{ name: small, drop_group_when: count(*) < 3 }`"));
     }
     if let Some(name) = port.text().filter(|name| name.trim().is_empty() || *name == check.name) {
         let cause = if name == check.name { "is the node's own name" } else { "is empty" };
-        let diagnostic = Diagnostic::new(Code::E200, port.loc(), format!("`removed_to` {cause}"));
+        let diagnostic = port.diagnostic(Code::E200, format!("`removed_to` {cause}"));
         check.report.add(diagnostic.help("name the port for removed groups, as in `removed_to: removed`"));
     }
     let rules = groups::rules(check, list, |check, rule| {

@@ -6,7 +6,7 @@ use clinker_plan::{Schema, Slot, Type};
 use super::cull;
 use super::order::{SORT_ORDER, arrangement, column};
 use crate::config::{Setting, Shape, keys};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::Code;
 use crate::model::{Check, Stream};
 
 pub const COLUMNS: Shape = Shape::List(&Shape::Column);
@@ -47,7 +47,7 @@ pub fn key(
         _ => return Some(slot),
     };
     let message = format!("the column `{}` is of type `{}`, which cannot be a key", field.name, field.ty);
-    check.report.add(Diagnostic::new(code, name.loc(), message).help(help));
+    check.report.add(name.diagnostic(code, message).help(help));
     Some(slot)
 }
 

@@ -46,7 +46,6 @@ pub static NODE: Shape = Shape::Tagged(&Tagged {
         call::KIND,
     ],
     renamed: &[("output", "sink", Code::E376)],
-    unsupported: &[],
 });
 
 keys! { pub COMMON:

@@ -25,9 +25,11 @@ pub fn column(check: &mut Check<'_>, setting: Setting<'_>, schema: &Schema, code
 
 pub fn unknown_column(setting: Setting<'_>, schema: &Schema, code: Code) -> Diagnostic<Loc> {
     let name = setting.text().unwrap_or_default();
-    Diagnostic::new(code, setting.loc(), format!("there is no column `{name}`"))
-        .here("no such column")
-        .choices(name, "the available columns are", schema.visible().map(|(_, field)| &*field.name))
+    setting.diagnostic(code, format!("there is no column `{name}`")).here("no such column").choices(
+        name,
+        "the available columns are",
+        schema.visible().map(|(_, field)| &*field.name),
+    )
 }
 
 /// Lowers a list of sort keys. `may_drop` allows `null_order: drop`, which only a sink's order may have.

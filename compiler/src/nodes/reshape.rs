@@ -11,7 +11,7 @@ use super::order::column;
 use super::{INPUT, config_key};
 use crate::config::{Setting, Shape, Variant, keys};
 use crate::cxl;
-use crate::diagnostic::{Code, Diagnostic, listed};
+use crate::diagnostic::{Code, listed};
 use crate::model::sealing::declared_name;
 use crate::model::{Check, Lowered, Meaning, Stream};
 
@@ -91,7 +91,7 @@ impl Rules<'_> {
             if slot.is_some_and(|slot| self.partition.contains(&slot)) {
                 let message = format!("`set` cannot change `{}`, a column of `partition_by`", name.text()?);
                 let help = "a record stays in its group; change the column in a transform after this node";
-                check.report.add(Diagnostic::new(Code::E200, name.loc(), message).help(help));
+                check.report.add(name.diagnostic(Code::E200, message).help(help));
             }
         }
         let set = self.cells(check, set);
@@ -118,7 +118,7 @@ impl Rules<'_> {
                 listed(missing)
             );
             let help = "give each a value, or `null`; or start from a copy, with `copy_from: trigger`";
-            return check.report.fail(Diagnostic::new(Code::E200, copy_from.loc(), message).help(help));
+            return check.report.fail(copy_from.diagnostic(Code::E200, message).help(help));
         }
         let mut overrides = overrides?;
         // In a composition, the caller's other columns start as null too.

@@ -60,11 +60,8 @@ pub fn declarations(config: Setting<'_>, report: &mut Report) -> Vec<(ScopedVari
             .into_iter()
             .find(|scope| item.get(NAMED::scope).word() == Some(scope.name()))?;
         if cxl::is_built_in(scope, name) {
-            let diagnostic = Diagnostic::new(
-                Code::E509,
-                at,
-                format!("`${}.{name}` is built in, and cannot be declared", scope.name()),
-            );
+            let message = format!("`${}.{name}` is built in, and cannot be declared", scope.name());
+            let diagnostic = Diagnostic::new(Code::E509, at, message);
             return report.fail(diagnostic.help("choose another name"));
         }
         Some((ScopedVariable { scope, variable: typed(name, item, report) }, at))
@@ -102,7 +99,7 @@ fn typed(name: &str, setting: Setting<'_>, report: &mut Report) -> Variable {
             };
             let message =
                 format!("the default of the variable `{name}` must be of type {ty}, but is {}", value.ty());
-            report.fail(Diagnostic::new(Code::E509, written.loc(), message).help(help))
+            report.fail(written.diagnostic(Code::E509, message).help(help))
         })
     });
     Variable { name: name.into(), ty, default: default.unwrap_or_default(), required: false }

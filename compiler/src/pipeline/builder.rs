@@ -63,10 +63,9 @@ impl<'a> GraphBuilder<'a> {
     }
 
     fn check_names(&mut self, report: &mut Report) {
-        for node in
-            self.graph.ids().map(|id| self.node(id).get(COMMON::name)).filter(|name| name.text() == Some(""))
-        {
-            let diagnostic = Diagnostic::new(Code::E504, node.loc(), "a node's name is empty");
+        let names = self.graph.ids().map(|id| self.node(id).get(COMMON::name));
+        for name in names.filter(|name| name.text() == Some("")) {
+            let diagnostic = name.diagnostic(Code::E504, "a node's name is empty");
             report.add(diagnostic.help("give it a name, by which other nodes can read it"));
         }
         let mut by_lower_case = HashMap::default();
@@ -109,8 +108,7 @@ impl<'a> GraphBuilder<'a> {
             for kind in
                 [VertexKind::Source, VertexKind::Sink].into_iter().filter(is_missing).map(VertexKind::name)
             {
-                let diagnostic =
-                    Diagnostic::new(Code::E507, list.key_loc(), format!("the pipeline has no {kind}"));
+                let diagnostic = list.key_diagnostic(Code::E507, format!("the pipeline has no {kind}"));
                 report.add(diagnostic.help(format!("add a node of `type: {kind}`")));
             }
         }

@@ -78,7 +78,7 @@ impl<'a> GraphBuilder<'a> {
             None if open.len() >= MAX_DEPTH => format!("calls nest more than {MAX_DEPTH} deep"),
             None => return None,
         };
-        Some(Diagnostic::new(Code::E107, self.node(call).get(call::NODE_KEYS::use_).loc(), message))
+        Some(self.node(call).get(call::NODE_KEYS::use_).diagnostic(Code::E107, message))
     }
 
     /// Adds the ports and the body of `call`, and returns the nodes of the body.
@@ -229,13 +229,13 @@ fn bindings<'a>(
     let first = names().next().unwrap_or("PORT");
     let by_port = format!("bind each port by name: `inputs: {{ {first}: NODE }}`");
     let reported = report.diagnostics.len();
+    let has_required = ports.pairs().any(|(_, port)| port.get(REQUIRED).flag());
     if inputs.is_given() {
         for (key, name, reference) in
             inputs.pairs().filter_map(|(key, node)| Some((key, key.raw_text()?, node)))
         {
             if !names().any(|port| port == name) {
-                let diagnostic =
-                    Diagnostic::new(Code::E103, key.loc(), format!("there is no input port `{name}`"));
+                let diagnostic = key.diagnostic(Code::E103, format!("there is no input port `{name}`"));
                 report.add(diagnostic.label(ports.key_loc(), "not declared here").choices(
                     name,
                     "the ports are",
@@ -245,21 +245,16 @@ fn bindings<'a>(
             bound.insert(name, reference);
         }
     } else if !input.is_given() {
-        let diagnostic =
-            Diagnostic::new(Code::E503, call.get(COMMON::name).loc(), "a call needs `input` or `inputs`");
-        let is_required = ports.pairs().any(|(_, port)| port.get(REQUIRED).flag());
-        report.add(
-            Diagnostic { code: if is_required { Code::E104 } else { Code::E503 }, ..diagnostic }
-                .help(&by_port),
-        );
+        let code = if has_required { Code::E104 } else { Code::E503 };
+        report
+            .add(call.get(COMMON::name).diagnostic(code, "a call needs `input` or `inputs`").help(&by_port));
     } else if names().count() == 1 {
         bound.insert(first, input);
     } else {
         let message = format!("`input` binds the only input port, but there are {}", names().count());
-        let code =
-            if ports.pairs().any(|(_, port)| port.get(REQUIRED).flag()) { Code::E104 } else { Code::E103 };
+        let code = if has_required { Code::E104 } else { Code::E103 };
         let ports: Vec<Name> = names().map(Name::from).collect();
-        let diagnostic = Diagnostic::new(code, input.key_loc(), message).help(&by_port);
+        let diagnostic = input.key_diagnostic(code, message).help(&by_port);
         report.add(if ports.is_empty() {
             diagnostic
         } else {
@@ -274,8 +269,7 @@ fn bindings<'a>(
         if let Some(name) =
             key.raw_text().filter(|name| !bound.contains_key(name) && !is_explained(name, report))
         {
-            let diagnostic =
-                Diagnostic::new(Code::E104, inputs.key_loc(), format!("the port `{name}` is not bound"));
+            let diagnostic = inputs.key_diagnostic(Code::E104, format!("the port `{name}` is not bound"));
             report
                 .add(diagnostic.label(key.loc(), "required").help(format!("add `{name}: NODE` to `inputs`")));
         }
@@ -308,7 +302,7 @@ fn shared_variables(
             "a transform declares it with `declares: [{{ name: {name}, scope: {}, type: {ty} }}]`",
             scope.name()
         );
-        report.add(Diagnostic::new(Code::E174, key.loc(), message).help(help));
+        report.add(key.diagnostic(Code::E174, message).help(help));
         Some(ScopedVariable {
             scope,
             variable: Variable { name: name.into(), ty, default: Default::default(), required: false },

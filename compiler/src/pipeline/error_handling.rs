@@ -7,7 +7,7 @@ use clinker_plan::errors::{Ceiling, DeadLetters, ErrorHandling, SourceDeadLetter
 
 use super::builder::GraphBuilder;
 use crate::config::{Key, Setting, Shape, keys};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::Code;
 use crate::model::{Meaning, Report, VertexKind};
 
 keys! { pub ERROR_HANDLING:
@@ -49,8 +49,7 @@ keys! { PER_SOURCE:
 pub fn lower(block: Setting<'_>, builder: &GraphBuilder<'_>, report: &mut Report) -> ErrorHandling {
     let (threshold, dlq) = (block.get(ERROR_HANDLING::type_error_threshold), block.get(ERROR_HANDLING::dlq));
     if threshold.number().is_some_and(|share| !(0.0..=1.0).contains(&share)) {
-        let diagnostic =
-            Diagnostic::new(Code::E368, threshold.loc(), "`type_error_threshold` must be from 0 to 1");
+        let diagnostic = threshold.diagnostic(Code::E368, "`type_error_threshold` must be from 0 to 1");
         report.add(diagnostic.help("it is a share of the records read: 5% is `0.05`"));
     }
     let min_records = dlq.get(DEAD_LETTERS::min_records).count().unwrap_or_default();
@@ -80,26 +79,19 @@ pub fn lower(block: Setting<'_>, builder: &GraphBuilder<'_>, report: &mut Report
 
 /// Every dead-letter path, and whose it is.
 pub fn paths(block: Setting<'_>) -> impl Iterator<Item = (String, Setting<'_>)> {
-    let per_source =
-        block.get(ERROR_HANDLING::dlq).get(DEAD_LETTERS::per_source).pairs().map(|(name, own)| {
-            (
-                format!("the dead-letter file of source `{}`", name.raw_text().unwrap_or_default()),
-                own.get(PER_SOURCE::path),
-            )
-        });
-    [("the dead-letter file".to_owned(), block.get(ERROR_HANDLING::dlq).get(DEAD_LETTERS::path))]
-        .into_iter()
-        .chain(per_source)
+    let dlq = block.get(ERROR_HANDLING::dlq);
+    let per_source = dlq.get(DEAD_LETTERS::per_source).pairs().map(|(name, own)| {
+        let name = name.raw_text().unwrap_or_default();
+        (format!("the dead-letter file of source `{name}`"), own.get(PER_SOURCE::path))
+    });
+    [("the dead-letter file".to_owned(), dlq.get(DEAD_LETTERS::path))].into_iter().chain(per_source)
 }
 
 fn ceiling(block: Setting<'_>, min_records: u64, report: &mut Report) -> Option<Ceiling> {
     let max_rate = block.get(MAX_RATE).number()?;
     if max_rate <= 0.0 || max_rate > 1.0 {
-        let diagnostic = Diagnostic::new(
-            Code::E318,
-            block.get(MAX_RATE).loc(),
-            "`max_rate` must be above 0 and at most 1",
-        );
+        let diagnostic =
+            block.get(MAX_RATE).diagnostic(Code::E318, "`max_rate` must be above 0 and at most 1");
         return report.fail(diagnostic.help("it is a share of the records read: 5% is `0.05`"));
     }
     Some(Ceiling { max_rate, min_records: block.get(PER_SOURCE::min_records).count().unwrap_or(min_records) })
@@ -114,11 +106,8 @@ fn source(name: Setting<'_>, builder: &GraphBuilder<'_>, report: &mut Report) ->
         .filter(|&id| matches!(graph[id].kind, VertexKind::Unknown | VertexKind::Source));
     found.map(|id| NodeId(id.index() as u32)).or_else(|| {
         let sources = graph.of_kind(VertexKind::Source).map(|id| &*graph[id].name);
-        let diagnostic = Diagnostic::new(
-            Code::E317,
-            name.loc(),
-            format!("`per_source` names `{text}`, which is not a source"),
-        );
+        let diagnostic =
+            name.diagnostic(Code::E317, format!("`per_source` names `{text}`, which is not a source"));
         report.fail(diagnostic.choices(text, "the sources are", sources))
     })
 }

@@ -57,11 +57,8 @@ pub fn rules_root(db: &dyn Db, unit: Unit, report: &mut Report) -> Option<PathBu
         },
         _ => (catalog, "`catalog` must be a table"),
     };
-    report.fail(Diagnostic::new(
-        Code::E500,
-        at(value.span()),
-        format!("cannot read `clinker.toml`: {problem}"),
-    ))
+    let message = format!("cannot read `clinker.toml`: {problem}");
+    report.fail(Diagnostic::new(Code::E500, at(value.span()), message))
 }
 
 fn table<'t, 'i>(root: &'t DeTable<'i>, path: &str) -> Option<&'t DeTable<'i>> {

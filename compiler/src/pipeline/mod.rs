@@ -50,7 +50,6 @@ pub fn check(db: &dyn Db, unit: Unit, analysis: &mut Analysis) {
     let writers = needs::writers(&builder, report);
     let globals = Globals {
         vars: variables::vars(pipeline.get(settings::PIPELINE::vars), report),
-
         date_formats: settings::date_formats(pipeline.get(settings::PIPELINE::date_formats), report),
         rules_root: settings::rules_root(
             db,

@@ -84,11 +84,8 @@ impl NeedsChecker<'_, '_> {
             Need::LogEvent { name, fields } => {
                 match self.events.entry(name.clone()).or_insert((fields.clone(), at.clone())) {
                     (first, first_at) if first != fields => {
-                        let diagnostic = Diagnostic::new(
-                            Code::E375,
-                            at,
-                            format!("two log events called `{name}` list different `fields`"),
-                        );
+                        let message = format!("two log events called `{name}` list different `fields`");
+                        let diagnostic = Diagnostic::new(Code::E375, at, message);
                         Err(diagnostic
                             .label(first_at.clone(), "the first")
                             .help("give them the same fields, or different names")

@@ -48,9 +48,9 @@ pub fn check(db: &dyn Db, unit: Unit, root: Setting<'_>, graph: &Graph, report: 
         diagnostic.map(|diagnostic| report.add(diagnostic)).is_none()
     };
     let mut outputs = Vec::new();
-    for (_, vertex) in graph.vertices() {
-        for (need, at) in vertex.checked.iter().flat_map(|checked| &checked.report.needs) {
-            let (owner, at) = (vertex.title(), vertex.place(at));
+    for (id, found) in graph.reports() {
+        for (need, at) in &found.needs {
+            let (owner, at) = (graph[id].title(), graph[id].place(at));
             match need {
                 Need::InputPath(path) if is_confined(&owner, path, &options.input_base, &at) => {
                     protected.add(

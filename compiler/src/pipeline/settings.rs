@@ -10,7 +10,7 @@ use super::manifest;
 use super::variables::VAR;
 use crate::config::{Key, Setting, Shape, keys};
 use crate::db::{Db, Unit};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::Code;
 use crate::model::Report;
 
 keys! { pub PIPELINE:
@@ -54,14 +54,10 @@ pub fn lower(pipeline: Setting<'_>, report: &mut Report) -> Option<Settings> {
         pipeline.get(PIPELINE::memory).get(MEMORY::resume_threshold),
     );
     if resume.number().is_some_and(|share| share <= 0.0 || share >= 0.8) {
-        report.add(Diagnostic::new(
-            Code::E324,
-            resume.loc(),
-            "`resume_threshold` must be above 0 and below 0.8",
-        ));
+        report.add(resume.diagnostic(Code::E324, "`resume_threshold` must be above 0 and below 0.8"));
     }
     let memory_limit = clinker_plan::units::memory(limit.text()?).map_or_else(
-        |cause| report.fail(Diagnostic::new(Code::E504, limit.loc(), format!("`memory.limit`: {cause}"))),
+        |cause| report.fail(limit.diagnostic(Code::E504, format!("`memory.limit`: {cause}"))),
         Some,
     );
     Some(Settings {
@@ -77,9 +73,7 @@ pub fn lower(pipeline: Setting<'_>, report: &mut Report) -> Option<Settings> {
 pub fn date_formats(list: Setting<'_>, report: &mut Report) -> Vec<String> {
     let formats = list.items().filter_map(|item| match Conversion::check_format(item.text()?, Type::Date) {
         Ok(()) => item.text().map(str::to_owned),
-        Err(cause) => {
-            report.fail(Diagnostic::new(Code::E504, item.loc(), format!("`date_formats`: {cause}")))
-        }
+        Err(cause) => report.fail(item.diagnostic(Code::E504, format!("`date_formats`: {cause}"))),
     });
     formats.collect()
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use clinker_grammar::Span;
+use clinker_plan::Name;
 
 use super::builder::GraphBuilder;
 use crate::config::Setting;
@@ -194,14 +195,9 @@ impl<'a> GraphBuilder<'a> {
                 .label(from.name_at.clone(), "declared here");
             let diagnostic =
                 diagnostic.did_you_mean(written.unwrap_or_default(), ports.iter().map(|port| &**port));
-            report.fail(diagnostic.help(format!(
-                "its outputs are {}",
-                listed(ports.iter().map(|port| format!(
-                    "{}{}{port}",
-                    from.name,
-                    if port.is_empty() { "" } else { "." }
-                )))
-            )))
+            let reference =
+                |port: &Name| format!("{}{}{port}", from.name, if port.is_empty() { "" } else { "." });
+            report.fail(diagnostic.help(format!("its outputs are {}", listed(ports.iter().map(reference)))))
         })
     }
 }

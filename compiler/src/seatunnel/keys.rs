@@ -77,7 +77,7 @@ const fn plugins(
     common: &'static [&'static [Key]],
     variants: &'static [Variant],
 ) -> Tagged {
-    Tagged { what, doc: "The plugin.", common, variants, renamed: &[], unsupported: &[] }
+    Tagged { what, doc: "The plugin.", common, variants, renamed: &[] }
 }
 
 pub const INPUT: Key = Key::new(

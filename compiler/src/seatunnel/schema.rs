@@ -6,7 +6,7 @@ use clinker_plan::{Digits, Map, Name, Type, Value};
 
 use super::table::{Column, Table, all};
 use crate::config::{Key, Setting, Shape, keys};
-use crate::diagnostic::{Code, Diagnostic, listed};
+use crate::diagnostic::{Code, listed};
 use crate::model::Report;
 
 pub const KEY: Key = Key::new("schema", Shape::Record(&[SCHEMA]), "The columns.");
@@ -56,8 +56,7 @@ pub fn lower(schema: Setting<'_>, report: &mut Report) -> Option<Table> {
     let (fields, columns) = (schema.get(SCHEMA::fields), schema.get(SCHEMA::columns));
     let declared = match (fields.is_given(), columns.is_given()) {
         (true, true) => {
-            let diagnostic =
-                Diagnostic::new(Code::E511, columns.key_loc(), "`fields` and `columns` do not go together");
+            let diagnostic = columns.key_diagnostic(Code::E511, "`fields` and `columns` do not go together");
             return report.fail(diagnostic.label(fields.key_loc(), "the other").help("keep one of them"));
         }
         _ if !schema.is_map()
@@ -73,7 +72,7 @@ pub fn lower(schema: Setting<'_>, report: &mut Report) -> Option<Table> {
         (false, _) => all(columns.items().map(|column| long_form(column, report)))?,
     };
     if declared.is_empty() {
-        let diagnostic = Diagnostic::new(Code::E805, schema.key_loc(), "`schema` has no column");
+        let diagnostic = schema.key_diagnostic(Code::E805, "`schema` has no column");
         return report
             .fail(diagnostic.help("list them, as in `schema { fields { sku = string, qty = int } }`"));
     }
@@ -82,11 +81,8 @@ pub fn lower(schema: Setting<'_>, report: &mut Report) -> Option<Table> {
         let text: Name = name.text()?.into();
         report.columns.push((text.clone(), name.loc()));
         if table.columns.insert(text.clone(), column).is_some() {
-            return report.fail(Diagnostic::new(
-                Code::E806,
-                name.loc(),
-                format!("`schema` has two columns called `{text}`"),
-            ));
+            return report
+                .fail(name.diagnostic(Code::E806, format!("`schema` has two columns called `{text}`")));
         }
     }
     table.primary_key =
@@ -114,11 +110,8 @@ pub fn lower(schema: Setting<'_>, report: &mut Report) -> Option<Table> {
 fn long_form<'a>(column: Setting<'a>, report: &mut Report) -> Option<(Setting<'a>, Column)> {
     let (name, ty) = (column.get(COLUMN::name), column.get(COLUMN::type_));
     if !ty.is_written() {
-        return report.fail(Diagnostic::new(
-            Code::E503,
-            name.loc(),
-            format!("the column `{}` needs a `type`", name.text()?),
-        ));
+        return report
+            .fail(name.diagnostic(Code::E503, format!("the column `{}` needs a `type`", name.text()?)));
     }
     let size = |key| column.get(key).count().map(|size| u32::try_from(size).unwrap_or(u32::MAX));
     let digits =
@@ -157,8 +150,8 @@ pub fn data_type(
     };
     let names = Type::SQL_WORDS.map(|(name, _)| name);
     report.fail(match cause {
-        Some(cause) => Diagnostic::new(Code::E805, setting.loc(), format!("the type `{text}` of `{column}` cannot be used: {cause}")),
-        None => Diagnostic::new(Code::E801, setting.loc(), format!("the type `{text}` of `{column}` is unsupported"))
+        Some(cause) => setting.diagnostic(Code::E805, format!("the type `{text}` of `{column}` cannot be used: {cause}")),
+        None => setting.diagnostic(Code::E801, format!("the type `{text}` of `{column}` is unsupported"))
             .did_you_mean(text, names)
             .help(format!("the supported types are {}, `\"decimal(p, s)\"`, `\"array<T>\"`, `\"map<K, V>\"` and `{{ name = T }}`", listed(names))),
     })
@@ -253,11 +246,8 @@ pub fn literal(setting: Setting<'_>, ty: &Type, what: &str, report: &mut Report)
     ty.literal(&as_texts(setting)?, None, true).map_or_else(
         |cause| {
             let shown = setting.raw_text().map_or("this value".to_owned(), |text| format!("`{text}`"));
-            report.fail(Diagnostic::new(
-                Code::E805,
-                setting.loc(),
-                format!("{shown} does not fit {what}, of type {}: {cause}", ty.sql()),
-            ))
+            let message = format!("{shown} does not fit {what}, of type {}: {cause}", ty.sql());
+            report.fail(setting.diagnostic(Code::E805, message))
         },
         Some,
     )

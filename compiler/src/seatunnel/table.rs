@@ -69,11 +69,8 @@ impl Table {
     /// The position of the column `name`, which `option` names at `at`. An unknown one is reported.
     pub fn find(&self, name: &str, at: Loc, option: &str, report: &mut Report) -> Option<usize> {
         self.columns.get_index_of(name).or_else(|| {
-            let diagnostic = Diagnostic::new(
-                Code::E806,
-                at,
-                format!("`{option}` names the column `{name}`, which is not there"),
-            );
+            let message = format!("`{option}` names the column `{name}`, which is not there");
+            let diagnostic = Diagnostic::new(Code::E806, at, message);
             report.fail(diagnostic.choices(name, "the columns are", self.columns.keys().map(|name| &**name)))
         })
     }
@@ -93,11 +90,9 @@ impl Table {
         let find = |(name, item): (S, Setting<'_>)| {
             let column = self.find(name.as_ref(), item.loc(), option, report)?;
             if std::mem::replace(&mut is_listed[column], true) {
-                return report.fail(Diagnostic::new(
-                    Code::E806,
-                    item.loc(),
-                    format!("`{option}` lists `{}` twice", name.as_ref()),
-                ));
+                return report.fail(
+                    item.diagnostic(Code::E806, format!("`{option}` lists `{}` twice", name.as_ref())),
+                );
             }
             Some(column)
         };

@@ -220,11 +220,8 @@ impl Builder<'_> {
             self.renamed[index].push(span);
             match entries.get(new) {
                 Some((other, kept)) if spelling(kept) != spelling(&value) => {
-                    let diagnostic = Diagnostic::new(
-                        Code::E803,
-                        span,
-                        format!("{}: `{old}` and `{new}` are one option, but differ", self.owner),
-                    );
+                    let message = format!("{}: `{old}` and `{new}` are one option, but differ", self.owner);
+                    let diagnostic = Diagnostic::new(Code::E803, span, message);
                     self.job
                         .diagnostics
                         .push(diagnostic.label(*other, "the other").help(format!("keep `{new}` alone")));
@@ -398,11 +395,8 @@ impl Builder<'_> {
                 Some(text) => Some(placeholders::value(text, shape)),
                 None => {
                     let cause = if *is_circular { "leads back to itself" } else { "is not defined" };
-                    let diagnostic = Diagnostic::new(
-                        Code::E802,
-                        span,
-                        format!("{}: the variable `{name}` in `{option}` {cause}", self.owner),
-                    );
+                    let message = format!("{}: the variable `{name}` in `{option}` {cause}", self.owner);
+                    let diagnostic = Diagnostic::new(Code::E802, span, message);
                     let help = format!(
                         "pass `-i {name}=VALUE`, set it in the environment, or give it a default: `\"${{{name}:VALUE}}\"`"
                     );

@@ -25,7 +25,7 @@ pub fn graph<'a>(root: Setting<'a>, report: &mut Report) -> (Graph, HashMap<Vert
         }
         if kind != VertexKind::Transform && graph.of_kind(kind).next().is_none() {
             let diagnostic =
-                Diagnostic::new(Code::E507, root.get(section).key_loc(), format!("the job has no {section}"));
+                root.get(section).key_diagnostic(Code::E507, format!("the job has no {section}"));
             report.add(diagnostic.help(format!("add a block `{section} {{ ... }}` with a plugin in it")));
         }
     }

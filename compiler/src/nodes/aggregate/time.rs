@@ -68,7 +68,7 @@ pub fn watermark(check: &mut Check<'_>, setting: Setting<'_>, schema: &mut Schem
         }
     };
     let message = format!("the watermark's column `{}` {cause}", schema.field(column).name);
-    check.report.fail(Diagnostic::new(Code::E155, name.loc(), message).help(help))
+    check.report.fail(name.diagnostic(Code::E155, message).help(help))
 }
 
 pub fn window(check: &mut Check<'_>, config: Setting<'_>) -> Option<TimeWindow> {
@@ -78,7 +78,7 @@ pub fn window(check: &mut Check<'_>, config: Setting<'_>) -> Option<TimeWindow> 
     if input.aggregated {
         let message = "a time window cannot follow another aggregate, whose records have no event time";
         let help = "put the window first, or emit the period as a column and name that in `group_by`";
-        return check.report.fail(Diagnostic::new(Code::E602, setting.key_loc(), message).help(help));
+        return check.report.fail(setting.key_diagnostic(Code::E602, message).help(help));
     }
     let untimed: Vec<_> =
         input.sources.iter().filter(|source| !source.timed).map(|source| &source.name).collect();
@@ -88,7 +88,7 @@ pub fn window(check: &mut Check<'_>, config: Setting<'_>) -> Option<TimeWindow> 
             listed(untimed)
         );
         let help = "add `watermark: { column: COLUMN }` to the `config` of each source upstream";
-        return check.report.fail(Diagnostic::new(Code::E156, setting.key_loc(), message).help(help));
+        return check.report.fail(setting.key_diagnostic(Code::E156, message).help(help));
     }
     let event_time = input.schema.find_hidden(hidden::EVENT_TIME)?;
     Some(TimeWindow { shape: shape?, allowed_lateness: allowed_lateness?, event_time })
@@ -104,11 +104,7 @@ fn shape(window: Setting<'_>, report: &mut Report) -> Option<TimeShape> {
         return window.is_map().then(|| report.fail(diagnostic))?;
     };
     let mut length = |key: Key| match duration(shape.get(key), report)? {
-        0 => report.fail(Diagnostic::new(
-            Code::E600,
-            shape.get(key).loc(),
-            format!("`{key}` must be longer than zero"),
-        )),
+        0 => report.fail(shape.get(key).diagnostic(Code::E600, format!("`{key}` must be longer than zero"))),
         length => Some(length),
     };
     match name {
@@ -122,5 +118,5 @@ fn shape(window: Setting<'_>, report: &mut Report) -> Option<TimeShape> {
 
 fn duration(setting: Setting<'_>, report: &mut Report) -> Option<u64> {
     units::duration(setting.text()?)
-        .map_or_else(|cause| report.fail(Diagnostic::new(Code::E600, setting.loc(), cause)), Some)
+        .map_or_else(|cause| report.fail(setting.diagnostic(Code::E600, cause)), Some)
 }

@@ -79,9 +79,8 @@ pub fn padding(column: Column<'_>, report: &mut Report) -> Option<Padding> {
     match pad.text()?.as_bytes() {
         [] => Some(Padding { pad: b' ', justify }),
         &[pad] if !matches!(pad, b'\r' | b'\n') => Some(Padding { pad, justify }),
-        _ => report.fail(Diagnostic::new(
+        _ => report.fail(pad.diagnostic(
             Code::E551,
-            pad.loc(),
             format!("`pad` of the column `{}` must be one ASCII character", column.name),
         )),
     }
@@ -95,5 +94,5 @@ pub fn implied_decimals(column: Column<'_>, report: &mut Report) -> Option<u32> 
     }
     let message =
         format!("the column `{}` has `implied_decimals`, but its type is `{}`", column.name, column.ty);
-    report.fail(Diagnostic::new(Code::E551, setting.key_loc(), message).help("declare it `type: decimal`"))
+    report.fail(setting.key_diagnostic(Code::E551, message).help("declare it `type: decimal`"))
 }

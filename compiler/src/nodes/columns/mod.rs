@@ -68,9 +68,8 @@ pub fn with_schema<T>(
             "in the working directory, then beside the pipeline",
         ),
     };
-    let refuse = |cause: &str| {
-        Diagnostic::new(Code::E157, setting.loc(), format!("cannot use the schema file `{name}`: {cause}"))
-    };
+    let refuse =
+        |cause: &str| setting.diagnostic(Code::E157, format!("cannot use the schema file `{name}`: {cause}"));
     if let Some((_, cause)) = &db::text(check.db, file).fault {
         return check.report.fail(refuse(cause).help(format!("it is looked for {places}")));
     }
@@ -106,13 +105,11 @@ pub fn read<'a>(list: Setting<'a>, report: &mut Report) -> Option<Vec<Column<'a>
         match places.insert(name, setting.get(COLUMN::name).loc()) {
             None => columns.push(Column { setting, name, ty, nullable }),
             Some(first) => report.add(
-                Diagnostic::new(
-                    Code::E550,
-                    setting.get(COLUMN::name).loc(),
-                    format!("the column `{name}` is declared twice"),
-                )
-                .label(first, "first declared here")
-                .help("to read one field twice, give the second another `name`, with `source_name`"),
+                setting
+                    .get(COLUMN::name)
+                    .diagnostic(Code::E550, format!("the column `{name}` is declared twice"))
+                    .label(first, "first declared here")
+                    .help("to read one field twice, give the second another `name`, with `source_name`"),
             ),
         }
     }
@@ -163,8 +160,7 @@ impl Column<'_> {
     pub fn warn_inert(self, keys: &[Key], reason: &str, report: &mut Report) {
         for &key in keys.iter().filter(|&&key| self.setting.get(key).is_given()) {
             let message = format!("`{key}` on the column `{}` has no effect: {reason}", self.name);
-            report
-                .add(Diagnostic::new(Code::W500, self.setting.get(key).key_loc(), message).help("remove it"));
+            report.add(self.setting.get(key).key_diagnostic(Code::W500, message).help("remove it"));
         }
     }
 

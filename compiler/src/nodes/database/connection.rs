@@ -5,7 +5,7 @@ use clinker_plan::database::{Address, BadParameter, Connection, Engine, without_
 use clinker_plan::deferred::Piece;
 
 use crate::config::{Key, Setting, keys};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::Code;
 use crate::model::{Need, Report};
 
 keys! { pub KEYS:
@@ -47,10 +47,10 @@ pub fn lower(config: Setting<'_>, usage: Use, report: &mut Report) -> (Connectio
             .map(|key| config.get(key));
     if !url.is_given() && !id.is_given() {
         let message = "a database needs a `url` or a `metadata_datasource_id`";
-        report.add(Diagnostic::new(Code::E750, config.tag().loc(), message).help(Address::FORMS));
+        report.add(config.tag().diagnostic(Code::E750, message).help(Address::FORMS));
     }
     if user.is_given() && username.is_given() && user.deferred() != username.deferred() {
-        let diagnostic = Diagnostic::new(Code::E511, username.key_loc(), "`user` and `username` differ");
+        let diagnostic = username.key_diagnostic(Code::E511, "`user` and `username` differ");
         report.add(diagnostic.label(user.key_loc(), "the same setting").help("keep one of them"));
     }
     let properties = config.get(KEYS::properties).pairs();
@@ -62,7 +62,7 @@ pub fn lower(config: Setting<'_>, usage: Use, report: &mut Report) -> (Connectio
     for setting in written.chain(in_url.then_some(url)) {
         let message = "this password is written out, so a compiled plan holds it";
         let help = "take it from the environment, as in `${DB_PASSWORD}`, or use `metadata_datasource_id`";
-        report.add(Diagnostic::new(Code::W750, setting.key_loc(), message).help(help));
+        report.add(setting.key_diagnostic(Code::W750, message).help(help));
     }
     let connection = Connection {
         url: url.deferred(),
@@ -83,7 +83,7 @@ pub fn lower(config: Setting<'_>, usage: Use, report: &mut Report) -> (Connectio
 fn check_parameters(config: Setting<'_>, engine: Engine, usage: Use, report: &mut Report) {
     let mut refuse = |setting: Setting<'_>, checked: Result<(), BadParameter>| {
         let Err(BadParameter { message, help }) = checked else { return };
-        report.add(Diagnostic::new(Code::E751, setting.loc(), message).help(help).unless_stored());
+        report.add(setting.diagnostic(Code::E751, message).help(help).unless_stored());
     };
     let (url, properties) = (config.get(KEYS::url), config.get(KEYS::properties));
     if let Some(address) = url.deferred().and_then(|url| Address::parse(&url.literal()?).ok()) {
@@ -121,6 +121,6 @@ fn engine(setting: Setting<'_>, report: &mut Report) -> Option<Engine> {
         (None, _) => Ok(None),
     };
     engine.unwrap_or_else(|cause| {
-        report.fail(Diagnostic::new(Code::E751, setting.loc(), cause).help(Address::FORMS).unless_stored())
+        report.fail(setting.diagnostic(Code::E751, cause).help(Address::FORMS).unless_stored())
     })
 }

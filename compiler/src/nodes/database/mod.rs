@@ -8,7 +8,7 @@ use clinker_plan::Deferred;
 use clinker_plan::database::{Engine, TableName, quoting};
 
 use crate::config::{Key, Setting};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::Code;
 use crate::model::Report;
 
 /// Whichever of `table` and `query` is given.
@@ -23,12 +23,15 @@ fn subject(config: Setting<'_>, report: &mut Report) -> Option<Subject> {
         (true, false) => table_name(table, report).map(Subject::Table),
         (false, true) => query.sql().map(Subject::Query),
         (true, true) => report.fail(
-            Diagnostic::new(Code::E752, query.key_loc(), "`table` and `query` do not go together")
+            query
+                .key_diagnostic(Code::E752, "`table` and `query` do not go together")
                 .label(table.key_loc(), "the other")
                 .help("keep one of them"),
         ),
         (false, false) => report.fail(
-            Diagnostic::new(Code::E752, config.tag().loc(), "a database needs a `table` or a `query`")
+            config
+                .tag()
+                .diagnostic(Code::E752, "a database needs a `table` or a `query`")
                 .help("add one of them, as in `table: orders`"),
         ),
     }
@@ -38,7 +41,7 @@ pub fn table_name(table: Setting<'_>, report: &mut Report) -> Option<Deferred> {
     let name = table.given()?.deferred()?;
     let Some(text) = name.literal() else { return Some(name) };
     let refuse = |cause| {
-        let diagnostic = Diagnostic::new(Code::E752, table.loc(), format!("the table name `{text}` {cause}"));
+        let diagnostic = table.diagnostic(Code::E752, format!("the table name `{text}` {cause}"));
         report.fail(
             diagnostic
                 .help("write `name` or `schema.name`, with double quotes around a part that holds a dot"),
@@ -67,6 +70,6 @@ fn check_sql(
 fn refuse_file_keys(config: Setting<'_>, keys: impl IntoIterator<Item = Key>, report: &mut Report) {
     for key in keys.into_iter().filter(|&key| config.get(key).is_given()) {
         let message = format!("`{key}` is for files, and this is a database");
-        report.add(Diagnostic::new(Code::E511, config.get(key).key_loc(), message).help("remove it"));
+        report.add(config.get(key).key_diagnostic(Code::E511, message).help("remove it"));
     }
 }

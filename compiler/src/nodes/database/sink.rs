@@ -9,7 +9,7 @@ use clinker_plan::{Deferred, Name, Type};
 use super::connection::{self, Use};
 use super::{Subject, check_sql, refuse_file_keys, subject};
 use crate::config::{Key, Setting, Variant, keys};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::Code;
 use crate::model::Report;
 use crate::nodes::columns::Column;
 use crate::nodes::order::refuse_repeats;
@@ -73,8 +73,7 @@ pub fn query(
 ) -> Load<Deferred, Deferred> {
     if let Err(cause) = check_sql(&query, engine, |query, engine| sql::bind(query, columns, engine).map(drop))
     {
-        let diagnostic =
-            Diagnostic::new(Code::E753, config.get(KEYS::query).loc(), format!("the `query` {cause}"));
+        let diagnostic = config.get(KEYS::query).diagnostic(Code::E753, format!("the `query` {cause}"));
         report
             .add(diagnostic.help("`?` marks take all the columns in order; `:name` marks take them by name"));
     }
@@ -101,8 +100,7 @@ fn mode<M>(
 ) -> Option<M> {
     let (text, names) = (config.get(key).text()?, modes.each_ref().map(&name));
     modes.into_iter().find(|mode| name(mode).eq_ignore_ascii_case(text)).or_else(|| {
-        let diagnostic =
-            Diagnostic::new(Code::E504, config.get(key).loc(), format!("unknown `{key}` `{text}`"));
+        let diagnostic = config.get(key).diagnostic(Code::E504, format!("unknown `{key}` `{text}`"));
         report.fail(diagnostic.choices(&text.to_lowercase(), "it is one of", names))
     })
 }
@@ -111,10 +109,7 @@ fn data_mode(config: Setting<'_>, engine: Option<Engine>, report: &mut Report) -
     let custom = config.get(KEYS::custom_sql);
     match mode(config, KEYS::data_save_mode, DataMode::ALL, DataMode::name, report)? {
         DataMode::Custom(_) if !custom.is_given() => report.fail(
-            Diagnostic::new(
-                Code::E754,
-                config.get(KEYS::data_save_mode).loc(),
-                "`custom_processing` needs `custom_sql`",
+            config.get(KEYS::data_save_mode).diagnostic(Code::E754, "`custom_processing` needs `custom_sql`",
             )
             .help(
                 "add the statements to run, as in `custom_sql: delete from orders where day = current_date`",
@@ -123,14 +118,14 @@ fn data_mode(config: Setting<'_>, engine: Option<Engine>, report: &mut Report) -
         DataMode::Custom(_) => {
             let text = custom.sql()?;
             if let Err(cause) = check_sql(&text, engine, |text, engine| sql::script(text, engine).map(drop)) {
-                let diagnostic = Diagnostic::new(Code::E753, custom.loc(), format!("`custom_sql` {cause}"));
+                let diagnostic = custom.diagnostic(Code::E753, format!("`custom_sql` {cause}"));
                 report.add(diagnostic.help("it runs inside the one transaction that also writes the rows"));
             }
             Some(DataMode::Custom(text))
         }
         mode if custom.is_given() => {
             let message = format!("`custom_sql` does not run under `{}`", mode.name());
-            let diagnostic = Diagnostic::new(Code::E754, custom.key_loc(), message);
+            let diagnostic = custom.key_diagnostic(Code::E754, message);
             report.add(
                 diagnostic.help("set `data_save_mode` to `custom_processing`, or remove it").unless_stored(),
             );
@@ -149,11 +144,7 @@ fn key(list: Setting<'_>, columns: Option<&[Name]>, report: &mut Report) -> Opti
             return Some(name.into());
         }
         let message = format!("`primary_keys` lists `{name}`, which the sink does not write");
-        report.fail(Diagnostic::new(Code::E755, item.loc(), message).choices(
-            name,
-            "its columns are",
-            names.clone(),
-        ))
+        report.fail(item.diagnostic(Code::E755, message).choices(name, "its columns are", names.clone()))
     };
     list.items().map(column).collect::<Vec<_>>().into_iter().collect()
 }
@@ -176,20 +167,17 @@ pub fn refuse_table_settings(
         .into_iter()
         .filter_map(|(key, mode)| Some((config.get(key), key, mode.and(config.get(key).text())?)))
     {
+        let message = format!("the `{key}` `{mode}` needs a known table, and this sink has a `query`");
         report.add(
-            Diagnostic::new(
-                Code::E754,
-                setting.loc(),
-                format!("the `{key}` `{mode}` needs a known table, and this sink has a `query`"),
-            )
-            .label(config.get(KEYS::query).key_loc(), "names no table")
-            .help("write a `table` instead, or prepare it with `custom_processing` and `custom_sql`"),
+            setting
+                .diagnostic(Code::E754, message)
+                .label(config.get(KEYS::query).key_loc(), "names no table")
+                .help("write a `table` instead, or prepare it with `custom_processing` and `custom_sql`"),
         );
     }
     let keys = config.get(KEYS::primary_keys);
     if keys.is_given() {
-        let diagnostic =
-            Diagnostic::new(Code::W751, keys.key_loc(), "`primary_keys` is unused beside a `query`");
+        let diagnostic = keys.key_diagnostic(Code::W751, "`primary_keys` is unused beside a `query`");
         report.add(diagnostic.help("remove it; the query itself decides what a repeated key does"));
     }
 }

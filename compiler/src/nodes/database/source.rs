@@ -8,7 +8,7 @@ use clinker_plan::{Deferred, Type};
 use super::connection::{self, Use};
 use super::{Subject, check_sql, refuse_file_keys, subject};
 use crate::config::{Key, Setting, Variant, keys};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::Code;
 use crate::model::Report;
 use crate::nodes::source;
 use crate::nodes::source::{ON_UNMAPPED, files, several};
@@ -47,16 +47,14 @@ pub fn select(
             true => Err("would change the database, and a source only reads".to_owned()),
             false => Ok(()),
         });
-        let refuse =
-            |cause| Diagnostic::new(Code::E753, config.get(key).loc(), format!("the `{key}` {cause}"));
+        let refuse = |cause| config.get(key).diagnostic(Code::E753, format!("the `{key}` {cause}"));
         report.diagnostics.extend(checked.err().map(refuse));
     };
     config.get(KEYS::query).sql().inspect(|query| check(KEYS::query, query));
     let filter = config.get(KEYS::where_condition);
     let condition = filter.sql().inspect(|text| check(KEYS::where_condition, text)).map(after_where);
     if condition == Some(None) {
-        let diagnostic =
-            Diagnostic::new(Code::E753, filter.loc(), "`where_condition` must start with `where`");
+        let diagnostic = filter.diagnostic(Code::E753, "`where_condition` must start with `where`");
         report.add(diagnostic.help("write it as in `where qty > 0`"));
     }
     let rows = match subject? {
@@ -76,7 +74,7 @@ fn bounds(config: Setting<'_>, report: &mut Report) -> Option<Bounds> {
             (Ok(_), None) => (Code::E503, "needs a `partition_column`"),
             (Err(_), _) => (Code::E504, "must be a number"),
         };
-        let diagnostic = Diagnostic::new(code, bound.loc(), format!("`{key}` {cause}"));
+        let diagnostic = bound.diagnostic(code, format!("`{key}` {cause}"));
         report.fail(diagnostic.help("or limit the rows with `where_condition`").unless_stored())
     });
     (lower.is_some() || upper.is_some()).then_some(Bounds { column: column?.into(), lower, upper })
@@ -102,11 +100,11 @@ fn check_columns(config: Setting<'_>, report: &mut Report) {
     let (schema, unmapped) = (config.get(source::KEYS::schema), config.get(source::KEYS::on_unmapped));
     if schema.is_list() && schema.items().next().is_none() {
         let message = "a database source reads only the columns that it declares, and `schema` is empty";
-        report.add(Diagnostic::new(Code::E201, schema.loc(), message).help("list the columns to read"));
+        report.add(schema.diagnostic(Code::E201, message).help("list the columns to read"));
     }
     if unmapped.or_key(ON_UNMAPPED::mode).word().is_some_and(|mode| mode != "drop") {
         let message =
             "`on_unmapped` cannot act: a database source fetches no column that it does not declare";
-        report.add(Diagnostic::new(Code::E511, unmapped.key_loc(), message).help("remove it"));
+        report.add(unmapped.key_diagnostic(Code::E511, message).help("remove it"));
     }
 }

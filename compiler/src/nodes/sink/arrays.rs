@@ -11,7 +11,7 @@ use super::format;
 use super::format::xml_name;
 use super::projection::Written;
 use crate::config::{Key, Setting, Shape, keys};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::Code;
 use crate::model::Report;
 use crate::nodes::order::refuse_repeats;
 use crate::nodes::source::format::FORMAT_OPTIONS;
@@ -40,7 +40,7 @@ pub fn check(config: Setting<'_>, format: &str, written: Option<&Written>, repor
     for field in fields.filter(|_| !matches!(format, "csv" | "xml")) {
         let message =
             format!("`join_values` on `{}`: only CSV and XML join values", field.text().unwrap_or_default());
-        report.add(Diagnostic::new(Code::E362, field.loc(), message).help("remove the entry"));
+        report.add(field.diagnostic(Code::E362, message).help("remove the entry"));
     }
     let Some(written) = written else { return };
     let prefix = config.get(FORMAT_OPTIONS).get(format::XML::attribute_prefix).text().unwrap_or_default();
@@ -81,11 +81,9 @@ pub fn joins(
 ) -> Option<BTreeMap<Name, Join>> {
     let given = entries(config).filter_map(|(field, entry)| {
         let refuse = |(key, cause)| {
-            report.fail(Diagnostic::new(
-                Code::E362,
-                entry.get(key).loc(),
-                format!("`join_values` on `{field}`: `{key}` {cause}"),
-            ))
+            report.fail(
+                entry.get(key).diagnostic(Code::E362, format!("`join_values` on `{field}`: `{key}` {cause}")),
+            )
         };
         join(entry).map_or_else(refuse, |join| Some((field, join)))
     });

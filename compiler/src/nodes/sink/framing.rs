@@ -4,7 +4,7 @@ use clinker_plan::document::Framing;
 
 use super::target;
 use crate::config::{Key, Setting, Shape, keys};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::Code;
 use crate::model::{Report, Stream};
 use crate::nodes::sections;
 use crate::nodes::source::format::FORMAT_OPTIONS;
@@ -34,13 +34,13 @@ pub fn lower(config: Setting<'_>, input: Option<&Stream>, report: &mut Report) -
     let envelope = Some(config.get(FORMAT_OPTIONS).get(OPTIONS::envelope)).filter(|_| is_framed(config))?;
     if let Some(split) = config.get(target::KEYS::split).given() {
         report.add(
-            Diagnostic::new(
-                Code::E347,
-                split.key_loc(),
-                "`split` would cut the documents that `reconstruct_envelope` frames",
-            )
-            .label(config.get(RECONSTRUCT).key_loc(), "frames them")
-            .help("keep one of them; for an output for each input file, put `{source_file}` in `path`"),
+            split
+                .key_diagnostic(
+                    Code::E347,
+                    "`split` would cut the documents that `reconstruct_envelope` frames",
+                )
+                .label(config.get(RECONSTRUCT).key_loc(), "frames them")
+                .help("keep one of them; for an output for each input file, put `{source_file}` in `path`"),
         );
     }
     let [header, footer] = [ENVELOPE::header_from_doc, ENVELOPE::footer_from_doc]
@@ -64,11 +64,7 @@ pub fn lower(config: Setting<'_>, input: Option<&Stream>, report: &mut Report) -
                 .then(|| format!("is already a field of the section `{footer}`")),
         };
         report.diagnostics.extend(cause.map(|cause| {
-            Diagnostic::new(
-                Code::E346,
-                count.loc(),
-                format!("the `footer_record_count_field` `{name}` {cause}"),
-            )
+            count.diagnostic(Code::E346, format!("the `footer_record_count_field` `{name}` {cause}"))
         }));
     }
     Some(Framing { header, footer, count_field: count.text().map(Into::into) })

@@ -32,11 +32,8 @@ pub fn items<'a>(
 ) -> (Vec<Item<'a>>, bool) {
     if mapping.items().next().is_none() && mapping.pairs().next().is_none() {
         if mapping.is_list() || mapping.is_map() {
-            let diagnostic = Diagnostic::new(
-                Code::E364,
-                mapping.loc(),
-                "`mapping` is empty, which declares an output with no columns",
-            );
+            let diagnostic = mapping
+                .diagnostic(Code::E364, "`mapping` is empty, which declares an output with no columns");
             report.add(diagnostic.here("no columns").help("to write every column, remove the `mapping` key"));
         }
         return (Vec::new(), !mapping.is_given());
@@ -56,9 +53,8 @@ fn item<'a>(item: Setting<'a>, report: &mut Report) -> Option<Item<'a>> {
     let (output, source) = match (pairs.next(), pairs.next()) {
         (Some(pair), None) => pair,
         _ if item.is_map() => {
-            let diagnostic = Diagnostic::new(
+            let diagnostic = item.diagnostic(
                 Code::E364,
-                item.loc(),
                 "an item of `mapping` must be one name, or one `output: source` pair",
             );
             return report.fail(diagnostic.help("start each column with its own `- `"));
@@ -79,7 +75,7 @@ fn written_as_map(mapping: Setting<'_>, schema: Option<&Schema>) -> Diagnostic<L
     let block = |items: &[(&str, &str)]| {
         items.iter().map(|&item| format!("\n      - {}", item_text(item))).collect::<String>()
     };
-    let diagnostic = Diagnostic::new(Code::E364, mapping.loc(), "`mapping` must be a list, not a map")
+    let diagnostic = mapping.diagnostic(Code::E364, "`mapping` must be a list, not a map")
         .here("a map, which has no order")
         .help(format!(
             "earlier releases read each pair as `source: output`; to write the same file, use\n\n    mapping:{}\n",

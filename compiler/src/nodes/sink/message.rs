@@ -126,7 +126,7 @@ fn refuse_split(standard: Standard, split: Setting<'_>, report: &mut Report) {
         let message =
             format!("{} output cannot have a `split`, which would cut {whole} in two", standard.name());
         let help = "remove it; for an output for each input file, put `{source_file}` in `path`";
-        report.add(Diagnostic::new(code, split.key_loc(), message).help(help));
+        report.add(split.key_diagnostic(code, message).help(help));
     }
 }
 
@@ -182,7 +182,7 @@ impl Headers<'_> {
         }
         if key == X12_KEYS::group_header && texts.len() != 8 {
             let message = format!("`{key}` must list the 8 elements of `GS`, but has {}", texts.len());
-            self.report.add(Diagnostic::new(Code::E703, setting.loc(), message).unless_stored());
+            self.report.add(setting.diagnostic(Code::E703, message).unless_stored());
         }
         Some(texts)
     }

@@ -36,7 +36,6 @@ const CONFIG: Tagged = Tagged {
     common: &[projection::KEYS, KEYS],
     variants: format::VARIANTS,
     renamed: &[],
-    unsupported: &[],
 };
 
 pub const FANOUT_POLICY: Key =

@@ -43,12 +43,10 @@ impl Written {
     pub fn mistake(&self, index: usize, config: Setting<'_>, code: Code, message: String) -> Diagnostic<Loc> {
         match &self.places[index] {
             Place::Mapped(at) => Diagnostic::new(code, at.clone(), message),
-            Place::PassedThrough => {
-                Diagnostic::new(code, config.tag().loc(), message).here("this format").label(
-                    Loc::Column(self.projection.columns[index].name.clone()),
-                    "the column comes from here",
-                )
-            }
+            Place::PassedThrough => config.tag().diagnostic(code, message).here("this format").label(
+                Loc::Column(self.projection.columns[index].name.clone()),
+                "the column comes from here",
+            ),
         }
     }
 
@@ -166,7 +164,9 @@ fn exclusions(exclude: Setting<'_>, schema: Option<&Schema>) -> Vec<(Exclusion, 
 fn reads_excluded(item: Item<'_>, exclusion: &Exclusion, at: &Loc) -> Diagnostic<Loc> {
     let name = item.source_name();
     let message = format!("`mapping` reads `{name}`, which `exclude` has removed");
-    let diagnostic = Diagnostic::new(Code::E364, item.source.loc(), message)
+    let diagnostic = item
+        .source
+        .diagnostic(Code::E364, message)
         .here("read here")
         .label(at.clone(), "excluded here, before the mapping runs");
     if &*exclusion.name == name {
@@ -220,7 +220,8 @@ fn unknown_source(item: Item<'_>, schema: &Schema, config: Setting<'_>) -> Diagn
 
 fn collision(item: Item<'_>) -> Diagnostic<Loc> {
     let name = item.output_name();
-    Diagnostic::new(Code::E364, item.output.loc(), format!("two columns would be written as `{name}`"))
+    item.output
+        .diagnostic(Code::E364, format!("two columns would be written as `{name}`"))
         .here(format!("this one, from `{}`", item.source_name()))
         .label(Loc::Column(name.into()), "and this one, which passes through")
         .help(format!("rename the mapped column, add `exclude: [{name}]`, or set `include_unmapped: false`"))

@@ -25,7 +25,7 @@ const TOKENS: [&str; 9] = [
 pub fn lower(setting: Setting<'_>, input: Option<&Stream>, report: &mut Report) -> Option<PathTemplate> {
     let path = setting.deferred()?;
     if path.0.is_empty() || path.literal().is_some_and(|text| text.is_empty()) {
-        return report.fail(Diagnostic::new(Code::E554, setting.loc(), "`path` is empty"));
+        return report.fail(setting.diagnostic(Code::E554, "`path` is empty"));
     }
     let mut parser = Parser {
         at: setting.loc(),
@@ -46,7 +46,7 @@ pub fn lower(setting: Setting<'_>, input: Option<&Stream>, report: &mut Report) 
         let message = "`path` makes a file for each input file, but an aggregate's records come from none";
         let help =
             "write one file; to tell the inputs apart in it, emit `min($source.file)` in the aggregate";
-        return report.fail(Diagnostic::new(Code::E605, setting.loc(), message).help(help));
+        return report.fail(setting.diagnostic(Code::E605, message).help(help));
     }
     // Each value of the run is the same for all sinks, so any stand-in tells whether two paths will be.
     let stand_ins = PathValues {
@@ -145,11 +145,8 @@ impl Parser<'_> {
                 }
             }
             _ if !TOKENS.contains(&name) => {
-                let diagnostic = Diagnostic::new(
-                    Code::E554,
-                    self.place(start, name.len()),
-                    format!("unknown token `{{{name}}}` in `path`"),
-                );
+                let message = format!("unknown token `{{{name}}}` in `path`");
+                let diagnostic = Diagnostic::new(Code::E554, self.place(start, name.len()), message);
                 let mut diagnostic = diagnostic.choices(name, "the tokens are", TOKENS);
                 diagnostic.fix.take_if(|_| !self.exact);
                 return self.report.fail(diagnostic);

@@ -5,7 +5,7 @@ use clinker_plan::source::{Correlation, DeclaredOrder};
 use clinker_plan::{Field, Schema, Slot, Type, hidden};
 
 use crate::config::{Key, Setting, Shape};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::Code;
 use crate::model::Check;
 use crate::nodes::groups;
 
@@ -22,7 +22,7 @@ pub fn lower(
     schema: &mut Schema,
 ) -> Option<Correlation> {
     if setting.given()?.one_or_more().next().is_none() {
-        let diagnostic = Diagnostic::new(Code::E153, setting.loc(), "`correlation_key` is empty");
+        let diagnostic = setting.diagnostic(Code::E153, "`correlation_key` is empty");
         return check.report.fail(diagnostic.help("name a column of the `schema`, or remove it"));
     }
     let mut key: Vec<Slot> = Vec::new();

@@ -100,7 +100,7 @@ pub fn encoding(options: Setting<'_>, report: &mut Report) -> Option<Encoding> {
         "iso88591" | "latin1" | "l1" => Some(Encoding::Latin1),
         _ => {
             let message = format!("a message format cannot have the `encoding` `{label}`");
-            let diagnostic = Diagnostic::new(Code::E504, options.get(ENCODING).loc(), message);
+            let diagnostic = options.get(ENCODING).diagnostic(Code::E504, message);
             report.fail(
                 diagnostic.expecting(label, ["utf-8", "iso-8859-1"]).help("use `utf-8` or `iso-8859-1`"),
             )
@@ -112,9 +112,8 @@ fn splits(list: Setting<'_>, width: usize, report: &mut Report) -> Option<Vec<Fi
     refuse_repeats(list.items().map(|item| item.get(SPLIT::field)), "split_fields", Code::E701, report);
     let split = |item: Setting<'_>| {
         let (field, name) = (item.get(SPLIT::field), item.get(SPLIT::field).text()?);
-        let refuse = |cause: String| {
-            Diagnostic::new(Code::E701, field.loc(), format!("`split_fields` on `{name}`: {cause}"))
-        };
+        let refuse =
+            |cause: String| field.diagnostic(Code::E701, format!("`split_fields` on `{name}`: {cause}"));
         let position = match Standard::Hl7.position(name) {
             None => return report.fail(refuse("a field is named as in `f05` or `f100`".to_owned())),
             Some(position) if position > width => {
@@ -132,7 +131,7 @@ fn splits(list: Setting<'_>, width: usize, report: &mut Report) -> Option<Vec<Fi
     let columns = splits.iter().fold(width, |sum, split| sum.saturating_add(split.leaf_count() - 1));
     if columns > MAX_POSITION {
         let message = format!("`split_fields` makes {columns} columns, and the limit is {MAX_POSITION}");
-        return report.fail(Diagnostic::new(Code::E701, list.key_loc(), message));
+        return report.fail(list.key_diagnostic(Code::E701, message));
     }
     Some(splits)
 }

@@ -36,7 +36,6 @@ const CONFIG: Tagged = Tagged {
     common: &[files::KEYS, KEYS, several::KEYS, sections::KEYS],
     variants: format::VARIANTS,
     renamed: &[],
-    unsupported: &[],
 };
 
 const UNMAPPED: Shape = Shape::Word(&["auto_widen", "drop", "reject"]);

@@ -38,11 +38,7 @@ pub fn lower(
     }
     let is_fixed_width = config.variant() == Some("fixed_width");
     if is_fixed_width && schema.items().next().is_none() {
-        check.report.add(Diagnostic::new(
-            Code::E551,
-            schema.loc(),
-            "a fixed-width source needs at least one column",
-        ));
+        check.report.add(schema.diagnostic(Code::E551, "a fixed-width source needs at least one column"));
     }
     let mut columns = list(check, config, schema, is_fixed_width)?;
     reading.inspect(|reading| message::fit(reading, &mut columns, schema, &mut check.report));
@@ -120,7 +116,7 @@ fn check_keys(column: Column<'_>, config: Setting<'_>, padded: bool, report: &mu
     let mut refuse = |key: Key, reason: &str, help: &str| {
         if let Some(setting) = column.setting.get(key).given() {
             let message = format!("`{key}` on the column `{}` has no effect: {reason}", column.name);
-            report.add(Diagnostic::new(Code::E550, setting.key_loc(), message).help(help).unless_stored());
+            report.add(setting.key_diagnostic(Code::E550, message).help(help).unless_stored());
         }
     };
     let path = column.setting.get(COLUMN::path).raw_text().unwrap_or("address.city");
@@ -170,11 +166,8 @@ fn conversion(
     let own = format.text().filter(|_| column.is_date()).and_then(|pattern| {
         match Conversion::check_format(pattern, column.ty) {
             Ok(()) => Some(DateForms::Only(pattern.to_owned())),
-            Err(cause) => report.fail(Diagnostic::new(
-                Code::E550,
-                format.loc(),
-                format!("the `format` of the column `{name}`: {cause}"),
-            )),
+            Err(cause) => report
+                .fail(format.diagnostic(Code::E550, format!("the `format` of the column `{name}`: {cause}"))),
         }
     });
     let digits = precision.count().filter(|_| column.ty == Type::DECIMAL).map(|digits| digits as u32);
@@ -196,7 +189,7 @@ fn default(column: Column<'_>, conversion: &Conversion, report: &mut Report) -> 
         let message =
             format!("the `default` of the column `{}` could have its day or its month first", column.name);
         report.add(
-            Diagnostic::new(Code::E550, date.loc(), message)
+            date.diagnostic(Code::E550, message)
                 .help("write it year first, as in `2031-03-04`")
                 .unless_stored(),
         );
@@ -225,7 +218,7 @@ fn default(column: Column<'_>, conversion: &Conversion, report: &mut Report) -> 
                 "the `default` of the column `{}` is not a valid {}: {mismatch}",
                 column.name, column.ty
             );
-            report.fail(Diagnostic::new(Code::E550, setting.loc(), message))
+            report.fail(setting.diagnostic(Code::E550, message))
         },
         Some,
     )

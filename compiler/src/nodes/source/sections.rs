@@ -70,7 +70,7 @@ pub fn lower(
     let (options, report) = (config.get(FORMAT_OPTIONS), &mut check.report);
     let limit = options.get(MAX_INDEX_BYTES);
     let max_index_bytes = limit.text().and_then(|text| {
-        let refuse = |cause| Diagnostic::new(Code::E504, limit.loc(), format!("`max_index_bytes`: {cause}"));
+        let refuse = |cause| limit.diagnostic(Code::E504, format!("`max_index_bytes`: {cause}"));
         units::file(text).map_or_else(|cause| report.fail(refuse(cause)), Some)
     });
     let Some(format) = format else { return (None, ProvidedSections::UNCHECKED) };
@@ -124,7 +124,7 @@ impl Reader<'_> {
             let message = "a file of one record type has no sections, so it takes no `envelope`";
             let help =
                 "give `schema` a `discriminator` and `records`, or make sections with an envelope node";
-            self.report.add(Diagnostic::new(Code::E356, envelope.key_loc(), message).help(help));
+            self.report.add(envelope.key_diagnostic(Code::E356, message).help(help));
             return Vec::new();
         }
         let declared = envelope.get(ENVELOPE::sections).pairs().filter_map(|(name, section)| {
@@ -180,7 +180,7 @@ impl Reader<'_> {
         };
         let refuse = |(cause, help)| {
             let message = format!("the section `{name}`: `{key}: {text}` {cause}");
-            self.report.fail(Diagnostic::new(code, setting.loc(), message).help(help))
+            self.report.fail(setting.diagnostic(code, message).help(help))
         };
         found.map_or_else(refuse, Some)
     }

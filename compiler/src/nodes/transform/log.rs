@@ -7,7 +7,7 @@ use clinker_plan::{Level, Schema};
 
 use crate::config::{Key, Setting, Shape, keys};
 use crate::cxl;
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::Code;
 use crate::model::{Check, Need, Report, ScopedVariable};
 use crate::nodes::order::column;
 
@@ -34,11 +34,9 @@ pub fn lower(
     declares: &[ScopedVariable],
 ) -> Option<Vec<LogEvent>> {
     if let Some(surplus) = list.items().nth(MAX_EVENTS) {
-        check.report.add(Diagnostic::new(
-            Code::E510,
-            surplus.key_loc(),
-            format!("`log` may have at most {MAX_EVENTS} events"),
-        ));
+        check
+            .report
+            .add(surplus.key_diagnostic(Code::E510, format!("`log` may have at most {MAX_EVENTS} events")));
     }
     let lowered: Vec<_> = list.items().map(|item| event(check, item, input, declares)).collect();
     lowered.into_iter().collect()
@@ -76,11 +74,8 @@ fn event(
         _ => &[EVENT::every, EVENT::condition, EVENT::fields],
     };
     for &key in misplaced.iter().filter(|&&key| item.get(key).is_given()) {
-        let diagnostic = Diagnostic::new(
-            Code::E510,
-            item.get(key).key_loc(),
-            format!("`{key}` does not go with `when: {when}`"),
-        );
+        let diagnostic =
+            item.get(key).key_diagnostic(Code::E510, format!("`{key}` does not go with `when: {when}`"));
         check.report.add(diagnostic.help("remove it, or use `when: per_record`"));
     }
     let when = match when {
@@ -88,11 +83,8 @@ fn event(
         "after_transform" => LogWhen::After,
         "on_error" => LogWhen::OnError,
         _ if !item.get(EVENT::every).is_given() => {
-            let diagnostic = Diagnostic::new(
-                Code::E510,
-                item.get(EVENT::when).loc(),
-                "a `per_record` event needs `every`",
-            );
+            let diagnostic =
+                item.get(EVENT::when).diagnostic(Code::E510, "a `per_record` event needs `every`");
             return check
                 .report
                 .fail(diagnostic.help("add `every: 1` for each record, or `every: 1000` for a sample"));
@@ -123,26 +115,21 @@ fn name<'a>(setting: Setting<'a>, report: &mut Report) -> Option<&'a str> {
     }
     let message =
         format!("an event's `name` must be identifiers joined by dots, in at most {MAX_NAME_BYTES} bytes");
-    report.fail(Diagnostic::new(Code::E510, setting.loc(), message).help("for example `orders.large`"))
+    report.fail(setting.diagnostic(Code::E510, message).help("for example `orders.large`"))
 }
 
 fn message<'a>(setting: Setting<'a>, report: &mut Report) -> Option<&'a str> {
     let text = setting.text()?;
     let mut braced = text.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
     if let Some(field) = braced.find(|field| field.split('.').all(is_identifier)) {
-        let diagnostic = Diagnostic::new(
-            Code::E510,
-            setting.loc(),
-            format!("a `message` is fixed text, and cannot fill in `{{{field}}}`"),
-        );
+        let diagnostic = setting
+            .diagnostic(Code::E510, format!("a `message` is fixed text, and cannot fill in `{{{field}}}`"));
         return report.fail(diagnostic.help(format!("print the column with `fields: [{field}]`")));
     }
     if text.len() > MAX_MESSAGE_BYTES {
-        return report.fail(Diagnostic::new(
-            Code::E510,
-            setting.loc(),
-            format!("a `message` may have at most {MAX_MESSAGE_BYTES} bytes"),
-        ));
+        return report.fail(
+            setting.diagnostic(Code::E510, format!("a `message` may have at most {MAX_MESSAGE_BYTES} bytes")),
+        );
     }
     Some(text)
 }

@@ -35,9 +35,7 @@ pub fn lower(check: &mut Check<'_>, window: Setting<'_>) -> Option<Window> {
             members.zip(name.text()).and_then(|(schema, name)| Some(schema.field(schema.find(name)?)));
         if let Some(field) = field.filter(|field| field.ty == Type::ARRAY) {
             let message = format!("the column `{}` is an array, which cannot order a window", field.name);
-            check.report.add(
-                Diagnostic::new(Code::E150e, name.loc(), message).help("emit one value to order by first"),
-            );
+            check.report.add(name.diagnostic(Code::E150e, message).help("emit one value to order by first"));
         }
     }
     let on = lookup(check, window, partition.as_deref());
