@@ -45,6 +45,21 @@ fn an_edit_that_keeps_a_nodes_schema_rechecks_that_node_alone() {
     assert_eq!(rechecked("id + 1", "id + 1.5"), 3);
 }
 
+#[test]
+fn a_change_on_disk_is_seen_once_the_disk_is_invalidated() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut database, path) = (Database::default(), folder.path().join("chain.yaml"));
+    let text = format!("{CHAIN}  - {{ type: composition, name: e, input: c, use: step.comp.yaml }}\n");
+    database.set_file(&path, text.as_bytes());
+    let unit = database.unit(&path, Options::new(&path, None));
+    let is_missing = |database: &Database| database.diagnostics(unit)[0].message.contains("there is no file");
+    assert!(is_missing(&database));
+    std::fs::create_dir(folder.path().join("parts")).unwrap();
+    std::fs::write(folder.path().join("parts/step.comp.yaml"), "").unwrap();
+    unit.disk(&database).invalidate(&mut database);
+    assert!(!is_missing(&database));
+}
+
 /// Adds the keys that take CXL to the first set, and those that take a map of it to the second.
 fn cxl_keys(name: &'static str, shape: &Shape, found: &mut [BTreeSet<&'static str>; 2]) {
     let mut record = |groups: &[&[Key]]| {
