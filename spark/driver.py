@@ -80,8 +80,8 @@ def obey(spark: SparkContext, order: Order, files: list[str], outputs: dict[int,
     return [json.loads(report) for _, report in output.filter(lambda block: block[0][0] == REPORT).collect()]
 
 
-def listen(spark: SparkContext, lines: Iterable[bytes], orders: queue.Queue[Order | None], shelf: str) -> None:
-    """Passes on each order. The last is null, unless clinker was killed and cannot clear its shelf."""
+def listen(spark: SparkContext, lines: Iterable[bytes], orders: queue.Queue[Order | None], scratch: str) -> None:
+    """Passes on each order. The last is null, unless clinker was killed and cannot clear its scratch folder."""
     is_dismissed = False
     with suppress(OSError):
         for line in lines:
@@ -91,7 +91,7 @@ def listen(spark: SparkContext, lines: Iterable[bytes], orders: queue.Queue[Orde
             orders.put(order)
     spark.cancelAllJobs()
     if not is_dismissed:
-        shutil.rmtree(shelf, ignore_errors=True)
+        shutil.rmtree(scratch, ignore_errors=True)
     orders.put(None)
 
 
@@ -103,7 +103,7 @@ def cause_of(error: Exception) -> str:
 
 
 def main() -> None:
-    binary, job, shelf, port = sys.argv[1:]
+    binary, job, scratch, port = sys.argv[1:]
     # Python's own batches of up to 65,536 items would otherwise hold a whole partition.
     with SparkContext(batchSize=1) as spark:
         for path in (binary, job):
@@ -117,7 +117,7 @@ def main() -> None:
 
         say({"token": os.environ["CLINKER_SPARK_TOKEN"], "cores": spark.defaultParallelism})
         orders: queue.Queue[Order | None] = queue.Queue()
-        threading.Thread(target=listen, args=(spark, connection.makefile("rb"), orders, shelf), daemon=True).start()
+        threading.Thread(target=listen, args=(spark, connection.makefile("rb"), orders, scratch), daemon=True).start()
         outputs: dict[int, RDD[Block]] = {}
         while order := orders.get():
             try:

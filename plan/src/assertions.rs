@@ -13,6 +13,7 @@ pub struct Assertions {
     pub fields: Vec<FieldRule>,
 }
 
+/// A test of each value of one column.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FieldRule {
     /// As in "MAX 10".

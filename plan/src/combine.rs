@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 use crate::expr::{Arena, BinaryOp, ExprId, Program, Site};
 use crate::{Name, Slot};
 
-/// Its expressions see one *wide row*: the columns of every input, end to end and in the order of the inputs.
+/// A join. Its expressions see one *wide row*: the columns of every input, end to end and in the order of the inputs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Combine {
-    /// As the node's inputs are.
-    pub inputs: Vec<Qualified>,
+    /// In the order of the node's inputs.
+    pub inputs: Vec<CombineInput>,
+    /// The input that streams, and whose order the output follows.
     pub driver: usize,
     /// The expressions of `where`, and its place.
     pub condition: Arena,
@@ -22,34 +23,37 @@ pub struct Combine {
     pub on_miss: OnMiss,
     pub body: Program,
     /// One for each column of the output.
-    pub columns: Vec<Combined>,
+    pub columns: Vec<CombineColumn>,
     pub max_output_rows: Option<u64>,
 }
 
+/// One input of a join, and the name by which CXL qualifies its columns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Qualified {
+pub struct CombineInput {
     pub qualifier: Name,
-    /// Its columns in the wide row.
+    /// Where the input's columns lie in the wide row.
     pub slots: Range<usize>,
 }
 
+/// Joins one more input to those that came before.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JoinStep {
     pub input: usize,
     /// Never empty. The equalities come first.
-    pub links: Vec<Link>,
+    pub links: Vec<JoinPredicate>,
     /// The other conjuncts that this step is the first to have all the inputs of.
     pub conditions: Vec<ExprId>,
 }
 
 /// `added OP joined`, where `added` reads only the step's input, and `joined` only one that came before.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Link {
+pub struct JoinPredicate {
     pub added: ExprId,
     pub op: BinaryOp,
     pub joined: ExprId,
 }
 
+/// Which of the matches of a driver row give output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Matching {
     First,
@@ -57,6 +61,7 @@ pub enum Matching {
     Collect,
 }
 
+/// What becomes of a driver row that has no match.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OnMiss {
     NullFields,
@@ -66,7 +71,7 @@ pub enum OnMiss {
 
 /// Where a column of the output comes from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Combined {
+pub enum CombineColumn {
     Emitted,
     /// A column of the wide row.
     Column(Slot),
@@ -88,6 +93,7 @@ impl Combine {
         (input, Slot(wide.0 - self.inputs[input].slots.start as u32))
     }
 
+    /// How many columns the wide row has.
     pub fn width(&self) -> usize {
         self.inputs.last().map_or(0, |input| input.slots.end)
     }

@@ -49,6 +49,7 @@ impl Sources {
     }
 }
 
+/// What a `plan.bin` holds.
 #[derive(Debug)]
 pub struct Stored {
     pub version: u32,
@@ -57,6 +58,7 @@ pub struct Stored {
     pub plan: Option<Plan>,
 }
 
+/// Why some bytes cannot be opened as a plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
     NotAPlan,

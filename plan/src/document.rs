@@ -20,11 +20,13 @@ pub struct Documents {
 }
 
 impl Documents {
+    /// The sections that some node reads.
     pub fn used(&self) -> impl Iterator<Item = &Section> + Clone {
         self.sections.iter().filter(|section| section.used)
     }
 }
 
+/// A named part of a document outside its records, such as a header.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Section {
     pub name: Name,
@@ -35,6 +37,7 @@ pub struct Section {
     pub used: bool,
 }
 
+/// Where a section is in its file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Extract {
     /// The keys and indexes that lead from the root.
@@ -55,7 +58,8 @@ pub struct Framing {
     pub count_field: Option<Name>,
 }
 
-/// Its first input is the body. A second has the records whose sections stand in for their documents'.
+/// A node that joins documents, or gives them new sections. Its first input is the body. A second has the records
+/// whose sections stand in for those of their documents.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Envelope {
     /// Whether all that it sends is one document.
@@ -70,6 +74,7 @@ pub struct Envelope {
     pub shared: Vec<SharedSection>,
 }
 
+/// A section that must be the same in all the documents that an envelope joins.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SharedSection {
     pub name: Name,

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Deferred, NodeId};
 
+/// A pipeline's `error_handling`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ErrorHandling {
     pub strategy: Strategy,
@@ -16,6 +17,7 @@ pub struct ErrorHandling {
     pub max_group_rows: Option<NonZeroU64>,
 }
 
+/// Whether a failed record stops the run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Strategy {
     #[default]
@@ -23,6 +25,7 @@ pub enum Strategy {
     Continue,
 }
 
+/// Where failed records are written, and how many are tolerated.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DeadLetters {
     pub path: Option<Deferred>,
@@ -32,6 +35,7 @@ pub struct DeadLetters {
     pub per_source: Vec<SourceDeadLetters>,
 }
 
+/// The dead-letter settings that one source has of its own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SourceDeadLetters {
     pub source: NodeId,
@@ -39,7 +43,8 @@ pub struct SourceDeadLetters {
     pub ceiling: Option<Ceiling>,
 }
 
-/// Breached when entries make up `max_rate` or more of at least `min_records` records read.
+/// A limit on dead letters. It is breached when they make up `max_rate` or more of at least `min_records` records
+/// read.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ceiling {
     pub max_rate: f64,

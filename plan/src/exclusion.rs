@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Name, Slot};
 
+/// One name in a sink's `exclude`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Exclusion {
     pub name: Name,

@@ -85,6 +85,7 @@ pub struct ExprId(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Local(pub u32);
 
+/// A position in [`Arena::functions`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FunctionId(pub u32);
 
@@ -95,6 +96,7 @@ pub struct Function {
     pub body: ExprId,
 }
 
+/// An expression, whose operands are in the same [`Arena`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Expr {
     Literal(Value),
@@ -137,10 +139,12 @@ pub enum Expr {
 }
 
 impl Expr {
+    /// The input column that it reads, if that is all it does.
     pub fn column(&self) -> Option<Slot> {
         if let Self::Column(slot) = self { Some(*slot) } else { None }
     }
 
+    /// Appends the expressions that it evaluates directly. The body of a function that it calls is not one.
     pub fn push_operands(&self, out: &mut Vec<ExprId>) {
         match self {
             Self::Literal(_)
@@ -185,6 +189,7 @@ impl Expr {
     }
 }
 
+/// What a chain does to its value so far.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Step {
     Binary(BinaryOp, ExprId),
@@ -222,18 +227,21 @@ pub enum Intrinsic {
     Split { parts: u32 },
 }
 
+/// One branch of an `if` or a `match`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Arm {
     pub test: ExprId,
     pub value: ExprId,
 }
 
+/// The key of an entry in a map literal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Key {
     Written(Name),
     Computed(ExprId),
 }
 
+/// An infix operator. `??` is [`Expr::Coalesce`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum BinaryOp {
     Add,
@@ -286,7 +294,7 @@ pub enum System {
 }
 
 impl System {
-    /// Whether it depends on where the record was read.
+    /// Whether the value depends on where the record was read.
     pub fn follows_the_record(&self) -> bool {
         use System::{Doc, SourceBatch, SourceFile, SourceName, SourceRow, Variable};
         matches!(
@@ -310,12 +318,14 @@ pub struct Program {
     pub statements: Vec<Statement>,
 }
 
+/// One statement of a program, and where it was written.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Statement {
     pub action: Action,
     pub site: Site,
 }
 
+/// What a statement does.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Action {
     Let(Local, ExprId),

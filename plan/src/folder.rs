@@ -23,6 +23,7 @@ pub struct Folder {
     pub old_files: OldFiles,
 }
 
+/// A part of a file's name, before its number.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StemPart {
     Text(String),
@@ -30,12 +31,14 @@ pub enum StemPart {
     Now(DatePattern),
 }
 
+/// A part of the path of a partition's subfolder.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PartitionPart {
     Text(String),
     Value(Slot, Type),
 }
 
+/// What becomes of the files that are already in the folder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OldFiles {
     Keep,

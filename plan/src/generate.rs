@@ -14,6 +14,7 @@ pub struct GeneratedRows {
     pub columns: Vec<Generator>,
 }
 
+/// How the values of one column are made up.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Generator {
     /// A value for each row.

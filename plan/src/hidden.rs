@@ -10,7 +10,7 @@ pub const GROUPS: &str = "$groups";
 pub const EVENT_TIME: &str = "$source.event_time";
 /// The start of the names of a reshape's audit values.
 pub const AUDIT_PREFIX: &str = "$meta.";
-/// Those values, in the order of their slots.
+/// The names of a reshape's audit values, in the order of their slots.
 pub const AUDIT: [&str; 3] = ["$meta.synthetic", "$meta.synthesized_by", "$meta.mutated_by"];
 
 /// Whether the hidden column `name` says which correlation groups its row is in.

@@ -1,5 +1,5 @@
-//! The contract between the compiler and the runtime: values, types, expressions, nodes, and the file
-//! that stores them.
+//! The contract between the compiler and the runtime: values, types, expressions, nodes, the file that stores
+//! them, and pure [analyses](analysis) of a plan.
 //!
 //! A [`Plan`] is executable as it stands. Names are resolved to slots, and every combination that the
 //! types below can hold has been checked, so the runtime validates nothing again.
@@ -97,6 +97,7 @@ pub struct Settings {
     pub confines_paths: bool,
 }
 
+/// A named value of a declared type: one of `$vars`, or one that a transform declares.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Variable {
     pub name: Name,

@@ -10,6 +10,7 @@ pub const MAX_POSITION: usize = 65_000;
 /// How many levels of header a file can have. SWIFT has the most: blocks 1, 2, 3 and 5.
 pub const LEVELS: usize = 4;
 
+/// A standard for business or clinical messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Standard {
     Edifact,
@@ -172,6 +173,7 @@ pub enum Encoding {
     Latin1,
 }
 
+/// How a source reads messages.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MessageReading {
     pub standard: Standard,
@@ -206,6 +208,7 @@ impl MessageReading {
     }
 }
 
+/// How a sink writes messages.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MessageWriting {
     pub wrapping: Wrapping,
@@ -236,6 +239,7 @@ pub enum Wrapping {
     Swift([Option<HeaderFrom>; LEVELS]),
 }
 
+/// Where a sink gets the content of a header.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum HeaderFrom {
     /// Its elements; for SWIFT, the block's text alone.

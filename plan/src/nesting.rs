@@ -23,6 +23,7 @@ pub struct Member {
 /// By decoded segment, in order of first appearance.
 pub type Members = IndexMap<String, Member>;
 
+/// The format whose rules decide how names nest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect<'a> {
     Json,

@@ -30,12 +30,13 @@ pub struct PortRef {
     pub port: u32,
 }
 
+/// One step of a pipeline, and the ports that it reads.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Node {
     /// In a composition's body it follows the names of the calls, each with a dot.
     pub name: Name,
     pub place: Place,
-    /// Its position among the nodes as they were declared.
+    /// The node's position in the order of declaration.
     pub declared: u32,
     pub inputs: Vec<PortRef>,
     /// Nodes that must have seen all their input before this one takes a record: the writers of the variables
@@ -49,6 +50,7 @@ pub struct Node {
     pub kind: NodeKind,
 }
 
+/// What a node does.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum NodeKind {
     Source(Box<Source>),
@@ -64,7 +66,7 @@ pub enum NodeKind {
 }
 
 impl Node {
-    /// Its name in the file that declares it.
+    /// The name that the declaring file gives it, without those of the calls around it.
     pub fn own_name(&self) -> &str {
         self.name.rsplit('.').next().unwrap_or_default()
     }
@@ -79,6 +81,7 @@ impl Node {
         &self.inputs[self.record_input_numbers()]
     }
 
+    /// The positions of the [`record_inputs`](Self::record_inputs) among all inputs.
     pub fn record_input_numbers(&self) -> std::ops::Range<usize> {
         match &self.kind {
             NodeKind::Transform(_) | NodeKind::Envelope(_) => 0..1,
@@ -89,12 +92,12 @@ impl Node {
 }
 
 impl NodeKind {
-    /// Whether all that it sends is one document to an aggregate.
+    /// Whether an aggregate downstream takes all the output of this node as one document.
     pub fn merges_documents(&self) -> bool {
         matches!(self, Self::Aggregate(_) | Self::Reshape(_) | Self::Envelope(Envelope { concat: true, .. }))
     }
 
-    /// Those of all its CXL.
+    /// The arenas of all the CXL in the node.
     pub fn arenas(&self) -> Vec<&Arena> {
         match self {
             Self::Transform(transform) => {
@@ -118,7 +121,7 @@ impl NodeKind {
         }
     }
 
-    /// The arenas of all its CXL, to be changed.
+    /// The arenas of all the CXL in the node, to be changed.
     pub fn arenas_mut(&mut self) -> Vec<&mut Arena> {
         let mut all = Vec::new();
         match self {
@@ -172,7 +175,7 @@ impl NodeKind {
     }
 }
 
-/// Its output has the input's columns in their slots, then the new ones.
+/// A node that runs a program on each record. Its output has the input's columns in their slots, then the new ones.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Transform {
     pub program: Program,
@@ -212,6 +215,7 @@ pub struct Validation {
     pub warn_only: bool,
 }
 
+/// A line that a transform's `log` asks for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LogEvent {
     pub name: String,
@@ -229,6 +233,7 @@ impl LogEvent {
     }
 }
 
+/// When a [`LogEvent`] is logged.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum LogWhen {
     Before,
@@ -237,7 +242,7 @@ pub enum LogWhen {
     OnError,
 }
 
-/// Branch `i` is port `i`.
+/// A node that sends each record down the branches whose conditions it meets. Branch `i` is port `i`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Route {
     pub branches: Vec<Name>,
@@ -247,16 +252,18 @@ pub struct Route {
     pub inclusive: bool,
 }
 
+/// A node that sends on the records of all its inputs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Merge {
     /// For each input, where each column of the output comes from.
-    pub layouts: Vec<Vec<Fill>>,
+    pub layouts: Vec<Vec<MergeColumn>>,
     /// With a seed the inputs are interleaved; without, they follow one another.
     pub seed: Option<u64>,
 }
 
+/// Where a column of a merge gets its values, for the records of one input.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Fill {
+pub enum MergeColumn {
     Column(Slot),
     /// For a hidden column that this input lacks.
     Constant(Value),
@@ -270,6 +277,7 @@ pub struct SortKey {
     pub nulls: NullOrder,
 }
 
+/// Where a sort puts the rows whose key is null.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum NullOrder {
     First,

@@ -15,20 +15,22 @@ pub struct Summary {
     pub arena: Arena,
     /// What runs on each row, before the calls' arguments are evaluated.
     pub per_row: Vec<Statement>,
-    pub calls: Vec<Call>,
+    pub calls: Vec<AggregateCall>,
     /// The emits, and the `let`s that read no single row.
     pub per_group: Vec<Statement>,
 }
 
+/// One call of an aggregate function in a [`Summary`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Call {
-    pub function: Function,
+pub struct AggregateCall {
+    pub function: AggregateFunction,
     pub arguments: Vec<ExprId>,
     pub site: Site,
 }
 
+/// A function of all the rows of a group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Function {
+pub enum AggregateFunction {
     /// `count(*)`.
     Rows,
     Count,
@@ -42,7 +44,7 @@ pub enum Function {
     Groups,
 }
 
-impl Function {
+impl AggregateFunction {
     /// The type of a call whose arguments have these types.
     pub fn result(self, arguments: &[Type]) -> Type {
         match self {
@@ -60,20 +62,20 @@ fn quotient_type(operands: &[Type]) -> Type {
     [Type::DECIMAL, Type::Any].into_iter().find(|ty| operands.contains(ty)).unwrap_or(Type::Float)
 }
 
-/// Its output starts with the visible keys.
+/// A node that gives one row for each group. Its output starts with the visible keys.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Aggregate {
     /// Each key's slot in the input, and in the output.
     pub keys: Vec<(Slot, Slot)>,
     pub summary: Summary,
-    pub extent: Extent,
+    pub extent: GroupScope,
     /// Whether it omits a correlation key of its input, and so starts groups of its own.
     pub omits_key: bool,
 }
 
-/// What else, beside its keys, keeps the rows of two groups apart.
+/// What else, beside the keys, keeps the rows of two groups apart.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Extent {
+pub enum GroupScope {
     All,
     Documents,
     /// Groups by document, but stops the run if a second input file reaches the node. It has no `scope`.
@@ -81,7 +83,8 @@ pub enum Extent {
     Time(TimeWindow),
 }
 
-impl Extent {
+impl GroupScope {
+    /// Whether no group spans two documents.
     pub fn is_per_document(&self) -> bool {
         matches!(self, Self::Documents | Self::OneFile)
     }
@@ -98,6 +101,7 @@ pub struct Watermark {
     pub delay: u64,
 }
 
+/// Groups rows by their event time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TimeWindow {
     pub shape: TimeShape,
@@ -105,6 +109,7 @@ pub struct TimeWindow {
     pub event_time: Slot,
 }
 
+/// How event time is divided into windows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TimeShape {
     /// A tumbling window slides by its size.
@@ -121,7 +126,7 @@ pub enum TimeShape {
 /// columns for each call after those of its input: see [`Expr::Windowed`](crate::expr::Expr::Windowed).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Window {
-    /// These two, and the calls' arguments, read the rows of the partition.
+    /// `partition`, `order` and the calls' arguments read the input whose rows make the partitions.
     pub partition: Vec<Slot>,
     pub order: Vec<SortKey>,
     /// If the node's second input makes the partitions: the columns of its first that choose one.
@@ -129,6 +134,7 @@ pub struct Window {
     pub calls: Vec<WindowCall>,
 }
 
+/// One `$window` call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WindowCall {
     pub function: WindowFunction,
@@ -137,6 +143,7 @@ pub struct WindowCall {
     pub distance: Option<ExprId>,
 }
 
+/// A function of the rows in a record's partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum WindowFunction {
     Count,
@@ -173,7 +180,8 @@ impl WindowFunction {
     }
 }
 
-/// Its output has the input's columns in their slots, then the audit values unless the input has them.
+/// A node that changes and adds rows by rules, group by group. Its output has the input's columns in their slots,
+/// then the audit values unless the input has them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reshape {
     pub partition: Vec<Slot>,
@@ -181,6 +189,7 @@ pub struct Reshape {
     pub rules: Vec<ReshapeRule>,
 }
 
+/// What a reshape does for each *trigger*, which is a row that passes `when`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReshapeRule {
     pub name: Name,
@@ -196,6 +205,7 @@ impl ReshapeRule {
     }
 }
 
+/// The row that a rule adds for each trigger.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Synthesize {
     /// Whether the new row starts as its trigger, and so has its carried columns.
@@ -203,7 +213,7 @@ pub struct Synthesize {
     pub overrides: Vec<(Slot, Expression)>,
 }
 
-/// Kept groups leave by port 0, and removed ones by port 1.
+/// A node that removes whole groups. Kept groups leave by port 0, and removed ones by port 1.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cull {
     pub partition: Vec<Slot>,

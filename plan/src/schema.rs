@@ -22,13 +22,14 @@ pub struct Schema {
     pub open: bool,
 }
 
-/// A known column. Its type is what CXL is checked against; a value of the run keeps its own.
+/// A known column. Its type is what CXL is checked against; the types that its values can have are in
+/// [`Node::column_types`](crate::Node::column_types).
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Field {
     pub name: Name,
     pub ty: Type,
     pub nullable: bool,
-    /// It travels with its record but is no column to the user: the variable `$record.x`, say.
+    /// Whether it travels with its record but is no column to the user: the variable `$record.x`, say.
     pub hidden: bool,
 }
 

@@ -15,6 +15,7 @@ use crate::node::SortKey;
 use crate::source::{LineSeparator, Padding};
 use crate::{Deferred, Name, NodeId, Slot, Type};
 
+/// A node that writes records.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sink {
     /// Over the incoming columns.
@@ -38,6 +39,7 @@ pub struct Projection {
     pub scales: BTreeMap<Name, u32>,
 }
 
+/// One written column, and the incoming column that fills it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OutputColumn {
     pub name: Name,
@@ -60,6 +62,7 @@ pub enum Nulls {
     Omit,
 }
 
+/// How a sink encodes its records.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum WriteFormat {
     Csv(CsvFormat),
@@ -79,6 +82,7 @@ pub struct LineFormat {
     pub style: LineStyle,
 }
 
+/// How a record becomes one line of text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum LineStyle {
     /// For people: `prefix`, the row's number, the label of its source (by name), and its values.
@@ -94,6 +98,7 @@ pub enum LineStyle {
     },
 }
 
+/// How the values of a line are separated.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum LineLayout {
     /// With the delimiter, which is never empty.
@@ -119,6 +124,7 @@ impl LineStyle {
     }
 }
 
+/// The options of a Parquet sink.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ParquetFormat {
     pub codec: ParquetCodec,
@@ -128,6 +134,7 @@ pub struct ParquetFormat {
     pub columns: BTreeMap<Name, Type>,
 }
 
+/// How Parquet pages are compressed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ParquetCodec {
     None,
@@ -136,6 +143,7 @@ pub enum ParquetCodec {
     Zstd,
 }
 
+/// The options of a CSV sink.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CsvFormat {
     pub delimiter: u8,
@@ -169,12 +177,14 @@ pub enum Join {
     Json,
 }
 
+/// Whether JSON records make one array, or one line each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum JsonFormat {
     Array { pretty: bool },
     Ndjson,
 }
 
+/// The options of an XML sink.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct XmlFormat {
     pub root_element: String,
@@ -193,6 +203,7 @@ pub struct Repeat {
     pub wrap_in: Option<String>,
 }
 
+/// The layout that a fixed-width sink writes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FixedWidthFormat {
     pub separator: LineSeparator,
@@ -200,6 +211,7 @@ pub struct FixedWidthFormat {
     pub fields: Vec<FixedField>,
 }
 
+/// One field of a fixed-width record.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FixedField {
     pub name: Name,
@@ -211,6 +223,7 @@ pub struct FixedField {
     pub implied_decimals: Option<u32>,
 }
 
+/// What happens to a value that is wider than its field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Truncation {
     Error,
@@ -218,6 +231,7 @@ pub enum Truncation {
     Silent,
 }
 
+/// Where a sink puts its records.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Target {
     Folder(Box<crate::folder::Folder>),
@@ -228,6 +242,7 @@ pub enum Target {
     Console,
 }
 
+/// The files that a sink writes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FileTarget {
     pub path: PathTemplate,
@@ -238,6 +253,7 @@ pub struct FileTarget {
     pub split: Option<Split>,
 }
 
+/// What happens when an output path is taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum IfExists {
     Overwrite,
@@ -245,6 +261,7 @@ pub enum IfExists {
     UniqueSuffix { width: u8 },
 }
 
+/// An output path, with the parts that a run fills in.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PathTemplate {
     /// For messages.
@@ -252,6 +269,7 @@ pub struct PathTemplate {
     pub parts: Vec<PathPart>,
 }
 
+/// A part of a [`PathTemplate`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PathPart {
     Text(Deferred),
@@ -263,6 +281,7 @@ pub enum PathPart {
     },
 }
 
+/// A value that a run puts into an output path.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PathToken {
     SourceFile,
@@ -277,6 +296,7 @@ pub enum PathToken {
     BatchId,
 }
 
+/// How a sink divides its output among numbered files.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Split {
     pub max_records: Option<NonZeroU64>,
@@ -287,6 +307,7 @@ pub struct Split {
     pub oversize_group: OversizeGroup,
 }
 
+/// A part of the name of a numbered file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum NamePart {
     Text(String),
@@ -295,6 +316,7 @@ pub enum NamePart {
     Sequence { width: u8 },
 }
 
+/// What happens when one group of records exceeds the limits of a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OversizeGroup {
     Warn,

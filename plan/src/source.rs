@@ -9,6 +9,7 @@ use crate::message::{MessageReading, Standard};
 use crate::node::SortKey;
 use crate::{Deferred, Name, Slot, Type, Value};
 
+/// A node that reads records.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Source {
     /// `None` if its records come from no file.
@@ -26,7 +27,8 @@ pub struct Source {
     pub correlation: Option<Correlation>,
 }
 
-/// The source's last hidden columns are a copy of each column of the key, and the number of the group.
+/// The key by which the records of a source fail together. The last hidden columns of the source are a copy of each
+/// column of the key, and the number of the group.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Correlation {
     pub key: Vec<Slot>,
@@ -71,6 +73,7 @@ impl Files {
     }
 }
 
+/// How a source names its files.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Matcher {
     Path(Deferred),
@@ -91,12 +94,14 @@ pub struct FileTree {
     pub ignores_partitions: bool,
 }
 
+/// A point in time that a file's modification is compared with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Moment {
     At(DateTime<Utc>),
     SecondsAgo(u64),
 }
 
+/// What the files of a source are sorted by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FileOrder {
     Name,
@@ -104,12 +109,14 @@ pub enum FileOrder {
     Created,
 }
 
+/// How many of the sorted files are read, and from which end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Take {
     First(u64),
     Last(u64),
 }
 
+/// What happens when a source finds no file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OnNoMatch {
     Error,
@@ -135,6 +142,7 @@ impl Default for TextOptions {
     }
 }
 
+/// How a source decodes its input.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ReadFormat {
     Csv { options: CsvOptions, records: Option<MultiRecord> },
@@ -148,6 +156,7 @@ pub enum ReadFormat {
     Generated(Box<crate::generate::GeneratedRows>),
 }
 
+/// The options of an xlsx source.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct XlsxOptions {
     /// If none is named, the only visible one that has the source's columns.
@@ -160,7 +169,7 @@ impl ReadFormat {
         if let Self::Message(options) = self { Some(options) } else { None }
     }
 
-    /// Its record types, if it has several.
+    /// The record types, if the format has several.
     pub fn records(&self) -> Option<&MultiRecord> {
         if let Self::Csv { records, .. } | Self::FixedWidth { records, .. } = self {
             records.as_ref()
@@ -183,6 +192,7 @@ impl ReadFormat {
     }
 }
 
+/// The options of a CSV source.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CsvOptions {
     /// If none is declared, a `sep=` line may set it; otherwise it is a comma.
@@ -211,6 +221,7 @@ impl Default for CsvOptions {
     }
 }
 
+/// Where the records are in a JSON file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum JsonLayout {
     /// An array or a run of objects, by the first byte that is not blank.
@@ -221,6 +232,7 @@ pub enum JsonLayout {
     Path(Vec<String>),
 }
 
+/// The options of an XML source.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct XmlOptions {
     /// Empty when the document element is the one record.
@@ -229,6 +241,7 @@ pub struct XmlOptions {
     pub strip_namespaces: bool,
 }
 
+/// What ends a fixed-width record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum LineSeparator {
     Lf,
@@ -253,12 +266,14 @@ pub struct MultiRecord {
     pub types: Vec<RecordType>,
 }
 
+/// Where a line has the tag of its record type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Discriminator {
     Cell(usize),
     Bytes { start: usize, end: usize },
 }
 
+/// One kind of line in a multi-record file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RecordType {
     pub id: Name,
@@ -268,6 +283,7 @@ pub struct RecordType {
     pub count: Option<usize>,
 }
 
+/// A declared column of a source.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SourceColumn {
     pub name: Name,
@@ -291,7 +307,7 @@ pub struct SourceColumn {
 }
 
 impl SourceColumn {
-    /// One that declares nothing but its name and its conversion.
+    /// A column that declares nothing but its name and its conversion.
     pub fn plain(name: &str, conversion: Conversion) -> Self {
         Self {
             name: name.into(),
@@ -329,7 +345,7 @@ pub struct Conversion {
 }
 
 impl Conversion {
-    /// That of a column which declares nothing but its type.
+    /// The conversion of a column that declares nothing but its type.
     pub fn to(ty: Type) -> Self {
         Self {
             ty,
@@ -347,6 +363,7 @@ impl Conversion {
     }
 }
 
+/// The forms in which a column reads dates.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DateForms {
     /// The column's own `format`, and no other.
@@ -355,6 +372,7 @@ pub enum DateForms {
     BuiltIn { first: Vec<String>, compact: bool },
 }
 
+/// Whether the day or the month comes first in a date.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum DayOrder {
     DayFirst,
@@ -368,12 +386,14 @@ pub struct Padding {
     pub justify: Justify,
 }
 
+/// The side of its field on which a value stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Justify {
     Left,
     Right,
 }
 
+/// How the text of one field divides into the elements of an array.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SplitValues {
     Delimited(String),
@@ -381,6 +401,7 @@ pub enum SplitValues {
     Json,
 }
 
+/// A repeated field of which each occurrence becomes a record.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SplitToRows {
     pub field: String,
@@ -390,6 +411,7 @@ pub struct SplitToRows {
     pub position_column: Option<Name>,
 }
 
+/// What becomes of an input field that no column declares.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OnUnmapped {
     Carry,

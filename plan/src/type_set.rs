@@ -34,7 +34,7 @@ impl TypeSet {
         self | ty.into() == self
     }
 
-    /// Its members, of which none is `Null` or `Any`.
+    /// The types in the set, of which none is `Null` or `Any`.
     pub fn iter(self) -> impl Iterator<Item = Type> + Clone {
         (0..).zip(MEMBERS).filter(move |(bit, _)| self.0 >> bit & 1 == 1).map(|(_, ty)| ty)
     }

@@ -18,15 +18,15 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::layout::Layout;
-use crate::shelf::{Channel, Extent};
+use crate::task_output::{Channel, FrameLocation};
 
 /// What all the tasks of a run have in common.
 #[derive(Serialize, Deserialize)]
-pub struct Job {
+pub struct JobSpec {
     pub plan: Plan,
     pub layout: Layout,
     /// The folder, which every worker mounts, where tasks leave their files.
-    pub shelf: PathBuf,
+    pub scratch: PathBuf,
     files: Vec<(NodeId, PathBuf, String, Option<FileVersion>)>,
     vars: Vec<(String, String)>,
     memory_limit: Option<u64>,
@@ -40,10 +40,11 @@ pub struct Job {
     source_batches: Vec<String>,
 }
 
+/// What the driver asks one task to do.
 #[derive(Serialize, Deserialize)]
 pub enum Task {
     /// Counts the records of a split, which also shows whether it ends where a record does.
-    Survey(Split),
+    Count(Split),
     /// `counts` has the number of partitions of each stage.
     Work { stage: usize, partition: usize, counts: Vec<usize>, split: Option<Split> },
 }
@@ -52,33 +53,35 @@ pub enum Task {
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Split {
     pub files: Range<u32>,
-    /// Given this, it has only a part of one file.
+    /// Set if the split is only a part of one file.
     pub range: Option<FileRange>,
     /// What the head of that range holds, which belongs to another split.
-    pub head: Surveyed,
+    pub head: SplitCounts,
     /// How many records of the source come before it.
     pub preceding: u64,
 }
 
+/// What a first reading of a split has found.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Surveyed {
+pub struct SplitCounts {
     pub records: u64,
     pub lines: u64,
     pub failed: bool,
     /// Whether it has a date whose order of day and month only the whole file settles.
-    pub has_doubtful_dates: bool,
+    pub has_ambiguous_dates: bool,
 }
 
+/// What a task tells the coordinator when it ends.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Report {
-    pub surveyed: Surveyed,
+pub struct TaskReport {
+    pub counted: SplitCounts,
     /// What stopped the task, and the rank of the row at fault.
-    pub stop: Option<(u64, Stop)>,
-    pub frames: BTreeMap<Channel, Vec<Extent>>,
+    pub stop: Option<(u64, TaskError)>,
+    pub frames: BTreeMap<Channel, Vec<FrameLocation>>,
     pub read: u64,
     /// The files that it had records of, each with the row number of the first.
     pub first_rows: Vec<(u32, u64)>,
-    /// Those that [`totals`] lists.
+    /// The values of the counters that [`totals`] lists.
     pub totals: Vec<u64>,
     /// For each sink, what it has to say at the end, and the carried columns of its records.
     pub sinks: BTreeMap<NodeId, (Notes, Vec<Vec<Name>>)>,
@@ -90,22 +93,23 @@ pub fn totals<'r>(run: &'r Run<'_>) -> [&'r clinker_runtime::run::Counter; 5] {
     [&counters.written, &counters.null_dropped, &counters.filtered, &counters.duplicates, &run.watch.bytes]
 }
 
+/// A [`RunError`] on its way from a task to the coordinator.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Stop {
+pub struct TaskError {
     status: u8,
     code: Option<String>,
     message: String,
     help: Option<String>,
 }
 
-impl From<RunError> for Stop {
+impl From<RunError> for TaskError {
     fn from(RunError { status, code, message, help, .. }: RunError) -> Self {
         Self { status: status as u8, code: code.map(str::to_owned), message, help }
     }
 }
 
-impl From<Stop> for RunError {
-    fn from(Stop { status, code, message, help }: Stop) -> Self {
+impl From<TaskError> for RunError {
+    fn from(TaskError { status, code, message, help }: TaskError) -> Self {
         let status = [Status::Config, Status::Data]
             .into_iter()
             .find(|&each| each as u8 == status)
@@ -114,18 +118,18 @@ impl From<Stop> for RunError {
     }
 }
 
-impl Job {
-    pub fn new(run: &Run<'_>, layout: &Layout, shelf: &Path) -> Result<Self> {
+impl JobSpec {
+    pub fn new(run: &Run<'_>, layout: &Layout, scratch: &Path) -> Result<Self> {
         let absolute = |path: &Path| {
             std::path::absolute(path).map_err(|cause| RunError::file("find", path.display(), &cause))
         };
         let file = |(id, file): (FileId, &InputFile)| {
-            if layout.whole[file.source.index()].is_some() {
+            if layout.single_task[file.source.index()].is_some() {
                 return Ok((file.source, file.path.clone(), file.shown.clone(), None));
             }
             // Tasks share no open file. Where one can be made, a hard link keeps the input for them if another
             // takes its name. Otherwise they see that as a change.
-            let link = shelf.join(format!("input-{}", id.0));
+            let link = scratch.join(format!("input-{}", id.0));
             let path =
                 if std::fs::hard_link(resolve(&file.path), &link).is_ok() { &link } else { &file.path };
             let input = InputFile::new(file.source, absolute(path)?, file.shown.clone());
@@ -135,7 +139,7 @@ impl Job {
         Ok(Self {
             plan: run.plan.clone(),
             layout: layout.clone(),
-            shelf: absolute(shelf)?,
+            scratch: absolute(scratch)?,
             files: run.inputs.all().map(file).collect::<Result<_>>()?,
             vars: run.options.vars.clone(),
             memory_limit: run.options.memory_limit,
@@ -185,8 +189,7 @@ impl Job {
     }
 }
 
-/// A view is numbered when it is first met. This meets all that a task can, in one order, so that a row's view
-/// means the same in every process.
+/// Numbers every view that a task can meet, in a fixed order, so that a number means the same in every process.
 pub fn number_views(run: &Run<'_>, plan: &Plan, layout: &Layout) {
     let mut views: Vec<BTreeSet<View>> = Vec::new();
     for (id, node) in plan.nodes() {
@@ -195,7 +198,7 @@ pub fn number_views(run: &Run<'_>, plan: &Plan, layout: &Layout) {
         let mut origins: Origins =
             incoming.map(|view| Origin { view, ..Origin::new(FileId::NONE, 0) }).collect();
         match node.kind {
-            _ if layout.whole[id.index()].is_some() => {}
+            _ if layout.single_task[id.index()].is_some() => {}
             NodeKind::Aggregate(_) => run.documents.join_documents(id, &mut origins),
             NodeKind::Reshape(_) => run.documents.join_units(id, &mut origins),
             _ => {}

@@ -4,16 +4,18 @@ use clinker_plan::analysis::partitioning::{is_keyed, single_task_reasons};
 use clinker_plan::{Node, NodeId, NodeKind, Plan, PortRef};
 use serde::{Deserialize, Serialize};
 
+/// How a plan is divided between Spark and the coordinator.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Layout {
     /// Each after those that it reads.
-    pub stages: Vec<Stage>,
+    pub stages: Vec<SparkStage>,
     /// By node: why it is in no stage.
-    pub whole: Vec<Option<String>>,
+    pub single_task: Vec<Option<String>>,
 }
 
+/// The nodes that run together between two shuffles.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Stage {
+pub struct SparkStage {
     pub root: Root,
     /// The nodes that it runs, in flow order.
     pub nodes: Vec<NodeId>,
@@ -48,13 +50,14 @@ pub enum Exit {
 
 impl Layout {
     pub fn new(plan: &Plan, is_stream: impl Fn(NodeId) -> bool) -> Self {
-        let mut layout = Self { stages: Vec::new(), whole: single_task_reasons(plan, is_stream) };
+        let mut layout = Self { stages: Vec::new(), single_task: single_task_reasons(plan, is_stream) };
         for (id, node) in plan.nodes() {
-            let distributed = node.inputs.iter().filter(|input| layout.whole[input.node.index()].is_none());
+            let distributed =
+                node.inputs.iter().filter(|input| layout.single_task[input.node.index()].is_none());
             let inputs: Vec<PortRef> = distributed.copied().collect();
             let reads: Vec<usize> = inputs.iter().map(|&input| layout.stage_of(input)).collect();
             let root = match &node.kind {
-                _ if layout.whole[id.index()].is_some() => {
+                _ if layout.single_task[id.index()].is_some() => {
                     inputs
                         .into_iter()
                         .zip(reads)
@@ -76,7 +79,7 @@ impl Layout {
 
     /// The stage that has the rows of `port` in their order. For a keyed node's it is added when first asked for.
     fn stage_of(&mut self, port: PortRef) -> usize {
-        let own = self.home(port.node).expect("a distributed node is in a stage");
+        let own = self.stage_running(port.node).expect("a distributed node is in a stage");
         if self.stages[own].root != Root::Keyed(port.node) {
             return own;
         }
@@ -90,7 +93,7 @@ impl Layout {
             self.add_exit(from, port, Exit::Stage { stage, input });
         }
         let reads = inputs.into_iter().map(|(_, from)| from).collect();
-        self.stages.push(Stage { root, nodes, reads, exits: Vec::new() });
+        self.stages.push(SparkStage { root, nodes, reads, exits: Vec::new() });
         stage
     }
 
@@ -101,7 +104,7 @@ impl Layout {
     }
 
     /// The stage that runs `node`.
-    pub fn home(&self, node: NodeId) -> Option<usize> {
+    pub fn stage_running(&self, node: NodeId) -> Option<usize> {
         self.stages.iter().position(|stage| stage.nodes.contains(&node))
     }
 }
@@ -113,7 +116,7 @@ pub fn leading_input(node: &Node) -> usize {
 
 const ROW_BITS: u32 = 40;
 const PARTITION_BITS: u32 = 20;
-pub const MOST_PARTITIONS: usize = 1 << PARTITION_BITS;
+pub const MAX_PARTITIONS: usize = 1 << PARTITION_BITS;
 
 /// The rank of the first row that `partition` sends to an input of a keyed node. A node takes its leading input
 /// last, and that of the other rows shows only in the order of dead letters.
@@ -123,5 +126,5 @@ pub fn first_rank(node: &Node, input: usize, partition: usize) -> u64 {
 }
 
 pub fn partition_of_rank(rank: u64) -> usize {
-    (rank >> ROW_BITS) as usize % MOST_PARTITIONS
+    (rank >> ROW_BITS) as usize % MAX_PARTITIONS
 }

@@ -15,14 +15,14 @@ pub fn put(records: &Records, row: usize, shape: usize, out: &mut Vec<u8>) {
 
 /// Makes [`Records`] of what [`put`] wrote.
 #[derive(Default)]
-pub struct Gatherer {
+pub struct RecordsBuilder {
     pub records: Records,
     /// The partition and the number there of each of their shapes.
     shapes: IndexSet<(usize, usize)>,
     latest: Option<((usize, usize), u32)>,
 }
 
-impl Gatherer {
+impl RecordsBuilder {
     /// `shapes` are those of the task of `partition`.
     pub fn add(&mut self, partition: usize, shapes: &[Shape], payload: &[u8]) {
         let (mut input, records) = (Reader(payload), &mut self.records);

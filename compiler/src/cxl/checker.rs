@@ -128,14 +128,14 @@ impl<'c, 'a> Checker<'c, 'a> {
     }
 
     pub fn need(&mut self, need: Need, span: Span) {
-        if !self.calls.is_survey() {
+        if !self.calls.is_precheck() {
             self.check.report.needs.push((need, self.at(span)));
         }
     }
 
     /// Records what a name resolved to. A module's names are recorded once, when it is loaded, and not for each call.
     pub fn mention(&mut self, span: Span, meaning: Meaning, ty: Type) {
-        if self.frame.module.is_none() || self.calls.is_survey() {
+        if self.frame.module.is_none() || self.calls.is_precheck() {
             self.check.report.mentions.push(Mention { at: self.at(span), meaning, ty });
         }
     }

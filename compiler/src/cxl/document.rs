@@ -19,7 +19,7 @@ impl Checker<'_, '_> {
         let codes = inputs.flat_map(|input| &input.sources).map(|source| source.provided.unknown);
         // A module may serve pipelines that have more sections than this one.
         if types.is_empty()
-            && !self.calls.is_survey()
+            && !self.calls.is_precheck()
             && let Some(code) = codes.collect::<Option<Vec<_>>>().and_then(|codes| codes.into_iter().min())
         {
             return self.fail(match named.is_empty() {

@@ -27,13 +27,13 @@ pub(super) struct Calls {
     stack: Vec<MemberId>,
     /// The call in the node's own text that led here, and what to say of it.
     origin: Option<(Loc, String)>,
-    survey: Option<Survey>,
+    precheck: Option<Precheck>,
     depth: usize,
     deepest: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Survey {
+enum Precheck {
     Constants,
     /// Functions are checked without argument types, so only their names are checked.
     Functions,
@@ -47,8 +47,8 @@ struct Instance {
 }
 
 impl Calls {
-    pub fn is_survey(&self) -> bool {
-        self.survey.is_some()
+    pub fn is_precheck(&self) -> bool {
+        self.precheck.is_some()
     }
 
     pub fn descend(&mut self) {
@@ -63,7 +63,7 @@ impl Calls {
     /// `diagnostic` with the call that led to it, if it is to be reported.
     pub fn in_context(&self, diagnostic: Diagnostic<Loc>) -> Option<Diagnostic<Loc>> {
         match &self.origin {
-            _ if self.survey == Some(Survey::Functions) && diagnostic.code == Code::E200 => None,
+            _ if self.precheck == Some(Precheck::Functions) && diagnostic.code == Code::E200 => None,
             Some((at, text)) => Some(diagnostic.label(at.clone(), text)),
             None => Some(diagnostic),
         }
@@ -71,16 +71,16 @@ impl Calls {
 }
 
 /// Finds the unknown names and the cycles in every member, used or not.
-pub(super) fn survey(check: &mut Check<'_>, modules: &Modules<'_>) {
+pub(super) fn precheck(check: &mut Check<'_>, modules: &Modules<'_>) {
     let Some(first) = modules.ids().next().map(|id| &modules[id]) else { return };
     let (text, nothing) =
         (Text { text: first.text, at: &first.at, input: None, declares: &[] }, Schema::default());
     let mut checker = Checker::new(check, modules, text, &nothing, first.tree);
-    for survey in [Survey::Constants, Survey::Functions] {
-        checker.calls.survey = Some(survey);
+    for precheck in [Precheck::Constants, Precheck::Functions] {
+        checker.calls.precheck = Some(precheck);
         for id in modules.ids() {
             for (index, member) in modules[id].members.iter().enumerate() {
-                if member.parameters.is_some() == (survey == Survey::Functions) {
+                if member.parameters.is_some() == (precheck == Precheck::Functions) {
                     checker.instance((id, index), vec![Type::Any; member.parameters.map_or(0, <[_]>::len)]);
                 }
             }

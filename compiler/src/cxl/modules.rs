@@ -65,7 +65,7 @@ impl<'a> Modules<'a> {
         let modules = Self { imports: loader.imports(tree, at)?, loaded: loader.loaded };
         // An editor needs the names of a half-typed module, though what else is found in one is doubtful.
         let loaded = check.report.diagnostics.len();
-        members::survey(check, &modules);
+        members::precheck(check, &modules);
         if loaded > reported {
             let doubtful = check.report.diagnostics.split_off(loaded);
             check.report.diagnostics.extend(doubtful.into_iter().filter(|found| found.expected.is_some()));

@@ -3,7 +3,7 @@
 
 use clinker_grammar::{Span, cxl as syntax};
 use clinker_plan::expr::{Action, Expr, ExprId, Local, Statement};
-use clinker_plan::operators::{Call, Function, Summary};
+use clinker_plan::operators::{AggregateCall, AggregateFunction, Summary};
 use clinker_plan::{Schema, Slot, Type};
 use foldhash::HashSet;
 
@@ -216,7 +216,9 @@ impl<'c> Checker<'c, '_> {
             return self.fail(diagnostic.help("to total the totals, use a second aggregate"));
         }
         let written = match written {
-            [only] if matches!(tree[*only], syntax::Expr::Star) && function == Function::Count => &[],
+            [only] if matches!(tree[*only], syntax::Expr::Star) && function == AggregateFunction::Count => {
+                &[]
+            }
             _ => written,
         };
         self.grouping().call = Some(first);
@@ -225,7 +227,10 @@ impl<'c> Checker<'c, '_> {
         if !callable.takes(arguments.len()) {
             return self.fail(self.wrong_count(callable, arguments.len(), span));
         }
-        if matches!(function, Function::Sum | Function::Avg | Function::WeightedAvg) {
+        if matches!(
+            function,
+            AggregateFunction::Sum | AggregateFunction::Avg | AggregateFunction::WeightedAvg
+        ) {
             written
                 .iter()
                 .zip(&types)
@@ -241,8 +246,8 @@ impl<'c> Checker<'c, '_> {
         }
         let (width, grouping) = (self.input.fields.len(), self.grouping());
         let slot = Slot((width + grouping.summary.calls.len()) as u32);
-        let function = if arguments.is_empty() { Function::Rows } else { function };
-        grouping.summary.calls.push(Call { function, arguments, site: site(span) });
+        let function = if arguments.is_empty() { AggregateFunction::Rows } else { function };
+        grouping.summary.calls.push(AggregateCall { function, arguments, site: site(span) });
         grouping.group_reads.push(span);
         self.add(Expr::Column(slot), ty)
     }

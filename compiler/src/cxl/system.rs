@@ -132,7 +132,7 @@ impl<'c> Checker<'c, '_> {
             _ => {}
         }
         // A module may serve pipelines that declare more than this one does.
-        if self.calls.is_survey() {
+        if self.calls.is_precheck() {
             return self.unknown();
         }
         let diagnostic =
@@ -149,7 +149,7 @@ impl<'c> Checker<'c, '_> {
 
     /// The mistake, if `name` is a caller's variable that this body has not asked for.
     fn withheld(&self, scope: VariableScope, name: &syntax::Name) -> Option<Diagnostic<Loc>> {
-        let body = self.check.globals.body.as_ref().filter(|_| !self.calls.is_survey())?;
+        let body = self.check.globals.body.as_ref().filter(|_| !self.calls.is_precheck())?;
         let is_it = |each: &&ScopedVariable| each.scope == scope && own_name(&each.variable) == &*name.text;
         let (ty, scope, text) = (body.withheld.iter().find(is_it)?.variable.ty, scope.name(), &name.text);
         let message = format!("`${scope}.{text}` is a caller's variable, which `scoped_vars` does not list");

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use clinker_plan::operators::{Function, WindowFunction};
+use clinker_plan::operators::{AggregateFunction, WindowFunction};
 
 /// The declaration of an aggregate or `$window` function.
 #[derive(Debug, PartialEq, Eq)]
@@ -14,9 +14,10 @@ pub struct Callable {
     pub doc: &'static str,
 }
 
+/// What a call of a [`Callable`] lowers to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    Aggregate(Function),
+    Aggregate(AggregateFunction),
     Window(WindowFunction),
     /// A function that picks a row, and that `.COLUMN` must follow.
     WindowRow(WindowFunction),
@@ -29,7 +30,7 @@ macro_rules! callables {
 }
 
 pub static AGGREGATES: [Callable; 7] = {
-    use Function::*;
+    use AggregateFunction::*;
     callables! {
         Aggregate(Count): count("value?") "How many values are not null. With `*` or no argument, how many rows there are.",
         Aggregate(Sum): sum("number") "The exact total, in the argument's type. Nulls are skipped.",

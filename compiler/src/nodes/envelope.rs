@@ -5,7 +5,7 @@ use std::sync::Arc;
 use clinker_grammar::Span;
 use clinker_plan::document::Envelope;
 use clinker_plan::expr::{Expr, Expression};
-use clinker_plan::operators::{Function, Summary};
+use clinker_plan::operators::{AggregateFunction, Summary};
 use clinker_plan::{Name, NodeKind, Type, hidden};
 
 use super::config_key;
@@ -109,7 +109,7 @@ fn footer_field(check: &mut Check<'_>, text: cxl::Text<'_>) -> Option<(Summary, 
     let reported = check.report.diagnostics.len();
     for call in &summary.calls {
         let (message, help) = match call.function {
-            Function::Collect | Function::WeightedAvg => (
+            AggregateFunction::Collect | AggregateFunction::WeightedAvg => (
                 "a footer can use only `count`, `sum`, `avg`, `min` and `max`",
                 "for any other total, use an aggregate node",
             ),

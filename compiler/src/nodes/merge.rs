@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use clinker_plan::node::{Fill, Merge};
+use clinker_plan::node::{Merge, MergeColumn};
 use clinker_plan::{Field, NodeKind, Schema, Slot, Type};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
@@ -76,8 +76,8 @@ pub fn join(check: &mut Check<'_>, node: Setting<'_>) -> Option<(Merge, Stream)>
         let own: HashMap<(bool, &str), Slot> =
             input.schema.slots().map(|(slot, field)| ((field.hidden, &*field.name), slot)).collect();
         let fill = |field: &Field| match own.get(&(field.hidden, &*field.name)) {
-            Some(&slot) => Fill::Column(slot),
-            None => Fill::Constant(check.globals.hidden_default(&field.name)),
+            Some(&slot) => MergeColumn::Column(slot),
+            None => MergeColumn::Constant(check.globals.hidden_default(&field.name)),
         };
         schema.fields.iter().map(fill).collect()
     };

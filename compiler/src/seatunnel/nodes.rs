@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use clinker_plan::document::Documents;
 use clinker_plan::expr::{Action, ExprId, Program, Site, Statement};
-use clinker_plan::node::{Fill, Merge, Transform};
+use clinker_plan::node::{Merge, MergeColumn, Transform};
 use clinker_plan::sink::{
     Incoming, JsonFormat, LineFormat, LineStyle, Nulls, OutputColumn, Projection, Sink, Target, WriteFormat,
 };
@@ -308,6 +308,6 @@ impl Nodes {
     }
 }
 
-fn layout(slots: Vec<usize>) -> Vec<Fill> {
-    slots.into_iter().map(|slot| Fill::Column(Slot(slot as u32))).collect()
+fn layout(slots: Vec<usize>) -> Vec<MergeColumn> {
+    slots.into_iter().map(|slot| MergeColumn::Column(Slot(slot as u32))).collect()
 }

@@ -66,8 +66,7 @@ impl Terms {
     }
 
     pub fn term(&mut self, expr: Expr, ty: Type) -> Term {
-        self.arena.exprs.push(expr);
-        Term { first: ExprId(self.arena.exprs.len() as u32 - 1), steps: Vec::new(), ty, is_never_null: false }
+        Term { first: self.arena.push(expr), steps: Vec::new(), ty, is_never_null: false }
     }
 
     pub fn id(&mut self, term: Term) -> ExprId {

@@ -1,7 +1,7 @@
 //! Where batches wait until it is known which failure groups have failed: before each sink, and before each node
 //! whose result for one row depends on other rows.
 
-use crate::combine::{Combine, Combined, OnMiss};
+use crate::combine::{Combine, CombineColumn, OnMiss};
 use crate::node::Transform;
 use crate::{Node, NodeId, NodeKind, Plan, hidden};
 
@@ -132,7 +132,7 @@ pub fn mixes_groups(plan: &Plan, node: &Node, input: usize, kind: FailureGroup) 
 pub fn inherited_groups(plan: &Plan, node: &Node, input: usize) -> Vec<bool> {
     let keys = match &node.kind {
         NodeKind::Combine(combine) => combine.columns.iter().find_map(|column| match column {
-            Combined::Groups { added, keys, .. } => {
+            CombineColumn::Groups { added, keys, .. } => {
                 added.iter().any(|&slot| combine.locate(slot).0 == input).then_some(keys.as_deref())
             }
             _ => None,

@@ -4,7 +4,7 @@ use super::barriers::has_barrier;
 use super::documents::Boundary;
 use crate::combine::Combine;
 use crate::node::SortKey;
-use crate::operators::{Extent, TimeShape, TimeWindow};
+use crate::operators::{GroupScope, TimeShape, TimeWindow};
 use crate::sink::{Sink, Target, WriteFormat};
 use crate::{Node, NodeKind, Plan};
 
@@ -68,7 +68,7 @@ impl<'p> Buffering<'p> {
             NodeKind::Transform(transform) => transform.window.is_some().then_some(Self::Partitions),
             NodeKind::Merge(merge) => merge.seed.map(|seed| Self::Interleaving { seed }),
             NodeKind::Aggregate(aggregate) => Some(match aggregate.extent {
-                Extent::Time(TimeWindow { shape: TimeShape::Session { .. }, .. }) => Self::Sessions,
+                GroupScope::Time(TimeWindow { shape: TimeShape::Session { .. }, .. }) => Self::Sessions,
                 _ => Self::Totals,
             }),
             NodeKind::Combine(combine) => Some(Self::BuildSides(combine)),

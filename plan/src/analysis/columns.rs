@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::combine::Combined;
+use crate::combine::CombineColumn;
 use crate::expr::{Arena, emitted_slots};
-use crate::node::Fill;
+use crate::node::MergeColumn;
 use crate::source::SourceColumn;
 use crate::{Node, NodeId, NodeKind, Plan, Slot};
 
@@ -17,9 +17,9 @@ pub fn copied_from(plan: &Plan, node: &Node, slot: Slot) -> Vec<InputColumn> {
     match &node.kind {
         NodeKind::Source(_) => Vec::new(),
         NodeKind::Merge(merge) => {
-            let copied = |(input, layout): (usize, &Vec<Fill>)| match layout[slot.index()] {
-                Fill::Column(from) => Some((input, from)),
-                Fill::Constant(_) => None,
+            let copied = |(input, layout): (usize, &Vec<MergeColumn>)| match layout[slot.index()] {
+                MergeColumn::Column(from) => Some((input, from)),
+                MergeColumn::Constant(_) => None,
             };
             merge.layouts.iter().enumerate().filter_map(copied).collect()
         }
@@ -27,8 +27,8 @@ pub fn copied_from(plan: &Plan, node: &Node, slot: Slot) -> Vec<InputColumn> {
             aggregate.keys.iter().filter(|(_, to)| *to == slot).map(|&(from, _)| (0, from)).collect()
         }
         NodeKind::Combine(combine) => match combine.columns[slot.index()] {
-            Combined::Column(wide) => vec![combine.locate(wide)],
-            Combined::Emitted | Combined::Matches | Combined::Groups { .. } => Vec::new(),
+            CombineColumn::Column(wide) => vec![combine.locate(wide)],
+            CombineColumn::Emitted | CombineColumn::Matches | CombineColumn::Groups { .. } => Vec::new(),
         },
         NodeKind::Transform(_)
         | NodeKind::Route(_)

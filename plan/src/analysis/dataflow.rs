@@ -8,10 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 
 use super::columns::copied_from;
-use crate::combine::{Combine, Combined};
+use crate::combine::{Combine, CombineColumn};
 use crate::expr::{Action, Arena, Expr, ExprId, Expression, Local, Scope, Statement, System, has_block};
-use crate::node::{Fill, NullOrder, Route, SortKey, Transform};
-use crate::operators::{Extent, Function, Reshape, Summary, Window, WindowFunction};
+use crate::node::{MergeColumn, NullOrder, Route, SortKey, Transform};
+use crate::operators::{AggregateFunction, GroupScope, Reshape, Summary, Window, WindowFunction};
 use crate::source::{Source, SourceColumn};
 use crate::{Field, Name, Node, NodeId, NodeKind, Plan, Slot, Value, hidden};
 
@@ -46,7 +46,7 @@ pub enum Operation<'p> {
     Hidden(&'p Field),
     /// Takes an element of an array, for `emit each`.
     Element,
-    Aggregate(Function),
+    Aggregate(AggregateFunction),
     Window(WindowFunction),
 }
 
@@ -154,14 +154,14 @@ impl<F: Fact, D: Domain<Fact = F>> Walk<'_, D> {
             NodeKind::Route(route) => return self.route(route, &output),
             NodeKind::Merge(merge) => {
                 for (slot, fill) in merge.layouts.iter().flat_map(|layout| layout.iter().enumerate()) {
-                    if let Fill::Constant(value) = fill {
+                    if let MergeColumn::Constant(value) = fill {
                         output.columns[slot].join(&self.domain.operation(Operation::Constant(value), &[]));
                     }
                 }
             }
             NodeKind::Aggregate(aggregate) => {
                 output.influence_of(Influence::GroupBy, input, aggregate.keys.iter().map(|&(key, _)| key));
-                if let Extent::Time(window) = &aggregate.extent {
+                if let GroupScope::Time(window) = &aggregate.extent {
                     output.influence_of(Influence::GroupBy, input, [window.event_time]);
                 }
                 if aggregate.omits_key {
@@ -287,9 +287,11 @@ impl<F: Fact, D: Domain<Fact = F>> Walk<'_, D> {
         let wide: Vec<F> = inputs.iter().flat_map(|input| input.columns.iter().cloned()).collect();
         for (column, from) in output.columns.iter_mut().zip(&combine.columns) {
             let (function, operands) = match from {
-                Combined::Matches => (Function::Collect, &inputs[1 - combine.driver].columns[..]),
-                Combined::Groups { .. } => (Function::Groups, &[][..]),
-                Combined::Emitted | Combined::Column(_) => continue,
+                CombineColumn::Matches => {
+                    (AggregateFunction::Collect, &inputs[1 - combine.driver].columns[..])
+                }
+                CombineColumn::Groups { .. } => (AggregateFunction::Groups, &[][..]),
+                CombineColumn::Emitted | CombineColumn::Column(_) => continue,
             };
             *column = self.domain.operation(Operation::Aggregate(function), operands);
         }

@@ -1,10 +1,10 @@
 //! Which nodes can work on a part of their input at a time, as a distributed run needs, and by what key.
 
 use super::documents::{Boundary, mixes_documents};
-use crate::combine::{Combine, Link, OnMiss};
+use crate::combine::{Combine, JoinPredicate, OnMiss};
 use crate::expr::{Arena, BinaryOp, Expr, ExprId, System, has_block};
 use crate::node::Transform;
-use crate::operators::{Aggregate, Extent};
+use crate::operators::{Aggregate, GroupScope};
 use crate::sink::{Sink, Target, WriteFormat};
 use crate::source::Source;
 use crate::{Node, NodeId, NodeKind, Plan};
@@ -90,10 +90,12 @@ fn of_transform(transform: &Transform) -> Option<&'static str> {
 
 fn of_aggregate(plan: &Plan, node: &Node, aggregate: &Aggregate) -> Option<&'static str> {
     match aggregate.extent {
-        Extent::Time(_) => Some("lateness depends on the order of all records"),
+        GroupScope::Time(_) => Some("lateness depends on the order of all records"),
         _ if aggregate.keys.is_empty() => Some(ONE_GROUP),
-        Extent::OneFile => Some("it has no `scope`, so it must see every file that reaches it"),
-        Extent::Documents if mixes_documents(plan, node) => Some("the records of its documents arrive mixed"),
+        GroupScope::OneFile => Some("it has no `scope`, so it must see every file that reaches it"),
+        GroupScope::Documents if mixes_documents(plan, node) => {
+            Some("the records of its documents arrive mixed")
+        }
         _ => None,
     }
 }
@@ -129,7 +131,7 @@ pub fn is_keyed(node: &Node) -> bool {
 pub fn shared_key(combine: &Combine) -> Option<Vec<Vec<ExprId>>> {
     let equalities = |step: usize| combine.steps[step].links.iter().filter(|link| link.op == BinaryOp::Equal);
     let column = |id: ExprId| combine.condition[id].column();
-    let extend = |first: &Link| {
+    let extend = |first: &JoinPredicate| {
         let mut keys = vec![Vec::new(); combine.inputs.len()];
         keys[combine.driver].push(first.joined);
         keys[combine.steps[0].input].push(first.added);

@@ -11,7 +11,7 @@ use foldhash::HashMap;
 
 use super::dataflow::{self, Bindings, Domain, Fact, Operation};
 use crate::expr::{Arena, BinaryOp, Expr, ExprId, ExprType, FunctionId, Intrinsic, Key, Local, Step, System};
-use crate::operators::Function;
+use crate::operators::AggregateFunction;
 use crate::source::{Source, SourceColumn};
 use crate::{Builtin, NodeId, Plan, Returns, Type, TypeSet, Variable};
 
@@ -67,14 +67,17 @@ impl Domain for Types<'_> {
             (Operation::Constant(value), _) => value.ty().into(),
             (Operation::Hidden(field), _) => field.ty.into(),
             (Operation::Element, _) => TypeSet::ANY,
-            (Operation::Aggregate(Function::Groups), _) => [Type::Int, Type::ARRAY].into_iter().collect(),
-            (Operation::Aggregate(function @ Function::WeightedAvg), &[values, weights]) => {
+            (Operation::Aggregate(AggregateFunction::Groups), _) => {
+                [Type::Int, Type::ARRAY].into_iter().collect()
+            }
+            (Operation::Aggregate(function @ AggregateFunction::WeightedAvg), &[values, weights]) => {
                 pairs(numbers(values), numbers(weights)).map(|(v, w)| function.result(&[v, w])).collect()
             }
-            (Operation::Aggregate(function @ (Function::Sum | Function::Avg)), &[values]) => {
-                numbers(values).iter().map(|ty| function.result(&[ty])).collect()
-            }
-            (Operation::Aggregate(Function::Min | Function::Max), &[values]) => values,
+            (
+                Operation::Aggregate(function @ (AggregateFunction::Sum | AggregateFunction::Avg)),
+                &[values],
+            ) => numbers(values).iter().map(|ty| function.result(&[ty])).collect(),
+            (Operation::Aggregate(AggregateFunction::Min | AggregateFunction::Max), &[values]) => values,
             (Operation::Aggregate(function), _) => function.result(&[]).into(),
             (Operation::Window(function), _) => {
                 let argument = operands.first().copied().unwrap_or_default();

@@ -23,6 +23,7 @@ impl Builtin {
     }
 }
 
+/// What a built-in takes and gives, with its documentation.
 #[derive(Debug)]
 pub struct Signature {
     pub name: &'static str,
@@ -36,6 +37,7 @@ pub struct Signature {
     pub examples: &'static [Example],
 }
 
+/// One parameter of a built-in.
 #[derive(Debug)]
 pub struct Parameter {
     pub name: &'static str,
@@ -43,6 +45,7 @@ pub struct Parameter {
     pub presence: Presence,
 }
 
+/// How many arguments a parameter takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Presence {
     Required,
@@ -84,7 +87,7 @@ pub enum Returns {
     Whole,
     /// The receiver and the arguments must unify.
     Unified,
-    /// As `??`.
+    /// The receiver or an argument, with the type that `??` would have.
     Either,
 }
 
@@ -178,7 +181,7 @@ impl Accepts {
         }
     }
 
-    /// As a signature shows it.
+    /// The word for it in a signature.
     pub fn name(self) -> &'static str {
         match self {
             Self::Any => "any",
@@ -193,7 +196,7 @@ impl Accepts {
         }
     }
 
-    /// As a sentence has it.
+    /// The phrase for it in a message, such as "a number".
     pub fn describe(self) -> &'static str {
         match self {
             Self::Any => "any value",

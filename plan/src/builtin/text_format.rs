@@ -3,6 +3,7 @@
 /// Bounds the text that one call can make.
 const MAX_WIDTH: usize = 1000;
 
+/// A parsed pattern of `format`.
 #[derive(Debug, PartialEq, Eq)]
 pub struct TextFormat {
     pub before: String,
@@ -11,6 +12,7 @@ pub struct TextFormat {
     pub after: String,
 }
 
+/// The flags, width and places of a `%f` or `%d`.
 #[derive(Debug, PartialEq, Eq)]
 pub struct NumberFormat {
     /// Whether a number that is not negative has a `+`.

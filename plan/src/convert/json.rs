@@ -8,6 +8,7 @@ use crate::{Map, Name, Value};
 /// How deep arrays and objects, or XML elements, may nest in input.
 pub const MAX_DEPTH: usize = 128;
 
+/// Why a JSON text gives no value.
 #[derive(Debug)]
 pub enum Error {
     Syntax(JiterError),

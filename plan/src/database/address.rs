@@ -9,6 +9,7 @@ use regex::{Captures, Regex};
 
 use super::Parameters;
 
+/// A database system.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
     Sqlite,
@@ -16,6 +17,7 @@ pub enum Engine {
     MySql,
 }
 
+/// Where a database is.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Address {
     /// The file's path.
@@ -23,6 +25,7 @@ pub enum Address {
     Server(Server),
 }
 
+/// A database server, and how to log in to it.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Server {
     pub engine: Engine,

@@ -31,6 +31,7 @@ pub struct Connection {
     pub datasource: Option<Deferred>,
 }
 
+/// What a source reads from a database.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DatabaseSource<Table = TableName, Sql = String> {
     pub connection: Connection,
@@ -51,12 +52,14 @@ pub struct Bounds {
     pub upper: Option<String>,
 }
 
+/// The rows that a database source reads.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Selection<Table = TableName, Sql = String> {
     Table(Table),
     Query(Sql),
 }
 
+/// What a sink writes to a database.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DatabaseSink<Table = TableName, Sql = String> {
     pub connection: Connection,
@@ -68,6 +71,7 @@ pub struct DatabaseSink<Table = TableName, Sql = String> {
     pub binary: Vec<Name>,
 }
 
+/// How rows get into a database: into a table, or by a statement of the user.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Load<Table = TableName, Sql = String> {
     Table(TableLoad<Table>),
@@ -75,6 +79,7 @@ pub enum Load<Table = TableName, Sql = String> {
     Query(Sql),
 }
 
+/// The table that a sink writes, and how.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TableLoad<Table = TableName> {
     pub table: Table,
@@ -86,6 +91,7 @@ pub struct TableLoad<Table = TableName> {
     pub upsert: bool,
 }
 
+/// What is done about a table's definition before a load.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SchemaMode {
     CreateIfMissing,
@@ -94,6 +100,7 @@ pub enum SchemaMode {
     Ignore,
 }
 
+/// What is done about a table's rows before a load.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DataMode<Sql = String> {
     Append,
@@ -103,6 +110,7 @@ pub enum DataMode<Sql = String> {
     ErrorIfAny,
 }
 
+/// The type of a column in a table that a sink creates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ColumnType {
     /// Erased.

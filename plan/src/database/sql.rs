@@ -130,7 +130,7 @@ impl<'a> Statement<'a> {
         &self.sql[self.span()]
     }
 
-    /// Its words outside parentheses.
+    /// The statement's words outside parentheses.
     fn words(&self) -> impl Iterator<Item = Range<usize>> {
         let mut depth = 0;
         self.tokens.iter().filter_map(move |(kind, span)| {
@@ -148,7 +148,7 @@ impl<'a> Statement<'a> {
         self.tail(word).is_some()
     }
 
-    /// Its text from the first such `word` on.
+    /// The statement's text from the first such `word` on.
     pub fn tail(&self, word: &str) -> Option<&'a str> {
         let found = self.words().find(|own| self.sql[own.clone()].eq_ignore_ascii_case(word))?;
         Some(&self.sql[found.start..self.span().end])

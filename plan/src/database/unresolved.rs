@@ -3,6 +3,7 @@
 use super::{DataMode, DatabaseSink, DatabaseSource, Load, Selection, TableLoad, TableName};
 use crate::Deferred;
 
+/// A database source whose placeholders are not yet filled in.
 pub type UnresolvedSource = DatabaseSource<Deferred, Deferred>;
 pub type UnresolvedSink = DatabaseSink<Deferred, Deferred>;
 

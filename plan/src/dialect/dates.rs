@@ -13,6 +13,7 @@ pub struct DateFormats {
     pub time: DatePattern,
 }
 
+/// A parsed pattern, such as `yyyy-MM-dd`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DatePattern(Vec<Part>);
 

@@ -12,6 +12,7 @@ use fancy_regex::Regex;
 
 use self::translate::{has_line_terminator, translate};
 
+/// A compiled regular expression in Java's syntax.
 #[derive(Clone, Debug)]
 pub struct JavaRegex {
     regex: Regex,

@@ -36,6 +36,7 @@ pub enum Protection {
     Essential,
 }
 
+/// Whether an output holds records, or only tells of the run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OutputKind {
     /// The records of a sink.
@@ -50,6 +51,7 @@ pub struct Conflict {
     pub help: String,
 }
 
+/// The files that no output may replace, each with the reason.
 #[derive(Debug, Default)]
 pub struct ProtectedFiles(HashMap<FileIdentity, (Protection, String)>);
 

@@ -93,7 +93,7 @@ impl Evaluation<'_> {
         id: ExprId,
         positions: Vec<u32>,
         rows: &Selection,
-    ) -> Result<Piece, super::Halt> {
+    ) -> Result<Piece, super::Abort> {
         Ok(Piece { column: self.evaluate(id, &rows.narrow(&positions))?, positions })
     }
 }

@@ -1,4 +1,4 @@
-//! Array and map literals and comprehensions, which draw on their record's allowance.
+//! Array and map literals and comprehensions. Each record may build only so many bytes with them.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use clinker_plan::{Map, Value};
 use super::evaluation::{Values, constant};
 use super::lift::is_constant;
 use super::scalar::container::{self, item_cost};
-use super::{Elements, Evaluation, Halt, Outcome, Selection};
+use super::{Abort, Elements, Evaluation, Outcome, Selection};
 use crate::batch::{Column, Data};
 
 /// The values of one item of a literal.
@@ -96,7 +96,7 @@ impl Evaluation<'_> {
         Ok(Arc::new(Data::Mixed(results.into_iter().map(Value::from).collect()).into()))
     }
 
-    fn item(&mut self, id: ExprId, rows: &Selection) -> Result<Item, Halt> {
+    fn item(&mut self, id: ExprId, rows: &Selection) -> Result<Item, Abort> {
         let fresh =
             matches!(self.evaluator.arena[id], Expr::Array(_) | Expr::Map(_) | Expr::Comprehension { .. });
         Ok(Item { column: self.evaluate(id, rows)?, fresh })
@@ -124,7 +124,7 @@ impl Evaluation<'_> {
         Ok(if same { constant(values.pop(), rows) } else { Arc::new(Data::Mixed(values).into()) })
     }
 
-    fn charge(&mut self, row: u32, bytes: usize) -> Result<(), Halt> {
+    fn charge(&mut self, row: u32, bytes: usize) -> Result<(), Abort> {
         let index = (row - self.rows[0]) as usize;
         if self.built.len() <= index {
             self.built.resize(index + 1, 0);

@@ -9,7 +9,7 @@ use clinker_plan::{Builtin, Value};
 
 use super::evaluation::{Values, constant};
 use super::scalar::container::{ELEMENT_BYTES, Fold};
-use super::{Bound, Evaluation, Halt, Selection, shallow_bytes};
+use super::{Abort, Evaluation, SelectedColumn, Selection, shallow_bytes};
 use crate::batch::{Cell, Column};
 
 /// A loop over an array for each of some rows.
@@ -29,7 +29,7 @@ impl<'c> Elements<'c> {
     }
 
     /// Binds the next element of each row, and returns the rows that had one.
-    pub fn next(&mut self, evaluation: &mut Evaluation<'_>) -> Result<Option<Selection>, Halt> {
+    pub fn next(&mut self, evaluation: &mut Evaluation<'_>) -> Result<Option<Selection>, Abort> {
         evaluation.check_interrupt()?;
         self.round.retain_mut(|(position, element)| {
             let next = self.remaining[*position as usize].split_off_first();
@@ -43,7 +43,7 @@ impl<'c> Elements<'c> {
         } else {
             Arc::new(self.round.iter().map(|&(_, element)| Cell::from(element)).collect())
         };
-        evaluation.bind(self.binding, Bound { rows: rows.clone(), column });
+        evaluation.bind(self.binding, SelectedColumn { rows: rows.clone(), column });
         Ok(Some(rows))
     }
 

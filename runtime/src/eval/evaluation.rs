@@ -9,7 +9,7 @@ use clinker_plan::expr::{BinaryOp, Expr, ExprId, FunctionId, Local, Step};
 use clinker_plan::{Level, Slot, Value};
 
 use super::scalar::Scratch;
-use super::{Blame, Bound, Evaluator, Fault, Halt, Note, Report, Selection, Writes};
+use super::{Abort, Evaluator, Fault, FaultSite, LogLine, Report, SelectedColumn, Selection, Writes};
 use crate::batch::{Batch, Column, Data};
 use crate::error::escaped;
 use crate::run::lock;
@@ -18,7 +18,7 @@ use crate::run::lock;
 /// ordinary records stays far below it.
 const MAX_PRODUCED_BYTES: usize = 16 << 20;
 
-pub(super) type Values = Result<Arc<Column>, Halt>;
+pub(super) type Values = Result<Arc<Column>, Abort>;
 
 /// The state of some rows of a batch while expressions are evaluated for them.
 pub struct Evaluation<'e> {
@@ -28,13 +28,13 @@ pub struct Evaluation<'e> {
     pub(super) rows: Selection,
     pub(super) scratch: MutexGuard<'e, Scratch>,
     /// By slot: the input column as it was last read.
-    inputs: Vec<Option<Bound>>,
-    locals: Vec<Option<Bound>>,
+    inputs: Vec<Option<SelectedColumn>>,
+    locals: Vec<Option<SelectedColumn>>,
     /// By slot of the output, for those that the caller has set.
-    pub emitted: Vec<Option<Bound>>,
+    pub emitted: Vec<Option<SelectedColumn>>,
     pub writes: Writes,
-    /// What faults are put down to for now.
-    pub blame: Blame,
+    /// The site that a fault gets if it arises now.
+    pub blame: FaultSite,
     pub report: Report,
     /// What literals have built for each row from the first; empty until there is one.
     pub(super) built: Vec<usize>,
@@ -52,7 +52,7 @@ impl<'e> Evaluation<'e> {
             locals: vec![None; evaluator.arena.locals as usize],
             emitted: Vec::new(),
             writes: Writes::default(),
-            blame: Blame::default(),
+            blame: FaultSite::default(),
             report: Report::default(),
             built: Vec::new(),
             produced: 0,
@@ -124,7 +124,7 @@ impl<'e> Evaluation<'e> {
         }
     }
 
-    fn evaluate_all(&mut self, ids: &[ExprId], rows: &Selection) -> Result<Vec<Arc<Column>>, Halt> {
+    fn evaluate_all(&mut self, ids: &[ExprId], rows: &Selection) -> Result<Vec<Arc<Column>>, Abort> {
         ids.iter().map(|&id| self.evaluate(id, rows)).collect()
     }
 
@@ -132,7 +132,7 @@ impl<'e> Evaluation<'e> {
         self.check_interrupt()?;
         let function = &self.evaluator.arena.functions[function.0 as usize];
         for (&parameter, column) in function.parameters.iter().zip(self.evaluate_all(arguments, rows)?) {
-            self.bind(parameter, Bound { rows: rows.clone(), column });
+            self.bind(parameter, SelectedColumn { rows: rows.clone(), column });
         }
         self.evaluate(function.body, rows)
     }
@@ -147,7 +147,7 @@ impl<'e> Evaluation<'e> {
         if let Data::Printed(..) = column.data {
             column = Arc::new(column.converted().into_owned());
         }
-        latest.insert(Bound { rows: rows.clone(), column }).column.clone()
+        latest.insert(SelectedColumn { rows: rows.clone(), column }).column.clone()
     }
 
     fn windowed(&mut self, slot: Slot, rows: &Selection) -> Arc<Column> {
@@ -166,7 +166,7 @@ impl<'e> Evaluation<'e> {
         guard: Option<ExprId>,
         message: ExprId,
         rows: &Selection,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), Abort> {
         let rows = match guard {
             Some(guard) => rows.split(&*self.evaluate(guard, rows)?).0,
             None => rows.clone(),
@@ -188,7 +188,7 @@ impl<'e> Evaluation<'e> {
         }
     }
 
-    pub fn bind(&mut self, local: Local, value: Bound) {
+    pub fn bind(&mut self, local: Local, value: SelectedColumn) {
         self.locals[local.0 as usize] = Some(value);
     }
 
@@ -208,18 +208,18 @@ impl<'e> Evaluation<'e> {
             let origin = self.batch.origins.get(row as usize);
             let file = self.evaluator.run.file_name(origin);
             let line = escaped(&format!("{}: {file}, row {}: {message}", level.name(), origin.row));
-            self.report.notes.push(Note { row, level, line });
+            self.report.notes.push(LogLine { row, level, line });
         }
     }
 
     /// Counts memory that the rows have called for. One row alone is never too many.
     #[inline]
-    pub fn produce(&mut self, bytes: usize) -> Result<(), Halt> {
+    pub fn produce(&mut self, bytes: usize) -> Result<(), Abort> {
         self.produced = self.produced.saturating_add(bytes);
-        if self.produced > MAX_PRODUCED_BYTES && self.rows.len() > 1 { Err(Halt::TooMany) } else { Ok(()) }
+        if self.produced > MAX_PRODUCED_BYTES && self.rows.len() > 1 { Err(Abort::TooMany) } else { Ok(()) }
     }
 
-    pub(super) fn check_interrupt(&self) -> Result<(), Halt> {
+    pub(super) fn check_interrupt(&self) -> Result<(), Abort> {
         Ok(self.evaluator.run.check_interrupt()?)
     }
 }

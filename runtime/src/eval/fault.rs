@@ -1,4 +1,4 @@
-//! What an evaluation has to say about its records besides their values.
+//! The errors and log lines of an evaluation.
 
 use std::collections::BTreeMap;
 
@@ -9,20 +9,22 @@ use crate::dead_letters::{Category, Failure, FailureKind};
 use crate::engine::Flow;
 use crate::error::{Result, RunError};
 
+/// The result of an operation on one record.
 pub type Outcome<T> = Result<T, Box<Fault>>;
 
-/// Why one record failed. An operation knows only the cause; the evaluation adds the blame.
+/// Why one record failed. An operation knows only the cause; the evaluation adds the site.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fault {
     pub cause: String,
     /// The text form of a value that would not convert.
     pub value: String,
     pub category: Category,
-    pub blame: Blame,
+    pub blame: FaultSite,
 }
 
+/// The statement and the field at which a record failed.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Blame {
+pub struct FaultSite {
     pub place: Place,
     /// What was being emitted, or validated.
     pub field: Option<Name>,
@@ -32,15 +34,15 @@ impl Fault {
     #[cold]
     pub fn new(cause: impl Into<String>) -> Box<Self> {
         let category = Category::TypeCoercionFailure;
-        Box::new(Self { cause: cause.into(), value: String::new(), category, blame: Blame::default() })
+        Box::new(Self { cause: cause.into(), value: String::new(), category, blame: FaultSite::default() })
     }
 
-    /// Its cause and value, so that it can travel in a column.
+    /// The cause and the value at fault as one value, so that they can travel in a column.
     pub fn to_value(&self) -> Value {
         vec![Value::from(&*self.cause), Value::from(&*self.value)].into()
     }
 
-    /// What [`to_value`](Self::to_value) gave, or `None` for a null.
+    /// The fault that [`to_value`](Self::to_value) encoded, or `None` for a null.
     #[inline]
     pub fn from_cell(cell: Cell<'_>) -> Option<Box<Self>> {
         let Cell::Array(parts) = cell else { return None };
@@ -62,7 +64,7 @@ impl Fault {
             Category::ValidationFailure | Category::LateRecord => self.cause,
             _ => format!("{} (at {})", self.describe(), plan.locate(self.blame.place)),
         };
-        let Self { category, value, blame: Blame { field, .. }, .. } = self;
+        let Self { category, value, blame: FaultSite { field, .. }, .. } = self;
         let kind = FailureKind::Evaluation;
         Failure { origin, kind, category, stage: stage.clone(), field, value, detail, record, trigger: true }
     }
@@ -70,7 +72,7 @@ impl Fault {
 
 /// A line to log for one row.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Note {
+pub struct LogLine {
     pub row: u32,
     pub level: Level,
     pub line: String,
@@ -81,7 +83,7 @@ pub struct Note {
 pub struct Report {
     pub faults: BTreeMap<u32, Box<Fault>>,
     /// The notes of any one row are in order.
-    pub notes: Vec<Note>,
+    pub notes: Vec<LogLine>,
 }
 
 impl Report {
@@ -118,13 +120,13 @@ impl Report {
 
 /// Why an evaluation gave up on all its rows.
 #[derive(Debug)]
-pub enum Halt {
+pub enum Abort {
     /// Together they need too much memory, and are to be taken fewer at a time.
     TooMany,
     Stop(RunError),
 }
 
-impl From<RunError> for Halt {
+impl From<RunError> for Abort {
     fn from(error: RunError) -> Self {
         Self::Stop(error)
     }

@@ -24,12 +24,12 @@ use clinker_plan::expr::{Arena, Expression};
 pub use self::blend::{Piece, blend};
 pub use self::elements::Elements;
 pub use self::evaluation::Evaluation;
-pub use self::fault::{Blame, Fault, Halt, Note, Outcome, Report};
+pub use self::fault::{Abort, Fault, FaultSite, LogLine, Outcome, Report};
 pub use self::lift::shallow_bytes;
 use self::scalar::Scratch;
 pub use self::scalar::operators::ZeroDivisor;
-pub use self::script::{Evaluated, Script, Wanted};
-pub use self::selection::{Bound, Selection, equals_bool, partition};
+pub use self::script::{Evaluated, Script, ScriptOutput};
+pub use self::selection::{SelectedColumn, Selection, equals_bool, partition};
 pub use self::system::Writes;
 use crate::batch::{Batch, Column};
 use crate::error::Result;
@@ -50,18 +50,18 @@ impl<'r> Evaluator<'r> {
     }
 }
 
-/// One expression over a record, such as a route's condition.
-pub struct Formula<'r> {
+/// Evaluates one expression over a record, such as a route's condition.
+pub struct ExpressionEvaluator<'r> {
     evaluator: Evaluator<'r>,
     expression: &'r Expression,
 }
 
-impl<'r> Formula<'r> {
+impl<'r> ExpressionEvaluator<'r> {
     pub fn new(run: &'r Run<'r>, expression: &'r Expression, zero_divisor: ZeroDivisor) -> Self {
         Self { evaluator: Evaluator::new(run, &expression.arena, zero_divisor), expression }
     }
 
-    /// A value for each of `rows`. That of a row which the report lists as failed means nothing.
+    /// A value for each of `rows`. The value of a row that the report lists as failed means nothing.
     pub fn evaluate(&self, batch: &Batch, rows: &Selection, worker: usize) -> Result<(Arc<Column>, Report)> {
         let (mut parts, mut report) = (Vec::new(), Report::default());
         rows.in_parts(&mut |part| {

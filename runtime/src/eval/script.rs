@@ -6,26 +6,28 @@ use std::sync::Arc;
 use clinker_plan::expr::{Action, Arena, ExprId, Site, Statement};
 use clinker_plan::{Place, Schema, Slot, Value};
 
-use super::{Blame, Bound, Evaluation, Evaluator, Halt, Report, Selection, ZeroDivisor};
+use super::{Abort, Evaluation, Evaluator, FaultSite, Report, SelectedColumn, Selection, ZeroDivisor};
 use crate::batch::{Batch, Column};
 use crate::error::Result;
 use crate::run::Run;
 
+/// Runs statements that keep no state between records, and gives chosen values after them.
 pub struct Script<'r> {
     evaluator: Evaluator<'r>,
     statements: Cow<'r, [Statement]>,
     /// What the emits set, for naming the column at fault.
     output: Option<&'r Schema>,
-    wanted: Vec<Wanted>,
+    wanted: Vec<ScriptOutput>,
 }
 
 /// A column of a script's result.
 #[derive(Clone, Copy)]
-pub enum Wanted {
+pub enum ScriptOutput {
     Value(ExprId, Place),
     Emitted(Slot),
 }
 
+/// What a [`Script`] gives for a batch.
 pub struct Evaluated {
     /// The rows that neither failed nor were filtered out.
     pub rows: Selection,
@@ -39,7 +41,7 @@ impl<'r> Script<'r> {
         run: &'r Run<'r>,
         arena: &'r Arena,
         statements: impl Into<Cow<'r, [Statement]>>,
-        wanted: Vec<Wanted>,
+        wanted: Vec<ScriptOutput>,
         zero_divisor: ZeroDivisor,
     ) -> Self {
         let (evaluator, statements) = (Evaluator::new(run, arena, zero_divisor), statements.into());
@@ -57,7 +59,7 @@ impl<'r> Script<'r> {
             run,
             arena,
             Vec::new(),
-            ids.map(|id| Wanted::Value(id, place)).collect(),
+            ids.map(|id| ScriptOutput::Value(id, place)).collect(),
             ZeroDivisor::Fails,
         )
     }
@@ -69,7 +71,7 @@ impl<'r> Script<'r> {
         Self::new(run, arena, filters, Vec::new(), ZeroDivisor::Fails)
     }
 
-    /// Has a fault in an emit name its column of `output`.
+    /// Makes a fault in an emit name its column of `output`.
     pub fn naming(self, output: &'r Schema) -> Self {
         Self { output: Some(output), ..self }
     }
@@ -88,7 +90,7 @@ impl<'r> Script<'r> {
         Ok(Evaluated { rows, columns, report })
     }
 
-    fn attempt(&self, batch: &Batch, rows: &Selection, worker: usize) -> Result<Evaluated, Halt> {
+    fn attempt(&self, batch: &Batch, rows: &Selection, worker: usize) -> Result<Evaluated, Abort> {
         let mut evaluation = Evaluation::new(&self.evaluator, batch, rows, worker);
         let mut rows = rows.clone();
         for Statement { action, site } in &*self.statements {
@@ -96,20 +98,20 @@ impl<'r> Script<'r> {
                 (Action::Emit(slot, _), Some(output)) => Some(output.field(*slot).name.clone()),
                 _ => None,
             };
-            evaluation.blame = Blame { place: site.place, field };
+            evaluation.blame = FaultSite { place: site.place, field };
             rows = perform(&mut evaluation, action, rows)?.without_failed(&evaluation.report);
         }
         let mut values = Vec::with_capacity(self.wanted.len());
         for wanted in &self.wanted {
             let column = match *wanted {
                 _ if rows.is_empty() => Arc::new(Column::constant(Value::Null, 0)),
-                Wanted::Value(id, place) => {
-                    evaluation.blame = Blame { place, field: None };
+                ScriptOutput::Value(id, place) => {
+                    evaluation.blame = FaultSite { place, field: None };
                     evaluation.evaluate(id, &rows)?
                 }
-                Wanted::Emitted(slot) => evaluation.output(slot, &rows),
+                ScriptOutput::Emitted(slot) => evaluation.output(slot, &rows),
             };
-            values.push(Bound { rows: rows.clone(), column });
+            values.push(SelectedColumn { rows: rows.clone(), column });
         }
         let rows = rows.without_failed(&evaluation.report);
         let columns = values.iter().map(|value| value.read(&rows)).collect();
@@ -118,8 +120,9 @@ impl<'r> Script<'r> {
 }
 
 /// Returns the rows that go on.
-fn perform(evaluation: &mut Evaluation<'_>, action: &Action, rows: Selection) -> Result<Selection, Halt> {
-    let mut bound = |id| Ok::<_, Halt>(Bound { column: evaluation.evaluate(id, &rows)?, rows: rows.clone() });
+fn perform(evaluation: &mut Evaluation<'_>, action: &Action, rows: Selection) -> Result<Selection, Abort> {
+    let mut bound =
+        |id| Ok::<_, Abort>(SelectedColumn { column: evaluation.evaluate(id, &rows)?, rows: rows.clone() });
     match action {
         Action::Let(local, value) => {
             let value = bound(*value)?;

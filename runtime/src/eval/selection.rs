@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::scalar::operators::truth;
-use super::{Halt, Report};
+use super::{Abort, Report};
 use crate::batch::{Column, Data};
 use crate::error::Result;
 
@@ -44,11 +44,11 @@ impl Selection {
     }
 
     /// Calls `attempt` on these rows or, while it finds them too many, on each half in turn.
-    pub fn in_parts(&self, attempt: &mut impl FnMut(&Self) -> Result<(), Halt>) -> Result<()> {
+    pub fn in_parts(&self, attempt: &mut impl FnMut(&Self) -> Result<(), Abort>) -> Result<()> {
         match attempt(self) {
             Ok(()) => Ok(()),
-            Err(Halt::Stop(error)) => Err(error),
-            Err(Halt::TooMany) => {
+            Err(Abort::Stop(error)) => Err(error),
+            Err(Abort::TooMany) => {
                 let (first, second) = self.split_at(self.len() / 2);
                 [first, second].iter().try_for_each(|half| Self(Rc::new(half.to_vec())).in_parts(attempt))
             }
@@ -95,12 +95,12 @@ impl FromIterator<u32> for Selection {
 
 /// A value for each of some rows, to be read for those rows or fewer.
 #[derive(Clone, Debug)]
-pub struct Bound {
+pub struct SelectedColumn {
     pub rows: Selection,
     pub column: Arc<Column>,
 }
 
-impl Bound {
+impl SelectedColumn {
     pub fn read(&self, rows: &Selection) -> Arc<Column> {
         match &self.column.data {
             _ if rows.len() == self.rows.len() => self.column.clone(),

@@ -14,7 +14,7 @@ use crate::documents::{Side, Stretch};
 use crate::error::Result;
 use crate::run::Run;
 
-/// Writes to variables that the run has yet to be told of.
+/// Writes to variables that are not yet committed to the run.
 #[derive(Debug, Default)]
 pub struct Writes(HashMap<(Scope, Name, Option<FileId>), Write>);
 
@@ -30,7 +30,7 @@ impl Writes {
         self.0.is_empty()
     }
 
-    /// To be called in the block's turn.
+    /// Makes the writes visible to the run. To be called in the block's turn.
     pub fn commit(self, run: &Run<'_>) {
         for ((scope, name, _), write) in self.0 {
             run.variables.set(scope, &name, write.file, write.value);

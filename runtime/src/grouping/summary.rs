@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use clinker_plan::expr::emitted_slots;
-use clinker_plan::operators::{Function, Summary};
+use clinker_plan::operators::{AggregateFunction, Summary};
 use clinker_plan::{Schema, Slot};
 
 use super::Totals;
 use super::totals::decimal_product;
 use crate::batch::{Batch, Carried, Column, Data, Origins, null_columns};
 use crate::error::Result;
-use crate::eval::{Bound, Evaluated, Fault, Report, Script, Selection, Wanted, ZeroDivisor};
+use crate::eval::{Evaluated, Fault, Report, Script, ScriptOutput, SelectedColumn, Selection, ZeroDivisor};
 use crate::run::Run;
 
 pub struct Summarizer<'r> {
@@ -27,9 +27,9 @@ impl<'r> Summarizer<'r> {
         let arguments = summary
             .calls
             .iter()
-            .flat_map(|call| call.arguments.iter().map(|&id| Wanted::Value(id, call.site.place)));
+            .flat_map(|call| call.arguments.iter().map(|&id| ScriptOutput::Value(id, call.site.place)));
         let emitted = Vec::from_iter(emitted_slots(&summary.per_group));
-        let wanted = emitted.iter().copied().map(Wanted::Emitted).collect();
+        let wanted = emitted.iter().copied().map(ScriptOutput::Emitted).collect();
         Self {
             summary,
             input_width: input.fields.len(),
@@ -66,8 +66,10 @@ impl<'r> Summarizer<'r> {
         self.screen_products(&rows, &columns, &mut report);
         screen(&rows, &mut report);
         let valid = rows.without_failed(&report);
-        let columns =
-            columns.into_iter().map(|column| Bound { rows: rows.clone(), column }.read(&valid)).collect();
+        let columns = columns
+            .into_iter()
+            .map(|column| SelectedColumn { rows: rows.clone(), column }.read(&valid))
+            .collect();
         Ok(Evaluated { rows: valid, columns, report })
     }
 
@@ -76,7 +78,7 @@ impl<'r> Summarizer<'r> {
         let is_plain = |column: &Column| matches!(column.data, Data::Int(_) | Data::Float(_));
         for call in &self.summary.calls {
             let own = arguments.split_off(..call.arguments.len());
-            let (Function::WeightedAvg, Some([v, w])) = (call.function, own) else { continue };
+            let (AggregateFunction::WeightedAvg, Some([v, w])) = (call.function, own) else { continue };
             if is_plain(v) && is_plain(w) {
                 continue;
             }

@@ -9,7 +9,7 @@ use std::hint::select_unpredictable;
 use std::sync::Arc;
 
 use clinker_plan::Value;
-use clinker_plan::operators::{Call, Function};
+use clinker_plan::operators::{AggregateCall, AggregateFunction};
 use rust_decimal::Decimal;
 
 use super::exact::Total;
@@ -25,7 +25,7 @@ use crate::order::compare;
 const PREFETCH_ROWS: usize = 16;
 
 pub struct Totals<'r> {
-    calls: &'r [Call],
+    calls: &'r [AggregateCall],
     states: Vec<State>,
     groups: usize,
     /// The memory that the states point to.
@@ -44,15 +44,15 @@ enum State {
 }
 
 impl<'r> Totals<'r> {
-    pub fn new(calls: &'r [Call]) -> Self {
-        let state = |call: &Call| match call.function {
-            Function::Rows | Function::Count => State::Count(Vec::new()),
-            Function::Sum | Function::Avg => State::Sum(Vec::new()),
-            Function::WeightedAvg => State::Weighted(Vec::new()),
-            Function::Min => State::Extreme(Vec::new(), Ordering::Less),
-            Function::Max => State::Extreme(Vec::new(), Ordering::Greater),
-            Function::Collect => State::Collect(Vec::new()),
-            Function::Groups => State::Groups(Vec::new()),
+    pub fn new(calls: &'r [AggregateCall]) -> Self {
+        let state = |call: &AggregateCall| match call.function {
+            AggregateFunction::Rows | AggregateFunction::Count => State::Count(Vec::new()),
+            AggregateFunction::Sum | AggregateFunction::Avg => State::Sum(Vec::new()),
+            AggregateFunction::WeightedAvg => State::Weighted(Vec::new()),
+            AggregateFunction::Min => State::Extreme(Vec::new(), Ordering::Less),
+            AggregateFunction::Max => State::Extreme(Vec::new(), Ordering::Greater),
+            AggregateFunction::Collect => State::Collect(Vec::new()),
+            AggregateFunction::Groups => State::Groups(Vec::new()),
         };
         Self { calls, states: calls.iter().map(state).collect(), groups: 0, heap: 0 }
     }
@@ -231,7 +231,7 @@ impl<'r> Totals<'r> {
 
     /// A column for each call, with a row for each group. A group whose total fails has null there.
     pub fn finish(self, report: &mut Report) -> Vec<Arc<Column>> {
-        let finish = |(call, state): (&Call, State)| {
+        let finish = |(call, state): (&AggregateCall, State)| {
             let mut checked = |(group, outcome): (usize, Outcome<Value>)| {
                 outcome.unwrap_or_else(|mut fault| {
                     fault.blame.place = call.site.place;
@@ -239,7 +239,7 @@ impl<'r> Totals<'r> {
                     Value::Null
                 })
             };
-            let result = if call.function == Function::Sum { Total::sum } else { Total::average };
+            let result = if call.function == AggregateFunction::Sum { Total::sum } else { Total::average };
             Arc::new(match state {
                 State::Count(all) => super::column_of_numbers(all.into_iter()),
                 State::Sum(all) => all.iter().map(result).enumerate().map(&mut checked).collect(),

@@ -10,7 +10,7 @@ use crate::batch::{Batch, Column, Data, Origin, Origins};
 use crate::dead_letters::{Category, Failure};
 use crate::engine::{Feed, Flow, Stage};
 use crate::error::Result;
-use crate::eval::{Bound, Fault, Report, Selection, equals_bool};
+use crate::eval::{Fault, Report, SelectedColumn, Selection, equals_bool};
 use crate::grouping::{
     Ordered, Ordinals, Partitions, Passes, Piece, Rejections, Stretch, Summarizer, canonical,
     check_collected, column_of_numbers, numbers, screen_keys,
@@ -143,7 +143,10 @@ impl<'r> CullStage<'r> {
         }
         let valid = all.without_failed(&report);
         let narrow = |(rows, columns): (Selection, Vec<_>)| {
-            columns.into_iter().map(|column| Bound { rows: rows.clone(), column }.read(&valid)).collect()
+            columns
+                .into_iter()
+                .map(|column| SelectedColumn { rows: rows.clone(), column }.read(&valid))
+                .collect()
         };
         let arguments = evaluated.into_iter().map(narrow).collect();
         Ok((valid, arguments, report))

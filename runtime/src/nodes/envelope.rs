@@ -13,7 +13,7 @@ use crate::batch::{Batch, Column, Origin, Origins};
 use crate::documents::{Cursor, DocumentKey, Joins, Layer, Made, Patch, Section, Side};
 use crate::engine::{Feed, Flow, Job, Stage};
 use crate::error::{Result, RunError};
-use crate::eval::{Formula, Report, Selection, ZeroDivisor};
+use crate::eval::{ExpressionEvaluator, Report, Selection, ZeroDivisor};
 use crate::grouping::{Summarizer, Totals};
 use crate::memory::Spool;
 use crate::run::{Run, lock};
@@ -31,7 +31,7 @@ pub struct EnvelopeStage<'r> {
     node: &'r Node,
     envelope: &'r Envelope,
     /// One for each field of the header, and of the footer, in order.
-    formulas: Vec<Formula<'r>>,
+    formulas: Vec<ExpressionEvaluator<'r>>,
     summarizers: Vec<Summarizer<'r>>,
     /// What the second input has brought, until the body begins and it becomes the layer.
     stand_ins: Mutex<HashMap<DocumentKey, Patch>>,
@@ -57,7 +57,7 @@ struct State<'r> {
 impl<'r> EnvelopeStage<'r> {
     pub fn new(run: &'r Run<'r>, id: NodeId, node: &'r Node, envelope: &'r Envelope) -> Self {
         let formulas: Vec<_> = fields(&envelope.header)
-            .map(|(.., value)| Formula::new(run, value, ZeroDivisor::Fails))
+            .map(|(.., value)| ExpressionEvaluator::new(run, value, ZeroDivisor::Fails))
             .collect();
         let summarizers: Vec<_> =
             fields(&envelope.footer).map(|(.., value)| Summarizer::new(run, value, &node.schema)).collect();

@@ -3,7 +3,7 @@
 use std::iter;
 use std::sync::Arc;
 
-use clinker_plan::node::{Fill, Merge};
+use clinker_plan::node::{Merge, MergeColumn};
 
 use crate::batch::{Batch, Column};
 use crate::engine::{Feed, Flow, Job, Stage};
@@ -29,9 +29,9 @@ impl<'r> MergeStage<'r> {
 
 impl Stage for MergeStage<'_> {
     fn push(&self, input: usize, batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
-        let fill = |fill: &Fill| match fill {
-            Fill::Column(slot) => batch.column(*slot).clone(),
-            Fill::Constant(value) => Arc::new(Column::constant(value.clone(), batch.len())),
+        let fill = |fill: &MergeColumn| match fill {
+            MergeColumn::Column(slot) => batch.column(*slot).clone(),
+            MergeColumn::Constant(value) => Arc::new(Column::constant(value.clone(), batch.len())),
         };
         let batch = Batch { columns: self.merge.layouts[input].iter().map(fill).collect(), ..batch };
         if self.merge.seed.is_none() {

@@ -10,7 +10,7 @@ use crate::batch::{Batch, Carried, Column, Data, TextsBuilder};
 use crate::dead_letters::{Category, Failure, FailureKind};
 use crate::engine::{Feed, Flow, Stage};
 use crate::error::Result;
-use crate::eval::{self, Bound, Formula, Report, Selection, ZeroDivisor, blend};
+use crate::eval::{self, ExpressionEvaluator, Report, SelectedColumn, Selection, ZeroDivisor, blend};
 use crate::grouping::{
     Ordered, Ordinals, Partitions, Passes, Piece, Rejections, Stretch, numbers, screen_keys,
 };
@@ -40,9 +40,9 @@ struct Rule<'r> {
     rule: &'r ReshapeRule,
     /// `NODE:RULE`.
     label: Name,
-    when: Formula<'r>,
+    when: ExpressionEvaluator<'r>,
     /// Those of `set`, then those of `overrides`.
-    values: Vec<(Slot, Formula<'r>)>,
+    values: Vec<(Slot, ExpressionEvaluator<'r>)>,
 }
 
 struct Clash {
@@ -71,7 +71,8 @@ struct Group {
 
 impl<'r> ReshapeStage<'r> {
     pub fn new(run: &'r Run<'r>, id: NodeId, node: &'r Node, reshape: &'r Reshape) -> Self {
-        let formula = |expression: &'r Expression| Formula::new(run, expression, ZeroDivisor::Fails);
+        let formula =
+            |expression: &'r Expression| ExpressionEvaluator::new(run, expression, ZeroDivisor::Fails);
         let rule = |rule: &'r ReshapeRule| {
             let values = rule.set.iter().chain(rule.synthesize.iter().flat_map(|new| &new.overrides));
             Rule {
@@ -141,11 +142,11 @@ impl<'r> ReshapeStage<'r> {
                 let name = &self.input.field(*slot).name;
                 found.faults.values_mut().for_each(|fault| fault.blame.field = Some(name.clone()));
                 report.absorb(found);
-                values.push(Bound { rows, column });
+                values.push(SelectedColumn { rows, column });
             }
             fired.push((triggers, values));
         }
-        let narrow = |(triggers, values): (Selection, Vec<Bound>)| {
+        let narrow = |(triggers, values): (Selection, Vec<SelectedColumn>)| {
             let valid = triggers.without_failed(&report);
             let values = values.iter().map(|value| value.read(&valid)).collect();
             (valid, values)

@@ -6,7 +6,7 @@ use clinker_plan::{Name, Node, Schema};
 use crate::batch::Batch;
 use crate::engine::{Flow, Stage};
 use crate::error::Result;
-use crate::eval::{Fault, Formula, Report, Selection, ZeroDivisor};
+use crate::eval::{ExpressionEvaluator, Fault, Report, Selection, ZeroDivisor};
 use crate::run::Run;
 
 pub struct RouteStage<'r> {
@@ -14,12 +14,13 @@ pub struct RouteStage<'r> {
     route: &'r Route,
     schema: &'r Schema,
     stage: Name,
-    conditions: Vec<Formula<'r>>,
+    conditions: Vec<ExpressionEvaluator<'r>>,
 }
 
 impl<'r> RouteStage<'r> {
     pub fn new(run: &'r Run<'r>, node: &'r Node, route: &'r Route) -> Self {
-        let conditions = route.conditions.iter().map(|each| Formula::new(run, each, ZeroDivisor::Fails));
+        let conditions =
+            route.conditions.iter().map(|each| ExpressionEvaluator::new(run, each, ZeroDivisor::Fails));
         Self {
             run,
             route,

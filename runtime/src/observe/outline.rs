@@ -6,7 +6,7 @@ use clinker_plan::combine::{Combine, Matching, OnMiss};
 use clinker_plan::database::Load;
 use clinker_plan::expr::{Action, BinaryOp, flatten};
 use clinker_plan::node::{NullOrder, SortKey, Transform};
-use clinker_plan::operators::{Aggregate, Extent, TimeShape};
+use clinker_plan::operators::{Aggregate, GroupScope, TimeShape};
 use clinker_plan::sink::{IfExists, Incoming, JsonFormat, Sink, Split, Target, WriteFormat};
 use clinker_plan::source::{Matcher, ReadFormat, Source};
 use clinker_plan::{Field, Name, Node, NodeKind, Plan, PortRef, Schema, Slot};
@@ -189,10 +189,10 @@ impl Outline {
         let duration = clinker_plan::units::duration_text;
         self.fact("group by", key_names(aggregate.keys.iter().map(|&(_, slot)| slot), schema));
         match &aggregate.extent {
-            Extent::All => self.fact("scope", "all"),
-            Extent::Documents => self.fact("scope", "document"),
-            Extent::OneFile => self.fact("scope", "document, of one input file only"),
-            Extent::Time(window) => {
+            GroupScope::All => self.fact("scope", "all"),
+            GroupScope::Documents => self.fact("scope", "document"),
+            GroupScope::OneFile => self.fact("scope", "document, of one input file only"),
+            GroupScope::Time(window) => {
                 let shape = match window.shape {
                     TimeShape::Hopping { size, slide } if size == slide => {
                         format!("tumbling, {}", duration(size))

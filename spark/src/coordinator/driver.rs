@@ -20,8 +20,8 @@ use tempfile::TempDir;
 use uuid::Uuid;
 
 use super::Cluster;
-use crate::job::{self, Job, Report, Task};
-use crate::shelf;
+use crate::job::{self, JobSpec, Task, TaskReport};
+use crate::task_output;
 
 const SCRIPT: &str = include_str!("../../driver.py");
 /// How often a wait looks for a signal.
@@ -29,11 +29,12 @@ const POLL: Duration = Duration::from_millis(25);
 const POLLS_TO_STOP: usize = 800;
 const LOG_LINES_SHOWN: usize = 15;
 
+/// The running Spark driver, and the connection to it.
 pub struct Driver {
     /// How many tasks the cluster runs at once.
     pub cores: usize,
     connection: TcpStream,
-    shelf: PathBuf,
+    scratch: PathBuf,
     submitted: Submitted,
     cancellation: Cancellation,
 }
@@ -46,7 +47,7 @@ struct Submitted {
 
 /// The attempt of a task that counts.
 pub struct Attempt {
-    pub report: Report,
+    pub report: TaskReport,
     pub data: PathBuf,
     /// What it printed.
     pub log: String,
@@ -86,7 +87,7 @@ impl Driver {
     pub fn start(
         program: &Path,
         cluster: &Cluster,
-        job: &Job,
+        job: &JobSpec,
         log: Log,
         cancellation: &Cancellation,
     ) -> Result<Self> {
@@ -104,7 +105,7 @@ impl Driver {
                 .args(["--master", &cluster.master, "--name", &format!("clinker {}", job.plan.name)])
                 .args(&cluster.arguments);
             command
-                .args([&script, &env::current_exe()?, &job_path, &job.shelf])
+                .args([&script, &env::current_exe()?, &job_path, &job.scratch])
                 .arg(listener.local_addr()?.port().to_string());
             command.env("CLINKER_SPARK_TOKEN", &token).stdin(Stdio::null());
             if log.shows(Level::Debug) {
@@ -126,7 +127,7 @@ impl Driver {
                             cancellation: cancellation.clone(),
                             cores: hello.cores.max(1),
                             connection,
-                            shelf: job.shelf.clone(),
+                            scratch: job.scratch.clone(),
                             submitted,
                         });
                     }
@@ -147,8 +148,8 @@ impl Driver {
             .and_then(|()| receive(&self.connection, &self.cancellation));
         self.cancellation.check()?;
         let attempt = |(name, log): (String, String)| {
-            let report = job::load(&shelf::report_path(&self.shelf, &name))?;
-            Ok(Attempt { report, data: shelf::data_path(&self.shelf, &name), log })
+            let report = job::load(&task_output::report_path(&self.scratch, &name))?;
+            Ok(Attempt { report, data: task_output::data_path(&self.scratch, &name), log })
         };
         match answer {
             Ok(Answer::Done(attempts)) => attempts.into_iter().map(attempt).collect(),
@@ -190,7 +191,7 @@ impl Submitted {
 }
 
 impl Drop for Driver {
-    /// The driver stops Spark when its connection ends. Without this last order, it would clear the shelf too.
+    /// The driver stops Spark when its connection ends. Without this last order, it would clear the scratch folder.
     fn drop(&mut self) {
         let _ = self.connection.write_all(b"null\n");
         let _ = self.connection.shutdown(Shutdown::Both);

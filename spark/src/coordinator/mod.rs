@@ -19,16 +19,17 @@ use clinker_runtime::{RemoteExecutor, Summary};
 use tempfile::TempDir;
 
 use self::driver::{Attempt, Driver};
-use self::replay::{Assembly, Replay};
-use crate::job::{self, Job, Split, Task};
-use crate::layout::{self, Layout, MOST_PARTITIONS, Root};
-use crate::shelf::{self, Channel, Shelved};
+use self::replay::{Replay, SinkReplay};
+use crate::job::{self, JobSpec, Split, Task};
+use crate::layout::{self, Layout, MAX_PARTITIONS, Root};
+use crate::task_output::{self, Channel, TaskOutput};
 
 /// Below this, a task takes longer to start than to run. Above the end, it is slow to run again.
 const SPLIT_BYTES: std::ops::RangeInclusive<u64> = 4 << 20..=256 << 20;
 
+/// Where and how to run on Spark.
 pub struct Cluster {
-    /// As `spark-submit --master` takes it.
+    /// The value of `spark-submit --master`.
     pub master: String,
     pub partitions: Option<NonZeroUsize>,
     /// Where tasks leave their files. By default it is the folder that outputs start from.
@@ -37,6 +38,7 @@ pub struct Cluster {
     pub arguments: Vec<String>,
 }
 
+/// Runs `plan` on the cluster, with the output of a local run.
 pub fn execute(plan: &Plan, options: &Options, cluster: &Cluster) -> Result<Summary> {
     let program =
         driver::find(cluster).inspect_err(|error| clinker_runtime::record_refusal(plan, options, error))?;
@@ -51,14 +53,14 @@ struct Coordinator<'c> {
     cluster: &'c Cluster,
     program: PathBuf,
     layout: OnceLock<Layout>,
-    done: OnceLock<Done>,
+    done: OnceLock<CompletedTasks>,
 }
 
 /// What the tasks have left.
-struct Done {
+struct CompletedTasks {
     /// By stage and partition.
     attempts: Vec<Vec<Attempt>>,
-    _shelf: TempDir,
+    _scratch: TempDir,
 }
 
 impl RemoteExecutor for Coordinator<'_> {
@@ -68,10 +70,10 @@ impl RemoteExecutor for Coordinator<'_> {
         id: NodeId,
         node: &'r Node,
     ) -> Option<Result<Box<dyn Stage + 'r>>> {
-        let replay = Replay::new(self, id, self.layout(run).home(id)?);
+        let replay = Replay::new(self, id, self.layout(run).stage_running(id)?);
         Some(match &node.kind {
             NodeKind::Sink(sink) => {
-                Assembly::new(run, node, sink, replay).map(|stage| Box::new(stage) as Box<dyn Stage>)
+                SinkReplay::new(run, node, sink, replay).map(|stage| Box::new(stage) as Box<dyn Stage>)
             }
             _ => Ok(Box::new(replay)),
         })
@@ -80,7 +82,7 @@ impl RemoteExecutor for Coordinator<'_> {
     fn work(&self, run: &Run<'_>) -> Result<()> {
         let layout = self.layout(run);
         if layout.stages.is_empty() {
-            let reason = layout.whole.iter().flatten().next().map_or("", String::as_str);
+            let reason = layout.single_task.iter().flatten().next().map_or("", String::as_str);
             run.log.warn(format_args!(
                 "Spark is not used, since `{}` and all after it are one task: {reason}",
                 run.plan.nodes[0].name
@@ -89,15 +91,15 @@ impl RemoteExecutor for Coordinator<'_> {
         }
         job::number_views(run, run.plan, layout);
         let folder = Path::new(".").join(self.cluster.scratch.as_ref().unwrap_or(&run.options.output_base));
-        let shelf = TempDir::with_prefix_in(".clinker-spark-", &folder).map_err(|cause| {
+        let scratch = TempDir::with_prefix_in(".clinker-spark-", &folder).map_err(|cause| {
             RunError::file("make a folder in", folder.display(), &cause)
                 .help("name one that all workers mount, with `--spark-scratch`")
         })?;
-        let job = Job::new(run, layout, shelf.path())?;
+        let job = JobSpec::new(run, layout, scratch.path())?;
         let mut driver =
             Driver::start(&self.program, self.cluster, &job, run.log, &run.options.cancellation)?;
         let attempts = self.run_stages(run, &job, &mut driver)?;
-        self.done.get_or_init(|| Done { attempts, _shelf: shelf });
+        self.done.get_or_init(|| CompletedTasks { attempts, _scratch: scratch });
         Ok(())
     }
 }
@@ -109,7 +111,7 @@ impl Coordinator<'_> {
         })
     }
 
-    fn run_stages(&self, run: &Run<'_>, job: &Job, driver: &mut Driver) -> Result<Vec<Vec<Attempt>>> {
+    fn run_stages(&self, run: &Run<'_>, job: &JobSpec, driver: &mut Driver) -> Result<Vec<Vec<Attempt>>> {
         let (layout, mut counts, mut splits) = (self.layout(run), Vec::new(), Vec::<Vec<Split>>::new());
         // The cuts must be made in the very files that the tasks read.
         let as_task = job.run(run.plan, run.options)?;
@@ -133,9 +135,9 @@ impl Coordinator<'_> {
                 }
             });
         }
-        if counts.iter().any(|&count| count > MOST_PARTITIONS) {
+        if counts.iter().any(|&count| count > MAX_PARTITIONS) {
             return Err(RunError::config(format!(
-                "a stage would have more than {MOST_PARTITIONS} partitions"
+                "a stage would have more than {MAX_PARTITIONS} partitions"
             ))
             .help("lower `--partitions`"));
         }
@@ -167,10 +169,10 @@ impl Coordinator<'_> {
     }
 }
 
-fn shelved(attempts: &[Attempt], channel: Channel) -> Vec<Shelved<'_>> {
+fn outputs(attempts: &[Attempt], channel: Channel) -> Vec<TaskOutput<'_>> {
     let frames =
         attempts.iter().map(|attempt| attempt.report.frames.get(&channel).map_or(&[][..], Vec::as_slice));
-    attempts.iter().zip(frames).map(|(attempt, frames)| Shelved { path: &attempt.data, frames }).collect()
+    attempts.iter().zip(frames).map(|(attempt, frames)| TaskOutput { path: &attempt.data, frames }).collect()
 }
 
 /// Takes over the counts and the lines of a stage's tasks, and the error that a local run would have met first.
@@ -198,8 +200,8 @@ fn absorb(run: &Run<'_>, root: Root, attempts: &[Attempt]) -> Result<()> {
         report.first_rows.iter().for_each(|&(file, row)| run.inputs.note_record(FileId(file), row));
     }
     stop.map_or(Ok(()), |(_, (_, stop))| Err(RunError::from(stop.clone())))?;
-    shelf::in_turn(shelved(attempts, Channel::Reached)).try_for_each(|lot| {
-        lot?.each(|_, rows| {
+    task_output::concatenated(outputs(attempts, Channel::Reached)).try_for_each(|block| {
+        block?.each(|_, rows| {
             run.counters.add_reached(rows);
             Ok(())
         })

@@ -11,12 +11,12 @@ use clinker_runtime::memory::batch_codec;
 use clinker_runtime::nodes::sink::{Shape, SinkStage};
 use clinker_runtime::run::Run;
 
-use super::{Coordinator, shelved};
+use super::{Coordinator, outputs};
 use crate::layout::{Exit, Root};
-use crate::records::Gatherer;
-use crate::shelf::{self, Channel, Lot, Lots};
+use crate::records::RecordsBuilder;
+use crate::task_output::{self, Channel, EntryBlock, EntryBlocks};
 
-/// Rejects what the node's tasks did, and sends its rows to those of its readers that run here.
+/// Rejects the rows that failed in the node's tasks, and sends its rows to those of its readers that run here.
 pub struct Replay<'r> {
     coordinator: &'r Coordinator<'r>,
     id: NodeId,
@@ -29,35 +29,35 @@ impl<'r> Replay<'r> {
         Self { coordinator, id, stage, passes: Passes::default() }
     }
 
-    fn stages(&self) -> &[crate::layout::Stage] {
+    fn stages(&self) -> &[crate::layout::SparkStage] {
         &self.coordinator.layout.get().expect("the layout has made this stage").stages
     }
 
-    fn lots(&self, stage: usize, channel: Channel, by_key: bool) -> Lots<'r> {
-        let partitions = shelved(self.coordinator.attempts(stage), channel);
-        if by_key { shelf::by_key(partitions) } else { shelf::in_turn(partitions) }
+    fn blocks(&self, stage: usize, channel: Channel, by_key: bool) -> EntryBlocks<'r> {
+        let partitions = outputs(self.coordinator.attempts(stage), channel);
+        if by_key { task_output::merged_by_key(partitions) } else { task_output::concatenated(partitions) }
     }
 
     fn failures(&self) -> Feed<'r> {
         let is_keyed = self.stages()[self.stage].root == Root::Keyed(self.id);
-        feed(self.lots(self.stage, Channel::Failures(self.id), is_keyed), |lot, flow| {
-            lot.each(|_, failure| flow.reject(Failure::read(failure)))
+        feed(self.blocks(self.stage, Channel::Failures(self.id), is_keyed), |block, flow| {
+            block.each(|_, failure| flow.reject(Failure::read(failure)))
         })
     }
 }
 
 fn feed<'a>(
-    lots: Lots<'a>,
-    take: impl Fn(Lot<'a>, &mut Flow<'_>) -> Result<()> + Clone + Send + 'a,
+    blocks: EntryBlocks<'a>,
+    take: impl Fn(EntryBlock<'a>, &mut Flow<'_>) -> Result<()> + Clone + Send + 'a,
 ) -> Feed<'a> {
-    Box::new(lots.map(move |lot| {
-        let (lot, take) = (lot?, take.clone());
-        Ok(Box::new(move |flow: &mut Flow<'_>| take(lot, flow)) as Job<'a>)
+    Box::new(blocks.map(move |block| {
+        let (block, take) = (block?, take.clone());
+        Ok(Box::new(move |flow: &mut Flow<'_>| take(block, flow)) as Job<'a>)
     }))
 }
 
 impl Stage for Replay<'_> {
-    /// These rows are for another reader of its input.
+    /// Drops the rows, which were sent for another reader of the same port.
     fn push(&self, _: usize, _: Batch, _: &mut Flow<'_>) -> Result<()> {
         Ok(())
     }
@@ -75,8 +75,8 @@ impl Stage for Replay<'_> {
         let own = exits.filter(|(_, (port, exit))| port.node == self.id && *exit == Exit::Coordinator);
         let ports: Vec<_> = own.map(|(stage, (port, _))| (stage, port.port)).collect();
         Ok(Some(Box::new(ports.into_iter().flat_map(move |(stage, port)| {
-            feed(self.lots(stage, Channel::Rows(self.id, port), false), move |lot, flow| {
-                lot.each(|_, batch| flow.send_part(port as usize, batch_codec::decode(batch)))
+            feed(self.blocks(stage, Channel::Rows(self.id, port), false), move |block, flow| {
+                block.each(|_, batch| flow.send_part(port as usize, batch_codec::decode(batch)))
             })
         }))))
     }
@@ -87,13 +87,13 @@ impl Stage for Replay<'_> {
 }
 
 /// Writes the records that a sink's tasks have encoded, merging them if they are sorted.
-pub struct Assembly<'r> {
+pub struct SinkReplay<'r> {
     replay: Replay<'r>,
     is_sorted: bool,
     sink: SinkStage<'r>,
 }
 
-impl<'r> Assembly<'r> {
+impl<'r> SinkReplay<'r> {
     pub fn new(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink, replay: Replay<'r>) -> Result<Self> {
         Ok(Self { replay, is_sorted: !sink.sort.is_empty(), sink: SinkStage::new(run, node, sink, &[])? })
     }
@@ -106,18 +106,18 @@ impl<'r> Assembly<'r> {
             shapes.iter().map(|names| Shape::from(&names[..])).collect()
         });
         let shapes: std::sync::Arc<[Vec<Shape>]> = shapes.collect();
-        feed(self.replay.lots(stage, Channel::Records(id), self.is_sorted), move |lot, flow| {
-            let mut gatherer = Gatherer::default();
-            lot.each(|partition, record| {
-                gatherer.add(partition, &shapes[partition], record);
+        feed(self.replay.blocks(stage, Channel::Records(id), self.is_sorted), move |block, flow| {
+            let mut builder = RecordsBuilder::default();
+            block.each(|partition, record| {
+                builder.add(partition, &shapes[partition], record);
                 Ok(())
             })?;
-            self.sink.accept(gatherer.records, flow)
+            self.sink.accept(builder.records, flow)
         })
     }
 }
 
-impl Stage for Assembly<'_> {
+impl Stage for SinkReplay<'_> {
     fn push(&self, input: usize, batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
         self.replay.push(input, batch, flow)
     }

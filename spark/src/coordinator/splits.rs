@@ -15,11 +15,11 @@ use clinker_runtime::formats::reader::FileRange;
 use clinker_runtime::run::Run;
 
 use super::driver::Driver;
-use crate::job::{Split, Surveyed, Task};
-use crate::task::survey::survey;
+use crate::job::{Split, SplitCounts, Task};
+use crate::task::count::count_split;
 
 /// A file whose first records do not end within this is not divided.
-const MOST_HEAD_BYTES: u64 = 4 << 20;
+const MAX_HEAD_BYTES: u64 = 4 << 20;
 
 /// `size` gives the bytes of one split, from those of the whole source.
 pub fn divide(
@@ -28,36 +28,36 @@ pub fn divide(
     size: impl Fn(u64) -> u64,
     driver: &Driver,
 ) -> Result<Vec<Split>> {
-    let mut splits: Vec<(Split, Option<Surveyed>)> =
+    let mut splits: Vec<(Split, Option<SplitCounts>)> =
         guess(run, source, size)?.into_iter().map(|split| (split, None)).collect();
     if splits.len() == 1 {
         return Ok(vec![splits.remove(0).0]);
     }
     for round in 0.. {
-        let unknown: Vec<_> = splits.iter_mut().filter(|(_, surveyed)| surveyed.is_none()).collect();
+        let unknown: Vec<_> = splits.iter_mut().filter(|(_, counted)| counted.is_none()).collect();
         if unknown.is_empty() {
             break;
         }
         let attempts =
-            driver.run(None, &[], unknown.iter().map(|(split, _)| Task::Survey(split.clone())).collect())?;
+            driver.run(None, &[], unknown.iter().map(|(split, _)| Task::Count(split.clone())).collect())?;
         unknown
             .into_iter()
             .zip(attempts)
-            .for_each(|((_, surveyed), attempt)| *surveyed = Some(attempt.report.surveyed));
+            .for_each(|((_, counted), attempt)| *counted = Some(attempt.report.counted));
         splits = splits
             .chunk_by(|a, b| a.0.files == b.0.files)
-            .flat_map(|ranges| mended(ranges, 1 << round))
+            .flat_map(|ranges| rejoined(ranges, 1 << round))
             .collect();
     }
     let (mut records, mut lines) = (0, 0_u64);
-    let number = |(mut split, surveyed): (Split, Option<Surveyed>)| {
-        let surveyed = surveyed.unwrap_or_default();
+    let number = |(mut split, counted): (Split, Option<SplitCounts>)| {
+        let counted = counted.unwrap_or_default();
         split.preceding = records;
-        records += surveyed.records.saturating_sub(split.head.records);
+        records += counted.records.saturating_sub(split.head.records);
         if let Some(range) = &mut split.range {
             lines = if range.start == 0 { 0 } else { lines };
             range.lines_left_out = lines.saturating_sub(split.head.lines);
-            lines += surveyed.lines;
+            lines += counted.lines;
         }
         split
     };
@@ -65,28 +65,28 @@ pub fn divide(
 }
 
 /// The ranges of one file, with each that failed joined to the next `more`. The last has no cut to doubt.
-fn mended(ranges: &[(Split, Option<Surveyed>)], more: usize) -> Vec<(Split, Option<Surveyed>)> {
-    let has = |(_, surveyed): &(Split, Option<Surveyed>), flaw: fn(&Surveyed) -> bool| {
-        surveyed.as_ref().is_some_and(flaw)
+fn rejoined(ranges: &[(Split, Option<SplitCounts>)], more: usize) -> Vec<(Split, Option<SplitCounts>)> {
+    let has = |(_, counted): &(Split, Option<SplitCounts>), flaw: fn(&SplitCounts) -> bool| {
+        counted.as_ref().is_some_and(flaw)
     };
-    let (mut rest, mut mended) = (ranges, Vec::new());
+    let (mut rest, mut rejoined) = (ranges, Vec::new());
     while let Some(first) = rest.first() {
         let count = match () {
-            _ if rest.iter().any(|range| has(range, |surveyed| surveyed.has_doubtful_dates)) => rest.len(),
-            _ if has(first, |surveyed| surveyed.failed) => rest.len().min(1 + more),
+            _ if rest.iter().any(|range| has(range, |counted| counted.has_ambiguous_dates)) => rest.len(),
+            _ if has(first, |counted| counted.failed) => rest.len().min(1 + more),
             _ => 1,
         };
         let (last, mut joined) = (&rest[count - 1].0, first.clone());
         if let (Some(range), Some(last), 2..) = (&mut joined.0.range, last.range, count) {
             (range.end, joined.1) = (last.end, None);
         }
-        mended.push(joined);
+        rejoined.push(joined);
         rest = &rest[count..];
     }
-    mended
+    rejoined
 }
 
-/// There is at least one.
+/// Cuts the source into at least one split, without checking that a cut lies between records.
 fn guess(run: &Run<'_>, id: NodeId, size: impl Fn(u64) -> u64) -> Result<Vec<Split>> {
     let NodeKind::Source(source) = &run.plan.node(id).kind else { unreachable!("only a source is read") };
     let unreadable = |shown: &str, cause| RunError::file("read", shown, &cause);
@@ -133,7 +133,7 @@ fn has_lines(source: &Source) -> bool {
     by_format && source.text.encoding.is_none()
 }
 
-/// Any cut is sound, since the reader takes the row groups that start in its range.
+/// Any cut is safe, since the reader takes the row groups that start in its range.
 fn row_groups(whole: &Split, len: u64, size: u64) -> Vec<Split> {
     let split = |start| {
         let end = Some(start + size).filter(|&end| end < len).unwrap_or(u64::MAX);
@@ -143,7 +143,7 @@ fn row_groups(whole: &Split, len: u64, size: u64) -> Vec<Split> {
 }
 
 fn ranges(run: &Run<'_>, whole: &Split, path: &Path, len: u64, size: u64) -> io::Result<Vec<Split>> {
-    let Some((head, surveyed)) = head(run, whole, path)? else { return Ok(Vec::new()) };
+    let Some((head, counted)) = head(run, whole, path)? else { return Ok(Vec::new()) };
     let (mut input, mut cuts) = (BufReader::new(File::open(path)?), vec![0]);
     for aim in (size..len).step_by(size as usize).map(|aim| aim.max(head)) {
         if cuts.last().is_some_and(|&last| last <= aim) {
@@ -153,24 +153,24 @@ fn ranges(run: &Run<'_>, whole: &Split, path: &Path, len: u64, size: u64) -> io:
     }
     cuts.push(len);
     let split = |cut: &[u64]| {
-        let (head, surveyed) = if cut[0] == 0 { Default::default() } else { (head, surveyed) };
+        let (head, counted) = if cut[0] == 0 { Default::default() } else { (head, counted) };
         let range = FileRange { head, start: cut[0], end: cut[1], lines_left_out: 0 };
-        Split { range: Some(range), head: surveyed, ..whole.clone() }
+        Split { range: Some(range), head: counted, ..whole.clone() }
     };
     Ok(cuts.windows(2).map(split).collect())
 }
 
 /// The first lines of a file, if they can be read by themselves and hold records: a compressed file's cannot.
-fn head(run: &Run<'_>, whole: &Split, path: &Path) -> io::Result<Option<(u64, Surveyed)>> {
+fn head(run: &Run<'_>, whole: &Split, path: &Path) -> io::Result<Option<(u64, SplitCounts)>> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(MOST_HEAD_BYTES).read_to_end(&mut bytes)?;
+    File::open(path)?.take(MAX_HEAD_BYTES).read_to_end(&mut bytes)?;
     let is_utf16 = matches!(bytes[..], [0xfe, 0xff, ..] | [0xff, 0xfe, ..]);
     let ends = memchr::memchr_iter(b'\n', &bytes)
         .zip(1_u64..)
         .filter(|(_, count)| count.is_power_of_two() && !is_utf16);
     let mut heads = ends.map(|(at, _)| {
         let range = FileRange { head: 0, start: 0, end: at as u64 + 1, lines_left_out: 0 };
-        (range.end, survey(run, &Split { range: Some(range), ..whole.clone() }))
+        (range.end, count_split(run, &Split { range: Some(range), ..whole.clone() }))
     });
-    Ok(heads.find(|(_, surveyed)| !surveyed.failed && surveyed.records > 0))
+    Ok(heads.find(|(_, counted)| !counted.failed && counted.records > 0))
 }

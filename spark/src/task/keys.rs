@@ -5,11 +5,12 @@ use clinker_plan::expr::{Action, Statement};
 use clinker_plan::{Node, NodeKind, Slot};
 use clinker_runtime::batch::{Batch, Cell, null_columns};
 use clinker_runtime::error::Result;
-use clinker_runtime::eval::{Script, Selection, Wanted, ZeroDivisor};
+use clinker_runtime::eval::{Script, ScriptOutput, Selection, ZeroDivisor};
 use clinker_runtime::order::write_key;
 use clinker_runtime::run::Run;
 
-pub enum Hasher<'r> {
+/// Computes the hash by which a row is sent to a partition.
+pub enum KeyHasher<'r> {
     Columns(Vec<Slot>),
     /// What a program has computed when it comes to its `distinct`.
     Distinct(Script<'r>),
@@ -17,7 +18,7 @@ pub enum Hasher<'r> {
     Links(Script<'r>, usize, usize),
 }
 
-impl<'r> Hasher<'r> {
+impl<'r> KeyHasher<'r> {
     pub fn new(run: &'r Run<'r>, node: &'r Node, input: usize) -> Self {
         Self::Columns(match &node.kind {
             NodeKind::Aggregate(aggregate) => aggregate.keys.iter().map(|&(slot, _)| slot).collect(),
@@ -36,7 +37,7 @@ impl<'r> Hasher<'r> {
                 (None, Some((before, Some(key)))) => {
                     let is_quiet = |statement: &&Statement| !matches!(statement.action, Action::Trace { .. });
                     let before: Vec<_> = before.iter().filter(is_quiet).cloned().collect();
-                    let wanted = vec![Wanted::Value(key, node.place)];
+                    let wanted = vec![ScriptOutput::Value(key, node.place)];
                     return Self::Distinct(Script::new(
                         run,
                         &transform.program.arena,

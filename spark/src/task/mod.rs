@@ -1,14 +1,14 @@
 //! One task: a process that runs one stage for one partition, between the driver's pipes.
 //!
 //! It runs the whole plan with other stages for most nodes. Those of its own stage are the runtime's, the rest are
-//! idle, and further nodes are spliced in where rows come (`inlet`) and go (`outlet`).
+//! idle, and further nodes are spliced in where rows come (`shuffle_read`) and go (`shuffle_write`).
 
-mod inlet;
+pub mod count;
 mod keys;
-mod outlet;
 mod pipes;
+mod shuffle_read;
+mod shuffle_write;
 mod sink;
-pub mod survey;
 
 use std::io;
 use std::path::Path;
@@ -26,63 +26,65 @@ use clinker_runtime::nodes;
 use clinker_runtime::nodes::source::SourceStage;
 use clinker_runtime::run::{Options, Run, lock};
 
-use self::inlet::{Inlet, PastHead};
-use self::outlet::Outlet;
+use self::shuffle_read::{ShuffleReader, SkipHead};
+use self::shuffle_write::ShuffleWriter;
 use self::sink::EncodingSink;
-use crate::job::{self, Job, Report, Split, Task};
+use crate::job::{self, JobSpec, Split, Task, TaskReport};
 use crate::layout::{self, Root};
-use crate::shelf::{self, Channel, Shelver};
+use crate::task_output::{self, Channel, TaskOutputWriter};
 
-/// An error here is one of the machine, for Spark to try again. Whatever would stop a local run goes in the report.
+/// Runs one task. An error is one of the machine, for Spark to try again. Whatever would stop a local run goes in the
+/// report.
 pub fn run_task(job: &Path, task: &str, attempt: &str, connectors: &'static dyn Connectors) -> Result<()> {
-    let job: Job = job::load(job)?;
+    let job: JobSpec = job::load(job)?;
     let task = serde_json::from_str(task).map_err(|cause| RunError::config(format!("no task: {cause}")))?;
     let options = Options { connectors: Some(connectors), ..job.options() };
     let report = match task {
-        Task::Survey(split) => {
-            Report { surveyed: survey::survey(&job.run(&job.plan, &options)?, &split), ..Report::default() }
-        }
+        Task::Count(split) => TaskReport {
+            counted: count::count_split(&job.run(&job.plan, &options)?, &split),
+            ..TaskReport::default()
+        },
         Task::Work { stage, partition, counts, split } => {
-            let path = shelf::data_path(&job.shelf, attempt);
-            let shelver = Shelver::create(&path).map_err(|cause| {
+            let path = task_output::data_path(&job.scratch, attempt);
+            let output = TaskOutputWriter::create(&path).map_err(|cause| {
                 RunError::file("create", path.display(), &cause)
                     .help("every worker must mount this folder, at this path")
             })?;
-            let shared = Arc::new(Mutex::new(Shared {
-                shelver,
-                report: Report::default(),
+            let shared = Arc::new(Mutex::new(TaskState {
+                output,
+                report: TaskReport::default(),
                 rank: u64::MAX,
                 broken: None,
             }));
-            Work { job: &job, stage: &job.layout.stages[stage], partition, counts: &counts, split, shared }
+            TaskRun { job: &job, stage: &job.layout.stages[stage], partition, counts: &counts, split, shared }
                 .run(&options)?
         }
     };
-    job::save(&report, &shelf::report_path(&job.shelf, attempt))
+    job::save(&report, &task_output::report_path(&job.scratch, attempt))
 }
 
-struct Work<'j> {
-    job: &'j Job,
-    stage: &'j layout::Stage,
+struct TaskRun<'j> {
+    job: &'j JobSpec,
+    stage: &'j layout::SparkStage,
     partition: usize,
     counts: &'j [usize],
     split: Option<Split>,
-    shared: Arc<Mutex<Shared>>,
+    shared: Arc<Mutex<TaskState>>,
 }
 
 /// What all the stages of a task add to.
-struct Shared {
-    shelver: Shelver,
-    report: Report,
-    /// That of the latest row to fail by its own fault.
+struct TaskState {
+    output: TaskOutputWriter,
+    report: TaskReport,
+    /// The rank of the latest row to fail by its own fault.
     rank: u64,
-    /// Why the shelf or a pipe failed.
+    /// Why the output file or a pipe failed.
     broken: Option<RunError>,
 }
 
-impl Shared {
-    fn shelve(&mut self, channel: Channel, key: &[u8], payload: &[u8]) -> Result<()> {
-        let added = self.shelver.add(channel, key, payload);
+impl TaskState {
+    fn write_output(&mut self, channel: Channel, key: &[u8], payload: &[u8]) -> Result<()> {
+        let added = self.output.add(channel, key, payload);
         self.checked(added)
     }
 
@@ -103,13 +105,13 @@ impl Shared {
         let mut payload = Vec::new();
         failure.origin.rank = 0;
         failure.put(&mut payload);
-        self.shelve(Channel::Failures(node), &self.rank.to_be_bytes(), &payload)
+        self.write_output(Channel::Failures(node), &self.rank.to_be_bytes(), &payload)
     }
 }
 
-impl Work<'_> {
-    fn run(self, options: &Options) -> Result<Report> {
-        let (plan, inlets) = self.spliced();
+impl TaskRun<'_> {
+    fn run(self, options: &Options) -> Result<TaskReport> {
+        let (plan, input_count) = self.spliced();
         let mut run = self.job.run(&plan, options)?;
         let (shared, preceding) =
             (self.shared.clone(), self.split.as_ref().map_or(0, |split| split.preceding));
@@ -117,14 +119,14 @@ impl Work<'_> {
             row if preceding > 0 && row <= preceding => Ok(()),
             _ => lock(&shared).fail(run, node, failure),
         });
-        let stages = self.stages(&run, inlets)?;
+        let stages = self.stages(&run, input_count)?;
         let result = engine::execute(&run, &stages);
 
         let mut shared = lock(&self.shared);
         shared.broken.take().map_or(Ok(()), Err)?;
-        shared.shelve(Channel::Reached, &[], &run.counters.take_reached())?;
-        let frames = shared.shelver.finish();
-        let mut report = Report { frames: shared.checked(frames)?, ..std::mem::take(&mut shared.report) };
+        shared.write_output(Channel::Reached, &[], &run.counters.take_reached())?;
+        let frames = shared.output.finish();
+        let mut report = TaskReport { frames: shared.checked(frames)?, ..std::mem::take(&mut shared.report) };
         report.stop = report.stop.or(result.err().map(|error| (u64::MAX, error.into())));
         report.read = run.counters.total().saturating_sub(preceding);
         report.totals = job::totals(&run).iter().map(|counter| counter.get()).collect();
@@ -167,15 +169,15 @@ impl Work<'_> {
                 None
             }
         };
-        let inlets = plan.nodes.len() - self.job.plan.nodes.len();
+        let input_count = plan.nodes.len() - self.job.plan.nodes.len();
         for &(port, _) in &self.stage.exits {
             splice(&mut plan, replaced.filter(|(old, _)| *old == port).map_or(port, |(_, new)| new));
         }
-        (plan, inlets)
+        (plan, input_count)
     }
 
     /// One for each node of the spliced plan.
-    fn stages<'r>(&'r self, run: &'r Run<'r>, inlets: usize) -> Result<Vec<Box<dyn Stage + 'r>>> {
+    fn stages<'r>(&'r self, run: &'r Run<'r>, input_count: usize) -> Result<Vec<Box<dyn Stage + 'r>>> {
         let mut stages: Vec<Box<dyn Stage + 'r>> = Vec::new();
         for (id, node) in run.plan.nodes().take(self.job.plan.nodes.len()) {
             stages.push(match (&node.kind, &self.split) {
@@ -190,16 +192,16 @@ impl Work<'_> {
             });
         }
         match &self.split {
-            Some(split) => stages.push(Box::new(PastHead { preceding: split.preceding })),
+            Some(split) => stages.push(Box::new(SkipHead { preceding: split.preceding })),
             None => {
                 let restores = matches!(self.stage.root, Root::Restore(_));
-                for blocks in pipes::receive(&run.memory, inlets)? {
-                    stages.push(Box::new(Inlet::new(run, blocks, restores)));
+                for blocks in pipes::receive(&run.memory, input_count)? {
+                    stages.push(Box::new(ShuffleReader::new(run, blocks, restores)));
                 }
             }
         }
         for &(port, exit) in &self.stage.exits {
-            stages.push(Box::new(Outlet::new(run, self, port, exit)));
+            stages.push(Box::new(ShuffleWriter::new(run, self, port, exit)));
         }
         Ok(stages)
     }

@@ -12,20 +12,21 @@ use clinker_runtime::nodes::sink::{Encoder, Records, Shape};
 use clinker_runtime::run::{Run, lock};
 use indexmap::IndexSet;
 
-use super::Shared;
+use super::TaskState;
 use crate::records;
-use crate::shelf::Channel;
+use crate::task_output::Channel;
 
+/// The part of a sink that runs in a task.
 pub struct EncodingSink<'r> {
     id: NodeId,
-    shared: &'r Mutex<Shared>,
+    shared: &'r Mutex<TaskState>,
     encoder: Encoder<'r>,
     sorter: Option<Sorter>,
     shapes: Mutex<IndexSet<Shape>>,
 }
 
 impl<'r> EncodingSink<'r> {
-    pub fn new(run: &'r Run<'r>, id: NodeId, sink: &'r Sink, shared: &'r Mutex<Shared>) -> Result<Self> {
+    pub fn new(run: &'r Run<'r>, id: NodeId, sink: &'r Sink, shared: &'r Mutex<TaskState>) -> Result<Self> {
         Ok(Self {
             id,
             shared,
@@ -46,7 +47,7 @@ impl<'r> EncodingSink<'r> {
             records::put(encoded, row, shapes[encoded.shape_index(row)], &mut payload);
             match &mut sorted {
                 Some(sorted) => sorted.push(|key| write_key(row, key), &payload)?,
-                None => shared.shelve(Channel::Records(self.id), &[], &payload)?,
+                None => shared.write_output(Channel::Records(self.id), &[], &payload)?,
             }
         }
         Ok(())
@@ -61,10 +62,9 @@ impl Stage for EncodingSink<'_> {
     fn finish(&self) -> Result<()> {
         let mut shared = lock(self.shared);
         for chunk in self.sorter.as_ref().map(Sorter::finish).transpose()?.into_iter().flatten() {
-            chunk?
-                .load()?
-                .iter()
-                .try_for_each(|(key, payload)| shared.shelve(Channel::Records(self.id), key, payload))?;
+            chunk?.load()?.iter().try_for_each(|(key, payload)| {
+                shared.write_output(Channel::Records(self.id), key, payload)
+            })?;
         }
         let shapes = lock(&self.shapes).iter().map(|shape| shape.to_vec()).collect();
         shared.report.sinks.insert(self.id, (self.encoder.notes(), shapes));

@@ -5,7 +5,7 @@ pub mod time;
 use std::sync::Arc;
 
 use clinker_plan::expr::{Action, Expr, Site, Statement};
-use clinker_plan::operators::{Aggregate, Call, Extent, Function, Summary};
+use clinker_plan::operators::{Aggregate, AggregateCall, AggregateFunction, GroupScope, Summary};
 use clinker_plan::{Field, NodeKind, Schema, Slot, Type, hidden};
 
 use super::groups::{self, COLUMNS};
@@ -42,7 +42,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let extent = extent(check, config, omits_key);
     let shared = cxl::Shared {
         keys: keys.as_deref().unwrap_or_default(),
-        document: extent.as_ref().is_none_or(Extent::is_per_document),
+        document: extent.as_ref().is_none_or(GroupScope::is_per_document),
     };
     let (at, schema) = (config.get(CONFIG::cxl).loc(), known.map(|(input, _)| &*input.schema));
     let text =
@@ -100,13 +100,17 @@ fn keep_correlation(
         } else if let Some(Summary { arena, calls, per_group, .. }) = summary.as_deref_mut() {
             let [argument, result] = [from, Slot((input.fields.len() + calls.len()) as u32)]
                 .map(|slot| arena.push(Expr::Column(slot)));
-            calls.push(Call { function: Function::Groups, arguments: vec![argument], site: Site::default() });
+            calls.push(AggregateCall {
+                function: AggregateFunction::Groups,
+                arguments: vec![argument],
+                site: Site::default(),
+            });
             per_group.push(Statement { action: Action::Emit(to, result), site: Site::default() });
         }
     }
 }
 
-fn extent(check: &mut Check<'_>, config: Setting<'_>, omits_key: bool) -> Option<Extent> {
+fn extent(check: &mut Check<'_>, config: Setting<'_>, omits_key: bool) -> Option<GroupScope> {
     let (scope, window) = (config.get(CONFIG::scope), time::window(check, config));
     let spans_documents = match config.get(time::KEYS::time_window).is_given() {
         true => Some("a time window takes its records from all documents"),
@@ -118,10 +122,10 @@ fn extent(check: &mut Check<'_>, config: Setting<'_>, omits_key: bool) -> Option
         check.report.add(diagnostic.suggest("write `scope: all`, or leave it out", scope.loc(), "all"));
     }
     if config.get(time::KEYS::time_window).is_given() {
-        return window.map(Extent::Time);
+        return window.map(GroupScope::Time);
     }
     if omits_key || scope.word() == Some("all") {
-        return Some(Extent::All);
+        return Some(GroupScope::All);
     }
     if !scope.is_given() && check.input().is_some_and(|input| spans_files(input)) {
         let message = "records of several files can reach it, and the run stops if a second file does";
@@ -132,9 +136,9 @@ fn extent(check: &mut Check<'_>, config: Setting<'_>, omits_key: bool) -> Option
                 "write `scope: all` to total across files, or `scope: document` to total each by itself",
             ),
         );
-        return Some(Extent::OneFile);
+        return Some(GroupScope::OneFile);
     }
-    Some(Extent::Documents)
+    Some(GroupScope::Documents)
 }
 
 fn spans_files(input: &Stream) -> bool {

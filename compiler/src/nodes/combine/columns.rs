@@ -1,6 +1,6 @@
 //! The columns of a combine's output, and where each comes from.
 
-use clinker_plan::combine::Combined;
+use clinker_plan::combine::CombineColumn;
 use clinker_plan::expr::{Action, Expr, Program};
 use clinker_plan::hidden::{self, GROUPS, KEY_PREFIX};
 use clinker_plan::{Field, Name, Slot, Type};
@@ -13,14 +13,14 @@ use crate::model::sealing::declared_name;
 
 pub struct Output {
     pub fields: Vec<Field>,
-    pub columns: Vec<Combined>,
+    pub columns: Vec<CombineColumn>,
     /// The combine's program. `None` if it has an error.
     pub body: Option<Program>,
 }
 
 impl Output {
     pub fn emitted(CheckedProgram { mut program, output, .. }: CheckedProgram) -> Self {
-        let mut columns = vec![Combined::Emitted; output.fields.len()];
+        let mut columns = vec![CombineColumn::Emitted; output.fields.len()];
         program.iter_mut().for_each(|program| take_copies(program, &mut columns));
         Self { fields: output.fields, columns, body: program }
     }
@@ -31,13 +31,13 @@ impl Output {
         let name = &inputs[1 - driver].name;
         for (slot, field) in inputs[driver].schema.slots() {
             if declared_name(field).is_some_and(|own| own != &**name) {
-                output.push(field.clone(), Combined::Column(wide(&inputs[driver], slot)));
+                output.push(field.clone(), CombineColumn::Column(wide(&inputs[driver], slot)));
             }
         }
         report.columns.extend(written.pairs().nth(1 - driver).map(|(key, _)| (name.clone(), key.loc())));
         output.push(
             Field { name: name.clone(), ty: Type::ARRAY, nullable: false, hidden: false },
-            Combined::Matches,
+            CombineColumn::Matches,
         );
         output
     }
@@ -50,7 +50,7 @@ impl Output {
                 && !field.name.starts_with(hidden::AUDIT_PREFIX)
         };
         for (slot, field) in inputs[driver].schema.slots().filter(|(_, field)| travels(field)) {
-            self.push(field.clone(), Combined::Column(wide(&inputs[driver], slot)));
+            self.push(field.clone(), CombineColumn::Column(wide(&inputs[driver], slot)));
         }
 
         let named = propagate
@@ -71,19 +71,22 @@ impl Output {
             added.extend(groups(input).filter(|_| !wanted.is_empty()));
             for (slot, field) in wanted {
                 if !self.fields.iter().any(|own| own.hidden && own.name == field.name) {
-                    self.push(Field { nullable: true, ..field.clone() }, Combined::Column(wide(input, slot)));
+                    self.push(
+                        Field { nullable: true, ..field.clone() },
+                        CombineColumn::Column(wide(input, slot)),
+                    );
                 }
             }
         }
         let field = Field { name: GROUPS.into(), ty: Type::Any, nullable: true, hidden: true };
         match (groups(&inputs[driver]), added.is_empty()) {
             (None, true) => {}
-            (Some(own), true) => self.push(field, Combined::Column(own)),
-            (driver, false) => self.push(field, Combined::Groups { driver, added, keys }),
+            (Some(own), true) => self.push(field, CombineColumn::Column(own)),
+            (driver, false) => self.push(field, CombineColumn::Groups { driver, added, keys }),
         }
     }
 
-    fn push(&mut self, field: Field, column: Combined) {
+    fn push(&mut self, field: Field, column: CombineColumn) {
         self.fields.push(field);
         self.columns.push(column);
     }
@@ -94,7 +97,7 @@ fn wide(input: &Qualifier, slot: Slot) -> Slot {
 }
 
 /// Takes out each emit that only copies a column, so that its text can reach a writer unconverted.
-fn take_copies(Program { arena, statements }: &mut Program, columns: &mut [Combined]) {
+fn take_copies(Program { arena, statements }: &mut Program, columns: &mut [CombineColumn]) {
     let emits = statements
         .iter()
         .filter_map(|each| if let Action::Emit(slot, _) = each.action { Some(slot) } else { None });
@@ -104,7 +107,7 @@ fn take_copies(Program { arena, statements }: &mut Program, columns: &mut [Combi
     emits.chain(reads).for_each(|slot| uses[slot.index()] += 1);
     statements.retain(|statement| match statement.action {
         Action::Emit(slot, value) if let (Expr::Column(copied), 1) = (&arena[value], uses[slot.index()]) => {
-            columns[slot.index()] = Combined::Column(*copied);
+            columns[slot.index()] = CombineColumn::Column(*copied);
             false
         }
         _ => true,

@@ -5,7 +5,7 @@ mod steps;
 
 use std::sync::Arc;
 
-use clinker_plan::combine::{Combine, Matching, OnMiss, Qualified};
+use clinker_plan::combine::{Combine, CombineInput, Matching, OnMiss};
 use clinker_plan::{Field, NodeKind, Schema};
 
 use self::columns::Output;
@@ -84,7 +84,7 @@ pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
 
     let Output { fields, columns, body } = output;
     let combine = || {
-        let qualified = inputs.iter().map(|input| Qualified {
+        let qualified = inputs.iter().map(|input| CombineInput {
             qualifier: input.name.clone(),
             slots: input.first..input.first + input.schema.fields.len(),
         });

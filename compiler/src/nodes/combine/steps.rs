@@ -1,7 +1,7 @@
 //! Splits `where` into links and other conditions, and gives each to the step that first has its inputs.
 
 use clinker_plan::Value;
-use clinker_plan::combine::{JoinStep, Link};
+use clinker_plan::combine::{JoinPredicate, JoinStep};
 use clinker_plan::expr::{Arena, BinaryOp, Expr, ExprId, Expression, Step};
 
 use crate::config::Setting;
@@ -16,7 +16,7 @@ struct Conjunct {
     id: ExprId,
     reads: Inputs,
     /// If it is a join condition: the inputs that its left side reads, and the link with that side as the added one.
-    link: Option<(Inputs, Link)>,
+    link: Option<(Inputs, JoinPredicate)>,
 }
 
 pub fn plan(
@@ -97,13 +97,13 @@ impl Conjunct {
             && let (left, right) = (reads(added), reads(joined))
             && (left.is_power_of_two() && right.is_power_of_two() && left != right)
         {
-            return Self { id, reads: left | right, link: Some((left, Link { added, op, joined })) };
+            return Self { id, reads: left | right, link: Some((left, JoinPredicate { added, op, joined })) };
         }
         Self { id, reads: reads(id), link: None }
     }
 }
 
-fn mirrored(link: Link) -> Link {
+fn mirrored(link: JoinPredicate) -> JoinPredicate {
     let op = match link.op {
         BinaryOp::Less => BinaryOp::Greater,
         BinaryOp::LessOrEqual => BinaryOp::GreaterOrEqual,
@@ -111,7 +111,7 @@ fn mirrored(link: Link) -> Link {
         BinaryOp::GreaterOrEqual => BinaryOp::LessOrEqual,
         other => other,
     };
-    Link { added: link.joined, op, joined: link.added }
+    JoinPredicate { added: link.joined, op, joined: link.added }
 }
 
 fn unconnected(inputs: &[Qualifier], joined: Inputs, written: Setting<'_>) -> Diagnostic<Loc> {

@@ -6,6 +6,7 @@ use clinker_plan::{Map, Value};
 use crate::batch::Cell;
 use crate::eval::Fault;
 
+/// The result of a method, unless it ends early with a null or a fault.
 pub type Partial<T> = Result<T, NoValue>;
 
 /// How a method ends early.
@@ -20,6 +21,7 @@ impl From<Box<Fault>> for NoValue {
     }
 }
 
+/// The operands of one method call.
 #[derive(Clone, Copy)]
 pub struct Arguments<'a, 'list> {
     pub receiver: Cell<'a>,

@@ -12,7 +12,8 @@ use crate::eval::{Fault, Outcome};
 /// Computed patterns may differ on every row, so only so many are kept.
 const CAPACITY: usize = 1024;
 
-/// Each thread has its own: threads that share a `Regex` take a lock for every search.
+/// The patterns and formats that one thread has compiled. Threads that shared a `Regex` would take a lock for every
+/// search.
 #[derive(Default)]
 pub struct Compiled {
     patterns: Cache<Pattern>,
@@ -53,6 +54,7 @@ pub fn refusal(text: &str, problem: &str) -> Box<Fault> {
     Fault::new(format!("`{}` is {problem}", excerpt(text)))
 }
 
+/// A regular expression, with room for its captures.
 pub struct Pattern {
     pub regex: Regex,
     groups: CaptureLocations,
@@ -68,6 +70,7 @@ impl Pattern {
     }
 }
 
+/// What has been compiled, by its text.
 pub struct Cache<T> {
     entries: IndexMap<Box<str>, Result<T, String>, foldhash::fast::RandomState>,
     /// The rows of a column nearly always ask for the same entry, and then nothing is hashed.

@@ -4,7 +4,7 @@ use std::iter;
 use std::sync::Mutex;
 
 use clinker_plan::Node;
-use clinker_plan::operators::Call;
+use clinker_plan::operators::AggregateCall;
 
 use super::table::{First, Groups};
 use crate::engine::{Feed, Flow, Job};
@@ -17,7 +17,7 @@ use crate::run::{Run, lock};
 pub struct Merger<'r> {
     run: &'r Run<'r>,
     node: &'r Node,
-    calls: &'r [Call],
+    calls: &'r [AggregateCall],
     width: usize,
     open: Mutex<Option<Open<'r>>>,
 }
@@ -30,7 +30,7 @@ struct Open<'r> {
 }
 
 impl<'r> Merger<'r> {
-    pub fn new(run: &'r Run<'r>, node: &'r Node, calls: &'r [Call], width: usize) -> Self {
+    pub fn new(run: &'r Run<'r>, node: &'r Node, calls: &'r [AggregateCall], width: usize) -> Self {
         Self { run, node, calls, width, open: Mutex::default() }
     }
 

@@ -19,7 +19,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use clinker_plan::analysis::barriers::Barrier;
-use clinker_plan::operators::{Aggregate, Extent, TimeShape};
+use clinker_plan::operators::{Aggregate, GroupScope, TimeShape};
 use clinker_plan::{Name, Node, NodeId, Schema, Slot, hidden};
 
 use self::lateness::LatenessCheck;
@@ -33,7 +33,7 @@ use crate::batch::{Batch, Carried, Column, Fields, Origin, Origins, null_columns
 use crate::dead_letters::{Category, Failure, FailureKind};
 use crate::engine::{Feed, Flow, Stage, replay_to};
 use crate::error::Result;
-use crate::eval::{Bound, Evaluated, Fault, Report, Selection};
+use crate::eval::{Evaluated, Fault, Report, SelectedColumn, Selection};
 use crate::failures::{group_number, rejectable_file};
 use crate::grouping::{
     Ordered, Ordinals, Passes, Rejections, Summarizer, canonical, column_of_numbers, screen_keys,
@@ -98,7 +98,7 @@ impl<'r> AggregateStage<'r> {
         let keys: Vec<Slot> = aggregate.keys.iter().map(|&(slot, _)| slot).collect();
         let summarizer = Summarizer::new(run, &aggregate.summary, input).naming(&node.schema);
         let (division, width) = match &aggregate.extent {
-            Extent::Time(window) => match (window.shape, Clock::new(run, node, window)) {
+            GroupScope::Time(window) => match (window.shape, Clock::new(run, node, window)) {
                 (TimeShape::Hopping { size, slide }, clock) => {
                     (Division::Hops(clock, Hops::new(size, slide)), 1)
                 }
@@ -120,7 +120,7 @@ impl<'r> AggregateStage<'r> {
             input,
             scope_check: matches!(&division, Division::Units(units) if units.spans_files())
                 .then(ScopeCheck::default)
-                .filter(|_| aggregate.extent == Extent::OneFile),
+                .filter(|_| aggregate.extent == GroupScope::OneFile),
             is_trial: false,
             stages: ["aggregate", "time_window"].map(|stage| format!("{stage}:{}", node.own_name()).into()),
             partials: Partials::new(run, node, &aggregate.summary.calls, keys.len() + width),
@@ -270,7 +270,9 @@ impl Stage for AggregateStage<'_> {
             return report.deliver(flow, |row, fault| self.failure(fault, batch.origins.get(row), None));
         }
         let all = Selection::all(batch.len());
-        let key = |&slot: &Slot| Bound { rows: all.clone(), column: batch.column(slot).clone() }.read(&rows);
+        let key = |&slot: &Slot| {
+            SelectedColumn { rows: all.clone(), column: batch.column(slot).clone() }.read(&rows)
+        };
         let mut rows = Rows {
             batch: &batch,
             identity: self.keys.iter().map(key).collect(),

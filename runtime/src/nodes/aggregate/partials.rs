@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use clinker_plan::operators::Call;
+use clinker_plan::operators::AggregateCall;
 use clinker_plan::{Node, Schema};
 
 use super::merging::Merger;
@@ -47,7 +47,7 @@ impl Rows<'_> {
 
 pub struct Partials<'r> {
     run: &'r Run<'r>,
-    calls: &'r [Call],
+    calls: &'r [AggregateCall],
     width: usize,
     /// The columns of a group's first row, if a dead letter would show them.
     shown: Option<&'r Schema>,
@@ -60,7 +60,7 @@ pub struct Partials<'r> {
 
 impl<'r> Partials<'r> {
     /// `width` is the number of columns in a group's identity.
-    pub fn new(run: &'r Run<'r>, node: &'r Node, calls: &'r [Call], width: usize) -> Self {
+    pub fn new(run: &'r Run<'r>, node: &'r Node, calls: &'r [AggregateCall], width: usize) -> Self {
         run.memory.expect_tables();
         let carries_on = run.plan.errors.strategy == clinker_plan::errors::Strategy::Continue;
         Self {

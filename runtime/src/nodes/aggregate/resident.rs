@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use clinker_plan::operators::Call;
+use clinker_plan::operators::AggregateCall;
 
 use super::table::{First, Groups, Table};
 use crate::engine::{Feed, Flow, Job};
@@ -17,7 +17,7 @@ use crate::grouping::{KeyTable, Keys, Totals};
 const SPAN_GROUPS: usize = 1024;
 
 pub struct Resident<'r> {
-    pub calls: &'r [Call],
+    pub calls: &'r [AggregateCall],
     pub width: usize,
     pub tables: Vec<Table<'r>>,
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use clinker_plan::operators::Call;
+use clinker_plan::operators::AggregateCall;
 
 use crate::batch::{Column, ColumnBuilder, Fields, Origin};
 use crate::engine::Flow;
@@ -22,7 +22,7 @@ pub struct Table<'r> {
 }
 
 impl<'r> Table<'r> {
-    pub fn new(calls: &'r [Call]) -> Self {
+    pub fn new(calls: &'r [AggregateCall]) -> Self {
         let (keys, firsts, ends, reservation) = Default::default();
         Self { keys, totals: Totals::new(calls), firsts, ends, reservation }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use clinker_plan::combine::{Combined, OnMiss};
+use clinker_plan::combine::{CombineColumn, OnMiss};
 use clinker_plan::{Name, Slot};
 use foldhash::HashSet;
 
@@ -13,7 +13,7 @@ use crate::batch::{Batch, Column};
 use crate::dead_letters::{Category, Failure};
 use crate::engine::Flow;
 use crate::error::{Result, RunError};
-use crate::eval::{Evaluated, Fault, Report, Script, Selection, Wanted, ZeroDivisor};
+use crate::eval::{Evaluated, Fault, Report, Script, ScriptOutput, Selection, ZeroDivisor};
 use crate::failures::{groups_in, groups_value, node_of_group};
 use crate::run::Counter;
 
@@ -29,8 +29,8 @@ pub struct Body<'r> {
 impl<'r> Body<'r> {
     pub fn new(join: &Arc<Join<'r>>) -> Self {
         let Join { run, node, combine, .. } = **join;
-        let emitted = (0..).zip(&combine.columns).filter(|(_, column)| **column == Combined::Emitted);
-        let wanted = emitted.map(|(slot, _)| Wanted::Emitted(Slot(slot))).collect();
+        let emitted = (0..).zip(&combine.columns).filter(|(_, column)| **column == CombineColumn::Emitted);
+        let wanted = emitted.map(|(slot, _)| ScriptOutput::Emitted(Slot(slot))).collect();
         let script =
             Script::new(run, &combine.body.arena, &combine.body.statements, wanted, ZeroDivisor::Fails);
         let read: BTreeSet<Slot> = combine.body.arena.columns().collect();
@@ -133,10 +133,12 @@ impl<'r> Body<'r> {
         matches: Option<Arc<Column>>,
     ) -> Batch {
         let mut made = emitted.into_iter().chain(matches);
-        let column = |column: &Combined| match column {
-            Combined::Emitted | Combined::Matches => made.next().expect("one or the other has been made"),
-            Combined::Column(slot) => rows.column(&self.join, *slot),
-            Combined::Groups { driver, added, keys } => {
+        let column = |column: &CombineColumn| match column {
+            CombineColumn::Emitted | CombineColumn::Matches => {
+                made.next().expect("one or the other has been made")
+            }
+            CombineColumn::Column(slot) => rows.column(&self.join, *slot),
+            CombineColumn::Groups { driver, added, keys } => {
                 Arc::new(self.groups(rows, *driver, added, keys.as_deref()))
             }
         };

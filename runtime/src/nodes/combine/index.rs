@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use clinker_plan::combine::Link;
+use clinker_plan::combine::JoinPredicate;
 use clinker_plan::expr::BinaryOp;
 use clinker_plan::{Type, Value};
 
@@ -21,7 +21,7 @@ const MOST_SPARSE: u64 = 8;
 /// A column for each link of a step, with the values of one of its two sides.
 #[derive(Clone, Copy)]
 pub struct LinkValues<'a> {
-    pub links: &'a [Link],
+    pub links: &'a [JoinPredicate],
     pub columns: &'a [Arc<Column>],
 }
 
@@ -115,7 +115,7 @@ fn kind(cell: Cell<'_>) -> Option<i64> {
 
 impl Index {
     /// Roughly the bytes that an index takes for each row, while it is built and apart from the keys' own.
-    pub fn row_weight(links: &[Link]) -> usize {
+    pub fn row_weight(links: &[JoinPredicate]) -> usize {
         112 + 48 * links.iter().filter(|link| link.op != BinaryOp::Equal).count()
     }
 
@@ -152,7 +152,8 @@ impl Index {
 impl Groups {
     /// With the group of each row, numbered by first appearance.
     fn dense(values: LinkValues<'_>) -> Option<(Self, Vec<u32>)> {
-        let ([Link { op: BinaryOp::Equal, .. }], Data::Int(keys)) = (values.links, &values.columns[0].data)
+        let ([JoinPredicate { op: BinaryOp::Equal, .. }], Data::Int(keys)) =
+            (values.links, &values.columns[0].data)
         else {
             return None;
         };

@@ -21,7 +21,7 @@ mod step;
 
 use std::sync::Arc;
 
-use clinker_plan::combine::{Combine, Combined, JoinStep, Matching};
+use clinker_plan::combine::{Combine, CombineColumn, JoinStep, Matching};
 use clinker_plan::errors::Strategy;
 use clinker_plan::{Node, Schema, Slot, Value};
 
@@ -185,9 +185,9 @@ impl<'r> Join<'r> {
         read.extend(combine.body.arena.columns());
         for column in &combine.columns {
             match column {
-                Combined::Column(slot) => read.push(*slot),
-                Combined::Groups { driver, added, .. } => read.extend(driver.iter().chain(added)),
-                Combined::Emitted | Combined::Matches => {}
+                CombineColumn::Column(slot) => read.push(*slot),
+                CombineColumn::Groups { driver, added, .. } => read.extend(driver.iter().chain(added)),
+                CombineColumn::Emitted | CombineColumn::Matches => {}
             }
         }
         read.into_iter().for_each(|slot| needed[slot.index()] = true);

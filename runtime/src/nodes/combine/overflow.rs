@@ -9,7 +9,7 @@ use std::iter;
 use std::mem;
 use std::sync::{Arc, Mutex};
 
-use clinker_plan::combine::Link;
+use clinker_plan::combine::JoinPredicate;
 
 use super::Join;
 use super::combinations::{Combinations, NO_ROW};
@@ -35,7 +35,7 @@ type Loaded = Option<(u64, Table)>;
 
 pub struct Overflow<'r> {
     join: Arc<Join<'r>>,
-    links: &'r [Link],
+    links: &'r [JoinPredicate],
     rows: Sorting,
     outlines: Mutex<Vec<(u64, Outline)>>,
     spool: Spool,

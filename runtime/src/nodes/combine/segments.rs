@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use clinker_plan::Value;
-use clinker_plan::combine::Link;
+use clinker_plan::combine::JoinPredicate;
 use clinker_plan::expr::BinaryOp;
 
 use super::index::{Index, LinkValues};
@@ -46,7 +46,7 @@ struct Edge {
 
 impl Outline {
     /// Returns the rows of `sorted` in arrival order too, as a table has them.
-    pub fn of(sorted: &Batch, links: &[Link]) -> (Self, Batch) {
+    pub fn of(sorted: &Batch, links: &[JoinPredicate]) -> (Self, Batch) {
         let (values, ordinals) = (link_values(sorted, links), numbers(sorted.column(ordinal_slot(sorted))));
         let keys = values.group_keys();
         let runs = keys.runs();
@@ -78,7 +78,7 @@ impl Outline {
 
 impl Segments {
     /// `spool` has a batch for each outline, in the same order.
-    pub fn new(outlines: Vec<Outline>, spool: &Spool, links: &[Link]) -> Self {
+    pub fn new(outlines: Vec<Outline>, spool: &Spool, links: &[JoinPredicate]) -> Self {
         let (mut fences, mut edges) = (Vec::new(), Vec::new());
         for (segment, outline) in (0..).zip(outlines) {
             fences.push(outline.fence);
@@ -100,7 +100,7 @@ impl Segments {
         }
     }
 
-    pub fn load(&self, segment: usize, links: &[Link]) -> Result<Table> {
+    pub fn load(&self, segment: usize, links: &[JoinPredicate]) -> Result<Table> {
         Ok(Table::new(self.stored[segment].read()?, links))
     }
 

@@ -3,7 +3,7 @@
 use std::mem;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use clinker_plan::combine::Link;
+use clinker_plan::combine::JoinPredicate;
 use clinker_plan::{Slot, Value};
 
 use super::Join;
@@ -65,7 +65,7 @@ impl<'r> Side<'r> {
         }
     }
 
-    fn links(&self) -> &'r [Link] {
+    fn links(&self) -> &'r [JoinPredicate] {
         &self.join.combine.steps[self.step].links
     }
 
@@ -137,7 +137,7 @@ impl<'r> Side<'r> {
 }
 
 impl Table {
-    pub fn new(mut batch: Batch, links: &[Link]) -> Self {
+    pub fn new(mut batch: Batch, links: &[JoinPredicate]) -> Self {
         for column in batch.columns.iter_mut().filter_map(Arc::get_mut) {
             if let Data::String(texts) = &mut column.data {
                 texts.share_repeats();
@@ -149,7 +149,7 @@ impl Table {
 }
 
 /// Those of a batch with the columns of a table.
-pub fn link_values<'a>(batch: &'a Batch, links: &'a [Link]) -> LinkValues<'a> {
+pub fn link_values<'a>(batch: &'a Batch, links: &'a [JoinPredicate]) -> LinkValues<'a> {
     LinkValues { links, columns: &batch.columns[ordinal_slot(batch).index() - links.len()..][..links.len()] }
 }
 

@@ -8,7 +8,7 @@ use clinker_plan::expr::{Arena, BinaryOp, Expr, ExprId, Step};
 use super::Join;
 use crate::batch::Batch;
 use crate::error::Result;
-use crate::eval::{Bound, Evaluated, Script, Selection};
+use crate::eval::{Evaluated, Script, SelectedColumn, Selection};
 
 /// Which rows of a step's pairs a condition reads.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,7 +50,7 @@ impl<'r> Sieve<'r> {
         let mut passed = passed.iter().peekable();
         let stays = |row: &u32| passed.next_if_eq(&row).is_some() || report.has_failed(*row);
         let rows: Selection = values.rows.iter().copied().filter(stays).collect();
-        let narrow = |column| Bound { rows: values.rows.clone(), column }.read(&rows);
+        let narrow = |column| SelectedColumn { rows: values.rows.clone(), column }.read(&rows);
         let columns = values.columns.into_iter().map(narrow).collect();
         Ok(Evaluated { rows, columns, report: values.report })
     }

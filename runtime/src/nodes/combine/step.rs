@@ -5,7 +5,7 @@ use std::mem;
 use std::sync::Arc;
 
 use clinker_plan::Slot;
-use clinker_plan::combine::{JoinStep, Link, Matching, OnMiss};
+use clinker_plan::combine::{JoinPredicate, JoinStep, Matching, OnMiss};
 
 use super::Join;
 use super::combinations::{Combinations, NO_ROW, Pairs, State};
@@ -74,7 +74,7 @@ impl<'r> Step<'r> {
         }
     }
 
-    pub fn links(&self) -> &'r [Link] {
+    pub fn links(&self) -> &'r [JoinPredicate] {
         &self.step.links
     }
 

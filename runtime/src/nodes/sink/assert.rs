@@ -6,7 +6,7 @@ use clinker_plan::assertions::{Assertions, FieldRule};
 use crate::batch::{Batch, Cell};
 use crate::engine::{Flow, Stage};
 use crate::error::{Result, RunError, excerpt};
-use crate::eval::{Formula, Selection, ZeroDivisor, equals_bool};
+use crate::eval::{ExpressionEvaluator, Selection, ZeroDivisor, equals_bool};
 use crate::formats::lines::text;
 use crate::run::{Counter, Run};
 
@@ -14,13 +14,14 @@ pub struct AssertStage<'r> {
     run: &'r Run<'r>,
     node: &'r Node,
     rules: &'r Assertions,
-    checks: Vec<Formula<'r>>,
+    checks: Vec<ExpressionEvaluator<'r>>,
     rows: Counter,
 }
 
 impl<'r> AssertStage<'r> {
     pub fn new(run: &'r Run<'r>, node: &'r Node, rules: &'r Assertions) -> Self {
-        let checks = rules.fields.iter().map(|rule| Formula::new(run, &rule.check, ZeroDivisor::Fails));
+        let checks =
+            rules.fields.iter().map(|rule| ExpressionEvaluator::new(run, &rule.check, ZeroDivisor::Fails));
         Self { run, node, rules, checks: checks.collect(), rows: Counter::default() }
     }
 

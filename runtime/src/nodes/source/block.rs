@@ -6,7 +6,7 @@ use std::sync::Arc;
 use clinker_plan::source::DayOrder;
 use clinker_plan::{NodeId, Slot};
 
-use super::correlation::Casualty;
+use super::correlation::KeyedFailure;
 use super::dates::{DayOrders, Undecided};
 use crate::batch::{Batch, Column, Fields, Origin, Origins};
 use crate::dead_letters::{Category, Failure, FailureKind};
@@ -115,7 +115,7 @@ impl<'r> Typed<'r> {
         mut self,
         first: Origin,
         key: &[Slot],
-        mut reject: impl FnMut(Casualty) -> Result<()>,
+        mut reject: impl FnMut(KeyedFailure) -> Result<()>,
     ) -> Result<Batch> {
         if let Some(order) = self.day_order {
             self.convert_deferred(order);
@@ -125,7 +125,7 @@ impl<'r> Typed<'r> {
         let columns: Vec<_> = key.iter().map(|slot| self.columns[slot.index()].clone()).collect();
         let reject = |row: Option<usize>, failure| {
             let values = |row| columns.iter().map(|column| column.value(row)).collect();
-            reject(Casualty { key: row.filter(|row| !keyless.contains(row)).map(values), failure })
+            reject(KeyedFailure { key: row.filter(|row| !keyless.contains(row)).map(values), failure })
         };
         // The first failing column in schema order speaks for its record.
         let mut rejected = BTreeMap::new();

@@ -20,7 +20,7 @@ use crate::order::KeyEncoder;
 use crate::run::{Run, lock};
 
 /// A record that failed its types, and its key if that could be read.
-pub struct Casualty {
+pub struct KeyedFailure {
     pub key: Option<Vec<Value>>,
     pub failure: Failure,
 }
@@ -47,8 +47,8 @@ impl<'r> Correlator<'r> {
         Self { run, id, node, key, order, sorted: Ordered::new(&run.memory), latest: Mutex::default() }
     }
 
-    pub fn hold(&self, mut batch: Batch, casualties: Vec<Casualty>, flow: &mut Flow<'_>) -> Result<()> {
-        self.hold_casualties(casualties, batch.columns.len(), flow)?;
+    pub fn hold(&self, mut batch: Batch, failed_rows: Vec<KeyedFailure>, flow: &mut Flow<'_>) -> Result<()> {
+        self.hold_failed_rows(failed_rows, batch.columns.len(), flow)?;
         let (all, mut report) = (Selection::all(batch.len()), Report::default());
         screen_keys(&batch, &self.node.schema, self.key, &all, self.node.place, &mut report);
         let valid = all.without_failed(&report);
@@ -63,9 +63,14 @@ impl<'r> Correlator<'r> {
         self.push(&batch.keep(&valid), flow)
     }
 
-    fn hold_casualties(&self, casualties: Vec<Casualty>, width: usize, flow: &mut Flow<'_>) -> Result<()> {
+    fn hold_failed_rows(
+        &self,
+        failed_rows: Vec<KeyedFailure>,
+        width: usize,
+        flow: &mut Flow<'_>,
+    ) -> Result<()> {
         let (mut keys, mut origins, mut failures) = (Vec::new(), Vec::new(), Vec::new());
-        for Casualty { key, mut failure } in casualties {
+        for KeyedFailure { key, mut failure } in failed_rows {
             if let Some(record) = &mut failure.record {
                 let names =
                     self.node.schema.fields[width..][..self.key.len()].iter().map(|field| field.name.clone());

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use clinker_plan::Value;
 
-use super::keys::Keys;
+use super::keys::DistinctKeys;
 use crate::batch::Column;
 use crate::error::Result;
 use crate::eval::Selection;
@@ -21,11 +21,12 @@ use crate::run::lock;
 const PAGE_BYTES: usize = 4 << 10;
 const FIRST_CAPACITY: usize = 1 << 8;
 
-pub struct Distinct(Mutex<Option<Seen>>);
+/// The keys that one `distinct` statement has seen.
+pub struct Distinct(Mutex<Option<KeySet>>);
 
 /// What the `distinct` statements have decided about the rows of one batch.
 #[derive(Default)]
-pub struct Verdicts {
+pub struct DistinctDecisions {
     /// By statement and row: whether its key was new. A row that is run again, because it was first tried among too
     /// many, must not be taken for its own duplicate.
     is_first: Vec<Vec<Option<bool>>>,
@@ -35,7 +36,7 @@ pub struct Verdicts {
     pub displaced: BTreeMap<u32, Value>,
 }
 
-impl Verdicts {
+impl DistinctDecisions {
     pub fn new(groups: Option<Arc<Column>>) -> Self {
         Self { groups, ..Self::default() }
     }
@@ -44,7 +45,7 @@ impl Verdicts {
 impl Distinct {
     pub fn new(memory: &Memory) -> Self {
         let holder = memory.budget().holder();
-        Self(Mutex::new(Some(Seen {
+        Self(Mutex::new(Some(KeySet {
             memory: memory.clone(),
             table: vec![Entry::default(); FIRST_CAPACITY],
             len: 0,
@@ -58,21 +59,21 @@ impl Distinct {
     /// The `rows` whose key is new to this statement, which is number `statement`. To be called in the block's turn.
     pub fn firsts(
         &self,
-        keys: &Keys,
+        keys: &DistinctKeys,
         rows: &Selection,
         statement: usize,
-        verdicts: &mut Verdicts,
+        decisions: &mut DistinctDecisions,
     ) -> Result<Selection> {
         let mut seen = lock(&self.0);
         let seen = seen.as_mut().expect("no record comes after the stage has finished");
-        let Verdicts { is_first, groups, displaced } = verdicts;
+        let DistinctDecisions { is_first, groups, displaced } = decisions;
         is_first.resize(is_first.len().max(statement + 1), Vec::new());
-        let verdicts = &mut is_first[statement];
-        verdicts.resize(verdicts.len().max(rows.last().map_or(0, |&last| last as usize + 1)), None);
+        let decisions = &mut is_first[statement];
+        decisions.resize(decisions.len().max(rows.last().map_or(0, |&last| last as usize + 1)), None);
         let (mut firsts, mut payload) = (Vec::with_capacity(rows.len()), Vec::new());
         for (position, &row) in rows.iter().enumerate() {
             let (key, hash) = keys.get(position);
-            let is_first = match (verdicts[row as usize], &groups) {
+            let is_first = match (decisions[row as usize], &groups) {
                 (Some(known), _) => known,
                 (None, None) => seen.insert(key, hash, &[], |_| {})?,
                 (None, Some(groups)) => {
@@ -93,7 +94,7 @@ impl Distinct {
                     })?
                 }
             };
-            verdicts[row as usize] = Some(is_first);
+            decisions[row as usize] = Some(is_first);
             if is_first {
                 firsts.push(row);
             }
@@ -106,7 +107,7 @@ impl Distinct {
     }
 }
 
-struct Seen {
+struct KeySet {
     memory: Memory,
     holder: Holder,
     /// Open addressing, a power of two long, and at most three quarters full.
@@ -125,7 +126,7 @@ struct Entry {
     offset: u32,
 }
 
-impl Seen {
+impl KeySet {
     /// Returns whether `key` is new, and if so stores `payload` with it. Otherwise `found` is given bytes that begin
     /// with the payload stored earlier.
     fn insert(&mut self, key: &[u8], hash: u64, payload: &[u8], found: impl FnOnce(&[u8])) -> Result<bool> {

@@ -8,14 +8,15 @@ use clinker_plan::{Node, Value};
 
 use crate::batch::Batch;
 use crate::error::{Result, escaped, excerpt};
-use crate::eval::{Formula, Note, Report, Selection, ZeroDivisor};
+use crate::eval::{ExpressionEvaluator, LogLine, Report, Selection, ZeroDivisor};
 use crate::run::{Counter, Run};
 
+/// Logs the events of one transform.
 pub struct Events<'r> {
     run: &'r Run<'r>,
     node: &'r Node,
-    /// Those that the log level admits, each with its condition.
-    shown: Vec<(&'r LogEvent, Option<Formula<'r>>)>,
+    /// The events that the log level admits, each with its condition.
+    shown: Vec<(&'r LogEvent, Option<ExpressionEvaluator<'r>>)>,
     begun: Once,
     records: Counter,
 }
@@ -23,7 +24,12 @@ pub struct Events<'r> {
 impl<'r> Events<'r> {
     pub fn new(run: &'r Run<'r>, node: &'r Node, events: &'r [LogEvent]) -> Self {
         let shown = events.iter().filter(|event| run.log.shows(event.level)).map(|event| {
-            (event, event.condition().map(|condition| Formula::new(run, condition, ZeroDivisor::Fails)))
+            (
+                event,
+                event
+                    .condition()
+                    .map(|condition| ExpressionEvaluator::new(run, condition, ZeroDivisor::Fails)),
+            )
         });
         Self { run, node, shown: shown.collect(), begun: Once::new(), records: Counter::default() }
     }
@@ -59,7 +65,7 @@ impl<'r> Events<'r> {
         rows: &Selection,
         preceding: u64,
         worker: usize,
-    ) -> Result<Vec<Note>> {
+    ) -> Result<Vec<LogLine>> {
         let mut notes = Vec::new();
         for (event, condition) in &self.shown {
             let LogWhen::PerRecord { every, .. } = event.when else { continue };
@@ -89,7 +95,7 @@ impl<'r> Events<'r> {
         escaped(&format!("{}: transform `{}`: {}: {message}", event.level.name(), self.node.name, event.name))
     }
 
-    fn note(&self, event: &LogEvent, batch: &Batch, row: u32) -> Note {
+    fn note(&self, event: &LogEvent, batch: &Batch, row: u32) -> LogLine {
         let mut line = self.heading(event);
         for &slot in &event.fields {
             let value = match batch.column(slot).value(row as usize) {
@@ -98,6 +104,6 @@ impl<'r> Events<'r> {
             };
             write!(line, " {}={value}", self.node.schema.field(slot).name).expect("text formats into memory");
         }
-        Note { row, level: event.level, line }
+        LogLine { row, level: event.level, line }
     }
 }

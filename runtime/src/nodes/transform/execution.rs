@@ -5,15 +5,17 @@ use std::sync::Arc;
 use clinker_plan::expr::{Action, ExprId, Local, Statement, has_block};
 use clinker_plan::{Name, Value};
 
-use super::distinct::Verdicts;
-use super::keys::Keys;
+use super::distinct::DistinctDecisions;
+use super::keys::DistinctKeys;
 use super::program::Program;
-use super::records::{Records, Yields};
+use super::records::{OutputRecords, YieldedRecords};
 use crate::batch::{Batch, Cell, Column};
 use crate::dead_letters::Category;
 use crate::error::Result;
 use crate::eval::scalar::type_name;
-use crate::eval::{Blame, Bound, Elements, Evaluation, Fault, Halt, Outcome, Report, Selection, Writes};
+use crate::eval::{
+    Abort, Elements, Evaluation, Fault, FaultSite, Outcome, Report, SelectedColumn, Selection, Writes,
+};
 
 /// What a column of one expanded record is taken to cost, besides any new text.
 const CELL_BYTES: usize = 16;
@@ -21,19 +23,21 @@ const CELL_BYTES: usize = 16;
 /// Returns once every earlier block is done with the stage.
 pub type WaitTurn<'a> = dyn FnMut() -> Result<()> + 'a;
 
-pub struct Executed {
-    pub records: Records,
+/// The records, errors and variable writes of one run of a program.
+pub struct ProgramOutput {
+    pub records: OutputRecords,
     pub report: Report,
     pub writes: Writes,
 }
 
+/// One run of a program over some rows of a batch.
 pub struct Execution<'e, 'w> {
     program: &'e Program<'e>,
     batch: &'e Batch,
     evaluation: Evaluation<'e>,
-    verdicts: &'e mut Verdicts,
+    decisions: &'e mut DistinctDecisions,
     wait_turn: &'e mut WaitTurn<'w>,
-    yields: Yields,
+    yields: YieldedRecords,
     first_row: u32,
     /// How many records each row from the first has yielded; empty until one has.
     expansions: Vec<u64>,
@@ -49,16 +53,16 @@ impl<'e, 'w> Execution<'e, 'w> {
         batch: &'e Batch,
         rows: &Selection,
         worker: usize,
-        verdicts: &'e mut Verdicts,
+        decisions: &'e mut DistinctDecisions,
         wait_turn: &'e mut WaitTurn<'w>,
     ) -> Self {
         Self {
             program,
             batch,
             evaluation: Evaluation::new(&program.evaluator, batch, rows, worker),
-            verdicts,
+            decisions,
             wait_turn,
-            yields: Yields::new(program.changed.len()),
+            yields: YieldedRecords::new(program.changed.len()),
             first_row: rows.first().copied().unwrap_or_default(),
             expansions: Vec::new(),
             distincts_passed: 0,
@@ -67,7 +71,7 @@ impl<'e, 'w> Execution<'e, 'w> {
         }
     }
 
-    pub fn run(mut self, rows: &Selection) -> Result<Executed, Halt> {
+    pub fn run(mut self, rows: &Selection) -> Result<ProgramOutput, Abort> {
         let statements = &self.program.transform.program.statements;
         let expands = has_block(statements);
         let initial = self.initial_columns(rows);
@@ -89,29 +93,32 @@ impl<'e, 'w> Execution<'e, 'w> {
             if expands {
                 self.yields.finish(&survived)
             } else {
-                Records::new(&survived, self.changed_columns(&survived))
+                OutputRecords::new(&survived, self.changed_columns(&survived))
             }
         };
         self.program.run.counters.filtered.add(self.filtered as u64);
         self.program.run.counters.duplicates.add(self.duplicates as u64);
-        Ok(Executed { records, report: self.evaluation.report, writes: self.evaluation.writes })
+        Ok(ProgramOutput { records, report: self.evaluation.report, writes: self.evaluation.writes })
     }
 
-    fn initial_columns(&self, rows: &Selection) -> Vec<Option<Bound>> {
+    fn initial_columns(&self, rows: &Selection) -> Vec<Option<SelectedColumn>> {
         let new = self.program.transform.new_columns.iter().map(|value| {
-            Some(Bound { rows: rows.clone(), column: Arc::new(Column::constant(value.clone(), rows.len())) })
+            Some(SelectedColumn {
+                rows: rows.clone(),
+                column: Arc::new(Column::constant(value.clone(), rows.len())),
+            })
         });
         std::iter::repeat_n(None, self.program.input_width()).chain(new).collect()
     }
 
     /// Returns the rows that came through them all.
-    fn statements(&mut self, statements: &[Statement], mut rows: Selection) -> Result<Selection, Halt> {
+    fn statements(&mut self, statements: &[Statement], mut rows: Selection) -> Result<Selection, Abort> {
         for statement in statements {
             if rows.is_empty() {
                 break;
             }
             self.evaluation.blame =
-                Blame { place: statement.site.place, field: self.field(&statement.action) };
+                FaultSite { place: statement.site.place, field: self.field(&statement.action) };
             rows = self.statement(&statement.action, rows)?.without_failed(&self.evaluation.report);
         }
         Ok(rows)
@@ -125,7 +132,7 @@ impl<'e, 'w> Execution<'e, 'w> {
         }
     }
 
-    fn statement(&mut self, action: &Action, rows: Selection) -> Result<Selection, Halt> {
+    fn statement(&mut self, action: &Action, rows: Selection) -> Result<Selection, Abort> {
         match action {
             Action::Let(local, value) => {
                 let value = self.bound(*value, &rows)?;
@@ -155,23 +162,25 @@ impl<'e, 'w> Execution<'e, 'w> {
         Ok(rows)
     }
 
-    fn bound(&mut self, value: ExprId, rows: &Selection) -> Result<Bound, Halt> {
-        Ok(Bound { column: self.evaluation.evaluate(value, rows)?, rows: rows.clone() })
+    fn bound(&mut self, value: ExprId, rows: &Selection) -> Result<SelectedColumn, Abort> {
+        Ok(SelectedColumn { column: self.evaluation.evaluate(value, rows)?, rows: rows.clone() })
     }
 
-    fn distinct(&mut self, key: Option<ExprId>, rows: Selection) -> Result<Selection, Halt> {
+    fn distinct(&mut self, key: Option<ExprId>, rows: Selection) -> Result<Selection, Abort> {
         let key = key.map(|key| self.bound(key, &rows)).transpose()?;
         let rows = rows.without_failed(&self.evaluation.report);
         let keys = match key {
-            Some(key) => Keys::of_values(&key.read(&rows)),
-            None => {
-                Keys::of_records(self.batch, &self.program.output.fields[..self.program.input_width()], &rows)
-            }
+            Some(key) => DistinctKeys::of_values(&key.read(&rows)),
+            None => DistinctKeys::of_records(
+                self.batch,
+                &self.program.output.fields[..self.program.input_width()],
+                &rows,
+            ),
         };
         let statement = self.distincts_passed;
         self.distincts_passed += 1;
         (self.wait_turn)()?;
-        let firsts = self.program.distincts[statement].firsts(&keys, &rows, statement, self.verdicts)?;
+        let firsts = self.program.distincts[statement].firsts(&keys, &rows, statement, self.decisions)?;
         self.duplicates += rows.len() - firsts.len();
         Ok(firsts)
     }
@@ -183,7 +192,7 @@ impl<'e, 'w> Execution<'e, 'w> {
         outer: bool,
         body: &[Statement],
         rows: &Selection,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), Abort> {
         let source = self.evaluation.evaluate(source, rows)?;
         let arrays = rows.iter().enumerate().map(|(position, &row)| {
             self.evaluation.unless_failed(row, elements_of(source.cell(position), outer)).unwrap_or_default()
@@ -217,7 +226,7 @@ impl<'e, 'w> Execution<'e, 'w> {
         rows.without_failed(&self.evaluation.report)
     }
 
-    fn yield_records(&mut self, rows: &Selection) -> Result<(), Halt> {
+    fn yield_records(&mut self, rows: &Selection) -> Result<(), Abort> {
         let columns = self.changed_columns(rows);
         let bytes = self.yields.push(rows, &columns);
         self.evaluation.produce(bytes + rows.len() * (self.program.output.fields.len() + 1) * CELL_BYTES)

@@ -12,19 +12,20 @@ use crate::order::write_key;
 /// Seeded afresh by each process, so that no input can be made to collide. No output depends on it.
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 
+/// The key of each of some rows, with its hash.
 #[derive(Default)]
-pub struct Keys {
+pub struct DistinctKeys {
     bytes: Vec<u8>,
     /// Where each key ends, and its hash.
     entries: Vec<(usize, u64)>,
 }
 
-impl Keys {
+impl DistinctKeys {
     pub fn of_values(column: &Column) -> Self {
         Self::build(0..column.len(), |position, out| write_key(column.cell(position), out))
     }
 
-    /// Over every input column. The order of the carried ones plays no part.
+    /// Keys made of every input column. The order of the carried ones plays no part.
     pub fn of_records(batch: &Batch, input: &[Field], rows: &[u32]) -> Self {
         let known: Vec<_> = input
             .iter()

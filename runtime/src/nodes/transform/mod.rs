@@ -18,7 +18,7 @@ use clinker_plan::analysis::barriers::has_barrier;
 use clinker_plan::node::Transform;
 use clinker_plan::{Name, Node, Schema};
 
-use self::distinct::Verdicts;
+use self::distinct::DistinctDecisions;
 use self::events::Events;
 use self::program::Program;
 pub use self::single::run_on_record;
@@ -26,7 +26,7 @@ use self::validations::Validations;
 use crate::batch::Batch;
 use crate::engine::{Flow, Stage};
 use crate::error::Result;
-use crate::eval::{Halt, Report, Selection};
+use crate::eval::{Abort, Report, Selection};
 use crate::failures;
 use crate::run::Run;
 
@@ -34,6 +34,7 @@ use crate::run::Run;
 /// of no fewer than this.
 const MIN_PART_ROWS: usize = 64;
 
+/// A transform at run time.
 pub struct TransformStage<'r> {
     run: &'r Run<'r>,
     input: &'r Schema,
@@ -53,7 +54,7 @@ struct Input<'b> {
     batch: &'b Batch,
     /// How many records came before it, if events need to know.
     preceding: u64,
-    verdicts: Verdicts,
+    decisions: DistinctDecisions,
     /// The rows that have failed before the program runs.
     failed: Report,
 }
@@ -87,14 +88,14 @@ impl<'r> TransformStage<'r> {
             flow.end_turn();
         }
         let groups = self.keeps_duplicates.then(|| failures::groups_of(self.run, self.input, &batch));
-        let mut input = Input { batch: &batch, preceding, verdicts: Verdicts::new(groups), failed };
+        let mut input = Input { batch: &batch, preceding, decisions: DistinctDecisions::new(groups), failed };
         let mut process = |rows: &Selection| self.process(&mut input, rows, flow);
         if self.in_lockstep {
             (0..batch.len() as u32).try_for_each(|row| Selection::from_iter([row]).in_parts(&mut process))?;
         } else {
             Selection::all(batch.len()).in_parts(&mut process)?;
         }
-        let (rows, causes): (Vec<u32>, Vec<_>) = input.verdicts.displaced.into_iter().unzip();
+        let (rows, causes): (Vec<u32>, Vec<_>) = input.decisions.displaced.into_iter().unzip();
         if rows.is_empty() {
             Ok(())
         } else {
@@ -102,13 +103,13 @@ impl<'r> TransformStage<'r> {
         }
     }
 
-    fn process(&self, input: &mut Input<'_>, rows: &Selection, flow: &mut Flow<'_>) -> Result<(), Halt> {
+    fn process(&self, input: &mut Input<'_>, rows: &Selection, flow: &mut Flow<'_>) -> Result<(), Abort> {
         let (batch, worker) = (input.batch, flow.worker());
         let notes = self.events.per_record(batch, rows, input.preceding, worker)?;
         let mut report = Report { notes, ..Report::default() };
         let valid = rows.without_failed(&input.failed);
         let executed =
-            self.program.execute(batch, &valid, worker, &mut input.verdicts, &mut || flow.wait_turn())?;
+            self.program.execute(batch, &valid, worker, &mut input.decisions, &mut || flow.wait_turn())?;
         for (&row, fault) in input.failed.faults.range(rows[0]..=rows[rows.len() - 1]) {
             report.fail(row, fault.clone());
         }

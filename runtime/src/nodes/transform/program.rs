@@ -7,13 +7,14 @@ use clinker_plan::node::Transform;
 use clinker_plan::{Name, Schema, Slot};
 use foldhash::HashSet;
 
-use super::distinct::{Distinct, Verdicts};
-use super::execution::{Executed, Execution, WaitTurn};
-use super::records::Records;
+use super::distinct::{Distinct, DistinctDecisions};
+use super::execution::{Execution, ProgramOutput, WaitTurn};
+use super::records::OutputRecords;
 use crate::batch::Batch;
-use crate::eval::{Evaluator, Halt, Selection, ZeroDivisor};
+use crate::eval::{Abort, Evaluator, Selection, ZeroDivisor};
 use crate::run::Run;
 
+/// A transform's program, ready to run on any thread.
 pub struct Program<'r> {
     pub run: &'r Run<'r>,
     pub transform: &'r Transform,
@@ -63,20 +64,20 @@ impl<'r> Program<'r> {
         !self.distincts.is_empty() || !self.transform.declares.is_empty()
     }
 
-    /// Runs the program for `rows`. If they prove too many it can be run again for fewer, with the same `verdicts`.
+    /// Runs the program for `rows`. If they prove too many it can be run again for fewer, with the same `decisions`.
     pub fn execute(
         &self,
         batch: &Batch,
         rows: &Selection,
         worker: usize,
-        verdicts: &mut Verdicts,
+        decisions: &mut DistinctDecisions,
         wait_turn: &mut WaitTurn<'_>,
-    ) -> Result<Executed, Halt> {
-        Execution::new(self, batch, rows, worker, verdicts, wait_turn).run(rows)
+    ) -> Result<ProgramOutput, Abort> {
+        Execution::new(self, batch, rows, worker, decisions, wait_turn).run(rows)
     }
 
     /// The output: each record's input, with the changed columns put in.
-    pub fn assemble(&self, input: &Batch, records: &Records) -> Batch {
+    pub fn assemble(&self, input: &Batch, records: &OutputRecords) -> Batch {
         let parents = records.parents();
         let is_whole = parents.len() == input.len() && parents.iter().copied().eq(0..input.len() as u32);
         let mut changed = self.changed.iter().zip(records.columns()).peekable();

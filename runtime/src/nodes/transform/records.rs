@@ -5,13 +5,14 @@ use std::sync::Arc;
 use crate::batch::{Column, ColumnBuilder};
 use crate::eval::{Selection, shallow_bytes};
 
-pub struct Records {
+/// The records that a program gives, as their input rows and their changed columns.
+pub struct OutputRecords {
     /// In order; a row repeats if it was expanded.
     parents: Vec<u32>,
     columns: Vec<Arc<Column>>,
 }
 
-impl Records {
+impl OutputRecords {
     /// One record for each of `rows`.
     pub fn new(rows: &Selection, columns: Vec<Arc<Column>>) -> Self {
         Self { parents: rows.to_vec(), columns }
@@ -27,12 +28,12 @@ impl Records {
 }
 
 /// Records that come a few at a time, and in order only within each row.
-pub struct Yields {
+pub struct YieldedRecords {
     parents: Vec<u32>,
     columns: Vec<ColumnBuilder>,
 }
 
-impl Yields {
+impl YieldedRecords {
     pub fn new(width: usize) -> Self {
         Self { parents: Vec::new(), columns: (0..width).map(|_| ColumnBuilder::default()).collect() }
     }
@@ -51,13 +52,13 @@ impl Yields {
     }
 
     /// The records of the rows that `survived`, in the order of those rows.
-    pub fn finish(self, survived: &Selection) -> Records {
+    pub fn finish(self, survived: &Selection) -> OutputRecords {
         let parent = |&record: &u32| self.parents[record as usize];
         let records = 0..self.parents.len() as u32;
         let mut order: Vec<u32> =
             records.filter(|record| survived.binary_search(&parent(record)).is_ok()).collect();
         order.sort_by_key(parent);
-        Records {
+        OutputRecords {
             parents: order.iter().map(parent).collect(),
             columns: self
                 .columns

@@ -8,9 +8,10 @@ use clinker_plan::node::Validation;
 use crate::batch::Batch;
 use crate::dead_letters::Category;
 use crate::error::Result;
-use crate::eval::{Fault, Formula, Note, Report, Selection, ZeroDivisor, equals_bool};
+use crate::eval::{ExpressionEvaluator, Fault, LogLine, Report, Selection, ZeroDivisor, equals_bool};
 use crate::run::{Counter, Run};
 
+/// Applies the `validations` of one transform.
 pub struct Validations<'r> {
     run: &'r Run<'r>,
     node: &'r Node,
@@ -19,7 +20,7 @@ pub struct Validations<'r> {
 
 struct Check<'r> {
     validation: &'r Validation,
-    formula: Formula<'r>,
+    formula: ExpressionEvaluator<'r>,
     warned: Counter,
 }
 
@@ -27,7 +28,7 @@ impl<'r> Validations<'r> {
     pub fn new(run: &'r Run<'r>, node: &'r Node, validations: &'r [Validation]) -> Self {
         let check = |validation: &'r Validation| Check {
             validation,
-            formula: Formula::new(run, &validation.check, ZeroDivisor::Fails),
+            formula: ExpressionEvaluator::new(run, &validation.check, ZeroDivisor::Fails),
             warned: Counter::default(),
         };
         Self { run, node, checks: validations.iter().map(check).collect() }
@@ -52,7 +53,7 @@ impl<'r> Validations<'r> {
             check.warned.add(records.into_iter().filter(|&record| checked(record)).count() as u64);
         }
         let notes = by_record.notes.into_iter().filter(|note| checked(note.row));
-        report.notes.extend(notes.map(|note| Note { row: parents[note.row as usize], ..note }));
+        report.notes.extend(notes.map(|note| LogLine { row: parents[note.row as usize], ..note }));
         let valid = (0..).zip(parents).filter(|(_, parent)| !first_invalid.contains_key(parent));
         Ok(output.keep(&valid.map(|(record, _)| record).collect::<Vec<_>>()))
     }

@@ -115,7 +115,7 @@ impl Generator<'_> {
             }
             _ => self.operators(ty, depth),
         };
-        self.add(expr)
+        self.arena.push(expr)
     }
 
     fn leaf(&mut self, ty: Type) -> ExprId {
@@ -134,7 +134,7 @@ impl Generator<'_> {
             14..=21 => Expr::Literal(samples::value(self.rng, ty)),
             _ => column(ty),
         };
-        self.add(expr)
+        self.arena.push(expr)
     }
 
     fn operators(&mut self, ty: Type, depth: u32) -> Expr {
@@ -232,10 +232,5 @@ impl Generator<'_> {
     /// The last input column, or a new one.
     fn output_slot(&mut self) -> Slot {
         Slot((TYPES.len() + self.rng.usize(..=NEW_COLUMNS) - 1) as u32)
-    }
-
-    fn add(&mut self, expr: Expr) -> ExprId {
-        self.arena.exprs.push(expr);
-        ExprId(self.arena.exprs.len() as u32 - 1)
     }
 }

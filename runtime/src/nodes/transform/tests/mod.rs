@@ -16,7 +16,7 @@ use fastrand::Rng;
 
 use self::plain::{Plain, Verdict};
 use super::distinct::Distinct;
-use super::keys::Keys;
+use super::keys::DistinctKeys;
 use super::program::Program;
 use super::single::plan_of;
 use crate::batch::{Batch, Carried, Column, Origin, Origins};
@@ -105,7 +105,8 @@ fn distinct_is_exact_when_its_keys_spill() {
     for _ in 0..20 {
         let texts: Vec<String> = (0..500).map(|_| format!("key {}", rng.u32(..6000))).collect();
         let column: Column = texts.iter().map(|text| Value::from(text.as_str())).collect();
-        let (keys, rows, mut verdicts) = (Keys::of_values(&column), Selection::all(500), Default::default());
+        let (keys, rows, mut verdicts) =
+            (DistinctKeys::of_values(&column), Selection::all(500), Default::default());
         let expected: Vec<u32> = (0..500).filter(|&row| seen.insert(texts[row as usize].clone())).collect();
         for _attempt in 0..2 {
             assert_eq!(*distinct.firsts(&keys, &rows, 0, &mut verdicts).unwrap(), expected);

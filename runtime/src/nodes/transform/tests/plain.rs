@@ -7,7 +7,7 @@ use clinker_plan::{Builtin, Level, Map, Schema, Value};
 use crate::batch::Cell;
 use crate::eval::scalar::container::{self, Fold};
 use crate::eval::scalar::{self, Scratch, operators};
-use crate::eval::{Blame, Outcome, ZeroDivisor};
+use crate::eval::{FaultSite, Outcome, ZeroDivisor};
 use crate::nodes::transform::execution::{elements_of, too_many_records};
 use crate::order::compare;
 
@@ -36,7 +36,7 @@ struct Record {
     input: Vec<Value>,
     output: Vec<Value>,
     locals: Vec<Value>,
-    blame: Blame,
+    blame: FaultSite,
     yielded: Vec<Vec<Value>>,
     lines: Vec<String>,
 }
@@ -68,7 +68,7 @@ impl<'a> Plain<'a> {
     /// Whether the record is kept.
     fn statements(&mut self, statements: &[Statement]) -> Outcome<bool> {
         for Statement { action, site } in statements {
-            self.record.blame = Blame { place: site.place, field: None };
+            self.record.blame = FaultSite { place: site.place, field: None };
             match action {
                 Action::Let(local, value) => self.record.locals[local.0 as usize] = self.value(*value)?,
                 Action::Emit(slot, value) => {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use clinker_plan::analysis::types::infer;
 use clinker_plan::expr::{Expr, Step};
-use clinker_plan::node::{Fill, Merge};
+use clinker_plan::node::{Merge, MergeColumn};
 use clinker_plan::{Builtin, NodeId, NodeKind, PortRef, Value};
 use fastrand::Rng;
 use foldhash::HashSet;
@@ -22,7 +22,8 @@ fn values_have_their_static_types() {
         // The input is a merge of constant records, so each column has just the types of its values.
         let mut plan = plan_of(&transform, Arc::new(output.clone()));
         let mut input = plan.nodes[0].clone();
-        let layouts = records.iter().map(|record| record.iter().cloned().map(Fill::Constant).collect());
+        let layouts =
+            records.iter().map(|record| record.iter().cloned().map(MergeColumn::Constant).collect());
         input.kind = NodeKind::Merge(Merge { layouts: layouts.collect(), seed: None });
         Arc::make_mut(&mut input.schema).fields.truncate(samples::TYPES.len());
         plan.nodes[0].inputs.push(PortRef { node: NodeId(0), port: 0 });

@@ -9,19 +9,20 @@ use clinker_runtime::error::Result;
 use clinker_runtime::memory::batch_codec;
 use clinker_runtime::run::{Counter, Run, lock};
 
-use super::keys::Hasher;
-use super::{Shared, Work, pipes};
+use super::keys::KeyHasher;
+use super::{TaskRun, TaskState, pipes};
 use crate::layout::{self, Exit, Root};
-use crate::shelf::Channel;
+use crate::task_output::Channel;
 
-/// How much an outlet gathers for all its partitions together.
-const GATHERED_BYTES: usize = 16 << 20;
+/// How much a writer buffers for all its partitions together.
+const BUFFERED_BYTES: usize = 16 << 20;
 /// Spark's cost is mostly for each block, and its memory for the largest.
 const BLOCK_BYTES: std::ops::RangeInclusive<usize> = 8 << 10..=1 << 20;
 
-pub struct Outlet<'r> {
-    shared: &'r Mutex<Shared>,
-    way: Way<'r>,
+/// Sends the rows of one port to the partitions of a later stage, or to the coordinator.
+pub struct ShuffleWriter<'r> {
+    shared: &'r Mutex<TaskState>,
+    partitioner: Partitioner<'r>,
     /// The stage and the input that its blocks are for.
     address: [usize; 2],
     /// By partition.
@@ -29,36 +30,36 @@ pub struct Outlet<'r> {
 }
 
 /// How a row's partition is chosen.
-enum Way<'r> {
-    Shelf(Channel),
+enum Partitioner<'r> {
+    Coordinator(Channel),
     Fixed(usize),
     /// Each row also gets the next rank.
-    ByKey(Box<Hasher<'r>>, Counter),
+    ByKey(Box<KeyHasher<'r>>, Counter),
     ByRank,
 }
 
-impl<'r> Outlet<'r> {
-    pub fn new(run: &'r Run<'r>, work: &'r Work<'_>, port: PortRef, exit: Exit) -> Self {
+impl<'r> ShuffleWriter<'r> {
+    pub fn new(run: &'r Run<'r>, work: &'r TaskRun<'_>, port: PortRef, exit: Exit) -> Self {
         let Exit::Stage { stage, input } = exit else {
-            let way = Way::Shelf(Channel::Rows(port.node, port.port));
-            return Self { shared: &work.shared, way, address: [0; 2], blocks: Mutex::default() };
+            let partitioner = Partitioner::Coordinator(Channel::Rows(port.node, port.port));
+            return Self { shared: &work.shared, partitioner, address: [0; 2], blocks: Mutex::default() };
         };
         let target = &work.job.layout.stages[stage];
-        let way = match target.root {
+        let partitioner = match target.root {
             Root::Keyed(node) => {
                 let (node, ranks) = (run.plan.node(node), Counter::default());
                 ranks.add(layout::first_rank(node, input, work.partition));
-                Way::ByKey(Box::new(Hasher::new(run, node, input)), ranks)
+                Partitioner::ByKey(Box::new(KeyHasher::new(run, node, input)), ranks)
             }
-            Root::Restore(_) => Way::ByRank,
-            Root::Merge(_) | Root::Read(_) => Way::Fixed(
+            Root::Restore(_) => Partitioner::ByRank,
+            Root::Merge(_) | Root::Read(_) => Partitioner::Fixed(
                 work.partition
                     + target.reads[..input].iter().map(|&earlier| work.counts[earlier]).sum::<usize>(),
             ),
         };
         Self {
             shared: &work.shared,
-            way,
+            partitioner,
             address: [stage, input],
             blocks: Mutex::new(vec![Vec::new(); work.counts[stage]]),
         }
@@ -70,16 +71,16 @@ impl<'r> Outlet<'r> {
     }
 }
 
-impl Stage for Outlet<'_> {
+impl Stage for ShuffleWriter<'_> {
     fn push(&self, _: usize, mut batch: Batch, _: &mut Flow<'_>) -> Result<()> {
         let mut blocks = lock(&self.blocks);
         let count = blocks.len();
-        let partitions: Vec<usize> = match &self.way {
-            Way::Shelf(channel) => {
-                return lock(self.shared).shelve(*channel, &[], &batch_codec::encode(&batch));
+        let partitions: Vec<usize> = match &self.partitioner {
+            Partitioner::Coordinator(channel) => {
+                return lock(self.shared).write_output(*channel, &[], &batch_codec::encode(&batch));
             }
-            Way::Fixed(partition) => vec![*partition; batch.len()],
-            Way::ByKey(hasher, ranks) => {
+            Partitioner::Fixed(partition) => vec![*partition; batch.len()],
+            Partitioner::ByKey(hasher, ranks) => {
                 let first = ranks.add(batch.len() as u64);
                 batch.origins.set_ranks(|row| first + row as u64);
                 hasher
@@ -88,7 +89,7 @@ impl Stage for Outlet<'_> {
                     .map(|hash| ((u64::from(hash) * count as u64) >> 32) as usize)
                     .collect()
             }
-            Way::ByRank => {
+            Partitioner::ByRank => {
                 batch.origins.iter().map(|origin| layout::partition_of_rank(origin.rank)).collect()
             }
         };
@@ -98,7 +99,7 @@ impl Stage for Outlet<'_> {
             let partition = partitions[rows[0] as usize];
             pipes::put_batch(&batch.clone().keep(rows), &mut blocks[partition]);
             if blocks[partition].len()
-                >= (GATHERED_BYTES / count).clamp(*BLOCK_BYTES.start(), *BLOCK_BYTES.end())
+                >= (BUFFERED_BYTES / count).clamp(*BLOCK_BYTES.start(), *BLOCK_BYTES.end())
             {
                 self.send(partition, &mut blocks[partition])?;
             }

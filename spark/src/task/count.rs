@@ -12,45 +12,45 @@ use clinker_runtime::formats::typing;
 use clinker_runtime::nodes::source;
 use clinker_runtime::run::{Run, Watch};
 
-use crate::job::{Split, Surveyed};
+use crate::job::{Split, SplitCounts};
 
-/// The count includes the records of a range's head.
-pub fn survey(run: &Run<'_>, split: &Split) -> Surveyed {
-    let (mut surveyed, watch) =
-        (Surveyed::default(), Watch { warnings: Some(Mutex::default()), ..Watch::default() });
-    let survey_file = |file| {
+/// Counts the records of `split`, those of a range's head included.
+pub fn count_split(run: &Run<'_>, split: &Split) -> SplitCounts {
+    let (mut counted, watch) =
+        (SplitCounts::default(), Watch { warnings: Some(Mutex::default()), ..Watch::default() });
+    let count_one = |file| {
         let file = run.inputs.file(FileId(file));
         let node = run.plan.node(file.source);
         let NodeKind::Source(source) = &node.kind else { unreachable!("only a source has files") };
-        count(
+        count_file(
             run,
             Reading { range: split.range, watch: &watch, ..run.reading(&node.name, source, file) },
-            &mut surveyed,
+            &mut counted,
         )
     };
-    let failed = split.files.clone().try_for_each(survey_file).is_err();
-    Surveyed { failed, ..surveyed }
+    let failed = split.files.clone().try_for_each(count_one).is_err();
+    SplitCounts { failed, ..counted }
 }
 
-fn count<'r>(run: &'r Run<'r>, reading: Reading<'r>, surveyed: &mut Surveyed) -> Result<()> {
+fn count_file<'r>(run: &'r Run<'r>, reading: Reading<'r>, counted: &mut SplitCounts) -> Result<()> {
     for block in source::reader(run, reading)? {
         let records = block?()?;
-        surveyed.records += (records.len + records.malformed.len()) as u64;
+        counted.records += (records.len + records.malformed.len()) as u64;
         for (column, raw) in reading.source.columns.iter().zip(records.columns) {
             if reading.range.is_some() && matches!(column.conversion.ty, Type::Date | Type::DateTime) {
                 let (_, findings) = typing::convert_column(column, raw, &records.buffer);
-                surveyed.has_doubtful_dates |= !findings.days.firsts.is_empty();
+                counted.has_ambiguous_dates |= !findings.days.firsts.is_empty();
             }
         }
         records.stop.map_or(Ok(()), Err)?;
     }
     if let Some(range) = reading.range.filter(|_| !matches!(reading.source.format, ReadFormat::Parquet)) {
-        surveyed.lines = lines(reading, range).map_err(|cause| reading.io_error(&cause))?;
+        counted.lines = lines(reading, range).map_err(|cause| reading.io_error(&cause))?;
     }
     Ok(())
 }
 
-/// As the format's reader counts them, without those of the head.
+/// Counts the lines of `range` as the format's reader does, without those of the head.
 fn lines(reading: Reading<'_>, range: FileRange) -> io::Result<u64> {
     let mut input = BufReader::with_capacity(256 << 10, FileRange { head: 0, ..range }.open(reading.file)?);
     let (mut lines, mut after_cr, counts_cr) =

@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 /// A merge holds one frame of each partition.
 const FRAME_BYTES: usize = 64 << 10;
 
+/// One of the streams of entries in a task's output file.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Channel {
     Failures(NodeId),
@@ -29,29 +30,31 @@ pub enum Channel {
     Reached,
 }
 
+/// Where a frame lies in its file.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Extent {
+pub struct FrameLocation {
     offset: u64,
     len: usize,
     checksum: u32,
 }
 
-pub fn data_path(shelf: &Path, attempt: &str) -> PathBuf {
-    shelf.join(format!("{attempt}.data"))
+pub fn data_path(scratch: &Path, attempt: &str) -> PathBuf {
+    scratch.join(format!("{attempt}.data"))
 }
 
-pub fn report_path(shelf: &Path, attempt: &str) -> PathBuf {
-    shelf.join(format!("{attempt}.report"))
+pub fn report_path(scratch: &Path, attempt: &str) -> PathBuf {
+    scratch.join(format!("{attempt}.report"))
 }
 
-pub struct Shelver {
+/// Writes the output file of one attempt.
+pub struct TaskOutputWriter {
     file: File,
     len: u64,
     open: BTreeMap<Channel, Vec<u8>>,
-    frames: BTreeMap<Channel, Vec<Extent>>,
+    frames: BTreeMap<Channel, Vec<FrameLocation>>,
 }
 
-impl Shelver {
+impl TaskOutputWriter {
     pub fn create(path: &Path) -> io::Result<Self> {
         Ok(Self { file: File::create_new(path)?, len: 0, open: BTreeMap::new(), frames: BTreeMap::new() })
     }
@@ -66,7 +69,8 @@ impl Shelver {
         let frame = self.open.entry(channel).or_default();
         if !frame.is_empty() {
             self.file.write_all(frame)?;
-            let extent = Extent { offset: self.len, len: frame.len(), checksum: crc32fast::hash(frame) };
+            let extent =
+                FrameLocation { offset: self.len, len: frame.len(), checksum: crc32fast::hash(frame) };
             self.frames.entry(channel).or_default().push(extent);
             self.len += frame.len() as u64;
             frame.clear();
@@ -74,7 +78,7 @@ impl Shelver {
         Ok(())
     }
 
-    pub fn finish(&mut self) -> io::Result<BTreeMap<Channel, Vec<Extent>>> {
+    pub fn finish(&mut self) -> io::Result<BTreeMap<Channel, Vec<FrameLocation>>> {
         let channels: Vec<Channel> = self.open.keys().copied().collect();
         channels.into_iter().try_for_each(|channel| self.flush(channel))?;
         Ok(std::mem::take(&mut self.frames))
@@ -88,18 +92,18 @@ fn put_entry(key: &[u8], payload: &[u8], out: &mut Vec<u8>) {
 
 /// One channel of one attempt.
 #[derive(Clone, Copy)]
-pub struct Shelved<'a> {
+pub struct TaskOutput<'a> {
     pub path: &'a Path,
-    pub frames: &'a [Extent],
+    pub frames: &'a [FrameLocation],
 }
 
 /// Entries that any thread can read, each with the partition that it is from.
-pub enum Lot<'a> {
-    Stored(usize, &'a Path, Extent),
+pub enum EntryBlock<'a> {
+    Stored(usize, &'a Path, FrameLocation),
     Merged(Vec<usize>, Vec<u8>),
 }
 
-impl Lot<'_> {
+impl EntryBlock<'_> {
     /// Calls `take` with the partition and the payload of each entry.
     pub fn each(self, mut take: impl FnMut(usize, &[u8]) -> Result<()>) -> Result<()> {
         let (only, partitions, bytes) = match self {
@@ -115,7 +119,7 @@ impl Lot<'_> {
     }
 }
 
-fn read(path: &Path, Extent { offset, len, checksum }: Extent) -> Result<Vec<u8>> {
+fn read(path: &Path, FrameLocation { offset, len, checksum }: FrameLocation) -> Result<Vec<u8>> {
     let mut bytes = vec![0; len];
     let read = File::open(path).and_then(|mut file| {
         file.seek(SeekFrom::Start(offset))?;
@@ -127,20 +131,21 @@ fn read(path: &Path, Extent { offset, len, checksum }: Extent) -> Result<Vec<u8>
     read.map(|()| bytes).map_err(|cause| RunError::file("read", path.display(), &cause))
 }
 
-pub type Lots<'a> = Box<dyn Iterator<Item = Result<Lot<'a>>> + Send + 'a>;
+/// The entries of one channel, from all partitions.
+pub type EntryBlocks<'a> = Box<dyn Iterator<Item = Result<EntryBlock<'a>>> + Send + 'a>;
 
-/// One partition after another.
-pub fn in_turn(partitions: Vec<Shelved<'_>>) -> Lots<'_> {
-    Box::new(partitions.into_iter().enumerate().flat_map(|(partition, Shelved { path, frames })| {
-        frames.iter().map(move |&extent| Ok(Lot::Stored(partition, path, extent)))
+/// The entries of one partition after those of another.
+pub fn concatenated(partitions: Vec<TaskOutput<'_>>) -> EntryBlocks<'_> {
+    Box::new(partitions.into_iter().enumerate().flat_map(|(partition, TaskOutput { path, frames })| {
+        frames.iter().map(move |&extent| Ok(EntryBlock::Stored(partition, path, extent)))
     }))
 }
 
-/// By key, and then by partition. The keys of each partition ascend.
-pub fn by_key(partitions: Vec<Shelved<'_>>) -> Lots<'_> {
+/// The entries in order of key, and then of partition. The keys of each partition ascend.
+pub fn merged_by_key(partitions: Vec<TaskOutput<'_>>) -> EntryBlocks<'_> {
     let cursors = partitions.into_iter().map(|rest| Cursor { rest, frame: Vec::new(), at: 0 }).collect();
     let mut merge = Merge { cursors, heads: None };
-    Box::new(std::iter::from_fn(move || merge.next_lot().transpose()))
+    Box::new(std::iter::from_fn(move || merge.next_block().transpose()))
 }
 
 /// A key and its partition, the least first.
@@ -148,18 +153,18 @@ type Head = Reverse<(Vec<u8>, usize)>;
 
 struct Merge<'a> {
     cursors: Vec<Cursor<'a>>,
-    /// The next key of each partition that has one. `None` until the first lot is asked for.
+    /// The next key of each partition that has one. `None` until the first block is asked for.
     heads: Option<BinaryHeap<Head>>,
 }
 
 struct Cursor<'a> {
-    rest: Shelved<'a>,
+    rest: TaskOutput<'a>,
     frame: Vec<u8>,
     at: usize,
 }
 
 impl<'a> Merge<'a> {
-    fn next_lot(&mut self) -> Result<Option<Lot<'a>>> {
+    fn next_block(&mut self) -> Result<Option<EntryBlock<'a>>> {
         let heads = match &mut self.heads {
             Some(heads) => heads,
             none => {
@@ -182,12 +187,12 @@ impl<'a> Merge<'a> {
                 heads.push(Reverse((key, partition)));
             }
         }
-        Ok((!partitions.is_empty()).then_some(Lot::Merged(partitions, bytes)))
+        Ok((!partitions.is_empty()).then_some(EntryBlock::Merged(partitions, bytes)))
     }
 }
 
 impl Cursor<'_> {
-    /// That of the next entry, whose payload must be taken next.
+    /// The key of the next entry, whose payload must be taken next.
     fn key(&mut self) -> Result<Option<&[u8]>> {
         if self.at == self.frame.len() {
             let Some(&extent) = self.rest.frames.split_off_first() else { return Ok(None) };

@@ -10,14 +10,14 @@ use clinker_runtime::run::Run;
 use super::pipes;
 
 /// Sends the blocks of one input. They come by partition, and within one as they were sent.
-pub struct Inlet {
+pub struct ShuffleReader {
     blocks: ByteLog,
     /// If the rows are first to be sorted by rank.
     ordered: Option<Ordered>,
     passes: Passes,
 }
 
-impl Inlet {
+impl ShuffleReader {
     pub fn new(run: &Run<'_>, blocks: ByteLog, restores: bool) -> Self {
         Self { blocks, ordered: restores.then(|| Ordered::new(&run.memory)), passes: Passes::default() }
     }
@@ -31,7 +31,7 @@ impl Inlet {
     }
 }
 
-impl Stage for Inlet {
+impl Stage for ShuffleReader {
     fn push(&self, _: usize, _: Batch, _: &mut Flow<'_>) -> Result<()> {
         unreachable!("what it follows in the plan is idle")
     }
@@ -59,11 +59,11 @@ impl Stage for Inlet {
 }
 
 /// Follows a source, and drops the records of the head that its range is read after.
-pub struct PastHead {
+pub struct SkipHead {
     pub preceding: u64,
 }
 
-impl Stage for PastHead {
+impl Stage for SkipHead {
     fn push(&self, _: usize, batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
         let own = (0..batch.len() as u32).filter(|&row| batch.origins.get(row as usize).row > self.preceding);
         let own: Vec<u32> = own.collect();
