@@ -22,7 +22,7 @@ pub fn documented_files() -> Vec<(String, Vec<(String, String)>)> {
     documented().into_iter().map(|(name, example)| (name, example.files)).collect()
 }
 
-fn documented() -> Vec<(String, Example)> {
+pub fn documented() -> Vec<(String, Example)> {
     let readme = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/README.md")).unwrap();
     let mut pages = project_files("docs", ".md");
     pages.push(("README.md".into(), readme));
@@ -30,7 +30,7 @@ fn documented() -> Vec<(String, Example)> {
 }
 
 #[derive(Default)]
-struct Example {
+pub struct Example {
     files: Vec<(String, String)>,
     outputs: Vec<(String, String)>,
     /// Each command line, and what it prints.

@@ -133,11 +133,13 @@ pub fn project_files(folder: &str, suffix: &str) -> Vec<(String, String)> {
 }
 
 /// Checks the named items on all cores, and fails with the problems of every one that has any.
-/// The variable `ONLY` narrows them to those with that text in their name.
+/// The variable `ONLY` narrows them to those with that text in their name. It may leave none here if it selects a
+/// case or a documented example, which another test then checks.
 pub fn check_all<T: Sync>(items: &[(String, T)], problems: impl Fn(&T) -> Vec<String> + Sync) {
     let only = std::env::var("ONLY").unwrap_or_default();
     assert!(!items.is_empty(), "there is nothing to check");
     let chosen: Vec<_> = items.iter().filter(|(name, _)| name.contains(&only)).collect();
+    assert!(!chosen.is_empty() || names_a_case(&only), "`ONLY={only}` selects no case");
     let threads = thread::available_parallelism().map_or(1, usize::from);
     let check_share = |first: usize| -> Vec<String> {
         let results = chosen.iter().skip(first).step_by(threads).map(|(name, item)| (name, problems(item)));
@@ -150,4 +152,9 @@ pub fn check_all<T: Sync>(items: &[(String, T)], problems: impl Fn(&T) -> Vec<St
     });
     failures.sort();
     assert!(failures.is_empty(), "{}{} of {} failed", failures.concat(), failures.len(), chosen.len());
+}
+
+fn names_a_case(text: &str) -> bool {
+    project_files("tests/cases", ".toml").iter().any(|(name, _)| name.contains(text))
+        || crate::examples::documented().iter().any(|(name, _)| name.contains(text))
 }

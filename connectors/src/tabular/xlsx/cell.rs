@@ -128,3 +128,50 @@ pub fn reference(column: u32, row: u64) -> String {
     }
     format!("{}{row}", letters(column))
 }
+
+#[cfg(test)]
+mod tests {
+    use calamine::ExcelDateTimeType;
+    use clinker_plan::source::Conversion;
+
+    use super::*;
+
+    #[test]
+    fn a_serial_number_is_a_date_a_moment_a_time_or_a_duration() {
+        use ExcelDateTimeType::{DateTime, TimeDelta};
+        for (days, kind, is_1904, ty, expected) in [
+            (47947.0, DateTime, false, Type::Date, "2031-04-09"),
+            (46485.0, DateTime, true, Type::Date, "2031-04-09"),
+            (47947.75, DateTime, false, Type::DateTime, "18:00:00"),
+            (0.5, DateTime, false, Type::String, "12:00:00"),
+            (-1.5, TimeDelta, false, Type::String, "-36:00:00"),
+            (3e6, DateTime, false, Type::Int, "3000000"),
+        ] {
+            let found = value(DataRef::DateTime(ExcelDateTime::new(days, kind, is_1904))).unwrap();
+            assert!(found.ty() == ty && found.to_string().ends_with(expected), "{days} gave {found:?}");
+        }
+    }
+
+    #[test]
+    fn a_cell_is_read_as_its_column_asks() {
+        let row = Row {
+            number: 4,
+            cells: vec![(0, Value::Float(0.1 + 0.2)), (1, Value::Int(-42)), (27, "#N/A".into())],
+            errors: vec![27],
+            padded: vec![(1, 5)],
+            ..Row::default()
+        };
+        for (place, ty, nullable, expected) in [
+            (0, Type::DECIMAL, false, r#"Number("0.3")"#),
+            (0, Type::Float, false, "0.30000000000000004"),
+            (1, Type::String, false, r#"Text("-00042")"#),
+            (1, Type::Int, false, r#"Number("-42")"#),
+            (27, Type::Int, true, "Null"),
+            (27, Type::Int, false, "the cell AB4 holds the error #N/A"),
+        ] {
+            let column = SourceColumn::plain("a", Conversion { nullable, ..Conversion::to(ty) });
+            let found = format!("{:?}", input(&row, place, &column));
+            assert!(found.contains(expected), "cell {place} as {ty:?} gave {found}");
+        }
+    }
+}

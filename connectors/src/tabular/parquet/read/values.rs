@@ -238,3 +238,50 @@ fn texts(values: &[ByteArray], limit: u64) -> Result<Texts, Flaw> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use parquet::schema::parser::parse_message_type;
+    use parquet::schema::types::SchemaDescriptor;
+
+    use super::*;
+
+    /// The first value of a column that is declared as `field`, or why it cannot be read.
+    fn decoded(field: &str, stored: Stored) -> String {
+        let schema = parse_message_type(&format!("message m {{ required {field}; }}")).unwrap();
+        match Meaning::of(&SchemaDescriptor::new(schema.into()).column(0)).column(stored, 16) {
+            Ok(column) => column.value(0).to_string(),
+            Err(Flaw::Unreadable { what, .. }) => what.to_owned(),
+            Err(Flaw::TooLong { .. }) => "too long".to_owned(),
+            Err(Flaw::Damage(cause)) => cause,
+        }
+    }
+
+    #[test]
+    fn a_stored_int_means_what_its_logical_type_says() {
+        for (field, int, expected) in [
+            ("int32 a (UINT_32)", -1, "4294967295"),
+            ("int64 a (UINT_64)", -1, "18446744073709551615"),
+            ("int64 a (DECIMAL(9, 2))", -1050, "-10.50"),
+            ("int32 a (DATE)", -1, "1969-12-31"),
+            ("int32 a (TIME_MILLIS)", 86_400_000, "24:00:00"),
+            ("int64 a (TIMESTAMP_MICROS)", i64::MAX, "a date that is infinite, or too far from today"),
+        ] {
+            assert_eq!(decoded(field, Stored::Int(vec![int])), expected, "{field}");
+        }
+    }
+
+    #[test]
+    fn stored_bytes_mean_what_their_logical_type_says() {
+        let cases: [(&str, &[u8], &str); 5] = [
+            ("binary a (DECIMAL(9, 1))", &[0xff, 0x85], "-12.3"),
+            ("binary a (DECIMAL(38, 2))", &10_i128.pow(37).to_be_bytes(), "100000000000000000000000000000000000"),
+            ("binary a", &[0xff], "bytes that are not UTF-8 text"),
+            ("binary a (JSON)", b"{", "malformed JSON"),
+            ("binary a (UTF8)", &[b'x'; 17], "too long"),
+        ];
+        for (field, bytes, expected) in cases {
+            assert_eq!(decoded(field, Stored::Bytes(vec![bytes.to_vec().into()])), expected, "{field}");
+        }
+    }
+}

@@ -70,7 +70,7 @@ impl ColumnarWriter for ParquetWriter<'_> {
     }
 
     fn group_rows(&self) -> u64 {
-        self.format.group_rows as u64
+        self.format.group_rows
     }
 
     fn write_file(&self, file: ColumnarFile<'_>, write: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {

@@ -136,7 +136,7 @@ pub struct Shape {
     pub is_list: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub enum Scalar {
     Bool,
     Int,
@@ -217,4 +217,53 @@ pub fn schema<'n>(
     let root =
         Declared::group_type_builder("schema").with_fields(fields.collect::<Result<_, _>>()?).build()?;
     Ok(SchemaDescriptor::new(Arc::new(root)))
+}
+
+#[cfg(test)]
+mod tests {
+    use clinker_plan::Value;
+    use clinker_plan::convert::json;
+
+    use super::*;
+    use crate::tabular::parquet::write::prepare::prepare;
+
+    /// The type of a column with these values, or why it has none.
+    fn chosen(values: Vec<Value>, declared: Type) -> String {
+        let mut sizes = vec![0; values.len()];
+        match Shape::of(prepare(&mut Arc::new(values.into_iter().collect()), &mut sizes), Some(&declared)) {
+            Ok(Shape { scalar, is_list }) => format!("{}{scalar:?}", if is_list { "list of " } else { "" }),
+            Err(problem) => problem.cause,
+        }
+    }
+
+    #[test]
+    fn a_column_has_the_narrowest_type_that_holds_its_values() {
+        for (values, expected) in [
+            ("[null]", "Text"),
+            ("[1, null]", "Int"),
+            ("[1, 2.5]", "Double"),
+            ("[1234567890123456, 2.5]", "Text"),
+            ("[18446744073709551615]", "Text"),
+            ("[[1, null], []]", "list of Int"),
+            ("[[1], 2]", "Json"),
+            ("[[[1]]]", "Json"),
+            (r#"[{"a": 1}]"#, "Json"),
+        ] {
+            let Ok(Value::Array(items)) = json::parse(values) else { panic!("{values} is no array") };
+            assert_eq!(chosen(items.to_vec(), Type::Any), expected, "{values}");
+        }
+    }
+
+    #[test]
+    fn a_decimal_column_has_the_digits_that_are_declared_or_needed() {
+        let declared = |precision, scale| Type::Decimal(Digits::new(precision, scale).unwrap());
+        for (value, ty, expected) in [
+            ("1.250", Type::DECIMAL, "Decimal { precision: 18, scale: 3 }"),
+            ("12345678901234567.25", Type::DECIMAL, "Decimal { precision: 38, scale: 2 }"),
+            ("1.5", declared(9, 4), "Decimal { precision: 9, scale: 4 }"),
+            ("123.5", declared(4, 2), "its values need 3 digits before the point and 2 after it, and its precision is 4"),
+        ] {
+            assert_eq!(chosen(vec![Value::Decimal(value.parse().unwrap())], ty), expected);
+        }
+    }
 }
