@@ -1,9 +1,24 @@
 //! The readers and writers that need heavy dependencies. The runtime knows them only as [`Connectors`], so it
 //! builds and is tested without them.
+//!
+//! Each is behind a Cargo feature of its name.
+
+#![cfg_attr(
+    not(all(
+        feature = "metadata",
+        feature = "mysql",
+        feature = "parquet",
+        feature = "postgres",
+        feature = "sqlite",
+        feature = "xlsx"
+    )),
+    allow(unused, reason = "what the connectors share is compiled for any set of them")
+)]
 
 mod database;
 mod metadata;
 pub mod tabular;
+#[cfg(feature = "tls")]
 mod tls;
 
 use clinker_plan::database::Address;
@@ -11,7 +26,7 @@ use clinker_plan::sink::ParquetFormat;
 use clinker_runtime::cancel::Cancellation;
 use clinker_runtime::context::connectors::Connectors;
 use clinker_runtime::database::{Access, DataSource, Database};
-use clinker_runtime::error::Result;
+use clinker_runtime::error::{Result, RunError};
 use clinker_runtime::formats::reader::{Reader, Reading};
 use clinker_runtime::formats::writer::columnar::ColumnarWriter;
 use clinker_runtime::run::Options;
@@ -25,8 +40,11 @@ impl Connectors for Bundled {
         tabular::read(reading)
     }
 
-    fn parquet_writer<'p>(&self, format: &'p ParquetFormat) -> Box<dyn ColumnarWriter + 'p> {
-        Box::new(tabular::parquet::write::ParquetWriter::new(format))
+    fn parquet_writer<'p>(&self, format: &'p ParquetFormat) -> Result<Box<dyn ColumnarWriter + 'p>> {
+        #[cfg(feature = "parquet")]
+        return Ok(Box::new(tabular::parquet::write::ParquetWriter::new(format)));
+        #[cfg(not(feature = "parquet"))]
+        Err(missing_feature("parquet"))
     }
 
     fn data_source(&self, id: &str, options: &Options) -> Result<DataSource> {
@@ -42,4 +60,12 @@ impl Connectors for Bundled {
     ) -> Result<Box<dyn Database>> {
         database::connect(address, access, owner, cancellation)
     }
+}
+
+/// The error for work that needs a connector which this build leaves out.
+pub fn missing_feature(feature: &str) -> RunError {
+    RunError::config(format!(
+        "this needs the Cargo feature `{feature}`, which this clinker was built without"
+    ))
+    .help(format!("install it again with `--features {feature}`, or without `--no-default-features`"))
 }

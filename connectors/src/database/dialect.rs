@@ -159,3 +159,61 @@ impl Insert<'_> {
 fn or_abort(engine: Engine) -> &'static str {
     if engine == Engine::Sqlite { " OR ABORT" } else { "" }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+    use crate::database::session::{Definition, KeyPart, TableColumn};
+
+    #[test]
+    fn a_name_stays_one_name_whatever_it_holds() {
+        assert_eq!(name(Engine::Postgres, r#"a"; drop `b`"#), r#""a""; drop `b`""#);
+        assert_eq!(name(Engine::MySql, r#"a"; drop `b`"#), r#"`a"; drop ``b```"#);
+        assert_eq!(table(Engine::MySql, &TableName::parse(r#"dw."a.b""#).unwrap()), "`dw`.`a.b`");
+        assert!(refuse_cut_name(Engine::Postgres, &"é".repeat(32)).is_err());
+        assert!(refuse_cut_name(Engine::Postgres, &"e".repeat(63)).is_ok());
+    }
+
+    #[test]
+    fn a_new_table_has_the_types_of_its_engine() {
+        let price = ColumnType { ty: Type::DECIMAL, precision: Some(9), scale: Some(2) };
+        let columns: [(Name, ColumnType); 3] =
+            [("k".into(), Type::String.into()), ("p".into(), price), ("d".into(), Type::DECIMAL.into())];
+        let (name, key) = (&TableName::parse("t").unwrap(), &["k".into()]);
+        let new = NewTable { name, columns: &columns, copied: &BTreeMap::new(), key, replaces: false };
+        for (engine, expected) in [
+            (Engine::Sqlite, r#"("k" TEXT, "p" TEXT, "d" TEXT, PRIMARY KEY ("k"))"#),
+            (Engine::Postgres, r#"("k" text, "p" numeric(9,2), "d" numeric, PRIMARY KEY ("k"))"#),
+            (
+                Engine::MySql,
+                "(`k` varchar(255) COLLATE c, `p` decimal(9,2), `d` decimal(65,30), PRIMARY KEY (`k`)) \
+                 ENGINE = InnoDB DEFAULT CHARSET = utf8mb4",
+            ),
+        ] {
+            assert_eq!(table_body(engine, &new, "COLLATE c"), expected);
+        }
+    }
+
+    #[test]
+    fn values_are_parameters_and_a_key_is_compared_as_its_index_does() {
+        let key = TableColumn { storage: Storage::Integer, ..Name::from("k").into() };
+        let other = TableColumn::from(Name::from("v"));
+        let mut insert = Insert {
+            table: &TableName::parse("t").unwrap(),
+            definition: &Definition::default(),
+            columns: vec![&key, &other],
+            key: &[0],
+            key_parts: &[KeyPart { name: "k".into(), collation: Some("c".into()), merges: false }],
+            upserts: true,
+            key_log: None,
+        };
+        assert_eq!(insert.insert(Engine::Sqlite).sql, r#"INSERT OR ABORT INTO "t" ("k", "v") VALUES (?, ?)"#);
+        let Step { sql, columns } = insert.update(Engine::MySql);
+        assert_eq!(sql, "UPDATE `t` SET `v` = ? WHERE `k` COLLATE c = CAST(? AS DECIMAL(65))");
+        assert_eq!(columns, [1, 0]);
+        insert.upserts = false;
+        assert_eq!(insert.update(Engine::Sqlite).sql, r#"SELECT 1 FROM "t" WHERE "k" COLLATE c = ?"#);
+    }
+}

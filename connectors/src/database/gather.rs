@@ -14,7 +14,7 @@ use clinker_runtime::formats::text;
 
 use super::session::{Field, Form, ResultColumn};
 use super::storage::places;
-use super::{iso, postgres};
+use super::{iso, postgres_array};
 
 pub struct Gatherer<'a> {
     columns: &'a [SourceColumn],
@@ -170,7 +170,7 @@ fn unlike_a_cell(
         {
             let cause = "our arrays start at the first position; convert it in the `query`";
             Some(
-                postgres::parse_array(text, element).map_or_else(|| rejected(text, cause.to_owned()), nested),
+                postgres_array::parse(text, element).map_or_else(|| rejected(text, cause.to_owned()), nested),
             )
         }
         _ if column.multiple || matches!(ty, Type::Array(_) | Type::Map(..)) => match json::parse(text) {

@@ -11,9 +11,13 @@ mod gather;
 mod iso;
 mod key_log;
 mod load;
+#[cfg(feature = "mysql")]
 mod mysql;
+#[cfg(feature = "postgres")]
 mod postgres;
+mod postgres_array;
 mod session;
+#[cfg(feature = "sqlite")]
 mod sqlite;
 mod storage;
 mod table;
@@ -38,6 +42,14 @@ pub fn connect(
     owner: &str,
     cancellation: &Cancellation,
 ) -> Result<Box<dyn Database>> {
+    let (feature, is_built) = match address.engine() {
+        Engine::Sqlite => ("sqlite", cfg!(feature = "sqlite")),
+        Engine::Postgres => ("postgres", cfg!(feature = "postgres")),
+        Engine::MySql => ("mysql", cfg!(feature = "mysql")),
+    };
+    if !is_built {
+        return Err(crate::missing_feature(feature));
+    }
     let (target, place) = (address.clone(), format!("{owner}: cannot open the database `{address}`"));
     let (worker, identity) = Worker::start(cancellation, move || {
         open(&target, access).map_err(|cause| RunError::io(format!("{place}: {cause}")))
@@ -54,9 +66,14 @@ pub fn connect(
 
 fn open(address: &Address, access: Access) -> Outcome<(Box<dyn Session>, Identity)> {
     match address {
+        #[cfg(feature = "sqlite")]
         Address::Sqlite(path, parameters) => sqlite::open(path.as_ref(), parameters, access),
+        #[cfg(feature = "postgres")]
         Address::Server(server) if server.engine == Engine::Postgres => postgres::open(server, access),
+        #[cfg(feature = "mysql")]
         Address::Server(server) => mysql::open(server, access),
+        #[cfg(not(all(feature = "mysql", feature = "sqlite")))]
+        _ => unreachable!("`connect` has checked the feature"),
     }
 }
 
@@ -151,7 +168,11 @@ impl Database for Connection {
     }
 
     fn encoder(&self) -> Option<RowEncoder> {
-        (self.engine == Engine::Postgres).then_some(postgres::encode)
+        match self.engine {
+            #[cfg(feature = "postgres")]
+            Engine::Postgres => Some(postgres::encode),
+            _ => None,
+        }
     }
 
     fn begin(&mut self, sinks: Vec<Loading>) -> Result<Vec<String>> {

@@ -1,6 +1,7 @@
 //! What a `metadata_datasource_id` stands for: an entry of the data sources file, or a catalog of the service that
 //! the file names. No error quotes a value of either.
 
+#[cfg(feature = "metadata")]
 mod gravitino;
 
 use std::collections::BTreeMap;
@@ -106,10 +107,13 @@ pub fn look_up(id: &str, options: &Options) -> Result<DataSource> {
         ))
         .help(help));
     };
-    Ok(DataSource {
+    #[cfg(feature = "metadata")]
+    return Ok(DataSource {
         folder,
         ..gravitino::ask(&fill(&service.uri)?, &fill(&service.metalake)?, id, &options.cancellation)?
-    })
+    });
+    #[cfg(not(feature = "metadata"))]
+    Err(crate::missing_feature("metadata"))
 }
 
 fn find_file(options: &Options) -> Option<PathBuf> {

@@ -2,7 +2,9 @@
 
 mod binding;
 mod contain;
+#[cfg(feature = "parquet")]
 pub mod parquet;
+#[cfg(feature = "xlsx")]
 pub mod xlsx;
 
 use clinker_plan::source::ReadFormat;
@@ -10,15 +12,22 @@ use clinker_runtime::error::{Result, RunError};
 use clinker_runtime::formats::bytes;
 use clinker_runtime::formats::reader::{Reader, Reading};
 
+#[cfg(feature = "parquet")]
 use self::parquet::read::ParquetFile;
 
 pub fn read(reading: Reading<'_>) -> Result<Reader<'_>> {
     let file =
         bytes::open_seekable(reading.file, reading.cancellation).map_err(|cause| reading.io_error(&cause))?;
-    if let ReadFormat::Xlsx(options) = &reading.source.format {
-        return xlsx::read(reading, options, file);
+    match &reading.source.format {
+        #[cfg(feature = "xlsx")]
+        ReadFormat::Xlsx(options) => xlsx::read(reading, options, file),
+        #[cfg(not(feature = "xlsx"))]
+        ReadFormat::Xlsx(_) => Err(crate::missing_feature("xlsx")),
+        #[cfg(feature = "parquet")]
+        _ => ParquetFile::open(file).map_err(|what| unopened(reading, &what))?.read(reading),
+        #[cfg(not(feature = "parquet"))]
+        _ => Err(crate::missing_feature("parquet")),
     }
-    ParquetFile::open(file).map_err(|what| unopened(reading, &what))?.read(reading)
 }
 
 /// `what` goes on from the file's name, as in "is not a Parquet file".

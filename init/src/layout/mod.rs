@@ -1,20 +1,22 @@
 //! Guesses a file's format, and the options that find its records.
 
 mod json;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod table;
+#[cfg(feature = "xlsx")]
+mod workbook;
 mod xml;
 
 use std::sync::LazyLock;
 
-use clinker_connectors::tabular::parquet::read::ParquetFile;
-use clinker_connectors::tabular::xlsx::Workbook;
-use clinker_runtime::error::{Result, excerpt};
+use clinker_runtime::error::Result;
 use clinker_runtime::formats::bytes::{self, Binary};
 use clinker_runtime::nodes::source::head::Head;
 use regex::{Regex, RegexSet};
 
-use crate::columns::{self, Column, Fields, Texts};
-use crate::draft::{Draft, scalar};
+use crate::columns::{self, Fields, Texts};
+use crate::draft::Draft;
 use crate::trial::Trial;
 
 /// More would break the limit on the size of a pipeline file.
@@ -44,8 +46,14 @@ pub fn guess(draft: &mut Draft, trial: &Trial) -> Result<()> {
     let head = bytes::head(&trial.file, &trial.options.cancellation)
         .map_err(|cause| trial.refusal(format_args!("cannot be read: {cause}")))?;
     match Binary::of(&head) {
-        Some(Binary::Parquet) => parquet(draft, trial),
-        Some(Binary::Xlsx) => workbook(draft, trial),
+        #[cfg(feature = "parquet")]
+        Some(Binary::Parquet) => parquet::guess(draft, trial),
+        #[cfg(not(feature = "parquet"))]
+        Some(Binary::Parquet) => Err(clinker_connectors::missing_feature("parquet")),
+        #[cfg(feature = "xlsx")]
+        Some(Binary::Xlsx) => workbook::guess(draft, trial),
+        #[cfg(not(feature = "xlsx"))]
+        Some(Binary::Xlsx) => Err(clinker_connectors::missing_feature("xlsx")),
         Some(other) => Err(trial.refusal(format_args!("is {}", other.describe().0)).help(other.describe().1)),
         None => text(draft, trial),
     }
@@ -53,9 +61,9 @@ pub fn guess(draft: &mut Draft, trial: &Trial) -> Result<()> {
 
 fn text(draft: &mut Draft, trial: &Trial) -> Result<()> {
     static STARTS: LazyLock<RegexSet> =
-        LazyLock::new(|| RegexSet::new(MESSAGES.map(|(_, start, _)| start)).expect("they are sound"));
+        LazyLock::new(|| RegexSet::new(MESSAGES.map(|(_, start, _)| start)).expect("the patterns are valid"));
     static JSON: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"^\s*((//|```).*\s+)*(\{\s*["}]|\[\s*[\[{\]"\d])"#).expect("it is sound")
+        Regex::new(r#"^\s*((//|```).*\s+)*(\{\s*["}]|\[\s*[\[{\]"\d])"#).expect("the pattern is valid")
     });
     let (mut text, _) = trial.text(draft)?;
     if text.trim().is_empty() {
@@ -92,58 +100,7 @@ fn text(draft: &mut Draft, trial: &Trial) -> Result<()> {
     declare(draft, trial, fields, texts)
 }
 
-fn parquet(draft: &mut Draft, trial: &Trial) -> Result<()> {
-    let file = ParquetFile::open(seekable(trial)?).map_err(|what| trial.refusal(what))?;
-    let (described, is_all) =
-        file.columns().map_err(|cause| trial.refusal(format_args!("cannot be read: {cause}")))?;
-    let mut columns: Vec<Column> = Vec::new();
-    for column in described.into_iter().filter(|column| !column.name.trim().is_empty()) {
-        // The reader calls a second `x` `x_2`.
-        let mut names =
-            [column.name.clone()].into_iter().chain((2..).map(|number| format!("{}_{number}", column.name)));
-        let name = names.find(|name| columns.iter().all(|other| other.input != *name)).unwrap_or_default();
-        columns.push(Column::new(name, column.ty, column.nullable));
-    }
-    (draft.format, draft.drops_others) = ("parquet", !is_all);
-    // Only its values show that a column cannot be read, as when they are bytes and no text.
-    loop {
-        draft.columns = Some(columns::named(columns.clone()));
-        let stop = trial.read(draft)?.stop.map(|stop| stop.message).unwrap_or_default();
-        let is_blamed =
-            |column: &Column| stop.contains(&format!("the column `{}` holds", excerpt(&column.input)));
-        let Some(unreadable) = columns.iter().position(is_blamed).filter(|_| columns.len() > 1) else {
-            return Ok(());
-        };
-        columns.remove(unreadable);
-        draft.drops_others = true;
-    }
-}
-
-fn workbook(draft: &mut Draft, trial: &Trial) -> Result<()> {
-    let mut workbook =
-        Workbook::open(seekable(trial)?, &trial.options.cancellation).map_err(|what| trial.refusal(what))?;
-    let sheets = workbook.visible_sheets();
-    // A cover or a page of notes may come before the table.
-    let mut heads = Vec::new();
-    for sheet in sheets.iter().take(8) {
-        let rows = workbook.head(sheet, table::HEAD_ROWS);
-        let is_table = rows.iter().filter(|row| row.cells.len() > 1).count() > 1;
-        heads.push((is_table, !rows.is_empty(), sheet, rows));
-        if is_table {
-            break;
-        }
-    }
-    let best = heads.into_iter().rev().max_by_key(|&(is_table, has_rows, ..)| (is_table, has_rows));
-    let (.., sheet, rows) = best.ok_or_else(|| trial.refusal("has no visible sheet"))?;
-    draft.format = "xlsx";
-    if sheets.len() > 1 {
-        draft.set("sheet", scalar(sheet), &format!("of {}", sheets.join(", ")));
-    }
-    table::find_in_sheet(&rows, draft);
-    let fields = Fields::carried(mend(draft, trial, &[])?, false);
-    declare(draft, trial, fields, Texts::Spelt { decimal_comma: false })
-}
-
+#[cfg(any(feature = "parquet", feature = "xlsx"))]
 fn seekable(trial: &Trial) -> Result<std::fs::File> {
     bytes::open_seekable(&trial.file, &trial.options.cancellation)
         .map_err(|cause| trial.refusal(format_args!("cannot be read: {cause}")))

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use clinker_connectors::tabular::xlsx;
-
 use crate::draft::Draft;
 
 /// Enough to see past the longest title that a reader would look under.
@@ -12,10 +10,11 @@ pub const HEAD_ROWS: usize = 200;
 /// Of two that divide a file equally well, the earlier is taken: text has commas more often than tabs.
 const DELIMITERS: [u8; 4] = *b"\t;|,";
 
-struct Row {
+/// A row that is not blank.
+pub struct Row {
     /// From 1.
-    line: u64,
-    cells: Vec<String>,
+    pub line: u64,
+    pub cells: Vec<String>,
 }
 
 /// Returns the delimiter.
@@ -45,15 +44,6 @@ pub fn find_csv(text: &str, draft: &mut Draft) -> u8 {
     delimiter
 }
 
-pub fn find_in_sheet(rows: &[xlsx::Row], draft: &mut Draft) {
-    let width = rows.iter().filter_map(|row| row.cells.last()).map(|(place, _)| place + 1).max().unwrap_or(0);
-    let row = |row: &xlsx::Row| {
-        let text = |place| Some(row.get(place)).filter(|value| !value.is_null()).map(ToString::to_string);
-        Row { line: row.number, cells: (0..width).map(|place| text(place).unwrap_or_default()).collect() }
-    };
-    find_header(&rows.iter().map(row).collect::<Vec<_>>(), |_| true, draft);
-}
-
 /// The rows that are not blank.
 fn split(text: &str, delimiter: u8) -> Vec<Row> {
     let reader = csv::ReaderBuilder::new()
@@ -71,7 +61,7 @@ fn split(text: &str, delimiter: u8) -> Vec<Row> {
 }
 
 /// `is_wide` says whether a row has room for all the columns.
-fn find_header(rows: &[Row], is_wide: impl Fn(&Row) -> bool, draft: &mut Draft) {
+pub fn find_header(rows: &[Row], is_wide: impl Fn(&Row) -> bool, draft: &mut Draft) {
     let filled = usual(rows.iter().filter(|row| is_wide(row)).map(Row::filled));
     let is_title =
         |row: &Row| !is_wide(row) || (filled > 1 && row.filled() == 1) || 2 * row.filled() < filled;

@@ -3,7 +3,7 @@
 use clinker_plan::database::Engine::{MySql, Postgres};
 
 use super::metadata::serve;
-use super::{CSV, Db, STOCK, ends, loading, on, on_each};
+use super::{CSV, Db, STOCK, ends, loading, on};
 use crate::job::Outcome;
 
 /// Runs `pipeline` on one row, with `parameters` after the URL and `WHO` in the environment.
@@ -18,6 +18,7 @@ fn replace_stock(db: &Db, parameters: &str) -> Outcome {
 }
 
 #[test]
+#[ignore = "needs a database server; see .ci/with-databases"]
 fn the_search_path_chooses_the_table() {
     for parameters in
         ["currentSchema=stage", "currentSchema=stage,%20public", "options=-csearch_path%3Dstage"]
@@ -32,6 +33,7 @@ fn the_search_path_chooses_the_table() {
 }
 
 #[test]
+#[ignore = "needs a database server; see .ci/with-databases"]
 fn sinks_of_one_transaction_have_one_search_path() {
     on(&[Postgres], |db| {
         let sinks = ["table: stock", "table: stock, properties: { currentSchema: stage }"];
@@ -40,18 +42,17 @@ fn sinks_of_one_transaction_have_one_search_path() {
     });
 }
 
-#[test]
-fn an_unknown_parameter_is_refused_and_a_hint_is_not() {
-    on_each(|db| {
-        db.sql(STOCK);
-        ends(replace_stock(db, "ssl_mode=verify-full"), 1, &["`ssl_mode`"]);
-        ends(db.load("new,2\n", &["table: stock, properties: { readOnly: true }"]), 1, &["`readOnly`"]);
-        assert_eq!(db.stock(), ["old|1"]);
-        ends(replace_stock(db, db.pick("busy_timeout=1", "tcpKeepAlive=true", "useUnicode=true")), 0, &[]);
-    });
+test_on_each!(an_unknown_parameter_is_refused_and_a_hint_is_not);
+fn an_unknown_parameter_is_refused_and_a_hint_is_not(db: &Db) {
+    db.sql(STOCK);
+    ends(replace_stock(db, "ssl_mode=verify-full"), 1, &["`ssl_mode`"]);
+    ends(db.load("new,2\n", &["table: stock, properties: { readOnly: true }"]), 1, &["`readOnly`"]);
+    assert_eq!(db.stock(), ["old|1"]);
+    ends(replace_stock(db, db.pick("busy_timeout=1", "tcpKeepAlive=true", "useUnicode=true")), 0, &[]);
 }
 
 #[test]
+#[ignore = "needs a database server; see .ci/with-databases"]
 fn a_root_certificate_alone_is_checked() {
     on(&[Postgres, MySql], |db| {
         let root = std::env::var("CLINKER_TEST_ROOT_CERTIFICATE").unwrap();
@@ -67,6 +68,7 @@ fn a_root_certificate_alone_is_checked() {
 }
 
 #[test]
+#[ignore = "needs a database server; see .ci/with-databases"]
 fn a_masked_password_is_never_sent() {
     const MASKED: &str =
         r#"{"code":0,"catalog":{"properties":{"jdbc-user":"etl","jdbc-password":"******"}}}"#;
@@ -83,21 +85,23 @@ fn a_masked_password_is_never_sent() {
     });
 }
 
-#[test]
-fn a_placeholder_in_a_literal_is_its_text() {
+test_on_each!(a_placeholder_in_a_literal_is_its_text);
+fn a_placeholder_in_a_literal_is_its_text(db: &Db) {
     let pipeline = loading(
         CSV,
         &[r#"data_save_mode: custom_processing, custom_sql: "insert into notes values ('<${WHO}', 1)",
              query: "insert into notes select '${WHO}', :qty""#],
     );
-    let stays_text = |db: &Db, parameters: &str| {
-        db.sql("create table notes (note text, n integer)");
+    db.sql("create table notes (note text, n integer)");
+    let stays_text = |parameters: &str| {
         for who in [r"O'Brien", r"a\", r"\'); delete from notes; --", "\"?\" :sku\n$$"] {
             ends(run(db, parameters, who, &pipeline), 0, &[]);
             assert_eq!(db.sql("select * from notes order by n"), [format!("<{who}|1"), format!("{who}|2")]);
             db.sql("delete from notes");
         }
     };
-    on_each(|db| stays_text(db, ""));
-    on(&[Postgres], |db| stays_text(db, "options=-cstandard_conforming_strings%3Doff"));
+    stays_text("");
+    if db.engine == Postgres {
+        stays_text("options=-cstandard_conforming_strings%3Doff");
+    }
 }

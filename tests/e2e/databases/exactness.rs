@@ -2,7 +2,7 @@
 
 use clinker_plan::database::Engine::{self, MySql, Postgres, Sqlite};
 
-use super::{CSV, Db, ends, loading, on, on_each, with_mysql_setting};
+use super::{CSV, Db, ends, loading, on, with_mysql_setting};
 use crate::job::{Job, Outcome};
 
 const ALL: &[Engine] = &Engine::ALL;
@@ -108,22 +108,21 @@ const VALUES: &[Case] = &[
     (&[MySql], "varchar(9) charset utf8mb3", "string", "😀", Err("row 1")),
 ];
 
-#[test]
-fn a_value_reads_back_equal_or_fails_the_run() {
-    on_each(|db| {
-        for &(_, stored, ty, text, expected) in VALUES.iter().filter(|case| case.0.contains(&db.engine)) {
-            println!("{ty} {text} into {stored}");
-            db.sql(&format!("drop table if exists t;\ncreate table t (amount {stored})"));
-            let outcome = load(db, &format!("amount {ty}"), text, "");
-            let (exit, words) = expected.map_or_else(|word| (4, vec!["amount", word]), |_| (0, Vec::new()));
-            ends(outcome, exit, &words);
-            let back = ends(extract(db, "amount string", "table: t"), 0, &[]).stdout;
-            assert_eq!(Vec::from_iter(back.lines().skip(1)), Vec::from_iter(expected));
-        }
-    });
+test_on_each!(a_value_reads_back_equal_or_fails_the_run);
+fn a_value_reads_back_equal_or_fails_the_run(db: &Db) {
+    for &(_, stored, ty, text, expected) in VALUES.iter().filter(|case| case.0.contains(&db.engine)) {
+        println!("{ty} {text} into {stored}");
+        db.sql(&format!("drop table if exists t;\ncreate table t (amount {stored})"));
+        let outcome = load(db, &format!("amount {ty}"), text, "");
+        let (exit, words) = expected.map_or_else(|word| (4, vec!["amount", word]), |_| (0, Vec::new()));
+        ends(outcome, exit, &words);
+        let back = ends(extract(db, "amount string", "table: t"), 0, &[]).stdout;
+        assert_eq!(Vec::from_iter(back.lines().skip(1)), Vec::from_iter(expected));
+    }
 }
 
 #[test]
+#[ignore = "needs a database server; see .ci/with-databases"]
 fn the_sinks_scale_asks_for_rounding_and_a_new_column_needs_none() {
     on(SERVERS, |db| {
         ends(load(db, "v decimal", "0.1234567890123456789012\n100000000000", ""), 0, &[]);
@@ -136,25 +135,23 @@ fn the_sinks_scale_asks_for_rounding_and_a_new_column_needs_none() {
     });
 }
 
-#[test]
-fn carried_json_is_checked_too() {
-    on_each(|db| {
-        db.sql(&format!(
-            "create table t (id integer, v double precision, doc {})",
-            db.pick("text", "jsonb", "json")
-        ));
-        let write = |row: &str| {
-            db.job.write("in.json", row);
-            db.run(
-                "pipeline.yaml",
-                &loading("type: json, path: in.json, schema: [{ name: id, type: int }]", &["table: t"]),
-            )
-        };
-        ends(write(r#"{"id":1,"v":0.12345678901234567891}"#), 4, &["`v`", "round"]);
-        ends(write(r#"{"id":1,"v":0.5,"doc":["0.12345678901234567891",0.30000000000000004]}"#), 0, &[]);
-        let holds_doubles = db.engine == MySql && !db.is_mariadb();
-        ends(write(r#"{"id":1,"doc":[0.12345678901234567891]}"#), if holds_doubles { 4 } else { 0 }, &[]);
-    });
+test_on_each!(carried_json_is_checked_too);
+fn carried_json_is_checked_too(db: &Db) {
+    db.sql(&format!(
+        "create table t (id integer, v double precision, doc {})",
+        db.pick("text", "jsonb", "json")
+    ));
+    let write = |row: &str| {
+        db.job.write("in.json", row);
+        db.run(
+            "pipeline.yaml",
+            &loading("type: json, path: in.json, schema: [{ name: id, type: int }]", &["table: t"]),
+        )
+    };
+    ends(write(r#"{"id":1,"v":0.12345678901234567891}"#), 4, &["`v`", "round"]);
+    ends(write(r#"{"id":1,"v":0.5,"doc":["0.12345678901234567891",0.30000000000000004]}"#), 0, &[]);
+    let holds_doubles = db.engine == MySql && !db.is_mariadb();
+    ends(write(r#"{"id":1,"doc":[0.12345678901234567891]}"#), if holds_doubles { 4 } else { 0 }, &[]);
 }
 
 #[test]
@@ -173,23 +170,21 @@ fn lineage_names_the_schema_of_a_postgres_table() {
     }
 }
 
-#[test]
-fn null_becomes_no_id_and_no_time() {
-    on_each(|db| {
-        let id = db.pick("integer primary key", "serial", "integer auto_increment primary key");
-        db.sql(&format!(
-            "create table t (id {id}, stamp timestamp not null default current_timestamp, n integer)"
-        ));
-        ends(load(db, "n int, id int", "1,", ""), 4, &["id", "null"]);
-        ends(load(db, "n int, stamp date_time", "1,", ""), 4, &["stamp"]);
-        ends(load(db, "n int, id int", "1,7", ""), 0, &[]);
-        ends(load(db, "n int", "2", ""), 0, &[]);
-        assert_eq!(db.sql("select id from t order by n"), ["7", "8"]);
-    });
+test_on_each!(null_becomes_no_id_and_no_time);
+fn null_becomes_no_id_and_no_time(db: &Db) {
+    let id = db.pick("integer primary key", "serial", "integer auto_increment primary key");
+    db.sql(&format!(
+        "create table t (id {id}, stamp timestamp not null default current_timestamp, n integer)"
+    ));
+    ends(load(db, "n int, id int", "1,", ""), 4, &["id", "null"]);
+    ends(load(db, "n int, stamp date_time", "1,", ""), 4, &["stamp"]);
+    ends(load(db, "n int, id int", "1,7", ""), 0, &[]);
+    ends(load(db, "n int", "2", ""), 0, &[]);
+    assert_eq!(db.sql("select id from t order by n"), ["7", "8"]);
 }
 
-#[test]
-fn a_copy_has_the_same_values_in_an_old_table_and_a_new_one() {
+test_on_each!(a_copy_has_the_same_values_in_an_old_table_and_a_new_one);
+fn a_copy_has_the_same_values_in_an_old_table_and_a_new_one(db: &Db) {
     #[rustfmt::skip]
     let cases: &[(&[Engine], &str, &str, bool)] = &[
         (&[Sqlite, MySql], "blob", "x'00ff10'", true),
@@ -209,56 +204,46 @@ fn a_copy_has_the_same_values_in_an_old_table_and_a_new_one() {
         (&[Postgres], "numeric[]", "'{{0.12345678901234567890, 1.10}, {NaN, 2}}'", false),
         (&[Postgres], "timestamptz[]", "array['2031-01-01 12:00+05'::timestamptz]", false),
     ];
-    on_each(|db| {
-        for &(_, stored, value, is_comparable_when_new) in
-            cases.iter().filter(|case| case.0.contains(&db.engine))
-        {
-            println!("{value} in {stored}");
-            db.sql("drop table if exists t;\ndrop table if exists u");
-            db.sql(&format!(
-                "create table t (v {stored});\ninsert into t values ({value});\ncreate table u (v {stored})"
-            ));
-            for is_comparable in [true, is_comparable_when_new] {
-                ends(copy(db, "select v from t"), 0, &[]);
-                let same = if is_comparable { "t join u on t.v = u.v" } else { "u" };
-                assert_eq!(db.sql(&format!("select count(*) from {same}")), ["1"]);
-                db.sql("drop table u");
-            }
-        }
-    });
-}
-
-#[test]
-fn bytes_become_text_only_when_asked() {
-    on_each(|db| {
-        let (stored, bytes) = db.pick(("blob", "x'00ff'"), ("bytea", r"'\x00ff'"), ("blob", "x'00ff'"));
+    for &(_, stored, value, is_comparable_when_new) in cases.iter().filter(|case| case.0.contains(&db.engine))
+    {
+        println!("{value} in {stored}");
+        db.sql("drop table if exists t;\ndrop table if exists u");
         db.sql(&format!(
-            "create table t (v {stored});\ninsert into t values ({bytes});\ncreate table u (v text)"
+            "create table t (v {stored});\ninsert into t values ({value});\ncreate table u (v {stored})"
         ));
-        ends(copy(db, "select lower(v) v from t"), 4, &["`v`", "bytes"]);
-        if db.engine != Sqlite {
-            ends(copy(db, ""), 4, &["`v`", "bytes"]);
+        for is_comparable in [true, is_comparable_when_new] {
+            ends(copy(db, "select v from t"), 0, &[]);
+            let same = if is_comparable { "t join u on t.v = u.v" } else { "u" };
+            assert_eq!(db.sql(&format!("select count(*) from {same}")), ["1"]);
+            db.sql("drop table u");
         }
-        let source = |ty| {
-            format!("type: database, url: \"${{DB_URL}}\", table: t, schema: [{{ name: v, type: {ty} }}]")
-        };
-        ends(db.run("pipeline.yaml", &loading(&source("string"), &["table: u", "table: t"])), 0, &[]);
-        ends(
-            db.run("pipeline.yaml", &loading(&source("any"), &["query: \"insert into t values (?)\""])),
-            0,
-            &[],
-        );
-        assert_eq!(db.sql("select v from u"), ["AP8="]);
-        assert_eq!(db.sql(&format!("select count(*) from t where v = {bytes}")), ["4"]);
-        if db.engine == Sqlite {
-            db.sql("insert into t values ('AP8=')");
-            ends(copy(db, ""), 4, &["mixes bytes"]);
-        }
-    });
+    }
 }
 
-#[test]
-fn what_no_type_of_ours_holds_fails_with_advice() {
+test_on_each!(bytes_become_text_only_when_asked);
+fn bytes_become_text_only_when_asked(db: &Db) {
+    let (stored, bytes) = db.pick(("blob", "x'00ff'"), ("bytea", r"'\x00ff'"), ("blob", "x'00ff'"));
+    db.sql(&format!(
+        "create table t (v {stored});\ninsert into t values ({bytes});\ncreate table u (v text)"
+    ));
+    ends(copy(db, "select lower(v) v from t"), 4, &["`v`", "bytes"]);
+    if db.engine != Sqlite {
+        ends(copy(db, ""), 4, &["`v`", "bytes"]);
+    }
+    let source =
+        |ty| format!("type: database, url: \"${{DB_URL}}\", table: t, schema: [{{ name: v, type: {ty} }}]");
+    ends(db.run("pipeline.yaml", &loading(&source("string"), &["table: u", "table: t"])), 0, &[]);
+    ends(db.run("pipeline.yaml", &loading(&source("any"), &["query: \"insert into t values (?)\""])), 0, &[]);
+    assert_eq!(db.sql("select v from u"), ["AP8="]);
+    assert_eq!(db.sql(&format!("select count(*) from t where v = {bytes}")), ["4"]);
+    if db.engine == Sqlite {
+        db.sql("insert into t values ('AP8=')");
+        ends(copy(db, ""), 4, &["mixes bytes"]);
+    }
+}
+
+test_on_each!(what_no_type_of_ours_holds_fails_with_advice);
+fn what_no_type_of_ours_holds_fails_with_advice(db: &Db) {
     #[rustfmt::skip]
     let cases: &[(Engine, &str, &str, &str)] = &[
         (Postgres, "date", "'infinity'", "in the `query`"),
@@ -269,15 +254,15 @@ fn what_no_type_of_ours_holds_fails_with_advice() {
         (Sqlite, "boolean", "2", "v = int"),
         (Sqlite, "decimal(9, 2)", "2.125", "more places"),
     ];
-    for &(engine, stored, value, advice) in cases {
-        on(&[engine], |db| {
-            db.sql(&format!("create table t (v {stored});\ninsert into t values ({value})"));
-            ends(copy(db, ""), 4, &["E126", advice]);
-        });
+    for &(_, stored, value, advice) in cases.iter().filter(|case| case.0 == db.engine) {
+        db.sql(&format!("create table t (v {stored});\ninsert into t values ({value})"));
+        ends(copy(db, ""), 4, &["E126", advice]);
+        db.sql("drop table t");
     }
 }
 
 #[test]
+#[ignore = "needs a database server; see .ci/with-databases"]
 fn postgres_settings_change_no_value_and_its_zone_stays() {
     on(&[Postgres], |db| {
         let name = &db.sql("select current_database()")[0];
@@ -308,6 +293,7 @@ fn postgres_settings_change_no_value_and_its_zone_stays() {
 }
 
 #[test]
+#[ignore = "needs a database server; see .ci/with-databases"]
 fn mysql_keeps_its_zone_and_instants_stay() {
     with_mysql_setting("time_zone = '+02:00'", |db| {
         db.sql("create table t (v timestamp(3) null, f float, loaded datetime default current_timestamp)");
@@ -328,6 +314,7 @@ fn mysql_keeps_its_zone_and_instants_stay() {
 }
 
 #[test]
+#[ignore = "needs a database server; see .ci/with-databases"]
 fn mysql_settings_hide_and_change_no_row() {
     with_mysql_setting("sql_select_limit = 1", |db| {
         db.sql("create table t (id int primary key);\ninsert into t values (1), (2)");
@@ -343,28 +330,26 @@ fn mysql_settings_hide_and_change_no_row() {
     });
 }
 
-#[test]
-fn emptying_a_table_changes_no_other() {
-    on_each(|db| {
-        db.sql("create table stock (sku varchar(9) primary key, qty integer);\ninsert into stock values ('a', 1)");
-        db.sql("create table lots (sku varchar(9) unique, qty integer, foreign key (sku) references stock (sku) on delete cascade)");
-        db.sql(
-            "create table picks (lot varchar(9), foreign key (lot) references lots (sku) on delete set null)",
-        );
-        let [stock, lots] =
-            ["table: stock, data_save_mode: drop_data", "table: lots, data_save_mode: drop_data"];
-        ends(db.load("a,2\n", &[stock]), 0, &[]);
-        ends(db.load("a,3\n", &[stock, lots]), 0, &[]);
-        ends(db.load("a,4\n", &[stock]), 4, &["`lots`", "CASCADE"]);
-        ends(db.load("a,4\n", &["table: stock, schema_save_mode: recreate_schema"]), 4, &["`lots`"]);
-        ends(db.load("a,5\n", &[stock, lots]), 0, &[]);
-        db.sql("insert into picks values ('a')");
-        ends(db.load("a,6\n", &[stock, lots]), 4, &["`picks`", "SET NULL"]);
-        assert_eq!(db.sql("select * from lots, picks"), ["a|5|a"]);
-    });
+test_on_each!(emptying_a_table_changes_no_other);
+fn emptying_a_table_changes_no_other(db: &Db) {
+    db.sql(
+        "create table stock (sku varchar(9) primary key, qty integer);\ninsert into stock values ('a', 1)",
+    );
+    db.sql("create table lots (sku varchar(9) unique, qty integer, foreign key (sku) references stock (sku) on delete cascade)");
+    db.sql("create table picks (lot varchar(9), foreign key (lot) references lots (sku) on delete set null)");
+    let [stock, lots] = ["table: stock, data_save_mode: drop_data", "table: lots, data_save_mode: drop_data"];
+    ends(db.load("a,2\n", &[stock]), 0, &[]);
+    ends(db.load("a,3\n", &[stock, lots]), 0, &[]);
+    ends(db.load("a,4\n", &[stock]), 4, &["`lots`", "CASCADE"]);
+    ends(db.load("a,4\n", &["table: stock, schema_save_mode: recreate_schema"]), 4, &["`lots`"]);
+    ends(db.load("a,5\n", &[stock, lots]), 0, &[]);
+    db.sql("insert into picks values ('a')");
+    ends(db.load("a,6\n", &[stock, lots]), 4, &["`picks`", "SET NULL"]);
+    assert_eq!(db.sql("select * from lots, picks"), ["a|5|a"]);
 }
 
 #[test]
+#[ignore = "needs a database server; see .ci/with-databases"]
 fn postgres_children_are_other_tables_and_partitions_are_not() {
     on(&[Postgres], |db| {
         db.sql("create table t (id int primary key, n int);\ncreate table heir () inherits (t);\ninsert into heir values (1, 0)");
@@ -382,6 +367,7 @@ fn postgres_children_are_other_tables_and_partitions_are_not() {
 }
 
 #[test]
+#[ignore = "needs a database server; see .ci/with-databases"]
 fn a_name_that_postgres_would_cut_reaches_no_other_table() {
     on(&[Postgres], |db| {
         let longest = "t".repeat(63);
@@ -392,27 +378,24 @@ fn a_name_that_postgres_would_cut_reaches_no_other_table() {
     });
 }
 
-#[test]
-fn keys_that_a_collation_would_merge_fail() {
-    on_each(|db| {
-        if db.engine == Postgres {
-            db.sql(
-                "create collation blind (provider = icu, locale = 'und-u-ks-level2', deterministic = false)",
-            );
-        }
-        let collation = db.pick("nocase", "blind", "utf8mb4_general_ci");
-        db.sql(&format!(
-            "create table t (k varchar(9) collate {collation}, part int, n int, primary key (k, part))"
-        ));
-        let upsert = |rows| load(db, "k string, part int, n int", rows, "primary_keys: [part, k]");
-        ends(upsert("ab,1,1\nAB,1,2"), 4, &["collation", "`k`"]);
-        ends(upsert("ab,1,1\nab,1,2\nAB,2,3"), 0, &[]);
-        ends(upsert("Ab,1,4"), 0, &[]);
-        assert_eq!(db.sql("select * from t order by part"), ["ab|1|4", "AB|2|3"]);
-    });
+test_on_each!(keys_that_a_collation_would_merge_fail);
+fn keys_that_a_collation_would_merge_fail(db: &Db) {
+    if db.engine == Postgres {
+        db.sql("create collation blind (provider = icu, locale = 'und-u-ks-level2', deterministic = false)");
+    }
+    let collation = db.pick("nocase", "blind", "utf8mb4_general_ci");
+    db.sql(&format!(
+        "create table t (k varchar(9) collate {collation}, part int, n int, primary key (k, part))"
+    ));
+    let upsert = |rows| load(db, "k string, part int, n int", rows, "primary_keys: [part, k]");
+    ends(upsert("ab,1,1\nAB,1,2"), 4, &["collation", "`k`"]);
+    ends(upsert("ab,1,1\nab,1,2\nAB,2,3"), 0, &[]);
+    ends(upsert("Ab,1,4"), 0, &[]);
+    assert_eq!(db.sql("select * from t order by part"), ["ab|1|4", "AB|2|3"]);
 }
 
 #[test]
+#[ignore = "needs a database server; see .ci/with-databases"]
 fn keys_are_neither_rounded_nor_cut() {
     on(SERVERS, |db| {
         db.sql("create table t (k decimal(30, 2) primary key, n int unique)");

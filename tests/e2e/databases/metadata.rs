@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::sync::mpsc::{Receiver, channel};
 
-use super::{CSV, ends, loading, on_each, sqlite_rows};
+use super::{CSV, Db, ends, loading, sqlite_rows};
 use crate::job::{Job, Outcome};
 
 fn job(id: &str) -> Job {
@@ -114,37 +114,35 @@ fn a_mistake_in_the_file_shows_no_password() {
     }
 }
 
-#[test]
-fn no_password_reaches_a_plan_metrics_or_lineage() {
-    on_each(|db| {
-        let job = job("warehouse");
-        let password =
-            db.url.split_once('@').map_or("secret-4711", |(login, _)| login.rsplit(':').next().unwrap());
-        job.write(
-            "../datasources.yaml",
-            format!("datasources:\n  warehouse: {{ url: \"{}\", password: {password} }}", db.url),
-        )
-        .folder("metrics");
-        ends(job.run(&["compile", "pipeline.yaml", "-o", "plan.bin"]), 0, &[]);
-        let args = [
-            "exec",
-            "plan.bin",
-            "--datasources",
-            "../datasources.yaml",
-            "--metrics-spool-dir",
-            "metrics",
-            "--lineage-events",
-            "events.ndjson",
-            "--log-level",
-            "trace",
-        ];
-        let outcome = ends(job.run(&args), 0, &[]);
-        let texts: Vec<_> = job
-            .files()
-            .values()
-            .map(|bytes| String::from_utf8_lossy(bytes).into_owned())
-            .chain([outcome.stdout, outcome.stderr])
-            .collect();
-        assert!(texts.len() == 7 && texts.iter().all(|text| !text.contains(password)));
-    });
+test_on_each!(no_password_reaches_a_plan_metrics_or_lineage);
+fn no_password_reaches_a_plan_metrics_or_lineage(db: &Db) {
+    let job = job("warehouse");
+    let password =
+        db.url.split_once('@').map_or("secret-4711", |(login, _)| login.rsplit(':').next().unwrap());
+    job.write(
+        "../datasources.yaml",
+        format!("datasources:\n  warehouse: {{ url: \"{}\", password: {password} }}", db.url),
+    )
+    .folder("metrics");
+    ends(job.run(&["compile", "pipeline.yaml", "-o", "plan.bin"]), 0, &[]);
+    let args = [
+        "exec",
+        "plan.bin",
+        "--datasources",
+        "../datasources.yaml",
+        "--metrics-spool-dir",
+        "metrics",
+        "--lineage-events",
+        "events.ndjson",
+        "--log-level",
+        "trace",
+    ];
+    let outcome = ends(job.run(&args), 0, &[]);
+    let texts: Vec<_> = job
+        .files()
+        .values()
+        .map(|bytes| String::from_utf8_lossy(bytes).into_owned())
+        .chain([outcome.stdout, outcome.stderr])
+        .collect();
+    assert!(texts.len() == 7 && texts.iter().all(|text| !text.contains(password)));
 }

@@ -1,4 +1,28 @@
-//! The same tests on SQLite and, where `.ci/with-databases` has started them, on PostgreSQL, MariaDB and MySQL.
+//! Tests on SQLite, PostgreSQL, MariaDB and MySQL. Those that need a server are ignored, and run by
+//! `.ci/with-databases cargo test --test e2e databases:: -- --ignored`.
+
+/// Makes two tests of a function that takes a [`Db`]: one on SQLite, and one on the servers of these engines, or of all.
+macro_rules! test_on_each {
+    ($test:ident) => {
+        test_on_each!($test, Postgres, MySql);
+    };
+    ($test:ident, $($engine:ident),+) => {
+        mod $test {
+            use clinker_plan::database::Engine;
+
+            #[test]
+            fn sqlite() {
+                crate::databases::on(&[Engine::Sqlite], super::$test);
+            }
+
+            #[test]
+            #[ignore = "needs a database server; see .ci/with-databases"]
+            fn servers() {
+                crate::databases::on(&[$(Engine::$engine),+], super::$test);
+            }
+        }
+    };
+}
 
 mod connections;
 mod exactness;
@@ -8,9 +32,8 @@ mod metadata;
 mod reading;
 mod writing;
 
-use std::io::Write;
 use std::path::Path;
-use std::sync::{Once, PoisonError, RwLock};
+use std::sync::{PoisonError, RwLock};
 
 use clinker_plan::database::Engine;
 use mysql::prelude::Queryable;
@@ -28,11 +51,6 @@ pub struct Db {
     server: Option<(String, String)>,
 }
 
-/// Runs `test` once for each engine that is there.
-pub fn on_each(test: impl Fn(&Db)) {
-    on(&Engine::ALL, test);
-}
-
 /// Each engine's servers, by the variables that hold their URLs.
 const SERVERS: [(Engine, &str); 3] = [
     (Engine::Postgres, "CLINKER_TEST_POSTGRES"),
@@ -43,6 +61,7 @@ const SERVERS: [(Engine, &str); 3] = [
 /// Held for writing while a setting of a whole MySQL server is changed.
 static MYSQL_SETTINGS: RwLock<()> = RwLock::new(());
 
+/// Runs `test` in an empty database on each server of these engines.
 pub fn on(engines: &[Engine], test: impl Fn(&Db)) {
     if engines.contains(&Engine::Sqlite) {
         println!("on SQLite");
@@ -51,7 +70,7 @@ pub fn on(engines: &[Engine], test: impl Fn(&Db)) {
     for (engine, variable) in SERVERS.into_iter().filter(|(engine, _)| engines.contains(engine)) {
         let _shared =
             (engine == Engine::MySql).then(|| MYSQL_SETTINGS.read().unwrap_or_else(PoisonError::into_inner));
-        Db::on_server(engine, variable).inspect(&test);
+        test(&Db::on_server(engine, variable));
     }
 }
 
@@ -59,7 +78,7 @@ pub fn on(engines: &[Engine], test: impl Fn(&Db)) {
 pub fn with_mysql_setting(setting: &str, test: impl Fn(&Db)) {
     let _alone = MYSQL_SETTINGS.write().unwrap_or_else(PoisonError::into_inner);
     let servers = SERVERS.into_iter().filter(|(engine, _)| *engine == Engine::MySql);
-    for db in servers.filter_map(|(engine, variable)| Db::on_server(engine, variable)) {
+    for db in servers.map(|(engine, variable)| Db::on_server(engine, variable)) {
         db.sql(&format!("set global {setting}"));
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(&db)));
         db.sql(&format!("set global {} = default", setting.split(' ').next().unwrap()));
@@ -68,21 +87,16 @@ pub fn with_mysql_setting(setting: &str, test: impl Fn(&Db)) {
 }
 
 impl Db {
-    fn on_server(engine: Engine, variable: &str) -> Option<Self> {
+    fn on_server(engine: Engine, variable: &str) -> Self {
         println!("on {variable}");
         let own = if engine == Engine::Postgres { "/postgres" } else { "/mysql" };
-        let Ok(server) = std::env::var(variable) else {
-            // The test harness does not capture this.
-            static SAID: Once = Once::new();
-            let note = b"note: skipped the tests on PostgreSQL, MariaDB and MySQL; `.ci/with-databases cargo test` runs them\n";
-            SAID.call_once(|| std::io::stderr().write_all(note).unwrap());
-            return None;
-        };
+        let server =
+            std::env::var(variable).expect("`.ci/with-databases` starts the server and sets its variable");
         let name = format!("test_{:x}", fastrand::u64(..));
         let mut db = Self { engine, job: Job::new(), url: format!("{server}{own}"), server: None };
         db.sql(&format!("create database {name}"));
         db.server = Some((std::mem::replace(&mut db.url, format!("{server}/{name}")), name));
-        Some(db)
+        db
     }
 
     /// The rows of the last statement, each as its texts with `|` between. Names are quoted with `"`.

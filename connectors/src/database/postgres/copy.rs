@@ -1,7 +1,5 @@
 //! The text format of `COPY`, in both directions.
 
-use clinker_plan::source::Conversion;
-use clinker_plan::{Type, Value};
 use clinker_runtime::batch::{Cell, Data};
 use clinker_runtime::formats::writer::Table;
 use postgres::types::Type as Stored;
@@ -49,43 +47,6 @@ pub fn decode<'a>(text: &'a [u8], stored: &Stored, out: &'a mut Vec<u8>) -> Fiel
             }
             Field::Text(out)
         }
-    }
-}
-
-/// The value of an array's text. `None` if that states bounds, as it does when the first index is not 1.
-pub fn parse_array(text: &str, element: Type) -> Option<Value> {
-    let conversion = Conversion::to(element);
-    // An element that our type cannot hold stays text, which is written back as it was.
-    let typed = |text: &str| match Moment::parse(text).filter(|_| element == Type::DateTime) {
-        Some(moment) => moment.utc().into(),
-        None => conversion.text(text).unwrap_or_else(|_| text.into()),
-    };
-    let (mut open, mut rest) = (vec![Vec::new()], text.strip_prefix('{')?);
-    loop {
-        let (mut characters, mut quoted) = (rest.chars(), String::new());
-        let item = match characters.next()? {
-            ',' => None,
-            '{' => {
-                open.push(Vec::new());
-                None
-            }
-            '}' if open.len() == 1 => return open.pop().map(Value::from),
-            '}' => open.pop().map(Value::from),
-            '"' => loop {
-                match characters.next()? {
-                    '"' => break Some(typed(&quoted)),
-                    '\\' => quoted.push(characters.next()?),
-                    character => quoted.push(character),
-                }
-            },
-            _ => {
-                let (word, after) = rest.split_at(rest.find([',', '}'])?);
-                characters = after.chars();
-                Some(if word == "NULL" { Value::Null } else { typed(word) })
-            }
-        };
-        open.last_mut()?.extend(item);
-        rest = characters.as_str();
     }
 }
 

@@ -18,7 +18,7 @@ use postgres::types::{Format, IsNull, ToSql, Type as Stored, to_sql_checked};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use self::copy::decode;
-pub use self::copy::{encode, parse_array};
+pub use self::copy::encode;
 use super::connect;
 use super::dialect::{self, joined};
 use super::session::{

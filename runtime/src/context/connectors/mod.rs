@@ -19,7 +19,7 @@ pub trait Connectors: Debug + Sync {
     /// Opens a Parquet file or an xlsx workbook.
     fn read<'a>(&self, reading: Reading<'a>) -> Result<Reader<'a>>;
 
-    fn parquet_writer<'p>(&self, format: &'p ParquetFormat) -> Box<dyn ColumnarWriter + 'p>;
+    fn parquet_writer<'p>(&self, format: &'p ParquetFormat) -> Result<Box<dyn ColumnarWriter + 'p>>;
 
     /// Looks up a `metadata_datasource_id`. The caller adds the id to an error.
     fn data_source(&self, id: &str, options: &Options) -> Result<DataSource>;

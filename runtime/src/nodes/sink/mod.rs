@@ -59,7 +59,7 @@ pub fn stage<'r>(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink) -> Result<Box
     let stage: Box<dyn Stage> = match &sink.format {
         WriteFormat::Message(format) => Box::new(MessageSink::new(run, node, sink, format)?),
         WriteFormat::Parquet(format) if run.options.preview.is_none() => {
-            let writer = run.options.connectors()?.parquet_writer(format);
+            let writer = run.options.connectors()?.parquet_writer(format)?;
             Box::new(ColumnarSink::new(run, node, sink, sort, writer)?)
         }
         _ => Box::new(SinkStage::new(run, node, sink, sort)?),

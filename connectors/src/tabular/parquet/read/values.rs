@@ -275,7 +275,11 @@ mod tests {
     fn stored_bytes_mean_what_their_logical_type_says() {
         let cases: [(&str, &[u8], &str); 5] = [
             ("binary a (DECIMAL(9, 1))", &[0xff, 0x85], "-12.3"),
-            ("binary a (DECIMAL(38, 2))", &10_i128.pow(37).to_be_bytes(), "100000000000000000000000000000000000"),
+            (
+                "binary a (DECIMAL(38, 2))",
+                &10_i128.pow(37).to_be_bytes(),
+                "100000000000000000000000000000000000",
+            ),
             ("binary a", &[0xff], "bytes that are not UTF-8 text"),
             ("binary a (JSON)", b"{", "malformed JSON"),
             ("binary a (UTF8)", &[b'x'; 17], "too long"),

@@ -261,7 +261,11 @@ mod tests {
             ("1.250", Type::DECIMAL, "Decimal { precision: 18, scale: 3 }"),
             ("12345678901234567.25", Type::DECIMAL, "Decimal { precision: 38, scale: 2 }"),
             ("1.5", declared(9, 4), "Decimal { precision: 9, scale: 4 }"),
-            ("123.5", declared(4, 2), "its values need 3 digits before the point and 2 after it, and its precision is 4"),
+            (
+                "123.5",
+                declared(4, 2),
+                "its values need 3 digits before the point and 2 after it, and its precision is 4",
+            ),
         ] {
             assert_eq!(chosen(vec![Value::Decimal(value.parse().unwrap())], ty), expected);
         }
