@@ -11,6 +11,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
+/// How strictly a connection needs TLS, from the least to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mode {
     Disable,
@@ -20,6 +21,7 @@ pub enum Mode {
     VerifyFull,
 }
 
+/// The TLS settings of one server's URL.
 #[derive(Debug)]
 pub struct Tls {
     pub mode: Mode,

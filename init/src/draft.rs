@@ -8,6 +8,7 @@ use clinker_plan::Type;
 
 use crate::columns::{Column, words};
 
+/// What has been guessed so far, from which the pipeline is written.
 #[derive(Clone)]
 pub struct Draft {
     name: String,
@@ -29,7 +30,7 @@ pub struct Draft {
 #[derive(Clone)]
 struct Setting {
     key: &'static str,
-    /// As YAML.
+    /// The option's value, as YAML.
     value: String,
     remark: String,
 }
@@ -165,7 +166,7 @@ pub fn scalar(text: &str) -> String {
     spell(&if text.contains("${") || text.contains("$$") { text.replace('$', "$$") } else { text.to_owned() })
 }
 
-/// It stays on its line, whatever it quotes from the file.
+/// A YAML comment that stays on one line, whatever `remark` quotes from the file.
 fn comment(remark: &str) -> String {
     let breaks = |character: char| {
         character.is_control()

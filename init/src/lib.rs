@@ -16,15 +16,16 @@ use clinker_runtime::error::{Result, RunError};
 use self::draft::Draft;
 use self::trial::Trial;
 
+/// A guessed pipeline.
 pub struct Pipeline {
     pub text: String,
-    /// As in "csv, 5 columns".
+    /// What was found, such as "csv, 5 columns".
     pub summary: String,
     /// Whether a run needs `--allow-absolute-paths`.
     pub reads_outside: bool,
 }
 
-/// For a pipeline file that will be in `folder`.
+/// Guesses a pipeline that reads `file`, and will be saved in `folder`.
 pub fn pipeline_for(file: &Path, folder: &Path) -> Result<Pipeline> {
     let metadata = file
         .metadata()

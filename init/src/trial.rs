@@ -16,6 +16,7 @@ use crate::draft::Draft;
 /// Most files that people start with are read whole, and a larger one takes a second or so.
 const SAMPLE_BYTES: usize = 16 << 20;
 
+/// Runs the real readers on the file, to test a guess.
 pub struct Trial {
     pub file: InputFile,
     pub options: Options,

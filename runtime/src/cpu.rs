@@ -14,7 +14,7 @@ pub fn has_avx2() -> bool {
 /// Runs the better of two compilations of `work`. That reaches only as far as code is inlined, so the closure is
 /// marked `#[inline(always)]`.
 #[inline(always)]
-pub fn at_best<R>(work: impl FnOnce() -> R) -> R {
+pub fn with_best_simd<R>(work: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
     if has_avx2() {
         #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]

@@ -7,11 +7,11 @@ use clinker_runtime::batch::{Cell, Column};
 use clinker_runtime::database::{Copied, Loading, Rows};
 use clinker_runtime::error::excerpt;
 
-use super::session::{Outcome, TableColumn, at_row};
+use super::session::{DbResult, TableColumn, at_row};
 use super::storage::{Change, Storage, TEXT_FOR_BYTES, change, text_of};
 
 /// Fails on a value that its column would change. Puts the others in the form that the engine needs.
-pub fn conform(engine: Engine, sink: &Loading, columns: &[&TableColumn], mut rows: Rows) -> Outcome<Rows> {
+pub fn conform(engine: Engine, sink: &Loading, columns: &[&TableColumn], mut rows: Rows) -> DbResult<Rows> {
     for (index, target) in columns.iter().enumerate() {
         let (name, values) = &rows.table.columns[index];
         let copied = sink.copied.get(name).copied();

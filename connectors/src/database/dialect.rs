@@ -6,13 +6,13 @@ use clinker_runtime::batch::Cell;
 use clinker_runtime::database::Copied;
 use clinker_runtime::formats::{json, text};
 
-use super::session::{Insert, NewTable, Outcome, Step};
+use super::session::{DbResult, Insert, NewTable, Step};
 use super::storage::Storage;
 
 /// PostgreSQL cuts a longer name short, without an error.
 const MAX_NAME_BYTES: usize = 63;
 
-pub fn refuse_cut_name(engine: Engine, name: &str) -> Outcome<()> {
+pub fn refuse_cut_name(engine: Engine, name: &str) -> DbResult<()> {
     if engine == Engine::Postgres && name.len() > MAX_NAME_BYTES {
         return Err(format!("the name `{name}` is longer than PostgreSQL's limit of {MAX_NAME_BYTES} bytes"));
     }
@@ -165,7 +165,7 @@ mod tests {
     use std::collections::BTreeMap;
 
     use super::*;
-    use crate::database::session::{Definition, KeyPart, TableColumn};
+    use crate::database::session::{KeyPart, TableColumn, TableDefinition};
 
     #[test]
     fn a_name_stays_one_name_whatever_it_holds() {
@@ -202,7 +202,7 @@ mod tests {
         let other = TableColumn::from(Name::from("v"));
         let mut insert = Insert {
             table: &TableName::parse("t").unwrap(),
-            definition: &Definition::default(),
+            definition: &TableDefinition::default(),
             columns: vec![&key, &other],
             key: &[0],
             key_parts: &[KeyPart { name: "k".into(), collation: Some("c".into()), merges: false }],

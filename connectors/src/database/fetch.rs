@@ -7,10 +7,10 @@ use clinker_runtime::database::Copied;
 use clinker_runtime::error::{Result, RunError};
 
 use super::dialect;
-use super::gather::{Gathered, Gatherer};
+use super::gather::{BlockBuilder, FetchedBlock};
 use super::session::{
-    Definition, Field, Form, KeyPart, Outcome, ResultColumn, Session, find_column, first_field, key_names,
-    listed,
+    DbResult, Field, Form, KeyPart, ResultColumn, Session, TableDefinition, find_column, first_field,
+    key_names, listed,
 };
 
 /// A source's table or query, under its condition.
@@ -18,7 +18,7 @@ struct Selected {
     /// The statement that gives all of its columns.
     sql: String,
     /// For a table, also what follows the list of columns.
-    table: Option<(Definition, String)>,
+    table: Option<(TableDefinition, String)>,
     columns: Vec<ResultColumn>,
 }
 
@@ -70,7 +70,7 @@ pub fn copied(
                 _ => None,
             })
         };
-        names.iter().map(&mut kind).collect::<Outcome<_>>()
+        names.iter().map(&mut kind).collect::<DbResult<_>>()
     };
     find().map_err(|cause| failure(source, owner, cause))
 }
@@ -84,7 +84,7 @@ pub fn read(
     columns: &[SourceColumn],
     copied: &[(Name, bool)],
     block_bytes: usize,
-    send: &mut dyn FnMut(Gathered) -> bool,
+    send: &mut dyn FnMut(FetchedBlock) -> bool,
 ) -> Result<()> {
     let mut read = || {
         let mut selected = Selected::of(session, source)?;
@@ -93,9 +93,9 @@ pub fn read(
             selected.require_same(columns)?;
         }
         let places =
-            columns.iter().map(|column| selected.place(&column.input)).collect::<Outcome<Vec<_>>>()?;
+            columns.iter().map(|column| selected.place(&column.input)).collect::<DbResult<Vec<_>>>()?;
         let places = selected.project(session.engine(), columns, places);
-        let mut gatherer = Gatherer::new(columns, source.learned, copied, &selected.columns, &places);
+        let mut gatherer = BlockBuilder::new(columns, source.learned, copied, &selected.columns, &places);
         session.fetch(&selected.sql, &mut |place, field| {
             gatherer.push(place, field);
             place + 1 < selected.columns.len() || gatherer.end_row() < block_bytes || send(gatherer.take())
@@ -111,12 +111,12 @@ fn failure(source: &DatabaseSource, owner: &str, cause: String) -> RunError {
 }
 
 /// A statement that gives the rows of `query` in their order, and can take a `WHERE`.
-fn subquery(query: &str, engine: Engine) -> Outcome<String> {
+fn subquery(query: &str, engine: Engine) -> DbResult<String> {
     Ok(format!("SELECT * FROM ({}) AS filtered", keeping_order(query, engine)?))
 }
 
 /// `query`, to be put inside another.
-fn keeping_order(query: &str, engine: Engine) -> Outcome<String> {
+fn keeping_order(query: &str, engine: Engine) -> DbResult<String> {
     let query = sql::single(query, engine).map_err(|cause| format!("it {cause}"))?;
     // MariaDB forgets the order of a subquery that has no limit.
     let loses_order = engine == Engine::MySql && query.has("order") && !query.has("limit");
@@ -125,7 +125,7 @@ fn keeping_order(query: &str, engine: Engine) -> Outcome<String> {
 }
 
 /// The condition that a row of `query` lies within `bounds`.
-fn within(session: &mut dyn Session, query: &str, bounds: &Bounds) -> Outcome<String> {
+fn within(session: &mut dyn Session, query: &str, bounds: &Bounds) -> DbResult<String> {
     let all = Selected { sql: String::new(), table: None, columns: session.columns(query)? };
     let ResultColumn { name, ty: ColumnType { ty, .. }, .. } = &all.columns[all.place(&bounds.column)?];
     if !ty.is_number() && *ty != Type::Any {
@@ -141,7 +141,7 @@ fn within(session: &mut dyn Session, query: &str, bounds: &Bounds) -> Outcome<St
 }
 
 impl Selected {
-    fn of(session: &mut dyn Session, source: &DatabaseSource) -> Outcome<Self> {
+    fn of(session: &mut dyn Session, source: &DatabaseSource) -> DbResult<Self> {
         let engine = session.engine();
         let condition = source.condition.as_deref().map(|text| sql::single(text, engine)).transpose();
         let condition = condition.map_err(|cause| format!("`where_condition` {cause}"))?;
@@ -217,7 +217,7 @@ impl Selected {
     }
 
     /// Gives each expression of unknown type that of its first value, or `Null` if it has none.
-    fn sample(&mut self, session: &mut dyn Session) -> Outcome<()> {
+    fn sample(&mut self, session: &mut dyn Session) -> DbResult<()> {
         let unknown =
             self.columns.iter_mut().filter(|column| self.table.is_none() && column.ty.ty == Type::Any);
         let mut left = unknown.map(|column| column.ty.ty = Type::Null).count();
@@ -239,7 +239,7 @@ impl Selected {
         })
     }
 
-    fn require_same(&self, compiled: &[SourceColumn]) -> Outcome<()> {
+    fn require_same(&self, compiled: &[SourceColumn]) -> DbResult<()> {
         let is_same = |(was, ResultColumn { name, ty: now, .. }): (&SourceColumn, &ResultColumn)| {
             let has_same_scale = was.conversion.scale.is_none_or(|scale| now.scale == Some(scale));
             was.input == *name && (now.ty == Type::Null || (now.ty == was.conversion.ty && has_same_scale))
@@ -258,7 +258,7 @@ impl Selected {
         ))
     }
 
-    fn place(&self, wanted: &str) -> Outcome<usize> {
+    fn place(&self, wanted: &str) -> DbResult<usize> {
         let names = self.columns.iter().map(|column| &column.name);
         find_column(names.clone(), wanted)?
             .ok_or_else(|| format!("it has no column `{wanted}`, only {}", listed(names)))

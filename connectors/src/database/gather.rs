@@ -16,7 +16,7 @@ use super::session::{Field, Form, ResultColumn};
 use super::storage::places;
 use super::{iso, postgres_array};
 
-pub struct Gatherer<'a> {
+pub struct BlockBuilder<'a> {
     columns: &'a [SourceColumn],
     /// Whether the database gave their types, and not the user.
     are_learned: bool,
@@ -24,12 +24,12 @@ pub struct Gatherer<'a> {
     copied: Vec<Option<bool>>,
     /// Each fetched column, and the declared columns that read it.
     readers: Vec<(&'a ResultColumn, Vec<usize>)>,
-    block: Gathered,
+    block: FetchedBlock,
     digits: Vec<u8>,
     instant: Vec<u8>,
 }
 
-pub struct Gathered {
+pub struct FetchedBlock {
     text: String,
     columns: Vec<RawColumn>,
     /// The text of each field that is not null, whatever became of it, row after row.
@@ -38,7 +38,7 @@ pub struct Gathered {
     len: usize,
 }
 
-impl<'a> Gatherer<'a> {
+impl<'a> BlockBuilder<'a> {
     /// `places` has the index into `fetched` of each of `columns`.
     pub fn new(
         columns: &'a [SourceColumn],
@@ -52,7 +52,7 @@ impl<'a> Gatherer<'a> {
         let is_bytes = |column: &SourceColumn| {
             copied.iter().find(|(name, _)| *name == column.input).map(|found| found.1)
         };
-        let (copied, block) = (columns.iter().map(is_bytes).collect(), Gathered::new(columns.len(), 0));
+        let (copied, block) = (columns.iter().map(is_bytes).collect(), FetchedBlock::new(columns.len(), 0));
         Self { columns, are_learned, copied, readers, block, digits: Vec::new(), instant: Vec::new() }
     }
 
@@ -100,8 +100,8 @@ impl<'a> Gatherer<'a> {
         self.block.text.len() + self.block.len * self.columns.len()
     }
 
-    pub fn take(&mut self) -> Gathered {
-        let next = Gathered::new(self.columns.len(), self.block.rows_before + self.block.len as u64);
+    pub fn take(&mut self) -> FetchedBlock {
+        let next = FetchedBlock::new(self.columns.len(), self.block.rows_before + self.block.len as u64);
         std::mem::replace(&mut self.block, next)
     }
 }
@@ -264,7 +264,7 @@ fn rejection(text: &str, cause: String, stops: bool) -> Input {
     Input::Converted(Err(rejection.into()))
 }
 
-impl Gathered {
+impl FetchedBlock {
     fn new(columns: usize, rows_before: u64) -> Self {
         let columns = (0..columns).map(|_| RawColumn::default()).collect();
         Self { text: String::new(), columns, as_read: Vec::new(), rows_before, len: 0 }

@@ -28,7 +28,7 @@ impl Moment {
         Some(Self { local: date.and_time(time), offset })
     }
 
-    /// Without an offset, it is taken to be in UTC.
+    /// This time in UTC. One without an offset is taken to be in UTC already.
     pub fn utc(&self) -> NaiveDateTime {
         self.local - TimeDelta::seconds(self.offset.unwrap_or(0))
     }

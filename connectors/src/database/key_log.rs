@@ -11,17 +11,17 @@ use clinker_plan::database::{Engine, TableName};
 use clinker_runtime::batch::Data;
 use clinker_runtime::database::Rows;
 use clinker_runtime::error::excerpt;
-use clinker_runtime::formats::writer::Table;
+use clinker_runtime::formats::writer::NamedColumns;
 use foldhash::quality::FixedState;
 
 use super::dialect::{self, joined};
-use super::session::{Definition, Insert, KeyPart, Outcome, Session, TableColumn, first_field, listed};
+use super::session::{DbResult, Insert, KeyPart, Session, TableColumn, TableDefinition, first_field, listed};
 use super::storage::text_of;
 
 const HASH: &str = "clinker spelling";
 
 pub struct KeyLog {
-    /// Has the columns of `parts`, and then the hash.
+    /// The log's table. It has the columns of `parts`, and then the hash.
     pub table: TableName,
     pub parts: Vec<KeyPart>,
 }
@@ -33,7 +33,7 @@ impl KeyLog {
         of: &TableName,
         parts: &[KeyPart],
         sink: usize,
-    ) -> Outcome<Self> {
+    ) -> DbResult<Self> {
         let (engine, name) = (session.engine(), format!("_clinker_keys_{sink}"));
         let table = if engine == Engine::MySql { of.sibling(&name) } else { TableName::parse(&name)? };
         let sql = format!(
@@ -51,7 +51,7 @@ impl KeyLog {
     }
 
     /// Adds the keys of rows that `insert` is about to write.
-    pub fn record(&self, session: &mut dyn Session, insert: &Insert<'_>, rows: &Rows) -> Outcome<()> {
+    pub fn record(&self, session: &mut dyn Session, insert: &Insert<'_>, rows: &Rows) -> DbResult<()> {
         let (mut hashes, mut buffer) = (vec![0_i64; rows.table.len], Vec::new());
         for (&column, _) in insert.key.iter().zip(&self.parts).filter(|(_, part)| part.merges) {
             for (row, hash) in hashes.iter_mut().enumerate() {
@@ -62,11 +62,11 @@ impl KeyLog {
         let hash = TableColumn::from(Name::from(HASH));
         let keys = insert.key.iter().map(|&column| rows.table.columns[column].clone());
         let columns = keys.chain([(hash.name.clone(), Arc::new(Data::Int(hashes).into()))]).collect();
-        let mut keys = Rows::new(Table { columns, len: rows.table.len }, rows.origins.clone());
+        let mut keys = Rows::new(NamedColumns { columns, len: rows.table.len }, rows.origins.clone());
         keys.binary.extend((0..insert.key.len()).filter(|&part| rows.binary.contains(&insert.key[part])));
         let insert = Insert {
             table: &self.table,
-            definition: &Definition::default(),
+            definition: &TableDefinition::default(),
             columns: insert.key.iter().map(|&column| insert.columns[column]).chain([&hash]).collect(),
             key: &[],
             key_parts: &[],
@@ -76,7 +76,7 @@ impl KeyLog {
         session.load(&insert, &mut std::iter::once(Ok(keys)))
     }
 
-    pub fn refuse_merged(&self, session: &mut dyn Session) -> Outcome<()> {
+    pub fn refuse_merged(&self, session: &mut dyn Session) -> DbResult<()> {
         let engine = session.engine();
         let merging = self.parts.iter().filter(|part| part.merges).map(|part| &part.name);
         let sql = format!(

@@ -11,11 +11,11 @@ use clinker_runtime::error::{Result, RunError};
 use super::conform::conform;
 use super::dialect;
 use super::session::{
-    Blocks, Dependent, NewTable, Outcome, Scripts, Session, Step, TableColumn, first_field,
+    Blocks, DbResult, Dependent, NewTable, Scripts, Session, Step, TableColumn, first_field,
 };
 use super::table::Target;
 
-pub enum Order {
+pub enum Command {
     Write(usize, Rows),
     Prepare,
     Commit,
@@ -26,7 +26,7 @@ pub enum Order {
 pub fn run(
     session: &mut dyn Session,
     sinks: &[Loading],
-    orders: &Receiver<Order>,
+    commands: &Receiver<Command>,
     reply: &dyn Fn(Vec<String>) -> bool,
 ) -> Result<Vec<String>> {
     let mut warnings = Vec::new();
@@ -36,18 +36,18 @@ pub fn run(
         let all = dialect::joined(sinks, ", ", |sink| format!("{} ({})", sink.owner, sink.sink.load));
         RunError::io(format!("{all}: cannot commit: {cause}"))
     };
-    let mut orders = orders.iter().peekable();
+    let mut commands = commands.iter().peekable();
     loop {
-        match orders.next().ok_or_else(RunError::interrupted)? {
-            Order::Write(index, first) => {
+        match commands.next().ok_or_else(RunError::interrupted)? {
+            Command::Write(index, first) => {
                 let (sink, names) = (&sinks[index], names_of(&first));
                 let mut blocks = once(Ok(first))
-                    .chain(alike(&mut orders, index, &names))
+                    .chain(alike(&mut commands, index, &names))
                     .inspect(|_| _ = reply(Vec::new()));
                 write(session, sink, targets[index].as_mut(), &names, &mut blocks)
                     .map_err(|cause| failure(sink, cause))?;
             }
-            Order::Prepare => {
+            Command::Prepare => {
                 for (sink, target) in sinks.iter().zip(&targets) {
                     target
                         .iter()
@@ -57,7 +57,7 @@ pub fn run(
                 session.prepare().map_err(of_all)?;
                 reply(Vec::new());
             }
-            Order::Commit => return session.commit().map(|()| Vec::new()).map_err(of_all),
+            Command::Commit => return session.commit().map(|()| Vec::new()).map_err(of_all),
         }
     }
 }
@@ -68,16 +68,16 @@ fn names_of(rows: &Rows) -> Vec<Name> {
 
 /// The next blocks, for as long as they are of one sink and have the same columns.
 fn alike(
-    orders: &mut Peekable<impl Iterator<Item = Order>>,
+    commands: &mut Peekable<impl Iterator<Item = Command>>,
     sink: usize,
     names: &[Name],
-) -> impl Iterator<Item = Outcome<Rows>> {
+) -> impl Iterator<Item = DbResult<Rows>> {
     from_fn(move || {
-        if orders.peek().is_none() {
+        if commands.peek().is_none() {
             return Some(Err("the run has ended".to_owned()));
         }
-        let is_alike = |order: &Order| matches!(order, Order::Write(next, rows) if *next == sink && names_of(rows) == names);
-        let Order::Write(_, rows) = orders.next_if(is_alike)? else { return None };
+        let is_alike = |command: &Command| matches!(command, Command::Write(next, rows) if *next == sink && names_of(rows) == names);
+        let Command::Write(_, rows) = commands.next_if(is_alike)? else { return None };
         Some(Ok(rows))
     })
 }
@@ -160,7 +160,7 @@ fn emptied_tables(
 }
 
 /// Fails if emptying `table` would delete or change a row of a table that is not among `emptied`.
-fn spare_dependents(session: &mut dyn Session, table: &TableName, emptied: &[String]) -> Outcome<()> {
+fn spare_dependents(session: &mut dyn Session, table: &TableName, emptied: &[String]) -> DbResult<()> {
     for Dependent { name, action, rows, .. } in
         session.dependents(table)?.into_iter().filter(|other| !emptied.contains(&other.id))
     {
@@ -184,7 +184,7 @@ fn new_table<'s>(
     session: &mut dyn Session,
     sink: &'s Loading,
     earlier: &[NewTable<'_>],
-) -> Outcome<Option<NewTable<'s>>> {
+) -> DbResult<Option<NewTable<'s>>> {
     let Load::Table(load) = &sink.sink.load else { return Ok(None) };
     if load.schema_mode == SchemaMode::Ignore || earlier.iter().any(|table| *table.name == load.table) {
         return Ok(None);
@@ -209,7 +209,7 @@ fn new_table<'s>(
     }
 }
 
-fn scripts_of(sink: &Loading, engine: Engine) -> Outcome<Scripts> {
+fn scripts_of(sink: &Loading, engine: Engine) -> DbResult<Scripts> {
     Ok(match (&sink.sink.data_mode, &sink.sink.load) {
         (DataMode::Custom(script), _) if sql::script(script, engine)?.iter().any(sql::Statement::is_ddl) => {
             Scripts::Define
@@ -219,7 +219,7 @@ fn scripts_of(sink: &Loading, engine: Engine) -> Outcome<Scripts> {
     })
 }
 
-fn apply_data_mode(session: &mut dyn Session, mode: &DataMode, table: Option<&TableName>) -> Outcome<()> {
+fn apply_data_mode(session: &mut dyn Session, mode: &DataMode, table: Option<&TableName>) -> DbResult<()> {
     let engine = session.engine();
     match (mode, table.map(|table| dialect::table(engine, table))) {
         (DataMode::Custom(script), _) => {
@@ -247,7 +247,7 @@ fn write(
     target: Option<&mut Target<'_>>,
     names: &[Name],
     blocks: Blocks<'_>,
-) -> Outcome<()> {
+) -> DbResult<()> {
     let query = match (&sink.sink.load, target) {
         (Load::Query(query), _) => query,
         (Load::Table(_), target) => {

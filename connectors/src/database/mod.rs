@@ -32,8 +32,8 @@ use clinker_runtime::database::{Access, Copied, Database, Identity, Loading, Row
 use clinker_runtime::error::{Result, RunError};
 use clinker_runtime::formats::reader::{Block, Reader, Reading};
 
-use self::load::Order;
-use self::session::{Outcome, Session};
+use self::load::Command;
+use self::session::{DbResult, Session};
 use self::worker::{Replies, Worker};
 
 pub fn connect(
@@ -64,7 +64,7 @@ pub fn connect(
     }))
 }
 
-fn open(address: &Address, access: Access) -> Outcome<(Box<dyn Session>, Identity)> {
+fn open(address: &Address, access: Access) -> DbResult<(Box<dyn Session>, Identity)> {
     match address {
         #[cfg(feature = "sqlite")]
         Address::Sqlite(path, parameters) => sqlite::open(path.as_ref(), parameters, access),
@@ -90,18 +90,18 @@ struct Connection {
 
 /// The run's end of [`load::run`].
 struct Transaction {
-    orders: SyncSender<Order>,
+    commands: SyncSender<Command>,
     /// One for each block of rows that was taken, and one for each other step.
     replies: Replies<Vec<String>>,
     unanswered: usize,
 }
 
 impl Connection {
-    /// Returns once no more than `ahead` orders are unanswered.
-    fn order(&mut self, order: Order, ahead: usize) -> Result<()> {
+    /// Returns once no more than `ahead` commands are unanswered.
+    fn command(&mut self, command: Command, ahead: usize) -> Result<()> {
         let transaction = self.transaction.as_mut().expect("the transaction has begun");
         // If the transaction has failed, its last reply says why.
-        transaction.orders.send(order).ok();
+        transaction.commands.send(command).ok();
         transaction.unanswered += 1;
         while transaction.unanswered > ahead {
             transaction.replies.next()?;
@@ -176,22 +176,22 @@ impl Database for Connection {
     }
 
     fn begin(&mut self, sinks: Vec<Loading>) -> Result<Vec<String>> {
-        let (orders, received) = sync_channel(AHEAD + 1);
+        let (commands, received) = sync_channel(AHEAD + 1);
         let replies = self.worker.submit(move |session, reply| load::run(session, &sinks, &received, reply));
-        self.transaction.insert(Transaction { orders, replies, unanswered: 0 }).replies.next()
+        self.transaction.insert(Transaction { commands, replies, unanswered: 0 }).replies.next()
     }
 
     fn write(&mut self, sink: usize, rows: Rows) -> Result<()> {
-        self.order(Order::Write(sink, rows), AHEAD)
+        self.command(Command::Write(sink, rows), AHEAD)
     }
 
     fn prepare(&mut self) -> Result<()> {
-        self.order(Order::Prepare, 0)
+        self.command(Command::Prepare, 0)
     }
 
     fn commit(&mut self) -> Result<()> {
         let transaction = self.transaction.as_ref().expect("the transaction has begun");
-        transaction.orders.send(Order::Commit).ok();
+        transaction.commands.send(Command::Commit).ok();
         transaction.replies.next_despite_signals().map(drop)
     }
 }

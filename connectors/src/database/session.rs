@@ -11,50 +11,50 @@ use super::dialect;
 use super::key_log::KeyLog;
 use super::storage::Storage;
 
-/// The error is the cause alone. The caller names the node and the table.
-pub type Outcome<T> = Result<T, String>;
+/// The result of a database call. Its error is the cause alone. The caller names the node and the table.
+pub type DbResult<T> = Result<T, String>;
 
 /// Blocks of rows that have the same columns. An error means that the load is given up.
-pub type Blocks<'a> = &'a mut dyn Iterator<Item = Outcome<Rows>>;
+pub type Blocks<'a> = &'a mut dyn Iterator<Item = DbResult<Rows>>;
 
-/// Dropping it undoes whatever was not committed.
+/// One connection to a database. Dropping it undoes whatever was not committed.
 pub trait Session {
     fn engine(&self) -> Engine;
 
     fn canceller(&self) -> Canceller;
 
-    fn execute(&mut self, sql: &str) -> Outcome<()>;
+    fn execute(&mut self, sql: &str) -> DbResult<()>;
 
     /// `None` if there is no such table.
-    fn definition(&mut self, table: &TableName) -> Outcome<Option<Definition>>;
+    fn definition(&mut self, table: &TableName) -> DbResult<Option<TableDefinition>>;
 
     /// The other tables whose rows may go or change when all rows of `table` are deleted.
-    fn dependents(&mut self, table: &TableName) -> Outcome<Vec<Dependent>>;
+    fn dependents(&mut self, table: &TableName) -> DbResult<Vec<Dependent>>;
 
     /// The columns of a query.
-    fn columns(&mut self, sql: &str) -> Outcome<Vec<ResultColumn>>;
+    fn columns(&mut self, sql: &str) -> DbResult<Vec<ResultColumn>>;
 
     /// What is known of where the `count` parameters of a statement go.
-    fn parameters(&mut self, _sql: &str, count: usize) -> Outcome<Vec<Storage>> {
+    fn parameters(&mut self, _sql: &str, count: usize) -> DbResult<Vec<Storage>> {
         Ok(vec![Storage::Other; count])
     }
 
     /// Shows `visit` each field of each row, with its column, for as long as it returns true.
-    fn fetch(&mut self, sql: &str, visit: &mut dyn FnMut(usize, Field<'_>) -> bool) -> Outcome<()>;
+    fn fetch(&mut self, sql: &str, visit: &mut dyn FnMut(usize, Field<'_>) -> bool) -> DbResult<()>;
 
     /// For each row, runs the steps in turn until one of them finds or changes a row.
-    fn each_row(&mut self, steps: &[Step], rows: &Rows) -> Outcome<()>;
+    fn each_row(&mut self, steps: &[Step], rows: &Rows) -> DbResult<()>;
 
     /// Inserts or upserts by the quickest way that the engine has.
-    fn load(&mut self, insert: &Insert<'_>, blocks: Blocks<'_>) -> Outcome<()>;
+    fn load(&mut self, insert: &Insert<'_>, blocks: Blocks<'_>) -> DbResult<()>;
 
     /// Drops and creates tables, and starts the transaction. Returns the name under which each table is filled.
     fn begin(&mut self, tables: &[NewTable<'_>], _: Scripts) -> Result<Vec<TableName>, (usize, String)>;
 
     /// Does all that can fail before the commit.
-    fn prepare(&mut self) -> Outcome<()>;
+    fn prepare(&mut self) -> DbResult<()>;
 
-    fn commit(&mut self) -> Outcome<()> {
+    fn commit(&mut self) -> DbResult<()> {
         self.execute("COMMIT")
     }
 }
@@ -72,6 +72,7 @@ impl Canceller {
     }
 }
 
+/// One value of a fetched row, as the driver gives it.
 #[derive(Clone, Copy, Debug)]
 pub enum Field<'a> {
     Null,
@@ -82,6 +83,7 @@ pub enum Field<'a> {
     Binary(&'a [u8]),
 }
 
+/// A column of a query's result.
 #[derive(Clone, Debug)]
 pub struct ResultColumn {
     pub name: Name,
@@ -107,9 +109,10 @@ pub enum Form {
     Array(Type),
 }
 
+/// The columns and keys of a table that exists.
 #[derive(Clone, Debug, Default)]
-pub struct Definition {
-    /// The same for every spelling of the table's name.
+pub struct TableDefinition {
+    /// Identifies the table, however its name was written.
     pub id: String,
     pub columns: Vec<TableColumn>,
     pub primary_key: Vec<KeyPart>,
@@ -119,17 +122,18 @@ pub struct Definition {
     pub is_unusual: bool,
     /// Whether other tables inherit from it. Its queries then show their rows, which its keys do not cover.
     pub has_children: bool,
-    /// Its storage engine, if that cannot roll back.
+    /// The table's storage engine, if that cannot roll back.
     pub without_rollback: Option<String>,
 }
 
+/// A column of a table that exists.
 #[derive(Clone, Debug, Default)]
 pub struct TableColumn {
     pub name: Name,
     pub storage: Storage,
-    /// As the engine spells it.
+    /// The column's type, as the engine names it.
     pub type_name: String,
-    /// In MySQL, whose indexes have none of their own.
+    /// The column's collation in MySQL, whose indexes have none of their own.
     pub collation: Option<String>,
     pub is_not_null: bool,
     /// Whether the engine stores a value of its own, such as the next id, when it is given null.
@@ -148,7 +152,7 @@ impl From<Name> for TableColumn {
 #[derive(Clone, Debug)]
 pub struct KeyPart {
     pub name: Name,
-    /// The index's own, quoted.
+    /// The index's own collation, quoted.
     pub collation: Option<String>,
     /// Whether the index may take two different texts for one.
     pub merges: bool,
@@ -166,7 +170,7 @@ pub fn key_names(key: &[KeyPart]) -> impl Iterator<Item = &Name> {
     key.iter().map(|part| &part.name)
 }
 
-impl Definition {
+impl TableDefinition {
     /// Takes the parts of the unique indexes, each after its index's name, in index order. An index with a part
     /// that is no column is left out.
     pub fn add_keys(&mut self, parts: Vec<(String, Option<KeyPart>)>, primary: &str) {
@@ -181,7 +185,7 @@ impl Definition {
 
 /// A table that inherits from another, or whose foreign key to it has an `ON DELETE` action.
 pub struct Dependent {
-    /// Its [`Definition::id`].
+    /// The dependent table's [`TableDefinition::id`].
     pub id: String,
     pub name: String,
     /// `None` if it inherits.
@@ -196,9 +200,10 @@ pub struct Step {
     pub columns: Vec<usize>,
 }
 
+/// What the statements that insert or upsert rows into one table are made from.
 pub struct Insert<'a> {
     pub table: &'a TableName,
-    pub definition: &'a Definition,
+    pub definition: &'a TableDefinition,
     /// The table's column for each column of the rows.
     pub columns: Vec<&'a TableColumn>,
     /// Indexes into `columns`. Empty unless an index guards the key.
@@ -210,6 +215,7 @@ pub struct Insert<'a> {
     pub key_log: Option<&'a KeyLog>,
 }
 
+/// A table that the run creates.
 pub struct NewTable<'a> {
     pub name: &'a TableName,
     pub columns: &'a [(Name, ColumnType)],
@@ -254,7 +260,7 @@ pub fn create_in_place(
 }
 
 /// The first field that a query gives, as text.
-pub fn first_field(session: &mut dyn Session, sql: &str) -> Outcome<Option<String>> {
+pub fn first_field(session: &mut dyn Session, sql: &str) -> DbResult<Option<String>> {
     let mut first = None;
     session.fetch(sql, &mut |_, field| {
         first.get_or_insert_with(|| match field {
@@ -277,7 +283,7 @@ pub fn at_row(rows: &Rows, row: usize, cause: impl std::fmt::Display) -> String 
 pub fn find_column<'a>(
     names: impl Iterator<Item = &'a Name> + Clone,
     wanted: &str,
-) -> Outcome<Option<usize>> {
+) -> DbResult<Option<usize>> {
     let matching = |is_match: &dyn Fn(&str) -> bool| -> Vec<usize> {
         names.clone().enumerate().filter(|(_, name)| is_match(name)).map(|(index, _)| index).collect()
     };

@@ -8,7 +8,7 @@ use super::conform::conform;
 use super::dialect;
 use super::key_log::KeyLog;
 use super::session::{
-    Blocks, Definition, Insert, KeyPart, Outcome, Session, at_row, find_column, first_field, key_names,
+    Blocks, DbResult, Insert, KeyPart, Session, TableDefinition, at_row, find_column, first_field, key_names,
     listed,
 };
 
@@ -18,7 +18,7 @@ pub struct Target<'s> {
     /// If the run created the table, the name under which it is filled.
     created_as: Option<TableName>,
     /// `None` while there is no such table.
-    definition: Option<Definition>,
+    definition: Option<TableDefinition>,
     /// Indexes into the sink's columns.
     key: Vec<usize>,
     /// The part of the index that guards it for each of `key`. Empty if there is no such index.
@@ -49,7 +49,7 @@ impl<'s> Target<'s> {
 
     /// Checks the columns and the key before any row is written. Returns the table's storage engine if that
     /// cannot roll back. `number` tells the sink from the others of the transaction.
-    pub fn inspect(&mut self, session: &mut dyn Session, number: usize) -> Outcome<Option<String>> {
+    pub fn inspect(&mut self, session: &mut dyn Session, number: usize) -> DbResult<Option<String>> {
         self.definition = session.definition(self.name())?;
         if self.definition.is_none() {
             return Ok(None);
@@ -106,7 +106,7 @@ impl<'s> Target<'s> {
     }
 
     /// The table's column for each of `names`. A table that the run created gains those that it lacks.
-    fn places(&mut self, session: &mut dyn Session, names: &[Name]) -> Outcome<Vec<usize>> {
+    fn places(&mut self, session: &mut dyn Session, names: &[Name]) -> DbResult<Vec<usize>> {
         let (engine, filled_as) = (session.engine(), self.name().clone());
         let table = dialect::table(engine, &filled_as);
         let definition = self.definition.as_mut().ok_or("there is no such table")?;
@@ -147,7 +147,7 @@ impl<'s> Target<'s> {
         Ok(places)
     }
 
-    pub fn write(&mut self, session: &mut dyn Session, names: &[Name], blocks: Blocks<'_>) -> Outcome<()> {
+    pub fn write(&mut self, session: &mut dyn Session, names: &[Name], blocks: Blocks<'_>) -> DbResult<()> {
         if self.created_as.is_some() && names.len() > self.sink.columns.len() {
             // Another sink may have added columns.
             self.definition = session.definition(self.name())?;
@@ -165,11 +165,11 @@ impl<'s> Target<'s> {
         };
         let engine = session.engine();
         let checked =
-            |rows: Outcome<Rows>| conform(engine, self.sink, &insert.columns, self.refuse_null_keys(rows?)?);
+            |rows: DbResult<Rows>| conform(engine, self.sink, &insert.columns, self.refuse_null_keys(rows?)?);
         session.load(&insert, &mut blocks.map(checked))
     }
 
-    fn refuse_null_keys(&self, rows: Rows) -> Outcome<Rows> {
+    fn refuse_null_keys(&self, rows: Rows) -> DbResult<Rows> {
         let nulls = self.key.iter().filter_map(|&column| {
             let (name, values) = &rows.table.columns[column];
             Some(((0..rows.table.len).find(|&row| values.is_null(row))?, name))
@@ -180,7 +180,7 @@ impl<'s> Target<'s> {
         }
     }
 
-    pub fn finish(&self, session: &mut dyn Session) -> Outcome<()> {
+    pub fn finish(&self, session: &mut dyn Session) -> DbResult<()> {
         self.key_log.iter().try_for_each(|log| log.refuse_merged(session))?;
         match &self.repeats {
             Some((count, before)) if first_field(session, count)? != *before => {

@@ -13,6 +13,7 @@ use clinker_runtime::error::{Result, RunError};
 use clinker_runtime::run::Options;
 use serde::Deserialize;
 
+/// The data sources file.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a mapping with `datasources` or `gravitino`")]
 struct File {
@@ -40,7 +41,7 @@ struct Service {
     metalake: String,
 }
 
-/// As much of a `seatunnel.yaml` as names a service.
+/// The part of a `seatunnel.yaml` that names a service.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct SeaTunnel {

@@ -5,6 +5,7 @@ use clinker_runtime::batch::Carried;
 use clinker_runtime::nodes::source::head::Head;
 use indexmap::{IndexMap, IndexSet};
 
+/// The fields of the sampled records, by name.
 #[derive(Default)]
 pub struct Fields {
     fields: IndexMap<String, Field>,
@@ -13,6 +14,7 @@ pub struct Fields {
     pub sheet_errors: IndexSet<String>,
 }
 
+/// What one field has held in the sample.
 #[derive(Default)]
 pub struct Field {
     pub texts: IndexSet<String>,
@@ -28,7 +30,7 @@ pub struct Field {
 }
 
 impl Fields {
-    /// Those of a source that declares no column.
+    /// The fields that are carried by a source which declares no column.
     pub fn carried(head: Head, is_csv: bool) -> Self {
         let mut fields = Self::default();
         for batch in head.batches {
@@ -100,7 +102,7 @@ impl Fields {
     }
 }
 
-/// As in `#N/A`, `#DIV/0!` and `#NAME?`.
+/// Whether `text` is a spreadsheet's error, such as `#N/A`, `#DIV/0!` or `#NAME?`.
 fn is_sheet_error(text: &str) -> bool {
     text == "#N/A"
         || (text.starts_with('#') && text.ends_with(['!', '?']) && !text.contains(char::is_lowercase))

@@ -11,19 +11,21 @@ use clinker_runtime::error::excerpt;
 
 use self::fields::Field;
 pub use self::fields::Fields;
-use self::numbers::Spelling;
+use self::numbers::NumberFormat;
 use crate::draft::{Draft, scalar};
 
 /// What people write for a missing value. In a column of text they stay text.
 const NULL_WORDS: [&str; 14] =
     ["N/A", "n/a", "NA", "#N/A", "NULL", "null", "Null", "None", "NaN", "nan", "-", "--", "\\N", "?"];
 
+/// The type that a field's values suggest.
 pub struct Guess {
     ty: Type,
     format: Option<String>,
     remark: String,
 }
 
+/// One entry of the guessed `schema`.
 #[derive(Clone)]
 pub struct Column {
     pub name: String,
@@ -37,7 +39,7 @@ pub struct Column {
 
 /// What a format's texts may stand for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Texts {
+pub enum TextKind {
     /// Anything. `decimal_comma` is the likelier reading of `1,234`.
     Spelt { decimal_comma: bool },
     /// Dates, and otherwise text.
@@ -69,18 +71,18 @@ impl Guess {
 }
 
 /// Sets the draft's columns, and the options that their values need.
-pub fn guess(fields: &Fields, texts: Texts, draft: &mut Draft) {
-    let spelling = match texts {
-        Texts::Spelt { decimal_comma } => {
+pub fn guess(fields: &Fields, texts: TextKind, draft: &mut Draft) {
+    let number_format = match texts {
+        TextKind::Spelt { decimal_comma } => {
             let columns: Vec<_> = fields.iter().map(|(_, field)| values(field, texts)).collect();
-            Spelling::choose(&columns, decimal_comma, draft)
+            NumberFormat::choose(&columns, decimal_comma, draft)
         }
-        Texts::Json => Spelling::PLAIN,
+        TextKind::Json => NumberFormat::PLAIN,
     };
     let mut null_words: BTreeSet<_> = fields.sheet_errors.iter().map(|error| scalar(error)).collect();
     let column = |(input, field): (&str, &Field)| {
         let values = values(field, texts);
-        let guess = |values: &[&str]| guess_type(&words(input), field, values, spelling, texts);
+        let guess = |values: &[&str]| guess_type(&words(input), field, values, number_format, texts);
         let Guess { ty, format, mut remark } = guess(&values);
         // A row of totals or units, or one slip, would otherwise pass unseen.
         let (figures, odd): (Vec<&str>, Vec<&str>) =
@@ -109,27 +111,33 @@ pub fn guess(fields: &Fields, texts: Texts, draft: &mut Draft) {
     }
 }
 
-/// Its texts that are not blank, trimmed.
-fn values(field: &Field, texts: Texts) -> Vec<&str> {
+/// The field's texts that are not blank, trimmed.
+fn values(field: &Field, texts: TextKind) -> Vec<&str> {
     field.texts.iter().map(|text| text.trim()).filter(|text| !is_blank(text, texts)).collect()
 }
 
-fn is_blank(text: &str, texts: Texts) -> bool {
-    text.is_empty() || (texts != Texts::Json && NULL_WORDS.contains(&text))
+fn is_blank(text: &str, texts: TextKind) -> bool {
+    text.is_empty() || (texts != TextKind::Json && NULL_WORDS.contains(&text))
 }
 
 /// `words` are those of the field's name.
-fn guess_type(words: &[String], field: &Field, values: &[&str], spelling: Spelling, texts: Texts) -> Guess {
+fn guess_type(
+    words: &[String],
+    field: &Field,
+    values: &[&str],
+    number_format: NumberFormat,
+    texts: TextKind,
+) -> Guess {
     let all = |test: fn(&str) -> bool| values.iter().all(|text| test(text));
     let of_texts = match () {
         () if values.is_empty() => None,
-        () if texts == Texts::Json => Some(dates::guess(values, words).unwrap_or(Guess::of(Type::String))),
+        () if texts == TextKind::Json => Some(dates::guess(values, words).unwrap_or(Guess::of(Type::String))),
         () if all(|text| ["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(text))) => {
             Some(Guess::of(Type::Bool))
         }
         () => Some(
             dates::guess(values, words)
-                .or_else(|| spelling.guess(values, words))
+                .or_else(|| number_format.guess(values, words))
                 .unwrap_or(Guess::of(Type::String)),
         ),
     };
@@ -137,16 +145,17 @@ fn guess_type(words: &[String], field: &Field, values: &[&str], spelling: Spelli
     let of_others = match field.others[..] {
         [] => None,
         _ if has_only(&[Type::Int, Type::Float]) => {
-            Some(numbers::of_stored(words, has_only(&[Type::Int]), field.is_huge, texts == Texts::Json))
+            Some(numbers::of_stored(words, has_only(&[Type::Int]), field.is_huge, texts == TextKind::Json))
         }
         [ty] => Some(ty),
         _ if has_only(&[Type::Date, Type::DateTime]) => Some(Type::DateTime),
         _ => Some(Type::Any),
     };
-    let mixed =
-        || Guess::of(if texts == Texts::Json { Type::Any } else { Type::String }).because("of several types");
+    let mixed = || {
+        Guess::of(if texts == TextKind::Json { Type::Any } else { Type::String }).because("of several types")
+    };
     match (of_texts, of_others) {
-        (None, None) if field.texts.is_empty() && texts == Texts::Json => {
+        (None, None) if field.texts.is_empty() && texts == TextKind::Json => {
             Guess::of(Type::Any).because("always null")
         }
         (None, None) => Guess::of(Type::String),
@@ -155,7 +164,7 @@ fn guess_type(words: &[String], field: &Field, values: &[&str], spelling: Spelli
         (Some(guess), None) => guess,
         // A sheet may hold some of a column's numbers or dates as text.
         (Some(guess), Some(ty)) => {
-            match guess.ty.unify(ty).filter(|_| texts != Texts::Json && ty != Type::Any) {
+            match guess.ty.unify(ty).filter(|_| texts != TextKind::Json && ty != Type::Any) {
                 Some(ty) => Guess { ty, ..guess },
                 None => mixed(),
             }

@@ -16,13 +16,14 @@ const MONEY: &[&str] = &[
 const CODES: &[&str] =
     &["ean", "fax", "gtin", "isbn", "phone", "plz", "postal", "postcode", "ssn", "upc", "zip", "zipcode"];
 
+/// The separators that a file's numbers use.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Spelling {
+pub struct NumberFormat {
     decimal_comma: bool,
     grouping: Option<char>,
 }
 
-impl Spelling {
+impl NumberFormat {
     pub const PLAIN: Self = Self { decimal_comma: false, grouping: None };
 
     /// The one under which most columns are numbers. It sets the draft's options.
@@ -32,8 +33,9 @@ impl Spelling {
             groupings.map(|grouping| Self { decimal_comma, grouping })
         };
         let all = [&[Self::PLAIN][..], &with_point(decimal_comma), &with_point(!decimal_comma)].concat();
-        let count =
-            |spelling: &Self| columns.iter().filter(|values| spelling.reads(values, Type::DECIMAL)).count();
+        let count = |number_format: &Self| {
+            columns.iter().filter(|values| number_format.reads(values, Type::DECIMAL)).count()
+        };
         let counts: Vec<usize> = all.iter().map(count).collect();
         let mut best = all.iter().zip(&counts).filter(|(_, count)| Some(*count) == counts.iter().max());
         let chosen = *best.next().expect("there are several").0;

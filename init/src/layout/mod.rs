@@ -15,7 +15,7 @@ use clinker_runtime::formats::bytes::{self, Binary};
 use clinker_runtime::nodes::source::head::Head;
 use regex::{Regex, RegexSet};
 
-use crate::columns::{self, Fields, Texts};
+use crate::columns::{self, Fields, TextKind};
 use crate::draft::Draft;
 use crate::trial::Trial;
 
@@ -23,19 +23,19 @@ use crate::trial::Trial;
 const MOST_COLUMNS: usize = 10_000;
 
 /// An option to try: its key, its value, and why it would be there.
-type Remedy = (&'static str, &'static str, &'static str);
+type FallbackOption = (&'static str, &'static str, &'static str);
 
-const CSV_REMEDIES: &[Remedy] = &[
+const CSV_REMEDIES: &[FallbackOption] = &[
     ("escape_char", r"'\'", "quotes inside a value follow a backslash"),
     ("quote_char", "none", "quotes do not enclose values"),
     ("allow_ragged_rows", "true", "some rows are short"),
 ];
 
-const UNCHECKED: Remedy = ("check_trailers", "false", "a trailer's count or reference is wrong");
-const UNWRAPPED: Remedy = ("unwrap_lines", "true", "lines are folded within segments");
+const UNCHECKED: FallbackOption = ("check_trailers", "false", "a trailer's count or reference is wrong");
+const UNWRAPPED: FallbackOption = ("unwrap_lines", "true", "lines are folded within segments");
 
 /// How each begins. A bank statement may have a few lines before its first field.
-const MESSAGES: [(&str, &str, &[Remedy]); 4] = [
+const MESSAGES: [(&str, &str, &[FallbackOption]); 4] = [
     ("edifact", r"^\s*(UNA[[:punct:]]{3}|UNB\+)", &[UNWRAPPED, UNCHECKED]),
     ("x12", r"^\s*ISA[^[:alnum:]]\d\d[^[:alnum:]]", &[UNWRAPPED, UNCHECKED]),
     ("hl7", r"^[\s\x0b]*(MSH|FHS|BHS)[[:punct:]]{5}", &[UNCHECKED]),
@@ -87,14 +87,14 @@ fn text(draft: &mut Draft, trial: &Trial) -> Result<()> {
         (text, _) = trial.text(draft)?;
     }
     let (fields, texts) = match draft.format {
-        "xml" => (xml::fields(&text, draft), Texts::Spelt { decimal_comma: false }),
+        "xml" => (xml::fields(&text, draft), TextKind::Spelt { decimal_comma: false }),
         "json" => {
             json::find_records(&text, draft);
-            (Fields::carried(mend(draft, trial, &[])?, false), Texts::Json)
+            (Fields::carried(mend(draft, trial, &[])?, false), TextKind::Json)
         }
         _ => {
             let decimal_comma = table::find_csv(&text, draft) == b';';
-            (Fields::carried(mend(draft, trial, CSV_REMEDIES)?, true), Texts::Spelt { decimal_comma })
+            (Fields::carried(mend(draft, trial, CSV_REMEDIES)?, true), TextKind::Spelt { decimal_comma })
         }
     };
     declare(draft, trial, fields, texts)
@@ -106,7 +106,7 @@ fn seekable(trial: &Trial) -> Result<std::fs::File> {
         .map_err(|cause| trial.refusal(format_args!("cannot be read: {cause}")))
 }
 
-fn declare(draft: &mut Draft, trial: &Trial, fields: Fields, texts: Texts) -> Result<()> {
+fn declare(draft: &mut Draft, trial: &Trial, fields: Fields, texts: TextKind) -> Result<()> {
     if fields.count() > MOST_COLUMNS {
         let refusal = trial.refusal(format_args!(
             "has {} fields, and `init` declares at most {MOST_COLUMNS}",
@@ -124,7 +124,7 @@ fn declare(draft: &mut Draft, trial: &Trial, fields: Fields, texts: Texts) -> Re
 }
 
 /// Reads the file, with each of `remedies` that its troubles name and that lessens them.
-fn mend(draft: &mut Draft, trial: &Trial, remedies: &[Remedy]) -> Result<Head> {
+fn mend(draft: &mut Draft, trial: &Trial, remedies: &[FallbackOption]) -> Result<Head> {
     // A later stop, or another one, is progress too.
     let improves = |new: &Head, old: &Head| match (&new.stop, &old.stop) {
         (None, None) => new.failures.len() < old.failures.len(),

@@ -12,7 +12,7 @@ const DELIMITERS: [u8; 4] = *b"\t;|,";
 
 /// A row that is not blank.
 pub struct Row {
-    /// From 1.
+    /// The row's line, counted from 1.
     pub line: u64,
     pub cells: Vec<String>,
 }

@@ -5,7 +5,7 @@ use clinker_runtime::error::Result;
 
 use super::table::{self, Row, find_header};
 use super::{declare, mend, seekable};
-use crate::columns::{Fields, Texts};
+use crate::columns::{Fields, TextKind};
 use crate::draft::{Draft, scalar};
 use crate::trial::Trial;
 
@@ -31,7 +31,7 @@ pub fn guess(draft: &mut Draft, trial: &Trial) -> Result<()> {
     }
     find_in_sheet(&rows, draft);
     let fields = Fields::carried(mend(draft, trial, &[])?, false);
-    declare(draft, trial, fields, Texts::Spelt { decimal_comma: false })
+    declare(draft, trial, fields, TextKind::Spelt { decimal_comma: false })
 }
 
 fn find_in_sheet(rows: &[xlsx::Row], draft: &mut Draft) {

@@ -9,13 +9,13 @@ use quick_xml::events::{BytesStart, Event};
 use crate::columns::Fields;
 use crate::draft::{Draft, scalar};
 
-/// As deep as a reader goes.
+/// The deepest nesting that the XML reader accepts.
 const MOST_DEPTH: usize = 128;
 
 #[derive(Default)]
 struct Element {
     name: String,
-    /// Each name has its `@`.
+    /// The names, each with its `@`, and values of the attributes.
     attributes: Vec<(String, String)>,
     text: String,
     children: Vec<Element>,
@@ -24,13 +24,13 @@ struct Element {
 
 /// What the elements at one path amount to.
 #[derive(Default)]
-struct Tally {
+struct PathStats {
     repeats: bool,
     has_fields: bool,
     bytes: u64,
 }
 
-/// Also sets the draft's `record_path`.
+/// The fields of the records in `text`. Also sets the draft's `record_path`.
 pub fn fields(text: &str, draft: &mut Draft) -> Fields {
     let (document, mut tallies) = (parse(text), IndexMap::new());
     tally(&document, &[], &mut tallies);
@@ -89,7 +89,7 @@ fn parse(text: &str) -> Element {
     }
 }
 
-/// Until it is closed, its `bytes` says where it starts.
+/// The element that `tag` opens. Until it is closed, its `bytes` says where it starts.
 fn start(tag: &BytesStart<'_>, position: u64) -> Element {
     let attributes =
         tag.attributes().flatten().map(|each| (format!("@{}", each.key.0), each.value.into_owned()));
@@ -103,7 +103,7 @@ fn close(open: &mut Vec<Element>, position: u64) {
     parent.children.push(Element { bytes: position - element.bytes, ..element });
 }
 
-fn tally<'e>(parent: &'e Element, path: &[&'e str], tallies: &mut IndexMap<Vec<&'e str>, Tally>) {
+fn tally<'e>(parent: &'e Element, path: &[&'e str], tallies: &mut IndexMap<Vec<&'e str>, PathStats>) {
     let mut seen = std::collections::HashSet::new();
     for child in &parent.children {
         let path = [path, &[&*child.name]].concat();

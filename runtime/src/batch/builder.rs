@@ -9,12 +9,12 @@ use super::{Cell, Column, Data, TextsBuilder};
 /// Stays typed while the values are of one type or null, and turns to `Mixed` at the first that is not.
 #[derive(Debug, Default)]
 pub struct ColumnBuilder {
-    state: State,
+    state: PartialData,
     nulls: Vec<bool>,
 }
 
 #[derive(Debug, Default)]
-enum State {
+enum PartialData {
     #[default]
     AllNull,
     Strings(TextsBuilder),
@@ -23,7 +23,7 @@ enum State {
 
 impl ColumnBuilder {
     pub fn with_capacity(rows: usize) -> Self {
-        Self { state: State::AllNull, nulls: Vec::with_capacity(rows) }
+        Self { state: PartialData::AllNull, nulls: Vec::with_capacity(rows) }
     }
 
     #[inline]
@@ -37,10 +37,10 @@ impl ColumnBuilder {
 
     pub fn finish(self) -> Column {
         let data = match self.state {
-            State::AllNull => return Column::constant(Value::Null, self.nulls.len()),
-            State::Other(data @ Data::Mixed(_)) => return data.into(),
-            State::Strings(texts) => Data::String(texts.finish()),
-            State::Other(data) => data,
+            PartialData::AllNull => return Column::constant(Value::Null, self.nulls.len()),
+            PartialData::Other(data @ Data::Mixed(_)) => return data.into(),
+            PartialData::Strings(texts) => Data::String(texts.finish()),
+            PartialData::Other(data) => data,
         };
         Column { data, nulls: self.nulls.contains(&true).then_some(self.nulls) }
     }
@@ -48,21 +48,21 @@ impl ColumnBuilder {
     #[cold]
     fn make_room_for(&mut self, cell: Cell<'_>) {
         let (len, capacity) = (self.nulls.len(), self.nulls.capacity());
-        if !matches!(self.state, State::AllNull) {
+        if !matches!(self.state, PartialData::AllNull) {
             let typed = Self { state: mem::take(&mut self.state), nulls: self.nulls.clone() }.finish();
-            self.state = State::Other(Data::Mixed((0..len).map(|row| typed.value(row)).collect()));
+            self.state = PartialData::Other(Data::Mixed((0..len).map(|row| typed.value(row)).collect()));
             return;
         }
         self.state = match cell {
-            Cell::String(_) => State::Strings(TextsBuilder::with_capacity(capacity)),
-            Cell::Bool(_) => State::Other(Data::Bool(Vec::with_capacity(capacity))),
-            Cell::Int(_) => State::Other(Data::Int(Vec::with_capacity(capacity))),
-            Cell::Float(_) => State::Other(Data::Float(Vec::with_capacity(capacity))),
-            Cell::Decimal(_) => State::Other(Data::Decimal(Vec::with_capacity(capacity))),
-            Cell::Date(_) => State::Other(Data::Date(Vec::with_capacity(capacity))),
-            Cell::DateTime(_) => State::Other(Data::DateTime(Vec::with_capacity(capacity))),
+            Cell::String(_) => PartialData::Strings(TextsBuilder::with_capacity(capacity)),
+            Cell::Bool(_) => PartialData::Other(Data::Bool(Vec::with_capacity(capacity))),
+            Cell::Int(_) => PartialData::Other(Data::Int(Vec::with_capacity(capacity))),
+            Cell::Float(_) => PartialData::Other(Data::Float(Vec::with_capacity(capacity))),
+            Cell::Decimal(_) => PartialData::Other(Data::Decimal(Vec::with_capacity(capacity))),
+            Cell::Date(_) => PartialData::Other(Data::Date(Vec::with_capacity(capacity))),
+            Cell::DateTime(_) => PartialData::Other(Data::DateTime(Vec::with_capacity(capacity))),
             Cell::Null | Cell::Array(_) | Cell::Map(_) | Cell::Numeral(_) => {
-                State::Other(Data::Mixed(Vec::with_capacity(capacity)))
+                PartialData::Other(Data::Mixed(Vec::with_capacity(capacity)))
             }
         };
         for _ in 0..len {
@@ -71,7 +71,7 @@ impl ColumnBuilder {
     }
 }
 
-impl State {
+impl PartialData {
     /// Whether `cell` fitted.
     #[inline]
     fn push(&mut self, cell: Cell<'_>) -> bool {

@@ -9,6 +9,7 @@ use super::{Column, take};
 /// Named values, in order.
 pub type Fields = Vec<(Name, Value)>;
 
+/// The undeclared fields of a batch's rows.
 #[derive(Clone, Debug)]
 pub enum Carried {
     /// Every row has these fields, in this order.

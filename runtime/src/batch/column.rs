@@ -9,7 +9,7 @@ use rust_decimal::Decimal;
 
 use super::{ColumnBuilder, Texts, take};
 
-/// The form of a column is no part of its meaning: the same values may come in any form that can hold them.
+/// One value for each row. Its form is no part of its meaning: values may come in any form that can hold them.
 #[derive(Clone, Debug)]
 pub struct Column {
     pub data: Data,
@@ -18,6 +18,7 @@ pub struct Column {
     pub nulls: Option<Vec<bool>>,
 }
 
+/// The values of a [`Column`], in one of several forms.
 #[derive(Clone, Debug)]
 pub enum Data {
     /// One value for this many rows.
@@ -135,7 +136,7 @@ impl Column {
         }
     }
 
-    /// The same values in any form but `Printed`.
+    /// This column's values, parsed if they are `Printed`.
     pub fn converted(&self) -> Cow<'_, Self> {
         match self.data {
             Data::Printed(..) => Cow::Owned((0..self.len()).map(|row| self.cell(row)).collect()),

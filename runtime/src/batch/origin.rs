@@ -7,10 +7,11 @@ use super::take;
 pub struct FileId(pub u32);
 
 impl FileId {
-    /// That of a total over no input at all.
+    /// The file of a total over no input at all.
     pub const NONE: Self = Self(u32::MAX - 1);
 }
 
+/// Where one record was read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Origin {
     pub file: FileId,
@@ -35,6 +36,7 @@ impl Origin {
     }
 }
 
+/// The [`Origin`] of each row of a batch.
 #[derive(Clone, Debug)]
 pub enum Origins {
     /// `len` consecutive records of one file.

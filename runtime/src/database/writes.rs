@@ -14,7 +14,7 @@ use super::{Database, Identity, Loading, RowEncoder, Rows};
 use crate::batch::{Batch, Carried, Origins};
 use crate::context::Context;
 use crate::error::{Result, RunError};
-use crate::formats::writer::Table;
+use crate::formats::writer::NamedColumns;
 use crate::memory::{Memory, Spool};
 use crate::sync::lock;
 
@@ -149,14 +149,14 @@ impl Writes {
 }
 
 impl SinkRows {
-    fn rows(&self, table: Table, origins: Origins) -> Rows {
+    fn rows(&self, table: NamedColumns, origins: Origins) -> Rows {
         Rows {
             encoded: self.encoder.map(|encode| encode(&table)).unwrap_or_default(),
             ..Rows::new(table, origins)
         }
     }
 
-    fn spool(&self, block: u64, mut table: Table, origins: Origins) -> Result<()> {
+    fn spool(&self, block: u64, mut table: NamedColumns, origins: Origins) -> Result<()> {
         let carried = table.columns.split_off(self.loading.columns.len());
         let declared =
             |name: &Name| self.loading.sink.declared.get(name).copied().unwrap_or(Type::Any.into());
@@ -165,10 +165,10 @@ impl SinkRows {
         self.spool.push(block, &Batch { columns, carried: Carried::Columns(carried), origins })
     }
 
-    fn unspooled(&self, Batch { columns, carried, origins }: Batch) -> (Table, Origins) {
+    fn unspooled(&self, Batch { columns, carried, origins }: Batch) -> (NamedColumns, Origins) {
         let Carried::Columns(carried) = carried else { unreachable!("a table's rows have the same columns") };
         let listed = self.loading.columns.iter().map(|(name, _)| name.clone()).zip(columns);
-        (Table { columns: listed.chain(carried).collect(), len: origins.len() }, origins)
+        (NamedColumns { columns: listed.chain(carried).collect(), len: origins.len() }, origins)
     }
 }
 
@@ -185,7 +185,7 @@ impl Inlet<'_> {
     /// Encodes the parts of a block at once, and writes them in its turn.
     pub fn send(
         self,
-        parts: Vec<(Table, Origins)>,
+        parts: Vec<(NamedColumns, Origins)>,
         block: u64,
         wait_turn: impl FnOnce() -> Result<()>,
     ) -> Result<()> {

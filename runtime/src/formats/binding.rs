@@ -17,6 +17,7 @@ pub struct Wanted<'a> {
     pub optional: bool,
 }
 
+/// Which cell of a file's header each declared column reads.
 pub struct Binding {
     /// The name of each cell of the header. A second `x` is `x_2`.
     pub names: Vec<Name>,

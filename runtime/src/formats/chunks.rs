@@ -12,6 +12,7 @@ use crate::error::{Result, RunError};
 /// How far past the limit a record is read: room for a line end, or the rest of a character.
 const OVERSHOOT: usize = 8;
 
+/// Reads one file, a [`Chunk`] at a time.
 pub struct Chunks<'a> {
     reading: Reading<'a>,
     input: Bytes,
@@ -32,6 +33,7 @@ pub struct Pending<'p> {
     limit: usize,
 }
 
+/// Consecutive bytes of a file, and the line on which they start.
 pub struct Chunk {
     pub bytes: Vec<u8>,
     pub first_line: u64,
@@ -192,12 +194,12 @@ impl LineFinder {
 }
 
 /// The text that a block's fields point into: the block itself, then whatever had to be decoded.
-pub struct Pool<'t> {
+pub struct TextPool<'t> {
     pub block: &'t str,
     pub added: String,
 }
 
-impl<'t> Pool<'t> {
+impl<'t> TextPool<'t> {
     pub fn new(block: &'t str) -> Self {
         Self { block, added: String::new() }
     }

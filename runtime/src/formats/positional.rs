@@ -6,7 +6,7 @@ use clinker_plan::source::{Conversion, Discriminator, RecordType, SourceColumn};
 use clinker_plan::{Name, Value};
 use foldhash::HashMap;
 
-use super::chunks::Pool;
+use super::chunks::TextPool;
 use super::fields::keeps_blanks;
 use super::reader::{AsRead, Input, Kind, Malformed, RawColumn, Records, Rejection};
 use super::typing::{Deferred, convert, convert_text};
@@ -15,7 +15,7 @@ use crate::documents::Found;
 use crate::error::{Result, RunError};
 
 /// A block of lines.
-pub trait Sheet {
+pub trait LineBlock {
     /// Where a line lies in the block.
     type Place;
 
@@ -40,11 +40,13 @@ pub trait Sheet {
     fn into_text(self) -> String;
 }
 
+/// A line's number, and where its text is.
 pub struct Line<P> {
     pub number: u64,
     pub place: P,
 }
 
+/// Why a line gives no record.
 pub enum Unreadable {
     Malformed { text: String, cause: String },
     Stop(RunError),
@@ -113,21 +115,27 @@ fn agreement(own: &SourceColumn, united: &SourceColumn) -> Agreement {
 pub type Typed<P> = (Line<P>, Result<usize, Box<Unreadable>>);
 
 /// The records of `lines`, in `columns`. `stop` is what follows the last line.
-pub fn records<'a, S: Sheet>(
+pub fn records<'a, S: LineBlock>(
     columns: &[SourceColumn],
     layouts: &[Layout<'a>],
-    sheet: S,
+    line_block: S,
     lines: Vec<Typed<S::Place>>,
     mut stop: Option<RunError>,
 ) -> Records<'a> {
     let raw = columns.iter().map(|_| RawColumn::default()).collect();
-    let mut table =
-        Table { columns, raw, pool: Pool::new(sheet.text()), cells: Vec::new(), rows: Vec::new() };
+    let mut table = ColumnCollector {
+        columns,
+        raw,
+        pool: TextPool::new(line_block.text()),
+        cells: Vec::new(),
+        rows: Vec::new(),
+    };
     let (mut fields, mut malformed) = (Vec::new(), Vec::new());
     for (line, layout) in lines {
         fields.clear();
         let layout = layout.map(|index| &layouts[index]).map_err(|unreadable| *unreadable);
-        match layout.and_then(|layout| sheet.fields(&line, layout.columns, &mut fields).map(|()| layout)) {
+        match layout.and_then(|layout| line_block.fields(&line, layout.columns, &mut fields).map(|()| layout))
+        {
             Ok(layout) => table.push(line.number, layout, &fields),
             Err(Unreadable::Malformed { text, cause }) => {
                 malformed.push(Malformed {
@@ -144,8 +152,8 @@ pub fn records<'a, S: Sheet>(
             }
         }
     }
-    let Table { raw, pool: Pool { added, .. }, cells, rows, .. } = table;
-    let buffer = Buffer::new(sheet.into_text() + &added);
+    let ColumnCollector { raw, pool: TextPool { added, .. }, cells, rows, .. } = table;
+    let buffer = Buffer::new(line_block.into_text() + &added);
     let (len, text) = (rows.len(), buffer.clone());
     let as_read = Box::new(move |row: usize| {
         let Row { line, columns, first_cell } = rows[row];
@@ -185,10 +193,10 @@ fn is_null(column: &SourceColumn, trimmed: &str) -> bool {
     trimmed.is_empty() && !keeps_blanks(column) && !column.multiple
 }
 
-struct Table<'a, 't> {
+struct ColumnCollector<'a, 't> {
     columns: &'t [SourceColumn],
     raw: Vec<RawColumn>,
-    pool: Pool<'t>,
+    pool: TextPool<'t>,
     /// The trimmed fields of every row, for dead letters.
     cells: Vec<TextRange>,
     rows: Vec<Row<'a>>,
@@ -201,7 +209,7 @@ struct Row<'a> {
     first_cell: usize,
 }
 
-impl<'a> Table<'a, '_> {
+impl<'a> ColumnCollector<'a, '_> {
     fn push(&mut self, line: u64, layout: &Layout<'a>, fields: &[Cow<'_, str>]) {
         let first_cell = self.cells.len();
         self.rows.push(Row { line, columns: layout.columns, first_cell });

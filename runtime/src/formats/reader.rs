@@ -172,10 +172,10 @@ pub struct Records<'a> {
     pub len: usize,
     /// The text that `columns` point into.
     pub buffer: Buffer,
-    /// One for each of the source's columns.
+    /// The fields found for each of the source's columns.
     pub columns: Vec<RawColumn>,
     pub carried: Carried,
-    /// In order.
+    /// The records that cannot be read, in order.
     pub malformed: Vec<Malformed>,
     pub found: Found,
     /// Describes a row. It is asked only of rows that fail, in ascending order.
@@ -189,7 +189,7 @@ pub struct Malformed {
     /// How many well-formed records of the block come before it.
     pub after: usize,
     pub line: u64,
-    /// Without the line end.
+    /// The record's text, without the line end.
     pub text: String,
     /// With the fix, if there is one.
     pub cause: String,
@@ -197,6 +197,7 @@ pub struct Malformed {
     pub culprit: Option<(Name, Fields)>,
 }
 
+/// One record's fields before any conversion, for a dead letter.
 pub struct AsRead {
     pub line: u64,
     /// Every input field under its input name, in input order.
@@ -217,9 +218,10 @@ pub struct RawColumn {
     pub days: super::typing::DayClues,
 }
 
+/// What a record holds for one column of a [`RawColumn`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// As in a CSV cell. The column's `trim` and `split` are still to be applied.
+    /// Text, as in a CSV cell. The column's `trim` and `split` are still to be applied.
     Text,
     /// A JSON number, by the digits written.
     Number,

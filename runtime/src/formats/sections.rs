@@ -7,6 +7,7 @@ use super::reader::{Block, Reader, Reading};
 use crate::documents::{convert_text, unconvertible};
 use crate::error::{Result, RunError};
 
+/// The fields of each section of a file, by the section's name.
 pub type Sections = Vec<(Name, Map)>;
 
 /// The blocks that `read` gives, the first of which brings the used sections that `find` gives.

@@ -19,8 +19,9 @@ const INFINITY: u8 = 4;
 const NEGATIVE_INFINITY: u8 = 8;
 const NAN: u8 = INFINITY | NEGATIVE_INFINITY;
 
+/// An exact running sum.
 #[derive(Clone, Default)]
-pub struct Total {
+pub struct ExactSum {
     small: i128,
     big: Option<Box<Big>>,
     /// How many terms there were.
@@ -37,7 +38,7 @@ struct Big {
     exponent: i16,
 }
 
-impl Total {
+impl ExactSum {
     /// Anything but a number is skipped.
     #[inline]
     pub fn add(&mut self, cell: Cell<'_>) {
@@ -282,9 +283,9 @@ mod tests {
 
     /// Adds each term to a total of its own, and merges those.
     fn merged(terms: &[Cell<'_>]) -> Outcome<Value> {
-        let [mut whole, mut absorbed, mut direct] = <[Total; 3]>::default();
+        let [mut whole, mut absorbed, mut direct] = <[ExactSum; 3]>::default();
         for pair in terms.chunks(2) {
-            let (mut part, mut bytes) = (Total::default(), Vec::new());
+            let (mut part, mut bytes) = (ExactSum::default(), Vec::new());
             pair.iter().for_each(|&term| part.add(term));
             pair.iter().for_each(|&term| direct.add(term));
             part.put(&mut bytes);

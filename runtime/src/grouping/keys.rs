@@ -14,6 +14,7 @@ use crate::order::{KeyEncoder, write_int};
 /// Lets any key be loaded as one vector.
 const PADDING: usize = 16;
 
+/// The encoded key of each of some rows.
 pub struct Keys {
     bytes: Vec<u8>,
     /// Where each key starts, and where the last one ends.
@@ -21,13 +22,13 @@ pub struct Keys {
 }
 
 impl Keys {
-    /// Each column ascends, with nulls last.
+    /// The keys of `len` rows, in which each column ascends, with nulls last.
     pub fn new(columns: &[&Column], len: usize) -> Self {
         let constant = columns.iter().take_while(|column| matches!(column.data, Data::Constant(..))).count();
         let mut prefix = Vec::new();
         KeyEncoder::ascending(&columns[..constant]).write(0, &mut prefix);
         if let [Column { data: Data::Int(values), nulls: None }] = columns[constant..] {
-            return cpu::at_best(
+            return cpu::with_best_simd(
                 #[inline(always)]
                 || {
                     Self::written(

@@ -18,9 +18,9 @@ use std::sync::{Arc, Mutex};
 
 use clinker_plan::Node;
 
-pub use self::exact::Total;
+pub use self::exact::ExactSum;
 pub use self::keys::{Keys, ascending, canonical, screen_keys};
-pub use self::ordered::{Ordered, Rereader};
+pub use self::ordered::{Ordered, OrderedReader};
 pub use self::partitions::{Partitions, Piece, Stretch};
 pub use self::rejections::Rejections;
 pub use self::summary::Summarizer;
@@ -89,7 +89,7 @@ pub fn check_collected(run: &Run<'_>, node: &Node, weight: usize) -> Result<()> 
 pub struct Passes(AtomicUsize);
 
 impl Passes {
-    /// From 0.
+    /// The number of this call, from 0.
     pub fn next(&self) -> usize {
         self.0.fetch_add(1, Ordering::Relaxed)
     }

@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::memory::{Memory, put_ordered};
 use crate::order::{BatchSorter, SortedBatches};
 
+/// Takes rows in any order, and gives them back sorted.
 pub struct Ordered(BatchSorter);
 
 impl Ordered {
@@ -50,18 +51,19 @@ impl Ordered {
     }
 
     /// The rows in order, for a caller that chooses how many to take at a time.
-    pub fn rereader(&self) -> Result<Rereader> {
-        Ok(Rereader { chunks: Box::new(self.0.finish()?), rest: None })
+    pub fn rereader(&self) -> Result<OrderedReader> {
+        Ok(OrderedReader { chunks: Box::new(self.0.finish()?), rest: None })
     }
 }
 
-pub struct Rereader {
+/// Reads the rows of an [`Ordered`] back, some at a time.
+pub struct OrderedReader {
     chunks: Box<dyn Iterator<Item = Result<SortedBatches>> + Send>,
     /// The latest chunk, and how many of its rows have been taken.
     rest: Option<(Batch, usize)>,
 }
 
-impl Rereader {
+impl OrderedReader {
     /// The columns of the next `count` rows, of which there must be so many.
     pub fn next_columns(&mut self, mut count: usize) -> Result<Vec<Arc<Column>>> {
         let mut parts: Vec<Vec<Column>> = Vec::new();

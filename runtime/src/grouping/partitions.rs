@@ -20,6 +20,7 @@ use crate::memory::{Memory, Spool, SpooledBatch};
 use crate::order::BatchSorter;
 use crate::run::lock;
 
+/// Sorts rows by key, and gives them back in whole groups.
 pub struct Partitions {
     sorter: BatchSorter,
     keys: Vec<Slot>,
@@ -38,7 +39,7 @@ struct Open {
 pub struct Stretch {
     /// Where each group starts, and where the last one ends.
     groups: Vec<usize>,
-    /// The same for the pieces.
+    /// Where each piece starts, and where the last ends.
     pieces: Vec<usize>,
     content: Content,
 }

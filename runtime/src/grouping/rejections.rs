@@ -14,6 +14,7 @@ const RESIDENT_BYTES: usize = 8 << 20;
 /// A payload starts with the position of a log line's level in [`Level::ALL`], or with this byte.
 const FAILURE: u8 = u8::MAX;
 
+/// Holds a node's failures until they can be reported in order.
 pub struct Rejections(Sorter);
 
 impl Rejections {
@@ -21,7 +22,7 @@ impl Rejections {
         Self(Sorter::with_holder(memory, memory.budget().capped_holder(RESIDENT_BYTES)))
     }
 
-    /// They are reported in the order of their `place`: an ordinal, and a position among those that share it.
+    /// Failures are reported in the order of their `place`: an ordinal, and a position among those that share it.
     pub fn push(&self, place: [u64; 2], failure: &Failure, flow: &Flow<'_>) -> Result<()> {
         let mut payload = vec![FAILURE];
         failure.put(&mut payload);

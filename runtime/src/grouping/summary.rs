@@ -13,6 +13,7 @@ use crate::error::Result;
 use crate::eval::{Evaluated, Fault, Report, Script, ScriptOutput, SelectedColumn, Selection, ZeroDivisor};
 use crate::run::Run;
 
+/// Evaluates the expressions of an aggregate, before and after its rows are totalled.
 pub struct Summarizer<'r> {
     summary: &'r Summary,
     input_width: usize,
@@ -45,7 +46,7 @@ impl<'r> Summarizer<'r> {
         }
     }
 
-    /// Has a fault in an emit name its column of `output`.
+    /// Makes a fault in an emit say which column of `output` it was for.
     pub fn naming(self, output: &'r Schema) -> Self {
         Self { per_group: self.per_group.naming(output), ..self }
     }

@@ -19,6 +19,7 @@ const FIRST_CAPACITY: usize = 1 << 6;
 /// Far enough to cover the latency of memory.
 const PREFETCH_ROWS: usize = 16;
 
+/// Gives each distinct key the next number.
 pub struct KeyTable {
     /// Open addressing, a power of two long and at most two thirds full. An entry is zero, or a tag of 96 bits
     /// above one more than the key's number.

@@ -12,7 +12,7 @@ use clinker_plan::Value;
 use clinker_plan::operators::{AggregateCall, AggregateFunction};
 use rust_decimal::Decimal;
 
-use super::exact::Total;
+use super::exact::ExactSum;
 use crate::batch::{Cell, Column, Data};
 use crate::cpu::prefetch;
 use crate::eval::{Outcome, Report};
@@ -24,19 +24,21 @@ use crate::order::compare;
 /// Far enough to cover the latency of memory.
 const PREFETCH_ROWS: usize = 16;
 
+/// The accumulators of an aggregate's calls.
 pub struct Totals<'r> {
     calls: &'r [AggregateCall],
-    states: Vec<State>,
+    states: Vec<Accumulators>,
     groups: usize,
     /// The memory that the states point to.
     heap: usize,
 }
 
-enum State {
+/// One call's running result for each group.
+enum Accumulators {
     Count(Vec<u64>),
-    Sum(Vec<Total>),
+    Sum(Vec<ExactSum>),
     /// The products, and the weights.
-    Weighted(Vec<[Total; 2]>),
+    Weighted(Vec<[ExactSum; 2]>),
     /// The value so far and its ordinal, and how a better one compares with it.
     Extreme(Vec<(Value, u64)>, Ordering),
     Collect(Vec<Vec<(u64, Value)>>),
@@ -46,13 +48,13 @@ enum State {
 impl<'r> Totals<'r> {
     pub fn new(calls: &'r [AggregateCall]) -> Self {
         let state = |call: &AggregateCall| match call.function {
-            AggregateFunction::Rows | AggregateFunction::Count => State::Count(Vec::new()),
-            AggregateFunction::Sum | AggregateFunction::Avg => State::Sum(Vec::new()),
-            AggregateFunction::WeightedAvg => State::Weighted(Vec::new()),
-            AggregateFunction::Min => State::Extreme(Vec::new(), Ordering::Less),
-            AggregateFunction::Max => State::Extreme(Vec::new(), Ordering::Greater),
-            AggregateFunction::Collect => State::Collect(Vec::new()),
-            AggregateFunction::Groups => State::Groups(Vec::new()),
+            AggregateFunction::Rows | AggregateFunction::Count => Accumulators::Count(Vec::new()),
+            AggregateFunction::Sum | AggregateFunction::Avg => Accumulators::Sum(Vec::new()),
+            AggregateFunction::WeightedAvg => Accumulators::Weighted(Vec::new()),
+            AggregateFunction::Min => Accumulators::Extreme(Vec::new(), Ordering::Less),
+            AggregateFunction::Max => Accumulators::Extreme(Vec::new(), Ordering::Greater),
+            AggregateFunction::Collect => Accumulators::Collect(Vec::new()),
+            AggregateFunction::Groups => Accumulators::Groups(Vec::new()),
         };
         Self { calls, states: calls.iter().map(state).collect(), groups: 0, heap: 0 }
     }
@@ -63,12 +65,12 @@ impl<'r> Totals<'r> {
         self.heap *= usize::from(groups > 0);
         for state in &mut self.states {
             match state {
-                State::Count(all) => resize(all, groups),
-                State::Sum(all) => resize(all, groups),
-                State::Weighted(all) => resize(all, groups),
-                State::Extreme(all, _) => resize(all, groups),
-                State::Collect(all) => resize(all, groups),
-                State::Groups(all) => resize(all, groups),
+                Accumulators::Count(all) => resize(all, groups),
+                Accumulators::Sum(all) => resize(all, groups),
+                Accumulators::Weighted(all) => resize(all, groups),
+                Accumulators::Extreme(all, _) => resize(all, groups),
+                Accumulators::Collect(all) => resize(all, groups),
+                Accumulators::Groups(all) => resize(all, groups),
             }
         }
     }
@@ -80,10 +82,10 @@ impl<'r> Totals<'r> {
 
     /// Roughly the memory in use.
     pub fn weight(&self) -> usize {
-        let width = |state: &State| match state {
-            State::Count(_) => size_of::<u64>(),
-            State::Weighted(_) => 2 * size_of::<Total>(),
-            _ => size_of::<Total>(),
+        let width = |state: &Accumulators| match state {
+            Accumulators::Count(_) => size_of::<u64>(),
+            Accumulators::Weighted(_) => 2 * size_of::<ExactSum>(),
+            _ => size_of::<ExactSum>(),
         };
         self.heap + self.groups * self.states.iter().map(width).sum::<usize>()
     }
@@ -94,19 +96,19 @@ impl<'r> Totals<'r> {
         for (call, state) in self.calls.iter().zip(&mut self.states) {
             let own = arguments.split_off(..call.arguments.len()).expect("each call has its arguments");
             match (state, own) {
-                (State::Count(all), []) => each(all, groups, |count, _| *count += 1),
-                (State::Count(all), [x]) => {
+                (Accumulators::Count(all), []) => each(all, groups, |count, _| *count += 1),
+                (Accumulators::Count(all), [x]) => {
                     each(all, groups, |count, row| *count += u64::from(!x.is_null(row)))
                 }
-                (State::Sum(all), [x]) => match (&x.data, &x.nulls) {
+                (Accumulators::Sum(all), [x]) => match (&x.data, &x.nulls) {
                     (Data::Int(x), None) => each(all, groups, |total, row| total.add_integer(x[row].into())),
                     (Data::Decimal(x), None) => each(all, groups, |total, row| total.add_decimal(x[row])),
                     _ => each(all, groups, |total, row| total.add(x.cell(row))),
                 },
-                (State::Weighted(all), [v, w]) => {
+                (Accumulators::Weighted(all), [v, w]) => {
                     each(all, groups, |totals, row| add_weighted(totals, v.cell(row), w.cell(row)))
                 }
-                (&mut State::Extreme(ref mut all, better), [x]) => {
+                (&mut Accumulators::Extreme(ref mut all, better), [x]) => {
                     let mut any = |best: &mut _, row| offer(best, x.cell(row), ordinals[row], better, heap);
                     macro_rules! typed {
                         ($values:ident, $variant:ident) => {
@@ -124,11 +126,11 @@ impl<'r> Totals<'r> {
                         _ => each(all, groups, any),
                     }
                 }
-                (State::Collect(all), [x]) => each(all, groups, |items, row| {
+                (Accumulators::Collect(all), [x]) => each(all, groups, |items, row| {
                     *heap += weight(x.cell(row));
                     items.push((ordinals[row], x.value(row)));
                 }),
-                (State::Groups(all), [x]) => each(all, groups, |known, row| {
+                (Accumulators::Groups(all), [x]) => each(all, groups, |known, row| {
                     groups_in(x.cell(row)).for_each(|group| *heap += 128 * usize::from(known.insert(group)));
                 }),
                 _ => unreachable!("the compiler has counted the arguments"),
@@ -140,21 +142,21 @@ impl<'r> Totals<'r> {
     pub fn put(&self, group: usize, out: &mut Vec<u8>) {
         for state in &self.states {
             match state {
-                State::Count(all) => put_count(all[group], out),
-                State::Sum(all) => all[group].put(out),
-                State::Weighted(all) => all[group].iter().for_each(|total| total.put(out)),
-                State::Extreme(all, _) => {
+                Accumulators::Count(all) => put_count(all[group], out),
+                Accumulators::Sum(all) => all[group].put(out),
+                Accumulators::Weighted(all) => all[group].iter().for_each(|total| total.put(out)),
+                Accumulators::Extreme(all, _) => {
                     put_count(all[group].1, out);
                     put_cell((&all[group].0).into(), out);
                 }
-                State::Collect(all) => {
+                Accumulators::Collect(all) => {
                     put_count(all[group].len() as u64, out);
                     for (ordinal, value) in &all[group] {
                         put_count(*ordinal, out);
                         put_cell(value.into(), out);
                     }
                 }
-                State::Groups(all) => {
+                Accumulators::Groups(all) => {
                     put_count(all[group].len() as u64, out);
                     all[group].iter().for_each(|&number| put_count(number, out));
                 }
@@ -166,21 +168,21 @@ impl<'r> Totals<'r> {
     pub fn merge(&mut self, group: usize, input: &mut Reader<'_>) {
         for state in &mut self.states {
             match state {
-                State::Count(all) => all[group] += input.count(),
-                State::Sum(all) => all[group].merge(input),
-                State::Weighted(all) => all[group].iter_mut().for_each(|total| total.merge(input)),
-                State::Extreme(all, better) => {
+                Accumulators::Count(all) => all[group] += input.count(),
+                Accumulators::Sum(all) => all[group].merge(input),
+                Accumulators::Weighted(all) => all[group].iter_mut().for_each(|total| total.merge(input)),
+                Accumulators::Extreme(all, better) => {
                     let ordinal = input.count();
                     input.cell(|cell| offer(&mut all[group], cell, ordinal, *better, &mut self.heap));
                 }
-                State::Collect(all) => {
+                Accumulators::Collect(all) => {
                     for _ in 0..input.size() {
                         let (ordinal, value) = (input.count(), input.value());
                         self.heap += weight((&value).into());
                         all[group].push((ordinal, value));
                     }
                 }
-                State::Groups(all) => all[group].extend((0..input.size()).map(|_| input.count())),
+                Accumulators::Groups(all) => all[group].extend((0..input.size()).map(|_| input.count())),
             }
         }
     }
@@ -204,24 +206,26 @@ impl<'r> Totals<'r> {
         let heap = &mut self.heap;
         for states in self.states.iter_mut().zip(&other.states) {
             match states {
-                (State::Count(own), State::Count(other)) => {
+                (Accumulators::Count(own), Accumulators::Count(other)) => {
                     pairs(own, groups, other, parts, |own, other| *own += other)
                 }
-                (State::Sum(own), State::Sum(other)) => pairs(own, groups, other, parts, Total::absorb),
-                (State::Weighted(own), State::Weighted(other)) => {
+                (Accumulators::Sum(own), Accumulators::Sum(other)) => {
+                    pairs(own, groups, other, parts, ExactSum::absorb)
+                }
+                (Accumulators::Weighted(own), Accumulators::Weighted(other)) => {
                     pairs(own, groups, other, parts, |own, other| {
                         own.iter_mut().zip(other).for_each(|(own, other)| own.absorb(other))
                     })
                 }
-                (State::Extreme(own, better), State::Extreme(other, _)) => {
+                (Accumulators::Extreme(own, better), Accumulators::Extreme(other, _)) => {
                     pairs(own, groups, other, parts, |best, (value, ordinal)| {
                         offer(best, value.into(), *ordinal, *better, heap)
                     })
                 }
-                (State::Collect(own), State::Collect(other)) => {
+                (Accumulators::Collect(own), Accumulators::Collect(other)) => {
                     pairs(own, groups, other, parts, |own, other| own.extend_from_slice(other))
                 }
-                (State::Groups(own), State::Groups(other)) => {
+                (Accumulators::Groups(own), Accumulators::Groups(other)) => {
                     pairs(own, groups, other, parts, |own, other| own.extend(other))
                 }
                 _ => unreachable!("both are totals of the same calls"),
@@ -231,7 +235,7 @@ impl<'r> Totals<'r> {
 
     /// A column for each call, with a row for each group. A group whose total fails has null there.
     pub fn finish(self, report: &mut Report) -> Vec<Arc<Column>> {
-        let finish = |(call, state): (&AggregateCall, State)| {
+        let finish = |(call, state): (&AggregateCall, Accumulators)| {
             let mut checked = |(group, outcome): (usize, Outcome<Value>)| {
                 outcome.unwrap_or_else(|mut fault| {
                     fault.blame.place = call.site.place;
@@ -239,16 +243,17 @@ impl<'r> Totals<'r> {
                     Value::Null
                 })
             };
-            let result = if call.function == AggregateFunction::Sum { Total::sum } else { Total::average };
+            let result =
+                if call.function == AggregateFunction::Sum { ExactSum::sum } else { ExactSum::average };
             Arc::new(match state {
-                State::Count(all) => super::column_of_numbers(all.into_iter()),
-                State::Sum(all) => all.iter().map(result).enumerate().map(&mut checked).collect(),
-                State::Weighted(all) => {
+                Accumulators::Count(all) => super::column_of_numbers(all.into_iter()),
+                Accumulators::Sum(all) => all.iter().map(result).enumerate().map(&mut checked).collect(),
+                Accumulators::Weighted(all) => {
                     all.iter().map(|[v, w]| v.over(w)).enumerate().map(&mut checked).collect()
                 }
-                State::Extreme(all, _) => all.into_iter().map(|(value, _)| value).collect(),
-                State::Collect(all) => all.into_iter().map(in_arrival_order).collect(),
-                State::Groups(all) => all.into_iter().map(groups_value).collect(),
+                Accumulators::Extreme(all, _) => all.into_iter().map(|(value, _)| value).collect(),
+                Accumulators::Collect(all) => all.into_iter().map(in_arrival_order).collect(),
+                Accumulators::Groups(all) => all.into_iter().map(groups_value).collect(),
             })
         };
         self.calls.iter().zip(self.states).map(finish).collect()
@@ -295,7 +300,7 @@ fn offer_alike<T: Copy + Ord>((held, at): (&mut T, &mut u64), (value, ordinal): 
 }
 
 #[inline]
-fn add_weighted([products, weights]: &mut [Total; 2], value: Cell<'_>, weight: Cell<'_>) {
+fn add_weighted([products, weights]: &mut [ExactSum; 2], value: Cell<'_>, weight: Cell<'_>) {
     let (value, weight) = (value.approximated(), weight.approximated());
     match (value, weight) {
         (Cell::Int(v), Cell::Int(w)) => products.add_integer(i128::from(v) * i128::from(w)),

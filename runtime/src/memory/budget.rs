@@ -5,10 +5,11 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+/// The memory that a run's nodes may hold, and how much of it they do. Clones share it.
 #[derive(Clone)]
-pub struct Budget(Arc<Totals>);
+pub struct Budget(Arc<BudgetTotals>);
 
-struct Totals {
+struct BudgetTotals {
     limit: usize,
     used: AtomicUsize,
     /// How many holders divide the limit.
@@ -17,7 +18,7 @@ struct Totals {
 
 impl Budget {
     pub fn new(limit: usize) -> Self {
-        Self(Arc::new(Totals { limit, used: AtomicUsize::new(0), sharers: AtomicUsize::new(0) }))
+        Self(Arc::new(BudgetTotals { limit, used: AtomicUsize::new(0), sharers: AtomicUsize::new(0) }))
     }
 
     pub fn used(&self) -> usize {
@@ -46,7 +47,7 @@ impl Budget {
 pub struct Holder(Arc<Account>);
 
 struct Account {
-    totals: Arc<Totals>,
+    totals: Arc<BudgetTotals>,
     cap: Option<usize>,
     used: AtomicUsize,
 }

@@ -18,6 +18,7 @@ const MOST_STRIPES: usize = 8;
 /// back during a long run, while the number of open files grows only with the logarithm of its size.
 const FULL_FILE_BYTES: u64 = 256 << 20;
 
+/// The spill files of a run.
 pub struct Disk {
     folder: Arc<Path>,
     stripes: Vec<Mutex<Stripe>>,

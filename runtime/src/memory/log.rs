@@ -51,7 +51,7 @@ impl Spool {
         Self(ByteLog::new(memory))
     }
 
-    /// One that takes a whole share of the memory before it goes to disk.
+    /// A spool that takes a whole share of the memory before it goes to disk.
     pub fn sharing(memory: &Memory) -> Self {
         Self(ByteLog::with_holder(memory, memory.budget().holder()))
     }

@@ -63,7 +63,7 @@ impl Memory {
         Self { cancellation: cancellation.clone(), ..self }
     }
 
-    /// As the user gave it.
+    /// The memory limit in bytes, as the user gave it.
     pub fn limit(&self) -> usize {
         self.limit
     }

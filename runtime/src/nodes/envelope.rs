@@ -37,11 +37,11 @@ pub struct EnvelopeStage<'r> {
     stand_ins: Mutex<HashMap<DocumentKey, Patch>>,
     wired: OnceLock<Arc<Layer>>,
     held: Spool,
-    state: Mutex<State<'r>>,
+    state: Mutex<EnvelopeState<'r>>,
 }
 
 #[derive(Default)]
-struct State<'r> {
+struct EnvelopeState<'r> {
     /// For each document that has come in, its place in `documents`.
     places: HashMap<DocumentKey, u32>,
     /// Those that go out, each with its first record.
@@ -61,10 +61,10 @@ impl<'r> EnvelopeStage<'r> {
             .collect();
         let summarizers: Vec<_> =
             fields(&envelope.footer).map(|(.., value)| Summarizer::new(run, value, &node.schema)).collect();
-        let state = State {
+        let state = EnvelopeState {
             headers: vec![Vec::new(); formulas.len()],
             totals: summarizers.iter().map(Summarizer::totals).collect(),
-            ..State::default()
+            ..EnvelopeState::default()
         };
         let (stand_ins, wired, held) = (Mutex::default(), OnceLock::new(), Spool::new(&run.memory));
         Self {
@@ -194,7 +194,10 @@ impl<'r> EnvelopeStage<'r> {
     }
 
     /// The view that the records leave with.
-    fn layer(&self, State { documents, headers, totals, shared, .. }: State<'_>) -> Result<Layer> {
+    fn layer(
+        &self,
+        EnvelopeState { documents, headers, totals, shared, .. }: EnvelopeState<'_>,
+    ) -> Result<Layer> {
         let origins: Origins = documents.iter().map(|&(_, origin)| origin).collect();
         let mut footers = Vec::new();
         let totalled = self.summarizers.iter().zip(fields(&self.envelope.footer)).zip(totals);

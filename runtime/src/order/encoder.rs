@@ -29,7 +29,7 @@ impl<'a> KeyEncoder<'a> {
         Self { fields: keys.iter().map(field).collect() }
     }
 
-    /// Each column ascends, with nulls last.
+    /// An encoder by which each column ascends, with nulls last.
     pub fn ascending(columns: &[&'a Column]) -> Self {
         Self {
             fields: columns.iter().map(|column| Field { column, descending: false, null: u8::MAX }).collect(),

@@ -7,11 +7,11 @@ use mysql::consts::CapabilityFlags;
 use mysql::{ClientIdentity, Conn, DriverError, Error, OptsBuilder, SslOpts};
 
 use crate::database::mysql::cause;
-use crate::database::session::Outcome;
+use crate::database::session::DbResult;
 use crate::tls::{self, Mode, Tls};
 
 /// The connection, and the options with which to open another like it.
-pub fn connect(server: &Server) -> Outcome<(Conn, OptsBuilder)> {
+pub fn connect(server: &Server) -> DbResult<(Conn, OptsBuilder)> {
     let tls = Tls::of(server)?;
     let plain = OptsBuilder::new()
         .ip_or_hostname(Some(&server.host))
@@ -33,7 +33,7 @@ pub fn connect(server: &Server) -> Outcome<(Conn, OptsBuilder)> {
     Ok((connection.map_err(cause)?, options))
 }
 
-fn secure(tls: &Tls) -> Outcome<Option<SslOpts>> {
+fn secure(tls: &Tls) -> DbResult<Option<SslOpts>> {
     // The driver takes the process's provider, and would not name a file that it cannot read.
     std::sync::Arc::unwrap_or_clone(tls::provider()).install_default().ok();
     if tls.roots.is_some() || tls.identity.is_some() {

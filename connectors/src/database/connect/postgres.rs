@@ -8,11 +8,11 @@ use postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::database::postgres::cause;
-use crate::database::session::Outcome;
+use crate::database::session::DbResult;
 use crate::tls::{Mode, Tls};
 
 /// The client, and the TLS settings with which to cancel its statements.
-pub fn connect(server: &Server) -> Outcome<(Client, MakeRustlsConnect)> {
+pub fn connect(server: &Server) -> DbResult<(Client, MakeRustlsConnect)> {
     let (tls, mut config) = (Tls::of(server)?, Config::new());
     config
         .host(&server.host)

@@ -9,7 +9,7 @@ use clinker_runtime::cancel::{Cancellation, POLL};
 use clinker_runtime::database::Access;
 use rusqlite::{Connection, OpenFlags};
 
-use crate::database::session::Outcome;
+use crate::database::session::DbResult;
 use crate::database::sqlite::cause;
 use crate::database::worker::CANCELLATION;
 
@@ -32,7 +32,7 @@ pub fn connect(
     path: &Path,
     parameters: &Parameters,
     access: Access,
-) -> Outcome<(Connection, Option<NewFile>, PathBuf)> {
+) -> DbResult<(Connection, Option<NewFile>, PathBuf)> {
     let mode = parameters.get(&["mode"]).unwrap_or("rwc");
     let file = match (access == Access::Write && mode == "rwc").then(|| fs::File::create_new(path)) {
         Some(Ok(_)) => Some(NewFile(path.to_owned())),

@@ -7,7 +7,7 @@ use mysql::prelude::Queryable;
 use mysql::{Column, Conn, Error, Result, Row};
 
 use crate::database::dialect;
-use crate::database::session::{Definition, Dependent, Form, KeyPart, ResultColumn, TableColumn};
+use crate::database::session::{Dependent, Form, KeyPart, ResultColumn, TableColumn, TableDefinition};
 use crate::database::storage::Storage;
 
 const BINARY_CHARSET: u16 = 63;
@@ -22,14 +22,14 @@ fn is(row: &Row, column: &str, value: &str) -> bool {
     shown(row, column).as_deref() == Some(value)
 }
 
-pub fn definition(connection: &mut Conn, table: &TableName) -> Result<Option<Definition>> {
+pub fn definition(connection: &mut Conn, table: &TableName) -> Result<Option<TableDefinition>> {
     let name = dialect::table(Engine::MySql, table);
     let columns: Vec<Row> = match connection.query(format!("SHOW FULL COLUMNS FROM {name}")) {
         Err(Error::MySqlError(refusal)) if refusal.code == NO_SUCH_TABLE => return Ok(None),
         columns => columns?,
     };
     let mut definition =
-        Definition { columns: columns.iter().map(table_column).collect(), ..Definition::default() };
+        TableDefinition { columns: columns.iter().map(table_column).collect(), ..TableDefinition::default() };
     let mut parts: Vec<Row> = connection.query(format!("SHOW INDEX FROM {name}"))?;
     parts.retain(|row| is(row, "Non_unique", "0"));
     // `ON DUPLICATE KEY` acts on a clash in any of them.

@@ -14,12 +14,12 @@ use mysql::consts::ColumnType as Stored;
 use mysql::prelude::Queryable;
 use mysql::{Column, Conn, Error, OptsBuilder, Row, Value};
 
-use self::new_tables::StandIn;
+use self::new_tables::StagingTable;
 use super::connect;
 use super::dialect::{self, joined};
 use super::session::{
-    Blocks, Canceller, Definition, Dependent, Field, Insert, NewTable, Outcome, ResultColumn, Scripts,
-    Session, Step, TableColumn, at_row, listed,
+    Blocks, Canceller, DbResult, Dependent, Field, Insert, NewTable, ResultColumn, Scripts, Session, Step,
+    TableColumn, TableDefinition, at_row, listed,
 };
 use super::storage::{Storage, bytes_of, text_of};
 
@@ -39,14 +39,14 @@ const SETTINGS: &str = "SET NAMES utf8mb4, net_write_timeout = 86400, sql_select
 struct MySql {
     connection: Conn,
     options: OptsBuilder,
-    stand_ins: Vec<StandIn>,
+    stand_ins: Vec<StagingTable>,
     /// The server's `max_allowed_packet`.
     max_packet: usize,
     /// Whether the session's time zone is UTC.
     is_utc: bool,
 }
 
-pub fn open(server: &Server, access: Access) -> Outcome<(Box<dyn Session>, Identity)> {
+pub fn open(server: &Server, access: Access) -> DbResult<(Box<dyn Session>, Identity)> {
     let (mut connection, options) = connect::mysql::connect(server)?;
     let limits = "SELECT @@max_allowed_packet, IF(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone) IN ('UTC', '+00:00')";
     let (max_packet, is_utc) = connection.query_first(limits).map_err(cause)?.unwrap_or_default();
@@ -77,7 +77,7 @@ pub fn cause(error: Error) -> String {
 
 impl MySql {
     /// Inserts many rows with each statement.
-    fn insert_batches(&mut self, head: &str, tail: &str, rows: &Rows) -> Outcome<()> {
+    fn insert_batches(&mut self, head: &str, tail: &str, rows: &Rows) -> DbResult<()> {
         let all = Vec::from_iter(0..rows.table.columns.len());
         let marks = format!("({})", joined(&all, ",", |_| "?".to_owned()));
         let (max_packet, mut values, mut bytes, mut first) = (self.max_packet, Vec::new(), 0, 0);
@@ -110,8 +110,8 @@ impl MySql {
         &mut self,
         zoned: &[usize],
         mut rows: Rows,
-        write: impl FnOnce(&mut Self, &Rows) -> Outcome<()>,
-    ) -> Outcome<()> {
+        write: impl FnOnce(&mut Self, &Rows) -> DbResult<()>,
+    ) -> DbResult<()> {
         if zoned.is_empty() || self.is_utc {
             return write(self, &rows);
         }
@@ -150,28 +150,28 @@ impl Session for MySql {
         Canceller::of_server(move || drop(Conn::new(options).and_then(|mut other| other.query_drop(kill))))
     }
 
-    fn execute(&mut self, sql: &str) -> Outcome<()> {
+    fn execute(&mut self, sql: &str) -> DbResult<()> {
         self.fetch(sql, &mut |_, _| true)
     }
 
-    fn definition(&mut self, table: &TableName) -> Outcome<Option<Definition>> {
+    fn definition(&mut self, table: &TableName) -> DbResult<Option<TableDefinition>> {
         catalog::definition(&mut self.connection, table).map_err(cause)
     }
 
-    fn dependents(&mut self, table: &TableName) -> Outcome<Vec<Dependent>> {
+    fn dependents(&mut self, table: &TableName) -> DbResult<Vec<Dependent>> {
         catalog::dependents(&mut self.connection, table).map_err(cause)
     }
 
-    fn columns(&mut self, sql: &str) -> Outcome<Vec<ResultColumn>> {
+    fn columns(&mut self, sql: &str) -> DbResult<Vec<ResultColumn>> {
         let statement = self.connection.prep(sql).map_err(cause)?;
         Ok(statement.columns().iter().map(|column| catalog::result_column(column, self.is_utc)).collect())
     }
 
-    fn parameters(&mut self, _: &str, count: usize) -> Outcome<Vec<Storage>> {
+    fn parameters(&mut self, _: &str, count: usize) -> DbResult<Vec<Storage>> {
         Ok(vec![if self.is_utc { Storage::Other } else { Storage::LocalParameter }; count])
     }
 
-    fn fetch(&mut self, sql: &str, visit: &mut dyn FnMut(usize, Field<'_>) -> bool) -> Outcome<()> {
+    fn fetch(&mut self, sql: &str, visit: &mut dyn FnMut(usize, Field<'_>) -> bool) -> DbResult<()> {
         let mut digits = Vec::new();
         for row in self.connection.query_iter(sql).map_err(cause)? {
             let row = row.map_err(cause)?;
@@ -188,7 +188,7 @@ impl Session for MySql {
         Ok(())
     }
 
-    fn each_row(&mut self, steps: &[Step], rows: &Rows) -> Outcome<()> {
+    fn each_row(&mut self, steps: &[Step], rows: &Rows) -> DbResult<()> {
         let statements = steps
             .iter()
             .map(|step| self.connection.prep(&step.sql))
@@ -209,7 +209,7 @@ impl Session for MySql {
         Ok(())
     }
 
-    fn load(&mut self, insert: &Insert<'_>, blocks: Blocks<'_>) -> Outcome<()> {
+    fn load(&mut self, insert: &Insert<'_>, blocks: Blocks<'_>) -> DbResult<()> {
         let is_supplied = |column: &TableColumn| insert.columns.iter().any(|own| own.name == column.name);
         let lacks_a_value =
             insert.definition.columns.iter().any(|column| column.is_required && !is_supplied(column));
@@ -257,11 +257,11 @@ impl Session for MySql {
         Ok(names)
     }
 
-    fn prepare(&mut self) -> Outcome<()> {
+    fn prepare(&mut self) -> DbResult<()> {
         self.fill_stand_ins()
     }
 
-    fn commit(&mut self) -> Outcome<()> {
+    fn commit(&mut self) -> DbResult<()> {
         self.execute("COMMIT")?;
         self.rename_stand_ins()
     }
@@ -278,7 +278,12 @@ fn name_columns(insert: &Insert<'_>, cause: String) -> String {
 }
 
 /// The values of one row, and their size in a packet.
-fn parameters(rows: &Rows, row: usize, columns: &[usize], max_packet: usize) -> Outcome<(Vec<Value>, usize)> {
+fn parameters(
+    rows: &Rows,
+    row: usize,
+    columns: &[usize],
+    max_packet: usize,
+) -> DbResult<(Vec<Value>, usize)> {
     let parameter = |&column: &usize| {
         let (name, values) = &rows.table.columns[column];
         Ok(match values.cell(row) {
@@ -308,7 +313,7 @@ fn parameters(rows: &Rows, row: usize, columns: &[usize], max_packet: usize) -> 
             }
         })
     };
-    let values = columns.iter().map(parameter).collect::<Outcome<Vec<_>>>()?;
+    let values = columns.iter().map(parameter).collect::<DbResult<Vec<_>>>()?;
     let size_of =
         |value: &Value| VALUE_OVERHEAD + if let Value::Bytes(bytes) = value { bytes.len() } else { 0 };
     let size = values.iter().map(size_of).sum();

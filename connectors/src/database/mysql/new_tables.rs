@@ -6,11 +6,11 @@ use mysql::prelude::Queryable;
 
 use super::{MySql, cause};
 use crate::database::dialect;
-use crate::database::session::{NewTable, Outcome, Scripts, Session, create_in_place};
+use crate::database::session::{DbResult, NewTable, Scripts, Session, create_in_place};
 
 /// The names are quoted.
 #[derive(Clone)]
-pub struct StandIn {
+pub struct StagingTable {
     name: String,
     filled_as: String,
     /// Where the table that it replaces goes, if there is one.
@@ -48,7 +48,7 @@ impl MySql {
         table: &NewTable<'_>,
         collation: &str,
         is_shadowed: bool,
-    ) -> Outcome<TableName> {
+    ) -> DbResult<TableName> {
         // The name is the same in each run, so that one clears away what a killed one left.
         let hash = blake3::hash(table.name.name().as_bytes()).to_hex();
         let [new, old] =
@@ -77,7 +77,7 @@ impl MySql {
         let (name, body) = (quoted(table.name), dialect::table_body(Engine::MySql, table, collation));
         self.execute(&format!("DROP TABLE IF EXISTS {}, {}", quoted(&new), quoted(&old)))?;
         self.execute(&format!("CREATE TABLE {} {body}", quoted(&new)))?;
-        self.stand_ins.push(StandIn {
+        self.stand_ins.push(StagingTable {
             name: name.clone(),
             filled_as: quoted(&new),
             retired_as: table.replaces.then(|| quoted(&old)),
@@ -89,8 +89,9 @@ impl MySql {
         self.execute(&format!("CREATE TEMPORARY TABLE {name} {body}")).map(|()| table.name.clone())
     }
 
-    pub(super) fn fill_stand_ins(&mut self) -> Outcome<()> {
-        for StandIn { name, filled_as, .. } in self.stand_ins.clone().iter().filter(|table| table.is_shadowed)
+    pub(super) fn fill_stand_ins(&mut self) -> DbResult<()> {
+        for StagingTable { name, filled_as, .. } in
+            self.stand_ins.clone().iter().filter(|table| table.is_shadowed)
         {
             self.execute(&format!("INSERT INTO {filled_as} SELECT * FROM {name}"))?;
             self.execute(&format!("DROP TEMPORARY TABLE {name}"))?;
@@ -98,13 +99,13 @@ impl MySql {
         Ok(())
     }
 
-    /// One statement renames them all, or none.
-    pub(super) fn rename_stand_ins(&mut self) -> Outcome<()> {
+    /// Gives the staging tables their real names. One statement renames them all, or none.
+    pub(super) fn rename_stand_ins(&mut self) -> DbResult<()> {
         if self.stand_ins.is_empty() {
             return Ok(());
         }
         let renames =
-            dialect::joined(&self.stand_ins, ", ", |StandIn { name, filled_as, retired_as, .. }| {
+            dialect::joined(&self.stand_ins, ", ", |StagingTable { name, filled_as, retired_as, .. }| {
                 match retired_as {
                     Some(retired_as) => format!("{name} TO {retired_as}, {filled_as} TO {name}"),
                     None => format!("{filled_as} TO {name}"),

@@ -7,7 +7,9 @@ use postgres::{Client, Column, Row};
 
 use super::cause;
 use crate::database::dialect;
-use crate::database::session::{Definition, Dependent, Form, KeyPart, Outcome, ResultColumn, TableColumn};
+use crate::database::session::{
+    DbResult, Dependent, Form, KeyPart, ResultColumn, TableColumn, TableDefinition,
+};
 use crate::database::storage::Storage;
 
 /// `COPY` cannot fill a view, and knows neither rules nor row security.
@@ -60,16 +62,16 @@ const CHILDREN: &str = "
     SELECT oid, oid::regclass::text FROM pg_catalog.pg_inherits JOIN pg_catalog.pg_class ON oid = inhrelid
     WHERE inhparent = to_regclass($1) AND NOT relispartition ORDER BY 2";
 
-pub fn definition(client: &mut Client, table: &TableName) -> Outcome<Option<Definition>> {
+pub fn definition(client: &mut Client, table: &TableName) -> DbResult<Option<TableDefinition>> {
     table.parts().iter().try_for_each(|part| dialect::refuse_cut_name(Engine::Postgres, part))?;
     let name = dialect::table(Engine::Postgres, table);
     let Some(about) = client.query_opt(TABLE, &[&name]).map_err(cause)? else { return Ok(None) };
     let oid: u32 = about.get(0);
-    let mut definition = Definition {
+    let mut definition = TableDefinition {
         id: oid.to_string(),
         is_unusual: about.get(1),
         has_children: about.get(2),
-        ..Definition::default()
+        ..TableDefinition::default()
     };
     for row in client.query(COLUMNS, &[&oid]).map_err(cause)? {
         let base = Stored::from_oid(row.get(3))
@@ -92,7 +94,7 @@ pub fn definition(client: &mut Client, table: &TableName) -> Outcome<Option<Defi
     Ok(Some(definition))
 }
 
-pub fn dependents(client: &mut Client, table: &TableName) -> Outcome<Vec<Dependent>> {
+pub fn dependents(client: &mut Client, table: &TableName) -> DbResult<Vec<Dependent>> {
     let name = dialect::table(Engine::Postgres, table);
     let dependent = |row: &Row, action, rows| Dependent {
         id: row.get::<_, u32>(0).to_string(),
@@ -119,7 +121,7 @@ pub fn dependents(client: &mut Client, table: &TableName) -> Outcome<Vec<Depende
 }
 
 /// Moves the sequence of an identity or serial column, if it is one, past the column's values.
-pub fn advance_sequence(client: &mut Client, table: &str, column: &str) -> Outcome<()> {
+pub fn advance_sequence(client: &mut Client, table: &str, column: &str) -> DbResult<()> {
     let sequence = "SELECT seqrelid::regclass::text, seqincrement > 0, seqmin, seqmax FROM pg_catalog.pg_sequence \
                     WHERE seqrelid = pg_get_serial_sequence($1, $2)::regclass";
     let Some(row) = client.query_opt(sequence, &[&table, &column]).map_err(cause)? else { return Ok(()) };
@@ -141,7 +143,7 @@ pub fn advance_sequence(client: &mut Client, table: &str, column: &str) -> Outco
 }
 
 /// `modifier` packs the sizes that follow the type's name. It is -1 if there are none.
-pub fn storage(client: &mut Client, stored: &Stored, modifier: i32) -> Outcome<Storage> {
+pub fn storage(client: &mut Client, stored: &Stored, modifier: i32) -> DbResult<Storage> {
     let (places, size) = (u32::try_from(modifier).unwrap_or(6), usize::try_from(modifier - 4).ok());
     Ok(match *stored {
         Stored::BOOL => Storage::Bool,

@@ -1,7 +1,7 @@
 //! The text format of `COPY`, in both directions.
 
 use clinker_runtime::batch::{Cell, Data};
-use clinker_runtime::formats::writer::Table;
+use clinker_runtime::formats::writer::NamedColumns;
 use postgres::types::Type as Stored;
 
 use crate::database::dialect;
@@ -51,7 +51,7 @@ pub fn decode<'a>(text: &'a [u8], stored: &Stored, out: &'a mut Vec<u8>) -> Fiel
 }
 
 /// Rows as `COPY FROM` takes them.
-pub fn encode(table: &Table) -> Vec<u8> {
+pub fn encode(table: &NamedColumns) -> Vec<u8> {
     let (mut out, mut nested) = (Vec::with_capacity(table.len * table.columns.len() * 12), Vec::new());
     for row in 0..table.len {
         for (index, (_, column)) in table.columns.iter().enumerate() {

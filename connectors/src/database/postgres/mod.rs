@@ -22,8 +22,8 @@ pub use self::copy::encode;
 use super::connect;
 use super::dialect::{self, joined};
 use super::session::{
-    Blocks, Canceller, Definition, Dependent, Field, Insert, KeyPart, NewTable, Outcome, ResultColumn,
-    Scripts, Session, Step, at_row, begin_with_tables,
+    Blocks, Canceller, DbResult, Dependent, Field, Insert, KeyPart, NewTable, ResultColumn, Scripts, Session,
+    Step, TableDefinition, at_row, begin_with_tables,
 };
 use super::storage::Storage;
 
@@ -34,7 +34,7 @@ struct Postgres {
     loaded: BTreeSet<(String, Name)>,
 }
 
-pub fn open(server: &Server, access: Access) -> Outcome<(Box<dyn Session>, Identity)> {
+pub fn open(server: &Server, access: Access) -> DbResult<(Box<dyn Session>, Identity)> {
     let (client, tls) = connect::postgres::connect(server)?;
     let mut session = Postgres { client, tls, loaded: BTreeSet::new() };
     session.execute(
@@ -64,7 +64,7 @@ fn stream_cause(error: io::Error) -> String {
 }
 
 impl Postgres {
-    fn copy(&mut self, target: &str, blocks: Blocks<'_>) -> Outcome<()> {
+    fn copy(&mut self, target: &str, blocks: Blocks<'_>) -> DbResult<()> {
         let mut writer = self.client.copy_in(&format!("COPY {target} FROM STDIN")).map_err(cause)?;
         for rows in blocks {
             let rows = rows?;
@@ -85,28 +85,28 @@ impl Session for Postgres {
         Canceller::of_server(move || drop(token.cancel_query(tls)))
     }
 
-    fn execute(&mut self, sql: &str) -> Outcome<()> {
+    fn execute(&mut self, sql: &str) -> DbResult<()> {
         self.client.batch_execute(sql).map_err(cause)
     }
 
-    fn definition(&mut self, table: &TableName) -> Outcome<Option<Definition>> {
+    fn definition(&mut self, table: &TableName) -> DbResult<Option<TableDefinition>> {
         catalog::definition(&mut self.client, table)
     }
 
-    fn dependents(&mut self, table: &TableName) -> Outcome<Vec<Dependent>> {
+    fn dependents(&mut self, table: &TableName) -> DbResult<Vec<Dependent>> {
         catalog::dependents(&mut self.client, table)
     }
 
-    fn columns(&mut self, sql: &str) -> Outcome<Vec<ResultColumn>> {
+    fn columns(&mut self, sql: &str) -> DbResult<Vec<ResultColumn>> {
         Ok(self.client.prepare(sql).map_err(cause)?.columns().iter().map(catalog::result_column).collect())
     }
 
-    fn parameters(&mut self, sql: &str, _: usize) -> Outcome<Vec<Storage>> {
+    fn parameters(&mut self, sql: &str, _: usize) -> DbResult<Vec<Storage>> {
         let statement = self.client.prepare(sql).map_err(cause)?;
         statement.params().iter().map(|stored| catalog::storage(&mut self.client, stored, -1)).collect()
     }
 
-    fn fetch(&mut self, sql: &str, visit: &mut dyn FnMut(usize, Field<'_>) -> bool) -> Outcome<()> {
+    fn fetch(&mut self, sql: &str, visit: &mut dyn FnMut(usize, Field<'_>) -> bool) -> DbResult<()> {
         let statement = self.client.prepare(sql).map_err(cause)?;
         let mut reader = self.client.copy_out(&format!("COPY ({sql}) TO STDOUT")).map_err(cause)?;
         let (mut line, mut unescaped) = (Vec::new(), Vec::new());
@@ -122,7 +122,7 @@ impl Session for Postgres {
         Ok(())
     }
 
-    fn each_row(&mut self, steps: &[Step], rows: &Rows) -> Outcome<()> {
+    fn each_row(&mut self, steps: &[Step], rows: &Rows) -> DbResult<()> {
         let statements = steps
             .iter()
             .map(|step| self.client.prepare(&step.sql))
@@ -147,7 +147,7 @@ impl Session for Postgres {
     }
 
     /// An upsert copies all rows to a temporary table, and moves them from there in two statements.
-    fn load(&mut self, insert: &Insert<'_>, blocks: Blocks<'_>) -> Outcome<()> {
+    fn load(&mut self, insert: &Insert<'_>, blocks: Blocks<'_>) -> DbResult<()> {
         let (table, list) =
             (dialect::table(Engine::Postgres, insert.table), insert.column_list(Engine::Postgres));
         self.loaded.extend(insert.columns.iter().map(|column| (table.clone(), column.name.clone())));
@@ -197,7 +197,7 @@ impl Session for Postgres {
         begin_with_tables(self, "BEGIN", tables)
     }
 
-    fn prepare(&mut self) -> Outcome<()> {
+    fn prepare(&mut self) -> DbResult<()> {
         self.execute("SET CONSTRAINTS ALL IMMEDIATE")?;
         self.loaded
             .iter()

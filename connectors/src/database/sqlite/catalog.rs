@@ -5,7 +5,7 @@ use clinker_plan::database::{ColumnType, Engine, TableName};
 use rusqlite::{Connection, Result, Row};
 
 use crate::database::dialect;
-use crate::database::session::{Definition, Dependent, Form, KeyPart, ResultColumn, TableColumn};
+use crate::database::session::{Dependent, Form, KeyPart, ResultColumn, TableColumn, TableDefinition};
 use crate::database::storage::Storage;
 
 /// The rows of a query whose parameters are a table's name and schema.
@@ -18,7 +18,7 @@ fn ask<T>(
     connection.prepare(sql)?.query_map((table.name(), table.schema()), read)?.collect()
 }
 
-pub fn definition(connection: &Connection, table: &TableName) -> Result<Option<Definition>> {
+pub fn definition(connection: &Connection, table: &TableName) -> Result<Option<TableDefinition>> {
     let parts = "SELECT iif(i.origin = 'pk', '', i.name), c.name, c.coll \
                  FROM pragma_index_list(?1, ?2) AS i, pragma_index_xinfo(i.name, ?2) AS c \
                  WHERE i.\"unique\" AND NOT i.partial AND c.key ORDER BY i.seq DESC, c.seqno";
@@ -31,7 +31,8 @@ pub fn definition(connection: &Connection, table: &TableName) -> Result<Option<D
         };
         Ok((row.get(0)?, row.get::<_, Option<String>>(1)?.map(part)))
     })?;
-    let mut definition = Definition { id: table.name().to_ascii_lowercase(), ..Definition::default() };
+    let mut definition =
+        TableDefinition { id: table.name().to_ascii_lowercase(), ..TableDefinition::default() };
     definition.add_keys(parts, "");
     let columns = "SELECT name, type, \"notnull\", pk > 0, \
                    EXISTS (SELECT 1 FROM pragma_table_list(?1) WHERE strict) FROM pragma_table_xinfo(?1, ?2)";

@@ -12,7 +12,7 @@ use rust_decimal::Decimal;
 
 use super::{Prepared, cause};
 use crate::database::dialect;
-use crate::database::session::{Insert, Outcome};
+use crate::database::session::{DbResult, Insert};
 use crate::database::storage::text_of;
 
 /// After this many keys that were not found, it pays to read which spellings the table has.
@@ -62,7 +62,7 @@ impl<'a> Spellings<'a> {
 
     /// Runs `update`, which is bound to `row` and has the key as its last parameters, with each other spelling of
     /// the key until it finds a row. Returns whether it did. If not, the row is about to be inserted.
-    pub fn try_others(&mut self, update: &mut Prepared<'_>, rows: &Rows, row: usize) -> Outcome<bool> {
+    pub fn try_others(&mut self, update: &mut Prepared<'_>, rows: &Rows, row: usize) -> DbResult<bool> {
         self.misses += 1;
         if self.misses == MISSES_BEFORE_SURVEY {
             self.survey(update).map_err(cause)?;

@@ -18,8 +18,8 @@ use super::connect;
 use super::connect::sqlite::NewFile;
 use super::dialect;
 use super::session::{
-    Blocks, Canceller, Definition, Dependent, Field, Insert, NewTable, Outcome, ResultColumn, Scripts,
-    Session, Step, at_row, begin_with_tables,
+    Blocks, Canceller, DbResult, Dependent, Field, Insert, NewTable, ResultColumn, Scripts, Session, Step,
+    TableDefinition, at_row, begin_with_tables,
 };
 use super::storage::bytes_of;
 
@@ -29,7 +29,7 @@ struct Sqlite {
     _file: Option<NewFile>,
 }
 
-pub fn open(path: &Path, parameters: &Parameters, access: Access) -> Outcome<(Box<dyn Session>, Identity)> {
+pub fn open(path: &Path, parameters: &Parameters, access: Access) -> DbResult<(Box<dyn Session>, Identity)> {
     let (connection, file, path) = connect::sqlite::connect(path, parameters, access)?;
     // Otherwise a misspelt `"column"` is taken for a string.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false).map_err(cause)?;
@@ -41,7 +41,7 @@ pub fn open(path: &Path, parameters: &Parameters, access: Access) -> Outcome<(Bo
     Ok((Box::new(session), Identity { server: path.display().to_string(), ..Identity::default() }))
 }
 
-/// Without the text of the statement.
+/// The message of `error`, without the text of the statement.
 pub fn cause(error: rusqlite::Error) -> String {
     match error {
         rusqlite::Error::SqlInputError { msg, .. } => msg,
@@ -60,19 +60,19 @@ impl Session for Sqlite {
         Canceller { stop: Box::new(move || handle.interrupt()), patience: Duration::from_secs(3600) }
     }
 
-    fn execute(&mut self, sql: &str) -> Outcome<()> {
+    fn execute(&mut self, sql: &str) -> DbResult<()> {
         self.fetch(sql, &mut |_, _| true)
     }
 
-    fn definition(&mut self, table: &TableName) -> Outcome<Option<Definition>> {
+    fn definition(&mut self, table: &TableName) -> DbResult<Option<TableDefinition>> {
         catalog::definition(&self.connection, table).map_err(cause)
     }
 
-    fn dependents(&mut self, table: &TableName) -> Outcome<Vec<Dependent>> {
+    fn dependents(&mut self, table: &TableName) -> DbResult<Vec<Dependent>> {
         catalog::dependents(&self.connection, table).map_err(cause)
     }
 
-    fn columns(&mut self, sql: &str) -> Outcome<Vec<ResultColumn>> {
+    fn columns(&mut self, sql: &str) -> DbResult<Vec<ResultColumn>> {
         let statement = self.connection.prepare(sql).map_err(cause)?;
         if !statement.readonly() {
             return Err("it would change the database, and a source only reads".to_owned());
@@ -83,7 +83,7 @@ impl Session for Sqlite {
             .collect())
     }
 
-    fn fetch(&mut self, sql: &str, visit: &mut dyn FnMut(usize, Field<'_>) -> bool) -> Outcome<()> {
+    fn fetch(&mut self, sql: &str, visit: &mut dyn FnMut(usize, Field<'_>) -> bool) -> DbResult<()> {
         let mut statement = self.connection.prepare(sql).map_err(cause)?;
         let (width, mut rows) = (statement.column_count(), statement.query([]).map_err(cause)?);
         while let Some(row) = rows.next().map_err(cause)? {
@@ -103,9 +103,9 @@ impl Session for Sqlite {
         Ok(())
     }
 
-    fn each_row(&mut self, steps: &[Step], rows: &Rows) -> Outcome<()> {
+    fn each_row(&mut self, steps: &[Step], rows: &Rows) -> DbResult<()> {
         let mut steps =
-            steps.iter().map(|step| Prepared::new(&self.connection, step)).collect::<Outcome<Vec<_>>>()?;
+            steps.iter().map(|step| Prepared::new(&self.connection, step)).collect::<DbResult<Vec<_>>>()?;
         for row in 0..rows.table.len {
             for step in &mut steps {
                 step.bind(rows, row)?;
@@ -118,7 +118,7 @@ impl Session for Sqlite {
     }
 
     /// An upsert updates and then inserts, as SQLite's own demands a value for each `NOT NULL` column.
-    fn load(&mut self, insert: &Insert<'_>, blocks: Blocks<'_>) -> Outcome<()> {
+    fn load(&mut self, insert: &Insert<'_>, blocks: Blocks<'_>) -> DbResult<()> {
         let (update, add) = (insert.update(Engine::Sqlite), insert.insert(Engine::Sqlite));
         let mut spellings = Spellings::new(insert);
         for rows in blocks {
@@ -154,7 +154,7 @@ impl Session for Sqlite {
         begin_with_tables(self, "PRAGMA defer_foreign_keys = ON", tables)
     }
 
-    fn prepare(&mut self) -> Outcome<()> {
+    fn prepare(&mut self) -> DbResult<()> {
         let (mut unresolved, mut peak) = (0, 0);
         // SAFETY: the handle is open and used by this thread alone, and both pointers are to live integers.
         unsafe {
@@ -179,7 +179,7 @@ struct Prepared<'a> {
 }
 
 impl<'a> Prepared<'a> {
-    fn new(connection: &'a Connection, step: &'a Step) -> Outcome<Self> {
+    fn new(connection: &'a Connection, step: &'a Step) -> DbResult<Self> {
         let statement = connection.prepare(&step.sql).map_err(cause)?;
         if statement.parameter_count() != step.columns.len() {
             // SQLite would take the others for NULL.
@@ -188,7 +188,7 @@ impl<'a> Prepared<'a> {
         Ok(Self { connection, statement, columns: &step.columns, text: Vec::new() })
     }
 
-    fn bind(&mut self, rows: &Rows, row: usize) -> Outcome<()> {
+    fn bind(&mut self, rows: &Rows, row: usize) -> DbResult<()> {
         for (&column, mark) in self.columns.iter().zip(1..) {
             let (name, values) = &rows.table.columns[column];
             let value = match values.cell(row) {
@@ -206,7 +206,7 @@ impl<'a> Prepared<'a> {
     }
 
     /// Returns whether it found or changed a row. `row` is for the error.
-    fn run(&mut self, rows: &Rows, row: usize) -> Outcome<bool> {
+    fn run(&mut self, rows: &Rows, row: usize) -> DbResult<bool> {
         let (is_query, mut results, mut found) =
             (self.statement.readonly(), self.statement.raw_query(), false);
         while results.next().map_err(|error| at_row(rows, row, cause(error)))?.is_some() {

@@ -180,7 +180,7 @@ impl Storage {
         }
     }
 
-    /// For the bytes that `base64` stands for.
+    /// How the column takes the bytes that `base64` stands for.
     pub fn fit_bytes(&self, engine: Engine, base64: &str) -> Fit {
         match (self, engine) {
             (_, Engine::Sqlite) | (Self::Other | Self::LocalParameter, Engine::MySql) => Ok(None),

@@ -119,7 +119,7 @@ fn looks_numeric(text: &str) -> bool {
     text.bytes().any(|byte| byte.is_ascii_digit()) && text.parse::<f64>().is_ok()
 }
 
-/// Without the zeros that end its fraction.
+/// `number` without the zeros that end its fraction.
 fn significant(number: &str) -> &str {
     if number.contains('.') { number.trim_end_matches('0').trim_end_matches('.') } else { number }
 }

@@ -120,7 +120,7 @@ pub fn error_cause(error: &str, cell: &str) -> String {
     )
 }
 
-/// As in `AB12`.
+/// The name of a cell, such as `AB12`.
 pub fn reference(column: u32, row: u64) -> String {
     fn letters(column: u32) -> String {
         let last = char::from(b'A' + (column % 26) as u8);

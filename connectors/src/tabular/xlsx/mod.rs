@@ -18,7 +18,7 @@ use clinker_runtime::formats::reader::{
     AsRead, Block, Malformed, RawColumn, Reader, Reading, Records, positional_name,
 };
 
-use self::sheet::Flaw;
+use self::sheet::SheetError;
 pub use self::sheet::{Row, Workbook};
 use crate::tabular::binding;
 
@@ -51,7 +51,7 @@ pub fn read<'a>(reading: Reading<'a>, options: &XlsxOptions, file: File) -> Resu
         }
     };
     let layout = binding::layout(reading, &names, options.has_header, first.number, option)?;
-    let table = Arc::new(Table { reading, places, layout });
+    let table = Arc::new(BoundSheet { reading, places, layout });
     let mut rows = (!options.has_header).then_some(Ok(first)).into_iter().chain(rows).fuse();
     let mut is_first = true;
     Ok(Box::new(iter::from_fn(move || {
@@ -125,11 +125,11 @@ fn sheet_choice(names: &[String]) -> String {
     format!("set `sheet` in the source's `options` to one of `{}`", names.join("`, `"))
 }
 
-fn error(reading: Reading<'_>, flaw: Flaw) -> RunError {
+fn error(reading: Reading<'_>, flaw: SheetError) -> RunError {
     match flaw {
-        Flaw::TooLong { row } => reading.record_too_long(row),
-        Flaw::Short { row } => reading.ends_within_skip_rows(row),
-        Flaw::Damage { row, cause } => reading.stop(row, format_args!("the sheet is damaged: {cause}")),
+        SheetError::TooLong { row } => reading.record_too_long(row),
+        SheetError::Short { row } => reading.ends_within_skip_rows(row),
+        SheetError::Damage { row, cause } => reading.stop(row, format_args!("the sheet is damaged: {cause}")),
     }
 }
 
@@ -149,18 +149,19 @@ fn places(reading: Reading<'_>, options: &XlsxOptions, first: &Row) -> Vec<u32> 
     if options.has_header { places } else { (0..width).collect() }
 }
 
-struct Table<'a> {
+/// One sheet, bound to its source.
+struct BoundSheet<'a> {
     reading: Reading<'a>,
     /// The sheet's column for each of the layout's names.
     places: Vec<u32>,
     layout: Layout,
 }
 
-impl<'a> Table<'a> {
+impl<'a> BoundSheet<'a> {
     fn records(self: Arc<Self>, rows: Vec<Row>, mut stop: Option<RunError>) -> Records<'a> {
-        let (mut sound, mut carried, mut malformed) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut valid, mut carried, mut malformed) = (Vec::new(), Vec::new(), Vec::new());
         for row in rows {
-            if let Some(flawed) = self.malformed(&row, sound.len()) {
+            if let Some(flawed) = self.malformed(&row, valid.len()) {
                 malformed.push(flawed);
                 continue;
             }
@@ -171,29 +172,29 @@ impl<'a> Table<'a> {
                     break;
                 }
             }
-            sound.push(row);
+            valid.push(row);
         }
         let columns = self.reading.source.columns.iter().zip(&self.layout.bound).map(|(column, at)| {
-            let Some(at) = *at else { return RawColumn::absent(sound.len()) };
+            let Some(at) = *at else { return RawColumn::absent(valid.len()) };
             let mut raw = RawColumn::default();
-            sound.iter().for_each(|row| raw.push_other(cell::input(row, self.places[at], column)));
+            valid.iter().for_each(|row| raw.push_other(cell::input(row, self.places[at], column)));
             raw
         });
         let no_values =
             |&at: &usize| (self.layout.names[at].clone(), Arc::new(iter::empty::<Value>().collect()));
         Records {
-            len: sound.len(),
+            len: valid.len(),
             buffer: Buffer::new(String::new()),
             columns: columns.collect(),
-            carried: match sound.is_empty() {
+            carried: match valid.is_empty() {
                 true => Carried::Columns(self.layout.carried.iter().map(no_values).collect()),
                 false => Carried::from_rows(carried),
             },
             malformed,
             found: Default::default(),
             as_read: Box::new(move |row| AsRead {
-                line: sound[row].number,
-                fields: self.as_read(&sound[row]),
+                line: valid[row].number,
+                fields: self.as_read(&valid[row]),
             }),
             stop,
         }

@@ -20,6 +20,7 @@ use crate::tabular::contain::contained;
 const PARCEL_BYTES: usize = 64 << 10;
 const HEAD_BYTES: usize = 1 << 20;
 
+/// An open xlsx file.
 pub struct Workbook {
     book: Xlsx<BufReader<Archive>>,
     archive: Archive,
@@ -29,9 +30,9 @@ pub struct Workbook {
 /// A row that is not blank.
 #[derive(Default)]
 pub struct Row {
-    /// As the sheet shows it, from 1.
+    /// The row's number as the sheet shows it, from 1.
     pub number: u64,
-    /// Those that are not blank, by their column from 0.
+    /// The cells that are not blank, by their column from 0.
     pub cells: Vec<(u32, Value)>,
     /// The columns of its formulas that have no result.
     pub uncalculated: Vec<u32>,
@@ -42,7 +43,8 @@ pub struct Row {
     pub bytes: usize,
 }
 
-pub enum Flaw {
+/// Why a sheet cannot be read beyond some row.
+pub enum SheetError {
     TooLong {
         row: u64,
     },
@@ -116,14 +118,14 @@ impl Workbook {
             .collect()
     }
 
-    /// Those after the first `skip`. None may have more than `limit` bytes. What is read of the file adds to `read`.
+    /// The rows after the first `skip`. None may have more than `limit` bytes. What is read of the file adds to `read`.
     pub(super) fn rows(
         mut self,
         sheet: String,
         skip: u64,
         limit: u64,
         read: Arc<Counter>,
-    ) -> io::Result<impl Iterator<Item = Result<Row, Flaw>> + Send> {
+    ) -> io::Result<impl Iterator<Item = Result<Row, SheetError>> + Send> {
         self.read.get_or_init(|| read);
         let (sender, receiver) = mpsc::sync_channel(4);
         thread::Builder::new().spawn(move || {
@@ -142,10 +144,10 @@ impl Workbook {
                 })
             });
             parcel.extend(ended.err().map(|cause| match row.number.max(1) {
-                number if row.bytes as u64 > limit => Err(Flaw::TooLong { row: number }),
-                number => Err(Flaw::Damage { row: number, cause }),
+                number if row.bytes as u64 > limit => Err(SheetError::TooLong { row: number }),
+                number => Err(SheetError::Damage { row: number, cause }),
             }));
-            parcel.extend((1..skip).contains(&last).then_some(Err(Flaw::Short { row: last })));
+            parcel.extend((1..skip).contains(&last).then_some(Err(SheetError::Short { row: last })));
             // If nobody receives it, the run has ended.
             sender.send(parcel).ok();
         })?;

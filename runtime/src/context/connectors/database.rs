@@ -8,7 +8,7 @@ use clinker_plan::database::{ColumnType, DatabaseSink, DatabaseSource, Described
 use crate::batch::Origins;
 use crate::error::Result;
 use crate::formats::reader::{Reader, Reading};
-use crate::formats::writer::Table;
+use crate::formats::writer::NamedColumns;
 
 /// One connection, which serves either a source or all the sinks of one database. Errors name their node, and
 /// never a password. Dropping it undoes whatever was not committed.
@@ -44,7 +44,7 @@ pub trait Database: Send {
     fn commit(&mut self) -> Result<()>;
 }
 
-pub type RowEncoder = fn(&Table) -> Vec<u8>;
+pub type RowEncoder = fn(&NamedColumns) -> Vec<u8>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -99,7 +99,7 @@ pub enum Copied {
 
 /// Some consecutive rows of a sink. They have its listed columns first.
 pub struct Rows {
-    pub table: Table,
+    pub table: NamedColumns,
     pub origins: Origins,
     /// Empty if they have not been encoded.
     pub encoded: Vec<u8>,
@@ -108,7 +108,7 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub fn new(table: Table, origins: Origins) -> Self {
+    pub fn new(table: NamedColumns, origins: Origins) -> Self {
         Self { table, origins, encoded: Vec::new(), binary: Vec::new() }
     }
 }

@@ -8,7 +8,7 @@ use clinker_plan::{Builtin, Value};
 
 use crate::batch::{Buffer, Column, Data, TextRange, Texts};
 use crate::eval::scalar::{Scratch, text};
-use crate::formats::writer::moves::Padded;
+use crate::formats::writer::simd_copy::Padded;
 
 /// How many bytes are loaded at once. A buffer's padding makes that safe at any string.
 const LANE: usize = 16;

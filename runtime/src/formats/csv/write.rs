@@ -10,9 +10,9 @@ use crate::batch::{Cell, Column, Data};
 use crate::error::excerpt;
 use crate::formats::json::write::Values;
 use crate::formats::text;
-use crate::formats::writer::cells::{Cells, Spelling, nulls_are_empty};
-use crate::formats::writer::moves::{Padded, Specials, weave};
-use crate::formats::writer::{Encoded, Fault, Grid, Problem, Table, Writer, Written};
+use crate::formats::writer::cells::{CellEncoder, EncodedCells, nulls_are_empty};
+use crate::formats::writer::simd_copy::{Padded, SpecialBytes, interleave_columns};
+use crate::formats::writer::{Encoded, Fault, Grid, NamedColumns, Problem, Writer, Written};
 
 /// Stands for a row that would be an empty line, which readers skip.
 const EMPTY_CELL: &[u8] = b"\"\"";
@@ -29,16 +29,17 @@ pub fn cell(out: &mut Vec<u8>, text: &[u8], delimiter: u8) {
     quote_if_needed(out, text.into(), specials(delimiter));
 }
 
+/// Encodes records as CSV.
 pub struct CsvWriter<'p> {
     format: &'p CsvFormat,
     /// For a column that holds no array, in a row of several.
-    usual: CsvSpelling,
+    usual: CsvCellEncoder,
     line_end: &'static [u8],
 }
 
 impl<'p> CsvWriter<'p> {
     pub fn new(format: &'p CsvFormat) -> Self {
-        let usual = CsvSpelling {
+        let usual = CsvCellEncoder {
             specials: specials(format.delimiter),
             guard: format.escape_formulas,
             quote_all: format.style.quote_all,
@@ -51,27 +52,26 @@ impl<'p> CsvWriter<'p> {
         Self { format, usual, line_end: if format.style.crlf { b"\r\n" } else { b"\n" } }
     }
 
-    fn spelling(&self, width: usize) -> CsvSpelling {
-        CsvSpelling { quote_empty: width == 1 || self.usual.quote_all, ..self.usual }
+    fn encoder(&self, width: usize) -> CsvCellEncoder {
+        CsvCellEncoder { quote_empty: width == 1 || self.usual.quote_all, ..self.usual }
     }
 }
 
 impl Writer for CsvWriter<'_> {
-    fn encode(&self, table: &Table) -> Result<Encoded, Vec<Fault>> {
+    fn encode(&self, table: &NamedColumns) -> Result<Encoded, Vec<Fault>> {
         let mut faults = Vec::new();
         let columns = table.columns.iter().map(|(name, column)| {
             let join = self.format.arrays.get(name).copied();
-            CsvSpelling { join, ..self.spelling(table.columns.len()) }.column(name, column, &mut faults)
+            CsvCellEncoder { join, ..self.encoder(table.columns.len()) }.column(name, column, &mut faults)
         });
-        let columns: Vec<Cells<'_>> = columns.collect();
+        let columns: Vec<EncodedCells<'_>> = columns.collect();
         if !faults.is_empty() {
             return Err(faults);
         }
         let delimiter = [self.format.delimiter];
-        let strands =
-            columns.iter().enumerate().map(|(index, cells)| cells.after(&delimiter[..index.min(1)]));
+        let slices = columns.iter().enumerate().map(|(index, cells)| cells.after(&delimiter[..index.min(1)]));
         let end = [if columns.is_empty() { EMPTY_CELL } else { b"" }, self.line_end].concat();
-        Ok(weave(&strands.collect::<Vec<_>>(), &end, table.len))
+        Ok(interleave_columns(&slices.collect::<Vec<_>>(), &end, table.len))
     }
 
     fn grid(&self) -> Option<&dyn Grid> {
@@ -87,7 +87,7 @@ impl Grid for CsvWriter<'_> {
     fn header(&self, names: &[Name]) -> Vec<u8> {
         let mut line = Vec::new();
         for name in names.iter().filter(|_| self.format.header) {
-            self.spelling(names.len()).string(&mut line, name.as_bytes().into());
+            self.encoder(names.len()).string(&mut line, name.as_bytes().into());
             line.push(self.format.delimiter);
         }
         if line.pop().is_some() {
@@ -147,8 +147,8 @@ impl Grid for CsvWriter<'_> {
 }
 
 #[derive(Clone, Copy)]
-struct CsvSpelling {
-    specials: Specials<4, false>,
+struct CsvCellEncoder {
+    specials: SpecialBytes<4, false>,
     /// Whether formulas are defused.
     guard: bool,
     quote_all: bool,
@@ -159,19 +159,22 @@ struct CsvSpelling {
     join: Option<Join>,
 }
 
-impl CsvSpelling {
-    fn column<'c>(&self, name: &Name, column: &'c Column, faults: &mut Vec<Fault>) -> Cells<'c> {
+impl CsvCellEncoder {
+    fn column<'c>(&self, name: &Name, column: &'c Column, faults: &mut Vec<Fault>) -> EncodedCells<'c> {
         match &column.data {
-            Data::Printed(_, texts) if !self.quote_empty && !self.check_scalars => Cells::borrowed(texts),
+            Data::Printed(_, texts) if !self.quote_empty && !self.check_scalars => {
+                EncodedCells::borrowed(texts)
+            }
             Data::String(texts)
                 if !self.quote_empty
                     && !self.guard
                     && nulls_are_empty(column, texts)
-                    && let Some(cells) = Cells::amended(texts, &self.specials.rows_in(texts), quoted) =>
+                    && let Some(cells) =
+                        EncodedCells::amended(texts, &self.specials.rows_in(texts), quoted) =>
             {
                 cells
             }
-            _ => Cells::spell(name, column, self, faults),
+            _ => EncodedCells::encode(name, column, self, faults),
         }
     }
 
@@ -206,7 +209,7 @@ impl CsvSpelling {
     }
 }
 
-impl Spelling for CsvSpelling {
+impl CellEncoder for CsvCellEncoder {
     #[inline(always)]
     fn cell(&self, out: &mut Vec<u8>, cell: Cell<'_>) -> Written {
         let start = out.len();
@@ -241,19 +244,19 @@ impl Spelling for CsvSpelling {
     }
 }
 
-fn specials(delimiter: u8) -> Specials<4, false> {
-    Specials([delimiter, b'"', b'\r', b'\n'])
+fn specials(delimiter: u8) -> SpecialBytes<4, false> {
+    SpecialBytes([delimiter, b'"', b'\r', b'\n'])
 }
 
 #[inline(always)]
-fn quote_if_needed(out: &mut Vec<u8>, text: Padded<'_>, specials: Specials<4, false>) {
+fn quote_if_needed(out: &mut Vec<u8>, text: Padded<'_>, specials: SpecialBytes<4, false>) {
     if specials.find(text).is_none() { text.append_to(out) } else { quoted(out, text) }
 }
 
 #[inline(always)]
 fn quoted(out: &mut Vec<u8>, mut text: Padded<'_>) {
     out.push(b'"');
-    while let Some(at) = Specials::<1, false>([b'"']).find(text) {
+    while let Some(at) = SpecialBytes::<1, false>([b'"']).find(text) {
         let (before, _, after) = text.around(at);
         before.append_to(out);
         out.extend_from_slice(b"\"\"");

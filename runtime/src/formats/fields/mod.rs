@@ -8,8 +8,8 @@ use clinker_plan::source::SourceColumn;
 use clinker_plan::{Type, Value};
 
 pub use self::names::{Declared, NameId, Names};
-pub use self::table::Table;
-use super::chunks::Pool;
+pub use self::table::RecordCollector;
+use super::chunks::TextPool;
 use super::reader::Input;
 use super::typing::convert_json;
 use crate::batch::{Cell, Fields, TextRange};
@@ -18,6 +18,7 @@ use crate::batch::{Cell, Fields, TextRange};
 /// it, so a small record could otherwise make gigabytes of them.
 pub const MAX_NAME_BYTES: usize = 256 << 20;
 
+/// One flattened field of a record.
 #[derive(Clone, Debug)]
 pub struct Field {
     pub name: NameId,
@@ -54,7 +55,7 @@ pub enum Raw {
 
 impl Raw {
     /// What `column` is given to convert.
-    fn input(&self, column: &SourceColumn, pool: &Pool<'_>) -> Input {
+    fn input(&self, column: &SourceColumn, pool: &TextPool<'_>) -> Input {
         match self {
             Self::Null => Input::Null,
             Self::Number(digits) => Input::Number(pool.get(*digits).into()),
@@ -70,7 +71,7 @@ impl Raw {
     }
 
     /// The value where nothing declares its type.
-    fn cell<'c>(&'c self, pool: &'c Pool<'_>) -> Cell<'c> {
+    fn cell<'c>(&'c self, pool: &'c TextPool<'_>) -> Cell<'c> {
         match self {
             Self::Text(text) | Self::Json(text) => Cell::String(pool.get(*text)),
             Self::Untyped(text) => inferred(pool.get(*text)),
@@ -84,7 +85,7 @@ impl Raw {
         }
     }
 
-    pub fn value(&self, pool: &Pool<'_>) -> Value {
+    pub fn value(&self, pool: &TextPool<'_>) -> Value {
         match self {
             Self::Items(items) => items.iter().map(|item| item.value(pool)).collect::<Vec<_>>().into(),
             _ => self.cell(pool).into(),
@@ -121,7 +122,7 @@ fn inferred(text: &str) -> Cell<'_> {
 }
 
 /// A row as a dead letter shows it: unconverted, with the occurrences of one name together.
-pub fn as_read(fields: &[Field], names: &Names<'_>, pool: &Pool<'_>) -> Fields {
+pub fn as_read(fields: &[Field], names: &Names<'_>, pool: &TextPool<'_>) -> Fields {
     let mut groups = indexmap::IndexMap::<NameId, Vec<Value>>::new();
     for field in fields {
         groups.entry(field.name).or_default().push(match &field.value {

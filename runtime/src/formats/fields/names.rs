@@ -40,19 +40,22 @@ impl<'a> Declared<'a> {
     }
 }
 
+/// A field name's place in [`Names`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct NameId(u32);
 
+/// Interns the field names of one block.
 pub struct Names<'d> {
     declared: &'d Declared<'d>,
     ids: HashMap<Name, NameId>,
-    known: Vec<Known<'d>>,
+    known: Vec<NameInfo<'d>>,
     /// Counts the passes over a record, so that marks need no clearing.
     pass: u64,
     has_variants: bool,
 }
 
-pub struct Known<'d> {
+/// What the schema says of one field name.
+pub struct NameInfo<'d> {
     pub name: Name,
     /// The columns that read it.
     pub columns: &'d [usize],
@@ -90,7 +93,7 @@ impl<'d> Names<'d> {
         let variant_of: Vec<NameId> = inputs.into_iter().flatten().map(|input| self.id(input)).collect();
         self.has_variants |= !variant_of.is_empty();
         let (id, name) = (NameId(self.known.len() as u32), Name::from(name));
-        self.known.push(Known {
+        self.known.push(NameInfo {
             name: name.clone(),
             columns,
             collects: !columns.is_empty() && readers().all(|column| column.multiple),
@@ -149,7 +152,7 @@ impl<'d> Names<'d> {
     }
 }
 
-impl Known<'_> {
+impl NameInfo<'_> {
     /// Whether a column may read it, under this spelling or its own.
     pub fn is_declared(&self) -> bool {
         !self.columns.is_empty() || !self.variant_of.is_empty()
@@ -157,7 +160,7 @@ impl Known<'_> {
 }
 
 impl<'d> Index<NameId> for Names<'d> {
-    type Output = Known<'d>;
+    type Output = NameInfo<'d>;
 
     #[inline]
     fn index(&self, id: NameId) -> &Self::Output {

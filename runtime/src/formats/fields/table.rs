@@ -9,13 +9,14 @@ use super::{Declared, Field, NameId, Names, Raw};
 use crate::batch::{Buffer, Carried, Fields, TextRange};
 use crate::error::{Result, RunError, excerpt};
 use crate::formats::binding::choice_of;
-use crate::formats::chunks::{LineFinder, Pool};
+use crate::formats::chunks::{LineFinder, TextPool};
 use crate::formats::reader::{AsRead, Input, Kind, MAX_FIELDS, Malformed, RawColumn, Reading, Records};
 
-pub struct Table<'t> {
+/// Takes a block's records one by one, and builds its columns.
+pub struct RecordCollector<'t> {
     pub reading: Reading<'t>,
     pub names: Names<'t>,
-    pub pool: Pool<'t>,
+    pub pool: TextPool<'t>,
     pub columns: Vec<RawColumn>,
     first_line: u64,
     lines: LineFinder,
@@ -27,7 +28,7 @@ pub struct Table<'t> {
     malformed: Vec<Malformed>,
 }
 
-/// A finished [`Table`], which no longer borrows its block.
+/// A finished [`RecordCollector`], which no longer borrows its block.
 pub struct Parsed {
     columns: Vec<RawColumn>,
     carried: Carried,
@@ -37,12 +38,12 @@ pub struct Parsed {
     first_line: u64,
 }
 
-impl<'t> Table<'t> {
+impl<'t> RecordCollector<'t> {
     pub fn new(reading: Reading<'t>, declared: &'t Declared<'t>, block: &'t str, first_line: u64) -> Self {
         Self {
             reading,
             names: Names::new(declared),
-            pool: Pool::new(block),
+            pool: TextPool::new(block),
             columns: reading.source.columns.iter().map(|_| RawColumn::default()).collect(),
             first_line,
             lines: LineFinder::new(first_line),

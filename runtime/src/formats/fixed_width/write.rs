@@ -14,10 +14,11 @@ use rust_decimal::Decimal;
 use crate::batch::{Cell, Column, Data};
 use crate::error::excerpt;
 use crate::formats::text;
-use crate::formats::writer::{Encoded, Fault, Problem, Table, Writer, Written};
+use crate::formats::writer::{Encoded, Fault, NamedColumns, Problem, Writer, Written};
 
+/// Encodes records as fixed-width lines.
 pub struct FixedWidthWriter<'p> {
-    /// By position.
+    /// The fields, in the order of their positions.
     fields: Vec<Field<'p>>,
     by_name: HashMap<&'p str, usize>,
     /// A record of nulls, with its separator.
@@ -51,7 +52,7 @@ impl<'p> FixedWidthWriter<'p> {
 }
 
 impl Writer for FixedWidthWriter<'_> {
-    fn encode(&self, table: &Table) -> Result<Encoded, Vec<Fault>> {
+    fn encode(&self, table: &NamedColumns) -> Result<Encoded, Vec<Fault>> {
         let (mut bytes, stride) = (self.blank.repeat(table.len), self.blank.len());
         let fill = |(name, column): &(Name, Arc<Column>)| {
             let filled = match self.by_name.get(&**name) {
@@ -151,7 +152,7 @@ impl Field<'_> {
         Ok(())
     }
 
-    /// As much of `text` as the field may keep.
+    /// The part of `text` that the field may keep.
     fn fit<'a>(&self, text: &'a [u8]) -> Result<&'a [u8], Box<Problem>> {
         let width = self.layout.bytes.len();
         let shown = || excerpt(&String::from_utf8_lossy(text));

@@ -8,11 +8,11 @@ use clinker_plan::{Map, Name, Type, Value};
 
 use crate::batch::{Cell, Column, Data};
 use crate::formats::text;
-use crate::formats::writer::cells::{Cells, Spelling, nulls_are_empty};
-use crate::formats::writer::moves::{Padded, Specials, weave};
-use crate::formats::writer::{Encoded, Fault, Frame, Problem, Table, Writer, Written, written_key};
+use crate::formats::writer::cells::{CellEncoder, EncodedCells, nulls_are_empty};
+use crate::formats::writer::simd_copy::{Padded, SpecialBytes, interleave_columns};
+use crate::formats::writer::{Encoded, Fault, Frame, NamedColumns, Problem, Writer, Written, written_key};
 
-const SPECIALS: Specials<2, true> = Specials(*b"\"\\");
+const SPECIALS: SpecialBytes<2, true> = SpecialBytes(*b"\"\\");
 const ARRAY_SEPARATOR: &[u8] = b",\n";
 
 /// Appends `value` as compact JSON, refusing nothing: keys are written as they are, and a float that is not
@@ -27,17 +27,18 @@ pub fn ndjson_line(fields: &[(Name, Value)], nulls: Nulls) -> Result<Vec<u8>, Fa
     let columns =
         fields.iter().map(|(name, value)| (name.clone(), Arc::new(Column::constant(value.clone(), 1))));
     let encoded = JsonWriter { format: JsonFormat::Ndjson, nulls }
-        .encode(&Table { columns: columns.collect(), len: 1 });
+        .encode(&NamedColumns { columns: columns.collect(), len: 1 });
     encoded.map(|encoded| encoded.bytes).map_err(|mut faults| faults.swap_remove(0))
 }
 
+/// Encodes records as JSON.
 pub struct JsonWriter {
     pub format: JsonFormat,
     pub nulls: Nulls,
 }
 
 impl Writer for JsonWriter {
-    fn encode(&self, table: &Table) -> Result<Encoded, Vec<Fault>> {
+    fn encode(&self, table: &NamedColumns) -> Result<Encoded, Vec<Fault>> {
         let mut faults = Vec::new();
         let record = self.object(&table.nest(Dialect::Json)?, table, 1, &mut faults);
         if !faults.is_empty() {
@@ -59,8 +60,8 @@ impl Writer for JsonWriter {
         let (mut literal, mut parts) = (before.to_vec(), Vec::new());
         record.flatten(&mut literal, &mut parts);
         literal.extend_from_slice(after);
-        let strands: Vec<_> = parts.iter().map(|(before, cells)| cells.after(before)).collect();
-        Ok(weave(&strands, &literal, table.len))
+        let columns: Vec<_> = parts.iter().map(|(before, cells)| cells.after(before)).collect();
+        Ok(interleave_columns(&columns, &literal, table.len))
     }
 
     fn frame(&self) -> Frame {
@@ -82,7 +83,7 @@ impl JsonWriter {
     fn object<'t>(
         &self,
         members: &Members,
-        table: &'t Table,
+        table: &'t NamedColumns,
         indent: usize,
         faults: &mut Vec<Fault>,
     ) -> Object<'t> {
@@ -94,7 +95,7 @@ impl JsonWriter {
             values.key(&mut key, name);
             let entry = match member.column.map(|column| &table.columns[column]) {
                 Some((name, column)) => {
-                    JsonSpelling { values, nulls: self.nulls }.column(name, column, faults)
+                    JsonCellEncoder { values, nulls: self.nulls }.column(name, column, faults)
                 }
                 None => Entry::Object(self.object(&member.members, table, indent + 1, faults)),
             };
@@ -121,7 +122,7 @@ struct Object<'t> {
 enum Entry<'t> {
     /// Each value stands between two of `quote`. An omitted null has no text.
     Column {
-        cells: Cells<'t>,
+        cells: EncodedCells<'t>,
         quote: &'static [u8],
     },
     Object(Object<'t>),
@@ -129,7 +130,7 @@ enum Entry<'t> {
 
 impl<'t> Object<'t> {
     /// Lists the columns, each after the literal text before it, and leaves the rest in `literal`.
-    fn flatten<'o>(&'o self, literal: &mut Vec<u8>, parts: &mut Vec<(Vec<u8>, &'o Cells<'t>)>) {
+    fn flatten<'o>(&'o self, literal: &mut Vec<u8>, parts: &mut Vec<(Vec<u8>, &'o EncodedCells<'t>)>) {
         literal.push(b'{');
         for (index, (key, entry)) in self.entries.iter().enumerate() {
             literal.extend_from_slice(&b","[..index.min(1)]);
@@ -181,34 +182,34 @@ impl<'t> Object<'t> {
     }
 }
 
-struct JsonSpelling {
+struct JsonCellEncoder {
     values: Values,
     nulls: Nulls,
 }
 
-impl JsonSpelling {
+impl JsonCellEncoder {
     fn column<'c>(&self, name: &Name, column: &'c Column, faults: &mut Vec<Fault>) -> Entry<'c> {
         let no_nulls = || column.nulls.as_ref().is_none_or(|nulls| !nulls.contains(&true));
         let all_strings =
             |texts| no_nulls() || (self.nulls == Nulls::Empty && nulls_are_empty(column, texts));
         let (cells, quote): (_, &[u8]) = match &column.data {
-            Data::Printed(Type::Int, texts) if no_nulls() => (Cells::borrowed(texts), b""),
+            Data::Printed(Type::Int, texts) if no_nulls() => (EncodedCells::borrowed(texts), b""),
             Data::Printed(Type::Decimal(_) | Type::Date, texts) if all_strings(texts) => {
-                (Cells::borrowed(texts), b"\"")
+                (EncodedCells::borrowed(texts), b"\"")
             }
             Data::String(texts)
                 if all_strings(texts)
-                    && let Some(cells) = Cells::amended(texts, &SPECIALS.rows_in(texts), escaped) =>
+                    && let Some(cells) = EncodedCells::amended(texts, &SPECIALS.rows_in(texts), escaped) =>
             {
                 (cells, b"\"")
             }
-            _ => (Cells::spell(name, column, self, faults), b""),
+            _ => (EncodedCells::encode(name, column, self, faults), b""),
         };
         Entry::Column { cells, quote }
     }
 }
 
-impl Spelling for JsonSpelling {
+impl CellEncoder for JsonCellEncoder {
     #[inline(always)]
     fn cell(&self, out: &mut Vec<u8>, cell: Cell<'_>) -> Written {
         match (cell, self.nulls) {

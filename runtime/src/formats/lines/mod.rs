@@ -1,4 +1,4 @@
-//! Writes a line for each row, with values spelt in the text dialect.
+//! Writes a line for each row, with values written in the text dialect.
 
 pub mod text;
 
@@ -9,14 +9,15 @@ use memchr::memmem;
 
 use crate::batch::{Cell, Column, Data};
 use crate::error::excerpt;
-use crate::formats::writer::cells::{Cells, Spelling, nulls_are_empty};
-use crate::formats::writer::moves::{Padded, Specials, weave};
-use crate::formats::writer::{Encoded, Fault, Frame, Problem, Table, Writer, Written};
+use crate::formats::writer::cells::{CellEncoder, EncodedCells, nulls_are_empty};
+use crate::formats::writer::simd_copy::{Padded, SpecialBytes, interleave_columns};
+use crate::formats::writer::{Encoded, Fault, Frame, NamedColumns, Problem, Writer, Written};
 
+/// Encodes records as lines of the text dialect.
 pub struct LineWriter<'p> {
     writing: &'p LineFormat,
     /// The bytes that a cell which needs care has one of.
-    specials: Specials<5, false>,
+    specials: SpecialBytes<5, false>,
     /// Whether dates are written as they are held.
     iso_dates: bool,
 }
@@ -36,7 +37,7 @@ impl<'p> LineWriter<'p> {
             ),
             _ => ([b'\n'; 5], true),
         };
-        Self { writing, specials: Specials(specials), iso_dates }
+        Self { writing, specials: SpecialBytes(specials), iso_dates }
     }
 
     /// The line that names the columns, with no line end.
@@ -87,7 +88,7 @@ impl<'p> LineWriter<'p> {
         ty: &Type,
         is_last: bool,
         faults: &mut Vec<Fault>,
-    ) -> Cells<'c> {
+    ) -> EncodedCells<'c> {
         let is_json = matches!(self.writing.style, LineStyle::File { layout: LineLayout::Json, .. });
         let texts = match &column.data {
             Data::String(texts) if *ty == Type::String => Some(texts),
@@ -97,10 +98,10 @@ impl<'p> LineWriter<'p> {
         match texts.filter(|texts| {
             !is_json && nulls_are_empty(column, texts) && self.specials.rows_in(texts).is_empty()
         }) {
-            Some(texts) => Cells::borrowed(texts),
+            Some(texts) => EncodedCells::borrowed(texts),
             None => {
-                let spelt = Spelt { writer: self, ty, is_last, is_refused: false.into() };
-                let cells = Cells::spell(name, column, &spelt, faults);
+                let spelt = LineCellEncoder { writer: self, ty, is_last, is_refused: false.into() };
+                let cells = EncodedCells::encode(name, column, &spelt, faults);
                 if spelt.is_refused.get() {
                     let fault = |row| {
                         let problem = spelt.cell(&mut Vec::new(), column.cell(row)).err()?;
@@ -159,7 +160,7 @@ impl<'p> LineWriter<'p> {
 }
 
 impl Writer for LineWriter<'_> {
-    fn encode(&self, table: &Table) -> Result<Encoded, Vec<Fault>> {
+    fn encode(&self, table: &NamedColumns) -> Result<Encoded, Vec<Fault>> {
         let mut faults = Vec::new();
         let columns = table.columns.iter().zip(&self.writing.types).enumerate();
         let columns = columns.map(|(index, ((name, column), ty))| {
@@ -177,10 +178,14 @@ impl Writer for LineWriter<'_> {
             LineStyle::File { layout: LineLayout::Json, .. } => b"}",
             LineStyle::File { .. } => b"",
         };
-        Ok(weave(&Vec::from_iter(columns.iter().map(|(before, cells)| cells.after(before))), end, table.len))
+        Ok(interleave_columns(
+            &Vec::from_iter(columns.iter().map(|(before, cells)| cells.after(before))),
+            end,
+            table.len,
+        ))
     }
 
-    /// As a preview shows a file. The file itself ends with its last row.
+    /// What a preview shows around the rows. The file itself ends with its last row.
     fn frame(&self) -> Frame {
         let LineStyle::File { row_delimiter, .. } = &self.writing.style else { return Frame::default() };
         let open = self.header().map(|header| [header, row_delimiter.clone().into()].concat());
@@ -193,7 +198,7 @@ impl Writer for LineWriter<'_> {
     }
 }
 
-struct Spelt<'a> {
+struct LineCellEncoder<'a> {
     writer: &'a LineWriter<'a>,
     ty: &'a Type,
     is_last: bool,
@@ -201,7 +206,7 @@ struct Spelt<'a> {
     is_refused: std::cell::Cell<bool>,
 }
 
-impl Spelt<'_> {
+impl LineCellEncoder<'_> {
     /// Quotes or refuses the cell of a file that starts at `start`, if it needs it.
     #[inline]
     fn guard(&self, out: &mut Vec<u8>, start: usize) -> Written {
@@ -217,7 +222,7 @@ impl Spelt<'_> {
     }
 }
 
-impl Spelling for Spelt<'_> {
+impl CellEncoder for LineCellEncoder<'_> {
     #[inline(always)]
     fn cell(&self, out: &mut Vec<u8>, cell: Cell<'_>) -> Written {
         match &self.writer.writing.style {
@@ -235,7 +240,7 @@ impl Spelling for Spelt<'_> {
     fn string(&self, out: &mut Vec<u8>, text: Padded<'_>) {
         match self.writer.writing.style {
             LineStyle::File { layout: LineLayout::Json, .. }
-                if Specials::<2, true>(*b"\"\\").find(text).is_none() =>
+                if SpecialBytes::<2, true>(*b"\"\\").find(text).is_none() =>
             {
                 text::quoted(out, |out| text.append_to(out));
             }

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use clinker_plan::message::Encoding;
 
+/// A character set that a message may be in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Charset {
     Utf8,
@@ -41,7 +42,7 @@ impl Charset {
         if encoding == Some(Encoding::Latin1) { Self::Iso(1) } else { Self::Utf8 }
     }
 
-    /// That of an EDIFACT interchange whose `UNB` starts with `identifier`, unless one is `declared`.
+    /// The character set of an EDIFACT interchange whose `UNB` starts with `identifier`, unless one is `declared`.
     pub fn of_interchange(identifier: &[u8], declared: Option<Encoding>) -> Self {
         match identifier.to_ascii_uppercase()[..] {
             _ if declared.is_some() => Self::declared(declared),

@@ -9,6 +9,7 @@ use clinker_plan::{Map, Value};
 use super::Syntax;
 use crate::documents::convert_text;
 
+/// The text of a header, and the delimiters that it was read with.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Header {
     pub syntax: Syntax,

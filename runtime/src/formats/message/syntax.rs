@@ -6,16 +6,17 @@ use clinker_plan::message::{Standard, encoding_characters};
 
 use super::Charset;
 
+/// The delimiters and character set of an interchange.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Syntax {
     pub standard: Standard,
     pub charset: Charset,
     pub element: char,
-    /// Those of repetitions, components and subcomponents.
+    /// The separators of repetitions, components and subcomponents.
     pub separators: [Option<char>; 3],
     /// EDIFACT's release character, or HL7's escape character.
     pub escape: Option<char>,
-    /// Only echoed, in `UNA`.
+    /// The decimal mark, which is only echoed in `UNA`.
     pub decimal_mark: char,
     pub terminator: char,
 }
@@ -32,7 +33,7 @@ pub struct Element<'t> {
 #[derive(Clone, Copy, Debug)]
 pub enum Piece<'t> {
     Data(char),
-    /// With its place in [`Syntax::separators`].
+    /// A separator, with its place in [`Syntax::separators`].
     Separator(usize, char),
     /// An HL7 escape sequence that is not decoded, with its escape characters.
     Sequence(&'t str),
@@ -195,6 +196,7 @@ pub fn lead_byte(character: char) -> u8 {
     character.encode_utf8(&mut [0; 4]).as_bytes()[0]
 }
 
+/// Iterates over the elements of a segment.
 pub struct Elements<'t> {
     rest: Option<&'t str>,
     index: usize,

@@ -17,7 +17,7 @@ use rust_decimal::Decimal;
 
 use super::csv::read::{self as csv, Row, Rows};
 use super::fixed_width::read as fixed_width;
-use super::positional::{self, Layout, Line, Sheet, Typed, Unreadable, convert_field};
+use super::positional::{self, Layout, Line, LineBlock, Typed, Unreadable, convert_field};
 use super::reader::{Block, Reader, Reading};
 use super::sections::Sections;
 use crate::documents::convert_text;
@@ -44,7 +44,7 @@ pub fn read_fixed_width<'a>(
     Ok(read(reading, records, false, sheets))
 }
 
-fn read<'a, S: Sheet + 'a>(
+fn read<'a, S: LineBlock + 'a>(
     reading: Reading<'a>,
     records: &'a MultiRecord,
     has_header: bool,
@@ -56,17 +56,17 @@ fn read<'a, S: Sheet + 'a>(
     let mut open = Some(Structure::new(reading, records, has_header));
     Box::new(iter::from_fn(move || {
         let mut structure = open.take()?;
-        let mut sheet = match sheets.next() {
-            Some(Ok(sheet)) => sheet,
+        let mut line_block = match sheets.next() {
+            Some(Ok(line_block)) => line_block,
             Some(Err(error)) => return Some(Err(error)),
             None => return structure.check_end().err().map(Err),
         };
         let (mut lines, layouts) = (Vec::new(), layouts.clone());
-        let stop = structure.add_lines(&mut sheet, &mut lines).err();
+        let stop = structure.add_lines(&mut line_block, &mut lines).err();
         let sections = std::mem::take(&mut structure.sections);
         open = stop.is_none().then_some(structure);
         Some(Ok(Box::new(move || {
-            let mut records = positional::records(columns, &layouts, sheet, lines, stop);
+            let mut records = positional::records(columns, &layouts, line_block, lines, stop);
             records.found.sections = sections;
             Ok(records)
         }) as Block<'a>))
@@ -85,7 +85,7 @@ struct Structure<'a> {
     last_line: Option<u64>,
     /// The types that are sections, and have not been read as such yet.
     awaited: Vec<usize>,
-    /// Those of the present block.
+    /// The sections found in the present block.
     sections: Sections,
 }
 
@@ -111,13 +111,17 @@ impl<'a> Structure<'a> {
     }
 
     /// Adds the lines that are records, each with its type.
-    fn add_lines<S: Sheet>(&mut self, sheet: &mut S, lines: &mut Vec<Typed<S::Place>>) -> Result<()> {
-        while let Some(line) = sheet.next_line()? {
+    fn add_lines<S: LineBlock>(
+        &mut self,
+        line_block: &mut S,
+        lines: &mut Vec<Typed<S::Place>>,
+    ) -> Result<()> {
+        while let Some(line) = line_block.next_line()? {
             self.last_line = Some(line.number);
             if std::mem::take(&mut self.awaits_header) {
                 continue;
             }
-            let typed = match sheet.tag(&line, self.records.discriminator) {
+            let typed = match line_block.tag(&line, self.records.discriminator) {
                 Ok(tag) => Ok(self.type_of(tag.trim(), line.number)?),
                 Err(Unreadable::Stop(error)) => return Err(error),
                 Err(malformed) => Err(Box::new(malformed)),
@@ -126,7 +130,7 @@ impl<'a> Structure<'a> {
                 && let Some(count) = self.records.types[index].count
                 && !self.trailers.contains(&index)
             {
-                self.check_trailer(sheet, &line, &self.records.types[index], count)?;
+                self.check_trailer(line_block, &line, &self.records.types[index], count)?;
                 self.trailers.push(index);
             } else if let Some(&trailer) = self.trailers.last() {
                 let id = &self.records.types[trailer].id;
@@ -139,7 +143,7 @@ impl<'a> Structure<'a> {
                 && self.awaited.contains(&index)
             {
                 self.awaited.retain(|&other| other != index);
-                self.read_sections(sheet, &line, index)?;
+                self.read_sections(line_block, &line, index)?;
             } else {
                 self.count += 1;
                 lines.push((line, typed));
@@ -148,13 +152,18 @@ impl<'a> Structure<'a> {
         Ok(())
     }
 
-    fn read_sections<S: Sheet>(&mut self, sheet: &S, line: &Line<S::Place>, index: usize) -> Result<()> {
+    fn read_sections<S: LineBlock>(
+        &mut self,
+        line_block: &S,
+        line: &Line<S::Place>,
+        index: usize,
+    ) -> Result<()> {
         let (columns, stop) =
             (&self.records.types[index].columns, |cause| self.reading.stop(line.number, cause));
         let used = self.reading.source.documents.used();
         for section in used.filter(|section| section.extract == Extract::RecordType(index)) {
             let mut texts = Vec::new();
-            sheet.fields(line, columns, &mut texts).map_err(|unreadable| match unreadable {
+            line_block.fields(line, columns, &mut texts).map_err(|unreadable| match unreadable {
                 Unreadable::Malformed { cause, .. } => {
                     stop(format!("in the section `{}`, {cause}", section.name))
                 }
@@ -184,9 +193,9 @@ impl<'a> Structure<'a> {
         })
     }
 
-    fn check_trailer<S: Sheet>(
+    fn check_trailer<S: LineBlock>(
         &self,
-        sheet: &S,
+        line_block: &S,
         line: &Line<S::Place>,
         trailer: &RecordType,
         count: usize,
@@ -194,7 +203,7 @@ impl<'a> Structure<'a> {
         let (id, column, mut fields) = (&trailer.id, &trailer.columns[count], Vec::new());
         let stop =
             |cause: String| self.reading.stop(line.number, format_args!("in the trailer `{id}`, {cause}"));
-        sheet.fields(line, &trailer.columns, &mut fields).map_err(|unreadable| match unreadable {
+        line_block.fields(line, &trailer.columns, &mut fields).map_err(|unreadable| match unreadable {
             Unreadable::Malformed { cause, .. } => stop(cause),
             Unreadable::Stop(error) => error,
         })?;
@@ -227,7 +236,7 @@ impl<'a> Structure<'a> {
     }
 }
 
-impl Sheet for Rows<'_> {
+impl LineBlock for Rows<'_> {
     type Place = Row;
 
     fn next_line(&mut self) -> Result<Option<Line<Row>>> {

@@ -7,21 +7,24 @@ use clinker_plan::{Type, Value};
 use super::plain::{Converted, convert};
 use crate::formats::reader::Input;
 
+/// What one column of a block shows about the order of day and month.
 #[derive(Clone, Debug, Default)]
 pub struct DayClues {
     /// The first date of the block that gives each clue.
-    pub firsts: Vec<Sighting>,
+    pub firsts: Vec<DayOrderEvidence>,
     /// The fields that hold an ambiguous date. They are null in the column until the order is known.
     pub deferred: Vec<Deferred>,
 }
 
+/// A date that shows something about the order of day and month.
 #[derive(Clone, Debug)]
-pub struct Sighting {
+pub struct DayOrderEvidence {
     pub clue: DayClue,
     pub row: usize,
     pub text: String,
 }
 
+/// A date that cannot be converted until the order of day and month is known.
 #[derive(Clone, Debug)]
 pub struct Deferred {
     pub row: usize,
@@ -77,7 +80,7 @@ impl DayClues {
         let Some(clue) = column.conversion.day_clue(text) else { return false };
         if !self.firsts.iter().any(|first| first.clue == clue && first.row <= row) {
             self.firsts.retain(|first| first.clue != clue);
-            self.firsts.push(Sighting { clue, row, text: text.trim().to_owned() });
+            self.firsts.push(DayOrderEvidence { clue, row, text: text.trim().to_owned() });
         }
         clue == DayClue::Ambiguous
     }

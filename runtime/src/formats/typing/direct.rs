@@ -12,7 +12,7 @@ use crate::batch::TextRange;
 /// A value, and whether its text is the one that `Value` would display.
 type Parsed<T> = Option<(T, bool)>;
 
-/// A trait, since a function that is passed as a value may not be inlined into its loop.
+/// Parses one type. It is a trait, since a function that is passed as a value may not be inlined into its loop.
 pub trait Parser<T>: Copy {
     fn parse(self, text: &[u8], range: TextRange) -> Parsed<T>;
 
@@ -58,6 +58,7 @@ const POWERS: [u64; 19] = {
 /// The most digits that always fit an `i64`.
 const MAX_DIGITS: usize = 18;
 
+/// Parses a whole number.
 #[derive(Clone, Copy)]
 pub struct Int;
 
@@ -95,6 +96,7 @@ impl Parser<i64> for NarrowInt {
     }
 }
 
+/// Parses a decimal that is written with its point.
 #[derive(Clone, Copy)]
 pub struct Amount {
     pub precision: Option<u32>,
@@ -138,6 +140,7 @@ impl Parser<Decimal> for Amount {
     }
 }
 
+/// Parses a decimal whose last `places` digits follow an implied point.
 #[derive(Clone, Copy)]
 pub struct Implied {
     pub places: u32,
@@ -150,7 +153,7 @@ impl Parser<Decimal> for Implied {
     }
 }
 
-/// Up to 15 digits and a power of ten are both exact doubles, so one division rounds correctly.
+/// Parses a float. Up to 15 digits and a power of ten are both exact doubles, so one division rounds correctly.
 #[derive(Clone, Copy)]
 pub struct Float;
 
@@ -176,6 +179,7 @@ impl Parser<f64> for Float {
     }
 }
 
+/// Parses a boolean.
 #[derive(Clone, Copy)]
 pub struct Bool;
 
@@ -267,7 +271,7 @@ fn unsigned_decimal(
     Some((mantissa, whole, places))
 }
 
-/// One to 18 digits.
+/// Parses one to 18 digits.
 #[inline(always)]
 fn digits(text: &[u8], start: usize, len: usize) -> Option<u64> {
     match len {

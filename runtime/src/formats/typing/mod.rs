@@ -17,7 +17,7 @@ use clinker_plan::dialect::TextDialect;
 use clinker_plan::source::{DateForms, SourceColumn};
 use clinker_plan::{Type, Value};
 
-pub use self::day_order::{DayClues, Deferred, Sighting, in_order};
+pub use self::day_order::{DayClues, DayOrderEvidence, Deferred, in_order};
 use self::direct::Parser;
 pub use self::plain::{convert, convert_json, convert_text};
 use crate::batch::{Buffer, Column, Data, TextRange, Texts};
@@ -26,17 +26,17 @@ use crate::formats::reader::{Input, Kind, RawColumn, Rejection};
 
 /// What converting one column of a block showed, by row.
 #[derive(Debug, Default)]
-pub struct Findings {
+pub struct ConversionReport {
     /// The column holds a null in these rows.
     pub rejected: Vec<(usize, Box<Rejection>)>,
     pub days: DayClues,
 }
 
-pub fn convert_column(column: &SourceColumn, raw: RawColumn, buffer: &Buffer) -> (Column, Findings) {
+pub fn convert_column(column: &SourceColumn, raw: RawColumn, buffer: &Buffer) -> (Column, ConversionReport) {
     if let Some(converted) = raw.converted {
-        return (converted, Findings::default());
+        return (converted, ConversionReport::default());
     }
-    let findings = Findings { rejected: Vec::new(), days: raw.days.clone() };
+    let findings = ConversionReport { rejected: Vec::new(), days: raw.days.clone() };
     let mut typing = Typing { column, raw, buffer, findings };
     let converted = typing.directly().unwrap_or_else(|| typing.plainly());
     (converted, typing.findings)
@@ -46,7 +46,7 @@ struct Typing<'a> {
     column: &'a SourceColumn,
     raw: RawColumn,
     buffer: &'a Buffer,
-    findings: Findings,
+    findings: ConversionReport,
 }
 
 impl Typing<'_> {
@@ -127,18 +127,18 @@ impl Typing<'_> {
             return self.typed(parser, wrap);
         }
         let (text, ranges) = (self.buffer.padded(), self.readable());
-        let mut sound = vec![true; ranges.len()];
-        cpu::at_best(
+        let mut valid = vec![true; ranges.len()];
+        cpu::with_best_simd(
             #[inline(always)]
             || {
                 let done = parser.parse_first(text, &ranges, &mut []);
-                for (sound, &range) in sound[done..].iter_mut().zip(&ranges[done..]) {
-                    *sound = matches!(parser.parse(text, range), Some((_, true)));
+                for (valid, &range) in valid[done..].iter_mut().zip(&ranges[done..]) {
+                    *valid = matches!(parser.parse(text, range), Some((_, true)));
                 }
             },
         );
-        let mut nulls = self.blanks(&mut sound);
-        for row in doubtful(&sound) {
+        let mut nulls = self.blanks(&mut valid);
+        for row in invalid_rows(&valid) {
             if !self.field(row).is_null() {
                 self.start_over();
                 return self.typed(parser, wrap);
@@ -150,23 +150,23 @@ impl Typing<'_> {
 
     fn typed<T: Native>(&mut self, parser: impl Parser<T>, wrap: fn(Vec<T>) -> Data) -> Column {
         let (text, ranges) = (self.buffer.padded(), self.readable());
-        let (mut values, mut sound) = (vec![T::default(); ranges.len()], vec![true; ranges.len()]);
-        cpu::at_best(
+        let (mut values, mut valid) = (vec![T::default(); ranges.len()], vec![true; ranges.len()]);
+        cpu::with_best_simd(
             #[inline(always)]
             || {
                 let done = parser.parse_first(text, &ranges, &mut values);
-                for ((value, sound), &range) in
-                    values[done..].iter_mut().zip(&mut sound[done..]).zip(&ranges[done..])
+                for ((value, valid), &range) in
+                    values[done..].iter_mut().zip(&mut valid[done..]).zip(&ranges[done..])
                 {
                     match parser.parse(text, range) {
                         Some((parsed, _)) => *value = parsed,
-                        None => *sound = false,
+                        None => *valid = false,
                     }
                 }
             },
         );
-        let mut nulls = self.blanks(&mut sound);
-        for row in doubtful(&sound) {
+        let mut nulls = self.blanks(&mut valid);
+        for row in invalid_rows(&valid) {
             match T::of(self.field(row)) {
                 Some(value) => values[row] = value,
                 None => self.set_null(&mut nulls, row),
@@ -175,16 +175,16 @@ impl Typing<'_> {
         Column { data: wrap(values), nulls }
     }
 
-    /// The empty cells, if there are any and the plain rules make them null. They then count as `sound`.
-    fn blanks(&self, sound: &mut [bool]) -> Option<Vec<bool>> {
-        if all(sound)
+    /// The empty cells, if there are any and the plain rules make them null. They then count as `valid`.
+    fn blanks(&self, valid: &mut [bool]) -> Option<Vec<bool>> {
+        if all(valid)
             || !self.raw.kinds.is_empty()
             || !convert_text(self.column, "").is_ok_and(|value| value.is_null())
         {
             return None;
         }
         let blanks: Vec<bool> = self.raw.ranges.iter().map(|range| range.len == 0).collect();
-        sound.iter_mut().zip(&blanks).for_each(|(sound, blank)| *sound |= blank);
+        valid.iter_mut().zip(&blanks).for_each(|(valid, blank)| *valid |= blank);
         blanks.contains(&true).then_some(blanks)
     }
 
@@ -266,12 +266,12 @@ impl Typing<'_> {
     }
 }
 
-/// The rows that are not `sound`, which are usually none.
-fn doubtful(sound: &[bool]) -> impl Iterator<Item = usize> {
-    (0..if all(sound) { 0 } else { sound.len() }).filter(|&row| !sound[row])
+/// The rows that are not `valid`, which are usually none.
+fn invalid_rows(valid: &[bool]) -> impl Iterator<Item = usize> {
+    (0..if all(valid) { 0 } else { valid.len() }).filter(|&row| !valid[row])
 }
 
-/// With no early exit, so that it is vectorised.
+/// Whether all `flags` are set. It has no early exit, so that it is vectorised.
 fn all(flags: &[bool]) -> bool {
     flags.iter().fold(true, |all, flag| all & flag)
 }

@@ -8,6 +8,7 @@ use crate::dead_letters::Category;
 use crate::error::excerpt;
 use crate::formats::reader::{Input, Rejection};
 
+/// A field's typed value, or why it does not fit its column.
 pub type Converted = Result<Value, Box<Rejection>>;
 
 /// `None` is an absent field.

@@ -30,16 +30,16 @@ impl Short {
     ) -> usize {
         let mut done = 0;
         for tile in ranges.as_chunks::<TILE>().0 {
-            let (mut words, mut mantissas, mut sound) = ([0; TILE], [0; TILE], true);
+            let (mut words, mut mantissas, mut valid) = ([0; TILE], [0; TILE], true);
             for (word, range) in words.iter_mut().zip(tile) {
                 let start = range.start as usize;
                 *word = u64::from_le_bytes(text[start..start + 8].try_into().expect("they are eight"));
             }
             for row in 0..TILE {
-                let (mantissa, is_sound) = self.word(words[row], tile[row].len.into());
-                (mantissas[row], sound) = (mantissa, sound & is_sound);
+                let (mantissa, is_valid) = self.word(words[row], tile[row].len.into());
+                (mantissas[row], valid) = (mantissa, valid & is_valid);
             }
-            if !sound {
+            if !valid {
                 break;
             }
             take(done, &mantissas);
@@ -61,7 +61,7 @@ impl Short {
         let digits = aligned & !(point | before) | (aligned & before) << 8;
 
         let whole = size - places - points;
-        let sound = (over_nine(digits) | (aligned ^ u64::from_ne_bytes([b'.' ^ b'0'; 8])) & point == 0)
+        let valid = (over_nine(digits) | (aligned ^ u64::from_ne_bytes([b'.' ^ b'0'; 8])) & point == 0)
             & (len <= 8)
             & (whole >= 1)
             & (whole + places <= self.most_digits.into())
@@ -72,6 +72,6 @@ impl Short {
         let pairs = (digits.wrapping_mul(10).wrapping_add(digits >> 8)) & 0x00ff_00ff_00ff_00ff;
         let fours = (pairs.wrapping_mul(100).wrapping_add(pairs >> 16)) & 0x0000_ffff_0000_ffff;
         let magnitude = ((fours & 0xffff) * 10_000 + (fours >> 32)) as i64;
-        (if negative { -magnitude } else { magnitude }, sound)
+        (if negative { -magnitude } else { magnitude }, valid)
     }
 }

@@ -123,8 +123,12 @@ fn the_direct_parsers_agree_with_the_plain_rules() {
         let raw = || RawColumn { ranges: texts.ranges.clone(), kinds: kinds.clone(), ..RawColumn::default() };
 
         let (quick, found) = convert_column(&column, raw(), &texts.buffer);
-        let mut plain =
-            Typing { column: &column, raw: raw(), buffer: &texts.buffer, findings: Findings::default() };
+        let mut plain = Typing {
+            column: &column,
+            raw: raw(),
+            buffer: &texts.buffer,
+            findings: ConversionReport::default(),
+        };
         let values = |column: &Column| (0..4).map(|row| column.value(row)).collect::<Vec<Value>>();
         assert_eq!(values(&quick), values(&plain.plainly()), "{texts:?} as {column:?}");
         assert_eq!(format!("{found:?}"), format!("{:?}", plain.findings));

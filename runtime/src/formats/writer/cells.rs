@@ -7,15 +7,15 @@ use std::borrow::Cow;
 
 use clinker_plan::{Name, Type};
 
-use super::moves::{MOVE, Padded, Strand};
+use super::simd_copy::{ColumnSlices, MOVE, Padded};
 use super::{Fault, Problem, Written};
 use crate::batch::{Cell, Column, Data, TextRange, Texts};
 use crate::eval::{Selection, partition};
 
 /// How a format writes one column's values. Implementations inline, so that a loop over one type of value
 /// keeps only that type's code.
-pub trait Spelling {
-    /// Never fails for a null.
+pub trait CellEncoder {
+    /// Appends the text of `cell`. Never fails for a null.
     fn cell(&self, out: &mut Vec<u8>, cell: Cell<'_>) -> Written;
 
     /// Gives what `cell` gives for a string.
@@ -25,19 +25,20 @@ pub trait Spelling {
     fn printed(&self, out: &mut Vec<u8>, ty: Type, text: Padded<'_>);
 }
 
+/// The text that a format writes for each row of one column.
 #[derive(Debug)]
-pub struct Cells<'a> {
+pub struct EncodedCells<'a> {
     buffer: Cow<'a, [u8]>,
-    /// See [`Strand::annex`].
-    annex: Vec<u8>,
+    /// See [`ColumnSlices::side_buffer`].
+    side_buffer: Vec<u8>,
     ranges: Cow<'a, [TextRange]>,
 }
 
-impl<'a> Cells<'a> {
+impl<'a> EncodedCells<'a> {
     pub fn borrowed(texts: &'a Texts) -> Self {
         Self {
             buffer: texts.buffer.padded().into(),
-            annex: Vec::new(),
+            side_buffer: Vec::new(),
             ranges: texts.ranges.as_slice().into(),
         }
     }
@@ -50,23 +51,23 @@ impl<'a> Cells<'a> {
             return Some(cells);
         }
         let (offset, ranges) = (cells.buffer.len(), cells.ranges.to_mut());
-        let mut annex = Vec::with_capacity((rows.len() + 2) * MOVE);
+        let mut side_buffer = Vec::with_capacity((rows.len() + 2) * MOVE);
         for &row in rows {
-            let start = offset + annex.len();
-            write(&mut annex, Padded::of(texts, row as usize));
-            ranges[row as usize] = TextRange::new(start, offset + annex.len());
+            let start = offset + side_buffer.len();
+            write(&mut side_buffer, Padded::of(texts, row as usize));
+            ranges[row as usize] = TextRange::new(start, offset + side_buffer.len());
         }
-        annex.extend_from_slice(&[0; MOVE]);
-        u32::try_from(offset + annex.len()).is_ok().then_some(Self { annex, ..cells })
+        side_buffer.extend_from_slice(&[0; MOVE]);
+        u32::try_from(offset + side_buffer.len()).is_ok().then_some(Self { side_buffer, ..cells })
     }
 
-    /// Spells every value of `column`. The result means nothing if this adds to `faults`.
-    pub fn spell(name: &Name, column: &Column, spelling: &impl Spelling, faults: &mut Vec<Fault>) -> Self {
-        let mut speller = Speller { name, nulls: column.nulls.as_deref(), spelling, faults };
+    /// Encodes every value of `column`. The result means nothing if this adds to `faults`.
+    pub fn encode(name: &Name, column: &Column, encoder: &impl CellEncoder, faults: &mut Vec<Fault>) -> Self {
+        let mut column_encoder = ColumnEncoder { name, nulls: column.nulls.as_deref(), encoder, faults };
         match &column.data {
             Data::Constant(value, len) => {
-                let before = speller.faults.len();
-                let once = speller.values(&[value], Cell::from);
+                let before = column_encoder.faults.len();
+                let once = column_encoder.values(&[value], Cell::from);
                 if let Some(fault) =
                     faults.get(before).filter(|fault| fault.problem.conflict.is_some()).cloned()
                 {
@@ -74,16 +75,18 @@ impl<'a> Cells<'a> {
                 }
                 Self { ranges: vec![once.ranges[0]; *len].into(), ..once }
             }
-            Data::Bool(values) => speller.values(values, Cell::Bool),
-            Data::Int(values) => speller.values(values, Cell::Int),
-            Data::Float(values) => speller.values(values, Cell::Float),
-            Data::Decimal(values) => speller.values(values, Cell::Decimal),
-            Data::Date(values) => speller.values(values, Cell::Date),
-            Data::DateTime(values) => speller.values(values, Cell::DateTime),
-            Data::String(texts) => speller.texts(texts, |out, text| spelling.string(out, text)),
-            Data::Printed(ty, texts) => speller.texts(texts, |out, text| spelling.printed(out, *ty, text)),
-            Data::Mixed(values) => speller
-                .each(values.len(), 16 * values.len(), |out, row| spelling.cell(out, (&values[row]).into())),
+            Data::Bool(values) => column_encoder.values(values, Cell::Bool),
+            Data::Int(values) => column_encoder.values(values, Cell::Int),
+            Data::Float(values) => column_encoder.values(values, Cell::Float),
+            Data::Decimal(values) => column_encoder.values(values, Cell::Decimal),
+            Data::Date(values) => column_encoder.values(values, Cell::Date),
+            Data::DateTime(values) => column_encoder.values(values, Cell::DateTime),
+            Data::String(texts) => column_encoder.texts(texts, |out, text| encoder.string(out, text)),
+            Data::Printed(ty, texts) => {
+                column_encoder.texts(texts, |out, text| encoder.printed(out, *ty, text))
+            }
+            Data::Mixed(values) => column_encoder
+                .each(values.len(), 16 * values.len(), |out, row| encoder.cell(out, (&values[row]).into())),
         }
     }
 
@@ -91,13 +94,13 @@ impl<'a> Cells<'a> {
     pub fn get(&self, row: usize) -> Padded<'_> {
         let range = self.ranges[row];
         match (range.start as usize).checked_sub(self.buffer.len()) {
-            Some(start) => Padded::within(&self.annex, TextRange { start: start as u32, ..range }),
+            Some(start) => Padded::within(&self.side_buffer, TextRange { start: start as u32, ..range }),
             None => Padded::within(&self.buffer, range),
         }
     }
 
-    pub fn after<'s>(&'s self, before: &'s [u8]) -> Strand<'s> {
-        Strand { before, buffer: &self.buffer, annex: &self.annex, ranges: &self.ranges }
+    pub fn after<'s>(&'s self, before: &'s [u8]) -> ColumnSlices<'s> {
+        ColumnSlices { before, buffer: &self.buffer, side_buffer: &self.side_buffer, ranges: &self.ranges }
     }
 }
 
@@ -107,20 +110,20 @@ pub fn nulls_are_empty(column: &Column, texts: &Texts) -> bool {
     nulls.iter().zip(&texts.ranges).fold(true, |so_far, (&null, range)| so_far & (!null | (range.len == 0)))
 }
 
-struct Speller<'a, S> {
+struct ColumnEncoder<'a, S> {
     name: &'a Name,
     nulls: Option<&'a [bool]>,
-    spelling: &'a S,
+    encoder: &'a S,
     faults: &'a mut Vec<Fault>,
 }
 
-impl<S: Spelling> Speller<'_, S> {
-    fn values<'v, T: Copy>(&mut self, values: &[T], cell: impl Fn(T) -> Cell<'v>) -> Cells<'static> {
-        let spelling = self.spelling;
-        self.each(values.len(), 12 * values.len(), |out, row| spelling.cell(out, cell(values[row])))
+impl<S: CellEncoder> ColumnEncoder<'_, S> {
+    fn values<'v, T: Copy>(&mut self, values: &[T], cell: impl Fn(T) -> Cell<'v>) -> EncodedCells<'static> {
+        let encoder = self.encoder;
+        self.each(values.len(), 12 * values.len(), |out, row| encoder.cell(out, cell(values[row])))
     }
 
-    fn texts(&mut self, texts: &Texts, write: impl Fn(&mut Vec<u8>, Padded<'_>)) -> Cells<'static> {
+    fn texts(&mut self, texts: &Texts, write: impl Fn(&mut Vec<u8>, Padded<'_>)) -> EncodedCells<'static> {
         let expected = texts.ranges.iter().map(|range| range.len as usize + 4).sum();
         let buffer = texts.buffer.padded();
         self.each(texts.ranges.len(), expected, |out, row| {
@@ -135,11 +138,11 @@ impl<S: Spelling> Speller<'_, S> {
         rows: usize,
         expected: usize,
         write: impl Fn(&mut Vec<u8>, usize) -> Written,
-    ) -> Cells<'static> {
+    ) -> EncodedCells<'static> {
         let mut buffer = Vec::with_capacity(expected + 2 * MOVE);
         // Nulls come at random, so they share one text and the loop never asks for them.
         let present = self.nulls.map(|nulls| {
-            self.spelling.cell(&mut buffer, Cell::Null).expect("a null has a spelling");
+            self.encoder.cell(&mut buffer, Cell::Null).expect("a null can always be encoded");
             partition(&Selection::all(rows), nulls).1
         });
         let mut ranges = vec![TextRange::new(0, buffer.len()); rows];
@@ -158,7 +161,7 @@ impl<S: Spelling> Speller<'_, S> {
             self.goes_on_after(0, Problem::new(cause, "shorten the values, or `exclude` the column"));
         }
         buffer.extend_from_slice(&[0; MOVE]);
-        Cells { buffer: buffer.into(), annex: Vec::new(), ranges: ranges.into() }
+        EncodedCells { buffer: buffer.into(), side_buffer: Vec::new(), ranges: ranges.into() }
     }
 
     #[cold]

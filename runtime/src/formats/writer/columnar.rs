@@ -6,7 +6,7 @@ use std::sync::Arc;
 use clinker_plan::{Name, Value};
 use indexmap::IndexSet;
 
-use super::Table;
+use super::NamedColumns;
 use crate::batch::{Batch, Carried, Cell, Column};
 use crate::error::Result;
 use crate::memory::SpooledBatch;
@@ -16,7 +16,7 @@ pub trait ColumnarWriter: Sync {
     /// Notes what `table` holds, since the schema depends on it, and converts its columns to the forms that
     /// [`write_file`](Self::write_file) takes. Returns roughly how many bytes each row has beyond a row of nulls.
     /// Workers call it at once, and in any order.
-    fn prepare(&self, table: &mut Table) -> Vec<i64>;
+    fn prepare(&self, table: &mut NamedColumns) -> Vec<i64>;
 
     /// The most rows in one row group.
     fn group_rows(&self) -> u64;

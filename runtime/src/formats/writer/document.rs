@@ -7,11 +7,12 @@ use clinker_plan::sink::{JsonFormat, Nulls, WriteFormat, XmlFormat};
 use clinker_plan::source::LineSeparator;
 use clinker_plan::{Map, Value};
 
-use super::{Encoded, Fault, Problem, Table, Writer, writer};
+use super::{Encoded, Fault, NamedColumns, Problem, Writer, writer};
 use crate::batch::Column;
 use crate::formats::text;
 use crate::formats::xml::write::XmlWriter;
 
+/// Encodes the header and footer of a document.
 pub struct DocumentWriter<'p> {
     format: &'p WriteFormat,
     nulls: Nulls,
@@ -22,7 +23,7 @@ impl<'p> DocumentWriter<'p> {
         Self { format, nulls }
     }
 
-    /// Like a record, a document starts with its format's separator.
+    /// Appends the start of a document. Like a record, it starts with its format's separator.
     pub fn open(&self, header: Option<&Map>, out: &mut Vec<u8>) -> Result<(), Fault> {
         let (before, label, after, body): (&[u8], &[u8], &[u8], &[u8]) = match self.format {
             WriteFormat::Json(JsonFormat::Ndjson) => (b"{", b"\"header\":", b",", b"\"body\":["),
@@ -66,7 +67,7 @@ impl<'p> DocumentWriter<'p> {
     fn section(&self, element: &str, fields: &Map) -> Result<Vec<u8>, Fault> {
         let columns =
             fields.iter().map(|(name, value)| (name.clone(), Arc::new(Column::constant(value.clone(), 1))));
-        let table = Table { columns: columns.collect(), len: 1 };
+        let table = NamedColumns { columns: columns.collect(), len: 1 };
         let encoded = match self.format {
             WriteFormat::FixedWidth(format) => return run_together(fields, format.separator),
             WriteFormat::Xml(format) => {

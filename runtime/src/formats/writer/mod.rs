@@ -6,7 +6,7 @@
 pub mod cells;
 pub mod columnar;
 pub mod document;
-pub mod moves;
+pub mod simd_copy;
 #[cfg(test)]
 mod tests;
 
@@ -35,9 +35,10 @@ pub fn writer(format: &WriteFormat, nulls: Nulls) -> Box<dyn Writer + '_> {
     }
 }
 
+/// Encodes records in a format that stores them one after another.
 pub trait Writer: Send + Sync {
     /// Encodes every row, or gives the faults: every conflict, and at least the earliest of any other kind.
-    fn encode(&self, table: &Table) -> Result<Encoded, Vec<Fault>>;
+    fn encode(&self, table: &NamedColumns) -> Result<Encoded, Vec<Fault>>;
 
     fn frame(&self) -> Frame {
         Frame::default()
@@ -90,12 +91,12 @@ pub trait Grid: Sync {
 
 /// Records that all have the same columns, under their output names.
 #[derive(Clone, Debug)]
-pub struct Table {
+pub struct NamedColumns {
     pub columns: Vec<(Name, Arc<Column>)>,
     pub len: usize,
 }
 
-impl Table {
+impl NamedColumns {
     /// The columns nested by their dotted names.
     pub fn nest(&self, dialect: Dialect<'_>) -> Result<Members, Vec<Fault>> {
         let names: Vec<&str> = self.columns.iter().map(|(name, _)| &**name).collect();
@@ -171,6 +172,7 @@ pub struct Fault {
     pub problem: Box<Problem>,
 }
 
+/// Why a value cannot be written, and what to do about it.
 #[derive(Clone, Debug)]
 pub struct Problem {
     pub cause: String,
@@ -180,6 +182,7 @@ pub struct Problem {
     pub conflict: Option<String>,
 }
 
+/// The result of encoding one value.
 pub type Written = Result<(), Box<Problem>>;
 
 impl Problem {

@@ -60,7 +60,7 @@ fn value(json: &serde_json::Value) -> Value {
     }
 }
 
-fn encode(format: &WriteFormat, nulls: Nulls, table: &Table) -> String {
+fn encode(format: &WriteFormat, nulls: Nulls, table: &NamedColumns) -> String {
     match writer(format, nulls).encode(table) {
         Ok(encoded) => String::from_utf8(encoded.bytes).unwrap(),
         Err(faults) => format!("{}: {}", faults[0].column, faults[0].problem.cause),
@@ -74,7 +74,7 @@ fn write(format: &WriteFormat, nulls: Nulls, record: serde_json::Value) -> Strin
     encode(
         format,
         nulls,
-        &Table { columns: record.as_object().unwrap().iter().map(column).collect(), len: 1 },
+        &NamedColumns { columns: record.as_object().unwrap().iter().map(column).collect(), len: 1 },
     )
 }
 
@@ -213,7 +213,7 @@ fn random_text(rng: &mut Rng) -> String {
 }
 
 /// Columns of every type, by way of [`Data::Printed`] where that can hold them.
-fn random_table(rng: &mut Rng) -> Table {
+fn random_table(rng: &mut Rng) -> NamedColumns {
     let len = rng.usize(1..6);
     let column = |index| {
         let (kind, nullable) = (rng.u8(..7), rng.bool());
@@ -240,16 +240,16 @@ fn random_table(rng: &mut Rng) -> Table {
         (format!("c{index}").into(), Arc::new(column))
     };
     let columns = (0..len % 4 + 1).map(column).collect();
-    Table { columns, len }
+    NamedColumns { columns, len }
 }
 
-fn texts(table: &Table) -> Vec<Vec<String>> {
+fn texts(table: &NamedColumns) -> Vec<Vec<String>> {
     (0..table.len)
         .map(|row| table.columns.iter().map(|(_, column)| column.value(row).to_string()).collect())
         .collect()
 }
 
-fn for_random_tables(check: impl Fn(&Table)) {
+fn for_random_tables(check: impl Fn(&NamedColumns)) {
     let mut rng = Rng::with_seed(4);
     (0..300).for_each(|_| check(&random_table(&mut rng)));
 }
@@ -268,7 +268,7 @@ fn the_form_of_a_column_does_not_change_its_bytes() {
             Arc::new(Data::Mixed((0..table.len).map(|row| column.value(row)).collect()).into())
         };
         let columns = table.columns.iter().map(|(name, column)| (name.clone(), mixed(column)));
-        let plain = Table { columns: columns.collect(), len: table.len };
+        let plain = NamedColumns { columns: columns.collect(), len: table.len };
         for format in &formats {
             for nulls in [Nulls::Empty, Nulls::Preserve, Nulls::Omit] {
                 assert_eq!(encode(format, nulls, table), encode(format, nulls, &plain));

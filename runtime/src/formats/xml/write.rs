@@ -8,19 +8,20 @@ use super::namespaces::first_unbound;
 use crate::batch::{Cell, Column, Data};
 use crate::error::excerpt;
 use crate::formats::text;
-use crate::formats::writer::moves::{Padded, Specials};
-use crate::formats::writer::{Encoded, Fault, Frame, Problem, Table, Writer, Written, written_key};
+use crate::formats::writer::simd_copy::{Padded, SpecialBytes};
+use crate::formats::writer::{Encoded, Fault, Frame, NamedColumns, Problem, Writer, Written, written_key};
 
 /// The last is the first byte of U+FFFE and U+FFFF.
-const SPECIALS: Specials<6, true> = Specials(*b"&<>\"'\xef");
+const SPECIALS: SpecialBytes<6, true> = SpecialBytes(*b"&<>\"'\xef");
 
+/// Encodes records as XML elements.
 pub struct XmlWriter<'p> {
     pub format: &'p XmlFormat,
     pub nulls: Nulls,
 }
 
 impl Writer for XmlWriter<'_> {
-    fn encode(&self, table: &Table) -> Result<Encoded, Vec<Fault>> {
+    fn encode(&self, table: &NamedColumns) -> Result<Encoded, Vec<Fault>> {
         let members = table.nest(Dialect::Xml { attribute_prefix: &self.format.attribute_prefix })?;
         let record = self.element(&self.format.record_element, None, &members, table);
         let mut encoded = Encoded::default();
@@ -97,7 +98,7 @@ impl Element<'_> {
 }
 
 impl XmlWriter<'_> {
-    fn may_have_prefixes(&self, table: &Table) -> bool {
+    fn may_have_prefixes(&self, table: &NamedColumns) -> bool {
         let repeats = self.format.arrays.values().flat_map(|repeat| [&repeat.repeat_as, &repeat.wrap_in]);
         repeats.flatten().chain([&self.format.record_element]).any(|name| name.contains(':'))
             || table.columns.iter().any(|(name, column)| {
@@ -109,7 +110,7 @@ impl XmlWriter<'_> {
             })
     }
 
-    fn check_prefixes(&self, record: &[u8], table: &Table, row: usize) -> Result<(), Fault> {
+    fn check_prefixes(&self, record: &[u8], table: &NamedColumns, row: usize) -> Result<(), Fault> {
         let text = memchr::memchr(b':', record).and_then(|_| str::from_utf8(record).ok());
         let Some((name, prefix)) = text.and_then(first_unbound) else { return Ok(()) };
         let named = table.columns.iter().find(|(column, _)| column.contains(name));
@@ -130,7 +131,7 @@ impl XmlWriter<'_> {
         name: &'t str,
         value: Option<usize>,
         members: &'t Members,
-        table: &'t Table,
+        table: &'t NamedColumns,
     ) -> Element<'t> {
         let source =
             |column: usize| Source { name: &table.columns[column].0, column: &table.columns[column].1 };

@@ -59,6 +59,7 @@ impl<'a> Row<'a> {
     }
 }
 
+/// The rows that a sort has in memory.
 #[derive(Default)]
 pub struct RowBuffer {
     bytes: Vec<u8>,

@@ -200,7 +200,7 @@ impl Rows {
         self.iter_from(0)
     }
 
-    /// The same, leaving out the rows before `first`.
+    /// The key and payload of each row, from row `first` on.
     #[inline]
     pub fn iter_from(&self, first: usize) -> impl ExactSizeIterator<Item = (&[u8], &[u8])> {
         self.buffer.iter_from(first).map(|row| (row.key(), row.payload()))

@@ -32,12 +32,13 @@ const PAGES_IN_BUFFER: usize = 1024;
 const SMALLEST_PAGE: usize = 1 << 10;
 const LARGEST_PAGE: usize = 4 << 10;
 
+/// Sorts rows by byte keys, and spills what does not fit its share of memory.
 pub struct Sorter {
     memory: Memory,
     holder: Holder,
     /// Made at the first row, when every holder is known and so this one's share is.
     workspace: OnceLock<Arc<Workspace>>,
-    lanes: Vec<Mutex<Lane>>,
+    worker_buffers: Vec<Mutex<WorkerBuffer>>,
 }
 
 /// What the runs and chunks of one sort have in common.
@@ -54,7 +55,7 @@ struct Workspace {
 /// One worker's rows.
 #[derive(Default)]
 #[repr(align(128))]
-struct Lane {
+struct WorkerBuffer {
     buffer: RowBuffer,
     runs: Vec<SortedRun>,
     block: u64,
@@ -72,22 +73,22 @@ impl Sorter {
             memory: memory.clone(),
             holder,
             workspace: OnceLock::new(),
-            lanes: (0..memory.threads).map(|_| Mutex::default()).collect(),
+            worker_buffers: (0..memory.threads).map(|_| Mutex::default()).collect(),
         }
     }
 
     /// Where `worker` adds the rows of `block`. It may ask again for the same block, until it moves to
     /// another. Rows with equal keys come out by block, and then as they were pushed.
     pub fn block(&self, worker: usize, block: u64) -> BlockRows<'_> {
-        let mut lane = lock(&self.lanes[worker]);
-        if lane.block != block {
-            (lane.block, lane.rows_in_block) = (block, 0);
+        let mut worker_buffer = lock(&self.worker_buffers[worker]);
+        if worker_buffer.block != block {
+            (worker_buffer.block, worker_buffer.rows_in_block) = (block, 0);
         }
         let workspace = self.workspace();
-        if !lane.buffer.is_allocated() {
-            lane.buffer = workspace.buffer();
+        if !worker_buffer.buffer.is_allocated() {
+            worker_buffer.buffer = workspace.buffer();
         }
-        BlockRows { workspace, lane }
+        BlockRows { workspace, worker_buffer }
     }
 
     /// Whether any block has been asked for.
@@ -98,12 +99,14 @@ impl Sorter {
     /// Takes out every row added so far.
     pub fn finish(&self) -> Result<Chunks> {
         let workspace = self.workspace();
-        let mut lanes: Vec<Lane> = self.lanes.iter().map(|lane| mem::take(&mut *lock(lane))).collect();
-        lanes.retain(|lane| !lane.buffer.is_empty() || !lane.runs.is_empty());
-        let runs = in_parallel(lanes, self.memory.threads, |mut lane| {
-            lane.store_run(workspace)?;
-            workspace.recycle(lane.buffer);
-            Ok(lane.runs)
+        let mut worker_buffers: Vec<WorkerBuffer> =
+            self.worker_buffers.iter().map(|worker_buffer| mem::take(&mut *lock(worker_buffer))).collect();
+        worker_buffers
+            .retain(|worker_buffer| !worker_buffer.buffer.is_empty() || !worker_buffer.runs.is_empty());
+        let runs = in_parallel(worker_buffers, self.memory.threads, |mut worker_buffer| {
+            worker_buffer.store_run(workspace)?;
+            workspace.recycle(worker_buffer.buffer);
+            Ok(worker_buffer.runs)
         })?;
         merge::merge(workspace, runs.into_iter().flatten().collect())
     }
@@ -136,25 +139,25 @@ impl Sorter {
 /// Adds the rows of one block to a [`Sorter`].
 pub struct BlockRows<'a> {
     workspace: &'a Arc<Workspace>,
-    lane: MutexGuard<'a, Lane>,
+    worker_buffer: MutexGuard<'a, WorkerBuffer>,
 }
 
 impl BlockRows<'_> {
     /// `write_key` appends the key to bytes that it must leave alone. No key may be a proper prefix of another.
     #[inline]
     pub fn push(&mut self, write_key: impl FnOnce(&mut Vec<u8>), payload: &[u8]) -> Result<()> {
-        let lane = &mut *self.lane;
-        lane.buffer.push(write_key, [lane.block, lane.rows_in_block], payload);
-        lane.rows_in_block += 1;
-        if lane.buffer.weight() >= self.workspace.buffer_bytes {
-            lane.store_run(self.workspace)
+        let worker_buffer = &mut *self.worker_buffer;
+        worker_buffer.buffer.push(write_key, [worker_buffer.block, worker_buffer.rows_in_block], payload);
+        worker_buffer.rows_in_block += 1;
+        if worker_buffer.buffer.weight() >= self.workspace.buffer_bytes {
+            worker_buffer.store_run(self.workspace)
         } else {
             Ok(())
         }
     }
 }
 
-impl Lane {
+impl WorkerBuffer {
     #[cold]
     fn store_run(&mut self, workspace: &Workspace) -> Result<()> {
         if !self.buffer.is_empty() {

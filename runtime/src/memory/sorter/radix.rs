@@ -16,6 +16,7 @@ const PREFETCH_KEYS: usize = 32;
 /// The counts of a wider digit would not stay in the first-level cache.
 const MOST_DIGIT_BITS: u32 = 12;
 
+/// A row to be sorted, with eight cached bytes of its key.
 #[derive(Clone, Copy, Default)]
 pub struct Entry {
     /// Eight bytes of the key, from the depth at which its group is being sorted.

@@ -18,6 +18,7 @@ use crate::memory::{Frame, Reservation};
 /// allocator does not round up.
 const LARGEST_SEGMENT: usize = 512 << 10;
 
+/// Rows in key order, in memory or on disk.
 pub struct SortedRun {
     segments: Vec<(Arc<Segment>, Frame)>,
     pub bytes: u64,
@@ -25,6 +26,7 @@ pub struct SortedRun {
     pub heaviest_page: usize,
 }
 
+/// Consecutive pages of a run, which are stored together.
 pub enum Segment {
     Resident { bytes: Vec<u8>, _reservation: Reservation },
     Spilled(Extent),
@@ -50,13 +52,15 @@ impl Segment {
     }
 }
 
+/// The least part of a segment that is read by itself.
 #[derive(Clone)]
 pub struct Page {
-    /// Where it lies in its segment.
+    /// Where the page lies in its segment.
     pub bytes: Range<usize>,
     checksum: u32,
 }
 
+/// Builds a [`SortedRun`] from rows that come in order.
 pub struct RunWriter<'a> {
     workspace: &'a Workspace,
     run: SortedRun,

@@ -85,7 +85,7 @@ fn a_damaged_run_is_an_error_and_never_wrong_rows() {
     let sorter = small_sorter(&Memory::new(1, None, 1), 4096, 256);
     let mut rows = sorter.block(0, 0);
     (0..100).for_each(|row| rows.push(|key| key.push(row), &[0; 50]).unwrap());
-    rows.lane.runs[0].damage();
+    rows.worker_buffer.runs[0].damage();
     drop(rows);
     let outcome = sorter.finish().and_then(|mut chunks| chunks.try_for_each(|chunk| chunk?.load().map(drop)));
     assert!(outcome.unwrap_err().message.contains("is damaged"));

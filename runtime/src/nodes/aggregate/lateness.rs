@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::failures::FailureTracker;
 use crate::memory::Spool;
 
+/// Runs an aggregate on trial to find the late rows, and then again without their files.
 pub struct LatenessCheck<'r> {
     failures: &'r FailureTracker,
     id: NodeId,

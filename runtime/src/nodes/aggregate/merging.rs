@@ -14,6 +14,7 @@ use crate::memory::wire::Reader;
 use crate::memory::{Chunks, Rows};
 use crate::run::{Run, lock};
 
+/// Merges the sorted partial totals of an aggregate that has spilled.
 pub struct Merger<'r> {
     run: &'r Run<'r>,
     node: &'r Node,

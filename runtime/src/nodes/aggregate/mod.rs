@@ -27,8 +27,8 @@ use self::partials::{Partials, Rows};
 use self::scope::ScopeCheck;
 use self::sessions::Sessions;
 use self::table::Groups;
-use self::time::{Clock, Hops};
-use self::units::Units;
+use self::time::{Hops, Watermarks};
+use self::units::DocumentScopes;
 use crate::batch::{Batch, Carried, Column, Fields, Origin, Origins, null_columns};
 use crate::dead_letters::{Category, Failure, FailureKind};
 use crate::engine::{Feed, Flow, Stage, replay_to};
@@ -87,8 +87,8 @@ enum Finished {
 
 /// What keeps the rows of one key apart. Its columns follow the keys in a group's identity.
 enum Division<'r> {
-    Units(Units<'r>),
-    Hops(Clock<'r>, Hops),
+    DocumentScopes(DocumentScopes<'r>),
+    Hops(Watermarks<'r>, Hops),
     Sessions(Box<Sessions<'r>>),
 }
 
@@ -98,7 +98,7 @@ impl<'r> AggregateStage<'r> {
         let keys: Vec<Slot> = aggregate.keys.iter().map(|&(slot, _)| slot).collect();
         let summarizer = Summarizer::new(run, &aggregate.summary, input).naming(&node.schema);
         let (division, width) = match &aggregate.extent {
-            GroupScope::Time(window) => match (window.shape, Clock::new(run, node, window)) {
+            GroupScope::Time(window) => match (window.shape, Watermarks::new(run, node, window)) {
                 (TimeShape::Hopping { size, slide }, clock) => {
                     (Division::Hops(clock, Hops::new(size, slide)), 1)
                 }
@@ -107,9 +107,9 @@ impl<'r> AggregateStage<'r> {
                 }
             },
             extent => {
-                let units = Units::new(run, node, extent.is_per_document());
+                let units = DocumentScopes::new(run, node, extent.is_per_document());
                 let width = units.width();
-                (Division::Units(units), width)
+                (Division::DocumentScopes(units), width)
             }
         };
         Self {
@@ -118,7 +118,7 @@ impl<'r> AggregateStage<'r> {
             node,
             aggregate,
             input,
-            scope_check: matches!(&division, Division::Units(units) if units.spans_files())
+            scope_check: matches!(&division, Division::DocumentScopes(units) if units.spans_files())
                 .then(ScopeCheck::default)
                 .filter(|_| aggregate.extent == GroupScope::OneFile),
             is_trial: false,
@@ -234,7 +234,7 @@ impl<'r> AggregateStage<'r> {
 
     fn finished(&self) -> &Finished {
         self.finished.get_or_init(|| match &self.division {
-            Division::Units(units) if units.width() == 0 && self.partials.is_resident() => {
+            Division::DocumentScopes(units) if units.width() == 0 && self.partials.is_resident() => {
                 Finished::InOrder(Spool::sharing(&self.run.memory))
             }
             _ => Finished::ToSort(Ordered::new(&self.run.memory)),
@@ -281,7 +281,7 @@ impl Stage for AggregateStage<'_> {
             rows: rows.to_vec(),
         };
         match &self.division {
-            Division::Units(units) => {
+            Division::DocumentScopes(units) => {
                 rows.identity.extend(units.of(&batch.origins, &rows.rows)?);
                 self.partials.add(&rows, flow)?;
             }
@@ -313,7 +313,7 @@ impl Stage for AggregateStage<'_> {
     fn prepare(&self) -> Result<Option<Feed<'_>>> {
         Ok(Some(match (self.passes.next(), &self.division) {
             (0, Division::Sessions(sessions)) => self.total_sessions(sessions)?,
-            (0, Division::Units(units)) => {
+            (0, Division::DocumentScopes(units)) => {
                 // A global aggregate gives a row even for a file of which no record arrives.
                 let starts = if self.keys.is_empty() { units.starts()? } else { Vec::new() };
                 if let Some(check) = &self.scope_check {

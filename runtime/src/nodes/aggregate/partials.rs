@@ -7,8 +7,8 @@ use clinker_plan::{Node, Schema};
 
 use super::merging::Merger;
 use super::resident::Resident;
-use super::table::{First, Groups, Table};
-use super::units::Units;
+use super::table::{First, GroupTable, Groups};
+use super::units::DocumentScopes;
 use crate::batch::{Batch, Column, Origin, Origins};
 use crate::engine::{Feed, Flow, Job};
 use crate::error::Result;
@@ -23,7 +23,7 @@ const SEED_ROWS: usize = 4096;
 pub struct Rows<'b> {
     pub batch: &'b Batch,
     pub rows: Vec<u32>,
-    /// Never descending.
+    /// Each row's ordinal. They never descend.
     pub ordinals: Vec<u64>,
     /// The keys, and then what else tells groups apart.
     pub identity: Vec<Arc<Column>>,
@@ -45,6 +45,7 @@ impl Rows<'_> {
     }
 }
 
+/// A table of partial totals for each worker, and the sorter that they spill to.
 pub struct Partials<'r> {
     run: &'r Run<'r>,
     calls: &'r [AggregateCall],
@@ -53,7 +54,7 @@ pub struct Partials<'r> {
     shown: Option<&'r Schema>,
     /// Given up, with the tables, when the input has ended.
     holder: Mutex<Option<Holder>>,
-    tables: Vec<Mutex<Table<'r>>>,
+    tables: Vec<Mutex<GroupTable<'r>>>,
     sorter: Sorter,
     merger: Merger<'r>,
 }
@@ -70,7 +71,7 @@ impl<'r> Partials<'r> {
             shown: Some(run.plan.input_schema(node))
                 .filter(|input| carries_on && run.needs_failed_records(input)),
             holder: Mutex::new(Some(run.memory.budget().holder())),
-            tables: (0..run.threads).map(|_| Mutex::new(Table::new(calls))).collect(),
+            tables: (0..run.threads).map(|_| Mutex::new(GroupTable::new(calls))).collect(),
             sorter: Sorter::new(&run.memory),
             merger: Merger::new(run, node, calls, width),
         }
@@ -97,13 +98,13 @@ impl<'r> Partials<'r> {
     }
 
     /// A pass that gives each of these units a group, whether or not a row has.
-    pub fn seed<'a>(&'a self, starts: Vec<Origin>, units: &'a Units<'_>) -> Feed<'a> {
+    pub fn seed<'a>(&'a self, starts: Vec<Origin>, units: &'a DocumentScopes<'_>) -> Feed<'a> {
         let batches: Vec<Origins> =
             starts.chunks(SEED_ROWS).map(|some| Origins::Each(some.to_vec())).collect();
         Box::new(batches.into_iter().map(move |origins| {
             Ok(Box::new(move |flow: &mut Flow<'_>| {
                 let identity = units.of(&origins, &(0..origins.len() as u32).collect::<Vec<_>>())?;
-                let mut table = Table::new(self.calls);
+                let mut table = GroupTable::new(self.calls);
                 table.groups(&identity, origins.len(), |at, out| {
                     First::put(u64::MAX, origins.get(at), &[], out)
                 });
@@ -117,8 +118,8 @@ impl<'r> Partials<'r> {
         self.take(table).write(&self.sorter, flow)
     }
 
-    fn take(&self, table: usize) -> Table<'r> {
-        std::mem::replace(&mut *lock(&self.tables[table]), Table::new(self.calls))
+    fn take(&self, table: usize) -> GroupTable<'r> {
+        std::mem::replace(&mut *lock(&self.tables[table]), GroupTable::new(self.calls))
     }
 
     /// Whether every group is still in the tables.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use clinker_plan::operators::AggregateCall;
 
-use super::table::{First, Groups, Table};
+use super::table::{First, GroupTable, Groups};
 use crate::engine::{Feed, Flow, Job};
 use crate::error::Result;
 use crate::grouping::{KeyTable, Keys, Totals};
@@ -16,10 +16,11 @@ use crate::grouping::{KeyTable, Keys, Totals};
 /// The most groups that a span takes from one table.
 const SPAN_GROUPS: usize = 1024;
 
+/// Merges the workers' tables in memory.
 pub struct Resident<'r> {
     pub calls: &'r [AggregateCall],
     pub width: usize,
-    pub tables: Vec<Table<'r>>,
+    pub tables: Vec<GroupTable<'r>>,
 }
 
 /// Some groups of one table, and the number that each has in every table.
@@ -47,7 +48,7 @@ impl<'r> Resident<'r> {
         }))
     }
 
-    /// Those whose first row is in `span`, if there are any.
+    /// The groups whose first row is in `span`, if there are any.
     fn groups(&self, span: Range<u64>) -> Option<Groups<'_>> {
         let slices: Vec<_> = self
             .tables

@@ -10,7 +10,7 @@ use clinker_plan::node::SortKey;
 use clinker_plan::{Schema, Slot, Value};
 
 use super::partials::Rows;
-use super::time::{Clock, late, time};
+use super::time::{Watermarks, late, time};
 use crate::batch::{Batch, Carried, Cell, Column, Data};
 use crate::engine::{Feed, Flow};
 use crate::error::Result;
@@ -24,8 +24,9 @@ const HORIZON: usize = 1;
 const ORDINAL: usize = 2;
 const ARGUMENTS: usize = 3;
 
+/// Divides the rows of each key into session windows.
 pub struct Sessions<'r> {
-    clock: Clock<'r>,
+    clock: Watermarks<'r>,
     gap: TimeDelta,
     keys: Vec<Slot>,
     width: usize,
@@ -36,7 +37,7 @@ pub struct Sessions<'r> {
 }
 
 impl<'r> Sessions<'r> {
-    pub fn new(run: &'r Run<'r>, clock: Clock<'r>, gap: u64, keys: &[Slot], input: &Schema) -> Self {
+    pub fn new(run: &'r Run<'r>, clock: Watermarks<'r>, gap: u64, keys: &[Slot], input: &Schema) -> Self {
         let width = input.fields.len();
         let latest_first = SortKey { descending: true, ..ascending(Slot((width + TIME) as u32)) };
         Self {
@@ -126,7 +127,7 @@ impl<'r> Sessions<'r> {
     }
 }
 
-/// As much of one as has been seen.
+/// The part of a session that has been seen so far.
 struct Session {
     group: u32,
     first: NaiveDateTime,

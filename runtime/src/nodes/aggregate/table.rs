@@ -11,8 +11,9 @@ use crate::grouping::{KeyTable, Keys, Totals};
 use crate::memory::wire::{Reader, put_bytes, put_cell, put_count, put_origin};
 use crate::memory::{Reservation, Sorter};
 
+/// A hash table of groups and their partial totals.
 #[repr(align(128))]
-pub struct Table<'r> {
+pub struct GroupTable<'r> {
     pub keys: KeyTable,
     pub totals: Totals<'r>,
     /// For each group, what [`First`] reads, end to end.
@@ -21,7 +22,7 @@ pub struct Table<'r> {
     pub reservation: Option<Reservation>,
 }
 
-impl<'r> Table<'r> {
+impl<'r> GroupTable<'r> {
     pub fn new(calls: &'r [AggregateCall]) -> Self {
         let (keys, firsts, ends, reservation) = Default::default();
         Self { keys, totals: Totals::new(calls), firsts, ends, reservation }
@@ -88,7 +89,7 @@ impl<'r> Table<'r> {
 pub struct First<'a> {
     pub ordinal: u64,
     pub origin: Origin,
-    /// Empty if it is not kept.
+    /// The encoded record, or nothing if records are not kept.
     record: &'a [u8],
     identity: Reader<'a>,
 }

@@ -19,7 +19,8 @@ use crate::run::{Run, lock};
 /// A row may join very many windows, so this many pairs of the two are made at a time.
 const EXPANDED_ROWS: usize = 8192;
 
-pub struct Clock<'r> {
+/// Tracks the watermark of each source that feeds a time window.
+pub struct Watermarks<'r> {
     run: &'r Run<'r>,
     window: &'r TimeWindow,
     sources: Mutex<Vec<Progress>>,
@@ -29,17 +30,17 @@ struct Progress {
     source: NodeId,
     /// The source's delay, and the node's allowed lateness.
     grace: TimeDelta,
-    /// Its watermark, less the allowed lateness.
+    /// The source's watermark, less the allowed lateness.
     horizon: Option<NaiveDateTime>,
 }
 
-/// The clock, in one block's turn.
-pub struct Reading<'c> {
+/// The watermarks, locked for one block's turn.
+pub struct WatermarkGuard<'c> {
     run: &'c Run<'c>,
     sources: MutexGuard<'c, Vec<Progress>>,
 }
 
-impl<'r> Clock<'r> {
+impl<'r> Watermarks<'r> {
     pub fn new(run: &'r Run<'r>, node: &Node, window: &'r TimeWindow) -> Self {
         let progress = |source: NodeId| {
             let NodeKind::Source(config) = &run.plan.node(source).kind else { return None };
@@ -55,13 +56,13 @@ impl<'r> Clock<'r> {
         rows.iter().map(|&row| time(column, row as usize).expect("an event time is never null")).collect()
     }
 
-    pub fn read(&self, flow: &mut Flow<'_>) -> Result<Reading<'_>> {
+    pub fn read(&self, flow: &mut Flow<'_>) -> Result<WatermarkGuard<'_>> {
         flow.wait_turn()?;
-        Ok(Reading { run: self.run, sources: lock(&self.sources) })
+        Ok(WatermarkGuard { run: self.run, sources: lock(&self.sources) })
     }
 }
 
-impl Reading<'_> {
+impl WatermarkGuard<'_> {
     /// A window that ends at this time or earlier is closed.
     pub fn horizon(&self) -> Option<NaiveDateTime> {
         self.sources.iter().map(|progress| progress.horizon).min().flatten()
@@ -104,7 +105,7 @@ impl Hops {
     /// The open windows of each row. One that has only closed ones is late.
     pub fn place(
         &self,
-        clock: &Clock<'_>,
+        clock: &Watermarks<'_>,
         rows: &Rows<'_>,
         report: &mut Report,
         flow: &mut Flow<'_>,

@@ -11,7 +11,8 @@ use crate::error::Result;
 use crate::grouping::column_of_numbers;
 use crate::run::Run;
 
-pub struct Units<'r> {
+/// Numbers the documents that keep an aggregate's groups apart.
+pub struct DocumentScopes<'r> {
     run: &'r Run<'r>,
     /// The sources upstream, and the nodes that make their rows one unit. Empty if groups span documents.
     beginnings: Vec<NodeId>,
@@ -21,7 +22,7 @@ pub struct Units<'r> {
     within_files: bool,
 }
 
-impl<'r> Units<'r> {
+impl<'r> DocumentScopes<'r> {
     pub fn new(run: &'r Run<'r>, node: &Node, by_document: bool) -> Self {
         let beginnings =
             if by_document { run.plan.record_origins(node, NodeKind::merges_documents) } else { Vec::new() };
@@ -47,7 +48,7 @@ impl<'r> Units<'r> {
         if self.within_files { 2 } else { usize::from(self.spans_files()) }
     }
 
-    /// Those columns, for some rows.
+    /// The columns that identify the document of each of `rows`.
     pub fn of(&self, origins: &Origins, rows: &[u32]) -> Result<Vec<Arc<Column>>> {
         if self.width() == 0 {
             return Ok(Vec::new());

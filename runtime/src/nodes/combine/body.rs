@@ -8,7 +8,7 @@ use clinker_plan::{Name, Slot};
 use foldhash::HashSet;
 
 use super::Join;
-use super::combinations::{Combinations, NO_ROW, State};
+use super::combinations::{Combinations, MatchState, NO_ROW};
 use crate::batch::{Batch, Column};
 use crate::dead_letters::{Category, Failure};
 use crate::engine::Flow;
@@ -17,6 +17,7 @@ use crate::eval::{Evaluated, Fault, Report, Script, ScriptOutput, Selection, Zer
 use crate::failures::{groups_in, groups_value, node_of_group};
 use crate::run::Counter;
 
+/// Evaluates a combine's CXL on the matched rows.
 pub struct Body<'r> {
     pub join: Arc<Join<'r>>,
     script: Script<'r>,
@@ -51,14 +52,15 @@ impl<'r> Body<'r> {
         flow: &mut Flow<'_>,
     ) -> Result<Batch> {
         let (join, on_miss) = (&*self.join, self.join.combine.on_miss);
-        let miss = chosen.states.iter().position(|&state| on_miss == OnMiss::Error && state == State::Padded);
+        let miss =
+            chosen.states.iter().position(|&state| on_miss == OnMiss::Error && state == MatchState::Padded);
         let end = miss.unwrap_or(chosen.len()) as u32;
         let gives_row = |&at: &u32| match chosen.states[at as usize] {
-            State::Complete => true,
-            State::Padded => on_miss == OnMiss::NullFields,
-            State::Failed => false,
+            MatchState::Complete => true,
+            MatchState::Padded => on_miss == OnMiss::NullFields,
+            MatchState::Failed => false,
         };
-        let rows = match chosen.states.iter().all(|&state| state == State::Complete) {
+        let rows = match chosen.states.iter().all(|&state| state == MatchState::Complete) {
             true => Selection::all(chosen.len()),
             false => (0..end).filter(gives_row).collect(),
         };

@@ -14,26 +14,28 @@ use crate::grouping::{column_of_numbers, numbers};
 /// In place of a row, for an input that has no match.
 pub const NO_ROW: u32 = u32::MAX;
 
-/// Those of one driver row are neighbours.
+/// Joined rows. The combinations of one driver row are neighbours.
 #[derive(Clone)]
 pub struct Combinations {
     /// The driver, then each input joined so far.
     pub parts: Vec<Part>,
     /// The ordinal of each one's driver row.
     pub drivers: Vec<u64>,
-    pub states: Vec<State>,
-    /// One for each that has failed, by position.
+    pub states: Vec<MatchState>,
+    /// The fault of each combination that has failed, by position.
     pub faults: BTreeMap<u32, Box<Fault>>,
 }
 
+/// One input's row in each combination.
 #[derive(Clone)]
 pub struct Part {
     pub batch: Arc<Batch>,
     pub rows: Vec<u32>,
 }
 
+/// Whether a combination matched at every step, was padded with nulls, or failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
+pub enum MatchState {
     /// Every step so far has matched.
     Complete,
     Padded,
@@ -46,7 +48,7 @@ pub enum State {
 pub struct Pairs {
     pub lefts: Vec<u32>,
     pub rights: Vec<u32>,
-    pub states: Vec<State>,
+    pub states: Vec<MatchState>,
     pub faults: BTreeMap<u32, Box<Fault>>,
 }
 
@@ -56,7 +58,7 @@ impl Combinations {
         Self {
             parts: vec![Part { batch: Arc::new(batch), rows: (0..len as u32).collect() }],
             drivers: (first_ordinal..first_ordinal + len as u64).collect(),
-            states: vec![State::Complete; len],
+            states: vec![MatchState::Complete; len],
             faults: BTreeMap::new(),
         }
     }
@@ -106,7 +108,7 @@ impl Combinations {
         self.parts[part].column(slot.index())
     }
 
-    /// As one batch, which can be sorted and spooled: the driver's rows, then all else as further columns.
+    /// The combinations as one batch to sort or spool: the driver's rows, then all else as further columns.
     pub fn flatten(&self, join: &Join<'_>) -> Batch {
         let mut flat = self.parts[0].batch.take(&self.parts[0].rows);
         flat.columns.truncate(join.schema(0).fields.len());
@@ -128,7 +130,7 @@ impl Combinations {
         }
         let outcomes = (0..).zip(&self.states).map(|(position, state)| match self.faults.get(&position) {
             Some(fault) => fault.to_value(),
-            None => Value::Bool(*state == State::Complete),
+            None => Value::Bool(*state == MatchState::Complete),
         });
         flat.columns.push(Arc::new(outcomes.collect()));
         flat.columns.push(Arc::new(column_of_numbers(self.drivers.iter().copied())));
@@ -169,10 +171,10 @@ impl Combinations {
                 cell if let Some(mut fault) = Fault::from_cell(cell) => {
                     fault.blame.place = join.combine.site.place;
                     all.faults.insert(position as u32, fault);
-                    State::Failed
+                    MatchState::Failed
                 }
-                Cell::Bool(true) => State::Complete,
-                _ => State::Padded,
+                Cell::Bool(true) => MatchState::Complete,
+                _ => MatchState::Padded,
             };
         }
         all
@@ -184,7 +186,7 @@ impl Part {
         Self { batch: self.batch.clone(), rows: take(&self.rows, positions) }
     }
 
-    /// Its rows, without the padding.
+    /// This input's rows, without the padding.
     pub fn present(&self) -> Vec<u32> {
         self.rows.iter().copied().filter(|&row| row != NO_ROW).collect()
     }

@@ -58,7 +58,7 @@ impl Stretch {
         self.first.iter().map(borrow).chain(self.spooled.iter().map(read)).chain(self.last.iter().map(borrow))
     }
 
-    /// Its one piece, if no driver row has a second combination.
+    /// The only piece of the stretch, if no driver row has a second combination.
     pub fn singles(&self) -> Option<&Combinations> {
         self.last.as_ref().filter(|last| self.first.is_empty() && last.drivers.is_sorted_by(|a, b| a < b))
     }

@@ -25,6 +25,7 @@ pub struct LinkValues<'a> {
     pub columns: &'a [Arc<Column>],
 }
 
+/// Looks up the rows of a build side by its equality and range conditions.
 pub struct Index {
     groups: Groups,
     /// Where each group starts in `rows`, and where the last one ends. Both are empty if each row is a group and

@@ -2,21 +2,21 @@
 //!
 //! The other inputs are taken in first, each as a `side`. The driver then streams through one `step` for each,
 //! which looks its rows up in that side's `index`. What passes from step to step is `combinations` of rows, in
-//! their final order, and the `conclusion` picks those that `match` and `on_miss` ask for and runs the `body`.
+//! their final order, and the `selector` picks those that `match` and `on_miss` ask for and runs the `body`.
 //!
 //! A side that outgrows its memory becomes an `overflow` of `segments`. Its step is then done by sorting, and
 //! gives the same combinations in the same order.
 
 mod body;
 mod combinations;
-mod conclusion;
 mod cutter;
 mod index;
 mod overflow;
+mod prefilter;
 mod ranges;
 mod segments;
+mod selector;
 mod side;
-mod sieve;
 mod step;
 
 use std::sync::Arc;
@@ -27,9 +27,9 @@ use clinker_plan::{Node, Schema, Slot, Value};
 
 use self::body::Body;
 use self::combinations::Combinations;
-use self::conclusion::Conclusion;
-use self::overflow::Overflow;
-use self::side::Side;
+use self::overflow::SpilledJoin;
+use self::selector::MatchSelector;
+use self::side::BuildSide;
 use self::step::Step;
 use crate::batch::{Batch, Carried, Column};
 use crate::engine::{Feed, Flow, Job, Stage};
@@ -38,9 +38,10 @@ use crate::grouping::{Ordinals, Passes};
 use crate::memory::Spool;
 use crate::run::Run;
 
+/// The stage that runs a combine.
 pub struct CombineStage<'r> {
     join: Arc<Join<'r>>,
-    steps: Vec<(Step<'r>, Side<'r>)>,
+    steps: Vec<(Step<'r>, BuildSide<'r>)>,
     body: Body<'r>,
     ordinals: Ordinals,
     /// The driver's rows, if a side has overflowed.
@@ -65,7 +66,8 @@ impl<'r> CombineStage<'r> {
     pub fn new(run: &'r Run<'r>, node: &'r Node, combine: &'r Combine) -> Self {
         run.memory.expect_tables();
         let join = Arc::new(Join::new(run, node, combine));
-        let steps = (0..combine.steps.len()).map(|step| (Step::new(&join, step), Side::new(&join, step)));
+        let steps =
+            (0..combine.steps.len()).map(|step| (Step::new(&join, step), BuildSide::new(&join, step)));
         Self {
             steps: steps.collect(),
             body: Body::new(&join),
@@ -78,7 +80,13 @@ impl<'r> CombineStage<'r> {
 
     fn drive(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
         let first = self.ordinals.take(flow, batch.len());
-        self.advance(0, Combinations::of_driver(batch, first), true, &mut Conclusion::new(&self.body), flow)
+        self.advance(
+            0,
+            Combinations::of_driver(batch, first),
+            true,
+            &mut MatchSelector::new(&self.body),
+            flow,
+        )
     }
 
     /// Takes `left` through the steps from `from` on. `last` says that its last driver row has no more to come.
@@ -87,31 +95,31 @@ impl<'r> CombineStage<'r> {
         from: usize,
         left: Combinations,
         last: bool,
-        conclusion: &mut Conclusion<'_>,
+        selector: &mut MatchSelector<'_>,
         flow: &mut Flow<'_>,
     ) -> Result<()> {
-        let Some((step, side)) = self.steps.get(from) else { return conclusion.take(left, last, flow) };
+        let Some((step, side)) = self.steps.get(from) else { return selector.take(left, last, flow) };
         if let Some(overflow) = side.overflow() {
             return overflow.route(step, &left, flow);
         }
         let table = side.table();
         step.pair(&left, &table, flow.worker(), &mut |pairs, is_final| {
-            self.advance(from + 1, left.extended(pairs, &table.batch), last && is_final, conclusion, flow)?;
-            Ok(conclusion.settled())
+            self.advance(from + 1, left.extended(pairs, &table.batch), last && is_final, selector, flow)?;
+            Ok(selector.settled())
         })
     }
 
-    fn overflows(&self) -> Vec<(usize, &Overflow<'r>)> {
+    fn overflows(&self) -> Vec<(usize, &SpilledJoin<'r>)> {
         self.steps.iter().enumerate().filter_map(|(at, (_, side))| Some((at, side.overflow()?))).collect()
     }
 
     /// The pass that takes what an overflowed step has paired through the steps after it.
-    fn resume<'a>(&'a self, step: usize, overflow: &'a Overflow<'r>) -> Result<Feed<'a>> {
+    fn resume<'a>(&'a self, step: usize, overflow: &'a SpilledJoin<'r>) -> Result<Feed<'a>> {
         overflow.read(move |stretches, flow| {
-            let mut conclusion = Conclusion::new(&self.body);
+            let mut selector = MatchSelector::new(&self.body);
             let mut pieces = stretches.iter().flat_map(|stretch| stretch.pieces(&self.join)).peekable();
             while let Some(piece) = pieces.next() {
-                self.advance(step + 1, piece?.into_owned(), pieces.peek().is_none(), &mut conclusion, flow)?;
+                self.advance(step + 1, piece?.into_owned(), pieces.peek().is_none(), &mut selector, flow)?;
             }
             Ok(())
         })

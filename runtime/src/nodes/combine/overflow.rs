@@ -15,8 +15,8 @@ use super::Join;
 use super::combinations::{Combinations, NO_ROW};
 use super::cutter::{Cutter, Stretch};
 use super::index::LinkValues;
-use super::segments::{Outline, Segments};
-use super::side::{Table, concat, link_values, ordinal_slot};
+use super::segments::{SegmentSummary, Segments};
+use super::side::{BuildTable, concat, link_values, ordinal_slot};
 use super::step::Step;
 use crate::batch::Batch;
 use crate::engine::{Feed, Flow, Job};
@@ -31,13 +31,14 @@ use crate::run::lock;
 const ROUTED_ROWS: usize = 4096;
 
 /// The segment that a worker has in memory, and its number.
-type Loaded = Option<(u64, Table)>;
+type Loaded = Option<(u64, BuildTable)>;
 
-pub struct Overflow<'r> {
+/// Joins a build side that has spilled to disk.
+pub struct SpilledJoin<'r> {
     join: Arc<Join<'r>>,
     links: &'r [JoinPredicate],
     rows: Sorting,
-    outlines: Mutex<Vec<(u64, Outline)>>,
+    outlines: Mutex<Vec<(u64, SegmentSummary)>>,
     spool: Spool,
     segments: Mutex<Option<Arc<Segments>>>,
     /// Keeps a share of the budget free for the segments that workers have loaded.
@@ -73,7 +74,7 @@ impl Sorting {
     }
 }
 
-impl<'r> Overflow<'r> {
+impl<'r> SpilledJoin<'r> {
     pub fn new(join: &Arc<Join<'r>>, step: usize) -> Self {
         Self {
             join: join.clone(),
@@ -108,7 +109,7 @@ impl<'r> Overflow<'r> {
             if sorted.is_empty() {
                 return Ok(());
             }
-            let (outline, rows) = Outline::of(&sorted, self.links);
+            let (outline, rows) = SegmentSummary::of(&sorted, self.links);
             lock(&self.outlines).push((flow.block(), outline));
             self.spool.push(flow.block(), &rows)
         })
@@ -186,7 +187,7 @@ impl<'r> Overflow<'r> {
         step: &Step<'_>,
         left: &Combinations,
         sequence: &[u64],
-        table: &Table,
+        table: &BuildTable,
         flow: &Flow<'_>,
     ) -> Result<()> {
         let (paired, ordinals) =

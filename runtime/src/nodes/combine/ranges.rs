@@ -30,6 +30,7 @@ struct Scale {
     sorted: Vec<(u64, u32)>,
 }
 
+/// One search of a [`RangeTree`], which gives its matches in arrival order.
 pub struct Search<'a> {
     tree: &'a RangeTree,
     keys: Vec<Keys>,

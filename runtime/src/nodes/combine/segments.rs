@@ -12,13 +12,14 @@ use clinker_plan::expr::BinaryOp;
 
 use super::index::{Index, LinkValues};
 use super::ranges::prefers_least;
-use super::side::{Table, link_values, ordinal_slot};
+use super::side::{BuildTable, link_values, ordinal_slot};
 use crate::batch::{Batch, Column};
 use crate::error::Result;
 use crate::grouping::numbers;
 use crate::memory::{Spool, SpooledBatch};
 use crate::order::compare;
 
+/// A spilled build side, and an index of which segments may match a row.
 pub struct Segments {
     stored: Vec<SpooledBatch>,
     /// The last group key of each segment.
@@ -30,7 +31,7 @@ pub struct Segments {
 }
 
 /// What is kept in memory of one segment.
-pub struct Outline {
+pub struct SegmentSummary {
     fence: Vec<u8>,
     edges: Vec<Edge>,
 }
@@ -44,7 +45,7 @@ struct Edge {
     loosest: Vec<Value>,
 }
 
-impl Outline {
+impl SegmentSummary {
     /// Returns the rows of `sorted` in arrival order too, as a table has them.
     pub fn of(sorted: &Batch, links: &[JoinPredicate]) -> (Self, Batch) {
         let (values, ordinals) = (link_values(sorted, links), numbers(sorted.column(ordinal_slot(sorted))));
@@ -78,7 +79,7 @@ impl Outline {
 
 impl Segments {
     /// `spool` has a batch for each outline, in the same order.
-    pub fn new(outlines: Vec<Outline>, spool: &Spool, links: &[JoinPredicate]) -> Self {
+    pub fn new(outlines: Vec<SegmentSummary>, spool: &Spool, links: &[JoinPredicate]) -> Self {
         let (mut fences, mut edges) = (Vec::new(), Vec::new());
         for (segment, outline) in (0..).zip(outlines) {
             fences.push(outline.fence);
@@ -100,8 +101,8 @@ impl Segments {
         }
     }
 
-    pub fn load(&self, segment: usize, links: &[JoinPredicate]) -> Result<Table> {
-        Ok(Table::new(self.stored[segment].read()?, links))
+    pub fn load(&self, segment: usize, links: &[JoinPredicate]) -> Result<BuildTable> {
+        Ok(BuildTable::new(self.stored[segment].read()?, links))
     }
 
     /// Calls `visit` with each position of `values` and each segment that may have a match for it; with one

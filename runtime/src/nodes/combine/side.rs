@@ -9,8 +9,8 @@ use clinker_plan::{Slot, Value};
 use super::Join;
 use super::body::failure;
 use super::index::{Index, LinkValues};
-use super::overflow::Overflow;
-use super::sieve::{Half, Sieve};
+use super::overflow::SpilledJoin;
+use super::prefilter::{JoinPrefilter, Side};
 use crate::batch::{Batch, Carried, Cell, Column, Data, Origins, null_columns};
 use crate::engine::Flow;
 use crate::error::Result;
@@ -22,34 +22,35 @@ use crate::run::lock;
 /// What a cell may grow to on its way out, apart from its text: an entry of a collected map is the most.
 const CELL_BYTES: usize = 64;
 
-pub struct Side<'r> {
+/// Gathers one input of a join other than its driver.
+pub struct BuildSide<'r> {
     join: Arc<Join<'r>>,
     step: usize,
     link_values: Script<'r>,
-    sieve: Sieve<'r>,
+    prefilter: JoinPrefilter<'r>,
     ordinals: Ordinals,
     resident: Mutex<Resident>,
-    overflow: OnceLock<Overflow<'r>>,
+    overflow: OnceLock<SpilledJoin<'r>>,
 }
 
 #[derive(Default)]
 struct Resident {
     /// By their first ordinal, until they become the table.
     batches: Vec<(u64, Batch)>,
-    table: Option<Arc<Table>>,
+    table: Option<Arc<BuildTable>>,
     /// `None` once the side has overflowed.
     reservation: Option<Reservation>,
 }
 
 /// Rows that can be looked up.
-pub struct Table {
+pub struct BuildTable {
     /// In arrival order: the input's columns, a column for each link, and the ordinals.
     pub batch: Arc<Batch>,
     pub index: Index,
     pub widest_row: usize,
 }
 
-impl<'r> Side<'r> {
+impl<'r> BuildSide<'r> {
     pub fn new(join: &Arc<Join<'r>>, step: usize) -> Self {
         let Join { run, combine, .. } = **join;
         let added = combine.steps[step].links.iter().map(|link| link.added);
@@ -58,7 +59,7 @@ impl<'r> Side<'r> {
             join: join.clone(),
             step,
             link_values: Script::values(run, &combine.condition, added, combine.site.place),
-            sieve: Sieve::new(join, step, Half::Added),
+            prefilter: JoinPrefilter::new(join, step, Side::Build),
             ordinals: Ordinals::new(run),
             resident: Mutex::new(Resident { reservation, ..Resident::default() }),
             overflow: OnceLock::new(),
@@ -86,7 +87,7 @@ impl<'r> Side<'r> {
             return Ok(());
         }
         let batches = mem::take(&mut *resident).batches;
-        let overflow = self.overflow.get_or_init(|| Overflow::new(&self.join, self.step));
+        let overflow = self.overflow.get_or_init(|| SpilledJoin::new(&self.join, self.step));
         drop(resident);
         batches.into_iter().try_for_each(|(_, batch)| overflow.push(&batch, flow))
     }
@@ -99,7 +100,7 @@ impl<'r> Side<'r> {
         wide[join.combine.inputs[input].slots.clone()].clone_from_slice(&batch.columns);
         let wide = Batch { columns: wide, carried: Carried::default(), origins: batch.origins.clone() };
         let values = self.link_values.run(&wide, &Selection::all(batch.len()), flow.worker())?;
-        let Evaluated { rows, columns, report } = self.sieve.sift(&wide, values, flow.worker())?;
+        let Evaluated { rows, columns, report } = self.prefilter.apply(&wide, values, flow.worker())?;
         report.deliver(flow, |row, fault| failure(join, self.step + 1, &batch, row, fault))?;
 
         let usable = LinkValues { links: self.links(), columns: &columns }.usable();
@@ -109,12 +110,12 @@ impl<'r> Side<'r> {
         Ok((!usable.is_empty()).then(|| batch.keep(&usable)))
     }
 
-    pub fn overflow(&self) -> Option<&Overflow<'r>> {
+    pub fn overflow(&self) -> Option<&SpilledJoin<'r>> {
         self.overflow.get()
     }
 
-    /// For a side that has ended without overflowing.
-    pub fn table(&self) -> Arc<Table> {
+    /// The table of a side that has ended without spilling.
+    pub fn table(&self) -> Arc<BuildTable> {
         let Resident { batches, table, .. } = &mut *lock(&self.resident);
         let build = || {
             batches.sort_unstable_by_key(|&(first, _)| first);
@@ -126,7 +127,7 @@ impl<'r> Side<'r> {
             });
             let mut batch = concat(parts.collect());
             batch.columns.resize(ordinals + 1, nulls(0));
-            Arc::new(Table::new(batch, self.links()))
+            Arc::new(BuildTable::new(batch, self.links()))
         };
         table.get_or_insert_with(build).clone()
     }
@@ -136,7 +137,7 @@ impl<'r> Side<'r> {
     }
 }
 
-impl Table {
+impl BuildTable {
     pub fn new(mut batch: Batch, links: &[JoinPredicate]) -> Self {
         for column in batch.columns.iter_mut().filter_map(Arc::get_mut) {
             if let Data::String(texts) = &mut column.data {
@@ -148,7 +149,7 @@ impl Table {
     }
 }
 
-/// Those of a batch with the columns of a table.
+/// The link values in `batch`, which has the columns of a build table.
 pub fn link_values<'a>(batch: &'a Batch, links: &'a [JoinPredicate]) -> LinkValues<'a> {
     LinkValues { links, columns: &batch.columns[ordinal_slot(batch).index() - links.len()..][..links.len()] }
 }

@@ -8,10 +8,10 @@ use clinker_plan::Slot;
 use clinker_plan::combine::{JoinPredicate, JoinStep, Matching, OnMiss};
 
 use super::Join;
-use super::combinations::{Combinations, NO_ROW, Pairs, State};
+use super::combinations::{Combinations, MatchState, NO_ROW, Pairs};
 use super::index::LinkValues;
-use super::side::{Table, widest_row};
-use super::sieve::{Half, Sieve};
+use super::prefilter::{JoinPrefilter, Side};
+use super::side::{BuildTable, widest_row};
 use crate::error::Result;
 use crate::eval::{Evaluated, Fault, Script, Selection};
 
@@ -22,12 +22,13 @@ const MOST_PAIRS: usize = 16 << 10;
 /// key with a million rows then costs little more than the rows before its first match.
 const FIRST_QUOTA: usize = 32;
 
+/// Probes one build side with the combinations so far.
 pub struct Step<'r> {
     join: Arc<Join<'r>>,
     step: &'r JoinStep,
     link_values: Script<'r>,
-    sieve: Sieve<'r>,
-    /// What the links and the sieve read.
+    prefilter: JoinPrefilter<'r>,
+    /// What the links and the prefilter read.
     link_columns: Vec<Slot>,
     conditions: Script<'r>,
     condition_columns: Vec<Slot>,
@@ -42,9 +43,9 @@ pub type Consumer<'a> = dyn FnMut(Pairs, bool) -> Result<Option<u64>> + 'a;
 struct Pairing<'a> {
     step: &'a Step<'a>,
     left: &'a Combinations,
-    table: &'a Table,
+    table: &'a BuildTable,
     worker: usize,
-    /// Those of the link values.
+    /// The faults in evaluating the link values, by row.
     faults: BTreeMap<u32, Box<Fault>>,
     /// Pairs whose links hold. `NO_ROW` ends a combination that may still turn out to have no match.
     candidates: Pairs,
@@ -61,13 +62,13 @@ impl<'r> Step<'r> {
         let joined = |step: &'r JoinStep| step.links.iter().map(|link| link.joined);
         let conditions = |step: &'r JoinStep| step.conditions.iter().copied();
         let later = combine.steps[index + 1..].iter().flat_map(|step| joined(step).chain(conditions(step)));
-        let sieve = Sieve::new(join, index, Half::Joined);
+        let prefilter = JoinPrefilter::new(join, index, Side::Probe);
         Self {
             join: join.clone(),
             step,
             link_values: Script::values(run, arena, joined(step), site.place),
-            link_columns: [&arena.columns_of(joined(step))[..], &sieve.columns].concat(),
-            sieve,
+            link_columns: [&arena.columns_of(joined(step))[..], &prefilter.columns].concat(),
+            prefilter,
             conditions: Script::filters(run, arena, &step.conditions, site),
             condition_columns: arena.columns_of(conditions(step)),
             is_leaf: arena.columns_of(later).into_iter().all(|slot| combine.locate(slot).0 != step.input),
@@ -79,8 +80,8 @@ impl<'r> Step<'r> {
     }
 
     /// Whether a combination in this state has no use for a second match.
-    pub fn wants_one(&self, state: State) -> bool {
-        self.join.combine.matching == Matching::First && (self.is_leaf || state != State::Complete)
+    pub fn wants_one(&self, state: MatchState) -> bool {
+        self.join.combine.matching == Matching::First && (self.is_leaf || state != MatchState::Complete)
     }
 
     pub fn has_conditions(&self) -> bool {
@@ -91,23 +92,23 @@ impl<'r> Step<'r> {
     pub fn link_values(&self, left: &Combinations, worker: usize) -> Result<Evaluated> {
         let pads = self.join.combine.on_miss == OnMiss::NullFields;
         let is_live = |&at: &u32| match left.states[at as usize] {
-            State::Complete => true,
-            State::Padded => pads,
-            State::Failed => false,
+            MatchState::Complete => true,
+            MatchState::Padded => pads,
+            MatchState::Failed => false,
         };
         let live = match left.parts.len() {
             1 => Selection::all(left.len()),
             _ => (0..left.len() as u32).filter(is_live).collect(),
         };
         let wide = left.wide(&self.join, &self.link_columns);
-        self.sieve.sift(&wide, self.link_values.run(&wide, &live, worker)?, worker)
+        self.prefilter.apply(&wide, self.link_values.run(&wide, &live, worker)?, worker)
     }
 
     /// Gives `consume` at least one pair for each of `left`, in order, until its driver row needs no more.
     pub fn pair(
         &self,
         left: &Combinations,
-        table: &Table,
+        table: &BuildTable,
         worker: usize,
         consume: &mut Consumer<'_>,
     ) -> Result<()> {
@@ -126,7 +127,7 @@ impl<'r> Step<'r> {
             finished: None,
             settled_driver: None,
         };
-        if self.wants_one(State::Complete)
+        if self.wants_one(MatchState::Complete)
             && !self.has_conditions()
             && rows.len() == left.len()
             && left.len() <= most
@@ -165,7 +166,7 @@ impl<'r> Step<'r> {
         pairing.flush(consume, true)
     }
 
-    fn lot_size(&self, left: &Combinations, table: &Table) -> usize {
+    fn lot_size(&self, left: &Combinations, table: &BuildTable) -> usize {
         let repeats_left = self.join.combine.matching == Matching::All;
         let parts = left.parts.iter().filter(|_| repeats_left);
         let parts = parts.map(|part| match part.batch.len() <= part.rows.len() {
@@ -196,7 +197,7 @@ impl Pairing<'_> {
         }
         let states = pairs.lefts.iter().zip(&pairs.rights).map(|(&left, &right)| {
             match self.left.states[left as usize] {
-                State::Complete if right == NO_ROW => State::Padded,
+                MatchState::Complete if right == NO_ROW => MatchState::Padded,
                 state => state,
             }
         });
@@ -205,7 +206,7 @@ impl Pairing<'_> {
             let fault = |left| self.left.faults.get(left).or(self.faults.get(left)).cloned();
             pairs.faults.extend((0..).zip(&pairs.lefts).filter_map(|(at, left)| Some((at, fault(left)?))));
         }
-        pairs.faults.keys().for_each(|&at| pairs.states[at as usize] = State::Failed);
+        pairs.faults.keys().for_each(|&at| pairs.states[at as usize] = MatchState::Failed);
         self.settled_driver = consume(pairs, last)?;
         Ok(())
     }

@@ -10,7 +10,7 @@ use crate::batch::{Batch, Carried, Fields, Origins};
 use crate::database::Inlet;
 use crate::engine::{Feed, Flow, Job, Stage};
 use crate::error::{Result, RunError};
-use crate::formats::writer::Table;
+use crate::formats::writer::NamedColumns;
 use crate::order::{self, BatchSorter};
 use crate::run::Run;
 
@@ -52,7 +52,7 @@ impl<'r> DatabaseStage<'r> {
         self.inlet.send(parts, flow.block(), || flow.wait_turn())
     }
 
-    fn project(&self, batch: &Batch) -> Result<(Table, Origins)> {
+    fn project(&self, batch: &Batch) -> Result<(NamedColumns, Origins)> {
         let carried = if let Carried::Columns(columns) = &batch.carried { &columns[..] } else { &[] };
         let mut faults = Vec::new();
         let table = self.projector.table(batch, None, carried, &mut faults);

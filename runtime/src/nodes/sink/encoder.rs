@@ -71,7 +71,7 @@ impl<'r> Encoder<'r> {
             batch = batch.keep(&rows);
         }
         let mut encode_part = |batch| {
-            let (batch, mut records) = self.sound(batch, flow)?;
+            let (batch, mut records) = self.encode_valid(batch, flow)?;
             if batch.is_empty() {
                 return Ok(());
             }
@@ -119,12 +119,12 @@ impl<'r> Encoder<'r> {
     }
 
     /// Encodes `batch`, and gives it back without the records that were rejected.
-    fn sound(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<(Batch, Records)> {
+    fn encode_valid(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<(Batch, Records)> {
         let batch = match Records::encode(&batch, &self.projector, &*self.writer) {
             Ok(records) => return Ok((batch, records)),
             Err(faults) => self.without(faults, batch, flow)?,
         };
-        if batch.is_empty() { Ok((batch, Records::default())) } else { self.sound(batch, flow) }
+        if batch.is_empty() { Ok((batch, Records::default())) } else { self.encode_valid(batch, flow) }
     }
 
     /// Rejects the rows at fault, and gives the others.

@@ -18,7 +18,7 @@ use crate::documents::{Cursor, DocumentKey, Side};
 use crate::engine::{Flow, Stage};
 use crate::error::{Result, RunError, excerpt};
 use crate::formats::message::write::{Echoed, Group, MessageWriter, Provenance, Refusal, Rows};
-use crate::formats::writer::{Fault, Frame, Table};
+use crate::formats::writer::{Fault, Frame, NamedColumns};
 use crate::run::{Run, lock};
 
 /// Rows that carry different names get a column for each name, so only this many are taken together.
@@ -30,10 +30,10 @@ pub struct MessageSink<'r> {
     format: &'r MessageWriting,
     standard: Standard,
     projector: Projector<'r>,
-    state: Mutex<State<'r>>,
+    state: Mutex<MessageSinkState<'r>>,
 }
 
-struct State<'r> {
+struct MessageSinkState<'r> {
     outputs: Outputs<'r>,
     open: BTreeMap<Option<FileId>, Open<'r>>,
     /// Lent to the writer at hand, so that thousands of outputs do not keep one each.
@@ -60,7 +60,7 @@ struct Stretch {
 impl<'r> MessageSink<'r> {
     pub fn new(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink, format: &'r MessageWriting) -> Result<Self> {
         let outputs = Outputs::new(Destination::new(run, node, &sink.target), Frame::default())?;
-        let state = Mutex::new(State { outputs, open: BTreeMap::new(), buffer: Vec::new() });
+        let state = Mutex::new(MessageSinkState { outputs, open: BTreeMap::new(), buffer: Vec::new() });
         let (standard, projector) = (format.wrapping.standard(), Projector::new(&sink.projection));
         Ok(Self { run, node, format, standard, projector, state })
     }
@@ -79,7 +79,7 @@ impl<'r> MessageSink<'r> {
         self.run.counters.written.add(batch.len() as u64);
 
         flow.wait_turn()?;
-        let State { outputs, open, buffer } = &mut *lock(&self.state);
+        let MessageSinkState { outputs, open, buffer } = &mut *lock(&self.state);
         for stretches in stretches.chunk_by(|a, b| a.first.file == b.first.file) {
             let (Stretch { document, first, .. }, mut is_new) = (&stretches[0], false);
             let output = outputs.route(first.file);
@@ -179,7 +179,12 @@ impl<'r> MessageSink<'r> {
         unwritable(self.run, self.node, &refusal.subject, origin, &refusal.cause).help(&refusal.help)
     }
 
-    fn faulted(&self, Fault { row, column, problem }: Fault, table: &Table, batch: &Batch) -> RunError {
+    fn faulted(
+        &self,
+        Fault { row, column, problem }: Fault,
+        table: &NamedColumns,
+        batch: &Batch,
+    ) -> RunError {
         let tags = self.standard.leading_columns()[usize::from(self.standard == Standard::Swift)];
         let tag = table.columns.iter().find(|(name, _)| &**name == tags).map(|(_, tags)| tags.value(row));
         let subject = match tag.filter(|tag| !tag.is_null()) {
@@ -215,7 +220,7 @@ impl Stage for MessageSink<'_> {
     }
 
     fn finish(&self) -> Result<()> {
-        let State { outputs, open, .. } = &mut *lock(&self.state);
+        let MessageSinkState { outputs, open, .. } = &mut *lock(&self.state);
         for (output, mut open) in std::mem::take(open) {
             open.writer.finish().map_err(|refusal| self.refused(&refusal, open.latest))?;
             outputs.write_bytes(output, open.writer.bytes(), 0)?;

@@ -11,7 +11,7 @@ use rust_decimal::{Decimal, RoundingStrategy};
 
 use super::exclusion::without_excluded;
 use crate::batch::{Batch, Carried, Cell, Column, Data};
-use crate::formats::writer::{Encoded, Fault, Problem, Table};
+use crate::formats::writer::{Encoded, Fault, NamedColumns, Problem};
 use crate::order;
 use crate::run::{Log, lock};
 
@@ -60,7 +60,7 @@ impl<'p> Projector<'p> {
         rows: Option<&[u32]>,
         carried: &CarriedColumns,
         faults: &mut Vec<Fault>,
-    ) -> Table {
+    ) -> NamedColumns {
         let len = rows.map_or(batch.len(), <[u32]>::len);
         let read: HashMap<&str, &Arc<Column>> = carried
             .iter()
@@ -92,7 +92,7 @@ impl<'p> Projector<'p> {
                 }
             }
         }
-        Table { columns, len }
+        NamedColumns { columns, len }
     }
 
     fn would_pass(&self, name: &str) -> bool {

@@ -13,7 +13,7 @@ use crate::dead_letters::{Category, Failure, FailureKind};
 use crate::documents::Documents;
 use crate::error::{Result, RunError, excerpt};
 use crate::formats::reader::{AsRead, Malformed, Reading, Records, Rejection};
-use crate::formats::typing::{self, Findings};
+use crate::formats::typing::{self, ConversionReport};
 use crate::run::Run;
 
 /// A block that is converted but does not know its row numbers yet.
@@ -22,7 +22,7 @@ pub struct Typed<'r> {
     /// Its `len` may have been lowered, and its raw columns are spent.
     records: Records<'r>,
     columns: Vec<Arc<Column>>,
-    findings: Vec<Findings>,
+    findings: Vec<ConversionReport>,
     day_order: Option<DayOrder>,
     /// Set if the row after the last stops the run for its date.
     undecided: Option<Undecided>,

@@ -7,7 +7,7 @@ use clinker_plan::convert::DayClue;
 use clinker_plan::source::{DateForms, DayOrder, SourceColumn};
 
 use crate::formats::reader::Reading;
-use crate::formats::typing::{self, Findings, Sighting};
+use crate::formats::typing::{self, ConversionReport, DayOrderEvidence};
 use crate::run::{Run, Watch};
 
 /// How much of an input that cannot be read twice is searched for a proof.
@@ -48,7 +48,7 @@ impl DayOrders {
         &mut self,
         run: &Run<'_>,
         reading: Reading<'_>,
-        findings: &[Findings],
+        findings: &[ConversionReport],
         len: usize,
     ) -> Result<(), Undecided> {
         let mut sightings = in_row_order(findings.iter().enumerate());
@@ -57,7 +57,7 @@ impl DayOrders {
         }
         sightings.retain(|(_, sighting)| sighting.row < len);
         let name = |column: usize| &reading.source.columns[column].name;
-        for (column, Sighting { clue, row, text }) in sightings {
+        for (column, DayOrderEvidence { clue, row, text }) in sightings {
             let cause = match (*clue, &self.proof) {
                 (DayClue::Ambiguous, None) => format!(
                     "`{text}` in the column `{}` could have its day or its month first, and no date {} shows which",
@@ -113,8 +113,10 @@ fn can_be_read_again(reading: Reading<'_>) -> bool {
 }
 
 /// The sightings of some columns, each with its column.
-fn in_row_order<'f>(columns: impl Iterator<Item = (usize, &'f Findings)>) -> Vec<(usize, &'f Sighting)> {
-    let of_column = |(column, findings): (usize, &'f Findings)| {
+fn in_row_order<'f>(
+    columns: impl Iterator<Item = (usize, &'f ConversionReport)>,
+) -> Vec<(usize, &'f DayOrderEvidence)> {
+    let of_column = |(column, findings): (usize, &'f ConversionReport)| {
         findings.days.firsts.iter().map(move |first| (column, first))
     };
     let mut sightings: Vec<_> = columns.flat_map(of_column).collect();
@@ -122,7 +124,7 @@ fn in_row_order<'f>(columns: impl Iterator<Item = (usize, &'f Findings)>) -> Vec
     sightings
 }
 
-fn first_proof(sightings: &[(usize, &Sighting)]) -> Option<Proof> {
+fn first_proof(sightings: &[(usize, &DayOrderEvidence)]) -> Option<Proof> {
     sightings.iter().find_map(|&(column, sighting)| match sighting.clue {
         DayClue::Proves(order) => Some(Proof { order, column, text: sighting.text.clone() }),
         DayClue::Ambiguous => None,

@@ -19,11 +19,11 @@ pub struct OrderCheck<'r> {
     held: Spool,
     /// Used only if some file is out of order.
     sorter: BatchSorter,
-    state: Mutex<State>,
+    state: Mutex<OrderCheckState>,
 }
 
 #[derive(Default)]
-struct State {
+struct OrderCheckState {
     passes: usize,
     /// The last record so far, alone in a batch, and its key.
     previous: Option<(Batch, Vec<u8>)>,

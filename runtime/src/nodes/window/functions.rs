@@ -9,7 +9,7 @@ use foldhash::HashSet;
 use crate::batch::Cell;
 use crate::eval::scalar::operators::truth;
 use crate::eval::{Fault, Outcome};
-use crate::grouping::{Total, weight};
+use crate::grouping::{ExactSum, weight};
 use crate::order::{compare, write_key};
 
 pub fn collects(function: WindowFunction) -> bool {
@@ -25,14 +25,14 @@ pub struct Fold {
     value: Value,
     floats: f64,
     ints: i128,
-    exact: Total,
+    exact: ExactSum,
     has_float: bool,
     has_decimal: bool,
     items: Vec<Value>,
     seen: HashSet<Vec<u8>>,
     /// Roughly the memory of `items`.
     pub weight: usize,
-    /// That of the first value needed that had one.
+    /// The first fault among the values that the call needed.
     fault: Option<Box<Fault>>,
 }
 

@@ -4,9 +4,9 @@
 //! computed (`partition`, `functions`) and then sorted back into arrival order. The transform gets the spooled rows
 //! with those results as further columns.
 
+mod array_store;
 mod functions;
 mod partition;
-mod shelf;
 
 use std::sync::{Arc, Mutex};
 
@@ -15,8 +15,8 @@ use clinker_plan::node::{SortKey, Transform};
 use clinker_plan::operators::Window;
 use clinker_plan::{Node, Slot, Value};
 
+use self::array_store::ArrayStore;
 use self::partition::{Layout, Results};
-use self::shelf::Shelf;
 use super::transform::TransformStage;
 use crate::batch::{Batch, Carried, Column};
 use crate::engine::{Feed, Flow, Job, Stage};
@@ -26,6 +26,7 @@ use crate::grouping::{Ordered, Ordinals, Partitions, Passes, screen_keys};
 use crate::memory::Spool;
 use crate::run::{Run, lock};
 
+/// The stage that runs a transform with an analytic window.
 pub struct WindowStage<'r> {
     run: &'r Run<'r>,
     node: &'r Node,
@@ -40,7 +41,7 @@ pub struct WindowStage<'r> {
     lengths: Mutex<Vec<(u64, usize)>>,
     partitions: Partitions,
     results: Ordered,
-    shelf: Shelf,
+    array_store: ArrayStore,
     passes: Passes,
 }
 
@@ -66,7 +67,7 @@ impl<'r> WindowStage<'r> {
             lengths: Mutex::default(),
             partitions: Partitions::new(&run.memory, &keys, &order.collect::<Vec<_>>()),
             results: Ordered::new(&run.memory),
-            shelf: Shelf::new(&run.memory),
+            array_store: ArrayStore::new(&run.memory),
             passes: Passes::default(),
         }
     }
@@ -104,7 +105,7 @@ impl<'r> WindowStage<'r> {
         screen_keys(&batch, self.run.plan.input_schema(self.node), keys, &all, self.node.place, &mut unkeyed);
         for (call, pair) in self.window.calls.iter().zip(results.chunks_mut(2)) {
             if functions::collects(call.function) {
-                pair[0] = self.shelf.fetch(&pair[0])?;
+                pair[0] = self.array_store.fetch(&pair[0])?;
             }
         }
         batch.columns.extend(results);
@@ -138,7 +139,8 @@ impl Stage for WindowStage<'_> {
             return Ok(None);
         }
         let (run, node, window, layout) = (self.run, self.node, self.window, self.layout);
-        let results = Results { run, node, window, layout, shelf: &self.shelf, out: &self.results };
+        let results =
+            Results { run, node, window, layout, array_store: &self.array_store, out: &self.results };
         self.partitions.feed(move |stretch, flow| results.compute(stretch, flow)).map(Some)
     }
 
@@ -154,7 +156,7 @@ impl Stage for WindowStage<'_> {
     }
 
     fn finish(&self) -> Result<()> {
-        self.shelf.clear();
+        self.array_store.clear();
         self.transform.finish()
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use clinker_plan::operators::{Window, WindowFunction};
 use clinker_plan::{Node, Slot, Value};
 
+use super::array_store::ArrayStore;
 use super::functions::{Fold, collects};
-use super::shelf::Shelf;
 use crate::batch::{Batch, Carried, Cell, Column, ColumnBuilder};
 use crate::engine::Flow;
 use crate::error::Result;
@@ -42,19 +42,20 @@ impl Layout {
     }
 }
 
+/// Computes a window's calls, and sends their results to be sorted back into arrival order.
 #[derive(Clone, Copy)]
 pub struct Results<'a> {
     pub run: &'a Run<'a>,
     pub node: &'a Node,
     pub window: &'a Window,
     pub layout: Layout,
-    pub shelf: &'a Shelf,
+    pub array_store: &'a ArrayStore,
     pub out: &'a Ordered,
 }
 
 /// What a call keeps from one piece to the next.
-enum State {
-    /// Its result for each partition.
+enum CallState {
+    /// The call's one result for each partition.
     Whole(Pair),
     Running(Fold),
     /// The sort key of the row before, and that row's rank.
@@ -96,17 +97,17 @@ impl Results<'_> {
     }
 
     /// Takes a first look at the rows, for the calls that have one result for a whole partition.
-    fn states(self, stretch: &Stretch) -> Result<Vec<State>> {
+    fn states(self, stretch: &Stretch) -> Result<Vec<CallState>> {
         use WindowFunction::*;
         let (mut states, mut folds) = (Vec::new(), Vec::new());
         for (index, call) in self.window.calls.iter().enumerate() {
             states.push(match call.function {
-                CumulativeSum => State::Running(Fold::new(call.function)),
-                Rank | DenseRank => State::Ranking(Vec::new(), 0),
-                Lag | Lead | RowNumber => State::Positional,
+                CumulativeSum => CallState::Running(Fold::new(call.function)),
+                Rank | DenseRank => CallState::Ranking(Vec::new(), 0),
+                Lag | Lead | RowNumber => CallState::Positional,
                 function => {
                     folds.push((index, function, Fold::new(function), PairBuilder::default()));
-                    State::Positional
+                    CallState::Positional
                 }
             });
         }
@@ -122,26 +123,32 @@ impl Results<'_> {
                     }
                     if position + 1 == stretch.rows(group).end {
                         results.push(match std::mem::replace(fold, Fold::new(*function)).result() {
-                            Ok(array) if collects(*function) => Ok(self.shelf.store(array)?),
+                            Ok(array) if collects(*function) => Ok(self.array_store.store(array)?),
                             other => other,
                         });
                     }
                 }
             }
         }
-        folds.into_iter().for_each(|(call, .., results)| states[call] = State::Whole(results.finish()));
+        folds.into_iter().for_each(|(call, .., results)| states[call] = CallState::Whole(results.finish()));
         Ok(states)
     }
 
-    fn results(self, call: usize, state: &mut State, piece: &Piece<'_>, stretch: &Stretch) -> Result<Pair> {
+    fn results(
+        self,
+        call: usize,
+        state: &mut CallState,
+        piece: &Piece<'_>,
+        stretch: &Stretch,
+    ) -> Result<Pair> {
         let function = self.window.calls[call].function;
         // Each row, and how many come before it in its partition.
         let rows =
             piece.rows().map(|(row, position, group)| (row, (position - stretch.rows(group).start) as u64));
         let faultless = |column| [column, Column::constant(Value::Null, piece.groups.len())].map(Arc::new);
         Ok(match state {
-            State::Whole(pair) => pair.each_ref().map(|column| Arc::new(column.take(&piece.groups))),
-            State::Running(fold) => {
+            CallState::Whole(pair) => pair.each_ref().map(|column| Arc::new(column.take(&piece.groups))),
+            CallState::Running(fold) => {
                 let ([values, faults, ..], mut results) =
                     (self.layout.operands(&piece.batch, call), PairBuilder::default());
                 for (row, before) in rows {
@@ -153,7 +160,7 @@ impl Results<'_> {
                 }
                 results.finish()
             }
-            State::Ranking(previous, rank) => {
+            CallState::Ranking(previous, rank) => {
                 let keys = Keys::of_slots(&piece.batch, self.layout.order_slots());
                 faultless(column_of_numbers(rows.map(|(row, before)| {
                     if before == 0 || previous != keys.get(row) {
@@ -164,10 +171,12 @@ impl Results<'_> {
                     *rank
                 })))
             }
-            State::Positional if function == WindowFunction::RowNumber => {
+            CallState::Positional if function == WindowFunction::RowNumber => {
                 faultless(column_of_numbers(rows.map(|(_, before)| before + 1)))
             }
-            State::Positional => self.neighbours(call, function == WindowFunction::Lead, piece, stretch)?,
+            CallState::Positional => {
+                self.neighbours(call, function == WindowFunction::Lead, piece, stretch)?
+            }
         })
     }
 

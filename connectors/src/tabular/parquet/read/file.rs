@@ -9,6 +9,7 @@ use clinker_runtime::run::lock;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::reader::{ChunkReader, Length};
 
+/// An open Parquet file, and its length.
 pub struct SharedFile {
     file: Arc<Mutex<File>>,
     len: u64,

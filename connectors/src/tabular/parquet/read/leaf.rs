@@ -17,13 +17,14 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use super::file::SharedFile;
 use crate::tabular::contain::contained;
 
+/// The reader of one column chunk, which the blocks of its row group share.
 pub struct Leaf {
     /// The rows of every slice but the last.
     step: usize,
-    state: Mutex<State>,
+    state: Mutex<PageDecoder>,
 }
 
-struct State {
+struct PageDecoder {
     reader: ColumnReader,
     next: u64,
     early: BTreeMap<u64, Result<Slice, String>>,
@@ -31,7 +32,7 @@ struct State {
 
 /// The values that are not null, and the levels that say where they stand.
 pub struct Slice {
-    pub values: Stored,
+    pub values: PhysicalValues,
     pub levels: Levels,
 }
 
@@ -43,7 +44,8 @@ pub struct Levels {
     rows: usize,
 }
 
-pub enum Stored {
+/// Values in their physical type, before their logical type is applied.
+pub enum PhysicalValues {
     Bool(Vec<bool>),
     Int(Vec<i64>),
     Int96(Vec<Int96>),
@@ -68,7 +70,10 @@ impl Leaf {
             let pages = SerializedPageReader::new(file.clone(), chunk, group.num_rows() as usize, None);
             pages.map(|pages| get_column_reader(chunk.column_descr_ptr(), Box::new(pages)))
         })?;
-        Ok(Self { step: step as usize, state: Mutex::new(State { reader, next: 0, early: BTreeMap::new() }) })
+        Ok(Self {
+            step: step as usize,
+            state: Mutex::new(PageDecoder { reader, next: 0, early: BTreeMap::new() }),
+        })
     }
 
     /// Each slice is asked for once. It must have `rows` rows.
@@ -88,14 +93,16 @@ impl Leaf {
 fn decode(reader: &mut ColumnReader, rows: usize) -> Result<Slice, ParquetError> {
     let mut levels = Levels { rows, ..Levels::default() };
     let values = match reader {
-        ColumnReader::BoolColumnReader(reader) => Stored::Bool(levels.read(reader)?),
-        ColumnReader::Int32ColumnReader(reader) => Stored::Int(converted(levels.read(reader)?)),
-        ColumnReader::Int64ColumnReader(reader) => Stored::Int(levels.read(reader)?),
-        ColumnReader::Int96ColumnReader(reader) => Stored::Int96(levels.read(reader)?),
-        ColumnReader::FloatColumnReader(reader) => Stored::Float(levels.read(reader)?),
-        ColumnReader::DoubleColumnReader(reader) => Stored::Double(levels.read(reader)?),
-        ColumnReader::ByteArrayColumnReader(reader) => Stored::Bytes(levels.read(reader)?),
-        ColumnReader::FixedLenByteArrayColumnReader(reader) => Stored::Bytes(converted(levels.read(reader)?)),
+        ColumnReader::BoolColumnReader(reader) => PhysicalValues::Bool(levels.read(reader)?),
+        ColumnReader::Int32ColumnReader(reader) => PhysicalValues::Int(converted(levels.read(reader)?)),
+        ColumnReader::Int64ColumnReader(reader) => PhysicalValues::Int(levels.read(reader)?),
+        ColumnReader::Int96ColumnReader(reader) => PhysicalValues::Int96(levels.read(reader)?),
+        ColumnReader::FloatColumnReader(reader) => PhysicalValues::Float(levels.read(reader)?),
+        ColumnReader::DoubleColumnReader(reader) => PhysicalValues::Double(levels.read(reader)?),
+        ColumnReader::ByteArrayColumnReader(reader) => PhysicalValues::Bytes(levels.read(reader)?),
+        ColumnReader::FixedLenByteArrayColumnReader(reader) => {
+            PhysicalValues::Bytes(converted(levels.read(reader)?))
+        }
     };
     Ok(Slice { values, levels })
 }

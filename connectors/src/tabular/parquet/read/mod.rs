@@ -29,17 +29,18 @@ use parquet::file::reader::{ChunkReader, Length};
 use self::file::SharedFile;
 use self::leaf::Leaf;
 use self::schema::{Field, Node};
-use self::values::Flaw;
+use self::values::DecodeError;
 use crate::tabular::binding;
 use crate::tabular::contain::contained;
 
+/// An open Parquet file, whose footer has been read.
 pub struct ParquetFile {
     file: Arc<SharedFile>,
     metadata: ParquetMetaData,
 }
 
 /// A column as a source would declare it.
-pub struct Described {
+pub struct ColumnDescription {
     pub name: String,
     pub ty: Type,
     pub nullable: bool,
@@ -62,8 +63,8 @@ impl ParquetFile {
         self.metadata.row_groups().iter().map(|group| group.num_rows().max(0) as u64).collect()
     }
 
-    /// Those that can be read, and whether they are all. One is nullable unless the footer shows that it holds no null.
-    pub fn columns(&self) -> Result<(Vec<Described>, bool), String> {
+    /// The readable columns, and `true` if none was skipped. A column is nullable unless the footer shows no null.
+    pub fn columns(&self) -> Result<(Vec<ColumnDescription>, bool), String> {
         let describe = |Field { name, node }: Field| {
             let is_full = |leaf| {
                 let counts = self.metadata.row_groups().iter().map(|group| group.column(leaf).statistics());
@@ -73,7 +74,7 @@ impl ParquetFile {
                 Node::Leaf { defined, index, .. } => defined > 0 && !is_full(index),
                 _ => true,
             };
-            Some(Described { name, ty: node.ty()?, nullable })
+            Some(ColumnDescription { name, ty: node.ty()?, nullable })
         };
         let described: Vec<_> = schema::fields(&self.metadata, &[])?.into_iter().map(describe).collect();
         let is_all = described.iter().all(Option::is_some);
@@ -106,7 +107,7 @@ impl ParquetFile {
         used.sort_unstable();
         used.dedup();
         let total = counts.iter().fold(0_u64, |sum, &count| sum.saturating_add(count));
-        let table = Arc::new(Table { parquet: self, reading, fields, layout, used, total });
+        let table = Arc::new(BoundFile { parquet: self, reading, fields, layout, used, total });
         let mut first = 0_u64;
         let groups = counts.into_iter().enumerate().filter_map(move |(group, count)| {
             let rows = first..first.saturating_add(count);
@@ -118,7 +119,7 @@ impl ParquetFile {
 }
 
 /// One file, bound to its source.
-struct Table<'a> {
+struct BoundFile<'a> {
     parquet: ParquetFile,
     reading: Reading<'a>,
     fields: Vec<Field>,
@@ -129,7 +130,7 @@ struct Table<'a> {
     total: u64,
 }
 
-impl<'a> Table<'a> {
+impl<'a> BoundFile<'a> {
     fn blocks(self: Arc<Self>, group: usize, rows: Range<u64>) -> Reader<'a> {
         let metadata = self.parquet.metadata.row_group(group);
         let indices = || self.used.iter().flat_map(|&field| self.fields[field].node.leaves());
@@ -143,7 +144,7 @@ impl<'a> Table<'a> {
             let leaves = leaves.map(|leaf| Leaf::open(&self.parquet.file, metadata, leaf, step));
             leaves
                 .collect::<Result<Vec<_>, _>>()
-                .map_err(|cause| self.error(*field, rows.start, Flaw::Damage(cause)))
+                .map_err(|cause| self.error(*field, rows.start, DecodeError::Damage(cause)))
         };
         let leaves = match self.used.iter().map(open).collect::<Result<Vec<_>>>() {
             Ok(leaves) => Arc::new(leaves),
@@ -165,7 +166,7 @@ impl<'a> Table<'a> {
         for (&field, leaves) in self.used.iter().zip(leaves) {
             let slices = leaves.iter().map(|leaf| leaf.slice(slice, len)).collect::<Result<_, _>>();
             let column = slices
-                .map_err(Flaw::Damage)
+                .map_err(DecodeError::Damage)
                 .and_then(|slices| self.fields[field].node.column(slices, len, limit));
             let column = column.map_err(|flaw| self.error(field, rows.start, flaw))?;
             read.push((self.layout.names[field].clone(), Arc::new(column)));
@@ -190,15 +191,15 @@ impl<'a> Table<'a> {
     }
 
     /// `before` counts the rows before the slice.
-    fn error(&self, field: usize, before: u64, flaw: Flaw) -> RunError {
+    fn error(&self, field: usize, before: u64, flaw: DecodeError) -> RunError {
         let name = excerpt(&self.fields[field].name);
         match flaw {
-            Flaw::Damage(cause) => self.reading.stop(
+            DecodeError::Damage(cause) => self.reading.stop(
                 before + 1,
                 format_args!("the column `{name}` cannot be decoded from here on: {cause}"),
             ),
-            Flaw::TooLong { at } => self.reading.record_too_long(before + at as u64 + 1),
-            Flaw::Unreadable { at, what } => self
+            DecodeError::TooLong { at } => self.reading.record_too_long(before + at as u64 + 1),
+            DecodeError::Unreadable { at, what } => self
                 .reading
                 .stop(before + at as u64 + 1, format_args!("the column `{name}` holds {what}"))
                 .help("to pass over the column, leave it out of the `schema` and set `on_unmapped: drop`"),

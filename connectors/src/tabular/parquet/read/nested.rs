@@ -5,58 +5,58 @@ use clinker_runtime::batch::{Cell, Column, Data, TextRange};
 
 use super::leaf::{Levels, Slice};
 use super::schema::Node;
-use super::values::{Flaw, Meaning};
+use super::values::{DecodeError, ValueKind};
 
 impl Node {
     /// `slices` has `rows` rows of each of its leaves.
-    pub fn column(&self, slices: Vec<Slice>, rows: usize, limit: u64) -> Result<Column, Flaw> {
+    pub fn column(&self, slices: Vec<Slice>, rows: usize, limit: u64) -> Result<Column, DecodeError> {
         let mut leaves = Vec::new();
         self.list_leaves(&mut leaves);
-        let strands = slices
+        let cursors = slices
             .into_iter()
             .zip(leaves)
-            .map(|(slice, (defined, meaning))| Strand::new(slice, defined, meaning, limit));
-        let mut strands = strands.collect::<Result<Vec<_>, _>>()?;
+            .map(|(slice, (defined, kind))| LeafCursor::new(slice, defined, kind, limit));
+        let mut cursors = cursors.collect::<Result<Vec<_>, _>>()?;
         if let Self::Leaf { .. } = self {
-            return Ok(strands.remove(0).spread(rows));
+            return Ok(cursors.remove(0).spread(rows));
         }
         let first = self.leaves().start;
-        let values = (0..rows).map(|_| self.value(&mut strands, first)).collect::<Option<Vec<_>>>();
+        let values = (0..rows).map(|_| self.value(&mut cursors, first)).collect::<Option<Vec<_>>>();
         values
             .map(|values| Data::Mixed(values).into())
-            .ok_or_else(|| Flaw::Damage("its parts do not agree".to_owned()))
+            .ok_or_else(|| DecodeError::Damage("its parts do not agree".to_owned()))
     }
 
-    fn list_leaves(&self, leaves: &mut Vec<(i16, Meaning)>) {
+    fn list_leaves(&self, leaves: &mut Vec<(i16, ValueKind)>) {
         match self {
-            Self::Leaf { defined, meaning, .. } => leaves.push((*defined, *meaning)),
+            Self::Leaf { defined, kind, .. } => leaves.push((*defined, *kind)),
             Self::Struct { members, .. } => members.iter().for_each(|(_, member)| member.list_leaves(leaves)),
             Self::List { item, .. } => item.list_leaves(leaves),
         }
     }
 
-    /// Takes the next value off `strands`, which start at the leaf `first`. `None` if one ends early.
-    fn value(&self, strands: &mut [Strand], first: usize) -> Option<Value> {
+    /// Takes the next value off `cursors`, which start at the leaf `first`. `None` if one ends early.
+    fn value(&self, cursors: &mut [LeafCursor], first: usize) -> Option<Value> {
         let (Self::Leaf { defined, .. } | Self::Struct { defined, .. } | Self::List { defined, .. }) = *self;
         let own = self.leaves();
         let own = own.start - first..own.end - first;
-        let level = strands[own.start].definition()?;
+        let level = cursors[own.start].definition()?;
         let is_empty = level == defined && matches!(self, Self::List { .. });
         if level < defined || is_empty {
-            strands[own.clone()].iter_mut().for_each(|strand| strand.at += 1);
+            cursors[own.clone()].iter_mut().for_each(|cursor| cursor.at += 1);
         }
         Some(match self {
             _ if level < defined => Value::Null,
-            Self::Leaf { .. } => strands[own.start].take()?,
+            Self::Leaf { .. } => cursors[own.start].take()?,
             Self::Struct { members, .. } => {
                 let members =
-                    members.iter().map(|(name, member)| Some((name.clone(), member.value(strands, first)?)));
+                    members.iter().map(|(name, member)| Some((name.clone(), member.value(cursors, first)?)));
                 members.collect::<Option<Map>>()?.into()
             }
             Self::List { repeats, item, is_map, .. } => {
                 let mut items = Vec::new();
-                while !is_empty && (items.is_empty() || strands[own.start].repetition() == Some(*repeats)) {
-                    items.push(item.value(strands, first)?);
+                while !is_empty && (items.is_empty() || cursors[own.start].repetition() == Some(*repeats)) {
+                    items.push(item.value(cursors, first)?);
                 }
                 if *is_map { items.iter().map(entry).collect::<Option<Map>>()?.into() } else { items.into() }
             }
@@ -70,7 +70,7 @@ fn entry(pair: &Value) -> Option<(Name, Value)> {
 }
 
 /// One leaf's typed values, and how far they have been taken.
-struct Strand {
+struct LeafCursor {
     values: Column,
     levels: Levels,
     defined: i16,
@@ -79,21 +79,21 @@ struct Strand {
     taken: usize,
 }
 
-impl Strand {
+impl LeafCursor {
     fn new(
         Slice { values, levels }: Slice,
         defined: i16,
-        meaning: Meaning,
+        kind: ValueKind,
         limit: u64,
-    ) -> Result<Self, Flaw> {
+    ) -> Result<Self, DecodeError> {
         let row_of = |value: usize| {
             let mut places = levels.definitions.iter().enumerate().filter(|(_, level)| **level == defined);
             let place = places.nth(value).map_or(value, |(place, _)| place);
             place - levels.repetitions.iter().take(place + 1).skip(1).filter(|level| **level > 0).count()
         };
-        let values = meaning.column(values, limit).map_err(|flaw| match flaw {
-            Flaw::TooLong { at } => Flaw::TooLong { at: row_of(at) },
-            Flaw::Unreadable { at, what } => Flaw::Unreadable { at: row_of(at), what },
+        let values = kind.column(values, limit).map_err(|flaw| match flaw {
+            DecodeError::TooLong { at } => DecodeError::TooLong { at: row_of(at) },
+            DecodeError::Unreadable { at, what } => DecodeError::Unreadable { at: row_of(at), what },
             damage => damage,
         })?;
         Ok(Self { values, levels, defined, at: 0, taken: 0 })

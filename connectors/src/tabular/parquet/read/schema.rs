@@ -10,25 +10,26 @@ use parquet::basic::{ConvertedType, Repetition};
 use parquet::file::metadata::ParquetMetaData;
 use parquet::schema::types::{SchemaDescriptor, Type as Declared};
 
-use super::values::Meaning;
+use super::values::ValueKind;
 
+/// A field of a record, and the part of the file's schema that holds it.
 pub struct Field {
     pub name: String,
     pub node: Node,
 }
 
-/// `defined` is the definition level from which the value is not null.
+/// A node of the file's schema. `defined` is the definition level from which the value is not null.
 pub enum Node {
     Leaf {
         defined: i16,
         index: usize,
-        meaning: Meaning,
+        kind: ValueKind,
     },
     Struct {
         defined: i16,
         members: Vec<(Name, Node)>,
     },
-    /// It has an item from the level after `defined`. The items of a map are structs of a key and a value.
+    /// A list, or a map as a list of key-value structs. It has an item from the level after `defined`.
     List {
         defined: i16,
         repeats: i16,
@@ -60,10 +61,10 @@ fn flatten(name: String, mut node: Node, columns: &[SourceColumn], fields: &mut 
                 .into_iter()
                 .for_each(|(key, node)| flatten(format!("{name}.{key}"), node, columns, fields));
         }
-        Node::Leaf { meaning: ref mut meaning @ Meaning::Json, .. }
+        Node::Leaf { kind: ref mut kind @ ValueKind::Json, .. }
             if reader().is_some_and(|column| column.conversion.ty == Type::String && !column.multiple) =>
         {
-            *meaning = Meaning::Text;
+            *kind = ValueKind::Text;
         }
         _ => {}
     }
@@ -86,7 +87,7 @@ impl Node {
     /// `None` if it cannot be read.
     pub fn ty(&self) -> Option<Type> {
         match self {
-            Self::Leaf { meaning, .. } => meaning.ty(),
+            Self::Leaf { kind, .. } => kind.ty(),
             Self::Struct { members, .. } => {
                 members.iter().try_fold(Type::MAP, |map, (_, member)| member.ty().and(Some(map)))
             }
@@ -105,7 +106,7 @@ struct Level {
 }
 
 impl Level {
-    /// That of the items of a list at this level.
+    /// The level of the items of a list that is at this level.
     fn repeated(self) -> Self {
         Self { defined: self.defined + 1, repeats: self.repeats + 1, ..self }
     }
@@ -149,7 +150,7 @@ impl Walk<'_> {
             return Ok(Node::Leaf {
                 defined: level.defined,
                 index,
-                meaning: Meaning::of(&self.descriptor.column(index)),
+                kind: ValueKind::of(&self.descriptor.column(index)),
             });
         }
         let members = |group: &Declared| if group.is_group() { group.get_fields().len() } else { 0 };

@@ -10,12 +10,12 @@ use parquet::data_type::{ByteArray, Int96};
 use parquet::schema::types::ColumnDescriptor;
 use rust_decimal::Decimal;
 
-use super::leaf::Stored;
+use super::leaf::PhysicalValues;
 use crate::tabular::parquet::EPOCH_DAYS;
 
 /// What a column's stored values stand for.
 #[derive(Clone, Copy)]
-pub enum Meaning {
+pub enum ValueKind {
     Bool,
     Int,
     Unsigned32,
@@ -31,14 +31,14 @@ pub enum Meaning {
     Unreadable(&'static str),
 }
 
-/// `at` is a position among the values, which the caller turns into a row.
-pub enum Flaw {
+/// Why values cannot be decoded. `at` is a position among the values, which the caller turns into a row.
+pub enum DecodeError {
     Damage(String),
     TooLong { at: usize },
     Unreadable { at: usize, what: &'static str },
 }
 
-impl Meaning {
+impl ValueKind {
     pub fn of(column: &ColumnDescriptor) -> Self {
         let per_second = |unit: &TimeUnit| match unit {
             TimeUnit::MILLIS => 1_000,
@@ -87,65 +87,69 @@ impl Meaning {
         })
     }
 
-    /// No text may be longer than `limit`.
-    pub fn column(self, stored: Stored, limit: u64) -> Result<Column, Flaw> {
+    /// Converts `stored` to typed values. No text may be longer than `limit`.
+    pub fn column(self, stored: PhysicalValues, limit: u64) -> Result<Column, DecodeError> {
         const FAR: &str = "a date that is infinite, or too far from today";
         let data = match (self, stored) {
-            (Self::Unreadable(what), Stored::Bytes(values)) if !values.is_empty() => {
-                return Err(Flaw::Unreadable { at: 0, what });
+            (Self::Unreadable(what), PhysicalValues::Bytes(values)) if !values.is_empty() => {
+                return Err(DecodeError::Unreadable { at: 0, what });
             }
-            (Self::Unsigned32, Stored::Int(values)) => {
+            (Self::Unsigned32, PhysicalValues::Int(values)) => {
                 Data::Int(values.iter().map(|&int| i64::from(int as u32)).collect())
             }
-            (Self::Unsigned64, Stored::Int(values)) => {
+            (Self::Unsigned64, PhysicalValues::Int(values)) => {
                 Data::Decimal(values.iter().map(|&int| (int as u64).into()).collect())
             }
-            (Self::Decimal { scale }, Stored::Int(values)) => {
+            (Self::Decimal { scale }, PhysicalValues::Int(values)) => {
                 return Ok(decimals(values.into_iter().map(i128::from).collect(), scale));
             }
-            (Self::Decimal { scale }, Stored::Bytes(values)) => {
+            (Self::Decimal { scale }, PhysicalValues::Bytes(values)) => {
                 return Ok(decimals(each(&values, "a decimal of more than 38 digits", mantissa)?, scale));
             }
-            (Self::Date, Stored::Int(values)) => Data::Date(each(&values, FAR, |&days| {
+            (Self::Date, PhysicalValues::Int(values)) => Data::Date(each(&values, FAR, |&days| {
                 NaiveDate::from_num_days_from_ce_opt((days as i32).checked_add(EPOCH_DAYS)?)
             })?),
-            (Self::Timestamp { per_second }, Stored::Int(values)) => {
+            (Self::Timestamp { per_second }, PhysicalValues::Int(values)) => {
                 Data::DateTime(each(&values, FAR, |&count| moment(count, per_second))?)
             }
-            (_, Stored::Int96(values)) => Data::DateTime(each(&values, FAR, julian_moment)?),
-            (Self::Time { per_second }, Stored::Int(values)) => {
+            (_, PhysicalValues::Int96(values)) => Data::DateTime(each(&values, FAR, julian_moment)?),
+            (Self::Time { per_second }, PhysicalValues::Int(values)) => {
                 let time = |&count: &i64| match count {
                     _ if count == 86_400 * per_second => Some("24:00:00".to_owned()),
                     _ => moment(count, per_second).map(|moment| moment.time().to_string()),
                 };
                 Data::String(each(&values, "an impossible time", time)?.into_iter().collect())
             }
-            (Self::Uuid, Stored::Bytes(values)) => {
+            (Self::Uuid, PhysicalValues::Bytes(values)) => {
                 let uuid = |bytes: &ByteArray| {
                     uuid::Uuid::from_slice(bytes.data()).ok().map(|uuid| uuid.to_string())
                 };
                 Data::String(each(&values, "a malformed UUID", uuid)?.into_iter().collect())
             }
-            (Self::Json, Stored::Bytes(values)) => {
+            (Self::Json, PhysicalValues::Bytes(values)) => {
                 let texts = texts(&values, limit)?;
                 let parse = |&range: &TextRange| json::parse(texts.buffer.get(range)).ok();
                 Data::Mixed(each(&texts.ranges, "malformed JSON", parse)?)
             }
-            (_, Stored::Bytes(values)) => Data::String(texts(&values, limit)?),
-            (_, Stored::Bool(values)) => Data::Bool(values),
-            (_, Stored::Int(values)) => Data::Int(values),
-            (_, Stored::Double(values)) => Data::Float(values),
-            (_, Stored::Float(values)) => Data::Float(values.into_iter().map(widened).collect()),
+            (_, PhysicalValues::Bytes(values)) => Data::String(texts(&values, limit)?),
+            (_, PhysicalValues::Bool(values)) => Data::Bool(values),
+            (_, PhysicalValues::Int(values)) => Data::Int(values),
+            (_, PhysicalValues::Double(values)) => Data::Float(values),
+            (_, PhysicalValues::Float(values)) => Data::Float(values.into_iter().map(widened).collect()),
         };
         Ok(data.into())
     }
 }
 
 /// `what` describes a value that `convert` refuses.
-fn each<T, U>(values: &[T], what: &'static str, convert: impl Fn(&T) -> Option<U>) -> Result<Vec<U>, Flaw> {
+fn each<T, U>(
+    values: &[T],
+    what: &'static str,
+    convert: impl Fn(&T) -> Option<U>,
+) -> Result<Vec<U>, DecodeError> {
     let mut converted = Vec::with_capacity(values.len());
     for (at, value) in values.iter().enumerate() {
-        converted.push(convert(value).ok_or(Flaw::Unreadable { at, what })?);
+        converted.push(convert(value).ok_or(DecodeError::Unreadable { at, what })?);
     }
     Ok(converted)
 }
@@ -207,7 +211,7 @@ fn decimals(mantissas: Vec<i128>, scale: u32) -> Column {
     mantissas.into_iter().map(value).collect()
 }
 
-fn texts(values: &[ByteArray], limit: u64) -> Result<Texts, Flaw> {
+fn texts(values: &[ByteArray], limit: u64) -> Result<Texts, DecodeError> {
     /// A longer entry of a dictionary is copied once, since a small file could repeat it to fill all memory.
     const LONG: usize = 128;
     let expected: usize = values.iter().map(|value| value.len().min(LONG)).sum();
@@ -216,7 +220,7 @@ fn texts(values: &[ByteArray], limit: u64) -> Result<Texts, Flaw> {
     let mut copied = HashMap::default();
     for (at, value) in values.iter().map(ByteArray::data).enumerate() {
         if value.len() as u64 > limit || bytes.len() + value.len() > i32::MAX as usize {
-            return Err(Flaw::TooLong { at });
+            return Err(DecodeError::TooLong { at });
         }
         let mut copy = || {
             bytes.extend_from_slice(value);
@@ -234,7 +238,7 @@ fn texts(values: &[ByteArray], limit: u64) -> Result<Texts, Flaw> {
         }
         _ => {
             let at = values.iter().position(|value| str::from_utf8(value.data()).is_err()).unwrap_or(0);
-            Err(Flaw::Unreadable { at, what: "bytes that are not UTF-8 text" })
+            Err(DecodeError::Unreadable { at, what: "bytes that are not UTF-8 text" })
         }
     }
 }
@@ -247,13 +251,13 @@ mod tests {
     use super::*;
 
     /// The first value of a column that is declared as `field`, or why it cannot be read.
-    fn decoded(field: &str, stored: Stored) -> String {
+    fn decoded(field: &str, stored: PhysicalValues) -> String {
         let schema = parse_message_type(&format!("message m {{ required {field}; }}")).unwrap();
-        match Meaning::of(&SchemaDescriptor::new(schema.into()).column(0)).column(stored, 16) {
+        match ValueKind::of(&SchemaDescriptor::new(schema.into()).column(0)).column(stored, 16) {
             Ok(column) => column.value(0).to_string(),
-            Err(Flaw::Unreadable { what, .. }) => what.to_owned(),
-            Err(Flaw::TooLong { .. }) => "too long".to_owned(),
-            Err(Flaw::Damage(cause)) => cause,
+            Err(DecodeError::Unreadable { what, .. }) => what.to_owned(),
+            Err(DecodeError::TooLong { .. }) => "too long".to_owned(),
+            Err(DecodeError::Damage(cause)) => cause,
         }
     }
 
@@ -267,7 +271,7 @@ mod tests {
             ("int32 a (TIME_MILLIS)", 86_400_000, "24:00:00"),
             ("int64 a (TIMESTAMP_MICROS)", i64::MAX, "a date that is infinite, or too far from today"),
         ] {
-            assert_eq!(decoded(field, Stored::Int(vec![int])), expected, "{field}");
+            assert_eq!(decoded(field, PhysicalValues::Int(vec![int])), expected, "{field}");
         }
     }
 
@@ -285,7 +289,11 @@ mod tests {
             ("binary a (UTF8)", &[b'x'; 17], "too long"),
         ];
         for (field, bytes, expected) in cases {
-            assert_eq!(decoded(field, Stored::Bytes(vec![bytes.to_vec().into()])), expected, "{field}");
+            assert_eq!(
+                decoded(field, PhysicalValues::Bytes(vec![bytes.to_vec().into()])),
+                expected,
+                "{field}"
+            );
         }
     }
 }

@@ -18,33 +18,34 @@ use parquet::schema::types::SchemaDescriptor;
 
 use super::failure;
 use super::prepare::for_each_cell;
-use super::types::{NARROW_DIGITS, Scalar, Shape};
+use super::types::{LeafType, NARROW_DIGITS, ParquetType};
 use crate::tabular::parquet::EPOCH_DAYS;
 
 /// A column's writer takes this many rows at a time, however they were batched: where it ends a page depends on
 /// how it is fed.
 const STEP_ROWS: usize = 1024;
 
-pub type Chunks = Vec<(Bytes, ColumnCloseResult)>;
+/// The encoded pages of each column of a row group, with their metadata.
+pub type ColumnChunks = Vec<(Bytes, ColumnCloseResult)>;
 
 /// What all the row groups of a file share.
-pub struct Layout {
+pub struct FileLayout {
     /// The sink, for a message.
     pub owner: String,
-    pub shapes: Vec<Shape>,
+    pub shapes: Vec<ParquetType>,
     pub schema: SchemaDescriptor,
     pub properties: Arc<WriterProperties>,
 }
 
-impl Layout {
-    pub fn encode(&self, group: &RowGroup) -> RunResult<Chunks> {
+impl FileLayout {
+    pub fn encode(&self, group: &RowGroup) -> RunResult<ColumnChunks> {
         let failed = |cause| failure(&self.owner, cause);
         let mut pages: Vec<_> = self.shapes.iter().map(|_| TrackedWrite::new(Vec::new())).collect();
         let encoders = pages.iter_mut().zip(self.schema.columns()).zip(&self.shapes);
         let encoders = encoders.map(|((pages, column), &shape)| {
             let pages = Box::new(SerializedPageWriter::new(pages));
             let writer = get_column_writer(column.clone(), self.properties.clone(), pages);
-            ColumnEncoder { writer, shape, values: Values::default(), rows: 0 }
+            ColumnEncoder { writer, shape, values: ValueBuffer::default(), rows: 0 }
         });
         let mut encoders: Vec<_> = encoders.collect();
         group.read(|number, column, rows| encoders[number].add(column, rows).map_err(failed))?;
@@ -59,9 +60,9 @@ impl Layout {
 
 struct ColumnEncoder<'p> {
     writer: ColumnWriter<'p>,
-    shape: Shape,
+    shape: ParquetType,
     /// The values of the `rows` rows that the writer has not had yet.
-    values: Values,
+    values: ValueBuffer,
     rows: usize,
 }
 
@@ -89,7 +90,7 @@ impl ColumnEncoder<'_> {
 
 /// Some of one column's values, in the one list that its type uses, and their levels.
 #[derive(Default)]
-struct Values {
+struct ValueBuffer {
     flags: Vec<bool>,
     days: Vec<i32>,
     ints: Vec<i64>,
@@ -100,12 +101,12 @@ struct Values {
     repetitions: Vec<i16>,
 }
 
-impl Values {
-    fn extend(&mut self, column: &Column, rows: Range<usize>, shape: Shape) {
+impl ValueBuffer {
+    fn extend(&mut self, column: &Column, rows: Range<usize>, shape: ParquetType) {
         match (&column.data, shape.scalar) {
             _ if shape.is_list => rows.for_each(|row| self.list(column.cell(row), shape.scalar)),
             // The strings share one allocation.
-            (Data::String(texts), Scalar::Text) => {
+            (Data::String(texts), LeafType::Text) => {
                 let mut joined = Vec::with_capacity(rows.clone().map(|row| texts.bytes(row).len()).sum());
                 rows.clone().for_each(|row| joined.extend_from_slice(texts.bytes(row)));
                 let (joined, mut end) = (Bytes::from(joined), 0);
@@ -129,7 +130,7 @@ impl Values {
     }
 
     /// The definition levels count the list, its first item, and the item's value.
-    fn list(&mut self, cell: Cell<'_>, scalar: Scalar) {
+    fn list(&mut self, cell: Cell<'_>, scalar: LeafType) {
         self.repetitions.push(0);
         match cell {
             Cell::Array(items) if items.is_empty() => self.definitions.push(1),
@@ -146,23 +147,25 @@ impl Values {
 
     /// Returns false for a null. `scalar` was chosen to hold `cell`, so nothing here overflows.
     #[inline(always)]
-    fn scalar(&mut self, cell: Cell<'_>, scalar: Scalar) -> bool {
+    fn scalar(&mut self, cell: Cell<'_>, scalar: LeafType) -> bool {
         match (scalar, cell) {
             (_, Cell::Null) => return false,
-            (Scalar::Bool, Cell::Bool(flag)) => self.flags.push(flag),
-            (Scalar::Int, Cell::Int(int)) => self.ints.push(int),
-            (Scalar::Double, Cell::Float(float)) => self.floats.push(float),
-            (Scalar::Double, Cell::Int(int)) => self.floats.push(int as f64),
-            (Scalar::Decimal { precision, scale }, Cell::Int(int)) => {
+            (LeafType::Bool, Cell::Bool(flag)) => self.flags.push(flag),
+            (LeafType::Int, Cell::Int(int)) => self.ints.push(int),
+            (LeafType::Double, Cell::Float(float)) => self.floats.push(float),
+            (LeafType::Double, Cell::Int(int)) => self.floats.push(int as f64),
+            (LeafType::Decimal { precision, scale }, Cell::Int(int)) => {
                 self.decimal(int.into(), scale, precision)
             }
-            (Scalar::Decimal { precision, scale }, Cell::Decimal(decimal)) => {
+            (LeafType::Decimal { precision, scale }, Cell::Decimal(decimal)) => {
                 self.decimal(decimal.mantissa(), scale - decimal.scale(), precision);
             }
-            (Scalar::Date, Cell::Date(date)) => self.days.push(date.num_days_from_ce() - EPOCH_DAYS),
-            (Scalar::Timestamp { nanoseconds }, Cell::Date(date)) => self.timestamp(date.into(), nanoseconds),
-            (Scalar::Timestamp { nanoseconds }, Cell::DateTime(time)) => self.timestamp(time, nanoseconds),
-            (Scalar::Text, Cell::String(text)) | (Scalar::Json, Cell::Numeral(text)) => {
+            (LeafType::Date, Cell::Date(date)) => self.days.push(date.num_days_from_ce() - EPOCH_DAYS),
+            (LeafType::Timestamp { nanoseconds }, Cell::Date(date)) => {
+                self.timestamp(date.into(), nanoseconds)
+            }
+            (LeafType::Timestamp { nanoseconds }, Cell::DateTime(time)) => self.timestamp(time, nanoseconds),
+            (LeafType::Text, Cell::String(text)) | (LeafType::Json, Cell::Numeral(text)) => {
                 self.texts.push(text.into())
             }
             _ => self.texts.push(as_text(cell, scalar).into()),
@@ -191,7 +194,7 @@ impl Values {
     }
 
     /// Leaves the lists empty.
-    fn write(&mut self, writer: &mut ColumnWriter<'_>, shape: Shape) -> Result<()> {
+    fn write(&mut self, writer: &mut ColumnWriter<'_>, shape: ParquetType) -> Result<()> {
         let (definitions, repetitions) =
             (Some(&*self.definitions), shape.is_list.then_some(&*self.repetitions));
         macro_rules! write {
@@ -218,9 +221,9 @@ impl Values {
 
 /// A value in a column of mixed types.
 #[cold]
-fn as_text(cell: Cell<'_>, scalar: Scalar) -> Vec<u8> {
+fn as_text(cell: Cell<'_>, scalar: LeafType) -> Vec<u8> {
     let mut out = Vec::new();
-    if matches!(scalar, Scalar::Json) || !text::scalar(&mut out, cell, b'T') {
+    if matches!(scalar, LeafType::Json) || !text::scalar(&mut out, cell, b'T') {
         json::write::compact(&mut out, &cell.into());
     }
     out

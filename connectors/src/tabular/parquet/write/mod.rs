@@ -12,7 +12,7 @@ use clinker_plan::Name;
 use clinker_plan::sink::{ParquetCodec, ParquetFormat};
 use clinker_runtime::engine::Helpers;
 use clinker_runtime::error::{Result, RunError};
-use clinker_runtime::formats::writer::Table;
+use clinker_runtime::formats::writer::NamedColumns;
 use clinker_runtime::formats::writer::columnar::{ColumnarFile, ColumnarWriter};
 use clinker_runtime::run::lock;
 use foldhash::HashMap;
@@ -21,12 +21,13 @@ use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
-use self::group::{Chunks, Layout};
-use self::types::{Contents, Shape};
+use self::group::{ColumnChunks, FileLayout};
+use self::types::{ColumnStats, ParquetType};
 
+/// Writes the Parquet files of one sink.
 pub struct ParquetWriter<'p> {
     format: &'p ParquetFormat,
-    seen: Mutex<HashMap<Name, Contents>>,
+    seen: Mutex<HashMap<Name, ColumnStats>>,
 }
 
 impl<'p> ParquetWriter<'p> {
@@ -34,15 +35,14 @@ impl<'p> ParquetWriter<'p> {
         Self { format, seen: Mutex::default() }
     }
 
-    fn layout(&self, &ColumnarFile { names, owner, .. }: &ColumnarFile<'_>) -> Result<Layout> {
+    fn layout(&self, &ColumnarFile { names, owner, .. }: &ColumnarFile<'_>) -> Result<FileLayout> {
         let seen = lock(&self.seen);
         let shape = |name: &Name| {
-            Shape::of(seen.get(name).copied().unwrap_or_default(), self.format.columns.get(name)).map_err(
-                |problem| {
+            ParquetType::of(seen.get(name).copied().unwrap_or_default(), self.format.columns.get(name))
+                .map_err(|problem| {
                     RunError::io(format!("{owner} cannot write column `{name}`: {}", problem.cause))
                         .help(problem.help)
-                },
-            )
+                })
         };
         let shapes = names.iter().map(shape).collect::<Result<Vec<_>>>()?;
         let properties = WriterProperties::builder()
@@ -55,16 +55,16 @@ impl<'p> ParquetWriter<'p> {
                 ParquetCodec::Zstd => Compression::ZSTD(ZstdLevel::default()),
             });
         let schema = types::schema(names, &shapes).map_err(|cause| failure(owner, cause))?;
-        Ok(Layout { owner: owner.to_owned(), shapes, schema, properties: Arc::new(properties.build()) })
+        Ok(FileLayout { owner: owner.to_owned(), shapes, schema, properties: Arc::new(properties.build()) })
     }
 }
 
 impl ColumnarWriter for ParquetWriter<'_> {
-    fn prepare(&self, table: &mut Table) -> Vec<i64> {
+    fn prepare(&self, table: &mut NamedColumns) -> Vec<i64> {
         let mut sizes = vec![0; table.len];
         for (name, column) in &mut table.columns {
-            let contents = prepare::prepare(column, &mut sizes);
-            lock(&self.seen).entry(name.clone()).or_default().absorb(contents);
+            let stats = prepare::prepare(column, &mut sizes);
+            lock(&self.seen).entry(name.clone()).or_default().absorb(stats);
         }
         sizes
     }
@@ -82,7 +82,7 @@ impl ColumnarWriter for ParquetWriter<'_> {
         let mut writer =
             SerializedFileWriter::new(Vec::new(), layout.schema.root_schema_ptr(), layout.properties.clone())
                 .map_err(|cause| failure(owner, cause))?;
-        let mut append = |chunks: std::io::Result<Option<Result<Chunks>>>| -> Result<bool> {
+        let mut append = |chunks: std::io::Result<Option<Result<ColumnChunks>>>| -> Result<bool> {
             let Some(chunks) = chunks.map_err(|cause| failure(owner, cause))? else { return Ok(false) };
             append_group(&mut writer, chunks?).map_err(|cause| failure(owner, cause))?;
             write(&mem::take(writer.inner_mut())).map(|()| true)
@@ -97,7 +97,7 @@ impl ColumnarWriter for ParquetWriter<'_> {
     }
 }
 
-fn append_group(file: &mut SerializedFileWriter<Vec<u8>>, chunks: Chunks) -> Result<(), ParquetError> {
+fn append_group(file: &mut SerializedFileWriter<Vec<u8>>, chunks: ColumnChunks) -> Result<(), ParquetError> {
     let mut group = file.next_row_group()?;
     chunks.into_iter().try_for_each(|(bytes, chunk)| group.append_column(&bytes, chunk))?;
     group.close().map(drop)

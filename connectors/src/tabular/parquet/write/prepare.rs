@@ -7,36 +7,36 @@ use clinker_plan::Value;
 use clinker_runtime::batch::{Cell, Column, Data};
 use clinker_runtime::formats::json::write::compact;
 
-use super::types::Contents;
+use super::types::ColumnStats;
 
 /// Converts `column` to the form that a row group takes, and adds the size of each of its values to `sizes`.
 ///
 /// In that form no column is `Printed`, and a [`Value::Numeral`] is JSON text to be written as it stands. Maps
 /// and nested arrays become such text here, since their size is its length. True numerals become strings.
-pub fn prepare(column: &mut Arc<Column>, sizes: &mut [i64]) -> Contents {
+pub fn prepare(column: &mut Arc<Column>, sizes: &mut [i64]) -> ColumnStats {
     match &column.data {
         Data::Printed(..) => *column = Arc::new(column.converted().into_owned()),
         Data::Constant(value, len) => *column = Arc::new(Column::constant(flattened(value), *len)),
         Data::Mixed(values) => *column = Arc::new(Data::Mixed(values.iter().map(flattened).collect()).into()),
         _ => {}
     }
-    let mut contents = Contents::default();
+    let mut stats = ColumnStats::default();
     for_each_cell(
         column,
         0..sizes.len(),
         #[inline(always)]
         |row, cell| {
-            contents.values.note(cell);
+            stats.values.note(cell);
             sizes[row] += size(cell);
             if let Cell::Array(items) = cell {
                 for item in items.iter().map(Cell::from) {
-                    contents.items.note(item);
+                    stats.items.note(item);
                     sizes[row] += 1 + size(item);
                 }
             }
         },
     );
-    contents
+    stats
 }
 
 /// A scalar, an array of scalars, or JSON text.

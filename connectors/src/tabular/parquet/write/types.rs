@@ -18,14 +18,15 @@ const DOUBLE_DIGITS: u32 = 15;
 
 /// What one column has held. It does not depend on the order of the values.
 #[derive(Clone, Copy, Default)]
-pub struct Contents {
-    pub values: Seen,
+pub struct ColumnStats {
+    pub values: ValueStats,
     /// The items of its arrays.
-    pub items: Seen,
+    pub items: ValueStats,
 }
 
+/// What decides the Parquet type of some values.
 #[derive(Clone, Copy, Default)]
-pub struct Seen {
+pub struct ValueStats {
     /// An array that holds more than scalars counts as a map.
     types: TypeSet,
     /// The most digits before and after the point, of any int or decimal.
@@ -36,7 +37,7 @@ pub struct Seen {
     is_far: bool,
 }
 
-impl Contents {
+impl ColumnStats {
     pub fn absorb(&mut self, other: Self) {
         for (own, other) in [(&mut self.values, other.values), (&mut self.items, other.items)] {
             own.types = own.types | other.types;
@@ -47,7 +48,7 @@ impl Contents {
     }
 }
 
-impl Seen {
+impl ValueStats {
     #[inline(always)]
     fn add(&mut self, ty: Type) {
         self.types = self.types | ty.into();
@@ -91,27 +92,27 @@ impl Seen {
         self.types.iter().all(|ty| types.contains(&ty))
     }
 
-    fn scalar(self, declared: Digits) -> Result<Scalar, Box<Problem>> {
+    fn scalar(self, declared: Digits) -> Result<LeafType, Box<Problem>> {
         Ok(match () {
-            () if self.has_only(&[Type::String]) => Scalar::Text,
-            () if self.has_only(&[Type::Bool]) => Scalar::Bool,
-            () if self.has_only(&[Type::Int]) => Scalar::Int,
-            () if self.has_only(&[Type::Int, Type::Float]) && self.whole <= DOUBLE_DIGITS => Scalar::Double,
+            () if self.has_only(&[Type::String]) => LeafType::Text,
+            () if self.has_only(&[Type::Bool]) => LeafType::Bool,
+            () if self.has_only(&[Type::Int]) => LeafType::Int,
+            () if self.has_only(&[Type::Int, Type::Float]) && self.whole <= DOUBLE_DIGITS => LeafType::Double,
             () if self.has_only(&[Type::Int, Type::DECIMAL]) => self.decimal(declared)?,
-            () if self.has_only(&[Type::Date]) => Scalar::Date,
+            () if self.has_only(&[Type::Date]) => LeafType::Date,
             () if self.has_only(&[Type::Date, Type::DateTime]) => match (self.has_nanoseconds, self.is_far) {
                 (true, true) => {
                     let cause = "it has nanoseconds, and also a date outside 1678 to 2261; no Parquet type holds both";
                     return Err(Problem::new(cause, "write the column as text, with `to_string()` in CXL"));
                 }
-                (nanoseconds, _) => Scalar::Timestamp { nanoseconds },
+                (nanoseconds, _) => LeafType::Timestamp { nanoseconds },
             },
-            () if self.types.admits(Type::ARRAY) || self.types.admits(Type::MAP) => Scalar::Json,
-            () => Scalar::Text,
+            () if self.types.admits(Type::ARRAY) || self.types.admits(Type::MAP) => LeafType::Json,
+            () => LeafType::Text,
         })
     }
 
-    fn decimal(self, declared: Digits) -> Result<Scalar, Box<Problem>> {
+    fn decimal(self, declared: Digits) -> Result<LeafType, Box<Problem>> {
         let scale = declared.scale.unwrap_or(0).max(self.places);
         let needed = self.whole + scale;
         let usual = if needed <= NARROW_DIGITS { NARROW_DIGITS } else { WIDE_DIGITS };
@@ -126,18 +127,20 @@ impl Seen {
                 "in the sink's `schema`, give it a smaller `scale`, or a `precision` of up to 38",
             ));
         }
-        Ok(Scalar::Decimal { precision, scale })
+        Ok(LeafType::Decimal { precision, scale })
     }
 }
 
+/// The Parquet type of a column: a scalar, or a list of them.
 #[derive(Clone, Copy)]
-pub struct Shape {
-    pub scalar: Scalar,
+pub struct ParquetType {
+    pub scalar: LeafType,
     pub is_list: bool,
 }
 
+/// The Parquet type of a scalar.
 #[derive(Clone, Copy, Debug)]
-pub enum Scalar {
+pub enum LeafType {
     Bool,
     Int,
     Double,
@@ -148,9 +151,9 @@ pub enum Scalar {
     Json,
 }
 
-impl Shape {
+impl ParquetType {
     pub fn of(
-        Contents { mut values, mut items }: Contents,
+        ColumnStats { mut values, mut items }: ColumnStats,
         declared: Option<&Type>,
     ) -> Result<Self, Box<Problem>> {
         let ty = declared.copied().unwrap_or(Type::Any);
@@ -178,7 +181,7 @@ impl Shape {
     }
 }
 
-impl Scalar {
+impl LeafType {
     fn declared(self, name: &str) -> Result<Declared, ParquetError> {
         let leaf = |physical, logical| {
             Declared::primitive_type_builder(name, physical)
@@ -211,7 +214,7 @@ impl Scalar {
 
 pub fn schema<'n>(
     names: impl IntoIterator<Item = &'n Name>,
-    shapes: &[Shape],
+    shapes: &[ParquetType],
 ) -> Result<SchemaDescriptor, ParquetError> {
     let fields = names.into_iter().zip(shapes).map(|(name, shape)| shape.declared(name).map(Arc::new));
     let root =
@@ -230,8 +233,13 @@ mod tests {
     /// The type of a column with these values, or why it has none.
     fn chosen(values: Vec<Value>, declared: Type) -> String {
         let mut sizes = vec![0; values.len()];
-        match Shape::of(prepare(&mut Arc::new(values.into_iter().collect()), &mut sizes), Some(&declared)) {
-            Ok(Shape { scalar, is_list }) => format!("{}{scalar:?}", if is_list { "list of " } else { "" }),
+        match ParquetType::of(
+            prepare(&mut Arc::new(values.into_iter().collect()), &mut sizes),
+            Some(&declared),
+        ) {
+            Ok(ParquetType { scalar, is_list }) => {
+                format!("{}{scalar:?}", if is_list { "list of " } else { "" })
+            }
             Err(problem) => problem.cause,
         }
     }

@@ -19,13 +19,14 @@ const LONG_DELIMITER: u8 = 0xff;
 /// Whole records, the last with its line end.
 pub struct Cut {
     pub bytes: Vec<u8>,
-    /// It may describe more than `bytes`, but has no cell end beyond them.
+    /// The structure of the records. It may describe more than `bytes`, but has no cell end beyond them.
     pub structure: Structure,
     pub first_line: u64,
     /// Whether its last line end was added, because the file has none.
     pub lacks_line_end: bool,
 }
 
+/// Reads one CSV file, a [`Cut`] at a time.
 pub struct Cutter<'a> {
     reading: Reading<'a>,
     input: Bytes,

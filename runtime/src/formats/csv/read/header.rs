@@ -13,7 +13,7 @@ use crate::formats::reader::{Reading, positional_name};
 /// What the rows of one file hold.
 #[derive(Debug)]
 pub struct Layout {
-    /// One for each cell of a row.
+    /// The name of each cell of a row.
     pub names: Vec<Name>,
     /// How many cells without a name end the header. Rows may omit them.
     pub unnamed: usize,

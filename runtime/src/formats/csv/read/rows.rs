@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::cut::Cut;
-use super::scan::{Dialect, Word, count_lines};
+use super::scan::{Dialect, WordMasks, count_lines};
 use crate::batch::Buffer;
 use crate::cpu;
 use crate::error::{Result, RunError};
@@ -37,11 +37,12 @@ struct Cursor {
     irregular: usize,
 }
 
+/// Where one row's cells and bytes are in its block.
 #[derive(Clone, Debug)]
 pub struct Row {
     /// Indices into `bounds`.
     pub cells: Range<usize>,
-    /// Without the line end.
+    /// The row's bytes, without the line end.
     pub bytes: Range<usize>,
     /// Whether every cell's value is its text, less the quotes around it.
     pub regular: bool,
@@ -79,7 +80,7 @@ impl<'a> Rows<'a> {
                 (String::from_utf8_lossy(&bytes[..valid]).into_owned(), Some(stop))
             }
         };
-        let (bounds, row_ends) = cpu::at_best(
+        let (bounds, row_ends) = cpu::with_best_simd(
             #[inline(always)]
             || flatten(&structure.words),
         );
@@ -214,11 +215,12 @@ pub fn without_quoting(reading: Reading<'_>) -> String {
 /// The number of bits in a word varies at random, so a loop over just those would mispredict its end. Bits
 /// are taken in fixed batches instead, and the surplus is overwritten by the next word's.
 #[inline(always)]
-fn flatten(words: &[Word]) -> (Vec<u32>, Vec<u32>) {
+fn flatten(words: &[WordMasks]) -> (Vec<u32>, Vec<u32>) {
     const CELL_BATCH: usize = 10;
     const ROW_BATCH: usize = 2;
-    let count =
-        |bits: fn(&Word) -> u64| words.iter().map(|word| bits(word).count_ones() as usize).sum::<usize>();
+    let count = |bits: fn(&WordMasks) -> u64| {
+        words.iter().map(|word| bits(word).count_ones() as usize).sum::<usize>()
+    };
     let mut bounds = vec![u32::MAX; 1 + count(|word| word.cell_ends) + CELL_BATCH];
     let mut row_ends = vec![0; count(|word| word.row_ends) + ROW_BATCH];
     let (mut cells, mut rows) = (0, 0);

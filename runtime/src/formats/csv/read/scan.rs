@@ -4,7 +4,7 @@
 //! at the start of a cell. That is checked for every word; a word with a stray quote (`5" pipe`) or an
 //! escape character is walked byte by byte instead. The result is always that of the plain walk.
 
-use super::classify::{self, Classes};
+use super::classify::{self, CharMasks};
 
 /// The characters that give a file its structure.
 #[derive(Clone, Copy, Debug)]
@@ -19,8 +19,8 @@ pub struct Dialect {
 /// The structure of a text that starts at a record.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Structure {
-    /// One for each 64 bytes.
-    pub words: Vec<Word>,
+    /// The masks of each 64 bytes.
+    pub words: Vec<WordMasks>,
     /// A place in each quoted cell whose value is not simply what lies between its first and last byte.
     pub irregular: Vec<u32>,
     /// Physical line ends, inside quotes too.
@@ -28,8 +28,9 @@ pub struct Structure {
     pub ends_in_quotes: bool,
 }
 
+/// Which of 64 bytes end a cell, and which a row: one bit for each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Word {
+pub struct WordMasks {
     /// Delimiters, CRs and LFs outside quotes.
     pub cell_ends: u64,
     /// The CRs and LFs among them. CRLF is thus a row end and then an empty row.
@@ -38,7 +39,7 @@ pub struct Word {
 
 /// What one word hands to the next. Each is 0 or 1, but `inside` is all ones.
 #[derive(Clone, Copy)]
-struct State {
+struct QuoteCarry {
     inside: u64,
     at_cell_start: u64,
     after_closing_quote: u64,
@@ -68,15 +69,15 @@ pub(super) fn scan_portable(text: &[u8], dialect: Dialect) -> Structure {
 fn scan_with(
     text: &[u8],
     dialect: Dialect,
-    classify: impl Fn(&[u8; 64]) -> Classes,
+    classify: impl Fn(&[u8; 64]) -> CharMasks,
     parity: impl Fn(u64) -> u64,
 ) -> Structure {
     let (whole, rest) = text.as_chunks::<64>();
     let mut words = Vec::with_capacity(whole.len() + 1);
     let (mut irregular, mut lines, mut after_cr) = (Vec::new(), 0, 0);
-    let mut state = State::START;
+    let mut state = QuoteCarry::START;
     for (index, bytes) in whole.iter().enumerate() {
-        let Classes { delimiter, quote, escape, cr, lf } = classify(bytes);
+        let CharMasks { delimiter, quote, escape, cr, lf } = classify(bytes);
         lines += u64::from((cr | (lf & !(cr << 1 | after_cr))).count_ones());
         after_cr = cr >> 63;
 
@@ -89,7 +90,7 @@ fn scan_with(
             continue;
         }
         let cell_ends = separators & !inside;
-        words.push(Word { cell_ends, row_ends: (cr | lf) & !inside });
+        words.push(WordMasks { cell_ends, row_ends: (cr | lf) & !inside });
         let mut odd = after_closing & !separators;
         while odd != 0 {
             irregular.push(index as u32 * 64 + odd.trailing_zeros());
@@ -110,13 +111,13 @@ pub fn count_lines(text: &[u8]) -> u64 {
     ends.filter(|&at| !(text[at] == b'\n' && at > 0 && text[at - 1] == b'\r')).count() as u64
 }
 
-impl State {
+impl QuoteCarry {
     const START: Self = Self { inside: 0, at_cell_start: 1, after_closing_quote: 0, escaped: 0 };
 
     /// The plain definition, for up to 64 bytes that start at `offset`.
     #[inline(never)]
-    fn walk(&mut self, bytes: &[u8], offset: usize, dialect: Dialect, irregular: &mut Vec<u32>) -> Word {
-        let mut word = Word { cell_ends: 0, row_ends: 0 };
+    fn walk(&mut self, bytes: &[u8], offset: usize, dialect: Dialect, irregular: &mut Vec<u32>) -> WordMasks {
+        let mut word = WordMasks { cell_ends: 0, row_ends: 0 };
         for (index, &byte) in bytes.iter().enumerate() {
             let before = *self;
             *self = Self { inside: before.inside, at_cell_start: 0, after_closing_quote: 0, escaped: 0 };
@@ -146,7 +147,7 @@ impl State {
 
 #[cfg(test)]
 pub(super) fn scan_plainly(text: &[u8], dialect: Dialect) -> Structure {
-    let (mut state, mut irregular) = (State::START, Vec::new());
+    let (mut state, mut irregular) = (QuoteCarry::START, Vec::new());
     let starts = (0..=text.len()).step_by(64);
     let words = starts
         .map(|at| state.walk(&text[at..text.len().min(at + 64)], at, dialect, &mut irregular))

@@ -13,15 +13,16 @@ use crate::formats::reader::{AsRead, Malformed, RawColumn, Records};
 
 pub fn records<'a>(mut rows: Rows<'a>, layout: Arc<Layout>) -> Records<'a> {
     let mut lines = rows.lines;
-    let mut sorted = Sorted { firsts: Vec::with_capacity(rows.remaining()), ..Sorted::default() };
+    let mut sorted =
+        ClassifiedRows { firsts: Vec::with_capacity(rows.remaining()), ..ClassifiedRows::default() };
     let stop = sorted.sort(&mut rows, &layout).err().or(rows.stop.take());
-    let Sorted { firsts, mended_rows, mended_cells, unescaped, malformed } = sorted;
+    let ClassifiedRows { firsts, mended_rows, mended_cells, unescaped, malformed } = sorted;
     let Rows { mut text, mut bounds, dialect, .. } = rows;
     text.push_str(&unescaped);
     // A short row at the end of the block is read as if it were whole, before it is mended.
     bounds.resize(bounds.len() + layout.names.len(), 0);
     let (buffer, width) = (Buffer::new(text), layout.names.len());
-    let table = Table {
+    let table = CellIndex {
         buffer: buffer.clone(),
         bounds,
         quote: dialect.quote,
@@ -65,7 +66,7 @@ pub fn records<'a>(mut rows: Rows<'a>, layout: Arc<Layout>) -> Records<'a> {
 
 /// The rows of a block, sorted into records and others.
 #[derive(Default)]
-struct Sorted {
+struct ClassifiedRows {
     /// For each record, the index of its first cell.
     firsts: Vec<u32>,
     /// The records that needed more than their quotes taken off, and all their cells.
@@ -76,7 +77,7 @@ struct Sorted {
     malformed: Vec<Malformed>,
 }
 
-impl Sorted {
+impl ClassifiedRows {
     fn sort(&mut self, rows: &mut Rows<'_>, layout: &Layout) -> Result<()> {
         let (width, longest) = (layout.names.len(), rows.reading.source.text.max_record_bytes as usize);
         rows.keeps_empty_lines = layout.verbatim && width == 1;
@@ -146,7 +147,8 @@ impl Sorted {
     }
 }
 
-struct Table {
+/// Where the cells of a block's records are.
+struct CellIndex {
     buffer: Buffer,
     bounds: Vec<u32>,
     quote: Option<u8>,
@@ -156,10 +158,10 @@ struct Table {
     mended_cells: Vec<TextRange>,
 }
 
-impl Table {
+impl CellIndex {
     /// The column of each of these cells of a row.
     fn columns(&self, wanted: &[usize]) -> Vec<Vec<TextRange>> {
-        /// So few that their text stays in the nearest cache from one column to the next.
+        /// Rows are taken this many at a time, so that their text stays cached from one column to the next.
         const TILE_ROWS: usize = 128;
         let (text, quote) = (self.buffer.padded(), self.quote_or_never());
         let mut columns: Vec<_> = wanted.iter().map(|_| Vec::with_capacity(self.firsts.len())).collect();
@@ -184,7 +186,7 @@ impl Table {
         }
     }
 
-    /// No UTF-8 text holds the byte 0xff.
+    /// The quote character, or else 0xff, which no UTF-8 text holds.
     fn quote_or_never(&self) -> u8 {
         self.quote.unwrap_or(0xff)
     }

@@ -16,7 +16,7 @@ pub struct Head<'a> {
     pub reading: Reading<'a>,
     pub options: &'a CsvOptions,
     pub dialect: Dialect,
-    /// From the first row on.
+    /// The file's text from its first row on.
     pub text: &'a str,
     pub line: u64,
 }

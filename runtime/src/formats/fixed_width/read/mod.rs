@@ -16,7 +16,7 @@ use crate::batch::Buffer;
 use crate::error::{Result, RunError};
 use crate::formats::bytes;
 use crate::formats::chunks::{Chunks, Pending, record_limit};
-use crate::formats::positional::{self, Layout, Line, Sheet, Unreadable};
+use crate::formats::positional::{self, Layout, Line, LineBlock, Unreadable};
 use crate::formats::reader::{Block, Reader, Reading};
 
 const CTRL_Z: u8 = 0x1a;
@@ -28,14 +28,14 @@ pub fn read(reading: Reading<'_>, separator: LineSeparator) -> Result<Reader<'_>
     Ok(Box::new(cuts(reading, separator, width(columns))?.map(move |cut| {
         let (cut, layouts) = (cut?, layouts.clone());
         Ok(Box::new(move || {
-            let (mut sheet, mut lines) = (Lines::new(cut), Vec::new());
+            let (mut line_block, mut lines) = (Lines::new(cut), Vec::new());
             let stop = loop {
-                match sheet.next_line() {
+                match line_block.next_line() {
                     Ok(Some(line)) => lines.push((line, Ok(0))),
                     ended => break ended.err(),
                 }
             };
-            Ok(positional::records(columns, &*layouts, sheet, lines, stop))
+            Ok(positional::records(columns, &*layouts, line_block, lines, stop))
         }) as Block<'_>)
     })))
 }
@@ -184,6 +184,7 @@ fn line_ends(bytes: &[u8]) -> usize {
     memchr_iter(b'\n', bytes).count() + lone_returns.count()
 }
 
+/// The lines of one block of a fixed-width file.
 pub struct Lines<'a> {
     form: Form<'a>,
     content: Content,
@@ -269,7 +270,7 @@ impl<'a> Lines<'a> {
     }
 }
 
-impl Sheet for Lines<'_> {
+impl LineBlock for Lines<'_> {
     type Place = Range<usize>;
 
     fn next_line(&mut self) -> Result<Option<Line<Range<usize>>>> {

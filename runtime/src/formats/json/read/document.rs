@@ -16,6 +16,7 @@ use crate::error::{Result, RunError, excerpt};
 use crate::formats::chunks::Pending;
 use crate::formats::reader::Reading;
 
+/// How far the walk through one JSON file has come.
 pub struct Document<'a> {
     reading: Reading<'a>,
     layout: &'a JsonLayout,
@@ -85,7 +86,7 @@ impl<'a> Document<'a> {
         pending.walk(|offset| self.step(At { pending, offset }))
     }
 
-    /// Those of the chunk just cut.
+    /// The records that were found in the latest chunk.
     pub fn take_records(&mut self) -> Found {
         Found { ranges: mem::take(&mut self.records), depth: self.record_depth }
     }

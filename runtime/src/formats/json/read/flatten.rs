@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use clinker_plan::Value;
 use clinker_plan::source::{Source, SplitToRows};
 
-use super::tree::{Fault, Members, Node};
-use crate::formats::chunks::Pool;
+use super::tree::{Members, Node, RecordError};
+use crate::formats::chunks::TextPool;
 use crate::formats::fields::{Field, MAX_NAME_BYTES, Names, Rank, Raw};
 
 /// A named part of a row, not yet flattened.
@@ -27,8 +27,8 @@ pub fn rows(
     record: &Members<'_>,
     source: &Source,
     names: &mut Names<'_>,
-    pool: &Pool<'_>,
-) -> Result<Vec<Vec<Field>>, Fault> {
+    pool: &TextPool<'_>,
+) -> Result<Vec<Vec<Field>>, RecordError> {
     let mut rows = vec![parts(record, Rank::Outer).collect::<Vec<_>>()];
     for (index, entry) in source.split_to_rows.iter().enumerate() {
         rows = rows.into_iter().flat_map(|row| split(row, entry, index as u32)).collect();
@@ -104,7 +104,7 @@ fn separate<'n>(
 
 struct Flattener<'f, 'd> {
     names: &'f mut Names<'d>,
-    pool: &'f Pool<'f>,
+    pool: &'f TextPool<'f>,
     path: String,
     name_bytes: usize,
     fields: Vec<Field>,
@@ -112,10 +112,10 @@ struct Flattener<'f, 'd> {
 
 impl Flattener<'_, '_> {
     /// Adds the fields of what lies at `path`.
-    fn add(&mut self, content: Content<'_>, rank: Rank) -> Result<(), Fault> {
+    fn add(&mut self, content: Content<'_>, rank: Rank) -> Result<(), RecordError> {
         self.name_bytes += self.path.len();
         if self.name_bytes > MAX_NAME_BYTES {
-            return Err(Fault::NamesTooLong);
+            return Err(RecordError::NamesTooLong);
         }
         let name = self.names.id(&self.path);
         let value = match content {

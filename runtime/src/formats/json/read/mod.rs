@@ -21,12 +21,12 @@ use clinker_plan::source::JsonLayout;
 use self::document::Document;
 use self::malformed::{ends_early, malformed_line, syntax_cause};
 use self::predict::Predictor;
-use self::tree::Fault;
+use self::tree::RecordError;
 use crate::batch::{Buffer, Fields};
 use crate::error::{Result, RunError};
 use crate::formats::bytes;
-use crate::formats::chunks::{Chunk, Chunks, Pending, Pool, record_limit};
-use crate::formats::fields::{self, Declared, Names, Table};
+use crate::formats::chunks::{Chunk, Chunks, Pending, TextPool, record_limit};
+use crate::formats::fields::{self, Declared, Names, RecordCollector};
 use crate::formats::reader::{Block, Reader, Reading, Records};
 use crate::formats::sections::with_sections;
 
@@ -68,7 +68,7 @@ fn cut_lines(reading: Reading<'_>, pending: Pending<'_>) -> Result<usize> {
     }
 }
 
-/// With nothing `found`, each line is a record.
+/// Parses the records of a chunk. With nothing `found`, each line is a record.
 fn parse<'a>(
     reading: Reading<'a>,
     declared: Arc<Declared<'a>>,
@@ -83,7 +83,7 @@ fn parse<'a>(
     let len = text.len();
     text.extend(iter::repeat_n('\0', Buffer::PADDING));
     let mut parser = Parser {
-        table: Table::new(reading, &declared, &text[..len], first_line),
+        table: RecordCollector::new(reading, &declared, &text[..len], first_line),
         predictor: reading.source.split_to_rows.is_empty().then(|| Predictor::new(text.as_bytes())),
         limit: record_limit(reading),
     };
@@ -97,7 +97,7 @@ fn parse<'a>(
 }
 
 fn reread(reading: Reading<'_>, declared: &Declared<'_>, text: &str) -> Vec<Fields> {
-    let (mut names, mut pool) = (Names::new(declared), Pool::new(text));
+    let (mut names, mut pool) = (Names::new(declared), TextPool::new(text));
     let record = &text[..scan::record_len(text.as_bytes()).unwrap_or(text.len())];
     let rows = tree::parse(record, 0, reading.source.text.verbatim, &mut pool)
         .and_then(|record| flatten::rows(&record, reading.source, &mut names, &pool));
@@ -105,7 +105,7 @@ fn reread(reading: Reading<'_>, declared: &Declared<'_>, text: &str) -> Vec<Fiel
 }
 
 struct Parser<'t> {
-    table: Table<'t>,
+    table: RecordCollector<'t>,
     predictor: Option<Predictor<'t>>,
     limit: usize,
 }
@@ -135,9 +135,9 @@ impl Parser<'_> {
             }
             match self.record(record, 0) {
                 Ok(()) => {}
-                Err(Fault::Json(Error::Syntax(_)) | Fault::NotObject)
+                Err(RecordError::Json(Error::Syntax(_)) | RecordError::NotObject)
                     if block[line.clone()].trim().is_empty() => {}
-                Err(Fault::Json(Error::Syntax(error))) => {
+                Err(RecordError::Json(Error::Syntax(error))) => {
                     let column = block[line.start..]
                         .char_indices()
                         .take_while(|(at, _)| line.start + at < start + error.index);
@@ -149,7 +149,7 @@ impl Parser<'_> {
                     );
                     self.table.push_malformed(start, &block[line], cause);
                 }
-                Err(Fault::NotObject) => {
+                Err(RecordError::NotObject) => {
                     let fix = if bytes[start] == b'[' {
                         self.table.reading.advice(
                             "; to read an array of records, leave `format` out",
@@ -183,7 +183,7 @@ impl Parser<'_> {
     }
 
     #[inline]
-    fn record(&mut self, range: Range<usize>, depth: usize) -> Result<(), Fault> {
+    fn record(&mut self, range: Range<usize>, depth: usize) -> Result<(), RecordError> {
         let table = &mut self.table;
         if self.predictor.as_mut().is_some_and(|predictor| predictor.record(table, range.clone(), depth)) {
             return Ok(());
@@ -195,7 +195,7 @@ impl Parser<'_> {
             &mut table.pool,
         )?;
         let rows = flatten::rows(&record, table.reading.source, &mut table.names, &table.pool)?;
-        rows.into_iter().try_for_each(|row| table.push(range.start, row)).map_err(Fault::Stop)
+        rows.into_iter().try_for_each(|row| table.push(range.start, row)).map_err(RecordError::Stop)
     }
 
     /// A stray quote or bracket makes a record seem endless, and is the better thing to report.
@@ -212,21 +212,23 @@ impl Parser<'_> {
         self.table.reading.record_too_long(line)
     }
 
-    fn error(&mut self, start: usize, fault: Fault) -> RunError {
+    fn error(&mut self, start: usize, fault: RecordError) -> RunError {
         match fault {
-            Fault::Json(Error::Syntax(error)) if ends_early(&error) => self
+            RecordError::Json(Error::Syntax(error)) if ends_early(&error) => self
                 .table
                 .stop(start, "the JSON is truncated: the file ends inside the record that starts here"),
-            Fault::Json(Error::Syntax(error)) => {
+            RecordError::Json(Error::Syntax(error)) => {
                 let block = self.table.pool.block.as_bytes();
                 let cause = syntax_cause(&error, &block[start..]);
                 self.table
                     .stop((start + error.index).min(block.len()), format_args!("malformed JSON: {cause}"))
             }
-            Fault::Json(error) => self.table.stop(start, format_args!("the record cannot be read: {error}")),
-            Fault::NotObject => self.table.stop(start, "the record is not a JSON object"),
-            Fault::NamesTooLong => self.too_long(start),
-            Fault::Stop(error) => error,
+            RecordError::Json(error) => {
+                self.table.stop(start, format_args!("the record cannot be read: {error}"))
+            }
+            RecordError::NotObject => self.table.stop(start, "the record is not a JSON object"),
+            RecordError::NamesTooLong => self.too_long(start),
+            RecordError::Stop(error) => error,
         }
     }
 }

@@ -13,7 +13,7 @@ use jiter::Jiter;
 
 use super::scan::{next_special, number_end, skip_blanks};
 use crate::batch::TextRange;
-use crate::formats::fields::{NameId, Raw, Table};
+use crate::formats::fields::{NameId, Raw, RecordCollector};
 use crate::formats::reader::{Kind, MAX_FIELDS};
 
 /// Stands for no guess yet: the step at this index matches nothing.
@@ -21,11 +21,12 @@ const UNKNOWN: usize = 0;
 /// The names of deeper fields are left to the general parser, which bounds their total length.
 const LONGEST_NAME: usize = 1024;
 
+/// Parses the records of one block by expecting the keys of the record before.
 pub struct Predictor<'t> {
     /// The block, and its padding.
     bytes: &'t [u8],
     steps: Vec<Step<'t>>,
-    /// By the object that they are in, and their text.
+    /// Finds a step by the object that its key is in, and the key's text.
     by_text: HashMap<(Option<NameId>, &'t [u8]), usize>,
     first: usize,
     /// The record being read, and how many fields it has had.
@@ -65,7 +66,7 @@ impl<'t> Predictor<'t> {
 
     /// Adds the record to `table` and returns true, or else changes no row.
     #[inline]
-    pub fn record(&mut self, table: &mut Table<'t>, record: Range<usize>, depth: usize) -> bool {
+    pub fn record(&mut self, table: &mut RecordCollector<'t>, record: Range<usize>, depth: usize) -> bool {
         table.names.clear_marks();
         (self.record, self.fields) = (record.clone(), 0);
         match self.object(table, record.start, None, self.first, depth) {
@@ -84,7 +85,7 @@ impl<'t> Predictor<'t> {
     /// Reads the object at `start`. Returns its end, and its first step.
     fn object(
         &mut self,
-        table: &mut Table<'t>,
+        table: &mut RecordCollector<'t>,
         start: usize,
         parent: Option<NameId>,
         guess: usize,
@@ -127,7 +128,7 @@ impl<'t> Predictor<'t> {
 
     /// A string without escapes or a number, for a column of its own.
     #[inline(always)]
-    fn plain_value(&self, table: &mut Table<'t>, at: usize, member: Member) -> Option<usize> {
+    fn plain_value(&self, table: &mut RecordCollector<'t>, at: usize, member: Member) -> Option<usize> {
         let column = &mut table.columns[member.column?];
         if self.bytes[at] == b'"' {
             let end = next_special(self.bytes, at + 1).filter(|&end| self.bytes[end] == b'"')?;
@@ -141,7 +142,13 @@ impl<'t> Predictor<'t> {
     }
 
     #[inline(never)]
-    fn other_value(&mut self, table: &mut Table<'t>, at: usize, step: usize, depth: usize) -> Option<usize> {
+    fn other_value(
+        &mut self,
+        table: &mut RecordCollector<'t>,
+        at: usize,
+        step: usize,
+        depth: usize,
+    ) -> Option<usize> {
         let Member { name, column, is_variant } = self.steps[step].member?;
         let rest = &self.bytes[at..self.record.end];
         let (value, end) = match rest {
@@ -174,7 +181,7 @@ impl<'t> Predictor<'t> {
         Some(end)
     }
 
-    fn string(&mut self, table: &mut Table<'t>, at: usize) -> Option<(Raw, usize)> {
+    fn string(&mut self, table: &mut RecordCollector<'t>, at: usize) -> Option<(Raw, usize)> {
         if let Some(end) = next_special(self.bytes, at + 1).filter(|&end| self.bytes[end] == b'"') {
             return Some((Raw::Text(TextRange::new(at + 1, end)), end + 1));
         }
@@ -189,7 +196,7 @@ impl<'t> Predictor<'t> {
     #[inline(never)]
     fn look_up(
         &mut self,
-        table: &mut Table<'t>,
+        table: &mut RecordCollector<'t>,
         start: usize,
         parent: Option<NameId>,
         opener: u8,
@@ -214,7 +221,7 @@ impl<'t> Predictor<'t> {
 }
 
 impl Member {
-    fn new(table: &mut Table<'_>, parent: Option<NameId>, key: &str) -> Option<Self> {
+    fn new(table: &mut RecordCollector<'_>, parent: Option<NameId>, key: &str) -> Option<Self> {
         let path = parent.map_or_else(|| key.into(), |parent| format!("{}.{key}", table.names[parent].name));
         let name = (path.len() <= LONGEST_NAME).then(|| table.names.id(&path))?;
         let (name, is_variant) = match table.names[name].variant_of[..] {

@@ -197,7 +197,7 @@ impl Search<'_> {
     }
 }
 
-/// That of the value that `bytes` start with, if they hold its end. Stray punctuation counts as one.
+/// The length of the value that `bytes` start with, if they hold its end. Stray punctuation counts as one.
 fn value_len(bytes: &[u8], at_end: bool) -> Option<usize> {
     match bytes[0] {
         b'{' | b'[' => record_len(bytes),

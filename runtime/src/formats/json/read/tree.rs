@@ -8,19 +8,21 @@ use indexmap::IndexMap;
 use jiter::{Jiter, JiterError, Peek};
 
 use crate::error::RunError;
-use crate::formats::chunks::Pool;
+use crate::formats::chunks::TextPool;
 use crate::formats::fields::Raw;
 
+/// A parsed JSON value.
 pub enum Node<'t> {
     Scalar(Raw),
     Array(Vec<Node<'t>>),
     Object(Members<'t>),
 }
 
+/// The members of a JSON object, in order.
 pub type Members<'t> = IndexMap<Cow<'t, str>, Node<'t>, foldhash::fast::RandomState>;
 
 /// Why a record cannot be read.
-pub enum Fault {
+pub enum RecordError {
     Json(Error),
     NotObject,
     /// Flattening repeats a key for each field beneath it, and this made too much text.
@@ -28,7 +30,7 @@ pub enum Fault {
     Stop(RunError),
 }
 
-impl From<JiterError> for Fault {
+impl From<JiterError> for RecordError {
     fn from(error: JiterError) -> Self {
         Self::Json(error.into())
     }
@@ -40,10 +42,10 @@ pub fn parse<'t>(
     record: &'t str,
     depth: usize,
     verbatim: bool,
-    pool: &mut Pool<'t>,
-) -> Result<Members<'t>, Fault> {
+    pool: &mut TextPool<'t>,
+) -> Result<Members<'t>, RecordError> {
     if !record.starts_with('{') {
-        return Err(Fault::NotObject);
+        return Err(RecordError::NotObject);
     }
     let mut parser = Jiter::new(record.as_bytes());
     let members = object(&mut parser, depth, verbatim.then_some(record), pool)?;
@@ -52,12 +54,12 @@ pub fn parse<'t>(
 }
 
 /// What is wrong with the start of a record, apart from its being cut short. It builds nothing.
-pub fn first_syntax_error(start: &str) -> Option<Fault> {
+pub fn first_syntax_error(start: &str) -> Option<RecordError> {
     let error = Jiter::new(start.as_bytes()).next_skip().err()?;
     match error.error_type {
         _ if super::ends_early(&error) => None,
         jiter::JiterErrorType::JsonError(jiter::JsonErrorType::RecursionLimitExceeded) => {
-            Some(Fault::Json(Error::TooDeep))
+            Some(RecordError::Json(Error::TooDeep))
         }
         _ => Some(error.into()),
     }
@@ -68,16 +70,16 @@ fn object<'t>(
     parser: &mut Jiter<'t>,
     depth: usize,
     verbatim: Option<&str>,
-    pool: &mut Pool<'t>,
-) -> Result<Members<'t>, Fault> {
+    pool: &mut TextPool<'t>,
+) -> Result<Members<'t>, RecordError> {
     if depth >= MAX_DEPTH {
-        return Err(Fault::Json(Error::TooDeep));
+        return Err(RecordError::Json(Error::TooDeep));
     }
     let mut members = Members::default();
     let mut next = parser.next_object()?.map(|key| pool.outliving(key));
     while let Some(key) = next {
         if members.contains_key(&key) {
-            return Err(Fault::Json(Error::RepeatedKey(key.into_owned())));
+            return Err(RecordError::Json(Error::RepeatedKey(key.into_owned())));
         }
         let (peek, start) = (parser.peek()?, parser.current_index());
         let value = match (node(parser, peek, depth + 1, pool)?, verbatim) {
@@ -96,11 +98,11 @@ fn node<'t>(
     parser: &mut Jiter<'t>,
     peek: Peek,
     depth: usize,
-    pool: &mut Pool<'t>,
-) -> Result<Node<'t>, Fault> {
+    pool: &mut TextPool<'t>,
+) -> Result<Node<'t>, RecordError> {
     let scalar = match peek {
         Peek::Object => return object(parser, depth, None, pool).map(Node::Object),
-        Peek::Array if depth >= MAX_DEPTH => return Err(Fault::Json(Error::TooDeep)),
+        Peek::Array if depth >= MAX_DEPTH => return Err(RecordError::Json(Error::TooDeep)),
         Peek::Array => {
             let mut items = Vec::new();
             let mut next = parser.known_array()?;
@@ -120,14 +122,14 @@ fn node<'t>(
 
 impl Node<'_> {
     /// The node as one field's value.
-    pub fn whole(&self, pool: &Pool<'_>) -> Raw {
+    pub fn whole(&self, pool: &TextPool<'_>) -> Raw {
         match self {
             Self::Scalar(raw) => raw.clone(),
             _ => Raw::Value(self.value(pool)),
         }
     }
 
-    fn value(&self, pool: &Pool<'_>) -> Value {
+    fn value(&self, pool: &TextPool<'_>) -> Value {
         match self {
             Self::Scalar(raw) => raw.value(pool),
             Self::Array(items) => items.iter().map(|item| item.value(pool)).collect::<Vec<_>>().into(),

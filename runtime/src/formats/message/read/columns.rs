@@ -7,12 +7,12 @@ use clinker_plan::source::{OnUnmapped, SourceColumn};
 use clinker_plan::{Name, Type, Value};
 use foldhash::{HashMap, HashSet};
 
+use super::collector::{Message, Row, Segments};
 use super::input::undecodable;
-use super::sheet::{Message, Row, Segments};
 use crate::batch::{Buffer, Carried, Column, Data, Fields, TextRange, Texts};
 use crate::documents::Found;
 use crate::error::{Result, RunError, excerpt};
-use crate::formats::chunks::Pool;
+use crate::formats::chunks::TextPool;
 use crate::formats::message::Syntax;
 use crate::formats::message::syntax::Element;
 use crate::formats::reader::{AsRead, Kind, RawColumn, Reading, Records};
@@ -24,7 +24,7 @@ pub struct Layout<'a> {
     /// The format's own, then the positions beyond the width that are declared.
     names: Vec<Name>,
     own: usize,
-    /// By position, from 1.
+    /// Where each element goes, by its position from 1.
     targets: Vec<Target>,
     /// For each declared column, its place in `names`.
     declared: Vec<Option<usize>>,
@@ -48,7 +48,7 @@ struct Cells<'t> {
     beyond: Vec<(usize, usize, TextRange)>,
     /// How many elements each segment has.
     lengths: Vec<usize>,
-    pool: Pool<'t>,
+    pool: TextPool<'t>,
 }
 
 impl<'a> Layout<'a> {
@@ -85,11 +85,11 @@ impl<'a> Layout<'a> {
     pub fn records(self: Arc<Self>, segments: Segments, mut stop: Option<RunError>) -> Records<'a> {
         let Segments { text, mut rows, messages, marks } = segments;
         let mut text = Buffer::validate(text).unwrap_or_else(|(bytes, valid)| {
-            let sound = rows.partition_point(|row| row.text.bytes().end <= valid);
-            let Row { text, message, position } = rows[sound];
+            let valid_rows = rows.partition_point(|row| row.text.bytes().end <= valid);
+            let Row { text, message, position } = rows[valid_rows];
             let charset = messages[message as usize].syntax.charset;
             stop = Some(undecodable(self.reading, position, &bytes[text.bytes()], charset));
-            rows.truncate(sound);
+            rows.truncate(valid_rows);
             String::from_utf8_lossy(&bytes[..valid]).into_owned()
         });
         let mut cells = Cells {
@@ -97,7 +97,7 @@ impl<'a> Layout<'a> {
             columns: vec![Vec::new(); self.width()],
             beyond: Vec::new(),
             lengths: Vec::with_capacity(rows.len()),
-            pool: Pool::new(&text),
+            pool: TextPool::new(&text),
         };
         if let Err(error) = self.fill(&mut cells, &rows, &messages) {
             stop = Some(error);
@@ -105,10 +105,10 @@ impl<'a> Layout<'a> {
             cells.columns.iter_mut().for_each(|column| column.truncate(rows.len()));
             cells.beyond.retain(|&(row, ..)| row < rows.len());
         }
-        let Cells { columns, beyond, lengths, pool: Pool { added, .. }, .. } = cells;
+        let Cells { columns, beyond, lengths, pool: TextPool { added, .. }, .. } = cells;
         text.push_str(&added);
         let (buffer, len) = (Buffer::new(text), rows.len());
-        let table = Table { layout: self, buffer: buffer.clone(), rows, columns, beyond, lengths };
+        let table = SplitBlock { layout: self, buffer: buffer.clone(), rows, columns, beyond, lengths };
         Records {
             len,
             buffer,
@@ -245,7 +245,7 @@ impl Cells<'_> {
 }
 
 /// The finished values of a block.
-struct Table<'a> {
+struct SplitBlock<'a> {
     layout: Arc<Layout<'a>>,
     buffer: Buffer,
     rows: Vec<Row>,
@@ -254,7 +254,7 @@ struct Table<'a> {
     lengths: Vec<usize>,
 }
 
-impl Table<'_> {
+impl SplitBlock<'_> {
     fn declared(&self) -> Vec<RawColumn> {
         let (source, standard) = (self.layout.reading.source, self.layout.options.standard);
         let raw = source.columns.iter().zip(&self.layout.declared).map(|(column, &index)| {

@@ -4,17 +4,18 @@ use std::mem;
 
 use clinker_plan::message::MessageReading;
 
+use super::collector::SegmentCollector;
 use super::input::{Ending, Input, is_break, shown};
-use super::sheet::Sheet;
 use super::{Grammar, Open, Trailer};
 use crate::error::Result;
 use crate::formats::message::{Charset, Syntax, control_references};
 
 const USUAL: [u8; 6] = *b":+.? '";
 
+/// Follows and checks the envelopes of an EDIFACT file.
 pub struct Edifact<'a> {
     options: &'a MessageReading,
-    /// Those of the latest interchange.
+    /// How the segments of the latest interchange end.
     ending: Ending,
     has_begun: bool,
     interchange: Option<Interchange>,
@@ -25,10 +26,10 @@ struct Interchange {
     syntax: Syntax,
     separator: u8,
     checked: bool,
-    /// Those that `UNZ` may echo.
+    /// The references that `UNZ` may echo.
     references: Vec<String>,
     groups: u64,
-    /// Those outside any group.
+    /// The number of messages outside any group.
     messages: u64,
     group: Option<Open>,
     message: Option<Open>,
@@ -41,7 +42,7 @@ impl<'a> Edifact<'a> {
     }
 
     /// Reads `UNA`, if it is there, and `UNB`.
-    fn open(&mut self, input: &mut Input<'_>, sheet: &mut Sheet<'_>) -> Result<Interchange> {
+    fn open(&mut self, input: &mut Input<'_>, collector: &mut SegmentCollector<'_>) -> Result<Interchange> {
         let six = self.advice(input)?;
         let [component, separator, _, release, _, terminator] = six;
         let release = (release != b' ').then_some(release);
@@ -68,8 +69,8 @@ impl<'a> Edifact<'a> {
         let header = input.header(segment, syntax)?;
         let values: Vec<_> = header.values().collect();
         let references = control_references(&values).map(|index| values[index].to_string()).collect();
-        sheet.enter(0, header, input.position)?;
-        sheet.leave(1);
+        collector.enter(0, header, input.position)?;
+        collector.leave(1);
         input.consume(extent.whole);
         let checked = self.options.check_trailers;
         Ok(Interchange {
@@ -115,7 +116,7 @@ impl<'a> Edifact<'a> {
 }
 
 impl Grammar for Edifact<'_> {
-    fn step(&mut self, input: &mut Input<'_>, sheet: &mut Sheet<'_>) -> Result<bool> {
+    fn step(&mut self, input: &mut Input<'_>, collector: &mut SegmentCollector<'_>) -> Result<bool> {
         if !input.next_segment(&self.ending.terminator)? {
             return match &self.interchange {
                 Some(open) => Err(input.ends_without(open.next_trailer())),
@@ -124,7 +125,7 @@ impl Grammar for Edifact<'_> {
             };
         }
         let Some(open) = &mut self.interchange else {
-            (self.interchange, self.has_begun) = (Some(self.open(input, sheet)?), true);
+            (self.interchange, self.has_begun) = (Some(self.open(input, collector)?), true);
             return Ok(true);
         };
         let extent = input.extent(&self.ending, 0)?;
@@ -133,7 +134,7 @@ impl Grammar for Edifact<'_> {
         if !extent.is_terminated && tag != b"UNZ" {
             return Err(input.unterminated(tag, open.syntax.terminator, "UNZ"));
         }
-        open.take(tag, segment, input, sheet)?;
+        open.take(tag, segment, input, collector)?;
         if tag == b"UNZ" {
             self.interchange = None;
         }
@@ -143,7 +144,13 @@ impl Grammar for Edifact<'_> {
 }
 
 impl Interchange {
-    fn take(&mut self, tag: &[u8], segment: &[u8], input: &Input<'_>, sheet: &mut Sheet<'_>) -> Result<()> {
+    fn take(
+        &mut self,
+        tag: &[u8],
+        segment: &[u8],
+        input: &Input<'_>,
+        collector: &mut SegmentCollector<'_>,
+    ) -> Result<()> {
         let (syntax, checked, position) = (self.syntax, self.checked, input.position);
         let trailer =
             |tag| input.header(segment, syntax).map(|segment| Trailer { tag, segment, input, checked });
@@ -159,22 +166,22 @@ impl Interchange {
             }
             (_, Some(message), _) => {
                 message.count += 1;
-                sheet.push(segment, position);
+                collector.push(segment, position);
             }
             (b"UNH", None, group) if group.is_some() || self.groups == 0 => {
                 *group.as_mut().map_or(&mut self.messages, |group| &mut group.count) += 1;
                 let header = input.header(segment, syntax)?;
                 let reference = header.value(1).into_owned();
-                sheet.describe(syntax, &reference, &header.value(2));
-                sheet.push(segment, position);
-                sheet.describe(syntax, &reference, "");
+                collector.describe(syntax, &reference, &header.value(2));
+                collector.push(segment, position);
+                collector.describe(syntax, &reference, "");
                 self.message = Some(Open { reference, count: 1 });
             }
             (b"UNG", None, None) if self.messages == 0 => {
                 let header = input.header(segment, syntax)?;
                 self.group = Some(Open { reference: header.value(5).into_owned(), count: 0 });
                 self.groups += 1;
-                sheet.enter(1, header, position)?;
+                collector.enter(1, header, position)?;
             }
             (b"UNE", None, Some(group)) => {
                 let trailer = trailer("UNE")?;

@@ -3,8 +3,8 @@
 use clinker_plan::message::{MessageReading, Standard};
 use memchr::memchr3;
 
+use super::collector::SegmentCollector;
 use super::input::{Input, is_break, is_filler, shown, trim_end};
-use super::sheet::Sheet;
 use super::{Grammar, Trailer};
 use crate::error::{Result, excerpt};
 use crate::formats::message::{Charset, Header, Syntax};
@@ -13,6 +13,7 @@ use crate::formats::message::{Charset, Header, Syntax};
 const FRAME_START: u8 = 0x0b;
 const FRAME_END: u8 = 0x1c;
 
+/// Follows and checks the envelopes of an HL7 file.
 pub struct Hl7 {
     checked: bool,
     /// These three follow the latest header. The separator is its first byte as saved.
@@ -80,7 +81,12 @@ impl Hl7 {
         Ok(Trailer { tag, segment, input, checked })
     }
 
-    fn take(&mut self, segment: &[u8], input: &Input<'_>, sheet: &mut Sheet<'_>) -> Result<()> {
+    fn take(
+        &mut self,
+        segment: &[u8],
+        input: &Input<'_>,
+        collector: &mut SegmentCollector<'_>,
+    ) -> Result<()> {
         let (tag, position) = (three_letter_tag(segment), input.position);
         if self.has_ended {
             return Err(input.misplaced(tag.unwrap_or(segment), "the file to end after `FTS`"));
@@ -88,16 +94,16 @@ impl Hl7 {
         match tag.unwrap_or_default() {
             b"MSH" => {
                 let header = self.header(segment, input)?;
-                sheet.describe(self.syntax, &header.value(9), &header.value(8));
-                sheet.enter(2, header, position)?;
-                sheet.push(segment, position);
+                collector.describe(self.syntax, &header.value(9), &header.value(8));
+                collector.enter(2, header, position)?;
+                collector.push(segment, position);
                 self.batches += u64::from(self.batch.is_none());
                 (self.batch, self.in_message) = (Some(self.batch.unwrap_or(0) + 1), true);
             }
-            b"FHS" if position == 1 => sheet.enter(0, self.header(segment, input)?, position)?,
+            b"FHS" if position == 1 => collector.enter(0, self.header(segment, input)?, position)?,
             b"FHS" => return Err(input.stop("`FHS` must be the first segment of its file")),
             b"BHS" => {
-                sheet.enter(1, self.header(segment, input)?, position)?;
+                collector.enter(1, self.header(segment, input)?, position)?;
                 (self.batches, self.batches_with_header) = (self.batches + 1, self.batches_with_header + 1);
                 (self.batch, self.in_message) = (Some(0), false);
             }
@@ -106,7 +112,7 @@ impl Hl7 {
                 let messages = self.batch.take().unwrap_or(0);
                 self.trailer("BTS", segment, input)?.count(messages..=messages, "messages")?;
                 self.in_message = false;
-                sheet.leave(1);
+                collector.leave(1);
             }
             b"FTS" => {
                 self.trailer("FTS", segment, input)?
@@ -124,7 +130,7 @@ impl Hl7 {
                         .stop(cause)
                         .help("end every segment as the header ends; `unwrap_lines` is not for HL7"));
                 }
-                sheet.push(segment, position);
+                collector.push(segment, position);
             }
         }
         Ok(())
@@ -140,7 +146,7 @@ fn three_letter_tag(segment: &[u8]) -> Option<&[u8]> {
 }
 
 impl Grammar for Hl7 {
-    fn step(&mut self, input: &mut Input<'_>, sheet: &mut Sheet<'_>) -> Result<bool> {
+    fn step(&mut self, input: &mut Input<'_>, collector: &mut SegmentCollector<'_>) -> Result<bool> {
         if !input.skip(|byte| is_filler(byte) || byte == FRAME_START || byte == FRAME_END)? {
             return match input.position {
                 0 => Err(input.stop("the file holds no message: expected `MSH`")),
@@ -165,7 +171,7 @@ impl Grammar for Hl7 {
         if let Some(end) = end.filter(|_| is_header) {
             self.ends_at_line_feed = rest[end] == b'\n';
         }
-        self.take(&rest[..len], input, sheet)?;
+        self.take(&rest[..len], input, collector)?;
         input.consume(end.unwrap_or(rest.len()));
         Ok(true)
     }

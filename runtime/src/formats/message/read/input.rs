@@ -14,6 +14,7 @@ use crate::formats::reader::Reading;
 /// How far past the limit a segment's end is looked for: room for a line end and a terminator.
 const OVERSHOOT: usize = 8;
 
+/// A message file, with a buffer of the bytes that are read but not yet used.
 pub struct Input<'a> {
     reading: Reading<'a>,
     source: Bytes,
@@ -41,7 +42,7 @@ pub struct Ending {
 #[derive(Clone, Copy, Debug)]
 pub struct Extent {
     pub len: usize,
-    /// With its terminator.
+    /// The segment's length with its terminator.
     pub whole: usize,
     pub is_terminated: bool,
 }

@@ -1,11 +1,11 @@
 //! Reads a message file. A grammar follows the envelopes in order, and copies each record's segment to a
-//! `sheet`; `columns` splits the segments of a sheet, in parallel with other sheets.
+//! block (`collector`); `columns` splits the segments of a block, in parallel with other blocks.
 
+mod collector;
 mod columns;
 mod edifact;
 mod hl7;
 mod input;
-mod sheet;
 mod swift;
 mod x12;
 
@@ -14,9 +14,9 @@ use std::sync::Arc;
 
 use clinker_plan::message::{MessageReading, Standard};
 
+use self::collector::SegmentCollector;
 use self::columns::Layout;
 use self::input::Input;
-use self::sheet::Sheet;
 use super::Header;
 use crate::error::{Result, RunError, excerpt};
 use crate::formats::reader::{Block, Reader, Reading};
@@ -26,8 +26,8 @@ const BLOCK_CELLS: usize = 1 << 18;
 
 /// The envelopes of one standard.
 trait Grammar: Send {
-    /// Reads one segment, or one SWIFT message. Returns false at the end of a sound file.
-    fn step(&mut self, input: &mut Input<'_>, sheet: &mut Sheet<'_>) -> Result<bool>;
+    /// Reads one segment, or one SWIFT message. Returns false at the end of a valid file.
+    fn step(&mut self, input: &mut Input<'_>, collector: &mut SegmentCollector<'_>) -> Result<bool>;
 }
 
 pub fn read<'a>(reading: Reading<'a>, options: &'a MessageReading) -> Result<Reader<'a>> {
@@ -37,19 +37,19 @@ pub fn read<'a>(reading: Reading<'a>, options: &'a MessageReading) -> Result<Rea
         Standard::Hl7 => Box::new(hl7::Hl7::new(options)),
         Standard::Swift => Box::new(swift::Swift::new(options)),
     };
-    let (mut input, mut sheet) = (Input::open(reading)?, Sheet::new(reading, options));
+    let (mut input, mut collector) = (Input::open(reading)?, SegmentCollector::new(reading, options));
     let layout = Arc::new(Layout::new(reading, options));
     let most_rows = (BLOCK_CELLS / layout.width()).max(1);
     let mut more = true;
     Ok(Box::new(iter::from_fn(move || {
         let mut stop = None;
-        while more && !sheet.is_full(most_rows) {
-            more = grammar.step(&mut input, &mut sheet).unwrap_or_else(|error| {
+        while more && !collector.is_full(most_rows) {
+            more = grammar.step(&mut input, &mut collector).unwrap_or_else(|error| {
                 stop = Some(error);
                 false
             });
         }
-        let (segments, layout) = (sheet.take(), layout.clone());
+        let (segments, layout) = (collector.take(), layout.clone());
         (!segments.rows.is_empty() || stop.is_some())
             .then(|| Ok(Box::new(move || Ok(layout.records(segments, stop))) as Block<'a>))
     })))

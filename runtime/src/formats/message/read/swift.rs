@@ -6,14 +6,15 @@ use clinker_plan::message::{LEVELS, MessageReading, Standard};
 use memchr::{memchr, memchr_iter, memchr2_iter, memmem};
 
 use super::Grammar;
+use super::collector::SegmentCollector;
 use super::input::{Input, is_filler, shown, trim_end};
-use super::sheet::Sheet;
 use crate::error::Result;
 use crate::formats::message::{Charset, Header, Syntax, field_tag};
 
 /// Enough to tell a field line, or the start of a block, from other text.
 const LOOKAHEAD: usize = 8;
 
+/// Reads the messages of a SWIFT file.
 pub struct Swift {
     syntax: Syntax,
     most_fields: usize,
@@ -28,7 +29,7 @@ pub struct Swift {
 
 #[derive(Default)]
 struct Message {
-    /// With their lines.
+    /// The header blocks, each with its line.
     headers: [Option<(Header, u64)>; LEVELS],
     has_body: bool,
     /// Each field as `tag:value`, one after another.
@@ -38,7 +39,7 @@ struct Message {
 }
 
 enum Next {
-    /// With the length of its `{ID:`.
+    /// A block, with the length of its `{ID:`.
     Block(usize),
     FieldLine,
     End,
@@ -202,19 +203,19 @@ impl Swift {
         Ok(())
     }
 
-    fn release(&mut self, sheet: &mut Sheet<'_>) -> Result<()> {
+    fn release(&mut self, collector: &mut SegmentCollector<'_>) -> Result<()> {
         let Message { headers, has_body, text, fields } = &mut self.message;
         for (level, header) in headers.iter_mut().enumerate() {
             match header.take() {
-                Some((header, line)) => sheet.enter(level, header, line)?,
-                None => sheet.leave(level),
+                Some((header, line)) => collector.enter(level, header, line)?,
+                None => collector.leave(level),
             }
         }
         if !self.has_message {
-            sheet.describe(self.syntax, "4", "");
+            collector.describe(self.syntax, "4", "");
         }
         let ends = fields.iter().skip(1).map(|&(start, _)| start).chain([text.len()]);
-        fields.iter().zip(ends).for_each(|(&(start, line), end)| sheet.push(&text[start..end], line));
+        fields.iter().zip(ends).for_each(|(&(start, line), end)| collector.push(&text[start..end], line));
         text.clear();
         fields.clear();
         (*has_body, self.has_message) = (false, true);
@@ -234,7 +235,7 @@ impl Message {
 }
 
 impl Grammar for Swift {
-    fn step(&mut self, input: &mut Input<'_>, sheet: &mut Sheet<'_>) -> Result<bool> {
+    fn step(&mut self, input: &mut Input<'_>, collector: &mut SegmentCollector<'_>) -> Result<bool> {
         loop {
             let goes_on = match self.seek(input)? {
                 Next::Block(opener) => self.block(opener, input)?,
@@ -248,7 +249,7 @@ impl Grammar for Swift {
                 Next::FieldLine | Next::End => false,
             };
             if !goes_on {
-                return self.release(sheet).map(|()| true);
+                return self.release(collector).map(|()| true);
             }
         }
     }

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use clinker_plan::message::{MessageReading, Standard};
 
+use super::collector::SegmentCollector;
 use super::input::{Ending, Extent, Input, shown};
-use super::sheet::Sheet;
 use super::{Grammar, Open, Trailer};
 use crate::error::Result;
 use crate::formats::message::{Charset, Header, Syntax};
@@ -13,9 +13,10 @@ use crate::formats::message::{Charset, Header, Syntax};
 /// A padded `ISA` has 106 bytes. This leaves room for folding, and for senders that overfill its elements.
 const MOST_ISA_BYTES: usize = 1024;
 
+/// Follows and checks the envelopes of an X12 file.
 pub struct X12<'a> {
     options: &'a MessageReading,
-    /// That of the latest interchange.
+    /// How the segments of the latest interchange end.
     ending: Ending,
     has_begun: bool,
     interchange: Option<Interchange>,
@@ -39,7 +40,7 @@ impl<'a> X12<'a> {
     }
 
     /// Reads `ISA`, whose elements are found by counting separators.
-    fn open(&mut self, input: &mut Input<'_>, sheet: &mut Sheet<'_>) -> Result<Interchange> {
+    fn open(&mut self, input: &mut Input<'_>, collector: &mut SegmentCollector<'_>) -> Result<Interchange> {
         let start = input.unfolded(3)?;
         if start != b"ISA" {
             return Err(input.misplaced(&start, "`ISA`, which opens an interchange"));
@@ -66,7 +67,7 @@ impl<'a> X12<'a> {
                 self.ending = Ending { terminator: bytes[range.clone()].into(), release: None, unwraps };
                 input.check_len(range.start)?;
                 input.consume(range.end);
-                return self.begin(header, separator, input, sheet);
+                return self.begin(header, separator, input, collector);
             }
             if text.len() == 3 {
                 separator = Some((character, range));
@@ -85,7 +86,7 @@ impl<'a> X12<'a> {
         header: Header,
         separator: Vec<u8>,
         input: &Input<'_>,
-        sheet: &mut Sheet<'_>,
+        collector: &mut SegmentCollector<'_>,
     ) -> Result<Interchange> {
         let syntax = header.syntax;
         let Syntax { element, terminator, .. } = syntax;
@@ -103,9 +104,9 @@ impl<'a> X12<'a> {
                 .help("they must differ and be no letter or digit; an element may be missing"));
         }
         let open = Open { reference: header.value(13).into_owned(), count: 0 };
-        sheet.enter(0, header, input.position)?;
-        sheet.leave(1);
-        sheet.leave(2);
+        collector.enter(0, header, input.position)?;
+        collector.leave(1);
+        collector.leave(2);
         let checked = self.options.check_trailers;
         Ok(Interchange {
             syntax,
@@ -132,7 +133,7 @@ fn characters(bytes: &[u8], charset: Charset) -> impl Iterator<Item = (Option<ch
 }
 
 impl Grammar for X12<'_> {
-    fn step(&mut self, input: &mut Input<'_>, sheet: &mut Sheet<'_>) -> Result<bool> {
+    fn step(&mut self, input: &mut Input<'_>, collector: &mut SegmentCollector<'_>) -> Result<bool> {
         if !input.next_segment(&self.ending.terminator)? {
             return match &self.interchange {
                 Some(open) => Err(input.ends_without(open.next_trailer())),
@@ -141,7 +142,7 @@ impl Grammar for X12<'_> {
             };
         }
         let Some(open) = &mut self.interchange else {
-            (self.interchange, self.has_begun) = (Some(self.open(input, sheet)?), true);
+            (self.interchange, self.has_begun) = (Some(self.open(input, collector)?), true);
             return Ok(true);
         };
         let mut extent = input.extent(&self.ending, 0)?;
@@ -156,7 +157,7 @@ impl Grammar for X12<'_> {
         if !extent.is_terminated && tag != b"IEA" {
             return Err(input.unterminated(tag, open.syntax.terminator, "IEA"));
         }
-        open.take(tag, segment, input, sheet)?;
+        open.take(tag, segment, input, collector)?;
         if tag == b"IEA" {
             self.interchange = None;
         }
@@ -202,7 +203,13 @@ impl Interchange {
         }
     }
 
-    fn take(&mut self, tag: &[u8], segment: &[u8], input: &Input<'_>, sheet: &mut Sheet<'_>) -> Result<()> {
+    fn take(
+        &mut self,
+        tag: &[u8],
+        segment: &[u8],
+        input: &Input<'_>,
+        collector: &mut SegmentCollector<'_>,
+    ) -> Result<()> {
         let (syntax, checked, position) = (self.syntax, self.checked, input.position);
         let trailer =
             |tag| input.header(segment, syntax).map(|segment| Trailer { tag, segment, input, checked });
@@ -216,15 +223,15 @@ impl Interchange {
             (b"ST" | b"GS" | b"GE" | b"IEA" | b"ISA", Some(_), _) => return Err(input.misplaced(tag, "`SE`")),
             (_, Some(set), _) => {
                 set.count += 1;
-                sheet.push(segment, position);
+                collector.push(segment, position);
             }
             (b"ST", None, Some(group)) => {
                 group.count += 1;
                 let header = input.header(segment, syntax)?;
                 let reference = header.value(2).into_owned();
-                sheet.describe(syntax, &reference, &header.value(1));
-                sheet.enter(2, header, position)?;
-                sheet.push(segment, position);
+                collector.describe(syntax, &reference, &header.value(1));
+                collector.enter(2, header, position)?;
+                collector.push(segment, position);
                 self.set = Some(Open { reference, count: 1 });
             }
             (b"GE", None, Some(group)) => {
@@ -232,20 +239,20 @@ impl Interchange {
                 trailer.echo(&[&group.reference], "GS")?;
                 trailer.count(group.count..=group.count, "transaction sets")?;
                 self.group = None;
-                sheet.leave(1);
-                sheet.leave(2);
+                collector.leave(1);
+                collector.leave(2);
             }
             (_, None, Some(_)) => return Err(input.misplaced(tag, "`ST` or `GE`")),
             (b"GS", None, None) => {
                 let header = input.header(segment, syntax)?;
                 self.group = Some(Open { reference: header.value(6).into_owned(), count: 0 });
                 self.open.count += 1;
-                sheet.enter(1, header, position)?;
+                collector.enter(1, header, position)?;
             }
             (b"TA1" | b"ISB" | b"ISE", None, None) => {
                 self.has_acknowledgement |= tag == b"TA1";
-                sheet.describe(syntax, "", "");
-                sheet.push(segment, position);
+                collector.describe(syntax, "", "");
+                collector.push(segment, position);
             }
             (b"IEA", None, None) => {
                 let (trailer, groups) = (trailer("IEA")?, self.open.count);

@@ -2,14 +2,15 @@
 
 use clinker_plan::message::{Encoding, HeaderFrom, Standard};
 
-use super::pen::{Pen, Unfit};
 use super::rows::Record;
-use super::{Composed, Composer, Echoed, Field, Group, Open, Refusal};
+use super::segment_writer::{SegmentWriter, UnwritableChar};
+use super::{Echoed, EnvelopeResult, EnvelopeWriter, Field, Group, Open, Refusal};
 use super::{fields_as_read, interchange_fields, own_header};
 use crate::batch::FileId;
 use crate::documents::Section;
 use crate::formats::message::{Charset, Syntax, control_references};
 
+/// Writes the envelopes of an EDIFACT file.
 pub struct Edifact<'p> {
     header: &'p HeaderFrom,
     message_type: Option<&'p str>,
@@ -52,7 +53,7 @@ impl<'p> Edifact<'p> {
         }
     }
 
-    fn open_interchange(&mut self, pen: &mut Pen) -> Composed<Interchange> {
+    fn open_interchange(&mut self, writer: &mut SegmentWriter) -> EnvelopeResult<Interchange> {
         self.interchanges += 1;
         let fields =
             interchange_fields(self.header, self.section.as_ref(), Standard::Edifact, self.interchanges)?;
@@ -62,23 +63,28 @@ impl<'p> Edifact<'p> {
         let syntax = adopted.unwrap_or(usual);
         let identifier =
             fields[0].text.split(|mark| Some(mark) == syntax.separators[1]).next().unwrap_or_default();
-        pen.adopt(Syntax {
+        writer.adopt(Syntax {
             charset: Charset::of_interchange(identifier.as_bytes(), self.encoding),
             ..syntax
         });
         let but_repetition =
             |syntax: Syntax| Syntax { separators: [None, syntax.separators[1], None], ..syntax }.advice();
         if self.write_una || but_repetition(syntax) != but_repetition(usual) {
-            write_advice(pen)?;
+            write_advice(writer)?;
         }
-        let echo = pen.header("UNB", &fields, control_references(&fields).next())?;
+        let echo = writer.header("UNB", &fields, control_references(&fields).next())?;
         Ok(Interchange { echo, is_adopted: adopted.is_some(), groups: 0, messages: 0 })
     }
 
     /// Writes `UNH`, after whatever must close and open before it.
-    fn open_message(&mut self, record: Record<'_>, is_header: bool, pen: &mut Pen) -> Composed {
-        self.close_message(pen)?;
-        let mut interchange = self.interchange.take().map_or_else(|| self.open_interchange(pen), Ok)?;
+    fn open_message(
+        &mut self,
+        record: Record<'_>,
+        is_header: bool,
+        writer: &mut SegmentWriter,
+    ) -> EnvelopeResult {
+        self.close_message(writer)?;
+        let mut interchange = self.interchange.take().map_or_else(|| self.open_interchange(writer), Ok)?;
         let group = record.provenance.group.as_ref().filter(|_| interchange.is_adopted);
         if interchange.messages > 0 && group.is_some() != self.group.is_some() {
             let cause = "one interchange would hold messages both inside and outside groups";
@@ -89,8 +95,8 @@ impl<'p> Edifact<'p> {
             ));
         }
         if let Some(Group { id, header }) = group.filter(|_| self.leaves_group(record)) {
-            self.close_group(pen)?;
-            let echo = pen.header("UNG", &fields_as_read(header), Some(4))?;
+            self.close_group(writer)?;
+            let echo = writer.header("UNG", &fields_as_read(header), Some(4))?;
             self.group = Some((*id, Open { reference: String::new(), echo, count: 0 }));
             interchange.groups += 1;
         }
@@ -98,7 +104,7 @@ impl<'p> Edifact<'p> {
         self.group.iter_mut().for_each(|(_, group)| group.count += 1);
 
         let field = |text, position| {
-            if is_header { record.field_like(text, position, pen) } else { Field::from(text) }
+            if is_header { record.field_like(text, position, writer) } else { Field::from(text) }
         };
         let reference = match record.leading(1) {
             "" => interchange.messages.to_string().into(),
@@ -117,15 +123,15 @@ impl<'p> Edifact<'p> {
             }
             (given, _) => field(given, 2),
         };
-        pen.tag("UNH")?;
-        let echo = pen.reference(&reference, "UNH", 1)?;
-        pen.element(&kind, "UNH", 2)?;
+        writer.tag("UNH")?;
+        let echo = writer.reference(&reference, "UNH", 1)?;
+        writer.element(&kind, "UNH", 2)?;
         if is_header {
-            record.write_elements(3, record.last_position(), "UNH", pen)?;
+            record.write_elements(3, record.last_position(), "UNH", writer)?;
         }
         self.message = Some(Open { reference: reference.text.into_owned(), echo, count: 1 });
         self.interchange = Some(interchange);
-        pen.end("UNH")
+        writer.end("UNH")
     }
 
     #[inline]
@@ -136,38 +142,41 @@ impl<'p> Edifact<'p> {
                 != self.group.as_ref().map(|(id, _)| *id)
     }
 
-    fn close_message(&mut self, pen: &mut Pen) -> Composed {
-        self.message.take().map_or(Ok(()), |message| pen.trailer("UNT", message.count + 1, &message.echo))
+    fn close_message(&mut self, writer: &mut SegmentWriter) -> EnvelopeResult {
+        self.message.take().map_or(Ok(()), |message| writer.trailer("UNT", message.count + 1, &message.echo))
     }
 
-    fn close_group(&mut self, pen: &mut Pen) -> Composed {
-        self.group.take().map_or(Ok(()), |(_, group)| pen.trailer("UNE", group.count, &group.echo))
+    fn close_group(&mut self, writer: &mut SegmentWriter) -> EnvelopeResult {
+        self.group.take().map_or(Ok(()), |(_, group)| writer.trailer("UNE", group.count, &group.echo))
     }
 }
 
 /// Writes `UNA`, whose six characters are a byte each.
-fn write_advice(pen: &mut Pen) -> Composed {
-    let (syntax, six) = (*pen.syntax(), pen.syntax().advice());
+fn write_advice(writer: &mut SegmentWriter) -> EnvelopeResult {
+    let (syntax, six) = (*writer.syntax(), writer.syntax().advice());
     let byte = |&mark: &char| {
-        syntax.charset.byte(mark).ok_or_else(|| pen.refusal(Unfit::NotInCharset(mark), "a delimiter", "UNA"))
+        syntax
+            .charset
+            .byte(mark)
+            .ok_or_else(|| writer.refusal(UnwritableChar::NotInCharset(mark), "a delimiter", "UNA"))
     };
-    let bytes = six.iter().map(byte).collect::<Composed<Vec<u8>>>()?;
-    pen.tag("UNA")?;
-    pen.out.extend_from_slice(&bytes[..5]);
-    pen.terminate("UNA")
+    let bytes = six.iter().map(byte).collect::<EnvelopeResult<Vec<u8>>>()?;
+    writer.tag("UNA")?;
+    writer.out.extend_from_slice(&bytes[..5]);
+    writer.terminate("UNA")
 }
 
-impl Composer for Edifact<'_> {
-    fn begin_document(&mut self, echoed: &Echoed, pen: &mut Pen) -> Composed {
+impl EnvelopeWriter for Edifact<'_> {
+    fn begin_document(&mut self, echoed: &Echoed, writer: &mut SegmentWriter) -> EnvelopeResult {
         self.section.clone_from(&echoed[0]);
-        self.finish(pen)
+        self.finish(writer)
     }
 
-    fn record(&mut self, record: Record<'_>, pen: &mut Pen) -> Composed {
+    fn record(&mut self, record: Record<'_>, writer: &mut SegmentWriter) -> EnvelopeResult {
         let tag = record.leading(0);
         match tag {
             "UNB" | "UNT" | "UNZ" | "UNG" | "UNE" => return Ok(()),
-            "UNH" => return self.open_message(record, true, pen),
+            "UNH" => return self.open_message(record, true, writer),
             "UNA" => {
                 return Err(Refusal::of_column(
                     "seg_id",
@@ -181,18 +190,18 @@ impl Composer for Edifact<'_> {
         if self.message.as_ref().is_none_or(|message| message.excludes(record.leading(1)))
             || self.leaves_group(record)
         {
-            self.open_message(record, false, pen)?;
+            self.open_message(record, false, writer)?;
         }
         self.message.iter_mut().for_each(|message| message.count += 1);
-        pen.tag(tag)?;
-        record.write_elements(1, record.last_position(), tag, pen)?;
-        pen.end(tag)
+        writer.tag(tag)?;
+        record.write_elements(1, record.last_position(), tag, writer)?;
+        writer.end(tag)
     }
 
-    fn finish(&mut self, pen: &mut Pen) -> Composed {
-        self.close_message(pen)?;
-        self.close_group(pen)?;
+    fn finish(&mut self, writer: &mut SegmentWriter) -> EnvelopeResult {
+        self.close_message(writer)?;
+        self.close_group(writer)?;
         let Some(Interchange { echo, groups, messages, .. }) = self.interchange.take() else { return Ok(()) };
-        pen.trailer("UNZ", if groups > 0 { groups } else { messages }, &echo)
+        writer.trailer("UNZ", if groups > 0 { groups } else { messages }, &echo)
     }
 }

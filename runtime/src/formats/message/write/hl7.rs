@@ -2,15 +2,16 @@
 
 use clinker_plan::message::{HeaderFrom, Standard};
 
-use super::pen::Pen;
 use super::rows::Record;
-use super::{Composed, Composer, Echoed, Field, Refusal, header_fields, own_header};
+use super::segment_writer::SegmentWriter;
+use super::{Echoed, EnvelopeResult, EnvelopeWriter, Field, Refusal, header_fields, own_header};
 use crate::documents::Section;
 use crate::error::excerpt;
 use crate::formats::message::Syntax;
 
 const USUAL_CHARACTERS: &str = r"^~\&";
 
+/// Writes the envelopes of an HL7 file.
 pub struct Hl7<'p> {
     file_header: Option<&'p HeaderFrom>,
     batch_header: Option<&'p [String]>,
@@ -29,7 +30,7 @@ impl<'p> Hl7<'p> {
     }
 
     /// Writes `FHS` and `BHS`. The first message has `syntax`, which its `characters` declare.
-    fn open(&mut self, syntax: Syntax, characters: &str, pen: &mut Pen) -> Composed {
+    fn open(&mut self, syntax: Syntax, characters: &str, writer: &mut SegmentWriter) -> EnvelopeResult {
         self.wrapper = Some(syntax);
         let section = self.section.as_ref();
         if let Some(from) = self.file_header
@@ -39,7 +40,7 @@ impl<'p> Hl7<'p> {
             {
                 fields[0] = characters.into();
             }
-            wrapper_header("FHS", &fields, syntax.element, characters, pen)?;
+            wrapper_header("FHS", &fields, syntax.element, characters, writer)?;
             self.has_file_header = true;
         }
         let Some(batch) = self.batch_header else { return Ok(()) };
@@ -48,23 +49,26 @@ impl<'p> Hl7<'p> {
             &batch.iter().map(Field::from).collect::<Vec<_>>(),
             syntax.element,
             characters,
-            pen,
+            writer,
         )
     }
 }
 
-fn declared(tag: &str, separator: char, characters: &str, pen: &Pen) -> Composed<Syntax> {
-    Syntax::declared(separator, characters, pen.syntax().charset).ok_or_else(|| {
+fn declared(tag: &str, separator: char, characters: &str, writer: &SegmentWriter) -> EnvelopeResult<Syntax> {
+    Syntax::declared(separator, characters, writer.syntax().charset).ok_or_else(|| {
         let cause = format!("`{}` are not four or five distinct encoding characters", excerpt(characters));
         Refusal::of_column("f01", tag, cause, format!("leave it empty, or write `{USUAL_CHARACTERS}`"))
     })
 }
 
 /// Begins a header segment, which sets the delimiters.
-fn declare(tag: &str, syntax: Syntax, characters: &str, pen: &mut Pen) -> Composed {
-    pen.adopt(syntax);
-    pen.tag(tag)?;
-    pen.separator().and_then(|()| pen.verbatim(characters)).map_err(|unfit| pen.refusal_at(unfit, tag, 1))
+fn declare(tag: &str, syntax: Syntax, characters: &str, writer: &mut SegmentWriter) -> EnvelopeResult {
+    writer.adopt(syntax);
+    writer.tag(tag)?;
+    writer
+        .separator()
+        .and_then(|()| writer.verbatim(characters))
+        .map_err(|unwritable| writer.refusal_at(unwritable, tag, 1))
 }
 
 fn wrapper_header(
@@ -72,24 +76,24 @@ fn wrapper_header(
     fields: &[Field<'_>],
     separator: char,
     otherwise: &str,
-    pen: &mut Pen,
-) -> Composed {
+    writer: &mut SegmentWriter,
+) -> EnvelopeResult {
     let characters =
         fields.first().map(|field| &*field.text).filter(|text| !text.is_empty()).unwrap_or(otherwise);
-    declare(tag, declared(tag, separator, characters, pen)?, characters, pen)?;
-    fields.iter().zip(1..).skip(1).try_for_each(|(field, position)| pen.element(field, tag, position))?;
-    pen.end(tag)
+    declare(tag, declared(tag, separator, characters, writer)?, characters, writer)?;
+    fields.iter().zip(1..).skip(1).try_for_each(|(field, position)| writer.element(field, tag, position))?;
+    writer.end(tag)
 }
 
-impl Composer for Hl7<'_> {
-    fn begin_document(&mut self, echoed: &Echoed, _: &mut Pen) -> Composed {
+impl EnvelopeWriter for Hl7<'_> {
+    fn begin_document(&mut self, echoed: &Echoed, _: &mut SegmentWriter) -> EnvelopeResult {
         if self.wrapper.is_none() {
             self.section.clone_from(&echoed[0]);
         }
         Ok(())
     }
 
-    fn record(&mut self, record: Record<'_>, pen: &mut Pen) -> Composed {
+    fn record(&mut self, record: Record<'_>, writer: &mut SegmentWriter) -> EnvelopeResult {
         let tag = record.leading(0);
         if matches!(tag, "FHS" | "FTS" | "BHS" | "BTS") {
             return Ok(());
@@ -100,31 +104,31 @@ impl Composer for Hl7<'_> {
             let given = if is_header { record.text(1) } else { "" };
             let characters = if given.is_empty() { USUAL_CHARACTERS } else { given };
             let separator = record.provenance.syntax.map_or('|', |syntax| syntax.element);
-            let syntax = declared(tag, separator, characters, pen)?;
+            let syntax = declared(tag, separator, characters, writer)?;
             if self.wrapper.is_none() {
-                self.open(syntax, characters, pen)?;
-                pen.adopt(syntax);
+                self.open(syntax, characters, writer)?;
+                writer.adopt(syntax);
             }
             if is_header {
                 self.messages += 1;
-                declare(tag, syntax, characters, pen)?;
+                declare(tag, syntax, characters, writer)?;
             }
         }
         if !is_header {
-            pen.tag(tag)?;
+            writer.tag(tag)?;
         }
-        record.write_elements(1 + usize::from(is_header), record.last_position(), tag, pen)?;
-        pen.end(tag)
+        record.write_elements(1 + usize::from(is_header), record.last_position(), tag, writer)?;
+        writer.end(tag)
     }
 
-    fn finish(&mut self, pen: &mut Pen) -> Composed {
+    fn finish(&mut self, writer: &mut SegmentWriter) -> EnvelopeResult {
         let Some(syntax) = self.wrapper else { return Ok(()) };
-        pen.adopt(syntax);
+        writer.adopt(syntax);
         if self.batch_header.is_some() {
-            pen.trailer("BTS", self.messages, &[])?;
+            writer.trailer("BTS", self.messages, &[])?;
         }
         if self.has_file_header {
-            pen.trailer("FTS", self.batch_header.is_some().into(), &[])?;
+            writer.trailer("FTS", self.batch_header.is_some().into(), &[])?;
         }
         Ok(())
     }

@@ -1,12 +1,12 @@
-//! Writes a message file. `rows` finds a table's columns, a composer follows the envelopes and counts, and the
-//! `pen` spells each segment.
+//! Writes a message file. `rows` finds a table's columns, an envelope writer follows the envelopes and counts, and the
+//! `segment_writer` escapes and writes each segment.
 //!
 //! Envelopes depend on all that came before, so unlike a record format's writer this one is fed in order.
 
 mod edifact;
 mod hl7;
-mod pen;
 mod rows;
+mod segment_writer;
 mod swift;
 mod x12;
 
@@ -17,19 +17,19 @@ use std::sync::Arc;
 use clinker_plan::message::{HeaderFrom, LEVELS, MessageWriting, Standard, Wrapping};
 use clinker_plan::{Name, Value};
 
-use self::pen::Pen;
 use self::rows::Record;
 pub use self::rows::Rows;
+use self::segment_writer::SegmentWriter;
 use super::header::field_position;
 use super::{Charset, Header, Syntax};
 use crate::batch::FileId;
 use crate::documents::Section;
 use crate::error::excerpt;
 
-/// One output file.
+/// Writes one message file.
 pub struct MessageWriter<'p> {
-    composer: Box<dyn Composer + 'p>,
-    pen: Pen,
+    envelopes: Box<dyn EnvelopeWriter + 'p>,
+    writer: SegmentWriter,
 }
 
 /// The sections that a document's headers echo, by level.
@@ -44,7 +44,7 @@ pub struct Provenance {
 
 /// A `UNG` or `GS`.
 pub struct Group {
-    /// Its file and its first row.
+    /// The group's file and first row.
     pub id: (FileId, u64),
     pub header: Arc<Header>,
 }
@@ -52,27 +52,27 @@ pub struct Group {
 /// Why something cannot be written.
 #[derive(Debug)]
 pub struct Refusal {
-    /// As in "`e02` of `NAD`".
+    /// What cannot be written, such as "`e02` of `NAD`".
     pub subject: String,
     pub cause: String,
     pub help: String,
 }
 
-type Composed<T = ()> = Result<T, Box<Refusal>>;
+type EnvelopeResult<T = ()> = Result<T, Box<Refusal>>;
 
 /// The envelopes of one standard.
-trait Composer: Send {
+trait EnvelopeWriter: Send {
     /// Ends the document before, if there was one.
-    fn begin_document(&mut self, echoed: &Echoed, pen: &mut Pen) -> Composed;
+    fn begin_document(&mut self, echoed: &Echoed, writer: &mut SegmentWriter) -> EnvelopeResult;
 
-    fn record(&mut self, record: Record<'_>, pen: &mut Pen) -> Composed;
+    fn record(&mut self, record: Record<'_>, writer: &mut SegmentWriter) -> EnvelopeResult;
 
-    fn finish(&mut self, pen: &mut Pen) -> Composed;
+    fn finish(&mut self, writer: &mut SegmentWriter) -> EnvelopeResult;
 }
 
 impl<'p> MessageWriter<'p> {
     pub fn new(format: &'p MessageWriting) -> Self {
-        let composer: Box<dyn Composer> =
+        let envelopes: Box<dyn EnvelopeWriter> =
             match &format.wrapping {
                 Wrapping::Edifact { interchange, message_type, write_una } => Box::new(
                     edifact::Edifact::new(interchange, message_type.as_deref(), *write_una, format.encoding),
@@ -84,11 +84,11 @@ impl<'p> MessageWriter<'p> {
                 Wrapping::Swift(blocks) => Box::new(swift::Swift::new(blocks)),
             };
         let syntax = Syntax::usual(format.wrapping.standard(), Charset::declared(format.encoding));
-        Self { composer, pen: Pen::new(syntax, format.segment_newline) }
+        Self { envelopes, writer: SegmentWriter::new(syntax, format.segment_newline) }
     }
 
-    pub fn begin_document(&mut self, echoed: &Echoed) -> Composed {
-        self.composer.begin_document(echoed, &mut self.pen)
+    pub fn begin_document(&mut self, echoed: &Echoed) -> EnvelopeResult {
+        self.envelopes.begin_document(echoed, &mut self.writer)
     }
 
     /// The error comes with its row.
@@ -99,19 +99,19 @@ impl<'p> MessageWriter<'p> {
         provenance: &Provenance,
     ) -> Result<(), (usize, Box<Refusal>)> {
         range.into_iter().try_for_each(|row| {
-            self.composer
-                .record(rows.record(row, provenance), &mut self.pen)
+            self.envelopes
+                .record(rows.record(row, provenance), &mut self.writer)
                 .map_err(|refusal| (row, refusal))
         })
     }
 
-    pub fn finish(&mut self) -> Composed {
-        self.composer.finish(&mut self.pen)
+    pub fn finish(&mut self) -> EnvelopeResult {
+        self.envelopes.finish(&mut self.writer)
     }
 
     /// What has been written and not yet taken away.
     pub fn bytes(&mut self) -> &mut Vec<u8> {
-        &mut self.pen.out
+        &mut self.writer.out
     }
 }
 
@@ -152,7 +152,7 @@ fn header_fields<'a>(
     from: &'a HeaderFrom,
     section: Option<&'a Section>,
     standard: Standard,
-) -> Composed<Option<Vec<Field<'a>>>> {
+) -> EnvelopeResult<Option<Vec<Field<'a>>>> {
     let (name, section) = match (from, section) {
         (HeaderFrom::Literal(texts), _) => return Ok(Some(texts.iter().map(Field::from).collect())),
         (HeaderFrom::Section(name), Some(section)) => (name, section),
@@ -188,7 +188,7 @@ fn fields_as_read(header: &Header) -> Vec<Field<'_>> {
     elements.map(field).collect()
 }
 
-fn section_text(section: &Name, field: &Name, value: &Value) -> Composed<String> {
+fn section_text(section: &Name, field: &Name, value: &Value) -> EnvelopeResult<String> {
     if matches!(value, Value::Array(_) | Value::Map(_)) {
         let subject = format!("the field `{field}` of the section `{section}`");
         return Err(Refusal::new(subject, rows::NOT_SCALAR, "declare it `string`"));
@@ -202,7 +202,7 @@ fn interchange_fields<'a>(
     section: Option<&'a Section>,
     standard: Standard,
     count: u64,
-) -> Composed<Vec<Field<'a>>> {
+) -> EnvelopeResult<Vec<Field<'a>>> {
     let subject = format!("`{}`", standard.headers()[0]);
     match (from, header_fields(from, section, standard)?) {
         (HeaderFrom::Literal(_), _) if count > 1 => Err(Refusal::new(
@@ -229,9 +229,9 @@ fn interchange_fields<'a>(
 
 /// An envelope that is open.
 struct Open {
-    /// To compare with that of a record.
+    /// The envelope's reference, to compare with a record's.
     reference: String,
-    /// The same as it was written, for the trailer.
+    /// The reference as it was written, for the trailer.
     echo: Vec<u8>,
     /// How many of the things that its trailer counts it has had.
     count: u64,

@@ -5,23 +5,23 @@ use std::collections::BTreeMap;
 use clinker_plan::message::{Leaf, Standard};
 use clinker_plan::{Name, Value};
 
-use super::pen::Pen;
-use super::{Composed, Field, Provenance};
+use super::segment_writer::SegmentWriter;
+use super::{EnvelopeResult, Field, Provenance};
 use crate::batch::{Column, Data, Texts, TextsBuilder};
 use crate::formats::message::Syntax;
 use crate::formats::message::syntax::Element;
 use crate::formats::text;
 use crate::formats::writer::cells::nulls_are_empty;
-use crate::formats::writer::{Fault, Problem, Table};
+use crate::formats::writer::{Fault, NamedColumns, Problem};
 
 pub const NOT_SCALAR: &str = "it holds an array or a map, and an element holds one value";
 
-/// A column that is null throughout is left out.
+/// The columns of some records, as text. A column that is null throughout is left out.
 #[derive(Default)]
 pub struct Rows {
-    /// Those of [`Standard::leading_columns`], then `group_ref`.
+    /// The columns of [`Standard::leading_columns`], then `group_ref`.
     leading: [Option<Texts>; 4],
-    /// Ascending.
+    /// The element positions that have a column, in ascending order.
     positions: Vec<Position>,
     segments: Option<Texts>,
 }
@@ -30,10 +30,11 @@ pub struct Rows {
 struct Position {
     number: usize,
     whole: Option<Texts>,
-    /// Ascending by path.
+    /// The columns of the element's parts, in ascending order of their paths.
     leaves: Vec<([usize; 3], Texts)>,
 }
 
+/// One row of [`Rows`], to be written as a segment.
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
     rows: &'a Rows,
@@ -43,7 +44,7 @@ pub struct Record<'a> {
 
 impl Rows {
     /// `segments` is the hidden column of the segments as they were read. The error is the earliest row's.
-    pub fn new(table: &Table, segments: Option<&Column>, standard: Standard) -> Result<Self, Fault> {
+    pub fn new(table: &NamedColumns, segments: Option<&Column>, standard: Standard) -> Result<Self, Fault> {
         let (mut rows, mut positions) = (Self::default(), BTreeMap::<usize, Position>::new());
         let mut faults = Vec::new();
         for (name, column) in &table.columns {
@@ -135,7 +136,7 @@ impl Position {
 }
 
 impl<'a> Record<'a> {
-    /// One of [`Standard::leading_columns`].
+    /// The record's text in one of [`Standard::leading_columns`].
     #[inline]
     pub fn leading(self, index: usize) -> &'a str {
         self.rows.leading[index].as_ref().map_or("", |texts| texts.get(self.row))
@@ -163,49 +164,55 @@ impl<'a> Record<'a> {
             .map_or(0, |last| last.number)
     }
 
-    /// The segment as it was read, if the text of a value could mean something else to `pen`.
+    /// The segment as it was read, if the text of a value could mean something else to `writer`.
     #[inline]
-    fn as_read(self, pen: &Pen) -> Option<(&'a str, &'a Syntax)> {
+    fn as_read(self, writer: &SegmentWriter) -> Option<(&'a str, &'a Syntax)> {
         let (segment, source) =
             (self.rows.segments.as_ref()?.get(self.row), self.provenance.syntax.as_ref()?);
         let is_plain =
-            source.reads_as(pen.syntax()) && source.escape.is_none_or(|escape| !segment.contains(escape));
+            source.reads_as(writer.syntax()) && source.escape.is_none_or(|escape| !segment.contains(escape));
         (!is_plain).then_some((segment, source))
     }
 
     /// `text`, with its structure if it is what the segment had at `position`.
-    pub(super) fn field_like(self, text: &'a str, position: usize, pen: &Pen) -> Field<'a> {
+    pub(super) fn field_like(self, text: &'a str, position: usize, writer: &SegmentWriter) -> Field<'a> {
         let element = self
-            .as_read(pen)
+            .as_read(writer)
             .and_then(|(segment, source)| Some((source.elements(segment).nth(position)?, source)));
         field(text, element)
     }
 
     /// Writes the elements from `first` to `last`.
     #[inline]
-    pub(super) fn write_elements(self, first: usize, last: usize, tag: &str, pen: &mut Pen) -> Composed {
+    pub(super) fn write_elements(
+        self,
+        first: usize,
+        last: usize,
+        tag: &str,
+        writer: &mut SegmentWriter,
+    ) -> EnvelopeResult {
         let mut as_read =
-            self.as_read(pen).map(|(segment, source)| (source.elements(segment).enumerate(), source));
+            self.as_read(writer).map(|(segment, source)| (source.elements(segment).enumerate(), source));
         let mut next = first;
         for position in self.rows.positions.iter().take_while(|position| position.number <= last) {
             let number = position.number;
             if number < first {
                 continue;
             }
-            (next..number).try_for_each(|gap| pen.element(&Field::default(), tag, gap))?;
+            (next..number).try_for_each(|gap| writer.element(&Field::default(), tag, gap))?;
             next = number + 1;
             let element = as_read.as_mut().and_then(|(elements, source)| {
                 Some((elements.find(|&(index, _)| index == number)?.1, *source))
             });
             if position.has_leaf(self.row) {
-                self.write_leaves(position, element, pen)
-                    .map_err(|unfit| pen.refusal_at(unfit, tag, number))?;
+                self.write_leaves(position, element, writer)
+                    .map_err(|unwritable| writer.refusal_at(unwritable, tag, number))?;
             } else {
                 let text = position.whole.as_ref().map_or("", |texts| texts.get(self.row));
-                pen.element(&field(text, element), tag, number)?;
+                writer.element(&field(text, element), tag, number)?;
             }
         }
-        (next..=last).try_for_each(|gap| pen.element(&Field::default(), tag, gap))
+        (next..=last).try_for_each(|gap| writer.element(&Field::default(), tag, gap))
     }
 
     /// A separator is written only on the way to a value, which drops the empty parts at each level's end.
@@ -213,9 +220,9 @@ impl<'a> Record<'a> {
         self,
         position: &'a Position,
         as_read: Option<(Element<'a>, &'a Syntax)>,
-        pen: &mut Pen,
-    ) -> Result<(), super::pen::Unfit> {
-        pen.separator()?;
+        writer: &mut SegmentWriter,
+    ) -> Result<(), super::segment_writer::UnwritableChar> {
+        writer.separator()?;
         let mut leaves = as_read
             .into_iter()
             .flat_map(|(whole, source)| {
@@ -226,14 +233,15 @@ impl<'a> Record<'a> {
         for (path, texts) in position.leaves.iter().filter(|(_, texts)| texts.ranges[self.row].len > 0) {
             for axis in 0..3 {
                 while at[axis] < path[axis] {
-                    pen.character(pen.syntax().separators[axis].expect("HL7 has all three separators"))?;
+                    writer
+                        .character(writer.syntax().separators[axis].expect("HL7 has all three separators"))?;
                     at[axis] += 1;
                     at[axis + 1..].fill(1);
                 }
             }
             while leaves.next_if(|(other, _)| other < path).is_some() {}
             let element = leaves.next_if(|(other, _)| other == path).map(|(_, element)| element);
-            pen.value(&field(texts.get(self.row), element), true)?;
+            writer.value(&field(texts.get(self.row), element), true)?;
         }
         Ok(())
     }

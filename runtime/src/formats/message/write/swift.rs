@@ -2,12 +2,13 @@
 
 use clinker_plan::message::{HeaderFrom, LEVELS, Standard, has_balanced_braces};
 
-use super::pen::Pen;
 use super::rows::Record;
-use super::{Composed, Composer, Echoed, Refusal, header_fields};
+use super::segment_writer::SegmentWriter;
+use super::{Echoed, EnvelopeResult, EnvelopeWriter, Refusal, header_fields};
 use crate::error::excerpt;
 use crate::formats::message::field_tag;
 
+/// Writes the blocks of a SWIFT file.
 pub struct Swift<'p> {
     blocks: &'p [Option<HeaderFrom>; LEVELS],
     /// Block 5 of the open message, as it will be written.
@@ -19,7 +20,7 @@ impl<'p> Swift<'p> {
         Self { blocks, trailer: None }
     }
 
-    fn block(&self, level: usize, echoed: &Echoed, pen: &mut Pen) -> Composed {
+    fn block(&self, level: usize, echoed: &Echoed, writer: &mut SegmentWriter) -> EnvelopeResult {
         let Some(from) = &self.blocks[level] else { return Ok(()) };
         let fields = header_fields(from, echoed[level].as_ref(), Standard::Swift)?.unwrap_or_default();
         let (Some(body), id) = (fields.first(), Standard::Swift.headers()[level]) else { return Ok(()) };
@@ -27,26 +28,26 @@ impl<'p> Swift<'p> {
             let cause = format!("the braces of `{}` do not match", excerpt(&body.text));
             return Err(Refusal::new(format!("block {id}"), cause, "a block ends at its matching brace"));
         }
-        let spelt = ["{", id, ":", &body.text, "}"].iter().try_for_each(|text| pen.verbatim(text));
-        spelt.map_err(|unfit| pen.refusal(unfit, "body", id))
+        let spelt = ["{", id, ":", &body.text, "}"].iter().try_for_each(|text| writer.verbatim(text));
+        spelt.map_err(|unwritable| writer.refusal(unwritable, "body", id))
     }
 }
 
-impl Composer for Swift<'_> {
-    fn begin_document(&mut self, echoed: &Echoed, pen: &mut Pen) -> Composed {
+impl EnvelopeWriter for Swift<'_> {
+    fn begin_document(&mut self, echoed: &Echoed, writer: &mut SegmentWriter) -> EnvelopeResult {
         if self.trailer.is_some() {
-            self.finish(pen)?;
-            pen.out.extend_from_slice(b"\r\n");
+            self.finish(writer)?;
+            writer.out.extend_from_slice(b"\r\n");
         }
-        (0..LEVELS - 1).try_for_each(|level| self.block(level, echoed, pen))?;
-        pen.out.extend_from_slice(b"{4:\r\n");
-        let start = pen.out.len();
-        self.block(LEVELS - 1, echoed, pen)?;
-        self.trailer = Some(pen.out.split_off(start));
+        (0..LEVELS - 1).try_for_each(|level| self.block(level, echoed, writer))?;
+        writer.out.extend_from_slice(b"{4:\r\n");
+        let start = writer.out.len();
+        self.block(LEVELS - 1, echoed, writer)?;
+        self.trailer = Some(writer.out.split_off(start));
         Ok(())
     }
 
-    fn record(&mut self, record: Record<'_>, pen: &mut Pen) -> Composed {
+    fn record(&mut self, record: Record<'_>, writer: &mut SegmentWriter) -> EnvelopeResult {
         let [block, tag, mut value] = [0, 1, 2].map(|index| record.leading(index));
         if !matches!(block, "" | "4") {
             let help = "write headers with the sink's options, such as `basic_header`";
@@ -56,14 +57,14 @@ impl Composer for Swift<'_> {
             let cause = format!("`{}` is not one to five letters or digits", excerpt(tag));
             return Err(Refusal::new("`tag`", cause, "give each record the tag of its field, such as `32A`"));
         }
-        pen.out.push(b':');
-        pen.out.extend_from_slice(tag.as_bytes());
-        pen.out.push(b':');
+        writer.out.push(b':');
+        writer.out.extend_from_slice(tag.as_bytes());
+        writer.out.push(b':');
         loop {
             let end = memchr::memchr2(b'\r', b'\n', value.as_bytes());
             let (line, rest) = value.split_at(end.unwrap_or(value.len()));
-            pen.verbatim(line).map_err(|unfit| pen.refusal(unfit, "value", tag))?;
-            pen.out.extend_from_slice(b"\r\n");
+            writer.verbatim(line).map_err(|unwritable| writer.refusal(unwritable, "value", tag))?;
+            writer.out.extend_from_slice(b"\r\n");
             let Some(next) = rest.strip_prefix("\r\n").or_else(|| rest.get(1..)) else { return Ok(()) };
             if next.starts_with("-}") || field_tag(next.as_bytes()).is_some() {
                 let cause = format!(
@@ -81,10 +82,10 @@ impl Composer for Swift<'_> {
         }
     }
 
-    fn finish(&mut self, pen: &mut Pen) -> Composed {
+    fn finish(&mut self, writer: &mut SegmentWriter) -> EnvelopeResult {
         if let Some(trailer) = self.trailer.take() {
-            pen.out.extend_from_slice(b"-}");
-            pen.out.extend_from_slice(&trailer);
+            writer.out.extend_from_slice(b"-}");
+            writer.out.extend_from_slice(&trailer);
         }
         Ok(())
     }

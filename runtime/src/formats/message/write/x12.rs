@@ -2,14 +2,15 @@
 
 use clinker_plan::message::{HeaderFrom, Standard};
 
-use super::pen::Pen;
 use super::rows::Record;
-use super::{Composed, Composer, Echoed, Field, Open, Refusal};
+use super::segment_writer::SegmentWriter;
+use super::{Echoed, EnvelopeResult, EnvelopeWriter, Field, Open, Refusal};
 use super::{fields_as_read, interchange_fields, own_header};
 use crate::batch::FileId;
 use crate::documents::Section;
 use crate::formats::message::Syntax;
 
+/// Writes the envelopes of an X12 file.
 pub struct X12<'p> {
     header: &'p HeaderFrom,
     group_header: Option<&'p [String]>,
@@ -44,13 +45,13 @@ impl<'p> X12<'p> {
         }
     }
 
-    fn open_interchange(&mut self, pen: &mut Pen) -> Composed {
+    fn open_interchange(&mut self, writer: &mut SegmentWriter) -> EnvelopeResult {
         self.interchanges += 1;
         let section = self.section.as_ref();
         let mut fields = interchange_fields(self.header, section, Standard::X12, self.interchanges)?;
         let adopted = own_header(self.header, section, Standard::X12).map(|header| header.syntax);
-        let charset = pen.syntax().charset;
-        pen.adopt(Syntax { charset, ..adopted.unwrap_or(Syntax::usual(Standard::X12, charset)) });
+        let charset = writer.syntax().charset;
+        writer.adopt(Syntax { charset, ..adopted.unwrap_or(Syntax::usual(Standard::X12, charset)) });
         if fields.len() != 16 || fields[15].text.chars().count() != 1 {
             let cause = "it must have 16 elements, of which the last is one character";
             return Err(Refusal::new("`ISA`", cause, "give the section the fields `e01` to `e16`"));
@@ -66,7 +67,7 @@ impl<'p> X12<'p> {
             let padded = if position == 13 { format!("{text:0>width$}") } else { format!("{text:width$}") };
             fields[position - 1] = padded.into();
         }
-        let echo = pen.header("ISA", &fields, Some(12))?;
+        let echo = writer.header("ISA", &fields, Some(12))?;
         self.interchange = Some(Open { reference: String::new(), echo, count: 0 });
         Ok(())
     }
@@ -78,8 +79,8 @@ impl<'p> X12<'p> {
             || (self.group_header.is_none() && own != self.echoed_group)
     }
 
-    fn open_group(&mut self, record: Record<'_>, pen: &mut Pen) -> Composed {
-        self.close_group(pen)?;
+    fn open_group(&mut self, record: Record<'_>, writer: &mut SegmentWriter) -> EnvelopeResult {
+        self.close_group(writer)?;
         let interchange = self.interchange.as_mut().expect("a group opens in an interchange");
         interchange.count += 1;
         let own = record.provenance.group.as_ref();
@@ -97,14 +98,19 @@ impl<'p> X12<'p> {
             "" => {}
             given => fields[5] = given.into(),
         }
-        let echo = pen.header("GS", &fields, Some(5))?;
+        let echo = writer.header("GS", &fields, Some(5))?;
         self.group = Some(Open { reference: fields[5].text.to_string(), echo, count: 0 });
         self.echoed_group = own.map(|own| own.id);
         Ok(())
     }
 
-    fn open_set(&mut self, record: Record<'_>, is_header: bool, pen: &mut Pen) -> Composed {
-        self.close_set(pen)?;
+    fn open_set(
+        &mut self,
+        record: Record<'_>,
+        is_header: bool,
+        writer: &mut SegmentWriter,
+    ) -> EnvelopeResult {
+        self.close_set(writer)?;
         let group = self.group.as_mut().expect("a set opens in a group");
         group.count += 1;
         let kind =
@@ -121,72 +127,72 @@ impl<'p> X12<'p> {
             "" => format!("{:04}", group.count),
             given => given.to_owned(),
         };
-        pen.tag("ST")?;
-        pen.element(&kind.into(), "ST", 1)?;
-        let echo = pen.reference(&reference.as_str().into(), "ST", 2)?;
+        writer.tag("ST")?;
+        writer.element(&kind.into(), "ST", 1)?;
+        let echo = writer.reference(&reference.as_str().into(), "ST", 2)?;
         if is_header {
-            record.write_elements(3, record.last_position(), "ST", pen)?;
+            record.write_elements(3, record.last_position(), "ST", writer)?;
         }
         self.set = Some(Open { reference, echo, count: 1 });
-        pen.end("ST")
+        writer.end("ST")
     }
 
-    fn close_set(&mut self, pen: &mut Pen) -> Composed {
-        self.set.take().map_or(Ok(()), |set| pen.trailer("SE", set.count + 1, &set.echo))
+    fn close_set(&mut self, writer: &mut SegmentWriter) -> EnvelopeResult {
+        self.set.take().map_or(Ok(()), |set| writer.trailer("SE", set.count + 1, &set.echo))
     }
 
-    fn close_group(&mut self, pen: &mut Pen) -> Composed {
-        self.close_set(pen)?;
-        self.group.take().map_or(Ok(()), |group| pen.trailer("GE", group.count, &group.echo))
+    fn close_group(&mut self, writer: &mut SegmentWriter) -> EnvelopeResult {
+        self.close_set(writer)?;
+        self.group.take().map_or(Ok(()), |group| writer.trailer("GE", group.count, &group.echo))
     }
 }
 
-impl Composer for X12<'_> {
-    fn begin_document(&mut self, echoed: &Echoed, pen: &mut Pen) -> Composed {
+impl EnvelopeWriter for X12<'_> {
+    fn begin_document(&mut self, echoed: &Echoed, writer: &mut SegmentWriter) -> EnvelopeResult {
         self.section.clone_from(&echoed[0]);
-        self.finish(pen)
+        self.finish(writer)
     }
 
-    fn record(&mut self, record: Record<'_>, pen: &mut Pen) -> Composed {
+    fn record(&mut self, record: Record<'_>, writer: &mut SegmentWriter) -> EnvelopeResult {
         let tag = record.leading(0);
         if matches!(tag, "ISA" | "IEA" | "GS" | "GE" | "SE") {
             return Ok(());
         }
         if self.interchange.is_none() {
-            self.open_interchange(pen)?;
+            self.open_interchange(writer)?;
         }
         if self.group.is_none() && matches!(tag, "TA1" | "ISB" | "ISE") && record.leading(1).is_empty() {
-            return segment(tag, record, pen);
+            return segment(tag, record, writer);
         }
         if self.leaves_group(record) {
-            self.open_group(record, pen)?;
+            self.open_group(record, writer)?;
         }
         if tag == "ST" {
-            return self.open_set(record, true, pen);
+            return self.open_set(record, true, writer);
         }
         if self.set.as_ref().is_none_or(|set| set.excludes(record.leading(1))) {
-            self.open_set(record, false, pen)?;
+            self.open_set(record, false, writer)?;
         }
         self.set.iter_mut().for_each(|set| set.count += 1);
-        segment(tag, record, pen)
+        segment(tag, record, writer)
     }
 
-    fn finish(&mut self, pen: &mut Pen) -> Composed {
-        self.close_group(pen)?;
-        self.interchange.take().map_or(Ok(()), |open| pen.trailer("IEA", open.count, &open.echo))
+    fn finish(&mut self, writer: &mut SegmentWriter) -> EnvelopeResult {
+        self.close_group(writer)?;
+        self.interchange.take().map_or(Ok(()), |open| writer.trailer("IEA", open.count, &open.echo))
     }
 }
 
 #[inline]
-fn segment(tag: &str, record: Record<'_>, pen: &mut Pen) -> Composed {
-    pen.tag(tag)?;
+fn segment(tag: &str, record: Record<'_>, writer: &mut SegmentWriter) -> EnvelopeResult {
+    writer.tag(tag)?;
     let last = record.last_position();
     if !matches!((tag, last), ("BIN", 2) | ("BDS", 3)) {
-        record.write_elements(1, last, tag, pen)?;
-        return pen.end(tag);
+        record.write_elements(1, last, tag, writer)?;
+        return writer.end(tag);
     }
     // Only its length keeps binary data in its place.
-    let (syntax, data, stated) = (*pen.syntax(), record.text(last), record.text(last - 1));
+    let (syntax, data, stated) = (*writer.syntax(), record.text(last), record.text(last - 1));
     let len = syntax.charset.len_of(data);
     if data.contains([syntax.element, syntax.terminator]) && stated.trim().parse() != Ok(len) {
         let cause =
@@ -199,7 +205,10 @@ fn segment(tag: &str, record: Record<'_>, pen: &mut Pen) -> Composed {
             "correct the length, or write the encoding that was read",
         ));
     }
-    record.write_elements(1, last - 1, tag, pen)?;
-    pen.separator().and_then(|()| pen.verbatim(data)).map_err(|unfit| pen.refusal_at(unfit, tag, last))?;
-    pen.terminate(tag)
+    record.write_elements(1, last - 1, tag, writer)?;
+    writer
+        .separator()
+        .and_then(|()| writer.verbatim(data))
+        .map_err(|unwritable| writer.refusal_at(unwritable, tag, last))?;
+    writer.terminate(tag)
 }

@@ -6,13 +6,14 @@ use std::ops::Range;
 use clinker_plan::convert::json::MAX_DEPTH;
 use clinker_plan::source::XmlOptions;
 
-use super::markup::Fault;
+use super::markup::XmlError;
 use super::outline::{HEAD_BYTES, Outline, element_name};
 use super::token::{self, Kind, element_len, is_blank, name_len};
 use crate::error::{Result, excerpt};
 use crate::formats::chunks::Pending;
 use crate::formats::reader::Reading;
 
+/// How far the walk through one XML file has come.
 pub struct Document<'a> {
     reading: Reading<'a>,
     options: &'a XmlOptions,
@@ -28,11 +29,11 @@ pub struct Document<'a> {
     outline: Option<Outline>,
     /// The most names of the record path that have matched.
     deepest: usize,
-    detour: Option<Detour>,
+    off_path: Option<OffPathElement>,
 }
 
-/// Of the children of elements on the record path that are not on it themselves, the first of the deepest.
-struct Detour {
+/// The deepest element that leaves the record path, for the message when that path matches nothing.
+struct OffPathElement {
     depth: usize,
     line: u64,
     name: String,
@@ -52,7 +53,7 @@ impl<'a> Document<'a> {
             has_read_head: options.record_path.is_empty(),
             outline: None,
             deepest: 0,
-            detour: None,
+            off_path: None,
         }
     }
 
@@ -74,15 +75,15 @@ impl<'a> Document<'a> {
         })
     }
 
-    /// Those of the chunk just cut.
+    /// The records that were found in the latest chunk.
     pub fn take_records(&mut self) -> Vec<Range<usize>> {
         mem::take(&mut self.records)
     }
 
-    fn step(&mut self, pending: Pending<'_>, at: usize) -> Result<Option<usize>, Fault> {
+    fn step(&mut self, pending: Pending<'_>, at: usize) -> Result<Option<usize>, XmlError> {
         let token = token::at(pending.bytes, at, pending.at_end);
         if pending.is_oversize_token(token.as_ref().map_or(pending.bytes.len(), |token| token.end) - at) {
-            return Err(Fault::TooLong { at });
+            return Err(XmlError::TooLong { at });
         }
         let Some(token) = token else { return self.check_end(pending, at).map(|()| None) };
         let content = &pending.bytes[token.content.clone()];
@@ -94,10 +95,10 @@ impl<'a> Document<'a> {
                 if on_path {
                     self.deepest = self.deepest.max(depth + 1);
                 } else if self.matched == depth
-                    && self.detour.as_ref().is_none_or(|detour| detour.depth < depth)
+                    && self.off_path.as_ref().is_none_or(|off_path| off_path.depth < depth)
                 {
                     let name = excerpt(&String::from_utf8_lossy(name));
-                    self.detour = Some(Detour { depth, line: pending.line_at(at), name });
+                    self.off_path = Some(OffPathElement { depth, line: pending.line_at(at), name });
                 }
                 if on_path && depth + 1 >= self.options.record_path.len() {
                     return Ok(self.record(pending, at));
@@ -112,15 +113,18 @@ impl<'a> Document<'a> {
             Kind::Text | Kind::CData if self.open.is_empty() => {
                 let stray = pending.bytes[at..token.end].iter().position(|&byte| !is_blank(byte.into()));
                 if let Some(stray) = stray {
-                    return Err(Fault::ill_formed(at + stray, "there is text outside the document element"));
+                    return Err(XmlError::ill_formed(
+                        at + stray,
+                        "there is text outside the document element",
+                    ));
                 }
             }
             Kind::Declaration if self.has_root || self.has_doctype => {
-                return Err(Fault::misplaced_declaration(at));
+                return Err(XmlError::misplaced_declaration(at));
             }
             Kind::Declaration => (self.has_markup, self.has_doctype) = (true, true),
             Kind::Instruction if (self.has_root || self.has_markup) && token::is_xml_declaration(content) => {
-                return Err(Fault::late_xml_declaration(at));
+                return Err(XmlError::late_xml_declaration(at));
             }
             _ => self.has_markup = true,
         }
@@ -135,12 +139,12 @@ impl<'a> Document<'a> {
     }
 
     /// Whether an element of this name, opened here, is on the record path.
-    fn check_open(&self, name: &[u8], at: usize) -> Result<bool, Fault> {
+    fn check_open(&self, name: &[u8], at: usize) -> Result<bool, XmlError> {
         if self.open.len() >= MAX_DEPTH {
-            return Err(Fault::TooDeep { at });
+            return Err(XmlError::TooDeep { at });
         }
         if self.open.is_empty() && self.has_root {
-            return Err(Fault::ill_formed(at, "a second element follows the document element"));
+            return Err(XmlError::ill_formed(at, "a second element follows the document element"));
         }
         let name = element_name(name, self.options);
         let is_named = |wanted: &String| {
@@ -154,8 +158,8 @@ impl<'a> Document<'a> {
 
     /// A file with no record is empty only if the path ends in an element that has no children.
     fn check_match(&self) -> Result<()> {
-        let Some(Detour { depth, line, name }) =
-            self.detour.as_ref().filter(|detour| detour.depth == self.deepest)
+        let Some(OffPathElement { depth, line, name }) =
+            self.off_path.as_ref().filter(|off_path| off_path.depth == self.deepest)
         else {
             return Ok(());
         };
@@ -170,24 +174,24 @@ impl<'a> Document<'a> {
         Err(self.reading.stop(*line, cause).help(help.unwrap_or_default()))
     }
 
-    fn close(&mut self, name: &[u8], at: usize) -> Result<(), Fault> {
+    fn close(&mut self, name: &[u8], at: usize) -> Result<(), XmlError> {
         if self.open.pop_if(|open| open == name).is_none() {
             let open = self.open.last().map(|open| String::from_utf8_lossy(open));
-            return Err(Fault::mismatch(at, &String::from_utf8_lossy(name), open.as_deref()));
+            return Err(XmlError::mismatch(at, &String::from_utf8_lossy(name), open.as_deref()));
         }
         self.matched = self.matched.min(self.open.len());
         Ok(())
     }
 
-    fn check_end(&self, pending: Pending<'_>, at: usize) -> Result<(), Fault> {
+    fn check_end(&self, pending: Pending<'_>, at: usize) -> Result<(), XmlError> {
         match self.open.last() {
             _ if !pending.at_end => Ok(()),
-            Some(open) => Err(Fault::Truncated { at, inside: String::from_utf8_lossy(open).into() }),
+            Some(open) => Err(XmlError::Truncated { at, inside: String::from_utf8_lossy(open).into() }),
             None if at < pending.bytes.len() => {
-                Err(Fault::ill_formed(at, "the file ends inside a tag or comment"))
+                Err(XmlError::ill_formed(at, "the file ends inside a tag or comment"))
             }
             None if self.has_markup && !self.has_root => {
-                Err(Fault::ill_formed(at, "there is no document element"))
+                Err(XmlError::ill_formed(at, "there is no document element"))
             }
             None => Ok(()),
         }

@@ -11,14 +11,14 @@ use crate::error::{RunError, excerpt};
 use crate::formats::reader::Reading;
 
 /// Why a document cannot be read, and the offset that shows it.
-pub enum Fault {
+pub enum XmlError {
     IllFormed { at: usize, cause: String },
     Truncated { at: usize, inside: String },
     TooDeep { at: usize },
     TooLong { at: usize },
 }
 
-impl Fault {
+impl XmlError {
     pub fn ill_formed(at: usize, cause: impl Into<String>) -> Self {
         Self::IllFormed { at, cause: cause.into() }
     }
@@ -61,7 +61,7 @@ impl Fault {
 }
 
 /// Checks the tokens of `range`, which are outside any record. How they nest has been checked.
-pub fn check_skipped(block: &str, range: Range<usize>, whole: bool) -> Result<(), Fault> {
+pub fn check_skipped(block: &str, range: Range<usize>, whole: bool) -> Result<(), XmlError> {
     let (bytes, mut at) = (&block.as_bytes()[..range.end], range.start);
     let mut attributes = Vec::new();
     while let Some(token) = token::at(bytes, at, whole || range.end < block.len()) {
@@ -73,7 +73,7 @@ pub fn check_skipped(block: &str, range: Range<usize>, whole: bool) -> Result<()
             Kind::Declaration
                 if !block[token.content.clone()].to_ascii_uppercase().starts_with("DOCTYPE") =>
             {
-                return Err(Fault::misplaced_declaration(at));
+                return Err(XmlError::misplaced_declaration(at));
             }
             _ => {}
         }
@@ -83,30 +83,31 @@ pub fn check_skipped(block: &str, range: Range<usize>, whole: bool) -> Result<()
 }
 
 /// Checks a comment or a processing instruction.
-pub fn check_remark(block: &str, token: &Token) -> Result<(), Fault> {
+pub fn check_remark(block: &str, token: &Token) -> Result<(), XmlError> {
     let (content, start) = (&block[token.content.clone()], token.content.start);
     character_data(block, token.content.clone())?;
     if token.kind == Kind::Instruction {
         let is_named = is_xml_name(&content[..name_len(content.as_bytes())]);
         return is_named
             .then_some(())
-            .ok_or_else(|| Fault::ill_formed(start, "`<?` is not followed by a name"));
+            .ok_or_else(|| XmlError::ill_formed(start, "`<?` is not followed by a name"));
     }
     match content.find("--").or(content.strip_suffix('-').map(str::len)) {
-        Some(at) => Err(Fault::ill_formed(start + at, "a comment holds `--`, which may only end it")),
+        Some(at) => Err(XmlError::ill_formed(start + at, "a comment holds `--`, which may only end it")),
         None => Ok(()),
     }
 }
 
+/// The names and decoded values of a tag's attributes.
 pub type Attributes<'t> = Vec<(&'t str, Cow<'t, str>)>;
 
 /// The name of an opening tag. Its attributes replace those in `attributes`.
-pub fn tag<'t>(block: &'t str, token: &Token, attributes: &mut Attributes<'t>) -> Result<&'t str, Fault> {
+pub fn tag<'t>(block: &'t str, token: &Token, attributes: &mut Attributes<'t>) -> Result<&'t str, XmlError> {
     let (content, end) = (&block[token.content.clone()], token.content.end);
     let (name, mut rest) = content.split_at(name_len(content.as_bytes()));
     if !is_xml_name(name) {
         let cause = format!("`<{}` starts no element; in text, write `<` as `&lt;`", excerpt(name));
-        return Err(Fault::ill_formed(token.content.start, cause));
+        return Err(XmlError::ill_formed(token.content.start, cause));
     }
     attributes.clear();
     while let trimmed = rest.trim_start_matches(is_blank)
@@ -114,7 +115,7 @@ pub fn tag<'t>(block: &'t str, token: &Token, attributes: &mut Attributes<'t>) -
     {
         let Some((key, value, after)) = attribute(trimmed).filter(|_| trimmed.len() < rest.len()) else {
             let cause = format!("an attribute of `<{}>` is not of the form name=\"value\"", excerpt(name));
-            return Err(Fault::ill_formed(end - trimmed.len(), cause));
+            return Err(XmlError::ill_formed(end - trimmed.len(), cause));
         };
         let value_end = end - after.len() - 1;
         attributes.push((key, attribute_value(block, value_end - value.len()..value_end)?));
@@ -123,7 +124,7 @@ pub fn tag<'t>(block: &'t str, token: &Token, attributes: &mut Attributes<'t>) -
     match repeated(attributes) {
         Some(key) => {
             let cause = format!("`<{}>` has the attribute `{}` twice", excerpt(name), excerpt(key));
-            Err(Fault::ill_formed(token.content.start, cause))
+            Err(XmlError::ill_formed(token.content.start, cause))
         }
         None => Ok(name),
     }
@@ -159,7 +160,7 @@ fn repeated<'t>(attributes: &Attributes<'t>) -> Option<&'t str> {
     keys.find(|key| !seen.insert(*key))
 }
 
-fn attribute_value(block: &str, range: Range<usize>) -> Result<Cow<'_, str>, Fault> {
+fn attribute_value(block: &str, range: Range<usize>) -> Result<Cow<'_, str>, XmlError> {
     let mut value = Cow::Borrowed("");
     pieces(block, range, |piece| match piece {
         Piece::Literal(text) if text.contains(['\t', '\n']) => {
@@ -171,29 +172,31 @@ fn attribute_value(block: &str, range: Range<usize>) -> Result<Cow<'_, str>, Fau
     Ok(value)
 }
 
+/// A part of decoded text: as it was written, or from a reference.
 pub enum Piece<'t> {
     Literal(Cow<'t, str>),
     Reference(char),
 }
 
 /// Decodes the text between tags.
-pub fn text<'t>(block: &'t str, range: Range<usize>, take: impl FnMut(Piece<'t>)) -> Result<(), Fault> {
+pub fn text<'t>(block: &'t str, range: Range<usize>, take: impl FnMut(Piece<'t>)) -> Result<(), XmlError> {
     let bytes = &block.as_bytes()[range.clone()];
     match memchr::memchr_iter(b'>', bytes).find(|&at| bytes[..at].ends_with(b"]]")) {
-        Some(at) => {
-            Err(Fault::ill_formed(range.start + at, "`]]>` ends no CDATA section; in text, write `]]&gt;`"))
-        }
+        Some(at) => Err(XmlError::ill_formed(
+            range.start + at,
+            "`]]>` ends no CDATA section; in text, write `]]&gt;`",
+        )),
         None => pieces(block, range, take),
     }
 }
 
 /// Decodes text, keeping apart what was written as it is and what by reference.
-fn pieces<'t>(block: &'t str, range: Range<usize>, mut take: impl FnMut(Piece<'t>)) -> Result<(), Fault> {
+fn pieces<'t>(block: &'t str, range: Range<usize>, mut take: impl FnMut(Piece<'t>)) -> Result<(), XmlError> {
     let mut at = range.start;
     while let Some(ampersand) = block[at..range.end].find('&').map(|offset| at + offset) {
         take(Piece::Literal(character_data(block, at..ampersand)?));
         let (character, len) = reference(&block[ampersand + 1..range.end])
-            .map_err(|cause| Fault::ill_formed(ampersand, cause))?;
+            .map_err(|cause| XmlError::ill_formed(ampersand, cause))?;
         take(Piece::Reference(character));
         at = ampersand + len;
     }
@@ -202,7 +205,7 @@ fn pieces<'t>(block: &'t str, range: Range<usize>, mut take: impl FnMut(Piece<'t
 }
 
 /// Text in which nothing is markup. As XML requires, every line end becomes LF.
-pub fn character_data(block: &str, range: Range<usize>) -> Result<Cow<'_, str>, Fault> {
+pub fn character_data(block: &str, range: Range<usize>) -> Result<Cow<'_, str>, XmlError> {
     let text = &block[range.clone()];
     // U+FFFE and U+FFFF start with the byte 0xEF.
     if text.bytes().all(|byte| (byte >= b' ' && byte != 0xef) || matches!(byte, b'\n' | b'\t')) {
@@ -211,7 +214,7 @@ pub fn character_data(block: &str, range: Range<usize>) -> Result<Cow<'_, str>, 
     match text.char_indices().find(|&(_, character)| !is_xml_character(character)) {
         Some((at, character)) => {
             let kind = if character < ' ' { "control character" } else { "noncharacter" };
-            Err(Fault::ill_formed(
+            Err(XmlError::ill_formed(
                 range.start + at,
                 format!("it holds the {kind} U+{:04X}", u32::from(character)),
             ))

@@ -17,12 +17,12 @@ use std::sync::Arc;
 use clinker_plan::source::XmlOptions;
 
 use self::document::Document;
-use self::markup::Fault;
+use self::markup::XmlError;
 use crate::batch::Fields;
 use crate::error::{Result, RunError};
 use crate::formats::bytes;
-use crate::formats::chunks::{Chunk, Chunks, Pool, record_limit};
-use crate::formats::fields::{self, Declared, Names, Table};
+use crate::formats::chunks::{Chunk, Chunks, TextPool, record_limit};
+use crate::formats::fields::{self, Declared, Names, RecordCollector};
 use crate::formats::reader::{Block, Reader, Reading, Records};
 use crate::formats::sections::with_sections;
 
@@ -52,13 +52,13 @@ impl<'a> Parser<'a> {
     fn parse(self, chunk: Chunk, records: &[Range<usize>]) -> Records<'a> {
         let first_line = chunk.first_line;
         let (text, undecodable) = chunk.into_text(self.reading);
-        let mut table = Table::new(self.reading, &self.declared, &text, first_line);
+        let mut table = RecordCollector::new(self.reading, &self.declared, &text, first_line);
         let stop = self.fill(&mut table, records, undecodable.is_none()).err();
         table.finish().records(text, stop.or(undecodable), move |record| self.reread(record))
     }
 
     /// A block that is not `whole` has been cut short where it does not decode.
-    fn fill(&self, table: &mut Table<'_>, records: &[Range<usize>], whole: bool) -> Result<()> {
+    fn fill(&self, table: &mut RecordCollector<'_>, records: &[Range<usize>], whole: bool) -> Result<()> {
         let block = table.pool.block;
         let mut checked = 0;
         for range in records {
@@ -75,8 +75,8 @@ impl<'a> Parser<'a> {
                 &mut table.pool,
             );
             let rows = match rows {
-                Ok(_) | Err(Fault::Truncated { .. }) if range.len() > record_limit(self.reading) => {
-                    Err(Fault::TooLong { at: range.start })
+                Ok(_) | Err(XmlError::Truncated { .. }) if range.len() > record_limit(self.reading) => {
+                    Err(XmlError::TooLong { at: range.start })
                 }
                 other => other,
             };
@@ -89,7 +89,7 @@ impl<'a> Parser<'a> {
     }
 
     fn reread(&self, text: &str) -> Vec<Fields> {
-        let (mut names, mut pool) = (Names::new(&self.declared), Pool::new(text));
+        let (mut names, mut pool) = (Names::new(&self.declared), TextPool::new(text));
         let rows = record::rows(
             0..text.len(),
             &self.reading.source.split_to_rows,
@@ -101,7 +101,7 @@ impl<'a> Parser<'a> {
     }
 }
 
-fn stop(table: &mut Table<'_>, fault: Fault) -> RunError {
+fn stop(table: &mut RecordCollector<'_>, fault: XmlError) -> RunError {
     let line = table.line(fault.offset());
     fault.error(table.reading, line)
 }

@@ -8,9 +8,9 @@ use clinker_plan::Value;
 use clinker_plan::convert::json::MAX_DEPTH;
 use clinker_plan::source::{SplitToRows, XmlOptions};
 
-use super::markup::{self, Attributes, Fault, Piece};
+use super::markup::{self, Attributes, Piece, XmlError};
 use super::token::{self, Kind, Token, is_blank};
-use crate::formats::chunks::Pool;
+use crate::formats::chunks::TextPool;
 use crate::formats::fields::{Field, MAX_NAME_BYTES, NameId, Names, Rank, Raw};
 
 /// The rows of the element that starts `range` of the pool's block.
@@ -19,10 +19,11 @@ pub fn rows(
     splits: &[SplitToRows],
     options: &XmlOptions,
     names: &mut Names<'_>,
-    pool: &mut Pool<'_>,
-) -> Result<Vec<Vec<Field>>, Fault> {
+    pool: &mut TextPool<'_>,
+) -> Result<Vec<Vec<Field>>, XmlError> {
     let block = &pool.block[..range.end];
-    let first = token::at(block.as_bytes(), range.start, false).ok_or(Fault::TooLong { at: range.start })?;
+    let first =
+        token::at(block.as_bytes(), range.start, false).ok_or(XmlError::TooLong { at: range.start })?;
     let mut walk = Walk {
         fields: Vec::with_capacity(names.declared_count()),
         options,
@@ -47,7 +48,7 @@ struct Walk<'w, 'd, 't> {
     options: &'w XmlOptions,
     splits: &'w [SplitToRows],
     names: &'w mut Names<'d>,
-    pool: &'w mut Pool<'t>,
+    pool: &'w mut TextPool<'t>,
     block: &'t str,
     start: usize,
     /// Where the next token starts.
@@ -71,9 +72,9 @@ struct Scope {
 }
 
 impl<'t> Walk<'_, '_, 't> {
-    fn element(&mut self, open: &Token, mut scope: Scope) -> Result<(), Fault> {
+    fn element(&mut self, open: &Token, mut scope: Scope) -> Result<(), XmlError> {
         if scope.depth > MAX_DEPTH {
-            return Err(Fault::TooDeep { at: open.content.start });
+            return Err(XmlError::TooDeep { at: open.content.start });
         }
         let tag = markup::tag(self.block, open, &mut self.attributes)?;
         let (parent_len, first_field) = (self.path.len(), self.fields.len());
@@ -109,12 +110,12 @@ impl<'t> Walk<'_, '_, 't> {
     }
 
     /// Reads up to the closing tag. Returns whether there was any text or child.
-    fn content(&mut self, tag: &str, own_name: Option<NameId>, scope: Scope) -> Result<bool, Fault> {
+    fn content(&mut self, tag: &str, own_name: Option<NameId>, scope: Scope) -> Result<bool, XmlError> {
         let (mut text, mut text_field, mut has_children) = (OwnText::default(), None, false);
         loop {
             let at = self.at;
             let token = token::at(self.block.as_bytes(), at, false);
-            let token = token.ok_or_else(|| Fault::Truncated { at, inside: tag.into() })?;
+            let token = token.ok_or_else(|| XmlError::Truncated { at, inside: tag.into() })?;
             self.at = token.end;
             match token.kind {
                 Kind::Text => markup::text(self.block, token.content, |piece| text.push(piece))?,
@@ -125,13 +126,13 @@ impl<'t> Walk<'_, '_, 't> {
                 }
                 Kind::Close => match self.block[token.content].trim_end_matches(is_blank) {
                     closed if closed == tag => break,
-                    closed => return Err(Fault::mismatch(at, closed, Some(tag))),
+                    closed => return Err(XmlError::mismatch(at, closed, Some(tag))),
                 },
-                Kind::Declaration => return Err(Fault::misplaced_declaration(at)),
+                Kind::Declaration => return Err(XmlError::misplaced_declaration(at)),
                 Kind::Instruction
                     if token::is_xml_declaration(self.block[token.content.clone()].as_bytes()) =>
                 {
-                    return Err(Fault::late_xml_declaration(at));
+                    return Err(XmlError::late_xml_declaration(at));
                 }
                 Kind::Comment | Kind::Instruction => markup::check_remark(self.block, &token)?,
             }
@@ -148,7 +149,7 @@ impl<'t> Walk<'_, '_, 't> {
     }
 
     /// Adds the attributes of the tag just read, and returns whether there were any.
-    fn add_attributes(&mut self, scope: Scope) -> Result<bool, Fault> {
+    fn add_attributes(&mut self, scope: Scope) -> Result<bool, XmlError> {
         let attributes = mem::take(&mut self.attributes);
         let len = self.path.len();
         for (key, value) in &attributes {
@@ -170,16 +171,16 @@ impl<'t> Walk<'_, '_, 't> {
         Ok(!self.attributes.is_empty())
     }
 
-    fn attribute_name(&mut self, key: &str, element_len: usize, scope: Scope) -> Result<NameId, Fault> {
+    fn attribute_name(&mut self, key: &str, element_len: usize, scope: Scope) -> Result<NameId, XmlError> {
         self.path.truncate(element_len);
         self.path.extend([&self.options.attribute_prefix, key]);
         self.name(scope.hidden..self.path.len())
     }
 
-    fn name(&mut self, in_path: Range<usize>) -> Result<NameId, Fault> {
+    fn name(&mut self, in_path: Range<usize>) -> Result<NameId, XmlError> {
         self.name_bytes += in_path.len();
         if self.name_bytes > MAX_NAME_BYTES {
-            return Err(Fault::TooLong { at: self.start });
+            return Err(XmlError::TooLong { at: self.start });
         }
         Ok(self.names.id(&self.path[in_path]))
     }

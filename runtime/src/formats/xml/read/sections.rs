@@ -12,7 +12,7 @@ use super::record;
 use super::token::{self, Kind, element_len, name_len};
 use crate::error::Result;
 use crate::formats::bytes;
-use crate::formats::chunks::{Chunk, Chunks, LineFinder, Pending, Pool};
+use crate::formats::chunks::{Chunk, Chunks, LineFinder, Pending, TextPool};
 use crate::formats::fields::{Declared, Names, Raw};
 use crate::formats::reader::Reading;
 use crate::formats::sections::{Sections, convert_value, too_large};
@@ -114,7 +114,7 @@ fn fields(reading: Reading<'_>, options: &XmlOptions, section: &Section, copy: C
         .map(|(name, conversion)| SourceColumn::plain(name, conversion.clone()));
     let columns: Vec<_> = columns.collect();
     let declared = Declared::new(&columns);
-    let (mut names, mut pool) = (Names::new(&declared), Pool::new(&text));
+    let (mut names, mut pool) = (Names::new(&declared), TextPool::new(&text));
     let rows = record::rows(0..text.len(), &[], options, &mut names, &mut pool);
     let found =
         rows.map_err(|fault| fault.error(reading, LineFinder::new(line).of(&text, fault.offset())))?.concat();

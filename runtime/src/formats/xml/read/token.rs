@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr3, memmem};
 
+/// What a [`Token`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Text,
@@ -18,6 +19,7 @@ pub enum Kind {
     Declaration,
 }
 
+/// A tag, a text or other markup, by its place in the bytes.
 #[derive(Clone, Debug)]
 pub struct Token {
     pub kind: Kind,

@@ -17,7 +17,8 @@ use crate::run::lock;
 const CARRIED_BYTES: usize = 1 << 10;
 const RESIDENT_BYTES: usize = 16 << 20;
 
-pub struct Shelf {
+/// Keeps each partition's long array once, in memory or on disk.
+pub struct ArrayStore {
     memory: Memory,
     holder: Holder,
     frames: Mutex<Vec<Arc<Frame>>>,
@@ -25,7 +26,7 @@ pub struct Shelf {
     recent: Mutex<HashMap<i64, Value>>,
 }
 
-impl Shelf {
+impl ArrayStore {
     pub fn new(memory: &Memory) -> Self {
         let holder = memory.budget().capped_holder(RESIDENT_BYTES);
         Self { memory: memory.clone(), holder, frames: Mutex::default(), recent: Mutex::default() }

@@ -68,9 +68,9 @@ impl<'a> From<&'a [u8]> for Padded<'a> {
 
 /// Bytes that a format cannot write as they are: these, and with `CONTROLS` all below a space.
 #[derive(Clone, Copy, Debug)]
-pub struct Specials<const N: usize, const CONTROLS: bool>(pub [u8; N]);
+pub struct SpecialBytes<const N: usize, const CONTROLS: bool>(pub [u8; N]);
 
-impl<const N: usize, const CONTROLS: bool> Specials<N, CONTROLS> {
+impl<const N: usize, const CONTROLS: bool> SpecialBytes<N, CONTROLS> {
     /// The position of the first in `text`.
     #[inline(always)]
     pub fn find(self, text: Padded<'_>) -> Option<usize> {
@@ -90,7 +90,7 @@ impl<const N: usize, const CONTROLS: bool> Specials<N, CONTROLS> {
 
     /// The rows of `texts` that hold any.
     pub fn rows_in(self, texts: &Texts) -> Vec<u32> {
-        cpu::at_best(
+        cpu::with_best_simd(
             #[inline(always)]
             || match texts.ranges.iter().fold(0, |most, range| range.len.max(most)) {
                 0..=16 => self.rows_by::<16>(texts),
@@ -172,55 +172,55 @@ impl<const N: usize, const CONTROLS: bool> Specials<N, CONTROLS> {
 
 /// A part of every record: literal text, then the record's own range of `buffer`.
 #[derive(Clone, Copy, Debug)]
-pub struct Strand<'a> {
+pub struct ColumnSlices<'a> {
     pub before: &'a [u8],
     pub buffer: &'a [u8],
     /// Continues `buffer`: it has the ranges that start past its end.
-    pub annex: &'a [u8],
+    pub side_buffer: &'a [u8],
     pub ranges: &'a [TextRange],
 }
 
-/// A strand whose every move stays within its buffers.
-struct Checked<'a> {
+/// A column whose every move stays within its buffers.
+struct CheckedSlices<'a> {
     before: Vec<u8>,
     before_len: usize,
     ranges: &'a [TextRange],
     buffer: &'a [u8],
-    /// Where the annex would start if it had the buffer before it.
-    annex: *const u8,
+    /// Where the side buffer would start if it had the buffer before it.
+    side_buffer: *const u8,
     /// Choosing the move by column, not by cell, makes a branch that is always predicted.
     size: MoveSize,
 }
 
 #[derive(Clone, Copy)]
 enum MoveSize {
-    /// No cell is longer than 16 bytes, and none is in an annex.
+    /// No cell is longer than 16 bytes, and none is in a side buffer.
     Short,
-    /// Likewise for 32.
+    /// No cell is longer than 32 bytes, and none is in a side buffer.
     Medium,
     Any,
 }
 
-impl<'a> Checked<'a> {
+impl<'a> CheckedSlices<'a> {
     /// With the sum of its ranges' lengths. Panics unless each range is followed by [`MOVE`] bytes.
     #[inline(always)]
-    fn new(Strand { before, buffer, annex, ranges }: Strand<'a>) -> (Self, usize) {
+    fn new(ColumnSlices { before, buffer, side_buffer, ranges }: ColumnSlices<'a>) -> (Self, usize) {
         let (mut sum, mut longest, mut overruns) = (0, 0, false);
         for &TextRange { start, len } in ranges {
             let (start, own) = (u64::from(start), buffer.len() as u64);
-            let limit = if start < own { own } else { own + annex.len() as u64 };
+            let limit = if start < own { own } else { own + side_buffer.len() as u64 };
             overruns |= (start + u64::from(len) + MOVE as u64) as i64 > limit as i64;
             sum += len as usize;
             longest = len.max(longest);
         }
-        assert!(!overruns, "a strand's buffers are padded");
-        let size = match (longest, annex) {
+        assert!(!overruns, "a column's buffers are padded");
+        let size = match (longest, side_buffer) {
             (..=16, []) => MoveSize::Short,
             (..=32, []) => MoveSize::Medium,
             _ => MoveSize::Any,
         };
-        let annex = annex.as_ptr().wrapping_sub(buffer.len());
-        (Self { before: padded(before), before_len: before.len(), ranges, buffer, annex, size }, sum)
+        let side_buffer = side_buffer.as_ptr().wrapping_sub(buffer.len());
+        (Self { before: padded(before), before_len: before.len(), ranges, buffer, side_buffer, size }, sum)
     }
 }
 
@@ -228,23 +228,23 @@ fn padded(text: &[u8]) -> Vec<u8> {
     [text, &[0; MOVE]].concat()
 }
 
-/// Makes `rows` records, each of its part of every strand and then `end`.
-pub fn weave(strands: &[Strand<'_>], end: &[u8], rows: usize) -> Encoded {
-    cpu::at_best(
+/// Makes `rows` records, each from its slice of every column and then `end`.
+pub fn interleave_columns(columns: &[ColumnSlices<'_>], end: &[u8], rows: usize) -> Encoded {
+    cpu::with_best_simd(
         #[inline(always)]
-        || weave_inline(strands, end, rows),
+        || interleave_inline(columns, end, rows),
     )
 }
 
 #[inline(always)]
-fn weave_inline(strands: &[Strand<'_>], end: &[u8], rows: usize) -> Encoded {
+fn interleave_inline(columns: &[ColumnSlices<'_>], end: &[u8], rows: usize) -> Encoded {
     let (end, end_len, mut checked) = (padded(end), end.len(), Vec::new());
     let mut total = end_len * rows;
-    for &strand in strands {
-        assert_eq!(strand.ranges.len(), rows, "a strand has a range for each row");
-        let (strand, sum) = Checked::new(strand);
-        total += sum + strand.before_len * rows;
-        checked.push(strand);
+    for &slices in columns {
+        assert_eq!(slices.ranges.len(), rows, "a column has a range for each row");
+        let (slices, sum) = CheckedSlices::new(slices);
+        total += sum + slices.before_len * rows;
+        checked.push(slices);
     }
 
     let mut bytes = Vec::<u8>::with_capacity(total + MOVE);
@@ -252,19 +252,20 @@ fn weave_inline(strands: &[Strand<'_>], end: &[u8], rows: usize) -> Encoded {
     // Plain loops keep `at` in a register; a closure would reload it after every store.
     let (out, mut at) = (bytes.as_mut_ptr(), 0);
     // SAFETY: every source has `MOVE` readable bytes after its text, by `padded` and the assertions above,
-    // which also keep `row` within each strand. The lengths copied add up to `total`, so no move ends past
+    // which also keep `row` within each column. The lengths copied add up to `total`, so no move ends past
     // `total + MOVE`, and each byte below `total` is written.
     unsafe {
         for (row, row_end) in ends.iter_mut().enumerate() {
-            for strand in &checked {
-                let TextRange { start, len } = *strand.ranges.get_unchecked(row);
-                let (start, len, buffer) = (start as usize, len as usize, strand.buffer.as_ptr());
-                at += copy::<16>(strand.before.as_ptr(), out.add(at), strand.before_len);
-                match strand.size {
+            for slices in &checked {
+                let TextRange { start, len } = *slices.ranges.get_unchecked(row);
+                let (start, len, buffer) = (start as usize, len as usize, slices.buffer.as_ptr());
+                at += copy::<16>(slices.before.as_ptr(), out.add(at), slices.before_len);
+                match slices.size {
                     MoveSize::Short => copy::<16>(buffer.add(start), out.add(at), 0),
                     MoveSize::Medium => copy::<32>(buffer.add(start), out.add(at), 0),
                     MoveSize::Any => {
-                        let base = select_unpredictable(start < strand.buffer.len(), buffer, strand.annex);
+                        let base =
+                            select_unpredictable(start < slices.buffer.len(), buffer, slices.side_buffer);
                         copy::<MOVE>(base.wrapping_add(start), out.add(at), len)
                     }
                 };
@@ -296,7 +297,7 @@ unsafe fn copy<const N: usize>(from: *const u8, to: *mut u8, len: usize) -> usiz
 
 #[cfg(test)]
 mod tests {
-    use super::super::cells::Cells;
+    use super::super::cells::EncodedCells;
     use super::*;
 
     fn random_texts(rng: &mut fastrand::Rng, rows: usize) -> Texts {
@@ -311,7 +312,10 @@ mod tests {
         (0..rows).map(|_| text()).collect()
     }
 
-    fn check_search<const N: usize, const CONTROLS: bool>(specials: Specials<N, CONTROLS>, text: Padded<'_>) {
+    fn check_search<const N: usize, const CONTROLS: bool>(
+        specials: SpecialBytes<N, CONTROLS>,
+        text: Padded<'_>,
+    ) {
         let expected = specials.find_plainly(text.bytes());
         assert_eq!(specials.find(text), expected);
         assert_eq!(specials.find(text.bytes().into()), expected);
@@ -323,11 +327,11 @@ mod tests {
     fn vector_searches_agree_with_the_plain_one() {
         let texts = random_texts(&mut fastrand::Rng::with_seed(2), 3000);
         for row in 0..3000 {
-            check_search(Specials::<4, false>(*b",\"\r\n"), Padded::of(&texts, row));
-            check_search(Specials::<2, true>(*b"\"\\"), Padded::of(&texts, row));
+            check_search(SpecialBytes::<4, false>(*b",\"\r\n"), Padded::of(&texts, row));
+            check_search(SpecialBytes::<2, true>(*b"\"\\"), Padded::of(&texts, row));
         }
         for longest in [16, 32, 48, 64, 200] {
-            let (mut texts, specials) = (texts.clone(), Specials::<2, true>(*b"\"\\"));
+            let (mut texts, specials) = (texts.clone(), SpecialBytes::<2, true>(*b"\"\\"));
             texts.ranges.retain(|range| range.len <= longest);
             let holds = |&row: &u32| specials.find_plainly(texts.bytes(row as usize)).is_some();
             assert_eq!(
@@ -338,7 +342,7 @@ mod tests {
     }
 
     #[test]
-    fn weaving_agrees_with_plain_concatenation() {
+    fn interleaving_agrees_with_plain_concatenation() {
         let mut rng = fastrand::Rng::with_seed(3);
         for _ in 0..200 {
             let (rows, width) = (rng.usize(..9), rng.usize(..5));
@@ -346,10 +350,10 @@ mod tests {
             let columns: Vec<Texts> = (0..width).map(|_| random_texts(&mut rng, rows)).collect();
             let amend = |texts| {
                 let moved: Vec<u32> = (0..rows as u32).filter(|_| rng.u8(..8) == 0).collect();
-                Cells::amended(texts, &moved, |out, text| text.append_to(out)).unwrap()
+                EncodedCells::amended(texts, &moved, |out, text| text.append_to(out)).unwrap()
             };
-            let cells: Vec<Cells<'_>> = columns.iter().map(amend).collect();
-            let strands = cells.iter().enumerate().map(|(index, cells)| cells.after(literals.bytes(index)));
+            let cells: Vec<EncodedCells<'_>> = columns.iter().map(amend).collect();
+            let slices = cells.iter().enumerate().map(|(index, cells)| cells.after(literals.bytes(index)));
             let mut expected = Encoded::default();
             for row in 0..rows {
                 for (index, texts) in columns.iter().enumerate() {
@@ -357,7 +361,10 @@ mod tests {
                 }
                 expected.push(literals.bytes(width));
             }
-            assert_eq!(weave(&strands.collect::<Vec<_>>(), literals.bytes(width), rows), expected);
+            assert_eq!(
+                interleave_columns(&slices.collect::<Vec<_>>(), literals.bytes(width), rows),
+                expected
+            );
         }
     }
 }

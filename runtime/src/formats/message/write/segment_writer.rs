@@ -1,8 +1,8 @@
-//! Spells segments: no value that goes through here can break out of its place.
+//! Writes segments: no value that goes through here can break out of its place.
 
 use clinker_plan::message::Standard;
 
-use super::{Composed, Field, Refusal};
+use super::{EnvelopeResult, Field, Refusal};
 use crate::error::excerpt;
 use crate::formats::message::Syntax;
 use crate::formats::message::syntax::{Piece, lead_byte};
@@ -10,7 +10,8 @@ use crate::formats::message::syntax::{Piece, lead_byte};
 /// Besides its delimiters, these end an HL7 segment.
 const HL7_ENDS: [(char, &str); 3] = [('\r', "X0D"), ('\n', "X0A"), ('\x1c', "X1C")];
 
-pub struct Pen {
+/// Appends segments to a buffer, and escapes their values.
+pub struct SegmentWriter {
     pub out: Vec<u8>,
     syntax: Syntax,
     newline: bool,
@@ -19,14 +20,14 @@ pub struct Pen {
 }
 
 /// A character that cannot be written, and why.
-pub enum Unfit {
+pub enum UnwritableChar {
     Delimiter(char),
     NotInCharset(char),
 }
 
-type Spelt = Result<(), Unfit>;
+type WriteResult = Result<(), UnwritableChar>;
 
-impl Pen {
+impl SegmentWriter {
     pub fn new(syntax: Syntax, newline: bool) -> Self {
         Self { out: Vec::new(), syntax, newline, is_special: specials(&syntax) }
     }
@@ -43,7 +44,7 @@ impl Pen {
 
     /// Begins a segment.
     #[inline]
-    pub fn tag(&mut self, tag: &str) -> Composed {
+    pub fn tag(&mut self, tag: &str) -> EnvelopeResult {
         if !tag.is_empty() && tag.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
             self.out.extend_from_slice(tag.as_bytes());
             return Ok(());
@@ -58,25 +59,30 @@ impl Pen {
         if tag.starts_with(' ') || tag.contains(is_unfit) || standard == Standard::Hl7 {
             return Err(Refusal::of_column("seg_id", tag, "it would not read back as a tag", help));
         }
-        self.verbatim(tag).map_err(|unfit| self.refusal(unfit, "seg_id", tag))
+        self.verbatim(tag).map_err(|unwritable| self.refusal(unwritable, "seg_id", tag))
     }
 
     /// Writes the element at `position` of a segment, and the separator before it.
     #[inline]
-    pub fn element(&mut self, field: &Field<'_>, tag: &str, position: usize) -> Composed {
+    pub fn element(&mut self, field: &Field<'_>, tag: &str, position: usize) -> EnvelopeResult {
         let spelt = self.separator().and_then(|()| self.value(field, false));
-        spelt.map_err(|unfit| self.refusal_at(unfit, tag, position))
+        spelt.map_err(|unwritable| self.refusal_at(unwritable, tag, position))
     }
 
-    /// The same, giving the element's bytes for a trailer to echo.
-    pub fn reference(&mut self, field: &Field<'_>, tag: &str, position: usize) -> Composed<Vec<u8>> {
+    /// Writes an element, and returns its bytes for a trailer to echo.
+    pub fn reference(&mut self, field: &Field<'_>, tag: &str, position: usize) -> EnvelopeResult<Vec<u8>> {
         let start = self.out.len();
         self.element(field, tag, position)?;
         Ok(self.out[start..].to_vec())
     }
 
     /// Writes a whole header. Returns the bytes of the element at `echoed`, from 0.
-    pub fn header(&mut self, tag: &str, fields: &[Field<'_>], echoed: Option<usize>) -> Composed<Vec<u8>> {
+    pub fn header(
+        &mut self,
+        tag: &str,
+        fields: &[Field<'_>],
+        echoed: Option<usize>,
+    ) -> EnvelopeResult<Vec<u8>> {
         self.tag(tag)?;
         let mut echo = Vec::new();
         for (index, field) in fields.iter().enumerate() {
@@ -88,7 +94,7 @@ impl Pen {
         self.end(tag).map(|()| echo)
     }
 
-    pub fn trailer(&mut self, tag: &str, count: u64, echo: &[u8]) -> Composed {
+    pub fn trailer(&mut self, tag: &str, count: u64, echo: &[u8]) -> EnvelopeResult {
         self.tag(tag)?;
         self.element(&itoa::Buffer::new().format(count).into(), tag, 1)?;
         self.out.extend_from_slice(echo);
@@ -97,7 +103,7 @@ impl Pen {
 
     /// Ends a segment. A reader drops line breaks before a terminator, so an empty element protects them.
     #[inline]
-    pub fn end(&mut self, tag: &str) -> Composed {
+    pub fn end(&mut self, tag: &str) -> EnvelopeResult {
         if matches!(self.out.last(), Some(b'\r' | b'\n')) {
             self.element(&Field::default(), tag, 1)?;
         }
@@ -105,9 +111,9 @@ impl Pen {
     }
 
     #[inline]
-    pub fn terminate(&mut self, tag: &str) -> Composed {
+    pub fn terminate(&mut self, tag: &str) -> EnvelopeResult {
         let terminator = self.syntax.terminator;
-        self.character(terminator).map_err(|unfit| self.refusal(unfit, "the terminator", tag))?;
+        self.character(terminator).map_err(|unwritable| self.refusal(unwritable, "the terminator", tag))?;
         if self.newline && terminator != '\n' {
             self.out.push(b'\n');
         }
@@ -115,13 +121,13 @@ impl Pen {
     }
 
     #[inline]
-    pub fn separator(&mut self) -> Spelt {
+    pub fn separator(&mut self) -> WriteResult {
         self.character(self.syntax.element)
     }
 
     /// In a leaf, the separators within an element are data too.
     #[inline]
-    pub fn value(&mut self, field: &Field<'_>, is_leaf: bool) -> Spelt {
+    pub fn value(&mut self, field: &Field<'_>, is_leaf: bool) -> WriteResult {
         match field.as_read {
             Some((raw, source)) => self.as_understood(raw, source),
             None if !is_leaf && !field.text.bytes().any(|byte| self.is_special[usize::from(byte)]) => {
@@ -138,7 +144,7 @@ impl Pen {
     }
 
     /// Writes `raw`, which was read under `source`, so that it means the same here.
-    fn as_understood(&mut self, raw: &str, source: &Syntax) -> Spelt {
+    fn as_understood(&mut self, raw: &str, source: &Syntax) -> WriteResult {
         let mut spelt = Ok(());
         source.pieces(raw, |piece| {
             if spelt.is_ok() {
@@ -148,7 +154,7 @@ impl Pen {
         spelt
     }
 
-    fn piece(&mut self, piece: Piece<'_>, source: &Syntax) -> Spelt {
+    fn piece(&mut self, piece: Piece<'_>, source: &Syntax) -> WriteResult {
         let (is_alike, own) = (self.syntax.reads_as(source), self.syntax);
         let is_safe = |text: &str| {
             !text.contains(HL7_ENDS.map(|(end, _)| end))
@@ -173,7 +179,7 @@ impl Pen {
     }
 
     /// Writes a character that stands for itself.
-    fn data(&mut self, character: char) -> Spelt {
+    fn data(&mut self, character: char) -> WriteResult {
         let Syntax { standard, element, separators, escape, terminator, .. } = self.syntax;
         if standard == Standard::Hl7 {
             let end = || HL7_ENDS.iter().find(|(end, _)| *end == character).map(|(_, name)| *name);
@@ -185,12 +191,12 @@ impl Pen {
             .chain(&separators)
             .any(|&mark| mark == Some(character))
         {
-            self.character(escape.ok_or(Unfit::Delimiter(character))?)?;
+            self.character(escape.ok_or(UnwritableChar::Delimiter(character))?)?;
         }
         self.character(character)
     }
 
-    fn sequence(&mut self, name: &str) -> Spelt {
+    fn sequence(&mut self, name: &str) -> WriteResult {
         let escape = self.syntax.escape.expect("HL7 has an escape character");
         self.character(escape)?;
         self.verbatim(name)?;
@@ -198,7 +204,7 @@ impl Pen {
     }
 
     #[inline]
-    pub fn character(&mut self, character: char) -> Spelt {
+    pub fn character(&mut self, character: char) -> WriteResult {
         if character.is_ascii() {
             self.out.push(character as u8);
             return Ok(());
@@ -208,26 +214,26 @@ impl Pen {
 
     /// Writes text that its caller has found safe.
     #[inline]
-    pub fn verbatim(&mut self, text: &str) -> Spelt {
+    pub fn verbatim(&mut self, text: &str) -> WriteResult {
         let start = self.out.len();
         self.out.extend_from_slice(text.as_bytes());
-        self.syntax.charset.encode_tail(&mut self.out, start).map_err(Unfit::NotInCharset)
+        self.syntax.charset.encode_tail(&mut self.out, start).map_err(UnwritableChar::NotInCharset)
     }
 
     #[cold]
-    pub fn refusal_at(&self, unfit: Unfit, tag: &str, position: usize) -> Box<Refusal> {
-        self.refusal(unfit, &self.syntax.standard.position_name(position), tag)
+    pub fn refusal_at(&self, unwritable: UnwritableChar, tag: &str, position: usize) -> Box<Refusal> {
+        self.refusal(unwritable, &self.syntax.standard.position_name(position), tag)
     }
 
     #[cold]
-    pub fn refusal(&self, unfit: Unfit, column: &str, tag: &str) -> Box<Refusal> {
+    pub fn refusal(&self, unwritable: UnwritableChar, column: &str, tag: &str) -> Box<Refusal> {
         let shown = |character: char| excerpt(&character.to_string());
-        let (cause, help) = match unfit {
-            Unfit::Delimiter(character) => (
+        let (cause, help) = match unwritable {
+            UnwritableChar::Delimiter(character) => (
                 format!("it holds the delimiter `{}`, and there is no way to escape one", shown(character)),
                 "replace the character in a transform",
             ),
-            Unfit::NotInCharset(character) => (
+            UnwritableChar::NotInCharset(character) => (
                 format!("it holds `{}`, which the encoding {} lacks", shown(character), self.syntax.charset),
                 "set `encoding: utf-8` in the sink's `options`, or replace the character in a transform",
             ),

@@ -1,6 +1,6 @@
 //! Sets aside the rows that a one-sided condition rules out, so that no pair is made of them.
 //!
-//! A sieve only saves work. Every condition is still tested on the pairs, and that is where its errors count.
+//! A prefilter only saves work. Every condition is still tested on the pairs, and that is where its errors count.
 
 use clinker_plan::Slot;
 use clinker_plan::expr::{Arena, BinaryOp, Expr, ExprId, Step};
@@ -12,24 +12,25 @@ use crate::eval::{Evaluated, Script, SelectedColumn, Selection};
 
 /// Which rows of a step's pairs a condition reads.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Half {
-    Joined,
-    Added,
+pub enum Side {
+    Probe,
+    Build,
 }
 
-pub struct Sieve<'r> {
+/// Tests the conditions that read only one side of a join step.
+pub struct JoinPrefilter<'r> {
     /// `None` if no condition serves.
     tests: Option<Script<'r>>,
     pub columns: Vec<Slot>,
 }
 
-impl<'r> Sieve<'r> {
-    pub fn new(join: &Join<'r>, step: usize, half: Half) -> Self {
+impl<'r> JoinPrefilter<'r> {
+    pub fn new(join: &Join<'r>, step: usize, side: Side) -> Self {
         let Join { run, combine, .. } = *join;
         let (step, arena, site) = (&combine.steps[step], &combine.condition, combine.site);
         let is_own = |&id: &ExprId| {
             arena.reachable([id]).all(|expr| match expr {
-                Expr::Column(slot) => (combine.locate(*slot).0 == step.input) == (half == Half::Added),
+                Expr::Column(slot) => (combine.locate(*slot).0 == step.input) == (side == Side::Build),
                 Expr::System(_) => false,
                 _ => true,
             })
@@ -44,7 +45,7 @@ impl<'r> Sieve<'r> {
     }
 
     /// `values`, which are of rows of `wide`, without those that can match nothing.
-    pub fn sift(&self, wide: &Batch, values: Evaluated, worker: usize) -> Result<Evaluated> {
+    pub fn apply(&self, wide: &Batch, values: Evaluated, worker: usize) -> Result<Evaluated> {
         let Some(tests) = &self.tests else { return Ok(values) };
         let Evaluated { rows: passed, report, .. } = tests.run(wide, &values.rows, worker)?;
         let mut passed = passed.iter().peekable();

@@ -21,6 +21,7 @@ pub struct Segments {
     pub marks: Vec<Mark>,
 }
 
+/// One segment that is a record.
 #[derive(Clone, Copy)]
 pub struct Row {
     pub text: TextRange,
@@ -37,7 +38,8 @@ pub struct Message {
     pub kind: TextRange,
 }
 
-pub struct Sheet<'a> {
+/// Gathers segments into blocks of records.
+pub struct SegmentCollector<'a> {
     reading: Reading<'a>,
     options: &'a MessageReading,
     segments: Segments,
@@ -50,9 +52,9 @@ pub struct Sheet<'a> {
     entered: [Option<Option<Header>>; LEVELS],
 }
 
-impl<'a> Sheet<'a> {
+impl<'a> SegmentCollector<'a> {
     pub fn new(reading: Reading<'a>, options: &'a MessageReading) -> Self {
-        let mut sheet = Self {
+        let mut collector = Self {
             reading,
             options,
             segments: Segments::default(),
@@ -62,8 +64,8 @@ impl<'a> Sheet<'a> {
             is_listed: false,
             entered: Default::default(),
         };
-        (0..options.standard.headers().len()).for_each(|level| sheet.leave(level));
-        sheet
+        (0..options.standard.headers().len()).for_each(|level| collector.leave(level));
+        collector
     }
 
     pub fn is_full(&self, most_rows: usize) -> bool {

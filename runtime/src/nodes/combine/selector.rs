@@ -7,15 +7,15 @@ use clinker_plan::{Map, Value, hidden};
 
 use super::Join;
 use super::body::Body;
-use super::combinations::{Combinations, State};
+use super::combinations::{Combinations, MatchState};
 use super::cutter::{Cutter, Stretch};
 use crate::batch::{Batch, Column, Data};
 use crate::engine::Flow;
 use crate::error::Result;
 use crate::grouping::{check_collected, weight};
 
-/// The end of the chain, for one block.
-pub struct Conclusion<'a> {
+/// Selects the combinations of one block that give output, after the last step of the join.
+pub struct MatchSelector<'a> {
     body: &'a Body<'a>,
     cutter: Cutter,
     settled: Option<u64>,
@@ -25,7 +25,7 @@ pub struct Conclusion<'a> {
 
 /// What is known of one driver row. Its combinations are counted from the start of the stretch.
 #[derive(Default)]
-struct Verdict {
+struct DriverMatches {
     driver: u64,
     first: usize,
     first_complete: Option<usize>,
@@ -35,7 +35,7 @@ struct Verdict {
     bytes: usize,
 }
 
-impl<'a> Conclusion<'a> {
+impl<'a> MatchSelector<'a> {
     pub fn new(body: &'a Body<'a>) -> Self {
         Self { body, cutter: Cutter::default(), settled: None, output: None }
     }
@@ -52,7 +52,8 @@ impl<'a> Conclusion<'a> {
             return self.output.take().map_or(Ok(()), |batch| flow.send(0, batch));
         }
         let wants_one = self.body.join.combine.matching == Matching::First;
-        let settles = |&state: &State| state == State::Failed || (wants_one && state == State::Complete);
+        let settles =
+            |&state: &MatchState| state == MatchState::Failed || (wants_one && state == MatchState::Complete);
         self.settled = next.states.iter().rposition(settles).map(|at| next.drivers[at]).or(self.settled);
         self.cutter.cut(next, &self.body.join)?.map_or(Ok(()), |stretch| self.conclude(&stretch, flow))
     }
@@ -68,11 +69,11 @@ impl<'a> Conclusion<'a> {
         for piece in stretch.pieces(join) {
             let (piece, mut chosen, mut arrays) = (piece?, Vec::new(), Vec::new());
             for at in 0..piece.len() {
-                verdicts.next_if(|verdict| verdict.driver != piece.drivers[at]);
-                let verdict = verdicts.peek_mut().expect("each driver row has been judged");
-                if verdict.chooses(start + at, piece.states[at], join) {
+                verdicts.next_if(|driver_matches| driver_matches.driver != piece.drivers[at]);
+                let driver_matches = verdicts.peek_mut().expect("each driver row has been judged");
+                if driver_matches.chooses(start + at, piece.states[at], join) {
                     chosen.push(at as u32);
-                    arrays.extend(collects.then(|| Value::from(std::mem::take(&mut verdict.matches))));
+                    arrays.extend(collects.then(|| Value::from(std::mem::take(&mut driver_matches.matches))));
                 }
             }
             start += piece.len();
@@ -98,23 +99,32 @@ impl<'a> Conclusion<'a> {
     }
 }
 
-fn judge(stretch: &Stretch, join: &Join<'_>) -> Result<Vec<Verdict>> {
-    let (mut verdicts, mut position) = (Vec::<Verdict>::new(), 0);
+fn judge(stretch: &Stretch, join: &Join<'_>) -> Result<Vec<DriverMatches>> {
+    let (mut verdicts, mut position) = (Vec::<DriverMatches>::new(), 0);
     for piece in stretch.pieces(join) {
         let piece = piece?;
         for (at, (&driver, &state)) in piece.drivers.iter().zip(&piece.states).enumerate() {
-            let verdict = match verdicts.last_mut().filter(|verdict| verdict.driver == driver) {
-                Some(verdict) => verdict,
-                None => verdicts.push_mut(Verdict { driver, first: position, ..Verdict::default() }),
+            let driver_matches = match verdicts
+                .last_mut()
+                .filter(|driver_matches| driver_matches.driver == driver)
+            {
+                Some(driver_matches) => driver_matches,
+                None => {
+                    verdicts.push_mut(DriverMatches { driver, first: position, ..DriverMatches::default() })
+                }
             };
             match state {
-                State::Complete => verdict.first_complete = verdict.first_complete.or(Some(position)),
-                State::Failed => verdict.first_failed = verdict.first_failed.or(Some(position)),
-                State::Padded => {}
+                MatchState::Complete => {
+                    driver_matches.first_complete = driver_matches.first_complete.or(Some(position))
+                }
+                MatchState::Failed => {
+                    driver_matches.first_failed = driver_matches.first_failed.or(Some(position))
+                }
+                MatchState::Padded => {}
             }
-            let is_collected = state == State::Complete && verdict.first_failed.is_none();
+            let is_collected = state == MatchState::Complete && driver_matches.first_failed.is_none();
             if join.combine.matching == Matching::Collect && is_collected {
-                verdict.collect(&piece, at, join)?;
+                driver_matches.collect(&piece, at, join)?;
             }
             position += 1;
         }
@@ -122,7 +132,7 @@ fn judge(stretch: &Stretch, join: &Join<'_>) -> Result<Vec<Verdict>> {
     Ok(verdicts)
 }
 
-impl Verdict {
+impl DriverMatches {
     fn collect(&mut self, piece: &Combinations, at: usize, join: &Join<'_>) -> Result<()> {
         let (batch, row) = (&piece.parts[1].batch, piece.parts[1].rows[at] as usize);
         // The output inherits the correlation groups of the first match alone, so no later one may be withdrawn.
@@ -145,12 +155,12 @@ impl Verdict {
     }
 
     /// Whether the combination at `position` goes on to the body, or stands for its row's miss or failure.
-    fn chooses(&self, position: usize, state: State, join: &Join<'_>) -> bool {
+    fn chooses(&self, position: usize, state: MatchState, join: &Join<'_>) -> bool {
         let only = match (join.combine.matching, self.first_complete, self.first_failed) {
             (Matching::First, Some(complete), Some(failed)) => complete.min(failed),
             (_, _, Some(failed)) => failed,
             (Matching::All, ..) if join.combine.on_miss == OnMiss::NullFields => return true,
-            (Matching::All, Some(_), _) => return state == State::Complete,
+            (Matching::All, Some(_), _) => return state == MatchState::Complete,
             (_, complete, _) => complete.unwrap_or(self.first),
         };
         position == only
