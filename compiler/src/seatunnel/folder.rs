@@ -13,6 +13,7 @@ use super::{Plugin, placeholders};
 use crate::config::{Key, Setting, Shape, Variant, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::Report;
+use crate::nodes::source::files::check_local;
 
 pub const VARIANT: Variant =
     Variant { name: "LocalFile", doc: "Writes numbered files into a folder.", keys: &[OPTIONS, SPELLING] };
@@ -49,6 +50,7 @@ keys! { OPTIONS:
 
 pub fn lower(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> {
     let (config, report) = (plugin.config, &mut plugin.report);
+    check_local(config.get(OPTIONS::path), report);
     let (layout, dates, stem) = (layout(config, report), dates(config, report), stem(config, report));
     let input = input?;
     let [listed, partitioned] = [OPTIONS::sink_columns, OPTIONS::partition_by]

@@ -12,6 +12,7 @@ use super::{Plugin, schema};
 use crate::config::{Key, Setting, Shape, Variant, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::Report;
+use crate::nodes::source::files::check_local;
 
 pub const VARIANT: Variant = Variant {
     name: "LocalFile",
@@ -112,6 +113,7 @@ fn read_format(layout: LineLayout, has_header: bool, declared: &Table) -> ReadFo
 }
 
 fn tree(config: Setting<'_>, report: &mut Report) -> Option<FileTree> {
+    check_local(config.get(OPTIONS::path), report);
     let filter = config.get(OPTIONS::file_filter_pattern);
     if let Some(Err(cause)) = filter.text().map(JavaRegex::whole) {
         return report.fail(Diagnostic::new(
