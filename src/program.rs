@@ -1,11 +1,12 @@
 //! The two ways to a runnable program, from a pipeline and from a stored plan, and what can be done with one.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use clinker_plan::Plan;
 use clinker_plan::container::{self, Sources, Stored};
+use clinker_runtime::publish::{Permissions, Replacement};
 use clinker_runtime::{database, publish};
 
 use crate::{Cluster, CompileOptions, Diagnostic, Result, RunError, RunOptions, Summary};
@@ -78,7 +79,8 @@ impl Program {
     /// Stores it at `path`, which may be none of the files that it is made from, reads or writes under `options`.
     pub fn save(&self, path: &Path, options: RunOptions) -> Result<()> {
         publish::check_auxiliary_path(&self.plan, &self.complete(options), "the plan", path)?;
-        write(path, &container::encode(&self.sources, &self.plan))
+        // A plan may hold secrets.
+        Replacement::write(path, Permissions::Private, &container::encode(&self.sources, &self.plan))
             .map_err(|cause| RunError::file("write", path.display(), &cause))
     }
 
@@ -127,14 +129,4 @@ fn read(path: &Path) -> Result<Stored> {
     let bytes = fs::read(path)
         .map_err(|cause| RunError::config(format!("cannot read `{}`: {cause}", path.display())))?;
     container::decode(&bytes).map_err(|refusal| RunError::config(format!("`{}` {refusal}", path.display())))
-}
-
-/// The old plan stays whole until the new one is. A temporary file has mode 0600, which suits a plan, as that may
-/// hold secrets.
-fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut file = tempfile::Builder::new().prefix(".clinker-").tempfile_in(path.parent().unwrap_or(path))?;
-    file.write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    Ok(())
 }

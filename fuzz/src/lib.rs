@@ -83,7 +83,7 @@ fn values(plan: &Plan, path: &Path, block_bytes: usize) -> Option<Vec<Vec<String
     );
     let NodeKind::Source(source) = &plan.nodes[0].kind else { unreachable!("the source comes first") };
     let mut all = vec![Vec::new(); source.columns.len()];
-    for block in formats::read(run.reading("rows", source, &file)).ok()? {
+    for block in formats::read(run.reading("rows", source, &file))?.ok()? {
         let mut records = block.ok()?().ok()?;
         (0..records.len).for_each(|row| drop((records.as_read)(row)));
         for ((column, raw), values) in source.columns.iter().zip(records.columns).zip(&mut all) {

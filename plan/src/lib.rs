@@ -23,6 +23,7 @@ pub mod folder;
 pub mod generate;
 pub mod hidden;
 pub mod java_regex;
+mod location;
 pub mod message;
 pub mod nesting;
 pub mod node;
@@ -45,6 +46,7 @@ use serde::{Deserialize, Serialize};
 
 pub use builtin::*;
 pub use deferred::Deferred;
+pub use location::Location;
 pub use node::{Node, NodeId, NodeKind, PortRef};
 pub use schema::{Field, Schema, Slot};
 pub use type_set::TypeSet;

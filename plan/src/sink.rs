@@ -6,25 +6,70 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use crate::assertions::Assertions;
 use crate::database::UnresolvedSink;
 use crate::dialect::DateFormats;
 use crate::document::Framing;
 use crate::exclusion::Exclusion;
+use crate::folder::Folder;
 use crate::message::MessageWriting;
 use crate::node::SortKey;
 use crate::source::{LineSeparator, Padding};
-use crate::{Deferred, Name, NodeId, Slot, Type};
+use crate::{Deferred, Location, Name, NodeId, Slot, Type};
 
 /// A node that writes records.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sink {
-    /// Over the incoming columns.
+    /// The keys that the records are sorted by, over the incoming columns.
     pub sort: Vec<SortKey>,
     pub projection: Projection,
+    pub destination: Destination,
+}
+
+/// Where a sink's records go.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Destination {
+    /// They are encoded into files or onto standard output.
+    Bytes(Box<ByteOutput>),
+    /// They become the lines of numbered files in a folder.
+    Folder(Box<Folder>, Box<LineFormat>),
+    Database(Box<UnresolvedSink>),
+    /// They are only checked.
+    Assert(Assertions),
+}
+
+/// How a sink encodes its records, and where the bytes go.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ByteOutput {
+    pub location: Location<OutputFiles>,
     pub format: WriteFormat,
     pub nulls: Nulls,
     pub framing: Option<Framing>,
-    pub target: Target,
+}
+
+impl Sink {
+    pub fn bytes(&self) -> Option<&ByteOutput> {
+        if let Destination::Bytes(output) = &self.destination { Some(output) } else { None }
+    }
+
+    /// The format of its bytes, if its destination is [`Destination::Bytes`].
+    pub fn format(&self) -> Option<&WriteFormat> {
+        Some(&self.bytes()?.format)
+    }
+
+    /// How it wraps the records of each document, if it does.
+    pub fn framing(&self) -> Option<&Framing> {
+        self.bytes()?.framing.as_ref()
+    }
+
+    /// The files that its `path` names, if it has one.
+    pub fn files(&self) -> Option<&OutputFiles> {
+        self.bytes()?.location.files()
+    }
+
+    pub fn writes_standard_output(&self) -> bool {
+        self.bytes().is_some_and(|output| output.location == Location::StandardStream)
+    }
 }
 
 /// The columns that are written.
@@ -39,7 +84,7 @@ pub struct Projection {
     pub scales: BTreeMap<Name, u32>,
 }
 
-/// One written column, and the incoming column that fills it.
+/// A written column, and the incoming one that fills it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OutputColumn {
     pub name: Name,
@@ -62,7 +107,7 @@ pub enum Nulls {
     Omit,
 }
 
-/// How a sink encodes its records.
+/// The format of a sink's bytes, with its options.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum WriteFormat {
     Csv(CsvFormat),
@@ -74,6 +119,22 @@ pub enum WriteFormat {
     Lines(Box<LineFormat>),
 }
 
+impl WriteFormat {
+    /// Its name in an explanation of the plan.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Csv(_) => "csv",
+            Self::Json(JsonFormat::Array { .. }) => "json",
+            Self::Json(JsonFormat::Ndjson) => "ndjson",
+            Self::Xml(_) => "xml",
+            Self::FixedWidth(_) => "fixed_width",
+            Self::Message(format) => format.wrapping.standard().name(),
+            Self::Parquet(_) => "parquet",
+            Self::Lines(format) => format.style.name(),
+        }
+    }
+}
+
 /// A line for each row, with values spelt in the [text dialect](crate::dialect).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LineFormat {
@@ -82,7 +143,7 @@ pub struct LineFormat {
     pub style: LineStyle,
 }
 
-/// How a record becomes one line of text.
+/// Whether lines are written for people or for programs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum LineStyle {
     /// For people: `prefix`, the row's number, the label of its source (by name), and its values.
@@ -134,7 +195,7 @@ pub struct ParquetFormat {
     pub columns: BTreeMap<Name, Type>,
 }
 
-/// How Parquet pages are compressed.
+/// The compression of Parquet pages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ParquetCodec {
     None,
@@ -154,7 +215,7 @@ pub struct CsvFormat {
     pub arrays: BTreeMap<Name, Join>,
 }
 
-/// What some readers of CSV insist on.
+/// The conventions that some readers of CSV insist on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CsvStyle {
     pub crlf: bool,
@@ -177,7 +238,7 @@ pub enum Join {
     Json,
 }
 
-/// Whether JSON records make one array, or one line each.
+/// Whether records are written as one JSON array or one to a line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum JsonFormat {
     Array { pretty: bool },
@@ -203,7 +264,7 @@ pub struct Repeat {
     pub wrap_in: Option<String>,
 }
 
-/// The layout that a fixed-width sink writes.
+/// The layout of a fixed-width sink's records.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FixedWidthFormat {
     pub separator: LineSeparator,
@@ -223,7 +284,7 @@ pub struct FixedField {
     pub implied_decimals: Option<u32>,
 }
 
-/// What happens to a value that is wider than its field.
+/// What happens when a value is longer than its field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Truncation {
     Error,
@@ -231,20 +292,9 @@ pub enum Truncation {
     Silent,
 }
 
-/// Where a sink puts its records.
+/// The names of the files that a sink writes, and what it does about existing ones.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Target {
-    Folder(Box<crate::folder::Folder>),
-    Assert(crate::assertions::Assertions),
-    File(FileTarget),
-    /// The sink's format is then only what a preview shows.
-    Database(Box<UnresolvedSink>),
-    Console,
-}
-
-/// The files that a sink writes.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FileTarget {
+pub struct OutputFiles {
     pub path: PathTemplate,
     /// The sources upstream. If the path names the source file, each of their files has an output.
     pub sources: Vec<NodeId>,
@@ -253,7 +303,7 @@ pub struct FileTarget {
     pub split: Option<Split>,
 }
 
-/// What happens when an output path is taken.
+/// What a sink does when a file already has the name of its output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum IfExists {
     Overwrite,
@@ -261,15 +311,15 @@ pub enum IfExists {
     UniqueSuffix { width: u8 },
 }
 
-/// An output path, with the parts that a run fills in.
+/// A sink's `path`, which may have placeholders and tokens.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PathTemplate {
-    /// For messages.
+    /// The template as the pipeline has it, for messages.
     pub written: String,
     pub parts: Vec<PathPart>,
 }
 
-/// A part of a [`PathTemplate`].
+/// A piece of a path template.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PathPart {
     Text(Deferred),
@@ -281,7 +331,7 @@ pub enum PathPart {
     },
 }
 
-/// A value that a run puts into an output path.
+/// A `{token}` of a path template, which a run fills in.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PathToken {
     SourceFile,
@@ -296,7 +346,7 @@ pub enum PathToken {
     BatchId,
 }
 
-/// How a sink divides its output among numbered files.
+/// When a sink starts a new file, and how the segments are named.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Split {
     pub max_records: Option<NonZeroU64>,
@@ -307,7 +357,7 @@ pub struct Split {
     pub oversize_group: OversizeGroup,
 }
 
-/// A part of the name of a numbered file.
+/// A piece of the file name of a segment.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum NamePart {
     Text(String),
@@ -316,7 +366,7 @@ pub enum NamePart {
     Sequence { width: u8 },
 }
 
-/// What happens when one group of records exceeds the limits of a file.
+/// What happens when keeping a group together takes a segment past its limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OversizeGroup {
     Warn,

@@ -1,20 +1,19 @@
-//! A source: which files it reads, in what format, into which columns.
+//! A source: where it reads, in what format, into which columns.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::database::UnresolvedSource;
 use crate::document::Documents;
+use crate::generate::GeneratedRows;
 use crate::message::{MessageReading, Standard};
 use crate::node::SortKey;
-use crate::{Deferred, Name, Slot, Type, Value};
+use crate::{Deferred, Location, Name, Slot, Type, Value};
 
-/// A node that reads records.
+/// A node that reads records, and gives them their declared columns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Source {
-    /// `None` if its records come from no file.
-    pub files: Option<Files>,
-    pub format: ReadFormat,
+    pub origin: Origin,
     pub text: TextOptions,
     /// One for each visible column of the node's schema. With a multi-record format these are the union of
     /// the record types' columns, after `record_type`.
@@ -27,8 +26,52 @@ pub struct Source {
     pub correlation: Option<Correlation>,
 }
 
-/// The key by which the records of a source fail together. The last hidden columns of the source are a copy of each
-/// column of the key, and the number of the group.
+/// Where a source's records come from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Origin {
+    /// They are decoded from files or from standard input.
+    Bytes {
+        location: Box<Location<Files>>,
+        format: ReadFormat,
+    },
+    Database(Box<UnresolvedSource>),
+    Generated(Box<GeneratedRows>),
+}
+
+impl Source {
+    /// The format of its bytes, if it reads any.
+    pub fn format(&self) -> Option<&ReadFormat> {
+        if let Origin::Bytes { format, .. } = &self.origin { Some(format) } else { None }
+    }
+
+    /// The files that it reads, if it reads any.
+    pub fn files(&self) -> Option<&Files> {
+        if let Origin::Bytes { location, .. } = &self.origin { location.files() } else { None }
+    }
+
+    pub fn reads_standard_input(&self) -> bool {
+        matches!(&self.origin, Origin::Bytes { location, .. } if **location == Location::StandardStream)
+    }
+
+    /// Its options, if it reads a message format such as X12.
+    pub fn message(&self) -> Option<&MessageReading> {
+        self.format()?.message()
+    }
+
+    /// The unit in which a message gives a position in its input.
+    pub fn position_unit(&self) -> &'static str {
+        match self.format() {
+            Some(ReadFormat::Message(options)) if options.standard != Standard::Swift => "segment",
+            Some(ReadFormat::Xlsx(_)) => "sheet row",
+            Some(ReadFormat::Parquet) => "row",
+            _ if matches!(self.origin, Origin::Database(_)) => "row",
+            _ => "line",
+        }
+    }
+}
+
+/// A source's `correlation_key`. The source's last hidden columns are a copy of each column of the key, and the
+/// number of the group.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Correlation {
     pub key: Vec<Slot>,
@@ -52,7 +95,7 @@ pub struct Files {
 }
 
 impl Files {
-    /// Whatever `matcher` finds, by name.
+    /// Every file that `matcher` finds, in the order of their names.
     pub fn all(matcher: Matcher) -> Self {
         Self {
             matcher,
@@ -67,13 +110,9 @@ impl Files {
             on_no_match: OnNoMatch::Error,
         }
     }
-
-    pub fn is_standard_input(&self) -> bool {
-        matches!(&self.matcher, Matcher::Path(path) if path.literal().as_deref() == Some("-"))
-    }
 }
 
-/// How a source names its files.
+/// The key that names a source's files, with its value.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Matcher {
     Path(Deferred),
@@ -94,14 +133,14 @@ pub struct FileTree {
     pub ignores_partitions: bool,
 }
 
-/// A point in time that a file's modification is compared with.
+/// A bound on the modification time of a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Moment {
     At(DateTime<Utc>),
     SecondsAgo(u64),
 }
 
-/// What the files of a source are sorted by.
+/// What a source's files are sorted by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FileOrder {
     Name,
@@ -116,7 +155,7 @@ pub enum Take {
     Last(u64),
 }
 
-/// What happens when a source finds no file.
+/// What a run does when a source finds no file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OnNoMatch {
     Error,
@@ -142,21 +181,19 @@ impl Default for TextOptions {
     }
 }
 
-/// How a source decodes its input.
+/// The format of a source's bytes, with its options.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ReadFormat {
     Csv { options: CsvOptions, records: Option<MultiRecord> },
     Json(JsonLayout),
-    Database(Box<UnresolvedSource>),
     Xml(XmlOptions),
     FixedWidth { separator: LineSeparator, records: Option<MultiRecord> },
     Message(MessageReading),
     Parquet,
     Xlsx(XlsxOptions),
-    Generated(Box<crate::generate::GeneratedRows>),
 }
 
-/// The options of an xlsx source.
+/// Which sheet of a workbook is read, and how.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct XlsxOptions {
     /// If none is named, the only visible one that has the source's columns.
@@ -165,6 +202,19 @@ pub struct XlsxOptions {
 }
 
 impl ReadFormat {
+    /// Its `type` in a pipeline.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Csv { .. } => "csv",
+            Self::Json(_) => "json",
+            Self::Xml(_) => "xml",
+            Self::FixedWidth { .. } => "fixed_width",
+            Self::Message(options) => options.standard.name(),
+            Self::Parquet => "parquet",
+            Self::Xlsx(_) => "xlsx",
+        }
+    }
+
     pub fn message(&self) -> Option<&MessageReading> {
         if let Self::Message(options) = self { Some(options) } else { None }
     }
@@ -177,22 +227,9 @@ impl ReadFormat {
             None
         }
     }
-
-    /// What a position in one of its files counts.
-    pub fn place(&self) -> &'static str {
-        if self.message().is_some_and(|options| options.standard != Standard::Swift) {
-            "segment"
-        } else if matches!(self, Self::Xlsx(_)) {
-            "sheet row"
-        } else if matches!(self, Self::Database(_) | Self::Parquet) {
-            "row"
-        } else {
-            "line"
-        }
-    }
 }
 
-/// The options of a CSV source.
+/// The dialect of a delimited file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CsvOptions {
     /// If none is declared, a `sep=` line may set it; otherwise it is a comma.
@@ -221,7 +258,7 @@ impl Default for CsvOptions {
     }
 }
 
-/// Where the records are in a JSON file.
+/// Where the records of a JSON file are.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum JsonLayout {
     /// An array or a run of objects, by the first byte that is not blank.
@@ -232,7 +269,7 @@ pub enum JsonLayout {
     Path(Vec<String>),
 }
 
-/// The options of an XML source.
+/// Which elements of an XML file are records, and how their fields are named.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct XmlOptions {
     /// Empty when the document element is the one record.
@@ -241,7 +278,7 @@ pub struct XmlOptions {
     pub strip_namespaces: bool,
 }
 
-/// What ends a fixed-width record.
+/// What ends each record of a fixed-width file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum LineSeparator {
     Lf,
@@ -266,14 +303,14 @@ pub struct MultiRecord {
     pub types: Vec<RecordType>,
 }
 
-/// Where a line has the tag of its record type.
+/// The part of a line that holds the tag of its record type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Discriminator {
     Cell(usize),
     Bytes { start: usize, end: usize },
 }
 
-/// One kind of line in a multi-record file.
+/// One of the kinds of line in a multi-record file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RecordType {
     pub id: Name,
@@ -283,7 +320,7 @@ pub struct RecordType {
     pub count: Option<usize>,
 }
 
-/// A declared column of a source.
+/// A declared column: which input field it reads, and how that is converted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SourceColumn {
     pub name: Name,
@@ -363,7 +400,7 @@ impl Conversion {
     }
 }
 
-/// The forms in which a column reads dates.
+/// The spellings of a date that a column accepts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DateForms {
     /// The column's own `format`, and no other.
@@ -372,7 +409,7 @@ pub enum DateForms {
     BuiltIn { first: Vec<String>, compact: bool },
 }
 
-/// Whether the day or the month comes first in a date.
+/// Whether the day or the month comes first in a date such as `03/04/2031`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum DayOrder {
     DayFirst,
@@ -386,14 +423,14 @@ pub struct Padding {
     pub justify: Justify,
 }
 
-/// The side of its field on which a value stands.
+/// The side of a fixed-width field on which its value stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Justify {
     Left,
     Right,
 }
 
-/// How the text of one field divides into the elements of an array.
+/// How one text becomes the items of a `multiple` column.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SplitValues {
     Delimited(String),
@@ -401,7 +438,7 @@ pub enum SplitValues {
     Json,
 }
 
-/// A repeated field of which each occurrence becomes a record.
+/// A repeated field, each occurrence of which becomes a record.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SplitToRows {
     pub field: String,
@@ -411,7 +448,7 @@ pub struct SplitToRows {
     pub position_column: Option<Name>,
 }
 
-/// What becomes of an input field that no column declares.
+/// What happens to an input field that no column reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OnUnmapped {
     Carry,

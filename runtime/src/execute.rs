@@ -2,9 +2,9 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use clinker_plan::sink::Target;
 use clinker_plan::{Node, NodeId, NodeKind, Plan};
 
+use crate::committer::{Committer, commit_all};
 use crate::engine::Stage;
 use crate::error::{Result, RunError, Status};
 use crate::observe::{Lineage, Spool, progress};
@@ -80,29 +80,31 @@ fn process(run: &mut Run<'_>, remote: Option<&dyn RemoteExecutor>) -> Result<()>
         remote.and_then(|remote| remote.stage(run, id, node)).unwrap_or_else(|| nodes::stage(run, id, node))
     };
     let stages = run.plan.nodes().map(stage).collect::<Result<Vec<_>>>();
+    // A commit that a database refuses must leave the files as they were, so the files come last.
+    let mut committers: Vec<_> = run.databases.committers().collect();
+    committers.extend([&run.printed as &dyn Committer, &run.ledger]);
     let staged = stages.and_then(|stages| {
         progress::during(run, || {
             remote.map_or(Ok(()), |remote| remote.work(run))?;
-            stage_outputs(run, &stages)
+            stage_outputs(run, &stages)?;
+            committers.iter().try_for_each(|committer| committer.prepare(run))
         })
     });
     // A signal often shows first as a failed read.
     run.check_interrupt().and(staged)?;
-    run.ledger.publish_after(|| run.databases.commit()).map_err(|error| run.databases.account_for(error))
+    commit_all(&committers)
 }
 
 fn stage_outputs<'r>(run: &'r Run<'r>, stages: &[Box<dyn Stage + 'r>]) -> Result<()> {
     engine::execute(run, stages)?;
     run.failures.iter().try_for_each(|failures| failures.report(run, &run.dead_letters))?;
     run.dead_letters.check_ceilings(run)?;
-    run.databases.finish(run)?;
-    run.dead_letters.write_files(run, &run.ledger)?;
-    publish::print(run, &run.printed)
+    run.dead_letters.write_files(run, &run.ledger)
 }
 
 /// Whether a sink's records go to standard output, which then has room for nothing else.
 pub fn writes_to_stdout(plan: &Plan) -> bool {
-    plan.nodes.iter().any(|node| matches!(&node.kind, NodeKind::Sink(sink) if sink.target == Target::Console))
+    plan.nodes.iter().any(|node| matches!(&node.kind, NodeKind::Sink(sink) if sink.writes_standard_output()))
 }
 
 impl Summary {
@@ -113,7 +115,7 @@ impl Summary {
             written: run.counters.written.get(),
             dead_letters: run.dead_letters.tally().total,
             null_dropped: run.counters.null_dropped.get(),
-            outputs: run.ledger.outputs(),
+            outputs: run.ledger.published(),
         }
     }
 

@@ -2,6 +2,7 @@
 
 pub mod batch;
 pub mod cancel;
+mod committer;
 pub mod context;
 mod cpu;
 pub mod database;
@@ -23,6 +24,7 @@ pub mod order;
 mod platform;
 pub mod publish;
 pub mod run;
+pub mod store;
 pub mod sync;
 
 pub use execute::{RemoteExecutor, Summary, execute, execute_with, record_refusal, writes_to_stdout};

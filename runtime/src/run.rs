@@ -9,7 +9,7 @@ use crate::database::Databases;
 use crate::dead_letters::DeadLetters;
 use crate::error::Result;
 use crate::failures::FailureTracker;
-pub use crate::formats::input_file::{FileVersion, InputFile, OpenInput};
+pub use crate::formats::input_file::{InputFile, OpenInput};
 pub use crate::formats::reader::Watch;
 pub use crate::log::Log;
 use crate::publish::{Ledger, Printed};

@@ -1,6 +1,5 @@
 //! The stages of a plan, for `--explain`.
 
-use clinker_plan::source::Matcher;
 use clinker_plan::{NodeId, NodeKind, Plan};
 use clinker_runtime::observe::{self, ExplainFormat};
 use serde_json::{Value, json};
@@ -56,6 +55,5 @@ fn describe(plan: &Plan, stage: &SparkStage) -> String {
 }
 
 fn reads_standard_input(plan: &Plan, source: NodeId) -> bool {
-    let NodeKind::Source(source) = &plan.node(source).kind else { return false };
-    matches!(source.files.as_ref().map(|files| &files.matcher), Some(Matcher::Path(path)) if path.literal().as_deref() == Some("-"))
+    matches!(&plan.node(source).kind, NodeKind::Source(source) if source.reads_standard_input())
 }

@@ -12,8 +12,9 @@ use clinker_plan::{Level, Name, NodeId, NodeKind, Plan};
 use clinker_runtime::batch::{FileId, Origin, Origins, View};
 use clinker_runtime::error::{Result, RunError, Status};
 use clinker_runtime::formats::reader::FileRange;
-use clinker_runtime::nodes::sink::Notes;
-use clinker_runtime::run::{FileVersion, InputFile, Options, Run};
+use clinker_runtime::nodes::sink::EncoderNotes;
+use clinker_runtime::run::{InputFile, Options, Run};
+use clinker_runtime::store::FileVersion;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +28,7 @@ pub struct JobSpec {
     pub layout: Layout,
     /// The folder, which every worker mounts, where tasks leave their files.
     pub scratch: PathBuf,
-    files: Vec<(NodeId, PathBuf, String, Option<FileVersion>)>,
+    files: Vec<(NodeId, Option<PathBuf>, String, Option<FileVersion>)>,
     vars: Vec<(String, String)>,
     memory_limit: Option<u64>,
     spill_dir: Option<PathBuf>,
@@ -84,7 +85,7 @@ pub struct TaskReport {
     /// The values of the counters that [`totals`] lists.
     pub totals: Vec<u64>,
     /// For each sink, what it has to say at the end, and the carried columns of its records.
-    pub sinks: BTreeMap<NodeId, (Notes, Vec<Vec<Name>>)>,
+    pub sinks: BTreeMap<NodeId, (EncoderNotes, Vec<Vec<Name>>)>,
 }
 
 /// The counts that are simply added up over tasks.
@@ -124,17 +125,16 @@ impl JobSpec {
             std::path::absolute(path).map_err(|cause| RunError::file("find", path.display(), &cause))
         };
         let file = |(id, file): (FileId, &InputFile)| {
-            if layout.single_task[file.source.index()].is_some() {
-                return Ok((file.source, file.path.clone(), file.shown.clone(), None));
-            }
+            let Some(path) = file.path().filter(|_| layout.single_task[file.source.index()].is_none()) else {
+                return Ok((file.source, None, file.shown.clone(), None));
+            };
             // Tasks share no open file. Where one can be made, a hard link keeps the input for them if another
             // takes its name. Otherwise they see that as a change.
             let link = scratch.join(format!("input-{}", id.0));
-            let path =
-                if std::fs::hard_link(resolve(&file.path), &link).is_ok() { &link } else { &file.path };
-            let input = InputFile::new(file.source, absolute(path)?, file.shown.clone());
+            let path = absolute(if std::fs::hard_link(resolve(path), &link).is_ok() { &link } else { path })?;
+            let input = InputFile::new(file.source, path.clone(), file.shown.clone());
             let held = input.hold().map_err(|cause| RunError::file("read", &file.shown, &cause))?;
-            Ok((input.source, input.path, input.shown, held.map(|held| held.version)))
+            Ok((input.source, Some(path), input.shown, held.map(|held| held.version)))
         };
         Ok(Self {
             plan: run.plan.clone(),
@@ -178,7 +178,10 @@ impl JobSpec {
         let mut run = Run::new(plan, options)?;
         (run.context.started, run.context.execution_id) = (self.started, self.execution_id.clone());
         for (source, path, shown, version) in self.files.iter().cloned() {
-            run.context.inputs.add(InputFile::new(source, path, shown).expecting(version));
+            run.context.inputs.add(match path {
+                Some(path) => InputFile::new(source, path, shown).expecting(version),
+                None => InputFile::without_file(source, shown),
+            });
         }
         self.plan
             .nodes()

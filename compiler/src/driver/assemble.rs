@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use clinker_grammar::Span;
+use clinker_plan::Location;
 use clinker_plan::analysis::{columns, types};
 use clinker_plan::container::Sources;
 use clinker_plan::expr::{Action, Site, Statement};
 use clinker_plan::node::LogWhen;
 use clinker_plan::operators::Summary;
-use clinker_plan::sink::Target;
+use clinker_plan::sink::Destination;
 use clinker_plan::{Node, NodeId, NodeKind, Place, Plan, PortRef};
 use foldhash::HashMap;
 
@@ -58,9 +59,10 @@ pub fn assemble(db: &dyn Db, unit: Unit, analysis: &Analysis) -> Option<(Plan, S
         };
         places.fill(&mut node.kind, nodes::config(document.root(&NODE)));
         if let NodeKind::Sink(sink) = &mut node.kind
-            && let Target::File(target) = &mut sink.target
+            && let Destination::Bytes(output) = &mut sink.destination
+            && let Location::Files(files) = &mut output.location
         {
-            target.sources = stream.sources.iter().map(|source| by_name[&*source.name]).collect();
+            files.sources = stream.sources.iter().map(|source| by_name[&*source.name]).collect();
         }
         if let Some(merge) = lowered.merge.clone() {
             // A sink is no call, so no other node has this name.

@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use clinker_grammar::{Span, yaml};
 use clinker_plan::container::Sources;
 use clinker_plan::database::{Described, Load, Selection, UnresolvedSource};
-use clinker_plan::sink::Target;
-use clinker_plan::source::ReadFormat;
+use clinker_plan::sink::Destination;
+use clinker_plan::source::Origin;
 use clinker_plan::{Deferred, Node, NodeKind, Plan};
 
 use self::assemble::assemble;
@@ -88,11 +88,11 @@ pub fn recompile(sources: &Sources) -> Compilation {
 fn table_of(node: &mut Node) -> Option<&mut Deferred> {
     match &mut node.kind {
         NodeKind::Source(source) => {
-            let ReadFormat::Database(source) = &mut source.format else { return None };
+            let Origin::Database(source) = &mut source.origin else { return None };
             if let Selection::Table(table) = &mut source.rows { Some(table) } else { None }
         }
         NodeKind::Sink(sink) => {
-            let Target::Database(target) = &mut sink.target else { return None };
+            let Destination::Database(target) = &mut sink.destination else { return None };
             if let Load::Table(load) = &mut target.load { Some(&mut load.table) } else { None }
         }
         _ => None,

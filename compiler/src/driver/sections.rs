@@ -6,7 +6,7 @@ use clinker_plan::document::SharedSection;
 use clinker_plan::expr::Action;
 use clinker_plan::message::Standard;
 use clinker_plan::sink::WriteFormat;
-use clinker_plan::source::ReadFormat;
+use clinker_plan::source::{Origin, ReadFormat};
 use clinker_plan::{Name, Node, NodeId, NodeKind, PortRef, Slot};
 
 use crate::model::{Graph, Need};
@@ -41,7 +41,7 @@ pub fn mark_used(nodes: &mut [Node], graph: &Graph, ids: &[NodeId]) {
                     .sections
                     .iter_mut()
                     .for_each(|own| own.used = wanted.sections.contains(&own.name));
-                if let ReadFormat::Message(reading) = &mut source.format {
+                if let Origin::Bytes { format: ReadFormat::Message(reading), .. } = &mut source.origin {
                     reading.copied = wanted.written_as.contains(&reading.standard);
                 }
             }
@@ -56,7 +56,7 @@ pub fn mark_used(nodes: &mut [Node], graph: &Graph, ids: &[NodeId]) {
                     envelope.overwrites = emitted_on_branch(earlier, header, body);
                 }
             }
-            NodeKind::Sink(sink) if let WriteFormat::Message(format) = &sink.format => {
+            NodeKind::Sink(sink) if let Some(WriteFormat::Message(format)) = sink.format() => {
                 wanted.written_as.push(format.wrapping.standard());
                 wanted.echoed.extend(format.wrapping.echoed().into_iter().flatten().cloned());
             }

@@ -2,7 +2,6 @@
 
 use clinker_plan::NodeKind;
 use clinker_plan::message::Standard;
-use clinker_plan::sink::Target;
 
 use super::builder::GraphBuilder;
 use super::error_handling::ERROR_HANDLING;
@@ -131,7 +130,7 @@ fn several_files(builder: &GraphBuilder<'_>, sink: VertexId, history: History) -
     let NodeKind::Sink(lowered) = builder.graph[sink].checked.as_ref()?.lowered.kind.as_ref()? else {
         return None;
     };
-    if matches!(&lowered.target, Target::File(files) if files.path.fans_out()) {
+    if lowered.files().is_some_and(|files| files.path.fans_out()) {
         return None;
     }
     let message = format!(

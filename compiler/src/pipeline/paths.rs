@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use clinker_plan::paths::{Destinations, OutputKind, ProtectedFiles, Protection, confine};
+use clinker_plan::paths::{OutputKind, OutputPaths, ProtectedFiles, Protection, confine};
 
 use super::settings::{METRICS, PIPELINE};
 use super::{ROOT, error_handling};
@@ -77,7 +77,7 @@ pub fn check(db: &dyn Db, unit: Unit, root: Setting<'_>, graph: &Graph, report: 
         is_confined("`spool_dir`", &path, &options.output_base, &spool.loc());
     }
 
-    let mut destinations = Destinations::default();
+    let mut destinations = OutputPaths::default();
     for output in outputs {
         let path = options.output_base.join(&output.path);
         let kind = if output.is_sink { OutputKind::Records } else { OutputKind::Auxiliary };

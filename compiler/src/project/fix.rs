@@ -1,11 +1,11 @@
 //! Applies the fixes that are certain. Only the bytes that an edit covers change.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use clinker_grammar::{Span, yaml};
-use clinker_plan::paths::{Replacement, resolve};
+use clinker_plan::paths::resolve;
 
 use super::{CheckedPipeline, Configure, check, is_yaml};
 use crate::diagnostic::SourceText;
@@ -14,9 +14,11 @@ use crate::diagnostic::SourceText;
 const MAX_ROUNDS: usize = 16;
 
 /// Applies the certain fixes, and leaves in `checked` what is still to report. Returns how many fixes each file got.
+/// `replace` gives a file its new bytes.
 pub fn fix(
     checked: &mut Vec<CheckedPipeline>,
     configure: &Configure,
+    replace: impl Fn(&Path, &[u8]) -> io::Result<()>,
 ) -> Result<BTreeMap<PathBuf, usize>, String> {
     let pipelines: Vec<_> = checked.iter().map(|each| each.path.clone()).collect();
     let mut counts = BTreeMap::new();
@@ -26,7 +28,8 @@ pub fn fix(
             let text = edited(&file.text, edits);
             let parses = |text: &str| !yaml::parse(text).items.is_empty();
             if text != file.text && (!is_yaml(&file.path) || parses(&text)) {
-                write(&file.path, &text)
+                encoded_like(&file.path, &text)
+                    .and_then(|bytes| replace(&file.path, &bytes))
                     .map_err(|cause| format!("cannot fix `{}`: {cause}", file.path.display()))?;
                 *counts.entry(file.path.clone()).or_default() += fixes;
                 changed = true;
@@ -77,16 +80,13 @@ pub fn edited(text: &str, edits: BTreeMap<Span, &str>) -> String {
     result + &text[copied..]
 }
 
-/// Replaces the file atomically, and keeps its mode, encoding and byte order mark.
-fn write(path: &Path, text: &str) -> std::io::Result<()> {
+/// `text` in the encoding of the file at `path`, with its byte order mark.
+fn encoded_like(path: &Path, text: &str) -> io::Result<Vec<u8>> {
     let utf16 = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{text}").encode_utf16().flat_map(unit).collect();
-    let bytes: Vec<u8> = match fs::read(path)?[..] {
+    Ok(match fs::read(path)?[..] {
         [0xff, 0xfe, ..] => utf16(u16::to_le_bytes),
         [0xfe, 0xff, ..] => utf16(u16::to_be_bytes),
         [0xef, 0xbb, 0xbf, ..] => format!("\u{feff}{text}").into(),
         _ => text.into(),
-    };
-    let mut replacement = Replacement::begin(path)?;
-    replacement.write_all(&bytes)?;
-    replacement.commit()
+    })
 }

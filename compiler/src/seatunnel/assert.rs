@@ -2,10 +2,10 @@
 
 use clinker_plan::assertions::{Assertions, FieldRule};
 use clinker_plan::expr::{BinaryOp, Expression, Site};
-use clinker_plan::sink::Target;
+use clinker_plan::sink::Destination;
 use clinker_plan::{Builtin, Slot, Type, Value};
 
-use super::nodes::{Lowered, console_style};
+use super::nodes::Lowered;
 use super::table::Table;
 use super::terms::{Term, Terms};
 use super::{Plugin, schema};
@@ -86,7 +86,7 @@ pub fn lower(plugin: &mut Plugin<'_>, input: &Table) -> Option<Lowered> {
             rules.equality(rule.get(VALUE_RULE::equals_to));
         }
     }
-    Some(Lowered::sink(input, &input.all(), Some(console_style(input)), Target::Assert(assertions)))
+    Some(Lowered::sink(input, &input.all(), Destination::Assert(assertions)))
 }
 
 /// Lowers the rules of one column.

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use clinker_plan::generate::{Calendar, Clock, GeneratedRows, Generator};
-use clinker_plan::source::ReadFormat;
+use clinker_plan::source::Origin;
 use clinker_plan::{Type, Value};
 
 use super::Plugin;
@@ -73,7 +73,7 @@ pub fn lower(plugin: &mut Plugin<'_>) -> Option<Lowered> {
         rounds: rounds.unwrap_or(1),
         columns: columns.unwrap_or_default(),
     };
-    Some(Lowered::source(plugin, ReadFormat::Generated(fake.into()), table, None))
+    Some(Lowered::source(plugin, Origin::Generated(fake.into()), table, None))
 }
 
 fn listed(rows: Setting<'_>, table: &Table, report: &mut Report) -> Vec<Generator> {

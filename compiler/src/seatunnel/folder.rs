@@ -3,11 +3,11 @@
 use std::num::NonZeroU64;
 
 use clinker_plan::folder::{Folder, OldFiles, PartitionPart, StemPart};
-use clinker_plan::sink::{LineLayout, LineStyle, Target};
+use clinker_plan::sink::{Destination, LineLayout, LineStyle};
 use clinker_plan::{Name, Slot};
 
 use super::local_file::{FORMAT, SPELLING, date_pattern, dates, layout};
-use super::nodes::Lowered;
+use super::nodes::{Lowered, line_format};
 use super::table::{Table, all};
 use super::{Plugin, placeholders};
 use crate::config::{Key, Setting, Shape, Variant, keys};
@@ -99,7 +99,11 @@ pub fn lower(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> 
         }
     }
     let style = LineStyle::File { layout, dates: dates?, row_delimiter: row_delimiter.to_owned(), header };
-    Some(Lowered::sink(input, &columns, Some(style), Target::Folder(folder.into())))
+    Some(Lowered::sink(
+        input,
+        &columns,
+        Destination::Folder(folder.into(), line_format(input, &columns, style)),
+    ))
 }
 
 /// The text between the `${NAME}`s, as `Err`, and their names.

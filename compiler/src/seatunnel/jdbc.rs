@@ -4,8 +4,8 @@
 use clinker_plan::database::{
     ColumnType, DatabaseSink, DatabaseSource, Described, Load, TableLoad, TableName, UnresolvedSource,
 };
-use clinker_plan::sink::Target;
-use clinker_plan::source::ReadFormat;
+use clinker_plan::sink::Destination;
+use clinker_plan::source::Origin;
 use clinker_plan::{Digits, Name, Type};
 
 use super::local_file::either;
@@ -62,7 +62,7 @@ pub fn source(plugin: &mut Plugin<'_>) -> Option<Lowered> {
     };
     Some(Lowered::source(
         plugin,
-        ReadFormat::Database(selected?.into()),
+        Origin::Database(selected?.into()),
         columns,
         table.given().and_then(Setting::deferred),
     ))
@@ -137,7 +137,7 @@ pub fn sink(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> {
     let binary = input?.columns.iter().filter(|(_, column)| column.ty == Type::Bytes);
     let binary = binary.map(|(name, _)| name.clone()).collect();
     let sink = DatabaseSink { connection, load, data_mode: data_mode?, declared: declared.collect(), binary };
-    Some(Lowered::sink(input?, &input?.all(), None, Target::Database(sink.into())))
+    Some(Lowered::sink(input?, &input?.all(), Destination::Database(sink.into())))
 }
 
 fn subject(

@@ -1,10 +1,12 @@
 //! The LocalFile source, and the options that it shares with the sink.
 
-use clinker_plan::Type;
 use clinker_plan::dialect::{DateFormats, DatePattern, TextDialect};
 use clinker_plan::java_regex::JavaRegex;
 use clinker_plan::sink::LineLayout;
-use clinker_plan::source::{CsvOptions, FileTree, Files, JsonLayout, Matcher, ReadFormat, TextOptions};
+use clinker_plan::source::{
+    CsvOptions, FileTree, Files, JsonLayout, Matcher, Origin, ReadFormat, TextOptions,
+};
+use clinker_plan::{Location, Type};
 
 use super::nodes::Lowered;
 use super::table::Table;
@@ -76,10 +78,12 @@ pub fn lower(plugin: &mut Plugin<'_>) -> Option<Lowered> {
     let (is_delimited, types) =
         (layout != LineLayout::Json, Vec::from_iter(table.columns.values().map(|column| column.ty)));
     let format = read_format(layout, config.get(OPTIONS::csv_use_header_line).flag(), &declared);
-    let Lowered::Source(mut source, table) = Lowered::source(plugin, format, table, None) else {
+    let location = Box::new(Location::Files(Files::all(Matcher::Tree(tree?))));
+    let Lowered::Source(mut source, table) =
+        Lowered::source(plugin, Origin::Bytes { location, format }, table, None)
+    else {
         return None;
     };
-    source.files = Some(Files::all(Matcher::Tree(tree?)));
     source.text = TextOptions {
         skip_rows: config.get(OPTIONS::skip_header_row_number).count()?,
         verbatim: true,

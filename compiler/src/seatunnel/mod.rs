@@ -25,11 +25,11 @@ use std::sync::Arc;
 use clinker_grammar::Span;
 use clinker_plan::assertions::Assertions;
 use clinker_plan::errors::ErrorHandling;
-use clinker_plan::sink::Target;
+use clinker_plan::sink::Destination;
 use clinker_plan::{Name, NodeId, Place, Settings};
 
 pub use self::keys::JOB;
-use self::nodes::{Lowered, Nodes, console_style};
+use self::nodes::{Lowered, Nodes, console};
 use self::table::Table;
 pub use self::tree::job_tree;
 use crate::config::{Document, Presence, Setting, validate};
@@ -212,13 +212,13 @@ impl Plugin<'_> {
             (_, "Jdbc") => jdbc::sink(self, input),
             (_, "Assert") => assert::lower(self, input?),
             _ => {
-                let target = if self.config.get(keys::CONSOLE_OPTIONS::log_print_data).flag() {
-                    Target::Console
-                } else {
-                    Target::Assert(Assertions::default())
-                };
                 let input = input?;
-                Some(Lowered::sink(input, &input.all(), Some(console_style(input)), target))
+                let destination = if self.config.get(keys::CONSOLE_OPTIONS::log_print_data).flag() {
+                    console(input)
+                } else {
+                    Destination::Assert(Assertions::default())
+                };
+                Some(Lowered::sink(input, &input.all(), destination))
             }
         }
     }

@@ -8,10 +8,13 @@ use clinker_plan::document::Documents;
 use clinker_plan::expr::{Action, ExprId, Program, Site, Statement};
 use clinker_plan::node::{Merge, MergeColumn, Transform};
 use clinker_plan::sink::{
-    Incoming, JsonFormat, LineFormat, LineStyle, Nulls, OutputColumn, Projection, Sink, Target, WriteFormat,
+    ByteOutput, Destination, Incoming, LineFormat, LineStyle, Nulls, OutputColumn, Projection, Sink,
+    WriteFormat,
 };
-use clinker_plan::source::{Conversion, OnUnmapped, ReadFormat, Source, SourceColumn, TextOptions};
-use clinker_plan::{Deferred, Digits, Name, Node, NodeId, NodeKind, Place, PortRef, Schema, Slot, Value};
+use clinker_plan::source::{Conversion, OnUnmapped, Origin, Source, SourceColumn, TextOptions};
+use clinker_plan::{
+    Deferred, Digits, Location, Name, Node, NodeId, NodeKind, Place, PortRef, Schema, Slot, Value,
+};
 use indexmap::IndexMap;
 
 use super::keys::OUTPUT;
@@ -33,13 +36,14 @@ pub enum Lowered {
 pub struct Selection {
     pub terms: Terms,
     pub filter: Option<ExprId>,
-    pub columns: IndexMap<Name, (Column, Origin)>,
+    pub columns: IndexMap<Name, (Column, Derivation)>,
     /// The line of its expressions, if that is not the plugin's.
     pub place: Option<Place>,
 }
 
+/// How a transform gets one of its columns.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
+pub enum Derivation {
     Input(usize),
     Computed(ExprId),
 }
@@ -51,7 +55,7 @@ impl Selection {
             .columns
             .iter()
             .zip(0..)
-            .map(|((name, column), index)| (name.clone(), (column.clone(), Origin::Input(index))));
+            .map(|((name, column), index)| (name.clone(), (column.clone(), Derivation::Input(index))));
         Self { columns: columns.collect(), ..Self::default() }
     }
 
@@ -60,7 +64,7 @@ impl Selection {
         &mut self,
         name: &str,
         column: Column,
-        origin: Origin,
+        origin: Derivation,
         at: Loc,
         report: &mut Report,
     ) -> Option<()> {
@@ -76,7 +80,7 @@ impl Selection {
 
 impl Lowered {
     /// `id` is the table id, where the plugin's own options give one.
-    pub fn source(plugin: &Plugin<'_>, format: ReadFormat, mut table: Table, id: Option<Deferred>) -> Self {
+    pub fn source(plugin: &Plugin<'_>, origin: Origin, mut table: Table, id: Option<Deferred>) -> Self {
         let id = plugin
             .config
             .get(schema::KEY)
@@ -99,8 +103,7 @@ impl Lowered {
             )
         });
         let source = Source {
-            files: None,
-            format,
+            origin,
             text: TextOptions::default(),
             columns: columns.collect(),
             on_unmapped: OnUnmapped::Drop,
@@ -113,13 +116,11 @@ impl Lowered {
         Self::Source(source.into(), table)
     }
 
-    /// With no `style`, only a preview shows the rows as text.
-    pub fn sink(input: &Table, columns: &[usize], style: Option<LineStyle>, target: Target) -> Self {
+    pub fn sink(input: &Table, columns: &[usize], destination: Destination) -> Self {
         let written = columns.iter().map(|&column| OutputColumn {
             name: input.name_of(column).clone(),
             from: Incoming::Known(Slot(column as u32)),
         });
-        let types = columns.iter().map(|&column| input.columns[column].ty).collect();
         Self::Sink(Box::new(Sink {
             sort: Vec::new(),
             projection: Projection {
@@ -128,22 +129,28 @@ impl Lowered {
                 excluded: Vec::new(),
                 scales: BTreeMap::new(),
             },
-            format: style.map_or(WriteFormat::Json(JsonFormat::Ndjson), |style| {
-                WriteFormat::Lines(LineFormat { types, style }.into())
-            }),
-            nulls: Nulls::Preserve,
-            framing: None,
-            target,
+            destination,
         }))
     }
 }
 
-/// The line that SeaTunnel's Console prints for a row of `input`.
-pub fn console_style(input: &Table) -> LineStyle {
+/// The format that writes these `columns` of `input` in `style`.
+pub fn line_format(input: &Table, columns: &[usize], style: LineStyle) -> Box<LineFormat> {
+    let types = columns.iter().map(|&column| input.columns[column].ty).collect();
+    Box::new(LineFormat { types, style })
+}
+
+/// Prints the line that SeaTunnel's Console prints for each row of `input`.
+pub fn console(input: &Table) -> Destination {
     let [before, after] = [":  SeaTunnelRow#tableId=", " SeaTunnelRow#kind=INSERT : "].map(Deferred::from);
     let label = |id: &Deferred| Deferred([&before.0[..], &id.0, &after.0].concat());
     let labels = input.sources.iter().map(|(source, id)| (source.clone(), label(id)));
-    LineStyle::Numbered { prefix: "subtaskIndex=0  rowIndex=".to_owned(), labels: labels.collect() }
+    let style =
+        LineStyle::Numbered { prefix: "subtaskIndex=0  rowIndex=".to_owned(), labels: labels.collect() };
+    let format = WriteFormat::Lines(line_format(input, &input.all(), style));
+    let output =
+        ByteOutput { location: Location::StandardStream, format, nulls: Nulls::Preserve, framing: None };
+    Destination::Bytes(output.into())
 }
 
 /// A node, and its rows.
@@ -257,9 +264,9 @@ impl Nodes {
     ) -> Output {
         let (mut schema, mut actions) = (Schema::clone(&input.schema()), terms.bindings.clone());
         actions.extend(filter.map(Action::Filter));
-        let slot = |(name, (column, origin)): (&Name, &(Column, Origin))| match *origin {
-            Origin::Input(slot) => slot,
-            Origin::Computed(value) => {
+        let slot = |(name, (column, origin)): (&Name, &(Column, Derivation))| match *origin {
+            Derivation::Input(slot) => slot,
+            Derivation::Computed(value) => {
                 actions.push(Action::Emit(Slot(schema.fields.len() as u32), value));
                 schema.fields.push(column.field(if input.columns.contains_key(name) {
                     format!("new {name}").into()
@@ -270,7 +277,7 @@ impl Nodes {
             }
         };
         let slots: Vec<usize> = columns.iter().map(slot).collect();
-        let moved = |key| columns.values().position(|(_, origin)| *origin == Origin::Input(key));
+        let moved = |key| columns.values().position(|(_, origin)| *origin == Derivation::Input(key));
         let table = input.with_columns(
             columns.iter().map(|(name, (column, _))| (name.clone(), column.clone())).collect(),
             moved,

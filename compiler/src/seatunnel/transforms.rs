@@ -6,7 +6,7 @@ use clinker_plan::{Builtin, Name, Type};
 
 use super::Plugin;
 use super::local_file::either;
-use super::nodes::{Lowered, Origin, Selection};
+use super::nodes::{Derivation, Lowered, Selection};
 use super::table::{Table, all};
 use crate::config::{Key, Setting, Shape, Variant, keys};
 use crate::diagnostic::{Code, Diagnostic};
@@ -130,7 +130,7 @@ fn filter(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Sel
         }
     };
     let columns = kept.into_iter().map(|column| {
-        (input.name_of(column).clone(), (input.columns[column].clone(), Origin::Input(column)))
+        (input.name_of(column).clone(), (input.columns[column].clone(), Derivation::Input(column)))
     });
     Some(Selection { columns: columns.collect(), ..Selection::default() })
 }
@@ -144,7 +144,13 @@ fn field_mapper(config: Setting<'_>, input: &Table, report: &mut Report) -> Opti
         let column = input.find(old.text()?, old.loc(), "field_mapper", report)?;
         report.mention(old.loc(), crate::model::Meaning::Column(old.text()?.into()));
         report.columns.push((new.text()?.into(), new.loc()));
-        selection.add(new.text()?, input.columns[column].clone(), Origin::Input(column), new.loc(), report)
+        selection.add(
+            new.text()?,
+            input.columns[column].clone(),
+            Derivation::Input(column),
+            new.loc(),
+            report,
+        )
     }))?;
     Some(selection)
 }
@@ -169,8 +175,11 @@ fn copy(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Selec
         report.columns.push((new.text()?.into(), new.loc()));
         let value = selection.terms.column(input, column);
         let is_unchanged = new.text() == old.text();
-        let origin =
-            if is_unchanged { Origin::Input(column) } else { Origin::Computed(selection.terms.id(value)) };
+        let origin = if is_unchanged {
+            Derivation::Input(column)
+        } else {
+            Derivation::Computed(selection.terms.id(value))
+        };
         selection.columns.insert(new.text()?.into(), (input.columns[column].clone(), origin));
         Some(())
     }))?;
@@ -205,7 +214,7 @@ fn replace(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Se
         Step::Method(Builtin::Replace, arguments)
     };
     let value = selection.terms.column(input, column?).text().then(step, Type::String);
-    selection.columns[column?] = (Type::String.into(), Origin::Computed(selection.terms.id(value)));
+    selection.columns[column?] = (Type::String.into(), Derivation::Computed(selection.terms.id(value)));
     Some(selection)
 }
 
@@ -233,7 +242,7 @@ fn split(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Sele
         parts.add(
             name.text()?,
             Type::String.into(),
-            Origin::Computed(selection.terms.id(part)),
+            Derivation::Computed(selection.terms.id(part)),
             name.loc(),
             report,
         )?;
@@ -284,7 +293,7 @@ fn field_rename(config: Setting<'_>, input: &Table, report: &mut Report) -> Opti
             Some((_, target)) => (target.text()?.to_owned(), target.loc()),
             None => (by_rules(name), config.key_loc()),
         };
-        selection.add(&new, column.clone(), Origin::Input(index), at, report)
+        selection.add(&new, column.clone(), Derivation::Input(index), at, report)
     }))?;
     Some(selection)
 }

@@ -18,11 +18,11 @@ use self::parquet::read::ParquetFile;
 pub fn read(reading: Reading<'_>) -> Result<Reader<'_>> {
     let file =
         bytes::open_seekable(reading.file, reading.cancellation).map_err(|cause| reading.io_error(&cause))?;
-    match &reading.source.format {
+    match reading.source.format() {
         #[cfg(feature = "xlsx")]
-        ReadFormat::Xlsx(options) => xlsx::read(reading, options, file),
+        Some(ReadFormat::Xlsx(options)) => xlsx::read(reading, options, file),
         #[cfg(not(feature = "xlsx"))]
-        ReadFormat::Xlsx(_) => Err(crate::missing_feature("xlsx")),
+        Some(ReadFormat::Xlsx(_)) => Err(crate::missing_feature("xlsx")),
         #[cfg(feature = "parquet")]
         _ => ParquetFile::open(file).map_err(|what| unopened(reading, &what))?.read(reading),
         #[cfg(not(feature = "parquet"))]

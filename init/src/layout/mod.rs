@@ -101,7 +101,7 @@ fn text(draft: &mut Draft, trial: &Trial) -> Result<()> {
 }
 
 #[cfg(any(feature = "parquet", feature = "xlsx"))]
-fn seekable(trial: &Trial) -> Result<std::fs::File> {
+fn seekable(trial: &Trial) -> Result<clinker_runtime::store::FileCursor> {
     bytes::open_seekable(&trial.file, &trial.options.cancellation)
         .map_err(|cause| trial.refusal(format_args!("cannot be read: {cause}")))
 }

@@ -5,7 +5,7 @@ use super::documents::Boundary;
 use crate::combine::Combine;
 use crate::node::SortKey;
 use crate::operators::{GroupScope, TimeShape, TimeWindow};
-use crate::sink::{Sink, Target, WriteFormat};
+use crate::sink::{Sink, WriteFormat};
 use crate::{Node, NodeKind, Plan};
 
 /// Why a node cannot stream.
@@ -81,15 +81,19 @@ impl<'p> Buffering<'p> {
 
     fn of_sink(plan: &Plan, node: &Node, sink: &'p Sink) -> Option<Self> {
         let widens = node.schema.open && sink.projection.carried;
-        Some(match (&sink.target, &sink.format) {
+        Some(match sink.format() {
             _ if let Some(boundary) = Boundary::of(plan, node, sink) => {
                 Self::Regrouping(boundary, &sink.sort)
             }
             _ if !sink.sort.is_empty() => Self::Sort(&sink.sort),
-            (Target::Console, _) => Self::Console,
-            (_, WriteFormat::Parquet(_)) => Self::ColumnTypes,
-            (Target::File(files), WriteFormat::Csv(_))
-                if widens && files.split.as_ref().is_some_and(|split| split.max_bytes.is_some()) =>
+            _ if sink.writes_standard_output() => Self::Console,
+            Some(WriteFormat::Parquet(_)) => Self::ColumnTypes,
+            Some(WriteFormat::Csv(_))
+                if widens
+                    && sink
+                        .files()
+                        .and_then(|files| files.split.as_ref())
+                        .is_some_and(|split| split.max_bytes.is_some()) =>
             {
                 Self::Header
             }

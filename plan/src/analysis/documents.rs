@@ -15,7 +15,7 @@ pub enum Boundary {
 impl Boundary {
     /// The sets that must be gathered before `sink`. `None` if it can take the records as they come.
     pub fn of(plan: &Plan, node: &Node, sink: &Sink) -> Option<Self> {
-        if sink.framing.is_some() || matches!(sink.format, WriteFormat::Message(_)) {
+        if sink.framing().is_some() || matches!(sink.format(), Some(WriteFormat::Message(_))) {
             return (!sink.sort.is_empty() || !Self::Documents.is_contiguous(plan, node))
                 .then_some(Self::Documents);
         }
@@ -30,7 +30,7 @@ impl Boundary {
             match &earlier.kind {
                 NodeKind::Source(source) => {
                     let is_sorted = source.order.as_ref().is_some_and(|order| order.repair);
-                    return source.correlation.is_none() && !(is_sorted && source.format.message().is_some());
+                    return source.correlation.is_none() && !(is_sorted && source.message().is_some());
                 }
                 NodeKind::Envelope(envelope) if envelope.concat && self == Self::Documents => return true,
                 NodeKind::Transform(_) | NodeKind::Route(_) | NodeKind::Envelope(_) => {
@@ -46,7 +46,8 @@ impl Boundary {
 pub fn mixes_documents(plan: &Plan, node: &Node) -> bool {
     let is_one = |node: &Node| match &node.kind {
         NodeKind::Source(source) => {
-            source.files.as_ref().is_some_and(|files| matches!(files.matcher, Matcher::Path(_)))
+            source.reads_standard_input()
+                || source.files().is_some_and(|files| matches!(files.matcher, Matcher::Path(_)))
         }
         _ => true,
     };

@@ -5,7 +5,7 @@ use crate::combine::{Combine, JoinPredicate, OnMiss};
 use crate::expr::{Arena, BinaryOp, Expr, ExprId, System, has_block};
 use crate::node::Transform;
 use crate::operators::{Aggregate, GroupScope};
-use crate::sink::{Sink, Target, WriteFormat};
+use crate::sink::{Sink, WriteFormat};
 use crate::source::Source;
 use crate::{Node, NodeId, NodeKind, Plan};
 
@@ -62,11 +62,11 @@ fn of_kind(plan: &Plan, node: &Node) -> Option<&'static str> {
 }
 
 fn of_source(source: &Source) -> Option<&'static str> {
-    if source.files.is_none() {
+    if source.format().is_none() {
         Some("it reads no files")
     } else if source.text.verbatim {
         Some("a job's files are not divided")
-    } else if source.format.message().is_some() || source.documents.used().next().is_some() {
+    } else if source.message().is_some() || source.documents.used().next().is_some() {
         Some("the sections of its documents are read downstream")
     } else {
         None
@@ -102,9 +102,8 @@ fn of_aggregate(plan: &Plan, node: &Node, aggregate: &Aggregate) -> Option<&'sta
 
 /// Whether the bytes of a record of `sink` depend on no other record.
 fn encodes_independently(plan: &Plan, node: &Node, sink: &Sink) -> bool {
-    matches!(sink.target, Target::File(_) | Target::Console)
-        && !matches!(sink.format, WriteFormat::Message(_) | WriteFormat::Parquet(_))
-        && sink.framing.is_none()
+    sink.format().is_some_and(|format| !matches!(format, WriteFormat::Message(_) | WriteFormat::Parquet(_)))
+        && sink.framing().is_none()
         && Boundary::of(plan, node, sink).is_none()
 }
 

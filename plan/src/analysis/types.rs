@@ -48,7 +48,11 @@ impl Domain for Types<'_> {
 
     fn source_column(&mut self, _: NodeId, source: &Source, column: &SourceColumn) -> TypeSet {
         // Each record type of a file converts its own column of that name.
-        let record_types = source.format.records().into_iter().flat_map(|records| &records.types);
+        let record_types = source
+            .format()
+            .and_then(|format| format.records())
+            .into_iter()
+            .flat_map(|records| &records.types);
         let namesakes = record_types.flat_map(|ty| &ty.columns).filter(|own| own.name == column.name);
         namesakes
             .chain([column])

@@ -1,6 +1,6 @@
 //! What the end of an output's name says: its extension, and whether it is compressed.
 
-/// How a whole file is compressed.
+/// The compression of an output file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compression {
     Gzip,

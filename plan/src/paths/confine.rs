@@ -6,15 +6,16 @@ use super::resolve;
 
 /// Why a path is refused. Its code is E-SEC-001.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Escape {
+pub struct PathRefusal {
     pub message: String,
     pub help: &'static str,
 }
 
-/// `path` is relative to `base`. With `anywhere`, only what is never a sound path is refused.
-pub fn confine(path: &str, base: &Path, anywhere: bool) -> Result<(), Escape> {
+/// Checks that `path`, which is relative to `base`, stays within `base` or the working directory. With `anywhere`,
+/// only a URL or a malformed path is refused.
+pub fn confine(path: &str, base: &Path, anywhere: bool) -> Result<(), PathRefusal> {
     let refuse = |cause: &str, help| {
-        Err(Escape { message: format!("the path `{}` {cause}", path.replace('\0', "\\0")), help })
+        Err(PathRefusal { message: format!("the path `{}` {cause}", path.replace('\0', "\\0")), help })
     };
     refuse_url(path)?;
     if path.contains('\0') || path.contains("%2e%2e") || path.contains("%2E%2E") {
@@ -38,7 +39,7 @@ pub fn confine(path: &str, base: &Path, anywhere: bool) -> Result<(), Escape> {
 }
 
 /// Refuses `SCHEME://...`. The message has only the scheme, since the rest may hold a password.
-pub fn refuse_url(path: &str) -> Result<(), Escape> {
+pub fn refuse_url(path: &str) -> Result<(), PathRefusal> {
     // A single letter is a drive.
     let is_scheme = |text: &str| {
         text.len() > 1
@@ -46,7 +47,7 @@ pub fn refuse_url(path: &str) -> Result<(), Escape> {
             && text.chars().all(|each| each.is_ascii_alphanumeric() || "+-.".contains(each))
     };
     match path.split_once("://") {
-        Some((scheme, _)) if is_scheme(scheme) => Err(Escape {
+        Some((scheme, _)) if is_scheme(scheme) => Err(PathRefusal {
             message: format!("the path is a `{scheme}://` URL, which is no local file"),
             help: "give the path of a file on this machine or on a mounted volume",
         }),

@@ -2,18 +2,16 @@
 
 mod compression;
 mod confine;
-mod destination;
+mod output_paths;
 mod protected;
-mod replace;
 mod template;
 
 use std::path::{Component, Path, PathBuf};
 
 pub use compression::{Compression, extension_dot};
-pub use confine::{Escape, confine, refuse_url};
-pub use destination::{Destinations, Folding};
-pub use protected::{Conflict, FileIdentity, OutputKind, ProtectedFiles, Protection};
-pub use replace::Replacement;
+pub use confine::{PathRefusal, confine, refuse_url};
+pub use output_paths::{Folding, OutputPaths};
+pub use protected::{FileIdentity, OutputKind, ProtectedFiles, Protection, ProtectionError};
 pub use template::{PathValues, SegmentNames};
 
 /// `path` made absolute, with the links in its existing part followed.
@@ -33,12 +31,12 @@ pub fn resolve(path: &Path) -> PathBuf {
     resolved
 }
 
-/// A pattern of a source's `glob` or `exclude`, or what is wrong with it.
+/// Compiles a pattern of a source's `glob` or `exclude`. The error says what is wrong with it.
 pub fn glob(pattern: &str) -> Result<glob::Pattern, String> {
     glob::Pattern::new(pattern).map_err(|error| format!("`{pattern}` is not a valid glob: {}", error.msg))
 }
 
-/// A source's `regex`, or what is wrong with it.
+/// Compiles a source's `regex`. The error says what is wrong with it.
 pub fn regex(pattern: &str) -> Result<regex::Regex, String> {
     regex::Regex::new(pattern).map_err(|error| {
         let text = error.to_string();

@@ -36,7 +36,7 @@ pub enum Protection {
     Essential,
 }
 
-/// Whether an output holds records, or only tells of the run.
+/// What an output holds, which decides the files that it may replace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OutputKind {
     /// The records of a sink.
@@ -46,12 +46,12 @@ pub enum OutputKind {
 }
 
 /// Why an output is refused.
-pub struct Conflict {
+pub struct ProtectionError {
     pub message: String,
     pub help: String,
 }
 
-/// The files that no output may replace, each with the reason.
+/// The files that a pipeline reads or is made from, each with the reason and a description.
 #[derive(Debug, Default)]
 pub struct ProtectedFiles(HashMap<FileIdentity, (Protection, String)>);
 
@@ -71,12 +71,23 @@ impl ProtectedFiles {
     }
 
     pub fn contains(&self, path: &Path) -> bool {
-        self.0.contains_key(&FileIdentity::of(path))
+        self.find(path).is_some()
     }
 
-    /// Whether `producer` may write `path`, which a message calls `shown`.
-    pub fn check(&self, producer: &str, kind: OutputKind, path: &Path, shown: &str) -> Result<(), Conflict> {
-        let Some((protection, description)) = self.0.get(&FileIdentity::of(path)) else { return Ok(()) };
+    /// A file that was missing when it was added, such as a new database, is known by its path even once it exists.
+    fn find(&self, path: &Path) -> Option<&(Protection, String)> {
+        self.0.get(&FileIdentity::of(path)).or_else(|| self.0.get(&FileIdentity::Path(resolve(path))))
+    }
+
+    /// Checks that `producer` may write `path`, which a message calls `shown`.
+    pub fn check(
+        &self,
+        producer: &str,
+        kind: OutputKind,
+        path: &Path,
+        shown: &str,
+    ) -> Result<(), ProtectionError> {
+        let Some((protection, description)) = self.find(path) else { return Ok(()) };
         let help = match (protection, kind) {
             (Protection::Input, OutputKind::Records) => return Ok(()),
             (Protection::Match, _) => format!(
@@ -85,7 +96,7 @@ impl ProtectedFiles {
             ),
             _ => "name another file".to_owned(),
         };
-        Err(Conflict {
+        Err(ProtectionError {
             message: format!("{producer} cannot be written to `{shown}`: it is {description}"),
             help,
         })

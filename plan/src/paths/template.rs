@@ -27,7 +27,7 @@ impl PathTemplate {
         self.parts.iter().any(names_file)
     }
 
-    /// `resolve` fills in environment variables. No value is scanned for tokens again.
+    /// The path that the template gives. `resolve` fills in environment variables. No value is scanned for tokens.
     pub fn render<E>(
         &self,
         values: PathValues<'_>,

@@ -1,6 +1,5 @@
 //! The files that a run reads.
 
-use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
@@ -34,7 +33,7 @@ impl Inputs {
             files: Vec::new(),
             sources: Vec::new(),
             first_rows: Vec::new(),
-            no_file: InputFile::new(NodeId(0), PathBuf::new(), MERGED.to_owned()),
+            no_file: InputFile::without_file(NodeId(0), MERGED.to_owned()),
             latest: plan.nodes.iter().map(|_| AtomicU32::new(0)).collect(),
             batch_ids: vec![OnceLock::new(); plan.nodes.len()],
         }

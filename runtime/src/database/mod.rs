@@ -11,8 +11,8 @@ mod writes;
 use std::sync::Mutex;
 
 use clinker_plan::database::{Address, DatabaseSource, Described, UnresolvedSink, UnresolvedSource};
-use clinker_plan::sink::{Sink, Target};
-use clinker_plan::source::ReadFormat;
+use clinker_plan::sink::{Destination, Sink};
+use clinker_plan::source::Origin;
 use clinker_plan::{Node, NodeId, NodeKind, Plan};
 use foldhash::HashMap;
 
@@ -27,9 +27,10 @@ use self::copies::Copies;
 use self::locate::Locator;
 use self::resolve::Connected;
 use self::writes::Writes;
+use crate::committer::Committer;
 use crate::context::Context;
 use crate::context::Options;
-use crate::error::{Result, RunError};
+use crate::error::Result;
 use crate::formats::input_file::InputFile;
 use crate::formats::reader::{Reader, Reading};
 use crate::sync::lock;
@@ -72,7 +73,7 @@ pub(crate) fn locate(context: &mut Context<'_>, databases: &mut Databases) -> Re
             Some(table) => format!("{address}#{}", table_name(table, context.options, &owner(node))?),
             None => address.to_string(),
         };
-        context.inputs.add(InputFile::new(id, shown.clone().into(), shown));
+        context.inputs.add(InputFile::without_file(id, shown));
         databases.addresses.insert(id, address);
     }
     for (id, node, _, target) in sinks(context) {
@@ -140,21 +141,9 @@ impl Databases {
         self.written.iter().find_map(|writes| writes.inlet(sink))
     }
 
-    /// Writes the rows that had to wait, and has every database check all that it can before a commit.
-    pub(crate) fn finish(&self, context: &Context<'_>) -> Result<()> {
-        self.written.iter().try_for_each(|writes| writes.finish(context))
-    }
-
-    pub(crate) fn commit(&self) -> Result<()> {
-        self.written.iter().try_for_each(Writes::commit)
-    }
-
-    /// Adds to an error what was committed before it.
-    pub(crate) fn account_for(&self, mut error: RunError) -> RunError {
-        for committed in self.written.iter().filter_map(Writes::committed) {
-            error.message.push_str(&format!("\n  already committed: {committed}"));
-        }
-        error
+    /// The transaction of each database that is written.
+    pub(crate) fn committers(&self) -> impl Iterator<Item = &dyn Committer> {
+        self.written.iter().map(|writes| writes as &dyn Committer)
     }
 }
 
@@ -165,7 +154,7 @@ fn owner(node: &Node) -> String {
 fn sources(plan: &Plan) -> impl Iterator<Item = (NodeId, &Node, &UnresolvedSource)> {
     plan.nodes().filter_map(|(id, node)| {
         let NodeKind::Source(source) = &node.kind else { return None };
-        let ReadFormat::Database(source) = &source.format else { return None };
+        let Origin::Database(source) = &source.origin else { return None };
         Some((id, node, &**source))
     })
 }
@@ -175,7 +164,7 @@ fn sinks<'p>(context: &Context<'p>) -> Vec<(NodeId, &'p Node, &'p Sink, &'p Unre
     let sinks =
         context.plan.nodes().filter(|_| context.options.preview.is_none()).filter_map(|(id, node)| {
             let NodeKind::Sink(sink) = &node.kind else { return None };
-            let Target::Database(target) = &sink.target else { return None };
+            let Destination::Database(target) = &sink.destination else { return None };
             Some((id, node, &**sink, &**target))
         });
     let mut sinks: Vec<_> = sinks.collect();

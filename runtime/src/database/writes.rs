@@ -3,7 +3,6 @@
 //!
 //! The first sink streams. The rows of the others are spooled until the run's records have all moved.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 
 use clinker_plan::database::{ColumnType, Load};
@@ -12,6 +11,7 @@ use indexmap::IndexMap;
 
 use super::{Database, Identity, Loading, RowEncoder, Rows};
 use crate::batch::{Batch, Carried, Origins};
+use crate::committer::Committer;
 use crate::context::Context;
 use crate::error::{Result, RunError};
 use crate::formats::writer::NamedColumns;
@@ -27,7 +27,6 @@ pub struct Writes {
     sinks: Vec<SinkRows>,
     /// Whether the first sink is spooled too, and the transaction begins only at the end.
     waits: bool,
-    committed: AtomicBool,
 }
 
 struct SinkRows {
@@ -56,7 +55,6 @@ impl Writes {
             database: Mutex::new(database),
             sinks: Vec::new(),
             waits: is_read,
-            committed: AtomicBool::new(false),
         }
     }
 
@@ -119,8 +117,11 @@ impl Writes {
         database.begin(loadings.collect())?.into_iter().for_each(|warning| context.log.warn(warning));
         Ok(database)
     }
+}
 
-    pub fn finish(&self, context: &Context<'_>) -> Result<()> {
+impl Committer for Writes {
+    /// Writes the rows that had to wait, and has the database check all that it can before a commit.
+    fn prepare(&self, context: &Context<'_>) -> Result<()> {
         let mut database = if self.waits { self.begin(context)? } else { lock(&self.database) };
         for (index, sink) in self.sinks.iter().enumerate() {
             for spooled in sink.spool.drain() {
@@ -132,19 +133,14 @@ impl Writes {
         database.prepare()
     }
 
-    pub fn commit(&self) -> Result<()> {
-        lock(&self.database).commit()?;
-        self.committed.store(true, Relaxed);
-        Ok(())
+    fn commit(&self) -> Result<()> {
+        lock(&self.database).commit()
     }
 
-    /// What was committed, if anything.
-    pub fn committed(&self) -> Option<String> {
+    fn describe(&self) -> Option<String> {
         let sinks =
             self.sinks.iter().map(|sink| format!("{} ({})", sink.loading.owner, sink.loading.sink.load));
-        self.committed
-            .load(Relaxed)
-            .then(|| format!("`{}`: {}", self.shown, sinks.collect::<Vec<_>>().join(", ")))
+        Some(format!("`{}`: {}", self.shown, sinks.collect::<Vec<_>>().join(", ")))
     }
 }
 

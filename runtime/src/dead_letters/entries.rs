@@ -19,14 +19,14 @@ const NEEDS_A_FILE: &str =
 
 /// A dead-letter file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Destination {
+pub enum DeadLetterFile {
     Shared,
     Source(NodeId),
 }
 
 #[derive(Default)]
 pub struct Entries {
-    groups: BTreeMap<(Destination, NodeId), Group>,
+    groups: BTreeMap<(DeadLetterFile, NodeId), Group>,
     tally: Tally,
     reasons: FirstReasons,
     /// Whether they stay as they were added, after all others, whatever their nodes.
@@ -79,7 +79,7 @@ impl Entries {
         Ok(None)
     }
 
-    pub(super) fn into_parts(self) -> (BTreeMap<(Destination, NodeId), Group>, Tally, FirstReasons) {
+    pub(super) fn into_parts(self) -> (BTreeMap<(DeadLetterFile, NodeId), Group>, Tally, FirstReasons) {
         (self.groups, self.tally, self.reasons)
     }
 }
@@ -101,12 +101,12 @@ pub fn check(context: &Context<'_>, node: NodeId, failure: &Failure) -> Result<(
     Ok(())
 }
 
-fn destination(context: &Context<'_>, source: Option<NodeId>) -> Option<Destination> {
+fn destination(context: &Context<'_>, source: Option<NodeId>) -> Option<DeadLetterFile> {
     let config = context.plan.errors.dead_letters.as_ref().filter(|_| context.options.preview.is_none())?;
     if let Some(own) = config.per_source.iter().find(|own| Some(own.source) == source && own.path.is_some()) {
-        return Some(Destination::Source(own.source));
+        return Some(DeadLetterFile::Source(own.source));
     }
-    config.path.as_ref().map(|_| Destination::Shared)
+    config.path.as_ref().map(|_| DeadLetterFile::Shared)
 }
 
 fn stop(context: &Context<'_>, node: NodeId, failure: &Failure) -> RunError {

@@ -4,12 +4,12 @@ use clinker_plan::Name;
 use clinker_plan::errors::DeadLetters as Config;
 use foldhash::{HashMap, HashSet};
 
-use super::entries::{Destination, FIXED_COLUMNS, Shapes, guarded, read_entry};
+use super::entries::{DeadLetterFile, FIXED_COLUMNS, Shapes, guarded, read_entry};
 use super::{DeadLetters, Log};
 use crate::context::Context;
 use crate::error::Result;
 use crate::publish::Ledger;
-use crate::publish::{Staged, dead_letter_paths};
+use crate::publish::{StagedFile, dead_letter_paths};
 use crate::sync::lock;
 
 impl DeadLetters {
@@ -23,8 +23,8 @@ impl DeadLetters {
         let logs: Vec<_> = std::mem::take(&mut *lock(&self.logs)).into_iter().collect();
         for logs in logs.chunk_by(|((a, _), _), ((b, _), _)| a == b) {
             let (producer, path) = match logs[0].0.0 {
-                Destination::Shared => ("the dead-letter file".to_owned(), config.path.as_ref()),
-                Destination::Source(source) => (
+                DeadLetterFile::Shared => ("the dead-letter file".to_owned(), config.path.as_ref()),
+                DeadLetterFile::Source(source) => (
                     format!("the dead-letter file of source `{}`", context.plan.node(source).name),
                     config
                         .per_source
@@ -48,7 +48,7 @@ fn write<'a>(
     context: &Context<'_>,
     config: &Config,
     logs: impl Iterator<Item = &'a Log> + Clone,
-    file: &mut Staged,
+    file: &mut StagedFile,
 ) -> Result<u64> {
     let mut shapes = Shapes::default();
     logs.clone().for_each(|log| shapes.absorb(log.shapes.clone()));

@@ -11,7 +11,7 @@ use std::sync::Mutex;
 use clinker_plan::NodeId;
 
 use self::ceilings::FirstReasons;
-use self::entries::{Destination, Group, Shapes};
+use self::entries::{DeadLetterFile, Group, Shapes};
 pub use self::entries::{Entries, cell_text, check};
 pub use self::failure::{Category, Failure, FailureKind};
 use crate::context::Context;
@@ -23,7 +23,7 @@ use crate::sync::lock;
 #[derive(Default)]
 pub struct DeadLetters {
     /// A file lists them node by node, an order that does not depend on where blocks were cut.
-    logs: Mutex<BTreeMap<(Destination, NodeId), Log>>,
+    logs: Mutex<BTreeMap<(DeadLetterFile, NodeId), Log>>,
     tally: Mutex<Tally>,
     reasons: Mutex<FirstReasons>,
     diverted: Option<Box<Diversion>>,

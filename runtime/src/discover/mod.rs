@@ -3,59 +3,68 @@
 mod tree;
 mod walk;
 
-use std::fs::{self, Metadata};
+use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use clinker_plan::paths::{self, FileIdentity, confine};
-use clinker_plan::source::{FileOrder, Files, Matcher, Moment, OnNoMatch, ReadFormat, Take};
+use clinker_plan::source::{FileOrder, Files, Matcher, Moment, OnNoMatch, Origin, Take};
 use clinker_plan::{Deferred, NodeId, NodeKind, suggest};
 use foldhash::HashMap;
 
 use crate::context::Context;
 use crate::error::{Result, RunError};
 use crate::formats::input_file::InputFile;
+use crate::store::{FileKind, LocalStore, Metadata, Store};
 
+/// Adds the files of every source to the run's inputs.
 pub fn find_inputs(context: &mut Context<'_>) -> Result<()> {
     context.plan.nodes().try_for_each(|(id, _)| find_inputs_of(context, id))
 }
 
+/// Adds the files of the node `id`, if it is a source, to the run's inputs.
 pub fn find_inputs_of(context: &mut Context<'_>, id: NodeId) -> Result<()> {
     let node = context.plan.node(id);
     let NodeKind::Source(source) = &node.kind else { return Ok(()) };
-    if let ReadFormat::Generated(_) = source.format {
-        // Its rows come from one input that is no file.
-        context.inputs.add(InputFile::new(id, PathBuf::new(), "generated rows".to_owned()));
-    }
-    let Some(files) = &source.files else { return Ok(()) };
-    if files.is_standard_input() {
+    if let Origin::Generated(_) = source.origin {
+        context.inputs.add(InputFile::without_file(id, "generated rows".to_owned()));
+    } else if source.reads_standard_input() {
         context.inputs.add(InputFile::standard_input(id));
-        return Ok(());
     }
-    let search = Search { context, files, owner: format!("source `{}`", node.name) };
+    let Some(files) = source.files() else { return Ok(()) };
+    let store: Arc<dyn Store> = Arc::new(LocalStore);
+    let search = Search { context, store: &*store, files, owner: format!("source `{}`", node.name) };
     for found in search.files()? {
         let path = context.options.input_base.join(found.relative);
-        context.inputs.add(InputFile::new(id, path.clone(), path.to_string_lossy().into_owned()));
+        context.inputs.add(InputFile::stored(
+            id,
+            store.clone(),
+            path.clone(),
+            path.to_string_lossy().into_owned(),
+        ));
     }
     Ok(())
 }
 
+/// The search for one source's files.
 struct Search<'a> {
     context: &'a Context<'a>,
+    store: &'a dyn Store,
     files: &'a Files,
     owner: String,
 }
 
-struct Found {
-    /// From the input base.
+struct FoundFile {
+    /// Its path from the input base.
     relative: PathBuf,
     metadata: Metadata,
 }
 
 impl Search<'_> {
-    fn files(&self) -> Result<Vec<Found>> {
+    fn files(&self) -> Result<Vec<FoundFile>> {
         let (matched, pattern) = self.matches()?;
         let count = matched.len();
         let mut kept = self.sorted(self.filtered(matched)?)?;
@@ -77,8 +86,8 @@ impl Search<'_> {
         Ok(kept)
     }
 
-    /// The files, and what a message calls the matcher.
-    fn matches(&self) -> Result<(Vec<Found>, String)> {
+    /// The files that the matcher finds, and what a message calls the matcher.
+    fn matches(&self) -> Result<(Vec<FoundFile>, String)> {
         let malformed = |code| move |cause| RunError::config(format!("{}: {cause}", self.owner)).code(code);
         match &self.files.matcher {
             Matcher::Path(path) => Ok((self.named(path)?.into_iter().collect(), format!("`{path}`"))),
@@ -103,26 +112,28 @@ impl Search<'_> {
         }
     }
 
-    fn named(&self, path: &Deferred) -> Result<Option<Found>> {
+    fn named(&self, path: &Deferred) -> Result<Option<FoundFile>> {
         let relative = PathBuf::from(self.confined(path)?);
         let path = self.context.options.input_base.join(&relative);
         match self.metadata(&relative)? {
-            Some(metadata) if !metadata.is_dir() => return Ok(Some(Found { relative, metadata })),
+            Some(metadata) if metadata.kind != FileKind::Folder => {
+                return Ok(Some(FoundFile { relative, metadata }));
+            }
             Some(_) => {
                 let help =
                     format!("to read the files in it, write `glob: \"{}\"`", relative.join("*").display());
                 self.no_match(format!("`{}` is a folder, not a file", path.display()), Some(help))?;
             }
             None => {
-                self.no_match(format!("the file `{}` does not exist", path.display()), near_name(&path))?
+                self.no_match(format!("the file `{}` does not exist", path.display()), self.near_name(&path))?
             }
         }
         Ok(None)
     }
 
-    fn refuse_repeats(&self, listed: &[Found]) -> Result<()> {
+    fn refuse_repeats(&self, listed: &[FoundFile]) -> Result<()> {
         let mut seen = HashMap::default();
-        for Found { relative, .. } in listed {
+        for FoundFile { relative, .. } in listed {
             if let Some(first) = seen.insert(FileIdentity::of(&self.base().join(relative)), relative) {
                 let (owner, first, second) = (&self.owner, first.display(), relative.display());
                 let message =
@@ -133,7 +144,7 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// Whether `exclude` names a path, which starts at the input base.
+    /// A test of whether `exclude` matches a path that is relative to the input base.
     fn exclusion(&self) -> Result<impl Fn(&Path) -> bool> {
         let compile = |pattern| {
             let pattern = paths::glob(self.context.resolve(pattern, &self.owner)?.trim_start_matches("./"));
@@ -149,7 +160,7 @@ impl Search<'_> {
         })
     }
 
-    fn filtered(&self, mut found: Vec<Found>) -> Result<Vec<Found>> {
+    fn filtered(&self, mut found: Vec<FoundFile>) -> Result<Vec<FoundFile>> {
         let is_excluded = self.exclusion()?;
         let moment = |moment| match moment {
             Moment::At(moment) => moment,
@@ -158,24 +169,26 @@ impl Search<'_> {
                 .unwrap_or(DateTime::<Utc>::MIN_UTC),
         };
         let Files { min_size, max_size, modified_after, modified_before, .. } = self.files;
-        found.retain(|Found { relative, metadata }| {
-            let modified = || metadata.modified().ok().map(DateTime::<Utc>::from);
+        found.retain(|FoundFile { relative, metadata }| {
+            let modified = || metadata.modified.map(DateTime::<Utc>::from);
             !is_excluded(relative)
-                && (min_size.unwrap_or(0)..=max_size.unwrap_or(u64::MAX)).contains(&metadata.len())
+                && (min_size.unwrap_or(0)..=max_size.unwrap_or(u64::MAX)).contains(&metadata.len)
                 && modified_after.is_none_or(|after| modified() >= Some(moment(after)))
                 && modified_before.is_none_or(|before| modified() <= Some(moment(before)))
         });
         Ok(found)
     }
 
-    fn sorted(&self, found: Vec<Found>) -> Result<Vec<Found>> {
+    fn sorted(&self, found: Vec<FoundFile>) -> Result<Vec<FoundFile>> {
         let dated = found.into_iter().map(|found| {
             let time = match self.files.sort_by {
-                FileOrder::Name => Ok(SystemTime::UNIX_EPOCH),
-                FileOrder::Modified => found.metadata.modified(),
-                FileOrder::Created => found.metadata.created(),
+                FileOrder::Name => Some(SystemTime::UNIX_EPOCH),
+                FileOrder::Modified => found.metadata.modified,
+                FileOrder::Created => found.metadata.created,
             };
-            let time = time.map_err(|cause| self.unreadable("get the time of", &found.relative, &cause))?;
+            let time = time.ok_or_else(|| {
+                self.unreadable("get the time of", &found.relative, "the file system does not record it")
+            })?;
             Ok((time, found))
         });
         let mut dated = dated.collect::<Result<Vec<_>>>()?;
@@ -223,9 +236,9 @@ impl Search<'_> {
         or_here(&self.context.options.input_base)
     }
 
-    /// `None` if nothing is there.
+    /// Describes what `relative` leads to. `None` if nothing is there.
     fn metadata(&self, relative: &Path) -> Result<Option<Metadata>> {
-        match fs::metadata(self.base().join(relative)) {
+        match self.store.stat(&self.base().join(relative)) {
             Ok(metadata) => Ok(Some(metadata)),
             Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
                 Ok(None)
@@ -234,7 +247,20 @@ impl Search<'_> {
         }
     }
 
-    fn unreadable(&self, action: &str, relative: &Path, cause: &io::Error) -> RunError {
+    /// Help for a file that is missing, if one beside it has nearly its name.
+    fn near_name(&self, path: &Path) -> Option<String> {
+        let name = path.file_name()?.to_str()?;
+        if name.contains(['*', '?']) {
+            return Some("`path` is taken literally; for a pattern, use `glob`".to_owned());
+        }
+        let listing = self.store.list(or_here(path.parent()?)).ok()?;
+        let mut beside: Vec<_> = listing.iter().filter_map(|(name, _)| name.to_str()).collect();
+        beside.sort();
+        let near = suggest::nearest(name, beside.iter().copied())?;
+        Some(format!("did you mean `{}`?", path.with_file_name(near).display()))
+    }
+
+    fn unreadable(&self, action: &str, relative: &Path, cause: impl Display) -> RunError {
         let path = self.context.options.input_base.join(relative);
         RunError::io(format!("{}: cannot {action} `{}`: {cause}", self.owner, or_here(&path).display()))
     }
@@ -244,23 +270,7 @@ fn or_here(folder: &Path) -> &Path {
     if folder.as_os_str().is_empty() { Path::new(".") } else { folder }
 }
 
-/// What patterns are matched against.
+/// The path with `/` as its separator, as patterns are matched against it.
 fn slashed(path: &Path) -> String {
     path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
-}
-
-/// Help for a file that is missing, if one beside it has nearly its name.
-fn near_name(path: &Path) -> Option<String> {
-    let name = path.file_name()?.to_str()?;
-    if name.contains(['*', '?']) {
-        return Some("`path` is taken literally; for a pattern, use `glob`".to_owned());
-    }
-    let mut beside: Vec<String> = or_here(path.parent()?)
-        .read_dir()
-        .ok()?
-        .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
-        .collect();
-    beside.sort();
-    let near = suggest::nearest(name, beside.iter().map(String::as_str))?;
-    Some(format!("did you mean `{}`?", path.with_file_name(near).display()))
 }

@@ -1,24 +1,25 @@
 //! Finds every file below a folder.
 
-use std::fs::{self, Metadata};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use clinker_plan::java_regex::JavaRegex;
 use clinker_plan::paths::resolve;
 use clinker_plan::source::FileTree;
 
-use super::{Found, Search, near_name, or_here};
+use super::{FoundFile, Search, or_here};
 use crate::error::{Result, RunError};
+use crate::store::{FileKind, Metadata};
 
 impl Search<'_> {
-    pub(super) fn tree(&self, tree: &FileTree) -> Result<Vec<Found>> {
+    pub(super) fn tree(&self, tree: &FileTree) -> Result<Vec<FoundFile>> {
         let Self { context, owner, .. } = self;
         let written = self.confined(&tree.path)?;
         if written.is_empty() {
             return Err(RunError::config(format!("{owner}: its `path`, `{}`, is empty", tree.path)));
         }
         let root = context.options.input_base.join(written);
-        if root.try_exists().is_ok_and(|exists| !exists) {
+        if self.store.stat(&root).is_err_and(|cause| cause.kind() == ErrorKind::NotFound) {
             let general = || {
                 format!(
                     "a relative path starts at `{}`",
@@ -29,18 +30,11 @@ impl Search<'_> {
                 RunError::config(format!("{owner}: its `path`, `{}`, does not exist", root.display()));
             return Err(error
                 .code("E216")
-                .help(near_name(&root).filter(|help| !help.contains("glob")).unwrap_or_else(general)));
+                .help(self.near_name(&root).filter(|help| !help.contains("glob")).unwrap_or_else(general)));
         }
         let pattern = tree.pattern.as_deref().map(JavaRegex::whole).transpose().map_err(RunError::config)?;
-        let mut walk = Walk {
-            tree,
-            pattern,
-            owner,
-            base: &context.options.input_base,
-            above: Vec::new(),
-            found: Vec::new(),
-            has_ending: None,
-        };
+        let mut walk =
+            Walk { tree, pattern, search: self, above: Vec::new(), found: Vec::new(), has_ending: None };
         walk.visit(&root, None)?;
         if let (Some(ending), Some(false)) = (&tree.ending, walk.has_ending) {
             let message = format!("{owner}: `{}` has files, but none ends in `{ending}`", root.display());
@@ -58,11 +52,10 @@ impl Search<'_> {
 struct Walk<'a> {
     tree: &'a FileTree,
     pattern: Option<JavaRegex>,
-    owner: &'a str,
-    base: &'a Path,
+    search: &'a Search<'a>,
     /// The folders that lead here, with links followed.
     above: Vec<PathBuf>,
-    found: Vec<Found>,
+    found: Vec<FoundFile>,
     /// Whether any file has the required ending. `None` until a file is seen.
     has_ending: Option<bool>,
 }
@@ -70,10 +63,10 @@ struct Walk<'a> {
 impl Walk<'_> {
     /// `partition` is the nearest folder called `k=v` between the source's `path` and this one.
     fn visit(&mut self, path: &Path, partition: Option<&Path>) -> Result<()> {
-        let owner = self.owner;
+        let Search { owner, store, .. } = self.search;
         let unreadable = |cause| RunError::io(format!("{owner}: cannot read `{}`: {cause}", path.display()));
-        let metadata = fs::metadata(path).map_err(unreadable)?;
-        if !metadata.is_dir() {
+        let metadata = store.stat(path).map_err(unreadable)?;
+        if metadata.kind != FileKind::Folder {
             return self.file(path, metadata, partition);
         }
         let (real, is_below) = (resolve(path), !self.above.is_empty());
@@ -82,9 +75,8 @@ impl Walk<'_> {
         }
         let is_partition =
             is_below && path.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'='));
-        let names =
-            fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
-        let mut names: Vec<_> = names.map_err(unreadable)?;
+        let mut names: Vec<_> =
+            store.list(path).map_err(unreadable)?.into_iter().map(|(name, _)| name).collect();
         names.retain(|name| !matches!(name.as_encoded_bytes(), [b'.' | b'_', ..]));
         names.sort();
         self.above.push(real);
@@ -96,7 +88,7 @@ impl Walk<'_> {
     }
 
     fn file(&mut self, path: &Path, metadata: Metadata, partition: Option<&Path>) -> Result<()> {
-        let (owner, name) = (self.owner, path.file_name().unwrap_or_default().to_string_lossy());
+        let (owner, name) = (&self.search.owner, path.file_name().unwrap_or_default().to_string_lossy());
         let has_ending = self.tree.ending.as_ref().is_none_or(|ending| name.ends_with(ending));
         self.has_ending = self.has_ending.max(Some(has_ending));
         let matches = self.pattern.as_ref().map_or(Ok(true), |pattern| pattern.is_found(&name));
@@ -113,8 +105,10 @@ impl Walk<'_> {
             return Err(RunError::io(message)
                 .help("to read its files without such a column, set `parse_partition_from_path = false`"));
         }
-        self.found
-            .push(Found { relative: path.strip_prefix(self.base).unwrap_or(path).to_owned(), metadata });
+        self.found.push(FoundFile {
+            relative: path.strip_prefix(&self.search.context.options.input_base).unwrap_or(path).to_owned(),
+            metadata,
+        });
         Ok(())
     }
 }

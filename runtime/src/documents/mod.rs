@@ -168,7 +168,7 @@ fn source_of(plan: &Plan, node: NodeId) -> Option<&Source> {
 }
 
 fn standard_of(source: Option<&Source>) -> Option<Standard> {
-    source?.format.message().map(|options| options.standard)
+    source?.message().map(|options| options.standard)
 }
 
 /// The value of a section's field, from its text.

@@ -1,18 +1,17 @@
 //! Opens an input file as UTF-8, whatever its compression and encoding.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Cursor, Read, Seek, Write};
+use std::io::{self, BufRead, BufReader, Cursor, Read, Write};
 use std::sync::Arc;
 
 use clinker_plan::source::ReadFormat;
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use memchr::memmem;
 
-use super::pipe;
 use super::reader::Reading;
 use crate::cancel::Cancellation;
 use crate::error::{Result, RunError, excerpt};
 use crate::run::{Counter, InputFile};
+use crate::store::FileCursor;
 
 /// An open input, which adds what is read of it to a counter.
 pub struct Bytes {
@@ -77,35 +76,32 @@ pub fn open_exact(reading: Reading<'_>) -> Result<Bytes> {
 
 /// The file's content, for a format that is not read from start to end. That of a pipe or a compressed file is
 /// first copied to a file with no name.
-pub fn open_seekable(input: &InputFile, cancellation: &Cancellation) -> io::Result<File> {
-    let regular = input.open_regular()?.map(|file| read_head(&file).map(|head| (file, head))).transpose()?;
-    let (head, mut rest) = decompressed(Bytes::uncounted(saved(input, cancellation)?))?;
-    let mut file = match regular {
-        Some((file, saved_head)) if saved_head == head => file,
-        _ => {
-            let mut copy = tempfile::tempfile()?;
-            let mut piece = head;
-            while !piece.is_empty() {
-                cancellation.check().map_err(io::Error::other)?;
-                copy.write_all(&piece)?;
-                piece.clear();
-                rest.append(&mut piece, 1 << 20)?;
-            }
-            copy
-        }
-    };
-    file.rewind().map(|()| file)
+pub fn open_seekable(input: &InputFile, cancellation: &Cancellation) -> io::Result<FileCursor> {
+    let regular = input.open_regular()?.map(FileCursor::new).transpose()?;
+    let stored_head = regular.clone().map(read_head).transpose()?;
+    let (mut piece, mut rest) = decompressed(Bytes::uncounted(input.open_stream(cancellation)?))?;
+    if let Some(file) = regular.filter(|_| stored_head.as_ref() == Some(&piece)) {
+        return Ok(file);
+    }
+    let mut copy = tempfile::tempfile()?;
+    while !piece.is_empty() {
+        cancellation.check().map_err(io::Error::other)?;
+        copy.write_all(&piece)?;
+        piece.clear();
+        rest.append(&mut piece, 1 << 20)?;
+    }
+    FileCursor::new(Arc::new(copy))
 }
 
 /// The first bytes of the file's content, which tell its format.
 pub fn head(input: &InputFile, cancellation: &Cancellation) -> io::Result<Vec<u8>> {
-    decompressed(Bytes::uncounted(saved(input, cancellation)?)).map(|(head, _)| head)
+    decompressed(Bytes::uncounted(input.open_stream(cancellation)?)).map(|(head, _)| head)
 }
 
 fn open_undecoded(reading: Reading<'_>) -> Result<(Bytes, &'static Encoding)> {
     let saved = reading
         .range
-        .map_or_else(|| saved(reading.file, reading.cancellation), |range| range.open(reading.file));
+        .map_or_else(|| reading.file.open_stream(reading.cancellation), |range| range.open(reading.file));
     let opened = saved.and_then(|input| decompressed(Bytes { input, counter: reading.watch.bytes.clone() }));
     let (mut head, rest) = opened.map_err(|cause| reading.io_error(&cause))?;
     if let Some((what, help)) = Binary::of(&head).map(Binary::describe) {
@@ -118,14 +114,6 @@ fn open_undecoded(reading: Reading<'_>) -> Result<(Bytes, &'static Encoding)> {
     };
     head.drain(..mark);
     Ok((rest.put_back(head), encoding))
-}
-
-fn saved(input: &InputFile, cancellation: &Cancellation) -> io::Result<Box<dyn Read + Send>> {
-    match input.open_regular()? {
-        Some(file) => Ok(Box::new(file)),
-        None if input.is_standard_input() => pipe::standard_input(cancellation),
-        None => pipe::open(&input.path, cancellation),
-    }
 }
 
 /// The first bytes of the content, and the rest.
@@ -201,10 +189,10 @@ fn declared_encoding(reading: Reading<'_>, head: &[u8]) -> Result<&'static Encod
                 .help("set `encoding` in the source's `options`")
         })
     };
-    match (&reading.source.text.encoding, &reading.source.format) {
+    match (&reading.source.text.encoding, reading.source.format()) {
         (Some(label), _) => named(label),
         // A declaration that can be read as ASCII is not in UTF-16, whatever it says.
-        (None, ReadFormat::Xml(_)) => match xml_declared_label(&String::from_utf8_lossy(head)) {
+        (None, Some(ReadFormat::Xml(_))) => match xml_declared_label(&String::from_utf8_lossy(head)) {
             Some(label) => named(label).map(Encoding::output_encoding),
             None => Ok(UTF_8),
         },

@@ -1,50 +1,62 @@
 //! One input, and the guard against its changing while it is read.
 
-use std::fs::File;
-use std::io::{self, Seek};
-use std::path::PathBuf;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
-use std::time::SystemTime;
 
 use clinker_plan::NodeId;
-use serde::{Deserialize, Serialize};
 
+use crate::cancel::Cancellation;
 use crate::platform;
+use crate::store::{FileKind, FileVersion, LocalStore, OpenFile, Store, pipe};
 use crate::sync::lock;
 
+/// One file of a source, or whatever else a source reads in place of one.
 #[derive(Debug)]
 pub struct InputFile {
     pub source: NodeId,
-    pub path: PathBuf,
     /// `$source.file`.
     pub shown: String,
+    backing: Backing,
     /// The version that was first opened, which every later reading must find too.
     version: OnceLock<FileVersion>,
     open: Mutex<Weak<OpenInput>>,
 }
 
-/// A file's size and modification time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct FileVersion {
-    len: u64,
-    modified: Option<SystemTime>,
+/// Where an input's bytes come from.
+#[derive(Debug)]
+enum Backing {
+    Stored(Arc<dyn Store>, PathBuf),
+    StandardInput,
+    /// It has rows but no bytes, as a table does.
+    None,
 }
 
 /// A regular file that is being read. While this lives, every pass over the input reads this very file, even if
 /// another has taken its name.
 #[derive(Debug)]
 pub struct OpenInput {
-    file: File,
+    file: Arc<dyn OpenFile>,
     pub version: FileVersion,
 }
 
 impl InputFile {
+    /// A file of the local file system.
     pub fn new(source: NodeId, path: PathBuf, shown: String) -> Self {
-        Self { source, path, shown, version: OnceLock::new(), open: Mutex::default() }
+        Self::stored(source, Arc::new(LocalStore), path, shown)
+    }
+
+    pub fn stored(source: NodeId, store: Arc<dyn Store>, path: PathBuf, shown: String) -> Self {
+        Self { backing: Backing::Stored(store, path), ..Self::without_file(source, shown) }
     }
 
     pub fn standard_input(source: NodeId) -> Self {
-        Self::new(source, PathBuf::new(), "-".into())
+        Self { backing: Backing::StandardInput, ..Self::without_file(source, "-".into()) }
+    }
+
+    /// An input whose rows come from no file, such as a table or generated rows.
+    pub fn without_file(source: NodeId, shown: String) -> Self {
+        Self { source, shown, backing: Backing::None, version: OnceLock::new(), open: Mutex::default() }
     }
 
     /// For a file that another process of the run has already seen as `version`.
@@ -52,8 +64,19 @@ impl InputFile {
         Self { version: version.map(OnceLock::from).unwrap_or_default(), ..self }
     }
 
+    /// Its path in its store, if it is in one.
+    pub fn path(&self) -> Option<&Path> {
+        if let Backing::Stored(_, path) = &self.backing { Some(path) } else { None }
+    }
+
     pub fn is_standard_input(&self) -> bool {
-        self.path.as_os_str().is_empty() && self.shown == "-"
+        matches!(self.backing, Backing::StandardInput)
+    }
+
+    /// Its size, if it is a named regular file, and so can be read more than once.
+    pub fn regular_size(&self) -> io::Result<Option<u64>> {
+        let Backing::Stored(store, path) = &self.backing else { return Ok(None) };
+        store.stat(path).map(|found| (found.kind == FileKind::Regular).then_some(found.len))
     }
 
     /// Opens the input, unless it is open already. `None` if it is no regular file.
@@ -62,41 +85,38 @@ impl InputFile {
         if let Some(held) = open.upgrade() {
             return Ok(Some(held));
         }
-        let file = match () {
-            _ if self.is_standard_input() => platform::standard_input()?,
-            _ if self.path.is_file() => File::open(&self.path)?,
-            _ => return Ok(None),
+        let file = match &self.backing {
+            Backing::Stored(store, path) => store.open(path)?,
+            Backing::StandardInput => LocalStore::if_regular(platform::standard_input()?)?,
+            Backing::None => None,
         };
-        if !file.metadata()?.is_file() {
-            return Ok(None);
-        }
-        let found = FileVersion::of(&file)?;
+        let Some(file) = file else { return Ok(None) };
+        let found = file.version()?;
         let held = Arc::new(OpenInput { file, version: *self.version.get_or_init(|| found) });
         *open = Arc::downgrade(&held);
         held.check_unchanged().map(|()| Some(held))
     }
 
-    /// The named regular file, from its start. The handles of a held input share one position, so a pass must end
-    /// before the next begins.
-    pub fn open_regular(&self) -> io::Result<Option<File>> {
-        if self.is_standard_input() {
-            return Ok(None);
-        }
-        let Some(held) = self.hold()? else { return Ok(None) };
-        let mut file = held.file.try_clone()?;
-        file.rewind().map(|()| Some(file))
+    /// Opens a named regular file. `None` for any other input.
+    pub fn open_regular(&self) -> io::Result<Option<Arc<dyn OpenFile>>> {
+        if self.is_standard_input() { Ok(None) } else { Ok(self.hold()?.map(|held| held.file.clone())) }
     }
-}
 
-impl FileVersion {
-    fn of(file: &File) -> io::Result<Self> {
-        file.metadata().map(|metadata| Self { len: metadata.len(), modified: metadata.modified().ok() })
+    /// The input's bytes as they are stored, from the start. One pass must end before the next begins.
+    pub fn open_stream(&self, cancellation: &Cancellation) -> io::Result<Box<dyn Read + Send>> {
+        match (self.open_regular()?, &self.backing) {
+            (Some(file), _) => file.read_from(0),
+            (None, Backing::Stored(store, path)) => store.open_stream(path, cancellation),
+            (None, Backing::StandardInput) => pipe::standard_input(cancellation),
+            (None, Backing::None) => Err(io::ErrorKind::NotFound.into()),
+        }
     }
 }
 
 impl OpenInput {
+    /// Fails if the file is no longer the version that the run first saw.
     pub fn check_unchanged(&self) -> io::Result<()> {
-        let (then, now) = (self.version, FileVersion::of(&self.file)?);
+        let (then, now) = (self.version, self.file.version()?);
         let how = match () {
             _ if then == now => return Ok(()),
             _ if then.len == now.len => "its modification time moved".to_owned(),

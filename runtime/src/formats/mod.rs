@@ -12,7 +12,6 @@ pub mod json;
 pub mod lines;
 pub mod message;
 mod multi_record;
-mod pipe;
 mod positional;
 pub mod reader;
 mod sections;
@@ -23,28 +22,30 @@ pub mod typing;
 pub mod writer;
 pub mod xml;
 
-use clinker_plan::source::ReadFormat;
+use clinker_plan::source::{Origin, ReadFormat};
 
 use self::reader::{Reader, Reading};
 use crate::error::Result;
 
-/// Opens one of a source's files.
-pub fn read(reading: Reading<'_>) -> Result<Reader<'_>> {
-    match &reading.source.format {
-        ReadFormat::Generated(rows) => Ok(generated::read(reading, rows)),
+/// Opens one of a source's inputs. `None` if a connector reads it.
+pub fn read(reading: Reading<'_>) -> Option<Result<Reader<'_>>> {
+    let format = match &reading.source.origin {
+        Origin::Bytes { format, .. } => format,
+        Origin::Generated(rows) => return Some(Ok(generated::read(reading, rows))),
+        Origin::Database(_) => return None,
+    };
+    Some(match format {
         ReadFormat::Csv { options, records: None } => csv::read::read(reading, options),
         ReadFormat::Csv { options, records: Some(records) } => {
             multi_record::read_csv(reading, options, records)
         }
         ReadFormat::Message(options) => message::read::read(reading, options),
-        ReadFormat::Database(_) | ReadFormat::Parquet | ReadFormat::Xlsx(_) => {
-            unreachable!("a connector reads it")
-        }
+        ReadFormat::Parquet | ReadFormat::Xlsx(_) => return None,
         ReadFormat::Json(layout) => json::read::read(reading, layout),
         ReadFormat::Xml(options) => xml::read::read(reading, options),
         ReadFormat::FixedWidth { separator, records: None } => fixed_width::read::read(reading, *separator),
         ReadFormat::FixedWidth { separator, records: Some(records) } => {
             multi_record::read_fixed_width(reading, *separator, records)
         }
-    }
+    })
 }

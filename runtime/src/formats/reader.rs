@@ -4,7 +4,7 @@
 //! the formats.
 
 use std::fmt::Display;
-use std::io::{self, Cursor, Read, Seek, SeekFrom};
+use std::io::{self, Cursor, Read};
 use std::sync::{Arc, Mutex};
 
 use clinker_plan::source::{OnUnmapped, Source};
@@ -68,10 +68,9 @@ pub struct FileRange {
 
 impl FileRange {
     pub fn open(self, input: &InputFile) -> io::Result<Box<dyn Read + Send>> {
-        let (mut file, mut head) = (input.open_regular()?.ok_or(io::ErrorKind::NotFound)?, Vec::new());
-        (&file).take(self.head).read_to_end(&mut head)?;
-        file.seek(SeekFrom::Start(self.start))?;
-        Ok(Box::new(Cursor::new(head).chain(file.take(self.end - self.start))))
+        let (file, mut head) = (input.open_regular()?.ok_or(io::ErrorKind::NotFound)?, Vec::new());
+        file.read_from(0)?.take(self.head).read_to_end(&mut head)?;
+        Ok(Box::new(Cursor::new(head).chain(file.read_from(self.start)?.take(self.end - self.start))))
     }
 }
 
@@ -83,7 +82,7 @@ impl<'a> Reading<'a> {
 
     /// Input that stops the run. In most message formats, `line` is a segment's number.
     pub fn stop(&self, line: u64, cause: impl Display) -> RunError {
-        let (file, place) = (&self.file.shown, self.source.format.place());
+        let (file, place) = (&self.file.shown, self.source.position_unit());
         RunError::io(format!("source `{}`: {file}, {place} {line}: {cause}", self.node))
     }
 

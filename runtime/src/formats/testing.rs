@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use clinker_plan::source::*;
-use clinker_plan::{Level, NodeId, Type, Value};
+use clinker_plan::{Level, Location, NodeId, Type, Value};
 
 use super::reader::{Reading, Records};
 use super::typing::convert_column;
@@ -13,11 +13,9 @@ use crate::run::{InputFile, Log};
 
 /// `columns` is like `id:int tags:string* note:string?`, where `*` is `multiple` and `?` nullable.
 pub fn source(format: ReadFormat, columns: &str) -> Source {
-    let files = Files::all(Matcher::Paths(Vec::new()));
     let (text, columns) = (TextOptions::default(), self::columns(columns));
     Source {
-        files: Some(files),
-        format,
+        origin: Origin::Bytes { location: Location::StandardStream.into(), format },
         text,
         columns,
         on_unmapped: OnUnmapped::Carry,
@@ -103,6 +101,7 @@ pub fn read(source: &Source, input: &[u8], sizes: impl IntoIterator<Item = usize
         };
         let mut out = String::new();
         let ended = super::read(reading)
+            .expect("no connector is needed")
             .and_then(|mut blocks| blocks.try_for_each(|block| describe(source, block?()?, &mut out)));
         if let Err(error) = ended {
             let message = error.message.trim_start_matches("source `s`: ").trim_start_matches("in, ");

@@ -1,7 +1,7 @@
 //! The metrics spool: one JSON file for each run, in a folder that a collector empties.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 
 use chrono::{DateTime, SecondsFormat, Utc};
@@ -13,6 +13,7 @@ use super::outline::Outline;
 use crate::context::Context;
 use crate::error::{Result, RunError, Status};
 use crate::platform;
+use crate::publish::{Permissions, Replacement};
 use crate::run::Run;
 
 const FOLDER_VARIABLE: &str = "CLINKER_METRICS_SPOOL_DIR";
@@ -64,12 +65,8 @@ impl Spool {
 
     fn store(&self, id: &str, metrics: &Value) -> io::Result<()> {
         fs::create_dir_all(&self.folder)?;
-        let mut file =
-            tempfile::Builder::new().prefix(".clinker-").suffix(".partial").tempfile_in(&self.folder)?;
-        file.write_all(format!("{metrics:#}\n").as_bytes())?;
-        platform::sync(file.as_file())?;
-        file.persist(self.folder.join(format!("{id}.json")))?;
-        Ok(())
+        let path = self.folder.join(format!("{id}.json"));
+        Replacement::write(&path, Permissions::Private, format!("{metrics:#}\n").as_bytes())
     }
 }
 
@@ -101,7 +98,7 @@ fn metrics(run: &Run<'_>, ending: Result<Status, &RunError>) -> Value {
         "peak_rss_bytes": platform::peak_resident_bytes(),
         "thread_count": run.threads,
         "input_files": run.inputs.all().map(|(_, file)| &file.shown).collect::<Vec<_>>(),
-        "output_files": run.ledger.published(),
+        "output_files": run.ledger.published().into_iter().map(|file| file.path).collect::<Vec<_>>(),
         "dlq_path": dead_letter_path.map(ToString::to_string),
         "error": ending.err().map(|error| match error.code {
             Some(code) => format!("{code}: {}", error.message),

@@ -7,8 +7,8 @@ use clinker_plan::database::Load;
 use clinker_plan::expr::{Action, BinaryOp, flatten};
 use clinker_plan::node::{NullOrder, SortKey, Transform};
 use clinker_plan::operators::{Aggregate, GroupScope, TimeShape};
-use clinker_plan::sink::{IfExists, Incoming, JsonFormat, Sink, Split, Target, WriteFormat};
-use clinker_plan::source::{Matcher, ReadFormat, Source};
+use clinker_plan::sink::{Destination, IfExists, Incoming, Sink, Split, WriteFormat};
+use clinker_plan::source::{Matcher, Origin, ReadFormat, Source};
 use clinker_plan::{Field, Name, Node, NodeKind, Plan, PortRef, Schema, Slot};
 
 pub struct Outline {
@@ -84,33 +84,28 @@ impl Outline {
     }
 
     fn source(&mut self, source: &Source, schema: &Schema) {
-        let format = match source.format {
-            ReadFormat::Generated(_) => "generated",
-            ReadFormat::Csv { ref options, .. } if source.text.verbatim && options.quote.is_none() => "text",
-            ReadFormat::Csv { .. } => "csv",
-            ReadFormat::Json(_) => "json",
-            ReadFormat::Database(_) => "database",
-            ReadFormat::Xml(_) => "xml",
-            ReadFormat::Parquet => "parquet",
-            ReadFormat::Xlsx(_) => "xlsx",
-            ReadFormat::Message(ref options) => options.standard.name(),
-            ReadFormat::FixedWidth { .. } => "fixed_width",
-        };
-        self.fact("format", format);
-        match source.files.as_ref().map(|files| &files.matcher) {
-            Some(Matcher::Path(path)) => self.fact("path", path),
-            Some(Matcher::Tree(tree)) => self.fact("path", &tree.path),
-            Some(Matcher::Paths(paths)) => self.fact("paths", listed(paths)),
-            Some(Matcher::Glob(pattern)) => self.fact("glob", pattern),
-            Some(Matcher::Regex { pattern, .. }) => self.fact("regex", pattern),
-            None => {}
-        }
-        if let ReadFormat::Generated(generated) = &source.format {
-            self.fact("rows", generated.rows.saturating_mul(generated.rounds));
-        }
-        if let ReadFormat::Database(source) = &source.format {
-            self.fact("database", &source.connection);
-            self.fact("reads", &source.rows);
+        match &source.origin {
+            Origin::Bytes { location, format } => {
+                let is_text = matches!(format, ReadFormat::Csv { options, .. } if options.quote.is_none());
+                self.fact("format", if is_text && source.text.verbatim { "text" } else { format.name() });
+                match location.files().map(|files| &files.matcher) {
+                    Some(Matcher::Path(path)) => self.fact("path", path),
+                    Some(Matcher::Tree(tree)) => self.fact("path", &tree.path),
+                    Some(Matcher::Paths(paths)) => self.fact("paths", listed(paths)),
+                    Some(Matcher::Glob(pattern)) => self.fact("glob", pattern),
+                    Some(Matcher::Regex { pattern, .. }) => self.fact("regex", pattern),
+                    None => self.fact("path", "-"),
+                }
+            }
+            Origin::Generated(generated) => {
+                self.fact("format", "generated");
+                self.fact("rows", generated.rows.saturating_mul(generated.rounds));
+            }
+            Origin::Database(source) => {
+                self.fact("format", "database");
+                self.fact("database", &source.connection);
+                self.fact("reads", &source.rows);
+            }
         }
         let sections = listed(source.documents.used().map(|section| &section.name));
         self.facts.extend((!sections.is_empty()).then_some(("sections", sections)));
@@ -142,11 +137,11 @@ impl Outline {
     }
 
     fn documents(&mut self, sink: &Sink) {
-        if let Some(framing) = &sink.framing {
+        if let Some(framing) = sink.framing() {
             self.facts.extend(framing.header.as_ref().map(|name| ("header", name.to_string())));
             self.facts.extend(framing.footer.as_ref().map(|name| ("footer", name.to_string())));
         }
-        if let WriteFormat::Message(format) = &sink.format {
+        if let Some(WriteFormat::Message(format)) = sink.format() {
             let echoed = listed(format.wrapping.echoed().into_iter().flatten());
             self.facts.extend((!echoed.is_empty()).then_some(("echoes", echoed)));
         }
@@ -210,26 +205,18 @@ impl Outline {
         }
     }
 
-    fn sink(&mut self, sink: &Sink, schema: &Schema) {
-        let format = match sink.format {
-            _ if matches!(sink.target, Target::Database(_)) => "database",
-            WriteFormat::Lines(ref writing) => writing.style.name(),
-            WriteFormat::Csv(_) => "csv",
-            WriteFormat::Json(JsonFormat::Array { .. }) => "json",
-            WriteFormat::Json(JsonFormat::Ndjson) => "ndjson",
-            WriteFormat::Xml(_) => "xml",
-            WriteFormat::Parquet(_) => "parquet",
-            WriteFormat::FixedWidth(_) => "fixed_width",
-            WriteFormat::Message(ref format) => format.wrapping.standard().name(),
+    fn destination(&mut self, sink: &Sink, schema: &Schema) {
+        let format = match &sink.destination {
+            Destination::Bytes(output) => output.format.name(),
+            Destination::Folder(_, format) => format.style.name(),
+            Destination::Database(_) => "database",
+            Destination::Assert(_) => "rows",
         };
         self.fact("format", format);
-        match &sink.target {
-            Target::Folder(folder) => self.fact("folder", &folder.path),
-            Target::Assert(rules) => self.fact("asserts", rules.describe(schema)),
-            Target::Console => {
-                self.fact("path", "standard output");
-            }
-            Target::Database(target) => {
+        match &sink.destination {
+            Destination::Folder(folder, _) => self.fact("folder", &folder.path),
+            Destination::Assert(rules) => self.fact("asserts", rules.describe(schema)),
+            Destination::Database(target) => {
                 self.fact("database", &target.connection);
                 self.fact("writes", &target.load);
                 if let Load::Table(load) = &target.load {
@@ -239,7 +226,10 @@ impl Outline {
                 }
                 self.fact("data mode", target.data_mode.name());
             }
-            Target::File(files) => {
+            Destination::Bytes(output) => {
+                let Some(files) = output.location.files() else {
+                    return self.fact("path", "standard output");
+                };
                 self.fact("path", &files.path.written);
                 match files.if_exists {
                     IfExists::Overwrite => {}
@@ -249,6 +239,10 @@ impl Outline {
                 self.facts.extend(files.split.as_ref().map(|split| ("split", limits(split))));
             }
         }
+    }
+
+    fn sink(&mut self, sink: &Sink, schema: &Schema) {
+        self.destination(sink, schema);
         self.carried &= sink.projection.carried;
         let columns = sink.projection.columns.iter().map(|column| Column {
             name: column.name.clone(),

@@ -34,9 +34,6 @@ pub fn during<T>(run: &Context<'_>, work: impl FnOnce() -> T) -> T {
 
 /// `None` if an input is no regular file.
 fn input_size(run: &Context<'_>) -> Option<u64> {
-    let sizes = run.inputs.all().map(|(_, file)| {
-        let metadata = file.path.metadata().ok().filter(|_| !file.is_standard_input())?;
-        metadata.is_file().then_some(metadata.len())
-    });
+    let sizes = run.inputs.all().map(|(_, file)| file.regular_size().ok().flatten());
     sizes.sum::<Option<u64>>().filter(|&size| size > 0)
 }

@@ -1,144 +1,134 @@
-//! The end of a run: sync and validate the whole set, promote each file, and account for every one.
+//! The end of a run for its files: prepare and validate the whole set, commit each, and account for every one.
 
 use std::fmt::Write;
-use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
 use indexmap::IndexMap;
 
-use super::disk::{Disk, folder_of};
-use super::{Entry, failure, hidden};
+use super::{Ledger, LedgerState, PendingFile, Stager, failure, folder_of};
+use crate::committer::Committer;
+use crate::context::Context;
 use crate::error::{Result, RunError};
-use crate::platform;
+use crate::store::FileKind;
+use crate::sync::lock;
 
 /// A sync waits rather than computes, and a journal commits those that wait together as one.
 const SYNC_THREADS: usize = 16;
 
-/// The entries to promote, once all are durable and may take their names. A failure here touches no final.
-pub fn prepare<'e>(disk: &Disk, entries: &'e [Entry]) -> Result<Vec<&'e Entry>> {
-    let ready: Vec<_> = entries.iter().filter(|entry| !entry.partial.is_discarded()).collect();
-    concurrently(&ready, |entry| sync(disk, entry)).into_iter().collect::<Result<()>>()?;
-    ready.iter().try_for_each(|entry| check_final(disk, entry))?;
-    disk.cancellation.check()?;
-    Ok(ready)
+impl Committer for Ledger {
+    fn prepare(&self, _: &Context<'_>) -> Result<()> {
+        self.prepare_files()
+    }
+
+    fn commit(&self) -> Result<()> {
+        let state = &mut *lock(&self.state);
+        let outcome = Outcome::of_committing(&*self.stager, &state.finished());
+        let published = outcome.visible().filter_map(PendingFile::finished).cloned().collect();
+        let result = outcome.conclude(&*self.stager);
+        state.published = published;
+        state.pending.retain(|file| file.finished().is_none());
+        self.abort(state);
+        result.and_then(|()| self.apply_folder_changes(state))
+    }
 }
 
-fn sync(disk: &Disk, Entry { partial, .. }: &Entry) -> Result<()> {
-    disk.cancellation.check()?;
-    let sync = || {
-        let file = disk.open(&partial.path)?;
-        disk.sync(&file, &partial.path)?;
-        if Some(file.metadata()?.len()) == partial.finished_len() {
-            return Ok(());
-        }
-        Err(io::Error::other(format!("`{}` does not have the length written to it", partial.path.display())))
-    };
-    sync().map_err(|cause| failure("write", &partial.shown, &cause))
+impl Ledger {
+    /// Prepares and commits the files by themselves.
+    #[cfg(test)]
+    pub fn publish(&self) -> Result<()> {
+        self.prepare_files().and_then(|()| self.commit())
+    }
+
+    /// Makes every file durable, and checks that each may take its name. A failure here changes no output.
+    fn prepare_files(&self) -> Result<()> {
+        let state = lock(&self.state);
+        let files = state.finished();
+        let prepare = |file: &&PendingFile| {
+            self.cancellation.check()?;
+            let len = file.finished().map_or(0, |finished| finished.bytes);
+            self.stager.prepare(&file.claim, len).map_err(|cause| failure("write", &file.shown, &cause))
+        };
+        concurrently(&files, prepare).into_iter().collect::<Result<()>>()?;
+        files.iter().try_for_each(|file| self.check_name_is_free(file))?;
+        self.cancellation.check()
+    }
+
+    /// A reservation keeps other runs away, but not other programs.
+    fn check_name_is_free(&self, PendingFile { producer, shown, claim, .. }: &PendingFile) -> Result<()> {
+        let problem =
+            match self.stager.inspect(&claim.path).map_err(|cause| failure("look at", shown, &cause))? {
+                Some(FileKind::Folder) => "became a directory",
+                Some(_) if !claim.replaces => "was created by another program",
+                _ => return Ok(()),
+            };
+        Err(RunError::config(format!(
+            "{producer}: `{shown}` {problem} during the run; nothing was published"
+        )))
+    }
 }
 
-/// A reservation keeps other runs away, but not other programs.
-fn check_final(disk: &Disk, entry: &Entry) -> Result<()> {
-    let (producer, shown) = (&entry.producer, &entry.partial.shown);
-    let problem = match disk.inspect(&entry.path).map_err(|cause| failure("look at", shown, &cause))? {
-        Some(found) if found.is_dir() => "became a directory",
-        Some(_) if !entry.replaces => "was created by another program",
-        _ => return Ok(()),
-    };
-    Err(RunError::config(format!("{producer}: `{shown}` {problem} during the run; nothing was published")))
+impl LedgerState {
+    /// The pending files that were not discarded.
+    fn finished(&self) -> Vec<&PendingFile> {
+        self.pending.iter().map(|file| &**file).filter(|file| file.finished().is_some()).collect()
+    }
 }
 
-/// Where each file of the set stands.
-pub struct Outcome<'e> {
-    synced: Vec<&'e Entry>,
-    unsynced: Vec<&'e Entry>,
-    unpublished: Vec<&'e Entry>,
+/// Where each file of the set stands after the commit.
+#[derive(Default)]
+struct Outcome<'f> {
+    synced: Vec<&'f PendingFile>,
+    unsynced: Vec<&'f PendingFile>,
+    unpublished: Vec<&'f PendingFile>,
     /// What went wrong first.
     problem: Option<String>,
 }
 
-/// Renames up to the first failure, with nothing slow in between, and then syncs the folders that changed.
-pub fn promote<'e>(disk: &Disk, ready: &[&'e Entry]) -> Outcome<'e> {
-    let failed = ready.iter().enumerate().find_map(|(index, entry)| {
-        let cause = rename(disk, entry).err()?;
-        Some((index, format!("cannot put `{}` in place: {cause}", entry.partial.shown)))
-    });
-    let (promoted, unpublished) = ready.split_at(failed.as_ref().map_or(ready.len(), |(index, _)| *index));
-    let mut outcome = Outcome {
-        synced: Vec::new(),
-        unsynced: Vec::new(),
-        unpublished: unpublished.to_vec(),
-        problem: failed.map(|(_, problem)| problem),
-    };
-    let mut folders: IndexMap<&Path, Vec<&Entry>> = IndexMap::new();
-    for entry in promoted {
-        folders.entry(folder_of(&entry.path)).or_default().push(entry);
-    }
-    let folders: Vec<_> = folders.into_iter().collect();
-    let results = concurrently(&folders, |(folder, entries)| sync_names(disk, folder, entries));
-    for ((folder, entries), result) in folders.into_iter().zip(results) {
-        match result {
-            Ok(()) => outcome.synced.extend(entries),
-            Err(cause) => {
-                outcome
-                    .problem
-                    .get_or_insert(format!("cannot sync the directory `{}`: {cause}", folder.display()));
-                outcome.unsynced.extend(entries);
+impl<'f> Outcome<'f> {
+    /// Commits up to the first failure, with nothing slow in between, and then syncs the folders that changed.
+    fn of_committing(stager: &dyn Stager, files: &[&'f PendingFile]) -> Self {
+        let (mut outcome, mut folders) = (Self::default(), IndexMap::<&Path, Vec<&PendingFile>>::new());
+        for (index, &file) in files.iter().enumerate() {
+            if let Err(cause) = stager.commit(&file.claim) {
+                outcome.problem = Some(format!("cannot put `{}` in place: {cause}", file.shown));
+                outcome.unpublished = files[index..].to_vec();
+                break;
+            }
+            folders.entry(folder_of(&file.claim.path)).or_default().push(file);
+        }
+        let folders: Vec<_> = folders.into_iter().collect();
+        let results = concurrently(&folders, |(folder, files)| {
+            stager.sync_folder(folder, &files.iter().map(|file| &file.claim).collect::<Vec<_>>())
+        });
+        for ((folder, files), result) in folders.into_iter().zip(results) {
+            match result {
+                Ok(()) => outcome.synced.extend(files),
+                Err(cause) => {
+                    let problem = format!("cannot sync the directory `{}`: {cause}", folder.display());
+                    outcome.problem.get_or_insert(problem);
+                    outcome.unsynced.extend(files);
+                }
             }
         }
+        outcome
     }
-    outcome
-}
 
-fn rename(disk: &Disk, entry: &Entry) -> io::Result<()> {
-    let (from, to) = (&entry.partial.path, &entry.path);
-    if entry.replaces {
-        return disk.rename(from, to);
-    }
-    match disk.rename_no_replace(from, to) {
-        Err(cause) if platform::is_unsupported(&cause) => {}
-        renamed => return renamed,
-    }
-    // As on NFS. A link refuses an existing name just as atomically, and the hidden name goes afterwards.
-    match disk.link(from, to) {
-        Err(cause) if platform::is_unsupported(&cause) || cause.kind() == io::ErrorKind::PermissionDenied => {
-        }
-        linked => return linked,
-    }
-    // With no links either, the reservation still keeps every other run out between these two steps.
-    match disk.inspect(to)? {
-        Some(_) => Err(io::ErrorKind::AlreadyExists.into()),
-        None => disk.rename(from, to),
-    }
-}
-
-/// Where a folder cannot be synced, as on SMB and Windows, syncing a file under its new name commits that name.
-fn sync_names(disk: &Disk, folder: &Path, entries: &[&Entry]) -> io::Result<()> {
-    match disk.sync_folder(folder) {
-        Err(cause) if platform::is_unsupported(&cause) => {
-            entries.iter().try_for_each(|entry| disk.sync(&disk.open(&entry.path)?, &entry.path))
-        }
-        synced => synced,
-    }
-}
-
-impl<'e> Outcome<'e> {
-    pub fn visible(&self) -> impl Iterator<Item = &'e Entry> {
+    fn visible(&self) -> impl Iterator<Item = &'f PendingFile> {
         self.synced.iter().chain(&self.unsynced).copied()
     }
 
-    /// Releases the finals that are in place, and reports anything short of success. An unpublished partial
+    /// Releases the files that are in place, and reports anything short of success. An unpublished partial
     /// stays, with the reservation through which a later run reclaims it.
-    pub fn conclude(&self, disk: &Disk) -> Result<()> {
-        let debt = self.visible().filter_map(|entry| {
-            let (path, cause) = entry.remove_hidden(disk).err()?;
-            let (shown, reservation) = (&entry.partial.shown, hidden::reservation(&entry.path));
-            let partial =
-                if path == reservation { String::new() } else { format!(" and {}", path.display()) };
+    fn conclude(self, stager: &dyn Stager) -> Result<()> {
+        let debt = self.visible().filter_map(|file| {
+            let (left, cause) = stager.release(&file.claim).err()?;
+            let left: Vec<_> = left.iter().map(|path| path.to_string_lossy()).collect();
             Some(format!(
-                "{shown} is in place, but {}{partial} could not be removed: {cause}",
-                reservation.display()
+                "{} is in place, but {} could not be removed: {cause}",
+                file.shown,
+                left.join(" and ")
             ))
         });
         let debt: Vec<_> = debt.collect();
@@ -150,12 +140,11 @@ impl<'e> Outcome<'e> {
             list(&mut message, "cleanup debt", debt);
             return Err(RunError::io(message).help("remove them; the outputs are complete"));
         };
-        let finals = |entries: &[&Entry]| entries.iter().map(|entry| entry.partial.shown.clone()).collect();
-        let partial =
-            |entry: &&Entry| format!("{} (for {})", entry.partial.path.display(), entry.partial.shown);
+        let names = |files: &[&PendingFile]| files.iter().map(|file| file.shown.clone()).collect();
+        let partial = |file: &&PendingFile| format!("{} (for {})", file.claim.partial.display(), file.shown);
         let mut message = format!("publication stopped: {problem}");
-        list(&mut message, "visible and synchronized", finals(&self.synced));
-        list(&mut message, "visible, but the directory sync failed", finals(&self.unsynced));
+        list(&mut message, "visible and synchronized", names(&self.synced));
+        list(&mut message, "visible, but the directory sync failed", names(&self.unsynced));
         list(&mut message, "unpublished partials", self.unpublished.iter().map(partial).collect());
         if !debt.is_empty() {
             list(&mut message, "cleanup debt", debt);

@@ -20,6 +20,7 @@ const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 /// RFC 1951: a final block that is empty.
 const LAST_BLOCK: [u8; 2] = [3, 0];
 
+/// A streaming compressor for one file at a time.
 pub struct Compressor {
     format: Compression,
     threads: usize,
@@ -77,8 +78,8 @@ impl Compressor {
         Ok(())
     }
 
-    /// The content of a finished file.
-    pub fn content(&self, file: impl Read + 'static) -> io::Result<Box<dyn Read>> {
+    /// Reads back a finished file.
+    pub fn decompress(&self, file: impl Read + 'static) -> io::Result<Box<dyn Read>> {
         Ok(match self.format {
             Compression::Gzip => Box::new(flate2::read::GzDecoder::new(file)),
             Compression::Zstd => Box::new(zstd::Decoder::new(file)?),
@@ -134,7 +135,7 @@ mod tests {
                 });
                 assert!(first == second, "{format:?}, {len} bytes");
                 let mut read = Vec::new();
-                let mut reader = Compressor::new(format, 1).content(io::Cursor::new(first)).unwrap();
+                let mut reader = Compressor::new(format, 1).decompress(io::Cursor::new(first)).unwrap();
                 reader.read_to_end(&mut read).unwrap();
                 assert!(read == content, "{format:?}, {len} bytes");
             }

@@ -1,47 +1,49 @@
-//! One ledger for every file that a run writes: reserve its name, stage it hidden, sync, promote.
+//! Publishes a run's files as one set. Each is reserved, written out of sight, prepared, and then committed.
 //!
-//! No final is touched until all files are complete. Dropping an unpublished ledger removes what it staged.
+//! No output is visible until all are complete. The [`Ledger`] keeps the list and applies `if_exists`, and a
+//! [`Stager`] does the file operations.
 
 mod commit;
 mod compress;
-mod disk;
 mod folders;
-mod hidden;
+mod local;
 mod paths;
 mod printed;
 mod protect;
-mod reservation;
 mod segments;
 mod staged;
+mod stager;
 #[cfg(test)]
 mod tests;
 
 use std::io;
-use std::mem;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use clinker_plan::paths::{Destinations, OutputKind, ProtectedFiles, extension_dot};
+use clinker_plan::paths::{OutputKind, OutputPaths, ProtectedFiles, extension_dot};
 use clinker_plan::sink::IfExists;
 
+pub use self::local::{PartialFile, Permissions, Replacement};
 pub use self::paths::{check_paths, dead_letter_paths, render};
-pub use self::printed::{Printed, print};
+pub use self::printed::Printed;
 pub use self::protect::{check_auxiliary_path, protect_files};
 pub use self::segments::SharedSuffix;
-pub use self::staged::Staged;
+pub use self::staged::StagedFile;
+pub use self::stager::{Claim, Reservation, Stager};
 
-use self::disk::Disk;
-use self::reservation::{Reservations, Reserved};
-use self::staged::Partial;
+use self::local::LocalStager;
+use self::local::disk::Disk;
+use crate::cancel::Cancellation;
 use crate::context::Options;
 use crate::error::{Result, RunError};
 use crate::log::Log;
 use crate::platform;
+use crate::store::Store;
 use crate::sync::lock;
 
 /// A file that the run wants to write.
 #[derive(Clone, Copy, Debug)]
-pub struct Request<'a> {
+pub struct OutputRequest<'a> {
     /// Who writes it, as in "sink `orders`".
     pub producer: &'a str,
     /// As rendered from the pipeline. A relative one starts at the output base.
@@ -51,61 +53,64 @@ pub struct Request<'a> {
     pub fan_out: bool,
 }
 
-/// A file that has its name.
+/// A file that has been published.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Published {
     pub path: String,
-    /// None for a sidecar.
+    /// `None` for a sidecar.
     pub records: Option<u64>,
     pub bytes: u64,
 }
 
+/// The list of the files that a run writes. Dropping it removes all that it staged and did not publish.
 pub struct Ledger {
     base: PathBuf,
-    anywhere: bool,
+    allow_absolute_paths: bool,
     force: bool,
     log: Log,
-    disk: Disk,
-    /// How many may compress one file.
+    cancellation: Cancellation,
+    stager: Box<dyn Stager>,
+    /// How many threads may compress one file.
     threads: usize,
     /// Empty until the run has found its inputs.
     protected: ProtectedFiles,
-    book: Mutex<Book>,
+    state: Mutex<LedgerState>,
 }
 
 #[derive(Default)]
-struct Book {
-    /// In the order of promotion.
-    entries: Vec<Entry>,
-    /// The place of each final among the entries.
-    finals: Destinations<usize>,
-    reservations: Reservations,
-    folders: folders::Folders,
+struct LedgerState {
+    /// In the order in which they will be committed.
+    pending: Vec<Arc<PendingFile>>,
+    by_path: OutputPaths<Arc<PendingFile>>,
+    folders: folders::FolderChanges,
     published: Vec<Published>,
 }
 
-struct Entry {
+/// An output that has been reserved and not yet published.
+struct PendingFile {
     producer: String,
-    /// The final, from the output base.
-    path: PathBuf,
-    /// Whether it may take the place of an existing file.
-    replaces: bool,
+    /// Its path as messages give it.
+    shown: String,
+    claim: Claim,
     /// Whether `unique_suffix` chose its name.
-    numbered: bool,
-    partial: Arc<Partial>,
+    has_suffix: bool,
+    /// Set when its writer is done: what will be published, or `None` if it was discarded.
+    result: OnceLock<Option<Published>>,
 }
 
 impl Ledger {
     pub fn new(options: &Options) -> Self {
+        let disk = Disk { fault_hook: None, cancellation: options.cancellation.clone() };
         Self {
             base: options.output_base.clone(),
-            anywhere: options.allow_absolute_paths,
+            allow_absolute_paths: options.allow_absolute_paths,
             force: options.force,
             log: Log { level: options.log_level },
-            disk: Disk { gate: None, cancellation: options.cancellation.clone() },
+            stager: Box::new(LocalStager::from(disk)),
+            cancellation: options.cancellation.clone(),
             threads: 1,
             protected: ProtectedFiles::default(),
-            book: Mutex::default(),
+            state: Mutex::default(),
         }
     }
 
@@ -114,21 +119,26 @@ impl Ledger {
         self
     }
 
-    /// Whether a file could be written there, whatever file may have that name now. Creates nothing.
-    pub fn check(&self, request: Request<'_>) -> Result<()> {
-        paths::check(request, &self.base, self.anywhere)?;
+    /// Read access to the place that the outputs go to.
+    pub fn store(&self) -> &dyn Store {
+        self.stager.store()
+    }
+
+    /// Checks that a file could be written at the request's path, whatever has that name now. Creates nothing.
+    pub fn check(&self, request: OutputRequest<'_>) -> Result<()> {
+        self.check_path(request, self.allow_absolute_paths)?;
         self.check_protected(request.producer, OutputKind::Records, request.path)
     }
 
-    /// Whether the path `shown` is none of the user's own files.
+    /// Checks that the path `shown` is none of the user's own files.
     pub fn check_protected(&self, producer: &str, kind: OutputKind, shown: &str) -> Result<()> {
         self.protected.check(producer, kind, &self.base.join(shown), shown).map_err(protect::refusal)
     }
 
     /// Opens a dead-letter file or a sidecar, which overwrites anything but an input.
-    pub fn open_auxiliary(&self, producer: &str, path: &str) -> Result<Staged> {
+    pub fn open_auxiliary(&self, producer: &str, path: &str) -> Result<StagedFile> {
         self.check_protected(producer, OutputKind::Auxiliary, path)?;
-        self.open(Request { producer, path, if_exists: IfExists::Overwrite, fan_out: false })
+        self.open(OutputRequest { producer, path, if_exists: IfExists::Overwrite, fan_out: false })
     }
 
     fn replaces(&self, if_exists: IfExists) -> bool {
@@ -139,157 +149,128 @@ impl Ledger {
         }
     }
 
-    /// Reserves a name by the request's policy, and makes the hidden file that will take it.
-    pub fn open(&self, request: Request<'_>) -> Result<Staged> {
+    /// Reserves a name by the request's policy, and creates the hidden file that will take it.
+    pub fn open(&self, request: OutputRequest<'_>) -> Result<StagedFile> {
         self.check(request)?;
-        let book = &mut *lock(&self.book);
-        let replaces = self.replaces(request.if_exists);
-        let shown = match request.if_exists {
-            IfExists::UniqueSuffix { width } => self.reserve_free_name(request, width, book)?,
-            _ => self.reserve_own_name(request, replaces, book)?,
+        let state = &mut *lock(&self.state);
+        let (shown, claim) = match request.if_exists {
+            IfExists::UniqueSuffix { width } => self.reserve_free_name(request, width, state)?,
+            _ => (request.path.to_owned(), self.reserve_exact_name(request, state)?),
         };
-        self.stage(request, shown, replaces, book)
+        self.stage(request, shown, claim, state)
+    }
+
+    /// Like [`open`](Self::open), but returns `None` if the name belongs to another output, to another run, or to a
+    /// file that it may not replace.
+    pub fn open_if_free(&self, request: OutputRequest<'_>, replaces: bool) -> Result<Option<StagedFile>> {
+        let OutputRequest { producer, path: shown, .. } = request;
+        self.check_path(request, true)?;
+        if replaces {
+            self.check_protected(producer, OutputKind::Records, shown)?;
+        }
+        let (state, path) = (&mut *lock(&self.state), self.base.join(shown));
+        if state.by_path.get(&path).is_some() {
+            return Ok(None);
+        }
+        match self.stager.reserve(&path, replaces).map_err(|cause| failure("reserve", shown, &cause))? {
+            Reservation::Granted(claim) => self.stage(request, shown.to_owned(), claim, state).map(Some),
+            Reservation::Exists | Reservation::Busy(_) => Ok(None),
+        }
     }
 
     /// `shown` is the name that has been reserved.
-    fn stage(&self, request: Request<'_>, shown: String, replaces: bool, book: &mut Book) -> Result<Staged> {
-        if book.entries.is_empty() {
-            platform::raise_open_file_limit();
-        }
-        let (path, numbered) = (self.base.join(&shown), shown != request.path);
-        let partial = Arc::new(Partial::new(hidden::partial(&path, book.entries.len()), shown));
-        book.finals.insert(&path, book.entries.len());
-        let producer = request.producer.to_owned();
-        book.entries.push(Entry { producer, path, replaces, numbered, partial: partial.clone() });
-        Staged::create(self.disk.clone(), partial, self.threads)
+    fn stage(
+        &self,
+        request: OutputRequest<'_>,
+        shown: String,
+        claim: Claim,
+        state: &mut LedgerState,
+    ) -> Result<StagedFile> {
+        let (producer, has_suffix) = (request.producer.to_owned(), shown != request.path);
+        let file = Arc::new(PendingFile { producer, shown, claim, has_suffix, result: OnceLock::new() });
+        state.by_path.insert(&file.claim.path, file.clone());
+        state.pending.push(file.clone());
+        let partial =
+            self.stager.create(&file.claim).map_err(|cause| failure("create", &file.shown, &cause))?;
+        Ok(StagedFile::new(file, partial, self.threads, self.cancellation.clone()))
     }
 
-    fn reserve_own_name(&self, request: Request<'_>, replaces: bool, book: &mut Book) -> Result<String> {
-        let Request { producer, path: shown, .. } = request;
-        let path = self.base.join(shown);
-        if let Some(other) = book.writer_of(&path) {
+    fn reserve_exact_name(&self, request: OutputRequest<'_>, state: &LedgerState) -> Result<Claim> {
+        let OutputRequest { producer, path: shown, .. } = request;
+        let (path, replaces) = (self.base.join(shown), self.replaces(request.if_exists));
+        if let Some(other) = state.by_path.get(&path) {
             return Err(collision(other, request));
         }
-        match self.reserve(&path, replaces, book).map_err(|cause| failure("reserve", shown, &cause))? {
-            Attempt::Won => Ok(shown.to_owned()),
-            Attempt::Exists => Err(RunError::config(format!("{producer}: `{shown}` already exists"))
+        match self.stager.reserve(&path, replaces).map_err(|cause| failure("reserve", shown, &cause))? {
+            Reservation::Granted(claim) => Ok(claim),
+            Reservation::Exists => Err(RunError::config(format!("{producer}: `{shown}` already exists"))
                 .help("`--force` overwrites it, or choose another `if_exists`")),
-            Attempt::Busy(owner) => {
-                let reservation = hidden::reservation(&path);
-                let message = format!(
-                    "{producer}: `{shown}` is being written by {owner}, which holds `{}`",
-                    reservation.display()
-                );
+            Reservation::Busy(owner) => {
+                let message = format!("{producer}: `{shown}` is being written by {owner}");
                 let error = if replaces { RunError::io(message) } else { RunError::config(message) };
                 Err(error.help("wait for that run to end, or give this one another `path`"))
             }
         }
     }
 
-    fn reserve_free_name(&self, request: Request<'_>, width: u8, book: &mut Book) -> Result<String> {
-        let Request { producer, path: asked, .. } = request;
-        if let Some(other) = book.writer_of(&self.base.join(asked)).filter(|other| !other.numbered) {
+    fn reserve_free_name(
+        &self,
+        request: OutputRequest<'_>,
+        width: u8,
+        state: &LedgerState,
+    ) -> Result<(String, Claim)> {
+        let OutputRequest { producer, path: asked, .. } = request;
+        if let Some(other) = state.by_path.get(&self.base.join(asked)).filter(|other| !other.has_suffix) {
             return Err(collision(other, request));
         }
         for shown in (0..).map(|count| with_suffix(asked, count, width)) {
             let path = self.base.join(&shown);
-            if book.writer_of(&path).is_some() {
-                continue;
-            }
-            match self.reserve(&path, false, book) {
-                Ok(Attempt::Won) => return Ok(shown),
-                Ok(Attempt::Exists | Attempt::Busy(_)) => {}
-                Err(cause) => return Err(no_free_name(producer, asked, &cause)),
+            if state.by_path.get(&path).is_none()
+                && let Reservation::Granted(claim) = self
+                    .stager
+                    .reserve(&path, false)
+                    .map_err(|cause| no_free_name(producer, asked, &cause))?
+            {
+                return Ok((shown, claim));
             }
         }
         unreachable!("a folder has fewer than 2^64 files")
     }
 
-    fn reserve(&self, path: &Path, replaces: bool, book: &mut Book) -> io::Result<Attempt> {
-        let is_taken = || Ok::<_, io::Error>(!replaces && self.disk.inspect(path)?.is_some());
-        // A dead run's reservation beside an existing final is still worth clearing.
-        if is_taken()? && self.disk.inspect(&hidden::reservation(path))?.is_none() {
-            return Ok(Attempt::Exists);
-        }
-        if let Reserved::ByAnother(owner) = book.reservations.take(&self.disk, path)? {
-            return Ok(Attempt::Busy(owner));
-        }
-        // The run that held the reservation a moment ago may have published since.
-        match is_taken() {
-            Ok(false) => Ok(Attempt::Won),
-            taken => {
-                book.reservations.give_back(&self.disk, path)?;
-                taken.map(|_| Attempt::Exists)
-            }
-        }
+    /// The files that are in place, even if publication then failed.
+    pub fn published(&self) -> Vec<Published> {
+        lock(&self.state).published.clone()
     }
 
-    /// Gives every finished file its name.
-    pub fn publish(&self) -> Result<()> {
-        self.publish_after(|| Ok(()))
-    }
-
-    /// `last` runs once the files are durable and before any is promoted, so that little can fail after it.
-    pub fn publish_after(&self, last: impl FnOnce() -> Result<()>) -> Result<()> {
-        let book = &mut *lock(&self.book);
-        let ready = commit::prepare(&self.disk, &book.entries)?;
-        last()?;
-        let outcome = commit::promote(&self.disk, &ready);
-        book.published = outcome.visible().map(|entry| entry.partial.published()).collect();
-        let result = outcome.conclude(&self.disk);
-        let mut entries = mem::take(&mut book.entries);
-        entries.retain(|entry| entry.partial.is_discarded());
-        self.abandon(&entries);
-        book.reservations = Reservations::default();
-        result.and_then(|()| self.settle_folders(book))
-    }
-
-    /// The finals that are in place, even if publication then failed.
-    pub fn published(&self) -> Vec<String> {
-        self.outputs().into_iter().map(|output| output.path).collect()
-    }
-
-    /// The same, with their sizes.
-    pub fn outputs(&self) -> Vec<Published> {
-        lock(&self.book).published.clone()
-    }
-
-    fn abandon(&self, entries: &[Entry]) {
-        for entry in entries {
-            if let Err((path, cause)) = entry.remove_hidden(&self.disk) {
+    /// Removes the working files of the pending outputs, and ends all reservations.
+    fn abort(&self, state: &mut LedgerState) {
+        for file in state.pending.drain(..) {
+            if let Err((left, cause)) = self.stager.release(&file.claim) {
+                let path = left.last().unwrap_or(&file.claim.partial);
                 self.log.warn(format_args!("cannot remove `{}`: {cause}", path.display()));
             }
         }
+        self.stager.unlock();
     }
 }
 
 impl Drop for Ledger {
     fn drop(&mut self) {
-        let book = &mut *lock(&self.book);
-        self.abandon(&book.entries);
-        self.abandon_folders(book);
+        let state = &mut *lock(&self.state);
+        self.abort(state);
+        self.remove_new_folders(state);
     }
 }
 
-enum Attempt {
-    Won,
-    Exists,
-    /// Says who has the reservation.
-    Busy(String),
-}
-
-impl Book {
-    fn writer_of(&self, path: &Path) -> Option<&Entry> {
-        self.finals.get(path).and_then(|&index| self.entries.get(index))
+impl PendingFile {
+    /// What will be published, or `None` if the file was discarded.
+    fn finished(&self) -> Option<&Published> {
+        self.result.get().expect("every staged file is finished or discarded before publication").as_ref()
     }
 }
 
-impl Entry {
-    /// The reservation outlives a partial that cannot be removed, since it leads a later run to that partial.
-    fn remove_hidden(&self, disk: &Disk) -> Result<(), (PathBuf, io::Error)> {
-        let mut files = [self.partial.path.clone(), hidden::reservation(&self.path)].into_iter();
-        files.try_for_each(|path| disk.remove(&path).map_err(|cause| (path, cause)))
-    }
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// The path of the sidecar that describes the output `path`.
@@ -310,8 +291,8 @@ fn around_suffix(path: &str) -> (&str, &str) {
     path.split_at(path.len() - extension)
 }
 
-fn collision(first: &Entry, second: Request<'_>) -> RunError {
-    paths::collision((&first.producer, &first.partial.shown), (second.producer, second.path))
+fn collision(first: &PendingFile, second: OutputRequest<'_>) -> RunError {
+    paths::collision((&first.producer, &first.shown), (second.producer, second.path))
 }
 
 fn no_free_name(producer: &str, asked: &str, cause: &io::Error) -> RunError {

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use clinker_plan::database::Address;
 use clinker_plan::folder::{Folder, OldFiles, StemPart};
-use clinker_plan::paths::{Conflict, OutputKind, ProtectedFiles, Protection, resolve};
-use clinker_plan::sink::Target;
-use clinker_plan::source::{Matcher, ReadFormat};
+use clinker_plan::paths::{OutputKind, ProtectedFiles, Protection, ProtectionError, resolve};
+use clinker_plan::sink::Destination;
+use clinker_plan::source::{Matcher, Origin};
 use clinker_plan::{Level, Node, NodeKind, Plan};
 
 use super::Ledger;
@@ -35,7 +35,7 @@ pub fn protect_files(context: &Context<'_>, databases: &Databases, ledger: &mut 
         protected.check("lineage", OutputKind::Auxiliary, path, &path.to_string_lossy()).map_err(refusal)?;
     }
     context.plan.nodes.iter().try_for_each(|node| match &node.kind {
-        NodeKind::Sink(sink) if let Target::Folder(folder) = &sink.target => {
+        NodeKind::Sink(sink) if let Destination::Folder(folder, _) = &sink.destination => {
             check_folder(context, node, folder)
         }
         _ => Ok(()),
@@ -67,10 +67,12 @@ fn protected_files(context: &Context<'_>, databases: &Databases) -> ProtectedFil
     for (id, node) in context.plan.nodes() {
         let owner = format!("{} `{}`", node.kind.name(), node.name);
         let connection = match &node.kind {
-            NodeKind::Source(source) if let ReadFormat::Database(rows) = &source.format => &rows.connection,
-            NodeKind::Sink(sink) if let Target::Database(target) = &sink.target => &target.connection,
+            NodeKind::Source(source) if let Origin::Database(rows) = &source.origin => &rows.connection,
+            NodeKind::Sink(sink) if let Destination::Database(target) = &sink.destination => {
+                &target.connection
+            }
             NodeKind::Source(source) => {
-                let (named, pattern) = match source.files.as_ref().map(|files| &files.matcher) {
+                let (named, pattern) = match source.files().map(|files| &files.matcher) {
                     Some(Matcher::Path(path)) => (std::slice::from_ref(path), None),
                     Some(Matcher::Paths(paths)) => (&paths[..], None),
                     Some(Matcher::Glob(_)) => (&[][..], Some("glob")),
@@ -84,7 +86,7 @@ fn protected_files(context: &Context<'_>, databases: &Databases) -> ProtectedFil
                 // A named file counts even if it is missing or filtered out today.
                 let named =
                     named.iter().flat_map(|path| context.resolve(path, &owner)).filter(|path| path != "-");
-                let found = context.inputs.of(id).map(|(_, file)| file.path.clone());
+                let found = context.inputs.of(id).filter_map(|(_, file)| file.path().map(Path::to_owned));
                 for path in named.map(|path| options.input_base.join(path)).chain(found) {
                     protected.add(&path, protection, description.clone());
                 }
@@ -113,12 +115,13 @@ fn check_folder(context: &Context<'_>, sink: &Node, folder: &Folder) -> Result<(
     let root = resolve(&context.options.output_base.join(written));
     for (_, file) in context.inputs.all() {
         let node = context.plan.node(file.source);
-        let name = file.path.file_name().unwrap_or_default().to_string_lossy();
+        let Some(path) = file.path() else { continue };
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
         if let NodeKind::Source(source) = &node.kind
-            && let Some(Matcher::Tree(tree)) = source.files.as_ref().map(|files| &files.matcher)
+            && let Some(Matcher::Tree(tree)) = source.files().map(|files| &files.matcher)
             && is_named_by(folder, &name)
-            && context.options.input_base.join(context.resolve(&tree.path, &owner)?).is_dir()
-            && resolve(&file.path).starts_with(&root)
+            && path != context.options.input_base.join(context.resolve(&tree.path, &owner)?)
+            && resolve(path).starts_with(&root)
         {
             let message = format!("source `{}` finds `{}`, an output of {owner}", node.name, file.shown);
             return Err(RunError::config(message).help(
@@ -130,7 +133,7 @@ fn check_folder(context: &Context<'_>, sink: &Node, folder: &Folder) -> Result<(
     Ok(())
 }
 
-/// Whether some run of the sink may have called a file `name`.
+/// Whether some run of the sink may have written a file called `name`.
 fn is_named_by(folder: &Folder, name: &str) -> bool {
     let Some(mut rest) = name.strip_suffix(&folder.extension) else { return false };
     for part in &folder.stem {
@@ -141,6 +144,6 @@ fn is_named_by(folder: &Folder, name: &str) -> bool {
     rest.is_empty() || rest.strip_prefix('_').is_some_and(|number| number.parse::<u64>().is_ok())
 }
 
-pub(super) fn refusal(conflict: Conflict) -> RunError {
+pub(super) fn refusal(conflict: ProtectionError) -> RunError {
     RunError::config(conflict.message).code("E530").help(conflict.help)
 }

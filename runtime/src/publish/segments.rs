@@ -6,9 +6,11 @@ use clinker_plan::paths::{OutputKind, SegmentNames};
 use clinker_plan::sink::IfExists;
 use foldhash::{HashMap, HashSet};
 
-use super::disk::folder_of;
-use super::{Ledger, Request, Staged, around_suffix, failure, sidecar_path, with_suffix};
+use super::{
+    Ledger, OutputRequest, StagedFile, around_suffix, failure, folder_of, sidecar_path, with_suffix,
+};
 use crate::error::{Result, RunError};
+use crate::store::FileKind;
 
 /// The suffix that the segments of one sink share. 0 stands for none.
 #[derive(Default)]
@@ -37,23 +39,24 @@ impl Ledger {
                 continue;
             }
             if !listings.contains_key(&names.directory) {
-                self.check(Request { producer, path: &first, if_exists, fan_out: false })?;
-                let listing = self.disk.list(folder_of(&self.base.join(&first)));
+                self.check(OutputRequest { producer, path: &first, if_exists, fan_out: false })?;
+                let listing = self.store().list(folder_of(&self.base.join(&first)));
                 let listing = listing.map_err(|cause| failure("list the directory of", &first, &cause))?;
                 listings.insert(&names.directory, listing);
             }
-            suffix.taken.extend(listings[&names.directory].iter().filter_map(|name| suffix_of(name, names)));
+            let existing = listings[&names.directory].iter().filter_map(|(name, _)| name.to_str());
+            suffix.taken.extend(existing.filter_map(|name| suffix_of(name, names)));
         }
         Ok(suffix)
     }
 
-    /// As [`open`](Self::open), for a segment.
-    pub fn open_segment(&self, request: Request<'_>, suffix: &mut SharedSuffix) -> Result<Staged> {
+    /// Opens a segment as [`open`](Self::open) would, but with the suffix that the sink's segments share.
+    pub fn open_segment(&self, request: OutputRequest<'_>, suffix: &mut SharedSuffix) -> Result<StagedFile> {
         let IfExists::UniqueSuffix { width } = request.if_exists else { return self.open(request) };
         self.check(request)?;
         let open = |count| {
             let path = with_suffix(request.path, count, width);
-            self.open_if_free(Request { path: &path, ..request }, false)
+            self.open_if_free(OutputRequest { path: &path, ..request }, false)
         };
         if let Some(count) = suffix.chosen {
             return open(count)?.ok_or_else(|| {
@@ -72,7 +75,7 @@ impl Ledger {
         unreachable!("a folder has fewer than 2^64 files")
     }
 
-    /// Has the segments after number `last` removed at publication, with their sidecars, if the sink overwrites.
+    /// Marks the segments after number `last`, and their sidecars, for removal at publication, if the sink overwrites.
     pub fn retire_segments(&self, if_exists: IfExists, names: &SegmentNames, last: u64) {
         if self.replaces(if_exists) {
             for path in self.existing_segments(names, last + 1) {
@@ -87,9 +90,9 @@ impl Ledger {
         (first..).map(|sequence| names.path(sequence)).take_while(|path| self.has_file(&self.base.join(path)))
     }
 
-    /// A link counts as a file.
+    /// Whether a file or a symbolic link has the name `path`.
     pub(super) fn has_file(&self, path: &Path) -> bool {
-        self.disk.inspect(path).is_ok_and(|found| found.is_some_and(|found| !found.is_dir()))
+        self.stager.inspect(path).is_ok_and(|found| found.is_some_and(|kind| kind != FileKind::Folder))
     }
 }
 

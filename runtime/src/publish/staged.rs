@@ -1,80 +1,40 @@
 //! A file that is being written under its hidden name, and compressed if its final name says so.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
-use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::sync::Arc;
 
 use clinker_plan::paths::Compression;
 
 use super::compress::Compressor;
-use super::disk::Disk;
-use super::{Published, failure};
+use super::{PartialFile, PendingFile, Published, failure};
+use crate::cancel::Cancellation;
 use crate::error::Result;
-use crate::platform;
 
-/// Each time this much has been written, the disk is set to work on it, which leaves little for the sync.
-const WRITE_BACK_BYTES: u64 = 8 << 20;
 const COPY_BUFFER_BYTES: usize = 1 << 16;
 
-/// What the ledger knows of a staged file.
-pub(super) struct Partial {
-    pub path: PathBuf,
-    /// The final's path, for messages.
-    pub shown: String,
-    /// Set when its writer is done: its length, or none if it is not wanted.
-    ending: OnceLock<Option<u64>>,
-    records: OnceLock<u64>,
-}
-
-impl Partial {
-    pub fn new(path: PathBuf, shown: String) -> Self {
-        Self { path, shown, ending: OnceLock::new(), records: OnceLock::new() }
-    }
-
-    pub fn published(&self) -> Published {
-        let (records, bytes) = (self.records.get().copied(), self.finished_len().unwrap_or(0));
-        Published { path: self.shown.clone(), records, bytes }
-    }
-
-    pub fn finished_len(&self) -> Option<u64> {
-        *self.ending.get().expect("every staged file is finished or discarded before publication")
-    }
-
-    pub fn is_discarded(&self) -> bool {
-        self.finished_len().is_none()
-    }
-}
-
-pub struct Staged {
-    disk: Disk,
-    partial: Arc<Partial>,
-    /// Open from a write until `close`.
-    file: Option<File>,
-    len: u64,
-    /// How much of it is on its way to the disk.
-    written_back: u64,
+/// The writer of one output. It must be finished or discarded before the run publishes.
+pub struct StagedFile {
+    file: Arc<PendingFile>,
+    partial: PartialFile,
     compressor: Option<Box<Compressor>>,
+    cancellation: Cancellation,
 }
 
-impl Staged {
-    pub(super) fn create(disk: Disk, partial: Arc<Partial>, threads: usize) -> Result<Self> {
-        let created = match disk.create(&partial.path) {
-            // The name is reserved, so this is from a dead process with the same id, as in a container.
-            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {
-                disk.remove(&partial.path).and_then(|()| disk.create(&partial.path))
-            }
-            created => created,
-        };
-        created.map_err(|cause| failure("create", &partial.shown, &cause))?;
+impl StagedFile {
+    pub(super) fn new(
+        file: Arc<PendingFile>,
+        partial: PartialFile,
+        threads: usize,
+        cancellation: Cancellation,
+    ) -> Self {
         let compressor =
-            Compression::of(&partial.shown).map(|(format, _)| Box::new(Compressor::new(format, threads)));
-        Ok(Self { disk, partial, file: None, len: 0, written_back: 0, compressor })
+            Compression::of(&file.shown).map(|(format, _)| Box::new(Compressor::new(format, threads)));
+        Self { file, partial, compressor, cancellation }
     }
 
     /// The path that it will have: the one asked for, with any unique suffix.
     pub fn path(&self) -> &str {
-        &self.partial.shown
+        &self.file.shown
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
@@ -84,7 +44,7 @@ impl Staged {
     fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         match self.compressor {
             Some(_) => self.compress(|compressor, ready| compressor.write(bytes, ready)),
-            None => self.store(bytes),
+            None => self.partial.append(bytes),
         }
     }
 
@@ -97,33 +57,13 @@ impl Staged {
         if let Some(compressor) = &mut self.compressor {
             step(compressor, &mut ready)?;
         }
-        if ready.is_empty() { Ok(()) } else { self.store(&ready) }
-    }
-
-    fn store(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let file = match &mut self.file {
-            Some(file) => file,
-            closed => {
-                let mut file = self.disk.open(&self.partial.path)?;
-                file.seek(SeekFrom::Start(self.len))?;
-                closed.insert(file)
-            }
-        };
-        self.disk.write(file, &self.partial.path, bytes)?;
-        self.len += bytes.len() as u64;
-        // Whole stretches only, as a page that is written to again would go to the disk twice.
-        let whole = self.len - self.len % WRITE_BACK_BYTES;
-        if whole > self.written_back {
-            platform::start_write_back(file, self.written_back..whole);
-            self.written_back = whole;
-        }
-        Ok(())
+        if ready.is_empty() { Ok(()) } else { self.partial.append(&ready) }
     }
 
     /// Gives back the file's descriptor and memory, until the next write.
     pub fn close(&mut self) -> Result<()> {
         self.compress(Compressor::flush).map_err(|cause| failure("write", self.path(), &cause))?;
-        self.file = None;
+        self.partial.close();
         Ok(())
     }
 
@@ -134,14 +74,11 @@ impl Staged {
     ) -> Result<()> {
         let rewrite = || {
             self.compress(Compressor::finish)?;
-            let path = &self.partial.path;
-            let old: Box<dyn Read> = match (&self.compressor, self.disk.open(path)?) {
-                (Some(compressor), file) => compressor.content(file)?,
-                (None, file) => Box::new(file),
-            };
+            let mut old = self.partial.restart()?;
+            if let Some(compressor) = &self.compressor {
+                old = compressor.decompress(old)?;
+            }
             let mut old = BufReader::with_capacity(COPY_BUFFER_BYTES, old);
-            self.disk.remove(path)?;
-            (self.file, self.len, self.written_back) = (Some(self.disk.create(path)?), 0, 0);
             let mut new = BufWriter::with_capacity(COPY_BUFFER_BYTES, Appender(self));
             copy(&mut old, &mut new)?;
             new.flush()
@@ -149,34 +86,34 @@ impl Staged {
         rewrite().map_err(|cause| failure("write", self.path(), &cause))
     }
 
-    /// The content is complete.
-    pub fn finish(mut self) -> Result<()> {
-        self.end().map(drop)
+    /// Completes a file that holds no records, such as a sidecar.
+    pub fn finish(self) -> Result<()> {
+        self.complete(None).map(drop)
     }
 
-    /// The same for a file of `records` records. Returns its size.
-    pub fn finish_records(mut self, records: u64) -> Result<u64> {
-        self.partial.records.get_or_init(|| records);
-        self.end()
+    /// Completes a file of `records` records, and returns its size.
+    pub fn finish_records(self, records: u64) -> Result<u64> {
+        self.complete(Some(records))
     }
 
-    fn end(&mut self) -> Result<u64> {
+    fn complete(mut self, records: Option<u64>) -> Result<u64> {
         self.compress(Compressor::finish).map_err(|cause| failure("write", self.path(), &cause))?;
-        self.partial.ending.get_or_init(|| Some(self.len));
-        self.disk.cancellation.check().map(|()| self.len)
+        let bytes = self.partial.size();
+        self.file.result.get_or_init(|| Some(Published { path: self.path().to_owned(), records, bytes }));
+        self.cancellation.check().map(|()| bytes)
     }
 
-    /// The file is not to be published after all.
+    /// Leaves the file out of the publication.
     pub fn discard(self) {
-        self.partial.ending.get_or_init(|| None);
+        self.file.result.get_or_init(|| None);
     }
 }
 
-struct Appender<'a>(&'a mut Staged);
+struct Appender<'a>(&'a mut StagedFile);
 
 impl Write for Appender<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.disk.cancellation.check().map_err(io::Error::other)?;
+        self.0.cancellation.check().map_err(io::Error::other)?;
         self.0.append(bytes).map(|()| bytes.len())
     }
 

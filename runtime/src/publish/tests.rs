@@ -1,4 +1,4 @@
-//! Publishes small sets in a temporary folder, with faults injected at the seam.
+//! Publishes small sets in a temporary folder, with faults injected into the file operations.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -10,7 +10,8 @@ use std::time::{Duration, SystemTime};
 use clinker_plan::Level;
 use tempfile::TempDir;
 
-use super::disk::Operation;
+use super::local::disk::{Disk, Operation};
+use super::local::hidden;
 use super::*;
 use crate::error::Status;
 
@@ -38,14 +39,18 @@ impl Folder {
         })
     }
 
-    fn gated(&self, gate: impl Fn(Operation, &Path) -> io::Result<()> + Send + Sync + 'static) -> Ledger {
+    fn with_faults(
+        &self,
+        hook: impl Fn(Operation, &Path) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Ledger {
         let mut ledger = self.ledger();
-        ledger.disk.gate = Some(Arc::new(gate));
+        ledger.stager =
+            Box::new(LocalStager::from(Disk { fault_hook: Some(Arc::new(hook)), ..Disk::default() }));
         ledger
     }
 
     fn lacking(&self, operations: &'static [Operation], kind: ErrorKind) -> Ledger {
-        self.gated(
+        self.with_faults(
             move |operation, _| if operations.contains(&operation) { Err(kind.into()) } else { Ok(()) },
         )
     }
@@ -78,7 +83,7 @@ impl Folder {
 
 fn stage(ledger: &Ledger, path: &str, if_exists: IfExists, text: &str) -> Result<String> {
     let producer = format!("sink `{text}`");
-    let mut staged = ledger.open(Request { producer: &producer, path, if_exists, fan_out: false })?;
+    let mut staged = ledger.open(OutputRequest { producer: &producer, path, if_exists, fan_out: false })?;
     staged.write(text.as_bytes())?;
     let path = staged.path().to_owned();
     staged.finish().map(|()| path)
@@ -86,7 +91,7 @@ fn stage(ledger: &Ledger, path: &str, if_exists: IfExists, text: &str) -> Result
 
 /// Ends a run as `kill -9` does: its locks go, and its files stay.
 fn kill(ledger: Ledger) {
-    lock(&ledger.book).entries.clear();
+    lock(&ledger.state).pending.clear();
 }
 
 #[track_caller]
@@ -108,7 +113,8 @@ fn each_operation_fails_in_turn() {
     let run = |ledger: &Ledger| {
         stage(ledger, "a", IfExists::Overwrite, "new")?;
         stage(ledger, "b", IfExists::Error, "new")?;
-        let request = Request { producer: "c", path: "sub/c", if_exists: IfExists::Overwrite, fan_out: true };
+        let request =
+            OutputRequest { producer: "c", path: "sub/c", if_exists: IfExists::Overwrite, fan_out: true };
         let mut rewritten = ledger.open(request)?;
         rewritten.write(b"ew")?;
         rewritten.rewrite(|old, new| new.write_all(b"n").and_then(|()| io::copy(old, new).map(drop)))?;
@@ -120,7 +126,7 @@ fn each_operation_fails_in_turn() {
     for failing in 0.. {
         let (folder, log) = (Folder::with(&OLD), Arc::new(Mutex::new(Vec::new())));
         let operations = log.clone();
-        let result = run(&folder.gated(move |operation, _| {
+        let result = run(&folder.with_faults(move |operation, _| {
             let mut operations = lock(&operations);
             operations.push(operation);
             if operations.len() == failing + 1 { Err(io::Error::other("injected")) } else { Ok(()) }
@@ -183,7 +189,7 @@ fn each_operation_fails_in_turn() {
 fn every_file_is_synced_before_any_is_promoted() {
     let (folder, log) = (Folder::with(&[]), Arc::new(Mutex::new(Vec::new())));
     let operations = log.clone();
-    let ledger = folder.gated(move |operation, _| {
+    let ledger = folder.with_faults(move |operation, _| {
         lock(&operations).push(operation);
         Ok(())
     });
@@ -193,7 +199,7 @@ fn every_file_is_synced_before_any_is_promoted() {
     use Operation::*;
     lock(&log).retain(|operation| [Sync, Rename, RenameNoReplace, SyncFolder].contains(operation));
     assert_eq!(*lock(&log), [Sync, Sync, Rename, RenameNoReplace, SyncFolder]);
-    assert_eq!(ledger.published(), ["a", "b"]);
+    assert!(ledger.published().iter().map(|file| &file.path).eq(["a", "b"]));
 }
 
 #[test]
@@ -291,7 +297,7 @@ fn a_file_system_may_lack_operations() {
         folder.holds(&[("a", "new"), ("b", "new")]);
 
         // Another program takes the name at the last moment.
-        let ledger = folder.gated(move |operation, path| {
+        let ledger = folder.with_faults(move |operation, path| {
             if operation == RenameNoReplace {
                 fs::write(path, "theirs")?;
             }
@@ -363,7 +369,7 @@ fn a_discarded_file_is_not_published() {
     let folder = Folder::with(&[("a", "old")]);
     let ledger = folder.ledger();
     ledger
-        .open(Request { producer: "", path: "a", if_exists: IfExists::Overwrite, fan_out: false })
+        .open(OutputRequest { producer: "", path: "a", if_exists: IfExists::Overwrite, fan_out: false })
         .unwrap()
         .discard();
     ledger.publish().unwrap();
@@ -377,7 +383,7 @@ fn paths_that_name_no_ordinary_file_are_refused() {
     std::os::unix::fs::symlink("sub", folder.path("link")).unwrap();
     let _socket = std::os::unix::net::UnixListener::bind(folder.path("socket")).unwrap();
     let check = |path, fan_out| {
-        folder.ledger().check(Request { producer: "", path, if_exists: IfExists::Overwrite, fan_out })
+        folder.ledger().check(OutputRequest { producer: "", path, if_exists: IfExists::Overwrite, fan_out })
     };
     for (path, words) in [
         ("", "names a directory"),

@@ -107,7 +107,9 @@ impl RemoteExecutor for Coordinator<'_> {
 impl Coordinator<'_> {
     fn layout(&self, run: &Run<'_>) -> &Layout {
         self.layout.get_or_init(|| {
-            Layout::new(run.plan, |source| run.inputs.of(source).any(|(_, file)| !file.path.is_file()))
+            Layout::new(run.plan, |source| {
+                run.inputs.of(source).any(|(_, file)| !matches!(file.regular_size(), Ok(Some(_))))
+            })
         })
     }
 

@@ -4,15 +4,14 @@
 //! head, before the cuts are trusted: one that starts at a record and ends without an error ends at a record too.
 //! One that fails takes in its successors.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
-use std::path::Path;
 
 use clinker_plan::source::{JsonLayout, LineSeparator, ReadFormat, Source};
 use clinker_plan::{NodeId, NodeKind};
 use clinker_runtime::error::{Result, RunError};
 use clinker_runtime::formats::reader::FileRange;
-use clinker_runtime::run::Run;
+use clinker_runtime::run::{InputFile, Run};
+use clinker_runtime::store::FileCursor;
 
 use super::driver::Driver;
 use crate::job::{Split, SplitCounts, Task};
@@ -91,17 +90,17 @@ fn guess(run: &Run<'_>, id: NodeId, size: impl Fn(u64) -> u64) -> Result<Vec<Spl
     let NodeKind::Source(source) = &run.plan.node(id).kind else { unreachable!("only a source is read") };
     let unreadable = |shown: &str, cause| RunError::file("read", shown, &cause);
     let files = run.inputs.of(id).map(|(id, file)| {
-        Ok((id.0, file, file.path.metadata().map_err(|cause| unreadable(&file.shown, cause))?.len()))
+        Ok((id.0, file, file.regular_size().map_err(|cause| unreadable(&file.shown, cause))?.unwrap_or(0)))
     });
     let files = files.collect::<Result<Vec<_>>>()?;
     let size = size(files.iter().map(|(.., len)| len).sum()).max(1);
     let (mut splits, mut room) = (Vec::<Split>::new(), 0);
     for (id, file, len) in files {
         let whole = Split { files: id..id + 1, ..Split::default() };
-        let ranges = match source.format {
+        let ranges = match source.format() {
             _ if len <= size || source.order.is_some() => Ok(Vec::new()),
-            ReadFormat::Parquet => Ok(row_groups(&whole, len, size)),
-            _ if has_lines(source) => ranges(run, &whole, &file.path, len, size),
+            Some(ReadFormat::Parquet) => Ok(row_groups(&whole, len, size)),
+            _ if has_lines(source) => ranges(run, &whole, file, len, size),
             _ => Ok(Vec::new()),
         };
         match (ranges.map_err(|cause| unreadable(&file.shown, cause))?, splits.last_mut()) {
@@ -122,14 +121,14 @@ fn guess(run: &Run<'_>, id: NodeId, size: impl Fn(u64) -> u64) -> Result<Vec<Spl
 
 /// Whether its records end where lines do, and need nothing of the file but its head.
 fn has_lines(source: &Source) -> bool {
-    let by_format = match &source.format {
+    let by_format = source.format().is_some_and(|format| match format {
         ReadFormat::Csv { records, .. } => records.is_none(),
         ReadFormat::FixedWidth { separator, records } => {
             records.is_none() && *separator != LineSeparator::None
         }
         ReadFormat::Json(layout) => matches!(layout, JsonLayout::Ndjson | JsonLayout::Detect),
         _ => false,
-    };
+    });
     by_format && source.text.encoding.is_none()
 }
 
@@ -142,9 +141,10 @@ fn row_groups(whole: &Split, len: u64, size: u64) -> Vec<Split> {
     (0..len).step_by(size as usize).map(split).collect()
 }
 
-fn ranges(run: &Run<'_>, whole: &Split, path: &Path, len: u64, size: u64) -> io::Result<Vec<Split>> {
-    let Some((head, counted)) = head(run, whole, path)? else { return Ok(Vec::new()) };
-    let (mut input, mut cuts) = (BufReader::new(File::open(path)?), vec![0]);
+fn ranges(run: &Run<'_>, whole: &Split, input: &InputFile, len: u64, size: u64) -> io::Result<Vec<Split>> {
+    let file = FileCursor::new(input.open_regular()?.ok_or(io::ErrorKind::NotFound)?)?;
+    let Some((head, counted)) = head(run, whole, file.clone())? else { return Ok(Vec::new()) };
+    let (mut input, mut cuts) = (BufReader::new(file), vec![0]);
     for aim in (size..len).step_by(size as usize).map(|aim| aim.max(head)) {
         if cuts.last().is_some_and(|&last| last <= aim) {
             input.seek(SeekFrom::Start(aim))?;
@@ -161,9 +161,9 @@ fn ranges(run: &Run<'_>, whole: &Split, path: &Path, len: u64, size: u64) -> io:
 }
 
 /// The first lines of a file, if they can be read by themselves and hold records: a compressed file's cannot.
-fn head(run: &Run<'_>, whole: &Split, path: &Path) -> io::Result<Option<(u64, SplitCounts)>> {
+fn head(run: &Run<'_>, whole: &Split, file: FileCursor) -> io::Result<Option<(u64, SplitCounts)>> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_HEAD_BYTES).read_to_end(&mut bytes)?;
+    file.take(MAX_HEAD_BYTES).read_to_end(&mut bytes)?;
     let is_utf16 = matches!(bytes[..], [0xfe, 0xff, ..] | [0xff, 0xfe, ..]);
     let ends = memchr::memchr_iter(b'\n', &bytes)
         .zip(1_u64..)

@@ -44,7 +44,9 @@ fn count_file<'r>(run: &'r Run<'r>, reading: Reading<'r>, counted: &mut SplitCou
         }
         records.stop.map_or(Ok(()), Err)?;
     }
-    if let Some(range) = reading.range.filter(|_| !matches!(reading.source.format, ReadFormat::Parquet)) {
+    if let Some(range) =
+        reading.range.filter(|_| !matches!(reading.source.format(), Some(ReadFormat::Parquet)))
+    {
         counted.lines = lines(reading, range).map_err(|cause| reading.io_error(&cause))?;
     }
     Ok(())
@@ -54,7 +56,7 @@ fn count_file<'r>(run: &'r Run<'r>, reading: Reading<'r>, counted: &mut SplitCou
 fn lines(reading: Reading<'_>, range: FileRange) -> io::Result<u64> {
     let mut input = BufReader::with_capacity(256 << 10, FileRange { head: 0, ..range }.open(reading.file)?);
     let (mut lines, mut after_cr, counts_cr) =
-        (0, false, matches!(reading.source.format, ReadFormat::Csv { .. }));
+        (0, false, matches!(reading.source.format(), Some(ReadFormat::Csv { .. })));
     loop {
         let bytes = input.fill_buf()?;
         let Some(&last) = bytes.last() else { return Ok(lines) };

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use clinker::{CompileOptions, Preview, Program, Result, RunError, RunOptions, Status};
-use clinker_plan::sink::Target;
+use clinker_plan::sink::Destination;
 use clinker_plan::{Level, NodeKind, Plan};
 use clinker_runtime::observe;
 use clinker_runtime::run::Run;
@@ -130,12 +130,13 @@ fn sinks(plan: &Plan) -> String {
     nodes.sort_by_key(|node| node.declared);
     let lines = nodes.into_iter().filter_map(|node| {
         let NodeKind::Sink(sink) = &node.kind else { return None };
-        let place = match &sink.target {
-            Target::File(target) => &target.path.written,
-            Target::Database(target) => &format!("{} in {}", target.load, target.connection),
-            Target::Folder(folder) => &folder.path.to_string(),
-            Target::Assert(_) => "nowhere",
-            Target::Console => "standard output",
+        let place = match &sink.destination {
+            Destination::Bytes(output) => {
+                output.location.files().map_or("standard output", |files| &files.path.written)
+            }
+            Destination::Database(target) => &format!("{} in {}", target.load, target.connection),
+            Destination::Folder(folder, _) => &folder.path.to_string(),
+            Destination::Assert(_) => "nowhere",
         };
         Some(format!("sink {} -> {place}\n", node.name))
     });

@@ -126,7 +126,7 @@ pub fn lower(
                 JsonFormat::Ndjson
             })
         }
-        "database" => WriteFormat::Json(JsonFormat::Ndjson),
+        "database" => return None,
         "parquet" => WriteFormat::Parquet(parquet::lower(options, input?, written?, declared?)?),
         "xml" => {
             let [root, record] =

@@ -13,7 +13,7 @@ mod template;
 use std::sync::Arc;
 
 use clinker_plan::NodeKind;
-use clinker_plan::sink::{Nulls, Sink, Target};
+use clinker_plan::sink::{ByteOutput, Destination, Nulls, Sink};
 
 use super::columns::{self, COLUMNS, Column, with_schema};
 use super::order::{SORT_ORDER, refuse_repeats, sort_order};
@@ -94,28 +94,21 @@ fn sink(
     let nulls = nulls(config, &mut check.report);
     let format = format::lower(config, input, written.as_ref(), declared, &mut check.report);
     let framing = framing::lower(config, input, &mut check.report);
-    let target = if config.variant() == Some("database") {
+    let destination = if config.variant() == Some("database") {
         let projection = written.as_ref().map(|written| &written.projection);
         database::sink::lower(config, projection, declared.unwrap_or_default(), &mut check.report)
-            .map(|sink| Target::Database(Box::new(sink)))
+            .map(|sink| Destination::Database(Box::new(sink)))
     } else {
-        target::lower(config, input, written.as_ref(), &mut check.report)
+        let location = target::lower(config, input, written.as_ref(), &mut check.report)?;
+        Some(Destination::Bytes(Box::new(ByteOutput { location, format: format?, nulls: nulls?, framing })))
     };
-    Some(Sink {
-        sort: sort?,
-        projection: written?.projection,
-        format: format?,
-        nulls: nulls?,
-        framing,
-        target: target?,
-    })
+    Some(Sink { sort: sort?, projection: written?.projection, destination: destination? })
 }
 
 fn nulls(config: Setting<'_>, report: &mut Report) -> Option<Nulls> {
     let (preserve, omit) = (config.get(KEYS::preserve_nulls), config.get(KEYS::omit_nulls));
     let refuse = |message: String| Diagnostic::new(Code::E511, omit.key_loc(), message);
     match (preserve.flag(), omit.flag()) {
-        (_, false) if config.variant() == Some("database") => Some(Nulls::Preserve),
         (false, false) => Some(Nulls::Empty),
         (true, false) => Some(Nulls::Preserve),
         (true, true) => report.fail(

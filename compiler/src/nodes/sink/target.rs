@@ -3,7 +3,8 @@
 use std::num::NonZeroU64;
 
 use clinker_grammar::Span;
-use clinker_plan::sink::{FileTarget, IfExists, Incoming, NamePart, OversizeGroup, Split, Target};
+use clinker_plan::Location;
+use clinker_plan::sink::{IfExists, Incoming, NamePart, OutputFiles, OversizeGroup, Split};
 
 use super::projection::Written;
 use super::template;
@@ -39,9 +40,9 @@ pub fn lower(
     input: Option<&Stream>,
     written: Option<&Written>,
     report: &mut Report,
-) -> Option<Target> {
+) -> Option<Location<OutputFiles>> {
     if config.variant()? == "console" {
-        return Some(Target::Console);
+        return Some(Location::StandardStream);
     }
     if config.get(KEYS::path).deferred().and_then(|path| path.literal()).as_deref() == Some("-") {
         for &key in KEYS[1..].iter().filter(|&&key| config.get(key).is_given()) {
@@ -52,12 +53,12 @@ pub fn lower(
             );
             report.add(diagnostic.help("remove it"));
         }
-        return Some(Target::Console);
+        return Some(Location::StandardStream);
     }
     check_local(config.get(KEYS::path), report);
     let path = template::lower(config.get(KEYS::path), input, report);
     let split = config.get(KEYS::split).given().map(|split| self::split(split, input, written, report));
-    Some(Target::File(FileTarget {
+    Some(Location::Files(OutputFiles {
         path: path?,
         sources: Vec::new(),
         if_exists: match config.get(KEYS::if_exists).word()? {

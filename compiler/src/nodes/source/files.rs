@@ -3,6 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use chrono::DateTime;
+use clinker_plan::Location;
 use clinker_plan::source::{FileOrder, Files, Matcher, Moment, OnNoMatch, Take};
 use clinker_plan::{Deferred, paths, units};
 use foldhash::HashMap;
@@ -33,7 +34,7 @@ keys! { LISTING:
     on_no_match: Word(&["error", "warn", "skip"]), default("error"), "What happens when no file is found.";
 }
 
-pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<Files> {
+pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<Location<Files>> {
     let listing = config.get(KEYS::files);
     let [min_size, max_size] = [KEYS::min_size, KEYS::max_size].map(|key| {
         let setting = config.get(key);
@@ -60,8 +61,12 @@ pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<Files> {
         .items()
         .filter_map(|item| pattern(item, Code::E212, paths::glob, report))
         .collect();
-    Some(Files {
-        matcher: matcher(config, report)?,
+    let matcher = matcher(config, report)?;
+    if is_standard_input(config) {
+        return Some(Location::StandardStream);
+    }
+    Some(Location::Files(Files {
+        matcher,
         exclude,
         min_size,
         max_size,
@@ -79,7 +84,11 @@ pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<Files> {
             Some("skip") => OnNoMatch::Skip,
             _ => OnNoMatch::Error,
         },
-    })
+    }))
+}
+
+fn is_standard_input(config: Setting<'_>) -> bool {
+    config.get(KEYS::path).deferred().and_then(|path| path.literal()).as_deref() == Some("-")
 }
 
 fn matcher(config: Setting<'_>, report: &mut Report) -> Option<Matcher> {
@@ -103,7 +112,7 @@ fn matcher(config: Setting<'_>, report: &mut Report) -> Option<Matcher> {
         );
         return report.fail(diagnostic.label(setting.key_loc(), "the other").help("keep one of them"));
     }
-    if key == KEYS::path && setting.deferred().and_then(|path| path.literal()).as_deref() == Some("-") {
+    if is_standard_input(config) {
         for &key in KEYS[4..].iter().filter(|&&key| config.get(key).is_given()) {
             let message = format!("`{key}` is for files, and `-` is standard input");
             report.add(Diagnostic::new(Code::E511, config.get(key).key_loc(), message).help("remove it"));

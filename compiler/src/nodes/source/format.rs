@@ -108,7 +108,6 @@ pub fn lower(config: Setting<'_>, records: Option<MultiRecord>, report: &mut Rep
     let options = config.get(FORMAT_OPTIONS);
     Some(match config.variant()? {
         "csv" => ReadFormat::Csv { options: csv(options, report)?, records },
-        "database" => ReadFormat::Database(Box::new(database::source::lower(config, report)?)),
         "json" => ReadFormat::Json(json(options, report)?),
         "parquet" => ReadFormat::Parquet,
         "xlsx" => ReadFormat::Xlsx(XlsxOptions {

@@ -12,13 +12,13 @@ pub mod several;
 use std::sync::Arc;
 
 use clinker_plan::message::Standard;
-use clinker_plan::source::{DeclaredOrder, Matcher, OnUnmapped, ReadFormat, Source};
+use clinker_plan::source::{DeclaredOrder, OnUnmapped, Origin, ReadFormat, Source};
 use clinker_plan::{Field, NodeKind, Schema, Type};
 
 use super::aggregate::time;
 use super::columns::{COLUMNS, with_schema};
-use super::config_key;
 use super::order::{SORT_KEY, SORT_ORDER, sort_order};
+use super::{config_key, database};
 use crate::config::{NOTES, Setting, Shape, Tagged, Variant, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Check, Lowered, SourceFacts, Stream};
@@ -70,7 +70,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let transport = config.get(KEYS::transport).or_key(TRANSPORT_KEYS::kind);
     let needs_files =
         reads_files && config.variant().is_some() && transport.raw_text().is_none_or(|kind| kind == "file");
-    let files = needs_files.then(|| files::lower(config, &mut check.report)).flatten();
+    let location = needs_files.then(|| files::lower(config, &mut check.report)).flatten();
     let text =
         if reads_files { format::text_options(config, &mut check.report) } else { Some(Default::default()) };
     let standard = message::standard(config);
@@ -84,9 +84,15 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let is_multi_record = records.is_some();
     let format = match standard {
         Some(_) => reading.map(ReadFormat::Message),
-        None => format::lower(config, records, &mut check.report),
+        None if reads_files => format::lower(config, records, &mut check.report),
+        None => None,
     };
-    let (documents, provided) = sections::lower(check, config, format.as_ref().filter(|_| columns.is_some()));
+    let database = (config.variant() == Some("database"))
+        .then(|| database::source::lower(config, &mut check.report))
+        .flatten();
+    // A table has no sections, just as a Parquet file has none.
+    let layout = format.as_ref().or(database.as_ref().map(|_| &ReadFormat::Parquet));
+    let (documents, provided) = sections::lower(check, config, layout.filter(|_| columns.is_some()));
     let split_to_rows = several::lower(check, config, columns.as_deref_mut(), is_multi_record);
     let on_unmapped = match config.get(KEYS::on_unmapped).or_key(ON_UNMAPPED::mode).word() {
         Some("drop") => OnUnmapped::Drop,
@@ -123,16 +129,16 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
             || config.get(files::KEYS::paths).items().count() > 1,
         carries_namespaces: schema.open && matches!(config.variant(), Some("xml" | "json")),
         timed: config.get(WATERMARK).is_given(),
-        path: files.as_ref().and_then(|files| {
-            if let Matcher::Path(path) = &files.matcher { Some(path.clone()) } else { None }
-        }),
+        path: location.as_ref().and_then(|_| config.get(files::KEYS::path).deferred()),
         multiple: columns.iter().filter(|column| column.multiple).map(|column| column.name.clone()).collect(),
         provided,
     };
     let source = || {
         Some(Source {
-            files: if reads_files { Some(files?) } else { None },
-            format: format?,
+            origin: match database {
+                Some(database) => Origin::Database(database.into()),
+                None => Origin::Bytes { location: location?.into(), format: format? },
+            },
             text: text?,
             columns,
             on_unmapped,

@@ -17,7 +17,7 @@ use sqlparser::tokenizer::{self, Token, Tokenizer};
 
 use self::expressions::Lowering;
 use super::Plugin;
-use super::nodes::{Lowered, Origin, Selection};
+use super::nodes::{Derivation, Lowered, Selection};
 use super::table::{Table, all, id_part};
 use crate::config::{Variant, keys};
 use crate::diagnostic::{Code, Diagnostic, Loc};
@@ -160,7 +160,13 @@ fn add_item(item: &Item, lowering: &mut Lowering<'_>, selection: &mut Selection)
         Item::All(_, span) => {
             let mut columns = input.columns.iter().zip(0..);
             return columns.try_for_each(|((name, column), index)| {
-                selection.add(name, column.clone(), Origin::Input(index), query.place(*span), lowering.report)
+                selection.add(
+                    name,
+                    column.clone(),
+                    Derivation::Input(index),
+                    query.place(*span),
+                    lowering.report,
+                )
             });
         }
         Item::One(expr, span, alias) => (expr, *span, alias),
@@ -178,9 +184,9 @@ fn add_item(item: &Item, lowering: &mut Lowering<'_>, selection: &mut Selection)
     let (ty, id) = (term.ty, lowering.terms.id(term));
     let (column, origin) = match lowering.terms.arena()[id] {
         Lowest::Column(slot) if input.columns[slot.index()].ty == ty => {
-            (input.columns[slot.index()].clone(), Origin::Input(slot.index()))
+            (input.columns[slot.index()].clone(), Derivation::Input(slot.index()))
         }
-        _ => (ty.into(), Origin::Computed(id)),
+        _ => (ty.into(), Derivation::Computed(id)),
     };
     selection.add(name, column, origin, query.place(at), lowering.report)
 }

@@ -1,11 +1,11 @@
 //! The zip archive that holds a workbook: its limits, its checksums, and reading it from several places at once.
 
-use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use clinker_runtime::cancel::Cancellation;
-use clinker_runtime::run::{Counter, lock};
+use clinker_runtime::store::FileCursor;
+use clinker_runtime::sync::Counter;
 use zip::ZipArchive;
 
 /// The parts that are not sheets, above all the table of texts, are held in memory whole.
@@ -17,19 +17,18 @@ const LARGE_PART_BYTES: u64 = 64 << 20;
 
 /// Reads the file from a position of its own, and counts what it reads once it has a counter.
 pub struct Archive {
-    file: Arc<Mutex<File>>,
-    position: u64,
+    file: FileCursor,
     pub counter: Arc<OnceLock<Arc<Counter>>>,
 }
 
 impl Archive {
-    pub fn new(file: File) -> Self {
-        Self { file: Arc::new(Mutex::new(file)), position: 0, counter: Arc::default() }
+    pub fn new(file: FileCursor) -> Self {
+        Self { file, counter: Arc::default() }
     }
 
     /// Another reader of the same file, from its start.
     pub fn reopened(&self) -> Self {
-        Self { file: self.file.clone(), position: 0, counter: Arc::default() }
+        Self::new(self.file.at(0))
     }
 
     /// The limit that the workbook's parts break, if they break one.
@@ -70,10 +69,7 @@ impl Archive {
 
 impl Read for Archive {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let mut file = lock(&self.file);
-        file.seek(SeekFrom::Start(self.position))?;
-        let count = file.read(out)?;
-        self.position += count as u64;
+        let count = self.file.read(out)?;
         self.counter.get().map(|read| read.add(count as u64));
         Ok(count)
     }
@@ -81,9 +77,6 @@ impl Read for Archive {
 
 impl Seek for Archive {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let mut file = lock(&self.file);
-        file.seek(SeekFrom::Start(self.position))?;
-        self.position = file.seek(to)?;
-        Ok(self.position)
+        self.file.seek(to)
     }
 }

@@ -4,7 +4,6 @@ mod archive;
 mod cell;
 mod sheet;
 
-use std::fs::File;
 use std::iter;
 use std::sync::Arc;
 
@@ -17,6 +16,7 @@ use clinker_runtime::formats::csv::read::header::Layout;
 use clinker_runtime::formats::reader::{
     AsRead, Block, Malformed, RawColumn, Reader, Reading, Records, positional_name,
 };
+use clinker_runtime::store::FileCursor;
 
 use self::sheet::SheetError;
 pub use self::sheet::{Row, Workbook};
@@ -25,7 +25,7 @@ use crate::tabular::binding;
 /// How many rows are searched for a header that is not the first.
 const MOST_TITLE_ROWS: usize = 100;
 
-pub fn read<'a>(reading: Reading<'a>, options: &XlsxOptions, file: File) -> Result<Reader<'a>> {
+pub fn read<'a>(reading: Reading<'a>, options: &XlsxOptions, file: FileCursor) -> Result<Reader<'a>> {
     let mut workbook = Workbook::open(file, reading.cancellation)
         .map_err(|what| crate::tabular::unopened(reading, &what))?;
     let sheets = workbook.visible_sheets();

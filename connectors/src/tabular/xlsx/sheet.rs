@@ -1,6 +1,5 @@
 //! Streams the rows of a sheet. The library's reader borrows its workbook, so both live on a thread of their own.
 
-use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::{mem, thread};
@@ -11,6 +10,7 @@ use clinker_plan::source::TextOptions;
 use clinker_runtime::cancel::Cancellation;
 use clinker_runtime::formats::reader::{MAX_FIELDS, positional_name};
 use clinker_runtime::run::Counter;
+use clinker_runtime::store::FileCursor;
 
 use super::archive::Archive;
 use super::cell;
@@ -60,9 +60,9 @@ pub enum SheetError {
 
 impl Workbook {
     /// The error says what the file is, as in "is not an xlsx workbook".
-    pub fn open(file: File, cancellation: &Cancellation) -> Result<Self, String> {
+    pub fn open(file: FileCursor, cancellation: &Cancellation) -> Result<Self, String> {
         let mut magic = Vec::new();
-        (&file).take(2).read_to_end(&mut magic).map_err(|cause| format!("cannot be read: {cause}"))?;
+        file.at(0).take(2).read_to_end(&mut magic).map_err(|cause| format!("cannot be read: {cause}"))?;
         match magic[..] {
             [b'P', b'K'] => {}
             [] => return Err("is empty, so it is not an xlsx workbook; save or copy it again".to_owned()),

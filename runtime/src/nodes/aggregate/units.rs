@@ -30,7 +30,7 @@ impl<'r> DocumentScopes<'r> {
         for &id in &beginnings {
             if let NodeKind::Source(source) = &run.plan.node(id).kind {
                 wholes.extend(run.inputs.of(id).map(|(file, _)| DocumentKey::Read(file, 0)));
-                within_files |= source.format.message().is_some();
+                within_files |= source.message().is_some();
             } else {
                 wholes.push(DocumentKey::Joined(id));
             }

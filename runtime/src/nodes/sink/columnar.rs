@@ -12,7 +12,7 @@ use clinker_plan::sink::Sink;
 use clinker_plan::{Name, Node};
 use indexmap::{IndexMap, IndexSet};
 
-use super::destination::{Destination, Output};
+use super::output_factory::{Output, OutputFactory};
 use super::projection::{CarriedColumns, Projector, group_keys};
 use super::records::AlikeRows;
 use super::series::oversize;
@@ -42,7 +42,7 @@ pub struct ColumnarSink<'r> {
     sort: &'r [SortKey],
     writer: Box<dyn ColumnarWriter + 'r>,
     projector: Projector<'r>,
-    destination: Destination<'r>,
+    factory: OutputFactory<'r>,
     sorter: BatchSorter,
     spool: Spool,
     pending: Mutex<Pending>,
@@ -79,9 +79,9 @@ impl<'r> ColumnarSink<'r> {
         sort: &'r [SortKey],
         writer: Box<dyn ColumnarWriter + 'r>,
     ) -> Result<Self> {
-        let (destination, mut paths) = (Destination::new(run, node, &sink.target), IndexMap::new());
-        for (input, path) in destination.paths()? {
-            let output = destination.split().is_none().then(|| destination.open(&path)).transpose()?;
+        let (factory, mut paths) = (OutputFactory::new(run, node, sink), IndexMap::new());
+        for (input, path) in factory.paths()? {
+            let output = factory.split().is_none().then(|| factory.open(&path)).transpose()?;
             paths.insert(input, PendingPath { path, output, parts: Vec::new() });
         }
         let names = sink.projection.columns.iter().map(|column| column.name.clone()).collect();
@@ -91,7 +91,7 @@ impl<'r> ColumnarSink<'r> {
             sort,
             writer,
             projector: Projector::new(&sink.projection),
-            destination,
+            factory,
             sorter: BatchSorter::new(&run.memory, &[]),
             spool: Spool::new(&run.memory),
             pending: Mutex::new(Pending { names, paths }),
@@ -118,7 +118,7 @@ impl<'r> ColumnarSink<'r> {
             let (subject, origin) = (format!("column `{column}`"), batch.origins.get(row));
             return Err(unwritable(self.run, self.node, &subject, origin, &problem.cause).help(problem.help));
         }
-        let group_key = self.destination.split().and_then(|split| split.group_key.as_ref());
+        let group_key = self.factory.split().and_then(|split| split.group_key.as_ref());
         projected.columns.extend(group_key.map(|key| self.projector.group_column(key, batch)));
         Ok(projected)
     }
@@ -148,7 +148,7 @@ impl<'r> ColumnarSink<'r> {
 
     /// Spools the next projected batches, and takes the block's turn only to note their order.
     fn append(&self, batches: impl IntoIterator<Item = Batch>, flow: &mut Flow<'_>) -> Result<()> {
-        let (mut names, mut parts, fans_out) = (IndexSet::new(), Vec::new(), self.destination.fans_out());
+        let (mut names, mut parts, fans_out) = (IndexSet::new(), Vec::new(), self.factory.fans_out());
         for batch in batches {
             match &batch.carried {
                 Carried::Columns(columns) => names.extend(columns.iter().map(|(name, _)| name.clone())),
@@ -180,7 +180,7 @@ impl<'r> ColumnarSink<'r> {
 
     /// Writes the file of one path, or its segments.
     fn write_path(&self, pending: PendingPath, names: &Arc<IndexSet<Name>>) -> Result<()> {
-        let split = self.destination.split().map(|split| (split, split.segment_names(&pending.path)));
+        let split = self.factory.split().map(|split| (split, split.segment_names(&pending.path)));
         let new_file = |output| PendingFile::new(output, names, self.writer.group_rows());
         let (mut open, mut segments, mut latest_key) = (pending.output.map(new_file), 0, Vec::new());
         for part in pending.parts {
@@ -194,13 +194,13 @@ impl<'r> ColumnarSink<'r> {
                         self.write_file(file)?;
                     } else if let Some(file) = open.as_mut().filter(|file| is_full(file))
                         && !mem::replace(&mut file.is_oversize, true)
-                        && let Some(warning) = oversize(split, &self.destination, &file.output)?
+                        && let Some(warning) = oversize(split, &self.factory, &file.output)?
                     {
                         self.run.log.warn(warning);
                     }
                     if open.is_none() {
                         segments += 1;
-                        open = Some(new_file(self.destination.open_segment(segment_names, segments)?));
+                        open = Some(new_file(self.factory.open_segment(segment_names, segments)?));
                     }
                     key.unwrap_or_default().clone_into(&mut latest_key);
                 }
@@ -208,24 +208,20 @@ impl<'r> ColumnarSink<'r> {
                 open.as_mut().expect("a file is reserved or opened").add(&part.rows, row, bytes as u64);
             }
         }
-        split.inspect(|(_, segment_names)| self.destination.retire_segments(segment_names, segments));
+        split.inspect(|(_, segment_names)| self.factory.retire_segments(segment_names, segments));
         open.map_or(Ok(()), |file| self.write_file(file))
     }
 
     fn write_file(&self, PendingFile { mut output, names, groups, size, .. }: PendingFile) -> Result<()> {
-        let file = ColumnarFile {
-            owner: self.destination.owner(),
-            names: &names,
-            groups,
-            threads: self.run.threads,
-        };
+        let file =
+            ColumnarFile { owner: self.factory.owner(), names: &names, groups, threads: self.run.threads };
         let mut bytes = 0;
         self.writer.write_file(file, &mut |piece| {
             self.run.check_interrupt()?;
             bytes += piece.len() as u64;
             output.write(piece)
         })?;
-        self.destination.finish(output, Totals { records: size.rows, bytes, conflicts: 0 })
+        self.factory.finish(output, Totals { records: size.rows, bytes, conflicts: 0 })
     }
 }
 
@@ -244,7 +240,7 @@ impl Stage for ColumnarSink<'_> {
         if self.sort.is_empty() {
             return self.append([projected], flow);
         }
-        let (keys, fans_out) = (KeyEncoder::new(self.sort, &batch), self.destination.fans_out());
+        let (keys, fans_out) = (KeyEncoder::new(self.sort, &batch), self.factory.fans_out());
         self.sorter.push_with(flow.worker(), flow.block(), &projected, |row, key| {
             if fans_out {
                 key.extend(batch.origins.get(row).file.0.to_be_bytes());
@@ -267,7 +263,7 @@ impl Stage for ColumnarSink<'_> {
         let mut pending = lock(&self.pending);
         let names = Arc::new(mem::take(&mut pending.names));
         for (input, path) in pending.paths.drain(..) {
-            if !input.is_some_and(|input| self.destination.is_rejected(input)) {
+            if !input.is_some_and(|input| self.factory.is_rejected(input)) {
                 self.write_path(path, &names)?;
             } else if let Some(Output::File(staged)) = path.output {
                 staged.discard();

@@ -14,6 +14,7 @@ use crate::formats::writer::NamedColumns;
 use crate::order::{self, BatchSorter};
 use crate::run::Run;
 
+/// The stage that sorts and projects records for a database.
 pub struct DatabaseStage<'r> {
     run: &'r Run<'r>,
     node: &'r Node,

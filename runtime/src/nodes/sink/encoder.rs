@@ -3,11 +3,11 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use clinker_plan::node::SortKey;
-use clinker_plan::sink::{Incoming, Join, Sink, WriteFormat};
+use clinker_plan::sink::{Destination, Incoming, Join, JsonFormat, Nulls, Sink, WriteFormat};
 use clinker_plan::{Name, Node};
 use serde::{Deserialize, Serialize};
 
-use super::destination::Destination;
+use super::output_factory::OutputFactory;
 use super::projection::{Projector, group_keys};
 use super::records::Records;
 use super::unwritable;
@@ -15,6 +15,7 @@ use crate::batch::Batch;
 use crate::dead_letters::{Category, Failure, FailureKind};
 use crate::engine::Flow;
 use crate::error::Result;
+use crate::formats::lines::LineWriter;
 use crate::formats::writer::{self, Fault, Writer};
 use crate::order::{self, KeyEncoder};
 use crate::run::{Counter, Run};
@@ -22,6 +23,7 @@ use crate::run::{Counter, Run};
 /// How much a batch may grow to through padding alone before it is encoded in parts.
 const PART_BYTES: usize = 4 << 20;
 
+/// Projects and encodes a sink's batches, on any thread.
 pub struct Encoder<'r> {
     run: &'r Run<'r>,
     node: &'r Node,
@@ -34,9 +36,9 @@ pub struct Encoder<'r> {
     conflicts: Counter,
 }
 
-/// What an encoder has seen that the end of the run speaks of.
+/// What an encoder has seen that the warnings and counts at the end of the run need.
 #[derive(Serialize, Deserialize)]
-pub struct Notes {
+pub struct EncoderNotes {
     conflicts: u64,
     tallies: Vec<u64>,
     /// `None` if it had no record.
@@ -45,16 +47,24 @@ pub struct Notes {
 
 impl<'r> Encoder<'r> {
     pub fn new(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink, sort: &'r [SortKey]) -> Result<Self> {
-        let destination = Destination::new(run, node, &sink.target);
+        let factory = OutputFactory::new(run, node, sink);
+        let writer: Box<dyn Writer> = match &sink.destination {
+            Destination::Bytes(output) => writer::writer(&output.format, output.nulls),
+            // The other destinations get here only in a preview.
+            Destination::Folder(_, format) => Box::new(LineWriter::new(format)),
+            Destination::Database(_) | Destination::Assert(_) => {
+                writer::writer(&WriteFormat::Json(JsonFormat::Ndjson), Nulls::Preserve)
+            }
+        };
         Ok(Self {
             run,
             node,
             sink,
             sort,
             projector: Projector::new(&sink.projection),
-            writer: writer::writer(&sink.format, sink.nulls),
-            fans_out: destination.fans_out(),
-            group_key: destination.split().and_then(|split| split.group_key.as_ref()),
+            writer,
+            fans_out: factory.fans_out(),
+            group_key: factory.split().and_then(|split| split.group_key.as_ref()),
             conflicts: Counter::default(),
         })
     }
@@ -93,7 +103,7 @@ impl<'r> Encoder<'r> {
         rows.chunks(part_rows).try_for_each(|rows| encode_part(batch.take(rows)))
     }
 
-    /// What appends the bytes by which a row is sorted.
+    /// A function that appends a row's sort key to a buffer.
     pub fn keys<'b>(&'b self, batch: &'b Batch, records: &'b Records) -> impl Fn(usize, &mut Vec<u8>) + 'b {
         let (encoder, by_file) = (KeyEncoder::new(self.sort, batch), self.fans_out && !self.sort.is_empty());
         move |row, key| {
@@ -106,7 +116,7 @@ impl<'r> Encoder<'r> {
 
     /// Only a joined array can fail its record. Any other fault ends the run, if its record is let through.
     pub(super) fn screen(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<Batch> {
-        let WriteFormat::Csv(format) = &self.sink.format else { return Ok(batch) };
+        let Some(WriteFormat::Csv(format)) = self.sink.format() else { return Ok(batch) };
         if !format.arrays.values().any(|join| matches!(join, Join::Plain { .. })) {
             return Ok(batch);
         }
@@ -177,13 +187,13 @@ impl<'r> Encoder<'r> {
         self.projector.advise(log, name);
     }
 
-    pub fn notes(&self) -> Notes {
+    pub fn notes(&self) -> EncoderNotes {
         let tallies = self.writer.tallies().iter().map(|tally| tally.load(Relaxed)).collect();
-        Notes { conflicts: self.conflicts(), tallies, carried: self.projector.noted() }
+        EncoderNotes { conflicts: self.conflicts(), tallies, carried: self.projector.noted() }
     }
 
-    /// Takes what another encoder of this sink has seen as its own.
-    pub fn absorb(&self, notes: &Notes) {
+    /// Adds what another encoder of this sink has seen to its own.
+    pub fn absorb(&self, notes: &EncoderNotes) {
         self.conflicts.add(notes.conflicts);
         for (tally, &count) in self.writer.tallies().iter().zip(&notes.tallies) {
             tally.fetch_add(count, Relaxed);

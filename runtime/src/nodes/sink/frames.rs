@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use clinker_plan::document::Framing;
-use clinker_plan::sink::Sink;
+use clinker_plan::sink::ByteOutput;
 use clinker_plan::{Map, Name, Node, Value};
 
 use super::outputs::Outputs;
@@ -16,16 +16,17 @@ use crate::formats::writer::Encoded;
 use crate::formats::writer::document::DocumentWriter;
 use crate::run::Run;
 
+/// Writes each document's header and footer around its records.
 pub struct Frames<'r> {
     run: &'r Run<'r>,
     node: &'r Node,
     framing: &'r Framing,
     writer: DocumentWriter<'r>,
     /// The latest document of each output.
-    open: BTreeMap<Option<FileId>, Open>,
+    open: BTreeMap<Option<FileId>, OpenDocument>,
 }
 
-struct Open {
+struct OpenDocument {
     document: DocumentKey,
     first: Origin,
     footer: Option<Arc<Map>>,
@@ -33,12 +34,12 @@ struct Open {
 }
 
 impl<'r> Frames<'r> {
-    pub fn new(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink, framing: &'r Framing) -> Self {
+    pub fn new(run: &'r Run<'r>, node: &'r Node, output: &'r ByteOutput, framing: &'r Framing) -> Self {
         Self {
             run,
             node,
             framing,
-            writer: DocumentWriter::new(&sink.format, sink.nulls),
+            writer: DocumentWriter::new(&output.format, output.nulls),
             open: BTreeMap::new(),
         }
     }
@@ -84,7 +85,7 @@ impl<'r> Frames<'r> {
         first: Origin,
         cursor: &mut Cursor<'_>,
         out: &mut Vec<u8>,
-    ) -> Result<Open> {
+    ) -> Result<OpenDocument> {
         let mut fields = |name: &Option<Name>, side| match name {
             Some(name) => Ok(cursor.section(first, name, side)?.map(|section| section.fields)),
             None => Result::<_>::Ok(None),
@@ -95,10 +96,14 @@ impl<'r> Frames<'r> {
             let subject = format!("the field `{}` of the header", fault.column);
             unwritable(self.run, self.node, &subject, first, &fault.problem.cause).help(SECTION_HELP)
         })?;
-        Ok(Open { document, first, footer, records: 0 })
+        Ok(OpenDocument { document, first, footer, records: 0 })
     }
 
-    fn close(&self, Open { first, mut footer, records, .. }: Open, out: &mut Vec<u8>) -> Result<()> {
+    fn close(
+        &self,
+        OpenDocument { first, mut footer, records, .. }: OpenDocument,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
         if let Some((fields, name)) = footer.as_mut().zip(self.framing.count_field.as_ref()) {
             Arc::make_mut(fields).insert(name.clone(), Value::Int(records));
         }

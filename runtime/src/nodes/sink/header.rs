@@ -11,6 +11,7 @@ use indexmap::IndexSet;
 use super::records::{Records, Shape};
 use crate::formats::writer::{Encoded, Grid, Writer};
 
+/// The names of the columns that a sink has written so far.
 #[derive(Clone, Debug)]
 pub struct Header {
     names: IndexSet<Name>,
@@ -29,7 +30,8 @@ impl Header {
         self.names.extend(shape.iter().cloned());
     }
 
-    /// Takes the first shape that it ever meets as final. Gives the first of `shapes` with another name, and that name.
+    /// Fixes the header at the first shape that it ever meets. Returns the index of the first of `shapes` that has
+    /// another name, and that name.
     pub fn settle<'s>(&mut self, shapes: &'s [Shape]) -> Option<(usize, &'s Name)> {
         if !std::mem::replace(&mut self.is_settled, true) {
             self.widen(&shapes[0]);
@@ -71,18 +73,19 @@ impl Header {
     }
 
     /// The header as `writer` writes it, if its format has one.
-    pub fn of<'a>(&'a self, writer: &'a dyn Writer) -> Option<Heading<'a>> {
-        writer.grid().map(|grid| Heading { header: self, grid })
+    pub fn of<'a>(&'a self, writer: &'a dyn Writer) -> Option<HeaderWriter<'a>> {
+        writer.grid().map(|grid| HeaderWriter { header: self, grid })
     }
 }
 
+/// A header together with the format that writes it.
 #[derive(Clone, Copy)]
-pub struct Heading<'a> {
+pub struct HeaderWriter<'a> {
     header: &'a Header,
     grid: &'a dyn Grid,
 }
 
-impl<'a> Heading<'a> {
+impl<'a> HeaderWriter<'a> {
     pub fn mark(self) -> &'a [u8] {
         self.grid.mark()
     }

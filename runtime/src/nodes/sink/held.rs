@@ -14,7 +14,8 @@ use crate::error::Result;
 use crate::memory::{Chunks, Memory, Rows, Sorter};
 use crate::run::{Counter, lock};
 
-pub struct Held {
+/// Encoded records that are kept in the sorter until the input has ended.
+pub struct HeldRecords {
     sorter: Sorter,
     tags: Tags,
     /// Each shape with carried columns, and where its first record will come out.
@@ -37,7 +38,7 @@ type Rank = (Vec<u8>, u64, u64, usize);
 /// Stands for the shape with no carried columns.
 const BARE: u32 = u32::MAX;
 
-impl Held {
+impl HeldRecords {
     pub fn new(memory: &Memory, tags: Tags) -> Self {
         Self { sorter: Sorter::new(memory), tags, shapes: Mutex::default(), batches: Counter::default() }
     }
@@ -140,7 +141,8 @@ impl Held {
         records
     }
 
-    /// Otherwise only a CSV record with carried columns has a tag, which unlike a line never ends in LF.
+    /// Whether every record has a tag. If not, only a CSV record with carried columns has one, and it is told from
+    /// the others by not ending in LF.
     fn always_tags(&self) -> bool {
         self.tags.files || self.tags.groups
     }

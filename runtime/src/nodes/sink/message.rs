@@ -9,7 +9,7 @@ use clinker_plan::sink::Sink;
 use clinker_plan::{Name, Node};
 use indexmap::IndexMap;
 
-use super::destination::Destination;
+use super::output_factory::OutputFactory;
 use super::outputs::Outputs;
 use super::projection::Projector;
 use super::unwritable;
@@ -24,43 +24,44 @@ use crate::run::{Run, lock};
 /// Rows that carry different names get a column for each name, so only this many are taken together.
 const UNEVEN_ROWS: usize = 256;
 
+/// The stage that writes EDIFACT, X12, HL7 or SWIFT.
 pub struct MessageSink<'r> {
     run: &'r Run<'r>,
     node: &'r Node,
     format: &'r MessageWriting,
     standard: Standard,
     projector: Projector<'r>,
-    state: Mutex<MessageSinkState<'r>>,
+    state: Mutex<MessageOutputs<'r>>,
 }
 
-struct MessageSinkState<'r> {
+struct MessageOutputs<'r> {
     outputs: Outputs<'r>,
-    open: BTreeMap<Option<FileId>, Open<'r>>,
+    open: BTreeMap<Option<FileId>, OpenMessageFile<'r>>,
     /// Lent to the writer at hand, so that thousands of outputs do not keep one each.
     buffer: Vec<u8>,
 }
 
 /// An output that has had a record.
-struct Open<'r> {
+struct OpenMessageFile<'r> {
     writer: MessageWriter<'r>,
     document: DocumentKey,
     latest: Origin,
 }
 
 /// Neighbouring records that were read under the same headers.
-struct Stretch {
+struct HeaderRun {
     rows: Range<usize>,
     first: Origin,
     document: DocumentKey,
-    /// Unless the stretch before is of the same document and file.
+    /// The sections to copy. `None` if the run before is of the same document and file.
     echoed: Option<Box<Echoed>>,
     provenance: Provenance,
 }
 
 impl<'r> MessageSink<'r> {
     pub fn new(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink, format: &'r MessageWriting) -> Result<Self> {
-        let outputs = Outputs::new(Destination::new(run, node, &sink.target), Frame::default())?;
-        let state = Mutex::new(MessageSinkState { outputs, open: BTreeMap::new(), buffer: Vec::new() });
+        let outputs = Outputs::new(OutputFactory::new(run, node, sink), Frame::default())?;
+        let state = Mutex::new(MessageOutputs { outputs, open: BTreeMap::new(), buffer: Vec::new() });
         let (standard, projector) = (format.wrapping.standard(), Projector::new(&sink.projection));
         Ok(Self { run, node, format, standard, projector, state })
     }
@@ -79,13 +80,17 @@ impl<'r> MessageSink<'r> {
         self.run.counters.written.add(batch.len() as u64);
 
         flow.wait_turn()?;
-        let MessageSinkState { outputs, open, buffer } = &mut *lock(&self.state);
+        let MessageOutputs { outputs, open, buffer } = &mut *lock(&self.state);
         for stretches in stretches.chunk_by(|a, b| a.first.file == b.first.file) {
-            let (Stretch { document, first, .. }, mut is_new) = (&stretches[0], false);
+            let (HeaderRun { document, first, .. }, mut is_new) = (&stretches[0], false);
             let output = outputs.route(first.file);
             let open = open.entry(output).or_insert_with(|| {
                 is_new = true;
-                Open { writer: MessageWriter::new(self.format), document: *document, latest: *first }
+                OpenMessageFile {
+                    writer: MessageWriter::new(self.format),
+                    document: *document,
+                    latest: *first,
+                }
             });
             std::mem::swap(open.writer.bytes(), buffer);
             for stretch in stretches {
@@ -98,8 +103,8 @@ impl<'r> MessageSink<'r> {
         Ok(())
     }
 
-    fn stretches(&self, batch: &Batch) -> Result<Vec<Stretch>> {
-        let (mut cursor, mut stretches) = (self.run.document_cursor(), Vec::<Stretch>::new());
+    fn stretches(&self, batch: &Batch) -> Result<Vec<HeaderRun>> {
+        let (mut cursor, mut stretches) = (self.run.document_cursor(), Vec::<HeaderRun>::new());
         let mut start = 0;
         while start < batch.len() {
             let first = batch.origins.get(start);
@@ -109,7 +114,7 @@ impl<'r> MessageSink<'r> {
                 .is_some_and(|last| (last.document, last.first.file) == (document, first.file));
             let echoed = (!goes_on).then(|| self.echoed(&mut cursor, first)).transpose()?;
             start = rows.end;
-            stretches.push(Stretch {
+            stretches.push(HeaderRun {
                 rows,
                 first,
                 document,
@@ -141,9 +146,9 @@ impl<'r> MessageSink<'r> {
 
     fn compose(
         &self,
-        open: &mut Open<'r>,
+        open: &mut OpenMessageFile<'r>,
         is_new: bool,
-        stretch: &Stretch,
+        stretch: &HeaderRun,
         rows: &Rows,
         batch: &Batch,
     ) -> Result<()> {
@@ -220,7 +225,7 @@ impl Stage for MessageSink<'_> {
     }
 
     fn finish(&self) -> Result<()> {
-        let MessageSinkState { outputs, open, .. } = &mut *lock(&self.state);
+        let MessageOutputs { outputs, open, .. } = &mut *lock(&self.state);
         for (output, mut open) in std::mem::take(open) {
             open.writer.finish().map_err(|refusal| self.refused(&refusal, open.latest))?;
             outputs.write_bytes(output, open.writer.bytes(), 0)?;

@@ -6,7 +6,6 @@
 mod assert;
 mod columnar;
 mod database;
-mod destination;
 mod encoder;
 mod exclusion;
 mod frames;
@@ -14,6 +13,7 @@ mod header;
 mod held;
 mod lines;
 mod message;
+mod output_factory;
 mod outputs;
 mod projection;
 mod records;
@@ -27,19 +27,19 @@ use std::sync::{Arc, Mutex};
 
 use clinker_plan::analysis::documents::Boundary;
 use clinker_plan::node::SortKey;
-use clinker_plan::sink::{Sink, Target, WriteFormat};
+use clinker_plan::sink::{Destination, Sink, WriteFormat};
 use clinker_plan::{Level, Node};
 
 pub use database::DatabaseStage;
-pub use encoder::{Encoder, Notes};
+pub use encoder::{Encoder, EncoderNotes};
 pub use records::{Records, Shape};
 
 use self::columnar::ColumnarSink;
-use self::destination::Destination;
 use self::frames::Frames;
 use self::header::Header;
-use self::held::Held;
+use self::held::HeldRecords;
 use self::message::MessageSink;
+use self::output_factory::OutputFactory;
 use self::outputs::Outputs;
 use self::regroup::Regrouped;
 use crate::batch::{Batch, Origin};
@@ -47,8 +47,9 @@ use crate::engine::{Feed, Flow, Job, Stage};
 use crate::error::{Result, RunError};
 use crate::run::{Run, lock};
 
+/// The stage of any sink that does not write a database.
 pub fn stage<'r>(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink) -> Result<Box<dyn Stage + 'r>> {
-    if let Target::Assert(rules) = &sink.target {
+    if let Destination::Assert(rules) = &sink.destination {
         return Ok(Box::new(assert::AssertStage::new(run, node, rules)));
     }
     if let Some(stage) = lines::stage(run, node, sink)? {
@@ -56,9 +57,9 @@ pub fn stage<'r>(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink) -> Result<Box
     }
     let boundary = Boundary::of(run.plan, node, sink);
     let sort = if boundary.is_some() { &[] } else { &sink.sort[..] };
-    let stage: Box<dyn Stage> = match &sink.format {
-        WriteFormat::Message(format) => Box::new(MessageSink::new(run, node, sink, format)?),
-        WriteFormat::Parquet(format) if run.options.preview.is_none() => {
+    let stage: Box<dyn Stage> = match sink.format() {
+        Some(WriteFormat::Message(format)) => Box::new(MessageSink::new(run, node, sink, format)?),
+        Some(WriteFormat::Parquet(format)) if run.options.preview.is_none() => {
             let writer = run.options.connectors()?.parquet_writer(format)?;
             Box::new(ColumnarSink::new(run, node, sink, sort, writer)?)
         }
@@ -70,7 +71,7 @@ pub fn stage<'r>(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink) -> Result<Box
     })
 }
 
-/// `subject` of the record at `origin` stops the run.
+/// The error that stops the run because `subject` of the record at `origin` cannot be written.
 fn unwritable(run: &Run<'_>, node: &Node, subject: &str, origin: Origin, cause: &str) -> RunError {
     let (sink, file, row) = (&node.name, run.file_name(origin), origin.row);
     RunError::io(format!(
@@ -78,11 +79,12 @@ fn unwritable(run: &Run<'_>, node: &Node, subject: &str, origin: Origin, cause: 
     ))
 }
 
+/// A sink whose records are encoded one by one, as CSV, JSON, XML or fixed-width text.
 pub struct SinkStage<'r> {
     run: &'r Run<'r>,
     node: &'r Node,
     pub encoder: Encoder<'r>,
-    held: Option<Held>,
+    held: Option<HeldRecords>,
     frames: Option<Mutex<Frames<'r>>>,
     header: Mutex<Header>,
     outputs: Mutex<Outputs<'r>>,
@@ -93,30 +95,33 @@ impl<'r> SinkStage<'r> {
     pub fn new(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink, sort: &'r [SortKey]) -> Result<Self> {
         let encoder = Encoder::new(run, node, sink, sort)?;
         let writer = &encoder.writer;
-        let destination = Destination::new(run, node, &sink.target);
-        let (fans_out, split) = (destination.fans_out(), destination.split());
-        let (grid, mut frame) = (writer.grid().filter(|_| sink.framing.is_none()), writer.frame());
+        let factory = OutputFactory::new(run, node, sink);
+        let (fans_out, split) = (factory.fans_out(), factory.split());
+        let (grid, mut frame) = (writer.grid().filter(|_| sink.framing().is_none()), writer.frame());
         frame
             .open
-            .extend(writer.grid().filter(|_| sink.framing.is_some()).map_or(&[][..], |grid| grid.mark()));
+            .extend(writer.grid().filter(|_| sink.framing().is_some()).map_or(&[][..], |grid| grid.mark()));
         let widens = grid.is_some() && sink.projection.carried && node.schema.open;
         // A header that widens late is mended by rewriting the file, which cannot move a cut.
         let needs_final_header =
-            !destination.can_rewrite() || split.is_some_and(|split| split.max_bytes.is_some());
+            !factory.can_rewrite() || split.is_some_and(|split| split.max_bytes.is_some());
         let group_key = split.and_then(|split| split.group_key.as_ref());
         let holds = !sort.is_empty() || (widens && needs_final_header);
         Ok(Self {
             run,
             node,
-            frames: sink.framing.as_ref().map(|framing| Mutex::new(Frames::new(run, node, sink, framing))),
+            frames: sink
+                .bytes()
+                .zip(sink.framing())
+                .map(|(output, framing)| Mutex::new(Frames::new(run, node, output, framing))),
             held: holds.then(|| {
-                Held::new(
+                HeldRecords::new(
                     &run.memory,
                     held::Tags { files: fans_out, groups: group_key.is_some(), shapes: widens },
                 )
             }),
             header: Mutex::new(Header::new(&sink.projection)),
-            outputs: Mutex::new(Outputs::new(destination, frame)?),
+            outputs: Mutex::new(Outputs::new(factory, frame)?),
             encoder,
         })
     }

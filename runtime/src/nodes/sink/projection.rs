@@ -15,6 +15,7 @@ use crate::formats::writer::{Encoded, Fault, NamedColumns, Problem};
 use crate::order;
 use crate::run::{Log, lock};
 
+/// Applies a sink's projection to batches, and notes what its warnings need.
 pub struct Projector<'p> {
     projection: &'p Projection,
     /// The carried columns that the mapping reads, and whether any written record had each.
@@ -113,7 +114,8 @@ impl<'p> Projector<'p> {
         }
     }
 
-    /// The names that noting would give another projector the same advice, if any record was written.
+    /// The carried names to give `note_written` of another projector, so that it has the same warnings. `None` if no
+    /// record was written.
     pub fn noted(&self) -> Option<Vec<Name>> {
         let supplied = self.supplied.iter().filter(|(_, supplied)| supplied.load(Relaxed));
         let names = supplied.map(|(&name, _)| name.into()).chain(lock(&self.displaced).clone());

@@ -13,6 +13,7 @@ use crate::formats::writer::{Encoded, Fault, Writer};
 /// The names of the carried columns that a record writes, in its own order.
 pub type Shape = Arc<[Name]>;
 
+/// The encoded records of one batch.
 #[derive(Debug, Default)]
 pub struct Records {
     pub encoded: Encoded,

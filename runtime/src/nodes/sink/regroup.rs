@@ -16,21 +16,22 @@ use crate::failures;
 use crate::order::{self, BatchSorter};
 use crate::run::{Run, lock};
 
+/// Wraps a sink's stage, and gives it the records of each document or file together.
 pub struct Regrouped<'r> {
     run: &'r Run<'r>,
     sink: &'r Sink,
     boundary: Boundary,
-    /// It does not sort.
+    /// The wrapped stage, which does not sort.
     inner: Box<dyn Stage + 'r>,
     sorter: BatchSorter,
     /// Whether a set that has ended never comes back, so that only the latest need be known.
     is_contiguous: bool,
-    sets: Mutex<Sets>,
+    sets: Mutex<GroupNumbers>,
     released: AtomicBool,
 }
 
 #[derive(Default)]
-struct Sets {
+struct GroupNumbers {
     numbers: HashMap<Option<DocumentKey>, u64>,
     count: u64,
 }
@@ -70,7 +71,7 @@ impl<'r> Regrouped<'r> {
         });
         let keys: Vec<_> = keys.collect::<Result<_>>()?;
         flow.wait_turn()?;
-        let (Sets { numbers, count }, mut numbered) =
+        let (GroupNumbers { numbers, count }, mut numbered) =
             (&mut *lock(&self.sets), Vec::with_capacity(keys.len()));
         for same in keys.chunk_by(|a, b| a == b) {
             if self.is_contiguous {

@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use clinker_plan::sink::{OversizeGroup, Split};
 
-use super::destination::{Destination, Output};
-use super::header::Heading;
+use super::header::HeaderWriter;
+use super::output_factory::{Output, OutputFactory};
 use super::records::Records;
 use super::sidecar::Totals;
 use crate::error::{Result, RunError};
@@ -15,12 +15,13 @@ use crate::formats::writer::{Encoded, Frame};
 
 /// What all of a sink's series share.
 #[derive(Clone, Copy)]
-pub struct Context<'a> {
-    pub destination: &'a Destination<'a>,
+pub struct WriteContext<'a> {
+    pub factory: &'a OutputFactory<'a>,
     pub frame: &'a Frame,
-    pub heading: Option<Heading<'a>>,
+    pub heading: Option<HeaderWriter<'a>>,
 }
 
+/// The file of one path, or its segments under `split`.
 pub struct Series {
     path: String,
     /// All but the last are complete, unless the header widens.
@@ -40,8 +41,8 @@ struct Segment {
 }
 
 impl Series {
-    pub fn new(path: String, destination: &Destination<'_>) -> Result<Self> {
-        let whole = destination.split().is_none().then(|| destination.open(&path));
+    pub fn new(path: String, factory: &OutputFactory<'_>) -> Result<Self> {
+        let whole = factory.split().is_none().then(|| factory.open(&path));
         let segments = whole.transpose()?.map(|output| Segment::new(output, true)).into_iter().collect();
         Ok(Self { path, segments, group: Vec::new() })
     }
@@ -50,10 +51,10 @@ impl Series {
         &mut self,
         records: &Records,
         mut rows: Range<usize>,
-        context: Context<'_>,
+        context: WriteContext<'_>,
         warnings: &mut Vec<String>,
     ) -> Result<()> {
-        let Some(split) = context.destination.split() else {
+        let Some(split) = context.factory.split() else {
             return self.segments[0].write(&records.encoded, rows, context);
         };
         while !rows.is_empty() {
@@ -75,7 +76,7 @@ impl Series {
             let grouped = split.group_key.is_some() && !was_empty;
             let end = (full_at..rows.end).find(|&row| !(grouped && continues(row))).unwrap_or(rows.end);
             if end > full_at && !std::mem::replace(&mut segment.oversize, true) {
-                warnings.extend(oversize(split, context.destination, &segment.output)?);
+                warnings.extend(oversize(split, context.factory, &segment.output)?);
             }
             segment.write(&records.encoded, rows.start..end, context)?;
             if split.group_key.is_some() && end > rows.start {
@@ -89,25 +90,25 @@ impl Series {
         Ok(())
     }
 
-    /// For a series of one file.
-    pub fn write_bytes(&mut self, bytes: &[u8], records: usize, context: Context<'_>) -> Result<()> {
+    /// Writes bytes that hold this many records, for a series that is not split.
+    pub fn write_bytes(&mut self, bytes: &[u8], records: usize, context: WriteContext<'_>) -> Result<()> {
         self.segments[0].write_bytes(bytes, records, context)
     }
 
-    fn rotate(&mut self, split: &Split, context: Context<'_>) -> Result<()> {
+    fn rotate(&mut self, split: &Split, context: WriteContext<'_>) -> Result<()> {
         if let Some(full) = self.segments.last_mut() {
             full.close(context)?;
-            full.output.rest()?;
+            full.output.suspend()?;
         }
         let names = split.segment_names(&self.path);
-        let output = context.destination.open_segment(&names, self.segments.len() as u64 + 1)?;
+        let output = context.factory.open_segment(&names, self.segments.len() as u64 + 1)?;
         self.segments.push(Segment::new(output, split.repeat_header || self.segments.is_empty()));
         Ok(())
     }
 
-    /// Holds no file open until the next write.
-    pub fn rest(&mut self) -> Result<()> {
-        self.segments.last_mut().map_or(Ok(()), |last| last.output.rest())
+    /// Closes its file until the next write.
+    pub fn suspend(&mut self) -> Result<()> {
+        self.segments.last_mut().map_or(Ok(()), |last| last.output.suspend())
     }
 
     pub fn discard(self) {
@@ -118,19 +119,19 @@ impl Series {
         }
     }
 
-    pub fn finish(mut self, context: Context<'_>, conflicts: u64) -> Result<()> {
+    pub fn finish(mut self, context: WriteContext<'_>, conflicts: u64) -> Result<()> {
         if let Some(last) = self.segments.last_mut() {
             last.close(context)?;
         }
-        if let Some(split) = context.destination.split() {
-            context.destination.retire_segments(&split.segment_names(&self.path), self.segments.len() as u64);
+        if let Some(split) = context.factory.split() {
+            context.factory.retire_segments(&split.segment_names(&self.path), self.segments.len() as u64);
         }
         for mut segment in self.segments {
             if let Some(heading) = context.heading.filter(|heading| heading.width() > segment.first_header.0)
             {
                 segment.widen(heading)?;
             }
-            context.destination.finish(
+            context.factory.finish(
                 segment.output,
                 Totals { records: segment.records, bytes: segment.bytes, conflicts },
             )?;
@@ -140,10 +141,10 @@ impl Series {
 }
 
 /// Applies `oversize_group` to a full file whose last group goes on. Returns the warning, if there is one.
-pub fn oversize(split: &Split, destination: &Destination<'_>, output: &Output) -> Result<Option<String>> {
+pub fn oversize(split: &Split, factory: &OutputFactory<'_>, output: &Output) -> Result<Option<String>> {
     let message = format!(
         "{}: oversize group: `{}` is full, but its last `group_key` group goes on, and a group is never cut",
-        destination.owner(),
+        factory.owner(),
         output.shown()
     );
     match split.oversize_group {
@@ -171,7 +172,7 @@ impl Segment {
         rows.start + by_bytes.min(room(split.max_records, self.records)).min(rows.len() as u64) as usize
     }
 
-    fn write(&mut self, encoded: &Encoded, rows: Range<usize>, context: Context<'_>) -> Result<()> {
+    fn write(&mut self, encoded: &Encoded, rows: Range<usize>, context: WriteContext<'_>) -> Result<()> {
         if rows.is_empty() {
             Ok(())
         } else {
@@ -179,7 +180,7 @@ impl Segment {
         }
     }
 
-    fn write_bytes(&mut self, mut bytes: &[u8], records: usize, context: Context<'_>) -> Result<()> {
+    fn write_bytes(&mut self, mut bytes: &[u8], records: usize, context: WriteContext<'_>) -> Result<()> {
         if self.records == 0 {
             self.begin(context)?;
             bytes = &bytes[context.frame.separator_len..];
@@ -189,7 +190,7 @@ impl Segment {
     }
 
     /// Writes what precedes the records. This is left until they come, by when the header is usually whole.
-    fn begin(&mut self, context: Context<'_>) -> Result<()> {
+    fn begin(&mut self, context: WriteContext<'_>) -> Result<()> {
         if let Some(heading) = context.heading {
             let line = self.header_line(heading);
             self.first_header = (heading.width(), line.len() as u64);
@@ -198,7 +199,7 @@ impl Segment {
         self.append(&context.frame.open)
     }
 
-    fn close(&mut self, context: Context<'_>) -> Result<()> {
+    fn close(&mut self, context: WriteContext<'_>) -> Result<()> {
         if self.records > 0 {
             return self.append(&context.frame.close);
         }
@@ -207,7 +208,7 @@ impl Segment {
     }
 
     /// Writes the file again under a header that gained columns after it began.
-    fn widen(&mut self, heading: Heading<'_>) -> Result<()> {
+    fn widen(&mut self, heading: HeaderWriter<'_>) -> Result<()> {
         let (line, old_line_len) = (self.header_line(heading), self.first_header.1);
         self.output.rewrite(|old, new| {
             io::copy(&mut old.take(old_line_len), &mut io::sink())?;
@@ -217,7 +218,7 @@ impl Segment {
         })
     }
 
-    fn header_line(&self, heading: Heading<'_>) -> Vec<u8> {
+    fn header_line(&self, heading: HeaderWriter<'_>) -> Vec<u8> {
         [heading.mark(), &if self.has_header { heading.line() } else { Vec::new() }].concat()
     }
 

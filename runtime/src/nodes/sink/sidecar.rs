@@ -5,6 +5,7 @@ use serde_json::json;
 
 use crate::run::Run;
 
+/// The counts that a sidecar reports.
 #[derive(Clone, Copy, Debug)]
 pub struct Totals {
     pub records: u64,

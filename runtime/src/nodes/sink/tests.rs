@@ -7,7 +7,9 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use clinker_plan::errors::{ErrorHandling, Strategy};
 use clinker_plan::node::{Merge, NullOrder, SortKey};
 use clinker_plan::sink::*;
-use clinker_plan::{Field, NodeId, NodeKind, Place, Plan, PortRef, Schema, Settings, Slot, Type, Value};
+use clinker_plan::{
+    Field, Location, NodeId, NodeKind, Place, Plan, PortRef, Schema, Settings, Slot, Type, Value,
+};
 use fastrand::Rng;
 
 use super::*;
@@ -97,21 +99,16 @@ impl Setup {
         let columns = [(0, "id"), (1, "key")].map(column).into();
         let projection = Projection { columns, carried: true, excluded: Vec::new(), scales: BTreeMap::new() };
         let path = PathTemplate { written: "out".into(), parts: vec![PathPart::Text("out".into())] };
-        let target = FileTarget {
+        let target = OutputFiles {
             path,
             sources: vec![NodeId(0)],
             if_exists: IfExists::Overwrite,
             write_meta: false,
             split: None,
         };
-        let sink = Sink {
-            sort: Vec::new(),
-            projection,
-            format,
-            nulls: Nulls::Empty,
-            framing: None,
-            target: Target::File(target),
-        };
+        let output =
+            ByteOutput { location: Location::Files(target), format, nulls: Nulls::Empty, framing: None };
+        let sink = Sink { sort: Vec::new(), projection, destination: Destination::Bytes(output.into()) };
         Self { sink, block_rows: 2, memory_limit: 1 << 30, preview: false }
     }
 
@@ -130,8 +127,10 @@ impl Setup {
         Self::new(WriteFormat::Json(JsonFormat::Ndjson))
     }
 
-    fn target(mut self, change: impl FnOnce(&mut FileTarget)) -> Self {
-        if let Target::File(target) = &mut self.sink.target {
+    fn target(mut self, change: impl FnOnce(&mut OutputFiles)) -> Self {
+        if let Destination::Bytes(output) = &mut self.sink.destination
+            && let Location::Files(target) = &mut output.location
+        {
             change(target);
         }
         self
@@ -215,7 +214,7 @@ impl Setup {
         let sink = SinkStage::new(&run, &plan.nodes[1], &self.sink, &self.sink.sort)?;
         engine::execute(&run, &[Box::new(Feeder(rows, self.block_rows)), Box::new(sink)])?;
         run.ledger.publish()?;
-        crate::publish::print(&run, &run.printed)?;
+        crate::committer::Committer::prepare(&run.printed, &run)?;
         let read = |entry: fs::DirEntry| {
             (entry.file_name().into_string().unwrap(), fs::read_to_string(entry.path()).unwrap())
         };

@@ -7,7 +7,7 @@ use clinker_plan::source::DayOrder;
 use clinker_plan::{NodeId, Slot};
 
 use super::correlation::KeyedFailure;
-use super::dates::{DayOrders, Undecided};
+use super::dates::{AmbiguousDate, DayOrders};
 use crate::batch::{Batch, Column, Fields, Origin, Origins};
 use crate::dead_letters::{Category, Failure, FailureKind};
 use crate::documents::Documents;
@@ -17,7 +17,7 @@ use crate::formats::typing::{self, ConversionReport};
 use crate::run::Run;
 
 /// A block that is converted but does not know its row numbers yet.
-pub struct Typed<'r> {
+pub struct TypedBlock<'r> {
     reading: Reading<'r>,
     /// Its `len` may have been lowered, and its raw columns are spent.
     records: Records<'r>,
@@ -25,10 +25,10 @@ pub struct Typed<'r> {
     findings: Vec<ConversionReport>,
     day_order: Option<DayOrder>,
     /// Set if the row after the last stops the run for its date.
-    undecided: Option<Undecided>,
+    undecided: Option<AmbiguousDate>,
 }
 
-impl<'r> Typed<'r> {
+impl<'r> TypedBlock<'r> {
     pub fn new(mut records: Records<'r>, reading: Reading<'r>) -> Self {
         let converted = reading.source.columns.iter().zip(records.columns.drain(..)).map(|(column, raw)| {
             let (column, findings) = typing::convert_column(column, raw, &records.buffer);
@@ -105,7 +105,7 @@ impl<'r> Typed<'r> {
         Some(fields)
     }
 
-    /// Takes out a stop that rejects only its file.
+    /// Takes out an error that rejects only its file, and so does not stop the run.
     pub fn take_structural_stop(&mut self) -> Option<RunError> {
         self.records.stop.take_if(|error| error.is_structural)
     }
@@ -140,7 +140,7 @@ impl<'r> Typed<'r> {
             let (offsets, kept) = self.reject(rejected, first, reject)?;
             (Origins::Picked { first, offsets }, Some(kept))
         };
-        if let Some(Undecided { cause, help, .. }) = self.undecided {
+        if let Some(AmbiguousDate { cause, help, .. }) = self.undecided {
             return Err(self.reading.stop((self.records.as_read)(len).line, cause).help(help));
         }
         self.records.stop.map_or(Ok(()), Err)?;
@@ -157,7 +157,7 @@ impl<'r> Typed<'r> {
         })
     }
 
-    /// Returns, for each sound record, its distance from `first` and its row in the columns.
+    /// Returns, for each valid record, its distance from `first` and its row in the columns.
     fn reject(
         &mut self,
         mut rejected: BTreeMap<usize, (usize, Box<Rejection>)>,
@@ -170,7 +170,7 @@ impl<'r> Typed<'r> {
         for offset in 0..count {
             let origin = Origin { row: first.row + u64::from(offset), ..first };
             if let Some(record) = malformed.next_if(|record| record.after == row) {
-                reject(None, malformed_failure(record, self.reading.source.format.place(), origin))?;
+                reject(None, malformed_failure(record, self.reading.source.position_unit(), origin))?;
                 continue;
             }
             if let Some(entry) = rejected.first_entry().filter(|entry| *entry.key() == row) {
@@ -197,7 +197,7 @@ impl<'r> Typed<'r> {
             Some(value) => format!("cannot take `{}`", excerpt(value)),
             None => "has no value".to_owned(),
         };
-        let place = self.reading.source.format.place();
+        let place = self.reading.source.position_unit();
         let (name, ty, cause) = (&column.name, column.conversion.ty, rejection.cause);
         if rejection.stops {
             return Err(self

@@ -25,6 +25,7 @@ pub struct KeyedFailure {
     pub failure: Failure,
 }
 
+/// Sorts a source's records by their correlation key, and numbers the groups.
 pub struct Correlator<'r> {
     run: &'r Run<'r>,
     id: NodeId,

@@ -16,27 +16,28 @@ const HEAD_BYTES: usize = 1 << 20;
 /// What the date columns of one file have shown so far.
 #[derive(Default)]
 pub struct DayOrders {
-    pub proof: Option<Proof>,
+    pub proof: Option<DayOrderProof>,
 }
 
 /// A date that can be read in only one order.
-pub struct Proof {
+pub struct DayOrderProof {
     pub order: DayOrder,
     column: usize,
     text: String,
 }
 
-/// Why the run stops at a row of the block.
-pub struct Undecided {
+/// A date that can be read in either order, at which the run stops.
+pub struct AmbiguousDate {
     pub row: usize,
     pub cause: String,
     pub help: String,
 }
 
-/// `reading`, with blocks so large that the first is the whole head, if no later search could find a proof.
+/// For an input that cannot be read twice, enlarges the blocks so that the first holds all that is searched for a
+/// proof of the order.
 pub fn with_head_in_one_block(reading: Reading<'_>) -> Reading<'_> {
     let source = reading.source;
-    if source.files.is_some() && source.columns.iter().any(needs_order) && !can_be_read_again(reading) {
+    if source.format().is_some() && source.columns.iter().any(needs_order) && !can_be_read_again(reading) {
         return Reading { block_bytes: HEAD_BYTES, ..reading };
     }
     reading
@@ -50,7 +51,7 @@ impl DayOrders {
         reading: Reading<'_>,
         findings: &[ConversionReport],
         len: usize,
-    ) -> Result<(), Undecided> {
+    ) -> Result<(), AmbiguousDate> {
         let mut sightings = in_row_order(findings.iter().enumerate());
         if self.proof.is_none() && !sightings.is_empty() {
             self.proof = first_proof(&sightings).or_else(|| search(run, reading));
@@ -78,13 +79,13 @@ impl DayOrders {
             let help = format!(
                 "give the column `format: \"{day}\"` if the day comes first, or else `format: \"{month}\"`"
             );
-            return Err(Undecided { row: *row, cause, help });
+            return Err(AmbiguousDate { row: *row, cause, help });
         }
         Ok(())
     }
 }
 
-impl Proof {
+impl DayOrderProof {
     /// Says what was settled, and how to declare it.
     pub fn notice(&self, reading: Reading<'_>) -> String {
         let Self { order, column, text } = self;
@@ -109,7 +110,7 @@ fn needs_order(column: &SourceColumn) -> bool {
 }
 
 fn can_be_read_again(reading: Reading<'_>) -> bool {
-    reading.source.files.is_some() && reading.file.path.is_file()
+    matches!(reading.file.regular_size(), Ok(Some(_)))
 }
 
 /// The sightings of some columns, each with its column.
@@ -124,15 +125,15 @@ fn in_row_order<'f>(
     sightings
 }
 
-fn first_proof(sightings: &[(usize, &DayOrderEvidence)]) -> Option<Proof> {
+fn first_proof(sightings: &[(usize, &DayOrderEvidence)]) -> Option<DayOrderProof> {
     sightings.iter().find_map(|&(column, sighting)| match sighting.clue {
-        DayClue::Proves(order) => Some(Proof { order, column, text: sighting.text.clone() }),
+        DayClue::Proves(order) => Some(DayOrderProof { order, column, text: sighting.text.clone() }),
         DayClue::Ambiguous => None,
     })
 }
 
 /// Reads the file a second time, up to its first proof or as far as it can be read.
-fn search(run: &Run<'_>, reading: Reading<'_>) -> Option<Proof> {
+fn search(run: &Run<'_>, reading: Reading<'_>) -> Option<DayOrderProof> {
     if !can_be_read_again(reading) {
         return None;
     }

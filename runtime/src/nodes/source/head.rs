@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use clinker_plan::source::Source;
 use clinker_plan::{Node, NodeKind, Plan};
 
-use super::block::Typed;
+use super::block::TypedBlock;
 use super::dates::DayOrders;
 use crate::batch::{Batch, FileId, Origin};
 use crate::dead_letters::Failure;
@@ -13,6 +13,7 @@ use crate::discover;
 use crate::error::{Result, RunError};
 use crate::run::{InputFile, Options, Run, lock};
 
+/// What the start of one file holds.
 #[derive(Default)]
 pub struct Head {
     /// Empty if the source's files could not be found, which `stop` then says.
@@ -22,9 +23,9 @@ pub struct Head {
     pub warnings: Vec<String>,
     /// What would end a run here.
     pub stop: Option<RunError>,
-    /// How many were read, sound or not.
+    /// How many records were read, valid or not.
     pub records: u64,
-    /// Whether the file ended within it.
+    /// Whether the end of the file was reached.
     pub is_whole: bool,
 }
 
@@ -59,12 +60,12 @@ impl Head {
         let ((reading, mut reader), mut day_orders) =
             (super::open(run, source, file, None), DayOrders::default());
         for block in reader.by_ref().take(blocks) {
-            let mut typed = Typed::new(block?()?, reading);
+            let mut typed = TypedBlock::new(block?()?, reading);
             typed.settle_day_order(run, &mut day_orders);
             let first = Origin::new(id, self.records + 1);
             self.records += typed.count() as u64;
-            self.batches.push(typed.finish(first, &[], |casualty| {
-                self.failures.push(casualty.failure);
+            self.batches.push(typed.finish(first, &[], |keyed| {
+                self.failures.push(keyed.failure);
                 Ok(())
             })?);
         }

@@ -12,10 +12,10 @@ use std::iter;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use clinker_plan::source::{DayOrder, ReadFormat, Source};
+use clinker_plan::source::{self, DayOrder, Source};
 use clinker_plan::{Level, Node, NodeId, Value};
 
-use self::block::Typed;
+use self::block::TypedBlock;
 use self::correlation::Correlator;
 use self::dates::DayOrders;
 use self::order::OrderCheck;
@@ -28,6 +28,7 @@ use crate::formats::reader::{Block, FileRange, Reader, Reading};
 use crate::grouping::Passes;
 use crate::run::{InputFile, Run, lock};
 
+/// The stage that reads a source's inputs.
 pub struct SourceStage<'r> {
     run: &'r Run<'r>,
     id: NodeId,
@@ -36,13 +37,13 @@ pub struct SourceStage<'r> {
     correlator: Option<Correlator<'r>>,
     passes: Passes,
     announced: Mutex<HashSet<DayOrder>>,
-    /// Those of its files that it reads, and which part of each.
+    /// The files that it reads. `range` says which part of each.
     files: Range<FileId>,
     range: Option<FileRange>,
 }
 
 /// The file that a block belongs to.
-struct OpenFile<'r> {
+struct SourceFile<'r> {
     id: FileId,
     reading: Reading<'r>,
     day_orders: Mutex<DayOrders>,
@@ -68,7 +69,7 @@ impl<'r> SourceStage<'r> {
         }
     }
 
-    /// For a run that has a share of the source.
+    /// Restricts it to a share of the source, for a task of a distributed run.
     pub fn reading_only(self, files: Range<FileId>, range: Option<FileRange>) -> Self {
         Self { files, range, ..self }
     }
@@ -78,7 +79,7 @@ impl<'r> SourceStage<'r> {
         let mut blocks = files.flat_map(move |(id, file)| {
             let (reading, reader) = open(self.run, self.source, file, self.range);
             let file =
-                Arc::new(OpenFile { id, reading, day_orders: Mutex::default(), first: OnceLock::new() });
+                Arc::new(SourceFile { id, reading, day_orders: Mutex::default(), first: OnceLock::new() });
             reader.map(move |block| (file.clone(), block))
         });
         let mut failed = false;
@@ -92,8 +93,8 @@ impl<'r> SourceStage<'r> {
         }))
     }
 
-    fn process(&self, file: &OpenFile<'r>, block: Result<Block<'r>>, flow: &mut Flow<'_>) -> Result<()> {
-        let typed = block.and_then(|parse| parse()).map(|records| Typed::new(records, file.reading));
+    fn process(&self, file: &SourceFile<'r>, block: Result<Block<'r>>, flow: &mut Flow<'_>) -> Result<()> {
+        let typed = block.and_then(|parse| parse()).map(|records| TypedBlock::new(records, file.reading));
 
         flow.wait_turn()?;
         let wanted = self.still_wanted();
@@ -128,13 +129,13 @@ impl<'r> SourceStage<'r> {
 
         // A record of a correlation group must first learn the group's number.
         let key = self.source.correlation.as_ref().filter(|_| !flow.fails_fast()).map(|own| &own.key[..]);
-        let mut casualties = Vec::new();
-        let mut batch = typed.finish(first, key.unwrap_or_default(), |casualty| match key {
+        let mut keyed_failures = Vec::new();
+        let mut batch = typed.finish(first, key.unwrap_or_default(), |keyed| match key {
             Some(_) => {
-                casualties.push(casualty);
+                keyed_failures.push(keyed);
                 Ok(())
             }
-            None => flow.reject(casualty.failure),
+            None => flow.reject(keyed.failure),
         })?;
         if let Some(watermark) = self.source.watermark {
             batch.columns.push(event_times(batch.column(watermark.column)));
@@ -143,15 +144,15 @@ impl<'r> SourceStage<'r> {
             (Some(correlator), order) => {
                 order.iter().try_for_each(|order| order.check(&batch, flow))?;
                 flow.end_turn();
-                correlator.hold(batch, casualties, flow)
+                correlator.hold(batch, keyed_failures, flow)
             }
             (None, Some(order)) => order.hold(batch, flow),
             (None, None) => flow.send(0, batch),
         }
     }
 
-    /// Each order is announced once, for the first file that has it.
-    fn settle_day_order(&self, typed: &mut Typed<'r>, file: &OpenFile<'r>, flow: &mut Flow<'_>) {
+    /// Settles whether the day or the month comes first. Each order is announced once, for the first file with it.
+    fn settle_day_order(&self, typed: &mut TypedBlock<'r>, file: &SourceFile<'r>, flow: &mut Flow<'_>) {
         let mut orders = lock(&file.day_orders);
         typed.settle_day_order(self.run, &mut orders);
         if let Some(proof) = &orders.proof
@@ -167,7 +168,7 @@ impl<'r> SourceStage<'r> {
     }
 
     /// The failure of a whole file, for which its first record stands.
-    fn structural(&self, file: &OpenFile<'_>, error: RunError) -> Failure {
+    fn structural(&self, file: &SourceFile<'_>, error: RunError) -> Failure {
         let blank =
             || (0, self.source.columns.iter().map(|column| (column.input.clone(), Value::Null)).collect());
         let (row, record) = file.first.get().cloned().unwrap_or_else(blank);
@@ -191,7 +192,7 @@ impl<'r> SourceStage<'r> {
     }
 }
 
-/// A failure to open the file is its reader's first block.
+/// Opens one input. A failure to do so is the reader's first block.
 fn open<'r>(
     run: &'r Run<'r>,
     source: &'r Source,
@@ -205,16 +206,15 @@ fn open<'r>(
 
 /// Opens a file or a table, of any format.
 pub fn reader<'r>(run: &'r Run<'r>, reading: Reading<'r>) -> Result<Reader<'r>> {
-    match &reading.source.format {
-        ReadFormat::Database(_) => run.databases.read(reading.file.source, reading),
-        ReadFormat::Parquet | ReadFormat::Xlsx(_) => {
-            unchanged::read(reading, || run.options.connectors()?.read(reading))
-        }
-        _ => unchanged::read(reading, || formats::read(reading)),
+    if let source::Origin::Database(_) = reading.source.origin {
+        return run.databases.read(reading.file.source, reading);
     }
+    unchanged::read(reading, || {
+        formats::read(reading).unwrap_or_else(|| run.options.connectors()?.read(reading))
+    })
 }
 
-/// A date stands for its midnight.
+/// The watermark column as date-times, where a date stands for its midnight.
 fn event_times(column: &Arc<Column>) -> Arc<Column> {
     let time = |row| match column.cell(row) {
         Cell::Date(date) => Cell::DateTime(date.into()),

@@ -12,6 +12,7 @@ use crate::memory::Spool;
 use crate::order::{BatchSorter, KeyEncoder};
 use crate::run::{Run, lock};
 
+/// Checks a source's files against its declared order, and holds their records meanwhile.
 pub struct OrderCheck<'r> {
     run: &'r Run<'r>,
     node: &'r Node,
@@ -19,11 +20,11 @@ pub struct OrderCheck<'r> {
     held: Spool,
     /// Used only if some file is out of order.
     sorter: BatchSorter,
-    state: Mutex<OrderCheckState>,
+    state: Mutex<OrderProgress>,
 }
 
 #[derive(Default)]
-struct OrderCheckState {
+struct OrderProgress {
     passes: usize,
     /// The last record so far, alone in a batch, and its key.
     previous: Option<(Batch, Vec<u8>)>,
@@ -36,7 +37,7 @@ impl<'r> OrderCheck<'r> {
         Self { run, node, order, held, sorter, state: Mutex::default() }
     }
 
-    /// First `read`, whose jobs call `hold`; then, if a file was out of order, a pass that sorts.
+    /// The next pass: first `read`, whose jobs call `hold`; then, if a file was out of order, one that sorts.
     pub fn next_pass<'a>(&'a self, read: impl FnOnce() -> Feed<'a>) -> Option<Feed<'a>> {
         let mut state = lock(&self.state);
         state.passes += 1;
@@ -78,7 +79,7 @@ impl<'r> OrderCheck<'r> {
         })))
     }
 
-    /// Only checks it, for a caller that will sort it anyway.
+    /// Checks the order of a batch without holding it, for a caller that will sort it anyway.
     pub fn check(&self, batch: &Batch, flow: &mut Flow<'_>) -> Result<()> {
         if batch.is_empty() {
             return Ok(());

@@ -7,8 +7,8 @@ use std::path::Path;
 
 use clinker_plan::database::{Address, Connection, Engine, TableName};
 use clinker_plan::paths::resolve;
-use clinker_plan::sink::Target;
-use clinker_plan::source::{Matcher, ReadFormat};
+use clinker_plan::sink::Destination;
+use clinker_plan::source::{Matcher, Origin};
 use clinker_plan::{Deferred, Node, NodeId, NodeKind};
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
@@ -86,34 +86,35 @@ fn own_datasets(run: &Run<'_>, node: &Node) -> Vec<Dataset> {
         name: resolve(&base.join(path)).display().to_string(),
     };
     let input = |path: &Deferred| file(&options.input_base, &filled(path));
+    let console = || vec![Dataset { namespace: "console".into(), name: node.name.to_string() }];
     match &node.kind {
-        NodeKind::Source(source) if let ReadFormat::Generated(_) = source.format => {
+        NodeKind::Source(source) if let Origin::Generated(_) = source.origin => {
             vec![Dataset { namespace: "generated".into(), name: node.name.to_string() }]
         }
-        NodeKind::Source(source) if let ReadFormat::Database(source) = &source.format => {
+        NodeKind::Source(source) if let Origin::Database(source) = &source.origin => {
             vec![in_database(run, node, &source.connection, source.table())]
         }
-        NodeKind::Source(source) if let Some(files) = &source.files => match &files.matcher {
-            Matcher::Path(path) if path.literal().as_deref() == Some("-") => {
-                vec![Dataset { namespace: "console".into(), name: node.name.to_string() }]
-            }
+        NodeKind::Source(source) if source.reads_standard_input() => console(),
+        NodeKind::Source(source) if let Some(files) = source.files() => match &files.matcher {
             Matcher::Path(path) | Matcher::Glob(path) => vec![input(path)],
             Matcher::Tree(tree) => vec![input(&tree.path)],
             Matcher::Paths(paths) => paths.iter().map(input).collect(),
             Matcher::Regex { .. } => vec![file(&options.input_base, "")],
         },
-        NodeKind::Sink(sink) => match &sink.target {
-            Target::File(files) => {
+        NodeKind::Sink(sink) => match &sink.destination {
+            Destination::Bytes(output) if let Some(files) = output.location.files() => {
                 let Ok(path) =
                     files.path.render(run.path_values("*"), |text| Ok::<_, Infallible>(filled(text)));
                 vec![file(&options.output_base, &path)]
             }
-            Target::Database(target) => {
+            Destination::Database(target) => {
                 vec![in_database(run, node, &target.connection, target.table())]
             }
-            Target::Folder(folder) => vec![file(&options.output_base, &filled(&folder.path))],
-            Target::Assert(_) => vec![Dataset { namespace: "assert".into(), name: node.name.to_string() }],
-            Target::Console => vec![Dataset { namespace: "console".into(), name: node.name.to_string() }],
+            Destination::Folder(folder, _) => vec![file(&options.output_base, &filled(&folder.path))],
+            Destination::Assert(_) => {
+                vec![Dataset { namespace: "assert".into(), name: node.name.to_string() }]
+            }
+            Destination::Bytes(_) => console(),
         },
         _ => Vec::new(),
     }

@@ -11,6 +11,7 @@ use clinker_compiler::diagnostic::render;
 use clinker_compiler::project::{self, CheckedPipeline, Configure, annotations};
 use clinker_plan::paths::resolve;
 use clinker_runtime::error::{Result, RunError, Status};
+use clinker_runtime::publish::{Permissions, Replacement};
 
 use crate::args::{Check, Format, Lsp, Rules, Workspace};
 use crate::{compile, output};
@@ -19,7 +20,8 @@ pub fn check(args: &Check) -> Result<Status> {
     let configure = configure(&args.workspace, &args.rules);
     let mut checked = check_paths(args, &configure)?;
     if args.fix {
-        for (path, count) in project::fix(&mut checked, &configure).map_err(RunError::io)? {
+        let replace = |path: &Path, bytes: &[u8]| Replacement::write(path, Permissions::Inherited, bytes);
+        for (path, count) in project::fix(&mut checked, &configure, replace).map_err(RunError::io)? {
             let plural = if count == 1 { "" } else { "s" };
             output::stderr(format_args!("fixed {count} mistake{plural} in `{}`\n", path.display()));
         }

@@ -10,7 +10,6 @@ mod nested;
 mod schema;
 mod values;
 
-use std::fs::File;
 use std::iter;
 use std::ops::Range;
 use std::sync::Arc;
@@ -23,6 +22,7 @@ use clinker_runtime::formats::csv::read::header::Layout;
 use clinker_runtime::formats::reader::{
     AsRead, Block, FileRange, Input, MAX_FIELDS, RawColumn, Reader, Reading, Records,
 };
+use clinker_runtime::store::FileCursor;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
 
@@ -48,8 +48,8 @@ pub struct ColumnDescription {
 
 impl ParquetFile {
     /// Reads the footer. The error says what the file is, as in "is not a Parquet file".
-    pub fn open(file: File) -> Result<Self, String> {
-        let file = Arc::new(SharedFile::new(file).map_err(|cause| format!("cannot be read: {cause}"))?);
+    pub fn open(file: FileCursor) -> Result<Self, String> {
+        let file = Arc::new(SharedFile(file));
         if !file.get_bytes(0, 3).is_ok_and(|magic| &*magic == b"PAR") {
             return Err("is not a Parquet file".to_owned());
         }

@@ -71,7 +71,7 @@ pub fn cuts(
 ) -> Result<impl Iterator<Item = Result<Cut<'_>>> + Send> {
     let (input, encoding) = bytes::open_for_positions(reading)?;
     let has_line_ends = separator != LineSeparator::None;
-    let is_tagged = matches!(reading.source.format, ReadFormat::FixedWidth { records: Some(_), .. });
+    let is_tagged = reading.source.format().and_then(ReadFormat::records).is_some();
     let form = Form { reading, encoding, width, has_line_ends, skips_blanks: has_line_ends || is_tagged };
     let mut cutter = Cutter { form, chunks: Chunks::new(reading, input), line: reading.first_line() };
     cutter.skip_lines(reading.source.text.skip_rows)?;

@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use clinker_plan::Type;
 use clinker_plan::folder::{Folder, OldFiles, PartitionPart, StemPart};
 use clinker_plan::paths::resolve;
 use clinker_plan::sink::IfExists;
-use clinker_plan::{NodeKind, Type};
 use foldhash::HashMap;
 use indexmap::IndexMap;
 
@@ -17,7 +17,7 @@ use crate::engine::{Flow, Stage};
 use crate::error::{Result, RunError};
 use crate::formats::lines::text;
 use crate::formats::writer::{Encoded, Writer};
-use crate::publish::{Request, Staged};
+use crate::publish::{OutputRequest, StagedFile};
 use crate::run::{Run, lock};
 
 /// Rows of many partitions come mixed, so the files of only so many are held open.
@@ -49,7 +49,7 @@ struct Files {
 #[derive(Default)]
 struct Series {
     /// The file being filled, and its rows.
-    current: Option<(Staged, u64)>,
+    current: Option<(StagedFile, u64)>,
     next_number: u64,
 }
 
@@ -61,7 +61,7 @@ impl<'r> FolderStage<'r> {
         if written.is_empty() {
             return Err(RunError::config(format!("{owner}: its `path`, `{}`, is empty", folder.path)));
         }
-        if folder.must_exist && !run.options.output_base.join(&written).is_dir() {
+        if folder.must_exist && !run.ledger.store().is_folder(&run.options.output_base.join(&written)) {
             let message = format!(
                 "{owner}: there is no folder `{written}`, and `schema_save_mode` is ERROR_WHEN_SCHEMA_NOT_EXIST"
             );
@@ -82,7 +82,10 @@ impl<'r> FolderStage<'r> {
         };
         let only = stage.name(&stage.path, 0);
         let is_single = folder.rows_per_file.is_none() && folder.partition.is_empty();
-        if is_single && folder.old_files == OldFiles::Keep && run.options.output_base.join(&only).exists() {
+        if is_single
+            && folder.old_files == OldFiles::Keep
+            && run.ledger.store().stat(&run.options.output_base.join(&only)).is_ok()
+        {
             return Err(stage.taken(&only));
         }
         Ok(stage)
@@ -99,14 +102,18 @@ impl<'r> FolderStage<'r> {
     }
 
     /// The next file of a series, with its header.
-    fn begin(&self, subfolder: &str, series: &mut Series) -> Result<Staged> {
+    fn begin(&self, subfolder: &str, series: &mut Series) -> Result<StagedFile> {
         let (ledger, folder) = (&self.lines.run.ledger, format!("{}{subfolder}", self.path));
         ledger.make_folder(&folder)?;
         loop {
             let path = self.name(&folder, series.next_number);
             series.next_number += 1;
-            let request =
-                Request { producer: &self.owner, path: &path, if_exists: IfExists::Error, fan_out: false };
+            let request = OutputRequest {
+                producer: &self.owner,
+                path: &path,
+                if_exists: IfExists::Error,
+                fan_out: false,
+            };
             match ledger.open_if_free(request, self.folder.old_files == OldFiles::Drop)? {
                 Some(mut file) => {
                     return self.header.iter().try_for_each(|header| file.write(header)).map(|()| file);
@@ -242,13 +249,7 @@ fn settle_old_files(run: &Run<'_>, owner: &str, folder: &str, old_files: OldFile
 fn needed_files(run: &Run<'_>) -> Vec<(&'static str, PathBuf)> {
     let own = [("the job", PathBuf::from(&run.options.pipeline_path))].into_iter();
     let plan = run.options.plan_path.clone().map(|path| ("the plan", path));
-    let is_file =
-        |source| matches!(&run.plan.node(source).kind, NodeKind::Source(source) if source.files.is_some());
-    let inputs = run
-        .inputs
-        .all()
-        .filter(|(_, file)| is_file(file.source))
-        .map(|(_, file)| ("the input", file.path.clone()));
+    let inputs = run.inputs.all().filter_map(|(_, file)| Some(("the input", file.path()?.to_owned())));
     own.chain(plan)
         .chain(inputs)
         .chain(run.databases.files().map(|path| ("the database", path.into())))

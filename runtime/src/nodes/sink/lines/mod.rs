@@ -4,7 +4,7 @@ mod console;
 mod folder;
 
 use clinker_plan::Node;
-use clinker_plan::sink::{LineStyle, Sink, Target, WriteFormat};
+use clinker_plan::sink::{Destination, LineStyle, Sink, WriteFormat};
 
 use super::projection::Projector;
 use crate::batch::Batch;
@@ -16,15 +16,20 @@ use crate::run::Run;
 
 /// `None` for any other sink. A preview shows a folder's rows as it shows a file's.
 pub fn stage<'r>(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink) -> Result<Option<Box<dyn Stage + 'r>>> {
-    let WriteFormat::Lines(writing) = &sink.format else { return Ok(None) };
-    let lines =
-        Lines { run, node, projector: Projector::new(&sink.projection), writer: LineWriter::new(writing) };
-    Ok(match (&sink.target, &writing.style) {
-        (Target::Console, LineStyle::Numbered { prefix, labels }) => {
-            Some(Box::new(console::ConsoleStage::new(lines, prefix, labels)))
+    let lines = |format| Lines {
+        run,
+        node,
+        projector: Projector::new(&sink.projection),
+        writer: LineWriter::new(format),
+    };
+    Ok(match (&sink.destination, sink.format()) {
+        (Destination::Folder(folder, format), _) if run.options.preview.is_none() => {
+            Some(Box::new(folder::FolderStage::new(lines(format.as_ref()), folder)?))
         }
-        (Target::Folder(folder), _) if run.options.preview.is_none() => {
-            Some(Box::new(folder::FolderStage::new(lines, folder)?))
+        (_, Some(WriteFormat::Lines(format)))
+            if let LineStyle::Numbered { prefix, labels } = &format.style =>
+        {
+            Some(Box::new(console::ConsoleStage::new(lines(format.as_ref()), prefix, labels)))
         }
         _ => None,
     })

@@ -5,37 +5,35 @@ use std::path::{Component, Path};
 use std::sync::Mutex;
 
 use clinker_plan::Node;
-use clinker_plan::paths::{Destinations, OutputKind, SegmentNames};
-use clinker_plan::sink::{FileTarget, Split, Target};
+use clinker_plan::paths::{OutputKind, OutputPaths, SegmentNames};
+use clinker_plan::sink::{OutputFiles, Sink, Split};
 
 use super::sidecar::{self, Totals};
 use crate::batch::FileId;
 use crate::error::{Result, RunError};
 use crate::memory::ByteLog;
-use crate::publish::{self, Request, SharedSuffix, Staged, sidecar_path};
+use crate::publish::{self, OutputRequest, SharedSuffix, StagedFile, sidecar_path};
 use crate::run::{Run, lock};
 
-pub struct Destination<'r> {
+/// Names, opens and completes the outputs of one sink.
+pub struct OutputFactory<'r> {
     run: &'r Run<'r>,
     node: &'r Node,
-    /// None for the console, and for every sink of a preview, which shows its records as one whole.
-    files: Option<&'r FileTarget>,
+    /// `None` for the console, and for every sink of a preview, which shows its records as one whole.
+    files: Option<&'r OutputFiles>,
     owner: String,
     suffix: Mutex<SharedSuffix>,
 }
 
-/// One file's worth of bytes.
+/// The writer of one file, or of what a sink prints.
 pub enum Output {
-    File(Staged),
+    File(StagedFile),
     Printed(ByteLog),
 }
 
-impl<'r> Destination<'r> {
-    pub fn new(run: &'r Run<'r>, node: &'r Node, target: &'r Target) -> Self {
-        let files = match target {
-            Target::File(files) if run.options.preview.is_none() => Some(files),
-            _ => None,
-        };
+impl<'r> OutputFactory<'r> {
+    pub fn new(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink) -> Self {
+        let files = sink.files().filter(|_| run.options.preview.is_none());
         Self { run, node, files, owner: format!("sink `{}`", node.name), suffix: Mutex::default() }
     }
 
@@ -79,10 +77,10 @@ impl<'r> Destination<'r> {
         Ok(paths)
     }
 
-    fn fan_out_paths(&self, files: &FileTarget) -> Result<Vec<(Option<FileId>, String)>> {
+    fn fan_out_paths(&self, files: &OutputFiles) -> Result<Vec<(Option<FileId>, String)>> {
         let (owner, template) = (&self.owner, &files.path.written);
         let ordinary = self.render(files, "input")?;
-        let mut inputs_by_path = Destinations::default();
+        let mut inputs_by_path = OutputPaths::default();
         let inputs = self.run.inputs.all().filter(|(_, input)| files.sources.contains(&input.source));
         let paths = inputs.map(|(id, input)| {
             let (input, path) = (input.shown.as_str(), self.render(files, &input.shown)?);
@@ -102,12 +100,12 @@ impl<'r> Destination<'r> {
         paths.collect()
     }
 
-    fn render(&self, files: &FileTarget, source_path: &str) -> Result<String> {
+    fn render(&self, files: &OutputFiles, source_path: &str) -> Result<String> {
         publish::render(self.run, &files.path, source_path, &self.owner)
     }
 
-    fn request<'a>(&'a self, files: &FileTarget, path: &'a str) -> Request<'a> {
-        Request { producer: &self.owner, path, if_exists: files.if_exists, fan_out: self.fans_out() }
+    fn request<'a>(&'a self, files: &OutputFiles, path: &'a str) -> OutputRequest<'a> {
+        OutputRequest { producer: &self.owner, path, if_exists: files.if_exists, fan_out: self.fans_out() }
     }
 
     pub fn open(&self, path: &str) -> Result<Output> {
@@ -118,11 +116,12 @@ impl<'r> Destination<'r> {
     }
 
     pub fn open_segment(&self, names: &SegmentNames, sequence: u64) -> Result<Output> {
-        let (files, path) = (self.files.expect("only files are split"), names.path(sequence));
+        let path = names.path(sequence);
+        let Some(files) = self.files else { return self.open(&path) };
         self.run.ledger.open_segment(self.request(files, &path), &mut lock(&self.suffix)).map(Output::File)
     }
 
-    /// Has the segments of an earlier run that follow number `last` removed.
+    /// Marks the segments of an earlier run that follow number `last` for removal.
     pub fn retire_segments(&self, names: &SegmentNames, last: u64) {
         self.files.inspect(|files| self.run.ledger.retire_segments(files.if_exists, names, last));
     }
@@ -175,8 +174,8 @@ impl Output {
         }
     }
 
-    /// Holds no file open until the next write.
-    pub fn rest(&mut self) -> Result<()> {
+    /// Closes its file until the next write.
+    pub fn suspend(&mut self) -> Result<()> {
         match self {
             Self::File(staged) => staged.close(),
             Self::Printed(_) => Ok(()),

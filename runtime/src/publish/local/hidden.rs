@@ -1,4 +1,4 @@
-//! The names of the hidden files beside a final.
+//! The names of the hidden files beside an output: its reservation, and the partial that holds its bytes.
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
@@ -19,7 +19,7 @@ pub fn partial(path: &Path, counter: usize) -> PathBuf {
     path.with_file_name(format!("{PREFIX}{}-{}-{counter}{PARTIAL}", name(path), std::process::id()))
 }
 
-/// The final's name. The end of one that leaves no room for the rest gives way to a hash.
+/// The output's file name. If that leaves no room for the affixes, its end is replaced by a hash.
 fn name(path: &Path) -> Cow<'_, str> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     if name.len() <= LONGEST_NAME {
@@ -29,12 +29,12 @@ fn name(path: &Path) -> Cow<'_, str> {
     format!("{start}~{}", &blake3::hash(name.as_bytes()).to_hex()[..HASH_DIGITS]).into()
 }
 
-/// What stands for the final in `file_name`, if that is a reservation's.
+/// The output's name within `file_name`, if that names a reservation.
 pub fn reserved_name(file_name: &str) -> Option<&str> {
     file_name.strip_prefix(PREFIX)?.strip_suffix(RESERVATION)
 }
 
-/// The same for a partial's.
+/// The output's name within `file_name`, if that names a partial.
 pub fn staged_name(file_name: &str) -> Option<&str> {
     fn without_number(text: &str) -> Option<&str> {
         text.rsplit_once('-').filter(|(_, number)| number.parse::<u64>().is_ok()).map(|(rest, _)| rest)

@@ -1,4 +1,4 @@
-//! Reservations: a hidden file beside each final, locked by the one live run that may publish there.
+//! Reservations: a hidden file beside each output, locked by the one live run that may publish there.
 //!
 //! A lock needs an open file. So that thousands of outputs need only a few, later reservations are hard
 //! links to an earlier one, whose lock they share.
@@ -12,9 +12,10 @@ use std::time::{Duration, SystemTime};
 use foldhash::HashMap;
 use uuid::Uuid;
 
-use super::disk::{Disk, folder_of, unless_missing};
+use super::disk::{Disk, unless_missing};
 use super::hidden;
 use crate::platform;
+use crate::publish::folder_of;
 
 /// A reservation exists a moment before it is locked, so none younger than this is reclaimed.
 const GRACE: Duration = Duration::from_secs(5);
@@ -28,15 +29,16 @@ const ATTEMPTS: usize = 8;
 const RECORD_START: &str = "clinker process ";
 const LONGEST_RECORD: u64 = 256;
 
+/// The reservations that this run holds.
 pub struct Reservations {
-    /// What each of them says: the process, and a mark that no other run has.
+    /// What each reservation file says: the process, and a mark that no other run has.
     record: String,
     locks: Vec<(PathBuf, File)>,
 }
 
 pub enum Reserved {
     ByThisRun,
-    /// Says who, for a message.
+    /// The text names the other run, for a message.
     ByAnother(String),
 }
 
@@ -50,7 +52,7 @@ impl Default for Reservations {
 }
 
 impl Reservations {
-    /// Reserves the final `path`, reclaiming it from a run that has died.
+    /// Reserves the output `path`, reclaiming it from a run that has died.
     pub fn take(&mut self, disk: &Disk, path: &Path) -> io::Result<Reserved> {
         let path = hidden::reservation(path);
         let mut record = Vec::new();
@@ -59,12 +61,12 @@ impl Reservations {
                 Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {}
                 created => return created.map(|()| Reserved::ByThisRun),
             }
-            let Some(found) = Found::at(disk, &path)? else { continue };
+            let Some(found) = ExistingReservation::at(disk, &path)? else { continue };
             record.clone_from(&found.record);
             if !found.proves_abandoned(disk, &path)? {
                 break;
             }
-            clear_away(disk, &path, &record)?;
+            reclaim(disk, &path, &record)?;
         }
         let owner = process_of(&record).map(|process| format!("another run (process {process})"));
         Ok(Reserved::ByAnother(owner.unwrap_or_else(|| "another run".to_owned())))
@@ -112,14 +114,14 @@ impl Reservations {
 }
 
 /// Another run's reservation.
-struct Found {
-    /// None if this run may not open it, and so cannot prove its owner dead.
+struct ExistingReservation {
+    /// `None` if this run may not open it, and so cannot prove its owner dead.
     file: Option<File>,
     metadata: Metadata,
     record: Vec<u8>,
 }
 
-impl Found {
+impl ExistingReservation {
     fn at(disk: &Disk, path: &Path) -> io::Result<Option<Self>> {
         let Some(metadata) = disk.inspect(path)? else { return Ok(None) };
         let closed = Self { file: None, metadata, record: Vec::new() };
@@ -177,7 +179,7 @@ fn still_names(disk: &Disk, path: &Path, file: &Metadata) -> io::Result<bool> {
 
 /// Removes the abandoned `reservation`, the others that the same run left in its folder, and their partials.
 /// One listing then serves them all, and a retry that writes fewer files leaves none behind.
-fn clear_away(disk: &Disk, reservation: &Path, record: &[u8]) -> io::Result<()> {
+fn reclaim(disk: &Disk, reservation: &Path, record: &[u8]) -> io::Result<()> {
     let own_name = reservation.file_name().unwrap_or_default().to_string_lossy();
     let names = match disk.list(folder_of(reservation)) {
         Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => Vec::new(),
@@ -193,7 +195,9 @@ fn clear_away(disk: &Disk, reservation: &Path, record: &[u8]) -> io::Result<()> 
     for name in others.chain([&*own_name]) {
         let Some(reserved) = hidden::reserved_name(name) else { continue };
         let path = reservation.with_file_name(name);
-        let Some(found) = Found::at(disk, &path)?.filter(|found| found.record == record) else { continue };
+        let Some(found) = ExistingReservation::at(disk, &path)?.filter(|found| found.record == record) else {
+            continue;
+        };
         // Under the lock, no other run can be removing this file or putting its own in its place.
         if found.try_lock(disk, &path)? && still_names(disk, &path, &found.metadata)? {
             for partial in partials.get(reserved).into_iter().flatten() {

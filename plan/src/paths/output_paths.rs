@@ -15,25 +15,25 @@ pub struct Folding {
     pub normal_form: bool,
 }
 
-/// Files that will be written, each with its `T`.
-pub struct Destinations<T> {
-    /// By the name under the loosest folding.
+/// A map whose keys are the files that will be written. Two paths that name one file are one key.
+pub struct OutputPaths<T> {
+    /// The entries, by their path under the loosest folding.
     taken: HashMap<String, Vec<(PathBuf, T)>>,
     probe: fn(&Path) -> Folding,
 }
 
-impl<T> Default for Destinations<T> {
+impl<T> Default for OutputPaths<T> {
     fn default() -> Self {
         Self::with_probe(Folding::probe)
     }
 }
 
-impl<T> Destinations<T> {
+impl<T> OutputPaths<T> {
     pub fn with_probe(probe: fn(&Path) -> Folding) -> Self {
         Self { taken: HashMap::new(), probe }
     }
 
-    /// Whoever has the file that `path` names.
+    /// The value of the file that `path` names.
     pub fn get(&self, path: &Path) -> Option<&T> {
         let path = locate(path);
         let same = |(other, _): &&(PathBuf, T)| *other == path || self.are_one(other, &path);
@@ -52,7 +52,7 @@ impl<T> Destinations<T> {
     }
 }
 
-/// A link in the last place is not followed, since publishing replaces the link itself.
+/// The absolute path of an output. A link in the last place is not followed, since publishing replaces the link.
 fn locate(path: &Path) -> PathBuf {
     match (path.parent(), path.file_name()) {
         (Some(folder), Some(name)) => resolve(folder).join(name),
@@ -94,9 +94,9 @@ mod tests {
     use super::*;
 
     fn are_one(a: &str, b: &str, probe: fn(&Path) -> Folding) -> bool {
-        let mut destinations = Destinations::with_probe(probe);
-        destinations.insert(Path::new(a), ());
-        destinations.get(Path::new(b)).is_some()
+        let mut output_paths = OutputPaths::with_probe(probe);
+        output_paths.insert(Path::new(a), ());
+        output_paths.get(Path::new(b)).is_some()
     }
 
     #[test]
