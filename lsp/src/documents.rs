@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use clinker_compiler::diagnostic::{Location, SourceText, uri};
+use clinker_compiler::diagnostic::{FileSpan, SourceText, uri};
 use clinker_compiler::editor::{Span, resolve};
 use gen_lsp_types::{self as lsp, Position, Range, Uri};
 
@@ -125,11 +125,11 @@ impl Documents {
         Range { start: self.position(file, span.start), end: self.position(file, span.end) }
     }
 
-    pub fn location(&self, at: &Location) -> lsp::Location {
+    pub fn location(&self, at: &FileSpan) -> lsp::Location {
         lsp::Location::new(self.uri(&at.file.path), self.range(&at.file, at.span))
     }
 
-    pub fn workspace_edit(&self, edits: &[(Location, String)]) -> lsp::WorkspaceEdit {
+    pub fn workspace_edit(&self, edits: &[(FileSpan, String)]) -> lsp::WorkspaceEdit {
         let mut by_path = HashMap::<&Path, Vec<_>>::new();
         for (at, text) in edits {
             let edit = lsp::TextEdit::new(self.range(&at.file, at.span), text.clone());

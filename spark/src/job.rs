@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use chrono::{DateTime, Utc};
 use clinker_plan::paths::resolve;
 use clinker_plan::{Level, Name, NodeId, NodeKind, Plan};
-use clinker_runtime::batch::{FileId, Origin, Origins, View};
+use clinker_runtime::batch::{FileId, RowOrigin, RowOrigins, View};
 use clinker_runtime::error::{Result, RunError, Status};
 use clinker_runtime::formats::reader::FileRange;
 use clinker_runtime::nodes::sink::EncoderNotes;
@@ -198,8 +198,8 @@ pub fn number_views(run: &Run<'_>, plan: &Plan, layout: &Layout) {
     for (id, node) in plan.nodes() {
         let incoming = node.record_inputs().iter().flat_map(|input| &views[input.node.index()]).copied();
         let incoming = incoming.chain(node.inputs.is_empty().then_some(View::AS_READ));
-        let mut origins: Origins =
-            incoming.map(|view| Origin { view, ..Origin::new(FileId::NONE, 0) }).collect();
+        let mut origins: RowOrigins =
+            incoming.map(|view| RowOrigin { view, ..RowOrigin::new(FileId::NONE, 0) }).collect();
         match node.kind {
             _ if layout.single_task[id.index()].is_some() => {}
             NodeKind::Aggregate(_) => run.documents.join_documents(id, &mut origins),

@@ -43,7 +43,7 @@ impl Loc {
 
 /// A range of bytes in a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Location {
+pub struct FileSpan {
     pub file: Arc<SourceText>,
     pub span: Span,
 }

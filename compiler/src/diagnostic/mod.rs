@@ -6,12 +6,12 @@ pub mod render;
 pub mod uri;
 
 pub use code::Code;
-pub use location::{Loc, Location, Owner, Position, SourceText};
+pub use location::{FileSpan, Loc, Owner, Position, SourceText};
 
 /// An error or a warning. Passes make it with [`Loc`]s, which survive edits elsewhere in the file, and users see it
-/// with [`Location`]s.
+/// with [`FileSpan`]s.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Diagnostic<L = Location> {
+pub struct Diagnostic<L = FileSpan> {
     pub code: Code,
     pub severity: Severity,
     pub message: String,

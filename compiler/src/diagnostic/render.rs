@@ -7,7 +7,7 @@ use ariadne::{Color, Config, IndexType, Label, Report, ReportKind, Source};
 use clinker_plan::database::without_secrets;
 use serde_json::{Value, json};
 
-use super::{Diagnostic, Location};
+use super::{Diagnostic, FileSpan};
 
 /// Renders diagnostics over their source lines. Lines are never wrapped, so that each message can be searched for.
 pub fn terminal(diagnostics: &[Diagnostic], colour: bool) -> String {
@@ -52,7 +52,7 @@ fn finish(drawn: &str, help: &[String], colour: bool) -> String {
 struct Sources(HashMap<String, Source>);
 
 impl Sources {
-    fn span(&mut self, at: &Location) -> (String, Range<usize>) {
+    fn span(&mut self, at: &FileSpan) -> (String, Range<usize>) {
         let name = at.file.path.display().to_string();
         // The space gives an empty file, and the end of any file, something to point at.
         self.0
@@ -99,7 +99,7 @@ pub fn json(diagnostics: &[Diagnostic]) -> Value {
     diagnostics.iter().map(object).collect()
 }
 
-fn placed(mut object: Value, Location { file, span }: &Location) -> Value {
+fn placed(mut object: Value, FileSpan { file, span }: &FileSpan) -> Value {
     let (start, end) = (file.position(span.start), file.position(span.end));
     object["file"] = file.path.display().to_string().into();
     (object["line"], object["column"]) = (start.line.into(), start.column.into());

@@ -7,10 +7,10 @@ use foldhash::HashMap;
 use super::tree_in;
 use crate::config::Substituted;
 use crate::db::{self, Db, File, Unit};
-use crate::diagnostic::{Diagnostic, Fix, Loc, Location, Owner, Severity};
+use crate::diagnostic::{Diagnostic, FileSpan, Fix, Loc, Owner, Severity};
 use crate::model::{Graph, Report, VertexId};
 
-/// Turns [`Loc`]s into [`Location`]s.
+/// Turns [`Loc`]s into [`FileSpan`]s.
 pub struct Locator<'a> {
     db: &'a dyn Db,
     unit: Unit,
@@ -46,18 +46,18 @@ impl<'a> Locator<'a> {
         }
         let own = self.unit.file(self.db).path(self.db);
         located.sort_by_cached_key(|diagnostic| {
-            let Location { file, span } = &diagnostic.labels[0].at;
+            let FileSpan { file, span } = &diagnostic.labels[0].at;
             (file.path != own, file.path.clone(), span.start)
         });
         located.dedup();
         located
     }
 
-    fn fix(&mut self, vertex: Option<VertexId>, fix: &Fix<Loc>) -> Option<Fix<Location>> {
+    fn fix(&mut self, vertex: Option<VertexId>, fix: &Fix<Loc>) -> Option<Fix<FileSpan>> {
         let mut edits: Vec<_> =
             fix.edits.iter().map(|(at, text)| self.edit(vertex, at, text)).collect::<Option<_>>()?;
         // A placeholder may stand for something else tomorrow, and an anchor's text serves other places.
-        let holds = |at: &Location, marks: &str| at.file.text[at.span.range()].contains(marks);
+        let holds = |at: &FileSpan, marks: &str| at.file.text[at.span.range()].contains(marks);
         let mut certain = fix.certain && !edits.iter().any(|(at, _)| holds(at, "${"));
         if let Some(map) = &fix.map_to_list {
             let map = self.locate(vertex, map)?;
@@ -68,7 +68,7 @@ impl<'a> Locator<'a> {
     }
 
     /// The edit that puts `text` at `loc`, escaped if that is inside a quoted scalar.
-    pub fn edit(&mut self, vertex: Option<VertexId>, loc: &Loc, text: &str) -> Option<(Location, String)> {
+    pub fn edit(&mut self, vertex: Option<VertexId>, loc: &Loc, text: &str) -> Option<(FileSpan, String)> {
         let at = self.locate(vertex, loc)?;
         let items = || &tree_in(self.db, self.unit, self.db.file(&at.file.path)).items;
         let text = match vertex.map_or_else(|| loc.clone(), |id| self.graph[id].place(loc)) {
@@ -81,14 +81,14 @@ impl<'a> Locator<'a> {
     }
 
     /// The bytes that `loc` stands for. `vertex` is the node that reported it.
-    pub fn locate(&mut self, vertex: Option<VertexId>, loc: &Loc) -> Option<Location> {
+    pub fn locate(&mut self, vertex: Option<VertexId>, loc: &Loc) -> Option<FileSpan> {
         let graph = self.graph;
         let (file, item, inner) = match loc {
             Loc::Item { owner: Owner::Node, .. } => return self.locate(None, &graph[vertex?].place(loc)),
             Loc::Item { owner: Owner::Pipeline, item, inner } => (self.unit.file(self.db), *item, *inner),
             Loc::Item { owner: Owner::File(path), item, inner } => (self.db.file(path), *item, *inner),
             Loc::Text { file, span } => {
-                return Some(Location {
+                return Some(FileSpan {
                     file: db::text(self.db, self.db.file(file)).source.clone(),
                     span: *span,
                 });
@@ -113,18 +113,18 @@ impl<'a> Locator<'a> {
             span = offsets
                 .in_file(substituted.as_ref().map_or(inner, |substituted| substituted.as_written(inner)));
         }
-        Some(Location { file: source.clone(), span })
+        Some(FileSpan { file: source.clone(), span })
     }
 }
 
 /// Adds to `edits`, one for each key and each value of `map`, what makes it a list of its pairs. `None` if a pair
 /// is written elsewhere, as one that `<<` brings is.
-fn as_list(map: &Location, mut edits: Vec<(Location, String)>) -> Option<Vec<(Location, String)>> {
+fn as_list(map: &FileSpan, mut edits: Vec<(FileSpan, String)>) -> Option<Vec<(FileSpan, String)>> {
     edits.iter().all(|(at, _)| map.span.to(at.span) == map.span).then_some(())?;
     let Span { start, end } = map.span;
     if map.file.text[map.span.range()].starts_with('{') {
         let bracket = |start, text: &str| {
-            (Location { span: Span { start, end: start + 1 }, ..map.clone() }, text.to_owned())
+            (FileSpan { span: Span { start, end: start + 1 }, ..map.clone() }, text.to_owned())
         };
         edits.insert(0, bracket(start, "["));
         edits.push(bracket(end - 1, "]"));

@@ -18,7 +18,7 @@ use self::assemble::assemble;
 pub use self::locate::Locator;
 pub use self::single::{SingleProgram, compile_program};
 use crate::db::{self, Database, Db, File, Options, Unit};
-use crate::diagnostic::{Code, Diagnostic, Loc, Location};
+use crate::diagnostic::{Code, Diagnostic, FileSpan, Loc};
 use crate::model::{Analysis, SourceNeedingSchema};
 use crate::{pipeline, seatunnel};
 
@@ -105,7 +105,7 @@ impl Database {
     }
 
     /// Where the node `name` declares `column` or, failing that, its own name.
-    pub fn declaration(&self, unit: Unit, name: &str, column: Option<&str>) -> Option<Location> {
+    pub fn declaration(&self, unit: Unit, name: &str, column: Option<&str>) -> Option<FileSpan> {
         let graph = &analyse(self, unit).graph;
         let (id, vertex) = graph.vertices().find(|(_, vertex)| &*vertex.path == name)?;
         let at = column.and_then(|column| vertex.column_at(column)).unwrap_or(&vertex.name_at);

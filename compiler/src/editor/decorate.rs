@@ -9,7 +9,7 @@ use clinker_plan::Type;
 use super::index::{Occurrence, Symbol};
 use super::view::{View, written};
 use super::{Kind, Workspace};
-use crate::diagnostic::Location;
+use crate::diagnostic::FileSpan;
 
 /// A semantic token: a span to colour.
 pub struct Token {
@@ -122,7 +122,7 @@ impl View<'_> {
     }
 }
 
-fn is_function(defined: &Location) -> bool {
+fn is_function(defined: &FileSpan) -> bool {
     defined.file.text[defined.span.end as usize..].trim_start().starts_with('(')
 }
 

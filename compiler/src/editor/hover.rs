@@ -11,7 +11,7 @@ use super::index::{Occurrence, Symbol};
 use super::repair::line_at;
 use super::view::{View, written};
 use crate::config::{Key, Presence, Shape, Tagged, expectation};
-use crate::diagnostic::Location;
+use crate::diagnostic::FileSpan;
 use crate::model::VertexId;
 
 impl Workspace {
@@ -113,7 +113,7 @@ pub fn method_doc(method: Builtin) -> String {
 }
 
 /// The first line of its definition, under the comment that stands above that.
-pub fn describe_member(defined: &Location, ty: Type) -> String {
+pub fn describe_member(defined: &FileSpan, ty: Type) -> String {
     let text = &defined.file.text;
     let line = line_at(text, defined.span.start as usize);
     let mut lines: Vec<&str> =
@@ -123,7 +123,7 @@ pub fn describe_member(defined: &Location, ty: Type) -> String {
     code(&format!("{}\n# gives {ty}; at {}", lines.join("\n"), place(defined)))
 }
 
-fn place(at: &Location) -> String {
+fn place(at: &FileSpan) -> String {
     format!("{}:{}", at.file.path.file_name().unwrap_or_default().display(), at.file.line(at.span.start))
 }
 

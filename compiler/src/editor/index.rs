@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::entries::{self, Entry};
 use crate::config::Shape;
 use crate::db::{self, Db, Unit};
-use crate::diagnostic::{Loc, Location};
+use crate::diagnostic::{FileSpan, Loc};
 use crate::driver::{Locator, analyse};
 use crate::model::callable::Callable;
 use crate::model::{Graph, Meaning, Mention, Need, Report, VertexId, VertexKind};
@@ -15,7 +15,7 @@ use crate::nodes::variables::{declarations, vars};
 
 /// One appearance of a name in a file.
 pub struct Occurrence {
-    pub at: Location,
+    pub at: FileSpan,
     pub symbol: Symbol,
     pub defines: bool,
     pub ty: Option<Type>,
@@ -36,9 +36,9 @@ pub enum Symbol {
     /// A column that CXL reads after emitting it.
     Emitted(Name),
     /// A local is identified by where it is defined, as are a module's member and a file.
-    Local(Location),
-    Member(Location),
-    File(Location),
+    Local(FileSpan),
+    Member(FileSpan),
+    File(FileSpan),
     Variable {
         namespace: Name,
         name: Name,
@@ -98,7 +98,7 @@ struct Indexer<'a> {
 }
 
 impl Indexer<'_> {
-    fn locate(&mut self, node: Option<VertexId>, loc: &Loc) -> Option<Location> {
+    fn locate(&mut self, node: Option<VertexId>, loc: &Loc) -> Option<FileSpan> {
         self.locator.locate(node, loc)
     }
 
@@ -160,7 +160,7 @@ impl Indexer<'_> {
         let variable =
             |namespace: &str, name: &str| Symbol::Variable { namespace: namespace.into(), name: name.into() };
         if let Some(file) = entry.target {
-            let start = Location { file: db::text(self.db, file).source.clone(), span: Span::default() };
+            let start = FileSpan { file: db::text(self.db, file).source.clone(), span: Span::default() };
             self.add(node, &value.loc(), Symbol::File(start));
         }
         match (value.shape(), entry.name.and_then(|name| name.raw_text())) {

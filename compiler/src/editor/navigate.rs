@@ -8,12 +8,12 @@ use petgraph::unionfind::UnionFind;
 use super::Workspace;
 use super::index::{Occurrence, Symbol};
 use super::view::View;
-use crate::diagnostic::Location;
+use crate::diagnostic::FileSpan;
 use crate::model::VertexId;
 
 impl Workspace {
     /// Where the name at `offset` is defined. A column has several definitions where streams have met.
-    pub fn definitions(&mut self, path: &Path, offset: u32) -> Option<Vec<Location>> {
+    pub fn definitions(&mut self, path: &Path, offset: u32) -> Option<Vec<FileSpan>> {
         let view = self.view(path)?;
         let occurrence = view.occurrence_at(offset)?;
         Some(match &occurrence.symbol {
@@ -23,7 +23,7 @@ impl Workspace {
     }
 
     /// The uses of the name at `offset`. For a module or a schema file, every pipeline that reads it is searched.
-    pub fn references(&mut self, path: &Path, offset: u32, with_definitions: bool) -> Option<Vec<Location>> {
+    pub fn references(&mut self, path: &Path, offset: u32, with_definitions: bool) -> Option<Vec<FileSpan>> {
         let mut found = Vec::new();
         for view in self.readers(path).filter_map(|(pipeline, file)| pipeline.view(&file)) {
             let same_symbol =

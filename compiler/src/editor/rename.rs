@@ -11,10 +11,10 @@ use super::Workspace;
 use super::index::{Occurrence, Symbol};
 use super::view::{View, written};
 use crate::config::spell;
-use crate::diagnostic::{Code, Diagnostic, Loc, Location};
+use crate::diagnostic::{Code, Diagnostic, FileSpan, Loc};
 use crate::project::edited;
 
-type Edits = Vec<(Location, String)>;
+type Edits = Vec<(FileSpan, String)>;
 
 impl Workspace {
     /// The place and the name to offer for renaming, or why not to. `None` where there is no name.

@@ -9,7 +9,7 @@ use clinker_plan::{Builtin, Type};
 use super::Workspace;
 use super::hover::{describe_member, method_doc};
 use super::index::Symbol;
-use crate::diagnostic::{CURSOR, Location};
+use crate::diagnostic::{CURSOR, FileSpan};
 
 /// The signature of a function, for signature help.
 pub struct Call {
@@ -77,7 +77,7 @@ fn method(method: Builtin, argument: usize) -> Call {
     Call { label, parameters, active, doc: method_doc(method) }
 }
 
-fn function(defined: &Location, ty: Type, active: usize) -> Option<Call> {
+fn function(defined: &FileSpan, ty: Type, active: usize) -> Option<Call> {
     cxl::parse(&defined.file.text).statements.into_iter().find_map(|statement| match statement.action {
         Action::Function { name, parameters, .. } if name.span == defined.span => {
             let parameters: Vec<String> = parameters.into_iter().map(|name| name.text.into()).collect();

@@ -11,7 +11,7 @@ use super::index::{Occurrence, index};
 use super::workspace::is_module;
 use crate::config::Shape;
 use crate::db::{self, Db, File, Unit};
-use crate::diagnostic::{Diagnostic, Loc, Location, SourceText};
+use crate::diagnostic::{Diagnostic, FileSpan, Loc, SourceText};
 use crate::driver::{Locator, analyse, tree_in};
 use crate::model::sealing::declared_name;
 use crate::model::{Graph, VertexId};
@@ -50,7 +50,7 @@ impl<'a> View<'a> {
         Locator::new(self.db, self.unit, self.graph)
     }
 
-    pub fn is_here(self, at: &Location) -> bool {
+    pub fn is_here(self, at: &FileSpan) -> bool {
         Arc::ptr_eq(&at.file, self.source) || at.file.path == self.source.path
     }
 
@@ -123,6 +123,6 @@ impl<'a> View<'a> {
     }
 }
 
-pub fn written(at: &Location) -> &str {
+pub fn written(at: &FileSpan) -> &str {
     &at.file.text[at.span.range()]
 }

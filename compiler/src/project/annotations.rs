@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::diagnostic::{Diagnostic, Location, uri};
+use crate::diagnostic::{Diagnostic, FileSpan, uri};
 use crate::manual::explain;
 
 /// Renders diagnostics as a SARIF log.
@@ -32,8 +32,8 @@ pub fn sarif(diagnostics: &[Diagnostic]) -> Value {
 }
 
 fn result(diagnostic: &Diagnostic) -> Value {
-    let artifact = |at: &Location| json!({ "uri": uri::from_path(&at.file.path) });
-    let physical = |at: &Location| json!({ "artifactLocation": artifact(at), "region": region(at) });
+    let artifact = |at: &FileSpan| json!({ "uri": uri::from_path(&at.file.path) });
+    let physical = |at: &FileSpan| json!({ "artifactLocation": artifact(at), "region": region(at) });
     let related = diagnostic.labels.iter().enumerate().skip(1).map(|(id, label)| {
         json!({ "id": id, "physicalLocation": physical(&label.at), "message": message(&label.text) })
     });
@@ -60,7 +60,7 @@ fn message(text: &str) -> Value {
     json!({ "text": text.replace('{', "{{").replace('}', "}}").replace("](", "] (") })
 }
 
-fn region(Location { file, span }: &Location) -> Value {
+fn region(FileSpan { file, span }: &FileSpan) -> Value {
     let (start, end) = (file.position(span.start), file.position(span.end));
     json!({ "startLine": start.line, "startColumn": start.column, "endLine": end.line, "endColumn": end.column })
 }
@@ -69,7 +69,7 @@ fn region(Location { file, span }: &Location) -> Value {
 pub fn github(diagnostics: &[Diagnostic]) -> String {
     let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
     let line = |diagnostic: &Diagnostic| {
-        let Location { file, span } = &diagnostic.labels[0].at;
+        let FileSpan { file, span } = &diagnostic.labels[0].at;
         let (start, end) = (file.position(span.start), file.position(span.end));
         // GitHub takes columns only within one line.
         let extent = if start.line == end.line {

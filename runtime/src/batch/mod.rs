@@ -13,7 +13,7 @@ use clinker_plan::{Schema, Slot, Value, hidden};
 pub use builder::ColumnBuilder;
 pub use carried::{Carried, Fields};
 pub use column::{Cell, Column, Data};
-pub use origin::{FileId, Origin, Origins, View};
+pub use origin::{FileId, RowOrigin, RowOrigins, View};
 pub use text::{Buffer, TextRange, Texts, TextsBuilder};
 
 /// Some records, in order. Every row is live: dropping rows is a [`take`](Self::take).
@@ -22,7 +22,7 @@ pub struct Batch {
     /// The known columns, by slot.
     pub columns: Vec<Arc<Column>>,
     pub carried: Carried,
-    pub origins: Origins,
+    pub origins: RowOrigins,
 }
 
 impl Batch {

@@ -13,7 +13,7 @@ impl FileId {
 
 /// Where one record was read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Origin {
+pub struct RowOrigin {
     pub file: FileId,
     /// Counts the source's records from 1, across its files. A total of no records has 0.
     pub row: u64,
@@ -30,7 +30,7 @@ impl View {
     pub const AS_READ: Self = Self(0);
 }
 
-impl Origin {
+impl RowOrigin {
     pub const fn new(file: FileId, row: u64) -> Self {
         Self { file, row, view: View::AS_READ, rank: 0 }
     }
@@ -38,21 +38,21 @@ impl Origin {
 
 /// The [`Origin`] of each row of a batch.
 #[derive(Clone, Debug)]
-pub enum Origins {
+pub enum RowOrigins {
     /// `len` consecutive records of one file.
     Run {
-        first: Origin,
+        first: RowOrigin,
         len: usize,
     },
     /// Records of one file, by their distance from `first`.
     Picked {
-        first: Origin,
+        first: RowOrigin,
         offsets: Vec<u32>,
     },
-    Each(Vec<Origin>),
+    Each(Vec<RowOrigin>),
 }
 
-impl Origins {
+impl RowOrigins {
     pub fn len(&self) -> usize {
         match self {
             Self::Run { len, .. } => *len,
@@ -66,15 +66,17 @@ impl Origins {
     }
 
     #[inline]
-    pub fn get(&self, row: usize) -> Origin {
+    pub fn get(&self, row: usize) -> RowOrigin {
         match self {
-            Self::Run { first, .. } => Origin { row: first.row + row as u64, ..*first },
-            Self::Picked { first, offsets } => Origin { row: first.row + u64::from(offsets[row]), ..*first },
+            Self::Run { first, .. } => RowOrigin { row: first.row + row as u64, ..*first },
+            Self::Picked { first, offsets } => {
+                RowOrigin { row: first.row + u64::from(offsets[row]), ..*first }
+            }
             Self::Each(origins) => origins[row],
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = Origin> {
+    pub fn iter(&self) -> impl Iterator<Item = RowOrigin> {
         (0..self.len()).map(|row| self.get(row))
     }
 
@@ -95,8 +97,11 @@ impl Origins {
 
     pub fn set_ranks(&mut self, rank: impl Fn(usize) -> u64) {
         if self.iter().enumerate().any(|(row, origin)| origin.rank != rank(row)) {
-            *self =
-                self.iter().enumerate().map(|(row, origin)| Origin { rank: rank(row), ..origin }).collect();
+            *self = self
+                .iter()
+                .enumerate()
+                .map(|(row, origin)| RowOrigin { rank: rank(row), ..origin })
+                .collect();
         }
     }
 
@@ -109,8 +114,8 @@ impl Origins {
     }
 }
 
-impl FromIterator<Origin> for Origins {
-    fn from_iter<I: IntoIterator<Item = Origin>>(origins: I) -> Self {
+impl FromIterator<RowOrigin> for RowOrigins {
+    fn from_iter<I: IntoIterator<Item = RowOrigin>>(origins: I) -> Self {
         Self::Each(origins.into_iter().collect())
     }
 }

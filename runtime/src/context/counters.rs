@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use clinker_plan::{NodeId, Plan};
 use foldhash::HashMap;
 
-use crate::batch::{FileId, Origins};
+use crate::batch::{FileId, RowOrigins};
 use crate::sync::{Counter, lock};
 
 #[derive(Debug, Default)]
@@ -66,13 +66,15 @@ pub struct RowSet {
 }
 
 impl RowSet {
-    pub fn insert(&mut self, origins: &Origins) {
+    pub fn insert(&mut self, origins: &RowOrigins) {
         match origins {
-            Origins::Run { first, len } => self.insert_rows(first.file, first.row..first.row + *len as u64),
-            Origins::Picked { first, offsets } => {
+            RowOrigins::Run { first, len } => {
+                self.insert_rows(first.file, first.row..first.row + *len as u64)
+            }
+            RowOrigins::Picked { first, offsets } => {
                 self.insert_rows(first.file, offsets.iter().map(|&offset| first.row + u64::from(offset)))
             }
-            Origins::Each(origins) => {
+            RowOrigins::Each(origins) => {
                 for alike in origins.chunk_by(|a, b| a.file == b.file) {
                     self.insert_rows(alike[0].file, alike.iter().map(|origin| origin.row));
                 }

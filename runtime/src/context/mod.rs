@@ -20,7 +20,7 @@ pub use self::host::{Event, Host, Progress, SystemHost};
 pub use self::inputs::Inputs;
 pub use self::options::{Options, Preview};
 pub use self::variables::Variables;
-use crate::batch::Origin;
+use crate::batch::RowOrigin;
 use crate::documents::{Cursor, Documents};
 use crate::error::{Result, RunError};
 use crate::formats::input_file::InputFile;
@@ -111,7 +111,7 @@ impl<'p> Context<'p> {
     }
 
     /// The source that read a record. None has read one that an aggregate made.
-    pub fn source_of(&self, origin: Origin) -> Option<NodeId> {
+    pub fn source_of(&self, origin: RowOrigin) -> Option<NodeId> {
         self.documents
             .aggregated_by(self.plan, origin.view)
             .is_none()
@@ -119,17 +119,17 @@ impl<'p> Context<'p> {
     }
 
     /// `$source.name`.
-    pub fn source_name(&self, origin: Origin) -> &str {
+    pub fn source_name(&self, origin: RowOrigin) -> &str {
         self.source_of(origin).map_or(inputs::MERGED, |source| &self.plan.node(source).name)
     }
 
     /// `$source.file`.
-    pub fn file_name(&self, origin: Origin) -> &str {
+    pub fn file_name(&self, origin: RowOrigin) -> &str {
         self.source_of(origin).map_or(inputs::MERGED, |_| &self.inputs.file(origin.file).shown)
     }
 
     /// The record's number within that file, from 1.
-    pub fn row_in_file(&self, origin: Origin) -> u64 {
+    pub fn row_in_file(&self, origin: RowOrigin) -> u64 {
         let first = self.source_of(origin).and_then(|_| self.inputs.first_row(origin.file));
         origin.row.saturating_sub(first.map_or(0, |first| first - 1))
     }

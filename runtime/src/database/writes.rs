@@ -10,7 +10,7 @@ use clinker_plan::{Name, NodeId, Type};
 use indexmap::IndexMap;
 
 use super::{Database, Identity, Loading, RowEncoder, Rows};
-use crate::batch::{Batch, Carried, Origins};
+use crate::batch::{Batch, Carried, RowOrigins};
 use crate::committer::Committer;
 use crate::context::Context;
 use crate::error::{Result, RunError};
@@ -145,14 +145,14 @@ impl Committer for Writes {
 }
 
 impl SinkRows {
-    fn rows(&self, table: NamedColumns, origins: Origins) -> Rows {
+    fn rows(&self, table: NamedColumns, origins: RowOrigins) -> Rows {
         Rows {
             encoded: self.encoder.map(|encode| encode(&table)).unwrap_or_default(),
             ..Rows::new(table, origins)
         }
     }
 
-    fn spool(&self, block: u64, mut table: NamedColumns, origins: Origins) -> Result<()> {
+    fn spool(&self, block: u64, mut table: NamedColumns, origins: RowOrigins) -> Result<()> {
         let carried = table.columns.split_off(self.loading.columns.len());
         let declared =
             |name: &Name| self.loading.sink.declared.get(name).copied().unwrap_or(Type::Any.into());
@@ -161,7 +161,7 @@ impl SinkRows {
         self.spool.push(block, &Batch { columns, carried: Carried::Columns(carried), origins })
     }
 
-    fn unspooled(&self, Batch { columns, carried, origins }: Batch) -> (NamedColumns, Origins) {
+    fn unspooled(&self, Batch { columns, carried, origins }: Batch) -> (NamedColumns, RowOrigins) {
         let Carried::Columns(carried) = carried else { unreachable!("a table's rows have the same columns") };
         let listed = self.loading.columns.iter().map(|(name, _)| name.clone()).zip(columns);
         (NamedColumns { columns: listed.chain(carried).collect(), len: origins.len() }, origins)
@@ -181,7 +181,7 @@ impl Inlet<'_> {
     /// Encodes the parts of a block at once, and writes them in its turn.
     pub fn send(
         self,
-        parts: Vec<(NamedColumns, Origins)>,
+        parts: Vec<(NamedColumns, RowOrigins)>,
         block: u64,
         wait_turn: impl FnOnce() -> Result<()>,
     ) -> Result<()> {

@@ -2,12 +2,12 @@
 
 use clinker_plan::Name;
 
-use crate::batch::{Fields, Origin};
+use crate::batch::{Fields, RowOrigin};
 use crate::memory::wire::{Reader, put_bytes, put_fields, put_origin};
 
 #[derive(Clone, Debug)]
 pub struct Failure {
-    pub origin: Origin,
+    pub origin: RowOrigin,
     pub kind: FailureKind,
     pub category: Category,
     /// `source`, `transform:NODE` and so on.

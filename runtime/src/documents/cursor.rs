@@ -12,7 +12,7 @@ use clinker_plan::{Name, NodeId};
 use super::Documents;
 use super::timeline::Position;
 use super::{DocumentKey, Joins, Layer, Section, Side, source_of, standard_of};
-use crate::batch::{FileId, Origin, Origins, View};
+use crate::batch::{FileId, RowOrigin, RowOrigins, View};
 use crate::error::Result;
 use crate::formats::message::Header;
 use crate::sync::lock;
@@ -42,7 +42,7 @@ pub struct Stretch {
 
 impl Stretch {
     #[inline]
-    pub fn holds(&self, origin: Origin) -> bool {
+    pub fn holds(&self, origin: RowOrigin) -> bool {
         origin.file == self.file && origin.view == self.view && self.rows.contains(&origin.row)
     }
 }
@@ -63,19 +63,19 @@ impl<'r> Cursor<'r> {
         }
     }
 
-    pub fn document(&mut self, origin: Origin) -> Result<DocumentKey> {
+    pub fn document(&mut self, origin: RowOrigin) -> Result<DocumentKey> {
         self.turn_to(origin);
         self.key(origin, joined(&self.layers, Joins::Documents), Standard::document_level)
     }
 
     /// What an aggregate groups within.
     #[inline]
-    pub fn unit(&mut self, origin: Origin) -> Result<DocumentKey> {
+    pub fn unit(&mut self, origin: RowOrigin) -> Result<DocumentKey> {
         self.turn_to(origin);
         self.key(origin, joined(&self.layers, Joins::Units), Standard::unit_level)
     }
 
-    pub fn stretch(&mut self, origin: Origin) -> Result<Stretch> {
+    pub fn stretch(&mut self, origin: RowOrigin) -> Result<Stretch> {
         self.turn_to(origin);
         let mut rows = 0..u64::MAX;
         for level in 0..LEVELS {
@@ -87,7 +87,7 @@ impl<'r> Cursor<'r> {
     }
 
     /// Divides a batch's rows into stretches.
-    pub fn stretches(&mut self, origins: &Origins) -> Result<Vec<Range<usize>>> {
+    pub fn stretches(&mut self, origins: &RowOrigins) -> Result<Vec<Range<usize>>> {
         let (mut ranges, mut start) = (Vec::new(), 0);
         while start < origins.len() {
             let rows = self.stretch_at(origins, start)?;
@@ -98,7 +98,7 @@ impl<'r> Cursor<'r> {
     }
 
     /// The rows of the stretch that begins at `start`.
-    pub fn stretch_at(&mut self, origins: &Origins, start: usize) -> Result<Range<usize>> {
+    pub fn stretch_at(&mut self, origins: &RowOrigins, start: usize) -> Result<Range<usize>> {
         let stretch = self.stretch(origins.get(start))?;
         let end = (start + 1..origins.len()).find(|&row| !stretch.holds(origins.get(row)));
         Ok(start..end.unwrap_or(origins.len()))
@@ -108,7 +108,7 @@ impl<'r> Cursor<'r> {
     /// source is of `standard`. No node changes this.
     pub fn header(
         &mut self,
-        origin: Origin,
+        origin: RowOrigin,
         standard: Standard,
         level: usize,
     ) -> Result<Option<(u64, Arc<Header>)>> {
@@ -122,7 +122,7 @@ impl<'r> Cursor<'r> {
     }
 
     /// `None` if the record's document lacks it.
-    pub fn section(&mut self, origin: Origin, name: &Name, side: Side) -> Result<Option<Section>> {
+    pub fn section(&mut self, origin: RowOrigin, name: &Name, side: Side) -> Result<Option<Section>> {
         self.turn_to(origin);
         self.section_under(&self.layers.clone(), origin, name, side)
     }
@@ -130,7 +130,7 @@ impl<'r> Cursor<'r> {
     fn section_under(
         &mut self,
         layers: &[Arc<Layer>],
-        origin: Origin,
+        origin: RowOrigin,
         name: &Name,
         side: Side,
     ) -> Result<Option<Section>> {
@@ -165,7 +165,7 @@ impl<'r> Cursor<'r> {
         !sections.any(|section| section.name == *name && section.fields.is_none())
     }
 
-    fn section_as_read(&mut self, origin: Origin, name: &Name) -> Result<Option<Section>> {
+    fn section_as_read(&mut self, origin: RowOrigin, name: &Name) -> Result<Option<Section>> {
         let declared =
             self.source.and_then(|(_, source)| source.documents.used().find(|own| own.name == *name));
         let Some(declared) = declared else { return Ok(None) };
@@ -182,7 +182,7 @@ impl<'r> Cursor<'r> {
     #[inline]
     fn key(
         &mut self,
-        origin: Origin,
+        origin: RowOrigin,
         joined: Option<NodeId>,
         level: fn(Standard) -> usize,
     ) -> Result<DocumentKey> {
@@ -204,7 +204,7 @@ impl<'r> Cursor<'r> {
     }
 
     #[inline]
-    fn turn_to(&mut self, origin: Origin) {
+    fn turn_to(&mut self, origin: RowOrigin) {
         if self.view != origin.view {
             (self.view, self.layers) = (origin.view, self.documents.views.layers(origin.view));
         }

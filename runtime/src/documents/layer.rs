@@ -6,7 +6,7 @@ use clinker_plan::{Map, Name, NodeId};
 use foldhash::HashMap;
 
 use super::{DocumentKey, Section};
-use crate::batch::{Fields, Origin, View};
+use crate::batch::{Fields, RowOrigin, View};
 use crate::sync::lock;
 
 #[derive(Debug)]
@@ -33,7 +33,7 @@ pub struct Patch {
     /// These replace any of their names.
     pub made: Vec<Made>,
     /// The record whose sections stand in for a record's own, and the values that overwrite their fields.
-    pub stand_in: Option<(Origin, Fields)>,
+    pub stand_in: Option<(RowOrigin, Fields)>,
     /// For the records that lack them.
     pub shared: Vec<(Name, Section)>,
 }

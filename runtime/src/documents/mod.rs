@@ -1,6 +1,6 @@
 //! Which document each record belongs to, and that document's sections.
 //!
-//! Both follow from a record's [`Origin`], so they cost nothing in a batch and survive whatever keeps its
+//! Both follow from a record's [`RowOrigin`], so they cost nothing in a batch and survive whatever keeps its
 //! origin. A file's own sections are kept by file; the headers of a message format, in a [`Timeline`] by row
 //! number. A node that changes documents adds a [`Layer`], and gives its records a [`View`] that leads to it.
 
@@ -19,7 +19,7 @@ pub use self::cursor::{Cursor, Stretch};
 use self::layer::Views;
 pub use self::layer::{Joins, Layer, Made, Patch, Side};
 use self::timeline::Timeline;
-use crate::batch::{Column, FileId, Origin, Origins, View};
+use crate::batch::{Column, FileId, RowOrigin, RowOrigins, View};
 use crate::error::{Result, excerpt};
 use crate::formats::message::Header;
 use crate::memory::{Holder, Memory};
@@ -97,7 +97,7 @@ impl Documents {
     }
 
     /// Takes the marks of the block that starts at `first`, in that block's turn.
-    pub fn add_marks(&self, source: NodeId, first: Origin, marks: &[Mark]) -> Result<()> {
+    pub fn add_marks(&self, source: NodeId, first: RowOrigin, marks: &[Mark]) -> Result<()> {
         for (level, timeline) in
             self.timelines[source.index()].iter().enumerate().filter(|_| !marks.is_empty())
         {
@@ -109,18 +109,18 @@ impl Documents {
     }
 
     /// The first record of each aggregate unit of a message source. Any other source has a unit for each file.
-    pub fn units_of(&self, plan: &Plan, source: NodeId) -> Result<Option<Vec<Origin>>> {
+    pub fn units_of(&self, plan: &Plan, source: NodeId) -> Result<Option<Vec<RowOrigin>>> {
         let standard = standard_of(source_of(plan, source));
         standard.map(|standard| self.timelines[source.index()][standard.unit_level()].starts()).transpose()
     }
 
     /// Makes all that `node` sends one aggregate unit. Each record keeps its document.
-    pub fn join_units(&self, node: NodeId, origins: &mut Origins) {
+    pub fn join_units(&self, node: NodeId, origins: &mut RowOrigins) {
         self.apply(&Arc::new(Layer::new(node, Joins::Units)), origins);
     }
 
     /// Makes all that `node` sends one unit and one document.
-    pub fn join_documents(&self, node: NodeId, origins: &mut Origins) {
+    pub fn join_documents(&self, node: NodeId, origins: &mut RowOrigins) {
         self.apply(&Arc::new(Layer::new(node, Joins::Documents)), origins);
     }
 
@@ -154,7 +154,7 @@ impl Documents {
     }
 
     /// Lets these records see their documents through `layer`.
-    pub fn apply(&self, layer: &Arc<Layer>, origins: &mut Origins) {
+    pub fn apply(&self, layer: &Arc<Layer>, origins: &mut RowOrigins) {
         let mut latest: Option<(View, View)> = None;
         origins.map_views(|view| match latest {
             Some((from, to)) if from == view => to,

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use clinker_plan::message::Standard;
 
 use super::Mark;
-use crate::batch::Origin;
+use crate::batch::RowOrigin;
 use crate::error::Result;
 use crate::formats::message::{Charset, Header, Syntax};
 use crate::memory::Frame;
@@ -20,7 +20,7 @@ use crate::sync::lock;
 const PAGE_BYTES: usize = 2 << 10;
 
 #[derive(Default)]
-pub struct Timeline(Mutex<Vec<(Origin, Arc<Frame>)>>);
+pub struct Timeline(Mutex<Vec<(RowOrigin, Arc<Frame>)>>);
 
 /// A place in a timeline. Moving it a little way forward is cheap.
 #[derive(Default)]
@@ -40,13 +40,13 @@ impl Timeline {
     /// Adds the marks of the block that starts at `first`.
     pub fn extend<'m>(
         &self,
-        first: Origin,
+        first: RowOrigin,
         marks: impl Iterator<Item = &'m Mark>,
         store: impl Fn(&[u8]) -> Result<Frame>,
     ) -> Result<()> {
         let (mut marks, mut page, mut header) = (marks.peekable(), Vec::new(), Vec::new());
         let row = |mark: &Mark| first.row + mark.record as u64;
-        while let Some(start) = marks.peek().map(|mark| Origin { row: row(mark), ..first }) {
+        while let Some(start) = marks.peek().map(|mark| RowOrigin { row: row(mark), ..first }) {
             page.clear();
             while let Some(mark) = marks.next_if(|_| page.len() < PAGE_BYTES) {
                 header.clear();
@@ -65,13 +65,13 @@ impl Timeline {
     }
 
     /// The first record of every entry.
-    pub fn starts(&self) -> Result<Vec<Origin>> {
+    pub fn starts(&self) -> Result<Vec<RowOrigin>> {
         let mut starts = Vec::new();
         for (first, frame) in lock(&self.0).iter() {
             let page = frame.read()?;
             let mut entries = Reader(&page);
             while !entries.0.is_empty() {
-                starts.push(Origin { row: entries.count(), ..*first });
+                starts.push(RowOrigin { row: entries.count(), ..*first });
                 entries.bytes();
             }
         }

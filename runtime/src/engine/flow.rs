@@ -5,7 +5,7 @@ use clinker_plan::{Level, NodeId};
 use super::Job;
 use super::pass::Pass;
 use super::steps::{Edge, Passage};
-use crate::batch::{Batch, Column, Origins};
+use crate::batch::{Batch, Column, RowOrigins};
 use crate::context::BlockId;
 use crate::dead_letters::{Entries, Failure};
 use crate::error::{Result, RunError};
@@ -116,7 +116,7 @@ impl<'a> Flow<'a> {
     }
 
     /// Counts these records as having reached a sink.
-    pub fn reached_sink(&mut self, origins: &Origins) {
+    pub fn reached_sink(&mut self, origins: &RowOrigins) {
         self.reached.insert(origins);
     }
 

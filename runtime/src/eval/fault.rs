@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use clinker_plan::{Level, Name, Place, Plan, Value};
 
-use crate::batch::{Cell, Fields, Origin};
+use crate::batch::{Cell, Fields, RowOrigin};
 use crate::dead_letters::{Category, Failure, FailureKind};
 use crate::engine::Flow;
 use crate::error::{Result, RunError};
@@ -59,7 +59,13 @@ impl Fault {
         }
     }
 
-    pub fn into_failure(self, plan: &Plan, stage: &Name, origin: Origin, record: Option<Fields>) -> Failure {
+    pub fn into_failure(
+        self,
+        plan: &Plan,
+        stage: &Name,
+        origin: RowOrigin,
+        record: Option<Fields>,
+    ) -> Failure {
         let detail = match self.category {
             Category::ValidationFailure | Category::LateRecord => self.cause,
             _ => format!("{} (at {})", self.describe(), plan.locate(self.blame.place)),

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use super::evaluation::constant;
 use super::{Evaluation, Selection};
-use crate::batch::{Column, Data, FileId, Origin};
+use crate::batch::{Column, Data, FileId, RowOrigin};
 use crate::documents::{Side, Stretch};
 use crate::error::Result;
 use crate::run::Run;
@@ -124,15 +124,16 @@ impl Evaluation<'_> {
     }
 
     /// A value that depends on a row's file and view alone.
-    fn by_origin(&self, rows: &Selection, value: impl Fn(Origin) -> Value) -> Arc<Column> {
+    fn by_origin(&self, rows: &Selection, value: impl Fn(RowOrigin) -> Value) -> Arc<Column> {
         let origins = &self.batch.origins;
         if origins.single_file().is_some() {
             return constant(value(origins.get(0)), rows);
         }
         let mut known = HashMap::default();
         let origins = rows.iter().map(|&row| origins.get(row as usize));
-        let look_up =
-            |origin: Origin| known.entry((origin.file, origin.view)).or_insert_with(|| value(origin)).clone();
+        let look_up = |origin: RowOrigin| {
+            known.entry((origin.file, origin.view)).or_insert_with(|| value(origin)).clone()
+        };
         Arc::new(origins.map(look_up).collect())
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use clinker_plan::{NodeId, Schema, hidden};
 
-use crate::batch::{Batch, Cell, Column, Origin, View};
+use crate::batch::{Batch, Cell, Column, RowOrigin, View};
 use crate::context::Context;
 
 /// The failure groups with which each row is withdrawn, in cells that [`groups_in`](super::groups_in)
@@ -14,7 +14,7 @@ pub fn groups_of(context: &Context<'_>, schema: &Schema, batch: &Batch) -> Arc<C
         return batch.column(slot).clone();
     }
     let mut latest = (View::AS_READ, true);
-    let group = |origin: Origin| {
+    let group = |origin: RowOrigin| {
         if latest.0 != origin.view {
             latest = (origin.view, context.documents.is_of_one_file(context.plan, origin.view));
         }
@@ -25,7 +25,7 @@ pub fn groups_of(context: &Context<'_>, schema: &Schema, batch: &Batch) -> Arc<C
 }
 
 /// The file that a failure of this row rejects, if any. `maker` is the aggregate that made the row.
-pub fn rejectable_file(context: &Context<'_>, origin: Origin, maker: Option<NodeId>) -> Option<u64> {
+pub fn rejectable_file(context: &Context<'_>, origin: RowOrigin, maker: Option<NodeId>) -> Option<u64> {
     let source = context.plan.node(context.inputs.file(origin.file).source);
     (maker.is_none() && source.rejects_files()).then_some(origin.file.0.into())
 }

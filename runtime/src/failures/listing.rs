@@ -4,7 +4,7 @@ use clinker_plan::{Level, NodeId, NodeKind};
 
 use super::numbers::Numbers;
 use super::{FailureGroup, row_id};
-use crate::batch::{Fields, Origin};
+use crate::batch::{Fields, RowOrigin};
 use crate::context::BlockId;
 use crate::context::Context;
 use crate::dead_letters::DeadLetters;
@@ -133,7 +133,7 @@ fn read(payload: &[u8]) -> Entry {
 }
 
 /// The entry of a row that has not itself failed, but is withdrawn with its failure group.
-pub(super) fn withdrawn(kind: FailureGroup, origin: Origin, record: Option<Fields>) -> Failure {
+pub(super) fn withdrawn(kind: FailureGroup, origin: RowOrigin, record: Option<Fields>) -> Failure {
     let (category, stage, detail) = match kind {
         FailureGroup::File => (Category::DocumentRejected, "document_dlq", "rejected with its file"),
         FailureGroup::Correlation => {

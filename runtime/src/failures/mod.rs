@@ -25,7 +25,7 @@ use self::listing::{Class, Entry, Listing};
 pub use self::membership::{group_number, groups_in, groups_value, node_of_group};
 use self::numbers::Numbers;
 use self::sizes::Sizes;
-use crate::batch::{Batch, Cell, Column, FileId, Origin};
+use crate::batch::{Batch, Cell, Column, FileId, RowOrigin};
 use crate::context::{BlockId, Context};
 use crate::dead_letters::{Category, DeadLetters, Failure, FailureKind};
 use crate::error::Result;
@@ -303,7 +303,7 @@ fn counted_rows(context: &Context<'_>, batch: Batch, uncounted: &Numbers) -> Bat
 }
 
 /// A number that the copies of one row share, on every branch. `maker` is the aggregate that made the row.
-fn row_id(origin: Origin, maker: Option<NodeId>) -> u128 {
+fn row_id(origin: RowOrigin, maker: Option<NodeId>) -> u128 {
     u128::from(maker.map_or(0, |node| node.0 + 1)) << 96
         | u128::from(origin.file.0) << 64
         | u128::from(origin.row)

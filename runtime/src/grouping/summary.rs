@@ -8,7 +8,7 @@ use clinker_plan::{Schema, Slot};
 
 use super::Totals;
 use super::totals::decimal_product;
-use crate::batch::{Batch, Carried, Column, Data, Origins, null_columns};
+use crate::batch::{Batch, Carried, Column, Data, RowOrigins, null_columns};
 use crate::error::Result;
 use crate::eval::{Evaluated, Fault, Report, Script, ScriptOutput, SelectedColumn, Selection, ZeroDivisor};
 use crate::run::Run;
@@ -101,7 +101,7 @@ impl<'r> Summarizer<'r> {
         &self,
         totals: Totals<'_>,
         keys: impl Iterator<Item = (Slot, Arc<Column>)>,
-        origins: Origins,
+        origins: RowOrigins,
         worker: usize,
     ) -> Result<Evaluated> {
         let mut report = Report::default();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use clinker_plan::Type;
 
 use super::wire::{Fixed, Reader, put_bytes, put_cell, put_count, put_fields, put_origin};
-use crate::batch::{Batch, Buffer, Carried, Column, Data, Fields, Origins, TextRange, Texts};
+use crate::batch::{Batch, Buffer, Carried, Column, Data, Fields, RowOrigins, TextRange, Texts};
 
 const CONSTANT: u8 = 0;
 const BOOL: u8 = 1;
@@ -171,27 +171,27 @@ fn carried(input: &mut Reader<'_>, rows: usize) -> Carried {
     Carried::Rows((0..rows).map(row).collect())
 }
 
-fn put_origins(origins: &Origins, out: &mut Vec<u8>) {
+fn put_origins(origins: &RowOrigins, out: &mut Vec<u8>) {
     match origins {
-        Origins::Run { first, .. } => {
+        RowOrigins::Run { first, .. } => {
             out.push(ORIGIN_RUN);
             put_origin(*first, out);
         }
-        Origins::Picked { first, offsets } => {
+        RowOrigins::Picked { first, offsets } => {
             put_all(ORIGINS_PICKED, offsets, out);
             put_origin(*first, out);
         }
-        Origins::Each(origins) => {
+        RowOrigins::Each(origins) => {
             out.push(ORIGINS_EACH);
             origins.iter().for_each(|&origin| put_origin(origin, out));
         }
     }
 }
 
-fn origins(input: &mut Reader<'_>, rows: usize) -> Origins {
+fn origins(input: &mut Reader<'_>, rows: usize) -> RowOrigins {
     match input.byte() {
-        ORIGIN_RUN => Origins::Run { first: input.origin(), len: rows },
-        ORIGINS_PICKED => Origins::Picked { offsets: all(input, rows), first: input.origin() },
+        ORIGIN_RUN => RowOrigins::Run { first: input.origin(), len: rows },
+        ORIGINS_PICKED => RowOrigins::Picked { offsets: all(input, rows), first: input.origin() },
         _ => (0..rows).map(|_| input.origin()).collect(),
     }
 }

@@ -10,7 +10,7 @@ use fastrand::Rng;
 use rust_decimal::Decimal;
 
 use super::*;
-use crate::batch::{Batch, Carried, Column, Data, Fields, FileId, Origin, Origins};
+use crate::batch::{Batch, Carried, Column, Data, Fields, FileId, RowOrigin, RowOrigins};
 use crate::error::Status;
 
 pub const KINDS: u8 = 9;
@@ -94,7 +94,7 @@ pub fn any_column(rows: usize, rng: &mut Rng) -> Column {
 /// Three known columns, and carried fields and origins in any of their forms.
 pub fn any_batch(rng: &mut Rng) -> Batch {
     let len = rng.usize(1..40);
-    let first = Origin::new(FileId(rng.u32(..)), rng.u64(1..1 << 40));
+    let first = RowOrigin::new(FileId(rng.u32(..)), rng.u64(1..1 << 40));
     let name = |rng: &mut Rng| rng.choice(["p", "q"]).unwrap().into();
     let carried = match rng.u8(0..3) {
         0 => Carried::default(),
@@ -102,7 +102,7 @@ pub fn any_batch(rng: &mut Rng) -> Batch {
         _ => Carried::Rows((0..len).map(|_| Arc::new(vec![(name(rng), any_value(rng))])).collect()),
     };
     let columns = (0..3).map(|_| any_column(len, rng).into()).collect();
-    let batch = Batch { columns, carried, origins: Origins::Run { first, len } };
+    let batch = Batch { columns, carried, origins: RowOrigins::Run { first, len } };
     match rng.u8(0..3) {
         0 => batch,
         1 => batch.take(&(0..rng.usize(1..80)).map(|_| rng.u32(0..len as u32)).collect::<Vec<_>>()),
@@ -110,7 +110,7 @@ pub fn any_batch(rng: &mut Rng) -> Batch {
     }
 }
 
-pub type Record = (Vec<Value>, Fields, Origin);
+pub type Record = (Vec<Value>, Fields, RowOrigin);
 
 pub fn records(batch: &Batch) -> Vec<Record> {
     let known = |row| batch.columns.iter().map(|column| column.value(row)).collect();

@@ -6,7 +6,7 @@ use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime};
 use clinker_plan::{Map, Name, Value};
 use rust_decimal::Decimal;
 
-use crate::batch::{Cell, Fields, FileId, Origin, View};
+use crate::batch::{Cell, Fields, FileId, RowOrigin, View};
 
 const NULL: u8 = 0;
 const FALSE: u8 = 1;
@@ -90,7 +90,7 @@ pub fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
 }
 
 #[inline]
-pub fn put_origin(origin: Origin, out: &mut Vec<u8>) {
+pub fn put_origin(origin: RowOrigin, out: &mut Vec<u8>) {
     put_count(origin.file.0.into(), out);
     put_count(origin.row, out);
     put_count(origin.view.0.into(), out);
@@ -195,8 +195,8 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    pub fn origin(&mut self) -> Origin {
-        Origin {
+    pub fn origin(&mut self) -> RowOrigin {
+        RowOrigin {
             file: FileId(self.count() as u32),
             row: self.count(),
             view: View(self.count() as u32),

@@ -6,7 +6,7 @@ use clinker_plan::analysis::barriers::has_barrier;
 use clinker_plan::operators::Cull;
 use clinker_plan::{Name, Node, Schema, Slot};
 
-use crate::batch::{Batch, Column, Data, Origin, Origins};
+use crate::batch::{Batch, Column, Data, RowOrigin, RowOrigins};
 use crate::dead_letters::{Category, Failure};
 use crate::engine::{Feed, Flow, Stage};
 use crate::error::Result;
@@ -122,7 +122,8 @@ impl<'r> CullStage<'r> {
         let (mut removed, mut faults) = (vec![false; count], Report::default());
         for (rule, totals) in self.rules.iter().zip(totals) {
             let keys = self.cull.partition.iter().copied().zip(firsts.keys.iter().map(canonical));
-            let verdicts = rule.emits(totals, keys, Origins::Each(firsts.origins.clone()), flow.worker())?;
+            let verdicts =
+                rule.emits(totals, keys, RowOrigins::Each(firsts.origins.clone()), flow.worker())?;
             let fired = verdicts.rows.iter().zip(equals_bool(&verdicts.columns[0], true));
             fired.for_each(|(&group, fired)| removed[group as usize] |= fired);
             faults.absorb(verdicts.report);
@@ -169,7 +170,7 @@ type Arguments = Vec<Arc<Column>>;
 /// The first row to arrive of each group.
 struct FirstRows {
     ordinals: Vec<u64>,
-    origins: Vec<Origin>,
+    origins: Vec<RowOrigin>,
     keys: Vec<Arc<Column>>,
 }
 

@@ -9,7 +9,7 @@ use clinker_plan::document::Envelope;
 use clinker_plan::{Map, Name, Node, NodeId, Value};
 use foldhash::{HashMap, HashSet};
 
-use crate::batch::{Batch, Column, Origin, Origins};
+use crate::batch::{Batch, Column, RowOrigin, RowOrigins};
 use crate::documents::{Cursor, DocumentKey, Joins, Layer, Made, Patch, Section, Side};
 use crate::engine::{Feed, Flow, Job, Stage};
 use crate::error::{Result, RunError};
@@ -45,12 +45,12 @@ struct EnvelopeState<'r> {
     /// For each document that has come in, its place in `documents`.
     places: HashMap<DocumentKey, u32>,
     /// Those that go out, each with its first record.
-    documents: Vec<(DocumentKey, Origin)>,
+    documents: Vec<(DocumentKey, RowOrigin)>,
     /// For each field of the header, a value for each of them.
     headers: Vec<Vec<Value>>,
     totals: Vec<Totals<'r>>,
     /// The sections of the one document, each with the first record that had it.
-    shared: Vec<(Name, Section, Origin)>,
+    shared: Vec<(Name, Section, RowOrigin)>,
     records: u64,
 }
 
@@ -157,9 +157,9 @@ impl<'r> EnvelopeStage<'r> {
     /// Holds the sections of the document that begins at `origin` against those of the earlier ones.
     fn share_sections(
         &self,
-        origin: Origin,
+        origin: RowOrigin,
         cursor: &mut Cursor<'_>,
-        shared: &mut Vec<(Name, Section, Origin)>,
+        shared: &mut Vec<(Name, Section, RowOrigin)>,
     ) -> Result<()> {
         for used in &self.envelope.shared {
             let Some(section) = cursor.section(origin, &used.name, Side::Both)? else { continue };
@@ -198,7 +198,7 @@ impl<'r> EnvelopeStage<'r> {
         &self,
         EnvelopeState { documents, headers, totals, shared, .. }: EnvelopeState<'_>,
     ) -> Result<Layer> {
-        let origins: Origins = documents.iter().map(|&(_, origin)| origin).collect();
+        let origins: RowOrigins = documents.iter().map(|&(_, origin)| origin).collect();
         let mut footers = Vec::new();
         let totalled = self.summarizers.iter().zip(fields(&self.envelope.footer)).zip(totals);
         for ((summarizer, (section, field, _)), totals) in totalled.filter(|_| !documents.is_empty()) {
@@ -221,7 +221,7 @@ impl<'r> EnvelopeStage<'r> {
     }
 
     /// A section belongs to no one record that could be set aside, so its failure ends the run.
-    fn check(&self, mut report: Report, section: &str, field: &str, origins: &Origins) -> Result<()> {
+    fn check(&self, mut report: Report, section: &str, field: &str, origins: &RowOrigins) -> Result<()> {
         let Some((row, fault)) = report.faults.pop_first() else { return Ok(()) };
         Err(RunError::data(format!(
             "envelope `{}`: cannot compute `{section}.{field}` for the document at {}: {} (at {})",
@@ -232,7 +232,7 @@ impl<'r> EnvelopeStage<'r> {
         )))
     }
 
-    fn place(&self, origin: Origin) -> String {
+    fn place(&self, origin: RowOrigin) -> String {
         format!("row {} of `{}`", origin.row, self.run.file_name(origin))
     }
 

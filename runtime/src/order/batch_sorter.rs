@@ -7,7 +7,7 @@ use clinker_plan::node::SortKey;
 use indexmap::IndexSet;
 
 use super::KeyEncoder;
-use crate::batch::{Batch, Carried, Column, ColumnBuilder, Fields, Origin};
+use crate::batch::{Batch, Carried, Column, ColumnBuilder, Fields, RowOrigin};
 use crate::error::Result;
 use crate::memory::wire::{Reader, put_cell, put_count, put_fields, put_origin};
 use crate::memory::{Chunk, Memory, Rows, Sorter};
@@ -130,7 +130,7 @@ fn next_payloads(rows: &Rows, first: usize) -> Vec<Reader<'_>> {
 }
 
 fn read_batch(mut rows: Vec<Reader<'_>>, shapes: &Shapes) -> Batch {
-    let heads: Vec<(usize, usize, Origin)> =
+    let heads: Vec<(usize, usize, RowOrigin)> =
         rows.iter_mut().map(|row| (row.size(), row.size(), row.origin())).collect();
     let (first_shape, width, _) = heads[0];
     let columns = (0..width).map(|_| read_column(&mut rows)).collect();

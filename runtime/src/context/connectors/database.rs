@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use clinker_plan::Name;
 use clinker_plan::database::{ColumnType, DatabaseSink, DatabaseSource, Described};
 
-use crate::batch::Origins;
+use crate::batch::RowOrigins;
 use crate::error::Result;
 use crate::formats::reader::{Reader, Reading};
 use crate::formats::writer::NamedColumns;
@@ -100,7 +100,7 @@ pub enum Copied {
 /// Some consecutive rows of a sink. They have its listed columns first.
 pub struct Rows {
     pub table: NamedColumns,
-    pub origins: Origins,
+    pub origins: RowOrigins,
     /// Empty if they have not been encoded.
     pub encoded: Vec<u8>,
     /// The columns whose Base64 text is to be sent as bytes.
@@ -108,7 +108,7 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub fn new(table: NamedColumns, origins: Origins) -> Self {
+    pub fn new(table: NamedColumns, origins: RowOrigins) -> Self {
         Self { table, origins, encoded: Vec::new(), binary: Vec::new() }
     }
 }

@@ -29,7 +29,7 @@ use self::sessions::Sessions;
 use self::table::Groups;
 use self::time::{Hops, Watermarks};
 use self::units::DocumentScopes;
-use crate::batch::{Batch, Carried, Column, Fields, Origin, Origins, null_columns};
+use crate::batch::{Batch, Carried, Column, Fields, RowOrigin, RowOrigins, null_columns};
 use crate::dead_letters::{Category, Failure, FailureKind};
 use crate::engine::{Feed, Flow, Stage, replay_to};
 use crate::error::Result;
@@ -135,7 +135,7 @@ impl<'r> AggregateStage<'r> {
         }
     }
 
-    fn failure(&self, mut fault: Fault, origin: Origin, record: Option<Fields>) -> Failure {
+    fn failure(&self, mut fault: Fault, origin: RowOrigin, record: Option<Fields>) -> Failure {
         if fault.category == Category::LateRecord {
             let failure = fault.into_failure(self.run.plan, &self.stages[1], origin, record);
             return Failure { kind: FailureKind::Excluded, ..failure };
@@ -187,7 +187,7 @@ impl<'r> AggregateStage<'r> {
     fn finish_groups(&self, groups: Groups<'_>, flow: &mut Flow<'_>) -> Result<()> {
         let Groups { identity, totals, firsts } = groups;
         let keys: Vec<Arc<Column>> = identity[..self.keys.len()].iter().map(canonical).collect();
-        let mut origins: Origins = firsts.iter().map(|first| first.origin).collect();
+        let mut origins: RowOrigins = firsts.iter().map(|first| first.origin).collect();
         self.run.documents.join_documents(self.id, &mut origins);
         let inputs = self.keys.iter().copied().zip(keys.iter().cloned());
         let Evaluated { rows, columns: emitted, mut report } =

@@ -9,7 +9,7 @@ use super::merging::Merger;
 use super::resident::Resident;
 use super::table::{First, GroupTable, Groups};
 use super::units::DocumentScopes;
-use crate::batch::{Batch, Column, Origin, Origins};
+use crate::batch::{Batch, Column, RowOrigin, RowOrigins};
 use crate::engine::{Feed, Flow, Job};
 use crate::error::Result;
 use crate::memory::wire::put_fields;
@@ -98,9 +98,9 @@ impl<'r> Partials<'r> {
     }
 
     /// A pass that gives each of these units a group, whether or not a row has.
-    pub fn seed<'a>(&'a self, starts: Vec<Origin>, units: &'a DocumentScopes<'_>) -> Feed<'a> {
-        let batches: Vec<Origins> =
-            starts.chunks(SEED_ROWS).map(|some| Origins::Each(some.to_vec())).collect();
+    pub fn seed<'a>(&'a self, starts: Vec<RowOrigin>, units: &'a DocumentScopes<'_>) -> Feed<'a> {
+        let batches: Vec<RowOrigins> =
+            starts.chunks(SEED_ROWS).map(|some| RowOrigins::Each(some.to_vec())).collect();
         Box::new(batches.into_iter().map(move |origins| {
             Ok(Box::new(move |flow: &mut Flow<'_>| {
                 let identity = units.of(&origins, &(0..origins.len() as u32).collect::<Vec<_>>())?;

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use clinker_plan::Node;
 
-use crate::batch::{FileId, Origin};
+use crate::batch::{FileId, RowOrigin};
 use crate::documents::DocumentKey;
 use crate::error::{Result, RunError};
 use crate::run::{Run, lock};
@@ -15,7 +15,7 @@ use crate::run::{Run, lock};
 pub struct ScopeCheck(Mutex<BTreeSet<(FileId, DocumentKey)>>);
 
 impl ScopeCheck {
-    pub fn note(&self, run: &Run<'_>, origins: impl Iterator<Item = Origin>) -> Result<()> {
+    pub fn note(&self, run: &Run<'_>, origins: impl Iterator<Item = RowOrigin>) -> Result<()> {
         let (mut cursor, mut latest) = (run.document_cursor(), None);
         for origin in origins.filter(|origin| origin.file != FileId::NONE) {
             if latest.replace((origin.file, origin.view)) != Some((origin.file, origin.view)) {

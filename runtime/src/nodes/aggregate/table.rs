@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use clinker_plan::operators::AggregateCall;
 
-use crate::batch::{Column, ColumnBuilder, Fields, Origin};
+use crate::batch::{Column, ColumnBuilder, Fields, RowOrigin};
 use crate::engine::Flow;
 use crate::error::Result;
 use crate::grouping::{KeyTable, Keys, Totals};
@@ -88,14 +88,14 @@ impl<'r> GroupTable<'r> {
 /// A group's first row.
 pub struct First<'a> {
     pub ordinal: u64,
-    pub origin: Origin,
+    pub origin: RowOrigin,
     /// The encoded record, or nothing if records are not kept.
     record: &'a [u8],
     identity: Reader<'a>,
 }
 
 impl<'a> First<'a> {
-    pub fn put(ordinal: u64, origin: Origin, record: &[u8], out: &mut Vec<u8>) {
+    pub fn put(ordinal: u64, origin: RowOrigin, record: &[u8], out: &mut Vec<u8>) {
         put_count(ordinal, out);
         put_origin(origin, out);
         put_bytes(record, out);

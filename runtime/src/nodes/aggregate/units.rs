@@ -5,7 +5,7 @@ use std::sync::Arc;
 use clinker_plan::{Node, NodeId, NodeKind};
 use foldhash::HashMap;
 
-use crate::batch::{Column, FileId, Origin, Origins};
+use crate::batch::{Column, FileId, RowOrigin, RowOrigins};
 use crate::documents::DocumentKey;
 use crate::error::Result;
 use crate::grouping::column_of_numbers;
@@ -49,7 +49,7 @@ impl<'r> DocumentScopes<'r> {
     }
 
     /// The columns that identify the document of each of `rows`.
-    pub fn of(&self, origins: &Origins, rows: &[u32]) -> Result<Vec<Arc<Column>>> {
+    pub fn of(&self, origins: &RowOrigins, rows: &[u32]) -> Result<Vec<Arc<Column>>> {
         if self.width() == 0 {
             return Ok(Vec::new());
         }
@@ -75,12 +75,12 @@ impl<'r> DocumentScopes<'r> {
     }
 
     /// An origin in each unit for which a global aggregate gives a row. There is at least one.
-    pub fn starts(&self) -> Result<Vec<Origin>> {
+    pub fn starts(&self) -> Result<Vec<RowOrigin>> {
         let (run, mut starts) = (self.run, Vec::new());
-        let nowhere = Origin::new(FileId::NONE, 0);
+        let nowhere = RowOrigin::new(FileId::NONE, 0);
         for &id in &self.beginnings {
             if !run.plan.node(id).inputs.is_empty() {
-                let mut joined = Origins::Each(vec![nowhere]);
+                let mut joined = RowOrigins::Each(vec![nowhere]);
                 run.documents.join_units(id, &mut joined);
                 starts.extend(joined.iter());
             } else if let Some(units) = run.documents.units_of(run.plan, id)? {
@@ -88,7 +88,7 @@ impl<'r> DocumentScopes<'r> {
             } else {
                 let files = run.inputs.of(id).map(|(file, _)| file);
                 starts.extend(
-                    files.filter(|&file| run.inputs.had_record(file)).map(|file| Origin::new(file, 0)),
+                    files.filter(|&file| run.inputs.had_record(file)).map(|file| RowOrigin::new(file, 0)),
                 );
             }
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use clinker_plan::{Map, Slot, Value};
 
 use super::Join;
-use crate::batch::{Batch, Carried, Cell, Column, Data, FileId, Origin, TextRange, View, null_columns};
+use crate::batch::{Batch, Carried, Cell, Column, Data, FileId, RowOrigin, TextRange, View, null_columns};
 use crate::eval::Fault;
 use crate::grouping::{column_of_numbers, numbers};
 
@@ -67,7 +67,7 @@ impl Combinations {
         self.drivers.len()
     }
 
-    pub fn origin(&self, position: usize) -> Origin {
+    pub fn origin(&self, position: usize) -> RowOrigin {
         self.parts[0].batch.origins.get(self.parts[0].rows[position] as usize)
     }
 
@@ -116,7 +116,7 @@ impl Combinations {
             flat.columns.extend((0..join.schema(index).fields.len()).map(|slot| part.column(slot)));
             let present = || part.rows.iter().map(|&row| (row != NO_ROW).then_some(row as usize));
             let origins = || present().map(|row| row.map(|row| part.batch.origins.get(row)));
-            let file = |origin: Origin| u64::from(origin.file.0) << 32 | u64::from(origin.view.0);
+            let file = |origin: RowOrigin| u64::from(origin.file.0) << 32 | u64::from(origin.view.0);
             let number = |number: Option<u64>| number.map_or(Cell::Null, |number| Cell::Int(number as i64));
             let carried = present().map(|row| {
                 let row = row.filter(|_| !part.batch.carried.is_empty());
@@ -148,9 +148,9 @@ impl Combinations {
                 .split_off(..width + 3)
                 .and_then(|own| own.split_last_chunk())
                 .expect("they were flattened");
-            let origins = numbers(files).into_iter().zip(numbers(rows)).map(|(file, row)| Origin {
+            let origins = numbers(files).into_iter().zip(numbers(rows)).map(|(file, row)| RowOrigin {
                 view: View(file as u32),
-                ..Origin::new(FileId((file >> 32) as u32), row)
+                ..RowOrigin::new(FileId((file >> 32) as u32), row)
             });
             let fields = |row| match carried.cell(row) {
                 Cell::Map(map) => map.iter().map(|(name, value)| (name.clone(), value.clone())).collect(),

@@ -11,7 +11,7 @@ use super::body::failure;
 use super::index::{Index, LinkValues};
 use super::overflow::SpilledJoin;
 use super::prefilter::{JoinPrefilter, Side};
-use crate::batch::{Batch, Carried, Cell, Column, Data, Origins, null_columns};
+use crate::batch::{Batch, Carried, Cell, Column, Data, RowOrigins, null_columns};
 use crate::engine::Flow;
 use crate::error::Result;
 use crate::eval::{Evaluated, Script, Selection};
@@ -177,7 +177,7 @@ pub fn concat(mut parts: Vec<Batch>) -> Batch {
     };
     let origins = match parts.as_slice() {
         [only] => only.origins.clone(),
-        _ => parts.iter().flat_map(|part| part.origins.iter()).collect::<Origins>(),
+        _ => parts.iter().flat_map(|part| part.origins.iter()).collect::<RowOrigins>(),
     };
     Batch { columns, carried, origins }
 }

@@ -18,7 +18,7 @@ use super::records::AlikeRows;
 use super::series::oversize;
 use super::sidecar::Totals;
 use super::unwritable;
-use crate::batch::{Batch, Carried, Cell, Data, FileId, Origins};
+use crate::batch::{Batch, Carried, Cell, Data, FileId, RowOrigins};
 use crate::engine::{Feed, Flow, Job, Stage};
 use crate::error::Result;
 use crate::formats::writer::Fault;
@@ -172,7 +172,7 @@ impl<'r> ColumnarSink<'r> {
 
     fn store(&self, mut batch: Batch) -> Result<Part> {
         // Nothing asks for the origins again, and a run of them takes no room.
-        batch.origins = Origins::Run { first: batch.origins.get(0), len: batch.len() };
+        batch.origins = RowOrigins::Run { first: batch.origins.get(0), len: batch.len() };
         let columns = batch.columns.split_off(self.projector.listed_columns());
         let index = Batch { columns, carried: Carried::default(), origins: batch.origins.clone() };
         Ok(Part { rows: Arc::new(self.spool.store(&batch)?), index: self.spool.store(&index)? })

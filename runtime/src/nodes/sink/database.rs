@@ -6,7 +6,7 @@ use clinker_plan::Node;
 use clinker_plan::sink::Sink;
 
 use super::projection::Projector;
-use crate::batch::{Batch, Carried, Fields, Origins};
+use crate::batch::{Batch, Carried, Fields, RowOrigins};
 use crate::database::Inlet;
 use crate::engine::{Feed, Flow, Job, Stage};
 use crate::error::{Result, RunError};
@@ -53,7 +53,7 @@ impl<'r> DatabaseStage<'r> {
         self.inlet.send(parts, flow.block(), || flow.wait_turn())
     }
 
-    fn project(&self, batch: &Batch) -> Result<(NamedColumns, Origins)> {
+    fn project(&self, batch: &Batch) -> Result<(NamedColumns, RowOrigins)> {
         let carried = if let Carried::Columns(columns) = &batch.carried { &columns[..] } else { &[] };
         let mut faults = Vec::new();
         let table = self.projector.table(batch, None, carried, &mut faults);

@@ -9,7 +9,7 @@ use clinker_plan::{Map, Name, Node, Value};
 
 use super::outputs::Outputs;
 use super::unwritable;
-use crate::batch::{FileId, Origin, Origins};
+use crate::batch::{FileId, RowOrigin, RowOrigins};
 use crate::documents::{Cursor, DocumentKey, Side};
 use crate::error::Result;
 use crate::formats::writer::Encoded;
@@ -28,7 +28,7 @@ pub struct Frames<'r> {
 
 struct OpenDocument {
     document: DocumentKey,
-    first: Origin,
+    first: RowOrigin,
     footer: Option<Arc<Map>>,
     records: i64,
 }
@@ -45,7 +45,12 @@ impl<'r> Frames<'r> {
     }
 
     /// Writes the next records, in their block's turn.
-    pub fn write(&mut self, encoded: &Encoded, origins: &Origins, outputs: &mut Outputs<'_>) -> Result<()> {
+    pub fn write(
+        &mut self,
+        encoded: &Encoded,
+        origins: &RowOrigins,
+        outputs: &mut Outputs<'_>,
+    ) -> Result<()> {
         let (mut cursor, mut bytes) = (self.run.document_cursor(), Vec::new());
         let (mut stretches, mut records) = (cursor.stretches(origins)?.into_iter().peekable(), 0);
         while let Some(rows) = stretches.next() {
@@ -82,7 +87,7 @@ impl<'r> Frames<'r> {
     fn begin(
         &self,
         document: DocumentKey,
-        first: Origin,
+        first: RowOrigin,
         cursor: &mut Cursor<'_>,
         out: &mut Vec<u8>,
     ) -> Result<OpenDocument> {

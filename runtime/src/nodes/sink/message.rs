@@ -13,7 +13,7 @@ use super::output_factory::OutputFactory;
 use super::outputs::Outputs;
 use super::projection::Projector;
 use super::unwritable;
-use crate::batch::{Batch, Carried, Cell, Column, Fields, FileId, Origin};
+use crate::batch::{Batch, Carried, Cell, Column, Fields, FileId, RowOrigin};
 use crate::documents::{Cursor, DocumentKey, Side};
 use crate::engine::{Flow, Stage};
 use crate::error::{Result, RunError, excerpt};
@@ -45,13 +45,13 @@ struct MessageOutputs<'r> {
 struct OpenMessageFile<'r> {
     writer: MessageWriter<'r>,
     document: DocumentKey,
-    latest: Origin,
+    latest: RowOrigin,
 }
 
 /// Neighbouring records that were read under the same headers.
 struct HeaderRun {
     rows: Range<usize>,
-    first: Origin,
+    first: RowOrigin,
     document: DocumentKey,
     /// The sections to copy. `None` if the run before is of the same document and file.
     echoed: Option<Box<Echoed>>,
@@ -125,7 +125,7 @@ impl<'r> MessageSink<'r> {
         Ok(stretches)
     }
 
-    fn echoed(&self, cursor: &mut Cursor<'_>, origin: Origin) -> Result<Box<Echoed>> {
+    fn echoed(&self, cursor: &mut Cursor<'_>, origin: RowOrigin) -> Result<Box<Echoed>> {
         let mut echoed = Box::<Echoed>::default();
         for (level, name) in self.format.wrapping.echoed().into_iter().enumerate() {
             // Only SWIFT has the last level, which is its trailer.
@@ -135,7 +135,7 @@ impl<'r> MessageSink<'r> {
         Ok(echoed)
     }
 
-    fn provenance(&self, cursor: &mut Cursor<'_>, origin: Origin) -> Result<Provenance> {
+    fn provenance(&self, cursor: &mut Cursor<'_>, origin: RowOrigin) -> Result<Provenance> {
         let standard = self.standard;
         let syntax =
             cursor.header(origin, standard, standard.document_level())?.map(|(_, header)| header.syntax);
@@ -180,7 +180,7 @@ impl<'r> MessageSink<'r> {
             .help("join them in an envelope node with `strategy: concat`, or put `{source_file}` in `path`"))
     }
 
-    fn refused(&self, refusal: &Refusal, origin: Origin) -> RunError {
+    fn refused(&self, refusal: &Refusal, origin: RowOrigin) -> RunError {
         unwritable(self.run, self.node, &refusal.subject, origin, &refusal.cause).help(&refusal.help)
     }
 

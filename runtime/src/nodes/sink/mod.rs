@@ -42,7 +42,7 @@ use self::message::MessageSink;
 use self::output_factory::OutputFactory;
 use self::outputs::Outputs;
 use self::regroup::Regrouped;
-use crate::batch::{Batch, Origin};
+use crate::batch::{Batch, RowOrigin};
 use crate::engine::{Feed, Flow, Job, Stage};
 use crate::error::{Result, RunError};
 use crate::run::{Run, lock};
@@ -72,7 +72,7 @@ pub fn stage<'r>(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink) -> Result<Box
 }
 
 /// The error that stops the run because `subject` of the record at `origin` cannot be written.
-fn unwritable(run: &Run<'_>, node: &Node, subject: &str, origin: Origin, cause: &str) -> RunError {
+fn unwritable(run: &Run<'_>, node: &Node, subject: &str, origin: RowOrigin, cause: &str) -> RunError {
     let (sink, file, row) = (&node.name, run.file_name(origin), origin.row);
     RunError::io(format!(
         "sink `{sink}` cannot write {subject} (row {row} of the source, in `{file}`): {cause}"

@@ -13,7 +13,7 @@ use clinker_plan::{
 use fastrand::Rng;
 
 use super::*;
-use crate::batch::{Carried, FileId, Origin};
+use crate::batch::{Carried, FileId, RowOrigin};
 use crate::engine;
 use crate::run::{InputFile, Options, Preview};
 
@@ -73,7 +73,7 @@ impl Stage for Feeder<'_> {
                 origins: rows
                     .iter()
                     .zip(ids)
-                    .map(|(row, id)| Origin::new(FileId(row.file), id as u64))
+                    .map(|(row, id)| RowOrigin::new(FileId(row.file), id as u64))
                     .collect(),
             };
             Ok(Box::new(move |flow: &mut Flow<'_>| flow.send(0, batch)) as Job<'_>)

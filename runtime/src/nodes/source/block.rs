@@ -8,7 +8,7 @@ use clinker_plan::{NodeId, Slot};
 
 use super::correlation::KeyedFailure;
 use super::dates::{AmbiguousDate, DayOrders};
-use crate::batch::{Batch, Column, Fields, Origin, Origins};
+use crate::batch::{Batch, Column, Fields, RowOrigin, RowOrigins};
 use crate::dead_letters::{Category, Failure, FailureKind};
 use crate::documents::Documents;
 use crate::error::{Result, RunError, excerpt};
@@ -86,7 +86,7 @@ impl<'r> TypedBlock<'r> {
     }
 
     /// Hands over the headers and sections that the block holds, in its turn.
-    pub fn note_documents(&mut self, documents: &Documents, source: NodeId, first: Origin) -> Result<()> {
+    pub fn note_documents(&mut self, documents: &Documents, source: NodeId, first: RowOrigin) -> Result<()> {
         let Records { found, len, .. } = &mut self.records;
         found.marks.retain(|mark| mark.record < *len);
         documents.add_sections(first.file, std::mem::take(&mut found.sections));
@@ -113,7 +113,7 @@ impl<'r> TypedBlock<'r> {
     /// Gives `reject` the records that fail, in order, each with its columns `key`, and returns the others.
     pub fn finish(
         mut self,
-        first: Origin,
+        first: RowOrigin,
         key: &[Slot],
         mut reject: impl FnMut(KeyedFailure) -> Result<()>,
     ) -> Result<Batch> {
@@ -135,10 +135,10 @@ impl<'r> TypedBlock<'r> {
         let len = self.records.len;
         let whole = self.columns.first().is_none_or(|column| column.len() == len);
         let (origins, kept) = if rejected.is_empty() && self.records.malformed.is_empty() && whole {
-            (Origins::Run { first, len }, None)
+            (RowOrigins::Run { first, len }, None)
         } else {
             let (offsets, kept) = self.reject(rejected, first, reject)?;
-            (Origins::Picked { first, offsets }, Some(kept))
+            (RowOrigins::Picked { first, offsets }, Some(kept))
         };
         if let Some(AmbiguousDate { cause, help, .. }) = self.undecided {
             return Err(self.reading.stop((self.records.as_read)(len).line, cause).help(help));
@@ -151,7 +151,7 @@ impl<'r> TypedBlock<'r> {
                 let kept = kept.unwrap_or_else(|| (0..len as u32).collect());
                 Batch {
                     origins,
-                    ..Batch { columns, carried, origins: Origins::Run { first, len } }.take(&kept)
+                    ..Batch { columns, carried, origins: RowOrigins::Run { first, len } }.take(&kept)
                 }
             }
         })
@@ -161,14 +161,14 @@ impl<'r> TypedBlock<'r> {
     fn reject(
         &mut self,
         mut rejected: BTreeMap<usize, (usize, Box<Rejection>)>,
-        first: Origin,
+        first: RowOrigin,
         mut reject: impl FnMut(Option<usize>, Failure) -> Result<()>,
     ) -> Result<(Vec<u32>, Vec<u32>)> {
         let count = self.count() as u32;
         let mut malformed = std::mem::take(&mut self.records.malformed).into_iter().peekable();
         let (mut offsets, mut kept, mut row) = (Vec::new(), Vec::new(), 0);
         for offset in 0..count {
-            let origin = Origin { row: first.row + u64::from(offset), ..first };
+            let origin = RowOrigin { row: first.row + u64::from(offset), ..first };
             if let Some(record) = malformed.next_if(|record| record.after == row) {
                 reject(None, malformed_failure(record, self.reading.source.position_unit(), origin))?;
                 continue;
@@ -190,7 +190,7 @@ impl<'r> TypedBlock<'r> {
         row: usize,
         column: usize,
         rejection: Rejection,
-        origin: Origin,
+        origin: RowOrigin,
     ) -> Result<Failure> {
         let (column, as_read) = (&self.reading.source.columns[column], (self.records.as_read)(row));
         let value = match &rejection.value {
@@ -218,7 +218,7 @@ impl<'r> TypedBlock<'r> {
     }
 }
 
-fn malformed_failure(record: Malformed, place: &str, origin: Origin) -> Failure {
+fn malformed_failure(record: Malformed, place: &str, origin: RowOrigin) -> Failure {
     let (field, fields) = record.culprit.unzip();
     Failure {
         origin,

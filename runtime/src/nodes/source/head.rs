@@ -7,7 +7,7 @@ use clinker_plan::{Node, NodeKind, Plan};
 
 use super::block::TypedBlock;
 use super::dates::DayOrders;
-use crate::batch::{Batch, FileId, Origin};
+use crate::batch::{Batch, FileId, RowOrigin};
 use crate::dead_letters::Failure;
 use crate::discover;
 use crate::error::{Result, RunError};
@@ -62,7 +62,7 @@ impl Head {
         for block in reader.by_ref().take(blocks) {
             let mut typed = TypedBlock::new(block?()?, reading);
             typed.settle_day_order(run, &mut day_orders);
-            let first = Origin::new(id, self.records + 1);
+            let first = RowOrigin::new(id, self.records + 1);
             self.records += typed.count() as u64;
             self.batches.push(typed.finish(first, &[], |keyed| {
                 self.failures.push(keyed.failure);

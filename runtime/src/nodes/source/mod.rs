@@ -12,14 +12,14 @@ use std::iter;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use clinker_plan::source::{self, DayOrder, Source};
+use clinker_plan::source::{DayOrder, Origin, Source};
 use clinker_plan::{Level, Node, NodeId, Value};
 
 use self::block::TypedBlock;
 use self::correlation::Correlator;
 use self::dates::DayOrders;
 use self::order::OrderCheck;
-use crate::batch::{Batch, Cell, Column, Data, Fields, FileId, Origin};
+use crate::batch::{Batch, Cell, Column, Data, Fields, FileId, RowOrigin};
 use crate::dead_letters::{Category, Failure, FailureKind};
 use crate::engine::{Feed, Flow, Job, Stage};
 use crate::error::{Result, RunError};
@@ -113,7 +113,7 @@ impl<'r> SourceStage<'r> {
             self.run.inputs.note_record(file.id, first_row);
         }
         self.settle_day_order(&mut typed, file, flow);
-        let first = Origin::new(file.id, first_row);
+        let first = RowOrigin::new(file.id, first_row);
         typed.note_documents(&self.run.documents, self.id, first)?;
         if self.source.documents.rejects_files {
             if file.first.get().is_none()
@@ -173,7 +173,7 @@ impl<'r> SourceStage<'r> {
             || (0, self.source.columns.iter().map(|column| (column.input.clone(), Value::Null)).collect());
         let (row, record) = file.first.get().cloned().unwrap_or_else(blank);
         Failure {
-            origin: Origin::new(file.id, row),
+            origin: RowOrigin::new(file.id, row),
             kind: FailureKind::Format,
             category: Category::StructuralValidation,
             stage: Category::StructuralValidation.name().into(),
@@ -206,7 +206,7 @@ fn open<'r>(
 
 /// Opens a file or a table, of any format.
 pub fn reader<'r>(run: &'r Run<'r>, reading: Reading<'r>) -> Result<Reader<'r>> {
-    if let source::Origin::Database(_) = reading.source.origin {
+    if let Origin::Database(_) = reading.source.origin {
         return run.databases.read(reading.file.source, reading);
     }
     unchanged::read(reading, || {

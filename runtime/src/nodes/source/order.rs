@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use clinker_plan::source::DeclaredOrder;
 use clinker_plan::{Level, Node};
 
-use crate::batch::{Batch, FileId, Origin};
+use crate::batch::{Batch, FileId, RowOrigin};
 use crate::engine::{Feed, Flow, Job, replay};
 use crate::error::{Result, RunError, excerpt};
 use crate::memory::Spool;
@@ -110,7 +110,7 @@ impl<'r> OrderCheck<'r> {
     }
 
     fn show(&self, batch: &Batch, row: usize) -> String {
-        let Origin { row: number, .. } = batch.origins.get(row);
+        let RowOrigin { row: number, .. } = batch.origins.get(row);
         let keys = self.order.keys.iter().map(|key| {
             let value = batch.column(key.slot).value(row);
             let text = if value.is_null() { "null".to_owned() } else { excerpt(&value.to_string()) };

@@ -7,7 +7,7 @@ use clinker_plan::node::Transform;
 use clinker_plan::{Level, Node, NodeId, NodeKind, Plan, Schema, Settings, Value};
 
 use super::program::Program;
-use crate::batch::{Batch, Carried, Column, Origin, Origins};
+use crate::batch::{Batch, Carried, Column, RowOrigin, RowOrigins};
 use crate::error::{Result, RunError};
 use crate::eval::Selection;
 use crate::run::{InputFile, Options, Run};
@@ -27,7 +27,7 @@ pub fn run_on_record(
     let batch = Batch {
         columns: record.into_iter().map(|value| Arc::new(Column::constant(value, 1))).collect(),
         carried: Carried::default(),
-        origins: Origins::Run { first: Origin::new(file, 1), len: 1 },
+        origins: RowOrigins::Run { first: RowOrigin::new(file, 1), len: 1 },
     };
     let program = Program::new(&run, transform, &output);
     let mut records = Vec::new();

@@ -19,7 +19,7 @@ use super::distinct::Distinct;
 use super::keys::DistinctKeys;
 use super::program::Program;
 use super::single::plan_of;
-use crate::batch::{Batch, Carried, Column, Origin, Origins};
+use crate::batch::{Batch, Carried, Column, RowOrigin, RowOrigins};
 use crate::eval::Selection;
 use crate::memory::Memory;
 use crate::run::{InputFile, Options, Run};
@@ -66,7 +66,7 @@ fn by_columns(
     let program = Program::new(&run, transform, output);
     let mut all = Vec::new();
     for records in records.chunks(block) {
-        let batch = batch_of(records, Origin::new(file, all.len() as u64 + 1), rng);
+        let batch = batch_of(records, RowOrigin::new(file, all.len() as u64 + 1), rng);
         let rows = Selection::all(batch.len());
         let executed = program.execute(&batch, &rows, 0, &mut Default::default(), &mut || Ok(())).unwrap();
         let mut verdicts = vec![Verdict { records: Ok(Vec::new()), lines: Vec::new() }; batch.len()];
@@ -87,13 +87,13 @@ fn by_columns(
     (all, run.variables.get(Scope::Pipeline, &generate::VARIABLE.into(), None))
 }
 
-fn batch_of(records: &[Vec<Value>], first: Origin, rng: &mut Rng) -> Batch {
+fn batch_of(records: &[Vec<Value>], first: RowOrigin, rng: &mut Rng) -> Batch {
     let column =
         |slot: usize| samples::column(records.iter().map(|record| record[slot].clone()).collect(), rng);
     Batch {
         columns: (0..records[0].len()).map(column).map(Arc::new).collect(),
         carried: Carried::default(),
-        origins: Origins::Run { first, len: records.len() },
+        origins: RowOrigins::Run { first, len: records.len() },
     }
 }
 

@@ -11,7 +11,7 @@ use fastrand::Rng;
 
 use super::plain::Plain;
 use super::{batch_of, generate, samples};
-use crate::batch::{Batch, Origin};
+use crate::batch::{Batch, RowOrigin};
 use crate::engine::{Feed, Flow, Job, Stage, execute};
 use crate::error::Result;
 use crate::nodes::transform::TransformStage;
@@ -41,7 +41,7 @@ fn threads_and_parts_change_nothing() {
         let block = rng.usize(1..20);
         let batches = (1..).step_by(block).zip(records.chunks(block));
         let batches =
-            batches.map(|(row, records)| batch_of(records, Origin::new(file, row), &mut rng)).collect();
+            batches.map(|(row, records)| batch_of(records, RowOrigin::new(file, row), &mut rng)).collect();
         let received = Mutex::default();
         let stage = TransformStage::new(&run, &plan.nodes[1], &transform);
         let stages: [Box<dyn Stage>; 3] =
