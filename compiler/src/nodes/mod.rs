@@ -118,14 +118,20 @@ pub fn check_node<'db>(db: &'db dyn Db, input: NodeInput<'db>) -> Arc<CheckedNod
 
 /// The references by which `node` names its inputs.
 pub fn references(node: Setting<'_>) -> impl Iterator<Item = Setting<'_>> {
-    let looked_up =
-        config(node).get(transform::CONFIG::analytic_window).get(transform::window::WINDOW::source).given();
-    let input = node.get(INPUT);
-    let is_qualified = matches!(input.shape(), Shape::Map(_));
-    let qualified = input.pairs().filter(move |_| is_qualified).map(|(_, reference)| reference);
-    let plain = input.one_or_more().filter(move |_| !is_qualified);
-    let enveloped = [envelope::NODE_KEYS::body, envelope::NODE_KEYS::header]
-        .into_iter()
-        .filter_map(move |key| node.get(key).given());
-    plain.chain(qualified).chain(node.get(merge::NODE_KEYS::inputs).items()).chain(looked_up).chain(enveloped)
+    let references: Vec<_> = match VertexKind::of_type(node.variant()) {
+        VertexKind::Merge => node.get(merge::NODE_KEYS::inputs).items().collect(),
+        VertexKind::Combine => node.get(INPUT).pairs().map(|(_, reference)| reference).collect(),
+        VertexKind::Envelope => {
+            let keys = [envelope::NODE_KEYS::body, envelope::NODE_KEYS::header];
+            keys.into_iter().filter_map(|key| node.get(key).given()).collect()
+        }
+        _ => {
+            let window = config(node).get(transform::CONFIG::analytic_window);
+            node.get(INPUT)
+                .one_or_more()
+                .chain(window.get(transform::window::WINDOW::source).given())
+                .collect()
+        }
+    };
+    references.into_iter()
 }

@@ -171,8 +171,8 @@ impl NeedsChecker<'_, '_> {
         };
         let links = graph.inputs(reader).into_iter().flatten();
         let inputs = links.map(|link| (self.builder.origin(link.from), link.reference));
-        let is_run_time = !graph[reader].kind.is_port() && !self.is_init(reader);
-        inputs.filter(|&(from, _)| is_run_time && self.is_init(from)).map(refuse).collect()
+        let is_run_time = || !graph[reader].kind.is_port() && !self.is_init(reader);
+        inputs.filter(|&(from, _)| self.is_init(from) && is_run_time()).map(refuse).collect()
     }
 
     fn is_init(&self, node: VertexId) -> bool {
