@@ -4,10 +4,10 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use clinker_engine::publish::{Permissions, Replacement};
+use clinker_engine::{database, publish};
 use clinker_plan::Plan;
 use clinker_plan::container::{self, Sources, Stored};
-use clinker_runtime::publish::{Permissions, Replacement};
-use clinker_runtime::{database, publish};
 
 use crate::{Cluster, CompileOptions, Diagnostic, Result, RunError, RunOptions, Summary};
 
@@ -69,10 +69,10 @@ impl Program {
     pub fn run(&self, options: RunOptions, cluster: Option<&Cluster>) -> Result<Summary> {
         let options = self.complete(options);
         self.check_environment(&options)
-            .inspect_err(|error| clinker_runtime::record_refusal(&self.plan, &options, error))?;
+            .inspect_err(|error| clinker_engine::record_refusal(&self.plan, &options, error))?;
         match cluster {
             Some(cluster) => clinker_spark::execute(&self.plan, &options, cluster),
-            None => clinker_runtime::execute(&self.plan, &options),
+            None => clinker_engine::execute(&self.plan, &options),
         }
     }
 

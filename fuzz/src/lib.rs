@@ -4,14 +4,18 @@
 use std::path::Path;
 use std::sync::{LazyLock, OnceLock};
 
-use clinker_compiler::diagnostic::render;
 use clinker_compiler::{Compilation, Database};
-use clinker_plan::container::{self, FORMAT_VERSION};
+use clinker_compiler::diagnostic::render;
+use clinker_engine::context::Options;
+use clinker_engine::run::Run;
+use clinker_formats::typing;
+use clinker_formats::input_file::InputFile;
+use clinker_formats::reader::Reading;
 use clinker_plan::{Level, NodeId, NodeKind, Plan};
-use clinker_runtime::formats::reader::Reading;
-use clinker_runtime::formats::{self, typing};
-use clinker_runtime::run::{InputFile, Options, Run};
+use clinker_plan::container::{self, FORMAT_VERSION};
 use tempfile::NamedTempFile;
+
+
 
 const COLUMNS: &str = "[{ name: id, type: int, width: 3 }, { name: name, type: string, width: 4 }, \
     { name: day, type: { nullable: date }, width: 10 }, { name: sum, type: { nullable: decimal }, width: 6 }]";
@@ -83,7 +87,7 @@ fn values(plan: &Plan, path: &Path, block_bytes: usize) -> Option<Vec<Vec<String
     );
     let NodeKind::Source(source) = &plan.nodes[0].kind else { unreachable!("the source comes first") };
     let mut all = vec![Vec::new(); source.columns.len()];
-    for block in formats::read(run.reading("rows", source, &file))?.ok()? {
+    for block in clinker_formats::read(run.reading("rows", source, &file))?.ok()? {
         let mut records = block.ok()?().ok()?;
         (0..records.len).for_each(|row| drop((records.as_read)(row)));
         for ((column, raw), values) in source.columns.iter().zip(records.columns).zip(&mut all) {

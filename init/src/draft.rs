@@ -6,8 +6,6 @@ use std::path::Path;
 use clinker_compiler::config::spell;
 use clinker_plan::Type;
 
-use crate::columns::{Column, words};
-
 /// What has been guessed so far, from which the pipeline is written.
 #[derive(Clone)]
 pub struct Draft {
@@ -173,4 +171,30 @@ fn comment(remark: &str) -> String {
             || matches!(character, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
     };
     if remark.is_empty() { String::new() } else { format!("  # {}", remark.replace(breaks, " ")) }
+}
+
+/// One entry of the guessed `schema`.
+#[derive(Clone)]
+pub struct Column {
+    pub name: String,
+    pub input: String,
+    pub ty: Type,
+    pub nullable: bool,
+    pub multiple: bool,
+    pub format: Option<String>,
+    pub remark: String,
+}
+
+/// In lower case and without accents. They are divided by other characters, and by a capital after a small letter.
+pub fn words(text: &str) -> Vec<String> {
+    use unicode_normalization::UnicodeNormalization;
+    let (mut spaced, mut previous) = (String::new(), ' ');
+    for character in
+        text.replace('ß', "ss").nfkd().filter(|&each| !unicode_normalization::char::is_combining_mark(each))
+    {
+        spaced.extend((previous.is_ascii_lowercase() && character.is_ascii_uppercase()).then_some(' '));
+        spaced.push(if character.is_ascii_alphanumeric() { character.to_ascii_lowercase() } else { ' ' });
+        previous = character;
+    }
+    spaced.split_whitespace().map(str::to_owned).collect()
 }

@@ -10,8 +10,8 @@ mod trial;
 
 use std::path::{Path, PathBuf};
 
-use clinker_plan::paths::{confine, resolve};
-use clinker_runtime::error::{Result, RunError};
+use clinker_columns::error::{Result, RunError};
+use clinker_semantics::paths::{confine, resolve};
 
 use self::draft::Draft;
 use self::trial::Trial;

@@ -3,13 +3,15 @@
 use std::io::Read;
 use std::path::Path;
 
+use clinker_columns::error::{Result, RunError};
+use clinker_columns::log::Log;
+use clinker_engine::context::Options;
+use clinker_engine::nodes::source::head::{self, Head};
+use clinker_formats::bytes;
+use clinker_formats::input_file::InputFile;
+use clinker_formats::reader::{Reading, Watch};
 use clinker_plan::container::Sources;
 use clinker_plan::{NodeId, NodeKind, Plan};
-use clinker_runtime::error::{Result, RunError};
-use clinker_runtime::formats::bytes;
-use clinker_runtime::formats::reader::Reading;
-use clinker_runtime::nodes::source::head::{self, Head};
-use clinker_runtime::run::{InputFile, Log, Options, Watch};
 
 use crate::draft::Draft;
 

@@ -3,9 +3,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::conversion::Conversion;
 use crate::expr::Expression;
 use crate::operators::Summary;
-use crate::source::Conversion;
 use crate::{Name, Slot};
 
 /// What a source knows of its documents.

@@ -50,3 +50,40 @@ pub struct Ceiling {
     pub max_rate: f64,
     pub min_records: u64,
 }
+
+macro_rules! categories {
+    ($($category:ident: $name:literal,)*) => {
+        /// Why a record was dead-lettered.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Category {
+            $($category,)*
+        }
+
+        impl Category {
+            pub const ALL: &[Self] = &[$(Self::$category),*];
+
+            /// As the dead-letter file spells it.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$category => $name,)*
+                }
+            }
+        }
+    };
+}
+
+categories! {
+    TypeCoercionFailure: "type_coercion_failure",
+    MissingRequiredField: "missing_required_field",
+    ValidationFailure: "validation_failure",
+    ExpansionLimitExceeded: "expansion_limit_exceeded",
+    StructuralValidation: "structural_validation",
+    MultiValueJoinCollision: "multi_value_join_collision",
+    AggregateFinalize: "aggregate_finalize",
+    CombineOutputRow: "combine_output_row",
+    LateRecord: "late_record",
+    MutationConflict: "mutation_conflict",
+    Correlated: "correlated",
+    GroupSizeExceeded: "group_size_exceeded",
+    DocumentRejected: "document_rejected",
+}

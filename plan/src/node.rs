@@ -12,23 +12,7 @@ use crate::operators::{Aggregate, Cull, Reshape, ReshapeRule, Window};
 use crate::sink::Sink;
 use crate::source::Source;
 use crate::{Level, Name, Place, Schema, Slot, TypeSet, Value, Variable};
-
-/// A position in [`crate::Plan::nodes`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct NodeId(pub u32);
-
-impl NodeId {
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-}
-
-/// An output of a node. A node with one output has only port 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct PortRef {
-    pub node: NodeId,
-    pub port: u32,
-}
+use crate::{NodeId, PortRef};
 
 /// One step of a pipeline, and the ports that it reads.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -267,21 +251,4 @@ pub enum MergeColumn {
     Column(Slot),
     /// For a hidden column that this input lacks.
     Constant(Value),
-}
-
-/// One field of a sort order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SortKey {
-    pub slot: Slot,
-    pub descending: bool,
-    pub nulls: NullOrder,
-}
-
-/// Where a sort puts the rows whose key is null.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum NullOrder {
-    First,
-    Last,
-    /// Only in a sink's order.
-    Drop,
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::expr::{Arena, ExprId, Expression, Site, Statement};
-use crate::node::SortKey;
+use crate::schema::SortKey;
 use crate::{Name, Slot, Type};
 
 /// CXL that turns a group of rows into values.

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Value;
 use crate::{Name, Type};
 
 /// The position of a known column in its [`Schema`], and so in a batch.
@@ -54,4 +55,31 @@ impl Schema {
     pub fn field(&self, slot: Slot) -> &Field {
         &self.fields[slot.index()]
     }
+}
+
+/// A named value of a declared type: one of `$vars`, or one that a transform declares.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Variable {
+    pub name: Name,
+    pub ty: Type,
+    pub default: Value,
+    /// Whether a run must set it. Only an entry of `pipeline.vars` with no `default` is.
+    pub required: bool,
+}
+
+/// One field of a sort order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SortKey {
+    pub slot: Slot,
+    pub descending: bool,
+    pub nulls: NullOrder,
+}
+
+/// Where a sort puts the rows whose key is null.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NullOrder {
+    First,
+    Last,
+    /// Only in a sink's order.
+    Drop,
 }

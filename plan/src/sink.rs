@@ -13,7 +13,7 @@ use crate::document::Framing;
 use crate::exclusion::Exclusion;
 use crate::folder::Folder;
 use crate::message::MessageWriting;
-use crate::node::SortKey;
+use crate::schema::SortKey;
 use crate::source::{LineSeparator, Padding};
 use crate::{Deferred, Location, Name, NodeId, Slot, Type};
 

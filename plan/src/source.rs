@@ -3,11 +3,12 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use crate::conversion::Conversion;
 use crate::database::UnresolvedSource;
 use crate::document::Documents;
 use crate::generate::GeneratedRows;
 use crate::message::{MessageReading, Standard};
-use crate::node::SortKey;
+use crate::schema::SortKey;
 use crate::{Deferred, Location, Name, Slot, Type, Value};
 
 /// A node that reads records, and gives them their declared columns.
@@ -360,60 +361,6 @@ impl SourceColumn {
             computed: true,
         }
     }
-}
-
-/// How an input value becomes a value of a declared type.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Conversion {
-    pub ty: Type,
-    pub nullable: bool,
-    pub dates: DateForms,
-    /// How a built-in form reads `03/04/2031`. With none, such a date does not convert.
-    pub day_order: Option<DayOrder>,
-    pub precision: Option<u32>,
-    pub scale: Option<u32>,
-    /// The text is digits with no point, and this many of them are the fraction.
-    pub implied_decimals: Option<u32>,
-    pub decimal_comma: bool,
-    pub thousands_separator: Option<char>,
-    pub null_values: Vec<String>,
-    /// If set, it converts the values, and the other fields only describe the result.
-    pub dialect: Option<Box<crate::dialect::TextDialect>>,
-}
-
-impl Conversion {
-    /// The conversion of a column that declares nothing but its type.
-    pub fn to(ty: Type) -> Self {
-        Self {
-            ty,
-            nullable: false,
-            dates: DateForms::BuiltIn { first: Vec::new(), compact: false },
-            day_order: None,
-            precision: None,
-            scale: None,
-            implied_decimals: None,
-            decimal_comma: false,
-            thousands_separator: None,
-            null_values: Vec::new(),
-            dialect: None,
-        }
-    }
-}
-
-/// The spellings of a date that a column accepts.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum DateForms {
-    /// The column's own `format`, and no other.
-    Only(String),
-    /// The pipeline's `date_formats` come `first`. `compact` adds the forms that a fixed-width writer gives.
-    BuiltIn { first: Vec<String>, compact: bool },
-}
-
-/// Whether the day or the month comes first in a date such as `03/04/2031`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum DayOrder {
-    DayFirst,
-    MonthFirst,
 }
 
 /// What fills the rest of a field, and on which side the value stands.

@@ -8,8 +8,6 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::Name;
-
 /// A value has only the [erased](Self::erased) form of its type. The parameters say what fits a column, and how it
 /// is stored and printed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -257,3 +255,6 @@ impl<'de, T: Deserialize<'de> + Into<Self>> Deserialize<'de> for Interned<T> {
         T::deserialize(deserializer).map(Into::into)
     }
 }
+
+/// The name of a column, or a key of a map.
+pub type Name = std::sync::Arc<str>;

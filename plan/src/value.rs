@@ -9,10 +9,8 @@ use indexmap::IndexMap;
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
+use crate::Name;
 use crate::Type;
-
-/// The name of a column, or a key of a map.
-pub type Name = Arc<str>;
 
 /// String keys in insertion order.
 pub type Map = IndexMap<Name, Value>;

@@ -59,9 +59,6 @@ fn examples_write_what_is_expected() {
             fs::create_dir_all(Path::new(&golden).parent().unwrap()).unwrap();
             job.run(&["compile", file, "-o", &golden]);
         }
-        if !Path::new(&golden).parent().unwrap().exists() {
-            return found;
-        }
         // The sources inside the plan are compiled again, so this holds even if the example has changed.
         job.run(&["compile", &golden, "-o", "again.bin"]);
         if fs::read(&golden).ok().is_none_or(|plan| job.files().get("again.bin") != Some(&plan)) {

@@ -15,6 +15,7 @@ mod files;
 mod golden;
 mod init;
 mod job;
+mod layers;
 mod library;
 mod lsp;
 mod messages;

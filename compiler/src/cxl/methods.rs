@@ -2,7 +2,9 @@
 
 use clinker_grammar::{Span, cxl as syntax};
 use clinker_plan::expr::{Expr, Step};
-use clinker_plan::{Accepts, Builtin, TextFormat, Type, compile_print_format};
+use clinker_plan::{Accepts, Builtin, Type};
+use clinker_semantics::literal::{check_literal, compile_print_format};
+use clinker_semantics::text_format::TextFormat;
 
 use super::advice::{intended_method, typical};
 use super::bindings::Role;
@@ -216,7 +218,7 @@ impl<'c> Checker<'c, '_> {
                     self.advise_conversion(diagnostic, (span, ty), typical(accepts))
                         .help(format!("its form is `{signature}`"))
                 }
-                syntax::Expr::String(text) if let Err(cause) = accepts.check_literal(text) => {
+                syntax::Expr::String(text) if let Err(cause) = check_literal(accepts, text) => {
                     let diagnostic = self.error(
                         Code::E200,
                         span,

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use clinker_grammar::yaml;
-use clinker_plan::paths::resolve;
+use clinker_semantics::paths::resolve;
 use salsa::Setter;
 
 use super::{Database, Db};

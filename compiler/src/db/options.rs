@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use clinker_plan::database::Described;
-use clinker_plan::paths::resolve;
+use clinker_semantics::paths::resolve;
 
 use super::{Db, Disk, File};
 

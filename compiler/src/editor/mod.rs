@@ -17,7 +17,7 @@ mod view;
 mod workspace;
 
 pub use clinker_grammar::Span;
-pub use clinker_plan::paths::resolve;
+pub use clinker_semantics::paths::resolve;
 
 pub use self::complete::{Completion, Completions};
 pub use self::decorate::{Outline, Token};

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use clinker_grammar::{Span, yaml};
-use clinker_plan::paths::resolve;
+use clinker_semantics::paths::resolve;
 
 use super::index::{Symbol, index};
 use super::repair;

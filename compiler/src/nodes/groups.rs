@@ -1,6 +1,6 @@
 //! What the nodes that work on groups of records declare alike: their keys, their order and their rules.
 
-use clinker_plan::node::SortKey;
+use clinker_plan::schema::SortKey;
 use clinker_plan::{Schema, Slot, Type};
 
 use super::cull;

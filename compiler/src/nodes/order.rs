@@ -1,6 +1,6 @@
 //! Settings that name columns: one, or a sort order of several.
 
-use clinker_plan::node::{NullOrder, SortKey};
+use clinker_plan::schema::{NullOrder, SortKey};
 use clinker_plan::{Schema, Slot};
 use foldhash::HashMap;
 

@@ -1,7 +1,8 @@
 //! The declarations of `pipeline.vars`, and of the variables that transforms write.
 
-use clinker_plan::source::Conversion;
+use clinker_plan::conversion::Conversion;
 use clinker_plan::{Type, Value, Variable};
+use clinker_semantics::convert::Convert;
 
 use super::transform;
 use crate::config::{Key, Setting, Shape, keys};

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use clinker_plan::paths::{OutputKind, OutputPaths, ProtectedFiles, Protection, confine};
+use clinker_semantics::paths::{OutputKind, OutputPaths, ProtectedFiles, Protection, confine};
 
 use super::settings::{METRICS, PIPELINE};
 use super::{ROOT, error_handling};
@@ -37,7 +37,7 @@ pub fn check(db: &dyn Db, unit: Unit, root: Setting<'_>, graph: &Graph, report: 
     check_local(spool, report);
 
     let mut is_confined = |owner: &str, path: &str, base: &Path, at: &Loc| {
-        if clinker_plan::paths::refuse_url(path).is_err() {
+        if clinker_semantics::paths::refuse_url(path).is_err() {
             return false;
         }
         let escape = confine(path, base, options.allow_absolute_paths).err();

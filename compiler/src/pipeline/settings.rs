@@ -3,8 +3,9 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use clinker_plan::source::Conversion;
+use clinker_plan::conversion::Conversion;
 use clinker_plan::{Settings, Type};
+use clinker_semantics::convert::Convert;
 
 use super::manifest;
 use super::variables::VAR;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use clinker_grammar::{Span, yaml};
-use clinker_plan::paths::resolve;
+use clinker_semantics::paths::resolve;
 
 use super::{CheckedPipeline, Configure, check, is_yaml};
 use crate::diagnostic::SourceText;

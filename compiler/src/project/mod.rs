@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread;
 
-use clinker_plan::paths::resolve;
+use clinker_semantics::paths::resolve;
 
 pub use self::fix::{edited, fix};
 pub use self::recognise::{is_job_text, is_pipeline};

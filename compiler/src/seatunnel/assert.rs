@@ -4,6 +4,7 @@ use clinker_plan::assertions::{Assertions, FieldRule};
 use clinker_plan::expr::{BinaryOp, Expression, Site};
 use clinker_plan::sink::Destination;
 use clinker_plan::{Builtin, Slot, Type, Value};
+use clinker_semantics::dialect::FromDialect;
 
 use super::nodes::Lowered;
 use super::table::Table;

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use clinker_plan::generate::{Calendar, Clock, GeneratedRows, Generator};
 use clinker_plan::source::Origin;
 use clinker_plan::{Type, Value};
+use clinker_semantics::dialect::FromDialect;
 
 use super::Plugin;
 use super::nodes::Lowered;

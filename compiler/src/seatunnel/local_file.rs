@@ -1,12 +1,12 @@
 //! The LocalFile source, and the options that it shares with the sink.
 
 use clinker_plan::dialect::{DateFormats, DatePattern, TextDialect};
-use clinker_plan::java_regex::JavaRegex;
 use clinker_plan::sink::LineLayout;
 use clinker_plan::source::{
     CsvOptions, FileTree, Files, JsonLayout, Matcher, Origin, ReadFormat, TextOptions,
 };
 use clinker_plan::{Location, Type};
+use clinker_semantics::java_regex::JavaRegex;
 
 use super::nodes::Lowered;
 use super::table::Table;

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use clinker_plan::conversion::Conversion;
 use clinker_plan::document::Documents;
 use clinker_plan::expr::{Action, ExprId, Program, Site, Statement};
 use clinker_plan::node::{Merge, MergeColumn, Transform};
@@ -11,7 +12,7 @@ use clinker_plan::sink::{
     ByteOutput, Destination, Incoming, LineFormat, LineStyle, Nulls, OutputColumn, Projection, Sink,
     WriteFormat,
 };
-use clinker_plan::source::{Conversion, OnUnmapped, Origin, Source, SourceColumn, TextOptions};
+use clinker_plan::source::{OnUnmapped, Origin, Source, SourceColumn, TextOptions};
 use clinker_plan::{
     Deferred, Digits, Location, Name, Node, NodeId, NodeKind, Place, PortRef, Schema, Slot, Value,
 };

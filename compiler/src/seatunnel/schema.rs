@@ -1,8 +1,9 @@
 //! A source's `schema`, and the types and literals in it.
 
 use clinker_grammar::yaml::Style;
-use clinker_plan::convert::json::MAX_DEPTH;
 use clinker_plan::{Digits, Map, Name, Type, Value};
+use clinker_semantics::convert::json::MAX_DEPTH;
+use clinker_semantics::dialect::FromDialect;
 
 use super::table::{Column, Table, all};
 use crate::config::{Key, Setting, Shape, keys};

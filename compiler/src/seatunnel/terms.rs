@@ -2,6 +2,7 @@
 
 use clinker_plan::expr::{Action, Arena, Arm, BinaryOp, Expr, ExprId, Intrinsic, Local, Step};
 use clinker_plan::{Builtin, Slot, Type, Value};
+use clinker_semantics::dialect::FromDialect;
 
 use super::table::{Table, wider};
 

@@ -1,8 +1,8 @@
 //! The transforms that choose, rename, copy, edit and split columns.
 
 use clinker_plan::expr::{Intrinsic, Step};
-use clinker_plan::java_regex::JavaRegex;
 use clinker_plan::{Builtin, Name, Type};
+use clinker_semantics::java_regex::JavaRegex;
 
 use super::Plugin;
 use super::local_file::either;

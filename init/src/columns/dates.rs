@@ -1,8 +1,9 @@
 //! Guesses whether a column holds dates, and their `format`.
 
 use chrono::Datelike;
-use clinker_plan::source::{Conversion, DateForms};
+use clinker_plan::conversion::{Conversion, DateForms};
 use clinker_plan::{Type, Value};
+use clinker_semantics::convert::Convert;
 
 use super::{Guess, mentions};
 

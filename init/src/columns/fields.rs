@@ -1,8 +1,8 @@
 //! What each field of the sample has held.
 
+use clinker_columns::batch::Carried;
+use clinker_engine::nodes::source::head::Head;
 use clinker_plan::{Type, Value};
-use clinker_runtime::batch::Carried;
-use clinker_runtime::nodes::source::head::Head;
 use indexmap::{IndexMap, IndexSet};
 
 /// The fields of the sampled records, by name.

@@ -7,11 +7,12 @@ mod numbers;
 use std::collections::{BTreeSet, HashSet};
 
 use clinker_plan::Type;
-use clinker_runtime::error::excerpt;
+use clinker_semantics::text::excerpt;
 
 use self::fields::Field;
 pub use self::fields::Fields;
 use self::numbers::NumberFormat;
+use crate::draft::{Column, words};
 use crate::draft::{Draft, scalar};
 
 /// What people write for a missing value. In a column of text they stay text.
@@ -23,18 +24,6 @@ pub struct Guess {
     ty: Type,
     format: Option<String>,
     remark: String,
-}
-
-/// One entry of the guessed `schema`.
-#[derive(Clone)]
-pub struct Column {
-    pub name: String,
-    pub input: String,
-    pub ty: Type,
-    pub nullable: bool,
-    pub multiple: bool,
-    pub format: Option<String>,
-    pub remark: String,
 }
 
 /// What a format's texts may stand for.
@@ -191,20 +180,6 @@ fn plain_name(text: &str) -> Option<String> {
     let name = words(text).join("_");
     let names = [name.clone(), format!("{name}_"), format!("_{name}")];
     names.into_iter().find(|plain| !name.is_empty() && clinker_grammar::cxl::is_plain_name(plain))
-}
-
-/// In lower case and without accents. They are divided by other characters, and by a capital after a small letter.
-pub fn words(text: &str) -> Vec<String> {
-    use unicode_normalization::UnicodeNormalization;
-    let (mut spaced, mut previous) = (String::new(), ' ');
-    for character in
-        text.replace('ß', "ss").nfkd().filter(|&each| !unicode_normalization::char::is_combining_mark(each))
-    {
-        spaced.extend((previous.is_ascii_lowercase() && character.is_ascii_uppercase()).then_some(' '));
-        spaced.push(if character.is_ascii_alphanumeric() { character.to_ascii_lowercase() } else { ' ' });
-        previous = character;
-    }
-    spaced.split_whitespace().map(str::to_owned).collect()
 }
 
 fn mentions(words: &[String], wanted: &[&str]) -> bool {

@@ -1,7 +1,8 @@
 //! Guesses how a file spells its numbers, and which of them are counts, amounts, measurements or mere codes.
 
 use clinker_plan::Type;
-use clinker_plan::source::Conversion;
+use clinker_plan::conversion::Conversion;
+use clinker_semantics::convert::Convert;
 
 use super::{Guess, mentions};
 use crate::draft::Draft;

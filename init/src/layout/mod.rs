@@ -10,9 +10,9 @@ mod xml;
 
 use std::sync::LazyLock;
 
-use clinker_runtime::error::Result;
-use clinker_runtime::formats::bytes::{self, Binary};
-use clinker_runtime::nodes::source::head::Head;
+use clinker_columns::error::Result;
+use clinker_engine::nodes::source::head::Head;
+use clinker_formats::bytes::{self, Binary};
 use regex::{Regex, RegexSet};
 
 use crate::columns::{self, Fields, TextKind};
@@ -101,7 +101,7 @@ fn text(draft: &mut Draft, trial: &Trial) -> Result<()> {
 }
 
 #[cfg(any(feature = "parquet", feature = "xlsx"))]
-fn seekable(trial: &Trial) -> Result<clinker_runtime::store::FileCursor> {
+fn seekable(trial: &Trial) -> Result<clinker_formats::store::FileCursor> {
     bytes::open_seekable(&trial.file, &trial.options.cancellation)
         .map_err(|cause| trial.refusal(format_args!("cannot be read: {cause}")))
 }

@@ -1,11 +1,12 @@
 //! Takes the columns of a Parquet file from its footer.
 
+use clinker_columns::error::Result;
 use clinker_connectors::tabular::parquet::read::ParquetFile;
-use clinker_runtime::error::{Result, excerpt};
+use clinker_semantics::text::excerpt;
 
 use super::seekable;
-use crate::columns::{self, Column};
-use crate::draft::Draft;
+use crate::columns;
+use crate::draft::{Column, Draft};
 use crate::trial::Trial;
 
 pub fn guess(draft: &mut Draft, trial: &Trial) -> Result<()> {

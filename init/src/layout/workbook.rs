@@ -1,7 +1,7 @@
 //! Finds the sheet of a workbook that holds a table, and the table in it.
 
+use clinker_columns::error::Result;
 use clinker_connectors::tabular::xlsx::{self, Workbook};
-use clinker_runtime::error::Result;
 
 use super::table::{self, Row, find_header};
 use super::{declare, mend, seekable};

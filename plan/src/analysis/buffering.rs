@@ -3,8 +3,8 @@
 use super::barriers::has_barrier;
 use super::documents::Boundary;
 use crate::combine::Combine;
-use crate::node::SortKey;
 use crate::operators::{GroupScope, TimeShape, TimeWindow};
+use crate::schema::SortKey;
 use crate::sink::{Sink, WriteFormat};
 use crate::{Node, NodeKind, Plan};
 

@@ -10,8 +10,9 @@ use foldhash::HashMap;
 use super::columns::copied_from;
 use crate::combine::{Combine, CombineColumn};
 use crate::expr::{Action, Arena, Expr, ExprId, Expression, Local, Scope, Statement, System, has_block};
-use crate::node::{MergeColumn, NullOrder, Route, SortKey, Transform};
+use crate::node::{MergeColumn, Route, Transform};
 use crate::operators::{AggregateFunction, GroupScope, Reshape, Summary, Window, WindowFunction};
+use crate::schema::{NullOrder, SortKey};
 use crate::source::{Source, SourceColumn};
 use crate::{Field, Name, Node, NodeId, NodeKind, Plan, Slot, Value, hidden};
 

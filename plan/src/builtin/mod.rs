@@ -1,14 +1,10 @@
 //! CXL's built-in methods: what each takes and gives. The runtime has what each does.
 
 mod catalogue;
-mod literal;
-mod text_format;
 
 use std::fmt::{self, Display, Formatter};
 
 pub use catalogue::Builtin;
-pub use literal::{compile_pattern, compile_print_format};
-pub use text_format::{NumberFormat, TextFormat};
 
 use crate::Type;
 
@@ -168,16 +164,6 @@ impl Accepts {
             (Self::Array, _) => ty == Type::ARRAY,
             (Self::Map, _) => ty == Type::MAP,
             (Self::StringOrArray, _) => matches!(ty, Type::String | Type::Array(_)),
-        }
-    }
-
-    /// Checks a string literal that stands here. The error says what is wrong with it.
-    pub fn check_literal(self, text: &str) -> Result<(), String> {
-        match self {
-            Self::Pattern => compile_pattern(text).map(drop),
-            Self::Format => compile_print_format(text).map(drop),
-            Self::ParseFormat => crate::convert::pattern::compile(text).map(drop),
-            _ => Ok(()),
         }
     }
 

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use clinker_engine::observe::ExplainFormat;
 use clinker_plan::Level;
-use clinker_runtime::observe::ExplainFormat;
 
 /// Check a batch pipeline, compile it to a plan, and run the plan.
 #[derive(Parser)]

@@ -1,9 +1,9 @@
 //! The commands by which `clinker` describes itself: its codes, its keys and its command line.
 
 use clap::CommandFactory;
+use clinker_columns::error::{Result, RunError, Status};
 use clinker_compiler::manual::{self, explain};
 use clinker_plan::suggest;
-use clinker_runtime::error::{Result, RunError, Status};
 
 use crate::args::{Cli, Explain};
 use crate::output;

@@ -3,12 +3,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use clinker_columns::error::{Result, RunError, Status};
 use clinker_compiler::{Options, SingleProgram};
+use clinker_engine::nodes::transform::run_on_record;
+use clinker_formats::json_writer::ndjson_line;
 use clinker_plan::sink::Nulls;
-use clinker_plan::{Field, Map, Schema, Type, Value, convert};
-use clinker_runtime::error::{Result, RunError, Status};
-use clinker_runtime::formats::json::write::ndjson_line;
-use clinker_runtime::nodes::transform::run_on_record;
+use clinker_plan::{Field, Map, Schema, Type, Value};
+use clinker_semantics::convert;
 
 use crate::args::Eval;
 use crate::output;

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
-use clinker_runtime::error::{Result, RunError, Status};
+use clinker_columns::error::{Result, RunError, Status};
 
 use crate::args::Init;
 use crate::output;

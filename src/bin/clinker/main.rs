@@ -15,7 +15,7 @@ mod terminal;
 use std::process::ExitCode;
 
 use clap::Parser;
-use clinker_runtime::error::Status;
+use clinker_columns::error::Status;
 
 use self::args::{Cli, Command};
 

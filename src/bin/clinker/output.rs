@@ -3,10 +3,10 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
+use clinker_columns::error::{Result, RunError};
 use clinker_compiler::Diagnostic;
 use clinker_compiler::diagnostic::render;
-use clinker_runtime::check_standard_output;
-use clinker_runtime::error::{Result, RunError};
+use clinker_engine::check_standard_output;
 
 pub fn stdout(text: impl Display) -> Result<()> {
     let mut out = io::stdout().lock();

@@ -4,10 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use clinker::{CompileOptions, Preview, Program, Result, RunError, RunOptions, Status};
+use clinker_engine::observe;
+use clinker_engine::run::Run;
 use clinker_plan::sink::Destination;
 use clinker_plan::{Level, NodeKind, Plan};
-use clinker_runtime::observe;
-use clinker_runtime::run::Run;
 
 use crate::args::{self, Execution, Workspace};
 use crate::terminal::{self, Terminal};
@@ -91,7 +91,7 @@ fn execute(program: &Program, options: RunOptions, args: &Execution) -> Result<S
         } else if args.log.log_level >= Level::Debug {
             output::stderr(summary::lines(&summary.outputs));
         }
-        if clinker_runtime::writes_to_stdout(&program.plan)
+        if clinker_engine::writes_to_stdout(&program.plan)
             || args.lineage_events.as_deref() == Some(Path::new("-"))
         {
             output::stderr(&summary);

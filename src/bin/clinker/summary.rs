@@ -1,7 +1,7 @@
 //! What a finished run says about each of its files.
 
+use clinker_engine::publish::Published;
 use clinker_plan::units;
-use clinker_runtime::publish::Published;
 
 /// For a terminal. A fan-out may have thousands of files, so the last row sums those that do not fit.
 pub fn table(outputs: &[Published], colour: bool) -> String {

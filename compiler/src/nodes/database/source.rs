@@ -1,17 +1,17 @@
 //! A source that reads a table or a query.
 
+use clinker_plan::conversion::Conversion;
 use clinker_plan::database::{Bounds, DatabaseSource, Selection, UnresolvedSource, sql};
 use clinker_plan::deferred::Piece;
-use clinker_plan::source::Conversion;
 use clinker_plan::{Deferred, Type};
+use clinker_semantics::convert::Convert;
 
 use super::connection::{self, Use};
 use super::{Subject, check_sql, refuse_file_keys, subject};
 use crate::config::{Key, Setting, Variant, keys};
 use crate::diagnostic::Code;
 use crate::model::Report;
-use crate::nodes::source;
-use crate::nodes::source::{ON_UNMAPPED, files, several};
+use crate::nodes::source::{self, ON_UNMAPPED, files, several};
 
 pub const VARIANT: Variant = Variant {
     name: "database",

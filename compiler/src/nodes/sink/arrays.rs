@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 
 use clinker_plan::Name;
 use clinker_plan::message::Standard;
-use clinker_plan::nesting::is_xml_attribute_column;
 use clinker_plan::sink::{Join, Repeat};
+use clinker_semantics::nesting::is_xml_attribute_column;
 
-use super::format;
-use super::format::xml_name;
+use super::format::{self, xml_name};
 use super::projection::Written;
 use crate::config::{Key, Setting, Shape, keys};
 use crate::diagnostic::Code;

@@ -2,11 +2,11 @@
 
 use clinker_plan::Type;
 use clinker_plan::message::Standard;
-use clinker_plan::nesting::{self, Dialect};
 use clinker_plan::sink::{
     CsvFormat, CsvStyle, FixedField, FixedWidthFormat, Incoming, JsonFormat, OutputColumn, Truncation,
     WriteFormat, XmlFormat,
 };
+use clinker_semantics::nesting::{self, Dialect};
 
 use super::framing::OPTIONS as FRAMING;
 use super::projection::Written;
@@ -283,8 +283,8 @@ fn fixed_fields(
 
 fn fixed_field(column: Column<'_>, bytes: std::ops::Range<usize>, report: &mut Report) -> Option<FixedField> {
     let format = column.setting.get(COLUMN::format).given().filter(|_| column.is_date());
-    if let Some((format, Err(cause))) =
-        format.and_then(|format| Some((format, clinker_plan::compile_print_format(format.text()?))))
+    if let Some((format, Err(cause))) = format
+        .and_then(|format| Some((format, clinker_semantics::literal::compile_print_format(format.text()?))))
     {
         report.add(Diagnostic::new(
             Code::E550,

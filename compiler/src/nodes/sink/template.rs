@@ -3,7 +3,7 @@
 use clinker_grammar::Span;
 use clinker_plan::Deferred;
 use clinker_plan::deferred::Piece;
-use clinker_plan::paths::PathValues;
+use clinker_plan::file_names::PathValues;
 use clinker_plan::sink::{PathPart, PathTemplate, PathToken};
 
 use crate::config::Setting;

@@ -1,6 +1,6 @@
 //! A source's `correlation_key`: the order that it imposes, and the hidden columns that it adds.
 
-use clinker_plan::node::{NullOrder, SortKey};
+use clinker_plan::schema::{NullOrder, SortKey};
 use clinker_plan::source::{Correlation, DeclaredOrder};
 use clinker_plan::{Field, Schema, Slot, Type, hidden};
 

@@ -3,9 +3,9 @@
 use std::path::{Component, Path, PathBuf};
 
 use chrono::DateTime;
-use clinker_plan::Location;
 use clinker_plan::source::{FileOrder, Files, Matcher, Moment, OnNoMatch, Take};
-use clinker_plan::{Deferred, paths, units};
+use clinker_plan::{Deferred, Location, units};
+use clinker_semantics::paths;
 use foldhash::HashMap;
 
 use crate::config::{Key, Setting, Shape, keys};

@@ -1,10 +1,11 @@
 //! The formats that a source can read, and their `options`.
 
 use clinker_plan::Type;
-use clinker_plan::nesting::is_xml_name;
+use clinker_plan::conversion::Conversion;
 use clinker_plan::source::{
-    Conversion, CsvOptions, JsonLayout, MultiRecord, ReadFormat, TextOptions, XlsxOptions, XmlOptions,
+    CsvOptions, JsonLayout, MultiRecord, ReadFormat, TextOptions, XlsxOptions, XmlOptions,
 };
+use clinker_semantics::nesting::is_xml_name;
 use encoding_rs::Encoding;
 
 use super::message;

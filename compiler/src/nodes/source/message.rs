@@ -1,8 +1,9 @@
 //! The message formats as a source reads them: their `options` and their columns.
 
 use clinker_plan::Type;
+use clinker_plan::conversion::Conversion;
 use clinker_plan::message::{Encoding, FieldSplit, MAX_POSITION, MessageReading, Standard};
-use clinker_plan::source::{Conversion, SourceColumn};
+use clinker_plan::source::SourceColumn;
 use foldhash::HashSet;
 
 use super::format::{MAX_RECORD_BYTES, options};

@@ -1,7 +1,8 @@
 //! The schema of a file whose lines are of several record types.
 
 use clinker_plan::Type;
-use clinker_plan::source::{Conversion, Discriminator, MultiRecord, RecordType, SourceColumn};
+use clinker_plan::conversion::Conversion;
+use clinker_plan::source::{Discriminator, MultiRecord, RecordType, SourceColumn};
 use indexmap::IndexMap;
 
 use super::schema::{self, DeclaredSchema};

@@ -2,13 +2,15 @@
 
 use std::ops::Range;
 
-use clinker_plan::convert::DayClue;
+use clinker_plan::conversion::{Conversion, DateForms, DayOrder};
 use clinker_plan::message::MessageReading;
-use clinker_plan::source::{Conversion, DateForms, DayOrder, MultiRecord, SourceColumn};
+use clinker_plan::source::{MultiRecord, SourceColumn};
 use clinker_plan::{Type, Value};
+use clinker_semantics::convert::Convert;
+use clinker_semantics::convert::DayClue;
 
-use super::format::FORMAT_OPTIONS;
-use super::{KEYS, format, message, multi_record};
+use super::format::{self, FORMAT_OPTIONS};
+use super::{KEYS, message, multi_record};
 use crate::config::{Key, Setting};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Check, Report};

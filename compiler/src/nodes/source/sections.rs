@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
+use clinker_plan::conversion::{Conversion, DateForms};
 use clinker_plan::document::{Documents, Extract, Section};
 use clinker_plan::message::Standard;
-use clinker_plan::nesting::is_xml_name;
-use clinker_plan::source::{Conversion, DateForms, ReadFormat, RecordType, XmlOptions};
+use clinker_plan::source::{ReadFormat, RecordType, XmlOptions};
 use clinker_plan::{Name, Type, units};
+use clinker_semantics::nesting::is_xml_name;
 
-use super::format;
-use super::format::FORMAT_OPTIONS;
+use super::format::{self, FORMAT_OPTIONS};
 use crate::config::{Key, Setting, Shape, keys};
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
 use crate::model::{Check, ProvidedSections, Report, SectionFacts, SectionFields};

@@ -3,6 +3,7 @@
 use clinker_grammar::Span;
 use clinker_plan::expr::{BinaryOp, Expr as Lowest, Intrinsic, Step};
 use clinker_plan::{Builtin, Digits, Type, Value};
+use clinker_semantics::dialect::FromDialect;
 use sqlparser::ast::{self, BinaryOperator, CastKind, ExactNumberInfo, Expr, Ident, InTarget, UnaryOperator};
 
 use super::{MAX_NESTING, Query};

@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 
 use clinker_plan::expr::{BinaryOp, Expr as Lowest, Intrinsic};
-use clinker_plan::java_regex::JavaRegex;
 use clinker_plan::{Builtin, Type, Value};
+use clinker_semantics::java_regex::JavaRegex;
 use sqlparser::ast::{Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments};
 
 use super::expressions::Lowering;

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use clinker_columns::error::Result;
 use clinker_compiler::diagnostic::Code;
 use clinker_compiler::{Database, Diagnostic};
+use clinker_engine::context::Options;
+use clinker_engine::dead_letters::FailureKind;
+use clinker_engine::nodes::source::head;
 use clinker_plan::Name;
 use clinker_plan::errors::Strategy;
-use clinker_runtime::dead_letters::FailureKind;
-use clinker_runtime::error::Result;
-use clinker_runtime::nodes::source::head;
-use clinker_runtime::run::Options;
 
 use crate::args::Workspace;
 

@@ -7,11 +7,11 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use clinker_columns::error::{Result, RunError, Status};
 use clinker_compiler::diagnostic::render;
 use clinker_compiler::project::{self, CheckedPipeline, Configure, annotations};
-use clinker_plan::paths::resolve;
-use clinker_runtime::error::{Result, RunError, Status};
-use clinker_runtime::publish::{Permissions, Replacement};
+use clinker_engine::publish::{Permissions, Replacement};
+use clinker_semantics::paths::resolve;
 
 use crate::args::{Check, Format, Lsp, Rules, Workspace};
 use crate::{compile, output};

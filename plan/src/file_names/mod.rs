@@ -1,0 +1,7 @@
+//! The names of the files that a sink writes.
+
+mod compression;
+mod template;
+
+pub use compression::{Compression, extension_dot};
+pub use template::{PathValues, SegmentNames};

@@ -1,0 +1,82 @@
+//! Why a run stopped, and the exit status that says so.
+
+use std::fmt::{self, Display, Formatter};
+use std::io;
+
+pub type Result<T, E = RunError> = std::result::Result<T, E>;
+
+/// How a run ended. The values are the process's exit statuses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Success = 0,
+    /// The job is set up wrongly, though only starting it could show that.
+    Config = 1,
+    /// The run finished and published, with dead letters.
+    DeadLetters = 2,
+    /// A record failed after its source, or too many failed.
+    Data = 3,
+    /// Input could not be read, or output written.
+    Io = 4,
+    Interrupted = 130,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RunError {
+    pub status: Status,
+    pub code: Option<&'static str>,
+    pub message: String,
+    pub help: Option<String>,
+    /// Whether it only rejects its file, if the file's source dead-letters whole documents.
+    pub is_structural: bool,
+}
+
+impl RunError {
+    pub fn new(status: Status, message: impl Into<String>) -> Self {
+        Self { status, code: None, message: message.into(), help: None, is_structural: false }
+    }
+
+    pub fn config(message: impl Into<String>) -> Self {
+        Self::new(Status::Config, message)
+    }
+
+    pub fn data(message: impl Into<String>) -> Self {
+        Self::new(Status::Data, message)
+    }
+
+    pub fn io(message: impl Into<String>) -> Self {
+        Self::new(Status::Io, message)
+    }
+
+    /// A failed file operation: "cannot `action` `path`: `cause`".
+    pub fn file(action: &str, path: impl Display, cause: &io::Error) -> Self {
+        Self::io(format!("cannot {action} `{path}`: {cause}"))
+    }
+
+    pub fn interrupted() -> Self {
+        Self::new(Status::Interrupted, "interrupted; nothing was published")
+    }
+
+    pub fn code(self, code: &'static str) -> Self {
+        Self { code: Some(code), ..self }
+    }
+
+    pub fn structural(self) -> Self {
+        Self { is_structural: true, ..self }
+    }
+
+    pub fn help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+}
+
+impl Display for RunError {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        match self.code {
+            Some(code) => write!(out, "error[{code}]: {}", self.message)?,
+            None => write!(out, "error: {}", self.message)?,
+        }
+        self.help.iter().try_for_each(|help| write!(out, "\n  help: {help}"))
+    }
+}
+
+impl std::error::Error for RunError {}

@@ -1,0 +1,82 @@
+//! Holds a block of rows against the columns that they fill, before any of them is sent.
+
+use std::sync::Arc;
+
+use clinker_columns::batch::Column;
+use clinker_engine::database::{Copied, Loading, Rows};
+use clinker_plan::Cell;
+use clinker_plan::database::Engine;
+use clinker_semantics::text::excerpt;
+
+use super::session::{DbResult, TableColumn, at_row};
+use super::storage::{Change, Storage, TEXT_FOR_BYTES, change, text_of};
+
+/// Fails on a value that its column would change. Puts the others in the form that the engine needs.
+pub fn conform(engine: Engine, sink: &Loading, columns: &[&TableColumn], mut rows: Rows) -> DbResult<Rows> {
+    for (index, target) in columns.iter().enumerate() {
+        let (name, values) = &rows.table.columns[index];
+        let copied = sink.copied.get(name).copied();
+        let is_bytes = match copied {
+            Some(Copied::Base64) => matches!(target.storage, Storage::Binary { .. } | Storage::Blob),
+            copied => copied == Some(Copied::Bytes),
+        };
+        let sent = fit_column(engine, target, values, copied, is_bytes).map_err(
+            |(row, Change { verb, advice })| {
+                let value = match values.cell(row) {
+                    Cell::Null => "null".to_owned(),
+                    cell => format!("`{}`", excerpt(text_of(cell, &mut Vec::new()))),
+                };
+                let ty = if target.type_name.is_empty() {
+                    String::new()
+                } else {
+                    format!(" ({})", target.type_name)
+                };
+                let cause = format!("the column `{}`{ty} would {verb} {value}", target.name);
+                format!("{}; {advice}", at_row(&rows, row, cause))
+            },
+        )?;
+        if let Some(sent) = sent {
+            rows.table.columns[index].1 = Arc::new(sent);
+            rows.encoded.clear();
+        }
+        rows.binary.extend(is_bytes.then_some(index));
+    }
+    Ok(rows)
+}
+
+/// The values to send, if they differ from `values`. The error has the first row that does not fit.
+fn fit_column(
+    engine: Engine,
+    target: &TableColumn,
+    values: &Column,
+    copied: Option<Copied>,
+    is_bytes: bool,
+) -> Result<Option<Column>, (usize, Change)> {
+    let storage = &target.storage;
+    let has_nulls_to_fill = target.fills_null && (0..values.len()).any(|row| values.is_null(row));
+    if copied.is_none() && !has_nulls_to_fill && storage.keeps_all(engine, values) {
+        return Ok(None);
+    }
+    let (mut replaced, mut buffer) = (Vec::new(), Vec::new());
+    for row in 0..values.len() {
+        let fit = match (values.cell(row), copied) {
+            (Cell::Null, _) if target.fills_null => {
+                change("make up a value for", "to ask for that, leave the column out of the sink")
+            }
+            (Cell::String(text), _) if is_bytes => storage.fit_bytes(engine, text),
+            (Cell::String(_), Some(Copied::FromBytes)) => {
+                change("take text made from bytes,", TEXT_FOR_BYTES)
+            }
+            (Cell::DateTime(_), Some(Copied::Instant)) if *storage == Storage::LocalParameter => change(
+                "be read in the server's time zone, which is not that of the UTC time",
+                "write a `table`, or convert the column in the source's `query`",
+            ),
+            (cell, _) => storage.fit(engine, cell, &mut buffer),
+        };
+        replaced.extend(fit.map_err(|change| (row, change))?.map(|value| (row, value)));
+    }
+    let mut next = replaced.iter().peekable();
+    let sent =
+        |row| next.next_if(|(at, _)| *at == row).map_or_else(|| values.cell(row), |(_, value)| value.into());
+    Ok((!replaced.is_empty()).then(|| (0..values.len()).map(sent).collect()))
+}

@@ -1,0 +1,266 @@
+//! A source: its statement, its columns and its rows.
+
+use clinker_columns::error::{Result, RunError};
+use clinker_engine::database::Copied;
+use clinker_plan::database::{Bounds, ColumnType, DatabaseSource, Described, Engine, Selection, sql};
+use clinker_plan::source::SourceColumn;
+use clinker_plan::{Name, Type};
+
+use super::dialect;
+use super::gather::{BlockBuilder, FetchedBlock};
+use super::session::{
+    DbResult, Field, Form, KeyPart, ResultColumn, Session, TableDefinition, find_column, first_field,
+    key_names, listed,
+};
+
+/// A source's table or query, under its condition.
+struct Selected {
+    /// The statement that gives all of its columns.
+    sql: String,
+    /// For a table, also what follows the list of columns.
+    table: Option<(TableDefinition, String)>,
+    columns: Vec<ResultColumn>,
+}
+
+pub fn describe(session: &mut dyn Session, source: &DatabaseSource, owner: &str) -> Result<Described> {
+    let mut describe = || {
+        let mut selected = Selected::of(session, source)?;
+        selected.sample(session)?;
+        let table =
+            selected.table.map(|(table, _)| table).filter(|table| !table.has_children).unwrap_or_default();
+        let known = |ResultColumn { name, ty, .. }| {
+            (name, if ty.ty == Type::Null { Type::String.into() } else { ty })
+        };
+        let is_not_null = |part: &KeyPart| {
+            table.columns.iter().any(|column| column.name == part.name && column.is_not_null)
+        };
+        let unique_keys = table.unique_keys.iter().filter(|key| key.iter().all(is_not_null));
+        Ok(Described {
+            columns: selected.columns.into_iter().map(known).collect(),
+            primary_key: key_names(&table.primary_key).cloned().collect(),
+            unique_keys: unique_keys.map(|key| key_names(key).cloned().collect()).collect(),
+        })
+    };
+    describe().map_err(|cause| failure(source, owner, cause))
+}
+
+/// What each of `names` holds, if our type for it does not say.
+pub fn copied(
+    session: &mut dyn Session,
+    source: &DatabaseSource,
+    owner: &str,
+    names: &[Name],
+) -> Result<Vec<Option<Copied>>> {
+    let mut find = || {
+        let selected = Selected::of(session, source)?;
+        let mut kind = |name: &Name| {
+            let column = &selected.columns[selected.place(name)?];
+            // In SQLite, only the values can tell.
+            if session.engine() == Engine::Sqlite && (column.form == Form::Bytes || column.ty.ty == Type::Any)
+            {
+                let (name, rows) = (dialect::name(Engine::Sqlite, &column.name), &selected.sql);
+                let first = format!("SELECT typeof({name}) FROM ({rows}) WHERE {name} IS NOT NULL LIMIT 1");
+                if let Some(first) = first_field(session, &first)? {
+                    return Ok((first == "blob").then_some(Copied::Bytes));
+                }
+            }
+            Ok(match column.form {
+                Form::Bytes => Some(Copied::Bytes),
+                Form::Instant | Form::LocalInstant => Some(Copied::Instant),
+                _ => None,
+            })
+        };
+        names.iter().map(&mut kind).collect::<DbResult<_>>()
+    };
+    find().map_err(|cause| failure(source, owner, cause))
+}
+
+/// Hands `send` one block after another, until it returns false. `copied` has the columns that reach a database,
+/// and whether each does so as bytes.
+pub fn read(
+    session: &mut dyn Session,
+    source: &DatabaseSource,
+    owner: &str,
+    columns: &[SourceColumn],
+    copied: &[(Name, bool)],
+    block_bytes: usize,
+    send: &mut dyn FnMut(FetchedBlock) -> bool,
+) -> Result<()> {
+    let mut read = || {
+        let mut selected = Selected::of(session, source)?;
+        if source.learned {
+            selected.sample(session)?;
+            selected.require_same(columns)?;
+        }
+        let places =
+            columns.iter().map(|column| selected.place(&column.input)).collect::<DbResult<Vec<_>>>()?;
+        let places = selected.project(session.engine(), columns, places);
+        let mut gatherer = BlockBuilder::new(columns, source.learned, copied, &selected.columns, &places);
+        session.fetch(&selected.sql, &mut |place, field| {
+            gatherer.push(place, field);
+            place + 1 < selected.columns.len() || gatherer.end_row() < block_bytes || send(gatherer.take())
+        })?;
+        Some(gatherer.take()).filter(|rest| !rest.is_empty()).map(&mut *send);
+        Ok(())
+    };
+    read().map_err(|cause| failure(source, owner, cause))
+}
+
+fn failure(source: &DatabaseSource, owner: &str, cause: String) -> RunError {
+    RunError::io(format!("{owner}: cannot read {}: {cause}", source.rows))
+}
+
+/// A statement that gives the rows of `query` in their order, and can take a `WHERE`.
+fn subquery(query: &str, engine: Engine) -> DbResult<String> {
+    Ok(format!("SELECT * FROM ({}) AS filtered", keeping_order(query, engine)?))
+}
+
+/// `query`, to be put inside another.
+fn keeping_order(query: &str, engine: Engine) -> DbResult<String> {
+    let query = sql::single(query, engine).map_err(|cause| format!("it {cause}"))?;
+    // MariaDB forgets the order of a subquery that has no limit.
+    let loses_order = engine == Engine::MySql && query.has("order") && !query.has("limit");
+    let limit = if loses_order { format!(" LIMIT {}", u64::MAX) } else { String::new() };
+    Ok(format!("{}{limit}", query.text()))
+}
+
+/// The condition that a row of `query` lies within `bounds`.
+fn within(session: &mut dyn Session, query: &str, bounds: &Bounds) -> DbResult<String> {
+    let all = Selected { sql: String::new(), table: None, columns: session.columns(query)? };
+    let ResultColumn { name, ty: ColumnType { ty, .. }, .. } = &all.columns[all.place(&bounds.column)?];
+    if !ty.is_number() && *ty != Type::Any {
+        return Err(format!(
+            "its `partition_column`, `{name}`, is of type {ty}, and the bounds are for numbers"
+        ));
+    }
+    let column = dialect::names(session.engine(), [name]);
+    let tests = [(">=", &bounds.lower), ("<=", &bounds.upper)];
+    let tests =
+        tests.into_iter().filter_map(|(op, bound)| Some(format!("{column} {op} {}", bound.as_ref()?)));
+    Ok(tests.collect::<Vec<_>>().join(" AND "))
+}
+
+impl Selected {
+    fn of(session: &mut dyn Session, source: &DatabaseSource) -> DbResult<Self> {
+        let engine = session.engine();
+        let condition = source.condition.as_deref().map(|text| sql::single(text, engine)).transpose();
+        let condition = condition.map_err(|cause| format!("`where_condition` {cause}"))?;
+        let filter =
+            condition.as_ref().map(|condition| format!(" WHERE {}", condition.text())).unwrap_or_default();
+        let (sql, table) = match &source.rows {
+            Selection::Table(name) => {
+                let definition = session.definition(name)?.ok_or("there is no such table")?;
+                let mut rest = format!("FROM {}{filter}", dialect::table(engine, name));
+                let has_own_order = condition.as_ref().is_some_and(|condition| condition.has("order"));
+                if !definition.primary_key.is_empty() && !has_own_order {
+                    let order =
+                        format!(" ORDER BY {} ", dialect::names(engine, key_names(&definition.primary_key)));
+                    let tail = condition.and_then(|condition| condition.tail("limit")).map_or(0, str::len);
+                    rest.insert_str(rest.len() - tail, &order);
+                }
+                (format!("SELECT * {rest}"), Some((definition, rest)))
+            }
+            Selection::Query(query) => {
+                let query = sql::single(query, engine).map_err(|cause| format!("it {cause}"))?;
+                let mut sql = query.text().to_owned();
+                if condition.is_some() {
+                    sql = format!("{}{filter}", subquery(&sql, engine)?);
+                }
+                if let Some(bounds) = &source.bounds {
+                    sql = format!("{} WHERE {}", subquery(&sql, engine)?, within(session, &sql, bounds)?);
+                }
+                (sql, None)
+            }
+        };
+        let columns = session.columns(&sql)?;
+        if columns.is_empty() {
+            return Err("it has no columns".to_owned());
+        }
+        Ok(Self { sql, table, columns })
+    }
+
+    /// Narrows a table's statement to the `declared` columns, which are at `places`, and selects each by an
+    /// expression that loses nothing. Returns their new places.
+    fn project(&mut self, engine: Engine, declared: &[SourceColumn], places: Vec<usize>) -> Vec<usize> {
+        let fetched = |(column, &place): (&SourceColumn, &usize)| match self.columns[place].clone() {
+            own @ ResultColumn { form: Form::Money, .. } if column.conversion.ty == Type::String => {
+                ResultColumn { form: Form::Plain, ..own }
+            }
+            own => own,
+        };
+        let columns: Vec<_> = declared.iter().zip(&places).map(fetched).collect();
+        let exact = |column: &ResultColumn, name: &str| match column.form {
+            Form::LocalInstant => Some(format!("UNIX_TIMESTAMP({name})")),
+            Form::Single => Some(format!("{name} + 0e0")),
+            Form::Money => Some(format!("{name}::numeric + 0")),
+            _ => None,
+        };
+        let list = |name: &dyn Fn(usize) -> String| {
+            dialect::joined(columns.iter().zip(&places), ", ", |(column, &place)| {
+                exact(column, &name(place)).unwrap_or_else(|| name(place))
+            })
+        };
+        self.sql = match (&self.table, keeping_order(&self.sql, engine)) {
+            (Some((_, rest)), _) => {
+                format!("SELECT {} {rest}", list(&|place| dialect::name(engine, &self.columns[place].name)))
+            }
+            // The query's own names may repeat.
+            (None, Ok(query)) if columns.iter().any(|column| exact(column, "").is_some()) => {
+                let name = |place| format!("c{place}");
+                let names = dialect::joined(0..self.columns.len(), ", ", name);
+                format!("WITH clinker_rows ({names}) AS ({query}) SELECT {} FROM clinker_rows", list(&name))
+            }
+            _ => return places,
+        };
+        self.columns = columns;
+        (0..declared.len()).collect()
+    }
+
+    /// Gives each expression of unknown type that of its first value, or `Null` if it has none.
+    fn sample(&mut self, session: &mut dyn Session) -> DbResult<()> {
+        let unknown =
+            self.columns.iter_mut().filter(|column| self.table.is_none() && column.ty.ty == Type::Any);
+        let mut left = unknown.map(|column| column.ty.ty = Type::Null).count();
+        if left == 0 {
+            return Ok(());
+        }
+        session.fetch(&self.sql, &mut |place, field| {
+            let column = &mut self.columns[place].ty;
+            if column.ty == Type::Null {
+                column.ty = match field {
+                    Field::Null => return true,
+                    Field::Int(_) => Type::Int,
+                    Field::Float(_) => Type::Float,
+                    Field::Text(_) | Field::Binary(_) => Type::String,
+                };
+                left -= 1;
+            }
+            left > 0
+        })
+    }
+
+    fn require_same(&self, compiled: &[SourceColumn]) -> DbResult<()> {
+        let is_same = |(was, ResultColumn { name, ty: now, .. }): (&SourceColumn, &ResultColumn)| {
+            let has_same_scale = was.conversion.scale.is_none_or(|scale| now.scale == Some(scale));
+            was.input == *name && (now.ty == Type::Null || (now.ty == was.conversion.ty && has_same_scale))
+        };
+        if compiled.len() == self.columns.len() && compiled.iter().zip(&self.columns).all(is_same) {
+            return Ok(());
+        }
+        let shown = |name: &Name, ty: Type, scale: Option<u32>| {
+            format!("`{name}` {ty}{}", scale.map(|scale| format!(" with {scale} places")).unwrap_or_default())
+        };
+        let was =
+            dialect::joined(compiled, ", ", |was| shown(&was.input, was.conversion.ty, was.conversion.scale));
+        let now = dialect::joined(&self.columns, ", ", |now| shown(&now.name, now.ty.ty, now.ty.scale));
+        Err(format!(
+            "its columns have changed since the job was compiled, from {was} to {now}; compile it again"
+        ))
+    }
+
+    fn place(&self, wanted: &str) -> DbResult<usize> {
+        let names = self.columns.iter().map(|column| &column.name);
+        find_column(names.clone(), wanted)?
+            .ok_or_else(|| format!("it has no column `{wanted}`, only {}", listed(names)))
+    }
+}

@@ -1,0 +1,44 @@
+//! Parses the text of a PostgreSQL array.
+
+use clinker_plan::conversion::Conversion;
+use clinker_plan::{Type, Value};
+use clinker_semantics::convert::Convert;
+
+use super::iso::Moment;
+
+/// The value of an array's text. `None` if that states bounds, as it does when the first index is not 1.
+pub fn parse(text: &str, element: Type) -> Option<Value> {
+    let conversion = Conversion::to(element);
+    // An element that our type cannot hold stays text, which is written back as it was.
+    let typed = |text: &str| match Moment::parse(text).filter(|_| element == Type::DateTime) {
+        Some(moment) => moment.utc().into(),
+        None => conversion.text(text).unwrap_or_else(|_| text.into()),
+    };
+    let (mut open, mut rest) = (vec![Vec::new()], text.strip_prefix('{')?);
+    loop {
+        let (mut characters, mut quoted) = (rest.chars(), String::new());
+        let item = match characters.next()? {
+            ',' => None,
+            '{' => {
+                open.push(Vec::new());
+                None
+            }
+            '}' if open.len() == 1 => return open.pop().map(Value::from),
+            '}' => open.pop().map(Value::from),
+            '"' => loop {
+                match characters.next()? {
+                    '"' => break Some(typed(&quoted)),
+                    '\\' => quoted.push(characters.next()?),
+                    character => quoted.push(character),
+                }
+            },
+            _ => {
+                let (word, after) = rest.split_at(rest.find([',', '}'])?);
+                characters = after.chars();
+                Some(if word == "NULL" { Value::Null } else { typed(word) })
+            }
+        };
+        open.last_mut()?.extend(item);
+        rest = characters.as_str();
+    }
+}

@@ -1,0 +1,71 @@
+//! The readers and writers that need heavy dependencies. The runtime knows them only as [`Connectors`], so it
+//! builds and is tested without them.
+//!
+//! Each is behind a Cargo feature of its name.
+
+#![cfg_attr(
+    not(all(
+        feature = "metadata",
+        feature = "mysql",
+        feature = "parquet",
+        feature = "postgres",
+        feature = "sqlite",
+        feature = "xlsx"
+    )),
+    allow(unused, reason = "what the connectors share is compiled for any set of them")
+)]
+
+mod database;
+mod metadata;
+pub mod tabular;
+#[cfg(feature = "tls")]
+mod tls;
+
+use clinker_columns::cancel::Cancellation;
+use clinker_columns::error::{Result, RunError};
+use clinker_engine::context::Options;
+use clinker_engine::context::connectors::Connectors;
+use clinker_engine::database::{Access, DataSource, Database};
+use clinker_formats::reader::{Reader, Reading};
+use clinker_formats::writer::columnar::ColumnarWriter;
+use clinker_plan::database::Address;
+use clinker_plan::sink::ParquetFormat;
+
+/// Every connector of this crate, for [`Options::connectors`](clinker_engine::context::Options::connectors).
+#[derive(Debug)]
+pub struct Bundled;
+
+impl Connectors for Bundled {
+    fn read<'a>(&self, reading: Reading<'a>) -> Result<Reader<'a>> {
+        tabular::read(reading)
+    }
+
+    fn parquet_writer<'p>(&self, format: &'p ParquetFormat) -> Result<Box<dyn ColumnarWriter + 'p>> {
+        #[cfg(feature = "parquet")]
+        return Ok(Box::new(tabular::parquet::write::ParquetWriter::new(format)));
+        #[cfg(not(feature = "parquet"))]
+        Err(missing_feature("parquet"))
+    }
+
+    fn data_source(&self, id: &str, options: &Options) -> Result<DataSource> {
+        metadata::look_up(id, options)
+    }
+
+    fn connect(
+        &self,
+        address: &Address,
+        access: Access,
+        owner: &str,
+        cancellation: &Cancellation,
+    ) -> Result<Box<dyn Database>> {
+        database::connect(address, access, owner, cancellation)
+    }
+}
+
+/// The error for work that needs a connector which this build leaves out.
+pub fn missing_feature(feature: &str) -> RunError {
+    RunError::config(format!(
+        "this needs the Cargo feature `{feature}`, which this clinker was built without"
+    ))
+    .help(format!("install it again with `--features {feature}`, or without `--no-default-features`"))
+}

@@ -1,0 +1,150 @@
+//! What a `metadata_datasource_id` stands for: an entry of the data sources file, or a catalog of the service that
+//! the file names. No error quotes a value of either.
+
+#[cfg(feature = "metadata")]
+mod gravitino;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use clinker_columns::error::{Result, RunError};
+use clinker_engine::context::Options;
+use clinker_engine::database::DataSource;
+use clinker_plan::Deferred;
+use serde::Deserialize;
+
+/// The data sources file.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a mapping with `datasources` or `gravitino`")]
+struct File {
+    datasources: Option<BTreeMap<String, Entry>>,
+    gravitino: Option<Service>,
+    seatunnel: SeaTunnel,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a mapping with a `url`")]
+struct Entry {
+    url: Option<String>,
+    #[serde(alias = "username")]
+    user: Option<String>,
+    password: Option<String>,
+    database: Option<String>,
+    #[serde(default)]
+    properties: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a mapping with a `uri` and a `metalake`")]
+struct Service {
+    uri: String,
+    metalake: String,
+}
+
+/// The part of a `seatunnel.yaml` that names a service.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SeaTunnel {
+    engine: SeaTunnelEngine,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SeaTunnelEngine {
+    metadata: Metadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Metadata {
+    enabled: bool,
+    kind: Option<String>,
+    gravitino: Option<Service>,
+}
+
+pub fn look_up(id: &str, options: &Options) -> Result<DataSource> {
+    let path = find_file(options).ok_or_else(|| {
+        RunError::config("there is no data sources file")
+            .help("put a `datasources.yaml` beside the inputs, or name one with `--datasources` or `CLINKER_DATASOURCES`")
+    })?;
+    let (file, folder) = (read(&path)?, path.parent().unwrap_or(&path).to_owned());
+    let fill = |text: &String| {
+        let text = Deferred::parse(text);
+        text.resolve(|name| options.environment(name)).map_err(|name| {
+            RunError::config(format!("the environment variable `{name}` in `{}` is not set", path.display()))
+                .help("set it before the run starts")
+        })
+    };
+    let given =
+        |text: &Option<String>| Ok(text.as_ref().map(fill).transpose()?.filter(|text| !text.is_empty()));
+    let entries = file.datasources.unwrap_or_default();
+    if let Some(entry) = entries.get(id) {
+        return Ok(DataSource {
+            url: given(&entry.url)?,
+            user: given(&entry.user)?,
+            password: given(&entry.password)?,
+            database: given(&entry.database)?,
+            properties: entry
+                .properties
+                .iter()
+                .map(|(name, value)| Ok((name.clone(), fill(value)?)))
+                .collect::<Result<_>>()?,
+            folder,
+            password_is_masked: false,
+        });
+    }
+    let Metadata { enabled, kind, gravitino } = file.seatunnel.engine.metadata;
+    let is_used = enabled && kind.is_none_or(|kind| kind.eq_ignore_ascii_case("gravitino"));
+    let Some(service) = file.gravitino.or(gravitino.filter(|_| is_used)) else {
+        let ids: Vec<_> = entries.keys().map(|id| format!("`{id}`")).collect();
+        let help = if ids.is_empty() {
+            "add it under `datasources`".to_owned()
+        } else {
+            format!("its ids are {}", ids.join(", "))
+        };
+        return Err(RunError::config(format!(
+            "`{}` has no such id, and names no service to ask",
+            path.display()
+        ))
+        .help(help));
+    };
+    #[cfg(feature = "metadata")]
+    return Ok(DataSource {
+        folder,
+        ..gravitino::ask(&fill(&service.uri)?, &fill(&service.metalake)?, id, &options.cancellation)?
+    });
+    #[cfg(not(feature = "metadata"))]
+    Err(crate::missing_feature("metadata"))
+}
+
+fn find_file(options: &Options) -> Option<PathBuf> {
+    let variable = |name| options.environment(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let home = variable("SEATUNNEL_HOME").map(|home| home.join("config").join("seatunnel.yaml"));
+    let mut usual = [options.input_base.join("datasources.yaml")].into_iter().chain(home);
+    options
+        .datasources
+        .clone()
+        .or_else(|| variable("CLINKER_DATASOURCES"))
+        .or_else(|| usual.find(|path| path.exists()))
+}
+
+fn read(path: &Path) -> Result<File> {
+    let refuse = |cause: String| RunError::config(format!("cannot read `{}`: {cause}", path.display()));
+    let text = std::fs::read_to_string(path).map_err(|error| refuse(error.to_string()))?;
+    let file: Option<File> = serde_yaml::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+        refuse(without_values(&error.to_string())).help("inside `{ }`, write a `${NAME}` or a URL in quotes")
+    })?;
+    Ok(file.unwrap_or_default())
+}
+
+/// The parser quotes what it did not expect, and a slip of the pen makes a password part of a key.
+fn without_values(message: &str) -> String {
+    let found = ["invalid type", "invalid value", "unknown field"]
+        .iter()
+        .filter_map(|words| Some(message.find(words)? + words.len()))
+        .min();
+    match (found, message.rfind(", expected")) {
+        (Some(start), Some(end)) if start <= end => format!("{}{}", &message[..start], &message[end..]),
+        _ => message.to_owned(),
+    }
+}

@@ -1,0 +1,113 @@
+//! What a run asks of a database.
+
+use std::collections::BTreeMap;
+
+use clinker_columns::batch::RowOrigins;
+use clinker_columns::error::Result;
+use clinker_formats::reader::{Reader, Reading};
+use clinker_formats::writer::NamedColumns;
+use clinker_plan::Name;
+use clinker_plan::database::{ColumnType, DatabaseSink, DatabaseSource, Described};
+
+/// One connection, which serves either a source or all the sinks of one database. Errors name their node, and
+/// never a password. Dropping it undoes whatever was not committed.
+pub trait Database: Send {
+    fn identity(&self) -> &Identity;
+
+    /// Whether, in this session, a backslash in an ordinary string literal starts an escape.
+    fn backslash_escapes(&mut self) -> Result<bool>;
+
+    fn describe(&mut self, source: &DatabaseSource) -> Result<Described>;
+
+    /// Notes that these columns of a source reach a database. Says of each whether it holds bytes or instants.
+    fn copy_columns(&mut self, source: &DatabaseSource, columns: &[Name]) -> Result<Vec<Option<Copied>>>;
+
+    /// Streams the rows of one snapshot.
+    fn read<'a>(self: Box<Self>, source: &DatabaseSource, reading: Reading<'a>) -> Result<Reader<'a>>;
+
+    /// Whether a table that the transaction created can gain a column within it.
+    fn can_add_columns(&self) -> bool;
+
+    /// What fills in [`Rows::encoded`] for a table, on all cores, if the database has a bulk format.
+    fn encoder(&self) -> Option<RowEncoder>;
+
+    /// Starts the transaction, and applies the save modes of all its sinks. Returns any warnings.
+    fn begin(&mut self, sinks: Vec<Loading>) -> Result<Vec<String>>;
+
+    /// Takes the next rows of one of those sinks. A later call may be the one to report their failure.
+    fn write(&mut self, sink: usize, rows: Rows) -> Result<()>;
+
+    /// Waits for all rows, and checks the constraints that were put off until the commit.
+    fn prepare(&mut self) -> Result<()>;
+
+    fn commit(&mut self) -> Result<()>;
+}
+
+pub type RowEncoder = fn(&NamedColumns) -> Vec<u8>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+/// As the database itself gives it, so that two spellings of one address agree.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Identity {
+    /// For SQLite, the file.
+    pub server: String,
+    pub database: String,
+    pub user: String,
+}
+
+/// What an id stands for.
+#[derive(Clone, Default)]
+pub struct DataSource {
+    pub url: Option<String>,
+    pub user: Option<String>,
+    pub password: Option<String>,
+    /// Whether `password` is the stars that a catalogue shows in its place.
+    pub password_is_masked: bool,
+    pub database: Option<String>,
+    pub properties: Vec<(String, String)>,
+    /// Where a relative SQLite path starts.
+    pub folder: std::path::PathBuf,
+}
+
+/// A sink, as its transaction begins.
+#[derive(Clone, Debug)]
+pub struct Loading {
+    /// As in "sink `stock`".
+    pub owner: String,
+    pub sink: DatabaseSink,
+    /// The listed columns, then the carried ones that have been seen so far.
+    pub columns: Vec<(Name, ColumnType)>,
+    pub copied: BTreeMap<Name, Copied>,
+}
+
+/// What a column holds that its type cannot say: we hold bytes as Base64 text, and an instant as its time in UTC.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Copied {
+    Bytes,
+    /// Bytes that were declared `string`. Only a binary column takes them as bytes.
+    Base64,
+    /// Computed from the text of bytes, so that it may be either.
+    FromBytes,
+    Instant,
+}
+
+/// Some consecutive rows of a sink. They have its listed columns first.
+pub struct Rows {
+    pub table: NamedColumns,
+    pub origins: RowOrigins,
+    /// Empty if they have not been encoded.
+    pub encoded: Vec<u8>,
+    /// The columns whose Base64 text is to be sent as bytes.
+    pub binary: Vec<usize>,
+}
+
+impl Rows {
+    pub fn new(table: NamedColumns, origins: RowOrigins) -> Self {
+        Self { table, origins, encoded: Vec::new(), binary: Vec::new() }
+    }
+}

@@ -1,0 +1,42 @@
+//! What the runtime asks of the crate that holds the heavy dependencies. The binary hands it over in
+//! [`Options::connectors`].
+
+pub mod database;
+
+use std::fmt::Debug;
+
+use clinker_columns::cancel::Cancellation;
+use clinker_columns::error::{Result, RunError};
+use clinker_formats::reader::{Reader, Reading};
+use clinker_formats::writer::columnar::ColumnarWriter;
+use clinker_plan::database::Address;
+use clinker_plan::sink::ParquetFormat;
+
+use self::database::{Access, DataSource, Database};
+use super::Options;
+
+pub trait Connectors: Debug + Sync {
+    /// Opens a Parquet file or an xlsx workbook.
+    fn read<'a>(&self, reading: Reading<'a>) -> Result<Reader<'a>>;
+
+    fn parquet_writer<'p>(&self, format: &'p ParquetFormat) -> Result<Box<dyn ColumnarWriter + 'p>>;
+
+    /// Looks up a `metadata_datasource_id`. The caller adds the id to an error.
+    fn data_source(&self, id: &str, options: &Options) -> Result<DataSource>;
+
+    /// `owner` names the node, for errors.
+    fn connect(
+        &self,
+        address: &Address,
+        access: Access,
+        owner: &str,
+        cancellation: &Cancellation,
+    ) -> Result<Box<dyn Database>>;
+}
+
+impl Options {
+    pub fn connectors(&self) -> Result<&'static dyn Connectors> {
+        self.connectors
+            .ok_or_else(|| RunError::config("the plan needs a connector, and this program has none"))
+    }
+}

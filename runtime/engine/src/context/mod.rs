@@ -1,0 +1,166 @@
+//! What every part of a run may read: the plan, the caller's options, the run's identity, its inputs and its counts.
+//! The services that write outputs are apart from it, in [`Run`](crate::run::Run).
+
+pub mod connectors;
+mod counters;
+mod host;
+mod inputs;
+mod options;
+mod variables;
+
+use std::num::NonZeroUsize;
+
+use chrono::{DateTime, Utc};
+use clinker_columns::batch::RowOrigin;
+use clinker_columns::error::{Result, RunError};
+use clinker_columns::log::Log;
+use clinker_columns::memory::Memory;
+use clinker_formats::input_file::InputFile;
+use clinker_formats::reader::{Reading, Watch};
+use clinker_plan::file_names::PathValues;
+use clinker_plan::source::Source;
+use clinker_plan::{Deferred, NodeId, Plan, Schema, hidden};
+
+pub use self::counters::{Counters, RowSet};
+pub use self::host::{Event, Host, Progress, SystemHost};
+pub use self::inputs::Inputs;
+pub use self::options::{Options, Preview};
+pub use self::variables::Variables;
+use crate::documents::{Cursor, Documents};
+
+/// The facts of one run. Making it touches no file.
+pub struct Context<'p> {
+    pub plan: &'p Plan,
+    pub options: &'p Options,
+    pub host: &'p dyn Host,
+    pub threads: usize,
+    pub memory: Memory,
+    pub execution_id: String,
+    pub batch_id: String,
+    pub started: DateTime<Utc>,
+    pub log: Log,
+    /// Empty until the run has found its files.
+    pub inputs: Inputs,
+    pub documents: Documents,
+    pub counters: Counters,
+    pub watch: Watch,
+}
+
+/// A block that is being worked on.
+#[derive(Clone, Copy)]
+pub struct BlockId {
+    /// Its place in the order of the whole run.
+    pub number: u64,
+    /// The thread that has it, from 0.
+    pub worker: usize,
+}
+
+impl<'p> Context<'p> {
+    pub fn new(plan: &'p Plan, options: &'p Options) -> Self {
+        let threads = options.threads.or(plan.settings.threads).or(std::thread::available_parallelism().ok());
+        let (threads, host) = (threads.map_or(1, NonZeroUsize::get), &*options.host);
+        let memory_limit = options.memory_limit.unwrap_or(plan.settings.memory_limit);
+        let memory =
+            Memory::new(memory_limit, options.spill_dir.clone(), threads).cancelled_by(&options.cancellation);
+        Self {
+            plan,
+            options,
+            host,
+            threads,
+            documents: Documents::new(plan, &memory),
+            memory,
+            execution_id: host.new_id().to_string(),
+            batch_id: options.batch_id.clone().unwrap_or_else(|| host.new_id().to_string()),
+            started: host.now(),
+            log: Log { level: options.log_level },
+            inputs: Inputs::new(plan),
+            counters: Counters::new(plan),
+            watch: Watch::default(),
+        }
+    }
+
+    /// Fails once the run has been cancelled.
+    #[inline]
+    pub fn check_cancelled(&self) -> Result<()> {
+        self.options.cancellation.check()
+    }
+
+    /// The time, which is never before the run's start even if the clock is set back.
+    pub fn now(&self) -> DateTime<Utc> {
+        self.host.now().max(self.started)
+    }
+
+    /// How the source called `node` reads the whole of `file`.
+    pub fn reading<'a>(&'a self, node: &'a str, source: &'a Source, file: &'a InputFile) -> Reading<'a> {
+        let Options { block_bytes, ref cancellation, .. } = *self.options;
+        Reading {
+            node,
+            source,
+            file,
+            range: None,
+            block_bytes,
+            log: self.log,
+            watch: &self.watch,
+            cancellation,
+        }
+    }
+
+    /// Finds the documents of one batch's records. It must not outlive the batch, since later blocks add headers.
+    pub fn document_cursor(&self) -> Cursor<'_> {
+        Cursor::new(self.plan, &self.documents, self.inputs.sources())
+    }
+
+    /// The source that read a record. None has read one that an aggregate made.
+    pub fn source_of(&self, origin: RowOrigin) -> Option<NodeId> {
+        self.documents
+            .aggregated_by(self.plan, origin.view)
+            .is_none()
+            .then(|| self.inputs.file(origin.file).source)
+    }
+
+    /// `$source.name`.
+    pub fn source_name(&self, origin: RowOrigin) -> &str {
+        self.source_of(origin).map_or(inputs::MERGED, |source| &self.plan.node(source).name)
+    }
+
+    /// `$source.file`.
+    pub fn file_name(&self, origin: RowOrigin) -> &str {
+        self.source_of(origin).map_or(inputs::MERGED, |_| &self.inputs.file(origin.file).shown)
+    }
+
+    /// The record's number within that file, from 1.
+    pub fn row_in_file(&self, origin: RowOrigin) -> u64 {
+        let first = self.source_of(origin).and_then(|_| self.inputs.first_row(origin.file));
+        origin.row.saturating_sub(first.map_or(0, |first| first - 1))
+    }
+
+    /// Whether a dead letter shows its record's columns.
+    pub fn shows_failed_records(&self) -> bool {
+        self.plan.errors.dead_letters.as_ref().is_some_and(|config| config.include_source_row)
+    }
+
+    /// Whether a failure needs its record, of these columns: to show it, or to find its correlation groups.
+    pub fn needs_failed_records(&self, schema: &Schema) -> bool {
+        self.shows_failed_records() || schema.find_hidden(hidden::GROUPS).is_some()
+    }
+
+    /// What the tokens of a sink's path stand for. `source_path` is the input file's, under fan-out.
+    pub fn path_values<'a>(&'a self, source_path: &'a str) -> PathValues<'a> {
+        let Self { plan, started, execution_id, batch_id, .. } = self;
+        PathValues {
+            source_path,
+            pipeline_hash: &plan.source_hash,
+            started: *started,
+            execution_id,
+            batch_id,
+        }
+    }
+
+    /// Fills in the placeholders of `text`. `owner` says whose it is, as in "source `orders`".
+    pub fn resolve(&self, text: &Deferred, owner: &str) -> Result<String> {
+        text.resolve(|name| self.options.environment(name)).map_err(|name| {
+            RunError::config(format!("{owner}: the environment variable `{name}` in `{text}` is not set"))
+                .help(format!("set it, or give it a default: `${{{name}:-TEXT}}`"))
+        })
+    }
+}

@@ -1,0 +1,101 @@
+//! What the caller decides about one run of a plan.
+
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clinker_columns::cancel::Cancellation;
+use clinker_plan::Level;
+
+use super::connectors::Connectors;
+use super::{Host, SystemHost};
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The pipeline as the user named it, for sidecars and metrics.
+    pub pipeline_path: String,
+    /// The stored plan that is run, if it is one.
+    pub plan_path: Option<PathBuf>,
+    /// The pipeline and the files that it uses, which no output may replace.
+    pub pipeline_files: Vec<PathBuf>,
+    /// Where a source's relative paths start, as the user typed it. Empty is the working directory.
+    pub input_base: PathBuf,
+    /// The same for everything written.
+    pub output_base: PathBuf,
+    pub allow_absolute_paths: bool,
+    /// Lets a sink with `if_exists: error` overwrite.
+    pub force: bool,
+    pub threads: Option<NonZeroUsize>,
+    pub memory_limit: Option<u64>,
+    pub spill_dir: Option<PathBuf>,
+    /// Roughly how much input one worker takes at a time. It never changes the output.
+    pub block_bytes: usize,
+    /// Whether the run keeps to itself what it settles about its inputs.
+    pub quiet: bool,
+    /// Names and texts that replace the defaults of `$vars`.
+    pub vars: Vec<(String, String)>,
+    /// Variables that stand in front of the host's environment.
+    pub environment: Vec<(String, String)>,
+    pub batch_id: Option<String>,
+    pub log_level: Level,
+    pub host: Arc<dyn Host>,
+    pub cancellation: Cancellation,
+    pub preview: Option<Preview>,
+    /// Where `clinker.toml` is.
+    pub workspace: PathBuf,
+    /// Overrides the environment's and the plan's.
+    pub metrics_spool: Option<PathBuf>,
+    /// Where the run's OpenLineage events go; `-` is standard output.
+    pub lineage_events: Option<PathBuf>,
+    /// The file that says what each `metadata_datasource_id` stands for, in place of the usual ones.
+    pub datasources: Option<PathBuf>,
+    pub connectors: Option<&'static dyn Connectors>,
+}
+
+/// A trial run, which shows what each sink would write and publishes nothing.
+#[derive(Clone, Debug)]
+pub struct Preview {
+    /// How many records each source reads.
+    pub records: NonZeroU64,
+    /// Standard output if none.
+    pub output: Option<PathBuf>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            pipeline_path: String::new(),
+            plan_path: None,
+            pipeline_files: Vec::new(),
+            input_base: PathBuf::new(),
+            output_base: PathBuf::new(),
+            allow_absolute_paths: false,
+            force: false,
+            threads: None,
+            memory_limit: None,
+            spill_dir: None,
+            // A block, its columns and its encoded output then fit a 1 MiB L2 cache together.
+            block_bytes: 256 << 10,
+            quiet: false,
+            vars: Vec::new(),
+            environment: Vec::new(),
+            batch_id: None,
+            log_level: Level::Info,
+            host: Arc::new(SystemHost),
+            cancellation: Cancellation::default(),
+            preview: None,
+            workspace: PathBuf::new(),
+            metrics_spool: None,
+            lineage_events: None,
+            datasources: None,
+            connectors: None,
+        }
+    }
+}
+
+impl Options {
+    pub fn environment(&self, name: &str) -> Option<String> {
+        let given = self.environment.iter().find(|(key, _)| key == name);
+        given.map(|(_, value)| value.clone()).or_else(|| self.host.variable(name))
+    }
+}

@@ -1,0 +1,86 @@
+//! Records that failed: whether they stop the run, and the files that list them.
+
+mod ceilings;
+mod entries;
+mod failure;
+mod file;
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use clinker_columns::error::Result;
+use clinker_columns::memory::ByteLog;
+use clinker_columns::sync::lock;
+use clinker_plan::NodeId;
+
+use self::ceilings::FirstReasons;
+use self::entries::{DeadLetterFile, Group, Shapes};
+pub use self::entries::{Entries, check};
+pub use self::failure::{Failure, FailureKind};
+use crate::context::Context;
+
+/// The entries of a whole run. A file's header depends on all of them, so they are held until the end.
+#[derive(Default)]
+pub struct DeadLetters {
+    /// A file lists them node by node, an order that does not depend on where blocks were cut.
+    logs: Mutex<BTreeMap<(DeadLetterFile, NodeId), Log>>,
+    tally: Mutex<Tally>,
+    reasons: Mutex<FirstReasons>,
+    diverted: Option<Box<Diversion>>,
+}
+
+type Diversion = dyn Fn(&Context<'_>, NodeId, Failure) -> Result<()> + Send + Sync;
+
+struct Log {
+    frames: ByteLog,
+    shapes: Shapes,
+}
+
+/// How many entries there are.
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    pub total: u64,
+    pub type_failures: u64,
+    pub by_source: BTreeMap<NodeId, u64>,
+}
+
+impl DeadLetters {
+    /// Gives every failure to `take` instead, in a run that is only a part of another.
+    pub fn divert(
+        &mut self,
+        take: impl Fn(&Context<'_>, NodeId, Failure) -> Result<()> + Send + Sync + 'static,
+    ) {
+        self.diverted = Some(Box::new(take));
+    }
+
+    /// Takes over the entries of one block, in the block's turn.
+    pub fn append(&self, context: &Context<'_>, block: u64, entries: Entries) -> Result<()> {
+        let (groups, tally, reasons) = entries.into_parts();
+        context.counters.dead_letters.add(tally.total);
+        lock(&self.tally).add(tally);
+        lock(&self.reasons).absorb(reasons);
+        let mut logs = lock(&self.logs);
+        for (key, Group { bytes, shapes }) in groups {
+            let log = logs
+                .entry(key)
+                .or_insert_with(|| Log { frames: ByteLog::new(&context.memory), shapes: Shapes::default() });
+            log.frames.push(block, &bytes)?;
+            log.shapes.absorb(shapes);
+        }
+        Ok(())
+    }
+
+    pub fn tally(&self) -> Tally {
+        lock(&self.tally).clone()
+    }
+}
+
+impl Tally {
+    fn add(&mut self, other: Self) {
+        self.total += other.total;
+        self.type_failures += other.type_failures;
+        for (source, count) in other.by_source {
+            *self.by_source.entry(source).or_default() += count;
+        }
+    }
+}

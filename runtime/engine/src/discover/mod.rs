@@ -1,0 +1,276 @@
+//! Finds each source's files when a run starts: match, filter, sort, take.
+
+mod tree;
+mod walk;
+
+use std::fmt::Display;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use clinker_columns::error::{Result, RunError};
+use clinker_formats::input_file::InputFile;
+use clinker_formats::store::{FileKind, LocalStore, Metadata, Store};
+use clinker_plan::source::{FileOrder, Files, Matcher, Moment, OnNoMatch, Origin, Take};
+use clinker_plan::{Deferred, NodeId, NodeKind, suggest};
+use clinker_semantics::paths::{self, FileIdentity, confine};
+use foldhash::HashMap;
+
+use crate::context::Context;
+
+/// Adds the files of every source to the run's inputs.
+pub fn find_inputs(context: &mut Context<'_>) -> Result<()> {
+    context.plan.nodes().try_for_each(|(id, _)| find_inputs_of(context, id))
+}
+
+/// Adds the files of the node `id`, if it is a source, to the run's inputs.
+pub fn find_inputs_of(context: &mut Context<'_>, id: NodeId) -> Result<()> {
+    let node = context.plan.node(id);
+    let NodeKind::Source(source) = &node.kind else { return Ok(()) };
+    if let Origin::Generated(_) = source.origin {
+        context.inputs.add(InputFile::without_file(id, "generated rows".to_owned()));
+    } else if source.reads_standard_input() {
+        context.inputs.add(InputFile::standard_input(id));
+    }
+    let Some(files) = source.files() else { return Ok(()) };
+    let store: Arc<dyn Store> = Arc::new(LocalStore);
+    let search = Search { context, store: &*store, files, owner: format!("source `{}`", node.name) };
+    for found in search.files()? {
+        let path = context.options.input_base.join(found.relative);
+        context.inputs.add(InputFile::stored(
+            id,
+            store.clone(),
+            path.clone(),
+            path.to_string_lossy().into_owned(),
+        ));
+    }
+    Ok(())
+}
+
+/// The search for one source's files.
+struct Search<'a> {
+    context: &'a Context<'a>,
+    store: &'a dyn Store,
+    files: &'a Files,
+    owner: String,
+}
+
+struct FoundFile {
+    /// Its path from the input base.
+    relative: PathBuf,
+    metadata: Metadata,
+}
+
+impl Search<'_> {
+    fn files(&self) -> Result<Vec<FoundFile>> {
+        let (matched, pattern) = self.matches()?;
+        let count = matched.len();
+        let mut kept = self.sorted(self.filtered(matched)?)?;
+        match self.files.take {
+            Some(Take::First(count)) => kept.truncate(count as usize),
+            Some(Take::Last(count)) => drop(kept.drain(..kept.len().saturating_sub(count as usize))),
+            None => {}
+        }
+        if kept.is_empty() && count > 0 {
+            self.no_match(
+                format!("its filters leave none of the {count} file(s) that {pattern} names"),
+                None,
+            )?;
+        } else if kept.is_empty() && matches!(self.files.matcher, Matcher::Glob(_) | Matcher::Regex { .. }) {
+            self.no_match(format!("no file matches {pattern}, in `{}`", self.base().display()), None)?;
+        } else if matches!(&self.files.matcher, Matcher::Paths(paths) if paths.is_empty()) {
+            self.no_match("`paths` lists no file".to_owned(), None)?;
+        }
+        Ok(kept)
+    }
+
+    /// The files that the matcher finds, and what a message calls the matcher.
+    fn matches(&self) -> Result<(Vec<FoundFile>, String)> {
+        let malformed = |code| move |cause| RunError::config(format!("{}: {cause}", self.owner)).code(code);
+        match &self.files.matcher {
+            Matcher::Path(path) => Ok((self.named(path)?.into_iter().collect(), format!("`{path}`"))),
+            Matcher::Paths(paths) => {
+                let found = paths.iter().filter_map(|path| self.named(path).transpose());
+                let found = found.collect::<Result<Vec<_>>>()?;
+                self.refuse_repeats(&found).map(|()| (found, "`paths`".to_owned()))
+            }
+            Matcher::Tree(tree) => Ok((self.tree(tree)?, format!("`{}`", tree.path))),
+            Matcher::Glob(pattern) => {
+                let pattern = self.confined(pattern)?;
+                paths::glob(&pattern).map_err(malformed("E212"))?;
+                Ok((self.glob(&pattern)?, format!("the glob `{pattern}`")))
+            }
+            Matcher::Regex { pattern, recursive } => {
+                let regex =
+                    paths::regex(&self.context.resolve(pattern, &self.owner)?).map_err(malformed("E213"))?;
+                let mut found = Vec::new();
+                self.regex(&regex, Path::new(""), *recursive, &mut found)?;
+                Ok((found, format!("the regex `{regex}`")))
+            }
+        }
+    }
+
+    fn named(&self, path: &Deferred) -> Result<Option<FoundFile>> {
+        let relative = PathBuf::from(self.confined(path)?);
+        let path = self.context.options.input_base.join(&relative);
+        match self.metadata(&relative)? {
+            Some(metadata) if metadata.kind != FileKind::Folder => {
+                return Ok(Some(FoundFile { relative, metadata }));
+            }
+            Some(_) => {
+                let help =
+                    format!("to read the files in it, write `glob: \"{}\"`", relative.join("*").display());
+                self.no_match(format!("`{}` is a folder, not a file", path.display()), Some(help))?;
+            }
+            None => {
+                self.no_match(format!("the file `{}` does not exist", path.display()), self.near_name(&path))?
+            }
+        }
+        Ok(None)
+    }
+
+    fn refuse_repeats(&self, listed: &[FoundFile]) -> Result<()> {
+        let mut seen = HashMap::default();
+        for FoundFile { relative, .. } in listed {
+            if let Some(first) = seen.insert(FileIdentity::of(&self.base().join(relative)), relative) {
+                let (owner, first, second) = (&self.owner, first.display(), relative.display());
+                let message =
+                    format!("{owner}: `paths` lists one file twice, as `{first}` and as `{second}`");
+                return Err(RunError::config(message).help("remove one of them"));
+            }
+        }
+        Ok(())
+    }
+
+    /// A test of whether `exclude` matches a path that is relative to the input base.
+    fn exclusion(&self) -> Result<impl Fn(&Path) -> bool> {
+        let compile = |pattern| {
+            let pattern = paths::glob(self.context.resolve(pattern, &self.owner)?.trim_start_matches("./"));
+            pattern.map_err(|cause| RunError::config(format!("{}: {cause}", self.owner)).code("E212"))
+        };
+        let patterns = self.files.exclude.iter().map(compile).collect::<Result<Vec<_>>>()?;
+        Ok(move |relative: &Path| {
+            let names = [
+                relative.file_name().map_or(relative, Path::new),
+                relative.strip_prefix(".").unwrap_or(relative),
+            ];
+            patterns.iter().any(|pattern| names.iter().any(|name| pattern.matches(&slashed(name))))
+        })
+    }
+
+    fn filtered(&self, mut found: Vec<FoundFile>) -> Result<Vec<FoundFile>> {
+        let is_excluded = self.exclusion()?;
+        let moment = |moment| match moment {
+            Moment::At(moment) => moment,
+            Moment::SecondsAgo(seconds) => (i64::try_from(seconds).ok().and_then(TimeDelta::try_seconds))
+                .and_then(|age| self.context.started.checked_sub_signed(age))
+                .unwrap_or(DateTime::<Utc>::MIN_UTC),
+        };
+        let Files { min_size, max_size, modified_after, modified_before, .. } = self.files;
+        found.retain(|FoundFile { relative, metadata }| {
+            let modified = || metadata.modified.map(DateTime::<Utc>::from);
+            !is_excluded(relative)
+                && (min_size.unwrap_or(0)..=max_size.unwrap_or(u64::MAX)).contains(&metadata.len)
+                && modified_after.is_none_or(|after| modified() >= Some(moment(after)))
+                && modified_before.is_none_or(|before| modified() <= Some(moment(before)))
+        });
+        Ok(found)
+    }
+
+    fn sorted(&self, found: Vec<FoundFile>) -> Result<Vec<FoundFile>> {
+        let dated = found.into_iter().map(|found| {
+            let time = match self.files.sort_by {
+                FileOrder::Name => Some(SystemTime::UNIX_EPOCH),
+                FileOrder::Modified => found.metadata.modified,
+                FileOrder::Created => found.metadata.created,
+            };
+            let time = time.ok_or_else(|| {
+                self.unreadable("get the time of", &found.relative, "the file system does not record it")
+            })?;
+            Ok((time, found))
+        });
+        let mut dated = dated.collect::<Result<Vec<_>>>()?;
+        dated.sort_by_cached_key(|(time, found)| {
+            (*time, found.relative.strip_prefix(".").unwrap_or(&found.relative).to_owned())
+        });
+        if self.files.descending {
+            dated.reverse();
+        }
+        Ok(dated.into_iter().map(|(_, found)| found).collect())
+    }
+
+    fn no_match(&self, cause: String, help: Option<String>) -> Result<()> {
+        let message = format!("{}: {cause}", self.owner);
+        match self.files.on_no_match {
+            OnNoMatch::Skip => {}
+            OnNoMatch::Warn => self.context.log.warn(message),
+            OnNoMatch::Error => {
+                let general = || {
+                    format!(
+                        "a relative path starts at `{}`; to carry on without input, set `files: {{ on_no_match: warn }}`",
+                        paths::resolve(self.base()).display()
+                    )
+                };
+                return Err(RunError::config(message).code("E216").help(help.unwrap_or_else(general)));
+            }
+        }
+        Ok(())
+    }
+
+    fn confined(&self, path: &Deferred) -> Result<String> {
+        let path = self.context.resolve(path, &self.owner)?;
+        self.confine(&path).map(|()| path)
+    }
+
+    fn confine(&self, path: &str) -> Result<()> {
+        confine(path, self.base(), self.context.options.allow_absolute_paths).map_err(|escape| {
+            RunError::config(format!("{}: {}", self.owner, escape.message))
+                .code("E-SEC-001")
+                .help(escape.help)
+        })
+    }
+
+    fn base(&self) -> &Path {
+        or_here(&self.context.options.input_base)
+    }
+
+    /// Describes what `relative` leads to. `None` if nothing is there.
+    fn metadata(&self, relative: &Path) -> Result<Option<Metadata>> {
+        match self.store.stat(&self.base().join(relative)) {
+            Ok(metadata) => Ok(Some(metadata)),
+            Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+                Ok(None)
+            }
+            Err(cause) => Err(self.unreadable("read", relative, &cause)),
+        }
+    }
+
+    /// Help for a file that is missing, if one beside it has nearly its name.
+    fn near_name(&self, path: &Path) -> Option<String> {
+        let name = path.file_name()?.to_str()?;
+        if name.contains(['*', '?']) {
+            return Some("`path` is taken literally; for a pattern, use `glob`".to_owned());
+        }
+        let listing = self.store.list(or_here(path.parent()?)).ok()?;
+        let mut beside: Vec<_> = listing.iter().filter_map(|(name, _)| name.to_str()).collect();
+        beside.sort();
+        let near = suggest::nearest(name, beside.iter().copied())?;
+        Some(format!("did you mean `{}`?", path.with_file_name(near).display()))
+    }
+
+    fn unreadable(&self, action: &str, relative: &Path, cause: impl Display) -> RunError {
+        let path = self.context.options.input_base.join(relative);
+        RunError::io(format!("{}: cannot {action} `{}`: {cause}", self.owner, or_here(&path).display()))
+    }
+}
+
+fn or_here(folder: &Path) -> &Path {
+    if folder.as_os_str().is_empty() { Path::new(".") } else { folder }
+}
+
+/// The path with `/` as its separator, as patterns are matched against it.
+fn slashed(path: &Path) -> String {
+    path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+}

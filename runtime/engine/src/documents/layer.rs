@@ -1,0 +1,105 @@
+//! What a node has done to the documents of the records that passed it.
+
+use std::sync::{Arc, Mutex};
+
+use clinker_columns::batch::{Fields, RowOrigin, View};
+use clinker_columns::sync::lock;
+use clinker_formats::document::Section;
+use clinker_plan::{Map, Name, NodeId};
+use foldhash::HashMap;
+
+use super::DocumentKey;
+
+#[derive(Debug)]
+pub struct Layer {
+    pub node: NodeId,
+    /// Tells apart the layers of one node.
+    pub step: u8,
+    pub joins: Joins,
+    /// By the document as it is under this layer.
+    pub patches: HashMap<DocumentKey, Patch>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Joins {
+    Nothing,
+    Units,
+    /// And so the units too.
+    Documents,
+}
+
+/// How one document's sections differ from those that its records came with.
+#[derive(Debug, Default)]
+pub struct Patch {
+    /// These replace any of their names.
+    pub made: Vec<Made>,
+    /// The record whose sections stand in for a record's own, and the values that overwrite their fields.
+    pub stand_in: Option<(RowOrigin, Fields)>,
+    /// For the records that lack them.
+    pub shared: Vec<(Name, Section)>,
+}
+
+/// A section that an envelope node computed.
+#[derive(Debug)]
+pub struct Made {
+    pub name: Name,
+    pub side: Side,
+    pub fields: Arc<Map>,
+}
+
+/// Which is meant, where a header and a footer have one name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Header,
+    Footer,
+    Both,
+}
+
+impl Layer {
+    pub fn new(node: NodeId, joins: Joins) -> Self {
+        Self { node, step: 0, joins, patches: HashMap::default() }
+    }
+}
+
+impl Patch {
+    pub fn made_fields(&self, name: &str, side: Side) -> Option<Arc<Map>> {
+        let mut named = self.made.iter().filter(|made| &*made.name == name);
+        Some(match (named.next()?, named.next()) {
+            (only, None) => only.fields.clone(),
+            (first, Some(_)) if first.side == side => first.fields.clone(),
+            (_, Some(second)) if second.side == side => second.fields.clone(),
+            (header, Some(footer)) => {
+                Arc::new(Map::clone(&header.fields).into_iter().chain(Map::clone(&footer.fields)).collect())
+            }
+        })
+    }
+}
+
+/// Every view but [`View::AS_READ`]: the one before it, and the layer that it adds.
+#[derive(Default)]
+pub struct Views(Mutex<Vec<(View, Arc<Layer>)>>);
+
+impl Views {
+    pub fn through(&self, view: View, layer: &Arc<Layer>) -> View {
+        let mut views = lock(&self.0);
+        let is_it = |(from, other): &(View, Arc<Layer>)| {
+            (*from, other.node, other.step) == (view, layer.node, layer.step)
+        };
+        let index = views.iter().position(is_it).unwrap_or_else(|| {
+            views.push((view, layer.clone()));
+            views.len() - 1
+        });
+        View(index as u32 + 1)
+    }
+
+    /// The layers of `view`, latest first.
+    pub fn layers(&self, mut view: View) -> Arc<[Arc<Layer>]> {
+        let views = lock(&self.0);
+        let layers = std::iter::from_fn(|| {
+            let (earlier, layer) = &views[view.0.checked_sub(1)? as usize];
+            view = *earlier;
+            Some(layer.clone())
+        });
+        layers.collect()
+    }
+}

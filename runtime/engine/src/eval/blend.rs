@@ -1,0 +1,95 @@
+//! Puts the results of several branches together as one column.
+
+use std::sync::Arc;
+
+use clinker_columns::batch::{Buffer, Column, Data, TextRange, Texts};
+use clinker_plan::Value;
+
+use super::kernels::{Native, Operand, null_flags};
+
+/// The values for some positions.
+pub struct Piece {
+    pub positions: Vec<u32>,
+    pub column: Arc<Column>,
+}
+
+/// A column of `len` values. A later piece overwrites an earlier one, and what none covers is null.
+pub fn blend(len: usize, mut pieces: Vec<Piece>) -> Arc<Column> {
+    // Only nulls are ever overwritten, so a piece of nothing else changes nothing.
+    pieces.retain(|piece| !matches!(piece.column.data, Data::Constant(Value::Null, _)));
+    match pieces.as_slice() {
+        [] => return Arc::new(Column::constant(Value::Null, len)),
+        [only] if only.positions.len() == len => return only.column.clone(),
+        _ => {}
+    }
+    let typed = natives(len, &pieces, Data::Bool)
+        .or_else(|| natives(len, &pieces, Data::Int))
+        .or_else(|| natives(len, &pieces, Data::Float))
+        .or_else(|| natives(len, &pieces, Data::Decimal))
+        .or_else(|| natives(len, &pieces, Data::Date))
+        .or_else(|| natives(len, &pieces, Data::DateTime))
+        .or_else(|| strings(len, &pieces));
+    Arc::new(match typed {
+        Some(data) => Column { data, nulls: nulls(len, &pieces) },
+        None => mixed(len, &pieces),
+    })
+}
+
+fn natives<T: Native>(len: usize, pieces: &[Piece], wrap: fn(Vec<T>) -> Data) -> Option<Data> {
+    let operands = pieces.iter().map(|piece| T::operand(&piece.column)).collect::<Option<Vec<_>>>()?;
+    let mut values = vec![T::default(); len];
+    for (piece, operand) in pieces.iter().zip(operands) {
+        match operand {
+            Operand::Same(value) => scatter(&mut values, &piece.positions, std::iter::repeat(value)),
+            Operand::Each(each) => scatter(&mut values, &piece.positions, each.iter().copied()),
+        }
+    }
+    Some(wrap(values))
+}
+
+/// The text of a constant is stored once, for all its rows.
+fn strings(len: usize, pieces: &[Piece]) -> Option<Data> {
+    let bytes = pieces.iter().map(|piece| match &piece.column.data {
+        Data::Constant(Value::String(text), _) => Some(text.len()),
+        Data::String(texts) => Some(texts.ranges.iter().map(|range| range.len as usize).sum()),
+        _ => None,
+    });
+    let bytes = bytes.sum::<Option<usize>>().filter(|&bytes| u32::try_from(bytes).is_ok())?;
+    let mut text = String::with_capacity(bytes + Buffer::PADDING);
+    let mut append = |more: &str| {
+        text.push_str(more);
+        TextRange::new(text.len() - more.len(), text.len())
+    };
+    let mut ranges = vec![TextRange::default(); len];
+    for Piece { positions, column } in pieces {
+        if let Data::String(texts) = &column.data {
+            scatter(&mut ranges, positions, (0..positions.len()).map(|at| append(texts.get(at))));
+        } else {
+            scatter(&mut ranges, positions, std::iter::repeat(append(column.value(0).as_str()?)));
+        }
+    }
+    Some(Data::String(Texts { buffer: Buffer::new(text), ranges }))
+}
+
+fn nulls(len: usize, pieces: &[Piece]) -> Option<Vec<bool>> {
+    let covered = pieces.iter().map(|piece| piece.positions.len()).sum::<usize>() == len;
+    if covered && pieces.iter().all(|piece| piece.column.nulls.is_none()) {
+        return None;
+    }
+    let mut nulls = vec![true; len];
+    pieces.iter().for_each(|piece| scatter(&mut nulls, &piece.positions, null_flags(&piece.column)));
+    nulls.contains(&true).then_some(nulls)
+}
+
+fn mixed(len: usize, pieces: &[Piece]) -> Column {
+    let mut values = vec![Value::Null; len];
+    for Piece { positions, column } in pieces {
+        scatter(&mut values, positions, (0..positions.len()).map(|at| column.value(at)));
+    }
+    Data::Mixed(values).into()
+}
+
+#[inline]
+fn scatter<T>(into: &mut [T], positions: &[u32], values: impl IntoIterator<Item = T>) {
+    positions.iter().zip(values).for_each(|(&position, value)| into[position as usize] = value);
+}

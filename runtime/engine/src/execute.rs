@@ -1,0 +1,137 @@
+//! A whole run: find the inputs, move the records, judge the failures, publish.
+
+use std::fmt::{self, Display, Formatter};
+
+use clinker_columns::error::{Result, RunError, Status};
+use clinker_plan::{Node, NodeId, NodeKind, Plan};
+
+use crate::committer::{Committer, commit_all};
+use crate::context::{Options, Variables};
+use crate::observe::{Lineage, Spool, progress};
+use crate::publish::{self, Published};
+use crate::run::Run;
+use crate::scheduler::{self, Stage};
+use crate::{database, discover, nodes};
+
+/// The counts of a run that finished.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Summary {
+    pub total: u64,
+    pub ok: u64,
+    pub written: u64,
+    pub dead_letters: u64,
+    pub null_dropped: u64,
+    pub outputs: Vec<Published>,
+}
+
+/// After an error no output has changed, unless publication itself failed, which the error then says.
+pub fn execute(plan: &Plan, options: &Options) -> Result<Summary> {
+    execute_with(plan, options, None)
+}
+
+/// Has some of a run's nodes do their work in other processes.
+pub trait RemoteExecutor: Sync {
+    /// The stage that stands for `node` in this process, if it is one of them.
+    fn stage<'r>(
+        &'r self,
+        run: &'r Run<'r>,
+        id: NodeId,
+        node: &'r Node,
+    ) -> Option<Result<Box<dyn Stage + 'r>>>;
+
+    /// Called when the inputs are found and the outputs reserved, before any stage runs.
+    fn work(&self, run: &Run<'_>) -> Result<()>;
+}
+
+pub fn execute_with(plan: &Plan, options: &Options, remote: Option<&dyn RemoteExecutor>) -> Result<Summary> {
+    let mut run = Run::new(plan, options).inspect_err(|error| record_refusal(plan, options, error))?;
+    let lineage = options.lineage_events.as_ref().map(|path| Lineage::start(&run, path)).transpose();
+    let lineage = lineage.inspect_err(|error| write_metrics(&run, Err(error)))?;
+    let result = process(&mut run, remote).map(|()| Summary::of(&run));
+    let ending = result.as_ref().map(Summary::status);
+    write_metrics(&run, ending);
+    if let Some(lineage) = lineage {
+        lineage.finish(&run, ending);
+    }
+    result
+}
+
+/// Writes the metrics file of a run that `error` keeps from starting.
+pub fn record_refusal(plan: &Plan, options: &Options, error: &RunError) {
+    write_metrics(&Run::without_variables(plan, options), Err(error));
+}
+
+fn write_metrics(run: &Run<'_>, ending: Result<Status, &RunError>) {
+    if let Ok(Some(spool)) = Spool::find(run) {
+        spool.write(run, ending);
+    }
+}
+
+fn process(run: &mut Run<'_>, remote: Option<&dyn RemoteExecutor>) -> Result<()> {
+    Variables::require(run.plan, &run.options.vars)?;
+    publish::check_paths(run, &run.ledger)?;
+    // A spool whose path is refused stops the run, since nothing could record it.
+    Spool::find(run)?;
+    database::locate(&mut run.context, &mut run.databases)?;
+    discover::find_inputs(&mut run.context)?;
+    publish::protect_files(&run.context, &run.databases, &mut run.ledger)?;
+    database::connect(&run.context, &mut run.databases)?;
+    let run = &*run;
+    let stage = |(id, node)| {
+        remote.and_then(|remote| remote.stage(run, id, node)).unwrap_or_else(|| nodes::stage(run, id, node))
+    };
+    let stages = run.plan.nodes().map(stage).collect::<Result<Vec<_>>>();
+    // A commit that a database refuses must leave the files as they were, so the files come last.
+    let mut committers: Vec<_> = run.databases.committers().collect();
+    committers.extend([&run.printed as &dyn Committer, &run.ledger]);
+    let staged = stages.and_then(|stages| {
+        progress::during(run, || {
+            remote.map_or(Ok(()), |remote| remote.work(run))?;
+            stage_outputs(run, &stages)?;
+            committers.iter().try_for_each(|committer| committer.prepare(run))
+        })
+    });
+    // A signal often shows first as a failed read.
+    run.check_cancelled().and(staged)?;
+    commit_all(&committers)
+}
+
+fn stage_outputs<'r>(run: &'r Run<'r>, stages: &[Box<dyn Stage + 'r>]) -> Result<()> {
+    scheduler::execute(run, stages)?;
+    run.failures.iter().try_for_each(|failures| failures.report(run, &run.dead_letters))?;
+    run.dead_letters.check_ceilings(run)?;
+    run.dead_letters.write_files(run, &run.ledger)
+}
+
+/// Whether a sink's records go to standard output, which then has room for nothing else.
+pub fn writes_to_stdout(plan: &Plan) -> bool {
+    plan.nodes.iter().any(|node| matches!(&node.kind, NodeKind::Sink(sink) if sink.writes_standard_output()))
+}
+
+impl Summary {
+    fn of(run: &Run<'_>) -> Self {
+        Self {
+            total: run.counters.total(),
+            ok: run.counters.ok.get(),
+            written: run.counters.written.get(),
+            dead_letters: run.dead_letters.tally().total,
+            null_dropped: run.counters.null_dropped.get(),
+            outputs: run.ledger.published(),
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        if self.dead_letters == 0 { Status::Success } else { Status::DeadLetters }
+    }
+}
+
+impl Display for Summary {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let Self { total, ok, written, dead_letters, null_dropped, .. } = self;
+        writeln!(out, "Pipeline complete: {total} total, {ok} ok, {written} written, {dead_letters} dlq")?;
+        if *null_dropped > 0 {
+            writeln!(out, "{null_dropped} record(s) excluded by null_order: drop")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,344 @@
+//! A sum with no rounding on the way, so that neither the order of its terms nor their division among threads
+//! shows in the result.
+//!
+//! Every term is an integer times a power of a base: ten for decimals, two for floats. Most sums fit 128 bits at
+//! the least exponent met. What does not goes to a big integer.
+
+use clinker_columns::memory::wire::{Reader, put_bytes, put_count};
+use clinker_plan::{Cell, Value};
+use clinker_semantics::fault::{Fault, Outcome};
+use num_bigint::{BigInt, BigUint, Sign};
+use rust_decimal::Decimal;
+
+// What has been met. With neither of the first two, the terms are ints.
+const DECIMAL: u8 = 1;
+const FLOAT: u8 = 2;
+const INFINITY: u8 = 4;
+const NEGATIVE_INFINITY: u8 = 8;
+const NAN: u8 = INFINITY | NEGATIVE_INFINITY;
+
+/// An exact running sum.
+#[derive(Clone, Default)]
+pub struct ExactSum {
+    small: i128,
+    big: Option<Box<Big>>,
+    /// How many terms there were.
+    count: u32,
+    /// How often `count` has wrapped.
+    carries: u8,
+    met: u8,
+    exponent: i16,
+}
+
+#[derive(Clone, Default)]
+struct Big {
+    mantissa: BigInt,
+    exponent: i16,
+}
+
+impl ExactSum {
+    /// Anything but a number is skipped.
+    #[inline]
+    pub fn add(&mut self, cell: Cell<'_>) {
+        match cell.approximated() {
+            Cell::Int(value) => self.add_integer(value.into()),
+            Cell::Decimal(value) => self.add_decimal(value),
+            Cell::Float(value) => self.add_float(value),
+            _ => {}
+        }
+    }
+
+    #[inline]
+    pub fn add_integer(&mut self, value: i128) {
+        self.tally(1);
+        self.add_term(value, 0);
+    }
+
+    #[inline]
+    pub fn add_decimal(&mut self, value: Decimal) {
+        self.tally(1);
+        self.met |= DECIMAL;
+        self.add_term(value.mantissa(), -(value.scale() as i16));
+    }
+
+    #[inline]
+    pub fn add_float(&mut self, value: f64) {
+        self.tally(1);
+        self.met |= FLOAT;
+        if !value.is_finite() {
+            self.met |=
+                if value.is_nan() { NAN } else { [NEGATIVE_INFINITY, INFINITY][usize::from(value > 0.0)] };
+        } else if value != 0.0 {
+            let (bits, biased) = (value.to_bits(), (value.to_bits() >> 52 & 0x7ff) as i16);
+            let size = i128::from(bits & ((1 << 52) - 1) | u64::from(biased != 0) << 52);
+            self.add_term(if value < 0.0 { -size } else { size }, biased.max(1) - 1075);
+        }
+    }
+
+    #[inline]
+    fn tally(&mut self, terms: u64) {
+        let count = self.terms() + terms;
+        (self.count, self.carries) = (count as u32, (count >> 32) as u8);
+    }
+
+    #[inline]
+    pub fn terms(&self) -> u64 {
+        u64::from(self.carries) << 32 | u64::from(self.count)
+    }
+
+    #[inline]
+    fn add_term(&mut self, mantissa: i128, exponent: i16) {
+        match self.small.checked_add(mantissa) {
+            Some(sum) if exponent == self.exponent => self.small = sum,
+            // As for most first terms, there is nothing to align.
+            _ if self.small == 0 && exponent < self.exponent => {
+                (self.small, self.exponent) = (mantissa, exponent)
+            }
+            _ => self.align_and_add(mantissa, exponent),
+        }
+    }
+
+    fn align_and_add(&mut self, mantissa: i128, exponent: i16) {
+        let (binary, least) = (self.met & FLOAT != 0, self.exponent.min(exponent));
+        let widen = |value: i128, from: i16| {
+            let places = (from - least) as u32;
+            match binary {
+                true => (places < value.unsigned_abs().leading_zeros()).then(|| value << places),
+                false => value.checked_mul(10i128.checked_pow(places)?),
+            }
+        };
+        let sum = widen(self.small, self.exponent).zip(widen(mantissa, exponent));
+        (self.small, self.exponent) = match sum.and_then(|(own, term)| own.checked_add(term)) {
+            Some(sum) => (sum, least),
+            None => {
+                // A decimal zero still counts for the scale.
+                if self.small != 0 || !binary {
+                    self.add_big(self.small.into(), self.exponent);
+                }
+                (mantissa, exponent)
+            }
+        };
+    }
+
+    #[cold]
+    fn add_big(&mut self, mantissa: BigInt, exponent: i16) {
+        if self.is_mixed() {
+            return;
+        }
+        let (binary, big) = (self.met & FLOAT != 0, self.big.get_or_insert_default());
+        let least = big.exponent.min(exponent);
+        let widen = |value: BigInt, from: i16| match (from - least) as u32 {
+            places if binary => value << places,
+            places => value * BigInt::from(10).pow(places),
+        };
+        big.mantissa = widen(std::mem::take(&mut big.mantissa), big.exponent) + widen(mantissa, exponent);
+        big.exponent = least;
+    }
+
+    pub fn put(&self, out: &mut Vec<u8>) {
+        let zigzag = (self.small << 1 ^ self.small >> 127) as u128;
+        out.extend([self.met, self.big.is_some().into()]);
+        let numbers = [self.terms(), zigzag as u64, (zigzag >> 64) as u64, (self.exponent as u16).into()];
+        numbers.into_iter().for_each(|number| put_count(number, out));
+        if let Some(big) = &self.big {
+            put_bytes(&big.mantissa.to_signed_bytes_le(), out);
+            put_count((big.exponent as u16).into(), out);
+        }
+    }
+
+    /// Adds a total that [`put`](Self::put) wrote.
+    pub fn merge(&mut self, input: &mut Reader<'_>) {
+        let (mut other, has_big): (_, bool) = (Self { met: input.byte(), ..Self::default() }, input.fixed());
+        other.tally(input.count());
+        let zigzag = u128::from(input.count()) | u128::from(input.count()) << 64;
+        other.small = (zigzag >> 1) as i128 ^ -((zigzag & 1) as i128);
+        other.exponent = input.count() as i16;
+        if has_big {
+            let mantissa = BigInt::from_signed_bytes_le(input.bytes());
+            other.big = Some(Box::new(Big { mantissa, exponent: input.count() as i16 }));
+        }
+        self.absorb(&other);
+    }
+
+    #[inline]
+    pub fn absorb(&mut self, other: &Self) {
+        self.met |= other.met;
+        self.tally(other.terms());
+        self.add_term(other.small, other.exponent);
+        if let Some(big) = &other.big {
+            self.add_big(big.mantissa.clone(), big.exponent);
+        }
+    }
+
+    fn is_mixed(&self) -> bool {
+        self.met & (DECIMAL | FLOAT) == DECIMAL | FLOAT
+    }
+
+    /// Null if there was no term.
+    pub fn sum(&self) -> Outcome<Value> {
+        match self.met {
+            _ if self.terms() == 0 => Ok(Value::Null),
+            _ if self.is_mixed() => Err(mixed()),
+            0 => {
+                let sum = self.compact().and_then(|(sum, _)| i64::try_from(sum).ok());
+                sum.map(Value::Int).ok_or_else(|| overflow("int"))
+            }
+            DECIMAL => self.decimal().map(Value::Decimal),
+            _ => Ok(Value::Float(self.float())),
+        }
+    }
+
+    pub fn average(&self) -> Outcome<Value> {
+        self.over(&Self { small: self.terms().into(), ..Self::default() })
+    }
+
+    /// This total divided by another. Null if there was no term, or the other is zero.
+    pub fn over(&self, divisor: &Self) -> Outcome<Value> {
+        match (self.met | divisor.met) & (DECIMAL | FLOAT) {
+            _ if self.terms() == 0 => Ok(Value::Null),
+            0 | FLOAT => {
+                let divisor = divisor.float();
+                Ok((divisor != 0.0).then(|| self.float() / divisor).into())
+            }
+            DECIMAL => match (self.decimal()?, divisor.decimal()?) {
+                (_, divisor) if divisor.is_zero() => Ok(Value::Null),
+                (total, divisor) => {
+                    total.checked_div(divisor).map(Value::from).ok_or_else(|| overflow("decimal"))
+                }
+            },
+            _ => Err(mixed()),
+        }
+    }
+
+    fn whole(&self) -> Big {
+        let mut all = self.clone();
+        all.add_big(self.small.into(), self.exponent);
+        *all.big.unwrap_or_default()
+    }
+
+    /// The mantissa and the exponent, if 128 bits hold them.
+    fn compact(&self) -> Option<(i128, i16)> {
+        if self.big.is_none() {
+            return Some((self.small, self.exponent));
+        }
+        let whole = self.whole();
+        Some((i128::try_from(whole.mantissa).ok()?, whole.exponent))
+    }
+
+    /// Rounded once, half to even, to the largest scale that fits.
+    fn decimal(&self) -> Outcome<Decimal> {
+        let make =
+            |mantissa: i128, scale: i16| Decimal::try_from_i128_with_scale(mantissa, scale as u32).ok();
+        if let Some(exact) = self.compact().and_then(|(mantissa, exponent)| make(mantissa, -exponent)) {
+            return Ok(exact);
+        }
+        let Big { mantissa, exponent } = self.whole();
+        let (sign, size) = mantissa.into_parts();
+        let rounded = (1..=-exponent).find_map(|cut| {
+            let unit = BigUint::from(10u8).pow(cut as u32);
+            let (kept, twice_rest) = (&size / &unit, (&size % &unit) << 1u8);
+            let up = twice_rest > unit || (twice_rest == unit && kept.bit(0));
+            make(i128::try_from(BigInt::from_biguint(sign, kept + u8::from(up))).ok()?, -exponent - cut)
+        });
+        rounded.ok_or_else(|| overflow("decimal"))
+    }
+
+    /// The nearest double.
+    fn float(&self) -> f64 {
+        match self.met & NAN {
+            NAN => return f64::NAN,
+            INFINITY => return f64::INFINITY,
+            NEGATIVE_INFINITY => return f64::NEG_INFINITY,
+            _ => {}
+        }
+        let (mantissa, exponent) = self.compact().unwrap_or_else(|| {
+            // The lowest bit stands for all that is cut, which is enough to round by.
+            let Big { mantissa, exponent } = self.whole();
+            let cut = mantissa.bits() - 120;
+            let kept = i128::try_from(mantissa.magnitude() >> cut).expect("120 bits are left");
+            let size = kept | i128::from(mantissa.trailing_zeros() < Some(cut));
+            (if mantissa.sign() == Sign::Minus { -size } else { size }, exponent + cut as i16)
+        });
+        // The cast is the one rounding. A sum of doubles that is subnormal is exact, so scaling adds none.
+        let power = |exponent: i16| f64::from_bits(((exponent + 1023) as u64) << 52);
+        mantissa as f64 * power(exponent / 2) * power(exponent - exponent / 2)
+    }
+}
+
+fn mixed() -> Box<Fault> {
+    Fault::new(
+        "the group has both decimals and floats; convert with `.to_string().to_decimal()` or `.to_float()`",
+    )
+}
+
+fn overflow(ty: &str) -> Box<Fault> {
+    Fault::new(format!("overflow: the group's total is beyond the range of {ty}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Adds each term to a total of its own, and merges those.
+    fn merged(terms: &[Cell<'_>]) -> Outcome<Value> {
+        let [mut whole, mut absorbed, mut direct] = <[ExactSum; 3]>::default();
+        for pair in terms.chunks(2) {
+            let (mut part, mut bytes) = (ExactSum::default(), Vec::new());
+            pair.iter().for_each(|&term| part.add(term));
+            pair.iter().for_each(|&term| direct.add(term));
+            part.put(&mut bytes);
+            whole.merge(&mut Reader(&bytes));
+            absorbed.absorb(&part);
+        }
+        assert_eq!(absorbed.sum(), direct.sum());
+        assert_eq!(whole.sum(), direct.sum());
+        whole.sum()
+    }
+
+    #[test]
+    fn floats_are_rounded_once() {
+        let cases: [(&[f64], f64); 8] = [
+            (&[0.1, 0.2, 0.3], 0.6),
+            (&[1e16, 1.0, -1e16], 1.0),
+            (&[1e308, 1e308, -1e308], 1e308),
+            (&[1e308, 1e308], f64::INFINITY),
+            (&[1e300, 5e-324, -1e300], 5e-324),
+            (&[9007199254740992.0, 1.0], 9007199254740992.0),
+            (&[9007199254740992.0, 1.0, 1e-300], 9007199254740994.0),
+            (&[-0.0, -2.5, 2.5], 0.0),
+        ];
+        for (terms, sum) in cases {
+            let terms: Vec<_> = terms.iter().map(|&term| Cell::Float(term)).collect();
+            assert_eq!(merged(&terms), Ok(Value::Float(sum)), "{terms:?}");
+        }
+    }
+
+    #[test]
+    fn terms_that_cancel_leave_the_rest_in_any_order() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            let mut finite =
+                || std::iter::repeat_with(|| f64::from_bits(rng.u64(..))).find(|x| x.is_normal());
+            let [a, b, x, y, z] = [(); 5].map(|()| finite().unwrap());
+            let mut terms = [a, b, x, -x, y, -y, z, -z].map(Cell::Float);
+            rng.shuffle(&mut terms);
+            assert_eq!(merged(&terms), Ok(Value::Float(a + b)));
+        }
+    }
+
+    #[test]
+    fn decimals_keep_the_widest_scale_that_fits() {
+        let sum = |terms: &[&str]| {
+            let terms: Vec<_> = terms.iter().map(|term| Cell::Decimal(term.parse().unwrap())).collect();
+            merged(&terms).map(|sum| sum.to_string()).ok()
+        };
+        let most = "79228162514264337593543950335";
+        assert_eq!(sum(&["1.50", "-1.5", "0.000"]).unwrap(), "0.000");
+        assert_eq!(
+            sum(&[most, "0.0000000000000000000000000001", "-1.5"]).unwrap(),
+            "79228162514264337593543950334"
+        );
+        assert_eq!(sum(&[most, most, &format!("-{most}")]).unwrap(), most);
+        assert_eq!(sum(&[most, "0.5"]), None);
+    }
+}

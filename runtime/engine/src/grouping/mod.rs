@@ -1,0 +1,83 @@
+//! What the nodes that look at several rows together have in common.
+//!
+//! Each row gets an *ordinal*, its place in the arrival order. Rows are then brought together by key, in a
+//! [`KeyTable`] while they fit in memory and through the sorter ([`Partitions`]) whether or not they do. A
+//! second sort, by ordinal, gives the results their promised order ([`Ordered`]).
+
+mod exact;
+mod keys;
+mod ordered;
+mod partitions;
+mod rejections;
+mod summary;
+mod table;
+mod totals;
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use clinker_columns::batch::{Column, Data, column_of_numbers};
+use clinker_columns::error::{Result, RunError};
+use clinker_columns::sync::lock;
+use clinker_plan::{Cell, Node};
+
+pub use self::exact::ExactSum;
+pub use self::keys::{Keys, ascending, canonical, screen_keys};
+pub use self::ordered::{Ordered, OrderedReader};
+pub use self::partitions::{Partitions, Piece, Stretch};
+pub use self::rejections::Rejections;
+pub use self::summary::Summarizer;
+pub use self::table::KeyTable;
+pub use self::totals::{Totals, weight};
+use crate::run::Run;
+use crate::scheduler::Flow;
+
+/// An ordinal is a block's number, then this many bits for the rows that the block brings.
+const ROW_BITS: u32 = 36;
+
+/// However low the memory limit, one group may collect this much.
+const SMALLEST_COLLECT_LIMIT: usize = 16 << 20;
+
+/// Numbers rows in their arrival order, with gaps, and without waiting for a turn.
+pub struct Ordinals(Vec<Mutex<u64>>);
+
+impl Ordinals {
+    pub fn new(run: &Run<'_>) -> Self {
+        Self((0..run.threads).map(|_| Mutex::default()).collect())
+    }
+
+    /// The first of `count` consecutive ordinals.
+    pub fn take(&self, flow: &Flow<'_>, count: usize) -> u64 {
+        let mut next = lock(&self.0[flow.worker()]);
+        let first = (*next).max(flow.block() << ROW_BITS);
+        *next = first + count as u64;
+        first
+    }
+
+    pub fn column(&self, flow: &Flow<'_>, count: usize) -> Arc<Column> {
+        let first = self.take(flow, count);
+        Arc::new(column_of_numbers(first..first + count as u64))
+    }
+}
+
+/// Fails if what `node` has collected for one group, which is one value, weighs more than the run may hold.
+pub fn check_collected(run: &Run<'_>, node: &Node, weight: usize) -> Result<()> {
+    if weight <= run.memory.limit().max(SMALLEST_COLLECT_LIMIT) {
+        return Ok(());
+    }
+    let (kind, name) = (node.kind.name(), &node.name);
+    let message =
+        format!("{kind} `{name}`: the array that it collects for one group is larger than the memory limit");
+    Err(RunError::config(message).code("E310").help("raise `--memory-limit`, or group by more columns"))
+}
+
+/// Counts the calls of a stage's `prepare`.
+#[derive(Default)]
+pub struct Passes(AtomicUsize);
+
+impl Passes {
+    /// The number of this call, from 0.
+    pub fn next(&self) -> usize {
+        self.0.fetch_add(1, Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,21 @@
+//! Executes a plan. This crate never sees YAML and never parses CXL.
+
+mod committer;
+pub mod context;
+pub mod database;
+pub mod dead_letters;
+mod discover;
+pub mod documents;
+pub mod eval;
+mod execute;
+pub mod failures;
+pub mod grouping;
+pub mod nodes;
+pub mod observe;
+mod platform;
+pub mod publish;
+pub mod run;
+pub mod scheduler;
+
+pub use execute::{RemoteExecutor, Summary, execute, execute_with, record_refusal, writes_to_stdout};
+pub use platform::check_standard_output;

@@ -1,0 +1,342 @@
+//! An aggregate: one row for each group.
+//!
+//! Each worker totals its blocks in a `table` of its own (`partials`). If all fit, the parts of each group are added
+//! up where they lie (`resident`). Otherwise the tables are emptied into a sort by key, which brings the parts together
+//! (`merging`). Documents (`units`) and time windows (`time`, `sessions`) are further keys.
+
+mod lateness;
+mod merging;
+mod partials;
+mod resident;
+mod scope;
+mod sessions;
+mod table;
+mod time;
+mod units;
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use clinker_columns::batch::{
+    Batch, Carried, Column, Fields, RowOrigin, RowOrigins, column_of_numbers, null_columns,
+};
+use clinker_columns::error::Result;
+use clinker_columns::memory::{Spool, put_ordered};
+use clinker_columns::order::KeyEncoder;
+use clinker_plan::analysis::barriers::Barrier;
+use clinker_plan::errors::Category;
+use clinker_plan::operators::{Aggregate, GroupScope, TimeShape};
+use clinker_plan::{Name, Node, NodeId, Schema, Slot, hidden};
+use clinker_semantics::fault::Fault;
+
+use self::lateness::LatenessCheck;
+use self::partials::{Partials, Rows};
+use self::scope::ScopeCheck;
+use self::sessions::Sessions;
+use self::table::Groups;
+use self::time::{Hops, Watermarks};
+use self::units::DocumentScopes;
+use crate::dead_letters::{Failure, FailureKind};
+use crate::eval::{Evaluated, Report, SelectedColumn, Selection};
+use crate::failures::{group_number, rejectable_file};
+use crate::grouping::{Ordered, Ordinals, Passes, Rejections, Summarizer, canonical, screen_keys};
+use crate::run::Run;
+use crate::scheduler::{Feed, Flow, Stage, replay_to};
+
+pub fn stage<'r>(
+    run: &'r Run<'r>,
+    id: NodeId,
+    node: &'r Node,
+    aggregate: &'r Aggregate,
+) -> Box<dyn Stage + 'r> {
+    let stage = AggregateStage::new(run, id, node, aggregate);
+    match &run.failures {
+        Some(failures) if matches!(failures.barrier(id, 0), Some(Barrier::TimeWindow(_))) => {
+            Box::new(LatenessCheck::new(failures, stage))
+        }
+        _ => Box::new(stage),
+    }
+}
+
+struct AggregateStage<'r> {
+    run: &'r Run<'r>,
+    id: NodeId,
+    node: &'r Node,
+    aggregate: &'r Aggregate,
+    input: &'r Schema,
+    keys: Vec<Slot>,
+    stages: [Name; 2],
+    summarizer: Summarizer<'r>,
+    division: Division<'r>,
+    ordinals: Ordinals,
+    partials: Partials<'r>,
+    /// Made when the tables have given up their share of the memory.
+    finished: OnceLock<Finished>,
+    rejections: Rejections,
+    passes: Passes,
+    sent: AtomicU64,
+    scope_check: Option<ScopeCheck>,
+    /// Whether it only finds the late rows, and totals nothing.
+    is_trial: bool,
+}
+
+/// The output rows, which wait until the failures have been reported.
+enum Finished {
+    InOrder(Spool),
+    ToSort(Ordered),
+}
+
+/// What keeps the rows of one key apart. Its columns follow the keys in a group's identity.
+enum Division<'r> {
+    DocumentScopes(DocumentScopes<'r>),
+    Hops(Watermarks<'r>, Hops),
+    Sessions(Box<Sessions<'r>>),
+}
+
+impl<'r> AggregateStage<'r> {
+    fn new(run: &'r Run<'r>, id: NodeId, node: &'r Node, aggregate: &'r Aggregate) -> Self {
+        let input = run.plan.input_schema(node);
+        let keys: Vec<Slot> = aggregate.keys.iter().map(|&(slot, _)| slot).collect();
+        let summarizer = Summarizer::new(run, &aggregate.summary, input).naming(&node.schema);
+        let (division, width) = match &aggregate.extent {
+            GroupScope::Time(window) => match (window.shape, Watermarks::new(run, node, window)) {
+                (TimeShape::Hopping { size, slide }, clock) => {
+                    (Division::Hops(clock, Hops::new(size, slide)), 1)
+                }
+                (TimeShape::Session { gap }, clock) => {
+                    (Division::Sessions(Box::new(Sessions::new(run, clock, gap, &keys, input))), 1)
+                }
+            },
+            extent => {
+                let units = DocumentScopes::new(run, node, extent.is_per_document());
+                let width = units.width();
+                (Division::DocumentScopes(units), width)
+            }
+        };
+        Self {
+            run,
+            id,
+            node,
+            aggregate,
+            input,
+            scope_check: matches!(&division, Division::DocumentScopes(units) if units.spans_files())
+                .then(ScopeCheck::default)
+                .filter(|_| aggregate.extent == GroupScope::OneFile),
+            is_trial: false,
+            stages: ["aggregate", "time_window"].map(|stage| format!("{stage}:{}", node.own_name()).into()),
+            partials: Partials::new(run, node, &aggregate.summary.calls, keys.len() + width),
+            keys,
+            summarizer,
+            division,
+            ordinals: Ordinals::new(run),
+            finished: OnceLock::new(),
+            rejections: Rejections::new(&run.memory),
+            passes: Passes::default(),
+            sent: AtomicU64::new(0),
+        }
+    }
+
+    fn failure(&self, mut fault: Fault, origin: RowOrigin, record: Option<Fields>) -> Failure {
+        if fault.category == Category::LateRecord {
+            let failure = Failure::of_fault(fault, self.run.plan, &self.stages[1], origin, record);
+            return Failure { kind: FailureKind::Excluded, ..failure };
+        }
+        (fault.category, fault.value) = (Category::AggregateFinalize, String::new());
+        Failure { field: None, ..Failure::of_fault(fault, self.run.plan, &self.stages[0], origin, record) }
+    }
+
+    fn arguments(&self, batch: &Batch, flow: &Flow<'_>) -> Result<Evaluated> {
+        self.summarizer.arguments(batch, flow.worker(), |rows, report| {
+            screen_keys(batch, self.input, &self.keys, rows, self.node.place, report)
+        })
+    }
+
+    /// `ordinal` gives that of a row of `batch`.
+    fn reject(
+        &self,
+        mut report: Report,
+        batch: &Batch,
+        ordinal: impl Fn(usize) -> u64,
+        flow: &mut Flow<'_>,
+    ) -> Result<()> {
+        if self.is_trial {
+            // The real run judges the rows that fail alone.
+            report
+                .faults
+                .retain(|&row, _| rejectable_file(self.run, batch.origins.get(row as usize), None).is_some());
+            report.notes.clear();
+        }
+        let describe = |row, fault| {
+            let record = self.run.needs_failed_records(self.input).then(|| batch.record(self.input, row));
+            (ordinal(row), self.failure(fault, batch.origins.get(row), record))
+        };
+        self.rejections.push_report(report, flow, describe)
+    }
+
+    fn total_sessions<'a>(&'a self, sessions: &'a Sessions<'_>) -> Result<Feed<'a>> {
+        sessions.feed(move |rows, late, ordinals, flow| {
+            self.reject(late, rows.batch, |row| ordinals[row], flow)?;
+            if self.is_trial {
+                return Ok(());
+            }
+            self.partials.add(&rows, flow)?;
+            self.partials.empty(flow.worker(), flow)
+        })
+    }
+
+    /// Computes the emits of whole groups, and gives each row its place.
+    fn finish_groups(&self, groups: Groups<'_>, flow: &mut Flow<'_>) -> Result<()> {
+        let Groups { identity, totals, firsts } = groups;
+        let keys: Vec<Arc<Column>> = identity[..self.keys.len()].iter().map(canonical).collect();
+        let mut origins: RowOrigins = firsts.iter().map(|first| first.origin).collect();
+        self.run.documents.join_documents(self.id, &mut origins);
+        let inputs = self.keys.iter().copied().zip(keys.iter().cloned());
+        let Evaluated { rows, columns: emitted, mut report } =
+            self.summarizer.emits(totals, inputs, origins.clone(), flow.worker())?;
+        for note in report.notes.drain(..).filter(|note| self.run.log.shows(note.level)) {
+            self.rejections.push_line(
+                [firsts[note.row as usize].ordinal, 0],
+                note.level,
+                &note.line,
+                flow,
+            )?;
+        }
+        self.rejections.push_report(report, flow, |group, fault| {
+            let first = &firsts[group];
+            (first.ordinal, self.failure(fault, first.origin, first.record()))
+        })?;
+
+        let mut columns = null_columns(self.node.schema.fields.len(), firsts.len());
+        self.aggregate.keys.iter().zip(keys).for_each(|((_, slot), key)| columns[slot.index()] = key);
+        let mut batch = Batch { columns, carried: Carried::default(), origins }.keep(&rows);
+        self.summarizer
+            .emitted
+            .iter()
+            .zip(emitted)
+            .for_each(|(slot, column)| batch.columns[slot.index()] = column);
+
+        let ordered = match self.finished() {
+            Finished::InOrder(spool) => return spool.push(flow.block(), &batch),
+            Finished::ToSort(ordered) => ordered,
+        };
+        let leading: Vec<&Column> =
+            identity[self.leading(identity.len())].iter().map(|column| &**column).collect();
+        let encoder = KeyEncoder::ascending(&leading);
+        ordered.push_keyed(&batch, flow, |row, key| {
+            encoder.write(rows[row] as usize, key);
+            put_ordered(firsts[rows[row] as usize].ordinal, key);
+        })
+    }
+
+    /// The columns of a group's identity that order it, before its first appearance does.
+    fn leading(&self, width: usize) -> Range<usize> {
+        if let Division::Sessions(_) = self.division { 0..width } else { self.keys.len()..width }
+    }
+
+    fn finished(&self) -> &Finished {
+        self.finished.get_or_init(|| match &self.division {
+            Division::DocumentScopes(units) if units.width() == 0 && self.partials.is_resident() => {
+                Finished::InOrder(Spool::sharing(&self.run.memory))
+            }
+            _ => Finished::ToSort(Ordered::new(&self.run.memory)),
+        })
+    }
+
+    fn send(&self, mut batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
+        if self.aggregate.omits_key {
+            flow.wait_turn()?;
+            let first = self.sent.fetch_add(batch.len() as u64, Ordering::Relaxed);
+            let positions = first..first + batch.len() as u64;
+            for (slot, field) in self.node.schema.slots().filter(|(_, field)| field.hidden) {
+                let is_group = &*field.name == hidden::GROUPS;
+                let numbers =
+                    positions.clone().map(|at| if is_group { group_number(self.id, at) } else { at });
+                batch.columns[slot.index()] = Arc::new(column_of_numbers(numbers));
+            }
+        }
+        flow.send(0, batch)
+    }
+}
+
+impl Stage for AggregateStage<'_> {
+    fn push(&self, _: usize, batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
+        let first = self.ordinals.take(flow, batch.len());
+        self.scope_check.iter().try_for_each(|check| check.note(self.run, batch.origins.iter()))?;
+        let Evaluated { rows, columns, mut report } = self.arguments(&batch, flow)?;
+        if flow.fails_fast()
+            && let Some((row, fault)) = report.faults.pop_first()
+        {
+            report.notes.retain(|note| note.row <= row);
+            report.faults = [(row, fault)].into();
+            return report.deliver(flow, |row, fault| self.failure(fault, batch.origins.get(row), None));
+        }
+        let all = Selection::all(batch.len());
+        let key = |&slot: &Slot| {
+            SelectedColumn { rows: all.clone(), column: batch.column(slot).clone() }.read(&rows)
+        };
+        let mut rows = Rows {
+            batch: &batch,
+            identity: self.keys.iter().map(key).collect(),
+            arguments: columns,
+            ordinals: rows.iter().map(|&row| first + u64::from(row)).collect(),
+            rows: rows.to_vec(),
+        };
+        match &self.division {
+            Division::DocumentScopes(units) => {
+                rows.identity.extend(units.of(&batch.origins, &rows.rows)?);
+                self.partials.add(&rows, flow)?;
+            }
+            Division::Hops(clock, hops) => {
+                let windows = hops.place(clock, &rows, &mut report, flow)?;
+                if !self.is_trial {
+                    hops.expand(&rows, &windows, &self.run.options.cancellation, |rows| {
+                        self.partials.add(rows, flow)
+                    })?;
+                }
+            }
+            Division::Sessions(sessions) => sessions.push(rows, flow)?,
+        }
+        self.reject(report, &batch, |row| first + row as u64, flow)
+    }
+
+    fn screen(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<Batch> {
+        let Report { faults, mut notes } = self.arguments(&batch, flow)?.report;
+        // The others will log their lines when they are pushed.
+        notes.retain(|note| faults.contains_key(&note.row));
+        let report = Report { faults, notes };
+        let valid = Selection::all(batch.len()).without_failed(&report);
+        report.deliver(flow, |row, fault| {
+            self.failure(fault, batch.origins.get(row), Some(batch.record(self.input, row)))
+        })?;
+        Ok(batch.keep(&valid))
+    }
+
+    fn prepare(&self) -> Result<Option<Feed<'_>>> {
+        Ok(Some(match (self.passes.next(), &self.division) {
+            (0, Division::Sessions(sessions)) => self.total_sessions(sessions)?,
+            (0, Division::DocumentScopes(units)) => {
+                // A global aggregate gives a row even for a file of which no record arrives.
+                let starts = if self.keys.is_empty() { units.starts()? } else { Vec::new() };
+                if let Some(check) = &self.scope_check {
+                    check.note(self.run, starts.iter().copied())?;
+                    check.judge(self.run, self.node)?;
+                }
+                self.partials.seed(starts, units)
+            }
+            (0, _) => Box::new(std::iter::empty()),
+            (1, _) => self.partials.settle(),
+            (2, _) => self.partials.merge(move |groups, flow| self.finish_groups(groups, flow))?,
+            (3, _) => self.rejections.feed()?,
+            _ => return Ok(None),
+        }))
+    }
+
+    fn drain(&self) -> Result<Option<Feed<'_>>> {
+        let send = move |batch, flow: &mut Flow<'_>| self.send(batch, flow);
+        Ok(Some(match self.finished() {
+            Finished::InOrder(spool) => replay_to(spool, send),
+            Finished::ToSort(ordered) => ordered.feed(send)?,
+        }))
+    }
+}

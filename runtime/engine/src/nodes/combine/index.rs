@@ -1,0 +1,244 @@
+//! Finds the rows of a table whose links hold with a given row, in their arrival order.
+//!
+//! Rows that agree on every equality are a *group*, which a hash table finds. Within a group, a
+//! [`RangeTree`] answers the other links.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use clinker_columns::batch::{Column, Data};
+use clinker_plan::combine::JoinPredicate;
+use clinker_plan::expr::BinaryOp;
+use clinker_plan::{Cell, Type, Value};
+use clinker_semantics::convert::Convert;
+
+use super::ranges::{RangeTree, Search};
+use crate::grouping::{KeyTable, Keys};
+
+const NO_GROUP: u32 = KeyTable::ABSENT;
+/// An array with this many places for each row is still no larger than a hash table.
+const MOST_SPARSE: u64 = 8;
+
+/// A column for each link of a step, with the values of one of its two sides.
+#[derive(Clone, Copy)]
+pub struct LinkValues<'a> {
+    pub links: &'a [JoinPredicate],
+    pub columns: &'a [Arc<Column>],
+}
+
+/// Looks up the rows of a build side by its equality and range conditions.
+pub struct Index {
+    groups: Groups,
+    /// Where each group starts in `rows`, and where the last one ends. Both are empty if each row is a group and
+    /// there is no tree.
+    starts: Vec<u32>,
+    rows: Vec<u32>,
+    tree: Option<RangeTree>,
+}
+
+enum Groups {
+    Hashed(KeyTable),
+    /// For one key whose values are ints that lie close together: the group of each, from the least.
+    Dense {
+        least: i64,
+        groups: Vec<u32>,
+    },
+    /// Where the ints count up from row to row, as ids do, so that no memory need be read.
+    Counting {
+        least: i64,
+        count: u64,
+    },
+}
+
+/// The matches of some rows, taken one row at a time.
+pub struct Probe<'a> {
+    index: &'a Index,
+    groups: Vec<u32>,
+    search: Option<Search<'a>>,
+    rest: Range<u32>,
+}
+
+impl LinkValues<'_> {
+    pub fn len(self) -> usize {
+        self.columns[0].len()
+    }
+
+    /// The links that are no equalities, and their values.
+    pub fn ranges(&self) -> impl Iterator<Item = (BinaryOp, &Arc<Column>)> {
+        self.links.iter().map(|link| link.op).zip(self.columns).filter(|(op, _)| *op != BinaryOp::Equal)
+    }
+
+    /// What two rows must have in common to match: the values of the equalities and, since only values of one
+    /// kind have an order, the kind of each other value.
+    pub fn group_keys(self) -> Keys {
+        let kinds: Vec<Column> = self.ranges().map(|(_, column)| kinds(column)).collect();
+        let equal = self.columns[..self.columns.len() - kinds.len()].iter().map(|column| &**column);
+        Keys::new(&kinds.iter().chain(equal).collect::<Vec<_>>(), self.len())
+    }
+
+    /// The rows that can match at all.
+    pub fn usable(self) -> Vec<u32> {
+        let mut rows: Vec<u32> = (0..self.len() as u32).collect();
+        for (link, column) in self.links.iter().zip(self.columns).filter(|(_, column)| !is_uniform(column)) {
+            rows.retain(|&row| match column.cell(row as usize) {
+                Cell::Array(_) | Cell::Map(_) => link.op == BinaryOp::Equal,
+                cell => kind(cell).is_some(),
+            });
+        }
+        rows
+    }
+}
+
+/// Whether its form shows that all its values have one kind.
+fn is_uniform(column: &Column) -> bool {
+    column.nulls.is_none() && !matches!(column.data, Data::Float(_) | Data::Mixed(_) | Data::Constant(..))
+}
+
+fn kinds(column: &Column) -> Column {
+    let kind_at = |row| Value::from(kind(column.cell(row)));
+    match is_uniform(column) && !column.is_empty() {
+        true => Column::constant(kind_at(0), column.len()),
+        false => (0..column.len()).map(kind_at).collect(),
+    }
+}
+
+/// One number for all the values that `cell` has an order with, if there are any.
+fn kind(cell: Cell<'_>) -> Option<i64> {
+    match cell {
+        Cell::Null | Cell::Array(_) | Cell::Map(_) => None,
+        Cell::Float(value) if value.is_nan() => None,
+        Cell::Int(_) | Cell::Float(_) | Cell::Decimal(_) | Cell::Numeral(_) => Some(1),
+        Cell::Bool(_) => Some(0),
+        Cell::String(_) => Some(2),
+        Cell::Date(_) => Some(3),
+        Cell::DateTime(_) => Some(4),
+    }
+}
+
+impl Index {
+    /// Roughly the bytes that an index takes for each row, while it is built and apart from the keys' own.
+    pub fn row_weight(links: &[JoinPredicate]) -> usize {
+        112 + 48 * links.iter().filter(|link| link.op != BinaryOp::Equal).count()
+    }
+
+    /// `values` has only [usable](LinkValues::usable) rows, so a null or a NaN finds no group.
+    pub fn new(values: LinkValues<'_>) -> Self {
+        let (groups, numbers) = Groups::dense(values).unwrap_or_else(|| {
+            let mut table = KeyTable::default();
+            let numbers = table.insert(&values.group_keys());
+            (Groups::Hashed(table), numbers)
+        });
+        let count = numbers.iter().max().map_or(0, |&last| last as usize + 1);
+        let has_ranges = values.ranges().next().is_some();
+        if count == numbers.len() && !has_ranges {
+            return Self { groups, starts: Vec::new(), rows: Vec::new(), tree: None };
+        }
+        let mut starts = vec![0; count + 1];
+        numbers.iter().for_each(|&group| starts[group as usize] += 1);
+        (1..=count).for_each(|group| starts[group] += starts[group - 1]);
+        let mut rows = vec![0; numbers.len()];
+        for (row, &group) in numbers.iter().enumerate().rev() {
+            starts[group as usize] -= 1;
+            rows[starts[group as usize] as usize] = row as u32;
+        }
+        let tree = has_ranges.then(|| RangeTree::new(values, std::mem::take(&mut rows), &starts));
+        Self { groups, starts, rows, tree }
+    }
+
+    pub fn probe(&self, values: LinkValues<'_>) -> Probe<'_> {
+        let search = self.tree.as_ref().map(|tree| tree.search(values));
+        Probe { index: self, groups: self.groups.find(values), search, rest: 0..0 }
+    }
+}
+
+impl Groups {
+    /// With the group of each row, numbered by first appearance.
+    fn dense(values: LinkValues<'_>) -> Option<(Self, Vec<u32>)> {
+        let ([JoinPredicate { op: BinaryOp::Equal, .. }], Data::Int(keys)) =
+            (values.links, &values.columns[0].data)
+        else {
+            return None;
+        };
+        let (least, most) = (*keys.iter().min()?, *keys.iter().max()?);
+        let span = Some(most.abs_diff(least)).filter(|&span| span < keys.len() as u64 * MOST_SPARSE)?;
+        if keys.iter().enumerate().all(|(row, key)| key.abs_diff(least) == row as u64) {
+            return Some((Self::Counting { least, count: span + 1 }, (0..keys.len() as u32).collect()));
+        }
+        let (mut groups, mut count) = (vec![NO_GROUP; span as usize + 1], 0);
+        let numbers = keys.iter().map(|key| {
+            let group = &mut groups[key.abs_diff(least) as usize];
+            if *group == NO_GROUP {
+                (*group, count) = (count, count + 1);
+            }
+            *group
+        });
+        let numbers = numbers.collect();
+        Some((Self::Dense { least, groups }, numbers))
+    }
+
+    fn find(&self, values: LinkValues<'_>) -> Vec<u32> {
+        match *self {
+            Self::Hashed(ref table) => table.find(&values.group_keys()),
+            Self::Dense { least, ref groups } => find_ints(&values.columns[0], least, |place| {
+                usize::try_from(place).ok().and_then(|place| groups.get(place)).copied().unwrap_or(NO_GROUP)
+            }),
+            Self::Counting { least, count } => {
+                find_ints(
+                    &values.columns[0],
+                    least,
+                    |place| if place < count { place as u32 } else { NO_GROUP },
+                )
+            }
+        }
+    }
+}
+
+/// `group_at` is given how far a key is above `least`, which wraps for one below it.
+fn find_ints(keys: &Column, least: i64, group_at: impl Fn(u64) -> u32) -> Vec<u32> {
+    let find = |key: i64| group_at(key.wrapping_sub(least) as u64);
+    match keys {
+        Column { data: Data::Int(keys), nulls: None } => keys.iter().map(|&key| find(key)).collect(),
+        other => (0..other.len()).map(|row| exact_int(other.cell(row)).map_or(NO_GROUP, find)).collect(),
+    }
+}
+
+fn exact_int(cell: Cell<'_>) -> Option<i64> {
+    match cell {
+        Cell::Int(value) => Some(value),
+        Cell::Float(value) if value.fract() == 0.0 => i64::try_from(value as i128).ok(),
+        Cell::Numeral(digits) => clinker_plan::conversion::Conversion::to(Type::Int)
+            .number(digits)
+            .ok()
+            .and_then(|int| exact_int((&int).into())),
+        Cell::Decimal(value) if value.is_integer() => i64::try_from(value).ok(),
+        _ => None,
+    }
+}
+
+impl Probe<'_> {
+    /// Turns to the row at `position` of the values that were probed with.
+    #[inline]
+    pub fn seek(&mut self, position: usize) {
+        let starts = &self.index.starts;
+        self.rest = match self.groups[position] {
+            NO_GROUP => 0..0,
+            row if starts.is_empty() => row..row + 1,
+            group => starts[group as usize]..starts[group as usize + 1],
+        };
+        if let Some(search) = &mut self.search {
+            search.seek(position, self.rest.clone());
+        }
+    }
+}
+
+impl Iterator for Probe<'_> {
+    type Item = u32;
+
+    #[inline]
+    fn next(&mut self) -> Option<u32> {
+        match &mut self.search {
+            Some(search) => search.next(),
+            None => self.rest.next().map(|at| self.index.rows.get(at as usize).copied().unwrap_or(at)),
+        }
+    }
+}

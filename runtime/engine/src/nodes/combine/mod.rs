@@ -1,0 +1,233 @@
+//! A combine: pairs each row of its driver with the rows of its other inputs that match it.
+//!
+//! The other inputs are taken in first, each as a `side`. The driver then streams through one `step` for each,
+//! which looks its rows up in that side's `index`. What passes from step to step is `combinations` of rows, in
+//! their final order, and the `selector` picks those that `match` and `on_miss` ask for and runs the `body`.
+//!
+//! A side that outgrows its memory becomes an `overflow` of `segments`. Its step is then done by sorting, and
+//! gives the same combinations in the same order.
+
+mod body;
+mod combinations;
+mod cutter;
+mod index;
+mod overflow;
+mod prefilter;
+mod ranges;
+mod segments;
+mod selector;
+mod side;
+mod step;
+
+use std::sync::Arc;
+
+use clinker_columns::batch::{Batch, Carried, Column};
+use clinker_columns::error::Result;
+use clinker_columns::memory::Spool;
+use clinker_plan::combine::{Combine, CombineColumn, JoinStep, Matching};
+use clinker_plan::errors::Strategy;
+use clinker_plan::{Node, Schema, Slot, Value};
+
+use self::body::Body;
+use self::combinations::Combinations;
+use self::overflow::SpilledJoin;
+use self::selector::MatchSelector;
+use self::side::BuildSide;
+use self::step::Step;
+use crate::grouping::{Ordinals, Passes};
+use crate::run::Run;
+use crate::scheduler::{Feed, Flow, Job, Stage};
+
+/// The stage that runs a combine.
+pub struct CombineStage<'r> {
+    join: Arc<Join<'r>>,
+    steps: Vec<(Step<'r>, BuildSide<'r>)>,
+    body: Body<'r>,
+    ordinals: Ordinals,
+    /// The driver's rows, if a side has overflowed.
+    held: Spool,
+    passes: Passes,
+}
+
+/// What every part of the node knows of it.
+struct Join<'r> {
+    run: &'r Run<'r>,
+    node: &'r Node,
+    combine: &'r Combine,
+    /// The inputs as they are joined, the driver first.
+    order: Vec<usize>,
+    /// Whether a dead letter may have to show a whole row.
+    keeps_records: bool,
+    /// By column of the wide row: whether anything reads it once its side has its link values.
+    needed: Vec<bool>,
+}
+
+impl<'r> CombineStage<'r> {
+    pub fn new(run: &'r Run<'r>, node: &'r Node, combine: &'r Combine) -> Self {
+        run.memory.expect_tables();
+        let join = Arc::new(Join::new(run, node, combine));
+        let steps =
+            (0..combine.steps.len()).map(|step| (Step::new(&join, step), BuildSide::new(&join, step)));
+        Self {
+            steps: steps.collect(),
+            body: Body::new(&join),
+            join,
+            ordinals: Ordinals::new(run),
+            held: Spool::new(&run.memory),
+            passes: Passes::default(),
+        }
+    }
+
+    fn drive(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
+        let first = self.ordinals.take(flow, batch.len());
+        self.advance(
+            0,
+            Combinations::of_driver(batch, first),
+            true,
+            &mut MatchSelector::new(&self.body),
+            flow,
+        )
+    }
+
+    /// Takes `left` through the steps from `from` on. `last` says that its last driver row has no more to come.
+    fn advance(
+        &self,
+        from: usize,
+        left: Combinations,
+        last: bool,
+        selector: &mut MatchSelector<'_>,
+        flow: &mut Flow<'_>,
+    ) -> Result<()> {
+        let Some((step, side)) = self.steps.get(from) else { return selector.take(left, last, flow) };
+        if let Some(overflow) = side.overflow() {
+            return overflow.route(step, &left, flow);
+        }
+        let table = side.table();
+        step.pair(&left, &table, flow.worker(), &mut |pairs, is_final| {
+            self.advance(from + 1, left.extended(pairs, &table.batch), last && is_final, selector, flow)?;
+            Ok(selector.settled())
+        })
+    }
+
+    fn overflows(&self) -> Vec<(usize, &SpilledJoin<'r>)> {
+        self.steps.iter().enumerate().filter_map(|(at, (_, side))| Some((at, side.overflow()?))).collect()
+    }
+
+    /// The pass that takes what an overflowed step has paired through the steps after it.
+    fn resume<'a>(&'a self, step: usize, overflow: &'a SpilledJoin<'r>) -> Result<Feed<'a>> {
+        overflow.read(move |stretches, flow| {
+            let mut selector = MatchSelector::new(&self.body);
+            let mut pieces = stretches.iter().flat_map(|stretch| stretch.pieces(&self.join)).peekable();
+            while let Some(piece) = pieces.next() {
+                self.advance(step + 1, piece?.into_owned(), pieces.peek().is_none(), &mut selector, flow)?;
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Stage for CombineStage<'_> {
+    fn push(&self, input: usize, batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
+        match self.join.part_of(input).checked_sub(1) {
+            Some(step) => self.steps[step].1.push(batch, flow),
+            None if self.holds(input) => self.held.push(flow.block(), &self.join.pruned(input, batch)),
+            None => self.drive(batch, flow),
+        }
+    }
+
+    /// Each overflow is cut into segments; then come the driver and, for each overflow in turn, its pairing and
+    /// the steps after it. The very last of these is left to `drain`.
+    fn prepare(&self) -> Result<Option<Feed<'_>>> {
+        let (overflows, pass) = (self.overflows(), self.passes.next());
+        let Some(later) = pass.checked_sub(overflows.len() + 1) else {
+            return match overflows.get(pass) {
+                Some((_, overflow)) => overflow.cut().map(Some),
+                None if overflows.is_empty() => Ok(None),
+                None => Ok(Some(Box::new(self.held.drain().into_iter().map(move |spooled| {
+                    Ok(Box::new(move |flow: &mut Flow<'_>| self.drive(spooled.read()?, flow)) as Job<'_>)
+                })))),
+            };
+        };
+        let (step, overflow) = overflows[later / 2];
+        match later % 2 {
+            0 => overflow.pair(&self.steps[step].0).map(Some),
+            _ if later / 2 + 1 == overflows.len() => Ok(None),
+            _ => self.resume(step, overflow).map(Some),
+        }
+    }
+
+    fn drain(&self) -> Result<Option<Feed<'_>>> {
+        self.overflows().last().map(|&(step, overflow)| self.resume(step, overflow)).transpose()
+    }
+
+    fn finish(&self) -> Result<()> {
+        self.steps.iter().for_each(|(_, side)| side.release());
+        Ok(())
+    }
+
+    fn waits_for(&self, input: usize) -> Vec<usize> {
+        let Join { combine, order, .. } = &*self.join;
+        if input == combine.driver {
+            return order[1..].to_vec();
+        }
+        // Sides whose links can fail are taken one after another, or their failures would mix block by block.
+        let can_fail =
+            |step: &&JoinStep| step.links.iter().any(|link| combine.condition[link.added].column().is_none());
+        let fallible: Vec<usize> = combine.steps.iter().filter(can_fail).map(|step| step.input).collect();
+        fallible.iter().copied().filter(|&other| other < input && fallible.contains(&input)).collect()
+    }
+
+    fn holds(&self, _: usize) -> bool {
+        self.steps.iter().any(|(_, side)| side.overflow().is_some())
+    }
+}
+
+impl<'r> Join<'r> {
+    fn new(run: &'r Run<'r>, node: &'r Node, combine: &'r Combine) -> Self {
+        let keeps_records = run.plan.errors.strategy == Strategy::Continue;
+        let mut needed = vec![keeps_records || combine.matching == Matching::Collect; combine.width()];
+        let tests = combine.steps.iter().flat_map(|step| {
+            step.links.iter().map(|link| link.joined).chain(step.conditions.iter().copied())
+        });
+        let mut read = combine.condition.columns_of(tests);
+        read.extend(combine.body.arena.columns());
+        for column in &combine.columns {
+            match column {
+                CombineColumn::Column(slot) => read.push(*slot),
+                CombineColumn::Groups { driver, added, .. } => read.extend(driver.iter().chain(added)),
+                CombineColumn::Emitted | CombineColumn::Matches => {}
+            }
+        }
+        read.into_iter().for_each(|slot| needed[slot.index()] = true);
+        let order = [combine.driver].into_iter().chain(combine.steps.iter().map(|step| step.input)).collect();
+        Self { run, node, combine, order, keeps_records, needed }
+    }
+
+    /// The position of an input in `order`.
+    fn part_of(&self, input: usize) -> usize {
+        self.order.iter().position(|&each| each == input).expect("every input is joined")
+    }
+
+    /// The part that a column of the wide row is in, and its slot there.
+    fn locate(&self, wide: Slot) -> (usize, Slot) {
+        let (input, slot) = self.combine.locate(wide);
+        (self.part_of(input), slot)
+    }
+
+    fn schema(&self, part: usize) -> &'r Schema {
+        &self.run.plan.node(self.node.inputs[self.order[part]].node).schema
+    }
+
+    /// `batch` with nulls in place of what nothing will read.
+    fn pruned(&self, input: usize, mut batch: Batch) -> Batch {
+        let nulls = Arc::new(Column::constant(Value::Null, batch.len()));
+        let needed = &self.needed[self.combine.inputs[input].slots.clone()];
+        for (column, _) in batch.columns.iter_mut().zip(needed).filter(|(_, needed)| !**needed) {
+            *column = nulls.clone();
+        }
+        if input != self.combine.driver && !self.keeps_records {
+            batch.carried = Carried::default();
+        }
+        batch
+    }
+}

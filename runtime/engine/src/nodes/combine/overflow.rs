@@ -1,0 +1,253 @@
+//! A step whose side does not fit in memory, done with three sorts.
+//!
+//! The side is sorted by key and cut into [`Segments`]. Each combination that reaches the step gets a sequence
+//! number, and a copy of it goes to each segment that may have a match. The copies are sorted by segment and
+//! paired there, as they would be with a whole table. Sorting the pairs by sequence number and by the ordinal of
+//! the match then gives the order that a whole table would have.
+
+use std::sync::{Arc, Mutex};
+use std::{iter, mem};
+
+use clinker_columns::batch::{Batch, column_of_numbers, number, numbers};
+use clinker_columns::error::Result;
+use clinker_columns::memory::{Holder, Spool, put_ordered};
+use clinker_columns::order::BatchSorter;
+use clinker_columns::sync::lock;
+use clinker_plan::combine::JoinPredicate;
+use clinker_semantics::order::write_key;
+
+use super::Join;
+use super::combinations::{Combinations, NO_ROW};
+use super::cutter::{Cutter, Stretch};
+use super::index::LinkValues;
+use super::segments::{SegmentSummary, Segments};
+use super::side::{BuildTable, concat, link_values, ordinal_slot};
+use super::step::Step;
+use crate::eval::Evaluated;
+use crate::grouping::Ordinals;
+use crate::scheduler::{Feed, Flow, Job};
+
+/// How many copies of combinations are flattened at a time.
+const ROUTED_ROWS: usize = 4096;
+
+/// The segment that a worker has in memory, and its number.
+type Loaded = Option<(u64, BuildTable)>;
+
+/// Joins a build side that has spilled to disk.
+pub struct SpilledJoin<'r> {
+    join: Arc<Join<'r>>,
+    links: &'r [JoinPredicate],
+    rows: Sorting,
+    outlines: Mutex<Vec<(u64, SegmentSummary)>>,
+    spool: Spool,
+    segments: Mutex<Option<Arc<Segments>>>,
+    /// Keeps a share of the budget free for the segments that workers have loaded.
+    workspace: Mutex<Option<Holder>>,
+    sequence: Ordinals,
+    routed: Sorting,
+    paired: Sorting,
+    /// The sequence number with which the pairs read so far end.
+    reading: Mutex<(Option<u64>, Cutter)>,
+}
+
+/// A sorter that has a share of the budget only while it is in use.
+#[derive(Default)]
+struct Sorting(Mutex<Option<Arc<BatchSorter>>>);
+
+impl Sorting {
+    fn get(&self, join: &Join<'_>) -> Arc<BatchSorter> {
+        lock(&self.0).get_or_insert_with(|| Arc::new(BatchSorter::new(&join.run.memory, &[]))).clone()
+    }
+
+    /// A pass in which `work` has the sorted rows, some batches in each block.
+    fn feed<'a>(
+        &self,
+        join: &Join<'_>,
+        work: impl Fn(&mut dyn Iterator<Item = Batch>, &mut Flow<'_>) -> Result<()> + Clone + Send + 'a,
+    ) -> Result<Feed<'a>> {
+        let chunks = self.get(join).finish()?;
+        *lock(&self.0) = None;
+        Ok(Box::new(chunks.map(move |sorted| {
+            let (sorted, work) = (sorted?, work.clone());
+            Ok(Box::new(move |flow: &mut Flow<'_>| work(&mut sorted.load()?, flow)) as Job<'a>)
+        })))
+    }
+}
+
+impl<'r> SpilledJoin<'r> {
+    pub fn new(join: &Arc<Join<'r>>, step: usize) -> Self {
+        Self {
+            join: join.clone(),
+            links: &join.combine.steps[step].links,
+            rows: Sorting::default(),
+            outlines: Mutex::default(),
+            spool: Spool::new(&join.run.memory),
+            segments: Mutex::default(),
+            workspace: Mutex::new(Some(join.run.memory.budget().holder())),
+            sequence: Ordinals::new(join.run),
+            routed: Sorting::default(),
+            paired: Sorting::default(),
+            reading: Mutex::default(),
+        }
+    }
+
+    /// Takes rows of the side, with the columns of a table.
+    pub fn push(&self, batch: &Batch, flow: &Flow<'_>) -> Result<()> {
+        let (values, ordinals) = (link_values(batch, self.links), batch.column(ordinal_slot(batch)));
+        let (keys, range) = (values.group_keys(), values.ranges().next());
+        self.rows.get(&self.join).push_with(flow.worker(), flow.block(), batch, |row, key| {
+            key.extend_from_slice(keys.get(row));
+            range.iter().for_each(|(_, column)| write_key(column.cell(row), key));
+            put_ordered(number(ordinals, row), key);
+        })
+    }
+
+    /// The pass that makes the segments.
+    pub fn cut(&self) -> Result<Feed<'_>> {
+        self.rows.feed(&self.join, move |batches, flow| {
+            let sorted = concat(batches.collect());
+            if sorted.is_empty() {
+                return Ok(());
+            }
+            let (outline, rows) = SegmentSummary::of(&sorted, self.links);
+            lock(&self.outlines).push((flow.block(), outline));
+            self.spool.push(flow.block(), &rows)
+        })
+    }
+
+    fn segments(&self) -> Arc<Segments> {
+        let gather = || {
+            let mut outlines = mem::take(&mut *lock(&self.outlines));
+            outlines.sort_unstable_by_key(|&(block, _)| block);
+            let outlines = outlines.into_iter().map(|(_, outline)| outline).collect();
+            Arc::new(Segments::new(outlines, &self.spool, self.links))
+        };
+        lock(&self.segments).get_or_insert_with(gather).clone()
+    }
+
+    /// Takes the next combinations that reach the step.
+    pub fn route(&self, step: &Step<'_>, left: &Combinations, flow: &Flow<'_>) -> Result<()> {
+        let Evaluated { rows, columns, .. } = step.link_values(left, flow.worker())?;
+        // Both sorters are there from the start, so that the first leaves room for the second.
+        let (routed, _) = (self.routed.get(&self.join), self.paired.get(&self.join));
+        let (mut flat, first) = (left.flatten(&self.join), self.sequence.take(flow, left.len()));
+        flat.columns.push(Arc::new(column_of_numbers(first..first + left.len() as u64)));
+        let send = |copies: Vec<(u32, u32)>| {
+            let mut batch = flat.take(&copies.iter().map(|&(at, _)| at).collect::<Vec<_>>());
+            batch
+                .columns
+                .push(Arc::new(column_of_numbers(copies.iter().map(|&(_, segment)| segment.into()))));
+            routed.push_with(flow.worker(), flow.block(), &batch, |row, key| {
+                put_ordered(copies[row].1.into(), key)
+            })
+        };
+
+        // Any segment will do for one that has nothing to look up.
+        let idle =
+            (0..left.len() as u32).filter(|at| rows.len() < left.len() && rows.binary_search(at).is_err());
+        let mut copies: Vec<_> = idle.map(|at| (at, 0)).collect();
+        let takes_any = |at: usize| step.wants_one(left.states[rows[at] as usize]) && !step.has_conditions();
+        self.segments().choose(
+            LinkValues { links: self.links, columns: &columns },
+            takes_any,
+            |at, segment| {
+                copies.push((rows[at], segment));
+                if copies.len() < ROUTED_ROWS { Ok(()) } else { send(mem::take(&mut copies)) }
+            },
+        )?;
+        send(copies)
+    }
+
+    /// The pass that pairs each copy with the rows of its segment.
+    pub fn pair<'a>(&'a self, step: &'a Step<'r>) -> Result<Feed<'a>> {
+        let segments = self.segments();
+        *lock(&self.segments) = None;
+        let loaded: Arc<[Mutex<Loaded>]> = (0..self.join.run.threads).map(|_| Mutex::default()).collect();
+        self.routed.feed(&self.join, move |batches, flow| {
+            let mut loaded = lock(&loaded[flow.worker()]);
+            for mut batch in batches {
+                let (targets, sequence) = (pop_numbers(&mut batch), pop_numbers(&mut batch));
+                let (copies, mut start) = (Combinations::unflatten(batch, &self.join), 0);
+                for run in targets.chunk_by(|a, b| a == b) {
+                    let table = match loaded.take().filter(|&(segment, _)| segment == run[0]) {
+                        Some((_, table)) => table,
+                        None => segments.load(run[0] as usize, self.links)?,
+                    };
+                    let left = copies.slice(start..start + run.len());
+                    self.pair_with(step, &left, &sequence[start..], &loaded.insert((run[0], table)).1, flow)?;
+                    start += run.len();
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn pair_with(
+        &self,
+        step: &Step<'_>,
+        left: &Combinations,
+        sequence: &[u64],
+        table: &BuildTable,
+        flow: &Flow<'_>,
+    ) -> Result<()> {
+        let (paired, ordinals) =
+            (self.paired.get(&self.join), table.batch.column(ordinal_slot(&table.batch)));
+        step.pair(left, table, flow.worker(), &mut |pairs, _| {
+            // The lowest bit marks a pair that counts only if it is the first of its combination.
+            let places = pairs.lefts.iter().zip(&pairs.rights).map(|(&at, &right)| {
+                let is_optional = right == NO_ROW || step.wants_one(left.states[at as usize]);
+                let ordinal = if right == NO_ROW { u64::MAX } else { number(ordinals, right as usize) };
+                (sequence[at as usize] << 1 | u64::from(is_optional), ordinal)
+            });
+            let places: Vec<_> = places.collect();
+            let mut batch = left.extended(pairs, &table.batch).flatten(&self.join);
+            batch.columns.push(Arc::new(column_of_numbers(places.iter().map(|&(marked, _)| marked))));
+            paired.push_with(flow.worker(), flow.block(), &batch, |row, key| {
+                [places[row].0 >> 1, places[row].1].into_iter().for_each(|number| put_ordered(number, key))
+            })?;
+            Ok(None)
+        })
+    }
+
+    /// The pass that gives `work` the pairs in order, and those of one driver row in one block.
+    pub fn read<'a>(
+        &'a self,
+        work: impl Fn(Vec<Stretch>, &mut Flow<'_>) -> Result<()> + Copy + Send + 'a,
+    ) -> Result<Feed<'a>> {
+        *lock(&self.workspace) = None;
+        let chunks = self.paired.feed(&self.join, move |batches, flow| {
+            let pieces = batches
+                .map(|mut batch| (pop_numbers(&mut batch), Combinations::unflatten(batch, &self.join)));
+            let (pieces, mut stretches): (Vec<_>, _) = (pieces.collect(), Vec::new());
+            flow.wait_turn()?;
+            let mut reading = lock(&self.reading);
+            let (previous, cutter) = &mut *reading;
+            for (marks, piece) in pieces {
+                let counts = |&at: &u32| {
+                    let marked = marks[at as usize];
+                    previous.replace(marked >> 1) != Some(marked >> 1) || marked & 1 == 0
+                };
+                let kept: Vec<u32> = (0..piece.len() as u32).filter(counts).collect();
+                stretches.extend(cutter.cut(piece.take(&kept), &self.join)?);
+            }
+            drop(reading);
+            // A count of the output rows needs the turn again.
+            if self.join.combine.max_output_rows.is_none() {
+                flow.end_turn();
+            }
+            work(stretches, flow)
+        })?;
+        let last = iter::once_with(move || {
+            Ok(Box::new(move |flow: &mut Flow<'_>| {
+                flow.wait_turn()?;
+                let rest = lock(&self.reading).1.finish(None);
+                work(vec![rest], flow)
+            }) as Job<'a>)
+        });
+        Ok(Box::new(chunks.chain(last)))
+    }
+}
+
+fn pop_numbers(batch: &mut Batch) -> Vec<u64> {
+    batch.columns.pop().map(|column| numbers(&column)).unwrap_or_default()
+}

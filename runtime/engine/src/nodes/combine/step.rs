@@ -1,0 +1,242 @@
+//! One step of the chain: pairs combinations with the rows of a table that match them.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::sync::Arc;
+
+use clinker_columns::error::Result;
+use clinker_plan::Slot;
+use clinker_plan::combine::{JoinPredicate, JoinStep, Matching, OnMiss};
+use clinker_semantics::fault::Fault;
+
+use super::Join;
+use super::combinations::{Combinations, MatchState, NO_ROW, Pairs};
+use super::index::LinkValues;
+use super::prefilter::{JoinPrefilter, Side};
+use super::side::{BuildTable, widest_row};
+use crate::eval::{Evaluated, Script, Selection};
+
+/// How much one lot of pairs may come to, however long the rows that it repeats.
+const LOT_BYTES: usize = 8 << 20;
+const MOST_PAIRS: usize = 16 << 10;
+/// Under `match: first`, a row's candidates are tested once it has this many, then twice as many, and so on. A
+/// key with a million rows then costs little more than the rows before its first match.
+const FIRST_QUOTA: usize = 32;
+
+/// Probes one build side with the combinations so far.
+pub struct Step<'r> {
+    join: Arc<Join<'r>>,
+    step: &'r JoinStep,
+    link_values: Script<'r>,
+    prefilter: JoinPrefilter<'r>,
+    /// What the links and the prefilter read.
+    link_columns: Vec<Slot>,
+    conditions: Script<'r>,
+    condition_columns: Vec<Slot>,
+    /// Whether no later step reads this one's input, so that any of its matches leads to the same ones there.
+    is_leaf: bool,
+}
+
+/// Takes a lot of pairs, and whether it is the last. Returns a driver row that needs no more of them.
+pub type Consumer<'a> = dyn FnMut(Pairs, bool) -> Result<Option<u64>> + 'a;
+
+/// The pairing of some combinations, on its way.
+struct Pairing<'a> {
+    step: &'a Step<'a>,
+    left: &'a Combinations,
+    table: &'a BuildTable,
+    worker: usize,
+    /// The faults in evaluating the link values, by row.
+    faults: BTreeMap<u32, Box<Fault>>,
+    /// Pairs whose links hold. `NO_ROW` ends a combination that may still turn out to have no match.
+    candidates: Pairs,
+    /// The last combination that has had a match, and the last that needs no more.
+    matched: Option<u32>,
+    finished: Option<u32>,
+    settled_driver: Option<u64>,
+}
+
+impl<'r> Step<'r> {
+    pub fn new(join: &Arc<Join<'r>>, index: usize) -> Self {
+        let Join { run, combine, .. } = **join;
+        let (step, arena, site) = (&combine.steps[index], &combine.condition, combine.site);
+        let joined = |step: &'r JoinStep| step.links.iter().map(|link| link.joined);
+        let conditions = |step: &'r JoinStep| step.conditions.iter().copied();
+        let later = combine.steps[index + 1..].iter().flat_map(|step| joined(step).chain(conditions(step)));
+        let prefilter = JoinPrefilter::new(join, index, Side::Probe);
+        Self {
+            join: join.clone(),
+            step,
+            link_values: Script::values(run, arena, joined(step), site.place),
+            link_columns: [&arena.columns_of(joined(step))[..], &prefilter.columns].concat(),
+            prefilter,
+            conditions: Script::filters(run, arena, &step.conditions, site),
+            condition_columns: arena.columns_of(conditions(step)),
+            is_leaf: arena.columns_of(later).into_iter().all(|slot| combine.locate(slot).0 != step.input),
+        }
+    }
+
+    pub fn links(&self) -> &'r [JoinPredicate] {
+        &self.step.links
+    }
+
+    /// Whether a combination in this state has no use for a second match.
+    pub fn wants_one(&self, state: MatchState) -> bool {
+        self.join.combine.matching == Matching::First && (self.is_leaf || state != MatchState::Complete)
+    }
+
+    pub fn has_conditions(&self) -> bool {
+        !self.step.conditions.is_empty()
+    }
+
+    /// The values to look up, for those of `left` that can still give a row.
+    pub fn link_values(&self, left: &Combinations, worker: usize) -> Result<Evaluated> {
+        let pads = self.join.combine.on_miss == OnMiss::NullFields;
+        let is_live = |&at: &u32| match left.states[at as usize] {
+            MatchState::Complete => true,
+            MatchState::Padded => pads,
+            MatchState::Failed => false,
+        };
+        let live = match left.parts.len() {
+            1 => Selection::all(left.len()),
+            _ => (0..left.len() as u32).filter(is_live).collect(),
+        };
+        let wide = left.wide(&self.join, &self.link_columns);
+        self.prefilter.apply(&wide, self.link_values.run(&wide, &live, worker)?, worker)
+    }
+
+    /// Gives `consume` at least one pair for each of `left`, in order, until its driver row needs no more.
+    pub fn pair(
+        &self,
+        left: &Combinations,
+        table: &BuildTable,
+        worker: usize,
+        consume: &mut Consumer<'_>,
+    ) -> Result<()> {
+        let Evaluated { rows, columns, report } = self.link_values(left, worker)?;
+        let mut probe = table.index.probe(LinkValues { links: self.links(), columns: &columns });
+        let most = self.lot_size(left, table);
+        let is_lazy = self.join.combine.matching == Matching::First;
+        let mut pairing = Pairing {
+            step: self,
+            left,
+            table,
+            worker,
+            faults: report.faults,
+            candidates: Pairs::default(),
+            matched: None,
+            finished: None,
+            settled_driver: None,
+        };
+        if self.wants_one(MatchState::Complete)
+            && !self.has_conditions()
+            && rows.len() == left.len()
+            && left.len() <= most
+        {
+            let mut first = |position| {
+                probe.seek(position);
+                probe.next().unwrap_or(NO_ROW)
+            };
+            pairing.candidates.lefts = rows.to_vec();
+            pairing.candidates.rights = (0..left.len()).map(&mut first).collect();
+            return pairing.flush(consume, true);
+        }
+
+        let mut live = rows.iter().enumerate().peekable();
+        for at in 0..left.len() as u32 {
+            let (mut count, mut quota) = (0, FIRST_QUOTA);
+            let takes_any = self.wants_one(left.states[at as usize]) && !self.has_conditions();
+            if let Some((position, _)) = live.next_if(|(_, row)| **row == at) {
+                probe.seek(position);
+                while !pairing.is_done(at)
+                    && (count == 0 || !takes_any)
+                    && let Some(row) = probe.next()
+                {
+                    pairing.push(at, row);
+                    count += 1;
+                    if pairing.candidates.lefts.len() >= most || (is_lazy && count == quota) {
+                        pairing.flush(consume, false)?;
+                        quota = count * 2;
+                    }
+                }
+            }
+            if (count == 0 || self.has_conditions()) && !pairing.is_done(at) {
+                pairing.push(at, NO_ROW);
+            }
+        }
+        pairing.flush(consume, true)
+    }
+
+    fn lot_size(&self, left: &Combinations, table: &BuildTable) -> usize {
+        let repeats_left = self.join.combine.matching == Matching::All;
+        let parts = left.parts.iter().filter(|_| repeats_left);
+        let parts = parts.map(|part| match part.batch.len() <= part.rows.len() {
+            true => widest_row(&part.batch),
+            false => widest_row(&part.batch.take(&part.present())),
+        });
+        (LOT_BYTES / (1 + table.widest_row + parts.sum::<usize>())).clamp(1, MOST_PAIRS)
+    }
+}
+
+impl Pairing<'_> {
+    #[inline]
+    fn is_done(&self, at: u32) -> bool {
+        self.finished == Some(at) || self.settled_driver == Some(self.left.drivers[at as usize])
+    }
+
+    #[inline]
+    fn push(&mut self, left: u32, right: u32) {
+        self.candidates.lefts.push(left);
+        self.candidates.rights.push(right);
+    }
+
+    fn flush(&mut self, consume: &mut Consumer<'_>, last: bool) -> Result<()> {
+        self.step.join.run.check_cancelled()?;
+        let mut pairs = mem::take(&mut self.candidates);
+        if self.step.has_conditions() {
+            pairs = self.test(pairs)?;
+        }
+        let states = pairs.lefts.iter().zip(&pairs.rights).map(|(&left, &right)| {
+            match self.left.states[left as usize] {
+                MatchState::Complete if right == NO_ROW => MatchState::Padded,
+                state => state,
+            }
+        });
+        pairs.states = states.collect();
+        if !self.faults.is_empty() || !self.left.faults.is_empty() {
+            let fault = |left| self.left.faults.get(left).or(self.faults.get(left)).cloned();
+            pairs.faults.extend((0..).zip(&pairs.lefts).filter_map(|(at, left)| Some((at, fault(left)?))));
+        }
+        pairs.faults.keys().for_each(|&at| pairs.states[at as usize] = MatchState::Failed);
+        self.settled_driver = consume(pairs, last)?;
+        Ok(())
+    }
+
+    /// The candidates that meet the other conditions. A combination has none after one that fails.
+    fn test(&mut self, candidates: Pairs) -> Result<Pairs> {
+        let (step, lefts) = (self.step, candidates.lefts.clone());
+        let combined = self.left.extended(candidates, &self.table.batch);
+        let rights = &combined.parts[combined.parts.len() - 1].rows;
+        let real: Selection =
+            (0..).zip(rights).filter(|(_, right)| **right != NO_ROW).map(|(at, _)| at).collect();
+        let Evaluated { rows, mut report, .. } =
+            step.conditions.run(&combined.wide(&step.join, &step.condition_columns), &real, self.worker)?;
+
+        let (mut passed, mut pairs) = (rows.iter().peekable(), Pairs::default());
+        for (at, (&left, &right)) in (0..).zip(lefts.iter().zip(rights)) {
+            let (passes, fault) = (passed.next_if_eq(&&at).is_some(), report.faults.remove(&at));
+            let pads = right == NO_ROW && self.matched != Some(left);
+            if self.finished == Some(left) || !(passes || pads || fault.is_some()) {
+                continue;
+            }
+            if fault.is_some() || step.wants_one(self.left.states[left as usize]) {
+                self.finished = Some(left);
+            }
+            self.matched = Some(left);
+            pairs.faults.extend(fault.map(|fault| (pairs.lefts.len() as u32, fault)));
+            pairs.lefts.push(left);
+            pairs.rights.push(right);
+        }
+        Ok(pairs)
+    }
+}

@@ -1,0 +1,205 @@
+//! The part of a sink that needs no order: from a batch to its encoded records.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use clinker_columns::batch::Batch;
+use clinker_columns::error::Result;
+use clinker_columns::order::{self, KeyEncoder};
+use clinker_columns::sync::Counter;
+use clinker_formats::lines::LineWriter;
+use clinker_formats::writer::{self, Fault, Writer};
+use clinker_plan::errors::Category;
+use clinker_plan::schema::SortKey;
+use clinker_plan::sink::{Destination, Incoming, Join, JsonFormat, Nulls, Sink, WriteFormat};
+use clinker_plan::{Name, Node};
+use serde::{Deserialize, Serialize};
+
+use super::output_factory::OutputFactory;
+use super::projection::{Projector, group_keys};
+use super::records::Records;
+use super::unwritable;
+use crate::dead_letters::{Failure, FailureKind};
+use crate::run::Run;
+use crate::scheduler::Flow;
+
+/// How much a batch may grow to through padding alone before it is encoded in parts.
+const PART_BYTES: usize = 4 << 20;
+
+/// Projects and encodes a sink's batches, on any thread.
+pub struct Encoder<'r> {
+    run: &'r Run<'r>,
+    node: &'r Node,
+    sink: &'r Sink,
+    sort: &'r [SortKey],
+    projector: Projector<'r>,
+    pub(super) writer: Box<dyn Writer + 'r>,
+    fans_out: bool,
+    group_key: Option<&'r Incoming>,
+    conflicts: Counter,
+}
+
+/// What an encoder has seen that the warnings and counts at the end of the run need.
+#[derive(Serialize, Deserialize)]
+pub struct EncoderNotes {
+    conflicts: u64,
+    tallies: Vec<u64>,
+    /// `None` if it had no record.
+    carried: Option<Vec<Name>>,
+}
+
+impl<'r> Encoder<'r> {
+    pub fn new(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink, sort: &'r [SortKey]) -> Result<Self> {
+        let factory = OutputFactory::new(run, node, sink);
+        let writer: Box<dyn Writer> = match &sink.destination {
+            Destination::Bytes(output) => clinker_formats::writer(&output.format, output.nulls),
+            // The other destinations get here only in a preview.
+            Destination::Folder(_, format) => Box::new(LineWriter::new(format)),
+            Destination::Database(_) | Destination::Assert(_) => {
+                clinker_formats::writer(&WriteFormat::Json(JsonFormat::Ndjson), Nulls::Preserve)
+            }
+        };
+        Ok(Self {
+            run,
+            node,
+            sink,
+            sort,
+            projector: Projector::new(&sink.projection),
+            writer,
+            fans_out: factory.fans_out(),
+            group_key: factory.split().and_then(|split| split.group_key.as_ref()),
+            conflicts: Counter::default(),
+        })
+    }
+
+    /// Counts the rows that are to be written, and gives them to `take` with their records, some at a time.
+    pub fn encode(
+        &self,
+        mut batch: Batch,
+        flow: &mut Flow<'_>,
+        take: impl Fn(&Batch, Records, &mut Flow<'_>) -> Result<()>,
+    ) -> Result<()> {
+        if let Some(rows) = order::undropped_rows(self.sort, &batch) {
+            self.run.counters.null_dropped.add((batch.len() - rows.len()) as u64);
+            batch = batch.keep(&rows);
+        }
+        let mut encode_part = |batch| {
+            let (batch, mut records) = self.encode_valid(batch, flow)?;
+            if batch.is_empty() {
+                return Ok(());
+            }
+            flow.reached_sink(&batch.origins);
+            self.run.counters.written.add(batch.len() as u64);
+            if self.fans_out {
+                records.files = batch.origins.iter().map(|origin| origin.file).collect();
+            }
+            if let Some(key) = self.group_key {
+                records.groups = group_keys(&self.projector.group_column(key, &batch));
+            }
+            take(&batch, records, flow)
+        };
+        let part_rows = (PART_BYTES / self.writer.least_record_bytes().max(1)).max(1);
+        if (1..=part_rows).contains(&batch.len()) {
+            return encode_part(batch);
+        }
+        let rows: Vec<u32> = (0..batch.len() as u32).collect();
+        rows.chunks(part_rows).try_for_each(|rows| encode_part(batch.take(rows)))
+    }
+
+    /// A function that appends a row's sort key to a buffer.
+    pub fn keys<'b>(&'b self, batch: &'b Batch, records: &'b Records) -> impl Fn(usize, &mut Vec<u8>) + 'b {
+        let (encoder, by_file) = (KeyEncoder::new(self.sort, batch), self.fans_out && !self.sort.is_empty());
+        move |row, key| {
+            if by_file {
+                key.extend_from_slice(&records.files[row].0.to_be_bytes());
+            }
+            encoder.write(row, key);
+        }
+    }
+
+    /// Only a joined array can fail its record. Any other fault ends the run, if its record is let through.
+    pub(super) fn screen(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<Batch> {
+        let Some(WriteFormat::Csv(format)) = self.sink.format() else { return Ok(batch) };
+        if !format.arrays.values().any(|join| matches!(join, Join::Plain { .. })) {
+            return Ok(batch);
+        }
+        let trial = Records::encode(&batch, &Projector::new(&self.sink.projection), &*self.writer);
+        let (mut faults, written) =
+            (trial.err().unwrap_or_default(), order::undropped_rows(&self.sink.sort, &batch));
+        let is_written = |row| written.as_ref().is_none_or(|rows| rows.binary_search(&(row as u32)).is_ok());
+        faults.retain(|fault| fault.problem.conflict.is_some() && is_written(fault.row));
+        self.without(faults, batch, flow)
+    }
+
+    /// Encodes `batch`, and gives it back without the records that were rejected.
+    fn encode_valid(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<(Batch, Records)> {
+        let batch = match Records::encode(&batch, &self.projector, &*self.writer) {
+            Ok(records) => return Ok((batch, records)),
+            Err(faults) => self.without(faults, batch, flow)?,
+        };
+        if batch.is_empty() { Ok((batch, Records::default())) } else { self.encode_valid(batch, flow) }
+    }
+
+    /// Rejects the rows at fault, and gives the others.
+    fn without(&self, mut faults: Vec<Fault>, batch: Batch, flow: &mut Flow<'_>) -> Result<Batch> {
+        faults.sort_by_key(|fault| (fault.row, fault.problem.conflict.is_some()));
+        faults.dedup_by_key(|fault| fault.row);
+        let mut kept = vec![true; batch.len()];
+        for fault in faults {
+            kept[fault.row] = false;
+            self.reject(fault, &batch, flow)?;
+        }
+        let rows: Vec<u32> = (0..batch.len() as u32).filter(|&row| kept[row as usize]).collect();
+        Ok(batch.keep(&rows))
+    }
+
+    fn reject(
+        &self,
+        Fault { row, column, problem }: Fault,
+        batch: &Batch,
+        flow: &mut Flow<'_>,
+    ) -> Result<()> {
+        let (origin, name) = (batch.origins.get(row), &self.node.name);
+        let Some(value) = problem.conflict else {
+            let subject = format!("column `{column}`");
+            return Err(unwritable(self.run, self.node, &subject, origin, &problem.cause).help(problem.help));
+        };
+        self.conflicts.add(1);
+        flow.reject(Failure {
+            origin,
+            kind: FailureKind::Format,
+            category: Category::MultiValueJoinCollision,
+            stage: format!("output:{name}").into(),
+            detail: format!("column `{column}`: {}; {}", problem.cause, problem.help),
+            field: Some(column),
+            value,
+            record: Some(batch.record(&self.node.schema, row)),
+            trigger: true,
+        })
+    }
+
+    /// How many records it has dead-lettered.
+    pub(super) fn conflicts(&self) -> u64 {
+        self.conflicts.get()
+    }
+
+    /// Gives the warnings that only the whole run could show.
+    pub(super) fn advise(&self) {
+        let (log, name) = (self.run.log, &self.node.name);
+        self.writer.warnings().iter().for_each(|warning| log.warn(format_args!("sink `{name}`: {warning}")));
+        self.projector.advise(log, name);
+    }
+
+    pub fn notes(&self) -> EncoderNotes {
+        let tallies = self.writer.tallies().iter().map(|tally| tally.load(Relaxed)).collect();
+        EncoderNotes { conflicts: self.conflicts(), tallies, carried: self.projector.noted() }
+    }
+
+    /// Adds what another encoder of this sink has seen to its own.
+    pub fn absorb(&self, notes: &EncoderNotes) {
+        self.conflicts.add(notes.conflicts);
+        for (tally, &count) in self.writer.tallies().iter().zip(&notes.tallies) {
+            tally.fetch_add(count, Relaxed);
+        }
+        notes.carried.iter().for_each(|names| self.projector.note_written(names));
+    }
+}

@@ -1,0 +1,78 @@
+//! Reads only the start of each source's files, as a run would, and keeps what it finds.
+
+use std::sync::Mutex;
+
+use clinker_columns::batch::{Batch, FileId, RowOrigin};
+use clinker_columns::error::{Result, RunError};
+use clinker_columns::sync::lock;
+use clinker_formats::input_file::InputFile;
+use clinker_plan::source::Source;
+use clinker_plan::{Node, NodeKind, Plan};
+
+use super::block::TypedBlock;
+use super::dates::DayOrders;
+use crate::context::Options;
+use crate::dead_letters::Failure;
+use crate::discover;
+use crate::run::Run;
+
+/// What the start of one file holds.
+#[derive(Default)]
+pub struct Head {
+    /// Empty if the source's files could not be found, which `stop` then says.
+    pub file: String,
+    pub batches: Vec<Batch>,
+    pub failures: Vec<Failure>,
+    pub warnings: Vec<String>,
+    /// What would end a run here.
+    pub stop: Option<RunError>,
+    /// How many records were read, valid or not.
+    pub records: u64,
+    /// Whether the end of the file was reached.
+    pub is_whole: bool,
+}
+
+/// Gives `visit` about `bytes` of each file. Databases and standard input are passed over.
+pub fn read(plan: &Plan, options: &Options, bytes: usize, mut visit: impl FnMut(&Node, Head)) -> Result<()> {
+    let mut run = Run::new(plan, options)?;
+    run.context.watch.warnings = Some(Mutex::default());
+    for (id, node) in plan.nodes() {
+        let NodeKind::Source(source) = &node.kind else { continue };
+        if let Err(error) = discover::find_inputs_of(&mut run.context, id) {
+            visit(node, Head { stop: Some(error), ..Head::default() });
+        }
+        for (id, file) in run.inputs.of(id).filter(|(_, file)| !file.is_standard_input()) {
+            let mut head = Head { file: file.shown.clone(), ..Head::default() };
+            head.stop = head.fill(&run, source, (id, file), bytes.div_ceil(options.block_bytes)).err();
+            head.warnings
+                .splice(..0, run.watch.warnings.iter().flat_map(|kept| std::mem::take(&mut *lock(kept))));
+            visit(node, head);
+        }
+    }
+    Ok(())
+}
+
+impl Head {
+    fn fill<'r>(
+        &mut self,
+        run: &'r Run<'r>,
+        source: &'r Source,
+        (id, file): (FileId, &'r InputFile),
+        blocks: usize,
+    ) -> Result<()> {
+        let ((reading, mut reader), mut day_orders) =
+            (super::open(run, source, file, None), DayOrders::default());
+        for block in reader.by_ref().take(blocks) {
+            let mut typed = TypedBlock::new(block?()?, reading);
+            typed.settle_day_order(run, &mut day_orders);
+            let first = RowOrigin::new(id, self.records + 1);
+            self.records += typed.count() as u64;
+            self.batches.push(typed.finish(first, &[], |keyed| {
+                self.failures.push(keyed.failure);
+                Ok(())
+            })?);
+        }
+        self.is_whole = reader.next().is_none();
+        Ok(())
+    }
+}

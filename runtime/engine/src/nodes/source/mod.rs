@@ -1,0 +1,252 @@
+//! A source: its files, one after another, as one stream of typed and numbered records.
+
+mod block;
+mod correlation;
+mod dates;
+pub mod head;
+mod order;
+mod unchanged;
+
+use std::collections::HashSet;
+use std::iter;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use clinker_columns::batch::{Batch, Column, Data, Fields, FileId, RowOrigin};
+use clinker_columns::error::{Result, RunError};
+use clinker_columns::sync::lock;
+use clinker_formats::input_file::InputFile;
+use clinker_formats::reader::{Block, FileRange, Reader, Reading};
+use clinker_plan::conversion::DayOrder;
+use clinker_plan::errors::Category;
+use clinker_plan::source::{Origin, Source};
+use clinker_plan::{Cell, Level, Node, NodeId, Value};
+
+use self::block::TypedBlock;
+use self::correlation::Correlator;
+use self::dates::DayOrders;
+use self::order::OrderCheck;
+use crate::dead_letters::{Failure, FailureKind};
+use crate::grouping::Passes;
+use crate::run::Run;
+use crate::scheduler::{Feed, Flow, Job, Stage};
+
+/// The stage that reads a source's inputs.
+pub struct SourceStage<'r> {
+    run: &'r Run<'r>,
+    id: NodeId,
+    source: &'r Source,
+    order: Option<OrderCheck<'r>>,
+    correlator: Option<Correlator<'r>>,
+    passes: Passes,
+    announced: Mutex<HashSet<DayOrder>>,
+    /// The files that it reads. `range` says which part of each.
+    files: Range<FileId>,
+    range: Option<FileRange>,
+}
+
+/// The file that a block belongs to.
+struct SourceFile<'r> {
+    id: FileId,
+    reading: Reading<'r>,
+    day_orders: Mutex<DayOrders>,
+    /// Its first record and that record's row, if it may be dead-lettered whole.
+    first: OnceLock<(u64, Fields)>,
+}
+
+impl<'r> SourceStage<'r> {
+    pub fn new(run: &'r Run<'r>, id: NodeId, node: &'r Node, source: &'r Source) -> Self {
+        Self {
+            run,
+            id,
+            source,
+            order: source.order.as_ref().map(|order| OrderCheck::new(run, node, order)),
+            correlator: source
+                .correlation
+                .as_ref()
+                .map(|correlation| Correlator::new(run, id, node, correlation)),
+            passes: Passes::default(),
+            announced: Mutex::default(),
+            files: FileId(0)..FileId::NONE,
+            range: None,
+        }
+    }
+
+    /// Restricts it to a share of the source, for a task of a distributed run.
+    pub fn reading_only(self, files: Range<FileId>, range: Option<FileRange>) -> Self {
+        Self { files, range, ..self }
+    }
+
+    fn read(&self) -> Feed<'_> {
+        let files = self.run.inputs.of(self.id).filter(|(id, _)| self.files.contains(id));
+        let mut blocks = files.flat_map(move |(id, file)| {
+            let (reading, reader) = open(self.run, self.source, file, self.range);
+            let file =
+                Arc::new(SourceFile { id, reading, day_orders: Mutex::default(), first: OnceLock::new() });
+            reader.map(move |block| (file.clone(), block))
+        });
+        let mut failed = false;
+        Box::new(iter::from_fn(move || {
+            if failed || self.still_wanted() == 0 {
+                return None;
+            }
+            let (file, block) = blocks.next()?;
+            failed = block.as_ref().is_err_and(|error| !self.rejects_only_its_file(error));
+            Some(Ok(Box::new(move |flow: &mut Flow<'_>| self.process(&file, block, flow)) as Job<'_>))
+        }))
+    }
+
+    fn process(&self, file: &SourceFile<'r>, block: Result<Block<'r>>, flow: &mut Flow<'_>) -> Result<()> {
+        let typed = block.and_then(|parse| parse()).map(|records| TypedBlock::new(records, file.reading));
+
+        flow.wait_turn()?;
+        let wanted = self.still_wanted();
+        if wanted == 0 {
+            return Ok(());
+        }
+        let mut typed = match typed {
+            Err(error) if self.rejects_only_its_file(&error) => {
+                return flow.reject(self.structural(file, error));
+            }
+            typed => typed?,
+        };
+        typed.limit(wanted);
+        let first_row = self.run.counters.read_by(self.id).add(typed.count() as u64) + 1;
+        if typed.count() > 0 {
+            self.run.inputs.note_record(file.id, first_row);
+        }
+        self.settle_day_order(&mut typed, file, flow);
+        let first = RowOrigin::new(file.id, first_row);
+        typed.note_documents(&self.run.documents, self.id, first)?;
+        if self.source.documents.rejects_files {
+            if file.first.get().is_none()
+                && let Some(record) = typed.first_record()
+            {
+                file.first.get_or_init(|| (first_row, record));
+            }
+            typed.take_structural_stop().map_or(Ok(()), |error| flow.reject(self.structural(file, error)))?;
+        }
+        if self.order.is_none() {
+            flow.end_turn();
+        }
+
+        // A record of a correlation group must first learn the group's number.
+        let key = self.source.correlation.as_ref().filter(|_| !flow.fails_fast()).map(|own| &own.key[..]);
+        let mut keyed_failures = Vec::new();
+        let mut batch = typed.finish(first, key.unwrap_or_default(), |keyed| match key {
+            Some(_) => {
+                keyed_failures.push(keyed);
+                Ok(())
+            }
+            None => flow.reject(keyed.failure),
+        })?;
+        if let Some(watermark) = self.source.watermark {
+            batch.columns.push(event_times(batch.column(watermark.column)));
+        }
+        match (&self.correlator, &self.order) {
+            (Some(correlator), order) => {
+                order.iter().try_for_each(|order| order.check(&batch, flow))?;
+                flow.end_turn();
+                correlator.hold(batch, keyed_failures, flow)
+            }
+            (None, Some(order)) => order.hold(batch, flow),
+            (None, None) => flow.send(0, batch),
+        }
+    }
+
+    /// Settles whether the day or the month comes first. Each order is announced once, for the first file with it.
+    fn settle_day_order(&self, typed: &mut TypedBlock<'r>, file: &SourceFile<'r>, flow: &mut Flow<'_>) {
+        let mut orders = lock(&file.day_orders);
+        typed.settle_day_order(self.run, &mut orders);
+        if let Some(proof) = &orders.proof
+            && !self.run.options.quiet
+            && lock(&self.announced).insert(proof.order)
+        {
+            flow.log(Level::Info, proof.notice(file.reading));
+        }
+    }
+
+    fn rejects_only_its_file(&self, error: &RunError) -> bool {
+        error.is_structural && self.source.documents.rejects_files
+    }
+
+    /// The failure of a whole file, for which its first record stands.
+    fn structural(&self, file: &SourceFile<'_>, error: RunError) -> Failure {
+        let blank =
+            || (0, self.source.columns.iter().map(|column| (column.input.clone(), Value::Null)).collect());
+        let (row, record) = file.first.get().cloned().unwrap_or_else(blank);
+        Failure {
+            origin: RowOrigin::new(file.id, row),
+            kind: FailureKind::Format,
+            category: Category::StructuralValidation,
+            stage: Category::StructuralValidation.name().into(),
+            field: None,
+            value: String::new(),
+            detail: error.code.map_or_else(String::new, |code| format!("{code}: ")) + &error.message,
+            record: Some(record),
+            trigger: true,
+        }
+    }
+
+    /// How many more records to read. Only a preview has a limit.
+    fn still_wanted(&self) -> u64 {
+        let limit = self.run.options.preview.as_ref().map_or(u64::MAX, |preview| preview.records.get());
+        limit - self.run.counters.read_by(self.id).get()
+    }
+}
+
+/// Opens one input. A failure to do so is the reader's first block.
+fn open<'r>(
+    run: &'r Run<'r>,
+    source: &'r Source,
+    file: &'r InputFile,
+    range: Option<FileRange>,
+) -> (Reading<'r>, Reader<'r>) {
+    let reading = Reading { range, ..run.reading(&run.plan.node(file.source).name, source, file) };
+    let reading = dates::with_head_in_one_block(reading);
+    (reading, reader(run, reading).unwrap_or_else(|error| Box::new(iter::once(error).map(Err))))
+}
+
+/// Opens a file or a table, of any format.
+pub fn reader<'r>(run: &'r Run<'r>, reading: Reading<'r>) -> Result<Reader<'r>> {
+    if let Origin::Database(_) = reading.source.origin {
+        return run.databases.read(reading.file.source, reading);
+    }
+    unchanged::read(reading, || {
+        clinker_formats::read(reading).unwrap_or_else(|| run.options.connectors()?.read(reading))
+    })
+}
+
+/// The watermark column as date-times, where a date stands for its midnight.
+fn event_times(column: &Arc<Column>) -> Arc<Column> {
+    let time = |row| match column.cell(row) {
+        Cell::Date(date) => Cell::DateTime(date.into()),
+        other => other,
+    };
+    if let Data::DateTime(_) = column.data {
+        column.clone()
+    } else {
+        Arc::new((0..column.len()).map(time).collect())
+    }
+}
+
+impl Stage for SourceStage<'_> {
+    fn push(&self, _: usize, _: Batch, _: &mut Flow<'_>) -> Result<()> {
+        unreachable!("a source has no input")
+    }
+
+    fn prepare(&self) -> Result<Option<Feed<'_>>> {
+        if self.correlator.is_some() {
+            return Ok((self.passes.next() == 0).then(|| self.read()));
+        }
+        Ok(self.order.as_ref().and_then(|order| order.next_pass(|| self.read())))
+    }
+
+    fn drain(&self) -> Result<Option<Feed<'_>>> {
+        match (&self.correlator, &self.order) {
+            (Some(correlator), _) => correlator.release().map(Some),
+            (None, Some(order)) => order.release().map(Some),
+            (None, None) => Ok(Some(self.read())),
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! A transform with an analytic window.
+//!
+//! Its input is spooled as it comes. Only what the calls need is sorted into partitions, where their results are
+//! computed (`partition`, `functions`) and then sorted back into arrival order. The transform gets the spooled rows
+//! with those results as further columns.
+
+mod array_store;
+mod functions;
+mod partition;
+
+use std::sync::{Arc, Mutex};
+
+use clinker_columns::batch::{Batch, Carried, Column};
+use clinker_columns::error::Result;
+use clinker_columns::memory::Spool;
+use clinker_columns::sync::lock;
+use clinker_plan::expr::ExprId;
+use clinker_plan::node::Transform;
+use clinker_plan::operators::Window;
+use clinker_plan::schema::SortKey;
+use clinker_plan::{Node, Slot, Value};
+
+use self::array_store::ArrayStore;
+use self::partition::{Layout, Results};
+use super::transform::TransformStage;
+use crate::eval::{Piece, Report, Script, Selection, blend};
+use crate::grouping::{Ordered, Ordinals, Partitions, Passes, screen_keys};
+use crate::run::Run;
+use crate::scheduler::{Feed, Flow, Job, Stage};
+
+/// The stage that runs a transform with an analytic window.
+pub struct WindowStage<'r> {
+    run: &'r Run<'r>,
+    node: &'r Node,
+    window: &'r Window,
+    transform: TransformStage<'r>,
+    layout: Layout,
+    /// For each call, its argument and its distance.
+    operands: Vec<[Option<Script<'r>>; 2]>,
+    ordinals: Ordinals,
+    spool: Spool,
+    /// The block and the length of each spooled batch.
+    lengths: Mutex<Vec<(u64, usize)>>,
+    partitions: Partitions,
+    results: Ordered,
+    array_store: ArrayStore,
+    passes: Passes,
+}
+
+impl<'r> WindowStage<'r> {
+    pub fn new(run: &'r Run<'r>, node: &'r Node, transform: &'r Transform, window: &'r Window) -> Self {
+        let layout = Layout { keys: window.partition.len(), order: window.order.len() };
+        let script = |id: ExprId| Script::values(run, &transform.program.arena, [id].into_iter(), node.place);
+        let keys: Vec<Slot> = (0..layout.keys as u32).map(Slot).collect();
+        let order = window.order.iter().zip(layout.order_slots()).map(|(key, slot)| SortKey { slot, ..*key });
+        Self {
+            run,
+            node,
+            window,
+            transform: TransformStage::new(run, node, transform),
+            layout,
+            operands: window
+                .calls
+                .iter()
+                .map(|call| [call.argument, call.distance].map(|id| id.map(script)))
+                .collect(),
+            ordinals: Ordinals::new(run),
+            spool: Spool::new(&run.memory),
+            lengths: Mutex::default(),
+            partitions: Partitions::new(&run.memory, &keys, &order.collect::<Vec<_>>()),
+            results: Ordered::new(&run.memory),
+            array_store: ArrayStore::new(&run.memory),
+            passes: Passes::default(),
+        }
+    }
+
+    /// What the partitions need of `batch`, which came on the node's input number `input`.
+    fn narrow(&self, input: usize, batch: &Batch, flow: &Flow<'_>) -> Result<Batch> {
+        let nulls = Arc::new(Column::constant(Value::Null, batch.len()));
+        let (keys, is_member) = match &self.window.on {
+            Some(on) if input == 0 => (on, false),
+            _ => (&self.window.partition, true),
+        };
+        let of_members = |column: &Arc<Column>| if is_member { column } else { &nulls }.clone();
+        let mut columns: Vec<_> = keys.iter().map(|&key| batch.column(key).clone()).collect();
+        let order = self
+            .window
+            .order
+            .iter()
+            .map(|key| batch.columns.get(key.slot.index()).map_or(nulls.clone(), of_members));
+        columns.extend(order);
+        columns.push(if input == 0 { self.ordinals.column(flow, batch.len()) } else { nulls.clone() });
+        for script in self.operands.iter().flatten() {
+            match script.as_ref().filter(|_| is_member) {
+                Some(script) => columns.extend(operand(script, batch, flow.worker())?),
+                None => columns.extend([nulls.clone(), nulls.clone()]),
+            }
+        }
+        Ok(Batch { columns, carried: Carried::default(), origins: batch.origins.clone() })
+    }
+
+    /// Sends spooled rows through the transform.
+    fn resume(&self, mut batch: Batch, mut results: Vec<Arc<Column>>, flow: &mut Flow<'_>) -> Result<()> {
+        let (keys, mut unkeyed) =
+            (self.window.on.as_ref().unwrap_or(&self.window.partition), Report::default());
+        let all = Selection::all(batch.len());
+        screen_keys(&batch, self.run.plan.input_schema(self.node), keys, &all, self.node.place, &mut unkeyed);
+        for (call, pair) in self.window.calls.iter().zip(results.chunks_mut(2)) {
+            if functions::collects(call.function) {
+                pair[0] = self.array_store.fetch(&pair[0])?;
+            }
+        }
+        batch.columns.extend(results);
+        self.transform.push_failing(batch, unkeyed, flow)
+    }
+}
+
+/// The value of `script` for every row, and its fault.
+fn operand(script: &Script<'_>, batch: &Batch, worker: usize) -> Result<[Arc<Column>; 2]> {
+    let evaluated = script.run(batch, &Selection::all(batch.len()), worker)?;
+    let faults = &evaluated.report.faults;
+    let values = Piece { positions: evaluated.rows.to_vec(), column: evaluated.columns[0].clone() };
+    let faults = Piece {
+        positions: faults.keys().copied().collect(),
+        column: Arc::new(faults.values().map(|fault| fault.to_value()).collect()),
+    };
+    Ok([values, faults].map(|piece| blend(batch.len(), vec![piece])))
+}
+
+impl Stage for WindowStage<'_> {
+    fn push(&self, input: usize, batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
+        if input == 0 {
+            lock(&self.lengths).push((flow.block(), batch.len()));
+            self.spool.push(flow.block(), &batch)?;
+        }
+        self.partitions.push(&self.narrow(input, &batch, flow)?, flow)
+    }
+
+    fn prepare(&self) -> Result<Option<Feed<'_>>> {
+        if self.passes.next() > 0 {
+            return Ok(None);
+        }
+        let (run, node, window, layout) = (self.run, self.node, self.window, self.layout);
+        let results =
+            Results { run, node, window, layout, array_store: &self.array_store, out: &self.results };
+        self.partitions.feed(move |stretch, flow| results.compute(stretch, flow)).map(Some)
+    }
+
+    fn drain(&self) -> Result<Option<Feed<'_>>> {
+        let (mut lengths, mut results) =
+            (std::mem::take(&mut *lock(&self.lengths)), self.results.rereader()?);
+        lengths.sort_by_key(|&(block, _)| block);
+        let job = move |(spooled, (_, len)): (clinker_columns::memory::SpooledBatch, _)| {
+            let results = results.next_columns(len)?;
+            Ok(Box::new(move |flow: &mut Flow<'_>| self.resume(spooled.read()?, results, flow)) as Job<'_>)
+        };
+        Ok(Some(Box::new(self.spool.drain().into_iter().zip(lengths).map(job))))
+    }
+
+    fn finish(&self) -> Result<()> {
+        self.array_store.clear();
+        self.transform.finish()
+    }
+}

@@ -1,0 +1,196 @@
+//! The names by which lineage knows sources and sinks: their paths, or what `clinker.toml` calls them.
+
+use std::convert::Infallible;
+use std::path::Path;
+use std::{fs, io};
+
+use clinker_columns::error::{Result, RunError};
+use clinker_plan::database::{Address, Connection, Engine, TableName};
+use clinker_plan::sink::Destination;
+use clinker_plan::source::{Matcher, Origin};
+use clinker_plan::{Deferred, Node, NodeId, NodeKind};
+use clinker_semantics::paths::resolve;
+use serde::{Deserialize, Serialize};
+use toml::Spanned;
+
+use crate::database;
+use crate::run::Run;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+pub struct Dataset {
+    pub namespace: String,
+    pub name: String,
+}
+
+pub struct Datasets {
+    /// By node. A source that lists `paths` has several.
+    named: Vec<Vec<Dataset>>,
+}
+
+impl Datasets {
+    pub fn of(run: &Run<'_>) -> Result<Self> {
+        let mut datasets =
+            Self { named: run.plan.nodes.iter().map(|node| own_datasets(run, node)).collect() };
+        datasets.rename(run)?;
+        Ok(datasets)
+    }
+
+    pub fn of_node(&self, node: NodeId) -> &[Dataset] {
+        &self.named[node.index()]
+    }
+
+    fn rename(&mut self, run: &Run<'_>) -> Result<()> {
+        let path = run.options.workspace.join("clinker.toml");
+        let text = match fs::read_to_string(&path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(()),
+            read => {
+                read.map_err(|cause| RunError::config(format!("cannot read `{}`: {cause}", path.display())))?
+            }
+        };
+        let at = |offset: usize| format!("{}:{}", path.display(), text[..offset].matches('\n').count() + 1);
+        let manifest: Manifest = toml::from_str(&text).map_err(|error| {
+            RunError::config(format!("{}: {}", at(error.span().unwrap_or_default().start), error.message()))
+        })?;
+        let entries = &manifest.observability.lineage.dataset;
+        for (index, entry) in entries.iter().enumerate() {
+            let (place, entry) = (at(entry.span().start), entry.get_ref());
+            let name = &entry.node;
+            let refuse = |problem| RunError::config(format!("{place}: the dataset of `{name}` {problem}"));
+            if entries[..index].iter().any(|earlier| earlier.get_ref().node == *name) {
+                return Err(refuse("is named twice").help("remove one of the entries"));
+            }
+            let dataset = entry.dataset().ok_or_else(|| {
+                refuse("has no usable name").help(
+                    "give `catalog_namespace` and `catalog_name`, or else `canonical_datasource = \"scheme://host/name\"`",
+                )
+            })?;
+            let node = run.plan.nodes.iter().position(|node| *node.name == **name);
+            match node.map(|node| &mut self.named[node]).filter(|named| !named.is_empty()) {
+                Some(named) => *named = vec![dataset],
+                // It may be meant for another pipeline of the workspace.
+                None => run.log.warn(format_args!("{place}: this pipeline has no source or sink `{name}`")),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn own_datasets(run: &Run<'_>, node: &Node) -> Vec<Dataset> {
+    let options = run.options;
+    // With a variable that is not set, a real run fails on its own account.
+    let filled =
+        |text: &Deferred| text.resolve(|name| options.environment(name)).unwrap_or_else(|_| text.to_string());
+    let file = |base: &Path, path: &str| Dataset {
+        namespace: "file".into(),
+        name: resolve(&base.join(path)).display().to_string(),
+    };
+    let input = |path: &Deferred| file(&options.input_base, &filled(path));
+    let console = || vec![Dataset { namespace: "console".into(), name: node.name.to_string() }];
+    match &node.kind {
+        NodeKind::Source(source) if let Origin::Generated(_) = source.origin => {
+            vec![Dataset { namespace: "generated".into(), name: node.name.to_string() }]
+        }
+        NodeKind::Source(source) if let Origin::Database(source) = &source.origin => {
+            vec![in_database(run, node, &source.connection, source.table())]
+        }
+        NodeKind::Source(source) if source.reads_standard_input() => console(),
+        NodeKind::Source(source) if let Some(files) = source.files() => match &files.matcher {
+            Matcher::Path(path) | Matcher::Glob(path) => vec![input(path)],
+            Matcher::Tree(tree) => vec![input(&tree.path)],
+            Matcher::Paths(paths) => paths.iter().map(input).collect(),
+            Matcher::Regex { .. } => vec![file(&options.input_base, "")],
+        },
+        NodeKind::Sink(sink) => match &sink.destination {
+            Destination::Bytes(output) if let Some(files) = output.location.files() => {
+                let Ok(path) =
+                    files.path.render(run.path_values("*"), |text| Ok::<_, Infallible>(filled(text)));
+                vec![file(&options.output_base, &path)]
+            }
+            Destination::Database(target) => {
+                vec![in_database(run, node, &target.connection, target.table())]
+            }
+            Destination::Folder(folder, _) => vec![file(&options.output_base, &filled(&folder.path))],
+            Destination::Assert(_) => {
+                vec![Dataset { namespace: "assert".into(), name: node.name.to_string() }]
+            }
+            Destination::Bytes(_) => console(),
+        },
+        _ => Vec::new(),
+    }
+}
+
+/// A query goes by its node's name. An id stands for its address, so that one job has one name everywhere.
+fn in_database(run: &Run<'_>, node: &Node, connection: &Connection, table: Option<&Deferred>) -> Dataset {
+    let table = table.and_then(|table| {
+        database::table_name(table, run.options, "").or_else(|_| TableName::parse(&table.to_string())).ok()
+    });
+    let table = table.as_ref();
+    let name = table.map_or_else(|| node.name.to_string(), TableName::to_string);
+    match database::written_address(connection, run.options) {
+        Some(Address::Sqlite(path, _)) => {
+            Dataset { namespace: format!("sqlite://{}", resolve(Path::new(&path)).display()), name }
+        }
+        Some(Address::Server(server)) => {
+            let most_parts = if server.engine == Engine::Postgres { 3 } else { 2 };
+            let is_whole = table.is_some_and(|table| table.parts().len() >= most_parts);
+            let database =
+                server.database.iter().filter(|_| !is_whole).map(|database| format!("{database}."));
+            // No connection is made, so a server's own `search_path` is taken to start with `public`.
+            let lacks_schema =
+                server.engine == Engine::Postgres && table.is_some_and(|table| table.schema().is_none());
+            let path = server.parameters.get(&["currentSchema"]).and_then(|path| path.split(',').next());
+            let schema = lacks_schema.then(|| format!("{}.", path.unwrap_or("public").trim()));
+            Dataset { namespace: server.origin(), name: database.chain(schema).chain([name]).collect() }
+        }
+        None => {
+            let id = connection.datasource.as_ref().map(|id| format!("datasource://{id}"));
+            Dataset { namespace: id.unwrap_or_else(|| "database".into()), name }
+        }
+    }
+}
+
+/// Other parts of the file have other readers.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Manifest {
+    observability: Observability,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Observability {
+    lineage: Names,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Names {
+    dataset: Vec<Spanned<Entry>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    node: String,
+    catalog_namespace: Option<String>,
+    catalog_name: Option<String>,
+    canonical_datasource: Option<String>,
+}
+
+impl Entry {
+    fn dataset(&self) -> Option<Dataset> {
+        let (namespace, name) =
+            match (&self.catalog_namespace, &self.catalog_name, &self.canonical_datasource) {
+                (Some(namespace), Some(name), None) => (namespace.clone(), name.clone()),
+                (None, None, Some(uri)) => {
+                    let (scheme, rest) = uri.split_once("://").filter(|(scheme, _)| !scheme.is_empty())?;
+                    match rest.split_once('/')? {
+                        ("", _) => (scheme.to_owned(), rest.to_owned()),
+                        (host, name) => (format!("{scheme}://{host}"), name.to_owned()),
+                    }
+                }
+                _ => return None,
+            };
+        (!namespace.is_empty() && !name.is_empty()).then_some(Dataset { namespace, name })
+    }
+}

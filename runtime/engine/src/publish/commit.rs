@@ -1,0 +1,183 @@
+//! The end of a run for its files: prepare and validate the whole set, commit each, and account for every one.
+
+use std::fmt::Write;
+use std::path::Path;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+
+use clinker_columns::error::{Result, RunError};
+use clinker_columns::sync::lock;
+use clinker_formats::store::FileKind;
+use indexmap::IndexMap;
+
+use super::{Ledger, LedgerState, PendingFile, Stager, failure, folder_of};
+use crate::committer::Committer;
+use crate::context::Context;
+
+/// A sync waits rather than computes, and a journal commits those that wait together as one.
+const SYNC_THREADS: usize = 16;
+
+impl Committer for Ledger {
+    fn prepare(&self, _: &Context<'_>) -> Result<()> {
+        self.prepare_files()
+    }
+
+    fn commit(&self) -> Result<()> {
+        let state = &mut *lock(&self.state);
+        let outcome = Outcome::of_committing(&*self.stager, &state.finished());
+        let published = outcome.visible().filter_map(PendingFile::finished).cloned().collect();
+        let result = outcome.conclude(&*self.stager);
+        state.published = published;
+        state.pending.retain(|file| file.finished().is_none());
+        self.abort(state);
+        result.and_then(|()| self.apply_folder_changes(state))
+    }
+}
+
+impl Ledger {
+    /// Prepares and commits the files by themselves.
+    #[cfg(test)]
+    pub fn publish(&self) -> Result<()> {
+        self.prepare_files().and_then(|()| self.commit())
+    }
+
+    /// Makes every file durable, and checks that each may take its name. A failure here changes no output.
+    fn prepare_files(&self) -> Result<()> {
+        let state = lock(&self.state);
+        let files = state.finished();
+        let prepare = |file: &&PendingFile| {
+            self.cancellation.check()?;
+            let len = file.finished().map_or(0, |finished| finished.bytes);
+            self.stager.prepare(&file.claim, len).map_err(|cause| failure("write", &file.shown, &cause))
+        };
+        concurrently(&files, prepare).into_iter().collect::<Result<()>>()?;
+        files.iter().try_for_each(|file| self.check_name_is_free(file))?;
+        self.cancellation.check()
+    }
+
+    /// A reservation keeps other runs away, but not other programs.
+    fn check_name_is_free(&self, PendingFile { producer, shown, claim, .. }: &PendingFile) -> Result<()> {
+        let problem =
+            match self.stager.inspect(&claim.path).map_err(|cause| failure("look at", shown, &cause))? {
+                Some(FileKind::Folder) => "became a directory",
+                Some(_) if !claim.replaces => "was created by another program",
+                _ => return Ok(()),
+            };
+        Err(RunError::config(format!(
+            "{producer}: `{shown}` {problem} during the run; nothing was published"
+        )))
+    }
+}
+
+impl LedgerState {
+    /// The pending files that were not discarded.
+    fn finished(&self) -> Vec<&PendingFile> {
+        self.pending.iter().map(|file| &**file).filter(|file| file.finished().is_some()).collect()
+    }
+}
+
+/// Where each file of the set stands after the commit.
+#[derive(Default)]
+struct Outcome<'f> {
+    synced: Vec<&'f PendingFile>,
+    unsynced: Vec<&'f PendingFile>,
+    unpublished: Vec<&'f PendingFile>,
+    /// What went wrong first.
+    problem: Option<String>,
+}
+
+impl<'f> Outcome<'f> {
+    /// Commits up to the first failure, with nothing slow in between, and then syncs the folders that changed.
+    fn of_committing(stager: &dyn Stager, files: &[&'f PendingFile]) -> Self {
+        let (mut outcome, mut folders) = (Self::default(), IndexMap::<&Path, Vec<&PendingFile>>::new());
+        for (index, &file) in files.iter().enumerate() {
+            if let Err(cause) = stager.commit(&file.claim) {
+                outcome.problem = Some(format!("cannot put `{}` in place: {cause}", file.shown));
+                outcome.unpublished = files[index..].to_vec();
+                break;
+            }
+            folders.entry(folder_of(&file.claim.path)).or_default().push(file);
+        }
+        let folders: Vec<_> = folders.into_iter().collect();
+        let results = concurrently(&folders, |(folder, files)| {
+            stager.sync_folder(folder, &files.iter().map(|file| &file.claim).collect::<Vec<_>>())
+        });
+        for ((folder, files), result) in folders.into_iter().zip(results) {
+            match result {
+                Ok(()) => outcome.synced.extend(files),
+                Err(cause) => {
+                    let problem = format!("cannot sync the directory `{}`: {cause}", folder.display());
+                    outcome.problem.get_or_insert(problem);
+                    outcome.unsynced.extend(files);
+                }
+            }
+        }
+        outcome
+    }
+
+    fn visible(&self) -> impl Iterator<Item = &'f PendingFile> {
+        self.synced.iter().chain(&self.unsynced).copied()
+    }
+
+    /// Releases the files that are in place, and reports anything short of success. An unpublished partial
+    /// stays, with the reservation through which a later run reclaims it.
+    fn conclude(self, stager: &dyn Stager) -> Result<()> {
+        let debt = self.visible().filter_map(|file| {
+            let (left, cause) = stager.release(&file.claim).err()?;
+            let left: Vec<_> = left.iter().map(|path| path.to_string_lossy()).collect();
+            Some(format!(
+                "{} is in place, but {} could not be removed: {cause}",
+                file.shown,
+                left.join(" and ")
+            ))
+        });
+        let debt: Vec<_> = debt.collect();
+        let Some(problem) = &self.problem else {
+            if debt.is_empty() {
+                return Ok(());
+            }
+            let mut message = "every output was published, but hidden files remain".to_owned();
+            list(&mut message, "cleanup debt", debt);
+            return Err(RunError::io(message).help("remove them; the outputs are complete"));
+        };
+        let names = |files: &[&PendingFile]| files.iter().map(|file| file.shown.clone()).collect();
+        let partial = |file: &&PendingFile| format!("{} (for {})", file.claim.partial.display(), file.shown);
+        let mut message = format!("publication stopped: {problem}");
+        list(&mut message, "visible and synchronized", names(&self.synced));
+        list(&mut message, "visible, but the directory sync failed", names(&self.unsynced));
+        list(&mut message, "unpublished partials", self.unpublished.iter().map(partial).collect());
+        if !debt.is_empty() {
+            list(&mut message, "cleanup debt", debt);
+        }
+        Err(RunError::io(message)
+            .help("nothing is rolled back: move each partial into place, or fix the cause and run again"))
+    }
+}
+
+fn list(message: &mut String, title: &str, lines: Vec<String>) {
+    let none = if lines.is_empty() { " none" } else { "" };
+    write!(message, "\n  {title}:{none}").expect("a string takes any text");
+    message.extend(lines.iter().flat_map(|line| ["\n    ", line]));
+}
+
+/// The result of `work` on each item, in their order.
+fn concurrently<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let next = AtomicUsize::new(0);
+    let drain = || -> Vec<(usize, R)> {
+        let indexes = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
+        indexes.map_while(|index| Some((index, work(items.get(index)?)))).collect()
+    };
+    let mut results = thread::scope(|scope| {
+        // The other threads do the work of one that cannot start.
+        let spawn = |_| thread::Builder::new().spawn_scoped(scope, drain).ok();
+        let helpers: Vec<_> = (1..SYNC_THREADS.min(items.len())).filter_map(spawn).collect();
+        let mut results = drain();
+        for helper in helpers {
+            results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        results
+    });
+    results.sort_unstable_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
+}

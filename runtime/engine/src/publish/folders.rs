@@ -1,0 +1,111 @@
+//! What a run does besides writing files: it makes folders, and removes stale files once the new ones are in
+//! place. A run that fails leaves neither trace.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use clinker_columns::error::{Result, RunError};
+use clinker_columns::sync::lock;
+use clinker_formats::store::{FileKind, Store};
+
+use super::local::hidden;
+use super::{Ledger, LedgerState, failure, folder_of};
+
+/// The folders that a run has made, and the old files that it will remove.
+#[derive(Default)]
+pub struct FolderChanges {
+    /// The folders that the run has made, each after its parent.
+    made: Vec<PathBuf>,
+    /// What to remove after publication, with each folder after its entries.
+    stale: Vec<FolderEntry>,
+}
+
+/// A file or folder below an output folder.
+pub struct FolderEntry {
+    pub path: PathBuf,
+    pub is_folder: bool,
+}
+
+impl Ledger {
+    /// Makes the folder `shown`, and those that lead to it.
+    pub fn make_folder(&self, shown: &str) -> Result<()> {
+        let path = self.base.join(shown);
+        let missing = path
+            .ancestors()
+            .take_while(|folder| !folder.as_os_str().is_empty() && !self.store().is_folder(folder));
+        for folder in missing.collect::<Vec<_>>().into_iter().rev() {
+            match self.stager.create_folder(folder) {
+                Ok(()) => lock(&self.state).folders.made.push(folder.to_owned()),
+                Err(_) if self.store().is_folder(folder) => {}
+                Err(cause) => return Err(failure("make the folder", shown, &cause)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Everything below the folder `shown`, but for the working files of runs. A link counts as a file.
+    pub fn contents(&self, shown: &str) -> Result<Vec<FolderEntry>> {
+        fn add(store: &dyn Store, folder: &Path, contents: &mut Vec<FolderEntry>) -> io::Result<()> {
+            for (name, kind) in store.list(folder)? {
+                let (path, is_folder) = (folder.join(&name), kind == FileKind::Folder);
+                let name = name.to_string_lossy();
+                if is_folder {
+                    add(store, &path, contents)?;
+                } else if hidden::reserved_name(&name).or(hidden::staged_name(&name)).is_some() {
+                    continue;
+                }
+                contents.push(FolderEntry { path, is_folder });
+            }
+            Ok(())
+        }
+        let mut contents = Vec::new();
+        add(self.store(), &self.base.join(shown), &mut contents)
+            .map_err(|cause| failure("list", shown, &cause))?;
+        Ok(contents)
+    }
+
+    /// Marks `contents` for removal after publication, except any that this run writes, reads or is made from.
+    pub fn retire(&self, contents: Vec<FolderEntry>) {
+        lock(&self.state).folders.stale.extend(contents);
+    }
+
+    /// Marks the file `shown` for removal after publication, if there is one.
+    pub fn retire_file(&self, shown: &str) {
+        let path = self.base.join(shown);
+        if self.has_file(&path) {
+            self.retire(vec![FolderEntry { path, is_folder: false }]);
+        }
+    }
+
+    /// Makes the new folders durable and removes the stale files, once every output is in place.
+    pub(super) fn apply_folder_changes(&self, state: &mut LedgerState) -> Result<()> {
+        let FolderChanges { made, stale } = std::mem::take(&mut state.folders);
+        for folder in &made {
+            // Where a folder cannot be synced, its files have been.
+            self.stager.sync_folder(folder_of(folder), &[]).ok();
+        }
+        let is_stale = |old: &&FolderEntry| {
+            state.by_path.get(&old.path).is_none() && !self.protected.contains(&old.path)
+        };
+        for FolderEntry { path, is_folder } in stale.iter().filter(is_stale) {
+            if *is_folder {
+                // A folder that holds a new file stays.
+                self.stager.remove_folder(path).ok();
+            } else if let Err(cause) = self.stager.remove_file(path) {
+                let message = format!(
+                    "every output was published, but the old file `{}` could not be removed: {cause}",
+                    path.display()
+                );
+                return Err(
+                    RunError::io(message).help("remove the old files, or fix the cause and run again")
+                );
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn remove_new_folders(&self, state: &mut LedgerState) {
+        // A folder that is not empty is in use by someone else.
+        state.folders.made.drain(..).rev().for_each(|folder| drop(self.stager.remove_folder(&folder)));
+    }
+}

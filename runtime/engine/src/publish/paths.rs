@@ -1,0 +1,126 @@
+//! Checks output paths as they stand when the run starts: with their values filled in, on the real volume.
+
+use std::io;
+use std::path::{Path, is_separator};
+
+use clinker_columns::error::{Result, RunError};
+use clinker_formats::store::FileKind;
+use clinker_plan::NodeKind;
+use clinker_plan::sink::{IfExists, PathTemplate};
+use clinker_semantics::paths::{OutputPaths, confine};
+
+use super::{Ledger, OutputRequest, failure, folder_of};
+use crate::context::Context;
+
+/// Checks every sink's and dead-letter file's path, and that no two name one file. Fan-out paths are their
+/// sink's to check.
+pub fn check_paths(context: &Context<'_>, ledger: &Ledger) -> Result<()> {
+    if context.options.preview.is_some() {
+        return Ok(());
+    }
+    let sinks = sink_paths(context).collect::<Result<Vec<_>>>()?;
+    let dead_letters = dead_letter_paths(context).collect::<Result<Vec<_>>>()?;
+    let mut output_paths = OutputPaths::default();
+    for (outputs, code) in [(&sinks, "E322"), (&dead_letters, "E318")] {
+        for (producer, path) in outputs {
+            ledger.check(OutputRequest { producer, path, if_exists: IfExists::Overwrite, fan_out: false })?;
+            let (place, output) =
+                (context.options.output_base.join(path), (producer.as_str(), path.as_str()));
+            // Sinks come first, so the earlier of the two has the code.
+            if let Some(&(first, code)) = output_paths.get(&place) {
+                return Err(collision(first, output).code(code));
+            }
+            output_paths.insert(&place, (output, code));
+        }
+    }
+    Ok(())
+}
+
+/// The producer and the path of each file sink that does not fan out.
+pub(super) fn sink_paths(context: &Context<'_>) -> impl Iterator<Item = Result<(String, String)>> {
+    context.plan.nodes.iter().filter_map(|node| match &node.kind {
+        NodeKind::Sink(sink) if let Some(files) = sink.files() => (!files.path.fans_out()).then(|| {
+            let owner = format!("sink `{}`", node.name);
+            render(context, &files.path, "", &owner).map(|path| (owner, path))
+        }),
+        _ => None,
+    })
+}
+
+/// The producer and the path of each dead-letter file.
+pub fn dead_letter_paths(context: &Context<'_>) -> impl Iterator<Item = Result<(String, String)>> {
+    let config = context.plan.errors.dead_letters.iter();
+    let per_source = config.clone().flat_map(|config| &config.per_source).map(|own| {
+        (format!("the dead-letter file of source `{}`", context.plan.node(own.source).name), &own.path)
+    });
+    let all = config.map(|config| ("the dead-letter file".to_owned(), &config.path)).chain(per_source);
+    all.filter_map(|(owner, path)| Some(context.resolve(path.as_ref()?, &owner).map(|path| (owner, path))))
+}
+
+/// A sink's path in this run. `source_path` is the input file's, under fan-out.
+pub fn render(
+    context: &Context<'_>,
+    template: &PathTemplate,
+    source_path: &str,
+    owner: &str,
+) -> Result<String> {
+    template.render(context.path_values(source_path), |text| context.resolve(text, owner))
+}
+
+impl Ledger {
+    /// Checks that the path stays within its folder, unless it may lead `anywhere`, and can name a regular file.
+    pub(super) fn check_path(&self, request: OutputRequest<'_>, anywhere: bool) -> Result<()> {
+        let (OutputRequest { producer, path: shown, .. }, base, store) = (request, &self.base, self.store());
+        let refuse =
+            |problem: String, help: &str| Err(RunError::config(format!("{producer}: {problem}")).help(help));
+        if let Err(escape) = confine(shown, base, anywhere) {
+            return refuse(escape.message, escape.help).map_err(|error| error.code("E-SEC-001"));
+        }
+        let mut folders = Path::new(shown).ancestors().skip(1).filter(|folder| folder.file_name().is_some());
+        if request.fan_out
+            && let Some(link) = folders.find(|folder| store.read_link(&base.join(folder)).is_some())
+        {
+            let problem =
+                format!("the fan-out path `{shown}` goes through the symbolic link `{}`", link.display());
+            return refuse(problem, "make it a real directory, or name the link's target in `path`");
+        }
+        let path = base.join(shown);
+        if matches!(shown.rsplit(is_separator).next(), Some("" | "." | "..")) || store.is_folder(&path) {
+            return refuse(format!("`{shown}` names a directory, not a file"), "add a file name to `path`");
+        }
+        let folder = folder_of(&path);
+        match store.stat(folder) {
+            Ok(found) if found.kind == FileKind::Folder => {}
+            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
+                return Err(failure("reach the directory of", shown, &cause));
+            }
+            _ => {
+                let problem = format!("the directory `{}` of `{shown}` does not exist", folder.display());
+                return refuse(problem, "create it before the run");
+            }
+        }
+        match store.stat(&path) {
+            // `/dev/stdout` passes for a regular file while it is redirected to one.
+            Ok(found) if found.kind != FileKind::Regular || folder == Path::new("/dev") => refuse(
+                format!("`{shown}` is a device or a pipe, which publishing would replace with a file"),
+                "name a regular file; a sink with `path: \"-\"` writes to standard output",
+            ),
+            Err(cause) if cause.kind() == io::ErrorKind::InvalidFilename => refuse(
+                format!("`{shown}` cannot be a file's name there: {cause}"),
+                "choose a shorter or plainer one",
+            ),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The error for two outputs that are one file. Each is given as its producer and its path.
+pub(super) fn collision(first: (&str, &str), second: (&str, &str)) -> RunError {
+    let file = if first.1 == second.1 {
+        format!("`{}`", first.1)
+    } else {
+        format!("`{}` and `{}` name it both", first.1, second.1)
+    };
+    RunError::config(format!("{} and {} write the same file: {file}", first.0, second.0))
+        .help("give one of them another `path`")
+}

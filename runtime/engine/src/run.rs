@@ -1,0 +1,53 @@
+//! One run: its [`Context`], and the services that its nodes share.
+
+use std::ops::Deref;
+
+use clinker_columns::error::Result;
+use clinker_plan::Plan;
+
+use crate::context::{Context, Options, Variables};
+use crate::database::Databases;
+use crate::dead_letters::DeadLetters;
+use crate::failures::FailureTracker;
+use crate::publish::{Ledger, Printed};
+
+/// It dereferences to its context, which is all that a service knows of it.
+pub struct Run<'p> {
+    pub context: Context<'p>,
+    pub variables: Variables,
+    pub dead_letters: DeadLetters,
+    /// Present if a failure takes other records with it.
+    pub failures: Option<FailureTracker>,
+    pub ledger: Ledger,
+    pub printed: Printed,
+    pub databases: Databases,
+}
+
+impl<'p> Run<'p> {
+    /// Touches no file. It fails if a value in `options.vars` does not fit its variable.
+    pub fn new(plan: &'p Plan, options: &'p Options) -> Result<Self> {
+        Ok(Self { variables: Variables::new(plan, &options.vars)?, ..Self::without_variables(plan, options) })
+    }
+
+    /// A run that can describe itself, but must evaluate nothing.
+    pub(crate) fn without_variables(plan: &'p Plan, options: &'p Options) -> Self {
+        let context = Context::new(plan, options);
+        Self {
+            variables: Variables::default(),
+            dead_letters: DeadLetters::default(),
+            failures: FailureTracker::new(plan, &context.memory),
+            ledger: Ledger::new(options).with_threads(context.threads),
+            printed: Printed::default(),
+            databases: Databases::default(),
+            context,
+        }
+    }
+}
+
+impl<'p> Deref for Run<'p> {
+    type Target = Context<'p>;
+
+    fn deref(&self) -> &Context<'p> {
+        &self.context
+    }
+}

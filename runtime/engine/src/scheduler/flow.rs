@@ -1,0 +1,200 @@
+//! What a stage can do with the block that it is working on.
+
+use clinker_columns::batch::{Batch, Column, RowOrigins};
+use clinker_columns::error::{Result, RunError};
+use clinker_plan::{Level, NodeId};
+
+use super::Job;
+use super::pass::Pass;
+use super::steps::{Edge, Passage};
+use crate::context::{BlockId, RowSet};
+use crate::dead_letters::{Entries, Failure};
+
+pub struct Flow<'a> {
+    pass: &'a Pass<'a>,
+    worker: usize,
+    block: u64,
+    step: usize,
+    /// Whether the block will bring this step nothing after the present batch.
+    last: bool,
+    entries: Entries,
+    lines: Vec<(Level, String)>,
+    reached: RowSet,
+}
+
+impl<'a> Flow<'a> {
+    /// Takes one block through the pass.
+    pub(super) fn run(pass: &'a Pass<'a>, worker: usize, block: u64, job: Job<'_>) -> Result<()> {
+        let (entries, lines, reached) = Default::default();
+        let mut flow = Self { pass, worker, block, step: 0, last: true, entries, lines, reached };
+        let result = job(&mut flow);
+        let committed = flow.commit();
+        result.and(committed)
+    }
+
+    /// This block's place in the order of the whole run. It ascends from pass to pass too.
+    pub fn block(&self) -> u64 {
+        self.block
+    }
+
+    pub fn id(&self) -> BlockId {
+        BlockId { number: self.block, worker: self.worker }
+    }
+
+    /// Which of the run's threads this is, from 0.
+    pub fn worker(&self) -> usize {
+        self.worker
+    }
+
+    /// Sends the last, or only, batch that this call has for `port`. Ports are finished in ascending order.
+    /// This ends the stage's turn.
+    pub fn send(&mut self, port: usize, batch: Batch) -> Result<()> {
+        self.deliver(port, batch, self.last)
+    }
+
+    /// Sends a batch with more to follow, so that a large result need not be held at once.
+    pub fn send_part(&mut self, port: usize, batch: Batch) -> Result<()> {
+        self.pass.run.check_cancelled()?;
+        self.deliver(port, batch, false)
+    }
+
+    /// Whether any node reads `port`.
+    pub fn is_read(&self, port: usize) -> bool {
+        !self.readers(port).is_empty()
+    }
+
+    /// Waits until every earlier block is done with this stage. No later block's wait here ends until this
+    /// call of the stage does, or it calls `end_turn` or `send`.
+    pub fn wait_turn(&mut self) -> Result<()> {
+        // The earlier block's error is the one that is reported.
+        let abandoned = || RunError::io("an earlier block failed");
+        self.pass.turns.wait(self.block, self.step).then_some(()).ok_or_else(abandoned)
+    }
+
+    /// Lets the next block in early. The stage must not wait again in this call.
+    pub fn end_turn(&mut self) {
+        if self.last {
+            self.pass.turns.reach(self.worker, self.step + 1);
+        }
+    }
+
+    /// Whether a failed record stops the run, so that only the earliest need be described.
+    pub fn fails_fast(&self) -> bool {
+        self.pass.run.plan.errors.strategy == clinker_plan::errors::Strategy::FailFast
+    }
+
+    /// Takes a record out of the flow; call it in input order. The error is the end of the run.
+    pub fn reject(&mut self, failure: Failure) -> Result<()> {
+        let (run, node) = (self.pass.run, self.node());
+        let alone = match &run.failures {
+            Some(failures) => failures.fail(run, node, failure, self.id())?,
+            None => Some(failure),
+        };
+        if let Some(failure) = alone
+            && let Some(report) = self.entries.add(run, &run.dead_letters, node, failure)?
+        {
+            self.log(Level::Warn, report);
+        }
+        Ok(())
+    }
+
+    /// Hands over rows that the node drops because of other rows: see
+    /// [`FailureTracker::note_dropped`](crate::failures::FailureTracker::note_dropped).
+    pub fn note_dropped(&self, batch: Batch, causes: Column) -> Result<()> {
+        let run = self.pass.run;
+        run.failures
+            .as_ref()
+            .map_or(Ok(()), |failures| failures.note_dropped(run, self.node(), batch, causes, self.id()))
+    }
+
+    /// Prints a line on standard error, in block order.
+    pub fn log(&mut self, level: Level, line: String) {
+        if self.pass.run.log.shows(level) {
+            self.lines.push((level, line));
+        }
+    }
+
+    /// Counts these records as having reached a sink.
+    pub fn reached_sink(&mut self, origins: &RowOrigins) {
+        self.reached.insert(origins);
+    }
+
+    fn node(&self) -> NodeId {
+        self.pass.steps.get(self.step).edge.node
+    }
+
+    fn readers(&self, port: usize) -> &'a [usize] {
+        self.pass.steps.get(self.step).ports.get(port).map_or(&[], Vec::as_slice)
+    }
+
+    fn deliver(&mut self, port: usize, batch: Batch, last: bool) -> Result<()> {
+        let Some((&final_reader, others)) = self.readers(port).split_last().filter(|_| !batch.is_empty())
+        else {
+            return Ok(());
+        };
+        let node = self.pass.run.plan.node(self.node());
+        for ((column, &types), field) in batch.columns.iter().zip(&node.column_types).zip(&node.schema.fields)
+        {
+            column.debug_assert_types(types, || format!("the column `{}` of `{}`", field.name, node.name));
+        }
+        self.pass.run.inputs.note_sent(self.node(), batch.origins.get(batch.len() - 1).file);
+        for &reader in others {
+            self.visit(reader, batch.clone(), last)?;
+        }
+        self.visit(final_reader, batch, last)
+    }
+
+    fn visit(&mut self, step: usize, batch: Batch, last: bool) -> Result<()> {
+        let caller = (self.step, self.last);
+        (self.step, self.last) = (step, last);
+        if last {
+            self.pass.turns.reach(self.worker, step);
+        }
+        let (pass, edge) = (self.pass, self.pass.steps.get(step).edge);
+        let result = match pass.steps.get(step).passage {
+            Passage::Spool => pass.spools[&edge].push(self.block, &batch),
+            Passage::Withhold => self.withhold(edge, batch),
+            Passage::Stream | Passage::Hold => self.push(edge, batch),
+        };
+        (self.step, self.last) = caller;
+        result
+    }
+
+    fn withhold(&mut self, edge: Edge, batch: Batch) -> Result<()> {
+        let (run, batch) = (self.pass.run, self.pass.stages[edge.node.index()].screen(batch, self)?);
+        if batch.is_empty() {
+            return Ok(());
+        }
+        run.failures
+            .iter()
+            .try_for_each(|failures| failures.note_arrival(run, edge.node, &batch, self.id()))?;
+        self.pass.spools[&edge].push(self.block, &batch)
+    }
+
+    fn push(&mut self, Edge { node, input }: Edge, mut batch: Batch) -> Result<()> {
+        let run = self.pass.run;
+        if let Some(failures) =
+            run.failures.as_ref().filter(|failures| failures.barrier(node, input).is_some())
+        {
+            batch = failures.admit(run, node, input, batch, self.id())?;
+        }
+        if batch.is_empty() { Ok(()) } else { self.pass.stages[node.index()].push(input, batch, self) }
+    }
+
+    /// Hands over what the block has gathered, in a step of its own after all the others.
+    fn commit(mut self) -> Result<()> {
+        let run = self.pass.run;
+        if self.pass.finishes_records {
+            run.counters.ok.add(self.reached.count());
+        } else {
+            run.counters.remember_ok(&self.reached);
+        }
+        if self.entries.is_empty() && self.lines.is_empty() {
+            return Ok(());
+        }
+        self.step = self.pass.steps.count();
+        self.wait_turn()?;
+        self.lines.iter().for_each(|(level, line)| run.log.line(*level, line));
+        run.dead_letters.append(run, self.block, self.entries)
+    }
+}

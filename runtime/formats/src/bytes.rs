@@ -1,0 +1,273 @@
+//! Opens an input file as UTF-8, whatever its compression and encoding.
+
+use std::io::{self, BufRead, BufReader, Cursor, Read, Write};
+use std::sync::Arc;
+
+use clinker_columns::cancel::Cancellation;
+use clinker_columns::error::{Result, RunError};
+use clinker_columns::sync::Counter;
+use clinker_plan::source::ReadFormat;
+use clinker_semantics::text::excerpt;
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use memchr::memmem;
+
+use super::reader::Reading;
+use crate::input_file::InputFile;
+use crate::store::FileCursor;
+
+/// An open input, which adds what is read of it to a counter.
+pub struct Bytes {
+    input: Box<dyn Read + Send>,
+    counter: Arc<Counter>,
+}
+
+impl Bytes {
+    fn uncounted(input: impl Read + Send + 'static) -> Self {
+        Self { input: Box::new(input), counter: Arc::default() }
+    }
+
+    /// Appends `wanted` bytes to `out`, or fewer at the end. Unlike `read`, it does not first zero their room.
+    pub fn append(&mut self, out: &mut Vec<u8>, wanted: usize) -> io::Result<usize> {
+        let count = self.input.by_ref().take(wanted as u64).read_to_end(out)?;
+        self.counter.add(count as u64);
+        Ok(count)
+    }
+
+    /// The first bytes, which count once they are put back.
+    fn take_head(&mut self) -> io::Result<Vec<u8>> {
+        read_head(&mut self.input)
+    }
+
+    fn put_back(self, head: Vec<u8>) -> Self {
+        Self { input: Box::new(Cursor::new(head).chain(self.input)), ..self }
+    }
+}
+
+impl Read for Bytes {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        self.input.read(out).inspect(|&count| _ = self.counter.add(count as u64))
+    }
+}
+
+/// Enough for any magic number, and for an XML declaration.
+const HEAD_BYTES: u64 = 1024;
+
+/// The file's text without its byte-order mark. It is not validated: bytes that do not decode come out as
+/// invalid UTF-8, so that whoever validates a block can name their line.
+pub fn open(reading: Reading<'_>) -> Result<Bytes> {
+    let (bytes, encoding) = open_undecoded(reading)?;
+    Ok(decoded(bytes, encoding))
+}
+
+/// The file's bytes as positions in a line count them, and their encoding: as saved, but UTF-16 as UTF-8.
+pub fn open_for_positions(reading: Reading<'_>) -> Result<(Bytes, &'static Encoding)> {
+    let (bytes, encoding) = open_undecoded(reading)?;
+    let is_utf16 = encoding == UTF_16LE || encoding == UTF_16BE;
+    Ok(if is_utf16 { (decoded(bytes, encoding), UTF_8) } else { (bytes, encoding) })
+}
+
+/// The file's bytes as saved, for a format that decodes them itself.
+pub fn open_exact(reading: Reading<'_>) -> Result<Bytes> {
+    match open_undecoded(reading)? {
+        (bytes, encoding) if encoding == UTF_8 => Ok(bytes),
+        _ => Err(reading
+            .stop(1, "the file is in UTF-16, which a message format cannot have as its `encoding`")
+            .help("convert it to UTF-8")),
+    }
+}
+
+/// The file's content, for a format that is not read from start to end. That of a pipe or a compressed file is
+/// first copied to a file with no name.
+pub fn open_seekable(input: &InputFile, cancellation: &Cancellation) -> io::Result<FileCursor> {
+    let regular = input.open_regular()?.map(FileCursor::new).transpose()?;
+    let stored_head = regular.clone().map(read_head).transpose()?;
+    let (mut piece, mut rest) = decompressed(Bytes::uncounted(input.open_stream(cancellation)?))?;
+    if let Some(file) = regular.filter(|_| stored_head.as_ref() == Some(&piece)) {
+        return Ok(file);
+    }
+    let mut copy = tempfile::tempfile()?;
+    while !piece.is_empty() {
+        cancellation.check().map_err(io::Error::other)?;
+        copy.write_all(&piece)?;
+        piece.clear();
+        rest.append(&mut piece, 1 << 20)?;
+    }
+    FileCursor::new(Arc::new(copy))
+}
+
+/// The first bytes of the file's content, which tell its format.
+pub fn head(input: &InputFile, cancellation: &Cancellation) -> io::Result<Vec<u8>> {
+    decompressed(Bytes::uncounted(input.open_stream(cancellation)?)).map(|(head, _)| head)
+}
+
+fn open_undecoded(reading: Reading<'_>) -> Result<(Bytes, &'static Encoding)> {
+    let saved = reading
+        .range
+        .map_or_else(|| reading.file.open_stream(reading.cancellation), |range| range.open(reading.file));
+    let opened = saved.and_then(|input| decompressed(Bytes { input, counter: reading.watch.bytes.clone() }));
+    let (mut head, rest) = opened.map_err(|cause| reading.io_error(&cause))?;
+    if let Some((what, help)) = Binary::of(&head).map(Binary::describe) {
+        let (node, file) = (reading.node, &reading.file.shown);
+        return Err(RunError::io(format!("source `{node}`: `{file}` is {what}, not text")).help(help));
+    }
+    let (encoding, mark) = match Encoding::for_bom(&head) {
+        Some(marked) => marked,
+        None => (declared_encoding(reading, &head)?, 0),
+    };
+    head.drain(..mark);
+    Ok((rest.put_back(head), encoding))
+}
+
+/// The first bytes of the content, and the rest.
+fn decompressed(mut file: Bytes) -> io::Result<(Vec<u8>, Bytes)> {
+    let head = file.take_head()?;
+    let mut content = match head[..] {
+        [0x1f, 0x8b, ..] => {
+            let decoder = flate2::read::MultiGzDecoder::new(file.put_back(head));
+            Bytes::uncounted(Compressed { format: "gzip", decoder })
+        }
+        // The second is a skippable frame, with which parallel compressors begin.
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            let decoder = zstd::Decoder::new(file.put_back(head))?;
+            Bytes::uncounted(Compressed { format: "zstd", decoder })
+        }
+        _ => return Ok((head, file)),
+    };
+    Ok((content.take_head()?, content))
+}
+
+fn read_head(input: impl Read) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    input.take(HEAD_BYTES).read_to_end(&mut head)?;
+    Ok(head)
+}
+
+/// A file that is no text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Binary {
+    Xlsx,
+    Zip,
+    Xls,
+    Parquet,
+}
+
+impl Binary {
+    pub fn of(head: &[u8]) -> Option<Self> {
+        let holds = |part: &str| memmem::find(head, part.as_bytes()).is_some();
+        match head {
+            [b'P', b'K', 3, 4, ..]
+                if ["[Content_Types].xml", "xl/", "docProps/", "_rels/"].into_iter().any(holds) =>
+            {
+                Some(Self::Xlsx)
+            }
+            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Some(Self::Zip),
+            [0xd0, 0xcf, 0x11, 0xe0, ..] => Some(Self::Xls),
+            // Text may begin with these letters too.
+            [b'P', b'A', b'R', b'1', rest @ ..] if rest.iter().any(|byte| matches!(byte, 0..9 | 0x15)) => {
+                Some(Self::Parquet)
+            }
+            _ => None,
+        }
+    }
+
+    /// What it is, and what to do about it.
+    pub fn describe(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Xlsx => ("an xlsx workbook (a zip archive)", "read it with `type: xlsx`"),
+            Self::Zip => ("a zip archive", "unpack it first; only gzip and zstd are read directly"),
+            Self::Xls => {
+                ("an xls workbook", "save it as xlsx with no password, and read that with `type: xlsx`")
+            }
+            Self::Parquet => ("a Parquet file", "read it with `type: parquet`"),
+        }
+    }
+}
+
+fn declared_encoding(reading: Reading<'_>, head: &[u8]) -> Result<&'static Encoding> {
+    let named = |label: &str| {
+        Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
+            reading
+                .stop(1, format_args!("the encoding `{}` is not known", excerpt(label)))
+                .help("set `encoding` in the source's `options`")
+        })
+    };
+    match (&reading.source.text.encoding, reading.source.format()) {
+        (Some(label), _) => named(label),
+        // A declaration that can be read as ASCII is not in UTF-16, whatever it says.
+        (None, Some(ReadFormat::Xml(_))) => match xml_declared_label(&String::from_utf8_lossy(head)) {
+            Some(label) => named(label).map(Encoding::output_encoding),
+            None => Ok(UTF_8),
+        },
+        (None, _) => Ok(UTF_8),
+    }
+}
+
+fn xml_declared_label(head: &str) -> Option<&str> {
+    let (declaration, _) = head.trim_start().strip_prefix("<?xml")?.split_once("?>")?;
+    declaration.split_once("encoding")?.1.split(['"', '\'']).nth(1)
+}
+
+fn decoded(bytes: Bytes, encoding: &'static Encoding) -> Bytes {
+    if encoding == UTF_8 {
+        return bytes;
+    }
+    let decoder = Some(encoding.new_decoder_without_bom_handling());
+    Bytes::uncounted(Decoded {
+        input: BufReader::with_capacity(64 << 10, bytes),
+        decoder,
+        text: Cursor::default(),
+    })
+}
+
+struct Decoded {
+    input: BufReader<Bytes>,
+    /// Gone once the input has ended.
+    decoder: Option<Decoder>,
+    text: Cursor<Vec<u8>>,
+}
+
+impl Read for Decoded {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        while self.text.fill_buf()?.is_empty()
+            && let Some(decoder) = &mut self.decoder
+        {
+            let saved = self.input.fill_buf()?;
+            let text = self.text.get_mut();
+            text.resize(saved.len() * 3 + 16, 0);
+            let (result, read, written) =
+                decoder.decode_to_utf8_without_replacement(saved, text, saved.is_empty());
+            text.truncate(written);
+            let is_malformed = matches!(result, DecoderResult::Malformed(..));
+            if is_malformed {
+                // No UTF-8 holds this byte, so reading stops here.
+                text.push(0xff);
+            }
+            if is_malformed || saved.is_empty() {
+                self.decoder = None;
+            }
+            self.input.consume(read);
+            self.text.set_position(0);
+        }
+        self.text.read(out)
+    }
+}
+
+/// Says in its errors that the file is compressed, which its name may not show.
+struct Compressed<R> {
+    format: &'static str,
+    decoder: R,
+}
+
+impl<R: Read> Read for Compressed<R> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        self.decoder.read(out).map_err(|cause| match cause.raw_os_error() {
+            Some(_) => cause,
+            // The library has only this text for it.
+            None if cause.to_string().contains("requires too much memory") => io::Error::other(
+                "its zstd window is larger than the limit of 128 MiB; unpack it with `zstd -d --long=31`, or \
+                 compress it without `--long`",
+            ),
+            None => io::Error::other(format!("its {} data is truncated or corrupt ({cause})", self.format)),
+        })
+    }
+}

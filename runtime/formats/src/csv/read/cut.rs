@@ -1,0 +1,225 @@
+//! Cuts a CSV file into blocks of whole records. This is the sequential part of reading.
+
+use std::mem;
+
+use clinker_columns::batch::Buffer;
+use clinker_columns::error::{Result, RunError};
+use clinker_plan::source::CsvOptions;
+
+use super::rows::without_quoting;
+use super::scan::{Dialect, Structure, count_lines, scan};
+use crate::bytes::{self, Bytes};
+use crate::reader::Reading;
+
+const CTRL_Z: u8 = 0x1a;
+
+/// Stands for the last byte of a long delimiter while a block is scanned. No UTF-8 text holds it.
+const LONG_DELIMITER: u8 = 0xff;
+
+/// Whole records, the last with its line end.
+pub struct Cut {
+    pub bytes: Vec<u8>,
+    /// The structure of the records. It may describe more than `bytes`, but has no cell end beyond them.
+    pub structure: Structure,
+    pub first_line: u64,
+    /// Whether its last line end was added, because the file has none.
+    pub lacks_line_end: bool,
+}
+
+/// Reads one CSV file, a [`Cut`] at a time.
+pub struct Cutter<'a> {
+    reading: Reading<'a>,
+    input: Bytes,
+    pub dialect: Dialect,
+    long_delimiter: String,
+    /// Read but not yet handed out. It starts at a record.
+    pending: Vec<u8>,
+    /// The line on which `pending` starts.
+    line: u64,
+    at_end: bool,
+    lacks_line_end: bool,
+}
+
+impl<'a> Cutter<'a> {
+    /// Opens the file, and passes over a `sep=` line and `skip_rows`.
+    pub fn open(reading: Reading<'a>, options: &CsvOptions) -> Result<Self> {
+        let long_delimiter = options.long_delimiter.clone();
+        let dialect = Dialect {
+            delimiter: long_delimiter.as_ref().map_or(options.delimiter.unwrap_or(b','), |_| LONG_DELIMITER),
+            delimiter_lead: long_delimiter.as_ref().map_or(0, |long| long.len().saturating_sub(1)),
+            quote: options.quote,
+            escape: options.escape,
+        };
+        let mut cutter = Self {
+            reading,
+            input: bytes::open(reading)?,
+            dialect,
+            long_delimiter: long_delimiter.unwrap_or_default(),
+            pending: Vec::new(),
+            line: reading.first_line(),
+            at_end: false,
+            lacks_line_end: false,
+        };
+        let mut skip = reading.source.text.skip_rows;
+        cutter.fill(reading.block_bytes.max(b"sep=;\n".len()))?;
+        if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter, b'\r' | b'\n', ..] =
+            cutter.pending[..]
+            && !reading.source.text.verbatim
+            && delimiter.is_ascii()
+            && !matches!(delimiter, b'\r' | b'\n')
+        {
+            cutter.dialect.delimiter = options.delimiter.unwrap_or(delimiter);
+            skip = skip.max(1);
+        }
+        cutter.skip_lines(skip)?;
+        Ok(cutter)
+    }
+
+    pub fn next(&mut self) -> Result<Option<Cut>> {
+        let mut wanted = self.reading.block_bytes;
+        loop {
+            self.fill(wanted)?;
+            if self.pending.is_empty() {
+                return Ok(None);
+            }
+            let mut structure = self.scan();
+            if let Some(end) = self.last_record_end(&structure) {
+                let mut rest =
+                    Vec::with_capacity(self.room_for(self.reading.block_bytes.max(self.pending.len() - end)));
+                rest.extend_from_slice(&self.pending[end..]);
+                let mut bytes = mem::replace(&mut self.pending, rest);
+                bytes.truncate(end);
+                structure.truncate(end);
+                let first_line = self.line;
+                self.line += structure.lines - count_lines(&self.pending);
+                let lacks_line_end = self.lacks_line_end && self.pending.is_empty();
+                return Ok(Some(Cut { bytes, structure, first_line, lacks_line_end }));
+            }
+            if self.at_end {
+                return Err(self.unclosed_quote(&structure));
+            }
+            // Doubling keeps the scanning of a long record linear. The 2 is for its line end.
+            let limit = self.reading.source.text.max_record_bytes.min(u64::from(u32::MAX / 4)) as usize + 2;
+            if self.pending.len() >= limit {
+                return Err(self.too_long(&structure));
+            }
+            wanted = (self.pending.len() * 2).min(limit);
+        }
+    }
+
+    /// The text that follows, up to about `bytes`, for working out what is wrong with a header.
+    pub fn look_ahead(&mut self, bytes: usize) -> &[u8] {
+        // What could be read is enough to go on.
+        let _ = self.fill(bytes);
+        &self.pending
+    }
+
+    fn scan(&self) -> Structure {
+        if self.long_delimiter.is_empty() {
+            return scan(&self.pending, self.dialect);
+        }
+        let mut marked = self.pending.clone();
+        for at in memchr::memmem::find_iter(&self.pending, &self.long_delimiter) {
+            marked[at + self.dialect.delimiter_lead] = LONG_DELIMITER;
+        }
+        scan(&marked, self.dialect)
+    }
+
+    fn room_for(&self, bytes: usize) -> usize {
+        // Unescaped cells are appended to the block.
+        bytes + bytes / 16 + Buffer::PADDING
+    }
+
+    /// Reads until `wanted` bytes are pending. The end of the file always ends a line.
+    fn fill(&mut self, wanted: usize) -> Result<()> {
+        let missing = wanted.saturating_sub(self.pending.len());
+        if self.at_end || missing == 0 {
+            return Ok(());
+        }
+        self.pending.reserve_exact(self.room_for(wanted) - self.pending.len());
+        let read = self.input.append(&mut self.pending, missing);
+        self.at_end = read.map_err(|cause| self.reading.io_error(&cause))? < missing;
+        if self.at_end {
+            self.pending.pop_if(|last| *last == CTRL_Z && !self.reading.source.text.verbatim);
+            if self.pending.last().is_some_and(|last| !matches!(last, b'\n' | b'\r')) {
+                self.pending.push(b'\n');
+                self.lacks_line_end = true;
+            }
+        }
+        Ok(())
+    }
+
+    /// Just past the last line end outside quotes. A final CR may be half of one.
+    fn last_record_end(&self, structure: &Structure) -> Option<usize> {
+        let undecided = (!self.at_end && self.pending.ends_with(b"\r")).then_some(self.pending.len());
+        structure.row_ends_backwards().map(|at| at + 1).find(|&end| Some(end) != undecided)
+    }
+
+    fn skip_lines(&mut self, mut count: u64) -> Result<()> {
+        let mut start = 0;
+        while count > 0 && !(self.at_end && start == self.pending.len()) {
+            match memchr::memchr2(b'\n', b'\r', &self.pending[start..]).map(|at| start + at) {
+                Some(at) if at + 1 < self.pending.len() || self.at_end => {
+                    start = at + if self.pending[at..].starts_with(b"\r\n") { 2 } else { 1 };
+                    self.line += 1;
+                    count -= 1;
+                }
+                undecided => {
+                    // The last byte of an unfinished line stays, so that the end of the file still ends it.
+                    let kept = undecided.unwrap_or(self.pending.len().saturating_sub(1).max(start));
+                    self.pending.drain(..kept);
+                    start = 0;
+                    self.fill(self.reading.block_bytes.max(2))?;
+                }
+            }
+        }
+        if count > 0 && self.line > self.reading.first_line() {
+            return Err(self.reading.ends_within_skip_rows(self.line - 1));
+        }
+        self.pending.drain(..start);
+        Ok(())
+    }
+
+    /// The line on which the last cell of `pending` starts.
+    fn last_cell_line(&self, structure: &Structure) -> u64 {
+        let last_word = structure.words.iter().enumerate().rfind(|(_, word)| word.cell_ends != 0);
+        let start =
+            last_word.map_or(0, |(index, word)| (index + 1) * 64 - word.cell_ends.leading_zeros() as usize);
+        self.line + count_lines(&self.pending[..start])
+    }
+
+    fn unclosed_quote(&self, structure: &Structure) -> RunError {
+        self.reading
+            .stop(self.last_cell_line(structure), "the quote that opens a cell here is never closed")
+            .help(format!("close it; or, {}", without_quoting(self.reading)))
+    }
+
+    fn too_long(&self, structure: &Structure) -> RunError {
+        let error = self.reading.record_too_long(self.line);
+        if !structure.ends_in_quotes {
+            return error;
+        }
+        let line = self.last_cell_line(structure);
+        let otherwise = self
+            .reading
+            .advice("; if the record is sound, raise `max_record_bytes` in the source's `options`", "");
+        error.help(format!("the quote that opens a cell on line {line} may never be closed{otherwise}"))
+    }
+}
+
+impl Structure {
+    fn row_ends_backwards(&self) -> impl Iterator<Item = usize> {
+        let words = self.words.iter().enumerate().rev().filter(|(_, word)| word.row_ends != 0);
+        words.flat_map(|(index, word)| {
+            (0..64).rev().filter(|bit| word.row_ends >> bit & 1 != 0).map(move |bit| index * 64 + bit)
+        })
+    }
+
+    /// Forgets the cell ends from `end` on.
+    pub fn truncate(&mut self, end: usize) {
+        self.words.truncate(end / 64 + 1);
+        let (last, kept) = (&mut self.words[end / 64], (1 << (end % 64)) - 1);
+        last.cell_ends &= kept;
+        last.row_ends &= kept;
+    }
+}

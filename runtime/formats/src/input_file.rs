@@ -1,0 +1,128 @@
+//! One input, and the guard against its changing while it is read.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+
+use clinker_columns::cancel::Cancellation;
+use clinker_columns::sync::lock;
+use clinker_plan::NodeId;
+
+use crate::store::{FileKind, FileVersion, LocalStore, OpenFile, Store, pipe};
+
+/// One file of a source, or whatever else a source reads in place of one.
+#[derive(Debug)]
+pub struct InputFile {
+    pub source: NodeId,
+    /// `$source.file`.
+    pub shown: String,
+    backing: Backing,
+    /// The version that was first opened, which every later reading must find too.
+    version: OnceLock<FileVersion>,
+    open: Mutex<Weak<OpenInput>>,
+}
+
+/// Where an input's bytes come from.
+#[derive(Debug)]
+enum Backing {
+    Stored(Arc<dyn Store>, PathBuf),
+    StandardInput,
+    /// It has rows but no bytes, as a table does.
+    None,
+}
+
+/// A regular file that is being read. While this lives, every pass over the input reads this very file, even if
+/// another has taken its name.
+#[derive(Debug)]
+pub struct OpenInput {
+    file: Arc<dyn OpenFile>,
+    pub version: FileVersion,
+}
+
+impl InputFile {
+    /// A file of the local file system.
+    pub fn new(source: NodeId, path: PathBuf, shown: String) -> Self {
+        Self::stored(source, Arc::new(LocalStore), path, shown)
+    }
+
+    pub fn stored(source: NodeId, store: Arc<dyn Store>, path: PathBuf, shown: String) -> Self {
+        Self { backing: Backing::Stored(store, path), ..Self::without_file(source, shown) }
+    }
+
+    pub fn standard_input(source: NodeId) -> Self {
+        Self { backing: Backing::StandardInput, ..Self::without_file(source, "-".into()) }
+    }
+
+    /// An input whose rows come from no file, such as a table or generated rows.
+    pub fn without_file(source: NodeId, shown: String) -> Self {
+        Self { source, shown, backing: Backing::None, version: OnceLock::new(), open: Mutex::default() }
+    }
+
+    /// For a file that another process of the run has already seen as `version`.
+    pub fn expecting(self, version: Option<FileVersion>) -> Self {
+        Self { version: version.map(OnceLock::from).unwrap_or_default(), ..self }
+    }
+
+    /// Its path in its store, if it is in one.
+    pub fn path(&self) -> Option<&Path> {
+        if let Backing::Stored(_, path) = &self.backing { Some(path) } else { None }
+    }
+
+    pub fn is_standard_input(&self) -> bool {
+        matches!(self.backing, Backing::StandardInput)
+    }
+
+    /// Its size, if it is a named regular file, and so can be read more than once.
+    pub fn regular_size(&self) -> io::Result<Option<u64>> {
+        let Backing::Stored(store, path) = &self.backing else { return Ok(None) };
+        store.stat(path).map(|found| (found.kind == FileKind::Regular).then_some(found.len))
+    }
+
+    /// Opens the input, unless it is open already. `None` if it is no regular file.
+    pub fn hold(&self) -> io::Result<Option<Arc<OpenInput>>> {
+        let mut open = lock(&self.open);
+        if let Some(held) = open.upgrade() {
+            return Ok(Some(held));
+        }
+        let file = match &self.backing {
+            Backing::Stored(store, path) => store.open(path)?,
+            Backing::StandardInput => LocalStore::if_regular(crate::store::pipe::standard_input_file()?)?,
+            Backing::None => None,
+        };
+        let Some(file) = file else { return Ok(None) };
+        let found = file.version()?;
+        let held = Arc::new(OpenInput { file, version: *self.version.get_or_init(|| found) });
+        *open = Arc::downgrade(&held);
+        held.check_unchanged().map(|()| Some(held))
+    }
+
+    /// Opens a named regular file. `None` for any other input.
+    pub fn open_regular(&self) -> io::Result<Option<Arc<dyn OpenFile>>> {
+        if self.is_standard_input() { Ok(None) } else { Ok(self.hold()?.map(|held| held.file.clone())) }
+    }
+
+    /// The input's bytes as they are stored, from the start. One pass must end before the next begins.
+    pub fn open_stream(&self, cancellation: &Cancellation) -> io::Result<Box<dyn Read + Send>> {
+        match (self.open_regular()?, &self.backing) {
+            (Some(file), _) => file.read_from(0),
+            (None, Backing::Stored(store, path)) => store.open_stream(path, cancellation),
+            (None, Backing::StandardInput) => pipe::standard_input(cancellation),
+            (None, Backing::None) => Err(io::ErrorKind::NotFound.into()),
+        }
+    }
+}
+
+impl OpenInput {
+    /// Fails if the file is no longer the version that the run first saw.
+    pub fn check_unchanged(&self) -> io::Result<()> {
+        let (then, now) = (self.version, self.file.version()?);
+        let how = match () {
+            _ if then == now => return Ok(()),
+            _ if then.len == now.len => "its modification time moved".to_owned(),
+            _ => format!("from {} bytes to {}", then.len, now.len),
+        };
+        Err(io::Error::other(format!(
+            "it changed while it was read ({how}); have its writer finish first, or rename a complete file into place"
+        )))
+    }
+}

@@ -1,0 +1,305 @@
+//! What a format must do to be read: cut a file into blocks of whole records, and find the fields of each.
+//!
+//! Converting the fields to their declared types, numbering rows and rejecting records happen once, above
+//! the formats.
+
+use std::fmt::Display;
+use std::io::{self, Cursor, Read};
+use std::sync::{Arc, Mutex};
+
+use clinker_columns::batch::{Buffer, Carried, Column, Fields, TextRange};
+use clinker_columns::cancel::Cancellation;
+use clinker_columns::error::{Result, RunError};
+use clinker_columns::log::Log;
+use clinker_columns::sync::{Counter, lock};
+use clinker_plan::errors::Category;
+use clinker_plan::source::SourceColumn;
+use clinker_plan::source::{OnUnmapped, Source};
+use clinker_plan::{Name, Value};
+use clinker_semantics::convert::DayClue;
+use clinker_semantics::text::excerpt;
+use serde::{Deserialize, Serialize};
+
+use super::input_file::InputFile;
+use crate::document::Found;
+
+/// The most fields that one record may have.
+pub const MAX_FIELDS: usize = 65_536;
+
+/// One file's blocks, in order. `next` runs on one thread at a time, so it only reads and cuts. It is not
+/// called again after an error.
+pub type Reader<'a> = Box<dyn Iterator<Item = Result<Block<'a>>> + Send + 'a>;
+
+/// Parses one block, in parallel with others.
+pub type Block<'a> = Box<dyn FnOnce() -> Result<Records<'a>> + 'a>;
+
+/// The file to read, and how.
+#[derive(Clone, Copy)]
+pub struct Reading<'a> {
+    /// The source node's name.
+    pub node: &'a str,
+    pub source: &'a Source,
+    pub file: &'a InputFile,
+    /// The only part of the file to read.
+    pub range: Option<FileRange>,
+    /// The size to aim for. It may be as small as 1; a block always holds whole records.
+    pub block_bytes: usize,
+    pub log: Log,
+    pub watch: &'a Watch,
+    pub cancellation: &'a Cancellation,
+}
+
+/// What readers tell whoever watches them, besides their records.
+#[derive(Debug, Default)]
+pub struct Watch {
+    /// How much of the input files has been read, as they are saved.
+    pub bytes: Arc<Counter>,
+    /// If this is given, warnings are kept here and not logged.
+    pub warnings: Option<Mutex<Vec<String>>>,
+}
+
+/// The bytes from `start` to `end`, read as if they followed the file's first `head` bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileRange {
+    pub head: u64,
+    pub start: u64,
+    pub end: u64,
+    /// How many lines lie between the two parts.
+    pub lines_left_out: u64,
+}
+
+impl FileRange {
+    pub fn open(self, input: &InputFile) -> io::Result<Box<dyn Read + Send>> {
+        let (file, mut head) = (input.open_regular()?.ok_or(io::ErrorKind::NotFound)?, Vec::new());
+        file.read_from(0)?.take(self.head).read_to_end(&mut head)?;
+        Ok(Box::new(Cursor::new(head).chain(file.read_from(self.start)?.take(self.end - self.start))))
+    }
+}
+
+impl<'a> Reading<'a> {
+    /// Where the count of lines starts. It is right from the end of a range's head.
+    pub fn first_line(&self) -> u64 {
+        1 + self.range.map_or(0, |range| range.lines_left_out)
+    }
+
+    /// Input that stops the run. In most message formats, `line` is a segment's number.
+    pub fn stop(&self, line: u64, cause: impl Display) -> RunError {
+        let (file, place) = (&self.file.shown, self.source.position_unit());
+        RunError::io(format!("source `{}`: {file}, {place} {line}: {cause}", self.node))
+    }
+
+    /// The advice that fits the source's options: a pipeline's, or a job's.
+    pub fn advice<T>(&self, for_pipeline: T, for_job: T) -> T {
+        if self.source.text.verbatim { for_job } else { for_pipeline }
+    }
+
+    pub fn io_error(&self, cause: &io::Error) -> RunError {
+        RunError::io(format!("source `{}`: cannot read `{}`: {cause}", self.node, self.file.shown))
+    }
+
+    pub fn warn(&self, message: impl Display) {
+        let warning = format!("source `{}`: {}: {message}", self.node, self.file.shown);
+        match &self.watch.warnings {
+            Some(kept) => lock(kept).push(warning),
+            None => self.log.warn(warning),
+        }
+    }
+
+    /// Bytes that are not text in the file's encoding.
+    pub fn undecodable(&self, line: u64) -> RunError {
+        let encoding = self.source.text.encoding.as_deref().unwrap_or("UTF-8");
+        self.stop(line, format_args!("these bytes are not valid {encoding}")).help(self.advice(
+            "name the file's `encoding` in the source's `options`, as in `encoding: windows-1252`",
+            "convert the file to UTF-8",
+        ))
+    }
+
+    pub fn record_too_long(&self, line: u64) -> RunError {
+        let limit = self.source.text.max_record_bytes;
+        self.stop(
+            line,
+            format_args!("the record that starts here is longer than `max_record_bytes` ({limit})"),
+        )
+        .help(self.advice(
+            "if the record is sound, raise `max_record_bytes` in the source's `options`",
+            "a job cannot raise the limit",
+        ))
+    }
+
+    /// A file that is not empty, and has only `count` lines or rows.
+    pub fn ends_within_skip_rows(&self, count: u64) -> RunError {
+        let skip = self.source.text.skip_rows;
+        let (option, place) =
+            self.advice(("skip_rows", " in the source's `options`"), ("skip_header_row_number", ""));
+        self.stop(count, format_args!("the file ends here, but `{option}` is {skip}"))
+            .help(format!("if the file is whole, lower `{option}`{place}"))
+    }
+
+    pub fn too_many_fields(&self, line: u64) -> RunError {
+        self.stop(line, format_args!("the record has more than the limit of {MAX_FIELDS} columns"))
+    }
+
+    /// Whether an input field that no column reads is carried. It may stop the run instead.
+    pub fn carries(&self, field: &str, line: u64) -> Result<bool> {
+        if let Some(column) = self.source.columns.iter().find(|column| &*column.name == field) {
+            let cause = format!(
+                "the column `{field}` is read from `{}`, but the input also has a field called `{field}`",
+                column.input
+            );
+            return Err(self
+                .stop(line, cause)
+                .code("E236")
+                .help("give the column another `name`, or declare that field too"));
+        }
+        match self.source.on_unmapped {
+            OnUnmapped::Carry => Ok(true),
+            OnUnmapped::Drop => Ok(false),
+            OnUnmapped::Reject => Err(self
+                .stop(
+                    line,
+                    format_args!(
+                        "the field `{}` is not in the schema, and `on_unmapped` is `reject`",
+                        excerpt(field)
+                    ),
+                )
+                .help("declare the field, or set `on_unmapped` to `drop` or `auto_widen`")),
+        }
+    }
+}
+
+/// The records of one block, with their fields found but not converted.
+pub struct Records<'a> {
+    /// How many are well formed. These are the rows of `columns` and `carried`.
+    pub len: usize,
+    /// The text that `columns` point into.
+    pub buffer: Buffer,
+    /// The fields found for each of the source's columns.
+    pub columns: Vec<RawColumn>,
+    pub carried: Carried,
+    /// The records that cannot be read, in order.
+    pub malformed: Vec<Malformed>,
+    pub found: Found,
+    /// Describes a row. It is asked only of rows that fail, in ascending order.
+    pub as_read: Box<dyn FnMut(usize) -> AsRead + 'a>,
+    /// What stopped the parser after these records. Their own failures come first.
+    pub stop: Option<RunError>,
+}
+
+/// A record whose extent is certain but whose content cannot be read. It takes a row number.
+pub struct Malformed {
+    /// How many well-formed records of the block come before it.
+    pub after: usize,
+    pub line: u64,
+    /// The record's text, without the line end.
+    pub text: String,
+    /// With the fix, if there is one.
+    pub cause: String,
+    /// If one cell is at fault, its column and the record as read. `text` is then that cell's.
+    pub culprit: Option<(Name, Fields)>,
+}
+
+/// One record's fields before any conversion, for a dead letter.
+pub struct AsRead {
+    pub line: u64,
+    /// Every input field under its input name, in input order.
+    pub fields: Fields,
+}
+
+/// What each record holds for one declared column.
+#[derive(Debug, Default)]
+pub struct RawColumn {
+    /// One for each row; for `Kind::Other`, `start` is an index into `others`.
+    pub ranges: Vec<TextRange>,
+    /// One for each row, or empty when all are `Kind::Text`.
+    pub kinds: Vec<Kind>,
+    pub others: Vec<Input>,
+    /// Takes the place of all the above, where a reader knows that no value needs converting or can fail.
+    pub converted: Option<Column>,
+    /// What the dates showed that the reader converted itself.
+    pub days: DayClues,
+}
+
+/// What a record holds for one column of a [`RawColumn`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Text, as in a CSV cell. The column's `trim` and `split` are still to be applied.
+    Text,
+    /// A JSON number, by the digits written.
+    Number,
+    Null,
+    Absent,
+    Other,
+}
+
+/// A field that is not a range of the block.
+#[derive(Clone, Debug)]
+pub enum Input {
+    Null,
+    Text(String),
+    Number(String),
+    /// A boolean, an array or map that is kept whole, or a value whose type the format has decided.
+    Value(Value),
+    /// The occurrences of a `multiple` column.
+    Many(Vec<Input>),
+    /// The reader has applied the column's rules itself.
+    Converted(Result<Value, Box<Rejection>>),
+}
+
+/// Why a value does not fit its column.
+#[derive(Clone, Debug)]
+pub struct Rejection {
+    pub category: Category,
+    /// The input's text; none if it is null or absent.
+    pub value: Option<String>,
+    pub cause: String,
+    /// Whether it ends the run under either strategy.
+    pub stops: bool,
+}
+
+impl RawColumn {
+    pub fn absent(len: usize) -> Self {
+        Self { ranges: vec![TextRange::default(); len], kinds: vec![Kind::Absent; len], ..Self::default() }
+    }
+
+    #[inline]
+    pub fn push(&mut self, kind: Kind, range: TextRange) {
+        self.kinds.push(kind);
+        self.ranges.push(range);
+    }
+
+    pub fn push_other(&mut self, input: Input) {
+        self.push(Kind::Other, TextRange { start: self.others.len() as u32, len: 0 });
+        self.others.push(input);
+    }
+}
+
+/// The name of a cell that no header names.
+pub fn positional_name(index: usize) -> Name {
+    format!("col_{index}").into()
+}
+
+/// What one column of a block shows about the order of day and month.
+#[derive(Clone, Debug, Default)]
+pub struct DayClues {
+    /// The first date of the block that gives each clue.
+    pub firsts: Vec<DayOrderEvidence>,
+    /// The fields that hold an ambiguous date. They are null in the column until the order is known.
+    pub deferred: Vec<Deferred>,
+}
+
+/// A date that shows something about the order of day and month.
+#[derive(Clone, Debug)]
+pub struct DayOrderEvidence {
+    pub clue: DayClue,
+    pub row: usize,
+    pub text: String,
+}
+
+/// A date that cannot be converted until the order of day and month is known.
+#[derive(Clone, Debug)]
+pub struct Deferred {
+    pub row: usize,
+    pub input: Input,
+    /// A record type's own column, if its rules are not those of the source's.
+    pub column: Option<Box<SourceColumn>>,
+}

@@ -1,0 +1,119 @@
+//! Where files are kept. Sources find and read their files only through a [`Store`].
+
+mod local;
+pub mod pipe;
+
+use std::ffi::OsString;
+use std::fmt::Debug;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use clinker_columns::cancel::Cancellation;
+use serde::{Deserialize, Serialize};
+
+pub use self::local::LocalStore;
+
+/// Read access to a tree of files, such as the local file system.
+pub trait Store: Debug + Send + Sync {
+    /// Describes what `path` leads to, following symbolic links.
+    fn stat(&self, path: &Path) -> io::Result<Metadata>;
+
+    /// The names in `folder`, in any order. Symbolic links are not followed.
+    fn list(&self, folder: &Path) -> io::Result<Vec<(OsString, FileKind)>>;
+
+    /// The target of `path`, if it is a symbolic link.
+    fn read_link(&self, path: &Path) -> Option<PathBuf>;
+
+    /// Opens a file that can be read at any offset. `None` for anything else, such as a pipe.
+    fn open(&self, path: &Path) -> io::Result<Option<Arc<dyn OpenFile>>>;
+
+    /// Opens a file that [`open`](Self::open) declined, to be read once from start to end.
+    fn open_stream(&self, path: &Path, cancellation: &Cancellation) -> io::Result<Box<dyn Read + Send>>;
+
+    /// Whether `path` leads to a folder.
+    fn is_folder(&self, path: &Path) -> bool {
+        self.stat(path).is_ok_and(|found| found.kind == FileKind::Folder)
+    }
+}
+
+/// An open regular file. It stays the same file even if another takes its name.
+pub trait OpenFile: Debug + Send + Sync {
+    /// The version that the file has now.
+    fn version(&self) -> io::Result<FileVersion>;
+
+    /// Reads some of the bytes at `offset`. Several threads may do so at once.
+    fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<usize>;
+
+    /// A sequential reader from `offset`. It must be done with before the file is read in any other way.
+    fn read_from(&self, offset: u64) -> io::Result<Box<dyn Read + Send>>;
+}
+
+/// What a name in a store stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileKind {
+    Regular,
+    Folder,
+    Link,
+    /// A pipe, a socket or a device.
+    Special,
+}
+
+/// What a store knows about a file or folder.
+#[derive(Clone, Copy, Debug)]
+pub struct Metadata {
+    pub kind: FileKind,
+    pub len: u64,
+    pub modified: Option<SystemTime>,
+    pub created: Option<SystemTime>,
+}
+
+/// A file's size and modification time, which show whether it has changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileVersion {
+    pub len: u64,
+    pub modified: Option<SystemTime>,
+}
+
+/// A seekable reader of an open file. Each clone has a position of its own.
+#[derive(Clone, Debug)]
+pub struct FileCursor {
+    file: Arc<dyn OpenFile>,
+    size: u64,
+    position: u64,
+}
+
+impl FileCursor {
+    pub fn new(file: Arc<dyn OpenFile>) -> io::Result<Self> {
+        Ok(Self { size: file.version()?.len, file, position: 0 })
+    }
+
+    /// Another reader of the same file, from `position`.
+    pub fn at(&self, position: u64) -> Self {
+        Self { position, ..self.clone() }
+    }
+
+    /// The file's size when the first cursor was made.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+}
+
+impl Read for FileCursor {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        self.file.read_at(self.position, out).inspect(|&count| self.position += count as u64)
+    }
+}
+
+impl Seek for FileCursor {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::End(offset) => self.size.checked_add_signed(offset),
+            SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
+        };
+        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.position)
+    }
+}

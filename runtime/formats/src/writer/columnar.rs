@@ -1,0 +1,83 @@
+//! The interface between a sink and a format that stores columns, such as Parquet: row groups in, a file out.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use clinker_columns::batch::{Batch, Carried, Column};
+use clinker_columns::error::Result;
+use clinker_columns::memory::SpooledBatch;
+use clinker_plan::{Cell, Name, Value};
+use indexmap::IndexSet;
+
+use super::NamedColumns;
+
+/// Writes the files of one sink, which all have the same schema.
+pub trait ColumnarWriter: Sync {
+    /// Notes what `table` holds, since the schema depends on it, and converts its columns to the forms that
+    /// [`write_file`](Self::write_file) takes. Returns roughly how many bytes each row has beyond a row of nulls.
+    /// Workers call it at once, and in any order.
+    fn prepare(&self, table: &mut NamedColumns) -> Vec<i64>;
+
+    /// The most rows in one row group.
+    fn group_rows(&self) -> u64;
+
+    /// Gives the bytes of a whole file to `write`. Every row of the sink has been prepared.
+    fn write_file(&self, file: ColumnarFile<'_>, write: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>;
+}
+
+/// The content of one file.
+pub struct ColumnarFile<'a> {
+    /// The sink, for a message.
+    pub owner: &'a str,
+    pub names: &'a IndexSet<Name>,
+    pub groups: Vec<RowGroup>,
+    /// How many row groups may be encoded at once.
+    pub threads: usize,
+}
+
+/// Consecutive rows of a file. They stay in the spool until they are read, which any thread may do.
+pub struct RowGroup {
+    /// The columns of the file. Each batch has the first of them by position, and carries some of the others.
+    pub names: Arc<IndexSet<Name>>,
+    pub slices: Vec<(Arc<SpooledBatch>, Range<usize>)>,
+}
+
+impl RowGroup {
+    /// Gives `take` the number of a column of the file, some values, and which of those are that column's next
+    /// rows. Only one batch is in memory at a time.
+    pub fn read(&self, mut take: impl FnMut(usize, &Column, Range<usize>) -> Result<()>) -> Result<()> {
+        for (batch, rows) in &self.slices {
+            let batch = batch.read()?;
+            for (number, column) in self.columns(&batch).enumerate() {
+                take(number, &column, rows.clone())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Every column of the file, for the rows of `batch`. A row that does not carry one has a null in it.
+    fn columns<'b>(&self, batch: &'b Batch) -> Box<dyn Iterator<Item = Arc<Column>> + 'b> {
+        let (listed, carried) = (batch.columns.iter().cloned(), self.names.len() - batch.columns.len());
+        let place = |name: &Name| {
+            self.names.get_index_of(name).expect("the file has every carried column") - batch.columns.len()
+        };
+        match &batch.carried {
+            Carried::Columns(columns) => {
+                let mut all = clinker_columns::batch::null_columns(carried, batch.len());
+                columns.iter().for_each(|(name, column)| all[place(name)] = column.clone());
+                Box::new(listed.chain(all))
+            }
+            Carried::Rows(rows) => {
+                let mut sparse: Vec<Vec<(usize, &Value)>> = vec![Vec::new(); carried];
+                for (row, fields) in rows.iter().enumerate() {
+                    fields.iter().for_each(|(name, value)| sparse[place(name)].push((row, value)));
+                }
+                Box::new(listed.chain(sparse.into_iter().map(move |values| {
+                    let mut cells = vec![Cell::Null; rows.len()];
+                    values.into_iter().for_each(|(row, value)| cells[row] = value.into());
+                    Arc::new(cells.into_iter().collect::<Column>())
+                })))
+            }
+        }
+    }
+}

@@ -1,4 +1,0 @@
-//! JSON.
-
-pub mod read;
-pub mod write;

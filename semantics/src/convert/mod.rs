@@ -1,0 +1,162 @@
+//! How an input value becomes a value of its column's declared type.
+//!
+//! These are the plain definitions. The compiler uses them for defaults, and the runtime for whatever its
+//! kernels do not recognise.
+
+mod date;
+pub mod json;
+mod mismatch;
+pub mod names;
+mod number;
+pub mod pattern;
+mod split;
+#[cfg(test)]
+mod tests;
+
+pub use date::DayClue;
+pub use mismatch::Mismatch;
+pub use number::significand;
+pub use split::{Part, SplitText, Unpad};
+
+use clinker_plan::conversion::Conversion;
+use clinker_plan::{Type, Value};
+
+use mismatch::Cause;
+
+/// Carries out a [`Conversion`].
+pub trait Convert {
+    /// Converts a CSV cell, a JSON string or the like.
+    fn text(&self, text: &str) -> Result<Value, Mismatch>;
+
+    /// Converts a well-formed JSON number, by the digits written.
+    fn number(&self, digits: &str) -> Result<Value, Mismatch>;
+
+    /// Converts a value that has a type already. `Null` also stands for an absent field.
+    fn value(&self, value: &Value) -> Result<Value, Mismatch>;
+
+    /// Converts one element of a text that was split.
+    fn part(&self, part: &Part<'_>) -> Result<Value, Mismatch>;
+
+    /// What `text` shows about the order of day and month, if only a built-in form could read it.
+    fn day_clue(&self, text: &str) -> Option<DayClue>;
+
+    /// Whether `pattern` can read a whole value of `ty`, which is `Date` or `DateTime`. The error says why not.
+    fn check_format(pattern: &str, ty: Type) -> Result<(), String>;
+}
+
+impl Convert for Conversion {
+    fn text(&self, text: &str) -> Result<Value, Mismatch> {
+        if is_null_word(self, text) {
+            return Ok(Value::Null);
+        }
+        if matches!(self.ty, Type::String | Type::Any) {
+            return Ok(text.into());
+        }
+        let text = unpadded(text);
+        if is_null_word(self, text) || (text.is_empty() && self.nullable) {
+            return Ok(Value::Null);
+        }
+        unpadded_text(self, text).map_err(|cause| Mismatch::of_text(self, text, cause))
+    }
+
+    fn number(&self, digits: &str) -> Result<Value, Mismatch> {
+        let is_integer = !digits.contains(['.', 'e', 'E']);
+        let converted = match self.ty {
+            Type::Int => number::whole(digits).map(Value::Int),
+            Type::Float => match digits.parse() {
+                Ok(int) => number::exact_float(int).map(|float| match digits {
+                    "-0" => Value::Float(-0.0),
+                    _ => Value::Float(float),
+                }),
+                Err(_) => number::float(digits).map(Value::Float),
+            },
+            Type::Decimal(_) => decimal(self, digits),
+            Type::Bool if is_integer => Ok(Value::Bool(!matches!(digits, "0" | "-0"))),
+            Type::Any => Ok(json::number(digits)),
+            _ => Err(Cause::Kind(if is_integer { Type::Int } else { Type::Float })),
+        };
+        converted.map_err(|cause| Mismatch::new(self.ty, cause))
+    }
+
+    fn value(&self, value: &Value) -> Result<Value, Mismatch> {
+        match (value, self.ty) {
+            (Value::String(text), _) => self.text(text),
+            (Value::Numeral(digits), _) => self.number(digits),
+            (Value::Null, ty) if self.nullable || matches!(ty, Type::Any | Type::Null) => Ok(Value::Null),
+            (Value::Null, ty) => Err(Mismatch::new(ty, Cause::Missing)),
+            (Value::Decimal(decimal), Type::Decimal(_)) => self.number(&decimal.to_string()),
+            (_, ty) if ty == Type::Any || ty == value.ty() => Ok(value.clone()),
+            (Value::Bool(flag), Type::Int) => Ok(Value::Int(i64::from(*flag))),
+            (Value::Bool(flag), Type::Float) => Ok(Value::Float(f64::from(*flag))),
+            (Value::Int(int), _) => self.number(&int.to_string()),
+            (Value::Float(float), ty) if ty.is_number() && float.is_finite() => {
+                self.number(&float.to_string())
+            }
+            (Value::Decimal(decimal), ty) if ty.is_number() => self.number(&decimal.to_string()),
+            (_, ty) => Err(Mismatch::new(ty, Cause::Kind(value.ty()))),
+        }
+    }
+
+    fn part(&self, part: &Part<'_>) -> Result<Value, Mismatch> {
+        match part {
+            Part::Text(text) => self.text(text),
+            Part::Number(digits) => self.number(digits),
+            Part::Value(value) => self.value(value),
+        }
+    }
+
+    fn day_clue(&self, text: &str) -> Option<DayClue> {
+        if !matches!(self.ty, Type::Date | Type::DateTime)
+            || is_null_word(self, text)
+            || self.dialect.is_some()
+        {
+            return None;
+        }
+        let text = unpadded(text);
+        date::day_clue(text, self.ty, &self.dates).filter(|_| !is_null_word(self, text))
+    }
+
+    fn check_format(pattern: &str, ty: Type) -> Result<(), String> {
+        pattern::check(pattern, ty)
+    }
+}
+
+fn is_null_word(conversion: &Conversion, text: &str) -> bool {
+    conversion.nullable && conversion.null_values.iter().any(|word| word == text)
+}
+
+fn unpadded_text(conversion: &Conversion, text: &str) -> Result<Value, Cause> {
+    let plain = || number::without_separators(text, conversion.decimal_comma, conversion.thousands_separator);
+    match conversion.ty {
+        _ if text.is_empty() => Err(Cause::Empty),
+        Type::Int => number::int(&plain()?).map(Value::Int),
+        Type::Float => number::float(&plain()?).map(Value::Float),
+        Type::Decimal(_) if let Some(places) = conversion.implied_decimals => {
+            number::fit(number::implied(text, places)?, conversion.precision, conversion.scale)
+                .map(Value::Decimal)
+        }
+        Type::Decimal(_) => decimal(conversion, &plain()?),
+        Type::Bool => boolean(text).map(Value::Bool).ok_or(Cause::Syntax),
+        Type::Date | Type::DateTime => {
+            date::read(text, conversion.ty, &conversion.dates, conversion.day_order)
+        }
+        _ => Err(Cause::Kind(Type::String)),
+    }
+}
+
+fn decimal(conversion: &Conversion, text: &str) -> Result<Value, Cause> {
+    number::fit(number::decimal(text)?, conversion.precision, conversion.scale).map(Value::Decimal)
+}
+
+fn unpadded(text: &str) -> &str {
+    text.trim_matches([' ', '\t', '\u{a0}'])
+}
+
+fn boolean(text: &str) -> Option<bool> {
+    let is_one_of = |words: [&str; 6]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+    if is_one_of(["true", "yes", "on", "t", "y", "1"]) {
+        Some(true)
+    } else {
+        is_one_of(["false", "no", "off", "f", "n", "0"]).then_some(false)
+    }
+}

@@ -1,0 +1,240 @@
+//! What each operator and built-in does to single values. These are the definitions: the rest of the
+//! evaluator applies them to columns.
+//!
+//! A result borrows from its operands or from a [`Scratch`], so only a new array or map allocates.
+
+mod arguments;
+mod compiled;
+pub mod container;
+mod convert;
+mod date;
+mod format;
+pub mod intrinsics;
+mod number;
+pub mod operators;
+mod path;
+pub mod text;
+
+use std::path::Path;
+
+use chrono::{Datelike, Timelike};
+use clinker_plan::{Builtin, Cell, Map, Type, Value};
+
+use self::arguments::{Arguments, NoValue, Partial};
+use self::compiled::Compiled;
+use crate::fault::{Fault, Outcome};
+
+/// No limit on strings is stated, but a few doublings would otherwise take all memory.
+const MAX_TEXT_BYTES: usize = 1 << 30;
+
+/// One thread's room for a result, and its compiled patterns and formats.
+#[derive(Default)]
+pub struct Scratch {
+    result: Output,
+    pub compiled: Compiled,
+    intrinsics: intrinsics::Workspace,
+}
+
+#[derive(Default)]
+struct Output {
+    text: String,
+    container: Value,
+}
+
+impl Output {
+    #[inline]
+    fn text(&mut self, write: impl FnOnce(&mut String) -> Outcome<()>) -> Outcome<Cell<'_>> {
+        self.text.clear();
+        write(&mut self.text)?;
+        if self.text.len() > MAX_TEXT_BYTES {
+            return Err(Fault::new("the string would be longer than 1 GiB"));
+        }
+        Ok(Cell::String(&self.text))
+    }
+
+    #[inline]
+    fn written(&mut self, write: impl FnOnce(&mut String)) -> Outcome<Cell<'_>> {
+        self.text(|out| {
+            write(out);
+            Ok(())
+        })
+    }
+
+    fn container(&mut self, value: impl Into<Value>) -> Cell<'_> {
+        self.container = value.into();
+        (&self.container).into()
+    }
+}
+
+/// A call of a method that takes no closure. `debug` only gives its value here.
+#[inline]
+pub fn method<'a>(
+    builtin: Builtin,
+    receiver: Cell<'a>,
+    arguments: &[Cell<'a>],
+    scratch: &'a mut Scratch,
+) -> Outcome<Cell<'a>> {
+    match apply(builtin, Arguments { receiver, rest: arguments }, scratch) {
+        Ok(cell) => Ok(cell),
+        Err(NoValue::Null) => Ok(Cell::Null),
+        Err(NoValue::Fault(fault)) => Err(fault),
+    }
+}
+
+fn apply<'a>(builtin: Builtin, call: Arguments<'a, '_>, scratch: &'a mut Scratch) -> Partial<Cell<'a>> {
+    use Builtin as B;
+    let Scratch { result: out, compiled, .. } = scratch;
+    let this = call.receiver;
+    let string = || arguments::text(this);
+    let day = || arguments::date(this);
+    let time = || arguments::time(this);
+    Ok(match builtin {
+        B::Upper => string().map(|text| out.written(|out| text::upper(text, out)))??,
+        B::Lower => string().map(|text| out.written(|out| text::lower(text, out)))??,
+        B::Trim => Cell::String(string()?.trim()),
+        B::TrimStart => Cell::String(string()?.trim_start()),
+        B::TrimEnd => Cell::String(string()?.trim_end()),
+        B::Length => match this {
+            Cell::Array(items) => Cell::Int(items.len() as i64),
+            _ => Cell::Int(text::length(string()?) as i64),
+        },
+        B::Reverse => string().map(|text| out.written(|out| out.extend(text.chars().rev())))??,
+        B::StartsWith => Cell::Bool(string()?.starts_with(call.text(0)?)),
+        B::EndsWith => Cell::Bool(string()?.ends_with(call.text(0)?)),
+        B::Contains => Cell::Bool(string()?.contains(call.text(0)?)),
+        B::Replace => {
+            let (text, from, to) = (string()?, call.text(0)?, call.text(1)?);
+            out.written(|out| text::replace(text, from, to, out))?
+        }
+        B::Substring => {
+            Cell::String(text::substring(string()?, call.optional_int(0)?, call.optional_int(1)?))
+        }
+        B::Left => Cell::String(text::left(string()?, call.count(0)?)),
+        B::Right => Cell::String(text::right(string()?, call.count(0)?)),
+        B::PadLeft | B::PadRight => {
+            let (text, width, fill) = (string()?, call.count(0)?, call.optional_text(1)?);
+            out.text(|out| text::pad(builtin, text, width, fill, out))?
+        }
+        B::Repeat => {
+            let (text, count) = (string()?, call.count(0)?);
+            out.text(|out| text::repeat(text, count, out))?
+        }
+        B::Split => out.container(string()?.split(call.text(0)?).map(Value::from).collect::<Vec<_>>()),
+        B::Concat => string().map(|text| out.written(|out| text::concat(text, call.rest, out)))??,
+        B::Matches | B::Find => {
+            let text = string()?;
+            Cell::Bool(compiled.pattern(call.text(0)?)?.regex.is_match(text))
+        }
+        B::Capture => {
+            let (text, group) = (string()?, call.optional_int(1)?.unwrap_or(0).max(0));
+            Cell::String(compiled.pattern(call.text(0)?)?.capture(text, group as usize).ok_or(NoValue::Null)?)
+        }
+
+        B::FileName => text::of_path(string()?, Path::file_name),
+        B::FileStem => text::of_path(string()?, Path::file_stem),
+        B::Extension => text::of_path(string()?, Path::extension),
+        B::Parent => text::of_path(string()?, |path| path.parent().map(Path::as_os_str)),
+        B::ParentName => text::of_path(string()?, |path| path.parent()?.file_name()),
+
+        B::Abs => number::abs(this.approximated())?,
+        B::Ceil => number::whole(this.approximated(), f64::ceil, rust_decimal::Decimal::ceil)?,
+        B::Floor => number::whole(this.approximated(), f64::floor, rust_decimal::Decimal::floor)?,
+        B::Round => number::round(this.approximated(), call.optional_int(0)?.unwrap_or(0))?,
+        B::RoundTo => number::round(this.approximated(), call.int(0)?)?,
+        B::Min => number::min(arguments::number(this)?, call.number(0)?)?,
+        B::Max => number::max(arguments::number(this)?, call.number(0)?)?,
+        B::Clamp => {
+            number::clamp(arguments::number(this)?, call.optional_number(0)?, call.optional_number(1)?)?
+        }
+
+        B::Year => Cell::Int(day()?.year().into()),
+        B::Month => Cell::Int(day()?.month().into()),
+        B::Day => Cell::Int(day()?.day().into()),
+        B::Hour => Cell::Int(time()?.hour().into()),
+        B::Minute => Cell::Int(time()?.minute().into()),
+        B::Second => Cell::Int(time()?.second().into()),
+        B::AddDays => date::on_day(this, date::add_days(day()?, call.int(0)?)),
+        B::AddMonths => date::on_day(this, date::add_months(day()?, call.int(0)?)),
+        B::AddYears => date::on_day(this, date::add_months(day()?, call.int(0)?.saturating_mul(12))),
+        B::DiffDays => Cell::Int((day()? - call.date(0)?).num_days()),
+        B::DiffMonths => Cell::Int(date::months_between(call.date(0)?, day()?)),
+        B::DiffYears => Cell::Int(date::months_between(call.date(0)?, day()?) / 12),
+        B::Format if matches!(this, Cell::Null) => Cell::Null,
+        B::Format if day().is_err() || !call.text(0)?.contains('%') => {
+            let format = compiled.text_format(call.text(0)?)?;
+            out.text(|out| format::write(this, format, out))?
+        }
+        B::FormatDate | B::Format => {
+            let moment = day()?.and_time(time().unwrap_or_default());
+            let format = compiled.print_format(call.text(0)?)?;
+            out.text(|out| date::print(moment, format, out))?
+        }
+
+        B::ToInt => convert::or_fail(this, Type::Int, convert::int(this))?,
+        B::TryInt => convert::or_null(convert::int(this)),
+        B::ToFloat => convert::or_fail(this, Type::Float, convert::float(this))?,
+        B::TryFloat => convert::or_null(convert::float(this)),
+        B::ToDecimal => convert::or_fail(this, Type::DECIMAL, convert::decimal(this))?,
+        B::TryDecimal => convert::or_null(convert::decimal(this)),
+        B::ToBool => convert::or_fail(this, Type::Bool, convert::boolean(this))?,
+        B::TryBool => convert::or_null(convert::boolean(this)),
+        B::ToDate => {
+            convert::or_fail(this, Type::Date, convert::date(this, call.optional_text(0)?, compiled)?)?
+        }
+        B::TryDate => convert::or_null(convert::date(this, call.optional_text(0)?, compiled)?),
+        B::ToDateTime => convert::or_fail(
+            this,
+            Type::DateTime,
+            convert::date_time(this, call.optional_text(0)?, compiled)?,
+        )?,
+        B::TryDateTime => convert::or_null(convert::date_time(this, call.optional_text(0)?, compiled)?),
+        B::ToString => convert::string(this, out)?,
+
+        B::IsNull => Cell::Bool(matches!(this, Cell::Null)),
+        B::IsEmpty => Cell::Bool(container::is_empty(this)),
+        B::TypeOf => Cell::String(type_name(this)),
+        B::Catch if matches!(this, Cell::Null) => call.get(0),
+        B::Catch | B::Debug => this,
+
+        B::Map | B::Filter | B::FindItem | B::Any | B::FlatMap => {
+            unreachable!("a plan calls these with a closure, and `container::Fold` defines them")
+        }
+        B::Remove => out.container(container::remove(arguments::array(this)?, call.int(0)?)),
+        B::Join => {
+            let (items, separator) = (arguments::array(this)?, call.text(0)?);
+            out.written(|out| text::join(items, separator, out))?
+        }
+
+        B::Keys => {
+            out.container(arguments::map(this)?.keys().cloned().map(Value::String).collect::<Vec<_>>())
+        }
+        B::Values => out.container(arguments::map(this)?.values().cloned().collect::<Vec<_>>()),
+        B::Merge => {
+            let entries = arguments::map(this)?.iter().chain(arguments::map(call.get(0))?);
+            out.container(entries.map(|(key, value)| (key.clone(), value.clone())).collect::<Map>())
+        }
+        B::RemoveField => {
+            let mut map = arguments::map(this)?.clone();
+            map.shift_remove(call.text(0)?);
+            out.container(map)
+        }
+        B::Set => out.container(path::set(arguments::map(this)?, call.text(0)?, call.get(1).into())?),
+        B::Unset => out.container(path::unset(arguments::map(this)?, call.text(0)?)),
+    })
+}
+
+/// What `type_of()` gives.
+pub fn type_name(cell: Cell<'_>) -> &'static str {
+    match cell {
+        Cell::Null => "null",
+        Cell::Bool(_) => "bool",
+        Cell::Int(_) => "int",
+        Cell::Float(_) | Cell::Numeral(_) => "float",
+        Cell::Decimal(_) => "decimal",
+        Cell::String(_) => "string",
+        Cell::Date(_) => "date",
+        Cell::DateTime(_) => "datetime",
+        Cell::Array(_) => "array",
+        Cell::Map(_) => "map",
+    }
+}
