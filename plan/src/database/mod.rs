@@ -17,6 +17,7 @@ pub use address::{Address, Engine, Server, without_secrets};
 pub use parameters::{BadParameter, Parameters};
 pub use unresolved::{Resolver, UnresolvedSink, UnresolvedSource};
 
+use crate::deferred::Piece;
 use crate::{Deferred, Name, Type};
 
 /// Resolved when the run starts. It has a `url`, a `datasource`, or both.
@@ -183,6 +184,23 @@ impl TableName {
         } else {
             Ok(Self(parts))
         }
+    }
+
+    /// The first variable of `name` whose value would decide where a part of the name ends. Only a placeholder
+    /// that is the whole name may do that.
+    pub fn splitting_variable(name: &Deferred, value: impl Fn(&str) -> Option<String>) -> Option<&str> {
+        let pieces = Vec::from_iter(name.0.iter().filter(|piece| **piece != Piece::Text(String::new())));
+        let count_parts = |variable: &str, value: &str| {
+            let text =
+                name.resolve(|other| Some(if other == variable { value } else { "x" }.to_owned())).ok()?;
+            Self::parse(&text).ok().map(|name| name.0.len())
+        };
+        pieces.iter().filter(|_| pieces.len() > 1).copied().find_map(|piece| {
+            let Piece::Variable { name: variable, .. } = piece else { return None };
+            let value = value(variable)?;
+            let splits = value.contains('.') && count_parts(variable, &value) != count_parts(variable, "x");
+            (splits || value.contains(['"', '`'])).then_some(variable.as_str())
+        })
     }
 
     pub fn parts(&self) -> &[String] {

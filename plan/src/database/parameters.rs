@@ -137,6 +137,22 @@ impl Parameters {
         let path = path.map(|path| format!("-c search_path={}", escaped(path)));
         self.get(&["options"]).into_iter().chain(path.as_deref()).collect::<Vec<_>>().join(" ")
     }
+
+    /// The first schema of the PostgreSQL `search_path` that they set, passing over `$user`.
+    pub fn first_schema(&self) -> Option<String> {
+        // A NUL stands for an escaped space meanwhile.
+        let options = self.session_options().replace(r"\ ", "\0");
+        let path = options.split_whitespace().rev().find_map(|option| {
+            let (name, value) = option.split_once('=')?;
+            let name = name.trim_start_matches("-c").trim_start_matches('-').replace('-', "_");
+            name.eq_ignore_ascii_case("search_path").then(|| value.replace('\0', " "))
+        })?;
+        let unquoted = |schema: &str| match schema.strip_prefix('"') {
+            Some(quoted) => quoted.trim_end_matches('"').to_owned(),
+            None => schema.to_ascii_lowercase(),
+        };
+        path.split(',').map(str::trim).map(unquoted).find(|schema| schema != "$user")
+    }
 }
 
 impl Engine {

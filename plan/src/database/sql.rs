@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Engine;
+use super::{Engine, TableName};
 use crate::Name;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +32,19 @@ pub struct Bound {
     pub sql: String,
     /// The column that each parameter takes.
     pub columns: Vec<usize>,
+}
+
+/// What an `INSERT INTO table [(columns)] VALUES (...)` does with its parameters.
+pub struct InsertValues {
+    pub table: TableName,
+    /// The index of each parameter that is a whole value, and the column that it fills.
+    pub parameters: Vec<(usize, InsertedColumn)>,
+}
+
+/// How an `INSERT` says which column a value is for.
+pub enum InsertedColumn {
+    Named(String),
+    Position(usize),
 }
 
 /// Splits at each semicolon that is not quoted or in the body of a trigger or routine.
@@ -154,6 +167,57 @@ impl<'a> Statement<'a> {
         Some(&self.sql[found.start..self.span().end])
     }
 
+    /// `None` unless it inserts a list of `VALUES`. Whatever follows that list is ignored.
+    pub fn insert_values(&self, engine: Engine) -> Option<InsertValues> {
+        if !self.starts_with(&["insert", "replace"]) {
+            return None;
+        }
+        let texts = Vec::from_iter(self.tokens.iter().map(|(_, span)| &self.sql[span.clone()]));
+        let is_any = |text: &str, words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+        let keywords =
+            ["or", "rollback", "abort", "replace", "fail", "ignore", "low_priority", "high_priority"];
+        let mut at = 1 + texts[1..].iter().take_while(|text| is_any(text, &keywords)).count();
+        at += usize::from(is_any(texts.get(at)?, &["into"]));
+        let mut parts = vec![identifier(texts.get(at)?, engine)];
+        while *texts.get(at + 1)? == "." {
+            at += 2;
+            parts.push(identifier(texts.get(at)?, engine));
+        }
+        // An alias, the columns and PostgreSQL's `OVERRIDING ... VALUE` may come before the values.
+        let (mut names, mut parameters) = (Vec::new(), Vec::new());
+        let (mut depth, mut position, mut in_values) = (0, 0, false);
+        let is_mark = |kind: Kind| matches!(kind, Kind::Mark | Kind::Named);
+        for at in at + 1..texts.len() {
+            let (kind, text) = (self.tokens[at].0, texts[at]);
+            let is_whole_item = depth == 1
+                && is_any(texts[at - 1], &["(", ","])
+                && matches!(texts.get(at + 1), Some(&(")" | ",")));
+            match text {
+                "(" | "[" => depth += 1,
+                ")" | "]" => depth -= 1,
+                "," if depth == 0 => position = 0,
+                "," => position += usize::from(depth == 1 && in_values),
+                _ if depth == 0 && is_any(text, &["values", "value"]) => in_values = true,
+                _ if depth == 0 && (in_values || is_any(text, &["select", "set", "with", "partition"])) => {
+                    break;
+                }
+                // A part of a column, as in `(address.city)`, or a query.
+                _ if depth > 0 && !in_values && !is_whole_item => return None,
+                _ if is_whole_item && !in_values => names.push(identifier(text, engine)),
+                _ if is_whole_item && is_mark(kind) => {
+                    let column = match names.is_empty() {
+                        true => InsertedColumn::Position(position),
+                        false => InsertedColumn::Named(names.get(position)?.clone()),
+                    };
+                    parameters
+                        .push((self.tokens[..at].iter().filter(|token| is_mark(token.0)).count(), column));
+                }
+                _ => {}
+            }
+        }
+        in_values.then_some(InsertValues { table: TableName(parts), parameters })
+    }
+
     /// Whether it would begin or end a transaction.
     fn controls_transaction(&self) -> bool {
         self.starts_with(&["begin", "start", "commit", "end", "abort"])
@@ -173,6 +237,17 @@ impl<'a> Statement<'a> {
     pub fn writes(&self) -> bool {
         let verbs = ["insert", "update", "delete", "merge", "replace", "create", "drop", "attach", "vacuum"];
         self.starts_with(&verbs) || self.is_ddl() || self.controls_transaction()
+    }
+}
+
+/// The name that a token stands for.
+fn identifier(token: &str, engine: Engine) -> String {
+    let inside = token.get(1..token.len() - 1).unwrap_or_default();
+    match token.chars().next() {
+        Some('"') => inside.replace("\"\"", "\""),
+        Some('`' | '[' | '\'') => inside.to_owned(),
+        _ if engine == Engine::Postgres => token.to_ascii_lowercase(),
+        _ => token.to_owned(),
     }
 }
 

@@ -93,6 +93,22 @@ const VALUES: &[Case] = &[
     (&[Postgres], "\"char\"", "string", "ab", Err("cut")),
     (&[Postgres], "information_schema.time_stamp", "date_time", "2031-04-09T01:00:00.123", Err("2 places")),
     (&[Postgres], "bytea", "string", "AP8=", Err("base64")),
+    (&[Postgres], "numeric(5, 1)[]", "string", "{1.25}", Err("round")),
+    (&[Postgres], "numeric(5, 1)[]", "string", "\"{1.50, null}\"", Ok("\"{1.5,NULL}\"")),
+    (&[Postgres], "date[]", "string", "{01/02/2031}", Err("ISO")),
+    (&[Postgres], "interval year", "string", "14 months", Err("`1 year`")),
+    (&[Postgres], "interval(0)", "string", "00:00:01.5", Err("`00:00:02`")),
+    (&[Postgres], "interval(0)[]", "string", "{00:00:01.5}", Err("00:00:02")),
+    (&[Postgres], "interval", "string", "1.0000005 seconds", Err("read back")),
+    (&[Postgres], "interval", "string", "90 minutes 1.5 seconds", Ok("01:30:01.5")),
+    (&[Postgres], "daterange", "string", "\"[01/02/2031,03/04/2031)\"", Err("read back")),
+    (&[Postgres], "daterange", "string", "\"[2031-02-01,2031-04-03)\"", Ok("\"[2031-02-01,2031-04-03)\"")),
+    (&[Postgres], "oid", "int", "-1", Err("4294967295")),
+    (&[Postgres], "inet", "string", "10.1.1.1", Ok("10.1.1.1")),
+    (&[Postgres], "inet", "string", "nowhere", Err("invalid")),
+    (&[Postgres], "uuid", "string", "A0EEBC999C0B4EF8BB6D6BB9BD380A11", Ok("a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11")),
+    (&[Postgres], "jsonb", "string", r#""{""a"":{},""\u0061"":2}""#, Err("repeated key")),
+    (&[Postgres], "jsonb", "string", r#""{""a"":{""a"":""a""}}""#, Ok(r#""{""a"": {""a"": ""a""}}""#)),
     (&[MySql], "blob", "string", "AP8=", Err("FROM_BASE64")),
     (&[MySql], "datetime", "date_time", "2031-12-31T23:59:59.6", Err("round the seconds")),
     (&[MySql], "datetime", "string", "2031-04-09T01:00:00Z", Ok("2031-04-09 01:00:00")),
@@ -157,9 +173,13 @@ fn carried_json_is_checked_too(db: &Db) {
 #[test]
 fn lineage_names_the_schema_of_a_postgres_table() {
     let job = Job::new();
-    for (parameters, table, name) in
-        [("", "t", "dw.public.t"), ("", "s.t", "dw.s.t"), ("?currentSchema=stage,public", "t", "dw.stage.t")]
-    {
+    for (parameters, table, name) in [
+        ("", "t", "dw.public.t"),
+        ("", "s.t", "dw.s.t"),
+        ("?currentSchema=Stage,public", "t", "dw.stage.t"),
+        ("?options=-c%20search_path%3D$user,stage", "t", "dw.stage.t"),
+        ("", "t, properties: { currentSchema: stage }", "dw.stage.t"),
+    ] {
         let pipeline = loading(CSV, &[&format!("table: {table}")]);
         job.write(
             "pipeline.yaml",
@@ -421,5 +441,92 @@ fn sqlite_finds_a_key_in_any_spelling() {
         assert_eq!(db.sql("select k, n from t where n > 0 order by n"), ["1.50|1", "100|2", "39.0|3"]);
         ends(write(old, "primary_keys: [k, at], enable_upsert: false"), 4, &["exists already"]);
         assert_eq!(db.sql("select count(*) from t"), ["40"]);
+    });
+}
+
+test_on_each!(a_view_is_not_emptied);
+fn a_view_is_not_emptied(db: &Db) {
+    db.sql(&format!("{};\ncreate view shown as select * from stock", super::STOCK));
+    for mode in ["data_save_mode: drop_data", "schema_save_mode: recreate_schema"] {
+        ends(db.load("a,1\n", &[&format!("table: shown, {mode}")]), 4, &["shown", "is a view"]);
+    }
+    assert_eq!(db.stock(), ["old|1"]);
+}
+
+#[test]
+#[ignore = "needs a database server; see .ci/with-databases"]
+fn keys_that_a_postgres_type_would_merge_fail() {
+    on(&[Postgres], |db| {
+        for (ty, one, other) in [("char(5)", "ab", "ab "), ("interval", "1 day", "24:00:00")] {
+            db.sql(&format!("drop table if exists t;\ncreate table t (k {ty} primary key, n int)"));
+            let upsert =
+                |second| load(db, "k string, n int", &format!("{one},1\n{second},2"), "primary_keys: [k]");
+            ends(upsert(other), 4, &["`k`", "merge"]);
+            ends(upsert(one), 0, &[]);
+            assert_eq!(db.sql("select n from t"), ["2"]);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs a database server; see .ci/with-databases"]
+fn a_cast_asks_for_the_conversion_of_a_postgres_type() {
+    on(&[Postgres], |db| {
+        db.sql("create type price as (amount numeric(5, 1));\ncreate table t (sku price, qty int)");
+        for sink in ["table: t", "query: 'insert into t values (?, ?)'"] {
+            ends(db.load("(1.2),1\n,2\n(1.25),3\n", &[sink]), 4, &["row 3", "`(1.3)`", "CAST(? AS price)"]);
+        }
+        ends(db.load("(1.25),1\n", &["query: 'insert into t values (CAST(? AS price), ?)'"]), 0, &[]);
+        assert_eq!(db.sql("select sku from t"), ["(1.3)"]);
+    });
+}
+
+test_on_each!(the_values_of_an_insert_are_checked_as_those_of_a_table);
+fn the_values_of_an_insert_are_checked_as_those_of_a_table(db: &Db) {
+    db.sql("create table t (note text, code integer)");
+    for query in [
+        "insert into t (code, note) values (?, ?)",
+        "INSERT INTO t VALUES (coalesce(null, :qty), :sku)",
+        db.pick(
+            "insert or ignore into main.[t] (\"code\") values (1 + :qty), (:sku)",
+            "insert into public.T as a (\"code\") values (1 + :qty), (:sku) on conflict do nothing",
+            "insert ignore `t` (`code`) value (1 + :qty), (:sku)",
+        ),
+    ] {
+        let sink = format!("query: '{query}'");
+        ends(db.load("00417,1\n", &[&sink]), 4, &["`code`", "00417"]);
+        ends(db.load("417,1\n", &[&sink]), 0, &[]);
+    }
+    assert_eq!(db.sql("select count(*) from t where code = 417"), ["3"]);
+}
+
+#[test]
+#[ignore = "needs a database server; see .ci/with-databases"]
+fn a_statement_fails_when_mysql_says_that_it_changed_a_value() {
+    on(&[MySql], |db| {
+        db.sql("create table t (id int primary key, v decimal(5, 1));\ninsert into t values (1, 0)");
+        let update =
+            |value| db.load("1.25,1\n", &[&format!("query: 'update t set v = {value} where id = ?'")]);
+        ends(update("?"), 4, &["'v'", "row 1"]);
+        ends(update("CAST(? AS DECIMAL(5, 1))"), 0, &[]);
+        ends(db.load("2.5,1\n", &["query: 'insert ignore into t (v, id) values (?, ?)'"]), 0, &[]);
+        assert_eq!(db.sql("select v from t"), ["1.3"]);
+    });
+}
+
+#[test]
+fn only_a_placeholder_that_is_the_whole_table_chooses_its_schema() {
+    on(&[Sqlite], |db| {
+        let run = |table: &str, value| {
+            db.job.write("in.csv", "sku,qty\na,1\n");
+            db.job.write("pipeline.yaml", loading(CSV, &[&format!("table: '{table}'")]));
+            Outcome::of(db.command(&["run", "pipeline.yaml"]).env("TENANT", value))
+        };
+        ends(run("${TENANT}_load", "main.a"), 1, &["`TENANT`"]);
+        ends(run("\"${TENANT}_load\"", "main\".\"a"), 1, &["`TENANT`"]);
+        ends(run("\"${TENANT}_load\"", "main.a"), 0, &[]);
+        ends(run("${TENANT}", "main.b"), 0, &[]);
+        ends(run("${TENANT}.c", "main"), 0, &[]);
+        assert_eq!(db.tables(), ["b", "c", "main.a_load"]);
     });
 }

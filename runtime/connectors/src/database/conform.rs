@@ -20,21 +20,8 @@ pub fn conform(engine: Engine, sink: &Loading, columns: &[&TableColumn], mut row
             Some(Copied::Base64) => matches!(target.storage, Storage::Binary { .. } | Storage::Blob),
             copied => copied == Some(Copied::Bytes),
         };
-        let sent = fit_column(engine, target, values, copied, is_bytes).map_err(
-            |(row, Change { verb, advice })| {
-                let value = match values.cell(row) {
-                    Cell::Null => "null".to_owned(),
-                    cell => format!("`{}`", excerpt(text_of(cell, &mut Vec::new()))),
-                };
-                let ty = if target.type_name.is_empty() {
-                    String::new()
-                } else {
-                    format!(" ({})", target.type_name)
-                };
-                let cause = format!("the column `{}`{ty} would {verb} {value}", target.name);
-                format!("{}; {advice}", at_row(&rows, row, cause))
-            },
-        )?;
+        let sent = fit_column(engine, target, values, copied, is_bytes)
+            .map_err(|(row, change)| refusal(target, &rows, index, row, change))?;
         if let Some(sent) = sent {
             rows.table.columns[index].1 = Arc::new(sent);
             rows.encoded.clear();
@@ -42,6 +29,17 @@ pub fn conform(engine: Engine, sink: &Loading, columns: &[&TableColumn], mut row
         rows.binary.extend(is_bytes.then_some(index));
     }
     Ok(rows)
+}
+
+/// The message for the `change` that `target` would make to the value at `row` of the column `index`.
+pub fn refusal(target: &TableColumn, rows: &Rows, index: usize, row: usize, change: Change) -> String {
+    let value = match rows.table.columns[index].1.cell(row) {
+        Cell::Null => "null".to_owned(),
+        cell => format!("`{}`", excerpt(text_of(cell, &mut Vec::new()))),
+    };
+    let ty = if target.type_name.is_empty() { String::new() } else { format!(" ({})", target.type_name) };
+    let cause = format!("the column `{}`{ty} would {} {value}", target.name, change.verb);
+    format!("{}; {}", at_row(rows, row, cause), change.advice)
 }
 
 /// The values to send, if they differ from `values`. The error has the first row that does not fit.

@@ -1,7 +1,7 @@
 //! The SQL that we generate. Every name is quoted, and every value is a parameter.
 
 use clinker_engine::database::Copied;
-use clinker_formats::json;
+use clinker_formats::json_writer;
 use clinker_plan::database::{ColumnType, Engine, TableName};
 use clinker_plan::{Cell, Name, Type};
 use clinker_semantics::text;
@@ -106,7 +106,7 @@ pub fn referring_rows(engine: Engine, child: &str, parent: &str, columns: &[(Str
 #[inline(always)]
 pub fn push_text(out: &mut Vec<u8>, cell: Cell<'_>) {
     if !text::scalar(out, cell, b' ') {
-        clinker_formats::json_writer::compact(out, &cell.into());
+        json_writer::compact(out, &cell.into());
     }
 }
 

@@ -1,4 +1,4 @@
-//! Finds two input keys that differ, but that the collation of the table's index takes for one.
+//! Finds two input keys that differ, but that the table's index takes for one.
 //!
 //! The keys go to a temporary table, each with a hash of its spelling. The database then groups them as the index
 //! does, so that we need to know no collation and to hold no key in memory.
@@ -64,10 +64,13 @@ impl KeyLog {
         let columns = keys.chain([(hash.name.clone(), Arc::new(Data::Int(hashes).into()))]).collect();
         let mut keys = Rows::new(NamedColumns { columns, len: rows.table.len }, rows.origins.clone());
         keys.binary.extend((0..insert.key.len()).filter(|&part| rows.binary.contains(&insert.key[part])));
+        // The log takes the keys unchecked.
+        let target = |&column: &usize| TableColumn { read_back_test: None, ..insert.columns[column].clone() };
+        let targets: Vec<_> = insert.key.iter().map(target).chain([hash]).collect();
         let insert = Insert {
             table: &self.table,
             definition: &TableDefinition::default(),
-            columns: insert.key.iter().map(|&column| insert.columns[column]).chain([&hash]).collect(),
+            columns: targets.iter().collect(),
             key: &[],
             key_parts: &[],
             upserts: false,
@@ -88,7 +91,7 @@ impl KeyLog {
         );
         first_field(session, &sql)?.map_or(Ok(()), |key| {
             Err(format!(
-                "the input spells the key `{}` in more than one way, and the collation of {} would merge those rows; give them one spelling first, or give the column a binary collation",
+                "the input spells the key `{}` in more than one way, and the type or collation of {} would merge those rows; give them one spelling first, or make it a `varchar` with a binary collation",
                 excerpt(&key),
                 listed(merging)
             ))

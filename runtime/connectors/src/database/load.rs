@@ -8,12 +8,9 @@ use clinker_engine::database::{Loading, Rows};
 use clinker_plan::Name;
 use clinker_plan::database::{DataMode, Engine, Load, SchemaMode, TableName, sql};
 
-use super::conform::conform;
-use super::dialect;
-use super::session::{
-    Blocks, DbResult, Dependent, NewTable, Scripts, Session, Step, TableColumn, first_field,
-};
+use super::session::{Blocks, DbResult, Dependent, NewTable, Scripts, Session, first_field};
 use super::table::Target;
+use super::{dialect, query};
 
 pub enum Command {
     Write(usize, Rows),
@@ -161,6 +158,11 @@ fn emptied_tables(
 
 /// Fails if emptying `table` would delete or change a row of a table that is not among `emptied`.
 fn spare_dependents(session: &mut dyn Session, table: &TableName, emptied: &[String]) -> DbResult<()> {
+    if session.definition(table)?.is_some_and(|definition| definition.is_view) {
+        return Err(
+            "it is a view, so emptying it would change other tables; name the table itself, or ask for that with `custom_processing` and a `DELETE` in `custom_sql`".to_owned()
+        );
+    }
     for Dependent { name, action, rows, .. } in
         session.dependents(table)?.into_iter().filter(|other| !emptied.contains(&other.id))
     {
@@ -248,22 +250,10 @@ fn write(
     names: &[Name],
     blocks: Blocks<'_>,
 ) -> DbResult<()> {
-    let query = match (&sink.sink.load, target) {
-        (Load::Query(query), _) => query,
+    match (&sink.sink.load, target) {
+        (Load::Query(sql), _) => query::write(session, sink, sql, names, blocks),
         (Load::Table(_), target) => {
-            return target.expect("each such sink has a target").write(session, names, blocks);
+            target.expect("each such sink has a target").write(session, names, blocks)
         }
-    };
-    let bound = sql::bind(query, names, session.engine()).map_err(|cause| format!("it {cause}"))?;
-    let storages = session.parameters(&bound.sql, bound.columns.len())?;
-    let parameter = |(&column, storage): (&usize, _)| TableColumn { storage, ..names[column].clone().into() };
-    let parameters: Vec<_> = bound.columns.iter().zip(storages).map(parameter).collect();
-    let (engine, steps) =
-        (session.engine(), [Step { sql: bound.sql, columns: (0..parameters.len()).collect() }]);
-    for rows in blocks {
-        let mut rows = rows?;
-        rows.table.columns = bound.columns.iter().map(|&column| rows.table.columns[column].clone()).collect();
-        session.each_row(&steps, &conform(engine, sink, &Vec::from_iter(&parameters), rows)?)?;
     }
-    Ok(())
 }

@@ -16,6 +16,7 @@ mod mysql;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod postgres_array;
+mod query;
 mod session;
 #[cfg(feature = "sqlite")]
 mod sqlite;

@@ -6,7 +6,8 @@ use clinker_semantics::convert::Convert;
 
 use super::iso::Moment;
 
-/// The value of an array's text. `None` if that states bounds, as it does when the first index is not 1.
+/// The value of an array's text. `None` if that states bounds, as it does when the first index is not 1,
+/// or has a backslash outside quotes, which the server never prints.
 pub fn parse(text: &str, element: Type) -> Option<Value> {
     let conversion = Conversion::to(element);
     // An element that our type cannot hold stays text, which is written back as it was.
@@ -18,7 +19,7 @@ pub fn parse(text: &str, element: Type) -> Option<Value> {
     loop {
         let (mut characters, mut quoted) = (rest.chars(), String::new());
         let item = match characters.next()? {
-            ',' => None,
+            ',' | ' ' | '\t' | '\n' | '\r' => None,
             '{' => {
                 open.push(Vec::new());
                 None
@@ -34,8 +35,9 @@ pub fn parse(text: &str, element: Type) -> Option<Value> {
             },
             _ => {
                 let (word, after) = rest.split_at(rest.find([',', '}'])?);
+                let word = Some(word.trim_ascii_end()).filter(|word| !word.contains('\\'))?;
                 characters = after.chars();
-                Some(if word == "NULL" { Value::Null } else { typed(word) })
+                Some(if word.eq_ignore_ascii_case("null") { Value::Null } else { typed(word) })
             }
         };
         open.last_mut()?.extend(item);

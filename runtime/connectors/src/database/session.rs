@@ -45,6 +45,11 @@ pub trait Session {
     /// For each row, runs the steps in turn until one of them finds or changes a row.
     fn each_row(&mut self, steps: &[Step], rows: &Rows) -> DbResult<()>;
 
+    /// Runs a sink's own statement for each row. `columns` says where each column of `rows` goes.
+    fn run_query(&mut self, step: &Step, _columns: &[&TableColumn], rows: Rows) -> DbResult<()> {
+        self.each_row(std::slice::from_ref(step), &rows)
+    }
+
     /// Inserts or upserts by the quickest way that the engine has.
     fn load(&mut self, insert: &Insert<'_>, blocks: Blocks<'_>) -> DbResult<()>;
 
@@ -120,6 +125,7 @@ pub struct TableDefinition {
     pub unique_keys: Vec<Vec<KeyPart>>,
     /// Whether the engine's quickest statement would treat it differently from a plain `INSERT` or `UPDATE`.
     pub is_unusual: bool,
+    pub is_view: bool,
     /// Whether other tables inherit from it. Its queries then show their rows, which its keys do not cover.
     pub has_children: bool,
     /// The table's storage engine, if that cannot roll back.
@@ -140,6 +146,11 @@ pub struct TableColumn {
     pub fills_null: bool,
     /// Whether the engine's upsert fails without a value for it, even where it would only update.
     pub is_required: bool,
+    /// Whether an `INSERT` with no list of columns passes it over.
+    pub is_hidden: bool,
+    /// For a type whose rules only the server knows: an SQL condition that holds if the column keeps the text
+    /// named `written`.
+    pub read_back_test: Option<String>,
 }
 
 impl From<Name> for TableColumn {

@@ -53,7 +53,11 @@ impl<'a> Locator<'a> {
 
 /// The address that the node's own keys give, if they do. It asks no service.
 pub fn written_address(connection: &Connection, options: &Options) -> Option<Address> {
+    // Other properties may hold a secret whose variable is not set.
+    let sets_schema =
+        |name: &str| ["currentSchema", "options"].iter().any(|own| own.eq_ignore_ascii_case(name));
     let place = Connection {
+        properties: connection.properties.iter().filter(|(name, _)| sets_schema(name)).cloned().collect(),
         url: connection.url.clone(),
         database: connection.database.clone(),
         ..Connection::default()

@@ -11,6 +11,13 @@ use crate::context::Options;
 
 /// `owner` names the node, as in "sink `stock`".
 pub fn table_name(name: &Deferred, options: &Options, owner: &str) -> Result<TableName> {
+    if let Some(variable) = TableName::splitting_variable(name, |name| options.environment(name)) {
+        let message = format!(
+            "{owner}: `{variable}` is a part of a name in `table`, but its value holds a dot or a quote"
+        );
+        return Err(RunError::config(message)
+            .help("to choose the schema too, make one placeholder the whole `table`"));
+    }
     let text = name.resolve(|name| options.environment(name)).map_err(|name| {
         RunError::config(format!("{owner}: the environment variable `{name}` in `table` is not set"))
             .help("set it before the run starts")

@@ -44,10 +44,11 @@ pub fn definition(connection: &mut Conn, table: &TableName) -> Result<Option<Tab
     };
     let parts = parts.iter().map(|row| (shown(row, "Key_name").unwrap_or_default(), part(row))).collect();
     definition.add_keys(parts, "PRIMARY");
-    let about = "SELECT CONCAT(t.table_schema, '.', t.table_name), IF(e.transactions <> 'YES', t.engine, NULL) \
+    let about = "SELECT CONCAT(t.table_schema, '.', t.table_name), IF(e.transactions <> 'YES', t.engine, NULL), \
+                 t.table_type = 'VIEW' \
                  FROM information_schema.tables t LEFT JOIN information_schema.engines e ON e.engine = t.engine \
                  WHERE t.table_schema = COALESCE(?, DATABASE()) AND t.table_name = ?";
-    (definition.id, definition.without_rollback) =
+    (definition.id, definition.without_rollback, definition.is_view) =
         connection.exec_first(about, (table.schema(), table.name()))?.unwrap_or_default();
     Ok(Some(definition))
 }
@@ -55,10 +56,13 @@ pub fn definition(connection: &mut Conn, table: &TableName) -> Result<Option<Tab
 fn table_column(row: &Row) -> TableColumn {
     let type_name = shown(row, "Type").unwrap_or_default();
     let (storage, is_not_null) = (storage(&type_name), is(row, "Null", "NO"));
-    let counts = shown(row, "Extra").is_some_and(|extra| extra.contains("auto_increment"));
+    let extra = shown(row, "Extra").unwrap_or_default();
     TableColumn {
         name: shown(row, "Field").unwrap_or_default().into(),
-        fills_null: counts || (is_not_null && matches!(storage, Storage::Zoned { .. })),
+        is_hidden: extra.contains("INVISIBLE"),
+        read_back_test: None,
+        fills_null: extra.contains("auto_increment")
+            || (is_not_null && matches!(storage, Storage::Zoned { .. })),
         is_required: is_not_null && shown(row, "Default").is_none(),
         collation: shown(row, "Collation"),
         is_not_null,

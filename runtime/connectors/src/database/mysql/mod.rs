@@ -32,9 +32,14 @@ const VALUE_OVERHEAD: usize = 16;
 /// Strict mode refuses a value that the server would cut to fit. The rest would hide or change rows, or end the
 /// connection of a source that waits for a slow sink.
 const SETTINGS: &str = "SET NAMES utf8mb4, net_write_timeout = 86400, sql_select_limit = 18446744073709551615, \
-     sql_auto_is_null = 0, sql_safe_updates = 0, unique_checks = 1, sql_mode = TRIM(LEADING ',' FROM CONCAT( \
+     sql_auto_is_null = 0, sql_safe_updates = 0, unique_checks = 1, sql_notes = 1, \
+     sql_mode = TRIM(LEADING ',' FROM CONCAT( \
      REPLACE(REPLACE(CONCAT(@@sql_mode, ','), 'EMPTY_STRING_IS_NULL,', ''), 'PAD_CHAR_TO_FULL_LENGTH,', ''), \
      'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'))";
+
+/// The codes of the notes and warnings which say that a value was changed to fit: a null for a `NOT NULL` column,
+/// out of range, truncated, misread, invalid and too long.
+const CHANGED_VALUE: [u16; 6] = [1048, 1264, 1265, 1292, 1366, 1406];
 
 struct MySql {
     connection: Conn,
@@ -104,21 +109,35 @@ impl MySql {
         if first < rows.table.len { send(values, first..rows.table.len) } else { Ok(()) }
     }
 
-    /// Runs `write` with the UTC times of the `zoned` columns moved to the session's zone. Meanwhile that zone is
+    /// Fails if the server says that the last statement changed a value to make it fit.
+    fn refuse_changed_value(&mut self, rows: &Rows, row: usize) -> DbResult<()> {
+        if self.connection.warnings() == 0 {
+            return Ok(());
+        }
+        let warnings: Vec<(String, u16, String)> = self.connection.query("SHOW WARNINGS").map_err(cause)?;
+        warnings.iter().find(|(_, code, _)| CHANGED_VALUE.contains(code)).map_or(Ok(()), |(_, _, message)| {
+            Err(at_row(rows, row, format_args!("the server changed a value: {message}"))
+                + "; to ask for that, convert it in the statement, as in `CAST(? AS DECIMAL(9, 2))`")
+        })
+    }
+
+    /// Runs `write` with the UTC times for the zoned ones of `columns` moved to the session's zone. Meanwhile that zone is
     /// fixed at its present offset, so that no time has two readings, and defaults keep their meaning.
     fn in_fixed_zone(
         &mut self,
-        zoned: &[usize],
+        columns: &[&TableColumn],
         mut rows: Rows,
         write: impl FnOnce(&mut Self, &Rows) -> DbResult<()>,
     ) -> DbResult<()> {
+        let is_zoned = |&column: &usize| matches!(columns[column].storage, Storage::Zoned { .. });
+        let zoned: Vec<_> = (0..columns.len()).filter(is_zoned).collect();
         if zoned.is_empty() || self.is_utc {
             return write(self, &rows);
         }
         let now = "SELECT @@time_zone, TIMESTAMPDIFF(MINUTE, UTC_TIMESTAMP(), NOW())";
         let (zone, minutes): (String, i64) =
             self.connection.query_first(now).map_err(cause)?.unwrap_or_default();
-        for &column in zoned {
+        for column in zoned {
             let values = &mut rows.table.columns[column].1;
             let moved = (0..values.len()).map(|row| match values.cell(row) {
                 Cell::DateTime(utc) => {
@@ -209,6 +228,20 @@ impl Session for MySql {
         Ok(())
     }
 
+    fn run_query(&mut self, step: &Step, columns: &[&TableColumn], rows: Rows) -> DbResult<()> {
+        let statement = self.connection.prep(&step.sql).map_err(cause)?;
+        self.in_fixed_zone(columns, rows, |session, rows| {
+            (0..rows.table.len).try_for_each(|row| {
+                let (values, _) = parameters(rows, row, &step.columns, session.max_packet)?;
+                session
+                    .connection
+                    .exec_drop(&statement, values)
+                    .map_err(|error| at_row(rows, row, cause(error)))?;
+                session.refuse_changed_value(rows, row)
+            })
+        })
+    }
+
     fn load(&mut self, insert: &Insert<'_>, blocks: Blocks<'_>) -> DbResult<()> {
         let is_supplied = |column: &TableColumn| insert.columns.iter().any(|own| own.name == column.name);
         let lacks_a_value =
@@ -232,12 +265,10 @@ impl Session for MySql {
                 joined(&others, ", ", |index| format!("{0} = VALUES({0})", column(index)))
             ),
         };
-        let is_zoned = |&column: &usize| matches!(insert.columns[column].storage, Storage::Zoned { .. });
-        let zoned: Vec<_> = (0..insert.columns.len()).filter(is_zoned).collect();
         for rows in blocks {
             let rows = rows?;
             insert.key_log.iter().try_for_each(|log| log.record(self, insert, &rows))?;
-            self.in_fixed_zone(&zoned, rows, |session, rows| match &steps {
+            self.in_fixed_zone(&insert.columns, rows, |session, rows| match &steps {
                 Some(steps) => session.each_row(steps, rows),
                 None => session.insert_batches(&head, &tail, rows),
             })

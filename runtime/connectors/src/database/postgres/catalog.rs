@@ -15,7 +15,8 @@ use crate::database::storage::Storage;
 /// `COPY` cannot fill a view, and knows neither rules nor row security.
 const TABLE: &str = "
     SELECT oid, relkind = 'v' OR relrowsecurity OR relhasrules,
-        relkind <> 'p' AND EXISTS (SELECT FROM pg_catalog.pg_inherits WHERE inhparent = pg_class.oid)
+        relkind <> 'p' AND EXISTS (SELECT FROM pg_catalog.pg_inherits WHERE inhparent = pg_class.oid),
+        relkind IN ('v', 'm')
     FROM pg_catalog.pg_class WHERE oid = to_regclass($1)";
 
 /// Each column, with the type that lies beneath its domains and arrays.
@@ -27,16 +28,15 @@ const COLUMNS: &str = "
         SELECT attnum, CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END,
             CASE typtype WHEN 'd' THEN typtypmod ELSE modifier END, is_array OR typtype <> 'd'
         FROM typed JOIN pg_catalog.pg_type ON oid = base WHERE typtype = 'd' OR (typcategory = 'A' AND typelem <> 0))
-    SELECT attname::text, format_type(atttypid, atttypmod), attnotnull, base, modifier, is_array
+    SELECT attname::text, format_type(atttypid, atttypmod), attnotnull, base, modifier, is_array,
+        typname::text, typtype = 'e'
     FROM typed JOIN pg_catalog.pg_type ON oid = base JOIN pg_catalog.pg_attribute USING (attnum)
     WHERE attrelid = $1 AND typtype <> 'd' AND (typcategory <> 'A' OR typelem = 0) ORDER BY attnum";
 
 const KEY_PARTS: &str = "
     SELECT CASE WHEN indisprimary THEN '' ELSE indexrelid::text END, attname::text,
         collnamespace::regnamespace::text || '.' || quote_ident(collname),
-        NOT COALESCE(collisdeterministic, true) OR EXISTS (
-            SELECT FROM pg_catalog.pg_type own, pg_catalog.pg_type base
-            WHERE own.oid = atttypid AND base.oid IN (own.oid, own.typbasetype) AND base.typname = 'citext')
+        NOT COALESCE(collisdeterministic, true)
     FROM pg_catalog.pg_index CROSS JOIN generate_series(0, indnkeyatts - 1) AS part
     LEFT JOIN pg_catalog.pg_attribute ON attrelid = indrelid AND attnum = indkey[part]
     LEFT JOIN pg_catalog.pg_collation ON pg_collation.oid = indcollation[part]
@@ -58,6 +58,9 @@ const FOREIGN_KEYS: &str = "
         SELECT own UNION SELECT relid FROM pg_partition_tree(own) UNION SELECT relid FROM pg_partition_ancestors(own))
     ORDER BY 2";
 
+/// The types that take different texts for one value, such as `ab` and `ab `, or `1 day` and `24:00:00`.
+const MERGING_TYPES: [&str; 3] = ["bpchar", "citext", "interval"];
+
 const CHILDREN: &str = "
     SELECT oid, oid::regclass::text FROM pg_catalog.pg_inherits JOIN pg_catalog.pg_class ON oid = inhrelid
     WHERE inhparent = to_regclass($1) AND NOT relispartition ORDER BY 2";
@@ -71,12 +74,18 @@ pub fn definition(client: &mut Client, table: &TableName) -> DbResult<Option<Tab
         id: oid.to_string(),
         is_unusual: about.get(1),
         has_children: about.get(2),
+        is_view: about.get(3),
         ..TableDefinition::default()
     };
+    let mut merging = Vec::<String>::new();
     for row in client.query(COLUMNS, &[&oid]).map_err(cause)? {
         let base = Stored::from_oid(row.get(3))
             .map_or(Ok(Storage::Other), |base| storage(client, &base, row.get(4)))?;
+        // The server refuses any text but a label for an enum.
+        let is_opaque = base == Storage::Other && !row.get::<_, bool>(7);
+        merging.extend(MERGING_TYPES.contains(&row.get::<_, &str>(6)).then(|| row.get::<_, String>(0)));
         definition.columns.push(TableColumn {
+            read_back_test: read_back_test(row.get(1), row.get(6), row.get(5)).filter(|_| is_opaque),
             storage: if row.get(5) { Storage::Array(base.into()) } else { base },
             type_name: row.get(1),
             is_not_null: row.get(2),
@@ -87,11 +96,32 @@ pub fn definition(client: &mut Client, table: &TableName) -> DbResult<Option<Tab
         let name = row.get::<_, Option<&str>>(1);
         (
             row.get(0),
-            name.map(|name| KeyPart { name: name.into(), collation: row.get(2), merges: row.get(3) }),
+            name.map(|name| KeyPart {
+                name: name.into(),
+                collation: row.get(2),
+                merges: row.get::<_, bool>(3) || merging.iter().any(|column| column == name),
+            }),
         )
     };
     definition.add_keys(client.query(KEY_PARTS, &[&oid]).map_err(cause)?.iter().map(part).collect(), "");
     Ok(Some(definition))
+}
+
+/// The [`TableColumn::read_back_test`] for the type `declared`, which has `base` beneath its domains and arrays.
+/// As a rule, the server must print the value as it was written.
+fn read_back_test(declared: &str, base: &str, is_array: bool) -> Option<String> {
+    let stored = format!("CAST(written AS {declared})");
+    let elements = if is_array { "::text[]" } else { "" };
+    let is_same = format!("format('%s', {stored}){elements} = written{elements}");
+    match base {
+        // These keep all that they accept, in whichever spelling.
+        "uuid" | "macaddr" | "xml" => None,
+        // With no limit on its fields, an interval rounds only fractions other than microseconds.
+        "interval" if !is_array => Some(format!(
+            "{is_same} OR ({stored} = written::interval AND written !~* '[.](?![0-9]{{1,6}} *(s|$))')"
+        )),
+        _ => Some(is_same),
+    }
 }
 
 pub fn dependents(client: &mut Client, table: &TableName) -> DbResult<Vec<Dependent>> {
@@ -171,7 +201,8 @@ pub fn storage(client: &mut Client, stored: &Stored, modifier: i32) -> DbResult<
         Stored::TEXT | Stored::VARCHAR | Stored::BPCHAR => Storage::Text { limit: size, trims: false },
         Stored::NAME => Storage::Identifier(63),
         Stored::CHAR => Storage::Identifier(1),
-        Stored::JSON | Stored::JSONB => Storage::Json { rounds: false },
+        Stored::JSON => Storage::TEXT,
+        Stored::JSONB => Storage::Json { rounds: false },
         Stored::BYTEA => Storage::Binary { length: None },
         _ => match stored.kind() {
             Kind::Array(element) => Storage::Array(storage(client, element, modifier)?.into()),

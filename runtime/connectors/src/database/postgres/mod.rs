@@ -18,13 +18,14 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use self::copy::decode;
 pub use self::copy::encode;
+use super::conform::refusal;
 use super::connect;
 use super::dialect::{self, joined};
 use super::session::{
     Blocks, Canceller, DbResult, Dependent, Field, Insert, KeyPart, NewTable, ResultColumn, Scripts, Session,
-    Step, TableDefinition, at_row, begin_with_tables,
+    Step, TableColumn, TableDefinition, at_row, begin_with_tables,
 };
-use super::storage::Storage;
+use super::storage::{Change, Storage, text_of};
 
 struct Postgres {
     client: Client,
@@ -63,6 +64,34 @@ fn stream_cause(error: io::Error) -> String {
 }
 
 impl Postgres {
+    /// Fails on a value of `rows` that does not pass the [`TableColumn::read_back_test`] of its column.
+    fn test_read_back(&mut self, columns: &[&TableColumn], rows: &Rows) -> DbResult<()> {
+        for (index, column) in columns.iter().enumerate() {
+            let Some(test) = &column.read_back_test else { continue };
+            let (values, ty, mut buffer) = (&rows.table.columns[index].1, &column.type_name, Vec::new());
+            let text =
+                |row| (!values.is_null(row)).then(|| text_of(values.cell(row), &mut buffer).to_owned());
+            let texts: Vec<_> = (0..rows.table.len).map(text).collect();
+            let sql = format!(
+                "SELECT place - 1, format('%s', CAST(written AS {ty})) \
+                 FROM unnest($1::text[]) WITH ORDINALITY AS given (written, place) \
+                 WHERE CASE WHEN written IS NOT NULL THEN NOT ({test}) END LIMIT 1"
+            );
+            let changed = self.client.query_opt(&sql, &[&texts]);
+            let changed =
+                changed.map_err(|error| format!("the column `{}`: {}", column.name, cause(error)))?;
+            if let Some(changed) = changed {
+                let advice = format!(
+                    "it would read back as `{}`, so write it that way, or ask for the conversion with `CAST(? AS {ty})` in a sink's `query`",
+                    excerpt(changed.get::<_, &str>(1))
+                );
+                let row = changed.get::<_, i64>(0) as usize;
+                return Err(refusal(column, rows, index, row, Change { verb: "not keep", advice }));
+            }
+        }
+        Ok(())
+    }
+
     fn copy(&mut self, target: &str, blocks: Blocks<'_>) -> DbResult<()> {
         let mut writer = self.client.copy_in(&format!("COPY {target} FROM STDIN")).map_err(cause)?;
         for rows in blocks {
@@ -145,12 +174,20 @@ impl Session for Postgres {
         Ok(())
     }
 
-    /// An upsert copies all rows to a temporary table, and moves them from there in two statements.
+    fn run_query(&mut self, step: &Step, columns: &[&TableColumn], rows: Rows) -> DbResult<()> {
+        self.test_read_back(columns, &rows)?;
+        self.each_row(std::slice::from_ref(step), &rows)
+    }
+
+    /// Unless one `COPY` will do, all rows go to a temporary table first, and are moved from there together.
     fn load(&mut self, insert: &Insert<'_>, blocks: Blocks<'_>) -> DbResult<()> {
         let (table, list) =
             (dialect::table(Engine::Postgres, insert.table), insert.column_list(Engine::Postgres));
         self.loaded.extend(insert.columns.iter().map(|column| (table.clone(), column.name.clone())));
-        if !insert.upserts && !insert.definition.is_unusual {
+        // No other statement can run during a `COPY`.
+        let checks_blocks =
+            insert.key_log.is_some() || insert.columns.iter().any(|column| column.read_back_test.is_some());
+        if !insert.upserts && !insert.definition.is_unusual && !checks_blocks {
             return self.copy(&format!("{table} ({list})"), blocks);
         }
         const STAGE: &str = "pg_temp.clinker_rows";
@@ -159,7 +196,17 @@ impl Session for Postgres {
             "CREATE TEMPORARY TABLE {STAGE} ON COMMIT DROP AS SELECT {list} FROM {table} WITH NO DATA; \
              ALTER TABLE {STAGE} ADD {PLACE} bigint GENERATED ALWAYS AS IDENTITY (CACHE 10000)"
         ))?;
-        self.copy(&format!("{STAGE} ({list})"), blocks)?;
+        let stage = format!("{STAGE} ({list})");
+        if checks_blocks {
+            for rows in blocks {
+                let rows = rows?;
+                self.test_read_back(&insert.columns, &rows)?;
+                insert.key_log.iter().try_for_each(|log| log.record(self, insert, &rows))?;
+                self.copy(&stage, &mut std::iter::once(Ok(rows)))?;
+            }
+        } else {
+            self.copy(&stage, blocks)?;
+        }
         let column = |index: &usize| dialect::name(Engine::Postgres, &insert.columns[*index].name);
         let mut rows = format!("{STAGE} AS incoming");
         if insert.upserts {
@@ -169,14 +216,6 @@ impl Session for Postgres {
                 format!("kept.{} = incoming.{}", compared(part), column(index))
             });
             let table = if insert.definition.has_children { format!("ONLY {table}") } else { table.clone() };
-            if let Some(log) = insert.key_log {
-                let merging = log.parts.iter().filter(|part| part.merges).map(|part| &part.name);
-                self.execute(&format!(
-                    "INSERT INTO {} SELECT {names}, hashtextextended(ROW({})::text COLLATE \"C\", 0) FROM {STAGE}",
-                    dialect::table(Engine::Postgres, &log.table),
-                    dialect::names(Engine::Postgres, merging)
-                ))?;
-            }
             let sets = joined(&insert.others(), ", ", |index| format!("{0} = incoming.{0}", column(index)));
             let last = format!(
                 "(SELECT DISTINCT ON ({key}) * FROM {STAGE} ORDER BY {key}, {PLACE} DESC) AS incoming"

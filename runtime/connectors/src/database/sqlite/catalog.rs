@@ -35,7 +35,8 @@ pub fn definition(connection: &Connection, table: &TableName) -> Result<Option<T
         TableDefinition { id: table.name().to_ascii_lowercase(), ..TableDefinition::default() };
     definition.add_keys(parts, "");
     let columns = "SELECT name, type, \"notnull\", pk > 0, \
-                   EXISTS (SELECT 1 FROM pragma_table_list(?1) WHERE strict) FROM pragma_table_xinfo(?1, ?2)";
+                   EXISTS (SELECT 1 FROM pragma_table_list(?1) WHERE strict), hidden > 0 \
+                   FROM pragma_table_xinfo(?1, ?2)";
     definition.columns = ask(connection, columns, table, |row| {
         let (name, type_name): (String, String) = (row.get(0)?, row.get(1)?);
         Ok(TableColumn {
@@ -43,11 +44,14 @@ pub fn definition(connection: &Connection, table: &TableName) -> Result<Option<T
             storage: storage(&type_name, row.get(4)?),
             type_name,
             is_not_null: row.get(2)?,
+            is_hidden: row.get(5)?,
             // A primary key with no index is the row id.
             fills_null: row.get(3)? && definition.primary_key.is_empty(),
             ..TableColumn::default()
         })
     })?;
+    let views = "SELECT 1 FROM pragma_table_list(?1) WHERE type = 'view' AND schema = coalesce(?2, schema) COLLATE NOCASE";
+    definition.is_view = !ask(connection, views, table, |_| Ok(()))?.is_empty();
     let row_id = definition.columns.iter().find(|column| column.fills_null);
     definition.primary_key.extend(row_id.map(|column| KeyPart {
         name: column.name.clone(),

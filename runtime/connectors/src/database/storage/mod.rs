@@ -2,6 +2,7 @@
 //!
 //! Only the changes that an engine makes in silence are looked for. It refuses a number out of range by itself.
 
+mod json;
 mod numbers;
 mod times;
 
@@ -13,7 +14,7 @@ use clinker_plan::database::Engine;
 use clinker_plan::{Cell, Type, Value};
 
 pub use self::numbers::places;
-use super::dialect;
+use super::{dialect, postgres_array};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Storage {
@@ -29,7 +30,7 @@ pub enum Storage {
     Identifier(usize),
     Enum(Vec<String>),
     Set(Vec<String>),
-    /// `rounds` if it holds a number that is not an integer as a double.
+    /// Parsed JSON, which has each key of an object once. `rounds` if it holds a number that is not an integer as a double.
     Json {
         rounds: bool,
     },
@@ -150,6 +151,12 @@ impl Storage {
                     _ => true,
                 };
                 let text = text_of(cell, buffer);
+                if matches!((self, cell), (Self::Json { .. }, Cell::String(_))) && json::repeats_a_key(text) {
+                    return change(
+                        "drop a repeated key of",
+                        "keep one of them, or make the column a text column",
+                    );
+                }
                 self.fit_text(text).map(|()| (!is_sent_as_text).then(|| text.into()))
             }
             (Self::Bool, _) => {
@@ -172,7 +179,7 @@ impl Storage {
                 let mut literal = String::new();
                 element.push_array(&mut literal, items, buffer).map(|()| Some(literal.into()))
             }
-            (Self::Array(_), _) => Ok(None),
+            (Self::Array(element), _) => element.fit_array_text(text_of(cell, &mut Vec::new()), buffer),
             (&Self::Affinity { is_real, declared }, _) => {
                 numbers::fit_affinity(is_real, declared, cell, buffer)
             }
@@ -228,6 +235,21 @@ impl Storage {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Checks each element of `text`, PostgreSQL's literal for an array with elements of this kind.
+    fn fit_array_text(&self, text: &str, buffer: &mut Vec<u8>) -> Fit {
+        if matches!(self, Self::Other | Self::Text { limit: None, .. }) {
+            return Ok(None);
+        }
+        let (bounds, elements) = text.split_at(text.find('{').unwrap_or(0));
+        let Some(Value::Array(items)) = postgres_array::parse(elements, Type::String) else {
+            return change("not keep", "give it as an `array`, or as text of the form `{1,2}`");
+        };
+        let mut literal = bounds.to_owned();
+        self.push_array(&mut literal, &items, buffer)?;
+        // The server's settings decide how it reads these two. Other text goes as it is, for it to check the syntax.
+        Ok(matches!(self, Self::Zoned { .. } | Self::Money { .. }).then(|| literal.into()))
     }
 
     /// Appends PostgreSQL's literal for an array with elements of this kind.

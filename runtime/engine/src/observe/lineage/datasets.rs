@@ -138,8 +138,8 @@ fn in_database(run: &Run<'_>, node: &Node, connection: &Connection, table: Optio
             // No connection is made, so a server's own `search_path` is taken to start with `public`.
             let lacks_schema =
                 server.engine == Engine::Postgres && table.is_some_and(|table| table.schema().is_none());
-            let path = server.parameters.get(&["currentSchema"]).and_then(|path| path.split(',').next());
-            let schema = lacks_schema.then(|| format!("{}.", path.unwrap_or("public").trim()));
+            let schema = server.parameters.first_schema().unwrap_or_else(|| "public".to_owned());
+            let schema = lacks_schema.then(|| format!("{schema}."));
             Dataset { namespace: server.origin(), name: database.chain(schema).chain([name]).collect() }
         }
         None => {

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use chrono::{Datelike, NaiveDateTime};
 use clinker_columns::batch::{Column, Data};
 use clinker_columns::error::Result as RunResult;
-use clinker_formats::json;
+use clinker_formats::json_writer;
 use clinker_formats::writer::columnar::RowGroup;
 use clinker_plan::Cell;
 use clinker_semantics::dialect::FromDialect;
@@ -227,7 +227,7 @@ impl ValueBuffer {
 fn as_text(cell: Cell<'_>, scalar: LeafType) -> Vec<u8> {
     let mut out = Vec::new();
     if matches!(scalar, LeafType::Json) || !text::scalar(&mut out, cell, b'T') {
-        clinker_formats::json_writer::compact(&mut out, &cell.into());
+        json_writer::compact(&mut out, &cell.into());
     }
     out
 }
