@@ -30,6 +30,9 @@ pub struct Sources {
 
 impl Sources {
     const DEFAULT: &str = "default of ";
+    /// An entry of `variables` in sources that were first compiled for format 1. That format put values into SQL and
+    /// CXL as they were, so their author has done any escaping.
+    pub const VERBATIM: &str = "verbatim values";
 
     /// The entry of `variables` for an environment variable that was not set, so that `text` stood in.
     pub fn default_entry(name: &str, text: &str) -> (String, String) {
@@ -102,7 +105,10 @@ pub fn decode(bytes: &[u8]) -> Result<Stored, Refusal> {
     if version > FORMAT_VERSION {
         return Err(Refusal::Newer(version));
     }
-    let sources = take_sources(&mut body).ok_or(Refusal::Damaged)?;
+    let mut sources = take_sources(&mut body).ok_or(Refusal::Damaged)?;
+    if version == 1 {
+        sources.variables.insert(Sources::VERBATIM.to_owned(), String::new());
+    }
     let config = bincode::config::standard().with_limit::<MAX_PLAN_BYTES>();
     let plan = (version == FORMAT_VERSION).then(|| match bincode::serde::decode_from_slice(body, config) {
         Ok((plan, used)) if used == body.len() => Ok(plan),

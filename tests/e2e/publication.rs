@@ -321,3 +321,23 @@ fn a_fix_replaces_the_file_behind_a_link_and_keeps_its_mode() {
     );
     assert_eq!(std::io::read_to_string(old).unwrap(), broken);
 }
+
+#[test]
+fn a_rejected_file_leaves_no_segment_of_an_earlier_run() {
+    let pipeline = r#"
+pipeline: { name: job }
+error_handling: { strategy: continue, dlq: { path: rejected.csv } }
+nodes:
+  - { type: source, name: rows, config: { type: csv, glob: "in/*.csv", dlq_granularity: document, schema: [{ name: a, type: int }] } }
+  - { type: sink, name: out, input: rows, config: { type: csv, path: "out-{source_file}.csv", split: { max_records: 1 } } }
+"#;
+    let job = Job::new();
+    job.folder("in")
+        .write("pipeline.yaml", pipeline)
+        .write("in/a.csv", "a\n1\n2\n")
+        .write("in/b.csv", "a\n3\n");
+    assert_eq!(job.run(&["run", "pipeline.yaml"]).exit, Some(0));
+    assert_eq!(job.write("in/a.csv", "a\n1\nx\n").run(&["run", "pipeline.yaml"]).exit, Some(2));
+    let segments: Vec<_> = job.files().into_keys().filter(|name| name.starts_with("out-")).collect();
+    assert_eq!(segments, ["out-b_0001.csv"]);
+}

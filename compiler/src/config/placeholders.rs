@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use clinker_grammar::Span;
 use clinker_grammar::cxl::Quoting;
 use clinker_plan::Deferred;
+use clinker_plan::container::Sources;
 use clinker_plan::deferred::{Piece, placeholder};
 
 /// A scalar that has placeholders, both filled in and left for the run.
@@ -107,8 +108,13 @@ impl Substituted {
             _ if name.chars().any(char::is_lowercase) => PlaceholderState::BadName,
             Some(text) => {
                 self.text.push_str(text);
-                self.quoting.push_value(text, &mut self.cxl);
-                self.sql.0.push(Piece::Value(text.to_owned()));
+                if environment.contains_key(Sources::VERBATIM) {
+                    self.quoting.push_source(text, &mut self.cxl);
+                    self.sql.0.push(Piece::Text(text.to_owned()));
+                } else {
+                    self.quoting.push_value(text, &mut self.cxl);
+                    self.sql.0.push(Piece::Value(text.to_owned()));
+                }
                 value
                     .cloned()
                     .map_or_else(|| PlaceholderState::Defaulted(text.to_owned()), PlaceholderState::Set)

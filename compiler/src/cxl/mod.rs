@@ -143,7 +143,7 @@ fn checked<T>(
     let first = found.iter().map(stage).min();
     found.retain(|diagnostic| Some(stage(diagnostic)) == first || diagnostic.expected.is_some());
     check.report.diagnostics.append(&mut found);
-    Some((lowered.filter(|_| tree.errors.is_empty())?, first.is_none().then_some(arena)))
+    Some((lowered.filter(|_| tree.errors.is_empty())?, check.is_sound_since(reported).then_some(arena)))
 }
 
 fn syntax_errors<'a>(tree: &'a Tree, at: &'a Loc) -> impl Iterator<Item = Diagnostic<Loc>> + 'a {

@@ -70,7 +70,7 @@ impl<'a> Modules<'a> {
             let doubtful = check.report.diagnostics.split_off(loaded);
             check.report.diagnostics.extend(doubtful.into_iter().filter(|found| found.expected.is_some()));
         }
-        (check.report.diagnostics.len() == reported).then_some(modules)
+        check.is_sound_since(reported).then_some(modules)
     }
 
     pub fn ids(&self) -> impl Iterator<Item = ModuleId> + use<> {

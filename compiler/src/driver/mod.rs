@@ -81,6 +81,8 @@ pub fn recompile(sources: &Sources) -> Compilation {
             table.fix(|name| sources.variables.get(name).cloned());
         }
         stored.variables.extend(sources.environment().map(|(name, value)| (name.into(), value.into())));
+        let verbatim = sources.variables.get_key_value(Sources::VERBATIM);
+        stored.variables.extend(verbatim.map(|(name, value)| (name.clone(), value.clone())));
     }
     compilation
 }

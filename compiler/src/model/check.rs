@@ -8,6 +8,7 @@ use clinker_plan::{Name, NodeKind};
 
 use super::{Globals, Report, Stream};
 use crate::db::{Db, File, Unit};
+use crate::diagnostic::Severity;
 
 /// The context in which one node is checked, and the report that collects the findings.
 pub struct Check<'a> {
@@ -20,6 +21,16 @@ pub struct Check<'a> {
 }
 
 impl<'a> Check<'a> {
+    /// Whether none of the diagnostics after the first `reported` stops the compilation.
+    pub fn is_sound_since(&self, reported: usize) -> bool {
+        let stored = self.unit.options(self.db).stored;
+        self.report.diagnostics[reported..].iter().all(|found| match found.severity {
+            Severity::Error => false,
+            Severity::ErrorUnlessStored => stored,
+            Severity::Warning => true,
+        })
+    }
+
     /// The stream of a node with one input.
     pub fn input(&self) -> Option<&'a Arc<Stream>> {
         self.inputs.first()?.as_ref()

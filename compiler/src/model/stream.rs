@@ -43,6 +43,8 @@ pub struct SourceFacts {
     pub path: Option<Deferred>,
     /// The columns that it declares `multiple`.
     pub multiple: Vec<Name>,
+    /// The paths that its `split_to_rows` removes from the names of the fields beneath them.
+    pub extracted: Vec<String>,
     pub provided: ProvidedSections,
     /// Whether it may read more than one file.
     pub many_files: bool,

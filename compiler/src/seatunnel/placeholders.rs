@@ -20,8 +20,9 @@ pub fn is_reserved(name: &str) -> bool {
 }
 
 /// What a substitution gave, in an option of `shape`.
-pub fn value(text: String, shape: &Shape) -> Piece {
-    if matches!(shape, Shape::Sql) { Piece::Value(text) } else { Piece::Text(text) }
+pub fn value(text: String, shape: &Shape, options: &Options) -> Piece {
+    let is_escaped = matches!(shape, Shape::Sql) && !options.environment.contains_key(Sources::VERBATIM);
+    if is_escaped { Piece::Value(text) } else { Piece::Text(text) }
 }
 
 /// The job with the table placeholders of one sink filled in. Without an `input`, the texts that need it are unknown.
@@ -45,7 +46,7 @@ pub fn filled<'a>(
                 id_part(&id, name)
                     .map(str::to_owned)
                     .or(default.clone())
-                    .map(|text| value(text, shape))
+                    .map(|text| value(text, shape, options))
                     .or_else(|| {
                         let message = format!("the table id `{id}` has no part for `${{{name}}}`");
                         report.fail(Diagnostic::new(Code::E802, at.clone(), message).help(format!(
@@ -54,7 +55,7 @@ pub fn filled<'a>(
                     })
             }
             Piece::Variable { name, .. } if LISTS.contains(&&**name) && !is_list_item(job, item) => {
-                Some(value(input?.listed(name).join(","), shape))
+                Some(value(input?.listed(name).join(","), shape, options))
             }
             piece => Some(piece.clone()),
         };

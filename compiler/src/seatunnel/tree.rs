@@ -16,7 +16,7 @@ use super::keys::{self, ENV, SECTIONS};
 use super::placeholders;
 use super::resolve::{Kind, Node, Object, Piece, Resolver, Variable, literal_text};
 use crate::config::{Document, Key, Presence, Shape, Tagged};
-use crate::db::{self, Db, Unit};
+use crate::db::{self, Db, Options, Unit};
 use crate::diagnostic::{Code, Diagnostic};
 
 /// A job's HOCON, resolved into a YAML tree.
@@ -61,8 +61,15 @@ pub fn job_tree(db: &dyn Db, unit: Unit) -> JobTree {
         _ => &[],
     };
     let resolver = Resolver::new(entries, &options.variables, &options.environment);
-    let mut builder =
-        Builder { source, job, resolver, owner: String::new(), in_sink: false, renamed: Default::default() };
+    let mut builder = Builder {
+        source,
+        job,
+        resolver,
+        options,
+        owner: String::new(),
+        in_sink: false,
+        renamed: Default::default(),
+    };
     builder.root(entries);
     builder.finish()
 }
@@ -71,6 +78,7 @@ struct Builder<'a> {
     source: &'a str,
     job: JobTree,
     resolver: Resolver<'a>,
+    options: &'a Options,
     /// What a message about the present option starts with.
     owner: String,
     in_sink: bool,
@@ -377,7 +385,7 @@ impl Builder<'_> {
         let fill = |piece: &Piece| {
             let Variable { name, default, optional, was_chosen, is_circular } = match piece {
                 Piece::Literal(text) => return Some(deferred::Piece::Text(text.clone())),
-                Piece::Value(text) => return Some(placeholders::value(text.clone(), shape)),
+                Piece::Value(text) => return Some(placeholders::value(text.clone(), shape, self.options)),
                 Piece::Open(variable) => variable,
             };
             let default = default.clone().or(optional.then(String::new));
@@ -393,7 +401,7 @@ impl Builder<'_> {
             }
             let as_written = keys::KEEP_UNRESOLVED.contains(&option).then(|| format!("${{{name}}}"));
             match self.resolver.environment(name, default.as_deref()).or(default).or(as_written) {
-                Some(text) => Some(placeholders::value(text, shape)),
+                Some(text) => Some(placeholders::value(text, shape, self.options)),
                 None => {
                     let cause = if *is_circular { "leads back to itself" } else { "is not defined" };
                     let message = format!("{}: the variable `{name}` in `{option}` {cause}", self.owner);

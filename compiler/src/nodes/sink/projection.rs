@@ -79,6 +79,9 @@ pub fn lower(
     declared.iter().for_each(|column| column.check_type_keys(report));
     mention_output_names(config, &items, declared, report);
     let input = input?;
+    report
+        .diagnostics
+        .extend(exclusions.iter().filter_map(|(exclusion, at)| extracted(exclusion, at, input)));
     let (schema, include_unmapped) = (&*input.schema, config.get(KEYS::include_unmapped).flag());
     let shows_keys = config.get(super::KEYS::include_correlation_keys).flag();
     let is_shown =
@@ -107,7 +110,10 @@ pub fn lower(
             || (items.is_empty() && (input.emitted.is_empty() || input.emitted.binary_search(slot).is_ok()))
     };
     let passing = shown.filter(|(slot, field)| {
-        passes(slot) && excluding(&field.name).is_none() && !read.contains(&*field.name)
+        let copied = field.name.strip_prefix(hidden::KEY_PREFIX).filter(|_| field.hidden);
+        passes(slot)
+            && excluding(&field.name).or(copied.and_then(excluding)).is_none()
+            && !read.contains(&*field.name)
     });
     let passing: Vec<_> = passing
         .map(|(slot, field)| OutputColumn { name: field.name.clone(), from: Incoming::Known(slot) })
@@ -159,6 +165,24 @@ fn exclusions(exclude: Setting<'_>, schema: Option<&Schema>) -> Vec<(Exclusion, 
         Some((Exclusion { containers, ..exclusion }, item.loc()))
     };
     exclude.items().filter_map(lower).collect()
+}
+
+/// Refuses a name that `split_to_rows` has taken off the fields beneath it, since they would be written.
+fn extracted(exclusion: &Exclusion, at: &Loc, input: &Stream) -> Option<Diagnostic<Loc>> {
+    let name = &exclusion.name;
+    let mut fields = input.sources.iter().flat_map(|source| &source.extracted);
+    let field = fields.find(|field| exclusion.covers(field) || exclusion.within(name, field).is_some())?;
+    let message = format!(
+        "`exclude` cannot find `{name}`: `split_to_rows` takes `{field}` off the names of its fields"
+    );
+    let help = format!(
+        "give `{field}` `mode: split` in the source, which keeps those names, or exclude each field by its new name"
+    );
+    input
+        .schema
+        .find(name)
+        .is_none()
+        .then(|| Diagnostic::new(Code::E504, at.clone(), message).help(help).unless_stored())
 }
 
 fn reads_excluded(item: Item<'_>, exclusion: &Exclusion, at: &Loc) -> Diagnostic<Loc> {

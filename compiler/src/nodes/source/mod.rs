@@ -131,6 +131,11 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
         timed: config.get(WATERMARK).is_given(),
         path: location.as_ref().and_then(|_| config.get(files::KEYS::path).deferred()),
         multiple: columns.iter().filter(|column| column.multiple).map(|column| column.name.clone()).collect(),
+        extracted: split_to_rows
+            .iter()
+            .filter(|entry| entry.extract)
+            .map(|entry| entry.field.clone())
+            .collect(),
         provided,
     };
     let source = || {

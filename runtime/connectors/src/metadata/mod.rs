@@ -5,7 +5,7 @@
 mod gravitino;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use clinker_columns::error::{Result, RunError};
 use clinker_engine::context::Options;
@@ -63,7 +63,7 @@ struct Metadata {
 }
 
 pub fn look_up(id: &str, options: &Options) -> Result<DataSource> {
-    let path = find_file(options).ok_or_else(|| {
+    let path = options.datasources_file().ok_or_else(|| {
         RunError::config("there is no data sources file")
             .help("put a `datasources.yaml` beside the inputs, or name one with `--datasources` or `CLINKER_DATASOURCES`")
     })?;
@@ -115,17 +115,6 @@ pub fn look_up(id: &str, options: &Options) -> Result<DataSource> {
     });
     #[cfg(not(feature = "metadata"))]
     Err(crate::missing_feature("metadata"))
-}
-
-fn find_file(options: &Options) -> Option<PathBuf> {
-    let variable = |name| options.environment(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let home = variable("SEATUNNEL_HOME").map(|home| home.join("config").join("seatunnel.yaml"));
-    let mut usual = [options.input_base.join("datasources.yaml")].into_iter().chain(home);
-    options
-        .datasources
-        .clone()
-        .or_else(|| variable("CLINKER_DATASOURCES"))
-        .or_else(|| usual.find(|path| path.exists()))
 }
 
 fn read(path: &Path) -> Result<File> {

@@ -94,6 +94,15 @@ impl Default for Options {
 }
 
 impl Options {
+    /// The file in which a `metadata_datasource_id` is looked up, if there is one.
+    pub fn datasources_file(&self) -> Option<PathBuf> {
+        let variable = |name| self.environment(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let home = variable("SEATUNNEL_HOME").map(|home| home.join("config").join("seatunnel.yaml"));
+        let mut usual = [self.input_base.join("datasources.yaml")].into_iter().chain(home);
+        let named = self.datasources.clone().or_else(|| variable("CLINKER_DATASOURCES"));
+        named.or_else(|| usual.find(|path| path.exists()))
+    }
+
     pub fn environment(&self, name: &str) -> Option<String> {
         let given = self.environment.iter().find(|(key, _)| key == name);
         given.map(|(_, value)| value.clone()).or_else(|| self.host.variable(name))

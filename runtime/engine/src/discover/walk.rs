@@ -69,14 +69,29 @@ impl Search<'_> {
                 }
             }
             [GlobPart::AnyFolders, rest @ ..] if metadata.kind == FileKind::Folder => {
-                for (next, _) in
-                    self.entries(&relative)?.into_iter().filter(|(_, kind)| *kind == FileKind::Folder)
-                {
-                    self.expand(next, parts, linked, found)?;
+                for (next, kind) in self.entries(&relative)? {
+                    match kind {
+                        FileKind::Folder => self.expand(next, parts, linked, found)?,
+                        FileKind::Link => self.warn_of_linked_folder(&next, "**")?,
+                        _ => {}
+                    }
                 }
                 self.expand(relative, rest, linked, found)?;
             }
             _ => {}
+        }
+        Ok(())
+    }
+
+    /// Warns that `walker` passes over the link `relative`, if that leads to a folder.
+    fn warn_of_linked_folder(&self, relative: &Path, walker: &str) -> Result<()> {
+        if self.store.is_folder(&self.base().join(relative)) && !self.exclusion()?(relative) {
+            self.context.log.warn(format_args!(
+                "{}: `{walker}` does not enter `{}`, a symbolic link to a folder; name it in a `glob` to read it, or \
+                 in `exclude`",
+                self.owner,
+                relative.display()
+            ));
         }
         Ok(())
     }
@@ -106,6 +121,9 @@ impl Search<'_> {
         found: &mut Vec<FoundFile>,
     ) -> Result<()> {
         for (relative, kind) in self.entries(folder)? {
+            if kind == FileKind::Link && recursive {
+                self.warn_of_linked_folder(&relative, "regex")?;
+            }
             if kind == FileKind::Folder && recursive {
                 self.regex(regex, &relative, recursive, found)?;
             } else if kind != FileKind::Folder && regex.is_match(&slashed(&relative)) {

@@ -85,7 +85,9 @@ impl Ledger {
             self.stager.sync_folder(folder_of(folder), &[]).ok();
         }
         let is_stale = |old: &&FolderEntry| {
-            state.by_path.get(&old.path).is_none() && !self.protected.contains(&old.path)
+            // A file that was discarded replaces nothing.
+            state.by_path.get(&old.path).is_none_or(|new| matches!(new.result.get(), Some(None)))
+                && !self.protected.contains(&old.path)
         };
         for FolderEntry { path, is_folder } in stale.iter().filter(is_stale) {
             if *is_folder {

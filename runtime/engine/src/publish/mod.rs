@@ -5,6 +5,7 @@
 
 mod commit;
 mod compress;
+mod earlier;
 mod folders;
 pub mod helpers;
 mod local;

@@ -11,6 +11,7 @@ use clinker_plan::{Level, Node, NodeKind, Plan};
 use clinker_semantics::paths::{OutputKind, ProtectedFiles, Protection, ProtectionError, resolve};
 
 use super::Ledger;
+use super::earlier::refuse_earlier_outputs;
 use super::paths::{dead_letter_paths, sink_paths};
 use crate::context::{Context, Options};
 use crate::database::{self, Databases};
@@ -36,6 +37,9 @@ pub fn protect_files(context: &Context<'_>, databases: &Databases, ledger: &mut 
     context.plan.nodes.iter().try_for_each(|node| match &node.kind {
         NodeKind::Sink(sink) if let Destination::Folder(folder, _) = &sink.destination => {
             check_folder(context, node, folder)
+        }
+        NodeKind::Sink(sink) if let Some(files) = sink.files() => {
+            refuse_earlier_outputs(context, &format!("sink `{}`", node.name), files)
         }
         _ => Ok(()),
     })
@@ -93,6 +97,9 @@ fn protected_files(context: &Context<'_>, databases: &Databases) -> ProtectedFil
             }
             _ => continue,
         };
+        if let Some(path) = connection.datasource.as_ref().and_then(|_| options.datasources_file()) {
+            protected.add_definition(&path);
+        }
         if let Some(Address::Sqlite(path, _)) = database::written_address(connection, options) {
             protected.add(Path::new(&path), Protection::Essential, format!("the database of {owner}"));
         }

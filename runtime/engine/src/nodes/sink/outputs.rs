@@ -82,7 +82,11 @@ impl<'r> Outputs<'r> {
         let rejected = self.by_file.iter().filter(|(file, _)| self.factory.is_rejected(**file));
         let rejected: HashSet<usize> = rejected.map(|(_, &series)| series).collect();
         for (place, series) in self.series.drain(..).enumerate() {
-            if rejected.contains(&place) { series.discard() } else { series.finish(context, conflicts)? }
+            if rejected.contains(&place) {
+                series.discard(&self.factory)
+            } else {
+                series.finish(context, conflicts)?
+            }
         }
         Ok(())
     }

@@ -111,7 +111,10 @@ impl Series {
         self.segments.last_mut().map_or(Ok(()), |last| last.output.suspend())
     }
 
-    pub fn discard(self) {
+    pub fn discard(self, factory: &OutputFactory<'_>) {
+        if let Some(split) = factory.split() {
+            factory.retire_segments(&split.segment_names(&self.path), 0);
+        }
         for segment in self.segments {
             if let Output::File(staged) = segment.output {
                 staged.discard();
