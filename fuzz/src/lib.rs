@@ -4,18 +4,16 @@
 use std::path::Path;
 use std::sync::{LazyLock, OnceLock};
 
-use clinker_compiler::{Compilation, Database};
 use clinker_compiler::diagnostic::render;
+use clinker_compiler::{Compilation, Database};
 use clinker_engine::context::Options;
 use clinker_engine::run::Run;
-use clinker_formats::typing;
 use clinker_formats::input_file::InputFile;
 use clinker_formats::reader::Reading;
-use clinker_plan::{Level, NodeId, NodeKind, Plan};
+use clinker_formats::typing;
 use clinker_plan::container::{self, FORMAT_VERSION};
+use clinker_plan::{Level, NodeId, NodeKind, Plan};
 use tempfile::NamedTempFile;
-
-
 
 const COLUMNS: &str = "[{ name: id, type: int, width: 3 }, { name: name, type: string, width: 4 }, \
     { name: day, type: { nullable: date }, width: 10 }, { name: sum, type: { nullable: decimal }, width: 6 }]";
@@ -81,10 +79,8 @@ pub fn read(format: &str, bytes: &[u8]) {
 fn values(plan: &Plan, path: &Path, block_bytes: usize) -> Option<Vec<Vec<String>>> {
     let options =
         Options { block_bytes, log_level: Level::Error, threads: 1.try_into().ok(), ..Options::default() };
-    let (run, file) = (
-        Run::new(plan, &options).unwrap(),
-        InputFile::new(NodeId(0), path.into(), "in".into()),
-    );
+    let (run, file) =
+        (Run::new(plan, &options).unwrap(), InputFile::new(NodeId(0), path.into(), "in".into()));
     let NodeKind::Source(source) = &plan.nodes[0].kind else { unreachable!("the source comes first") };
     let mut all = vec![Vec::new(); source.columns.len()];
     for block in clinker_formats::read(run.reading("rows", source, &file))?.ok()? {

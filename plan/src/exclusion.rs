@@ -1,8 +1,8 @@
 //! What a name in a sink's `exclude` stands for: a column, all that lies beneath it, and the repeats of its header.
 
-use clinker_semantics::convert::names::normalized;
 use serde::{Deserialize, Serialize};
 
+use crate::names::normalized;
 use crate::{Name, Slot};
 
 /// One name in a sink's `exclude`.

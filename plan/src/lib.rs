@@ -28,6 +28,7 @@ mod ids;
 mod level;
 mod location;
 pub mod message;
+pub mod names;
 pub mod node;
 pub mod operators;
 mod pipeline;

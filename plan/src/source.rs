@@ -9,7 +9,7 @@ use crate::document::Documents;
 use crate::generate::GeneratedRows;
 use crate::message::{MessageReading, Standard};
 use crate::schema::SortKey;
-use crate::{Deferred, Location, Name, Slot, Type, Value};
+use crate::{Deferred, Location, Name, Slot, Value};
 
 /// A node that reads records, and gives them their declared columns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

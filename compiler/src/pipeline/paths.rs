@@ -28,9 +28,7 @@ pub fn check(db: &dyn Db, unit: Unit, root: Setting<'_>, graph: &Graph, report: 
     let used = reports.chain([&*report]).flat_map(|report| report.files.values().map(|path| &**path));
     used.chain([unit.file(db).path(db), &options.workspace.join("clinker.toml")])
         .for_each(|path| protected.add_definition(path));
-    for setting in
-        error_handling::paths(root.get(ROOT::error_handling)).into_iter().map(|(_, setting)| setting)
-    {
+    for setting in error_handling::paths(root.get(ROOT::error_handling)).map(|(_, setting)| setting) {
         check_local(setting, report);
     }
     let spool = root.get(ROOT::pipeline).get(PIPELINE::metrics).get(METRICS::spool_dir);

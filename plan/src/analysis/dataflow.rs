@@ -26,9 +26,6 @@ pub trait Fact: Clone + Default + PartialEq {
 pub trait Domain {
     type Fact: Fact;
 
-    /// Whether a column has the fact of its last `emit` alone, even if `emit each` blocks yield other values.
-    const LAST_EMIT_WINS: bool = false;
-
     /// The fact about a column that the source `id` reads.
     fn source_column(&mut self, id: NodeId, source: &Source, column: &SourceColumn) -> Self::Fact;
 
@@ -336,13 +333,13 @@ impl<F: Fact, D: Domain<Fact = F>> Walk<'_, D> {
                     let value = value(*id);
                     self.variables.entry((*scope, name.clone())).or_default().join(&value);
                 }
-                Action::Each { binding, source, outer, body } => {
+                Action::Each { binding, source, body, .. } => {
                     let (array, before) = (value(*source), output.columns.clone());
                     let element = self.domain.operation(Operation::Element, &[array]);
                     output.influence(Influence::Conditional, &element);
                     self.locals.insert(*binding, element);
                     self.statements(arena, body, input, output);
-                    self.leave_block(body, *outer, before, &mut output.columns);
+                    self.leave_block(body, before, &mut output.columns);
                 }
                 Action::Filter(test) | Action::Distinct(Some(test)) => {
                     let test = value(*test);
@@ -360,10 +357,7 @@ impl<F: Fact, D: Domain<Fact = F>> Walk<'_, D> {
     }
 
     /// Only the innermost blocks yield records, and the emits of a block do not outlast it.
-    fn leave_block(&mut self, body: &[Statement], outer: bool, before: Vec<F>, columns: &mut Vec<F>) {
-        if D::LAST_EMIT_WINS {
-            return join_each(columns, if outer { &before } else { &[] });
-        }
+    fn leave_block(&mut self, body: &[Statement], before: Vec<F>, columns: &mut Vec<F>) {
         let yielded = std::mem::replace(columns, before);
         if !has_block(body) {
             join_each(self.yielded.get_or_insert_with(|| yielded.clone()), &yielded);

@@ -101,8 +101,6 @@ struct Lineage;
 impl Domain for Lineage {
     type Fact = Derivation;
 
-    const LAST_EMIT_WINS: bool = true;
-
     fn source_column(&mut self, id: NodeId, _: &Source, column: &SourceColumn) -> Derivation {
         Derivation::of([(id, column.input.clone())])
     }

@@ -6,7 +6,7 @@ pub mod dates;
 use serde::{Deserialize, Serialize};
 
 pub use self::dates::{DateFormats, DatePattern};
-use crate::{Type, Value};
+use crate::Type;
 
 /// How a column is read in this dialect, in place of the rules of its [`Conversion`](crate::conversion::Conversion).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,9 +1,9 @@
 //! Binds declared columns to the names in a file's header.
 
 use clinker_columns::error::Result;
+use clinker_plan::names::{is_near, normalized};
 use clinker_plan::source::SourceColumn;
 use clinker_plan::{Name, Type};
-use clinker_semantics::convert::names::{is_near, normalized};
 use clinker_semantics::text::excerpt;
 use foldhash::{HashMap, HashSet};
 

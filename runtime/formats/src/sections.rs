@@ -1,13 +1,9 @@
 //! Sections that may stand after a file's records. These are found in a pass of their own, before any record.
 
-use std::sync::Arc;
-
-use clinker_columns::batch::Column;
 use clinker_columns::error::{Result, RunError};
 use clinker_plan::conversion::Conversion;
 use clinker_plan::{Map, Name, Type, Value};
 use clinker_semantics::convert::Convert;
-use clinker_semantics::text::excerpt;
 
 use super::reader::{Block, Reader, Reading};
 use crate::document::{convert_text, unconvertible};

@@ -6,7 +6,6 @@
 mod date;
 pub mod json;
 mod mismatch;
-pub mod names;
 mod number;
 pub mod pattern;
 mod split;

@@ -3,8 +3,7 @@
 use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use chrono::{NaiveDate, NaiveTime, Timelike};
-use clinker_plan::dialect::DateFormats;
+use chrono::Timelike;
 use clinker_plan::{Cell, Type};
 
 use crate::text;

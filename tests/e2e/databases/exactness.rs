@@ -474,7 +474,11 @@ fn a_cast_asks_for_the_conversion_of_a_postgres_type() {
     on(&[Postgres], |db| {
         db.sql("create type price as (amount numeric(5, 1));\ncreate table t (sku price, qty int)");
         for sink in ["table: t", "query: 'insert into t values (?, ?)'"] {
-            ends(db.load("(1.2),1\n,2\n(1.25),3\n", &[sink]), 4, &["row 3", "`(1.3)`", "CAST(? AS price)"]);
+            ends(
+                db.load("(1.2),1\n(2.0),2\n(1.25),3\n", &[sink]),
+                4,
+                &["row 3", "`(1.3)`", "CAST(? AS price)"],
+            );
         }
         ends(db.load("(1.25),1\n", &["query: 'insert into t values (CAST(? AS price), ?)'"]), 0, &[]);
         assert_eq!(db.sql("select sku from t"), ["(1.3)"]);

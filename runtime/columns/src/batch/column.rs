@@ -1,11 +1,10 @@
 //! One value for each row, held in the most specific form that fits them all.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use chrono::{NaiveDate, NaiveDateTime};
 use clinker_plan::Cell;
-use clinker_plan::{Map, Type, TypeSet, Value};
+use clinker_plan::{Type, TypeSet, Value};
 use rust_decimal::Decimal;
 
 use super::{ColumnBuilder, Texts, take};

@@ -5,9 +5,6 @@ mod encoder;
 #[cfg(test)]
 mod tests;
 
-use std::cmp::Ordering;
-
-use clinker_plan::Cell;
 use clinker_plan::schema::{NullOrder, SortKey};
 
 pub use batch_sorter::{BatchSorter, SortedBatches};

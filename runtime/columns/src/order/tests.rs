@@ -1,6 +1,5 @@
 //! Keys and sorts against a plain comparison that shares no code with them.
 
-use clinker_plan::Cell;
 use clinker_plan::{Slot, Value};
 use clinker_semantics::order::{compare, write_key};
 use fastrand::Rng;

@@ -34,12 +34,15 @@ use self::writes::Writes;
 use crate::committer::Committer;
 use crate::context::{Context, Options};
 
+/// A connection, and what to read from it.
+type OpenSource = (Box<dyn Database>, DatabaseSource);
+
 /// Dropping it undoes whatever was not committed.
 #[derive(Default)]
 pub struct Databases {
     addresses: HashMap<NodeId, Address>,
     /// Each source's connection, until it is read.
-    sources: Mutex<HashMap<NodeId, (Box<dyn Database>, DatabaseSource)>>,
+    sources: Mutex<HashMap<NodeId, OpenSource>>,
     /// In the order of their first sinks.
     written: Vec<Writes>,
 }
@@ -56,7 +59,7 @@ fn open_source(
     address: &Address,
     options: &Options,
     owner: &str,
-) -> Result<(Box<dyn Database>, DatabaseSource)> {
+) -> Result<OpenSource> {
     let mut database = options.connectors()?.connect(address, Access::Read, owner, &options.cancellation)?;
     let engine = address.engine();
     let source = source.resolve(&mut Connected { database: &mut *database, engine, options, owner })?;

@@ -10,16 +10,14 @@ mod timeline;
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use clinker_columns::batch::{Column, FileId, RowOrigin, RowOrigins, View};
+use clinker_columns::batch::{FileId, RowOrigin, RowOrigins, View};
 use clinker_columns::error::Result;
 use clinker_columns::memory::{Holder, Memory};
 use clinker_columns::sync::lock;
-use clinker_formats::document::{Header, Mark};
-use clinker_plan::conversion::Conversion;
+use clinker_formats::document::Mark;
 use clinker_plan::message::{LEVELS, Standard};
 use clinker_plan::source::Source;
-use clinker_plan::{Map, Name, NodeId, NodeKind, Plan, Value};
-use clinker_semantics::text::excerpt;
+use clinker_plan::{Map, Name, NodeId, NodeKind, Plan};
 use foldhash::HashMap;
 
 pub use self::cursor::{Cursor, Stretch};

@@ -2,13 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use clinker_columns::batch::{Fields, RowOrigin};
 use clinker_columns::error::{Result, RunError};
-use clinker_plan::errors::Category;
-use clinker_plan::{Cell, Level, Name, Place, Plan, Value};
+use clinker_plan::Level;
 use clinker_semantics::fault::Fault;
 
-use crate::dead_letters::{Failure, FailureKind};
+use crate::dead_letters::Failure;
 use crate::scheduler::Flow;
 
 /// A line to log for one row.

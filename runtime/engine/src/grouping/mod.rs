@@ -16,10 +16,10 @@ mod totals;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
-use clinker_columns::batch::{Column, Data, column_of_numbers};
+use clinker_columns::batch::{Column, column_of_numbers};
 use clinker_columns::error::{Result, RunError};
 use clinker_columns::sync::lock;
-use clinker_plan::{Cell, Node};
+use clinker_plan::Node;
 
 pub use self::exact::ExactSum;
 pub use self::keys::{Keys, ascending, canonical, screen_keys};

@@ -2,9 +2,9 @@
 
 use std::ops::{Index, IndexMut};
 
+use clinker_plan::names::normalized;
 use clinker_plan::source::SourceColumn;
 use clinker_plan::{Name, Type};
-use clinker_semantics::convert::names::normalized;
 use foldhash::{HashMap, HashSet};
 
 use super::{Field, Rank};

@@ -1,13 +1,10 @@
 //! The text of a value in a delimited file of the JVM text dialect.
 
-use std::io::Write;
-
-use base64::prelude::{BASE64_STANDARD, Engine};
-use chrono::{NaiveDate, NaiveTime, Timelike};
+use chrono::{NaiveDate, NaiveTime};
 use clinker_plan::dialect::DateFormats;
 use clinker_plan::{Cell, Type};
 use clinker_semantics::dialect::nested_separator;
-use clinker_semantics::dialect::text::{float, joined, shown};
+use clinker_semantics::dialect::text::float;
 use clinker_semantics::text;
 
 use crate::writer::{Problem, Written};

@@ -14,7 +14,6 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use clinker_columns::batch::Column;
-use clinker_plan::sink::{JsonFormat, Nulls, WriteFormat};
 use clinker_plan::{Map, Name};
 use clinker_semantics::nesting::{self, Dialect, Members};
 use clinker_semantics::text::excerpt;

@@ -5,6 +5,7 @@ use clinker_columns::batch::Data;
 use clinker_plan::sink::{
     CsvFormat, FixedField, FixedWidthFormat, Join, JsonFormat, Repeat, Truncation, XmlFormat,
 };
+use clinker_plan::sink::{Nulls, WriteFormat};
 use clinker_plan::source::{Justify, LineSeparator, Padding};
 use clinker_plan::{Type, Value};
 use fastrand::Rng;

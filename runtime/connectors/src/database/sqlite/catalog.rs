@@ -68,7 +68,9 @@ pub fn dependents(connection: &Connection, table: &TableName) -> Result<Vec<Depe
                  FROM sqlite_schema AS t, pragma_foreign_key_list(t.name) AS k \
                  WHERE t.type = 'table' AND k.\"table\" = ?1 COLLATE NOCASE \
                  AND k.on_delete NOT IN ('NO ACTION', 'RESTRICT') ORDER BY 1, 2";
-    let parts: Vec<((String, i64, String), (String, String))> = ask(connection, parts, table, |row| {
+    // The table that refers, the number of its foreign key, and the action.
+    type ForeignKey = (String, i64, String);
+    let parts: Vec<(ForeignKey, (String, String))> = ask(connection, parts, table, |row| {
         Ok(((row.get(0)?, row.get(1)?, row.get(2)?), (row.get(3)?, row.get(4)?)))
     })?;
     let keys = parts.chunk_by(|a, b| a.0 == b.0).map(|key| {

@@ -7,7 +7,7 @@ use clinker_columns::error::Result;
 use clinker_columns::order::{self, KeyEncoder};
 use clinker_columns::sync::Counter;
 use clinker_formats::lines::LineWriter;
-use clinker_formats::writer::{self, Fault, Writer};
+use clinker_formats::writer::{Fault, Writer};
 use clinker_plan::errors::Category;
 use clinker_plan::schema::SortKey;
 use clinker_plan::sink::{Destination, Incoming, Join, JsonFormat, Nulls, Sink, WriteFormat};

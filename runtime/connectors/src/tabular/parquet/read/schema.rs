@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
+use clinker_plan::names::normalized;
 use clinker_plan::source::SourceColumn;
 use clinker_plan::{Name, Type};
 use clinker_semantics::convert::json::MAX_DEPTH;
-use clinker_semantics::convert::names::normalized;
 use parquet::basic::{ConvertedType, Repetition};
 use parquet::file::metadata::ParquetMetaData;
 use parquet::schema::types::{SchemaDescriptor, Type as Declared};
