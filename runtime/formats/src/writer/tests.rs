@@ -3,9 +3,9 @@ use std::collections::BTreeMap;
 use chrono::NaiveDate;
 use clinker_columns::batch::Data;
 use clinker_plan::sink::{
-    CsvFormat, FixedField, FixedWidthFormat, Join, JsonFormat, Repeat, Truncation, XmlFormat,
+    CsvFormat, FixedField, FixedWidthFormat, Join, JsonFormat, Nulls, Repeat, Truncation, WriteFormat,
+    XmlFormat,
 };
-use clinker_plan::sink::{Nulls, WriteFormat};
 use clinker_plan::source::{Justify, LineSeparator, Padding};
 use clinker_plan::{Type, Value};
 use fastrand::Rng;

@@ -154,7 +154,7 @@ impl XmlWriter<'_> {
         if let Some(text) = source.text(row).filter(|_| element.repeat.is_none()) {
             element.open(out, row)?;
             let content = begin_content(out);
-            source.blame(row, element_text(out, text))?;
+            source.blame(row, escape(out, text, Place::Text))?;
             close(out, element.name, content);
             return Ok(());
         }
@@ -343,7 +343,6 @@ enum Place {
 
 fn scalar(out: &mut Vec<u8>, cell: Cell<'_>, place: Place) -> Written {
     match cell {
-        Cell::String(text) if place == Place::Text => element_text(out, text.as_bytes().into()),
         Cell::String(text) => escape(out, text.as_bytes().into(), place),
         _ if text::scalar(out, cell, b' ') => Ok(()),
         _ => {
@@ -352,27 +351,6 @@ fn scalar(out: &mut Vec<u8>, cell: Cell<'_>, place: Place) -> Written {
             Err(Problem::new(cause, "write it as an element, or turn it into text with CXL"))
         }
     }
-}
-
-/// A reader trims an element's text as far as a reference, so a space or a tab at either end is written as one.
-#[inline(always)]
-fn element_text(out: &mut Vec<u8>, text: Padded<'_>) -> Written {
-    match text.bytes() {
-        [edge, ..] | [.., edge] if *edge <= b' ' => text_with_blank_edge(out, text.bytes()),
-        _ => escape(out, text, Place::Text),
-    }
-}
-
-#[cold]
-fn text_with_blank_edge(out: &mut Vec<u8>, text: &[u8]) -> Written {
-    let is_blank = |byte: Option<&u8>| usize::from(matches!(byte, Some(b' ' | b'\t')));
-    let (first, rest) = text.split_at(is_blank(text.first()));
-    let (middle, last) = rest.split_at(rest.len() - is_blank(rest.last()));
-    let reference = |byte: &u8| format!("&#{byte};").into_bytes();
-    out.extend(first.iter().flat_map(reference));
-    escape(out, middle.into(), Place::Text)?;
-    out.extend(last.iter().flat_map(reference));
-    Ok(())
 }
 
 fn escape(out: &mut Vec<u8>, mut text: Padded<'_>, place: Place) -> Written {
