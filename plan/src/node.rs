@@ -11,8 +11,7 @@ use crate::expr::{Action, Arena, ExprId, Expression, Program, Scope, Statement};
 use crate::operators::{Aggregate, Cull, Reshape, ReshapeRule, Window};
 use crate::sink::Sink;
 use crate::source::Source;
-use crate::{Level, Name, Place, Schema, Slot, TypeSet, Value, Variable};
-use crate::{NodeId, PortRef};
+use crate::{Level, Name, NodeId, Place, PortRef, Schema, Slot, TypeSet, Value, Variable};
 
 /// One step of a pipeline, and the ports that it reads.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

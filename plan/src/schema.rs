@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Value;
-use crate::{Name, Type};
+use crate::{Name, Type, Value};
 
 /// The position of a known column in its [`Schema`], and so in a batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

@@ -9,8 +9,7 @@ use indexmap::IndexMap;
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
-use crate::Name;
-use crate::Type;
+use crate::{Name, Type};
 
 /// String keys in insertion order.
 pub type Map = IndexMap<Name, Value>;

@@ -10,7 +10,6 @@ use std::sync::Arc;
 use clinker_grammar::yaml::{self, Item, Scalar, Style};
 use clinker_grammar::{Span, hocon};
 use clinker_plan::{Deferred, deferred};
-use clinker_semantics::dialect::FromDialect;
 
 use super::keys::{self, ENV, SECTIONS};
 use super::placeholders;

@@ -12,8 +12,7 @@ use clinker_semantics::text::excerpt;
 use self::fields::Field;
 pub use self::fields::Fields;
 use self::numbers::NumberFormat;
-use crate::draft::{Column, words};
-use crate::draft::{Draft, scalar};
+use crate::draft::{Column, Draft, scalar, words};
 
 /// What people write for a missing value. In a column of text they stay text.
 const NULL_WORDS: [&str; 14] =

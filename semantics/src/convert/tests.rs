@@ -2,9 +2,7 @@ use clinker_plan::conversion::{DateForms, DayOrder};
 use clinker_plan::source::{Justify, Padding, SplitValues};
 
 use super::*;
-use crate::convert::Convert;
-use crate::convert::SplitText;
-use crate::convert::Unpad;
+use crate::convert::{Convert, SplitText, Unpad};
 
 /// Each case is an input and its value as displayed, or `!` and words that the mismatch must hold.
 #[track_caller]

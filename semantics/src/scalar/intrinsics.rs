@@ -7,8 +7,7 @@ use clinker_plan::{Cell, Digits, Type, Value};
 
 use super::compiled::{Cache, refusal};
 use super::{Scratch, convert, type_name};
-use crate::dialect::FromDialect;
-use crate::dialect::{decimals, text};
+use crate::dialect::{FromDialect, decimals, text};
 use crate::fault::{Fault, Outcome};
 use crate::java_regex::{JavaRegex, Replacement};
 use crate::text::excerpt;

@@ -6,8 +6,7 @@ use clinker_plan::conversion::{Conversion, DateForms, DayOrder};
 use clinker_plan::message::MessageReading;
 use clinker_plan::source::{MultiRecord, SourceColumn};
 use clinker_plan::{Type, Value};
-use clinker_semantics::convert::Convert;
-use clinker_semantics::convert::DayClue;
+use clinker_semantics::convert::{Convert, DayClue};
 
 use super::format::{self, FORMAT_OPTIONS};
 use super::{KEYS, message, multi_record};

@@ -1,7 +1,6 @@
 //! Fields that hold several values: `split_to_rows`, `split_values` and `multiple` columns.
 
 use clinker_plan::source::{SourceColumn, SplitToRows, SplitValues};
-use clinker_semantics::convert::SplitText;
 
 use crate::config::{Key, Setting, keys};
 use crate::diagnostic::{Code, Diagnostic, Loc};

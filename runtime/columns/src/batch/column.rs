@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 
 use chrono::{NaiveDate, NaiveDateTime};
-use clinker_plan::Cell;
-use clinker_plan::{Type, TypeSet, Value};
+use clinker_plan::{Cell, Type, TypeSet, Value};
 use rust_decimal::Decimal;
 
 use super::{ColumnBuilder, Texts, take};

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use clinker_columns::batch::Column;
-use clinker_columns::batch::partition;
+use clinker_columns::batch::{Column, partition};
 use clinker_plan::expr::{Arm, BinaryOp, Expr, ExprId};
 use clinker_semantics::scalar::operators;
 

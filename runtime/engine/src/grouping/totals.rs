@@ -14,7 +14,6 @@ use clinker_columns::memory::make_room;
 use clinker_columns::memory::wire::{Reader, put_cell, put_count};
 use clinker_plan::operators::{AggregateCall, AggregateFunction};
 use clinker_plan::{Cell, Value};
-use clinker_semantics::dialect::FromDialect;
 use clinker_semantics::fault::Outcome;
 use clinker_semantics::order::compare;
 use rust_decimal::Decimal;

@@ -6,7 +6,6 @@ use clinker_columns::batch::{Column, Data};
 use clinker_plan::dialect::DateFormats;
 use clinker_plan::sink::{LineFormat, LineLayout, LineStyle};
 use clinker_plan::{Cell, Name, Type};
-use clinker_semantics::dialect::FromDialect;
 use clinker_semantics::dialect::text;
 use clinker_semantics::text::excerpt;
 use memchr::memmem;

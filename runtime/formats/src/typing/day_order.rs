@@ -3,13 +3,10 @@
 use clinker_plan::conversion::DayOrder;
 use clinker_plan::source::SourceColumn;
 use clinker_plan::{Type, Value};
-use clinker_semantics::convert::Convert;
-use clinker_semantics::convert::SplitText;
-use clinker_semantics::convert::{DayClue, Part};
+use clinker_semantics::convert::{Convert, DayClue, Part, SplitText};
 
 use super::plain::{Converted, convert};
-use crate::reader::Input;
-use crate::reader::{DayClues, DayOrderEvidence, Deferred};
+use crate::reader::{DayClues, DayOrderEvidence, Deferred, Input};
 
 impl Deferred {
     /// `ordered` is the source's column, as [`in_order`] gives it.

@@ -19,13 +19,11 @@ use clinker_plan::conversion::DateForms;
 use clinker_plan::dialect::TextDialect;
 use clinker_plan::source::SourceColumn;
 use clinker_plan::{Type, Value};
-use clinker_semantics::convert::Convert;
 
 pub use self::day_order::in_order;
 use self::direct::Parser;
 pub use self::plain::{convert, convert_json, convert_text};
-use crate::reader::{DayClues, Deferred};
-use crate::reader::{Input, Kind, RawColumn, Rejection};
+use crate::reader::{DayClues, Deferred, Input, Kind, RawColumn, Rejection};
 
 /// What converting one column of a block showed, by row.
 #[derive(Debug, Default)]

@@ -3,10 +3,7 @@
 use clinker_plan::Value;
 use clinker_plan::errors::Category;
 use clinker_plan::source::SourceColumn;
-use clinker_semantics::convert::Convert;
-use clinker_semantics::convert::Mismatch;
-use clinker_semantics::convert::SplitText;
-use clinker_semantics::convert::Unpad;
+use clinker_semantics::convert::{Convert, Mismatch, SplitText, Unpad};
 use clinker_semantics::dialect::ReadDialect;
 use clinker_semantics::text::excerpt;
 

@@ -7,7 +7,6 @@ use std::borrow::Cow;
 
 use clinker_columns::batch::{Column, Data, TextRange, Texts, partition};
 use clinker_plan::{Cell, Name, Type};
-use clinker_semantics::dialect::FromDialect;
 
 use super::simd_copy::{ColumnSlices, MOVE, Padded};
 use super::{Fault, Problem, Written};

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use clinker_columns::batch::{Buffer, Carried, Data, TextRange, Texts};
 use clinker_columns::error::Result;
 use clinker_plan::Value;
-use clinker_semantics::dialect::FromDialect;
 
 use super::header::Layout;
 use super::rows::{Row, Rows};

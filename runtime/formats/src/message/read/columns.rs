@@ -7,7 +7,6 @@ use clinker_columns::error::{Result, RunError};
 use clinker_plan::message::{FieldSplit, MAX_POSITION, MessageReading, Standard};
 use clinker_plan::source::{OnUnmapped, SourceColumn};
 use clinker_plan::{Name, Type, Value};
-use clinker_semantics::dialect::FromDialect;
 use clinker_semantics::text::excerpt;
 use foldhash::{HashMap, HashSet};
 

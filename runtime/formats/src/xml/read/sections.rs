@@ -7,7 +7,6 @@ use clinker_columns::error::Result;
 use clinker_plan::document::{Extract, Section};
 use clinker_plan::source::{SourceColumn, XmlOptions};
 use clinker_plan::{Map, Type, Value};
-use clinker_semantics::convert::Convert;
 use clinker_semantics::convert::json::MAX_DEPTH;
 
 use super::record;

@@ -10,7 +10,6 @@ use clinker_columns::error::Result as RunResult;
 use clinker_formats::json_writer;
 use clinker_formats::writer::columnar::RowGroup;
 use clinker_plan::Cell;
-use clinker_semantics::dialect::FromDialect;
 use clinker_semantics::text;
 use parquet::column::writer::{ColumnCloseResult, ColumnWriter, get_column_writer};
 use parquet::data_type::{ByteArray, FixedLenByteArray};
