@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use chrono::{NaiveDate, NaiveDateTime};
+use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
 use rust_decimal::Decimal;
 
-use crate::{Map, Value};
+use crate::{Map, Timestamp, Value};
 
 /// A borrowed [`Value`].
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +18,9 @@ pub enum Cell<'a> {
     String(&'a str),
     Date(NaiveDate),
     DateTime(NaiveDateTime),
+    Timestamp(Timestamp),
+    Time(NaiveTime),
+    Bytes(&'a [u8]),
     Array(&'a Arc<Vec<Value>>),
     Map(&'a Arc<Map>),
     Numeral(&'a str),
@@ -46,6 +49,9 @@ impl<'a> From<&'a Value> for Cell<'a> {
             Value::String(value) => Self::String(value),
             Value::Date(value) => Self::Date(*value),
             Value::DateTime(value) => Self::DateTime(*value),
+            Value::Timestamp(value) => Self::Timestamp(*value),
+            Value::Time(value) => Self::Time(*value),
+            Value::Bytes(value) => Self::Bytes(value),
             Value::Array(value) => Self::Array(value),
             Value::Map(value) => Self::Map(value),
             Value::Numeral(digits) => Self::Numeral(digits),
@@ -65,6 +71,9 @@ impl From<Cell<'_>> for Value {
             Cell::String(value) => Self::String(value.into()),
             Cell::Date(value) => Self::Date(value),
             Cell::DateTime(value) => Self::DateTime(value),
+            Cell::Timestamp(value) => Self::Timestamp(value),
+            Cell::Time(value) => Self::Time(value),
+            Cell::Bytes(value) => Self::Bytes(value.into()),
             Cell::Array(value) => Self::Array(value.clone()),
             Cell::Map(value) => Self::Map(value.clone()),
             Cell::Numeral(digits) => Self::Numeral(digits.into()),

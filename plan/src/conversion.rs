@@ -2,13 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Type;
+use crate::{Type, ZonePolicy};
 
-/// How an input value becomes a value of a declared type.
+/// How an input value becomes a value of a declared type. For an `array(T)`, the rules are those of each `T`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Conversion {
     pub ty: Type,
     pub nullable: bool,
+    /// Bit 0 says whether an array's elements are nullable, bit 1 whether theirs are, and so on.
+    pub nullable_elements: u32,
+    /// The zone of a timestamp that is written with no offset.
+    pub zone: Option<(String, ZonePolicy)>,
     pub dates: DateForms,
     /// How a built-in form reads `03/04/2031`. With none, such a date does not convert.
     pub day_order: Option<DayOrder>,
@@ -29,6 +33,8 @@ impl Conversion {
         Self {
             ty,
             nullable: false,
+            nullable_elements: 0,
+            zone: None,
             dates: DateForms::BuiltIn { first: Vec::new(), compact: false },
             day_order: None,
             precision: None,
@@ -39,6 +45,18 @@ impl Conversion {
             null_values: Vec::new(),
             dialect: None,
         }
+    }
+
+    /// Whether it is that of an `array(T)`.
+    #[inline]
+    pub fn has_elements(&self) -> bool {
+        self.ty.element() != Type::Any
+    }
+
+    /// The conversion of each element of an array.
+    pub fn of_elements(&self) -> Self {
+        let (nullable, nullable_elements) = (self.nullable_elements & 1 == 1, self.nullable_elements >> 1);
+        Self { ty: self.ty.element(), nullable, nullable_elements, ..self.clone() }
     }
 }
 

@@ -284,6 +284,8 @@ pub enum System {
     },
     /// `$vars.NAME`.
     Var(Name),
+    /// `$secrets.NAME`, which only stands as a key.
+    Secret(Name),
     /// A declared variable; a `source` one has the value for the record's file.
     Variable(Scope, Name),
     /// `$source.INPUT.NAME`: a `source` variable's final value for the last file that came out of the node `input`.

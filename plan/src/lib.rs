@@ -40,10 +40,11 @@ pub mod units;
 pub mod value;
 
 mod builtin;
+mod timestamp;
 mod type_set;
 mod types;
 
-pub use builtin::{Accepts, Builtin, Example, Parameter, Presence, Returns, Signature};
+pub use builtin::{Accepts, Builtin, Example, Parameter, Presence, Returns, Signature, TIME_UNITS};
 pub use cell::Cell;
 pub use deferred::Deferred;
 pub use ids::{NodeId, Place, PortRef};
@@ -52,6 +53,7 @@ pub use location::Location;
 pub use node::{Node, NodeKind};
 pub use pipeline::{Plan, Settings};
 pub use schema::{Field, Schema, Slot, Variable};
+pub use timestamp::{EpochUnit, Timestamp, ZonePolicy};
 pub use type_set::TypeSet;
 pub use types::{Digits, Interned, Name, Type};
 pub use value::{Map, Value};

@@ -280,6 +280,8 @@ pub struct FixedField {
     pub padding: Padding,
     pub truncation: Truncation,
     pub format: Option<String>,
+    /// The zone in which `format` prints a timestamp, if not UTC.
+    pub zone: Option<String>,
     /// A number is written with this many places, and no point.
     pub implied_decimals: Option<u32>,
 }

@@ -9,11 +9,13 @@ use crate::Type;
 
 /// A union of types, and null. Unlike the [`Type`] that CXL is checked against, it is sound: `if c then 1 else 2.5`
 /// is checked as a float, but its set is `int | float`. The empty set has null alone.
+///
+/// The low half has a bit for each type. The high half has the same for the elements of its arrays.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct TypeSet(u16);
+pub struct TypeSet(u32);
 
 /// The erased type for which each bit stands.
-const MEMBERS: [Type; 9] = [
+const MEMBERS: [Type; 12] = [
     Type::Bool,
     Type::Int,
     Type::Float,
@@ -23,20 +25,42 @@ const MEMBERS: [Type; 9] = [
     Type::DateTime,
     Type::ARRAY,
     Type::MAP,
+    Type::Timestamp,
+    Type::Time,
+    Type::Bytes,
 ];
+const ALL: u32 = (1 << MEMBERS.len()) - 1;
+const ARRAY: u32 = 1 << 7;
+const HALF: u32 = 16;
 
 impl TypeSet {
     /// Admits every value.
-    pub const ANY: Self = Self((1 << MEMBERS.len()) - 1);
+    pub const ANY: Self = Self(ALL | ALL << HALF);
 
-    /// Whether every value of type `ty` is in the set.
+    /// Whether every value of type `ty` is in the set. An array's elements play no part.
     pub fn admits(self, ty: Type) -> bool {
-        self | ty.into() == self
+        Self::from(ty).0 & ALL & !self.0 == 0
     }
 
-    /// The types in the set, of which none is `Null` or `Any`.
+    /// The erased types in the set, of which none is `Null` or `Any`.
     pub fn iter(self) -> impl Iterator<Item = Type> + Clone {
         (0..).zip(MEMBERS).filter(move |(bit, _)| self.0 >> bit & 1 == 1).map(|(_, ty)| ty)
+    }
+
+    /// The arrays whose elements are in this set.
+    pub fn in_array(self) -> Self {
+        Self(ARRAY | (self.0 & ALL) << HALF)
+    }
+
+    /// The types of the elements of its arrays. Those that are arrays in turn may hold anything.
+    pub fn elements(self) -> Self {
+        let elements = self.0 >> HALF;
+        Self(if elements & ARRAY == 0 { elements } else { elements | ALL << HALF })
+    }
+
+    /// The set without its arrays.
+    pub fn without_arrays(self) -> Self {
+        Self(self.0 & ALL & !ARRAY)
     }
 }
 
@@ -47,15 +71,18 @@ impl From<Type> for TypeSet {
             1 << match ty {
                 Type::Null => return Self(0),
                 Type::Any => return Self::ANY,
+                Type::Array(element) => return Self::from(*element).in_array(),
                 Type::Bool => 0,
                 Type::Int | Type::NarrowInt(_) => 1,
                 Type::Float | Type::Float32 => 2,
                 Type::Decimal(_) => 3,
-                Type::String | Type::Time | Type::Bytes => 4,
+                Type::String => 4,
                 Type::Date => 5,
                 Type::DateTime => 6,
-                Type::Array(_) => 7,
                 Type::Map(..) | Type::Struct(_) => 8,
+                Type::Timestamp => 9,
+                Type::Time => 10,
+                Type::Bytes => 11,
             },
         )
     }
@@ -82,7 +109,15 @@ impl Debug for TypeSet {
         match *self {
             Self(0) => out.write_str("null"),
             Self::ANY => out.write_str("any"),
-            _ => out.write_str(&self.iter().map(Type::name).collect::<Vec<_>>().join(" | ")),
+            _ => {
+                let name = |ty: Type| match self.elements() {
+                    elements if ty == Type::ARRAY && elements != Self::ANY && !elements.admits(ty) => {
+                        format!("array({elements:?})")
+                    }
+                    _ => ty.name().to_owned(),
+                };
+                out.write_str(&self.iter().map(name).collect::<Vec<_>>().join(" | "))
+            }
         }
     }
 }

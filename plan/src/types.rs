@@ -20,7 +20,7 @@ pub enum Type {
     String,
     Date,
     DateTime,
-    /// With the type of its elements.
+    /// With the declared type of its elements.
     Array(Interned<Self>),
     /// With the types of its keys, which are held as their text, and of its values.
     Map(Interned<Self>, Interned<Self>),
@@ -30,10 +30,11 @@ pub enum Type {
     NarrowInt(u8),
     /// Declared with 32 bits, but held as any other float.
     Float32,
-    /// A time of day, held as its ISO text.
+    /// A time of day.
     Time,
-    /// Held as Base64 text.
     Bytes,
+    /// An instant, where a `DateTime` is what some clock shows.
+    Timestamp,
     /// Held as a map that has every field, in order.
     Struct(Interned<Vec<(Name, Self)>>),
 }
@@ -67,13 +68,16 @@ impl Type {
     pub const DECIMAL: Self = Self::Decimal(Digits::ANY);
     /// An array of anything.
     pub const ARRAY: Self = Self::Array(Interned(&Self::Any));
+    /// An array of strings.
+    pub const STRINGS: Self = Self::Array(Interned(&Self::String));
     /// A map from text to anything.
     pub const MAP: Self = Self::Map(Interned(&Self::String), Interned(&Self::Any));
 
     /// Every type that has no parameters.
-    pub const ERASED: [Self; 11] = {
-        use Type::{Any, Bool, Date, DateTime, Float, Int, Null, String};
-        [String, Int, Float, Self::DECIMAL, Bool, Date, DateTime, Self::ARRAY, Self::MAP, Any, Null]
+    pub const ERASED: [Self; 14] = {
+        use Type::{Any, Bool, Bytes, Date, DateTime, Float, Int, Null, String, Time, Timestamp};
+        let (decimal, array, map) = (Self::DECIMAL, Self::ARRAY, Self::MAP);
+        [String, Int, Float, decimal, Bool, Date, DateTime, Timestamp, Time, Bytes, array, map, Any, Null]
     };
 
     /// The types that SQL names with one word.
@@ -100,7 +104,6 @@ impl Type {
             Self::NarrowInt(_) => Self::Int,
             Self::Float32 => Self::Float,
             Self::Decimal(_) => Self::DECIMAL,
-            Self::Time | Self::Bytes => Self::String,
             Self::Array(_) => Self::ARRAY,
             Self::Map(..) | Self::Struct(_) => Self::MAP,
             plain => plain,
@@ -120,9 +123,12 @@ impl Type {
             Self::Int | Self::NarrowInt(_) => "int",
             Self::Float | Self::Float32 => "float",
             Self::Decimal(_) => "decimal",
-            Self::String | Self::Time | Self::Bytes => "string",
+            Self::String => "string",
+            Self::Bytes => "bytes",
             Self::Date => "date",
             Self::DateTime => "date_time",
+            Self::Timestamp => "timestamp",
+            Self::Time => "time",
             Self::Array(_) => "array",
             Self::Map(..) | Self::Struct(_) => "map",
             Self::Any => "any",
@@ -135,6 +141,7 @@ impl Type {
             Self::Decimal(digits) if let Some((precision, scale)) = digits.fixed() => {
                 format!("decimal({precision}, {scale})")
             }
+            Self::Timestamp => "timestamp with time zone".to_owned(),
             Self::Array(item) => format!("array<{}>", item.sql()),
             Self::Map(key, value) => format!("map<{}, {}>", key.sql(), value.sql()),
             Self::Struct(fields) => {
@@ -170,6 +177,31 @@ impl Type {
         }
     }
 
+    /// The declared type of an array's elements. For any other type it is `Any`.
+    pub fn element(self) -> Self {
+        if let Self::Array(item) = self { *item } else { Self::Any }
+    }
+
+    /// What lies inside all the levels of an `array(T)`. For any other type it is that type.
+    #[inline]
+    pub fn innermost(mut self) -> Self {
+        while self.element() != Self::Any {
+            self = self.element();
+        }
+        self
+    }
+
+    /// Whether it is a date, a time of day, a datetime or a timestamp.
+    pub fn is_temporal(self) -> bool {
+        matches!(self, Self::Date | Self::Time | Self::DateTime | Self::Timestamp)
+    }
+
+    /// Whether one of the two is an instant and the other a wall clock, so that only a zone can relate them.
+    pub fn needs_zone_to_meet(self, other: Self) -> bool {
+        let is_local = |ty| matches!(ty, Self::Date | Self::DateTime);
+        (self == Self::Timestamp && is_local(other)) || (other == Self::Timestamp && is_local(self))
+    }
+
     pub fn is_number(self) -> bool {
         matches!(self.erased(), Self::Int | Self::Float | Self::Decimal(_))
     }
@@ -181,6 +213,7 @@ impl Type {
             (Self::Null, ty) | (ty, Self::Null) | (Self::Any, ty) | (ty, Self::Any) => Some(ty),
             (Self::Int, ty @ (Self::Float | Self::Decimal(_)))
             | (ty @ (Self::Float | Self::Decimal(_)), Self::Int) => Some(ty),
+            (Self::Array(_), Self::Array(_)) => Some(Self::ARRAY),
             _ => None,
         }
     }
@@ -199,9 +232,13 @@ impl Type {
     }
 }
 
+/// As a pipeline's schema declares it.
 impl Display for Type {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        out.write_str(self.name())
+        match self.element() {
+            Self::Any => out.write_str(self.name()),
+            element => write!(out, "array({element})"),
+        }
     }
 }
 

@@ -4,12 +4,14 @@ use std::fmt::{self, Display, Formatter};
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use chrono::{NaiveDate, NaiveDateTime};
+use base64::display::Base64Display;
+use base64::prelude::BASE64_STANDARD;
+use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
 use indexmap::IndexMap;
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
-use crate::{Name, Type};
+use crate::{Name, Timestamp, Type};
 
 /// String keys in insertion order.
 pub type Map = IndexMap<Name, Value>;
@@ -29,6 +31,10 @@ pub enum Value {
     String(Arc<str>),
     Date(NaiveDate),
     DateTime(NaiveDateTime),
+    Timestamp(Timestamp),
+    /// Never a leap second.
+    Time(NaiveTime),
+    Bytes(Arc<[u8]>),
     Array(Arc<Vec<Value>>),
     Map(Arc<Map>),
     /// A JSON number that neither an int nor a float holds, as it was written. It is a float to arithmetic, but is
@@ -47,6 +53,9 @@ impl Value {
             Self::String(_) => Type::String,
             Self::Date(_) => Type::Date,
             Self::DateTime(_) => Type::DateTime,
+            Self::Timestamp(_) => Type::Timestamp,
+            Self::Time(_) => Type::Time,
+            Self::Bytes(_) => Type::Bytes,
             Self::Array(_) => Type::ARRAY,
             Self::Map(_) => Type::MAP,
         }
@@ -75,6 +84,9 @@ impl PartialEq for Value {
             (Self::String(a), Self::String(b)) | (Self::Numeral(a), Self::Numeral(b)) => a == b,
             (Self::Date(a), Self::Date(b)) => a == b,
             (Self::DateTime(a), Self::DateTime(b)) => a == b,
+            (Self::Timestamp(a), Self::Timestamp(b)) => a == b,
+            (Self::Time(a), Self::Time(b)) => a == b,
+            (Self::Bytes(a), Self::Bytes(b)) => a == b,
             (Self::Array(a), Self::Array(b)) => a == b,
             (Self::Map(a), Self::Map(b)) => a.iter().eq(b.iter()),
             _ => false,
@@ -103,6 +115,9 @@ impl Display for Value {
             Self::String(value) | Self::Numeral(value) => value.fmt(out),
             Self::Date(value) => value.fmt(out),
             Self::DateTime(value) => value.fmt(out),
+            Self::Timestamp(value) => value.fmt(out),
+            Self::Time(value) => value.fmt(out),
+            Self::Bytes(value) => Base64Display::new(value, &BASE64_STANDARD).fmt(out),
             Self::Array(items) => {
                 out.write_str("[")?;
                 for (index, item) in items.iter().enumerate() {
@@ -134,6 +149,7 @@ macro_rules! value_from {
 value_from! {
     bool => Bool, i64 => Int, f64 => Float, Decimal => Decimal, &str => String, String => String,
     Arc<str> => String, NaiveDate => Date, NaiveDateTime => DateTime, Vec<Value> => Array, Map => Map,
+    Timestamp => Timestamp, NaiveTime => Time, &[u8] => Bytes,
 }
 
 impl<T: Into<Value>> From<Option<T>> for Value {

@@ -3,6 +3,7 @@
 
 pub mod convert;
 pub mod dialect;
+pub mod encoding;
 pub mod fault;
 pub mod java_regex;
 pub mod literal;
@@ -12,3 +13,4 @@ pub mod paths;
 pub mod scalar;
 pub mod text;
 pub mod text_format;
+pub mod zone;

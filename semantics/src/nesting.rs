@@ -3,7 +3,10 @@
 //! The compiler builds the tree for the known columns, to find mistakes early; a writer builds it again
 //! with the carried ones.
 
+use clinker_plan::Map;
 use indexmap::IndexMap;
+
+use crate::text::excerpt;
 
 /// The most segments in a name, and the deepest nesting of a written value.
 pub const MAX_DEPTH: usize = 64;
@@ -47,6 +50,26 @@ pub fn nest(names: &[&str], dialect: Dialect<'_>) -> Result<Members, Vec<BadName
     let place = |column| place(&mut root, names, column, dialect).err();
     let faults: Vec<BadName> = (0..names.len()).filter_map(place).collect();
     if faults.is_empty() { Ok(root) } else { Err(faults) }
+}
+
+/// The key that JSON and XML write for `key` of `map`. One that loses a backslash has no XML role. The error is a
+/// cause and its fix.
+pub fn written_key<'k>(key: &'k str, map: &Map) -> Result<&'k str, (String, &'static str)> {
+    let Some(rest) = key.strip_prefix('\\') else { return Ok(key) };
+    if rest.starts_with('\\') {
+        Ok(rest)
+    } else if !rest.starts_with('@') && rest != XML_TEXT {
+        let cause = format!(
+            r"the map key `{}` starts with a backslash, but not `\@`, `\#text` or `\\`",
+            excerpt(key)
+        );
+        Err((cause, "double the backslash to write it as it is"))
+    } else if map.contains_key(rest) {
+        let cause = format!("the map keys `{}` and `{}` would be written alike", excerpt(key), excerpt(rest));
+        Err((cause, "rename one of them"))
+    } else {
+        Ok(rest)
+    }
 }
 
 /// The attribute that a segment or map key stands for, if it has the prefix.

@@ -3,9 +3,11 @@
 use std::fmt::Arguments;
 use std::io::Write;
 
-use chrono::{Datelike, NaiveDate, NaiveDateTime, Timelike};
+use chrono::{Datelike, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
 use clinker_plan::Cell;
 use rust_decimal::Decimal;
+
+use crate::encoding;
 
 const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
 const EIGHT_DIGITS: u64 = 100_000_000;
@@ -25,6 +27,12 @@ pub fn scalar(out: &mut Vec<u8>, cell: Cell<'_>, between: u8) -> bool {
         Cell::String(value) | Cell::Numeral(value) => out.extend_from_slice(value.as_bytes()),
         Cell::Date(value) => date(out, value),
         Cell::DateTime(value) => date_time(out, value, between),
+        Cell::Timestamp(value) => {
+            date_time(out, value.utc(), b'T');
+            out.push(b'Z');
+        }
+        Cell::Time(value) => time(out, value),
+        Cell::Bytes(value) => encoding::push_base64(out, value),
         Cell::Array(_) | Cell::Map(_) => return false,
     }
     true
@@ -153,8 +161,14 @@ fn date(out: &mut Vec<u8>, value: NaiveDate) {
 
 fn date_time(out: &mut Vec<u8>, value: NaiveDateTime, between: u8) {
     date(out, value.date());
+    out.push(between);
+    time(out, value.time());
+}
+
+#[inline]
+fn time(out: &mut Vec<u8>, value: NaiveTime) {
     let [_, _, a, b, c, d, e, f] = clock(value);
-    out.extend_from_slice(&[between, a, b, b':', c, d, b':', e, f]);
+    out.extend_from_slice(&[a, b, b':', c, d, b':', e, f]);
     let nanos = value.nanosecond() % 1_000_000_000;
     if nanos > 0 {
         let places = [(1_000_000, 3), (1_000, 6)].into_iter().find(|&(unit, _)| nanos.is_multiple_of(unit));
@@ -176,11 +190,11 @@ pub fn compact_date(out: &mut Vec<u8>, value: NaiveDate) {
 /// `20310304050607`.
 pub fn compact_date_time(out: &mut Vec<u8>, value: NaiveDateTime) {
     compact_date(out, value.date());
-    out.extend_from_slice(&clock(value)[2..]);
+    out.extend_from_slice(&clock(value.time())[2..]);
 }
 
 /// `00HHMMSS`. chrono holds a leap second as a second's worth of extra nanoseconds.
-fn clock(value: NaiveDateTime) -> [u8; 8] {
+fn clock(value: NaiveTime) -> [u8; 8] {
     ascii(value.hour() * 10_000 + value.minute() * 100 + value.second() + value.nanosecond() / 1_000_000_000)
 }
 
@@ -239,7 +253,7 @@ mod tests {
             let moment = DateTime::from_timestamp(rng.i64(-70_000_000_000..270_000_000_000), 0).unwrap();
             let moment =
                 moment.with_nanosecond(nanos - nanos % 10_u32.pow(rng.u32(..10))).unwrap().naive_utc();
-            let values: [Value; 8] = [
+            let values: [Value; 11] = [
                 rng.bool().into(),
                 int.into(),
                 (int as f64 / 2_f64.powi(rng.i32(0..70))).into(),
@@ -252,6 +266,9 @@ mod tests {
                 .into(),
                 moment.date().into(),
                 moment.into(),
+                moment.time().into(),
+                clinker_plan::Timestamp::from_utc(moment).into(),
+                int.to_le_bytes()[..rng.usize(..9)].into(),
             ];
             for value in &values {
                 assert_eq!(text(value), value.to_string());

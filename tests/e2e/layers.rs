@@ -11,11 +11,14 @@ const LAYERS: &[(&str, &str)] = &[
     ("grammar/src", "span yaml cxl hocon"),
     (
         "plan/src",
-        "ids level types type_set value cell schema deferred location names hidden suggest units builtin \
+        "ids level types type_set timestamp value cell schema deferred location names hidden suggest units builtin \
          errors database dialect conversion generate exclusion expr folder message assertions combine \
          operators document source sink file_names node pipeline analysis container",
     ),
-    ("semantics/src", "text fault convert text_format literal java_regex dialect order nesting paths scalar"),
+    (
+        "semantics/src",
+        "encoding text fault zone convert text_format literal java_regex dialect order nesting paths scalar",
+    ),
     (
         "compiler/src",
         "diagnostic db model config cxl nodes composition pipeline seatunnel driver manual project \

@@ -71,7 +71,12 @@ fn port_columns<'a>(port: Setting<'a>, report: &mut Report) -> Option<Vec<Column
 
 fn field_of(column: Column<'_>) -> Field {
     let ty = if column.is_multiple() { Type::ARRAY } else { column.ty };
-    Field { name: column.name.into(), ty, nullable: column.nullable || ty == Type::ARRAY, hidden: false }
+    Field {
+        name: column.name.into(),
+        ty,
+        nullable: column.nullable || ty.erased() == Type::ARRAY,
+        hidden: false,
+    }
 }
 
 fn mismatch(wanted: &Field, found: Option<&Field>, binding: &Binding<'_>) -> Option<Diagnostic<Loc>> {
@@ -79,10 +84,16 @@ fn mismatch(wanted: &Field, found: Option<&Field>, binding: &Binding<'_>) -> Opt
     let (problem, help) = match found {
         None => (format!("`{node}` has no such column"), "emit it in a transform before the call".to_owned()),
         Some(found) if ty == Type::Any || matches!(found.ty, Type::Any | Type::Null) => return None,
-        Some(found) if found.ty != ty => (
-            format!("in `{node}` it is {}", found.ty),
-            "convert it in a transform before the call".to_owned(),
-        ),
+        // An array whose elements are not declared is as unknown as `any`.
+        Some(found)
+            if found.ty != ty
+                && [(found.ty, ty), (ty, found.ty)].iter().all(|&(one, other)| one != other.erased()) =>
+        {
+            (
+                format!("in `{node}` it is {}", found.ty),
+                "convert it in a transform before the call".to_owned(),
+            )
+        }
         Some(found) if found.nullable && !wanted.nullable && (binding.is_declared_nullable)(name) => (
             format!("in `{node}` it is nullable"),
             format!(
@@ -92,7 +103,11 @@ fn mismatch(wanted: &Field, found: Option<&Field>, binding: &Binding<'_>) -> Opt
         Some(_) => return None,
     };
     let message = format!("the port `{}` needs `{name}`, of type {ty}, but {problem}", binding.name);
-    Some(binding.reference.diagnostic(Code::E102, message).help(help))
+    let diagnostic = binding.reference.diagnostic(Code::E102, message).help(help);
+    Some(match found.filter(|found| found.ty.needs_zone_to_meet(ty)) {
+        Some(found) => crate::cxl::advise_zone(diagnostic, &clinker_grammar::cxl::spell(name), found.ty, ty),
+        None => diagnostic,
+    })
 }
 
 fn explained(

@@ -4,10 +4,13 @@
 use chrono::{NaiveDate, NaiveDateTime};
 use clinker_grammar::Span;
 use clinker_grammar::cxl as syntax;
+use clinker_plan::conversion::Conversion;
 use clinker_plan::{Accepts, Builtin, Type, suggest};
+use clinker_semantics::convert::Convert;
 
 use super::checker::Checker;
 use super::operators::Operand;
+use super::times::advise_zone;
 use crate::diagnostic::{Diagnostic, Loc};
 
 /// The names that other languages have for built-ins.
@@ -33,7 +36,7 @@ const FOREIGN_NAMES: [(&str, &str); 18] = [
 ];
 
 /// The built-in that the unknown `name` stands for: by another language's name, or by a slip of the pen. A name that
-/// is further off is another word, as `add_hours` is beside `add_years`.
+/// is further off is another word, as `add_weeks` is beside `add_years`.
 pub fn intended_method(name: &str) -> Option<&'static str> {
     if let Some(&(_, ours)) = FOREIGN_NAMES.iter().find(|(theirs, _)| *theirs == name) {
         return Some(ours);
@@ -54,7 +57,10 @@ impl Checker<'_, '_> {
         let gives_way = |own: Type, other: Type| {
             matches!(
                 (own, other),
-                (Type::Float, Type::DECIMAL) | (Type::DateTime, Type::Date) | (Type::String, _)
+                (Type::Float, Type::DECIMAL)
+                    | (Type::DateTime, Type::Date)
+                    | (Type::String, _)
+                    | (Type::Date | Type::DateTime, Type::Timestamp)
             ) || (own == Type::Bool && other.is_number())
         };
         match [(left, right.1), (right, left.1)].into_iter().find(|(own, other)| gives_way(own.1, *other)) {
@@ -71,6 +77,7 @@ impl Checker<'_, '_> {
         wanted: Type,
     ) -> Diagnostic<Loc> {
         match self.converted((span, ty), wanted) {
+            _ if ty.needs_zone_to_meet(wanted) => advise_zone(diagnostic, &self.receiver(span), ty, wanted),
             Some(converted) if self.quote(span).is_some() => {
                 diagnostic.suggest(format!("convert the {ty}: `{converted}`"), self.at(span), converted)
             }
@@ -80,6 +87,12 @@ impl Checker<'_, '_> {
             }
             None if ty == Type::String && wanted == Type::DateTime => {
                 diagnostic.help("a datetime is written `\"2031-04-09T08:05:00\".to_datetime()`")
+            }
+            None if ty == Type::String && wanted == Type::Timestamp => {
+                diagnostic.help("a timestamp is written `\"2031-04-09T08:05:00Z\".to_timestamp()`")
+            }
+            None if ty == Type::String && wanted == Type::Time => {
+                diagnostic.help("a time is written `\"08:05\".to_time()`")
             }
             None => diagnostic,
         }
@@ -94,6 +107,7 @@ impl Checker<'_, '_> {
             return None;
         }
         let call = match (ty, wanted) {
+            (Type::Bytes, Type::String) => "to_text()",
             (_, Type::String) => "to_string()",
             (Type::String, Type::Int) | (Type::Bool, Type::Int | Type::Float | Type::Decimal(_)) => {
                 "to_int()"
@@ -108,6 +122,9 @@ impl Checker<'_, '_> {
             (Type::String | Type::Int, Type::Bool) => "to_bool()",
             (Type::String | Type::DateTime, Type::Date) => "to_date()",
             (Type::String | Type::Date, Type::DateTime) => "to_datetime()",
+            (Type::String, Type::Timestamp) => "to_timestamp()",
+            (Type::String | Type::DateTime, Type::Time) => "to_time()",
+            (Type::String, Type::Bytes) => "to_bytes()",
             _ => return None,
         };
         Some(format!("{}.{call}", self.receiver(span)))
@@ -134,7 +151,7 @@ impl Checker<'_, '_> {
                 format!("to look for a key, write `{this}.keys().any(it => it == {sought})`")
             }
             (Type::Map(..), Builtin::Length) => format!("to count its keys, write `{this}.keys().length()`"),
-            (Type::ARRAY, Builtin::Reverse | Builtin::Concat | Builtin::Min | Builtin::Max)
+            (Type::Array(_), Builtin::Reverse | Builtin::Concat | Builtin::Min | Builtin::Max)
             | (Type::Map(..), _) => {
                 return diagnostic;
             }
@@ -143,6 +160,10 @@ impl Checker<'_, '_> {
             }
             // A date has no time of day.
             (_, Builtin::Hour | Builtin::Minute | Builtin::Second) => {
+                return self.advise_conversion(diagnostic, (span, ty), Type::DateTime);
+            }
+            // The clock has all that the calendar has.
+            (Type::Timestamp, _) if accepts.admits(Type::DateTime) => {
                 return self.advise_conversion(diagnostic, (span, ty), Type::DateTime);
             }
             _ => return self.advise_conversion(diagnostic, (span, ty), typical(accepts)),
@@ -179,10 +200,20 @@ pub fn typical(accepts: Accepts) -> Type {
         | Accepts::Pattern
         | Accepts::Format
         | Accepts::ParseFormat
-        | Accepts::StringOrArray => Type::String,
+        | Accepts::Zone
+        | Accepts::ZonePolicy
+        | Accepts::EpochUnit
+        | Accepts::TimeUnit
+        | Accepts::StringOrBytes
+        | Accepts::Key
+        | Accepts::Sequence => Type::String,
         Accepts::Int => Type::Int,
-        Accepts::Number => Type::DECIMAL,
-        Accepts::Date => Type::Date,
+        Accepts::Number | Accepts::Ordered => Type::DECIMAL,
+        Accepts::Date | Accepts::Temporal => Type::Date,
+        Accepts::Local | Accepts::Clock => Type::DateTime,
+        Accepts::Time => Type::Time,
+        Accepts::Timestamp => Type::Timestamp,
+        Accepts::Bytes => Type::Bytes,
         Accepts::Any | Accepts::Array | Accepts::Map | Accepts::Closure => Type::Any,
     }
 }
@@ -200,6 +231,7 @@ fn reads_as(text: &str, ty: Type) -> bool {
         }
         Type::Date => text.parse::<NaiveDate>().is_ok(),
         Type::DateTime => text.parse::<NaiveDateTime>().is_ok(),
+        Type::Timestamp | Type::Time => Conversion::to(ty).text(text).is_ok(),
         _ => true,
     }
 }

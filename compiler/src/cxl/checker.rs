@@ -146,6 +146,7 @@ pub(super) fn a(ty: Type) -> String {
     match ty {
         Type::Null => "null".to_owned(),
         Type::Any => "a value of any type".to_owned(),
+        Type::Bytes => "bytes".to_owned(),
         Type::Int | Type::Array(_) => format!("an {ty}"),
         _ => format!("a {ty}"),
     }

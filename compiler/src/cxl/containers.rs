@@ -73,7 +73,7 @@ impl<'c> Checker<'c, '_> {
             self.report(self.error(Code::E203, binder.span, message).help("choose another name"));
         }
         let scope = self.frame.bindings.mark();
-        let binding = self.bind(binder, Type::Any, Role::Element);
+        let binding = self.bind(binder, array.ty.element(), Role::Element);
         let condition = condition.map(|test| self.test(test, "the condition of a comprehension"));
         let item = self.expression(item).id;
         self.frame.bindings.close(scope);

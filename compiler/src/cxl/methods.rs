@@ -3,7 +3,7 @@
 use clinker_grammar::{Span, cxl as syntax};
 use clinker_plan::expr::{Expr, Step};
 use clinker_plan::{Accepts, Builtin, Type};
-use clinker_semantics::literal::{check_literal, compile_print_format};
+use clinker_semantics::literal::{check_literal, check_print_format};
 use clinker_semantics::text_format::TextFormat;
 
 use super::advice::{intended_method, typical};
@@ -31,12 +31,12 @@ impl<'c> Checker<'c, '_> {
         let (mut receiver, mut lowered) = ((span, start.ty), Vec::new());
         for (index, step) in steps.iter().enumerate().skip(taken) {
             let needs_nothing = |name: &syntax::Name| {
-                index >= path_end
-                    && !name.quoted
-                    && Builtin::named(&name.text).any(|each| each.signature().arity().0 == 0)
+                index >= path_end && !name.quoted && Builtin::may_omit_brackets(&name.text)
             };
             let (next, ty) = match step {
-                syntax::Step::Index(index, _) => Some((Step::Index(self.expression(*index).id), Type::Any)),
+                syntax::Step::Index(index, _) => {
+                    Some((Step::Index(self.expression(*index).id), receiver.1.element()))
+                }
                 syntax::Step::Field(name) if needs_nothing(name) => {
                     self.method(receiver, name, &[], name.span)
                 }
@@ -86,16 +86,37 @@ impl<'c> Checker<'c, '_> {
             [only] if let syntax::Expr::Closure(parameter, body) = &tree[*only] => Some((parameter, *body)),
             _ => None,
         };
+        // A method that takes a key has no namesake, so it is known before its arguments are.
+        let takes_key = |index: usize| {
+            let parameter =
+                Builtin::named(&name.text).next().and_then(|each| each.signature().parameter(index));
+            parameter.is_some_and(|parameter| parameter.accepts == Accepts::Key)
+        };
+        let takes_closure = Builtin::named(&name.text).any(|each| each.signature().takes_closure());
+        let is_unknown = Builtin::named(&name.text).next().is_none();
+        let plain = if closure.is_some() && (takes_closure || is_unknown) { &[] } else { arguments };
+        let lower = |(index, &argument)| match takes_key(index) {
+            true => self.key_argument(argument),
+            false => self.expression(argument),
+        };
+        let (values, types): (Vec<_>, Vec<_>) =
+            plain.iter().enumerate().map(lower).map(|typed| (typed.id, typed.ty)).unzip();
         let method = Builtin::named(&name.text).max_by_key(|each| {
+            let signature = each.signature();
             (
-                each.signature().receiver.admits(receiver.1),
-                each.signature().takes_closure() == closure.is_some(),
+                takes_closure && closure.is_some() && signature.takes_closure(),
+                signature.receiver.admits(receiver.1),
+                signature.takes_closure() == closure.is_some(),
+                signature.admits_count(arguments.len()),
+                (0..)
+                    .zip(&types)
+                    .all(|(at, &ty)| signature.parameter(at).is_some_and(|own| own.accepts.admits(ty))),
             )
         });
         let lowered = match (method, closure) {
             (Some(method), Some((parameter, body))) if method.signature().takes_closure() => {
                 let scope = self.frame.bindings.mark();
-                let it = self.bind(parameter, Type::Any, Role::ClosureParameter);
+                let it = self.bind(parameter, receiver.1.element(), Role::ClosureParameter);
                 let body = self.expression(body).id;
                 self.frame.bindings.close(scope);
                 let ty = self
@@ -104,19 +125,18 @@ impl<'c> Checker<'c, '_> {
                 ty.flatten().map(|ty| (Step::Closure { method, it, body }, ty))
             }
             (Some(method), _) => {
-                let (values, types) = self.all(arguments);
                 let sound = self.admits_receiver(method, receiver, name, arguments)
                     && self.admits_arguments(method, arguments, &types, span);
                 if let (true, Builtin::Format, [pattern]) = (sound, method, arguments) {
                     self.check_text_format(receiver, *pattern);
                 }
+                if sound {
+                    self.check_time_call(method, receiver, name.span, arguments, &types);
+                }
                 let ty = sound.then(|| self.result(method, receiver, arguments, &types));
                 ty.flatten().map(|ty| (Step::Method(method, values), ty))
             }
             (None, _) => {
-                if closure.is_none() {
-                    self.all(arguments);
-                }
                 self.report(self.unknown_method(receiver, name, arguments));
                 None
             }
@@ -190,7 +210,7 @@ impl<'c> Checker<'c, '_> {
     ) -> bool {
         let (signature, tree) = (method.signature(), self.frame.tree);
         let (name, (least, most), given) = (signature.name, signature.arity(), arguments.len());
-        if given < least || most.is_some_and(|most| given > most) {
+        if !signature.admits_count(given) {
             let wanted = match (least, most) {
                 (1, Some(1)) => "1 argument".to_owned(),
                 (_, Some(most)) if most == least => format!("{least} arguments"),
@@ -220,12 +240,13 @@ impl<'c> Checker<'c, '_> {
                 }
                 syntax::Expr::String(text) if let Err(cause) = check_literal(accepts, text) => {
                     let diagnostic = self.error(
-                        Code::E200,
+                        if accepts.words().is_some() { Code::E612 } else { Code::E200 },
                         span,
                         format!("{subject}, {}, is {cause}", self.describe(span)),
                     );
                     if accepts == Accepts::ParseFormat { diagnostic.unless_stored() } else { diagnostic }
                 }
+                _ if let Some(unknown) = self.literal_zone(accepts, argument) => unknown,
                 _ if accepts == Accepts::Int && has_fraction(tree, argument) => {
                     let message = format!("{subject} must be a whole number, but is {}", self.describe(span));
                     self.error(Code::E200, span, message).unless_stored()
@@ -242,12 +263,12 @@ impl<'c> Checker<'c, '_> {
     fn check_text_format(&mut self, (receiver, ty): Operand, pattern: syntax::ExprId) {
         let (tree, span) = (self.frame.tree, self.frame.tree.span(pattern));
         let syntax::Expr::String(text) = &tree[pattern] else { return };
-        let (code, cause) = match (ty, TextFormat::compile(text), compile_print_format(text)) {
-            (Type::Date | Type::DateTime, _, Err(cause)) => (Code::E200, cause),
-            (Type::Date | Type::DateTime | Type::Any | Type::Null, _, Ok(_)) => return,
+        let (code, cause) = match (ty, TextFormat::compile(text), check_print_format(text, ty)) {
+            (_, _, Err(cause)) if ty.is_temporal() => (Code::E200, cause),
+            (_, _, Ok(())) if ty.is_temporal() || matches!(ty, Type::Any | Type::Null) => return,
             (_, Err(cause), _) => (Code::E612, cause),
             (
-                Type::String | Type::Bool | Type::Array(_) | Type::Map(..),
+                Type::String | Type::Bytes | Type::Bool | Type::Array(_) | Type::Map(..),
                 Ok(TextFormat { number: Some(_), .. }),
                 _,
             ) => (Code::E612, format!("for a number, but {} is {}", self.describe(receiver), a(ty))),
@@ -269,7 +290,10 @@ impl<'c> Checker<'c, '_> {
             let operands: Vec<Operand> =
                 [receiver].into_iter().chain(spans.zip(types.iter().copied())).collect();
             let of = |ty| operands.iter().copied().find(|operand| operand.1 == ty);
-            let (float, decimal) = (of(Type::Float)?, of(Type::DECIMAL)?);
+            let Some((float, decimal)) = of(Type::Float).zip(of(Type::DECIMAL)) else {
+                self.report(self.different_types(method, receiver, *operands.last()?));
+                return None;
+            };
             let message = format!("`{}` cannot compare a decimal with a float", method.name());
             let diagnostic = self
                 .error(Code::E200, float.0, message)

@@ -76,6 +76,14 @@ impl Checker<'_, '_> {
             (Type::Date | Type::DateTime, BinaryOp::Subtract, Type::Date | Type::DateTime) => {
                 diagnostic.help(format!("for the days between them, write `{date}.diff_days({other})`"))
             }
+            (own, _, other) if own.needs_zone_to_meet(other) => self.advise(diagnostic, left, right),
+            (Type::Timestamp, BinaryOp::Subtract, Type::Timestamp)
+            | (Type::Time, BinaryOp::Subtract, Type::Time) => {
+                diagnostic.help(format!("for the seconds between them, write `{date}.diff_seconds({other})`"))
+            }
+            (Type::Timestamp | Type::Time, BinaryOp::Add | BinaryOp::Subtract, Type::Int | Type::Any) => {
+                diagnostic.help("to move it, call `add_hours`, `add_minutes` or `add_seconds`")
+            }
             (Type::Date | Type::DateTime, BinaryOp::Add | BinaryOp::Subtract, Type::Int | Type::Any) => {
                 let sign = if op == BinaryOp::Add { "" } else { "-" };
                 diagnostic.help(format!(

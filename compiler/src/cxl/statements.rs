@@ -78,7 +78,7 @@ impl<'c> Checker<'c, '_> {
             );
         }
         let (scope, entry) = (self.frame.bindings.mark(), self.output.enter_block());
-        let binding = self.bind(binder, Type::Any, Role::Element);
+        let binding = self.bind(binder, array.ty.element(), Role::Element);
         let body = self.statements(body);
         self.frame.bindings.close(scope);
         self.output.leave_block(entry);

@@ -47,6 +47,9 @@ impl<'c> Checker<'c, '_> {
     pub fn system(&mut self, namespace: &'c syntax::Name, steps: &'c [syntax::Step]) -> (Typed, usize) {
         let (typed, taken) = match (&*namespace.text, steps) {
             ("window", [_, ..]) => return self.window(namespace.span, steps),
+            ("secrets", [syntax::Step::Field(name), ..]) => {
+                (self.exposed_secret(namespace.span.to(name.span)), 1)
+            }
             ("doc", [syntax::Step::Field(section), syntax::Step::Field(field), rest @ ..]) => {
                 (self.section_field(section, field, rest), 2)
             }
@@ -236,6 +239,10 @@ impl<'c> Checker<'c, '_> {
             (Type::String | Type::Any, Type::DateTime) => {
                 self.add(converted(Builtin::ToDateTime), variable.ty)
             }
+            (Type::String | Type::Any, Type::Timestamp) => {
+                self.add(converted(Builtin::ToTimestamp), variable.ty)
+            }
+            (Type::String | Type::Any, Type::Time) => self.add(converted(Builtin::ToTime), variable.ty),
             (found, wanted) if found.unify(wanted).is_some() => typed,
             (found, wanted) => {
                 let span = self.frame.tree.span(value);

@@ -188,7 +188,11 @@ codes! {
     E605: "A file for each input, after an aggregate",
     W600: "An aggregate over several files has no `scope`",
 
-    E612: "A pattern of `format` is not valid",
+    E610: "An instant and a wall clock are mixed",
+    E611: "An unknown time zone",
+    E612: "A bad unit, mode, policy or number pattern",
+    E613: "A column's key does not go with its type",
+    E614: "A secret stands where it could be seen",
     E650: "A module cannot be loaded or is unsound",
 
     E700: "A column that the message format does not have",

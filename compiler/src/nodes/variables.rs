@@ -12,7 +12,7 @@ use crate::model::{Report, ScopedVariable, VariableScope};
 
 pub const VARIABLE_TYPE: Key = Key::new(
     "type",
-    Shape::Word(&["string", "int", "float", "bool", "date", "date_time", "datetime"]),
+    Shape::Word(&["string", "int", "float", "bool", "date", "date_time", "datetime", "timestamp", "time"]),
     "The variable's type.",
 )
 .required();
@@ -73,10 +73,7 @@ pub fn declarations(config: Setting<'_>, report: &mut Report) -> Vec<(ScopedVari
 pub fn variable_type(declaration: Setting<'_>) -> Type {
     match declaration.get(VARIABLE_TYPE).word() {
         Some("datetime") => Type::DateTime,
-        word => [Type::String, Type::Int, Type::Float, Type::Bool, Type::Date, Type::DateTime]
-            .into_iter()
-            .find(|ty| word == Some(ty.name()))
-            .unwrap_or(Type::Any),
+        word => Type::ERASED.into_iter().find(|ty| word == Some(ty.name())).unwrap_or(Type::Any),
     }
 }
 
@@ -85,7 +82,8 @@ fn typed(name: &str, setting: Setting<'_>, report: &mut Report) -> Variable {
     let (ty, written) = (variable_type(setting), setting.get(TYPED::default));
     let default = written.value().filter(|value| ty != Type::Any && !value.is_null()).and_then(|value| {
         let converted = match (&value, ty) {
-            (Value::Int(_), Type::Float) | (Value::String(_), Type::Date | Type::DateTime) => {
+            (Value::Int(_), Type::Float)
+            | (Value::String(_), Type::Date | Type::DateTime | Type::Timestamp | Type::Time) => {
                 let conversion = Conversion::to(ty);
                 conversion.value(&value).ok().filter(|_| conversion.day_clue(&value.to_string()).is_none())
             }
@@ -96,6 +94,8 @@ fn typed(name: &str, setting: Setting<'_>, report: &mut Report) -> Variable {
             let help = match ty {
                 Type::String => "put it in quotes",
                 Type::Date | Type::DateTime => "write it as `2031-03-04`, or `2031-03-04T05:06:07`",
+                Type::Timestamp => "write it with `Z` or an offset, as `2031-03-04T05:06:07Z`",
+                Type::Time => "write it as `05:06:07`",
                 _ => "change the default, or the `type`",
             };
             let message =

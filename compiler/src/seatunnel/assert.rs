@@ -128,6 +128,8 @@ impl FieldRules<'_, '_> {
             Type::Null => {
                 self.add("field_type null".to_owned(), declared, |_, value| Some(value.null_test()))
             }
+            // A job has no name of its own for the type of a zoned column.
+            Type::DateTime if actual == Type::Timestamp => Some(()),
             wanted if wanted.held_as() == actual.held_as() => Some(()),
             wanted => {
                 let message = format!(
@@ -170,6 +172,7 @@ impl FieldRules<'_, '_> {
                 exact.or_else(|| schema::literal(written, &Type::Float, &what, report))?
             }
             Type::Date | Type::DateTime => schema::literal(written, &ty, &what, report)?,
+            Type::Timestamp => schema::literal(written, &Type::DateTime, &what, report)?,
             _ => {
                 let diagnostic = Diagnostic::new(
                     Code::E805,

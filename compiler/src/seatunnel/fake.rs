@@ -161,7 +161,8 @@ impl Generators<'_, '_> {
             Type::Struct(fields) => {
                 Generator::Row(all(fields.iter().map(|(name, ty)| Some((name.clone(), self.of(ty)?))))?)
             }
-            Type::Null => Generator::Pick(vec![Value::Null]),
+            // A job cannot declare the first.
+            Type::Timestamp | Type::Null => Generator::Pick(vec![Value::Null]),
         })
     }
 

@@ -134,9 +134,7 @@ pub fn sink(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> {
         .columns
         .iter()
         .filter_map(|(name, column)| column.ty.digits().fixed().map(|_| (name.clone(), column.ty.into())));
-    let binary = input?.columns.iter().filter(|(_, column)| column.ty == Type::Bytes);
-    let binary = binary.map(|(name, _)| name.clone()).collect();
-    let sink = DatabaseSink { connection, load, data_mode: data_mode?, declared: declared.collect(), binary };
+    let sink = DatabaseSink { connection, load, data_mode: data_mode?, declared: declared.collect() };
     Some(Lowered::sink(input?, &input?.all(), Destination::Database(sink.into())))
 }
 

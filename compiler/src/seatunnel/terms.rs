@@ -43,8 +43,17 @@ impl Term {
 
     pub fn text(self) -> Self {
         match self.ty {
-            Type::String | Type::Time | Type::Null => Self { ty: Type::String, ..self },
+            Type::String | Type::Null => Self { ty: Type::String, ..self },
             ty => self.operation(Intrinsic::Text(ty), Vec::new(), Type::String),
+        }
+    }
+
+    /// The term as it meets one of another type: a time or bytes as text, and an instant as its time in UTC.
+    pub fn loosened(self) -> Self {
+        match self.ty {
+            Type::Time | Type::Bytes => self.method(Builtin::ToString, Type::String),
+            Type::Timestamp => self.operation(Intrinsic::Cast(Type::DateTime), Vec::new(), Type::DateTime),
+            _ => self,
         }
     }
 
@@ -236,6 +245,8 @@ impl Terms {
     }
 
     fn comparable(&mut self, left: Term, right: Term) -> Result<(Term, Term), TypeMismatch> {
+        let (left, right) =
+            if left.ty == right.ty { (left, right) } else { (left.loosened(), right.loosened()) };
         let rank = |term: &Term| {
             [Type::String, Type::Float, Type::DECIMAL, Type::Date, Type::DateTime]
                 .iter()
@@ -285,7 +296,10 @@ impl Terms {
     }
 
     /// Converts values, of which a row takes one, to their common type.
-    pub fn unified(&mut self, terms: Vec<Term>) -> Result<(Vec<ExprId>, Type), TypeMismatch> {
+    pub fn unified(&mut self, mut terms: Vec<Term>) -> Result<(Vec<ExprId>, Type), TypeMismatch> {
+        if Type::common(terms.iter().map(|term| term.ty)) == Type::Any {
+            terms = terms.into_iter().map(Term::loosened).collect();
+        }
         let common = terms.iter().try_fold(Type::Null, |common, Term { ty, .. }| {
             match (common.held_as(), ty.held_as()) {
                 _ if common == Type::Null => Ok(*ty),

@@ -2,6 +2,7 @@
 
 use clinker_columns::error::Result;
 use clinker_connectors::tabular::parquet::read::ParquetFile;
+use clinker_plan::Type;
 use clinker_semantics::text::excerpt;
 
 use super::seekable;
@@ -22,12 +23,16 @@ pub fn guess(draft: &mut Draft, trial: &Trial) -> Result<()> {
         columns.push(Column::new(name, column.ty, column.nullable));
     }
     (draft.format, draft.drops_others) = ("parquet", !is_all);
-    // Only its values show that a column cannot be read, as when they are bytes and no text.
+    // Only its values show that a column holds bytes and no text, or cannot be read.
     loop {
         draft.columns = Some(columns::named(columns.clone()));
         let stop = trial.read(draft)?.stop.map(|stop| stop.message).unwrap_or_default();
         let is_blamed =
             |column: &Column| stop.contains(&format!("the column `{}` holds", excerpt(&column.input)));
+        if let Some(text) = columns.iter_mut().find(|column| column.ty == Type::String && is_blamed(column)) {
+            text.ty = Type::Bytes;
+            continue;
+        }
         let Some(unreadable) = columns.iter().position(is_blamed).filter(|_| columns.len() > 1) else {
             return Ok(());
         };

@@ -44,6 +44,8 @@ pub enum Operation<'p> {
     Hidden(&'p Field),
     /// Takes an element of an array, for `emit each`.
     Element,
+    /// Collects the records that a combine matched, from all their columns.
+    Matches,
     Aggregate(AggregateFunction),
     Window(WindowFunction),
 }
@@ -284,14 +286,12 @@ impl<F: Fact, D: Domain<Fact = F>> Walk<'_, D> {
     fn combine(&mut self, combine: &Combine, inputs: &[&Stream<F>], output: &mut Stream<F>) {
         let wide: Vec<F> = inputs.iter().flat_map(|input| input.columns.iter().cloned()).collect();
         for (column, from) in output.columns.iter_mut().zip(&combine.columns) {
-            let (function, operands) = match from {
-                CombineColumn::Matches => {
-                    (AggregateFunction::Collect, &inputs[1 - combine.driver].columns[..])
-                }
-                CombineColumn::Groups { .. } => (AggregateFunction::Groups, &[][..]),
+            let (operation, operands) = match from {
+                CombineColumn::Matches => (Operation::Matches, &inputs[1 - combine.driver].columns[..]),
+                CombineColumn::Groups { .. } => (Operation::Aggregate(AggregateFunction::Groups), &[][..]),
                 CombineColumn::Emitted | CombineColumn::Column(_) => continue,
             };
-            *column = self.domain.operation(Operation::Aggregate(function), operands);
+            *column = self.domain.operation(operation, operands);
         }
         for step in &combine.steps {
             let sides = step.links.iter().flat_map(|link| [link.added, link.joined]);

@@ -122,7 +122,7 @@ impl Domain for Lineage {
         let step = match operation {
             Operation::Constant(_) | Operation::Hidden(_) => Dependence::Identity,
             Operation::Element | Operation::Window(First | Last | Lag | Lead) => Dependence::Transformation,
-            Operation::Aggregate(_) | Operation::Window(_) => Dependence::Aggregation,
+            Operation::Matches | Operation::Aggregate(_) | Operation::Window(_) => Dependence::Aggregation,
         };
         let mut derivation = Derivation::default();
         operands.iter().for_each(|operand| derivation.add(operand, step));

@@ -11,9 +11,9 @@ use foldhash::HashMap;
 
 use super::dataflow::{self, Bindings, Domain, Fact, Operation};
 use crate::expr::{Arena, BinaryOp, Expr, ExprId, ExprType, FunctionId, Intrinsic, Key, Local, Step, System};
-use crate::operators::AggregateFunction;
+use crate::operators::{AggregateFunction, WindowFunction};
 use crate::source::{Source, SourceColumn};
-use crate::{Builtin, NodeId, Plan, Returns, Type, TypeSet, Variable};
+use crate::{Accepts, Builtin, NodeId, Plan, Returns, Type, TypeSet, Variable};
 
 /// Fills in [`Arena::types`] and [`Node::column_types`](crate::Node::column_types) throughout `plan`.
 pub fn infer(plan: &mut Plan) {
@@ -56,7 +56,8 @@ impl Domain for Types<'_> {
         let namesakes = record_types.flat_map(|ty| &ty.columns).filter(|own| own.name == column.name);
         namesakes
             .chain([column])
-            .map(|own| if own.multiple { Type::ARRAY } else { own.conversion.ty })
+            .map(|own| (own.multiple, TypeSet::from(own.conversion.ty)))
+            .map(|(is_multiple, types)| if is_multiple { types.in_array() } else { types })
             .collect()
     }
 
@@ -70,7 +71,12 @@ impl Domain for Types<'_> {
         match (operation, operands) {
             (Operation::Constant(value), _) => value.ty().into(),
             (Operation::Hidden(field), _) => field.ty.into(),
-            (Operation::Element, _) => TypeSet::ANY,
+            (Operation::Element, _) => operands[0].elements(),
+            (Operation::Matches, _) => TypeSet::from(Type::MAP).in_array(),
+            (Operation::Aggregate(AggregateFunction::Collect), &[values])
+            | (Operation::Window(WindowFunction::Collect | WindowFunction::Distinct), &[values]) => {
+                values.in_array()
+            }
             (Operation::Aggregate(AggregateFunction::Groups), _) => {
                 [Type::Int, Type::ARRAY].into_iter().collect()
             }
@@ -101,6 +107,7 @@ struct Inference<'a> {
     vars: &'a [Variable],
     /// By expression. One that is reached more than once has the union.
     found: &'a mut [ExprType],
+    /// Those of functions, and the bindings of closures and comprehensions.
     parameters: HashMap<Local, TypeSet>,
     /// The result of each function, for each list of arguments that it has met.
     calls: HashMap<(FunctionId, Vec<TypeSet>), TypeSet>,
@@ -138,15 +145,18 @@ impl Inference<'_> {
                 self.union(arms.iter().map(|arm| arm.test).chain(*subject));
                 self.union(arms.iter().map(|arm| arm.value).chain(*otherwise))
             }
-            Expr::Array(items) => self.given(items.iter().copied(), Type::ARRAY),
+            Expr::Array(items) => self.union(items.iter().copied()).in_array(),
             Expr::Map(entries) => {
                 let computed = |key: &Key| if let Key::Computed(key) = key { Some(*key) } else { None };
                 let operands =
                     entries.iter().flat_map(|(key, value)| computed(key).into_iter().chain([*value]));
                 self.given(operands, Type::MAP)
             }
-            Expr::Comprehension { source, condition, item, .. } => {
-                self.given([*source, *item].into_iter().chain(*condition), Type::ARRAY)
+            Expr::Comprehension { binding, source, condition, item } => {
+                let elements = self.expression(*source).elements();
+                self.parameters.insert(*binding, elements);
+                self.union(*condition);
+                self.expression(*item).in_array()
             }
             Expr::Call { function, arguments } => self.call(*function, arguments),
         }
@@ -161,11 +171,15 @@ impl Inference<'_> {
                 unified.filter(|&ty| ty.is_number() || (ty == Type::String && *op == Add)).collect()
             }
             Step::Binary(_, right) => self.given([*right], Type::Bool),
-            Step::Index(index) => self.given([*index], Type::Any),
+            Step::Index(index) if value.admits(Type::MAP) => self.given([*index], Type::Any),
+            Step::Index(index) => self.given([*index], Type::Null) | value.elements(),
             Step::Method(builtin, arguments) => {
                 method(*builtin, value, self.union(arguments.iter().copied()))
             }
-            Step::Closure { method: builtin, body, .. } => method(*builtin, value, self.expression(*body)),
+            Step::Closure { method: builtin, it, body } => {
+                self.parameters.insert(*it, value.elements());
+                method(*builtin, value, self.expression(*body))
+            }
             Step::Intrinsic(intrinsic, arguments) => {
                 self.union(arguments.iter().copied());
                 match &**intrinsic {
@@ -197,6 +211,7 @@ impl Inference<'_> {
         match system {
             Now | StartTime => Type::DateTime,
             PipelineName | ExecutionId | BatchId | SourceName | SourceFile | SourceBatch => Type::String,
+            Secret(_) => Type::String,
             TotalCount | OkCount | DeadLetterCount | FilteredCount | DistinctCount | SourceRow => Type::Int,
             Var(name) => self.vars.iter().find(|var| var.name == *name).map_or(Type::Any, |var| var.ty),
             Doc { .. } => Type::Any,
@@ -221,9 +236,18 @@ fn method(builtin: Builtin, receiver: TypeSet, arguments: TypeSet) -> TypeSet {
     let signature = builtin.signature();
     let operands = match signature.returns {
         Returns::Always(ty) => return ty.into(),
+        Returns::Element => return receiver.elements(),
+        Returns::Elements => return receiver.elements().in_array(),
+        Returns::Mapped => return arguments.in_array(),
+        Returns::Flattened => {
+            let items = if signature.takes_closure() { arguments } else { receiver.elements() };
+            return (items.without_arrays() | items.elements()).in_array();
+        }
+        Returns::Receiver if signature.receiver == Accepts::Any => return receiver,
+        Returns::Either => return receiver | arguments,
         Returns::Receiver | Returns::Whole => receiver,
         // These give one of their operands, unconverted.
-        Returns::Unified | Returns::Either => receiver | arguments,
+        Returns::Unified => receiver | arguments,
     };
     operands
         .iter()

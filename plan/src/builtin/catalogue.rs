@@ -40,6 +40,11 @@ macro_rules! builtins {
     (@presence optional) => { Presence::Optional };
     (@presence repeated) => { Presence::Repeated };
     (@returns Receiver) => { Returns::Receiver };
+    (@returns Element) => { Returns::Element };
+    (@returns Elements) => { Returns::Elements };
+    (@returns Mapped) => { Returns::Mapped };
+    (@returns Flattened) => { Returns::Flattened };
+    (@returns Strings) => { Returns::Always(Type::STRINGS) };
     (@returns Whole) => { Returns::Whole };
     (@returns Unified) => { Returns::Unified };
     (@returns Either) => { Returns::Either };
@@ -61,8 +66,8 @@ builtins! {
     TrimStart: String.trim_start() -> String, [r#"" a ".trim_start()"# => r#""a ""#];
     /// The text without white space at its end.
     TrimEnd: String.trim_end() -> String, [r#"" a ".trim_end()"# => r#"" a""#];
-    /// How many characters a string has, or how many elements an array has.
-    Length: StringOrArray.length() -> Int, [r#""café".length()"# => "4", "[1, null].length()" => "2"];
+    /// How many characters a string has, how many elements an array has, or how many bytes there are.
+    Length: Sequence.length() -> Int, [r#""café".length()"# => "4", "[1, null].length()" => "2"];
     /// The characters in the opposite order.
     Reverse: String.reverse() -> String, [r#""café".reverse()"# => r#""éfac""#];
     /// Whether the text begins with `prefix`. Case matters.
@@ -94,7 +99,7 @@ builtins! {
     /// The text `count` times over. Null if `count` is negative. A result above 10 MiB fails the record.
     Repeat: String.repeat(count: Int) -> String, [r#""ab".repeat(3)"# => r#""ababab""#];
     /// The pieces between occurrences of `separator`, empty ones too.
-    Split: String.split(separator: String) -> Array, [r#""a,,b".split(",")"# => r#"["a","","b"]"#];
+    Split: String.split(separator: String) -> Strings, [r#""a,,b".split(",")"# => r#"["a","","b"]"#];
     /// The text followed by each argument. Unlike `+`, it skips a null argument.
     Concat: String.concat(text: String repeated) -> String, [r#""a".concat("-", null, "b")"# => r#""a-b""#];
     /// Whether `pattern` matches some part of the text. To test all of it, write `^...$`.
@@ -134,10 +139,11 @@ builtins! {
         ["2.5.round()" => "3.0", r#""2.345".to_decimal().round(2).to_string()"# => r#""2.34""#];
     /// As `round`, but `places` must be given.
     RoundTo: Number.round_to(places: Int) -> Receiver, ["1250.0.round_to(-2)" => "1300.0", "1250.round_to(-2)" => "1200"];
-    /// The smaller of the two, unconverted, and `other` in a tie.
-    Min: Number.min(other: Number) -> Unified, ["3.min(4.5)" => "3"];
-    /// The larger of the two, unconverted, and `other` in a tie.
-    Max: Number.max(other: Number) -> Unified, ["3.max(4.5)" => "4.5"];
+    /// The smaller of the two, unconverted, and `other` in a tie. They may also be of one date or time type.
+    Min: Ordered.min(other: Ordered) -> Unified,
+        ["3.min(4.5)" => "3", "#2031-04-09#.min(#2031-01-31#)" => r#""2031-01-31""#];
+    /// The larger of the two, unconverted, and `other` in a tie. They may also be of one date or time type.
+    Max: Ordered.max(other: Ordered) -> Unified, ["3.max(4.5)" => "4.5"];
     /// The number, or the bound that it lies beyond. A null bound holds nothing back.
     Clamp: Number.clamp(low: Number, high: Number) -> Unified,
         ["12.clamp(0, 10)" => "10", "12.clamp(0, null)" => "12"];
@@ -149,13 +155,13 @@ builtins! {
     Month: Date.month() -> Int, ["#2031-04-09#.month()" => "4"];
     /// The day of the month, from 1.
     Day: Date.day() -> Int, ["#2031-04-09#.day()" => "9"];
-    /// The hour of a datetime, from 0 to 23. A date has none.
-    Hour: Date.hour() -> Int,
+    /// The hour of a datetime or a time, from 0 to 23. A date has none.
+    Hour: Local.hour() -> Int,
         [r#""2031-04-09T18:05:30".to_datetime().hour()"# => "18", "#2031-04-09#.hour()" => "null"];
-    /// The minute of a datetime. A date has none.
-    Minute: Date.minute() -> Int, [r#""2031-04-09T18:05:30".to_datetime().minute()"# => "5"];
-    /// The second of a datetime. A date has none.
-    Second: Date.second() -> Int, [r#""2031-04-09T18:05:30".to_datetime().second()"# => "30"];
+    /// The minute of a datetime or a time. A date has none.
+    Minute: Local.minute() -> Int, [r#""2031-04-09T18:05:30".to_datetime().minute()"# => "5"];
+    /// The second of a datetime or a time. A date has none.
+    Second: Local.second() -> Int, [r#""2031-04-09T18:05:30".to_datetime().second()"# => "30"];
     /// The same time of day, `count` days later. Null beyond the calendar's range.
     AddDays: Date.add_days(count: Int) -> Receiver, ["#2031-03-01#.add_days(-1)" => r#""2031-02-28""#];
     /// The same day `count` months later, or the last day of a month that is too short.
@@ -168,9 +174,61 @@ builtins! {
     DiffMonths: Date.diff_months(since: Date) -> Int, ["#2031-02-28#.diff_months(#2031-01-31#)" => "1"];
     /// The whole years from `since` to the receiver.
     DiffYears: Date.diff_years(since: Date) -> Int, ["#2031-04-09#.diff_years(#2000-04-10#)" => "30"];
-    /// The date as text. A date's time is midnight, and there is no time zone to print.
-    FormatDate: Date.format_date(format: Format) -> String,
-        [r#"#2031-04-09#.format_date("%-d %B %Y")"# => r#""9 April 2031""#];
+    /// The value `count` hours later. A timestamp moves by elapsed time, a datetime knows no clock
+    /// changes, and a time wraps at midnight. Null beyond the type's range.
+    AddHours: Clock.add_hours(count: Int) -> Receiver,
+        [r#""2031-04-09T23:30:00Z".to_timestamp().add_hours(2)"# => r#""2031-04-10T01:30:00Z""#];
+    /// As `add_hours`, by minutes.
+    AddMinutes: Clock.add_minutes(count: Int) -> Receiver, [r#""23:45".to_time().add_minutes(30)"# => r#""00:15:00""#];
+    /// As `add_hours`, by seconds.
+    AddSeconds: Clock.add_seconds(count: Int) -> Receiver, [r#""00:00".to_time().add_seconds(-1)"# => r#""23:59:59""#];
+    /// The whole hours from `since` to the receiver, toward zero. Both must have one type.
+    DiffHours: Clock.diff_hours(since: Clock) -> Int, [r#""08:00".to_time().diff_hours("10:59".to_time())"# => "-2"];
+    /// As `diff_hours`, in minutes.
+    DiffMinutes: Clock.diff_minutes(since: Clock) -> Int, [r#""09:10".to_time().diff_minutes("8:00".to_time())"# => "70"];
+    /// As `diff_hours`, in seconds.
+    DiffSeconds: Clock.diff_seconds(since: Clock) -> Int, [r#"90.from_epoch("s").diff_seconds(0.from_epoch("s"))"# => "90"];
+    /// As `diff_hours`, in milliseconds.
+    DiffMillis: Clock.diff_millis(since: Clock) -> Int, [r#"2500.from_epoch("us").diff_millis(0.from_epoch("s"))"# => "2"];
+    /// The start of the `year`, `quarter`, `month`, `week` (a Monday), `day`, `hour`, `minute` or `second`. A
+    /// date takes the first five, and a time or a timestamp (in UTC) the last three.
+    TruncTime: Temporal.trunc(unit: TimeUnit) -> Receiver,
+        [r#"#2031-05-09#.trunc("quarter")"# => r#""2031-04-01""#, r#""8:59".to_time().trunc("hour")"# => r#""08:00:00""#];
+    /// The day of the week, from 1 for Monday to 7.
+    Weekday: Date.weekday() -> Int, ["#2031-04-13#.weekday()" => "7"];
+    /// The ISO 8601 week, from 1 to 53.
+    Week: Date.week() -> Int, ["#2027-01-01#.week()" => "53"];
+    /// The year that the ISO 8601 week belongs to.
+    WeekYear: Date.week_year() -> Int, ["#2027-01-01#.week_year()" => "2026"];
+    /// The quarter, from 1 to 4.
+    Quarter: Date.quarter() -> Int, ["#2031-04-09#.quarter()" => "2"];
+    /// The last day of the month.
+    EndOfMonth: Date.end_of_month() -> Date, ["#2032-02-03#.end_of_month()" => r#""2032-02-29""#];
+    /// The datetime of that day at `time`.
+    AtTime: Date.at_time(time: Time) -> DateTime,
+        [r#"#2031-04-09#.at_time("8:05".to_time())"# => r#""2031-04-09 08:05:00""#];
+    /// The value as text. A date's time is midnight. Only a timestamp takes a `zone`, by default UTC, which
+    /// `%z`, `%:z` and `%Z` print.
+    FormatDate: Temporal.format_date(format: Format, zone: Zone optional) -> String, [
+        r#"#2031-04-09#.format_date("%-d %B %Y")"# => r#""9 April 2031""#,
+        r#"0.from_epoch("s").format_date("%R %Z", "Europe/Paris")"# => r#""01:00 CET""#
+    ];
+}
+"Time zones" {
+    /// The datetime that the clocks of `zone` show at that instant.
+    InZone: Timestamp.in_zone(zone: Zone) -> DateTime,
+        [r#""2031-07-01T12:00:00Z".to_timestamp().in_zone("Europe/Lisbon")"# => r#""2031-07-01 13:00:00""#];
+    /// The instant at which the clocks of `zone` show that datetime, or that date's midnight. If they skip or
+    /// repeat it, `policy` decides: `error` (the default), `earlier`, `later` or `null`.
+    AtZone: Date.at_zone(zone: Zone, policy: ZonePolicy optional) -> Timestamp, [
+        r#"#2031-04-09#.at_zone("+05:30")"# => r#""2031-04-08T18:30:00Z""#,
+        r#""2023-10-29T02:30:00".to_datetime().at_zone("Europe/Rome", "later")"# => r#""2023-10-29T01:30:00Z""#
+    ];
+    /// The instant that is so many of `unit` (`s`, `ms` or `us`) after 1970 began. One outside the years 1 to
+    /// 9999 fails the record.
+    FromEpoch: Int.from_epoch(unit: EpochUnit) -> Timestamp, [r#"1500.from_epoch("ms")"# => r#""1970-01-01T00:00:01.500Z""#];
+    /// How many of `unit` (`s`, `ms` or `us`) have passed since 1970 began, rounded down.
+    ToEpoch: Timestamp.to_epoch(unit: EpochUnit) -> Int, [r#"(-1).from_epoch("ms").to_epoch("s")"# => "-1"];
 }
 "Conversions" {
     /// An int from digits with an optional sign, from a float or decimal without its fraction, or from a
@@ -207,23 +265,74 @@ builtins! {
     /// As `to_datetime`, but null in place of a failure.
     TryDateTime: Any.try_datetime(format: ParseFormat optional) -> DateTime,
         [r#""2031-04-09".try_datetime()"# => "null"];
+    /// A timestamp from text, as a `timestamp` column with that `format` and no `zone` reads it. So the text
+    /// needs `Z` or an offset.
+    ToTimestamp: Any.to_timestamp(format: ParseFormat optional) -> Timestamp,
+        [r#""2031-04-09 08:05+02:00".to_timestamp()"# => r#""2031-04-09T06:05:00Z""#];
+    /// As `to_timestamp`, but null in place of a failure.
+    TryTimestamp: Any.try_timestamp(format: ParseFormat optional) -> Timestamp,
+        [r#""2031-04-09T08:05:00".try_timestamp()"# => "null"];
+    /// A time from text, as a `time` column with that `format` reads it, or the time of a datetime.
+    ToTime: Any.to_time(format: ParseFormat optional) -> Time, [r#""8.05 pm".to_time("%I.%M %p")"# => r#""20:05:00""#];
+    /// As `to_time`, but null in place of a failure.
+    TryTime: Any.try_time(format: ParseFormat optional) -> Time, [r#""24:00".try_time()"# => "null"];
     /// The text form of any value but null.
     ToString: Any.to_string() -> String,
         ["2.0.to_string()" => r#""2""#, r#"[1, {k: "v"}].to_string()"# => r#""[1, {k: v}]""#];
     /// `pattern` with the value in place of its one `%[flags][width][.places]f`, `%[flags][width]d` or `%s`,
     /// the text form. `%%` is a percent sign. The flags are `+`, `0` to pad with zeros, and `,` to group by three.
     /// `places` is 6 by default, and a tie in the number's text form goes to the even digit. On a date or a
-    /// datetime it is `format_date`. A pattern with no `%` gives the text form.
+    /// time it is `format_date`. A pattern with no `%` gives the text form.
     Format: Any.format(pattern: String) -> String, [
         r#"1234.5.format("$%,.2f")"# => r#""$1,234.50""#,
         r#"(-42).format("%06d")"# => r#""-00042""#,
         r#"#2031-04-09#.format("%d.%m.")"# => r#""09.04.""#
     ];
 }
+"Hashes and encodings" {
+    /// The SHA-256 hash in lower-case hex. A string is hashed as its UTF-8.
+    Sha256: StringOrBytes.sha256() -> String,
+        [r#""abc".sha256().left(16)"# => r#""ba7816bf8f01cfea""#];
+    /// The MD5 hash in lower-case hex. It suits a checksum, and hides nothing.
+    Md5: StringOrBytes.md5() -> String, [r#""abc".md5()"# => r#""900150983cd24fb0d6963f7d28e17f72""#];
+    /// The HMAC-SHA-256 under `key`, in lower-case hex. Write the key as `$secrets.NAME` to keep it out of the plan.
+    HmacSha256: StringOrBytes.hmac_sha256(key: Key) -> String,
+        [r#""what do ya want for nothing?".hmac_sha256("Jefe").left(16)"# => r#""5bdcc146bf60754e""#];
+    /// Standard Base64, with padding.
+    ToBase64: StringOrBytes.to_base64() -> String, [r#""hi".to_base64()"# => r#""aGk=""#];
+    /// Two lower-case hex digits for each byte.
+    ToHex: StringOrBytes.to_hex() -> String, [r#""é".to_hex()"# => r#""c3a9""#];
+    /// The bytes of standard Base64, with or without padding. Other text fails the record.
+    FromBase64: String.from_base64() -> Bytes, [r#""aGk".from_base64().to_text()"# => r#""hi""#];
+    /// As `from_base64`, but null in place of a failure.
+    TryFromBase64: String.try_from_base64() -> Bytes, [r#""a-b_".try_from_base64()"# => "null"];
+    /// The bytes of hex digits in either case. Other text fails the record.
+    FromHex: String.from_hex() -> Bytes, [r#""00Ff".from_hex()"# => r#""AP8=""#];
+    /// As `from_hex`, but null in place of a failure.
+    TryFromHex: String.try_from_hex() -> Bytes, [r#""abc".try_from_hex()"# => "null"];
+    /// The UTF-8 of a string.
+    ToBytes: StringOrBytes.to_bytes() -> Bytes, [r#""é".to_bytes().length()"# => "2"];
+    /// The string that bytes spell in UTF-8. Other bytes fail the record.
+    ToText: Bytes.to_text() -> String, [r#""c3a9".from_hex().to_text()"# => r#""é""#];
+    /// As `to_text`, but null in place of a failure.
+    TryText: Bytes.try_text() -> String, [r#""ff".from_hex().try_text()"# => "null"];
+    /// The text with each `%XX` decoded, and a space for each `+`. A broken escape, or a result that is not
+    /// UTF-8, fails the record.
+    UrlDecode: String.url_decode() -> String, [r#""caf%C3%A9+noir".url_decode()"# => r#""café noir""#];
+    /// As `url_decode`, but null in place of a failure.
+    TryUrlDecode: String.try_url_decode() -> String, [r#""100%".try_url_decode()"# => "null"];
+    /// The one JSON value that the text holds, as a JSON source gives it to an `any` column. Other text fails
+    /// the record.
+    ParseJson: String.parse_json() -> Any, [r#""[1, 2.5]".parse_json()[1]"# => "2.5"];
+    /// As `parse_json`, but null in place of a failure.
+    TryParseJson: String.try_parse_json() -> Any, [r#""[1,".try_parse_json()"# => "null"];
+    /// The compact JSON that an NDJSON sink writes. What such a sink refuses, such as NaN, fails the record.
+    ToJson: Any.to_json() -> String, ["[1, null, 2.0].to_json()" => r#""[1,null,2.0]""#];
+}
 "Any value, null included" {
     /// Whether the value is null.
     IsNull: Any.is_null() -> Bool, ["null.is_null()" => "true", r#""".is_null()"# => "false"];
-    /// Whether the value is null, an empty string or an empty array.
+    /// Whether the value is null, or a string, an array or bytes of length 0.
     IsEmpty: Any.is_empty() -> Bool, ["[].is_empty()" => "true", r#"" ".is_empty()"# => "false"];
     /// The name of the value's type at run time.
     TypeOf: Any.type_of() -> String, ["(null ?? 1).type_of()" => r#""int""#, "null.type_of()" => r#""null""#];
@@ -234,23 +343,23 @@ builtins! {
 }
 "Arrays" {
     /// The closure's value for each element.
-    Map: Array.map(value: Closure) -> Array, ["[1, 2].map(it => it * 10)" => "[10,20]"];
+    Map: Array.map(value: Closure) -> Mapped, ["[1, 2].map(it => it * 10)" => "[10,20]"];
     /// The elements for which the closure is true.
-    Filter: Array.filter(test: Closure) -> Array, ["[1, null, 3].filter(it => it > 1)" => "[3]"];
+    Filter: Array.filter(test: Closure) -> Elements, ["[1, null, 3].filter(it => it > 1)" => "[3]"];
     /// The first element for which the closure is true, or null. Later elements are not tested.
-    FindItem: Array.find(test: Closure) -> Any, ["[1, 2, 3].find(it => it > 1)" => "2"];
+    FindItem: Array.find(test: Closure) -> Element, ["[1, 2, 3].find(it => it > 1)" => "2"];
     /// Whether the closure is true for some element. Later elements are not tested.
     Any: Array.any(test: Closure) -> Bool, ["[1, 2].any(it => it > 1)" => "true", "[].any(it => true)" => "false"];
     /// As `map`, but an array gives its elements and a null gives nothing.
-    FlatMap: Array.flat_map(value: Closure) -> Array, ["[[1, 2], null, 3].flat_map(it => it)" => "[1,2,3]"];
+    FlatMap: Array.flat_map(value: Closure) -> Flattened, ["[[1, 2], null, 3].flat_map(it => it)" => "[1,2,3]"];
     /// The array without the element at `index`, if there is one.
-    Remove: Array.remove(index: Int) -> Array, ["[1, 2, 3].remove(1)" => "[1,3]", "[1].remove(-1)" => "[1]"];
+    Remove: Array.remove(index: Int) -> Elements, ["[1, 2, 3].remove(1)" => "[1,3]", "[1].remove(-1)" => "[1]"];
     /// The text forms of the elements, with `separator` between them.
     Join: Array.join(separator: String) -> String, [r#"[1, null, "a"].join("|")"# => r#""1||a""#];
 }
 "Maps" {
     /// The keys, in order.
-    Keys: Map.keys() -> Array, ["{b: 1, a: 2}.keys()" => r#"["b","a"]"#];
+    Keys: Map.keys() -> Strings, ["{b: 1, a: 2}.keys()" => r#"["b","a"]"#];
     /// The values, in order.
     Values: Map.values() -> Array, ["{b: 1, a: 2}.values()" => "[1,2]"];
     /// A copy with each entry of `other` set in it. Nested maps are replaced whole.

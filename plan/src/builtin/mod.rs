@@ -6,16 +6,30 @@ use std::fmt::{self, Display, Formatter};
 
 pub use catalogue::Builtin;
 
-use crate::Type;
+use crate::{EpochUnit, Type, ZonePolicy};
+
+/// The methods that may be called with no brackets. The list is closed, since `xs[0].title` must go on reading a key.
+const BRACKETS_OPTIONAL: &str = "upper lower trim trim_start trim_end length reverse file_name file_stem extension \
+    parent parent_name abs ceil floor round year month day hour minute second to_int try_int to_float try_float \
+    to_decimal try_decimal to_bool try_bool to_date try_date to_datetime try_datetime to_string is_null is_empty \
+    type_of debug keys values";
+
+/// The units of `trunc`: first those of the calendar, then the three of the clock.
+pub const TIME_UNITS: [&str; 8] = ["year", "quarter", "month", "week", "day", "hour", "minute", "second"];
 
 impl Builtin {
-    /// The methods called `name`. There are two only for `find`, and one of those takes a closure.
+    /// The methods called `name`. Where there are several, the receiver and the arguments choose one.
     pub fn named(name: &str) -> impl Iterator<Item = Self> {
         Self::ALL.iter().copied().filter(move |builtin| builtin.name() == name)
     }
 
     pub fn name(self) -> &'static str {
         self.signature().name
+    }
+
+    /// Whether `.name`, after a call or an index, is a call too.
+    pub fn may_omit_brackets(name: &str) -> bool {
+        BRACKETS_OPTIONAL.split(' ').any(|own| own == name)
     }
 }
 
@@ -67,9 +81,32 @@ pub enum Accepts {
     Number,
     /// A date or a datetime.
     Date,
+    Time,
+    Timestamp,
+    /// A date, a datetime or a time.
+    Local,
+    /// A timestamp, a datetime or a time.
+    Clock,
+    /// A date, a datetime, a time or a timestamp.
+    Temporal,
+    /// A number, or one of the temporal types.
+    Ordered,
+    /// A string that names a time zone.
+    Zone,
+    /// A string that names a [`ZonePolicy`].
+    ZonePolicy,
+    /// A string that names an [`EpochUnit`].
+    EpochUnit,
+    /// One of [`TIME_UNITS`].
+    TimeUnit,
+    Bytes,
+    StringOrBytes,
+    /// A secret, a string or bytes.
+    Key,
     Array,
     Map,
-    StringOrArray,
+    /// A string, an array or bytes.
+    Sequence,
     /// `it => ...`, of any type.
     Closure,
 }
@@ -79,6 +116,14 @@ pub enum Accepts {
 pub enum Returns {
     Always(Type),
     Receiver,
+    /// One of the receiver's elements.
+    Element,
+    /// An array of the receiver's elements.
+    Elements,
+    /// An array of the closure's values.
+    Mapped,
+    /// An array of the closure's values, or else of the receiver's elements, in which each array gives its own.
+    Flattened,
     /// A decimal for a decimal, and otherwise an int.
     Whole,
     /// The receiver and the arguments must unify.
@@ -110,6 +155,12 @@ impl Signature {
         (all - count(Presence::Optional), (count(Presence::Repeated) == 0).then_some(all))
     }
 
+    /// Whether a call may have `count` arguments.
+    pub fn admits_count(&self, count: usize) -> bool {
+        let (least, most) = self.arity();
+        count >= least && most.is_none_or(|most| count <= most)
+    }
+
     /// The parameter that argument number `index` fills.
     pub fn parameter(&self, index: usize) -> Option<&'static Parameter> {
         let repeated = || self.parameters.last().filter(|last| last.presence == Presence::Repeated);
@@ -119,7 +170,12 @@ impl Signature {
     /// The type of a call, or `None` if its operands must unify and do not.
     pub fn result(&self, receiver: Type, arguments: &[Type]) -> Option<Type> {
         match self.returns {
+            // Only a declared element type is checked, so that an inferred one causes no error.
+            Returns::Always(Type::Array(_)) | Returns::Elements | Returns::Mapped | Returns::Flattened => {
+                Some(Type::ARRAY)
+            }
             Returns::Always(ty) => Some(ty),
+            Returns::Element => Some(receiver.element()),
             Returns::Receiver => Some(receiver),
             Returns::Whole if matches!(receiver, Type::Decimal(_) | Type::Any) => Some(receiver),
             Returns::Whole => Some(Type::Int),
@@ -145,6 +201,8 @@ impl Display for Signature {
         let result = match self.returns {
             Returns::Always(ty) => ty.name(),
             Returns::Receiver => "the receiver's type",
+            Returns::Element => "the element type",
+            Returns::Elements | Returns::Mapped | Returns::Flattened => "array",
             Returns::Whole => "int, or decimal for a decimal",
             Returns::Unified | Returns::Either => "the common type",
         };
@@ -161,9 +219,28 @@ impl Accepts {
             (Self::String | Self::Pattern | Self::Format | Self::ParseFormat, _) => ty == Type::String,
             (Self::Int | Self::Number, _) => ty.is_number(),
             (Self::Date, _) => matches!(ty, Type::Date | Type::DateTime),
-            (Self::Array, _) => ty == Type::ARRAY,
+            (Self::Time, _) => ty == Type::Time,
+            (Self::Timestamp, _) => ty == Type::Timestamp,
+            (Self::Local, _) => ty.is_temporal() && ty != Type::Timestamp,
+            (Self::Clock, _) => ty.is_temporal() && ty != Type::Date,
+            (Self::Temporal, _) => ty.is_temporal(),
+            (Self::Ordered, _) => ty.is_temporal() || ty.is_number(),
+            (Self::Zone | Self::ZonePolicy | Self::EpochUnit | Self::TimeUnit, _) => ty == Type::String,
+            (Self::Bytes, _) => ty == Type::Bytes,
+            (Self::StringOrBytes | Self::Key, _) => matches!(ty, Type::String | Type::Bytes),
+            (Self::Array, _) => matches!(ty, Type::Array(_)),
             (Self::Map, _) => ty == Type::MAP,
-            (Self::StringOrArray, _) => matches!(ty, Type::String | Type::Array(_)),
+            (Self::Sequence, _) => matches!(ty, Type::String | Type::Array(_) | Type::Bytes),
+        }
+    }
+
+    /// The strings that may stand here, if they are a closed list. Any other is E612 in a literal.
+    pub fn words(self) -> Option<&'static [&'static str]> {
+        match self {
+            Self::ZonePolicy => Some(&ZonePolicy::NAMES),
+            Self::EpochUnit => Some(&EpochUnit::NAMES),
+            Self::TimeUnit => Some(&TIME_UNITS),
+            _ => None,
         }
     }
 
@@ -175,9 +252,19 @@ impl Accepts {
             Self::Int => "int",
             Self::Number => "number",
             Self::Date => "date",
+            Self::Time => "time",
+            Self::Timestamp => "timestamp",
+            Self::Local => "(date or time)",
+            Self::Clock => "(timestamp, datetime or time)",
+            Self::Temporal => "(date, time or timestamp)",
+            Self::Ordered => "(number, date, time or timestamp)",
+            Self::Zone | Self::ZonePolicy | Self::EpochUnit | Self::TimeUnit => "string",
+            Self::Bytes => "bytes",
+            Self::StringOrBytes => "(string or bytes)",
+            Self::Key => "(secret, string or bytes)",
             Self::Array => "array",
             Self::Map => "map",
-            Self::StringOrArray => "(string or array)",
+            Self::Sequence => "(string, array or bytes)",
             Self::Closure => "closure",
         }
     }
@@ -190,9 +277,19 @@ impl Accepts {
             Self::Int => "an int",
             Self::Number => "a number",
             Self::Date => "a date or a datetime",
+            Self::Time => "a time",
+            Self::Timestamp => "a timestamp",
+            Self::Local => "a date, a datetime or a time",
+            Self::Clock => "a timestamp, a datetime or a time",
+            Self::Temporal => "a date, a datetime, a time or a timestamp",
+            Self::Ordered => "a number, a date or a time",
+            Self::Zone | Self::ZonePolicy | Self::EpochUnit | Self::TimeUnit => "a string",
+            Self::Bytes => "bytes",
+            Self::StringOrBytes => "a string or bytes",
+            Self::Key => "a secret, a string or bytes",
             Self::Array => "an array",
             Self::Map => "a map",
-            Self::StringOrArray => "a string or an array",
+            Self::Sequence => "a string, an array or bytes",
             Self::Closure => "a closure, `it => ...`",
         }
     }

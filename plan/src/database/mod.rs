@@ -68,8 +68,6 @@ pub struct DatabaseSink<Table = TableName, Sql = String> {
     pub data_mode: DataMode<Sql>,
     /// What the sink's `schema` says of its columns, by output name.
     pub declared: BTreeMap<Name, ColumnType>,
-    /// The columns of a job's type `bytes`, which hold Base64.
-    pub binary: Vec<Name>,
 }
 
 /// How rows get into a database: into a table, or by a statement of the user.

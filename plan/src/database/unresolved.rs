@@ -39,7 +39,7 @@ impl UnresolvedSink {
     }
 
     pub fn resolve<R: Resolver>(&self, resolver: &mut R) -> Result<DatabaseSink, R::Error> {
-        let Self { connection, load, data_mode, declared, binary } = self.clone();
+        let Self { connection, load, data_mode, declared } = self.clone();
         let load = match load {
             Load::Table(TableLoad { table, schema_mode, key, key_is_inherited, upsert }) => {
                 let table = resolver.table(&table)?;
@@ -53,6 +53,6 @@ impl UnresolvedSink {
             DataMode::Custom(script) => DataMode::Custom(resolver.sql("custom_sql", &script)?),
             DataMode::ErrorIfAny => DataMode::ErrorIfAny,
         };
-        Ok(DatabaseSink { connection, load, data_mode, declared, binary })
+        Ok(DatabaseSink { connection, load, data_mode, declared })
     }
 }

@@ -69,6 +69,7 @@ fn write_metrics(run: &Run<'_>, ending: Result<Status, &RunError>) {
 
 fn process(run: &mut Run<'_>, remote: Option<&dyn RemoteExecutor>) -> Result<()> {
     Variables::require(run.plan, &run.options.vars)?;
+    run.variables.require_secrets()?;
     publish::check_paths(run, &run.ledger)?;
     // A spool whose path is refused stops the run, since nothing could record it.
     Spool::find(run)?;

@@ -26,7 +26,7 @@ pub struct Run<'p> {
 impl<'p> Run<'p> {
     /// Touches no file. It fails if a value in `options.vars` does not fit its variable.
     pub fn new(plan: &'p Plan, options: &'p Options) -> Result<Self> {
-        Ok(Self { variables: Variables::new(plan, &options.vars)?, ..Self::without_variables(plan, options) })
+        Ok(Self { variables: Variables::new(plan, options)?, ..Self::without_variables(plan, options) })
     }
 
     /// A run that can describe itself, but must evaluate nothing.

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::{NaiveDate, NaiveTime};
 use clinker_columns::batch::{Buffer, Carried, Column, ColumnBuilder};
 use clinker_plan::generate::{Calendar, Clock, GeneratedRows, Generator};
@@ -74,16 +73,15 @@ fn value(generator: &Generator, rng: &mut Rng) -> Value {
             Decimal::from_i128_with_scale(rng.i128(0..10_i128.pow(*digits)), *scale).into()
         }
         Generator::Letters(length) => String::from_iter((0..*length).map(|_| rng.alphabetic())).into(),
-        Generator::Bytes(length) => {
-            BASE64_STANDARD.encode(Vec::from_iter((0..*length).map(|_| rng.u8(..)))).into()
-        }
+        Generator::Bytes(length) => Value::Bytes((0..*length).map(|_| rng.u8(..)).collect()),
         Generator::Date(calendar) => date(calendar, rng).into(),
-        Generator::Time(clock) => time(clock, rng).to_string().into(),
+        Generator::Time(clock) => time(clock, rng).into(),
         Generator::Timestamp(calendar, clock) => date(calendar, rng).and_time(time(clock, rng)).into(),
         Generator::Array(size, item) => Vec::from_iter((0..*size).map(|_| value(item, rng))).into(),
         Generator::Map(size, key_type, key, item) => {
             let entry = |_| match (value(key, rng), value(item, rng)) {
                 (Value::String(key), item) => (key, item),
+                (key @ Value::Bytes(_), item) => (key.to_string().into(), item),
                 (key, item) => (text::to_string((&key).into(), key_type).into(), item),
             };
             Map::from_iter((0..*size).map(entry)).into()

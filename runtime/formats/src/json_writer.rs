@@ -255,7 +255,13 @@ impl Values {
             Cell::Array(items) => self.array(out, items, depth + 1)?,
             Cell::Map(map) => self.map(out, map, depth + 1)?,
             Cell::Bool(_) | Cell::Int(_) | Cell::Numeral(_) => _ = text::scalar(out, cell, b' '),
-            Cell::Float(_) | Cell::Decimal(_) | Cell::Date(_) | Cell::DateTime(_) => {
+            Cell::Float(_)
+            | Cell::Decimal(_)
+            | Cell::Date(_)
+            | Cell::DateTime(_)
+            | Cell::Timestamp(_)
+            | Cell::Time(_)
+            | Cell::Bytes(_) => {
                 out.push(b'"');
                 text::scalar(out, cell, b' ');
                 out.push(b'"');

@@ -34,6 +34,8 @@ pub(super) enum Cause {
     Pattern(String),
     /// A value of this type never converts.
     Kind(Type),
+    /// The cause and its fix, in words.
+    Explained(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,6 +68,20 @@ impl Mismatch {
             _ => None,
         };
         Self { ty, cause, fix }
+    }
+
+    /// The mismatch of an array of type `ty`, whose element number `index` has this one.
+    pub(super) fn in_element(self, ty: Type, index: usize) -> Self {
+        let place = index + 1;
+        let words = match self.fix {
+            Some(Fix::Nullable) => format!(
+                "its element {place} is null or empty; if that is expected, declare `array(nullable({}))`",
+                self.ty
+            ),
+            Some(Fix::Retype(_)) => format!("in element {place}, {}", Self { fix: None, ..self }),
+            _ => format!("in element {place}, {self}"),
+        };
+        Self::new(ty, Cause::Explained(words))
     }
 
     pub(super) fn of_text(conversion: &Conversion, text: &str, cause: Cause) -> Self {
@@ -118,6 +134,7 @@ impl Mismatch {
             Cause::NoSuchDate => write!(out, "there is no such date or time"),
             Cause::DayOrder => write!(out, "it could have its day or its month first"),
             Cause::Pattern(pattern) => write!(out, "it is not a real {ty} in the `format` \"{pattern}\""),
+            Cause::Explained(words) => out.write_str(words),
             Cause::Kind(found) => write!(out, "a value of type {found} does not convert to {ty}"),
         }
     }

@@ -11,6 +11,7 @@ pub mod pattern;
 mod split;
 #[cfg(test)]
 mod tests;
+pub mod time;
 
 pub use date::DayClue;
 pub use mismatch::Mismatch;
@@ -20,6 +21,7 @@ pub use split::{Part, SplitText, Unpad};
 use clinker_plan::conversion::Conversion;
 use clinker_plan::{Type, Value};
 
+use crate::encoding;
 use mismatch::Cause;
 
 /// Carries out a [`Conversion`].
@@ -36,10 +38,13 @@ pub trait Convert {
     /// Converts one element of a text that was split.
     fn part(&self, part: &Part<'_>) -> Result<Value, Mismatch>;
 
+    /// Converts the elements of an `array(T)`.
+    fn array(&self, parts: &[Part<'_>]) -> Result<Value, Mismatch>;
+
     /// What `text` shows about the order of day and month, if only a built-in form could read it.
     fn day_clue(&self, text: &str) -> Option<DayClue>;
 
-    /// Whether `pattern` can read a whole value of `ty`, which is `Date` or `DateTime`. The error says why not.
+    /// Whether `pattern` can read a whole value of `ty`, a date or time type. The error says why not.
     fn check_format(pattern: &str, ty: Type) -> Result<(), String>;
 }
 
@@ -52,6 +57,9 @@ impl Convert for Conversion {
             return Ok(text.into());
         }
         let text = unpadded(text);
+        if self.ty == Type::Bytes && text.is_empty() && !self.nullable {
+            return Ok(Value::Bytes([].into()));
+        }
         if is_null_word(self, text) || (text.is_empty() && self.nullable) {
             return Ok(Value::Null);
         }
@@ -72,6 +80,10 @@ impl Convert for Conversion {
             Type::Decimal(_) => decimal(self, digits),
             Type::Bool if is_integer => Ok(Value::Bool(!matches!(digits, "0" | "-0"))),
             Type::Any => Ok(json::number(digits)),
+            Type::Timestamp => match time::epoch_unit(self) {
+                Some(unit) => time::counted(digits, unit).map(Value::from),
+                None => Err(time::unreadable(digits)),
+            },
             _ => Err(Cause::Kind(if is_integer { Type::Int } else { Type::Float })),
         };
         converted.map_err(|cause| Mismatch::new(self.ty, cause))
@@ -84,6 +96,14 @@ impl Convert for Conversion {
             (Value::Null, ty) if self.nullable || matches!(ty, Type::Any | Type::Null) => Ok(Value::Null),
             (Value::Null, ty) => Err(Mismatch::new(ty, Cause::Missing)),
             (Value::Decimal(decimal), Type::Decimal(_)) => self.number(&decimal.to_string()),
+            (Value::Array(items), _) if self.has_elements() => {
+                self.array(&Vec::from_iter(items.iter().cloned().map(Part::Value)))
+            }
+            (Value::Float(_) | Value::Decimal(_), Type::Timestamp) => self.number(&value.to_string()),
+            (&Value::Date(date), Type::Timestamp) => self.value(&Value::DateTime(date.into())),
+            (&Value::DateTime(local), ty @ Type::Timestamp) => {
+                time::placed(self, local).map(Value::from).map_err(|cause| Mismatch::new(ty, cause))
+            }
             (_, ty) if ty == Type::Any || ty == value.ty() => Ok(value.clone()),
             (Value::Bool(flag), Type::Int) => Ok(Value::Int(i64::from(*flag))),
             (Value::Bool(flag), Type::Float) => Ok(Value::Float(f64::from(*flag))),
@@ -104,19 +124,28 @@ impl Convert for Conversion {
         }
     }
 
+    fn array(&self, parts: &[Part<'_>]) -> Result<Value, Mismatch> {
+        let element = self.of_elements();
+        let convert = |(index, part)| element.part(part).map_err(|cause| cause.in_element(self.ty, index));
+        parts.iter().enumerate().map(convert).collect::<Result<Vec<_>, _>>().map(Value::from)
+    }
+
     fn day_clue(&self, text: &str) -> Option<DayClue> {
-        if !matches!(self.ty, Type::Date | Type::DateTime)
+        if !matches!(self.ty.innermost(), Type::Date | Type::DateTime)
             || is_null_word(self, text)
             || self.dialect.is_some()
         {
             return None;
         }
         let text = unpadded(text);
-        date::day_clue(text, self.ty, &self.dates).filter(|_| !is_null_word(self, text))
+        date::day_clue(text, self.ty.innermost(), &self.dates).filter(|_| !is_null_word(self, text))
     }
 
     fn check_format(pattern: &str, ty: Type) -> Result<(), String> {
-        pattern::check(pattern, ty)
+        match ty {
+            Type::Timestamp | Type::Time => time::check_format(pattern, ty),
+            _ => pattern::check(pattern, ty),
+        }
     }
 }
 
@@ -139,15 +168,27 @@ fn unpadded_text(conversion: &Conversion, text: &str) -> Result<Value, Cause> {
         Type::Date | Type::DateTime => {
             date::read(text, conversion.ty, &conversion.dates, conversion.day_order)
         }
+        Type::Timestamp => time::timestamp(conversion, text).map(Value::from),
+        Type::Time => time::time(conversion, text).map(Value::from),
+        Type::Bytes => bytes(text),
         _ => Err(Cause::Kind(Type::String)),
     }
+}
+
+fn bytes(base64: &str) -> Result<Value, Cause> {
+    let mut bytes = Vec::new();
+    encoding::from_base64(base64, &mut bytes).map(|()| Value::Bytes(bytes.into())).ok_or_else(|| {
+        Cause::Explained(
+            "it is not standard Base64; for another form, declare a `string` and convert it in CXL".into(),
+        )
+    })
 }
 
 fn decimal(conversion: &Conversion, text: &str) -> Result<Value, Cause> {
     number::fit(number::decimal(text)?, conversion.precision, conversion.scale).map(Value::Decimal)
 }
 
-fn unpadded(text: &str) -> &str {
+pub(crate) fn unpadded(text: &str) -> &str {
     text.trim_matches([' ', '\t', '\u{a0}'])
 }
 

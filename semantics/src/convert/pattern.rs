@@ -60,7 +60,7 @@ pub fn check(pattern: &str, ty: Type) -> Result<(), String> {
 
 /// chrono's parser, an item at a time. Left alone it reads `24` as the year 24, and `.312` under `.%f` as
 /// 312 nanoseconds.
-fn parse<'a>(text: &str, items: impl Iterator<Item: Borrow<Item<'a>>>) -> Option<Parsed> {
+pub(super) fn parse<'a>(text: &str, items: impl Iterator<Item: Borrow<Item<'a>>>) -> Option<Parsed> {
     let mut parsed = Parsed::new();
     let mut rest = text;
     let mut after_point = false;
@@ -105,7 +105,7 @@ pub fn starts_with_year(text: &str) -> bool {
     text.as_bytes().first_chunk::<4>().is_some_and(|year| year.iter().all(u8::is_ascii_digit))
 }
 
-fn in_utc(parsed: &Parsed) -> Option<NaiveDateTime> {
+pub(super) fn in_utc(parsed: &Parsed) -> Option<NaiveDateTime> {
     let offset = parsed.offset().unwrap_or(0);
     parsed.to_naive_datetime_with_offset(offset).ok()?.checked_sub_offset(FixedOffset::east_opt(offset)?)
 }

@@ -20,6 +20,10 @@ impl Unpad for Padding {
         let pad = char::from(self.pad);
         let stripped = match self.justify {
             _ if pad == ' ' || (pad == '0' && ty.is_number()) => return text.trim(),
+            // No zero of these can be told from padding.
+            _ if pad == '0' && matches!(ty, Type::Time | Type::Timestamp | Type::Bytes) => {
+                return text.trim();
+            }
             Justify::Left => text.trim_end_matches(pad),
             Justify::Right => text.trim_start_matches(pad),
         };

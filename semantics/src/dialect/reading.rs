@@ -1,11 +1,10 @@
 //! How a literal, a JSON value or a cell becomes a value of a declared type. The compiler and the runtime share it.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use chrono::NaiveDateTime;
+use chrono::{NaiveDateTime, Timelike};
 use clinker_plan::conversion::Conversion;
 use clinker_plan::dialect::dates::{iso_date, iso_time, iso_timestamp};
 use clinker_plan::dialect::{DateFormats, DatePattern};
-use clinker_plan::{Map, Name, Type, Value};
+use clinker_plan::{Map, Name, Timestamp, Type, Value};
 
 use super::decimals;
 use crate::convert::Convert;
@@ -133,12 +132,18 @@ impl FromDialect for Type {
             Self::Time => {
                 let found = by(|formats| &formats.time).map(|moment: NaiveDateTime| moment.time());
                 date(
-                    found.or_else(|| iso_time(bare)).map(|time| time.to_string().into()),
+                    found
+                        .or_else(|| iso_time(bare))
+                        .and_then(|time| time.with_nanosecond(time.nanosecond() % 1_000_000_000))
+                        .map(Value::from),
                     "a time such as `07:08:09`",
                     "time_format",
                 )
             }
-            Self::Bytes => BASE64_STANDARD.decode(bare).map(|_| bare.into()).map_err(|_| refuse("base64")),
+            Self::Timestamp => ours("a timestamp such as `2031-05-06T07:08:09Z`").or_else(|misfit| {
+                iso_timestamp(bare).and_then(Timestamp::from_utc).map(Value::from).ok_or(misfit)
+            }),
+            Self::Bytes => ours("base64"),
             Self::Null => Err("its type takes only null".to_owned()),
             Self::Array(_) => Err(refuse("a list")),
             Self::Map(..) | Self::Struct(_) => Err(refuse("an object")),

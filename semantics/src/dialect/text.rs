@@ -2,7 +2,6 @@
 
 use std::io::Write;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::Timelike;
 use clinker_plan::{Cell, Type};
 
@@ -19,9 +18,8 @@ pub fn shown(out: &mut Vec<u8>, cell: Cell<'_>, ty: &Type) {
                 out.truncate(out.len() - ":00".len());
             }
         }
-        (Cell::String(encoded), Type::Bytes) => {
-            let bytes = BASE64_STANDARD.decode(encoded).unwrap_or_default();
-            list(out, bytes.into_iter().map(|byte| Cell::Int(byte.cast_signed().into())), ty);
+        (Cell::Bytes(bytes), _) => {
+            list(out, bytes.iter().map(|byte| Cell::Int(byte.cast_signed().into())), ty)
         }
         (Cell::Array(items), _) => list(out, items.iter().map(Cell::from), ty),
         (Cell::Map(fields), Type::Struct(_)) => list(out, fields.values().map(Cell::from), ty),
@@ -80,7 +78,9 @@ pub fn json(out: &mut Vec<u8>, cell: Cell<'_>) {
         Cell::Float(value) if value.is_finite() => float(out, value),
         // JSON has no such number.
         Cell::Float(value) => quoted(out, |out| float(out, value)),
-        Cell::Date(_) | Cell::DateTime(_) => quoted(out, |out| _ = text::scalar(out, cell, b'T')),
+        Cell::Date(_) | Cell::DateTime(_) | Cell::Timestamp(_) | Cell::Time(_) | Cell::Bytes(_) => {
+            quoted(out, |out| _ = text::scalar(out, cell, b'T'))
+        }
         Cell::Array(items) => {
             out.push(b'[');
             joined(out, items.iter(), ",", |out, _, item| json(out, item.into()));

@@ -3,7 +3,7 @@
 //! Equal values have equal keys, and no key is a prefix of another. So keys can be joined end to end, and
 //! inverting a key's bytes reverses its order.
 
-use chrono::{Datelike, NaiveDateTime};
+use chrono::{Datelike, NaiveDateTime, Timelike};
 use clinker_plan::Cell;
 
 use super::number;
@@ -15,10 +15,13 @@ const NULL: u8 = 2;
 const FALSE: u8 = 3;
 const TRUE: u8 = 4;
 pub const STRING: u8 = 0x80;
-const DATE: u8 = 0x81;
-const DATE_TIME: u8 = 0x82;
-const ARRAY: u8 = 0x83;
-const MAP: u8 = 0x84;
+const BYTES: u8 = 0x81;
+const DATE: u8 = 0x82;
+const TIME: u8 = 0x83;
+const DATE_TIME: u8 = 0x84;
+const TIMESTAMP: u8 = 0x85;
+const ARRAY: u8 = 0x86;
+const MAP: u8 = 0x87;
 
 /// Appends the key of `cell`. A null has the least key.
 #[inline]
@@ -32,13 +35,14 @@ pub fn write_key(cell: Cell<'_>, out: &mut Vec<u8>) {
         Cell::Numeral(digits) => number::write_numeral(digits, out),
         Cell::String(text) => write_text(text.as_bytes(), out),
         Cell::Date(date) => write_date(date.year(), date.month(), date.day(), out),
-        Cell::DateTime(value) => {
-            // The calendar's range is within 2^44 seconds of the epoch.
-            let (seconds, nanoseconds) = instant(value);
-            out.push(DATE_TIME);
-            out.extend_from_slice(&(seconds + (1 << 47)).to_be_bytes()[2..]);
-            out.extend_from_slice(&nanoseconds.to_be_bytes());
+        Cell::Bytes(bytes) => write_bytes(bytes, out),
+        Cell::Time(time) => {
+            out.push(TIME);
+            out.extend_from_slice(&time.num_seconds_from_midnight().to_be_bytes()[1..]);
+            out.extend_from_slice(&time.nanosecond().to_be_bytes());
         }
+        Cell::DateTime(value) => write_moment(DATE_TIME, value, out),
+        Cell::Timestamp(value) => write_moment(TIMESTAMP, value.utc(), out),
         Cell::Array(items) => {
             out.push(ARRAY);
             items.iter().for_each(|item| write_key(item.into(), out));
@@ -63,6 +67,25 @@ pub fn write_text(text: &[u8], out: &mut Vec<u8>) {
     out.push(STRING);
     out.extend(text.iter().map(|byte| byte + 1));
     out.push(0);
+}
+
+/// A zero byte is followed by 255, which frees two zeros to end the bytes.
+fn write_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+    out.push(BYTES);
+    for part in bytes.split_inclusive(|&byte| byte == 0) {
+        out.extend_from_slice(part);
+        out.extend(part.ends_with(&[0]).then_some(255));
+    }
+    out.extend_from_slice(&[0, 0]);
+}
+
+#[inline]
+fn write_moment(tag: u8, value: NaiveDateTime, out: &mut Vec<u8>) {
+    // The calendar's range is within 2^44 seconds of the epoch.
+    let (seconds, nanoseconds) = instant(value);
+    out.push(tag);
+    out.extend_from_slice(&(seconds + (1 << 47)).to_be_bytes()[2..]);
+    out.extend_from_slice(&nanoseconds.to_be_bytes());
 }
 
 #[inline]

@@ -1,6 +1,7 @@
 //! The one order of values, as a comparison and as byte keys.
 //!
-//! Booleans come first, then numbers by exact value with NaN last, strings, dates, datetimes, arrays and maps.
+//! Booleans come first, then numbers by exact value with NaN last, strings, bytes, dates, times, datetimes,
+//! timestamps, arrays and maps.
 
 pub mod key;
 pub mod number;
@@ -27,6 +28,9 @@ pub fn compare(a: Cell<'_>, b: Cell<'_>) -> Ordering {
         (Cell::Decimal(a), Cell::Decimal(b)) => a.cmp(&b),
         (Cell::String(a), Cell::String(b)) => a.cmp(b),
         (Cell::Date(a), Cell::Date(b)) => a.cmp(&b),
+        (Cell::Timestamp(a), Cell::Timestamp(b)) => a.cmp(&b),
+        (Cell::Time(a), Cell::Time(b)) => a.cmp(&b),
+        (Cell::Bytes(a), Cell::Bytes(b)) => a.cmp(b),
         (Cell::DateTime(a), Cell::DateTime(b)) => key::instant(a).cmp(&key::instant(b)),
         _ => {
             let mut keys = Vec::with_capacity(64);

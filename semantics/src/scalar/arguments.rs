@@ -1,7 +1,7 @@
 //! The rule that methods share: an operand that is null, or of the wrong type, makes the result null.
 
 use chrono::{NaiveDate, NaiveTime};
-use clinker_plan::{Cell, Map, Value};
+use clinker_plan::{Cell, Map, Timestamp, Value};
 
 use crate::fault::Fault;
 
@@ -46,10 +46,6 @@ impl<'a> Arguments<'a, '_> {
         usize::try_from(self.int(index)?).map_err(|_| NoValue::Null)
     }
 
-    pub fn number(self, index: usize) -> Partial<Cell<'a>> {
-        number(self.get(index))
-    }
-
     pub fn date(self, index: usize) -> Partial<NaiveDate> {
         date(self.get(index))
     }
@@ -79,7 +75,7 @@ pub fn text(cell: Cell<'_>) -> Partial<&str> {
 }
 
 /// A number beyond the range of an int counts as the nearest int: no length or position is that large.
-fn int(cell: Cell<'_>) -> Partial<i64> {
+pub fn int(cell: Cell<'_>) -> Partial<i64> {
     match cell.approximated() {
         Cell::Int(value) => Ok(value),
         Cell::Float(value) if value.is_finite() && value.fract() != 0.0 => Err(fraction(cell)),
@@ -114,7 +110,31 @@ pub fn date(cell: Cell<'_>) -> Partial<NaiveDate> {
 }
 
 pub fn time(cell: Cell<'_>) -> Partial<NaiveTime> {
-    if let Cell::DateTime(moment) = cell { Ok(moment.time()) } else { Err(NoValue::Null) }
+    match cell {
+        Cell::DateTime(moment) => Ok(moment.time()),
+        Cell::Time(time) => Ok(time),
+        _ => Err(NoValue::Null),
+    }
+}
+
+pub fn timestamp(cell: Cell<'_>) -> Partial<Timestamp> {
+    if let Cell::Timestamp(instant) = cell { Ok(instant) } else { Err(NoValue::Null) }
+}
+
+/// Bytes, or the UTF-8 of a string.
+pub fn bytes(cell: Cell<'_>) -> Partial<&[u8]> {
+    if let Cell::Bytes(bytes) = cell { Ok(bytes) } else { text(cell).map(str::as_bytes) }
+}
+
+/// The receiver and the argument of `min` or `max`: two numbers, or two values of one date or time type.
+pub fn ordered<'a>(call: Arguments<'a, '_>) -> Partial<(Cell<'a>, Cell<'a>)> {
+    match (call.receiver, call.get(0)) {
+        pair @ ((Cell::Date(_), Cell::Date(_))
+        | (Cell::DateTime(_), Cell::DateTime(_))
+        | (Cell::Timestamp(_), Cell::Timestamp(_))
+        | (Cell::Time(_), Cell::Time(_))) => Ok(pair),
+        (one, other) => Ok((number(one)?, number(other)?)),
+    }
 }
 
 pub fn array(cell: Cell<'_>) -> Partial<&[Value]> {

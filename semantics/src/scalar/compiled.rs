@@ -6,7 +6,7 @@ use regex::{CaptureLocations, Regex};
 
 use crate::convert::pattern;
 use crate::fault::{Fault, Outcome};
-use crate::literal::{compile_pattern, compile_print_format};
+use crate::literal::{compile_pattern, compile_print_format, compile_zoned_format};
 use crate::text::excerpt;
 use crate::text_format::TextFormat;
 
@@ -19,6 +19,7 @@ const CAPACITY: usize = 1024;
 pub struct Compiled {
     patterns: Cache<Pattern>,
     print_formats: Cache<Vec<Item<'static>>>,
+    zoned_formats: Cache<Vec<Item<'static>>>,
     parse_formats: Cache<Vec<Item<'static>>>,
     text_formats: Cache<TextFormat>,
 }
@@ -33,6 +34,11 @@ impl Compiled {
 
     pub fn print_format(&mut self, format: &str) -> Outcome<&[Item<'static>]> {
         let items = self.print_formats.get(format, compile_print_format);
+        items.as_deref().map_err(|problem| refusal(format, problem))
+    }
+
+    pub fn zoned_format(&mut self, format: &str) -> Outcome<&[Item<'static>]> {
+        let items = self.zoned_formats.get(format, compile_zoned_format);
         items.as_deref().map_err(|problem| refusal(format, problem))
     }
 

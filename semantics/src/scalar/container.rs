@@ -22,6 +22,7 @@ pub fn is_empty(cell: Cell<'_>) -> bool {
     match cell {
         Cell::Null => true,
         Cell::String(text) => text.is_empty(),
+        Cell::Bytes(bytes) => bytes.is_empty(),
         Cell::Array(items) => items.is_empty(),
         _ => false,
     }

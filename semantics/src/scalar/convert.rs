@@ -28,10 +28,17 @@ pub fn or_fail(from: Cell<'_>, to: Type, converted: Converted) -> Outcome<Cell<'
 #[cold]
 fn failure(from: Cell<'_>, to: Type) -> Box<Fault> {
     let value = Value::from(from).to_string();
+    let advice = match (from, to) {
+        (Cell::Timestamp(_), Type::Date | Type::DateTime | Type::Time) => "call `in_zone(ZONE)` first, or ",
+        (Cell::Date(_) | Cell::DateTime(_), Type::Timestamp) => "call `at_zone(ZONE)` instead, or ",
+        (Cell::String(_), Type::Timestamp) => "it needs a date, a time, and `Z` or an offset, or else ",
+        _ => "",
+    };
     let to = if to == Type::DateTime { "datetime" } else { to.name() };
     let (from, shown) = (type_name(from), excerpt(&value));
-    let mut fault =
-        Fault::new(format!("cannot convert the {from} `{shown}` to {to}; `try_{to}()` would give null"));
+    let mut fault = Fault::new(format!(
+        "cannot convert the {from} `{shown}` to {to}; {advice}`try_{to}()` would give null"
+    ));
     fault.value = value;
     fault
 }

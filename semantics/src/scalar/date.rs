@@ -1,10 +1,7 @@
-//! Calendar arithmetic, and printing by a format.
+//! Calendar arithmetic.
 
-use chrono::format::Item;
-use chrono::{Datelike, Months, NaiveDate, NaiveDateTime, TimeDelta};
+use chrono::{Datelike, Months, NaiveDate, TimeDelta};
 use clinker_plan::Cell;
-
-use crate::fault::{Fault, Outcome};
 
 /// The date or datetime `moment`, moved to `day`.
 pub fn on_day(moment: Cell<'_>, day: Option<NaiveDate>) -> Cell<'static> {
@@ -33,7 +30,18 @@ pub fn months_between(start: NaiveDate, end: NaiveDate) -> i64 {
     months - i64::from(add_months(start, months) > Some(end))
 }
 
-pub fn print(moment: NaiveDateTime, format: &[Item<'static>], out: &mut String) -> Outcome<()> {
-    let printed = moment.format_with_items(format.iter()).write_to(out);
-    printed.map_err(|_| Fault::new(format!("the format cannot print {moment}")))
+/// The last day of the month that `day` is in.
+pub fn end_of_month(day: NaiveDate) -> Option<NaiveDate> {
+    day.with_day(day.num_days_in_month().into())
+}
+
+/// The first day of the `unit` that `day` is in. Any unit below a week leaves the day as it is.
+pub fn start_of(unit: &str, day: NaiveDate) -> Option<NaiveDate> {
+    match unit {
+        "year" => day.with_ordinal(1),
+        "quarter" => NaiveDate::from_ymd_opt(day.year(), day.month0() / 3 * 3 + 1, 1),
+        "month" => day.with_day(1),
+        "week" => add_days(day, -i64::from(day.weekday().num_days_from_monday())),
+        _ => Some(day),
+    }
 }

@@ -113,6 +113,7 @@ fn cast(from: Cell<'_>, to: &Type) -> Outcome<Cell<'static>> {
             read(to, text).or_else(|cause| read(&Type::Date, text).map_err(|_| cause))
         }
         (Cell::String(text), _) => read(to, text),
+        (Cell::Timestamp(instant), Type::Date | Type::DateTime) => Ok(instant.utc().into()),
         // By its shortest digits, so that 0.1 is a tenth.
         (Cell::Int(_) | Cell::Float(_) | Cell::Decimal(_), Type::Decimal(_)) => {
             read(to, &text::to_string(from, to))

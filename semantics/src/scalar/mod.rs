@@ -8,12 +8,14 @@ mod compiled;
 pub mod container;
 mod convert;
 mod date;
+mod encode;
 mod format;
 pub mod intrinsics;
 mod number;
 pub mod operators;
 mod path;
 pub mod text;
+mod time;
 
 use std::path::Path;
 
@@ -22,6 +24,7 @@ use clinker_plan::{Builtin, Cell, Map, Type, Value};
 
 use self::arguments::{Arguments, NoValue, Partial};
 use self::compiled::Compiled;
+pub use self::time::units_of;
 use crate::fault::{Fault, Outcome};
 
 /// No limit on strings is stated, but a few doublings would otherwise take all memory.
@@ -38,6 +41,7 @@ pub struct Scratch {
 #[derive(Default)]
 struct Output {
     text: String,
+    bytes: Vec<u8>,
     container: Value,
 }
 
@@ -96,6 +100,7 @@ fn apply<'a>(builtin: Builtin, call: Arguments<'a, '_>, scratch: &'a mut Scratch
         B::TrimEnd => Cell::String(string()?.trim_end()),
         B::Length => match this {
             Cell::Array(items) => Cell::Int(items.len() as i64),
+            Cell::Bytes(bytes) => Cell::Int(bytes.len() as i64),
             _ => Cell::Int(text::length(string()?) as i64),
         },
         B::Reverse => string().map(|text| out.written(|out| out.extend(text.chars().rev())))??,
@@ -141,8 +146,8 @@ fn apply<'a>(builtin: Builtin, call: Arguments<'a, '_>, scratch: &'a mut Scratch
         B::Floor => number::whole(this.approximated(), f64::floor, rust_decimal::Decimal::floor)?,
         B::Round => number::round(this.approximated(), call.optional_int(0)?.unwrap_or(0))?,
         B::RoundTo => number::round(this.approximated(), call.int(0)?)?,
-        B::Min => number::min(arguments::number(this)?, call.number(0)?)?,
-        B::Max => number::max(arguments::number(this)?, call.number(0)?)?,
+        B::Min => arguments::ordered(call).map(|(this, other)| number::min(this, other))??,
+        B::Max => arguments::ordered(call).map(|(this, other)| number::max(this, other))??,
         B::Clamp => {
             number::clamp(arguments::number(this)?, call.optional_number(0)?, call.optional_number(1)?)?
         }
@@ -159,16 +164,33 @@ fn apply<'a>(builtin: Builtin, call: Arguments<'a, '_>, scratch: &'a mut Scratch
         B::DiffDays => Cell::Int((day()? - call.date(0)?).num_days()),
         B::DiffMonths => Cell::Int(date::months_between(call.date(0)?, day()?)),
         B::DiffYears => Cell::Int(date::months_between(call.date(0)?, day()?) / 12),
+        B::AddHours => time::add(call, 3600)?,
+        B::AddMinutes => time::add(call, 60)?,
+        B::AddSeconds => time::add(call, 1)?,
+        B::DiffHours => Cell::Int(time::difference(call)?.num_hours()),
+        B::DiffMinutes => Cell::Int(time::difference(call)?.num_minutes()),
+        B::DiffSeconds => Cell::Int(time::difference(call)?.num_seconds()),
+        B::DiffMillis => Cell::Int(time::difference(call)?.num_milliseconds()),
+        B::TruncTime => time::trunc(call)?,
+        B::Weekday => Cell::Int(day()?.weekday().number_from_monday().into()),
+        B::Week => Cell::Int(day()?.iso_week().week().into()),
+        B::WeekYear => Cell::Int(day()?.iso_week().year().into()),
+        B::Quarter => Cell::Int((day()?.month0() / 3 + 1).into()),
+        B::EndOfMonth => date::end_of_month(day()?).map_or(Cell::Null, Cell::Date),
+        B::AtTime => match call.get(0) {
+            Cell::Time(time) => Cell::DateTime(day()?.and_time(time)),
+            _ => Cell::Null,
+        },
+        B::InZone => time::in_zone(call)?,
+        B::AtZone => time::at_zone(call)?,
+        B::FromEpoch => time::from_epoch(call)?,
+        B::ToEpoch => time::to_epoch(call)?,
         B::Format if matches!(this, Cell::Null) => Cell::Null,
-        B::Format if day().is_err() || !call.text(0)?.contains('%') => {
+        B::Format if !time::is_temporal(this) || !call.text(0)?.contains('%') => {
             let format = compiled.text_format(call.text(0)?)?;
             out.text(|out| format::write(this, format, out))?
         }
-        B::FormatDate | B::Format => {
-            let moment = day()?.and_time(time().unwrap_or_default());
-            let format = compiled.print_format(call.text(0)?)?;
-            out.text(|out| date::print(moment, format, out))?
-        }
+        B::FormatDate | B::Format => time::print(call, compiled, out)?,
 
         B::ToInt => convert::or_fail(this, Type::Int, convert::int(this))?,
         B::TryInt => convert::or_null(convert::int(this)),
@@ -188,7 +210,23 @@ fn apply<'a>(builtin: Builtin, call: Arguments<'a, '_>, scratch: &'a mut Scratch
             convert::date_time(this, call.optional_text(0)?, compiled)?,
         )?,
         B::TryDateTime => convert::or_null(convert::date_time(this, call.optional_text(0)?, compiled)?),
+        B::ToTimestamp => {
+            convert::or_fail(this, Type::Timestamp, time::timestamp(this, call.optional_text(0)?, compiled)?)?
+        }
+        B::TryTimestamp => convert::or_null(time::timestamp(this, call.optional_text(0)?, compiled)?),
+        B::ToTime => convert::or_fail(this, Type::Time, time::time(this, call.optional_text(0)?, compiled)?)?,
+        B::TryTime => convert::or_null(time::time(this, call.optional_text(0)?, compiled)?),
         B::ToString => convert::string(this, out)?,
+
+        B::Sha256 | B::Md5 | B::HmacSha256 | B::ToBase64 | B::ToHex => encode::encode(builtin, call, out)?,
+        B::FromBase64 | B::TryFromBase64 | B::FromHex | B::TryFromHex | B::ToText | B::TryText => {
+            encode::decode(builtin, this, out)?
+        }
+        B::UrlDecode | B::TryUrlDecode | B::ParseJson | B::TryParseJson => {
+            encode::decode(builtin, this, out)?
+        }
+        B::ToBytes => Cell::Bytes(arguments::bytes(this)?),
+        B::ToJson => encode::to_json(this, out)?,
 
         B::IsNull => Cell::Bool(matches!(this, Cell::Null)),
         B::IsEmpty => Cell::Bool(container::is_empty(this)),
@@ -234,6 +272,9 @@ pub fn type_name(cell: Cell<'_>) -> &'static str {
         Cell::String(_) => "string",
         Cell::Date(_) => "date",
         Cell::DateTime(_) => "datetime",
+        Cell::Timestamp(_) => "timestamp",
+        Cell::Time(_) => "time",
+        Cell::Bytes(_) => "bytes",
         Cell::Array(_) => "array",
         Cell::Map(_) => "map",
     }

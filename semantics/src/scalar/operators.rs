@@ -109,6 +109,9 @@ pub fn compare(left: Cell<'_>, right: Cell<'_>) -> Outcome<Option<Ordering>> {
         (Cell::String(a), Cell::String(b)) => Some(a.cmp(b)),
         (Cell::Date(a), Cell::Date(b)) => Some(a.cmp(&b)),
         (Cell::DateTime(a), Cell::DateTime(b)) => Some(a.cmp(&b)),
+        (Cell::Timestamp(a), Cell::Timestamp(b)) => Some(a.cmp(&b)),
+        (Cell::Time(a), Cell::Time(b)) => Some(a.cmp(&b)),
+        (Cell::Bytes(a), Cell::Bytes(b)) => Some(a.cmp(b)),
         (Cell::Numeral(_), Cell::Int(_) | Cell::Decimal(_) | Cell::Numeral(_))
         | (Cell::Int(_) | Cell::Decimal(_), Cell::Numeral(_)) => Some(crate::order::compare(left, right)),
         _ => numbers(left, right)?.and_then(|pair| match pair {

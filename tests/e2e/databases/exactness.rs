@@ -109,7 +109,7 @@ const VALUES: &[Case] = &[
     (&[Postgres], "uuid", "string", "A0EEBC999C0B4EF8BB6D6BB9BD380A11", Ok("a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11")),
     (&[Postgres], "jsonb", "string", r#""{""a"":{},""\u0061"":2}""#, Err("repeated key")),
     (&[Postgres], "jsonb", "string", r#""{""a"":{""a"":""a""}}""#, Ok(r#""{""a"": {""a"": ""a""}}""#)),
-    (&[MySql], "blob", "string", "AP8=", Err("FROM_BASE64")),
+    (&[MySql], "blob", "string", "AP8=", Err("from_base64")),
     (&[MySql], "datetime", "date_time", "2031-12-31T23:59:59.6", Err("round the seconds")),
     (&[MySql], "datetime", "string", "2031-04-09T01:00:00Z", Ok("2031-04-09 01:00:00")),
     (&[MySql], "enum('5', '1', '3')", "int", "1", Ok("1")),
@@ -246,13 +246,14 @@ fn bytes_become_text_only_when_asked(db: &Db) {
     db.sql(&format!(
         "create table t (v {stored});\ninsert into t values ({bytes});\ncreate table u (v text)"
     ));
-    ends(copy(db, "select lower(v) v from t"), 4, &["`v`", "bytes"]);
     if db.engine != Sqlite {
         ends(copy(db, ""), 4, &["`v`", "bytes"]);
     }
     let source =
         |ty| format!("type: database, url: \"${{DB_URL}}\", table: t, schema: [{{ name: v, type: {ty} }}]");
-    ends(db.run("pipeline.yaml", &loading(&source("string"), &["table: u", "table: t"])), 0, &[]);
+    ends(db.run("pipeline.yaml", &loading(&source("string"), &["table: u"])), 0, &[]);
+    ends(db.run("pipeline.yaml", &loading(&source("any"), &["table: t", "table: new"])), 0, &[]);
+    assert_eq!(db.sql(&format!("select count(*) from new where v = {bytes}")), ["1"]);
     ends(db.run("pipeline.yaml", &loading(&source("any"), &["query: \"insert into t values (?)\""])), 0, &[]);
     assert_eq!(db.sql("select v from u"), ["AP8="]);
     assert_eq!(db.sql(&format!("select count(*) from t where v = {bytes}")), ["4"]);

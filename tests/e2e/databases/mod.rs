@@ -30,6 +30,7 @@ mod exactness;
 mod failures;
 mod metadata;
 mod reading;
+mod types;
 mod writing;
 
 use std::path::Path;

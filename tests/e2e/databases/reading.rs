@@ -93,7 +93,9 @@ fn a_job_learns_its_columns_and_a_plan_holds_them(db: &Db) {
             && !String::from_utf8_lossy(&files["plan.bin"]).contains(&db.url)
     );
     let line = ends(Outcome::of(&mut db.command(&["exec", "plan.bin"])), 0, &[]).stdout;
-    assert!(line.ends_with("tableId=parts SeaTunnelRow#kind=INSERT : 1, bolt, 3.50, 2.0, true, 2031-05-06, 2031-05-06T07:08:09, AP8=, 2\n"), "{line}");
+    let at = db.pick("2031-05-06T07:08:09", "2031-05-06T07:08:09Z", "2031-05-06T07:08:09Z");
+    let row = format!("1, bolt, 3.50, 2.0, true, 2031-05-06, {at}, [0, -1], 2\n");
+    assert!(line.ends_with(&format!("tableId=parts SeaTunnelRow#kind=INSERT : {row}")), "{line}");
     db.sql("alter table parts add note text");
     ends(Outcome::of(&mut db.command(&["exec", "plan.bin"])), 4, &["changed", "`note`"]);
 }

@@ -15,7 +15,7 @@ pub const WATERMARK: Key = Key::new(
 );
 
 keys! { WATERMARK_KEYS:
-    column: Column, required, "A `date_time` or `date` column that is never null.";
+    column: Column, required, "A `timestamp`, `date_time` or `date` column that is never null.";
     delay: Text, default("0s"), "How far behind the latest record another may be, as in `30s`.";
     idle_timeout: Text, "A hint, with no effect.";
 }
@@ -57,15 +57,16 @@ pub fn watermark(check: &mut Check<'_>, setting: Setting<'_>, schema: &mut Schem
     });
     let column = column(check, name, schema, Code::E154)?;
     let (cause, help) = match schema.field(column) {
-        Field { ty: Type::Date | Type::DateTime, nullable: false, .. } => {
+        Field { ty: Type::Date | Type::DateTime | Type::Timestamp, nullable: false, .. } => {
             return Some(Watermark { column, delay: delay? });
         }
-        Field { ty: Type::Date | Type::DateTime, .. } => {
+        Field { ty: Type::Date | Type::DateTime | Type::Timestamp, .. } => {
             ("is nullable".to_owned(), "every record needs an event time")
         }
-        Field { ty, .. } => {
-            (format!("is of type `{ty}`"), "declare it `date_time` or `date`, with a `format` if need be")
-        }
+        Field { ty, .. } => (
+            format!("is of type `{ty}`"),
+            "declare it `timestamp`, `date_time` or `date`, with a `format` if need be",
+        ),
     };
     let message = format!("the watermark's column `{}` {cause}", schema.field(column).name);
     check.report.fail(name.diagnostic(Code::E155, message).help(help))

@@ -1,6 +1,8 @@
 //! The `schema` of a source or a sink: a list of columns, written in place or in a file.
 
 pub mod layout;
+mod types;
+pub mod zones;
 
 use std::path::{Path, PathBuf};
 
@@ -12,7 +14,7 @@ use crate::db::{self, yaml_errors};
 use crate::diagnostic::{Code, Diagnostic, Owner};
 use crate::model::{Check, Need, Report};
 
-pub const TYPES: [Type; 11] = Type::ERASED;
+pub const TYPES: [Type; 14] = Type::ERASED;
 
 const TYPE: Shape = Shape::Either(&[Shape::Text, Shape::Record(&[NULLABLE])]);
 
@@ -25,10 +27,13 @@ pub const COLUMNS: Shape = Shape::List(&Shape::Record(&[COLUMN, layout::KEYS]));
 keys! { pub COLUMN:
     name: Text, required, "The column's name.";
     type_ = "type": TYPE, required,
-        "`string`, `int`, `float`, `decimal`, `bool`, `date`, `date_time`, `array`, `map`, `any`, `null`, \
-         or `nullable(T)`.";
+        "`string`, `int`, `float`, `decimal`, `bool`, `date`, `date_time`, `timestamp`, `time`, `bytes`, `array`, \
+         `array(T)`, `map`, `any`, `null`, or `nullable(T)`.";
     source_name: Text, "The input field to read, if it is not called `name`.";
-    format: Text, "The strftime pattern of a `date` or `date_time`.";
+    format: Text, "The strftime pattern of a date or a time. A `timestamp` also takes `epoch_s`, `epoch_ms` or `epoch_us`.";
+    zone: Text, "The time zone of a `timestamp` that is written with no offset.";
+    zone_policy: Text, default("error"),
+        "What becomes of a time that the clocks of `zone` skip or repeat: `error`, `earlier` or `later`.";
     precision: Int { min: 1, max: 1000 }, "The most digits that a `decimal` may have.";
     scale: Int { min: 0, max: 28 }, "The places that a `decimal` is rounded to, half to even.";
     default: Anything, "The value of a field that is absent.";
@@ -47,6 +52,8 @@ pub struct Column<'a> {
     pub name: &'a str,
     pub ty: Type,
     pub nullable: bool,
+    /// See [`Conversion::nullable_elements`](clinker_plan::conversion::Conversion::nullable_elements).
+    pub nullable_elements: u32,
 }
 
 /// Calls `lower` on the schema, which `setting` holds in place or names the file of.
@@ -97,13 +104,19 @@ pub fn with_schema<T>(
 pub fn read<'a>(list: Setting<'a>, report: &mut Report) -> Option<Vec<Column<'a>>> {
     let (mut columns, mut places, mut whole) = (Vec::new(), HashMap::default(), list.is_list());
     for setting in list.items() {
-        let (ty, nullable) = declared_type(setting.get(COLUMN::type_), report).unwrap_or((Type::Any, true));
+        let (ty, nulls) = types::declared(setting.get(COLUMN::type_), report).unwrap_or((Type::Any, 1));
         let Some(name) = setting.get(COLUMN::name).text() else {
             whole = false;
             continue;
         };
         match places.insert(name, setting.get(COLUMN::name).loc()) {
-            None => columns.push(Column { setting, name, ty, nullable }),
+            None => columns.push(Column {
+                setting,
+                name,
+                ty,
+                nullable: nulls & 1 == 1,
+                nullable_elements: nulls >> 1,
+            }),
             Some(first) => report.add(
                 setting
                     .get(COLUMN::name)
@@ -116,44 +129,19 @@ pub fn read<'a>(list: Setting<'a>, report: &mut Report) -> Option<Vec<Column<'a>
     whole.then_some(columns)
 }
 
-fn declared_type(setting: Setting<'_>, report: &mut Report) -> Option<(Type, bool)> {
-    let word = setting.or_key(NULLABLE::nullable);
-    let (text, tag) = (word.text()?, word.scalar()?.tag.as_deref());
-    let called = text.strip_prefix("nullable(").and_then(|rest| rest.strip_suffix(')')).map(str::trim);
-    let (name, nullable) =
-        (called.unwrap_or(text), called.is_some() || setting.is_map() || tag == Some("nullable"));
-    if let Some(ty) = TYPES.into_iter().find(|ty| ty.name() == name) {
-        return Some((ty, nullable));
-    }
-    let start = text.rfind(name).unwrap_or(0);
-    let at = word.loc().within(clinker_grammar::Span::new(start, start + name.len()));
-    if name == "numeric" {
-        let help = "choose `int`, `float`, or `decimal` for exact amounts";
-        return report
-            .fail(Diagnostic::new(Code::E158, at, "`numeric` does not say how a number is held").help(help));
-    }
-    let diagnostic = Diagnostic::new(Code::E550, at.clone(), format!("unknown type `{name}`"));
-    let usual = match name.to_lowercase().as_str() {
-        "str" | "text" | "varchar" | "char" => Some(Type::String),
-        "integer" | "long" | "bigint" => Some(Type::Int),
-        "double" | "real" => Some(Type::Float),
-        "boolean" => Some(Type::Bool),
-        "timestamp" => Some(Type::DateTime),
-        _ => None,
-    };
-    report.fail(match usual {
-        Some(ty) => diagnostic.suggest(format!("did you mean `{ty}`?"), at, ty.name()),
-        None => diagnostic.choices(name, "the types are `nullable(T)` and", TYPES.map(Type::name)),
-    })
-}
-
 impl Column<'_> {
     pub fn is_multiple(self) -> bool {
         self.setting.get(COLUMN::multiple).flag()
     }
 
+    /// Whether it holds dates or times, perhaps in an array.
     pub fn is_date(self) -> bool {
-        matches!(self.ty, Type::Date | Type::DateTime)
+        self.ty.innermost().is_temporal()
+    }
+
+    /// Whether it holds decimals, perhaps in an array.
+    pub fn is_decimal(self) -> bool {
+        self.ty.innermost() == Type::DECIMAL
     }
 
     /// Warns of each of `keys` that is given, since it cannot act. A schema file may serve other nodes, where it does.
@@ -166,15 +154,15 @@ impl Column<'_> {
 
     /// Warns of the keys that the column's type has no use for.
     pub fn check_type_keys(self, report: &mut Report) {
-        if self.ty != Type::DECIMAL {
+        if !self.is_decimal() {
             self.warn_inert(&[COLUMN::precision, COLUMN::scale], "its type is not `decimal`", report);
         }
-        if !self.is_date() {
-            self.warn_inert(&[COLUMN::format], "its type is not `date` or `date_time`", report);
+        if !self.is_date() && !zones::has_epoch_format(self) {
+            self.warn_inert(&[COLUMN::format], "its type is not a date or a time", report);
         }
     }
 
     pub fn scale(self) -> Option<u32> {
-        self.setting.get(COLUMN::scale).count().filter(|_| self.ty == Type::DECIMAL).map(|scale| scale as u32)
+        self.setting.get(COLUMN::scale).count().filter(|_| self.is_decimal()).map(|scale| scale as u32)
     }
 }

@@ -61,7 +61,7 @@ pub fn lower(
         }
     };
     let declared = declared.iter().map(|column| (column.name.into(), column_type(*column))).collect();
-    Some(DatabaseSink { connection, load, data_mode: data_mode?, declared, binary: Vec::new() })
+    Some(DatabaseSink { connection, load, data_mode: data_mode?, declared })
 }
 
 pub fn query(
@@ -185,7 +185,7 @@ pub fn refuse_table_settings(
 fn column_type(column: Column<'_>) -> ColumnType {
     let precision =
         column.setting.get(columns::COLUMN::precision).count().filter(|_| column.ty == Type::DECIMAL);
-    match column.is_multiple() {
+    match column.is_multiple() || column.ty.erased() == Type::ARRAY {
         true => Type::ARRAY.into(),
         false => ColumnType {
             ty: column.ty,

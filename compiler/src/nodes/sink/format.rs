@@ -283,9 +283,9 @@ fn fixed_fields(
 
 fn fixed_field(column: Column<'_>, bytes: std::ops::Range<usize>, report: &mut Report) -> Option<FixedField> {
     let format = column.setting.get(COLUMN::format).given().filter(|_| column.is_date());
-    if let Some((format, Err(cause))) = format
-        .and_then(|format| Some((format, clinker_semantics::literal::compile_print_format(format.text()?))))
-    {
+    if let Some((format, Err(cause))) = format.and_then(|format| {
+        Some((format, clinker_semantics::literal::check_print_format(format.text()?, column.ty)))
+    }) {
         report.add(Diagnostic::new(
             Code::E550,
             format.loc(),
@@ -302,6 +302,7 @@ fn fixed_field(column: Column<'_>, bytes: std::ops::Range<usize>, report: &mut R
             _ => Truncation::Error,
         },
         format: format.and_then(Setting::text).map(str::to_owned),
+        zone: column.setting.get(COLUMN::zone).text().map(str::to_owned),
         implied_decimals: layout::implied_decimals(column, report),
     })
 }

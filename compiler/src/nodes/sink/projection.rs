@@ -10,8 +10,7 @@ use super::mapping::{self, Item};
 use crate::config::{Setting, Shape, keys};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::{Meaning, Report, Stream};
-use crate::nodes::columns;
-use crate::nodes::columns::Column;
+use crate::nodes::columns::{COLUMN, Column, zones};
 use crate::nodes::order::unknown_column;
 
 const PAIRS: Shape = Shape::Map(&Shape::Column);
@@ -76,7 +75,13 @@ pub fn lower(
             _ => {}
         }
     }
-    declared.iter().for_each(|column| column.check_type_keys(report));
+    for &column in declared {
+        column.check_type_keys(report);
+        zones::lower(column, report);
+        if config.variant() != Some("fixed_width") && column.ty.innermost() == Type::Timestamp {
+            column.warn_inert(&[COLUMN::zone], "this sink writes a timestamp in UTC", report);
+        }
+    }
     mention_output_names(config, &items, declared, report);
     let input = input?;
     report
@@ -132,6 +137,7 @@ pub fn lower(
         .collect();
     let columns: Vec<_> =
         mapped.into_iter().chain(passing.into_iter().map(Some)).collect::<Option<_>>().filter(|_| sound)?;
+    report.diagnostics.extend(declared.iter().filter_map(|column| lacks_zone(*column, &columns, schema)));
     let projection = Projection {
         carried: include_unmapped && schema.open,
         excluded: exclusions.iter().map(|(exclusion, _)| exclusion.clone()).collect(),
@@ -148,6 +154,19 @@ pub fn lower(
     multiple.sort();
     multiple.dedup();
     Some(Written { projection, places, multiple })
+}
+
+/// The mistake, if the sink's `schema` takes an instant for a wall clock, or the reverse.
+fn lacks_zone(declared: Column<'_>, columns: &[OutputColumn], input: &Schema) -> Option<Diagnostic<Loc>> {
+    let Incoming::Known(slot) = columns.iter().find(|column| *column.name == *declared.name)?.from else {
+        return None;
+    };
+    let (Field { name, ty, .. }, wanted) = (input.field(slot), declared.ty);
+    ty.needs_zone_to_meet(wanted).then(|| {
+        let message = format!("the column `{}` is declared {wanted}, but its input is a {ty}", declared.name);
+        let diagnostic = declared.setting.get(COLUMN::type_).diagnostic(Code::E610, message);
+        crate::cxl::advise_zone(diagnostic, &clinker_grammar::cxl::spell(name), *ty, wanted)
+    })
 }
 
 /// Each item of `exclude`, and where it is written.
@@ -214,7 +233,7 @@ fn mention_output_names(
     let pairs = items.iter().filter(|item| item.output.index() != item.source.index());
     let given: HashSet<&str> = pairs.map(|item| item.output_name()).collect();
     let joined = config.get(JOIN_VALUES).items().map(|item| item.or_key(ENTRY::field));
-    for setting in declared.iter().map(|column| column.setting.get(columns::COLUMN::name)).chain(joined) {
+    for setting in declared.iter().map(|column| column.setting.get(COLUMN::name)).chain(joined) {
         if let Some(name) = setting.text().filter(|name| !given.contains(name)) {
             report.mention(setting.loc(), Meaning::Column(name.into()));
         }

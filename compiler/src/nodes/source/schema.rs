@@ -13,7 +13,7 @@ use super::{KEYS, message, multi_record};
 use crate::config::{Key, Setting};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Check, Report};
-use crate::nodes::columns::{self, COLUMN, Column, layout};
+use crate::nodes::columns::{self, COLUMN, Column, layout, zones};
 
 /// A source's columns and, for a multi-record file, its record types.
 pub struct DeclaredSchema {
@@ -128,15 +128,15 @@ fn check_keys(column: Column<'_>, config: Setting<'_>, padded: bool, report: &mu
     );
     for key in [COLUMN::precision, COLUMN::scale]
         .into_iter()
-        .filter(|_| !matches!(column.ty, Type::Decimal(_) | Type::Any))
+        .filter(|_| !column.is_decimal() && column.ty != Type::Any)
     {
         refuse(key, "its type is not `decimal`", "declare it `type: decimal`, or remove the key");
     }
-    if !column.is_date() && column.ty != Type::Any {
+    if !column.is_date() && column.ty != Type::Any && !zones::has_epoch_format(column) {
         refuse(
             COLUMN::format,
-            "its type is not `date` or `date_time`",
-            "declare one of those types, or remove the key",
+            "its type is not a date or a time",
+            "declare it `date`, `date_time`, `timestamp` or `time`, or remove the key",
         );
     }
     if config.variant().is_some_and(|format| format != "fixed_width") {
@@ -165,15 +165,18 @@ fn conversion(
     let (name, format, precision) =
         (column.name, column.setting.get(COLUMN::format), column.setting.get(COLUMN::precision));
     let own = format.text().filter(|_| column.is_date()).and_then(|pattern| {
-        match Conversion::check_format(pattern, column.ty) {
+        match Conversion::check_format(pattern, column.ty.innermost()) {
+            Err(_) if zones::has_epoch_format(column) => None,
             Ok(()) => Some(DateForms::Only(pattern.to_owned())),
             Err(cause) => report
                 .fail(format.diagnostic(Code::E550, format!("the `format` of the column `{name}`: {cause}"))),
         }
     });
-    let digits = precision.count().filter(|_| column.ty == Type::DECIMAL).map(|digits| digits as u32);
+    let digits = precision.count().filter(|_| column.is_decimal()).map(|digits| digits as u32);
     Conversion {
         nullable: column.nullable,
+        nullable_elements: column.nullable_elements,
+        zone: zones::lower(column, report),
         dates: own.unwrap_or(built_in),
         precision: digits,
         scale: column.scale(),

@@ -27,7 +27,18 @@ keys! { ENVELOPE:
 
 const FIELDS: Key = Key::new(
     "fields",
-    Shape::Map(&Shape::Word(&["string", "int", "float", "bool", "date", "date_time", "any"])),
+    Shape::Map(&Shape::Word(&[
+        "string",
+        "int",
+        "float",
+        "bool",
+        "date",
+        "date_time",
+        "timestamp",
+        "time",
+        "bytes",
+        "any",
+    ])),
     "The name and type of each field.",
 );
 

@@ -33,7 +33,7 @@ pub fn lower(check: &mut Check<'_>, window: Setting<'_>) -> Option<Window> {
     for name in sort_by.items().map(|item| item.or_key(SORT_KEY::field)) {
         let field =
             members.zip(name.text()).and_then(|(schema, name)| Some(schema.field(schema.find(name)?)));
-        if let Some(field) = field.filter(|field| field.ty == Type::ARRAY) {
+        if let Some(field) = field.filter(|field| field.ty.erased() == Type::ARRAY) {
             let message = format!("the column `{}` is an array, which cannot order a window", field.name);
             check.report.add(name.diagnostic(Code::E150e, message).help("emit one value to order by first"));
         }

@@ -333,6 +333,7 @@ impl Lowering<'_> {
     }
 
     fn cast(&mut self, term: Term, to: Type) -> Option<Term> {
+        let term = if to == Type::String { term } else { term.loosened() };
         let is_moment = |ty: Type| matches!(ty, Type::Date | Type::DateTime);
         let converts = match (term.ty.held_as(), to.held_as()) {
             (Type::String | Type::Any, _)

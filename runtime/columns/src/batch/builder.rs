@@ -61,7 +61,9 @@ impl ColumnBuilder {
             Cell::Decimal(_) => PartialData::Other(Data::Decimal(Vec::with_capacity(capacity))),
             Cell::Date(_) => PartialData::Other(Data::Date(Vec::with_capacity(capacity))),
             Cell::DateTime(_) => PartialData::Other(Data::DateTime(Vec::with_capacity(capacity))),
-            Cell::Null | Cell::Array(_) | Cell::Map(_) | Cell::Numeral(_) => {
+            Cell::Timestamp(_) => PartialData::Other(Data::Timestamp(Vec::with_capacity(capacity))),
+            Cell::Time(_) => PartialData::Other(Data::Time(Vec::with_capacity(capacity))),
+            Cell::Null | Cell::Bytes(_) | Cell::Array(_) | Cell::Map(_) | Cell::Numeral(_) => {
                 PartialData::Other(Data::Mixed(Vec::with_capacity(capacity)))
             }
         };
@@ -86,6 +88,8 @@ impl PartialData {
                 (Data::Decimal(values), Cell::Decimal(value)) => values.push(value),
                 (Data::Date(values), Cell::Date(value)) => values.push(value),
                 (Data::DateTime(values), Cell::DateTime(value)) => values.push(value),
+                (Data::Timestamp(values), Cell::Timestamp(value)) => values.push(value),
+                (Data::Time(values), Cell::Time(value)) => values.push(value),
                 (Data::Mixed(values), cell) => values.push(cell.into()),
                 (Data::Bool(values), Cell::Null) => values.push(Default::default()),
                 (Data::Int(values), Cell::Null) => values.push(Default::default()),
@@ -93,6 +97,8 @@ impl PartialData {
                 (Data::Decimal(values), Cell::Null) => values.push(Default::default()),
                 (Data::Date(values), Cell::Null) => values.push(Default::default()),
                 (Data::DateTime(values), Cell::Null) => values.push(Default::default()),
+                (Data::Timestamp(values), Cell::Null) => values.push(Default::default()),
+                (Data::Time(values), Cell::Null) => values.push(Default::default()),
                 _ => return false,
             },
             _ => return false,

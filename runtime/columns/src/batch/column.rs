@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use chrono::{NaiveDate, NaiveDateTime};
-use clinker_plan::{Cell, Type, TypeSet, Value};
+use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
+use clinker_plan::{Cell, Timestamp, Type, TypeSet, Value};
 use rust_decimal::Decimal;
 
 use super::{ColumnBuilder, Texts, take};
@@ -28,6 +28,8 @@ pub enum Data {
     Decimal(Vec<Decimal>),
     Date(Vec<NaiveDate>),
     DateTime(Vec<NaiveDateTime>),
+    Timestamp(Vec<Timestamp>),
+    Time(Vec<NaiveTime>),
     String(Texts),
     /// Ints, decimals or dates that nothing has needed to convert, as the text that `Value` displays. A null
     /// has empty text. [`Column::converted`] gives the typed form.
@@ -49,6 +51,8 @@ impl Column {
             Data::Decimal(values) => values.len(),
             Data::Date(values) => values.len(),
             Data::DateTime(values) => values.len(),
+            Data::Timestamp(values) => values.len(),
+            Data::Time(values) => values.len(),
             Data::String(texts) | Data::Printed(_, texts) => texts.ranges.len(),
             Data::Mixed(values) => values.len(),
         }
@@ -81,6 +85,8 @@ impl Column {
             Data::Decimal(values) => Cell::Decimal(values[row]),
             Data::Date(values) => Cell::Date(values[row]),
             Data::DateTime(values) => Cell::DateTime(values[row]),
+            Data::Timestamp(values) => Cell::Timestamp(values[row]),
+            Data::Time(values) => Cell::Time(values[row]),
             Data::String(texts) => Cell::String(texts.get(row)),
             Data::Printed(ty, texts) => read_printed(*ty, texts.get(row)),
             Data::Mixed(values) => (&values[row]).into(),
@@ -125,6 +131,8 @@ impl Column {
             Data::Decimal(values) => Data::Decimal(take(values, rows)),
             Data::Date(values) => Data::Date(take(values, rows)),
             Data::DateTime(values) => Data::DateTime(take(values, rows)),
+            Data::Timestamp(values) => Data::Timestamp(take(values, rows)),
+            Data::Time(values) => Data::Time(take(values, rows)),
             Data::String(texts) => Data::String(texts.take(rows)),
             Data::Printed(ty, texts) => Data::Printed(*ty, texts.take(rows)),
             Data::Mixed(values) => Data::Mixed(take(values, rows)),

@@ -14,6 +14,8 @@ const FLOAT: u8 = 3;
 const DECIMAL: u8 = 4;
 const DATE: u8 = 5;
 const DATE_TIME: u8 = 6;
+const TIMESTAMP: u8 = 20;
+const TIME: u8 = 21;
 const STRING: u8 = 7;
 const PRINTED_INT: u8 = 8;
 const PRINTED_DECIMAL: u8 = 9;
@@ -59,6 +61,8 @@ fn put_column(column: &Column, out: &mut Vec<u8>) {
         Data::Decimal(values) => put_all(DECIMAL, values, out),
         Data::Date(values) => put_all(DATE, values, out),
         Data::DateTime(values) => put_all(DATE_TIME, values, out),
+        Data::Timestamp(values) => put_all(TIMESTAMP, values, out),
+        Data::Time(values) => put_all(TIME, values, out),
         Data::String(texts) => put_texts(STRING, texts, out),
         Data::Printed(Type::Int, texts) => put_texts(PRINTED_INT, texts, out),
         Data::Printed(Type::Decimal(_), texts) => put_texts(PRINTED_DECIMAL, texts, out),
@@ -80,6 +84,8 @@ fn column(input: &mut Reader<'_>, rows: usize) -> Arc<Column> {
         DECIMAL => Data::Decimal(all(input, rows)),
         DATE => Data::Date(all(input, rows)),
         DATE_TIME => Data::DateTime(all(input, rows)),
+        TIMESTAMP => Data::Timestamp(all(input, rows)),
+        TIME => Data::Time(all(input, rows)),
         STRING => Data::String(texts(input, rows)),
         PRINTED_INT => Data::Printed(Type::Int, texts(input, rows)),
         PRINTED_DECIMAL => Data::Printed(Type::DECIMAL, texts(input, rows)),

@@ -13,7 +13,7 @@ use super::*;
 use crate::batch::{Batch, Carried, Column, Data, Fields, FileId, RowOrigin, RowOrigins};
 use crate::error::Status;
 
-pub const KINDS: u8 = 9;
+pub const KINDS: u8 = 12;
 
 /// A value of one of [`KINDS`] types, which often ties with another, or nearly does.
 pub fn value_of(kind: u8, rng: &mut Rng) -> Value {
@@ -59,6 +59,19 @@ pub fn value_of(kind: u8, rng: &mut Rng) -> Value {
             DateTime::from_timestamp(second, leap + rng.u32(0..2)).unwrap().naive_utc().into()
         }
         (7, _) => (0..rng.usize(0..3)).map(|_| any_value(rng)).collect::<Vec<_>>().into(),
+        (9, _) => {
+            let nanos =
+                (i128::from(rng.i64(-60_000_000_000..250_000_000_000)) * 1_000_000_000) >> rng.u32(0..70);
+            clinker_plan::Timestamp::from_epoch_nanos(nanos).into()
+        }
+        (10, _) => {
+            let (second, nanos) =
+                (rng.u32(0..86_400) >> rng.u32(0..17), rng.choice([0, 1, 999_999_999]).unwrap());
+            chrono::NaiveTime::from_num_seconds_from_midnight_opt(second, nanos).into()
+        }
+        (11, _) => {
+            Value::Bytes((0..rng.usize(0..4)).map(|_| rng.choice([0, 1, 128, 255]).unwrap()).collect())
+        }
         _ => {
             let entries =
                 (0..rng.usize(0..3)).map(|_| (rng.choice(["", "a", "b"]).unwrap().into(), any_value(rng)));

@@ -2,8 +2,8 @@
 //!
 //! A reader sees only what this process wrote and a checksum has vouched for, so it does not fail.
 
-use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime};
-use clinker_plan::{Cell, Map, Name, Value};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
+use clinker_plan::{Cell, Map, Name, Timestamp, Value};
 use rust_decimal::Decimal;
 
 use crate::batch::{Fields, FileId, RowOrigin, View};
@@ -17,6 +17,9 @@ const DECIMAL: u8 = 5;
 const STRING: u8 = 6;
 const DATE: u8 = 7;
 const DATE_TIME: u8 = 8;
+const TIMESTAMP: u8 = 20;
+const TIME: u8 = 21;
+const BYTES: u8 = 22;
 const ARRAY: u8 = 9;
 const MAP: u8 = 10;
 const NUMERAL: u8 = 11;
@@ -51,6 +54,8 @@ fixed! {
     Decimal, 16, |value| Decimal::serialize(&value), Decimal::deserialize;
     NaiveDate, 4, date_to_bytes, date_from_bytes;
     NaiveDateTime, 12, date_time_to_bytes, date_time_from_bytes;
+    Timestamp, 12, |value| date_time_to_bytes(Timestamp::utc(value)), timestamp_from_bytes;
+    NaiveTime, 8, time_to_bytes, time_from_bytes;
 }
 
 fn date_to_bytes(date: NaiveDate) -> [u8; 4] {
@@ -72,6 +77,20 @@ fn date_time_to_bytes(value: NaiveDateTime) -> [u8; 12] {
 fn date_time_from_bytes(bytes: [u8; 12]) -> NaiveDateTime {
     let mut input = Reader(&bytes);
     DateTime::from_timestamp(input.fixed(), input.fixed()).expect("a datetime was written").naive_utc()
+}
+
+fn timestamp_from_bytes(bytes: [u8; 12]) -> Timestamp {
+    Timestamp::from_utc(date_time_from_bytes(bytes)).expect("a timestamp was written")
+}
+
+fn time_to_bytes(time: NaiveTime) -> [u8; 8] {
+    (u64::from(time.num_seconds_from_midnight()) << 32 | u64::from(time.nanosecond())).to_le_bytes()
+}
+
+fn time_from_bytes(bytes: [u8; 8]) -> NaiveTime {
+    let packed = u64::from_le_bytes(bytes);
+    NaiveTime::from_num_seconds_from_midnight_opt((packed >> 32) as u32, packed as u32)
+        .expect("a time was written")
 }
 
 #[inline]
@@ -114,6 +133,12 @@ pub fn put_cell(cell: Cell<'_>, out: &mut Vec<u8>) {
         Cell::Decimal(value) => tagged(DECIMAL, value, out),
         Cell::Date(value) => tagged(DATE, value, out),
         Cell::DateTime(value) => tagged(DATE_TIME, value, out),
+        Cell::Timestamp(value) => tagged(TIMESTAMP, value, out),
+        Cell::Time(value) => tagged(TIME, value, out),
+        Cell::Bytes(bytes) => {
+            out.push(BYTES);
+            put_bytes(bytes, out);
+        }
         Cell::String(text) => {
             out.push(STRING);
             put_bytes(text.as_bytes(), out);
@@ -219,9 +244,12 @@ impl<'a> Reader<'a> {
             FLOAT => Cell::Float(self.fixed()),
             DECIMAL => Cell::Decimal(self.fixed()),
             STRING => Cell::String(self.text()),
+            BYTES => Cell::Bytes(self.bytes()),
             NUMERAL => Cell::Numeral(self.text()),
             DATE => Cell::Date(self.fixed()),
             DATE_TIME => Cell::DateTime(self.fixed()),
+            TIMESTAMP => Cell::Timestamp(self.fixed()),
+            TIME => Cell::Time(self.fixed()),
             tag => {
                 nested = self.nested(tag);
                 (&nested).into()

@@ -30,16 +30,22 @@ fn model(a: &Value, b: &Value) -> Ordering {
         Value::Bool(_) => 1,
         Value::Int(_) | Value::Float(_) | Value::Decimal(_) | Value::Numeral(_) => 2,
         Value::String(_) => 3,
-        Value::Date(_) => 4,
-        Value::DateTime(_) => 5,
-        Value::Array(_) => 6,
-        Value::Map(_) => 7,
+        Value::Bytes(_) => 4,
+        Value::Date(_) => 5,
+        Value::Time(_) => 6,
+        Value::DateTime(_) => 7,
+        Value::Timestamp(_) => 8,
+        Value::Array(_) => 9,
+        Value::Map(_) => 10,
     };
     match (a, b) {
         _ if rank(a) != rank(b) || a.is_null() => rank(a).cmp(&rank(b)),
         (Value::Bool(a), Value::Bool(b)) => a.cmp(b),
         (Value::String(a), Value::String(b)) => a.chars().cmp(b.chars()),
         (Value::Date(a), Value::Date(b)) => a.cmp(b),
+        (Value::Timestamp(a), Value::Timestamp(b)) => a.cmp(b),
+        (Value::Time(a), Value::Time(b)) => a.cmp(b),
+        (Value::Bytes(a), Value::Bytes(b)) => a.cmp(b),
         (Value::DateTime(a), Value::DateTime(b)) => {
             let [a, b] = [a, b].map(|at| {
                 i128::from(at.and_utc().timestamp()) * 1_000_000_000

@@ -3,30 +3,25 @@
 use std::sync::Arc;
 
 use clinker_columns::batch::Column;
-use clinker_engine::database::{Copied, Loading, Rows};
-use clinker_plan::Cell;
+use clinker_engine::database::{Loading, Rows};
 use clinker_plan::database::Engine;
+use clinker_plan::{Cell, Type};
 use clinker_semantics::text::excerpt;
 
 use super::session::{DbResult, TableColumn, at_row};
-use super::storage::{Change, Storage, TEXT_FOR_BYTES, change, text_of};
+use super::storage::{Change, Storage, change, in_local_zone, text_of};
 
 /// Fails on a value that its column would change. Puts the others in the form that the engine needs.
 pub fn conform(engine: Engine, sink: &Loading, columns: &[&TableColumn], mut rows: Rows) -> DbResult<Rows> {
     for (index, target) in columns.iter().enumerate() {
         let (name, values) = &rows.table.columns[index];
-        let copied = sink.copied.get(name).copied();
-        let is_bytes = match copied {
-            Some(Copied::Base64) => matches!(target.storage, Storage::Binary { .. } | Storage::Blob),
-            copied => copied == Some(Copied::Bytes),
-        };
-        let sent = fit_column(engine, target, values, copied, is_bytes)
+        let is_instant = sink.columns.iter().any(|(own, column)| own == name && column.ty == Type::Timestamp);
+        let sent = fit_column(engine, target, values, is_instant)
             .map_err(|(row, change)| refusal(target, &rows, index, row, change))?;
         if let Some(sent) = sent {
             rows.table.columns[index].1 = Arc::new(sent);
             rows.encoded.clear();
         }
-        rows.binary.extend(is_bytes.then_some(index));
     }
     Ok(rows)
 }
@@ -47,29 +42,22 @@ fn fit_column(
     engine: Engine,
     target: &TableColumn,
     values: &Column,
-    copied: Option<Copied>,
-    is_bytes: bool,
+    is_instant: bool,
 ) -> Result<Option<Column>, (usize, Change)> {
     let storage = &target.storage;
     let has_nulls_to_fill = target.fills_null && (0..values.len()).any(|row| values.is_null(row));
-    if copied.is_none() && !has_nulls_to_fill && storage.keeps_all(engine, values) {
+    let lacks_zone = is_instant && *storage == Storage::LocalParameter;
+    if !lacks_zone && !has_nulls_to_fill && storage.keeps_all(engine, values) {
         return Ok(None);
     }
     let (mut replaced, mut buffer) = (Vec::new(), Vec::new());
     for row in 0..values.len() {
-        let fit = match (values.cell(row), copied) {
-            (Cell::Null, _) if target.fills_null => {
+        let fit = match values.cell(row) {
+            Cell::Null if target.fills_null => {
                 change("make up a value for", "to ask for that, leave the column out of the sink")
             }
-            (Cell::String(text), _) if is_bytes => storage.fit_bytes(engine, text),
-            (Cell::String(_), Some(Copied::FromBytes)) => {
-                change("take text made from bytes,", TEXT_FOR_BYTES)
-            }
-            (Cell::DateTime(_), Some(Copied::Instant)) if *storage == Storage::LocalParameter => change(
-                "be read in the server's time zone, which is not that of the UTC time",
-                "write a `table`, or convert the column in the source's `query`",
-            ),
-            (cell, _) => storage.fit(engine, cell, &mut buffer),
+            Cell::DateTime(_) if lacks_zone => in_local_zone(),
+            cell => storage.fit(engine, cell, &mut buffer),
         };
         replaced.extend(fit.map_err(|change| (row, change))?.map(|value| (row, value)));
     }

@@ -1,6 +1,5 @@
 //! The SQL that we generate. Every name is quoted, and every value is a parameter.
 
-use clinker_engine::database::Copied;
 use clinker_formats::json_writer;
 use clinker_plan::database::{ColumnType, Engine, TableName};
 use clinker_plan::{Cell, Name, Type};
@@ -38,7 +37,7 @@ pub fn joined<T>(items: impl IntoIterator<Item = T>, between: &str, text: impl F
 
 /// What follows the name in `CREATE TABLE`.
 pub fn table_body(engine: Engine, table: &NewTable<'_>, key_collation: &str) -> String {
-    let columns = joined(table.columns, ", ", |(column, ty)| match table.column_type(engine, column, *ty) {
+    let columns = joined(table.columns, ", ", |(column, ty)| match column_type(engine, *ty) {
         text if text == "longtext" && table.key.contains(column) => {
             format!("{} varchar(255) {key_collation}", name(engine, column))
         }
@@ -56,16 +55,6 @@ pub fn table_body(engine: Engine, table: &NewTable<'_>, key_collation: &str) -> 
     format!("({columns}{key}){options}")
 }
 
-impl NewTable<'_> {
-    fn column_type(&self, engine: Engine, name: &Name, ty: ColumnType) -> String {
-        match self.copied.get(name) {
-            Some(Copied::Bytes) => ["BLOB", "bytea", "longblob"][engine as usize].to_owned(),
-            Some(Copied::Instant) => ["DATETIME", "timestamptz", "datetime(6)"][engine as usize].to_owned(),
-            _ => column_type(engine, ty),
-        }
-    }
-}
-
 pub fn column_type(engine: Engine, column: ColumnType) -> String {
     let by_engine = match column.ty.erased() {
         Type::String => ["TEXT", "text", "longtext"],
@@ -75,6 +64,9 @@ pub fn column_type(engine: Engine, column: ColumnType) -> String {
         Type::Bool => ["BOOLEAN", "boolean", "tinyint(1)"],
         Type::Date => ["DATE", "date", "date"],
         Type::DateTime => ["DATETIME", "timestamp", "datetime(6)"],
+        Type::Timestamp => ["TEXT", "timestamptz", "datetime(6)"],
+        Type::Time => ["TEXT", "time", "time(6)"],
+        Type::Bytes => ["BLOB", "bytea", "longblob"],
         Type::Array(_) | Type::Map(..) => ["TEXT", "jsonb", "json"],
         _ => ["", "text", "longtext"],
     };
@@ -162,8 +154,6 @@ fn or_abort(engine: Engine) -> &'static str {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeMap;
-
     use super::*;
     use crate::database::session::{KeyPart, TableColumn, TableDefinition};
 
@@ -182,7 +172,7 @@ mod tests {
         let columns: [(Name, ColumnType); 3] =
             [("k".into(), Type::String.into()), ("p".into(), price), ("d".into(), Type::DECIMAL.into())];
         let (name, key) = (&TableName::parse("t").unwrap(), &["k".into()]);
-        let new = NewTable { name, columns: &columns, copied: &BTreeMap::new(), key, replaces: false };
+        let new = NewTable { name, columns: &columns, key, replaces: false };
         for (engine, expected) in [
             (Engine::Sqlite, r#"("k" TEXT, "p" TEXT, "d" TEXT, PRIMARY KEY ("k"))"#),
             (Engine::Postgres, r#"("k" text, "p" numeric(9,2), "d" numeric, PRIMARY KEY ("k"))"#),

@@ -1,7 +1,6 @@
 //! A source: its statement, its columns and its rows.
 
 use clinker_columns::error::{Result, RunError};
-use clinker_engine::database::Copied;
 use clinker_plan::database::{Bounds, ColumnType, DatabaseSource, Described, Engine, Selection, sql};
 use clinker_plan::source::SourceColumn;
 use clinker_plan::{Name, Type};
@@ -44,45 +43,12 @@ pub fn describe(session: &mut dyn Session, source: &DatabaseSource, owner: &str)
     describe().map_err(|cause| failure(source, owner, cause))
 }
 
-/// What each of `names` holds, if our type for it does not say.
-pub fn copied(
-    session: &mut dyn Session,
-    source: &DatabaseSource,
-    owner: &str,
-    names: &[Name],
-) -> Result<Vec<Option<Copied>>> {
-    let mut find = || {
-        let selected = Selected::of(session, source)?;
-        let mut kind = |name: &Name| {
-            let column = &selected.columns[selected.place(name)?];
-            // In SQLite, only the values can tell.
-            if session.engine() == Engine::Sqlite && (column.form == Form::Bytes || column.ty.ty == Type::Any)
-            {
-                let (name, rows) = (dialect::name(Engine::Sqlite, &column.name), &selected.sql);
-                let first = format!("SELECT typeof({name}) FROM ({rows}) WHERE {name} IS NOT NULL LIMIT 1");
-                if let Some(first) = first_field(session, &first)? {
-                    return Ok((first == "blob").then_some(Copied::Bytes));
-                }
-            }
-            Ok(match column.form {
-                Form::Bytes => Some(Copied::Bytes),
-                Form::Instant | Form::LocalInstant => Some(Copied::Instant),
-                _ => None,
-            })
-        };
-        names.iter().map(&mut kind).collect::<DbResult<_>>()
-    };
-    find().map_err(|cause| failure(source, owner, cause))
-}
-
-/// Hands `send` one block after another, until it returns false. `copied` has the columns that reach a database,
-/// and whether each does so as bytes.
+/// Hands `send` one block after another, until it returns false.
 pub fn read(
     session: &mut dyn Session,
     source: &DatabaseSource,
     owner: &str,
     columns: &[SourceColumn],
-    copied: &[(Name, bool)],
     block_bytes: usize,
     send: &mut dyn FnMut(FetchedBlock) -> bool,
 ) -> Result<()> {
@@ -95,7 +61,7 @@ pub fn read(
         let places =
             columns.iter().map(|column| selected.place(&column.input)).collect::<DbResult<Vec<_>>>()?;
         let places = selected.project(session.engine(), columns, places);
-        let mut gatherer = BlockBuilder::new(columns, source.learned, copied, &selected.columns, &places);
+        let mut gatherer = BlockBuilder::new(columns, source.learned, &selected.columns, &places);
         session.fetch(&selected.sql, &mut |place, field| {
             gatherer.push(place, field);
             place + 1 < selected.columns.len() || gatherer.end_row() < block_bytes || send(gatherer.take())
@@ -218,6 +184,15 @@ impl Selected {
 
     /// Gives each expression of unknown type that of its first value, or `Null` if it has none.
     fn sample(&mut self, session: &mut dyn Session) -> DbResult<()> {
+        // A column that SQLite calls a blob may hold anything.
+        let is_sqlite = session.engine() == Engine::Sqlite;
+        for column in self.columns.iter_mut().filter(|column| is_sqlite && column.ty.ty == Type::Bytes) {
+            let (name, rows) = (dialect::name(Engine::Sqlite, &column.name), &self.sql);
+            let first = format!("SELECT typeof({name}) FROM ({rows}) WHERE {name} IS NOT NULL LIMIT 1");
+            if first_field(session, &first)?.is_some_and(|class| class != "blob") {
+                column.ty.ty = Type::String;
+            }
+        }
         let unknown =
             self.columns.iter_mut().filter(|column| self.table.is_none() && column.ty.ty == Type::Any);
         let mut left = unknown.map(|column| column.ty.ty = Type::Null).count();
@@ -231,7 +206,8 @@ impl Selected {
                     Field::Null => return true,
                     Field::Int(_) => Type::Int,
                     Field::Float(_) => Type::Float,
-                    Field::Text(_) | Field::Binary(_) => Type::String,
+                    Field::Text(_) => Type::String,
+                    Field::Binary(_) => Type::Bytes,
                 };
                 left -= 1;
             }
@@ -242,7 +218,13 @@ impl Selected {
     fn require_same(&self, compiled: &[SourceColumn]) -> DbResult<()> {
         let is_same = |(was, ResultColumn { name, ty: now, .. }): (&SourceColumn, &ResultColumn)| {
             let has_same_scale = was.conversion.scale.is_none_or(|scale| now.scale == Some(scale));
-            was.input == *name && (now.ty == Type::Null || (now.ty == was.conversion.ty && has_same_scale))
+            // A plan may have learned its columns before there were these two types, and reads them as it did.
+            let has_same_type = now.ty == was.conversion.ty
+                || matches!(
+                    (was.conversion.ty, now.ty),
+                    (Type::DateTime, Type::Timestamp) | (Type::String, Type::Time)
+                );
+            was.input == *name && (now.ty == Type::Null || (has_same_type && has_same_scale))
         };
         if compiled.len() == self.columns.len() && compiled.iter().zip(&self.columns).all(is_same) {
             return Ok(());

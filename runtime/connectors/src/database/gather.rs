@@ -8,21 +8,20 @@ use clinker_formats::reader::{AsRead, Input, Kind, RawColumn, Reading, Records, 
 use clinker_plan::conversion::Conversion;
 use clinker_plan::errors::Category;
 use clinker_plan::source::SourceColumn;
-use clinker_plan::{Cell, Digits, Name, Type, Value};
+use clinker_plan::{Cell, Digits, Timestamp, Type, Value};
 use clinker_semantics::convert::{Convert, json};
 use clinker_semantics::dialect::decimals;
 use clinker_semantics::text;
 
+use super::iso::{self, Moment};
+use super::postgres_array;
 use super::session::{Field, Form, ResultColumn};
 use super::storage::places;
-use super::{iso, postgres_array};
 
 pub struct BlockBuilder<'a> {
     columns: &'a [SourceColumn],
     /// Whether the database gave their types, and not the user.
     are_learned: bool,
-    /// For each of `columns` that reaches a database, whether it does so as bytes.
-    copied: Vec<Option<bool>>,
     /// Each fetched column, and the declared columns that read it.
     readers: Vec<(&'a ResultColumn, Vec<usize>)>,
     block: FetchedBlock,
@@ -44,17 +43,13 @@ impl<'a> BlockBuilder<'a> {
     pub fn new(
         columns: &'a [SourceColumn],
         are_learned: bool,
-        copied: &[(Name, bool)],
         fetched: &'a [ResultColumn],
         places: &[usize],
     ) -> Self {
         let mut readers: Vec<_> = fetched.iter().map(|column| (column, Vec::new())).collect();
         places.iter().enumerate().for_each(|(column, &place)| readers[place].1.push(column));
-        let is_bytes = |column: &SourceColumn| {
-            copied.iter().find(|(name, _)| *name == column.input).map(|found| found.1)
-        };
-        let (copied, block) = (columns.iter().map(is_bytes).collect(), FetchedBlock::new(columns.len(), 0));
-        Self { columns, are_learned, copied, readers, block, digits: Vec::new(), instant: Vec::new() }
+        let block = FetchedBlock::new(columns.len(), 0);
+        Self { columns, are_learned, readers, block, digits: Vec::new(), instant: Vec::new() }
     }
 
     pub fn push(&mut self, place: usize, field: Field<'_>) {
@@ -79,12 +74,6 @@ impl<'a> BlockBuilder<'a> {
             }
             block.as_read[row_start + index] = Some(range);
             let input = match is_text {
-                _ if self.copied[index]
-                    .is_some_and(|is_bytes| is_bytes != matches!(field, Field::Binary(_))) =>
-                {
-                    let cause = "the column mixes bytes with other values, which cannot be copied to a database; convert it in the `query`, with `CAST` or `hex`";
-                    Some(rejection(text, cause.to_owned(), true))
-                }
                 true => unlike_a_cell(&self.columns[index], self.are_learned, stored, field, text),
                 false => Some(rejected(text, "it is not valid UTF-8".to_owned())),
             };
@@ -170,15 +159,38 @@ fn unlike_a_cell(
             && (column.multiple || matches!(ty, Type::Array(_) | Type::Any)) =>
         {
             let cause = "our arrays start at the first position; convert it in the `query`";
+            let element = if ty.innermost() == element { element } else { undeclared(element) };
             Some(
                 postgres_array::parse(text, element).map_or_else(|| rejected(text, cause.to_owned()), nested),
             )
+        }
+        _ if column.conversion.has_elements()
+            && !column.multiple
+            && let Some(elements) = Input::json_array(text) =>
+        {
+            Some(elements)
         }
         _ if column.multiple || matches!(ty, Type::Array(_) | Type::Map(..)) => match json::parse(text) {
             Ok(value @ (Value::Array(_) | Value::Map(_))) => Some(nested(value)),
             Ok(Value::Null) => Some(Input::Null),
             _ => None,
         },
+        (Type::Any | Type::Bytes, Field::Binary(bytes)) => Some(Input::Value(bytes.into())),
+        // SQLite lets any column hold anything. Only where the user declares it is text Base64.
+        (Type::Bytes | Type::String, _)
+            if is_learned && (ty == Type::Bytes) != matches!(field, Field::Binary(_)) =>
+        {
+            let cause =
+                "the column mixes bytes with other values; convert it in the `query`, with `CAST` or `hex`";
+            Some(rejected(text, cause.to_owned()))
+        }
+        (Type::Timestamp, _)
+            if matches!(form, Form::Instant | Form::LocalInstant)
+                && let Some(instant) =
+                    Moment::parse(text).and_then(|moment| Timestamp::from_utc(moment.utc())) =>
+        {
+            Some(Input::Value(instant.into()))
+        }
         (Type::Any, Field::Int(value @ (0 | 1))) if stored == Type::Bool => {
             Some(Input::Value((value != 0).into()))
         }
@@ -189,8 +201,9 @@ fn unlike_a_cell(
         (Type::Any, _) if stored == Type::DECIMAL => {
             decimals::read(without_far_zeros(text), Digits::ANY).ok().map(|value| Input::Value(value.into()))
         }
-        (Type::Any, _) => Conversion::to(stored).text(text).ok().map(Input::Value),
-        (Type::Date | Type::DateTime | Type::Decimal(_) | Type::Int, _)
+        (Type::Any, _) if stored == Type::Bytes => None,
+        (Type::Any, _) => Conversion::to(undeclared(stored)).text(text).ok().map(Input::Value),
+        (Type::Date | Type::DateTime | Type::Timestamp | Type::Decimal(_) | Type::Int, _)
             if is_special(text) && !column.conversion.null_values.iter().any(|word| word == text) =>
         {
             Some(rejected(
@@ -232,6 +245,15 @@ fn unlike_a_cell(
             Some(Input::Number(text.to_owned()))
         }
         _ => None,
+    }
+}
+
+/// What a value of the `stored` type is read as, where the source declares no type for it.
+fn undeclared(stored: Type) -> Type {
+    match stored {
+        Type::Timestamp => Type::DateTime,
+        Type::Time => Type::String,
+        other => other,
     }
 }
 

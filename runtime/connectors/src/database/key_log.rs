@@ -62,8 +62,7 @@ impl KeyLog {
         let hash = TableColumn::from(Name::from(HASH));
         let keys = insert.key.iter().map(|&column| rows.table.columns[column].clone());
         let columns = keys.chain([(hash.name.clone(), Arc::new(Data::Int(hashes).into()))]).collect();
-        let mut keys = Rows::new(NamedColumns { columns, len: rows.table.len }, rows.origins.clone());
-        keys.binary.extend((0..insert.key.len()).filter(|&part| rows.binary.contains(&insert.key[part])));
+        let keys = Rows::new(NamedColumns { columns, len: rows.table.len }, rows.origins.clone());
         // The log takes the keys unchecked.
         let target = |&column: &usize| TableColumn { read_back_test: None, ..insert.columns[column].clone() };
         let targets: Vec<_> = insert.key.iter().map(target).chain([hash]).collect();

@@ -200,13 +200,7 @@ fn new_table<'s>(
         _ if sink.columns.is_empty() => Err("the sink has no column to create it with".to_owned()),
         _ => {
             sink.columns.iter().try_for_each(|(name, _)| dialect::refuse_cut_name(session.engine(), name))?;
-            Ok(Some(NewTable {
-                name: &load.table,
-                columns: &sink.columns,
-                copied: &sink.copied,
-                key: &load.key,
-                replaces: exists,
-            }))
+            Ok(Some(NewTable { name: &load.table, columns: &sink.columns, key: &load.key, replaces: exists }))
         }
     }
 }

@@ -28,9 +28,8 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 
 use clinker_columns::cancel::Cancellation;
 use clinker_columns::error::{Result, RunError};
-use clinker_engine::database::{Access, Copied, Database, Identity, Loading, RowEncoder, Rows};
+use clinker_engine::database::{Access, Database, Identity, Loading, RowEncoder, Rows};
 use clinker_formats::reader::{Block, Reader, Reading};
-use clinker_plan::Name;
 use clinker_plan::database::{Address, DatabaseSource, Described, Engine};
 
 use self::load::Command;
@@ -61,7 +60,6 @@ pub fn connect(
         identity,
         engine: address.engine(),
         owner: owner.to_owned(),
-        copied: Vec::new(),
     }))
 }
 
@@ -85,8 +83,6 @@ struct Connection {
     identity: Identity,
     engine: Engine,
     owner: String,
-    /// The columns of a source that reach a database, and whether each is copied as bytes.
-    copied: Vec<(Name, bool)>,
 }
 
 /// The run's end of [`load::run`].
@@ -134,24 +130,12 @@ impl Database for Connection {
         self.worker.submit(move |session, _| fetch::describe(session, &source, &owner)).next()
     }
 
-    fn copy_columns(&mut self, source: &DatabaseSource, columns: &[Name]) -> Result<Vec<Option<Copied>>> {
-        let (source, owner, names) = (source.clone(), self.owner.clone(), columns.to_vec());
-        let kinds =
-            self.worker.submit(move |session, _| fetch::copied(session, &source, &owner, &names)).next()?;
-        self.copied =
-            columns.iter().cloned().zip(kinds.iter().map(|&kind| kind == Some(Copied::Bytes))).collect();
-        Ok(kinds)
-    }
-
     fn read<'a>(self: Box<Self>, source: &DatabaseSource, reading: Reading<'a>) -> Result<Reader<'a>> {
         let (source, owner) = (source.clone(), self.owner.clone());
         let (columns, block_bytes) = (reading.source.columns.clone(), reading.block_bytes);
-        let copied = self.copied.clone();
         let replies = self.worker.submit(move |session, reply| {
-            fetch::read(session, &source, &owner, &columns, &copied, block_bytes, &mut |block| {
-                reply(Some(block))
-            })
-            .map(|()| None)
+            fetch::read(session, &source, &owner, &columns, block_bytes, &mut |block| reply(Some(block)))
+                .map(|()| None)
         });
         // The connection closes with the last row, so that its locks are gone before any sink writes.
         let mut open = Some((replies, self));

@@ -1,8 +1,9 @@
 //! Parses the text of a PostgreSQL array.
 
 use clinker_plan::conversion::Conversion;
-use clinker_plan::{Type, Value};
+use clinker_plan::{Timestamp, Type, Value};
 use clinker_semantics::convert::Convert;
+use clinker_semantics::encoding::from_hex;
 
 use super::iso::Moment;
 
@@ -11,9 +12,20 @@ use super::iso::Moment;
 pub fn parse(text: &str, element: Type) -> Option<Value> {
     let conversion = Conversion::to(element);
     // An element that our type cannot hold stays text, which is written back as it was.
-    let typed = |text: &str| match Moment::parse(text).filter(|_| element == Type::DateTime) {
-        Some(moment) => moment.utc().into(),
-        None => conversion.text(text).unwrap_or_else(|_| text.into()),
+    let typed = |text: &str| {
+        let value = match element {
+            Type::DateTime => Moment::parse(text).map(|moment| moment.utc().into()),
+            Type::Timestamp => {
+                Moment::parse(text).and_then(|moment| Timestamp::from_utc(moment.utc())).map(Value::from)
+            }
+            Type::Bytes => {
+                let mut bytes = Vec::new();
+                let hex = text.strip_prefix("\\x").and_then(|hex| from_hex(hex.as_bytes(), &mut bytes));
+                hex.map(|()| Value::Bytes(bytes.into()))
+            }
+            _ => conversion.text(text).ok(),
+        };
+        value.unwrap_or_else(|| text.into())
     };
     let (mut open, mut rest) = (vec![Vec::new()], text.strip_prefix('{')?);
     loop {

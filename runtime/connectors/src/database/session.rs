@@ -1,9 +1,8 @@
 //! What each engine must provide. Save modes, keys and the choice of columns are written once, above it.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use clinker_engine::database::{Copied, Rows};
+use clinker_engine::database::Rows;
 use clinker_plan::database::{ColumnType, Engine, TableName};
 use clinker_plan::{Name, Type};
 
@@ -101,7 +100,6 @@ pub struct ResultColumn {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
     Plain,
-    Bytes,
     /// An instant that is fetched in UTC.
     Instant,
     /// An instant that MySQL prints in the session's zone, where an hour may come twice.
@@ -230,7 +228,6 @@ pub struct Insert<'a> {
 pub struct NewTable<'a> {
     pub name: &'a TableName,
     pub columns: &'a [(Name, ColumnType)],
-    pub copied: &'a BTreeMap<Name, Copied>,
     pub key: &'a [Name],
     pub replaces: bool,
 }

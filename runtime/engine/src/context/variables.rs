@@ -1,19 +1,25 @@
-//! The values of `$vars`, and of the variables that transforms write.
+//! The values of `$vars` and `$secrets`, and of the variables that transforms write.
 
-use std::sync::Mutex;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
 use clinker_columns::batch::FileId;
 use clinker_columns::error::{Result, RunError};
 use clinker_columns::sync::lock;
 use clinker_plan::conversion::Conversion;
-use clinker_plan::expr::Scope;
+use clinker_plan::expr::{Expr, Scope, System};
 use clinker_plan::{Name, NodeKind, Plan, Value, suggest};
 use clinker_semantics::convert::Convert;
 use clinker_semantics::text::excerpt;
 use foldhash::HashMap;
 
-#[derive(Debug, Default)]
+use super::Options;
+
+/// It has no `Debug`, so that nothing can print a secret.
+#[derive(Default)]
 pub struct Variables {
+    /// Each secret that the plan reads, in order of name. An unset one is empty.
+    secrets: BTreeMap<Name, Arc<str>>,
     vars: HashMap<Name, Value>,
     declared: HashMap<(Scope, Name), Declared>,
 }
@@ -26,10 +32,10 @@ struct Declared {
 }
 
 impl Variables {
-    pub fn new(plan: &Plan, given: &[(String, String)]) -> Result<Self> {
+    pub fn new(plan: &Plan, options: &Options) -> Result<Self> {
         let mut vars: HashMap<_, _> =
             plan.vars.iter().map(|var| (var.name.clone(), var.default.clone())).collect();
-        for (name, text) in given {
+        for (name, text) in &options.vars {
             vars.insert(name.as_str().into(), convert(plan, name, text)?);
         }
         let declarations = plan.nodes.iter().flat_map(|node| match &node.kind {
@@ -42,7 +48,31 @@ impl Variables {
                 Declared { default: variable.default.clone(), written: Mutex::default() },
             )
         });
-        Ok(Self { vars, declared: declared.collect() })
+        let expressions =
+            plan.nodes.iter().flat_map(|node| node.kind.arenas()).flat_map(|arena| &arena.exprs);
+        let secrets = expressions.filter_map(|expr| match expr {
+            Expr::System(System::Secret(name)) => {
+                Some((name.clone(), options.environment(name).unwrap_or_default().into()))
+            }
+            _ => None,
+        });
+        Ok(Self { secrets: secrets.collect(), vars, declared: declared.collect() })
+    }
+
+    /// The value of `$secrets.NAME`.
+    pub fn secret(&self, name: &str) -> Result<Arc<str>> {
+        self.secrets.get(name).filter(|value| !value.is_empty()).cloned().ok_or_else(|| {
+            RunError::config(format!(
+                "`$secrets.{name}` needs the environment variable `{name}`, which is unset or empty"
+            ))
+            .code("E615")
+            .help("set it for the run; `check` and `compile` do not need it")
+        })
+    }
+
+    /// Refuses a run that lacks one of its secrets.
+    pub fn require_secrets(&self) -> Result<()> {
+        self.secrets.keys().try_for_each(|name| self.secret(name).map(drop))
     }
 
     /// Refuses a run that does not set each variable that has no default.

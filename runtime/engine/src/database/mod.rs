@@ -2,7 +2,6 @@
 //!
 //! No SQL is written here. That is the business of whatever implements [`Database`].
 
-mod copies;
 mod locate;
 mod resolve;
 mod types;
@@ -21,13 +20,12 @@ use clinker_plan::{Node, NodeId, NodeKind, Plan};
 use foldhash::HashMap;
 
 pub use crate::context::connectors::database::{
-    Access, Copied, DataSource, Database, Identity, Loading, RowEncoder, Rows,
+    Access, DataSource, Database, Identity, Loading, RowEncoder, Rows,
 };
 pub use locate::written_address;
 pub(crate) use resolve::table_name;
 pub(crate) use writes::Inlet;
 
-use self::copies::Copies;
 use self::locate::Locator;
 use self::resolve::Connected;
 use self::writes::Writes;
@@ -89,10 +87,12 @@ pub(crate) fn locate(context: &mut Context<'_>, databases: &mut Databases) -> Re
 pub(crate) fn connect(context: &Context<'_>, databases: &mut Databases) -> Result<()> {
     let options = context.options;
     let mut read_servers = Vec::new();
-    let mut copies = Copies::new(context.plan, &Vec::from_iter(sinks(context).iter().map(|sink| sink.0)));
+    let mut stored = types::StoredTypes::default();
     for (id, node, source) in sources(context.plan) {
         let (mut database, source) = open_source(source, &databases.addresses[&id], options, &owner(node))?;
-        copies.ask(id, &source, &mut *database)?;
+        if !sinks(context).is_empty() {
+            stored.learn(node, &source, &mut *database)?;
+        }
         read_servers.push(database.identity().server.clone());
         lock(&databases.sources).insert(id, (database, source));
     }
@@ -114,9 +114,8 @@ pub(crate) fn connect(context: &Context<'_>, databases: &mut Databases) -> Resul
             ));
             databases.written.len() - 1
         });
-        let columns = types::of_sink(context.plan, node, sink, target);
-        let copied = copies.of_sink(id, &resolved, &columns);
-        let loading = Loading { owner, sink: resolved, columns, copied };
+        let columns = types::of_sink(context.plan, node, sink, target, &stored);
+        let loading = Loading { owner, sink: resolved, columns };
         let widens = sink.projection.carried && node.schema.open;
         databases.written[index].add(id, loading, widens, &identity, &settings, &context.memory)?;
     }

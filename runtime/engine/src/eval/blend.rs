@@ -28,6 +28,8 @@ pub fn blend(len: usize, mut pieces: Vec<Piece>) -> Arc<Column> {
         .or_else(|| natives(len, &pieces, Data::Decimal))
         .or_else(|| natives(len, &pieces, Data::Date))
         .or_else(|| natives(len, &pieces, Data::DateTime))
+        .or_else(|| natives(len, &pieces, Data::Timestamp))
+        .or_else(|| natives(len, &pieces, Data::Time))
         .or_else(|| strings(len, &pieces));
     Arc::new(match typed {
         Some(data) => Column { data, nulls: nulls(len, &pieces) },

@@ -116,6 +116,7 @@ pub(super) fn is_constant(column: &Column) -> bool {
 pub fn shallow_bytes(cell: Cell<'_>) -> usize {
     match cell {
         Cell::String(text) => text.len(),
+        Cell::Bytes(bytes) => bytes.len(),
         Cell::Array(items) => items.len() * ELEMENT_BYTES,
         Cell::Map(map) => map.len() * 2 * ELEMENT_BYTES,
         _ => 0,

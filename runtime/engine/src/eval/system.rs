@@ -84,6 +84,7 @@ impl Evaluation<'_> {
                 Arc::new(Data::Int(numbers.collect()).into())
             }
             System::Var(name) => constant(run.variables.var(name).clone(), rows),
+            System::Secret(name) => constant(run.variables.secret(name)?, rows),
             System::Variable(scope, name) => {
                 self.by_file(rows, |file| match self.writes.0.get(&key(*scope, name, file)) {
                     Some(write) => write.value.clone(),

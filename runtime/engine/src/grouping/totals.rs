@@ -338,6 +338,7 @@ pub fn weight(cell: Cell<'_>) -> usize {
     ELEMENT
         + match cell {
             Cell::String(text) => text.len() + 16,
+            Cell::Bytes(bytes) => bytes.len() + 16,
             Cell::Array(items) => items.iter().map(|item| weight(item.into())).sum(),
             Cell::Map(map) => map.values().map(|value| ELEMENT + weight(value.into())).sum(),
             _ => 0,

@@ -66,6 +66,9 @@ impl Raw {
             Self::Text(text) | Self::Untyped(text) => Input::Text(pool.get(*text).into()),
             Self::EmptyElement | Self::EmptyAttribute if keeps_blanks(column) => Input::Text(String::new()),
             Self::EmptyElement | Self::EmptyAttribute => Input::Null,
+            Self::Items(items) if column.conversion.has_elements() => {
+                Input::Many(items.iter().map(|item| item.input(column, pool)).collect())
+            }
             Self::Value(_) | Self::Items(_) => Input::Value(self.value(pool)),
         }
     }

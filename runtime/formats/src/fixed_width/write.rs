@@ -8,8 +8,10 @@ use chrono::{NaiveDateTime, NaiveTime};
 use clinker_columns::batch::{Column, Data};
 use clinker_plan::sink::{FixedField, FixedWidthFormat, Truncation};
 use clinker_plan::source::{Justify, LineSeparator, Padding};
-use clinker_plan::{Cell, Name, Type, Value};
+use clinker_plan::{Cell, EpochUnit, Name, Timestamp, Type, Value};
+use clinker_semantics::convert::time::write_count;
 use clinker_semantics::text::{self, excerpt};
+use clinker_semantics::zone::Zone;
 use foldhash::HashMap;
 use rust_decimal::Decimal;
 
@@ -130,6 +132,10 @@ impl Field<'_> {
             (Cell::String(text), _) => return Ok((text.as_bytes(), false)),
             (Cell::Date(date), Some(items)) => self.format(scratch, date.and_time(NaiveTime::MIN), items)?,
             (Cell::DateTime(moment), Some(items)) => self.format(scratch, moment, items)?,
+            (Cell::Time(time), Some(items)) => {
+                self.format(scratch, NaiveDateTime::default().date().and_time(time), items)?
+            }
+            (Cell::Timestamp(instant), Some(items)) => return self.timestamp(scratch, instant, items),
             (Cell::Date(date), None) => text::compact_date(scratch, date),
             (Cell::DateTime(moment), None) => text::compact_date_time(scratch, moment),
             _ if text::scalar(scratch, cell, b' ') => {}
@@ -139,6 +145,28 @@ impl Field<'_> {
             }
         }
         Ok((scratch, matches!(cell, Cell::Int(_) | Cell::Float(_) | Cell::Decimal(_) | Cell::Numeral(_))))
+    }
+
+    /// The text of a timestamp in the field's `format` and `zone`, and whether that is a number.
+    fn timestamp<'a>(
+        &self,
+        out: &'a mut Vec<u8>,
+        instant: Timestamp,
+        items: &[Item<'_>],
+    ) -> Result<(&'a [u8], bool), Box<Problem>> {
+        let (mut text, pattern) = (String::new(), self.layout.format.as_deref().unwrap_or_default());
+        let unit = EpochUnit::of_format(pattern);
+        match (unit, self.layout.zone.as_deref().and_then(Zone::named)) {
+            (Some(unit), _) => write_count(instant, unit, &mut text),
+            (None, zone) => zone.unwrap_or(Zone::Utc).print(instant, items, &mut text).map_err(|_| {
+                Problem::new(
+                    format!("the `format` `{pattern}` cannot print {instant}"),
+                    "correct the pattern",
+                )
+            })?,
+        }
+        out.extend_from_slice(text.as_bytes());
+        Ok((out, unit.is_some()))
     }
 
     fn format(&self, out: &mut Vec<u8>, moment: NaiveDateTime, items: &[Item<'_>]) -> Written {

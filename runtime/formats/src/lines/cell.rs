@@ -16,9 +16,7 @@ pub fn in_file(out: &mut Vec<u8>, cell: Cell<'_>, ty: &Type, dates: &DateFormats
         (Cell::Float(value), _) => float(out, value),
         (Cell::Date(date), _) => dates.date.print(date.and_time(NaiveTime::MIN), out),
         (Cell::DateTime(moment), _) => dates.timestamp.print(moment, out),
-        (Cell::String(text), Type::Time) if let Ok(time) = text.parse() => {
-            dates.time.print(NaiveDate::default().and_time(time), out);
-        }
+        (Cell::Time(time), _) => dates.time.print(NaiveDate::default().and_time(time), out),
         (Cell::Array(_) | Cell::Map(_), _) => return container_in_file(out, cell, ty, dates, depth),
         _ => _ = text::scalar(out, cell, b' '),
     }

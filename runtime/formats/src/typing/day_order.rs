@@ -25,7 +25,7 @@ pub fn in_order(mut column: SourceColumn, order: DayOrder) -> SourceColumn {
 impl DayClues {
     /// Takes in a field's trimmed text, and returns whether it holds an ambiguous date.
     pub fn note_text(&mut self, row: usize, column: &SourceColumn, text: &str) -> bool {
-        if !matches!(column.conversion.ty, Type::Date | Type::DateTime) {
+        if !matches!(column.conversion.ty.innermost(), Type::Date | Type::DateTime) {
             return false;
         }
         let Some(split) = column.split.as_ref().filter(|_| column.multiple) else {
@@ -43,10 +43,13 @@ impl DayClues {
             Input::Many(items) => {
                 items.iter().fold(false, |any, item| any | self.note_input(row, column, item))
             }
-            Input::Value(Value::Array(values)) if column.multiple => values
-                .iter()
-                .filter_map(Value::as_str)
-                .fold(false, |any, text| any | self.note_text(row, column, text)),
+            Input::Value(Value::Array(values)) if column.multiple || column.conversion.has_elements() => {
+                let may_hold_dates = matches!(column.conversion.ty.innermost(), Type::Date | Type::DateTime);
+                may_hold_dates
+                    && values.iter().fold(false, |any, value| {
+                        any | self.note_input(row, column, &Input::Value(value.clone()))
+                    })
+            }
             _ => false,
         }
     }

@@ -5,6 +5,7 @@
 
 use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
 use clinker_columns::batch::TextRange;
+use clinker_plan::Timestamp;
 use rust_decimal::Decimal;
 
 use super::short::Short;
@@ -225,6 +226,18 @@ impl Parser<NaiveDateTime> for DateTime {
         let time =
             NaiveTime::from_hms_nano_opt(clock / 10_000, clock / 100 % 100, clock % 100, nanoseconds as u32)?;
         Some((iso_date(date)?.and_time(time), false))
+    }
+}
+
+/// A [`DateTime`] that ends in `Z`, as an instant.
+#[derive(Clone, Copy)]
+pub struct Utc;
+
+impl Parser<Timestamp> for Utc {
+    #[inline(always)]
+    fn parse(self, text: &[u8], range: TextRange) -> Parsed<Timestamp> {
+        let (utc, _) = DateTime.parse(text, range).filter(|_| text[range.bytes()].ends_with(b"Z"))?;
+        Some((Timestamp::from_utc(utc)?, false))
     }
 }
 

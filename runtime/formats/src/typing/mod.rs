@@ -92,6 +92,7 @@ impl Typing<'_> {
             Type::Float if plain_point => self.typed(direct::Float, Data::Float),
             Type::DateTime if dialect.is_some() => self.typed(direct::LocalDateTime, Data::DateTime),
             Type::DateTime if iso => self.typed(direct::DateTime, Data::DateTime),
+            Type::Timestamp if iso => self.typed(direct::Utc, Data::Timestamp),
             Type::Bool if conversion.null_values.is_empty() => self.typed(direct::Bool, Data::Bool),
             _ => return None,
         })
@@ -301,4 +302,4 @@ macro_rules! native {
 }
 
 native!(bool => Bool, i64 => Int, f64 => Float, rust_decimal::Decimal => Decimal);
-native!(chrono::NaiveDate => Date, chrono::NaiveDateTime => DateTime);
+native!(chrono::NaiveDate => Date, chrono::NaiveDateTime => DateTime, clinker_plan::Timestamp => Timestamp);

@@ -2,8 +2,8 @@
 
 use clinker_plan::Value;
 use clinker_plan::errors::Category;
-use clinker_plan::source::SourceColumn;
-use clinker_semantics::convert::{Convert, Mismatch, SplitText, Unpad};
+use clinker_plan::source::{SourceColumn, SplitValues};
+use clinker_semantics::convert::{Convert, Mismatch, Part, SplitText, Unpad};
 use clinker_semantics::dialect::ReadDialect;
 use clinker_semantics::text::excerpt;
 
@@ -85,6 +85,11 @@ fn scalar(column: &SourceColumn, input: &Input) -> Converted {
         Input::Number(digits) => (conversion.number(digits), Some(digits)),
         Input::Null => (conversion.value(&Value::Null), None),
         Input::Value(value) => return whole_value(column, value),
+        Input::Many(items) if conversion.has_elements() => {
+            let converted = conversion.array(&Vec::from_iter(items.iter().map(Input::as_part)));
+            let shown = || crate::json_writer::cell_text(&input.to_value());
+            return converted.map_err(|mismatch| rejection(Some(&shown()), &mismatch));
+        }
         Input::Many(items) => {
             return whole_value(column, &items.iter().map(Input::to_value).collect::<Vec<_>>().into());
         }
@@ -154,7 +159,7 @@ fn constrain(column: &SourceColumn, value: Value) -> Converted {
     }
     let Some(allowed) = &column.allowed else { return Ok(value) };
     let values = match &value {
-        Value::Array(elements) if column.multiple => elements.as_slice(),
+        Value::Array(elements) if column.multiple || column.conversion.has_elements() => elements.as_slice(),
         one => std::slice::from_ref(one),
     };
     let mut texts = values.iter().filter(|value| !value.is_null()).map(Value::to_string);
@@ -168,6 +173,25 @@ fn constrain(column: &SourceColumn, value: Value) -> Converted {
 }
 
 impl Input {
+    /// The elements of the JSON array that `text` holds, with their numbers as written.
+    pub fn json_array(text: &str) -> Option<Self> {
+        let input = |part| match part {
+            Part::Text(text) => Self::Text(text.into_owned()),
+            Part::Number(digits) => Self::Number(digits.to_owned()),
+            Part::Value(value) => Self::Value(value),
+        };
+        let parts = SplitValues::Json.split(text).ok().filter(|_| !text.is_empty())?;
+        Some(Self::Many(parts.into_iter().map(input).collect()))
+    }
+
+    fn as_part(&self) -> Part<'_> {
+        match self {
+            Self::Text(text) => Part::Text(text.into()),
+            Self::Number(digits) => Part::Number(digits),
+            other => Part::Value(other.to_value()),
+        }
+    }
+
     /// The field as an undeclared one would be carried.
     pub fn to_value(&self) -> Value {
         match self {

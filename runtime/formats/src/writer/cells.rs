@@ -80,6 +80,8 @@ impl<'a> EncodedCells<'a> {
             Data::Decimal(values) => column_encoder.values(values, Cell::Decimal),
             Data::Date(values) => column_encoder.values(values, Cell::Date),
             Data::DateTime(values) => column_encoder.values(values, Cell::DateTime),
+            Data::Timestamp(values) => column_encoder.values(values, Cell::Timestamp),
+            Data::Time(values) => column_encoder.values(values, Cell::Time),
             Data::String(texts) => column_encoder.texts(texts, |out, text| encoder.string(out, text)),
             Data::Printed(ty, texts) => {
                 column_encoder.texts(texts, |out, text| encoder.printed(out, *ty, text))

@@ -16,7 +16,6 @@ use std::sync::atomic::AtomicU64;
 use clinker_columns::batch::Column;
 use clinker_plan::{Map, Name};
 use clinker_semantics::nesting::{self, Dialect, Members};
-use clinker_semantics::text::excerpt;
 
 /// Encodes records in a format that stores them one after another.
 pub trait Writer: Send + Sync {
@@ -191,19 +190,5 @@ impl Problem {
 
 /// The key that JSON and XML write for `key` of `map`. One that loses a backslash has no XML role.
 pub fn written_key<'k>(key: &'k str, map: &Map) -> Result<&'k str, Box<Problem>> {
-    let Some(rest) = key.strip_prefix('\\') else { return Ok(key) };
-    if rest.starts_with('\\') {
-        Ok(rest)
-    } else if !rest.starts_with('@') && rest != nesting::XML_TEXT {
-        let cause = format!(
-            r"the map key `{}` starts with a backslash, but not `\@`, `\#text` or `\\`",
-            excerpt(key)
-        );
-        Err(Problem::new(cause, "double the backslash to write it as it is"))
-    } else if map.contains_key(rest) {
-        let cause = format!("the map keys `{}` and `{}` would be written alike", excerpt(key), excerpt(rest));
-        Err(Problem::new(cause, "rename one of them"))
-    } else {
-        Ok(rest)
-    }
+    nesting::written_key(key, map).map_err(|(cause, help)| Problem::new(cause, help))
 }

@@ -43,6 +43,7 @@ fn field(name: &str, bytes: Range<usize>, pad: u8, justify: Justify, truncation:
         padding: Padding { pad, justify },
         truncation,
         format: None,
+        zone: None,
         implied_decimals: None,
     }
 }

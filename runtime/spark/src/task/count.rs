@@ -37,7 +37,9 @@ fn count_file<'r>(run: &'r Run<'r>, reading: Reading<'r>, counted: &mut SplitCou
         let records = block?()?;
         counted.records += (records.len + records.malformed.len()) as u64;
         for (column, raw) in reading.source.columns.iter().zip(records.columns) {
-            if reading.range.is_some() && matches!(column.conversion.ty, Type::Date | Type::DateTime) {
+            if reading.range.is_some()
+                && matches!(column.conversion.ty.innermost(), Type::Date | Type::DateTime)
+            {
                 let (_, findings) = typing::convert_column(column, raw, &records.buffer);
                 counted.has_ambiguous_dates |= !findings.days.firsts.is_empty();
             }

@@ -144,7 +144,6 @@ pub fn result_column(column: &Column, is_utc: bool) -> ResultColumn {
         Stored::MYSQL_TYPE_TIMESTAMP if is_utc => Form::Instant,
         Stored::MYSQL_TYPE_TIMESTAMP => Form::LocalInstant,
         Stored::MYSQL_TYPE_FLOAT => Form::Single,
-        _ if is_binary(column) => Form::Bytes,
         _ => Form::Plain,
     };
     ResultColumn { name: column.name_str().into(), ty: learn(column), form }
@@ -177,7 +176,10 @@ fn learn(column: &Column) -> ColumnType {
         | MYSQL_TYPE_YEAR | MYSQL_TYPE_BIT => Type::Int,
         MYSQL_TYPE_FLOAT | MYSQL_TYPE_DOUBLE => Type::Float,
         MYSQL_TYPE_DATE | MYSQL_TYPE_NEWDATE => Type::Date,
-        MYSQL_TYPE_DATETIME | MYSQL_TYPE_TIMESTAMP => Type::DateTime,
+        MYSQL_TYPE_DATETIME => Type::DateTime,
+        MYSQL_TYPE_TIMESTAMP => Type::Timestamp,
+        MYSQL_TYPE_TIME => Type::Time,
+        _ if is_binary(column) => Type::Bytes,
         MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL => {
             // The length counts the point and the sign.
             let (scale, is_signed) =

@@ -21,7 +21,7 @@ use super::session::{
     Blocks, Canceller, DbResult, Dependent, Field, Insert, NewTable, ResultColumn, Scripts, Session, Step,
     TableColumn, TableDefinition, at_row, listed,
 };
-use super::storage::{Storage, bytes_of, text_of};
+use super::storage::{Storage, text_of};
 
 /// Well below the protocol's 65,535 parameters and the smallest default packet of 4 MiB.
 const BATCH_VALUES: usize = 8192;
@@ -329,7 +329,7 @@ fn parameters(
                     format_args!("the column `{name}` is {value}, which MySQL cannot store"),
                 ));
             }
-            Cell::String(base64) if rows.binary.contains(&column) => Value::Bytes(bytes_of(base64)),
+            Cell::Bytes(bytes) => Value::Bytes(bytes.to_vec()),
             // A `bit(64)` would take the digits for bytes.
             Cell::Decimal(value)
                 if value.scale() == 0

@@ -215,7 +215,6 @@ pub fn storage(client: &mut Client, stored: &Stored, modifier: i32) -> DbResult<
 pub fn result_column(column: &Column) -> ResultColumn {
     let stored = column.type_();
     let form = match (stored, stored.kind()) {
-        (&Stored::BYTEA, _) => Form::Bytes,
         (&Stored::TIMESTAMPTZ, _) => Form::Instant,
         (&Stored::MONEY, _) => Form::Money,
         // These are not printed with braces and commas.
@@ -235,7 +234,10 @@ fn learn(stored: &Stored, modifier: i32) -> ColumnType {
         Stored::INT2 | Stored::INT4 | Stored::INT8 => Type::Int,
         Stored::FLOAT4 | Stored::FLOAT8 => Type::Float,
         Stored::DATE => Type::Date,
-        Stored::TIMESTAMP | Stored::TIMESTAMPTZ => Type::DateTime,
+        Stored::TIMESTAMP => Type::DateTime,
+        Stored::TIMESTAMPTZ => Type::Timestamp,
+        Stored::TIME => Type::Time,
+        Stored::BYTEA => Type::Bytes,
         Stored::MONEY => Type::DECIMAL,
         Stored::NUMERIC => {
             // A scale may be negative, which shows here as one above the precision.

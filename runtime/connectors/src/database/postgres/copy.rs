@@ -3,6 +3,7 @@
 use clinker_columns::batch::Data;
 use clinker_formats::writer::NamedColumns;
 use clinker_plan::Cell;
+use clinker_semantics::encoding::push_hex;
 use postgres::types::Type as Stored;
 
 use crate::database::dialect;
@@ -64,6 +65,10 @@ pub fn encode(table: &NamedColumns) -> Vec<u8> {
                 Data::Printed(_, texts) => out.extend_from_slice(texts.bytes(row)),
                 _ => match column.cell(row) {
                     Cell::String(text) => push_escaped(&mut out, text.as_bytes()),
+                    Cell::Bytes(bytes) => {
+                        out.extend_from_slice(b"\\\\x");
+                        push_hex(&mut out, bytes);
+                    }
                     cell @ (Cell::Array(_) | Cell::Map(_)) => {
                         nested.clear();
                         dialect::push_text(&mut nested, cell);

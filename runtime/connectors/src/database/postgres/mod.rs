@@ -11,6 +11,7 @@ use bytes::BytesMut;
 use clinker_engine::database::{Access, Identity, Rows};
 use clinker_plan::database::{Engine, Server, TableName};
 use clinker_plan::{Cell, Name};
+use clinker_semantics::encoding::push_hex;
 use clinker_semantics::text::excerpt;
 use postgres::Client;
 use postgres::types::{Format, IsNull, ToSql, Type as Stored, to_sql_checked};
@@ -250,7 +251,13 @@ struct Parameter<'a>(Cell<'a>);
 impl ToSql for Parameter<'_> {
     fn to_sql(&self, _: &Stored, out: &mut BytesMut) -> Result<IsNull, Box<dyn Error + Sync + Send>> {
         let mut text = Vec::new();
-        dialect::push_text(&mut text, self.0);
+        match self.0 {
+            Cell::Bytes(bytes) => {
+                text.extend_from_slice(b"\\x");
+                push_hex(&mut text, bytes);
+            }
+            cell => dialect::push_text(&mut text, cell),
+        }
         out.extend_from_slice(&text);
         Ok(if matches!(self.0, Cell::Null) { IsNull::Yes } else { IsNull::No })
     }

@@ -102,13 +102,7 @@ fn storage(declared: &str, is_strict: bool) -> Storage {
 }
 
 pub fn result_column(name: &str, declared: &str) -> ResultColumn {
-    let words = declared.to_ascii_uppercase();
-    let is_binary = ["BLOB", "BINARY", "BYTEA"].iter().any(|word| words.contains(word));
-    ResultColumn {
-        name: name.into(),
-        ty: learn(declared),
-        form: if is_binary { Form::Bytes } else { Form::Plain },
-    }
+    ResultColumn { name: name.into(), ty: learn(declared), form: Form::Plain }
 }
 
 /// Our type for a column's declared one, which may be any words.
@@ -124,6 +118,7 @@ fn learn(declared: &str) -> ColumnType {
             let (precision, scale) = (sizes.next().flatten(), sizes.next().flatten());
             return ColumnType { ty: Type::DECIMAL, precision: scale.and(precision), scale };
         }
+        _ if has(&["BLOB", "BINARY", "BYTEA"]) => Type::Bytes,
         _ if has(&["BOOL"]) => Type::Bool,
         _ if has(&["DATETIME", "TIMESTAMP"]) => Type::DateTime,
         _ if has(&["REAL", "FLOA", "DOUB"]) => Type::Float,

@@ -52,10 +52,16 @@ impl<'a> Spellings<'a> {
     /// Whether a key of `rows` may have other spellings.
     pub fn may_vary(&self, rows: &Rows) -> bool {
         self.insert.key.iter().any(|&column| match &rows.table.columns[column].1.data {
-            Data::Constant(value, _) => matches!(value.ty(), Type::Decimal(_) | Type::DateTime),
+            Data::Constant(value, _) => {
+                matches!(value.ty(), Type::Decimal(_) | Type::DateTime | Type::Timestamp)
+            }
             data => matches!(
                 data,
-                Data::Decimal(_) | Data::Printed(Type::Decimal(_), _) | Data::DateTime(_) | Data::Mixed(_)
+                Data::Decimal(_)
+                    | Data::Printed(Type::Decimal(_), _)
+                    | Data::DateTime(_)
+                    | Data::Timestamp(_)
+                    | Data::Mixed(_)
             ),
         })
     }
@@ -73,7 +79,7 @@ impl<'a> Spellings<'a> {
             let values = &rows.table.columns[column].1;
             let cell = match values.cell(row) {
                 Cell::Int(value) if matches!(values.data, Data::Mixed(_)) => Cell::Decimal(value.into()),
-                cell @ (Cell::Decimal(_) | Cell::DateTime(_)) => cell,
+                cell @ (Cell::Decimal(_) | Cell::DateTime(_) | Cell::Timestamp(_)) => cell,
                 _ => continue,
             };
             let ours = text_of(cell, &mut buffer);
@@ -144,6 +150,7 @@ impl Spelling {
                 let point = if zeros > 0 && zeros == places { "." } else { "" };
                 Some(format!("{value}{point}{}", "0".repeat(zeros)))
             }
+            (_, Cell::Timestamp(instant)) => self.write(Cell::DateTime(instant.utc())),
             (Self::Time { length, has_t, has_z }, Cell::DateTime(value)) => {
                 let full = in_full(value, has_t);
                 let (kept, dropped) = full.split_at_checked(length)?;

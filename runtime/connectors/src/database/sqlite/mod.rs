@@ -19,7 +19,6 @@ use super::session::{
     Blocks, Canceller, DbResult, Dependent, Field, Insert, NewTable, ResultColumn, Scripts, Session, Step,
     TableDefinition, at_row, begin_with_tables,
 };
-use super::storage::bytes_of;
 use super::{connect, dialect};
 
 struct Sqlite {
@@ -190,15 +189,9 @@ impl<'a> Prepared<'a> {
     fn bind(&mut self, rows: &Rows, row: usize) -> DbResult<()> {
         for (&column, mark) in self.columns.iter().zip(1..) {
             let (name, values) = &rows.table.columns[column];
-            let value = match values.cell(row) {
-                Cell::String(base64) if rows.binary.contains(&column) => {
-                    self.text = bytes_of(base64);
-                    ValueRef::Blob(&self.text)
-                }
-                cell => stored(cell, &mut self.text).ok_or_else(|| {
-                    at_row(rows, row, format_args!("the column `{name}` is NaN, which SQLite cannot store"))
-                })?,
-            };
+            let value = stored(values.cell(row), &mut self.text).ok_or_else(|| {
+                at_row(rows, row, format_args!("the column `{name}` is NaN, which SQLite cannot store"))
+            })?;
             self.statement.raw_bind_parameter::<usize, _>(mark, value).map_err(cause)?;
         }
         Ok(())
@@ -224,6 +217,7 @@ fn stored<'a>(cell: Cell<'a>, text: &'a mut Vec<u8>) -> Option<ValueRef<'a>> {
         Cell::Float(value) if value.is_nan() => return None,
         Cell::Float(value) => ValueRef::Real(value),
         Cell::String(value) => ValueRef::Text(value.as_bytes()),
+        Cell::Bytes(bytes) => ValueRef::Blob(bytes),
         _ => {
             text.clear();
             dialect::push_text(text, cell);

@@ -6,14 +6,13 @@ mod json;
 mod numbers;
 mod times;
 
-use std::fmt::Write;
-
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use clinker_columns::batch::{Column, Data};
 use clinker_plan::database::Engine;
 use clinker_plan::{Cell, Type, Value};
+use clinker_semantics::encoding::push_hex;
 
 pub use self::numbers::places;
+pub use self::times::in_local_zone;
 use super::{dialect, postgres_array};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -106,11 +105,29 @@ impl Storage {
             Data::Decimal(_) => Type::DECIMAL,
             Data::Date(_) => Type::Date,
             Data::DateTime(_) => Type::DateTime,
+            Data::Timestamp(_) => Type::Timestamp,
+            Data::Time(_) => Type::Time,
             Data::String(_) => Type::String,
             Data::Printed(ty, _) => *ty,
+            Data::Mixed(values)
+                if values.iter().any(|value| matches!(value, Value::Bytes(_) | Value::Timestamp(_))) =>
+            {
+                return false;
+            }
             Data::Mixed(_) => Type::Any,
         };
         match (self, ty) {
+            (_, Type::Bytes) => false,
+            (Self::Other | Self::LocalParameter, Type::Timestamp) if engine == Engine::MySql => false,
+            (&Self::Zoned { places }, Type::Timestamp) if let Data::Timestamp(values) = &column.data => {
+                engine == Engine::Postgres
+                    && values.iter().all(|value| times::has_places(value.utc().time(), places))
+            }
+            (&Self::Time { places, has_zone: false }, Type::Time)
+                if let Data::Time(values) = &column.data =>
+            {
+                values.iter().all(|&value| times::has_places(value, places))
+            }
             (Self::Other | Self::Blob | Self::LocalParameter, _)
             | (_, Type::Null)
             | (Self::Bool, Type::Bool)
@@ -136,6 +153,12 @@ impl Storage {
     /// `buffer` is scratch space.
     pub fn fit(&self, engine: Engine, cell: Cell<'_>, buffer: &mut Vec<u8>) -> Fit {
         match (self, cell) {
+            (_, Cell::Bytes(bytes)) => self.fit_bytes(engine, bytes),
+            (Self::LocalParameter, Cell::Timestamp(_)) => in_local_zone(),
+            // MySQL reads no `Z`.
+            (Self::Other, Cell::Timestamp(instant)) if engine == Engine::MySql => {
+                Ok(Some(instant.utc().into()))
+            }
             (Self::Other | Self::Blob | Self::LocalParameter, _) | (_, Cell::Null) => Ok(None),
             (
                 Self::Text { .. } | Self::Identifier(_) | Self::Enum(_) | Self::Set(_) | Self::Json { .. },
@@ -173,7 +196,7 @@ impl Storage {
             }
             (Self::Binary { .. }, _) => change(
                 "store bytes that read back differently from",
-                "only a binary column of a database is copied as bytes, so decode the text in a sink's `query`, with `decode(?, 'base64')` or `FROM_BASE64(?)`",
+                "declare it `bytes` in its source, or convert it with `from_base64()` or `to_bytes()`",
             ),
             (Self::Array(element), Cell::Array(items)) => {
                 let mut literal = String::new();
@@ -187,20 +210,17 @@ impl Storage {
         }
     }
 
-    /// How the column takes the bytes that `base64` stands for.
-    pub fn fit_bytes(&self, engine: Engine, base64: &str) -> Fit {
+    fn fit_bytes(&self, engine: Engine, bytes: &[u8]) -> Fit {
         match (self, engine) {
             (_, Engine::Sqlite) | (Self::Other | Self::LocalParameter, Engine::MySql) => Ok(None),
-            (Self::Binary { .. }, Engine::Postgres) => {
-                let mut hex = "\\x".to_owned();
-                bytes_of(base64).iter().for_each(|byte| _ = write!(hex, "{byte:02x}"));
-                Ok(Some(hex.into()))
-            }
-            (&Self::Binary { length: Some(length) }, _) if bytes_of(base64).len() < length => {
+            (&Self::Binary { length: Some(length) }, _) if bytes.len() < length => {
                 change("add zeros to the bytes", "make the column a `varbinary`")
             }
             (Self::Binary { .. }, _) => Ok(None),
-            _ => change("not keep the bytes", TEXT_FOR_BYTES),
+            _ => change(
+                "not keep the bytes",
+                "make it a binary column, or convert them with `to_base64()`, `to_hex()` or `to_text()`",
+            ),
         }
     }
 
@@ -259,9 +279,16 @@ impl Storage {
             out.extend((index > 0).then_some(','));
             match item {
                 Value::Null => out.push_str("NULL"),
+                Value::Bytes(bytes) => {
+                    self.fit_bytes(Engine::Postgres, bytes)?;
+                    out.push_str("\"\\\\x");
+                    buffer.clear();
+                    push_hex(buffer, bytes);
+                    out.extend(buffer.iter().copied().map(char::from).chain(['"']));
+                }
                 Value::Array(inner) => self.push_array(out, inner, buffer)?,
                 _ => {
-                    // The elements of a `bytea[]` are read in this form.
+                    // This is how the text of a `bytea[]` has its elements.
                     let is_hex = matches!(self, Self::Binary { .. })
                         && item.as_str().is_some_and(|text| text.starts_with("\\x"));
                     let sent = if is_hex { None } else { self.fit(Engine::Postgres, item.into(), buffer)? };
@@ -277,13 +304,6 @@ impl Storage {
         out.push('}');
         Ok(())
     }
-}
-
-pub const TEXT_FOR_BYTES: &str = "copy them unchanged to a binary column, or ask for their Base64 text by declaring the column `string` in the source's `schema`";
-
-/// The bytes of a binary value, which a source holds as Base64.
-pub fn bytes_of(base64: &str) -> Vec<u8> {
-    BASE64_STANDARD.decode(base64).unwrap_or_else(|_| base64.into())
 }
 
 pub fn text_of<'a>(cell: Cell<'a>, buffer: &'a mut Vec<u8>) -> &'a str {

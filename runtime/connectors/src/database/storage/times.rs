@@ -40,10 +40,24 @@ pub fn fit(storage: &Storage, engine: Engine, cell: Cell<'_>) -> Fit {
     })
 }
 
+/// The change that a MySQL statement would make to an instant.
+pub fn in_local_zone() -> Fit {
+    change(
+        "be read in the server's time zone, which is not that of the UTC time",
+        "write a `table`, or convert the column with `in_zone`",
+    )
+}
+
+/// Whether `time` needs at most so many places of a second.
+pub fn has_places(time: NaiveTime, places: u32) -> bool {
+    within_places(time.nanosecond(), places).is_ok()
+}
+
 pub fn moment(cell: Cell<'_>) -> Result<Moment, Change> {
     let moment = match cell {
         Cell::Date(date) => Some(Moment { local: date.into(), offset: None }),
         Cell::DateTime(local) => Some(Moment { local, offset: None }),
+        Cell::Timestamp(instant) => Some(Moment { local: instant.utc(), offset: Some(0) }),
         Cell::String(text) => Moment::parse(text),
         _ => None,
     };

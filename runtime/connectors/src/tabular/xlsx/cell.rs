@@ -6,6 +6,7 @@ use clinker_formats::reader::{Input, Rejection};
 use clinker_plan::errors::Category;
 use clinker_plan::source::SourceColumn;
 use clinker_plan::{Type, Value};
+use clinker_semantics::convert::time::plain_time;
 
 use super::Row;
 
@@ -37,7 +38,7 @@ fn number(float: f64) -> Value {
     }
 }
 
-/// A time of day and a duration have no type here, and are text.
+/// A time of day and a duration are text, which a `time` column converts.
 fn dated(serial: ExcelDateTime) -> Value {
     let days = serial.as_f64();
     if serial.is_duration() || (0.0..1.0).contains(&days) {
@@ -82,6 +83,18 @@ pub fn input(row: &Row, place: u32, column: &SourceColumn) -> Input {
             Input::Text(format!("{int:0width$}", width = width + usize::from(int < 0)))
         }
         (Value::Null, Type::Any) => Input::Null,
+        (Value::String(json), _)
+            if column.conversion.has_elements()
+                && let Some(elements) = Input::json_array(json) =>
+        {
+            elements
+        }
+        // A time cell has this form, whatever the column's `format`.
+        (Value::String(text), Type::Time)
+            if let Some(time) = plain_time(text).filter(|time| time.to_string() == **text) =>
+        {
+            Input::Value(time.into())
+        }
         (Value::String(_), _) => Input::Text(text(value)),
         (Value::Date(date), Type::DateTime) => Input::Value(date.and_time(NaiveTime::MIN).into()),
         (Value::Int(_) | Value::Float(_), _)
@@ -90,7 +103,9 @@ pub fn input(row: &Row, place: u32, column: &SourceColumn) -> Input {
             Input::Null
         }
         (Value::Float(_), Type::Float)
-        | (Value::Date(_) | Value::DateTime(_), Type::Date | Type::DateTime) => Input::Value(value.clone()),
+        | (Value::Date(_) | Value::DateTime(_), Type::Date | Type::DateTime | Type::Timestamp) => {
+            Input::Value(value.clone())
+        }
         (Value::Int(_) | Value::Float(_), ty) if ty.is_number() => Input::Number(text(value)),
         (_, Type::Any) => Input::Value(shown(value)),
         _ => Input::Text(text(value)),

@@ -1,7 +1,5 @@
 //! What a run asks of a database.
 
-use std::collections::BTreeMap;
-
 use clinker_columns::batch::RowOrigins;
 use clinker_columns::error::Result;
 use clinker_formats::reader::{Reader, Reading};
@@ -18,9 +16,6 @@ pub trait Database: Send {
     fn backslash_escapes(&mut self) -> Result<bool>;
 
     fn describe(&mut self, source: &DatabaseSource) -> Result<Described>;
-
-    /// Notes that these columns of a source reach a database. Says of each whether it holds bytes or instants.
-    fn copy_columns(&mut self, source: &DatabaseSource, columns: &[Name]) -> Result<Vec<Option<Copied>>>;
 
     /// Streams the rows of one snapshot.
     fn read<'a>(self: Box<Self>, source: &DatabaseSource, reading: Reading<'a>) -> Result<Reader<'a>>;
@@ -82,18 +77,6 @@ pub struct Loading {
     pub sink: DatabaseSink,
     /// The listed columns, then the carried ones that have been seen so far.
     pub columns: Vec<(Name, ColumnType)>,
-    pub copied: BTreeMap<Name, Copied>,
-}
-
-/// What a column holds that its type cannot say: we hold bytes as Base64 text, and an instant as its time in UTC.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Copied {
-    Bytes,
-    /// Bytes that were declared `string`. Only a binary column takes them as bytes.
-    Base64,
-    /// Computed from the text of bytes, so that it may be either.
-    FromBytes,
-    Instant,
 }
 
 /// Some consecutive rows of a sink. They have its listed columns first.
@@ -102,12 +85,10 @@ pub struct Rows {
     pub origins: RowOrigins,
     /// Empty if they have not been encoded.
     pub encoded: Vec<u8>,
-    /// The columns whose Base64 text is to be sent as bytes.
-    pub binary: Vec<usize>,
 }
 
 impl Rows {
     pub fn new(table: NamedColumns, origins: RowOrigins) -> Self {
-        Self { table, origins, encoded: Vec::new(), binary: Vec::new() }
+        Self { table, origins, encoded: Vec::new() }
     }
 }

@@ -1,7 +1,8 @@
 //! Kernels for the binary operators. The operator is chosen outside the loop, so that the loop can vectorise.
 
-use chrono::{NaiveDate, NaiveDateTime};
+use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
 use clinker_columns::batch::{Column, Data};
+use clinker_plan::Timestamp;
 use clinker_plan::expr::BinaryOp;
 use clinker_semantics::scalar::operators::{ZeroDivisor, decider, on_decimals, on_floats, on_ints};
 use rust_decimal::Decimal;
@@ -129,6 +130,8 @@ impl Pair<'_> {
             .or_else(|| self.compare_as(|a: i64, b: Decimal| (a.into(), b)))
             .or_else(|| self.compare_as(|a: NaiveDate, b: NaiveDate| (a, b)))
             .or_else(|| self.compare_as(|a: NaiveDateTime, b: NaiveDateTime| (a, b)))
+            .or_else(|| self.compare_as(|a: Timestamp, b: Timestamp| (a, b)))
+            .or_else(|| self.compare_as(|a: NaiveTime, b: NaiveTime| (a, b)))
     }
 
     /// `!=` is answered as `==`.

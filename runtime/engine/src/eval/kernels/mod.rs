@@ -43,6 +43,7 @@ macro_rules! natives {
 }
 
 natives!(bool => Bool, i64 => Int, f64 => Float, Decimal => Decimal, NaiveDate => Date, NaiveDateTime => DateTime);
+natives!(clinker_plan::Timestamp => Timestamp, chrono::NaiveTime => Time);
 
 pub fn null_flags(column: &Column) -> Vec<bool> {
     match (&column.nulls, &column.data) {

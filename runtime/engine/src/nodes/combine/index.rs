@@ -112,6 +112,9 @@ fn kind(cell: Cell<'_>) -> Option<i64> {
         Cell::String(_) => Some(2),
         Cell::Date(_) => Some(3),
         Cell::DateTime(_) => Some(4),
+        Cell::Timestamp(_) => Some(5),
+        Cell::Time(_) => Some(6),
+        Cell::Bytes(_) => Some(7),
     }
 }
 

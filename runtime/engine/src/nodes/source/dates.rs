@@ -106,7 +106,7 @@ fn words(order: DayOrder) -> &'static str {
 }
 
 fn needs_order(column: &SourceColumn) -> bool {
-    matches!(column.conversion.ty, Type::Date | Type::DateTime)
+    matches!(column.conversion.ty.innermost(), Type::Date | Type::DateTime)
         && matches!(column.conversion.dates, DateForms::BuiltIn { .. })
 }
 

@@ -217,10 +217,11 @@ pub fn reader<'r>(run: &'r Run<'r>, reading: Reading<'r>) -> Result<Reader<'r>> 
     })
 }
 
-/// The watermark column as date-times, where a date stands for its midnight.
+/// The watermark column as date-times, where a date stands for its midnight and a timestamp is in UTC.
 fn event_times(column: &Arc<Column>) -> Arc<Column> {
     let time = |row| match column.cell(row) {
         Cell::Date(date) => Cell::DateTime(date.into()),
+        Cell::Timestamp(instant) => Cell::DateTime(instant.utc()),
         other => other,
     };
     if let Data::DateTime(_) = column.data {

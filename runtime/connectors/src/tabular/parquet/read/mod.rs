@@ -225,6 +225,8 @@ fn raw(column: &SourceColumn, values: &Column) -> RawColumn {
         | (Data::Float(_), Type::Float)
         | (Data::Date(_), Type::Date)
         | (Data::DateTime(_), Type::DateTime)
+        | (Data::Timestamp(_), Type::Timestamp)
+        | (Data::Time(_), Type::Time)
         | (Data::String(_), Type::String) => true,
         _ => false,
     };

@@ -66,7 +66,7 @@ fn flatten(name: String, mut node: Node, columns: &[SourceColumn], fields: &mut 
         {
             *kind = ValueKind::Text;
         }
-        _ => {}
+        _ => reader().into_iter().for_each(|column| node.read_as(column.conversion.ty.innermost())),
     }
     fields.push(Field { name, node });
 }
@@ -81,6 +81,15 @@ impl Node {
                 spans.reduce(|first, last| first.start..last.end).expect("a struct has a member")
             }
             Self::List { item, .. } => item.leaves(),
+        }
+    }
+
+    /// Has its values, or the items of its lists, read as a column that is `declared` so reads them.
+    fn read_as(&mut self, declared: Type) {
+        match self {
+            Self::Leaf { kind, .. } => *kind = kind.read_as(declared),
+            Self::List { item, .. } => item.read_as(declared),
+            Self::Struct { .. } => {}
         }
     }
 

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime};
 use clinker_columns::batch::{Buffer, Column, Data, TextRange, Texts};
-use clinker_plan::{Type, Value};
+use clinker_plan::{Timestamp, Type, Value};
 use clinker_semantics::convert::json;
 use foldhash::HashMap;
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type as Physical};
@@ -21,11 +21,25 @@ pub enum ValueKind {
     Unsigned32,
     Unsigned64,
     Float,
-    Decimal { scale: u32 },
+    Decimal {
+        scale: u32,
+    },
     Date,
-    Time { per_second: i64 },
-    Timestamp { per_second: i64 },
+    /// A time of day, read as text unless it `is_typed`.
+    Time {
+        per_second: i64,
+        is_typed: bool,
+    },
+    /// A wall clock or, if it `is_utc`, an instant. That is read as its time in UTC, unless it `is_typed`.
+    Timestamp {
+        per_second: i64,
+        is_utc: bool,
+        is_typed: bool,
+    },
     Text,
+    /// Bytes with no logical type, which old writers use for text. Those that are UTF-8 are read as text.
+    Binary,
+    Bytes,
     Json,
     Uuid,
     Unreadable(&'static str),
@@ -45,10 +59,14 @@ impl ValueKind {
             TimeUnit::MICROS => 1_000_000,
             TimeUnit::NANOS => 1_000_000_000,
         };
+        let time = |per_second| Self::Time { per_second, is_typed: false };
+        let timestamp = |per_second, is_utc| Self::Timestamp { per_second, is_utc, is_typed: false };
         // The library derives the converted type from the logical one, wherever there is such a type.
         match (column.logical_type_ref(), column.converted_type(), column.physical_type()) {
-            (Some(LogicalType::Timestamp(ty)), ..) => Self::Timestamp { per_second: per_second(&ty.unit) },
-            (Some(LogicalType::Time(ty)), ..) => Self::Time { per_second: per_second(&ty.unit) },
+            (Some(LogicalType::Timestamp(ty)), ..) => {
+                timestamp(per_second(&ty.unit), ty.is_adjusted_to_u_t_c)
+            }
+            (Some(LogicalType::Time(ty)), ..) => time(per_second(&ty.unit)),
             (Some(LogicalType::Uuid), ..) => Self::Uuid,
             (Some(LogicalType::Float16), ..) => Self::Unreadable("16-bit floats, which have no type here"),
             (Some(LogicalType::Geometry(_) | LogicalType::Geography(_)), ..) => {
@@ -58,18 +76,35 @@ impl ValueKind {
             (_, ConvertedType::BSON, _) => Self::Unreadable("BSON, which has no type here"),
             (_, ConvertedType::DECIMAL, _) => Self::Decimal { scale: column.type_scale().unsigned_abs() },
             (_, ConvertedType::DATE, _) => Self::Date,
-            (_, ConvertedType::TIME_MILLIS, _) => Self::Time { per_second: 1_000 },
-            (_, ConvertedType::TIME_MICROS, _) => Self::Time { per_second: 1_000_000 },
-            (_, ConvertedType::TIMESTAMP_MILLIS, _) => Self::Timestamp { per_second: 1_000 },
-            (_, ConvertedType::TIMESTAMP_MICROS, _) => Self::Timestamp { per_second: 1_000_000 },
+            (_, ConvertedType::TIME_MILLIS, _) => time(1_000),
+            (_, ConvertedType::TIME_MICROS, _) => time(1_000_000),
+            (_, ConvertedType::TIMESTAMP_MILLIS, _) => timestamp(1_000, true),
+            (_, ConvertedType::TIMESTAMP_MICROS, _) => timestamp(1_000_000, true),
             (_, ConvertedType::UINT_32, _) => Self::Unsigned32,
             (_, ConvertedType::UINT_64, _) => Self::Unsigned64,
             (_, ConvertedType::JSON, _) => Self::Json,
             (.., Physical::BOOLEAN) => Self::Bool,
             (.., Physical::INT32 | Physical::INT64) => Self::Int,
-            (.., Physical::INT96) => Self::Timestamp { per_second: 1_000_000_000 },
+            (.., Physical::INT96) => timestamp(1_000_000_000, false),
             (.., Physical::FLOAT | Physical::DOUBLE) => Self::Float,
+            (None, ConvertedType::NONE, Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY) => {
+                Self::Binary
+            }
             (.., Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY) => Self::Text,
+        }
+    }
+
+    /// The kind under which a column that is `declared` so reads these values.
+    pub fn read_as(self, declared: Type) -> Self {
+        match (self, declared) {
+            (Self::Time { per_second, .. }, Type::Time) => Self::Time { per_second, is_typed: true },
+            (Self::Timestamp { per_second, is_utc, .. }, Type::Timestamp) => {
+                Self::Timestamp { per_second, is_utc, is_typed: is_utc }
+            }
+            (Self::Binary, Type::Bytes) => Self::Bytes,
+            (Self::Binary, Type::Any | Type::Array(_) | Type::Map(..)) => self,
+            (Self::Binary, _) => Self::Text,
+            _ => self,
         }
     }
 
@@ -80,8 +115,11 @@ impl ValueKind {
             Self::Float => Type::Float,
             Self::Decimal { .. } | Self::Unsigned64 => Type::DECIMAL,
             Self::Date => Type::Date,
+            Self::Timestamp { is_utc: true, .. } => Type::Timestamp,
             Self::Timestamp { .. } => Type::DateTime,
-            Self::Text | Self::Time { .. } | Self::Uuid => Type::String,
+            Self::Time { .. } => Type::Time,
+            Self::Bytes => Type::Bytes,
+            Self::Text | Self::Binary | Self::Uuid => Type::String,
             Self::Json => Type::Any,
             Self::Unreadable(_) => return None,
         })
@@ -109,17 +147,30 @@ impl ValueKind {
             (Self::Date, PhysicalValues::Int(values)) => Data::Date(each(&values, FAR, |&days| {
                 NaiveDate::from_num_days_from_ce_opt((days as i32).checked_add(EPOCH_DAYS)?)
             })?),
-            (Self::Timestamp { per_second }, PhysicalValues::Int(values)) => {
+            (Self::Timestamp { per_second, is_typed: true, .. }, PhysicalValues::Int(values)) => {
+                let moments = each(&values, FAR, |&count| moment(count, per_second))?;
+                // One that is out of range fails its record alone, as text.
+                let value = |&utc: &NaiveDateTime| {
+                    Timestamp::from_utc(utc).map_or_else(|| format!("{utc}Z").into(), Value::from)
+                };
+                return Ok(moments.iter().map(value).collect());
+            }
+            (Self::Timestamp { per_second, .. }, PhysicalValues::Int(values)) => {
                 Data::DateTime(each(&values, FAR, |&count| moment(count, per_second))?)
             }
             (_, PhysicalValues::Int96(values)) => Data::DateTime(each(&values, FAR, julian_moment)?),
-            (Self::Time { per_second }, PhysicalValues::Int(values)) => {
-                let time = |&count: &i64| match count {
-                    _ if count == 86_400 * per_second => Some("24:00:00".to_owned()),
-                    _ => moment(count, per_second).map(|moment| moment.time().to_string()),
+            (Self::Time { per_second, is_typed }, PhysicalValues::Int(values)) => {
+                let time = |&count: &i64| match moment(count, per_second)?.time() {
+                    _ if count == 86_400 * per_second => Some(Value::from("24:00:00")),
+                    time if is_typed => (0..86_400 * per_second).contains(&count).then(|| time.into()),
+                    time => Some(time.to_string().into()),
                 };
-                Data::String(each(&values, "an impossible time", time)?.into_iter().collect())
+                return Ok(each(&values, "an impossible time", time)?.into_iter().collect());
             }
+            (Self::Binary | Self::Bytes, PhysicalValues::Bytes(values)) => match self {
+                Self::Binary if let Ok(texts) = texts(&values, limit) => Data::String(texts),
+                _ => Data::Mixed(binary(&values, limit, matches!(self, Self::Binary))?),
+            },
             (Self::Uuid, PhysicalValues::Bytes(values)) => {
                 let uuid = |bytes: &ByteArray| {
                     uuid::Uuid::from_slice(bytes.data()).ok().map(|uuid| uuid.to_string())
@@ -211,6 +262,21 @@ fn decimals(mantissas: Vec<i128>, scale: u32) -> Column {
     mantissas.into_iter().map(value).collect()
 }
 
+/// Each value as bytes or, if it `finds_text` in it, as a string. An entry of a dictionary is copied once.
+fn binary(values: &[ByteArray], limit: u64, finds_text: bool) -> Result<Vec<Value>, DecodeError> {
+    let mut copied = HashMap::default();
+    let value = |(at, bytes): (usize, &[u8])| {
+        if bytes.len() as u64 > limit {
+            return Err(DecodeError::TooLong { at });
+        }
+        let copy = || {
+            str::from_utf8(bytes).ok().filter(|_| finds_text).map_or_else(|| Value::from(bytes), Value::from)
+        };
+        Ok(copied.entry(bytes.as_ptr_range()).or_insert_with(copy).clone())
+    };
+    values.iter().map(ByteArray::data).enumerate().map(value).collect()
+}
+
 fn texts(values: &[ByteArray], limit: u64) -> Result<Texts, DecodeError> {
     /// A longer entry of a dictionary is copied once, since a small file could repeat it to fill all memory.
     const LONG: usize = 128;
@@ -238,7 +304,10 @@ fn texts(values: &[ByteArray], limit: u64) -> Result<Texts, DecodeError> {
         }
         _ => {
             let at = values.iter().position(|value| str::from_utf8(value.data()).is_err()).unwrap_or(0);
-            Err(DecodeError::Unreadable { at, what: "bytes that are not UTF-8 text" })
+            Err(DecodeError::Unreadable {
+                at,
+                what: "bytes that are not UTF-8 text, which need the type `bytes`",
+            })
         }
     }
 }
@@ -284,7 +353,7 @@ mod tests {
                 &10_i128.pow(37).to_be_bytes(),
                 "100000000000000000000000000000000000",
             ),
-            ("binary a", &[0xff], "bytes that are not UTF-8 text"),
+            ("binary a", &[0xff], "/w=="),
             ("binary a (JSON)", b"{", "malformed JSON"),
             ("binary a (UTF8)", &[b'x'; 17], "too long"),
         ];

@@ -163,10 +163,19 @@ impl ValueBuffer {
                 self.decimal(decimal.mantissa(), scale - decimal.scale(), precision);
             }
             (LeafType::Date, Cell::Date(date)) => self.days.push(date.num_days_from_ce() - EPOCH_DAYS),
-            (LeafType::Timestamp { nanoseconds }, Cell::Date(date)) => {
+            (LeafType::Timestamp { nanoseconds, .. }, Cell::Date(date)) => {
                 self.timestamp(date.into(), nanoseconds)
             }
-            (LeafType::Timestamp { nanoseconds }, Cell::DateTime(time)) => self.timestamp(time, nanoseconds),
+            (LeafType::Timestamp { nanoseconds, .. }, Cell::DateTime(time)) => {
+                self.timestamp(time, nanoseconds)
+            }
+            (LeafType::Timestamp { nanoseconds, .. }, Cell::Timestamp(time)) => {
+                self.timestamp(time.utc(), nanoseconds)
+            }
+            (LeafType::Time { nanoseconds }, Cell::Time(time)) => {
+                self.timestamp(NaiveDateTime::default().date().and_time(time), nanoseconds)
+            }
+            (LeafType::Bytes, Cell::Bytes(bytes)) => self.texts.push(bytes.to_vec().into()),
             (LeafType::Text, Cell::String(text)) | (LeafType::Json, Cell::Numeral(text)) => {
                 self.texts.push(text.into())
             }

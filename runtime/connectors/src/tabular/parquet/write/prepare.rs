@@ -65,8 +65,9 @@ fn size(cell: Cell<'_>) -> i64 {
         Cell::Null => 0,
         Cell::Bool(_) => 1,
         Cell::Date(_) | Cell::Array(_) | Cell::Map(_) => 4,
-        Cell::Int(_) | Cell::Float(_) => 8,
-        Cell::DateTime(_) => 12,
+        Cell::Int(_) | Cell::Float(_) | Cell::Time(_) => 8,
+        Cell::DateTime(_) | Cell::Timestamp(_) => 12,
+        Cell::Bytes(bytes) => 4 + bytes.len() as i64,
         Cell::Decimal(_) => 16,
         Cell::String(text) | Cell::Numeral(text) => 4 + text.len() as i64,
     }

@@ -67,6 +67,11 @@ impl ValueStats {
             Cell::String(_) => self.add(Type::String),
             Cell::Date(date) => self.date(Type::Date, date.year(), 0),
             Cell::DateTime(moment) => self.date(Type::DateTime, moment.year(), moment.nanosecond()),
+            Cell::Timestamp(instant) => {
+                self.date(Type::Timestamp, instant.utc().year(), instant.utc().nanosecond())
+            }
+            Cell::Time(time) => self.date(Type::Time, 1970, time.nanosecond()),
+            Cell::Bytes(_) => self.add(Type::Bytes),
             Cell::Array(_) => self.add(Type::ARRAY),
             Cell::Map(_) | Cell::Numeral(_) => self.add(Type::MAP),
         }
@@ -99,13 +104,22 @@ impl ValueStats {
             () if self.has_only(&[Type::Int, Type::Float]) && self.whole <= DOUBLE_DIGITS => LeafType::Double,
             () if self.has_only(&[Type::Int, Type::DECIMAL]) => self.decimal(declared)?,
             () if self.has_only(&[Type::Date]) => LeafType::Date,
-            () if self.has_only(&[Type::Date, Type::DateTime]) => match (self.has_nanoseconds, self.is_far) {
-                (true, true) => {
-                    let cause = "it has nanoseconds, and also a date outside 1678 to 2261; no Parquet type holds both";
-                    return Err(Problem::new(cause, "write the column as text, with `to_string()` in CXL"));
+            () if self.has_only(&[Type::Bytes]) => LeafType::Bytes,
+            () if self.has_only(&[Type::Time]) => LeafType::Time { nanoseconds: self.has_nanoseconds },
+            () if self.has_only(&[Type::Date, Type::DateTime]) || self.has_only(&[Type::Timestamp]) => {
+                match (self.has_nanoseconds, self.is_far) {
+                    (true, true) => {
+                        let cause = "it has nanoseconds, and also a date outside 1678 to 2261; no Parquet type holds both";
+                        return Err(Problem::new(
+                            cause,
+                            "write the column as text, with `to_string()` in CXL",
+                        ));
+                    }
+                    (nanoseconds, _) => {
+                        LeafType::Timestamp { nanoseconds, is_utc: self.types.admits(Type::Timestamp) }
+                    }
                 }
-                (nanoseconds, _) => LeafType::Timestamp { nanoseconds },
-            },
+            }
             () if self.types.admits(Type::ARRAY) || self.types.admits(Type::MAP) => LeafType::Json,
             () => LeafType::Text,
         })
@@ -145,7 +159,9 @@ pub enum LeafType {
     Double,
     Decimal { precision: u32, scale: u32 },
     Date,
-    Timestamp { nanoseconds: bool },
+    Timestamp { nanoseconds: bool, is_utc: bool },
+    Time { nanoseconds: bool },
+    Bytes,
     Text,
     Json,
 }
@@ -163,7 +179,7 @@ impl ParquetType {
             }
         }
         let declared = if item == Type::Any { ty } else { item }.digits();
-        let is_list = values.types == Type::ARRAY.into();
+        let is_list = values.types.iter().eq([Type::ARRAY]);
         Ok(Self { scalar: if is_list { items } else { values }.scalar(declared)?, is_list })
     }
 
@@ -200,10 +216,15 @@ impl LeafType {
                 builder.with_precision(precision as i32).with_scale(scale as i32)
             }
             Self::Date => leaf(Physical::INT32, Some(LogicalType::Date)),
-            Self::Timestamp { nanoseconds } => {
+            Self::Timestamp { nanoseconds, is_utc } => {
                 let unit = if nanoseconds { TimeUnit::NANOS } else { TimeUnit::MICROS };
-                leaf(Physical::INT64, Some(LogicalType::timestamp(false, unit)))
+                leaf(Physical::INT64, Some(LogicalType::timestamp(is_utc, unit)))
             }
+            Self::Time { nanoseconds } => {
+                let unit = if nanoseconds { TimeUnit::NANOS } else { TimeUnit::MICROS };
+                leaf(Physical::INT64, Some(LogicalType::time(false, unit)))
+            }
+            Self::Bytes => leaf(Physical::BYTE_ARRAY, None),
             Self::Text => leaf(Physical::BYTE_ARRAY, Some(LogicalType::String)),
             Self::Json => leaf(Physical::BYTE_ARRAY, Some(LogicalType::Json)),
         };

@@ -189,7 +189,9 @@ impl Generator<'_> {
         let arguments = (0..self.rng.usize(least..=most.unwrap_or(3))).map(|index| {
             let ty = match signature.parameter(index).unwrap().accepts {
                 Accepts::Int => Type::Int,
-                Accepts::Number => pick(self.rng, &NUMBERS).unify(receiver).unwrap_or(Type::Int),
+                Accepts::Number | Accepts::Ordered => {
+                    pick(self.rng, &NUMBERS).unify(receiver).unwrap_or(Type::Int)
+                }
                 Accepts::Date => pick(self.rng, &[Type::Date, Type::DateTime]),
                 Accepts::Map => Type::MAP,
                 Accepts::Any => Type::Any,
