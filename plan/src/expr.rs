@@ -341,8 +341,8 @@ pub enum Action {
         body: Vec<Statement>,
     },
     Filter(ExprId),
-    /// With no key, on the whole input record.
-    Distinct(Option<ExprId>),
+    /// With no keys, on the whole input record.
+    Distinct(Vec<ExprId>),
     Trace {
         level: Level,
         guard: Option<ExprId>,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::combine::Combine;
 use crate::document::Envelope;
 use crate::expr::{Action, Arena, ExprId, Expression, Program, Scope, Statement};
-use crate::operators::{Aggregate, Cull, Reshape, ReshapeRule, Window};
+use crate::operators::{Aggregate, Cull, Reshape, ReshapeRule, Sort, Unpivot, Window};
 use crate::sink::Sink;
 use crate::source::Source;
 use crate::{Level, Name, NodeId, Place, PortRef, Schema, Slot, TypeSet, Value, Variable};
@@ -44,6 +44,8 @@ pub enum NodeKind {
     Combine(Box<Combine>),
     Reshape(Reshape),
     Cull(Cull),
+    Sort(Sort),
+    Unpivot(Unpivot),
     Envelope(Envelope),
     Sink(Box<Sink>),
 }
@@ -77,7 +79,13 @@ impl Node {
 impl NodeKind {
     /// Whether an aggregate downstream takes all the output of this node as one document.
     pub fn merges_documents(&self) -> bool {
-        matches!(self, Self::Aggregate(_) | Self::Reshape(_) | Self::Envelope(Envelope { concat: true, .. }))
+        matches!(
+            self,
+            Self::Aggregate(_)
+                | Self::Reshape(_)
+                | Self::Sort(_)
+                | Self::Envelope(Envelope { concat: true, .. })
+        )
     }
 
     /// The arenas of all the CXL in the node.
@@ -100,7 +108,7 @@ impl NodeKind {
                 let header = envelope.header_values().map(|value| &value.arena);
                 header.chain(envelope.footer_totals().map(|total| &total.arena)).collect()
             }
-            Self::Source(_) | Self::Merge(_) | Self::Sink(_) => Vec::new(),
+            Self::Source(_) | Self::Merge(_) | Self::Sort(_) | Self::Unpivot(_) | Self::Sink(_) => Vec::new(),
         }
     }
 
@@ -136,7 +144,7 @@ impl NodeKind {
                     footer.iter_mut().flat_map(|(_, fields)| fields).map(|(_, total)| &mut total.arena),
                 );
             }
-            Self::Source(_) | Self::Merge(_) | Self::Sink(_) => {}
+            Self::Source(_) | Self::Merge(_) | Self::Sort(_) | Self::Unpivot(_) | Self::Sink(_) => {}
         }
         all
     }
@@ -148,10 +156,13 @@ impl NodeKind {
             Self::Transform(_) => "transform",
             Self::Route(_) => "route",
             Self::Merge(_) => "merge",
+            Self::Aggregate(aggregate) if aggregate.pivot.is_some() => "pivot",
             Self::Aggregate(_) => "aggregate",
             Self::Combine(_) => "combine",
             Self::Reshape(_) => "reshape",
             Self::Cull(_) => "cull",
+            Self::Sort(_) => "sort",
+            Self::Unpivot(_) => "unpivot",
             Self::Envelope(_) => "envelope",
             Self::Sink(_) => "sink",
         }
@@ -172,11 +183,11 @@ pub struct Transform {
 }
 
 impl Transform {
-    /// Each `distinct` statement, as the statements before it and its key.
-    pub fn distincts(&self) -> impl Iterator<Item = (&[Statement], Option<ExprId>)> {
+    /// Each `distinct` statement, as the statements before it and its keys.
+    pub fn distincts(&self) -> impl Iterator<Item = (&[Statement], &[ExprId])> {
         let statements = &self.program.statements;
-        statements.iter().enumerate().filter_map(|(index, statement)| match statement.action {
-            Action::Distinct(key) => Some((&statements[..index], key)),
+        statements.iter().enumerate().filter_map(|(index, statement)| match &statement.action {
+            Action::Distinct(keys) => Some((&statements[..index], &keys[..])),
             _ => None,
         })
     }

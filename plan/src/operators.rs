@@ -1,10 +1,11 @@
-//! The nodes that look at several records together: aggregate, analytic window, reshape and cull.
+//! The nodes that look at several records together: aggregate, analytic window, reshape, cull and
+//! sort. A pivot is an aggregate, and an unpivot is its inverse.
 
 use serde::{Deserialize, Serialize};
 
 use crate::expr::{Arena, ExprId, Expression, Site, Statement};
 use crate::schema::SortKey;
-use crate::{Name, Slot, Type};
+use crate::{Name, Slot, Type, Value};
 
 /// CXL that turns a group of rows into values.
 ///
@@ -24,8 +25,19 @@ pub struct Summary {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AggregateCall {
     pub function: AggregateFunction,
+    /// The arguments that are evaluated on each row.
     pub arguments: Vec<ExprId>,
+    pub literal: Option<CallLiteral>,
     pub site: Site,
+}
+
+/// An argument of an aggregate function that is fixed when the plan is compiled.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum CallLiteral {
+    /// A percentile's number from 0 to 1: these decimal digits, each from 0 to 9, over ten to the power of `places`.
+    Fraction { digits: Vec<u8>, places: u32 },
+    /// What `string_agg` puts between its values.
+    Separator(Name),
 }
 
 /// A function of all the rows of a group.
@@ -40,6 +52,18 @@ pub enum AggregateFunction {
     Max,
     Collect,
     WeightedAvg,
+    CountDistinct,
+    CountIf,
+    First,
+    Last,
+    ArgMin,
+    ArgMax,
+    /// Also `median`.
+    Percentile,
+    Variance,
+    Stddev,
+    Corr,
+    StringAgg,
     /// The union of the rows' correlation groups, which CXL cannot call.
     Groups,
 }
@@ -48,12 +72,31 @@ impl AggregateFunction {
     /// The type of a call whose arguments have these types.
     pub fn result(self, arguments: &[Type]) -> Type {
         match self {
-            Self::Rows | Self::Count => Type::Int,
+            Self::Rows | Self::Count | Self::CountDistinct | Self::CountIf => Type::Int,
             Self::Collect | Self::Groups => Type::ARRAY,
             Self::Sum if !arguments[0].is_number() => Type::Any,
             Self::Sum | Self::Min | Self::Max => arguments[0],
-            Self::Avg | Self::WeightedAvg => quotient_type(arguments),
+            Self::First | Self::Last | Self::ArgMin | Self::ArgMax => arguments[0],
+            Self::Avg | Self::WeightedAvg | Self::Percentile => quotient_type(arguments),
+            Self::Variance | Self::Stddev | Self::Corr => Type::Float,
+            Self::StringAgg => Type::String,
         }
+    }
+
+    /// Whether its result is one of the values of its first argument, unchanged.
+    pub fn picks_a_value(self) -> bool {
+        matches!(self, Self::Min | Self::Max | Self::First | Self::Last | Self::ArgMin | Self::ArgMax)
+    }
+
+    /// Whether its arguments must be numbers.
+    pub fn takes_numbers(self) -> bool {
+        use AggregateFunction::*;
+        matches!(self, Sum | Avg | WeightedAvg | Percentile | Variance | Stddev | Corr)
+    }
+
+    /// Whether it needs the values of a group themselves, and not just a running result of a fixed size.
+    pub fn is_holistic(self) -> bool {
+        matches!(self, Self::Collect | Self::CountDistinct | Self::Percentile | Self::StringAgg)
     }
 }
 
@@ -71,6 +114,37 @@ pub struct Aggregate {
     pub extent: GroupScope,
     /// Whether it omits a correlation key of its input, and so starts groups of its own.
     pub omits_key: bool,
+    /// Set if the node is a pivot.
+    pub pivot: Option<Pivot>,
+}
+
+/// Divides each group of an [`Aggregate`] by the value of one column, and gives each part a column of the output. The
+/// summary emits to the first of these columns, and is computed for each.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pivot {
+    pub on: Slot,
+    /// Each column of the output, and the value of `on` that it is for. There is at least one, and no value is null.
+    pub columns: Vec<(Slot, Value)>,
+    /// Whether a row with any other value is dropped. If not, it fails.
+    pub skips_unlisted: bool,
+}
+
+/// A node that makes a row of each of some columns. Its output has the `kept` columns, then the name of a column, and
+/// then that column's value.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unpivot {
+    pub columns: Vec<Slot>,
+    /// The other columns of the input, hidden ones included.
+    pub kept: Vec<Slot>,
+    pub keeps_nulls: bool,
+}
+
+/// A node that puts all its rows in one stable order.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sort {
+    pub order: Vec<SortKey>,
+    /// How many rows it gives at most, from the start of that order.
+    pub limit: Option<u64>,
 }
 
 /// What else, beside the keys, keeps the rows of two groups apart.

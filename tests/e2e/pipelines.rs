@@ -9,7 +9,7 @@ use crate::job::{Job, Outcome, check_all};
 
 /// Each keeps the columns `id`, `key`, `tag` and `value`, and most fail on some rows. `IT` is the node's name, and
 /// `A` and `B` are earlier outputs.
-const NODES: [&str; 14] = [
+const NODES: [&str; 20] = [
     "transform, input: A, config: { cxl: 'emit value = 100 / value' }",
     "transform, input: A, config: { cxl: 'filter id % 5 > 0 emit key = $source.row % 11' }",
     "transform, input: A, config: { cxl: 'emit each part in tag.split(\" \") outer { emit tag = part.to_string() }' }",
@@ -22,6 +22,12 @@ const NODES: [&str; 14] = [
     "combine, input: { l: A, r: B }, config: { where: 'l.key == r.id % 40 and l.value != r.value', cxl: 'emit id = l.id emit key = r.key emit tag = r.tag emit value = l.value / r.value' }",
     "combine, input: { l: A, r: B }, config: { where: '100 / l.value == r.id', match: all, on_miss: skip, drive: r, cxl: 'emit id = r.id emit key = l.key emit tag = l.tag emit value = r.value' }",
     "combine, input: { l: A, r: B }, config: { where: 'l.id < r.id and l.value > r.value', cxl: 'emit id = l.id emit key = r.key emit tag = r.tag emit value = l.value' }",
+    "aggregate, input: A, config: { group_by: [key], scope: all, cxl: 'emit id = count_distinct(value) emit tag = string_agg(id, \"+\").left(30) + last(tag) emit value = (median(60 / value) + (stddev(id) ?? 0)).to_int()' }",
+    "pivot, input: A, config: { group_by: [tag], on: value, values: [id: 1, key: 2, value: 3], cxl: 'count_distinct(9 / key)' }",
+    "unpivot, input: A, config: { columns: [tag], name_to: from_IT, value_to: tag }",
+    "sort, input: A, config: { order_by: [tag, { field: value, order: desc }] }",
+    "sort, input: A, config: { order_by: [{ field: key, null_order: first }], limit: 50 }",
+    "transform, input: A, config: { cxl: 'distinct by tag, value' }",
     "reshape, input: A, config: { partition_by: [key], order_by: [value], rules: [{ name: one, when: 'id % 7 == 0', mutate: { set: { value: '9 / value' } } }, { name: two, when: 'id % 30 == 0', mutate: { set: { value: '1' } } }, { name: new, when: 'value > 6', synthesize: { copy_from: trigger, overrides: { key: '3' } } }] }",
     "cull, input: A, config: { partition_by: [key], order_by: [{ field: id, order: desc }], removed_to: rest, rules: [{ name: odd, drop_group_when: 'sum(8 / value) % 2 == 1' }] }",
 ];
@@ -113,8 +119,12 @@ fn pipeline(rng: &mut Rng) -> String {
         outputs[rng.usize(..outputs.len()).max(rng.usize(..outputs.len()))].clone()
     };
     for name in (0..rng.usize(1..6)).map(|index| format!("n{index}")) {
-        let node =
-            rng.choice(NODES).unwrap().replace('A', &pick(rng, &outputs)).replace('B', &pick(rng, &outputs));
+        let node = rng
+            .choice(NODES)
+            .unwrap()
+            .replace("IT", &name)
+            .replace('A', &pick(rng, &outputs))
+            .replace('B', &pick(rng, &outputs));
         outputs
             .extend((node.starts_with("route") || node.starts_with("cull")).then(|| format!("{name}.rest")));
         outputs.push(if node.starts_with("route") { format!("{name}.some") } else { name.clone() });

@@ -1,6 +1,7 @@
 //! Checks CXL text: names, types and modules.
 
 mod advice;
+mod aggregates;
 mod bindings;
 mod checker;
 mod containers;

@@ -37,8 +37,8 @@ impl<'c> Checker<'c, '_> {
             syntax::Action::Assign { scope, name, value } => self.assign(scope, name, *value)?,
             syntax::Action::Each { binder, source, outer, body } => self.each(binder, *source, *outer, body),
             syntax::Action::Filter(test) => Action::Filter(self.test(*test, "the condition of `filter`")),
-            syntax::Action::Distinct(key) => {
-                Action::Distinct(key.as_ref().map(|key| self.path(key, &[]).0.id))
+            syntax::Action::Distinct(keys) => {
+                Action::Distinct(keys.iter().map(|key| self.path(key, &[]).0.id).collect())
             }
             syntax::Action::Trace { level, guard, message } => {
                 let is_named = |each: &Level| level.as_ref().is_some_and(|level| *level.text == *each.name());

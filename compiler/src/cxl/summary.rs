@@ -3,7 +3,7 @@
 
 use clinker_grammar::{Span, cxl as syntax};
 use clinker_plan::expr::{Action, Expr, ExprId, Local, Statement};
-use clinker_plan::operators::{AggregateCall, AggregateFunction, Summary};
+use clinker_plan::operators::{AggregateCall, Summary};
 use clinker_plan::{Schema, Slot, Type};
 use foldhash::HashSet;
 
@@ -12,7 +12,7 @@ use super::checker::{Checker, Typed, a};
 use super::output::Output;
 use super::{Text, checked, lone_expression, site};
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::model::callable::{Callable, Kind};
+use crate::model::callable::Callable;
 use crate::model::{Check, Meaning};
 
 /// What the rows of one group have in common.
@@ -60,9 +60,9 @@ pub(crate) fn verdict(check: &mut Check<'_>, text: Text<'_>, shared: Shared<'_>)
     lone_emit(check, text, shared, test).map(|(summary, _)| summary)
 }
 
-/// Checks one expression of any type over a document. Its value is emitted to slot 0.
-pub(crate) fn total(check: &mut Check<'_>, text: Text<'_>) -> Option<(Summary, Type)> {
-    lone_emit(check, text, Shared { keys: &[], document: true }, |checker, value| {
+/// Checks one expression of any type over a group. Its value is emitted to slot 0.
+pub(crate) fn total(check: &mut Check<'_>, text: Text<'_>, shared: Shared<'_>) -> Option<(Summary, Type)> {
+    lone_emit(check, text, shared, |checker, value| {
         let typed = checker.expression(value);
         (typed.id, typed.ty)
     })
@@ -201,53 +201,23 @@ impl<'c> Checker<'c, '_> {
         grouping.row_reads.extend(is_of_row.then_some(span));
     }
 
-    pub fn aggregate_call(
-        &mut self,
-        callable: &'static Callable,
-        name: Span,
-        written: &'c [syntax::ExprId],
-        span: Span,
-    ) -> Typed {
-        let Kind::Aggregate(function) = callable.kind else { unreachable!("it is one of the aggregates") };
-        self.mention(name, Meaning::Call(callable), Type::Any);
-        let (tree, first) = (self.frame.tree, Local(self.arena.locals));
+    /// Checks the arguments of an aggregate call, which are evaluated on each row. `None` inside another call.
+    pub fn call_arguments(&mut self, written: &[syntax::ExprId]) -> Option<(Vec<ExprId>, Vec<Type>)> {
         if self.grouping().call.is_some() {
-            let diagnostic = self.error(Code::E200, name, "an aggregate call cannot stand inside another");
-            return self.fail(diagnostic.help("to total the totals, use a second aggregate"));
+            return None;
         }
-        let written = match written {
-            [only] if matches!(tree[*only], syntax::Expr::Star) && function == AggregateFunction::Count => {
-                &[]
-            }
-            _ => written,
-        };
+        let first = Local(self.arena.locals);
         self.grouping().call = Some(first);
-        let (arguments, types) = self.all(written);
+        let arguments = self.all(written);
         self.grouping().call = None;
-        if !callable.takes(arguments.len()) {
-            return self.fail(self.wrong_count(callable, arguments.len(), span));
-        }
-        if matches!(
-            function,
-            AggregateFunction::Sum | AggregateFunction::Avg | AggregateFunction::WeightedAvg
-        ) {
-            written
-                .iter()
-                .zip(&types)
-                .for_each(|(&id, &ty)| self.require_number(callable, tree.span(id), ty));
-        }
-        let ty = function.result(&types);
-        if types.contains(&Type::DECIMAL) && types.contains(&Type::Float) {
-            let diagnostic =
-                self.error(Code::E200, span, "`weighted_avg` cannot multiply a decimal by a float");
-            self.report(diagnostic.help(
-                "convert the float with `.to_string().to_decimal()`, or the decimal with `.to_float()`",
-            ));
-        }
+        Some(arguments)
+    }
+
+    /// Adds the call that is written at `span` to the summary, and gives the expression that reads its result.
+    pub fn add_call(&mut self, call: AggregateCall, span: Span, ty: Type) -> Typed {
         let (width, grouping) = (self.input.fields.len(), self.grouping());
         let slot = Slot((width + grouping.summary.calls.len()) as u32);
-        let function = if arguments.is_empty() { AggregateFunction::Rows } else { function };
-        grouping.summary.calls.push(AggregateCall { function, arguments, site: site(span) });
+        grouping.summary.calls.push(call);
         grouping.group_reads.push(span);
         self.add(Expr::Column(slot), ty)
     }
@@ -264,6 +234,9 @@ impl<'c> Checker<'c, '_> {
                 format!("`{}` needs a number, but {} is {}", callable.name, self.describe(span), a(ty));
             let diagnostic = self.error(Code::E200, span, message).here(a(ty));
             self.report(match ty {
+                Type::Bool if self.grouping.is_some() => {
+                    diagnostic.help("to count the rows that meet a test, write `count_if(TEST)`")
+                }
                 Type::Bool => {
                     diagnostic.help("to count the rows that meet a test, total `if TEST then 1 else 0`")
                 }

@@ -186,6 +186,7 @@ codes! {
     E603: "`scope: document` on an aggregate that spans documents",
     E604: "A window's `source` or `on` cannot act",
     E605: "A file for each input, after an aggregate",
+    E623: "A sort, a pivot or an unpivot is declared wrongly",
     W600: "An aggregate over several files has no `scope`",
 
     E610: "An instant and a wall clock are mixed",

@@ -217,7 +217,11 @@ impl Places<'_, '_> {
                     .zip(texts(envelope::CONFIG::footer))
                     .for_each(|((_, total), (_, text))| self.summary(total, text));
             }
-            NodeKind::Source(_) | NodeKind::Merge(_) | NodeKind::Sink(_) => {}
+            NodeKind::Source(_)
+            | NodeKind::Merge(_)
+            | NodeKind::Sort(_)
+            | NodeKind::Unpivot(_)
+            | NodeKind::Sink(_) => {}
         }
     }
 

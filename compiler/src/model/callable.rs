@@ -29,7 +29,7 @@ macro_rules! callables {
     };
 }
 
-pub static AGGREGATES: [Callable; 7] = {
+pub static AGGREGATES: [Callable; 19] = {
     use AggregateFunction::*;
     callables! {
         Aggregate(Count): count("value?") "How many values are not null. With `*` or no argument, how many rows there are.",
@@ -39,6 +39,18 @@ pub static AGGREGATES: [Callable; 7] = {
         Aggregate(Max): max("value") "The greatest value that is not null.",
         Aggregate(Collect): collect("value") "An array of the values as they arrived, nulls included.",
         Aggregate(WeightedAvg): weighted_avg("value", "weight") "The total of `value * weight` over that of `weight`. A row with a null in either is skipped.",
+        Aggregate(CountDistinct): count_distinct("value") "How many different values there are, nulls apart. The count is exact.",
+        Aggregate(CountIf): count_if("test") "On how many rows the test is true.",
+        Aggregate(First): first("value") "The first value to arrive that is not null.",
+        Aggregate(Last): last("value") "The last value to arrive that is not null.",
+        Aggregate(ArgMin): arg_min("value", "by") "`value`, even if null, on the earliest row with the least `by`. A row whose `by` is null is skipped.",
+        Aggregate(ArgMax): arg_max("value", "by") "`value`, even if null, on the earliest row with the greatest `by`. A row whose `by` is null is skipped.",
+        Aggregate(Percentile): percentile("number", "fraction") "The number that lies `fraction` of the way through the sorted numbers, interpolated between its neighbours. `fraction` is a literal from 0 to 1.",
+        Aggregate(Percentile): median("number") "The middle number, or the mean of the two in the middle: a decimal of decimals, and otherwise a float.",
+        Aggregate(Variance): variance("number") "The sample variance, as a float. Null for fewer than two numbers.",
+        Aggregate(Stddev): stddev("number") "The square root of `variance`.",
+        Aggregate(Corr): corr("x", "y") "Pearson's correlation, over the rows that have both numbers. Null if either is the same on all of them.",
+        Aggregate(StringAgg): string_agg("value", "separator") "The text of each value that is not null, as they arrived, with the literal `separator` between them.",
     }
 };
 

@@ -41,6 +41,9 @@ pub enum VertexKind {
     Combine,
     Reshape,
     Cull,
+    Sort,
+    Pivot,
+    Unpivot,
     Envelope,
     Sink,
     /// A call of a composition. It has no edges: its ports have them.
@@ -59,8 +62,10 @@ impl VertexKind {
     /// The kind of a node with this `type`.
     pub fn of_type(name: Option<&str>) -> Self {
         use VertexKind::*;
-        let types =
-            [Source, Transform, Route, Merge, Aggregate, Combine, Reshape, Cull, Envelope, Sink, Call];
+        let types = [
+            Source, Transform, Route, Merge, Aggregate, Combine, Reshape, Cull, Sort, Pivot, Unpivot,
+            Envelope, Sink, Call,
+        ];
         types.into_iter().find(|kind| name == Some(kind.name())).unwrap_or(Unknown)
     }
 
@@ -75,6 +80,9 @@ impl VertexKind {
             Self::Combine => "combine",
             Self::Reshape => "reshape",
             Self::Cull => "cull",
+            Self::Sort => "sort",
+            Self::Pivot => "pivot",
+            Self::Unpivot => "unpivot",
             Self::Envelope => "envelope",
             Self::Sink => "sink",
             Self::Call | Self::OutputPort => "composition",

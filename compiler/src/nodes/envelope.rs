@@ -104,12 +104,13 @@ fn header_field(check: &mut Check<'_>, text: cxl::Text<'_>) -> Option<(Expressio
 }
 
 fn footer_field(check: &mut Check<'_>, text: cxl::Text<'_>) -> Option<(Summary, Type)> {
-    let (summary, ty) = cxl::total(check, text)?;
+    let (summary, ty) = cxl::total(check, text, cxl::Shared { keys: &[], document: true })?;
     let is_column = |&id: &_| matches!(summary.arena[id], Expr::Column(slot) if text.input.is_some_and(|input| !input.field(slot).hidden));
     let reported = check.report.diagnostics.len();
     for call in &summary.calls {
+        use AggregateFunction::{Avg, Count, Max, Min, Rows, Sum};
         let (message, help) = match call.function {
-            AggregateFunction::Collect | AggregateFunction::WeightedAvg => (
+            function if !matches!(function, Rows | Count | Sum | Avg | Min | Max) => (
                 "a footer can use only `count`, `sum`, `avg`, `min` and `max`",
                 "for any other total, use an aggregate node",
             ),

@@ -15,8 +15,10 @@ pub mod reshape;
 pub mod route;
 pub mod sections;
 pub mod sink;
+pub mod sort;
 pub mod source;
 pub mod transform;
+pub mod unpivot;
 pub mod variables;
 
 use std::sync::Arc;
@@ -41,6 +43,9 @@ pub static NODE: Shape = Shape::Tagged(&Tagged {
         combine::KIND,
         reshape::KIND,
         cull::KIND,
+        sort::KIND,
+        aggregate::pivot::KIND,
+        unpivot::KIND,
         envelope::KIND,
         sink::KIND,
         call::KIND,
@@ -106,6 +111,9 @@ pub fn check_node<'db>(db: &'db dyn Db, input: NodeInput<'db>) -> Arc<CheckedNod
         VertexKind::Combine => combine::lower(&mut check, node),
         VertexKind::Reshape => reshape::lower(&mut check, config(node)),
         VertexKind::Cull => cull::lower(&mut check, config(node)),
+        VertexKind::Sort => sort::lower(&mut check, config(node)),
+        VertexKind::Pivot => aggregate::pivot::lower(&mut check, config(node)),
+        VertexKind::Unpivot => unpivot::lower(&mut check, config(node)),
         VertexKind::Envelope => envelope::lower(&mut check, config(node)),
         VertexKind::Sink => sink::lower(&mut check, node),
         _ => Lowered::default(),

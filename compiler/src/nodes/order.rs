@@ -1,12 +1,12 @@
 //! Settings that name columns: one, or a sort order of several.
 
 use clinker_plan::schema::{NullOrder, SortKey};
-use clinker_plan::{Schema, Slot};
+use clinker_plan::{Field, Schema, Slot};
 use foldhash::HashMap;
 
 use crate::config::{Setting, Shape, keys};
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::model::{Check, Report};
+use crate::model::{Check, Report, sealing};
 
 pub const SORT_ORDER: Shape = Shape::List(&Shape::Either(&[Shape::Column, Shape::Record(&[SORT_KEY])]));
 
@@ -30,6 +30,30 @@ pub fn unknown_column(setting: Setting<'_>, schema: &Schema, code: Code) -> Diag
         "the available columns are",
         schema.visible().map(|(_, field)| &*field.name),
     )
+}
+
+/// Reports a `list` of a sort, a pivot or an unpivot that has no items.
+pub fn refuse_empty(check: &mut Check<'_>, list: Setting<'_>, help: &str) {
+    if list.is_list() && list.items().next().is_none() {
+        check.report.add(list.diagnostic(Code::E623, "the list is empty").help(help));
+    }
+}
+
+/// Adds the column that the setting `name` names to the `output` of a pivot or an unpivot, unless the name is taken.
+pub fn add_column(
+    check: &mut Check<'_>,
+    output: &mut Schema,
+    field: Field,
+    name: Setting<'_>,
+    help: &str,
+) -> Option<Slot> {
+    if output.find(&field.name).or_else(|| sealing::find_sealed(output, &field.name)).is_some() {
+        let message = format!("the output would have two columns called `{}`", field.name);
+        return check.report.fail(name.diagnostic(Code::E623, message).help(help));
+    }
+    check.report.columns.push((field.name.clone(), name.loc()));
+    output.fields.push(field);
+    Some(Slot(output.fields.len() as u32 - 1))
 }
 
 /// Lowers a list of sort keys. `may_drop` allows `null_order: drop`, which only a sink's order may have.

@@ -79,7 +79,7 @@ fn history(builder: &GraphBuilder<'_>, id: VertexId, histories: &[History]) -> H
                 .filter(|_| config.get(source::sections::KEYS::dlq_granularity).word() == Some("document")),
             reorders: here,
         },
-        VertexKind::Aggregate => {
+        VertexKind::Aggregate | VertexKind::Pivot => {
             History { gathers: None, regroups: here, rejects_files: None, reorders: here, ..before }
         }
         VertexKind::Combine | VertexKind::Call | VertexKind::OutputPort => {
@@ -91,7 +91,7 @@ fn history(builder: &GraphBuilder<'_>, id: VertexId, histories: &[History]) -> H
         VertexKind::Merge | VertexKind::Sink if vertex.input_count > 1 => {
             History { gathers: here, reorders: here, ..before }
         }
-        VertexKind::Reshape | VertexKind::Cull => History { reorders: here, ..before },
+        VertexKind::Reshape | VertexKind::Cull | VertexKind::Sort => History { reorders: here, ..before },
         _ => before,
     }
 }

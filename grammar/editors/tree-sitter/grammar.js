@@ -52,7 +52,7 @@ export default grammar({
     emit_each: ($) => seq("emit", "each", $._binding, optional("outer"), field("body", $.block)),
     block: ($) => seq("{", optional($._statements), "}"),
     filter: ($) => seq("filter", $._expression),
-    distinct: ($) => seq("distinct", optional(seq("by", field("key", $._field)))),
+    distinct: ($) => seq("distinct", optional(seq("by", commas(field("key", $._field))))),
     // A guard with `then` reads as an `if`.
     trace: ($) => seq("trace", optional($.level), optional($.guard), $._expression),
     level: () => choice("trace", "debug", "info", "warn", "error"),

@@ -130,7 +130,7 @@ pub enum Action {
         body: Vec<Statement>,
     },
     Filter(ExprId),
-    Distinct(Option<Name>),
+    Distinct(Vec<Name>),
     Trace {
         level: Option<Name>,
         guard: Option<ExprId>,

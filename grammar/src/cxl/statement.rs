@@ -54,9 +54,7 @@ fn statement<'a>() -> Rule<'a, Statement> {
                 .then(value.clone())
                 .map(|(name, value)| Action::Let(name, value)),
             keyword(Kind::Filter).ignore_then(expression.clone()).map(Action::Filter),
-            keyword(Kind::Distinct)
-                .ignore_then(token(Kind::By).ignore_then(field("a column")).or_not())
-                .map(Action::Distinct),
+            keyword(Kind::Distinct).ignore_then(distinct()),
             keyword(Kind::Trace).ignore_then(trace(&expression)),
             keyword(Kind::Use).ignore_then(import()),
             keyword(Kind::Fn).ignore_then(function(&value)),
@@ -128,6 +126,11 @@ fn trace<'a>(expression: &Rule<'a, ExprId>) -> Rule<'a, Action> {
     });
     let rest = guarded.or(expression.clone().map(|message| (None, message)));
     level.or_not().then(rest).map(|(level, (guard, message))| Action::Trace { level, guard, message }).boxed()
+}
+
+fn distinct<'a>() -> Rule<'a, Action> {
+    let keys = field("a column").separated_by(token(Kind::Comma)).collect::<Vec<_>>();
+    token(Kind::By).ignore_then(keys).or_not().map(|keys| Action::Distinct(keys.unwrap_or_default())).boxed()
 }
 
 fn import<'a>() -> Rule<'a, Action> {

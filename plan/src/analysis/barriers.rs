@@ -34,7 +34,7 @@ impl FailureGroup {
 /// barriers of one node are of one kind, and open together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Barrier {
-    /// Before `distinct`, a window, a variable's writer, a reshape, a cull or a seeded merge.
+    /// Before `distinct`, a window, a variable's writer, a reshape, a cull, a sort with a limit or a seeded merge.
     Stateful,
     Combine,
     Envelope,
@@ -74,7 +74,9 @@ fn sends_groups(plan: &Plan, writer: NodeId, kind: FailureGroup) -> bool {
 
 fn needed(plan: &Plan, node: &Node, input: usize, kind: FailureGroup) -> Option<Barrier> {
     match &node.kind {
-        NodeKind::Source(_) | NodeKind::Route(_) => None,
+        NodeKind::Source(_) | NodeKind::Route(_) | NodeKind::Unpivot(_) => None,
+        // Without a limit, rows that are withdrawn later leave the others as they would have been.
+        NodeKind::Sort(sort) => sort.limit.map(|_| Barrier::Stateful),
         NodeKind::Transform(transform) => is_stateful(transform).then_some(Barrier::Stateful),
         NodeKind::Merge(merge) => merge.seed.map(|_| Barrier::Stateful),
         NodeKind::Reshape(_) | NodeKind::Cull(_) => Some(Barrier::Stateful),

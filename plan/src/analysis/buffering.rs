@@ -25,14 +25,18 @@ pub enum Buffering<'p> {
     Sessions,
     /// An aggregate keeps the totals of each group.
     Totals,
+    /// An aggregate keeps the totals of each group, and the values that its holistic calls need.
+    TotalsAndValues,
     /// A combine keeps every input but its driver.
     BuildSides(&'p Combine),
     /// An envelope must know the sections of every document.
     Sections,
     /// A sink gathers each set of records, and sorts it by these keys.
     Regrouping(Boundary, &'p [SortKey]),
-    /// A sink sorts its input.
+    /// A sort node or a sink sorts its input.
     Sort(&'p [SortKey]),
+    /// A sort with a limit keeps only that many rows: the first so far.
+    TopRows(&'p [SortKey], u64),
     /// A sink prints nothing until the run has succeeded.
     Console,
     /// A Parquet sink learns the types of its columns from their values.
@@ -64,15 +68,21 @@ impl<'p> Buffering<'p> {
 
     fn of_operator(node: &'p Node) -> Option<Self> {
         match &node.kind {
-            NodeKind::Source(_) | NodeKind::Route(_) | NodeKind::Sink(_) => None,
+            NodeKind::Source(_) | NodeKind::Route(_) | NodeKind::Unpivot(_) | NodeKind::Sink(_) => None,
             NodeKind::Transform(transform) => transform.window.is_some().then_some(Self::Partitions),
             NodeKind::Merge(merge) => merge.seed.map(|seed| Self::Interleaving { seed }),
             NodeKind::Aggregate(aggregate) => Some(match aggregate.extent {
                 GroupScope::Time(TimeWindow { shape: TimeShape::Session { .. }, .. }) => Self::Sessions,
+                _ if aggregate.summary.calls.iter().any(|call| call.function.is_holistic()) => {
+                    Self::TotalsAndValues
+                }
                 _ => Self::Totals,
             }),
             NodeKind::Combine(combine) => Some(Self::BuildSides(combine)),
             NodeKind::Reshape(_) | NodeKind::Cull(_) => Some(Self::Groups),
+            NodeKind::Sort(sort) => {
+                Some(sort.limit.map_or(Self::Sort(&sort.order), |limit| Self::TopRows(&sort.order, limit)))
+            }
             NodeKind::Envelope(envelope) => {
                 (envelope.reads_ahead() || node.inputs.len() > 1).then_some(Self::Sections)
             }

@@ -12,7 +12,7 @@ use crate::{Node, NodeId, NodeKind, Plan, Slot};
 pub type InputColumn = (usize, Slot);
 
 /// The input columns that the output column `slot` of `node` starts as a copy of. The node's CXL may then
-/// overwrite it. Only a merge has more than one.
+/// overwrite it. Only a merge and an unpivot have more than one.
 pub fn copied_from(plan: &Plan, node: &Node, slot: Slot) -> Vec<InputColumn> {
     match &node.kind {
         NodeKind::Source(_) => Vec::new(),
@@ -30,8 +30,14 @@ pub fn copied_from(plan: &Plan, node: &Node, slot: Slot) -> Vec<InputColumn> {
             CombineColumn::Column(wide) => vec![combine.locate(wide)],
             CombineColumn::Emitted | CombineColumn::Matches | CombineColumn::Groups { .. } => Vec::new(),
         },
+        NodeKind::Unpivot(unpivot) => match unpivot.kept.get(slot.index()) {
+            Some(&from) => vec![(0, from)],
+            None if slot.index() == unpivot.kept.len() => Vec::new(),
+            None => unpivot.columns.iter().map(|&from| (0, from)).collect(),
+        },
         NodeKind::Transform(_)
         | NodeKind::Route(_)
+        | NodeKind::Sort(_)
         | NodeKind::Reshape(_)
         | NodeKind::Cull(_)
         | NodeKind::Envelope(_)
@@ -46,9 +52,17 @@ fn computed_on(plan: &Plan, node: &Node) -> Vec<InputColumn> {
     let read = node.kind.arenas().into_iter().flat_map(Arena::columns);
     let slots: Vec<Slot> = match &node.kind {
         NodeKind::Combine(combine) => return read.map(|wide| combine.locate(wide)).collect(),
-        NodeKind::Aggregate(aggregate) => read.chain(aggregate.keys.iter().map(|&(key, _)| key)).collect(),
+        NodeKind::Aggregate(aggregate) => {
+            let keys = aggregate.keys.iter().map(|&(key, _)| key);
+            read.chain(keys).chain(aggregate.pivot.as_ref().map(|pivot| pivot.on)).collect()
+        }
+        NodeKind::Unpivot(unpivot) => unpivot.columns.clone(),
+        // With a limit, most rows are dropped by their keys alone.
+        NodeKind::Sort(sort) if sort.limit.is_some() => Vec::new(),
         // A sort converts every value.
-        NodeKind::Reshape(_) | NodeKind::Cull(_) => node.schema.slots().map(|(slot, _)| slot).collect(),
+        NodeKind::Reshape(_) | NodeKind::Cull(_) | NodeKind::Sort(_) => {
+            node.schema.slots().map(|(slot, _)| slot).collect()
+        }
         _ => read.collect(),
     };
     // A window's arguments read the second input. Slots beyond an input's own hold the results of calls.
@@ -80,8 +94,8 @@ pub fn mark_computed(plan: &mut Plan) {
     }
 }
 
-/// The source columns whose values reach column `slot` of `node` unchanged, through transforms, routes and merges.
-/// `None` if any of its values comes another way.
+/// The source columns whose values reach column `slot` of `node` unchanged, through transforms, routes, merges,
+/// sorts and unpivots. `None` if any of its values comes another way.
 pub fn unchanged_source_columns(plan: &Plan, node: NodeId, slot: Slot) -> Option<Vec<&SourceColumn>> {
     let (mut pending, mut seen, mut found) = (vec![(node, slot)], BTreeSet::new(), Vec::new());
     while let Some((id, slot)) = pending.pop() {
@@ -93,6 +107,7 @@ pub fn unchanged_source_columns(plan: &Plan, node: NodeId, slot: Slot) -> Option
             NodeKind::Transform(transform)
                 if !copied.is_empty() && !emitted_slots(&transform.program.statements).contains(&slot) => {}
             NodeKind::Route(_) | NodeKind::Merge(_) if copied.len() == node.inputs.len() => {}
+            NodeKind::Sort(_) | NodeKind::Unpivot(_) if !copied.is_empty() => {}
             _ => return None,
         }
         pending.extend(copied.into_iter().map(|(input, slot)| (node.inputs[input].node, slot)));

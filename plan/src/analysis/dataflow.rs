@@ -11,7 +11,9 @@ use super::columns::copied_from;
 use crate::combine::{Combine, CombineColumn};
 use crate::expr::{Action, Arena, Expr, ExprId, Expression, Local, Scope, Statement, System, has_block};
 use crate::node::{MergeColumn, Route, Transform};
-use crate::operators::{AggregateFunction, GroupScope, Reshape, Summary, Window, WindowFunction};
+use crate::operators::{
+    AggregateFunction, GroupScope, Pivot, Reshape, Summary, Unpivot, Window, WindowFunction,
+};
 use crate::schema::{NullOrder, SortKey};
 use crate::source::{Source, SourceColumn};
 use crate::{Field, Name, Node, NodeId, NodeKind, Plan, Slot, Value, hidden};
@@ -91,6 +93,14 @@ impl<F: Fact> Stream<F> {
         self.influence_of(Influence::GroupBy, columns, keys.iter().copied());
         self.sorted_by(columns, order);
     }
+
+    /// What is known of a pivot's first column is true of the others too.
+    fn pivoted(&mut self, input: &[F], pivot: &Pivot) {
+        self.influence_of(Influence::GroupBy, input, [pivot.on]);
+        self.influence_of(Influence::Filter, input, pivot.skips_unlisted.then_some(pivot.on));
+        let first = self.columns[pivot.columns[0].0.index()].clone();
+        pivot.columns.iter().for_each(|(slot, _)| self.columns[slot.index()] = first.clone());
+    }
 }
 
 /// The facts about what an expression can name.
@@ -168,6 +178,13 @@ impl<F: Fact, D: Domain<Fact = F>> Walk<'_, D> {
                     self.fill_hidden(node, |_| true, &mut output);
                 }
                 self.summary(&aggregate.summary, input, &mut output);
+                aggregate.pivot.iter().for_each(|pivot| output.pivoted(input, pivot));
+            }
+            NodeKind::Unpivot(unpivot) => self.unpivot(unpivot, input, &mut output),
+            NodeKind::Sort(sort) => {
+                output.sorted_by(input, &sort.order);
+                let deciding = sort.order.iter().filter(|_| sort.limit.is_some());
+                output.influence_of(Influence::Filter, input, deciding.map(|key| key.slot));
             }
             NodeKind::Combine(combine) => self.combine(combine, inputs, &mut output),
             NodeKind::Reshape(reshape) => {
@@ -276,6 +293,13 @@ impl<F: Fact, D: Domain<Fact = F>> Walk<'_, D> {
         self.program(&summary.arena, &summary.per_group, &group, output);
     }
 
+    fn unpivot(&mut self, unpivot: &Unpivot, input: &[F], output: &mut Stream<F>) {
+        output.columns[unpivot.kept.len()] = self.domain.operation(Operation::Constant(&"".into()), &[]);
+        if !unpivot.keeps_nulls {
+            output.influence_of(Influence::Filter, input, unpivot.columns.iter().copied());
+        }
+    }
+
     /// The value of a summary that emits to slot 0 alone.
     fn lone_total(&mut self, summary: &Summary, input: &[F]) -> F {
         let mut output = Stream { columns: vec![F::default()], ..Stream::default() };
@@ -341,12 +365,14 @@ impl<F: Fact, D: Domain<Fact = F>> Walk<'_, D> {
                     self.statements(arena, body, input, output);
                     self.leave_block(body, before, &mut output.columns);
                 }
-                Action::Filter(test) | Action::Distinct(Some(test)) => {
+                Action::Filter(test) => {
                     let test = value(*test);
                     output.influence(Influence::Filter, &test);
                 }
-                Action::Distinct(None) => {
-                    input.iter().for_each(|key| output.influence(Influence::Filter, key))
+                Action::Distinct(keys) => {
+                    let keys: Vec<F> = keys.iter().map(|&key| value(key)).collect();
+                    let keys = if keys.is_empty() { input } else { &keys };
+                    keys.iter().for_each(|key| output.influence(Influence::Filter, key));
                 }
                 Action::Trace { guard, message, .. } => {
                     guard.iter().chain([message]).for_each(|&id| drop(value(id)));

@@ -33,7 +33,10 @@ impl Boundary {
                     return source.correlation.is_none() && !(is_sorted && source.message().is_some());
                 }
                 NodeKind::Envelope(envelope) if envelope.concat && self == Self::Documents => return true,
-                NodeKind::Transform(_) | NodeKind::Route(_) | NodeKind::Envelope(_) => {
+                NodeKind::Transform(_)
+                | NodeKind::Route(_)
+                | NodeKind::Unpivot(_)
+                | NodeKind::Envelope(_) => {
                     earlier = plan.node(earlier.inputs[0].node);
                 }
                 _ => return false,

@@ -44,7 +44,8 @@ fn of_kind(plan: &Plan, node: &Node) -> Option<&'static str> {
     match &node.kind {
         NodeKind::Source(source) => of_source(source),
         NodeKind::Transform(transform) => of_transform(transform),
-        NodeKind::Route(_) => None,
+        NodeKind::Route(_) | NodeKind::Unpivot(_) => None,
+        NodeKind::Sort(_) => Some("it puts all its records in one order"),
         NodeKind::Merge(_) if node.inputs.is_empty() => Some("it is a port that nothing is bound to"),
         NodeKind::Merge(merge) => merge.seed.map(|_| "a seeded merge draws its records one by one"),
         NodeKind::Aggregate(aggregate) => of_aggregate(plan, node, aggregate),

@@ -84,10 +84,14 @@ impl Domain for Types<'_> {
                 pairs(numbers(values), numbers(weights)).map(|(v, w)| function.result(&[v, w])).collect()
             }
             (
-                Operation::Aggregate(function @ (AggregateFunction::Sum | AggregateFunction::Avg)),
+                Operation::Aggregate(
+                    function @ (AggregateFunction::Sum
+                    | AggregateFunction::Avg
+                    | AggregateFunction::Percentile),
+                ),
                 &[values],
             ) => numbers(values).iter().map(|ty| function.result(&[ty])).collect(),
-            (Operation::Aggregate(AggregateFunction::Min | AggregateFunction::Max), &[values]) => values,
+            (Operation::Aggregate(function), &[values, ..]) if function.picks_a_value() => values,
             (Operation::Aggregate(function), _) => function.result(&[]).into(),
             (Operation::Window(function), _) => {
                 let argument = operands.first().copied().unwrap_or_default();

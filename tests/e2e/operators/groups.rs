@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{Row, Trial, check, table};
 
 /// By first appearance.
-fn grouped(rows: &[Row]) -> Vec<Vec<&Row>> {
+pub fn grouped(rows: &[Row]) -> Vec<Vec<&Row>> {
     let (mut groups, mut numbers) = (Vec::<Vec<&Row>>::new(), BTreeMap::new());
     for row in rows {
         let number = *numbers.entry(row.key).or_insert(groups.len());
@@ -29,15 +29,15 @@ fn ordered(rows: &[Row]) -> Vec<Vec<&Row>> {
 
 const ORDER: &str = "[{ field: value, order: desc }]";
 
-fn sum(rows: &[&Row]) -> Option<i64> {
+pub fn sum(rows: &[&Row]) -> Option<i64> {
     rows.iter().filter_map(|row| row.value).reduce(|a, b| a + b)
 }
 
-fn whole(row: &Row) -> Value {
+pub fn whole(row: &Row) -> Value {
     json!({ "id": row.id, "key": row.key, "tag": row.tag, "value": row.value })
 }
 
-fn trial(rows: Vec<Row>, kind: &str, config: &str, model: impl Fn(&[Row]) -> Vec<Value>) -> Trial {
+pub fn trial(rows: Vec<Row>, kind: &str, config: &str, model: impl Fn(&[Row]) -> Vec<Value>) -> Trial {
     let nodes = format!("  - {{ type: {kind}, name: it, input: a, config: {{ {config} }} }}\n");
     Trial { expected: model(&rows), tables: vec![rows], nodes }
 }
@@ -148,7 +148,7 @@ fn distinct() {
         let mut seen = BTreeSet::new();
         rows.iter().filter(|row| seen.insert((row.key, row.value))).map(whole).collect()
     };
-    check(8, |rng| {
-        trial(table(rng, 900), "transform", "cxl: 'let both = [key, value] distinct by both'", model)
-    });
+    for program in ["cxl: 'let both = [key, value] distinct by both'", "cxl: 'distinct by key, value'"] {
+        check(4, |rng| trial(table(rng, 900), "transform", program, model));
+    }
 }

@@ -1,7 +1,9 @@
 //! Each operator gives what a plain model gives on random rows, at any thread count, block size and memory limit.
 
+mod aggregates;
 mod combine;
 mod groups;
+mod tables;
 
 use fastrand::Rng;
 use serde_json::Value;

@@ -1,11 +1,12 @@
 //! An aggregate: its keys, its program, and how far a group extends.
 
+pub mod pivot;
 pub mod time;
 
 use std::sync::Arc;
 
 use clinker_plan::expr::{Action, Expr, Site, Statement};
-use clinker_plan::operators::{Aggregate, AggregateCall, AggregateFunction, GroupScope, Summary};
+use clinker_plan::operators::{Aggregate, AggregateCall, AggregateFunction, GroupScope, Pivot, Summary};
 use clinker_plan::{Field, NodeKind, Schema, Slot, Type, hidden};
 
 use super::groups::{self, COLUMNS};
@@ -48,10 +49,21 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let text =
         config.get(CONFIG::cxl).text().map(|text| cxl::Text { text, at: &at, input: schema, declares: &[] });
     let checked = text.and_then(|text| cxl::summary(check, text, shared));
-    let Some(((mut summary, mut output), (input, keys))) = checked.zip(known) else {
+    let Some(((summary, output), (input, keys))) = checked.zip(known) else {
         return Lowered::default();
     };
+    grouped(check, input, keys, summary.zip(extent).map(|(summary, extent)| (summary, extent, None)), output)
+}
 
+/// The node that groups `input` by `keys`, and gives the visible columns `output`. `parts` is `None` after an error.
+fn grouped(
+    check: &Check<'_>,
+    input: &Stream,
+    keys: &[Slot],
+    mut parts: Option<(Summary, GroupScope, Option<Pivot>)>,
+    mut output: Schema,
+) -> Lowered {
+    let omits_key = omits_key(&input.schema, keys);
     let mut keys: Vec<_> = keys.iter().copied().zip((0..).map(Slot)).collect();
     if omits_key {
         let names = [format!("{}{}", hidden::POSITION_PREFIX, check.name), hidden::GROUPS.to_owned()];
@@ -62,10 +74,10 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
             hidden: true,
         }));
     } else {
-        keep_correlation(&input.schema, &mut keys, summary.as_mut(), &mut output);
+        keep_correlation(&input.schema, &mut keys, parts.as_mut().map(|(summary, ..)| summary), &mut output);
     }
     let aggregate =
-        summary.zip(extent).map(|(summary, extent)| Aggregate { keys, summary, extent, omits_key });
+        parts.map(|(summary, extent, pivot)| Aggregate { keys, summary, extent, omits_key, pivot });
     let stream =
         Stream { joined_by: Some(check.name.into()), aggregated: true, ..groups::regrouped(input, output) };
     Lowered {
@@ -103,6 +115,7 @@ fn keep_correlation(
             calls.push(AggregateCall {
                 function: AggregateFunction::Groups,
                 arguments: vec![argument],
+                literal: None,
                 site: Site::default(),
             });
             per_group.push(Statement { action: Action::Emit(to, result), site: Site::default() });

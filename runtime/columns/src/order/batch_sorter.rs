@@ -24,8 +24,8 @@ type Shapes = IndexSet<Vec<Name>>;
 
 /// A stable sort of batches that all have one schema. It drops no row, whatever the keys' `nulls` say.
 pub struct BatchSorter {
-    sorter: Sorter,
-    keys: Vec<SortKey>,
+    pub(super) sorter: Sorter,
+    pub(super) keys: Vec<SortKey>,
     shapes: Mutex<Shapes>,
 }
 
@@ -72,7 +72,7 @@ impl BatchSorter {
             .map(move |chunk| Ok(SortedBatches { chunk: chunk?, shapes: shapes.clone() })))
     }
 
-    fn shape(&self, carried: &Carried) -> usize {
+    pub(super) fn shape(&self, carried: &Carried) -> usize {
         let Carried::Columns(columns) = carried else { return OWN_NAMES };
         let names: Vec<Name> = columns.iter().map(|(name, _)| name.clone()).collect();
         let mut shapes = lock(&self.shapes);
@@ -82,7 +82,7 @@ impl BatchSorter {
     }
 }
 
-fn put_row(batch: &Batch, shape: usize, row: usize, out: &mut Vec<u8>) {
+pub(super) fn put_row(batch: &Batch, shape: usize, row: usize, out: &mut Vec<u8>) {
     put_count(shape as u64, out);
     put_count(batch.columns.len() as u64, out);
     put_origin(batch.origins.get(row), out);

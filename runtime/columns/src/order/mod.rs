@@ -4,11 +4,13 @@ mod batch_sorter;
 mod encoder;
 #[cfg(test)]
 mod tests;
+mod top;
 
 use clinker_plan::schema::{NullOrder, SortKey};
 
 pub use batch_sorter::{BatchSorter, SortedBatches};
 pub use encoder::KeyEncoder;
+pub use top::TopSorter;
 
 use crate::batch::{Batch, Column};
 

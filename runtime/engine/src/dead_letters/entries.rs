@@ -116,6 +116,7 @@ fn stop(context: &Context<'_>, node: NodeId, failure: &Failure) -> RunError {
         FailureKind::Type => RunError::io(message).code("E126"),
         FailureKind::Format => RunError::io(message),
         FailureKind::Evaluation | FailureKind::Excluded => RunError::data(message),
+        FailureKind::Unlisted => RunError::data(message).code("E624"),
     }
 }
 

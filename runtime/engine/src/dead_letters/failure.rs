@@ -35,10 +35,13 @@ pub enum FailureKind {
     Evaluation,
     /// A rule of the node leaves it out. That stops a run only if the entry has no file to go to.
     Excluded,
+    /// A pivot has no column for it.
+    Unlisted,
 }
 
 impl FailureKind {
-    pub(super) const ALL: [Self; 4] = [Self::Type, Self::Format, Self::Evaluation, Self::Excluded];
+    pub(super) const ALL: [Self; 5] =
+        [Self::Type, Self::Format, Self::Evaluation, Self::Excluded, Self::Unlisted];
 }
 
 impl Failure {

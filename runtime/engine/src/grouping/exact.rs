@@ -233,14 +233,7 @@ impl ExactSum {
             return Ok(exact);
         }
         let Big { mantissa, exponent } = self.whole();
-        let (sign, size) = mantissa.into_parts();
-        let rounded = (1..=-exponent).find_map(|cut| {
-            let unit = BigUint::from(10u8).pow(cut as u32);
-            let (kept, twice_rest) = (&size / &unit, (&size % &unit) << 1u8);
-            let up = twice_rest > unit || (twice_rest == unit && kept.bit(0));
-            make(i128::try_from(BigInt::from_biguint(sign, kept + u8::from(up))).ok()?, -exponent - cut)
-        });
-        rounded.ok_or_else(|| overflow("decimal"))
+        rounded_decimal(mantissa, -exponent as u32)
     }
 
     /// The nearest double.
@@ -263,6 +256,19 @@ impl ExactSum {
         let power = |exponent: i16| f64::from_bits(((exponent + 1023) as u64) << 52);
         mantissa as f64 * power(exponent / 2) * power(exponent - exponent / 2)
     }
+}
+
+/// `mantissa / 10^scale`, rounded once, half to even, to the largest scale that fits.
+pub(super) fn rounded_decimal(mantissa: BigInt, scale: u32) -> Outcome<Decimal> {
+    let (sign, size) = mantissa.into_parts();
+    let rounded = (0..=scale).find_map(|cut| {
+        let unit = BigUint::from(10u8).pow(cut);
+        let (kept, twice_rest) = (&size / &unit, (&size % &unit) << 1u8);
+        let up = twice_rest > unit || (twice_rest == unit && kept.bit(0));
+        let mantissa = i128::try_from(BigInt::from_biguint(sign, kept + u8::from(up))).ok()?;
+        Decimal::try_from_i128_with_scale(mantissa, scale - cut).ok()
+    });
+    rounded.ok_or_else(|| overflow("decimal"))
 }
 
 fn mixed() -> Box<Fault> {

@@ -46,8 +46,9 @@ impl Keys {
         Self::written(&prefix, len, |row, out| encoder.write(row, out))
     }
 
+    /// `len` keys, each of which is `prefix` and then what `write` appends.
     #[inline(always)]
-    fn written(prefix: &[u8], len: usize, write: impl Fn(usize, &mut Vec<u8>)) -> Self {
+    pub(super) fn written(prefix: &[u8], len: usize, write: impl Fn(usize, &mut Vec<u8>)) -> Self {
         let mut bytes = Vec::with_capacity(len * (prefix.len() + 8) + PADDING);
         let mut bounds = vec![0; len + 1];
         for row in 0..len {

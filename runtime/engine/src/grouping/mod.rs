@@ -5,10 +5,16 @@
 //! second sort, by ordinal, gives the results their promised order ([`Ordered`]).
 
 mod exact;
+mod holistic;
 mod keys;
+mod large_group;
+mod moments;
 mod ordered;
 mod partitions;
+mod parts;
+mod picks;
 mod rejections;
+mod scaled;
 mod summary;
 mod table;
 mod totals;
@@ -23,12 +29,14 @@ use clinker_plan::Node;
 
 pub use self::exact::ExactSum;
 pub use self::keys::{Keys, ascending, canonical, screen_keys};
+pub use self::large_group::ValueSpill;
 pub use self::ordered::{Ordered, OrderedReader};
 pub use self::partitions::{Partitions, Piece, Stretch};
+pub use self::parts::{Part, PartWriter};
 pub use self::rejections::Rejections;
 pub use self::summary::Summarizer;
 pub use self::table::KeyTable;
-pub use self::totals::{Totals, weight};
+pub use self::totals::{Calls, Totals, weight};
 use crate::run::Run;
 use crate::scheduler::Flow;
 
@@ -66,8 +74,9 @@ pub fn check_collected(run: &Run<'_>, node: &Node, weight: usize) -> Result<()> 
         return Ok(());
     }
     let (kind, name) = (node.kind.name(), &node.name);
-    let message =
-        format!("{kind} `{name}`: the array that it collects for one group is larger than the memory limit");
+    let message = format!(
+        "{kind} `{name}`: the array or text that it collects for one group is larger than the memory limit"
+    );
     Err(RunError::config(message).code("E310").help("raise `--memory-limit`, or group by more columns"))
 }
 

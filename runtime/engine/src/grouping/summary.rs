@@ -9,8 +9,8 @@ use clinker_plan::operators::{AggregateFunction, Summary};
 use clinker_plan::{Schema, Slot};
 use clinker_semantics::fault::Fault;
 
-use super::Totals;
 use super::totals::decimal_product;
+use super::{Calls, Totals};
 use crate::eval::{Evaluated, Report, Script, ScriptOutput, SelectedColumn, Selection, ZeroDivisor};
 use crate::run::Run;
 
@@ -53,18 +53,18 @@ impl<'r> Summarizer<'r> {
     }
 
     pub fn totals(&self) -> Totals<'r> {
-        Totals::new(&self.summary.calls)
+        Totals::new(Calls { calls: &self.summary.calls, lanes: 1 })
     }
 
-    /// The arguments of all the calls, end to end. `screen` may fail further rows.
+    /// The arguments of all the calls, end to end, for some rows. `screen` may fail further ones.
     pub fn arguments(
         &self,
         batch: &Batch,
+        rows: &Selection,
         worker: usize,
         screen: impl FnOnce(&[u32], &mut Report),
     ) -> Result<Evaluated> {
-        let Evaluated { rows, columns, mut report } =
-            self.per_row.run(batch, &Selection::all(batch.len()), worker)?;
+        let Evaluated { rows, columns, mut report } = self.per_row.run(batch, rows, worker)?;
         self.screen_products(&rows, &columns, &mut report);
         screen(&rows, &mut report);
         let valid = rows.without_failed(&report);
@@ -97,7 +97,7 @@ impl<'r> Summarizer<'r> {
         }
     }
 
-    /// The emitted columns, in the order of `emitted`. `keys` and `origins` have a row for each group.
+    /// The emitted columns, in the order of `emitted`. `keys` and `origins` have a row for each lane of each group.
     pub fn emits(
         &self,
         totals: Totals<'_>,

@@ -2,14 +2,18 @@
 //!
 //! No result depends on the order in which rows or partial results are added, since each value that could tie
 //! keeps its ordinal.
+//!
+//! A group of a pivot has a *lane* for each listed value, with accumulators of its own. Any other group has one lane.
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::hint::select_unpredictable;
+use std::ops::Range;
 use std::sync::Arc;
 
 use clinker_columns::batch::{Column, Data};
 use clinker_columns::cpu::prefetch;
+use clinker_columns::error::Result;
 use clinker_columns::memory::make_room;
 use clinker_columns::memory::wire::{Reader, put_cell, put_count};
 use clinker_plan::operators::{AggregateCall, AggregateFunction};
@@ -19,23 +23,35 @@ use clinker_semantics::order::compare;
 use rust_decimal::Decimal;
 
 use super::exact::ExactSum;
-use crate::eval::Report;
+use super::holistic::Holistic;
+use super::moments::{Correlation, Variance};
+use super::picks::{Pick, Preference};
+use super::{Part, PartWriter};
+use crate::eval::{Report, equals_bool};
 use crate::failures::{groups_in, groups_value};
 
 /// Far enough to cover the latency of memory.
 const PREFETCH_ROWS: usize = 16;
 
+/// What is computed for each group.
+#[derive(Clone, Copy)]
+pub struct Calls<'r> {
+    pub calls: &'r [AggregateCall],
+    pub lanes: usize,
+}
+
 /// The accumulators of an aggregate's calls.
 pub struct Totals<'r> {
     calls: &'r [AggregateCall],
-    states: Vec<Accumulators>,
+    lanes: usize,
+    states: Vec<Accumulators<'r>>,
     groups: usize,
-    /// The memory that the states point to.
+    /// The memory that the states point to. A holistic call counts its own.
     heap: usize,
 }
 
-/// One call's running result for each group.
-enum Accumulators {
+/// One call's running result for each lane of each group.
+enum Accumulators<'r> {
     Count(Vec<u64>),
     Sum(Vec<ExactSum>),
     /// The products, and the weights.
@@ -43,61 +59,110 @@ enum Accumulators {
     /// The value so far and its ordinal, and how a better one compares with it.
     Extreme(Vec<(Value, u64)>, Ordering),
     Collect(Vec<Vec<(u64, Value)>>),
+    /// Only a group's first lane is used.
     Groups(Vec<BTreeSet<u64>>),
+    Pick(Vec<Pick>, Preference),
+    Variance(Vec<Variance>),
+    Correlation(Vec<Correlation>),
+    Holistic(Box<Holistic<'r>>),
 }
 
 impl<'r> Totals<'r> {
-    pub fn new(calls: &'r [AggregateCall]) -> Self {
-        let state = |call: &AggregateCall| match call.function {
-            AggregateFunction::Rows | AggregateFunction::Count => Accumulators::Count(Vec::new()),
+    pub fn new(Calls { calls, lanes }: Calls<'r>) -> Self {
+        let state = |call: &'r AggregateCall| match call.function {
+            AggregateFunction::Rows | AggregateFunction::Count | AggregateFunction::CountIf => {
+                Accumulators::Count(Vec::new())
+            }
             AggregateFunction::Sum | AggregateFunction::Avg => Accumulators::Sum(Vec::new()),
             AggregateFunction::WeightedAvg => Accumulators::Weighted(Vec::new()),
             AggregateFunction::Min => Accumulators::Extreme(Vec::new(), Ordering::Less),
             AggregateFunction::Max => Accumulators::Extreme(Vec::new(), Ordering::Greater),
             AggregateFunction::Collect => Accumulators::Collect(Vec::new()),
             AggregateFunction::Groups => Accumulators::Groups(Vec::new()),
+            AggregateFunction::First
+            | AggregateFunction::Last
+            | AggregateFunction::ArgMin
+            | AggregateFunction::ArgMax => Accumulators::Pick(Vec::new(), Preference::of(call.function)),
+            AggregateFunction::Variance | AggregateFunction::Stddev => Accumulators::Variance(Vec::new()),
+            AggregateFunction::Corr => Accumulators::Correlation(Vec::new()),
+            AggregateFunction::CountDistinct
+            | AggregateFunction::Percentile
+            | AggregateFunction::StringAgg => Accumulators::Holistic(Box::new(Holistic::new(call))),
         };
-        Self { calls, states: calls.iter().map(state).collect(), groups: 0, heap: 0 }
+        Self { calls, lanes, states: calls.iter().map(state).collect(), groups: 0, heap: 0 }
     }
 
-    /// Adds groups that have no rows yet, or drops the last ones.
+    /// Adds groups that have no rows yet, or, given 0, drops them all.
     pub fn resize(&mut self, groups: usize) {
         self.groups = groups;
         self.heap *= usize::from(groups > 0);
+        let lanes = groups * self.lanes;
         for state in &mut self.states {
             match state {
-                Accumulators::Count(all) => resize(all, groups),
-                Accumulators::Sum(all) => resize(all, groups),
-                Accumulators::Weighted(all) => resize(all, groups),
-                Accumulators::Extreme(all, _) => resize(all, groups),
-                Accumulators::Collect(all) => resize(all, groups),
-                Accumulators::Groups(all) => resize(all, groups),
+                Accumulators::Count(all) => resize(all, lanes),
+                Accumulators::Sum(all) => resize(all, lanes),
+                Accumulators::Weighted(all) => resize(all, lanes),
+                Accumulators::Extreme(all, _) => resize(all, lanes),
+                Accumulators::Collect(all) => resize(all, lanes),
+                Accumulators::Groups(all) => resize(all, lanes),
+                Accumulators::Pick(all, _) => resize(all, lanes),
+                Accumulators::Variance(all) => resize(all, lanes),
+                Accumulators::Correlation(all) => resize(all, lanes),
+                Accumulators::Holistic(all) => all.resize(lanes),
             }
         }
     }
 
-    /// Roughly the memory of the values that it keeps, such as those of `collect`.
+    /// Roughly the memory of the values that its results hold, such as those of `collect`.
     pub fn heap(&self) -> usize {
-        self.heap
+        self.heap + self.holistic().map(Holistic::result_bytes).sum::<usize>()
+    }
+
+    /// Roughly the memory of the values that can be [spilled](Self::spill_values).
+    pub fn spillable_bytes(&self) -> usize {
+        self.holistic().map(Holistic::weight).sum()
     }
 
     /// Roughly the memory in use.
     pub fn weight(&self) -> usize {
-        let width = |state: &Accumulators| match state {
+        let width = |state: &Accumulators<'_>| match state {
             Accumulators::Count(_) => size_of::<u64>(),
             Accumulators::Weighted(_) => 2 * size_of::<ExactSum>(),
+            Accumulators::Pick(..) => size_of::<Pick>(),
+            Accumulators::Variance(_) => size_of::<Variance>(),
+            Accumulators::Correlation(_) => size_of::<Correlation>(),
+            Accumulators::Holistic(_) => 0,
             _ => size_of::<ExactSum>(),
         };
-        self.heap + self.groups * self.states.iter().map(width).sum::<usize>()
+        self.heap
+            + self.spillable_bytes()
+            + self.groups * self.lanes * self.states.iter().map(width).sum::<usize>()
     }
 
-    /// Adds rows. `arguments` are those of all the calls, end to end.
+    fn holistic(&self) -> impl Iterator<Item = &Holistic<'r>> {
+        self.states.iter().filter_map(|state| match state {
+            Accumulators::Holistic(all) => Some(&**all),
+            _ => None,
+        })
+    }
+
+    /// The numbers of the lanes of `group`, among those of all groups.
+    fn lanes_of(&self, group: usize) -> Range<usize> {
+        group * self.lanes..(group + 1) * self.lanes
+    }
+
+    /// Adds rows. `arguments` are those of all the calls, end to end. For a pivot, `groups` has the number of each row's
+    /// lane among those of all groups.
     pub fn add(&mut self, mut arguments: &[Arc<Column>], groups: &[u32], ordinals: &[u64]) {
         let heap = &mut self.heap;
         for (call, state) in self.calls.iter().zip(&mut self.states) {
             let own = arguments.split_off(..call.arguments.len()).expect("each call has its arguments");
             match (state, own) {
                 (Accumulators::Count(all), []) => each(all, groups, |count, _| *count += 1),
+                (Accumulators::Count(all), [test]) if call.function == AggregateFunction::CountIf => {
+                    let passes = equals_bool(test, true);
+                    each(all, groups, |count, row| *count += u64::from(passes[row]))
+                }
                 (Accumulators::Count(all), [x]) => {
                     each(all, groups, |count, row| *count += u64::from(!x.is_null(row)))
                 }
@@ -131,61 +196,125 @@ impl<'r> Totals<'r> {
                     *heap += weight(x.cell(row));
                     items.push((ordinals[row], x.value(row)));
                 }),
-                (Accumulators::Groups(all), [x]) => each(all, groups, |known, row| {
-                    groups_in(x.cell(row)).for_each(|group| *heap += 128 * usize::from(known.insert(group)));
-                }),
+                (Accumulators::Groups(all), [x]) => {
+                    let firsts: Vec<u32> =
+                        groups.iter().map(|lane| lane - lane % self.lanes as u32).collect();
+                    each(all, &firsts, |known, row| {
+                        groups_in(x.cell(row))
+                            .for_each(|group| *heap += 128 * usize::from(known.insert(group)));
+                    })
+                }
+                (Accumulators::Pick(all, preference), [x, ..]) => {
+                    preference.add(all, [x, &own[own.len() - 1]], groups, ordinals, heap)
+                }
+                (Accumulators::Variance(all), [x]) => {
+                    each(all, groups, |sums, row| sums.add(x.cell(row), heap))
+                }
+                (Accumulators::Correlation(all), [x, y]) => {
+                    each(all, groups, |sums, row| sums.add(x.cell(row), y.cell(row), heap))
+                }
+                (Accumulators::Holistic(all), [x]) => all.add(x, groups, ordinals),
                 _ => unreachable!("the compiler has counted the arguments"),
             }
         }
     }
 
-    /// Writes the state of `group`.
+    /// Writes the state of `group`, but for the values of its holistic calls.
     pub fn put(&self, group: usize, out: &mut Vec<u8>) {
+        self.lanes_of(group).for_each(|lane| self.put_lane(lane, out));
+    }
+
+    fn put_lane(&self, lane: usize, out: &mut Vec<u8>) {
         for state in &self.states {
             match state {
-                Accumulators::Count(all) => put_count(all[group], out),
-                Accumulators::Sum(all) => all[group].put(out),
-                Accumulators::Weighted(all) => all[group].iter().for_each(|total| total.put(out)),
+                Accumulators::Count(all) => put_count(all[lane], out),
+                Accumulators::Sum(all) => all[lane].put(out),
+                Accumulators::Weighted(all) => all[lane].iter().for_each(|total| total.put(out)),
                 Accumulators::Extreme(all, _) => {
-                    put_count(all[group].1, out);
-                    put_cell((&all[group].0).into(), out);
+                    put_count(all[lane].1, out);
+                    put_cell((&all[lane].0).into(), out);
                 }
                 Accumulators::Collect(all) => {
-                    put_count(all[group].len() as u64, out);
-                    for (ordinal, value) in &all[group] {
+                    put_count(all[lane].len() as u64, out);
+                    for (ordinal, value) in &all[lane] {
                         put_count(*ordinal, out);
                         put_cell(value.into(), out);
                     }
                 }
                 Accumulators::Groups(all) => {
-                    put_count(all[group].len() as u64, out);
-                    all[group].iter().for_each(|&number| put_count(number, out));
+                    put_count(all[lane].len() as u64, out);
+                    all[lane].iter().for_each(|&number| put_count(number, out));
                 }
+                Accumulators::Pick(all, _) => all[lane].put(out),
+                Accumulators::Variance(all) => all[lane].put(out),
+                Accumulators::Correlation(all) => all[lane].put(out),
+                Accumulators::Holistic(all) => all.put(lane, out),
             }
         }
     }
 
     /// Adds to `group` a state that [`put`](Self::put) wrote.
     pub fn merge(&mut self, group: usize, input: &mut Reader<'_>) {
+        self.lanes_of(group).for_each(|lane| self.merge_lane(lane, input));
+    }
+
+    fn merge_lane(&mut self, lane: usize, input: &mut Reader<'_>) {
         for state in &mut self.states {
             match state {
-                Accumulators::Count(all) => all[group] += input.count(),
-                Accumulators::Sum(all) => all[group].merge(input),
-                Accumulators::Weighted(all) => all[group].iter_mut().for_each(|total| total.merge(input)),
+                Accumulators::Count(all) => all[lane] += input.count(),
+                Accumulators::Sum(all) => all[lane].merge(input),
+                Accumulators::Weighted(all) => all[lane].iter_mut().for_each(|total| total.merge(input)),
                 Accumulators::Extreme(all, better) => {
                     let ordinal = input.count();
-                    input.cell(|cell| offer(&mut all[group], cell, ordinal, *better, &mut self.heap));
+                    input.cell(|cell| offer(&mut all[lane], cell, ordinal, *better, &mut self.heap));
                 }
                 Accumulators::Collect(all) => {
                     for _ in 0..input.size() {
                         let (ordinal, value) = (input.count(), input.value());
                         self.heap += weight((&value).into());
-                        all[group].push((ordinal, value));
+                        all[lane].push((ordinal, value));
                     }
                 }
-                Accumulators::Groups(all) => all[group].extend((0..input.size()).map(|_| input.count())),
+                Accumulators::Groups(all) => all[lane].extend((0..input.size()).map(|_| input.count())),
+                Accumulators::Pick(all, preference) => {
+                    all[lane].absorb(&Pick::read(input), *preference, &mut self.heap)
+                }
+                Accumulators::Variance(all) => all[lane].merge(input, &mut self.heap),
+                Accumulators::Correlation(all) => all[lane].merge(input, &mut self.heap),
+                Accumulators::Holistic(all) => all.merge(lane, input),
             }
         }
+    }
+
+    /// Writes the values of the holistic calls of `group`, in a section for each lane and call.
+    pub fn spill_values(&self, group: usize, out: &mut PartWriter<'_>) -> Result<()> {
+        for (call, state) in self.states.iter().enumerate() {
+            let Accumulators::Holistic(all) = state else { continue };
+            for (index, lane) in self.lanes_of(group).enumerate() {
+                out.start_section(Part::TOTALS + 1 + call * self.lanes + index);
+                all.spill(lane, out)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Drops the values of the holistic calls, once all are spilled.
+    pub fn forget_values(&mut self) {
+        for state in &mut self.states {
+            if let Accumulators::Holistic(all) = state {
+                all.forget_values();
+            }
+        }
+    }
+
+    /// Takes back one spilled value of `group`. They must come in their sorted order, and after all its totals.
+    #[inline]
+    pub fn take_sorted(&mut self, group: usize, part: &Part<'_>) {
+        let section = part.section - Part::TOTALS - 1;
+        let Accumulators::Holistic(all) = &mut self.states[section / self.lanes] else {
+            unreachable!("only a holistic call spills its values")
+        };
+        all.take_sorted(group * self.lanes + section % self.lanes, part);
     }
 
     /// Adds to each of `groups` the state of the group of `other` that `parts` has in its place.
@@ -204,6 +333,10 @@ impl<'r> Totals<'r> {
                 add(&mut own[group as usize], &other[part as usize]);
             }
         }
+        let lanes = |groups: &[u32]| -> Vec<u32> {
+            groups.iter().flat_map(|&group| self.lanes_of(group as usize)).map(|lane| lane as u32).collect()
+        };
+        let (groups, parts) = (&lanes(groups), &lanes(parts));
         let heap = &mut self.heap;
         for states in self.states.iter_mut().zip(&other.states) {
             match states {
@@ -229,14 +362,26 @@ impl<'r> Totals<'r> {
                 (Accumulators::Groups(own), Accumulators::Groups(other)) => {
                     pairs(own, groups, other, parts, |own, other| own.extend(other))
                 }
+                (Accumulators::Pick(own, preference), Accumulators::Pick(other, _)) => {
+                    pairs(own, groups, other, parts, |own, other| own.absorb(other, *preference, heap))
+                }
+                (Accumulators::Variance(own), Accumulators::Variance(other)) => {
+                    pairs(own, groups, other, parts, |own, other| own.absorb(other, heap))
+                }
+                (Accumulators::Correlation(own), Accumulators::Correlation(other)) => {
+                    pairs(own, groups, other, parts, |own, other| own.absorb(other, heap))
+                }
+                (Accumulators::Holistic(own), Accumulators::Holistic(other)) => {
+                    own.absorb(groups, other, parts)
+                }
                 _ => unreachable!("both are totals of the same calls"),
             }
         }
     }
 
-    /// A column for each call, with a row for each group. A group whose total fails has null there.
+    /// A column for each call, with a row for each lane of each group. One whose total fails has null there.
     pub fn finish(self, report: &mut Report) -> Vec<Arc<Column>> {
-        let finish = |(call, state): (&AggregateCall, Accumulators)| {
+        let finish = |(call, state): (&AggregateCall, Accumulators<'_>)| {
             let mut checked = |(group, outcome): (usize, Outcome<Value>)| {
                 outcome.unwrap_or_else(|mut fault| {
                     fault.blame.place = call.site.place;
@@ -255,20 +400,29 @@ impl<'r> Totals<'r> {
                 Accumulators::Extreme(all, _) => all.into_iter().map(|(value, _)| value).collect(),
                 Accumulators::Collect(all) => all.into_iter().map(in_arrival_order).collect(),
                 Accumulators::Groups(all) => all.into_iter().map(groups_value).collect(),
+                Accumulators::Pick(all, _) => all.into_iter().map(Pick::finish).collect(),
+                Accumulators::Variance(all) if call.function == AggregateFunction::Stddev => {
+                    all.iter().map(|sums| Value::from(sums.finish().map(f64::sqrt))).collect()
+                }
+                Accumulators::Variance(all) => all.iter().map(|sums| Value::from(sums.finish())).collect(),
+                Accumulators::Correlation(all) => all.iter().map(|sums| Value::from(sums.finish())).collect(),
+                Accumulators::Holistic(all) => {
+                    all.finish().into_iter().enumerate().map(&mut checked).collect()
+                }
             })
         };
         self.calls.iter().zip(self.states).map(finish).collect()
     }
 }
 
-fn resize<S: Default>(states: &mut Vec<S>, groups: usize) {
+pub(super) fn resize<S: Default>(states: &mut Vec<S>, groups: usize) {
     make_room(states, groups);
     states.resize_with(groups, S::default);
 }
 
 /// Updates the state of each row's group.
 #[inline]
-fn each<S>(states: &mut [S], groups: &[u32], mut update: impl FnMut(&mut S, usize)) {
+pub(super) fn each<S>(states: &mut [S], groups: &[u32], mut update: impl FnMut(&mut S, usize)) {
     for (row, &group) in groups.iter().enumerate() {
         if let Some(&ahead) = groups.get(row + PREFETCH_ROWS) {
             prefetch(&states[ahead as usize]);

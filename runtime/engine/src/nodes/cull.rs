@@ -13,7 +13,7 @@ use clinker_semantics::fault::Fault;
 use crate::dead_letters::Failure;
 use crate::eval::{Report, SelectedColumn, Selection, equals_bool};
 use crate::grouping::{
-    Ordered, Ordinals, Partitions, Passes, Piece, Rejections, Stretch, Summarizer, canonical,
+    Ordered, Ordinals, Partitions, Passes, Piece, Rejections, Stretch, Summarizer, ValueSpill, canonical,
     check_collected, screen_keys,
 };
 use crate::run::Run;
@@ -106,6 +106,7 @@ impl<'r> CullStage<'r> {
         let count = stretch.group_count();
         let mut totals: Vec<_> = self.rules.iter().map(Summarizer::totals).collect();
         totals.iter_mut().for_each(|totals| totals.resize(count));
+        let mut spills: Vec<_> = self.rules.iter().map(|_| ValueSpill::new(self.run)).collect();
         let (mut firsts, mut last_report) = (FirstRows::new(count), Report::default());
         for piece in stretch.pieces() {
             let piece = piece?;
@@ -113,16 +114,21 @@ impl<'r> CullStage<'r> {
             let all = numbers(&piece.batch.columns[self.schema.fields.len()]);
             let ordinals: Vec<u64> = rows.iter().map(|&row| all[row as usize]).collect();
             let groups: Vec<u32> = rows.iter().map(|&row| piece.groups[row as usize]).collect();
-            for (totals, arguments) in totals.iter_mut().zip(arguments) {
+            for ((totals, spill), arguments) in totals.iter_mut().zip(&mut spills).zip(arguments) {
                 totals.add(&arguments, &groups, &ordinals);
                 check_collected(self.run, self.node, if count == 1 { totals.heap() } else { 0 })?;
+                // A stretch of several pieces is one group.
+                if !stretch.is_one_piece() {
+                    spill.relieve(totals, flow)?;
+                }
             }
             firsts.offer(&piece, &rows, &ordinals, &self.cull.partition);
             last_report = report;
         }
 
         let (mut removed, mut faults) = (vec![false; count], Report::default());
-        for (rule, totals) in self.rules.iter().zip(totals) {
+        for ((rule, mut totals), spill) in self.rules.iter().zip(totals).zip(spills) {
+            spill.restore(&mut totals, flow)?;
             let keys = self.cull.partition.iter().copied().zip(firsts.keys.iter().map(canonical));
             let verdicts =
                 rule.emits(totals, keys, RowOrigins::Each(firsts.origins.clone()), flow.worker())?;
@@ -140,7 +146,7 @@ impl<'r> CullStage<'r> {
         screen_keys(batch, self.schema, &self.cull.partition, &all, self.node.place, &mut report);
         let mut evaluated = Vec::new();
         for rule in &self.rules {
-            let own = rule.arguments(batch, flow.worker(), |_, _| {})?;
+            let own = rule.arguments(batch, &all, flow.worker(), |_, _| {})?;
             report.absorb(own.report);
             evaluated.push((own.rows, own.columns));
         }

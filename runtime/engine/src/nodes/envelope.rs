@@ -119,8 +119,11 @@ impl<'r> EnvelopeStage<'r> {
     fn survey(&self, batch: &Batch, flow: &mut Flow<'_>) -> Result<()> {
         let mut cursor = self.run.document_cursor();
         let stretches = cursor.stretches(&batch.origins)?;
-        let arguments =
-            self.summarizers.iter().map(|each| Ok(each.arguments(batch, flow.worker(), |_, _| {})?.columns));
+        let all = Selection::all(batch.len());
+        let arguments = self
+            .summarizers
+            .iter()
+            .map(|each| Ok(each.arguments(batch, &all, flow.worker(), |_, _| {})?.columns));
         let arguments: Vec<Vec<Arc<Column>>> = arguments.collect::<Result<_>>()?;
 
         flow.wait_turn()?;

@@ -8,8 +8,10 @@ pub mod merge;
 pub mod reshape;
 pub mod route;
 pub mod sink;
+pub mod sort;
 pub mod source;
 pub mod transform;
+pub mod unpivot;
 pub mod window;
 
 use clinker_columns::error::Result;
@@ -31,6 +33,8 @@ pub fn stage<'r>(run: &'r Run<'r>, id: NodeId, node: &'r Node) -> Result<Box<dyn
         NodeKind::Combine(config) => Box::new(combine::CombineStage::new(run, node, config)),
         NodeKind::Reshape(config) => Box::new(reshape::ReshapeStage::new(run, id, node, config)),
         NodeKind::Cull(config) => Box::new(cull::CullStage::new(run, node, config)),
+        NodeKind::Sort(config) => Box::new(sort::SortStage::new(run, id, config)),
+        NodeKind::Unpivot(config) => Box::new(unpivot::UnpivotStage::new(run, node, config)),
         NodeKind::Envelope(config) => Box::new(envelope::EnvelopeStage::new(run, id, node, config)),
         NodeKind::Sink(config) if let Some(inlet) = run.databases.inlet(id) => {
             Box::new(sink::DatabaseStage::new(run, node, config, inlet)?)

@@ -6,7 +6,7 @@ use clinker_plan::combine::{Combine, Matching, OnMiss};
 use clinker_plan::database::Load;
 use clinker_plan::expr::{Action, BinaryOp, flatten};
 use clinker_plan::node::Transform;
-use clinker_plan::operators::{Aggregate, GroupScope, TimeShape};
+use clinker_plan::operators::{Aggregate, GroupScope, Pivot, TimeShape};
 use clinker_plan::schema::{NullOrder, SortKey};
 use clinker_plan::sink::{Destination, IfExists, Incoming, Sink, Split, WriteFormat};
 use clinker_plan::source::{Matcher, Origin, ReadFormat, Source};
@@ -55,7 +55,19 @@ impl Outline {
                 None if merge.layouts.len() == 1 => outline.fact("rows", "as they come, with these columns"),
                 None => outline.fact("order", "each input in turn; one that comes early is spooled"),
             },
-            NodeKind::Aggregate(aggregate) => outline.aggregate(aggregate, &node.schema),
+            NodeKind::Aggregate(aggregate) => {
+                outline.aggregate(aggregate, &node.schema);
+                aggregate.pivot.iter().for_each(|pivot| outline.pivot(pivot, plan.input_schema(node)));
+            }
+            NodeKind::Sort(sort) => {
+                outline.fact("order by", sort_keys(&sort.order, &node.schema));
+                sort.limit.into_iter().for_each(|limit| outline.fact("limit", limit));
+            }
+            NodeKind::Unpivot(unpivot) => {
+                outline
+                    .fact("rows from", key_names(unpivot.columns.iter().copied(), plan.input_schema(node)));
+                outline.fact("nulls", if unpivot.keeps_nulls { "kept" } else { "dropped" });
+            }
             NodeKind::Combine(combine) => outline.combine(combine),
             NodeKind::Reshape(reshape) => {
                 outline.partitions(&reshape.partition, &reshape.order, &node.schema);
@@ -206,6 +218,12 @@ impl Outline {
         }
     }
 
+    fn pivot(&mut self, pivot: &Pivot, input: &Schema) {
+        self.fact("on", &input.field(pivot.on).name);
+        self.fact("values", listed(pivot.columns.iter().map(|(_, value)| value)));
+        self.fact("on unlisted", if pivot.skips_unlisted { "skip" } else { "error" });
+    }
+
     fn destination(&mut self, sink: &Sink, schema: &Schema) {
         let format = match &sink.destination {
             Destination::Bytes(output) => output.format.name(),
@@ -276,6 +294,8 @@ fn held(plan: &Plan, node: &Node, buffering: Buffering<'_>) -> String {
         Buffering::Interleaving { seed } => format!("every input, to interleave them by the seed {seed}"),
         Buffering::Sessions => "its input, until its sessions are whole".into(),
         Buffering::Totals => "the totals of each group".into(),
+        Buffering::TotalsAndValues => "the totals of each group, and the values that its calls need".into(),
+        Buffering::TopRows(keys, limit) => format!("the first {limit} rows so far, by {}", by(keys)),
         Buffering::BuildSides(combine) => {
             let inputs = combine.steps.iter().map(|step| &combine.inputs[step.input].qualifier);
             format!("{}, to look rows up in", listed(inputs))

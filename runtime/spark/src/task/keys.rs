@@ -34,10 +34,10 @@ impl<'r> KeyHasher<'r> {
                 (Some(window), _) => {
                     window.on.as_ref().filter(|_| input == 0).unwrap_or(&window.partition).clone()
                 }
-                (None, Some((before, Some(key)))) => {
+                (None, Some((before, keys @ [_, ..]))) => {
                     let is_quiet = |statement: &&Statement| !matches!(statement.action, Action::Trace { .. });
                     let before: Vec<_> = before.iter().filter(is_quiet).cloned().collect();
-                    let wanted = vec![ScriptOutput::Value(key, node.place)];
+                    let wanted = keys.iter().map(|&key| ScriptOutput::Value(key, node.place)).collect();
                     return Self::Distinct(Script::new(
                         run,
                         &transform.program.arena,

@@ -8,10 +8,9 @@ use clinker_columns::memory::wire::Reader;
 use clinker_columns::memory::{Chunks, Rows};
 use clinker_columns::sync::lock;
 use clinker_plan::Node;
-use clinker_plan::operators::AggregateCall;
 
 use super::table::{First, Groups};
-use crate::grouping::{Totals, check_collected};
+use crate::grouping::{Calls, Part, Totals, check_collected};
 use crate::run::Run;
 use crate::scheduler::{Feed, Flow, Job};
 
@@ -19,7 +18,7 @@ use crate::scheduler::{Feed, Flow, Job};
 pub struct Merger<'r> {
     run: &'r Run<'r>,
     node: &'r Node,
-    calls: &'r [AggregateCall],
+    calls: Calls<'r>,
     width: usize,
     open: Mutex<Option<Open<'r>>>,
 }
@@ -32,7 +31,7 @@ struct Open<'r> {
 }
 
 impl<'r> Merger<'r> {
-    pub fn new(run: &'r Run<'r>, node: &'r Node, calls: &'r [AggregateCall], width: usize) -> Self {
+    pub fn new(run: &'r Run<'r>, node: &'r Node, calls: Calls<'r>, width: usize) -> Self {
         Self { run, node, calls, width, open: Mutex::default() }
     }
 
@@ -61,17 +60,18 @@ impl<'r> Merger<'r> {
         flow: &mut Flow<'_>,
         finish: impl Fn(Groups<'_>, &mut Flow<'_>) -> Result<()> + Copy,
     ) -> Result<()> {
-        let rows: Vec<(&[u8], &[u8])> = rows.iter().collect();
-        let mut groups = rows.chunk_by(|a, b| a.0 == b.0).peekable();
+        let rows: Vec<Part<'_>> = rows.iter().map(Part::read).collect();
+        let mut groups = rows.chunk_by(|a, b| a.group() == b.group()).peekable();
         flow.wait_turn()?;
         let mut open = lock(&self.open);
         if let Some(open) = open.as_mut()
-            && let Some(parts) = groups.next_if(|parts| parts[0].0 == open.key)
+            && let Some(parts) = groups.next_if(|parts| parts[0].group() == open.key)
         {
             self.extend(open, parts)?;
         }
         let Some(parts) = groups.next_back() else { return Ok(()) };
-        let mut last = Open { key: parts[0].0.to_vec(), first: Vec::new(), totals: Totals::new(self.calls) };
+        let mut last =
+            Open { key: parts[0].group().to_vec(), first: Vec::new(), totals: Totals::new(self.calls) };
         last.totals.resize(1);
         self.extend(&mut last, parts)?;
         let closed = open.replace(last);
@@ -85,15 +85,18 @@ impl<'r> Merger<'r> {
         let mut firsts = Vec::with_capacity(groups.len());
         for (group, parts) in groups.iter().enumerate() {
             let before = totals.heap();
-            firsts.push(First::read(absorb(&mut totals, group, parts)));
+            firsts.push(First::read(
+                absorb(&mut totals, group, parts).expect("a group starts with its totals"),
+            ));
             check_collected(self.run, self.node, totals.heap().saturating_sub(before))?;
         }
         finish(Groups::new(self.width, totals, firsts), flow)
     }
 
-    fn extend(&self, open: &mut Open<'_>, parts: &[(&[u8], &[u8])]) -> Result<()> {
-        let first = absorb(&mut open.totals, 0, parts);
-        if open.first.is_empty() || First::ordinal(first) < First::ordinal(&open.first) {
+    fn extend(&self, open: &mut Open<'_>, parts: &[Part<'_>]) -> Result<()> {
+        if let Some(first) = absorb(&mut open.totals, 0, parts)
+            && (open.first.is_empty() || First::ordinal(first) < First::ordinal(&open.first))
+        {
             open.first = first.to_vec();
         }
         check_collected(self.run, self.node, open.totals.heap())
@@ -110,13 +113,17 @@ impl<'r> Merger<'r> {
     }
 }
 
-/// Adds the totals of `parts` to `group`, and gives the earliest of their first rows.
-fn absorb<'a>(totals: &mut Totals<'_>, group: usize, parts: &[(&[u8], &'a [u8])]) -> &'a [u8] {
-    let firsts = parts.iter().map(|(_, payload)| {
-        let mut input = Reader(payload);
+/// Adds `parts` to `group`. Gives the earliest of their first rows, unless they are all spilled values.
+fn absorb<'a>(totals: &mut Totals<'_>, group: usize, parts: &[Part<'a>]) -> Option<&'a [u8]> {
+    let firsts = parts.iter().filter_map(|part| {
+        if part.section != Part::TOTALS {
+            totals.take_sorted(group, part);
+            return None;
+        }
+        let mut input = Reader(part.payload);
         let first = input.bytes();
         totals.merge(group, &mut input);
-        first
+        Some(first)
     });
-    firsts.min_by_key(|first| First::ordinal(first)).expect("a group has a part")
+    firsts.min_by_key(|first| First::ordinal(first))
 }

@@ -2,11 +2,12 @@
 //!
 //! Each worker totals its blocks in a `table` of its own (`partials`). If all fit, the parts of each group are added
 //! up where they lie (`resident`). Otherwise the tables are emptied into a sort by key, which brings the parts together
-//! (`merging`). Documents (`units`) and time windows (`time`, `sessions`) are further keys.
+//! (`merging`). Documents (`units`) and time windows (`time`, `sessions`) are further keys. A `pivot` is an aggregate too.
 
 mod lateness;
 mod merging;
 mod partials;
+mod pivot;
 mod resident;
 mod scope;
 mod sessions;
@@ -32,6 +33,7 @@ use clinker_semantics::fault::Fault;
 
 use self::lateness::LatenessCheck;
 use self::partials::{Partials, Rows};
+use self::pivot::{Lanes, UNLISTED};
 use self::scope::ScopeCheck;
 use self::sessions::Sessions;
 use self::table::Groups;
@@ -40,7 +42,7 @@ use self::units::DocumentScopes;
 use crate::dead_letters::{Failure, FailureKind};
 use crate::eval::{Evaluated, Report, SelectedColumn, Selection};
 use crate::failures::{group_number, rejectable_file};
-use crate::grouping::{Ordered, Ordinals, Passes, Rejections, Summarizer, canonical, screen_keys};
+use crate::grouping::{Calls, Ordered, Ordinals, Passes, Rejections, Summarizer, canonical, screen_keys};
 use crate::run::Run;
 use crate::scheduler::{Feed, Flow, Stage, replay_to};
 
@@ -68,6 +70,9 @@ struct AggregateStage<'r> {
     keys: Vec<Slot>,
     stages: [Name; 2],
     summarizer: Summarizer<'r>,
+    lanes: Option<Lanes<'r>>,
+    /// The slots of the output that the summary fills.
+    emitted: Vec<Slot>,
     division: Division<'r>,
     ordinals: Ordinals,
     partials: Partials<'r>,
@@ -99,6 +104,8 @@ impl<'r> AggregateStage<'r> {
         let input = run.plan.input_schema(node);
         let keys: Vec<Slot> = aggregate.keys.iter().map(|&(slot, _)| slot).collect();
         let summarizer = Summarizer::new(run, &aggregate.summary, input).naming(&node.schema);
+        let lanes = aggregate.pivot.as_ref().map(|pivot| Lanes::new(node, input, pivot));
+        let calls = Calls { calls: &aggregate.summary.calls, lanes: lanes.as_ref().map_or(1, Lanes::count) };
         let (division, width) = match &aggregate.extent {
             GroupScope::Time(window) => match (window.shape, Watermarks::new(run, node, window)) {
                 (TimeShape::Hopping { size, slide }, clock) => {
@@ -124,10 +131,15 @@ impl<'r> AggregateStage<'r> {
                 .then(ScopeCheck::default)
                 .filter(|_| aggregate.extent == GroupScope::OneFile),
             is_trial: false,
-            stages: ["aggregate", "time_window"].map(|stage| format!("{stage}:{}", node.own_name()).into()),
-            partials: Partials::new(run, node, &aggregate.summary.calls, keys.len() + width),
+            stages: [node.kind.name(), "time_window"]
+                .map(|stage| format!("{stage}:{}", node.own_name()).into()),
+            partials: Partials::new(run, node, calls, keys.len() + width),
             keys,
+            emitted: lanes
+                .as_ref()
+                .map_or_else(|| summarizer.emitted.clone(), |lanes| lanes.emitted(&summarizer)),
             summarizer,
+            lanes,
             division,
             ordinals: Ordinals::new(run),
             finished: OnceLock::new(),
@@ -142,14 +154,25 @@ impl<'r> AggregateStage<'r> {
             let failure = Failure::of_fault(fault, self.run.plan, &self.stages[1], origin, record);
             return Failure { kind: FailureKind::Excluded, ..failure };
         }
+        if fault.category == UNLISTED {
+            let failure = Failure::of_fault(fault, self.run.plan, &self.stages[0], origin, record);
+            return Failure { kind: FailureKind::Unlisted, category: Category::AggregateFinalize, ..failure };
+        }
         (fault.category, fault.value) = (Category::AggregateFinalize, String::new());
         Failure { field: None, ..Failure::of_fault(fault, self.run.plan, &self.stages[0], origin, record) }
     }
 
-    fn arguments(&self, batch: &Batch, flow: &Flow<'_>) -> Result<Evaluated> {
-        self.summarizer.arguments(batch, flow.worker(), |rows, report| {
+    /// For a pivot, also gives the lane of each row that goes on.
+    fn arguments(&self, batch: &Batch, flow: &Flow<'_>) -> Result<(Evaluated, Option<Vec<u32>>)> {
+        let mut unlisted = Report::default();
+        let (lanes, listed) = self.lanes.as_ref().map(|lanes| lanes.find(batch, &mut unlisted)).unzip();
+        let rows = listed.unwrap_or_else(|| Selection::all(batch.len()));
+        let mut arguments = self.summarizer.arguments(batch, &rows, flow.worker(), |rows, report| {
             screen_keys(batch, self.input, &self.keys, rows, self.node.place, report)
-        })
+        })?;
+        arguments.report.absorb(unlisted);
+        let lanes = lanes.map(|lanes| arguments.rows.iter().map(|&row| lanes[row as usize]).collect());
+        Ok((arguments, lanes))
     }
 
     /// `ordinal` gives that of a row of `batch`.
@@ -192,8 +215,10 @@ impl<'r> AggregateStage<'r> {
         let mut origins: RowOrigins = firsts.iter().map(|first| first.origin).collect();
         self.run.documents.join_documents(self.id, &mut origins);
         let inputs = self.keys.iter().copied().zip(keys.iter().cloned());
-        let Evaluated { rows, columns: emitted, mut report } =
-            self.summarizer.emits(totals, inputs, origins.clone(), flow.worker())?;
+        let Evaluated { rows, columns: emitted, mut report } = match &self.lanes {
+            Some(lanes) => lanes.emits(&self.summarizer, totals, inputs, &origins, flow.worker())?,
+            None => self.summarizer.emits(totals, inputs, origins.clone(), flow.worker())?,
+        };
         for note in report.notes.drain(..).filter(|note| self.run.log.shows(note.level)) {
             self.rejections.push_line(
                 [firsts[note.row as usize].ordinal, 0],
@@ -210,11 +235,7 @@ impl<'r> AggregateStage<'r> {
         let mut columns = null_columns(self.node.schema.fields.len(), firsts.len());
         self.aggregate.keys.iter().zip(keys).for_each(|((_, slot), key)| columns[slot.index()] = key);
         let mut batch = Batch { columns, carried: Carried::default(), origins }.keep(&rows);
-        self.summarizer
-            .emitted
-            .iter()
-            .zip(emitted)
-            .for_each(|(slot, column)| batch.columns[slot.index()] = column);
+        self.emitted.iter().zip(emitted).for_each(|(slot, column)| batch.columns[slot.index()] = column);
 
         let ordered = match self.finished() {
             Finished::InOrder(spool) => return spool.push(flow.block(), &batch),
@@ -263,7 +284,7 @@ impl Stage for AggregateStage<'_> {
     fn push(&self, _: usize, batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
         let first = self.ordinals.take(flow, batch.len());
         self.scope_check.iter().try_for_each(|check| check.note(self.run, batch.origins.iter()))?;
-        let Evaluated { rows, columns, mut report } = self.arguments(&batch, flow)?;
+        let (Evaluated { rows, columns, mut report }, lanes) = self.arguments(&batch, flow)?;
         if flow.fails_fast()
             && let Some((row, fault)) = report.faults.pop_first()
         {
@@ -279,6 +300,7 @@ impl Stage for AggregateStage<'_> {
             batch: &batch,
             identity: self.keys.iter().map(key).collect(),
             arguments: columns,
+            lanes,
             ordinals: rows.iter().map(|&row| first + u64::from(row)).collect(),
             rows: rows.to_vec(),
         };
@@ -301,7 +323,7 @@ impl Stage for AggregateStage<'_> {
     }
 
     fn screen(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<Batch> {
-        let Report { faults, mut notes } = self.arguments(&batch, flow)?.report;
+        let Report { faults, mut notes } = self.arguments(&batch, flow)?.0.report;
         // The others will log their lines when they are pushed.
         notes.retain(|note| faults.contains_key(&note.row));
         let report = Report { faults, notes };

@@ -7,18 +7,20 @@ use clinker_columns::error::Result;
 use clinker_columns::memory::wire::put_fields;
 use clinker_columns::memory::{Holder, Sorter};
 use clinker_columns::sync::lock;
-use clinker_plan::operators::AggregateCall;
 use clinker_plan::{Node, Schema};
 
 use super::merging::Merger;
 use super::resident::Resident;
 use super::table::{First, GroupTable, Groups};
 use super::units::DocumentScopes;
+use crate::grouping::Calls;
 use crate::run::Run;
 use crate::scheduler::{Feed, Flow, Job};
 
 /// How many empty groups are made at a time.
 const SEED_ROWS: usize = 4096;
+/// The most lanes that a pivot's table may gain before it is weighed again.
+const NEW_LANES: usize = 1 << 14;
 
 /// Some rows of a batch, each for one group. All but `batch` have an item for each.
 pub struct Rows<'b> {
@@ -29,6 +31,8 @@ pub struct Rows<'b> {
     /// The keys, and then what else tells groups apart.
     pub identity: Vec<Arc<Column>>,
     pub arguments: Vec<Arc<Column>>,
+    /// For a pivot, the lane of its group in which each row counts.
+    pub lanes: Option<Vec<u32>>,
 }
 
 impl Rows<'_> {
@@ -42,6 +46,7 @@ impl Rows<'_> {
             ordinals: positions.iter().map(|&at| self.ordinals[at as usize]).collect(),
             identity: columns(&self.identity),
             arguments: columns(&self.arguments),
+            lanes: self.lanes.as_ref().map(|lanes| positions.iter().map(|&at| lanes[at as usize]).collect()),
         }
     }
 }
@@ -49,7 +54,7 @@ impl Rows<'_> {
 /// A table of partial totals for each worker, and the sorter that they spill to.
 pub struct Partials<'r> {
     run: &'r Run<'r>,
-    calls: &'r [AggregateCall],
+    calls: Calls<'r>,
     width: usize,
     /// The columns of a group's first row, if a dead letter would show them.
     shown: Option<&'r Schema>,
@@ -62,7 +67,7 @@ pub struct Partials<'r> {
 
 impl<'r> Partials<'r> {
     /// `width` is the number of columns in a group's identity.
-    pub fn new(run: &'r Run<'r>, node: &'r Node, calls: &'r [AggregateCall], width: usize) -> Self {
+    pub fn new(run: &'r Run<'r>, node: &'r Node, calls: Calls<'r>, width: usize) -> Self {
         run.memory.expect_tables();
         let carries_on = run.plan.errors.strategy == clinker_plan::errors::Strategy::Continue;
         Self {
@@ -79,14 +84,26 @@ impl<'r> Partials<'r> {
     }
 
     pub fn add(&self, rows: &Rows<'_>, flow: &Flow<'_>) -> Result<()> {
+        let most = NEW_LANES.div_ceil(self.calls.lanes);
+        if rows.lanes.is_none() || rows.rows.len() <= most {
+            return self.add_at_once(rows, flow);
+        }
+        let positions: Vec<u32> = (0..rows.rows.len() as u32).collect();
+        positions.chunks(most).try_for_each(|some| self.add_at_once(&rows.take(some), flow))
+    }
+
+    fn add_at_once(&self, rows: &Rows<'_>, flow: &Flow<'_>) -> Result<()> {
         let mut table = lock(&self.tables[flow.worker()]);
         let mut record = Vec::new();
-        let groups = table.groups(&rows.identity, rows.rows.len(), |at, out| {
+        let mut groups = table.groups(&rows.identity, rows.rows.len(), |at, out| {
             let row = rows.rows[at] as usize;
             record.clear();
             self.shown.inspect(|schema| put_fields(&rows.batch.record(schema, row), &mut record));
             First::put(rows.ordinals[at], rows.batch.origins.get(row), &record, out);
         });
+        for (group, lane) in groups.iter_mut().zip(rows.lanes.iter().flatten()) {
+            *group = *group * self.calls.lanes as u32 + lane;
+        }
         table.totals.add(&rows.arguments, &groups, &rows.ordinals);
 
         let holder = lock(&self.holder).clone().expect("no row comes after the tables are given up");
@@ -100,6 +117,10 @@ impl<'r> Partials<'r> {
 
     /// A pass that gives each of these units a group, whether or not a row has.
     pub fn seed<'a>(&'a self, starts: Vec<RowOrigin>, units: &'a DocumentScopes<'_>) -> Feed<'a> {
+        // A seed goes to the sort, and every group would follow it there.
+        if self.width == 0 && self.tables.iter().any(|table| lock(table).keys.count() > 0) {
+            return Box::new(std::iter::empty());
+        }
         let batches: Vec<RowOrigins> =
             starts.chunks(SEED_ROWS).map(|some| RowOrigins::Each(some.to_vec())).collect();
         Box::new(batches.into_iter().map(move |origins| {

@@ -7,18 +7,17 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use clinker_columns::error::Result;
-use clinker_plan::operators::AggregateCall;
 
 use super::table::{First, GroupTable, Groups};
-use crate::grouping::{KeyTable, Keys, Totals};
+use crate::grouping::{Calls, KeyTable, Keys, Totals};
 use crate::scheduler::{Feed, Flow, Job};
 
-/// The most groups that a span takes from one table.
+/// The most groups that a span takes from one table, or the most lanes if a group has several.
 const SPAN_GROUPS: usize = 1024;
 
 /// Merges the workers' tables in memory.
 pub struct Resident<'r> {
-    pub calls: &'r [AggregateCall],
+    pub calls: Calls<'r>,
     pub width: usize,
     pub tables: Vec<GroupTable<'r>>,
 }
@@ -34,7 +33,7 @@ impl<'r> Resident<'r> {
     ) -> Feed<'r> {
         let mut starts = Vec::new();
         for table in &self.tables {
-            let groups = (0..table.keys.count()).step_by(SPAN_GROUPS);
+            let groups = (0..table.keys.count()).step_by(SPAN_GROUPS.div_ceil(self.calls.lanes));
             starts.extend(groups.map(|group| First::ordinal(table.first(group))));
         }
         starts.sort_unstable();

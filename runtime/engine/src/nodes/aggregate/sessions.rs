@@ -97,6 +97,7 @@ impl<'r> Sessions<'r> {
                     ordinals: ordinals.clone(),
                     identity: keys.chain([Arc::new(Data::DateTime(lasts).into())]).collect(),
                     arguments: piece.batch.columns[self.width + ARGUMENTS..].to_vec(),
+                    lanes: None,
                 };
                 add(all.take(&on_time), late, &ordinals, flow)?;
             }

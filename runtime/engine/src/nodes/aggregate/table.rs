@@ -6,9 +6,8 @@ use clinker_columns::batch::{Column, ColumnBuilder, Fields, RowOrigin};
 use clinker_columns::error::Result;
 use clinker_columns::memory::wire::{Reader, put_bytes, put_cell, put_count, put_origin};
 use clinker_columns::memory::{Reservation, Sorter};
-use clinker_plan::operators::AggregateCall;
 
-use crate::grouping::{KeyTable, Keys, Totals};
+use crate::grouping::{Calls, KeyTable, Keys, PartWriter, Totals};
 use crate::scheduler::Flow;
 
 /// A hash table of groups and their partial totals.
@@ -23,7 +22,7 @@ pub struct GroupTable<'r> {
 }
 
 impl<'r> GroupTable<'r> {
-    pub fn new(calls: &'r [AggregateCall]) -> Self {
+    pub fn new(calls: Calls<'r>) -> Self {
         let (keys, firsts, ends, reservation) = Default::default();
         Self { keys, totals: Totals::new(calls), firsts, ends, reservation }
     }
@@ -70,12 +69,15 @@ impl<'r> GroupTable<'r> {
 
     /// Leaves the table empty.
     pub fn write(&mut self, sorter: &Sorter, flow: &Flow<'_>) -> Result<()> {
-        let (mut sorted, mut payload) = (sorter.block(flow.worker(), flow.block()), Vec::new());
+        let mut parts = PartWriter::new(sorter, flow);
         for group in 0..self.keys.count() {
-            payload.clear();
-            put_bytes(self.first(group), &mut payload);
-            self.totals.put(group, &mut payload);
-            sorted.push(|key| key.extend_from_slice(self.keys.key(group)), &payload)?;
+            let write_totals = |payload: &mut Vec<u8>| {
+                put_bytes(self.first(group), payload);
+                self.totals.put(group, payload);
+            };
+            parts.start_group(self.keys.key(group));
+            parts.push(|_| {}, write_totals)?;
+            self.totals.spill_values(group, &mut parts)?;
         }
         self.keys.clear();
         self.firsts.clear();

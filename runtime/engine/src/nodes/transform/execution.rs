@@ -152,7 +152,7 @@ impl<'e, 'w> Execution<'e, 'w> {
                 self.filtered += dropped.without_failed(&self.evaluation.report).len();
                 return Ok(kept);
             }
-            Action::Distinct(key) => return self.distinct(*key, rows),
+            Action::Distinct(keys) => return self.distinct(keys, rows),
             Action::Trace { level, guard, message } => {
                 self.evaluation.trace(*level, *guard, *message, &rows)?
             }
@@ -165,12 +165,12 @@ impl<'e, 'w> Execution<'e, 'w> {
         Ok(SelectedColumn { column: self.evaluation.evaluate(value, rows)?, rows: rows.clone() })
     }
 
-    fn distinct(&mut self, key: Option<ExprId>, rows: Selection) -> Result<Selection, Abort> {
-        let key = key.map(|key| self.bound(key, &rows)).transpose()?;
+    fn distinct(&mut self, keys: &[ExprId], rows: Selection) -> Result<Selection, Abort> {
+        let keys = keys.iter().map(|&key| self.bound(key, &rows)).collect::<Result<Vec<_>, _>>()?;
         let rows = rows.without_failed(&self.evaluation.report);
-        let keys = match key {
-            Some(key) => DistinctKeys::of_values(&key.read(&rows)),
-            None => DistinctKeys::of_records(
+        let keys = match &keys[..] {
+            [_, ..] => DistinctKeys::of_values(&keys.iter().map(|key| key.read(&rows)).collect::<Vec<_>>()),
+            [] => DistinctKeys::of_records(
                 self.batch,
                 &self.program.output.fields[..self.program.input_width()],
                 &rows,

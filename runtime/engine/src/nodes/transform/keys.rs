@@ -1,7 +1,7 @@
 //! The keys of `distinct`, as bytes that are equal when the values are. They are made outside the block's turn.
 
 use std::hash::BuildHasher;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use clinker_columns::batch::{Batch, Carried, Column};
 use clinker_plan::{Cell, Field};
@@ -20,8 +20,11 @@ pub struct DistinctKeys {
 }
 
 impl DistinctKeys {
-    pub fn of_values(column: &Column) -> Self {
-        Self::build(0..column.len(), |position, out| write_key(column.cell(position), out))
+    /// Keys made of `columns`, of which there is at least one.
+    pub fn of_values(columns: &[Arc<Column>]) -> Self {
+        Self::build(0..columns[0].len(), |position, out| {
+            columns.iter().for_each(|column| write_key(column.cell(position), out))
+        })
     }
 
     /// Keys made of every input column. The order of the carried ones plays no part.

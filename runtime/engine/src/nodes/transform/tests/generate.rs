@@ -66,7 +66,7 @@ impl Generator<'_> {
                 Action::Let(self.declare(ty), value)
             }
             3 if nesting == 0 => Action::Filter(self.expr(Type::Bool, depth)),
-            4 if nesting == 0 => Action::Distinct(self.rng.bool().then(|| self.leaf(ty))),
+            4 if nesting == 0 => Action::Distinct((0..self.rng.u8(..3)).map(|_| self.leaf(ty)).collect()),
             5 => {
                 let guard = self.rng.bool().then(|| self.expr(Type::Bool, 1));
                 Action::Trace { level: Level::Info, guard, message: self.expr(ty, depth) }

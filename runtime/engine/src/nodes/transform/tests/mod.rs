@@ -108,7 +108,7 @@ fn distinct_is_exact_when_its_keys_spill() {
         let texts: Vec<String> = (0..500).map(|_| format!("key {}", rng.u32(..6000))).collect();
         let column: Column = texts.iter().map(|text| Value::from(text.as_str())).collect();
         let (keys, rows, mut verdicts) =
-            (DistinctKeys::of_values(&column), Selection::all(500), Default::default());
+            (DistinctKeys::of_values(&[column.clone().into()]), Selection::all(500), Default::default());
         let expected: Vec<u32> = (0..500).filter(|&row| seen.insert(texts[row as usize].clone())).collect();
         for _attempt in 0..2 {
             assert_eq!(*distinct.firsts(&keys, &rows, 0, &mut verdicts).unwrap(), expected);

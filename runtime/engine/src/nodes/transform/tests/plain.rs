@@ -83,7 +83,7 @@ impl<'a> Plain<'a> {
                     self.each(*binding, *source, *outer, body)?
                 }
                 Action::Filter(condition) if self.value(*condition)? == TRUE => {}
-                Action::Distinct(key) if self.is_first(site.place.line, *key)? => {}
+                Action::Distinct(keys) if self.is_first(site.place.line, keys)? => {}
                 Action::Filter(_) | Action::Distinct(_) => return Ok(false),
                 Action::Trace { level, guard, message } => {
                     if guard.map_or(Ok(TRUE), |guard| self.value(guard))? == TRUE {
@@ -113,8 +113,9 @@ impl<'a> Plain<'a> {
         Ok(())
     }
 
-    fn is_first(&mut self, line: u32, key: Option<ExprId>) -> Outcome<bool> {
-        let key = key.map_or(Ok(self.record.input.clone().into()), |key| self.value(key))?;
+    fn is_first(&mut self, line: u32, keys: &[ExprId]) -> Outcome<bool> {
+        let values = keys.iter().map(|&key| self.value(key)).collect::<Outcome<Vec<_>>>()?;
+        let key = Value::from(if keys.is_empty() { self.record.input.clone() } else { values });
         let is_same =
             |(own, seen): &(u32, Value)| *own == line && compare(seen.into(), (&key).into()).is_eq();
         let is_first = !self.seen.iter().any(is_same);
