@@ -46,6 +46,8 @@ INPUTS = {
     "orders.json": f"COPY {AS_JSON} TO 'orders.json' (FORMAT json, ARRAY true)",
     "customers.csv": """COPY (SELECT i + 1 AS customer_id, 'Company ' || substr(md5(i::VARCHAR), 1, 10) AS company,
         ['gold','silver','bronze'][pick(i, 11, 3) + 1] AS tier FROM range(190000) t(i)) TO 'customers.csv' (HEADER)""",
+    "prices.csv": """COPY (SELECT sku, order_date AS since, min(unit_price) AS list_price FROM orders
+        WHERE order_id % 6 = 0 GROUP BY ALL ORDER BY since, sku) TO 'prices.csv' (HEADER)""",
     "quoted.csv": r"COPY orders TO 'quoted.csv' (HEADER, FORCE_QUOTE *, NEW_LINE '\r\n')",
     "wide.csv": f"COPY (SELECT {WIDE} FROM orders WHERE order_id % 15 = 0) TO 'wide.csv' (HEADER)",
     "readings.csv": """COPY (SELECT order_id AS id,

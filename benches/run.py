@@ -50,6 +50,8 @@ JOBS = {
     "sort_128m": Job("sort", memory_limit="128M", peers=("duckdb",)),
     "aggregate": Job("aggregate"),
     "join": Job("join", ("orders.csv", "customers.csv"), agree="lines"),
+    "as_of": Job("as_of", ("orders.csv", "prices.csv"), agree="lines"),
+    "moving_average": Job("moving_average", agree="values"),
     "wide": Job("wide", ("wide.csv",)),
     "quoted": Job("quoted", ("quoted.csv",)),
     "floats": Job("floats", ("readings.csv",), agree="values"),

@@ -14,6 +14,7 @@ ORDER_COLUMNS = {
     "note": "VARCHAR",
 }
 CUSTOMER_COLUMNS = {"customer_id": "BIGINT", "company": "VARCHAR", "tier": "VARCHAR"}
+PRICE_COLUMNS = {"sku": "VARCHAR", "since": "DATE", "list_price": MONEY}
 READING_COLUMNS = {"id": "BIGINT", "taken": "TIMESTAMP", "volts": "DOUBLE", "amps": "DOUBLE", "celsius": "DOUBLE"}
 WIDE_COLUMNS = {f"c{index}": ["BIGINT", "VARCHAR", MONEY, "DATE"][index % 4] for index in range(200)}
 

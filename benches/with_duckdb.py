@@ -5,7 +5,7 @@ import time
 
 import duckdb
 
-from schemas import CUSTOMER_COLUMNS, FIXED_LAYOUT, ORDER_COLUMNS, READING_COLUMNS, WIDE_COLUMNS
+from schemas import CUSTOMER_COLUMNS, FIXED_LAYOUT, ORDER_COLUMNS, PRICE_COLUMNS, READING_COLUMNS, WIDE_COLUMNS
 
 
 def csv(path: str, columns: dict[str, str] = ORDER_COLUMNS, options: str = "") -> str:
@@ -48,6 +48,10 @@ JOBS = {
         max(order_date) AS last_order FROM {ORDERS} GROUP BY 1 ORDER BY 1"""),
     "join": result(f"""SELECT order_id, company, tier, unit_price * qty::INT AS total
         FROM {ORDERS} JOIN {csv("customers.csv", CUSTOMER_COLUMNS)} USING (customer_id)"""),
+    "as_of": result(f"""SELECT order_id, since, list_price FROM {ORDERS} o
+        ASOF LEFT JOIN {csv("prices.csv", PRICE_COLUMNS)} p ON o.sku = p.sku AND o.order_date >= p.since"""),
+    "moving_average": result(f"""SELECT order_id, avg(qty) OVER (PARTITION BY region ORDER BY order_date, order_id
+        ROWS 999 PRECEDING) AS usual_qty FROM {ORDERS} ORDER BY order_id"""),
     "wide": result(f"SELECT *, c0 + c4 AS total FROM {csv('wide.csv', WIDE_COLUMNS)} WHERE c1 != 'other'"),
     "quoted": etl(csv("quoted.csv", options=r", new_line='\r\n'")),
     "floats": result(f"""SELECT *, volts * amps AS watts, hour(taken) AS hour

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import polars as pl
 from polars import col
 
-from schemas import CUSTOMER_COLUMNS, FIXED_LAYOUT, MONEY, ORDER_COLUMNS, READING_COLUMNS, WIDE_COLUMNS
+from schemas import CUSTOMER_COLUMNS, FIXED_LAYOUT, MONEY, ORDER_COLUMNS, PRICE_COLUMNS, READING_COLUMNS, WIDE_COLUMNS
 
 TYPES: dict[str, pl.DataType] = {
     "BIGINT": pl.Int64(),
@@ -90,6 +90,17 @@ def strings() -> None:
     ).sink_csv(RESULT)
 
 
+def as_of() -> None:
+    orders, prices = csv().sort("order_date"), csv("prices.csv", PRICE_COLUMNS).sort("since")
+    priced = orders.join_asof(prices, left_on="order_date", right_on="since", by="sku", check_sortedness=False)
+    priced.select("order_id", "since", "list_price").sink_csv(RESULT)
+
+
+def moving_average() -> None:
+    mean = col("qty").rolling_mean(1000, min_samples=1).over("region", order_by=["order_date", "order_id"])
+    csv().select("order_id", usual_qty=mean).sink_csv(RESULT)
+
+
 def fixed_in() -> None:
     def field(name: str) -> pl.Expr:
         text, kind = col("line").str.slice(*FIXED_LAYOUT[name]).str.strip_chars(), ORDER_COLUMNS[name]
@@ -127,6 +138,8 @@ JOBS: dict[str, Callable[[], object]] = {
         .select("order_id", "company", "tier", total=TOTAL)
         .sink_csv(RESULT)
     ),
+    "as_of": as_of,
+    "moving_average": moving_average,
     "wide": lambda: (
         csv("wide.csv", WIDE_COLUMNS)
         .filter(col("c1") != "other")

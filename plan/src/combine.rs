@@ -5,6 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::expr::{Arena, BinaryOp, ExprId, Program, Site};
+use crate::schema::SortKey;
 use crate::{Name, Slot};
 
 /// A join. Its expressions see one *wide row*: the columns of every input, end to end and in the order of the inputs.
@@ -21,6 +22,8 @@ pub struct Combine {
     pub steps: Vec<JoinStep>,
     pub matching: Matching,
     pub on_miss: OnMiss,
+    /// Whether the rows of the one other input that no driver row took follow the driver's.
+    pub keeps_unmatched: bool,
     pub body: Program,
     /// One for each column of the output.
     pub columns: Vec<CombineColumn>,
@@ -43,6 +46,8 @@ pub struct JoinStep {
     pub links: Vec<JoinPredicate>,
     /// The other conjuncts that this step is the first to have all the inputs of.
     pub conditions: Vec<ExprId>,
+    /// The order of one row's matches, by the input's own slots. Ties stay as they arrived.
+    pub order: Vec<SortKey>,
 }
 
 /// `added OP joined`, where `added` reads only the step's input, and `joined` only one that came before.
@@ -59,6 +64,35 @@ pub enum Matching {
     First,
     All,
     Collect,
+    /// The driver row itself, if it has a match.
+    Semi,
+    /// The driver row itself, if it has none.
+    Anti,
+}
+
+impl Matching {
+    pub const ALL: [Self; 5] = [Self::First, Self::All, Self::Collect, Self::Semi, Self::Anti];
+
+    /// The value of `match` that asks for it.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::First => "first",
+            Self::All => "all",
+            Self::Collect => "collect",
+            Self::Semi => "semi",
+            Self::Anti => "anti",
+        }
+    }
+
+    /// Whether it only chooses among the driver's rows, and leaves them as they are.
+    pub fn is_filter(self) -> bool {
+        matches!(self, Self::Semi | Self::Anti)
+    }
+
+    /// Whether a driver row's first match settles its output.
+    pub fn stops_at_first(self) -> bool {
+        self == Self::First || self.is_filter()
+    }
 }
 
 /// What becomes of a driver row that has no match.

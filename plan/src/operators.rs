@@ -1,6 +1,8 @@
 //! The nodes that look at several records together: aggregate, analytic window, reshape, cull and
 //! sort. A pivot is an aggregate, and an unpivot is its inverse.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::expr::{Arena, ExprId, Expression, Site, Statement};
@@ -205,7 +207,31 @@ pub struct Window {
     pub order: Vec<SortKey>,
     /// If the node's second input makes the partitions: the columns of its first that choose one.
     pub on: Option<Vec<Slot>>,
+    /// The rows seen by the functions that [follow one](WindowFunction::follows_frame).
+    pub frame: Option<WindowFrame>,
     pub calls: Vec<WindowCall>,
+}
+
+/// How many rows before and after the current one are in its frame. `None` is unbounded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WindowFrame {
+    pub preceding: Option<u64>,
+    pub following: Option<u64>,
+}
+
+impl WindowFrame {
+    /// Whether every row's frame is its whole partition.
+    pub fn is_unbounded(self) -> bool {
+        self.preceding.is_none() && self.following.is_none()
+    }
+
+    /// The frame of the row at `position`, which is one of `partition`.
+    pub fn around(self, position: usize, partition: Range<usize>) -> Range<usize> {
+        let reach = |bound: Option<u64>| bound.and_then(|rows| rows.try_into().ok()).unwrap_or(usize::MAX);
+        let start = position.saturating_sub(reach(self.preceding));
+        let end = (position + 1).saturating_add(reach(self.following));
+        start.max(partition.start)..end.min(partition.end)
+    }
 }
 
 /// One `$window` call.
@@ -215,26 +241,39 @@ pub struct WindowCall {
     pub argument: Option<ExprId>,
     /// How far `lag` or `lead` looks.
     pub distance: Option<ExprId>,
+    /// What `lag` or `lead` gives where there is no such row.
+    pub default: Option<ExprId>,
 }
 
 /// A function of the rows in a record's partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum WindowFunction {
+    /// `count()`.
+    Rows,
     Count,
     Sum,
     CumulativeSum,
     Avg,
     Min,
+    CumulativeMin,
     Max,
+    CumulativeMax,
     Collect,
     Distinct,
+    FirstValue,
+    LastValue,
+    /// `first().COLUMN`.
     First,
+    /// `last().COLUMN`.
     Last,
+    FillDown,
     Lag,
     Lead,
     RowNumber,
     Rank,
     DenseRank,
+    /// Its argument is the number of buckets.
+    Ntile,
     Any,
     Every,
     NotExists,
@@ -245,12 +284,29 @@ impl WindowFunction {
     pub fn result(self, argument: Type) -> Type {
         use WindowFunction::*;
         match self {
-            Count | RowNumber | Rank | DenseRank => Type::Int,
+            Rows | Count | RowNumber | Rank | DenseRank | Ntile => Type::Int,
             Sum | CumulativeSum | Avg => quotient_type(&[argument]),
-            Min | Max | First | Last | Lag | Lead => argument,
+            Min | CumulativeMin | Max | CumulativeMax => argument,
+            FirstValue | LastValue | First | Last | FillDown | Lag | Lead => argument,
             Collect | Distinct => Type::ARRAY,
             Any | Every | NotExists => Type::Bool,
         }
+    }
+
+    /// Whether its result depends on the current row's place in the partition, even without a frame.
+    pub fn needs_position(self) -> bool {
+        use WindowFunction::*;
+        self.is_running() || matches!(self, Lag | Lead | RowNumber | Rank | DenseRank | Ntile)
+    }
+
+    /// Whether it sees the rows up to and including the current one.
+    pub fn is_running(self) -> bool {
+        matches!(self, Self::CumulativeSum | Self::CumulativeMin | Self::CumulativeMax | Self::FillDown)
+    }
+
+    /// Whether a frame narrows the rows that it sees.
+    pub fn follows_frame(self) -> bool {
+        !self.needs_position() && !matches!(self, Self::First | Self::Last)
     }
 }
 

@@ -15,6 +15,7 @@ mod operators;
 mod output;
 mod qualified;
 mod secrets;
+mod star;
 mod statements;
 mod summary;
 mod system;

@@ -19,9 +19,16 @@ pub(crate) struct Qualifier {
     pub first: usize,
 }
 
+impl Qualifier {
+    /// Where its column `slot` is among those of all the inputs.
+    pub fn wide(&self, slot: Slot) -> Slot {
+        Slot(self.first as u32 + slot.0)
+    }
+}
+
 /// The inputs of the text at hand, and the code for a name that none of them has.
 pub(super) struct Qualifiers {
-    all: Vec<Qualifier>,
+    pub all: Vec<Qualifier>,
     code: Code,
 }
 
@@ -61,8 +68,9 @@ pub(crate) fn join_body(check: &mut Check<'_>, text: Text<'_>, all: &[Qualifier]
                 checker.error(Code::E200, span, format!("`{keyword}` cannot stand in a combine"));
             checker.report(diagnostic.help("do it in a transform after this node"));
         }
-        let statements = checker.statements(statements);
-        Some((statements, checker.output.finish()))
+        let lowered = checker.statements(statements);
+        checker.refuse_star_clashes(statements, all)?;
+        Some((lowered, checker.output.finish()))
     })?;
     Some(CheckedProgram { program: arena.map(|arena| Program { arena, statements }), output, emitted })
 }
@@ -84,7 +92,7 @@ impl Checker<'_, '_> {
                     .unwrap_or_else(|| (self.fail(self.unqualified(parts)), parts.len() - 1)),
             );
         };
-        let Qualifier { name, schema, first } = &all[input];
+        let schema = &all[input].schema;
         // A column's own name may have dots, and the longest one wins.
         let path =
             |taken: usize| parts[1..=taken].iter().map(|part| &*part.text).collect::<Vec<_>>().join(".");
@@ -93,22 +101,32 @@ impl Checker<'_, '_> {
             .rev()
             .find_map(|taken| Some((schema.find(&path(taken))?, taken)));
         let Some((slot, taken)) = found else {
-            let wanted = &*parts[1].text;
-            let diagnostic =
-                self.error(*code, parts[1].span, format!("the input `{name}` has no column `{wanted}`"));
-            let columns = schema.visible().map(|(_, field)| &*field.name);
-            let mut diagnostic =
-                diagnostic.here("no such column").choices(wanted, "its columns are", columns);
-            for (_, text) in diagnostic.fix.iter_mut().flat_map(|fix| &mut fix.edits) {
-                *text = syntax::spell(text);
-            }
-            let other = all.iter().find(|other| other.schema.find(wanted).is_some());
-            diagnostic.help.extend(other.map(|other| format!("the input `{}` has it", other.name)));
+            let diagnostic = self.no_such_column(*code, &all[input], parts[1]);
             return Some((self.fail(diagnostic), parts.len() - 1));
         };
-        let (field, wide) = (schema.field(slot).clone(), Slot((first + slot.index()) as u32));
+        let (field, wide) = (schema.field(slot).clone(), all[input].wide(slot));
         self.mention(parts[1].span.to(parts[taken].span), Meaning::Column(field.name), field.ty);
         Some((self.add(Expr::Column(wide), field.ty), taken))
+    }
+
+    pub(super) fn no_such_column(
+        &self,
+        code: Code,
+        input: &Qualifier,
+        column: &syntax::Name,
+    ) -> Diagnostic<Loc> {
+        let (name, wanted) = (&input.name, &*column.text);
+        let diagnostic =
+            self.error(code, column.span, format!("the input `{name}` has no column `{wanted}`"));
+        let columns = input.schema.visible().map(|(_, field)| &*field.name);
+        let mut diagnostic = diagnostic.here("no such column").choices(wanted, "its columns are", columns);
+        for (_, text) in diagnostic.fix.iter_mut().flat_map(|fix| &mut fix.edits) {
+            *text = syntax::spell(text);
+        }
+        let mut all = self.qualifiers.iter().flat_map(|qualifiers| &qualifiers.all);
+        let other = all.find(|other| other.schema.find(wanted).is_some());
+        diagnostic.help.extend(other.map(|other| format!("the input `{}` has it", other.name)));
+        diagnostic
     }
 
     fn unqualified(&self, parts: &[&syntax::Name]) -> Diagnostic<Loc> {

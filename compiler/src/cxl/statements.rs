@@ -12,15 +12,23 @@ use crate::model::Meaning;
 
 impl<'c> Checker<'c, '_> {
     pub fn statements(&mut self, statements: &'c [syntax::Statement]) -> Vec<Statement> {
-        let lower = |statement: &'c syntax::Statement| {
-            Some(Statement { action: self.action(statement)?, site: site(statement.span) })
-        };
-        statements.iter().filter_map(lower).collect()
+        let mut lowered = Vec::new();
+        for statement in statements {
+            let actions = match &statement.action {
+                syntax::Action::EmitAll { input, except } => self.emit_all(input, except, statement.span),
+                _ => Vec::from_iter(self.action(statement)),
+            };
+            lowered
+                .extend(actions.into_iter().map(|action| Statement { action, site: site(statement.span) }));
+        }
+        lowered
     }
 
     fn action(&mut self, statement: &'c syntax::Statement) -> Option<Action> {
         Some(match &statement.action {
-            syntax::Action::Use { .. } | syntax::Action::Function { .. } => return None,
+            syntax::Action::Use { .. } | syntax::Action::Function { .. } | syntax::Action::EmitAll { .. } => {
+                return None;
+            }
             syntax::Action::Let(name, value) => {
                 let value = self.expression(*value);
                 Action::Let(self.bind(name, value.ty, Role::Let), value.id)

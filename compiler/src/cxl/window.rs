@@ -4,7 +4,7 @@ use clinker_grammar::Span;
 use clinker_grammar::cxl::{self as syntax, Step};
 use clinker_plan::expr::{Expr, Local};
 use clinker_plan::operators::{WindowCall, WindowFunction};
-use clinker_plan::{Schema, Slot, Type};
+use clinker_plan::{Schema, Slot, Type, Value};
 
 use super::checker::{Checker, Typed, a, fits};
 use crate::diagnostic::Code;
@@ -18,6 +18,15 @@ pub(super) struct Windowing<'c> {
     pub calls: Vec<WindowCall>,
     /// Within a call's argument, the first local that is bound there.
     pub call: Option<Local>,
+}
+
+/// The checked operands of a call.
+struct Operands {
+    argument: Option<Typed>,
+    distance: Option<Typed>,
+    default: Option<Typed>,
+    /// How many of the steps after `$window` the call takes.
+    steps: usize,
 }
 
 impl<'c> Checker<'c, '_> {
@@ -61,7 +70,7 @@ impl<'c> Checker<'c, '_> {
             let help = "emit the inner one in a transform before this";
             return self.refuse(span, "a `$window` call cannot stand inside another", help);
         }
-        if foreign.is_some() && needs_position(function) {
+        if foreign.is_some() && function.needs_position() {
             let message = format!("`$window.{}` needs the row's own place in its partition", name.text);
             return self.refuse(span, &message, "with `source`, the partition holds another source's rows");
         }
@@ -77,24 +86,27 @@ impl<'c> Checker<'c, '_> {
         let windowing = self.windowing.as_mut()?;
         windowing.call = None;
 
-        let (argument, distance, taken) = operands?;
+        let Operands { argument, distance, default, steps } = operands?;
         let slot = Slot((self.input.fields.len() + 2 * windowing.calls.len()) as u32);
-        let [argument_id, distance] = [argument, distance].map(|typed| typed.map(|typed| typed.id));
-        windowing.calls.push(WindowCall { function, argument: argument_id, distance });
-        Some((
-            self.add(Expr::Windowed(slot), function.result(argument.map_or(Type::Any, |typed| typed.ty))),
-            taken,
-        ))
+        let counts_rows = function == WindowFunction::Count && argument.is_none();
+        windowing.calls.push(WindowCall {
+            function: if counts_rows { WindowFunction::Rows } else { function },
+            argument: argument.map(|typed| typed.id),
+            distance: distance.map(|typed| typed.id),
+            default: default.map(|typed| typed.id),
+        });
+        let result = function.result(argument.map_or(Type::Any, |typed| typed.ty));
+        let ty = default.map_or(result, |default| Type::common([result, default.ty]));
+        Some((self.add(Expr::Windowed(slot), ty), steps))
     }
 
-    /// The argument, the distance, and how many steps the call takes.
     fn window_operands(
         &mut self,
         callable: &Callable,
         written: &'c [syntax::ExprId],
         rest: &'c [Step],
         span: Span,
-    ) -> Option<(Option<Typed>, Option<Typed>, usize)> {
+    ) -> Option<Operands> {
         use WindowFunction::*;
         let given = written.first().map(|&id| (self.frame.tree.span(id), self.expression(id)));
         if !callable.takes(written.len()) {
@@ -108,6 +120,14 @@ impl<'c> Checker<'c, '_> {
             (Kind::Window(Any | Every | NotExists), Some((at, value))) => {
                 self.require_bool(at, value.ty, "the test")
             }
+            (Kind::Window(Ntile), Some((at, value)))
+                if !matches!(self.arena[value.id], Expr::Literal(Value::Int(1..))) =>
+            {
+                let message = "the number of buckets must be a literal int of at least 1";
+                self.report(
+                    self.error(Code::E612, at, message).help("for quartiles, write `$window.ntile(4)`"),
+                );
+            }
             (Kind::WindowRow(_), Some((at, value))) if !fits(value.ty, Type::Int) => {
                 let message =
                     format!("the distance must be an int, but {} is {}", self.describe(at), a(value.ty));
@@ -117,8 +137,9 @@ impl<'c> Checker<'c, '_> {
         }
         let given = given.map(|(_, typed)| typed);
         if let Kind::Window(_) = callable.kind {
-            return Some((given, None, 1));
+            return Some(Operands { argument: given, distance: None, default: None, steps: 1 });
         }
+        let default = written.get(1).map(|&id| self.expression(id));
         let fields =
             rest.iter().map_while(|step| if let Step::Field(name) = step { Some(name) } else { None });
         let parts: Vec<&syntax::Name> = fields.collect();
@@ -134,7 +155,7 @@ impl<'c> Checker<'c, '_> {
             self.report(diagnostic.choices(&name.text, "its columns are", columns));
             return None;
         };
-        Some((Some(column), given, taken + 2))
+        Some(Operands { argument: Some(column), distance: given, default, steps: taken + 2 })
     }
 
     /// Refuses a name, at `span`, that a call's argument cannot know on the partition's other rows.
@@ -160,9 +181,4 @@ impl<'c> Checker<'c, '_> {
         self.report(self.error(Code::E200, span, message).help(help));
         None
     }
-}
-
-fn needs_position(function: WindowFunction) -> bool {
-    use WindowFunction::*;
-    matches!(function, CumulativeSum | Lag | Lead | RowNumber | Rank | DenseRank)
 }

@@ -62,7 +62,7 @@ pub fn assemble(db: &dyn Db, unit: Unit, analysis: &Analysis) -> Option<(Plan, S
             && let Destination::Bytes(output) = &mut sink.destination
             && let Location::Files(files) = &mut output.location
         {
-            files.sources = stream.sources.iter().map(|source| by_name[&*source.name]).collect();
+            files.sources = stream.file_sources().map(|name| by_name[&**name]).collect();
         }
         if let Some(merge) = lowered.merge.clone() {
             // A sink is no call, so no other node has this name.

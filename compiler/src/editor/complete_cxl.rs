@@ -9,10 +9,11 @@ use super::hover::method_doc;
 use super::index::{Occurrence, Symbol};
 use super::view::{Program, View, written};
 use super::workspace::is_module;
+use crate::config::Shape;
 use crate::cxl::BUILT_IN;
 use crate::diagnostic::CURSOR;
-use crate::model::VertexId;
 use crate::model::callable::{AGGREGATES, Callable, WINDOWS};
+use crate::model::{VertexId, VertexKind};
 
 const STATEMENTS: &[&str] = &["emit", "let", "filter", "distinct", "trace", "use"];
 const MEMBERS: &[&str] = &["fn", "let", "use"];
@@ -33,6 +34,14 @@ impl View<'_> {
         let in_import = earlier.iter().rfind(|each| !matches!(each.kind, TokenKind::Name | TokenKind::Dot));
         let in_import = in_import.is_some_and(|each| each.kind == TokenKind::Use) && !token.starts_line;
         let previous = earlier.last().map(|previous| previous.kind);
+        let start = earlier.iter().rposition(|each| each.kind.starts_statement()).unwrap_or(0);
+        let kinds: Vec<TokenKind> = earlier[start..].iter().map(|each| each.kind).collect();
+        let is_before_star =
+            matches!(kinds[..], [TokenKind::Emit, TokenKind::Name | TokenKind::QuotedName, TokenKind::Dot]);
+        let after_star = match &kinds[..] {
+            [TokenKind::Emit, _, TokenKind::Dot, TokenKind::Star, rest @ ..] => Some(rest),
+            _ => None,
+        };
 
         let mut items = match previous {
             _ if typed.starts_with('$') => namespaces.into(),
@@ -40,13 +49,20 @@ impl View<'_> {
             _ if in_import => self.modules(),
             Some(TokenKind::Let | TokenKind::Fn | TokenKind::As | TokenKind::For) => return None,
             Some(TokenKind::Emit) => {
-                self.columns(program.node?).into_iter().chain(keywords(&["each"])).collect()
+                let (columns, stars) = (self.columns(program.node?), self.stars(program.node?));
+                columns.into_iter().chain(stars).chain(keywords(&["each"])).collect()
+            }
+            _ if is_before_star && !self.stars(program.node?).is_empty() => keywords(&["*"]),
+            _ if matches!(after_star, Some([])) && !token.starts_line => keywords(&["except"]),
+            _ if matches!(after_star, Some([TokenKind::Name] | [.., TokenKind::Comma])) => {
+                self.columns(program.node?)
             }
             Some(TokenKind::Distinct) if !token.starts_line => keywords(&["by"]),
             Some(TokenKind::Dot) => self.after_dot(program, offset, after)?,
             Some(previous) if previous.ends_expression() && !token.starts_line => keywords(JOINERS),
             _ => {
-                let is_statement = token.starts_line && previous.is_none_or(TokenKind::ends_expression);
+                let is_statement = token.starts_line
+                    && (after_star.is_some() || previous.is_none_or(TokenKind::ends_expression));
                 let starters = match is_module(&self.source.path) {
                     _ if !is_statement => &[],
                     true => MEMBERS,
@@ -71,6 +87,19 @@ impl View<'_> {
             }
         }
         Some((typed.len(), items))
+    }
+
+    /// `qualifier.*` for each input of `node`, if that is a combine.
+    fn stars(self, node: VertexId) -> Vec<Completion> {
+        let is_combine = self.graph[node].kind == VertexKind::Combine;
+        let stars = self.find_entry(|entry| {
+            let is_input =
+                entry.node == Some(node) && matches!(entry.value.shape(), Shape::Map(Shape::Reference));
+            let star = |name| Completion::new(&format!("{}.*", cxl::spell(name)), Kind::Module);
+            let qualifiers = entry.value.pairs().filter_map(|(key, _)| key.raw_text());
+            (is_combine && is_input).then(|| qualifiers.map(star).collect())
+        });
+        stars.unwrap_or_default()
     }
 
     fn after_dot(self, program: &Program, offset: u32, after: &str) -> Option<Vec<Completion>> {

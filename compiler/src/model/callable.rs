@@ -54,26 +54,30 @@ pub static AGGREGATES: [Callable; 19] = {
     }
 };
 
-pub static WINDOWS: [Callable; 21] = {
+pub static WINDOWS: [Callable; 25] = {
     use WindowFunction::*;
     callables! {
-        Window(Count): count() "How many rows the partition has.",
-        Window(Sum): sum("number") "The partition's total: a decimal of decimals, and otherwise a float.",
+        Window(Count): count("value?") "How many values are not null. With no argument, how many rows there are.",
+        Window(Sum): sum("number") "The total: a decimal of decimals, and otherwise a float.",
         Window(CumulativeSum): cumulative_sum("number") "The total of the rows up to and including this one.",
         Window(Avg): avg("number") "The mean of the values that are not null.",
         Window(Min): min("value") "The least value that is not null.",
+        Window(CumulativeMin): cumulative_min("value") "The least value of the rows up to and including this one.",
         Window(Max): max("value") "The greatest value that is not null.",
+        Window(CumulativeMax): cumulative_max("value") "The greatest value of the rows up to and including this one.",
         Window(Collect): collect("value") "An array of the values that are not null, in the partition's order.",
         Window(Distinct): distinct("value") "The same array as `collect`, with only the first of equal values.",
-        Window(First): first_value("value") "The value on the partition's first row.",
-        Window(Last): last_value("value") "The value on the partition's last row.",
+        Window(FirstValue): first_value("value") "The value on the first row of the frame, or else of the partition.",
+        Window(LastValue): last_value("value") "The value on the last row of the frame, or else of the partition.",
+        Window(FillDown): fill_down("value") "The latest value that is not null, up to and including this row.",
         WindowRow(First): first() "The partition's first row.",
         WindowRow(Last): last() "The partition's last row.",
-        WindowRow(Lag): lag("rows?") "The row so many before this one: by default, one.",
-        WindowRow(Lead): lead("rows?") "The row so many after this one: by default, one.",
+        WindowRow(Lag): lag("rows?", "default?") "The row so many before this one, or just before it. With no such row the column is `default`, or null.",
+        WindowRow(Lead): lead("rows?", "default?") "The row so many after this one, or just after it. With no such row the column is `default`, or null.",
         Window(RowNumber): row_number() "This row's position in its partition, from 1.",
         Window(Rank): rank() "The position of the first row that ties with this one: 1, 2, 2, 4.",
         Window(DenseRank): dense_rank() "A rank with no gaps after ties: 1, 2, 2, 3.",
+        Window(Ntile): ntile("buckets") "This row's bucket, from 1, when the partition is cut into so many of nearly one size.",
         Window(Any): any("test") "Whether the test is true on some row; null if it is null on some and true on none.",
         Window(Any): exists("test") "The same as `any`.",
         Window(Every): every("test") "Whether the test is true on every row; null if it is null on some and false on none.",

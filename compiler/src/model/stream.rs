@@ -24,9 +24,16 @@ pub struct Stream {
     pub joined_by: Option<Name>,
     /// Whether an aggregate made any of the records.
     pub aggregated: bool,
+    /// The sources of the rows that a combine has kept unmatched, which have nothing of its driver.
+    pub unmatched_sources: Vec<Name>,
 }
 
 impl Stream {
+    /// The sources from whose files its records were read, some perhaps twice.
+    pub fn file_sources(&self) -> impl Iterator<Item = &Name> {
+        self.sources.iter().map(|source| &source.name).chain(&self.unmatched_sources)
+    }
+
     /// Whether the column `field` comes from a source's `multiple` declaration.
     pub fn is_multiple(&self, field: &Field) -> bool {
         let declared = self.sources.iter().flat_map(|source| &source.multiple);

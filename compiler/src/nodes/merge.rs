@@ -89,6 +89,7 @@ pub fn join(check: &mut Check<'_>, node: Setting<'_>) -> Option<(Merge, Stream)>
         .filter(|source| seen.insert(&source.name))
         .cloned()
         .collect();
+    let unmatched: IndexSet<_> = known.iter().flat_map(|(_, input)| &input.unmatched_sources).collect();
     let made: IndexSet<_> = known.iter().flat_map(|(_, input)| &input.made).collect();
     let made = made.into_iter().cloned().collect();
     Some((
@@ -105,6 +106,7 @@ pub fn join(check: &mut Check<'_>, node: Setting<'_>) -> Option<(Merge, Stream)>
                 .clone()
                 .filter(|_| others.iter().all(|(_, other)| other.joined_by == first.joined_by)),
             aggregated: known.iter().any(|(_, input)| input.aggregated),
+            unmatched_sources: unmatched.into_iter().cloned().collect(),
         },
     ))
 }

@@ -85,22 +85,27 @@ fn sort_keys(
 ) -> Option<Vec<SortKey>> {
     let keys = list.items().map(|item| {
         let field = item.or_key(SORT_KEY::field);
-        let nulls = match item.get(SORT_KEY::null_order).word() {
-            Some("first") => Some(NullOrder::First),
-            Some("drop") if may_drop => Some(NullOrder::Drop),
-            Some("drop") => {
-                check.report.fail(cannot_drop(item.get(SORT_KEY::null_order).loc(), field.text()?))
-            }
-            _ => Some(NullOrder::Last),
-        };
-        let slot = column(check, field, schema?, unknown);
-        Some(SortKey {
-            slot: slot?,
-            descending: item.get(SORT_KEY::order).word() == Some("desc"),
-            nulls: nulls?,
-        })
+        let slot = schema.and_then(|schema| column(check, field, schema, unknown));
+        sort_key(check, item, field.text(), slot, may_drop)
     });
     keys.collect::<Vec<_>>().into_iter().collect()
+}
+
+/// Lowers one item of a sort list, whose column is called `name` and is in `slot`.
+pub fn sort_key(
+    check: &mut Check<'_>,
+    item: Setting<'_>,
+    name: Option<&str>,
+    slot: Option<Slot>,
+    may_drop: bool,
+) -> Option<SortKey> {
+    let nulls = match item.get(SORT_KEY::null_order).word() {
+        Some("first") => NullOrder::First,
+        Some("drop") if may_drop => NullOrder::Drop,
+        Some("drop") => return check.report.fail(cannot_drop(item.get(SORT_KEY::null_order).loc(), name?)),
+        _ => NullOrder::Last,
+    };
+    Some(SortKey { slot: slot?, descending: item.get(SORT_KEY::order).word() == Some("desc"), nulls })
 }
 
 fn cannot_drop(at: Loc, field: &str) -> Diagnostic<Loc> {

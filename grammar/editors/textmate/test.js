@@ -51,6 +51,12 @@ test("a date is no comment, and a keyword after a dot is a name", async () => {
   assert.equal(found["# why"], "comment.line.number-sign.cxl");
 });
 
+test("`except` is a keyword only after a star", async () => {
+  const found = await scopes("source.cxl", "emit p.* except id\nemit a = except");
+  assert.equal(found[" except"], "keyword.other.cxl");
+  assert.equal(found.except, "variable.other.cxl");
+});
+
 test("CXL starts and ends with its YAML value", async () => {
   const found = await scopes(
     "source.yaml",

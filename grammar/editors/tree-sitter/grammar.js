@@ -37,7 +37,8 @@ export default grammar({
         optional($._statement_break),
       ),
     _statement: ($) => choice($._keyword_statement, $._expression),
-    _keyword_statement: ($) => choice($.use, $.let, $.emit, $.emit_each, $.filter, $.distinct, $.trace, $.function),
+    _keyword_statement: ($) =>
+      choice($.use, $.let, $.emit, $.emit_all, $.emit_each, $.filter, $.distinct, $.trace, $.function),
 
     use: ($) =>
       seq("use", $.identifier, repeat(seq(".", $.identifier)), optional(seq("as", field("alias", $.identifier)))),
@@ -49,6 +50,8 @@ export default grammar({
         "=",
         field("value", $._expression),
       ),
+    emit_all: ($) => seq("emit", field("input", $._field), ".", "*", optional(seq("except", commas($.column)))),
+    column: ($) => seq($._field, repeat(seq(".", $.identifier))),
     emit_each: ($) => seq("emit", "each", $._binding, optional("outer"), field("body", $.block)),
     block: ($) => seq("{", optional($._statements), "}"),
     filter: ($) => seq("filter", $._expression),

@@ -110,7 +110,7 @@ impl<'a> Builder<'a> {
             (Some(Kind::Name), Kind::Dot) | (Some(Kind::Dot), Kind::Star)
                 if self.text[found.span.start as usize..].trim_start_matches('.').starts_with('*') =>
             {
-                "CXL has no `.*`: name each column, as in `emit total = i.total`"
+                "`.*` stands only in `emit QUALIFIER.*`, in a combine; elsewhere name each column"
             }
             (Some(Kind::Name), Kind::Dot) => {
                 "a name that holds a dot goes in backticks: `` `address.city` ``"

@@ -117,6 +117,11 @@ pub enum Action {
     },
     Let(Name, ExprId),
     Emit(Name, ExprId),
+    /// `emit input.* except a, b`.
+    EmitAll {
+        input: Name,
+        except: Vec<Name>,
+    },
     /// `emit $scope.name = value`.
     Assign {
         scope: Name,

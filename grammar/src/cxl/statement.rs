@@ -48,7 +48,11 @@ fn statement<'a>() -> Rule<'a, Statement> {
     let value = expect(Kind::Assign, "`=`").ignore_then(expression.clone()).boxed();
     let statement = recursive(|statement| {
         let action = choice((
-            keyword(Kind::Emit).ignore_then(each(&expression, statement.boxed()).or(emit(&value))),
+            keyword(Kind::Emit).ignore_then(choice((
+                emit_all(),
+                each(&expression, statement.boxed()),
+                emit(&value),
+            ))),
             keyword(Kind::Let)
                 .ignore_then(plain_name())
                 .then(value.clone())
@@ -84,6 +88,26 @@ fn emit<'a>(value: &Rule<'a, ExprId>) -> Rule<'a, Action> {
     let column =
         field("the name of a column").then(value.clone()).map(|(name, value)| Action::Emit(name, value));
     assign.or(column).boxed()
+}
+
+fn emit_all<'a>() -> Rule<'a, Action> {
+    let rest = token(Kind::Dot).ignore_then(named(|kind| kind == Kind::Name || kind.is_keyword())).repeated();
+    // A column's own name may have dots.
+    let column = field("the name of a column").foldl(rest, |path, part| Name {
+        text: format!("{}.{}", path.text, part.text).into(),
+        span: path.span.to(part.span),
+        ..path
+    });
+    let except = token_if(|token| !token.starts_line)
+        .rewind()
+        .ignore_then(word(&["except"]))
+        .ignore_then(column.separated_by(token(Kind::Comma)).collect::<Vec<_>>());
+    named(|kind| matches!(kind, Kind::Name | Kind::QuotedName))
+        .then_ignore(token(Kind::Dot))
+        .then_ignore(token(Kind::Star))
+        .then(except.or_not())
+        .map(|(input, except)| Action::EmitAll { input, except: except.unwrap_or_default() })
+        .boxed()
 }
 
 fn each<'a>(expression: &Rule<'a, ExprId>, statement: Rule<'a, Statement>) -> Rule<'a, Action> {

@@ -103,7 +103,7 @@ fn nesting_is_limited_and_chains_are_not() {
 fn any_run_of_tokens_gives_a_tree_with_errors_inside_the_text() {
     let words: Vec<&str> =
         "emit each let fn use trace if then else match for in it x `q` $source 1 'é' ( ) [ ] { } , . : \
-        => = - ?? _ outer distinct by \" ` # #1 é \\ \n"
+        => = - ?? _ * except outer distinct by \" ` # #1 é \\ \n"
             .split(' ')
             .collect();
     let mut random = fastrand::Rng::with_seed(7);

@@ -66,7 +66,7 @@ fn sends_groups(plan: &Plan, writer: NodeId, kind: FailureGroup) -> bool {
         FailureGroup::File => {
             let spans_files = |kind: &NodeKind| matches!(kind, NodeKind::Aggregate(aggregate) if !aggregate.extent.is_per_document());
             let writer = plan.node(writer);
-            let mut origins = plan.record_origins(writer, spans_files).into_iter().map(|id| plan.node(id));
+            let mut origins = plan.file_origins(writer, spans_files).into_iter().map(|id| plan.node(id));
             writer.rejects_files() || !spans_files(&writer.kind) && origins.any(Node::rejects_files)
         }
     }
@@ -99,7 +99,8 @@ fn is_stateful(transform: &Transform) -> bool {
     transform.window.is_some() || !transform.declares.is_empty() || transform.distincts().next().is_some()
 }
 
-/// Whether a withdrawn driver row could stop the run, or be skipped unlisted since its match was withdrawn with it.
+/// Whether a withdrawn driver row could stop the run, keep its match from being unmatched, or be skipped unlisted since
+/// its match was withdrawn with it.
 fn screens_driver(plan: &Plan, node: &Node, combine: &Combine) -> bool {
     let sources = |input: usize| {
         let writer = node.inputs[input].node;
@@ -110,6 +111,7 @@ fn screens_driver(plan: &Plan, node: &Node, combine: &Combine) -> bool {
         combine.steps.iter().flat_map(|step| sources(step.input)).any(|source| drivers.contains(&source))
     };
     combine.max_output_rows.is_some()
+        || combine.keeps_unmatched
         || combine.on_miss == OnMiss::Error
         || combine.on_miss == OnMiss::Skip && shares_a_source()
 }
@@ -122,7 +124,7 @@ pub fn mixes_groups(plan: &Plan, node: &Node, input: usize, kind: FailureGroup) 
     };
     match &node.kind {
         NodeKind::Sink(_) => false,
-        NodeKind::Combine(combine) => input != combine.driver,
+        NodeKind::Combine(combine) => input != combine.driver || combine.keeps_unmatched,
         NodeKind::Envelope(envelope) => envelope.concat || spans_files(),
         NodeKind::Aggregate(aggregate) => !aggregate.extent.is_per_document() || spans_files(),
         _ => true,

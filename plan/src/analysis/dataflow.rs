@@ -262,7 +262,9 @@ impl<F: Fact, D: Domain<Fact = F>> Walk<'_, D> {
         output.partitioned_by(members, &window.partition, &window.order);
         let columns = window.calls.iter().flat_map(|call| {
             let operands = self.values(arena, call.argument.into_iter().chain(call.distance), members);
-            [self.domain.operation(Operation::Window(call.function), &operands), F::default()]
+            let mut result = self.domain.operation(Operation::Window(call.function), &operands);
+            call.default.iter().for_each(|&default| result.join(&self.value(arena, default, members, &[])));
+            [result, F::default()]
         });
         columns.collect()
     }
@@ -322,6 +324,7 @@ impl<F: Fact, D: Domain<Fact = F>> Walk<'_, D> {
             for test in self.values(&combine.condition, sides.chain(step.conditions.iter().copied()), &wide) {
                 output.influence(Influence::Join, &test);
             }
+            output.sorted_by(&inputs[step.input].columns, &step.order);
         }
         self.program(&combine.body.arena, &combine.body.statements, &wide, output);
     }

@@ -11,9 +11,29 @@ impl Plan {
     /// The nodes where the records that reach `node` start, in the order of its inputs. On each path that is the
     /// nearest node for which `is_origin` holds, or else the source.
     pub fn record_origins(&self, node: &Node, is_origin: impl Fn(&NodeKind) -> bool) -> Vec<NodeId> {
+        self.origins(node, is_origin, Node::record_inputs)
+    }
+
+    /// Like [`record_origins`](Self::record_origins), and also where the rows start that a combine keeps unmatched.
+    /// Those are in a document of its driver, but keep the file that they were read from.
+    pub fn file_origins(&self, node: &Node, is_origin: impl Fn(&NodeKind) -> bool) -> Vec<NodeId> {
+        fn inputs(node: &Node) -> &[PortRef] {
+            match &node.kind {
+                NodeKind::Combine(combine) if combine.keeps_unmatched => &node.inputs,
+                _ => node.record_inputs(),
+            }
+        }
+        self.origins(node, is_origin, inputs)
+    }
+
+    fn origins(
+        &self,
+        node: &Node,
+        is_origin: impl Fn(&NodeKind) -> bool,
+        inputs: fn(&Node) -> &[PortRef],
+    ) -> Vec<NodeId> {
         let stops = |node: &Node| matches!(node.kind, NodeKind::Source(_)) || is_origin(&node.kind);
-        let mut found =
-            self.search(node.record_inputs(), |node| if stops(node) { &[] } else { node.record_inputs() });
+        let mut found = self.search(inputs(node), |node| if stops(node) { &[] } else { inputs(node) });
         found.retain(|&id| stops(self.node(id)));
         found
     }

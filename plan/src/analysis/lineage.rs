@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 
 use super::dataflow::{self, Bindings, Domain, Fact, Influence, Operation, Stream};
 use crate::expr::{Arena, Expr, ExprId};
-use crate::operators::WindowFunction::{First, Lag, Last, Lead};
+use crate::operators::WindowFunction::{FillDown, First, FirstValue, Lag, Last, LastValue, Lead};
 use crate::sink::{Incoming, Sink};
 use crate::source::{Source, SourceColumn};
 use crate::{Name, NodeId, NodeKind, Plan};
@@ -121,7 +121,10 @@ impl Domain for Lineage {
     fn operation(&mut self, operation: Operation<'_>, operands: &[Derivation]) -> Derivation {
         let step = match operation {
             Operation::Constant(_) | Operation::Hidden(_) => Dependence::Identity,
-            Operation::Element | Operation::Window(First | Last | Lag | Lead) => Dependence::Transformation,
+            Operation::Element
+            | Operation::Window(FirstValue | LastValue | First | Last | FillDown | Lag | Lead) => {
+                Dependence::Transformation
+            }
             Operation::Matches | Operation::Aggregate(_) | Operation::Window(_) => Dependence::Aggregation,
         };
         let mut derivation = Derivation::default();

@@ -51,6 +51,9 @@ fn of_kind(plan: &Plan, node: &Node) -> Option<&'static str> {
         NodeKind::Aggregate(aggregate) => of_aggregate(plan, node, aggregate),
         NodeKind::Combine(combine) if combine.on_miss == OnMiss::Error => Some("it must find the first miss"),
         NodeKind::Combine(combine) if combine.max_output_rows.is_some() => Some("it counts its output rows"),
+        NodeKind::Combine(combine) if combine.keeps_unmatched => {
+            Some("its unmatched rows follow all the others")
+        }
         NodeKind::Combine(combine) => {
             shared_key(combine).is_none().then_some("no one equality links all its inputs")
         }

@@ -1,6 +1,7 @@
 //! Talks to `clinker lsp` as an editor does. In a text, `‸` marks the cursor.
 
 mod client;
+mod combine;
 mod completion;
 mod jobs;
 mod navigation;

@@ -2,6 +2,7 @@
 
 mod aggregates;
 mod combine;
+mod frames;
 mod groups;
 mod tables;
 

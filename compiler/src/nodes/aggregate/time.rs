@@ -81,6 +81,12 @@ pub fn window(check: &mut Check<'_>, config: Setting<'_>) -> Option<TimeWindow> 
         let help = "put the window first, or emit the period as a column and name that in `group_by`";
         return check.report.fail(setting.key_diagnostic(Code::E602, message).help(help));
     }
+    if !input.unmatched_sources.is_empty() {
+        let message =
+            "a time window cannot follow `keep_unmatched`, whose further records have no event time";
+        let help = "put the window first, or emit the period as a column and name that in `group_by`";
+        return check.report.fail(setting.key_diagnostic(Code::E156, message).help(help));
+    }
     let untimed: Vec<_> =
         input.sources.iter().filter(|source| !source.timed).map(|source| &source.name).collect();
     if !untimed.is_empty() {

@@ -3,7 +3,7 @@
 use clinker_plan::combine::CombineColumn;
 use clinker_plan::expr::{Action, Expr, Program};
 use clinker_plan::hidden::{self, GROUPS, KEY_PREFIX};
-use clinker_plan::{Field, Name, Slot, Type};
+use clinker_plan::{Field, Name, Type};
 
 use super::PROPAGATE_CK;
 use crate::config::Setting;
@@ -31,7 +31,7 @@ impl Output {
         let name = &inputs[1 - driver].name;
         for (slot, field) in inputs[driver].schema.slots() {
             if declared_name(field).is_some_and(|own| own != &**name) {
-                output.push(field.clone(), CombineColumn::Column(wide(&inputs[driver], slot)));
+                output.push(field.clone(), CombineColumn::Column(inputs[driver].wide(slot)));
             }
         }
         report.columns.extend(written.pairs().nth(1 - driver).map(|(key, _)| (name.clone(), key.loc())));
@@ -42,17 +42,32 @@ impl Output {
         output
     }
 
-    /// Adds the driver's hidden columns, and the correlation keys that `propagate` asks for.
-    pub fn add_hidden(&mut self, inputs: &[Qualifier], driver: usize, propagate: Setting<'_>) {
+    /// The driver's columns as they are, but for its correlation groups, which [`add_groups`](Self::add_groups) adds.
+    pub fn unchanged(driver: &Qualifier) -> Self {
+        let mut output = Self { fields: Vec::new(), columns: Vec::new(), body: Some(Program::default()) };
+        for (slot, field) in
+            driver.schema.slots().filter(|(_, field)| !field.hidden || &*field.name != GROUPS)
+        {
+            output.push(field.clone(), CombineColumn::Column(driver.wide(slot)));
+        }
+        output
+    }
+
+    /// Adds the driver's hidden columns. `may_lack` says that some rows have no driver row.
+    pub fn add_hidden(&mut self, driver: &Qualifier, may_lack: bool) {
         let travels = |field: &Field| {
             declared_name(field).is_none()
                 && &*field.name != GROUPS
                 && !field.name.starts_with(hidden::AUDIT_PREFIX)
         };
-        for (slot, field) in inputs[driver].schema.slots().filter(|(_, field)| travels(field)) {
-            self.push(field.clone(), CombineColumn::Column(wide(&inputs[driver], slot)));
+        for (slot, field) in driver.schema.slots().filter(|(_, field)| travels(field)) {
+            let field = Field { nullable: field.nullable || may_lack, ..field.clone() };
+            self.push(field, CombineColumn::Column(driver.wide(slot)));
         }
+    }
 
+    /// Adds the correlation groups of the driver, and the keys and groups that `propagate` asks for.
+    pub fn add_groups(&mut self, inputs: &[Qualifier], driver: usize, propagate: Setting<'_>) {
         let named = propagate
             .get(PROPAGATE_CK::named)
             .items()
@@ -64,7 +79,7 @@ impl Output {
                 && field.name.starts_with(KEY_PREFIX)
                 && keys.as_ref().is_none_or(|keys| keys.contains(&field.name))
         };
-        let groups = |input: &Qualifier| Some(wide(input, input.schema.find_hidden(GROUPS)?));
+        let groups = |input: &Qualifier| Some(input.wide(input.schema.find_hidden(GROUPS)?));
         let mut added = Vec::new();
         for (_, input) in inputs.iter().enumerate().filter(|&(input, _)| input != driver) {
             let wanted: Vec<_> = input.schema.slots().filter(|(_, field)| is_wanted(field)).collect();
@@ -73,7 +88,7 @@ impl Output {
                 if !self.fields.iter().any(|own| own.hidden && own.name == field.name) {
                     self.push(
                         Field { nullable: true, ..field.clone() },
-                        CombineColumn::Column(wide(input, slot)),
+                        CombineColumn::Column(input.wide(slot)),
                     );
                 }
             }
@@ -90,10 +105,6 @@ impl Output {
         self.fields.push(field);
         self.columns.push(column);
     }
-}
-
-fn wide(input: &Qualifier, slot: Slot) -> Slot {
-    Slot(input.first as u32 + slot.0)
 }
 
 /// Takes out each emit that only copies a column, so that its text can reach a writer unconverted.

@@ -1,6 +1,8 @@
 //! A combine: its inputs, how their rows match, and what a match gives.
 
 mod columns;
+mod matching;
+mod order;
 mod steps;
 
 use std::sync::Arc;
@@ -9,6 +11,7 @@ use clinker_plan::combine::{Combine, CombineInput, Matching, OnMiss};
 use clinker_plan::{Field, NodeKind, Schema};
 
 use self::columns::Output;
+use self::order::ORDER_KEY;
 use super::config_key;
 use super::sink::FANOUT_POLICY;
 use crate::config::{Setting, Shape, Variant, keys};
@@ -30,12 +33,16 @@ keys! { NODE_KEYS:
 
 keys! { pub CONFIG:
     where_ = "where": Cxl, required, "What makes a match, over columns written `qualifier.column`.";
-    match_ = "match": Word(&["first", "all", "collect"]), default("first"),
-        "A row for the earliest match, a row for each, or one row with an array of them.";
+    match_ = "match": Word(&["first", "all", "collect", "semi", "anti"]), default("first"),
+        "A row for the earliest match, a row for each, or one with an array of them; or the driver's row as it is, if it has a match or has none.";
+    order_by: List(&Either(&[Text, Record(&[ORDER_KEY])])),
+        "The order of a driver row's matches, and so which is first. Ties stay as they arrived.";
+    keep_unmatched: Flag, default("false"),
+        "Whether the rows of the other input that no driver row took follow, with the driver's columns null.";
     on_miss: Word(&["null_fields", "skip", "error"]), default("null_fields"),
         "Whether a driver row with no match is kept, dropped, or stops the run.";
     drive: Text, "The qualifier of the input whose order is kept; by default the first.";
-    cxl: Cxl, "The program that makes the output row. `match: collect` has none.";
+    cxl: Cxl, "The program that makes the output row. `collect`, `semi` and `anti` have none.";
     propagate_ck: Either(&[Word(&["driver", "all"]), Record(&[PROPAGATE_CK])]),
         "Whose correlation groups an output row is in; by default the driver's alone.";
     max_output_rows: Shape::COUNT, "More output rows than this stop the run.";
@@ -53,7 +60,8 @@ pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
     let (input, config) = (node.get(NODE_KEYS::input), nodes::config(node));
     let names = qualifiers(input, &mut check.report);
     let driver = driver(config.get(CONFIG::drive), input, &mut check.report);
-    let matching = matching(config, input.pairs().count(), &mut check.report);
+    let matching = matching::lower(config, input.pairs().count(), &mut check.report);
+    let keeps_unmatched = config.get(CONFIG::keep_unmatched).flag();
 
     let streams: Option<Vec<&Arc<Stream>>> = check.inputs.iter().map(Option::as_ref).collect();
     let known = names
@@ -72,7 +80,11 @@ pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
     let steps = condition
         .as_ref()
         .and_then(|condition| steps::plan(condition, inputs, driver, test, &mut check.report));
+    let order_by = config.get(CONFIG::order_by);
+    let order =
+        if matching.is_filter() { Some(Vec::new()) } else { order::lower(check, order_by, inputs, driver) };
     let output = match (matching, body) {
+        (Matching::Semi | Matching::Anti, _) => Some(Output::unchanged(&inputs[driver])),
         (Matching::Collect, _) if inputs.len() == 2 => {
             Some(Output::collected(inputs, driver, input, &mut check.report))
         }
@@ -80,7 +92,10 @@ pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
         (_, body) => body.map(Output::emitted),
     };
     let Some(mut output) = output else { return Lowered::default() };
-    output.add_hidden(inputs, driver, config.get(CONFIG::propagate_ck));
+    if !matching.is_filter() {
+        output.add_hidden(&inputs[driver], keeps_unmatched);
+    }
+    output.add_groups(inputs, driver, config.get(CONFIG::propagate_ck));
 
     let Output { fields, columns, body } = output;
     let combine = || {
@@ -88,30 +103,41 @@ pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
             qualifier: input.name.clone(),
             slots: input.first..input.first + input.schema.fields.len(),
         });
-        let condition = condition?;
+        let (condition, mut steps, order) = (condition?, steps?, order?);
+        for step in &mut steps {
+            step.order.extend(order.iter().filter(|(input, _)| *input == step.input).map(|&(_, key)| key));
+        }
         Some(Combine {
             inputs: qualified.collect(),
             driver,
             condition: condition.arena,
             site: condition.site,
-            steps: steps?,
+            steps,
             matching,
             on_miss: match config.get(CONFIG::on_miss).word()? {
+                _ if matching == Matching::Semi => OnMiss::Skip,
                 "skip" => OnMiss::Skip,
                 "error" => OnMiss::Error,
                 _ => OnMiss::NullFields,
             },
+            keeps_unmatched,
             body: body?,
             columns,
             max_output_rows: config.get(CONFIG::max_output_rows).count(),
         })
     };
-    let stream = Stream {
+    let mut stream = Stream {
         schema: Arc::new(Schema { fields, open: streams[driver].schema.open }),
         emitted: Vec::new(),
         merged: true,
         ..Stream::clone(streams[driver])
     };
+    for (_, kept) in streams.iter().enumerate().filter(|&(input, _)| keeps_unmatched && input != driver) {
+        stream.aggregated |= kept.aggregated;
+        stream.unmatched_sources.extend(kept.file_sources().cloned());
+        stream.unmatched_sources.sort_unstable();
+        stream.unmatched_sources.dedup();
+    }
     Lowered {
         kind: combine().map(|combine| NodeKind::Combine(Box::new(combine))),
         stream: Some(Arc::new(stream)),
@@ -166,21 +192,6 @@ fn driver(drive: Setting<'_>, input: Setting<'_>, report: &mut Report) -> Option
     })
 }
 
-fn matching(config: Setting<'_>, inputs: usize, report: &mut Report) -> Matching {
-    match config.get(CONFIG::match_).word() {
-        Some("all") => Matching::All,
-        Some("collect") => {
-            if inputs > 2 {
-                let message = format!("`match: collect` takes two inputs, and this has {inputs}");
-                let diagnostic = Diagnostic::new(Code::E511, config.get(CONFIG::match_).loc(), message);
-                report.add(diagnostic.help("collect each input in a combine of its own"));
-            }
-            Matching::Collect
-        }
-        _ => Matching::First,
-    }
-}
-
 /// The text of `cxl`, if this kind of matching takes one and it is given.
 fn body_text<'a>(config: Setting<'a>, matching: Matching, report: &mut Report) -> Option<&'a str> {
     let program = config.get(CONFIG::cxl);
@@ -193,7 +204,7 @@ fn body_text<'a>(config: Setting<'a>, matching: Matching, report: &mut Report) -
                 )
                 .help("remove `cxl`, and work on the array in a transform after this node"),
         ),
-        (Matching::Collect, _) => None,
+        (Matching::Collect | Matching::Semi | Matching::Anti, _) => None,
         (_, None) if config.is_map() && !program.is_written() => report.fail(no_emit(program)),
         (_, text) => text,
     }

@@ -46,7 +46,7 @@ pub fn plan(
             return report.fail(unconnected(inputs, joined, written));
         };
         joined |= 1 << input;
-        let mut step = JoinStep { input, links: Vec::new(), conditions: Vec::new() };
+        let mut step = JoinStep { input, links: Vec::new(), conditions: Vec::new(), order: Vec::new() };
         for conjunct in pending.extract_if(.., |conjunct| conjunct.reads & !joined == 0) {
             match conjunct.link {
                 Some((left, link)) => step.links.push(if left == 1 << input { link } else { mirrored(link) }),

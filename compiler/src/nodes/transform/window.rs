@@ -1,21 +1,30 @@
 //! A transform's `analytic_window`: how its partitions are made.
 
-use clinker_plan::operators::Window;
+use clinker_plan::operators::{Window, WindowFrame};
 use clinker_plan::{Schema, Slot, Type};
 
-use crate::config::{Setting, keys};
+use crate::config::{Key, Setting, keys};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::model::Check;
+use crate::model::{Check, Report};
 use crate::nodes::groups::{self, COLUMNS};
 use crate::nodes::order::{SORT_KEY, SORT_ORDER, arrangement};
 
 keys! { pub WINDOW:
     group_by: COLUMNS, "The columns whose values make a partition. With none, all records are one.";
     sort_by: SORT_ORDER, "The order within each partition. Ties stay as they arrived.";
+    frame: Record(&[FRAME]), code(Code::E620),
+        "The rows around the current one that totals, extremes, arrays and tests see. With none, they see the partition.";
     source: Reference, "A source whose records make the partitions, in place of the input's.";
     on: Column, "With `source`, the input's column that picks the partition.";
     requires_buffer_recompute: Flag, "A hint, with no effect.";
 }
+
+keys! { FRAME:
+    preceding: Scalar, code(Code::E620), default("0"), "How many rows before the current one: a count, or `unbounded`.";
+    following: Scalar, code(Code::E620), default("0"), "How many rows after the current one: a count, or `unbounded`.";
+}
+
+const UNBOUNDED: &str = "unbounded";
 
 const CODES: [Code; 2] = [Code::E150b, Code::E150e];
 
@@ -39,7 +48,35 @@ pub fn lower(check: &mut Check<'_>, window: Setting<'_>) -> Option<Window> {
         }
     }
     let on = lookup(check, window, partition.as_deref());
-    Some(Window { partition: partition?, order: order?, on: on?, calls: Vec::new() })
+    let frame = frame(window, &mut check.report);
+    Some(Window { partition: partition?, order: order?, on: on?, frame: frame?, calls: Vec::new() })
+}
+
+fn frame(window: Setting<'_>, report: &mut Report) -> Option<Option<WindowFrame>> {
+    let Some(frame) = window.get(WINDOW::frame).given() else { return Some(None) };
+    if let Some(source) = window.get(WINDOW::source).given() {
+        let message = "a `frame` needs the row's own place in its partition";
+        return report.fail(
+            frame
+                .key_diagnostic(Code::E620, message)
+                .label(source.key_loc(), "the partition holds another source's rows")
+                .help("remove `frame`; to match a range of another input's rows, use a combine"),
+        );
+    }
+    let mut bound = |key: Key| {
+        let bound = frame.get(key);
+        match (bound.text()?, bound.count()) {
+            (_, Some(rows)) => Some(Some(rows)),
+            (UNBOUNDED, _) => Some(None),
+            (text, _) => {
+                let message = format!("`{key}` must be a count of rows or `{UNBOUNDED}`, but is `{text}`");
+                let help = "a frame always holds the current row: the last seven are `{ preceding: 6 }`";
+                report.fail(bound.diagnostic(Code::E620, message).did_you_mean(text, [UNBOUNDED]).help(help))
+            }
+        }
+    };
+    let (preceding, following) = (bound(FRAME::preceding), bound(FRAME::following));
+    Some(Some(WindowFrame { preceding: preceding?, following: following? }))
 }
 
 /// With `source`, the input's columns that pick a partition.

@@ -5,6 +5,7 @@
 (parameters (identifier) @variable.parameter)
 
 (emit name: [(identifier) (quoted_name)] @variable.member)
+(column (_) @variable.member)
 (member name: (_) @variable.member)
 (variable name: (_) @variable.member)
 (entry key: (identifier) @variable.member)
@@ -21,7 +22,7 @@
 [(boolean) (null)] @constant.builtin
 (placeholder) @constant
 
-["use" "as" "let" "emit" "each" "for" "in" "outer" "filter" "distinct" "by" "trace" "fn" (level)] @keyword
+["use" "as" "let" "emit" "each" "except" "for" "in" "outer" "filter" "distinct" "by" "trace" "fn" (level)] @keyword
 ["if" "then" "else" "match"] @keyword.conditional
 ["and" "or" "not"] @keyword.operator
 ["+" "-" "*" "/" "%" "==" "!=" "<" "<=" ">" ">=" "??" "=" "=>"] @operator

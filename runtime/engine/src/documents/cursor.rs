@@ -28,6 +28,7 @@ pub struct Cursor<'r> {
     positions: [Option<Position>; LEVELS],
     view: View,
     layers: Arc<[Arc<Layer>]>,
+    host: Option<RowOrigin>,
 }
 
 /// Records that have the same document and the same sections.
@@ -58,25 +59,26 @@ impl<'r> Cursor<'r> {
             positions,
             view: View::AS_READ,
             layers,
+            host: None,
         }
     }
 
     pub fn document(&mut self, origin: RowOrigin) -> Result<DocumentKey> {
-        self.turn_to(origin);
+        let origin = self.turn_to(origin);
         self.key(origin, joined(&self.layers, Joins::Documents), Standard::document_level)
     }
 
     /// What an aggregate groups within.
     #[inline]
     pub fn unit(&mut self, origin: RowOrigin) -> Result<DocumentKey> {
-        self.turn_to(origin);
+        let origin = self.turn_to(origin);
         self.key(origin, joined(&self.layers, Joins::Units), Standard::unit_level)
     }
 
     pub fn stretch(&mut self, origin: RowOrigin) -> Result<Stretch> {
         self.turn_to(origin);
         let mut rows = 0..u64::MAX;
-        for level in 0..LEVELS {
+        for level in 0..if self.host.is_none() { LEVELS } else { 0 } {
             if let Some(position) = self.seek(level, origin.row)? {
                 rows = rows.start.max(position.rows.start)..rows.end.min(position.rows.end);
             }
@@ -110,7 +112,7 @@ impl<'r> Cursor<'r> {
         standard: Standard,
         level: usize,
     ) -> Result<Option<(u64, Arc<Header>)>> {
-        self.turn_to(origin);
+        let origin = self.turn_to(origin);
         if self.standard != Some(standard) {
             return Ok(None);
         }
@@ -121,7 +123,7 @@ impl<'r> Cursor<'r> {
 
     /// `None` if the record's document lacks it.
     pub fn section(&mut self, origin: RowOrigin, name: &Name, side: Side) -> Result<Option<Section>> {
-        self.turn_to(origin);
+        let origin = self.turn_to(origin);
         self.section_under(&self.layers.clone(), origin, name, side)
     }
 
@@ -201,14 +203,18 @@ impl<'r> Cursor<'r> {
         Ok(Some(position))
     }
 
+    /// Returns `origin` with the file and the row by which its document is found.
     #[inline]
-    fn turn_to(&mut self, origin: RowOrigin) {
+    fn turn_to(&mut self, origin: RowOrigin) -> RowOrigin {
         if self.view != origin.view {
-            (self.view, self.layers) = (origin.view, self.documents.views.layers(origin.view));
+            self.view = origin.view;
+            (self.layers, self.host) = self.documents.views.document_layers(origin.view);
         }
+        let origin = self.host.map_or(origin, |host| RowOrigin { view: origin.view, ..host });
         if self.file != Some(origin.file) {
             self.open(origin.file);
         }
+        origin
     }
 
     fn open(&mut self, file: FileId) {

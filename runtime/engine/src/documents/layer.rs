@@ -16,6 +16,8 @@ pub struct Layer {
     /// Tells apart the layers of one node.
     pub step: u8,
     pub joins: Joins,
+    /// A record in whose document these records count, in place of their own.
+    pub host: Option<RowOrigin>,
     /// By the document as it is under this layer.
     pub patches: HashMap<DocumentKey, Patch>,
 }
@@ -57,7 +59,7 @@ pub enum Side {
 
 impl Layer {
     pub fn new(node: NodeId, joins: Joins) -> Self {
-        Self { node, step: 0, joins, patches: HashMap::default() }
+        Self { node, step: 0, joins, host: None, patches: HashMap::default() }
     }
 }
 
@@ -90,6 +92,17 @@ impl Views {
             views.len() - 1
         });
         View(index as u32 + 1)
+    }
+
+    /// The layers that make the documents of `view`, latest first, and the record that hosts them, if one does.
+    pub fn document_layers(&self, view: View) -> (Arc<[Arc<Layer>]>, Option<RowOrigin>) {
+        let layers = self.layers(view);
+        let Some((at, host)) = layers.iter().enumerate().find_map(|(at, layer)| Some((at, layer.host?)))
+        else {
+            return (layers, None);
+        };
+        let (earlier, further) = self.document_layers(host.view);
+        (layers[..at].iter().chain(&*earlier).cloned().collect(), further.or(Some(host)))
     }
 
     /// The layers of `view`, latest first.

@@ -96,6 +96,11 @@ impl Documents {
         self.apply(&Arc::new(Layer::new(node, Joins::Documents)), origins);
     }
 
+    /// Makes these records, which `node` sends, count in the document of `host`. They keep their own origin.
+    pub fn move_to(&self, node: NodeId, host: RowOrigin, origins: &mut RowOrigins) {
+        self.apply(&Arc::new(Layer { host: Some(host), ..Layer::new(node, Joins::Nothing) }), origins);
+    }
+
     /// The aggregate that made the records that have this view.
     pub fn aggregated_by(&self, plan: &Plan, view: View) -> Option<NodeId> {
         let layers = (view != View::AS_READ).then(|| self.views.layers(view))?;

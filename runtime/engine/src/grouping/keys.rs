@@ -70,6 +70,12 @@ impl Keys {
         Self::new(&slots.into_iter().map(|slot| &**batch.column(slot)).collect::<Vec<_>>(), batch.len())
     }
 
+    /// The keys by which `order` sorts the rows of `batch`.
+    pub fn sorting(batch: &Batch, order: &[SortKey]) -> Self {
+        let encoder = KeyEncoder::new(order, batch);
+        Self::written(&[], batch.len(), |row, out| encoder.write(row, out))
+    }
+
     pub fn of_columns(columns: &[Arc<Column>], len: usize) -> Self {
         Self::new(&columns.iter().map(|column| &**column).collect::<Vec<_>>(), len)
     }
@@ -89,6 +95,21 @@ impl Keys {
         let start = self.bounds[row];
         let head = self.bytes[start..].first_chunk().expect("the keys are padded");
         (u128::from_le_bytes(*head), self.bounds[row + 1] - start)
+    }
+
+    /// The first bytes of a key as a number, which settles most comparisons.
+    #[inline]
+    pub fn head(&self, row: usize) -> u128 {
+        let (bytes, len) = self.load(row);
+        bytes.swap_bytes() & !u128::MAX.checked_shr(8 * len.min(PADDING) as u32).unwrap_or(0)
+    }
+
+    /// The rows in the order of their keys, and equal ones in their own.
+    pub fn sorted_rows(&self) -> Vec<u32> {
+        let mut rows: Vec<_> = (0..self.count()).map(|row| (self.head(row), row as u32)).collect();
+        let key = |row: u32| self.get(row as usize);
+        rows.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| key(a.1).cmp(key(b.1))));
+        rows.into_iter().map(|(_, row)| row).collect()
     }
 
     /// Where each run of equal keys starts, and where the last one ends.

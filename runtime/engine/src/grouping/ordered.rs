@@ -65,17 +65,24 @@ pub struct OrderedReader {
 }
 
 impl OrderedReader {
+    /// How many rows can be taken without reading further, which is at least one. There must be a row left.
+    pub fn loaded(&mut self) -> Result<usize> {
+        loop {
+            if let Some((batch, taken)) = self.rest.as_ref().filter(|(batch, taken)| *taken < batch.len()) {
+                return Ok(batch.len() - taken);
+            }
+            let chunk = self.chunks.next().expect("no more rows are taken than were pushed")?;
+            self.rest = chunk.whole()?.map(|batch| (batch, 0));
+        }
+    }
+
     /// The columns of the next `count` rows, of which there must be so many.
     pub fn next_columns(&mut self, mut count: usize) -> Result<Vec<Arc<Column>>> {
         let mut parts: Vec<Vec<Column>> = Vec::new();
         while count > 0 {
-            let Some((batch, taken)) = self.rest.as_mut().filter(|(batch, taken)| *taken < batch.len())
-            else {
-                let chunk = self.chunks.next().expect("no more rows are taken than were pushed")?;
-                self.rest = chunk.whole()?.map(|batch| (batch, 0));
-                continue;
-            };
-            let rows: Vec<u32> = (*taken as u32..batch.len() as u32).take(count).collect();
+            let len = self.loaded()?.min(count);
+            let (batch, taken) = self.rest.as_mut().expect("a chunk has been loaded");
+            let rows: Vec<u32> = (*taken as u32..).take(len).collect();
             parts.resize_with(batch.columns.len(), Vec::new);
             parts.iter_mut().zip(&batch.columns).for_each(|(part, column)| part.push(column.take(&rows)));
             *taken += rows.len();

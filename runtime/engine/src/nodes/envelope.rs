@@ -111,7 +111,7 @@ impl<'r> EnvelopeStage<'r> {
     fn wired(&self) -> &Arc<Layer> {
         self.wired.get_or_init(|| {
             let patches = std::mem::take(&mut *lock(&self.stand_ins));
-            Arc::new(Layer { node: self.id, step: WIRED, joins: Joins::Nothing, patches })
+            Arc::new(Layer { node: self.id, step: WIRED, joins: Joins::Nothing, host: None, patches })
         })
     }
 
@@ -222,7 +222,7 @@ impl<'r> EnvelopeStage<'r> {
         let patches =
             documents.iter().enumerate().map(|(at, &(document, _))| (document, patch(at))).collect();
         let joins = if self.envelope.concat { Joins::Documents } else { Joins::Nothing };
-        Ok(Layer { node: self.id, step: OWN, joins, patches })
+        Ok(Layer { node: self.id, step: OWN, joins, host: None, patches })
     }
 
     /// A section belongs to no one record that could be set aside, so its failure ends the run.

@@ -30,7 +30,7 @@ pub fn stage<'r>(run: &'r Run<'r>, id: NodeId, node: &'r Node) -> Result<Box<dyn
         NodeKind::Route(config) => Box::new(route::RouteStage::new(run, node, config)),
         NodeKind::Merge(config) => Box::new(merge::MergeStage::new(run, config)),
         NodeKind::Aggregate(config) => aggregate::stage(run, id, node, config),
-        NodeKind::Combine(config) => Box::new(combine::CombineStage::new(run, node, config)),
+        NodeKind::Combine(config) => Box::new(combine::CombineStage::new(run, id, node, config)),
         NodeKind::Reshape(config) => Box::new(reshape::ReshapeStage::new(run, id, node, config)),
         NodeKind::Cull(config) => Box::new(cull::CullStage::new(run, node, config)),
         NodeKind::Sort(config) => Box::new(sort::SortStage::new(run, id, config)),

@@ -2,11 +2,11 @@
 
 use clinker_plan::analysis::buffering::Buffering;
 use clinker_plan::analysis::documents::Boundary;
-use clinker_plan::combine::{Combine, Matching, OnMiss};
+use clinker_plan::combine::{Combine, OnMiss};
 use clinker_plan::database::Load;
 use clinker_plan::expr::{Action, BinaryOp, flatten};
 use clinker_plan::node::Transform;
-use clinker_plan::operators::{Aggregate, GroupScope, Pivot, TimeShape};
+use clinker_plan::operators::{Aggregate, GroupScope, Pivot, TimeShape, WindowFrame};
 use clinker_plan::schema::{NullOrder, SortKey};
 use clinker_plan::sink::{Destination, IfExists, Incoming, Sink, Split, WriteFormat};
 use clinker_plan::source::{Matcher, Origin, ReadFormat, Source};
@@ -42,6 +42,7 @@ impl Outline {
                 if let Some(window) = &transform.window {
                     let members = &plan.node(node.inputs[node.inputs.len() - 1].node).schema;
                     outline.partitions(&window.partition, &window.order, members);
+                    outline.facts.extend(window.frame.map(|frame| ("frame", frame_text(frame))));
                 }
                 outline.transform(transform, &node.schema);
             }
@@ -68,7 +69,7 @@ impl Outline {
                     .fact("rows from", key_names(unpivot.columns.iter().copied(), plan.input_schema(node)));
                 outline.fact("nulls", if unpivot.keeps_nulls { "kept" } else { "dropped" });
             }
-            NodeKind::Combine(combine) => outline.combine(combine),
+            NodeKind::Combine(combine) => outline.combine(plan, node, combine),
             NodeKind::Reshape(reshape) => {
                 outline.partitions(&reshape.partition, &reshape.order, &node.schema);
                 outline.fact("rules", listed(reshape.rules.iter().map(|rule| &rule.name)));
@@ -165,7 +166,7 @@ impl Outline {
         self.facts.extend((!order.is_empty()).then(|| ("order by", sort_keys(order, schema))));
     }
 
-    fn combine(&mut self, combine: &Combine) {
+    fn combine(&mut self, plan: &Plan, node: &Node, combine: &Combine) {
         let qualifier = |input: usize| &combine.inputs[input].qualifier;
         self.fact("driver", qualifier(combine.driver));
         for step in &combine.steps {
@@ -178,19 +179,23 @@ impl Outline {
             let counts =
                 counts.iter().filter(|(count, _)| *count > 0).map(|(count, kind)| format!("{count} {kind}"));
             self.fact("joins", format!("{} ({})", qualifier(step.input), listed(counts)));
+            let order = sort_keys(&step.order, &plan.node(node.inputs[step.input].node).schema);
+            self.facts.extend(
+                (!order.is_empty()).then(|| ("order by", format!("{order}, of {}", qualifier(step.input)))),
+            );
         }
-        let matching = match combine.matching {
-            Matching::First => "first",
-            Matching::All => "all",
-            Matching::Collect => "collect",
-        };
         let on_miss = match combine.on_miss {
             OnMiss::NullFields => "null_fields",
             OnMiss::Skip => "skip",
             OnMiss::Error => "error",
         };
-        self.fact("match", matching);
-        self.fact("on miss", on_miss);
+        self.fact("match", combine.matching.name());
+        if !combine.matching.is_filter() {
+            self.fact("on miss", on_miss);
+        }
+        if combine.keeps_unmatched {
+            self.fact("unmatched", format!("those of {} follow", qualifier(combine.steps[0].input)));
+        }
     }
 
     fn aggregate(&mut self, aggregate: &Aggregate, schema: &Schema) {
@@ -337,6 +342,11 @@ fn sort_keys(keys: &[SortKey], schema: &Schema) -> String {
         };
         format!("{}{}{nulls}", schema.field(key.slot).name, if key.descending { " desc" } else { "" })
     }))
+}
+
+fn frame_text(frame: WindowFrame) -> String {
+    let bound = |rows: Option<u64>| rows.map_or("unbounded".to_owned(), |rows| rows.to_string());
+    format!("{} preceding, {} following", bound(frame.preceding), bound(frame.following))
 }
 
 fn limits(split: &Split) -> String {

@@ -13,7 +13,7 @@ mod scope;
 mod sessions;
 mod table;
 mod time;
-mod units;
+pub(super) mod units;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use clinker_columns::batch::{Batch, Column};
 use clinker_columns::error::{Result, RunError};
 use clinker_columns::sync::Counter;
-use clinker_plan::combine::{CombineColumn, OnMiss};
+use clinker_plan::combine::{CombineColumn, Matching, OnMiss};
 use clinker_plan::errors::Category;
 use clinker_plan::{Name, Slot};
 use clinker_semantics::fault::Fault;
@@ -57,12 +57,15 @@ impl<'r> Body<'r> {
         let miss =
             chosen.states.iter().position(|&state| on_miss == OnMiss::Error && state == MatchState::Padded);
         let end = miss.unwrap_or(chosen.len()) as u32;
+        join.unmatched.iter().for_each(|unmatched| unmatched.mark(join, chosen));
+        let wants_match = join.combine.matching != Matching::Anti;
         let gives_row = |&at: &u32| match chosen.states[at as usize] {
-            MatchState::Complete => true,
+            MatchState::Complete => wants_match,
             MatchState::Padded => on_miss == OnMiss::NullFields,
             MatchState::Failed => false,
+            MatchState::Unmatched => true,
         };
-        let rows = match chosen.states.iter().all(|&state| state == MatchState::Complete) {
+        let rows = match wants_match && chosen.states.iter().all(|&state| state == MatchState::Complete) {
             true => Selection::all(chosen.len()),
             false => (0..end).filter(gives_row).collect(),
         };
@@ -109,7 +112,7 @@ impl<'r> Body<'r> {
         .help("`on_miss: skip` drops such a row, and `on_miss: null_fields` keeps it")
     }
 
-    /// A failure is its driver row's. The rows paired with that follow it, and stay in their tables.
+    /// A failure is its driver row's, if it has one. The rows paired with that follow it, and stay in their tables.
     fn reject(&self, chosen: &Combinations, mut report: Report, flow: &mut Flow<'_>) -> Result<()> {
         report.notes.sort_by_key(|note| note.row);
         let mut notes = report.notes.into_iter().peekable();
@@ -118,11 +121,14 @@ impl<'r> Body<'r> {
                 flow.log(note.level, note.line);
             }
             let parts = chosen.parts.iter().map(|part| (&part.batch, part.rows[at as usize]));
-            for (index, (batch, row)) in parts.enumerate().filter(|(_, (_, row))| *row != NO_ROW) {
+            let trigger = usize::from(chosen.states[at as usize] == MatchState::Unmatched);
+            for (index, (batch, row)) in
+                parts.enumerate().skip(trigger).filter(|(_, (_, row))| *row != NO_ROW)
+            {
                 let failure = failure(&self.join, index, batch, row as usize, (*fault).clone());
-                flow.reject(match index {
-                    0 => failure,
-                    _ => Failure { trigger: false, field: None, value: String::new(), ..failure },
+                flow.reject(match index == trigger {
+                    true => failure,
+                    false => Failure { trigger: false, field: None, value: String::new(), ..failure },
                 })?;
             }
         }

@@ -43,6 +43,8 @@ pub enum MatchState {
     Padded,
     /// `where` could not be evaluated.
     Failed,
+    /// It has no driver row, only a row of the other input that none took.
+    Unmatched,
 }
 
 /// What a step makes of some combinations: positions among them, each with a row of the step's table.
@@ -115,7 +117,7 @@ impl Combinations {
         let mut flat = self.parts[0].batch.take(&self.parts[0].rows);
         flat.columns.truncate(join.schema(0).fields.len());
         for (index, part) in self.parts.iter().enumerate().skip(1) {
-            flat.columns.extend((0..join.schema(index).fields.len()).map(|slot| part.column(slot)));
+            flat.columns.extend((0..join.width(index)).map(|slot| part.column(slot)));
             let present = || part.rows.iter().map(|&row| (row != NO_ROW).then_some(row as usize));
             let origins = || present().map(|row| row.map(|row| part.batch.origins.get(row)));
             let file = |origin: RowOrigin| u64::from(origin.file.0) << 32 | u64::from(origin.view.0);
@@ -145,7 +147,7 @@ impl Combinations {
         let mut all = Self::of_driver(flat, 0);
         let (mut rest, [outcomes, drivers]) = rest.split_last_chunk().expect("they were flattened");
         while !rest.is_empty() {
-            let width = join.schema(all.parts.len()).fields.len();
+            let width = join.width(all.parts.len());
             let (columns, [files, rows, carried]) = rest
                 .split_off(..width + 3)
                 .and_then(|own| own.split_last_chunk())

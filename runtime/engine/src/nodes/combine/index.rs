@@ -1,7 +1,7 @@
-//! Finds the rows of a table whose links hold with a given row, in their arrival order.
+//! Finds the rows of a table whose links hold with a given row, in the table's order.
 //!
 //! Rows that agree on every equality are a *group*, which a hash table finds. Within a group, a
-//! [`RangeTree`] answers the other links.
+//! [`Ladder`] or else a [`RangeTree`] answers the other links.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,6 +12,7 @@ use clinker_plan::expr::BinaryOp;
 use clinker_plan::{Cell, Type, Value};
 use clinker_semantics::convert::Convert;
 
+use super::ladder::Ladder;
 use super::ranges::{RangeTree, Search};
 use crate::grouping::{KeyTable, Keys};
 
@@ -30,10 +31,24 @@ pub struct LinkValues<'a> {
 pub struct Index {
     groups: Groups,
     /// Where each group starts in `rows`, and where the last one ends. Both are empty if each row is a group and
-    /// there is no tree.
+    /// all links are equalities.
     starts: Vec<u32>,
     rows: Vec<u32>,
-    tree: Option<RangeTree>,
+    ranges: Ranges,
+}
+
+/// What answers the links that are no equalities.
+enum Ranges {
+    None,
+    Ladder(Ladder),
+    Tree(RangeTree),
+}
+
+/// The state of a [`Probe`] for its index's [`Ranges`].
+enum RangeProbe<'a> {
+    None,
+    Ladder(&'a Ladder, Keys),
+    Tree(Search<'a>),
 }
 
 enum Groups {
@@ -54,7 +69,7 @@ enum Groups {
 pub struct Probe<'a> {
     index: &'a Index,
     groups: Vec<u32>,
-    search: Option<Search<'a>>,
+    ranges: RangeProbe<'a>,
     rest: Range<u32>,
 }
 
@@ -134,7 +149,7 @@ impl Index {
         let count = numbers.iter().max().map_or(0, |&last| last as usize + 1);
         let has_ranges = values.ranges().next().is_some();
         if count == numbers.len() && !has_ranges {
-            return Self { groups, starts: Vec::new(), rows: Vec::new(), tree: None };
+            return Self { groups, starts: Vec::new(), rows: Vec::new(), ranges: Ranges::None };
         }
         let mut starts = vec![0; count + 1];
         numbers.iter().for_each(|&group| starts[group as usize] += 1);
@@ -144,13 +159,21 @@ impl Index {
             starts[group as usize] -= 1;
             rows[starts[group as usize] as usize] = row as u32;
         }
-        let tree = has_ranges.then(|| RangeTree::new(values, std::mem::take(&mut rows), &starts));
-        Self { groups, starts, rows, tree }
+        let ranges = match Ladder::new(values, &rows, &starts) {
+            Some(ladder) => Ranges::Ladder(ladder),
+            None if has_ranges => Ranges::Tree(RangeTree::new(values, std::mem::take(&mut rows), &starts)),
+            None => Ranges::None,
+        };
+        Self { groups, starts, rows, ranges }
     }
 
     pub fn probe(&self, values: LinkValues<'_>) -> Probe<'_> {
-        let search = self.tree.as_ref().map(|tree| tree.search(values));
-        Probe { index: self, groups: self.groups.find(values), search, rest: 0..0 }
+        let ranges = match &self.ranges {
+            Ranges::None => RangeProbe::None,
+            Ranges::Ladder(ladder) => RangeProbe::Ladder(ladder, Ladder::keys_of(values)),
+            Ranges::Tree(tree) => RangeProbe::Tree(tree.search(values)),
+        };
+        Probe { index: self, groups: self.groups.find(values), ranges, rest: 0..0 }
     }
 }
 
@@ -228,8 +251,10 @@ impl Probe<'_> {
             row if starts.is_empty() => row..row + 1,
             group => starts[group as usize]..starts[group as usize + 1],
         };
-        if let Some(search) = &mut self.search {
-            search.seek(position, self.rest.clone());
+        match &mut self.ranges {
+            RangeProbe::None => {}
+            RangeProbe::Ladder(ladder, keys) => self.rest = ladder.matches(self.rest.clone(), keys, position),
+            RangeProbe::Tree(search) => search.seek(position, self.rest.clone()),
         }
     }
 }
@@ -239,9 +264,9 @@ impl Iterator for Probe<'_> {
 
     #[inline]
     fn next(&mut self) -> Option<u32> {
-        match &mut self.search {
-            Some(search) => search.next(),
-            None => self.rest.next().map(|at| self.index.rows.get(at as usize).copied().unwrap_or(at)),
+        match &mut self.ranges {
+            RangeProbe::Tree(search) => search.next(),
+            _ => self.rest.next().map(|at| self.index.rows.get(at as usize).copied().unwrap_or(at)),
         }
     }
 }

@@ -6,11 +6,14 @@
 //!
 //! A side that outgrows its memory becomes an `overflow` of `segments`. Its step is then done by sorting, and
 //! gives the same combinations in the same order.
+//!
+//! Under `keep_unmatched` the rows that no driver row took, which `unmatched` remembers, come last.
 
 mod body;
 mod combinations;
 mod cutter;
 mod index;
+mod ladder;
 mod overflow;
 mod prefilter;
 mod ranges;
@@ -18,6 +21,7 @@ mod segments;
 mod selector;
 mod side;
 mod step;
+mod unmatched;
 
 use std::sync::Arc;
 
@@ -26,7 +30,7 @@ use clinker_columns::error::Result;
 use clinker_columns::memory::Spool;
 use clinker_plan::combine::{Combine, CombineColumn, JoinStep, Matching};
 use clinker_plan::errors::Strategy;
-use clinker_plan::{Node, Schema, Slot, Value};
+use clinker_plan::{Node, NodeId, Schema, Slot, Value};
 
 use self::body::Body;
 use self::combinations::Combinations;
@@ -34,9 +38,10 @@ use self::overflow::SpilledJoin;
 use self::selector::MatchSelector;
 use self::side::BuildSide;
 use self::step::Step;
+use self::unmatched::UnmatchedRows;
 use crate::grouping::{Ordinals, Passes};
 use crate::run::Run;
-use crate::scheduler::{Feed, Flow, Job, Stage};
+use crate::scheduler::{Feed, Flow, Stage, replay_to};
 
 /// The stage that runs a combine.
 pub struct CombineStage<'r> {
@@ -52,6 +57,7 @@ pub struct CombineStage<'r> {
 /// What every part of the node knows of it.
 struct Join<'r> {
     run: &'r Run<'r>,
+    id: NodeId,
     node: &'r Node,
     combine: &'r Combine,
     /// The inputs as they are joined, the driver first.
@@ -60,12 +66,23 @@ struct Join<'r> {
     keeps_records: bool,
     /// By column of the wide row: whether anything reads it once its side has its link values.
     needed: Vec<bool>,
+    unmatched: Option<UnmatchedRows>,
+}
+
+/// A pass that joins an overflow, or prepares for that.
+#[derive(Clone, Copy)]
+enum SpillPass<'a, 'r> {
+    Rank(&'a SpilledJoin<'r>),
+    Cut(&'a SpilledJoin<'r>),
+    Drive,
+    Pair(usize, &'a SpilledJoin<'r>),
+    Resume(usize, &'a SpilledJoin<'r>),
 }
 
 impl<'r> CombineStage<'r> {
-    pub fn new(run: &'r Run<'r>, node: &'r Node, combine: &'r Combine) -> Self {
+    pub fn new(run: &'r Run<'r>, id: NodeId, node: &'r Node, combine: &'r Combine) -> Self {
         run.memory.expect_tables();
-        let join = Arc::new(Join::new(run, node, combine));
+        let join = Arc::new(Join::new(run, id, node, combine));
         let steps =
             (0..combine.steps.len()).map(|step| (Step::new(&join, step), BuildSide::new(&join, step)));
         Self {
@@ -80,6 +97,7 @@ impl<'r> CombineStage<'r> {
 
     fn drive(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
         let first = self.ordinals.take(flow, batch.len());
+        self.join.unmatched.iter().for_each(|unmatched| unmatched.note_driver(&batch, first));
         self.advance(
             0,
             Combinations::of_driver(batch, first),
@@ -109,8 +127,32 @@ impl<'r> CombineStage<'r> {
         })
     }
 
-    fn overflows(&self) -> Vec<(usize, &SpilledJoin<'r>)> {
-        self.steps.iter().enumerate().filter_map(|(at, (_, side))| Some((at, side.overflow()?))).collect()
+    /// Each overflow is ordered and cut into segments; then come the driver and, for each overflow in turn, its pairing
+    /// and the steps after it. There are none if every side fits in memory.
+    fn spill_passes(&self) -> Vec<SpillPass<'_, 'r>> {
+        let overflows =
+            || self.steps.iter().enumerate().filter_map(|(at, (_, side))| Some((at, side.overflow()?)));
+        let mut passes = Vec::new();
+        for (step, overflow) in overflows() {
+            let is_ordered = !self.join.combine.steps[step].order.is_empty();
+            passes.extend(is_ordered.then_some(SpillPass::Rank(overflow)));
+            passes.push(SpillPass::Cut(overflow));
+        }
+        passes.extend(overflows().next().map(|_| SpillPass::Drive));
+        for (step, overflow) in overflows() {
+            passes.extend([SpillPass::Pair(step, overflow), SpillPass::Resume(step, overflow)]);
+        }
+        passes
+    }
+
+    fn feed<'a>(&'a self, pass: SpillPass<'a, 'r>) -> Result<Feed<'a>> {
+        match pass {
+            SpillPass::Rank(overflow) => overflow.rank(),
+            SpillPass::Cut(overflow) => overflow.cut(),
+            SpillPass::Drive => Ok(replay_to(&self.held, move |batch, flow| self.drive(batch, flow))),
+            SpillPass::Pair(step, overflow) => overflow.pair(&self.steps[step].0),
+            SpillPass::Resume(step, overflow) => self.resume(step, overflow),
+        }
     }
 
     /// The pass that takes what an overflowed step has paired through the steps after it.
@@ -135,29 +177,17 @@ impl Stage for CombineStage<'_> {
         }
     }
 
-    /// Each overflow is cut into segments; then come the driver and, for each overflow in turn, its pairing and
-    /// the steps after it. The very last of these is left to `drain`.
+    /// The last of the passes sends rows on, and so is left to `drain`.
     fn prepare(&self) -> Result<Option<Feed<'_>>> {
-        let (overflows, pass) = (self.overflows(), self.passes.next());
-        let Some(later) = pass.checked_sub(overflows.len() + 1) else {
-            return match overflows.get(pass) {
-                Some((_, overflow)) => overflow.cut().map(Some),
-                None if overflows.is_empty() => Ok(None),
-                None => Ok(Some(Box::new(self.held.drain().into_iter().map(move |spooled| {
-                    Ok(Box::new(move |flow: &mut Flow<'_>| self.drive(spooled.read()?, flow)) as Job<'_>)
-                })))),
-            };
-        };
-        let (step, overflow) = overflows[later / 2];
-        match later % 2 {
-            0 => overflow.pair(&self.steps[step].0).map(Some),
-            _ if later / 2 + 1 == overflows.len() => Ok(None),
-            _ => self.resume(step, overflow).map(Some),
-        }
+        let mut passes = self.spill_passes();
+        passes.pop();
+        passes.get(self.passes.next()).map(|&pass| self.feed(pass)).transpose()
     }
 
     fn drain(&self) -> Result<Option<Feed<'_>>> {
-        self.overflows().last().map(|&(step, overflow)| self.resume(step, overflow)).transpose()
+        let joined = self.spill_passes().pop().map(|pass| self.feed(pass)).transpose()?;
+        let Some(unmatched) = &self.join.unmatched else { return Ok(joined) };
+        Ok(Some(Box::new(joined.into_iter().flatten().chain(unmatched.feed(&self.body)?))))
     }
 
     fn finish(&self) -> Result<()> {
@@ -183,7 +213,7 @@ impl Stage for CombineStage<'_> {
 }
 
 impl<'r> Join<'r> {
-    fn new(run: &'r Run<'r>, node: &'r Node, combine: &'r Combine) -> Self {
+    fn new(run: &'r Run<'r>, id: NodeId, node: &'r Node, combine: &'r Combine) -> Self {
         let keeps_records = run.plan.errors.strategy == Strategy::Continue;
         let mut needed = vec![keeps_records || combine.matching == Matching::Collect; combine.width()];
         let tests = combine.steps.iter().flat_map(|step| {
@@ -191,6 +221,10 @@ impl<'r> Join<'r> {
         });
         let mut read = combine.condition.columns_of(tests);
         read.extend(combine.body.arena.columns());
+        for step in &combine.steps {
+            let first = combine.inputs[step.input].slots.start as u32;
+            read.extend(step.order.iter().map(|key| Slot(first + key.slot.0)));
+        }
         for column in &combine.columns {
             match column {
                 CombineColumn::Column(slot) => read.push(*slot),
@@ -200,7 +234,8 @@ impl<'r> Join<'r> {
         }
         read.into_iter().for_each(|slot| needed[slot.index()] = true);
         let order = [combine.driver].into_iter().chain(combine.steps.iter().map(|step| step.input)).collect();
-        Self { run, node, combine, order, keeps_records, needed }
+        let unmatched = combine.keeps_unmatched.then(|| UnmatchedRows::new(run));
+        Self { run, id, node, combine, order, keeps_records, needed, unmatched }
     }
 
     /// The position of an input in `order`.
@@ -216,6 +251,11 @@ impl<'r> Join<'r> {
 
     fn schema(&self, part: usize) -> &'r Schema {
         &self.run.plan.node(self.node.inputs[self.order[part]].node).schema
+    }
+
+    /// How many columns of a part go with a combination: its input's, and the number that [`UnmatchedRows`] adds.
+    fn width(&self, part: usize) -> usize {
+        self.schema(part).fields.len() + usize::from(part > 0 && self.unmatched.is_some())
     }
 
     /// `batch` with nulls in place of what nothing will read.

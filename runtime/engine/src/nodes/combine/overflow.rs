@@ -4,6 +4,8 @@
 //! number, and a copy of it goes to each segment that may have a match. The copies are sorted by segment and
 //! paired there, as they would be with a whole table. Sorting the pairs by sequence number and by the ordinal of
 //! the match then gives the order that a whole table would have.
+//!
+//! Under `order_by` one more sort comes first, which gives the side's rows new ordinals in that order.
 
 use std::sync::{Arc, Mutex};
 use std::{iter, mem};
@@ -11,9 +13,10 @@ use std::{iter, mem};
 use clinker_columns::batch::{Batch, column_of_numbers, number, numbers};
 use clinker_columns::error::Result;
 use clinker_columns::memory::{Holder, Spool, put_ordered};
-use clinker_columns::order::BatchSorter;
+use clinker_columns::order::{BatchSorter, KeyEncoder};
 use clinker_columns::sync::lock;
 use clinker_plan::combine::JoinPredicate;
+use clinker_plan::schema::SortKey;
 use clinker_semantics::order::write_key;
 
 use super::Join;
@@ -37,6 +40,9 @@ type Loaded = Option<(u64, BuildTable)>;
 pub struct SpilledJoin<'r> {
     join: Arc<Join<'r>>,
     links: &'r [JoinPredicate],
+    order: &'r [SortKey],
+    /// The side's rows, until they have their ordinals by `order`.
+    unranked: Sorting,
     rows: Sorting,
     outlines: Mutex<Vec<(u64, SegmentSummary)>>,
     spool: Spool,
@@ -79,6 +85,8 @@ impl<'r> SpilledJoin<'r> {
         Self {
             join: join.clone(),
             links: &join.combine.steps[step].links,
+            order: &join.combine.steps[step].order,
+            unranked: Sorting::default(),
             rows: Sorting::default(),
             outlines: Mutex::default(),
             spool: Spool::new(&join.run.memory),
@@ -93,6 +101,31 @@ impl<'r> SpilledJoin<'r> {
 
     /// Takes rows of the side, with the columns of a table.
     pub fn push(&self, batch: &Batch, flow: &Flow<'_>) -> Result<()> {
+        if self.order.is_empty() {
+            return self.push_ranked(batch, flow);
+        }
+        // Both sorters are there from the start, so that the first leaves room for the second.
+        let (unranked, _) = (self.unranked.get(&self.join), self.rows.get(&self.join));
+        let (encoder, ordinals) = (KeyEncoder::new(self.order, batch), batch.column(ordinal_slot(batch)));
+        unranked.push_with(flow.worker(), flow.block(), batch, |row, key| {
+            encoder.write(row, key);
+            put_ordered(number(ordinals, row), key);
+        })
+    }
+
+    /// The pass that gives the side's rows their ordinals by `order_by`.
+    pub fn rank(&self) -> Result<Feed<'_>> {
+        self.unranked.feed(&self.join, move |batches, flow| {
+            for mut batch in batches {
+                let slot = ordinal_slot(&batch);
+                batch.columns[slot.index()] = self.sequence.column(flow, batch.len());
+                self.push_ranked(&batch, flow)?;
+            }
+            Ok(())
+        })
+    }
+
+    fn push_ranked(&self, batch: &Batch, flow: &Flow<'_>) -> Result<()> {
         let (values, ordinals) = (link_values(batch, self.links), batch.column(ordinal_slot(batch)));
         let (keys, range) = (values.group_keys(), values.ranges().next());
         self.rows.get(&self.join).push_with(flow.worker(), flow.block(), batch, |row, key| {
@@ -231,8 +264,8 @@ impl<'r> SpilledJoin<'r> {
                 stretches.extend(cutter.cut(piece.take(&kept), &self.join)?);
             }
             drop(reading);
-            // A count of the output rows needs the turn again.
-            if self.join.combine.max_output_rows.is_none() {
+            // A count of the output rows needs the turn again, and the unmatched rows wait until all are taken.
+            if self.join.combine.max_output_rows.is_none() && self.join.unmatched.is_none() {
                 flow.end_turn();
             }
             work(stretches, flow)

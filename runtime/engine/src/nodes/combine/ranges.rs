@@ -3,7 +3,7 @@
 //! Each row's value for a link is replaced by its *rank*, counted from the end at which the link is easiest to
 //! satisfy, so that every link reads "the rank is below a bound". The rows of a group form a k-d tree over these
 //! ranks in which each node is the earliest row of its subtree. Visiting nodes earliest first gives the matches
-//! in arrival order, and a search that wants only the first stops there.
+//! in the table's order, and a search that wants only the first stops there.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -30,7 +30,7 @@ struct Scale {
     sorted: Vec<(u64, u32)>,
 }
 
-/// One search of a [`RangeTree`], which gives its matches in arrival order.
+/// One search of a [`RangeTree`], which gives its matches in the table's order.
 pub struct Search<'a> {
     tree: &'a RangeTree,
     keys: Vec<Keys>,

@@ -23,7 +23,7 @@ pub struct Segments {
     stored: Vec<SpooledBatch>,
     /// The last group key of each segment.
     fences: Vec<Vec<u8>>,
-    /// The segment of each edge. Edges are in the order in which their earliest rows arrived.
+    /// The segment of each edge. Edges are in the order of the ordinals of their earliest rows.
     edges: Vec<u32>,
     loosest: Index,
     earliest: Index,
@@ -45,7 +45,7 @@ struct Edge {
 }
 
 impl SegmentSummary {
-    /// Returns the rows of `sorted` in arrival order too, as a table has them.
+    /// Returns the rows of `sorted` in the order of their ordinals too, as a table has them.
     pub fn of(sorted: &Batch, links: &[JoinPredicate]) -> (Self, Batch) {
         let (values, ordinals) = (link_values(sorted, links), numbers(sorted.column(ordinal_slot(sorted))));
         let keys = values.group_keys();

@@ -51,7 +51,7 @@ impl<'a> MatchSelector<'a> {
             self.conclude(&stretch, flow)?;
             return self.output.take().map_or(Ok(()), |batch| flow.send(0, batch));
         }
-        let wants_one = self.body.join.combine.matching == Matching::First;
+        let wants_one = self.body.join.combine.matching.stops_at_first();
         let settles =
             |&state: &MatchState| state == MatchState::Failed || (wants_one && state == MatchState::Complete);
         self.settled = next.states.iter().rposition(settles).map(|at| next.drivers[at]).or(self.settled);
@@ -120,7 +120,7 @@ fn judge(stretch: &Stretch, join: &Join<'_>) -> Result<Vec<DriverMatches>> {
                 MatchState::Failed => {
                     driver_matches.first_failed = driver_matches.first_failed.or(Some(position))
                 }
-                MatchState::Padded => {}
+                MatchState::Padded | MatchState::Unmatched => {}
             }
             let is_collected = state == MatchState::Complete && driver_matches.first_failed.is_none();
             if join.combine.matching == Matching::Collect && is_collected {
@@ -157,7 +157,7 @@ impl DriverMatches {
     /// Whether the combination at `position` goes on to the body, or stands for its row's miss or failure.
     fn chooses(&self, position: usize, state: MatchState, join: &Join<'_>) -> bool {
         let only = match (join.combine.matching, self.first_complete, self.first_failed) {
-            (Matching::First, Some(complete), Some(failed)) => complete.min(failed),
+            (matching, Some(complete), Some(failed)) if matching.stops_at_first() => complete.min(failed),
             (_, _, Some(failed)) => failed,
             (Matching::All, ..) if join.combine.on_miss == OnMiss::NullFields => return true,
             (Matching::All, Some(_), _) => return state == MatchState::Complete,

@@ -8,6 +8,7 @@ use clinker_columns::error::Result;
 use clinker_columns::memory::Reservation;
 use clinker_columns::sync::lock;
 use clinker_plan::combine::JoinPredicate;
+use clinker_plan::schema::SortKey;
 use clinker_plan::{Cell, Slot, Value};
 
 use super::Join;
@@ -16,7 +17,7 @@ use super::index::{Index, LinkValues};
 use super::overflow::SpilledJoin;
 use super::prefilter::{JoinPrefilter, Side};
 use crate::eval::{Evaluated, Script, Selection};
-use crate::grouping::{Ordinals, weight};
+use crate::grouping::{Keys, Ordinals, weight};
 use crate::scheduler::Flow;
 
 /// What a cell may grow to on its way out, apart from its text: an entry of a collected map is the most.
@@ -44,7 +45,7 @@ struct Resident {
 
 /// Rows that can be looked up.
 pub struct BuildTable {
-    /// In arrival order: the input's columns, a column for each link, and the ordinals.
+    /// In the order in which matches come: the [part's columns](Join::width), a column for each link, and the ordinals.
     pub batch: Arc<Batch>,
     pub index: Index,
     pub widest_row: usize,
@@ -70,6 +71,10 @@ impl<'r> BuildSide<'r> {
         &self.join.combine.steps[self.step].links
     }
 
+    fn order(&self) -> &'r [SortKey] {
+        &self.join.combine.steps[self.step].order
+    }
+
     pub fn push(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
         let first = self.ordinals.take(flow, batch.len());
         let Some(batch) = self.with_link_values(batch, first, flow)? else { return Ok(()) };
@@ -78,7 +83,9 @@ impl<'r> BuildSide<'r> {
         }
         // A copy, so that a few columns do not keep their whole block of input alive.
         let batch = concat(vec![batch]);
-        let keys = link_values(&batch, self.links()).columns.iter().map(|column| bytes(column));
+        let sorted_on = self.order().iter().map(|key| batch.column(key.slot));
+        let keys =
+            link_values(&batch, self.links()).columns.iter().chain(sorted_on).map(|column| bytes(column));
         let weight =
             batch_bytes(&batch) + batch.len() * Index::row_weight(self.links()) + 2 * keys.sum::<usize>();
         let mut resident = lock(&self.resident);
@@ -101,10 +108,21 @@ impl<'r> BuildSide<'r> {
         let wide = Batch { columns: wide, carried: Carried::default(), origins: batch.origins.clone() };
         let values = self.link_values.run(&wide, &Selection::all(batch.len()), flow.worker())?;
         let Evaluated { rows, columns, report } = self.prefilter.apply(&wide, values, flow.worker())?;
+        let sound: Option<Vec<u32>> = (join.unmatched.as_ref())
+            .map(|_| (0..batch.len() as u32).filter(|&row| !report.has_failed(row)).collect());
         report.deliver(flow, |row, fault| failure(join, self.step + 1, &batch, row, fault))?;
 
         let usable = LinkValues { links: self.links(), columns: &columns }.usable();
-        let mut batch = join.pruned(input, batch).keep(&rows);
+        let mut batch = join.pruned(input, batch);
+        let mut batch = match join.unmatched.as_ref().zip(sound) {
+            Some((unmatched, sound)) => {
+                batch = batch.keep(&sound);
+                unmatched.enrol(&mut batch, flow)?;
+                let place = |row: &u32| sound.partition_point(|other| other < row) as u32;
+                batch.keep(&rows.iter().map(place).collect::<Vec<_>>())
+            }
+            None => batch.keep(&rows),
+        };
         batch.columns.extend(columns);
         batch.columns.push(Arc::new(column_of_numbers(first..first + rows.len() as u64)));
         Ok((!usable.is_empty()).then(|| batch.keep(&usable)))
@@ -119,7 +137,7 @@ impl<'r> BuildSide<'r> {
         let Resident { batches, table, .. } = &mut *lock(&self.resident);
         let build = || {
             batches.sort_unstable_by_key(|&(first, _)| first);
-            let ordinals = self.join.schema(self.step + 1).fields.len() + self.links().len();
+            let ordinals = self.join.width(self.step + 1) + self.links().len();
             let nulls = |len| Arc::new(Column::constant(Value::Null, len));
             let parts = batches.drain(..).map(|(_, mut batch)| {
                 batch.columns[ordinals] = nulls(batch.len());
@@ -127,7 +145,7 @@ impl<'r> BuildSide<'r> {
             });
             let mut batch = concat(parts.collect());
             batch.columns.resize(ordinals + 1, nulls(0));
-            Arc::new(BuildTable::new(batch, self.links()))
+            Arc::new(BuildTable::new(sorted(batch, self.order()), self.links()))
         };
         table.get_or_insert_with(build).clone()
     }
@@ -147,6 +165,16 @@ impl BuildTable {
         let index = Index::new(link_values(&batch, links));
         Self { index, widest_row: widest_row(&batch), batch: Arc::new(batch) }
     }
+}
+
+/// `batch` in `order`, with ties as they were. It is rearranged a column at a time.
+fn sorted(mut batch: Batch, order: &[SortKey]) -> Batch {
+    if !order.is_empty() {
+        let rows = Keys::sorting(&batch, order).sorted_rows();
+        batch.columns.iter_mut().for_each(|column| *column = Arc::new(column.take(&rows)));
+        (batch.carried, batch.origins) = (batch.carried.take(&rows), batch.origins.take(&rows));
+    }
+    batch
 }
 
 /// The link values in `batch`, which has the columns of a build table.

@@ -82,7 +82,7 @@ impl<'r> Step<'r> {
 
     /// Whether a combination in this state has no use for a second match.
     pub fn wants_one(&self, state: MatchState) -> bool {
-        self.join.combine.matching == Matching::First && (self.is_leaf || state != MatchState::Complete)
+        self.join.combine.matching.stops_at_first() && (self.is_leaf || state != MatchState::Complete)
     }
 
     pub fn has_conditions(&self) -> bool {
@@ -95,7 +95,7 @@ impl<'r> Step<'r> {
         let is_live = |&at: &u32| match left.states[at as usize] {
             MatchState::Complete => true,
             MatchState::Padded => pads,
-            MatchState::Failed => false,
+            MatchState::Failed | MatchState::Unmatched => false,
         };
         let live = match left.parts.len() {
             1 => Selection::all(left.len()),
@@ -116,7 +116,7 @@ impl<'r> Step<'r> {
         let Evaluated { rows, columns, report } = self.link_values(left, worker)?;
         let mut probe = table.index.probe(LinkValues { links: self.links(), columns: &columns });
         let most = self.lot_size(left, table);
-        let is_lazy = self.join.combine.matching == Matching::First;
+        let is_lazy = self.join.combine.matching.stops_at_first();
         let mut pairing = Pairing {
             step: self,
             left,

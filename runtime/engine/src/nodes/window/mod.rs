@@ -1,13 +1,18 @@
 //! A transform with an analytic window.
 //!
 //! Its input is spooled as it comes. Only what the calls need is sorted into partitions, where their results are
-//! computed (`partition`, `functions`) and then sorted back into arrival order. The transform gets the spooled rows
-//! with those results as further columns.
+//! computed (`partition`) and then sorted back into arrival order. The transform gets the spooled rows with those
+//! results as further columns.
 
 mod array_store;
+mod collection;
 mod functions;
+mod layout;
 mod partition;
+mod positions;
+mod sliding;
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use clinker_columns::batch::{Batch, Carried, Column};
@@ -21,7 +26,9 @@ use clinker_plan::schema::SortKey;
 use clinker_plan::{Node, Slot, Value};
 
 use self::array_store::ArrayStore;
-use self::partition::{Layout, Results};
+use self::collection::collects;
+use self::layout::Layout;
+use self::partition::{Results, moving_frame};
 use super::transform::TransformStage;
 use crate::eval::{Piece, Report, Script, Selection, blend};
 use crate::grouping::{Ordered, Ordinals, Partitions, Passes, screen_keys};
@@ -35,8 +42,8 @@ pub struct WindowStage<'r> {
     window: &'r Window,
     transform: TransformStage<'r>,
     layout: Layout,
-    /// For each call, its argument and its distance.
-    operands: Vec<[Option<Script<'r>>; 2]>,
+    /// The operands of every call, as the layout has them.
+    operands: Vec<Script<'r>>,
     ordinals: Ordinals,
     spool: Spool,
     /// The block and the length of each spooled batch.
@@ -49,7 +56,7 @@ pub struct WindowStage<'r> {
 
 impl<'r> WindowStage<'r> {
     pub fn new(run: &'r Run<'r>, node: &'r Node, transform: &'r Transform, window: &'r Window) -> Self {
-        let layout = Layout { keys: window.partition.len(), order: window.order.len() };
+        let layout = Layout::new(window);
         let script = |id: ExprId| Script::values(run, &transform.program.arena, [id].into_iter(), node.place);
         let keys: Vec<Slot> = (0..layout.keys as u32).map(Slot).collect();
         let order = window.order.iter().zip(layout.order_slots()).map(|(key, slot)| SortKey { slot, ..*key });
@@ -59,11 +66,7 @@ impl<'r> WindowStage<'r> {
             window,
             transform: TransformStage::new(run, node, transform),
             layout,
-            operands: window
-                .calls
-                .iter()
-                .map(|call| [call.argument, call.distance].map(|id| id.map(script)))
-                .collect(),
+            operands: window.calls.iter().flat_map(layout::operands).flatten().map(script).collect(),
             ordinals: Ordinals::new(run),
             spool: Spool::new(&run.memory),
             lengths: Mutex::default(),
@@ -90,10 +93,10 @@ impl<'r> WindowStage<'r> {
             .map(|key| batch.columns.get(key.slot.index()).map_or(nulls.clone(), of_members));
         columns.extend(order);
         columns.push(if input == 0 { self.ordinals.column(flow, batch.len()) } else { nulls.clone() });
-        for script in self.operands.iter().flatten() {
-            match script.as_ref().filter(|_| is_member) {
-                Some(script) => columns.extend(operand(script, batch, flow.worker())?),
-                None => columns.extend([nulls.clone(), nulls.clone()]),
+        for script in &self.operands {
+            match is_member {
+                true => columns.extend(operand(script, batch, flow.worker())?),
+                false => columns.extend([nulls.clone(), nulls.clone()]),
             }
         }
         Ok(Batch { columns, carried: Carried::default(), origins: batch.origins.clone() })
@@ -106,7 +109,7 @@ impl<'r> WindowStage<'r> {
         let all = Selection::all(batch.len());
         screen_keys(&batch, self.run.plan.input_schema(self.node), keys, &all, self.node.place, &mut unkeyed);
         for (call, pair) in self.window.calls.iter().zip(results.chunks_mut(2)) {
-            if functions::collects(call.function) {
+            if collects(call.function) {
                 pair[0] = self.array_store.fetch(&pair[0])?;
             }
         }
@@ -140,7 +143,7 @@ impl Stage for WindowStage<'_> {
         if self.passes.next() > 0 {
             return Ok(None);
         }
-        let (run, node, window, layout) = (self.run, self.node, self.window, self.layout);
+        let (run, node, window, layout) = (self.run, self.node, self.window, &self.layout);
         let results =
             Results { run, node, window, layout, array_store: &self.array_store, out: &self.results };
         self.partitions.feed(move |stretch, flow| results.compute(stretch, flow)).map(Some)
@@ -150,11 +153,25 @@ impl Stage for WindowStage<'_> {
         let (mut lengths, mut results) =
             (std::mem::take(&mut *lock(&self.lengths)), self.results.rereader()?);
         lengths.sort_by_key(|&(block, _)| block);
-        let job = move |(spooled, (_, len)): (clinker_columns::memory::SpooledBatch, _)| {
+        // Where each row has an array of its own, a batch is cut to what the sorter brings back at a time.
+        let is_heavy = (self.window.calls.iter())
+            .any(|call| collects(call.function) && moving_frame(self.window, call.function).is_some());
+        let mut batches = (self.spool.drain().into_iter().zip(lengths))
+            .map(|(spooled, (_, len))| (Arc::new(spooled), 0..len))
+            .peekable();
+        let mut next = move || {
+            let Some((spooled, rest)) = batches.peek_mut() else { return Ok(None) };
+            let len = if is_heavy { results.loaded()?.min(rest.len()) } else { rest.len() };
+            let (spooled, rows) = (spooled.clone(), rest.start..rest.start + len);
+            rest.start += len;
+            batches.next_if(|(_, rest)| Range::is_empty(rest));
             let results = results.next_columns(len)?;
-            Ok(Box::new(move |flow: &mut Flow<'_>| self.resume(spooled.read()?, results, flow)) as Job<'_>)
+            Ok(Some(Box::new(move |flow: &mut Flow<'_>| {
+                let rows: Vec<u32> = rows.map(|row| row as u32).collect();
+                self.resume(spooled.read()?.keep(&rows), results, flow)
+            }) as Job<'_>))
         };
-        Ok(Some(Box::new(self.spool.drain().into_iter().zip(lengths).map(job))))
+        Ok(Some(Box::new(std::iter::from_fn(move || next().transpose()))))
     }
 
     fn finish(&self) -> Result<()> {

@@ -1,47 +1,25 @@
 //! Computes the results of a window's calls for the rows of some whole partitions.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
-use clinker_columns::batch::{Batch, Carried, Column, ColumnBuilder, column_of_numbers, number};
+use clinker_columns::batch::{Batch, Carried, Column, column_of_numbers, number};
 use clinker_columns::error::Result;
-use clinker_plan::operators::{Window, WindowFunction};
-use clinker_plan::{Cell, Node, Slot, Value};
-use clinker_semantics::fault::{Fault, Outcome};
-use clinker_semantics::scalar::type_name;
+use clinker_plan::operators::{Window, WindowFrame, WindowFunction};
+use clinker_plan::{Node, Value};
 
 use super::array_store::ArrayStore;
-use super::functions::{Fold, collects};
-use crate::eval::{self, blend};
+use super::collection::{Collection, collects};
+use super::functions::Fold;
+use super::layout::{Arguments, Layout, Operand, Pair, PairBuilder};
+use super::positions::{bucket, neighbours};
+use super::sliding::SlidingFold;
 use crate::grouping::{Keys, Ordered, Piece, Stretch, check_collected};
 use crate::run::Run;
 use crate::scheduler::Flow;
 
-/// Values, and their faults.
-type Pair = [Arc<Column>; 2];
-
-/// The columns of a row in a partition: its keys, its sort fields, its ordinal, and for each call a [`Pair`] for the
-/// argument and one for the distance. A row of another source has no ordinal, since it needs no results.
-#[derive(Clone, Copy)]
-pub struct Layout {
-    pub keys: usize,
-    pub order: usize,
-}
-
-impl Layout {
-    pub fn order_slots(self) -> impl Iterator<Item = Slot> {
-        (self.keys as u32..(self.keys + self.order) as u32).map(Slot)
-    }
-
-    fn ordinals(self, batch: &Batch) -> &Column {
-        &batch.columns[self.keys + self.order]
-    }
-
-    /// The argument, its fault, the distance, and its fault.
-    fn operands(self, batch: &Batch, call: usize) -> [&Column; 4] {
-        [0, 1, 2, 3].map(|index| &*batch.columns[self.keys + self.order + 1 + 4 * call + index])
-    }
-}
+/// Where each row has an array of its own, results are sent on once the arrays weigh this much.
+const ARRAY_BYTES: usize = 1 << 20;
 
 /// Computes a window's calls, and sends their results to be sorted back into arrival order.
 #[derive(Clone, Copy)]
@@ -49,119 +27,178 @@ pub struct Results<'a> {
     pub run: &'a Run<'a>,
     pub node: &'a Node,
     pub window: &'a Window,
-    pub layout: Layout,
+    pub layout: &'a Layout,
     pub array_store: &'a ArrayStore,
     pub out: &'a Ordered,
 }
 
 /// What a call keeps from one piece to the next.
-enum CallState {
+enum CallState<'a> {
     /// The call's one result for each partition.
     Whole(Pair),
     Running(Fold),
+    Sliding(WindowFrame, Box<SlidingFold<'a>>),
     /// The sort key of the row before, and that row's rank.
     Ranking(Vec<u8>, u64),
-    Positional,
+    Stateless,
 }
 
-#[derive(Default)]
-struct PairBuilder([ColumnBuilder; 2]);
-
-impl PairBuilder {
-    fn push(&mut self, outcome: Outcome<Value>) {
-        let pair = outcome.map_or_else(|fault| [Value::Null, fault.to_value()], |value| [value, Value::Null]);
-        self.0.iter_mut().zip(&pair).for_each(|(builder, value)| builder.push(value.into()));
-    }
-
-    fn finish(self) -> Pair {
-        self.0.map(|builder| Arc::new(builder.finish()))
-    }
+/// A `collect` or a `distinct` whose frame moves.
+struct SlidingArray<'a> {
+    call: usize,
+    frame: WindowFrame,
+    arguments: Arguments<'a>,
+    collection: Collection,
+    /// Where the latest frame ended.
+    end: usize,
+    results: PairBuilder,
 }
 
-impl Results<'_> {
-    pub fn compute(self, stretch: &Stretch, flow: &mut Flow<'_>) -> Result<()> {
-        let mut states = self.states(stretch)?;
+/// What a call that has one result for a whole partition has made of its rows so far.
+enum Accumulator {
+    Fold(Fold),
+    Array(Collection),
+}
+
+/// The frame of a call of `function`, if that differs from row to row.
+pub fn moving_frame(window: &Window, function: WindowFunction) -> Option<WindowFrame> {
+    window.frame.filter(|frame| function.follows_frame() && !frame.is_unbounded())
+}
+
+impl<'a> Results<'a> {
+    pub fn compute(self, stretch: &'a Stretch, flow: &mut Flow<'_>) -> Result<()> {
+        let (mut states, mut arrays) = self.states(stretch);
+        self.fold_partitions(stretch, &mut states)?;
         for piece in stretch.pieces() {
             let piece = piece?;
             let mut columns = Vec::new();
             for (call, state) in states.iter_mut().enumerate() {
                 columns.extend(self.results(call, state, &piece, stretch)?);
             }
-            let ordinals = self.layout.ordinals(&piece.batch);
-            let askers: Vec<u32> =
-                (0..ordinals.len() as u32).filter(|&row| !ordinals.is_null(row as usize)).collect();
             let results =
                 Batch { columns, carried: Carried::default(), origins: piece.batch.origins.clone() };
-            self.out.push(&results.keep(&askers), flow, |at| [number(ordinals, askers[at] as usize)])?;
+            let ordinals = self.layout.ordinals(&piece.batch);
+            let mut start = 0;
+            while start < results.len() {
+                let end = self.collect_from(start, &mut arrays, &piece, stretch)?;
+                let askers: Vec<u32> =
+                    (start as u32..end as u32).filter(|&row| !ordinals.is_null(row as usize)).collect();
+                let mut part = results.clone().keep(&askers);
+                for array in &mut arrays {
+                    let pair = std::mem::take(&mut array.results).finish();
+                    part.columns[2 * array.call..][..2].clone_from_slice(&pair);
+                }
+                self.out.push(&part, flow, |at| [number(ordinals, askers[at] as usize)])?;
+                start = end;
+            }
         }
         Ok(())
     }
 
-    /// Takes a first look at the rows, for the calls that have one result for a whole partition.
-    fn states(self, stretch: &Stretch) -> Result<Vec<CallState>> {
-        use WindowFunction::*;
-        let (mut states, mut folds) = (Vec::new(), Vec::new());
-        for (index, call) in self.window.calls.iter().enumerate() {
-            states.push(match call.function {
-                CumulativeSum => CallState::Running(Fold::new(call.function)),
-                Rank | DenseRank => CallState::Ranking(Vec::new(), 0),
-                Lag | Lead | RowNumber => CallState::Positional,
-                function => {
-                    folds.push((index, function, Fold::new(function), PairBuilder::default()));
-                    CallState::Positional
+    fn states(self, stretch: &'a Stretch) -> (Vec<CallState<'a>>, Vec<SlidingArray<'a>>) {
+        let mut arrays = Vec::new();
+        let states =
+            self.window.calls.iter().map(|call| call.function).enumerate().map(|(call, function)| {
+                let arguments = Arguments::new(stretch, self.layout, call);
+                match moving_frame(self.window, function) {
+                    Some(frame) if collects(function) => {
+                        let (collection, results) =
+                            (Collection::new(function, frame.preceding.is_some()), PairBuilder::default());
+                        arrays.push(SlidingArray { call, frame, arguments, collection, end: 0, results });
+                        CallState::Stateless
+                    }
+                    Some(frame) => CallState::Sliding(
+                        frame,
+                        Box::new(SlidingFold::new(Fold::new(function, true), arguments)),
+                    ),
+                    None if function.is_running() => CallState::Running(Fold::new(function, false)),
+                    None if matches!(function, WindowFunction::Rank | WindowFunction::DenseRank) => {
+                        CallState::Ranking(Vec::new(), 0)
+                    }
+                    None => CallState::Stateless,
                 }
             });
-        }
+        (states.collect(), arrays)
+    }
+
+    /// Takes a first look at the rows, for the calls that have one result for a whole partition.
+    fn fold_partitions(self, stretch: &Stretch, states: &mut [CallState<'_>]) -> Result<()> {
+        let begin = |function| match collects(function) {
+            true => Accumulator::Array(Collection::new(function, false)),
+            false => Accumulator::Fold(Fold::new(function, self.window.frame.is_some())),
+        };
+        let functions = self.window.calls.iter().map(|call| call.function).enumerate();
+        let mut folds: Vec<_> = functions
+            .filter(|&(_, function)| {
+                !function.needs_position() && moving_frame(self.window, function).is_none()
+            })
+            .map(|(call, function)| (call, function, begin(function), PairBuilder::default()))
+            .collect();
         for piece in stretch.pieces().take(if folds.is_empty() { 0 } else { usize::MAX }) {
             let piece = piece?;
             let ordinals = self.layout.ordinals(&piece.batch);
-            for (call, function, fold, results) in &mut folds {
-                let [values, faults, ..] = self.layout.operands(&piece.batch, *call);
+            for (call, function, accumulator, results) in &mut folds {
+                let [values, faults] = self.layout.pair(&piece.batch, *call, Operand::Argument);
                 for (row, position, group) in piece.rows() {
-                    if self.window.on.is_none() || ordinals.is_null(row) {
-                        fold.add(values.cell(row), faults.cell(row));
-                        check_collected(self.run, self.node, fold.weight)?;
+                    match accumulator {
+                        _ if self.window.on.is_some() && !ordinals.is_null(row) => {}
+                        Accumulator::Fold(fold) => fold.add(values.cell(row), faults.cell(row)),
+                        Accumulator::Array(collection) => {
+                            collection.add(position, values.cell(row), faults.cell(row));
+                            check_collected(self.run, self.node, collection.weight)?;
+                        }
                     }
                     if position + 1 == stretch.rows(group).end {
-                        results.push(match std::mem::replace(fold, Fold::new(*function)).result() {
-                            Ok(array) if collects(*function) => Ok(self.array_store.store(array)?),
-                            other => other,
+                        results.push(match std::mem::replace(accumulator, begin(*function)) {
+                            Accumulator::Fold(fold) => fold.result(),
+                            Accumulator::Array(collection) => match collection.result() {
+                                Ok(array) => Ok(self.array_store.store(array)?),
+                                failed => failed,
+                            },
                         });
                     }
                 }
             }
         }
         folds.into_iter().for_each(|(call, .., results)| states[call] = CallState::Whole(results.finish()));
-        Ok(states)
+        Ok(())
     }
 
+    /// A call's results for the rows of `piece`. They are null for a [`SlidingArray`].
     fn results(
         self,
         call: usize,
-        state: &mut CallState,
+        state: &mut CallState<'_>,
         piece: &Piece<'_>,
         stretch: &Stretch,
     ) -> Result<Pair> {
         let function = self.window.calls[call].function;
+        let [values, faults] = self.layout.pair(&piece.batch, call, Operand::Argument);
         // Each row, and how many come before it in its partition.
         let rows =
             piece.rows().map(|(row, position, group)| (row, (position - stretch.rows(group).start) as u64));
-        let faultless = |column| [column, Column::constant(Value::Null, piece.groups.len())].map(Arc::new);
-        Ok(match state {
-            CallState::Whole(pair) => pair.each_ref().map(|column| Arc::new(column.take(&piece.groups))),
-            CallState::Running(fold) => {
-                let ([values, faults, ..], mut results) =
-                    (self.layout.operands(&piece.batch, call), PairBuilder::default());
+        let nulls = || Column::constant(Value::Null, piece.groups.len());
+        let faultless = |column| [column, nulls()].map(Arc::new);
+        let mut results = PairBuilder::default();
+        Ok(match (state, function) {
+            (CallState::Whole(pair), _) => pair.each_ref().map(|column| Arc::new(column.take(&piece.groups))),
+            (CallState::Running(fold), _) => {
                 for (row, before) in rows {
                     if before == 0 {
-                        *fold = Fold::new(function);
+                        *fold = Fold::new(function, false);
                     }
                     fold.add(values.cell(row), faults.cell(row));
                     results.push(fold.result());
                 }
                 results.finish()
             }
-            CallState::Ranking(previous, rank) => {
+            (CallState::Sliding(frame, fold), _) => {
+                for (_, position, group) in piece.rows() {
+                    results.push(fold.over(frame.around(position, stretch.rows(group)))?);
+                }
+                results.finish()
+            }
+            (CallState::Ranking(previous, rank), _) => {
                 let keys = Keys::of_slots(&piece.batch, self.layout.order_slots());
                 faultless(column_of_numbers(rows.map(|(row, before)| {
                     if before == 0 || previous != keys.get(row) {
@@ -172,60 +209,47 @@ impl Results<'_> {
                     *rank
                 })))
             }
-            CallState::Positional if function == WindowFunction::RowNumber => {
+            (_, WindowFunction::RowNumber) => {
                 faultless(column_of_numbers(rows.map(|(_, before)| before + 1)))
             }
-            CallState::Positional => {
-                self.neighbours(call, function == WindowFunction::Lead, piece, stretch)?
+            (_, WindowFunction::Ntile) => faultless(column_of_numbers(rows.map(|(row, before)| {
+                bucket(before, stretch.rows(piece.groups[row] as usize).len() as u64, number(&values, row))
+            }))),
+            (_, WindowFunction::Lag | WindowFunction::Lead) => {
+                neighbours(self.layout, call, function == WindowFunction::Lead, piece, stretch)?
             }
+            (CallState::Stateless, _) => faultless(nulls()),
         })
     }
 
-    /// `lag` and `lead`. Each piece that some row looks into is read once.
-    fn neighbours(self, call: usize, ahead: bool, piece: &Piece<'_>, stretch: &Stretch) -> Result<Pair> {
-        let [.., distances, distance_faults] = self.layout.operands(&piece.batch, call);
-        let mut wanted = BTreeMap::<usize, (Vec<u32>, Vec<usize>)>::new();
-        let (mut failed, mut faults) = (Vec::new(), Vec::new());
-        for (row, position, group) in piece.rows() {
-            match distance(distances.cell(row), distance_faults.cell(row)) {
-                Ok(distance) => {
-                    let target =
-                        if ahead { position.checked_add(distance) } else { position.checked_sub(distance) };
-                    if let Some(target) = target.filter(|target| stretch.rows(group).contains(target)) {
-                        let (rows, targets) = wanted.entry(stretch.piece_at(target)).or_default();
-                        rows.push(row as u32);
-                        targets.push(target);
-                    }
-                }
-                Err(fault) => {
-                    failed.push(row as u32);
-                    faults.push(fault.to_value());
-                }
+    /// Makes the arrays of the rows of `piece` from `start` on, until they are heavy. Returns the row that is next.
+    fn collect_from(
+        self,
+        start: usize,
+        arrays: &mut [SlidingArray<'_>],
+        piece: &Piece<'_>,
+        stretch: &Stretch,
+    ) -> Result<usize> {
+        let (mut row, mut bytes) = (if arrays.is_empty() { piece.groups.len() } else { start }, 0);
+        while row < piece.groups.len() && bytes < ARRAY_BYTES {
+            for array in &mut *arrays {
+                let frame = array.frame.around(piece.start + row, stretch.rows(piece.groups[row] as usize));
+                self.slide(array, frame)?;
+                bytes += array.collection.weight;
             }
+            row += 1;
         }
-        let faults = eval::Piece { positions: failed, column: Arc::new(faults.into_iter().collect()) };
-        let mut parts = [Vec::new(), vec![faults]];
-        for (index, (positions, targets)) in wanted {
-            let other = (index != stretch.piece_at(piece.start)).then(|| stretch.piece(index)).transpose()?;
-            let holder = other.as_ref().unwrap_or(piece);
-            let picks: Vec<_> = targets.iter().map(|target| (0, (target - holder.start) as u32)).collect();
-            for (parts, column) in parts.iter_mut().zip(self.layout.operands(&holder.batch, call)) {
-                let column = Arc::new(Column::gather(&[column], &picks));
-                parts.push(eval::Piece { positions: positions.clone(), column });
-            }
-        }
-        Ok(parts.map(|parts| blend(piece.groups.len(), parts)))
+        Ok(row)
     }
-}
 
-fn distance(cell: Cell<'_>, fault: Cell<'_>) -> Outcome<usize> {
-    match (cell, Fault::from_cell(fault)) {
-        (_, Some(fault)) => Err(fault),
-        (Cell::Null, _) => Ok(1),
-        (Cell::Int(distance), _) => Ok(usize::try_from(distance.max(0)).unwrap_or(usize::MAX)),
-        _ => Err(Fault::new(format!(
-            "the distance of `lag` or `lead` must be an int, but is {}",
-            type_name(cell)
-        ))),
+    fn slide(self, array: &mut SlidingArray<'_>, frame: Range<usize>) -> Result<()> {
+        array.collection.start_at(frame.start);
+        for position in std::mem::replace(&mut array.end, frame.end)..frame.end {
+            let (value, fault) = array.arguments.at(position)?;
+            array.collection.add(position, value, fault);
+            check_collected(self.run, self.node, array.collection.weight)?;
+        }
+        array.results.push(array.collection.result());
+        Ok(())
     }
 }
