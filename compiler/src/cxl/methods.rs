@@ -133,6 +133,9 @@ impl<'c> Checker<'c, '_> {
                 if sound {
                     self.check_time_call(method, receiver, name.span, arguments, &types);
                 }
+                if let (true, Builtin::NullIf, [other]) = (sound, method, arguments) {
+                    self.require_comparable(receiver, (tree.span(*other), types[0]));
+                }
                 let ty = sound.then(|| self.result(method, receiver, arguments, &types));
                 ty.flatten().map(|ty| (Step::Method(method, values), ty))
             }

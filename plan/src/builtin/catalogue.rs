@@ -111,6 +111,30 @@ builtins! {
     /// if there is nothing to give.
     Capture: String.capture(pattern: Pattern, group: Int optional) -> String,
         [r#""AB-12".capture("-(\d+)", 1)"# => r#""12""#, r#""AB".capture("\d")"# => "null"];
+    /// What group number `group` of `pattern` took in each match, or else each whole match. An element is null
+    /// where the group took no part.
+    FindAll: String.find_all(pattern: Pattern, group: Int optional) -> Strings,
+        [r#""7 of 12".find_all("\d+")"# => r#"["7","12"]"#, r#""5kg 3".find_all("\d(kg)?", 1)"# => r#"["kg",null]"#,
+         r#""none".find_all("\d")"# => "[]"];
+    /// The text with `to` for each match of `pattern`. There `$0` is the match, `$1` to `$9` are its groups, and
+    /// `\$` is a dollar sign.
+    ReplaceRegex: String.replace_regex(pattern: Pattern, to: String) -> String,
+        [r#""Lovelace, Ada".replace_regex("(\w+), (\w+)", "$2 $1")"# => r#""Ada Lovelace""#,
+         r#""5 or 7".replace_regex("(\d)", "\$$10")"# => r#""$50 or $70""#];
+    /// Where `part` first occurs in the text, counted from 0. Null if it does not.
+    IndexOf: String.index_of(part: String) -> Int,
+        [r#""café noir".index_of("no")"# => "5", r#""café".index_of("x")"# => "null"];
+    /// One piece of what `split(separator)` gives: 0 is the first, and -1 the last. Null if there are too few.
+    SplitPart: String.split_part(separator: String, index: Int) -> String,
+        [r#""a/b/c".split_part("/", -1)"# => r#""c""#, r#""a/b".split_part("/", 2)"# => "null"];
+    /// The text with each word in small letters but for its first. Digits and apostrophes do not end a word.
+    Title: String.title() -> String, [r#""anne-marie D'ARCY, 3RD".title()"# => r#""Anne-Marie D'arcy, 3rd""#];
+    /// The text without the accents that Unicode can take off a letter. Letters such as `ø` and `ß` have none.
+    Unaccent: String.unaccent() -> String, [r#""Crème brûlée på Ærø".unaccent()"# => r#""Creme brulee pa Ærø""#];
+    /// The text with all but its last `keep` characters hidden by the first of `fill`, or by `*`. A text of no more
+    /// than `keep` characters is hidden whole.
+    Mask: String.mask(keep: Int optional, fill: String optional) -> String,
+        [r#""DE4412345".mask(3)"# => r#""******345""#, r#""123".mask(4, "x")"# => r#""xxx""#];
 }
 "File paths" {
     /// The last part of a path whose parts are separated by `/`. No path method looks at the disk.
@@ -338,6 +362,9 @@ builtins! {
     TypeOf: Any.type_of() -> String, ["(null ?? 1).type_of()" => r#""int""#, "null.type_of()" => r#""null""#];
     /// `fallback` in place of null. Unlike `??`, it evaluates `fallback` in any case. It catches no error.
     Catch: Any.catch(fallback: Any) -> Either, [r#""x".try_int().catch(0)"# => "0"];
+    /// Null if the value equals `other`, as `==` has it, and otherwise the value.
+    NullIf: Any.null_if(other: Any) -> Receiver,
+        [r#""n/a".null_if("n/a")"# => "null", "7.null_if(0)" => "7", "7.null_if(null)" => "7"];
     /// The value itself, which is also logged at level `trace`, after `label`.
     Debug: Any.debug(label: String optional) -> Receiver, [r#"3.debug("count") + 1"# => "4"];
 }

@@ -75,6 +75,55 @@ impl Pattern {
         self.regex.captures_read(&mut self.groups, text)?;
         self.groups.get(group).map(|(start, end)| &text[start..end])
     }
+
+    /// What `group` took in each match.
+    pub fn capture_all<'t>(&mut self, text: &'t str, group: usize) -> impl Iterator<Item = Option<&'t str>> {
+        let Self { regex, groups } = self;
+        let regex = &*regex;
+        regex.find_iter(text).map(move |found| {
+            if group == 0 {
+                return Some(found.as_str());
+            }
+            regex.captures_read_at(groups, text, found.start())?;
+            groups.get(group).map(|(start, end)| &text[start..end])
+        })
+    }
+
+    /// Appends `text` with `template` in place of each match. It stops early once `out` is longer than any string may be.
+    pub fn replace_all(&mut self, text: &str, template: &str, out: &mut String) {
+        let (has_groups, mut copied) = (template.contains('$'), 0);
+        for found in self.regex.find_iter(text) {
+            out.push_str(&text[copied..found.start()]);
+            copied = found.end();
+            if has_groups {
+                self.regex.captures_read_at(&mut self.groups, text, found.start());
+                expand(template, |group| self.groups.get(group).map(|(start, end)| &text[start..end]), out);
+            } else {
+                out.push_str(template);
+            }
+            if out.len() > super::MAX_TEXT_BYTES {
+                return;
+            }
+        }
+        out.push_str(&text[copied..]);
+    }
+}
+
+/// Appends `template`, in which `$` and one digit stand for a group, and `\$` for a dollar sign.
+fn expand<'t>(mut template: &str, group: impl Fn(usize) -> Option<&'t str>, out: &mut String) {
+    while let Some((before, after)) = template.split_once('$')
+        && out.len() <= super::MAX_TEXT_BYTES
+    {
+        template = after;
+        match (before.strip_suffix('\\'), after.bytes().next()) {
+            (None, Some(digit @ b'0'..=b'9')) => {
+                out.extend([before, group(usize::from(digit - b'0')).unwrap_or_default()]);
+                template = &after[1..];
+            }
+            (unescaped, _) => out.extend([unescaped.unwrap_or(before), "$"]),
+        }
+    }
+    out.push_str(template);
 }
 
 /// What has been compiled, by its text.

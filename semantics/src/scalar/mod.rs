@@ -4,6 +4,7 @@
 //! A result borrows from its operands or from a [`Scratch`], so only a new array or map allocates.
 
 mod arguments;
+mod cleanup;
 mod compiled;
 pub mod container;
 mod convert;
@@ -134,6 +135,26 @@ fn apply<'a>(builtin: Builtin, call: Arguments<'a, '_>, scratch: &'a mut Scratch
             let (text, group) = (string()?, call.optional_int(1)?.unwrap_or(0).max(0));
             Cell::String(compiled.pattern(call.text(0)?)?.capture(text, group as usize).ok_or(NoValue::Null)?)
         }
+        B::FindAll => {
+            let (text, group) = (string()?, call.optional_int(1)?.unwrap_or(0).max(0));
+            let found = compiled.pattern(call.text(0)?)?.capture_all(text, group as usize);
+            out.container(found.map(Value::from).collect::<Vec<_>>())
+        }
+        B::ReplaceRegex => {
+            let (text, to) = (string()?, call.text(1)?);
+            let pattern = compiled.pattern(call.text(0)?)?;
+            out.written(|out| pattern.replace_all(text, to, out))?
+        }
+        B::IndexOf => cleanup::index_of(string()?, call.text(0)?).map_or(Cell::Null, Cell::Int),
+        B::SplitPart => {
+            cleanup::split_part(string()?, call.text(0)?, call.int(1)?).map_or(Cell::Null, Cell::String)
+        }
+        B::Title => string().map(|text| out.written(|out| cleanup::title(text, out)))??,
+        B::Unaccent => string().map(|text| out.written(|out| cleanup::unaccent(text, out)))??,
+        B::Mask => {
+            let (text, keep, fill) = (string()?, call.optional_int(0)?, call.optional_text(1)?);
+            out.written(|out| cleanup::mask(text, keep, fill, out))?
+        }
 
         B::FileName => text::of_path(string()?, Path::file_name),
         B::FileStem => text::of_path(string()?, Path::file_stem),
@@ -232,7 +253,8 @@ fn apply<'a>(builtin: Builtin, call: Arguments<'a, '_>, scratch: &'a mut Scratch
         B::IsEmpty => Cell::Bool(container::is_empty(this)),
         B::TypeOf => Cell::String(type_name(this)),
         B::Catch if matches!(this, Cell::Null) => call.get(0),
-        B::Catch | B::Debug => this,
+        B::NullIf if operators::equal(this, call.get(0))? => Cell::Null,
+        B::Catch | B::NullIf | B::Debug => this,
 
         B::Map | B::Filter | B::FindItem | B::Any | B::FlatMap => {
             unreachable!("a plan calls these with a closure, and `container::Fold` defines them")
