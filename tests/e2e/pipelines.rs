@@ -9,12 +9,13 @@ use crate::job::{Job, Outcome, check_all};
 
 /// Each keeps the columns `id`, `key`, `tag` and `value`, and most fail on some rows. `IT` is the node's name, and
 /// `A` and `B` are earlier outputs.
-const NODES: [&str; 20] = [
+const NODES: [&str; 24] = [
     "transform, input: A, config: { cxl: 'emit value = 100 / value' }",
     "transform, input: A, config: { cxl: 'filter id % 5 > 0 emit key = $source.row % 11' }",
     "transform, input: A, config: { cxl: 'emit each part in tag.split(\" \") outer { emit tag = part.to_string() }' }",
     "transform, input: A, config: { cxl: 'let seen = 1000 / value + id % 9 distinct by seen' }",
     "transform, input: A, config: { analytic_window: { group_by: [key], sort_by: [value] }, cxl: 'emit value = $window.rank() / ($window.lag(1).value ?? 1)' }",
+    "transform, input: A, config: { analytic_window: { group_by: [key], sort_by: [value], frame: { preceding: 3, following: 1 } }, cxl: 'emit value = $window.max(60 / value) + $window.distinct(tag).length()' }",
     "merge, inputs: [A, B]",
     "route, input: A, config: { conditions: { some: '10 / value > 1' }, default: rest }",
     "aggregate, input: A, config: { group_by: [key, tag], scope: document, cxl: 'emit id = min(id) emit value = sum(60 / value)' }",
@@ -28,6 +29,9 @@ const NODES: [&str; 20] = [
     "sort, input: A, config: { order_by: [tag, { field: value, order: desc }] }",
     "sort, input: A, config: { order_by: [{ field: key, null_order: first }], limit: 50 }",
     "transform, input: A, config: { cxl: 'distinct by tag, value' }",
+    "combine, input: { l: A, r: B }, config: { where: 'l.key == r.key and r.value <= l.value', order_by: [{ field: r.value, order: desc }], cxl: 'emit l.* emit id = r.id' }",
+    "combine, input: { l: A, r: B }, config: { where: 'l.id == 60 / r.value', keep_unmatched: true, cxl: 'emit r.* emit value = (l.value ?? 9) / r.key' }",
+    "combine, input: { l: A, r: B }, config: { where: 'l.key == r.value and 10 / r.key > l.value', match: anti }",
     "reshape, input: A, config: { partition_by: [key], order_by: [value], rules: [{ name: one, when: 'id % 7 == 0', mutate: { set: { value: '9 / value' } } }, { name: two, when: 'id % 30 == 0', mutate: { set: { value: '1' } } }, { name: new, when: 'value > 6', synthesize: { copy_from: trigger, overrides: { key: '3' } } }] }",
     "cull, input: A, config: { partition_by: [key], order_by: [{ field: id, order: desc }], removed_to: rest, rules: [{ name: odd, drop_group_when: 'sum(8 / value) % 2 == 1' }] }",
 ];

@@ -8,13 +8,15 @@ use crate::job::{Job, check_all};
 
 /// Each reads `INPUT`, and gives the columns `k`, `x` and `y`. Each `EXPR` is a random expression, and `ONE` a
 /// random one of the words that follow it in brackets.
-const NODES: [&str; 8] = [
+const NODES: [&str; 9] = [
     r#"type: transform, input: INPUT, config: { cxl: "use m\nlet z = EXPR\nemit x = m.pick(z, EXPR)\nemit y = z" }"#,
     r#"type: transform, input: INPUT, config: { cxl: "emit each e in [1] { emit x = EXPR }\nemit y = EXPR\nemit each e in [y] { emit x = e ?? 1 }\nemit x = 0" }"#,
     r#"type: transform, input: INPUT, config: { declares: [{ name: NAME, scope: pipeline, type: int, default: 0 }],
         cxl: "emit y = $pipeline.NAME\nemit $pipeline.NAME = EXPR" }"#,
     r#"type: transform, input: INPUT, config: { analytic_window: { group_by: [k] },
         cxl: "emit x = $window.ONE(sum cumulative_sum avg min max)(EXPR)\nemit y = $window.lag(1).x" }"#,
+    r#"type: transform, input: INPUT, config: { analytic_window: { group_by: [k], frame: { preceding: 1 } },
+        cxl: "emit x = $window.ONE(sum avg min fill_down cumulative_max)(EXPR)\nemit y = $window.lag(1, EXPR).x" }"#,
     r#"type: aggregate, input: INPUT, config: { group_by: [k],
         cxl: "emit x = ONE(sum avg min max count)(EXPR)\nemit y = weighted_avg(EXPR, EXPR)" }"#,
     r#"type: combine, input: { a: INPUT, b: n0 }, config: { where: a.k == b.k, cxl: "emit k = a.k\nemit x = a.x ?? b.y\nemit y = b.x" }"#,
