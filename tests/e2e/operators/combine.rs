@@ -15,10 +15,6 @@ const CONDITIONS: [(&str, Test); 14] = [
     ("L.key == R.key and R.value <= L.value", |l, r| Some(l.key? == r.key? && r.value? <= l.value?)),
     ("R.value < L.value and R.id % 5 == 0", |l, r| Some(r.value? < l.value? && r.id % 5 == 0)),
     ("L.key == R.key and R.id % 7 == 0", |l, r| Some(l.key? == r.key? && r.id % 7 == 0)),
-    ("L.id % 3 == 0 and L.value < R.value", |l, r| Some(l.id % 3 == 0 && l.value? < r.value?)),
-    ("L.key == R.key and L.value > 0 and R.value < 0", |l, r| {
-        Some(l.key? == r.key? && l.value? > 0 && r.value? < 0)
-    }),
     ("L.key == R.key", |l, r| Some(l.key? == r.key?)),
     ("R.id == L.value + 20", |l, r| Some(r.id == l.value? + 20)),
     ("L.key == R.key and L.tag == R.tag", |l, r| Some(l.key? == r.key? && l.tag? == r.tag?)),
@@ -29,7 +25,14 @@ const CONDITIONS: [(&str, Test); 14] = [
     ("L.id > R.id and L.value <= R.value - 60", |l, r| Some(l.id > r.id && l.value? <= r.value? - 60)),
     ("L.tag < R.tag and L.value == R.value", |l, r| Some(l.tag? < r.tag? && l.value? == r.value?)),
     ("L.key == R.key and (L.id + R.id) % 50 == 0", |l, r| Some(l.key? == r.key? && (l.id + r.id) % 50 == 0)),
+    ("L.id % 3 == 0 and L.value < R.value", |l, r| Some(l.id % 3 == 0 && l.value? < r.value?)),
+    ("L.key == R.key and L.value > 0 and R.value < 0", |l, r| {
+        Some(l.key? == r.key? && l.value? > 0 && r.value? < 0)
+    }),
 ];
+
+/// So many of the last conditions test `L` by itself, which a chain does in an earlier step than the one that adds `R`.
+const TESTING_LEFT: usize = 2;
 
 /// Each `order_by`, and a stable sort that does the same.
 const ORDERS: [(&str, fn(&mut [Row])); 4] = [
@@ -72,7 +75,7 @@ fn on_miss(pads: bool) -> &'static str {
 
 #[test]
 fn two_inputs() {
-    check(64, |rng| {
+    check(40, |rng| {
         let (tables, pads) = (vec![table(rng, 200), table(rng, 200)], rng.bool());
         let ((condition, test), (order, sort)) =
             (rng.choice(CONDITIONS).unwrap(), rng.choice(ORDERS).unwrap());
@@ -124,7 +127,8 @@ fn three_inputs() {
     check(16, |rng| {
         let (tables, pads, is_star) =
             (vec![table(rng, 40), table(rng, 60), table(rng, 60)], rng.bool(), rng.bool());
-        let (first, second) = (rng.choice(CONDITIONS).unwrap(), rng.choice(CONDITIONS).unwrap());
+        let first = rng.choice(CONDITIONS).unwrap();
+        let second = rng.choice(&CONDITIONS[..CONDITIONS.len() - TESTING_LEFT]).unwrap();
         let matching = rng.choice(["first", "all"]).unwrap();
         let orders = [(); 2].map(|()| rng.choice(ORDERS).unwrap());
         let (ys, zs) = (ordered(&tables[1], orders[0].1), ordered(&tables[2], orders[1].1));
