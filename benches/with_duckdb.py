@@ -48,7 +48,9 @@ JOBS = {
         max(order_date) AS last_order FROM {ORDERS} GROUP BY 1 ORDER BY 1"""),
     "join": result(f"""SELECT order_id, company, tier, unit_price * qty::INT AS total
         FROM {ORDERS} JOIN {csv("customers.csv", CUSTOMER_COLUMNS)} USING (customer_id)"""),
-    "as_of": result(f"""SELECT order_id, since, list_price FROM {ORDERS} o
+    # DuckDB underestimates the rows of a CSV file, and would then try every pair.
+    "as_of": "SET asof_loop_join_threshold = 0; "
+    + result(f"""SELECT order_id, since, list_price FROM {ORDERS} o
         ASOF LEFT JOIN {csv("prices.csv", PRICE_COLUMNS)} p ON o.sku = p.sku AND o.order_date >= p.since"""),
     "moving_average": result(f"""SELECT order_id, avg(qty) OVER (PARTITION BY region ORDER BY order_date, order_id
         ROWS 999 PRECEDING) AS usual_qty FROM {ORDERS} ORDER BY order_id"""),

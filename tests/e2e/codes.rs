@@ -34,7 +34,7 @@ fn attempt(explanation: &Explanation, side: Side) -> Outcome {
 #[test]
 fn every_code_of_a_run_is_explained() {
     let code = Regex::new(r#"["\[]([EW]\d{3}[a-z]?)["\]]"#).unwrap();
-    for (name, text) in project_files("runtime/src", ".rs") {
+    for (name, text) in project_files("runtime", ".rs") {
         for found in code.captures_iter(&text) {
             assert!(
                 explain::find(&found[1]).is_some(),
