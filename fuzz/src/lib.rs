@@ -83,7 +83,9 @@ fn values(plan: &Plan, path: &Path, block_bytes: usize) -> Option<Vec<Vec<String
         (Run::new(plan, &options).unwrap(), InputFile::new(NodeId(0), path.into(), "in".into()));
     let NodeKind::Source(source) = &plan.nodes[0].kind else { unreachable!("the source comes first") };
     let mut all = vec![Vec::new(); source.columns.len()];
-    for block in clinker_formats::read(run.reading("rows", source, &file))?.ok()? {
+    let reading = run.reading("rows", source, &file);
+    for block in clinker_formats::read(reading)?.ok()? {
+        let source = reading.settled().source;
         let mut records = block.ok()?().ok()?;
         (0..records.len).for_each(|row| drop((records.as_read)(row)));
         for ((column, raw), values) in source.columns.iter().zip(records.columns).zip(&mut all) {

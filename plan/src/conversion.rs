@@ -20,9 +20,11 @@ pub struct Conversion {
     pub scale: Option<u32>,
     /// The text is digits with no point, and this many of them are the fraction.
     pub implied_decimals: Option<u32>,
-    pub decimal_comma: bool,
-    pub thousands_separator: Option<char>,
+    pub separators: Separators,
     pub null_values: Vec<String>,
+    /// Whether `N/A` and its like are null in a nullable column that is not text.
+    pub usual_nulls: bool,
+    pub medium: Medium,
     /// If set, it converts the values, and the other fields only describe the result.
     pub dialect: Option<Box<crate::dialect::TextDialect>>,
 }
@@ -40,9 +42,10 @@ impl Conversion {
             precision: None,
             scale: None,
             implied_decimals: None,
-            decimal_comma: false,
-            thousands_separator: None,
+            separators: Separators::PLAIN,
             null_values: Vec::new(),
+            usual_nulls: false,
+            medium: Medium::Text,
             dialect: None,
         }
     }
@@ -58,6 +61,55 @@ impl Conversion {
         let (nullable, nullable_elements) = (self.nullable_elements & 1 == 1, self.nullable_elements >> 1);
         Self { ty: self.ty.element(), nullable, nullable_elements, ..self.clone() }
     }
+}
+
+/// The marks inside a number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Separators {
+    pub decimal_comma: bool,
+    /// What groups the digits. A space also stands for U+00A0 and U+202F.
+    pub thousands: Option<char>,
+}
+
+impl Separators {
+    /// A point, and no grouping.
+    pub const PLAIN: Self = Self { decimal_comma: false, thousands: None };
+
+    /// Every convention. Where several explain a file, the earliest is taken.
+    pub const ALL: [Self; 8] = {
+        const fn of(decimal_comma: bool, thousands: char) -> Separators {
+            Separators { decimal_comma, thousands: Some(thousands) }
+        }
+        let ungrouped_comma = Self { decimal_comma: true, thousands: None };
+        let (point, comma) = (false, true);
+        [
+            Self::PLAIN,
+            of(point, ','),
+            of(point, ' '),
+            of(point, '\''),
+            of(comma, '.'),
+            ungrouped_comma,
+            of(comma, ' '),
+            of(comma, '\''),
+        ]
+    };
+
+    /// The source options that declare them, each with its value in YAML.
+    pub fn options(self) -> impl Iterator<Item = (&'static str, String)> {
+        let decimal = self.decimal_comma.then_some(("decimal_separator", ','));
+        let thousands = self.thousands.map(|mark| ("thousands_separator", mark));
+        decimal.into_iter().chain(thousands).map(|(key, mark)| (key, format!("\"{mark}\"")))
+    }
+}
+
+/// Where a value is written, as far as that changes how it may be spelt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Medium {
+    Text,
+    /// A number may end in `+`.
+    FixedWidth,
+    /// A `-` is null in a number column too, since a sheet stores a zero as a number.
+    Sheet,
 }
 
 /// The spellings of a date that a column accepts.
@@ -82,6 +134,13 @@ impl DayOrder {
         let [first, second] = if self == Self::DayFirst { ["%d", "%m"] } else { ["%m", "%d"] };
         let separator = example.chars().find(|character| matches!(character, '/' | '.' | '-')).unwrap_or('/');
         let time = ["", " %H:%M", " %H:%M:%S"][example.matches(':').count().min(2)];
+        let fraction = example.rsplit_once(':').is_some_and(|(_, seconds)| seconds.contains('.'));
+        let time = format!("{time}{}", if fraction { "%.f" } else { "" });
+        let time = match example.to_ascii_uppercase().strip_suffix('M') {
+            Some(rest) if rest.ends_with(" A") || rest.ends_with(" P") => time.replace("%H", "%I") + " %p",
+            Some(_) => time.replace("%H", "%I") + "%p",
+            None => time,
+        };
         format!("{first}{separator}{second}{separator}%Y{time}")
     }
 }

@@ -169,7 +169,10 @@ pub enum OnNoMatch {
 pub struct TextOptions {
     /// The canonical WHATWG name, if one was declared.
     pub encoding: Option<String>,
-    pub skip_rows: u64,
+    /// If it is not declared, a header is sought below any title.
+    pub skip_rows: Option<u64>,
+    /// Whether each file's head settles the separators of its numbers, as none is declared.
+    pub settles_separators: bool,
     pub max_record_bytes: u64,
     /// Whether the file is read exactly as declared, as a job's is: no line is passed over for what it holds, a
     /// short row is padded, and nested JSON is not flattened. Messages then name a job's options.
@@ -178,7 +181,13 @@ pub struct TextOptions {
 
 impl Default for TextOptions {
     fn default() -> Self {
-        Self { encoding: None, skip_rows: 0, max_record_bytes: 64 << 20, verbatim: false }
+        Self {
+            encoding: None,
+            skip_rows: None,
+            settles_separators: false,
+            max_record_bytes: 64 << 20,
+            verbatim: false,
+        }
     }
 }
 
@@ -188,7 +197,7 @@ pub enum ReadFormat {
     Csv { options: CsvOptions, records: Option<MultiRecord> },
     Json(JsonLayout),
     Xml(XmlOptions),
-    FixedWidth { separator: LineSeparator, records: Option<MultiRecord> },
+    FixedWidth { options: FixedWidthOptions, records: Option<MultiRecord> },
     Message(MessageReading),
     Parquet,
     Xlsx(XlsxOptions),
@@ -233,7 +242,7 @@ impl ReadFormat {
 /// The dialect of a delimited file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CsvOptions {
-    /// If none is declared, a `sep=` line may set it; otherwise it is a comma.
+    /// If none is declared, a `sep=` line or the header shows it; otherwise it is a comma.
     pub delimiter: Option<u8>,
     /// Takes the place of `delimiter`, and may have any length. If it is empty, a line is one cell.
     pub long_delimiter: Option<String>,
@@ -243,6 +252,8 @@ pub struct CsvOptions {
     /// The names of the cells of a file with no header. If there are none, its first row says how many cells it has.
     pub names: Vec<Name>,
     pub allow_ragged_rows: bool,
+    /// How many empty cells a row may have beyond the header's. The head of a file settles it.
+    pub surplus_cells: usize,
 }
 
 impl Default for CsvOptions {
@@ -255,6 +266,7 @@ impl Default for CsvOptions {
             escape: None,
             has_header: true,
             allow_ragged_rows: false,
+            surplus_cells: 0,
         }
     }
 }
@@ -266,7 +278,7 @@ pub enum JsonLayout {
     Detect,
     Array,
     Ndjson,
-    /// The keys that lead from the root to the array of records.
+    /// The keys that lead from each top-level value to its records: an array of them, one, or null for none.
     Path(Vec<String>),
 }
 
@@ -277,6 +289,15 @@ pub struct XmlOptions {
     pub record_path: Vec<String>,
     pub attribute_prefix: String,
     pub strip_namespaces: bool,
+}
+
+/// How the lines of a fixed-width file are cut.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FixedWidthOptions {
+    pub separator: LineSeparator,
+    /// Whether lines go on beyond their layout, so that a line's length cannot show that its positions count
+    /// characters. The head of a file settles it.
+    pub has_filler: bool,
 }
 
 /// What ends each record of a fixed-width file.
@@ -340,6 +361,10 @@ pub struct SourceColumn {
     pub bytes: Option<std::ops::Range<usize>>,
     /// Set when the text is to be trimmed.
     pub trim: Option<Padding>,
+    /// Whether it declares `trim: false`, and so keeps even the space that follows a delimiter.
+    pub keeps_spaces: bool,
+    /// Whether a fixed-width line may end inside it: it is text, and only padding follows its value.
+    pub may_end_line: bool,
     /// Whether a node needs its typed values. If none does, they are validated and stay text.
     pub computed: bool,
 }
@@ -358,6 +383,8 @@ impl SourceColumn {
             allowed: None,
             bytes: None,
             trim: None,
+            keeps_spaces: false,
+            may_end_line: false,
             computed: true,
         }
     }

@@ -27,8 +27,8 @@ const LAYERS: &[(&str, &str)] = &[
     ("runtime/columns/src", "sync cpu error log cancel batch memory order"),
     (
         "runtime/formats/src",
-        "store input_file document writer json_writer lines reader binding bytes chunks sections \
-         typing fields positional generated csv json xml fixed_width multi_record message framing",
+        "store dialect input_file document writer json_writer lines reader binding bytes chunks sections \
+         typing evidence fields positional generated csv json xml fixed_width multi_record message settle framing",
     ),
     (
         "runtime/engine/src",

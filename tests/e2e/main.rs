@@ -9,6 +9,7 @@ mod codes;
 mod compare;
 mod csv_blocks;
 mod databases;
+mod dialects;
 mod examples;
 mod failure_groups;
 mod files;

@@ -85,7 +85,7 @@ pub fn lower(plugin: &mut Plugin<'_>) -> Option<Lowered> {
         return None;
     };
     source.text = TextOptions {
-        skip_rows: config.get(OPTIONS::skip_header_row_number).count()?,
+        skip_rows: Some(config.get(OPTIONS::skip_header_row_number).count()?),
         verbatim: true,
         ..source.text
     };

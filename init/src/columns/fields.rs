@@ -5,6 +5,8 @@ use clinker_engine::nodes::source::head::Head;
 use clinker_plan::{Type, Value};
 use indexmap::{IndexMap, IndexSet};
 
+use crate::draft::Column;
+
 /// The fields of the sampled records, by name.
 #[derive(Default)]
 pub struct Fields {
@@ -60,11 +62,32 @@ impl Fields {
         fields
     }
 
-    pub fn begin_record(&mut self) {
+    /// The fields that a source with these `columns` has read.
+    pub fn declared(head: Head, columns: &[Column]) -> Self {
+        let mut fields = Self::default();
+        columns.iter().for_each(|column| fields.add(&column.input, Value::Null));
+        for (batch, row) in
+            head.batches.iter().flat_map(|batch| (0..batch.len()).map(move |row| (batch, row)))
+        {
+            fields.begin_record();
+            for (column, values) in columns.iter().zip(&batch.columns) {
+                match values.value(row) {
+                    // An empty element among several is no null to the column's type, but a blank.
+                    Value::Array(items) => items
+                        .iter()
+                        .for_each(|item| fields.add(&column.input, item.as_str().unwrap_or("").into())),
+                    value => fields.add(&column.input, value),
+                }
+            }
+        }
+        fields
+    }
+
+    fn begin_record(&mut self) {
         self.records += 1;
     }
 
-    pub fn add(&mut self, name: &str, value: Value) {
+    fn add(&mut self, name: &str, value: Value) {
         let place = self
             .fields
             .get_index_of(name)

@@ -7,6 +7,7 @@ mod numbers;
 use std::collections::{BTreeSet, HashSet};
 
 use clinker_plan::Type;
+use clinker_plan::conversion::{DayOrder, Separators};
 use clinker_semantics::text::excerpt;
 
 use self::fields::Field;
@@ -32,6 +33,13 @@ pub enum TextKind {
     Spelt { decimal_comma: bool },
     /// Dates, and otherwise text.
     Json,
+}
+
+/// What holds for all the columns of a file.
+#[derive(Clone, Copy)]
+struct Spelling {
+    numbers: NumberFormat,
+    day_order: Option<DayOrder>,
 }
 
 impl Column {
@@ -60,17 +68,17 @@ impl Guess {
 
 /// Sets the draft's columns, and the options that their values need.
 pub fn guess(fields: &Fields, texts: TextKind, draft: &mut Draft) {
-    let number_format = match texts {
-        TextKind::Spelt { decimal_comma } => {
-            let columns: Vec<_> = fields.iter().map(|(_, field)| values(field, texts)).collect();
-            NumberFormat::choose(&columns, decimal_comma, draft)
-        }
-        TextKind::Json => NumberFormat::PLAIN,
+    let columns: Vec<_> = fields.iter().map(|(_, field)| values(field, texts)).collect();
+    let spelling = Spelling {
+        numbers: match texts {
+            TextKind::Spelt { decimal_comma } => NumberFormat::choose(&columns, decimal_comma, draft),
+            TextKind::Json => NumberFormat(Separators::PLAIN),
+        },
+        day_order: dates::proved_order(&columns),
     };
     let mut null_words: BTreeSet<_> = fields.sheet_errors.iter().map(|error| scalar(error)).collect();
-    let column = |(input, field): (&str, &Field)| {
-        let values = values(field, texts);
-        let guess = |values: &[&str]| guess_type(&words(input), field, values, number_format, texts);
+    let column = |((input, field), values): ((&str, &Field), Vec<&str>)| {
+        let guess = |values: &[&str]| guess_type(&words(input), field, values, spelling, texts);
         let Guess { ty, format, mut remark } = guess(&values);
         // A row of totals or units, or one slip, would otherwise pass unseen.
         let (figures, odd): (Vec<&str>, Vec<&str>) =
@@ -93,7 +101,7 @@ pub fn guess(fields: &Fields, texts: TextKind, draft: &mut Draft) {
             Column::new(input.to_owned(), ty, nullable || (values.is_empty() && field.others.is_empty()));
         Column { multiple: field.repeats, format, remark, ..column }
     };
-    draft.columns = Some(named(fields.iter().map(column).collect()));
+    draft.columns = Some(named(fields.iter().zip(columns).map(column).collect()));
     if !null_words.is_empty() {
         draft.set("null_values", format_args!("[{}]", Vec::from_iter(null_words).join(", ")), "");
     }
@@ -113,19 +121,21 @@ fn guess_type(
     words: &[String],
     field: &Field,
     values: &[&str],
-    number_format: NumberFormat,
+    Spelling { numbers, day_order }: Spelling,
     texts: TextKind,
 ) -> Guess {
     let all = |test: fn(&str) -> bool| values.iter().all(|text| test(text));
     let of_texts = match () {
         () if values.is_empty() => None,
-        () if texts == TextKind::Json => Some(dates::guess(values, words).unwrap_or(Guess::of(Type::String))),
+        () if texts == TextKind::Json => {
+            Some(dates::guess(values, words, day_order).unwrap_or(Guess::of(Type::String)))
+        }
         () if all(|text| ["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(text))) => {
             Some(Guess::of(Type::Bool))
         }
         () => Some(
-            dates::guess(values, words)
-                .or_else(|| number_format.guess(values, words))
+            dates::guess(values, words, day_order)
+                .or_else(|| numbers.guess(values, words))
                 .unwrap_or(Guess::of(Type::String)),
         ),
     };

@@ -1,8 +1,8 @@
 //! Guesses how a file spells its numbers, and which of them are counts, amounts, measurements or mere codes.
 
 use clinker_plan::Type;
-use clinker_plan::conversion::Conversion;
-use clinker_semantics::convert::Convert;
+use clinker_plan::conversion::{Conversion, Medium, Separators};
+use clinker_semantics::convert::{Conventions, Convert};
 
 use super::{Guess, mentions};
 use crate::draft::Draft;
@@ -18,39 +18,40 @@ const CODES: &[&str] =
     &["ean", "fax", "gtin", "isbn", "phone", "plz", "postal", "postcode", "ssn", "upc", "zip", "zipcode"];
 
 /// The separators that a file's numbers use.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct NumberFormat {
-    decimal_comma: bool,
-    grouping: Option<char>,
-}
+#[derive(Clone, Copy)]
+pub struct NumberFormat(pub Separators);
 
 impl NumberFormat {
-    pub const PLAIN: Self = Self { decimal_comma: false, grouping: None };
-
     /// The one under which most columns are numbers. It sets the draft's options.
-    pub fn choose(columns: &[Vec<&str>], decimal_comma: bool, draft: &mut Draft) -> Self {
-        let with_point = |decimal_comma| {
-            let groupings = [None, Some(if decimal_comma { '.' } else { ',' }), Some(' '), Some('\'')];
-            groupings.map(|grouping| Self { decimal_comma, grouping })
-        };
-        let all = [&[Self::PLAIN][..], &with_point(decimal_comma), &with_point(!decimal_comma)].concat();
-        let count = |number_format: &Self| {
-            columns.iter().filter(|values| number_format.reads(values, Type::DECIMAL)).count()
-        };
-        let counts: Vec<usize> = all.iter().map(count).collect();
-        let mut best = all.iter().zip(&counts).filter(|(_, count)| Some(*count) == counts.iter().max());
-        let chosen = *best.next().expect("there are several").0;
-        let is_doubtful =
-            chosen != Self::PLAIN && best.any(|(other, _)| other.decimal_comma != chosen.decimal_comma);
+    pub fn choose(columns: &[Vec<&str>], expects_comma: bool, draft: &mut Draft) -> Self {
+        let mut counts = Separators::ALL.map(|separators| (separators, 0));
+        for values in
+            columns.iter().filter(|values| !values.is_empty() && !values.iter().any(|text| is_padded(text)))
+        {
+            let narrow = |all: Conventions, text: &&str| {
+                Some(all & Conventions::of(text, Type::Float, Medium::Text)).filter(|all| !all.is_empty())
+            };
+            let Some(fitting) = values.iter().try_fold(Conventions::ALL, narrow) else { continue };
+            // Among whole numbers, a rare `2,2` is a list.
+            let commas = values.iter().filter(|text| text.contains(',')).count();
+            let takes_comma = expects_comma || commas == 0 || 2 * commas >= values.len();
+            for (separators, count) in &mut counts {
+                *count += usize::from(
+                    fitting.iter().any(|own| own == *separators)
+                        && (takes_comma || !separators.decimal_comma),
+                );
+            }
+        }
+        counts[1..].sort_by_key(|(separators, _)| separators.decimal_comma != expects_comma);
+        let most = counts.iter().map(|&(_, count)| count).max();
+        let mut best =
+            counts.into_iter().filter(|&(_, count)| Some(count) == most).map(|(separators, _)| separators);
+        let chosen = best.next().unwrap_or(Separators::PLAIN);
+        let is_doubtful = best.any(|other| other.decimal_comma != chosen.decimal_comma);
         let remark =
             if is_doubtful { "no value settles whether `,` groups digits or starts a fraction" } else { "" };
-        if chosen.decimal_comma {
-            draft.set("decimal_separator", "\",\"", remark);
-        }
-        if let Some(grouping) = chosen.grouping {
-            draft.set("thousands_separator", format_args!("\"{grouping}\""), remark);
-        }
-        chosen
+        chosen.options().for_each(|(key, value)| draft.set(key, value, remark));
+        Self(chosen)
     }
 
     /// `None` unless all are numbers. `words` are those of the column's name.
@@ -61,17 +62,16 @@ impl NumberFormat {
         }
         let any = |test: &dyn Fn(&str) -> bool| values.iter().any(|text| test(text));
         let places = |text: &str| {
-            text.rsplit_once(if self.decimal_comma { ',' } else { '.' }).map(|(_, rest)| rest.len())
+            text.rsplit_once(if self.0.decimal_comma { ',' } else { '.' }).map(|(_, rest)| rest.len())
         };
         let (has_fraction, has_exponent) =
             (any(&|text| places(text).is_some()), any(&|text| text.contains(['e', 'E'])));
-        let is_padded = any(&|text| matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]));
         let is_money = mentions(words, MONEY)
             || (has_fraction && !any(&|text| places(text).is_some_and(|count| count != 2)));
         let is_dialled = !has_fraction && !any(&|text| !text.starts_with('+'));
         let code = |remark| Some(Guess::of(Type::String).because(remark));
         Some(Guess::of(match () {
-            () if is_padded && !has_fraction => return code("leading zeros"),
+            () if any(&is_padded) => return code("leading zeros"),
             () if is_dialled || (!has_fraction && mentions(words, CODES)) => {
                 return code("a code, not a quantity");
             }
@@ -89,11 +89,7 @@ impl NumberFormat {
     }
 
     fn reads(self, values: &[&str], ty: Type) -> bool {
-        let conversion = Conversion {
-            decimal_comma: self.decimal_comma,
-            thousands_separator: self.grouping,
-            ..Conversion::to(ty)
-        };
+        let conversion = Conversion { separators: self.0, ..Conversion::to(ty) };
         !values.is_empty() && values.iter().all(|text| conversion.text(text).is_ok())
     }
 }
@@ -106,6 +102,10 @@ pub fn of_stored(words: &[String], are_whole: bool, is_huge: bool, is_json: bool
         (_, false) if is_huge && is_json => Type::DECIMAL,
         (_, false) => Type::Float,
     }
+}
+
+fn is_padded(text: &str) -> bool {
+    matches!(text.trim_start_matches(['-', '+']).as_bytes(), [b'0', b'0'..=b'9', ..])
 }
 
 fn significant_digits(text: &str) -> usize {

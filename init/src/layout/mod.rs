@@ -43,7 +43,7 @@ const MESSAGES: [(&str, &str, &[FallbackOption]); 4] = [
 ];
 
 pub fn guess(draft: &mut Draft, trial: &Trial) -> Result<()> {
-    let head = bytes::head(&trial.file, &trial.options.cancellation)
+    let head = bytes::magic(&trial.file, &trial.options.cancellation)
         .map_err(|cause| trial.refusal(format_args!("cannot be read: {cause}")))?;
     match Binary::of(&head) {
         #[cfg(feature = "parquet")]
@@ -51,7 +51,7 @@ pub fn guess(draft: &mut Draft, trial: &Trial) -> Result<()> {
         #[cfg(not(feature = "parquet"))]
         Some(Binary::Parquet) => Err(clinker_connectors::missing_feature("parquet")),
         #[cfg(feature = "xlsx")]
-        Some(Binary::Xlsx) => workbook::guess(draft, trial),
+        Some(Binary::Xlsx | Binary::Zip) => workbook::guess(draft, trial),
         #[cfg(not(feature = "xlsx"))]
         Some(Binary::Xlsx) => Err(clinker_connectors::missing_feature("xlsx")),
         Some(other) => Err(trial.refusal(format_args!("is {}", other.describe().0)).help(other.describe().1)),
@@ -77,7 +77,7 @@ fn text(draft: &mut Draft, trial: &Trial) -> Result<()> {
     }
     draft.format = match () {
         () if text.trim_start().starts_with('<') => "xml",
-        () if JSON.is_match(&text) => "json",
+        () if JSON.is_match(&text) || json::parses(&text) => "json",
         () => "csv",
     };
     let decodes;
@@ -87,7 +87,12 @@ fn text(draft: &mut Draft, trial: &Trial) -> Result<()> {
         (text, _) = trial.text(draft)?;
     }
     let (fields, texts) = match draft.format {
-        "xml" => (xml::fields(&text, draft), TextKind::Spelt { decimal_comma: false }),
+        "xml" => {
+            let columns = xml::find_records(&text, draft);
+            check_count(draft, trial, columns.len())?;
+            draft.columns = Some(columns.clone());
+            (Fields::declared(mend(draft, trial, &[])?, &columns), TextKind::Spelt { decimal_comma: false })
+        }
         "json" => {
             json::find_records(&text, draft);
             (Fields::carried(mend(draft, trial, &[])?, false), TextKind::Json)
@@ -107,20 +112,17 @@ fn seekable(trial: &Trial) -> Result<clinker_formats::store::FileCursor> {
 }
 
 fn declare(draft: &mut Draft, trial: &Trial, fields: Fields, texts: TextKind) -> Result<()> {
-    if fields.count() > MOST_COLUMNS {
-        let refusal = trial.refusal(format_args!(
-            "has {} fields, and `init` declares at most {MOST_COLUMNS}",
-            fields.count()
-        ));
-        return Err(
-            refusal.help("write a source that declares the few that you need; the others are carried along")
-        );
+    check_count(draft, trial, fields.count()).map(|()| columns::guess(&fields, texts, draft))
+}
+
+fn check_count(draft: &Draft, trial: &Trial, fields: usize) -> Result<()> {
+    match fields {
+        0 => Err(trial.refusal(format_args!("was read as {}, and has no fields to declare", draft.format))),
+        1..=MOST_COLUMNS => Ok(()),
+        _ => Err(trial
+            .refusal(format_args!("has {fields} fields, and `init` declares at most {MOST_COLUMNS}"))
+            .help("write a source that declares the few that you need; the others are carried along")),
     }
-    if fields.count() == 0 {
-        return Err(trial.refusal(format_args!("was read as {}, and has no fields to declare", draft.format)));
-    }
-    columns::guess(&fields, texts, draft);
-    Ok(())
 }
 
 /// Reads the file, with each of `remedies` that its troubles name and that lessens them.

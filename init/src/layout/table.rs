@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use clinker_formats::bytes::HEAD_BYTES;
+use clinker_formats::csv::read::stated_delimiter;
+
 use crate::draft::Draft;
 
 /// Enough to see past the longest title that a reader would look under.
@@ -19,11 +22,8 @@ pub struct Row {
 
 /// Returns the delimiter.
 pub fn find_csv(text: &str, draft: &mut Draft) -> u8 {
-    let text = text[..text.floor_char_boundary(1 << 20)].replace("\r\n", "\n").replace('\r', "\n");
-    let stated = text.lines().next().and_then(|line| match line.trim_matches('"').as_bytes() {
-        &[b's', b'e', b'p', b'=', delimiter] => Some(delimiter),
-        _ => None,
-    });
+    let text = text[..text.floor_char_boundary(HEAD_BYTES)].replace("\r\n", "\n").replace('\r', "\n");
+    let stated = stated_delimiter(text.as_bytes());
     let fit = |&delimiter: &u8| {
         let rows = split(&text, delimiter);
         let width = usual(rows.iter().map(|row| row.cells.len()));
@@ -75,6 +75,7 @@ pub fn find_header(rows: &[Row], is_wide: impl Fn(&Row) -> bool, draft: &mut Dra
     {
         start -= 1;
     }
+    start += (start..rows.len()).take_while(|&at| is_outdone(&rows[at], &rows[at + 1..])).count();
     if start > 0 {
         draft.set("skip_rows", rows[start].line - 1, "a title stands above the table");
     }
@@ -83,13 +84,23 @@ pub fn find_header(rows: &[Row], is_wide: impl Fn(&Row) -> bool, draft: &mut Dra
     }
 }
 
+/// Whether a later row of only text has more filled cells than `first`, which is no header with unnamed cells.
+fn is_outdone(first: &Row, later: &[Row]) -> bool {
+    let is_text = |row: &Row| !row.cells.iter().any(|cell| is_figure(cell));
+    later.iter().filter(|row| row.filled() > first.filled() && is_text(row)).any(|row| {
+        !(first.cells.len() >= row.cells.len() && is_text(first) && 2 * first.filled() > row.cells.len())
+    })
+}
+
+/// Whether `cell` looks like a number or a date.
+fn is_figure(cell: &str) -> bool {
+    let letters = cell.chars().filter(|character| character.is_alphabetic()).count();
+    cell.trim().trim_start_matches(['-', '+']).starts_with(|first: char| first.is_ascii_digit())
+        && letters <= 2
+}
+
 /// A first row is data if, in every column of numbers or dates, it has one too. Years may be headings.
 fn is_header(first: &Row, body: &[Row]) -> bool {
-    let is_figure = |cell: &str| {
-        let letters = cell.chars().filter(|character| character.is_alphabetic()).count();
-        cell.trim().trim_start_matches(['-', '+']).starts_with(|first: char| first.is_ascii_digit())
-            && letters <= 2
-    };
     let has_figures = |&at: &usize| {
         let mut cells =
             body.iter().filter_map(|row| row.cells.get(at)).filter(|cell| !cell.trim().is_empty()).peekable();

@@ -1,128 +1,69 @@
-//! Finds the records of an XML file, which are the repeated element that covers most of it, and their fields.
-//!
-//! A reader would refuse a field that repeats until it is declared so, so this walks the text itself.
+//! Finds the records of an XML file, and the names of their fields.
 
-use indexmap::IndexMap;
-use quick_xml::Reader;
-use quick_xml::events::{BytesStart, Event};
+use clinker_formats::evidence::Outline;
+use clinker_formats::xml::read::outline;
+use clinker_plan::Type;
+use clinker_plan::source::XmlOptions;
 
-use crate::columns::Fields;
-use crate::draft::{Draft, scalar};
+use crate::columns;
+use crate::draft::{Column, Draft, scalar};
 
-/// The deepest nesting that the XML reader accepts.
-const MOST_DEPTH: usize = 128;
-
-#[derive(Default)]
-struct Element {
-    name: String,
-    /// The names, each with its `@`, and values of the attributes.
-    attributes: Vec<(String, String)>,
-    text: String,
-    children: Vec<Element>,
-    bytes: u64,
-}
-
-/// What the elements at one path amount to.
-#[derive(Default)]
-struct PathStats {
-    repeats: bool,
-    has_fields: bool,
-    bytes: u64,
-}
-
-/// The fields of the records in `text`. Also sets the draft's `record_path`.
-pub fn fields(text: &str, draft: &mut Draft) -> Fields {
-    let (document, mut tallies) = (parse(text), IndexMap::new());
-    tally(&document, &[], &mut tallies);
-    let best = |has_fields| {
-        let repeated = tallies.iter().filter(|(_, tally)| tally.repeats && tally.has_fields == has_fields);
-        repeated.rev().max_by_key(|(_, tally)| tally.bytes).map(|(path, _)| path.clone())
-    };
-    // With one record, the path leads through the elements that wrap it.
-    let wrappers = std::iter::successors(Some(&document), |outer| match &outer.children[..] {
-        [only] if !only.children.is_empty() || !only.attributes.is_empty() => Some(only),
-        _ => None,
-    });
-    let wrapped: Vec<&str> = wrappers.clone().skip(1).map(|element| &*element.name).collect();
-    let is_list =
-        |element: &Element| element.children.iter().all(|child| child.name == element.children[0].name);
-    let path = best(true)
-        .or_else(|| best(false).filter(|_| wrappers.last().is_some_and(is_list)))
-        .unwrap_or(wrapped);
-    if !path.is_empty() {
-        draft.set("record_path", scalar(&path.join("/")), "");
+/// Sets the draft's `record_path`, and gives a column of text for each field, since a reader refuses a field that
+/// repeats until it is declared so.
+pub fn find_records(text: &str, draft: &mut Draft) -> Vec<Column> {
+    let options =
+        XmlOptions { record_path: Vec::new(), attribute_prefix: "@".to_owned(), strip_namespaces: true };
+    let document = outline(text.as_bytes(), &options);
+    let Some((root, mut record)) = document.children.first() else { return Vec::new() };
+    let mut path = vec![root.as_str()];
+    while let Some((name, child)) = main_child(record).filter(|_| !record.repeats) {
+        path.push(name);
+        record = child;
     }
-    let records = path.iter().fold(vec![&document], |outer, name| {
-        outer.into_iter().flat_map(|element| &element.children).filter(|child| child.name == *name).collect()
-    });
-    let mut fields = Fields::default();
-    for record in records {
-        fields.begin_record();
-        flatten(record, "", &mut fields);
-    }
-    fields
+    draft.set("record_path", scalar(&path.join("/")), "");
+    let mut fields = Vec::new();
+    add_fields(record, "", false, &mut fields);
+    columns::named(fields)
 }
 
-/// A nameless element around the document's. Where the text ends early, so do the elements that are open.
-fn parse(text: &str) -> Element {
-    let (mut reader, mut open) = (Reader::from_str(text), vec![Element::default()]);
-    reader.config_mut().expand_empty_elements = true;
-    loop {
-        let (event, position) = (reader.read_event(), reader.buffer_position());
-        let text = &mut open.last_mut().expect("the document is open").text;
-        match event {
-            Ok(Event::Text(piece)) => text.push_str(&piece),
-            Ok(Event::CData(piece)) => text.push_str(&piece),
-            // Whatever it stands for, the field is text.
-            Ok(Event::GeneralRef(_)) => text.push('&'),
-            Ok(Event::Start(tag)) if open.len() <= MOST_DEPTH => open.push(start(&tag, position)),
-            Ok(Event::End(_)) if open.len() > 1 => close(&mut open, position),
-            Ok(Event::Start(_) | Event::Eof) | Err(_) => {
-                while open.len() > 1 {
-                    open.last_mut().expect("there are several").text.clear();
-                    close(&mut open, position);
-                }
-                return open.remove(0);
-            }
-            Ok(_) => {}
+/// The child that covers most of the text, if it is a record or holds the records.
+fn main_child(parent: &Outline) -> Option<(&str, &Outline)> {
+    let (name, child) =
+        parent.children.iter().rev().max_by_key(|(_, child)| (child.text_bytes, has_elements(child)))?;
+    let is_prose =
+        child.children.contains_key("div") || (child.is_mixed && !child.children.values().any(has_elements));
+    // A record's links and tags repeat too, so such elements must be nearly all that there is.
+    let is_list = (child.repeats || !(child.has_value || child.children.is_empty()))
+        && 5 * child.text_bytes >= 4 * parent.text_bytes;
+    if !child.is_attribute && ((has_elements(child) && !is_prose) || is_list) {
+        return Some((name, child));
+    }
+    // The text that introduces a list may be longer than a short list is.
+    let lists = parent.children.iter().filter(|(_, child)| {
+        child.repeats && child.children.values().filter(|field| !field.is_attribute).count() > 2
+    });
+    lists.rev().max_by_key(|(_, child)| child.text_bytes).map(|(name, child)| (name.as_str(), child))
+}
+
+fn has_elements(element: &Outline) -> bool {
+    element.children.values().any(|child| !child.is_attribute)
+}
+
+/// `name` is empty for the record itself. The markup inside a text is no field.
+fn add_fields(element: &Outline, name: &str, repeats: bool, fields: &mut Vec<Column>) {
+    let add_children = |are_attributes: bool, fields: &mut Vec<Column>| {
+        for (part, child) in element.children.iter().filter(|(_, child)| child.is_attribute == are_attributes)
+        {
+            let name = if name.is_empty() { part.clone() } else { format!("{name}.{part}") };
+            add_fields(child, &name, repeats || child.repeats, fields);
         }
+    };
+    add_children(true, fields);
+    if element.has_value && (!name.is_empty() || element.is_mixed || !has_elements(element)) {
+        let name = if name.is_empty() { "#text" } else { name };
+        fields.push(Column { multiple: repeats, ..Column::new(name.to_owned(), Type::String, true) });
     }
-}
-
-/// The element that `tag` opens. Until it is closed, its `bytes` says where it starts.
-fn start(tag: &BytesStart<'_>, position: u64) -> Element {
-    let attributes =
-        tag.attributes().flatten().map(|each| (format!("@{}", each.key.0), each.value.into_owned()));
-    let (name, bytes) = (tag.local_name().into_inner().to_owned(), position - tag.len() as u64);
-    Element { name, attributes: attributes.collect(), bytes, ..Element::default() }
-}
-
-fn close(open: &mut Vec<Element>, position: u64) {
-    let element = open.pop().expect("an element is open");
-    let parent = open.last_mut().expect("the document is open");
-    parent.children.push(Element { bytes: position - element.bytes, ..element });
-}
-
-fn tally<'e>(parent: &'e Element, path: &[&'e str], tallies: &mut IndexMap<Vec<&'e str>, PathStats>) {
-    let mut seen = std::collections::HashSet::new();
-    for child in &parent.children {
-        let path = [path, &[&*child.name]].concat();
-        let own = tallies.entry(path.clone()).or_default();
-        own.repeats |= !seen.insert(&child.name);
-        own.has_fields |= !child.children.is_empty() || !child.attributes.is_empty();
-        own.bytes += child.bytes;
-        tally(child, &path, tallies);
+    if !element.is_mixed || element.children.values().any(has_elements) {
+        add_children(false, fields);
     }
-}
-
-/// `name` is empty for the record itself.
-fn flatten(element: &Element, name: &str, fields: &mut Fields) {
-    let below = |part: &str| if name.is_empty() { part.to_owned() } else { format!("{name}.{part}") };
-    element.attributes.iter().for_each(|(key, value)| fields.add(&below(key), value.as_str().into()));
-    let text = element.text.trim();
-    if !text.is_empty() || (!name.is_empty() && element.children.is_empty() && element.attributes.is_empty())
-    {
-        fields.add(if name.is_empty() { "#text" } else { name }, text.into());
-    }
-    element.children.iter().for_each(|child| flatten(child, &below(&child.name), fields));
 }

@@ -1,9 +1,9 @@
 //! Binds declared columns to the names in a file's header.
 
-use clinker_columns::error::Result;
+use clinker_columns::error::{Result, RunError};
 use clinker_plan::names::{is_near, normalized};
-use clinker_plan::source::SourceColumn;
-use clinker_plan::{Name, Type};
+use clinker_plan::source::{ReadFormat, SourceColumn};
+use clinker_plan::{Name, Type, suggest};
 use clinker_semantics::text::excerpt;
 use foldhash::{HashMap, HashSet};
 
@@ -40,7 +40,8 @@ pub fn bind_header(
     header: &[impl AsRef<str>],
 ) -> Result<Binding> {
     let choose = |cell: &str| choice_of(reading, cell);
-    let names = number_repeats(reading, line, wanted, header)?;
+    let names = numbered(header);
+    check_repeats(reading, line, wanted, header, &names)?;
     let cells = bind(wanted, &names).map_err(|(column, cells)| {
         let [a, b] = cells.map(|cell| excerpt(&names[cell]));
         let cause = format!("the column `{}` could be the header's `{a}` or its `{b}`", wanted[column].name);
@@ -102,9 +103,51 @@ pub fn fits(wanted: &[Wanted<'_>], cells: &[Option<usize>]) -> bool {
     any && wanted.iter().zip(cells).all(|(column, cell)| cell.is_some() || column.optional)
 }
 
-/// Whether `names` would do as a header.
-pub fn names_fit(wanted: &[Wanted<'_>], names: &[impl AsRef<str>]) -> bool {
-    bind(wanted, names).is_ok_and(|cells| fits(wanted, &cells))
+/// How many columns `header` binds, if it fits. One that binds a column twice fits, so that reading it says so.
+pub fn fit_of(wanted: &[Wanted<'_>], header: &[impl AsRef<str>]) -> Option<usize> {
+    match bind(wanted, &numbered(header)) {
+        Ok(cells) => fits(wanted, &cells).then(|| cells.iter().flatten().count()),
+        Err(_) => Some(1),
+    }
+}
+
+/// The error for a header that does not fit, which is `shown` so. `option` is one under which the columns are found.
+pub fn unfit(
+    reading: Reading<'_>,
+    line: u64,
+    header: &[String],
+    shown: &str,
+    option: Option<String>,
+) -> RunError {
+    let columns = &reading.source.columns;
+    let bound = bind(&Wanted::all(columns), header).unwrap_or_else(|_| vec![None; columns.len()]);
+    let read: HashSet<usize> = bound.iter().flatten().copied().collect();
+    let is_lacking = |(column, cell): &(&SourceColumn, &Option<usize>)| {
+        cell.is_none() && (read.is_empty() || !may_be_absent(column))
+    };
+    let lacking: Vec<_> = columns.iter().zip(&bound).filter(is_lacking).map(|(column, _)| column).collect();
+    let has_header_option = reading.source.format() != Some(&ReadFormat::Parquet);
+    let rename = || {
+        let free = || (0..header.len()).filter(|cell| !read.contains(cell)).map(|cell| header[cell].as_str());
+        let near = lacking.iter().find_map(|column| Some((column, suggest::nearest(&column.input, free())?)));
+        let rename = near.map_or_else(
+            || {
+                "name each column's cell with `source_name`, or give it a nullable type or a `default`"
+                    .to_owned()
+            },
+            |(column, cell)| {
+                format!("to read `{}` from `{cell}`, add `source_name: {cell:?}` to the column", column.name)
+            },
+        );
+        let headerless = "; if the file has no header, add `has_header: false` to the source's `options`";
+        rename + if read.is_empty() && has_header_option { headerless } else { "" }
+    };
+    let for_job =
+        "call the columns as the header does, or correct `field_delimiter` or `skip_header_row_number`";
+    let names: Vec<_> = lacking.iter().map(|column| format!("`{}`", column.input)).collect();
+    let holder = if has_header_option { "header" } else { "file" };
+    let cause = format!("the {holder} has no column {}; it has `{}`", names.join(", "), excerpt(shown));
+    reading.stop(line, cause).code("E126").help(reading.advice(&*option.unwrap_or_else(rename), for_job))
 }
 
 pub fn may_be_absent(column: &SourceColumn) -> bool {
@@ -131,33 +174,43 @@ fn near_miss<'a>(
     })
 }
 
-/// A second `x` becomes `x_2`, or the next name that is free.
-fn number_repeats(
+/// The name of each cell. A second `x` becomes `x_2`, or the next name that is free.
+fn numbered(header: &[impl AsRef<str>]) -> Vec<Name> {
+    let header = || header.iter().map(AsRef::as_ref);
+    let mut used: HashSet<Name> = header().map(Name::from).collect();
+    let mut next_number: HashMap<&str, usize> = HashMap::default();
+    let name_of = header().map(|cell| {
+        let Some(number) = next_number.get_mut(cell) else {
+            next_number.insert(cell, 2);
+            return cell.into();
+        };
+        loop {
+            let candidate: Name = format!("{cell}_{number}").into();
+            *number += 1;
+            if used.insert(candidate.clone()) {
+                return candidate;
+            }
+        }
+    });
+    name_of.collect()
+}
+
+/// Warns of each cell that has been [`numbered`], and stops if a column reads only the first of its name.
+fn check_repeats(
     reading: Reading<'_>,
     line: u64,
     wanted: &[Wanted<'_>],
     header: &[impl AsRef<str>],
-) -> Result<Vec<Name>> {
-    let header = || header.iter().map(AsRef::as_ref);
-    let mut used: HashSet<Name> = header().map(Name::from).collect();
-    let mut next_number: HashMap<&str, usize> = HashMap::default();
+    names: &[Name],
+) -> Result<()> {
     let read = std::cell::LazyCell::new(|| {
         wanted.iter().map(|column| normalized(column.name)).collect::<HashSet<_>>()
     });
-    let name_of = header().map(|cell| {
-        let Some(number) = next_number.get_mut(cell) else {
-            next_number.insert(cell, 2);
-            return Ok(cell.into());
-        };
-        let renamed = loop {
-            let candidate: Name = format!("{cell}_{number}").into();
-            *number += 1;
-            if used.insert(candidate.clone()) {
-                break candidate;
-            }
-        };
-        let (shown, shown_renamed) = (excerpt(cell), excerpt(&renamed));
-        if read.contains(&normalized(cell)) && !read.contains(&normalized(&renamed)) {
+    for (cell, renamed) in
+        header.iter().map(AsRef::as_ref).zip(names).filter(|(cell, name)| **cell != ***name)
+    {
+        let (shown, shown_renamed) = (excerpt(cell), excerpt(renamed));
+        if read.contains(&normalized(cell)) && !read.contains(&normalized(renamed)) {
             let cause = format!(
                 "the header has `{shown}` more than once, and the schema does not say which it means"
             );
@@ -166,7 +219,6 @@ fn number_repeats(
                 .help(format!("the repeat is called `{shown_renamed}`: declare that column too")));
         }
         reading.warn(format_args!("the header repeats `{shown}`; the repeat is called `{shown_renamed}`"));
-        Ok(renamed)
-    });
-    name_of.collect()
+    }
+    Ok(())
 }

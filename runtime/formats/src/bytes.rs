@@ -1,11 +1,12 @@
 //! Opens an input file as UTF-8, whatever its compression and encoding.
 
+use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Cursor, Read, Write};
 use std::sync::Arc;
 
 use clinker_columns::cancel::Cancellation;
 use clinker_columns::error::{Result, RunError};
-use clinker_columns::sync::Counter;
+use clinker_columns::sync::lock;
 use clinker_plan::source::ReadFormat;
 use clinker_semantics::text::excerpt;
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
@@ -13,44 +14,80 @@ use memchr::memmem;
 
 use super::reader::Reading;
 use crate::input_file::InputFile;
-use crate::store::FileCursor;
+use crate::store::{Bytes, FileCursor};
 
-/// An open input, which adds what is read of it to a counter.
-pub struct Bytes {
-    input: Box<dyn Read + Send>,
-    counter: Arc<Counter>,
-}
-
-impl Bytes {
-    fn uncounted(input: impl Read + Send + 'static) -> Self {
-        Self { input: Box::new(input), counter: Arc::default() }
-    }
-
-    /// Appends `wanted` bytes to `out`, or fewer at the end. Unlike `read`, it does not first zero their room.
-    pub fn append(&mut self, out: &mut Vec<u8>, wanted: usize) -> io::Result<usize> {
-        let count = self.input.by_ref().take(wanted as u64).read_to_end(out)?;
-        self.counter.add(count as u64);
-        Ok(count)
-    }
-
-    /// The first bytes, which count once they are put back.
-    fn take_head(&mut self) -> io::Result<Vec<u8>> {
-        read_head(&mut self.input)
-    }
-
-    fn put_back(self, head: Vec<u8>) -> Self {
-        Self { input: Box::new(Cursor::new(head).chain(self.input)), ..self }
-    }
-}
-
-impl Read for Bytes {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        self.input.read(out).inspect(|&count| _ = self.counter.add(count as u64))
-    }
-}
+/// How much of a file, once unpacked, is its head.
+pub const HEAD_BYTES: usize = 1 << 20;
 
 /// Enough for any magic number, and for an XML declaration.
-const HEAD_BYTES: u64 = 1024;
+const MAGIC_BYTES: usize = 1024;
+
+/// A file whose head has been looked at, and none of it read.
+pub struct Head {
+    content: Bytes,
+    encoding: &'static Encoding,
+    /// The length of its byte-order mark.
+    mark: usize,
+}
+
+impl Head {
+    pub fn open(reading: Reading<'_>) -> Result<Self> {
+        let mut head = Self::open_start(reading)?;
+        head.content.peek(HEAD_BYTES).map_err(|cause| reading.io_error(&cause))?;
+        Ok(head)
+    }
+
+    /// Looks only at what tells the file's kind and encoding.
+    fn open_start(reading: Reading<'_>) -> Result<Self> {
+        let peeked = lock(&reading.file.peeked).take().map(|content| Ok(*content));
+        let content = peeked.unwrap_or_else(|| {
+            let open = || reading.file.open_stream(reading.cancellation);
+            let saved = reading.range.map_or_else(open, |range| range.open(reading.file))?;
+            decompressed(Bytes::new(saved, reading.watch.bytes.clone()))
+        });
+        let mut content = content.map_err(|cause| reading.io_error(&cause))?;
+        let start = content.peek(MAGIC_BYTES).map_err(|cause| reading.io_error(&cause))?;
+        if let Some((what, help)) = Binary::of(start).map(Binary::describe) {
+            let (node, file) = (reading.node, &reading.file.shown);
+            return Err(RunError::io(format!("source `{node}`: `{file}` is {what}, not text")).help(help));
+        }
+        let (encoding, mark) = match Encoding::for_bom(start) {
+            Some(marked) => marked,
+            None => (declared_encoding(reading, start)?, 0),
+        };
+        Ok(Self { content, encoding, mark })
+    }
+
+    /// Whether the head is all of the file.
+    pub fn is_whole(&self) -> bool {
+        self.content.peeked().len() < HEAD_BYTES
+    }
+
+    /// The head and its encoding, which is UTF-8 unless `for_positions` asks for what [`open_for_positions`] gives.
+    pub fn text(&self, for_positions: bool) -> (Cow<'_, [u8]>, &'static Encoding) {
+        let saved = &self.content.peeked()[self.mark..];
+        if self.encoding == UTF_8 || (for_positions && !is_utf16(self.encoding)) {
+            return (saved.into(), self.encoding);
+        }
+        (self.encoding.decode_without_bom_handling(saved).0.into_owned().into_bytes().into(), UTF_8)
+    }
+
+    /// Leaves the open file to the next pass over it, since a pipe cannot be opened again.
+    pub fn put_back(self, file: &InputFile) {
+        *lock(&file.peeked) = Some(self.content.into());
+    }
+}
+
+/// An input with the name of `like`, which gives `content` once.
+pub fn in_memory(like: &InputFile, content: Vec<u8>) -> InputFile {
+    let file = InputFile::without_file(like.source, like.shown.clone());
+    *lock(&file.peeked) = Some(Bytes::uncounted(Cursor::new(content)).into());
+    file
+}
+
+fn is_utf16(encoding: &'static Encoding) -> bool {
+    encoding == UTF_16LE || encoding == UTF_16BE
+}
 
 /// The file's text without its byte-order mark. It is not validated: bytes that do not decode come out as
 /// invalid UTF-8, so that whoever validates a block can name their line.
@@ -62,8 +99,7 @@ pub fn open(reading: Reading<'_>) -> Result<Bytes> {
 /// The file's bytes as positions in a line count them, and their encoding: as saved, but UTF-16 as UTF-8.
 pub fn open_for_positions(reading: Reading<'_>) -> Result<(Bytes, &'static Encoding)> {
     let (bytes, encoding) = open_undecoded(reading)?;
-    let is_utf16 = encoding == UTF_16LE || encoding == UTF_16BE;
-    Ok(if is_utf16 { (decoded(bytes, encoding), UTF_8) } else { (bytes, encoding) })
+    Ok(if is_utf16(encoding) { (decoded(bytes, encoding), UTF_8) } else { (bytes, encoding) })
 }
 
 /// The file's bytes as saved, for a format that decodes them itself.
@@ -80,66 +116,45 @@ pub fn open_exact(reading: Reading<'_>) -> Result<Bytes> {
 /// first copied to a file with no name.
 pub fn open_seekable(input: &InputFile, cancellation: &Cancellation) -> io::Result<FileCursor> {
     let regular = input.open_regular()?.map(FileCursor::new).transpose()?;
-    let stored_head = regular.clone().map(read_head).transpose()?;
-    let (mut piece, mut rest) = decompressed(Bytes::uncounted(input.open_stream(cancellation)?))?;
-    if let Some(file) = regular.filter(|_| stored_head.as_ref() == Some(&piece)) {
+    let stored_start =
+        regular.clone().map(|file| Bytes::uncounted(file).peek(MAGIC_BYTES).map(<[u8]>::to_vec));
+    let stored_start = stored_start.transpose()?;
+    let mut content = decompressed(Bytes::uncounted(input.open_stream(cancellation)?))?;
+    let start = content.peek(MAGIC_BYTES)?;
+    if let Some(file) = regular.filter(|_| stored_start.as_deref() == Some(start)) {
         return Ok(file);
     }
-    let mut copy = tempfile::tempfile()?;
-    while !piece.is_empty() {
+    let (mut copy, mut piece) = (tempfile::tempfile()?, Vec::new());
+    while content.append(&mut piece, 1 << 20)? > 0 {
         cancellation.check().map_err(io::Error::other)?;
         copy.write_all(&piece)?;
         piece.clear();
-        rest.append(&mut piece, 1 << 20)?;
     }
     FileCursor::new(Arc::new(copy))
 }
 
 /// The first bytes of the file's content, which tell its format.
-pub fn head(input: &InputFile, cancellation: &Cancellation) -> io::Result<Vec<u8>> {
-    decompressed(Bytes::uncounted(input.open_stream(cancellation)?)).map(|(head, _)| head)
+pub fn magic(input: &InputFile, cancellation: &Cancellation) -> io::Result<Vec<u8>> {
+    decompressed(Bytes::uncounted(input.open_stream(cancellation)?))?.peek(MAGIC_BYTES).map(<[u8]>::to_vec)
 }
 
 fn open_undecoded(reading: Reading<'_>) -> Result<(Bytes, &'static Encoding)> {
-    let saved = reading
-        .range
-        .map_or_else(|| reading.file.open_stream(reading.cancellation), |range| range.open(reading.file));
-    let opened = saved.and_then(|input| decompressed(Bytes { input, counter: reading.watch.bytes.clone() }));
-    let (mut head, rest) = opened.map_err(|cause| reading.io_error(&cause))?;
-    if let Some((what, help)) = Binary::of(&head).map(Binary::describe) {
-        let (node, file) = (reading.node, &reading.file.shown);
-        return Err(RunError::io(format!("source `{node}`: `{file}` is {what}, not text")).help(help));
-    }
-    let (encoding, mark) = match Encoding::for_bom(&head) {
-        Some(marked) => marked,
-        None => (declared_encoding(reading, &head)?, 0),
-    };
-    head.drain(..mark);
-    Ok((rest.put_back(head), encoding))
+    let Head { mut content, encoding, mark } = Head::open_start(reading)?;
+    content.consume(mark);
+    Ok((content, encoding))
 }
 
-/// The first bytes of the content, and the rest.
-fn decompressed(mut file: Bytes) -> io::Result<(Vec<u8>, Bytes)> {
-    let head = file.take_head()?;
-    let mut content = match head[..] {
+fn decompressed(mut file: Bytes) -> io::Result<Bytes> {
+    Ok(match file.peek(MAGIC_BYTES)? {
         [0x1f, 0x8b, ..] => {
-            let decoder = flate2::read::MultiGzDecoder::new(file.put_back(head));
-            Bytes::uncounted(Compressed { format: "gzip", decoder })
+            Bytes::uncounted(Compressed { format: "gzip", decoder: flate2::read::MultiGzDecoder::new(file) })
         }
         // The second is a skippable frame, with which parallel compressors begin.
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-            let decoder = zstd::Decoder::new(file.put_back(head))?;
-            Bytes::uncounted(Compressed { format: "zstd", decoder })
+            Bytes::uncounted(Compressed { format: "zstd", decoder: zstd::Decoder::new(file)? })
         }
-        _ => return Ok((head, file)),
-    };
-    Ok((content.take_head()?, content))
-}
-
-fn read_head(input: impl Read) -> io::Result<Vec<u8>> {
-    let mut head = Vec::new();
-    input.take(HEAD_BYTES).read_to_end(&mut head)?;
-    Ok(head)
+        _ => file,
+    })
 }
 
 /// A file that is no text.

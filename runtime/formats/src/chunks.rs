@@ -7,8 +7,8 @@ use std::ops::Range;
 use clinker_columns::batch::{Buffer, TextRange};
 use clinker_columns::error::{Result, RunError};
 
-use super::bytes::Bytes;
 use super::reader::Reading;
+use super::store::Bytes;
 
 /// How far past the limit a record is read: room for a line end, or the rest of a character.
 const OVERSHOOT: usize = 8;
@@ -71,7 +71,7 @@ impl<'a> Chunks<'a> {
             let end = memchr::memchr2(b'\n', b'\r', bytes).filter(|end| end + 1 < bytes.len())?;
             Some(end + 1 + usize::from(bytes[end..].starts_with(b"\r\n")))
         };
-        for skipped in 0..self.reading.source.text.skip_rows {
+        for skipped in 0..self.reading.source.text.skip_rows.unwrap_or(0) {
             if self.next(|pending| Ok(pending.record(0, line_length).map_or(0, |line| line.end)))?.is_none() {
                 return if skipped == 0 { Ok(()) } else { Err(self.reading.ends_within_skip_rows(skipped)) };
             }

@@ -8,7 +8,8 @@ use clinker_columns::cancel::Cancellation;
 use clinker_columns::sync::lock;
 use clinker_plan::NodeId;
 
-use crate::store::{FileKind, FileVersion, LocalStore, OpenFile, Store, pipe};
+use crate::dialect::Settled;
+use crate::store::{Bytes, FileKind, FileVersion, LocalStore, OpenFile, Store, pipe};
 
 /// One file of a source, or whatever else a source reads in place of one.
 #[derive(Debug)]
@@ -20,6 +21,10 @@ pub struct InputFile {
     /// The version that was first opened, which every later reading must find too.
     version: OnceLock<FileVersion>,
     open: Mutex<Weak<OpenInput>>,
+    /// Its unpacked content, from when its head was looked at until the next pass takes it.
+    pub(crate) peeked: Mutex<Option<Box<Bytes>>>,
+    /// What its head has settled. `None` inside is the defaults.
+    pub(crate) settled: OnceLock<Option<Arc<Settled>>>,
 }
 
 /// Where an input's bytes come from.
@@ -55,7 +60,15 @@ impl InputFile {
 
     /// An input whose rows come from no file, such as a table or generated rows.
     pub fn without_file(source: NodeId, shown: String) -> Self {
-        Self { source, shown, backing: Backing::None, version: OnceLock::new(), open: Mutex::default() }
+        Self {
+            source,
+            shown,
+            backing: Backing::None,
+            version: OnceLock::new(),
+            open: Mutex::default(),
+            peeked: Mutex::default(),
+            settled: OnceLock::new(),
+        }
     }
 
     /// For a file that another process of the run has already seen as `version`.
@@ -66,6 +79,11 @@ impl InputFile {
     /// Its path in its store, if it is in one.
     pub fn path(&self) -> Option<&Path> {
         if let Backing::Stored(_, path) = &self.backing { Some(path) } else { None }
+    }
+
+    /// What its head has settled, if it has been opened and departs from the defaults.
+    pub fn settled(&self) -> Option<&Settled> {
+        self.settled.get()?.as_deref()
     }
 
     pub fn is_standard_input(&self) -> bool {

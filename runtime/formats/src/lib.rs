@@ -4,7 +4,9 @@ pub mod binding;
 pub mod bytes;
 mod chunks;
 pub mod csv;
+pub mod dialect;
 pub mod document;
+pub mod evidence;
 mod fields;
 pub mod fixed_width;
 pub mod framing;
@@ -18,6 +20,7 @@ mod multi_record;
 mod positional;
 pub mod reader;
 mod sections;
+mod settle;
 pub mod store;
 #[cfg(test)]
 mod testing;
@@ -32,27 +35,34 @@ use clinker_plan::source::{Origin, ReadFormat};
 use self::reader::{Reader, Reading};
 use self::writer::Writer;
 
-/// Opens one of a source's inputs. `None` if a connector reads it.
+/// Opens one of a source's inputs, and settles its dialect, which [`Reading::settled`] then knows. `None` if a
+/// connector reads it.
 pub fn read(reading: Reading<'_>) -> Option<Result<Reader<'_>>> {
-    let format = match &reading.source.origin {
-        Origin::Bytes { format, .. } => format,
-        Origin::Generated(rows) => return Some(Ok(generated::read(reading, rows))),
-        Origin::Database(_) => return None,
-    };
-    Some(match format {
-        ReadFormat::Csv { options, records: None } => csv::read::read(reading, options),
-        ReadFormat::Csv { options, records: Some(records) } => {
+    match &reading.source.origin {
+        Origin::Generated(rows) => Some(Ok(generated::read(reading, rows))),
+        Origin::Database(_) | Origin::Bytes { format: ReadFormat::Parquet | ReadFormat::Xlsx(_), .. } => None,
+        Origin::Bytes { format, .. } => Some(settle::settle(reading, format, read_text).and_then(read_text)),
+    }
+}
+
+/// Opens a text file, strictly as its source declares.
+fn read_text(reading: Reading<'_>) -> Result<Reader<'_>> {
+    match reading.source.format() {
+        Some(ReadFormat::Csv { options, records: None }) => csv::read::read(reading, options),
+        Some(ReadFormat::Csv { options, records: Some(records) }) => {
             multi_record::read_csv(reading, options, records)
         }
-        ReadFormat::Message(options) => message::read::read(reading, options),
-        ReadFormat::Parquet | ReadFormat::Xlsx(_) => return None,
-        ReadFormat::Json(layout) => json::read::read(reading, layout),
-        ReadFormat::Xml(options) => xml::read::read(reading, options),
-        ReadFormat::FixedWidth { separator, records: None } => fixed_width::read::read(reading, *separator),
-        ReadFormat::FixedWidth { separator, records: Some(records) } => {
-            multi_record::read_fixed_width(reading, *separator, records)
+        Some(ReadFormat::Message(options)) => message::read::read(reading, options),
+        Some(ReadFormat::Json(layout)) => json::read::read(reading, layout),
+        Some(ReadFormat::Xml(options)) => xml::read::read(reading, options),
+        Some(ReadFormat::FixedWidth { options, records: None }) => fixed_width::read::read(reading, *options),
+        Some(ReadFormat::FixedWidth { options, records: Some(records) }) => {
+            multi_record::read_fixed_width(reading, *options, records)
         }
-    })
+        Some(ReadFormat::Parquet | ReadFormat::Xlsx(_)) | None => {
+            unreachable!("`read` passes on only text formats")
+        }
+    }
 }
 
 /// The writer of `format`.

@@ -7,13 +7,13 @@ use clinker_columns::error::{Result, RunError};
 use clinker_plan::conversion::Conversion;
 use clinker_plan::source::{Discriminator, RecordType, SourceColumn};
 use clinker_plan::{Name, Value};
-use clinker_semantics::convert::Unpad;
+use clinker_semantics::convert::Convert;
 use foldhash::HashMap;
 
 use super::chunks::TextPool;
 use super::fields::keeps_blanks;
 use super::reader::{AsRead, Input, Kind, Malformed, RawColumn, Records, Rejection};
-use super::typing::{convert, convert_text};
+use super::typing::{convert, convert_text, trim};
 use crate::document::Found;
 use crate::reader::Deferred;
 
@@ -76,7 +76,8 @@ enum Filler<'a> {
 #[derive(Clone, Copy, PartialEq)]
 enum Agreement {
     Always,
-    UnlessBlank,
+    /// It does, unless the text is blank or a word for null.
+    UnlessNull,
     Never,
 }
 
@@ -99,16 +100,20 @@ impl<'a> Layout<'a> {
 }
 
 fn agreement(own: &SourceColumn, united: &SourceColumn) -> Agreement {
-    let as_nullable = Conversion { nullable: united.conversion.nullable, ..own.conversion.clone() };
+    let as_nullable = Conversion {
+        nullable: united.conversion.nullable,
+        usual_nulls: united.conversion.usual_nulls,
+        ..own.conversion.clone()
+    };
     if as_nullable != united.conversion
         || own.allowed != united.allowed
         || united.trim.is_some_and(|trim| own.trim != Some(trim))
     {
         Agreement::Never
-    } else if own.conversion.nullable == united.conversion.nullable && own.required == united.required {
+    } else if own.conversion == united.conversion && own.required == united.required {
         Agreement::Always
     } else if own.conversion.null_values.is_empty() {
-        Agreement::UnlessBlank
+        Agreement::UnlessNull
     } else {
         Agreement::Never
     }
@@ -180,16 +185,11 @@ pub fn records<'a, S: LineBlock>(
 
 /// The value of one field, by all its column's rules.
 pub fn convert_field(column: &SourceColumn, text: &str) -> Result<Value, Box<Rejection>> {
-    if is_null(column, trimmed(column, text)) {
+    if is_null(column, trim(column, text)) {
         convert(column, Some(&Input::Null))
     } else {
         convert_text(column, text)
     }
-}
-
-#[inline]
-pub fn trimmed<'t>(column: &SourceColumn, text: &'t str) -> &'t str {
-    column.trim.map_or(text, |padding| padding.strip(text, column.conversion.ty))
 }
 
 fn is_null(column: &SourceColumn, trimmed: &str) -> bool {
@@ -217,7 +217,7 @@ impl<'a> ColumnCollector<'a, '_> {
         let first_cell = self.cells.len();
         self.rows.push(Row { line, columns: layout.columns, first_cell });
         let cells =
-            layout.columns.iter().zip(fields).map(|(column, field)| self.pool.place(trimmed(column, field)));
+            layout.columns.iter().zip(fields).map(|(column, field)| self.pool.place(trim(column, field)));
         self.cells.extend(cells);
         for ((filler, column), raw) in layout.fillers.iter().zip(self.columns).zip(&mut self.raw) {
             match *filler {
@@ -231,7 +231,9 @@ impl<'a> ColumnCollector<'a, '_> {
                     let text = self.pool.get(cell);
                     match agreement {
                         Agreement::Always if is_null(own, text) => raw.push(Kind::Null, TextRange::default()),
-                        Agreement::UnlessBlank if text.trim().is_empty() => {
+                        Agreement::UnlessNull
+                            if text.trim().is_empty() || own.conversion.is_null_word(text.trim()) =>
+                        {
                             push_converted(raw, own, &fields[index])
                         }
                         Agreement::Never => push_converted(raw, own, &fields[index]),
@@ -247,7 +249,7 @@ impl<'a> ColumnCollector<'a, '_> {
 
 fn push_converted(raw: &mut RawColumn, column: &SourceColumn, text: &str) {
     let row = raw.ranges.len();
-    if raw.days.note_text(row, column, trimmed(column, text)) {
+    if raw.days.note_text(row, column, trim(column, text)) {
         let (input, column) = (Input::Text(text.to_owned()), Some(Box::new(column.clone())));
         raw.days.deferred.push(Deferred { row, input, column });
         return raw.push_other(Input::Converted(Ok(Value::Null)));

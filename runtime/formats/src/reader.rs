@@ -14,12 +14,14 @@ use clinker_columns::log::Log;
 use clinker_columns::sync::{Counter, lock};
 use clinker_plan::errors::Category;
 use clinker_plan::source::{OnUnmapped, Source, SourceColumn};
-use clinker_plan::{Name, Value};
+use clinker_plan::{Name, NodeId, Value};
 use clinker_semantics::convert::DayClue;
 use clinker_semantics::text::excerpt;
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::input_file::InputFile;
+use crate::dialect::{Dialect, Settled};
 use crate::document::Found;
 
 /// The most fields that one record may have.
@@ -55,6 +57,15 @@ pub struct Watch {
     pub bytes: Arc<Counter>,
     /// If this is given, warnings are kept here and not logged.
     pub warnings: Option<Mutex<Vec<String>>>,
+    /// The dialects met so far, so that files of one dialect share their copy of the source.
+    dialects: Mutex<HashMap<(NodeId, Dialect), Arc<Settled>>>,
+}
+
+impl Watch {
+    /// One that keeps warnings, and logs none.
+    pub fn silent() -> Self {
+        Self { warnings: Some(Mutex::default()), ..Self::default() }
+    }
 }
 
 /// The bytes from `start` to `end`, read as if they followed the file's first `head` bytes.
@@ -76,6 +87,26 @@ impl FileRange {
 }
 
 impl<'a> Reading<'a> {
+    /// Gives the file its dialect, unless it has one, and goes on as [`settled`](Self::settled) does.
+    pub fn settle(self, dialect: Dialect) -> Self {
+        let shared = |dialect: Dialect| {
+            let mut known = lock(&self.watch.dialects);
+            let entry = known.entry((self.file.source, dialect.clone()));
+            entry
+                .or_insert_with(|| Settled { source: dialect.declared_in(self.source), dialect }.into())
+                .clone()
+        };
+        self.file
+            .settled
+            .get_or_init(|| Some(dialect).filter(|dialect| *dialect != Dialect::default()).map(shared));
+        self.settled()
+    }
+
+    /// How the file is read once it has been opened: as if its source declared its dialect.
+    pub fn settled(self) -> Self {
+        Self { source: self.file.settled().map_or(self.source, |settled| &settled.source), ..self }
+    }
+
     /// Where the count of lines starts. It is right from the end of a range's head.
     pub fn first_line(&self) -> u64 {
         1 + self.range.map_or(0, |range| range.lines_left_out)
@@ -127,7 +158,7 @@ impl<'a> Reading<'a> {
 
     /// A file that is not empty, and has only `count` lines or rows.
     pub fn ends_within_skip_rows(&self, count: u64) -> RunError {
-        let skip = self.source.text.skip_rows;
+        let skip = self.source.text.skip_rows.unwrap_or(0);
         let (option, place) =
             self.advice(("skip_rows", " in the source's `options`"), ("skip_header_row_number", ""));
         self.stop(count, format_args!("the file ends here, but `{option}` is {skip}"))

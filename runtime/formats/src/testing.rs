@@ -33,22 +33,9 @@ pub fn columns(columns: &str) -> Vec<SourceColumn> {
     let column = |declaration: &str| {
         let (name, ty) = declaration.rsplit_once(':').expect("a column is `name:type`");
         let named = Type::ERASED.into_iter().find(|known| known.name() == ty.trim_end_matches(['?', '*']));
-        SourceColumn {
-            name: name.into(),
-            input: name.into(),
-            conversion: Conversion {
-                nullable: ty.contains('?'),
-                ..Conversion::to(named.expect("a known type"))
-            },
-            multiple: ty.contains('*'),
-            split: None,
-            default: None,
-            required: false,
-            allowed: None,
-            bytes: None,
-            trim: None,
-            computed: true,
-        }
+        let conversion =
+            Conversion { nullable: ty.contains('?'), ..Conversion::to(named.expect("a known type")) };
+        SourceColumn { multiple: ty.contains('*'), ..SourceColumn::plain(name, conversion) }
     };
     columns.split_whitespace().map(column).collect()
 }
@@ -89,8 +76,8 @@ pub fn check(source: &Source, input: impl AsRef<[u8]>, expected: &[&str]) {
 pub fn read(source: &Source, input: &[u8], sizes: impl IntoIterator<Item = usize>) -> Vec<String> {
     let saved = tempfile::NamedTempFile::new().expect("a temporary file");
     std::fs::write(saved.path(), input).expect("room for the input");
-    let file = InputFile::new(NodeId(0), saved.path().into(), "in".into());
     let read_with = |block_bytes| {
+        let file = InputFile::new(NodeId(0), saved.path().into(), "in".into());
         let reading = Reading {
             range: None,
             node: "s",
@@ -102,9 +89,9 @@ pub fn read(source: &Source, input: &[u8], sizes: impl IntoIterator<Item = usize
             watch: &Default::default(),
         };
         let mut out = String::new();
-        let ended = super::read(reading)
-            .expect("no connector is needed")
-            .and_then(|mut blocks| blocks.try_for_each(|block| describe(source, block?()?, &mut out)));
+        let ended = super::read(reading).expect("no connector is needed").and_then(|mut blocks| {
+            blocks.try_for_each(|block| describe(reading.settled().source, block?()?, &mut out))
+        });
         if let Err(error) = ended {
             let message = error.message.trim_start_matches("source `s`: ").trim_start_matches("in, ");
             writeln!(out, "!stop {message}; {}", error.help.unwrap_or_default())

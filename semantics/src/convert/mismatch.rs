@@ -3,8 +3,9 @@
 use std::fmt::{self, Display, Formatter};
 
 use clinker_plan::Type;
-use clinker_plan::conversion::{Conversion, DayOrder};
+use clinker_plan::conversion::{Conversion, DayOrder, Separators};
 
+use super::spelling::{Conventions, is_date_of_zeros};
 use super::{number, pattern};
 
 /// Displays as a cause and perhaps a fix. The caller names the column and shows the value.
@@ -30,6 +31,8 @@ pub(super) enum Cause {
         precision: u32,
     },
     NoSuchDate,
+    /// A date has a time that is not midnight in UTC.
+    TimeOfDay,
     DayOrder,
     Pattern(String),
     /// A value of this type never converts.
@@ -45,25 +48,24 @@ enum Fix {
         word: String,
         nullable: bool,
     },
-    /// Each is a decimal comma or not, and a thousands separator.
-    Separators(Vec<(bool, Option<char>)>),
+    Separators(Vec<Separators>),
     AsString,
     Retype(Type),
     Formats(Vec<String>),
+    /// The column would read it as a date, with one of these patterns.
+    DateWithFormats(Vec<String>),
     SerialDate,
 }
 
 /// No longer text is a near miss, so none is searched for one.
 const LONGEST_NEAR_MISS: usize = 80;
 
-/// JSON has no options for null words and separators.
-const TEXT_OPTIONS: &str = "the source's `options` (CSV, XML, xlsx and fixed-width take this)";
-
 impl Mismatch {
     pub(super) fn new(ty: Type, cause: Cause) -> Self {
         let fix = match cause {
             Cause::Empty | Cause::Missing => Some(Fix::Nullable),
             Cause::Fraction | Cause::Inexact => Some(Fix::Retype(Type::DECIMAL)),
+            Cause::TimeOfDay => Some(Fix::Retype(Type::DateTime)),
             Cause::Kind(found) if found != Type::String => Some(Fix::Retype(found)),
             _ => None,
         };
@@ -90,7 +92,7 @@ impl Mismatch {
             return plain;
         }
         let fix = match (conversion.ty, &plain.cause) {
-            _ if is_null_word(text) => {
+            (ty, _) if is_null_word(text) || (!ty.is_number() && is_date_of_zeros(text)) => {
                 Some(Fix::NullWord { word: text.into(), nullable: conversion.nullable })
             }
             (ty, Cause::Syntax | Cause::Grouping) if ty.is_number() => number_fix(conversion, text),
@@ -132,6 +134,7 @@ impl Mismatch {
             }
             Cause::NoSuchDate if ty == Type::Date => write!(out, "there is no such date"),
             Cause::NoSuchDate => write!(out, "there is no such date or time"),
+            Cause::TimeOfDay => write!(out, "it has a time of day, or an offset from UTC"),
             Cause::DayOrder => write!(out, "it could have its day or its month first"),
             Cause::Pattern(pattern) => write!(out, "it is not a real {ty} in the `format` \"{pattern}\""),
             Cause::Explained(words) => out.write_str(words),
@@ -144,12 +147,16 @@ impl Mismatch {
         match fix {
             Fix::Nullable => write!(out, "if that is expected, declare `type: {{ nullable: {ty} }}`"),
             Fix::NullWord { word, nullable } => {
-                write!(out, "if it means null, add `null_values: [\"{word}\"]` to {TEXT_OPTIONS}")?;
+                write!(out, "if it means null, add `null_values: [{word:?}]` to the source's `options`")?;
                 if *nullable { Ok(()) } else { write!(out, " and declare `type: {{ nullable: {ty} }}`") }
             }
             Fix::Separators(choices) => {
                 let choices: Vec<String> = choices.iter().map(|&choice| separator_options(choice)).collect();
-                write!(out, "set {} in {TEXT_OPTIONS}", choices.join(", or else "))
+                write!(
+                    out,
+                    "set {} in the source's `options` (CSV, XML, xlsx and fixed-width take this)",
+                    choices.join(", or else ")
+                )
             }
             Fix::AsString => write!(out, "declare the column a `string` and convert it in CXL"),
             Fix::Retype(other) => write!(out, "to read it as it is, declare `type: {other}`"),
@@ -159,6 +166,10 @@ impl Mismatch {
             Fix::Formats(patterns) => {
                 let keys: Vec<String> = patterns.iter().map(|fits| format!("`format: \"{fits}\"`")).collect();
                 write!(out, "give the column {}", keys.join(" or "))
+            }
+            Fix::DateWithFormats(patterns) => {
+                write!(out, "declare `type: date`, and ")?;
+                self.write_fix(&Fix::Formats(patterns.clone()), out)
             }
             Fix::SerialDate => write!(
                 out,
@@ -179,50 +190,36 @@ impl Display for Mismatch {
 impl std::error::Error for Mismatch {}
 
 fn is_null_word(text: &str) -> bool {
-    ["N/A", "NA", "#N/A", "n.a.", "NULL", "(null)", "none", "nil", "NaN", "-", "--", "?"]
+    ["N/A", "NA", "#N/A", "n.a.", "NULL", r"\N", "(null)", "none", "nil", "NaN", "-", "--", "?"]
         .iter()
         .any(|word| word.eq_ignore_ascii_case(text))
 }
 
 fn number_fix(conversion: &Conversion, text: &str) -> Option<Fix> {
-    let reads = |(comma, thousands)| {
-        number::without_separators(text, comma, thousands).and_then(|plain| number::float(&plain)).is_ok()
+    let fitting = Vec::from_iter(Conventions::of(text, Type::Float, conversion.medium).iter());
+    // Grouping is optional, so a separator is only worth naming if the text needs it.
+    let is_needed = |choice: &Separators| match choice.thousands {
+        Some(_) => !fitting.contains(&Separators { thousands: None, ..*choice }),
+        None => !choice.decimal_comma || text.contains(','),
     };
-    let declared = (conversion.decimal_comma, conversion.thousands_separator);
-    // Grouping is optional, so a separator is only worth naming if the text has it.
-    let is_used = |separator: char| match separator {
-        ' ' => text.contains([' ', '\u{a0}', '\u{202f}']),
-        _ => text.contains(separator),
+    let is_own = |choice: &Separators| {
+        [conversion.separators, Separators { thousands: None, ..conversion.separators }].contains(choice)
     };
-    let groupings = [None, Some(','), Some('.'), Some('\''), Some(' ')];
-    let choices: Vec<_> = [true, false]
-        .into_iter()
-        .flat_map(|comma| groupings.map(|thousands| (comma, thousands)))
-        .filter(|&(comma, thousands)| thousands != Some(if comma { ',' } else { '.' }))
-        .filter(|&(comma, thousands)| {
-            thousands.is_none_or(is_used) && (!comma || text.contains(',') || thousands == Some('.'))
-        })
-        .filter(|&choice| choice != declared && reads(choice))
-        .collect();
-    if reads(declared) && choices.is_empty() {
-        Some(Fix::Retype(Type::DECIMAL))
-    } else if !choices.is_empty() {
-        Some(Fix::Separators(choices))
-    } else {
-        Some(Fix::AsString)
-    }
+    let choices: Vec<_> =
+        fitting.iter().copied().filter(|choice| is_needed(choice) && !is_own(choice)).collect();
+    Some(match () {
+        () if !choices.is_empty() => Fix::Separators(choices),
+        () if fitting.contains(&conversion.separators) => Fix::Retype(Type::DECIMAL),
+        () => Fix::AsString,
+    })
 }
 
-fn separator_options((comma, thousands): (bool, Option<char>)) -> String {
-    let decimal = format!("`decimal_separator: \"{}\"`", if comma { ',' } else { '.' });
-    match thousands {
-        None => decimal,
-        Some(thousands) if comma => format!("{decimal} and `thousands_separator: \"{thousands}\"`"),
-        Some(thousands) => format!("`thousands_separator: \"{thousands}\"`"),
-    }
+fn separator_options(separators: Separators) -> String {
+    let options: Vec<_> = separators.options().map(|(key, value)| format!("`{key}: {value}`")).collect();
+    if options.is_empty() { "`decimal_separator: \".\"`".to_owned() } else { options.join(" and ") }
 }
 
-const COMMON_DATES: [&str; 22] = [
+const COMMON_DATES: [&str; 23] = [
     "%Y-%m-%d",
     "%Y/%m/%d",
     "%Y.%m.%d",
@@ -240,6 +237,7 @@ const COMMON_DATES: [&str; 22] = [
     "%d.%m.%y",
     "%d-%b-%Y",
     "%d-%b-%y",
+    "%d %b %y",
     "%d %B %Y",
     "%B %d, %Y",
     "%B %d %Y",
@@ -277,9 +275,18 @@ fn date_fix(ty: Type, text: &str, cause: &Cause) -> Option<Fix> {
     let mut patterns: Vec<String> = COMMON_DATES.iter().filter_map(|date| with_time(date)).take(2).collect();
     match ty {
         Type::Date => patterns.extend(alone),
-        _ if !alone.is_empty() => return Some(Fix::Retype(Type::Date)),
+        _ if !alone.is_empty() && matches!(cause, Cause::Pattern(_)) => return Some(Fix::Retype(Type::Date)),
+        _ if !alone.is_empty() => return Some(Fix::DateWithFormats(alone)),
         _ if all_digits && text.len() == 10 => patterns.push("%s".into()),
         _ => {}
+    }
+    // A zone's name can only be matched as the text that it is.
+    if let Some((moment, zone)) =
+        text.rsplit_once(' ').filter(|(_, zone)| zone.bytes().all(|byte| byte.is_ascii_uppercase()))
+    {
+        let all = COMMON_DATES.iter().flat_map(|date| times.iter().map(move |time| format!("{date}{time}")));
+        let found = { all }.find(|pattern| pattern::read(moment, pattern, Type::DateTime).is_some());
+        patterns.extend(found.map(|pattern| format!("{pattern} {zone}")));
     }
     let is_hopeless = patterns.is_empty() && matches!(cause, Cause::Pattern(_));
     (!is_hopeless).then_some(Fix::Formats(patterns))

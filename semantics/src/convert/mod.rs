@@ -8,6 +8,7 @@ pub mod json;
 mod mismatch;
 mod number;
 pub mod pattern;
+mod spelling;
 mod split;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ pub mod time;
 pub use date::DayClue;
 pub use mismatch::Mismatch;
 pub use number::significand;
+pub use spelling::{Conventions, is_point_or_group};
 pub use split::{Part, SplitText, Unpad};
 
 use clinker_plan::conversion::Conversion;
@@ -41,6 +43,9 @@ pub trait Convert {
     /// Converts the elements of an `array(T)`.
     fn array(&self, parts: &[Part<'_>]) -> Result<Value, Mismatch>;
 
+    /// Whether `text` is a word for null in this column.
+    fn is_null_word(&self, text: &str) -> bool;
+
     /// What `text` shows about the order of day and month, if only a built-in form could read it.
     fn day_clue(&self, text: &str) -> Option<DayClue>;
 
@@ -50,7 +55,7 @@ pub trait Convert {
 
 impl Convert for Conversion {
     fn text(&self, text: &str) -> Result<Value, Mismatch> {
-        if is_null_word(self, text) {
+        if self.is_null_word(text) {
             return Ok(Value::Null);
         }
         if matches!(self.ty, Type::String | Type::Any) {
@@ -60,7 +65,7 @@ impl Convert for Conversion {
         if self.ty == Type::Bytes && text.is_empty() && !self.nullable {
             return Ok(Value::Bytes([].into()));
         }
-        if is_null_word(self, text) || (text.is_empty() && self.nullable) {
+        if self.is_null_word(text) || (text.is_empty() && self.nullable) {
             return Ok(Value::Null);
         }
         unpadded_text(self, text).map_err(|cause| Mismatch::of_text(self, text, cause))
@@ -69,6 +74,8 @@ impl Convert for Conversion {
     fn number(&self, digits: &str) -> Result<Value, Mismatch> {
         let is_integer = !digits.contains(['.', 'e', 'E']);
         let converted = match self.ty {
+            _ if self.is_null_word(digits) => Ok(Value::Null),
+            Type::String => Ok(digits.into()),
             Type::Int => number::whole(digits).map(Value::Int),
             Type::Float => match digits.parse() {
                 Ok(int) => number::exact_float(int).map(|float| match digits {
@@ -105,6 +112,12 @@ impl Convert for Conversion {
                 time::placed(self, local).map(Value::from).map_err(|cause| Mismatch::new(ty, cause))
             }
             (_, ty) if ty == Type::Any || ty == value.ty() => Ok(value.clone()),
+            (Value::Date(date), Type::DateTime) => Ok(Value::DateTime((*date).into())),
+            (Value::DateTime(moment), Type::Date) if *moment == moment.date().into() => {
+                Ok(moment.date().into())
+            }
+            (Value::Bool(flag), Type::String) => self.text(&flag.to_string()),
+            (Value::Decimal(whole), Type::String) if whole.scale() == 0 => self.text(&whole.to_string()),
             (Value::Bool(flag), Type::Int) => Ok(Value::Int(i64::from(*flag))),
             (Value::Bool(flag), Type::Float) => Ok(Value::Float(f64::from(*flag))),
             (Value::Int(int), _) => self.number(&int.to_string()),
@@ -124,6 +137,12 @@ impl Convert for Conversion {
         }
     }
 
+    fn is_null_word(&self, text: &str) -> bool {
+        self.nullable
+            && (self.null_values.iter().any(|word| word == text)
+                || (self.usual_nulls && spelling::is_usual_null(text, self.ty, self.medium)))
+    }
+
     fn array(&self, parts: &[Part<'_>]) -> Result<Value, Mismatch> {
         let element = self.of_elements();
         let convert = |(index, part)| element.part(part).map_err(|cause| cause.in_element(self.ty, index));
@@ -132,13 +151,13 @@ impl Convert for Conversion {
 
     fn day_clue(&self, text: &str) -> Option<DayClue> {
         if !matches!(self.ty.innermost(), Type::Date | Type::DateTime)
-            || is_null_word(self, text)
+            || self.is_null_word(text)
             || self.dialect.is_some()
         {
             return None;
         }
         let text = unpadded(text);
-        date::day_clue(text, self.ty.innermost(), &self.dates).filter(|_| !is_null_word(self, text))
+        date::day_clue(text, self.ty.innermost(), &self.dates).filter(|_| !self.is_null_word(text))
     }
 
     fn check_format(pattern: &str, ty: Type) -> Result<(), String> {
@@ -149,20 +168,18 @@ impl Convert for Conversion {
     }
 }
 
-fn is_null_word(conversion: &Conversion, text: &str) -> bool {
-    conversion.nullable && conversion.null_values.iter().any(|word| word == text)
-}
-
 fn unpadded_text(conversion: &Conversion, text: &str) -> Result<Value, Cause> {
-    let plain = || number::without_separators(text, conversion.decimal_comma, conversion.thousands_separator);
+    let plain = || spelling::plain_number(text, conversion.separators, conversion.medium);
     match conversion.ty {
         _ if text.is_empty() => Err(Cause::Empty),
         Type::Int => number::int(&plain()?).map(Value::Int),
         Type::Float => number::float(&plain()?).map(Value::Float),
-        Type::Decimal(_) if let Some(places) = conversion.implied_decimals => {
-            number::fit(number::implied(text, places)?, conversion.precision, conversion.scale)
-                .map(Value::Decimal)
-        }
+        Type::Decimal(_) if let Some(places) = conversion.implied_decimals => number::fit(
+            number::implied(&spelling::plain_digits(text, conversion.medium), places)?,
+            conversion.precision,
+            conversion.scale,
+        )
+        .map(Value::Decimal),
         Type::Decimal(_) => decimal(conversion, &plain()?),
         Type::Bool => boolean(text).map(Value::Bool).ok_or(Cause::Syntax),
         Type::Date | Type::DateTime => {

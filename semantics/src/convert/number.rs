@@ -9,36 +9,6 @@ use super::mismatch::Cause;
 
 const MAX_MANTISSA: u128 = (1 << 96) - 1;
 
-/// `text` with a point for its decimal separator and no grouping, which is checked as it is removed.
-pub fn without_separators(text: &str, comma: bool, thousands: Option<char>) -> Result<Cow<'_, str>, Cause> {
-    if !comma && thousands.is_none() {
-        return Ok(text.into());
-    }
-    let is_separator = |character: char| match thousands {
-        Some(' ' | '\u{a0}' | '\u{202f}') => matches!(character, ' ' | '\u{a0}' | '\u{202f}'),
-        other => other == Some(character),
-    };
-    let (sign, unsigned) = split_sign(text);
-    let end = unsigned.find(|character: char| !character.is_ascii_digit() && !is_separator(character));
-    let (whole, rest) = unsigned.split_at(end.unwrap_or(unsigned.len()));
-    let mut groups = whole.split(is_separator).map(str::len);
-    let well_grouped = match (groups.next(), groups.next_back()) {
-        (Some(first), Some(last)) => {
-            (1..=3).contains(&first) && last == 3 && groups.all(|middle| matches!(middle, 2 | 3))
-        }
-        _ => true,
-    };
-    if !well_grouped {
-        return Err(Cause::Grouping);
-    }
-    if comma && rest.contains('.') {
-        return Err(Cause::Syntax);
-    }
-    let digits = whole.chars().filter(char::is_ascii_digit);
-    let rest = rest.chars().map(|character| if comma && character == ',' { '.' } else { character });
-    Ok(sign.chars().chain(digits).chain(rest).collect())
-}
-
 pub fn int(text: &str) -> Result<i64, Cause> {
     // Three zeros are refused because `7.000` may well mean seven thousand.
     let digits = text.strip_suffix(".0").or_else(|| text.strip_suffix(".00")).unwrap_or(text);
@@ -194,6 +164,6 @@ fn without_underscores(text: &str) -> Result<Cow<'_, str>, Cause> {
     Ok(kept.into())
 }
 
-fn split_sign(text: &str) -> (&str, &str) {
+pub fn split_sign(text: &str) -> (&str, &str) {
     text.split_at(usize::from(text.starts_with(['+', '-'])))
 }

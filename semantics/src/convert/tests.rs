@@ -1,4 +1,4 @@
-use clinker_plan::conversion::{DateForms, DayOrder};
+use clinker_plan::conversion::{DateForms, DayOrder, Medium, Separators};
 use clinker_plan::source::{Justify, Padding, SplitValues};
 
 use super::*;
@@ -35,7 +35,7 @@ fn numbers_from_text() {
         ("007", "7"), ("+7", "7"), (" 7.00\u{a0}", "7"), ("-9223372036854775808", "-9223372036854775808"),
         ("7.000", "!thousands_separator"), ("1.5", "!type: decimal"), ("1e3", "!"), ("7.", "!"), (".0", "!"),
         ("9223372036854775808", "!64 bits"), ("", "!nullable"), ("N/A", "!null_values"), ("$5", "!CXL"),
-        ("5-", "!CXL"), ("(5)", "!CXL"),
+        ("5-", "-5"), ("(5)", "-5"), ("\u{2212}5", "-5"), ("5+", "!CXL"), ("(-5)", "!"), ("-5-", "!"), ("5.-", "!"), ("5%", "!CXL"),
     ]);
     texts(Conversion::to(Type::Float), &[
         (".5", "0.5"), ("5.", "5"), ("-1E3", "-1000"), ("inf", "!"), ("-NaN", "!"), ("1e999", "!too large"),
@@ -54,15 +54,28 @@ fn numbers_from_text() {
 #[rustfmt::skip]
 fn declared_separators_and_null_words() {
     let european = Conversion {
-        decimal_comma: true, thousands_separator: Some('.'), nullable: true, null_values: vec!["-".into()],
+        separators: Separators::ALL[4], nullable: true, null_values: vec!["-".into()],
         ..Conversion::to(Type::DECIMAL)
     };
     texts(european, &[
         ("-1.234,50", "-1234.50"), ("1234,5", "1234.5"), ("12.34.567", "1234567"), ("1.5", "!grouped"),
-        ("1234.567", "!grouped"), ("1,2.3", "!"), (" - ", "null"), (" ", "null"),
+        ("1234.567", "!grouped"), ("0.250", "!grouped"), ("(1.250,5)", "-1250.5"), ("1,2.3", "!"), (" - ", "null"), (" ", "null"),
     ]);
-    texts(Conversion { thousands_separator: Some(' '), ..Conversion::to(Type::Int) }, &[
+    texts(Conversion { separators: Separators::ALL[2], ..Conversion::to(Type::Int) }, &[
         ("1\u{202f}234 567", "1234567"), ("1 23", "!grouped"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn usual_nulls_and_the_signs_of_fixed_width_files() {
+    let usual = |ty, medium| Conversion { nullable: true, usual_nulls: true, medium, ..Conversion::to(ty) };
+    texts(usual(Type::Int, Medium::Text), &[("n/a", "null"), (r"\N", "null"), ("-", "!null_values"), ("00000000", "0")]);
+    texts(usual(Type::Int, Medium::Sheet), &[("-", "null")]);
+    texts(usual(Type::Date, Medium::Text), &[("-", "null"), ("0000-00-00 00:00:00", "null"), ("00:00:00", "!")]);
+    texts(usual(Type::String, Medium::Text), &[("NULL", "NULL")]);
+    texts(Conversion { implied_decimals: Some(2), ..usual(Type::DECIMAL, Medium::FixedWidth) }, &[
+        ("0125{", "12.50"), ("012R", "-1.29"), ("0125-", "-1.25"), ("0125+", "1.25"), ("-012A", "!"),
     ]);
 }
 
@@ -74,7 +87,7 @@ fn json_numbers() {
     numbers(Type::Float, &[("9007199254740993", "!exactly"), ("9007199254740992", "9007199254740992")]);
     numbers(Type::DECIMAL, &[("19.90", "19.90")]);
     numbers(Type::Bool, &[("0", "false"), ("-3", "true"), ("1.0", "!")]);
-    numbers(Type::String, &[("7", "!type: int")]);
+    numbers(Type::String, &[("1.50", "1.50")]);
 }
 
 #[test]
@@ -83,12 +96,19 @@ fn dates() {
     texts(Conversion::to(Type::Date), &[
         ("2031-3-4", "2031-03-04"), ("2031/03/04 00:00:00", "2031-03-04"), ("03-04-2031", "!%d-%m-%Y"),
         ("2031-03-04T00:00:01", "!"), ("2031-02-30", "!no such"), ("2031-03/04", "!"), ("3/4/24", "!%d/%m/%y"),
-        ("20310304", "!%Y%m%d"), ("45123", "!format"), ("25/03/2031", "2031-03-25"), ("4.4.2031", "2031-04-04"),
+        ("20310304", "2031-03-04"), ("2031.03.04", "2031-03-04"), ("Tue, 4 Mar 2031", "2031-03-04"),
+        ("March 4th, 2031", "2031-03-04"), ("04-MAR-2031", "2031-03-04"), ("4 Mar 31", "!%d %b %y"),
+        ("Wed 4 Mar 2031", "!no such"), ("2031-03-04T00:00:00.000+00", "2031-03-04"),
+        ("2031-03-04T00:00+02:00", "!date_time"), ("04032031", "!%d%m%Y"),
+        ("45123", "!format"), ("25/03/2031", "2031-03-25"), ("4.4.2031", "2031-04-04"),
     ]);
     texts(Conversion::to(Type::DateTime), &[
         ("2031-03-04t5:06z", "2031-03-04 05:06:00"), ("3/14/2031 5:06:07", "2031-03-14 05:06:07"),
         ("2031-03-04 00:06:07.1234567891+01:30", "2031-03-03 22:36:07.123456789"),
-        ("2016-12-31T23:59:60Z", "2016-12-31 23:59:60"), ("2031-03-04", "!type: date"), ("2031-03-04T24:00", "!"),
+        ("2016-12-31T23:59:60Z", "2016-12-31 23:59:60"), ("2031-03-04", "2031-03-04 00:00:00"), ("2031-03-04T24:00", "!"),
+        ("Mar 4, 2031 12:06 am", "2031-03-04 00:06:00"), ("3/14/2031 5:06PM -0700", "2031-03-15 00:06:00"),
+        ("20310304T050607Z", "2031-03-04 05:06:07"), ("2031-03-04 5:06 GMT", "2031-03-04 05:06:00"),
+        ("2031-03-04 13:06 PM", "!"), ("2031-03-04 05:06 CET", "!%H:%M CET"), ("20310304050607", "!%H%M%S"),
     ]);
     texts(formatted(Type::Date, "%d.%m.%Y"), &[("4.3.2031", "2031-03-04"), ("4.3.31", "!"), ("2031-03-04", "!")]);
     texts(formatted(Type::DateTime, "%F %T.%f%z"), &[("2031-03-04 05:06:07.312+0100", "2031-03-04 04:06:07.312")]);

@@ -1,9 +1,9 @@
 //! The formats that a source can read, and their `options`.
 
 use clinker_plan::Type;
-use clinker_plan::conversion::Conversion;
+use clinker_plan::conversion::{Conversion, Medium, Separators};
 use clinker_plan::source::{
-    CsvOptions, JsonLayout, MultiRecord, ReadFormat, TextOptions, XlsxOptions, XmlOptions,
+    CsvOptions, FixedWidthOptions, JsonLayout, MultiRecord, ReadFormat, TextOptions, XlsxOptions, XmlOptions,
 };
 use clinker_semantics::nesting::is_xml_name;
 use encoding_rs::Encoding;
@@ -21,7 +21,7 @@ pub const VARIANTS: &[Variant] = &[
     Variant {
         name: "json",
         doc: "A JSON array, or one object after another.",
-        keys: &[&[options(&[JSON, TEXT])]],
+        keys: &[&[options(&[JSON, &[NULL_VALUES], TEXT])]],
     },
     Variant {
         name: "xml",
@@ -62,27 +62,33 @@ pub const MAX_RECORD_BYTES: Key =
     Key::new("max_record_bytes", Shape::POSITIVE, "The longest record to accept.").default("67108864");
 
 keys! { LINES:
-    skip_rows: Shape::COUNT, default("0"), "How many lines of each file to pass over first.";
+    skip_rows: Shape::COUNT, "How many lines of each file to pass over first; by default any title above a header.";
 }
 
 keys! { SPELLINGS:
-    decimal_separator: Word(&[".", ","]), default("."), "What stands before a fraction.";
+    decimal_separator: Word(&[".", ","]), "What stands before a fraction. With neither separator declared, each file's numbers show them.";
     thousands_separator: Word(&[",", ".", "'", " ", "\u{a0}", "\u{202f}"]),
         "What groups the digits of a number.";
-    null_values: List(&Text), "Texts that mean null in a nullable column.";
+    ..NULL_VALUES;
 }
+
+const NULL_VALUES: Key = Key::new(
+    "null_values",
+    Shape::List(&Shape::Text),
+    "Texts that mean null in a nullable column, in place of `N/A`, `NULL` and their like.",
+);
 
 const HAS_HEADER: Key =
     Key::new("has_header", Shape::Flag, "Whether the first row names the columns.").default("true");
 
 keys! { XLSX:
     sheet: Text, "The sheet's name; by default the only visible one that has the columns.";
-    skip_rows: Shape::COUNT, default("0"), "How many rows of the sheet to pass over first.";
+    skip_rows: Shape::COUNT, "How many rows of the sheet to pass over first; by default any title above the header.";
     ..HAS_HEADER;
 }
 
 keys! { CSV:
-    delimiter: Text, "The character between cells: a comma, unless a `sep=` line names another.";
+    delimiter: Text, "The character between cells: by default the one that a `sep=` line or the header shows.";
     quote_char: Text, default("\""), "The character around a quoted cell, or `none`.";
     escape_char: Text, "Inside quotes, it makes the next character literal.";
     ..HAS_HEADER;
@@ -93,12 +99,12 @@ keys! { CSV:
 keys! { JSON:
     format: Word(&["array", "ndjson", "object"]),
         "How the records are laid out; by default the first byte tells.";
-    record_path: Text, "The keys that lead to the array of records, joined by dots.";
+    record_path: Text, "The keys that lead to the records, joined by dots; by default the one path that has the columns.";
     ..MAX_INDEX_BYTES;
 }
 
 keys! { XML:
-    record_path: Text, "The elements from the root down to a record, joined by `/`.";
+    record_path: Text, "The elements from the root down to a record, joined by `/`; by default the one path that has the columns.";
     attribute_prefix: Text, default("@"), "What the field of an attribute starts with.";
     namespace_handling: Word(&["strip", "qualify"]), default("strip"),
         "Whether element names lose their prefix.";
@@ -130,7 +136,10 @@ pub fn lower(config: Setting<'_>, records: Option<MultiRecord>, report: &mut Rep
                 strip_namespaces,
             })
         }
-        _ => ReadFormat::FixedWidth { separator: line_separator(options), records },
+        _ => ReadFormat::FixedWidth {
+            options: FixedWidthOptions { separator: line_separator(options), has_filler: false },
+            records,
+        },
     })
 }
 
@@ -138,7 +147,7 @@ pub fn text_options(config: Setting<'_>, report: &mut Report) -> Option<TextOpti
     let options = config.get(FORMAT_OPTIONS);
     let (point, grouping) =
         (options.get(SPELLINGS::decimal_separator), options.get(SPELLINGS::thousands_separator));
-    if grouping.is_given() && grouping.word() == point.word() {
+    if grouping.is_given() && grouping.word() == point.word().or(Some(".")) {
         let diagnostic = Diagnostic::new(
             Code::E511,
             grouping.loc(),
@@ -163,10 +172,11 @@ pub fn text_options(config: Setting<'_>, report: &mut Report) -> Option<TextOpti
             report.fail(diagnostic.expecting(label, usual).help(help))
         })
     });
-    let skip_rows = options.get(LINES::skip_rows).count().unwrap_or(0);
+    let spells_numbers = matches!(config.variant(), Some("csv" | "xml" | "fixed_width" | "xlsx"));
     Some(TextOptions {
         encoding,
-        skip_rows,
+        skip_rows: options.get(LINES::skip_rows).count(),
+        settles_separators: spells_numbers && !point.is_given() && !grouping.is_given(),
         max_record_bytes: options.get(MAX_RECORD_BYTES).count()?,
         verbatim: false,
     })
@@ -188,18 +198,22 @@ fn encoding(label: &str) -> Option<&'static Encoding> {
     })
 }
 
-/// The rules that the source's options give to a column of type `ty`.
-pub fn conversion(options: Setting<'_>, ty: Type) -> Conversion {
+/// The rules that a source's format and options give to a column of type `ty`.
+pub fn conversion(format: Option<&str>, options: Setting<'_>, ty: Type) -> Conversion {
     let grouping = options.get(SPELLINGS::thousands_separator).word().and_then(|word| word.chars().next());
+    let null_values = options.get(NULL_VALUES);
     Conversion {
-        decimal_comma: options.get(SPELLINGS::decimal_separator).word() == Some(","),
-        thousands_separator: grouping
-            .map(|separator| if separator.is_whitespace() { ' ' } else { separator }),
-        null_values: options
-            .get(SPELLINGS::null_values)
-            .items()
-            .filter_map(|item| item.text().map(str::to_owned))
-            .collect(),
+        separators: Separators {
+            decimal_comma: options.get(SPELLINGS::decimal_separator).word() == Some(","),
+            thousands: grouping.map(|separator| if separator.is_whitespace() { ' ' } else { separator }),
+        },
+        null_values: null_values.items().filter_map(|item| item.text().map(str::to_owned)).collect(),
+        usual_nulls: !null_values.is_given(),
+        medium: match format {
+            Some("fixed_width") => Medium::FixedWidth,
+            Some("xlsx") => Medium::Sheet,
+            _ => Medium::Text,
+        },
         ..Conversion::to(ty)
     }
 }

@@ -127,7 +127,10 @@ fn all_columns(types: &[RecordType], records: Setting<'_>, report: &mut Report) 
             let (name, own) = (&*column.name, column.conversion.ty);
             let known = all.entry(name).or_insert_with(|| SourceColumn {
                 multiple: column.multiple,
-                ..SourceColumn::plain(name, Conversion { nullable: true, ..Conversion::to(own) })
+                ..SourceColumn::plain(
+                    name,
+                    Conversion { nullable: true, medium: column.conversion.medium, ..Conversion::to(own) },
+                )
             });
             match known.conversion.ty.unify(own) {
                 _ if name == RECORD_TYPE => report.add(

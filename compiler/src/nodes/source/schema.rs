@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use clinker_plan::conversion::{Conversion, DateForms, DayOrder};
+use clinker_plan::conversion::{Conversion, DateForms, DayOrder, Separators};
 use clinker_plan::message::MessageReading;
-use clinker_plan::source::{MultiRecord, SourceColumn};
+use clinker_plan::source::{Justify, MultiRecord, SourceColumn};
 use clinker_plan::{Type, Value};
 use clinker_semantics::convert::{Convert, DayClue};
 
@@ -83,14 +83,10 @@ pub fn list(
         report.columns.push((column.name.into(), setting.get(COLUMN::name).loc()));
         check_keys(column, config, padded, report);
         let first = check.globals.date_formats.clone();
-        let conversion = conversion(
-            column,
-            config.get(FORMAT_OPTIONS),
-            DateForms::BuiltIn { first, compact: padded },
-            report,
-        );
+        let conversion = conversion(column, config, DateForms::BuiltIn { first, compact: padded }, report);
         let implied_decimals = bytes.as_ref().and_then(|_| layout::implied_decimals(column, report));
-        let trims = setting.get(layout::KEYS::trim).given().map_or(padded, Setting::flag);
+        let trims = setting.get(layout::KEYS::trim).given().map(Setting::flag);
+        let padding = layout::padding(column, report);
         SourceColumn {
             name: column.name.into(),
             input: setting.get(COLUMN::source_name).text().unwrap_or(column.name).into(),
@@ -103,7 +99,10 @@ pub fn list(
                 .given()
                 .map(|list| list.items().filter_map(|item| item.text().map(str::to_owned)).collect()),
             bytes,
-            trim: layout::padding(column, report).filter(|_| trims),
+            trim: padding.filter(|_| trims.unwrap_or(padded)),
+            keeps_spaces: trims == Some(false),
+            may_end_line: column.ty == Type::String
+                && padding.is_some_and(|padding| padding.justify == Justify::Left),
             computed: true,
             conversion: Conversion { implied_decimals, ..conversion },
         }
@@ -158,7 +157,7 @@ fn check_keys(column: Column<'_>, config: Setting<'_>, padded: bool, report: &mu
 
 fn conversion(
     column: Column<'_>,
-    options: Setting<'_>,
+    config: Setting<'_>,
     built_in: DateForms,
     report: &mut Report,
 ) -> Conversion {
@@ -180,7 +179,7 @@ fn conversion(
         dates: own.unwrap_or(built_in),
         precision: digits,
         scale: column.scale(),
-        ..format::conversion(options, column.ty)
+        ..format::conversion(config.variant(), config.get(FORMAT_OPTIONS), column.ty)
     }
 }
 
@@ -204,8 +203,7 @@ fn default(column: Column<'_>, conversion: &Conversion, report: &mut Report) -> 
         match setting.raw_text() {
             // YAML writes its numbers with a point, whatever the files do.
             Some(text) if column.ty.is_number() && value.ty().is_number() => {
-                Conversion { decimal_comma: false, thousands_separator: None, ..conversion.clone() }
-                    .text(text)
+                Conversion { separators: Separators::PLAIN, ..conversion.clone() }.text(text)
             }
             Some(text) if column.ty != Type::Any && !value.is_null() => conversion.text(text),
             _ => conversion.value(&value),

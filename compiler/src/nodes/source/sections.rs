@@ -253,7 +253,7 @@ impl Reader<'_> {
             first: self.date_formats.to_vec(),
             compact: self.format.records().is_some(),
         };
-        Conversion { nullable: true, dates, ..format::conversion(self.options, ty) }
+        Conversion { nullable: true, dates, ..format::conversion(Some(self.format.name()), self.options, ty) }
     }
 }
 

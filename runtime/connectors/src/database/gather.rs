@@ -5,7 +5,7 @@ use chrono::DateTime;
 use clinker_columns::batch::{Buffer, Carried, TextRange};
 use clinker_formats::document::Found;
 use clinker_formats::reader::{AsRead, Input, Kind, RawColumn, Reading, Records, Rejection};
-use clinker_plan::conversion::Conversion;
+use clinker_plan::conversion::{Conversion, Separators};
 use clinker_plan::errors::Category;
 use clinker_plan::source::SourceColumn;
 use clinker_plan::{Cell, Digits, Timestamp, Type, Value};
@@ -204,7 +204,7 @@ fn unlike_a_cell(
         (Type::Any, _) if stored == Type::Bytes => None,
         (Type::Any, _) => Conversion::to(undeclared(stored)).text(text).ok().map(Input::Value),
         (Type::Date | Type::DateTime | Type::Timestamp | Type::Decimal(_) | Type::Int, _)
-            if is_special(text) && !column.conversion.null_values.iter().any(|word| word == text) =>
+            if is_special(text) && !column.conversion.is_null_word(text) =>
         {
             Some(rejected(
                 text,
@@ -239,7 +239,7 @@ fn unlike_a_cell(
         // The database's own numbers have a point, whatever the column says of its texts.
         _ if ty.is_number()
             && stored.is_number()
-            && (column.conversion.decimal_comma || column.conversion.thousands_separator.is_some())
+            && column.conversion.separators != Separators::PLAIN
             && is_plain_number(text) =>
         {
             Some(Input::Number(text.to_owned()))

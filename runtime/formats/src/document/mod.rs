@@ -14,7 +14,7 @@ use clinker_semantics::text::excerpt;
 
 pub use charset::Charset;
 pub use header::{Header, control_references};
-pub use syntax::{Syntax, field_tag};
+pub use syntax::{Syntax, field_tag, is_statement, next_field_tag};
 
 /// A section, as one record sees it.
 #[derive(Clone, Debug)]
@@ -34,6 +34,8 @@ pub struct Found {
     pub sections: Vec<(Name, Map)>,
     /// The values of the source's hidden column.
     pub hidden: Option<Column>,
+    /// Whether the block ends a table, whose last row may be a total and no record.
+    pub ends_table: bool,
 }
 
 /// From this record of a block on, the header at `level` is this one.

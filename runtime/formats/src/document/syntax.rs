@@ -248,3 +248,19 @@ pub fn field_tag(line: &[u8]) -> Option<&[u8]> {
     let len = rest.iter().take(5).take_while(|byte| byte.is_ascii_alphanumeric()).count();
     (len > 0 && rest.get(len) == Some(&b':')).then(|| &rest[..len])
 }
+
+/// Whether the SWIFT message with this block 2 is a bank statement. One with no such block is.
+pub fn is_statement(application_header: Option<&str>) -> bool {
+    application_header.is_none_or(|header| matches!(header.get(1..4), Some("940" | "941" | "942" | "950")))
+}
+
+/// The tag of the SWIFT field that `line` starts, if it ends the one before. In `free_text`, which is a statement's
+/// field 86, banks wrap lines anywhere, so only a tag that statements have does so.
+pub fn next_field_tag(line: &[u8], free_text: bool) -> Option<&[u8]> {
+    const STATEMENT_TAGS: [&[u8]; 13] =
+        [b"13", b"20", b"21", b"25", b"28", b"34", b"60", b"61", b"62", b"64", b"65", b"86", b"90"];
+    field_tag(line).filter(|&tag| {
+        let number = if let [number @ .., b'A'..=b'Z'] = tag { number } else { tag };
+        !free_text || tag == b"NS" || STATEMENT_TAGS.contains(&number)
+    })
+}

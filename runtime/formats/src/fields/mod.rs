@@ -6,7 +6,7 @@ mod table;
 use clinker_columns::batch::{Fields, TextRange};
 use clinker_plan::source::SourceColumn;
 use clinker_plan::{Cell, Type, Value};
-use clinker_semantics::convert::json;
+use clinker_semantics::convert::{Convert, json};
 
 pub use self::names::{Declared, NameId, Names};
 pub use self::table::RecordCollector;
@@ -102,10 +102,7 @@ pub fn keeps_blanks(column: &SourceColumn) -> bool {
 }
 
 fn infers(column: &SourceColumn, text: &str) -> bool {
-    let conversion = &column.conversion;
-    conversion.ty == Type::Any
-        && column.split.is_none()
-        && !(conversion.nullable && conversion.null_values.iter().any(|word| word == text))
+    column.conversion.ty == Type::Any && column.split.is_none() && !column.conversion.is_null_word(text)
 }
 
 /// XML text as a bool or a number, if it is written just as that would be.

@@ -65,6 +65,8 @@ pub struct NameInfo<'d> {
     pub collects: bool,
     /// Whether an object of this name is a value, and not flattened.
     pub kept_whole: bool,
+    /// Whether a `string` column reads it, and so takes the text of any markup inside it.
+    pub is_text: bool,
     /// If no column reads it, whether it is carried. That is asked when it first has a value.
     pub(super) carried: Option<bool>,
     marked_in: u64,
@@ -99,6 +101,8 @@ impl<'d> Names<'d> {
             collects: !columns.is_empty() && readers().all(|column| column.multiple),
             kept_whole: (takes_maps && !declared.parents.contains(&normal))
                 || variant_of.iter().any(|&input| self[input].kept_whole),
+            is_text: readers().any(|column| column.conversion.ty == Type::String)
+                || variant_of.iter().any(|&input| self[input].is_text),
             variant_of,
             carried: None,
             marked_in: 0,

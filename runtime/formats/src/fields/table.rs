@@ -6,6 +6,7 @@ use std::sync::Arc;
 use clinker_columns::batch::{Buffer, Carried, Fields, TextRange};
 use clinker_columns::error::{Result, RunError};
 use clinker_plan::Type;
+use clinker_plan::source::OnUnmapped;
 use clinker_semantics::text::excerpt;
 
 use super::{Declared, Field, NameId, Names, Raw};
@@ -81,7 +82,7 @@ impl<'t> RecordCollector<'t> {
         let added = fields.into_iter().try_for_each(|field| {
             if self.names.mark(field.name) {
                 distinct += 1;
-            } else if !self.names[field.name].collects {
+            } else if !self.names[field.name].collects && !self.drops(field.name) {
                 return Err(self.clash(start, field.name));
             }
             if distinct > MAX_FIELDS {
@@ -128,6 +129,23 @@ impl<'t> RecordCollector<'t> {
             }
         }
         self.carried.truncate(self.carried_ends.last().map_or(0, |&end| end as usize));
+    }
+
+    pub fn row_count(&self) -> usize {
+        self.starts.len()
+    }
+
+    /// Takes back the rows from `first` on, if columns are declared and those rows have a field for none.
+    pub fn retract_if_all_absent(&mut self, first: usize) -> bool {
+        let is_absent = |column: &RawColumn| column.kinds[first..].iter().all(|&kind| kind == Kind::Absent);
+        let retracts =
+            first < self.row_count() && !self.columns.is_empty() && self.columns.iter().all(is_absent);
+        while retracts && self.row_count() > first {
+            self.starts.pop();
+            self.carried_ends.pop();
+            self.abandon_row();
+        }
+        retracts
     }
 
     pub fn push_malformed(&mut self, start: usize, text: &str, cause: String) {
@@ -178,6 +196,10 @@ impl<'t> RecordCollector<'t> {
                 other => column.push_other(other),
             },
         }
+    }
+
+    fn drops(&self, name: NameId) -> bool {
+        self.names[name].columns.is_empty() && self.reading.source.on_unmapped == OnUnmapped::Drop
     }
 
     fn carries(&mut self, start: usize, name: NameId) -> Result<bool> {

@@ -12,7 +12,9 @@ use std::sync::Arc;
 
 use clinker_columns::error::Result;
 use clinker_plan::document::Extract;
-use clinker_plan::source::{CsvOptions, Discriminator, LineSeparator, MultiRecord, RecordType, SourceColumn};
+use clinker_plan::source::{
+    CsvOptions, Discriminator, FixedWidthOptions, MultiRecord, RecordType, SourceColumn,
+};
 use clinker_semantics::text::excerpt;
 use foldhash::HashMap;
 use rust_decimal::Decimal;
@@ -35,13 +37,13 @@ pub fn read_csv<'a>(
 
 pub fn read_fixed_width<'a>(
     reading: Reading<'a>,
-    separator: LineSeparator,
+    options: FixedWidthOptions,
     records: &'a MultiRecord,
 ) -> Result<Reader<'a>> {
     let tag_end = if let Discriminator::Bytes { end, .. } = records.discriminator { end } else { 1 };
     let width =
         records.types.iter().map(|record| fixed_width::width(&record.columns)).fold(tag_end, usize::max);
-    let sheets = fixed_width::cuts(reading, separator, width)?.map(|cut| cut.map(fixed_width::Lines::new));
+    let sheets = fixed_width::cuts(reading, options, width)?.map(|cut| cut.map(fixed_width::Lines::new));
     Ok(read(reading, records, false, sheets))
 }
 
@@ -172,7 +174,7 @@ impl<'a> Structure<'a> {
             })?;
             let fields = section.fields.iter().flatten().map(|(name, conversion)| {
                 let own = columns.iter().zip(&texts).find(|(column, _)| column.name == *name);
-                let text = own.map_or("", |(column, text)| positional::trimmed(column, text));
+                let text = own.map_or("", |(column, text)| crate::typing::trim(column, text));
                 Ok((name.clone(), convert_text(&section.name, name, conversion, text).map_err(stop)?))
             });
             self.sections.push((section.name.clone(), fields.collect::<Result<_>>()?));

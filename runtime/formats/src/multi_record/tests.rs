@@ -45,6 +45,13 @@ fn fixed_width() {
     for (separator, input) in
         [(LineSeparator::Lf, "H12\r\n\nT\rZ02\n"), (LineSeparator::None, "H12   T  Z02")]
     {
-        check(&source(ReadFormat::FixedWidth { separator, records: records.clone() }), input, &[HAUL, TRIP]);
+        check(
+            &source(ReadFormat::FixedWidth {
+                options: FixedWidthOptions { separator, has_filler: false },
+                records: records.clone(),
+            }),
+            input,
+            &[HAUL, TRIP],
+        );
     }
 }

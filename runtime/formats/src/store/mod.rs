@@ -2,6 +2,7 @@
 
 mod local;
 pub mod pipe;
+mod stream;
 
 use std::ffi::OsString;
 use std::fmt::Debug;
@@ -14,6 +15,7 @@ use clinker_columns::cancel::Cancellation;
 use serde::{Deserialize, Serialize};
 
 pub use self::local::LocalStore;
+pub use self::stream::Bytes;
 
 /// Read access to a tree of files, such as the local file system.
 pub trait Store: Debug + Send + Sync {

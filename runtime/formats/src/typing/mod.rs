@@ -22,7 +22,7 @@ use clinker_plan::{Type, Value};
 
 pub use self::day_order::in_order;
 use self::direct::Parser;
-pub use self::plain::{convert, convert_json, convert_text};
+pub use self::plain::{convert, convert_json, convert_text, trim};
 use crate::reader::{DayClues, Deferred, Input, Kind, RawColumn, Rejection};
 
 /// What converting one column of a block showed, by row.
@@ -72,7 +72,7 @@ impl Typing<'_> {
             return self.strings();
         }
         let has_digit = |word: &String| word.bytes().any(|byte| byte.is_ascii_digit());
-        let plain_point = !conversion.decimal_comma && conversion.thousands_separator != Some('.');
+        let plain_point = !conversion.separators.decimal_comma;
         let iso = matches!(&conversion.dates, DateForms::BuiltIn { first, .. } if first.is_empty());
         let (precision, scale) = (conversion.precision, conversion.scale);
         Some(match conversion.ty {
@@ -109,7 +109,7 @@ impl Typing<'_> {
                 {
                     match self.field(row) {
                         Value::Null => self.set_null(&mut nulls, row),
-                        _ if self.kind(row) == Kind::Text => {}
+                        _ if matches!(self.kind(row), Kind::Text | Kind::Number) => {}
                         _ => return None,
                     }
                 }

@@ -73,6 +73,8 @@ fn by_dialect(column: &SourceColumn, text: &str, converted: Result<Value, String
     }
 }
 
+/// `text` without the padding that its column trims.
+#[inline]
 pub fn trim<'t>(column: &SourceColumn, text: &'t str) -> &'t str {
     column.trim.map_or(text, |padding| padding.strip(text, column.conversion.ty))
 }

@@ -57,18 +57,12 @@ fn column(rng: &mut Rng) -> SourceColumn {
     conversion.precision = (ty == Type::DECIMAL && rng.bool()).then(|| rng.u32(4..20));
     conversion.null_values =
         rng.choice([&[][..], &[], &["NA"], &["7"]]).unwrap().iter().map(|&word| word.into()).collect();
+    conversion.usual_nulls = conversion.null_values.is_empty();
     SourceColumn {
-        name: "x".into(),
-        input: "x".into(),
-        conversion,
-        multiple: false,
-        split: None,
-        default: None,
         required: rng.u8(..8) == 0,
-        allowed: None,
-        bytes: None,
         trim: (rng.u8(..4) == 0).then_some(Padding { pad: b'0', justify: Justify::Right }),
         computed: rng.bool(),
+        ..SourceColumn::plain("x", conversion)
     }
 }
 

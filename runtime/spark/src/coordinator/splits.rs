@@ -124,8 +124,8 @@ fn guess(run: &Run<'_>, id: NodeId, size: impl Fn(u64) -> u64) -> Result<Vec<Spl
 fn has_lines(source: &Source) -> bool {
     let by_format = source.format().is_some_and(|format| match format {
         ReadFormat::Csv { records, .. } => records.is_none(),
-        ReadFormat::FixedWidth { separator, records } => {
-            records.is_none() && *separator != LineSeparator::None
+        ReadFormat::FixedWidth { options, records } => {
+            records.is_none() && options.separator != LineSeparator::None
         }
         ReadFormat::Json(layout) => matches!(layout, JsonLayout::Ndjson | JsonLayout::Detect),
         _ => false,

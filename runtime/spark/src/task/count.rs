@@ -1,7 +1,6 @@
 //! Reads a split only to count it, since the row and line numbers of later splits depend on that.
 
 use std::io::{self, BufRead, BufReader};
-use std::sync::Mutex;
 
 use clinker_columns::batch::FileId;
 use clinker_columns::error::Result;
@@ -16,8 +15,7 @@ use crate::job::{Split, SplitCounts};
 
 /// Counts the records of `split`, those of a range's head included.
 pub fn count_split(run: &Run<'_>, split: &Split) -> SplitCounts {
-    let (mut counted, watch) =
-        (SplitCounts::default(), Watch { warnings: Some(Mutex::default()), ..Watch::default() });
+    let (mut counted, watch) = (SplitCounts::default(), Watch::silent());
     let count_one = |file| {
         let file = run.inputs.file(FileId(file));
         let node = run.plan.node(file.source);

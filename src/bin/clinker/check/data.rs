@@ -9,12 +9,11 @@ use clinker_compiler::{Database, Diagnostic};
 use clinker_engine::context::Options;
 use clinker_engine::dead_letters::FailureKind;
 use clinker_engine::nodes::source::head;
+use clinker_formats::bytes::HEAD_BYTES;
 use clinker_plan::Name;
 use clinker_plan::errors::Strategy;
 
 use crate::args::Workspace;
-
-const HEAD_BYTES: usize = 1 << 20;
 
 /// What one diagnostic stands for. Its first case speaks for the others, so thousands of files give few.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]

@@ -6,6 +6,7 @@ use clinker_formats::reader::{Input, Rejection};
 use clinker_plan::errors::Category;
 use clinker_plan::source::SourceColumn;
 use clinker_plan::{Type, Value};
+use clinker_semantics::convert::Convert;
 use clinker_semantics::convert::time::plain_time;
 
 use super::Row;
@@ -96,9 +97,8 @@ pub fn input(row: &Row, place: u32, column: &SourceColumn) -> Input {
             Input::Value(time.into())
         }
         (Value::String(_), _) => Input::Text(text(value)),
-        (Value::Date(date), Type::DateTime) => Input::Value(date.and_time(NaiveTime::MIN).into()),
         (Value::Int(_) | Value::Float(_), _)
-            if column.conversion.nullable && column.conversion.null_values.contains(&text(value)) =>
+            if !column.conversion.null_values.is_empty() && column.conversion.is_null_word(&text(value)) =>
         {
             Input::Null
         }
@@ -114,12 +114,7 @@ pub fn input(row: &Row, place: u32, column: &SourceColumn) -> Input {
 
 /// An error cell is null if the column takes its text for that, and is otherwise no value at all.
 fn error_input(error: &str, column: &SourceColumn, cell: &str) -> Input {
-    let conversion = &column.conversion;
-    let is_null = match &conversion.null_values[..] {
-        [] => error == "#N/A" && !matches!(conversion.ty, Type::String | Type::Any),
-        words => words.iter().any(|word| word == error),
-    };
-    if is_null && conversion.nullable {
+    if column.conversion.is_null_word(error) {
         return Input::Null;
     }
     let (value, cause) = (Some(error.to_owned()), error_cause(error, cell));
@@ -184,7 +179,8 @@ mod tests {
             (27, Type::Int, true, "Null"),
             (27, Type::Int, false, "the cell AB4 holds the error #N/A"),
         ] {
-            let column = SourceColumn::plain("a", Conversion { nullable, ..Conversion::to(ty) });
+            let column =
+                SourceColumn::plain("a", Conversion { nullable, usual_nulls: true, ..Conversion::to(ty) });
             let found = format!("{:?}", input(&row, place, &column));
             assert!(found.contains(expected), "cell {place} as {ty:?} gave {found}");
         }

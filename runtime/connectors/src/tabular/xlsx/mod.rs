@@ -2,6 +2,7 @@
 
 mod archive;
 mod cell;
+mod head;
 mod sheet;
 
 use std::iter;
@@ -9,121 +10,89 @@ use std::sync::Arc;
 
 use clinker_columns::batch::{Buffer, Carried, Fields};
 use clinker_columns::error::{Result, RunError};
-use clinker_formats::binding::{Wanted, names_fit};
+use clinker_formats::bytes::HEAD_BYTES;
 use clinker_formats::csv::read::header::Layout;
+use clinker_formats::dialect::Dialect;
+use clinker_formats::document::Found;
 use clinker_formats::reader::{
     AsRead, Block, Malformed, RawColumn, Reader, Reading, Records, positional_name,
 };
 use clinker_formats::store::FileCursor;
 use clinker_plan::source::{OnUnmapped, XlsxOptions};
-use clinker_plan::{Name, Value, suggest};
+use clinker_plan::{Name, Value};
 use clinker_semantics::text::excerpt;
 
 use self::sheet::SheetError;
 pub use self::sheet::{Row, Workbook};
 use crate::tabular::binding;
 
-/// How many rows are searched for a header that is not the first.
-const MOST_TITLE_ROWS: usize = 100;
-
 pub fn read<'a>(reading: Reading<'a>, options: &XlsxOptions, file: FileCursor) -> Result<Reader<'a>> {
     let mut workbook = Workbook::open(file, reading.cancellation)
         .map_err(|what| crate::tabular::unopened(reading, &what))?;
-    let sheets = workbook.visible_sheets();
-    let name = choose_sheet(reading, options, &mut workbook)?;
-    let text = &reading.source.text;
-    let rows = workbook.rows(name, text.skip_rows, text.max_record_bytes, reading.watch.bytes.clone());
+    let (sheets, text) = (workbook.visible_sheets(), &reading.source.text);
+    let sheet = head::choose_sheet(reading, options, &mut workbook)?;
+    let skip = text.skip_rows.unwrap_or(0);
+    let top = if skip > 0 { workbook.head(&sheet, skip.min(1 << 20) as usize) } else { Vec::new() };
+    let rows = workbook.rows(sheet.clone(), skip, text.max_record_bytes, reading.watch.bytes.clone());
     let mut rows = rows
         .map_err(|cause| reading.io_error(&cause))?
-        .map(move |row| row.map_err(|flaw| error(reading, flaw)));
-    let Some(first) = rows.next().transpose()? else { return Ok(Box::new(iter::empty())) };
+        .map(move |row| row.map_err(|flaw| error(reading, flaw)))
+        .fuse();
+    let (mut start, stop) = take_rows(&mut rows, HEAD_BYTES, 0);
+    if start.is_empty() {
+        return stop.map_or(Ok(Box::new(iter::empty())), Err);
+    }
 
-    let places = places(reading, options, &first);
+    let title = if options.has_header { head::find_header(reading, &start).unwrap_or(0) } else { 0 };
+    let first = &start[title];
+    head::check_title(reading, &start[..title], first)?;
+    let places = places(reading, options, first);
     let names: Vec<String> = places.iter().map(|&place| first.heading(place)).collect();
-    let option = || {
-        let binds = |row: &Row| is_header(row, reading);
-        match rows.by_ref().take(MOST_TITLE_ROWS).map_while(Result::ok).find(binds) {
-            Some(row) => Some(format!(
-                "the columns are found with `skip_rows: {}` in the source's `options`",
-                row.number - 1
-            )),
-            None if options.sheet.is_none() && sheets.len() > 1 => Some(sheet_choice(&sheets)),
-            None => None,
-        }
+    let advice = || {
+        let top = top.iter().filter(|row| row.number <= skip);
+        let sheets = if options.sheet.is_none() { &sheets[..] } else { &[] };
+        head::advice(reading, &Vec::from_iter(top.chain(&start).cloned()), sheets)
     };
-    let layout = binding::layout(reading, &names, options.has_header, first.number, option)?;
-    let table = Arc::new(BoundSheet { reading, places, layout });
-    let mut rows = (!options.has_header).then_some(Ok(first)).into_iter().chain(rows).fuse();
+    let layout = binding::layout(reading, &names, options.has_header, first.number, advice)?;
+    let header = Some(first.cells.clone()).filter(|cells| options.has_header && cells.len() > 1);
+    let skip_rows = (title > 0).then(|| first.number - 1);
+    start.drain(..title + usize::from(options.has_header));
+    let table = BoundSheet { reading, places, layout, header };
+    let dialect = Dialect {
+        sheet: Some(sheet).filter(|sheet| options.sheet.is_none() && sheets.first() != Some(sheet)),
+        skip_rows,
+        separators: head::separators(&table, &start)?,
+        ..Dialect::default()
+    };
+    let table = Arc::new(BoundSheet { reading: reading.settle(dialect), ..table });
+
+    let mut rows = start.into_iter().map(Ok).chain(stop.map(Err)).chain(rows).peekable();
     let mut is_first = true;
     Ok(Box::new(iter::from_fn(move || {
-        let (mut block, mut bytes, mut stop) = (Vec::new(), 0, None);
-        while bytes < reading.block_bytes && stop.is_none() {
-            match rows.next() {
-                Some(Ok(row)) => {
-                    bytes += row.bytes.max(8 * table.places.len());
-                    block.push(row);
-                }
-                Some(Err(error)) => stop = Some(error),
-                None => break,
-            }
-        }
-        let table = table.clone();
+        let (block, stop) = take_rows(&mut rows, reading.block_bytes, 8 * table.places.len());
+        let (table, is_last) = (table.clone(), stop.is_none() && rows.peek().is_none());
         (std::mem::take(&mut is_first) || !block.is_empty() || stop.is_some())
-            .then(|| Ok(Box::new(move || Ok(table.records(block, stop))) as Block<'a>))
+            .then(|| Ok(Box::new(move || Ok(table.records(block, stop, is_last))) as Block<'a>))
     })))
 }
 
-fn choose_sheet(reading: Reading<'_>, options: &XlsxOptions, workbook: &mut Workbook) -> Result<String> {
-    let (all, visible) = (workbook.sheets(), workbook.visible_sheets());
-    let Some(wanted) = &options.sheet else {
-        return only_fitting_sheet(reading, options, workbook, &visible);
-    };
-    // A workbook cannot have two names that differ only in case.
-    all.iter().find(|name| name.to_lowercase() == wanted.to_lowercase()).cloned().ok_or_else(|| {
-        let near = suggest::nearest(wanted, all.iter().map(String::as_str));
-        let fix = near.map_or_else(|| sheet_choice(&all), |near| format!("did you mean `sheet: {near:?}`?"));
-        crate::tabular::unopened(reading, &format!("has no sheet `{wanted}`")).help(fix)
-    })
-}
-
-/// With no header or no declared column to go by, any sheet that has rows fits. If none fits, reading the first shows why.
-fn only_fitting_sheet(
-    reading: Reading<'_>,
-    options: &XlsxOptions,
-    workbook: &mut Workbook,
-    visible: &[String],
-) -> Result<String> {
-    let first = visible.first().ok_or_else(|| crate::tabular::unopened(reading, "has no visible sheet"))?;
-    if visible.len() == 1 {
-        return Ok(first.clone());
-    }
-    let (mut fitting, mut filled) = (Vec::new(), None);
-    for sheet in visible {
-        let head =
-            workbook.head(sheet, MOST_TITLE_ROWS + 1 + reading.source.text.skip_rows.min(1 << 20) as usize);
-        filled = filled.or(head.first().map(|_| sheet));
-        let mut rows = head.iter().filter(|row| row.number > reading.source.text.skip_rows);
-        if rows.any(|row| !options.has_header || is_header(row, reading)) {
-            fitting.push(sheet.clone());
+/// Rows of about `bytes` in all, each counting as `least` or more, and any error that follows them.
+fn take_rows(
+    rows: &mut impl Iterator<Item = Result<Row>>,
+    bytes: usize,
+    least: usize,
+) -> (Vec<Row>, Option<RunError>) {
+    let (mut taken, mut size) = (Vec::new(), 0);
+    while size < bytes {
+        match rows.next() {
+            Some(Ok(row)) => {
+                size += row.bytes.max(least).max(8 * row.cells.len()).max(1);
+                taken.push(row);
+            }
+            ending => return (taken, ending.and_then(Result::err)),
         }
     }
-    match &fitting[..] {
-        [] => Ok(filled.unwrap_or(first).clone()),
-        [only] => Ok(only.clone()),
-        _ => {
-            let what = format!("has {} sheets that could hold the records", fitting.len());
-            Err(crate::tabular::unopened(reading, &what).help(sheet_choice(&fitting)))
-        }
-    }
-}
-
-fn is_header(row: &Row, reading: Reading<'_>) -> bool {
-    let names: Vec<String> = row.cells.iter().map(|&(place, _)| row.heading(place)).collect();
-    names_fit(&Wanted::all(&reading.source.columns), &names)
-}
-
-fn sheet_choice(names: &[String]) -> String {
-    format!("set `sheet` in the source's `options` to one of `{}`", names.join("`, `"))
+    (taken, None)
 }
 
 fn error(reading: Reading<'_>, flaw: SheetError) -> RunError {
@@ -156,12 +125,14 @@ struct BoundSheet<'a> {
     /// The sheet's column for each of the layout's names.
     places: Vec<u32>,
     layout: Layout,
+    /// The header's cells, if a row that repeats them is passed over.
+    header: Option<Vec<(u32, Value)>>,
 }
 
 impl<'a> BoundSheet<'a> {
-    fn records(self: Arc<Self>, rows: Vec<Row>, mut stop: Option<RunError>) -> Records<'a> {
+    fn records(self: Arc<Self>, rows: Vec<Row>, mut stop: Option<RunError>, is_last: bool) -> Records<'a> {
         let (mut valid, mut carried, mut malformed) = (Vec::new(), Vec::new(), Vec::new());
-        for row in rows {
+        for row in rows.into_iter().filter(|row| Some(&row.cells) != self.header.as_ref()) {
             if let Some(flawed) = self.malformed(&row, valid.len()) {
                 malformed.push(flawed);
                 continue;
@@ -192,7 +163,7 @@ impl<'a> BoundSheet<'a> {
                 false => Carried::from_rows(carried),
             },
             malformed,
-            found: Default::default(),
+            found: Found { ends_table: is_last && stop.is_none(), ..Found::default() },
             as_read: Box::new(move |row| AsRead {
                 line: valid[row].number,
                 fields: self.as_read(&valid[row]),

@@ -7,6 +7,7 @@ use std::{mem, thread};
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Style, Xlsx};
 use clinker_columns::cancel::Cancellation;
 use clinker_columns::sync::Counter;
+use clinker_formats::bytes::HEAD_BYTES;
 use clinker_formats::reader::{MAX_FIELDS, positional_name};
 use clinker_formats::store::FileCursor;
 use clinker_plan::Value;
@@ -18,7 +19,6 @@ use crate::tabular::contain::contained;
 
 /// Rows cross to the reading thread in parcels of about this size.
 const PARCEL_BYTES: usize = 64 << 10;
-const HEAD_BYTES: usize = 1 << 20;
 
 /// An open xlsx file.
 pub struct Workbook {
@@ -28,7 +28,7 @@ pub struct Workbook {
 }
 
 /// A row that is not blank.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Row {
     /// The row's number as the sheet shows it, from 1.
     pub number: u64,
@@ -220,6 +220,11 @@ impl Row {
         self.cells
             .binary_search_by_key(&place, |&(place, _)| place)
             .map_or(&Value::Null, |at| &self.cells[at].1)
+    }
+
+    /// The [`heading`](Self::heading) of each of its cells.
+    pub fn headings(&self) -> Vec<String> {
+        self.cells.iter().map(|&(place, _)| self.heading(place)).collect()
     }
 
     /// The name that this row, as a header, gives to a column.

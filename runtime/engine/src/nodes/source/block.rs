@@ -30,6 +30,15 @@ pub struct TypedBlock<'r> {
     undecided: Option<AmbiguousDate>,
 }
 
+/// What the blocks of one file have shown so far.
+#[derive(Default)]
+pub struct FileProgress {
+    pub day_orders: DayOrders,
+    pub blocks: u64,
+    records: usize,
+    has_failure: bool,
+}
+
 impl<'r> TypedBlock<'r> {
     pub fn new(mut records: Records<'r>, reading: Reading<'r>) -> Self {
         let converted = reading.source.columns.iter().zip(records.columns.drain(..)).map(|(column, raw)| {
@@ -57,8 +66,41 @@ impl<'r> TypedBlock<'r> {
         }
     }
 
-    /// Learns the order of day and month, in its turn, or ends the block at the date that leaves it in doubt.
-    pub fn settle_day_order(&mut self, run: &Run<'_>, orders: &mut DayOrders) {
+    /// Takes from, and adds to, what the file's earlier blocks have shown. It must be the block's turn.
+    pub fn follow(&mut self, run: &Run<'_>, file: &mut FileProgress) {
+        self.settle_day_order(run, &mut file.day_orders);
+        file.blocks += 1;
+        file.records += self.count();
+        if self.records.found.ends_table && file.records > 1 && !file.has_failure {
+            self.suspect_footer();
+        }
+        file.has_failure |= !self.records.malformed.is_empty()
+            || self.findings.iter().any(|column| !column.rejected.is_empty());
+    }
+
+    /// If only the table's last row fails, says that it may be no record, and withholds advice that would make it one.
+    fn suspect_footer(&mut self) {
+        let Records { len, malformed, .. } = &mut self.records;
+        let mut rejected: Vec<_> = self.findings.iter_mut().flat_map(|column| &mut column.rejected).collect();
+        let causes = match &mut malformed[..] {
+            [only] if only.after == *len && rejected.is_empty() => vec![&mut only.cause],
+            [] if rejected.iter().all(|(row, _)| row + 1 == *len) => {
+                rejected.iter_mut().map(|(_, rejection)| &mut rejection.cause).collect()
+            }
+            _ => Vec::new(),
+        };
+        for cause in causes {
+            let admits_it =
+                |clause: &&str| clause.contains("a `string`") || clause.contains("`allow_ragged_rows");
+            let clauses: Vec<_> = cause.split("; ").filter(|clause| !admits_it(clause)).collect();
+            *cause = clauses.join("; ")
+                + "; it is the last row and the only one to fail, so it may be a total or footer: remove it, or set it \
+                   aside with `strategy: continue` and a `dlq`";
+        }
+    }
+
+    /// Learns the order of day and month, or ends the block at the date that leaves it in doubt.
+    fn settle_day_order(&mut self, run: &Run<'_>, orders: &mut DayOrders) {
         if let Err(undecided) = orders.observe(run, self.reading, &self.findings, self.records.len) {
             self.records.len = undecided.row;
             self.records.malformed.retain(|record| record.after <= undecided.row);

@@ -1,18 +1,14 @@
 //! Settles the order of day and month for one file. It is never assumed: some date of the file must prove it.
 
-use std::sync::Mutex;
-
+use clinker_formats::bytes::HEAD_BYTES;
 use clinker_formats::reader::{DayOrderEvidence, Reading, Watch};
 use clinker_formats::typing::{self, ConversionReport};
 use clinker_plan::Type;
 use clinker_plan::conversion::{DateForms, DayOrder};
-use clinker_plan::source::SourceColumn;
+use clinker_plan::source::{Source, SourceColumn};
 use clinker_semantics::convert::DayClue;
 
 use crate::run::Run;
-
-/// How much of an input that cannot be read twice is searched for a proof.
-const HEAD_BYTES: usize = 1 << 20;
 
 /// What the date columns of one file have shown so far.
 #[derive(Default)]
@@ -88,14 +84,12 @@ impl DayOrders {
 
 impl DayOrderProof {
     /// Says what was settled, and how to declare it.
-    pub fn notice(&self, reading: Reading<'_>) -> String {
+    pub fn describe(&self, source: &Source) -> String {
         let Self { order, column, text } = self;
         format!(
-            "source `{}`: {}: dates are read {}, as `{text}` in the column `{}` shows; `format: \"{}\"` on the column would pin that",
-            reading.node,
-            reading.file.shown,
+            "dates are read {}, as `{text}` in the column `{}` shows (`format: \"{}\"` on the column would pin that)",
             words(*order),
-            reading.source.columns[*column].name,
+            source.columns[*column].name,
             order.pattern(text)
         )
     }
@@ -138,7 +132,7 @@ fn search(run: &Run<'_>, reading: Reading<'_>) -> Option<DayOrderProof> {
     if !can_be_read_again(reading) {
         return None;
     }
-    let unwatched = Watch { warnings: Some(Mutex::default()), ..Watch::default() };
+    let unwatched = Watch::silent();
     for block in super::reader(run, Reading { range: None, watch: &unwatched, ..reading }).ok()? {
         let records = run.check_cancelled().and(block).and_then(|parse| parse()).ok()?;
         let columns = reading.source.columns.iter().zip(records.columns).enumerate();

@@ -9,8 +9,7 @@ use clinker_formats::input_file::InputFile;
 use clinker_plan::source::Source;
 use clinker_plan::{Node, NodeKind, Plan};
 
-use super::block::TypedBlock;
-use super::dates::DayOrders;
+use super::block::{FileProgress, TypedBlock};
 use crate::context::Options;
 use crate::dead_letters::Failure;
 use crate::discover;
@@ -60,11 +59,11 @@ impl Head {
         (id, file): (FileId, &'r InputFile),
         blocks: usize,
     ) -> Result<()> {
-        let ((reading, mut reader), mut day_orders) =
-            (super::open(run, source, file, None), DayOrders::default());
+        let ((reading, mut reader), mut progress) =
+            (super::open(run, source, file, None), FileProgress::default());
         for block in reader.by_ref().take(blocks) {
             let mut typed = TypedBlock::new(block?()?, reading);
-            typed.settle_day_order(run, &mut day_orders);
+            typed.follow(run, &mut progress);
             let first = RowOrigin::new(id, self.records + 1);
             self.records += typed.count() as u64;
             self.batches.push(typed.finish(first, &[], |keyed| {

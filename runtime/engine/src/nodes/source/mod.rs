@@ -4,10 +4,10 @@ mod block;
 mod correlation;
 mod dates;
 pub mod head;
+mod notice;
 mod order;
 mod unchanged;
 
-use std::collections::HashSet;
 use std::iter;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -17,14 +17,13 @@ use clinker_columns::error::{Result, RunError};
 use clinker_columns::sync::lock;
 use clinker_formats::input_file::InputFile;
 use clinker_formats::reader::{Block, FileRange, Reader, Reading};
-use clinker_plan::conversion::DayOrder;
 use clinker_plan::errors::Category;
 use clinker_plan::source::{Origin, Source};
 use clinker_plan::{Cell, Level, Node, NodeId, Value};
 
-use self::block::TypedBlock;
+use self::block::{FileProgress, TypedBlock};
 use self::correlation::Correlator;
-use self::dates::DayOrders;
+use self::notice::Notice;
 use self::order::OrderCheck;
 use crate::dead_letters::{Failure, FailureKind};
 use crate::grouping::Passes;
@@ -39,7 +38,7 @@ pub struct SourceStage<'r> {
     order: Option<OrderCheck<'r>>,
     correlator: Option<Correlator<'r>>,
     passes: Passes,
-    announced: Mutex<HashSet<DayOrder>>,
+    notice: Mutex<Notice>,
     /// The files that it reads. `range` says which part of each.
     files: Range<FileId>,
     range: Option<FileRange>,
@@ -49,7 +48,7 @@ pub struct SourceStage<'r> {
 struct SourceFile<'r> {
     id: FileId,
     reading: Reading<'r>,
-    day_orders: Mutex<DayOrders>,
+    progress: Mutex<FileProgress>,
     /// Its first record and that record's row, if it may be dead-lettered whole.
     first: OnceLock<(u64, Fields)>,
 }
@@ -66,7 +65,7 @@ impl<'r> SourceStage<'r> {
                 .as_ref()
                 .map(|correlation| Correlator::new(run, id, node, correlation)),
             passes: Passes::default(),
-            announced: Mutex::default(),
+            notice: Mutex::default(),
             files: FileId(0)..FileId::NONE,
             range: None,
         }
@@ -82,18 +81,21 @@ impl<'r> SourceStage<'r> {
         let mut blocks = files.flat_map(move |(id, file)| {
             let (reading, reader) = open(self.run, self.source, file, self.range);
             let file =
-                Arc::new(SourceFile { id, reading, day_orders: Mutex::default(), first: OnceLock::new() });
+                Arc::new(SourceFile { id, reading, progress: Mutex::default(), first: OnceLock::new() });
             reader.map(move |block| (file.clone(), block))
         });
         let mut failed = false;
-        Box::new(iter::from_fn(move || {
+        let jobs = iter::from_fn(move || {
             if failed || self.still_wanted() == 0 {
                 return None;
             }
             let (file, block) = blocks.next()?;
             failed = block.as_ref().is_err_and(|error| !self.rejects_only_its_file(error));
             Some(Ok(Box::new(move |flow: &mut Flow<'_>| self.process(&file, block, flow)) as Job<'_>))
-        }))
+        });
+        Box::new(jobs.chain(iter::once_with(move || {
+            Ok(Box::new(move |flow: &mut Flow<'_>| self.announce(flow)) as Job<'_>)
+        })))
     }
 
     fn process(&self, file: &SourceFile<'r>, block: Result<Block<'r>>, flow: &mut Flow<'_>) -> Result<()> {
@@ -115,7 +117,7 @@ impl<'r> SourceStage<'r> {
         if typed.count() > 0 {
             self.run.inputs.note_record(file.id, first_row);
         }
-        self.settle_day_order(&mut typed, file, flow);
+        self.follow(&mut typed, file);
         let first = RowOrigin::new(file.id, first_row);
         typed.note_documents(&self.run.documents, self.id, first)?;
         if self.source.documents.rejects_files {
@@ -154,16 +156,27 @@ impl<'r> SourceStage<'r> {
         }
     }
 
-    /// Settles whether the day or the month comes first. Each order is announced once, for the first file with it.
-    fn settle_day_order(&self, typed: &mut TypedBlock<'r>, file: &SourceFile<'r>, flow: &mut Flow<'_>) {
-        let mut orders = lock(&file.day_orders);
-        typed.settle_day_order(self.run, &mut orders);
-        if let Some(proof) = &orders.proof
-            && !self.run.options.quiet
-            && lock(&self.announced).insert(proof.order)
-        {
-            flow.log(Level::Info, proof.notice(file.reading));
+    /// Gives the block what its file's earlier ones have shown, and notes what the file has newly settled.
+    fn follow(&self, typed: &mut TypedBlock<'r>, file: &SourceFile<'r>) {
+        let mut progress = lock(&file.progress);
+        let had_proof = progress.day_orders.proof.is_some();
+        typed.follow(self.run, &mut progress);
+        if progress.blocks == 1 && self.range.is_none_or(|range| range.start == 0) {
+            lock(&self.notice).add_dialect(file.reading);
         }
+        if let Some(proof) = progress.day_orders.proof.as_ref().filter(|_| !had_proof) {
+            lock(&self.notice).add_day_order(file.reading, proof);
+        }
+    }
+
+    /// Says what the files have settled, once all are read.
+    fn announce(&self, flow: &mut Flow<'_>) -> Result<()> {
+        flow.wait_turn()?;
+        let line = std::mem::take(&mut *lock(&self.notice)).line(&self.run.plan.node(self.id).name);
+        if let Some(line) = line.filter(|_| !self.run.options.quiet) {
+            flow.log(Level::Info, line);
+        }
+        Ok(())
     }
 
     fn rejects_only_its_file(&self, error: &RunError) -> bool {
@@ -204,7 +217,8 @@ fn open<'r>(
 ) -> (Reading<'r>, Reader<'r>) {
     let reading = Reading { range, ..run.reading(&run.plan.node(file.source).name, source, file) };
     let reading = dates::with_head_in_one_block(reading);
-    (reading, reader(run, reading).unwrap_or_else(|error| Box::new(iter::once(error).map(Err))))
+    let reader = reader(run, reading).unwrap_or_else(|error| Box::new(iter::once(error).map(Err)));
+    (reading.settled(), reader)
 }
 
 /// Opens a file or a table, of any format.

@@ -3,7 +3,7 @@
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
 
-use super::scan::Dialect;
+use super::scan::Punctuation;
 
 /// Bit `i` of each is set if byte `i` is that character.
 pub struct CharMasks {
@@ -16,12 +16,12 @@ pub struct CharMasks {
 
 impl CharMasks {
     #[inline(always)]
-    fn by(dialect: Dialect, find: impl Fn(u8) -> u64) -> Self {
+    fn by(punctuation: Punctuation, find: impl Fn(u8) -> u64) -> Self {
         let optional = |byte: Option<u8>| if let Some(byte) = byte { find(byte) } else { 0 };
         Self {
-            delimiter: find(dialect.delimiter),
-            quote: optional(dialect.quote),
-            escape: optional(dialect.escape),
+            delimiter: find(punctuation.delimiter),
+            quote: optional(punctuation.quote),
+            escape: optional(punctuation.escape),
             cr: find(b'\r'),
             lf: find(b'\n'),
         }
@@ -29,9 +29,9 @@ impl CharMasks {
 }
 
 #[inline(always)]
-pub fn portable(bytes: &[u8; 64], dialect: Dialect) -> CharMasks {
+pub fn portable(bytes: &[u8; 64], punctuation: Punctuation) -> CharMasks {
     const LOW_BITS: u64 = u64::from_ne_bytes([0x7f; 8]);
-    CharMasks::by(dialect, |wanted| {
+    CharMasks::by(punctuation, |wanted| {
         bytes.as_chunks::<8>().0.iter().enumerate().fold(0, |mask, (index, lane)| {
             let difference = u64::from_le_bytes(*lane) ^ u64::from_ne_bytes([wanted; 8]);
             let zero_bytes = !(((difference & LOW_BITS) + LOW_BITS) | difference | LOW_BITS);
@@ -50,12 +50,12 @@ pub fn parity(bits: u64) -> u64 {
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
 #[inline]
-pub fn avx2(bytes: &[u8; 64], dialect: Dialect) -> CharMasks {
+pub fn avx2(bytes: &[u8; 64], punctuation: Punctuation) -> CharMasks {
     // SAFETY: the two unaligned loads cover exactly the 64 bytes.
     let (low, high) = unsafe {
         (_mm256_loadu_si256(bytes.as_ptr().cast()), _mm256_loadu_si256(bytes[32..].as_ptr().cast()))
     };
-    CharMasks::by(dialect, |wanted| {
+    CharMasks::by(punctuation, |wanted| {
         let half = |vector| {
             u64::from(_mm256_movemask_epi8(_mm256_cmpeq_epi8(vector, _mm256_set1_epi8(wanted as i8))) as u32)
         };

@@ -7,14 +7,12 @@ use clinker_columns::error::{Result, RunError};
 use clinker_plan::source::CsvOptions;
 
 use super::rows::without_quoting;
-use super::scan::{Dialect, Structure, count_lines, scan};
-use crate::bytes::{self, Bytes};
+use super::scan::{Punctuation, Structure, count_lines, scan};
+use crate::bytes;
 use crate::reader::Reading;
+use crate::store::Bytes;
 
-const CTRL_Z: u8 = 0x1a;
-
-/// Stands for the last byte of a long delimiter while a block is scanned. No UTF-8 text holds it.
-const LONG_DELIMITER: u8 = 0xff;
+pub const CTRL_Z: u8 = 0x1a;
 
 /// Whole records, the last with its line end.
 pub struct Cut {
@@ -24,13 +22,23 @@ pub struct Cut {
     pub first_line: u64,
     /// Whether its last line end was added, because the file has none.
     pub lacks_line_end: bool,
+    /// Whether nothing but blank lines follows it in the file.
+    pub is_last: bool,
+}
+
+/// The delimiter that a first line such as `sep=;` names.
+pub fn stated_delimiter(text: &[u8]) -> Option<u8> {
+    let &[b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter, b'\r' | b'\n', ..] = text else {
+        return None;
+    };
+    (delimiter.is_ascii() && !matches!(delimiter, b'\r' | b'\n')).then_some(delimiter)
 }
 
 /// Reads one CSV file, a [`Cut`] at a time.
 pub struct Cutter<'a> {
     reading: Reading<'a>,
     input: Bytes,
-    pub dialect: Dialect,
+    pub punctuation: Punctuation,
     long_delimiter: String,
     /// Read but not yet handed out. It starts at a record.
     pending: Vec<u8>,
@@ -43,35 +51,22 @@ pub struct Cutter<'a> {
 impl<'a> Cutter<'a> {
     /// Opens the file, and passes over a `sep=` line and `skip_rows`.
     pub fn open(reading: Reading<'a>, options: &CsvOptions) -> Result<Self> {
-        let long_delimiter = options.long_delimiter.clone();
-        let dialect = Dialect {
-            delimiter: long_delimiter.as_ref().map_or(options.delimiter.unwrap_or(b','), |_| LONG_DELIMITER),
-            delimiter_lead: long_delimiter.as_ref().map_or(0, |long| long.len().saturating_sub(1)),
-            quote: options.quote,
-            escape: options.escape,
-        };
+        let (text, mut input) = (&reading.source.text, bytes::open(reading)?);
+        let start = input.peek(b"sep=;\n".len()).map_err(|cause| reading.io_error(&cause))?;
+        let stated = stated_delimiter(start).filter(|_| !text.verbatim);
+        let has_one_schema = reading.source.format().is_some_and(|format| format.records().is_none());
+        let delimiter = options.delimiter.or(stated).unwrap_or(b',');
         let mut cutter = Self {
             reading,
-            input: bytes::open(reading)?,
-            dialect,
-            long_delimiter: long_delimiter.unwrap_or_default(),
+            input,
+            punctuation: Punctuation::new(options, delimiter, has_one_schema && !text.verbatim),
+            long_delimiter: options.long_delimiter.clone().unwrap_or_default(),
             pending: Vec::new(),
             line: reading.first_line(),
             at_end: false,
             lacks_line_end: false,
         };
-        let mut skip = reading.source.text.skip_rows;
-        cutter.fill(reading.block_bytes.max(b"sep=;\n".len()))?;
-        if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter, b'\r' | b'\n', ..] =
-            cutter.pending[..]
-            && !reading.source.text.verbatim
-            && delimiter.is_ascii()
-            && !matches!(delimiter, b'\r' | b'\n')
-        {
-            cutter.dialect.delimiter = options.delimiter.unwrap_or(delimiter);
-            skip = skip.max(1);
-        }
-        cutter.skip_lines(skip)?;
+        cutter.skip_lines(text.skip_rows.unwrap_or(0).max(stated.is_some().into()))?;
         Ok(cutter)
     }
 
@@ -93,7 +88,13 @@ impl<'a> Cutter<'a> {
                 let first_line = self.line;
                 self.line += structure.lines - count_lines(&self.pending);
                 let lacks_line_end = self.lacks_line_end && self.pending.is_empty();
-                return Ok(Some(Cut { bytes, structure, first_line, lacks_line_end }));
+                return Ok(Some(Cut {
+                    bytes,
+                    structure,
+                    first_line,
+                    lacks_line_end,
+                    is_last: self.has_only_blanks_left()?,
+                }));
             }
             if self.at_end {
                 return Err(self.unclosed_quote(&structure));
@@ -107,22 +108,26 @@ impl<'a> Cutter<'a> {
         }
     }
 
-    /// The text that follows, up to about `bytes`, for working out what is wrong with a header.
-    pub fn look_ahead(&mut self, bytes: usize) -> &[u8] {
-        // What could be read is enough to go on.
-        let _ = self.fill(bytes);
-        &self.pending
+    fn has_only_blanks_left(&mut self) -> Result<bool> {
+        /// No file that ends in a total has more blank lines below it than fit in this.
+        const BLANK_BYTES: usize = 1024;
+        let is_blank = |bytes: &[u8]| bytes.iter().all(|&byte| byte.is_ascii_whitespace() || byte == CTRL_Z);
+        if self.reading.range.is_some() || !is_blank(&self.pending) {
+            return Ok(false);
+        }
+        let rest = self.input.peek(BLANK_BYTES).map_err(|cause| self.reading.io_error(&cause))?;
+        Ok(rest.len() < BLANK_BYTES && is_blank(rest))
     }
 
     fn scan(&self) -> Structure {
         if self.long_delimiter.is_empty() {
-            return scan(&self.pending, self.dialect);
+            return scan(&self.pending, self.punctuation);
         }
         let mut marked = self.pending.clone();
         for at in memchr::memmem::find_iter(&self.pending, &self.long_delimiter) {
-            marked[at + self.dialect.delimiter_lead] = LONG_DELIMITER;
+            marked[at + self.punctuation.delimiter_lead] = Punctuation::LONG_DELIMITER;
         }
-        scan(&marked, self.dialect)
+        scan(&marked, self.punctuation)
     }
 
     fn room_for(&self, bytes: usize) -> usize {

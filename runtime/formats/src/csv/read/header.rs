@@ -7,6 +7,7 @@ use clinker_plan::Name;
 use clinker_plan::source::{CsvOptions, OnUnmapped, SourceColumn};
 use foldhash::HashSet;
 
+use super::repeat::HeaderRow;
 use crate::binding::{Binding, Wanted, bind_header, fits};
 use crate::reader::{Reading, positional_name};
 
@@ -16,7 +17,9 @@ pub struct Layout {
     /// The name of each cell of a row.
     pub names: Vec<Name>,
     /// How many cells without a name end the header. Rows may omit them.
-    pub unnamed: usize,
+    unnamed: usize,
+    /// How many empty cells a row may have beyond the header's.
+    surplus: usize,
     /// For each declared column, its cell.
     pub bound: Vec<Option<usize>>,
     pub carried: Vec<usize>,
@@ -24,6 +27,10 @@ pub struct Layout {
     pub skips_empty_cells: bool,
     /// Whether every line is a row, which may be short but not long.
     pub verbatim: bool,
+    /// Whether one space after a delimiter belongs to it, as the header shows.
+    pub(super) is_spaced: bool,
+    /// The header, if a row that repeats it is passed over.
+    pub(super) header: Option<HeaderRow>,
     allow_ragged_rows: bool,
     drops_undeclared: bool,
     has_header: bool,
@@ -40,8 +47,7 @@ impl Layout {
         let columns = &reading.source.columns;
         let wanted = Wanted::all(columns);
         let (names, bound) = if options.has_header || !options.names.is_empty() {
-            let named = first_row.iter().rposition(|cell| !cell.trim().is_empty()).map_or(1, |last| last + 1);
-            let Binding { names, cells } = bind_header(reading, line, &wanted, &first_row[..named])?;
+            let Binding { names, cells } = bind_header(reading, line, &wanted, named_cells(first_row))?;
             (names, cells)
         } else {
             let names: Vec<Name> = (0..first_row.len()).map(positional_name).collect();
@@ -68,6 +74,9 @@ impl Layout {
         }
         Ok(Some(Self {
             unnamed: first_row.len() - names.len(),
+            surplus: options.surplus_cells,
+            is_spaced: false,
+            header: None,
             skips_empty_cells: columns
                 .iter()
                 .zip(&bound)
@@ -82,6 +91,12 @@ impl Layout {
         }))
     }
 
+    /// Whether a row may have so many empty cells after the named ones.
+    #[inline]
+    pub(super) fn allows_empty_cells(&self, count: usize) -> bool {
+        count <= self.unnamed || count == self.unnamed + self.surplus
+    }
+
     /// Why a row with these cells is ragged, if it is.
     pub fn misfit(&self, cells: &[Cow<'_, str>], lacks_line_end: bool) -> Option<String> {
         let width = self.names.len();
@@ -93,8 +108,10 @@ impl Layout {
             return (count > ignored)
                 .then(|| format!("the row has {count} cells, but {expected} {width}; {fix}"));
         }
-        let would_mend = cells.iter().skip(ignored).all(|cell| cell.is_empty());
-        if would_mend && (self.allow_ragged_rows || (width..=width + self.unnamed).contains(&cells.len())) {
+        let would_mend =
+            cells.iter().skip(ignored).all(|cell| cell.is_empty() || (self.is_spaced && cell == " "));
+        if would_mend && (self.allow_ragged_rows || self.allows_empty_cells(cells.len().wrapping_sub(width)))
+        {
             return None;
         }
         let plural = if cells.len() == 1 { "" } else { "s" };
@@ -109,6 +126,11 @@ impl Layout {
         };
         Some(format!("the row has {} cell{plural}, but {first} {width}; {fix}", cells.len()))
     }
+}
+
+/// `header` without the unnamed cells that end it.
+pub(super) fn named_cells(header: &[String]) -> &[String] {
+    &header[..header.iter().rposition(|cell| !cell.trim().is_empty()).map_or(1, |last| last + 1)]
 }
 
 fn bind_without_header(columns: &[SourceColumn], width: usize) -> Vec<Option<usize>> {

@@ -1,31 +1,31 @@
-//! Reads CSV: `cut` finds blocks of whole records with `scan`, `header` binds the columns, and `table`
+//! Reads CSV: `head` settles the dialect, `cut` finds blocks of whole records with `scan`, `header` binds the columns, and `table`
 //! turns the `rows` of each block into columns.
 
 mod classify;
 mod cut;
+mod head;
 pub mod header;
+mod repeat;
 mod rows;
 mod scan;
 mod table;
 #[cfg(test)]
 mod tests;
-mod unbound;
 
-use std::borrow::Cow;
 use std::iter;
 use std::sync::Arc;
 
-use clinker_columns::error::Result;
+use clinker_columns::error::{Result, RunError};
 use clinker_plan::source::CsvOptions;
 
 use self::cut::Cutter;
+pub use self::cut::stated_delimiter;
+pub use self::head::settle;
 use self::header::Layout;
+use self::repeat::HeaderRow;
 pub use self::rows::{Row, Rows};
-use self::unbound::Head;
+use crate::binding::unfit;
 use crate::reader::{Block, Reader, Reading};
-
-/// How much of a file is searched for a header that is not on its first line.
-const HEAD_BYTES: usize = 1 << 20;
 
 /// Reads a file whose rows all have one schema.
 pub fn read<'a>(reading: Reading<'a>, options: &'a CsvOptions) -> Result<Reader<'a>> {
@@ -60,9 +60,9 @@ fn blocks<'a>(
     mut cutter: Cutter<'a>,
     reading: Reading<'a>,
 ) -> impl Iterator<Item = Result<Indexer<'a>>> + Send {
-    let dialect = cutter.dialect;
+    let punctuation = cutter.punctuation;
     iter::from_fn(move || cutter.next().transpose())
-        .map(move |cut| cut.map(|cut| Box::new(move || Rows::new(cut, reading, dialect)) as Indexer<'a>))
+        .map(move |cut| cut.map(|cut| Box::new(move || Rows::new(cut, reading, punctuation)) as Indexer<'a>))
 }
 
 /// The file's layout, and the block of its first row, ready to give the first record. `None` if it has no row.
@@ -72,11 +72,11 @@ fn read_header<'a>(
     options: &CsvOptions,
 ) -> Result<Option<(Rows<'a>, Layout)>> {
     while let Some(cut) = cutter.next()? {
-        let mut rows = Rows::new(cut, reading, cutter.dialect);
+        let mut rows = Rows::new(cut, reading, cutter.punctuation);
         while let Some(row) = rows.next_row() {
-            let is_blank = rows.is_whitespace(&row) || (options.has_header && rows.is_empty_cells(&row));
+            let is_blank = if options.has_header { rows.is_blank(&row) } else { rows.is_whitespace(&row) };
             if !is_blank {
-                let layout = layout_of(&row, &mut rows, cutter, options)?;
+                let layout = layout_of(&row, &mut rows, options)?;
                 if !options.has_header {
                     rows.put_back(&row);
                 }
@@ -88,12 +88,7 @@ fn read_header<'a>(
     Ok(None)
 }
 
-fn layout_of(
-    row: &Row,
-    rows: &mut Rows<'_>,
-    cutter: &mut Cutter<'_>,
-    options: &CsvOptions,
-) -> Result<Layout> {
+fn layout_of(row: &Row, rows: &mut Rows<'_>, options: &CsvOptions) -> Result<Layout> {
     rows.check_limits(row)?;
     let (reading, line) = (rows.reading, rows.line(row));
     if options.has_header && rows.raw(row).contains('\0') {
@@ -104,22 +99,51 @@ fn layout_of(
                 "convert it to UTF-8",
             )));
     }
-    let cells: Result<Vec<String>, _> = if options.has_header {
-        rows.values(row).map(|value| value.map(Cow::into_owned)).collect()
-    } else {
-        Ok(vec![String::new(); row.cells.len()])
-    };
-    if let Ok(cells) = &cells
-        && let Some(layout) = Layout::new(cells, reading, options, line)?
-    {
-        return Ok(layout);
+    if !options.has_header {
+        let layout = Layout::new(&vec![String::new(); row.cells.len()], reading, options, line)?;
+        return layout.ok_or_else(|| too_few_cells(rows, row, line));
     }
-    let text =
-        rows.text[row.bytes.start..].to_owned() + &String::from_utf8_lossy(cutter.look_ahead(HEAD_BYTES));
-    let head = Head { reading, options, dialect: rows.dialect, text: &text, line };
-    Err(match cells {
-        Ok(cells) => head.error(&cells),
-        Err(_) if head.option_that_binds().is_some() => head.error(&[rows.raw(row).to_owned()]),
-        Err(stray) => reading.stop(line, format_args!("in the header, {}", stray.cause)).help(stray.fix),
-    })
+    let cells = rows.cells(row).map_err(|stray| {
+        reading.stop(line, format_args!("in the header, {}", stray.cause)).help(stray.fix)
+    })?;
+    let is_verbatim = reading.source.text.verbatim;
+    let named = row.cells.start + 1..row.cells.start + header::named_cells(&cells).len();
+    let is_spaced = !is_verbatim && !named.is_empty() && { named }
+        .all(|cell| rows.text[rows.bounds[cell] as usize + 1..].starts_with(' '));
+    let unspaced = |(cell, name): (usize, &String)| {
+        name.strip_prefix(' ').filter(|_| is_spaced && cell > 0).unwrap_or(name).to_owned()
+    };
+    let names: Vec<String> = cells.iter().enumerate().map(unspaced).collect();
+    let layout = Layout::new(&names, reading, options, line)?;
+    let mut layout = layout.ok_or_else(|| unfit(reading, line, &names, rows.raw(row), None))?;
+    layout.is_spaced = is_spaced;
+    layout.header = (layout.names.len() > 1 && !is_verbatim).then(|| HeaderRow::new(rows, row, &cells));
+    Ok(layout)
+}
+
+/// The error for a file with no header, whose first row has no cell for some column.
+fn too_few_cells(rows: &Rows<'_>, row: &Row, line: u64) -> RunError {
+    let (columns, width) = (&rows.reading.source.columns, row.cells.len());
+    let lacking = columns
+        .iter()
+        .enumerate()
+        .filter(|(index, column)| *index >= width || column.input.starts_with("col_"));
+    let names: Vec<_> = lacking.map(|(_, column)| format!("`{}`", column.name)).collect();
+    let divides =
+        |delimiter: &u8| rows.raw(row).split(char::from(*delimiter)).count() >= columns.len().max(width + 1);
+    let other = head::DELIMITERS
+        .into_iter()
+        .filter(|&delimiter| delimiter != rows.punctuation.delimiter)
+        .find(divides);
+    let fix = match other {
+        Some(delimiter) => {
+            format!("add `delimiter: \"{}\"` to the source's `options`", delimiter.escape_ascii())
+        }
+        None => format!(
+            "without a header, cells bind by position, or all by the names `col_0` to `col_{}`; `skip_rows` passes over a title",
+            width - 1
+        ),
+    };
+    let cause = format!("the first row has {width} cell(s), and none for {}", names.join(", "));
+    rows.reading.stop(line, cause).code("E126").help(fix)
 }

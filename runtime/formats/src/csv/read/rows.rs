@@ -8,13 +8,13 @@ use clinker_columns::cpu;
 use clinker_columns::error::{Result, RunError};
 
 use super::cut::Cut;
-use super::scan::{Dialect, WordMasks, count_lines};
+use super::scan::{Punctuation, WordMasks, count_lines};
 use crate::reader::{MAX_FIELDS, Reading};
 
 /// A block, indexed. It is read row by row, from a cursor.
 pub struct Rows<'a> {
     pub reading: Reading<'a>,
-    pub dialect: Dialect,
+    pub punctuation: Punctuation,
     pub text: String,
     /// Cell `i` lies between `bounds[i]` and `bounds[i + 1]`, both excluded. The first is -1.
     pub bounds: Vec<u32>,
@@ -27,6 +27,8 @@ pub struct Rows<'a> {
     pub lines: Lines,
     /// Whether the file ends in its last row, with no line end.
     pub lacks_line_end: bool,
+    /// Whether nothing but blank lines follows it in the file.
+    pub is_last: bool,
     /// What follows the last row, if that is not the end of the block.
     pub stop: Option<RunError>,
 }
@@ -71,8 +73,8 @@ pub struct StrayText {
 }
 
 impl<'a> Rows<'a> {
-    pub fn new(cut: Cut, reading: Reading<'a>, dialect: Dialect) -> Self {
-        let Cut { bytes, mut structure, first_line, lacks_line_end } = cut;
+    pub fn new(cut: Cut, reading: Reading<'a>, punctuation: Punctuation) -> Self {
+        let Cut { bytes, mut structure, first_line, lacks_line_end, is_last } = cut;
         let (text, stop) = match Buffer::validate(bytes) {
             Ok(text) => (text, None),
             Err((bytes, valid)) => {
@@ -88,7 +90,7 @@ impl<'a> Rows<'a> {
         let lines = Lines { offset: 0, line: first_line };
         Self {
             reading,
-            dialect,
+            punctuation,
             text,
             bounds,
             row_ends,
@@ -97,6 +99,7 @@ impl<'a> Rows<'a> {
             keeps_empty_lines: false,
             lines,
             lacks_line_end: lacks_line_end && stop.is_none(),
+            is_last: is_last && stop.is_none(),
             stop,
         }
     }
@@ -143,6 +146,11 @@ impl<'a> Rows<'a> {
         row.cells.len() == 1 && self.raw(row).trim().is_empty()
     }
 
+    /// Whether the row is passed over where a header is due.
+    pub fn is_blank(&self, row: &Row) -> bool {
+        self.is_whitespace(row) || self.is_empty_cells(row)
+    }
+
     /// Whether the row is delimiters and nothing else.
     pub fn is_empty_cells(&self, row: &Row) -> bool {
         row.bytes.len() + 1 == row.cells.len()
@@ -162,20 +170,32 @@ impl<'a> Rows<'a> {
     pub fn values(&self, row: &Row) -> impl Iterator<Item = Result<Cow<'_, str>, StrayText>> {
         let last = row.cells.end - 1;
         row.cells.clone().enumerate().map(move |(position, cell)| {
-            let end =
-                self.bounds[cell + 1] as usize - if cell < last { self.dialect.delimiter_lead } else { 0 };
+            let end = self.bounds[cell + 1] as usize
+                - if cell < last { self.punctuation.delimiter_lead } else { 0 };
             let text = &self.text[self.bounds[cell].wrapping_add(1) as usize..end];
             self.unquote(text, position)
         })
     }
 
+    /// The row's [`values`](Self::values), copied.
+    pub fn cells(&self, row: &Row) -> Result<Vec<String>, StrayText> {
+        self.values(row).map(|value| value.map(Cow::into_owned)).collect()
+    }
+
     fn unquote<'t>(&self, cell: &'t str, position: usize) -> Result<Cow<'t, str>, StrayText> {
-        let Some(quote) = self.dialect.quote.filter(|quote| cell.as_bytes().first() == Some(quote)) else {
+        let indent = cell.len() - cell.trim_start_matches(' ').len();
+        let is_indented =
+            cell.as_bytes().get(indent).copied().is_some_and(|first| Some(first) == self.punctuation.quote)
+                && self.punctuation.opens_after_spaces(cell.as_bytes(), indent);
+        let cell = if is_indented { &cell[indent..] } else { cell };
+        let Some(quote) = self.punctuation.quote.filter(|quote| cell.as_bytes().first() == Some(quote))
+        else {
             return Ok(cell.into());
         };
         let (mut value, mut rest) = (Cow::Borrowed(""), &cell[1..]);
         // The scanner has seen this cell's closing quote, so the loop ends there.
-        while let Some(at) = memchr::memchr2(quote, self.dialect.escape.unwrap_or(quote), rest.as_bytes()) {
+        while let Some(at) = memchr::memchr2(quote, self.punctuation.escape.unwrap_or(quote), rest.as_bytes())
+        {
             value += &rest[..at];
             let (special, after) = (rest.as_bytes()[at], &rest[at + 1..]);
             if special == quote && after.as_bytes().first() != Some(&quote) {

@@ -9,6 +9,7 @@ use clinker_plan::Value;
 
 use super::header::Layout;
 use super::rows::{Row, Rows};
+use crate::document::Found;
 use crate::reader::{AsRead, Malformed, RawColumn, Records};
 
 pub fn records<'a>(mut rows: Rows<'a>, layout: Arc<Layout>) -> Records<'a> {
@@ -17,7 +18,8 @@ pub fn records<'a>(mut rows: Rows<'a>, layout: Arc<Layout>) -> Records<'a> {
         ClassifiedRows { firsts: Vec::with_capacity(rows.remaining()), ..ClassifiedRows::default() };
     let stop = sorted.sort(&mut rows, &layout).err().or(rows.stop.take());
     let ClassifiedRows { firsts, mended_rows, mended_cells, unescaped, malformed } = sorted;
-    let Rows { mut text, mut bounds, dialect, .. } = rows;
+    let Rows { mut text, mut bounds, punctuation, reading, is_last, .. } = rows;
+    let block_len = text.len();
     text.push_str(&unescaped);
     // A short row at the end of the block is read as if it were whole, before it is mended.
     bounds.resize(bounds.len() + layout.names.len(), 0);
@@ -25,7 +27,7 @@ pub fn records<'a>(mut rows: Rows<'a>, layout: Arc<Layout>) -> Records<'a> {
     let table = CellIndex {
         buffer: buffer.clone(),
         bounds,
-        quote: dialect.quote,
+        quote: punctuation.quote,
         width,
         firsts,
         mended_rows,
@@ -34,7 +36,15 @@ pub fn records<'a>(mut rows: Rows<'a>, layout: Arc<Layout>) -> Records<'a> {
 
     let len = table.firsts.len();
     let wanted: Vec<usize> = layout.bound.iter().flatten().chain(&layout.carried).copied().collect();
-    let mut found = table.columns(&wanted).into_iter();
+    let mut found = table.columns(&wanted);
+    if layout.is_spaced {
+        let declared = reading.source.columns.iter().zip(&layout.bound).filter(|(_, cell)| cell.is_some());
+        let keeps_spaces = declared.map(|(column, _)| column.keeps_spaces).chain(std::iter::repeat(false));
+        for (ranges, _) in found.iter_mut().zip(keeps_spaces).filter(|(_, keeps)| !keeps) {
+            drop_space(ranges, &buffer.padded()[..block_len], punctuation.delimiter);
+        }
+    }
+    let mut found = found.into_iter();
     let column = |cell: &Option<usize>| match cell.and_then(|_| found.next()) {
         Some(ranges) => RawColumn { ranges, ..RawColumn::default() },
         None => RawColumn::absent(len),
@@ -45,6 +55,7 @@ pub fn records<'a>(mut rows: Rows<'a>, layout: Arc<Layout>) -> Records<'a> {
         (layout.names[cell].clone(), Arc::new(Data::String(texts).into()))
     };
     let carried = layout.carried.iter().zip(found).map(carry).collect();
+    let ends_table = is_last && !layout.verbatim;
     let as_read = move |row: usize| {
         let value = |cell| Value::from(table.buffer.get(table.cell(row, cell)));
         let start = table.bounds[table.firsts[row] as usize].wrapping_add(1) as usize;
@@ -53,7 +64,7 @@ pub fn records<'a>(mut rows: Rows<'a>, layout: Arc<Layout>) -> Records<'a> {
         AsRead { line: lines.of(table.buffer.text(), start), fields }
     };
     Records {
-        found: Default::default(),
+        found: Found { ends_table, ..Found::default() },
         len,
         buffer,
         columns,
@@ -61,6 +72,15 @@ pub fn records<'a>(mut rows: Rows<'a>, layout: Arc<Layout>) -> Records<'a> {
         malformed,
         as_read: Box::new(as_read),
         stop,
+    }
+}
+
+/// Takes one space off each unquoted cell of `block` that follows a delimiter.
+fn drop_space(ranges: &mut [TextRange], block: &[u8], delimiter: u8) {
+    for range in ranges.iter_mut().filter(|range| range.start > 0 && range.len > 0) {
+        if block.get(range.start as usize - 1..=range.start as usize) == Some(&[delimiter, b' ']) {
+            *range = TextRange { start: range.start + 1, len: range.len - 1 };
+        }
     }
 }
 
@@ -82,11 +102,14 @@ impl ClassifiedRows {
         let (width, longest) = (layout.names.len(), rows.reading.source.text.max_record_bytes as usize);
         rows.keeps_empty_lines = layout.verbatim && width == 1;
         // The rest of a long delimiter must be taken off each cell.
-        let longest = if rows.dialect.delimiter_lead > 0 { 0 } else { longest };
+        let longest = if rows.punctuation.delimiter_lead > 0 { 0 } else { longest };
         while let Some(row) = rows.next_row() {
+            if layout.header.as_ref().is_some_and(|header| header.is_repeated_by(rows, &row)) {
+                continue;
+            }
             let fits = row.cells.len() == width || {
                 let surplus = row.cells.len().wrapping_sub(width);
-                surplus <= layout.unnamed
+                layout.allows_empty_cells(surplus)
                     && rows.bounds[row.cells.start + width] as usize + surplus == row.bytes.end
             };
             let plain = row.regular && (row.cells.len()..=longest).contains(&row.bytes.len());

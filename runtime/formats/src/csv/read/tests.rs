@@ -1,6 +1,6 @@
 use fastrand::Rng;
 
-use super::scan::{self, Dialect};
+use super::scan::{self, Punctuation};
 
 #[test]
 fn every_scanner_finds_what_the_plain_walk_does() {
@@ -12,11 +12,16 @@ fn every_scanner_finds_what_the_plain_walk_does() {
         let usable = if round % 2 == 0 { 9 } else { pieces.len() };
         let text: String = (0..rng.usize(..120)).map(|_| pieces[rng.usize(..usable)]).collect();
         let quote = (round % 7 != 0).then_some(b'"');
-        let dialect =
-            Dialect { delimiter_lead: 0, delimiter: b',', quote, escape: (round % 3 == 0).then_some(b'\\') };
+        let punctuation = Punctuation {
+            delimiter_lead: 0,
+            delimiter: b',',
+            quote,
+            escape: (round % 3 == 0).then_some(b'\\'),
+            allows_indent: true,
+        };
 
-        let expected = scan::scan_plainly(text.as_bytes(), dialect);
-        assert_eq!(scan::scan(text.as_bytes(), dialect), expected, "{text:?}");
-        assert_eq!(scan::scan_portable(text.as_bytes(), dialect), expected, "{text:?}");
+        let expected = scan::scan_plainly(text.as_bytes(), punctuation);
+        assert_eq!(scan::scan(text.as_bytes(), punctuation), expected, "{text:?}");
+        assert_eq!(scan::scan_portable(text.as_bytes(), punctuation), expected, "{text:?}");
     }
 }

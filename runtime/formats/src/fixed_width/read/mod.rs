@@ -1,5 +1,6 @@
 //! Reads fixed-width records, which are lines or runs of one length.
 
+mod characters;
 #[cfg(test)]
 mod tests;
 
@@ -10,10 +11,14 @@ use std::sync::Arc;
 
 use clinker_columns::batch::Buffer;
 use clinker_columns::error::{Result, RunError};
-use clinker_plan::source::{Discriminator, LineSeparator, ReadFormat, SourceColumn};
+use clinker_plan::source::{
+    Discriminator, FixedWidthOptions, LineSeparator, MultiRecord, ReadFormat, SourceColumn,
+};
 use encoding_rs::{Encoding, UTF_8};
 use memchr::{memchr_iter, memchr2, memrchr2};
 
+use self::characters::CountedLine;
+pub use self::characters::has_filler;
 use crate::bytes;
 use crate::chunks::{Chunks, Pending, record_limit};
 use crate::positional::{self, Layout, Line, LineBlock, Unreadable};
@@ -22,10 +27,10 @@ use crate::reader::{Block, Reader, Reading};
 const CTRL_Z: u8 = 0x1a;
 
 /// Reads a file whose records all have one layout.
-pub fn read(reading: Reading<'_>, separator: LineSeparator) -> Result<Reader<'_>> {
+pub fn read(reading: Reading<'_>, options: FixedWidthOptions) -> Result<Reader<'_>> {
     let columns = &reading.source.columns;
     let layouts = Arc::new([Layout::single(columns)]);
-    Ok(Box::new(cuts(reading, separator, width(columns))?.map(move |cut| {
+    Ok(Box::new(cuts(reading, options, width(columns))?.map(move |cut| {
         let (cut, layouts) = (cut?, layouts.clone());
         Ok(Box::new(move || {
             let (mut line_block, mut lines) = (Lines::new(cut), Vec::new());
@@ -61,20 +66,25 @@ struct Form<'a> {
     has_line_ends: bool,
     /// A blank record between others, with no line ends, is a record unless it would need a tag.
     skips_blanks: bool,
+    /// Whether a line's length can show that its positions count characters.
+    may_count_characters: bool,
+    records: Option<&'a MultiRecord>,
 }
 
 /// The blocks of a file whose longest record has `width` bytes.
 pub fn cuts(
     reading: Reading<'_>,
-    separator: LineSeparator,
+    options: FixedWidthOptions,
     width: usize,
 ) -> Result<impl Iterator<Item = Result<Cut<'_>>> + Send> {
     let (input, encoding) = bytes::open_for_positions(reading)?;
-    let has_line_ends = separator != LineSeparator::None;
-    let is_tagged = reading.source.format().and_then(ReadFormat::records).is_some();
-    let form = Form { reading, encoding, width, has_line_ends, skips_blanks: has_line_ends || is_tagged };
+    let has_line_ends = options.separator != LineSeparator::None;
+    let records = reading.source.format().and_then(ReadFormat::records);
+    let (skips_blanks, may_count_characters) =
+        (has_line_ends || records.is_some(), has_line_ends && !options.has_filler);
+    let form = Form { reading, encoding, width, has_line_ends, skips_blanks, may_count_characters, records };
     let mut cutter = Cutter { form, chunks: Chunks::new(reading, input), line: reading.first_line() };
-    cutter.skip_lines(reading.source.text.skip_rows)?;
+    cutter.skip_lines(reading.source.text.skip_rows.unwrap_or(0))?;
     Ok(iter::from_fn(move || cutter.next().transpose()))
 }
 
@@ -231,6 +241,13 @@ impl<'a> Lines<'a> {
         }
     }
 
+    /// The line, if it has characters of several bytes and its positions may count those.
+    #[inline]
+    fn counted(&self, line: &Line<Range<usize>>) -> Option<CountedLine<'_>> {
+        let is_candidate = self.form.may_count_characters && !self.bytes()[line.place.clone()].is_ascii();
+        CountedLine::new(is_candidate.then(|| self.decode(line.place.clone()))??, line.place.len())
+    }
+
     fn next_range(&self) -> Result<(Range<usize>, usize)> {
         let (Form { reading, width, .. }, bytes, start) = (self.form, self.bytes(), self.next);
         let (end, next) =
@@ -296,6 +313,10 @@ impl LineBlock for Lines<'_> {
         let Discriminator::Bytes { start, end } = discriminator else {
             unreachable!("the discriminator of a fixed-width file is a range of bytes")
         };
+        let counted = self.counted(line).zip(self.form.records);
+        if let Some(tag) = counted.and_then(|(counted, records)| counted.tag(start..end, records)) {
+            return Ok(tag);
+        }
         let within = |offset: usize| line.place.start + offset.min(line.place.len());
         self.decode(within(start)..within(end))
             .ok_or_else(|| self.bad_field(line, "the discriminator", &(start..end)))
@@ -308,10 +329,16 @@ impl LineBlock for Lines<'_> {
         fields: &mut Vec<Cow<'s, str>>,
     ) -> Result<(), Unreadable> {
         let (start, len) = (line.place.start, line.place.len());
+        let counted = self.counted(line).filter(|counted| counted.len() == width(columns));
         for column in columns {
             let range = column.bytes.as_ref().expect("every column of a fixed-width layout has its bytes");
             let field = match range {
+                _ if let Some(counted) = &counted => Some(counted.get(range.clone())),
                 _ if range.start >= len => Some("".into()),
+                // A line that has its line end was trimmed, and not cut off.
+                _ if range.end > len && column.may_end_line && line.place.end < self.len => {
+                    self.decode(start + range.start..line.place.end)
+                }
                 _ if range.end > len => None,
                 _ => self.decode(start + range.start..start + range.end),
             };

@@ -1,10 +1,19 @@
-use clinker_plan::source::{LineSeparator, ReadFormat, Source};
+use clinker_plan::source::{FixedWidthOptions, LineSeparator, ReadFormat, Source};
 
 use crate::testing::{self, check, laid_out};
 
 fn fixed(separator: LineSeparator) -> Source {
     let columns = laid_out("id:int name:string note:string?", &[2, 3, 2]);
-    Source { columns, ..testing::source(ReadFormat::FixedWidth { separator, records: None }, "") }
+    Source {
+        columns,
+        ..testing::source(
+            ReadFormat::FixedWidth {
+                options: FixedWidthOptions { separator, has_filler: false },
+                records: None,
+            },
+            "",
+        )
+    }
 }
 
 #[test]
@@ -19,7 +28,7 @@ fn lines() {
     check(&source, "01abéx\n", &["!stop line 1: a character is cut by the edge of the column `name`"]);
     check(&source, "01abcde02abcde", &["!stop line 1: the file has no line end"]);
     check(&source, b"01\n\xe902\n", &["id=1 name='' note=null", "!stop line 2: these bytes"]);
-    (source.text.skip_rows, source.text.encoding) = (2, Some("windows-1252".into()));
+    (source.text.skip_rows, source.text.encoding) = (Some(2), Some("windows-1252".into()));
     check(&source, b"title\r\n\r01\xe9\xe9\xe9ab\nxx", &["id=1 name='ééé' note='ab'", "!id line 4"]);
     source.text.max_record_bytes = 7;
     check(&source, "a long title\n\n01abcde\r\n02abcdefghijklmnop\n", &["id=1 name='abc' note='de'", "!stop line 4: the record that"]);

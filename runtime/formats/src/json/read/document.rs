@@ -28,6 +28,7 @@ pub struct Document<'a> {
     keys: Vec<HashSet<blake3::Hash>>,
     expecting: Expecting,
     records: Vec<Range<usize>>,
+    lone: Vec<usize>,
     record_depth: usize,
 }
 
@@ -79,6 +80,7 @@ impl<'a> Document<'a> {
             keys: Vec::new(),
             expecting: Expecting::Start,
             records,
+            lone: Vec::new(),
             record_depth: 0,
         }
     }
@@ -89,7 +91,11 @@ impl<'a> Document<'a> {
 
     /// The records that were found in the latest chunk.
     pub fn take_records(&mut self) -> Found {
-        Found { ranges: mem::take(&mut self.records), depth: self.record_depth }
+        Found {
+            ranges: mem::take(&mut self.records),
+            lone: mem::take(&mut self.lone),
+            depth: self.record_depth,
+        }
     }
 
     fn step(&mut self, at: At<'_>) -> Result<Option<usize>> {
@@ -114,6 +120,13 @@ impl<'a> Document<'a> {
             (Colon { on_path }, b':') => Value { on_path },
             (Value { .. }, b']') if in_array => return Err(self.malformed(at, TRAILING_COMMA)),
             (Key, b'}') => return Err(self.malformed(at, TRAILING_COMMA)),
+            (Value { on_path: true }, b'n') if self.open.len() == self.path.len() => {
+                return self.skip_scalar(at);
+            }
+            (Value { on_path: true }, b'{') if self.open.len() == self.path.len() => {
+                return Ok(self.record(at, Comma).inspect(|_| self.lone.push(at.offset)));
+            }
+            (End, b'[' | b'{') if !self.path.is_empty() => self.enter_path(at, byte)?,
             (Value { on_path: true }, _) => self.enter_path(at, byte)?,
             (Value { .. } | FirstItem, b',' | b']' | b'}' | b':') => {
                 return Err(self.unexpected(at, "a value"));
@@ -167,7 +180,7 @@ impl<'a> Document<'a> {
                 .help("leave `format` out to read a run of objects, or name the array inside with `record_path`")),
             _ if self.path.is_empty() => Err(self.unexpected(at, "the file to start with `[` or `{`")),
             _ if depth == self.path.len() => {
-                Err(self.stop(at, format_args!("the value at `record_path` `{whole}` is not an array")))
+                Err(self.stop(at, format_args!("the value at `record_path` `{whole}` is not an array, an object or null")))
             }
             _ => {
                 let holder = if depth == 0 { "the document".into() } else { format!("`{reached}`") };

@@ -4,6 +4,7 @@
 mod document;
 mod flatten;
 mod malformed;
+mod outline;
 mod predict;
 mod scan;
 mod sections;
@@ -22,6 +23,7 @@ use clinker_semantics::convert::json::Error;
 
 use self::document::Document;
 use self::malformed::{ends_early, malformed_line, syntax_cause};
+pub use self::outline::outline;
 use self::predict::Predictor;
 use self::tree::RecordError;
 use crate::bytes;
@@ -53,6 +55,8 @@ fn blocks<'a>(reading: Reading<'a>, layout: &'a JsonLayout) -> Result<Reader<'a>
 /// The records of a chunk of a document.
 struct Found {
     ranges: Vec<Range<usize>>,
+    /// The starts of those that stand at the record path themselves, in no array.
+    lone: Vec<usize>,
     /// How many arrays and objects they lie in.
     depth: usize,
 }
@@ -170,14 +174,22 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn records(&mut self, Found { ranges, depth }: Found) -> Result<()> {
+    fn records(&mut self, Found { ranges, lone, depth }: Found) -> Result<()> {
         let valid = self.table.pool.block.len();
         self.table.reserve(ranges.len().min(valid / (4 * self.table.columns.len() + 1)));
         for range in ranges.into_iter().take_while(|range| range.end <= valid) {
             if range.len() > self.limit {
                 return Err(self.overlong(range));
             }
+            let first_row = self.table.row_count();
             self.record(range.clone(), depth).map_err(|fault| self.error(range.start, fault))?;
+            if lone.binary_search(&range.start).is_ok() && self.table.retract_if_all_absent(first_row) {
+                let cause = "the value at `record_path` is an object that has none of the declared columns";
+                return Err(self
+                    .table
+                    .stop(range.start, cause)
+                    .help("if the records lie deeper, add their keys to `record_path`"));
+            }
         }
         Ok(())
     }

@@ -60,6 +60,52 @@ impl Hl7 {
         }
     }
 
+    /// Where the line after the one that ends at `end` starts, if it continues that one's last field.
+    fn continuation(input: &mut Input<'_>, end: usize, separator: u8) -> Result<Option<usize>> {
+        let Some(gap) = input.find(|bytes| bytes[end..].iter().position(|&byte| !is_filler(byte)))? else {
+            return Ok(None);
+        };
+        let (blank, line) = input.peek(end + gap + 4)?[end..].split_at(gap);
+        let starts_segment = match line {
+            [FRAME_START | FRAME_END, ..] => true,
+            _ if three_letter_tag(line).is_some_and(is_envelope) => true,
+            [_, _, _, rest @ ..] => {
+                line[..3].iter().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit())
+                    && rest
+                        .first()
+                        .is_none_or(|&next| next == separator || is_break(next) || next == FRAME_END)
+            }
+            _ => false,
+        };
+        Ok(blank
+            .iter()
+            .rposition(|&byte| is_break(byte))
+            .filter(|_| !starts_segment)
+            .map(|last| end + last + 1))
+    }
+
+    /// The length of the line at `start` without its end, and where that is, unless the file ends first.
+    fn line(
+        &self,
+        input: &mut Input<'_>,
+        start: usize,
+        at_line_feed: bool,
+    ) -> Result<(usize, Option<usize>)> {
+        let end = input.find(|bytes| self.end(&bytes[start..], at_line_feed, false))?;
+        let rest = &input.rest()[start..];
+        let end = end.or_else(|| self.end(rest, at_line_feed, true));
+        let len = match end {
+            Some(end) => trim_end(&rest[..end], is_break).len(),
+            // Spaces before the first other filler are data.
+            None => {
+                let text = trim_end(rest, is_filler).len();
+                text + rest[text..].iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count()
+            }
+        };
+        input.check_len(start + len)?;
+        Ok((len, end.map(|end| start + end)))
+    }
+
     /// Reads `MSH`, `BHS` or `FHS`, which sets the delimiters.
     fn header(&mut self, segment: &[u8], input: &Input<'_>) -> Result<Header> {
         let mut header = input.header(segment, self.syntax)?;
@@ -142,6 +188,10 @@ fn opens_or_closes(tag: &[u8; 3]) -> bool {
     matches!(tag, b"MSH" | b"BHS" | b"BTS" | b"FTS")
 }
 
+fn is_envelope(tag: &[u8]) -> bool {
+    matches!(tag, b"MSH" | b"BHS" | b"FHS" | b"BTS" | b"FTS")
+}
+
 fn three_letter_tag(segment: &[u8]) -> Option<&[u8]> {
     segment.get(..3).filter(|_| !segment.get(3).is_some_and(u8::is_ascii_alphanumeric))
 }
@@ -155,24 +205,28 @@ impl Grammar for Hl7 {
             };
         }
         input.position += 1;
-        let is_header = matches!(three_letter_tag(input.peek(4)?), Some(b"MSH" | b"BHS" | b"FHS"));
-        let at_line_feed = is_header || self.ends_at_line_feed;
-        let end = input.find(|bytes| self.end(bytes, at_line_feed, false))?;
-        let rest = input.rest();
-        let end = end.or_else(|| self.end(rest, at_line_feed, true));
-        let len = match end {
-            Some(end) => trim_end(&rest[..end], is_break).len(),
-            // Spaces before the first other filler are data.
-            None => {
-                let text = trim_end(rest, is_filler).len();
-                text + rest[text..].iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count()
-            }
-        };
-        input.check_len(len)?;
+        let start = input.peek(4)?;
+        let tag = three_letter_tag(start).unwrap_or_default();
+        let (is_header, is_trailer) =
+            (matches!(tag, b"MSH" | b"BHS" | b"FHS"), matches!(tag, b"BTS" | b"FTS"));
+        let separator = start.get(3).copied().filter(|_| is_header).unwrap_or(self.separator);
+        let (len, mut end) = self.line(input, 0, is_header || self.ends_at_line_feed)?;
         if let Some(end) = end.filter(|_| is_header) {
-            self.ends_at_line_feed = rest[end] == b'\n';
+            self.ends_at_line_feed = input.rest()[end] == b'\n';
         }
-        self.take(&rest[..len], input, collector)?;
+        let mut continued = Vec::new();
+        while let Some(line_end) = end.filter(|_| !is_trailer)
+            && let Some(start) = Self::continuation(input, line_end, separator)?
+        {
+            let more;
+            (more, end) = self.line(input, start, self.ends_at_line_feed)?;
+            continued.extend([b"\n", &input.rest()[start..start + more]].concat());
+        }
+        let rest = input.rest();
+        match continued.is_empty() {
+            true => self.take(&rest[..len], input, collector)?,
+            false => self.take(&[&rest[..len], &continued].concat(), input, collector)?,
+        }
         input.consume(end.unwrap_or(rest.len()));
         Ok(true)
     }

@@ -7,10 +7,11 @@ use clinker_columns::error::{Result, RunError};
 use clinker_semantics::text::excerpt;
 use memchr::{memchr, memchr2, memmem};
 
-use crate::bytes::{self, Bytes};
+use crate::bytes;
 use crate::chunks::record_limit;
 use crate::document::{Charset, Header, Syntax};
 use crate::reader::Reading;
+use crate::store::Bytes;
 
 /// How far past the limit a segment's end is looked for: room for a line end and a terminator.
 const OVERSHOOT: usize = 8;

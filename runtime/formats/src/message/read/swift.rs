@@ -9,7 +9,7 @@ use memchr::{memchr, memchr_iter, memchr2_iter, memmem};
 use super::Grammar;
 use super::collector::SegmentCollector;
 use super::input::{Input, is_filler, shown, trim_end};
-use crate::document::{Charset, Header, Syntax, field_tag};
+use crate::document::{Charset, Header, Syntax, field_tag, is_statement, next_field_tag};
 
 /// Enough to tell a field line, or the start of a block, from other text.
 const LOOKAHEAD: usize = 8;
@@ -188,7 +188,7 @@ impl Swift {
     }
 
     fn add_line(&mut self, line: &[u8], number: u64, input: &Input<'_>) -> Result<()> {
-        let Some(tag) = field_tag(line) else {
+        let Some(tag) = next_field_tag(line, self.message.is_in_free_text()) else {
             self.message.continue_with(line);
             return Ok(());
         };
@@ -226,6 +226,12 @@ impl Swift {
 impl Message {
     fn is_empty(&self) -> bool {
         !self.has_body && self.headers.iter().all(Option::is_none)
+    }
+
+    /// Whether the latest field is a statement's field 86.
+    fn is_in_free_text(&self) -> bool {
+        self.fields.last().is_some_and(|&(start, _)| self.text[start..].starts_with(b"86:"))
+            && is_statement(self.headers[1].as_ref().and_then(|(header, _)| header.text.strip_prefix("2:")))
     }
 
     fn continue_with(&mut self, line: &[u8]) {

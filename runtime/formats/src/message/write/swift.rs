@@ -6,27 +6,31 @@ use clinker_semantics::text::excerpt;
 use super::rows::Record;
 use super::segment_writer::SegmentWriter;
 use super::{Echoed, EnvelopeResult, EnvelopeWriter, Refusal, header_fields};
-use crate::document::field_tag;
+use crate::document::{is_statement, next_field_tag};
 
 /// Writes the blocks of a SWIFT file.
 pub struct Swift<'p> {
     blocks: &'p [Option<HeaderFrom>; LEVELS],
     /// Block 5 of the open message, as it will be written.
     trailer: Option<Vec<u8>>,
+    is_statement: bool,
 }
 
 impl<'p> Swift<'p> {
     pub fn new(blocks: &'p [Option<HeaderFrom>; LEVELS]) -> Self {
-        Self { blocks, trailer: None }
+        Self { blocks, trailer: None, is_statement: true }
     }
 
-    fn block(&self, level: usize, echoed: &Echoed, writer: &mut SegmentWriter) -> EnvelopeResult {
+    fn block(&mut self, level: usize, echoed: &Echoed, writer: &mut SegmentWriter) -> EnvelopeResult {
         let Some(from) = &self.blocks[level] else { return Ok(()) };
         let fields = header_fields(from, echoed[level].as_ref(), Standard::Swift)?.unwrap_or_default();
         let (Some(body), id) = (fields.first(), Standard::Swift.headers()[level]) else { return Ok(()) };
         if !has_balanced_braces(&body.text) {
             let cause = format!("the braces of `{}` do not match", excerpt(&body.text));
             return Err(Refusal::new(format!("block {id}"), cause, "a block ends at its matching brace"));
+        }
+        if id == "2" {
+            self.is_statement = is_statement(Some(&body.text));
         }
         let spelt = ["{", id, ":", &body.text, "}"].iter().try_for_each(|text| writer.verbatim(text));
         spelt.map_err(|unwritable| writer.refusal(unwritable, "body", id))
@@ -39,6 +43,7 @@ impl EnvelopeWriter for Swift<'_> {
             self.finish(writer)?;
             writer.out.extend_from_slice(b"\r\n");
         }
+        self.is_statement = is_statement(None);
         (0..LEVELS - 1).try_for_each(|level| self.block(level, echoed, writer))?;
         writer.out.extend_from_slice(b"{4:\r\n");
         let start = writer.out.len();
@@ -66,7 +71,9 @@ impl EnvelopeWriter for Swift<'_> {
             writer.verbatim(line).map_err(|unwritable| writer.refusal(unwritable, "value", tag))?;
             writer.out.extend_from_slice(b"\r\n");
             let Some(next) = rest.strip_prefix("\r\n").or_else(|| rest.get(1..)) else { return Ok(()) };
-            if next.starts_with("-}") || field_tag(next.as_bytes()).is_some() {
+            if next.starts_with("-}")
+                || next_field_tag(next.as_bytes(), self.is_statement && tag == "86").is_some()
+            {
                 let cause = format!(
                     "the line `{}` would end the field",
                     excerpt(next.lines().next().unwrap_or(next))

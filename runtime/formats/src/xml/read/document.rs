@@ -9,8 +9,9 @@ use clinker_semantics::convert::json::MAX_DEPTH;
 use clinker_semantics::text::excerpt;
 
 use super::markup::XmlError;
-use super::outline::{HEAD_BYTES, Outline, element_name};
+use super::outline::{self, element_name};
 use super::token::{self, Kind, element_len, is_blank, name_len};
+use crate::bytes::HEAD_BYTES;
 use crate::chunks::Pending;
 use crate::reader::Reading;
 
@@ -26,8 +27,8 @@ pub struct Document<'a> {
     has_doctype: bool,
     records: Vec<Range<usize>>,
     has_read_head: bool,
-    /// Set if the head has nothing at exactly the record path. Case is then ignored.
-    outline: Option<Outline>,
+    /// What to advise, if the head has nothing at exactly the record path. Case is then ignored.
+    unmatched: Option<String>,
     /// The most names of the record path that have matched.
     deepest: usize,
     off_path: Option<OffPathElement>,
@@ -52,7 +53,7 @@ impl<'a> Document<'a> {
             has_doctype: false,
             records: Vec::new(),
             has_read_head: options.record_path.is_empty(),
-            outline: None,
+            unmatched: None,
             deepest: 0,
             off_path: None,
         }
@@ -61,11 +62,13 @@ impl<'a> Document<'a> {
     pub fn cut(&mut self, pending: Pending<'_>) -> Result<usize> {
         if !self.has_read_head {
             let head = &pending.bytes[..pending.bytes.len().min(HEAD_BYTES)];
-            self.outline = Outline::unless_matched(head, self.options);
-            self.has_read_head = self.outline.is_none() || pending.at_end || head.len() == HEAD_BYTES;
-            if !self.has_read_head {
-                return Ok(0);
+            if !outline::has_record(head, self.options) {
+                if !pending.at_end && head.len() < HEAD_BYTES {
+                    return Ok(0);
+                }
+                self.unmatched = Some(outline::advice(head, self.reading.source, self.options));
             }
+            self.has_read_head = true;
         }
         if pending.at_end && pending.bytes.is_empty() && self.open.is_empty() {
             self.check_match()?;
@@ -150,7 +153,7 @@ impl<'a> Document<'a> {
         let name = element_name(name, self.options);
         let is_named = |wanted: &String| {
             wanted.as_bytes() == name
-                || (self.outline.is_some()
+                || (self.unmatched.is_some()
                     && wanted.to_lowercase() == String::from_utf8_lossy(name).to_lowercase())
         };
         Ok(self.matched == self.open.len()
@@ -170,9 +173,7 @@ impl<'a> Document<'a> {
             path.join("/"),
             path[*depth]
         );
-        let help =
-            self.outline.as_ref().map(|outline| outline.advice(&self.reading.source.columns, self.options));
-        Err(self.reading.stop(*line, cause).help(help.unwrap_or_default()))
+        Err(self.reading.stop(*line, cause).help(self.unmatched.clone().unwrap_or_default()))
     }
 
     fn close(&mut self, name: &[u8], at: usize) -> Result<(), XmlError> {

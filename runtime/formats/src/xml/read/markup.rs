@@ -140,12 +140,12 @@ fn attribute(text: &str) -> Option<(&str, &str, &str)> {
     (is_xml_name(key) && !value.contains('<')).then_some((key, value, after))
 }
 
-/// The names of the attributes that follow a tag's own, as far as they are well formed.
-pub fn attribute_names(mut text: &str) -> impl Iterator<Item = &str> {
+/// The names and undecoded values of the attributes that follow a tag's name, as far as they are well formed.
+pub fn raw_attributes(mut text: &str) -> impl Iterator<Item = (&str, &str)> {
     std::iter::from_fn(move || {
-        let (key, _, rest) = attribute(text.trim_start_matches(is_blank))?;
+        let (key, value, rest) = attribute(text.trim_start_matches(is_blank))?;
         text = rest;
-        Some(key)
+        Some((key, value))
     })
 }
 

@@ -3,6 +3,7 @@
 
 mod document;
 mod markup;
+mod nil;
 mod outline;
 mod record;
 mod sections;
@@ -20,6 +21,7 @@ use clinker_plan::source::XmlOptions;
 
 use self::document::Document;
 use self::markup::XmlError;
+pub use self::outline::outline;
 use crate::bytes;
 use crate::chunks::{Chunk, Chunks, TextPool, record_limit};
 use crate::fields::{self, Declared, Names, RecordCollector};

@@ -9,7 +9,8 @@ use clinker_plan::source::{SplitToRows, XmlOptions};
 use clinker_semantics::convert::json::MAX_DEPTH;
 
 use super::markup::{self, Attributes, Piece, XmlError};
-use super::token::{self, Kind, Token, is_blank};
+use super::nil;
+use super::token::{self, Kind, Token, element_len, is_blank};
 use crate::chunks::TextPool;
 use crate::fields::{Field, MAX_NAME_BYTES, NameId, Names, Rank, Raw};
 
@@ -93,8 +94,14 @@ impl<'t> Walk<'_, '_, 't> {
             }
         }
         let own_name = own_name.map(|range| self.name(range)).transpose()?;
-        let has_attributes = self.add_attributes(scope)?;
-        let has_content = open.kind == Kind::Open && self.content(tag, own_name, scope)?;
+        let is_nil = self.attributes.iter().any(|(key, value)| nil::flag(key, value) == Some(true));
+        self.add_attributes(open, scope)?;
+        let (first_inside, has_attributes) = (self.fields.len(), self.fields.len() > first_field);
+        let mut has_content = open.kind == Kind::Open && self.content(tag, own_name, scope)?;
+        if is_nil && !self.has_split(first_inside, scope) {
+            self.fields.truncate(first_inside);
+            has_content = false;
+        }
         // An element that only holds attributes is no field of its own, unless a column asks for it.
         if let Some(name) = own_name
             && !has_content
@@ -112,6 +119,7 @@ impl<'t> Walk<'_, '_, 't> {
     /// Reads up to the closing tag. Returns whether there was any text or child.
     fn content(&mut self, tag: &str, own_name: Option<NameId>, scope: Scope) -> Result<bool, XmlError> {
         let (mut text, mut text_field, mut has_children) = (OwnText::default(), None, false);
+        let (start, first_field) = (self.at, self.fields.len());
         loop {
             let at = self.at;
             let token = token::at(self.block.as_bytes(), at, false);
@@ -142,16 +150,49 @@ impl<'t> Walk<'_, '_, 't> {
                 self.fields.push(Field { name, value: Raw::Null, rank: scope.rank });
             }
         }
-        if let Some(index) = text_field {
+        if let Some(mut index) = text_field {
+            if has_children && self.is_prose(first_field, index, scope) {
+                self.fields.swap(first_field, index);
+                self.fields.truncate(first_field + 1);
+                (index, text) = (first_field, self.all_text(start)?);
+            }
             self.fields[index].value = Raw::Untyped(self.pool.place(&text.text[..text.kept]));
         }
         Ok(has_children || text_field.is_some())
     }
 
-    /// Adds the attributes of the tag just read, and returns whether there were any.
-    fn add_attributes(&mut self, scope: Scope) -> Result<bool, XmlError> {
+    /// Whether the fields from `first` on are a text, at `own`, that a `string` column reads, and markup that none does.
+    fn is_prose(&self, first: usize, own: usize, scope: Scope) -> bool {
+        let is_unread = |index: usize| index == own || !self.names[self.fields[index].name].is_declared();
+        self.names[self.fields[own].name].is_text
+            && (first..self.fields.len()).all(is_unread)
+            && !self.has_split(first, scope)
+    }
+
+    /// Whether a field from `first` on belongs to an occurrence that begins inside `scope`.
+    fn has_split(&self, first: usize, scope: Scope) -> bool {
+        self.fields[first..].iter().any(|field| field.rank != scope.rank)
+    }
+
+    /// All the text, at any depth, from `at` to the tag just read.
+    fn all_text(&self, mut at: usize) -> Result<OwnText<'t>, XmlError> {
+        let mut text = OwnText::default();
+        while let Some(token) = token::at(&self.block.as_bytes()[..self.at], at, false) {
+            at = token.end;
+            match token.kind {
+                Kind::Text => markup::text(self.block, token.content, |piece| text.push(piece))?,
+                Kind::CData => text.push_exact(markup::character_data(self.block, token.content)?),
+                _ => {}
+            }
+        }
+        Ok(text)
+    }
+
+    /// Adds the attributes of `open`, the tag just read.
+    fn add_attributes(&mut self, open: &Token, scope: Scope) -> Result<(), XmlError> {
         let attributes = mem::take(&mut self.attributes);
-        let len = self.path.len();
+        let (len, rest) = (self.path.len(), &self.block[open.content.start - 1..]);
+        let element = || &rest[..element_len(rest.as_bytes()).unwrap_or(rest.len())];
         for (key, value) in &attributes {
             let mut name = self.attribute_name(key, len, scope)?;
             if self.names[name].columns.is_empty()
@@ -162,13 +203,19 @@ impl<'t> Walk<'_, '_, 't> {
             {
                 name = alias;
             }
+            let prefix = nil::declared_prefix(key, value, attributes.iter().map(|&(key, _)| key));
+            let serves_nil = nil::flag(key, value).is_some()
+                || prefix.is_some_and(|prefix| nil::is_only_use(prefix, element()));
+            if serves_nil && !self.names[name].is_declared() {
+                continue;
+            }
             let value =
                 if value.is_empty() { Raw::EmptyAttribute } else { Raw::Untyped(self.pool.place(value)) };
             self.fields.push(Field { name, value, rank: scope.rank });
         }
         self.path.truncate(len);
         self.attributes = attributes;
-        Ok(!self.attributes.is_empty())
+        Ok(())
     }
 
     fn attribute_name(&mut self, key: &str, element_len: usize, scope: Scope) -> Result<NameId, XmlError> {

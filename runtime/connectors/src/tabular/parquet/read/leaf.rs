@@ -62,12 +62,16 @@ impl Leaf {
         step: u64,
     ) -> Result<Self, String> {
         let chunk = group.column(index);
-        if matches!(chunk.compression(), Compression::BROTLI(_) | Compression::LZO) {
-            return Err("it is compressed with Brotli or LZO; write the file with snappy, zstd, gzip or LZ4"
-                .to_owned());
+        if chunk.compression() == Compression::LZO {
+            return Err(
+                "it is compressed with LZO; write the file with snappy, zstd, gzip, Brotli or LZ4".to_owned()
+            );
         }
         let reader = contained(|| {
-            let pages = SerializedPageReader::new(file.clone(), chunk, group.num_rows() as usize, None);
+            // Some writers give zero for no dictionary page. No page can be there, as the file's magic number is.
+            let dictionary = chunk.dictionary_page_offset().filter(|&offset| offset != 0);
+            let chunk = chunk.clone().into_builder().set_dictionary_page_offset(dictionary).build()?;
+            let pages = SerializedPageReader::new(file.clone(), &chunk, group.num_rows() as usize, None);
             pages.map(|pages| get_column_reader(chunk.column_descr_ptr(), Box::new(pages)))
         })?;
         Ok(Self {
