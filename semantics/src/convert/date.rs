@@ -50,6 +50,12 @@ pub fn day_clue(text: &str, ty: Type, forms: &DateForms) -> Option<DayClue> {
     (converts && first.iter().all(|declared| pattern::read(text, declared, ty).is_none())).then_some(clue)
 }
 
+/// A date and time that start with the year, in UTC, and whether an offset was written.
+pub fn year_first(text: &str) -> Option<(NaiveDateTime, bool)> {
+    let parts = Parts::parse(text, false).filter(|_| pattern::starts_with_year(text))?;
+    Some((parts.in_utc(parts.dates()[0]?)?, parts.offset.is_some()))
+}
+
 const MONTHS: [&str; 12] = [
     "january",
     "february",

@@ -22,15 +22,8 @@ pub enum Moment {
 impl Moment {
     /// The year-first forms of a datetime.
     pub fn read(text: &str) -> Option<Self> {
-        let forms = DateForms::BuiltIn { first: Vec::new(), compact: false };
-        let read = pattern::starts_with_year(text).then(|| date::read(text, Type::DateTime, &forms, None))?;
-        let Ok(Value::DateTime(moment)) = read else { return None };
-        let clock = text.find([' ', 'T', 't']).map_or("", |end_of_date| &text[end_of_date..]);
-        Some(if clock.contains(['+', '-']) || names_utc(clock) {
-            Self::Utc(moment)
-        } else {
-            Self::Local(moment)
-        })
+        let (moment, has_offset) = date::year_first(text)?;
+        Some(if has_offset { Self::Utc(moment) } else { Self::Local(moment) })
     }
 
     /// A strftime pattern may spell out the `Z`, and its `%z` takes one too.
