@@ -45,7 +45,7 @@ impl Conversion {
             separators: Separators::PLAIN,
             null_values: Vec::new(),
             usual_nulls: false,
-            medium: Medium::Text,
+            medium: Medium::Literal,
             dialect: None,
         }
     }
@@ -105,10 +105,13 @@ impl Separators {
 /// Where a value is written, as far as that changes how it may be spelt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Medium {
+    /// A number's sign stands in front, as in a variable or a job's file.
+    Literal,
+    /// A negative number may also be `5-`, `(5)` or `−5`.
     Text,
-    /// A number may end in `+`.
+    /// Like `Text`, and a number may end in `+`.
     FixedWidth,
-    /// A `-` is null in a number column too, since a sheet stores a zero as a number.
+    /// Like `Text`, and a `-` is null in a number column too, since a sheet stores a zero as a number.
     Sheet,
 }
 

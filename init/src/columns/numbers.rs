@@ -89,7 +89,7 @@ impl NumberFormat {
     }
 
     fn reads(self, values: &[&str], ty: Type) -> bool {
-        let conversion = Conversion { separators: self.0, ..Conversion::to(ty) };
+        let conversion = Conversion { separators: self.0, medium: Medium::Text, ..Conversion::to(ty) };
         !values.is_empty() && values.iter().all(|text| conversion.text(text).is_ok())
     }
 }

@@ -137,6 +137,7 @@ fn with_leading_sign(text: &str, medium: Medium) -> Cow<'_, str> {
     let trailing = text.strip_suffix(['-', '\u{2212}']).filter(|magnitude| !magnitude.ends_with([',', '.']));
     let negative = trailing.or_else(|| text.strip_prefix('\u{2212}')).or_else(bracketed);
     match (negative, text.strip_suffix('+')) {
+        _ if medium == Medium::Literal => text.into(),
         (Some(magnitude), _) => format!("-{magnitude}").into(),
         (None, Some(magnitude)) if medium == Medium::FixedWidth => format!("+{magnitude}").into(),
         _ => text.into(),

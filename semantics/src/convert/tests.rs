@@ -31,7 +31,8 @@ fn formatted(ty: Type, pattern: &str) -> Conversion {
 #[test]
 #[rustfmt::skip]
 fn numbers_from_text() {
-    texts(Conversion::to(Type::Int), &[
+    texts(Conversion::to(Type::Int), &[("5-", "!")]);
+    texts(Conversion { medium: Medium::Text, ..Conversion::to(Type::Int) }, &[
         ("007", "7"), ("+7", "7"), (" 7.00\u{a0}", "7"), ("-9223372036854775808", "-9223372036854775808"),
         ("7.000", "!thousands_separator"), ("1.5", "!type: decimal"), ("1e3", "!"), ("7.", "!"), (".0", "!"),
         ("9223372036854775808", "!64 bits"), ("", "!nullable"), ("N/A", "!null_values"), ("$5", "!CXL"),
@@ -54,7 +55,7 @@ fn numbers_from_text() {
 #[rustfmt::skip]
 fn declared_separators_and_null_words() {
     let european = Conversion {
-        separators: Separators::ALL[4], nullable: true, null_values: vec!["-".into()],
+        separators: Separators::ALL[4], medium: Medium::Text, nullable: true, null_values: vec!["-".into()],
         ..Conversion::to(Type::DECIMAL)
     };
     texts(european, &[

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use chrono::format::{Item, Parsed, StrftimeItems};
 use chrono::{NaiveDate, NaiveDateTime, NaiveTime, Timelike};
 use clinker_plan::conversion::{Conversion, DateForms};
-use clinker_plan::{EpochUnit, Timestamp, Type, Value};
+use clinker_plan::{EpochUnit, Timestamp, Type};
 
 use super::mismatch::Cause;
 use super::{date, pattern};

@@ -187,14 +187,16 @@ fn has_mark(text: &[u8], commas: bool) -> bool {
 #[cfg(test)]
 mod tests {
     use clinker_plan::Type;
-    use clinker_plan::conversion::Conversion;
+    use clinker_plan::conversion::{Conversion, Medium};
 
     use super::*;
 
     #[test]
     fn the_quick_search_misses_no_evidence() {
-        let (mut rng, column) =
-            (fastrand::Rng::with_seed(1), SourceColumn::plain("n", Conversion::to(Type::Float)));
+        let (mut rng, column) = (
+            fastrand::Rng::with_seed(1),
+            SourceColumn::plain("n", Conversion { medium: Medium::Text, ..Conversion::to(Type::Float) }),
+        );
         let pieces = ["1", "25", "250", "250", ".", ",", " ", "'", "\u{a0}", "\u{202f}", "-", "(", ")", "e3"];
         let mut shown = 0;
         for _ in 0..20_000 {
