@@ -27,6 +27,7 @@ const SEEDS: &[&str] = &[
     "2031-02-29",
     "0000-01-01",
     "2031-03-04T05:06:07",
+    "0001-01-01T00:00:00.25Z",
     "2031-03-04 23:59:60.5Z",
     "2031-03-04 05:06:07.123456789",
     "03/04/2031",
@@ -50,7 +51,7 @@ fn text(rng: &mut Rng, clean: Option<&str>) -> String {
 
 fn column(rng: &mut Rng) -> SourceColumn {
     use Type::*;
-    let ty = [Int, Float, Type::DECIMAL, Bool, Date, DateTime, String, Any][rng.usize(..8)];
+    let ty = [Int, Float, Type::DECIMAL, Bool, Date, DateTime, Timestamp, String, Any][rng.usize(..9)];
     let mut conversion = Conversion::to(ty);
     conversion.nullable = rng.bool();
     conversion.scale = (ty == Type::DECIMAL && rng.bool()).then(|| rng.u32(..4));

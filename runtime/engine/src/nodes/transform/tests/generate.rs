@@ -89,7 +89,7 @@ impl Generator<'_> {
             (1, _) => Expr::Coalesce((0..self.rng.usize(2..4)).map(|_| self.expr(ty, depth)).collect()),
             (2 | 3, _) => self.choice(ty, depth),
             (4, _) => self.call(ty, depth),
-            (5..=9, _) | (_, Type::Date | Type::DateTime) => self.method(ty, depth),
+            (5..=9, _) | (_, Type::Date | Type::DateTime | Type::Timestamp | Type::Time | Type::Bytes) => self.method(ty, depth),
             (10, Type::Bool) => Expr::Not(self.expr(ty, depth)),
             (10, Type::Int | Type::Float | Type::Decimal(_)) => Expr::Negate(self.expr(ty, depth)),
             (10..=12, Type::Array(_)) => self.comprehension(depth),
@@ -189,6 +189,9 @@ impl Generator<'_> {
         let arguments = (0..self.rng.usize(least..=most.unwrap_or(3))).map(|index| {
             let ty = match signature.parameter(index).unwrap().accepts {
                 Accepts::Int => Type::Int,
+                Accepts::Clock => receiver,
+                Accepts::Ordered if receiver.is_temporal() => receiver,
+                Accepts::Time => Type::Time,
                 Accepts::Number | Accepts::Ordered => {
                     pick(self.rng, &NUMBERS).unify(receiver).unwrap_or(Type::Int)
                 }

@@ -1,12 +1,12 @@
 //! Random values, rich in edge cases, and the forms that a column of them can take.
 
 use clinker_columns::batch::{Column, Data};
-use clinker_plan::{Map, Type, Value};
+use clinker_plan::{Map, Timestamp, Type, Value};
 use fastrand::Rng;
 use rust_decimal::Decimal;
 
 /// The input's columns.
-pub const TYPES: [Type; 10] = [
+pub const TYPES: [Type; 13] = [
     Type::Bool,
     Type::Int,
     Type::Float,
@@ -14,6 +14,9 @@ pub const TYPES: [Type; 10] = [
     Type::String,
     Type::Date,
     Type::DateTime,
+    Type::Timestamp,
+    Type::Time,
+    Type::Bytes,
     Type::ARRAY,
     Type::MAP,
     Type::Any,
@@ -71,6 +74,9 @@ pub fn value(rng: &mut Rng, ty: Type) -> Value {
         Type::DateTime => {
             Value::DateTime(pick(rng, &["2031-04-09T00:00:00", "1999-12-31T23:59:59.25"]).parse().unwrap())
         }
+        Type::Timestamp => Timestamp::from_epoch_nanos(pick(rng, &[0, -1, 1_933_488_300_250_000_000])).into(),
+        Type::Time => Value::Time(pick(rng, &["00:00:00", "08:05:00", "23:59:59.25"]).parse().unwrap()),
+        Type::Bytes => pick::<&[u8]>(rng, &[b"", b"a", b"ab", b"\0\xff"]).into(),
         Type::Array(_) => {
             let ty = pick(rng, &[Type::Int, Type::String, Type::Any]);
             (0..rng.usize(..4)).map(|_| value(rng, ty)).collect::<Vec<_>>().into()
@@ -80,7 +86,7 @@ pub fn value(rng: &mut Rng, ty: Type) -> Value {
             keys.map(|key| (key.into(), value(rng, Type::Any))).collect::<Map>().into()
         }
         _ => {
-            let ty = pick(rng, &TYPES[..9]);
+            let ty = pick(rng, &TYPES[..TYPES.len() - 1]);
             if rng.u8(..8) == 0 { Value::Null } else { value(rng, ty) }
         }
     }
