@@ -42,7 +42,7 @@ pub enum Raw {
     Text(TextRange),
     /// A JSON number.
     Number(TextRange),
-    /// The text of a JSON array or object, for a column that parses it by its text dialect.
+    /// The text of a JSON array or object, for an `array(T)` column or one that parses it by its text dialect.
     Json(TextRange),
     /// XML text, whose type is inferred where none is declared.
     Untyped(TextRange),
@@ -59,6 +59,12 @@ impl Raw {
         match self {
             Self::Null => Input::Null,
             Self::Number(digits) => Input::Number(pool.get(*digits).into()),
+            Self::Json(text)
+                if column.conversion.has_elements()
+                    && let Some(elements) = Input::json_array(pool.get(*text)) =>
+            {
+                elements
+            }
             Self::Json(text) => Input::Converted(convert_json(column, pool.get(*text))),
             Self::Untyped(text) if infers(column, pool.get(*text)) => {
                 Input::Value(inferred(pool.get(*text)).into())

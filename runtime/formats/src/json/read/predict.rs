@@ -167,6 +167,14 @@ impl<'t> Predictor<'t> {
                 let end = at + container(rest, depth)?.1;
                 (Raw::Json(TextRange::new(at, end)), end)
             }
+            // Its numbers are converted by their digits.
+            [b'[', ..]
+                if column
+                    .is_some_and(|index| table.reading.source.columns[index].conversion.has_elements()) =>
+            {
+                let end = at + container(rest, depth)?.1;
+                (Raw::Json(TextRange::new(at, end)), end)
+            }
             [b'{', ..] if is_variant && !table.names[name].kept_whole => return None,
             [b'{', ..] if !table.names[name].kept_whole => {
                 let (end, first) = self.object(table, at, Some(name), self.steps[step].inner, depth + 1)?;

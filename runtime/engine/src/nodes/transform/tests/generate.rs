@@ -89,7 +89,9 @@ impl Generator<'_> {
             (1, _) => Expr::Coalesce((0..self.rng.usize(2..4)).map(|_| self.expr(ty, depth)).collect()),
             (2 | 3, _) => self.choice(ty, depth),
             (4, _) => self.call(ty, depth),
-            (5..=9, _) | (_, Type::Date | Type::DateTime | Type::Timestamp | Type::Time | Type::Bytes) => self.method(ty, depth),
+            (5..=9, _) | (_, Type::Date | Type::DateTime | Type::Timestamp | Type::Time | Type::Bytes) => {
+                self.method(ty, depth)
+            }
             (10, Type::Bool) => Expr::Not(self.expr(ty, depth)),
             (10, Type::Int | Type::Float | Type::Decimal(_)) => Expr::Negate(self.expr(ty, depth)),
             (10..=12, Type::Array(_)) => self.comprehension(depth),
