@@ -47,7 +47,9 @@ def pyarrow_and_duckdb_read_our_parquet(job: Job) -> None:
     path = job.write(RECORDS, {"type": "parquet"}, SCHEMA)
     assert pq.read_table(path).equals(ARROW), pq.read_table(path)
     assert [str(kind) for kind in duckdb.read_parquet(str(path)).types] == [column[4] for column in COLUMNS]
-    assert duckdb.sql(f"select count(*) from (from read_parquet('{path}') intersect from ARROW)").fetchall() == [(2,)]
+    assert duckdb.execute(f"select count(*) from (from read_parquet('{path}') intersect from ARROW)").fetchall() == [
+        (2,)
+    ]
     assert job.read({"type": "parquet", "path": path.name, "schema": SCHEMA}) == RECORDS
 
 

@@ -119,13 +119,15 @@ fn methods_go_by_the_receiver() {
     check(LABEL, "emit label = customer.‸", &["upper", "is_null", "!round", "!year"]);
     check(LABEL, "emit label = `ship date`.y‸", &["year", "!upper"]);
     check(LABEL, "emit label = customer.length().‸", &["abs", "!upper"]);
+    check(LABEL, "emit label = customer.to_timestamp().‸", &["in_zone", "add_hours", "!year", "!at_zone"]);
+    check(LABEL, "emit label = customer.hmac_sha256($secrets.KEY).from_hex().‸", &["to_text", "!upper"]);
     check(LABEL, "emit label = if total.‸", &["round", "!upper"]);
     accept(LABEL, "emit label = customer.up‸", "upper", LABEL);
 }
 
 #[test]
 fn variables_go_by_the_namespace() {
-    check("$vars.limit", "$‸", &["$vars", "$source", "$pipeline"]);
+    check("$vars.limit", "$‸", &["$vars", "$source", "$pipeline", "$secrets"]);
     check("$vars.limit", "$vars.‸", &["limit: int", "!file"]);
     check("$vars.limit", "$source.‸", &["file: string", "!limit"]);
 }
