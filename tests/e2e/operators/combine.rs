@@ -109,6 +109,27 @@ fn two_inputs() {
     });
 }
 
+/// Under the small limits the other input is many segments, and the condition often rules out all of the first few.
+#[test]
+fn an_as_of_join_looks_past_the_rows_that_a_condition_rules_out() {
+    check(4, |rng| {
+        let (tables, step) = (vec![table(rng, 40), table(rng, 1500)], rng.choice([3, 170]).unwrap());
+        let rights = ordered(&tables[1], ORDERS[1].1);
+        let found = |left: &Row| {
+            let is_earlier =
+                |right: &Row| right.value.zip(left.value).is_some_and(|(right, left)| right <= left);
+            rights
+                .iter()
+                .find(|right| is_earlier(right) && (left.id + right.id) % step == 0)
+                .map(|right| right.id)
+        };
+        let expected = tables[0].iter().map(|left| json!({ "r": found(left) })).collect();
+        let condition = format!("R.value <= L.value and (L.id + R.id) % {step} == 0");
+        let rest = format!("order_by: {}, cxl: 'emit r = R.id'", ORDERS[1].0);
+        Trial { nodes: node("L: a, R: b", &condition, "first", &rest), tables, expected }
+    });
+}
+
 #[test]
 fn semi_and_anti() {
     check(16, |rng| {

@@ -140,7 +140,9 @@ impl<'r> CombineStage<'r> {
         }
         passes.extend(overflows().next().map(|_| SpillPass::Drive));
         for (step, overflow) in overflows() {
-            passes.extend([SpillPass::Pair(step, overflow), SpillPass::Resume(step, overflow)]);
+            let rounds = if self.steps[step].0.has_conditions() { 2 } else { 1 };
+            passes.extend(std::iter::repeat_n(SpillPass::Pair(step, overflow), rounds));
+            passes.push(SpillPass::Resume(step, overflow));
         }
         passes
     }

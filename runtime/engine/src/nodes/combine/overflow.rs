@@ -6,6 +6,10 @@
 //! the match then gives the order that a whole table would have.
 //!
 //! Under `order_by` one more sort comes first, which gives the side's rows new ordinals in that order.
+//!
+//! A combination that wants one match visits only the segments that have the earliest rows with which its links hold. A
+//! further condition may rule those out, so its last copy knows where the other segments start. Unless that copy finds
+//! a match before there, the combination visits them in a second round.
 
 use std::sync::{Arc, Mutex};
 use std::{iter, mem};
@@ -23,7 +27,7 @@ use super::Join;
 use super::combinations::{Combinations, NO_ROW};
 use super::cutter::{Cutter, Stretch};
 use super::index::LinkValues;
-use super::segments::{SegmentSummary, Segments};
+use super::segments::{Reach, SegmentSummary, Segments};
 use super::side::{BuildTable, concat, link_values, ordinal_slot};
 use super::step::Step;
 use crate::eval::Evaluated;
@@ -32,6 +36,18 @@ use crate::scheduler::{Feed, Flow, Job};
 
 /// How many copies of combinations are flattened at a time.
 const ROUTED_ROWS: usize = 4096;
+
+/// In place of an ordinal, where no segment is left for a second round.
+const NONE_LEFT: u64 = u64::MAX;
+
+/// One copy of a combination.
+struct Visit {
+    /// The combination's position.
+    at: u32,
+    segment: u32,
+    /// The ordinal at which the segments start that the combination does not visit in this round.
+    unvisited: u64,
+}
 
 /// The segment that a worker has in memory, and its number.
 type Loaded = Option<(u64, BuildTable)>;
@@ -160,61 +176,84 @@ impl<'r> SpilledJoin<'r> {
 
     /// Takes the next combinations that reach the step.
     pub fn route(&self, step: &Step<'_>, left: &Combinations, flow: &Flow<'_>) -> Result<()> {
-        let Evaluated { rows, columns, .. } = step.link_values(left, flow.worker())?;
         // Both sorters are there from the start, so that the first leaves room for the second.
-        let (routed, _) = (self.routed.get(&self.join), self.paired.get(&self.join));
-        let (mut flat, first) = (left.flatten(&self.join), self.sequence.take(flow, left.len()));
-        flat.columns.push(Arc::new(column_of_numbers(first..first + left.len() as u64)));
-        let send = |copies: Vec<(u32, u32)>| {
-            let mut batch = flat.take(&copies.iter().map(|&(at, _)| at).collect::<Vec<_>>());
-            batch
-                .columns
-                .push(Arc::new(column_of_numbers(copies.iter().map(|&(_, segment)| segment.into()))));
+        self.paired.get(&self.join);
+        let first = self.sequence.take(flow, left.len());
+        let reach =
+            |at: usize| if step.wants_one(left.states[at]) { Reach::Earliest } else { Reach::From(0) };
+        self.send_copies(step, left, first..first + left.len() as u64, reach, flow)
+    }
+
+    /// Sends a copy of each of `left`, which have the numbers `sequence`, to each segment within its `reach`.
+    fn send_copies(
+        &self,
+        step: &Step<'_>,
+        left: &Combinations,
+        sequence: impl Iterator<Item = u64>,
+        reach: impl Fn(usize) -> Reach,
+        flow: &Flow<'_>,
+    ) -> Result<()> {
+        let Evaluated { rows, columns, .. } = step.link_values(left, flow.worker())?;
+        let (routed, mut flat) = (self.routed.get(&self.join), left.flatten(&self.join));
+        flat.columns.push(Arc::new(column_of_numbers(sequence)));
+        let send = |copies: Vec<Visit>| {
+            let mut batch = flat.take(&copies.iter().map(|copy| copy.at).collect::<Vec<_>>());
+            batch.columns.push(Arc::new(column_of_numbers(copies.iter().map(|copy| copy.unvisited))));
+            batch.columns.push(Arc::new(column_of_numbers(copies.iter().map(|copy| copy.segment.into()))));
             routed.push_with(flow.worker(), flow.block(), &batch, |row, key| {
-                put_ordered(copies[row].1.into(), key)
+                put_ordered(copies[row].segment.into(), key)
             })
         };
 
         // Any segment will do for one that has nothing to look up.
         let idle =
             (0..left.len() as u32).filter(|at| rows.len() < left.len() && rows.binary_search(at).is_err());
-        let mut copies: Vec<_> = idle.map(|at| (at, 0)).collect();
-        let takes_any = |at: usize| step.wants_one(left.states[rows[at] as usize]) && !step.has_conditions();
+        let mut copies: Vec<_> = idle.map(|at| Visit { at, segment: 0, unvisited: NONE_LEFT }).collect();
         self.segments().choose(
             LinkValues { links: self.links, columns: &columns },
-            takes_any,
-            |at, segment| {
-                copies.push((rows[at], segment));
+            |at| reach(rows[at] as usize),
+            |at, segment, unvisited| {
+                let unvisited = unvisited.filter(|_| step.has_conditions()).unwrap_or(NONE_LEFT);
+                copies.push(Visit { at: rows[at], segment, unvisited });
                 if copies.len() < ROUTED_ROWS { Ok(()) } else { send(mem::take(&mut copies)) }
             },
         )?;
         send(copies)
     }
 
-    /// The pass that pairs each copy with the rows of its segment.
+    /// The pass that pairs each copy with the rows of its segment. It is one round.
     pub fn pair<'a>(&'a self, step: &'a Step<'r>) -> Result<Feed<'a>> {
         let segments = self.segments();
-        *lock(&self.segments) = None;
         let loaded: Arc<[Mutex<Loaded>]> = (0..self.join.run.threads).map(|_| Mutex::default()).collect();
         self.routed.feed(&self.join, move |batches, flow| {
             let mut loaded = lock(&loaded[flow.worker()]);
             for mut batch in batches {
-                let (targets, sequence) = (pop_numbers(&mut batch), pop_numbers(&mut batch));
+                let [targets, unvisited, sequence] = [(); 3].map(|()| pop_numbers(&mut batch));
                 let (copies, mut start) = (Combinations::unflatten(batch, &self.join), 0);
+                let mut earliest = Vec::with_capacity(copies.len());
                 for run in targets.chunk_by(|a, b| a == b) {
                     let table = match loaded.take().filter(|&(segment, _)| segment == run[0]) {
                         Some((_, table)) => table,
                         None => segments.load(run[0] as usize, self.links)?,
                     };
-                    let left = copies.slice(start..start + run.len());
-                    self.pair_with(step, &left, &sequence[start..], &loaded.insert((run[0], table)).1, flow)?;
+                    let (left, table) =
+                        (copies.slice(start..start + run.len()), &loaded.insert((run[0], table)).1);
+                    earliest.extend(self.pair_with(step, &left, &sequence[start..], table, flow)?);
                     start += run.len();
+                }
+                let is_open = |&at: &u32| earliest[at as usize] > unvisited[at as usize];
+                let open: Vec<u32> = (0..copies.len() as u32).filter(is_open).collect();
+                if !open.is_empty() {
+                    let sequence = open.iter().map(|&at| sequence[at as usize]);
+                    let reach = |at: usize| Reach::From(unvisited[open[at] as usize]);
+                    self.send_copies(step, &copies.take(&open), sequence, reach, flow)?;
                 }
             }
             Ok(())
         })
     }
 
+    /// Returns the ordinal of the earliest match of each of `left`, or `u64::MAX`.
     fn pair_with(
         &self,
         step: &Step<'_>,
@@ -222,7 +261,8 @@ impl<'r> SpilledJoin<'r> {
         sequence: &[u64],
         table: &BuildTable,
         flow: &Flow<'_>,
-    ) -> Result<()> {
+    ) -> Result<Vec<u64>> {
+        let mut earliest = vec![u64::MAX; left.len()];
         let (paired, ordinals) =
             (self.paired.get(&self.join), table.batch.column(ordinal_slot(&table.batch)));
         step.pair(left, table, flow.worker(), &mut |pairs, _| {
@@ -230,6 +270,7 @@ impl<'r> SpilledJoin<'r> {
             let places = pairs.lefts.iter().zip(&pairs.rights).map(|(&at, &right)| {
                 let is_optional = right == NO_ROW || step.wants_one(left.states[at as usize]);
                 let ordinal = if right == NO_ROW { u64::MAX } else { number(ordinals, right as usize) };
+                earliest[at as usize] = ordinal.min(earliest[at as usize]);
                 (sequence[at as usize] << 1 | u64::from(is_optional), ordinal)
             });
             let places: Vec<_> = places.collect();
@@ -239,7 +280,8 @@ impl<'r> SpilledJoin<'r> {
                 [places[row].0 >> 1, places[row].1].into_iter().for_each(|number| put_ordered(number, key))
             })?;
             Ok(None)
-        })
+        })?;
+        Ok(earliest)
     }
 
     /// The pass that gives `work` the pairs in order, and those of one driver row in one block.
@@ -247,7 +289,7 @@ impl<'r> SpilledJoin<'r> {
         &'a self,
         work: impl Fn(Vec<Stretch>, &mut Flow<'_>) -> Result<()> + Copy + Send + 'a,
     ) -> Result<Feed<'a>> {
-        *lock(&self.workspace) = None;
+        (*lock(&self.segments), *lock(&self.workspace)) = (None, None);
         let chunks = self.paired.feed(&self.join, move |batches, flow| {
             let pieces = batches
                 .map(|mut batch| (pop_numbers(&mut batch), Combinations::unflatten(batch, &self.join)));

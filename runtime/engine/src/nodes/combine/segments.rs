@@ -23,10 +23,19 @@ pub struct Segments {
     stored: Vec<SpooledBatch>,
     /// The last group key of each segment.
     fences: Vec<Vec<u8>>,
-    /// The segment of each edge. Edges are in the order of the ordinals of their earliest rows.
-    edges: Vec<u32>,
+    /// The ordinal of each edge's earliest row, ascending, and its segment.
+    edges: Vec<(u64, u32)>,
     loosest: Index,
     earliest: Index,
+}
+
+/// Which of the segments that may have a match for a row it visits.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    /// Those that may have the earliest row with which its links hold.
+    Earliest,
+    /// Those whose rows of its key start at this ordinal or later.
+    From(u64),
 }
 
 /// What is kept in memory of one segment.
@@ -96,7 +105,7 @@ impl Segments {
             fences,
             loosest: index(|edge| &edge.loosest),
             earliest: index(|edge| &edge.earliest),
-            edges: edges.iter().map(|&(segment, _)| segment).collect(),
+            edges: edges.iter().map(|(segment, edge)| (edge.ordinal, *segment)).collect(),
         }
     }
 
@@ -104,32 +113,39 @@ impl Segments {
         Ok(BuildTable::new(self.stored[segment].read()?, links))
     }
 
-    /// Calls `visit` with each position of `values` and each segment that may have a match for it; with one
-    /// segment at least, so that a miss is noticed. `takes_any` says that only the earliest match is of use.
+    /// Calls `visit` with each position of `values` and each segment within its `reach`; with one segment at least, so
+    /// that a miss is noticed. If later segments are left out, the last call has the ordinal at which they start.
     pub fn choose(
         &self,
         values: LinkValues<'_>,
-        takes_any: impl Fn(usize) -> bool,
-        mut visit: impl FnMut(usize, u32) -> Result<()>,
+        reach: impl Fn(usize) -> Reach,
+        mut visit: impl FnMut(usize, u32, Option<u64>) -> Result<()>,
     ) -> Result<()> {
         let (keys, mut possible, mut certain) =
             (values.group_keys(), self.loosest.probe(values), self.earliest.probe(values));
         for position in 0..values.len() {
-            // No edge that begins later than one whose first row matches can have an earlier match.
-            let last = takes_any(position).then(|| {
-                certain.seek(position);
-                certain.next()
-            });
+            let (first, last) = match reach(position) {
+                Reach::From(first) => (first, None),
+                // No edge that begins later than one whose first row matches can have an earlier match.
+                Reach::Earliest => {
+                    certain.seek(position);
+                    (0, certain.next().map(|edge| self.edges[edge as usize].0))
+                }
+            };
             possible.seek(position);
-            let mut edges = possible
-                .by_ref()
-                .take_while(|&edge| last.flatten().is_none_or(|last| edge <= last))
-                .peekable();
+            let edges = possible.by_ref().map(|edge| self.edges[edge as usize]);
+            let mut edges = edges.skip_while(|&(ordinal, _)| ordinal < first).peekable();
             if edges.peek().is_none() {
                 let segment = self.fences.partition_point(|fence| **fence < *keys.get(position));
-                visit(position, segment.min(self.fences.len() - 1) as u32)?;
+                visit(position, segment.min(self.fences.len() - 1) as u32, None)?;
             }
-            edges.try_for_each(|edge| visit(position, self.edges[edge as usize]))?;
+            while let Some((ordinal, segment)) = edges.next() {
+                if Some(ordinal) == last {
+                    visit(position, segment, edges.peek().map(|&(rest, _)| rest))?;
+                    break;
+                }
+                visit(position, segment, None)?;
+            }
         }
         Ok(())
     }
