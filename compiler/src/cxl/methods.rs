@@ -133,8 +133,17 @@ impl<'c> Checker<'c, '_> {
                 if sound {
                     self.check_time_call(method, receiver, name.span, arguments, &types);
                 }
-                if let (true, Builtin::NullIf, [other]) = (sound, method, arguments) {
-                    self.require_comparable(receiver, (tree.span(*other), types[0]));
+                if let (true, Builtin::NullIf, [other]) = (sound, method, arguments)
+                    && receiver.1.unify(types[0]).is_none()
+                {
+                    let other = (tree.span(*other), types[0]);
+                    let message = format!("`null_if` cannot compare {} with {}", a(receiver.1), a(other.1));
+                    let diagnostic = self.error(Code::E200, other.0, message).here(a(other.1));
+                    self.report(self.advise(
+                        diagnostic.label(self.at(receiver.0), a(receiver.1)),
+                        receiver,
+                        other,
+                    ));
                 }
                 let ty = sound.then(|| self.result(method, receiver, arguments, &types));
                 ty.flatten().map(|ty| (Step::Method(method, values), ty))
