@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Name, Timestamp, Type};
 
 /// String keys in insertion order.
-pub type Map = IndexMap<Name, Value>;
+pub type Map = IndexMap<Name, Value, foldhash::fast::RandomState>;
 
 /// One value. Cloning is cheap whatever it holds.
 ///

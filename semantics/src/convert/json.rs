@@ -48,7 +48,7 @@ pub fn parse_as_texts(text: &str) -> Result<Value, Error> {
 fn whole<const AS_TEXTS: bool>(text: &str) -> Result<Value, Error> {
     let mut parser = Jiter::new(text.as_bytes());
     let peek = parser.peek()?;
-    let value = read::<AS_TEXTS>(&mut parser, peek, 0)?;
+    let value = Shapes::default().read::<AS_TEXTS>(&mut parser, peek, 0)?;
     parser.finish()?;
     Ok(value)
 }
@@ -83,39 +83,89 @@ pub fn digits<'j>(parser: &mut Jiter<'j>, peek: Peek) -> Result<&'j str, JiterEr
 
 /// The value that starts with `peek`, inside `depth` arrays and objects.
 pub fn value(parser: &mut Jiter<'_>, peek: Peek, depth: usize) -> Result<Value, Error> {
-    read::<false>(parser, peek, depth)
+    Shapes::default().value(parser, peek, depth)
 }
 
-fn read<const AS_TEXTS: bool>(parser: &mut Jiter<'_>, peek: Peek, depth: usize) -> Result<Value, Error> {
-    Ok(match peek {
-        Peek::Array | Peek::Object if depth >= MAX_DEPTH => return Err(Error::TooDeep),
-        Peek::Null => parser.known_null().map(|()| Value::Null)?,
-        Peek::True | Peek::False if AS_TEXTS => parser.known_bool(peek)?.to_string().into(),
-        Peek::True | Peek::False => parser.known_bool(peek)?.into(),
-        Peek::String => parser.known_str()?.into(),
-        Peek::Array => {
-            let mut items = Vec::new();
-            let mut next = parser.known_array()?;
-            while let Some(peek) = next {
-                items.push(read::<AS_TEXTS>(parser, peek, depth + 1)?);
-                next = parser.array_step()?;
-            }
-            items.into()
-        }
-        Peek::Object => {
-            let mut entries = Map::new();
-            let mut next = parser.known_object()?.map(Name::from);
-            while let Some(key) = next {
-                if entries.contains_key(&key) {
-                    return Err(Error::RepeatedKey(key.to_string()));
+/// The keys of the latest object in an array, at each depth. The next mostly has the same, and then shares them and a
+/// copy of their hash table.
+#[derive(Default)]
+pub struct Shapes(Vec<Map>);
+
+impl Shapes {
+    /// The value that starts with `peek`, inside `depth` arrays and objects.
+    pub fn value(&mut self, parser: &mut Jiter<'_>, peek: Peek, depth: usize) -> Result<Value, Error> {
+        self.read::<false>(parser, peek, depth)
+    }
+
+    fn read<const AS_TEXTS: bool>(
+        &mut self,
+        parser: &mut Jiter<'_>,
+        peek: Peek,
+        depth: usize,
+    ) -> Result<Value, Error> {
+        Ok(match peek {
+            Peek::Array | Peek::Object if depth >= MAX_DEPTH => return Err(Error::TooDeep),
+            Peek::Null => parser.known_null().map(|()| Value::Null)?,
+            Peek::True | Peek::False if AS_TEXTS => parser.known_bool(peek)?.to_string().into(),
+            Peek::True | Peek::False => parser.known_bool(peek)?.into(),
+            Peek::String => parser.known_str()?.into(),
+            Peek::Array => {
+                let mut items = Vec::new();
+                let mut next = parser.known_array()?;
+                while let Some(peek) = next {
+                    items.push(match peek {
+                        Peek::Object if depth + 1 < MAX_DEPTH => {
+                            self.item::<AS_TEXTS>(parser, depth + 1)?.into()
+                        }
+                        _ => self.read::<AS_TEXTS>(parser, peek, depth + 1)?,
+                    });
+                    next = parser.array_step()?;
                 }
-                let peek = parser.peek()?;
-                entries.insert(key, read::<AS_TEXTS>(parser, peek, depth + 1)?);
-                next = parser.next_key()?.map(Into::into);
+                items.into()
             }
-            entries.into()
+            Peek::Object => self.object::<AS_TEXTS>(parser, depth, Map::default())?.0.into(),
+            _ if AS_TEXTS => digits(parser, peek)?.into(),
+            _ => number(digits(parser, peek)?),
+        })
+    }
+
+    /// An object in an array.
+    fn item<const AS_TEXTS: bool>(&mut self, parser: &mut Jiter<'_>, depth: usize) -> Result<Map, Error> {
+        if self.0.len() <= depth {
+            self.0.resize_with(depth + 1, Map::default);
         }
-        _ if AS_TEXTS => digits(parser, peek)?.into(),
-        _ => number(digits(parser, peek)?),
-    })
+        let (mut entries, is_expected) = self.object::<AS_TEXTS>(parser, depth, self.0[depth].clone())?;
+        if !is_expected {
+            entries.shrink_to_fit();
+            self.0[depth] = entries.keys().map(|key| (key.clone(), Value::Null)).collect();
+        }
+        Ok(entries)
+    }
+
+    /// Reads an object into `entries`, which has the keys that are expected. Also says whether it had just those.
+    fn object<const AS_TEXTS: bool>(
+        &mut self,
+        parser: &mut Jiter<'_>,
+        depth: usize,
+        mut entries: Map,
+    ) -> Result<(Map, bool), Error> {
+        let (mut count, mut is_expected) = (0, true);
+        let mut next = parser.known_object()?;
+        while let Some(key) = next {
+            if entries.get_index(count).is_none_or(|(expected, _)| **expected != *key) {
+                entries.truncate(count);
+                is_expected = false;
+                if entries.insert(Name::from(key), Value::Null).is_some() {
+                    return Err(Error::RepeatedKey(key.to_owned()));
+                }
+            }
+            let peek = parser.peek()?;
+            entries[count] = self.read::<AS_TEXTS>(parser, peek, depth + 1)?;
+            count += 1;
+            next = parser.next_key()?;
+        }
+        is_expected &= count == entries.len();
+        entries.truncate(count);
+        Ok((entries, is_expected))
+    }
 }

@@ -37,7 +37,7 @@ pub fn set(map: &Map, path: &str, value: Value) -> Outcome<Option<Value>> {
     let mut root = Value::from(map.clone());
     let place = parts.iter().try_fold(&mut root, |at, &part| match (at, part) {
         (Value::Map(map), Part::Key(key)) => {
-            Some(Arc::make_mut(map).entry(key.into()).or_insert_with(|| Map::new().into()))
+            Some(Arc::make_mut(map).entry(key.into()).or_insert_with(|| Map::default().into()))
         }
         (at, part) => descend(at, part),
     });

@@ -48,7 +48,7 @@ impl Evaluation<'_> {
         }
         let same = evaluated.iter().all(|(_, keys, item)| is_constant(keys) && is_constant(&item.column));
         self.build(rows, same, |position, bytes| {
-            let mut map = Map::with_capacity(evaluated.len());
+            let mut map = Map::with_capacity_and_hasher(evaluated.len(), Default::default());
             for (key, keys, item) in &evaluated {
                 let key = match key {
                     Key::Written(name) => name.clone(),

@@ -7,6 +7,7 @@ mod day_order;
 mod direct;
 mod plain;
 mod short;
+mod template;
 #[cfg(test)]
 mod tests;
 
@@ -23,6 +24,7 @@ use clinker_plan::{Type, Value};
 pub use self::day_order::in_order;
 use self::direct::Parser;
 pub use self::plain::{convert, convert_json, convert_text, trim};
+use self::template::Template;
 use crate::reader::{DayClues, Deferred, Input, Kind, RawColumn, Rejection};
 
 /// What converting one column of a block showed, by row.
@@ -74,6 +76,11 @@ impl Typing<'_> {
         let has_digit = |word: &String| word.bytes().any(|byte| byte.is_ascii_digit());
         let plain_point = !conversion.separators.decimal_comma;
         let iso = matches!(&conversion.dates, DateForms::BuiltIn { first, .. } if first.is_empty());
+        // Of the pipeline's `date_formats`, the first to match is taken.
+        let template = || match &conversion.dates {
+            DateForms::Only(pattern) => Template::new(pattern),
+            DateForms::BuiltIn { first, .. } => Template::new(first.first()?),
+        };
         let (precision, scale) = (conversion.precision, conversion.scale);
         Some(match conversion.ty {
             _ if conversion.null_values.iter().any(has_digit) => return None,
@@ -92,6 +99,8 @@ impl Typing<'_> {
             Type::Float if plain_point => self.typed(direct::Float, Data::Float),
             Type::DateTime if dialect.is_some() => self.typed(direct::LocalDateTime, Data::DateTime),
             Type::DateTime if iso => self.typed(direct::DateTime, Data::DateTime),
+            Type::Date if dialect.is_none() => self.typed(&template()?, Data::Date),
+            Type::DateTime => self.typed(&template().filter(Template::has_time)?, Data::DateTime),
             Type::Timestamp if iso => self.typed(direct::Utc, Data::Timestamp),
             Type::Bool if conversion.null_values.is_empty() => self.typed(direct::Bool, Data::Bool),
             _ => return None,

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use clinker_columns::batch::TextRange;
 use clinker_plan::{Type, Value};
-use clinker_semantics::convert::json::{self, MAX_DEPTH};
+use clinker_semantics::convert::json::{MAX_DEPTH, Shapes};
 use foldhash::HashMap;
 use jiter::Jiter;
 
@@ -33,6 +33,7 @@ pub struct Predictor<'t> {
     record: Range<usize>,
     fields: usize,
     tape: Vec<u8>,
+    shapes: Shapes,
 }
 
 #[derive(Clone, Copy)]
@@ -61,7 +62,16 @@ impl<'t> Predictor<'t> {
     pub fn new(bytes: &'t [u8]) -> Self {
         let unknown = Step { head: 1, mask: 0, text: &[], member: None, next: UNKNOWN, inner: UNKNOWN };
         let (steps, by_text) = (vec![unknown], HashMap::default());
-        Self { bytes, steps, by_text, first: UNKNOWN, record: 0..0, fields: 0, tape: Vec::new() }
+        Self {
+            bytes,
+            steps,
+            by_text,
+            first: UNKNOWN,
+            record: 0..0,
+            fields: 0,
+            tape: Vec::new(),
+            shapes: Shapes::default(),
+        }
     }
 
     /// Adds the record to `table` and returns true, or else changes no row.
@@ -164,7 +174,7 @@ impl<'t> Predictor<'t> {
                 }
             }
             [b'{' | b'[', ..] if table.reading.source.text.verbatim => {
-                let end = at + container(rest, depth)?.1;
+                let end = at + container(&mut self.shapes, rest, depth)?.1;
                 (Raw::Json(TextRange::new(at, end)), end)
             }
             // Its numbers are converted by their digits.
@@ -182,7 +192,9 @@ impl<'t> Predictor<'t> {
                 return Some(end);
             }
             [b'[', ..] if column.is_none() && !table.names[name].columns.is_empty() => return None,
-            [b'{' | b'[', ..] => container(rest, depth).map(|(value, len)| (Raw::Value(value), at + len))?,
+            [b'{' | b'[', ..] => {
+                container(&mut self.shapes, rest, depth).map(|(value, len)| (Raw::Value(value), at + len))?
+            }
             _ => number_end(self.bytes, at).map(|end| (Raw::Number(TextRange::new(at, end)), end))?,
         };
         table.set(self.record.start, name, value).ok()?;
@@ -246,10 +258,10 @@ impl Member {
 }
 
 /// The array or object that `bytes` start with, and its length.
-fn container(bytes: &[u8], depth: usize) -> Option<(Value, usize)> {
+fn container(shapes: &mut Shapes, bytes: &[u8], depth: usize) -> Option<(Value, usize)> {
     let mut parser = Jiter::new(bytes);
     let peek = parser.peek().ok()?;
-    Some((json::value(&mut parser, peek, depth + 1).ok()?, parser.current_index()))
+    Some((shapes.value(&mut parser, peek, depth + 1).ok()?, parser.current_index()))
 }
 
 /// Where the step's key lies, if it has one, and where the step ends. A key with an escape is refused.

@@ -190,7 +190,7 @@ impl<'a> Plain<'a> {
             };
             pairs.push((key, self.value(*value)?));
         }
-        let mut map = Map::new();
+        let mut map = Map::default();
         for (key, value) in pairs {
             container::add_entry(&mut map, container::computed_key((&key).into())?, value)?;
         }
