@@ -135,7 +135,11 @@ impl DayOrder {
     /// The `format` that reads dates which are written like `example` in this order.
     pub fn pattern(self, example: &str) -> String {
         let [first, second] = if self == Self::DayFirst { ["%d", "%m"] } else { ["%m", "%d"] };
-        let separator = example.chars().find(|character| matches!(character, '/' | '.' | '-')).unwrap_or('/');
+        let separator = example
+            .chars()
+            .skip_while(|character| !character.is_ascii_digit())
+            .find(|character| matches!(character, '/' | '.' | '-'))
+            .unwrap_or('/');
         let time = ["", " %H:%M", " %H:%M:%S"][example.matches(':').count().min(2)];
         let fraction = example.rsplit_once(':').is_some_and(|(_, seconds)| seconds.contains('.'));
         let time = format!("{time}{}", if fraction { "%.f" } else { "" });
@@ -144,6 +148,10 @@ impl DayOrder {
             Some(_) => time.replace("%H", "%I") + "%p",
             None => time,
         };
-        format!("{first}{separator}{second}{separator}%Y{time}")
+        let name = example.chars().take_while(char::is_ascii_alphabetic).count();
+        let gap =
+            example[name..].split(|character: char| character.is_ascii_digit()).next().unwrap_or_default();
+        let weekday = if name > 0 { format!("%A{gap}") } else { String::new() };
+        format!("{weekday}{first}{separator}{second}{separator}%Y{time}")
     }
 }

@@ -230,3 +230,35 @@ fn a_record_above_the_header_is_not_dropped_as_a_title() {
     let declared = format!("type: csv, path: in.csv, options: {{ skip_rows: 1 }}, {schema}");
     assert_eq!(job.copy(&declared, PRINT_CSV), "item,kilos\noats,4\n");
 }
+
+#[test]
+fn the_search_for_a_late_proof_of_the_day_order_loses_no_row() {
+    let (job, source) =
+        (Job::new(), "type: csv, path: in.csv, on_unmapped: drop, schema: [{ name: day, type: date }]");
+    let rows = format!("03/04/2031,{}\n", "x".repeat(1000)).repeat(1200);
+    job.write("in.csv", format!("day,note\n{rows}25/04/2031,x\n{rows}"));
+    let days = "2031-04-03\n".repeat(1200);
+    assert!(job.copy(source, PRINT_CSV) == format!("day\n{days}2031-04-25\n{days}"));
+}
+
+#[test]
+fn an_empty_list_gives_no_phantom_record() {
+    let (job, schema) = (Job::new(), "schema: [{ name: id, type: nullable(int) }]");
+    job.write("in.json", r#"{"meta": {"count": 0}, "data": []}"#).write("in.xml", "<orders></orders>");
+    assert_eq!(job.copy(&format!("type: json, path: in.json, {schema}"), PRINT_CSV), "id\n");
+    job.refuses_copy(&format!("type: xml, path: in.xml, {schema}"), PRINT_CSV, &["record_path"]);
+}
+
+#[test]
+fn a_type_in_another_case_is_fixed() {
+    let (job, source) = (Job::new(), "type: csv, path: in.csv, schema: [{ name: id, type: int }]");
+    job.write(
+        "pipeline.yaml",
+        pipeline(
+            &source.replace("csv,", "CSV,").replace("in.CSV", "in.csv").replace("int", "Int"),
+            PRINT_CSV,
+        ),
+    );
+    assert_eq!(job.run(&["check", "--fix", "pipeline.yaml"]).exit, Some(0));
+    assert_eq!(job.files()["pipeline.yaml"], pipeline(source, PRINT_CSV).into_bytes());
+}

@@ -119,11 +119,14 @@ fn a_sheet_gives_real_dates_and_the_digits_that_it_shows() {
     };
     job.write("a.xlsx", workbook(SALES));
     assert_eq!(job.copy(&source("sheet: sales, skip_rows: 2"), PRINT_CSV), "day,price\n2031-04-09,0.3\n");
-    job.refuses_copy(&source(""), PRINT_CSV, &["`skip_rows: 2`"]);
+    assert_eq!(job.copy(&source(""), PRINT_CSV), "day,price\n2031-04-09,0.3\n");
+    job.refuses_copy(&source("skip_rows: 0"), PRINT_CSV, &["`skip_rows: 2`"]);
     job.refuses_copy(&source("sheet: Sale"), PRINT_CSV, &["did you mean `sheet: \"Sales\"`"]);
     job.refuses_copy("type: csv, path: a.xlsx, schema: []", PRINT_CSV, &["`type: xlsx`"]);
     job.write("a.xlsx", workbook(&SALES.replace("<v>0.30000000000000004</v>", "")));
     job.refuses_copy(&source("skip_rows: 2"), PRINT_CSV, &["C4", "without its result"]);
+    job.write("a.xlsx", workbook(&SALES.replace("04</v></c>", r#"04</v></c><c r="E4"><v>1</v></c>"#)));
+    job.refuses_copy(&source(""), PRINT_CSV, &["E4", "beyond the header"]);
 }
 
 #[test]

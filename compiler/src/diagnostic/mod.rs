@@ -126,7 +126,15 @@ impl<L: Clone> Diagnostic<L> {
         match clinker_plan::suggest::nearest(name, candidates) {
             Some(near) => {
                 let at = self.labels[0].at.clone();
-                self.suggest(format!("did you mean `{near}`?"), at, near)
+                // The words that a key or a type takes never differ only in case.
+                let is_certain =
+                    matches!(self.code, Code::E504 | Code::E550) && near.eq_ignore_ascii_case(name);
+                (if is_certain { Self::fix } else { Self::suggest })(
+                    self,
+                    format!("did you mean `{near}`?"),
+                    at,
+                    near,
+                )
             }
             None => self,
         }

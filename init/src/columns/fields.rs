@@ -49,9 +49,8 @@ impl Fields {
                 }
             }
         }
-        // A row of a sheet fails for an error cell, until its column is declared to take that for null.
-        let flawed = head.failures.into_iter().filter(|failure| failure.value.starts_with('#'));
-        for record in flawed.filter_map(|failure| failure.record) {
+        // A row of a sheet fails for an error cell or a value with no heading, until its column is declared.
+        for record in head.failures.into_iter().filter_map(|failure| failure.record) {
             fields.begin_record();
             for (name, value) in record {
                 let error = value.as_str().filter(|text| is_sheet_error(text)).map(str::to_owned);
@@ -110,6 +109,13 @@ impl Fields {
         let is_repeat = std::mem::replace(&mut field.latest, self.records) == self.records;
         field.repeats |= is_repeat;
         field.records += u64::from(!is_repeat);
+    }
+
+    /// Notes how a value of the field `name` is shown, such as a code with the zeros that a sheet does not store.
+    pub fn add_spelling(&mut self, name: &str, text: String) {
+        if let Some(field) = self.fields.get_mut(name) {
+            field.texts.insert(text);
+        }
     }
 
     pub fn count(&self) -> usize {

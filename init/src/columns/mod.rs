@@ -160,6 +160,7 @@ fn guess_type(
         (None, Some(Type::Any)) => mixed(),
         (None, Some(ty)) => Guess::of(ty),
         (Some(guess), None) => guess,
+        (Some(guess), Some(Type::Int)) if guess.ty == Type::String && !guess.remark.is_empty() => guess,
         // A sheet may hold some of a column's numbers or dates as text.
         (Some(guess), Some(ty)) => {
             match guess.ty.unify(ty).filter(|_| texts != TextKind::Json && ty != Type::Any) {

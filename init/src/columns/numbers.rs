@@ -2,7 +2,7 @@
 
 use clinker_plan::Type;
 use clinker_plan::conversion::{Conversion, Medium, Separators};
-use clinker_semantics::convert::{Conventions, Convert};
+use clinker_semantics::convert::{Conventions, Convert, is_point_or_group};
 
 use super::{Guess, mentions};
 use crate::draft::Draft;
@@ -47,9 +47,26 @@ impl NumberFormat {
         let mut best =
             counts.into_iter().filter(|&(_, count)| Some(count) == most).map(|(separators, _)| separators);
         let chosen = best.next().unwrap_or(Separators::PLAIN);
-        let is_doubtful = best.any(|other| other.decimal_comma != chosen.decimal_comma);
-        let remark =
-            if is_doubtful { "no value settles whether `,` groups digits or starts a fraction" } else { "" };
+        // Such a column is a thousand times larger in one reading than in the other.
+        let is_open = |mark: char| {
+            let has_only_open = |values: &Vec<&str>| {
+                let mut marked = values.iter().filter(|text| text.contains(['.', ','])).peekable();
+                marked.peek().is_some() && marked.all(|text| is_point_or_group(text, mark))
+            };
+            columns.iter().any(has_only_open)
+        };
+        let remark = match () {
+            () if (chosen != Separators::PLAIN || expects_comma) && is_open('.') => {
+                "a column does not show whether its `.` groups digits or starts a fraction"
+            }
+            () if chosen != Separators::PLAIN && is_open(',') => {
+                "a column does not show whether its `,` groups digits or starts a fraction"
+            }
+            () => "",
+        };
+        if chosen == Separators::PLAIN && !remark.is_empty() {
+            draft.set("decimal_separator", "\".\"", remark);
+        }
         chosen.options().for_each(|(key, value)| draft.set(key, value, remark));
         Self(chosen)
     }

@@ -28,6 +28,14 @@ pub fn find_records(text: &str, draft: &mut Draft) {
     let mut arrays =
         document.paths(&|_, found| found.is_array && !found.has_value && !found.children.is_empty());
     arrays.retain(|(path, _)| path.iter().all(|key| !key.is_empty() && !key.contains('.')));
+    // A record may have a short list of its own.
+    let own = document
+        .children
+        .values()
+        .filter(|field| field.has_value && !field.is_array)
+        .map(|field| field.text_bytes)
+        .max();
+    arrays.retain(|(_, array)| Some(array.text_bytes) >= own);
     if let Some((path, _)) = arrays.iter().rev().max_by_key(|(_, array)| array.text_bytes) {
         draft.set("record_path", scalar(&path.join(".")), "fields outside it are not read");
     }

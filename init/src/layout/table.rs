@@ -33,7 +33,17 @@ pub fn find_csv(text: &str, draft: &mut Draft) -> u8 {
         Some((count, rows.first()?.cells.len() == width)).filter(|_| divides)
     };
     let best = DELIMITERS.into_iter().rev().filter(|delimiter| fit(delimiter).is_some()).max_by_key(fit);
-    let delimiter = stated.or(best).unwrap_or(b',');
+    // One heading above numbers like `2,5` is one column.
+    let is_amount = |line: &str| {
+        line.matches(',').count() == 1
+            && line.bytes().all(|byte| byte.is_ascii_digit() || b",.-".contains(&byte))
+    };
+    let is_one_column = best == Some(b',')
+        && text
+            .lines()
+            .enumerate()
+            .all(|(index, line)| if index == 0 { !line.contains(',') } else { is_amount(line) });
+    let delimiter = stated.or(is_one_column.then_some(b';')).or(best).unwrap_or(b',');
     if delimiter != b',' {
         draft.set("delimiter", format_args!("\"{}\"", delimiter.escape_ascii()), "");
     }
@@ -60,12 +70,12 @@ fn split(text: &str, delimiter: u8) -> Vec<Row> {
     rows.filter(|row| row.filled() > 0).take(HEAD_ROWS).collect()
 }
 
-/// `is_wide` says whether a row has room for all the columns.
-pub fn find_header(rows: &[Row], is_wide: impl Fn(&Row) -> bool, draft: &mut Draft) {
+/// Which of `rows` is the header, if there is one. `is_wide` says whether a row has room for all the columns.
+pub fn find_header(rows: &[Row], is_wide: impl Fn(&Row) -> bool, draft: &mut Draft) -> Option<usize> {
     let filled = usual(rows.iter().filter(|row| is_wide(row)).map(Row::filled));
     let is_title =
         |row: &Row| !is_wide(row) || (filled > 1 && row.filled() == 1) || 2 * row.filled() < filled;
-    let Some(mut start) = rows.iter().position(|row| !is_title(row)) else { return };
+    let mut start = rows.iter().position(|row| !is_title(row))?;
     // A header may be narrower than its rows, as when those end in a delimiter.
     if let [.., above, first] = &rows[..=start]
         && above.line + 1 == first.line
@@ -81,7 +91,9 @@ pub fn find_header(rows: &[Row], is_wide: impl Fn(&Row) -> bool, draft: &mut Dra
     }
     if !is_header(&rows[start], &rows[start + 1..]) {
         draft.set("has_header", false, "the first row looks like data");
+        return None;
     }
+    Some(start)
 }
 
 /// Whether a later row of only text has more filled cells than `first`, which is no header with unnamed cells.

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Cursor, Read, Write};
-use std::sync::Arc;
 
 use clinker_columns::cancel::Cancellation;
 use clinker_columns::error::{Result, RunError};
@@ -14,7 +13,7 @@ use memchr::memmem;
 
 use super::reader::Reading;
 use crate::input_file::InputFile;
-use crate::store::{Bytes, FileCursor};
+use crate::store::{Bytes, FileCursor, LocalStore};
 
 /// How much of a file, once unpacked, is its head.
 pub const HEAD_BYTES: usize = 1 << 20;
@@ -130,7 +129,7 @@ pub fn open_seekable(input: &InputFile, cancellation: &Cancellation) -> io::Resu
         copy.write_all(&piece)?;
         piece.clear();
     }
-    FileCursor::new(Arc::new(copy))
+    FileCursor::new(LocalStore::opened(copy))
 }
 
 /// The first bytes of the file's content, which tell its format.

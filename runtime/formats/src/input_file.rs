@@ -119,7 +119,7 @@ impl InputFile {
         if self.is_standard_input() { Ok(None) } else { Ok(self.hold()?.map(|held| held.file.clone())) }
     }
 
-    /// The input's bytes as they are stored, from the start. One pass must end before the next begins.
+    /// The input's bytes as they are stored, from the start.
     pub fn open_stream(&self, cancellation: &Cancellation) -> io::Result<Box<dyn Read + Send>> {
         match (self.open_regular()?, &self.backing) {
             (Some(file), _) => file.read_from(0),

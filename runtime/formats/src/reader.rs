@@ -81,7 +81,7 @@ pub struct FileRange {
 impl FileRange {
     pub fn open(self, input: &InputFile) -> io::Result<Box<dyn Read + Send>> {
         let (file, mut head) = (input.open_regular()?.ok_or(io::ErrorKind::NotFound)?, Vec::new());
-        file.read_from(0)?.take(self.head).read_to_end(&mut head)?;
+        file.clone().read_from(0)?.take(self.head).read_to_end(&mut head)?;
         Ok(Box::new(Cursor::new(head).chain(file.read_from(self.start)?.take(self.end - self.start))))
     }
 }

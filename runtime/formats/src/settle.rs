@@ -3,6 +3,7 @@
 use clinker_columns::error::Result;
 use clinker_plan::conversion::Separators;
 use clinker_plan::source::{JsonLayout, LineSeparator, ReadFormat};
+use clinker_semantics::text::excerpt;
 use encoding_rs::Encoding;
 
 use crate::bytes::{self, HEAD_BYTES, Head};
@@ -84,6 +85,9 @@ fn record_path(
         return Ok(None);
     }
     let mut paths = document.paths(&|_, found| found.fits(source));
+    if paths.is_empty() && text.len() < HEAD_BYTES / 2 {
+        return empty_list(reading, &document);
+    }
     if paths.len() <= 1 {
         return Ok(paths.pop().map(|(path, _)| path));
     }
@@ -96,6 +100,26 @@ fn record_path(
         paths.len()
     );
     Err(reading.stop(1, cause).help(format!("add {} to the source's `options`", choices.join(" or "))))
+}
+
+/// A document that has no column may be a list that is empty today. Its wrapper must not pass for a record.
+fn empty_list(reading: Reading<'_>, document: &Outline) -> Result<Option<Vec<String>>> {
+    if let Some(ReadFormat::Xml(_)) = reading.source.format() {
+        let is_empty = |root: &Outline| {
+            root.children.values().all(|child| child.is_attribute)
+                && root.text_bytes == root.children.values().map(|child| child.text_bytes).sum::<usize>()
+        };
+        let Some((name, _)) = document.children.first().filter(|(_, root)| is_empty(root)) else {
+            return Ok(None);
+        };
+        let cause = format!("`<{}>` is empty, so it is no record, and shows no path to any", excerpt(name));
+        return Err(reading
+            .stop(1, cause)
+            .help("to read such a file as having no records, set `record_path` in the source's `options`"));
+    }
+    let mut arrays = document.paths(&|_, found| found.is_array);
+    let is_empty = |array: &Outline| array.children.is_empty() && !array.has_value && document.count == 1;
+    Ok(arrays.pop().filter(|(_, array)| arrays.is_empty() && is_empty(array)).map(|(path, _)| path))
 }
 
 fn may_have_separators(format: &ReadFormat, dialect: &Dialect, text: &[u8]) -> bool {

@@ -54,6 +54,8 @@ enum Fix {
     Formats(Vec<String>),
     /// The column would read it as a date, with one of these patterns.
     DateWithFormats(Vec<String>),
+    /// A pattern that matches the name of a zone as mere text.
+    IgnoreZone(String),
     SerialDate,
 }
 
@@ -171,6 +173,11 @@ impl Mismatch {
                 write!(out, "declare `type: date`, and ")?;
                 self.write_fix(&Fix::Formats(patterns.clone()), out)
             }
+            Fix::IgnoreZone(pattern) => write!(
+                out,
+                "only offsets, `UTC` and `GMT` are converted: to keep the time as written and ignore its zone, give the column \
+                 `format: \"{pattern}\"`; for the instant, declare it `timestamp` with that `format` and a `zone`"
+            ),
             Fix::SerialDate => write!(
                 out,
                 "no `format` reads a spreadsheet's serial number: export the dates as text, or declare a number \
@@ -196,7 +203,9 @@ fn is_null_word(text: &str) -> bool {
 }
 
 fn number_fix(conversion: &Conversion, text: &str) -> Option<Fix> {
-    let fitting = Vec::from_iter(Conventions::of(text, Type::Float, conversion.medium).iter());
+    let [as_declared, as_float] =
+        [conversion.ty, Type::Float].map(|ty| Conventions::of(text, ty, conversion.medium));
+    let fitting = Vec::from_iter(if as_declared.is_empty() { as_float } else { as_declared }.iter());
     // Grouping is optional, so a separator is only worth naming if the text needs it.
     let is_needed = |choice: &Separators| match choice.thousands {
         Some(_) => !fitting.contains(&Separators { thousands: None, ..*choice }),
@@ -281,12 +290,15 @@ fn date_fix(ty: Type, text: &str, cause: &Cause) -> Option<Fix> {
         _ => {}
     }
     // A zone's name can only be matched as the text that it is.
-    if let Some((moment, zone)) =
-        text.rsplit_once(' ').filter(|(_, zone)| zone.bytes().all(|byte| byte.is_ascii_uppercase()))
+    if let Some((moment, zone)) = text
+        .rsplit_once(' ')
+        .filter(|(_, zone)| zone.len() > 2 && zone.bytes().all(|byte| byte.is_ascii_uppercase()))
     {
         let all = COMMON_DATES.iter().flat_map(|date| times.iter().map(move |time| format!("{date}{time}")));
         let found = { all }.find(|pattern| pattern::read(moment, pattern, Type::DateTime).is_some());
-        patterns.extend(found.map(|pattern| format!("{pattern} {zone}")));
+        if let Some(pattern) = found {
+            return Some(Fix::IgnoreZone(format!("{pattern} {zone}")));
+        }
     }
     let is_hopeless = patterns.is_empty() && matches!(cause, Cause::Pattern(_));
     (!is_hopeless).then_some(Fix::Formats(patterns))

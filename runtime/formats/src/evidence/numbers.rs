@@ -84,11 +84,11 @@ impl NumberEvidence {
         {
             let (comma, point) = (&self.commas.first, &self.points.first);
             let cause = format!(
-                "{comma} has a decimal comma, but more values are like {point}, whose point may start a fraction or group thousands"
+                "{comma} fits only a decimal comma and grouping by points, but more values are like {point}, whose point may start a fraction or group thousands"
             );
             return Err(reading.stop(self.line.unwrap_or(1), cause).help(
                 "if those points group thousands, add `decimal_separator: \",\"` and `thousands_separator: \".\"` to the \
-                 source's `options`; if the comma is a slip, add `decimal_separator: \".\"`",
+                 source's `options`; if it is a slip, add `decimal_separator: \".\"`",
             ));
         }
         Ok(settled)

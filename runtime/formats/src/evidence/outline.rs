@@ -20,6 +20,8 @@ pub struct Outline {
     pub is_mixed: bool,
     /// Whether one parent had several.
     pub repeats: bool,
+    /// How many top-level values a JSON file has. It is zero beneath them.
+    pub count: usize,
     /// The length of the values in them, at any depth.
     pub text_bytes: usize,
     latest_parent: Option<usize>,

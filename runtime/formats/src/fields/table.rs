@@ -215,7 +215,7 @@ impl<'t> RecordCollector<'t> {
     fn clash(&mut self, start: usize, name: NameId) -> RunError {
         let name = excerpt(&self.names[name].name);
         self.stop(start, format_args!("the record has more than one field called `{name}`")).help(format!(
-            "declare `{name}` with `multiple: true` to collect the values, or use `split_to_rows` for a record each"
+            "declare `{name}` with `multiple: true` to collect the values, or use `split_to_rows` for a record each; if the records lie deeper, set `record_path`"
         ))
     }
 

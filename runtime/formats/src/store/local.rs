@@ -5,10 +5,11 @@ use std::fs::{self, File, FileType};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use clinker_columns::cancel::Cancellation;
 
-use super::{FileKind, FileVersion, Metadata, OpenFile, Store, pipe};
+use super::{FileCursor, FileKind, FileVersion, Metadata, OpenFile, Store, pipe};
 
 /// The files of this machine and of its mounted volumes.
 #[derive(Debug)]
@@ -42,25 +43,41 @@ impl Store for LocalStore {
 
 impl LocalStore {
     pub fn if_regular(file: File) -> io::Result<Option<Arc<dyn OpenFile>>> {
-        Ok(if file.metadata()?.is_file() { Some(Arc::new(file)) } else { None })
+        Ok(file.metadata()?.is_file().then(|| Self::opened(file)))
+    }
+
+    /// `file`, which must be a regular one.
+    pub fn opened(file: File) -> Arc<dyn OpenFile> {
+        // On Windows, reading at an offset moves the position too.
+        Arc::new(LocalFile { file, is_position_free: AtomicBool::new(cfg!(unix)) })
     }
 }
 
-impl OpenFile for File {
+#[derive(Debug)]
+struct LocalFile {
+    file: File,
+    /// Whether no reader has taken the file's position, which all duplicates of it share.
+    is_position_free: AtomicBool,
+}
+
+impl OpenFile for LocalFile {
     fn version(&self) -> io::Result<FileVersion> {
-        self.metadata().map(|found| FileVersion { len: found.len(), modified: found.modified().ok() })
+        self.file.metadata().map(|found| FileVersion { len: found.len(), modified: found.modified().ok() })
     }
 
     fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<usize> {
         #[cfg(unix)]
-        return std::os::unix::fs::FileExt::read_at(self, out, offset);
+        return std::os::unix::fs::FileExt::read_at(&self.file, out, offset);
         #[cfg(windows)]
-        return std::os::windows::fs::FileExt::seek_read(self, out, offset);
+        return std::os::windows::fs::FileExt::seek_read(&self.file, out, offset);
     }
 
-    // A `File` fills a buffer without first zeroing it, which no reader built on `read_at` can.
-    fn read_from(&self, offset: u64) -> io::Result<Box<dyn Read + Send>> {
-        let mut file = self.try_clone()?;
+    fn read_from(self: Arc<Self>, offset: u64) -> io::Result<Box<dyn Read + Send>> {
+        if !self.is_position_free.swap(false, Ordering::Relaxed) {
+            return Ok(Box::new(FileCursor::new(self)?.at(offset)));
+        }
+        // A `File` fills a buffer without first zeroing it, which no reader built on `read_at` can.
+        let mut file = self.file.try_clone()?;
         file.seek(SeekFrom::Start(offset))?;
         Ok(Box::new(file))
     }

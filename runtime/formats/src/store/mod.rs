@@ -48,8 +48,8 @@ pub trait OpenFile: Debug + Send + Sync {
     /// Reads some of the bytes at `offset`. Several threads may do so at once.
     fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<usize>;
 
-    /// A sequential reader from `offset`. It must be done with before the file is read in any other way.
-    fn read_from(&self, offset: u64) -> io::Result<Box<dyn Read + Send>>;
+    /// A sequential reader from `offset`. Any number may be in use at once.
+    fn read_from(self: Arc<Self>, offset: u64) -> io::Result<Box<dyn Read + Send>>;
 }
 
 /// What a name in a store stands for.

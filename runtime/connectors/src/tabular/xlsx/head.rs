@@ -38,8 +38,11 @@ fn only_fitting_sheet(
     }
     let (mut fitting, mut misplaced, mut filled) = (Vec::new(), None, None);
     for sheet in &visible {
-        let head =
-            workbook.head(sheet, (MOST_TITLE_LINES + 1 + skip_rows.unwrap_or(0).min(1 << 20)) as usize);
+        let head = workbook.head(
+            sheet,
+            (MOST_TITLE_LINES + 1 + skip_rows.unwrap_or(0).min(1 << 20)) as usize,
+            false,
+        );
         let rows = &head[head.partition_point(|row| row.number <= skip_rows.unwrap_or(0))..];
         filled = filled.or(head.first().map(|_| sheet));
         misplaced = misplaced.or_else(|| best_row(reading, &head).map(|_| sheet));

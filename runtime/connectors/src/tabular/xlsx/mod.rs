@@ -32,7 +32,7 @@ pub fn read<'a>(reading: Reading<'a>, options: &XlsxOptions, file: FileCursor) -
     let (sheets, text) = (workbook.visible_sheets(), &reading.source.text);
     let sheet = head::choose_sheet(reading, options, &mut workbook)?;
     let skip = text.skip_rows.unwrap_or(0);
-    let top = if skip > 0 { workbook.head(&sheet, skip.min(1 << 20) as usize) } else { Vec::new() };
+    let top = if skip > 0 { workbook.head(&sheet, skip.min(1 << 20) as usize, false) } else { Vec::new() };
     let rows = workbook.rows(sheet.clone(), skip, text.max_record_bytes, reading.watch.bytes.clone());
     let mut rows = rows
         .map_err(|cause| reading.io_error(&cause))?
@@ -57,7 +57,7 @@ pub fn read<'a>(reading: Reading<'a>, options: &XlsxOptions, file: FileCursor) -
     let header = Some(first.cells.clone()).filter(|cells| options.has_header && cells.len() > 1);
     let skip_rows = (title > 0).then(|| first.number - 1);
     start.drain(..title + usize::from(options.has_header));
-    let table = BoundSheet { reading, places, layout, header };
+    let table = BoundSheet { reading, places, layout, has_header: options.has_header, header };
     let dialect = Dialect {
         sheet: Some(sheet).filter(|sheet| options.sheet.is_none() && sheets.first() != Some(sheet)),
         skip_rows,
@@ -125,6 +125,7 @@ struct BoundSheet<'a> {
     /// The sheet's column for each of the layout's names.
     places: Vec<u32>,
     layout: Layout,
+    has_header: bool,
     /// The header's cells, if a row that repeats them is passed over.
     header: Option<Vec<(u32, Value)>>,
 }
@@ -201,8 +202,27 @@ impl<'a> BoundSheet<'a> {
         (0..self.places.len()).map(|at| self.field(row, at)).chain(self.unnamed(row)).collect()
     }
 
-    /// A row fails for a formula that has no result, which would pass for a blank, and for an error in a carried cell.
+    /// A row fails for a value beyond the header, for a formula that has no result, which would pass for a blank, and for
+    /// an error in a carried cell.
     fn malformed(&self, row: &Row, after: usize) -> Option<Malformed> {
+        let is_beyond_header =
+            |place: &u32| self.has_header && self.places.last().is_some_and(|last| place > last);
+        let surplus = row.cells.last().filter(|(place, _)| {
+            is_beyond_header(place) && self.reading.source.on_unmapped != OnUnmapped::Drop
+        });
+        if let Some((place, value)) = surplus {
+            let (cell, name) = (cell::reference(*place, row.number), positional_name(*place as usize));
+            let cause = format!(
+                "the cell {cell} lies beyond the header; give its column a heading, declare it as `{name}`, or set `on_unmapped: drop`"
+            );
+            return Some(Malformed {
+                after,
+                line: row.number,
+                text: cell::text(value),
+                cause,
+                culprit: Some((name, self.as_read(row))),
+            });
+        }
         let declared = |place: u32| {
             let at = self.places.binary_search(&place).ok()?;
             let column = self.layout.bound.iter().position(|&bound| bound == Some(at))?;

@@ -96,12 +96,12 @@ impl Workbook {
         self.names(|visible| visible == SheetVisible::Visible)
     }
 
-    /// The first `count` rows of `sheet`, or as many as can be read in about a MiB.
-    pub fn head(&mut self, sheet: &str, count: usize) -> Vec<Row> {
+    /// The first `count` rows of `sheet`, or as many as can be read in about a MiB. `pads` asks for `Row::padded`.
+    pub fn head(&mut self, sheet: &str, count: usize, pads: bool) -> Vec<Row> {
         let (mut rows, mut bytes, limit) = (Vec::new(), 0, TextOptions::default().max_record_bytes);
         // Damage is reported when the sheet is read.
         let _ = contained(|| {
-            self.each_row(sheet, &mut Row::default(), limit, false, |row| {
+            self.each_row(sheet, &mut Row::default(), limit, pads, |row| {
                 bytes += row.bytes;
                 rows.push(row);
                 rows.len() < count && bytes < HEAD_BYTES

@@ -87,7 +87,7 @@ impl DayOrderProof {
     pub fn describe(&self, source: &Source) -> String {
         let Self { order, column, text } = self;
         format!(
-            "dates are read {}, as `{text}` in the column `{}` shows (`format: \"{}\"` on the column would pin that)",
+            "dates are read {}, as `{text}` in the column `{}` shows (`format: \"{}\"` on each such column would pin that)",
             words(*order),
             source.columns[*column].name,
             order.pattern(text)

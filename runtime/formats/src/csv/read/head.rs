@@ -26,8 +26,7 @@ pub fn settle(reading: Reading<'_>, options: &CsvOptions, text: &[u8], is_whole:
     let Some(first) = sample.lines().nth(first_line as usize) else { return Ok(Dialect::default()) };
     let usual = Place { line: first, delimiter: declared.unwrap_or(b',') };
     let (mut rows, found) = sample.rows(usual, 2);
-    let Some(row) = found.first() else { return Ok(Dialect::default()) };
-    let header = rows.cells(row).ok();
+    let header = found.first().and_then(|row| rows.cells(row).ok());
     if columns.is_empty()
         || header.as_ref().is_some_and(|cells| fit_of(&Wanted::all(columns), cells).is_some())
     {
@@ -44,7 +43,9 @@ pub fn settle(reading: Reading<'_>, options: &CsvOptions, text: &[u8], is_whole:
     }
     // With nothing better to say, the reader reports the header itself.
     let lines = sample.lines().take_while(|line| line.index <= MOST_TITLE_LINES.max(first_line));
-    let Some((place, _)) = sample.best_header(lines, &DELIMITERS) else { return Ok(Dialect::default()) };
+    let Some(((place, _), row)) = sample.best_header(lines, &DELIMITERS).zip(found.first()) else {
+        return Ok(Dialect::default());
+    };
     let option = found_with(reading, &place.departure_from(usual));
     Err(unfit(reading, rows.line(row), &header.unwrap_or_default(), rows.raw(row), Some(option)))
 }

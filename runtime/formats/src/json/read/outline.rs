@@ -8,7 +8,9 @@ use crate::evidence::Outline;
 /// What the top-level values of `text` hold, as far as it is well formed.
 pub fn outline(text: &[u8]) -> Outline {
     let (mut parser, mut document) = (Jiter::new(text), Outline::default());
-    while parser.peek().and_then(|peek| add(&mut parser, peek, &mut document, 0)).is_ok() {}
+    while parser.peek().and_then(|peek| add(&mut parser, peek, &mut document, 0)).is_ok() {
+        document.count += 1;
+    }
     document
 }
 

@@ -182,7 +182,7 @@ impl<'t> Predictor<'t> {
                 if column
                     .is_some_and(|index| table.reading.source.columns[index].conversion.has_elements()) =>
             {
-                let end = at + container(rest, depth)?.1;
+                let end = at + container(&mut self.shapes, rest, depth)?.1;
                 (Raw::Json(TextRange::new(at, end)), end)
             }
             [b'{', ..] if is_variant && !table.names[name].kept_whole => return None,
