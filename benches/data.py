@@ -4,11 +4,12 @@ The same rows and seed give the same bytes.
 """
 
 import argparse
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 import duckdb
 
+import suite_jobs
 from schemas import WIDE_COLUMNS
 
 DEFAULT_ROWS = 3_000_000
@@ -27,6 +28,12 @@ CREATE TABLE orders AS SELECT i + 1 AS order_id, pick(i, 1, 200000) + 1 AS custo
     ELSE ['leave at the front desk','gift wrap, no receipt','standard delivery','repeat order from web shop',
           'deliver after five in the evening'][pick(i, 9, 5) + 1] || ' ref ' || pick(i, 10, 1000000) END AS note
   FROM range({rows}) t(i);
+"""
+
+SUITE_MACROS = """
+SET enable_progress_bar = false;
+CREATE MACRO pick(i, salt, n) AS (hash(i * 64 + salt + {seed}::BIGINT * 1000000007) % n::UBIGINT)::BIGINT;
+CREATE MACRO size(divisor) AS greatest({rows} // divisor, 10);
 """
 
 WIDE_VALUES = {
@@ -71,8 +78,19 @@ INPUTS = {
 }
 
 
-def generate(names: Iterable[str], rows: int, seed: int) -> None:
-    """Write the inputs of these names. `parts` is a folder of small files."""
+def generate(names: Collection[str], rows: int, seed: int) -> None:
+    """Write the inputs of these names. `parts` is a folder of small files, and a `.sql` is a script of the suite."""
+    scripts = {name for name in names if name.endswith(".sql")}
+    for script in scripts:
+        with duckdb.connect() as connection:
+            connection.execute(
+                SUITE_MACROS.format(rows=rows, seed=seed) + (suite_jobs.FOLDER / "data" / script).read_text()
+            )
+    if others := set(names) - scripts:
+        write_orders(others, rows, seed)
+
+
+def write_orders(names: Collection[str], rows: int, seed: int) -> None:
     with duckdb.connect() as connection:
         connection.execute("SET enable_progress_bar = false;" + ORDERS.format(rows=rows, seed=seed))
         for name in names:

@@ -7,7 +7,6 @@ process, the peers without interpreter start-up. Data lives in memory-backed sto
 
 import argparse
 import contextlib
-import hashlib
 import os
 import shutil
 import statistics
@@ -17,17 +16,15 @@ import tempfile
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
-
-import duckdb
 
 import data
+import suite_jobs
+from agreement import Agreement, agree
 
 HERE = Path(__file__).resolve().parent
 OUT = Path("out")
+KEPT = Path("kept")
 DEAD_LETTERS = 2
-
-Agreement = Literal["bytes", "lines", "values"]
 
 
 @dataclass(frozen=True)
@@ -36,8 +33,13 @@ class Job:
     inputs: tuple[str, ...] = ("orders.csv",)
     memory_limit: str | None = None
     agree: Agreement = "bytes"
-    """`lines` may come in any order; `values` may be spelt differently, as `2` and `2.0` are."""
     peers: tuple[str, ...] = ("duckdb", "polars")
+    folder: Path = HERE / "jobs"
+
+
+def suite_job(name: str) -> Job:
+    job = suite_jobs.load(name)
+    return Job(name, (f"{job['DATA']}.sql",), agree="values" if job["ORDERED"] else "rows", folder=suite_jobs.FOLDER)
 
 
 JOBS = {
@@ -66,7 +68,7 @@ JOBS = {
     "gzip": Job("gzip", ("orders.csv.gz",)),
     "dead_letters": Job("dead_letters", ("dirty.csv",)),
     "small_files": Job("small_files", ("parts",)),
-}
+} | {name: suite_job(name) for name in suite_jobs.NAMES}
 
 
 @dataclass
@@ -78,14 +80,14 @@ class Engine:
     self_timed: bool
     timings: list[float] = field(default_factory=list)
     peak_mib: float = 0
-    output: dict[str, str] | None = None
     failure: str | None = None
 
     @property
     def seconds(self) -> float:
         return statistics.median(self.timings)
 
-    def run(self, agree: Agreement) -> None:
+    def run(self) -> None:
+        """The first run's output is kept."""
         shutil.rmtree(OUT, ignore_errors=True)
         OUT.mkdir()
         start = time.perf_counter()
@@ -97,9 +99,8 @@ class Engine:
             return
         self.timings.append(float(done.stdout) if self.self_timed else wall)
         self.peak_mib = max(self.peak_mib, int(Path("peak").read_text().split()[-1]) / 1024)
-        if self.output is None:
-            # Each engine describes a rejected row in its own way.
-            self.output = {path.name: digest(path, agree) for path in OUT.glob("[!.]*") if path.stem != "rejects"}
+        if len(self.timings) == 1:
+            OUT.rename(KEPT / self.name)
 
     def __str__(self) -> str:
         if self.failure:
@@ -107,17 +108,11 @@ class Engine:
         return f"{self.name} {self.seconds:6.2f} s {self.peak_mib:5.0f} MiB"
 
 
-def digest(path: Path, agree: Agreement) -> str:
-    if agree == "values":
-        numbered = f"SELECT row_number() OVER (), * FROM read_csv('{path}')"
-        return str(duckdb.execute(f"SELECT sum(hash(t::VARCHAR)) FROM ({numbered}) t").fetchall())
-    content = path.read_bytes().removesuffix(b"\n")
-    return hashlib.sha1(content if agree == "bytes" else b"\n".join(sorted(content.split(b"\n")))).hexdigest()
-
-
 def race(binary: Path, job: Job, runs: int) -> list[Engine]:
     """clinker's results, then those of its peers."""
-    shutil.copy(HERE / "jobs" / f"{job.pipeline}.yaml", "job.yaml")
+    shutil.rmtree(KEPT, ignore_errors=True)
+    KEPT.mkdir()
+    shutil.copy(job.folder / f"{job.pipeline}.yaml", "job.yaml")
     limit = [job.memory_limit] if job.memory_limit else []
     command = [str(binary), "run", "job.yaml", *(["--memory-limit", *limit] if limit else [])]
     engines = [Engine("clinker", command, self_timed=False)]
@@ -126,14 +121,18 @@ def race(binary: Path, job: Job, runs: int) -> list[Engine]:
         engines.append(Engine(peer, command, self_timed=True))
     for engine in engines * runs:
         if not engine.failure:
-            engine.run(job.agree)
+            engine.run()
     return engines
 
 
-def speedup(clinker: Engine, peers: list[Engine]) -> float:
+def speedup(clinker: Engine, peers: list[Engine], agreement: Agreement) -> float:
     """The fastest peer's time over clinker's, or 0 unless their outputs agree."""
     finished = [peer for peer in peers if not peer.failure]
-    if clinker.failure or not finished or any(peer.output != clinker.output for peer in finished):
+    if (
+        clinker.failure
+        or not finished
+        or not agree(KEPT / clinker.name, [KEPT / peer.name for peer in finished], agreement)
+    ):
         return 0
     return min(peer.seconds for peer in finished) / clinker.seconds
 
@@ -141,7 +140,9 @@ def speedup(clinker: Engine, peers: list[Engine]) -> float:
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=lambda path: Path(path).resolve())
-    parser.add_argument("jobs", nargs="*", default=list(JOBS), help=" ".join(JOBS))
+    parser.add_argument(
+        "jobs", nargs="*", default=list(JOBS), help=" ".join(JOBS) + "; `suite` stands for the standard jobs"
+    )
     parser.add_argument("--rows", type=int, default=data.DEFAULT_ROWS)
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--seed", type=int, default=0)
@@ -149,6 +150,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--need", type=float, default=0, help="fail when a speed-up is below this")
     parser.add_argument("--max-mib", type=float, default=float("inf"), help="fail when clinker's peak is above this")
     options = parser.parse_args()
+    options.jobs = [job for name in options.jobs for job in (suite_jobs.NAMES if name == "suite" else [name])]
     if unknown := [name for name in options.jobs if name not in JOBS]:
         parser.error(f"no job is called {', '.join(unknown)}; the jobs are {', '.join(JOBS)}")
     return options
@@ -165,12 +167,16 @@ def main() -> int:
             clinker, *peers = race(options.binary, JOBS[name], options.runs)
             peak = max(peak, clinker.peak_mib)
             if not peers and not clinker.failure:
-                print(f"{name:14}", clinker, "no peer can do it", sep=" | ", flush=True)
+                print(f"{name:16}", clinker, "no peer can do it", sep=" | ", flush=True)
                 continue
-            speedups[name] = speedup(clinker, peers)
+            speedups[name] = speedup(clinker, peers, JOBS[name].agree)
             verdict = f"{speedups[name]:.2f}x the fastest peer" if speedups[name] else "NO AGREED OUTPUT"
-            print(f"{name:14}", clinker, *peers, verdict, sep=" | ", flush=True)
+            print(f"{name:16}", clinker, *peers, verdict, sep=" | ", flush=True)
     print("speed-up:", ", ".join(f"{name} {ratio:.2f}" for name, ratio in speedups.items()) + f"; peak {peak:.0f} MiB")
+    if all(speedups.get(name) for name in suite_jobs.NAMES):
+        print(
+            f"geometric mean of the suite: {statistics.geometric_mean(speedups[name] for name in suite_jobs.NAMES):.2f}"
+        )
     fast = all(ratio > 0 and ratio >= options.need for ratio in speedups.values())
     return 0 if fast and peak <= options.max_mib else 1
 

@@ -5,6 +5,7 @@ import time
 
 import duckdb
 
+import suite_jobs
 from schemas import CUSTOMER_COLUMNS, FIXED_LAYOUT, ORDER_COLUMNS, PRICE_COLUMNS, READING_COLUMNS, WIDE_COLUMNS
 
 
@@ -82,6 +83,7 @@ if __name__ == "__main__":
     job, *memory = sys.argv[1:]
     connection = duckdb.connect(config={"memory_limit": memory[0] + "iB"} if memory else {})
     connection.execute("SET enable_progress_bar = false")
+    sql = JOBS.get(job) or suite_jobs.load(job)["DUCKDB"]
     start = time.perf_counter()
-    connection.execute(JOBS[job])
+    connection.execute(sql)
     print(time.perf_counter() - start)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import polars as pl
 from polars import col
 
+import suite_jobs
 from schemas import CUSTOMER_COLUMNS, FIXED_LAYOUT, MONEY, ORDER_COLUMNS, PRICE_COLUMNS, READING_COLUMNS, WIDE_COLUMNS
 
 TYPES: dict[str, pl.DataType] = {
@@ -169,6 +170,7 @@ JOBS: dict[str, Callable[[], object]] = {
 }
 
 if __name__ == "__main__":
+    job = JOBS.get(sys.argv[1]) or suite_jobs.load(sys.argv[1])["polars_job"]
     start = time.perf_counter()
-    JOBS[sys.argv[1]]()
+    job()
     print(time.perf_counter() - start)
