@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
-use rust_decimal::Decimal;
 
-use crate::{Map, Timestamp, Value};
+use crate::{Decimal, Map, Timestamp, Value};
 
 /// A borrowed [`Value`].
 #[derive(Clone, Copy, Debug)]

@@ -38,6 +38,16 @@ impl Arena {
         self.types.get(id.0 as usize).and_then(|ty| ty.steps.get(step)).map_or(TypeSet::ANY, |ty| *ty)
     }
 
+    /// Whether the plan knows the scale of `id`, so that a total of its values is exact to 38 digits.
+    pub fn has_known_scale(&self, id: ExprId) -> bool {
+        self.types.get(id.0 as usize).is_some_and(|ty| ty.has_known_scale)
+    }
+
+    /// Whether the plan knows the scale of the chain `id` after its step number `step`.
+    pub fn has_known_scale_after(&self, id: ExprId, step: usize) -> bool {
+        self.types.get(id.0 as usize).is_some_and(|ty| ty.known_scale_after.get(step) == Some(&true))
+    }
+
     /// `roots` and all their operands. A module's function sees nothing of the record but its arguments, so its
     /// body is left out.
     pub fn reachable(&self, roots: impl IntoIterator<Item = ExprId>) -> impl Iterator<Item = &Expr> {
@@ -75,6 +85,10 @@ pub struct ExprType {
     pub result: TypeSet,
     /// For a chain, the types after each step.
     pub steps: Vec<TypeSet>,
+    /// Whether the plan knows its [scale](crate::analysis::scales).
+    pub has_known_scale: bool,
+    /// For a chain, whether the scale is known after each step.
+    pub known_scale_after: Vec<bool>,
 }
 
 /// A position in [`Arena::exprs`].

@@ -40,12 +40,14 @@ pub mod units;
 pub mod value;
 
 mod builtin;
+mod decimal;
 mod timestamp;
 mod type_set;
 mod types;
 
 pub use builtin::{Accepts, Builtin, Example, Parameter, Presence, Returns, Signature, TIME_UNITS};
 pub use cell::Cell;
+pub use decimal::{Decimal, InvalidDecimal, Rounding};
 pub use deferred::Deferred;
 pub use ids::{NodeId, Place, PortRef};
 pub use level::Level;

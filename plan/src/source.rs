@@ -40,6 +40,13 @@ pub enum Origin {
 }
 
 impl Source {
+    /// `column`, and each record type's own column of that name, which converts the values of its records.
+    pub fn namesakes<'s>(&'s self, column: &'s SourceColumn) -> impl Iterator<Item = &'s SourceColumn> {
+        let records = self.format().and_then(|format| format.records());
+        let columns = records.into_iter().flat_map(|records| &records.types).flat_map(|ty| &ty.columns);
+        columns.filter(|own| own.name == column.name).chain([column])
+    }
+
     /// The format of its bytes, if it reads any.
     pub fn format(&self) -> Option<&ReadFormat> {
         if let Origin::Bytes { format, .. } = &self.origin { Some(format) } else { None }

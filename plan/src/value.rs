@@ -8,10 +8,9 @@ use base64::display::Base64Display;
 use base64::prelude::BASE64_STANDARD;
 use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
 use indexmap::IndexMap;
-use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
-use crate::{Name, Timestamp, Type};
+use crate::{Decimal, Name, Timestamp, Type};
 
 /// String keys in insertion order.
 pub type Map = IndexMap<Name, Value, foldhash::fast::RandomState>;
@@ -27,7 +26,7 @@ pub enum Value {
     Bool(bool),
     Int(i64),
     Float(f64),
-    Decimal(#[serde(with = "decimal_bytes")] Decimal),
+    Decimal(Decimal),
     String(Arc<str>),
     Date(NaiveDate),
     DateTime(NaiveDateTime),
@@ -41,6 +40,9 @@ pub enum Value {
     /// compared and written by its digits.
     Numeral(Arc<str>),
 }
+
+// Arrays, maps and mixed columns hold many of these.
+const _: () = assert!(size_of::<Value>() <= 24);
 
 impl Value {
     pub fn ty(&self) -> Type {
@@ -110,7 +112,6 @@ impl Display for Value {
             Self::Bool(value) => value.fmt(out),
             Self::Int(value) => value.fmt(out),
             Self::Float(value) => value.fmt(out),
-            Self::Decimal(value) if value.is_zero() => value.abs().fmt(out),
             Self::Decimal(value) => value.fmt(out),
             Self::String(value) | Self::Numeral(value) => value.fmt(out),
             Self::Date(value) => value.fmt(out),
@@ -155,19 +156,5 @@ value_from! {
 impl<T: Into<Value>> From<Option<T>> for Value {
     fn from(value: Option<T>) -> Self {
         value.map_or(Self::Null, Into::into)
-    }
-}
-
-/// `Decimal`'s own serde form needs a self-describing format, which bincode is not.
-mod decimal_bytes {
-    use rust_decimal::Decimal;
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    pub fn serialize<S: Serializer>(value: &Decimal, out: S) -> Result<S::Ok, S::Error> {
-        Serialize::serialize(&value.serialize(), out)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Decimal, D::Error> {
-        <[u8; 16]>::deserialize(input).map(Decimal::deserialize)
     }
 }

@@ -4,8 +4,7 @@ use std::fmt::Arguments;
 use std::io::Write;
 
 use chrono::{Datelike, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
-use clinker_plan::Cell;
-use rust_decimal::Decimal;
+use clinker_plan::{Cell, Decimal};
 
 use crate::encoding;
 
@@ -79,16 +78,16 @@ fn int(out: &mut Vec<u8>, value: i64) {
 
 #[inline(always)]
 fn decimal(out: &mut Vec<u8>, value: Decimal) {
-    let parts = value.unpack();
-    if parts.negative && !value.is_zero() {
+    let (size, scale) = (value.mantissa().unsigned_abs(), value.scale());
+    if value.is_sign_negative() {
         out.push(b'-');
     }
-    if parts.hi | parts.mid != 0 || u64::from(parts.lo) >= EIGHT_DIGITS || parts.scale > 7 {
-        return long_decimal(out, value.mantissa().unsigned_abs(), parts.scale as usize);
+    if size >= u128::from(EIGHT_DIGITS) || scale > 7 {
+        return long_decimal(out, size, scale as usize);
     }
-    let (digits, point) = (digits(parts.lo.into()), 8 - parts.scale);
+    let (digits, point) = (digits(size as u64), 8 - scale);
     push_digits(out, digits, leading_zeros(digits).min(point - 1), point);
-    if parts.scale > 0 {
+    if scale > 0 {
         out.push(b'.');
         push_digits(out, digits, point, 8);
     }
@@ -259,11 +258,8 @@ mod tests {
                 (int as f64 / 2_f64.powi(rng.i32(0..70))).into(),
                 (int as f64 / 10_f64.powi(rng.i32(0..12))).into(),
                 f64::from_bits(rng.u64(..)).into(),
-                Decimal::from_i128_with_scale(
-                    rng.i128(..) >> rng.u32(33..128),
-                    rng.u32(..29) >> rng.u32(..3),
-                )
-                .into(),
+                Decimal::from_i128_with_scale(rng.i128(..) >> rng.u32(1..128), rng.u32(..39) >> rng.u32(..3))
+                    .into(),
                 moment.date().into(),
                 moment.into(),
                 moment.time().into(),

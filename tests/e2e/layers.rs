@@ -11,7 +11,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("grammar/src", "span yaml cxl hocon"),
     (
         "plan/src",
-        "ids level types type_set timestamp value cell schema deferred location names hidden suggest units builtin \
+        "ids level decimal types type_set timestamp value cell schema deferred location names hidden suggest units builtin \
          errors database dialect conversion generate exclusion expr folder message assertions combine \
          operators document source sink file_names node pipeline analysis container",
     ),

@@ -9,6 +9,7 @@ mod codes;
 mod compare;
 mod csv_blocks;
 mod databases;
+mod decimals;
 mod dialects;
 mod examples;
 mod failure_groups;

@@ -200,6 +200,7 @@ pub fn typical(accepts: Accepts) -> Type {
         | Accepts::Pattern
         | Accepts::Format
         | Accepts::ParseFormat
+        | Accepts::Rounding
         | Accepts::Zone
         | Accepts::ZonePolicy
         | Accepts::EpochUnit

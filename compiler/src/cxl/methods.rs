@@ -145,6 +145,9 @@ impl<'c> Checker<'c, '_> {
                         other,
                     ));
                 }
+                if let (true, Builtin::ToDecimal | Builtin::TryDecimal) = (sound, method) {
+                    self.check_decimal_digits(method, arguments, span);
+                }
                 let ty = sound.then(|| self.result(method, receiver, arguments, &types));
                 ty.flatten().map(|ty| (Step::Method(method, values), ty))
             }

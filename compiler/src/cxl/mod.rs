@@ -11,6 +11,7 @@ mod members;
 mod methods;
 mod modules;
 mod names;
+mod numbers;
 mod operators;
 mod output;
 mod qualified;

@@ -195,7 +195,7 @@ codes! {
     E610: "An instant and a wall clock are mixed",
     E611: "An unknown time zone",
     E612: "A bad unit, mode, policy or number pattern",
-    E613: "A column's key does not go with its type",
+    E613: "A column's key does not go with its type, or is too large for it",
     E614: "A secret stands where it could be seen",
     E650: "A module cannot be loaded or is unsound",
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use clinker_grammar::Span;
 use clinker_plan::Location;
-use clinker_plan::analysis::{columns, types};
+use clinker_plan::analysis::{columns, scales, types};
 use clinker_plan::container::Sources;
 use clinker_plan::expr::{Action, Site, Statement};
 use clinker_plan::node::LogWhen;
@@ -98,6 +98,7 @@ pub fn assemble(db: &dyn Db, unit: Unit, analysis: &Analysis) -> Option<(Plan, S
         nodes,
     };
     types::infer(&mut plan);
+    scales::infer(&mut plan);
     columns::mark_computed(&mut plan);
     Some((plan, sources))
 }

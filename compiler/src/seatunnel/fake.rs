@@ -148,7 +148,7 @@ impl Generators<'_, '_> {
             Type::Float => self.range(ty, f64::MAX.into())?,
             Type::Decimal(digits) => {
                 let (precision, scale) = digits.fixed()?;
-                Generator::Decimal { digits: precision.min(28), scale: scale.min(28) }
+                Generator::Decimal { digits: precision, scale }
             }
             Type::Date => Generator::Date(self.calendar()?),
             Type::Time => Generator::Time(self.clock()?),

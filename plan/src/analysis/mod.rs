@@ -11,4 +11,5 @@ pub mod documents;
 mod graph;
 pub mod lineage;
 pub mod partitioning;
+pub mod scales;
 pub mod types;

@@ -47,15 +47,8 @@ impl Domain for Types<'_> {
     type Fact = TypeSet;
 
     fn source_column(&mut self, _: NodeId, source: &Source, column: &SourceColumn) -> TypeSet {
-        // Each record type of a file converts its own column of that name.
-        let record_types = source
-            .format()
-            .and_then(|format| format.records())
-            .into_iter()
-            .flat_map(|records| &records.types);
-        let namesakes = record_types.flat_map(|ty| &ty.columns).filter(|own| own.name == column.name);
-        namesakes
-            .chain([column])
+        source
+            .namesakes(column)
             .map(|own| (own.multiple, TypeSet::from(own.conversion.ty)))
             .map(|(is_multiple, types)| if is_multiple { types.in_array() } else { types })
             .collect()
@@ -250,6 +243,10 @@ fn method(builtin: Builtin, receiver: TypeSet, arguments: TypeSet) -> TypeSet {
         Returns::Receiver if signature.receiver == Accepts::Any => return receiver,
         Returns::Either => return receiver | arguments,
         Returns::Receiver | Returns::Whole => receiver,
+        Returns::Power => {
+            let powers = pairs(numbers(receiver), numbers(arguments));
+            return powers.filter_map(|(base, exponent)| signature.result(base, &[exponent])).collect();
+        }
         // These give one of their operands, unconverted.
         Returns::Unified => receiver | arguments,
     };

@@ -46,6 +46,7 @@ macro_rules! builtins {
     (@returns Flattened) => { Returns::Flattened };
     (@returns Strings) => { Returns::Always(Type::STRINGS) };
     (@returns Whole) => { Returns::Whole };
+    (@returns Power) => { Returns::Power };
     (@returns Unified) => { Returns::Unified };
     (@returns Either) => { Returns::Either };
     (@returns Decimal) => { Returns::Always(Type::DECIMAL) };
@@ -158,11 +159,31 @@ builtins! {
     /// The nearest whole number at or below. A float that gives no int fails the record.
     Floor: Number.floor() -> Whole, ["(-2.1).floor()" => "-3"];
     /// The number to `places` decimal places, 0 by default. Negative `places` round to tens, hundreds and so
-    /// on. A float's tie goes away from zero, and a decimal's or an int's to the even digit.
-    Round: Number.round(places: Int optional) -> Receiver,
-        ["2.5.round()" => "3.0", r#""2.345".to_decimal().round(2).to_string()"# => r#""2.34""#];
+    /// on. `mode` is `half_even`, `half_up`, `half_down`, `up`, `down`, `ceiling` or `floor`, where up means away
+    /// from zero; a float is then rounded by the digits that it shows. With no mode, a float's tie goes away from
+    /// zero, and a decimal's or an int's to the even digit.
+    Round: Number.round(places: Int optional, mode: Rounding optional) -> Receiver, [
+        "2.5.round()" => "3.0",
+        r#""2.345".to_decimal().round(2).to_string()"# => r#""2.34""#,
+        r#"1.005.round(2, "half_up")"# => "1.01"
+    ];
     /// As `round`, but `places` must be given.
-    RoundTo: Number.round_to(places: Int) -> Receiver, ["1250.0.round_to(-2)" => "1300.0", "1250.round_to(-2)" => "1200"];
+    RoundTo: Number.round_to(places: Int, mode: Rounding optional) -> Receiver,
+        ["1250.0.round_to(-2)" => "1300.0", "1250.round_to(-2)" => "1200", r#"1201.round_to(-2, "ceiling")"# => "1300"];
+    /// The number without the digits after `places`, 0 by default.
+    Trunc: Number.trunc(places: Int optional) -> Receiver, ["(-2.79).trunc(1)" => "-2.7", "1299.trunc(-2)" => "1200"];
+    /// -1, 0 or 1. Null for NaN.
+    Sign: Number.sign() -> Int, ["(-0.5).sign()" => "-1"];
+    /// The number to the power of `exponent`. An int or a decimal to an int power is multiplied out and keeps its
+    /// type, and then a negative power fails the record. Any other result is a float.
+    Pow: Number.pow(exponent: Number) -> Power,
+        ["2.pow(10)" => "1024", r#""1.05".to_decimal().pow(2).to_string()"# => r#""1.1025""#, "4.pow(-0.5)" => "0.5"];
+    /// The square root. A negative number fails the record.
+    Sqrt: Number.sqrt() -> Float, ["2.25.sqrt()" => "1.5"];
+    /// The natural logarithm. Zero or a negative number fails the record.
+    Ln: Number.ln() -> Float, ["1.ln()" => "0.0"];
+    /// Euler's number to this power.
+    Exp: Number.exp() -> Float, ["0.exp()" => "1.0"];
     /// The smaller of the two, unconverted, and `other` in a tie. They may also be of one date or time type.
     Min: Ordered.min(other: Ordered) -> Unified,
         ["3.min(4.5)" => "3", "#2031-04-09#.min(#2031-01-31#)" => r#""2031-01-31""#];
@@ -264,15 +285,18 @@ builtins! {
     ToFloat: Any.to_float() -> Float, [r#""25e-2".to_float()"# => "0.25"];
     /// As `to_float`, but null in place of a failure.
     TryFloat: Any.try_float() -> Float, [r#""1,5".try_float()"# => "null"];
-    /// A decimal from text, with the places written; from an int; or from a float's exact binary value. For
-    /// the digits that a float shows, call `to_string()` first.
-    ToDecimal: Any.to_decimal() -> Decimal, [
+    /// A decimal from text, with the places written; from an int; or from a float's exact binary value.
+    /// Text is rounded to 28 or so digits unless its whole part has more. Given a literal `precision` and `scale`,
+    /// it reads all the digits of text, or those that a float shows, and rounds half to even to exactly `scale`
+    /// places; a result of more than `precision` digits then fails the record.
+    ToDecimal: Any.to_decimal(precision: Int optional, scale: Int optional) -> Decimal, [
         r#""1_000.50".to_decimal().to_string()"# => r#""1000.50""#,
         "0.1.to_decimal().to_string()" => r#""0.1000000000000000055511151231""#,
-        "0.1.to_string().to_decimal().to_string()" => r#""0.1""#
+        "0.1.to_decimal(5, 2).to_string()" => r#""0.10""#
     ];
     /// As `to_decimal`, but null in place of a failure.
-    TryDecimal: Any.try_decimal() -> Decimal, [r#""n/a".try_decimal()"# => "null"];
+    TryDecimal: Any.try_decimal(precision: Int optional, scale: Int optional) -> Decimal,
+        [r#""n/a".try_decimal()"# => "null", "1000.try_decimal(5, 2)" => "null"];
     /// A bool from `true`, `yes`, `1`, `false`, `no` or `0` in any case, or whether an int is not 0.
     ToBool: Any.to_bool() -> Bool, [r#""YES".to_bool()"# => "true", "0.to_bool()" => "false"];
     /// As `to_bool`, but null in place of a failure.

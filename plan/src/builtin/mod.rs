@@ -6,7 +6,7 @@ use std::fmt::{self, Display, Formatter};
 
 pub use catalogue::Builtin;
 
-use crate::{EpochUnit, Type, ZonePolicy};
+use crate::{EpochUnit, Rounding, Type, ZonePolicy};
 
 /// The methods that may be called with no brackets. The list is closed, since `xs[0].title` must go on reading a key.
 const BRACKETS_OPTIONAL: &str = "upper lower trim trim_start trim_end length reverse file_name file_stem extension \
@@ -76,6 +76,8 @@ pub enum Accepts {
     Format,
     /// A string that is a format for reading dates.
     ParseFormat,
+    /// A string that names a [`Rounding`] mode.
+    Rounding,
     /// Any number with no fraction.
     Int,
     Number,
@@ -126,6 +128,8 @@ pub enum Returns {
     Flattened,
     /// A decimal for a decimal, and otherwise an int.
     Whole,
+    /// The receiver's for an int power, and otherwise a float.
+    Power,
     /// The receiver and the arguments must unify.
     Unified,
     /// The receiver or an argument, with the type that `??` would have.
@@ -179,6 +183,11 @@ impl Signature {
             Returns::Receiver => Some(receiver),
             Returns::Whole if matches!(receiver, Type::Decimal(_) | Type::Any) => Some(receiver),
             Returns::Whole => Some(Type::Int),
+            Returns::Power => Some(match (receiver, arguments) {
+                (Type::Float, _) | (_, [Type::Float | Type::Decimal(_)]) => Type::Float,
+                (_, [Type::Any]) => Type::Any,
+                _ => receiver,
+            }),
             Returns::Unified => arguments.iter().try_fold(receiver, |ty, &other| ty.unify(other)),
             Returns::Either => Some(arguments.iter().fold(receiver, |ty, &other| ty.either(other))),
         }
@@ -204,6 +213,7 @@ impl Display for Signature {
             Returns::Element => "the element type",
             Returns::Elements | Returns::Mapped | Returns::Flattened => "array",
             Returns::Whole => "int, or decimal for a decimal",
+            Returns::Power => "the receiver's type for an int power, or else float",
             Returns::Unified | Returns::Either => "the common type",
         };
         write!(out, ") -> {result}")
@@ -216,7 +226,9 @@ impl Accepts {
         match (self, ty) {
             (Self::Closure, _) => false,
             (Self::Any, _) | (_, Type::Any | Type::Null) => true,
-            (Self::String | Self::Pattern | Self::Format | Self::ParseFormat, _) => ty == Type::String,
+            (Self::String | Self::Pattern | Self::Format | Self::ParseFormat | Self::Rounding, _) => {
+                ty == Type::String
+            }
             (Self::Int | Self::Number, _) => ty.is_number(),
             (Self::Date, _) => matches!(ty, Type::Date | Type::DateTime),
             (Self::Time, _) => ty == Type::Time,
@@ -237,6 +249,7 @@ impl Accepts {
     /// The strings that may stand here, if they are a closed list. Any other is E612 in a literal.
     pub fn words(self) -> Option<&'static [&'static str]> {
         match self {
+            Self::Rounding => Some(&Rounding::NAMES),
             Self::ZonePolicy => Some(&ZonePolicy::NAMES),
             Self::EpochUnit => Some(&EpochUnit::NAMES),
             Self::TimeUnit => Some(&TIME_UNITS),
@@ -248,7 +261,7 @@ impl Accepts {
     pub fn name(self) -> &'static str {
         match self {
             Self::Any => "any",
-            Self::String | Self::Pattern | Self::Format | Self::ParseFormat => "string",
+            Self::String | Self::Pattern | Self::Format | Self::ParseFormat | Self::Rounding => "string",
             Self::Int => "int",
             Self::Number => "number",
             Self::Date => "date",
@@ -273,7 +286,7 @@ impl Accepts {
     pub fn describe(self) -> &'static str {
         match self {
             Self::Any => "any value",
-            Self::String | Self::Pattern | Self::Format | Self::ParseFormat => "a string",
+            Self::String | Self::Pattern | Self::Format | Self::ParseFormat | Self::Rounding => "a string",
             Self::Int => "an int",
             Self::Number => "a number",
             Self::Date => "a date or a datetime",

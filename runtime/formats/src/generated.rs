@@ -5,10 +5,9 @@ use std::ops::Range;
 use chrono::{NaiveDate, NaiveTime};
 use clinker_columns::batch::{Buffer, Carried, Column, ColumnBuilder};
 use clinker_plan::generate::{Calendar, Clock, GeneratedRows, Generator};
-use clinker_plan::{Cell, Map, Value};
+use clinker_plan::{Cell, Decimal, Map, Value};
 use clinker_semantics::dialect::text;
 use fastrand::Rng;
-use rust_decimal::Decimal;
 
 use crate::document::Found;
 use crate::reader::{AsRead, Block, RawColumn, Reader, Reading, Records};

@@ -126,7 +126,7 @@ impl Mismatch {
             ),
             Cause::Range => match ty {
                 Type::Int => write!(out, "it does not fit in 64 bits"),
-                Type::Decimal(_) => write!(out, "it needs more than a decimal's 96 bits or 28 places"),
+                Type::Decimal(_) => write!(out, "it needs more than a decimal's 38 digits or places"),
                 _ => write!(out, "it is too large for a float"),
             },
             Cause::Fraction => write!(out, "it has a fraction"),

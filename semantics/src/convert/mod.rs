@@ -202,7 +202,7 @@ fn bytes(base64: &str) -> Result<Value, Cause> {
 }
 
 fn decimal(conversion: &Conversion, text: &str) -> Result<Value, Cause> {
-    number::fit(number::decimal(text)?, conversion.precision, conversion.scale).map(Value::Decimal)
+    number::fit(number::decimal(text, conversion.scale)?, conversion.precision, None).map(Value::Decimal)
 }
 
 pub(crate) fn unpadded(text: &str) -> &str {

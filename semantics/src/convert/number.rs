@@ -3,11 +3,10 @@
 use std::borrow::Cow;
 use std::num::IntErrorKind;
 
-use rust_decimal::Decimal;
+use clinker_plan::Decimal;
 
 use super::mismatch::Cause;
 
-const MAX_MANTISSA: u128 = (1 << 96) - 1;
 
 pub fn int(text: &str) -> Result<i64, Cause> {
     // Three zeros are refused because `7.000` may well mean seven thousand.
@@ -40,20 +39,17 @@ pub fn whole(text: &str) -> Result<i64, Cause> {
     if significant == 0 {
         return Ok(0);
     }
-    let shift = u64::try_from(zeros as i64 - written.places()).map_err(|_| Cause::Fraction)?;
-    let magnitude = shifted(mantissa(written.digits().take(significant))?, shift)?;
-    i64::try_from(written.signed(magnitude)).map_err(|_| Cause::Range)
+    if written.places() > zeros as i64 {
+        return Err(Cause::Fraction);
+    }
+    written.at_scale(0)?.small_mantissa().ok_or(Cause::Range)
 }
 
-pub fn decimal(text: &str) -> Result<Decimal, Cause> {
+/// With the places written, or rounded half to even to `scale`.
+pub fn decimal(text: &str, scale: Option<u32>) -> Result<Decimal, Cause> {
     let text = without_underscores(text)?;
     let written = Written::parse(&text)?;
-    let places = written.places();
-    if places > i64::from(Decimal::MAX_SCALE) {
-        return Err(Cause::Range);
-    }
-    let magnitude = shifted(mantissa(written.digits())?, places.min(0).unsigned_abs())?;
-    Ok(Decimal::from_i128_with_scale(written.signed(magnitude), places.max(0) as u32))
+    written.at_scale(scale.unwrap_or(written.places().clamp(0, u32::MAX.into()) as u32))
 }
 
 /// Digits after an optional sign, of which the last `places` are the fraction.
@@ -62,27 +58,18 @@ pub fn implied(text: &str, places: u32) -> Result<Decimal, Cause> {
     if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
         return Err(Cause::Implied);
     }
-    let written = Written { negative: sign == "-", whole: digits, fraction: "", exponent: 0 };
-    Ok(Decimal::from_i128_with_scale(written.signed(mantissa(written.digits())?), places))
+    let written =
+        Written { negative: sign == "-", whole: digits, fraction: "", exponent: -i64::from(places) };
+    written.at_scale(places)
 }
 
 /// Brings `value` to `scale` places, rounding half to even, and checks its `precision`.
 pub fn fit(value: Decimal, precision: Option<u32>, scale: Option<u32>) -> Result<Decimal, Cause> {
-    let scale = scale.unwrap_or(value.scale());
-    let mut magnitude = value.mantissa().unsigned_abs();
-    if scale >= value.scale() {
-        magnitude = shifted(magnitude, u64::from(scale - value.scale()))?;
-    } else {
-        let unit = 10_u128.pow(value.scale() - scale);
-        let (kept, dropped) = (magnitude / unit, magnitude % unit);
-        magnitude = kept + u128::from(dropped * 2 > unit || (dropped * 2 == unit && kept % 2 == 1));
+    let value = value.with_scale(scale.unwrap_or(value.scale())).ok_or(Cause::Range)?;
+    match precision.filter(|&precision| !value.fits_precision(precision)) {
+        Some(precision) => Err(Cause::Precision { digits: value.digits(), precision }),
+        None => Ok(value),
     }
-    let digits = magnitude.checked_ilog10().map_or(0, |log| log + 1);
-    if let Some(precision) = precision.filter(|&precision| digits > precision) {
-        return Err(Cause::Precision { digits, precision });
-    }
-    Decimal::try_from_i128_with_scale(magnitude as i128 * value.mantissa().signum(), scale)
-        .map_err(|_| Cause::Range)
 }
 
 /// The digits of a number from its first to its last that is not zero, and the power of ten of the last.
@@ -119,7 +106,7 @@ impl<'a> Written<'a> {
         Ok(Self { negative: sign == "-", whole, fraction, exponent })
     }
 
-    fn digits(&self) -> impl DoubleEndedIterator<Item = u8> {
+    fn digits(&self) -> impl DoubleEndedIterator<Item = u8> + Clone {
         self.whole.bytes().chain(self.fraction.bytes()).map(|digit| digit - b'0')
     }
 
@@ -128,25 +115,9 @@ impl<'a> Written<'a> {
         self.fraction.len() as i64 - self.exponent
     }
 
-    fn signed(&self, magnitude: u128) -> i128 {
-        if self.negative { -(magnitude as i128) } else { magnitude as i128 }
+    fn at_scale(&self, scale: u32) -> Result<Decimal, Cause> {
+        Decimal::from_digits(self.negative, self.digits(), self.places(), scale).ok_or(Cause::Range)
     }
-}
-
-fn mantissa(mut digits: impl Iterator<Item = u8>) -> Result<u128, Cause> {
-    digits
-        .try_fold(0, |sum: u128, digit| Some(sum * 10 + u128::from(digit)).filter(|&sum| sum <= MAX_MANTISSA))
-        .ok_or(Cause::Range)
-}
-
-/// `magnitude` with `zeros` more zeros.
-fn shifted(magnitude: u128, zeros: u64) -> Result<u128, Cause> {
-    if magnitude == 0 {
-        return Ok(0);
-    }
-    let factor = u32::try_from(zeros).ok().and_then(|zeros| 10_u128.checked_pow(zeros));
-    let product = factor.and_then(|factor| magnitude.checked_mul(factor));
-    product.filter(|&product| product <= MAX_MANTISSA).ok_or(Cause::Range)
 }
 
 fn without_underscores(text: &str) -> Result<Cow<'_, str>, Cause> {

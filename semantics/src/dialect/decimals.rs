@@ -1,43 +1,23 @@
-//! Reads a decimal of up to 38 digits, as far as ours can hold it.
+//! Reads a decimal as a job or a database declares it.
 
-use clinker_plan::Digits;
-use rust_decimal::Decimal;
+use clinker_plan::{Decimal, Digits};
 
-const TOO_WIDE: &str =
-    "it needs more than the 96 bits (about 28 digits) and 28 places that a decimal holds here";
+const TOO_WIDE: &str = "it needs more than a decimal's 38 digits or places";
 
-/// `text` at the declared scale, rounded half to even; or with as many of its trailing zeros dropped as it takes
-/// to fit. With no fixed `digits` it keeps the places that it was written with.
+/// `text` at the declared scale, rounded half to even. With no fixed `digits` it keeps the places that it was written
+/// with, but for any trailing zeros that do not fit.
 pub fn read(text: &str, digits: Digits) -> Result<Decimal, String> {
-    let digits = digits.fixed();
     let (significant, places) = parts(text).ok_or("it is not a number")?;
-    let scale = digits.map_or(places.clamp(0, 38), |(_, scale)| scale.into());
-    let too_long = || match digits {
-        Some((precision, scale)) => {
+    let at = |scale| Decimal::from_digits(text.starts_with('-'), significant.iter().copied(), places, scale);
+    if let Some((precision, scale)) = digits.fixed() {
+        return at(scale).filter(|value| value.fits_precision(precision)).ok_or_else(|| {
             format!("it has more than the {} digits before the point that its type allows", precision - scale)
-        }
-        None => TOO_WIDE.to_owned(),
-    };
-    let kept = if significant.is_empty() { 0 } else { significant.len() as i64 + scale - places };
-    if kept > 38 {
-        return Err(too_long());
+        });
     }
-    let digit =
-        |index: i64| usize::try_from(index).ok().and_then(|at| significant.get(at)).copied().unwrap_or(0);
-    let mut mantissa = (0..kept).fold(0_i128, |sum, index| sum * 10 + i128::from(digit(index)));
-    let beyond = significant.iter().skip((kept + 1).max(0) as usize).any(|&digit| digit > 0);
-    mantissa += i128::from(digit(kept) > 5 || (digit(kept) == 5 && (beyond || mantissa % 2 == 1)));
-    if digits.is_some_and(|(precision, _)| mantissa >= 10_i128.pow(precision)) {
-        return Err(too_long());
-    }
-    let (mut mantissa, mut scale) = (if text.starts_with('-') { -mantissa } else { mantissa }, scale as u32);
-    loop {
-        match Decimal::try_from_i128_with_scale(mantissa, scale) {
-            Ok(value) if digits.is_some() || places <= 38 => return Ok(value),
-            Err(_) if scale > 0 && mantissa % 10 == 0 => (mantissa, scale) = (mantissa / 10, scale - 1),
-            _ => return Err(TOO_WIDE.to_owned()),
-        }
-    }
+    let whole = if significant.is_empty() { 0 } else { (significant.len() as i64 - places).max(0) };
+    let scale = places.min(i64::from(Decimal::MAX_DIGITS) - whole).max(0);
+    let is_exact = significant.iter().rev().take((places - scale).max(0) as usize).all(|&digit| digit == 0);
+    at(scale as u32).filter(|_| is_exact).ok_or_else(|| TOO_WIDE.to_owned())
 }
 
 /// The digits from the first that is not zero, and how many places follow the point.

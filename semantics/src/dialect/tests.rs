@@ -18,16 +18,14 @@ fn decimals_take_their_scale_or_drop_zeros_to_fit() {
         ("0.0009", 8, 2, "0.00"),
         ("0e99", 8, 2, "0.00"),
         ("15e2", 6, 2, "1500.00"),
-        ("100000000000", 38, 18, "100000000000.00000000000000000"),
-        ("0.5", 38, 38, "0.5000000000000000000000000000"),
+        ("100000000000", 38, 18, "100000000000.000000000000000000"),
+        ("0.5", 38, 38, "0.50000000000000000000000000000000000000"),
     ] {
         assert_eq!(decimal(text, precision, scale).as_deref(), Ok(expected), "{text}");
     }
     for (text, precision, scale, cause) in [
         ("999.995", 5, 2, "3 digits before"),
         ("1e2000000000", 38, 0, "38 digits before"),
-        ("123456789012345678901234567890.12", 38, 2, "96 bits"),
-        ("1e-29", 38, 30, "28 places"),
         (".", 5, 2, "not a number"),
     ] {
         assert!(decimal(text, precision, scale).is_err_and(|found| found.contains(cause)), "{text}");
@@ -35,12 +33,12 @@ fn decimals_take_their_scale_or_drop_zeros_to_fit() {
 }
 
 #[test]
-fn narrow_decimals_are_read_as_a_pipeline_reads_them() {
+fn decimals_are_read_as_a_pipeline_reads_them() {
     let mut rng = fastrand::Rng::with_seed(1);
     for _ in 0..5000 {
         let (precision, mut digits) =
-            (rng.u32(1..=28), |most| (0..rng.usize(1..most)).map(|_| rng.digit(10)).collect::<String>());
-        let text = format!("{}.{}", digits(14), digits(14));
+            (rng.u32(1..=38), |most| (0..rng.usize(1..most)).map(|_| rng.digit(10)).collect::<String>());
+        let text = format!("{}.{}", digits(24), digits(24));
         let scale = rng.u32(..=precision);
         let ours = clinker_plan::conversion::Conversion {
             precision: Some(precision),

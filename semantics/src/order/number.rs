@@ -2,11 +2,13 @@
 //!
 //! The first byte has the sign and the length of what follows: twice the whole part, plus one if there is a
 //! fraction. The fraction comes two decimal places to a byte, again doubled and plus one if more follows.
-//! What has more than 28 places, or is beyond 2^96, can only be a float, so its own bits finish the key,
-//! or a numeral, whose digits follow the bits of the nearest float.
+//! What has more than 28 places, or is beyond 2^127, ends with the bits of the float at or below it, and then with its
+//! digits unless it is that float.
 //! A negative number has all but its first byte inverted.
 
-use rust_decimal::Decimal;
+use std::cmp::Ordering;
+
+use clinker_plan::Decimal;
 
 use super::key::invert;
 use crate::convert::significand;
@@ -14,10 +16,10 @@ use crate::text::push_prefix;
 
 const ZERO: u8 = 0x40;
 /// In place of a length, for a float that no decimal reaches.
-const HUGE: u8 = 14;
+const HUGE: u8 = 17;
 const NAN: u8 = ZERO + HUGE + 1;
 
-const PLACES: u32 = Decimal::MAX_SCALE;
+const PLACES: u32 = Decimal::NARROW_SCALE;
 
 #[inline(always)]
 pub fn write_int(value: i64, out: &mut Vec<u8>) {
@@ -33,6 +35,10 @@ pub fn write_int(value: i64, out: &mut Vec<u8>) {
 
 #[inline]
 pub fn write_decimal(value: Decimal, out: &mut Vec<u8>) {
+    let value = if value.scale() > PLACES { value.normalize() } else { value };
+    if value.scale() > PLACES {
+        return write_numeral(&value.to_string(), out);
+    }
     let (mantissa, scale) = (value.mantissa().unsigned_abs(), value.scale());
     signed(value.is_sign_negative(), out, |out| match u64::try_from(mantissa) {
         Ok(mantissa) if scale <= HALF_PLACES => {
@@ -53,7 +59,7 @@ pub fn write_float(value: f64, out: &mut Vec<u8>) {
     }
     let size = value.abs();
     signed(value < 0.0, out, |out| {
-        if size >= (1u128 << 96) as f64 {
+        if size >= (1u128 << 127) as f64 {
             out.push(ZERO + HUGE);
             return write_bits(size, false, out);
         }
@@ -73,8 +79,10 @@ pub fn write_numeral(text: &str, out: &mut Vec<u8>) {
     let point = digits.len() as i64 + exponent;
     let digit =
         |at: i64| usize::try_from(at).ok().and_then(|at| digits.get(at)).map_or(0, |&digit| digit.into());
-    let number = |places: std::ops::Range<i64>| places.fold(0, |sum: u128, at| sum * 10 + digit(at));
-    let whole = (point < 30).then(|| number(0..point)).filter(|&whole| whole < 1 << 96);
+    let number = |places: std::ops::Range<i64>| {
+        places.fold(0, |sum: u128, at| sum.saturating_mul(10).saturating_add(digit(at)))
+    };
+    let whole = (point < 40).then(|| number(0..point)).filter(|&whole| whole < 1 << 127);
     let cut = exponent < -i64::from(PLACES);
     signed(text.starts_with('-'), out, |out| {
         match whole {
@@ -82,11 +90,25 @@ pub fn write_numeral(text: &str, out: &mut Vec<u8>) {
             None => out.push(ZERO + HUGE),
         }
         if cut || whole.is_none() {
-            write_bits(nearest.abs(), true, out);
-            out.extend_from_slice(&(point ^ i64::MIN).to_be_bytes());
-            out.extend(digits.iter().map(|digit| digit + 1).chain([0]));
+            let size = nearest.abs();
+            let order = compare_digits(&digits, point, size);
+            write_bits(if order.is_lt() { size.next_down() } else { size }, order.is_ne(), out);
+            if order.is_ne() {
+                out.extend_from_slice(&(point ^ i64::MIN).to_be_bytes());
+                out.extend(digits.iter().map(|digit| digit + 1).chain([0]));
+            }
         }
     });
+}
+
+/// How the positive number with `point` of its `digits` before the point compares with a float.
+fn compare_digits(digits: &[u8], point: i64, float: f64) -> Ordering {
+    // No float has more significant digits than these.
+    match significand(&format!("{float:.767e}")) {
+        Some((own, _)) if own.is_empty() => Ordering::Greater,
+        Some((own, exponent)) => (point, digits).cmp(&(own.len() as i64 + exponent, &own[..])),
+        None => Ordering::Less,
+    }
 }
 
 /// The bits of a float without its sign, and then a bit that says whether digits follow.
@@ -129,11 +151,15 @@ fn signed(negative: bool, out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
     }
 }
 
-/// `whole` is below 2^96.
+/// `whole` is below 2^127.
 #[inline]
 fn write_whole(whole: u128, has_fraction: bool, out: &mut Vec<u8>) {
     let doubled = whole << 1 | u128::from(has_fraction);
     let len = (u128::BITS - doubled.leading_zeros()).div_ceil(8);
+    if len == 16 {
+        out.push(ZERO + 16);
+        return out.extend_from_slice(&doubled.to_be_bytes());
+    }
     let key = u128::from(ZERO + len as u8) << 120 | doubled << (120 - 8 * len);
     push_prefix(out, &key.to_be_bytes(), 1 + len as usize);
 }

@@ -79,7 +79,7 @@ pub fn int(cell: Cell<'_>) -> Partial<i64> {
     match cell.approximated() {
         Cell::Int(value) => Ok(value),
         Cell::Float(value) if value.is_finite() && value.fract() != 0.0 => Err(fraction(cell)),
-        Cell::Decimal(value) if !value.fract().is_zero() => Err(fraction(cell)),
+        Cell::Decimal(value) if !value.is_integer() => Err(fraction(cell)),
         Cell::Float(value) if !value.is_nan() => Ok(value as i64),
         Cell::Decimal(value) => Ok(value.trunc().mantissa().clamp(i64::MIN.into(), i64::MAX.into()) as i64),
         _ => Err(NoValue::Null),

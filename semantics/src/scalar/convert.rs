@@ -1,8 +1,9 @@
 //! The `to_` and `try_` methods. A conversion gives `None` for what it cannot take, null included.
 
+use std::fmt::Write;
+
 use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime};
-use clinker_plan::{Cell, Type, Value};
-use rust_decimal::Decimal;
+use clinker_plan::{Cell, Decimal, Type, Value};
 
 use super::compiled::Compiled;
 use super::{Output, text, type_name};
@@ -83,7 +84,56 @@ pub fn decimal(from: Cell<'_>) -> Converted {
     Some(Cell::Decimal(value))
 }
 
+/// `to_decimal(precision, scale)`. `buffer` is room for a float's digits.
+pub fn sized_decimal(from: Cell<'_>, precision: u32, scale: u32, buffer: &mut String) -> Converted {
+    let read = |text: &str| {
+        let (digits, whole) = decimal_digits(text)?;
+        Decimal::from_digits(text.starts_with('-'), digits.clone(), digits.count() as i64 - whole, scale)
+    };
+    let value = match from {
+        Cell::Decimal(value) => value.with_scale(scale)?,
+        Cell::Int(value) => Decimal::from(value).with_scale(scale)?,
+        Cell::Float(value) => read(shortest_digits(value, buffer))?,
+        Cell::String(text) | Cell::Numeral(text) => read(text)?,
+        _ => return None,
+    };
+    value.fits_precision(precision).then_some(Cell::Decimal(value))
+}
+
+#[cold]
+pub fn does_not_fit(from: Cell<'_>, precision: u32, scale: u32) -> Box<Fault> {
+    let value = Value::from(from).to_string();
+    let mut fault = Fault::new(format!(
+        "cannot convert the {} `{}` to a decimal of {precision} digits, {scale} of them places; \
+         `try_decimal({precision}, {scale})` would give null",
+        type_name(from),
+        excerpt(&value)
+    ));
+    fault.value = value;
+    fault
+}
+
+/// The digits of a float's text form, with an exponent: `-1.005e0`.
+pub fn shortest_digits(value: f64, buffer: &mut String) -> &str {
+    buffer.clear();
+    write!(buffer, "{value:e}").expect("a float formats into memory");
+    buffer
+}
+
+/// Text that is narrow once it has lost some places is rounded so. Any other keeps as many as fit 38 digits.
 fn read_decimal(text: &str) -> Option<Decimal> {
+    let (digits, whole) = decimal_digits(text)?;
+    let negative = text.starts_with('-');
+    if let Some((size, scale)) = fit_narrow(digits.clone(), -whole) {
+        return Some(Decimal::from_i128_with_scale(if negative { -size } else { size }, scale));
+    }
+    let places = digits.clone().count() as i64 - whole;
+    let mut scales = (0..=places.clamp(0, Decimal::MAX_SCALE.into()) as u32).rev();
+    scales.find_map(|scale| Decimal::from_digits(negative, digits.clone(), places, scale))
+}
+
+/// The digits of a number, and how many of them come before the point.
+fn decimal_digits(text: &str) -> Option<(impl Iterator<Item = u8> + Clone, i64)> {
     let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
     let (number, exponent) = match unsigned.split_once(['e', 'E']) {
         Some((number, exponent)) => (number, exponent.parse::<i32>().ok()?),
@@ -96,14 +146,14 @@ fn read_decimal(text: &str) -> Option<Decimal> {
     }
     let digits = whole.bytes().chain(fraction.bytes()).filter(u8::is_ascii_digit).map(|digit| digit - b'0');
     let before_point = whole.bytes().filter(u8::is_ascii_digit).count() as i64 + i64::from(exponent);
-    let (mantissa, scale) = fit_decimal(digits, -before_point)?;
-    Decimal::try_from_i128_with_scale(if text.starts_with('-') { -mantissa } else { mantissa }, scale).ok()
+    Some((digits, before_point))
 }
 
-/// The mantissa and scale of as many `digits` as fit, rounded half up. Each digit taken adds one to `scale`.
-fn fit_decimal(digits: impl Iterator<Item = u8>, mut scale: i64) -> Option<(i128, u32)> {
+/// The mantissa and scale of as many `digits` as fit 96 bits and 28 places, rounded half up. Each digit taken
+/// adds one to `scale`.
+fn fit_narrow(digits: impl Iterator<Item = u8>, mut scale: i64) -> Option<(i128, u32)> {
     const MAX_MANTISSA: i128 = (1 << 96) - 1;
-    const MAX_SCALE: i64 = Decimal::MAX_SCALE as i64;
+    const MAX_SCALE: i64 = Decimal::NARROW_SCALE as i64;
     let mut mantissa = 0;
     for digit in digits {
         let longer = mantissa * 10 + i128::from(digit);
@@ -121,7 +171,8 @@ fn fit_decimal(digits: impl Iterator<Item = u8>, mut scale: i64) -> Option<(i128
     }
     // Any but a zero is too large long before 38 more places.
     let zeros = (-scale).clamp(0, 38) as u32;
-    Some((mantissa.checked_mul(10_i128.pow(zeros))?, scale.clamp(0, MAX_SCALE) as u32))
+    let mantissa = mantissa.checked_mul(10_i128.pow(zeros)).filter(|&mantissa| mantissa <= MAX_MANTISSA)?;
+    Some((mantissa, scale.clamp(0, MAX_SCALE) as u32))
 }
 
 pub fn boolean(from: Cell<'_>) -> Converted {
@@ -213,6 +264,7 @@ mod tests {
             ("5e-29", "0.0000000000000000000000000001"),
             ("5e-30", "0.0000000000000000000000000000"),
             ("7922816251426433759354395033.56", "7922816251426433759354395034"),
+            ("79228162514264337593543950336.50", "79228162514264337593543950336.50"),
         ];
         for (text, expected) in cases {
             assert_eq!(
@@ -221,20 +273,8 @@ mod tests {
                 "{text}"
             );
         }
-        for text in ["", ".", "_1", "1e", "e1", " 1", "--1", "1.2.3", "1e29", "79228162514264337593543950336"]
-        {
+        for text in ["", ".", "_1", "1e", "e1", " 1", "--1", "1.2.3", "1e38"] {
             assert_eq!(read_decimal(text), None, "{text}");
-        }
-    }
-
-    #[test]
-    fn long_decimals_round_as_the_library_does() {
-        let mut rng = fastrand::Rng::with_seed(1);
-        for _ in 0..5000 {
-            let mut digits = |most| (0..rng.usize(1..most)).map(|_| rng.digit(10)).collect::<String>();
-            let text = format!("{}.{}", digits(31), digits(35));
-            let expected = text.parse::<Decimal>().ok();
-            assert_eq!(Value::from(read_decimal(&text)), Value::from(expected), "{text}");
         }
     }
 }

@@ -15,13 +15,14 @@ pub mod intrinsics;
 mod number;
 pub mod operators;
 mod path;
+mod powers;
 pub mod text;
 mod time;
 
 use std::path::Path;
 
 use chrono::{Datelike, Timelike};
-use clinker_plan::{Builtin, Cell, Map, Type, Value};
+use clinker_plan::{Builtin, Cell, Decimal, Map, Rounding, Type, Value};
 
 use self::arguments::{Arguments, NoValue, Partial};
 use self::compiled::Compiled;
@@ -163,10 +164,25 @@ fn apply<'a>(builtin: Builtin, call: Arguments<'a, '_>, scratch: &'a mut Scratch
         B::ParentName => text::of_path(string()?, |path| path.parent()?.file_name()),
 
         B::Abs => number::abs(this.approximated())?,
-        B::Ceil => number::whole(this.approximated(), f64::ceil, rust_decimal::Decimal::ceil)?,
-        B::Floor => number::whole(this.approximated(), f64::floor, rust_decimal::Decimal::floor)?,
-        B::Round => number::round(this.approximated(), call.optional_int(0)?.unwrap_or(0))?,
-        B::RoundTo => number::round(this.approximated(), call.int(0)?)?,
+        B::Ceil => number::whole(this.approximated(), f64::ceil, Decimal::ceil)?,
+        B::Floor => number::whole(this.approximated(), f64::floor, Decimal::floor)?,
+        B::Round | B::RoundTo | B::Trunc => {
+            let value = arguments::number(this)?;
+            let places =
+                if builtin == B::RoundTo { call.int(0)? } else { call.optional_int(0)?.unwrap_or(0) };
+            let mode = call.optional_text(1)?.map(number::mode).transpose()?;
+            number::round(
+                value,
+                places,
+                mode.or((builtin == B::Trunc).then_some(Rounding::Down)),
+                &mut out.text,
+            )?
+        }
+        B::Sign => number::sign(arguments::number(this)?),
+        B::Pow => powers::pow(arguments::number(this)?, call.number(0)?)?,
+        B::Sqrt => powers::sqrt(arguments::number(this)?)?,
+        B::Ln => powers::ln(arguments::number(this)?)?,
+        B::Exp => powers::exp(arguments::number(this)?),
         B::Min => arguments::ordered(call).map(|(this, other)| number::min(this, other))??,
         B::Max => arguments::ordered(call).map(|(this, other)| number::max(this, other))??,
         B::Clamp => {
@@ -217,6 +233,15 @@ fn apply<'a>(builtin: Builtin, call: Arguments<'a, '_>, scratch: &'a mut Scratch
         B::TryInt => convert::or_null(convert::int(this)),
         B::ToFloat => convert::or_fail(this, Type::Float, convert::float(this))?,
         B::TryFloat => convert::or_null(convert::float(this)),
+        B::ToDecimal | B::TryDecimal if !call.rest.is_empty() => {
+            let (precision, scale) = (call.count(0)? as u32, call.count(1)? as u32);
+            match convert::sized_decimal(this, precision, scale, &mut out.text) {
+                None if builtin == B::ToDecimal && !matches!(this, Cell::Null) => {
+                    return Err(convert::does_not_fit(this, precision, scale).into());
+                }
+                converted => convert::or_null(converted),
+            }
+        }
         B::ToDecimal => convert::or_fail(this, Type::DECIMAL, convert::decimal(this))?,
         B::TryDecimal => convert::or_null(convert::decimal(this)),
         B::ToBool => convert::or_fail(this, Type::Bool, convert::boolean(this))?,

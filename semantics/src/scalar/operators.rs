@@ -3,8 +3,7 @@
 use std::cmp::Ordering;
 
 use clinker_plan::expr::BinaryOp;
-use clinker_plan::{Cell, Value};
-use rust_decimal::Decimal;
+use clinker_plan::{Cell, Decimal, Value};
 
 use super::Scratch;
 use crate::fault::{Fault, Outcome};
@@ -40,6 +39,21 @@ pub fn binary<'a>(
             arithmetic(op, left, right)?
         }
     })
+}
+
+/// `+` or `-` where the plan knows the scale, so that decimals are rounded only beyond 38 digits.
+pub fn exact_sum<'a>(
+    op: BinaryOp,
+    left: Cell<'a>,
+    right: Cell<'a>,
+    scratch: &'a mut Scratch,
+) -> Outcome<Cell<'a>> {
+    if let Some(Numbers::Decimals(a, b)) = numbers(left, right)?
+        && let Some(sum) = a.exact_add(if op == BinaryOp::Add { b } else { -b })
+    {
+        return Ok(Cell::Decimal(sum));
+    }
+    binary(op, left, right, ZeroDivisor::Fails, scratch)
 }
 
 /// Anything but a bool is unknown, as null is.

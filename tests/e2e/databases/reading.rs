@@ -40,21 +40,20 @@ fn a_source_cannot_write(db: &Db) {
     assert_eq!(db.stock(), ["old|1"]);
 }
 
-test_on_each!(wide_decimals_lose_only_zeros);
-fn wide_decimals_lose_only_zeros(db: &Db) {
+test_on_each!(wide_decimals_keep_every_digit);
+fn wide_decimals_keep_every_digit(db: &Db) {
     let ty = db.pick("text", "numeric(38,18)", "decimal(38,18)");
     db.sql(&format!("create table rates (id integer primary key, rate {ty});\ninsert into rates values (1, '100000000000.000000000000000000')"));
     for column in ["{ name: rate, type: decimal }", "{ name: rate, type: decimal, scale: 18 }"] {
         assert_eq!(
             ends(read(db, "table: rates", column), 0, &[]).stdout,
-            "rate\n100000000000.00000000000000000\n"
+            "rate\n100000000000.000000000000000000\n"
         );
     }
     db.sql("insert into rates values (2, '100000000000.000000000000000001')");
-    ends(read(db, "table: rates", "{ name: rate, type: decimal }"), 4, &["E126", "rate", "96 bits"]);
-    assert!(
-        ends(read(db, "table: rates", "{ name: rate, type: string }"), 0, &[]).stdout.ends_with("0001\n")
-    );
+    for column in ["{ name: rate, type: decimal }", "{ name: rate, type: string }"] {
+        assert!(ends(read(db, "table: rates", column), 0, &[]).stdout.ends_with("0001\n"));
+    }
 }
 
 test_on_each!(a_source_sees_the_table_that_a_sink_replaces);

@@ -19,7 +19,7 @@ keys! { pub KEYS:
     start: OFFSET, "Fixed-width: its first byte, from 0. By default, where the column before ends.";
     width: WIDTH, "Fixed-width: how many bytes it has.";
     end: WIDTH, "Fixed-width: the byte after its last, in place of `width`.";
-    implied_decimals: Int { min: 0, max: 28 },
+    implied_decimals: Int { min: 0, max: 38 },
         "Fixed-width: a `decimal` has no point, and this many of its digits are the fraction.";
     justify: Word(&["left", "right"]), "The side on which the value stands: by default `right` for numbers.";
     pad: Text, default(" "), "The character that fills the rest.";

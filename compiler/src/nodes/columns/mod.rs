@@ -6,7 +6,7 @@ pub mod zones;
 
 use std::path::{Path, PathBuf};
 
-use clinker_plan::Type;
+use clinker_plan::{Decimal, Type};
 use foldhash::HashMap;
 
 use crate::config::{Document, Key, Setting, Shape, keys, validate};
@@ -34,8 +34,8 @@ keys! { pub COLUMN:
     zone: Text, "The time zone of a `timestamp` that is written with no offset.";
     zone_policy: Text, default("error"),
         "What becomes of a time that the clocks of `zone` skip or repeat: `error`, `earlier` or `later`.";
-    precision: Int { min: 1, max: 1000 }, "The most digits that a `decimal` may have.";
-    scale: Int { min: 0, max: 28 }, "The places that a `decimal` is rounded to, half to even.";
+    precision: Int { min: 1, max: 1000 }, "The most digits that a `decimal` may have, up to 38.";
+    scale: Int { min: 0, max: 1000 }, "The places that a `decimal` is rounded to, half to even; up to 38.";
     default: Anything, "The value of a field that is absent.";
     required: Flag, default("false"), "Whether a null rejects the record.";
     enum_ = "enum": List(&Text), "The only values allowed.";
@@ -109,6 +109,7 @@ pub fn read<'a>(list: Setting<'a>, report: &mut Report) -> Option<Vec<Column<'a>
             whole = false;
             continue;
         };
+        check_digits(setting, name, report);
         match places.insert(name, setting.get(COLUMN::name).loc()) {
             None => columns.push(Column {
                 setting,
@@ -127,6 +128,21 @@ pub fn read<'a>(list: Setting<'a>, report: &mut Report) -> Option<Vec<Column<'a>
         }
     }
     whole.then_some(columns)
+}
+
+/// Refuses a `precision` or a `scale` that no decimal has.
+fn check_digits(column: Setting<'_>, name: &str, report: &mut Report) {
+    for key in [COLUMN::precision, COLUMN::scale] {
+        if let Some(count) = column.get(key).count().filter(|&count| count > u64::from(Decimal::MAX_DIGITS)) {
+            let message =
+                format!("the `{key}` of the column `{name}` is {count}, but a decimal holds 38 digits");
+            let diagnostic = column.get(key).diagnostic(Code::E613, message);
+            let diagnostic =
+                diagnostic.help("lower it; to keep longer numbers, declare the column a `string`");
+            // Plans of format 1 could have such a precision, but no such scale.
+            report.add(if key == COLUMN::precision { diagnostic.unless_stored() } else { diagnostic });
+        }
+    }
 }
 
 impl Column<'_> {

@@ -4,7 +4,7 @@ use std::mem;
 
 use clinker_plan::{Cell, Value};
 
-use super::{Column, Data, TextsBuilder};
+use super::{Column, Data, Decimals, TextsBuilder};
 
 /// Stays typed while the values are of one type or null, and turns to `Mixed` at the first that is not.
 #[derive(Debug, Default)]
@@ -58,7 +58,9 @@ impl ColumnBuilder {
             Cell::Bool(_) => PartialData::Other(Data::Bool(Vec::with_capacity(capacity))),
             Cell::Int(_) => PartialData::Other(Data::Int(Vec::with_capacity(capacity))),
             Cell::Float(_) => PartialData::Other(Data::Float(Vec::with_capacity(capacity))),
-            Cell::Decimal(_) => PartialData::Other(Data::Decimal(Vec::with_capacity(capacity))),
+            Cell::Decimal(first) => {
+                PartialData::Other(Data::Decimal(Decimals::with_capacity(first.scale(), capacity)))
+            }
             Cell::Date(_) => PartialData::Other(Data::Date(Vec::with_capacity(capacity))),
             Cell::DateTime(_) => PartialData::Other(Data::DateTime(Vec::with_capacity(capacity))),
             Cell::Timestamp(_) => PartialData::Other(Data::Timestamp(Vec::with_capacity(capacity))),
@@ -94,7 +96,7 @@ impl PartialData {
                 (Data::Bool(values), Cell::Null) => values.push(Default::default()),
                 (Data::Int(values), Cell::Null) => values.push(Default::default()),
                 (Data::Float(values), Cell::Null) => values.push(Default::default()),
-                (Data::Decimal(values), Cell::Null) => values.push(Default::default()),
+                (Data::Decimal(values), Cell::Null) => values.push_zero(),
                 (Data::Date(values), Cell::Null) => values.push(Default::default()),
                 (Data::DateTime(values), Cell::Null) => values.push(Default::default()),
                 (Data::Timestamp(values), Cell::Null) => values.push(Default::default()),

@@ -4,9 +4,8 @@ use std::borrow::Cow;
 
 use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
 use clinker_plan::{Cell, Timestamp, Type, TypeSet, Value};
-use rust_decimal::Decimal;
 
-use super::{ColumnBuilder, Texts, take};
+use super::{ColumnBuilder, Decimals, Texts, take};
 
 /// One value for each row. Its form is no part of its meaning: values may come in any form that can hold them.
 #[derive(Clone, Debug)]
@@ -25,7 +24,7 @@ pub enum Data {
     Bool(Vec<bool>),
     Int(Vec<i64>),
     Float(Vec<f64>),
-    Decimal(Vec<Decimal>),
+    Decimal(Decimals),
     Date(Vec<NaiveDate>),
     DateTime(Vec<NaiveDateTime>),
     Timestamp(Vec<Timestamp>),
@@ -82,7 +81,7 @@ impl Column {
             Data::Bool(values) => Cell::Bool(values[row]),
             Data::Int(values) => Cell::Int(values[row]),
             Data::Float(values) => Cell::Float(values[row]),
-            Data::Decimal(values) => Cell::Decimal(values[row]),
+            Data::Decimal(values) => Cell::Decimal(values.get(row)),
             Data::Date(values) => Cell::Date(values[row]),
             Data::DateTime(values) => Cell::DateTime(values[row]),
             Data::Timestamp(values) => Cell::Timestamp(values[row]),
@@ -128,7 +127,7 @@ impl Column {
             Data::Bool(values) => Data::Bool(take(values, rows)),
             Data::Int(values) => Data::Int(take(values, rows)),
             Data::Float(values) => Data::Float(take(values, rows)),
-            Data::Decimal(values) => Data::Decimal(take(values, rows)),
+            Data::Decimal(values) => Data::Decimal(values.take(rows)),
             Data::Date(values) => Data::Date(take(values, rows)),
             Data::DateTime(values) => Data::DateTime(take(values, rows)),
             Data::Timestamp(values) => Data::Timestamp(take(values, rows)),
@@ -154,7 +153,7 @@ impl Column {
 fn read_printed(ty: Type, text: &str) -> Cell<'_> {
     let cell = match ty {
         Type::Int => text.parse().ok().map(Cell::Int),
-        Type::Decimal(_) => Decimal::from_str_exact(text).ok().map(Cell::Decimal),
+        Type::Decimal(_) => text.parse().ok().map(Cell::Decimal),
         _ => text.parse().ok().map(Cell::Date),
     };
     cell.expect("printed text was validated when it was read")

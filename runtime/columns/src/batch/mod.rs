@@ -3,6 +3,7 @@
 mod builder;
 mod carried;
 mod column;
+mod decimals;
 mod origin;
 mod text;
 
@@ -13,6 +14,7 @@ use clinker_plan::{Schema, Slot, Value, hidden};
 pub use builder::ColumnBuilder;
 pub use carried::{Carried, Fields};
 pub use column::{Column, Data, column_of_numbers, number, numbers};
+pub use decimals::Decimals;
 pub use origin::{FileId, RowOrigin, RowOrigins, View};
 pub use text::{Buffer, TextRange, Texts, TextsBuilder};
 

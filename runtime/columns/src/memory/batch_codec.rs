@@ -5,13 +5,14 @@ use std::sync::Arc;
 use clinker_plan::Type;
 
 use super::wire::{Fixed, Reader, put_bytes, put_cell, put_count, put_fields, put_origin};
-use crate::batch::{Batch, Buffer, Carried, Column, Data, Fields, RowOrigins, TextRange, Texts};
+use crate::batch::{Batch, Buffer, Carried, Column, Data, Decimals, Fields, RowOrigins, TextRange, Texts};
 
 const CONSTANT: u8 = 0;
 const BOOL: u8 = 1;
 const INT: u8 = 2;
 const FLOAT: u8 = 3;
 const DECIMAL: u8 = 4;
+const SCALED_DECIMAL: u8 = 20;
 const DATE: u8 = 5;
 const DATE_TIME: u8 = 6;
 const TIMESTAMP: u8 = 20;
@@ -58,7 +59,11 @@ fn put_column(column: &Column, out: &mut Vec<u8>) {
         Data::Bool(values) => put_all(BOOL, values, out),
         Data::Int(values) => put_all(INT, values, out),
         Data::Float(values) => put_all(FLOAT, values, out),
-        Data::Decimal(values) => put_all(DECIMAL, values, out),
+        Data::Decimal(Decimals::Each(values)) => put_all(DECIMAL, values, out),
+        Data::Decimal(Decimals::Scaled { scale, mantissas }) => {
+            put_all(SCALED_DECIMAL, mantissas, out);
+            out.push(*scale as u8);
+        }
         Data::Date(values) => put_all(DATE, values, out),
         Data::DateTime(values) => put_all(DATE_TIME, values, out),
         Data::Timestamp(values) => put_all(TIMESTAMP, values, out),
@@ -81,7 +86,11 @@ fn column(input: &mut Reader<'_>, rows: usize) -> Arc<Column> {
         BOOL => Data::Bool(all(input, rows)),
         INT => Data::Int(all(input, rows)),
         FLOAT => Data::Float(all(input, rows)),
-        DECIMAL => Data::Decimal(all(input, rows)),
+        DECIMAL => Data::Decimal(Decimals::Each(all(input, rows))),
+        SCALED_DECIMAL => {
+            let mantissas = all(input, rows);
+            Data::Decimal(Decimals::Scaled { scale: input.byte().into(), mantissas })
+        }
         DATE => Data::Date(all(input, rows)),
         DATE_TIME => Data::DateTime(all(input, rows)),
         TIMESTAMP => Data::Timestamp(all(input, rows)),

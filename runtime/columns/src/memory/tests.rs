@@ -5,9 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use chrono::{DateTime, NaiveDate};
-use clinker_plan::{Map, Type, Value};
+use clinker_plan::{Decimal, Map, Type, Value};
 use fastrand::Rng;
-use rust_decimal::Decimal;
 
 use super::*;
 use crate::batch::{Batch, Carried, Column, Data, Fields, FileId, RowOrigin, RowOrigins};
@@ -19,7 +18,7 @@ pub const KINDS: u8 = 12;
 pub fn value_of(kind: u8, rng: &mut Rng) -> Value {
     let sign = if rng.bool() { 1 } else { -1 };
     let small = rng.i64(-30..30);
-    let power = sign * ((1i128 << rng.u32(0..96)) + rng.i128(-1..2));
+    let power = sign * ((1i128 << rng.u32(0..127)) + rng.i128(-1..2));
     match (kind, rng.u8(0..5)) {
         (0, _) => rng.bool().into(),
         (1, 0) => (rng.i64(..) >> rng.u32(0..64)).into(),
@@ -33,10 +32,14 @@ pub fn value_of(kind: u8, rng: &mut Rng) -> Value {
         }
         (2, _) => (small as f64 / rng.choice([10.0, 4.0]).unwrap()).into(),
         (3, 0) => {
-            Decimal::from_i128_with_scale(sign * (rng.i128(0..1 << 96) >> rng.u32(0..96)), rng.u32(0..29))
+            Decimal::from_i128_with_scale(sign * (rng.i128(0..1 << 126) >> rng.u32(0..126)), rng.u32(0..39))
                 .into()
         }
-        (3, 1) => Decimal::from_i128_with_scale(power, rng.choice([0, 0, 14, 15, 28]).unwrap()).into(),
+        (3, 1) => {
+            Decimal::from_i128_with_scale(power, rng.choice([0, 0, 14, 15, 28, 29, 38]).unwrap()).into()
+        }
+        // What a float can equal, with more than 28 places.
+        (3, 3) => Decimal::from_i128_with_scale(5i128.pow(29) * i128::from(small), 29).into(),
         (3, 2) => Decimal::from_f64_retain(small as f64 / 10.0).unwrap().into(),
         (3, _) => {
             let zeros = rng.u32(0..17);

@@ -3,8 +3,7 @@
 //! A reader sees only what this process wrote and a checksum has vouched for, so it does not fail.
 
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
-use clinker_plan::{Cell, Map, Name, Timestamp, Value};
-use rust_decimal::Decimal;
+use clinker_plan::{Cell, Decimal, Map, Name, Timestamp, Value};
 
 use crate::batch::{Fields, FileId, RowOrigin, View};
 
@@ -14,6 +13,7 @@ const TRUE: u8 = 2;
 const INT: u8 = 3;
 const FLOAT: u8 = 4;
 const DECIMAL: u8 = 5;
+const SMALL_DECIMAL: u8 = 20;
 const STRING: u8 = 6;
 const DATE: u8 = 7;
 const DATE_TIME: u8 = 8;
@@ -51,11 +51,23 @@ fixed! {
     u32, 4, u32::to_le_bytes, u32::from_le_bytes;
     i64, 8, i64::to_le_bytes, i64::from_le_bytes;
     f64, 8, f64::to_le_bytes, f64::from_le_bytes;
-    Decimal, 16, |value| Decimal::serialize(&value), Decimal::deserialize;
+    Decimal, 17, decimal_to_bytes, decimal_from_bytes;
     NaiveDate, 4, date_to_bytes, date_from_bytes;
     NaiveDateTime, 12, date_time_to_bytes, date_time_from_bytes;
     Timestamp, 12, |value| date_time_to_bytes(Timestamp::utc(value)), timestamp_from_bytes;
     NaiveTime, 8, time_to_bytes, time_from_bytes;
+}
+
+#[inline]
+fn decimal_to_bytes(value: Decimal) -> [u8; 17] {
+    let mut bytes = [value.scale() as u8; 17];
+    bytes[1..].copy_from_slice(&value.mantissa().to_le_bytes());
+    bytes
+}
+
+#[inline]
+fn decimal_from_bytes([scale, mantissa @ ..]: [u8; 17]) -> Decimal {
+    Decimal::from_i128_with_scale(i128::from_le_bytes(mantissa), scale.into())
 }
 
 fn date_to_bytes(date: NaiveDate) -> [u8; 4] {
@@ -130,6 +142,10 @@ pub fn put_cell(cell: Cell<'_>, out: &mut Vec<u8>) {
             put_count((value << 1 ^ value >> 63) as u64, out);
         }
         Cell::Float(value) => tagged(FLOAT, value, out),
+        Cell::Decimal(value) if let Some(mantissa) = value.small_mantissa() => {
+            tagged(SMALL_DECIMAL, mantissa, out);
+            out.push(value.scale() as u8);
+        }
         Cell::Decimal(value) => tagged(DECIMAL, value, out),
         Cell::Date(value) => tagged(DATE, value, out),
         Cell::DateTime(value) => tagged(DATE_TIME, value, out),
@@ -242,6 +258,7 @@ impl<'a> Reader<'a> {
                 Cell::Int((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
             }
             FLOAT => Cell::Float(self.fixed()),
+            SMALL_DECIMAL => Cell::Decimal(Decimal::new(self.fixed(), self.byte().into())),
             DECIMAL => Cell::Decimal(self.fixed()),
             STRING => Cell::String(self.text()),
             BYTES => Cell::Bytes(self.bytes()),

@@ -60,7 +60,7 @@ impl<'a> KeyEncoder<'a> {
 fn write_directly(data: &Data, row: usize, out: &mut Vec<u8>) -> bool {
     match data {
         Data::Int(values) => number::write_int(values[row], out),
-        Data::Decimal(values) => number::write_decimal(values[row], out),
+        Data::Decimal(values) => number::write_decimal(values.get(row), out),
         Data::String(texts) => write_string(texts, row, out),
         Data::Printed(Type::Int | Type::Decimal(_), texts) => {
             return number::write_printed(texts.bytes(row), out);

@@ -76,7 +76,7 @@ pub fn column_type(engine: Engine, column: ColumnType) -> String {
     }
     // Without a scale, a precision does not say how many digits come before the point.
     match (engine, column.scale.map(|scale| (column.precision.unwrap_or(38), scale))) {
-        // MySQL's own limits. No decimal of ours has more than 28 places.
+        // MySQL's own limits. A value with more than 30 places is refused when it is written.
         (Engine::MySql, digits) => {
             let (precision, scale) = digits.unwrap_or((65, 30));
             format!("{word}({},{})", precision.min(65), scale.min(30))

@@ -199,7 +199,7 @@ fn unlike_a_cell(
             Some(Input::Value(value.into()))
         }
         (Type::Any, _) if stored == Type::DECIMAL => {
-            decimals::read(without_far_zeros(text), Digits::ANY).ok().map(|value| Input::Value(value.into()))
+            decimals::read(text, Digits::ANY).ok().map(|value| Input::Value(value.into()))
         }
         (Type::Any, _) if stored == Type::Bytes => None,
         (Type::Any, _) => Conversion::to(undeclared(stored)).text(text).ok().map(Input::Value),
@@ -228,7 +228,7 @@ fn unlike_a_cell(
         }
         (Type::Decimal(_), _) if text.len() + scale.unwrap_or(0) as usize > 28 && is_plain_number(text) => {
             let digits = scale.and_then(|scale| Digits::new(precision.unwrap_or(38), scale).ok());
-            Some(match decimals::read(without_far_zeros(text), digits.unwrap_or(Digits::ANY)) {
+            Some(match decimals::read(text, digits.unwrap_or(Digits::ANY)) {
                 Ok(value) if digits.is_some() => Input::Converted(Ok(value.into())),
                 Ok(value) => Input::Value(value.into()),
                 Err(cause) => {
@@ -268,13 +268,6 @@ fn is_special(text: &str) -> bool {
         text.as_bytes(),
         [_, _, _, _, b'-', b'0', b'0', b'-', ..] | [_, _, _, _, b'-', _, _, b'-', b'0', b'0', ..]
     ) || matches!(text.strip_prefix('-').unwrap_or(text), "infinity" | "Infinity" | "inf" | "NaN")
-}
-
-/// Without the trailing zeros beyond the 28 places that a decimal holds, or the 38 digits that can be read.
-fn without_far_zeros(number: &str) -> &str {
-    let shortest =
-        number.find('.').map_or(number.len(), |point| number.len().min((point + 29).min(38).max(point)));
-    &number[..number.trim_end_matches('0').len().max(shortest)]
 }
 
 fn rejected(text: &str, cause: String) -> Input {

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use clinker_columns::batch::{Buffer, Column, Data, TextRange, Texts};
-use clinker_plan::Value;
+use clinker_columns::batch::{Buffer, Column, Data, Decimals, TextRange, Texts};
+use clinker_plan::{Decimal, Value};
 
-use super::kernels::{Native, Operand, null_flags};
+use super::kernels::{Amounts, Native, Operand, null_flags};
 
 /// The values for some positions.
 pub struct Piece {
@@ -25,7 +25,7 @@ pub fn blend(len: usize, mut pieces: Vec<Piece>) -> Arc<Column> {
     let typed = natives(len, &pieces, Data::Bool)
         .or_else(|| natives(len, &pieces, Data::Int))
         .or_else(|| natives(len, &pieces, Data::Float))
-        .or_else(|| natives(len, &pieces, Data::Decimal))
+        .or_else(|| decimals(len, &pieces).map(Data::Decimal))
         .or_else(|| natives(len, &pieces, Data::Date))
         .or_else(|| natives(len, &pieces, Data::DateTime))
         .or_else(|| natives(len, &pieces, Data::Timestamp))
@@ -39,6 +39,26 @@ pub fn blend(len: usize, mut pieces: Vec<Piece>) -> Arc<Column> {
 
 fn natives<T: Native>(len: usize, pieces: &[Piece], wrap: fn(Vec<T>) -> Data) -> Option<Data> {
     let operands = pieces.iter().map(|piece| T::operand(&piece.column)).collect::<Option<Vec<_>>>()?;
+    Some(wrap(scattered(len, pieces, operands)))
+}
+
+fn decimals(len: usize, pieces: &[Piece]) -> Option<Decimals> {
+    let amounts = pieces.iter().map(|piece| Amounts::of(&piece.column)).collect::<Option<Vec<_>>>()?;
+    if let Some((_, scale)) = amounts[0].scaled()
+        && let Some(operands) =
+            amounts.iter().map(|each| Some(each.scaled().filter(|(_, own)| *own == scale)?.0)).collect()
+    {
+        return Some(Decimals::Scaled { scale, mantissas: scattered(len, pieces, operands) });
+    }
+    let mut values = vec![Decimal::ZERO; len];
+    for (piece, amounts) in pieces.iter().zip(amounts) {
+        scatter(&mut values, &piece.positions, (0..piece.positions.len()).map(|at| amounts.get(at)));
+    }
+    Some(Decimals::Each(values))
+}
+
+/// `operands` has the values of each piece.
+fn scattered<T: Native>(len: usize, pieces: &[Piece], operands: Vec<Operand<'_, T>>) -> Vec<T> {
     let mut values = vec![T::default(); len];
     for (piece, operand) in pieces.iter().zip(operands) {
         match operand {
@@ -46,7 +66,7 @@ fn natives<T: Native>(len: usize, pieces: &[Piece], wrap: fn(Vec<T>) -> Data) ->
             Operand::Each(each) => scatter(&mut values, &piece.positions, each.iter().copied()),
         }
     }
-    Some(wrap(values))
+    values
 }
 
 /// The text of a constant is stored once, for all its rows.

@@ -83,7 +83,15 @@ impl<'e> Evaluation<'e> {
             Expr::Chain { first, steps } => {
                 let first = self.evaluate(*first, rows)?;
                 steps.iter().enumerate().try_fold(first, |value, (index, step)| {
-                    let value = self.step(value, step, rows)?;
+                    let value = match step {
+                        Step::Binary(op @ (BinaryOp::Add | BinaryOp::Subtract), right)
+                            if arena.has_known_scale_after(id, index) =>
+                        {
+                            let right = self.evaluate(*right, rows)?;
+                            self.exact_sum(*op, &value, &right, rows)?
+                        }
+                        _ => self.step(value, step, rows)?,
+                    };
                     value.debug_assert_types(arena.type_after(id, index), || format!("{step:?}"));
                     Ok(value)
                 })

@@ -24,6 +24,22 @@ impl Evaluation<'_> {
         }
     }
 
+    /// `+` or `-`, where the plan knows the scale.
+    pub(super) fn exact_sum(
+        &mut self,
+        op: BinaryOp,
+        left: &Column,
+        right: &Column,
+        rows: &Selection,
+    ) -> Values {
+        match kernels::exact_sum(op, left, right) {
+            Some(column) => Ok(Arc::new(column)),
+            None => self.lift(&[left, right], rows, |cells, scratch| {
+                operators::exact_sum(op, cells[0], cells[1], scratch)
+            }),
+        }
+    }
+
     pub(super) fn negate(&mut self, operand: &Column, rows: &Selection) -> Values {
         self.lift(&[operand], rows, |cells, _| operators::negate(cells[0]))
     }

@@ -5,10 +5,9 @@
 //! the least exponent met. What does not goes to a big integer.
 
 use clinker_columns::memory::wire::{Reader, put_bytes, put_count};
-use clinker_plan::{Cell, Value};
+use clinker_plan::{Cell, Decimal, Value};
 use clinker_semantics::fault::{Fault, Outcome};
 use num_bigint::{BigInt, BigUint, Sign};
-use rust_decimal::Decimal;
 
 // What has been met. With neither of the first two, the terms are ints.
 const DECIMAL: u8 = 1;
@@ -16,6 +15,8 @@ const FLOAT: u8 = 2;
 const INFINITY: u8 = 4;
 const NEGATIVE_INFINITY: u8 = 8;
 const NAN: u8 = INFINITY | NEGATIVE_INFINITY;
+/// A decimal that is not narrow.
+const WIDE: u8 = 16;
 
 /// An exact running sum.
 #[derive(Clone, Default)]
@@ -57,7 +58,7 @@ impl ExactSum {
     #[inline]
     pub fn add_decimal(&mut self, value: Decimal) {
         self.tally(1);
-        self.met |= DECIMAL;
+        self.met |= DECIMAL | (WIDE * u8::from(!value.is_narrow()));
         self.add_term(value.mantissa(), -(value.scale() as i16));
     }
 
@@ -176,7 +177,7 @@ impl ExactSum {
 
     /// Null if there was no term.
     pub fn sum(&self) -> Outcome<Value> {
-        match self.met {
+        match self.met & !WIDE {
             _ if self.terms() == 0 => Ok(Value::Null),
             _ if self.is_mixed() => Err(mixed()),
             0 => {
@@ -185,6 +186,16 @@ impl ExactSum {
             }
             DECIMAL => self.decimal().map(Value::Decimal),
             _ => Ok(Value::Float(self.float())),
+        }
+    }
+
+    /// [`sum`](Self::sum), but if the plan knows the terms' scale, decimals are rounded only beyond 38 digits.
+    pub fn total(&self, has_known_scale: bool) -> Outcome<Value> {
+        match self.met & !WIDE {
+            DECIMAL if has_known_scale && self.terms() > 0 => {
+                self.rounded(|_| true).map(Value::Decimal).ok_or_else(|| overflow("decimal"))
+            }
+            _ => self.sum(),
         }
     }
 
@@ -225,15 +236,22 @@ impl ExactSum {
         Some((i128::try_from(whole.mantissa).ok()?, whole.exponent))
     }
 
-    /// Rounded once, half to even, to the largest scale that fits.
+    /// A total of narrow terms is rounded to stay narrow, if its whole part can.
     fn decimal(&self) -> Outcome<Decimal> {
-        let make =
-            |mantissa: i128, scale: i16| Decimal::try_from_i128_with_scale(mantissa, scale as u32).ok();
-        if let Some(exact) = self.compact().and_then(|(mantissa, exponent)| make(mantissa, -exponent)) {
-            return Ok(exact);
+        let narrow = if self.met & WIDE == 0 { self.rounded(Decimal::is_narrow) } else { None };
+        narrow.or_else(|| self.rounded(|_| true)).ok_or_else(|| overflow("decimal"))
+    }
+
+    /// Rounded once, half to even, to the largest scale at which it is a decimal that `fits`.
+    fn rounded(&self, fits: impl Fn(Decimal) -> bool) -> Option<Decimal> {
+        if let Some((mantissa, exponent)) = self.compact()
+            && let Ok(exact) = Decimal::try_from_i128_with_scale(mantissa, -exponent as u32)
+            && fits(exact)
+        {
+            return Some(exact);
         }
         let Big { mantissa, exponent } = self.whole();
-        rounded_decimal(mantissa, -exponent as u32)
+        largest_scale(mantissa, -exponent as u32, fits)
     }
 
     /// The nearest double.
@@ -260,15 +278,18 @@ impl ExactSum {
 
 /// `mantissa / 10^scale`, rounded once, half to even, to the largest scale that fits.
 pub(super) fn rounded_decimal(mantissa: BigInt, scale: u32) -> Outcome<Decimal> {
+    largest_scale(mantissa, scale, |_| true).ok_or_else(|| overflow("decimal"))
+}
+
+fn largest_scale(mantissa: BigInt, scale: u32, fits: impl Fn(Decimal) -> bool) -> Option<Decimal> {
     let (sign, size) = mantissa.into_parts();
-    let rounded = (0..=scale).find_map(|cut| {
+    (0..=scale).find_map(|cut| {
         let unit = BigUint::from(10u8).pow(cut);
         let (kept, twice_rest) = (&size / &unit, (&size % &unit) << 1u8);
         let up = twice_rest > unit || (twice_rest == unit && kept.bit(0));
         let mantissa = i128::try_from(BigInt::from_biguint(sign, kept + u8::from(up))).ok()?;
-        Decimal::try_from_i128_with_scale(mantissa, scale - cut).ok()
-    });
-    rounded.ok_or_else(|| overflow("decimal"))
+        Decimal::try_from_i128_with_scale(mantissa, scale - cut).ok().filter(|&value| fits(value))
+    })
 }
 
 fn mixed() -> Box<Fault> {
@@ -345,6 +366,7 @@ mod tests {
             "79228162514264337593543950334"
         );
         assert_eq!(sum(&[most, most, &format!("-{most}")]).unwrap(), most);
-        assert_eq!(sum(&[most, "0.5"]), None);
+        assert_eq!(sum(&[most, "0.5"]).unwrap(), format!("{most}.5"));
+        assert_eq!(sum(&[&"9".repeat(38), "0.5"]), None);
     }
 }

@@ -108,7 +108,7 @@ impl<'r> Summarizer<'r> {
         let mut report = Report::default();
         let mut columns = null_columns(self.input_width, origins.len());
         keys.for_each(|(slot, column)| columns[slot.index()] = column);
-        columns.extend(totals.finish(&mut report));
+        columns.extend(totals.finish(&self.summary.arena, &mut report));
         let groups = Batch { columns, carried: Carried::default(), origins };
         let emitted =
             self.per_group.run(&groups, &Selection::all(groups.len()).without_failed(&report), worker)?;

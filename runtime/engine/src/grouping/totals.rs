@@ -16,11 +16,11 @@ use clinker_columns::cpu::prefetch;
 use clinker_columns::error::Result;
 use clinker_columns::memory::make_room;
 use clinker_columns::memory::wire::{Reader, put_cell, put_count};
+use clinker_plan::expr::Arena;
 use clinker_plan::operators::{AggregateCall, AggregateFunction};
-use clinker_plan::{Cell, Value};
+use clinker_plan::{Cell, Decimal, Value};
 use clinker_semantics::fault::Outcome;
 use clinker_semantics::order::compare;
-use rust_decimal::Decimal;
 
 use super::exact::ExactSum;
 use super::holistic::Holistic;
@@ -168,7 +168,7 @@ impl<'r> Totals<'r> {
                 }
                 (Accumulators::Sum(all), [x]) => match (&x.data, &x.nulls) {
                     (Data::Int(x), None) => each(all, groups, |total, row| total.add_integer(x[row].into())),
-                    (Data::Decimal(x), None) => each(all, groups, |total, row| total.add_decimal(x[row])),
+                    (Data::Decimal(x), None) => each(all, groups, |total, row| total.add_decimal(x.get(row))),
                     _ => each(all, groups, |total, row| total.add(x.cell(row))),
                 },
                 (Accumulators::Weighted(all), [v, w]) => {
@@ -380,7 +380,7 @@ impl<'r> Totals<'r> {
     }
 
     /// A column for each call, with a row for each lane of each group. One whose total fails has null there.
-    pub fn finish(self, report: &mut Report) -> Vec<Arc<Column>> {
+    pub fn finish(self, arena: &Arena, report: &mut Report) -> Vec<Arc<Column>> {
         let finish = |(call, state): (&AggregateCall, Accumulators<'_>)| {
             let mut checked = |(group, outcome): (usize, Outcome<Value>)| {
                 outcome.unwrap_or_else(|mut fault| {
@@ -389,8 +389,10 @@ impl<'r> Totals<'r> {
                     Value::Null
                 })
             };
-            let result =
-                if call.function == AggregateFunction::Sum { ExactSum::sum } else { ExactSum::average };
+            let result = |sum: &ExactSum| match call.function {
+                AggregateFunction::Sum => sum.total(arena.has_known_scale(call.arguments[0])),
+                _ => sum.average(),
+            };
             Arc::new(match state {
                 Accumulators::Count(all) => clinker_columns::batch::column_of_numbers(all.into_iter()),
                 Accumulators::Sum(all) => all.iter().map(result).enumerate().map(&mut checked).collect(),

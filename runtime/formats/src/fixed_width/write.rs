@@ -8,12 +8,11 @@ use chrono::{NaiveDateTime, NaiveTime};
 use clinker_columns::batch::{Column, Data};
 use clinker_plan::sink::{FixedField, FixedWidthFormat, Truncation};
 use clinker_plan::source::{Justify, LineSeparator, Padding};
-use clinker_plan::{Cell, EpochUnit, Name, Timestamp, Type, Value};
+use clinker_plan::{Cell, Decimal, EpochUnit, Name, Timestamp, Type, Value};
 use clinker_semantics::convert::time::write_count;
 use clinker_semantics::text::{self, excerpt};
 use clinker_semantics::zone::Zone;
 use foldhash::HashMap;
-use rust_decimal::Decimal;
 
 use crate::writer::{Encoded, Fault, NamedColumns, Problem, Writer, Written};
 
@@ -208,7 +207,7 @@ fn implied(out: &mut Vec<u8>, cell: Cell<'_>, places: u32) -> Written {
         Cell::Null | Cell::String("") => return Ok(()),
         Cell::Decimal(number) => Some(number),
         Cell::Int(int) => Some(int.into()),
-        other => Decimal::from_str_exact(Value::from(other).to_string().trim()).ok(),
+        other => Value::from(other).to_string().trim().parse::<Decimal>().ok(),
     };
     let Some(number) = number else {
         let cause = format!(
@@ -217,15 +216,13 @@ fn implied(out: &mut Vec<u8>, cell: Cell<'_>, places: u32) -> Written {
         );
         return Err(Problem::new(cause, "convert it with CXL"));
     };
-    let mut scaled = number;
-    scaled.rescale(places);
-    if scaled != number || scaled.scale() != places {
+    let Some(scaled) = number.with_scale(places).filter(|&scaled| scaled == number) else {
         let help = format!("to round a decimal, give the column `scale: {places}` too; round a float in CXL");
         return Err(Problem::new(
             format!("{number} cannot be written with {places} `implied_decimals`"),
             help,
         ));
-    }
+    };
     out.extend_from_slice(itoa::Buffer::new().format(scaled.mantissa()).as_bytes());
     Ok(())
 }

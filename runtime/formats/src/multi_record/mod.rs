@@ -11,13 +11,13 @@ use std::iter;
 use std::sync::Arc;
 
 use clinker_columns::error::Result;
+use clinker_plan::Decimal;
 use clinker_plan::document::Extract;
 use clinker_plan::source::{
     CsvOptions, Discriminator, FixedWidthOptions, MultiRecord, RecordType, SourceColumn,
 };
 use clinker_semantics::text::excerpt;
 use foldhash::HashMap;
-use rust_decimal::Decimal;
 
 use super::csv::read::{self as csv, Row, Rows};
 use super::fixed_width::read as fixed_width;

@@ -5,8 +5,7 @@
 
 use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
 use clinker_columns::batch::TextRange;
-use clinker_plan::Timestamp;
-use rust_decimal::Decimal;
+use clinker_plan::{Decimal, Timestamp};
 
 use super::short::Short;
 
@@ -114,8 +113,13 @@ impl Parser<Decimal> for Amount {
             .filter(|&scale| scale < len && text[start + len - scale - 1] == b'.');
         let (mantissa, whole, places) = unsigned_decimal(text, start, len, expected)?;
         let scale = scale.map_or(places, |scale| scale as usize);
-        if scale < places || whole + scale > MAX_DIGITS {
+        if scale < places {
             return None;
+        }
+        if whole + scale > MAX_DIGITS {
+            let value = Decimal::new(mantissa as i64, places as u32).with_scale(scale as u32)?;
+            let fits = precision.is_none_or(|precision| value.fits_precision(precision));
+            return fits.then_some((if negative { -value } else { value }, false));
         }
         let mantissa = mantissa * POWERS[scale - places];
         if precision
@@ -125,19 +129,30 @@ impl Parser<Decimal> for Amount {
         {
             return None;
         }
-        let value = Decimal::from_parts(mantissa as u32, (mantissa >> 32) as u32, 0, negative, scale as u32);
+        let value = Decimal::new(if negative { -(mantissa as i64) } else { mantissa as i64 }, scale as u32);
         Some((value, scale == places && (text[start] != b'0' || whole == 1)))
     }
 
     #[inline(always)]
     fn parse_first(self, text: &[u8], ranges: &[TextRange], values: &mut [Decimal]) -> usize {
-        // With no declared scale, the first row's is likely to be that of all.
-        let of_first = || places_in(&text[ranges.first()?.bytes()]);
-        let scale = self.scale.unwrap_or_else(|| of_first().unwrap_or(0) as u32);
+        let scale = self.likely_scale(text, ranges);
         let Some(short) = Short::decimal(scale, self.precision) else { return 0 };
-        parse_short(short, text, ranges, values, |value| {
-            Decimal::from_parts(value.unsigned_abs() as u32, 0, 0, value < 0, scale)
-        })
+        parse_short(short, text, ranges, values, |mantissa| Decimal::new(mantissa, scale))
+    }
+}
+
+impl Amount {
+    /// With no declared scale, the first row's is likely to be that of all.
+    pub fn likely_scale(self, text: &[u8], ranges: &[TextRange]) -> u32 {
+        let of_first = || places_in(&text[ranges.iter().find(|range| range.len > 0)?.bytes()]);
+        self.scale.unwrap_or_else(|| of_first().unwrap_or(0) as u32)
+    }
+
+    /// As [`Parser::parse_first`], for the mantissas of the rows that have `scale`.
+    #[inline(always)]
+    pub fn first_mantissas(self, scale: u32, text: &[u8], ranges: &[TextRange], values: &mut [i64]) -> usize {
+        let short = Short::decimal(scale, self.precision);
+        short.map_or(0, |short| parse_short(short, text, ranges, values, |mantissa| mantissa))
     }
 }
 

@@ -3,6 +3,7 @@
 //! `plain` has the rules. `direct` recognises the usual spellings quickly, and whatever it does not
 //! recognise goes to `plain`, one field at a time.
 
+mod amounts;
 mod day_order;
 mod direct;
 mod plain;
@@ -89,12 +90,11 @@ impl Typing<'_> {
             }
             Type::Int => self.printable(direct::Int, Data::Int),
             Type::Decimal(_) if let Some(places) = conversion.implied_decimals => match (precision, scale) {
-                (None, None) => self.typed(direct::Implied { places }, Data::Decimal),
+                (None, None) => self
+                    .typed(direct::Implied { places }, |values| Data::Decimal(values.into_iter().collect())),
                 _ => return None,
             },
-            Type::Decimal(_) if plain_point => {
-                self.printable(direct::Amount { precision, scale }, Data::Decimal)
-            }
+            Type::Decimal(_) if plain_point => self.amounts(direct::Amount { precision, scale }),
             Type::Date if iso => self.printable(direct::Date, Data::Date),
             Type::Float if plain_point => self.typed(direct::Float, Data::Float),
             Type::DateTime if dialect.is_some() => self.typed(direct::LocalDateTime, Data::DateTime),
@@ -132,10 +132,14 @@ impl Typing<'_> {
         Some(Column { data: Data::String(texts), nulls })
     }
 
-    /// Only validates a column that nothing computes on, as long as its text is what would be printed.
     fn printable<T: Native>(&mut self, parser: impl Parser<T>, wrap: fn(Vec<T>) -> Data) -> Column {
+        self.printed(parser).unwrap_or_else(|| self.typed(parser, wrap))
+    }
+
+    /// Only validates a column that nothing computes on, as long as its text is what would be printed.
+    fn printed<T: Native>(&mut self, parser: impl Parser<T>) -> Option<Column> {
         if self.column.computed || self.column.trim.is_some() {
-            return self.typed(parser, wrap);
+            return None;
         }
         let (text, ranges) = (self.buffer.padded(), self.readable());
         let mut valid = vec![true; ranges.len()];
@@ -152,11 +156,14 @@ impl Typing<'_> {
         for row in invalid_rows(&valid) {
             if !self.field(row).is_null() {
                 self.start_over();
-                return self.typed(parser, wrap);
+                return None;
             }
             self.set_null(&mut nulls, row);
         }
-        Column { data: Data::Printed(self.column.conversion.ty, self.take_texts(nulls.as_deref())), nulls }
+        Some(Column {
+            data: Data::Printed(self.column.conversion.ty, self.take_texts(nulls.as_deref())),
+            nulls,
+        })
     }
 
     fn typed<T: Native>(&mut self, parser: impl Parser<T>, wrap: fn(Vec<T>) -> Data) -> Column {
@@ -310,5 +317,5 @@ macro_rules! native {
     )*};
 }
 
-native!(bool => Bool, i64 => Int, f64 => Float, rust_decimal::Decimal => Decimal);
+native!(bool => Bool, i64 => Int, f64 => Float, clinker_plan::Decimal => Decimal);
 native!(chrono::NaiveDate => Date, chrono::NaiveDateTime => DateTime, clinker_plan::Timestamp => Timestamp);

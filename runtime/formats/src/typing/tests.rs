@@ -83,7 +83,7 @@ fn a_tile_of_short_numbers_is_parsed_as_each_alone_would_be() {
     for _ in 0..4000 {
         let places = rng.u32(..8).saturating_sub(2);
         let number = |rng: &mut Rng| {
-            rust_decimal::Decimal::new(rng.i64(-99_999..999_999) >> rng.u32(..20), places).to_string()
+            clinker_plan::Decimal::new(rng.i64(-99_999..999_999) >> rng.u32(..20), places).to_string()
         };
         let mut texts: Vec<_> = (0..70).map(|_| number(&mut rng)).collect();
         let odd = &mut texts[rng.usize(..70)];

@@ -5,8 +5,8 @@
 
 use std::borrow::Cow;
 
-use clinker_columns::batch::{Column, Data, TextRange, Texts, partition};
-use clinker_plan::{Cell, Name, Type};
+use clinker_columns::batch::{Column, Data, Decimals, TextRange, Texts, partition};
+use clinker_plan::{Cell, Decimal, Name, Type};
 
 use super::simd_copy::{ColumnSlices, MOVE, Padded};
 use super::{Fault, Problem, Written};
@@ -77,7 +77,10 @@ impl<'a> EncodedCells<'a> {
             Data::Bool(values) => column_encoder.values(values, Cell::Bool),
             Data::Int(values) => column_encoder.values(values, Cell::Int),
             Data::Float(values) => column_encoder.values(values, Cell::Float),
-            Data::Decimal(values) => column_encoder.values(values, Cell::Decimal),
+            Data::Decimal(Decimals::Each(values)) => column_encoder.values(values, Cell::Decimal),
+            Data::Decimal(Decimals::Scaled { scale, mantissas }) => {
+                column_encoder.values(mantissas, |mantissa| Cell::Decimal(Decimal::new(mantissa, *scale)))
+            }
             Data::Date(values) => column_encoder.values(values, Cell::Date),
             Data::DateTime(values) => column_encoder.values(values, Cell::DateTime),
             Data::Timestamp(values) => column_encoder.values(values, Cell::Timestamp),

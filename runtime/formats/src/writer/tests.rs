@@ -7,10 +7,9 @@ use clinker_plan::sink::{
     XmlFormat,
 };
 use clinker_plan::source::{Justify, LineSeparator, Padding};
-use clinker_plan::{Type, Value};
+use clinker_plan::{Decimal, Type, Value};
 use fastrand::Rng;
 use quick_xml::events::Event;
-use rust_decimal::Decimal;
 use serde_json::json;
 
 use super::*;

@@ -7,8 +7,7 @@ use chrono::NaiveDateTime;
 use clinker_columns::batch::Data;
 use clinker_engine::database::Rows;
 use clinker_plan::database::Engine;
-use clinker_plan::{Cell, Type};
-use rust_decimal::Decimal;
+use clinker_plan::{Cell, Decimal, Type};
 
 use super::{Prepared, cause};
 use crate::database::dialect;

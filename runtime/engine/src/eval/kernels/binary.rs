@@ -4,14 +4,22 @@ use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
 use clinker_columns::batch::{Column, Data};
 use clinker_plan::Timestamp;
 use clinker_plan::expr::BinaryOp;
-use clinker_semantics::scalar::operators::{ZeroDivisor, decider, on_decimals, on_floats, on_ints};
-use rust_decimal::Decimal;
+use clinker_semantics::scalar::operators::{ZeroDivisor, decider, on_floats, on_ints};
 
-use super::{Native, Operand, text};
+use super::{Native, Operand, decimals, text};
 use crate::eval::equals_bool;
 use crate::eval::lift::is_constant;
 
 pub fn binary(op: BinaryOp, left: &Column, right: &Column, zero: ZeroDivisor) -> Option<Column> {
+    apply(op, left, right, zero, false)
+}
+
+/// `+` or `-`, where the plan knows the scale.
+pub fn exact_sum(op: BinaryOp, left: &Column, right: &Column) -> Option<Column> {
+    apply(op, left, right, ZeroDivisor::Fails, true)
+}
+
+fn apply(op: BinaryOp, left: &Column, right: &Column, zero: ZeroDivisor, is_exact: bool) -> Option<Column> {
     use BinaryOp as Op;
     if left.len() == 1 || (is_constant(left) && is_constant(right)) {
         return None;
@@ -28,7 +36,7 @@ pub fn binary(op: BinaryOp, left: &Column, right: &Column, zero: ZeroDivisor) ->
         }
         Op::Less | Op::LessOrEqual | Op::Greater | Op::GreaterOrEqual => Data::Bool(pair.compare()?),
         Op::Remainder if zero == ZeroDivisor::GivesNull => return None,
-        Op::Add | Op::Subtract | Op::Multiply | Op::Divide | Op::Remainder => pair.arithmetic()?,
+        Op::Add | Op::Subtract | Op::Multiply | Op::Divide | Op::Remainder => pair.arithmetic(is_exact)?,
     };
     Some(Column { data, nulls })
 }
@@ -52,7 +60,7 @@ struct Pair<'c> {
 }
 
 impl Pair<'_> {
-    fn arithmetic(&self) -> Option<Data> {
+    fn arithmetic(&self, is_exact: bool) -> Option<Data> {
         // An int zero on the right of `%` is an error, which a float zero is not.
         let float_by_int =
             |op, a, b| if op == BinaryOp::Remainder && b == 0 { None } else { on_floats(op, a, b as f64) };
@@ -60,31 +68,8 @@ impl Pair<'_> {
             .or_else(|| self.compute(on_floats).map(Data::Float))
             .or_else(|| self.compute::<f64, i64, _>(float_by_int).map(Data::Float))
             .or_else(|| self.compute(|op, a: i64, b| on_floats(op, a as f64, b)).map(Data::Float))
-            .or_else(|| self.decimals::<Decimal, Decimal>())
-            .or_else(|| self.decimals::<Decimal, i64>())
-            .or_else(|| self.decimals::<i64, Decimal>())
+            .or_else(|| decimals::arithmetic(self.op, self.left, self.right, self.nulls, is_exact))
             .or_else(|| (self.op == BinaryOp::Add).then(|| text::join(self.left, self.right))?)
-    }
-
-    fn decimals<A: Amount, B: Amount>(&self) -> Option<Data> {
-        let (left, right) = (A::operand(self.left)?, B::operand(self.right)?);
-        if self.op == BinaryOp::Multiply {
-            let mut all_small = true;
-            let products = zip(
-                left,
-                right,
-                #[inline(always)]
-                |a, b| {
-                    let product = small_product(a, b);
-                    all_small &= product.is_some();
-                    product.unwrap_or_default()
-                },
-            );
-            if all_small {
-                return Some(Data::Decimal(products));
-            }
-        }
-        self.checked(left, right, |a, b| on_decimals(self.op, a.into(), b.into())).map(Data::Decimal)
     }
 
     fn compute<A: Native, B: Native, R: Native>(
@@ -125,29 +110,18 @@ impl Pair<'_> {
             .or_else(|| self.compare_as(|a: f64, b: f64| (a, b)))
             .or_else(|| self.compare_as(|a: f64, b: i64| (a, b as f64)))
             .or_else(|| self.compare_as(|a: i64, b: f64| (a as f64, b)))
-            .or_else(|| self.compare_as(|a: Decimal, b: Decimal| (a, b)))
-            .or_else(|| self.compare_as(|a: Decimal, b: i64| (a, b.into())))
-            .or_else(|| self.compare_as(|a: i64, b: Decimal| (a.into(), b)))
+            .or_else(|| decimals::compare(self.op, self.left, self.right))
             .or_else(|| self.compare_as(|a: NaiveDate, b: NaiveDate| (a, b)))
             .or_else(|| self.compare_as(|a: NaiveDateTime, b: NaiveDateTime| (a, b)))
             .or_else(|| self.compare_as(|a: Timestamp, b: Timestamp| (a, b)))
             .or_else(|| self.compare_as(|a: NaiveTime, b: NaiveTime| (a, b)))
     }
 
-    /// `!=` is answered as `==`.
     fn compare_as<A: Native, B: Native, T: PartialOrd>(
         &self,
         meet: impl Fn(A, B) -> (T, T),
     ) -> Option<Vec<bool>> {
-        let (left, right) = (A::operand(self.left)?, B::operand(self.right)?);
-        let test = |holds: fn(&T, &T) -> bool, (a, b): (T, T)| holds(&a, &b);
-        Some(match self.op {
-            BinaryOp::Less => zip(left, right, |a, b| test(T::lt, meet(a, b))),
-            BinaryOp::LessOrEqual => zip(left, right, |a, b| test(T::le, meet(a, b))),
-            BinaryOp::Greater => zip(left, right, |a, b| test(T::gt, meet(a, b))),
-            BinaryOp::GreaterOrEqual => zip(left, right, |a, b| test(T::ge, meet(a, b))),
-            _ => zip(left, right, |a, b| test(T::eq, meet(a, b))),
-        })
+        Some(compare_each(self.op, A::operand(self.left)?, B::operand(self.right)?, meet))
     }
 
     /// The result of `==` or `!=`, from whether the rows without a null are `equal`.
@@ -169,41 +143,25 @@ impl Pair<'_> {
     }
 }
 
-/// A number that meets others as a decimal.
-trait Amount: Native + Into<Decimal> {
-    /// Its magnitude, which is `u64::MAX` if that is less, its scale, and whether it is negative.
-    fn parts(self) -> (u64, u32, bool);
-}
-
-impl Amount for i64 {
-    #[inline(always)]
-    fn parts(self) -> (u64, u32, bool) {
-        (self.unsigned_abs(), 0, self < 0)
+/// `!=` is answered as `==`.
+pub(super) fn compare_each<A: Copy, B: Copy, T: PartialOrd>(
+    op: BinaryOp,
+    left: Operand<'_, A>,
+    right: Operand<'_, B>,
+    meet: impl Fn(A, B) -> (T, T),
+) -> Vec<bool> {
+    let test = |holds: fn(&T, &T) -> bool, (a, b): (T, T)| holds(&a, &b);
+    match op {
+        BinaryOp::Less => zip(left, right, |a, b| test(T::lt, meet(a, b))),
+        BinaryOp::LessOrEqual => zip(left, right, |a, b| test(T::le, meet(a, b))),
+        BinaryOp::Greater => zip(left, right, |a, b| test(T::gt, meet(a, b))),
+        BinaryOp::GreaterOrEqual => zip(left, right, |a, b| test(T::ge, meet(a, b))),
+        _ => zip(left, right, |a, b| test(T::eq, meet(a, b))),
     }
 }
 
-impl Amount for Decimal {
-    #[inline(always)]
-    fn parts(self) -> (u64, u32, bool) {
-        let parts = self.unpack();
-        let magnitude = u64::from(parts.mid) << 32 | u64::from(parts.lo);
-        (if parts.hi == 0 { magnitude } else { u64::MAX }, parts.scale, parts.negative)
-    }
-}
-
-/// The product of two amounts of everyday size is one machine multiplication. `None` for any others.
 #[inline(always)]
-fn small_product(a: impl Amount, b: impl Amount) -> Option<Decimal> {
-    let ((a, a_scale, a_negative), (b, b_scale, b_negative)) = (a.parts(), b.parts());
-    let product = a.checked_mul(b).filter(|&product| product < u64::MAX)?;
-    // The library's zero product has no places.
-    let scale =
-        Some((a_scale + b_scale) * u32::from(product != 0)).filter(|&all| all <= Decimal::MAX_SCALE)?;
-    Some(Decimal::from_parts(product as u32, (product >> 32) as u32, 0, a_negative != b_negative, scale))
-}
-
-#[inline(always)]
-fn zip<A: Copy, B: Copy, R>(
+pub(super) fn zip<A: Copy, B: Copy, R>(
     left: Operand<'_, A>,
     right: Operand<'_, B>,
     mut apply: impl FnMut(A, B) -> R,

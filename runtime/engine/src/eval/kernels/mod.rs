@@ -4,17 +4,18 @@
 //! to the scalar definition.
 
 mod binary;
+mod decimals;
 mod text;
 
 use std::sync::Arc;
 
 use chrono::{Datelike, NaiveDate, NaiveDateTime, Timelike};
-use clinker_columns::batch::{Column, Data};
+use clinker_columns::batch::{Column, Data, Decimals};
 use clinker_plan::{Builtin, Value};
 use clinker_semantics::scalar::Scratch;
-use rust_decimal::Decimal;
 
-pub use self::binary::binary;
+pub use self::binary::{binary, exact_sum};
+pub use self::decimals::Amounts;
 
 /// The values of a column whose type is known, with anything in the place of a null.
 #[derive(Clone, Copy)]
@@ -42,7 +43,7 @@ macro_rules! natives {
     )*};
 }
 
-natives!(bool => Bool, i64 => Int, f64 => Float, Decimal => Decimal, NaiveDate => Date, NaiveDateTime => DateTime);
+natives!(bool => Bool, i64 => Int, f64 => Float, NaiveDate => Date, NaiveDateTime => DateTime);
 natives!(clinker_plan::Timestamp => Timestamp, chrono::NaiveTime => Time);
 
 pub fn null_flags(column: &Column) -> Vec<bool> {
@@ -79,8 +80,8 @@ pub fn method(
             Data::Int(map(moments, |moment| moment.minute().into()))
         }
         (Builtin::ToFloat | Builtin::TryFloat, Data::Int(ints)) => Data::Float(map(ints, |int| int as f64)),
-        (Builtin::ToDecimal | Builtin::TryDecimal, Data::Int(ints)) => {
-            Data::Decimal(map(ints, Decimal::from))
+        (Builtin::ToDecimal | Builtin::TryDecimal, Data::Int(ints)) if arguments.is_empty() => {
+            Data::Decimal(Decimals::Scaled { scale: 0, mantissas: ints.clone() })
         }
         (_, Data::String(texts)) => text::method(builtin, texts, arguments, scratch)?,
         _ => return None,

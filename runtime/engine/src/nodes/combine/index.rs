@@ -236,7 +236,7 @@ fn exact_int(cell: Cell<'_>) -> Option<i64> {
             .number(digits)
             .ok()
             .and_then(|int| exact_int((&int).into())),
-        Cell::Decimal(value) if value.is_integer() => i64::try_from(value).ok(),
+        Cell::Decimal(value) if value.is_integer() => value.trunc().small_mantissa(),
         _ => None,
     }
 }

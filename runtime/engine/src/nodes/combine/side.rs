@@ -230,7 +230,8 @@ fn bytes(column: &Column) -> usize {
             texts.ranges.iter().map(|range| size_of_val(range) + range.len as usize).sum()
         }
         Data::Mixed(values) => values.iter().map(|value| weight(value.into())).sum(),
-        Data::Decimal(_) | Data::DateTime(_) | Data::Timestamp(_) => column.len() * 16,
+        Data::Decimal(values) => values.bytes(),
+        Data::DateTime(_) | Data::Timestamp(_) => column.len() * 16,
         Data::Bool(_) | Data::Int(_) | Data::Float(_) | Data::Date(_) | Data::Time(_) => column.len() * 8,
     }
 }

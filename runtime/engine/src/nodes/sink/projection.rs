@@ -5,15 +5,14 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use clinker_columns::batch::{Batch, Carried, Column, Data};
+use clinker_columns::batch::{Batch, Carried, Column, Data, Decimals};
 use clinker_columns::log::Log;
 use clinker_columns::sync::lock;
 use clinker_formats::writer::{Encoded, Fault, NamedColumns, Problem};
 use clinker_plan::sink::{Incoming, Projection};
-use clinker_plan::{Cell, Name, Type, Value};
+use clinker_plan::{Cell, Decimal, Name, Type, Value};
 use clinker_semantics::order;
 use foldhash::{HashMap, HashSet};
-use rust_decimal::{Decimal, RoundingStrategy};
 
 use super::exclusion::without_excluded;
 
@@ -200,10 +199,11 @@ fn rescaled(column: &Arc<Column>, scale: u32) -> Result<Arc<Column>, (usize, Box
         {
             return Ok(column.clone());
         }
+        Data::Decimal(Decimals::Scaled { scale: own, .. }) if *own == scale => return Ok(column.clone()),
         Data::Decimal(_) | Data::Printed(Type::Decimal(_), _) => {
             let scaled = rows.map(|row| match column.cell(row) {
                 Cell::Decimal(value) => rescale_decimal(value, scale).map_err(|problem| (row, problem)),
-                _ => Ok(Decimal::ZERO),
+                _ => Ok(Decimal::new(0, scale)),
             });
             Data::Decimal(scaled.collect::<Result<_, _>>()?)
         }
@@ -238,15 +238,8 @@ fn rescale_value(value: &Value, scale: u32) -> Result<Value, Box<Problem>> {
 }
 
 fn rescale_decimal(value: Decimal, scale: u32) -> Result<Decimal, Box<Problem>> {
-    if value.scale() == scale {
-        return Ok(value);
-    }
-    let mut scaled = value.round_dp_with_strategy(scale, RoundingStrategy::MidpointNearestEven);
-    scaled.rescale(scale);
-    if scaled.scale() != scale {
-        let cause =
-            format!("{value} with {scale} places has more digits than the 28 or so that a decimal holds");
-        return Err(Problem::new(cause, "lower the column's `scale` in the sink's `schema`"));
-    }
-    Ok(scaled)
+    value.with_scale(scale).ok_or_else(|| {
+        let cause = format!("{value} with {scale} places has more digits than the 38 that a decimal holds");
+        Problem::new(cause, "lower the column's `scale` in the sink's `schema`")
+    })
 }

@@ -1,14 +1,13 @@
 //! From stored numbers and bytes to typed values.
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime};
-use clinker_columns::batch::{Buffer, Column, Data, TextRange, Texts};
-use clinker_plan::{Timestamp, Type, Value};
+use clinker_columns::batch::{Buffer, Column, Data, Decimals, TextRange, Texts};
+use clinker_plan::{Decimal, Timestamp, Type, Value};
 use clinker_semantics::convert::json;
 use foldhash::HashMap;
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type as Physical};
 use parquet::data_type::{ByteArray, Int96};
 use parquet::schema::types::ColumnDescriptor;
-use rust_decimal::Decimal;
 
 use super::leaf::PhysicalValues;
 use crate::tabular::parquet::EPOCH_DAYS;
@@ -136,7 +135,10 @@ impl ValueKind {
                 Data::Int(values.iter().map(|&int| i64::from(int as u32)).collect())
             }
             (Self::Unsigned64, PhysicalValues::Int(values)) => {
-                Data::Decimal(values.iter().map(|&int| (int as u64).into()).collect())
+                Data::Decimal(values.iter().map(|&int| Decimal::from(int as u64)).collect())
+            }
+            (Self::Decimal { scale: scale @ ..=Decimal::MAX_SCALE }, PhysicalValues::Int(mantissas)) => {
+                Data::Decimal(Decimals::Scaled { scale, mantissas })
             }
             (Self::Decimal { scale }, PhysicalValues::Int(values)) => {
                 return Ok(decimals(values.into_iter().map(i128::from).collect(), scale));
@@ -351,7 +353,7 @@ mod tests {
             (
                 "binary a (DECIMAL(38, 2))",
                 &10_i128.pow(37).to_be_bytes(),
-                "100000000000000000000000000000000000",
+                "100000000000000000000000000000000000.00",
             ),
             ("binary a", &[0xff], "/w=="),
             ("binary a (JSON)", b"{", "malformed JSON"),

@@ -90,7 +90,7 @@ pub fn for_each_cell<'c>(column: &'c Column, rows: Range<usize>, mut visit: impl
     match &column.data {
         Data::Int(values) => visit_all!(row => Cell::Int(values[row])),
         Data::Float(values) => visit_all!(row => Cell::Float(values[row])),
-        Data::Decimal(values) => visit_all!(row => Cell::Decimal(values[row])),
+        Data::Decimal(values) => visit_all!(row => Cell::Decimal(values.get(row))),
         Data::Date(values) => visit_all!(row => Cell::Date(values[row])),
         Data::String(texts) => visit_all!(row => Cell::String(texts.get(row))),
         _ => visit_all!(row => column.cell(row)),

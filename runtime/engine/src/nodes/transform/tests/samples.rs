@@ -1,9 +1,8 @@
 //! Random values, rich in edge cases, and the forms that a column of them can take.
 
 use clinker_columns::batch::{Column, Data};
-use clinker_plan::{Map, Timestamp, Type, Value};
+use clinker_plan::{Decimal, Map, Timestamp, Type, Value};
 use fastrand::Rng;
-use rust_decimal::Decimal;
 
 /// The input's columns.
 pub const TYPES: [Type; 13] = [
@@ -49,7 +48,7 @@ pub fn value(rng: &mut Rng, ty: Type) -> Value {
         "sixteen bytes ab and more",
         "in/a.csv",
     ];
-    const DECIMALS: [&str; 9] = [
+    const DECIMALS: [&str; 10] = [
         "0",
         "0.00",
         "1",
@@ -59,6 +58,7 @@ pub fn value(rng: &mut Rng, ty: Type) -> Value {
         "42949672.95",
         "0.000000000000003",
         "79228162514264337593543950335",
+        "-12345678901234567890.123456789012345678",
     ];
     match ty {
         Type::Null => Value::Null,
