@@ -31,6 +31,7 @@ pub mod message;
 pub mod names;
 pub mod node;
 pub mod operators;
+pub mod parquet;
 mod pipeline;
 pub mod schema;
 pub mod sink;

@@ -13,6 +13,7 @@ use crate::document::Framing;
 use crate::exclusion::Exclusion;
 use crate::folder::Folder;
 use crate::message::MessageWriting;
+use crate::parquet::ParquetFormat;
 use crate::schema::SortKey;
 use crate::source::{LineSeparator, Padding};
 use crate::{Deferred, Location, Name, NodeId, Slot, Type};
@@ -183,25 +184,6 @@ impl LineStyle {
     pub fn name(&self) -> &'static str {
         if let Self::File { layout, .. } = self { layout.name() } else { "rows" }
     }
-}
-
-/// The options of a Parquet sink.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ParquetFormat {
-    pub codec: ParquetCodec,
-    /// The most rows in one row group.
-    pub group_rows: u64,
-    /// What is known of the columns before any value is, by output name.
-    pub columns: BTreeMap<Name, Type>,
-}
-
-/// The compression of Parquet pages.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum ParquetCodec {
-    None,
-    Snappy,
-    Gzip,
-    Zstd,
 }
 
 /// The options of a CSV sink.

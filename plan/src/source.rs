@@ -40,6 +40,13 @@ pub enum Origin {
 }
 
 impl Source {
+    /// Whether opening one of its inputs shows every column that the input's records will carry.
+    pub fn lists_carried_columns(&self) -> bool {
+        // A file that is rejected whole must leave no column behind.
+        matches!(self.format(), None | Some(ReadFormat::Csv { records: None, .. } | ReadFormat::Parquet))
+            && !self.documents.rejects_files
+    }
+
     /// `column`, and each record type's own column of that name, which converts the values of its records.
     pub fn namesakes<'s>(&'s self, column: &'s SourceColumn) -> impl Iterator<Item = &'s SourceColumn> {
         let records = self.format().and_then(|format| format.records());

@@ -13,7 +13,7 @@ const LAYERS: &[(&str, &str)] = &[
         "plan/src",
         "ids level decimal types type_set timestamp value cell schema deferred location names hidden suggest units builtin \
          errors database dialect conversion generate exclusion expr folder message assertions combine \
-         operators document source sink file_names node pipeline analysis container",
+         operators document source parquet sink file_names node pipeline analysis container",
     ),
     (
         "semantics/src",

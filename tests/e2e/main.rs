@@ -23,6 +23,7 @@ mod lsp;
 mod messages;
 mod observability;
 mod operators;
+mod parquet_schema;
 mod pipelines;
 mod plans;
 #[cfg(unix)]

@@ -18,6 +18,7 @@ import duckdb
 import hl7  # type: ignore[import-untyped]
 import mt940
 import openpyxl  # type: ignore[import-untyped]
+import pyarrow.parquet  # type: ignore[import-untyped]
 from pydifact.parser import Parser
 from pyx12.x12file import X12Reader  # type: ignore[import-untyped]
 
@@ -53,27 +54,56 @@ class Job:
         return self.folder / "out"
 
 
-def duckdb_reads_our_parquet(job: Job) -> None:
+def duckdb_and_pyarrow_read_our_parquet(job: Job) -> None:
     day, moment = datetime.date(2031, 4, 9), datetime.datetime(2031, 4, 9, 8, 30, 0, 250000)
-    columns: list[tuple[str, Any, str, Any]] = [
-        ("bool", True, "BOOLEAN", True),
-        ("int", -(2**63), "BIGINT", -(2**63)),
-        ("float", 0.1, "DOUBLE", 0.1),
-        ("decimal", "-12.50", "DECIMAL(18,2)", Decimal("-12.50")),
-        ("decimal", "12345678901234567890.125", "DECIMAL(38,3)", Decimal("12345678901234567890.125")),
-        ("string", "é🦀\n", "VARCHAR", "é🦀\n"),
-        ("date", "2031-04-09", "DATE", day),
-        ("date_time", "2031-04-09T08:30:00.25", "TIMESTAMP", moment),
-        ("array", [1, None, 3], "BIGINT[]", [1, None, 3]),
-        ("map", {"a": [1]}, "JSON", '{"a":[1]}'),
+    wide = "-12345678901234567890.123456789012345678"
+    # The source's column and value, the types that DuckDB and pyarrow find, and the value that both do.
+    columns: list[tuple[Record, Any, str, str, Any]] = [
+        ({"type": "bool"}, True, "BOOLEAN", "bool", True),
+        ({"type": "int"}, -(2**63), "BIGINT", "int64", -(2**63)),
+        ({"type": "float"}, 0.1, "DOUBLE", "double", 0.1),
+        ({"type": "decimal", "precision": 9, "scale": 2}, "-12.5", "DECIMAL(9,2)", "decimal128(9, 2)", Decimal("-12.5")),
+        ({"type": "decimal", "scale": 3}, "1.125", "DECIMAL(38,3)", "decimal128(38, 3)", Decimal("1.125")),
+        ({"type": "decimal"}, wide, "DECIMAL(38,18)", "decimal128(38, 18)", Decimal(wide)),
+        ({"type": "string"}, "é🦀\n", "VARCHAR", "string", "é🦀\n"),
+        ({"type": "bytes"}, "AP8=", "BLOB", "binary", b"\0\xff"),
+        ({"type": "date"}, "2031-04-09", "DATE", "date32[day]", day),
+        ({"type": "date_time"}, "2031-04-09T08:30:00.25", "TIMESTAMP", "timestamp[us]", moment),
+        ({"type": "time"}, "08:30:00.25", "TIME", "time64[us]", moment.time()),
+        ({"type": "array(nullable(int))"}, [1, None, 3], "BIGINT[]", "list<element: int64>", [1, None, 3]),
+        (
+            {"type": "array(array(string))"},
+            [["a", "b"], [], ["c"]],
+            "VARCHAR[][]",
+            "list<element: list<element: string>>",
+            [["a", "b"], [], ["c"]],
+        ),
+        ({"type": "array"}, [1, "a"], "JSON", "extension<arrow.json>", '[1,"a"]'),
+        ({"type": "map"}, {"a": [1]}, "JSON", "extension<arrow.json>", '{"a":[1]}'),
     ]
-    schema = [{"name": f"c{at}", "type": f"nullable({column[0]})"} for at, column in enumerate(columns)]
+    schema = [{**own[0], "name": f"c{at}", "type": f"nullable({own[0]['type']})"} for at, own in enumerate(columns)]
     records = [{f"c{at}": column[1] for at, column in enumerate(columns)}, {"late": "x"}]
+    rows = [(*(column[4] for column in columns), None), (*[None] * len(columns), '"x"')]
     for codec in ["snappy", "zstd", "gzip", "none"]:
         path = job.write(records, {"type": "parquet", "options": {"compression": codec, "row_group_rows": 1}}, schema)
         table = duckdb.read_parquet(str(path))
-        assert [str(kind) for kind in table.types] == [column[2] for column in columns] + ["VARCHAR"], table.types
-        assert table.fetchall() == [(*(column[3] for column in columns), None), (*[None] * len(columns), "x")]
+        assert [str(kind) for kind in table.types] == [column[2] for column in columns] + ["JSON"], table.types
+        assert table.fetchall() == rows
+        arrow = pyarrow.parquet.read_table(path)
+        assert [str(kind) for kind in arrow.schema.types[:-1]] == [column[3] for column in columns], arrow.schema
+        assert [tuple(row.values()) for row in arrow.to_pylist()] == rows
+
+
+def carried_columns_keep_duckdbs_types(job: Job) -> None:
+    values = ["-5::tinyint", "7::int", "4294967295::uinteger", "18446744073709551615::ubigint", "0.1::float"]
+    values += ["-1.5::decimal(4,2)", "1.5::decimal(30,1)", "'é'", "'\\xFF'::blob", "'a'::blob", "date '1899-12-31'"]
+    values += ["timestamp_ms '1969-12-31 23:59:59.5'", "timestamp_ns '2031-04-09 10:00:00.000000001'"]
+    values += ["timestamptz '2031-04-09 10:00:00+02'", "time '08:30:00'", "[[1, null], [], null]"]
+    selected = ", ".join(f"if(n = 1, null, {sql}) as c{at}" for at, sql in enumerate(values))
+    duckdb.sql(f"copy (select {selected} from range(3) t(n)) to '{job.folder}/in.parquet'")
+    job.copy({"type": "parquet", "path": "in.parquet", "schema": []}, {"type": "parquet", "path": "out.parquet"})
+    before, after = (pyarrow.parquet.read_table(job.folder / name) for name in ["in.parquet", "out.parquet"])
+    assert after.equals(before), after
 
 
 def we_read_duckdbs_parquet(job: Job) -> None:
@@ -167,7 +197,8 @@ def mt940_reads_our_swift(job: Job) -> None:
 
 
 def main() -> None:
-    checks = [duckdb_reads_our_parquet, we_read_duckdbs_parquet, we_read_openpyxls_workbook]
+    checks = [duckdb_and_pyarrow_read_our_parquet, carried_columns_keep_duckdbs_types]
+    checks += [we_read_duckdbs_parquet, we_read_openpyxls_workbook]
     checks += [pydifact_reads_our_edifact, pyx12_reads_our_x12, hl7_reads_our_hl7, mt940_reads_our_swift]
     for check in checks:
         with tempfile.TemporaryDirectory() as folder:

@@ -177,6 +177,7 @@ codes! {
     W803: "Something in a job has no effect",
 
     W500: "A column's key has no effect",
+    W957: "A Parquet column has no sure type",
 
     E850: "Two sources read standard input",
     E851: "A source's files would stop a run",

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use clinker_grammar::Span;
 use clinker_plan::Location;
+use clinker_plan::analysis::parquet::{self, Doubt};
 use clinker_plan::analysis::{columns, scales, types};
 use clinker_plan::container::Sources;
 use clinker_plan::expr::{Action, Site, Statement};
@@ -23,8 +24,15 @@ use crate::nodes::transform::log::EVENT;
 use crate::nodes::transform::validations::VALIDATION;
 use crate::nodes::{self, NODE, aggregate, combine, cull, envelope, reshape, route, transform};
 
-/// Builds the plan, and the sources to store with it. `None` if the analysis found an error.
-pub fn assemble(db: &dyn Db, unit: Unit, analysis: &Analysis) -> Option<(Plan, Sources)> {
+/// A plan, the sources to store with it, and what only the whole of it has shown.
+pub struct Assembled {
+    pub plan: Plan,
+    pub sources: Sources,
+    pub doubts: Vec<Doubt>,
+}
+
+/// Builds the plan. `None` if the analysis found an error.
+pub fn assemble(db: &dyn Db, unit: Unit, analysis: &Analysis) -> Option<Assembled> {
     let header = analysis.header.as_ref()?;
     let (graph, ids) = (&analysis.graph, ids(analysis)?);
     let by_name: HashMap<&str, NodeId> =
@@ -98,9 +106,10 @@ pub fn assemble(db: &dyn Db, unit: Unit, analysis: &Analysis) -> Option<(Plan, S
         nodes,
     };
     types::infer(&mut plan);
-    scales::infer(&mut plan);
+    let scales = scales::infer(&mut plan);
+    let doubts = parquet::choose_types(&mut plan, &scales);
     columns::mark_computed(&mut plan);
-    Some((plan, sources))
+    Some(Assembled { plan, sources, doubts })
 }
 
 /// The id of each vertex. A sink's own merge takes the one before it.

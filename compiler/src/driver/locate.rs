@@ -23,10 +23,11 @@ impl<'a> Locator<'a> {
         Self { db, unit, graph, scalars: HashMap::default() }
     }
 
-    /// Locates the diagnostics of `pipeline` and of every node, and sorts them by file and offset, the unit's own file
-    /// first.
-    pub fn diagnostics(mut self, pipeline: &Report) -> Vec<Diagnostic> {
-        let of_nodes = self.graph.reports().map(|(id, report)| (Some(id), report));
+    /// Locates the diagnostics of `pipeline` and of every node, with the `late` ones that needed the whole plan, and
+    /// sorts them by file and offset, the unit's own file first.
+    pub fn diagnostics(mut self, pipeline: &Report, late: &[(VertexId, Report)]) -> Vec<Diagnostic> {
+        let of_nodes = self.graph.reports().chain(late.iter().map(|(id, report)| (*id, report)));
+        let of_nodes = of_nodes.map(|(id, report)| (Some(id), report));
         let mut located = Vec::new();
         for (vertex, report) in [(None, pipeline)].into_iter().chain(of_nodes) {
             for diagnostic in report.diagnostics.iter().cloned() {

@@ -2,6 +2,7 @@
 
 mod assemble;
 mod locate;
+mod parquet;
 mod sections;
 mod single;
 
@@ -14,7 +15,7 @@ use clinker_plan::sink::Destination;
 use clinker_plan::source::Origin;
 use clinker_plan::{Deferred, Node, NodeKind, Plan};
 
-use self::assemble::assemble;
+use self::assemble::{Assembled, assemble};
 pub use self::locate::Locator;
 pub use self::single::{SingleProgram, compile_program};
 use crate::db::{self, Database, Db, File, Options, Unit};
@@ -120,6 +121,7 @@ impl Database {
             !analysis.diagnostics.iter().any(Diagnostic::is_error) && analysis.needing_schema.is_empty();
         let output =
             is_valid.then(|| assemble(self, unit, analysis).expect("a pipeline with no error is whole"));
+        let output = output.map(|Assembled { plan, sources, .. }| (plan, sources));
         Compilation { diagnostics: analysis.diagnostics.clone(), output, files: self.paths() }
     }
 }
@@ -141,7 +143,14 @@ pub fn analyse(db: &dyn Db, unit: Unit) -> Analysis {
     } else {
         pipeline::check(db, unit, &mut analysis);
     }
-    analysis.diagnostics = Locator::new(db, unit, &analysis.graph).diagnostics(&analysis.report);
+    analysis.diagnostics = Locator::new(db, unit, &analysis.graph).diagnostics(&analysis.report, &[]);
+    if !analysis.diagnostics.iter().any(Diagnostic::is_error) && analysis.needing_schema.is_empty() {
+        let late = parquet::reports(db, unit, &analysis);
+        if !late.is_empty() {
+            analysis.diagnostics =
+                Locator::new(db, unit, &analysis.graph).diagnostics(&analysis.report, &late);
+        }
+    }
     analysis
 }
 

@@ -39,8 +39,10 @@ pub enum Buffering<'p> {
     TopRows(&'p [SortKey], u64),
     /// A sink prints nothing until the run has succeeded.
     Console,
-    /// A Parquet sink learns the types of its columns from their values.
-    ColumnTypes,
+    /// A Parquet sink needs the name of every carried column, and only the records have them.
+    CarriedNames,
+    /// A Parquet sink writes a file for each input, one after another.
+    FanOut,
     /// A CSV sink that splits by size needs every carried column for its header.
     Header,
     /// The node is behind a [barrier](super::barriers).
@@ -97,7 +99,15 @@ impl<'p> Buffering<'p> {
             }
             _ if !sink.sort.is_empty() => Self::Sort(&sink.sort),
             _ if sink.writes_standard_output() => Self::Console,
-            Some(WriteFormat::Parquet(_)) => Self::ColumnTypes,
+            Some(WriteFormat::Parquet(_)) if sink.files().is_some_and(|files| files.path.fans_out()) => Self::FanOut,
+            Some(WriteFormat::Parquet(format))
+                if widens
+                    && format.carried_from.iter().any(|&id| {
+                        matches!(&plan.node(id).kind, NodeKind::Source(source) if !source.lists_carried_columns())
+                    }) =>
+            {
+                Self::CarriedNames
+            }
             Some(WriteFormat::Csv(_))
                 if widens
                     && sink

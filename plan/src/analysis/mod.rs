@@ -10,6 +10,7 @@ pub mod dataflow;
 pub mod documents;
 mod graph;
 pub mod lineage;
+pub mod parquet;
 pub mod partitioning;
 pub mod scales;
 pub mod types;

@@ -7,7 +7,7 @@ use std::ptr;
 
 use foldhash::{HashMap, HashSet};
 
-use super::dataflow::{self, Bindings, Domain, Fact, Operation};
+use super::dataflow::{self, Bindings, Domain, Fact, Operation, Stream};
 use crate::expr::{Arena, BinaryOp, Expr, ExprId, FunctionId, Intrinsic, Local, Step};
 use crate::operators::{AggregateFunction, WindowFunction};
 use crate::source::{Source, SourceColumn};
@@ -69,9 +69,9 @@ impl Fact for Scale {
     }
 }
 
-/// Marks the expressions of `plan` whose scale is known, and returns the scale of each column, by node and slot. The
+/// Marks the expressions of `plan` whose scale is known, and returns the scales of the records of each node. The
 /// plan's [types](super::types::infer) have been inferred.
-pub fn infer(plan: &mut Plan) -> Vec<Vec<Scale>> {
+pub fn infer(plan: &mut Plan) -> Vec<Stream<Scale>> {
     let mut scales = Scales::default();
     let ports = dataflow::solve(plan, &mut scales);
     for arena in plan.nodes.iter_mut().flat_map(|node| node.kind.arenas_mut()) {
@@ -82,7 +82,7 @@ pub fn infer(plan: &mut Plan) -> Vec<Vec<Scale>> {
                 (0..ty.steps.len()).map(|step| !unknown.contains(&(id, Some(step)))).collect();
         }
     }
-    ports.into_iter().map(|mut ports| ports.swap_remove(0).columns).collect()
+    ports.into_iter().map(|mut ports| ports.swap_remove(0)).collect()
 }
 
 /// An expression, or a chain as far as one of its steps.

@@ -29,7 +29,7 @@ use clinker_engine::database::{Access, DataSource, Database};
 use clinker_formats::reader::{Reader, Reading};
 use clinker_formats::writer::columnar::ColumnarWriter;
 use clinker_plan::database::Address;
-use clinker_plan::sink::ParquetFormat;
+use clinker_plan::parquet::ParquetFormat;
 
 /// Every connector of this crate, for [`Options::connectors`](clinker_engine::context::Options::connectors).
 #[derive(Debug)]

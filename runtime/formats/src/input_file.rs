@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use clinker_columns::cancel::Cancellation;
 use clinker_columns::sync::lock;
-use clinker_plan::NodeId;
+use clinker_plan::parquet::ParquetType;
+use clinker_plan::{Name, NodeId};
 
 use crate::dialect::Settled;
 use crate::store::{Bytes, FileKind, FileVersion, LocalStore, OpenFile, Store, pipe};
@@ -18,6 +19,8 @@ pub struct InputFile {
     /// `$source.file`.
     pub shown: String,
     backing: Backing,
+    /// The columns that its records carry, with their types, if its reader has found them in a header.
+    pub carried: OnceLock<Vec<(Name, ParquetType)>>,
     /// The version that was first opened, which every later reading must find too.
     version: OnceLock<FileVersion>,
     open: Mutex<Weak<OpenInput>>,
@@ -64,6 +67,7 @@ impl InputFile {
             source,
             shown,
             backing: Backing::None,
+            carried: OnceLock::new(),
             version: OnceLock::new(),
             open: Mutex::default(),
             peeked: Mutex::default(),

@@ -6,6 +6,7 @@ pub mod zones;
 
 use std::path::{Path, PathBuf};
 
+use clinker_plan::parquet::TimeUnit;
 use clinker_plan::{Decimal, Type};
 use foldhash::HashMap;
 
@@ -36,6 +37,7 @@ keys! { pub COLUMN:
         "What becomes of a time that the clocks of `zone` skip or repeat: `error`, `earlier` or `later`.";
     precision: Int { min: 1, max: 1000 }, "The most digits that a `decimal` may have, up to 38.";
     scale: Int { min: 0, max: 1000 }, "The places that a `decimal` is rounded to, half to even; up to 38.";
+    unit: Word(&TimeUnit::NAMES), "What a Parquet sink counts a datetime, timestamp or time in. Further digits are cut.";
     default: Anything, "The value of a field that is absent.";
     required: Flag, default("false"), "Whether a null rejects the record.";
     enum_ = "enum": List(&Text), "The only values allowed.";

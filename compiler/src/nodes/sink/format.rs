@@ -127,7 +127,7 @@ pub fn lower(
             })
         }
         "database" => return None,
-        "parquet" => WriteFormat::Parquet(parquet::lower(options, input?, written?, declared?)?),
+        "parquet" => WriteFormat::Parquet(parquet::lower(options, declared?)?),
         "xml" => {
             let [root, record] =
                 [XML::root_element, XML::record_element].map(|key| xml_name(options, key, report));

@@ -44,7 +44,7 @@ pub const FANOUT_POLICY: Key =
 keys! { pub KEYS:
     sort_order: SORT_ORDER, "The order of the records, by incoming columns.";
     schema: Either(&[COLUMNS, Text]),
-        "By output name: decimal scales, `multiple`, and the fixed-width layout.";
+        "By output name: decimal scales, `multiple`, Parquet types and the fixed-width layout.";
     include_header: Flag, default("true"), "Whether CSV starts with a row of names.";
     preserve_nulls: Flag, default("false"), "Whether JSON writes a null column as `null`, not as `\"\"`.";
     omit_nulls: Flag, default("false"), "Whether JSON and XML leave a null column out.";

@@ -1,14 +1,13 @@
-//! The Parquet sink's options, and the types that its columns are known to have.
+//! The Parquet sink's options, and what its `schema` declares.
 
-use clinker_plan::sink::{Incoming, OutputColumn, ParquetCodec, ParquetFormat};
-use clinker_plan::{Digits, Type};
+use clinker_plan::parquet::{DeclaredColumn, ParquetCodec, ParquetFormat, TimeUnit};
+use clinker_plan::{Digits, Name, Type};
 
-use super::projection::Written;
 use super::target;
 use crate::config::{Setting, Shape, Variant, keys};
-use crate::model::Stream;
-use crate::nodes::columns;
-use crate::nodes::columns::Column;
+use crate::diagnostic::Code;
+use crate::model::Report;
+use crate::nodes::columns::{COLUMN, Column};
 use crate::nodes::source::format::options;
 
 pub const VARIANT: Variant = Variant {
@@ -23,25 +22,8 @@ keys! { OPTIONS:
     row_group_rows: Shape::POSITIVE, default("131072"), "The most rows in one row group.";
 }
 
-/// Lowers the Parquet options. A column's type comes from the sink's `schema` or, failing that, from the input.
-pub fn lower(
-    options: Setting<'_>,
-    input: &Stream,
-    written: &Written,
-    declared: &[Column<'_>],
-) -> Option<ParquetFormat> {
-    let incoming = |column: &OutputColumn| {
-        let Incoming::Known(slot) = column.from else { return None };
-        Some((column.name.clone(), input.schema.field(slot).ty))
-    };
-    let own = |column: &Column<'_>| {
-        let precision = column.setting.get(columns::COLUMN::precision).count().map(|digits| digits as u32);
-        let ty = match column.ty {
-            Type::Decimal(_) => Type::Decimal(Digits { precision, scale: column.scale() }),
-            other => other,
-        };
-        (column.name.into(), if column.is_multiple() { Type::Array(ty.into()) } else { ty })
-    };
+/// Lowers the Parquet options. The types of the columns are chosen when the whole plan is known.
+pub fn lower(options: Setting<'_>, declared: &[Column<'_>]) -> Option<ParquetFormat> {
     Some(ParquetFormat {
         codec: match options.get(OPTIONS::compression).word()? {
             "zstd" => ParquetCodec::Zstd,
@@ -50,12 +32,34 @@ pub fn lower(
             _ => ParquetCodec::Snappy,
         },
         group_rows: options.get(OPTIONS::row_group_rows).count()?,
-        columns: written
-            .projection
-            .columns
-            .iter()
-            .filter_map(incoming)
-            .chain(declared.iter().map(own))
-            .collect(),
+        declared: declared.iter().map(declaration).collect(),
+        columns: Default::default(),
+        carried_from: Vec::new(),
     })
+}
+
+/// Reports the keys of a `schema` entry that its type has no use for. Those of a bare `array` go to whatever elements
+/// the plan infers.
+pub fn check_keys(column: Column<'_>, report: &mut Report) {
+    if column.ty == Type::ARRAY {
+        return;
+    }
+    column.check_type_keys(report);
+    let unit = column.setting.get(COLUMN::unit);
+    if unit.is_given() && !matches!(column.ty.innermost(), Type::DateTime | Type::Timestamp | Type::Time) {
+        let message =
+            format!("`unit` is for a time, but the column `{}` is of type {}", column.name, column.ty);
+        let help = "declare it a `date_time`, `timestamp` or `time`, or remove the key";
+        report.add(unit.key_diagnostic(Code::E613, message).help(help));
+    }
+}
+
+fn declaration(column: &Column<'_>) -> (Name, DeclaredColumn) {
+    let count = |key| column.setting.get(key).count().map(|count| count as u32);
+    let declared = DeclaredColumn {
+        ty: if column.is_multiple() { Type::Array(column.ty.into()) } else { column.ty },
+        digits: Digits { precision: count(COLUMN::precision), scale: count(COLUMN::scale) },
+        unit: column.setting.get(COLUMN::unit).word().and_then(TimeUnit::named),
+    };
+    (column.name.into(), declared)
 }

@@ -76,7 +76,12 @@ pub fn lower(
         }
     }
     for &column in declared {
-        column.check_type_keys(report);
+        if config.variant() == Some("parquet") {
+            super::parquet::check_keys(column, report);
+        } else {
+            column.check_type_keys(report);
+            column.warn_inert(&[columns::COLUMN::unit], "it is for a Parquet sink", report);
+        }
         zones::lower(column, report);
         if config.variant() != Some("fixed_width") && column.ty.innermost() == Type::Timestamp {
             column.warn_inert(&[COLUMN::zone], "this sink writes a timestamp in UTC", report);

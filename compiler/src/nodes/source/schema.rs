@@ -113,6 +113,7 @@ pub fn list(
 /// Refuses the keys that would leave a value other than they say. A layout may be there for a sink that shares the
 /// schema, so it draws only a warning.
 fn check_keys(column: Column<'_>, config: Setting<'_>, padded: bool, report: &mut Report) {
+    column.warn_inert(&[COLUMN::unit], "it is for a Parquet sink", report);
     let mut refuse = |key: Key, reason: &str, help: &str| {
         if let Some(setting) = column.setting.get(key).given() {
             let message = format!("`{key}` on the column `{}` has no effect: {reason}", column.name);

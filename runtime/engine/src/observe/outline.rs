@@ -315,7 +315,8 @@ fn held(plan: &Plan, node: &Node, buffering: Buffering<'_>) -> String {
         }
         Buffering::Sort(keys) => format!("its input, to sort it by {}", by(keys)),
         Buffering::Console => "its output, until the run has succeeded".into(),
-        Buffering::ColumnTypes => "its records, until every column's type is known".into(),
+        Buffering::CarriedNames => "its records, until every carried column is known".into(),
+        Buffering::FanOut => "its records, to write one file at a time".into(),
         Buffering::Header => "its input, until carried columns have completed the header".into(),
         Buffering::Barrier => "its input, until it is known which files or groups have failed".into(),
         Buffering::Variables => {

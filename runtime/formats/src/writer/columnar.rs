@@ -6,39 +6,49 @@ use std::sync::Arc;
 use clinker_columns::batch::{Batch, Carried, Column};
 use clinker_columns::error::Result;
 use clinker_columns::memory::SpooledBatch;
+use clinker_plan::parquet::ParquetType;
 use clinker_plan::{Cell, Name, Value};
-use indexmap::IndexSet;
+use indexmap::IndexMap;
 
-use super::NamedColumns;
+use super::Problem;
 
 /// Writes the files of one sink, which all have the same schema.
 pub trait ColumnarWriter: Sync {
-    /// Notes what `table` holds, since the schema depends on it, and converts its columns to the forms that
-    /// [`write_file`](Self::write_file) takes. Returns roughly how many bytes each row has beyond a row of nulls.
-    /// Workers call it at once, and in any order.
-    fn prepare(&self, table: &mut NamedColumns) -> Vec<i64>;
+    /// Converts `column` to the form in which a row group takes values of `ty`, and adds to `sizes` roughly how many
+    /// bytes each has beyond a null. The error has the first row that does not fit.
+    fn prepare(
+        &self,
+        column: &mut Arc<Column>,
+        ty: ParquetType,
+        sizes: &mut [i64],
+    ) -> Result<(), (usize, Box<Problem>)>;
 
     /// The most rows in one row group.
     fn group_rows(&self) -> u64;
 
-    /// Gives the bytes of a whole file to `write`. Every row of the sink has been prepared.
-    fn write_file(&self, file: ColumnarFile<'_>, write: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>;
+    /// Starts a file, of which `threads` row groups may be encoded at once. `owner` is the sink, for a message.
+    fn begin(&self, schema: &FileSchema, owner: &str, threads: usize) -> Result<Box<dyn ColumnarFile>>;
 }
 
-/// The content of one file.
-pub struct ColumnarFile<'a> {
-    /// The sink, for a message.
-    pub owner: &'a str,
-    pub names: &'a IndexSet<Name>,
-    pub groups: Vec<RowGroup>,
-    /// How many row groups may be encoded at once.
-    pub threads: usize,
+/// The columns of a file, in order.
+pub type FileSchema = IndexMap<Name, ParquetType>;
+
+/// Takes the next bytes of a file.
+pub type Append<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
+
+/// A file that is being written.
+pub trait ColumnarFile: Send {
+    /// Starts to encode `group`, and appends any earlier ones that it had to wait for.
+    fn add(&mut self, group: RowGroup, append: Append<'_>) -> Result<()>;
+
+    /// Appends the rest of the file.
+    fn finish(self: Box<Self>, append: Append<'_>) -> Result<()>;
 }
 
 /// Consecutive rows of a file. They stay in the spool until they are read, which any thread may do.
 pub struct RowGroup {
     /// The columns of the file. Each batch has the first of them by position, and carries some of the others.
-    pub names: Arc<IndexSet<Name>>,
+    pub schema: Arc<FileSchema>,
     pub slices: Vec<(Arc<SpooledBatch>, Range<usize>)>,
 }
 
@@ -57,9 +67,9 @@ impl RowGroup {
 
     /// Every column of the file, for the rows of `batch`. A row that does not carry one has a null in it.
     fn columns<'b>(&self, batch: &'b Batch) -> Box<dyn Iterator<Item = Arc<Column>> + 'b> {
-        let (listed, carried) = (batch.columns.iter().cloned(), self.names.len() - batch.columns.len());
+        let (listed, carried) = (batch.columns.iter().cloned(), self.schema.len() - batch.columns.len());
         let place = |name: &Name| {
-            self.names.get_index_of(name).expect("the file has every carried column") - batch.columns.len()
+            self.schema.get_index_of(name).expect("the file has every carried column") - batch.columns.len()
         };
         match &batch.carried {
             Carried::Columns(columns) => {

@@ -5,3 +5,7 @@ pub mod write;
 
 /// From the first day of the common era, where chrono counts, to 1970, where Parquet does.
 const EPOCH_DAYS: i32 = 719_163;
+
+/// The key of a file's metadata that has the most places of any value, for each decimal column of the default scale.
+/// Its value is a JSON object, whose keys are the columns' paths.
+const PLACES_KEY: &str = "clinker.decimal_places";

@@ -10,7 +10,7 @@ use clinker_columns::error::{Result, RunError};
 use clinker_formats::reader::{Reader, Reading};
 use clinker_formats::writer::columnar::ColumnarWriter;
 use clinker_plan::database::Address;
-use clinker_plan::sink::ParquetFormat;
+use clinker_plan::parquet::ParquetFormat;
 
 use self::database::{Access, DataSource, Database};
 use super::Options;

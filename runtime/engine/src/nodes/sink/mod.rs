@@ -61,8 +61,7 @@ pub fn stage<'r>(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink) -> Result<Box
     let stage: Box<dyn Stage> = match sink.format() {
         Some(WriteFormat::Message(format)) => Box::new(MessageSink::new(run, node, sink, format)?),
         Some(WriteFormat::Parquet(format)) if run.options.preview.is_none() => {
-            let writer = run.options.connectors()?.parquet_writer(format)?;
-            Box::new(ColumnarSink::new(run, node, sink, sort, writer)?)
+            Box::new(ColumnarSink::new(run, node, sink, sort, format)?)
         }
         _ => Box::new(SinkStage::new(run, node, sink, sort)?),
     };

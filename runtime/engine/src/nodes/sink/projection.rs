@@ -97,7 +97,8 @@ impl<'p> Projector<'p> {
         NamedColumns { columns, len }
     }
 
-    fn would_pass(&self, name: &str) -> bool {
+    /// Whether a carried column called `name` is written under that name, unless a listed column has it.
+    pub fn would_pass(&self, name: &str) -> bool {
         self.projection.carried
             && !self.projection.excluded.iter().any(|exclusion| exclusion.covers(name))
             && !self.supplied.contains_key(name)

@@ -16,6 +16,7 @@ use std::iter;
 use std::sync::Arc;
 
 use clinker_columns::error::{Result, RunError};
+use clinker_plan::parquet::LeafType;
 use clinker_plan::source::CsvOptions;
 
 use self::cut::Cutter;
@@ -38,6 +39,8 @@ pub fn read<'a>(reading: Reading<'a>, options: &'a CsvOptions) -> Result<Reader<
         ),
     };
     let Some(layout) = layout.map(Arc::new) else { return Ok(Box::new(iter::empty())) };
+    let carried = layout.carried.iter().map(|&cell| (layout.names[cell].clone(), LeafType::Text.into()));
+    reading.file.carried.get_or_init(|| carried.collect());
     let first = first.map(|first| Ok(Box::new(move || first) as Indexer<'a>));
     Ok(Box::new(first.into_iter().chain(blocks(cutter, reading)).map(move |rows| {
         let (rows, layout) = (rows?, layout.clone());

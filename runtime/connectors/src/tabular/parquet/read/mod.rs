@@ -4,6 +4,7 @@
 //! A block is a slice of one row group, so memory does not grow with the groups. Only the columns that the
 //! source uses are read.
 
+mod declared;
 mod file;
 mod leaf;
 mod nested;
@@ -104,6 +105,10 @@ impl ParquetFile {
         }
         let names: Vec<String> = fields.iter().map(|field| field.name.clone()).collect();
         let layout = binding::layout(reading, &names, true, 1, || None)?;
+        let descriptor = self.metadata.file_metadata().schema_descr();
+        let declared =
+            |&at: &usize| (layout.names[at].clone(), declared::parquet_type(&fields[at].node, descriptor));
+        reading.file.carried.get_or_init(|| layout.carried.iter().map(declared).collect());
         let mut used: Vec<usize> = layout.bound.iter().flatten().chain(&layout.carried).copied().collect();
         used.sort_unstable();
         used.dedup();
@@ -212,14 +217,10 @@ impl<'a> BoundFile<'a> {
 fn raw(column: &SourceColumn, values: &Column) -> RawColumn {
     let conversion = &column.conversion;
     let has_type = match (&values.data, conversion.ty) {
-        (Data::Decimal(decimals), Type::Decimal(_)) => {
-            let limit =
-                conversion.precision.and_then(|digits| 10_u128.checked_pow(digits)).unwrap_or(u128::MAX);
-            decimals.iter().all(|decimal| {
-                conversion.scale.is_none_or(|scale| scale == decimal.scale())
-                    && decimal.mantissa().unsigned_abs() < limit
-            })
-        }
+        (Data::Decimal(decimals), Type::Decimal(_)) => decimals.iter().all(|decimal| {
+            conversion.scale.is_none_or(|scale| scale == decimal.scale())
+                && conversion.precision.is_none_or(|precision| decimal.fits_precision(precision))
+        }),
         (Data::Bool(_), Type::Bool)
         | (Data::Int(_), Type::Int)
         | (Data::Float(_), Type::Float)

@@ -1,5 +1,6 @@
 //! A file's schema as the fields of a record. Structs flatten to dotted names, as JSON objects do.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use clinker_plan::names::normalized;
@@ -11,6 +12,7 @@ use parquet::file::metadata::ParquetMetaData;
 use parquet::schema::types::{SchemaDescriptor, Type as Declared};
 
 use super::values::ValueKind;
+use crate::tabular::parquet::PLACES_KEY;
 
 /// A field of a record, and the part of the file's schema that holds it.
 pub struct Field {
@@ -41,7 +43,10 @@ pub enum Node {
 /// A struct stays whole if one of `columns` reads it, and none reads a member.
 pub fn fields(metadata: &ParquetMetaData, columns: &[SourceColumn]) -> Result<Vec<Field>, String> {
     let descriptor = metadata.file_metadata().schema_descr();
-    let (mut walk, mut fields) = (Walk { descriptor, next_leaf: 0 }, Vec::new());
+    let entries = metadata.file_metadata().key_value_metadata().into_iter().flatten();
+    let recorded = entries.filter(|entry| entry.key == PLACES_KEY).find_map(|entry| entry.value.as_deref());
+    let places = recorded.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+    let (mut walk, mut fields) = (Walk { descriptor, places, next_leaf: 0 }, Vec::new());
     for (name, node) in walk.members(descriptor.root_schema(), Level::default())? {
         flatten(name.to_string(), node, columns, &mut fields);
     }
@@ -127,6 +132,8 @@ impl Level {
 
 struct Walk<'a> {
     descriptor: &'a SchemaDescriptor,
+    /// What the metadata has under [`PLACES_KEY`].
+    places: BTreeMap<String, u32>,
     next_leaf: usize,
 }
 
@@ -156,11 +163,13 @@ impl Walk<'_> {
         if declared.is_primitive() {
             let index = self.next_leaf;
             self.next_leaf += 1;
-            return Ok(Node::Leaf {
-                defined: level.defined,
-                index,
-                kind: ValueKind::of(&self.descriptor.column(index)),
-            });
+            let column = self.descriptor.column(index);
+            let mut kind = ValueKind::of(&column);
+            if let ValueKind::Decimal { scale, places } = &mut kind {
+                *places =
+                    self.places.get(&column.path().string()).copied().filter(|places| *places <= *scale);
+            }
+            return Ok(Node::Leaf { defined: level.defined, index, kind });
         }
         let members = |group: &Declared| if group.is_group() { group.get_fields().len() } else { 0 };
         match (declared.get_basic_info().converted_type(), declared.get_fields()) {

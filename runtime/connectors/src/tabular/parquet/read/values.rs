@@ -20,8 +20,10 @@ pub enum ValueKind {
     Unsigned32,
     Unsigned64,
     Float,
+    /// `places` is the most that any value had before it was given `scale`, if the file records that.
     Decimal {
         scale: u32,
+        places: Option<u32>,
     },
     Date,
     /// A time of day, read as text unless it `is_typed`.
@@ -73,7 +75,9 @@ impl ValueKind {
             }
             (_, ConvertedType::INTERVAL, _) => Self::Unreadable("intervals, which have no type here"),
             (_, ConvertedType::BSON, _) => Self::Unreadable("BSON, which has no type here"),
-            (_, ConvertedType::DECIMAL, _) => Self::Decimal { scale: column.type_scale().unsigned_abs() },
+            (_, ConvertedType::DECIMAL, _) => {
+                Self::Decimal { scale: column.type_scale().unsigned_abs(), places: None }
+            }
             (_, ConvertedType::DATE, _) => Self::Date,
             (_, ConvertedType::TIME_MILLIS, _) => time(1_000),
             (_, ConvertedType::TIME_MICROS, _) => time(1_000_000),
@@ -137,14 +141,19 @@ impl ValueKind {
             (Self::Unsigned64, PhysicalValues::Int(values)) => {
                 Data::Decimal(values.iter().map(|&int| Decimal::from(int as u64)).collect())
             }
-            (Self::Decimal { scale: scale @ ..=Decimal::MAX_SCALE }, PhysicalValues::Int(mantissas)) => {
-                Data::Decimal(Decimals::Scaled { scale, mantissas })
+            (
+                Self::Decimal { scale: scale @ ..=Decimal::MAX_SCALE, places: None },
+                PhysicalValues::Int(mantissas),
+            ) => Data::Decimal(Decimals::Scaled { scale, mantissas }),
+            (Self::Decimal { scale, places }, PhysicalValues::Int(values)) => {
+                return Ok(decimals(values.into_iter().map(i128::from).collect(), scale, places));
             }
-            (Self::Decimal { scale }, PhysicalValues::Int(values)) => {
-                return Ok(decimals(values.into_iter().map(i128::from).collect(), scale));
-            }
-            (Self::Decimal { scale }, PhysicalValues::Bytes(values)) => {
-                return Ok(decimals(each(&values, "a decimal of more than 38 digits", mantissa)?, scale));
+            (Self::Decimal { scale, places }, PhysicalValues::Bytes(values)) => {
+                return Ok(decimals(
+                    each(&values, "a decimal of more than 38 digits", mantissa)?,
+                    scale,
+                    places,
+                ));
             }
             (Self::Date, PhysicalValues::Int(values)) => Data::Date(each(&values, FAR, |&days| {
                 NaiveDate::from_num_days_from_ce_opt((days as i32).checked_add(EPOCH_DAYS)?)
@@ -231,13 +240,22 @@ fn julian_moment(stored: &Int96) -> Option<NaiveDateTime> {
 /// Big-endian two's complement, of any length.
 fn mantissa(stored: &ByteArray) -> Option<i128> {
     let bytes = stored.data();
+    if let Ok(whole) = bytes.try_into() {
+        return Some(i128::from_be_bytes(whole));
+    }
     let sign = if bytes.first().is_some_and(|&first| first >= 0x80) { -1 } else { 0 };
     bytes.iter().try_fold(sign, |sum: i128, &byte| Some(sum.checked_mul(256)? | i128::from(byte)))
 }
 
 /// A value that no decimal holds, even without its trailing zeros, is its exact text.
-fn decimals(mantissas: Vec<i128>, scale: u32) -> Column {
-    let exact = mantissas.iter().map(|&mantissa| Decimal::try_from_i128_with_scale(mantissa, scale).ok());
+fn decimals(mantissas: Vec<i128>, scale: u32, places: Option<u32>) -> Column {
+    // Another program may have changed the values, and kept the metadata.
+    let restore = |value: Decimal| {
+        places.and_then(|places| value.with_scale(places)).filter(|&short| short == value).unwrap_or(value)
+    };
+    let exact = mantissas
+        .iter()
+        .map(|&mantissa| Decimal::try_from_i128_with_scale(mantissa, scale).ok().map(restore));
     if let Some(decimals) = exact.collect() {
         return Data::Decimal(decimals).into();
     }

@@ -1,50 +1,54 @@
-//! Writes Parquet. While rows arrive, `prepare` notes what each column holds. When the last has come, `types`
-//! chooses the schema and `group` encodes the row groups, several at once.
+//! Writes Parquet. `prepare` brings each column's values to its type, `types` declares the schema, and `group` encodes
+//! the row groups, several at once.
 
 mod group;
 mod prepare;
 mod types;
 
 use std::mem;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use clinker_columns::batch::Column;
 use clinker_columns::error::{Result, RunError};
-use clinker_columns::sync::lock;
 use clinker_engine::publish::helpers::Helpers;
-use clinker_formats::writer::NamedColumns;
-use clinker_formats::writer::columnar::{ColumnarFile, ColumnarWriter};
-use clinker_plan::Name;
-use clinker_plan::sink::{ParquetCodec, ParquetFormat};
-use foldhash::HashMap;
+use clinker_formats::writer::Problem;
+use clinker_formats::writer::columnar::{Append, ColumnarFile, ColumnarWriter, FileSchema, RowGroup};
+use clinker_plan::parquet::{LeafType, ParquetCodec, ParquetFormat, ParquetType};
 use parquet::basic::{Compression, GzipLevel, ZstdLevel};
 use parquet::errors::ParquetError;
+use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
-use self::group::{ColumnChunks, FileLayout};
-use self::types::{ColumnStats, ParquetType};
+use self::group::{ColumnChunk, FileLayout};
+use super::PLACES_KEY;
 
 /// Writes the Parquet files of one sink.
 pub struct ParquetWriter<'p> {
     format: &'p ParquetFormat,
-    seen: Mutex<HashMap<Name, ColumnStats>>,
 }
 
 impl<'p> ParquetWriter<'p> {
     pub fn new(format: &'p ParquetFormat) -> Self {
-        Self { format, seen: Mutex::default() }
+        Self { format }
+    }
+}
+
+impl ColumnarWriter for ParquetWriter<'_> {
+    fn prepare(
+        &self,
+        column: &mut Arc<Column>,
+        ty: ParquetType,
+        sizes: &mut [i64],
+    ) -> Result<(), (usize, Box<Problem>)> {
+        prepare::prepare(column, ty, sizes)
     }
 
-    fn layout(&self, &ColumnarFile { names, owner, .. }: &ColumnarFile<'_>) -> Result<FileLayout> {
-        let seen = lock(&self.seen);
-        let shape = |name: &Name| {
-            ParquetType::of(seen.get(name).copied().unwrap_or_default(), self.format.columns.get(name))
-                .map_err(|problem| {
-                    RunError::io(format!("{owner} cannot write column `{name}`: {}", problem.cause))
-                        .help(problem.help)
-                })
-        };
-        let shapes = names.iter().map(shape).collect::<Result<Vec<_>>>()?;
+    fn group_rows(&self) -> u64 {
+        self.format.group_rows
+    }
+
+    fn begin(&self, schema: &FileSchema, owner: &str, threads: usize) -> Result<Box<dyn ColumnarFile>> {
         let properties = WriterProperties::builder()
             .set_created_by(format!("clinker version {}", env!("CARGO_PKG_VERSION")))
             .set_statistics_enabled(EnabledStatistics::Chunk)
@@ -54,52 +58,80 @@ impl<'p> ParquetWriter<'p> {
                 ParquetCodec::Gzip => Compression::GZIP(GzipLevel::default()),
                 ParquetCodec::Zstd => Compression::ZSTD(ZstdLevel::default()),
             });
-        let schema = types::schema(names, &shapes).map_err(|cause| failure(owner, cause))?;
-        Ok(FileLayout { owner: owner.to_owned(), shapes, schema, properties: Arc::new(properties.build()) })
-    }
-}
-
-impl ColumnarWriter for ParquetWriter<'_> {
-    fn prepare(&self, table: &mut NamedColumns) -> Vec<i64> {
-        let mut sizes = vec![0; table.len];
-        for (name, column) in &mut table.columns {
-            let stats = prepare::prepare(column, &mut sizes);
-            lock(&self.seen).entry(name.clone()).or_default().absorb(stats);
-        }
-        sizes
-    }
-
-    fn group_rows(&self) -> u64 {
-        self.format.group_rows
-    }
-
-    fn write_file(&self, file: ColumnarFile<'_>, write: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        let (layout, owner) = (Arc::new(self.layout(&file)?), file.owner);
-        if file.names.is_empty() && !file.groups.is_empty() {
-            let help = "a Parquet file needs at least one; check `mapping` and `exclude`";
-            return Err(RunError::io(format!("{owner} has records, but no column to write")).help(help));
-        }
-        let mut writer =
+        let layout = Arc::new(FileLayout {
+            owner: owner.to_owned(),
+            types: schema.values().copied().collect(),
+            schema: types::schema(schema).map_err(|cause| failure(owner, cause))?,
+            properties: Arc::new(properties.build()),
+        });
+        let writer =
             SerializedFileWriter::new(Vec::new(), layout.schema.root_schema_ptr(), layout.properties.clone())
                 .map_err(|cause| failure(owner, cause))?;
-        let mut append = |chunks: std::io::Result<Option<Result<ColumnChunks>>>| -> Result<bool> {
-            let Some(chunks) = chunks.map_err(|cause| failure(owner, cause))? else { return Ok(false) };
-            append_group(&mut writer, chunks?).map_err(|cause| failure(owner, cause))?;
-            write(&mem::take(writer.inner_mut())).map(|()| true)
-        };
-        let mut helpers = Helpers::new(file.threads);
-        for group in file.groups {
-            let layout = layout.clone();
-            append(helpers.start(move || Ok(layout.encode(&group))))?;
-        }
-        while append(helpers.earliest())? {}
-        write(&writer.into_inner().map_err(|cause| failure(owner, cause))?)
+        Ok(Box::new(OpenFile {
+            layout,
+            writer,
+            helpers: Helpers::new(threads),
+            places: vec![0; schema.len()],
+        }))
     }
 }
 
-fn append_group(file: &mut SerializedFileWriter<Vec<u8>>, chunks: ColumnChunks) -> Result<(), ParquetError> {
+struct OpenFile {
+    layout: Arc<FileLayout>,
+    writer: SerializedFileWriter<Vec<u8>>,
+    helpers: Helpers<Result<Vec<ColumnChunk>>>,
+    /// For each column, the most places of any decimal so far.
+    places: Vec<u32>,
+}
+
+impl ColumnarFile for OpenFile {
+    fn add(&mut self, group: RowGroup, append: Append<'_>) -> Result<()> {
+        let layout = self.layout.clone();
+        if layout.types.is_empty() {
+            let help = "a Parquet file needs at least one; check `mapping` and `exclude`";
+            return Err(
+                RunError::io(format!("{} has records, but no column to write", layout.owner)).help(help)
+            );
+        }
+        let earliest = self.helpers.start(move || Ok(layout.encode(&group)));
+        let earliest = earliest.map_err(|cause| failure(&self.layout.owner, cause))?;
+        earliest.map_or(Ok(()), |chunks| self.write_group(chunks?, append))
+    }
+
+    fn finish(mut self: Box<Self>, append: Append<'_>) -> Result<()> {
+        while let Some(chunks) =
+            self.helpers.earliest().map_err(|cause| failure(&self.layout.owner, cause))?
+        {
+            self.write_group(chunks?, append)?;
+        }
+        let Self { layout, mut writer, places, .. } = *self;
+        let columns = layout.schema.columns().iter().zip(&layout.types).zip(places);
+        let recorded: serde_json::Map<String, serde_json::Value> = columns
+            .filter(|((_, ty), _)| matches!(ty.leaf, LeafType::Decimal { is_default: true, .. }))
+            .map(|((column, _), places)| (column.path().string(), places.into()))
+            .collect();
+        if !recorded.is_empty() {
+            let json = serde_json::Value::Object(recorded).to_string();
+            writer.append_key_value_metadata(KeyValue::new(PLACES_KEY.to_owned(), json));
+        }
+        append(&writer.into_inner().map_err(|cause| failure(&layout.owner, cause))?)
+    }
+}
+
+impl OpenFile {
+    fn write_group(&mut self, chunks: Vec<ColumnChunk>, append: Append<'_>) -> Result<()> {
+        self.places.iter_mut().zip(&chunks).for_each(|(most, chunk)| *most = chunk.places.max(*most));
+        add_chunks(&mut self.writer, chunks).map_err(|cause| failure(&self.layout.owner, cause))?;
+        append(&mem::take(self.writer.inner_mut()))
+    }
+}
+
+fn add_chunks(
+    file: &mut SerializedFileWriter<Vec<u8>>,
+    chunks: Vec<ColumnChunk>,
+) -> Result<(), ParquetError> {
     let mut group = file.next_row_group()?;
-    chunks.into_iter().try_for_each(|(bytes, chunk)| group.append_column(&bytes, chunk))?;
+    chunks.into_iter().try_for_each(|chunk| group.append_column(&chunk.pages, chunk.metadata))?;
     group.close().map(drop)
 }
 
