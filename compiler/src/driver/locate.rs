@@ -137,5 +137,5 @@ fn as_list(map: &FileSpan, mut edits: Vec<(FileSpan, String)>) -> Option<Vec<(Fi
 
 /// The diagnostics of a report that belongs to no node.
 pub fn locate(db: &dyn Db, unit: Unit, report: &Report) -> Vec<Diagnostic> {
-    Locator::new(db, unit, &Graph::default()).diagnostics(report)
+    Locator::new(db, unit, &Graph::default()).diagnostics(report, &[])
 }

@@ -126,7 +126,9 @@ impl Domain for Scales {
             Operation::Hidden(_) | Operation::Matches => Scale::Unknown,
             Operation::Element => argument,
             Operation::Aggregate(A::Avg | A::WeightedAvg) | Operation::Window(W::Avg) => Scale::Unbounded,
-            Operation::Aggregate(A::Rows | A::Count | A::CountDistinct | A::CountIf | A::Groups) => Scale::WHOLE,
+            Operation::Aggregate(A::Rows | A::Count | A::CountDistinct | A::CountIf | A::Groups) => {
+                Scale::WHOLE
+            }
             Operation::Aggregate(A::Sum | A::Collect) => argument,
             Operation::Aggregate(function) if function.picks_a_value() => argument,
             Operation::Aggregate(_) => argument.largest(Scale::Unknown),
@@ -246,7 +248,13 @@ impl Inference<'_> {
             }
             B::Min | B::Max | B::Clamp | B::Catch => operands,
             B::Abs | B::Debug | B::NullIf => receiver,
-            _ if matches!(builtin.signature().returns, Returns::Element | Returns::Elements | Returns::Flattened) => receiver,
+            _ if matches!(
+                builtin.signature().returns,
+                Returns::Element | Returns::Elements | Returns::Flattened
+            ) =>
+            {
+                receiver
+            }
             _ => operands.largest(Scale::Unknown),
         }
     }

@@ -24,13 +24,15 @@ pub struct Fold {
     exact: ExactSum,
     has_float: bool,
     has_decimal: bool,
+    /// Whether the plan knows the scale of the argument.
+    has_known_scale: bool,
     /// The first fault among the values that the call needed.
     fault: Option<Box<Fault>>,
 }
 
 impl Fold {
     /// A fold of no rows. Under a frame, which `is_framed` says, a total of floats is rounded only once.
-    pub fn new(function: WindowFunction, is_framed: bool) -> Self {
+    pub fn new(function: WindowFunction, is_framed: bool, has_known_scale: bool) -> Self {
         let value = match function {
             WindowFunction::Any | WindowFunction::NotExists => Value::Bool(false),
             WindowFunction::Every => Value::Bool(true),
@@ -38,7 +40,7 @@ impl Fold {
         };
         let (count, ints, exact, has_float, has_decimal, fault) = Default::default();
         let floats = (!is_framed).then_some(0.0);
-        Self { function, count, value, floats, ints, exact, has_float, has_decimal, fault }
+        Self { function, count, value, floats, ints, exact, has_float, has_decimal, has_known_scale, fault }
     }
 
     /// Takes the next row's argument, and that argument's fault.
@@ -138,7 +140,7 @@ impl Fold {
             _ if self.has_decimal && self.has_float => Err(Fault::new(
                 "the partition has both decimals and floats; convert with `.to_string().to_decimal()` or `.to_float()`",
             )),
-            Sum | CumulativeSum if self.has_decimal => self.exact.sum(),
+            Sum | CumulativeSum if self.has_decimal => self.exact.total(self.has_known_scale),
             Avg if self.has_decimal => self.exact.average(),
             Sum | CumulativeSum if self.has_float => {
                 self.floats.map_or_else(|| self.exact.sum(), |total| Ok(total.into()))

@@ -19,7 +19,7 @@ use clinker_columns::batch::{Batch, Carried, Column};
 use clinker_columns::error::Result;
 use clinker_columns::memory::Spool;
 use clinker_columns::sync::lock;
-use clinker_plan::expr::ExprId;
+use clinker_plan::expr::{Arena, ExprId};
 use clinker_plan::node::Transform;
 use clinker_plan::operators::Window;
 use clinker_plan::schema::SortKey;
@@ -40,6 +40,7 @@ pub struct WindowStage<'r> {
     run: &'r Run<'r>,
     node: &'r Node,
     window: &'r Window,
+    arena: &'r Arena,
     transform: TransformStage<'r>,
     layout: Layout,
     /// The operands of every call, as the layout has them.
@@ -64,6 +65,7 @@ impl<'r> WindowStage<'r> {
             run,
             node,
             window,
+            arena: &transform.program.arena,
             transform: TransformStage::new(run, node, transform),
             layout,
             operands: window.calls.iter().flat_map(layout::operands).flatten().map(script).collect(),
@@ -144,8 +146,15 @@ impl Stage for WindowStage<'_> {
             return Ok(None);
         }
         let (run, node, window, layout) = (self.run, self.node, self.window, &self.layout);
-        let results =
-            Results { run, node, window, layout, array_store: &self.array_store, out: &self.results };
+        let results = Results {
+            run,
+            node,
+            window,
+            arena: self.arena,
+            layout,
+            array_store: &self.array_store,
+            out: &self.results,
+        };
         self.partitions.feed(move |stretch, flow| results.compute(stretch, flow)).map(Some)
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use clinker_columns::batch::{Batch, Carried, Column, column_of_numbers, number};
 use clinker_columns::error::Result;
+use clinker_plan::expr::Arena;
 use clinker_plan::operators::{Window, WindowFrame, WindowFunction};
 use clinker_plan::{Node, Value};
 
@@ -27,6 +28,8 @@ pub struct Results<'a> {
     pub run: &'a Run<'a>,
     pub node: &'a Node,
     pub window: &'a Window,
+    /// Has the calls' arguments.
+    pub arena: &'a Arena,
     pub layout: &'a Layout,
     pub array_store: &'a ArrayStore,
     pub out: &'a Ordered,
@@ -109,9 +112,9 @@ impl<'a> Results<'a> {
                     }
                     Some(frame) => CallState::Sliding(
                         frame,
-                        Box::new(SlidingFold::new(Fold::new(function, true), arguments)),
+                        Box::new(SlidingFold::new(self.empty_fold(call), arguments)),
                     ),
-                    None if function.is_running() => CallState::Running(Fold::new(function, false)),
+                    None if function.is_running() => CallState::Running(self.empty_fold(call)),
                     None if matches!(function, WindowFunction::Rank | WindowFunction::DenseRank) => {
                         CallState::Ranking(Vec::new(), 0)
                     }
@@ -121,18 +124,24 @@ impl<'a> Results<'a> {
         (states.collect(), arrays)
     }
 
+    fn empty_fold(self, call: usize) -> Fold {
+        let call = &self.window.calls[call];
+        let is_framed = self.window.frame.is_some() && call.function.follows_frame();
+        Fold::new(call.function, is_framed, call.argument.is_some_and(|id| self.arena.has_known_scale(id)))
+    }
+
     /// Takes a first look at the rows, for the calls that have one result for a whole partition.
     fn fold_partitions(self, stretch: &Stretch, states: &mut [CallState<'_>]) -> Result<()> {
-        let begin = |function| match collects(function) {
+        let begin = |call, function| match collects(function) {
             true => Accumulator::Array(Collection::new(function, false)),
-            false => Accumulator::Fold(Fold::new(function, self.window.frame.is_some())),
+            false => Accumulator::Fold(self.empty_fold(call)),
         };
         let functions = self.window.calls.iter().map(|call| call.function).enumerate();
         let mut folds: Vec<_> = functions
             .filter(|&(_, function)| {
                 !function.needs_position() && moving_frame(self.window, function).is_none()
             })
-            .map(|(call, function)| (call, function, begin(function), PairBuilder::default()))
+            .map(|(call, function)| (call, function, begin(call, function), PairBuilder::default()))
             .collect();
         for piece in stretch.pieces().take(if folds.is_empty() { 0 } else { usize::MAX }) {
             let piece = piece?;
@@ -149,7 +158,7 @@ impl<'a> Results<'a> {
                         }
                     }
                     if position + 1 == stretch.rows(group).end {
-                        results.push(match std::mem::replace(accumulator, begin(*function)) {
+                        results.push(match std::mem::replace(accumulator, begin(*call, *function)) {
                             Accumulator::Fold(fold) => fold.result(),
                             Accumulator::Array(collection) => match collection.result() {
                                 Ok(array) => Ok(self.array_store.store(array)?),
@@ -185,7 +194,7 @@ impl<'a> Results<'a> {
             (CallState::Running(fold), _) => {
                 for (row, before) in rows {
                     if before == 0 {
-                        *fold = Fold::new(function, false);
+                        *fold = self.empty_fold(call);
                     }
                     fold.add(values.cell(row), faults.cell(row));
                     results.push(fold.result());
