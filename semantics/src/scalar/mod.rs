@@ -179,7 +179,7 @@ fn apply<'a>(builtin: Builtin, call: Arguments<'a, '_>, scratch: &'a mut Scratch
             )?
         }
         B::Sign => number::sign(arguments::number(this)?),
-        B::Pow => powers::pow(arguments::number(this)?, call.number(0)?)?,
+        B::Pow => powers::pow(arguments::number(this)?, arguments::number(call.get(0))?)?,
         B::Sqrt => powers::sqrt(arguments::number(this)?)?,
         B::Ln => powers::ln(arguments::number(this)?)?,
         B::Exp => powers::exp(arguments::number(this)?),
