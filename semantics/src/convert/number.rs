@@ -7,7 +7,6 @@ use clinker_plan::Decimal;
 
 use super::mismatch::Cause;
 
-
 pub fn int(text: &str) -> Result<i64, Cause> {
     // Three zeros are refused because `7.000` may well mean seven thousand.
     let digits = text.strip_suffix(".0").or_else(|| text.strip_suffix(".00")).unwrap_or(text);

@@ -80,7 +80,7 @@ pub fn lower(
             super::parquet::check_keys(column, report);
         } else {
             column.check_type_keys(report);
-            column.warn_inert(&[columns::COLUMN::unit], "it is for a Parquet sink", report);
+            column.warn_inert(&[COLUMN::unit], "it is for a Parquet sink", report);
         }
         zones::lower(column, report);
         if config.variant() != Some("fixed_width") && column.ty.innermost() == Type::Timestamp {

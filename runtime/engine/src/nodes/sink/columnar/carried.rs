@@ -31,7 +31,7 @@ impl<'r> CarriedTypes<'r> {
     /// its source to report.
     pub fn survey(run: &'r Run<'r>, sources: &[NodeId]) -> Self {
         let (mut inputs, mut is_complete) = (Vec::new(), true);
-        let unwatched = Watch { warnings: Some(Mutex::default()), ..Watch::default() };
+        let unwatched = Watch::silent();
         for &id in sources {
             let node = run.plan.node(id);
             let NodeKind::Source(source) = &node.kind else { continue };
