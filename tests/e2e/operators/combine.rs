@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{Row, Trial, check, table};
 
 type Test = fn(&Row, &Row) -> Option<bool>;
+type Sort = fn(&mut [Row]);
 
 /// `L` stands for the input already joined, and `R` for the added one. A null on either side gives `None`.
 const CONDITIONS: [(&str, Test); 14] = [
@@ -35,7 +36,7 @@ const CONDITIONS: [(&str, Test); 14] = [
 const TESTING_LEFT: usize = 2;
 
 /// Each `order_by`, and a stable sort that does the same.
-const ORDERS: [(&str, fn(&mut [Row])); 4] = [
+const ORDERS: [(&str, Sort); 4] = [
     ("[]", |_| {}),
     ("[{ field: R.value, order: desc }]", |rows| rows.sort_by_key(|row| Reverse(row.value))),
     ("[R.value]", |rows| rows.sort_by_key(|row| (row.value.is_none(), row.value))),
@@ -44,7 +45,7 @@ const ORDERS: [(&str, fn(&mut [Row])); 4] = [
     }),
 ];
 
-fn ordered(table: &[Row], sort: fn(&mut [Row])) -> Vec<Row> {
+fn ordered(table: &[Row], sort: Sort) -> Vec<Row> {
     let mut rows = table.to_vec();
     sort(&mut rows);
     rows
