@@ -46,7 +46,9 @@ mod timestamp;
 mod type_set;
 mod types;
 
-pub use builtin::{Accepts, Builtin, Example, Parameter, Presence, Returns, Signature, TIME_UNITS};
+pub use builtin::{
+    Accepts, Builtin, Example, Parameter, Presence, Returns, SORT_ORDERS, Signature, TIME_UNITS,
+};
 pub use cell::Cell;
 pub use decimal::{Decimal, InvalidDecimal, Rounding};
 pub use deferred::Deferred;

@@ -11,6 +11,7 @@ pub mod nesting;
 pub mod order;
 pub mod paths;
 pub mod scalar;
+pub mod sum;
 pub mod text;
 pub mod text_format;
 pub mod zone;

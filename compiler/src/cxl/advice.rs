@@ -14,7 +14,7 @@ use super::times::advise_zone;
 use crate::diagnostic::{Diagnostic, Loc};
 
 /// The names that other languages have for built-ins.
-const FOREIGN_NAMES: [(&str, &str); 18] = [
+const FOREIGN_NAMES: [(&str, &str); 24] = [
     ("to_upper", "upper"),
     ("toUpperCase", "upper"),
     ("to_uppercase", "upper"),
@@ -30,6 +30,12 @@ const FOREIGN_NAMES: [(&str, &str); 18] = [
     ("rtrim", "trim_end"),
     ("substr", "substring"),
     ("includes", "contains"),
+    ("every", "all"),
+    ("sorted", "sort"),
+    ("distinct", "unique"),
+    ("flat", "flatten"),
+    ("items", "entries"),
+    ("contains_key", "has_key"),
     ("strftime", "format_date"),
     ("coalesce", "catch"),
     ("to_str", "to_string"),
@@ -148,7 +154,7 @@ impl Checker<'_, '_> {
                 format!("to look for an element, write `{this}.any(it => it == {sought})`")
             }
             (Type::Map(..), Builtin::Contains) => {
-                format!("to look for a key, write `{this}.keys().any(it => it == {sought})`")
+                format!("to look for a key, write `{this}.has_key({shown})`")
             }
             (Type::Map(..), Builtin::Length) => format!("to count its keys, write `{this}.keys().length()`"),
             (Type::Array(_), Builtin::Reverse | Builtin::Concat | Builtin::Min | Builtin::Max)
@@ -205,6 +211,7 @@ pub fn typical(accepts: Accepts) -> Type {
         | Accepts::ZonePolicy
         | Accepts::EpochUnit
         | Accepts::TimeUnit
+        | Accepts::SortOrder
         | Accepts::StringOrBytes
         | Accepts::Key
         | Accepts::Sequence => Type::String,

@@ -35,8 +35,7 @@ impl<'c> Checker<'c, '_> {
                 self.fail(self.error(Code::E202, span, "`*` is an argument of `count` only"))
             }
             syntax::Expr::Closure(..) => {
-                let help =
-                    "the methods that take one are an array's `map`, `filter`, `find`, `any` and `flat_map`";
+                let help = "the methods that take one are an array's `map`, `filter`, `find`, `any`, `all` and `flat_map`";
                 self.fail(self.error(Code::E200, span, "a closure cannot stand here").help(help))
             }
             syntax::Expr::Group(inner) => self.expression(*inner),

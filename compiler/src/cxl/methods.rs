@@ -130,6 +130,9 @@ impl<'c> Checker<'c, '_> {
                 if let (true, Builtin::Format, [pattern]) = (sound, method, arguments) {
                     self.check_text_format(receiver, *pattern);
                 }
+                if method == Builtin::Sum {
+                    self.check_summed(receiver, name.span);
+                }
                 if sound {
                     self.check_time_call(method, receiver, name.span, arguments, &types);
                 }
@@ -272,6 +275,14 @@ impl<'c> Checker<'c, '_> {
             self.report(diagnostic);
         }
         sound
+    }
+
+    fn check_summed(&mut self, (span, ty): Operand, name: Span) {
+        if !Accepts::Number.admits(ty.element()) {
+            let message = format!("`sum` needs numbers, but {} is of type `{ty}`", self.describe(span));
+            let help = "convert the elements first, as in `.map(it => it.to_decimal()).sum()`";
+            self.report(self.error(Code::E200, name, message).help(help));
+        }
     }
 
     /// What a pattern of `format` may hold depends on its receiver.

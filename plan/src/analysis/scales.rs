@@ -250,7 +250,7 @@ impl Inference<'_> {
             B::Abs | B::Debug | B::NullIf => receiver,
             _ if matches!(
                 builtin.signature().returns,
-                Returns::Element | Returns::Elements | Returns::Flattened
+                Returns::Element | Returns::Total | Returns::Elements | Returns::Flattened
             ) =>
             {
                 receiver

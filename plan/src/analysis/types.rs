@@ -234,6 +234,7 @@ fn method(builtin: Builtin, receiver: TypeSet, arguments: TypeSet) -> TypeSet {
     let operands = match signature.returns {
         Returns::Always(ty) => return ty.into(),
         Returns::Element => return receiver.elements(),
+        Returns::Total => return numbers(receiver.elements()),
         Returns::Elements => return receiver.elements().in_array(),
         Returns::Mapped => return arguments.in_array(),
         Returns::Flattened => {

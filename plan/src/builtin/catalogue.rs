@@ -41,6 +41,7 @@ macro_rules! builtins {
     (@presence repeated) => { Presence::Repeated };
     (@returns Receiver) => { Returns::Receiver };
     (@returns Element) => { Returns::Element };
+    (@returns Total) => { Returns::Total };
     (@returns Elements) => { Returns::Elements };
     (@returns Mapped) => { Returns::Mapped };
     (@returns Flattened) => { Returns::Flattened };
@@ -401,8 +402,34 @@ builtins! {
     FindItem: Array.find(test: Closure) -> Element, ["[1, 2, 3].find(it => it > 1)" => "2"];
     /// Whether the closure is true for some element. Later elements are not tested.
     Any: Array.any(test: Closure) -> Bool, ["[1, 2].any(it => it > 1)" => "true", "[].any(it => true)" => "false"];
+    /// Whether the closure is true for every element. It stops at the first for which it is false or null.
+    All: Array.all(test: Closure) -> Bool, ["[1, null].all(it => it > 0)" => "false", "[].all(it => false)" => "true"];
     /// As `map`, but an array gives its elements and a null gives nothing.
     FlatMap: Array.flat_map(value: Closure) -> Flattened, ["[[1, 2], null, 3].flat_map(it => it)" => "[1,2,3]"];
+    /// The array with each inner array replaced by its elements, one level deep. Nulls stay.
+    Flatten: Array.flatten() -> Flattened, ["[[1, [2]], null, 3].flatten()" => "[1,[2],null,3]"];
+    /// The first element, or null if there is none.
+    First: Array.first() -> Element, ["[7, 8].first()" => "7", "[null, 8].first()" => "null"];
+    /// The last element, or null if there is none.
+    Last: Array.last() -> Element, ["[7, 8].last()" => "8", "[].last()" => "null"];
+    /// Up to `length` elements from `start` on, or all of them. A negative `start` counts from the end.
+    Slice: Array.slice(start: Int, length: Int optional) -> Elements, [
+        "[1, 2, 3].slice(1)" => "[2,3]",
+        "[1, 2, 3].slice(-9, 2)" => "[1,2]",
+        "[1, 2, 3].slice(0, -1)" => "[]"
+    ];
+    /// The elements in the order that a sink would sort them, `"asc"` (the default) or `"desc"`. Nulls go last, and
+    /// equal elements keep their order.
+    Sort: Array.sort(order: SortOrder optional) -> Elements,
+        [r#"["b", null, 10, 9].sort()"# => r#"[9,10,"b",null]"#, r#"[1, null, 2, 1.0].sort("desc")"# => "[2,1,1.0,null]"];
+    /// The first of each set of elements that `distinct` holds equal.
+    Unique: Array.unique() -> Elements, [r#"[1, null, "1", 1.0, null].unique()"# => r#"[1,null,"1"]"#];
+    /// The exact total of the numbers, as the aggregate `sum` gives it. Null if there are none.
+    Sum: Array.sum() -> Total, ["[0.1, 0.2, null, 0.3].sum()" => "0.6", "[].sum()" => "null"];
+    /// The least element that is not null, in the order of `sort`, and the first in a tie.
+    Least: Array.min() -> Element, ["[2, null, 1, 1.0].min()" => "1"];
+    /// The greatest element that is not null, in the order of `sort`, and the first in a tie.
+    Greatest: Array.max() -> Element, [r#"["fig", "pear"].max()"# => r#""pear""#, "[null].max()" => "null"];
     /// The array without the element at `index`, if there is one.
     Remove: Array.remove(index: Int) -> Elements, ["[1, 2, 3].remove(1)" => "[1,3]", "[1].remove(-1)" => "[1]"];
     /// The text forms of the elements, with `separator` between them.
@@ -413,6 +440,13 @@ builtins! {
     Keys: Map.keys() -> Strings, ["{b: 1, a: 2}.keys()" => r#"["b","a"]"#];
     /// The values, in order.
     Values: Map.values() -> Array, ["{b: 1, a: 2}.values()" => "[1,2]"];
+    /// A map `{key, value}` for each entry, in order.
+    Entries: Map.entries() -> Array, ["{a: 1}.entries()" => r#"[{"key":"a","value":1}]"#];
+    /// The value under `key`, which is one key even if it holds dots. `default` stands in only if there is no such entry.
+    Get: Map.get(key: String, default: Any optional) -> Any,
+        [r#"{a: 1}.get("b", 0)"# => "0", r#"{"a.b": null}.get("a.b", 0)"# => "null"];
+    /// Whether there is an entry under `key`, even a null one.
+    HasKey: Map.has_key(key: String) -> Bool, [r#"{a: null}.has_key("a")"# => "true"];
     /// A copy with each entry of `other` set in it. Nested maps are replaced whole.
     Merge: Map.merge(other: Map) -> Map, ["{a: 1, b: 2}.merge({c: 3, a: 0})" => r#"{"a":0,"b":2,"c":3}"#];
     /// A copy without `key`, which is one key even if it holds dots.

@@ -14,6 +14,9 @@ const BRACKETS_OPTIONAL: &str = "upper lower trim trim_start trim_end length rev
     to_decimal try_decimal to_bool try_bool to_date try_date to_datetime try_datetime to_string is_null is_empty \
     type_of debug keys values";
 
+/// The directions in which an array can be sorted.
+pub const SORT_ORDERS: [&str; 2] = ["asc", "desc"];
+
 /// The units of `trunc`: first those of the calendar, then the three of the clock.
 pub const TIME_UNITS: [&str; 8] = ["year", "quarter", "month", "week", "day", "hour", "minute", "second"];
 
@@ -101,6 +104,8 @@ pub enum Accepts {
     EpochUnit,
     /// One of [`TIME_UNITS`].
     TimeUnit,
+    /// One of [`SORT_ORDERS`].
+    SortOrder,
     Bytes,
     StringOrBytes,
     /// A secret, a string or bytes.
@@ -120,6 +125,8 @@ pub enum Returns {
     Receiver,
     /// One of the receiver's elements.
     Element,
+    /// The total of the receiver's elements, which must be numbers.
+    Total,
     /// An array of the receiver's elements.
     Elements,
     /// An array of the closure's values.
@@ -179,7 +186,7 @@ impl Signature {
                 Some(Type::ARRAY)
             }
             Returns::Always(ty) => Some(ty),
-            Returns::Element => Some(receiver.element()),
+            Returns::Element | Returns::Total => Some(receiver.element()),
             Returns::Receiver => Some(receiver),
             Returns::Whole if matches!(receiver, Type::Decimal(_) | Type::Any) => Some(receiver),
             Returns::Whole => Some(Type::Int),
@@ -210,7 +217,7 @@ impl Display for Signature {
         let result = match self.returns {
             Returns::Always(ty) => ty.name(),
             Returns::Receiver => "the receiver's type",
-            Returns::Element => "the element type",
+            Returns::Element | Returns::Total => "the element type",
             Returns::Elements | Returns::Mapped | Returns::Flattened => "array",
             Returns::Whole => "int, or decimal for a decimal",
             Returns::Power => "the receiver's type for an int power, or else float",
@@ -237,7 +244,9 @@ impl Accepts {
             (Self::Clock, _) => ty.is_temporal() && ty != Type::Date,
             (Self::Temporal, _) => ty.is_temporal(),
             (Self::Ordered, _) => ty.is_temporal() || ty.is_number(),
-            (Self::Zone | Self::ZonePolicy | Self::EpochUnit | Self::TimeUnit, _) => ty == Type::String,
+            (Self::Zone | Self::ZonePolicy | Self::EpochUnit | Self::TimeUnit | Self::SortOrder, _) => {
+                ty == Type::String
+            }
             (Self::Bytes, _) => ty == Type::Bytes,
             (Self::StringOrBytes | Self::Key, _) => matches!(ty, Type::String | Type::Bytes),
             (Self::Array, _) => matches!(ty, Type::Array(_)),
@@ -253,6 +262,7 @@ impl Accepts {
             Self::ZonePolicy => Some(&ZonePolicy::NAMES),
             Self::EpochUnit => Some(&EpochUnit::NAMES),
             Self::TimeUnit => Some(&TIME_UNITS),
+            Self::SortOrder => Some(&SORT_ORDERS),
             _ => None,
         }
     }
@@ -271,7 +281,7 @@ impl Accepts {
             Self::Clock => "(timestamp, datetime or time)",
             Self::Temporal => "(date, time or timestamp)",
             Self::Ordered => "(number, date, time or timestamp)",
-            Self::Zone | Self::ZonePolicy | Self::EpochUnit | Self::TimeUnit => "string",
+            Self::Zone | Self::ZonePolicy | Self::EpochUnit | Self::TimeUnit | Self::SortOrder => "string",
             Self::Bytes => "bytes",
             Self::StringOrBytes => "(string or bytes)",
             Self::Key => "(secret, string or bytes)",
@@ -296,7 +306,7 @@ impl Accepts {
             Self::Clock => "a timestamp, a datetime or a time",
             Self::Temporal => "a date, a datetime, a time or a timestamp",
             Self::Ordered => "a number, a date or a time",
-            Self::Zone | Self::ZonePolicy | Self::EpochUnit | Self::TimeUnit => "a string",
+            Self::Zone | Self::ZonePolicy | Self::EpochUnit | Self::TimeUnit | Self::SortOrder => "a string",
             Self::Bytes => "bytes",
             Self::StringOrBytes => "a string or bytes",
             Self::Key => "a secret, a string or bytes",

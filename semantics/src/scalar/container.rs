@@ -52,6 +52,11 @@ impl Fold {
                 check_depth(&result, 1)?;
                 self.items.push(result);
             }
+            (Builtin::All, Value::Bool(true)) => {}
+            (Builtin::All, _) => {
+                self.items.push(element.clone());
+                return Ok(ControlFlow::Break(()));
+            }
             (method, Value::Bool(true)) => {
                 self.items.push(element.clone());
                 if method != Builtin::Filter {
@@ -67,6 +72,7 @@ impl Fold {
         match self.method {
             Builtin::FindItem => self.items.pop().unwrap_or_default(),
             Builtin::Any => Value::Bool(!self.items.is_empty()),
+            Builtin::All => Value::Bool(self.items.is_empty()),
             _ => self.items.into(),
         }
     }

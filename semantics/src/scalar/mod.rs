@@ -4,6 +4,7 @@
 //! A result borrows from its operands or from a [`Scratch`], so only a new array or map allocates.
 
 mod arguments;
+mod array;
 mod cleanup;
 mod compiled;
 pub mod container;
@@ -19,6 +20,7 @@ mod powers;
 pub mod text;
 mod time;
 
+use std::cmp::Ordering;
 use std::path::Path;
 
 use chrono::{Datelike, Timelike};
@@ -281,9 +283,20 @@ fn apply<'a>(builtin: Builtin, call: Arguments<'a, '_>, scratch: &'a mut Scratch
         B::NullIf if operators::equal(this, call.get(0))? => Cell::Null,
         B::Catch | B::NullIf | B::Debug => this,
 
-        B::Map | B::Filter | B::FindItem | B::Any | B::FlatMap => {
+        B::Map | B::Filter | B::FindItem | B::Any | B::All | B::FlatMap => {
             unreachable!("a plan calls these with a closure, and `container::Fold` defines them")
         }
+        B::Flatten => out.container(array::flatten(arguments::array(this)?)),
+        B::First => arguments::array(this)?.first().map_or(Cell::Null, Cell::from),
+        B::Last => arguments::array(this)?.last().map_or(Cell::Null, Cell::from),
+        B::Slice => {
+            out.container(array::slice(arguments::array(this)?, call.int(0)?, call.optional_int(1)?).to_vec())
+        }
+        B::Sort => out.container(array::sort(arguments::array(this)?, call.optional_text(0)?)?),
+        B::Unique => out.container(array::unique(arguments::array(this)?)),
+        B::Sum => array::sum(arguments::array(this)?)?,
+        B::Least => array::extreme(arguments::array(this)?, Ordering::Less),
+        B::Greatest => array::extreme(arguments::array(this)?, Ordering::Greater),
         B::Remove => out.container(container::remove(arguments::array(this)?, call.int(0)?)),
         B::Join => {
             let (items, separator) = (arguments::array(this)?, call.text(0)?);
@@ -294,6 +307,9 @@ fn apply<'a>(builtin: Builtin, call: Arguments<'a, '_>, scratch: &'a mut Scratch
             out.container(arguments::map(this)?.keys().cloned().map(Value::String).collect::<Vec<_>>())
         }
         B::Values => out.container(arguments::map(this)?.values().cloned().collect::<Vec<_>>()),
+        B::Entries => out.container(array::entries(arguments::map(this)?)?),
+        B::Get => arguments::map(this)?.get(call.text(0)?).map_or(call.get(1), Cell::from),
+        B::HasKey => Cell::Bool(arguments::map(this)?.contains_key(call.text(0)?)),
         B::Merge => {
             let entries = arguments::map(this)?.iter().chain(arguments::map(call.get(0))?);
             out.container(entries.map(|(key, value)| (key.clone(), value.clone())).collect::<Map>())

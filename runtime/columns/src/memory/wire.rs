@@ -4,6 +4,7 @@
 
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
 use clinker_plan::{Cell, Decimal, Map, Name, Timestamp, Value};
+use clinker_semantics::sum::{ExactSum, SumParts};
 
 use crate::batch::{Fields, FileId, RowOrigin, View};
 
@@ -114,6 +115,26 @@ pub fn put_count(mut count: u64, out: &mut Vec<u8>) {
     out.push(count as u8);
 }
 
+/// Takes few bytes if `number` is near zero.
+#[inline]
+pub fn put_signed(number: i128, out: &mut Vec<u8>) {
+    let zigzag = (number << 1 ^ number >> 127) as u128;
+    put_count(zigzag as u64, out);
+    put_count((zigzag >> 64) as u64, out);
+}
+
+pub fn put_sum(sum: &ExactSum, out: &mut Vec<u8>) {
+    let SumParts { met, terms, small: (mantissa, exponent), big } = sum.to_parts();
+    out.extend([met, big.is_some().into()]);
+    put_count(terms, out);
+    put_signed(mantissa, out);
+    put_count((exponent as u16).into(), out);
+    if let Some((mantissa, exponent)) = big {
+        put_bytes(&mantissa, out);
+        put_count((exponent as u16).into(), out);
+    }
+}
+
 #[inline]
 pub fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
     put_count(bytes.len() as u64, out);
@@ -217,6 +238,19 @@ impl<'a> Reader<'a> {
             }
             shift += 7;
         }
+    }
+
+    #[inline]
+    pub fn signed(&mut self) -> i128 {
+        let zigzag = u128::from(self.count()) | u128::from(self.count()) << 64;
+        (zigzag >> 1) as i128 ^ -((zigzag & 1) as i128)
+    }
+
+    pub fn sum(&mut self) -> ExactSum {
+        let (met, has_big, terms): (_, bool, _) = (self.byte(), self.fixed(), self.count());
+        let small = (self.signed(), self.count() as i16);
+        let big = has_big.then(|| (self.bytes().to_vec(), self.count() as i16));
+        ExactSum::from_parts(SumParts { met, terms, small, big })
     }
 
     #[inline]

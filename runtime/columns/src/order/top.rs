@@ -5,6 +5,7 @@
 //! many for memory do they go to the sorter early; a histogram of what went there then lowers the cutoff instead.
 
 use std::collections::BinaryHeap;
+use std::ops::Range;
 use std::sync::Mutex;
 
 use clinker_plan::schema::SortKey;
@@ -65,33 +66,50 @@ impl TopSorter {
         if self.limit == 0 {
             return Ok(());
         }
-        let (encoder, shape) = (KeyEncoder::new(&self.sorter.keys, batch), self.sorter.shape(&batch.carried));
+        let shape = self.sorter.shape(&batch.carried);
         // Pruning copies the rows that it keeps.
         let room = (self.holder.share() / self.buffers.len() / 2).max(SMALLEST_BUFFER);
-        let (mut own, mut cutoff) = (lock(&self.buffers[worker]), lock(&self.cutoff).key.clone());
-        for row in 0..batch.len() {
+        let (keys, rows) = self.screen(first, batch);
+        let mut own = lock(&self.buffers[worker]);
+        for (row, key) in rows {
             let start = own.bytes.len();
-            encoder.write(row, &mut own.bytes);
-            put_ordered(first + row as u64, &mut own.bytes);
-            if cutoff.as_ref().is_some_and(|cutoff| own.bytes[start..] > cutoff[..]) {
-                own.bytes.truncate(start);
-                continue;
-            }
+            own.bytes.extend_from_slice(&keys[key]);
             let middle = own.bytes.len();
             put_row(batch, shape, row, &mut own.bytes);
             let end = own.bytes.len();
             own.rows.push([start, middle, end]);
             let is_full = own.weight() > room;
-            if is_full || own.rows.len() / 2 >= self.limit.max(BUCKETS) {
+            if is_full || own.rows.len() / 2 >= self.limit {
                 self.prune(&mut own);
                 if is_full && own.weight() > room / 4 * 3 {
                     self.overflow(&mut own, worker)?;
                 }
-                cutoff.clone_from(&lock(&self.cutoff).key);
             }
         }
         own.reservation = Some(self.holder.reserve(own.weight()));
         Ok(())
+    }
+
+    /// The rows of `batch` that may be among the first, each with the place of its key in the bytes.
+    fn screen(&self, first: u64, batch: &Batch) -> (Vec<u8>, Vec<(usize, Range<usize>)>) {
+        let (encoder, cutoff) = (KeyEncoder::new(&self.sorter.keys, batch), lock(&self.cutoff).key.clone());
+        let (mut keys, mut rows) = (Vec::new(), Vec::new());
+        for row in 0..batch.len() {
+            let start = keys.len();
+            encoder.write(row, &mut keys);
+            put_ordered(first + row as u64, &mut keys);
+            if cutoff.as_ref().is_some_and(|cutoff| keys[start..] > cutoff[..]) {
+                keys.truncate(start);
+            } else {
+                rows.push((row, start..keys.len()));
+            }
+        }
+        // Input that comes in the reverse order beats the cutoff with every row.
+        if rows.len() > self.limit {
+            rows.select_nth_unstable_by_key(self.limit, |(_, key)| &keys[key.clone()]);
+            rows.truncate(self.limit);
+        }
+        (keys, rows)
     }
 
     /// Takes out the first `limit` rows in order. More may follow them, if they did not fit in memory.

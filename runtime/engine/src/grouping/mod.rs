@@ -4,7 +4,6 @@
 //! [`KeyTable`] while they fit in memory and through the sorter ([`Partitions`]) whether or not they do. A
 //! second sort, by ordinal, gives the results their promised order ([`Ordered`]).
 
-mod exact;
 mod holistic;
 mod keys;
 mod large_group;
@@ -27,7 +26,6 @@ use clinker_columns::error::{Result, RunError};
 use clinker_columns::sync::lock;
 use clinker_plan::Node;
 
-pub use self::exact::ExactSum;
 pub use self::keys::{Keys, ascending, canonical, screen_keys};
 pub use self::large_group::ValueSpill;
 pub use self::ordered::{Ordered, OrderedReader};

@@ -3,7 +3,7 @@
 //! Nothing is rounded before the last division, so the textbook formulas lose no digit to cancellation, and partial
 //! results merge in any order.
 
-use clinker_columns::memory::wire::{Reader, put_count};
+use clinker_columns::memory::wire::{Reader, put_count, put_signed};
 use clinker_plan::Cell;
 use num_bigint::{BigInt, Sign};
 
@@ -96,9 +96,9 @@ impl<const N: usize> Moments<N> {
         for sum in &self.sums {
             put_count(sum.terms().count() as u64, out);
             for Scaled { mantissa, twos, scale } in sum.terms() {
-                let zigzag = (mantissa << 1 ^ mantissa >> 127) as u128;
-                let numbers = [zigzag as u64, (zigzag >> 64) as u64, (twos as u16).into(), scale.into()];
-                numbers.into_iter().for_each(|number| put_count(number, out));
+                put_signed(mantissa, out);
+                put_count((twos as u16).into(), out);
+                put_count(scale.into(), out);
             }
         }
     }
@@ -110,9 +110,8 @@ impl<const N: usize> Moments<N> {
         self.has_non_finite |= head & 1 == 1;
         for sum in &mut self.sums {
             for _ in 0..input.size() {
-                let zigzag = u128::from(input.count()) | u128::from(input.count()) << 64;
-                let mantissa = (zigzag >> 1) as i128 ^ -((zigzag & 1) as i128);
-                let (twos, scale) = (i32::from(input.count() as i16), input.count() as u32);
+                let (mantissa, twos, scale) =
+                    (input.signed(), i32::from(input.count() as i16), input.count() as u32);
                 sum.add(Scaled { mantissa, twos, scale }, ONE, heap);
             }
         }

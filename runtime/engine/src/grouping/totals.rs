@@ -15,14 +15,14 @@ use clinker_columns::batch::{Column, Data};
 use clinker_columns::cpu::prefetch;
 use clinker_columns::error::Result;
 use clinker_columns::memory::make_room;
-use clinker_columns::memory::wire::{Reader, put_cell, put_count};
+use clinker_columns::memory::wire::{Reader, put_cell, put_count, put_sum};
 use clinker_plan::expr::Arena;
 use clinker_plan::operators::{AggregateCall, AggregateFunction};
 use clinker_plan::{Cell, Decimal, Value};
 use clinker_semantics::fault::Outcome;
 use clinker_semantics::order::compare;
+use clinker_semantics::sum::ExactSum;
 
-use super::exact::ExactSum;
 use super::holistic::Holistic;
 use super::moments::{Correlation, Variance};
 use super::picks::{Pick, Preference};
@@ -228,8 +228,8 @@ impl<'r> Totals<'r> {
         for state in &self.states {
             match state {
                 Accumulators::Count(all) => put_count(all[lane], out),
-                Accumulators::Sum(all) => all[lane].put(out),
-                Accumulators::Weighted(all) => all[lane].iter().for_each(|total| total.put(out)),
+                Accumulators::Sum(all) => put_sum(&all[lane], out),
+                Accumulators::Weighted(all) => all[lane].iter().for_each(|total| put_sum(total, out)),
                 Accumulators::Extreme(all, _) => {
                     put_count(all[lane].1, out);
                     put_cell((&all[lane].0).into(), out);
@@ -262,8 +262,10 @@ impl<'r> Totals<'r> {
         for state in &mut self.states {
             match state {
                 Accumulators::Count(all) => all[lane] += input.count(),
-                Accumulators::Sum(all) => all[lane].merge(input),
-                Accumulators::Weighted(all) => all[lane].iter_mut().for_each(|total| total.merge(input)),
+                Accumulators::Sum(all) => all[lane].absorb(&input.sum()),
+                Accumulators::Weighted(all) => {
+                    all[lane].iter_mut().for_each(|total| total.absorb(&input.sum()))
+                }
                 Accumulators::Extreme(all, better) => {
                     let ordinal = input.count();
                     input.cell(|cell| offer(&mut all[lane], cell, ordinal, *better, &mut self.heap));

@@ -8,9 +8,9 @@ use clinker_columns::memory::wire::{Reader, put_cell, put_count};
 use clinker_plan::{Cell, Value};
 use clinker_semantics::fault::Outcome;
 use clinker_semantics::order::{compare, write_key};
+use clinker_semantics::sum::rounded_decimal;
 use num_bigint::{BigInt, Sign};
 
-use crate::grouping::exact::rounded_decimal;
 use crate::grouping::scaled::{Number, Scaled};
 use crate::grouping::totals::{each, resize};
 use crate::grouping::{Part, PartWriter};

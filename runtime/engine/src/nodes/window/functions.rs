@@ -7,8 +7,7 @@ use clinker_plan::{Cell, Value};
 use clinker_semantics::fault::{Fault, Outcome};
 use clinker_semantics::order::compare;
 use clinker_semantics::scalar::operators::truth;
-
-use crate::grouping::ExactSum;
+use clinker_semantics::sum::ExactSum;
 
 /// One call's state for some consecutive rows.
 #[derive(Clone)]

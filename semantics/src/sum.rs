@@ -4,10 +4,10 @@
 //! Every term is an integer times a power of a base: ten for decimals, two for floats. Most sums fit 128 bits at
 //! the least exponent met. What does not goes to a big integer.
 
-use clinker_columns::memory::wire::{Reader, put_bytes, put_count};
 use clinker_plan::{Cell, Decimal, Value};
-use clinker_semantics::fault::{Fault, Outcome};
 use num_bigint::{BigInt, BigUint, Sign};
+
+use crate::fault::{Fault, Outcome};
 
 // What has been met. With neither of the first two, the terms are ints.
 const DECIMAL: u8 = 1;
@@ -35,6 +35,17 @@ pub struct ExactSum {
 struct Big {
     mantissa: BigInt,
     exponent: i16,
+}
+
+/// The state of an [`ExactSum`], as plain numbers and bytes.
+pub struct SumParts {
+    /// Flags for the kinds of term.
+    pub met: u8,
+    pub terms: u64,
+    /// A mantissa and its exponent.
+    pub small: (i128, i16),
+    /// The same for what 128 bits could not hold, with the mantissa as bytes.
+    pub big: Option<(Vec<u8>, i16)>,
 }
 
 impl ExactSum {
@@ -136,29 +147,22 @@ impl ExactSum {
         big.exponent = least;
     }
 
-    pub fn put(&self, out: &mut Vec<u8>) {
-        let zigzag = (self.small << 1 ^ self.small >> 127) as u128;
-        out.extend([self.met, self.big.is_some().into()]);
-        let numbers = [self.terms(), zigzag as u64, (zigzag >> 64) as u64, (self.exponent as u16).into()];
-        numbers.into_iter().for_each(|number| put_count(number, out));
-        if let Some(big) = &self.big {
-            put_bytes(&big.mantissa.to_signed_bytes_le(), out);
-            put_count((big.exponent as u16).into(), out);
-        }
+    /// Its state, to be stored.
+    #[inline]
+    pub fn to_parts(&self) -> SumParts {
+        let big = self.big.as_ref().map(|big| (big.mantissa.to_signed_bytes_le(), big.exponent));
+        SumParts { met: self.met, terms: self.terms(), small: (self.small, self.exponent), big }
     }
 
-    /// Adds a total that [`put`](Self::put) wrote.
-    pub fn merge(&mut self, input: &mut Reader<'_>) {
-        let (mut other, has_big): (_, bool) = (Self { met: input.byte(), ..Self::default() }, input.fixed());
-        other.tally(input.count());
-        let zigzag = u128::from(input.count()) | u128::from(input.count()) << 64;
-        other.small = (zigzag >> 1) as i128 ^ -((zigzag & 1) as i128);
-        other.exponent = input.count() as i16;
-        if has_big {
-            let mantissa = BigInt::from_signed_bytes_le(input.bytes());
-            other.big = Some(Box::new(Big { mantissa, exponent: input.count() as i16 }));
-        }
-        self.absorb(&other);
+    /// The sum of which [`to_parts`](Self::to_parts) gave these.
+    #[inline]
+    pub fn from_parts(SumParts { met, terms, small: (small, exponent), big }: SumParts) -> Self {
+        let big = big.map(|(bytes, exponent)| {
+            Box::new(Big { mantissa: BigInt::from_signed_bytes_le(&bytes), exponent })
+        });
+        let mut sum = Self { small, big, met, exponent, ..Self::default() };
+        sum.tally(terms);
+        sum
     }
 
     #[inline]
@@ -277,7 +281,7 @@ impl ExactSum {
 }
 
 /// `mantissa / 10^scale`, rounded once, half to even, to the largest scale that fits.
-pub(super) fn rounded_decimal(mantissa: BigInt, scale: u32) -> Outcome<Decimal> {
+pub fn rounded_decimal(mantissa: BigInt, scale: u32) -> Outcome<Decimal> {
     largest_scale(mantissa, scale, |_| true).ok_or_else(|| overflow("decimal"))
 }
 
@@ -294,12 +298,12 @@ fn largest_scale(mantissa: BigInt, scale: u32, fits: impl Fn(Decimal) -> bool) -
 
 fn mixed() -> Box<Fault> {
     Fault::new(
-        "the group has both decimals and floats; convert with `.to_string().to_decimal()` or `.to_float()`",
+        "the total is of both decimals and floats; convert with `.to_string().to_decimal()` or `.to_float()`",
     )
 }
 
 fn overflow(ty: &str) -> Box<Fault> {
-    Fault::new(format!("overflow: the group's total is beyond the range of {ty}"))
+    Fault::new(format!("overflow: the total is beyond the range of {ty}"))
 }
 
 #[cfg(test)]
@@ -310,11 +314,10 @@ mod tests {
     fn merged(terms: &[Cell<'_>]) -> Outcome<Value> {
         let [mut whole, mut absorbed, mut direct] = <[ExactSum; 3]>::default();
         for pair in terms.chunks(2) {
-            let (mut part, mut bytes) = (ExactSum::default(), Vec::new());
+            let mut part = ExactSum::default();
             pair.iter().for_each(|&term| part.add(term));
             pair.iter().for_each(|&term| direct.add(term));
-            part.put(&mut bytes);
-            whole.merge(&mut Reader(&bytes));
+            whole.absorb(&ExactSum::from_parts(part.to_parts()));
             absorbed.absorb(&part);
         }
         assert_eq!(absorbed.sum(), direct.sum());
