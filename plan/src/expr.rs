@@ -158,6 +158,11 @@ impl Expr {
         if let Self::Column(slot) = self { Some(*slot) } else { None }
     }
 
+    /// The column of the input or of the output that it reads, if that is all it does.
+    pub fn slot(&self) -> Option<Slot> {
+        if let Self::Column(slot) | Self::Emitted(slot) = self { Some(*slot) } else { None }
+    }
+
     /// Appends the expressions that it evaluates directly. The body of a function that it calls is not one.
     pub fn push_operands(&self, out: &mut Vec<ExprId>) {
         match self {

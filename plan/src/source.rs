@@ -20,6 +20,9 @@ pub struct Source {
     /// the record types' columns, after `record_type`.
     pub columns: Vec<SourceColumn>,
     pub on_unmapped: OnUnmapped,
+    /// Set by the optimiser if the fields that it carries are all [unread](SourceColumn::unread).
+    #[serde(skip)]
+    pub carried_unread: bool,
     pub split_to_rows: Vec<SplitToRows>,
     pub order: Option<DeclaredOrder>,
     pub documents: Documents,
@@ -381,6 +384,10 @@ pub struct SourceColumn {
     pub may_end_line: bool,
     /// Whether a node needs its typed values. If none does, they are validated and stay text.
     pub computed: bool,
+    /// Set by the optimiser if no node reads it and no dead letter shows it. A reader that can prove that none of
+    /// its values fails may then give nulls in their place.
+    #[serde(skip)]
+    pub unread: bool,
 }
 
 impl SourceColumn {
@@ -400,6 +407,7 @@ impl SourceColumn {
             keeps_spaces: false,
             may_end_line: false,
             computed: true,
+            unread: false,
         }
     }
 }

@@ -33,7 +33,7 @@ const LAYERS: &[(&str, &str)] = &[
     (
         "runtime/engine/src",
         "platform documents context committer discover database publish dead_letters failures run \
-         scheduler eval grouping nodes observe execute",
+         scheduler eval grouping nodes optimise observe execute",
     ),
     ("runtime/connectors/src", "tls tabular database metadata"),
     ("runtime/spark/src", "layout records task_output explain job task coordinator"),

@@ -24,6 +24,7 @@ mod messages;
 mod observability;
 mod operators;
 mod parquet_schema;
+mod optimiser;
 mod pipelines;
 mod plans;
 #[cfg(unix)]

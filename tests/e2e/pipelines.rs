@@ -9,7 +9,7 @@ use crate::job::{Job, Outcome, check_all};
 
 /// Each keeps the columns `id`, `key`, `tag` and `value`, and most fail on some rows. `IT` is the node's name, and
 /// `A` and `B` are earlier outputs.
-const NODES: [&str; 24] = [
+pub const NODES: &[&str] = &[
     "transform, input: A, config: { cxl: 'emit value = 100 / value' }",
     "transform, input: A, config: { cxl: 'filter id % 5 > 0 emit key = $source.row % 11' }",
     "transform, input: A, config: { cxl: 'emit each part in tag.split(\" \") outer { emit tag = part.to_string() }' }",
@@ -36,7 +36,7 @@ const NODES: [&str; 24] = [
     "cull, input: A, config: { partition_by: [key], order_by: [{ field: id, order: desc }], removed_to: rest, rules: [{ name: odd, drop_group_when: 'sum(8 / value) % 2 == 1' }] }",
 ];
 
-const SINKS: [&str; 6] = [
+pub const SINKS: &[&str] = &[
     "type: csv, path: IT.csv",
     "type: csv, path: IT.csv, sort_order: [tag, { field: value, order: desc, null_order: drop }]",
     "type: csv, path: IT.csv, sort_order: [key], split: { max_bytes: 900, group_key: key, oversize_group: allow }",
@@ -61,8 +61,7 @@ pub fn check<V: Fn(&mut Command)>(count: u64, vary: impl Fn(&mut Rng) -> V + Syn
     let seeds: Vec<_> = (0..count).map(|seed| (format!("seed {seed}"), seed)).collect();
     check_all(&seeds, |&seed| {
         let mut rng = Rng::with_seed(seed);
-        let mut files = vec![("pipeline.yaml".to_owned(), pipeline(&mut rng))];
-        files.extend(["a1", "a2", "b1"].map(|name| (format!("{name}.in"), input(&mut rng, name == "a2"))));
+        let files = files(&mut rng, "{ strategy: continue, dlq: { path: rejected.csv } }", NODES, SINKS);
         let (expected, found) =
             (run(&files, |command| _ = command.args(["--threads", "1"])), run(&files, vary(&mut rng)));
         assert!(
@@ -71,18 +70,29 @@ pub fn check<V: Fn(&mut Command)>(count: u64, vary: impl Fn(&mut Rng) -> V + Syn
             files[0].1,
             expected["stderr"]
         );
-        let names = expected.keys().chain(found.keys()).filter(|&name| expected.get(name) != found.get(name));
-        names
-            .take(1)
-            .map(|name| {
-                format!("{name} is\n{:?}, not\n{:?}\n{}", found.get(name), expected.get(name), files[0].1)
-            })
-            .collect()
+        difference(&expected, &found, &files[0].1)
     });
 }
 
-/// Every file afterwards, and all that the run said.
-fn run(files: &[(String, String)], vary: impl Fn(&mut Command)) -> BTreeMap<String, String> {
+/// The first thing that two runs of `pipeline` disagree on, if any.
+pub fn difference(expected: &Aftermath, found: &Aftermath, pipeline: &str) -> Vec<String> {
+    let names = expected.keys().chain(found.keys()).filter(|&name| expected.get(name) != found.get(name));
+    let describe =
+        |name| format!("{name} is\n{:?}, not\n{:?}\n{pipeline}", found.get(name), expected.get(name));
+    names.take(1).map(describe).collect()
+}
+
+/// A random pipeline of these `nodes` and `sinks`, and then its inputs. `errors` is its `error_handling`.
+pub fn files(rng: &mut Rng, errors: &str, nodes: &[&str], sinks: &[&str]) -> Vec<(String, String)> {
+    let mut files = vec![("pipeline.yaml".to_owned(), pipeline(rng, errors, nodes, sinks))];
+    files.extend(["a1", "a2", "b1"].map(|name| (format!("{name}.in"), input(rng, name == "a2"))));
+    files
+}
+
+/// Every file after a run, and all that the run said.
+pub type Aftermath = BTreeMap<String, String>;
+
+pub fn run(files: &[(String, String)], vary: impl Fn(&mut Command)) -> Aftermath {
     let job = Job::new();
     files.iter().for_each(|(name, text)| _ = job.write(name, text));
     let mut command = job.command(&["run", "pipeline.yaml"]);
@@ -109,8 +119,10 @@ fn run(files: &[(String, String)], vary: impl Fn(&mut Command)) -> BTreeMap<Stri
     job.files().into_iter().map(comparable).chain(said.map(|(name, text)| (name.to_owned(), text))).collect()
 }
 
-fn pipeline(rng: &mut Rng) -> String {
-    let mut text = "pipeline: { name: random }\nerror_handling: { strategy: continue, dlq: { path: rejected.csv } }\nnodes:\n".to_owned();
+fn pipeline(rng: &mut Rng, errors: &str, nodes: &[&str], sinks: &[&str]) -> String {
+    let mut text = format!(
+        "pipeline: {{ name: random, vars: {{ least: {{ type: int, default: 2 }} }} }}\nerror_handling: {errors}\nnodes:\n"
+    );
     let schema = "[{ name: id, type: int }, { name: key, type: { nullable: int } }, { name: tag, type: string }, { name: value, type: { nullable: int } }]";
     let mut outputs = vec!["b".to_owned(), "a".to_owned()];
     for name in &outputs {
@@ -124,7 +136,7 @@ fn pipeline(rng: &mut Rng) -> String {
     };
     for name in (0..rng.usize(1..6)).map(|index| format!("n{index}")) {
         let node = rng
-            .choice(NODES)
+            .choice(nodes)
             .unwrap()
             .replace("IT", &name)
             .replace('A', &pick(rng, &outputs))
@@ -135,7 +147,7 @@ fn pipeline(rng: &mut Rng) -> String {
         text += &format!("  - {{ name: {name}, type: {node} }}\n");
     }
     for (index, input) in [outputs[outputs.len() - 1].clone(), pick(rng, &outputs)].into_iter().enumerate() {
-        let config = rng.choice(SINKS).unwrap().replace("IT", &format!("out{index}"));
+        let config = rng.choice(sinks).unwrap().replace("IT", &format!("out{index}"));
         text += &format!("  - {{ type: sink, name: out{index}, input: {input}, config: {{ {config} }} }}\n");
     }
     text

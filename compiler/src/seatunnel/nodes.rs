@@ -108,6 +108,7 @@ impl Lowered {
             text: TextOptions::default(),
             columns: columns.collect(),
             on_unmapped: OnUnmapped::Drop,
+            carried_unread: false,
             split_to_rows: Vec::new(),
             order: None,
             documents: Documents::default(),

@@ -8,6 +8,7 @@ use clinker_plan::{Node, NodeId, NodeKind, Plan};
 use crate::committer::{Committer, commit_all};
 use crate::context::{Options, Variables};
 use crate::observe::{Lineage, Spool, progress};
+use crate::optimise::optimise;
 use crate::publish::{self, Published};
 use crate::run::Run;
 use crate::scheduler::{self, Stage};
@@ -44,7 +45,10 @@ pub trait RemoteExecutor: Sync {
 }
 
 pub fn execute_with(plan: &Plan, options: &Options, remote: Option<&dyn RemoteExecutor>) -> Result<Summary> {
-    let mut run = Run::new(plan, options).inspect_err(|error| record_refusal(plan, options, error))?;
+    let optimised = optimise(plan, options);
+    let mut run =
+        Run::new(&optimised.plan, options).inspect_err(|error| record_refusal(plan, options, error))?;
+    (run.context.compiled, run.context.hints) = (plan, optimised.hints);
     let lineage = options.lineage_events.as_ref().map(|path| Lineage::start(&run, path)).transpose();
     let lineage = lineage.inspect_err(|error| write_metrics(&run, Err(error)))?;
     let result = process(&mut run, remote).map(|()| Summary::of(&run));

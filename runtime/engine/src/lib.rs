@@ -12,6 +12,7 @@ pub mod failures;
 pub mod grouping;
 pub mod nodes;
 pub mod observe;
+pub mod optimise;
 mod platform;
 pub mod publish;
 pub mod run;

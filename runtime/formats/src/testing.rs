@@ -21,6 +21,7 @@ pub fn source(format: ReadFormat, columns: &str) -> Source {
         text,
         columns,
         on_unmapped: OnUnmapped::Carry,
+        carried_unread: false,
         split_to_rows: Vec::new(),
         order: None,
         documents: Default::default(),

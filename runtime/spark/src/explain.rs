@@ -1,5 +1,6 @@
 //! The stages of a plan, for `--explain`.
 
+use clinker_engine::context::Options;
 use clinker_engine::observe::{self, ExplainFormat};
 use clinker_plan::{NodeId, NodeKind, Plan};
 use serde_json::{Value, json};
@@ -7,9 +8,11 @@ use serde_json::{Value, json};
 use crate::layout::{Layout, Root, SparkStage};
 
 /// The plan as a local run explains it and, in text and JSON, its stages.
-pub fn explain(plan: &Plan, format: ExplainFormat) -> String {
-    let (layout, local) =
-        (Layout::new(plan, |source| reads_standard_input(plan, source)), observe::explain(plan, format));
+pub fn explain(plan: &Plan, options: &Options, format: ExplainFormat) -> String {
+    let (layout, local) = (
+        Layout::new(plan, |source| reads_standard_input(plan, source)),
+        observe::explain(plan, options, format),
+    );
     let names =
         |stage: &SparkStage| stage.nodes.iter().map(|&node| &*plan.node(node).name).collect::<Vec<_>>();
     let stages = layout.stages.iter().zip(1..);

@@ -26,6 +26,7 @@ use crate::task_output::{Channel, FrameLocation};
 /// What all the tasks of a run have in common.
 #[derive(Serialize, Deserialize)]
 pub struct JobSpec {
+    /// As it was compiled. Each task optimises it as the coordinator did.
     pub plan: Plan,
     pub layout: Layout,
     /// The folder, which every worker mounts, where tasks leave their files.
@@ -35,6 +36,7 @@ pub struct JobSpec {
     memory_limit: Option<u64>,
     spill_dir: Option<PathBuf>,
     block_bytes: usize,
+    disabled_passes: Vec<String>,
     log_level: Level,
     quiet: bool,
     started: DateTime<Utc>,
@@ -139,7 +141,7 @@ impl JobSpec {
             Ok((input.source, Some(path), input.shown, held.map(|held| held.version)))
         };
         Ok(Self {
-            plan: run.plan.clone(),
+            plan: run.compiled.clone(),
             layout: layout.clone(),
             scratch: absolute(scratch)?,
             files: run.inputs.all().map(file).collect::<Result<_>>()?,
@@ -147,6 +149,7 @@ impl JobSpec {
             memory_limit: run.options.memory_limit,
             spill_dir: run.options.spill_dir.as_deref().map(absolute).transpose()?,
             block_bytes: run.options.block_bytes,
+            disabled_passes: run.options.disabled_passes.clone(),
             log_level: run.options.log_level,
             quiet: run.options.quiet,
             started: run.started,
@@ -167,6 +170,7 @@ impl JobSpec {
             memory_limit: self.memory_limit,
             spill_dir: self.spill_dir.clone(),
             block_bytes: self.block_bytes,
+            disabled_passes: self.disabled_passes.clone(),
             vars: self.vars.clone(),
             batch_id: Some(self.batch_id.clone()),
             log_level: self.log_level,

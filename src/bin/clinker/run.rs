@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use clinker::{CompileOptions, Preview, Program, Result, RunError, RunOptions, Status};
 use clinker_engine::observe;
+use clinker_engine::optimise::PASSES;
 use clinker_engine::run::Run;
 use clinker_plan::sink::Destination;
 use clinker_plan::{Level, NodeKind, Plan};
@@ -66,6 +67,7 @@ fn options(
         memory_limit: args.memory_limit.and_then(|limit| limit.0),
         spill_dir: args.spill_dir.clone(),
         block_bytes,
+        disabled_passes: disabled_passes()?,
         vars: args.vars.clone(),
         batch_id: args.batch_id.clone(),
         log_level: args.log.log_level,
@@ -76,6 +78,20 @@ fn options(
         lineage_events: args.lineage_events.clone(),
         ..defaults
     })
+}
+
+/// The optimiser's passes that a test turns off.
+fn disabled_passes() -> Result<Vec<String>> {
+    let given = std::env::var("CLINKER_DISABLE_PASSES").unwrap_or_default();
+    let known: Vec<&str> = PASSES.iter().map(|pass| pass.name).collect();
+    let names = if given == "all" { known.clone() } else { given.split_terminator(',').collect() };
+    match names.iter().find(|name| !known.contains(name)) {
+        None => Ok(names.into_iter().map(str::to_owned).collect()),
+        Some(name) => {
+            Err(RunError::config(format!("CLINKER_DISABLE_PASSES names `{name}`, which is no pass"))
+                .help(format!("give `all`, or some of these with commas between: {}", known.join(","))))
+        }
+    }
 }
 
 fn execute(program: &Program, options: RunOptions, args: &Execution) -> Result<Status> {
@@ -116,9 +132,9 @@ fn describe(plan: &Plan, options: &RunOptions, args: &Execution) -> Result<()> {
     }
     match args.explain {
         Some(format) if args.spark.cluster().is_some() => {
-            output::stdout(clinker_spark::explain(plan, format))
+            output::stdout(clinker_spark::explain(plan, options, format))
         }
-        Some(format) => output::stdout(observe::explain(plan, format)),
+        Some(format) => output::stdout(observe::explain(plan, options, format)),
         None if args.dry_run => output::stdout(sinks(plan)),
         None => Ok(()),
     }

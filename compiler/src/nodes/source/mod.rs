@@ -147,6 +147,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
             text: text?,
             columns,
             on_unmapped,
+            carried_unread: false,
             split_to_rows,
             watermark,
             correlation,

@@ -104,6 +104,7 @@ pub fn list(
             may_end_line: column.ty == Type::String
                 && padding.is_some_and(|padding| padding.justify == Justify::Left),
             computed: true,
+            unread: false,
             conversion: Conversion { implied_decimals, ..conversion },
         }
     };

@@ -3,6 +3,7 @@
 
 pub mod connectors;
 mod counters;
+mod hints;
 mod host;
 mod inputs;
 mod options;
@@ -22,6 +23,7 @@ use clinker_plan::source::Source;
 use clinker_plan::{Deferred, NodeId, Plan, Schema, hidden};
 
 pub use self::counters::{Counters, RowSet};
+pub use self::hints::{Hints, NodeHints};
 pub use self::host::{Event, Host, Progress, SystemHost};
 pub use self::inputs::Inputs;
 pub use self::options::{Options, Preview};
@@ -30,7 +32,11 @@ use crate::documents::{Cursor, Documents};
 
 /// The facts of one run. Making it touches no file.
 pub struct Context<'p> {
+    /// The plan that runs.
     pub plan: &'p Plan,
+    /// The plan as it was compiled, before the optimiser. It has the same nodes and columns.
+    pub compiled: &'p Plan,
+    pub hints: Hints,
     pub options: &'p Options,
     pub host: &'p dyn Host,
     pub threads: usize,
@@ -64,6 +70,8 @@ impl<'p> Context<'p> {
             Memory::new(memory_limit, options.spill_dir.clone(), threads).cancelled_by(&options.cancellation);
         Self {
             plan,
+            compiled: plan,
+            hints: Hints::default(),
             options,
             host,
             threads,

@@ -30,6 +30,8 @@ pub struct Options {
     pub spill_dir: Option<PathBuf>,
     /// Roughly how much input one worker takes at a time. It never changes the output.
     pub block_bytes: usize,
+    /// The names of the optimiser's passes that are left out. It never changes the output.
+    pub disabled_passes: Vec<String>,
     /// Whether the run keeps to itself what it settles about its inputs.
     pub quiet: bool,
     /// Names and texts that replace the defaults of `$vars`.
@@ -76,6 +78,7 @@ impl Default for Options {
             spill_dir: None,
             // A block, its columns and its encoded output then fit a 1 MiB L2 cache together.
             block_bytes: 256 << 10,
+            disabled_passes: Vec::new(),
             quiet: false,
             vars: Vec::new(),
             environment: Vec::new(),

@@ -1,4 +1,4 @@
-//! A plan as text, as JSON and as a diagram. Nothing but the plan is looked at.
+//! A plan as text, as JSON and as a diagram. No input is looked at.
 
 use clinker_plan::errors::Strategy;
 use clinker_plan::{Node, NodeId, Plan, PortRef};
@@ -6,6 +6,8 @@ use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
 
 use super::outline::{Column, Outline, listed, port_name};
+use crate::context::Options;
+use crate::optimise::optimise;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ExplainFormat {
@@ -29,10 +31,10 @@ impl ExplainFormat {
 }
 
 /// Ends in a line feed.
-pub fn explain(plan: &Plan, format: ExplainFormat) -> String {
+pub fn explain(plan: &Plan, options: &Options, format: ExplainFormat) -> String {
     let lines = match format {
-        ExplainFormat::Text => text(plan),
-        ExplainFormat::Json => vec![format!("{:#}", object(plan))],
+        ExplainFormat::Text => [text(plan), optimiser_text(plan, options)].concat(),
+        ExplainFormat::Json => vec![format!("{:#}", object(plan, options))],
         ExplainFormat::Dot => dot(plan),
         ExplainFormat::Mermaid => mermaid(plan),
     };
@@ -64,7 +66,25 @@ fn text(plan: &Plan) -> Vec<String> {
     lines
 }
 
-fn object(plan: &Plan) -> Value {
+fn optimiser_text(plan: &Plan, options: &Options) -> Vec<String> {
+    let mut lines = vec!["\noptimiser".to_owned()];
+    for (pass, changes) in optimise(plan, options).changes {
+        lines.push(format!("  {pass}:{}", if changes.is_empty() { " no change" } else { "" }));
+        lines.extend(changes.iter().map(|(node, change)| format!("    {} {change}", plan.node(*node).name)));
+    }
+    lines
+}
+
+fn optimiser_object(plan: &Plan, options: &Options) -> Value {
+    let passes = optimise(plan, options).changes.into_iter().map(|(pass, changes)| {
+        let changes =
+            changes.iter().map(|(node, change)| json!({ "node": plan.node(*node).name, "change": change }));
+        json!({ "pass": pass, "changes": changes.collect::<Value>() })
+    });
+    passes.collect()
+}
+
+fn object(plan: &Plan, options: &Options) -> Value {
     let nodes = plan.nodes.iter().map(|node| {
         let Outline { holds, facts, columns, carried } = Outline::of(plan, node);
         let upstream = node.inputs.iter().map(|input| plan.node(input.node));
@@ -88,7 +108,7 @@ fn object(plan: &Plan) -> Value {
             "details": facts.collect::<Map<_, _>>(),
         })
     });
-    json!({ "pipeline": plan.name, "strategy": strategy(plan), "nodes": nodes.collect::<Vec<_>>() })
+    json!({ "pipeline": plan.name, "strategy": strategy(plan), "nodes": nodes.collect::<Vec<_>>(), "optimiser": optimiser_object(plan, options) })
 }
 
 fn dot(plan: &Plan) -> Vec<String> {

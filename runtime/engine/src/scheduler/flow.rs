@@ -1,13 +1,15 @@
 //! What a stage can do with the block that it is working on.
 
-use clinker_columns::batch::{Batch, Column, RowOrigins};
-use clinker_columns::error::{Result, RunError};
-use clinker_plan::{Level, NodeId};
+use std::sync::Arc;
 
-use super::Job;
+use clinker_columns::batch::{Batch, Carried, Column, RowOrigins};
+use clinker_columns::error::{Result, RunError};
+use clinker_plan::{Level, NodeId, Value};
+
 use super::pass::Pass;
 use super::steps::{Edge, Passage};
-use crate::context::{BlockId, RowSet};
+use super::{Job, PendingColumns};
+use crate::context::{BlockId, NodeHints, RowSet};
 use crate::dead_letters::{Entries, Failure};
 
 pub struct Flow<'a> {
@@ -56,6 +58,29 @@ impl<'a> Flow<'a> {
     pub fn send_part(&mut self, port: usize, batch: Batch) -> Result<()> {
         self.pass.run.check_cancelled()?;
         self.deliver(port, batch, false)
+    }
+
+    /// Like [`send`](Self::send) on port 0, for a batch that lacks the columns in `pending`. A stage that is fused
+    /// with this one gets them as they are.
+    pub fn send_pending(&mut self, batch: Batch, pending: PendingColumns) -> Result<()> {
+        let pass = self.pass;
+        match *self.readers(0) {
+            [reader]
+                if self.hints().fuses_with_next
+                    && pass.steps.get(reader).passage == Passage::Stream
+                    && !batch.is_empty() =>
+            {
+                let stage = &pass.stages[pass.steps.get(reader).edge.node.index()];
+                self.note_sent(&batch);
+                self.at_step(reader, self.last, |flow| stage.push_pending(batch, pending, flow))
+            }
+            _ => self.send(0, pending.complete(batch)),
+        }
+    }
+
+    /// What the optimiser has proved about the stage's node.
+    pub fn hints(&self) -> &'a NodeHints {
+        self.pass.run.hints.of(self.node())
     }
 
     /// Whether any node reads `port`.
@@ -127,35 +152,55 @@ impl<'a> Flow<'a> {
         self.pass.steps.get(self.step).ports.get(port).map_or(&[], Vec::as_slice)
     }
 
-    fn deliver(&mut self, port: usize, batch: Batch, last: bool) -> Result<()> {
+    fn deliver(&mut self, port: usize, mut batch: Batch, last: bool) -> Result<()> {
         let Some((&final_reader, others)) = self.readers(port).split_last().filter(|_| !batch.is_empty())
         else {
             return Ok(());
         };
-        let node = self.pass.run.plan.node(self.node());
-        for ((column, &types), field) in batch.columns.iter().zip(&node.column_types).zip(&node.schema.fields)
-        {
-            column.debug_assert_types(types, || format!("the column `{}` of `{}`", field.name, node.name));
-        }
-        self.pass.run.inputs.note_sent(self.node(), batch.origins.get(batch.len() - 1).file);
+        self.note_sent(&batch);
+        self.drop_dead_columns(&mut batch);
         for &reader in others {
             self.visit(reader, batch.clone(), last)?;
         }
         self.visit(final_reader, batch, last)
     }
 
+    fn note_sent(&self, batch: &Batch) {
+        let node = self.pass.run.plan.node(self.node());
+        for ((column, &types), field) in batch.columns.iter().zip(&node.column_types).zip(&node.schema.fields)
+        {
+            column.debug_assert_types(types, || format!("the column `{}` of `{}`", field.name, node.name));
+        }
+        self.pass.run.inputs.note_sent(self.node(), batch.origins.get(batch.len() - 1).file);
+    }
+
+    fn drop_dead_columns(&self, batch: &mut Batch) {
+        let NodeHints { dead, dead_carried, .. } = self.hints();
+        if !dead.is_empty() {
+            let nulls = Arc::new(Column::constant(Value::Null, batch.len()));
+            dead.iter().for_each(|slot| batch.columns[slot.index()] = nulls.clone());
+        }
+        if *dead_carried {
+            batch.carried = Carried::default();
+        }
+    }
+
     fn visit(&mut self, step: usize, batch: Batch, last: bool) -> Result<()> {
+        let (pass, edge) = (self.pass, self.pass.steps.get(step).edge);
+        self.at_step(step, last, |flow| match pass.steps.get(step).passage {
+            Passage::Spool => pass.spools[&edge].push(flow.block, &batch),
+            Passage::Withhold => flow.withhold(edge, batch),
+            Passage::Stream | Passage::Hold => flow.push(edge, batch),
+        })
+    }
+
+    fn at_step(&mut self, step: usize, last: bool, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let caller = (self.step, self.last);
         (self.step, self.last) = (step, last);
         if last {
             self.pass.turns.reach(self.worker, step);
         }
-        let (pass, edge) = (self.pass, self.pass.steps.get(step).edge);
-        let result = match pass.steps.get(step).passage {
-            Passage::Spool => pass.spools[&edge].push(self.block, &batch),
-            Passage::Withhold => self.withhold(edge, batch),
-            Passage::Stream | Passage::Hold => self.push(edge, batch),
-        };
+        let result = work(self);
         (self.step, self.last) = caller;
         result
     }

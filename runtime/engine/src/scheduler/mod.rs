@@ -6,11 +6,13 @@
 
 mod flow;
 mod pass;
+mod pending;
 mod schedule;
 mod steps;
 mod turns;
 
 pub use flow::Flow;
+pub use pending::PendingColumns;
 pub use schedule::{execute, replay, replay_to};
 
 use clinker_columns::batch::Batch;
@@ -26,6 +28,11 @@ pub type Feed<'a> = Box<dyn Iterator<Item = Result<Job<'a>>> + Send + 'a>;
 pub trait Stage: Sync {
     /// Takes a batch, never an empty one, on the node's input number `input`.
     fn push(&self, input: usize, batch: Batch, flow: &mut Flow<'_>) -> Result<()>;
+
+    /// Like `push` on the first input, for a batch from a fused transform, which lacks the columns in `pending`.
+    fn push_pending(&self, batch: Batch, pending: PendingColumns, flow: &mut Flow<'_>) -> Result<()> {
+        self.push(0, pending.complete(batch), flow)
+    }
 
     /// Rejects the rows for which `push` would fail by their own values, and gives the others. It is asked of a
     /// batch that is withheld, so that these failures too are known before any row is let through.

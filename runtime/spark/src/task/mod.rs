@@ -22,6 +22,7 @@ use clinker_engine::context::{Context, Options};
 use clinker_engine::dead_letters::{self, Failure};
 use clinker_engine::nodes;
 use clinker_engine::nodes::source::SourceStage;
+use clinker_engine::optimise::{Optimised, optimise};
 use clinker_engine::run::Run;
 use clinker_engine::scheduler::{self, Flow, Stage};
 use clinker_plan::node::Merge;
@@ -112,8 +113,10 @@ impl TaskState {
 
 impl TaskRun<'_> {
     fn run(self, options: &Options) -> Result<TaskReport> {
-        let (plan, input_count) = self.spliced();
+        let Optimised { plan, hints, .. } = optimise(&self.job.plan, options);
+        let (plan, input_count) = self.spliced(plan);
         let mut run = self.job.run(&plan, options)?;
+        run.context.hints = hints;
         let (shared, preceding) =
             (self.shared.clone(), self.split.as_ref().map_or(0, |split| split.preceding));
         run.dead_letters.divert(move |run, node, failure| match failure.origin.row {
@@ -137,8 +140,7 @@ impl TaskRun<'_> {
     }
 
     /// The plan with a node after each port that rows come from, then one for each exit; and how many come first.
-    fn spliced(&self) -> (Plan, usize) {
-        let mut plan = self.job.plan.clone();
+    fn spliced(&self, mut plan: Plan) -> (Plan, usize) {
         let splice = |plan: &mut Plan, port: PortRef| {
             let Node { name, place, schema, column_types, .. } = plan.node(port.node).clone();
             let (inputs, kind) = (vec![port], NodeKind::Merge(Merge::default()));

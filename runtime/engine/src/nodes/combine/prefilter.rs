@@ -1,6 +1,6 @@
 //! Sets aside the rows that a one-sided condition rules out, so that no pair is made of them.
 //!
-//! A prefilter only saves work. Every condition is still tested on the pairs, and that is where its errors count.
+//! A prefilter only saves work. A condition that may fail is tested again on the pairs, where its errors count.
 
 use clinker_columns::batch::Batch;
 use clinker_columns::error::Result;
@@ -27,6 +27,7 @@ pub struct JoinPrefilter<'r> {
 impl<'r> JoinPrefilter<'r> {
     pub fn new(join: &Join<'r>, step: usize, side: Side) -> Self {
         let Join { run, combine, .. } = *join;
+        let one_sided = &run.hints.of(join.id).one_sided;
         let (step, arena, site) = (&combine.steps[step], &combine.condition, combine.site);
         let is_own = |&id: &ExprId| {
             arena.reachable([id]).all(|expr| match expr {
@@ -36,7 +37,11 @@ impl<'r> JoinPrefilter<'r> {
             })
         };
         // A row that is set aside must not take with it the error of an earlier condition.
-        let reached = step.conditions.iter().copied().take_while(|id| is_own(id) || cannot_fail(arena, *id));
+        let reached = step
+            .conditions
+            .iter()
+            .copied()
+            .take_while(|id| is_own(id) || one_sided.contains(id) || cannot_fail(arena, *id));
         let own: Vec<ExprId> = reached.filter(is_own).collect();
         Self {
             tests: (!own.is_empty()).then(|| Script::filters(run, arena, &own, site)),

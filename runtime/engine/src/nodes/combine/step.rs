@@ -31,7 +31,8 @@ pub struct Step<'r> {
     prefilter: JoinPrefilter<'r>,
     /// What the links and the prefilter read.
     link_columns: Vec<Slot>,
-    conditions: Script<'r>,
+    /// The conditions that the prefilters leave open, if any.
+    conditions: Option<Script<'r>>,
     condition_columns: Vec<Slot>,
     /// Whether no later step reads this one's input, so that any of its matches leads to the same ones there.
     is_leaf: bool,
@@ -58,20 +59,22 @@ struct Pairing<'a> {
 
 impl<'r> Step<'r> {
     pub fn new(join: &Arc<Join<'r>>, index: usize) -> Self {
-        let Join { run, combine, .. } = **join;
+        let Join { run, id, combine, .. } = **join;
         let (step, arena, site) = (&combine.steps[index], &combine.condition, combine.site);
         let joined = |step: &'r JoinStep| step.links.iter().map(|link| link.joined);
         let conditions = |step: &'r JoinStep| step.conditions.iter().copied();
         let later = combine.steps[index + 1..].iter().flat_map(|step| joined(step).chain(conditions(step)));
         let prefilter = JoinPrefilter::new(join, index, Side::Probe);
+        let open: Vec<_> =
+            conditions(step).filter(|test| !run.hints.of(id).one_sided.contains(test)).collect();
         Self {
             join: join.clone(),
             step,
             link_values: Script::values(run, arena, joined(step), site.place),
             link_columns: [&arena.columns_of(joined(step))[..], &prefilter.columns].concat(),
             prefilter,
-            conditions: Script::filters(run, arena, &step.conditions, site),
-            condition_columns: arena.columns_of(conditions(step)),
+            conditions: (!open.is_empty()).then(|| Script::filters(run, arena, &open, site)),
+            condition_columns: arena.columns_of(open),
             is_leaf: arena.columns_of(later).into_iter().all(|slot| combine.locate(slot).0 != step.input),
         }
     }
@@ -86,7 +89,7 @@ impl<'r> Step<'r> {
     }
 
     pub fn has_conditions(&self) -> bool {
-        !self.step.conditions.is_empty()
+        self.conditions.is_some()
     }
 
     /// The values to look up, for those of `left` that can still give a row.
@@ -128,17 +131,14 @@ impl<'r> Step<'r> {
             finished: None,
             settled_driver: None,
         };
-        if self.wants_one(MatchState::Complete)
-            && !self.has_conditions()
-            && rows.len() == left.len()
-            && left.len() <= most
-        {
-            let mut first = |position| {
+        if self.wants_one(MatchState::Complete) && !self.has_conditions() && left.len() <= most {
+            let mut rights = vec![NO_ROW; left.len()];
+            for (position, &at) in rows.iter().enumerate() {
                 probe.seek(position);
-                probe.next().unwrap_or(NO_ROW)
-            };
-            pairing.candidates.lefts = rows.to_vec();
-            pairing.candidates.rights = (0..left.len()).map(&mut first).collect();
+                rights[at as usize] = probe.next().unwrap_or(NO_ROW);
+            }
+            pairing.candidates =
+                Pairs { lefts: (0..left.len() as u32).collect(), rights, ..Pairs::default() };
             return pairing.flush(consume, true);
         }
 
@@ -193,8 +193,8 @@ impl Pairing<'_> {
     fn flush(&mut self, consume: &mut Consumer<'_>, last: bool) -> Result<()> {
         self.step.join.run.check_cancelled()?;
         let mut pairs = mem::take(&mut self.candidates);
-        if self.step.has_conditions() {
-            pairs = self.test(pairs)?;
+        if let Some(conditions) = &self.step.conditions {
+            pairs = self.test(conditions, pairs)?;
         }
         let states = pairs.lefts.iter().zip(&pairs.rights).map(|(&left, &right)| {
             match self.left.states[left as usize] {
@@ -213,14 +213,14 @@ impl Pairing<'_> {
     }
 
     /// The candidates that meet the other conditions. A combination has none after one that fails.
-    fn test(&mut self, candidates: Pairs) -> Result<Pairs> {
+    fn test(&mut self, conditions: &Script<'_>, candidates: Pairs) -> Result<Pairs> {
         let (step, lefts) = (self.step, candidates.lefts.clone());
         let combined = self.left.extended(candidates, &self.table.batch);
         let rights = &combined.parts[combined.parts.len() - 1].rows;
         let real: Selection =
             (0..).zip(rights).filter(|(_, right)| **right != NO_ROW).map(|(at, _)| at).collect();
         let Evaluated { rows, mut report, .. } =
-            step.conditions.run(&combined.wide(&step.join, &step.condition_columns), &real, self.worker)?;
+            conditions.run(&combined.wide(&step.join, &step.condition_columns), &real, self.worker)?;
 
         let (mut passed, mut pairs) = (rows.iter().peekable(), Pairs::default());
         for (at, (&left, &right)) in (0..).zip(lefts.iter().zip(rights)) {

@@ -72,7 +72,7 @@ impl<'e, 'w> Execution<'e, 'w> {
 
     pub fn run(mut self, rows: &Selection) -> Result<ProgramOutput, Abort> {
         let statements = &self.program.transform.program.statements;
-        let expands = has_block(statements);
+        let expands = self.program.expands;
         let initial = self.initial_columns(rows);
         let records = if self.program.is_sequential() {
             let mut survived = Vec::new();

@@ -14,6 +14,8 @@ mod single;
 mod tests;
 mod validations;
 
+use std::cell::LazyCell;
+
 use clinker_columns::batch::Batch;
 use clinker_columns::error::Result;
 use clinker_plan::analysis::barriers::has_barrier;
@@ -29,7 +31,7 @@ use crate::dead_letters::Failure;
 use crate::eval::{Abort, Report, Selection};
 use crate::failures;
 use crate::run::Run;
-use crate::scheduler::{Flow, Stage};
+use crate::scheduler::{Flow, PendingColumns, Stage};
 
 /// Expanded records go on in parts of the input's length, which bounds the text that they repeat; but in parts
 /// of no fewer than this.
@@ -53,6 +55,8 @@ pub struct TransformStage<'r> {
 /// A batch on its way through the stage.
 struct Input<'b> {
     batch: &'b Batch,
+    /// The columns that it lacks, of which the program reads none.
+    pending: PendingColumns,
     /// How many records came before it, if events need to know.
     preceding: u64,
     decisions: DistinctDecisions,
@@ -80,6 +84,10 @@ impl<'r> TransformStage<'r> {
 
     /// Takes a batch of which the rows in `failed` are only to be rejected.
     pub fn push_failing(&self, batch: Batch, failed: Report, flow: &mut Flow<'_>) -> Result<()> {
+        self.take(batch, PendingColumns::default(), failed, flow)
+    }
+
+    fn take(&self, batch: Batch, pending: PendingColumns, failed: Report, flow: &mut Flow<'_>) -> Result<()> {
         self.events.begin();
         if self.program.is_sequential() || self.in_lockstep || self.events.counts_records() {
             flow.wait_turn()?;
@@ -89,7 +97,8 @@ impl<'r> TransformStage<'r> {
             flow.end_turn();
         }
         let groups = self.keeps_duplicates.then(|| failures::groups_of(self.run, self.input, &batch));
-        let mut input = Input { batch: &batch, preceding, decisions: DistinctDecisions::new(groups), failed };
+        let mut input =
+            Input { batch: &batch, pending, preceding, decisions: DistinctDecisions::new(groups), failed };
         let mut process = |rows: &Selection| self.process(&mut input, rows, flow);
         if self.in_lockstep {
             (0..batch.len() as u32).try_for_each(|row| Selection::from_iter([row]).in_parts(&mut process))?;
@@ -123,13 +132,22 @@ impl<'r> TransformStage<'r> {
             flow.end_turn();
         }
         report.absorb(executed.report);
-        let output = self.program.assemble(batch, &executed.records);
+        let (mut pending, hints) = (input.pending.clone(), flow.hints());
+        let mut output = self.program.assemble_lazily(batch, &mut pending, &executed.records, hints);
+        let stays_pending = hints.fuses_with_next && ends_batch;
+        if !stays_pending {
+            output = std::mem::take(&mut pending).complete(output);
+        }
         let output = self.validations.apply(output, executed.records.parents(), worker, &mut report)?;
         self.events.on_error(batch, &mut report);
+        let whole = LazyCell::new(|| input.pending.clone().complete(batch.clone()));
         report.deliver(flow, |row, fault| {
-            let record = Some(batch.record(self.input, row));
+            let record = Some(whole.record(self.input, row));
             Failure::of_fault(fault, self.run.plan, &self.stage, batch.origins.get(row), record)
         })?;
+        if stays_pending {
+            return Ok(flow.send_pending(output, pending)?);
+        }
         Ok(send(output, batch.len().max(MIN_PART_ROWS), ends_batch, flow)?)
     }
 }
@@ -137,6 +155,11 @@ impl<'r> TransformStage<'r> {
 impl Stage for TransformStage<'_> {
     fn push(&self, _: usize, batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
         self.push_failing(batch, Report::default(), flow)
+    }
+
+    fn push_pending(&self, mut batch: Batch, mut pending: PendingColumns, flow: &mut Flow<'_>) -> Result<()> {
+        pending.gather(&mut batch, |slot| self.program.reads(slot));
+        self.take(batch, pending, Report::default(), flow)
     }
 
     fn finish(&self) -> Result<()> {

@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
-use clinker_columns::batch::Batch;
-use clinker_plan::expr::{Arena, Expr, System, emitted_slots};
+use clinker_columns::batch::{Batch, Carried, Column};
+use clinker_plan::expr::{Arena, Expr, System, emitted_slots, has_block};
 use clinker_plan::node::Transform;
-use clinker_plan::{Name, Schema, Slot};
+use clinker_plan::{Name, Schema, Slot, Value};
 use foldhash::HashSet;
 
 use super::distinct::{Distinct, DistinctDecisions};
 use super::execution::{Execution, ProgramOutput, WaitTurn};
 use super::records::OutputRecords;
+use crate::context::NodeHints;
 use crate::eval::{Abort, Evaluator, Selection, ZeroDivisor};
 use crate::run::Run;
+use crate::scheduler::PendingColumns;
 
 /// A transform's program, ready to run on any thread.
 pub struct Program<'r> {
@@ -26,7 +28,10 @@ pub struct Program<'r> {
     pub distincts: Vec<Distinct>,
     /// The names that a carried column cannot keep.
     new_names: HashSet<Name>,
+    read: HashSet<Slot>,
     sequential: bool,
+    /// Whether it has an `emit each`.
+    pub expands: bool,
 }
 
 impl<'r> Program<'r> {
@@ -46,6 +51,8 @@ impl<'r> Program<'r> {
                 .filter(|(_, field)| !field.hidden)
                 .map(|(_, field)| field.name.clone())
                 .collect(),
+            read: program.arena.exprs.iter().filter_map(Expr::slot).collect(),
+            expands: has_block(&program.statements),
             sequential: reads_own_variable(&program.arena, transform),
         }
     }
@@ -76,25 +83,58 @@ impl<'r> Program<'r> {
         Execution::new(self, batch, rows, worker, decisions, wait_turn).run(rows)
     }
 
+    /// Whether the program reads the column `slot` of its input.
+    pub fn reads(&self, slot: Slot) -> bool {
+        self.read.contains(&slot)
+    }
+
     /// The output: each record's input, with the changed columns put in.
     pub fn assemble(&self, input: &Batch, records: &OutputRecords) -> Batch {
+        let mut pending = PendingColumns::default();
+        let output = self.assemble_lazily(input, &mut pending, records, &NodeHints::default());
+        pending.complete(output)
+    }
+
+    /// Like [`assemble`](Self::assemble), but it gathers nothing. `pending` has what `input` lacks, and then what the
+    /// output does.
+    pub fn assemble_lazily(
+        &self,
+        input: &Batch,
+        pending: &mut PendingColumns,
+        records: &OutputRecords,
+        hints: &NodeHints,
+    ) -> Batch {
         let parents = records.parents();
-        let is_whole = parents.len() == input.len() && parents.iter().copied().eq(0..input.len() as u32);
-        let mut changed = self.changed.iter().zip(records.columns()).peekable();
+        let is_whole = parents.len() == input.len()
+            && (!self.expands || parents.iter().copied().eq(0..input.len() as u32));
+        let nulls = Arc::new(Column::constant(Value::Null, parents.len()));
+        let (mut changed, mut ungathered) =
+            (self.changed.iter().zip(records.columns()).peekable(), Vec::new());
         let column = |(slot, _)| match changed.next_if(|(changed, _)| **changed == slot) {
+            _ if hints.is_dead(slot) => nulls.clone(),
             Some((_, column)) => column.clone(),
             None if is_whole => input.column(slot).clone(),
-            None => Arc::new(input.column(slot).take(parents)),
+            None => {
+                ungathered.extend((!pending.contains(slot)).then(|| (slot, input.column(slot).clone())));
+                nulls.clone()
+            }
         };
         let columns = self.output.slots().map(column).collect();
-        let (mut carried, origins) = match is_whole {
-            true => (input.carried.clone(), input.origins.clone()),
-            false => (input.carried.take(parents), input.origins.take(parents)),
-        };
-        if !self.new_names.is_empty() {
-            carried.retain(|name| !self.new_names.contains(name));
+        let mut carried = input.carried.clone();
+        for carried in pending.carried_mut().chain([&mut carried]) {
+            if hints.dead_carried {
+                *carried = Carried::default();
+            } else if !self.new_names.is_empty() {
+                carried.retain(|name| !self.new_names.contains(name));
+            }
         }
-        Batch { columns, carried, origins }
+        pending.retain(|slot| !hints.is_dead(slot) && self.changed.binary_search(&slot).is_err());
+        if is_whole {
+            return Batch { columns, carried, origins: input.origins.clone() };
+        }
+        pending.take(parents);
+        pending.add(ungathered, carried, parents);
+        Batch { columns, carried: Carried::default(), origins: input.origins.take(parents) }
     }
 
     /// Gives back the memory of the keys seen.

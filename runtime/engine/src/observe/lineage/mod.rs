@@ -83,7 +83,7 @@ impl Lineage {
     }
 
     fn send(&mut self, run: &Run<'_>, kind: &str, mut run_facets: Map<String, Value>) -> Result<()> {
-        let plan = run.plan;
+        let plan = run.compiled;
         run_facets.insert("clinker_batch".into(), facet(RUN_FACET, json!({ "batchId": run.batch_id })));
         let hash = json!({ "sourceHash": blake3::Hash::from(plan.source_hash).to_hex().as_str() });
         let sources = plan.nodes().filter(|(_, node)| matches!(node.kind, NodeKind::Source(_)));

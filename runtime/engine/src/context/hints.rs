@@ -1,0 +1,45 @@
+//! What the optimiser has proved about each node, for the stages to act on.
+
+use std::collections::BTreeMap;
+
+use clinker_plan::expr::ExprId;
+use clinker_plan::{NodeId, Slot};
+
+/// The hints of a plan's nodes. A stage that ignores one gives the same result, only later.
+#[derive(Clone, Debug, Default)]
+pub struct Hints(BTreeMap<NodeId, NodeHints>);
+
+/// The hints of one node.
+#[derive(Clone, Debug, Default)]
+pub struct NodeHints {
+    /// The columns of its output that nothing reads, ascending. It may send nulls in their place.
+    pub dead: Vec<Slot>,
+    /// Whether nothing reads the carried columns of its output either.
+    pub dead_carried: bool,
+    /// Whether it is a transform that leaves the gathering of its surviving rows to the next transform.
+    pub fuses_with_next: bool,
+    /// A combine's conditions that read one side of their step and cannot fail, so that pairs need no second test.
+    pub one_sided: Vec<ExprId>,
+}
+
+impl Hints {
+    pub fn of(&self, node: NodeId) -> &NodeHints {
+        static NONE: NodeHints = NodeHints {
+            dead: Vec::new(),
+            dead_carried: false,
+            fuses_with_next: false,
+            one_sided: Vec::new(),
+        };
+        self.0.get(&node).unwrap_or(&NONE)
+    }
+
+    pub fn of_mut(&mut self, node: NodeId) -> &mut NodeHints {
+        self.0.entry(node).or_default()
+    }
+}
+
+impl NodeHints {
+    pub fn is_dead(&self, slot: Slot) -> bool {
+        self.dead.binary_search(&slot).is_ok()
+    }
+}
