@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use clinker_columns::batch::{Column, partition};
+use clinker_plan::Cell;
 use clinker_plan::expr::{Arm, BinaryOp, Expr, ExprId};
 use clinker_semantics::scalar::operators;
 
@@ -37,7 +38,21 @@ impl Evaluation<'_> {
             let (_, present) = partition(&positions(rows), &null_flags(&container));
             blend(rows.len(), vec![self.evaluate_at(index, present, rows)?])
         };
-        self.lift(&[&container, &index], rows, |cells, _| Ok(operators::index(cells[0], cells[1])))
+        // The objects of one input mostly have their keys in one order, and a look there costs no hash.
+        let last_place = std::cell::Cell::new(0);
+        self.lift(&[&container, &index], rows, |cells, _| {
+            let (Cell::Map(map), Cell::String(key)) = (cells[0], cells[1]) else {
+                return Ok(operators::index(cells[0], cells[1]));
+            };
+            let value = match map.get_index(last_place.get()) {
+                Some((own, value)) if **own == *key => Some(value),
+                _ => map.get_full(key).map(|(place, _, value)| {
+                    last_place.set(place);
+                    value
+                }),
+            };
+            Ok(value.map_or(Cell::Null, Cell::from))
+        })
     }
 
     pub(super) fn coalesce(&mut self, choices: &[ExprId], rows: &Selection) -> Values {

@@ -54,18 +54,37 @@ impl YieldedRecords {
 
     /// The records of the rows that `survived`, in the order of those rows.
     pub fn finish(self, survived: &Selection) -> OutputRecords {
-        let parent = |&record: &u32| self.parents[record as usize];
-        let records = 0..self.parents.len() as u32;
-        let mut order: Vec<u32> =
-            records.filter(|record| survived.binary_search(&parent(record)).is_ok()).collect();
-        order.sort_by_key(parent);
+        let order = self.in_order(survived);
         OutputRecords {
-            parents: order.iter().map(parent).collect(),
+            parents: order.iter().map(|&record| self.parents[record as usize]).collect(),
             columns: self
                 .columns
                 .into_iter()
                 .map(|builder| Arc::new(builder.finish().take(&order)))
                 .collect(),
         }
+    }
+
+    /// A counting sort of the records by their rows, which leaves out the rows that have not `survived`.
+    fn in_order(&self, survived: &Selection) -> Vec<u32> {
+        let (Some(&first), Some(&last)) = (survived.first(), survived.last()) else { return Vec::new() };
+        let offset = |parent: u32| parent.wrapping_sub(first) as usize;
+        let mut counts = vec![0; offset(last) + 1];
+        for &parent in &self.parents {
+            counts.get_mut(offset(parent)).into_iter().for_each(|count| *count += 1);
+        }
+        let (mut places, mut total) = (vec![None; counts.len()], 0u32);
+        for &row in survived.iter() {
+            places[offset(row)] = Some(total);
+            total += counts[offset(row)];
+        }
+        let mut order = vec![0; total as usize];
+        for (record, &parent) in (0..).zip(&self.parents) {
+            if let Some(Some(place)) = places.get_mut(offset(parent)) {
+                order[*place as usize] = record;
+                *place += 1;
+            }
+        }
+        order
     }
 }
