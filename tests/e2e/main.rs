@@ -23,8 +23,8 @@ mod lsp;
 mod messages;
 mod observability;
 mod operators;
-mod parquet_schema;
 mod optimiser;
+mod parquet_schema;
 mod pipelines;
 mod plans;
 #[cfg(unix)]

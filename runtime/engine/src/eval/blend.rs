@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use clinker_columns::batch::{Buffer, Column, Data, Decimals, TextRange, Texts};
+use clinker_formats::writer::simd_copy::Padded;
 use clinker_plan::{Decimal, Value};
 
 use super::kernels::{Amounts, Native, Operand, null_flags};
@@ -71,26 +72,51 @@ fn scattered<T: Native>(len: usize, pieces: &[Piece], operands: Vec<Operand<'_, 
 
 /// The text of a constant is stored once, for all its rows.
 fn strings(len: usize, pieces: &[Piece]) -> Option<Data> {
+    if let Some(texts) = in_one_buffer(len, pieces) {
+        return Some(Data::String(texts));
+    }
     let bytes = pieces.iter().map(|piece| match &piece.column.data {
         Data::Constant(Value::String(text), _) => Some(text.len()),
         Data::String(texts) => Some(texts.ranges.iter().map(|range| range.len as usize).sum()),
         _ => None,
     });
     let bytes = bytes.sum::<Option<usize>>().filter(|&bytes| u32::try_from(bytes).is_ok())?;
-    let mut text = String::with_capacity(bytes + Buffer::PADDING);
-    let mut append = |more: &str| {
-        text.push_str(more);
-        TextRange::new(text.len() - more.len(), text.len())
+    let mut copied = Vec::with_capacity(bytes + Buffer::PADDING);
+    let mut append = |text: Padded<'_>| {
+        let start = copied.len();
+        text.append_to(&mut copied);
+        TextRange::new(start, copied.len())
     };
     let mut ranges = vec![TextRange::default(); len];
     for Piece { positions, column } in pieces {
         if let Data::String(texts) = &column.data {
-            scatter(&mut ranges, positions, (0..positions.len()).map(|at| append(texts.get(at))));
+            let padded = texts.buffer.padded();
+            scatter(
+                &mut ranges,
+                positions,
+                texts.ranges.iter().map(|&range| append(Padded::within(padded, range))),
+            );
         } else {
-            scatter(&mut ranges, positions, std::iter::repeat(append(column.value(0).as_str()?)));
+            let range = append(column.value(0).as_str()?.as_bytes().into());
+            scatter(&mut ranges, positions, std::iter::repeat(range));
         }
     }
-    Some(Data::String(Texts { buffer: Buffer::new(text), ranges }))
+    Some(Data::String(Texts { buffer: Buffer::new(Buffer::validate(copied).ok()?), ranges }))
+}
+
+/// Strings that all lie in one buffer, as those of one block of input do, need no copy.
+fn in_one_buffer(len: usize, pieces: &[Piece]) -> Option<Texts> {
+    let all = pieces
+        .iter()
+        .map(|piece| if let Data::String(texts) = &piece.column.data { Some(texts) } else { None });
+    let all = all
+        .collect::<Option<Vec<_>>>()
+        .filter(|all| all.iter().all(|texts| texts.buffer.is(&all[0].buffer)))?;
+    let mut ranges = vec![TextRange::default(); len];
+    for (piece, texts) in pieces.iter().zip(&all) {
+        scatter(&mut ranges, &piece.positions, texts.ranges.iter().copied());
+    }
+    Some(Texts { buffer: all[0].buffer.clone(), ranges })
 }
 
 fn nulls(len: usize, pieces: &[Piece]) -> Option<Vec<bool>> {
