@@ -1,7 +1,7 @@
 //! Constant folding: an expression that has one value for the whole run becomes a literal, which later passes and
 //! readers can reason about. One that fails is left to fail for each record that reaches it.
 
-use clinker_plan::expr::{Action, Arena, Expr, ExprId, Local, Statement, Step, System, flatten};
+use clinker_plan::expr::{Action, Arena, BinaryOp, Expr, ExprId, Local, Statement, Step, System, flatten};
 use clinker_plan::{Builtin, Cell, NodeId, NodeKind, Plan, Value};
 use clinker_semantics::scalar::operators::{self, ZeroDivisor};
 use clinker_semantics::scalar::{self, Scratch, intrinsics};
@@ -98,7 +98,13 @@ impl Folder {
                 // Nodes differ in what a zero divisor does.
                 let [strict, lenient] = [ZeroDivisor::Fails, ZeroDivisor::GivesNull]
                     .map(|zero| operators::binary(*op, value, right, zero, scratch).ok().map(Value::from));
-                strict.filter(|strict| Some(strict) == lenient.as_ref())
+                let result = strict.filter(|strict| Some(strict) == lenient.as_ref())?;
+                // So do sums, by whether the plan knows their scale.
+                if let (BinaryOp::Add | BinaryOp::Subtract, Value::Decimal(_)) = (op, &result) {
+                    let exact = operators::exact_sum(*op, value, right, scratch).ok().map(Value::from);
+                    return exact.filter(|exact| *exact == result);
+                }
+                Some(result)
             }
             // The first logs, and the others can make any amount of text.
             Step::Method(
