@@ -105,3 +105,26 @@ optimiser
     assert!(!explain("dead_columns").stdout.contains("drops"));
     assert!(explain("dead_column").stderr.contains("which is no pass"));
 }
+
+#[test]
+fn a_remainder_by_a_constant_is_exact_at_the_edges_of_32_bits() {
+    let divisors = [1, 2, 7, 1000, (1 << 31) + 1, (1 << 32) - 1, 1 << 32];
+    let emits: String = divisors.iter().map(|divisor| format!("emit by{divisor} = n % {divisor} ")).collect();
+    let pipeline = format!(
+        "pipeline: {{ name: p }}
+nodes:
+  - {{ type: source, name: rows, config: {{ type: csv, path: in.csv, schema: [{{ name: n, type: int }}] }} }}
+  - {{ type: transform, name: rest, input: rows, config: {{ cxl: '{emits}' }} }}
+  - {{ type: sink, name: out, input: rest, config: {{ type: csv, path: out.csv }} }}"
+    );
+    for last in [(1i64 << 32) - 1, 1 << 32, -9] {
+        let (job, values) = (Job::new(), [0, 1, 999, 1000, 1 << 31, (1 << 32) - 2, last]);
+        job.write("p.yaml", &pipeline)
+            .write("in.csv", format!("n\n{}\n", values.map(|n| n.to_string()).join("\n")));
+        job.run(&["run", "p.yaml"]);
+        let written = String::from_utf8(job.files()["out.csv"].clone()).unwrap();
+        let expected =
+            values.map(|n| format!("{n},{}", divisors.map(|divisor| (n % divisor).to_string()).join(",")));
+        assert_eq!(written.lines().skip(1).collect::<Vec<_>>(), expected);
+    }
+}

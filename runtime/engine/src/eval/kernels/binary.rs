@@ -64,12 +64,28 @@ impl Pair<'_> {
         // An int zero on the right of `%` is an error, which a float zero is not.
         let float_by_int =
             |op, a, b| if op == BinaryOp::Remainder && b == 0 { None } else { on_floats(op, a, b as f64) };
-        (self.compute(on_ints).map(Data::Int))
+        (self.small_remainders().or_else(|| self.compute(on_ints)).map(Data::Int))
             .or_else(|| self.compute(on_floats).map(Data::Float))
             .or_else(|| self.compute::<f64, i64, _>(float_by_int).map(Data::Float))
             .or_else(|| self.compute(|op, a: i64, b| on_floats(op, a as f64, b)).map(Data::Float))
             .or_else(|| decimals::arithmetic(self.op, self.left, self.right, self.nulls, is_exact))
             .or_else(|| (self.op == BinaryOp::Add).then(|| text::join(self.left, self.right))?)
+    }
+
+    /// `%` by a constant, where all the operands fit 32 bits: two multiplications in place of a division (Lemire,
+    /// Kaser and Kurz, "Faster remainder by direct computation").
+    fn small_remainders(&self) -> Option<Vec<i64>> {
+        let (BinaryOp::Remainder, Operand::Each(values), Operand::Same(divisor @ 1..=0xFFFF_FFFF)) =
+            (self.op, i64::operand(self.left)?, i64::operand(self.right)?)
+        else {
+            return None;
+        };
+        let inverse = (u64::MAX / divisor as u64).wrapping_add(1);
+        let remainder = |&value: &i64| {
+            ((u128::from(inverse.wrapping_mul(value as u64)) * u128::from(divisor as u64)) >> 64) as i64
+        };
+        let all_bits = values.iter().fold(0, |bits, value| bits | value);
+        (all_bits >> 32 == 0).then(|| values.iter().map(remainder).collect())
     }
 
     fn compute<A: Native, B: Native, R: Native>(
