@@ -92,7 +92,7 @@ impl<'a> Sample<'a> {
         })
     }
 
-    /// The first `count` rows at `place` that are not blank, or as many as the head has.
+    /// The first `count` rows at `place` that are neither blank nor repeats of the first, or as many as the head has.
     fn rows(&self, place: Place, count: usize) -> (Rows<'a>, Vec<Row>) {
         let (rest, punctuation) =
             (&self.text[place.line.start..], Punctuation::new(self.options, place.delimiter, true));
@@ -105,11 +105,14 @@ impl<'a> Sample<'a> {
             }
             let (structure, first_line) = (scan(&bytes, punctuation), place.line.index + 1);
             let cut = Cut { bytes, structure, first_line, lacks_line_end: false, is_last: false };
-            let (mut rows, mut found) = (Rows::new(cut, self.reading, punctuation), Vec::new());
+            let (mut rows, mut found) = (Rows::new(cut, self.reading, punctuation), Vec::<Row>::new());
             while found.len() < count
                 && let Some(row) = rows.next_row()
             {
-                found.extend(Some(row).filter(|row| !rows.is_blank(row)));
+                let repeats = |first: &Row| rows.raw(&row).trim_start_matches('\u{feff}') == rows.raw(first);
+                if !rows.is_blank(&row) && !found.first().is_some_and(repeats) {
+                    found.push(row);
+                }
             }
             if found.len() == count || len >= rest.len() {
                 return (rows, found);
@@ -174,9 +177,8 @@ impl<'a> Sample<'a> {
             let is_empty = |row| {
                 rows.values(row).skip(width).all(|cell| cell.is_ok_and(|cell| matches!(&*cell, "" | " ")))
             };
-            (row.cells.len() == len && is_empty(row))
-                || rows.raw(row).trim_start_matches('\u{feff}') == rows.raw(&all[0])
+            row.cells.len() == len && is_empty(row)
         };
-        if all.iter().all(agrees) { len - width } else { 0 }
+        if all.iter().skip(1).all(agrees) { len - width } else { 0 }
     }
 }
