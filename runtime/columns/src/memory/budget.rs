@@ -29,16 +29,22 @@ impl Budget {
     /// when the node is built, so that a node that starts early leaves room for one that starts late.
     pub fn holder(&self) -> Holder {
         self.0.sharers.fetch_add(1, Relaxed);
-        self.account(None)
+        self.account(Allowance::Share)
     }
 
     /// A holder that gains little from memory. It keeps at most `cap` bytes, and reduces nobody's share.
     pub fn capped_holder(&self, cap: usize) -> Holder {
-        self.account(Some(cap.min(self.0.limit / 8)))
+        self.account(Allowance::Capped(cap.min(self.0.limit / 8)))
     }
 
-    fn account(&self, cap: Option<usize>) -> Holder {
-        Holder(Arc::new(Account { totals: self.0.clone(), cap, used: AtomicUsize::new(0) }))
+    /// A holder that uses the shares of `idle` others, such as the sorters that a node needs only if this one
+    /// runs out of room. It reduces nobody's share.
+    pub fn borrower(&self, idle: usize) -> Holder {
+        self.account(Allowance::Borrowed(idle))
+    }
+
+    fn account(&self, allowance: Allowance) -> Holder {
+        Holder(Arc::new(Account { totals: self.0.clone(), allowance, used: AtomicUsize::new(0) }))
     }
 }
 
@@ -48,15 +54,29 @@ pub struct Holder(Arc<Account>);
 
 struct Account {
     totals: Arc<BudgetTotals>,
-    cap: Option<usize>,
+    allowance: Allowance,
     used: AtomicUsize,
+}
+
+/// How much an account may hold.
+enum Allowance {
+    Share,
+    /// This many bytes.
+    Capped(usize),
+    /// This many shares of other holders.
+    Borrowed(usize),
 }
 
 impl Holder {
     /// The most that this holder may have at present.
     pub fn share(&self) -> usize {
-        let Account { totals, cap, .. } = &*self.0;
-        cap.unwrap_or_else(|| totals.limit / totals.sharers.load(Relaxed))
+        let Account { totals, allowance, .. } = &*self.0;
+        let sharers = || totals.sharers.load(Relaxed);
+        match *allowance {
+            Allowance::Share => totals.limit / sharers(),
+            Allowance::Capped(bytes) => bytes,
+            Allowance::Borrowed(shares) => totals.limit / sharers().max(shares) * shares,
+        }
     }
 
     pub fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
@@ -74,7 +94,7 @@ impl Holder {
 
 impl Drop for Account {
     fn drop(&mut self) {
-        if self.cap.is_none() {
+        if matches!(self.allowance, Allowance::Share) {
             self.totals.sharers.fetch_sub(1, Relaxed);
         }
     }

@@ -104,6 +104,12 @@ impl Keys {
         bytes.swap_bytes() & !u128::MAX.checked_shr(8 * len.min(PADDING) as u32).unwrap_or(0)
     }
 
+    /// Whether the [head](Self::head) has all of a key, so that a key with the same head is the same.
+    #[inline]
+    pub fn is_short(&self, row: usize) -> bool {
+        self.bounds[row + 1] - self.bounds[row] <= PADDING
+    }
+
     /// The rows in the order of their keys, and equal ones in their own.
     pub fn sorted_rows(&self) -> Vec<u32> {
         let mut rows: Vec<_> = (0..self.count()).map(|row| (self.head(row), row as u32)).collect();

@@ -2,8 +2,10 @@
 //!
 //! Each row gets an *ordinal*, its place in the arrival order. Rows are then brought together by key, in a
 //! [`KeyTable`] while they fit in memory and through the sorter ([`Partitions`]) whether or not they do. A
-//! second sort, by ordinal, gives the results their promised order ([`Ordered`]).
+//! second sort, by ordinal, gives the results their promised order ([`Ordered`]). [`Buckets`] do the work of both sorts
+//! for as long as the rows themselves fit.
 
+mod buckets;
 mod holistic;
 mod keys;
 mod large_group;
@@ -14,6 +16,8 @@ mod parts;
 mod picks;
 mod rejections;
 mod scaled;
+mod sizes;
+mod splice;
 mod summary;
 mod table;
 mod totals;
@@ -26,12 +30,15 @@ use clinker_columns::error::{Result, RunError};
 use clinker_columns::sync::lock;
 use clinker_plan::Node;
 
+pub use self::buckets::{Bucket, BucketResults, Buckets, FinishedBatch, inverse};
 pub use self::keys::{Keys, ascending, canonical, screen_keys};
 pub use self::large_group::ValueSpill;
 pub use self::ordered::{Ordered, OrderedReader};
 pub use self::partitions::{Partitions, Piece, Stretch};
 pub use self::parts::{Part, PartWriter};
 pub use self::rejections::Rejections;
+pub use self::sizes::{batch_bytes, column_bytes, widest_cell, widest_row};
+pub use self::splice::{NO_ROW, is_all_null, splice, take_or_null, unknown_origins};
 pub use self::summary::Summarizer;
 pub use self::table::KeyTable;
 pub use self::totals::{Calls, Totals, weight};

@@ -111,10 +111,9 @@ impl Partitions {
         open.extend(&slice(last..end))?;
         drop(open);
         flow.end_turn();
-        let inside = (first < last).then(|| Stretch {
-            groups: runs[..runs.len() - 1].iter().map(|start| start - first).collect(),
-            pieces: vec![0, last - first],
-            content: Content::Resident(slice(first..last)),
+        let inside = (first < last).then(|| {
+            let groups = runs[..runs.len() - 1].iter().map(|start| start - first).collect();
+            Stretch::resident(slice(first..last), groups)
         });
         Ok([closed, inside])
     }
@@ -138,6 +137,11 @@ impl Open {
 }
 
 impl Stretch {
+    /// `groups` has where each group of `batch` starts, and where the last one ends.
+    pub fn resident(batch: Batch, groups: Vec<usize>) -> Self {
+        Self { groups, pieces: vec![0, batch.len()], content: Content::Resident(batch) }
+    }
+
     pub fn group_count(&self) -> usize {
         self.groups.len() - 1
     }
