@@ -5,16 +5,18 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use clinker_columns::batch::{
-    Batch, Carried, Column, Data, FileId, RowOrigin, TextRange, View, column_of_numbers, null_columns,
-    numbers,
+    Batch, Carried, Column, Data, FileId, RowOrigin, View, column_of_numbers, null_columns, numbers,
 };
+use clinker_columns::cpu::prefetch;
 use clinker_plan::{Cell, Map, Slot, Value};
 use clinker_semantics::fault::Fault;
 
 use super::Join;
+pub use crate::grouping::NO_ROW;
+use crate::grouping::take_or_null;
 
-/// In place of a row, for an input that has no match.
-pub const NO_ROW: u32 = u32::MAX;
+/// A buffer of text that is larger than this is not in the cache.
+const CACHED_BYTES: usize = 1 << 20;
 
 /// Joined rows. The combinations of one driver row are neighbours.
 #[derive(Clone)]
@@ -185,6 +187,20 @@ impl Combinations {
     }
 }
 
+impl Pairs {
+    /// Drops the pairs that have no row of the table, but for the last, which shows how far the pairing has come.
+    /// It is for pairs that have no states or faults yet.
+    pub fn drop_misses(&mut self) {
+        let (len, mut kept) = (self.lefts.len(), 0);
+        for at in 0..len {
+            (self.lefts[kept], self.rights[kept]) = (self.lefts[at], self.rights[at]);
+            kept += usize::from((self.rights[at] != NO_ROW) | (at + 1 == len));
+        }
+        self.lefts.truncate(kept);
+        self.rights.truncate(kept);
+    }
+}
+
 impl Part {
     fn take(&self, positions: &[u32]) -> Self {
         Self { batch: self.batch.clone(), rows: take(&self.rows, positions) }
@@ -206,21 +222,13 @@ impl Part {
         if self.is_whole() {
             return whole.clone();
         }
-        if !self.rows.contains(&NO_ROW) {
-            return Arc::new(whole.take(&self.rows));
-        }
-        if whole.is_empty() || matches!(whole.data, Data::Constant(..) | Data::Mixed(_)) {
-            let value = |&row: &u32| if row == NO_ROW { Value::Null } else { whole.value(row as usize) };
-            return Arc::new(self.rows.iter().map(value).collect());
-        }
-        let rows: Vec<u32> = self.rows.iter().map(|&row| if row == NO_ROW { 0 } else { row }).collect();
-        let mut column = whole.take(&rows);
-        let nulls = column.nulls.get_or_insert_with(|| vec![false; rows.len()]);
-        for (position, _) in self.rows.iter().enumerate().filter(|(_, row)| **row == NO_ROW) {
-            nulls[position] = true;
-            if let Data::String(texts) | Data::Printed(_, texts) = &mut column.data {
-                texts.ranges[position] = TextRange::default();
-            }
+        let column = take_or_null(whole, &self.rows);
+        // Asked for together, the strings of a large table come many times as fast as when each is read.
+        if let Data::String(texts) = &column.data
+            && texts.buffer.padded().len() > CACHED_BYTES
+        {
+            let text = texts.buffer.padded().as_ptr();
+            texts.ranges.iter().for_each(|range| prefetch(text.wrapping_add(range.start as usize)));
         }
         Arc::new(column)
     }

@@ -14,7 +14,7 @@ use clinker_semantics::convert::Convert;
 
 use super::ladder::Ladder;
 use super::ranges::{RangeTree, Search};
-use crate::grouping::{KeyTable, Keys};
+use crate::grouping::{KeyTable, Keys, column_bytes};
 
 const NO_GROUP: u32 = KeyTable::ABSENT;
 /// An array with this many places for each row is still no larger than a hash table.
@@ -35,6 +35,18 @@ pub struct Index {
     starts: Vec<u32>,
     rows: Vec<u32>,
     ranges: Ranges,
+}
+
+/// Estimates, as a side's rows come, what their [`Index`] will take while it is built.
+#[derive(Default)]
+pub struct IndexSize {
+    rows: usize,
+    /// If it has a hash table.
+    hashed_bytes: usize,
+    /// The least and the greatest key, if there is one key and it has only been ints.
+    ints: Option<(i64, i64)>,
+    /// The greatest estimate so far.
+    reported: usize,
 }
 
 /// What answers the links that are no equalities.
@@ -73,7 +85,15 @@ pub struct Probe<'a> {
     rest: Range<u32>,
 }
 
-impl LinkValues<'_> {
+impl<'a> LinkValues<'a> {
+    /// The values of the only link, if that is an equality of ints.
+    fn ints(self) -> Option<&'a [i64]> {
+        match (self.links, &self.columns[0].data) {
+            ([JoinPredicate { op: BinaryOp::Equal, .. }], Data::Int(keys)) => Some(keys),
+            _ => None,
+        }
+    }
+
     pub fn len(self) -> usize {
         self.columns[0].len()
     }
@@ -133,10 +153,43 @@ fn kind(cell: Cell<'_>) -> Option<i64> {
     }
 }
 
+impl IndexSize {
+    pub fn of(values: LinkValues<'_>) -> Self {
+        let keys: usize = values.columns.iter().map(|column| column_bytes(column)).sum();
+        let hashed_bytes = values.len() * (112 + 48 * values.ranges().count()) + 2 * keys;
+        Self { rows: values.len(), hashed_bytes, ints: values.ints().and_then(bounds), reported: 0 }
+    }
+
+    /// Takes in the estimate for further rows. Returns by how many bytes that exceeds all earlier ones.
+    pub fn grow(&mut self, more: &Self) -> usize {
+        let earlier = if self.rows == 0 { more.ints } else { self.ints };
+        self.ints = earlier.zip(more.ints).map(|(own, more)| (own.0.min(more.0), own.1.max(more.1)));
+        self.rows += more.rows;
+        self.hashed_bytes += more.hashed_bytes;
+        let bytes = match self.ints.and_then(|bounds| dense_span(bounds, self.rows)) {
+            // The array, and for each row its group, its place and a start.
+            Some(span) => (span as usize + 3 * self.rows) * size_of::<u32>(),
+            None => self.hashed_bytes,
+        };
+        let growth = bytes.saturating_sub(self.reported);
+        self.reported += growth;
+        growth
+    }
+}
+
+fn bounds(keys: &[i64]) -> Option<(i64, i64)> {
+    Some((*keys.iter().min()?, *keys.iter().max()?))
+}
+
+/// How far apart the least and the greatest key of `rows` rows are, if that is near enough for an array.
+fn dense_span((least, most): (i64, i64), rows: usize) -> Option<u64> {
+    Some(most.abs_diff(least)).filter(|&span| span < rows as u64 * MOST_SPARSE)
+}
+
 impl Index {
-    /// Roughly the bytes that an index takes for each row, while it is built and apart from the keys' own.
-    pub fn row_weight(links: &[JoinPredicate]) -> usize {
-        112 + 48 * links.iter().filter(|link| link.op != BinaryOp::Equal).count()
+    /// Whether no two rows can match the same one.
+    pub fn is_unique(&self) -> bool {
+        self.starts.is_empty()
     }
 
     /// `values` has only [usable](LinkValues::usable) rows, so a null or a NaN finds no group.
@@ -180,13 +233,9 @@ impl Index {
 impl Groups {
     /// With the group of each row, numbered by first appearance.
     fn dense(values: LinkValues<'_>) -> Option<(Self, Vec<u32>)> {
-        let ([JoinPredicate { op: BinaryOp::Equal, .. }], Data::Int(keys)) =
-            (values.links, &values.columns[0].data)
-        else {
-            return None;
-        };
-        let (least, most) = (*keys.iter().min()?, *keys.iter().max()?);
-        let span = Some(most.abs_diff(least)).filter(|&span| span < keys.len() as u64 * MOST_SPARSE)?;
+        let keys = values.ints()?;
+        let (least, most) = bounds(keys)?;
+        let span = dense_span((least, most), keys.len())?;
         if keys.iter().enumerate().all(|(row, key)| key.abs_diff(least) == row as u64) {
             return Some((Self::Counting { least, count: span + 1 }, (0..keys.len() as u32).collect()));
         }

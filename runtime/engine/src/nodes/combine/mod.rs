@@ -240,6 +240,11 @@ impl<'r> Join<'r> {
         Self { run, id, node, combine, order, keeps_records, needed, unmatched }
     }
 
+    /// Whether anything can ask where a row of an input other than the driver was read.
+    fn keeps_origins(&self) -> bool {
+        self.keeps_records || self.run.failures.is_some()
+    }
+
     /// The position of an input in `order`.
     fn part_of(&self, input: usize) -> usize {
         self.order.iter().position(|&each| each == input).expect("every input is joined")

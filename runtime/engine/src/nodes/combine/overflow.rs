@@ -154,7 +154,7 @@ impl<'r> SpilledJoin<'r> {
     /// The pass that makes the segments.
     pub fn cut(&self) -> Result<Feed<'_>> {
         self.rows.feed(&self.join, move |batches, flow| {
-            let sorted = concat(batches.collect());
+            let sorted = concat(batches.collect(), self.join.keeps_origins());
             if sorted.is_empty() {
                 return Ok(());
             }

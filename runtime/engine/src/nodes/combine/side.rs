@@ -3,25 +3,25 @@
 use std::mem;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use clinker_columns::batch::{Batch, Carried, Column, Data, RowOrigins, column_of_numbers, null_columns};
+use clinker_columns::batch::{Batch, Carried, Column, Data, RowOrigin, column_of_numbers, null_columns};
 use clinker_columns::error::Result;
 use clinker_columns::memory::Reservation;
 use clinker_columns::sync::lock;
 use clinker_plan::combine::JoinPredicate;
 use clinker_plan::schema::SortKey;
-use clinker_plan::{Cell, Slot, Value};
+use clinker_plan::{Slot, Value};
 
 use super::Join;
 use super::body::failure;
-use super::index::{Index, LinkValues};
+use super::index::{Index, IndexSize, LinkValues};
 use super::overflow::SpilledJoin;
 use super::prefilter::{JoinPrefilter, Side};
 use crate::eval::{Evaluated, Script, Selection};
-use crate::grouping::{Keys, Ordinals, weight};
+use crate::grouping::{Keys, Ordinals, batch_bytes, column_bytes, splice, unknown_origins, widest_row};
 use crate::scheduler::Flow;
 
-/// What a cell may grow to on its way out, apart from its text: an entry of a collected map is the most.
-const CELL_BYTES: usize = 64;
+/// What sorting a side by its `order_by` takes for each row, apart from the keys.
+const SORTING_BYTES: usize = 56;
 
 /// Gathers one input of a join other than its driver.
 pub struct BuildSide<'r> {
@@ -39,13 +39,15 @@ struct Resident {
     /// By their first ordinal, until they become the table.
     batches: Vec<(u64, Batch)>,
     table: Option<Arc<BuildTable>>,
+    index_size: IndexSize,
     /// `None` once the side has overflowed.
     reservation: Option<Reservation>,
 }
 
 /// Rows that can be looked up.
 pub struct BuildTable {
-    /// In the order in which matches come: the [part's columns](Join::width), a column for each link, and the ordinals.
+    /// In the order in which matches come: the [part's columns](Join::width), a column for each link, and the ordinals,
+    /// which are null unless the side has overflowed.
     pub batch: Arc<Batch>,
     pub index: Index,
     pub widest_row: usize,
@@ -77,31 +79,32 @@ impl<'r> BuildSide<'r> {
 
     pub fn push(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
         let first = self.ordinals.take(flow, batch.len());
-        let Some(batch) = self.with_link_values(batch, first, flow)? else { return Ok(()) };
+        let Some(batch) = self.with_link_values(batch, flow)? else { return Ok(()) };
         if let Some(overflow) = self.overflow() {
-            return overflow.push(&batch, flow);
+            return overflow.push(&numbered(batch, first), flow);
         }
         // A copy, so that a few columns do not keep their whole block of input alive.
-        let batch = concat(vec![batch]);
-        let sorted_on = self.order().iter().map(|key| batch.column(key.slot));
-        let keys =
-            link_values(&batch, self.links()).columns.iter().chain(sorted_on).map(|column| bytes(column));
-        let weight =
-            batch_bytes(&batch) + batch.len() * Index::row_weight(self.links()) + 2 * keys.sum::<usize>();
+        let batch = concat(vec![batch], self.join.keeps_origins());
+        let size = IndexSize::of(link_values(&batch, self.links()));
+        let sorting = self.order().iter().map(|key| 2 * column_bytes(batch.column(key.slot)));
+        let row_bytes = usize::from(self.join.keeps_origins()) * size_of::<RowOrigin>()
+            + usize::from(!self.order().is_empty()) * SORTING_BYTES;
+        let weight = batch_bytes(&batch) + batch.len() * row_bytes + sorting.sum::<usize>();
         let mut resident = lock(&self.resident);
         resident.batches.push((first, batch));
+        let weight = weight + resident.index_size.grow(&size);
         if resident.reservation.as_mut().is_some_and(|reservation| reservation.try_grow(weight)) {
             return Ok(());
         }
         let batches = mem::take(&mut *resident).batches;
         let overflow = self.overflow.get_or_init(|| SpilledJoin::new(&self.join, self.step));
         drop(resident);
-        batches.into_iter().try_for_each(|(_, batch)| overflow.push(&batch, flow))
+        batches.into_iter().try_for_each(|(first, batch)| overflow.push(&numbered(batch, first), flow))
     }
 
     /// The rows that can match, if any, with the columns of a table. A row whose link cannot be evaluated has
     /// no driver row to blame, and fails by itself.
-    fn with_link_values(&self, batch: Batch, first: u64, flow: &mut Flow<'_>) -> Result<Option<Batch>> {
+    fn with_link_values(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<Option<Batch>> {
         let (join, input) = (&*self.join, self.join.order[self.step + 1]);
         let mut wide = null_columns(join.combine.width(), batch.len());
         wide[join.combine.inputs[input].slots.clone()].clone_from_slice(&batch.columns);
@@ -124,7 +127,7 @@ impl<'r> BuildSide<'r> {
             None => batch.keep(&rows),
         };
         batch.columns.extend(columns);
-        batch.columns.push(Arc::new(column_of_numbers(first..first + rows.len() as u64)));
+        batch.columns.push(Arc::new(Column::constant(Value::Null, rows.len())));
         Ok((!usable.is_empty()).then(|| batch.keep(&usable)))
     }
 
@@ -138,13 +141,9 @@ impl<'r> BuildSide<'r> {
         let build = || {
             batches.sort_unstable_by_key(|&(first, _)| first);
             let ordinals = self.join.width(self.step + 1) + self.links().len();
-            let nulls = |len| Arc::new(Column::constant(Value::Null, len));
-            let parts = batches.drain(..).map(|(_, mut batch)| {
-                batch.columns[ordinals] = nulls(batch.len());
-                batch
-            });
-            let mut batch = concat(parts.collect());
-            batch.columns.resize(ordinals + 1, nulls(0));
+            let parts = batches.drain(..).map(|(_, batch)| batch).collect();
+            let mut batch = concat(parts, self.join.keeps_origins());
+            batch.columns.resize(ordinals + 1, Arc::new(Column::constant(Value::Null, 0)));
             Arc::new(BuildTable::new(sorted(batch, self.order()), self.links()))
         };
         table.get_or_insert_with(build).clone()
@@ -186,13 +185,21 @@ pub fn ordinal_slot(batch: &Batch) -> Slot {
     Slot(batch.columns.len() as u32 - 1)
 }
 
+/// `batch`, which has the columns of a build table, with ordinals that count from `first`.
+fn numbered(mut batch: Batch, first: u64) -> Batch {
+    let slot = ordinal_slot(&batch);
+    batch.columns[slot.index()] = Arc::new(column_of_numbers(first..first + batch.len() as u64));
+    batch
+}
+
 /// One batch that shares no text with `parts`. They are let go of column by column.
-pub fn concat(mut parts: Vec<Batch>) -> Batch {
+pub fn concat(mut parts: Vec<Batch>, keeps_origins: bool) -> Batch {
     let mut columns = Vec::new();
     while let Some(last) = parts.iter_mut().map(|part| part.columns.pop()).collect::<Option<Vec<_>>>()
         && !last.is_empty()
     {
-        columns.push(Arc::new(Column::concat(last.iter().map(|column| &**column))));
+        let slices: Vec<_> = last.iter().map(|column| (&**column, 0..column.len())).collect();
+        columns.push(Arc::new(splice(&slices)));
     }
     columns.reverse();
     let picks = (0..).zip(&parts).flat_map(|(at, part)| (0..part.len() as u32).map(move |row| (at, row)));
@@ -204,52 +211,9 @@ pub fn concat(mut parts: Vec<Batch>) -> Batch {
         ),
     };
     let origins = match parts.as_slice() {
+        _ if !keeps_origins => unknown_origins(parts.iter().map(Batch::len).sum()),
         [only] => only.origins.clone(),
-        _ => parts.iter().flat_map(|part| part.origins.iter()).collect::<RowOrigins>(),
+        _ => parts.iter().flat_map(|part| part.origins.iter()).collect(),
     };
     Batch { columns, carried, origins }
-}
-
-/// Roughly the memory of a batch that shares no text.
-fn batch_bytes(batch: &Batch) -> usize {
-    let carried: usize = match &batch.carried {
-        Carried::Columns(columns) => columns.iter().map(|(_, column)| bytes(column)).sum(),
-        Carried::Rows(rows) => rows.iter().map(|fields| fields_bytes(fields)).sum(),
-    };
-    carried + batch.columns.iter().map(|column| bytes(column)).sum::<usize>() + batch.len() * 16
-}
-
-fn fields_bytes<T>(fields: &[(T, Value)]) -> usize {
-    fields.iter().map(|(_, value)| 16 + weight(Cell::from(value))).sum()
-}
-
-fn bytes(column: &Column) -> usize {
-    match &column.data {
-        Data::Constant(..) => 0,
-        Data::String(texts) | Data::Printed(_, texts) => {
-            texts.ranges.iter().map(|range| size_of_val(range) + range.len as usize).sum()
-        }
-        Data::Mixed(values) => values.iter().map(|value| weight(value.into())).sum(),
-        Data::Decimal(values) => values.bytes(),
-        Data::DateTime(_) | Data::Timestamp(_) => column.len() * 16,
-        Data::Bool(_) | Data::Int(_) | Data::Float(_) | Data::Date(_) | Data::Time(_) => column.len() * 8,
-    }
-}
-
-/// At least what any one row takes each time that a join repeats it.
-pub fn widest_row(batch: &Batch) -> usize {
-    let widest = |column: &Column| match &column.data {
-        Data::Constant(Value::Null, _) => 0,
-        Data::Constant(value, _) => weight(value.into()),
-        Data::String(texts) => {
-            CELL_BYTES + texts.ranges.iter().map(|range| range.len).max().unwrap_or(0) as usize
-        }
-        Data::Mixed(values) => values.iter().map(|value| weight(value.into())).max().unwrap_or(0),
-        _ => CELL_BYTES,
-    };
-    let carried = match &batch.carried {
-        Carried::Columns(columns) => columns.iter().map(|(_, column)| widest(column)).sum(),
-        Carried::Rows(rows) => rows.iter().map(|fields| fields_bytes(fields)).max().unwrap_or(0),
-    };
-    carried + batch.columns.iter().map(|column| widest(column)).sum::<usize>()
 }

@@ -13,8 +13,9 @@ use super::Join;
 use super::combinations::{Combinations, MatchState, NO_ROW, Pairs};
 use super::index::LinkValues;
 use super::prefilter::{JoinPrefilter, Side};
-use super::side::{BuildTable, widest_row};
+use super::side::BuildTable;
 use crate::eval::{Evaluated, Script, Selection};
+use crate::grouping::widest_row;
 
 /// How much one lot of pairs may come to, however long the rows that it repeats.
 const LOT_BYTES: usize = 8 << 20;
@@ -108,7 +109,8 @@ impl<'r> Step<'r> {
         self.prefilter.apply(&wide, self.link_values.run(&wide, &live, worker)?, worker)
     }
 
-    /// Gives `consume` at least one pair for each of `left`, in order, until its driver row needs no more.
+    /// Gives `consume` the pairs of each of `left`, in order, until its driver row needs no more. One that has no match
+    /// is paired with `NO_ROW`, unless misses are skipped.
     pub fn pair(
         &self,
         left: &Combinations,
@@ -131,7 +133,8 @@ impl<'r> Step<'r> {
             finished: None,
             settled_driver: None,
         };
-        if self.wants_one(MatchState::Complete) && !self.has_conditions() && left.len() <= most {
+        let takes_one = self.wants_one(MatchState::Complete) || table.index.is_unique();
+        if takes_one && !self.has_conditions() && left.len() <= most {
             let mut rights = vec![NO_ROW; left.len()];
             for (position, &at) in rows.iter().enumerate() {
                 probe.seek(position);
@@ -195,6 +198,11 @@ impl Pairing<'_> {
         let mut pairs = mem::take(&mut self.candidates);
         if let Some(conditions) = &self.step.conditions {
             pairs = self.test(conditions, pairs)?;
+        }
+        // The table is then a filter on the rows that probe it: a miss can give neither a row nor a failure.
+        let is_faultless = self.faults.is_empty() && self.left.faults.is_empty() && pairs.faults.is_empty();
+        if self.step.join.combine.on_miss == OnMiss::Skip && is_faultless {
+            pairs.drop_misses();
         }
         let states = pairs.lefts.iter().zip(&pairs.rights).map(|(&left, &right)| {
             match self.left.states[left as usize] {
