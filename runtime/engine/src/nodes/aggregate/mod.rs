@@ -3,8 +3,10 @@
 //! Each worker totals its blocks in a `table` of its own (`partials`). If all fit, the parts of each group are added
 //! up where they lie (`resident`). Otherwise the tables are emptied into a sort by key, which brings the parts together
 //! (`merging`). Documents (`units`) and time windows (`time`, `sessions`) are further keys. A `pivot` is an aggregate too.
+//! Where few rows share a group, the rows are held instead, and totalled by the hash of their keys (`many_groups`).
 
 mod lateness;
+mod many_groups;
 mod merging;
 mod partials;
 mod pivot;
@@ -32,6 +34,7 @@ use clinker_plan::{Name, Node, NodeId, Schema, Slot, hidden};
 use clinker_semantics::fault::Fault;
 
 use self::lateness::LatenessCheck;
+use self::many_groups::HeldRows;
 use self::partials::{Partials, Rows};
 use self::pivot::{Lanes, UNLISTED};
 use self::scope::ScopeCheck;
@@ -76,6 +79,8 @@ struct AggregateStage<'r> {
     division: Division<'r>,
     ordinals: Ordinals,
     partials: Partials<'r>,
+    /// Present if the keys alone make a group, and no dead letter would show its first row.
+    held: Option<HeldRows>,
     /// Made when the tables have given up their share of the memory.
     finished: OnceLock<Finished>,
     rejections: Rejections,
@@ -121,6 +126,8 @@ impl<'r> AggregateStage<'r> {
                 (Division::DocumentScopes(units), width)
             }
         };
+        let partials = Partials::new(run, node, calls, keys.len() + width);
+        let may_hold = width == 0 && !keys.is_empty() && lanes.is_none() && !partials.keeps_records();
         Self {
             run,
             id,
@@ -133,7 +140,8 @@ impl<'r> AggregateStage<'r> {
             is_trial: false,
             stages: [node.kind.name(), "time_window"]
                 .map(|stage| format!("{stage}:{}", node.own_name()).into()),
-            partials: Partials::new(run, node, calls, keys.len() + width),
+            partials,
+            held: may_hold.then(|| HeldRows::new(run)),
             keys,
             emitted: lanes
                 .as_ref()
@@ -232,10 +240,8 @@ impl<'r> AggregateStage<'r> {
             (first.ordinal, self.failure(fault, first.origin, first.record()))
         })?;
 
-        let mut columns = null_columns(self.node.schema.fields.len(), firsts.len());
-        self.aggregate.keys.iter().zip(keys).for_each(|((_, slot), key)| columns[slot.index()] = key);
-        let mut batch = Batch { columns, carried: Carried::default(), origins }.keep(&rows);
-        self.emitted.iter().zip(emitted).for_each(|(slot, column)| batch.columns[slot.index()] = column);
+        let mut batch = self.keyed(keys, origins).keep(&rows);
+        self.put_emitted(&mut batch, emitted);
 
         let ordered = match self.finished() {
             Finished::InOrder(spool) => return spool.push(flow.block(), &batch),
@@ -248,6 +254,17 @@ impl<'r> AggregateStage<'r> {
             encoder.write(rows[row] as usize, key);
             put_ordered(firsts[rows[row] as usize].ordinal, key);
         })
+    }
+
+    /// Output rows that have only their keys.
+    fn keyed(&self, keys: Vec<Arc<Column>>, origins: RowOrigins) -> Batch {
+        let mut columns = null_columns(self.node.schema.fields.len(), origins.len());
+        self.aggregate.keys.iter().zip(keys).for_each(|((_, slot), key)| columns[slot.index()] = key);
+        Batch { columns, carried: Carried::default(), origins }
+    }
+
+    fn put_emitted(&self, batch: &mut Batch, emitted: Vec<Arc<Column>>) {
+        self.emitted.iter().zip(emitted).for_each(|(slot, column)| batch.columns[slot.index()] = column);
     }
 
     /// The columns of a group's identity that order it, before its first appearance does.
@@ -307,7 +324,7 @@ impl Stage for AggregateStage<'_> {
         match &self.division {
             Division::DocumentScopes(units) => {
                 rows.identity.extend(units.of(&batch.origins, &rows.rows)?);
-                self.partials.add(&rows, flow)?;
+                self.hold_or_add(&rows, flow)?;
             }
             Division::Hops(clock, hops) => {
                 let windows = hops.place(clock, &rows, &mut report, flow)?;
@@ -347,14 +364,19 @@ impl Stage for AggregateStage<'_> {
                 self.partials.seed(starts, units)
             }
             (0, _) => Box::new(std::iter::empty()),
-            (1, _) => self.partials.settle(),
-            (2, _) => self.partials.merge(move |groups, flow| self.finish_groups(groups, flow))?,
-            (3, _) => self.rejections.feed()?,
+            (1, _) => self.total_buckets(),
+            (2, _) => self.release_buckets(),
+            (3, _) => self.partials.settle(),
+            (4, _) => self.partials.merge(move |groups, flow| self.finish_groups(groups, flow))?,
+            (5, _) => self.rejections.feed()?,
             _ => return Ok(None),
         }))
     }
 
     fn drain(&self) -> Result<Option<Feed<'_>>> {
+        if let Some(feed) = self.drain_buckets() {
+            return Ok(Some(feed));
+        }
         let send = move |batch, flow: &mut Flow<'_>| self.send(batch, flow);
         Ok(Some(match self.finished() {
             Finished::InOrder(spool) => replay_to(spool, send),

@@ -86,14 +86,20 @@ impl<'r> Partials<'r> {
     pub fn add(&self, rows: &Rows<'_>, flow: &Flow<'_>) -> Result<()> {
         let most = NEW_LANES.div_ceil(self.calls.lanes);
         if rows.lanes.is_none() || rows.rows.len() <= most {
-            return self.add_at_once(rows, flow);
+            return self.add_to(flow.worker(), rows, flow);
         }
         let positions: Vec<u32> = (0..rows.rows.len() as u32).collect();
-        positions.chunks(most).try_for_each(|some| self.add_at_once(&rows.take(some), flow))
+        positions.chunks(most).try_for_each(|some| self.add_to(flow.worker(), &rows.take(some), flow))
     }
 
-    fn add_at_once(&self, rows: &Rows<'_>, flow: &Flow<'_>) -> Result<()> {
-        let mut table = lock(&self.tables[flow.worker()]);
+    /// Whether a group keeps the whole of its first row.
+    pub fn keeps_records(&self) -> bool {
+        self.shown.is_some()
+    }
+
+    /// Adds rows to one table, which has had none that arrived after them.
+    pub fn add_to(&self, table: usize, rows: &Rows<'_>, flow: &Flow<'_>) -> Result<()> {
+        let mut table = lock(&self.tables[table]);
         let mut record = Vec::new();
         let mut groups = table.groups(&rows.identity, rows.rows.len(), |at, out| {
             let row = rows.rows[at] as usize;
