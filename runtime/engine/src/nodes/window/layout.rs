@@ -59,6 +59,11 @@ impl Layout {
         &batch.columns[self.keys + self.order]
     }
 
+    /// The columns of every [`Pair`].
+    pub fn operands<'b>(&self, batch: &'b Batch) -> &'b [Arc<Column>] {
+        &batch.columns[self.keys + self.order + 1..]
+    }
+
     pub fn pair(&self, batch: &Batch, call: usize, operand: Operand) -> Pair {
         let start = self.pairs[call][operand as usize];
         [0, 1].map(|index| start.map_or(&self.nulls, |start| &batch.columns[start + index]).clone())

@@ -1,8 +1,10 @@
 //! A transform with an analytic window.
 //!
-//! Its input is spooled as it comes. Only what the calls need is sorted into partitions, where their results are
-//! computed (`partition`) and then sorted back into arrival order. The transform gets the spooled rows with those
-//! results as further columns.
+//! Its input is spooled as it comes. Only what the calls need is brought into partitions, where their results are
+//! computed (`partition`). The transform gets the spooled rows with those results as further columns.
+//!
+//! While that fits in memory it is held in [`Buckets`], and only row numbers are sorted (`resident`). Otherwise it is
+//! taken from the spool again and sorted into partitions, and the results are sorted back into arrival order.
 
 mod array_store;
 mod collection;
@@ -10,14 +12,16 @@ mod functions;
 mod layout;
 mod partition;
 mod positions;
+mod resident;
 mod sliding;
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use clinker_columns::batch::{Batch, Carried, Column};
 use clinker_columns::error::Result;
-use clinker_columns::memory::Spool;
+use clinker_columns::memory::{Spool, SpooledBatch};
 use clinker_columns::sync::lock;
 use clinker_plan::expr::{Arena, ExprId};
 use clinker_plan::node::Transform;
@@ -31,9 +35,18 @@ use self::layout::Layout;
 use self::partition::{Results, moving_frame};
 use super::transform::TransformStage;
 use crate::eval::{Piece, Report, Script, Selection, blend};
-use crate::grouping::{Ordered, Ordinals, Partitions, Passes, screen_keys};
+use crate::grouping::{
+    Bucket, BucketResults, Buckets, Keys, Ordered, Ordinals, Partitions, Passes, inverse, screen_keys,
+    unknown_origins, widest_cell,
+};
 use crate::run::Run;
 use crate::scheduler::{Feed, Flow, Job, Stage};
+
+/// The shares of the memory that the two sorters leave unused while the buckets serve.
+const IDLE_SHARES: usize = 2;
+/// What ordering a bucket takes for each row, and what a call's result does beside its operands.
+const SORTING_BYTES: usize = 96;
+const RESULT_BYTES: usize = 32;
 
 /// The stage that runs a transform with an analytic window.
 pub struct WindowStage<'r> {
@@ -47,12 +60,25 @@ pub struct WindowStage<'r> {
     operands: Vec<Script<'r>>,
     ordinals: Ordinals,
     spool: Spool,
-    /// The block and the length of each spooled batch.
-    lengths: Mutex<Vec<(u64, usize)>>,
+    spooled: Mutex<Vec<Spooled>>,
+    /// The window's order, by the slots of the layout.
+    order: Vec<SortKey>,
+    /// `None` for a window over another source, or one that collects arrays.
+    buckets: Option<Buckets>,
+    /// At least what the operands of any one row take.
+    widest_operands: AtomicUsize,
     partitions: Partitions,
     results: Ordered,
     array_store: ArrayStore,
     passes: Passes,
+}
+
+/// A batch of the node's first input.
+#[derive(Clone)]
+struct Spooled {
+    block: u64,
+    len: usize,
+    batch: Arc<SpooledBatch>,
 }
 
 impl<'r> WindowStage<'r> {
@@ -61,6 +87,8 @@ impl<'r> WindowStage<'r> {
         let script = |id: ExprId| Script::values(run, &transform.program.arena, [id].into_iter(), node.place);
         let keys: Vec<Slot> = (0..layout.keys as u32).map(Slot).collect();
         let order = window.order.iter().zip(layout.order_slots()).map(|(key, slot)| SortKey { slot, ..*key });
+        let order: Vec<SortKey> = order.collect();
+        let may_reside = window.on.is_none() && !window.calls.iter().any(|call| collects(call.function));
         Self {
             run,
             node,
@@ -71,16 +99,20 @@ impl<'r> WindowStage<'r> {
             operands: window.calls.iter().flat_map(layout::operands).flatten().map(script).collect(),
             ordinals: Ordinals::new(run),
             spool: Spool::new(&run.memory),
-            lengths: Mutex::default(),
-            partitions: Partitions::new(&run.memory, &keys, &order.collect::<Vec<_>>()),
+            spooled: Mutex::default(),
+            partitions: Partitions::new(&run.memory, &keys, &order),
+            order,
+            buckets: may_reside.then(|| Buckets::new(run, IDLE_SHARES)),
+            widest_operands: AtomicUsize::new(0),
             results: Ordered::new(&run.memory),
             array_store: ArrayStore::new(&run.memory),
             passes: Passes::default(),
         }
     }
 
-    /// What the partitions need of `batch`, which came on the node's input number `input`.
-    fn narrow(&self, input: usize, batch: &Batch, flow: &Flow<'_>) -> Result<Batch> {
+    /// What the partitions need of `batch`, which came on the node's input number `input`. It has no ordinals
+    /// unless it `is_numbered`.
+    fn narrow(&self, input: usize, batch: &Batch, is_numbered: bool, flow: &Flow<'_>) -> Result<Batch> {
         let nulls = Arc::new(Column::constant(Value::Null, batch.len()));
         let (keys, is_member) = match &self.window.on {
             Some(on) if input == 0 => (on, false),
@@ -94,7 +126,7 @@ impl<'r> WindowStage<'r> {
             .iter()
             .map(|key| batch.columns.get(key.slot.index()).map_or(nulls.clone(), of_members));
         columns.extend(order);
-        columns.push(if input == 0 { self.ordinals.column(flow, batch.len()) } else { nulls.clone() });
+        columns.push(if is_numbered { self.ordinals.column(flow, batch.len()) } else { nulls.clone() });
         for script in &self.operands {
             match is_member {
                 true => columns.extend(operand(script, batch, flow.worker())?),
@@ -102,6 +134,59 @@ impl<'r> WindowStage<'r> {
             }
         }
         Ok(Batch { columns, carried: Carried::default(), origins: batch.origins.clone() })
+    }
+
+    fn sort(&self, input: usize, batch: &Batch, flow: &Flow<'_>) -> Result<()> {
+        self.partitions.push(&self.narrow(input, batch, input == 0, flow)?, flow)
+    }
+
+    fn hold(&self, buckets: &Buckets, batch: &Batch, flow: &Flow<'_>) -> Result<()> {
+        if buckets.is_abandoned() {
+            buckets.release(flow.worker());
+            return Ok(());
+        }
+        let narrow = self.narrow(0, batch, false, flow)?;
+        let widest = self.layout.operands(&narrow).iter().map(|column| widest_cell(column)).sum();
+        self.widest_operands.fetch_max(widest, Relaxed);
+        let hashes = buckets.hashes(&Keys::of_columns(&narrow.columns[..self.layout.keys], batch.len()));
+        let first = self.ordinals.take(flow, batch.len());
+        buckets.push(flow.worker(), first, &hashes, narrow.columns.iter(), unknown_origins(batch.len()));
+        Ok(())
+    }
+
+    /// The buckets, if they have not been abandoned.
+    fn resident(&self) -> Option<&Buckets> {
+        self.buckets.as_ref().filter(|buckets| !buckets.is_abandoned())
+    }
+
+    fn calculator(&self) -> Results<'_> {
+        let Self { run, node, window, arena, ref layout, ref array_store, .. } = *self;
+        Results { run, node, window, arena, layout, array_store, out: &self.results }
+    }
+
+    fn compute_bucket(&self, bucket: Bucket<'_>) -> Result<BucketResults> {
+        let (stretch, rows) = resident::partitioned(bucket, self.layout.keys, &self.order);
+        let (sorted, positions) = (self.calculator().columns(&stretch)?, inverse(&rows));
+        let columns = sorted.iter().map(|column| Arc::new(column.take(&positions))).collect();
+        Ok(BucketResults { rows: (0..rows.len() as u32).collect(), columns })
+    }
+
+    /// The pass that sorts what abandoned buckets held, and what came after.
+    fn sort_spooled(&self, buckets: &Buckets) -> Feed<'_> {
+        (0..self.run.threads).for_each(|worker| drop(buckets.release(worker)));
+        let spooled = lock(&self.spooled).clone();
+        Box::new(spooled.into_iter().map(move |Spooled { batch, .. }| {
+            Ok(Box::new(move |flow: &mut Flow<'_>| self.sort(0, &batch.read()?, flow)) as Job<'_>)
+        }))
+    }
+
+    fn drain_resident(&self, buckets: &Buckets, spooled: Vec<Spooled>) -> Feed<'_> {
+        Box::new(spooled.into_iter().zip(buckets.finish()).map(move |(Spooled { batch, .. }, finished)| {
+            Ok(Box::new(move |flow: &mut Flow<'_>| {
+                let (_, results) = finished.results().expect("every row has results");
+                self.resume(batch.read()?, results, flow)
+            }) as Job<'_>)
+        }))
     }
 
     /// Sends spooled rows through the transform.
@@ -135,39 +220,42 @@ fn operand(script: &Script<'_>, batch: &Batch, worker: usize) -> Result<[Arc<Col
 impl Stage for WindowStage<'_> {
     fn push(&self, input: usize, batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
         if input == 0 {
-            lock(&self.lengths).push((flow.block(), batch.len()));
-            self.spool.push(flow.block(), &batch)?;
+            let stored = Arc::new(self.spool.store(&batch)?);
+            lock(&self.spooled).push(Spooled { block: flow.block(), len: batch.len(), batch: stored });
         }
-        self.partitions.push(&self.narrow(input, &batch, flow)?, flow)
+        match &self.buckets {
+            Some(buckets) => self.hold(buckets, &batch, flow),
+            None => self.sort(input, &batch, flow),
+        }
     }
 
     fn prepare(&self) -> Result<Option<Feed<'_>>> {
-        if self.passes.next() > 0 {
-            return Ok(None);
-        }
-        let (run, node, window, layout) = (self.run, self.node, self.window, &self.layout);
-        let results = Results {
-            run,
-            node,
-            window,
-            arena: self.arena,
-            layout,
-            array_store: &self.array_store,
-            out: &self.results,
-        };
-        self.partitions.feed(move |stretch, flow| results.compute(stretch, flow)).map(Some)
+        lock(&self.spooled).sort_by_key(|spooled| spooled.block);
+        Ok(Some(match (self.passes.next(), &self.buckets) {
+            (0, Some(buckets)) => {
+                let results = self.widest_operands.load(Relaxed) + self.window.calls.len() * RESULT_BYTES;
+                buckets.feed(SORTING_BYTES + results, move |bucket, _| self.compute_bucket(bucket).map(Some))
+            }
+            _ if self.resident().is_some() => return Ok(None),
+            (1, Some(buckets)) => self.sort_spooled(buckets),
+            (0, None) | (2, Some(_)) => {
+                let results = self.calculator();
+                self.partitions.feed(move |stretch, flow| results.compute(stretch, flow))?
+            }
+            _ => return Ok(None),
+        }))
     }
 
     fn drain(&self) -> Result<Option<Feed<'_>>> {
-        let (mut lengths, mut results) =
-            (std::mem::take(&mut *lock(&self.lengths)), self.results.rereader()?);
-        lengths.sort_by_key(|&(block, _)| block);
+        let spooled = std::mem::take(&mut *lock(&self.spooled));
+        if let Some(buckets) = self.resident() {
+            return Ok(Some(self.drain_resident(buckets, spooled)));
+        }
+        let mut results = self.results.rereader()?;
         // Where each row has an array of its own, a batch is cut to what the sorter brings back at a time.
         let is_heavy = (self.window.calls.iter())
             .any(|call| collects(call.function) && moving_frame(self.window, call.function).is_some());
-        let mut batches = (self.spool.drain().into_iter().zip(lengths))
-            .map(|(spooled, (_, len))| (Arc::new(spooled), 0..len))
-            .peekable();
+        let mut batches = spooled.into_iter().map(|Spooled { batch, len, .. }| (batch, 0..len)).peekable();
         let mut next = move || {
             let Some((spooled, rest)) = batches.peek_mut() else { return Ok(None) };
             let len = if is_heavy { results.loaded()?.min(rest.len()) } else { rest.len() };

@@ -74,10 +74,7 @@ impl<'a> Results<'a> {
         self.fold_partitions(stretch, &mut states)?;
         for piece in stretch.pieces() {
             let piece = piece?;
-            let mut columns = Vec::new();
-            for (call, state) in states.iter_mut().enumerate() {
-                columns.extend(self.results(call, state, &piece, stretch)?);
-            }
+            let columns = self.all_results(&mut states, &piece, stretch)?;
             let results =
                 Batch { columns, carried: Carried::default(), origins: piece.batch.origins.clone() };
             let ordinals = self.layout.ordinals(&piece.batch);
@@ -96,6 +93,26 @@ impl<'a> Results<'a> {
             }
         }
         Ok(())
+    }
+
+    /// The results for a stretch of one piece, in its order. No call may collect an array.
+    pub fn columns(self, stretch: &'a Stretch) -> Result<Vec<Arc<Column>>> {
+        let (mut states, _) = self.states(stretch);
+        self.fold_partitions(stretch, &mut states)?;
+        self.all_results(&mut states, &stretch.piece(0)?, stretch)
+    }
+
+    fn all_results(
+        self,
+        states: &mut [CallState<'_>],
+        piece: &Piece<'_>,
+        stretch: &Stretch,
+    ) -> Result<Vec<Arc<Column>>> {
+        let mut columns = Vec::new();
+        for (call, state) in states.iter_mut().enumerate() {
+            columns.extend(self.results(call, state, piece, stretch)?);
+        }
+        Ok(columns)
     }
 
     fn states(self, stretch: &'a Stretch) -> (Vec<CallState<'a>>, Vec<SlidingArray<'a>>) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use clinker_columns::batch::Column;
+use clinker_columns::batch::{Column, Data};
 use clinker_columns::error::Result;
 use clinker_plan::Cell;
 use clinker_semantics::fault::{Fault, Outcome};
@@ -11,7 +11,7 @@ use clinker_semantics::scalar::type_name;
 
 use super::layout::{Layout, Operand, Pair};
 use crate::eval::{self, blend};
-use crate::grouping::{Piece, Stretch};
+use crate::grouping::{NO_ROW, Piece, Stretch, is_all_null, take_or_null};
 
 /// `lag`, or `lead` if it looks `ahead`. Each piece that some row looks into is read once.
 pub fn neighbours(
@@ -22,22 +22,34 @@ pub fn neighbours(
     stretch: &Stretch,
 ) -> Result<Pair> {
     let [distances, distance_faults] = layout.pair(&piece.batch, call, Operand::Distance);
+    let target = |position: usize, group: usize, distance: usize| {
+        let target = if ahead { position.checked_add(distance) } else { position.checked_sub(distance) };
+        target.filter(|target| stretch.rows(group).contains(target))
+    };
+    // With one distance and no default, the results are the arguments, shifted.
+    if let Data::Constant(value, _) = &distances.data
+        && let Ok(distance) = distance(value.into(), Cell::Null)
+        && is_all_null(&distance_faults)
+        && layout.pair(&piece.batch, call, Operand::Default).iter().all(|column| is_all_null(column))
+        && stretch.is_one_piece()
+    {
+        let targets = piece.rows().map(|(_, position, group)| target(position, group, distance));
+        let rows: Vec<u32> = targets.map(|target| target.map_or(NO_ROW, |row| row as u32)).collect();
+        let arguments = layout.pair(&piece.batch, call, Operand::Argument);
+        return Ok(arguments.map(|column| Arc::new(take_or_null(&column, &rows))));
+    }
     let mut wanted = BTreeMap::<usize, (Vec<u32>, Vec<usize>)>::new();
     let (mut lacking, mut failed, mut faults) = (Vec::new(), Vec::new(), Vec::new());
     for (row, position, group) in piece.rows() {
         match distance(distances.cell(row), distance_faults.cell(row)) {
-            Ok(distance) => {
-                let target =
-                    if ahead { position.checked_add(distance) } else { position.checked_sub(distance) };
-                match target.filter(|target| stretch.rows(group).contains(target)) {
-                    Some(target) => {
-                        let (rows, targets) = wanted.entry(stretch.piece_at(target)).or_default();
-                        rows.push(row as u32);
-                        targets.push(target);
-                    }
-                    None => lacking.push(row as u32),
+            Ok(distance) => match target(position, group, distance) {
+                Some(target) => {
+                    let (rows, targets) = wanted.entry(stretch.piece_at(target)).or_default();
+                    rows.push(row as u32);
+                    targets.push(target);
                 }
-            }
+                None => lacking.push(row as u32),
+            },
             Err(fault) => {
                 failed.push(row as u32);
                 faults.push(fault.to_value());
