@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use clinker_columns::batch::Column;
+use clinker_columns::cpu::prefetch;
 use clinker_columns::error::Result;
 use clinker_columns::memory::wire::{Reader, put_count};
-use clinker_columns::memory::{Frame, Holder, Memory, Reservation};
+use clinker_columns::memory::{Frame, Holder, Memory, Reservation, make_room};
 use clinker_columns::sync::lock;
 use clinker_plan::Value;
 
@@ -20,6 +21,10 @@ use crate::failures::{groups_in, groups_value};
 /// Small, since a whole page is read back to compare one key.
 const PAGE_BYTES: usize = 4 << 10;
 const FIRST_CAPACITY: usize = 1 << 8;
+/// A table with more entries than this is read faster from huge pages.
+const LARGE_CAPACITY: usize = 1 << 17;
+/// Far enough to cover the latency of memory.
+const PREFETCH_ROWS: usize = 16;
 
 /// The keys that one `distinct` statement has seen.
 pub struct Distinct(Mutex<Option<KeySet>>);
@@ -72,6 +77,9 @@ impl Distinct {
         decisions.resize(decisions.len().max(rows.last().map_or(0, |&last| last as usize + 1)), None);
         let (mut firsts, mut payload) = (Vec::with_capacity(rows.len()), Vec::new());
         for (position, &row) in rows.iter().enumerate() {
+            if position + PREFETCH_ROWS < rows.len() {
+                prefetch(&seen.table[keys.hash(position + PREFETCH_ROWS) as usize & (seen.table.len() - 1)]);
+            }
             let (key, hash) = keys.get(position);
             let is_first = match (decisions[row as usize], &groups) {
                 (Some(known), _) => known,
@@ -167,7 +175,12 @@ impl KeySet {
 
     #[cold]
     fn grow(&mut self) {
-        let mut table = vec![Entry::default(); self.table.len() * 2];
+        let (mut table, capacity) = (Vec::new(), self.table.len() * 2);
+        if capacity > LARGE_CAPACITY {
+            self.memory.expect_tables();
+        }
+        make_room(&mut table, capacity);
+        table.resize(capacity, Entry::default());
         let mask = table.len() - 1;
         for entry in self.table.iter().filter(|entry| entry.hash != 0) {
             let mut index = entry.hash as usize & mask;

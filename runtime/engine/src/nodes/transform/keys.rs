@@ -64,6 +64,11 @@ impl DistinctKeys {
         keys
     }
 
+    #[inline]
+    pub fn hash(&self, position: usize) -> u64 {
+        self.entries[position].1
+    }
+
     /// A key and its hash.
     #[inline]
     pub fn get(&self, position: usize) -> (&[u8], u64) {
