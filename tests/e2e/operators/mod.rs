@@ -4,6 +4,7 @@ mod aggregates;
 mod combine;
 mod frames;
 mod groups;
+mod resident;
 mod tables;
 
 use fastrand::Rng;
