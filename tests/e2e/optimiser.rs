@@ -17,6 +17,8 @@ const NODES: &[&str] = &[
     "transform, input: A, config: { cxl: 'emit key = 90 / value emit extra = tag filter id > 20' }",
     "transform, input: A, config: { cxl: 'emit value = if id == 77 then 1 / (2 - 2) else key' }",
     "transform, input: A, config: { cxl: 'emit key = id', validations: [{ name: small, field: value, check: 'key < 140' }] }",
+    "transform, input: A, config: { analytic_window: { group_by: [tag], sort_by: [value] }, cxl: 'filter $window.row_number() <= $vars.least + 9 emit key = 90 / value' }",
+    "transform, input: A, config: { analytic_window: { sort_by: [{ field: key, order: desc }] }, cxl: 'emit id = $window.rank() filter id < 30 and 60 / value > 2' }",
     "combine, input: { l: A, r: B }, config: { where: 'l.key == r.key and r.value > 2 * 2 and l.tag != \"red\"', on_miss: skip, cxl: 'emit id = l.id emit key = r.id emit tag = r.tag emit value = l.value' }",
     "combine, input: { l: A, r: B }, config: { where: 'l.key == r.id and l.id > r.key and r.tag.starts_with(\"p\") and 6 / l.value > 1 and r.value > 0', match: all, cxl: 'emit l.* emit tag = r.tag' }",
     "combine, input: { l: A, r: B }, config: { where: 'l.value < r.value and r.id > 90 and l.key > 4', match: anti }",
@@ -92,6 +94,7 @@ optimiser
     dear computes 1 expression before the run
   join_filters:
     both tests 1 condition before it pairs rows
+  top_k: no change
   dead_columns:
     rows drops note, any carried
     dear drops price, note, copy, any carried

@@ -20,6 +20,17 @@ pub struct NodeHints {
     pub fuses_with_next: bool,
     /// A combine's conditions that read one side of their step and cannot fail, so that pairs need no second test.
     pub one_sided: Vec<ExprId>,
+    /// For a window, the rows of each partition that its transform does not filter at once.
+    pub rank_limit: Option<RankLimit>,
+}
+
+/// The first rows of a partition.
+#[derive(Clone, Copy, Debug)]
+pub struct RankLimit {
+    /// How many, which is at least one.
+    pub rows: usize,
+    /// Whether those that tie with the last count too.
+    pub keeps_ties: bool,
 }
 
 impl Hints {
@@ -29,6 +40,7 @@ impl Hints {
             dead_carried: false,
             fuses_with_next: false,
             one_sided: Vec::new(),
+            rank_limit: None,
         };
         self.0.get(&node).unwrap_or(&NONE)
     }

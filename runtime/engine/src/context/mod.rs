@@ -23,7 +23,7 @@ use clinker_plan::source::Source;
 use clinker_plan::{Deferred, NodeId, Plan, Schema, hidden};
 
 pub use self::counters::{Counters, RowSet};
-pub use self::hints::{Hints, NodeHints};
+pub use self::hints::{Hints, NodeHints, RankLimit};
 pub use self::host::{Event, Host, Progress, SystemHost};
 pub use self::inputs::Inputs;
 pub use self::options::{Options, Preview};

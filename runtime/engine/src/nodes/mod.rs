@@ -24,7 +24,7 @@ pub fn stage<'r>(run: &'r Run<'r>, id: NodeId, node: &'r Node) -> Result<Box<dyn
     Ok(match &node.kind {
         NodeKind::Source(config) => Box::new(source::SourceStage::new(run, id, node, config)),
         NodeKind::Transform(config) => match &config.window {
-            Some(window) => Box::new(window::WindowStage::new(run, node, config, window)),
+            Some(window) => Box::new(window::WindowStage::new(run, id, node, config, window)),
             None => Box::new(transform::TransformStage::new(run, node, config)),
         },
         NodeKind::Route(config) => Box::new(route::RouteStage::new(run, node, config)),

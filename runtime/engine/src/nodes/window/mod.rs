@@ -5,11 +5,13 @@
 //!
 //! While that fits in memory it is held in [`Buckets`], and only row numbers are sorted (`resident`). Otherwise it is
 //! taken from the spool again and sorted into partitions, and the results are sorted back into arrival order.
+//! Where only the first rows of each partition are wanted, most others are dropped before all this (`leaders`).
 
 mod array_store;
 mod collection;
 mod functions;
 mod layout;
+mod leaders;
 mod partition;
 mod positions;
 mod resident;
@@ -27,11 +29,12 @@ use clinker_plan::expr::{Arena, ExprId};
 use clinker_plan::node::Transform;
 use clinker_plan::operators::Window;
 use clinker_plan::schema::SortKey;
-use clinker_plan::{Node, Slot, Value};
+use clinker_plan::{Node, NodeId, Slot, Value};
 
 use self::array_store::ArrayStore;
 use self::collection::collects;
 use self::layout::Layout;
+use self::leaders::Leaders;
 use self::partition::{Results, moving_frame};
 use super::transform::TransformStage;
 use crate::eval::{Piece, Report, Script, Selection, blend};
@@ -58,6 +61,7 @@ pub struct WindowStage<'r> {
     layout: Layout,
     /// The operands of every call, as the layout has them.
     operands: Vec<Script<'r>>,
+    leaders: Option<Leaders<'r>>,
     ordinals: Ordinals,
     spool: Spool,
     spooled: Mutex<Vec<Spooled>>,
@@ -82,7 +86,13 @@ struct Spooled {
 }
 
 impl<'r> WindowStage<'r> {
-    pub fn new(run: &'r Run<'r>, node: &'r Node, transform: &'r Transform, window: &'r Window) -> Self {
+    pub fn new(
+        run: &'r Run<'r>,
+        id: NodeId,
+        node: &'r Node,
+        transform: &'r Transform,
+        window: &'r Window,
+    ) -> Self {
         let layout = Layout::new(window);
         let script = |id: ExprId| Script::values(run, &transform.program.arena, [id].into_iter(), node.place);
         let keys: Vec<Slot> = (0..layout.keys as u32).map(Slot).collect();
@@ -97,6 +107,7 @@ impl<'r> WindowStage<'r> {
             transform: TransformStage::new(run, node, transform),
             layout,
             operands: window.calls.iter().flat_map(layout::operands).flatten().map(script).collect(),
+            leaders: run.hints.of(id).rank_limit.map(|limit| Leaders::new(run, node, window, limit)),
             ordinals: Ordinals::new(run),
             spool: Spool::new(&run.memory),
             spooled: Mutex::default(),
@@ -218,7 +229,13 @@ fn operand(script: &Script<'_>, batch: &Batch, worker: usize) -> Result<[Arc<Col
 }
 
 impl Stage for WindowStage<'_> {
-    fn push(&self, input: usize, batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
+    fn push(&self, input: usize, mut batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
+        if let Some(leaders) = &self.leaders {
+            batch = leaders.keep(batch, flow.worker());
+        }
+        if batch.is_empty() {
+            return Ok(());
+        }
         if input == 0 {
             let stored = Arc::new(self.spool.store(&batch)?);
             lock(&self.spooled).push(Spooled { block: flow.block(), len: batch.len(), batch: stored });
@@ -230,6 +247,7 @@ impl Stage for WindowStage<'_> {
     }
 
     fn prepare(&self) -> Result<Option<Feed<'_>>> {
+        self.leaders.iter().for_each(Leaders::release);
         lock(&self.spooled).sort_by_key(|spooled| spooled.block);
         Ok(Some(match (self.passes.next(), &self.buckets) {
             (0, Some(buckets)) => {
@@ -272,6 +290,7 @@ impl Stage for WindowStage<'_> {
     }
 
     fn finish(&self) -> Result<()> {
+        self.run.counters.filtered.add(self.leaders.as_ref().map_or(0, Leaders::dropped));
         self.array_store.clear();
         self.transform.finish()
     }
