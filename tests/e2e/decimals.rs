@@ -223,3 +223,38 @@ fn wide_keys_group_and_sort_and_wide_totals_are_exact() {
     let wanted = "key,total\n".to_owned() + &groups.iter().map(row).collect::<String>();
     assert_eq!(printed(&input, schema, node, "sort_order: [key]"), wanted);
 }
+
+#[test]
+fn only_a_known_scale_keeps_a_narrow_total_from_rounding() {
+    let input = "known,free\n50000000000.000000000000000001,50000000000.000000000000000001\n";
+    let schema = "{ name: known, type: decimal, scale: 18 }, { name: free, type: decimal }";
+    let (exact, rounded) = ("100000000000.000000000000000002", "100000000000.00000000000000000");
+    let input = input.to_owned() + input.split_once('\n').unwrap().1;
+    for (node, total) in [
+        ("type: transform, config: {", "X + X"),
+        ("type: transform, config: {", "X - -X"),
+        ("type: aggregate, config: { group_by: [],", "sum(X)"),
+        ("type: transform, config: { analytic_window: { group_by: [known] },", "$window.sum(X)"),
+    ] {
+        let [known, free] = ["known", "free"].map(|name| total.replace('X', name));
+        let node = format!(r#"{node} cxl: "emit a = {known}\nemit b = {free}" }}"#);
+        let found = printed(&input, schema, &node, "include_unmapped: false");
+        assert_eq!(found.lines().last(), Some(&*format!("{exact},{rounded}")), "{total}");
+    }
+}
+
+#[test]
+fn every_text_format_carries_wide_decimals() {
+    let (job, values) = (
+        Job::new(),
+        "v\n-12345678901234567890.123456789012345678\n0.00000000000000000000000000000000000001\n",
+    );
+    job.write("in.csv", values);
+    let schema = "schema: [{ name: v, type: decimal }]";
+    let layout = "schema: [{ name: v, type: decimal, start: 0, width: 41 }]";
+    for (format, schema) in [("json", schema), ("xml", schema), ("fixed_width", layout)] {
+        let file = format!("type: {format}, path: out.{format}, {schema}");
+        job.copy("type: csv, path: in.csv, schema: [{ name: v, type: decimal }]", &file);
+        assert_eq!(job.copy(&file, PRINT_CSV), values, "{format}");
+    }
+}

@@ -93,9 +93,9 @@ impl Fields {
             .unwrap_or_else(|| self.fields.insert_full(name.to_owned(), Field::default()).0);
         let field = &mut self.fields[place];
         field.is_huge |= match value {
-            Value::Float(number) => (9e15..1e28).contains(&number.abs()),
+            Value::Float(number) => (9e15..1e38).contains(&number.abs()),
             Value::Numeral(ref digits) => {
-                digits.parse().is_ok_and(|number: f64| (9e15..1e28).contains(&number.abs()))
+                digits.parse().is_ok_and(|number: f64| (9e15..1e38).contains(&number.abs()))
             }
             Value::Int(number) => number.unsigned_abs() > 1 << 53,
             _ => false,

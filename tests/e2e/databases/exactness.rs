@@ -535,3 +535,17 @@ fn only_a_placeholder_that_is_the_whole_table_chooses_its_schema() {
         assert_eq!(db.tables(), ["b", "c", "main.a_load"]);
     });
 }
+
+test_on_each!(wide_decimals_are_keys_and_come_back_equal);
+fn wide_decimals_are_keys_and_come_back_equal(db: &Db) {
+    let (large, next) =
+        ("-99999999999999999999.999999999999999998", "-99999999999999999999.999999999999999999");
+    let small = "0.000000000000000000000000000001";
+    let sink = "primary_keys: [k], schema: [{ name: k, type: decimal, precision: 38, scale: 18 }]";
+    ends(load(db, "k decimal, v decimal", &format!("{large},1\n{next},{small}"), sink), 0, &[]);
+    ends(load(db, "k decimal, v decimal", &format!("{large},-{small}"), sink), 0, &[]);
+    let read = ends(extract(db, "k decimal, v decimal", "table: t"), 0, &[]).stdout;
+    let mut rows: Vec<_> = read.lines().skip(1).collect();
+    rows.sort_unstable();
+    assert_eq!(rows, [format!("{large},-{small}"), format!("{next},{small}")]);
+}

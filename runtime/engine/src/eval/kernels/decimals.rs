@@ -103,13 +103,21 @@ pub fn compare(op: BinaryOp, left: &Column, right: &Column) -> Option<Vec<bool>>
     Some((0..left.len()).map(|row| wanted[(a.get(row).cmp(&b.get(row)) as i8 + 1) as usize]).collect())
 }
 
-/// `None` unless the operands, and the results too, have one scale and fit 64 bits.
+/// `None` unless each operand has one scale, and they and the results fit 64 bits.
 fn in_64_bits(op: BinaryOp, a: Amounts<'_>, b: Amounts<'_>) -> Option<Decimals> {
     let ((a, a_scale), (b, b_scale)) = a.scaled().zip(b.scaled())?;
     // A zero operand takes the places from a product, and gives a sum those of the other operand.
     let (scale, mantissas) = match op {
-        BinaryOp::Multiply if a_scale + b_scale <= Decimal::NARROW_SCALE && !has_zero(a) && !has_zero(b) => {
-            (a_scale + b_scale, unless_overflow(a, b, i64::overflowing_mul)?)
+        BinaryOp::Multiply if a_scale + b_scale <= Decimal::NARROW_SCALE => {
+            let scale = a_scale + b_scale;
+            if scale > 0 && (has_zero(a) || has_zero(b)) {
+                let product = |a: i64, b: i64| {
+                    let (product, overflowed) = a.overflowing_mul(b);
+                    (Decimal::new(product, scale * u32::from(product != 0)), overflowed)
+                };
+                return unless_overflow(a, b, product).map(Decimals::Each);
+            }
+            (scale, unless_overflow(a, b, i64::overflowing_mul)?)
         }
         BinaryOp::Add if a_scale == b_scale => (a_scale, unless_overflow(a, b, i64::overflowing_add)?),
         BinaryOp::Subtract if a_scale == b_scale => (a_scale, unless_overflow(a, b, i64::overflowing_sub)?),
@@ -140,11 +148,11 @@ fn has_zero(mantissas: Operand<'_, i64>) -> bool {
 }
 
 #[inline(always)]
-fn unless_overflow(
+fn unless_overflow<R>(
     a: Operand<'_, i64>,
     b: Operand<'_, i64>,
-    apply: impl Fn(i64, i64) -> (i64, bool),
-) -> Option<Vec<i64>> {
+    apply: impl Fn(i64, i64) -> (R, bool),
+) -> Option<Vec<R>> {
     let mut any_overflowed = false;
     let results = zip(a, b, |a, b| {
         let (result, overflowed) = apply(a, b);
