@@ -31,7 +31,7 @@ const SINKS: &[&str] = &[
     "type: csv, path: IT.csv, include_unmapped: false, mapping: [id]",
     "type: csv, path: IT.csv, include_unmapped: false, mapping: [tag], sort_order: [value]",
     "type: csv, path: IT.csv, exclude: [tag, key]",
-    "type: json, path: IT.json, include_unmapped: false, mapping: [value, extra]",
+    "type: json, path: IT.json, include_unmapped: false, mapping: [value, id]",
     "type: csv, path: IT.csv, include_unmapped: false, mapping: [key], sort_order: [key], split: { max_records: 40, group_key: key, oversize_group: allow }",
 ];
 
@@ -64,7 +64,9 @@ fn no_pass_changes_a_run() {
             })
         };
         let expected = without("all");
-        assert_ne!(expected["exit"], "Some(1)", "{}\n{}", files[0].1, expected["stderr"]);
+        // Only a merge of streams whose columns differ may be refused.
+        let is_refused = expected["exit"] == "Some(1)" && !expected["stderr"].contains("E314");
+        assert!(!is_refused, "{}\n{}", files[0].1, expected["stderr"]);
         let disabled = ["", PASSES[seed as usize % PASSES.len()].name];
         disabled.iter().flat_map(|passes| difference(&expected, &without(passes), &files[0].1)).collect()
     });

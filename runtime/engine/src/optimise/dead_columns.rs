@@ -38,8 +38,9 @@ pub fn eliminate(plan: &mut Plan, hints: &mut Hints, _: &Options) -> Vec<Change>
     let (mut live, mut changes) = (vec![Live::default(); plan.nodes.len()], Vec::new());
     for id in (0..plan.nodes.len() as u32).rev().map(NodeId) {
         let mut output = std::mem::take(&mut live[id.index()]);
-        add_own_reads(plan, plan.node(id), &mut output);
-        simplify(&mut plan.nodes[id.index()], &output);
+        add_own_reads(plan.node(id), &mut output);
+        let is_shown = shows_records(plan, plan.node(id));
+        simplify(&mut plan.nodes[id.index()], &output, is_shown);
         let node = plan.node(id);
         for (input, read) in node.inputs.iter().zip(reads(plan, node, &output)) {
             live[input.node.index()].columns.extend(read.columns);
@@ -63,12 +64,9 @@ pub fn eliminate(plan: &mut Plan, hints: &mut Hints, _: &Options) -> Vec<Change>
 }
 
 /// Adds the columns of its output that `node` itself, or the engine, reads.
-fn add_own_reads(plan: &Plan, node: &Node, output: &mut Live) {
+fn add_own_reads(node: &Node, output: &mut Live) {
     output.columns.extend(node.schema.slots().filter(|(_, field)| field.hidden).map(|(slot, _)| slot));
     match &node.kind {
-        NodeKind::Source(source) if source.order.is_some() || shows_records(plan, node) => {
-            *output = Live::all(&node.schema);
-        }
         NodeKind::Source(source) => output.columns.extend(source.watermark.map(|watermark| watermark.column)),
         NodeKind::Transform(transform) => {
             for validation in &transform.validations {
@@ -79,10 +77,10 @@ fn add_own_reads(plan: &Plan, node: &Node, output: &mut Live) {
     }
 }
 
-/// Takes from `node` the work that only dead columns need.
-fn simplify(node: &mut Node, output: &Live) {
+/// Takes from `node` the work that only dead columns need. `is_shown` says that its dead letters show records.
+fn simplify(node: &mut Node, output: &Live, is_shown: bool) {
     match &mut node.kind {
-        NodeKind::Source(source) => {
+        NodeKind::Source(source) if !is_shown && source.order.is_none() => {
             source.carried_unread = !output.carried;
             for (slot, column) in (0..).map(Slot).zip(&mut source.columns) {
                 column.unread = !output.columns.contains(&slot);
