@@ -9,6 +9,9 @@ use super::take;
 pub enum Decimals {
     /// Ordinary money: the mantissas fit 64 bits, and the scale is the same for all.
     Scaled { scale: u32, mantissas: Vec<i64> },
+    /// Results of arithmetic on `Scaled` columns, in which a zero operand can leave a value fewer places. The mantissas
+    /// are all at `scale`; a row's value has only its `places`, and the digits beyond those are zeros.
+    Aligned { scale: u32, mantissas: Vec<i64>, places: Vec<u8> },
     /// 128-bit mantissas, each with its own scale.
     Each(Vec<Decimal>),
 }
@@ -19,9 +22,21 @@ impl Decimals {
         Self::Scaled { scale, mantissas: Vec::with_capacity(rows) }
     }
 
+    /// One value of an [`Aligned`](Self::Aligned) column.
+    #[inline(always)]
+    pub fn aligned_value(mantissa: i64, scale: u32, places: u8) -> Decimal {
+        match scale - u32::from(places) {
+            0 => Decimal::new(mantissa, scale),
+            // Only zero ends in more zeros than a power in 64 bits has.
+            zeros => {
+                Decimal::new(10_i64.checked_pow(zeros).map_or(0, |power| mantissa / power), places.into())
+            }
+        }
+    }
+
     pub fn len(&self) -> usize {
         match self {
-            Self::Scaled { mantissas, .. } => mantissas.len(),
+            Self::Scaled { mantissas, .. } | Self::Aligned { mantissas, .. } => mantissas.len(),
             Self::Each(values) => values.len(),
         }
     }
@@ -34,6 +49,9 @@ impl Decimals {
     pub fn get(&self, row: usize) -> Decimal {
         match self {
             Self::Scaled { scale, mantissas } => Decimal::new(mantissas[row], *scale),
+            Self::Aligned { scale, mantissas, places } => {
+                Self::aligned_value(mantissas[row], *scale, places[row])
+            }
             Self::Each(values) => values[row],
         }
     }
@@ -46,6 +64,7 @@ impl Decimals {
     pub fn bytes(&self) -> usize {
         match self {
             Self::Scaled { mantissas, .. } => size_of_val(&mantissas[..]),
+            Self::Aligned { mantissas, places, .. } => size_of_val(&mantissas[..]) + places.len(),
             Self::Each(values) => size_of_val(&values[..]),
         }
     }
@@ -54,6 +73,9 @@ impl Decimals {
         match self {
             Self::Scaled { scale, mantissas } => {
                 Self::Scaled { scale: *scale, mantissas: take(mantissas, rows) }
+            }
+            Self::Aligned { scale, mantissas, places } => {
+                Self::Aligned { scale: *scale, mantissas: take(mantissas, rows), places: take(places, rows) }
             }
             Self::Each(values) => Self::Each(take(values, rows)),
         }
@@ -66,7 +88,7 @@ impl Decimals {
                 mantissas.push(small)
             }
             (Self::Each(values), _) => values.push(value),
-            (Self::Scaled { mantissas, .. }, _) => {
+            (Self::Scaled { mantissas, .. } | Self::Aligned { mantissas, .. }, _) => {
                 let mut values = Vec::with_capacity(mantissas.capacity());
                 values.extend(self.iter().chain([value]));
                 *self = Self::Each(values);
@@ -79,7 +101,7 @@ impl Decimals {
     pub fn push_zero(&mut self) {
         match self {
             Self::Scaled { mantissas, .. } => mantissas.push(0),
-            Self::Each(values) => values.push(Decimal::ZERO),
+            Self::Aligned { .. } | Self::Each(_) => self.push(Decimal::ZERO),
         }
     }
 }

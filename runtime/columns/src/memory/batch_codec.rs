@@ -17,6 +17,7 @@ const DATE_TIME: u8 = 6;
 const TIMESTAMP: u8 = 20;
 const TIME: u8 = 21;
 const SCALED_DECIMAL: u8 = 22;
+const ALIGNED_DECIMAL: u8 = 23;
 const STRING: u8 = 7;
 const PRINTED_INT: u8 = 8;
 const PRINTED_DECIMAL: u8 = 9;
@@ -64,6 +65,11 @@ fn put_column(column: &Column, out: &mut Vec<u8>) {
             put_all(SCALED_DECIMAL, mantissas, out);
             out.push(*scale as u8);
         }
+        Data::Decimal(Decimals::Aligned { scale, mantissas, places }) => {
+            put_all(ALIGNED_DECIMAL, mantissas, out);
+            out.push(*scale as u8);
+            out.extend_from_slice(places);
+        }
         Data::Date(values) => put_all(DATE, values, out),
         Data::DateTime(values) => put_all(DATE_TIME, values, out),
         Data::Timestamp(values) => put_all(TIMESTAMP, values, out),
@@ -90,6 +96,10 @@ fn column(input: &mut Reader<'_>, rows: usize) -> Arc<Column> {
         SCALED_DECIMAL => {
             let mantissas = all(input, rows);
             Data::Decimal(Decimals::Scaled { scale: input.byte().into(), mantissas })
+        }
+        ALIGNED_DECIMAL => {
+            let (mantissas, scale) = (all(input, rows), input.byte().into());
+            Data::Decimal(Decimals::Aligned { scale, mantissas, places: input.take(rows).to_vec() })
         }
         DATE => Data::Date(all(input, rows)),
         DATE_TIME => Data::DateTime(all(input, rows)),

@@ -81,6 +81,9 @@ impl<'a> EncodedCells<'a> {
             Data::Decimal(Decimals::Scaled { scale, mantissas }) => {
                 column_encoder.values(mantissas, |mantissa| Cell::Decimal(Decimal::new(mantissa, *scale)))
             }
+            Data::Decimal(values @ Decimals::Aligned { .. }) => {
+                column_encoder.values(&Vec::from_iter(values.iter()), Cell::Decimal)
+            }
             Data::Date(values) => column_encoder.values(values, Cell::Date),
             Data::DateTime(values) => column_encoder.values(values, Cell::DateTime),
             Data::Timestamp(values) => column_encoder.values(values, Cell::Timestamp),

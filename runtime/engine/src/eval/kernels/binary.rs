@@ -2,6 +2,7 @@
 
 use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
 use clinker_columns::batch::{Column, Data};
+use clinker_columns::cpu;
 use clinker_plan::Timestamp;
 use clinker_plan::expr::BinaryOp;
 use clinker_semantics::scalar::operators::{ZeroDivisor, decider, on_floats, on_ints};
@@ -166,14 +167,49 @@ pub(super) fn compare_each<A: Copy, B: Copy, T: PartialOrd>(
     right: Operand<'_, B>,
     meet: impl Fn(A, B) -> (T, T),
 ) -> Vec<bool> {
-    let test = |holds: fn(&T, &T) -> bool, (a, b): (T, T)| holds(&a, &b);
-    match op {
-        BinaryOp::Less => zip(left, right, |a, b| test(T::lt, meet(a, b))),
-        BinaryOp::LessOrEqual => zip(left, right, |a, b| test(T::le, meet(a, b))),
-        BinaryOp::Greater => zip(left, right, |a, b| test(T::gt, meet(a, b))),
-        BinaryOp::GreaterOrEqual => zip(left, right, |a, b| test(T::ge, meet(a, b))),
-        _ => zip(left, right, |a, b| test(T::eq, meet(a, b))),
+    macro_rules! test {
+        ($operator:tt) => {
+            zip_wide(left, right, |a, b| {
+                let (a, b) = meet(a, b);
+                a $operator b
+            })
+        };
     }
+    match op {
+        BinaryOp::Less => test!(<),
+        BinaryOp::LessOrEqual => test!(<=),
+        BinaryOp::Greater => test!(>),
+        BinaryOp::GreaterOrEqual => test!(>=),
+        _ => test!(==),
+    }
+}
+
+/// [`zip`] with the widest vectors that the processor has. The narrowest cannot compare 64 bits.
+#[inline]
+pub(super) fn zip_wide<A: Copy, B: Copy, R: Clone + Default>(
+    left: Operand<'_, A>,
+    right: Operand<'_, B>,
+    apply: impl Fn(A, B) -> R,
+) -> Vec<R> {
+    #[inline(always)]
+    fn fill<R: Clone + Default>(values: impl ExactSizeIterator<Item = R>) -> Vec<R> {
+        let mut results = vec![R::default(); values.len()];
+        for (result, value) in results.iter_mut().zip(values) {
+            *result = value;
+        }
+        results
+    }
+    cpu::with_best_simd(
+        #[inline(always)]
+        || match (left, right) {
+            (Operand::Each(left), Operand::Each(right)) => {
+                fill(left.iter().zip(right).map(|(&a, &b)| apply(a, b)))
+            }
+            (Operand::Each(left), Operand::Same(b)) => fill(left.iter().map(|&a| apply(a, b))),
+            (Operand::Same(a), Operand::Each(right)) => fill(right.iter().map(|&b| apply(a, b))),
+            (Operand::Same(_), Operand::Same(_)) => unreachable!("two constants are left to the definition"),
+        },
+    )
 }
 
 #[inline(always)]

@@ -1,12 +1,14 @@
 //! Kernels for decimals, and for the ints that meet them. Columns of one scale are worked on as plain integers.
 
+use std::borrow::Cow;
+
 use clinker_columns::batch::{Column, Data, Decimals};
 use clinker_plan::expr::BinaryOp;
 use clinker_plan::{Decimal, Value};
 use clinker_semantics::scalar::operators::on_decimals;
 
 use super::Operand;
-use super::binary::{compare_each, zip};
+use super::binary::{compare_each, zip, zip_wide};
 
 /// The values of a column of ints or decimals, with anything in the place of a null.
 #[derive(Clone, Copy)]
@@ -14,6 +16,8 @@ pub enum Amounts<'c> {
     Same(Decimal),
     /// The mantissas, and their scale.
     Scaled(&'c [i64], u32),
+    /// The mantissas, their scale, and the places of each value.
+    Aligned(&'c [i64], u32, &'c [u8]),
     Each(&'c [Decimal]),
 }
 
@@ -23,6 +27,9 @@ impl<'c> Amounts<'c> {
         match &column.data {
             Data::Constant(Value::Decimal(value), _) => Some(Self::Same(*value)),
             Data::Decimal(Decimals::Scaled { scale, mantissas }) => Some(Self::Scaled(mantissas, *scale)),
+            Data::Decimal(Decimals::Aligned { scale, mantissas, places }) => {
+                Some(Self::Aligned(mantissas, *scale, places))
+            }
             Data::Decimal(Decimals::Each(values)) => Some(Self::Each(values)),
             _ => None,
         }
@@ -46,6 +53,9 @@ impl<'c> Amounts<'c> {
         match self {
             Self::Same(value) => value,
             Self::Scaled(mantissas, scale) => Decimal::new(mantissas[row], scale),
+            Self::Aligned(mantissas, scale, places) => {
+                Decimals::aligned_value(mantissas[row], scale, places[row])
+            }
             Self::Each(values) => values[row],
         }
     }
@@ -55,7 +65,23 @@ impl<'c> Amounts<'c> {
         match self {
             Self::Same(value) => Some((Operand::Same(value.small_mantissa()?), value.scale())),
             Self::Scaled(mantissas, scale) => Some((Operand::Each(mantissas), scale)),
-            Self::Each(_) => None,
+            Self::Aligned(..) | Self::Each(_) => None,
+        }
+    }
+
+    /// As [`scaled`](Self::scaled), but a value may have fewer places than the scale.
+    fn aligned(self) -> Option<(Operand<'c, i64>, u32)> {
+        match self {
+            Self::Aligned(mantissas, scale, _) => Some((Operand::Each(mantissas), scale)),
+            _ => self.scaled(),
+        }
+    }
+
+    /// The places of each of `len` values that are [`aligned`](Self::aligned) at `scale`.
+    fn places(self, scale: u32, len: usize) -> Cow<'c, [u8]> {
+        match self {
+            Self::Aligned(.., places) => places.into(),
+            _ => vec![scale as u8; len].into(),
         }
     }
 }
@@ -70,7 +96,7 @@ pub fn arithmetic(
 ) -> Option<Data> {
     let (a, b) = Amounts::pair(left, right)?;
     let rows = Rows { a, b, len: left.len(), nulls };
-    let values = in_64_bits(op, a, b).or_else(|| match op {
+    let values = in_64_bits(op, a, b, left.len()).or_else(|| match op {
         BinaryOp::Add if is_exact => rows.map(Decimal::exact_add),
         BinaryOp::Subtract if is_exact => rows.map(|a, b| a.exact_add(-b)),
         BinaryOp::Add => rows.map(Decimal::checked_add),
@@ -84,14 +110,8 @@ pub fn arithmetic(
 /// `!=` is answered as `==`.
 pub fn compare(op: BinaryOp, left: &Column, right: &Column) -> Option<Vec<bool>> {
     let (a, b) = Amounts::pair(left, right)?;
-    if let Some(((a, a_scale), (b, b_scale))) = a.scaled().zip(b.scaled())
-        && let Some((a_factor, b_factor)) = factors(a_scale, b_scale)
-    {
-        let widen = |mantissa: i64, factor: i64| i128::from(mantissa) * i128::from(factor);
-        return Some(match a_scale == b_scale {
-            true => compare_each(op, a, b, |a, b| (a, b)),
-            false => compare_each(op, a, b, |a, b| (widen(a, a_factor), widen(b, b_factor))),
-        });
+    if let Some(answers) = at_one_scale(a, b, |a, b| Some(compare_each(op, a, b, |a, b| (a, b)))) {
+        return Some(answers);
     }
     let wanted = match op {
         BinaryOp::Less => [true, false, false],
@@ -103,56 +123,72 @@ pub fn compare(op: BinaryOp, left: &Column, right: &Column) -> Option<Vec<bool>>
     Some((0..left.len()).map(|row| wanted[(a.get(row).cmp(&b.get(row)) as i8 + 1) as usize]).collect())
 }
 
-/// `None` unless each operand has one scale, and they and the results fit 64 bits.
-fn in_64_bits(op: BinaryOp, a: Amounts<'_>, b: Amounts<'_>) -> Option<Decimals> {
-    let ((a, a_scale), (b, b_scale)) = a.scaled().zip(b.scaled())?;
-    // A zero operand takes the places from a product, and gives a sum those of the other operand.
-    let (scale, mantissas) = match op {
-        BinaryOp::Multiply if a_scale + b_scale <= Decimal::NARROW_SCALE => {
-            let scale = a_scale + b_scale;
-            if scale > 0 && (has_zero(a) || has_zero(b)) {
-                let product = |a: i64, b: i64| {
-                    let (product, overflowed) = a.overflowing_mul(b);
-                    (Decimal::new(product, scale * u32::from(product != 0)), overflowed)
-                };
-                return unless_overflow(a, b, product).map(Decimals::Each);
-            }
-            (scale, unless_overflow(a, b, i64::overflowing_mul)?)
-        }
-        BinaryOp::Add if a_scale == b_scale => (a_scale, unless_overflow(a, b, i64::overflowing_add)?),
-        BinaryOp::Subtract if a_scale == b_scale => (a_scale, unless_overflow(a, b, i64::overflowing_sub)?),
-        BinaryOp::Add | BinaryOp::Subtract if !has_zero(if a_scale > b_scale { a } else { b }) => {
-            let (a_factor, b_factor) = factors(a_scale, b_scale)?;
-            let b_factor = if op == BinaryOp::Add { b_factor } else { -b_factor };
-            let sum = |a: i64, b: i64| {
-                let sum = i128::from(a) * i128::from(a_factor) + i128::from(b) * i128::from(b_factor);
-                (sum as i64, i128::from(sum as i64) != sum)
-            };
-            (a_scale.max(b_scale), unless_overflow(a, b, sum)?)
-        }
-        _ => return None,
-    };
-    Some(Decimals::Scaled { scale, mantissas })
-}
-
-/// What brings each of two scales to the larger.
-fn factors(a: u32, b: u32) -> Option<(i64, i64)> {
-    10_i64.checked_pow(a.max(b) - a).zip(10_i64.checked_pow(a.max(b) - b))
-}
-
-fn has_zero(mantissas: Operand<'_, i64>) -> bool {
-    match mantissas {
-        Operand::Same(mantissa) => mantissa == 0,
-        Operand::Each(mantissas) => mantissas.contains(&0),
+/// `None` unless the operands, and the results too, fit 64 bits at one scale.
+fn in_64_bits(op: BinaryOp, left: Amounts<'_>, right: Amounts<'_>, len: usize) -> Option<Decimals> {
+    let ((a, a_scale), (b, b_scale)) = left.aligned().zip(right.aligned())?;
+    let is_product = op == BinaryOp::Multiply;
+    let scale = if is_product { a_scale + b_scale } else { a_scale.max(b_scale) };
+    let mantissas = match op {
+        _ if scale > Decimal::NARROW_SCALE && (is_product || a_scale != b_scale) => None,
+        BinaryOp::Multiply => unless_overflow(a, b, i64::overflowing_mul),
+        BinaryOp::Add => at_one_scale(left, right, |a, b| unless_overflow(a, b, i64::overflowing_add)),
+        BinaryOp::Subtract => at_one_scale(left, right, |a, b| unless_overflow(a, b, i64::overflowing_sub)),
+        _ => None,
+    }?;
+    let have_all_places = left.scaled().is_some() && right.scaled().is_some();
+    if have_all_places && (scale == 0 || (!is_product && a_scale == b_scale)) {
+        return Some(Decimals::Scaled { scale, mantissas });
     }
+    // A zero operand takes the places from a product, and gives a sum those of the other operand.
+    let (a_places, b_places) = (left.places(a_scale, len), right.places(b_scale, len));
+    let zeros = zip_wide(a, b, |a, b| u8::from(a == 0) | u8::from(b == 0) << 1);
+    let rows = zeros.iter().zip(&*a_places).zip(&*b_places);
+    let places: Vec<u8> = if is_product {
+        rows.map(|((&zeros, &a), &b)| if zeros == 0 { a + b } else { 0 }).collect()
+    } else {
+        let of_nonzero_left = |zeros: u8, a: u8, b: u8| if zeros == 0 { a.max(b) } else { a };
+        rows.map(|((&zeros, &a), &b)| if zeros & 1 == 1 { b } else { of_nonzero_left(zeros, a, b) }).collect()
+    };
+    Some(if places.iter().fold(true, |all, &own| all & (own == scale as u8)) {
+        Decimals::Scaled { scale, mantissas }
+    } else {
+        Decimals::Aligned { scale, mantissas, places }
+    })
+}
+
+/// Gives `apply` the mantissas of both sides at the larger scale. `None` unless they all fit 64 bits.
+fn at_one_scale<R>(
+    a: Amounts<'_>,
+    b: Amounts<'_>,
+    apply: impl FnOnce(Operand<'_, i64>, Operand<'_, i64>) -> Option<R>,
+) -> Option<R> {
+    let ((a, a_scale), (b, b_scale)) = a.aligned().zip(b.aligned())?;
+    let (scale, mut a_room, mut b_room) = (a_scale.max(b_scale), Vec::new(), Vec::new());
+    apply(with_zeros(a, scale - a_scale, &mut a_room)?, with_zeros(b, scale - b_scale, &mut b_room)?)
+}
+
+/// Appends `zeros` to each mantissa. `room` takes the results.
+fn with_zeros<'a>(
+    mantissas: Operand<'a, i64>,
+    zeros: u32,
+    room: &'a mut Vec<i64>,
+) -> Option<Operand<'a, i64>> {
+    Some(match (mantissas, 10_i64.checked_pow(zeros)?) {
+        (_, 1) => mantissas,
+        (Operand::Same(mantissa), factor) => Operand::Same(mantissa.checked_mul(factor)?),
+        (Operand::Each(_), factor) => {
+            *room = unless_overflow(mantissas, Operand::Same(factor), i64::overflowing_mul)?;
+            Operand::Each(room)
+        }
+    })
 }
 
 #[inline(always)]
-fn unless_overflow<R>(
+fn unless_overflow(
     a: Operand<'_, i64>,
     b: Operand<'_, i64>,
-    apply: impl Fn(i64, i64) -> (R, bool),
-) -> Option<Vec<R>> {
+    apply: impl Fn(i64, i64) -> (i64, bool),
+) -> Option<Vec<i64>> {
     let mut any_overflowed = false;
     let results = zip(a, b, |a, b| {
         let (result, overflowed) = apply(a, b);
