@@ -103,3 +103,23 @@ pub fn partition(items: &[u32], flags: &[bool]) -> (Vec<u32>, Vec<u32>) {
     no.truncate(items.len() - count);
     (yes, no)
 }
+
+/// The items whose flag is set. Flags are taken 64 at a time, so that the cost follows the number that are set.
+pub fn flagged(items: &[u32], flags: &[bool]) -> Vec<u32> {
+    /// Multiplying by this gathers the lowest bit of each byte in the highest byte.
+    const GATHER: u64 = 0x0102_0408_1020_4080;
+    let mut kept = Vec::with_capacity(items.len());
+    let ((item_chunks, last_items), (flag_chunks, last_flags)) =
+        (items.as_chunks::<64>(), flags.as_chunks::<64>());
+    for (items, flags) in item_chunks.iter().zip(flag_chunks) {
+        let bits = |eight: &[bool; 8]| u64::from_le_bytes(eight.map(u8::from)).wrapping_mul(GATHER) >> 56;
+        let mut mask: u64 = flags.as_chunks().0.iter().rev().fold(0, |mask, eight| mask << 8 | bits(eight));
+        kept.extend((0..mask.count_ones()).map(|_| {
+            let item = items[mask.trailing_zeros() as usize % 64];
+            mask &= mask - 1;
+            item
+        }));
+    }
+    kept.extend(last_items.iter().zip(last_flags).filter_map(|(&item, &flag)| flag.then_some(item)));
+    kept
+}

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use clinker_columns::batch::{Column, partition};
 use clinker_plan::Cell;
-use clinker_plan::expr::{Arm, BinaryOp, Expr, ExprId};
+use clinker_plan::expr::{Arm, BinaryOp, Expr, ExprId, Step};
 use clinker_semantics::scalar::operators;
 
 use super::blend::{Piece, blend};
 use super::evaluation::Values;
-use super::kernels::null_flags;
+use super::kernels::{self, null_flags};
 use super::{Evaluation, Selection, equals_bool};
 
 impl Evaluation<'_> {
@@ -21,6 +21,9 @@ impl Evaluation<'_> {
         right: ExprId,
         rows: &Selection,
     ) -> Values {
+        if let Some(right) = self.plain_comparison(right, rows)? {
+            return self.binary(op, &left, &right, rows);
+        }
         let decided = equals_bool(&left, operators::decider(op));
         let (_, open) = partition(&positions(rows), &decided);
         if open.is_empty() {
@@ -29,6 +32,24 @@ impl Evaluation<'_> {
         // A decided row gets a null on the right, which does not change its result.
         let right = self.evaluate_at(right, open, rows)?;
         self.binary(op, &left, &blend(rows.len(), vec![right]), rows)
+    }
+
+    /// The value of `id` for all of `rows`, if it compares a column with a literal and a kernel can answer. That cannot
+    /// fail, and costs less than picking out the rows that need it.
+    fn plain_comparison(&mut self, id: ExprId, rows: &Selection) -> Result<Option<Column>, super::Abort> {
+        use BinaryOp::{Equal, Greater, GreaterOrEqual, Less, LessOrEqual, NotEqual};
+        let arena = self.evaluator.arena;
+        let Expr::Chain { first, steps } = &arena[id] else { return Ok(None) };
+        let [Step::Binary(op @ (Equal | NotEqual | Less | LessOrEqual | Greater | GreaterOrEqual), second)] =
+            steps[..]
+        else {
+            return Ok(None);
+        };
+        if !matches!((&arena[*first], &arena[second]), (Expr::Column(_), Expr::Literal(_))) {
+            return Ok(None);
+        }
+        let (left, right) = (self.evaluate(*first, rows)?, self.evaluate(second, rows)?);
+        Ok(kernels::binary(op, &left, &right, self.evaluator.zero_divisor))
     }
 
     pub(super) fn index(&mut self, container: Arc<Column>, index: ExprId, rows: &Selection) -> Values {

@@ -134,7 +134,7 @@ fn perform(evaluation: &mut Evaluation<'_>, action: &Action, rows: Selection) ->
             evaluation.emitted.resize(evaluation.emitted.len().max(slot.index() + 1), None);
             evaluation.emitted[slot.index()] = Some(value);
         }
-        Action::Filter(condition) => return Ok(rows.split(&bound(*condition)?.column).0),
+        Action::Filter(condition) => return Ok(rows.filter(&bound(*condition)?.column)),
         Action::Trace { level, guard, message } => evaluation.trace(*level, *guard, *message, &rows)?,
         Action::Evaluate(value) => drop(bound(*value)?),
         Action::Assign(..) | Action::Each { .. } | Action::Distinct(_) => {

@@ -7,7 +7,7 @@ use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use clinker_columns::batch::{Column, Data, partition};
+use clinker_columns::batch::{Column, Data, flagged, partition};
 use clinker_columns::error::Result;
 use clinker_semantics::scalar::operators::truth;
 
@@ -36,6 +36,14 @@ impl Selection {
             return self.clone();
         }
         self.iter().copied().filter(|&row| !report.has_failed(row)).collect()
+    }
+
+    /// The rows at which `column` is true.
+    pub fn filter(&self, column: &Column) -> Self {
+        Self(Rc::new(match (&column.data, &column.nulls) {
+            (Data::Bool(flags), None) => flagged(self, flags),
+            _ => flagged(self, &equals_bool(column, true)),
+        }))
     }
 
     /// The rows at which `column` is true, and the others.
@@ -106,6 +114,10 @@ impl SelectedColumn {
         match &self.column.data {
             _ if rows.len() == self.rows.len() => self.column.clone(),
             Data::Constant(value, _) => Arc::new(Column::constant(value.clone(), rows.len())),
+            // Each row is its own position.
+            _ if self.rows[self.rows.len() - 1] as usize == self.rows.len() - 1 => {
+                Arc::new(self.column.take(rows))
+            }
             _ => Arc::new(self.column.take(&self.rows.positions_of(rows))),
         }
     }

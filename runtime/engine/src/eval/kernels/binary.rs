@@ -43,6 +43,11 @@ fn apply(op: BinaryOp, left: &Column, right: &Column, zero: ZeroDivisor, is_exac
 }
 
 fn logic(op: BinaryOp, left: &Column, right: &Column) -> Column {
+    if let (Data::Bool(a), None, Data::Bool(b), None) = (&left.data, &left.nulls, &right.data, &right.nulls) {
+        let (a, b) = (Operand::Each(&a[..]), Operand::Each(&b[..]));
+        let values = if op == BinaryOp::And { zip(a, b, |a, b| a & b) } else { zip(a, b, |a, b| a | b) };
+        return Data::Bool(values).into();
+    }
     let decider = decider(op);
     let sides = |wanted| equals_bool(left, wanted).into_iter().zip(equals_bool(right, wanted));
     let decided: Vec<bool> = sides(decider).map(|(a, b)| a | b).collect();

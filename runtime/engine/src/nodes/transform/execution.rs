@@ -148,8 +148,9 @@ impl<'e, 'w> Execution<'e, 'w> {
                 self.each(*binding, *source, *outer, body, &rows)?
             }
             Action::Filter(condition) => {
-                let (kept, dropped) = rows.split(&*self.evaluation.evaluate(*condition, &rows)?);
-                self.filtered += dropped.without_failed(&self.evaluation.report).len();
+                let verdicts = self.evaluation.evaluate(*condition, &rows)?;
+                let (kept, report) = (rows.filter(&verdicts), &self.evaluation.report);
+                self.filtered += rows.without_failed(report).len() - kept.without_failed(report).len();
                 return Ok(kept);
             }
             Action::Distinct(keys) => return self.distinct(keys, rows),
