@@ -87,8 +87,9 @@ impl ExactSum {
         }
     }
 
+    /// Counts further terms, whose values have been added as part of another.
     #[inline]
-    fn tally(&mut self, terms: u64) {
+    pub fn tally(&mut self, terms: u64) {
         let count = self.terms() + terms;
         (self.count, self.carries) = (count as u32, (count >> 32) as u8);
     }

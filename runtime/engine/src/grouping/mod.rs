@@ -6,6 +6,7 @@
 //! for as long as the rows themselves fit.
 
 mod buckets;
+mod few;
 mod holistic;
 mod keys;
 mod large_group;

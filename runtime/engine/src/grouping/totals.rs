@@ -23,6 +23,7 @@ use clinker_semantics::fault::Outcome;
 use clinker_semantics::order::compare;
 use clinker_semantics::sum::ExactSum;
 
+use super::few::add_subtotals;
 use super::holistic::Holistic;
 use super::moments::{Correlation, Variance};
 use super::picks::{Pick, Preference};
@@ -167,6 +168,7 @@ impl<'r> Totals<'r> {
                     each(all, groups, |count, row| *count += u64::from(!x.is_null(row)))
                 }
                 (Accumulators::Sum(all), [x]) => match (&x.data, &x.nulls) {
+                    _ if add_subtotals(all, groups, x) => {}
                     (Data::Int(x), None) => each(all, groups, |total, row| total.add_integer(x[row].into())),
                     (Data::Decimal(x), None) => each(all, groups, |total, row| total.add_decimal(x.get(row))),
                     _ => each(all, groups, |total, row| total.add(x.cell(row))),

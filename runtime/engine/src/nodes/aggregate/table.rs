@@ -36,7 +36,7 @@ impl<'r> GroupTable<'r> {
     ) -> Vec<u32> {
         let groups = match identity {
             [] if len > 0 => vec![self.keys.insert(&Keys::new(&[], 1))[0]; len],
-            _ => self.keys.insert(&Keys::of_columns(identity, len)),
+            _ => self.keys.insert_columns(identity, len),
         };
         let mut at = 0;
         while self.ends.len() < self.keys.count() {

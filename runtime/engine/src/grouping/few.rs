@@ -1,0 +1,134 @@
+//! Shortcuts for a batch whose rows fall into a few groups: each key is encoded once, and each total is added once.
+
+use std::sync::Arc;
+
+use clinker_columns::batch::{Column, Data, Decimals, TextRange};
+use clinker_semantics::sum::ExactSum;
+
+use super::{KeyTable, Keys};
+
+/// The most groups for which the shortcuts are tried.
+const FEW: usize = 256;
+/// A batch of fewer rows does not repay the setting up.
+const MIN_ROWS: usize = 64;
+
+impl KeyTable {
+    /// As [`insert`](Self::insert), for the keys of `len` rows of `columns`.
+    pub fn insert_columns(&mut self, columns: &[Arc<Column>], len: usize) -> Vec<u32> {
+        let is_worthwhile = len >= MIN_ROWS && self.count() <= FEW;
+        let Some(Classes { mut of_rows, firsts }) =
+            is_worthwhile.then(|| Classes::of(columns, len)).flatten()
+        else {
+            return self.insert(&Keys::of_columns(columns, len));
+        };
+        let samples: Vec<_> = columns.iter().map(|column| Arc::new(column.take(&firsts))).collect();
+        let numbers = self.insert(&Keys::of_columns(&samples, firsts.len()));
+        of_rows.iter_mut().for_each(|class| *class = numbers[*class as usize]);
+        of_rows
+    }
+}
+
+/// Sets of rows that have the same key, numbered in the order of their first rows. Two sets may have one key.
+struct Classes {
+    of_rows: Vec<u32>,
+    firsts: Vec<u32>,
+}
+
+impl Classes {
+    /// `None` if there are more than a few, or a column has no quick form.
+    fn of(columns: &[Arc<Column>], len: usize) -> Option<Self> {
+        let mut classes = Self { of_rows: vec![0; len], firsts: vec![0] };
+        for column in columns {
+            match &column.data {
+                Data::Constant(..) => {}
+                Data::Bool(values) => classes.refine(values.iter().map(|&value| value.into()))?,
+                Data::Int(values) => classes.refine(values.iter().map(|&value| value as u64))?,
+                Data::String(texts) => {
+                    let text = texts.buffer.padded();
+                    classes.refine(texts.ranges.iter().map(|&range| word_of(text, range)))?;
+                }
+                _ => return None,
+            }
+            if let Some(nulls) = &column.nulls {
+                classes.refine(nulls.iter().map(|&null| null.into()))?;
+            }
+        }
+        Some(classes)
+    }
+
+    /// Splits each class by a word for each row. `None` if that makes too many.
+    fn refine(&mut self, words: impl Iterator<Item = u64>) -> Option<()> {
+        const SLOTS: usize = 4 * FEW;
+        const FREE: u32 = u32::MAX;
+        // A word, the class that it splits, and the class that results.
+        let mut slots = [(0, FREE, 0); SLOTS];
+        self.firsts.clear();
+        for (row, (class, word)) in self.of_rows.iter_mut().zip(words).enumerate() {
+            let mixed = (word ^ u64::from(*class) << 40).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            let mut at = (mixed >> (64 - SLOTS.ilog2())) as usize;
+            while (slots[at].0, slots[at].1) != (word, *class) {
+                if slots[at].1 != FREE {
+                    at = (at + 1) % SLOTS;
+                } else if self.firsts.len() < FEW {
+                    slots[at] = (word, *class, self.firsts.len() as u32);
+                    self.firsts.push(row as u32);
+                } else {
+                    return None;
+                }
+            }
+            *class = slots[at].2;
+        }
+        Some(())
+    }
+}
+
+/// A word that only equal strings share: the bytes of a short one, or where a longer one lies. The rows of a Parquet
+/// dictionary all point at one copy.
+#[inline(always)]
+fn word_of(padded: &[u8], TextRange { start, len }: TextRange) -> u64 {
+    let head = padded[start as usize..].first_chunk().expect("a buffer is padded");
+    // The lowest bit tells the two apart.
+    let short = (u64::from_le_bytes(*head) & ((1 << (8 * (len % 8))) - 1)) << 8 | u64::from(len) << 1;
+    let long = u64::from(start) << 32 | u64::from(len) << 1 | 1;
+    if len < 8 { short } else { long }
+}
+
+/// Adds each value of `column` to the sum of its group, if there are few groups and 64 bits hold their totals.
+/// Otherwise it changes nothing, and returns false.
+pub(super) fn add_subtotals(sums: &mut [ExactSum], groups: &[u32], column: &Column) -> bool {
+    let (mantissas, scale, places) = match &column.data {
+        _ if sums.len() > FEW || groups.len() < MIN_ROWS || column.nulls.is_some() => return false,
+        Data::Int(values) => (values, None, None),
+        Data::Decimal(Decimals::Scaled { scale, mantissas }) => (mantissas, Some(*scale), None),
+        Data::Decimal(Decimals::Aligned { scale, mantissas, places }) => {
+            (mantissas, Some(*scale), Some(places))
+        }
+        _ => return false,
+    };
+    let (mut subtotals, mut overflowed) = ([(0_i64, 0_u64); FEW], false);
+    for (&group, &mantissa) in groups.iter().zip(mantissas) {
+        let (total, terms) = &mut subtotals[group as usize % FEW];
+        let (sum, wrapped) = total.overflowing_add(mantissa);
+        (*total, *terms) = (sum, *terms + 1);
+        overflowed |= wrapped;
+    }
+    if overflowed {
+        return false;
+    }
+    // A sum has the most places of any of its terms.
+    let mut most_places = [if places.is_some() { 0 } else { scale.unwrap_or(0) as u8 }; FEW];
+    for (&group, &own) in groups.iter().zip(places.map_or(&[][..], Vec::as_slice)) {
+        if own > most_places[group as usize % FEW] {
+            most_places[group as usize % FEW] = own;
+        }
+    }
+    for ((sum, (total, terms)), places) in sums.iter_mut().zip(subtotals).zip(most_places) {
+        match scale {
+            _ if terms == 0 => continue,
+            Some(scale) => sum.add_decimal(Decimals::aligned_value(total, scale, places)),
+            None => sum.add_integer(total.into()),
+        }
+        sum.tally(terms - 1);
+    }
+    true
+}
