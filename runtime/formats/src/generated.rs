@@ -26,7 +26,7 @@ fn records<'a>(fake: &GeneratedRows, rows: Range<u64>) -> Records<'a> {
     let columns = fake.columns.iter().zip(0..).map(|(generator, index)| {
         let rows = rows.clone().map(|row| row % fake.rows);
         RawColumn {
-            converted: Some(column(generator, Rng::with_seed(index).u64(..), rows)),
+            converted: Some(column(generator, Rng::with_seed(index).u64(..), rows).into()),
             ..RawColumn::default()
         }
     });

@@ -244,7 +244,7 @@ pub struct RawColumn {
     pub kinds: Vec<Kind>,
     pub others: Vec<Input>,
     /// Takes the place of all the above, where a reader knows that no value needs converting or can fail.
-    pub converted: Option<Column>,
+    pub converted: Option<Arc<Column>>,
     /// What the dates showed that the reader converted itself.
     pub days: DayClues,
 }

@@ -14,6 +14,7 @@ mod tests;
 
 use std::borrow::Cow;
 use std::hint::select_unpredictable;
+use std::sync::Arc;
 
 use clinker_columns::batch::{Buffer, Column, Data, TextRange, Texts};
 use clinker_columns::cpu;
@@ -38,7 +39,7 @@ pub struct ConversionReport {
 
 pub fn convert_column(column: &SourceColumn, raw: RawColumn, buffer: &Buffer) -> (Column, ConversionReport) {
     if let Some(converted) = raw.converted {
-        return (converted, ConversionReport::default());
+        return (Arc::unwrap_or_clone(converted), ConversionReport::default());
     }
     let findings = ConversionReport { rejected: Vec::new(), days: raw.days.clone() };
     let mut typing = Typing { column, raw, buffer, findings };

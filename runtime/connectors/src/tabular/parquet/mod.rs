@@ -1,5 +1,6 @@
 //! Parquet, read and written a column at a time. Arrow is not used: it could not hold a run's columns.
 
+mod hybrid;
 pub mod read;
 pub mod write;
 

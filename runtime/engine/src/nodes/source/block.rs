@@ -42,6 +42,10 @@ pub struct FileProgress {
 impl<'r> TypedBlock<'r> {
     pub fn new(mut records: Records<'r>, reading: Reading<'r>) -> Self {
         let converted = reading.source.columns.iter().zip(records.columns.drain(..)).map(|(column, raw)| {
+            // The reader may still share it, and then `convert_column` would copy it.
+            if let Some(converted) = raw.converted {
+                return (converted, ConversionReport::default());
+            }
             let (column, findings) = typing::convert_column(column, raw, &records.buffer);
             (Arc::new(column), findings)
         });

@@ -260,7 +260,7 @@ impl SplitBlock<'_> {
         let raw = source.columns.iter().zip(&self.layout.declared).map(|(column, &index)| {
             let ranges = index.map_or(&[][..], |index| &self.columns[index]);
             if takes_any_text(column) {
-                return RawColumn { converted: Some(self.strings(ranges)), ..RawColumn::default() };
+                return RawColumn { converted: Some(self.strings(ranges).into()), ..RawColumn::default() };
             }
             let field = column.input.split('_').next().and_then(|field| standard.position(field));
             let position = index.map_or(usize::MAX, |_| field.unwrap_or(0));

@@ -6,28 +6,44 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use clinker_columns::batch::Column;
 use clinker_columns::sync::lock;
 use parquet::basic::Compression;
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
 use parquet::data_type::{ByteArray, DataType, Int96};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::RowGroupMetaData;
+use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::serialized_reader::SerializedPageReader;
 
+use super::bulk::{BulkDecoder, ValueFormat};
 use super::file::SharedFile;
 use crate::tabular::contain::contained;
 
 /// The reader of one column chunk, which the blocks of its row group share.
 pub struct Leaf {
+    file: Arc<SharedFile>,
+    chunk: ColumnChunkMetaData,
+    rows: usize,
     /// The rows of every slice but the last.
     step: usize,
     state: Mutex<PageDecoder>,
 }
 
+#[derive(Default)]
 struct PageDecoder {
-    reader: ColumnReader,
+    /// `None` if the chunk is not for it, or once it has declined.
+    bulk: Option<BulkDecoder>,
+    /// The library's reader, which is opened when first needed.
+    plain: Option<ColumnReader>,
     next: u64,
-    early: BTreeMap<u64, Result<Slice, String>>,
+    early: BTreeMap<u64, Result<Decoded, String>>,
+}
+
+/// Some rows of a leaf.
+pub enum Decoded {
+    /// The leaf is a whole field, and these are its typed values.
+    Field(Column),
+    Stored(Slice),
 }
 
 /// The values that are not null, and the levels that say where they stand.
@@ -55,11 +71,13 @@ pub enum PhysicalValues {
 }
 
 impl Leaf {
+    /// It is decoded in bulk if it has a `format`.
     pub fn open(
         file: &Arc<SharedFile>,
         group: &RowGroupMetaData,
         index: usize,
         step: u64,
+        format: Option<ValueFormat>,
     ) -> Result<Self, String> {
         let chunk = group.column(index);
         if chunk.compression() == Compression::LZO {
@@ -67,30 +85,71 @@ impl Leaf {
                 "it is compressed with LZO; write the file with snappy, zstd, gzip, Brotli or LZ4".to_owned()
             );
         }
-        let reader = contained(|| {
-            // Some writers give zero for no dictionary page. No page can be there, as the file's magic number is.
-            let dictionary = chunk.dictionary_page_offset().filter(|&offset| offset != 0);
-            let chunk = chunk.clone().into_builder().set_dictionary_page_offset(dictionary).build()?;
-            let pages = SerializedPageReader::new(file.clone(), &chunk, group.num_rows() as usize, None);
-            pages.map(|pages| get_column_reader(chunk.column_descr_ptr(), Box::new(pages)))
-        })?;
-        Ok(Self {
-            step: step as usize,
-            state: Mutex::new(PageDecoder { reader, next: 0, early: BTreeMap::new() }),
-        })
+        // Some writers give zero for no dictionary page. No page can be there, as the file's magic number is.
+        let dictionary = chunk.dictionary_page_offset().filter(|&offset| offset != 0);
+        let chunk =
+            contained(|| chunk.clone().into_builder().set_dictionary_page_offset(dictionary).build())?;
+        let (rows, step) = (group.num_rows() as usize, step as usize);
+        let leaf = Self { file: file.clone(), chunk, rows, step, state: Mutex::default() };
+        let pages = contained(|| leaf.pages())?;
+        lock(&leaf.state).bulk = format.map(|format| BulkDecoder::new(pages, &leaf.chunk, format));
+        Ok(leaf)
+    }
+
+    fn pages(&self) -> Result<SerializedPageReader<SharedFile>, ParquetError> {
+        SerializedPageReader::new(self.file.clone(), &self.chunk, self.rows, None)
+    }
+
+    /// The size of its pages, once they are decompressed.
+    pub fn bytes(&self) -> u64 {
+        self.chunk.uncompressed_size().max(0) as u64
+    }
+
+    /// Decompresses about `bytes` of its pages, ahead of need.
+    pub fn load(&self, bytes: usize) {
+        lock(&self.state).in_bulk(|bulk| bulk.load(bytes));
     }
 
     /// Each slice is asked for once. It must have `rows` rows.
-    pub fn slice(&self, number: u64, rows: usize) -> Result<Slice, String> {
+    pub fn slice(&self, number: u64, rows: usize) -> Result<Decoded, String> {
         let state = &mut *lock(&self.state);
         while state.next <= number {
-            state.early.insert(state.next, contained(|| decode(&mut state.reader, self.step)));
+            let decoded = match state.in_bulk(|bulk| bulk.decode(self.step)) {
+                Some(column) => Ok(Decoded::Field(column)),
+                None => contained(|| self.decode_plainly(state)).map(Decoded::Stored),
+            };
+            state.early.insert(state.next, decoded);
             state.next += 1;
         }
-        let slice = state.early.remove(&number).expect("each slice is asked for once")?;
-        (slice.levels.rows == rows)
-            .then_some(slice)
-            .ok_or_else(|| "its number of rows is not the file's".to_owned())
+        let decoded = state.early.remove(&number).expect("each slice is asked for once")?;
+        let found = match &decoded {
+            Decoded::Field(column) => column.len(),
+            Decoded::Stored(slice) => slice.levels.rows,
+        };
+        (found == rows).then_some(decoded).ok_or_else(|| "its number of rows is not the file's".to_owned())
+    }
+
+    fn decode_plainly(&self, state: &mut PageDecoder) -> Result<Slice, ParquetError> {
+        if let Some(reader) = &mut state.plain {
+            return decode(reader, self.step);
+        }
+        let reader =
+            state.plain.insert(get_column_reader(self.chunk.column_descr_ptr(), Box::new(self.pages()?)));
+        // The earlier slices were decoded in bulk.
+        (0..state.next).try_for_each(|_| decode(reader, self.step).map(drop))?;
+        decode(reader, self.step)
+    }
+}
+
+impl PageDecoder {
+    /// Drops the bulk decoder if `work` declines.
+    fn in_bulk<T>(&mut self, work: impl FnOnce(&mut BulkDecoder) -> Option<T>) -> Option<T> {
+        let bulk = self.bulk.as_mut()?;
+        let answer = contained(|| work(bulk).ok_or("declined")).ok();
+        if answer.is_none() {
+            self.bulk = None;
+        }
+        answer
     }
 }
 

@@ -1,15 +1,24 @@
 //! Puts a field's values in their places, by their definition and repetition levels.
 
+use std::hint::select_unpredictable;
+
 use clinker_columns::batch::{Column, Data, TextRange};
 use clinker_plan::{Cell, Map, Name, Value};
 
-use super::leaf::{Levels, Slice};
+use super::leaf::{Decoded, Levels, Slice};
 use super::schema::Node;
 use super::values::{DecodeError, ValueKind};
 
 impl Node {
-    /// `slices` has `rows` rows of each of its leaves.
-    pub fn column(&self, slices: Vec<Slice>, rows: usize, limit: u64) -> Result<Column, DecodeError> {
+    /// `decoded` has `rows` rows of each of its leaves.
+    pub fn column(&self, decoded: Vec<Decoded>, rows: usize, limit: u64) -> Result<Column, DecodeError> {
+        let mut slices = Vec::new();
+        for leaf in decoded {
+            match leaf {
+                Decoded::Field(column) => return Ok(column),
+                Decoded::Stored(slice) => slices.push(slice),
+            }
+        }
         let mut leaves = Vec::new();
         self.list_leaves(&mut leaves);
         let cursors = slices
@@ -18,7 +27,7 @@ impl Node {
             .map(|(slice, (defined, kind))| LeafCursor::new(slice, defined, kind, limit));
         let mut cursors = cursors.collect::<Result<Vec<_>, _>>()?;
         if let Self::Leaf { .. } = self {
-            return Ok(cursors.remove(0).spread(rows));
+            return Ok(cursors.remove(0).into_column(rows));
         }
         let first = self.leaves().start;
         let values = (0..rows).map(|_| self.value(&mut cursors, first)).collect::<Option<Vec<_>>>();
@@ -114,34 +123,39 @@ impl LeafCursor {
     }
 
     /// The column of a leaf that is in no list.
-    fn spread(self, rows: usize) -> Column {
-        let Some(last) = self.values.len().checked_sub(1) else { return Column::constant(Value::Null, rows) };
+    fn into_column(self, rows: usize) -> Column {
         if self.values.len() == rows {
             return self.values;
         }
-        let nulls: Vec<bool> = self.levels.definitions.iter().map(|&level| level != self.defined).collect();
-        let mut next = 0;
-        let picks = nulls.iter().map(|&null| {
-            let pick = next.min(last) as u32;
-            next += usize::from(!null);
-            pick
-        });
-        let mut column = self.values.take(&picks.collect::<Vec<_>>());
-        match &mut column.data {
-            Data::Mixed(_) | Data::Constant(..) => {
-                return nulls
-                    .iter()
-                    .enumerate()
-                    .map(|(row, &null)| if null { Cell::Null } else { column.cell(row) })
-                    .collect();
-            }
-            // Writers copy such a column as it is.
-            Data::String(texts) => {
-                let blank = texts.ranges.iter_mut().zip(&nulls).filter(|(_, null)| **null);
-                blank.for_each(|(range, _)| *range = TextRange::default());
-            }
-            _ => {}
-        }
-        Column { nulls: Some(nulls), ..column }
+        spread(self.values, self.levels.definitions.iter().map(|&level| level != self.defined).collect())
     }
+}
+
+/// Puts `values` in the rows that are not `nulls`.
+pub fn spread(values: Column, nulls: Vec<bool>) -> Column {
+    let Some(last) = values.len().checked_sub(1) else { return Column::constant(Value::Null, nulls.len()) };
+    let mut next = 0;
+    let picks = nulls.iter().map(|&null| {
+        let pick = next.min(last) as u32;
+        next += usize::from(!null);
+        pick
+    });
+    let mut column = values.take(&picks.collect::<Vec<_>>());
+    match &mut column.data {
+        Data::Mixed(_) | Data::Constant(..) => {
+            return nulls
+                .iter()
+                .enumerate()
+                .map(|(row, &null)| if null { Cell::Null } else { column.cell(row) })
+                .collect();
+        }
+        // Writers copy such a column as it is.
+        Data::String(texts) => {
+            for (range, &null) in texts.ranges.iter_mut().zip(&nulls) {
+                *range = select_unpredictable(null, TextRange::default(), *range);
+            }
+        }
+        _ => {}
+    }
+    Column { nulls: Some(nulls), ..column }
 }

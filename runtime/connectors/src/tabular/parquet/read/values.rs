@@ -155,9 +155,10 @@ impl ValueKind {
                     places,
                 ));
             }
-            (Self::Date, PhysicalValues::Int(values)) => Data::Date(each(&values, FAR, |&days| {
-                NaiveDate::from_num_days_from_ce_opt((days as i32).checked_add(EPOCH_DAYS)?)
-            })?),
+            (Self::Date, PhysicalValues::Int(values)) => Data::Date(match nearby_dates(&values) {
+                Some(dates) => dates,
+                None => each(&values, FAR, |&days| date(days))?,
+            }),
             (Self::Timestamp { per_second, is_typed: true, .. }, PhysicalValues::Int(values)) => {
                 let moments = each(&values, FAR, |&count| moment(count, per_second))?;
                 // One that is out of range fails its record alone, as text.
@@ -216,6 +217,21 @@ fn each<T, U>(
     Ok(converted)
 }
 
+fn date(days: i64) -> Option<NaiveDate> {
+    NaiveDate::from_num_days_from_ce_opt((days as i32).checked_add(EPOCH_DAYS)?)
+}
+
+/// Converts each day of their span once. `None` unless that has fewer days than there are values.
+fn nearby_dates(days: &[i64]) -> Option<Vec<NaiveDate>> {
+    let span = |(first, last): (i64, i64), &day: &i64| (first.min(day), last.max(day));
+    let (first, last) = days.iter().fold((i64::MAX, i64::MIN), span);
+    if last.abs_diff(first) >= days.len() as u64 {
+        return None;
+    }
+    let dates: Vec<NaiveDate> = (first..=last).map(date).collect::<Option<_>>()?;
+    Some(days.iter().map(|&day| dates[(day - first) as usize]).collect())
+}
+
 /// By its shortest digits, so that 0.1 does not become 0.10000000149011612.
 fn widened(float: f32) -> f64 {
     zmij::Buffer::new().format(float).parse().unwrap_or(float.into())
@@ -248,7 +264,7 @@ fn mantissa(stored: &ByteArray) -> Option<i128> {
 }
 
 /// A value that no decimal holds, even without its trailing zeros, is its exact text.
-fn decimals(mantissas: Vec<i128>, scale: u32, places: Option<u32>) -> Column {
+pub(super) fn decimals(mantissas: Vec<i128>, scale: u32, places: Option<u32>) -> Column {
     // Another program may have changed the values, and kept the metadata.
     let restore = |value: Decimal| {
         places.and_then(|places| value.with_scale(places)).filter(|&short| short == value).unwrap_or(value)

@@ -1,0 +1,240 @@
+//! Cuts a file's row groups into blocks, and makes the records of each.
+//!
+//! A block is a slice of one row group, so memory does not grow with the groups. Only the columns that the
+//! source uses are read.
+
+use std::iter;
+use std::ops::Range;
+use std::sync::Arc;
+
+use clinker_columns::batch::{Buffer, Carried, Column, Data, Decimals};
+use clinker_columns::error::{Result, RunError};
+use clinker_formats::csv::read::header::Layout;
+use clinker_formats::reader::{AsRead, Block, Input, RawColumn, Reader, Reading, Records};
+use clinker_plan::source::SourceColumn;
+use clinker_plan::{Decimal, Name, Type, Value};
+use clinker_semantics::text::excerpt;
+use parquet::file::reader::Length;
+
+use super::ParquetFile;
+use super::ahead::{AHEAD_BLOCKS, ReadAhead};
+use super::bulk::ValueFormat;
+use super::leaf::Leaf;
+use super::schema::{Field, Node};
+use super::values::DecodeError;
+
+/// The most row groups that are open at once.
+const MAX_OPEN_GROUPS: usize = 16;
+
+/// One file, bound to its source.
+pub struct BoundFile<'a> {
+    parquet: ParquetFile,
+    reading: Reading<'a>,
+    fields: Vec<Field>,
+    layout: Layout,
+    /// The file's rows.
+    total: u64,
+}
+
+/// What is to be read of one row group.
+struct GroupScan {
+    number: usize,
+    /// Counted from the start of the file.
+    rows: Range<u64>,
+    /// The fields to decode, in order.
+    fields: Vec<usize>,
+}
+
+/// A row group whose blocks are being read.
+struct OpenGroup {
+    scan: GroupScan,
+    /// The rows of each block but the last.
+    step: u64,
+    /// The leaves of each field that is decoded.
+    leaves: Vec<Vec<Arc<Leaf>>>,
+}
+
+impl<'a> BoundFile<'a> {
+    pub fn new(parquet: ParquetFile, reading: Reading<'a>, fields: Vec<Field>, layout: Layout) -> Self {
+        let total = parquet.row_groups().into_iter().fold(0, u64::saturating_add);
+        Self { parquet, reading, fields, layout, total }
+    }
+
+    pub fn read(self) -> Reader<'a> {
+        let (file, mut first) = (Arc::new(self), 0_u64);
+        let planner = file.clone();
+        let scans = file.parquet.row_groups().into_iter().enumerate().filter_map(move |(number, count)| {
+            let rows = first..first.saturating_add(count);
+            first = rows.end;
+            planner.parquet.is_in(planner.reading.range, number).then(|| planner.scan(number, rows))
+        });
+        let mut scans = scans.peekable();
+        let limit = AHEAD_BLOCKS.saturating_mul(file.reading.block_bytes as u64);
+        let windows = iter::from_fn(move || {
+            let (mut groups, mut bytes) = (Vec::new(), 0_u64);
+            while let Some(scan) = scans.next_if(|scan| {
+                bytes = file.leaf_bytes(scan).fold(bytes, u64::saturating_add);
+                groups.is_empty() || (bytes <= limit && groups.len() < MAX_OPEN_GROUPS)
+            }) {
+                groups.push(file.open(scan));
+            }
+            let leaves = groups.iter().flatten().flat_map(|group| group.leaves.iter().flatten().cloned());
+            let (ahead, file) = (Arc::new(ReadAhead::new(leaves.collect(), limit)), file.clone());
+            let blocks = move |group: Result<OpenGroup>| -> Reader<'a> {
+                match group {
+                    Ok(group) => file.clone().blocks(Arc::new(group), ahead.clone()),
+                    Err(error) => Box::new(iter::once(error).map(Err)),
+                }
+            };
+            (!groups.is_empty()).then(|| groups.into_iter().flat_map(blocks))
+        });
+        Box::new(windows.flatten())
+    }
+
+    fn scan(&self, number: usize, rows: Range<u64>) -> GroupScan {
+        let mut fields: Vec<usize> =
+            self.layout.bound.iter().flatten().chain(&self.layout.carried).copied().collect();
+        fields.sort_unstable();
+        fields.dedup();
+        GroupScan { number, rows, fields }
+    }
+
+    /// The size of each column chunk that is decoded, once it is decompressed.
+    fn leaf_bytes(&self, scan: &GroupScan) -> impl Iterator<Item = u64> {
+        let metadata = self.parquet.metadata.row_group(scan.number);
+        let leaves = scan.fields.iter().flat_map(|&field| self.fields[field].node.leaves());
+        leaves.map(move |leaf| metadata.column(leaf).uncompressed_size().max(0) as u64)
+    }
+
+    fn open(&self, scan: GroupScan) -> Result<OpenGroup> {
+        let (metadata, count) =
+            (self.parquet.metadata.row_group(scan.number), scan.rows.end - scan.rows.start);
+        let row_bytes = self.leaf_bytes(&scan).map(|bytes| (bytes / count.max(1)).max(8));
+        let step = (self.reading.block_bytes as u64 / row_bytes.fold(0, u64::saturating_add).max(8)).max(1);
+        let open = |&field: &usize| {
+            let node = &self.fields[field].node;
+            let format = match *node {
+                Node::Leaf { index, kind, .. } => {
+                    ValueFormat::of(metadata.column(index), kind, self.reading.source.text.max_record_bytes)
+                }
+                _ => None,
+            };
+            let leaves =
+                node.leaves().map(|leaf| Leaf::open(&self.parquet.file, metadata, leaf, step, format));
+            leaves
+                .map(|leaf| leaf.map(Arc::new))
+                .collect::<Result<Vec<_>, _>>()
+                .map_err(|cause| self.error(field, scan.rows.start, DecodeError::Damage(cause)))
+        };
+        let leaves = scan.fields.iter().map(open).collect::<Result<_>>()?;
+        Ok(OpenGroup { scan, step, leaves })
+    }
+
+    fn blocks(self: Arc<Self>, group: Arc<OpenGroup>, ahead: Arc<ReadAhead>) -> Reader<'a> {
+        Box::new(group.scan.rows.clone().step_by(group.step as usize).enumerate().map(
+            move |(slice, first)| {
+                let rows = first..group.scan.rows.end.min(first.saturating_add(group.step));
+                self.note_progress(&rows);
+                let (file, group, ahead) = (self.clone(), group.clone(), ahead.clone());
+                Ok(Box::new(move || {
+                    ahead.help();
+                    file.records(&group, slice as u64, rows)
+                }) as Block<'a>)
+            },
+        ))
+    }
+
+    fn note_progress(&self, rows: &Range<u64>) {
+        let bytes =
+            |row| (u128::from(self.parquet.file.len()) * u128::from(row) / u128::from(self.total)) as u64;
+        self.reading.watch.bytes.add(bytes(rows.end) - bytes(rows.start));
+    }
+
+    fn records(&self, group: &OpenGroup, slice: u64, rows: Range<u64>) -> Result<Records<'a>> {
+        let (len, source) = ((rows.end - rows.start) as usize, self.reading.source);
+        let mut read: Vec<(Name, Arc<Column>)> = Vec::new();
+        for (&field, leaves) in group.scan.fields.iter().zip(&group.leaves) {
+            let slices = leaves.iter().map(|leaf| leaf.slice(slice, len)).collect::<Result<_, _>>();
+            let column = slices
+                .map_err(DecodeError::Damage)
+                .and_then(|slices| self.fields[field].node.column(slices, len, source.text.max_record_bytes));
+            let column = column.map_err(|flaw| self.error(field, rows.start, flaw))?;
+            read.push((self.layout.names[field].clone(), Arc::new(column)));
+        }
+        let of = |field: &usize| group.scan.fields.binary_search(field).ok().map(|at| &read[at]);
+        let raw = |(column, field): (_, &Option<usize>)| match field.as_ref().and_then(of) {
+            None => RawColumn::absent(len),
+            Some((_, values)) => raw(column, values),
+        };
+        Ok(Records {
+            len,
+            buffer: Buffer::new(String::new()),
+            columns: source.columns.iter().zip(&self.layout.bound).map(raw).collect(),
+            carried: Carried::Columns(self.layout.carried.iter().filter_map(of).cloned().collect()),
+            malformed: Vec::new(),
+            found: Default::default(),
+            as_read: Box::new(move |row| AsRead {
+                line: rows.start + row as u64 + 1,
+                fields: read.iter().map(|(name, column)| (name.clone(), column.value(row))).collect(),
+            }),
+            stop: None,
+        })
+    }
+
+    /// `before` counts the rows before the slice.
+    fn error(&self, field: usize, before: u64, flaw: DecodeError) -> RunError {
+        let name = excerpt(&self.fields[field].name);
+        match flaw {
+            DecodeError::Damage(cause) => self.reading.stop(
+                before + 1,
+                format_args!("the column `{name}` cannot be decoded from here on: {cause}"),
+            ),
+            DecodeError::TooLong { at } => self.reading.record_too_long(before + at as u64 + 1),
+            DecodeError::Unreadable { at, what } => self
+                .reading
+                .stop(before + at as u64 + 1, format_args!("the column `{name}` holds {what}"))
+                .help("to pass over the column, leave it out of the `schema` and set `on_unmapped: drop`"),
+        }
+    }
+}
+
+/// Values that already are what `column` declares skip conversion.
+fn raw(column: &SourceColumn, values: &Arc<Column>) -> RawColumn {
+    let conversion = &column.conversion;
+    let has_type = match (&values.data, conversion.ty) {
+        (Data::Decimal(Decimals::Scaled { scale, mantissas }), Type::Decimal(_)) => {
+            let largest =
+                || mantissas.iter().fold(0, |most: u64, mantissa| most.max(mantissa.unsigned_abs()));
+            conversion.scale.is_none_or(|declared| declared == *scale)
+                && conversion
+                    .precision
+                    .is_none_or(|precision| Decimal::from(largest()).fits_precision(precision))
+        }
+        (Data::Decimal(decimals), Type::Decimal(_)) => decimals.iter().all(|decimal| {
+            conversion.scale.is_none_or(|scale| scale == decimal.scale())
+                && conversion.precision.is_none_or(|precision| decimal.fits_precision(precision))
+        }),
+        (Data::Bool(_), Type::Bool)
+        | (Data::Int(_), Type::Int)
+        | (Data::Float(_), Type::Float)
+        | (Data::Date(_), Type::Date)
+        | (Data::DateTime(_), Type::DateTime)
+        | (Data::Timestamp(_), Type::Timestamp)
+        | (Data::Time(_), Type::Time)
+        | (Data::String(_), Type::String) => true,
+        _ => false,
+    };
+    let takes_nulls = values.nulls.is_none() || (conversion.nullable && !column.required);
+    if has_type && takes_nulls && !column.multiple && column.allowed.is_none() && column.trim.is_none() {
+        return RawColumn { converted: Some(values.clone()), ..RawColumn::default() };
+    }
+    let mut raw = RawColumn::default();
+    for row in 0..values.len() {
+        raw.push_other(match values.value(row) {
+            Value::Null => Input::Null,
+            Value::String(text) => Input::Text(text.to_string()),
+            other => Input::Value(other),
+        });
+    }
+    raw
+}
