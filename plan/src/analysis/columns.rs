@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use crate::combine::CombineColumn;
 use crate::expr::{Arena, emitted_slots};
 use crate::node::MergeColumn;
+use crate::sink::WriteFormat;
 use crate::source::SourceColumn;
 use crate::{Node, NodeId, NodeKind, Plan, Slot};
 
@@ -62,6 +63,10 @@ fn computed_on(plan: &Plan, node: &Node) -> Vec<InputColumn> {
         // A sort converts every value.
         NodeKind::Reshape(_) | NodeKind::Cull(_) | NodeKind::Sort(_) => {
             node.schema.slots().map(|(slot, _)| slot).collect()
+        }
+        // Parquet stores numbers and dates in binary.
+        NodeKind::Sink(sink) if matches!(sink.format(), Some(WriteFormat::Parquet(_))) => {
+            plan.input_schema(node).slots().map(|(slot, _)| slot).collect()
         }
         _ => read.collect(),
     };

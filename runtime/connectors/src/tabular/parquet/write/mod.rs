@@ -1,9 +1,12 @@
 //! Writes Parquet. `prepare` brings each column's values to its type, `types` declares the schema, and `group` encodes
-//! the row groups, several at once.
+//! the row groups, several at once. `flat` makes the pages of the common types, and the library those of the others.
 
+mod extremes;
+mod flat;
 mod group;
 mod prepare;
 mod types;
+mod values;
 
 use std::mem;
 use std::sync::Arc;

@@ -26,7 +26,9 @@ pub fn prepare(
     if let Data::Printed(..) = column.data {
         *column = Arc::new(column.converted().into_owned());
     }
-    if !is_ready(column, ty) {
+    if let Some(counts) = time_counts(column, ty) {
+        *column = Arc::new(Column { data: Data::Int(counts), nulls: column.nulls.clone() });
+    } else if !is_ready(column, ty) {
         let (mut fitted, mut buffer) = (ColumnBuilder::with_capacity(column.len()), Vec::new());
         for row in 0..column.len() {
             let push = |cell: Cell<'_>| fitted.push(cell);
@@ -41,6 +43,30 @@ pub fn prepare(
         |row, cell| sizes[row] += size(cell, ty.leaf),
     );
     Ok(())
+}
+
+/// What is stored for a column of date-times or timestamps, if its type is the file's and no digit is lost.
+fn time_counts(column: &Column, ty: ParquetType) -> Option<Vec<i64>> {
+    fn counts(moments: impl ExactSizeIterator<Item = NaiveDateTime>, unit: TimeUnit) -> Option<Vec<i64>> {
+        let (mut counts, per_second) =
+            (Vec::with_capacity(moments.len()), i64::from(1_000_000_000 / unit.nanos()));
+        for moment in moments {
+            let fraction = match moment.nanosecond() {
+                0 => 0,
+                nanos => nanos.is_multiple_of(unit.nanos()).then(|| nanos / unit.nanos())?,
+            };
+            counts.push(moment.and_utc().timestamp().checked_mul(per_second)?.checked_add(fraction.into())?);
+        }
+        Some(counts)
+    }
+    match (&column.data, ty.leaf) {
+        _ if ty.lists > 0 => None,
+        (Data::DateTime(moments), LeafType::DateTime(unit)) => counts(moments.iter().copied(), unit),
+        (Data::Timestamp(instants), LeafType::Timestamp(unit)) => {
+            counts(instants.iter().map(|instant| instant.utc()), unit)
+        }
+        _ => None,
+    }
 }
 
 /// Whether the form of `column` shows that every value fits as it is.

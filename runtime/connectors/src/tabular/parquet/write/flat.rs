@@ -1,0 +1,247 @@
+//! Encodes the pages of a column that is in no list. The library would take several steps for each value, and would
+//! build a dictionary even for values that never repeat.
+
+use std::io::Write;
+use std::mem;
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use parquet::basic::{Compression, Encoding, Type as Physical};
+use parquet::column::page::{CompressedPage, Page, PageWriter};
+use parquet::column::writer::ColumnCloseResult;
+use parquet::errors::Result;
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
+use parquet::schema::types::ColumnDescPtr;
+
+use super::extremes::Extremes;
+use super::values::ValueBuffer;
+use crate::tabular::parquet::hybrid;
+
+/// A page ends once its levels and values take this much memory.
+const PAGE_BYTES: usize = 512 << 10;
+/// Once a dictionary is this large, the rest of the chunk is plain.
+const DICTIONARY_BYTES: usize = 1 << 20;
+
+/// One column of a row group, while it is encoded.
+pub struct FlatChunk {
+    column: ColumnDescPtr,
+    compression: Compression,
+    /// The rows that it will have in all.
+    rows: usize,
+    dictionary: Dictionary,
+    /// Whether further values go to the dictionary.
+    is_indexing: bool,
+    /// The levels of the open page, and its values: either `indices` or `plain`.
+    levels: Vec<u32>,
+    indices: Vec<u32>,
+    plain: Vec<u8>,
+    pages: Vec<CompressedPage>,
+    extremes: Extremes,
+    nulls: u64,
+}
+
+/// Distinct values, numbered in the order in which they came.
+#[derive(Default)]
+struct Dictionary {
+    /// Ints and floats, by their bits.
+    words: HashMap<u64, u32>,
+    byte_arrays: HashMap<Box<[u8]>, u32>,
+    /// The entries as their page holds them.
+    plain: Vec<u8>,
+}
+
+impl FlatChunk {
+    pub fn new(column: ColumnDescPtr, compression: Compression, rows: usize) -> Self {
+        let (dictionary, levels, indices, plain, pages, extremes) = Default::default();
+        Self {
+            column,
+            compression,
+            rows,
+            dictionary,
+            is_indexing: true,
+            levels,
+            indices,
+            plain,
+            pages,
+            extremes,
+            nulls: 0,
+        }
+    }
+
+    /// Adds the next rows. The first that have values decide whether the chunk has a dictionary.
+    pub fn push(&mut self, values: &ValueBuffer) -> Result<()> {
+        let (physical, is_first) = (self.column.physical_type(), self.dictionary.len() == 0);
+        self.levels.extend(values.definitions.iter().map(|&level| level as u32));
+        self.nulls += (values.definitions.len() - values.len()) as u64;
+        self.extremes.add_numbers(values);
+        if self.is_indexing {
+            self.dictionary.index(values, physical, &mut self.indices, &mut self.extremes);
+            if is_first && !self.indices.is_empty() && !self.dictionary_pays() {
+                (self.dictionary, self.indices, self.is_indexing) =
+                    (Dictionary::default(), Vec::new(), false);
+            }
+        }
+        if !self.is_indexing {
+            values.words(|word| put_word(word, physical, &mut self.plain));
+            for bytes in values.byte_arrays() {
+                put_bytes(bytes, physical, &mut self.plain);
+                self.extremes.add_bytes(bytes, physical);
+            }
+        }
+        let is_full = self.is_indexing && self.dictionary.plain.len() >= DICTIONARY_BYTES;
+        if is_full || 4 * (self.levels.len() + self.indices.len()) + self.plain.len() >= PAGE_BYTES {
+            self.end_page()?;
+        }
+        self.is_indexing &= !is_full;
+        Ok(())
+    }
+
+    /// Whether the values so far suggest that each entry will serve several rows. Among `n` values that are drawn from
+    /// `d`, about `n * n / 2d` repeat an earlier one. Neighbours are not counted, since sorted values compress anyway.
+    fn dictionary_pays(&self) -> bool {
+        let (count, distinct) = (self.indices.len(), self.dictionary.len());
+        let repeats = self.indices.chunk_by(|a, b| a == b).count() - distinct;
+        distinct * 16 <= count || repeats >= (count / 2).min(2 * count * count / self.rows).max(1)
+    }
+
+    fn end_page(&mut self) -> Result<()> {
+        let mut bytes =
+            Vec::with_capacity(self.plain.len() + 2 * self.indices.len() + self.levels.len() / 4 + 16);
+        bytes.extend([0; 4]);
+        hybrid::encode(&self.levels, 1, &mut bytes);
+        let level_bytes = bytes.len() as u32 - 4;
+        bytes[..4].copy_from_slice(&level_bytes.to_le_bytes());
+        let encoding = if self.indices.is_empty() {
+            bytes.append(&mut self.plain);
+            Encoding::PLAIN
+        } else {
+            let width = (self.dictionary.len() - 1).max(1).ilog2() as usize + 1;
+            bytes.push(width as u8);
+            hybrid::encode(&self.indices, width, &mut bytes);
+            Encoding::RLE_DICTIONARY
+        };
+        let size = bytes.len();
+        let page = Page::DataPage {
+            buf: compressed(bytes, self.compression)?,
+            num_values: self.levels.len() as u32,
+            encoding,
+            def_level_encoding: Encoding::RLE,
+            rep_level_encoding: Encoding::RLE,
+            statistics: None,
+        };
+        self.pages.push(CompressedPage::new(page, size));
+        self.levels.clear();
+        self.indices.clear();
+        Ok(())
+    }
+
+    /// Writes the pages to `out`, which is empty.
+    pub fn close(mut self, out: &mut TrackedWrite<Vec<u8>>) -> Result<ColumnCloseResult> {
+        if !self.levels.is_empty() {
+            self.end_page()?;
+        }
+        let (mut writer, mut encodings) =
+            (SerializedPageWriter::new(out), vec![Encoding::PLAIN, Encoding::RLE]);
+        let (mut stored, mut unpacked) = (0, 0);
+        let has_dictionary = self.dictionary.len() > 0;
+        if has_dictionary {
+            let (num_values, entries) = (self.dictionary.len() as u32, mem::take(&mut self.dictionary.plain));
+            let (size, buf) = (entries.len(), compressed(entries, self.compression)?);
+            let page = Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false };
+            let written = writer.write_page(CompressedPage::new(page, size))?;
+            (stored, unpacked) = (written.compressed_size, written.uncompressed_size);
+            encodings.push(Encoding::RLE_DICTIONARY);
+        }
+        let first_data_page = stored;
+        for page in self.pages {
+            let written = writer.write_page(page)?;
+            (stored, unpacked) = (stored + written.compressed_size, unpacked + written.uncompressed_size);
+        }
+        writer.close()?;
+        let metadata = ColumnChunkMetaData::builder(self.column.clone())
+            .set_compression(self.compression)
+            .set_encodings(encodings)
+            .set_total_compressed_size(stored as i64)
+            .set_total_uncompressed_size(unpacked as i64)
+            .set_num_values(self.rows as i64)
+            .set_dictionary_page_offset(has_dictionary.then_some(0))
+            .set_data_page_offset(first_data_page as i64)
+            .set_statistics(self.extremes.statistics(self.column.physical_type(), self.nulls))
+            .build()?;
+        Ok(ColumnCloseResult {
+            bytes_written: stored as u64,
+            rows_written: self.rows as u64,
+            metadata,
+            bloom_filter: None,
+            column_index: None,
+            offset_index: None,
+        })
+    }
+}
+
+impl Dictionary {
+    fn len(&self) -> usize {
+        self.words.len() + self.byte_arrays.len()
+    }
+
+    /// Appends the index of each of `values`. Each new byte array is shown to `extremes`.
+    fn index(
+        &mut self,
+        values: &ValueBuffer,
+        physical: Physical,
+        indices: &mut Vec<u32>,
+        extremes: &mut Extremes,
+    ) {
+        indices.reserve(values.len());
+        values.words(|word| {
+            let next = self.words.len() as u32;
+            indices.push(*self.words.entry(word).or_insert_with(|| {
+                put_word(word, physical, &mut self.plain);
+                next
+            }));
+        });
+        for bytes in values.byte_arrays() {
+            let (next, known) = (self.byte_arrays.len() as u32, self.byte_arrays.get(bytes).copied());
+            indices.push(known.unwrap_or(next));
+            if known.is_none() {
+                self.byte_arrays.insert(bytes.into(), next);
+                put_bytes(bytes, physical, &mut self.plain);
+                extremes.add_bytes(bytes, physical);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn put_word(word: u64, physical: Physical, out: &mut Vec<u8>) {
+    match physical {
+        Physical::INT32 => out.extend_from_slice(&(word as u32).to_le_bytes()),
+        _ => out.extend_from_slice(&word.to_le_bytes()),
+    }
+}
+
+#[inline(always)]
+fn put_bytes(bytes: &[u8], physical: Physical, out: &mut Vec<u8>) {
+    if physical == Physical::BYTE_ARRAY {
+        out.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
+    }
+    out.extend_from_slice(bytes);
+}
+
+fn compressed(bytes: Vec<u8>, compression: Compression) -> std::io::Result<Bytes> {
+    let mut packed = match compression {
+        Compression::UNCOMPRESSED => bytes,
+        Compression::SNAPPY => snap::raw::Encoder::new().compress_vec(&bytes)?,
+        Compression::ZSTD(level) => zstd::bulk::compress(&bytes, level.compression_level())?,
+        Compression::GZIP(level) => {
+            let level = flate2::Compression::new(level.compression_level());
+            let mut encoder = flate2::write::GzEncoder::new(Vec::new(), level);
+            encoder.write_all(&bytes)?;
+            encoder.finish()?
+        }
+        _ => unreachable!("a sink offers no other codec"),
+    };
+    packed.shrink_to_fit();
+    Ok(packed.into())
+}
