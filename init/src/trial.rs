@@ -53,6 +53,7 @@ impl Trial {
             source,
             file: &self.file,
             range: None,
+            conditions: &[],
             block_bytes: SAMPLE_BYTES,
             log,
             watch,

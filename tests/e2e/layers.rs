@@ -27,7 +27,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("runtime/columns/src", "sync cpu error log cancel batch memory order"),
     (
         "runtime/formats/src",
-        "store dialect input_file document writer json_writer lines reader binding bytes chunks sections \
+        "store dialect input_file document writer json_writer lines pushdown reader binding bytes chunks sections \
          typing evidence fields positional generated csv json xml fixed_width multi_record message settle framing",
     ),
     (

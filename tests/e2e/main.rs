@@ -26,6 +26,7 @@ mod observability;
 mod operators;
 mod optimiser;
 mod parquet_pages;
+mod parquet_pushdown;
 mod parquet_schema;
 mod pipelines;
 mod plans;

@@ -97,6 +97,7 @@ optimiser
   join_filters:
     both tests 1 condition before it pairs rows
   top_k: no change
+  scan_filters: no change
   dead_columns:
     rows drops note, any carried
     dear drops price, note, copy, any carried

@@ -36,6 +36,7 @@ fn records<'a>(fake: &GeneratedRows, rows: Range<u64>) -> Records<'a> {
         columns: columns.collect(),
         carried: Carried::default(),
         malformed: Vec::new(),
+        skipped: 0,
         found: Found::default(),
         as_read: Box::new(move |row| AsRead { line: rows.start + row as u64 + 1, fields: Vec::new() }),
         stop: None,

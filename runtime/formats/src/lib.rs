@@ -18,6 +18,7 @@ pub mod lines;
 pub mod message;
 mod multi_record;
 mod positional;
+pub mod pushdown;
 pub mod reader;
 mod sections;
 mod settle;

@@ -177,6 +177,7 @@ pub fn records<'a, S: LineBlock>(
         columns: raw,
         carried: Carried::default(),
         malformed,
+        skipped: 0,
         found: Found::default(),
         as_read,
         stop,

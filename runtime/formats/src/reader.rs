@@ -23,6 +23,7 @@ use serde::{Deserialize, Serialize};
 use super::input_file::InputFile;
 use crate::dialect::{Dialect, Settled};
 use crate::document::Found;
+use crate::pushdown::Condition;
 
 /// The most fields that one record may have.
 pub const MAX_FIELDS: usize = 65_536;
@@ -43,6 +44,8 @@ pub struct Reading<'a> {
     pub file: &'a InputFile,
     /// The only part of the file to read.
     pub range: Option<FileRange>,
+    /// Records that fail one of these may be [skipped](Records::skipped), if it is proved that none would be rejected.
+    pub conditions: &'a [Condition],
     /// The size to aim for. It may be as small as 1; a block always holds whole records.
     pub block_bytes: usize,
     pub log: Log,
@@ -208,6 +211,8 @@ pub struct Records<'a> {
     pub carried: Carried,
     /// The records that cannot be read, in order.
     pub malformed: Vec<Malformed>,
+    /// How many records after these were not read, since they fail one of the [`conditions`](Reading::conditions).
+    pub skipped: u64,
     pub found: Found,
     /// Describes a row. It is asked only of rows that fail, in ascending order.
     pub as_read: Box<dyn FnMut(usize) -> AsRead + 'a>,

@@ -305,6 +305,7 @@ impl FetchedBlock {
             columns: self.columns,
             carried: Carried::default(),
             malformed: Vec::new(),
+            skipped: 0,
             found: Found::default(),
             as_read: Box::new(as_read),
             stop: None,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use clinker_formats::pushdown::Condition;
 use clinker_plan::expr::ExprId;
 use clinker_plan::{NodeId, Slot};
 
@@ -22,6 +23,18 @@ pub struct NodeHints {
     pub one_sided: Vec<ExprId>,
     /// For a window, the rows of each partition that its transform does not filter at once.
     pub rank_limit: Option<RankLimit>,
+    /// For a source, the filter that follows it.
+    pub scan_filter: Option<ScanFilter>,
+}
+
+/// The conditions by which a source may skip records, since its one reader would drop them.
+#[derive(Clone, Debug)]
+pub struct ScanFilter {
+    pub conditions: Vec<Condition>,
+    /// Whether that reader counts the records that it drops.
+    pub is_counted: bool,
+    /// Whether that reader must learn of every file that has a record, if there are several.
+    pub watches_files: bool,
 }
 
 /// The first rows of a partition.
@@ -41,6 +54,7 @@ impl Hints {
             fuses_with_next: false,
             one_sided: Vec::new(),
             rank_limit: None,
+            scan_filter: None,
         };
         self.0.get(&node).unwrap_or(&NONE)
     }

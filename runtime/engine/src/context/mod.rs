@@ -23,7 +23,7 @@ use clinker_plan::source::Source;
 use clinker_plan::{Deferred, NodeId, Plan, Schema, hidden};
 
 pub use self::counters::{Counters, RowSet};
-pub use self::hints::{Hints, NodeHints, RankLimit};
+pub use self::hints::{Hints, NodeHints, RankLimit, ScanFilter};
 pub use self::host::{Event, Host, Progress, SystemHost};
 pub use self::inputs::Inputs;
 pub use self::options::{Options, Preview};
@@ -106,6 +106,7 @@ impl<'p> Context<'p> {
             source,
             file,
             range: None,
+            conditions: &[],
             block_bytes,
             log: self.log,
             watch: &self.watch,

@@ -72,7 +72,7 @@ fn step_is_infallible(arena: &Arena, left: TypeSet, step: &Step) -> bool {
 }
 
 /// A comparison fails only where a decimal meets a float, which may be inside two arrays or maps.
-fn always_compare(left: TypeSet, right: TypeSet) -> bool {
+pub fn always_compare(left: TypeSet, right: TypeSet) -> bool {
     let meet = |a: Type, b: Type| left.admits(a) && right.admits(b);
     !(meet(Type::DECIMAL, Type::Float)
         || meet(Type::Float, Type::DECIMAL)

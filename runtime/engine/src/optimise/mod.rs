@@ -8,6 +8,7 @@ mod dead_columns;
 mod fallible;
 mod fusion;
 mod join_filters;
+mod scan_filters;
 mod top_k;
 
 use clinker_plan::{NodeId, Plan};
@@ -19,6 +20,7 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "constant_folding", run: constants::fold },
     Pass { name: "join_filters", run: join_filters::push_down },
     Pass { name: "top_k", run: top_k::limit_ranks },
+    Pass { name: "scan_filters", run: scan_filters::push_down },
     Pass { name: "dead_columns", run: dead_columns::eliminate },
     Pass { name: "fused_transforms", run: fusion::fuse },
 ];

@@ -268,6 +268,16 @@ impl Parsed {
             let fields = rows.get(row - starts.partition_point(|&earlier| earlier < start)).cloned();
             AsRead { line: lines.of(text.text(), start as usize), fields: fields.unwrap_or_default() }
         });
-        Records { len, buffer, columns, carried, malformed, found: Default::default(), as_read, stop }
+        Records {
+            len,
+            buffer,
+            columns,
+            carried,
+            malformed,
+            skipped: 0,
+            found: Default::default(),
+            as_read,
+            stop,
+        }
     }
 }

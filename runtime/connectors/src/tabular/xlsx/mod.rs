@@ -164,6 +164,7 @@ impl<'a> BoundSheet<'a> {
                 false => Carried::from_rows(carried),
             },
             malformed,
+            skipped: 0,
             found: Found { ends_table: is_last && stop.is_none(), ..Found::default() },
             as_read: Box::new(move |row| AsRead {
                 line: valid[row].number,

@@ -59,6 +59,11 @@ impl<'r> TypedBlock<'r> {
         self.records.len + self.records.malformed.len()
     }
 
+    /// How many records the reader has skipped after the block's own. They take row numbers too.
+    pub fn skipped(&self) -> u64 {
+        self.records.skipped
+    }
+
     /// Forgets all that follows the first `count` records.
     pub fn limit(&mut self, count: u64) {
         if count <= self.count() as u64 {

@@ -60,7 +60,7 @@ impl Head {
         blocks: usize,
     ) -> Result<()> {
         let ((reading, mut reader), mut progress) =
-            (super::open(run, source, file, None), FileProgress::default());
+            (super::open(run, source, file, None, &[]), FileProgress::default());
         for block in reader.by_ref().take(blocks) {
             let mut typed = TypedBlock::new(block?()?, reading);
             typed.follow(run, &mut progress);

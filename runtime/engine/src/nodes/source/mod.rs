@@ -16,6 +16,7 @@ use clinker_columns::batch::{Batch, Column, Data, Fields, FileId, RowOrigin};
 use clinker_columns::error::{Result, RunError};
 use clinker_columns::sync::lock;
 use clinker_formats::input_file::InputFile;
+use clinker_formats::pushdown::Condition;
 use clinker_formats::reader::{Block, FileRange, Reader, Reading};
 use clinker_plan::errors::Category;
 use clinker_plan::source::{Origin, Source};
@@ -25,6 +26,7 @@ use self::block::{FileProgress, TypedBlock};
 use self::correlation::Correlator;
 use self::notice::Notice;
 use self::order::OrderCheck;
+use crate::context::ScanFilter;
 use crate::dead_letters::{Failure, FailureKind};
 use crate::grouping::Passes;
 use crate::run::Run;
@@ -39,6 +41,8 @@ pub struct SourceStage<'r> {
     correlator: Option<Correlator<'r>>,
     passes: Passes,
     notice: Mutex<Notice>,
+    /// Given if its readers may skip records.
+    filter: Option<&'r ScanFilter>,
     /// The files that it reads. `range` says which part of each.
     files: Range<FileId>,
     range: Option<FileRange>,
@@ -66,6 +70,7 @@ impl<'r> SourceStage<'r> {
                 .map(|correlation| Correlator::new(run, id, node, correlation)),
             passes: Passes::default(),
             notice: Mutex::default(),
+            filter: run.hints.of(id).scan_filter.as_ref().filter(|_| run.options.preview.is_none()),
             files: FileId(0)..FileId::NONE,
             range: None,
         }
@@ -78,8 +83,11 @@ impl<'r> SourceStage<'r> {
 
     fn read(&self) -> Feed<'_> {
         let files = self.run.inputs.of(self.id).filter(|(id, _)| self.files.contains(id));
+        let filter =
+            self.filter.filter(|filter| !filter.watches_files || self.run.inputs.of(self.id).count() == 1);
+        let conditions = filter.map_or(&[][..], |filter| &filter.conditions[..]);
         let mut blocks = files.flat_map(move |(id, file)| {
-            let (reading, reader) = open(self.run, self.source, file, self.range);
+            let (reading, reader) = open(self.run, self.source, file, self.range, conditions);
             let file =
                 Arc::new(SourceFile { id, reading, progress: Mutex::default(), first: OnceLock::new() });
             reader.map(move |block| (file.clone(), block))
@@ -113,10 +121,12 @@ impl<'r> SourceStage<'r> {
             typed => typed?,
         };
         typed.limit(wanted);
-        let first_row = self.run.counters.read_by(self.id).add(typed.count() as u64) + 1;
-        if typed.count() > 0 {
+        let count = typed.count() as u64 + typed.skipped();
+        let first_row = self.run.counters.read_by(self.id).add(count) + 1;
+        if count > 0 {
             self.run.inputs.note_record(file.id, first_row);
         }
+        self.note_skipped(file.id, typed.skipped());
         self.follow(&mut typed, file);
         let first = RowOrigin::new(file.id, first_row);
         typed.note_documents(&self.run.documents, self.id, first)?;
@@ -179,6 +189,16 @@ impl<'r> SourceStage<'r> {
         Ok(())
     }
 
+    /// Leaves the traces that `count` records would have, had they been sent and then dropped by the filter.
+    fn note_skipped(&self, file: FileId, count: u64) {
+        if let Some(filter) = self.filter.filter(|_| count > 0) {
+            self.run.inputs.note_sent(self.id, file);
+            if filter.is_counted {
+                self.run.counters.filtered.add(count);
+            }
+        }
+    }
+
     fn rejects_only_its_file(&self, error: &RunError) -> bool {
         error.is_structural && self.source.documents.rejects_files
     }
@@ -214,8 +234,10 @@ fn open<'r>(
     source: &'r Source,
     file: &'r InputFile,
     range: Option<FileRange>,
+    conditions: &'r [Condition],
 ) -> (Reading<'r>, Reader<'r>) {
-    let reading = Reading { range, ..run.reading(&run.plan.node(file.source).name, source, file) };
+    let reading =
+        Reading { range, conditions, ..run.reading(&run.plan.node(file.source).name, source, file) };
     let reading = dates::with_head_in_one_block(reading);
     let reader = reader(run, reading).unwrap_or_else(|error| Box::new(iter::once(error).map(Err)));
     (reading.settled(), reader)

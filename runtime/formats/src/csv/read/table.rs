@@ -64,6 +64,7 @@ pub fn records<'a>(mut rows: Rows<'a>, layout: Arc<Layout>) -> Records<'a> {
         AsRead { line: lines.of(table.buffer.text(), start), fields }
     };
     Records {
+        skipped: 0,
         found: Found { ends_table, ..Found::default() },
         len,
         buffer,

@@ -115,6 +115,7 @@ impl<'a> Layout<'a> {
             columns: table.declared(),
             carried: table.carried(),
             malformed: Vec::new(),
+            skipped: 0,
             found: Found { marks, hidden: table.segments(), ..Found::default() },
             as_read: Box::new(move |row| table.as_read(row)),
             stop,

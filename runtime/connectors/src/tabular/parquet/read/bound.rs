@@ -1,7 +1,7 @@
 //! Cuts a file's row groups into blocks, and makes the records of each.
 //!
-//! A block is a slice of one row group, so memory does not grow with the groups. Only the columns that the
-//! source uses are read.
+//! A block is a slice of one row group, so memory does not grow with the groups. A column that nothing reads, and a
+//! row group that the next node would drop, are not decoded if the `footer` proves that none of their values would fail.
 
 use std::iter;
 use std::ops::Range;
@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use clinker_columns::batch::{Buffer, Carried, Column, Data, Decimals};
 use clinker_columns::error::{Result, RunError};
+use clinker_formats::binding::may_be_absent;
 use clinker_formats::csv::read::header::Layout;
 use clinker_formats::reader::{AsRead, Block, Input, RawColumn, Reader, Reading, Records};
 use clinker_plan::source::SourceColumn;
@@ -19,6 +20,7 @@ use parquet::file::reader::Length;
 use super::ParquetFile;
 use super::ahead::{AHEAD_BLOCKS, ReadAhead};
 use super::bulk::ValueFormat;
+use super::footer::{ChunkFacts, passes_through};
 use super::leaf::Leaf;
 use super::schema::{Field, Node};
 use super::values::DecodeError;
@@ -43,6 +45,8 @@ struct GroupScan {
     rows: Range<u64>,
     /// The fields to decode, in order.
     fields: Vec<usize>,
+    /// Whether its rows are only counted.
+    is_skipped: bool,
 }
 
 /// A row group whose blocks are being read.
@@ -92,11 +96,36 @@ impl<'a> BoundFile<'a> {
     }
 
     fn scan(&self, number: usize, rows: Range<u64>) -> GroupScan {
-        let mut fields: Vec<usize> =
-            self.layout.bound.iter().flatten().chain(&self.layout.carried).copied().collect();
+        let (source, Layout { bound, carried, .. }) = (self.reading.source, &self.layout);
+        let facts = |field: usize| {
+            ChunkFacts::of(
+                &self.parquet.metadata,
+                number,
+                &self.fields[field].node,
+                source.text.max_record_bytes,
+            )
+        };
+        let is_valid = |column: &SourceColumn, field: Option<usize>| match field {
+            Some(field) => facts(field).is_some_and(|facts| facts.fits(column)),
+            None => may_be_absent(column),
+        };
+        let is_readable = |field: usize| facts(field).is_some_and(|facts| facts.is_readable());
+        let declared = || source.columns.iter().zip(bound.iter().copied());
+        let is_dropped = self.reading.conditions.iter().any(|condition| {
+            bound[condition.column.index()].and_then(facts).is_some_and(|facts| facts.fails(condition))
+        });
+        if is_dropped
+            && declared().all(|(column, field)| is_valid(column, field))
+            && carried.iter().all(|&field| is_readable(field))
+        {
+            return GroupScan { number, rows, fields: Vec::new(), is_skipped: true };
+        }
+        let needed = declared().filter(|&(column, field)| !(column.unread && is_valid(column, field)));
+        let carried = carried.iter().copied().filter(|&field| !(source.carried_unread && is_readable(field)));
+        let mut fields: Vec<usize> = needed.filter_map(|(_, field)| field).chain(carried).collect();
         fields.sort_unstable();
         fields.dedup();
-        GroupScan { number, rows, fields }
+        GroupScan { number, rows, fields, is_skipped: false }
     }
 
     /// The size of each column chunk that is decoded, once it is decompressed.
@@ -111,6 +140,7 @@ impl<'a> BoundFile<'a> {
             (self.parquet.metadata.row_group(scan.number), scan.rows.end - scan.rows.start);
         let row_bytes = self.leaf_bytes(&scan).map(|bytes| (bytes / count.max(1)).max(8));
         let step = (self.reading.block_bytes as u64 / row_bytes.fold(0, u64::saturating_add).max(8)).max(1);
+        let step = if scan.is_skipped { count.max(1) } else { step };
         let open = |&field: &usize| {
             let node = &self.fields[field].node;
             let format = match *node {
@@ -151,7 +181,8 @@ impl<'a> BoundFile<'a> {
     }
 
     fn records(&self, group: &OpenGroup, slice: u64, rows: Range<u64>) -> Result<Records<'a>> {
-        let (len, source) = ((rows.end - rows.start) as usize, self.reading.source);
+        let skipped = if group.scan.is_skipped { rows.end - rows.start } else { 0 };
+        let (len, source) = ((rows.end - rows.start - skipped) as usize, self.reading.source);
         let mut read: Vec<(Name, Arc<Column>)> = Vec::new();
         for (&field, leaves) in group.scan.fields.iter().zip(&group.leaves) {
             let slices = leaves.iter().map(|leaf| leaf.slice(slice, len)).collect::<Result<_, _>>();
@@ -162,9 +193,11 @@ impl<'a> BoundFile<'a> {
             read.push((self.layout.names[field].clone(), Arc::new(column)));
         }
         let of = |field: &usize| group.scan.fields.binary_search(field).ok().map(|at| &read[at]);
-        let raw = |(column, field): (_, &Option<usize>)| match field.as_ref().and_then(of) {
+        let nulls = Arc::new(Column::constant(Value::Null, len));
+        let raw = |(column, field): (_, &Option<usize>)| match field.as_ref().map(of) {
             None => RawColumn::absent(len),
-            Some((_, values)) => raw(column, values),
+            Some(None) => RawColumn { converted: Some(nulls.clone()), ..RawColumn::default() },
+            Some(Some((_, values))) => raw(column, values),
         };
         Ok(Records {
             len,
@@ -172,6 +205,7 @@ impl<'a> BoundFile<'a> {
             columns: source.columns.iter().zip(&self.layout.bound).map(raw).collect(),
             carried: Carried::Columns(self.layout.carried.iter().filter_map(of).cloned().collect()),
             malformed: Vec::new(),
+            skipped,
             found: Default::default(),
             as_read: Box::new(move |row| AsRead {
                 line: rows.start + row as u64 + 1,
@@ -224,8 +258,7 @@ fn raw(column: &SourceColumn, values: &Arc<Column>) -> RawColumn {
         | (Data::String(_), Type::String) => true,
         _ => false,
     };
-    let takes_nulls = values.nulls.is_none() || (conversion.nullable && !column.required);
-    if has_type && takes_nulls && !column.multiple && column.allowed.is_none() && column.trim.is_none() {
+    if has_type && passes_through(column, values.nulls.is_some()) {
         return RawColumn { converted: Some(values.clone()), ..RawColumn::default() };
     }
     let mut raw = RawColumn::default();

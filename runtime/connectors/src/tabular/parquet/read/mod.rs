@@ -6,6 +6,7 @@ mod bound;
 mod bulk;
 mod declared;
 mod file;
+mod footer;
 mod leaf;
 mod nested;
 mod schema;
