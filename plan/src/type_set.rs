@@ -10,9 +10,9 @@ use crate::Type;
 /// A union of types, and null. Unlike the [`Type`] that CXL is checked against, it is sound: `if c then 1 else 2.5`
 /// is checked as a float, but its set is `int | float`. The empty set has null alone.
 ///
-/// The low half has a bit for each type. The high half has the same for the elements of its arrays.
+/// The lowest 16 bits have one for each type. The next 16 have the same for the elements of its arrays, and so on.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct TypeSet(u32);
+pub struct TypeSet(u64);
 
 /// The erased type for which each bit stands.
 const MEMBERS: [Type; 12] = [
@@ -29,13 +29,13 @@ const MEMBERS: [Type; 12] = [
     Type::Time,
     Type::Bytes,
 ];
-const ALL: u32 = (1 << MEMBERS.len()) - 1;
-const ARRAY: u32 = 1 << 7;
-const HALF: u32 = 16;
+const ALL: u64 = (1 << MEMBERS.len()) - 1;
+const ARRAY: u64 = 1 << 7;
+const LEVEL: u32 = 16;
 
 impl TypeSet {
     /// Admits every value.
-    pub const ANY: Self = Self(ALL | ALL << HALF);
+    pub const ANY: Self = Self(ALL | ALL << LEVEL | ALL << (2 * LEVEL) | ALL << (3 * LEVEL));
 
     /// Whether every value of type `ty` is in the set. An array's elements play no part.
     pub fn admits(self, ty: Type) -> bool {
@@ -49,13 +49,13 @@ impl TypeSet {
 
     /// The arrays whose elements are in this set.
     pub fn in_array(self) -> Self {
-        Self(ARRAY | (self.0 & ALL) << HALF)
+        Self(ARRAY | self.0 << LEVEL)
     }
 
-    /// The types of the elements of its arrays. Those that are arrays in turn may hold anything.
+    /// The types of the elements of its arrays. Arrays that lie deeper than the set reaches may hold anything.
     pub fn elements(self) -> Self {
-        let elements = self.0 >> HALF;
-        Self(if elements & ARRAY == 0 { elements } else { elements | ALL << HALF })
+        let elements = self.0 >> LEVEL;
+        Self(if elements >> (2 * LEVEL) & ARRAY == 0 { elements } else { elements | ALL << (3 * LEVEL) })
     }
 
     /// The set without its arrays.

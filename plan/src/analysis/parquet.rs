@@ -119,11 +119,13 @@ impl Column {
         while ty.element() != Type::Any {
             (ty, lists) = (ty.element(), lists.saturating_add(1));
         }
-        match Type::common(self.elements.iter()) {
-            element if ty == Type::ARRAY && lists == 0 && !matches!(element, Type::Any | Type::Null) => {
-                (element, 1)
+        let mut elements = if lists == 0 { self.elements } else { TypeSet::ANY };
+        while ty == Type::ARRAY {
+            match Type::common(elements.iter()) {
+                Type::Any | Type::Null => break,
+                element => (ty, lists, elements) = (element, lists + 1, elements.elements()),
             }
-            _ => (ty, lists),
         }
+        (ty, lists)
     }
 }

@@ -242,6 +242,8 @@ fn method(builtin: Builtin, receiver: TypeSet, arguments: TypeSet) -> TypeSet {
             return (items.without_arrays() | items.elements()).in_array();
         }
         Returns::Receiver if signature.receiver == Accepts::Any => return receiver,
+        // It stands in for the `trunc` of a number, too.
+        Returns::Receiver if builtin == Builtin::TruncTime => return receiver,
         Returns::Either => return receiver | arguments,
         Returns::Receiver | Returns::Whole => receiver,
         Returns::Power => {

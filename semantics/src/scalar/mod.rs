@@ -91,6 +91,9 @@ pub fn method<'a>(
 
 fn apply<'a>(builtin: Builtin, call: Arguments<'a, '_>, scratch: &'a mut Scratch) -> Partial<Cell<'a>> {
     use Builtin as B;
+    // Where the receiver and the argument are both of any type, the checker cannot tell which `trunc` is meant.
+    let builtin =
+        if builtin == B::TruncTime && arguments::number(call.receiver).is_ok() { B::Trunc } else { builtin };
     let Scratch { result: out, compiled, .. } = scratch;
     let this = call.receiver;
     let string = || arguments::text(this);
