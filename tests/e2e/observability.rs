@@ -240,6 +240,46 @@ nodes:
 }
 
 #[test]
+fn lineage_and_explanations_know_unpivot_pivot_and_sort() {
+    let job = Job::new();
+    job.write(
+        "pipeline.yaml",
+        "pipeline: { name: demo }
+nodes:
+  - type: source
+    name: rows
+    config:
+      type: csv
+      path: in.csv
+      schema: [{ name: kind, type: int }, { name: low, type: int }, { name: high, type: int }]
+  - { type: unpivot, name: long, input: rows, config: { columns: [low, high], keep_nulls: true } }
+  - { type: pivot, name: wide, input: long, config: { group_by: [], on: kind, values: [a: 1, b: 2], cxl: median(value) } }
+  - { type: sort, name: top, input: wide, config: { order_by: [a], limit: 3 } }
+  - { type: sink, name: out, input: top, config: { type: csv, path: out.csv } }
+",
+    );
+    let events = events(ended(run(&job, &["--lineage", "-"]), 0).stdout);
+    assert_eq!(
+        column_lineage(&events[1]["outputs"][0]),
+        [
+            "a: high AGGREGATION, low AGGREGATION",
+            "b: high AGGREGATION, low AGGREGATION",
+            "(rows): high FILTER,SORT, kind GROUP_BY, low FILTER,SORT",
+        ]
+    );
+    let explanation = ended(run(&job, &["--explain"]), 0).stdout;
+    for words in [
+        "streams",
+        "low, high",
+        "[pivot] wide",
+        "the values that its calls need",
+        "first 3 rows so far, by a",
+    ] {
+        assert!(explanation.contains(words), "{words} in {explanation}");
+    }
+}
+
+#[test]
 fn live_events_tell_how_the_run_ended_and_quote_no_record() {
     let job = orders();
     let flags = [

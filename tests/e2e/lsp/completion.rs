@@ -57,6 +57,27 @@ fn values_are_those_that_the_key_takes() {
 }
 
 #[test]
+fn sort_pivot_and_unpivot_are_offered_their_columns_and_calls() {
+    let node = |kind: &str, config: &str, wanted: &[&str]| {
+        let added = format!(
+            "  - type: {kind}\n    name: it\n    input: priced\n    config:\n      {config}\n  - type: sink"
+        );
+        check("  - type: sink", &added, wanted);
+    };
+    check("type: route", "type: ‸", &["sort", "pivot", "unpivot"]);
+    node("sort", "order_by: [‸]", &["total", "customer"]);
+    node("unpivot", "columns: [id, ‸]", &["total"]);
+    node("pivot", "on: ‸", &["label"]);
+    node(
+        "pivot",
+        "group_by: [id]\n      on: label\n      values: [A]\n      cxl: me‸",
+        &["median", "arg_max"],
+    );
+    check(LABEL, "distinct by id, ‸", &["customer"]);
+    check(LABEL, "emit label = [id].‸", &["sum", "unique", "!has_key"]);
+}
+
+#[test]
 fn a_call_is_offered_the_compositions_that_there_are() {
     let mut editor = Editor::start();
     editor.job.write("lib/levy.comp.yaml", "");

@@ -67,8 +67,8 @@ impl TopSorter {
             return Ok(());
         }
         let shape = self.sorter.shape(&batch.carried);
-        // Pruning copies the rows that it keeps.
-        let room = (self.holder.share() / self.buffers.len() / 2).max(SMALLEST_BUFFER);
+        // The rest is for the copies that growing and pruning make.
+        let room = (self.holder.share() / self.buffers.len() / 3).max(SMALLEST_BUFFER);
         let (keys, rows) = self.screen(first, batch);
         let mut own = lock(&self.buffers[worker]);
         for (row, key) in rows {

@@ -41,6 +41,14 @@ pub struct Calls<'r> {
     pub lanes: usize,
 }
 
+impl Calls<'_> {
+    /// How many groups may be made in one step. A lane takes far more memory than the bytes that it is made from.
+    pub fn groups_at_once(self) -> usize {
+        const LANES: usize = 4096;
+        LANES.div_ceil(self.lanes)
+    }
+}
+
 /// The accumulators of an aggregate's calls.
 pub struct Totals<'r> {
     calls: &'r [AggregateCall],

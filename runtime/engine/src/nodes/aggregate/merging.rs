@@ -80,6 +80,11 @@ impl<'r> Merger<'r> {
 
         self.close(closed, flow, finish)?;
         let groups: Vec<_> = groups.collect();
+        groups.chunks(self.calls.groups_at_once()).try_for_each(|some| finish(self.whole_groups(some)?, flow))
+    }
+
+    /// Each of `groups` is all the parts of one.
+    fn whole_groups<'a>(&'a self, groups: &[&[Part<'a>]]) -> Result<Groups<'a>> {
         let mut totals = Totals::new(self.calls);
         totals.resize(groups.len());
         let mut firsts = Vec::with_capacity(groups.len());
@@ -90,7 +95,7 @@ impl<'r> Merger<'r> {
             ));
             check_collected(self.run, self.node, totals.heap().saturating_sub(before))?;
         }
-        finish(Groups::new(self.width, totals, firsts), flow)
+        Ok(Groups::new(self.width, totals, firsts))
     }
 
     fn extend(&self, open: &mut Open<'_>, parts: &[Part<'_>]) -> Result<()> {

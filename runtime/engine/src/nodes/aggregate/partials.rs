@@ -19,8 +19,6 @@ use crate::scheduler::{Feed, Flow, Job};
 
 /// How many empty groups are made at a time.
 const SEED_ROWS: usize = 4096;
-/// The most lanes that a pivot's table may gain before it is weighed again.
-const NEW_LANES: usize = 1 << 14;
 
 /// Some rows of a batch, each for one group. All but `batch` have an item for each.
 pub struct Rows<'b> {
@@ -84,7 +82,7 @@ impl<'r> Partials<'r> {
     }
 
     pub fn add(&self, rows: &Rows<'_>, flow: &Flow<'_>) -> Result<()> {
-        let most = NEW_LANES.div_ceil(self.calls.lanes);
+        let most = self.calls.groups_at_once();
         if rows.lanes.is_none() || rows.rows.len() <= most {
             return self.add_to(flow.worker(), rows, flow);
         }
