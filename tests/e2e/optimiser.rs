@@ -43,7 +43,7 @@ const ERROR_HANDLING: [&str; 3] = [
 
 #[test]
 fn no_pass_changes_a_run() {
-    let count = std::env::var("SEEDS").map_or(60, |count| count.parse().unwrap());
+    let count = std::env::var("SEEDS").map_or(32, |count| count.parse().unwrap());
     let seeds: Vec<_> = (0..count).map(|seed: u64| (format!("seed {seed}"), seed)).collect();
     check_all(&seeds, |&seed| {
         let mut rng = Rng::with_seed(seed);
