@@ -167,11 +167,11 @@ impl Validator<'_> {
         match key.presence {
             Presence::Refused(code) => {
                 let message = format!("the key `{}` is not accepted", key.name);
-                self.report.add(Diagnostic::new(code, value.key_loc(), message).help(key.doc));
+                self.report.add(value.key_diagnostic(code, message).help(key.doc));
             }
             _ if let Some(&(old, new)) = key.retired.iter().find(|(old, _)| value.text() == Some(old)) => {
                 let message = format!("`{}: {old}` is no longer accepted", key.name);
-                let diagnostic = Diagnostic::new(Code::E506, value.loc(), message);
+                let diagnostic = value.diagnostic(Code::E506, message);
                 self.report.add(diagnostic.fix(format!("write `{new}`"), value.loc(), new));
             }
             _ if value.is_given() => {
@@ -185,8 +185,8 @@ impl Validator<'_> {
     fn unknown_key(&mut self, record: Setting<'_>, name: Setting<'_>, text: &str) -> Option<String> {
         let known =
             record.keys().filter(|key| !matches!(key.presence, Presence::Refused(_))).map(|key| key.name);
-        let diagnostic = Diagnostic::new(Code::E502, name.loc(), format!("unknown key `{text}`"))
-            .here("not a key of this block");
+        let diagnostic =
+            name.diagnostic(Code::E502, format!("unknown key `{text}`")).here("not a key of this block");
         let mut diagnostic = diagnostic.choices(text, "the keys here are", known);
         if let Some(holder) =
             record.keys().find(|key| record.child(key).keys().any(|inner| inner.name == text))
@@ -211,15 +211,14 @@ impl Validator<'_> {
             let names = tagged.variants.iter().map(|variant| variant.name);
             self.report.add(job::unsupported_word(tag, &format!("the {what} plugin"), name, names));
         } else if let Some(&(_, new, code)) = tagged.renamed.iter().find(|(old, ..)| *old == name) {
-            let diagnostic =
-                Diagnostic::new(code, tag.loc(), format!("the {what} `{name}` is now called `{new}`"));
+            let diagnostic = tag.diagnostic(code, format!("the {what} `{name}` is now called `{new}`"));
             self.report.add(diagnostic.here("no longer accepted").fix(
                 format!("write `- type: {new}`"),
                 tag.loc(),
                 new,
             ));
         } else if tagged.variant(name).is_none() {
-            let diagnostic = Diagnostic::new(Code::E504, tag.loc(), format!("unknown {what} `{name}`"));
+            let diagnostic = tag.diagnostic(Code::E504, format!("unknown {what} `{name}`"));
             let names = tagged.variants.iter().map(|variant| variant.name);
             self.report.add(with_lookalike(diagnostic.choices(name, "it is one of", names), name));
         }

@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 
 use super::{config_key, references};
 use crate::config::{Setting, Shape, Variant, keys};
-use crate::diagnostic::{Code, Diagnostic, listed};
+use crate::diagnostic::{Code, listed};
 use crate::model::{Check, Lowered, Stream};
 use crate::nodes;
 
@@ -29,15 +29,13 @@ keys! { CONFIG:
 pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
     let (inputs, config) = (node.get(NODE_KEYS::inputs), nodes::config(node));
     if inputs.is_list() && inputs.items().next().is_none() {
-        check.report.add(
-            Diagnostic::new(Code::E504, inputs.loc(), "`inputs` is empty").help("list the nodes to merge"),
-        );
+        check.report.add(inputs.diagnostic(Code::E504, "`inputs` is empty").help("list the nodes to merge"));
     }
     let seed = config.get(CONFIG::interleave_seed);
     let seed = seed.text().and_then(|text| {
         let message =
             format!("`interleave_seed` must be a whole number from 0 to {}, but is `{text}`", u64::MAX);
-        text.parse().ok().or_else(|| check.report.fail(Diagnostic::new(Code::E504, seed.loc(), message)))
+        text.parse().ok().or_else(|| check.report.fail(seed.diagnostic(Code::E504, message)))
     });
     let Some((merge, stream)) = join(check, node) else { return Lowered::default() };
     let seed = seed.filter(|_| config.get(CONFIG::mode).word() == Some("interleave"));
@@ -125,14 +123,12 @@ fn has_same_columns(
     let differences: Vec<String> =
         only_in(first, other.1).into_iter().chain(only_in(other, first.1)).collect();
     if !differences.is_empty() {
-        let diagnostic = Diagnostic::new(
-            Code::E314,
-            other.0.loc(),
-            format!("the inputs' columns differ: {}", differences.join("; ")),
-        )
-        .here("has other columns")
-        .label(first.0.loc(), "the first input")
-        .help("give each input the same columns, with a transform that emits the missing ones as `null`");
+        let diagnostic = other
+            .0
+            .diagnostic(Code::E314, format!("the inputs' columns differ: {}", differences.join("; ")))
+            .here("has other columns")
+            .label(first.0.loc(), "the first input")
+            .help("give each input the same columns, with a transform that emits the missing ones as `null`");
         check.report.add(diagnostic);
     }
     differences.is_empty()

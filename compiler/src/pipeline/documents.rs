@@ -138,8 +138,7 @@ fn several_files(builder: &GraphBuilder<'_>, sink: VertexId, history: History) -
         standard.name(),
         gathers.title()
     );
-    let diagnostic =
-        Diagnostic::new(Code::E355, format.loc(), message).label(gathers.name_at.clone(), "several inputs");
+    let diagnostic = format.diagnostic(Code::E355, message).label(gathers.name_at.clone(), "several inputs");
     Some(
         diagnostic
             .help("join them in an envelope node with `strategy: concat`, or put `{source_file}` in `path`"),
@@ -190,7 +189,8 @@ fn sorted_in_parts(
         reorders.title()
     );
     Some(
-        Diagnostic::new(Code::E704, order.key_loc(), message)
+        order
+            .key_diagnostic(Code::E704, message)
             .label(split.key_loc(), "needs one order")
             .label(key_of(builder, source, source::sections::KEYS::dlq_granularity), "sorts file by file")
             .help(format!("remove `split`, or move the order to the source: `sort_order: [{keys}]`")),

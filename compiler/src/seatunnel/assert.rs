@@ -11,7 +11,7 @@ use super::table::Table;
 use super::terms::{Term, Terms};
 use super::{Plugin, schema};
 use crate::config::{Key, Setting, Variant, keys};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::Code;
 
 pub const VARIANT: Variant = Variant {
     name: "Assert",
@@ -53,11 +53,10 @@ pub fn lower(plugin: &mut Plugin<'_>, input: &Table) -> Option<Lowered> {
     for rule in rules.get(RULES::row_rules).items() {
         match (rule.get(ROW_RULE::rule_type).word(), rule.get(ROW_RULE::rule_value).number()) {
             (_, Some(bound)) if bound < 0.0 => {
-                plugin.report.add(Diagnostic::new(
-                    Code::E504,
-                    rule.get(ROW_RULE::rule_value).loc(),
-                    "a `rule_value` for rows may not be negative",
-                ));
+                plugin.report.add(
+                    rule.get(ROW_RULE::rule_value)
+                        .diagnostic(Code::E504, "a `rule_value` for rows may not be negative"),
+                );
             }
             (Some("MIN_ROW"), Some(least)) => {
                 assertions.min_rows = assertions.min_rows.max(least.ceil() as u64)
@@ -77,11 +76,10 @@ pub fn lower(plugin: &mut Plugin<'_>, input: &Table) -> Option<Lowered> {
                 && !rule.get(VALUE_RULE::equals_to).is_given()
                 && rule.get(ROW_RULE::rule_value).is_given()
             {
-                rules.plugin.report.add(Diagnostic::new(
-                    Code::E503,
-                    rule.key_loc(),
-                    "a `rule_value` needs a `rule_type`",
-                ));
+                rules
+                    .plugin
+                    .report
+                    .add(rule.key_diagnostic(Code::E503, "a `rule_value` needs a `rule_type`"));
             }
             rules.bound(rule);
             rules.equality(rule.get(VALUE_RULE::equals_to));
@@ -137,7 +135,7 @@ impl FieldRules<'_, '_> {
                     wanted.sql(),
                     actual.sql()
                 );
-                self.plugin.report.fail(Diagnostic::new(Code::E805, declared.loc(), message))
+                self.plugin.report.fail(declared.diagnostic(Code::E805, message))
             }
         }
     }
@@ -156,11 +154,10 @@ impl FieldRules<'_, '_> {
         };
         let (name, ty, report) = (self.input.name_of(self.column), self.ty(), &mut self.plugin.report);
         if !written.is_given() {
-            return report.fail(Diagnostic::new(
-                Code::E503,
-                rule.get(VALUE_RULE::rule_type).loc(),
-                format!("the rule {kind} of `{name}` needs a `rule_value`"),
-            ));
+            return report.fail(
+                rule.get(VALUE_RULE::rule_type)
+                    .diagnostic(Code::E503, format!("the rule {kind} of `{name}` needs a `rule_value`")),
+            );
         }
         let (text, what) = (written.text()?, format!("the rule {kind} of `{name}`"));
         let bound = match ty.held_as() {
@@ -174,9 +171,8 @@ impl FieldRules<'_, '_> {
             Type::Date | Type::DateTime => schema::literal(written, &ty, &what, report)?,
             Type::Timestamp => schema::literal(written, &Type::DateTime, &what, report)?,
             _ => {
-                let diagnostic = Diagnostic::new(
+                let diagnostic = rule.get(VALUE_RULE::rule_type).diagnostic(
                     Code::E805,
-                    rule.get(VALUE_RULE::rule_type).loc(),
                     format!("{kind} is for numbers and dates, and `{name}` is {}", ty.sql()),
                 );
                 return report

@@ -86,15 +86,14 @@ fn listed(rows: Setting<'_>, table: &Table, report: &mut Report) -> Vec<Generato
                 "this row of `rows` has {count} value(s), but the schema has {} column(s)",
                 columns.len()
             );
-            report.add(Diagnostic::new(Code::E805, fields.loc(), message));
+            report.add(fields.diagnostic(Code::E805, message));
             continue;
         }
         for ((field, (name, column)), values) in fields.items().zip(&table.columns).zip(&mut columns) {
             let value = literal(field, &column.ty, &format!("the column `{name}`"), report);
             if value == Some(Value::Null) && !column.nullable {
-                report.add(Diagnostic::new(
+                report.add(field.diagnostic(
                     Code::E805,
-                    field.loc(),
                     format!("null does not fit the column `{name}`, which has `nullable = false`"),
                 ));
             }
@@ -117,9 +116,8 @@ fn generated(config: Setting<'_>, table: &Table, report: &mut Report) -> Option<
         None => Generators { config, report }.of(&column.ty),
     }))?;
     if columns.iter().map(Generator::bytes).fold(0, u64::saturating_add) > MAX_ROW_BYTES {
-        let diagnostic = Diagnostic::new(
+        let diagnostic = config.diagnostic(
             Code::E504,
-            config.loc(),
             format!("a row would be larger than the limit of {} MiB", MAX_ROW_BYTES >> 20),
         );
         return report
@@ -171,11 +169,7 @@ impl Generators<'_, '_> {
         let values = all(self.config.find(key).into_iter().flat_map(Setting::items).map(|item| {
             let value = literal(item, ty, &format!("`{key}`"), self.report)?;
             if value.is_null() {
-                self.report.fail(Diagnostic::new(
-                    Code::E805,
-                    item.loc(),
-                    format!("`{key}` may not list null"),
-                ))
+                self.report.fail(item.diagnostic(Code::E805, format!("`{key}` may not list null")))
             } else {
                 Some(value)
             }
@@ -213,11 +207,11 @@ impl Generators<'_, '_> {
             self.choices(OPTIONS::date_day_template, 1..=31, 1..=31)?,
         ]);
         if !calendar.has_a_date() {
-            return self.report.fail(Diagnostic::new(
-                Code::E511,
-                self.config.get(OPTIONS::date_day_template).loc(),
-                "no month that may be picked has a day of `date.day.template`",
-            ));
+            return self.report.fail(
+                self.config
+                    .get(OPTIONS::date_day_template)
+                    .diagnostic(Code::E511, "no month that may be picked has a day of `date.day.template`"),
+            );
         }
         Some(calendar)
     }
@@ -244,7 +238,7 @@ impl Generators<'_, '_> {
                     valid.start(),
                     valid.end()
                 );
-                self.report.fail(Diagnostic::new(Code::E504, item.loc(), message))
+                self.report.fail(item.diagnostic(Code::E504, message))
             })
         }))?;
         Some(if listed.is_empty() { usual.collect() } else { listed })

@@ -11,7 +11,7 @@ use super::nodes::{Lowered, line_format};
 use super::table::{Table, all};
 use super::{Plugin, placeholders};
 use crate::config::{Key, Setting, Shape, Variant, keys};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::Code;
 use crate::model::Report;
 use crate::nodes::source::files::check_local;
 
@@ -61,11 +61,9 @@ pub fn lower(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> 
         columns.retain(|column| !partitioned.contains(column));
     }
     if columns.is_empty() {
-        let diagnostic = Diagnostic::new(
-            Code::E806,
-            config.get(OPTIONS::partition_by).loc(),
-            "`partition_by` leaves no column to write",
-        );
+        let diagnostic = config
+            .get(OPTIONS::partition_by)
+            .diagnostic(Code::E806, "`partition_by` leaves no column to write");
         return report.fail(diagnostic.help("set `is_partition_field_write_in_file = true`"));
     }
     let (layout, schema_mode) = (layout?, config.get(OPTIONS::schema_save_mode).word()?);
@@ -93,8 +91,7 @@ pub fn lower(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> 
         let delimiters = [delimiter, row_delimiter].into_iter().filter(|delimiter| !delimiter.is_empty());
         for name in names.iter().filter(|name| delimiters.clone().any(|delimiter| name.contains(delimiter))) {
             let message = format!("the name `{name}` holds a delimiter, which a `text` header cannot quote");
-            let diagnostic =
-                Diagnostic::new(Code::E806, config.get(OPTIONS::enable_header_write).key_loc(), message);
+            let diagnostic = config.get(OPTIONS::enable_header_write).key_diagnostic(Code::E806, message);
             report.add(diagnostic.help("rename the column, or set `file_format_type = csv`").unless_stored());
         }
     }
@@ -131,11 +128,8 @@ fn stem(config: Setting<'_>, report: &mut Report) -> Option<Vec<StemPart>> {
         .filter(|_| text.contains("${now}"))
         .unwrap_or_default();
     if text.is_empty() || [text, time_format].iter().any(|text| text.contains(['/', '\\', '\0'])) {
-        let diagnostic = Diagnostic::new(
-            Code::E504,
-            expression.loc(),
-            "`file_name_expression` must give a name, with no folder in it",
-        );
+        let diagnostic = expression
+            .diagnostic(Code::E504, "`file_name_expression` must give a name, with no folder in it");
         return report.fail(diagnostic.help("put folders in `path`, or use `partition_by`"));
     }
     let part = |piece: Result<&str, &str>| match piece {
@@ -150,11 +144,9 @@ fn stem(config: Setting<'_>, report: &mut Report) -> Option<Vec<StemPart>> {
 
 fn extension(setting: Setting<'_>, layout: &LineLayout, report: &mut Report) -> Option<String> {
     match setting.text().unwrap_or(if let LineLayout::Text(_) = layout { "txt" } else { layout.name() }) {
-        text if text.contains(['/', '\\', '\0']) => report.fail(Diagnostic::new(
-            Code::E504,
-            setting.loc(),
-            "`filename_extension` may not hold a folder",
-        )),
+        text if text.contains(['/', '\\', '\0']) => {
+            report.fail(setting.diagnostic(Code::E504, "`filename_extension` may not hold a folder"))
+        }
         text if text.is_empty() || text.starts_with('.') => Some(text.to_owned()),
         text => Some(format!(".{text}")),
     }
@@ -191,7 +183,7 @@ fn partition(
                     "`partition_dir_expression` has `${{{name}}}`, but `partition_by` lists {} column(s), counted from 0",
                     columns.len()
                 );
-                report.fail(Diagnostic::new(Code::E511, expression.loc(), message))
+                report.fail(expression.diagnostic(Code::E511, message))
             }
         }
     };

@@ -48,7 +48,7 @@ pub fn source(plugin: &mut Plugin<'_>) -> Option<Lowered> {
         (true, _) => query.sql().map(Subject::Query),
         (false, true) => table_name(table, report).map(Subject::Table),
         (false, false) => {
-            report.fail(Diagnostic::new(Code::E752, config.key_loc(), "it needs a `query` or a `table_path`"))
+            report.fail(config.key_diagnostic(Code::E752, "it needs a `query` or a `table_path`"))
         }
     };
     let selected = source::select(config, subject, report);
@@ -88,11 +88,10 @@ fn learned(plugin: &mut Plugin<'_>, source: &UnresolvedSource) -> Option<Table> 
         let digits = precision.zip(*scale).and_then(|(precision, scale)| Digits::new(precision, scale).ok());
         let ty = if *ty == Type::DECIMAL { Type::Decimal(digits.unwrap_or(Digits::ANY)) } else { *ty };
         if table.columns.insert(name.clone(), ty.into()).is_some() {
-            let diagnostic = Diagnostic::new(
-                Code::E806,
-                plugin.config.get(database::sink::KEYS::query).loc(),
-                format!("its `query` gives two columns called `{name}`"),
-            );
+            let diagnostic = plugin
+                .config
+                .get(database::sink::KEYS::query)
+                .diagnostic(Code::E806, format!("its `query` gives two columns called `{name}`"));
             return plugin.report.fail(diagnostic.help("rename one of them with `AS`"));
         }
     }
@@ -155,10 +154,7 @@ fn subject(
             ];
             for (key, _) in overridden.into_iter().filter(|(_, is_set)| *is_set) {
                 let message = format!("`{key}` is ignored, as there is a `query`");
-                report.add(
-                    Diagnostic::new(Code::W803, config.get(key).key_loc(), message)
-                        .help("remove one of them"),
-                );
+                report.add(config.get(key).key_diagnostic(Code::W803, message).help("remove one of them"));
             }
             query.sql().map(Subject::Query)
         }
@@ -168,12 +164,10 @@ fn subject(
             let name = id_part(&id, "table_name")?;
             let Err(cause) = TableName::parse(name) else { return Some(Subject::Table(name.into())) };
             let message = format!("the name of its input's table {cause}");
-            report.fail(Diagnostic::new(Code::E752, generates.loc(), message).help("give it a `table`"))
+            report.fail(generates.diagnostic(Code::E752, message).help("give it a `table`"))
         }
-        (false, false, false) => report.fail(Diagnostic::new(
-            Code::E752,
-            config.key_loc(),
-            "it needs a `table`, a `query` or `generate_sink_sql = true`",
-        )),
+        (false, false, false) => report.fail(
+            config.key_diagnostic(Code::E752, "it needs a `table`, a `query` or `generate_sink_sql = true`"),
+        ),
     }
 }

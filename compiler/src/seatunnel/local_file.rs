@@ -120,11 +120,12 @@ fn tree(config: Setting<'_>, report: &mut Report) -> Option<FileTree> {
     check_local(config.get(OPTIONS::path), report);
     let filter = config.get(OPTIONS::file_filter_pattern);
     if let Some(Err(cause)) = filter.text().map(JavaRegex::whole) {
-        return report.fail(Diagnostic::new(
-            Code::E504,
-            filter.loc(),
-            format!("`file_filter_pattern` is not a regular expression: {cause}"),
-        ));
+        return report.fail(
+            filter.diagnostic(
+                Code::E504,
+                format!("`file_filter_pattern` is not a regular expression: {cause}"),
+            ),
+        );
     }
     Some(FileTree {
         path: config.get(OPTIONS::path).deferred()?,
@@ -145,18 +146,15 @@ pub fn layout(config: Setting<'_>, report: &mut Report) -> Option<LineLayout> {
         _ if text.contains('"') => "hold the quote of CSV",
         _ => return Some(LineLayout::Csv(text)),
     };
-    report.fail(Diagnostic::new(Code::E504, delimiter.loc(), format!("`field_delimiter` may not {cause}")))
+    report.fail(delimiter.diagnostic(Code::E504, format!("`field_delimiter` may not {cause}")))
 }
 
 /// Reads an option that has two names, and reports if both are given and differ.
 pub fn either<'a>(config: Setting<'a>, name: Key, alias: Key, report: &mut Report) -> Setting<'a> {
     let (own, other) = (config.get(name), config.get(alias));
     if own.is_given() && other.is_given() && own.value() != other.value() {
-        let diagnostic = Diagnostic::new(
-            Code::E511,
-            other.key_loc(),
-            format!("`{name}` and `{alias}` are one option, but differ"),
-        );
+        let diagnostic =
+            other.key_diagnostic(Code::E511, format!("`{name}` and `{alias}` are one option, but differ"));
         report.add(diagnostic.label(own.key_loc(), "the other").help("keep one of them"));
     }
     if other.is_given() { other } else { own }
@@ -170,11 +168,7 @@ pub fn dates(config: Setting<'_>, report: &mut Report) -> Option<DateFormats> {
 
 pub fn date_pattern(config: Setting<'_>, key: Key, report: &mut Report) -> Option<DatePattern> {
     let refuse = |cause| {
-        report.fail(Diagnostic::new(
-            Code::E504,
-            config.get(key).loc(),
-            format!("`{key}` cannot be used: {cause}"),
-        ))
+        report.fail(config.get(key).diagnostic(Code::E504, format!("`{key}` cannot be used: {cause}")))
     };
     DatePattern::new(config.get(key).text()?).map_or_else(refuse, Some)
 }

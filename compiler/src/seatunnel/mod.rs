@@ -168,11 +168,7 @@ fn header(env: Setting<'_>, source: &SourceText, options: &Options, report: &mut
     env.given().inspect(|env| validate(*env, "it", report));
     if let Some(text) = mode.text().filter(|text| !text.eq_ignore_ascii_case("batch")) {
         let message = format!("the `job.mode` `{text}` is unsupported: only batch jobs run");
-        report.add(Diagnostic::new(Code::E801, mode.loc(), message).suggest(
-            "write `BATCH`",
-            mode.loc(),
-            "BATCH",
-        ));
+        report.add(mode.diagnostic(Code::E801, message).suggest("write `BATCH`", mode.loc(), "BATCH"));
     }
     report.prefix_messages(|| "env".to_owned());
     for name in options.variables.keys().filter(|name| placeholders::is_reserved(name)) {

@@ -226,7 +226,7 @@ impl Nodes {
                     shown(other)
                 );
                 return report.fail(
-                    Diagnostic::new(Code::E804, item.loc(), message).help(
+                    item.diagnostic(Code::E804, message).help(
                         "give them the same names, order and types, with a Sql or FieldMapper transform",
                     ),
                 );

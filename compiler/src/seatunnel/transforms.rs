@@ -9,7 +9,7 @@ use super::local_file::either;
 use super::nodes::{Derivation, Lowered, Selection};
 use super::table::{Table, all};
 use crate::config::{Key, Setting, Shape, Variant, keys};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::Code;
 use crate::model::Report;
 
 const COLUMNS: Shape = Shape::List(&Shape::Column);
@@ -93,11 +93,7 @@ pub fn lower(plugin: &mut Plugin<'_>, name: &str, input: &Table) -> Option<Lower
     };
     let selection = lower(plugin.config, input, &mut plugin.report)?;
     if selection.columns.is_empty() {
-        return plugin.report.fail(Diagnostic::new(
-            Code::E806,
-            plugin.config.key_loc(),
-            "it leaves no column",
-        ));
+        return plugin.report.fail(plugin.config.key_diagnostic(Code::E806, "it leaves no column"));
     }
     Some(Lowered::Transform(selection))
 }
@@ -122,9 +118,8 @@ fn filter(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Sel
             input.all().into_iter().filter(|column| !excluded.contains(column)).collect()
         }
         _ => {
-            return report.fail(Diagnostic::new(
+            return report.fail(excluded.key_diagnostic(
                 Code::E511,
-                excluded.key_loc(),
                 "it needs exactly one of `include_fields` and `exclude_fields`",
             ));
         }
@@ -162,11 +157,10 @@ fn copy(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Selec
         (true, false, false) => ("fields", fields.pairs().collect()),
         (false, true, true) => ("src_field", vec![(new, old)]),
         _ => {
-            return report.fail(Diagnostic::new(
-                Code::E511,
-                config.key_loc(),
-                "it needs either `fields`, or `src_field` and `dest_field`",
-            ));
+            return report.fail(
+                config
+                    .key_diagnostic(Code::E511, "it needs either `fields`, or `src_field` and `dest_field`"),
+            );
         }
     };
     let mut selection = Selection::of(input);
@@ -197,19 +191,14 @@ fn replace(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Se
         .to_vec();
     let step = if config.get(REPLACE_OPTIONS::is_regex).flag() {
         if let Err(cause) = pattern(config, REPLACE_OPTIONS::pattern, report)?.replacement(with.text()?) {
-            return report.fail(Diagnostic::new(
-                Code::E504,
-                with.loc(),
-                format!("`replacement` cannot be used: {cause}"),
-            ));
+            return report
+                .fail(with.diagnostic(Code::E504, format!("`replacement` cannot be used: {cause}")));
         }
         Step::Intrinsic(Intrinsic::Replace { first_only }.into(), arguments)
     } else {
-        let diagnostic = Diagnostic::new(
-            Code::W803,
-            config.get(REPLACE_OPTIONS::replace_first).key_loc(),
-            "`replace_first` is ignored without `is_regex = true`",
-        );
+        let diagnostic = config
+            .get(REPLACE_OPTIONS::replace_first)
+            .key_diagnostic(Code::W803, "`replace_first` is ignored without `is_regex = true`");
         report.diagnostics.extend(first_only.then_some(diagnostic));
         Step::Method(Builtin::Replace, arguments)
     };
@@ -226,9 +215,9 @@ fn split(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Sele
     let (mut selection, mut parts, names) =
         (Selection::of(input), Selection::default(), config.get(SPLIT_OPTIONS::output_fields));
     if names.items().next().is_none() {
-        return names.is_list().then(|| {
-            report.fail(Diagnostic::new(Code::E806, names.loc(), "`output_fields` lists no column"))
-        })?;
+        return names
+            .is_list()
+            .then(|| report.fail(names.diagnostic(Code::E806, "`output_fields` lists no column")))?;
     }
     let separator =
         selection.terms.literal_id(config.get(SPLIT_OPTIONS::separator).text().filter(|_| is_valid)?);
@@ -300,11 +289,9 @@ fn field_rename(config: Setting<'_>, input: &Table, report: &mut Report) -> Opti
 
 fn pattern(config: Setting<'_>, key: Key, report: &mut Report) -> Option<JavaRegex> {
     let refuse = |cause| {
-        report.fail(Diagnostic::new(
-            Code::E504,
-            config.get(key).loc(),
-            format!("`{key}` is not a regular expression: {cause}"),
-        ))
+        report.fail(
+            config.get(key).diagnostic(Code::E504, format!("`{key}` is not a regular expression: {cause}")),
+        )
     };
     JavaRegex::new(config.get(key).text()?).map_or_else(refuse, Some)
 }

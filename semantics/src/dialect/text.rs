@@ -118,7 +118,7 @@ pub fn to_string(cell: Cell<'_>, ty: &Type) -> String {
 }
 
 #[test]
-pub fn floats_are_printed_as_in_java() {
+fn floats_are_printed_as_in_java() {
     let texts = [2.0, -0.0, 0.001, 9999999.5, 1e7, -1.5e7, 1e-4, f64::INFINITY]
         .map(|value| to_string(Cell::Float(value), &Type::Float));
     assert_eq!(texts.join(" "), "2.0 -0.0 0.001 9999999.5 1.0E7 -1.5E7 1.0E-4 Infinity");

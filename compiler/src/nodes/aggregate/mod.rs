@@ -13,7 +13,7 @@ use super::groups::{self, COLUMNS};
 use super::{INPUT, config_key};
 use crate::config::{Setting, Shape, Variant, keys};
 use crate::cxl;
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::Code;
 use crate::model::{Check, Lowered, Stream};
 
 pub const KIND: Variant = Variant {
@@ -130,8 +130,7 @@ fn extent(check: &mut Check<'_>, config: Setting<'_>, omits_key: bool) -> Option
         false => omits_key.then_some("`group_by` omits a correlation key, so its groups span all documents"),
     };
     if let Some(cause) = spans_documents.filter(|_| scope.word() == Some("document")) {
-        let diagnostic =
-            Diagnostic::new(Code::E603, scope.loc(), format!("`scope: document` cannot act: {cause}"));
+        let diagnostic = scope.diagnostic(Code::E603, format!("`scope: document` cannot act: {cause}"));
         check.report.add(diagnostic.suggest("write `scope: all`, or leave it out", scope.loc(), "all"));
     }
     if config.get(time::KEYS::time_window).is_given() {
@@ -142,8 +141,8 @@ fn extent(check: &mut Check<'_>, config: Setting<'_>, omits_key: bool) -> Option
     }
     if !scope.is_given() && check.input().is_some_and(|input| spans_files(input)) {
         let message = "records of several files can reach it, and the run stops if a second file does";
-        let diagnostic = Diagnostic::new(Code::W600, config.get(CONFIG::group_by).key_loc(), message)
-            .here("no `scope` is set");
+        let diagnostic =
+            config.get(CONFIG::group_by).key_diagnostic(Code::W600, message).here("no `scope` is set");
         check.report.add(
             diagnostic.help(
                 "write `scope: all` to total across files, or `scope: document` to total each by itself",

@@ -152,7 +152,7 @@ fn qualifiers<'a>(input: Setting<'a>, report: &mut Report) -> Option<Vec<&'a str
             return Some(name);
         }
         let mended = name.trim_start_matches('$').replace('.', "_");
-        let diagnostic = Diagnostic::new(Code::E301, key.loc(), format!("`{name}` cannot be a qualifier"));
+        let diagnostic = key.diagnostic(Code::E301, format!("`{name}` cannot be a qualifier"));
         let diagnostic = diagnostic.here("it may not start with `$` or hold a dot");
         report.fail(diagnostic.suggest(format!("call it `{mended}`"), key.loc(), mended))
     };
@@ -163,7 +163,7 @@ fn qualifiers<'a>(input: Setting<'a>, report: &mut Report) -> Option<Vec<&'a str
             0 | 1 => "name each input: `input: { o: orders, c: customers }`",
             _ => "join some of them in a combine of their own",
         };
-        return report.fail(Diagnostic::new(Code::E300, input.key_loc(), message).help(help));
+        return report.fail(input.key_diagnostic(Code::E300, message).help(help));
     }
     names.into_iter().collect::<Option<_>>().filter(|_| input.is_map())
 }
@@ -172,11 +172,8 @@ fn driver(drive: Setting<'_>, input: Setting<'_>, report: &mut Report) -> Option
     let Some(name) = drive.text().filter(|_| input.is_map()) else { return Some(0) };
     let qualifiers = || input.pairs().map(|(key, _)| key.raw_text().unwrap_or_default());
     qualifiers().position(|qualifier| qualifier == name).or_else(|| {
-        let diagnostic = Diagnostic::new(
-            Code::E306,
-            drive.loc(),
-            format!("`drive` names `{name}`, which is no input's qualifier"),
-        );
+        let diagnostic =
+            drive.diagnostic(Code::E306, format!("`drive` names `{name}`, which is no input's qualifier"));
         report.fail(
             match input
                 .pairs()
@@ -197,7 +194,8 @@ fn body_text<'a>(config: Setting<'a>, matching: Matching, report: &mut Report) -
     let program = config.get(CONFIG::cxl);
     match (matching, program.text()) {
         (Matching::Collect, Some(text)) if !text.trim().is_empty() => report.fail(
-            Diagnostic::new(Code::E311, program.key_loc(), "`match: collect` has no body")
+            program
+                .key_diagnostic(Code::E311, "`match: collect` has no body")
                 .label(
                     config.get(CONFIG::match_).loc(),
                     "gives the driver's columns and an array of its matches",
@@ -211,7 +209,8 @@ fn body_text<'a>(config: Setting<'a>, matching: Matching, report: &mut Report) -
 }
 
 fn no_emit(program: Setting<'_>) -> Diagnostic<crate::diagnostic::Loc> {
-    Diagnostic::new(Code::E309, program.key_loc(), "its `cxl` emits nothing, and no column passes by itself")
+    program
+        .key_diagnostic(Code::E309, "its `cxl` emits nothing, and no column passes by itself")
         .help("emit each column that the output needs: `emit NAME = QUALIFIER.COLUMN`")
 }
 

@@ -121,7 +121,7 @@ fn unconnected(inputs: &[Qualifier], joined: Inputs, written: Setting<'_>) -> Di
     };
     let (apart, together) = (names(0).next().unwrap_or_default(), names(1).next().unwrap_or_default());
     let message = format!("`where` has no link from {} to {}", listed(names(0)), listed(names(1)));
-    Diagnostic::new(Code::E305, written.loc(), message)
+    written.diagnostic(Code::E305, message)
         .help(format!(
             "a link is `==`, `<`, `<=`, `>` or `>=` with one input on each side: `{together}.KEY == {apart}.KEY`"
         ))

@@ -12,7 +12,7 @@ use super::framing::OPTIONS as FRAMING;
 use super::projection::Written;
 use super::{KEYS, arrays, message, parquet, target};
 use crate::config::{Key, Setting, Variant, keys};
-use crate::diagnostic::{Code, Diagnostic, Loc};
+use crate::diagnostic::{Code, Loc};
 use crate::model::{Report, Stream};
 use crate::nodes::columns::layout::{self, LINE_SEPARATOR, line_separator};
 use crate::nodes::columns::{COLUMN, Column};
@@ -96,11 +96,11 @@ pub fn lower(
         "csv" => {
             let delimiter = byte(options, CSV::delimiter, report).unwrap_or(b',');
             if delimiter == b'"' {
-                report.add(Diagnostic::new(
-                    Code::E504,
-                    options.get(CSV::delimiter).loc(),
-                    "the `delimiter` cannot be the quote character",
-                ));
+                report.add(
+                    options
+                        .get(CSV::delimiter)
+                        .diagnostic(Code::E504, "the `delimiter` cannot be the quote character"),
+                );
             }
             let header = config.get(KEYS::include_header).flag();
             let escape_formulas =
@@ -157,11 +157,8 @@ pub fn xml_name(record: Setting<'_>, key: Key, report: &mut Report) -> Option<St
     if nesting::is_xml_name(name) {
         return Some(name.to_owned());
     }
-    let diagnostic = Diagnostic::new(
-        Code::E504,
-        record.get(key).loc(),
-        format!("`{key}` must be an XML name, but is `{name}`"),
-    );
+    let diagnostic =
+        record.get(key).diagnostic(Code::E504, format!("`{key}` must be an XML name, but is `{name}`"));
     report.fail(diagnostic.help("start with a letter or `_`, and use no spaces"))
 }
 
@@ -213,9 +210,7 @@ fn check_prefixes(
             } else {
                 help(prefix)
             };
-            report.add(
-                Diagnostic::new(Code::E504, setting.loc(), message(name, prefix)).help(help).unless_stored(),
-            );
+            report.add(setting.diagnostic(Code::E504, message(name, prefix)).help(help).unless_stored());
         }
     }
     for (index, column) in columns.iter().enumerate().filter(|(_, column)| !may_be_map(column)) {
@@ -238,11 +233,8 @@ fn fixed_fields(
     report: &mut Report,
 ) -> Option<Vec<FixedField>> {
     if declared.is_empty() {
-        let diagnostic = Diagnostic::new(
-            Code::E551,
-            config.tag().loc(),
-            "a fixed-width sink needs a `schema` that lists its columns",
-        );
+        let diagnostic =
+            config.tag().diagnostic(Code::E551, "a fixed-width sink needs a `schema` that lists its columns");
         return report
             .fail(diagnostic.help("give each a `width`, as in `- { name: id, type: int, width: 6 }`"));
     }
@@ -272,7 +264,10 @@ fn fixed_fields(
         fields.array_windows().filter(|[(a, _), (b, _)]| b.bytes.start < a.bytes.end)
     {
         let message = format!("the columns `{}` and `{}` overlap", earlier.name, later.name);
-        let diagnostic = Diagnostic::new(Code::E551, second.setting.get(COLUMN::name).loc(), message)
+        let diagnostic = second
+            .setting
+            .get(COLUMN::name)
+            .diagnostic(Code::E551, message)
             .here(format!("bytes {:?}", later.bytes));
         report.add(
             diagnostic.label(first.setting.get(COLUMN::name).loc(), format!("bytes {:?}", earlier.bytes)),
@@ -286,11 +281,9 @@ fn fixed_field(column: Column<'_>, bytes: std::ops::Range<usize>, report: &mut R
     if let Some((format, Err(cause))) = format.and_then(|format| {
         Some((format, clinker_semantics::literal::check_print_format(format.text()?, column.ty)))
     }) {
-        report.add(Diagnostic::new(
-            Code::E550,
-            format.loc(),
-            format!("the `format` of the column `{}`: {cause}", column.name),
-        ));
+        report.add(
+            format.diagnostic(Code::E550, format!("the `format` of the column `{}`: {cause}", column.name)),
+        );
     }
     Some(FixedField {
         name: column.name.into(),

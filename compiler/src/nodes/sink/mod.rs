@@ -19,7 +19,7 @@ use super::columns::{self, COLUMNS, Column, with_schema};
 use super::order::{SORT_ORDER, refuse_repeats, sort_order};
 use super::{config_key, database, merge};
 use crate::config::{Key, NOTES, Setting, Shape, Tagged, Variant, keys};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::Code;
 use crate::model::{Check, Lowered, Report, Stream, sealing};
 use crate::nodes;
 
@@ -60,9 +60,7 @@ pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
     let (input, config) = (node.get(NODE_KEYS::input), nodes::config(node));
     refuse_repeats(input.items(), "input", Code::E508, &mut check.report);
     let (merge, stream) = match check.inputs {
-        [] if input.is_list() => {
-            (check.report.fail(Diagnostic::new(Code::E508, input.loc(), "`input` is empty")), None)
-        }
+        [] if input.is_list() => (check.report.fail(input.diagnostic(Code::E508, "`input` is empty")), None),
         [_, _, ..] => merge::join(check, node).map(|(merge, stream)| (merge, Arc::new(stream))).unzip(),
         _ => (None, check.input().cloned()),
     };
@@ -107,7 +105,7 @@ fn sink(
 
 fn nulls(config: Setting<'_>, report: &mut Report) -> Option<Nulls> {
     let (preserve, omit) = (config.get(KEYS::preserve_nulls), config.get(KEYS::omit_nulls));
-    let refuse = |message: String| Diagnostic::new(Code::E511, omit.key_loc(), message);
+    let refuse = |message: String| omit.key_diagnostic(Code::E511, message);
     match (preserve.flag(), omit.flag()) {
         (false, false) => Some(Nulls::Empty),
         (true, false) => Some(Nulls::Preserve),

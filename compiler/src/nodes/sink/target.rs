@@ -46,11 +46,9 @@ pub fn lower(
     }
     if config.get(KEYS::path).deferred().and_then(|path| path.literal()).as_deref() == Some("-") {
         for &key in KEYS[1..].iter().filter(|&&key| config.get(key).is_given()) {
-            let diagnostic = Diagnostic::new(
-                Code::E511,
-                config.get(key).key_loc(),
-                format!("`{key}` is for files, and `-` is standard output"),
-            );
+            let diagnostic = config
+                .get(key)
+                .key_diagnostic(Code::E511, format!("`{key}` is for files, and `-` is standard output"));
             report.add(diagnostic.help("remove it"));
         }
         return Some(Location::StandardStream);

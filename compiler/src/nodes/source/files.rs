@@ -38,21 +38,18 @@ pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<Location<Files>
     let listing = config.get(KEYS::files);
     let [min_size, max_size] = [KEYS::min_size, KEYS::max_size].map(|key| {
         let setting = config.get(key);
-        let refuse =
-            |cause| report.fail(Diagnostic::new(Code::E215, setting.loc(), format!("`{key}`: {cause}")));
+        let refuse = |cause| report.fail(setting.diagnostic(Code::E215, format!("`{key}`: {cause}")));
         units::file(setting.text()?).map_or_else(refuse, Some)
     });
     let [modified_after, modified_before] =
         [KEYS::modified_after, KEYS::modified_before].map(|key| moment(config.get(key), key, report));
     let take = match (listing.get(LISTING::take_first).count(), listing.get(LISTING::take_last).count()) {
         (Some(_), Some(_)) => report.fail(
-            Diagnostic::new(
-                Code::E218,
-                listing.get(LISTING::take_last).key_loc(),
-                "`take_first` and `take_last` do not go together",
-            )
-            .label(listing.get(LISTING::take_first).key_loc(), "the other")
-            .help("keep one of them"),
+            listing
+                .get(LISTING::take_last)
+                .key_diagnostic(Code::E218, "`take_first` and `take_last` do not go together")
+                .label(listing.get(LISTING::take_first).key_loc(), "the other")
+                .help("keep one of them"),
         ),
         (first, last) => first.map(Take::First).or(last.map(Take::Last)),
     };
@@ -101,21 +98,18 @@ fn matcher(config: Setting<'_>, report: &mut Report) -> Option<Matcher> {
         if edits.any(|(_, text)| ["path", "paths", "glob", "regex"].contains(&&**text)) {
             return None;
         }
-        let diagnostic = Diagnostic::new(Code::E211, config.key_loc(), "nothing says which files to read");
+        let diagnostic = config.key_diagnostic(Code::E211, "nothing says which files to read");
         return report.fail(diagnostic.help("add one of `path`, `paths`, `glob` and `regex`"));
     };
     if let Some((second, other)) = given.next() {
-        let diagnostic = Diagnostic::new(
-            Code::E210,
-            other.key_loc(),
-            format!("`{key}` and `{second}` both say which files to read"),
-        );
+        let diagnostic =
+            other.key_diagnostic(Code::E210, format!("`{key}` and `{second}` both say which files to read"));
         return report.fail(diagnostic.label(setting.key_loc(), "the other").help("keep one of them"));
     }
     if is_standard_input(config) {
         for &key in KEYS[4..].iter().filter(|&&key| config.get(key).is_given()) {
             let message = format!("`{key}` is for files, and `-` is standard input");
-            report.add(Diagnostic::new(Code::E511, config.get(key).key_loc(), message).help("remove it"));
+            report.add(config.get(key).key_diagnostic(Code::E511, message).help("remove it"));
         }
         report.needs.push((Need::StandardInput, setting.loc()));
     }
@@ -144,7 +138,7 @@ fn matcher(config: Setting<'_>, report: &mut Report) -> Option<Matcher> {
 /// Refuses a URL where the path of a local file belongs.
 pub fn check_local(path: Setting<'_>, report: &mut Report) {
     if let Some(Err(url)) = path.deferred().map(|text| paths::refuse_url(&text.to_string())) {
-        report.add(Diagnostic::new(Code::E760, path.loc(), url.message).help(url.help).unless_stored());
+        report.add(path.diagnostic(Code::E760, url.message).help(url.help).unless_stored());
     }
 }
 
@@ -169,7 +163,7 @@ fn pattern<T>(
 ) -> Option<Deferred> {
     let pattern = setting.deferred()?;
     match pattern.literal().map(|text| compile(&text)) {
-        Some(Err(cause)) => report.fail(Diagnostic::new(code, setting.loc(), cause)),
+        Some(Err(cause)) => report.fail(setting.diagnostic(code, cause)),
         _ => Some(pattern),
     }
 }
@@ -180,11 +174,8 @@ fn moment(setting: Setting<'_>, key: Key, report: &mut Report) -> Option<Moment>
         .filter(|_| text.ends_with(['s', 'm', 'h', 'd']));
     let time = || DateTime::parse_from_rfc3339(text).ok().map(|time| Moment::At(time.to_utc()));
     age.map(Moment::SecondsAgo).or_else(time).or_else(|| {
-        let diagnostic = Diagnostic::new(
-            Code::E214,
-            setting.loc(),
-            format!("`{key}`: `{text}` is neither a time nor an age"),
-        );
+        let diagnostic =
+            setting.diagnostic(Code::E214, format!("`{key}`: `{text}` is neither a time nor an age"));
         report.fail(
             diagnostic
                 .help("write a time as `2031-03-04T05:06:07Z`, or an age as `30s`, `5m`, `12h` or `7d`"),

@@ -148,11 +148,8 @@ pub fn text_options(config: Setting<'_>, report: &mut Report) -> Option<TextOpti
     let (point, grouping) =
         (options.get(SPELLINGS::decimal_separator), options.get(SPELLINGS::thousands_separator));
     if grouping.is_given() && grouping.word() == point.word().or(Some(".")) {
-        let diagnostic = Diagnostic::new(
-            Code::E511,
-            grouping.loc(),
-            "`thousands_separator` and `decimal_separator` are the same",
-        );
+        let diagnostic =
+            grouping.diagnostic(Code::E511, "`thousands_separator` and `decimal_separator` are the same");
         report.add(
             diagnostic
                 .help("for `1.234,50`, set `thousands_separator: \".\"` and `decimal_separator: \",\"`"),
@@ -162,11 +159,8 @@ pub fn text_options(config: Setting<'_>, report: &mut Report) -> Option<TextOpti
     let label = options.get(TEXT::encoding).text().filter(|_| message::standard(config).is_none());
     let encoding = label.and_then(|label| {
         encoding(label).map(|encoding| encoding.name().to_owned()).or_else(|| {
-            let diagnostic = Diagnostic::new(
-                Code::E504,
-                options.get(TEXT::encoding).loc(),
-                format!("unknown `encoding` `{label}`"),
-            );
+            let diagnostic =
+                options.get(TEXT::encoding).diagnostic(Code::E504, format!("unknown `encoding` `{label}`"));
             let usual = ["utf-8", "utf-16le", "windows-1252", "shift_jis"];
             let help = format!("use a WHATWG label, such as {}", listed(usual));
             report.fail(diagnostic.expecting(label, usual).help(help))
@@ -229,8 +223,7 @@ pub fn byte(options: Setting<'_>, key: Key, report: &mut Report) -> Option<u8> {
                 "`{key}` must be exactly one ASCII character and no line end, but is {:?}",
                 setting.text()?
             );
-            report
-                .fail(Diagnostic::new(Code::E504, setting.loc(), message).help("a tab is written `\"\\t\"`"))
+            report.fail(setting.diagnostic(Code::E504, message).help("a tab is written `\"\\t\"`"))
         }
     }
 }
@@ -264,7 +257,8 @@ fn json(options: Setting<'_>, report: &mut Report) -> Option<JsonLayout> {
             Some("array") => Some(JsonLayout::Array),
             Some("ndjson") => Some(JsonLayout::Ndjson),
             Some(_) => report.fail(
-                Diagnostic::new(Code::E503, format.loc(), "`format: object` needs a `record_path`")
+                format
+                    .diagnostic(Code::E503, "`format: object` needs a `record_path`")
                     .help("name the keys that lead to the records, as in `record_path: reply.items`"),
             ),
             None => Some(JsonLayout::Detect),
@@ -296,7 +290,7 @@ fn xml_path(setting: Setting<'_>, report: &mut Report) -> Option<Vec<String>> {
 
 fn bad_path(setting: Setting<'_>, form: &str, mended: String) -> Diagnostic<crate::diagnostic::Loc> {
     let message = format!("`record_path` must be {form}, but is `{}`", setting.text().unwrap_or_default());
-    let diagnostic = Diagnostic::new(Code::E363, setting.loc(), message);
+    let diagnostic = setting.diagnostic(Code::E363, message);
     if mended.is_empty() {
         diagnostic
     } else {

@@ -20,7 +20,7 @@ use super::columns::{COLUMNS, with_schema};
 use super::order::{SORT_KEY, SORT_ORDER, sort_order};
 use super::{config_key, database};
 use crate::config::{NOTES, Setting, Shape, Tagged, Variant, keys};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::Code;
 use crate::model::{Check, Lowered, SourceFacts, Stream};
 use crate::nodes::aggregate::time::WATERMARK;
 
@@ -173,15 +173,13 @@ fn declared_order(
 ) -> Option<DeclaredOrder> {
     let (list, on_unsorted) = (config.get(KEYS::sort_order), config.get(KEYS::on_unsorted));
     if on_unsorted.is_given() && !list.is_given() {
-        let diagnostic =
-            Diagnostic::new(Code::E553, on_unsorted.key_loc(), "`on_unsorted` needs a `sort_order`");
+        let diagnostic = on_unsorted.key_diagnostic(Code::E553, "`on_unsorted` needs a `sort_order`");
         check.report.add(diagnostic.help("declare the order, or remove this key"));
     }
     if list.is_list() && list.items().next().is_none() {
-        check.report.add(
-            Diagnostic::new(Code::E553, list.loc(), "`sort_order` is empty")
-                .help("list its columns, or remove it"),
-        );
+        check
+            .report
+            .add(list.diagnostic(Code::E553, "`sort_order` is empty").help("list its columns, or remove it"));
     }
     super::order::refuse_repeats(
         list.items().map(|item| item.or_key(SORT_KEY::field)),

@@ -90,11 +90,7 @@ pub fn lower(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> 
     // Its literals and names are quoted as SQLite's are.
     let text = quoting::fill(&setting.sql()?, Engine::Sqlite, false).map_or_else(
         |cause| {
-            plugin.report.fail(Diagnostic::new(
-                Code::E802,
-                setting.loc(),
-                format!("the value of a variable {cause}"),
-            ))
+            plugin.report.fail(setting.diagnostic(Code::E802, format!("the value of a variable {cause}")))
         },
         Some,
     )?;
@@ -138,9 +134,8 @@ pub fn lower(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> 
     }
     selection.terms = lowering.terms;
     if selection.terms.max_steps() > MAX_STEPS {
-        return plugin.report.fail(Diagnostic::new(
+        return plugin.report.fail(setting.diagnostic(
             Code::E807,
-            setting.loc(),
             format!("the `query` takes more than the limit of {MAX_STEPS} steps for a row"),
         ));
     }
