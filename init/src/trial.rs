@@ -35,6 +35,7 @@ impl Trial {
         Self { file: InputFile::new(NodeId(0), file.to_owned(), file.display().to_string()), options }
     }
 
+    /// Compiles the draft, and reads a sample of the file through it.
     pub fn read(&self, draft: &Draft) -> Result<Head> {
         let mut found = Head::default();
         head::read(&self.compile(draft)?, &self.options, SAMPLE_BYTES, |_, head| found = head)?;

@@ -69,6 +69,7 @@ pub enum Refusal {
     Newer(u32),
 }
 
+/// The bytes of a `plan.bin` that holds the plan and its sources.
 pub fn encode(sources: &Sources, plan: &Plan) -> Vec<u8> {
     let mut body = Vec::new();
     put_pairs(sources.files.iter().map(|(name, bytes)| (name, bytes.as_slice())), &mut body);
@@ -83,6 +84,7 @@ pub fn seal(version: u32, body: &[u8]) -> Vec<u8> {
     [&MAGIC[..], &version.to_le_bytes(), checksum(version, body).as_bytes(), body].concat()
 }
 
+/// Whether the bytes begin as a `plan.bin` does. They may still be damaged.
 pub fn is_plan(bytes: &[u8]) -> bool {
     bytes.starts_with(&MAGIC[..4])
 }
@@ -100,6 +102,7 @@ pub fn unseal(bytes: &[u8]) -> Result<(u32, &[u8]), Refusal> {
     header().ok_or(Refusal::Damaged)
 }
 
+/// Opens the bytes of a `plan.bin`, of this format or an older one.
 pub fn decode(bytes: &[u8]) -> Result<Stored, Refusal> {
     let (version, mut body) = unseal(bytes)?;
     if version > FORMAT_VERSION {

@@ -365,7 +365,7 @@ pub struct SourceColumn {
     pub name: Name,
     /// The input field that it reads: its `source_name`, or else its name.
     pub input: Name,
-    /// Of the value, or of each element if the column is `multiple`.
+    /// How the value is converted, or each element if the column is `multiple`.
     pub conversion: Conversion,
     pub multiple: bool,
     pub split: Option<SplitValues>,

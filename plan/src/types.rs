@@ -223,7 +223,7 @@ impl Type {
         Self::common([self, other])
     }
 
-    /// The same for any number of them. It is `Any` if one of them is, or if two do not unify.
+    /// The type of a choice among `types`. It is `Any` if one of them is, or if two do not unify.
     pub fn common(types: impl IntoIterator<Item = Self>) -> Self {
         types
             .into_iter()

@@ -44,7 +44,7 @@ pub struct SumParts {
     pub terms: u64,
     /// A mantissa and its exponent.
     pub small: (i128, i16),
-    /// The same for what 128 bits could not hold, with the mantissa as bytes.
+    /// The part that 128 bits could not hold: a mantissa as bytes, and its exponent.
     pub big: Option<(Vec<u8>, i16)>,
 }
 
@@ -94,6 +94,7 @@ impl ExactSum {
         (self.count, self.carries) = (count as u32, (count >> 32) as u8);
     }
 
+    /// How many terms have been added.
     #[inline]
     pub fn terms(&self) -> u64 {
         u64::from(self.carries) << 32 | u64::from(self.count)
@@ -166,6 +167,7 @@ impl ExactSum {
         sum
     }
 
+    /// Adds all the terms of `other`.
     #[inline]
     pub fn absorb(&mut self, other: &Self) {
         self.met |= other.met;

@@ -41,6 +41,7 @@ impl<'a> Document<'a> {
         self.at(0, shape)
     }
 
+    /// The item at this index, read as `shape`.
     pub fn at(&self, item: usize, shape: &'static Shape) -> Setting<'_> {
         Setting::new(self, item, shape)
     }

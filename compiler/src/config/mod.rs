@@ -110,6 +110,7 @@ impl Key {
         Self { name, shape, doc, presence: Presence::Optional, code: None, retired: &[] }
     }
 
+    /// A key that is known but not accepted. `instead` says what to write.
     pub const fn refused(name: &'static str, code: Code, instead: &'static str) -> Self {
         Self { presence: Presence::Refused(code), ..Self::new(name, Shape::Anything, instead) }
     }

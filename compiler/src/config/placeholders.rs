@@ -22,6 +22,7 @@ pub struct Substituted {
     pub placeholders: Vec<Placeholder>,
 }
 
+/// One placeholder in a scalar, and what became of it.
 #[derive(Debug)]
 pub struct Placeholder {
     /// Empty for `$$`.
@@ -32,6 +33,7 @@ pub struct Placeholder {
     pub state: PlaceholderState,
 }
 
+/// Whether a placeholder was filled in, and with what.
 #[derive(Debug, PartialEq, Eq)]
 pub enum PlaceholderState {
     /// With the variable's value.
@@ -123,6 +125,7 @@ impl Substituted {
         }
     }
 
+    /// Whether every placeholder was filled in.
     pub fn is_complete(&self) -> bool {
         self.placeholders.iter().all(|placeholder| {
             matches!(

@@ -197,7 +197,7 @@ impl<'a> Setting<'a> {
         Self { written: self.is_map(), ..self }
     }
 
-    /// The same place, read as `declared`.
+    /// This setting, read with the shape `declared` in place of its own.
     pub fn read_as(self, declared: &'static Shape) -> Self {
         Self { declared, ..self }
     }
@@ -227,6 +227,7 @@ impl<'a> Setting<'a> {
         self.text().and_then(int).filter(|value| range.contains(value))
     }
 
+    /// The value, if it is an integer of zero or more.
     pub fn count(self) -> Option<u64> {
         self.int()?.try_into().ok()
     }

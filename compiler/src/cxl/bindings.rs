@@ -24,6 +24,7 @@ pub(super) enum Role {
     ClosureParameter,
 }
 
+/// The local names in scope. A later binding shadows an earlier one of the same name.
 #[derive(Default)]
 pub(super) struct Bindings<'c> {
     /// The bindings of each name, the innermost last.
@@ -51,6 +52,7 @@ impl<'c> Bindings<'c> {
         self.order.len()
     }
 
+    /// Ends the scope of every name that was bound since `mark`.
     pub fn close(&mut self, mark: usize) {
         for name in self.order.drain(mark..) {
             self.by_name.get_mut(name).and_then(Vec::pop);

@@ -82,6 +82,7 @@ impl<'c, 'a> Checker<'c, 'a> {
         }
     }
 
+    /// Adds a lowered expression to the arena.
     pub fn add(&mut self, expr: Expr, ty: Type) -> Typed {
         Typed { id: self.arena.push(expr), ty }
     }
@@ -92,10 +93,12 @@ impl<'c, 'a> Checker<'c, 'a> {
         self.add(Expr::Literal(value), ty)
     }
 
+    /// The stand-in for an expression that has an error.
     pub fn unknown(&mut self) -> Typed {
         self.add(Expr::Literal(Value::Null), Type::Any)
     }
 
+    /// Brings a local name into scope, as a new `Local`.
     pub fn bind(&mut self, name: &'c syntax::Name, ty: Type, role: Role) -> Local {
         let local = Local(self.arena.locals);
         self.arena.locals += 1;
@@ -104,6 +107,7 @@ impl<'c, 'a> Checker<'c, 'a> {
         local
     }
 
+    /// The location of `span`, in the text being checked.
     pub fn at(&self, span: Span) -> Loc {
         self.frame.at.within(span)
     }

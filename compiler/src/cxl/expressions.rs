@@ -62,6 +62,7 @@ impl<'c> Checker<'c, '_> {
         }
     }
 
+    /// Checks and lowers each expression.
     pub fn all(&mut self, expressions: &[syntax::ExprId]) -> (Vec<ExprId>, Vec<Type>) {
         expressions.iter().map(|&each| self.expression(each)).map(|typed| (typed.id, typed.ty)).unzip()
     }

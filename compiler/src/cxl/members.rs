@@ -126,6 +126,7 @@ impl<'c> Checker<'c, '_> {
         }
     }
 
+    /// Checks a use of a module's constant, or a call of its function.
     pub fn member(
         &mut self,
         id: ModuleId,

@@ -54,6 +54,7 @@ impl<'c> Checker<'c, '_> {
         Some((self.add(Expr::Column(slot), field.ty), taken))
     }
 
+    /// Resolves `name` as a column that the program has already emitted.
     pub fn emitted(&mut self, name: &syntax::Name) -> Option<(Typed, usize)> {
         let (slot, ty) = self.output.get(&name.text)?;
         self.mention(name.span, Meaning::Emitted((*name.text).into()), ty);

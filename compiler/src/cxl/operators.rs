@@ -115,6 +115,7 @@ impl Checker<'_, '_> {
         Type::Any
     }
 
+    /// The E200 for two operands whose types do not go together.
     pub fn mismatch(&self, message: String, left: Operand, right: Operand) -> Diagnostic<Loc> {
         let whole = left.0.to(right.0);
         let message = self

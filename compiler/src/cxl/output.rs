@@ -5,6 +5,7 @@ use foldhash::HashMap;
 
 use crate::model::{ScopedVariable, VariableScope, sealing};
 
+/// The columns of the record that a program is building.
 pub(super) struct Output {
     /// The output so far. Each column has the type that it has in a record that no emit reaches.
     schema: Schema,

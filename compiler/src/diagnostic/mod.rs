@@ -41,6 +41,7 @@ pub struct Expected {
     pub names: Vec<String>,
 }
 
+/// A place that a diagnostic points at, and the text shown there.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Label<L> {
     pub at: L,

@@ -24,6 +24,7 @@ pub struct Completions {
     pub items: Vec<Completion>,
 }
 
+/// One item of a completion list.
 pub struct Completion {
     pub label: String,
     /// What to insert, and what to match the typed text against.
@@ -53,6 +54,7 @@ impl Completion {
 }
 
 impl Workspace {
+    /// What could be typed at `offset`.
     pub fn complete(&mut self, path: &Path, offset: u32) -> Option<Completions> {
         let (view, text) = self.view_with_cursor(path, offset)?;
         let line = line_at(&text, offset as usize);

@@ -29,6 +29,7 @@ pub struct Entry<'a> {
     pub target: Option<File>,
 }
 
+/// Visits the configuration values of a pipeline or job, and of the compositions that it calls.
 pub fn walk(db: &dyn Db, unit: Unit, visit: &mut dyn FnMut(Entry<'_>)) {
     let nodes = analyse(db, unit).graph.vertices().filter(|(_, vertex)| !vertex.kind.is_port());
     let nodes = nodes.map(|(node, vertex)| ((vertex.call, vertex.item), node)).collect();

@@ -15,6 +15,7 @@ use crate::diagnostic::FileSpan;
 use crate::model::VertexId;
 
 impl Workspace {
+    /// The span and description of the name or setting at `offset`.
     pub fn hover(&mut self, path: &Path, offset: u32) -> Option<(Span, String)> {
         let view = self.view(path)?;
         let name = view.occurrence_at(offset).and_then(|found| Some((found.at.span, view.describe(found)?)));

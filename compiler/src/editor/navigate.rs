@@ -72,6 +72,7 @@ impl<'a> View<'a> {
         carriers
     }
 
+    /// The occurrences that define the symbol of `occurrence`.
     pub fn definitions(self, occurrence: &'a Occurrence) -> Vec<&'a Occurrence> {
         match (&occurrence.symbol, occurrence.node) {
             _ if occurrence.defines => vec![occurrence],

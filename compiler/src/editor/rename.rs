@@ -24,6 +24,7 @@ impl Workspace {
         Some(view.renamed(occurrence).map(|(name, _)| (occurrence.at.span, name.to_owned())))
     }
 
+    /// The edits that rename the symbol at `offset`, or why that is refused.
     pub fn rename(&mut self, path: &Path, offset: u32, new_name: &str) -> Option<Result<Edits, String>> {
         let (pipeline, file) = self.readers(path).next()?;
         let text = pipeline.text(&file);

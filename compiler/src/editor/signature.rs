@@ -22,6 +22,7 @@ pub struct Call {
 }
 
 impl Workspace {
+    /// The signature of the call whose arguments hold `offset`.
     pub fn signature(&mut self, path: &Path, offset: u32) -> Option<Call> {
         let (view, _) = self.view_with_cursor(path, offset)?;
         let program = view.programs().into_iter().find(|program| program.text.contains(CURSOR))?;

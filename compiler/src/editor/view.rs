@@ -16,6 +16,7 @@ use crate::driver::{Locator, analyse, tree_in};
 use crate::model::sealing::declared_name;
 use crate::model::{Graph, VertexId};
 
+/// One file, as a part of an analysed pipeline.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub db: &'a dyn Db,
@@ -50,6 +51,7 @@ impl<'a> View<'a> {
         Locator::new(self.db, self.unit, self.graph)
     }
 
+    /// Whether `at` is in this view's file.
     pub fn is_here(self, at: &FileSpan) -> bool {
         Arc::ptr_eq(&at.file, self.source) || at.file.path == self.source.path
     }
@@ -90,6 +92,7 @@ impl<'a> View<'a> {
         tree_in(self.db, self.unit, self.file).spans[item]
     }
 
+    /// Every CXL text in the file.
     pub fn programs(self) -> Vec<Program> {
         if is_module(&self.source.path) {
             let at = Loc::Text { file: self.source.path.as_path().into(), span: Span::default() };
@@ -103,6 +106,7 @@ impl<'a> View<'a> {
         programs
     }
 
+    /// The schema of the records that `node` gives.
     pub fn output(self, node: VertexId) -> Option<&'a Schema> {
         Some(&self.graph[node].stream()?.schema)
     }
@@ -123,6 +127,7 @@ impl<'a> View<'a> {
     }
 }
 
+/// The source text at `at`.
 pub fn written(at: &FileSpan) -> &str {
     &at.file.text[at.span.range()]
 }

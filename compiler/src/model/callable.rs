@@ -90,6 +90,7 @@ impl Callable {
         among.iter().find(|callable| callable.name == name)
     }
 
+    /// Whether it can be called with `count` arguments.
     pub fn takes(&self, count: usize) -> bool {
         let needed = self.parameters.iter().filter(|parameter| !parameter.ends_with('?')).count();
         (needed..=self.parameters.len()).contains(&count)

@@ -31,7 +31,7 @@ enum Edge {
         port: Option<u32>,
         reference: Loc,
     },
-    /// Its target uses a variable of its source, which must finish first.
+    /// The edge's target uses a variable of its source, which must finish first.
     After,
 }
 

@@ -23,6 +23,7 @@ pub fn declared_name(field: &Field) -> Option<&str> {
     if field.hidden { field.name.strip_prefix(PREFIX) } else { Some(&field.name) }
 }
 
+/// The slot of the hidden column that was declared as `name`.
 pub fn find_sealed(schema: &Schema, name: &str) -> Option<Slot> {
     let is_it = |field: &Field| field.hidden && declared_name(field) == Some(name);
     schema.slots().find(|(_, field)| is_it(field)).map(|(slot, _)| slot)

@@ -80,6 +80,7 @@ pub struct SectionFacts {
     pub is_header: bool,
 }
 
+/// The fields that a document's section is known to have.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub enum SectionFields {
     Listed(Vec<(Name, Type)>),

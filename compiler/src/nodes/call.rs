@@ -18,6 +18,7 @@ keys! { pub NODE_KEYS:
     ..Key::refused("resources", Code::E103, "a resource slot cannot be bound; remove it");
 }
 
+/// The error for a source inside a composition.
 pub fn source_in_body(node: Setting<'_>) -> Diagnostic<Loc> {
     node.tag()
         .diagnostic(Code::E103, "a composition's body cannot hold a source")

@@ -31,6 +31,7 @@ pub fn keys(
     Some(keys)
 }
 
+/// Resolves a column to group by, and refuses an array or a map.
 pub fn key(
     check: &mut Check<'_>,
     name: Setting<'_>,

@@ -73,6 +73,7 @@ pub fn config(node: Setting<'_>) -> Setting<'_> {
     node.get(config_key(Shape::Anything, ""))
 }
 
+/// All that the check of one node depends on, and so the key of its query.
 #[salsa::interned(debug)]
 pub struct NodeInput<'db> {
     #[returns(copy)]

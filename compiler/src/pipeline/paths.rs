@@ -20,6 +20,7 @@ struct OutputFile {
     is_sink: bool,
 }
 
+/// Checks the paths that a pipeline writes, which must not replace a file that it uses.
 pub fn check(db: &dyn Db, unit: Unit, root: Setting<'_>, graph: &Graph, report: &mut Report) {
     unit.disk(db).depend(db);
     let options = unit.options(db);

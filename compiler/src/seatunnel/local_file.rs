@@ -135,6 +135,7 @@ fn tree(config: Setting<'_>, report: &mut Report) -> Option<FileTree> {
     })
 }
 
+/// Reads how the fields of a line are laid out, from the format and delimiter options.
 pub fn layout(config: Setting<'_>, report: &mut Report) -> Option<LineLayout> {
     let (format, delimiter) =
         (config.get(FORMAT).word()?, either(config, SPELLING::field_delimiter, SPELLING::delimiter, report));
@@ -160,6 +161,7 @@ pub fn either<'a>(config: Setting<'a>, name: Key, alias: Key, report: &mut Repor
     if other.is_given() { other } else { own }
 }
 
+/// Reads the options that give the patterns of dates, timestamps and times.
 pub fn dates(config: Setting<'_>, report: &mut Report) -> Option<DateFormats> {
     let [date, timestamp, time] = [SPELLING::date_format, SPELLING::datetime_format, SPELLING::time_format]
         .map(|key| date_pattern(config, key, report));

@@ -26,6 +26,7 @@ use crate::config::Setting;
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::Report;
 
+/// A checked plugin, ready to become nodes of the plan.
 pub enum Lowered {
     Source(Box<Source>, Table),
     Transform(Selection),
@@ -118,6 +119,7 @@ impl Lowered {
         Self::Source(source.into(), table)
     }
 
+    /// A sink that writes these columns of `input`.
     pub fn sink(input: &Table, columns: &[usize], destination: Destination) -> Self {
         let written = columns.iter().map(|&column| OutputColumn {
             name: input.name_of(column).clone(),
@@ -158,16 +160,18 @@ pub fn console(input: &Table) -> Destination {
 /// A node, and its rows.
 pub type Output = (NodeId, Arc<Table>);
 
+/// Collects the plan's nodes, plugin by plugin.
 #[derive(Default)]
 pub struct Nodes {
     nodes: Vec<Node>,
-    /// Of the plugin at hand.
+    /// The name of the plugin being added.
     name: Name,
     declared: u32,
     place: Place,
 }
 
 impl Nodes {
+    /// Sets the plugin that the next nodes belong to.
     pub fn begin(&mut self, name: &Name, declared: usize, place: Place) {
         (self.name, self.declared, self.place) = (name.clone(), declared as u32, place);
     }

@@ -27,6 +27,7 @@ pub struct Node {
 /// An object's entries, each with the span of its key.
 pub type Object = IndexMap<Arc<str>, (Span, Node)>;
 
+/// What a resolved value holds.
 #[derive(Clone, Debug)]
 pub enum Kind {
     Null,
@@ -38,6 +39,7 @@ pub enum Kind {
     Broken,
 }
 
+/// A part of a resolved text.
 #[derive(Clone, Debug)]
 pub enum Piece {
     Literal(String),
@@ -46,6 +48,7 @@ pub enum Piece {
     Open(Variable),
 }
 
+/// A substitution that is left open, for the run's environment to fill in.
 #[derive(Clone, Debug, Default)]
 pub struct Variable {
     pub name: String,
@@ -57,6 +60,7 @@ pub struct Variable {
     pub is_circular: bool,
 }
 
+/// Merges a job's HOCON entries and resolves their substitutions.
 pub struct Resolver<'a> {
     /// The root's entries, by the part of their keys before any dot.
     roots: HashMap<&'a str, Vec<&'a hocon::Entry>>,

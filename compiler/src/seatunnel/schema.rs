@@ -158,7 +158,7 @@ pub fn data_type(
     })
 }
 
-/// Its errors have a cause if the type is of a known kind.
+/// Parses the name of a type. An error has a cause if the type is of a known kind.
 struct TypeParser<'a> {
     rest: &'a str,
     digits: Option<(u32, u32)>,

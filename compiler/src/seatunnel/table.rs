@@ -23,6 +23,7 @@ pub struct Table {
     pub candidate_key: Vec<usize>,
 }
 
+/// The type of a data set's column, and whether it can be null.
 #[derive(Clone, Debug)]
 pub struct Column {
     pub ty: Type,
@@ -43,6 +44,7 @@ impl Table {
         })
     }
 
+    /// The index of every column.
     pub fn all(&self) -> Vec<usize> {
         (0..self.columns.len()).collect()
     }
@@ -75,6 +77,7 @@ impl Table {
         })
     }
 
+    /// The index of the column that `option` names. An unknown name is reported.
     pub fn named_by(&self, config: Setting<'_>, option: Key, report: &mut Report) -> Option<usize> {
         self.find(config.get(option).text()?, config.get(option).loc(), option.name, report)
     }
@@ -99,6 +102,7 @@ impl Table {
         all(names.into_iter().map(find))
     }
 
+    /// The indexes of the columns that `option` lists. An unknown name is reported.
     pub fn listed_by(&self, config: Setting<'_>, option: Key, report: &mut Report) -> Option<Vec<usize>> {
         let list = Some(config.get(option)).filter(|list| list.is_list())?;
         self.find_all(all(list.items().map(|item| Some((item.text()?, item))))?, option.name, report)

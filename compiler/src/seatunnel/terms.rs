@@ -28,6 +28,7 @@ pub struct Term {
 }
 
 impl Term {
+    /// Appends a step to the term's chain, which then has the type `ty`.
     pub fn then(mut self, step: Step, ty: Type) -> Self {
         self.steps.push(step);
         Self { ty, is_never_null: false, ..self }
@@ -79,6 +80,7 @@ impl Terms {
         Term { first: self.arena.push(expr), steps: Vec::new(), ty, is_never_null: false }
     }
 
+    /// Puts the term in the arena, as one expression.
     pub fn id(&mut self, term: Term) -> ExprId {
         self.settled(term).first
     }
@@ -127,6 +129,7 @@ impl Terms {
         self.literal(value).first
     }
 
+    /// The term's value, if it is a bare literal.
     pub fn constant(&self, term: &Term) -> Option<&Value> {
         if let (Expr::Literal(value), []) = (&self.arena[term.first], &term.steps[..]) {
             Some(value)
@@ -174,6 +177,7 @@ impl Terms {
         self.or_else(condition, false)
     }
 
+    /// The term, or `value` where it is null.
     pub fn or_else(&mut self, term: Term, value: impl Into<Value>) -> Term {
         if term.is_never_null {
             return term;

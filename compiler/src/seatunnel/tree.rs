@@ -38,6 +38,7 @@ impl JobTree {
     }
 }
 
+/// Parses and resolves a job's HOCON, into the kind of tree that a pipeline's YAML gives.
 #[salsa::tracked(no_eq)]
 pub fn job_tree(db: &dyn Db, unit: Unit) -> JobTree {
     let (source, options) = (&db::text(db, unit.file(db)).source.text, unit.options(db));

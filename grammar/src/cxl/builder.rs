@@ -13,6 +13,7 @@ use super::{Error, Expr, ExprId, Name, Tree};
 use crate::Span;
 
 pub type Input<'a> = &'a [Token];
+/// The parser's state: the builder of the tree.
 pub type Extra<'a> = Full<EmptyErr, SimpleState<Builder<'a>>, ()>;
 /// A parser of CXL tokens that gives a `T`.
 pub type Rule<'a, T> = Boxed<'a, 'a, Input<'a>, T, Extra<'a>>;
@@ -147,6 +148,7 @@ pub fn word<'a>(words: &'static [&str]) -> Rule<'a, Name> {
     named(|kind| matches!(kind, Kind::Name | Kind::Trace)).filter(listed).boxed()
 }
 
+/// Parses a token that `accepts` allows, as a name.
 pub fn named<'a>(accepts: impl Fn(Kind) -> bool + Clone + 'a) -> Rule<'a, Name> {
     token_if(move |token| accepts(token.kind)).map_with(|token, extra| extra.state().0.name(token)).boxed()
 }

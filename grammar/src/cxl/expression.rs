@@ -30,10 +30,12 @@ pub fn if_present<'a, T: 'a>(parser: Rule<'a, T>) -> Rule<'a, T> {
     token_if(|token| token.kind.starts_expression()).rewind().ignore_then(parser).boxed()
 }
 
+/// Parses the name that an iteration gives its element.
 pub fn binder<'a>() -> Rule<'a, Name> {
     expect_name(|kind| matches!(kind, Kind::Name | Kind::It), "a name for the element")
 }
 
+/// Parses a plain or quoted name. `what` describes it, should it be missing.
 pub fn field<'a>(what: &'static str) -> Rule<'a, Name> {
     expect_name(|kind| matches!(kind, Kind::Name | Kind::QuotedName), what)
 }

@@ -102,6 +102,7 @@ pub struct Name {
     pub quoted: bool,
 }
 
+/// One statement, and its span.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Statement {
     pub action: Action,
@@ -153,6 +154,7 @@ pub enum Action {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ExprId(u32);
 
+/// An expression as written. Its operands are in the tree's arena.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expr {
     /// A missing or malformed expression. The tree has an error for it.
@@ -215,12 +217,14 @@ impl Step {
     }
 }
 
+/// One operator of a chain, and the operand to its right.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Operation {
     pub operator: Token,
     pub operand: ExprId,
 }
 
+/// The key of an entry in a map literal.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Key {
     Written(Name),

@@ -2,6 +2,7 @@
 
 use crate::Span;
 
+/// One token of CXL, and how it stands to the line before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Token {
     pub kind: Kind,
@@ -11,6 +12,7 @@ pub struct Token {
     pub detached: bool,
 }
 
+/// What a [`Token`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Name,

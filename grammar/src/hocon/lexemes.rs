@@ -8,6 +8,7 @@ use super::{Kind, Part};
 use crate::Span;
 use crate::yaml::{Error, Scalar, Style};
 
+/// A parser of HOCON text that gives a `T`.
 pub type Rule<'a, T> = Boxed<'a, 'a, &'a str, T, extra::Err<Error>>;
 
 /// What an unquoted string cannot hold.

@@ -28,12 +28,14 @@ pub struct Value {
     pub span: Span,
 }
 
+/// One piece of a [`Value`], and its span.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Part {
     pub kind: Kind,
     pub span: Span,
 }
 
+/// What a [`Part`] holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// A `"""` string has the style `Block`, and its span leaves out the quotes.

@@ -10,6 +10,7 @@ const FIRST_STAND_IN: u32 = 0xfdd0;
 /// A stand-in takes three bytes in place of one.
 const GROWTH: usize = 2;
 
+/// A text in which stand-ins hide some characters from the YAML parser.
 pub struct Masked<'a> {
     pub text: Cow<'a, str>,
     /// Where each stand-in starts in `text`.
@@ -47,6 +48,7 @@ impl<'a> Masked<'a> {
         offset - GROWTH * self.stand_ins.partition_point(|&at| at < offset)
     }
 
+    /// Puts the hidden characters back into a parsed scalar.
     pub fn restore(&self, scalar: &str) -> Box<str> {
         if self.stand_ins.is_empty() {
             return scalar.into();

@@ -43,6 +43,7 @@ pub enum Item {
     Map(u32),
 }
 
+/// A scalar's decoded text, and how it was written.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Scalar {
     pub text: Box<str>,
@@ -60,6 +61,7 @@ pub enum Style {
     Block,
 }
 
+/// A syntax error, or a repeated key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
     pub span: Span,

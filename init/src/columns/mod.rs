@@ -29,7 +29,7 @@ pub struct Guess {
 /// What a format's texts may stand for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum TextKind {
-    /// Anything. `decimal_comma` is the likelier reading of `1,234`.
+    /// A value of any type. `decimal_comma` is whether `1,234` is more likely a fraction.
     Spelt { decimal_comma: bool },
     /// Dates, and otherwise text.
     Json,

@@ -22,7 +22,7 @@ const CODES: &[&str] =
 pub struct NumberFormat(pub Separators);
 
 impl NumberFormat {
-    /// The one under which most columns are numbers. It sets the draft's options.
+    /// The format under which most columns are numbers. It sets the draft's options.
     pub fn choose(columns: &[Vec<&str>], expects_comma: bool, draft: &mut Draft) -> Self {
         let mut counts = Separators::ALL.map(|separators| (separators, 0));
         for values in

@@ -10,7 +10,7 @@ use crate::draft::Draft;
 /// Enough to see past the longest title that a reader would look under.
 pub const HEAD_ROWS: usize = 200;
 
-/// Of two that divide a file equally well, the earlier is taken: text has commas more often than tabs.
+/// The delimiters to try. A tie goes to the earlier, since text has commas more often than tabs.
 const DELIMITERS: [u8; 4] = *b"\t;|,";
 
 /// A row that is not blank.

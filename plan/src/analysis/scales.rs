@@ -43,7 +43,7 @@ impl Scale {
         scale.map_or(Self::Unknown, |places| Self::Known { places, precision })
     }
 
-    /// Of a value that has been computed with, or picked from others.
+    /// This scale without its declared precision, as a computed or chosen value has it.
     fn changed(self) -> Self {
         if let Self::Known { places, .. } = self { Self::of(places) } else { self }
     }

@@ -104,7 +104,7 @@ struct Inference<'a> {
     vars: &'a [Variable],
     /// By expression. One that is reached more than once has the union.
     found: &'a mut [ExprType],
-    /// Those of functions, and the bindings of closures and comprehensions.
+    /// The types of functions' parameters, and of the names that closures and comprehensions bind.
     parameters: HashMap<Local, TypeSet>,
     /// The result of each function, for each list of arguments that it has met.
     calls: HashMap<(FunctionId, Vec<TypeSet>), TypeSet>,

@@ -108,6 +108,7 @@ impl Parameters {
         self.0.iter().rev().find(|(name, _)| is_among(name, names)).map(|(_, value)| value.as_str())
     }
 
+    /// Refuses a parameter that `engine` does not take, and an unknown `mode`.
     pub fn check(&self, engine: Engine) -> Result<(), BadParameter> {
         self.0.iter().try_for_each(|(name, _)| engine.check_parameter(name))?;
         match self.get(&["mode"]) {

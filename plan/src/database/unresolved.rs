@@ -5,6 +5,7 @@ use crate::Deferred;
 
 /// A database source whose placeholders are not yet filled in.
 pub type UnresolvedSource = DatabaseSource<Deferred, Deferred>;
+/// A database sink whose placeholders are not yet filled in.
 pub type UnresolvedSink = DatabaseSink<Deferred, Deferred>;
 
 /// Fills in the placeholders of one node.

@@ -65,7 +65,7 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// One that keeps warnings, and logs none.
+    /// Keeps warnings, and logs none.
     pub fn silent() -> Self {
         Self { warnings: Some(Mutex::default()), ..Self::default() }
     }
@@ -292,6 +292,7 @@ pub struct Rejection {
 }
 
 impl RawColumn {
+    /// A column that none of `len` records has.
     pub fn absent(len: usize) -> Self {
         Self { ranges: vec![TextRange::default(); len], kinds: vec![Kind::Absent; len], ..Self::default() }
     }

@@ -37,6 +37,7 @@ pub fn read(text: &str, ty: Type, forms: &DateForms, order: Option<DayOrder>) ->
     parts.value(date, ty)
 }
 
+/// What `text` shows about whether the day or the month comes first.
 pub fn day_clue(text: &str, ty: Type, forms: &DateForms) -> Option<DayClue> {
     let DateForms::BuiltIn { first, .. } = forms else { return None };
     let parts = Parts::parse(text, false).filter(|parts| parts.may_swap)?;

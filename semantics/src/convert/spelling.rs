@@ -18,7 +18,7 @@ pub struct Conventions(u8);
 impl Conventions {
     pub const ALL: Self = Self(u8::MAX);
 
-    /// Those under which `text` is a number of the type `ty`.
+    /// The separators under which `text` is a number of the type `ty`.
     pub fn of(text: &str, ty: Type, medium: Medium) -> Self {
         let text = super::unpadded(text);
         if text.bytes().all(|byte| byte.is_ascii_digit()) {

@@ -60,6 +60,7 @@ impl JavaRegex {
         self.one_line.as_ref().filter(|_| !has_line_terminator(text)).unwrap_or(&self.regex)
     }
 
+    /// Whether the pattern matches anywhere in `text`.
     pub fn is_found(&self, text: &str) -> Searched<bool> {
         self.regex_for(text).is_match(text).map_err(gave_up)
     }
@@ -171,6 +172,7 @@ impl JavaRegex {
 }
 
 impl Replacement {
+    /// A replacement in which no character is special.
     pub fn verbatim(text: &str) -> Self {
         Self(vec![Ok(text.to_owned())])
     }

@@ -102,6 +102,7 @@ pub fn instant(value: NaiveDateTime) -> (i64, u32) {
     (value.and_utc().timestamp() + i64::from(nanoseconds / SECOND), nanoseconds % SECOND)
 }
 
+/// Flips every bit of a sort key, which reverses its order.
 #[inline]
 pub fn invert(bytes: &mut [u8]) {
     bytes.iter_mut().for_each(|byte| *byte = !*byte);

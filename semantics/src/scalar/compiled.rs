@@ -68,6 +68,7 @@ pub struct Pattern {
 }
 
 impl Pattern {
+    /// What `group` holds in the first match. Group 0 is the whole match.
     pub fn capture<'t>(&mut self, text: &'t str, group: usize) -> Option<&'t str> {
         if group == 0 {
             return self.regex.find(text).map(|found| found.as_str());

@@ -139,6 +139,7 @@ fn measure(value: &Value, depth_left: usize, bytes: &mut usize) -> Outcome<()> {
     }
 }
 
+/// Fails a record whose arrays and maps have grown past the limit.
 pub fn check_built(bytes: usize) -> Outcome<()> {
     if bytes > MAX_BUILT_BYTES {
         return Err(Fault::new("the arrays and maps built for this record exceed the limit of 10 MiB"));

@@ -17,6 +17,7 @@ pub fn or_null(converted: Converted) -> Cell<'static> {
     converted.unwrap_or(Cell::Null)
 }
 
+/// The converted value. A null stays null, and any other value that did not convert is a fault.
 #[inline]
 pub fn or_fail(from: Cell<'_>, to: Type, converted: Converted) -> Outcome<Cell<'static>> {
     match (converted, from) {

@@ -37,6 +37,7 @@ pub fn whole(
     })
 }
 
+/// The rounding mode of this name.
 pub fn mode(name: &str) -> Outcome<Rounding> {
     Rounding::named(name).ok_or_else(|| refusal(name, &none_of(&Rounding::NAMES)))
 }

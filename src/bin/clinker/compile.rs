@@ -87,6 +87,7 @@ pub fn accept(path: &Path, compilation: Compilation, level: Level) -> Result<Pro
     })
 }
 
+/// Fails if `path` is a compiled plan, where a pipeline is expected.
 pub fn refuse_plan(path: &Path) -> Result<()> {
     if !is_plan(path) {
         return Ok(());

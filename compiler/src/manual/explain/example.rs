@@ -5,6 +5,7 @@ pub struct Example {
     blocks: Vec<Block>,
 }
 
+/// Which version of an example is meant.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Side {
     Failing,

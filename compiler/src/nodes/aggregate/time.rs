@@ -72,6 +72,7 @@ pub fn watermark(check: &mut Check<'_>, setting: Setting<'_>, schema: &mut Schem
     check.report.fail(name.diagnostic(Code::E155, message).help(help))
 }
 
+/// Lowers an aggregate's `time_window`, if it has one.
 pub fn window(check: &mut Check<'_>, config: Setting<'_>) -> Option<TimeWindow> {
     let allowed_lateness = duration(config.get(KEYS::allowed_lateness), &mut check.report);
     let setting = config.get(KEYS::time_window).given()?;

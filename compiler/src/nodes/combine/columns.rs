@@ -11,6 +11,7 @@ use crate::cxl::{CheckedProgram, Qualifier};
 use crate::model::Report;
 use crate::model::sealing::declared_name;
 
+/// The columns that a combine gives, and where each comes from.
 pub struct Output {
     pub fields: Vec<Field>,
     pub columns: Vec<CombineColumn>,
@@ -19,6 +20,7 @@ pub struct Output {
 }
 
 impl Output {
+    /// The output of a combine whose program emits the columns.
     pub fn emitted(CheckedProgram { mut program, output, .. }: CheckedProgram) -> Self {
         let mut columns = vec![CombineColumn::Emitted; output.fields.len()];
         program.iter_mut().for_each(|program| take_copies(program, &mut columns));

@@ -19,6 +19,7 @@ struct Conjunct {
     link: Option<(Inputs, JoinPredicate)>,
 }
 
+/// Divides a combine's condition into the steps that join its inputs to the driver.
 pub fn plan(
     condition: &Expression,
     inputs: &[Qualifier],

@@ -34,6 +34,7 @@ keys! { pub KEYS:
     ..Key::hint("split.*");
 }
 
+/// What a node does with its connection.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Use {
     Read,

@@ -64,6 +64,7 @@ pub fn lower(
     Some(DatabaseSink { connection, load, data_mode: data_mode?, declared })
 }
 
+/// Checks a sink's `query` against the columns that it binds, and lowers it.
 pub fn query(
     config: Setting<'_>,
     query: Deferred,
@@ -80,6 +81,7 @@ pub fn query(
     Load::Query(query)
 }
 
+/// Reads a sink's save modes, for the table and for its rows.
 pub fn modes(
     config: Setting<'_>,
     engine: Option<Engine>,

@@ -73,6 +73,7 @@ fn entries(config: Setting<'_>) -> impl Iterator<Item = (&str, Setting<'_>)> {
         .filter_map(|item| Some((item.or_key(ENTRY::field).text()?, item.long_form())))
 }
 
+/// Lowers `join_values`: how each array column is joined into one text.
 pub fn joins(
     config: Setting<'_>,
     written: Option<&Written>,
@@ -115,6 +116,7 @@ fn join(entry: Setting<'_>) -> Result<Join, (Key, &'static str)> {
     }
 }
 
+/// The XML elements in which each array column is written.
 pub fn repeats(
     config: Setting<'_>,
     written: Option<&Written>,

@@ -32,6 +32,7 @@ pub struct Written {
     pub multiple: Vec<Name>,
 }
 
+/// Whether a written column comes from an entry of `mapping`, or passes through.
 pub enum Place {
     Mapped(Loc),
     PassedThrough,

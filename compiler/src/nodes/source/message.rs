@@ -73,6 +73,7 @@ keys! { SPLIT:
     repetitions: POSITIONS, default("1"), "The most times that it repeats.";
 }
 
+/// The message standard, such as X12, that the source's `type` names.
 pub fn standard(config: Setting<'_>) -> Option<Standard> {
     Standard::named(config.variant()?)
 }

@@ -27,10 +27,12 @@ pub struct Lowering<'a> {
 }
 
 impl Lowering<'_> {
+    /// Whether `name` may stand before a column's name, as its table.
     pub fn is_qualifier(&self, name: &Ident) -> bool {
         self.qualifiers.iter().flatten().any(|qualifier| qualifier.eq_ignore_ascii_case(&name.value))
     }
 
+    /// Reports a type mismatch, or gives the value.
     pub fn fits<T>(&mut self, result: Result<T, TypeMismatch>) -> Option<T> {
         result.map_or_else(
             |cause| {

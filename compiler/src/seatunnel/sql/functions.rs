@@ -29,6 +29,7 @@ const FUNCTIONS: [(&str, RangeInclusive<usize>); 13] = [
     ("regexp_replace", 3..=3),
 ];
 
+/// The help line that lists the SQL functions.
 pub fn supported() -> String {
     format!("the supported functions are {}", listed(FUNCTIONS.map(|(name, _)| name)))
 }

@@ -11,6 +11,7 @@ use super::storage::Storage;
 /// PostgreSQL cuts a longer name short, without an error.
 const MAX_NAME_BYTES: usize = 63;
 
+/// Refuses a name that PostgreSQL would silently shorten.
 pub fn refuse_cut_name(engine: Engine, name: &str) -> DbResult<()> {
     if engine == Engine::Postgres && name.len() > MAX_NAME_BYTES {
         return Err(format!("the name `{name}` is longer than PostgreSQL's limit of {MAX_NAME_BYTES} bytes"));
@@ -18,11 +19,13 @@ pub fn refuse_cut_name(engine: Engine, name: &str) -> DbResult<()> {
     Ok(())
 }
 
+/// Quotes an identifier.
 pub fn name(engine: Engine, name: &str) -> String {
     let quote = if engine == Engine::MySql { "`" } else { "\"" };
     format!("{quote}{}{quote}", name.replace(quote, &quote.repeat(2)))
 }
 
+/// Quotes identifiers, with commas between them.
 pub fn names<'a>(engine: Engine, names: impl IntoIterator<Item = &'a Name>) -> String {
     joined(names, ", ", |each| name(engine, each))
 }

@@ -18,6 +18,7 @@ use super::postgres_array;
 use super::session::{Field, Form, ResultColumn};
 use super::storage::places;
 
+/// Collects fetched rows into a block.
 pub struct BlockBuilder<'a> {
     columns: &'a [SourceColumn],
     /// Whether the database gave their types, and not the user.
@@ -29,6 +30,7 @@ pub struct BlockBuilder<'a> {
     instant: Vec<u8>,
 }
 
+/// Fetched rows, as raw columns that are yet to be converted.
 pub struct FetchedBlock {
     text: String,
     columns: Vec<RawColumn>,

@@ -20,6 +20,7 @@ use super::storage::text_of;
 
 const HASH: &str = "clinker spelling";
 
+/// A table that logs the keys written, to find distinct keys that the database treats as equal.
 pub struct KeyLog {
     /// The log's table. It has the columns of `parts`, and then the hash.
     pub table: TableName,
@@ -78,6 +79,7 @@ impl KeyLog {
         session.load(&insert, &mut std::iter::once(Ok(keys)))
     }
 
+    /// Fails if the database took two distinct keys for one.
     pub fn refuse_merged(&self, session: &mut dyn Session) -> DbResult<()> {
         let engine = session.engine();
         let merging = self.parts.iter().filter(|part| part.merges).map(|part| &part.name);

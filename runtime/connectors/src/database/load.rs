@@ -12,6 +12,7 @@ use super::session::{Blocks, DbResult, Dependent, NewTable, Scripts, Session, fi
 use super::table::Target;
 use super::{dialect, query};
 
+/// What a run asks of the thread that writes to a database.
 pub enum Command {
     Write(usize, Rows),
     Prepare,

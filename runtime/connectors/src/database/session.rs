@@ -287,7 +287,7 @@ pub fn at_row(rows: &Rows, row: usize, cause: impl std::fmt::Display) -> String 
     format!("{cause} (row {} of the source)", rows.origins.get(row).row)
 }
 
-/// The one of `names` that is `wanted`: exactly, or else ignoring case.
+/// Finds `wanted` among `names`: exactly, or else ignoring case.
 pub fn find_column<'a>(
     names: impl Iterator<Item = &'a Name> + Clone,
     wanted: &str,
@@ -306,6 +306,7 @@ pub fn find_column<'a>(
     }
 }
 
+/// The names in backticks, for a message.
 pub fn listed<'a>(names: impl IntoIterator<Item = &'a Name>) -> String {
     names.into_iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
 }

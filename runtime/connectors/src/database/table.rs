@@ -12,6 +12,7 @@ use super::session::{
     listed,
 };
 
+/// The table that one sink loads.
 pub struct Target<'s> {
     sink: &'s Loading,
     load: &'s TableLoad,

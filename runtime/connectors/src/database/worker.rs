@@ -27,6 +27,7 @@ pub struct Worker {
     cancellation: Cancellation,
 }
 
+/// The receiving end of a connection thread's results.
 pub struct Replies<T>(Receiver<Result<T>>, Cancellation);
 
 impl Worker {

@@ -30,7 +30,7 @@ pub struct Section {
 #[derive(Debug, Default)]
 pub struct Found {
     pub marks: Vec<Mark>,
-    /// These hold for the whole file.
+    /// The sections that hold for the whole file.
     pub sections: Vec<(Name, Map)>,
     /// The values of the source's hidden column.
     pub hidden: Option<Column>,

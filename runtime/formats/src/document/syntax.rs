@@ -42,6 +42,7 @@ pub enum Piece<'t> {
 }
 
 impl Syntax {
+    /// The standard's default delimiters.
     pub fn usual(standard: Standard, charset: Charset) -> Self {
         let (element, separators, escape, terminator) = match standard {
             Standard::Edifact => ('+', [None, Some(':'), None], Some('?'), '\''),
@@ -60,6 +61,7 @@ impl Syntax {
         Self { standard: Standard::Edifact, charset, element, separators, escape, decimal_mark, terminator }
     }
 
+    /// The six characters of an EDIFACT `UNA` segment.
     pub fn advice(&self) -> [char; 6] {
         let [repetition, component, _] = self.separators.map(|mark| mark.unwrap_or(' '));
         [component, self.element, self.decimal_mark, self.escape.unwrap_or(' '), repetition, self.terminator]

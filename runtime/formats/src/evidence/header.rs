@@ -12,7 +12,7 @@ use crate::typing;
 /// How many lines may stand above a header that is sought.
 pub const MOST_TITLE_LINES: u64 = 100;
 
-/// Of the `candidates` that fit, the one that binds most columns, and the earliest of equals. Each comes with its cells.
+/// Picks the fitting candidate whose cells bind most columns. A tie goes to the earliest.
 pub fn best_header<T>(
     columns: &[SourceColumn],
     candidates: impl Iterator<Item = (T, Vec<String>)>,

@@ -26,7 +26,8 @@ pub struct Field {
     pub rank: Rank,
 }
 
-/// Of two fields with one name the greater stays, and equals clash. The numbers are `split_to_rows` entries.
+/// The precedence of fields that share a name: the greater stays, and equals clash.
+/// The numbers are `split_to_rows` entries.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
     #[default]

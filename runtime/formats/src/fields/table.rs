@@ -69,6 +69,7 @@ impl<'t> RecordCollector<'t> {
         self.lines.of(self.pool.block, offset)
     }
 
+    /// The error that stops the run, for the line at `offset`.
     pub fn stop(&mut self, offset: usize, cause: impl Display) -> RunError {
         let line = self.line(offset);
         self.reading.stop(line, cause)

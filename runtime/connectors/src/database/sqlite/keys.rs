@@ -27,6 +27,7 @@ enum Spelling {
     Time { length: usize, has_t: bool, has_z: bool },
 }
 
+/// Tracks the spellings in which a SQLite table may hold each part of a key.
 pub struct Spellings<'a> {
     insert: &'a Insert<'a>,
     /// For each part of the key, the spellings that the table may hold.

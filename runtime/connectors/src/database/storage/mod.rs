@@ -15,6 +15,7 @@ pub use self::numbers::places;
 pub use self::times::in_local_zone;
 use super::{dialect, postgres_array};
 
+/// How a database column stores values, and so which values it would change.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Storage {
     /// Keeps whatever it accepts.
@@ -87,6 +88,7 @@ pub struct Change {
 /// `Some` if the engine must be sent the value in another form.
 pub type Fit = Result<Option<Value>, Change>;
 
+/// The refusal of a value that the column would change, in the way that `verb` says.
 pub fn change<T>(verb: &'static str, advice: impl Into<String>) -> Result<T, Change> {
     Err(Change { verb, advice: advice.into() })
 }

@@ -24,7 +24,7 @@ impl Punctuation {
     /// Stands for the last byte of a long delimiter while a block is scanned. No UTF-8 text holds it.
     pub const LONG_DELIMITER: u8 = 0xff;
 
-    /// That of `options`, with `delimiter` unless they have a long one.
+    /// Follows `options`, with `delimiter` unless they give one of several bytes.
     pub fn new(options: &CsvOptions, delimiter: u8, allows_indent: bool) -> Self {
         let long = options.long_delimiter.as_ref();
         Self {

@@ -56,7 +56,7 @@ struct Search<'a> {
     open: Vec<Container>,
     /// How deep the search is inside a value that leads to none.
     skipped: usize,
-    /// Of the sections so far, without the records inside them.
+    /// The size of the sections so far, without the records inside them.
     bytes: u64,
     is_done: bool,
 }

@@ -17,7 +17,7 @@ const FRAME_END: u8 = 0x1c;
 /// Follows and checks the envelopes of an HL7 file.
 pub struct Hl7 {
     checked: bool,
-    /// These three follow the latest header. The separator is its first byte as saved.
+    /// This field and the next two come from the latest header. The separator is its first byte as saved.
     syntax: Syntax,
     separator: u8,
     ends_at_line_feed: bool,

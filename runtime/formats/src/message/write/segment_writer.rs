@@ -36,6 +36,7 @@ impl SegmentWriter {
         &self.syntax
     }
 
+    /// Writes the later segments with these delimiters.
     pub fn adopt(&mut self, syntax: Syntax) {
         if syntax != self.syntax {
             (self.syntax, self.is_special) = (syntax, specials(&syntax));
