@@ -1,6 +1,6 @@
 //! Each request as a query, and its result in the protocol's terms.
 
-use clinker_compiler::editor::{Kind, Outline, Workspace};
+use clinker_compiler::editor::{Outline, SymbolClass, Workspace};
 use gen_lsp_types::{self as lsp, LspRequestMethod as Method, SemanticTokenTypes as TokenType};
 use lsp_server::ErrorCode;
 use serde::Serialize;
@@ -65,16 +65,18 @@ impl Session {
         let items = found.items.iter().enumerate().map(|(index, item)| lsp::CompletionItem {
             label: item.label.clone(),
             kind: Some(match item.kind {
-                Kind::Method => Item::Method,
-                Kind::Function => Item::Function,
-                Kind::Column => Item::Field,
-                Kind::Variable | Kind::Parameter => Item::Variable,
-                Kind::Module => Item::Module,
-                Kind::Key => Item::Property,
-                Kind::Keyword => Item::Keyword,
-                Kind::Node => Item::Reference,
-                Kind::Word | Kind::Port => Item::EnumMember,
-                Kind::Operator | Kind::Text | Kind::Number | Kind::Comment => Item::Text,
+                SymbolClass::Method => Item::Method,
+                SymbolClass::Function => Item::Function,
+                SymbolClass::Column => Item::Field,
+                SymbolClass::Variable | SymbolClass::Parameter => Item::Variable,
+                SymbolClass::Module => Item::Module,
+                SymbolClass::Key => Item::Property,
+                SymbolClass::Keyword => Item::Keyword,
+                SymbolClass::Node => Item::Reference,
+                SymbolClass::Word | SymbolClass::Port => Item::EnumMember,
+                SymbolClass::Operator | SymbolClass::Text | SymbolClass::Number | SymbolClass::Comment => {
+                    Item::Text
+                }
             }),
             detail: item.detail.clone(),
             documentation: item.doc.as_deref().map(|doc| markdown(doc).into()),
@@ -163,10 +165,10 @@ impl Session {
         let outline = self.workspace.outline(&file.path)?;
         let range = |span| self.documents.range(&file, span);
         let kind = |symbol: &Outline| match symbol.kind {
-            Kind::Column => lsp::SymbolKind::Field,
-            Kind::Function => lsp::SymbolKind::Function,
-            Kind::Node => lsp::SymbolKind::Object,
-            Kind::Port => lsp::SymbolKind::EnumMember,
+            SymbolClass::Column => lsp::SymbolKind::Field,
+            SymbolClass::Function => lsp::SymbolKind::Function,
+            SymbolClass::Node => lsp::SymbolKind::Object,
+            SymbolClass::Port => lsp::SymbolKind::EnumMember,
             _ => lsp::SymbolKind::Variable,
         };
         let nested = |symbol: &Outline, children| {
@@ -201,17 +203,17 @@ impl Session {
         let (mut data, mut last) = (Vec::new(), lsp::Position::default());
         for token in self.workspace.tokens(&file.path)? {
             let ty = match token.kind {
-                Kind::Keyword | Kind::Word => TokenType::Keyword,
-                Kind::Operator => TokenType::Operator,
-                Kind::Text => TokenType::String,
-                Kind::Number => TokenType::Number,
-                Kind::Comment => TokenType::Comment,
-                Kind::Column | Kind::Key => TokenType::Property,
-                Kind::Variable => TokenType::Variable,
-                Kind::Parameter => TokenType::Parameter,
-                Kind::Method => TokenType::Method,
-                Kind::Function => TokenType::Function,
-                Kind::Module | Kind::Node | Kind::Port => TokenType::Namespace,
+                SymbolClass::Keyword | SymbolClass::Word => TokenType::Keyword,
+                SymbolClass::Operator => TokenType::Operator,
+                SymbolClass::Text => TokenType::String,
+                SymbolClass::Number => TokenType::Number,
+                SymbolClass::Comment => TokenType::Comment,
+                SymbolClass::Column | SymbolClass::Key => TokenType::Property,
+                SymbolClass::Variable => TokenType::Variable,
+                SymbolClass::Parameter => TokenType::Parameter,
+                SymbolClass::Method => TokenType::Method,
+                SymbolClass::Function => TokenType::Function,
+                SymbolClass::Module | SymbolClass::Node | SymbolClass::Port => TokenType::Namespace,
             };
             let lsp::Range { start, end } = self.documents.range(&file, token.span);
             // A token may not span lines, as a string can in a folded scalar.

@@ -28,7 +28,7 @@ pub type Members = IndexMap<String, Member>;
 
 /// The format whose rules decide how names nest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Dialect<'a> {
+pub enum NestingRules<'a> {
     Json,
     Xml { attribute_prefix: &'a str },
 }
@@ -45,7 +45,7 @@ pub struct BadName {
 }
 
 /// The tree of `names`, or every name that does not fit into it.
-pub fn nest(names: &[&str], dialect: Dialect<'_>) -> Result<Members, Vec<BadName>> {
+pub fn nest(names: &[&str], dialect: NestingRules<'_>) -> Result<Members, Vec<BadName>> {
     let mut root = Members::new();
     let place = |column| place(&mut root, names, column, dialect).err();
     let faults: Vec<BadName> = (0..names.len()).filter_map(place).collect();
@@ -129,7 +129,12 @@ fn escaped(name: &str) -> String {
     name.replace('\\', r"\\").replace('.', r"\.")
 }
 
-fn place(root: &mut Members, names: &[&str], column: usize, dialect: Dialect<'_>) -> Result<(), BadName> {
+fn place(
+    root: &mut Members,
+    names: &[&str],
+    column: usize,
+    dialect: NestingRules<'_>,
+) -> Result<(), BadName> {
     let name = names[column];
     let path = checked_path(name, dialect).map_err(|(message, help)| BadName {
         column,
@@ -138,8 +143,8 @@ fn place(root: &mut Members, names: &[&str], column: usize, dialect: Dialect<'_>
         help,
     })?;
     let is_attribute = |segment: &str| match dialect {
-        Dialect::Json => false,
-        Dialect::Xml { attribute_prefix } => xml_attribute(segment, attribute_prefix).is_some(),
+        NestingRules::Json => false,
+        NestingRules::Xml { attribute_prefix } => xml_attribute(segment, attribute_prefix).is_some(),
     };
     let (last, containers) = path.split_last().expect("a name has at least one segment");
     let mut members = root;
@@ -180,7 +185,7 @@ fn clash(names: &[&str], column: usize, other: usize, longer: &str) -> BadName {
 }
 
 /// The path of `name`, or a message and its help.
-fn checked_path(name: &str, dialect: Dialect<'_>) -> Result<Vec<String>, (String, String)> {
+fn checked_path(name: &str, dialect: NestingRules<'_>) -> Result<Vec<String>, (String, String)> {
     let as_one_key = || format!("to write it as one key, map it to the output name `{}`", escaped(name));
     let Some(path) = segments(name) else {
         let message = format!(r"the column `{name}` has a backslash that is not one of `\.`, `\\` and `\[`");
@@ -189,7 +194,7 @@ fn checked_path(name: &str, dialect: Dialect<'_>) -> Result<Vec<String>, (String
     if path.len() > MAX_DEPTH {
         return Err((format!("the column `{name}` has more than {MAX_DEPTH} segments"), as_one_key()));
     }
-    let Dialect::Xml { attribute_prefix } = dialect else { return Ok(path) };
+    let NestingRules::Xml { attribute_prefix } = dialect else { return Ok(path) };
     for (index, segment) in path.iter().enumerate().filter(|_| name != XML_TEXT) {
         let attribute = xml_attribute(segment, attribute_prefix);
         let fault = match attribute.unwrap_or(segment) {
@@ -210,7 +215,7 @@ fn checked_path(name: &str, dialect: Dialect<'_>) -> Result<Vec<String>, (String
 mod tests {
     use super::*;
 
-    const XML: Dialect<'_> = Dialect::Xml { attribute_prefix: "@" };
+    const XML: NestingRules<'_> = NestingRules::Xml { attribute_prefix: "@" };
 
     fn show(members: &Members) -> String {
         let shown = members.iter().map(|(key, member)| {
@@ -221,39 +226,39 @@ mod tests {
         format!("({})", shown.collect::<Vec<_>>().join(" "))
     }
 
-    fn faults(names: &[&str], dialect: Dialect<'_>) -> Vec<(usize, Option<usize>)> {
+    fn faults(names: &[&str], dialect: NestingRules<'_>) -> Vec<(usize, Option<usize>)> {
         nest(names, dialect).unwrap_err().iter().map(|fault| (fault.column, fault.other)).collect()
     }
 
     #[test]
     fn a_container_stands_where_its_prefix_first_appears() {
-        let tree = nest(&["p.x", "id", "p.y", r"a\.b\\\[", "e..f"], Dialect::Json).unwrap();
+        let tree = nest(&["p.x", "id", "p.y", r"a\.b\\\[", "e..f"], NestingRules::Json).unwrap();
         assert_eq!(show(&tree), r"(p(x=0 y=2) id=1 a.b\[=3 e((f=4)))");
     }
 
     #[test]
     fn every_clash_is_reported() {
         let names = ["a", "a.b", "c.d.e", "c", "f[", r"f\[", r"g\h"];
-        assert_eq!(faults(&names, Dialect::Json), [(1, Some(0)), (3, Some(2)), (5, Some(4)), (6, None)]);
-        assert!(nest(&["a", "a.b"], Dialect::Json).unwrap_err()[0].help.contains(r"a\.b"));
+        assert_eq!(faults(&names, NestingRules::Json), [(1, Some(0)), (3, Some(2)), (5, Some(4)), (6, None)]);
+        assert!(nest(&["a", "a.b"], NestingRules::Json).unwrap_err()[0].help.contains(r"a\.b"));
     }
 
     #[test]
     fn a_name_has_at_most_64_segments() {
-        assert!(nest(&[&".".repeat(63)], Dialect::Json).is_ok());
-        assert_eq!(faults(&[&".".repeat(64)], Dialect::Json), [(0, None)]);
+        assert!(nest(&[&".".repeat(63)], NestingRules::Json).is_ok());
+        assert_eq!(faults(&[&".".repeat(64)], NestingRules::Json), [(0, None)]);
     }
 
     #[test]
     fn an_element_may_have_a_value_beside_its_attributes() {
         let tree = nest(&["fee.@cur", "fee", "#text", "tax", "tax.@cur"], XML).unwrap();
         assert_eq!(show(&tree), "(fee=1(@cur=0) #text=2 tax=3(@cur=4))");
-        assert_eq!(faults(&["fee", "fee.@cur"], Dialect::Json), [(1, Some(0))]);
+        assert_eq!(faults(&["fee", "fee.@cur"], NestingRules::Json), [(1, Some(0))]);
     }
 
     #[test]
     fn xml_names_are_checked() {
         assert_eq!(faults(&["ok", "2nd", "@a.b", "@", "a..b"], XML), [1, 2, 3, 4].map(|at| (at, None)));
-        assert_eq!(faults(&["@id"], Dialect::Xml { attribute_prefix: "" }), [(0, None)]);
+        assert_eq!(faults(&["@id"], NestingRules::Xml { attribute_prefix: "" }), [(0, None)]);
     }
 }

@@ -10,7 +10,7 @@ use super::checker::{Checker, Typed};
 use super::site;
 use crate::diagnostic::Code;
 use crate::model::Meaning;
-use crate::model::callable::{Callable, Kind};
+use crate::model::callable::{Callable, CallableKind};
 
 /// The most decimal places of a percentile's fraction. The exact digits of any float fit.
 const MOST_PLACES: i64 = 1074;
@@ -23,7 +23,9 @@ impl<'c> Checker<'c, '_> {
         written: &'c [syntax::ExprId],
         span: Span,
     ) -> Typed {
-        let Kind::Aggregate(function) = callable.kind else { unreachable!("it is one of the aggregates") };
+        let CallableKind::Aggregate(function) = callable.kind else {
+            unreachable!("it is one of the aggregates")
+        };
         self.mention(name, Meaning::Call(callable), Type::Any);
         let tree = self.frame.tree;
         let written = match written {

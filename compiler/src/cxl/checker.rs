@@ -10,7 +10,7 @@ use super::Text;
 use super::bindings::{Binding, Bindings, Role};
 use super::members::Calls;
 use super::modules::{Import, ModuleId, Modules};
-use super::output::Output;
+use super::output::EmittedColumns;
 use super::qualified::Qualifiers;
 use super::summary::Grouping;
 use super::window::Windowing;
@@ -26,7 +26,7 @@ pub(super) struct Checker<'c, 'a> {
     pub declares: &'c [ScopedVariable],
     pub arena: Arena,
     pub frame: Frame<'c>,
-    pub output: Output,
+    pub output: EmittedColumns,
     pub calls: Calls,
     pub grouping: Option<Grouping>,
     pub windowing: Option<Windowing<'c>>,
@@ -74,7 +74,7 @@ impl<'c, 'a> Checker<'c, 'a> {
                 imports: &modules.imports,
                 bindings: Bindings::default(),
             },
-            output: Output::new(input, declares),
+            output: EmittedColumns::new(input, declares),
             calls: Calls::default(),
             grouping: None,
             windowing: None,

@@ -1,7 +1,7 @@
 //! The types of operators.
 
 use clinker_grammar::Span;
-use clinker_grammar::cxl::{self as syntax, Kind, Operation};
+use clinker_grammar::cxl::{self as syntax, Operation, TokenKind};
 use clinker_plan::Type;
 use clinker_plan::expr::{BinaryOp, Expr, Step};
 
@@ -129,21 +129,21 @@ fn is_number(ty: Type) -> bool {
     ty.is_number() || matches!(ty, Type::Any | Type::Null)
 }
 
-fn binary_op(kind: Kind) -> BinaryOp {
+fn binary_op(kind: TokenKind) -> BinaryOp {
     match kind {
-        Kind::Plus => BinaryOp::Add,
-        Kind::Minus => BinaryOp::Subtract,
-        Kind::Star => BinaryOp::Multiply,
-        Kind::Slash => BinaryOp::Divide,
-        Kind::Percent => BinaryOp::Remainder,
-        Kind::Equal => BinaryOp::Equal,
-        Kind::NotEqual => BinaryOp::NotEqual,
-        Kind::Less => BinaryOp::Less,
-        Kind::LessOrEqual => BinaryOp::LessOrEqual,
-        Kind::Greater => BinaryOp::Greater,
-        Kind::GreaterOrEqual => BinaryOp::GreaterOrEqual,
-        Kind::And => BinaryOp::And,
-        Kind::Or => BinaryOp::Or,
+        TokenKind::Plus => BinaryOp::Add,
+        TokenKind::Minus => BinaryOp::Subtract,
+        TokenKind::Star => BinaryOp::Multiply,
+        TokenKind::Slash => BinaryOp::Divide,
+        TokenKind::Percent => BinaryOp::Remainder,
+        TokenKind::Equal => BinaryOp::Equal,
+        TokenKind::NotEqual => BinaryOp::NotEqual,
+        TokenKind::Less => BinaryOp::Less,
+        TokenKind::LessOrEqual => BinaryOp::LessOrEqual,
+        TokenKind::Greater => BinaryOp::Greater,
+        TokenKind::GreaterOrEqual => BinaryOp::GreaterOrEqual,
+        TokenKind::And => BinaryOp::And,
+        TokenKind::Or => BinaryOp::Or,
         _ => unreachable!("the parser takes only these as operators"),
     }
 }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use crate::model::{ScopedVariable, VariableScope, sealing};
 
 /// The columns of the record that a program is building.
-pub(super) struct Output {
+pub(super) struct EmittedColumns {
     /// The output so far. Each column has the type that it has in a record that no emit reaches.
     schema: Schema,
     slots: HashMap<Name, Slot>,
@@ -27,7 +27,7 @@ pub(super) fn record_column(variable: &str) -> String {
     format!("$record.{variable}")
 }
 
-impl Output {
+impl EmittedColumns {
     pub fn new(input: &Schema, declares: &[ScopedVariable]) -> Self {
         let mut schema = input.clone();
         for ScopedVariable { variable, .. } in

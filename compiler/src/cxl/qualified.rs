@@ -6,7 +6,7 @@ use clinker_plan::expr::{Expr, Expression, Program};
 use clinker_plan::{Name, Schema, Slot, Type, suggest};
 
 use super::checker::{Checker, Typed, a, fits};
-use super::output::Output;
+use super::output::EmittedColumns;
 use super::{CheckedProgram, Text, checked, lone_expression, site};
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
 use crate::model::{Check, Meaning};
@@ -79,7 +79,7 @@ impl Checker<'_, '_> {
     fn qualify(&mut self, all: &[Qualifier], code: Code) {
         self.qualifiers = Some(Qualifiers { all: all.to_vec(), code });
         self.columns.clear();
-        self.output = Output::new(&Schema::default(), &[]);
+        self.output = EmittedColumns::new(&Schema::default(), &[]);
     }
 
     /// What `parts` start with, if the text has several inputs, and how many of them follow the first.

@@ -9,7 +9,7 @@ use foldhash::HashSet;
 
 use super::bindings::Role;
 use super::checker::{Checker, Typed, a};
-use super::output::Output;
+use super::output::EmittedColumns;
 use super::{Text, checked, lone_expression, site};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::callable::Callable;
@@ -87,7 +87,7 @@ fn lone_emit(
 impl<'c> Checker<'c, '_> {
     fn begin_summary(&mut self, Shared { keys, document }: Shared<'_>) {
         let fields = keys.iter().map(|&key| self.input.field(key).clone()).collect();
-        self.output = Output::new(&Schema { fields, open: false }, &[]);
+        self.output = EmittedColumns::new(&Schema { fields, open: false }, &[]);
         self.grouping = Some(Grouping { keys: keys.to_vec(), one_document: document, ..Grouping::default() });
     }
 

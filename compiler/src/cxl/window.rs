@@ -9,7 +9,7 @@ use clinker_plan::{Schema, Slot, Type, Value};
 use super::checker::{Checker, Typed, a, fits};
 use crate::diagnostic::Code;
 use crate::model::Meaning;
-use crate::model::callable::{Callable, Kind, WINDOWS};
+use crate::model::callable::{Callable, CallableKind, WINDOWS};
 
 /// The `$window` calls of the program being checked.
 pub(super) struct Windowing<'c> {
@@ -65,7 +65,9 @@ impl<'c> Checker<'c, '_> {
             return None;
         };
         self.mention(name.span, Meaning::Call(callable), Type::Any);
-        let (Kind::Window(function) | Kind::WindowRow(function)) = callable.kind else { return None };
+        let (CallableKind::Window(function) | CallableKind::WindowRow(function)) = callable.kind else {
+            return None;
+        };
         if call.is_some() {
             let help = "emit the inner one in a transform before this";
             return self.refuse(span, "a `$window` call cannot stand inside another", help);
@@ -114,13 +116,13 @@ impl<'c> Checker<'c, '_> {
             return None;
         }
         match (callable.kind, given) {
-            (Kind::Window(Sum | CumulativeSum | Avg), Some((at, value))) => {
+            (CallableKind::Window(Sum | CumulativeSum | Avg), Some((at, value))) => {
                 self.require_number(callable, at, value.ty)
             }
-            (Kind::Window(Any | Every | NotExists), Some((at, value))) => {
+            (CallableKind::Window(Any | Every | NotExists), Some((at, value))) => {
                 self.require_bool(at, value.ty, "the test")
             }
-            (Kind::Window(Ntile), Some((at, value)))
+            (CallableKind::Window(Ntile), Some((at, value)))
                 if !matches!(self.arena[value.id], Expr::Literal(Value::Int(1..))) =>
             {
                 let message = "the number of buckets must be a literal int of at least 1";
@@ -128,7 +130,7 @@ impl<'c> Checker<'c, '_> {
                     self.error(Code::E612, at, message).help("for quartiles, write `$window.ntile(4)`"),
                 );
             }
-            (Kind::WindowRow(_), Some((at, value))) if !fits(value.ty, Type::Int) => {
+            (CallableKind::WindowRow(_), Some((at, value))) if !fits(value.ty, Type::Int) => {
                 let message =
                     format!("the distance must be an int, but {} is {}", self.describe(at), a(value.ty));
                 self.report(self.error(Code::E200, at, message).here(a(value.ty)));
@@ -136,7 +138,7 @@ impl<'c> Checker<'c, '_> {
             _ => {}
         }
         let given = given.map(|(_, typed)| typed);
-        if let Kind::Window(_) = callable.kind {
+        if let CallableKind::Window(_) = callable.kind {
             return Some(Operands { argument: given, distance: None, default: None, steps: 1 });
         }
         let default = written.get(1).map(|&id| self.expression(id));

@@ -11,7 +11,7 @@ use super::entries::Entry;
 use super::hover::{key_doc, tag_of};
 use super::repair::line_at;
 use super::view::View;
-use super::{Kind, Workspace};
+use super::{SymbolClass, Workspace};
 use crate::config::{Presence, Setting, Shape, spell};
 use crate::diagnostic::{CURSOR, Expected};
 use crate::model::{VertexId, VertexKind};
@@ -30,7 +30,7 @@ pub struct Completion {
     /// What to insert, and what to match the typed text against.
     pub text: String,
     pub filter: String,
-    pub kind: Kind,
+    pub kind: SymbolClass,
     pub detail: Option<String>,
     /// The documentation, in Markdown.
     pub doc: Option<String>,
@@ -40,7 +40,7 @@ pub struct Completion {
 pub(super) type Choices = (usize, Vec<Completion>);
 
 impl Completion {
-    pub(super) fn new(label: &str, kind: Kind) -> Self {
+    pub(super) fn new(label: &str, kind: SymbolClass) -> Self {
         Self { label: label.into(), text: label.into(), filter: label.into(), kind, detail: None, doc: None }
     }
 
@@ -94,7 +94,7 @@ impl<'a> View<'a> {
             let variants = tagged
                 .variants
                 .iter()
-                .map(|variant| Completion::new(variant.name, Kind::Word).doc(variant.doc));
+                .map(|variant| Completion::new(variant.name, SymbolClass::Word).doc(variant.doc));
             return Some((typed.len(), variants.collect()));
         }
         let starts_line =
@@ -108,9 +108,11 @@ impl<'a> View<'a> {
         for shape in shapes {
             match shape {
                 Shape::Word(words) => {
-                    items.extend(words.iter().map(|word| Completion::new(word, Kind::Word)))
+                    items.extend(words.iter().map(|word| Completion::new(word, SymbolClass::Word)))
                 }
-                Shape::Flag => items.extend(["true", "false"].map(|word| Completion::new(word, Kind::Word))),
+                Shape::Flag => {
+                    items.extend(["true", "false"].map(|word| Completion::new(word, SymbolClass::Word)))
+                }
                 Shape::Column => {
                     items.extend(self.columns(entry.node?).into_iter().map(|item| spelt(item, value)))
                 }
@@ -130,14 +132,14 @@ impl<'a> View<'a> {
         let Expected { typed, names } = self.expected()?;
         Some((
             typed.len(),
-            names.iter().map(|name| spelt(Completion::new(name, Kind::Word), scalar)).collect(),
+            names.iter().map(|name| spelt(Completion::new(name, SymbolClass::Word), scalar)).collect(),
         ))
     }
 
     /// The columns to offer in `node`: those that the checker expects, or else all that reach the node.
     pub(super) fn columns(self, node: VertexId) -> Vec<Completion> {
         let column = |name: &str| {
-            Completion::new(name, Kind::Column).detail(self.column(node, name).map(|field| field.ty))
+            Completion::new(name, SymbolClass::Column).detail(self.column(node, name).map(|field| field.ty))
         };
         if let Some(expected) = self.expected() {
             return expected.names.iter().map(|name| column(name)).collect();
@@ -164,11 +166,11 @@ impl<'a> View<'a> {
                     Some(ports @ [_, ..]) => ports
                         .iter()
                         .map(|port| match &**port {
-                            "" => item(&vertex.name, Kind::Node),
-                            _ => item(&format!("{}.{port}", vertex.name), Kind::Port),
+                            "" => item(&vertex.name, SymbolClass::Node),
+                            _ => item(&format!("{}.{port}", vertex.name), SymbolClass::Port),
                         })
                         .collect(),
-                    _ => vec![item(&vertex.name, Kind::Node)],
+                    _ => vec![item(&vertex.name, SymbolClass::Node)],
                 }
             })
     }
@@ -192,7 +194,7 @@ fn keys(record: Setting<'_>, after: &str) -> Vec<Completion> {
     let mut open: Vec<_> = open.collect();
     open.sort_by_key(|key| key.presence != Presence::Required);
     let items = open.into_iter().map(|key| {
-        let item = Completion::new(key.name, Kind::Key)
+        let item = Completion::new(key.name, SymbolClass::Key)
             .detail((key.presence == Presence::Required).then_some("required"));
         let doc = match record.shape() {
             Shape::Tagged(tagged) if key.name == "type" => tagged.doc.to_owned(),

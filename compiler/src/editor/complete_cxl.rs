@@ -1,13 +1,13 @@
 //! Completion inside CXL.
 
-use clinker_grammar::cxl::{self, Kind as TokenKind, NAMESPACES};
+use clinker_grammar::cxl::{self, NAMESPACES, TokenKind};
 use clinker_plan::{Builtin, Type};
 
-use super::Kind;
+use super::SymbolClass;
 use super::complete::{Choices, Completion, is_word};
 use super::hover::method_doc;
 use super::index::{Occurrence, Symbol};
-use super::view::{Program, View, written};
+use super::view::{CxlText, View, written};
 use super::workspace::is_module;
 use crate::config::Shape;
 use crate::cxl::BUILT_IN;
@@ -22,15 +22,15 @@ const JOINERS: &[&str] = &["and", "or", "then", "else"];
 
 impl View<'_> {
     /// `offset` is the cursor's in the file, and `after` the rest of its line.
-    pub(super) fn complete_cxl(self, program: &Program, offset: u32, after: &str) -> Option<Choices> {
+    pub(super) fn complete_cxl(self, program: &CxlText, offset: u32, after: &str) -> Option<Choices> {
         let (cursor, (tokens, _)) = (program.text.find(CURSOR)?, cxl::tokens(&program.text));
         let index = tokens.iter().position(|token| token.span.range().contains(&cursor))?;
         let (token, earlier) = (tokens[index], &tokens[..index]);
         let typed = &program.text[token.span.start as usize..cursor];
         let keywords = |words: &[&str]| {
-            words.iter().map(|word| Completion::new(word, Kind::Keyword)).collect::<Vec<_>>()
+            words.iter().map(|word| Completion::new(word, SymbolClass::Keyword)).collect::<Vec<_>>()
         };
-        let namespaces = NAMESPACES.map(|name| Completion::new(&format!("${name}"), Kind::Module));
+        let namespaces = NAMESPACES.map(|name| Completion::new(&format!("${name}"), SymbolClass::Module));
         let in_import = earlier.iter().rfind(|each| !matches!(each.kind, TokenKind::Name | TokenKind::Dot));
         let in_import = in_import.is_some_and(|each| each.kind == TokenKind::Use) && !token.starts_line;
         let previous = earlier.last().map(|previous| previous.kind);
@@ -75,8 +75,8 @@ impl View<'_> {
         };
 
         let is_quoted = token.kind == TokenKind::QuotedName;
-        items.retain(|item| !is_quoted || item.kind == Kind::Column);
-        for item in items.iter_mut().filter(|item| item.kind == Kind::Column) {
+        items.retain(|item| !is_quoted || item.kind == SymbolClass::Column);
+        for item in items.iter_mut().filter(|item| item.kind == SymbolClass::Column) {
             let is_path = previous != Some(TokenKind::Emit) && item.label.split('.').all(cxl::is_plain_name);
             if is_quoted {
                 let closer = if after.contains('`') { "" } else { "`" };
@@ -95,14 +95,14 @@ impl View<'_> {
         let stars = self.find_entry(|entry| {
             let is_input =
                 entry.node == Some(node) && matches!(entry.value.shape(), Shape::Map(Shape::Reference));
-            let star = |name| Completion::new(&format!("{}.*", cxl::spell(name)), Kind::Module);
+            let star = |name| Completion::new(&format!("{}.*", cxl::spell(name)), SymbolClass::Module);
             let qualifiers = entry.value.pairs().filter_map(|(key, _)| key.raw_text());
             (is_combine && is_input).then(|| qualifiers.map(star).collect())
         });
         stars.unwrap_or_default()
     }
 
-    fn after_dot(self, program: &Program, offset: u32, after: &str) -> Option<Vec<Completion>> {
+    fn after_dot(self, program: &CxlText, offset: u32, after: &str) -> Option<Vec<Completion>> {
         let symbol = self.occurrence_at(offset).map(|occurrence| &occurrence.symbol);
         if let Some(&Symbol::Step { receiver, .. }) = symbol {
             return Some(methods(receiver, after.trim_start_matches(is_word).starts_with('(')));
@@ -113,7 +113,7 @@ impl View<'_> {
         }
         if let Some(Symbol::Variable { namespace, .. }) = symbol {
             let variable = |name: &String| {
-                Completion::new(name, Kind::Variable).detail(self.variable_type(namespace, name))
+                Completion::new(name, SymbolClass::Variable).detail(self.variable_type(namespace, name))
             };
             return Some(expected.names.iter().map(variable).collect());
         }
@@ -139,12 +139,12 @@ impl View<'_> {
             self.all_occurrences().iter().filter(is_it).find(|each| matches!(each.symbol, Symbol::Member(_)))
         };
         let (kind, ty) = match (local, column) {
-            (Some(local), _) => (Kind::Variable, local.ty),
-            (_, Some(column)) => (Kind::Column, Some(column.ty)),
-            _ if let Some(emit) = own.rfind(is_it) => (Kind::Column, emit.ty),
+            (Some(local), _) => (SymbolClass::Variable, local.ty),
+            (_, Some(column)) => (SymbolClass::Column, Some(column.ty)),
+            _ if let Some(emit) = own.rfind(is_it) => (SymbolClass::Column, emit.ty),
             _ if let Some(member) = member() => (self.kind_of(member), member.ty),
             _ if let Some(callable) = Callable::find(&AGGREGATES, name) => return call(callable),
-            _ => (Kind::Module, None),
+            _ => (SymbolClass::Module, None),
         };
         Completion::new(name, kind).detail(ty)
     }
@@ -174,19 +174,19 @@ impl View<'_> {
         names
             .iter()
             .filter(|name| cxl::is_plain_name(name))
-            .map(|name| Completion::new(name, Kind::Module))
+            .map(|name| Completion::new(name, SymbolClass::Module))
             .collect()
     }
 }
 
 fn call(callable: &Callable) -> Completion {
-    Completion::new(callable.name, Kind::Function).detail(Some(callable)).doc(callable.doc)
+    Completion::new(callable.name, SymbolClass::Function).detail(Some(callable)).doc(callable.doc)
 }
 
 fn methods(receiver: Type, has_parentheses: bool) -> Vec<Completion> {
     let admitted = Builtin::ALL.iter().filter(|method| method.signature().receiver.admits(receiver));
     let items = admitted.map(|&method| {
-        let item = Completion::new(method.name(), Kind::Method)
+        let item = Completion::new(method.name(), SymbolClass::Method)
             .detail(Some(method.signature()))
             .doc(method_doc(method));
         let is_whole = method.signature().parameters.is_empty() && !has_parentheses;

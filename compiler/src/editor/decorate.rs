@@ -3,18 +3,18 @@
 use std::path::Path;
 
 use clinker_grammar::Span;
-use clinker_grammar::cxl::{self, Kind as TokenKind};
+use clinker_grammar::cxl::{self, TokenKind};
 use clinker_plan::Type;
 
 use super::index::{Occurrence, Symbol};
 use super::view::{View, written};
-use super::{Kind, Workspace};
+use super::{SymbolClass, Workspace};
 use crate::diagnostic::FileSpan;
 
 /// A semantic token: a span to colour.
 pub struct Token {
     pub span: Span,
-    pub kind: Kind,
+    pub kind: SymbolClass,
     pub defines: bool,
 }
 
@@ -22,7 +22,7 @@ pub struct Token {
 pub struct Outline {
     pub name: String,
     pub detail: String,
-    pub kind: Kind,
+    pub kind: SymbolClass,
     pub whole: Span,
     pub name_at: Span,
 }
@@ -67,7 +67,9 @@ impl Workspace {
     pub fn outline(&mut self, path: &Path) -> Option<Vec<(Outline, Vec<Outline>)>> {
         let view = self.view(path)?;
         let mut defined: Vec<_> = view.occurrences().iter().filter(|each| each.defines).collect();
-        defined.retain(|each| view.kind_of(each) != Kind::Parameter && !written(&each.at).trim().is_empty());
+        defined.retain(|each| {
+            view.kind_of(each) != SymbolClass::Parameter && !written(&each.at).trim().is_empty()
+        });
         defined.dedup_by_key(|each| each.at.span);
         let (nodes, others): (Vec<_>, Vec<_>) =
             defined.into_iter().partition(|each| matches!(each.symbol, Symbol::Node(_)));
@@ -86,21 +88,21 @@ impl Workspace {
 }
 
 impl View<'_> {
-    pub(super) fn kind_of(self, occurrence: &Occurrence) -> Kind {
+    pub(super) fn kind_of(self, occurrence: &Occurrence) -> SymbolClass {
         match &occurrence.symbol {
-            Symbol::Node(_) => Kind::Node,
-            Symbol::Port(..) => Kind::Port,
-            Symbol::Column(_) | Symbol::Emitted(_) => Kind::Column,
+            Symbol::Node(_) => SymbolClass::Node,
+            Symbol::Port(..) => SymbolClass::Port,
+            Symbol::Column(_) | Symbol::Emitted(_) => SymbolClass::Column,
             Symbol::Local(at) if at.file.text[..at.span.start as usize].trim_end().ends_with("let") => {
-                Kind::Variable
+                SymbolClass::Variable
             }
-            Symbol::Local(_) => Kind::Parameter,
-            Symbol::Member(at) if is_function(at) => Kind::Function,
-            Symbol::Member(_) | Symbol::Variable { .. } => Kind::Variable,
-            Symbol::Call(_) => Kind::Function,
-            Symbol::File(_) => Kind::Module,
-            Symbol::Step { method: Some(_), .. } => Kind::Method,
-            Symbol::Step { method: None, .. } => Kind::Key,
+            Symbol::Local(_) => SymbolClass::Parameter,
+            Symbol::Member(at) if is_function(at) => SymbolClass::Function,
+            Symbol::Member(_) | Symbol::Variable { .. } => SymbolClass::Variable,
+            Symbol::Call(_) => SymbolClass::Function,
+            Symbol::File(_) => SymbolClass::Module,
+            Symbol::Step { method: Some(_), .. } => SymbolClass::Method,
+            Symbol::Step { method: None, .. } => SymbolClass::Key,
         }
     }
 
@@ -127,26 +129,29 @@ fn is_function(defined: &FileSpan) -> bool {
 }
 
 /// What the lexer alone can tell.
-fn lexical(text: &str) -> Vec<(Span, Kind)> {
+fn lexical(text: &str) -> Vec<(Span, SymbolClass)> {
     let (mut found, mut end) = (Vec::new(), 0);
     let comments = |gap: std::ops::Range<usize>| {
         let mut start = gap.start;
         text[gap].split_inclusive(['\n', '\r']).filter_map(move |line| {
             let line_start = start;
             start += line.len();
-            Some((Span::new(line_start + line.find('#')?, line_start + line.trim_end().len()), Kind::Comment))
+            Some((
+                Span::new(line_start + line.find('#')?, line_start + line.trim_end().len()),
+                SymbolClass::Comment,
+            ))
         })
     };
     for token in cxl::tokens(text).0 {
         found.extend(comments(end..token.span.start as usize));
         end = token.span.end as usize;
         let kind = match token.kind {
-            TokenKind::String => Kind::Text,
-            TokenKind::Int | TokenKind::Float | TokenKind::Date => Kind::Number,
-            TokenKind::Namespace => Kind::Module,
-            kind if kind.is_keyword() => Kind::Keyword,
+            TokenKind::String => SymbolClass::Text,
+            TokenKind::Int | TokenKind::Float | TokenKind::Date => SymbolClass::Number,
+            TokenKind::Namespace => SymbolClass::Module,
+            kind if kind.is_keyword() => SymbolClass::Keyword,
             _ if text[token.span.range()].starts_with(['+', '-', '*', '/', '%', '=', '!', '<', '>', '?']) => {
-                Kind::Operator
+                SymbolClass::Operator
             }
             _ => continue,
         };

@@ -21,13 +21,13 @@ pub use clinker_semantics::paths::resolve;
 
 pub use self::complete::{Completion, Completions};
 pub use self::decorate::{Outline, Token};
-pub use self::signature::Call;
+pub use self::signature::SignatureInfo;
 pub use self::workspace::Workspace;
 pub use crate::project::Configure;
 
 /// What a piece of text is, for its colour or its icon.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum SymbolClass {
     Key,
     /// One of the values that a key takes.
     Word,

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use clinker_grammar::Span;
-use clinker_grammar::cxl::{self, Action, Kind, Token};
+use clinker_grammar::cxl::{self, Action, Token, TokenKind};
 use clinker_plan::{Builtin, Type};
 
 use super::Workspace;
@@ -12,7 +12,7 @@ use super::index::Symbol;
 use crate::diagnostic::{CURSOR, FileSpan};
 
 /// The signature of a function, for signature help.
-pub struct Call {
+pub struct SignatureInfo {
     pub label: String,
     /// The text of each parameter within `label`.
     pub parameters: Vec<String>,
@@ -23,7 +23,7 @@ pub struct Call {
 
 impl Workspace {
     /// The signature of the call whose arguments hold `offset`.
-    pub fn signature(&mut self, path: &Path, offset: u32) -> Option<Call> {
+    pub fn signature(&mut self, path: &Path, offset: u32) -> Option<SignatureInfo> {
         let (view, _) = self.view_with_cursor(path, offset)?;
         let program = view.programs().into_iter().find(|program| program.text.contains(CURSOR))?;
         let (tokens, _) = cxl::tokens(&program.text[..program.text.find(CURSOR)?]);
@@ -32,7 +32,7 @@ impl Workspace {
         match view.occurrence_at(at.span.start).map(|found| (&found.symbol, found.ty)) {
             Some((Symbol::Member(defined), Some(ty))) => function(defined, ty, argument),
             Some((&Symbol::Step { method: Some(known), .. }, _)) => Some(method(known, argument)),
-            Some((Symbol::Call(callable), _)) => Some(Call {
+            Some((Symbol::Call(callable), _)) => Some(SignatureInfo {
                 label: callable.to_string(),
                 parameters: callable.parameters.iter().map(|&parameter| parameter.to_owned()).collect(),
                 active: argument,
@@ -52,14 +52,17 @@ fn open_call(tokens: &[Token]) -> Option<(Span, usize)> {
     let mut open: Vec<Option<(Span, usize)>> = Vec::new();
     for (index, token) in tokens.iter().enumerate() {
         match token.kind {
-            Kind::OpenParen => {
+            TokenKind::OpenParen => {
                 open.push(
-                    tokens[..index].last().filter(|name| name.kind == Kind::Name).map(|name| (name.span, 0)),
+                    tokens[..index]
+                        .last()
+                        .filter(|name| name.kind == TokenKind::Name)
+                        .map(|name| (name.span, 0)),
                 );
             }
-            Kind::OpenBracket | Kind::OpenBrace | Kind::OpenBlock => open.push(None),
-            Kind::CloseParen | Kind::CloseBracket | Kind::CloseBrace => drop(open.pop()),
-            Kind::Comma => open.last_mut().into_iter().flatten().for_each(|(_, commas)| *commas += 1),
+            TokenKind::OpenBracket | TokenKind::OpenBrace | TokenKind::OpenBlock => open.push(None),
+            TokenKind::CloseParen | TokenKind::CloseBracket | TokenKind::CloseBrace => drop(open.pop()),
+            TokenKind::Comma => open.last_mut().into_iter().flatten().for_each(|(_, commas)| *commas += 1),
             kind if kind.starts_statement() => open.clear(),
             _ => {}
         }
@@ -67,7 +70,7 @@ fn open_call(tokens: &[Token]) -> Option<(Span, usize)> {
     open.into_iter().flatten().next_back()
 }
 
-fn method(method: Builtin, argument: usize) -> Call {
+fn method(method: Builtin, argument: usize) -> SignatureInfo {
     let (signature, label) = (method.signature(), method.signature().to_string());
     let call = label.rsplit_once(") -> ").and_then(|(call, _)| call.rsplit_once('('));
     let parameters = call.map_or("", |(_, list)| list).split(", ").take(signature.parameters.len());
@@ -75,15 +78,15 @@ fn method(method: Builtin, argument: usize) -> Call {
     // The last may be repeated.
     let active =
         if signature.parameter(argument).is_some() { argument.min(parameters.len() - 1) } else { argument };
-    Call { label, parameters, active, doc: method_doc(method) }
+    SignatureInfo { label, parameters, active, doc: method_doc(method) }
 }
 
-fn function(defined: &FileSpan, ty: Type, active: usize) -> Option<Call> {
+fn function(defined: &FileSpan, ty: Type, active: usize) -> Option<SignatureInfo> {
     cxl::parse(&defined.file.text).statements.into_iter().find_map(|statement| match statement.action {
         Action::Function { name, parameters, .. } if name.span == defined.span => {
             let parameters: Vec<String> = parameters.into_iter().map(|name| name.text.into()).collect();
             let label = format!("{}({})", name.text, parameters.join(", "));
-            Some(Call { label, parameters, active, doc: describe_member(defined, ty) })
+            Some(SignatureInfo { label, parameters, active, doc: describe_member(defined, ty) })
         }
         _ => None,
     })

@@ -27,7 +27,7 @@ pub struct View<'a> {
 }
 
 /// A text in CXL: a scalar's value, or a whole module.
-pub struct Program {
+pub struct CxlText {
     pub text: String,
     pub at: Loc,
     pub node: Option<VertexId>,
@@ -93,15 +93,15 @@ impl<'a> View<'a> {
     }
 
     /// Every CXL text in the file.
-    pub fn programs(self) -> Vec<Program> {
+    pub fn programs(self) -> Vec<CxlText> {
         if is_module(&self.source.path) {
             let at = Loc::Text { file: self.source.path.as_path().into(), span: Span::default() };
-            return vec![Program { text: self.source.text.clone(), at, node: None }];
+            return vec![CxlText { text: self.source.text.clone(), at, node: None }];
         }
         let mut programs = Vec::new();
         entries::walk(self.db, self.unit, &mut |Entry { value, node, file, .. }| {
             let text = value.raw_text().filter(|_| file == self.file && matches!(value.shape(), Shape::Cxl));
-            programs.extend(text.map(|text| Program { text: text.to_owned(), at: value.loc(), node }));
+            programs.extend(text.map(|text| CxlText { text: text.to_owned(), at: value.loc(), node }));
         });
         programs
     }

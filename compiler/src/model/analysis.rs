@@ -14,7 +14,7 @@ pub struct Analysis {
     pub graph: Graph,
     /// The vertices in flow order.
     pub order: Vec<VertexId>,
-    pub header: Option<Header>,
+    pub header: Option<PlanSettings>,
     /// The nodes of a SeaTunnel job, whose vertices need no further lowering.
     pub lowered: Vec<Node>,
     pub needing_schema: Vec<SourceNeedingSchema>,
@@ -23,7 +23,7 @@ pub struct Analysis {
 }
 
 /// The settings of a plan that belong to no node.
-pub struct Header {
+pub struct PlanSettings {
     pub name: String,
     pub settings: Settings,
     pub vars: Vec<Variable>,

@@ -8,7 +8,7 @@ use clinker_plan::operators::{AggregateFunction, WindowFunction};
 #[derive(Debug, PartialEq, Eq)]
 pub struct Callable {
     pub name: &'static str,
-    pub kind: Kind,
+    pub kind: CallableKind,
     /// The parameters' names. One that ends in `?` is optional.
     pub parameters: &'static [&'static str],
     pub doc: &'static str,
@@ -16,7 +16,7 @@ pub struct Callable {
 
 /// What a call of a [`Callable`] lowers to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum CallableKind {
     Aggregate(AggregateFunction),
     Window(WindowFunction),
     /// A function that picks a row, and that `.COLUMN` must follow.
@@ -25,7 +25,7 @@ pub enum Kind {
 
 macro_rules! callables {
     ($($kind:ident($function:expr): $name:ident($($parameter:literal),*) $doc:literal,)*) => {
-        [$(Callable { name: stringify!($name), kind: Kind::$kind($function), parameters: &[$($parameter),*], doc: $doc }),*]
+        [$(Callable { name: stringify!($name), kind: CallableKind::$kind($function), parameters: &[$($parameter),*], doc: $doc }),*]
     };
 }
 
@@ -101,9 +101,9 @@ impl Callable {
 impl Display for Callable {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let (before, after) = match self.kind {
-            Kind::Aggregate(_) => ("", ""),
-            Kind::Window(_) => ("$window.", ""),
-            Kind::WindowRow(_) => ("$window.", ".COLUMN"),
+            CallableKind::Aggregate(_) => ("", ""),
+            CallableKind::Window(_) => ("$window.", ""),
+            CallableKind::WindowRow(_) => ("$window.", ".COLUMN"),
         };
         write!(out, "{before}{}({}){after}", self.name, self.parameters.join(", "))
     }

@@ -10,7 +10,7 @@ pub mod sealing;
 mod stream;
 mod vertex;
 
-pub use self::analysis::{Analysis, Header, SourceNeedingSchema};
+pub use self::analysis::{Analysis, PlanSettings, SourceNeedingSchema};
 pub use self::check::{Check, CheckedNode, Lowered};
 pub use self::globals::{Body, Globals, GlobalsId, ScopedVariable, VariableScope, own_name};
 pub use self::graph::{Graph, Link, VertexId};

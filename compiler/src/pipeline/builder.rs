@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use clinker_plan::Name;
 use foldhash::HashMap;
 
-use super::calls::{Call, Port};
+use super::calls::{ExpandedCall, Port};
 use crate::composition::Library;
 use crate::config::{Document, Setting};
 use crate::diagnostic::{Code, Diagnostic};
@@ -17,7 +17,7 @@ pub struct GraphBuilder<'a> {
     pub graph: Graph,
     /// The pipeline's own file.
     document: &'a Document<'a>,
-    pub calls: BTreeMap<VertexId, Call<'a>>,
+    pub calls: BTreeMap<VertexId, ExpandedCall<'a>>,
     pub ports: BTreeMap<VertexId, Port<'a>>,
     /// The vertices that can be read, by the call whose body they are in and their name.
     by_name: HashMap<(Option<VertexId>, Name), VertexId>,

@@ -22,7 +22,7 @@ const MAX_DEPTH: usize = 50;
 const MAX_VERTICES: usize = 100_000;
 
 /// A call whose body is in the graph.
-pub struct Call<'a> {
+pub struct ExpandedCall<'a> {
     pub composition: &'a Composition<'a>,
     parameters: Vec<Variable>,
     inputs: Vec<VertexId>,
@@ -114,7 +114,7 @@ impl<'a> GraphBuilder<'a> {
             let reference = Some(declaration.or_key(OUTPUT_PORT::ref_));
             add(port_vertex(VertexKind::OutputPort, name), Some(Port { declaration, reference }))
         });
-        self.calls.insert(call, Call { composition, parameters, inputs, outputs: outputs.collect() });
+        self.calls.insert(call, ExpandedCall { composition, parameters, inputs, outputs: outputs.collect() });
         body
     }
 
@@ -138,7 +138,7 @@ impl<'a> GraphBuilder<'a> {
             scopes.entry(graph[*writer].call).or_default().declared.push(declared.clone());
         }
         // A call comes before those in its body.
-        for (&call, Call { composition, parameters, .. }) in &self.calls {
+        for (&call, ExpandedCall { composition, parameters, .. }) in &self.calls {
             let (caller, mut found) = (&scopes[&graph[call].call], Report::default());
             let shared = shared_variables(
                 composition.signature().get(SIGNATURE::scoped_vars),
@@ -206,7 +206,7 @@ impl<'a> GraphBuilder<'a> {
     /// Gives each call the ports and the columns that a user knows it by.
     pub(super) fn describe_calls(&mut self) {
         let graph = &mut self.graph;
-        for (&call, Call { outputs, .. }) in &self.calls {
+        for (&call, ExpandedCall { outputs, .. }) in &self.calls {
             let stream = outputs.first().map_or(Some(Arc::default()), |&port| graph[port].stream().cloned());
             let ports =
                 (outputs.len() > 1).then(|| outputs.iter().map(|&port| graph[port].name.clone()).collect());

@@ -21,7 +21,7 @@ use crate::composition::Library;
 use crate::config::{Document, NOTES, Shape, keys, validate};
 use crate::db::{self, Db, Unit};
 use crate::diagnostic::{Code, Owner};
-use crate::model::{Analysis, Globals, GlobalsId, Header};
+use crate::model::{Analysis, Globals, GlobalsId, PlanSettings};
 use crate::nodes::{NodeInput, check_node, variables};
 
 pub static FILE: Shape = Shape::Record(&[ROOT]);
@@ -61,7 +61,7 @@ pub fn check(db: &dyn Db, unit: Unit, analysis: &mut Analysis) {
     };
     let errors = error_handling::lower(root.get(ROOT::error_handling), &builder, report);
     let header = pipeline.get(settings::PIPELINE::name).text().zip(settings::lower(pipeline, report));
-    analysis.header = header.map(|(name, settings)| Header {
+    analysis.header = header.map(|(name, settings)| PlanSettings {
         name: name.to_owned(),
         settings,
         vars: globals.vars.clone(),

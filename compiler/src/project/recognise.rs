@@ -26,19 +26,18 @@ pub fn is_pipeline(text: &str) -> bool {
 /// them, and it has an `env` or a `sink` too.
 pub fn is_job_text(text: &str) -> bool {
     fn entries(value: &hocon::Value) -> impl Iterator<Item = &hocon::Entry> {
-        value
-            .parts
-            .iter()
-            .flat_map(|part| if let hocon::Kind::Object(entries) = &part.kind { &entries[..] } else { &[] })
+        value.parts.iter().flat_map(|part| {
+            if let hocon::PartKind::Object(entries) = &part.kind { &entries[..] } else { &[] }
+        })
     }
     let is_plugin = |entry: &hocon::Entry| {
         entries(&entry.value).next().is_some() || entry.key.text.starts_with(char::is_uppercase)
     };
     let holds_plugins = |section: &hocon::Entry| match section.value.parts.first().map(|part| &part.kind) {
-        Some(hocon::Kind::List(items)) => {
+        Some(hocon::PartKind::List(items)) => {
             items.iter().flat_map(entries).any(|entry| &*entry.key.text == "plugin_name")
         }
-        Some(hocon::Kind::Object(plugins)) => plugins.iter().all(is_plugin),
+        Some(hocon::PartKind::Object(plugins)) => plugins.iter().all(is_plugin),
         _ => false,
     };
     if !text.contains("source") || !(text.contains("sink") || text.contains("env")) {

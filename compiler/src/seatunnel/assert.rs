@@ -6,8 +6,8 @@ use clinker_plan::sink::Destination;
 use clinker_plan::{Builtin, Slot, Type, Value};
 use clinker_semantics::dialect::FromDialect;
 
-use super::nodes::Lowered;
-use super::table::Table;
+use super::nodes::LoweredPlugin;
+use super::table::DataSet;
 use super::terms::{Term, Terms};
 use super::{Plugin, schema};
 use crate::config::{Key, Setting, Variant, keys};
@@ -48,7 +48,7 @@ keys! { VALUE_RULE:
     equals_to: Anything, "The value that the column must have, unless it is null.";
 }
 
-pub fn lower(plugin: &mut Plugin<'_>, input: &Table) -> Option<Lowered> {
+pub fn lower(plugin: &mut Plugin<'_>, input: &DataSet) -> Option<LoweredPlugin> {
     let (rules, mut assertions) = (plugin.config.get(OPTIONS::rules), Assertions::default());
     for rule in rules.get(RULES::row_rules).items() {
         match (rule.get(ROW_RULE::rule_type).word(), rule.get(ROW_RULE::rule_value).number()) {
@@ -85,13 +85,13 @@ pub fn lower(plugin: &mut Plugin<'_>, input: &Table) -> Option<Lowered> {
             rules.equality(rule.get(VALUE_RULE::equals_to));
         }
     }
-    Some(Lowered::sink(input, &input.all(), Destination::Assert(assertions)))
+    Some(LoweredPlugin::sink(input, &input.all(), Destination::Assert(assertions)))
 }
 
 /// Lowers the rules of one column.
 struct FieldRules<'a, 'p> {
     plugin: &'a mut Plugin<'p>,
-    input: &'a Table,
+    input: &'a DataSet,
     column: usize,
     found: &'a mut Vec<FieldRule>,
 }

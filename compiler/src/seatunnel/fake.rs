@@ -8,9 +8,9 @@ use clinker_plan::{Type, Value};
 use clinker_semantics::dialect::FromDialect;
 
 use super::Plugin;
-use super::nodes::Lowered;
+use super::nodes::LoweredPlugin;
 use super::schema::{self, literal};
-use super::table::{Table, all};
+use super::table::{DataSet, all};
 use crate::config::{Key, Setting, Shape, Variant, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::Report;
@@ -60,7 +60,7 @@ keys! { ROW:
     fields: List(&Anything), required, "A value for each column, in order.";
 }
 
-pub fn lower(plugin: &mut Plugin<'_>) -> Option<Lowered> {
+pub fn lower(plugin: &mut Plugin<'_>) -> Option<LoweredPlugin> {
     let (config, report) = (plugin.config, &mut plugin.report);
     let table = schema::lower(config.get(schema::KEY), report)?;
     let (rows, columns) = match config.get(OPTIONS::rows).given() {
@@ -74,10 +74,10 @@ pub fn lower(plugin: &mut Plugin<'_>) -> Option<Lowered> {
         rounds: rounds.unwrap_or(1),
         columns: columns.unwrap_or_default(),
     };
-    Some(Lowered::source(plugin, Origin::Generated(fake.into()), table, None))
+    Some(LoweredPlugin::source(plugin, Origin::Generated(fake.into()), table, None))
 }
 
-fn listed(rows: Setting<'_>, table: &Table, report: &mut Report) -> Vec<Generator> {
+fn listed(rows: Setting<'_>, table: &DataSet, report: &mut Report) -> Vec<Generator> {
     let mut columns = vec![Vec::new(); table.columns.len()];
     for fields in rows.items().map(|row| row.get(ROW::fields)).filter(|fields| fields.is_list()) {
         let count = fields.items().count();
@@ -103,7 +103,7 @@ fn listed(rows: Setting<'_>, table: &Table, report: &mut Report) -> Vec<Generato
     columns.into_iter().map(Generator::Listed).collect()
 }
 
-fn generated(config: Setting<'_>, table: &Table, report: &mut Report) -> Option<Vec<Generator>> {
+fn generated(config: Setting<'_>, table: &DataSet, report: &mut Report) -> Option<Vec<Generator>> {
     let mut defaults = config
         .get(schema::KEY)
         .get(schema::SCHEMA::columns)

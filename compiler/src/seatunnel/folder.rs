@@ -7,8 +7,8 @@ use clinker_plan::sink::{Destination, LineLayout, LineStyle};
 use clinker_plan::{Name, Slot};
 
 use super::local_file::{FORMAT, SPELLING, date_pattern, dates, layout};
-use super::nodes::{Lowered, line_format};
-use super::table::{Table, all};
+use super::nodes::{LoweredPlugin, line_format};
+use super::table::{DataSet, all};
 use super::{Plugin, placeholders};
 use crate::config::{Key, Setting, Shape, Variant, keys};
 use crate::diagnostic::Code;
@@ -48,7 +48,7 @@ keys! { OPTIONS:
     ..Key::hint("is_enable_transaction");
 }
 
-pub fn lower(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> {
+pub fn lower(plugin: &mut Plugin<'_>, input: Option<&DataSet>) -> Option<LoweredPlugin> {
     let (config, report) = (plugin.config, &mut plugin.report);
     check_local(config.get(OPTIONS::path), report);
     let (layout, dates, stem) = (layout(config, report), dates(config, report), stem(config, report));
@@ -96,7 +96,7 @@ pub fn lower(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> 
         }
     }
     let style = LineStyle::File { layout, dates: dates?, row_delimiter: row_delimiter.to_owned(), header };
-    Some(Lowered::sink(
+    Some(LoweredPlugin::sink(
         input,
         &columns,
         Destination::Folder(folder.into(), line_format(input, &columns, style)),
@@ -154,7 +154,7 @@ fn extension(setting: Setting<'_>, layout: &LineLayout, report: &mut Report) -> 
 
 fn partition(
     expression: Setting<'_>,
-    input: &Table,
+    input: &DataSet,
     columns: &[usize],
     report: &mut Report,
 ) -> Option<Vec<PartitionPart>> {

@@ -9,8 +9,8 @@ use clinker_plan::source::Origin;
 use clinker_plan::{Digits, Name, Type};
 
 use super::local_file::either;
-use super::nodes::Lowered;
-use super::table::{Table, id_part};
+use super::nodes::LoweredPlugin;
+use super::table::{DataSet, id_part};
 use super::{Plugin, placeholders, schema};
 use crate::config::{Setting, Variant, keys};
 use crate::db::Options;
@@ -38,7 +38,7 @@ keys! { SINK_OPTIONS:
         "Whether it writes `table`, or else the table that has the name of its input's.";
 }
 
-pub fn source(plugin: &mut Plugin<'_>) -> Option<Lowered> {
+pub fn source(plugin: &mut Plugin<'_>) -> Option<LoweredPlugin> {
     let (config, report) = (plugin.config, &mut plugin.report);
     let (table, query) = (
         either(config, database::source::KEYS::table, SOURCE_OPTIONS::table_path, report),
@@ -60,7 +60,7 @@ pub fn source(plugin: &mut Plugin<'_>) -> Option<Lowered> {
             (Some(selected), columns)
         }
     };
-    Some(Lowered::source(
+    Some(LoweredPlugin::source(
         plugin,
         Origin::Database(selected?.into()),
         columns,
@@ -68,7 +68,7 @@ pub fn source(plugin: &mut Plugin<'_>) -> Option<Lowered> {
     ))
 }
 
-fn learned(plugin: &mut Plugin<'_>, source: &UnresolvedSource) -> Option<Table> {
+fn learned(plugin: &mut Plugin<'_>, source: &UnresolvedSource) -> Option<DataSet> {
     let at = plugin.config.key_loc();
     let Some(described) = plugin.options.learned.get(&**plugin.name) else {
         plugin.needing_schema.push(SourceNeedingSchema { name: plugin.name.clone(), source: source.clone() });
@@ -83,7 +83,7 @@ fn learned(plugin: &mut Plugin<'_>, source: &UnresolvedSource) -> Option<Table> 
     };
     let stored = serde_json::to_string(described).expect("names and types are JSON");
     plugin.report.variables.insert(format!("{}{}", Options::LEARNED, plugin.name), stored);
-    let (Described { columns, primary_key, unique_keys }, mut table) = (described, Table::default());
+    let (Described { columns, primary_key, unique_keys }, mut table) = (described, DataSet::default());
     for (name, ColumnType { ty, precision, scale }) in columns {
         let digits = precision.zip(*scale).and_then(|(precision, scale)| Digits::new(precision, scale).ok());
         let ty = if *ty == Type::DECIMAL { Type::Decimal(digits.unwrap_or(Digits::ANY)) } else { *ty };
@@ -104,7 +104,7 @@ fn learned(plugin: &mut Plugin<'_>, source: &UnresolvedSource) -> Option<Table> 
     Some(table)
 }
 
-pub fn sink(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> {
+pub fn sink(plugin: &mut Plugin<'_>, input: Option<&DataSet>) -> Option<LoweredPlugin> {
     let (config, report) = (plugin.config, &mut plugin.report);
     let (connection, engine) = connection::lower(config, connection::Use::Write, report);
     let (schema_mode, data_mode) = sink::modes(config, engine, report);
@@ -134,12 +134,12 @@ pub fn sink(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> {
         .iter()
         .filter_map(|(name, column)| column.ty.digits().fixed().map(|_| (name.clone(), column.ty.into())));
     let sink = DatabaseSink { connection, load, data_mode: data_mode?, declared: declared.collect() };
-    Some(Lowered::sink(input?, &input?.all(), Destination::Database(sink.into())))
+    Some(LoweredPlugin::sink(input?, &input?.all(), Destination::Database(sink.into())))
 }
 
 fn subject(
     config: Setting<'_>,
-    input: Option<&Table>,
+    input: Option<&DataSet>,
     options: &Options,
     report: &mut Report,
 ) -> Option<Subject> {

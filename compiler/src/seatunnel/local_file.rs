@@ -8,8 +8,8 @@ use clinker_plan::source::{
 use clinker_plan::{Location, Type};
 use clinker_semantics::java_regex::JavaRegex;
 
-use super::nodes::Lowered;
-use super::table::Table;
+use super::nodes::LoweredPlugin;
+use super::table::DataSet;
 use super::{Plugin, schema};
 use crate::config::{Key, Setting, Shape, Variant, keys};
 use crate::diagnostic::{Code, Diagnostic};
@@ -50,7 +50,7 @@ keys! { pub SPELLING:
     time_format: Text, default(DateFormats::TIME), "The form of a time.";
 }
 
-pub fn lower(plugin: &mut Plugin<'_>) -> Option<Lowered> {
+pub fn lower(plugin: &mut Plugin<'_>) -> Option<LoweredPlugin> {
     let (config, report) = (plugin.config, &mut plugin.report);
     let (layout, dates, tree) = (layout(config, report), dates(config, report), tree(config, report));
     let (declared, layout) = match config.get(schema::KEY).given() {
@@ -64,7 +64,7 @@ pub fn lower(plugin: &mut Plugin<'_>) -> Option<Lowered> {
             return report.fail(Diagnostic::new(Code::E511, at, message).help(help));
         }
         None => (
-            Table { columns: [("content".into(), Type::String.into())].into(), ..Table::default() },
+            DataSet { columns: [("content".into(), Type::String.into())].into(), ..DataSet::default() },
             layout.map(|_| LineLayout::Text(String::new())),
         ),
     };
@@ -79,8 +79,8 @@ pub fn lower(plugin: &mut Plugin<'_>) -> Option<Lowered> {
         (layout != LineLayout::Json, Vec::from_iter(table.columns.values().map(|column| column.ty)));
     let format = read_format(layout, config.get(OPTIONS::csv_use_header_line).flag(), &declared);
     let location = Box::new(Location::Files(Files::all(Matcher::Tree(tree?))));
-    let Lowered::Source(mut source, table) =
-        Lowered::source(plugin, Origin::Bytes { location, format }, table, None)
+    let LoweredPlugin::Source(mut source, table) =
+        LoweredPlugin::source(plugin, Origin::Bytes { location, format }, table, None)
     else {
         return None;
     };
@@ -95,11 +95,11 @@ pub fn lower(plugin: &mut Plugin<'_>) -> Option<Lowered> {
         let dialect = TextDialect { ty, dates: dates.clone(), null: null.map(str::to_owned), is_delimited };
         column.conversion.dialect = Some(dialect.into());
     }
-    Some(Lowered::Source(source, table))
+    Some(LoweredPlugin::Source(source, table))
 }
 
 /// `declared` has every column of the file.
-fn read_format(layout: LineLayout, has_header: bool, declared: &Table) -> ReadFormat {
+fn read_format(layout: LineLayout, has_header: bool, declared: &DataSet) -> ReadFormat {
     let (delimiter, quote) = match layout {
         LineLayout::Json => return ReadFormat::Json(JsonLayout::Ndjson),
         LineLayout::Csv(delimiter) => (delimiter, Some(b'"')),

@@ -1,7 +1,7 @@
 //! The second front end: an Apache SeaTunnel batch job, lowered to the nodes that a pipeline has.
 //!
 //! [`tree`] turns HOCON into the tree that YAML gives, [`wiring`] finds the graph, and each plugin is then lowered
-//! over the [`Table`] that it reads.
+//! over the [`DataSet`] that it reads.
 
 mod assert;
 mod fake;
@@ -29,13 +29,13 @@ use clinker_plan::sink::Destination;
 use clinker_plan::{Name, NodeId, Place, Settings};
 
 pub use self::keys::JOB;
-use self::nodes::{Lowered, Nodes, console};
-use self::table::Table;
+use self::nodes::{LoweredPlugin, Nodes, console};
+use self::table::DataSet;
 pub use self::tree::job_tree;
 use crate::config::{Document, Presence, Setting, validate};
 use crate::db::{self, Db, Options, Unit};
 use crate::diagnostic::{Code, Diagnostic, Fix, Loc, SourceText};
-use crate::model::{Analysis, CheckedNode, Header, Report, SourceNeedingSchema, Stream, VertexKind};
+use crate::model::{Analysis, CheckedNode, PlanSettings, Report, SourceNeedingSchema, Stream, VertexKind};
 use crate::pipeline;
 
 /// What a plugin is lowered against.
@@ -72,7 +72,7 @@ pub fn check(db: &dyn Db, unit: Unit, analysis: &mut Analysis) {
     let env = root.get(keys::ROOT::env);
     analysis.header = header(env, source, options, report);
     let (mut graph, plugins) = wiring::graph(root, report);
-    let (mut nodes, mut outputs) = (Nodes::default(), vec![None::<(NodeId, Arc<Table>)>; graph.len()]);
+    let (mut nodes, mut outputs) = (Nodes::default(), vec![None::<(NodeId, Arc<DataSet>)>; graph.len()]);
     for id in graph.flow_order() {
         let index = id.index();
         let (vertex, written, mut report) = (&graph[id], plugins[&id], Report::default());
@@ -163,7 +163,12 @@ fn validate_plugin(config: Setting<'_>, options: &Options, report: &mut Report) 
     !(has_foreign_format || has_substitute || has_slip)
 }
 
-fn header(env: Setting<'_>, source: &SourceText, options: &Options, report: &mut Report) -> Option<Header> {
+fn header(
+    env: Setting<'_>,
+    source: &SourceText,
+    options: &Options,
+    report: &mut Report,
+) -> Option<PlanSettings> {
     let mode = env.get(keys::ENV::job_mode);
     env.given().inspect(|env| validate(*env, "it", report));
     if let Some(text) = mode.text().filter(|text| !text.eq_ignore_ascii_case("batch")) {
@@ -177,7 +182,7 @@ fn header(env: Setting<'_>, source: &SourceText, options: &Options, report: &mut
         report.add(Diagnostic::new(Code::E802, at, message).help("give the variable another name"));
     }
     let stem = source.path.file_stem().unwrap_or_default().to_string_lossy();
-    Some(Header {
+    Some(PlanSettings {
         name: env.get(keys::ENV::job_name).text().unwrap_or(&stem).to_owned(),
         settings: Settings { confines_paths: false, ..pipeline::default_settings(env) },
         vars: Vec::new(),
@@ -197,7 +202,7 @@ fn located(found: &Diagnostic<Span>, at: impl Fn(Span) -> Loc) -> Diagnostic<Loc
 
 impl Plugin<'_> {
     /// `None` after a mistake here or upstream.
-    fn lower(&mut self, kind: VertexKind, input: Option<&Table>) -> Option<Lowered> {
+    fn lower(&mut self, kind: VertexKind, input: Option<&DataSet>) -> Option<LoweredPlugin> {
         match (kind, self.config.variant()?) {
             (VertexKind::Source, "FakeSource") => fake::lower(self),
             (VertexKind::Source, "LocalFile") => local_file::lower(self),
@@ -214,7 +219,7 @@ impl Plugin<'_> {
                 } else {
                     Destination::Assert(Assertions::default())
                 };
-                Some(Lowered::sink(input, &input.all(), destination))
+                Some(LoweredPlugin::sink(input, &input.all(), destination))
             }
         }
     }

@@ -19,7 +19,7 @@ use clinker_plan::{
 use indexmap::IndexMap;
 
 use super::keys::OUTPUT;
-use super::table::{Column, Table, wider};
+use super::table::{Column, DataSet, wider};
 use super::terms::Terms;
 use super::{Plugin, schema};
 use crate::config::Setting;
@@ -27,8 +27,8 @@ use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::Report;
 
 /// A checked plugin, ready to become nodes of the plan.
-pub enum Lowered {
-    Source(Box<Source>, Table),
+pub enum LoweredPlugin {
+    Source(Box<Source>, DataSet),
     Transform(Selection),
     Sink(Box<Sink>),
 }
@@ -52,7 +52,7 @@ pub enum Derivation {
 
 impl Selection {
     /// Every column as it is.
-    pub fn of(input: &Table) -> Self {
+    pub fn of(input: &DataSet) -> Self {
         let columns = input
             .columns
             .iter()
@@ -80,9 +80,9 @@ impl Selection {
     }
 }
 
-impl Lowered {
+impl LoweredPlugin {
     /// `id` is the table id, where the plugin's own options give one.
-    pub fn source(plugin: &Plugin<'_>, origin: Origin, mut table: Table, id: Option<Deferred>) -> Self {
+    pub fn source(plugin: &Plugin<'_>, origin: Origin, mut table: DataSet, id: Option<Deferred>) -> Self {
         let id = plugin
             .config
             .get(schema::KEY)
@@ -120,7 +120,7 @@ impl Lowered {
     }
 
     /// A sink that writes these columns of `input`.
-    pub fn sink(input: &Table, columns: &[usize], destination: Destination) -> Self {
+    pub fn sink(input: &DataSet, columns: &[usize], destination: Destination) -> Self {
         let written = columns.iter().map(|&column| OutputColumn {
             name: input.name_of(column).clone(),
             from: Incoming::Known(Slot(column as u32)),
@@ -139,13 +139,13 @@ impl Lowered {
 }
 
 /// The format that writes these `columns` of `input` in `style`.
-pub fn line_format(input: &Table, columns: &[usize], style: LineStyle) -> Box<LineFormat> {
+pub fn line_format(input: &DataSet, columns: &[usize], style: LineStyle) -> Box<LineFormat> {
     let types = columns.iter().map(|&column| input.columns[column].ty).collect();
     Box::new(LineFormat { types, style })
 }
 
 /// Prints the line that SeaTunnel's Console prints for each row of `input`.
-pub fn console(input: &Table) -> Destination {
+pub fn console(input: &DataSet) -> Destination {
     let [before, after] = [":  SeaTunnelRow#tableId=", " SeaTunnelRow#kind=INSERT : "].map(Deferred::from);
     let label = |id: &Deferred| Deferred([&before.0[..], &id.0, &after.0].concat());
     let labels = input.sources.iter().map(|(source, id)| (source.clone(), label(id)));
@@ -158,7 +158,7 @@ pub fn console(input: &Table) -> Destination {
 }
 
 /// A node, and its rows.
-pub type Output = (NodeId, Arc<Table>);
+pub type NodeOutput = (NodeId, Arc<DataSet>);
 
 /// Collects the plan's nodes, plugin by plugin.
 #[derive(Default)]
@@ -201,10 +201,10 @@ impl Nodes {
     /// What a plugin reads. `inputs` has the name of each data set that `list` names.
     pub fn union(
         &mut self,
-        inputs: &[(Name, NodeId, Arc<Table>)],
+        inputs: &[(Name, NodeId, Arc<DataSet>)],
         list: Setting<'_>,
         report: &mut Report,
-    ) -> Option<Output> {
+    ) -> Option<NodeOutput> {
         let ((first_name, id, first), others) = inputs.split_first()?;
         if others.is_empty() {
             return Some((*id, first.clone()));
@@ -212,13 +212,13 @@ impl Nodes {
         // A key of each data set is no key of their union.
         let mut table = first.with_columns(first.columns.clone(), |_| None);
         for ((name, _, other), item) in others.iter().zip(list.items().skip(1)) {
-            let shape = |table: &Table, index| {
+            let shape = |table: &DataSet, index| {
                 table.columns.get_index(index).map(|(name, column)| (name.clone(), column.ty.held_as()))
             };
             if let Some(index) = (0..first.columns.len().max(other.columns.len()))
                 .find(|&index| shape(first, index) != shape(other, index))
             {
-                let shown = |table: &Table| {
+                let shown = |table: &DataSet| {
                     table.columns.get_index(index).map_or("missing".to_owned(), |(name, column)| {
                         format!("`{name}` ({})", column.ty.sql())
                     })
@@ -252,13 +252,13 @@ impl Nodes {
         Some((self.push(".input", &ids, table.schema(), NodeKind::Merge(merge)), table.into()))
     }
 
-    pub fn add(&mut self, lowered: Lowered, input: Option<Output>) -> Option<Output> {
+    pub fn add(&mut self, lowered: LoweredPlugin, input: Option<NodeOutput>) -> Option<NodeOutput> {
         Some(match (lowered, input) {
-            (Lowered::Source(source, table), _) => {
+            (LoweredPlugin::Source(source, table), _) => {
                 (self.push("", &[], table.schema(), NodeKind::Source(source)), table.into())
             }
-            (Lowered::Transform(selection), input) => self.select(selection, input?),
-            (Lowered::Sink(sink), input) => input
+            (LoweredPlugin::Transform(selection), input) => self.select(selection, input?),
+            (LoweredPlugin::Sink(sink), input) => input
                 .map(|(id, table)| (self.push("", &[id], table.schema(), NodeKind::Sink(sink)), table))?,
         })
     }
@@ -266,8 +266,8 @@ impl Nodes {
     fn select(
         &mut self,
         Selection { terms, filter, columns, place }: Selection,
-        (mut id, input): Output,
-    ) -> Output {
+        (mut id, input): NodeOutput,
+    ) -> NodeOutput {
         let (mut schema, mut actions) = (Schema::clone(&input.schema()), terms.bindings.clone());
         actions.extend(filter.map(Action::Filter));
         let slot = |(name, (column, origin)): (&Name, &(Column, Derivation))| match *origin {

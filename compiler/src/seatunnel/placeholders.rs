@@ -4,7 +4,7 @@ use clinker_plan::Deferred;
 use clinker_plan::container::Sources;
 use clinker_plan::deferred::Piece;
 
-use super::table::{Table, id_part};
+use super::table::{DataSet, id_part};
 use super::tree::JobTree;
 use crate::config::{Document, Setting, Shape};
 use crate::db::Options;
@@ -29,7 +29,7 @@ pub fn value(text: String, shape: &Shape, options: &Options) -> Piece {
 pub fn filled<'a>(
     job: &'a JobTree,
     sink: Setting<'_>,
-    input: Option<&Table>,
+    input: Option<&DataSet>,
     options: &Options,
     report: &mut Report,
 ) -> Document<'a> {
@@ -69,7 +69,7 @@ pub fn filled<'a>(
 
 /// The table id of `input`, for a sink that is named after it. Its parts are needed now, so the variables in it are
 /// fixed at compile time.
-pub fn fixed_id(input: &Table, at: &Loc, options: &Options, report: &mut Report) -> Option<String> {
+pub fn fixed_id(input: &DataSet, at: &Loc, options: &Options, report: &mut Report) -> Option<String> {
     for piece in &input.id().0 {
         let Piece::Variable { name, default } = piece else { continue };
         let set = options.environment.get(name).map(|value| (name.clone(), value.clone()));
@@ -92,7 +92,7 @@ fn is_list_item(job: &JobTree, item: usize) -> bool {
 }
 
 /// The names that a sink's list gives, each with its item. `None` if a mistake hides one.
-pub fn names<'a>(list: Setting<'a>, input: &Table) -> Option<Vec<(String, Setting<'a>)>> {
+pub fn names<'a>(list: Setting<'a>, input: &DataSet) -> Option<Vec<(String, Setting<'a>)>> {
     let mut names = Vec::new();
     for item in list.items() {
         match &item.deferred()?.0[..] {

@@ -20,7 +20,7 @@ const MAX_COPIED: usize = 10 * MAX_ITEMS;
 /// A HOCON value after merging and substitution.
 #[derive(Clone, Debug)]
 pub struct Node {
-    pub kind: Kind,
+    pub kind: NodeValue,
     pub span: Span,
 }
 
@@ -29,7 +29,7 @@ pub type Object = IndexMap<Arc<str>, (Span, Node)>;
 
 /// What a resolved value holds.
 #[derive(Clone, Debug)]
-pub enum Kind {
+pub enum NodeValue {
     Null,
     /// The style is `DoubleQuoted` if its span starts and ends with a quote, and otherwise `Block`.
     Text(Vec<Piece>, Style),
@@ -120,7 +120,7 @@ impl<'a> Resolver<'a> {
     pub fn value(&mut self, value: &hocon::Value) -> Node {
         let span = self.parsing_at.unwrap_or(value.span);
         let is_whole = value.parts.len() == 1;
-        let mut parts: Vec<Kind> = value.parts.iter().map(|part| self.part(part, is_whole)).collect();
+        let mut parts: Vec<NodeValue> = value.parts.iter().map(|part| self.part(part, is_whole)).collect();
         match &value.parts[..] {
             // A `"""` string's span leaves out its quotes.
             [only] => Node { kind: parts.remove(0), span: self.parsing_at.unwrap_or(only.span) },
@@ -128,30 +128,33 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    pub fn part(&mut self, part: &hocon::Part, is_whole: bool) -> Kind {
+    pub fn part(&mut self, part: &hocon::Part, is_whole: bool) -> NodeValue {
         match &part.kind {
-            hocon::Kind::Text(Scalar { text, style: Style::Plain, .. }) if &**text == "null" => Kind::Null,
-            hocon::Kind::Text(Scalar { text, style: Style::Plain, .. }) | hocon::Kind::Space(text) => {
-                literal(text)
+            hocon::PartKind::Text(Scalar { text, style: Style::Plain, .. }) if &**text == "null" => {
+                NodeValue::Null
             }
-            hocon::Kind::Text(Scalar { text, .. }) if self.parsing_at.is_some() => literal(text),
-            hocon::Kind::Text(Scalar { text, style, .. }) => Kind::Text(self.quoted(text), *style),
-            hocon::Kind::Substitution { name, .. } if self.parsing_at.is_some() => {
+            hocon::PartKind::Text(Scalar { text, style: Style::Plain, .. })
+            | hocon::PartKind::Space(text) => literal(text),
+            hocon::PartKind::Text(Scalar { text, .. }) if self.parsing_at.is_some() => literal(text),
+            hocon::PartKind::Text(Scalar { text, style, .. }) => NodeValue::Text(self.quoted(text), *style),
+            hocon::PartKind::Substitution { name, .. } if self.parsing_at.is_some() => {
                 literal(&format!("${{{name}}}"))
             }
-            hocon::Kind::Substitution { name, optional } => {
+            hocon::PartKind::Substitution { name, optional } => {
                 self.substitute(name, *optional, is_whole, part.span)
             }
-            hocon::Kind::List(items) => Kind::List(items.iter().map(|item| self.value(item)).collect()),
-            hocon::Kind::Object(entries) => {
+            hocon::PartKind::List(items) => {
+                NodeValue::List(items.iter().map(|item| self.value(item)).collect())
+            }
+            hocon::PartKind::Object(entries) => {
                 let mut object = Object::new();
                 for entry in entries {
                     let (node, key_span) = (self.entry(entry), self.parsing_at.unwrap_or(entry.key_span));
                     self.set(&mut object, (*entry.key.text).into(), key_span, node, entry.appends);
                 }
-                Kind::Object(object)
+                NodeValue::Object(object)
             }
-            hocon::Kind::Broken => Kind::Broken,
+            hocon::PartKind::Broken => NodeValue::Broken,
         }
     }
 
@@ -197,23 +200,23 @@ impl<'a> Resolver<'a> {
         pieces
     }
 
-    fn substitute(&mut self, name: &str, optional: bool, is_whole: bool, span: Span) -> Kind {
+    fn substitute(&mut self, name: &str, optional: bool, is_whole: bool, span: Span) -> NodeValue {
         let kind = match self.given(name) {
             Some(text) if is_whole && text.starts_with(['[', '{']) => self.parse_given(name, text, span),
-            Some(text) => Kind::Text(vec![Piece::Value(text.to_owned())], Style::Block),
+            Some(text) => NodeValue::Text(vec![Piece::Value(text.to_owned())], Style::Block),
             None => {
                 let entries = self.roots.get(head(name)).cloned().unwrap_or_default();
                 let mut found = Object::new();
                 let is_circular = !self.look_up(entries, name, &mut found);
                 match found.pop() {
-                    Some((_, (_, Node { kind: Kind::Text(pieces, _), .. }))) => {
+                    Some((_, (_, Node { kind: NodeValue::Text(pieces, _), .. }))) => {
                         // A text with substitutions of its own keeps them apart, as it may hold their quotes.
                         let is_plain = pieces.iter().all(|piece| matches!(piece, Piece::Literal(_)));
                         let value = literal_text(&pieces).filter(|_| is_plain).map(Piece::Value);
-                        Kind::Text(value.map_or(pieces, |value| vec![value]), Style::Block)
+                        NodeValue::Text(value.map_or(pieces, |value| vec![value]), Style::Block)
                     }
                     Some((_, (_, node))) => node.kind,
-                    None => Kind::Text(
+                    None => NodeValue::Text(
                         vec![Piece::Open(Variable {
                             name: name.to_owned(),
                             optional,
@@ -236,19 +239,19 @@ impl<'a> Resolver<'a> {
         kind
     }
 
-    fn beyond_limit(&mut self, span: Span, message: String) -> Kind {
+    fn beyond_limit(&mut self, span: Span, message: String) -> NodeValue {
         if self.diagnostics.iter().all(|earlier| earlier.message != message) {
             self.diagnostics.push(Diagnostic::new(Code::E802, span, message));
         }
-        Kind::Broken
+        NodeValue::Broken
     }
 
-    fn parse_given(&mut self, name: &str, text: &str, span: Span) -> Kind {
+    fn parse_given(&mut self, name: &str, text: &str, span: Span) -> NodeValue {
         let tree = hocon::parse_value(text);
         if let Some(error) = tree.errors.first() {
             let message = format!("the value of `-i {name}` is not valid HOCON: {}", error.message);
             self.diagnostics.push(Diagnostic::new(Code::E802, span, message));
-            return Kind::Broken;
+            return NodeValue::Broken;
         }
         self.parsing_at = Some(span);
         let node = self.value(&tree.root);
@@ -267,7 +270,7 @@ impl<'a> Resolver<'a> {
         for entry in entries {
             let Some(rest) = below(path, &entry.key.text) else { continue };
             match (&entry.value.parts[..], rest) {
-                ([hocon::Part { kind: hocon::Kind::Object(inner), .. }], Some(rest)) => {
+                ([hocon::Part { kind: hocon::PartKind::Object(inner), .. }], Some(rest)) => {
                     if !self.look_up(inner, rest, found) {
                         return false;
                     }
@@ -292,14 +295,14 @@ impl<'a> Resolver<'a> {
     /// Gives a key a value, over any that it has.
     pub fn set(&mut self, object: &mut Object, key: Arc<str>, key_span: Span, mut node: Node, appends: bool) {
         if appends {
-            node = Node { span: node.span, kind: Kind::List(vec![node]) };
+            node = Node { span: node.span, kind: NodeValue::List(vec![node]) };
         }
         let Some((earlier_span, earlier)) = object.get_mut(&key) else {
             return drop(object.insert(key, (key_span, node)));
         };
         match (&mut earlier.kind, node.kind) {
-            (Kind::List(items), Kind::List(more)) if appends => items.extend(more),
-            (Kind::Broken, _) if appends => {}
+            (NodeValue::List(items), NodeValue::List(more)) if appends => items.extend(more),
+            (NodeValue::Broken, _) if appends => {}
             (_, _) if appends => {
                 self.diagnostics.push(Diagnostic::new(
                     Code::E800,
@@ -307,11 +310,11 @@ impl<'a> Resolver<'a> {
                     format!("`+=` adds to a list, and `{key}` is none"),
                 ));
             }
-            (Kind::Object(entries), Kind::Object(more)) => {
+            (NodeValue::Object(entries), NodeValue::Object(more)) => {
                 more.into_iter().for_each(|(key, (span, node))| self.set(entries, key, span, node, false));
             }
             (_, mut kind) => {
-                if let Kind::Text(pieces, _) = &mut kind
+                if let NodeValue::Text(pieces, _) = &mut kind
                     && let [Piece::Open(variable @ Variable { optional: true, .. })] = &mut pieces[..]
                     && !self.overrides(variable, &mut earlier.kind)
                 {
@@ -323,14 +326,14 @@ impl<'a> Resolver<'a> {
     }
 
     /// Whether `${?x}` takes the place of an earlier value. An earlier text becomes its default.
-    fn overrides(&mut self, variable: &mut Variable, earlier: &mut Kind) -> bool {
+    fn overrides(&mut self, variable: &mut Variable, earlier: &mut NodeValue) -> bool {
         match earlier {
-            Kind::Null => return true,
-            Kind::Text(pieces, _) if let Some(text) = literal_text(pieces) => {
+            NodeValue::Null => return true,
+            NodeValue::Text(pieces, _) if let Some(text) = literal_text(pieces) => {
                 (variable.default, variable.optional) = (Some(text), false);
                 return true;
             }
-            Kind::Text(pieces, _) => pieces.iter_mut().for_each(|piece| {
+            NodeValue::Text(pieces, _) => pieces.iter_mut().for_each(|piece| {
                 if let Piece::Open(open) = piece {
                     open.was_chosen = true;
                 }
@@ -341,18 +344,19 @@ impl<'a> Resolver<'a> {
         self.environment(&variable.name, Some("")).is_some()
     }
 
-    fn joined(&mut self, parts: Vec<Kind>, span: Span) -> Kind {
+    fn joined(&mut self, parts: Vec<NodeValue>, span: Span) -> NodeValue {
         let is_blank = |piece: &Piece| match piece {
             Piece::Literal(text) | Piece::Value(text) => text.trim().is_empty(),
             Piece::Open(variable) => variable.optional,
         };
-        let has_container = parts.iter().any(|part| matches!(part, Kind::List(_) | Kind::Object(_)));
-        let mut whole = (!has_container).then(|| Kind::Text(Vec::new(), Style::Block));
+        let has_container =
+            parts.iter().any(|part| matches!(part, NodeValue::List(_) | NodeValue::Object(_)));
+        let mut whole = (!has_container).then(|| NodeValue::Text(Vec::new(), Style::Block));
         for part in parts {
             match (&mut whole, part) {
-                (_, Kind::Broken) => return Kind::Broken,
-                (_, Kind::Text(ref pieces, _)) if has_container && pieces.iter().all(is_blank) => {}
-                (_, Kind::Text(ref pieces, _))
+                (_, NodeValue::Broken) => return NodeValue::Broken,
+                (_, NodeValue::Text(ref pieces, _)) if has_container && pieces.iter().all(is_blank) => {}
+                (_, NodeValue::Text(ref pieces, _))
                     if has_container && let [Piece::Open(variable)] = &pieces[..] =>
                 {
                     let message = format!(
@@ -360,13 +364,15 @@ impl<'a> Resolver<'a> {
                         variable.name
                     );
                     self.diagnostics.push(Diagnostic::new(Code::E802, span, message));
-                    return Kind::Broken;
+                    return NodeValue::Broken;
                 }
                 (None, part) => whole = Some(part),
-                (Some(Kind::Text(pieces, _)), Kind::Text(more, _)) => pieces.extend(more),
-                (Some(Kind::Text(pieces, _)), Kind::Null) => pieces.push(Piece::Literal("null".to_owned())),
-                (Some(Kind::List(items)), Kind::List(more)) => items.extend(more),
-                (Some(Kind::Object(entries)), Kind::Object(more)) => {
+                (Some(NodeValue::Text(pieces, _)), NodeValue::Text(more, _)) => pieces.extend(more),
+                (Some(NodeValue::Text(pieces, _)), NodeValue::Null) => {
+                    pieces.push(Piece::Literal("null".to_owned()))
+                }
+                (Some(NodeValue::List(items)), NodeValue::List(more)) => items.extend(more),
+                (Some(NodeValue::Object(entries)), NodeValue::Object(more)) => {
                     more.into_iter()
                         .for_each(|(key, (span, node))| self.set(entries, key, span, node, false));
                 }
@@ -376,16 +382,16 @@ impl<'a> Resolver<'a> {
                         span,
                         "texts, lists and objects can be joined only with their own kind",
                     ));
-                    return Kind::Broken;
+                    return NodeValue::Broken;
                 }
             }
         }
-        whole.unwrap_or(Kind::Broken)
+        whole.unwrap_or(NodeValue::Broken)
     }
 }
 
-fn literal(text: &str) -> Kind {
-    Kind::Text(vec![Piece::Literal(text.to_owned())], Style::Block)
+fn literal(text: &str) -> NodeValue {
+    NodeValue::Text(vec![Piece::Literal(text.to_owned())], Style::Block)
 }
 
 pub fn literal_text(pieces: &[Piece]) -> Option<String> {
@@ -409,25 +415,25 @@ fn below<'p>(path: &'p str, key: &str) -> Option<Option<&'p str>> {
 
 fn descend<'n>(node: &'n Node, path: Option<&str>) -> Option<&'n Node> {
     let Some(path) = path else { return Some(node) };
-    let Kind::Object(entries) = &node.kind else { return None };
+    let NodeValue::Object(entries) = &node.kind else { return None };
     entries.iter().rev().find_map(|(key, (_, inner))| descend(inner, below(path, key)?))
 }
 
 /// The size and the depth of a value.
-fn measure(kind: &Kind) -> (usize, usize) {
+fn measure(kind: &NodeValue) -> (usize, usize) {
     let add = |(size, depth): (usize, usize), node: &Node| {
         let inner = measure(&node.kind);
         (size + inner.0, depth.max(inner.1 + 1))
     };
     match kind {
-        Kind::List(items) => items.iter().fold((1, 1), add),
-        Kind::Object(entries) => entries.values().map(|(_, node)| node).fold((1, 1), add),
-        Kind::Text(pieces, _) => {
+        NodeValue::List(items) => items.iter().fold((1, 1), add),
+        NodeValue::Object(entries) => entries.values().map(|(_, node)| node).fold((1, 1), add),
+        NodeValue::Text(pieces, _) => {
             let size = |piece: &Piece| {
                 1 + if let Piece::Literal(text) | Piece::Value(text) = piece { text.len() / 32 } else { 0 }
             };
             (pieces.iter().map(size).sum(), 0)
         }
-        Kind::Null | Kind::Broken => (1, 0),
+        NodeValue::Null | NodeValue::Broken => (1, 0),
     }
 }

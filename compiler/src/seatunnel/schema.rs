@@ -5,7 +5,7 @@ use clinker_plan::{Digits, Map, Name, Type, Value};
 use clinker_semantics::convert::json::MAX_DEPTH;
 use clinker_semantics::dialect::FromDialect;
 
-use super::table::{Column, Table, all};
+use super::table::{Column, DataSet, all};
 use crate::config::{Key, Setting, Shape, keys};
 use crate::diagnostic::{Code, listed};
 use crate::model::Report;
@@ -53,7 +53,7 @@ keys! { CONSTRAINT_COLUMNS:
     ..Key::hint("sortType");
 }
 
-pub fn lower(schema: Setting<'_>, report: &mut Report) -> Option<Table> {
+pub fn lower(schema: Setting<'_>, report: &mut Report) -> Option<DataSet> {
     let (fields, columns) = (schema.get(SCHEMA::fields), schema.get(SCHEMA::columns));
     let declared = match (fields.is_given(), columns.is_given()) {
         (true, true) => {
@@ -77,7 +77,7 @@ pub fn lower(schema: Setting<'_>, report: &mut Report) -> Option<Table> {
         return report
             .fail(diagnostic.help("list them, as in `schema { fields { sku = string, qty = int } }`"));
     }
-    let mut table = Table::default();
+    let mut table = DataSet::default();
     for (name, column) in declared {
         let text: Name = name.text()?.into();
         report.columns.push((text.clone(), name.loc()));

@@ -11,7 +11,7 @@ use crate::model::Report;
 
 /// The columns, keys and sources of a job's data set.
 #[derive(Clone, Debug, Default)]
-pub struct Table {
+pub struct DataSet {
     pub columns: IndexMap<Name, Column>,
     /// Each source upstream, and the table id of its rows. Never empty once the source is lowered.
     pub sources: Vec<(Name, Deferred)>,
@@ -36,7 +36,7 @@ impl From<Type> for Column {
     }
 }
 
-impl Table {
+impl DataSet {
     pub fn schema(&self) -> Arc<Schema> {
         Arc::new(Schema {
             fields: self.columns.iter().map(|(name, column)| column.field(name.clone())).collect(),

@@ -4,7 +4,7 @@ use clinker_plan::expr::{Action, Arena, Arm, BinaryOp, Expr, ExprId, Intrinsic, 
 use clinker_plan::{Builtin, Slot, Type, Value};
 use clinker_semantics::dialect::FromDialect;
 
-use super::table::{Table, wider};
+use super::table::{DataSet, wider};
 
 /// Why operands do not go together.
 pub type TypeMismatch = String;
@@ -115,7 +115,7 @@ impl Terms {
         steps.into_iter().max().unwrap_or(0)
     }
 
-    pub fn column(&mut self, table: &Table, column: usize) -> Term {
+    pub fn column(&mut self, table: &DataSet, column: usize) -> Term {
         self.term(Expr::Column(Slot(column as u32)), table.columns[column].ty)
     }
 

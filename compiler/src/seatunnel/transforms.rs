@@ -6,8 +6,8 @@ use clinker_semantics::java_regex::JavaRegex;
 
 use super::Plugin;
 use super::local_file::either;
-use super::nodes::{Derivation, Lowered, Selection};
-use super::table::{Table, all};
+use super::nodes::{Derivation, LoweredPlugin, Selection};
+use super::table::{DataSet, all};
 use crate::config::{Key, Setting, Shape, Variant, keys};
 use crate::diagnostic::Code;
 use crate::model::Report;
@@ -82,7 +82,7 @@ keys! { RENAME_RULE:
     is_regex: Flag, default("true"), "If false, `replace_from` is a whole name.";
 }
 
-pub fn lower(plugin: &mut Plugin<'_>, name: &str, input: &Table) -> Option<Lowered> {
+pub fn lower(plugin: &mut Plugin<'_>, name: &str, input: &DataSet) -> Option<LoweredPlugin> {
     let lower = match name {
         "Filter" => filter,
         "FieldMapper" => field_mapper,
@@ -95,10 +95,10 @@ pub fn lower(plugin: &mut Plugin<'_>, name: &str, input: &Table) -> Option<Lower
     if selection.columns.is_empty() {
         return plugin.report.fail(plugin.config.key_diagnostic(Code::E806, "it leaves no column"));
     }
-    Some(Lowered::Transform(selection))
+    Some(LoweredPlugin::Transform(selection))
 }
 
-fn filter(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Selection> {
+fn filter(config: Setting<'_>, input: &DataSet, report: &mut Report) -> Option<Selection> {
     let (included, excluded) = (
         either(config, FILTER_OPTIONS::include_fields, FILTER_OPTIONS::fields, report),
         config.get(FILTER_OPTIONS::exclude_fields),
@@ -130,7 +130,7 @@ fn filter(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Sel
     Some(Selection { columns: columns.collect(), ..Selection::default() })
 }
 
-fn field_mapper(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Selection> {
+fn field_mapper(config: Setting<'_>, input: &DataSet, report: &mut Report) -> Option<Selection> {
     let (mut selection, pairs) = (
         Selection::default(),
         Some(config.get(FIELD_MAPPER_OPTIONS::field_mapper)).filter(|pairs| pairs.is_map())?,
@@ -150,7 +150,7 @@ fn field_mapper(config: Setting<'_>, input: &Table, report: &mut Report) -> Opti
     Some(selection)
 }
 
-fn copy(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Selection> {
+fn copy(config: Setting<'_>, input: &DataSet, report: &mut Report) -> Option<Selection> {
     let [fields, old, new] =
         [COPY_OPTIONS::fields, COPY_OPTIONS::src_field, COPY_OPTIONS::dest_field].map(|key| config.get(key));
     let (option, pairs) = match (fields.is_given(), old.is_given(), new.is_given()) {
@@ -180,7 +180,7 @@ fn copy(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Selec
     Some(selection)
 }
 
-fn replace(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Selection> {
+fn replace(config: Setting<'_>, input: &DataSet, report: &mut Report) -> Option<Selection> {
     let (column, first_only) = (
         input.named_by(config, REPLACE_OPTIONS::replace_field, report),
         config.get(REPLACE_OPTIONS::replace_first).flag(),
@@ -207,7 +207,7 @@ fn replace(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Se
     Some(selection)
 }
 
-fn split(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Selection> {
+fn split(config: Setting<'_>, input: &DataSet, report: &mut Report) -> Option<Selection> {
     let (column, is_valid) = (
         input.named_by(config, SPLIT_OPTIONS::split_field, report),
         pattern(config, SPLIT_OPTIONS::separator, report).is_some(),
@@ -240,7 +240,7 @@ fn split(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Sele
     Some(selection)
 }
 
-fn field_rename(config: Setting<'_>, input: &Table, report: &mut Report) -> Option<Selection> {
+fn field_rename(config: Setting<'_>, input: &DataSet, report: &mut Report) -> Option<Selection> {
     let specific = all(config.get(FIELD_RENAME_OPTIONS::specific).items().map(|rule| {
         Some((input.named_by(rule, SPECIFIC::field_name, report)?, rule.get(SPECIFIC::target_name)))
     }));

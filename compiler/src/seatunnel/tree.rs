@@ -13,7 +13,7 @@ use clinker_plan::{Deferred, deferred};
 
 use super::keys::{self, ENV, SECTIONS};
 use super::placeholders;
-use super::resolve::{Kind, Node, Object, Piece, Resolver, Variable, literal_text};
+use super::resolve::{Node, NodeValue, Object, Piece, Resolver, Variable, literal_text};
 use crate::config::{Document, Key, Presence, Shape, Tagged};
 use crate::db::{self, Db, Options, Unit};
 use crate::diagnostic::{Code, Diagnostic};
@@ -48,7 +48,7 @@ pub fn job_tree(db: &dyn Db, unit: Unit) -> JobTree {
         error.help.iter().fold(Diagnostic::new(Code::E800, error.span, &error.message), Diagnostic::help)
     }));
     let entries = match &parsed.root.parts[..] {
-        [hocon::Part { kind: hocon::Kind::Object(entries), .. }] => &entries[..],
+        [hocon::Part { kind: hocon::PartKind::Object(entries), .. }] => &entries[..],
         _ if parsed.errors.is_empty() => {
             job.diagnostics.push(Diagnostic::new(
                 Code::E800,
@@ -144,7 +144,7 @@ impl Builder<'_> {
     fn plugins(&mut self, section: &hocon::Entry) -> Vec<Plugin> {
         let mut plugins = Vec::new();
         for part in &section.value.parts {
-            if let (hocon::Kind::Object(entries), false) = (&part.kind, section.appends) {
+            if let (hocon::PartKind::Object(entries), false) = (&part.kind, section.appends) {
                 plugins.extend(
                     entries.iter().map(|entry| {
                         (entry.key.text.to_string(), entry.key_span, self.resolver.entry(entry))
@@ -153,15 +153,15 @@ impl Builder<'_> {
                 continue;
             }
             match self.resolver.part(part, true) {
-                kind @ Kind::Object(_) if section.appends => {
+                kind @ NodeValue::Object(_) if section.appends => {
                     plugins.extend(self.listed_plugin(Node { kind, span: part.span }))
                 }
-                Kind::Object(entries) => plugins
+                NodeValue::Object(entries) => plugins
                     .extend(entries.into_iter().map(|(name, (span, body))| (name.to_string(), span, body))),
-                Kind::List(items) => {
+                NodeValue::List(items) => {
                     plugins.extend(items.into_iter().filter_map(|item| self.listed_plugin(item)))
                 }
-                Kind::Text(..) if !matches!(part.kind, hocon::Kind::Space(_)) => {
+                NodeValue::Text(..) if !matches!(part.kind, hocon::PartKind::Space(_)) => {
                     self.refuse(
                         Code::E504,
                         part.span,
@@ -175,16 +175,16 @@ impl Builder<'_> {
     }
 
     fn listed_plugin(&mut self, mut item: Node) -> Option<Plugin> {
-        let name = if let Kind::Object(entries) = &mut item.kind {
+        let name = if let NodeValue::Object(entries) = &mut item.kind {
             entries.shift_remove("plugin_name")
         } else {
             None
         };
         match name {
-            Some((_, Node { kind: Kind::Text(pieces, _), span })) => {
+            Some((_, Node { kind: NodeValue::Text(pieces, _), span })) => {
                 Some((self.fill(&pieces, span, "plugin_name", &Shape::Text)?.literal()?, span, item))
             }
-            _ if matches!(item.kind, Kind::Broken) => None,
+            _ if matches!(item.kind, NodeValue::Broken) => None,
             _ => {
                 self.refuse(
                     Code::E503,
@@ -201,9 +201,9 @@ impl Builder<'_> {
         let name = variant.map_or(&*name, |variant| variant.name);
         self.owner = format!("{section} {name}");
         let mut entries = match body.kind {
-            Kind::Object(entries) => entries,
+            NodeValue::Object(entries) => entries,
             kind => {
-                if variant.is_some() && !matches!(kind, Kind::Broken) {
+                if variant.is_some() && !matches!(kind, NodeValue::Broken) {
                     self.refuse(Code::E504, body.span, "a plugin's options stand in braces");
                 }
                 Object::new()
@@ -257,9 +257,9 @@ impl Builder<'_> {
         let declared = |name: &str| keys().find(|key| key.is_called(name));
         // A null is an option left out, except where it names the type `null`.
         flat.retain(|name, (_, node)| match (&node.kind, declared(name).map(|key| key.presence)) {
-            (Kind::Null, _) => matches!(&**name, "type" | "field_type"),
-            (Kind::Object(entries), _) if &**name == "schema" => !entries.is_empty(),
-            (Kind::Text(pieces, _), Some(Presence::Refused(_))) => {
+            (NodeValue::Null, _) => matches!(&**name, "type" | "field_type"),
+            (NodeValue::Object(entries), _) if &**name == "schema" => !entries.is_empty(),
+            (NodeValue::Text(pieces, _), Some(Presence::Refused(_))) => {
                 !literal_text(pieces).is_some_and(|text| keys::is_harmless(name, &text))
             }
             _ => true,
@@ -280,7 +280,7 @@ impl Builder<'_> {
         for (key, (span, node)) in entries {
             let name = format!("{prefix}{key}");
             match node.kind {
-                Kind::Object(inner) if is_prefix(&name) => {
+                NodeValue::Object(inner) if is_prefix(&name) => {
                     self.flatten(&format!("{name}."), inner, is_prefix, flat)
                 }
                 _ => self.resolver.set(flat, name.into(), span, node, false),
@@ -304,7 +304,7 @@ impl Builder<'_> {
 
     /// Whether it is `${?x}` alone, and `x` is not set.
     fn is_left_out(&mut self, node: &Node, shape: Option<&Shape>) -> bool {
-        let Kind::Text(pieces, _) = &node.kind else { return false };
+        let NodeValue::Text(pieces, _) = &node.kind else { return false };
         let [Piece::Open(Variable { name, optional: true, .. })] = &pieces[..] else { return false };
         let is_for_later = shape.is_some_and(|shape| shape.is_deferred())
             || (self.in_sink && placeholders::is_reserved(name));
@@ -313,16 +313,16 @@ impl Builder<'_> {
 
     fn value(&mut self, node: Node, shape: &'static Shape, option: &Arc<str>) {
         match (node.kind, shape) {
-            (Kind::Null, _) => self.scalar("null", Style::Plain, node.span),
-            (Kind::Broken, _) => self.text(None, Style::Block, node.span, shape),
-            (Kind::Object(entries), Shape::Record(groups)) => {
+            (NodeValue::Null, _) => self.scalar("null", Style::Plain, node.span),
+            (NodeValue::Broken, _) => self.text(None, Style::Block, node.span, shape),
+            (NodeValue::Object(entries), Shape::Record(groups)) => {
                 self.collection(Item::Map, node.span, |this| this.record(entries, groups))
             }
-            (Kind::Object(entries), _) => {
+            (NodeValue::Object(entries), _) => {
                 let inner = if let Shape::Map(inner) = shape { inner } else { &Shape::Anything };
                 self.collection(Item::Map, node.span, |this| this.entries(entries, |_| Some(inner)));
             }
-            (Kind::List(items), _) => {
+            (NodeValue::List(items), _) => {
                 let inner = if let Shape::List(inner) = shape { inner } else { &Shape::Anything };
                 self.collection(Item::List, node.span, |this| {
                     for item in items {
@@ -332,12 +332,16 @@ impl Builder<'_> {
                     }
                 });
             }
-            (Kind::Text(pieces, style), _) => match (self.fill(&pieces, node.span, option, shape), shape) {
-                (Some(text), Shape::List(inner)) if !matches!(inner, Shape::Record(_)) => {
-                    self.collection(Item::List, node.span, |this| this.split(text, style, node.span, inner));
+            (NodeValue::Text(pieces, style), _) => {
+                match (self.fill(&pieces, node.span, option, shape), shape) {
+                    (Some(text), Shape::List(inner)) if !matches!(inner, Shape::Record(_)) => {
+                        self.collection(Item::List, node.span, |this| {
+                            this.split(text, style, node.span, inner)
+                        });
+                    }
+                    (text, _) => self.text(text, style, node.span, shape),
                 }
-                (text, _) => self.text(text, style, node.span, shape),
-            },
+            }
         }
     }
 
@@ -455,8 +459,8 @@ fn spelling(node: &Node) -> Vec<String> {
         Piece::Open(variable) => format!("${{{}}}", variable.name),
     };
     match &node.kind {
-        Kind::List(items) => items.iter().flat_map(spelling).collect(),
-        Kind::Text(pieces, _) => pieces
+        NodeValue::List(items) => items.iter().flat_map(spelling).collect(),
+        NodeValue::Text(pieces, _) => pieces
             .iter()
             .map(shown)
             .collect::<String>()

@@ -8,7 +8,7 @@ use chumsky::extra::{Full, SimpleState};
 use chumsky::input::InputRef;
 use chumsky::prelude::*;
 
-use super::token::{Kind, Token};
+use super::token::{Token, TokenKind};
 use super::{Error, Expr, ExprId, Name, Tree};
 use crate::Span;
 
@@ -53,10 +53,10 @@ impl<'a> Builder<'a> {
     }
 
     pub fn name(&self, token: Token) -> Name {
-        let (text, quoted) = (self.text_of(token), token.kind == Kind::QuotedName);
+        let (text, quoted) = (self.text_of(token), token.kind == TokenKind::QuotedName);
         let text = match token.kind {
-            Kind::QuotedName => text[1..text.len() - 1].replace("``", "`").into(),
-            Kind::Namespace => text[1..].into(),
+            TokenKind::QuotedName => text[1..text.len() - 1].replace("``", "`").into(),
+            TokenKind::Namespace => text[1..].into(),
             _ => text.into(),
         };
         Name { text, span: token.span, quoted }
@@ -73,7 +73,9 @@ impl<'a> Builder<'a> {
     pub fn expected(&mut self, what: &str, index: usize) {
         let (before, found) = (self.tokens[..index].last().copied(), self.tokens.get(index).copied());
         let error = match (before, found) {
-            (_, Some(Token { kind: Kind::Invalid, span, .. })) => return self.first_error = Some(span.start),
+            (_, Some(Token { kind: TokenKind::Invalid, span, .. })) => {
+                return self.first_error = Some(span.start);
+            }
             (Some(before), None | Some(Token { starts_line: true, .. })) => {
                 Error::new(before.span, format!("expected {what} after `{}`", self.text_of(before)))
             }
@@ -92,28 +94,34 @@ impl<'a> Builder<'a> {
         let (text, follows_value) =
             (self.text_of(found), before.is_some_and(|before| before.kind.ends_expression()));
         let help = match (before.map(|before| before.kind), found.kind) {
-            (_, Kind::Assign) if follows_value => {
+            (_, TokenKind::Assign) if follows_value => {
                 "to compare, write `==`; to set a column, `emit NAME = VALUE`"
             }
-            (Some(Kind::Now), Kind::OpenParen) => "`now` is a value, not a call: leave out the parentheses",
-            (_, Kind::In) if follows_value => "to test for membership, write `[A, B].any(it => it == VALUE)`",
-            (_, Kind::Name) if text.eq_ignore_ascii_case("is") => "to test for null, write `VALUE.is_null()`",
-            (_, Kind::Name) if ["AND", "OR", "THEN", "ELSE"].contains(&text) => {
+            (Some(TokenKind::Now), TokenKind::OpenParen) => {
+                "`now` is a value, not a call: leave out the parentheses"
+            }
+            (_, TokenKind::In) if follows_value => {
+                "to test for membership, write `[A, B].any(it => it == VALUE)`"
+            }
+            (_, TokenKind::Name) if text.eq_ignore_ascii_case("is") => {
+                "to test for null, write `VALUE.is_null()`"
+            }
+            (_, TokenKind::Name) if ["AND", "OR", "THEN", "ELSE"].contains(&text) => {
                 "keywords are in small letters"
             }
-            (Some(Kind::Name), Kind::Name) => {
+            (Some(TokenKind::Name), TokenKind::Name) => {
                 "a column with a space in its name goes in backticks: `` `Unit Price` ``"
             }
-            (Some(Kind::Dot), Kind::Int) => {
+            (Some(TokenKind::Dot), TokenKind::Int) => {
                 "to take an element, write `ARRAY[0]`; a fraction needs a digit before its point"
             }
-            (_, Kind::Dot) if !follows_value => "a fraction needs a digit before its point: `0.5`",
-            (Some(Kind::Name), Kind::Dot) | (Some(Kind::Dot), Kind::Star)
+            (_, TokenKind::Dot) if !follows_value => "a fraction needs a digit before its point: `0.5`",
+            (Some(TokenKind::Name), TokenKind::Dot) | (Some(TokenKind::Dot), TokenKind::Star)
                 if self.text[found.span.start as usize..].trim_start_matches('.').starts_with('*') =>
             {
                 "`.*` stands only in `emit QUALIFIER.*`, in a combine; elsewhere name each column"
             }
-            (Some(Kind::Name), Kind::Dot) => {
+            (Some(TokenKind::Name), TokenKind::Dot) => {
                 "a name that holds a dot goes in backticks: `` `address.city` ``"
             }
             (_, kind) if kind.is_keyword() && !follows_value => {
@@ -133,23 +141,23 @@ pub fn token_if<'a>(
     any().filter(move |token: &Token| test(*token))
 }
 
-pub fn token<'a>(kind: Kind) -> impl Parser<'a, Input<'a>, Token, Extra<'a>> + Clone {
+pub fn token<'a>(kind: TokenKind) -> impl Parser<'a, Input<'a>, Token, Extra<'a>> + Clone {
     token_if(move |token| token.kind == kind)
 }
 
 /// A token of this kind, unless a line break separates it from the expression before it.
-pub fn attached<'a>(kind: Kind) -> impl Parser<'a, Input<'a>, Token, Extra<'a>> + Clone {
+pub fn attached<'a>(kind: TokenKind) -> impl Parser<'a, Input<'a>, Token, Extra<'a>> + Clone {
     token_if(move |token| token.kind == kind && !token.detached)
 }
 
 /// A contextual keyword: one of `words`, which are ordinary names elsewhere.
 pub fn word<'a>(words: &'static [&str]) -> Rule<'a, Name> {
     let listed = move |name: &Name| words.contains(&&*name.text);
-    named(|kind| matches!(kind, Kind::Name | Kind::Trace)).filter(listed).boxed()
+    named(|kind| matches!(kind, TokenKind::Name | TokenKind::Trace)).filter(listed).boxed()
 }
 
 /// Parses a token that `accepts` allows, as a name.
-pub fn named<'a>(accepts: impl Fn(Kind) -> bool + Clone + 'a) -> Rule<'a, Name> {
+pub fn named<'a>(accepts: impl Fn(TokenKind) -> bool + Clone + 'a) -> Rule<'a, Name> {
     token_if(move |token| accepts(token.kind)).map_with(|token, extra| extra.state().0.name(token)).boxed()
 }
 
@@ -162,13 +170,14 @@ pub fn missing<'a>(what: &'static str) -> Rule<'a, Span> {
 }
 
 /// A required token. If it is absent, `what` is reported as missing.
-pub fn expect<'a>(kind: Kind, what: &'static str) -> Rule<'a, ()> {
+pub fn expect<'a>(kind: TokenKind, what: &'static str) -> Rule<'a, ()> {
     token(kind).ignored().or(missing(what).ignored()).boxed()
 }
 
 /// A required name. A keyword in its place is reported, and then used as the name.
-pub fn expect_name<'a>(accepts: fn(Kind) -> bool, what: &'static str) -> Rule<'a, Name> {
-    let meant = |kind: Kind| kind.is_keyword() || matches!(kind, Kind::QuotedName | Kind::Invalid);
+pub fn expect_name<'a>(accepts: fn(TokenKind) -> bool, what: &'static str) -> Rule<'a, Name> {
+    let meant =
+        |kind: TokenKind| kind.is_keyword() || matches!(kind, TokenKind::QuotedName | TokenKind::Invalid);
     let wrong = token_if(move |token| !token.starts_line && meant(token.kind));
     let wrong = effect(wrong, move |builder, token, at| {
         builder.expected(what, at.start);

@@ -6,7 +6,7 @@ use super::builder::{
     Builder, Nesting, Rule, attached, effect, expect, expect_name, missing, named, nested, node, token,
     token_if,
 };
-use super::token::{Kind, Token};
+use super::token::{Token, TokenKind};
 use super::{Error, Expr, ExprId, Key, Name, Operation, Step, lexer};
 
 type Expression<'a> = Rule<'a, ExprId>;
@@ -15,8 +15,9 @@ type Expression<'a> = Rule<'a, ExprId>;
 pub fn expression<'a>() -> Expression<'a> {
     let whole = recursive(|expression| {
         let comparison = comparison(expression.boxed());
-        let disjunction = level(level(comparison, |kind| kind == Kind::And), |kind| kind == Kind::Or);
-        let operands = disjunction.separated_by(token(Kind::Coalesce)).collect::<Vec<_>>();
+        let disjunction =
+            level(level(comparison, |kind| kind == TokenKind::And), |kind| kind == TokenKind::Or);
+        let operands = disjunction.separated_by(token(TokenKind::Coalesce)).collect::<Vec<_>>();
         deeper(effect(operands, |builder, operands, at| match operands[..] {
             [only] => only,
             _ => builder.add(Expr::Coalesce(operands), builder.span(at)),
@@ -32,12 +33,12 @@ pub fn if_present<'a, T: 'a>(parser: Rule<'a, T>) -> Rule<'a, T> {
 
 /// Parses the name that an iteration gives its element.
 pub fn binder<'a>() -> Rule<'a, Name> {
-    expect_name(|kind| matches!(kind, Kind::Name | Kind::It), "a name for the element")
+    expect_name(|kind| matches!(kind, TokenKind::Name | TokenKind::It), "a name for the element")
 }
 
 /// Parses a plain or quoted name. `what` describes it, should it be missing.
 pub fn field<'a>(what: &'static str) -> Rule<'a, Name> {
-    expect_name(|kind| matches!(kind, Kind::Name | Kind::QuotedName), what)
+    expect_name(|kind| matches!(kind, TokenKind::Name | TokenKind::QuotedName), what)
 }
 
 fn deeper(parser: Expression<'_>) -> Expression<'_> {
@@ -50,19 +51,24 @@ fn comparison(expression: Expression<'_>) -> Expression<'_> {
         let operand = recursive(|operand| {
             choice((
                 postfix(&expression),
-                node(token(Kind::Minus).ignore_then(deeper(operand.boxed())).map(Expr::Negate)),
-                node(token(Kind::Not).ignore_then(deeper(comparison.boxed())).map(Expr::Not)),
+                node(token(TokenKind::Minus).ignore_then(deeper(operand.boxed())).map(Expr::Negate)),
+                node(token(TokenKind::Not).ignore_then(deeper(comparison.boxed())).map(Expr::Not)),
                 conditional(&expression),
                 node(missing("an expression").to(Expr::Missing)),
             ))
         });
-        let product = level(operand.boxed(), |kind| matches!(kind, Kind::Star | Kind::Slash | Kind::Percent));
-        level(level(product, |kind| matches!(kind, Kind::Plus | Kind::Minus)), Kind::is_comparison)
+        let product = level(operand.boxed(), |kind| {
+            matches!(kind, TokenKind::Star | TokenKind::Slash | TokenKind::Percent)
+        });
+        level(
+            level(product, |kind| matches!(kind, TokenKind::Plus | TokenKind::Minus)),
+            TokenKind::is_comparison,
+        )
     });
     comparison.boxed()
 }
 
-fn level<'a>(operand: Expression<'a>, is_operator: fn(Kind) -> bool) -> Expression<'a> {
+fn level<'a>(operand: Expression<'a>, is_operator: fn(TokenKind) -> bool) -> Expression<'a> {
     let operation = token_if(move |token| is_operator(token.kind) && !token.detached)
         .then(operand.clone())
         .map(|(operator, operand)| Operation { operator, operand });
@@ -88,18 +94,19 @@ fn postfix<'a>(expression: &Expression<'a>) -> Expression<'a> {
             Step::Method(name, arguments, builder.span(at))
         }
     });
-    let index = attached(Kind::OpenBracket)
+    let index = attached(TokenKind::OpenBracket)
         .ignore_then(expression.clone())
-        .then_ignore(expect(Kind::CloseBracket, "`]`"));
+        .then_ignore(expect(TokenKind::CloseBracket, "`]`"));
     let index = effect(index, |builder, index, at| Step::Index(index, builder.span(at)));
-    let steps = token(Kind::Dot).ignore_then(member).or(index).repeated().collect::<Vec<_>>();
+    let steps = token(TokenKind::Dot).ignore_then(member).or(index).repeated().collect::<Vec<_>>();
     effect(primary(expression, arguments).then(steps), |builder, (first, steps), at| {
         if steps.is_empty() { first } else { builder.add(Expr::Postfix(first, steps), builder.span(at)) }
     })
 }
 
 fn arguments<'a>(expression: &Expression<'a>) -> Rule<'a, Vec<ExprId>> {
-    let parameter = named(|kind| matches!(kind, Kind::It | Kind::Name)).then_ignore(token(Kind::Arrow));
+    let parameter =
+        named(|kind| matches!(kind, TokenKind::It | TokenKind::Name)).then_ignore(token(TokenKind::Arrow));
     let parameter = effect(parameter, |builder, name: Name, _| {
         if &*name.text != "it" {
             let error = Error::new(name.span, format!("a closure's parameter is `it`, not `{}`", name.text));
@@ -109,21 +116,22 @@ fn arguments<'a>(expression: &Expression<'a>) -> Rule<'a, Vec<ExprId>> {
     });
     let argument = choice((
         node(parameter.then(expression.clone()).map(|(name, body)| Expr::Closure(name, body))),
-        node(token(Kind::Star).then(token(Kind::CloseParen).rewind()).to(Expr::Star)),
+        node(token(TokenKind::Star).then(token(TokenKind::CloseParen).rewind()).to(Expr::Star)),
         expression.clone(),
     ));
-    let none = token(Kind::CloseParen).to(Vec::new());
+    let none = token(TokenKind::CloseParen).to(Vec::new());
     let some = argument
-        .separated_by(token(Kind::Comma))
+        .separated_by(token(TokenKind::Comma))
         .collect()
-        .then_ignore(expect(Kind::CloseParen, "`,` or `)`"));
-    attached(Kind::OpenParen).ignore_then(none.or(some)).boxed()
+        .then_ignore(expect(TokenKind::CloseParen, "`,` or `)`"));
+    attached(TokenKind::OpenParen).ignore_then(none.or(some)).boxed()
 }
 
 fn primary<'a>(expression: &Expression<'a>, arguments: Rule<'a, Vec<ExprId>>) -> Expression<'a> {
-    let call = token(Kind::Name).then(arguments);
-    let group =
-        token(Kind::OpenParen).ignore_then(expression.clone()).then_ignore(expect(Kind::CloseParen, "`)`"));
+    let call = token(TokenKind::Name).then(arguments);
+    let group = token(TokenKind::OpenParen)
+        .ignore_then(expression.clone())
+        .then_ignore(expect(TokenKind::CloseParen, "`)`"));
     node(choice((
         effect(call, |builder, (name, arguments), _| Expr::Call(builder.name(name), arguments)),
         effect(token_if(|token| token.kind.is_atom()), |builder, token, _| atom(builder, token)),
@@ -138,15 +146,15 @@ fn atom(builder: &mut Builder<'_>, token: Token) -> Expr {
     let text = builder.text_of(token);
     let inside = || &text[1..text.len() - 1];
     let literal = match token.kind {
-        Kind::Name | Kind::QuotedName | Kind::It => Some(Expr::Name(builder.name(token))),
-        Kind::Namespace => Some(Expr::Namespace(builder.name(token))),
-        Kind::Int => text.parse().ok().map(Expr::Int),
-        Kind::Float => text.parse().ok().map(Expr::Float),
-        Kind::String => Some(Expr::String(lexer::unescape(inside()).into())),
-        Kind::Date => lexer::date(inside()).map(Expr::Date),
-        Kind::True | Kind::False => Some(Expr::Bool(token.kind == Kind::True)),
-        Kind::Null => Some(Expr::Null),
-        Kind::Now => Some(Expr::Now),
+        TokenKind::Name | TokenKind::QuotedName | TokenKind::It => Some(Expr::Name(builder.name(token))),
+        TokenKind::Namespace => Some(Expr::Namespace(builder.name(token))),
+        TokenKind::Int => text.parse().ok().map(Expr::Int),
+        TokenKind::Float => text.parse().ok().map(Expr::Float),
+        TokenKind::String => Some(Expr::String(lexer::unescape(inside()).into())),
+        TokenKind::Date => lexer::date(inside()).map(Expr::Date),
+        TokenKind::True | TokenKind::False => Some(Expr::Bool(token.kind == TokenKind::True)),
+        TokenKind::Null => Some(Expr::Null),
+        TokenKind::Now => Some(Expr::Now),
         _ => None,
     };
     literal.unwrap_or_else(|| {
@@ -156,39 +164,41 @@ fn atom(builder: &mut Builder<'_>, token: Token) -> Expr {
 }
 
 fn conditional<'a>(expression: &Expression<'a>) -> Expression<'a> {
-    let arm = token(Kind::If)
+    let arm = token(TokenKind::If)
         .ignore_then(expression.clone())
-        .then_ignore(expect(Kind::Then, "`then`"))
+        .then_ignore(expect(TokenKind::Then, "`then`"))
         .then(expression.clone());
-    let otherwise = token(Kind::Else).ignore_then(expression.clone()).or_not();
-    let arms = arm.separated_by(token(Kind::Else)).at_least(1).collect();
+    let otherwise = token(TokenKind::Else).ignore_then(expression.clone()).or_not();
+    let arms = arm.separated_by(token(TokenKind::Else)).at_least(1).collect();
     node(arms.then(otherwise).map(|(arms, otherwise)| Expr::If(arms, otherwise)))
 }
 
 fn matching<'a>(expression: &Expression<'a>) -> Rule<'a, Expr> {
-    let pattern = token(Kind::Underscore).to(None).or(if_present(expression.clone()).map(Some));
+    let pattern = token(TokenKind::Underscore).to(None).or(if_present(expression.clone()).map(Some));
     let arm = pattern
-        .then_ignore(expect(Kind::Arrow, "`=>`"))
+        .then_ignore(expect(TokenKind::Arrow, "`=>`"))
         .then(expression.clone())
-        .then_ignore(token(Kind::Comma).or_not());
+        .then_ignore(token(TokenKind::Comma).or_not());
     let arms = arm.repeated().at_least(1).collect().or(missing("an arm, `PATTERN => VALUE`").to(Vec::new()));
-    token(Kind::Match)
+    token(TokenKind::Match)
         .ignore_then(if_present(expression.clone()).or_not())
-        .then_ignore(expect(Kind::OpenBlock, "`{`"))
+        .then_ignore(expect(TokenKind::OpenBlock, "`{`"))
         .then(arms)
-        .then_ignore(expect(Kind::CloseBrace, "another arm or `}`"))
+        .then_ignore(expect(TokenKind::CloseBrace, "another arm or `}`"))
         .map(|(subject, arms)| Expr::Match(subject, arms))
         .boxed()
 }
 
 fn array<'a>(expression: &Expression<'a>) -> Rule<'a, Expr> {
-    let clauses = token(Kind::For)
+    let clauses = token(TokenKind::For)
         .ignore_then(binder())
-        .then_ignore(expect(Kind::In, "`in`"))
+        .then_ignore(expect(TokenKind::In, "`in`"))
         .then(expression.clone())
-        .then(token(Kind::If).ignore_then(expression.clone()).or_not());
-    let items =
-        if_present(expression.clone()).separated_by(token(Kind::Comma)).allow_trailing().collect::<Vec<_>>();
+        .then(token(TokenKind::If).ignore_then(expression.clone()).or_not());
+    let items = if_present(expression.clone())
+        .separated_by(token(TokenKind::Comma))
+        .allow_trailing()
+        .collect::<Vec<_>>();
     let content =
         effect(items.then(clauses.or_not()), |builder, (items, clauses), at| match (&items[..], clauses) {
             (_, None) => Expr::Array(items),
@@ -202,20 +212,21 @@ fn array<'a>(expression: &Expression<'a>) -> Rule<'a, Expr> {
                 Expr::Missing
             }
         });
-    token(Kind::OpenBracket)
+    token(TokenKind::OpenBracket)
         .ignore_then(content)
-        .then_ignore(expect(Kind::CloseBracket, "`,` or `]`"))
+        .then_ignore(expect(TokenKind::CloseBracket, "`,` or `]`"))
         .boxed()
 }
 
 fn map<'a>(expression: &Expression<'a>) -> Rule<'a, Expr> {
-    let written = token_if(|token| matches!(token.kind, Kind::Name | Kind::String | Kind::QuotedName))
-        .or(token_if(|token| token.kind.is_keyword()).then_ignore(token(Kind::Colon).rewind()));
+    let written =
+        token_if(|token| matches!(token.kind, TokenKind::Name | TokenKind::String | TokenKind::QuotedName))
+            .or(token_if(|token| token.kind.is_keyword()).then_ignore(token(TokenKind::Colon).rewind()));
     let written = effect(written, |builder, token, _| {
         let (text, mut name) = (builder.text_of(token), builder.name(token));
         match token.kind {
-            Kind::Name => {}
-            Kind::String => name.text = lexer::unescape(&text[1..text.len() - 1]).into(),
+            TokenKind::Name => {}
+            TokenKind::String => name.text = lexer::unescape(&text[1..text.len() - 1]).into(),
             _ => {
                 let error = Error::new(token.span, format!("{text} cannot be a map's key as it is"));
                 builder.report(error.help(format!("write it as a string: {:?}", name.text)));
@@ -223,14 +234,14 @@ fn map<'a>(expression: &Expression<'a>) -> Rule<'a, Expr> {
         }
         Key::Written(name)
     });
-    let computed = token(Kind::OpenBracket)
+    let computed = token(TokenKind::OpenBracket)
         .ignore_then(expression.clone())
-        .then_ignore(expect(Kind::CloseBracket, "`]`"))
+        .then_ignore(expect(TokenKind::CloseBracket, "`]`"))
         .map(Key::Computed);
-    let entry = written.or(computed).then_ignore(expect(Kind::Colon, "`:`")).then(expression.clone());
-    token(Kind::OpenBrace)
-        .ignore_then(entry.separated_by(token(Kind::Comma)).allow_trailing().collect())
-        .then_ignore(expect(Kind::CloseBrace, "`KEY: VALUE` after a comma, or `}`"))
+    let entry = written.or(computed).then_ignore(expect(TokenKind::Colon, "`:`")).then(expression.clone());
+    token(TokenKind::OpenBrace)
+        .ignore_then(entry.separated_by(token(TokenKind::Comma)).allow_trailing().collect())
+        .then_ignore(expect(TokenKind::CloseBrace, "`KEY: VALUE` after a comma, or `}`"))
         .map(Expr::Map)
         .boxed()
 }

@@ -3,7 +3,7 @@
 //! Most tokens cannot follow a complete expression, or always continue it. Only `(`, `[` and `-` can do either,
 //! and which they do depends on the nearest open bracket.
 
-use super::token::{Kind, Token};
+use super::token::{Token, TokenKind};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Enclosure {
@@ -23,30 +23,33 @@ struct Level {
 pub fn mark(text: &str, tokens: &mut [Token]) {
     let level = |enclosure| Level { enclosure, awaited: Vec::new() };
     let (mut current, mut outer) = (level(Enclosure::Statements), Vec::new());
-    let mut previous = Kind::Invalid;
+    let mut previous = TokenKind::Invalid;
     for index in 0..tokens.len() {
         let next = tokens.get(index + 1).map(|next| next.kind);
         let token = &mut tokens[index];
         token.detached = token.starts_line
             && match token.kind {
-                Kind::OpenParen | Kind::OpenBracket => current.enclosure != Enclosure::Brackets,
-                Kind::Minus => current.enclosure == Enclosure::Arms,
+                TokenKind::OpenParen | TokenKind::OpenBracket => current.enclosure != Enclosure::Brackets,
+                TokenKind::Minus => current.enclosure == Enclosure::Arms,
                 _ => false,
             };
         let mut opened = None;
         match token.kind {
-            Kind::Match => current.awaited.push(Enclosure::Arms),
-            Kind::Name if previous == Kind::Emit && &text[token.span.range()] == "each" => {
-                current.awaited.extend((next != Some(Kind::Assign)).then_some(Enclosure::Statements));
+            TokenKind::Match => current.awaited.push(Enclosure::Arms),
+            TokenKind::Name if previous == TokenKind::Emit && &text[token.span.range()] == "each" => {
+                current.awaited.extend((next != Some(TokenKind::Assign)).then_some(Enclosure::Statements));
             }
-            Kind::OpenBrace
-                if !current.awaited.is_empty() && (previous == Kind::Match || previous.ends_expression()) =>
+            TokenKind::OpenBrace
+                if !current.awaited.is_empty()
+                    && (previous == TokenKind::Match || previous.ends_expression()) =>
             {
-                token.kind = Kind::OpenBlock;
+                token.kind = TokenKind::OpenBlock;
                 opened = current.awaited.pop();
             }
-            Kind::OpenParen | Kind::OpenBracket | Kind::OpenBrace => opened = Some(Enclosure::Brackets),
-            Kind::CloseParen | Kind::CloseBracket | Kind::CloseBrace => {
+            TokenKind::OpenParen | TokenKind::OpenBracket | TokenKind::OpenBrace => {
+                opened = Some(Enclosure::Brackets)
+            }
+            TokenKind::CloseParen | TokenKind::CloseBracket | TokenKind::CloseBrace => {
                 current = outer.pop().unwrap_or(current)
             }
             // A bracket left open does not spoil the statements after it.

@@ -2,47 +2,47 @@
 
 use chrono::NaiveDate;
 
-use super::token::{KEYWORDS, Kind, Token};
+use super::token::{KEYWORDS, Token, TokenKind};
 use super::{Error, NAMESPACES, layout};
 use crate::Span;
 use crate::yaml::lookalike;
 
 /// Longer symbols stand before those that they start with.
-const SYMBOLS: [(&str, Kind); 23] = [
-    ("==", Kind::Equal),
-    ("!=", Kind::NotEqual),
-    ("<=", Kind::LessOrEqual),
-    (">=", Kind::GreaterOrEqual),
-    ("=>", Kind::Arrow),
-    ("??", Kind::Coalesce),
-    (".", Kind::Dot),
-    ("=", Kind::Assign),
-    ("(", Kind::OpenParen),
-    (")", Kind::CloseParen),
-    (",", Kind::Comma),
-    ("+", Kind::Plus),
-    ("-", Kind::Minus),
-    ("*", Kind::Star),
-    ("/", Kind::Slash),
-    ("%", Kind::Percent),
-    ("<", Kind::Less),
-    (">", Kind::Greater),
-    (":", Kind::Colon),
-    ("[", Kind::OpenBracket),
-    ("]", Kind::CloseBracket),
-    ("{", Kind::OpenBrace),
-    ("}", Kind::CloseBrace),
+const SYMBOLS: [(&str, TokenKind); 23] = [
+    ("==", TokenKind::Equal),
+    ("!=", TokenKind::NotEqual),
+    ("<=", TokenKind::LessOrEqual),
+    (">=", TokenKind::GreaterOrEqual),
+    ("=>", TokenKind::Arrow),
+    ("??", TokenKind::Coalesce),
+    (".", TokenKind::Dot),
+    ("=", TokenKind::Assign),
+    ("(", TokenKind::OpenParen),
+    (")", TokenKind::CloseParen),
+    (",", TokenKind::Comma),
+    ("+", TokenKind::Plus),
+    ("-", TokenKind::Minus),
+    ("*", TokenKind::Star),
+    ("/", TokenKind::Slash),
+    ("%", TokenKind::Percent),
+    ("<", TokenKind::Less),
+    (">", TokenKind::Greater),
+    (":", TokenKind::Colon),
+    ("[", TokenKind::OpenBracket),
+    ("]", TokenKind::CloseBracket),
+    ("{", TokenKind::OpenBrace),
+    ("}", TokenKind::CloseBrace),
 ];
 
 /// The symbols of other languages: what CXL has instead, and the token that lets parsing go on.
-const FOREIGN: [(&str, &str, Kind); 7] = [
-    ("===", "==", Kind::Equal),
-    ("!==", "!=", Kind::NotEqual),
-    ("&&", "and", Kind::And),
-    ("||", "or", Kind::Or),
-    ("<>", "!=", Kind::NotEqual),
-    ("::", ".", Kind::Dot),
-    ("!", "not", Kind::Not),
+const FOREIGN: [(&str, &str, TokenKind); 7] = [
+    ("===", "==", TokenKind::Equal),
+    ("!==", "!=", TokenKind::NotEqual),
+    ("&&", "and", TokenKind::And),
+    ("||", "or", TokenKind::Or),
+    ("<>", "!=", TokenKind::NotEqual),
+    ("::", ".", TokenKind::Dot),
+    ("!", "not", TokenKind::Not),
 ];
 
 /// The tokens of `text`, without comments, and its lexical errors. A literal that is malformed is `Invalid`.
@@ -52,7 +52,7 @@ pub fn tokens(text: &str) -> (Vec<Token>, Vec<Error>) {
     while let Some(first) = text[lexer.at..].chars().next() {
         let start = lexer.at;
         starts_line |= matches!(first, '\n' | '\r');
-        if let Some(kind) = lexer.next(first, tokens.last().is_some_and(|last| last.kind == Kind::Dot)) {
+        if let Some(kind) = lexer.next(first, tokens.last().is_some_and(|last| last.kind == TokenKind::Dot)) {
             let starts_line = std::mem::take(&mut starts_line);
             tokens.push(Token { kind, span: Span::new(start, lexer.at), starts_line, detached: false });
         }
@@ -77,7 +77,7 @@ fn is_in_line(character: char) -> bool {
 
 impl<'a> Lexer<'a> {
     /// Consumes the text that starts with `first`, and returns its kind if it is a token.
-    fn next(&mut self, first: char, after_dot: bool) -> Option<Kind> {
+    fn next(&mut self, first: char, after_dot: bool) -> Option<TokenKind> {
         let (start, rest) = (self.at, &self.text[self.at..]);
         match first {
             ' ' | '\t' | '\n' | '\r' => self.at += 1,
@@ -116,9 +116,9 @@ impl<'a> Lexer<'a> {
     }
 
     /// Reports the text from `start` to here.
-    fn refuse(&mut self, start: usize, message: impl Into<String>, help: impl Into<String>) -> Kind {
+    fn refuse(&mut self, start: usize, message: impl Into<String>, help: impl Into<String>) -> TokenKind {
         self.errors.push(Error::new(Span::new(start, self.at), message).help(help));
-        Kind::Invalid
+        TokenKind::Invalid
     }
 
     fn replace(&mut self, start: usize, ours: &'static str) {
@@ -130,7 +130,7 @@ impl<'a> Lexer<'a> {
         self.errors.push(Error { replacement, ..error.help(format!("write `{ours}`")) });
     }
 
-    fn word(&mut self, after_dot: bool) -> Kind {
+    fn word(&mut self, after_dot: bool) -> TokenKind {
         let (start, word) = (self.at, self.take_while(is_word));
         match KEYWORDS.iter().find(|(keyword, _)| *keyword == word) {
             _ if !word.is_ascii() => self.refuse(
@@ -138,17 +138,17 @@ impl<'a> Lexer<'a> {
                 format!("the name `{word}` is not ASCII"),
                 format!("put such a column's name in backticks: `` `{word}` ``"),
             ),
-            _ if word == "_" => Kind::Underscore,
+            _ if word == "_" => TokenKind::Underscore,
             Some(&(_, keyword)) if !after_dot => keyword,
-            _ => Kind::Name,
+            _ => TokenKind::Name,
         }
     }
 
-    fn namespace(&mut self) -> Kind {
+    fn namespace(&mut self) -> TokenKind {
         let start = self.at;
         self.at += 1;
         match self.take_while(is_word) {
-            name if NAMESPACES.contains(&name) => Kind::Namespace,
+            name if NAMESPACES.contains(&name) => TokenKind::Namespace,
             name => {
                 let help = format!("the namespaces are `${}`", NAMESPACES.join("`, `$"));
                 self.refuse(start, format!("unknown namespace `${name}`"), help)
@@ -156,7 +156,7 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    fn number(&mut self) -> Kind {
+    fn number(&mut self) -> TokenKind {
         let (start, digits) = (self.at, self.take_while(|character| character.is_ascii_digit()));
         let is_float = matches!(self.text.as_bytes()[self.at..], [b'.', b'0'..=b'9', ..]);
         if is_float {
@@ -173,8 +173,8 @@ impl<'a> Lexer<'a> {
         }
         self.at = end;
         match digits.parse::<i64>() {
-            _ if is_float => Kind::Float,
-            Ok(_) => Kind::Int,
+            _ if is_float => TokenKind::Float,
+            Ok(_) => TokenKind::Int,
             Err(_) => self.refuse(
                 start,
                 format!("the number is too large: an int is at most {}", i64::MAX),
@@ -184,7 +184,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// The date that a literal spells, given without its `#` marks.
-    fn date(&mut self) -> Kind {
+    fn date(&mut self) -> TokenKind {
         let start = self.at;
         self.at += 1;
         let written = self.take_while(|character| character.is_ascii_digit() || character == '-');
@@ -192,21 +192,21 @@ impl<'a> Lexer<'a> {
         if !self.take('#') {
             self.refuse(start, "the date is not closed", help);
             self.take_while(is_in_line);
-            return Kind::Invalid;
+            return TokenKind::Invalid;
         }
         match date(written) {
-            Some(_) => Kind::Date,
+            Some(_) => TokenKind::Date,
             None => self.refuse(start, format!("`{written}` is not a date"), help),
         }
     }
 
-    fn string(&mut self, quote: char) -> Kind {
+    fn string(&mut self, quote: char) -> TokenKind {
         let start = self.at;
         self.at += 1;
         loop {
             self.take_while(|character| is_in_line(character) && character != quote && character != '\\');
             if self.take(quote) {
-                return Kind::String;
+                return TokenKind::String;
             } else if self.take('\\') {
                 let _ = self.take(quote) || self.take('\\');
             } else {
@@ -216,7 +216,7 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    fn quoted_name(&mut self) -> Kind {
+    fn quoted_name(&mut self) -> TokenKind {
         let start = self.at;
         while self.take('`') {
             self.take_while(|character| is_in_line(character) && character != '`');
@@ -231,10 +231,10 @@ impl<'a> Lexer<'a> {
                 "put the column's name between the backticks",
             );
         }
-        Kind::QuotedName
+        TokenKind::QuotedName
     }
 
-    fn symbol(&mut self, first: char) -> Kind {
+    fn symbol(&mut self, first: char) -> TokenKind {
         let (start, rest) = (self.at, &self.text[self.at..]);
         let ours = SYMBOLS.iter().find(|(symbol, _)| rest.starts_with(symbol));
         let longer = |symbol: &str| ours.is_none_or(|(ours, _)| symbol.len() > ours.len());

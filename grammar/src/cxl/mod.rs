@@ -16,7 +16,7 @@ mod token;
 use chrono::NaiveDate;
 
 pub use self::lexer::tokens;
-pub use self::token::{KEYWORDS, Kind, Token};
+pub use self::token::{KEYWORDS, Token, TokenKind};
 use crate::Span;
 pub use quoting::Quoting;
 
@@ -44,7 +44,7 @@ pub fn parse(text: &str) -> Tree {
 
 /// Whether `name` can be written as it is: one word, and no keyword.
 pub fn is_plain_name(name: &str) -> bool {
-    matches!(tokens(name).0[..], [Token { kind: Kind::Name, span, .. }] if span.range().len() == name.len())
+    matches!(tokens(name).0[..], [Token { kind: TokenKind::Name, span, .. }] if span.range().len() == name.len())
 }
 
 /// `name` as CXL text, in backticks if it needs them.

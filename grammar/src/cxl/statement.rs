@@ -7,7 +7,7 @@ use super::builder::{
     Builder, Nesting, Rule, effect, expect, expect_name, named, nested, token, token_if, word,
 };
 use super::expression::{binder, expression, field, if_present};
-use super::token::{Kind, Token};
+use super::token::{Token, TokenKind};
 use super::{Action, Error, Expr, ExprId, Name, Statement, Tree};
 
 pub fn parse(text: &str, tokens: &[Token], errors: Vec<Error>) -> Tree {
@@ -27,7 +27,10 @@ fn late_import(statement: &Statement) -> Error {
 }
 
 /// Statements, and the stray tokens between them that `may_skip`.
-fn statements<'a>(statement: Rule<'a, Statement>, may_skip: fn(Kind) -> bool) -> Rule<'a, Vec<Statement>> {
+fn statements<'a>(
+    statement: Rule<'a, Statement>,
+    may_skip: fn(TokenKind) -> bool,
+) -> Rule<'a, Vec<Statement>> {
     let stray = effect(token_if(move |token| may_skip(token.kind)), |builder, token, at| {
         if token.starts_line {
             builder.report(Error::new(
@@ -45,23 +48,23 @@ fn statements<'a>(statement: Rule<'a, Statement>, may_skip: fn(Kind) -> bool) ->
 
 fn statement<'a>() -> Rule<'a, Statement> {
     let expression = expression();
-    let value = expect(Kind::Assign, "`=`").ignore_then(expression.clone()).boxed();
+    let value = expect(TokenKind::Assign, "`=`").ignore_then(expression.clone()).boxed();
     let statement = recursive(|statement| {
         let action = choice((
-            keyword(Kind::Emit).ignore_then(choice((
+            keyword(TokenKind::Emit).ignore_then(choice((
                 emit_all(),
                 each(&expression, statement.boxed()),
                 emit(&value),
             ))),
-            keyword(Kind::Let)
+            keyword(TokenKind::Let)
                 .ignore_then(plain_name())
                 .then(value.clone())
                 .map(|(name, value)| Action::Let(name, value)),
-            keyword(Kind::Filter).ignore_then(expression.clone()).map(Action::Filter),
-            keyword(Kind::Distinct).ignore_then(distinct()),
-            keyword(Kind::Trace).ignore_then(trace(&expression)),
-            keyword(Kind::Use).ignore_then(import()),
-            keyword(Kind::Fn).ignore_then(function(&value)),
+            keyword(TokenKind::Filter).ignore_then(expression.clone()).map(Action::Filter),
+            keyword(TokenKind::Distinct).ignore_then(distinct()),
+            keyword(TokenKind::Trace).ignore_then(trace(&expression)),
+            keyword(TokenKind::Use).ignore_then(import()),
+            keyword(TokenKind::Fn).ignore_then(function(&value)),
             bare(&expression),
         ));
         effect(action, |builder, action, at| Statement { action, span: builder.span(at) })
@@ -70,19 +73,20 @@ fn statement<'a>() -> Rule<'a, Statement> {
 }
 
 /// The keyword that starts a statement. It ends the error recovery of the previous one.
-fn keyword<'a>(kind: Kind) -> Rule<'a, ()> {
+fn keyword<'a>(kind: TokenKind) -> Rule<'a, ()> {
     effect(token(kind), |builder, keyword, _| {
         builder.first_error = builder.first_error.filter(|at| *at >= keyword.span.start)
     })
 }
 
 fn plain_name<'a>() -> Rule<'a, Name> {
-    expect_name(|kind| kind == Kind::Name, "a plain name")
+    expect_name(|kind| kind == TokenKind::Name, "a plain name")
 }
 
 fn emit<'a>(value: &Rule<'a, ExprId>) -> Rule<'a, Action> {
-    let variable =
-        named(|kind| kind == Kind::Namespace).then_ignore(expect(Kind::Dot, "`.`")).then(plain_name());
+    let variable = named(|kind| kind == TokenKind::Namespace)
+        .then_ignore(expect(TokenKind::Dot, "`.`"))
+        .then(plain_name());
     let assign =
         variable.then(value.clone()).map(|((scope, name), value)| Action::Assign { scope, name, value });
     let column =
@@ -91,7 +95,9 @@ fn emit<'a>(value: &Rule<'a, ExprId>) -> Rule<'a, Action> {
 }
 
 fn emit_all<'a>() -> Rule<'a, Action> {
-    let rest = token(Kind::Dot).ignore_then(named(|kind| kind == Kind::Name || kind.is_keyword())).repeated();
+    let rest = token(TokenKind::Dot)
+        .ignore_then(named(|kind| kind == TokenKind::Name || kind.is_keyword()))
+        .repeated();
     // A column's own name may have dots.
     let column = field("the name of a column").foldl(rest, |path, part| Name {
         text: format!("{}.{}", path.text, part.text).into(),
@@ -101,32 +107,33 @@ fn emit_all<'a>() -> Rule<'a, Action> {
     let except = token_if(|token| !token.starts_line)
         .rewind()
         .ignore_then(word(&["except"]))
-        .ignore_then(column.separated_by(token(Kind::Comma)).collect::<Vec<_>>());
-    named(|kind| matches!(kind, Kind::Name | Kind::QuotedName))
-        .then_ignore(token(Kind::Dot))
-        .then_ignore(token(Kind::Star))
+        .ignore_then(column.separated_by(token(TokenKind::Comma)).collect::<Vec<_>>());
+    named(|kind| matches!(kind, TokenKind::Name | TokenKind::QuotedName))
+        .then_ignore(token(TokenKind::Dot))
+        .then_ignore(token(TokenKind::Star))
         .then(except.or_not())
         .map(|(input, except)| Action::EmitAll { input, except: except.unwrap_or_default() })
         .boxed()
 }
 
 fn each<'a>(expression: &Rule<'a, ExprId>, statement: Rule<'a, Statement>) -> Rule<'a, Action> {
-    let body =
-        nested(Nesting::Block, statements(statement, |kind| kind != Kind::CloseBrace), |_, _| Vec::new());
+    let body = nested(Nesting::Block, statements(statement, |kind| kind != TokenKind::CloseBrace), |_, _| {
+        Vec::new()
+    });
     let body = effect(body, |builder, body, _| {
         let imports = body.iter().filter(|statement| matches!(statement.action, Action::Use { .. }));
         builder.tree.errors.extend(imports.map(late_import));
         body
     });
     word(&["each"])
-        .then(token(Kind::Assign).not())
+        .then(token(TokenKind::Assign).not())
         .ignore_then(binder())
-        .then_ignore(expect(Kind::In, "`in`"))
+        .then_ignore(expect(TokenKind::In, "`in`"))
         .then(expression.clone())
         .then(word(&["outer"]).or_not())
-        .then_ignore(expect(Kind::OpenBlock, "`{`"))
+        .then_ignore(expect(TokenKind::OpenBlock, "`{`"))
         .then(body)
-        .then_ignore(expect(Kind::CloseBrace, "`}`"))
+        .then_ignore(expect(TokenKind::CloseBrace, "`}`"))
         .map(|(((binder, source), outer), body)| Action::Each {
             binder,
             source,
@@ -138,11 +145,11 @@ fn each<'a>(expression: &Rule<'a, ExprId>, statement: Rule<'a, Statement>) -> Ru
 
 fn trace<'a>(expression: &Rule<'a, ExprId>) -> Rule<'a, Action> {
     let level = word(&["trace", "debug", "info", "warn", "error"]).then_ignore(if_present(empty().boxed()));
-    let guarded = token(Kind::If)
+    let guarded = token(TokenKind::If)
         .ignore_then(expression.clone())
-        .then_ignore(token(Kind::Then).or_not())
+        .then_ignore(token(TokenKind::Then).or_not())
         .then(expression.clone())
-        .then(token(Kind::Else).ignore_then(expression.clone()).or_not());
+        .then(token(TokenKind::Else).ignore_then(expression.clone()).or_not());
     // With an `else`, what looked like a guard is the start of the message.
     let guarded = effect(guarded, |builder, ((guard, message), otherwise), at| match otherwise {
         None => (Some(guard), message),
@@ -153,24 +160,28 @@ fn trace<'a>(expression: &Rule<'a, ExprId>) -> Rule<'a, Action> {
 }
 
 fn distinct<'a>() -> Rule<'a, Action> {
-    let keys = field("a column").separated_by(token(Kind::Comma)).collect::<Vec<_>>();
-    token(Kind::By).ignore_then(keys).or_not().map(|keys| Action::Distinct(keys.unwrap_or_default())).boxed()
+    let keys = field("a column").separated_by(token(TokenKind::Comma)).collect::<Vec<_>>();
+    token(TokenKind::By)
+        .ignore_then(keys)
+        .or_not()
+        .map(|keys| Action::Distinct(keys.unwrap_or_default()))
+        .boxed()
 }
 
 fn import<'a>() -> Rule<'a, Action> {
-    let path = plain_name().separated_by(token(Kind::Dot)).collect();
-    let alias = token(Kind::As).ignore_then(plain_name()).or_not();
+    let path = plain_name().separated_by(token(TokenKind::Dot)).collect();
+    let alias = token(TokenKind::As).ignore_then(plain_name()).or_not();
     path.then(alias).map(|(path, alias)| Action::Use { path, alias }).boxed()
 }
 
 fn function<'a>(value: &Rule<'a, ExprId>) -> Rule<'a, Action> {
     let some = plain_name()
-        .separated_by(token(Kind::Comma))
+        .separated_by(token(TokenKind::Comma))
         .collect()
-        .then_ignore(expect(Kind::CloseParen, "`,` or `)`"));
+        .then_ignore(expect(TokenKind::CloseParen, "`,` or `)`"));
     plain_name()
-        .then_ignore(expect(Kind::OpenParen, "`(`"))
-        .then(token(Kind::CloseParen).to(Vec::new()).or(some))
+        .then_ignore(expect(TokenKind::OpenParen, "`(`"))
+        .then(token(TokenKind::CloseParen).to(Vec::new()).or(some))
         .then(value.clone())
         .map(|((name, parameters), body)| Action::Function { name, parameters, body })
         .boxed()
@@ -178,7 +189,8 @@ fn function<'a>(value: &Rule<'a, ExprId>) -> Rule<'a, Action> {
 
 fn bare<'a>(expression: &Rule<'a, ExprId>) -> Rule<'a, Action> {
     let placed = effect(empty(), |builder, (), at| {
-        if !builder.tokens[at.start].starts_line && builder.tokens[at.start - 1].kind != Kind::OpenBlock {
+        if !builder.tokens[at.start].starts_line && builder.tokens[at.start - 1].kind != TokenKind::OpenBlock
+        {
             builder.expected("an operator or a new line", at.start);
         }
     });

@@ -5,7 +5,7 @@ use crate::Span;
 /// One token of CXL, and how it stands to the line before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Token {
-    pub kind: Kind,
+    pub kind: TokenKind,
     pub span: Span,
     pub starts_line: bool,
     /// Whether the line break before it ends an expression that it could otherwise continue.
@@ -14,7 +14,7 @@ pub struct Token {
 
 /// What a [`Token`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum TokenKind {
     Name,
     QuotedName,
     /// `$name`
@@ -79,33 +79,33 @@ pub enum Kind {
     CloseBrace,
 }
 
-pub const KEYWORDS: [(&str, Kind); 23] = [
-    ("and", Kind::And),
-    ("as", Kind::As),
-    ("by", Kind::By),
-    ("distinct", Kind::Distinct),
-    ("else", Kind::Else),
-    ("emit", Kind::Emit),
-    ("false", Kind::False),
-    ("filter", Kind::Filter),
-    ("fn", Kind::Fn),
-    ("for", Kind::For),
-    ("if", Kind::If),
-    ("in", Kind::In),
-    ("it", Kind::It),
-    ("let", Kind::Let),
-    ("match", Kind::Match),
-    ("not", Kind::Not),
-    ("now", Kind::Now),
-    ("null", Kind::Null),
-    ("or", Kind::Or),
-    ("then", Kind::Then),
-    ("trace", Kind::Trace),
-    ("true", Kind::True),
-    ("use", Kind::Use),
+pub const KEYWORDS: [(&str, TokenKind); 23] = [
+    ("and", TokenKind::And),
+    ("as", TokenKind::As),
+    ("by", TokenKind::By),
+    ("distinct", TokenKind::Distinct),
+    ("else", TokenKind::Else),
+    ("emit", TokenKind::Emit),
+    ("false", TokenKind::False),
+    ("filter", TokenKind::Filter),
+    ("fn", TokenKind::Fn),
+    ("for", TokenKind::For),
+    ("if", TokenKind::If),
+    ("in", TokenKind::In),
+    ("it", TokenKind::It),
+    ("let", TokenKind::Let),
+    ("match", TokenKind::Match),
+    ("not", TokenKind::Not),
+    ("now", TokenKind::Now),
+    ("null", TokenKind::Null),
+    ("or", TokenKind::Or),
+    ("then", TokenKind::Then),
+    ("trace", TokenKind::Trace),
+    ("true", TokenKind::True),
+    ("use", TokenKind::Use),
 ];
 
-impl Kind {
+impl TokenKind {
     pub fn is_keyword(self) -> bool {
         KEYWORDS.iter().any(|&(_, keyword)| keyword == self)
     }
@@ -131,13 +131,13 @@ impl Kind {
 
     /// Whether it is an expression by itself.
     pub(super) fn is_atom(self) -> bool {
-        use Kind::*;
+        use TokenKind::*;
         matches!(self, Name | QuotedName | Namespace | Int | Float | String | Date | Invalid)
             || matches!(self, True | False | Null | Now | It)
     }
 
     pub(super) fn starts_expression(self) -> bool {
-        use Kind::*;
+        use TokenKind::*;
         self.is_atom() || matches!(self, OpenParen | OpenBracket | OpenBrace | Minus | Not | If | Match)
     }
 

@@ -4,7 +4,7 @@ use chumsky::error::LabelError;
 use chumsky::prelude::*;
 use chumsky::util::MaybeRef;
 
-use super::{Kind, Part};
+use super::{Part, PartKind};
 use crate::Span;
 use crate::yaml::{Error, Scalar, Style};
 
@@ -35,8 +35,8 @@ pub fn span(at: SimpleSpan) -> Span {
     Span::new(at.start, at.end)
 }
 
-pub fn text(text: &str, style: Style) -> Kind {
-    Kind::Text(Scalar { text: text.into(), style, tag: None })
+pub fn text(text: &str, style: Style) -> PartKind {
+    PartKind::Text(Scalar { text: text.into(), style, tag: None })
 }
 
 fn is_blank(character: char) -> bool {
@@ -90,7 +90,7 @@ fn triple_quoted<'a>() -> Rule<'a, Part> {
             Span { start: span.start - 3, end: span.start },
             "this `\"\"\"` string is never closed",
         ));
-        Part { kind: Kind::Broken, span }
+        Part { kind: PartKind::Broken, span }
     });
     checked.boxed()
 }
@@ -111,7 +111,7 @@ fn single_line<'a>() -> Rule<'a, Part> {
             Ok(value) => Part { kind: text(&value, Style::DoubleQuoted), span },
             Err(error) => {
                 errors.emit(error);
-                Part { kind: Kind::Broken, span }
+                Part { kind: PartKind::Broken, span }
             }
         }
     });
@@ -174,11 +174,11 @@ pub fn substitution<'a>() -> Rule<'a, Part> {
             errors.emit(error(span, "this substitution has no name"));
         } else {
             return Part {
-                kind: Kind::Substitution { name: name.into(), optional: optional.is_some() },
+                kind: PartKind::Substitution { name: name.into(), optional: optional.is_some() },
                 span,
             };
         }
-        Part { kind: Kind::Broken, span }
+        Part { kind: PartKind::Broken, span }
     });
     checked.boxed()
 }

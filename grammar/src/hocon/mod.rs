@@ -1,6 +1,6 @@
 //! HOCON text to a spanned tree, as it was written: repeated keys are all there, and nothing is substituted.
 //!
-//! Every text gives a tree. A value with a mistake in it has a [`Kind::Broken`] part.
+//! Every text gives a tree. A value with a mistake in it has a [`PartKind::Broken`] part.
 
 mod lexemes;
 mod parser;
@@ -31,13 +31,13 @@ pub struct Value {
 /// One piece of a [`Value`], and its span.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Part {
-    pub kind: Kind,
+    pub kind: PartKind,
     pub span: Span,
 }
 
 /// What a [`Part`] holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum PartKind {
     /// A `"""` string has the style `Block`, and its span leaves out the quotes.
     Text(Scalar),
     /// The blanks between two parts.

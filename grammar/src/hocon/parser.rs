@@ -7,7 +7,7 @@ use chumsky::prelude::*;
 use super::lexemes::{
     Rule, blanks, error, error_with_help, gap, line_end, quoted, span, substitution, text, unquoted,
 };
-use super::{Entry, Kind, Part, Tree, Value};
+use super::{Entry, Part, PartKind, Tree, Value};
 use crate::Span;
 use crate::yaml::{Error, MAX_DEPTH, MAX_ITEMS, Scalar, Style};
 
@@ -29,7 +29,7 @@ fn run(source: &str, is_file: bool) -> Tree {
     let value = value(&balanced);
     let bare = entries(value.clone()).map_with(|entries, extra| {
         let span = span(extra.span());
-        Value { parts: vec![Part { kind: Kind::Object(entries), span }], span }
+        Value { parts: vec![Part { kind: PartKind::Object(entries), span }], span }
     });
     let root = if is_file { one_of("{[").rewind().ignore_then(value).or(bare).boxed() } else { value };
     let rest = any().repeated().to_slice().validate(|rest: &str, _, errors| {
@@ -94,11 +94,11 @@ fn beyond_limits(source: &str) -> Option<Error> {
 fn value(balanced: &Cell<bool>) -> Rule<'_, Value> {
     let value = recursive(|value| {
         let value: Rule<'_, Value> = value.boxed();
-        let object = bracketed(['{', '}'], entries(value.clone()).map(Kind::Object).boxed(), balanced);
-        let list = bracketed(['[', ']'], separated(value).map(Kind::List).boxed(), balanced);
+        let object = bracketed(['{', '}'], entries(value.clone()).map(PartKind::Object).boxed(), balanced);
+        let list = bracketed(['[', ']'], separated(value).map(PartKind::List).boxed(), balanced);
         let part = choice((quoted(), substitution(), object, list, unquoted(), reserved())).boxed();
         let space = blanks()
-            .map_with(|text, extra| Part { kind: Kind::Space(text.into()), span: span(extra.span()) });
+            .map_with(|text, extra| Part { kind: PartKind::Space(text.into()), span: span(extra.span()) });
         let others = space.or_not().then(part.clone()).repeated().collect::<Vec<_>>();
         part.then(others).validate(|(first, others), extra, errors| {
             let others = others.into_iter().flat_map(|(space, part)| space.into_iter().chain([part]));
@@ -109,8 +109,8 @@ fn value(balanced: &Cell<bool>) -> Rule<'_, Value> {
                 value
                     .parts
                     .iter_mut()
-                    .filter(|part| matches!(part.kind, Kind::Text(_)))
-                    .for_each(|part| part.kind = Kind::Broken);
+                    .filter(|part| matches!(part.kind, PartKind::Text(_)))
+                    .for_each(|part| part.kind = PartKind::Broken);
             }
             value
         })
@@ -129,7 +129,7 @@ fn bad_join(parts: &[Part]) -> Option<Error> {
     let texts = || {
         parts
             .iter()
-            .filter_map(|part| if let Kind::Text(text) = &part.kind { Some((part, text)) } else { None })
+            .filter_map(|part| if let PartKind::Text(text) = &part.kind { Some((part, text)) } else { None })
     };
     if let Some((part, mark)) = texts().find(|(_, text)| text.style == Style::SingleQuoted) {
         let help = match &*mark.text {
@@ -144,14 +144,14 @@ fn bad_join(parts: &[Part]) -> Option<Error> {
             help,
         ));
     }
-    parts.iter().find(|part| matches!(part.kind, Kind::Object(_) | Kind::List(_)))?;
+    parts.iter().find(|part| matches!(part.kind, PartKind::Object(_) | PartKind::List(_)))?;
     let message = "text cannot be joined to an object or a list";
     Some(error_with_help(texts().next()?.0.span, message, "put a comma or a line break between two entries"))
 }
 
 fn bracketed<'a>(
     [open, close]: [char; 2],
-    inside: Rule<'a, Kind>,
+    inside: Rule<'a, PartKind>,
     balanced: &'a Cell<bool>,
 ) -> Rule<'a, Part> {
     let whole = just(open).ignore_then(inside).then(just(close).or_not());
@@ -227,7 +227,7 @@ fn entry<'a>(value: Rule<'a, Value>) -> Rule<'a, Option<Entry>> {
             let help = "write `KEY = VALUE`; a value that holds a comma needs double quotes, as in `\"decimal(10, 2)\"`";
             errors.emit(error_with_help(key_span, format!("the key `{}` has no value", key.text), help));
             let span = Span { start: key_span.end, end: key_span.end };
-            Value { parts: vec![Part { kind: Kind::Broken, span }], span }
+            Value { parts: vec![Part { kind: PartKind::Broken, span }], span }
         });
         Some(Entry { key, key_span, appends, value })
     });
@@ -239,7 +239,7 @@ fn key<'a>() -> Rule<'a, (Option<Scalar>, Span)> {
     let word = quoted().or(unquoted()).boxed();
     let others = blanks().or_not().then(word.clone()).repeated().collect::<Vec<_>>();
     let whole = word.then(others).map_with(|(first, others), extra| {
-        let scalar = |part: Part| if let Kind::Text(scalar) = part.kind { Some(scalar) } else { None };
+        let scalar = |part: Part| if let PartKind::Text(scalar) = part.kind { Some(scalar) } else { None };
         let span = if others.is_empty() { first.span } else { span(extra.span()) };
         let joined = others.into_iter().try_fold(String::new(), |text, (space, part)| {
             Some(text + space.unwrap_or_default() + &scalar(part)?.text)

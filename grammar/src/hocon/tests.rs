@@ -3,17 +3,17 @@ use super::*;
 /// The tree on one line, with `|` between the parts of a value.
 fn shown(value: &Value) -> String {
     let part = |part: &Part| match &part.kind {
-        Kind::Text(scalar) => scalar.text.to_string(),
-        Kind::Space(text) => text.to_string(),
-        Kind::Substitution { name, optional } => format!("<{}{name}>", if *optional { "?" } else { "" }),
-        Kind::Object(entries) => {
+        PartKind::Text(scalar) => scalar.text.to_string(),
+        PartKind::Space(text) => text.to_string(),
+        PartKind::Substitution { name, optional } => format!("<{}{name}>", if *optional { "?" } else { "" }),
+        PartKind::Object(entries) => {
             let entry = |entry: &Entry| {
                 format!("{}{}{}", entry.key.text, if entry.appends { "+=" } else { "=" }, shown(&entry.value))
             };
             format!("{{{}}}", entries.iter().map(entry).collect::<Vec<_>>().join(";"))
         }
-        Kind::List(items) => format!("[{}]", items.iter().map(shown).collect::<Vec<_>>().join(";")),
-        Kind::Broken => "!".to_owned(),
+        PartKind::List(items) => format!("[{}]", items.iter().map(shown).collect::<Vec<_>>().join(";")),
+        PartKind::Broken => "!".to_owned(),
     };
     value.parts.iter().map(part).collect::<Vec<_>>().join("|")
 }

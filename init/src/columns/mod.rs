@@ -30,7 +30,7 @@ pub struct Guess {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum TextKind {
     /// A value of any type. `decimal_comma` is whether `1,234` is more likely a fraction.
-    Spelt { decimal_comma: bool },
+    Untyped { decimal_comma: bool },
     /// Dates, and otherwise text.
     Json,
 }
@@ -71,7 +71,7 @@ pub fn guess(fields: &Fields, texts: TextKind, draft: &mut Draft) {
     let columns: Vec<_> = fields.iter().map(|(_, field)| values(field, texts)).collect();
     let spelling = Spelling {
         numbers: match texts {
-            TextKind::Spelt { decimal_comma } => NumberFormat::choose(&columns, decimal_comma, draft),
+            TextKind::Untyped { decimal_comma } => NumberFormat::choose(&columns, decimal_comma, draft),
             TextKind::Json => NumberFormat(Separators::PLAIN),
         },
         day_order: dates::proved_order(&columns),

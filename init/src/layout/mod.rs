@@ -91,7 +91,7 @@ fn text(draft: &mut Draft, trial: &Trial) -> Result<()> {
             let columns = xml::find_records(&text, draft);
             check_count(draft, trial, columns.len())?;
             draft.columns = Some(columns.clone());
-            (Fields::declared(mend(draft, trial, &[])?, &columns), TextKind::Spelt { decimal_comma: false })
+            (Fields::declared(mend(draft, trial, &[])?, &columns), TextKind::Untyped { decimal_comma: false })
         }
         "json" => {
             json::find_records(&text, draft);
@@ -99,7 +99,7 @@ fn text(draft: &mut Draft, trial: &Trial) -> Result<()> {
         }
         _ => {
             let decimal_comma = table::find_csv(&text, draft) == b';';
-            (Fields::carried(mend(draft, trial, CSV_REMEDIES)?, true), TextKind::Spelt { decimal_comma })
+            (Fields::carried(mend(draft, trial, CSV_REMEDIES)?, true), TextKind::Untyped { decimal_comma })
         }
     };
     declare(draft, trial, fields, texts)

@@ -34,7 +34,7 @@ pub fn guess(draft: &mut Draft, trial: &Trial) -> Result<()> {
             }
         }
     }
-    declare(draft, trial, fields, TextKind::Spelt { decimal_comma: false })
+    declare(draft, trial, fields, TextKind::Untyped { decimal_comma: false })
 }
 
 fn find_in_sheet(rows: &[xlsx::Row], draft: &mut Draft) -> Option<usize> {

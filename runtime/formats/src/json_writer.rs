@@ -5,7 +5,7 @@ use std::sync::Arc;
 use clinker_columns::batch::{Column, Data};
 use clinker_plan::sink::{JsonFormat, Nulls};
 use clinker_plan::{Cell, Map, Name, Type, Value};
-use clinker_semantics::nesting::{Dialect, MAX_DEPTH, Members};
+use clinker_semantics::nesting::{MAX_DEPTH, Members, NestingRules};
 use clinker_semantics::text;
 
 use crate::writer::cells::{CellEncoder, EncodedCells, nulls_are_empty};
@@ -40,7 +40,7 @@ pub struct JsonWriter {
 impl Writer for JsonWriter {
     fn encode(&self, table: &NamedColumns) -> Result<Encoded, Vec<Fault>> {
         let mut faults = Vec::new();
-        let record = self.object(&table.nest(Dialect::Json)?, table, 1, &mut faults);
+        let record = self.object(&table.nest(NestingRules::Json)?, table, 1, &mut faults);
         if !faults.is_empty() {
             return Err(faults);
         }

@@ -120,14 +120,14 @@ fn agreement(own: &SourceColumn, united: &SourceColumn) -> Agreement {
 }
 
 /// A line, and the index of its layout or the reason why it has none.
-pub type Typed<P> = (Line<P>, Result<usize, Box<Unreadable>>);
+pub type ClassifiedLine<P> = (Line<P>, Result<usize, Box<Unreadable>>);
 
 /// The records of `lines`, in `columns`. `stop` is what follows the last line.
 pub fn records<'a, S: LineBlock>(
     columns: &[SourceColumn],
     layouts: &[Layout<'a>],
     line_block: S,
-    lines: Vec<Typed<S::Place>>,
+    lines: Vec<ClassifiedLine<S::Place>>,
     mut stop: Option<RunError>,
 ) -> Records<'a> {
     let raw = columns.iter().map(|_| RawColumn::default()).collect();

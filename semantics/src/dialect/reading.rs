@@ -10,7 +10,7 @@ use super::decimals;
 use crate::convert::Convert;
 
 /// Why a value does not fit: a clause, as in "it is not a number".
-pub type Misfit = String;
+pub type MismatchCause = String;
 
 /// What joins the values of a container in a text file, `depth` containers below a cell.
 pub fn nested_separator(depth: usize) -> char {
@@ -20,7 +20,12 @@ pub fn nested_separator(depth: usize) -> char {
 /// Makes a value of this type from its form in the dialect.
 pub trait FromDialect {
     /// `literal` has every scalar as its text. With `strict`, an object for a row may have no other keys.
-    fn literal(&self, literal: &Value, formats: Option<&DateFormats>, strict: bool) -> Result<Value, Misfit>;
+    fn literal(
+        &self,
+        literal: &Value,
+        formats: Option<&DateFormats>,
+        strict: bool,
+    ) -> Result<Value, MismatchCause>;
 
     /// A cell of a text or CSV file, or a part of one that lies `depth` containers deep.
     fn cell(
@@ -29,14 +34,19 @@ pub trait FromDialect {
         formats: &DateFormats,
         null: Option<&str>,
         depth: usize,
-    ) -> Result<Value, Misfit>;
+    ) -> Result<Value, MismatchCause>;
 
     /// Dates are read by `formats`, and then as ISO.
-    fn scalar(&self, text: &str, formats: Option<&DateFormats>) -> Result<Value, Misfit>;
+    fn scalar(&self, text: &str, formats: Option<&DateFormats>) -> Result<Value, MismatchCause>;
 }
 
 impl FromDialect for Type {
-    fn literal(&self, literal: &Value, formats: Option<&DateFormats>, strict: bool) -> Result<Value, Misfit> {
+    fn literal(
+        &self,
+        literal: &Value,
+        formats: Option<&DateFormats>,
+        strict: bool,
+    ) -> Result<Value, MismatchCause> {
         let inner = |ty: &Self, literal: &Value| ty.literal(literal, formats, strict);
         let field = |(name, ty): &(Name, Self), literal: &Value| match inner(ty, literal) {
             Ok(value) => Ok((name.clone(), value)),
@@ -77,7 +87,7 @@ impl FromDialect for Type {
         formats: &DateFormats,
         null: Option<&str>,
         depth: usize,
-    ) -> Result<Value, Misfit> {
+    ) -> Result<Value, MismatchCause> {
         let inner = |ty: &Self, text: &str| ty.cell(text, formats, null, depth + 1);
         let mut parts = text.split(nested_separator(depth));
         match self {
@@ -100,7 +110,7 @@ impl FromDialect for Type {
         }
     }
 
-    fn scalar(&self, text: &str, formats: Option<&DateFormats>) -> Result<Value, Misfit> {
+    fn scalar(&self, text: &str, formats: Option<&DateFormats>) -> Result<Value, MismatchCause> {
         let (bare, refuse) = (text.trim_matches([' ', '\t']), |what: &str| format!("it is not {what}"));
         let ours = |what| Conversion::to(self.held_as()).text(bare).map_err(|_| refuse(what));
         let by = |pick: fn(&DateFormats) -> &DatePattern| pick(formats?).read(bare);
@@ -152,12 +162,12 @@ impl FromDialect for Type {
 }
 
 /// A key stays the text that it was, once that is seen to fit.
-fn map_key(ty: &Type, text: &str, formats: Option<&DateFormats>) -> Result<Name, Misfit> {
+fn map_key(ty: &Type, text: &str, formats: Option<&DateFormats>) -> Result<Name, MismatchCause> {
     ty.scalar(text, formats).map(|_| text.into()).map_err(|cause| format!("for its key `{text}`, {cause}"))
 }
 
 fn collect<C: FromIterator<T> + Into<Value>, T>(
-    items: impl Iterator<Item = Result<T, Misfit>>,
-) -> Result<Value, Misfit> {
+    items: impl Iterator<Item = Result<T, MismatchCause>>,
+) -> Result<Value, MismatchCause> {
     items.collect::<Result<C, _>>().map(Into::into)
 }

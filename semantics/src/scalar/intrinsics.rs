@@ -14,7 +14,7 @@ use crate::text::excerpt;
 
 /// One thread's patterns, and its room for a value's text.
 #[derive(Default)]
-pub struct Workspace {
+pub struct IntrinsicScratch {
     patterns: Cache<(JavaRegex, Cache<Replacement>)>,
     bytes: Vec<u8>,
 }
@@ -25,7 +25,7 @@ pub fn apply<'a>(
     operands: &[Cell<'a>],
     scratch: &'a mut Scratch,
 ) -> Outcome<Cell<'a>> {
-    let Scratch { result: out, intrinsics: Workspace { patterns, bytes }, .. } = scratch;
+    let Scratch { result: out, intrinsics: IntrinsicScratch { patterns, bytes }, .. } = scratch;
     match (operation, operands) {
         (_, [Cell::Null, ..]) => Ok(Cell::Null),
         (Intrinsic::Text(ty), &[value]) => {

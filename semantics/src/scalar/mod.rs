@@ -39,7 +39,7 @@ const MAX_TEXT_BYTES: usize = 1 << 30;
 pub struct Scratch {
     result: Output,
     pub compiled: Compiled,
-    intrinsics: intrinsics::Workspace,
+    intrinsics: intrinsics::IntrinsicScratch,
 }
 
 #[derive(Default)]

@@ -12,14 +12,14 @@ use crate::model::Report;
 use crate::model::sealing::declared_name;
 
 /// The columns that a combine gives, and where each comes from.
-pub struct Output {
+pub struct CombineOutput {
     pub fields: Vec<Field>,
     pub columns: Vec<CombineColumn>,
     /// The combine's program. `None` if it has an error.
     pub body: Option<Program>,
 }
 
-impl Output {
+impl CombineOutput {
     /// The output of a combine whose program emits the columns.
     pub fn emitted(CheckedProgram { mut program, output, .. }: CheckedProgram) -> Self {
         let mut columns = vec![CombineColumn::Emitted; output.fields.len()];

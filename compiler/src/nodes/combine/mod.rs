@@ -10,7 +10,7 @@ use std::sync::Arc;
 use clinker_plan::combine::{Combine, CombineInput, Matching, OnMiss};
 use clinker_plan::{Field, NodeKind, Schema};
 
-use self::columns::Output;
+use self::columns::CombineOutput;
 use self::order::ORDER_KEY;
 use super::config_key;
 use super::sink::FANOUT_POLICY;
@@ -84,12 +84,12 @@ pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
     let order =
         if matching.is_filter() { Some(Vec::new()) } else { order::lower(check, order_by, inputs, driver) };
     let output = match (matching, body) {
-        (Matching::Semi | Matching::Anti, _) => Some(Output::unchanged(&inputs[driver])),
+        (Matching::Semi | Matching::Anti, _) => Some(CombineOutput::unchanged(&inputs[driver])),
         (Matching::Collect, _) if inputs.len() == 2 => {
-            Some(Output::collected(inputs, driver, input, &mut check.report))
+            Some(CombineOutput::collected(inputs, driver, input, &mut check.report))
         }
         (_, Some(body)) if body.emitted.is_empty() => check.report.fail(no_emit(program)),
-        (_, body) => body.map(Output::emitted),
+        (_, body) => body.map(CombineOutput::emitted),
     };
     let Some(mut output) = output else { return Lowered::default() };
     if !matching.is_filter() {
@@ -97,7 +97,7 @@ pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
     }
     output.add_groups(inputs, driver, config.get(CONFIG::propagate_ck));
 
-    let Output { fields, columns, body } = output;
+    let CombineOutput { fields, columns, body } = output;
     let combine = || {
         let qualified = inputs.iter().map(|input| CombineInput {
             qualifier: input.name.clone(),

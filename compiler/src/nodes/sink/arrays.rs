@@ -8,7 +8,7 @@ use clinker_plan::sink::{Join, Repeat};
 use clinker_semantics::nesting::is_xml_attribute_column;
 
 use super::format::{self, xml_name};
-use super::projection::Written;
+use super::projection::WrittenColumns;
 use crate::config::{Key, Setting, Shape, keys};
 use crate::diagnostic::Code;
 use crate::model::Report;
@@ -33,7 +33,7 @@ keys! { pub ENTRY:
 }
 
 /// Checks the rules for `multiple` columns that hold for every format.
-pub fn check(config: Setting<'_>, format: &str, written: Option<&Written>, report: &mut Report) {
+pub fn check(config: Setting<'_>, format: &str, written: Option<&WrittenColumns>, report: &mut Report) {
     let fields = config.get(JOIN_VALUES).items().map(|item| item.or_key(ENTRY::field));
     refuse_repeats(fields.clone(), "join_values", Code::E362, report);
     for field in fields.filter(|_| !matches!(format, "csv" | "xml")) {
@@ -76,7 +76,7 @@ fn entries(config: Setting<'_>) -> impl Iterator<Item = (&str, Setting<'_>)> {
 /// Lowers `join_values`: how each array column is joined into one text.
 pub fn joins(
     config: Setting<'_>,
-    written: Option<&Written>,
+    written: Option<&WrittenColumns>,
     report: &mut Report,
 ) -> Option<BTreeMap<Name, Join>> {
     let given = entries(config).filter_map(|(field, entry)| {
@@ -119,7 +119,7 @@ fn join(entry: Setting<'_>) -> Result<Join, (Key, &'static str)> {
 /// The XML elements in which each array column is written.
 pub fn repeats(
     config: Setting<'_>,
-    written: Option<&Written>,
+    written: Option<&WrittenColumns>,
     report: &mut Report,
 ) -> Option<BTreeMap<Name, Repeat>> {
     let given = entries(config).map(|(field, entry)| {

@@ -6,10 +6,10 @@ use clinker_plan::sink::{
     CsvFormat, CsvStyle, FixedField, FixedWidthFormat, Incoming, JsonFormat, OutputColumn, Truncation,
     WriteFormat, XmlFormat,
 };
-use clinker_semantics::nesting::{self, Dialect};
+use clinker_semantics::nesting::{self, NestingRules};
 
 use super::framing::OPTIONS as FRAMING;
-use super::projection::Written;
+use super::projection::WrittenColumns;
 use super::{KEYS, arrays, message, parquet, target};
 use crate::config::{Key, Setting, Variant, keys};
 use crate::diagnostic::{Code, Loc};
@@ -81,7 +81,7 @@ pub fn name(config: Setting<'_>) -> Option<&'static str> {
 pub fn lower(
     config: Setting<'_>,
     input: Option<&Stream>,
-    written: Option<&Written>,
+    written: Option<&WrittenColumns>,
     declared: Option<&[Column<'_>]>,
     report: &mut Report,
 ) -> Option<WriteFormat> {
@@ -118,7 +118,7 @@ pub fn lower(
             })
         }
         "json" => {
-            check_nesting(config, written?, Dialect::Json, report);
+            check_nesting(config, written?, NestingRules::Json, report);
             let is_array = options.get(JSON::format).word() == Some("array");
             WriteFormat::Json(if is_array {
                 JsonFormat::Array { pretty: options.get(JSON::pretty).flag() }
@@ -133,7 +133,7 @@ pub fn lower(
                 [XML::root_element, XML::record_element].map(|key| xml_name(options, key, report));
             let (attribute_prefix, arrays) =
                 (options.get(XML::attribute_prefix).text()?, arrays::repeats(config, written, report));
-            check_nesting(config, written?, Dialect::Xml { attribute_prefix }, report);
+            check_nesting(config, written?, NestingRules::Xml { attribute_prefix }, report);
             check_prefixes(config, input?, written?, attribute_prefix, report);
             WriteFormat::Xml(XmlFormat {
                 root_element: root?,
@@ -162,7 +162,12 @@ pub fn xml_name(record: Setting<'_>, key: Key, report: &mut Report) -> Option<St
     report.fail(diagnostic.help("start with a letter or `_`, and use no spaces"))
 }
 
-fn check_nesting(config: Setting<'_>, written: &Written, dialect: Dialect<'_>, report: &mut Report) {
+fn check_nesting(
+    config: Setting<'_>,
+    written: &WrittenColumns,
+    dialect: NestingRules<'_>,
+    report: &mut Report,
+) {
     let names: Vec<&str> = written.projection.columns.iter().map(|column| &*column.name).collect();
     for bad in nesting::nest(&names, dialect).err().unwrap_or_default() {
         let diagnostic = written.mistake(bad.column, config, Code::E555, bad.message).help(bad.help);
@@ -176,7 +181,7 @@ fn check_nesting(config: Setting<'_>, written: &Written, dialect: Dialect<'_>, r
 fn check_prefixes(
     config: Setting<'_>,
     input: &Stream,
-    written: &Written,
+    written: &WrittenColumns,
     attribute_prefix: &str,
     report: &mut Report,
 ) {
@@ -228,7 +233,7 @@ fn check_prefixes(
 
 fn fixed_fields(
     config: Setting<'_>,
-    written: Option<&Written>,
+    written: Option<&WrittenColumns>,
     declared: &[Column<'_>],
     report: &mut Report,
 ) -> Option<Vec<FixedField>> {

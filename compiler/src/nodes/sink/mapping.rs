@@ -9,12 +9,12 @@ use crate::nodes::order::refuse_repeats;
 
 /// One entry of a `mapping`. For a bare name, both sides are the same setting.
 #[derive(Clone, Copy)]
-pub struct Item<'a> {
+pub struct MappingEntry<'a> {
     pub output: Setting<'a>,
     pub source: Setting<'a>,
 }
 
-impl<'a> Item<'a> {
+impl<'a> MappingEntry<'a> {
     pub fn output_name(self) -> &'a str {
         self.output.raw_text().unwrap_or_default()
     }
@@ -29,7 +29,7 @@ pub fn items<'a>(
     mapping: Setting<'a>,
     schema: Option<&Schema>,
     report: &mut Report,
-) -> (Vec<Item<'a>>, bool) {
+) -> (Vec<MappingEntry<'a>>, bool) {
     if mapping.items().next().is_none() && mapping.pairs().next().is_none() {
         if mapping.is_list() || mapping.is_map() {
             let diagnostic = mapping
@@ -48,7 +48,7 @@ pub fn items<'a>(
     (items, whole)
 }
 
-fn item<'a>(item: Setting<'a>, report: &mut Report) -> Option<Item<'a>> {
+fn item<'a>(item: Setting<'a>, report: &mut Report) -> Option<MappingEntry<'a>> {
     let mut pairs = item.pairs();
     let (output, source) = match (pairs.next(), pairs.next()) {
         (Some(pair), None) => pair,
@@ -61,7 +61,7 @@ fn item<'a>(item: Setting<'a>, report: &mut Report) -> Option<Item<'a>> {
         }
         _ => (item, item),
     };
-    output.text().zip(source.text()).map(|_| Item { output, source })
+    output.text().zip(source.text()).map(|_| MappingEntry { output, source })
 }
 
 /// Earlier releases ran `a: b` as "write `a` under the name `b`", so the rewrite swaps the sides.

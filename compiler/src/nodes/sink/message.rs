@@ -4,7 +4,7 @@ use clinker_plan::message::{
     HeaderFrom, MessageWriting, Standard, Wrapping, encoding_characters, has_balanced_braces,
 };
 
-use super::projection::Written;
+use super::projection::WrittenColumns;
 use super::target;
 use crate::config::{Key, Setting, Shape, Variant, keys};
 use crate::diagnostic::{Code, Diagnostic, Loc};
@@ -77,7 +77,7 @@ pub fn lower(
     standard: Standard,
     config: Setting<'_>,
     input: Option<&Stream>,
-    written: Option<&Written>,
+    written: Option<&WrittenColumns>,
     report: &mut Report,
 ) -> Option<MessageWriting> {
     refuse_split(standard, config.get(target::KEYS::split), report);
@@ -130,7 +130,7 @@ fn refuse_split(standard: Standard, split: Setting<'_>, report: &mut Report) {
     }
 }
 
-fn check_columns(standard: Standard, config: Setting<'_>, written: &Written, report: &mut Report) {
+fn check_columns(standard: Standard, config: Setting<'_>, written: &WrittenColumns, report: &mut Report) {
     let columns = written.projection.columns.iter().map(|column| &column.name).enumerate();
     for (index, name) in columns.filter(|(_, name)| standard != Standard::Swift && !standard.writes(name)) {
         let message = format!("{} has no column `{name}`", standard.name());

@@ -6,7 +6,7 @@ use clinker_plan::{Field, Name, Schema, Slot, Type, hidden};
 use foldhash::{HashMap, HashSet};
 
 use super::arrays::{ENTRY, JOIN_VALUES};
-use super::mapping::{self, Item};
+use super::mapping::{self, MappingEntry};
 use crate::config::{Setting, Shape, keys};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::{Meaning, Report, Stream};
@@ -24,26 +24,26 @@ keys! { pub KEYS:
 }
 
 /// A projection, and what the formats need to know about it.
-pub struct Written {
+pub struct WrittenColumns {
     pub projection: Projection,
     /// For each column: where to point when it cannot be written.
-    pub places: Vec<Place>,
+    pub places: Vec<ColumnOrigin>,
     /// The output names of the columns that are declared `multiple`, here or at a source.
     pub multiple: Vec<Name>,
 }
 
 /// Whether a written column comes from an entry of `mapping`, or passes through.
-pub enum Place {
+pub enum ColumnOrigin {
     Mapped(Loc),
     PassedThrough,
 }
 
-impl Written {
+impl WrittenColumns {
     /// A mistake about the column at `index`.
     pub fn mistake(&self, index: usize, config: Setting<'_>, code: Code, message: String) -> Diagnostic<Loc> {
         match &self.places[index] {
-            Place::Mapped(at) => Diagnostic::new(code, at.clone(), message),
-            Place::PassedThrough => config.tag().diagnostic(code, message).here("this format").label(
+            ColumnOrigin::Mapped(at) => Diagnostic::new(code, at.clone(), message),
+            ColumnOrigin::PassedThrough => config.tag().diagnostic(code, message).here("this format").label(
                 Loc::Column(self.projection.columns[index].name.clone()),
                 "the column comes from here",
             ),
@@ -62,7 +62,7 @@ pub fn lower(
     in_body: bool,
     declared: &[Column<'_>],
     report: &mut Report,
-) -> Option<Written> {
+) -> Option<WrittenColumns> {
     let (items, whole) = mapping::items(config.get(KEYS::mapping), input.map(|input| &*input.schema), report);
     let exclusions = exclusions(config.get(KEYS::exclude), input.map(|input| &*input.schema));
     let excluding = |column: &str| exclusions.iter().find(|(exclusion, _)| exclusion.covers(column));
@@ -138,8 +138,8 @@ pub fn lower(
 
     let places = items
         .iter()
-        .map(|item| Place::Mapped(item.output.loc()))
-        .chain(passing.iter().map(|_| Place::PassedThrough))
+        .map(|item| ColumnOrigin::Mapped(item.output.loc()))
+        .chain(passing.iter().map(|_| ColumnOrigin::PassedThrough))
         .collect();
     let columns: Vec<_> =
         mapped.into_iter().chain(passing.into_iter().map(Some)).collect::<Option<_>>().filter(|_| sound)?;
@@ -159,7 +159,7 @@ pub fn lower(
     let mut multiple: Vec<Name> = from_source.map(|column| column.name.clone()).chain(from_schema).collect();
     multiple.sort();
     multiple.dedup();
-    Some(Written { projection, places, multiple })
+    Some(WrittenColumns { projection, places, multiple })
 }
 
 /// The mistake, if the sink's `schema` takes an instant for a wall clock, or the reverse.
@@ -210,7 +210,7 @@ fn extracted(exclusion: &Exclusion, at: &Loc, input: &Stream) -> Option<Diagnost
         .then(|| Diagnostic::new(Code::E504, at.clone(), message).help(help).unless_stored())
 }
 
-fn reads_excluded(item: Item<'_>, exclusion: &Exclusion, at: &Loc) -> Diagnostic<Loc> {
+fn reads_excluded(item: MappingEntry<'_>, exclusion: &Exclusion, at: &Loc) -> Diagnostic<Loc> {
     let name = item.source_name();
     let message = format!("`mapping` reads `{name}`, which `exclude` has removed");
     let diagnostic = item
@@ -232,7 +232,7 @@ fn reads_excluded(item: Item<'_>, exclusion: &Exclusion, at: &Loc) -> Diagnostic
 /// Settings that go by a column's output name mean the incoming column, unless `mapping` gives that name.
 fn mention_output_names(
     config: Setting<'_>,
-    items: &[Item<'_>],
+    items: &[MappingEntry<'_>],
     declared: &[Column<'_>],
     report: &mut Report,
 ) {
@@ -246,7 +246,7 @@ fn mention_output_names(
     }
 }
 
-fn unknown_source(item: Item<'_>, schema: &Schema, config: Setting<'_>) -> Diagnostic<Loc> {
+fn unknown_source(item: MappingEntry<'_>, schema: &Schema, config: Setting<'_>) -> Diagnostic<Loc> {
     let (name, output) = (item.source_name(), item.output_name());
     let mut diagnostic = unknown_column(item.source, schema, Code::E365);
     diagnostic.message = format!("`mapping` reads the column `{name}`, which does not exist here");
@@ -267,7 +267,7 @@ fn unknown_source(item: Item<'_>, schema: &Schema, config: Setting<'_>) -> Diagn
     diagnostic
 }
 
-fn collision(item: Item<'_>) -> Diagnostic<Loc> {
+fn collision(item: MappingEntry<'_>) -> Diagnostic<Loc> {
     let name = item.output_name();
     item.output
         .diagnostic(Code::E364, format!("two columns would be written as `{name}`"))

@@ -6,7 +6,7 @@ use clinker_grammar::Span;
 use clinker_plan::Location;
 use clinker_plan::sink::{IfExists, Incoming, NamePart, OutputFiles, OversizeGroup, Split};
 
-use super::projection::Written;
+use super::projection::WrittenColumns;
 use super::template;
 use crate::config::{Setting, Shape, keys};
 use crate::diagnostic::{Code, Diagnostic};
@@ -38,7 +38,7 @@ keys! { SPLIT:
 pub fn lower(
     config: Setting<'_>,
     input: Option<&Stream>,
-    written: Option<&Written>,
+    written: Option<&WrittenColumns>,
     report: &mut Report,
 ) -> Option<Location<OutputFiles>> {
     if config.variant()? == "console" {
@@ -74,7 +74,7 @@ pub fn lower(
 fn split(
     split: Setting<'_>,
     input: Option<&Stream>,
-    written: Option<&Written>,
+    written: Option<&WrittenColumns>,
     report: &mut Report,
 ) -> Option<Split> {
     let naming = naming(split.get(SPLIT::naming), report);
@@ -93,7 +93,12 @@ fn split(
     })
 }
 
-fn group_key(key: Setting<'_>, input: &Stream, written: &Written, report: &mut Report) -> Option<Incoming> {
+fn group_key(
+    key: Setting<'_>,
+    input: &Stream,
+    written: &WrittenColumns,
+    report: &mut Report,
+) -> Option<Incoming> {
     let name = key.text()?;
     let output = written.position(name).map(|index| written.projection.columns[index].from.clone());
     let incoming = || {

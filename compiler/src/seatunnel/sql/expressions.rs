@@ -8,7 +8,7 @@ use sqlparser::ast::{self, BinaryOperator, CastKind, ExactNumberInfo, Expr, Iden
 
 use super::{MAX_NESTING, Query};
 use crate::model::{Meaning, Mention, Report};
-use crate::seatunnel::table::{Table, all};
+use crate::seatunnel::table::{DataSet, all};
 use crate::seatunnel::terms::{Term, Terms, TypeMismatch};
 
 const SUPPORTED: &str = "the supported expressions are literals, `+ - * / %`, `||`, comparisons, `AND`, `OR`, `NOT`, `IS NULL`, `IN`, `LIKE`, `BETWEEN`, `CASE`, `CAST` and function calls";
@@ -16,7 +16,7 @@ const SUPPORTED: &str = "the supported expressions are literals, `+ - * / %`, `|
 /// Lowers the expressions of one query.
 pub struct Lowering<'a> {
     pub query: &'a Query<'a>,
-    pub input: &'a Table,
+    pub input: &'a DataSet,
     /// The names that may stand before a column's.
     pub qualifiers: [Option<&'a str>; 2],
     pub terms: Terms,

@@ -17,8 +17,8 @@ use sqlparser::tokenizer::{self, Token, Tokenizer};
 
 use self::expressions::Lowering;
 use super::Plugin;
-use super::nodes::{Derivation, Lowered, Selection};
-use super::table::{Table, all, id_part};
+use super::nodes::{Derivation, LoweredPlugin, Selection};
+use super::table::{DataSet, all, id_part};
 use crate::config::{Variant, keys};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 
@@ -85,7 +85,7 @@ struct Query<'a> {
 
 type Parsed<T> = Result<T, Box<Diagnostic<Loc>>>;
 
-pub fn lower(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> {
+pub fn lower(plugin: &mut Plugin<'_>, input: Option<&DataSet>) -> Option<LoweredPlugin> {
     let setting = plugin.config.get(OPTIONS::query);
     // Its literals and names are quoted as SQLite's are.
     let text = quoting::fill(&setting.sql()?, Engine::Sqlite, false).map_or_else(
@@ -139,7 +139,7 @@ pub fn lower(plugin: &mut Plugin<'_>, input: Option<&Table>) -> Option<Lowered> 
             format!("the `query` takes more than the limit of {MAX_STEPS} steps for a row"),
         ));
     }
-    items.map(|_| Lowered::Transform(selection))
+    items.map(|_| LoweredPlugin::Transform(selection))
 }
 
 fn add_item(item: &Item, lowering: &mut Lowering<'_>, selection: &mut Selection) -> Option<()> {

@@ -21,7 +21,7 @@ use foldhash::HashMap;
 
 use super::csv::read::{self as csv, Row, Rows};
 use super::fixed_width::read as fixed_width;
-use super::positional::{self, Layout, Line, LineBlock, Typed, Unreadable, convert_field};
+use super::positional::{self, ClassifiedLine, Layout, Line, LineBlock, Unreadable, convert_field};
 use super::reader::{Block, Reader, Reading};
 use super::sections::Sections;
 use crate::document::convert_text;
@@ -117,7 +117,7 @@ impl<'a> Structure<'a> {
     fn add_lines<S: LineBlock>(
         &mut self,
         line_block: &mut S,
-        lines: &mut Vec<Typed<S::Place>>,
+        lines: &mut Vec<ClassifiedLine<S::Place>>,
     ) -> Result<()> {
         while let Some(line) = line_block.next_line()? {
             self.last_line = Some(line.number);

@@ -15,7 +15,7 @@ use std::sync::atomic::AtomicU64;
 
 use clinker_columns::batch::Column;
 use clinker_plan::{Map, Name};
-use clinker_semantics::nesting::{self, Dialect, Members};
+use clinker_semantics::nesting::{self, Members, NestingRules};
 
 /// Encodes records in a format that stores them one after another.
 pub trait Writer: Send + Sync {
@@ -80,7 +80,7 @@ pub struct NamedColumns {
 
 impl NamedColumns {
     /// The columns nested by their dotted names.
-    pub fn nest(&self, dialect: Dialect<'_>) -> Result<Members, Vec<Fault>> {
+    pub fn nest(&self, dialect: NestingRules<'_>) -> Result<Members, Vec<Fault>> {
         let names: Vec<&str> = self.columns.iter().map(|(name, _)| &**name).collect();
         nesting::nest(&names, dialect).map_err(|mut bad| {
             let bad = bad.swap_remove(0);

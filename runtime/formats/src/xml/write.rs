@@ -3,7 +3,7 @@
 use clinker_columns::batch::{Column, Data};
 use clinker_plan::sink::{Nulls, Repeat, XmlFormat};
 use clinker_plan::{Cell, Map, Name, Value};
-use clinker_semantics::nesting::{Dialect, MAX_DEPTH, Members, XML_TEXT, is_xml_name, xml_attribute};
+use clinker_semantics::nesting::{MAX_DEPTH, Members, NestingRules, XML_TEXT, is_xml_name, xml_attribute};
 use clinker_semantics::text::{self, excerpt};
 
 use super::namespaces::first_unbound;
@@ -21,7 +21,7 @@ pub struct XmlWriter<'p> {
 
 impl Writer for XmlWriter<'_> {
     fn encode(&self, table: &NamedColumns) -> Result<Encoded, Vec<Fault>> {
-        let members = table.nest(Dialect::Xml { attribute_prefix: &self.format.attribute_prefix })?;
+        let members = table.nest(NestingRules::Xml { attribute_prefix: &self.format.attribute_prefix })?;
         let record = self.element(&self.format.record_element, None, &members, table);
         let mut encoded = Encoded::default();
         let may_have_prefixes = self.may_have_prefixes(table);

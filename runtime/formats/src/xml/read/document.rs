@@ -10,7 +10,7 @@ use clinker_semantics::text::excerpt;
 
 use super::markup::XmlError;
 use super::outline::{self, element_name};
-use super::token::{self, Kind, element_len, is_blank, name_len};
+use super::token::{self, TokenKind, element_len, is_blank, name_len};
 use crate::bytes::HEAD_BYTES;
 use crate::chunks::Pending;
 use crate::reader::Reading;
@@ -92,7 +92,7 @@ impl<'a> Document<'a> {
         let Some(token) = token else { return self.check_end(pending, at).map(|()| None) };
         let content = &pending.bytes[token.content.clone()];
         match token.kind {
-            Kind::Open | Kind::Empty => {
+            TokenKind::Open | TokenKind::Empty => {
                 let name = &content[..name_len(content)];
                 let on_path = self.check_open(name, at)?;
                 let depth = self.open.len();
@@ -108,13 +108,13 @@ impl<'a> Document<'a> {
                     return Ok(self.record(pending, at));
                 }
                 self.has_root = true;
-                if token.kind == Kind::Open {
+                if token.kind == TokenKind::Open {
                     self.open.push(name.into());
                     self.matched += usize::from(on_path);
                 }
             }
-            Kind::Close => self.close(content.trim_ascii_end(), at)?,
-            Kind::Text | Kind::CData if self.open.is_empty() => {
+            TokenKind::Close => self.close(content.trim_ascii_end(), at)?,
+            TokenKind::Text | TokenKind::CData if self.open.is_empty() => {
                 let stray = pending.bytes[at..token.end].iter().position(|&byte| !is_blank(byte.into()));
                 if let Some(stray) = stray {
                     return Err(XmlError::ill_formed(
@@ -123,11 +123,13 @@ impl<'a> Document<'a> {
                     ));
                 }
             }
-            Kind::Declaration if self.has_root || self.has_doctype => {
+            TokenKind::Declaration if self.has_root || self.has_doctype => {
                 return Err(XmlError::misplaced_declaration(at));
             }
-            Kind::Declaration => (self.has_markup, self.has_doctype) = (true, true),
-            Kind::Instruction if (self.has_root || self.has_markup) && token::is_xml_declaration(content) => {
+            TokenKind::Declaration => (self.has_markup, self.has_doctype) = (true, true),
+            TokenKind::Instruction
+                if (self.has_root || self.has_markup) && token::is_xml_declaration(content) =>
+            {
                 return Err(XmlError::late_xml_declaration(at));
             }
             _ => self.has_markup = true,

@@ -8,7 +8,7 @@ use clinker_semantics::convert::json::MAX_DEPTH;
 use clinker_semantics::nesting::{is_xml_character, is_xml_name};
 use clinker_semantics::text::excerpt;
 
-use super::token::{self, Kind, Token, is_blank, name_len};
+use super::token::{self, Token, TokenKind, is_blank, name_len};
 use crate::reader::Reading;
 
 /// Why a document cannot be read, and the offset that shows it.
@@ -67,11 +67,11 @@ pub fn check_skipped(block: &str, range: Range<usize>, whole: bool) -> Result<()
     let mut attributes = Vec::new();
     while let Some(token) = token::at(bytes, at, whole || range.end < block.len()) {
         match token.kind {
-            Kind::Open | Kind::Empty => drop(tag(block, &token, &mut attributes)?),
-            Kind::Text => text(block, token.content.clone(), |_| ())?,
-            Kind::Comment | Kind::Instruction => check_remark(block, &token)?,
-            Kind::CData => drop(character_data(block, token.content.clone())?),
-            Kind::Declaration
+            TokenKind::Open | TokenKind::Empty => drop(tag(block, &token, &mut attributes)?),
+            TokenKind::Text => text(block, token.content.clone(), |_| ())?,
+            TokenKind::Comment | TokenKind::Instruction => check_remark(block, &token)?,
+            TokenKind::CData => drop(character_data(block, token.content.clone())?),
+            TokenKind::Declaration
                 if !block[token.content.clone()].to_ascii_uppercase().starts_with("DOCTYPE") =>
             {
                 return Err(XmlError::misplaced_declaration(at));
@@ -87,7 +87,7 @@ pub fn check_skipped(block: &str, range: Range<usize>, whole: bool) -> Result<()
 pub fn check_remark(block: &str, token: &Token) -> Result<(), XmlError> {
     let (content, start) = (&block[token.content.clone()], token.content.start);
     character_data(block, token.content.clone())?;
-    if token.kind == Kind::Instruction {
+    if token.kind == TokenKind::Instruction {
         let is_named = is_xml_name(&content[..name_len(content.as_bytes())]);
         return is_named
             .then_some(())

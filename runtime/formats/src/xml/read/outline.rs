@@ -3,7 +3,7 @@
 use clinker_plan::source::{Source, XmlOptions};
 use clinker_semantics::convert::json::MAX_DEPTH;
 
-use super::token::{self, Kind, name_len};
+use super::token::{self, TokenKind, name_len};
 use super::{markup, nil};
 use crate::dialect::Dialect;
 use crate::evidence::Outline;
@@ -19,12 +19,12 @@ pub fn outline(text: &[u8], options: &XmlOptions) -> Outline {
 pub fn has_record(head: &[u8], options: &XmlOptions) -> bool {
     let (path, mut at, mut depth, mut matched) = (&options.record_path, 0, 0_usize, 0);
     while let Some(token) = token::at(head, at, false).filter(|_| matched < path.len()) {
-        if let Kind::Open | Kind::Empty = token.kind {
+        if let TokenKind::Open | TokenKind::Empty = token.kind {
             let is_next =
                 matched == depth && element_name(&head[token.content], options) == path[depth].as_bytes();
             (matched, depth) = (matched + usize::from(is_next), depth + 1);
         }
-        if matches!(token.kind, Kind::Close | Kind::Empty) && matched < path.len() {
+        if matches!(token.kind, TokenKind::Close | TokenKind::Empty) && matched < path.len() {
             depth = depth.saturating_sub(1);
             matched = matched.min(depth);
         }
@@ -69,23 +69,23 @@ impl Walk<'_> {
             let content = &self.text[token.content];
             self.at = token.end;
             match token.kind {
-                Kind::Text | Kind::CData => {
+                TokenKind::Text | TokenKind::CData => {
                     element.text_bytes += content.trim_ascii().len();
                     has_text |= !content.trim_ascii().is_empty();
                 }
-                Kind::Open | Kind::Empty if depth < MAX_DEPTH => {
+                TokenKind::Open | TokenKind::Empty if depth < MAX_DEPTH => {
                     let child =
                         element.child(&String::from_utf8_lossy(element_name(content, self.options)), start);
                     let before = child.text_bytes;
                     let has_attributes = self.attributes(content, child);
-                    let has_content = token.kind == Kind::Open && self.content(child, depth + 1);
+                    let has_content = token.kind == TokenKind::Open && self.content(child, depth + 1);
                     child.has_value |= !has_attributes && !has_content;
                     let added = child.text_bytes - before;
                     element.text_bytes += added;
                     has_children = true;
                 }
-                Kind::Open => self.at = self.text.len(),
-                Kind::Close => break,
+                TokenKind::Open => self.at = self.text.len(),
+                TokenKind::Close => break,
                 _ => {}
             }
         }

@@ -10,7 +10,7 @@ use clinker_semantics::convert::json::MAX_DEPTH;
 
 use super::markup::{self, Attributes, Piece, XmlError};
 use super::nil;
-use super::token::{self, Kind, Token, element_len, is_blank};
+use super::token::{self, Token, TokenKind, element_len, is_blank};
 use crate::chunks::TextPool;
 use crate::fields::{Field, MAX_NAME_BYTES, NameId, Names, Rank, Raw};
 
@@ -97,7 +97,7 @@ impl<'t> Walk<'_, '_, 't> {
         let is_nil = self.attributes.iter().any(|(key, value)| nil::flag(key, value) == Some(true));
         self.add_attributes(open, scope)?;
         let (first_inside, has_attributes) = (self.fields.len(), self.fields.len() > first_field);
-        let mut has_content = open.kind == Kind::Open && self.content(tag, own_name, scope)?;
+        let mut has_content = open.kind == TokenKind::Open && self.content(tag, own_name, scope)?;
         if is_nil && !self.has_split(first_inside, scope) {
             self.fields.truncate(first_inside);
             has_content = false;
@@ -126,23 +126,23 @@ impl<'t> Walk<'_, '_, 't> {
             let token = token.ok_or_else(|| XmlError::Truncated { at, inside: tag.into() })?;
             self.at = token.end;
             match token.kind {
-                Kind::Text => markup::text(self.block, token.content, |piece| text.push(piece))?,
-                Kind::CData => text.push_exact(markup::character_data(self.block, token.content)?),
-                Kind::Open | Kind::Empty => {
+                TokenKind::Text => markup::text(self.block, token.content, |piece| text.push(piece))?,
+                TokenKind::CData => text.push_exact(markup::character_data(self.block, token.content)?),
+                TokenKind::Open | TokenKind::Empty => {
                     has_children = true;
                     self.element(&token, Scope { depth: scope.depth + 1, is_record: false, ..scope })?;
                 }
-                Kind::Close => match self.block[token.content].trim_end_matches(is_blank) {
+                TokenKind::Close => match self.block[token.content].trim_end_matches(is_blank) {
                     closed if closed == tag => break,
                     closed => return Err(XmlError::mismatch(at, closed, Some(tag))),
                 },
-                Kind::Declaration => return Err(XmlError::misplaced_declaration(at)),
-                Kind::Instruction
+                TokenKind::Declaration => return Err(XmlError::misplaced_declaration(at)),
+                TokenKind::Instruction
                     if token::is_xml_declaration(self.block[token.content.clone()].as_bytes()) =>
                 {
                     return Err(XmlError::late_xml_declaration(at));
                 }
-                Kind::Comment | Kind::Instruction => markup::check_remark(self.block, &token)?,
+                TokenKind::Comment | TokenKind::Instruction => markup::check_remark(self.block, &token)?,
             }
             if text.kept > 0 && text_field.is_none() {
                 text_field = Some(self.fields.len());
@@ -180,8 +180,8 @@ impl<'t> Walk<'_, '_, 't> {
         while let Some(token) = token::at(&self.block.as_bytes()[..self.at], at, false) {
             at = token.end;
             match token.kind {
-                Kind::Text => markup::text(self.block, token.content, |piece| text.push(piece))?,
-                Kind::CData => text.push_exact(markup::character_data(self.block, token.content)?),
+                TokenKind::Text => markup::text(self.block, token.content, |piece| text.push(piece))?,
+                TokenKind::CData => text.push_exact(markup::character_data(self.block, token.content)?),
                 _ => {}
             }
         }

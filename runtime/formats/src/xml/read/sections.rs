@@ -10,7 +10,7 @@ use clinker_plan::{Map, Type, Value};
 use clinker_semantics::convert::json::MAX_DEPTH;
 
 use super::record;
-use super::token::{self, Kind, element_len, name_len};
+use super::token::{self, TokenKind, element_len, name_len};
 use crate::bytes;
 use crate::chunks::{Chunk, Chunks, LineFinder, Pending, TextPool};
 use crate::fields::{Declared, Names, Raw};
@@ -58,8 +58,8 @@ impl Search<'_> {
                 false => Ok(None),
             };
         };
-        let (mut end, opens) = (token.end, matches!(token.kind, Kind::Open | Kind::Empty));
-        let mut closes = matches!(token.kind, Kind::Empty | Kind::Close);
+        let (mut end, opens) = (token.end, matches!(token.kind, TokenKind::Open | TokenKind::Empty));
+        let mut closes = matches!(token.kind, TokenKind::Empty | TokenKind::Close);
         if opens {
             let content = &pending.bytes[token.content];
             let name = String::from_utf8_lossy(&content[..name_len(content)]);

@@ -6,7 +6,7 @@ use memchr::{memchr, memchr3, memmem};
 
 /// What a [`Token`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum TokenKind {
     Text,
     Open,
     /// An element that closes itself.
@@ -22,7 +22,7 @@ pub enum Kind {
 /// A tag, a text or other markup, by its place in the bytes.
 #[derive(Clone, Debug)]
 pub struct Token {
-    pub kind: Kind,
+    pub kind: TokenKind,
     /// What lies between its delimiters.
     pub content: Range<usize>,
     pub end: usize,
@@ -40,16 +40,16 @@ pub fn at(bytes: &[u8], start: usize, whole: bool) -> Option<Token> {
     };
     match rest {
         [] => None,
-        [b'<', b'/', ..] => token(Kind::Close, 2, memchr(b'>', rest)? + 1, 1),
-        [b'<', b'?', ..] => delimited(Kind::Instruction, 2, b"?>"),
-        [b'<', b'!', b'-', b'-', ..] => delimited(Kind::Comment, 4, b"-->"),
-        [b'<', b'!', ..] if rest.starts_with(b"<![CDATA[") => delimited(Kind::CData, 9, b"]]>"),
-        [b'<', b'!', ..] => token(Kind::Declaration, 2, declaration_len(rest)?, 1),
+        [b'<', b'/', ..] => token(TokenKind::Close, 2, memchr(b'>', rest)? + 1, 1),
+        [b'<', b'?', ..] => delimited(TokenKind::Instruction, 2, b"?>"),
+        [b'<', b'!', b'-', b'-', ..] => delimited(TokenKind::Comment, 4, b"-->"),
+        [b'<', b'!', ..] if rest.starts_with(b"<![CDATA[") => delimited(TokenKind::CData, 9, b"]]>"),
+        [b'<', b'!', ..] => token(TokenKind::Declaration, 2, declaration_len(rest)?, 1),
         [b'<', ..] => match tag_len(rest)? {
-            len if rest[len - 2] == b'/' => token(Kind::Empty, 1, len, 2),
-            len => token(Kind::Open, 1, len, 1),
+            len if rest[len - 2] == b'/' => token(TokenKind::Empty, 1, len, 2),
+            len => token(TokenKind::Open, 1, len, 1),
         },
-        _ => token(Kind::Text, 0, memchr(b'<', rest).or(whole.then_some(rest.len()))?, 0),
+        _ => token(TokenKind::Text, 0, memchr(b'<', rest).or(whole.then_some(rest.len()))?, 0),
     }
 }
 
@@ -59,7 +59,7 @@ pub fn element_len(bytes: &[u8]) -> Option<usize> {
     loop {
         let token = at(bytes, end, false)?;
         end = token.end;
-        depth += i64::from(token.kind == Kind::Open) - i64::from(token.kind == Kind::Close);
+        depth += i64::from(token.kind == TokenKind::Open) - i64::from(token.kind == TokenKind::Close);
         if depth == 0 {
             return Some(end);
         }
