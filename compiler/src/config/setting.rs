@@ -212,6 +212,7 @@ impl<'a> Setting<'a> {
         words.iter().copied().find(|word| self.text() == Some(word)).or(self.default)
     }
 
+    /// The value as a boolean, or else the key's default, or else `false`.
     pub fn flag(self) -> bool {
         self.text().and_then(flag).or(self.default.and_then(flag)).unwrap_or(false)
     }

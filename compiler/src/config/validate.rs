@@ -151,8 +151,7 @@ impl Validator<'_> {
                 ValueName { key: subject.key.map(|_| ""), ..subject }.describe(),
                 key.name
             );
-            let diagnostic =
-                Diagnostic::new(key.code.unwrap_or(Code::E503), record.child(key).loc(), message);
+            let diagnostic = record.child(key).diagnostic(key.code.unwrap_or(Code::E503), message);
             let help = match record.shape() {
                 Shape::Tagged(tagged) if key.name == "type" => {
                     format!("it is one of {}", variant_names(tagged))
@@ -244,7 +243,7 @@ impl Validator<'_> {
         };
         let message =
             format!("{} must be {}, but is {found}", subject.describe(), expectation(setting.declared));
-        let mut diagnostic = Diagnostic::new(subject.code.unwrap_or(Code::E504), setting.loc(), message);
+        let mut diagnostic = setting.diagnostic(subject.code.unwrap_or(Code::E504), message);
         match (setting.shape(), setting.raw_text()) {
             (Shape::Word(words), Some(text)) => {
                 diagnostic = diagnostic.did_you_mean(text, words.iter().copied())

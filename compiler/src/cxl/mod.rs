@@ -123,7 +123,7 @@ fn lone_expression(
     };
     if checker.frame.tree.errors.is_empty() {
         let help = "write one expression, such as `amount > 0 and region == \"west\"`";
-        checker.report(Diagnostic::new(code, checker.at(span), message).help(help));
+        checker.report(checker.error(code, span, message).help(help));
     }
     None
 }
