@@ -5,6 +5,7 @@ use std::num::NonZeroU64;
 use std::ops::Range;
 use std::sync::Arc;
 
+use clinker_columns::batch::Data;
 use clinker_columns::error::Result;
 use clinker_columns::memory::SpooledBatch;
 use clinker_formats::writer::columnar::{ColumnarFile, ColumnarWriter, FileSchema, RowGroup};
@@ -62,6 +63,11 @@ impl PathFiles {
         let split = target.factory.split().map(|split| (split, split.segment_names(&self.path)));
         for part in mem::take(&mut self.parts) {
             let index = part.index.read()?;
+            if let (None, Some(file), Data::Int(sizes)) = (&split, &mut self.open, &index.columns[0].data)
+                && file.add_whole(&part.rows, sizes)
+            {
+                continue;
+            }
             let keys = index.columns.get(1).map(|column| group_keys(column));
             for row in 0..index.len() {
                 if let Some((split, segment_names)) = &split {
@@ -151,6 +157,19 @@ impl OpenFile {
         }
         let is_full = self.last_group.reaches(self.group_rows, NonZeroU64::new(GROUP_BYTES));
         if is_full { self.end_group(target) } else { Ok(()) }
+    }
+
+    /// Adds all the rows of `batch`, which have these `sizes`, unless they would fill the row group.
+    fn add_whole(&mut self, batch: &Arc<SpooledBatch>, sizes: &[i64]) -> bool {
+        let rows = sizes.len() as u64;
+        let bytes = rows * (ROW_BYTES + self.schema.len() as u64) + sizes.iter().sum::<i64>() as u64;
+        let grown = |size: Size| Size { rows: size.rows + rows, bytes: size.bytes + bytes };
+        let fits = !grown(self.last_group).reaches(self.group_rows, NonZeroU64::new(GROUP_BYTES));
+        if fits {
+            (self.size, self.last_group) = (grown(self.size), grown(self.last_group));
+            self.slices.push((batch.clone(), 0..sizes.len()));
+        }
+        fits
     }
 
     fn end_group(&mut self, target: &Target<'_>) -> Result<()> {
