@@ -218,11 +218,12 @@ impl ExactSum {
                 let divisor = divisor.float();
                 Ok((divisor != 0.0).then(|| self.float() / divisor).into())
             }
-            DECIMAL => match (self.decimal()?, divisor.decimal()?) {
-                (_, divisor) if divisor.is_zero() => Ok(Value::Null),
-                (total, divisor) => {
+            DECIMAL => match (self.decimal(), divisor.decimal()) {
+                (_, Ok(divisor)) if divisor.is_zero() => Ok(Value::Null),
+                (Ok(total), Ok(divisor)) => {
                     total.checked_div(divisor).map(Value::from).ok_or_else(|| overflow("decimal"))
                 }
+                _ => quotient(self.whole(), divisor.whole()).map(Value::from),
             },
             _ => Err(mixed()),
         }
@@ -286,6 +287,23 @@ impl ExactSum {
 /// `mantissa / 10^scale`, rounded once, half to even, to the largest scale that fits.
 pub fn rounded_decimal(mantissa: BigInt, scale: u32) -> Outcome<Decimal> {
     largest_scale(mantissa, scale, |_| true).ok_or_else(|| overflow("decimal"))
+}
+
+/// Divides totals of decimals that no decimal holds, by the rule for wide decimals. `divisor` is not zero.
+fn quotient(dividend: Big, divisor: Big) -> Outcome<Decimal> {
+    let (above, below) = (-dividend.exponent as u32, -divisor.exponent as u32);
+    let (ten, mut scale) = (BigInt::from(10), Decimal::MAX_SCALE + 1);
+    let (dividend, divisor) = (dividend.mantissa * ten.pow(scale + below), divisor.mantissa * ten.pow(above));
+    let mut digits = &dividend / &divisor;
+    if &digits * &divisor != dividend {
+        // One more digit stands for all that is cut, which is enough to round by.
+        let tail = if dividend.sign() == divisor.sign() { 1 } else { -1 };
+        return rounded_decimal(digits * ten + BigInt::from(tail), scale + 1);
+    }
+    while scale > above.saturating_sub(below) && (&digits % &ten).sign() == Sign::NoSign {
+        (digits, scale) = (digits / &ten, scale - 1);
+    }
+    rounded_decimal(digits, scale)
 }
 
 fn largest_scale(mantissa: BigInt, scale: u32, fits: impl Fn(Decimal) -> bool) -> Option<Decimal> {
