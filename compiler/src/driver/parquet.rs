@@ -1,8 +1,8 @@
 //! Reports the columns of Parquet sinks whose types are in doubt. Only a whole plan shows them.
 
-use clinker_plan::NodeKind;
 use clinker_plan::analysis::parquet::{Cause, Doubt};
 use clinker_plan::sink::WriteFormat;
+use clinker_plan::{NodeKind, Type};
 
 use super::assemble::assemble;
 use crate::db::{Db, Unit};
@@ -34,10 +34,11 @@ fn diagnostic(Doubt { column, incoming, cause, .. }: &Doubt, at: Loc) -> Diagnos
     let is_plain = column.chars().all(|character| character.is_alphanumeric() || character == '_');
     let name = if is_plain { column.to_string() } else { format!("{column:?}") };
     let diagnostic = match *cause {
-        Cause::Untyped => {
+        Cause::Untyped { fitting } => {
+            let scale = if fitting == Type::DECIMAL { ", scale: 6" } else { "" };
             Diagnostic::new(Code::W957, at, format!("`{column}` has the type `any`, so Parquet gets it as JSON text"))
                 .help(format!(
-                    "add its type to the sink's `schema`, as in `{{ name: {name}, type: string }}`; `type: any` keeps JSON"
+                    "add its type to the sink's `schema`, as in `{{ name: {name}, type: {fitting}{scale} }}`; `type: any` keeps JSON"
                 ))
         }
         Cause::Unbounded { is_list } => {

@@ -20,8 +20,8 @@ pub struct Doubt {
 
 /// Why a column's type is in [`Doubt`].
 pub enum Cause {
-    /// Its type is `any`, so it is written as JSON.
-    Untyped,
+    /// Its type is `any`, so it is written as JSON. All its values would convert to `fitting`.
+    Untyped { fitting: Type },
     /// It comes from a quotient, which may have more places than the default.
     Unbounded { is_list: bool },
     /// The sink's `precision` is less than this scale, which has been cut to fit.
@@ -47,7 +47,7 @@ pub fn choose_types(plan: &mut Plan, scales: &[Stream<Scale>]) -> Vec<Doubt> {
         for (name, slot) in columns {
             let incoming = slot.map_or(Column::CARRIED, |slot| Column {
                 ty: node.schema.field(slot).ty,
-                elements: node.column_types[slot.index()].elements(),
+                values: node.column_types[slot.index()],
                 scale: stream.columns[slot.index()],
             });
             let (ty, cause) = incoming.written(format.declared.get(name));
@@ -67,18 +67,19 @@ pub fn choose_types(plan: &mut Plan, scales: &[Stream<Scale>]) -> Vec<Doubt> {
 /// What the plan knows of a column that reaches a sink.
 struct Column {
     ty: Type,
-    /// If it holds arrays, the types of their elements.
-    elements: TypeSet,
+    /// The types that its values are inferred to have.
+    values: TypeSet,
     scale: Scale,
 }
 
 impl Column {
-    const CARRIED: Self = Self { ty: Type::Any, elements: TypeSet::ANY, scale: Scale::Unknown };
+    const CARRIED: Self = Self { ty: Type::Any, values: TypeSet::ANY, scale: Scale::Unknown };
 
     fn written(&self, declared: Option<&DeclaredColumn>) -> (ParquetType, Option<Cause>) {
         let (digits, unit) = declared.map_or((Digits::ANY, None), |own| (own.digits, own.unit));
-        let (ty, lists) = self.innermost(declared.map_or(self.ty, |own| own.ty));
-        let mut cause = (declared.is_none() && ty == Type::Any).then_some(Cause::Untyped);
+        let (ty, lists) = self.innermost(declared.map_or_else(|| self.inferred(), |own| own.ty));
+        let mut cause =
+            (declared.is_none() && ty == Type::Any).then(|| Cause::Untyped { fitting: self.fitting() });
         let leaf = match ty.erased() {
             Type::Bool => LeafType::Bool,
             Type::Int => LeafType::INT,
@@ -112,6 +113,28 @@ impl Column {
         (ParquetType { leaf, lists, is_declared: declared.is_some(), rounds }, cause)
     }
 
+    /// Its type or, for `any`, the one that all its values are inferred to have, as an element of a `split` is a
+    /// string. A quotient stays `any`, since the default scale could fail the run.
+    fn inferred(&self) -> Type {
+        match (self.ty, Type::common(self.values.iter())) {
+            (Type::Any, Type::Decimal(_)) if self.scale == Scale::Unbounded => Type::Any,
+            (Type::Any, common) if common != Type::Null => common,
+            (own, _) => own,
+        }
+    }
+
+    /// The type to suggest for a column that is left as `any`.
+    fn fitting(&self) -> Type {
+        let mut types = self.values.iter();
+        match Type::common(types.clone()) {
+            Type::Null => Type::String,
+            Type::Any if types.clone().all(Type::is_number) => Type::Float,
+            Type::Any if types.all(|ty| matches!(ty, Type::Date | Type::DateTime)) => Type::DateTime,
+            Type::Any => Type::String,
+            common => common,
+        }
+    }
+
     /// What lies inside the arrays of `ty` as far as their elements are declared or inferred, and how deep.
     fn innermost(&self, ty: Type) -> (Type, u8) {
         let (mut ty, mut lists) =
@@ -119,7 +142,7 @@ impl Column {
         while ty.element() != Type::Any {
             (ty, lists) = (ty.element(), lists.saturating_add(1));
         }
-        let mut elements = if lists == 0 { self.elements } else { TypeSet::ANY };
+        let mut elements = if lists == 0 { self.values.elements() } else { TypeSet::ANY };
         while ty == Type::ARRAY {
             match Type::common(elements.iter()) {
                 Type::Any | Type::Null => break,
