@@ -84,8 +84,11 @@ pub fn lower(
             column.warn_inert(&[COLUMN::unit], "it is for a Parquet sink", report);
         }
         zones::lower(column, report);
-        if config.variant() != Some("fixed_width") && column.ty.innermost() == Type::Timestamp {
-            column.warn_inert(&[COLUMN::zone], "this sink writes a timestamp in UTC", report);
+        if config.variant() != Some("fixed_width") {
+            if column.ty.innermost() == Type::Timestamp {
+                column.warn_inert(&[COLUMN::zone], "this sink writes a timestamp in UTC", report);
+            }
+            report.diagnostics.extend(inert_format(column));
         }
     }
     mention_output_names(config, &items, declared, report);
@@ -160,6 +163,22 @@ pub fn lower(
     multiple.sort();
     multiple.dedup();
     Some(WrittenColumns { projection, places, multiple })
+}
+
+/// The warning, if a date or time `column` has a `format`, which only a fixed-width sink follows.
+fn inert_format(column: Column<'_>) -> Option<Diagnostic<Loc>> {
+    let format = column.setting.get(COLUMN::format).given().filter(|_| column.is_date())?;
+    let (name, text) = (clinker_grammar::cxl::spell(column.name), format.text()?);
+    let call = match text.strip_prefix("epoch_") {
+        Some(unit) => format!("to_epoch({unit:?})"),
+        None => format!("format_date({text:?})"),
+    };
+    let message = format!(
+        "`format` on the column `{}` has no effect: only a fixed-width sink writes by it",
+        column.name
+    );
+    let help = format!("remove it; to write that form, emit `{name}.{call}` in a transform before");
+    Some(format.key_diagnostic(Code::W500, message).help(help))
 }
 
 /// The mistake, if the sink's `schema` takes an instant for a wall clock, or the reverse.
