@@ -5,10 +5,12 @@ use clinker_plan::expr::Action;
 use clinker_plan::operators::{GroupScope, Pivot};
 use clinker_plan::{Field, Schema, Slot, Type, Value};
 use clinker_semantics::convert::Convert;
+use clinker_semantics::order::write_key;
+use foldhash::HashMap;
 
 use crate::config::{Setting, Shape, Variant, keys};
 use crate::cxl;
-use crate::diagnostic::Code;
+use crate::diagnostic::{Code, Loc};
 use crate::model::{Check, Lowered};
 use crate::nodes::groups::{self, COLUMNS};
 use crate::nodes::order::{add_column, refuse_empty};
@@ -47,12 +49,15 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let fields = keys.iter().map(|&key| input.schema.field(key).clone()).collect();
     let (mut output, mut columns) = (Schema { fields, open: false }, Vec::new());
     let ty = total.as_ref().map_or(Type::Any, |&(_, ty)| ty);
+    let mut listed = HashMap::default();
     for item in list.items() {
         let mut column = || {
             let (name, value) = name_and_value(check, item)?;
             let field = Field { name: name.raw_text()?.into(), ty, nullable: true, hidden: false };
             let slot = add_column(check, &mut output, field, name, "give it another name: `NAME: VALUE`");
-            slot.zip(converted(check, value, input.schema.field(on?)))
+            let column = slot.zip(converted(check, value, input.schema.field(on?)))?;
+            refuse_repeat(check, &mut listed, value, &column.1);
+            Some(column)
         };
         columns.push(column());
     }
@@ -71,6 +76,21 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
         return Lowered::default();
     }
     super::grouped(check, input, &keys, parts(), output)
+}
+
+/// Reports `item` if an earlier one has its `value`. `listed` has the place of each value so far, by its key.
+fn refuse_repeat(
+    check: &mut Check<'_>,
+    listed: &mut HashMap<Vec<u8>, Loc>,
+    item: Setting<'_>,
+    value: &Value,
+) {
+    let mut key = Vec::new();
+    write_key(value.into(), &mut key);
+    if let Some(earlier) = listed.insert(key, item.loc()) {
+        let diagnostic = item.diagnostic(Code::E623, format!("`values` lists the value `{value}` twice"));
+        check.report.add(diagnostic.label(earlier, "the same value").help("remove one of the two"));
+    }
 }
 
 /// The name of the column for an item of `values`, and its value.
