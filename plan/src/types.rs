@@ -202,6 +202,14 @@ impl Type {
         (self == Self::Timestamp && is_local(other)) || (other == Self::Timestamp && is_local(self))
     }
 
+    /// If a choice among `types` is only between instants and wall clocks, the position of the first wall clock.
+    /// Beside a third kind of value they are taken to be mixed on purpose.
+    pub fn wall_clock_among_instants(types: &[Self]) -> Option<usize> {
+        let is_moment = |ty: &Self| matches!(ty, Self::Null | Self::Date | Self::DateTime | Self::Timestamp);
+        let wall_clock = types.iter().position(|ty| ty.needs_zone_to_meet(Self::Timestamp));
+        wall_clock.filter(|_| types.contains(&Self::Timestamp) && types.iter().all(is_moment))
+    }
+
     pub fn is_number(self) -> bool {
         matches!(self.erased(), Self::Int | Self::Float | Self::Decimal(_))
     }

@@ -84,6 +84,11 @@ impl Checker<'_, '_> {
     ) -> Diagnostic<Loc> {
         match self.converted((span, ty), wanted) {
             _ if ty.needs_zone_to_meet(wanted) => advise_zone(diagnostic, &self.receiver(span), ty, wanted),
+            Some(converted) if (ty, wanted) == (Type::String, Type::Bytes) => diagnostic.help(format!(
+                "convert the string: `{converted}` gives its UTF-8, and `{0}.from_base64()` or `{0}.from_hex()` \
+                 the bytes that it encodes",
+                self.receiver(span)
+            )),
             Some(converted) if self.quote(span).is_some() => {
                 diagnostic.suggest(format!("convert the {ty}: `{converted}`"), self.at(span), converted)
             }

@@ -46,8 +46,10 @@ impl<'c> Checker<'c, '_> {
             }
             syntax::Expr::Binary(first, rest) => self.binary(*first, rest),
             syntax::Expr::Coalesce(operands) => {
-                let (operands, types) = self.all(operands);
-                self.add(Expr::Coalesce(operands), Type::common(types))
+                let (lowered, types) = self.all(operands);
+                let branches: Vec<_> = operands.iter().map(|&each| tree.span(each)).zip(types).collect();
+                let ty = self.choice(&branches);
+                self.add(Expr::Coalesce(lowered), ty)
             }
             syntax::Expr::If(arms, otherwise) => self.conditional(arms, *otherwise),
             syntax::Expr::Match(subject, arms) => self.matching(*subject, arms, span),
@@ -107,11 +109,10 @@ impl<'c> Checker<'c, '_> {
         arms: &[(syntax::ExprId, syntax::ExprId)],
         otherwise: Option<syntax::ExprId>,
     ) -> Typed {
-        let arms = arms
-            .iter()
-            .map(|&(test, value)| (self.test(test, "the condition of `if`"), self.expression(value)));
+        let arms =
+            arms.iter().map(|&(test, value)| (self.test(test, "the condition of `if`"), self.branch(value)));
         let arms = arms.collect();
-        let otherwise = otherwise.map(|value| self.expression(value));
+        let otherwise = otherwise.map(|value| self.branch(value));
         self.choose(None, arms, otherwise)
     }
 
@@ -132,7 +133,7 @@ impl<'c> Checker<'c, '_> {
                     typed.id
                 }
             });
-            let value = self.expression(value);
+            let value = self.branch(value);
             match test {
                 _ if otherwise.is_some() => {}
                 Some(test) => reachable.push((test, value)),
@@ -147,14 +148,19 @@ impl<'c> Checker<'c, '_> {
         self.choose(subject.map(|(_, subject)| subject.id), reachable, otherwise)
     }
 
+    fn branch(&mut self, value: syntax::ExprId) -> (Span, Typed) {
+        (self.frame.tree.span(value), self.expression(value))
+    }
+
     fn choose(
         &mut self,
         subject: Option<ExprId>,
-        arms: Vec<(ExprId, Typed)>,
-        otherwise: Option<Typed>,
+        arms: Vec<(ExprId, (Span, Typed))>,
+        otherwise: Option<(Span, Typed)>,
     ) -> Typed {
-        let ty = Type::common(arms.iter().map(|(_, value)| value).chain(&otherwise).map(|value| value.ty));
-        let arms = arms.into_iter().map(|(test, value)| Arm { test, value: value.id }).collect();
-        self.add(Expr::Choose { subject, arms, otherwise: otherwise.map(|value| value.id) }, ty)
+        let branches = arms.iter().map(|(_, branch)| branch).chain(&otherwise);
+        let ty = self.choice(&branches.map(|(span, value)| (*span, value.ty)).collect::<Vec<_>>());
+        let arms = arms.into_iter().map(|(test, (_, value))| Arm { test, value: value.id }).collect();
+        self.add(Expr::Choose { subject, arms, otherwise: otherwise.map(|(_, value)| value.id) }, ty)
     }
 }

@@ -311,6 +311,9 @@ impl<'c> Checker<'c, '_> {
         arguments: &[syntax::ExprId],
         types: &[Type],
     ) -> Option<Type> {
+        if let (Builtin::Catch, &[fallback], &[ty]) = (method, arguments, types) {
+            return Some(self.choice(&[receiver, (self.frame.tree.span(fallback), ty)]));
+        }
         method.signature().result(receiver.1, types).or_else(|| {
             let spans = arguments.iter().map(|argument| self.frame.tree.span(*argument));
             let operands: Vec<Operand> =

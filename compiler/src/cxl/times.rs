@@ -110,6 +110,21 @@ impl Checker<'_, '_> {
         self.report(diagnostic);
     }
 
+    /// The type of a choice among `branches`, which must not be one between an instant and a wall clock.
+    pub fn choice(&mut self, branches: &[Operand]) -> Type {
+        let types: Vec<Type> = branches.iter().map(|branch| branch.1).collect();
+        if let Some(index) = Type::wall_clock_among_instants(&types)
+            && let Some(&(instant, _)) = branches.iter().find(|branch| branch.1 == Type::Timestamp)
+        {
+            let (span, ty) = branches[index];
+            let message = format!("the result would be either a timestamp or {}", a(ty));
+            let diagnostic =
+                self.error(Code::E610, span, message).here(a(ty)).label(self.at(instant), a(Type::Timestamp));
+            self.report(self.advise_conversion(diagnostic, (span, ty), Type::Timestamp));
+        }
+        Type::common(types)
+    }
+
     /// The mistake of giving `method` two values that must have one type, and do not.
     pub fn different_types(&self, method: Builtin, left: Operand, right: Operand) -> Diagnostic<Loc> {
         let message = format!(

@@ -88,6 +88,7 @@ impl<'c> Checker<'c, '_> {
         let windowing = self.windowing.as_mut()?;
         windowing.call = None;
 
+        let column_end = operands.as_ref().and_then(|operands| steps.get(operands.steps - 1)).map(Step::span);
         let Operands { argument, distance, default, steps } = operands?;
         let slot = Slot((self.input.fields.len() + 2 * windowing.calls.len()) as u32);
         let counts_rows = function == WindowFunction::Count && argument.is_none();
@@ -98,7 +99,10 @@ impl<'c> Checker<'c, '_> {
             default: default.map(|typed| typed.id),
         });
         let result = function.result(argument.map_or(Type::Any, |typed| typed.ty));
-        let ty = default.map_or(result, |default| Type::common([result, default.ty]));
+        let ty = default.zip(written.get(1)).map_or(result, |(default, &id)| {
+            let read = column_end.map_or(span, |end| span.to(end));
+            self.choice(&[(read, result), (self.frame.tree.span(id), default.ty)])
+        });
         Some((self.add(Expr::Windowed(slot), ty), steps))
     }
 

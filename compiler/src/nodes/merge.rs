@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 
 use super::{config_key, references};
 use crate::config::{Setting, Shape, Variant, keys};
-use crate::diagnostic::{Code, listed};
+use crate::diagnostic::{Code, Diagnostic, Loc, listed};
 use crate::model::{Check, Lowered, Stream};
 use crate::nodes;
 
@@ -69,7 +69,12 @@ pub fn join(check: &mut Check<'_>, node: Setting<'_>) -> Option<(Merge, Stream)>
         schema.fields[slot].nullable |= field.nullable;
         types[slot].push(field.ty);
     }
-    schema.fields.iter_mut().zip(types).for_each(|(field, types)| field.ty = Type::common(types));
+    for (field, types) in schema.fields.iter_mut().zip(types) {
+        if let Some(index) = Type::wall_clock_among_instants(&types) {
+            check.report.add(lacks_zone(known[index].0, &field.name, types[index]));
+        }
+        field.ty = Type::common(types);
+    }
     let layout = |input: &Stream| {
         let own: HashMap<(bool, &str), Slot> =
             input.schema.slots().map(|(slot, field)| ((field.hidden, &*field.name), slot)).collect();
@@ -107,6 +112,13 @@ pub fn join(check: &mut Check<'_>, node: Setting<'_>) -> Option<(Merge, Stream)>
             unmatched_sources: unmatched.into_iter().cloned().collect(),
         },
     ))
+}
+
+/// The mistake of merging `input`, whose `column` is a wall clock of type `ty`, with one where it is an instant.
+fn lacks_zone(input: Setting<'_>, column: &str, ty: Type) -> Diagnostic<Loc> {
+    let message = format!("the column `{column}` is a {ty} in this input, but a timestamp in another");
+    let value = clinker_grammar::cxl::spell(column);
+    crate::cxl::advise_zone(input.diagnostic(Code::E610, message), &value, ty, Type::Timestamp)
 }
 
 fn has_same_columns(

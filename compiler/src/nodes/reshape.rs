@@ -138,6 +138,17 @@ impl Rules<'_> {
             check.report.mention(name.loc(), Meaning::Column(name.text()?.into()));
             let text = cxl::Text { text: value.text()?, at: &value.loc(), input: self.input, declares: &[] };
             let (expression, ty) = cxl::value(check, text)?;
+            let own = self.input?.field(slot?);
+            if ty.needs_zone_to_meet(own.ty) {
+                let message = format!("the column `{}` is a {}, but this is a {ty}", own.name, own.ty);
+                let receiver = format!("({})", value.text()?.trim());
+                check.report.add(cxl::advise_zone(
+                    value.diagnostic(Code::E610, message),
+                    &receiver,
+                    ty,
+                    own.ty,
+                ));
+            }
             self.written.push((slot?, ty));
             Some((slot?, expression))
         };

@@ -35,6 +35,12 @@ fn unpivot(check: &mut Check<'_>, config: Setting<'_>) -> Option<Lowered> {
     let (input, list) = (check.input()?, config.get(CONFIG::columns));
     let slots: Vec<_> = list.items().map(|name| column(check, name, &input.schema, Code::E200)).collect();
     let columns = slots.into_iter().collect::<Option<Vec<Slot>>>().filter(|slots| !slots.is_empty())?;
+    for (index, name) in list.items().enumerate() {
+        if columns[..index].contains(&columns[index]) {
+            let message = format!("`columns` lists `{}` twice", input.schema.field(columns[index]).name);
+            check.report.add(name.diagnostic(Code::E623, message).help("remove this one"));
+        }
+    }
     let fields: Vec<&Field> = columns.iter().map(|&slot| input.schema.field(slot)).collect();
     let ty = value_type(check, list, &fields);
 
@@ -74,10 +80,15 @@ fn value_type(check: &mut Check<'_>, list: Setting<'_>, fields: &[&Field]) -> Ty
             "the {} column `{}` and the {} column `{}` cannot become one column",
             other.ty, other.name, field.ty, field.name
         );
-        let help = "convert them to one type in a transform before, with `.to_string()`, say";
-        check
-            .report
-            .add(name.diagnostic(Code::E623, message).here(format!("of type `{}`", field.ty)).help(help));
+        let diagnostic = name.diagnostic(Code::E623, message).here(format!("of type `{}`", field.ty));
+        let conversion = if field.ty.needs_zone_to_meet(other.ty) {
+            let wall_clock = if field.ty == Type::Timestamp { other } else { field };
+            format!("`{}.at_zone(\"UTC\")`", clinker_grammar::cxl::spell(&wall_clock.name))
+        } else {
+            "`.to_string()`".to_owned()
+        };
+        let help = format!("convert them to one type in a transform before, with {conversion}, say");
+        check.report.add(diagnostic.help(help));
         return Type::Any;
     }
     Type::common(fields.iter().map(|field| field.ty))

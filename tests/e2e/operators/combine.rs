@@ -104,8 +104,8 @@ fn two_inputs() {
         expected.extend(unmatched.map(|row| pair(None, Some(row))));
         let cxl = if matching == "collect" { "" } else { "emit l = L.id emit r = R.id emit tag = R.tag" };
         let on_miss = on_miss(pads);
-        let rest =
-            format!("on_miss: {on_miss}, order_by: {order}, keep_unmatched: {keeps_unmatched}, cxl: '{cxl}'");
+        let order = if order == "[]" { String::new() } else { format!("order_by: {order}, ") };
+        let rest = format!("on_miss: {on_miss}, {order}keep_unmatched: {keeps_unmatched}, cxl: '{cxl}'");
         Trial { nodes: node("L: a, R: b", condition, matching, &rest), tables, expected }
     });
 }
@@ -181,9 +181,8 @@ fn three_inputs() {
         let keys: Vec<&str> =
             keys.iter().map(|list| list.trim_matches(['[', ']'])).filter(|keys| !keys.is_empty()).collect();
         let (on_miss, order) = (on_miss(pads), keys.join(", "));
-        let rest = format!(
-            "on_miss: {on_miss}, order_by: [{order}], cxl: 'emit x = p.id emit y = q.id emit z = r.id'"
-        );
+        let order = if order.is_empty() { order } else { format!("order_by: [{order}], ") };
+        let rest = format!("on_miss: {on_miss}, {order}cxl: 'emit x = p.id emit y = q.id emit z = r.id'");
         let nodes = node("p: a, q: b, r: c", &condition, matching, &rest);
         Trial { tables, nodes, expected }
     });

@@ -23,6 +23,10 @@ pub fn lower(
     inputs: &[Qualifier],
     driver: usize,
 ) -> Option<Vec<(usize, SortKey)>> {
+    if list.is_list() && list.items().next().is_none() {
+        let help = "name a column to order the matches by, as `qualifier.column`, or remove `order_by`";
+        return check.report.fail(list.diagnostic(Code::E621, "`order_by` is empty").help(help));
+    }
     let keys = list.items().map(|item| {
         let (input, slot) = column(item.or_key(ORDER_KEY::field), inputs, driver, &mut check.report)?;
         Some((input, sort_key(check, item, Some(&inputs[input].schema.field(slot).name), Some(slot), false)?))
