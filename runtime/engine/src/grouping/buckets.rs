@@ -9,7 +9,7 @@
 use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use clinker_columns::batch::{Column, Data, RowOrigin, RowOrigins};
 use clinker_columns::error::Result;
@@ -38,6 +38,8 @@ pub struct Buckets {
     held: Vec<Mutex<Vec<Arc<HeldBatch>>>>,
     outputs: Mutex<Vec<Output>>,
     abandoned: AtomicBool,
+    /// Shared by the workers that compute a bucket. One that finds no room beside the others takes it alone.
+    computing: RwLock<()>,
 }
 
 /// One batch, with its rows by bucket. A row's position in that order is its *place*.
@@ -97,6 +99,7 @@ impl Buckets {
             held: (0..run.threads).map(|_| Mutex::default()).collect(),
             outputs: Mutex::default(),
             abandoned: AtomicBool::new(false),
+            computing: RwLock::default(),
         }
     }
 
@@ -170,15 +173,15 @@ impl Buckets {
                 let needs = |batch: &Arc<HeldBatch>| {
                     batch.places(index).len().saturating_mul(2 * batch.row_bytes + row_bytes)
                 };
-                let workspace = self.reserve(batches.iter().map(needs).fold(0, usize::saturating_add));
-                let Some(bucket) = workspace.as_ref().and_then(|_| Bucket::new(&batches, index)) else {
-                    return Ok(());
-                };
-                match work(bucket, flow)? {
-                    Some(results) => self.keep(results, &batches, index),
-                    None => self.abandon(),
-                }
-                Ok(())
+                let bytes = batches.iter().map(needs).fold(0, usize::saturating_add);
+                self.with_workspace(bytes, || {
+                    let Some(bucket) = Bucket::new(&batches, index) else { return Ok(()) };
+                    match work(bucket, flow)? {
+                        Some(results) => self.keep(results, &batches, index, bytes),
+                        None => self.abandon(),
+                    }
+                    Ok(())
+                })
             }) as Job<'a>)
         }))
     }
@@ -192,7 +195,21 @@ impl Buckets {
         batches.into_iter().enumerate().map(finished)
     }
 
-    fn keep(&self, BucketResults { rows, columns }: BucketResults, batches: &[Arc<HeldBatch>], index: usize) {
+    /// Runs `work` with `bytes` reserved, unless even a worker that is alone is refused them.
+    fn with_workspace(&self, bytes: usize, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        let shared = self.computing.read().unwrap_or_else(PoisonError::into_inner);
+        if let Some(_workspace) = self.holder.try_reserve(bytes) {
+            return work();
+        }
+        drop(shared);
+        let _alone = self.computing.write().unwrap_or_else(PoisonError::into_inner);
+        let _workspace = self.reserve(bytes);
+        if self.is_abandoned() { Ok(()) } else { work() }
+    }
+
+    /// The results take the place of the `workspace` bytes in which they were made.
+    fn keep(&self, results: BucketResults, batches: &[Arc<HeldBatch>], index: usize, workspace: usize) {
+        let BucketResults { rows, columns } = results;
         let (mut places, mut starts) = (Vec::with_capacity(rows.len()), vec![0]);
         for (_, own) in locate(batches, index, &rows) {
             places.extend(own);
@@ -200,7 +217,10 @@ impl Buckets {
         }
         let own = |column| Arc::new(compacted(Arc::unwrap_or_clone(column)));
         let columns: Vec<_> = columns.into_iter().map(own).collect();
-        if let Some(_reservation) = self.reserve(bytes_of(&columns) + size_of_val(&places[..])) {
+        let bytes = bytes_of(&columns) + size_of_val(&places[..]);
+        let reservation =
+            if bytes <= workspace { Some(self.holder.reserve(bytes)) } else { self.reserve(bytes) };
+        if let Some(_reservation) = reservation {
             lock(&self.outputs).push(Output { columns, places, starts, _reservation });
         }
     }
