@@ -40,6 +40,18 @@ impl Default for KeyTable {
 impl KeyTable {
     pub const ABSENT: u32 = u32::MAX;
 
+    /// A table that need not grow until it has `count` keys.
+    pub fn with_capacity(count: usize) -> Self {
+        let mut table = Self::default();
+        table.make_room(count);
+        table
+    }
+
+    /// The memory that the entries for `count` keys take.
+    pub fn entry_bytes(count: usize) -> usize {
+        capacity_for(count) * size_of::<u128>()
+    }
+
     /// How many keys it has.
     pub fn count(&self) -> usize {
         self.ends.len()
@@ -117,7 +129,7 @@ impl KeyTable {
     }
 
     fn make_room(&mut self, count: usize) {
-        let capacity = (count + count / 2 + 1).next_power_of_two();
+        let capacity = capacity_for(count);
         if capacity <= self.entries.len() {
             return;
         }
@@ -136,4 +148,8 @@ impl KeyTable {
             }
         }
     }
+}
+
+fn capacity_for(count: usize) -> usize {
+    (count + count / 2 + 1).next_power_of_two()
 }

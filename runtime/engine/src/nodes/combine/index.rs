@@ -19,6 +19,11 @@ use crate::grouping::{KeyTable, Keys, column_bytes};
 const NO_GROUP: u32 = KeyTable::ABSENT;
 /// An array with this many places for each row is still no larger than a hash table.
 const MOST_SPARSE: u64 = 8;
+/// How many keys are encoded at a time, as they go into a hash table.
+const ENCODED_ROWS: usize = 4096;
+/// What a hashed index takes for each row, apart from its entries and keys; and what each range adds to that.
+const HASHED_ROW_BYTES: usize = 24;
+const RANGE_ROW_BYTES: usize = 96;
 
 /// A column for each link of a step, with the values of one of its two sides.
 #[derive(Clone, Copy)]
@@ -41,7 +46,7 @@ pub struct Index {
 #[derive(Default)]
 pub struct IndexSize {
     rows: usize,
-    /// If it has a hash table.
+    /// If it has a hash table: all but the entries of that.
     hashed_bytes: usize,
     /// The least and the greatest key, if there is one key and it has only been ints.
     ints: Option<(i64, i64)>,
@@ -156,7 +161,8 @@ fn kind(cell: Cell<'_>) -> Option<i64> {
 impl IndexSize {
     pub fn of(values: LinkValues<'_>) -> Self {
         let keys: usize = values.columns.iter().map(|column| column_bytes(column)).sum();
-        let hashed_bytes = values.len() * (112 + 48 * values.ranges().count()) + 2 * keys;
+        let hashed_bytes =
+            values.len() * (HASHED_ROW_BYTES + RANGE_ROW_BYTES * values.ranges().count()) + keys + keys / 2;
         Self { rows: values.len(), hashed_bytes, ints: values.ints().and_then(bounds), reported: 0 }
     }
 
@@ -169,7 +175,7 @@ impl IndexSize {
         let bytes = match self.ints.and_then(|bounds| dense_span(bounds, self.rows)) {
             // The array, and for each row its group, its place and a start.
             Some(span) => (span as usize + 3 * self.rows) * size_of::<u32>(),
-            None => self.hashed_bytes,
+            None => self.hashed_bytes + KeyTable::entry_bytes(self.rows),
         };
         let growth = bytes.saturating_sub(self.reported);
         self.reported += growth;
@@ -194,11 +200,7 @@ impl Index {
 
     /// `values` has only [usable](LinkValues::usable) rows, so a null or a NaN finds no group.
     pub fn new(values: LinkValues<'_>) -> Self {
-        let (groups, numbers) = Groups::dense(values).unwrap_or_else(|| {
-            let mut table = KeyTable::default();
-            let numbers = table.insert(&values.group_keys());
-            (Groups::Hashed(table), numbers)
-        });
+        let (groups, numbers) = Groups::dense(values).unwrap_or_else(|| Groups::hashed(values));
         let count = numbers.iter().max().map_or(0, |&last| last as usize + 1);
         let has_ranges = values.ranges().next().is_some();
         if count == numbers.len() && !has_ranges {
@@ -249,6 +251,18 @@ impl Groups {
         });
         let numbers = numbers.collect();
         Some((Self::Dense { least, groups }, numbers))
+    }
+
+    /// With the group of each row, numbered by first appearance.
+    fn hashed(values: LinkValues<'_>) -> (Self, Vec<u32>) {
+        let len = values.len();
+        let (mut table, mut numbers) = (KeyTable::with_capacity(len), Vec::with_capacity(len));
+        for start in (0..len).step_by(ENCODED_ROWS) {
+            let rows: Vec<u32> = (start as u32..len.min(start + ENCODED_ROWS) as u32).collect();
+            let columns: Vec<_> = values.columns.iter().map(|column| Arc::new(column.take(&rows))).collect();
+            numbers.extend(table.insert(&LinkValues { columns: &columns, ..values }.group_keys()));
+        }
+        (Self::Hashed(table), numbers)
     }
 
     fn find(&self, values: LinkValues<'_>) -> Vec<u32> {
