@@ -32,6 +32,11 @@ nodes:
     config:
       group_by: [tag, n, less]
       cxl: emit nets = sum(net) emit grosses = sum(gross) emit mean = avg(mixed) emit ns = sum(n) emit all = sum(a * n)
+  - type: aggregate
+    name: halves
+    input: computed
+    config: { group_by: [less], cxl: emit nets = sum(net) emit mean = avg(mixed) emit ns = sum(n) emit bs = sum(b) }
+  - { type: sink, name: two, input: halves, config: { type: csv, path: halves.csv } }
   - { type: sink, name: out, input: totals, config: { type: csv, path: totals.csv } }
 "#;
 

@@ -3,12 +3,16 @@
 use std::sync::Arc;
 
 use clinker_columns::batch::{Column, Data, Decimals, TextRange};
+use clinker_columns::cpu;
+use clinker_plan::Decimal;
 use clinker_semantics::sum::ExactSum;
 
 use super::{KeyTable, Keys};
 
 /// The most groups for which the shortcuts are tried.
 const FEW: usize = 256;
+/// The most groups for which a vector pass for each group beats one pass that stores a total for every row.
+const VERY_FEW: usize = 8;
 /// A batch of fewer rows does not repay the setting up.
 const MIN_ROWS: usize = 64;
 
@@ -105,30 +109,80 @@ pub(super) fn add_subtotals(sums: &mut [ExactSum], groups: &[u32], column: &Colu
         }
         _ => return false,
     };
-    let (mut subtotals, mut overflowed) = ([(0_i64, 0_u64); FEW], false);
-    for (&group, &mantissa) in groups.iter().zip(mantissas) {
-        let (total, terms) = &mut subtotals[group as usize % FEW];
-        let (sum, wrapped) = total.overflowing_add(mantissa);
-        (*total, *terms) = (sum, *terms + 1);
-        overflowed |= wrapped;
-    }
-    if overflowed {
-        return false;
-    }
-    // A sum has the most places of any of its terms.
-    let mut most_places = [if places.is_some() { 0 } else { scale.unwrap_or(0) as u8 }; FEW];
-    for (&group, &own) in groups.iter().zip(places.map_or(&[][..], Vec::as_slice)) {
-        if own > most_places[group as usize % FEW] {
-            most_places[group as usize % FEW] = own;
-        }
-    }
-    for ((sum, (total, terms)), places) in sums.iter_mut().zip(subtotals).zip(most_places) {
+    let places = places.map(Vec::as_slice);
+    let found = match sums.len() {
+        count @ ..=VERY_FEW => cpu::with_best_simd(
+            #[inline(always)]
+            || subtotals_by_group(count, groups, mantissas, places),
+        ),
+        count => subtotals_by_row(count, groups, mantissas, places),
+    };
+    let Some(subtotals) = found else { return false };
+    for (sum, Subtotal { total, terms, most_places }) in sums.iter_mut().zip(subtotals) {
         match scale {
             _ if terms == 0 => continue,
-            Some(scale) => sum.add_decimal(Decimals::aligned_value(total, scale, places)),
+            Some(scale) if places.is_some() => {
+                sum.add_decimal(Decimals::aligned_value(total, scale, most_places))
+            }
+            Some(scale) => sum.add_decimal(Decimal::new(total, scale)),
             None => sum.add_integer(total.into()),
         }
         sum.tally(terms - 1);
     }
     true
+}
+
+/// The rows of one group in a batch.
+#[derive(Clone, Copy, Default)]
+struct Subtotal {
+    total: i64,
+    terms: u64,
+    /// Of any of its terms, where they differ. A sum has as many.
+    most_places: u8,
+}
+
+/// `None` if a total overflows.
+fn subtotals_by_row(
+    count: usize,
+    groups: &[u32],
+    mantissas: &[i64],
+    places: Option<&[u8]>,
+) -> Option<Vec<Subtotal>> {
+    let mut subtotals = vec![Subtotal::default(); count];
+    for (row, (&group, &mantissa)) in groups.iter().zip(mantissas).enumerate() {
+        let own = &mut subtotals[group as usize];
+        (own.total, own.terms) = (own.total.checked_add(mantissa)?, own.terms + 1);
+        if let Some(places) = places {
+            own.most_places = own.most_places.max(places[row]);
+        }
+    }
+    Some(subtotals)
+}
+
+/// `None` if a total could overflow. The loops have no branch and no store, so that they are vectorised.
+#[inline(always)]
+fn subtotals_by_group(
+    count: usize,
+    groups: &[u32],
+    mantissas: &[i64],
+    places: Option<&[u8]>,
+) -> Option<Vec<Subtotal>> {
+    let mut magnitudes = 0_i64;
+    for &mantissa in mantissas {
+        magnitudes |= mantissa ^ (mantissa >> 63);
+    }
+    magnitudes.checked_add(1)?.checked_mul(mantissas.len() as i64)?;
+    let mut subtotals = Vec::with_capacity(count);
+    for wanted in 0..count as u32 {
+        let (mut total, mut terms, mut most_places) = (0_i64, 0_i64, 0_u32);
+        for (&group, &mantissa) in groups.iter().zip(mantissas) {
+            let mask = -i64::from(group == wanted);
+            (total, terms) = (total + (mantissa & mask), terms - mask);
+        }
+        for (&group, &own) in groups.iter().zip(places.unwrap_or_default()) {
+            most_places = u32::max(most_places, u32::from(own) * u32::from(group == wanted));
+        }
+        subtotals.push(Subtotal { total, terms: terms as u64, most_places: most_places as u8 });
+    }
+    Some(subtotals)
 }
