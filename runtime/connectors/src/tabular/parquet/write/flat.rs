@@ -5,8 +5,7 @@ use std::io::Write;
 use std::mem;
 
 use bytes::Bytes;
-use foldhash::HashMap;
-use parquet::basic::{Compression, Encoding, Type as Physical};
+use parquet::basic::{Compression, Encoding};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::Result;
@@ -14,8 +13,9 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
+use super::dictionary::Dictionary;
 use super::extremes::Extremes;
-use super::values::ValueBuffer;
+use super::values::{ValueBuffer, put_bytes, put_word};
 use crate::tabular::parquet::hybrid;
 
 /// A page ends once its levels and values take this much memory.
@@ -39,16 +39,6 @@ pub struct FlatChunk {
     pages: Vec<CompressedPage>,
     extremes: Extremes,
     nulls: u64,
-}
-
-/// Distinct values, numbered in the order in which they came.
-#[derive(Default)]
-struct Dictionary {
-    /// Ints and floats, by their bits.
-    words: HashMap<u64, u32>,
-    byte_arrays: HashMap<Box<[u8]>, u32>,
-    /// The entries as their page holds them.
-    plain: Vec<u8>,
 }
 
 impl FlatChunk {
@@ -178,55 +168,6 @@ impl FlatChunk {
             offset_index: None,
         })
     }
-}
-
-impl Dictionary {
-    fn len(&self) -> usize {
-        self.words.len() + self.byte_arrays.len()
-    }
-
-    /// Appends the index of each of `values`. Each new byte array is shown to `extremes`.
-    fn index(
-        &mut self,
-        values: &ValueBuffer,
-        physical: Physical,
-        indices: &mut Vec<u32>,
-        extremes: &mut Extremes,
-    ) {
-        indices.reserve(values.len());
-        values.words(|word| {
-            let next = self.words.len() as u32;
-            indices.push(*self.words.entry(word).or_insert_with(|| {
-                put_word(word, physical, &mut self.plain);
-                next
-            }));
-        });
-        for bytes in values.byte_arrays() {
-            let (next, known) = (self.byte_arrays.len() as u32, self.byte_arrays.get(bytes).copied());
-            indices.push(known.unwrap_or(next));
-            if known.is_none() {
-                self.byte_arrays.insert(bytes.into(), next);
-                put_bytes(bytes, physical, &mut self.plain);
-                extremes.add_bytes(bytes, physical);
-            }
-        }
-    }
-}
-
-#[inline(always)]
-fn put_word(word: u64, physical: Physical, out: &mut Vec<u8>) {
-    match physical {
-        Physical::INT32 => out.extend_from_slice(&(word as u32).to_le_bytes()),
-        _ => out.extend_from_slice(&word.to_le_bytes()),
-    }
-}
-
-#[inline(always)]
-fn put_bytes(bytes: &[u8], physical: Physical, out: &mut Vec<u8>) {
-    if physical == Physical::BYTE_ARRAY {
-        out.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
-    }
-    out.extend_from_slice(bytes);
 }
 
 fn compressed(bytes: Vec<u8>, compression: Compression) -> std::io::Result<Bytes> {

@@ -1,6 +1,7 @@
 //! Writes Parquet. `prepare` brings each column's values to its type, `types` declares the schema, and `group` encodes
 //! the row groups, several at once. `flat` makes the pages of the common types, and the library those of the others.
 
+mod dictionary;
 mod extremes;
 mod flat;
 mod group;

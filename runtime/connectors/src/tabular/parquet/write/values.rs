@@ -8,6 +8,7 @@ use chrono::Datelike;
 use clinker_columns::batch::{Column, Data, Decimals};
 use clinker_plan::parquet::{LeafType, ParquetType};
 use clinker_plan::{Cell, Decimal};
+use parquet::basic::Type as Physical;
 use parquet::column::writer::ColumnWriter;
 use parquet::data_type::ByteArray;
 use parquet::errors::Result;
@@ -143,6 +144,18 @@ impl ValueBuffer {
         self.ends.iter().map(move |&end| &self.bytes[mem::replace(&mut start, end)..end])
     }
 
+    /// The eight bytes with which each byte array starts, whatever follows a shorter one included.
+    pub fn heads(&self) -> impl Iterator<Item = u64> {
+        let mut start = 0;
+        self.ends.iter().map(move |&end| {
+            let rest = &self.bytes[mem::replace(&mut start, end)..];
+            match rest.first_chunk() {
+                Some(&head) => u64::from_le_bytes(head),
+                None => rest.iter().rev().fold(0, |head, &byte| head << 8 | u64::from(byte)),
+            }
+        })
+    }
+
     fn take_byte_arrays<T: From<ByteArray>>(&mut self) -> Vec<T> {
         let capacity = self.bytes.len();
         let (all, mut start) = (Bytes::from(mem::replace(&mut self.bytes, Vec::with_capacity(capacity))), 0);
@@ -190,4 +203,22 @@ impl ValueBuffer {
         self.definitions.clear();
         self.repetitions.clear();
     }
+}
+
+/// Appends an int or a float in the plain encoding.
+#[inline(always)]
+pub fn put_word(word: u64, physical: Physical, out: &mut Vec<u8>) {
+    match physical {
+        Physical::INT32 => out.extend_from_slice(&(word as u32).to_le_bytes()),
+        _ => out.extend_from_slice(&word.to_le_bytes()),
+    }
+}
+
+/// Appends a byte array in the plain encoding.
+#[inline(always)]
+pub fn put_bytes(bytes: &[u8], physical: Physical, out: &mut Vec<u8>) {
+    if physical == Physical::BYTE_ARRAY {
+        out.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
+    }
+    out.extend_from_slice(bytes);
 }
