@@ -181,7 +181,6 @@ impl Signature {
     /// The type of a call, or `None` if its operands must unify and do not.
     pub fn result(&self, receiver: Type, arguments: &[Type]) -> Option<Type> {
         match self.returns {
-            Returns::Elements if matches!(receiver, Type::Array(_)) => Some(receiver),
             // Only a declared element type is checked, so that an inferred one causes no error.
             Returns::Always(Type::Array(_)) | Returns::Elements | Returns::Mapped | Returns::Flattened => {
                 Some(Type::ARRAY)
