@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use clinker_columns::batch::{Column, partition};
-use clinker_plan::Cell;
+use clinker_columns::batch::{Column, Data, partition};
 use clinker_plan::expr::{Arm, BinaryOp, Expr, ExprId, Step};
+use clinker_plan::{Cell, Value};
 use clinker_semantics::scalar::operators;
 
 use super::blend::{Piece, blend};
 use super::evaluation::Values;
 use super::kernels::{self, null_flags};
-use super::{Evaluation, Selection, equals_bool};
+use super::{Evaluation, Selection, equals_bool, shallow_bytes};
 
 impl Evaluation<'_> {
     /// `and` and `or`.
@@ -59,21 +59,16 @@ impl Evaluation<'_> {
             let (_, present) = partition(&positions(rows), &null_flags(&container));
             blend(rows.len(), vec![self.evaluate_at(index, present, rows)?])
         };
-        // The objects of one input mostly have their keys in one order, and a look there costs no hash.
-        let last_place = std::cell::Cell::new(0);
-        self.lift(&[&container, &index], rows, |cells, _| {
-            let (Cell::Map(map), Cell::String(key)) = (cells[0], cells[1]) else {
-                return Ok(operators::index(cells[0], cells[1]));
-            };
-            let value = match map.get_index(last_place.get()) {
-                Some((own, value)) if **own == *key => Some(value),
-                _ => map.get_full(key).map(|(place, _, value)| {
-                    last_place.set(place);
-                    value
-                }),
-            };
-            Ok(value.map_or(Cell::Null, Cell::from))
-        })
+        match (&container.data, &index.data) {
+            (Data::Mixed(values), Data::Constant(Value::String(key), _))
+                if container.nulls.is_none() && index.nulls.is_none() =>
+            {
+                let found = entries_under(key, values);
+                self.produce(found.iter().map(|&value| shallow_bytes(value.into())).sum())?;
+                Ok(Arc::new(found.into_iter().map(Cell::from).collect()))
+            }
+            _ => self.lift(&[&container, &index], rows, |cells, _| Ok(operators::index(cells[0], cells[1]))),
+        }
     }
 
     pub(super) fn coalesce(&mut self, choices: &[ExprId], rows: &Selection) -> Values {
@@ -135,4 +130,17 @@ impl Evaluation<'_> {
 
 fn positions(rows: &Selection) -> Vec<u32> {
     (0..rows.len() as u32).collect()
+}
+
+/// What each of `values` has under `key`. The maps lie all over memory, and a loop this short waits for many at once.
+fn entries_under<'v>(key: &str, values: &'v [Value]) -> Vec<&'v Value> {
+    let map = |value: &'v Value| if let Value::Map(map) = value { Some(&**map) } else { None };
+    // The objects of one input mostly have their keys in one order, and share them.
+    let first = values.iter().find_map(|value| map(value)?.get_full(key));
+    let Some((place, shared, _)) = first else { return vec![&Value::Null; values.len()] };
+    let entry = |value| match map(value)?.get_index(place) {
+        Some((own, value)) if Arc::ptr_eq(own, shared) => Some(value),
+        _ => map(value)?.get(key),
+    };
+    values.iter().map(|value| entry(value).unwrap_or(&Value::Null)).collect()
 }
