@@ -10,9 +10,11 @@ use std::sync::{Arc, Mutex};
 use clinker_columns::batch::{Batch, Carried, Column};
 use clinker_columns::error::Result;
 use clinker_columns::sync::lock;
+use clinker_plan::operators::AggregateCall;
 
 use super::AggregateStage;
 use super::partials::Rows;
+use super::runs::collapsed;
 use crate::eval::Evaluated;
 use crate::grouping::{Bucket, BucketResults, Buckets, FinishedBatch, KeyTable, Keys, canonical};
 use crate::run::Run;
@@ -53,14 +55,19 @@ impl HeldRows {
         Self { buckets: Buckets::new(run, IDLE_SHARES), sketches }
     }
 
-    fn push(&self, rows: &Rows<'_>, worker: usize) -> bool {
+    fn push(&self, rows: &Rows<'_>, calls: &[AggregateCall], worker: usize) -> bool {
         if self.buckets.is_abandoned() || rows.rows.len() < rows.batch.len() {
             return false;
         }
+        let runs = collapsed(rows, calls);
+        let (rows, origins) = match &runs {
+            Some(runs) => (runs, runs.batch.origins.take(&runs.rows)),
+            None => (rows, rows.batch.origins.clone()),
+        };
         let hashes = self.buckets.hashes(&Keys::of_columns(&rows.identity, rows.rows.len()));
         let columns = rows.identity.iter().chain(&rows.arguments);
         !lock(&self.sketches[worker]).finds_repeats(&hashes)
-            && self.buckets.push(worker, rows.ordinals[0], &hashes, columns, rows.batch.origins.clone())
+            && self.buckets.push(worker, rows.ordinals[0], &hashes, columns, origins)
     }
 }
 
@@ -90,7 +97,7 @@ impl AggregateStage<'_> {
     /// Holds `rows`, or else adds them to the worker's table, after any that it has held.
     pub(super) fn hold_or_add(&self, rows: &Rows<'_>, flow: &Flow<'_>) -> Result<()> {
         if let Some(held) = &self.held {
-            if held.push(rows, flow.worker()) {
+            if held.push(rows, &self.aggregate.summary.calls, flow.worker()) {
                 return Ok(());
             }
             held.buckets.abandon();

@@ -11,6 +11,7 @@ mod merging;
 mod partials;
 mod pivot;
 mod resident;
+mod runs;
 mod scope;
 mod sessions;
 mod table;
