@@ -188,7 +188,7 @@ impl Combinations {
 }
 
 impl Pairs {
-    /// Drops the pairs that have no row of the table, but for the last, which shows how far the pairing has come.
+    /// Drops the pairs that have no row of the table, but for the last, so that some pair is left.
     /// It is for pairs that have no states or faults yet.
     pub fn drop_misses(&mut self) {
         let (len, mut kept) = (self.lefts.len(), 0);

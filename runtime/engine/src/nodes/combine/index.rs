@@ -12,13 +12,16 @@ use clinker_plan::expr::BinaryOp;
 use clinker_plan::{Cell, Type, Value};
 use clinker_semantics::convert::Convert;
 
+use super::bitmap::RankedBitmap;
 use super::ladder::Ladder;
 use super::ranges::{RangeTree, Search};
-use crate::grouping::{KeyTable, Keys, column_bytes};
+use crate::grouping::{KeyTable, Keys, NO_ROW, column_bytes};
 
 const NO_GROUP: u32 = KeyTable::ABSENT;
 /// An array with this many places for each row is still no larger than a hash table.
 const MOST_SPARSE: u64 = 8;
+/// Nor is a bitmap with this many.
+const MOST_BITS: u64 = 192;
 /// How many keys are encoded at a time, as they go into a hash table.
 const ENCODED_ROWS: usize = 4096;
 /// What a hashed index takes for each row, apart from its entries and keys; and what each range adds to that.
@@ -73,6 +76,12 @@ enum Groups {
     /// For one key whose values are ints that lie close together: the group of each, from the least.
     Dense {
         least: i64,
+        groups: Vec<u32>,
+    },
+    /// For ints that lie further apart: which occur, from the least, and the group of each of those.
+    Sparse {
+        least: i64,
+        present: RankedBitmap,
         groups: Vec<u32>,
     },
     /// Where the ints count up from row to row, as ids do, so that no memory need be read.
@@ -200,7 +209,9 @@ impl Index {
 
     /// `values` has only [usable](LinkValues::usable) rows, so a null or a NaN finds no group.
     pub fn new(values: LinkValues<'_>) -> Self {
-        let (groups, numbers) = Groups::dense(values).unwrap_or_else(|| Groups::hashed(values));
+        let (groups, numbers) = Groups::dense(values)
+            .or_else(|| Groups::sparse(values))
+            .unwrap_or_else(|| Groups::hashed(values));
         let count = numbers.iter().max().map_or(0, |&last| last as usize + 1);
         let has_ranges = values.ranges().next().is_some();
         if count == numbers.len() && !has_ranges {
@@ -241,16 +252,21 @@ impl Groups {
         if keys.iter().enumerate().all(|(row, key)| key.abs_diff(least) == row as u64) {
             return Some((Self::Counting { least, count: span + 1 }, (0..keys.len() as u32).collect()));
         }
-        let (mut groups, mut count) = (vec![NO_GROUP; span as usize + 1], 0);
-        let numbers = keys.iter().map(|key| {
-            let group = &mut groups[key.abs_diff(least) as usize];
-            if *group == NO_GROUP {
-                (*group, count) = (count, count + 1);
-            }
-            *group
-        });
-        let numbers = numbers.collect();
+        let places = keys.iter().map(|key| key.abs_diff(least) as usize);
+        let (groups, numbers) = number_places(places, span as usize + 1);
         Some((Self::Dense { least, groups }, numbers))
+    }
+
+    /// With the group of each row, numbered by first appearance.
+    fn sparse(values: LinkValues<'_>) -> Option<(Self, Vec<u32>)> {
+        let keys = values.ints()?;
+        let (least, most) = bounds(keys)?;
+        let span = Some(most.abs_diff(least)).filter(|&span| span < keys.len() as u64 * MOST_BITS)?;
+        let offsets = keys.iter().map(|key| key.abs_diff(least));
+        let present = RankedBitmap::new(offsets.clone(), span);
+        let places = offsets.map(|offset| present.rank(offset).expect("every key is a member"));
+        let (groups, numbers) = number_places(places, keys.len());
+        Some((Self::Sparse { least, present, groups }, numbers))
     }
 
     /// With the group of each row, numbered by first appearance.
@@ -271,6 +287,11 @@ impl Groups {
             Self::Dense { least, ref groups } => find_ints(&values.columns[0], least, |place| {
                 usize::try_from(place).ok().and_then(|place| groups.get(place)).copied().unwrap_or(NO_GROUP)
             }),
+            Self::Sparse { least, ref present, ref groups } => {
+                find_ints(&values.columns[0], least, |place| {
+                    present.rank(place).map_or(NO_GROUP, |rank| groups[rank])
+                })
+            }
             Self::Counting { least, count } => {
                 find_ints(
                     &values.columns[0],
@@ -280,6 +301,19 @@ impl Groups {
             }
         }
     }
+}
+
+/// Numbers `places`, all below `len`, by first appearance. Gives the number at each place, and that of each row.
+fn number_places(places: impl Iterator<Item = usize>, len: usize) -> (Vec<u32>, Vec<u32>) {
+    let (mut groups, mut count) = (vec![NO_GROUP; len], 0);
+    let numbers = places.map(|place| {
+        if groups[place] == NO_GROUP {
+            (groups[place], count) = (count, count + 1);
+        }
+        groups[place]
+    });
+    let numbers = numbers.collect();
+    (groups, numbers)
 }
 
 /// `group_at` is given how far a key is above `least`, which wraps for one below it.
@@ -305,6 +339,20 @@ fn exact_int(cell: Cell<'_>) -> Option<i64> {
 }
 
 impl Probe<'_> {
+    /// The first match of each row, or `NO_ROW`.
+    pub fn firsts(mut self) -> Vec<u32> {
+        const { assert!(NO_GROUP == NO_ROW) };
+        if self.index.is_unique() {
+            return self.groups;
+        }
+        let len = self.groups.len();
+        let first = |position| {
+            self.seek(position);
+            self.next().unwrap_or(NO_ROW)
+        };
+        (0..len).map(first).collect()
+    }
+
     /// Turns to the row at `position` of the values that were probed with.
     #[inline]
     pub fn seek(&mut self, position: usize) {

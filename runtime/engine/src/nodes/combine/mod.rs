@@ -9,6 +9,7 @@
 //!
 //! Under `keep_unmatched` the rows that no driver row took, which `unmatched` remembers, come last.
 
+mod bitmap;
 mod body;
 mod combinations;
 mod cutter;

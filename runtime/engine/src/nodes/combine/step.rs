@@ -135,13 +135,14 @@ impl<'r> Step<'r> {
         };
         let takes_one = self.wants_one(MatchState::Complete) || table.index.is_unique();
         if takes_one && !self.has_conditions() && left.len() <= most {
-            let mut rights = vec![NO_ROW; left.len()];
-            for (position, &at) in rows.iter().enumerate() {
-                probe.seek(position);
-                rights[at as usize] = probe.next().unwrap_or(NO_ROW);
+            let (mut lefts, mut rights) = (rows.to_vec(), probe.firsts());
+            // The rows that looked nothing up are misses.
+            if rows.len() < left.len() && (rows.is_empty() || !pairing.skips_misses()) {
+                let found = mem::replace(&mut rights, vec![NO_ROW; left.len()]);
+                lefts.iter().zip(found).for_each(|(&at, row)| rights[at as usize] = row);
+                lefts = (0..left.len() as u32).collect();
             }
-            pairing.candidates =
-                Pairs { lefts: (0..left.len() as u32).collect(), rights, ..Pairs::default() };
+            pairing.candidates = Pairs { lefts, rights, ..Pairs::default() };
             return pairing.flush(consume, true);
         }
 
@@ -193,15 +194,20 @@ impl Pairing<'_> {
         self.candidates.rights.push(right);
     }
 
+    /// Whether the table is a filter on the rows that probe it, since a miss can give neither a row nor a failure.
+    fn skips_misses(&self) -> bool {
+        self.step.join.combine.on_miss == OnMiss::Skip
+            && self.faults.is_empty()
+            && self.left.faults.is_empty()
+    }
+
     fn flush(&mut self, consume: &mut Consumer<'_>, last: bool) -> Result<()> {
         self.step.join.run.check_cancelled()?;
         let mut pairs = mem::take(&mut self.candidates);
         if let Some(conditions) = &self.step.conditions {
             pairs = self.test(conditions, pairs)?;
         }
-        // The table is then a filter on the rows that probe it: a miss can give neither a row nor a failure.
-        let is_faultless = self.faults.is_empty() && self.left.faults.is_empty() && pairs.faults.is_empty();
-        if self.step.join.combine.on_miss == OnMiss::Skip && is_faultless {
+        if self.skips_misses() && pairs.faults.is_empty() {
             pairs.drop_misses();
         }
         let states = pairs.lefts.iter().zip(&pairs.rights).map(|(&left, &right)| {
