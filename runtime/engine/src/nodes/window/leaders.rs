@@ -8,12 +8,14 @@ use std::collections::BinaryHeap;
 use std::sync::Mutex;
 
 use clinker_columns::batch::{Batch, Column};
+use clinker_columns::cpu::prefetch;
 use clinker_columns::memory::{Holder, Reservation};
 use clinker_columns::sync::{Counter, lock};
 use clinker_plan::operators::Window;
 use clinker_plan::schema::{NullOrder, SortKey};
 use clinker_plan::{Cell, Node, Place, Schema, Type};
 
+use super::resident::ordered_bits;
 use crate::context::RankLimit;
 use crate::eval::{Report, Selection};
 use crate::grouping::{KeyTable, Keys, screen_keys};
@@ -106,10 +108,20 @@ impl<'r> Leaders<'r> {
         let own = &mut *lock(&self.heaps[worker]);
         let has_room = own.weight() < (self.holder.share() / self.heaps.len()).max(LEAST_BYTES);
         let partitions = own.partitions_of(batch, self.window, has_room);
-        let mut kept = Vec::new();
-        for (row, partition) in partitions.into_iter().map(|partition| partition as usize).enumerate() {
+        // The cutoffs as the batch found them rule out most rows, with no branch. The others' heaps are then fetched together.
+        let (mut kept, mut count) = (vec![0; partitions.len()], 0);
+        for (row, &partition) in partitions.iter().enumerate() {
+            kept[count] = row as u32;
+            count +=
+                usize::from(head(row) <= own.cutoffs.get(partition as usize).copied().unwrap_or(u128::MAX));
+        }
+        kept.truncate(count);
+        let heaps = kept.iter().filter_map(|&row| own.heaps.get(partitions[row as usize] as usize));
+        heaps.for_each(|heap| prefetch(heap.as_slice().as_ptr()));
+        kept.retain(|&row| {
+            let (row, partition) = (row as usize, partitions[row as usize] as usize);
             let head = head(row);
-            let stays = match own.cutoffs.get(partition) {
+            match own.cutoffs.get(partition) {
                 None => true,
                 Some(&cutoff) if head > cutoff => false,
                 Some(_) => {
@@ -117,11 +129,8 @@ impl<'r> Leaders<'r> {
                         || self.limit.keeps_ties
                         || !is_whole(row)
                 }
-            };
-            if stays {
-                kept.push(row as u32);
             }
-        }
+        });
         own.reservation = Some(self.holder.reserve(own.weight()));
         kept
     }
@@ -169,16 +178,12 @@ impl Heaps {
     }
 }
 
-/// A number that orders a float or a null as its sort key does. Both zeros are one value, and NaN is the greatest.
+/// A number that orders a float or a null as its sort key does.
 #[inline]
 fn float_head(column: &Column, row: usize, key: &SortKey) -> u128 {
     let Cell::Float(value) = column.cell(row) else {
         return if key.nulls == NullOrder::First { u128::MIN } else { u128::MAX };
     };
-    let ascending = match (value + 0.0).to_bits() {
-        _ if value.is_nan() => u64::MAX,
-        bits if value < 0.0 => !bits,
-        bits => bits | 1 << 63,
-    };
+    let ascending = ordered_bits(value);
     1 + u128::from(if key.descending { !ascending } else { ascending })
 }
