@@ -113,6 +113,12 @@ impl Frame {
         self.len() == 0
     }
 
+    /// The bytes, unless they are on disk.
+    #[inline]
+    pub fn resident(&self) -> Option<&[u8]> {
+        if let Place::Resident { bytes, .. } = &self.0 { Some(bytes) } else { None }
+    }
+
     pub fn read(&self) -> Result<Cow<'_, [u8]>> {
         match &self.0 {
             Place::Resident { bytes, .. } => Ok(Cow::Borrowed(bytes)),

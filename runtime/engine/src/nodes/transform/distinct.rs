@@ -10,7 +10,7 @@ use clinker_columns::batch::Column;
 use clinker_columns::cpu::prefetch;
 use clinker_columns::error::Result;
 use clinker_columns::memory::wire::{Reader, put_count};
-use clinker_columns::memory::{Frame, Holder, Memory, Reservation, make_room};
+use clinker_columns::memory::{Frame, Holder, Memory, Reservation};
 use clinker_columns::sync::lock;
 use clinker_plan::Value;
 
@@ -21,8 +21,6 @@ use crate::failures::{groups_in, groups_value};
 /// Small, since a whole page is read back to compare one key.
 const PAGE_BYTES: usize = 4 << 10;
 const FIRST_CAPACITY: usize = 1 << 8;
-/// A table with more entries than this is read faster from huge pages.
-const LARGE_CAPACITY: usize = 1 << 17;
 /// Far enough to cover the latency of memory.
 const PREFETCH_ROWS: usize = 16;
 
@@ -77,8 +75,9 @@ impl Distinct {
         decisions.resize(decisions.len().max(rows.last().map_or(0, |&last| last as usize + 1)), None);
         let (mut firsts, mut payload) = (Vec::with_capacity(rows.len()), Vec::new());
         for (position, &row) in rows.iter().enumerate() {
-            if position + PREFETCH_ROWS < rows.len() {
-                prefetch(&seen.table[keys.hash(position + PREFETCH_ROWS) as usize & (seen.table.len() - 1)]);
+            if position + 2 * PREFETCH_ROWS < rows.len() {
+                prefetch(seen.home(keys.hash(position + 2 * PREFETCH_ROWS)));
+                seen.prefetch_key(keys.hash(position + PREFETCH_ROWS));
             }
             let (key, hash) = keys.get(position);
             let is_first = match (decisions[row as usize], &groups) {
@@ -135,6 +134,24 @@ struct Entry {
 }
 
 impl KeySet {
+    /// The entry at which the search for a hash starts.
+    #[inline]
+    fn home(&self, hash: u64) -> &Entry {
+        &self.table[hash as usize & (self.table.len() - 1)]
+    }
+
+    /// Asks for the stored key with this hash, if its entry is where the search starts, or next to that.
+    #[inline]
+    fn prefetch_key(&self, hash: u64) {
+        for entry in [self.home(hash), self.home(hash.wrapping_add(1))] {
+            if entry.hash == hash | 1 << 63
+                && let Some(page) = self.pages.get(entry.page as usize).and_then(Frame::resident)
+            {
+                prefetch(page.as_ptr().wrapping_add(entry.offset as usize));
+            }
+        }
+    }
+
     /// Returns whether `key` is new, and if so stores `payload` with it. Otherwise `found` is given bytes that begin
     /// with the payload stored earlier.
     fn insert(&mut self, key: &[u8], hash: u64, payload: &[u8], found: impl FnOnce(&[u8])) -> Result<bool> {
@@ -175,12 +192,7 @@ impl KeySet {
 
     #[cold]
     fn grow(&mut self) {
-        let (mut table, capacity) = (Vec::new(), self.table.len() * 2);
-        if capacity > LARGE_CAPACITY {
-            self.memory.expect_tables();
-        }
-        make_room(&mut table, capacity);
-        table.resize(capacity, Entry::default());
+        let mut table = vec![Entry::default(); self.table.len() * 2];
         let mask = table.len() - 1;
         for entry in self.table.iter().filter(|entry| entry.hash != 0) {
             let mut index = entry.hash as usize & mask;
