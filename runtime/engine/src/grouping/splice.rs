@@ -5,7 +5,6 @@ use std::ops::Range;
 use clinker_columns::batch::{
     Buffer, Column, Data, Decimals, FileId, RowOrigin, RowOrigins, TextRange, Texts,
 };
-use clinker_columns::memory::make_room;
 use clinker_plan::Value;
 
 /// In place of a row, where [`take_or_null`] is to give a null.
@@ -79,7 +78,7 @@ pub fn take_or_null(whole: &Column, rows: &[u32]) -> Column {
 fn alike(slices: &[Slice<'_>], len: usize) -> Option<Data> {
     macro_rules! copied {
         ($form:pat $(if $guard:expr)? => $values:ident) => {{
-            let mut all = with_room(len);
+            let mut all = Vec::with_capacity(len);
             for (column, rows) in slices {
                 match &column.data {
                     $form $(if $guard)? => all.extend_from_slice(&$values[rows.clone()]),
@@ -117,8 +116,8 @@ fn strings(slices: &[Slice<'_>], len: usize) -> Option<Texts> {
     let parts = parts.collect::<Option<Vec<_>>>()?;
     let bytes: usize = parts.iter().flat_map(|(_, ranges)| *ranges).map(|range| range.len as usize).sum();
     u32::try_from(bytes).ok()?;
-    let mut text = String::from_utf8(with_room(bytes + Buffer::PADDING)).expect("no bytes are valid text");
-    let (mut ranges, mut end) = (with_room(len), 0);
+    let mut text = String::with_capacity(bytes + Buffer::PADDING);
+    let (mut ranges, mut end) = (Vec::with_capacity(len), 0);
     for (source, own) in parts {
         let mut pending = 0..0;
         for range in own {
@@ -133,10 +132,4 @@ fn strings(slices: &[Slice<'_>], len: usize) -> Option<Texts> {
         text.push_str(&source[pending]);
     }
     Some(Texts { buffer: Buffer::new(text), ranges })
-}
-
-fn with_room<T>(len: usize) -> Vec<T> {
-    let mut values = Vec::new();
-    make_room(&mut values, len);
-    values
 }
