@@ -115,3 +115,38 @@ fn window_of_many_partitions() {
     };
     check(6, |rng| trial(many_keys(rng), "transform", config, model));
 }
+
+#[test]
+fn sums_of_neighbours_that_share_a_key() {
+    let model = |rows: &[Row]| {
+        grouped(rows).iter().map(|group| json!({ "key": group[0].key, "total": sum(group) })).collect()
+    };
+    check(4, |rng| {
+        let (mut rows, mut key) = (table(rng, 3000), 0);
+        for row in &mut rows {
+            key = if rng.u8(..4) == 0 { rng.i64(0..2000) } else { key };
+            (row.key, row.value) = (Some(key), Some(row.value.unwrap_or_default()));
+        }
+        trial(rows, "aggregate", "group_by: [key], cxl: 'emit total = sum(value)'", model)
+    });
+}
+
+/// Each spacing of the keys gets another kind of index.
+#[test]
+fn join_on_ints_near_and_far_apart() {
+    for spacing in [1, 40, 100_000] {
+        check(3, |rng| {
+            let mut tables = vec![table(rng, 300), table(rng, 300)];
+            for row in tables.iter_mut().flatten() {
+                row.key = row.key.map(|_| rng.i64(-200..200) * spacing);
+            }
+            let pair = |row: &Row| {
+                let other = tables[1].iter().find(|other| row.key.is_some() && other.key == row.key)?;
+                (row.value? > 0).then(|| json!({ "id": row.id, "other": other.id }))
+            };
+            let nodes = "  - { type: combine, name: it, input: { l: a, r: b }, config: { match: first, on_miss: skip, \
+                         where: 'l.key == r.key and l.value > 0', cxl: 'emit id = l.id emit other = r.id' } }\n";
+            Trial { expected: tables[0].iter().filter_map(pair).collect(), nodes: nodes.to_owned(), tables }
+        });
+    }
+}
