@@ -45,7 +45,8 @@ fn first_rows_of_each_partition() {
                 ranks(&rows, partition, |row| (row.tag, Reverse(row.value))),
             ),
         };
-        let filters: [(String, &dyn Fn(usize, usize, &Row) -> bool); 4] = [
+        type Keeps<'a> = &'a dyn Fn(usize, usize, &Row) -> bool;
+        let filters: [(String, Keeps<'_>); 4] = [
             (format!("n <= {most}"), &|number, _, _| number <= most),
             (format!("{most} == $window.row_number()"), &|number, _, _| number == most),
             (format!("$window.rank() < {}", most + 1), &|_, rank, _| rank <= most),
