@@ -42,11 +42,18 @@ impl Classes {
     /// `None` if there are more than a few, or a column has no quick form.
     fn of(columns: &[Arc<Column>], len: usize) -> Option<Self> {
         let mut classes = Self { of_rows: vec![0; len], firsts: vec![0] };
+        let mut packed = PackedCodes { words: vec![0; len], bits: 0 };
         for column in columns {
             match &column.data {
                 Data::Constant(..) => {}
-                Data::Bool(values) => classes.refine(values.iter().map(|&value| value.into()))?,
+                Data::Bool(values) => packed.push(1, values, u64::from)?,
                 Data::Int(values) => classes.refine(values.iter().map(|&value| value as u64))?,
+                // In so little text the rows share their strings, as those of a Parquet dictionary do.
+                Data::String(texts) if texts.buffer.text().len() < len.min(1 << 8) => {
+                    packed.push(16, &texts.ranges, |range| {
+                        u64::from(range.start) << 8 | u64::from(range.len)
+                    })?;
+                }
                 Data::String(texts) => {
                     let text = texts.buffer.padded();
                     classes.refine(texts.ranges.iter().map(|&range| word_of(text, range)))?;
@@ -54,8 +61,11 @@ impl Classes {
                 _ => return None,
             }
             if let Some(nulls) = &column.nulls {
-                classes.refine(nulls.iter().map(|&null| null.into()))?;
+                packed.push(1, nulls, u64::from)?;
             }
+        }
+        if packed.bits > 0 {
+            classes.refine(packed.words.into_iter())?;
         }
         Some(classes)
     }
@@ -83,6 +93,21 @@ impl Classes {
             *class = slots[at].2;
         }
         Some(())
+    }
+}
+
+/// The narrow codes of several columns, side by side in one word for each row, so that one pass tells them apart.
+struct PackedCodes {
+    words: Vec<u64>,
+    bits: u32,
+}
+
+impl PackedCodes {
+    /// Adds a `code` of `bits` for each of `values`. `None` if the words are full.
+    fn push<T: Copy>(&mut self, bits: u32, values: &[T], code: impl Fn(T) -> u64) -> Option<()> {
+        self.bits += bits;
+        self.words.iter_mut().zip(values).for_each(|(word, &value)| *word = *word << bits | code(value));
+        (self.bits <= u64::BITS).then_some(())
     }
 }
 
@@ -130,6 +155,17 @@ pub(super) fn add_subtotals(sums: &mut [ExactSum], groups: &[u32], column: &Colu
         sum.tally(terms - 1);
     }
     true
+}
+
+/// Adds each group's number of rows to its count, if there are very few groups. Otherwise it returns false.
+pub(super) fn add_counts(counts: &mut [u64], groups: &[u32]) -> bool {
+    let are_few = counts.len() <= VERY_FEW && u32::try_from(groups.len()).is_ok();
+    if are_few {
+        for (count, wanted) in counts.iter_mut().zip(0..) {
+            *count += u64::from(groups.iter().map(|&group| u32::from(group == wanted)).sum::<u32>());
+        }
+    }
+    are_few
 }
 
 /// The rows of one group in a batch.

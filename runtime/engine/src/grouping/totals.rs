@@ -23,7 +23,7 @@ use clinker_semantics::fault::Outcome;
 use clinker_semantics::order::compare;
 use clinker_semantics::sum::ExactSum;
 
-use super::few::add_subtotals;
+use super::few::{add_counts, add_subtotals};
 use super::holistic::Holistic;
 use super::moments::{Correlation, Variance};
 use super::picks::{Pick, Preference};
@@ -167,7 +167,11 @@ impl<'r> Totals<'r> {
         for (call, state) in self.calls.iter().zip(&mut self.states) {
             let own = arguments.split_off(..call.arguments.len()).expect("each call has its arguments");
             match (state, own) {
-                (Accumulators::Count(all), []) => each(all, groups, |count, _| *count += 1),
+                (Accumulators::Count(all), []) => {
+                    if !add_counts(all, groups) {
+                        each(all, groups, |count, _| *count += 1);
+                    }
+                }
                 (Accumulators::Count(all), [test]) if call.function == AggregateFunction::CountIf => {
                     let passes = equals_bool(test, true);
                     each(all, groups, |count, row| *count += u64::from(passes[row]))
