@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use clinker_columns::batch::{Column, Data, Decimals};
+use clinker_columns::cpu;
 use clinker_plan::expr::BinaryOp;
 use clinker_plan::{Decimal, Value};
 use clinker_semantics::scalar::operators::on_decimals;
@@ -130,9 +131,13 @@ fn in_64_bits(op: BinaryOp, left: Amounts<'_>, right: Amounts<'_>, len: usize) -
     let scale = if is_product { a_scale + b_scale } else { a_scale.max(b_scale) };
     let mantissas = match op {
         _ if scale > Decimal::NARROW_SCALE && (is_product || a_scale != b_scale) => None,
-        BinaryOp::Multiply => unless_overflow(a, b, i64::overflowing_mul),
-        BinaryOp::Add => at_one_scale(left, right, |a, b| unless_overflow(a, b, i64::overflowing_add)),
-        BinaryOp::Subtract => at_one_scale(left, right, |a, b| unless_overflow(a, b, i64::overflowing_sub)),
+        BinaryOp::Multiply => products(a, b),
+        BinaryOp::Add => {
+            at_one_scale(left, right, |a, b| sums(a, b, i64::wrapping_add, i64::overflowing_add))
+        }
+        BinaryOp::Subtract => {
+            at_one_scale(left, right, |a, b| sums(a, b, i64::wrapping_sub, i64::overflowing_sub))
+        }
         _ => None,
     }?;
     let have_all_places = left.scaled().is_some() && right.scaled().is_some();
@@ -177,10 +182,42 @@ fn with_zeros<'a>(
         (_, 1) => mantissas,
         (Operand::Same(mantissa), factor) => Operand::Same(mantissa.checked_mul(factor)?),
         (Operand::Each(_), factor) => {
-            *room = unless_overflow(mantissas, Operand::Same(factor), i64::overflowing_mul)?;
+            *room = products(mantissas, Operand::Same(factor))?;
             Operand::Each(room)
         }
     })
+}
+
+/// `None` if one overflows. Where the sizes of the operands rule that out, the loop has no test and is vectorised.
+fn products(a: Operand<'_, i64>, b: Operand<'_, i64>) -> Option<Vec<i64>> {
+    match (width(a), width(b)) {
+        (..32, ..32) => Some(zip_wide(a, b, |a, b| i64::from(a as i32) * i64::from(b as i32))),
+        (left, right) if left + right < 63 => Some(zip_wide(a, b, i64::wrapping_mul)),
+        _ => unless_overflow(a, b, i64::overflowing_mul),
+    }
+}
+
+/// As [`products`], for an addition or a subtraction in its `quick` and its `checked` form.
+fn sums(
+    a: Operand<'_, i64>,
+    b: Operand<'_, i64>,
+    quick: impl Fn(i64, i64) -> i64,
+    checked: impl Fn(i64, i64) -> (i64, bool),
+) -> Option<Vec<i64>> {
+    if width(a).max(width(b)) < 62 { Some(zip_wide(a, b, quick)) } else { unless_overflow(a, b, checked) }
+}
+
+/// The most bits that any of `mantissas` needs, besides its sign.
+fn width(mantissas: Operand<'_, i64>) -> u32 {
+    let magnitude = |mantissa: i64| mantissa ^ (mantissa >> 63);
+    let all = match mantissas {
+        Operand::Same(mantissa) => magnitude(mantissa),
+        Operand::Each(mantissas) => cpu::with_best_simd(
+            #[inline(always)]
+            || mantissas.iter().fold(0, |all, &mantissa| all | magnitude(mantissa)),
+        ),
+    };
+    i64::BITS - all.leading_zeros()
 }
 
 #[inline(always)]
