@@ -3,9 +3,9 @@
 //! A block is a slice of one row group, so memory does not grow with the groups. A column that nothing reads, and a
 //! row group that the next node would drop, are not decoded if the `footer` proves that none of their values would fail.
 
-use std::iter;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+use std::{iter, thread};
 
 use clinker_columns::batch::{Buffer, Carried, Column, Data, Decimals};
 use clinker_columns::error::{Result, RunError};
@@ -25,8 +25,9 @@ use super::leaf::Leaf;
 use super::schema::{Field, Node};
 use super::values::DecodeError;
 
-/// The most row groups that are open at once.
-const MAX_OPEN_GROUPS: usize = 16;
+/// The most row groups that are open at once: enough to give each core a large page. More would only take fresh memory.
+static MAX_OPEN_GROUPS: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
 
 /// One file, bound to its source.
 pub struct BoundFile<'a> {
@@ -78,7 +79,7 @@ impl<'a> BoundFile<'a> {
             let (mut groups, mut bytes) = (Vec::new(), 0_u64);
             while let Some(scan) = scans.next_if(|scan| {
                 bytes = file.leaf_bytes(scan).fold(bytes, u64::saturating_add);
-                groups.is_empty() || (bytes <= limit && groups.len() < MAX_OPEN_GROUPS)
+                groups.is_empty() || (bytes <= limit && groups.len() < *MAX_OPEN_GROUPS)
             }) {
                 groups.push(file.open(scan));
             }

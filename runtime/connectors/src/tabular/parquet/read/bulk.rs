@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 
 use bytes::{Buf, Bytes};
 use clinker_columns::batch::{Buffer, Column, Data, Decimals, TextRange, Texts};
+use clinker_columns::cpu;
 use clinker_plan::Decimal;
 use parquet::basic::{Encoding, Type as Physical};
 use parquet::column::page::{Page, PageReader};
@@ -107,7 +108,11 @@ impl BulkDecoder {
     fn look_up(&self, indices: &[u32]) -> Option<Column> {
         let dictionary = self.dictionary.as_ref()?;
         let len = u32::try_from(dictionary.len()).ok()?;
-        indices.iter().fold(true, |all, &index| all & (index < len)).then(|| dictionary.take(indices))
+        let last = cpu::with_best_simd(
+            #[inline(always)]
+            || indices.iter().fold(0, |last: u32, &index| last.max(index)),
+        );
+        (last < len).then(|| dictionary.take(indices))
     }
 
     /// Moves on to a page that has rows left, and says whether there is one.
