@@ -15,11 +15,11 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::dictionary::Dictionary;
 use super::extremes::Extremes;
-use super::values::{ValueBuffer, put_bytes, put_word};
+use super::values::ValueBuffer;
 use crate::tabular::parquet::hybrid;
 
 /// A page ends once its levels and values take this much memory.
-const PAGE_BYTES: usize = 512 << 10;
+const PAGE_BYTES: usize = 256 << 10;
 /// Once a dictionary is this large, the rest of the chunk is plain.
 const DICTIONARY_BYTES: usize = 1 << 20;
 
@@ -73,11 +73,8 @@ impl FlatChunk {
             }
         }
         if !self.is_indexing {
-            values.words(|word| put_word(word, physical, &mut self.plain));
-            for bytes in values.byte_arrays() {
-                put_bytes(bytes, physical, &mut self.plain);
-                self.extremes.add_bytes(bytes, physical);
-            }
+            values.put_plainly(physical, &mut self.plain);
+            values.byte_arrays().for_each(|bytes| self.extremes.add_bytes(bytes, physical));
         }
         let is_full = self.is_indexing && self.dictionary.plain.len() >= DICTIONARY_BYTES;
         if is_full || 4 * (self.levels.len() + self.indices.len()) + self.plain.len() >= PAGE_BYTES {

@@ -13,6 +13,9 @@ use clinker_plan::{Cell, Decimal, Type, Value};
 use clinker_semantics::convert::Convert;
 use clinker_semantics::text::{self, excerpt};
 
+/// What the length of a string or of bytes counts for in its [`size`].
+const LENGTH_BYTES: i64 = 4;
+
 type Fitted<T> = Result<T, Box<Problem>>;
 
 /// Converts `column` to the form that a row group takes, and adds the size of each of its values to `sizes`.
@@ -36,13 +39,33 @@ pub fn prepare(
         }
         *column = Arc::new(fitted.finish());
     }
-    for_each_cell(
-        column,
-        0..sizes.len(),
-        #[inline(always)]
-        |row, cell| sizes[row] += size(cell, ty.leaf),
-    );
+    add_sizes(column, ty.leaf, sizes);
     Ok(())
+}
+
+/// Adds the [`size`] of each value of `column` to `sizes`.
+fn add_sizes(column: &Column, leaf: LeafType, sizes: &mut [i64]) {
+    let first = (0..column.len()).find(|&row| !column.is_null(row));
+    let Some(usual) = first.map(|row| size(column.cell(row), leaf)) else { return };
+    match (&column.data, &column.nulls) {
+        (Data::String(texts), None) => {
+            sizes
+                .iter_mut()
+                .zip(&texts.ranges)
+                .for_each(|(sum, range)| *sum += LENGTH_BYTES + i64::from(range.len));
+        }
+        (Data::String(_) | Data::Mixed(_), _) => for_each_cell(
+            column,
+            0..sizes.len(),
+            #[inline(always)]
+            |row, cell| sizes[row] += size(cell, leaf),
+        ),
+        // In any other form, all values have one size.
+        (_, None) => sizes.iter_mut().for_each(|sum| *sum += usual),
+        (_, Some(nulls)) => {
+            sizes.iter_mut().zip(nulls).for_each(|(sum, &null)| *sum += usual * i64::from(!null))
+        }
+    }
 }
 
 /// What is stored for a column of date-times or timestamps, if its type is the file's and no digit is lost.
@@ -249,8 +272,8 @@ fn size(cell: Cell<'_>, leaf: LeafType) -> i64 {
         Cell::Bool(_) => 1,
         Cell::Date(_) => 4,
         Cell::Decimal(_) => 16,
-        Cell::String(text) => 4 + text.len() as i64,
-        Cell::Bytes(bytes) => 4 + bytes.len() as i64,
+        Cell::String(text) => LENGTH_BYTES + text.len() as i64,
+        Cell::Bytes(bytes) => LENGTH_BYTES + bytes.len() as i64,
         Cell::Array(items) => list_size(items, leaf),
         _ if matches!(leaf, LeafType::DateTime(_) | LeafType::Timestamp(_)) => 12,
         _ => 8,

@@ -17,6 +17,9 @@ use super::prepare::for_each_cell;
 use super::types::SMALL_DIGITS;
 use crate::tabular::parquet::EPOCH_DAYS;
 
+/// Text up to this long is copied as one vector, which the padding of its buffer allows.
+const SHORT_TEXT: usize = 32;
+
 /// Some of one column's [prepared](super::prepare::prepare) values, in the one list that its type uses, and their levels.
 #[derive(Default)]
 pub struct ValueBuffer {
@@ -57,7 +60,17 @@ impl ValueBuffer {
             }
             (Data::String(texts), None) => {
                 self.definitions.resize(self.definitions.len() + rows.len(), 1);
-                rows.for_each(|row| self.push_bytes(texts.bytes(row)));
+                let padded = texts.buffer.padded();
+                for range in texts.ranges[rows].iter().map(|range| range.bytes()) {
+                    let end = self.bytes.len() + range.len();
+                    if range.len() <= SHORT_TEXT {
+                        self.bytes.extend_from_slice(&padded[range.start..range.start + SHORT_TEXT]);
+                        self.bytes.truncate(end);
+                    } else {
+                        self.bytes.extend_from_slice(&padded[range]);
+                    }
+                    self.ends.push(end);
+                }
             }
             _ => for_each_cell(
                 column,
@@ -142,6 +155,17 @@ impl ValueBuffer {
     pub fn byte_arrays(&self) -> impl Iterator<Item = &[u8]> {
         let mut start = 0;
         self.ends.iter().map(move |&end| &self.bytes[mem::replace(&mut start, end)..end])
+    }
+
+    /// Appends its values in the plain encoding.
+    pub fn put_plainly(&self, physical: Physical, out: &mut Vec<u8>) {
+        match physical {
+            Physical::INT32 => out.extend(self.ints.iter().flat_map(|&int| (int as i32).to_le_bytes())),
+            Physical::INT64 => out.extend(self.ints.iter().flat_map(|int| int.to_le_bytes())),
+            Physical::DOUBLE => out.extend(self.floats.iter().flat_map(|float| float.to_le_bytes())),
+            Physical::FIXED_LEN_BYTE_ARRAY => out.extend_from_slice(&self.bytes),
+            _ => self.byte_arrays().for_each(|bytes| put_bytes(bytes, physical, out)),
+        }
     }
 
     /// The eight bytes with which each byte array starts, whatever follows a shorter one included.
