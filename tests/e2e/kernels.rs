@@ -60,6 +60,16 @@ fn a_block_of_many_rows_gives_what_single_rows_do() {
         };
         job.write("p.yaml", PIPELINE)
             .write("in.csv", "tag,n,a,b,c\n".to_owned() + &(0..250).map(row).collect::<String>());
+        // The strings of a Parquet dictionary take a shortcut of their own.
+        if seed % 4 < 2 {
+            job.copy(
+                "type: csv, path: in.csv, schema: [{ name: tag, type: nullable(string) }]",
+                "type: parquet, path: in.parquet",
+            );
+            let source =
+                PIPELINE.replace("type: csv\n      path: in.csv", "type: parquet\n      path: in.parquet");
+            job.write("p.yaml", source);
+        }
         let [single, many] = ["1", "100000"].map(|bytes| {
             let outcome = Outcome::of(job.command(&["run", "p.yaml"]).env("CLINKER_BLOCK_BYTES", bytes));
             assert!(outcome.exit == Some(0) || most > 1 << 32, "{}", outcome.stderr);
