@@ -53,9 +53,13 @@ impl<'r> JoinPrefilter<'r> {
     pub fn apply(&self, wide: &Batch, values: Evaluated, worker: usize) -> Result<Evaluated> {
         let Some(tests) = &self.tests else { return Ok(values) };
         let Evaluated { rows: passed, report, .. } = tests.run(wide, &values.rows, worker)?;
-        let mut passed = passed.iter().peekable();
-        let stays = |row: &u32| passed.next_if_eq(&row).is_some() || report.has_failed(*row);
-        let rows: Selection = values.rows.iter().copied().filter(stays).collect();
+        let rows = if report.faults.is_empty() {
+            passed
+        } else {
+            let mut passed = passed.iter().peekable();
+            let stays = |row: &u32| passed.next_if_eq(&row).is_some() || report.has_failed(*row);
+            values.rows.iter().copied().filter(stays).collect::<Selection>()
+        };
         let narrow = |column| SelectedColumn { rows: values.rows.clone(), column }.read(&rows);
         let columns = values.columns.into_iter().map(narrow).collect();
         Ok(Evaluated { rows, columns, report: values.report })
