@@ -122,10 +122,12 @@ fn sums_of_neighbours_that_share_a_key() {
     let model = |rows: &[Row]| {
         grouped(rows).iter().map(|group| json!({ "key": group[0].key, "total": sum(group) })).collect()
     };
-    check(4, |rng| {
-        let (mut rows, mut key) = (table(rng, 3000), 0);
+    check(6, |rng| {
+        let (mut rows, mut key, is_sorted) = (table(rng, 3000), 0, rng.bool());
         for row in &mut rows {
-            key = if rng.u8(..4) == 0 { rng.i64(0..2000) } else { key };
+            if rng.u8(..4) == 0 {
+                key = if is_sorted { key + 3 } else { rng.i64(0..2000) };
+            }
             (row.key, row.value) = (Some(key), Some(row.value.unwrap_or_default()));
         }
         trial(rows, "aggregate", "group_by: [key], cxl: 'emit total = sum(value)'", model)

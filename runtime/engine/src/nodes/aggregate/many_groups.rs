@@ -7,7 +7,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use clinker_columns::batch::{Batch, Carried, Column};
+use clinker_columns::batch::{Batch, Carried, Column, Data};
 use clinker_columns::error::Result;
 use clinker_columns::sync::lock;
 use clinker_plan::operators::AggregateCall;
@@ -157,7 +157,7 @@ impl AggregateStage<'_> {
     /// The emitted columns, as the results of each group's first row. `None` if a group has something to report.
     fn total_bucket(&self, bucket: &Bucket<'_>, flow: &Flow<'_>) -> Result<Option<BucketResults>> {
         let (keys, arguments) = bucket.columns.split_at(self.keys.len());
-        let groups = KeyTable::default().insert(&Keys::of_columns(keys, bucket.len));
+        let groups = group_numbers(keys, bucket.len);
         let mut firsts = Vec::new();
         for (row, &group) in (0..).zip(&groups) {
             if group as usize == firsts.len() {
@@ -188,6 +188,22 @@ impl AggregateStage<'_> {
         self.put_emitted(&mut batch, emitted);
         self.send(batch, flow)
     }
+}
+
+/// The group of each of `len` rows, numbered by first appearance. Ints that come in order need no table.
+fn group_numbers(keys: &[Arc<Column>], len: usize) -> Vec<u32> {
+    if let [key] = keys
+        && let Column { data: Data::Int(ints), nulls: None } = &**key
+        && ints.is_sorted()
+    {
+        let (mut previous, mut group) = (ints[0], 0);
+        let number = |&int: &i64| {
+            group += u32::from(std::mem::replace(&mut previous, int) != int);
+            group
+        };
+        return ints.iter().map(number).collect();
+    }
+    KeyTable::default().insert(&Keys::of_columns(keys, len))
 }
 
 fn keys_at(keys: &[Arc<Column>], rows: &[u32]) -> Vec<Arc<Column>> {
