@@ -4,6 +4,7 @@ use std::hash::BuildHasher;
 use std::sync::{Arc, LazyLock};
 
 use clinker_columns::batch::{Batch, Carried, Column};
+use clinker_columns::order::KeyEncoder;
 use clinker_plan::{Cell, Field};
 use clinker_semantics::order::write_key;
 use foldhash::quality::RandomState;
@@ -22,9 +23,8 @@ pub struct DistinctKeys {
 impl DistinctKeys {
     /// Keys made of `columns`, of which there is at least one.
     pub fn of_values(columns: &[Arc<Column>]) -> Self {
-        Self::build(0..columns[0].len(), |position, out| {
-            columns.iter().for_each(|column| write_key(column.cell(position), out))
-        })
+        let encoder = KeyEncoder::ascending(&columns.iter().map(|column| &**column).collect::<Vec<_>>());
+        Self::build(0..columns[0].len(), |position, out| encoder.write(position, out))
     }
 
     /// Keys made of every input column. The order of the carried ones plays no part.
@@ -33,11 +33,15 @@ impl DistinctKeys {
             .iter()
             .zip(&batch.columns)
             .filter(|(field, _)| !field.hidden)
-            .map(|(_, column)| column)
+            .map(|(_, column)| &**column)
             .collect();
+        let encoder = KeyEncoder::ascending(&known);
         let mut carried: Vec<(&str, Cell<'_>)> = Vec::new();
         Self::build(rows.iter().map(|&row| row as usize), |row, out| {
-            known.iter().for_each(|column| write_key(column.cell(row), out));
+            encoder.write(row, out);
+            if batch.carried.is_empty() {
+                return;
+            }
             match &batch.carried {
                 Carried::Columns(all) => {
                     carried.extend(all.iter().map(|(name, each)| (&**name, each.cell(row))))
