@@ -20,7 +20,7 @@ impl Conventions {
 
     /// The separators under which `text` is a number of the type `ty`.
     pub fn of(text: &str, ty: Type, medium: Medium) -> Self {
-        let text = super::unpadded(text);
+        let text = &*with_leading_sign(super::unpadded(text), medium);
         if text.bytes().all(|byte| byte.is_ascii_digit()) {
             return Self::ALL;
         }
@@ -29,8 +29,8 @@ impl Conventions {
             // Grouping is optional, so only a separator that the text has needs trying.
             let marks = text.chars().map(|mark| if SPACES.contains(&mark) { ' ' } else { mark });
             let thousands = { marks }.find(|&mark| [grouping, ' ', '\''].contains(&mark));
-            let fits =
-                plain_number(text, Separators { decimal_comma, thousands }, medium).is_ok_and(|plain| {
+            let fits = plain_number(text, Separators { decimal_comma, thousands }, Medium::Literal)
+                .is_ok_and(|plain| {
                     if ty == Type::Int { number::int(&plain).is_ok() } else { number::float(&plain).is_ok() }
                 });
             for (bit, other) in Separators::ALL.iter().enumerate() {

@@ -119,7 +119,8 @@ impl Typing<'_> {
                 {
                     match self.field(row) {
                         Value::Null => self.set_null(&mut nulls, row),
-                        _ if matches!(self.kind(row), Kind::Text | Kind::Number) => {}
+                        _ if self.kind(row) == Kind::Text => {}
+                        _ if self.kind(row) == Kind::Number && column.trim.is_none() => {}
                         _ => return None,
                     }
                 }

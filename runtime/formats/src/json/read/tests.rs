@@ -59,7 +59,9 @@ fn record_paths() {
     let source = at_path("r.items", "a:int");
     check(&source, r#"{"items":[{"x":[]}],"r":{"n":-1.5e3,"it\u0065ms":[{"a":1}],"z":null},"t":"é"}"#, &["a=1"]);
     check(&source, r#"{"r":{"other":[]}}"#, &["!stop line 1: `record_path` is `r.items`, but the object"]);
-    check(&source, r#"{"r":{"items":{}}}"#, &["!stop line 1: the value at `record_path` `r.items`"]);
+    check(&source, r#"{"r":{"items":{}}}"#, &["!stop line 1: the value at `record_path` is an object"]);
+    check(&source, r#"{"r":{"items":1}}"#, &["!stop line 1: the value at `record_path` `r.items`"]);
+    check(&source, r#"{"r":{"items":{"a":1}}} {"r":{"items":null}} {"r":{"items":[{"a":2}]}}"#, &["a=1", "a=2"]);
     check(&source, r#"{"r":[]}"#, &["!stop line 1: `record_path` is `r.items`, but `r` is not"]);
     check(&source, r#"{"r":{"items":[{"a":1}]},"x":tru}"#, &["a=1", "!stop line 1: malformed JSON"]);
     check(&source, r#"{"r":{"items":[],"items":[]}}"#, &["!stop line 1: the JSON cannot be read: one object has the key `items`"]);
