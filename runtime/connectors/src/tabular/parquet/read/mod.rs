@@ -7,6 +7,7 @@ mod bulk;
 mod declared;
 mod file;
 mod footer;
+mod footer;
 mod leaf;
 mod nested;
 mod schema;
@@ -19,7 +20,7 @@ use clinker_columns::error::Result;
 use clinker_formats::reader::{FileRange, MAX_FIELDS, Reader, Reading};
 use clinker_formats::store::FileCursor;
 use clinker_plan::Type;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::ParquetMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 
 use self::bound::BoundFile;
@@ -48,7 +49,7 @@ impl ParquetFile {
         if !file.get_bytes(0, 3).is_ok_and(|magic| &*magic == b"PAR") {
             return Err("is not a Parquet file".to_owned());
         }
-        let metadata = contained(|| ParquetMetaDataReader::new().parse_and_finish(&*file))
+        let metadata = contained(|| footer::read(&file))
             .map_err(|cause| format!("is truncated, damaged or encrypted ({cause})"))?;
         Ok(Self { file, metadata })
     }
