@@ -8,7 +8,7 @@ use clinker_columns::error::{Result, RunError};
 use clinker_formats::reader::{AsRead, Malformed, Reading, Records, Rejection};
 use clinker_formats::typing::{self, ConversionReport};
 use clinker_plan::conversion::DayOrder;
-use clinker_plan::errors::Category;
+use clinker_plan::errors::{Category, Strategy};
 use clinker_plan::{NodeId, Slot};
 use clinker_semantics::text::excerpt;
 
@@ -80,7 +80,9 @@ impl<'r> TypedBlock<'r> {
         self.settle_day_order(run, &mut file.day_orders);
         file.blocks += 1;
         file.records += self.count();
-        if self.records.found.ends_table && file.records > 1 && !file.has_failure {
+        // The last range of a divided file knows that no earlier row failed only if that would have ended the run.
+        let knows_all = self.reading.range.is_none() || run.plan.errors.strategy == Strategy::FailFast;
+        if self.records.found.ends_table && file.records > 1 && knows_all && !file.has_failure {
             self.suspect_footer();
         }
         file.has_failure |= !self.records.malformed.is_empty()

@@ -9,7 +9,7 @@ use clinker_plan::source::CsvOptions;
 use super::rows::without_quoting;
 use super::scan::{Punctuation, Structure, count_lines, scan};
 use crate::bytes;
-use crate::reader::Reading;
+use crate::reader::{FileRange, Reading};
 use crate::store::Bytes;
 
 pub const CTRL_Z: u8 = 0x1a;
@@ -112,7 +112,9 @@ impl<'a> Cutter<'a> {
         /// No file that ends in a total has more blank lines below it than fit in this.
         const BLANK_BYTES: usize = 1024;
         let is_blank = |bytes: &[u8]| bytes.iter().all(|&byte| byte.is_ascii_whitespace() || byte == CTRL_Z);
-        if self.reading.range.is_some() || !is_blank(&self.pending) {
+        let ends_early =
+            |range: FileRange| !matches!(self.reading.file.regular_size(), Ok(Some(len)) if len <= range.end);
+        if !is_blank(&self.pending) || self.reading.range.is_some_and(ends_early) {
             return Ok(false);
         }
         let rest = self.input.peek(BLANK_BYTES).map_err(|cause| self.reading.io_error(&cause))?;
