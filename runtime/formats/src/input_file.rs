@@ -97,6 +97,9 @@ impl InputFile {
     /// Its size, if it is a named regular file, and so can be read more than once.
     pub fn regular_size(&self) -> io::Result<Option<u64>> {
         let Backing::Stored(store, path) = &self.backing else { return Ok(None) };
+        if let Some(version) = self.version.get() {
+            return Ok(Some(version.len));
+        }
         store.stat(path).map(|found| (found.kind == FileKind::Regular).then_some(found.len))
     }
 
@@ -115,7 +118,7 @@ impl InputFile {
         let found = file.version()?;
         let held = Arc::new(OpenInput { file, version: *self.version.get_or_init(|| found) });
         *open = Arc::downgrade(&held);
-        held.check_unchanged().map(|()| Some(held))
+        held.check_is(found).map(|()| Some(held))
     }
 
     /// Opens a named regular file. `None` for any other input.
@@ -137,7 +140,11 @@ impl InputFile {
 impl OpenInput {
     /// Fails if the file is no longer the version that the run first saw.
     pub fn check_unchanged(&self) -> io::Result<()> {
-        let (then, now) = (self.version, self.file.version()?);
+        self.check_is(self.file.version()?)
+    }
+
+    fn check_is(&self, now: FileVersion) -> io::Result<()> {
+        let then = self.version;
         let how = match () {
             _ if then == now => return Ok(()),
             _ if then.len == now.len => "its modification time moved".to_owned(),

@@ -46,6 +46,14 @@ pub fn read(reading: Reading<'_>) -> Option<Result<Reader<'_>>> {
     }
 }
 
+/// Does ahead of [`read`] what says nothing and needs no order: it settles a regular file's dialect, and keeps its head.
+pub fn prepare(reading: Reading<'_>) {
+    if let Some(format) = reading.source.format().filter(|format| !matches!(format, ReadFormat::Xlsx(_))) {
+        // `read` meets any error again.
+        let _ = settle::settle(reading, format, read_text);
+    }
+}
+
 /// Opens a text file, strictly as its source declares.
 fn read_text(reading: Reading<'_>) -> Result<Reader<'_>> {
     match reading.source.format() {

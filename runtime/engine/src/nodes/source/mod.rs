@@ -6,6 +6,7 @@ mod dates;
 pub mod head;
 mod notice;
 mod order;
+mod read_ahead;
 mod unchanged;
 
 use std::iter;
@@ -26,6 +27,7 @@ use self::block::{FileProgress, TypedBlock};
 use self::correlation::Correlator;
 use self::notice::Notice;
 use self::order::OrderCheck;
+use self::read_ahead::ReadAhead;
 use crate::context::ScanFilter;
 use crate::dead_letters::{Failure, FailureKind};
 use crate::grouping::Passes;
@@ -82,24 +84,30 @@ impl<'r> SourceStage<'r> {
     }
 
     fn read(&self) -> Feed<'_> {
-        let files = self.run.inputs.of(self.id).filter(|(id, _)| self.files.contains(id));
+        let files = || self.run.inputs.of(self.id).filter(|(id, _)| self.files.contains(id));
+        let ahead = Arc::new(ReadAhead::new(self.run, self.source, files().map(|(_, file)| file)));
         let filter =
             self.filter.filter(|filter| !filter.watches_files || self.run.inputs.of(self.id).count() == 1);
         let conditions = filter.map_or(&[][..], |filter| &filter.conditions[..]);
-        let mut blocks = files.flat_map(move |(id, file)| {
+        let mut blocks = files().enumerate().flat_map(move |(index, (id, file))| {
+            let _open = ahead.take(index);
             let (reading, reader) = open(self.run, self.source, file, self.range, conditions);
             let file =
                 Arc::new(SourceFile { id, reading, progress: Mutex::default(), first: OnceLock::new() });
-            reader.map(move |block| (file.clone(), block))
+            let mut ahead = Some((ahead.clone(), index));
+            reader.map(move |block| (file.clone(), block, ahead.take()))
         });
         let mut failed = false;
         let jobs = iter::from_fn(move || {
             if failed || self.still_wanted() == 0 {
                 return None;
             }
-            let (file, block) = blocks.next()?;
+            let (file, block, ahead) = blocks.next()?;
             failed = block.as_ref().is_err_and(|error| !self.rejects_only_its_file(error));
-            Some(Ok(Box::new(move |flow: &mut Flow<'_>| self.process(&file, block, flow)) as Job<'_>))
+            Some(Ok(Box::new(move |flow: &mut Flow<'_>| {
+                ahead.inspect(|(ahead, index)| ahead.look_beyond(*index));
+                self.process(&file, block, flow)
+            }) as Job<'_>))
         });
         Box::new(jobs.chain(iter::once_with(move || {
             Ok(Box::new(move |flow: &mut Flow<'_>| self.announce(flow)) as Job<'_>)

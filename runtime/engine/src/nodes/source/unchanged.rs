@@ -10,7 +10,7 @@ use clinker_formats::reader::{Block, Reader, Reading};
 /// only then, and again at its end. A change takes the place of any error, which it may well have caused.
 pub fn read<'r>(reading: Reading<'r>, open: impl FnOnce() -> Result<Reader<'r>>) -> Result<Reader<'r>> {
     let Some(held) = reading.file.hold().map_err(|cause| reading.io_error(&cause))? else { return open() };
-    let mut blocks = checked(reading, &held, open())?;
+    let mut blocks = open().or_else(|error| checked(reading, &held, Err(error)))?;
     Ok(Box::new(iter::from_fn(move || {
         let parse = match blocks.next() {
             Some(Ok(parse)) => parse,

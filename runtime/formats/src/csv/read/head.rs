@@ -96,7 +96,7 @@ impl<'a> Sample<'a> {
     fn rows(&self, place: Place, count: usize) -> (Rows<'a>, Vec<Row>) {
         let (rest, punctuation) =
             (&self.text[place.line.start..], Punctuation::new(self.options, place.delimiter, true));
-        let mut len = count.saturating_mul(256);
+        let mut len = count.saturating_mul(128);
         loop {
             let mut bytes = rest[..len.min(rest.len())].to_vec();
             if len >= rest.len() && self.is_whole {
