@@ -1,125 +1,136 @@
-//! Reads a file's footer, also where its writer added fields of its own.
-//!
-//! Thrift readers pass over a field that has another type than they expect. The library does not, and Dremio 3 gave
-//! the numbers that later became those of the Bloom filter to lists.
+//! What the footer proves about a column chunk, so that its pages need not be read.
 
-use parquet::errors::Result;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
-use parquet::file::reader::{ChunkReader, Length};
+use clinker_columns::batch::{Column, Data};
+use clinker_formats::pushdown::Condition;
+use clinker_plan::source::SourceColumn;
+use clinker_plan::{Decimal, Type};
+use parquet::basic::ColumnOrder;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
+use parquet::file::statistics::{Statistics, ValueStatistics};
 
-use super::file::SharedFile;
+use super::leaf::PhysicalValues;
+use super::schema::Node;
+use super::values::ValueKind;
 
-/// The field numbers that lead from the footer to the metadata of a column chunk.
-const COLUMN_METADATA: [i16; 3] = [4, 1, 3];
-const BLOOM_FILTER_FIELDS: [i16; 2] = [14, 15];
-const MAX_DEPTH: usize = 32;
-
-pub fn read(file: &SharedFile) -> Result<ParquetMetaData> {
-    ParquetMetaDataReader::new().parse_and_finish(file).or_else(|error| match without_foreign_fields(file) {
-        Some(footer) => ParquetMetaDataReader::decode_metadata(&footer),
-        None => Err(error),
-    })
+/// The footer's entry for a field of one row group.
+pub struct ChunkFacts<'m> {
+    chunk: &'m ColumnChunkMetaData,
+    rows: u64,
+    kind: ValueKind,
+    /// Whether the file says by which order its statistics were taken.
+    has_known_order: bool,
+    /// The most bytes that a text may have.
+    limit: u64,
 }
 
-/// The footer with its foreign fields renumbered, if it has any.
-fn without_foreign_fields(file: &SharedFile) -> Option<Vec<u8>> {
-    let end = file.len().checked_sub(8)?;
-    let len = u32::from_le_bytes(*file.get_bytes(end, 8).ok()?.strip_suffix(b"PAR1")?.first_chunk()?);
-    let mut footer = file.get_bytes(end.checked_sub(len.into())?, len as usize).ok()?.to_vec();
-    let foreign = foreign_fields(&footer)?;
-    // A field's first byte gives its number as a step from the one before. The largest makes it, and the optional
-    // fields after it, unknown.
-    foreign.iter().for_each(|&at| footer[at] |= 0xf0);
-    (!foreign.is_empty()).then_some(footer)
-}
+impl<'m> ChunkFacts<'m> {
+    /// `None` for a list, a map or a struct, of which nothing is proved.
+    pub fn of(metadata: &'m ParquetMetaData, group: usize, node: &Node, limit: u64) -> Option<Self> {
+        let Node::Leaf { index, kind, .. } = *node else { return None };
+        let (group, orders) = (metadata.row_group(group), metadata.file_metadata().column_orders());
+        let order = orders.and_then(|orders| orders.get(index));
+        Some(Self {
+            chunk: group.columns().get(index).filter(|chunk| chunk.num_values() == group.num_rows())?,
+            rows: u64::try_from(group.num_rows()).ok()?,
+            kind,
+            has_known_order: order
+                .is_some_and(|order| !matches!(order, ColumnOrder::UNDEFINED | ColumnOrder::UNKNOWN)),
+            limit,
+        })
+    }
 
-/// Where each foreign field starts. `None` if `footer` is not in Thrift's compact protocol.
-fn foreign_fields(footer: &[u8]) -> Option<Vec<usize>> {
-    let mut walk = Walk { bytes: footer, at: 0, path: Vec::new(), foreign: Vec::new() };
-    walk.value(STRUCT, 0).map(|()| walk.foreign)
-}
-
-const LIST: u8 = 9;
-const STRUCT: u8 = 12;
-
-struct Walk<'f> {
-    bytes: &'f [u8],
-    at: usize,
-    /// The numbers of the fields that it is inside.
-    path: Vec<i16>,
-    foreign: Vec<usize>,
-}
-
-impl Walk<'_> {
-    fn value(&mut self, ty: u8, depth: usize) -> Option<()> {
-        match ty {
-            1..=3 => self.byte().map(drop),
-            4..=6 => self.varint().map(drop),
-            7 => self.skip(8),
-            8 => self.varint().and_then(|len| self.skip(len)),
-            LIST if depth < MAX_DEPTH => {
-                let header = self.byte()?;
-                let len = if header >> 4 == 15 { self.varint()? } else { usize::from(header >> 4) };
-                (0..len).try_for_each(|_| self.value(header & 15, depth + 1))
+    /// Whether no value would stop the run.
+    pub fn is_readable(&self) -> bool {
+        match self.kind {
+            ValueKind::Bool
+            | ValueKind::Int
+            | ValueKind::Unsigned32
+            | ValueKind::Unsigned64
+            | ValueKind::Float => true,
+            ValueKind::Text | ValueKind::Binary | ValueKind::Bytes => {
+                u64::try_from(self.chunk.uncompressed_size()).is_ok_and(|size| size <= self.limit)
             }
-            STRUCT if depth < MAX_DEPTH => self.fields(depth + 1),
-            _ => None,
+            ValueKind::Decimal { scale, .. } => {
+                self.precision() <= Decimal::MAX_DIGITS && scale <= Decimal::MAX_SCALE
+            }
+            ValueKind::Date | ValueKind::Timestamp { .. } => {
+                self.nulls() == Some(self.rows) || self.extremes().is_some()
+            }
+            ValueKind::Time { .. } | ValueKind::Json | ValueKind::Uuid | ValueKind::Unreadable(_) => false,
         }
     }
 
-    fn fields(&mut self, depth: usize) -> Option<()> {
-        let mut number = 0_i16;
-        loop {
-            let (start, header) = (self.at, self.byte()?);
-            let (step, ty) = (header >> 4, header & 15);
-            number = match step {
-                _ if header == 0 => return Some(()),
-                0 => (self.varint()? >> 1) as i16,
-                _ => number.checked_add(step.into())?,
-            };
-            if self.path == COLUMN_METADATA && BLOOM_FILTER_FIELDS.contains(&number) && ty > 6 && step > 0 {
-                self.foreign.push(start);
+    /// Whether `column` takes every value as it is.
+    pub fn fits(&self, column: &SourceColumn) -> bool {
+        let conversion = &column.conversion;
+        let has_type = match (self.kind, conversion.ty) {
+            (ValueKind::Decimal { scale, places }, Type::Decimal(_)) => {
+                conversion.scale.is_none_or(|declared| declared == scale && places.is_none())
+                    && conversion.precision.is_none_or(|declared| declared >= self.precision())
             }
-            // The type of a boolean field is its value.
-            if ty > 2 {
-                self.path.push(number);
-                self.value(ty, depth)?;
-                self.path.pop();
-            }
+            (ValueKind::Bool, Type::Bool)
+            | (ValueKind::Int | ValueKind::Unsigned32, Type::Int)
+            | (ValueKind::Float, Type::Float)
+            | (ValueKind::Date, Type::Date)
+            | (ValueKind::Timestamp { is_typed: false, .. }, Type::DateTime)
+            | (ValueKind::Timestamp { is_typed: true, .. }, Type::Timestamp)
+            | (ValueKind::Text, Type::String) => true,
+            _ => false,
+        };
+        has_type && passes_through(column, self.nulls() != Some(0)) && self.is_readable()
+    }
+
+    /// Whether `condition` drops every row. Its column must [fit](Self::fits).
+    pub fn fails(&self, condition: &Condition) -> bool {
+        let is_excluded =
+            || self.extremes().is_some_and(|both| condition.excludes(both.cell(0), both.cell(1)));
+        (condition.drops_nulls || self.nulls() == Some(0))
+            && (self.nulls() == Some(self.rows) || is_excluded())
+    }
+
+    fn precision(&self) -> u32 {
+        self.chunk.column_descr().type_precision().unsigned_abs()
+    }
+
+    fn nulls(&self) -> Option<u64> {
+        match self.chunk.column_descr().max_def_level() {
+            0 => Some(0),
+            _ => self.chunk.statistics()?.null_count_opt(),
         }
     }
 
-    fn varint(&mut self) -> Option<usize> {
-        let mut value = 0_u64;
-        for shift in (0..64).step_by(7) {
-            let byte = self.byte()?;
-            value |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Some(value as usize);
-            }
+    /// Two values between which all the others lie, but for NaN.
+    fn extremes(&self) -> Option<Column> {
+        fn both<T: Clone, U: From<T>>(statistics: &ValueStatistics<T>) -> Option<Vec<U>> {
+            Some(vec![statistics.min_opt()?.clone().into(), statistics.max_opt()?.clone().into()])
         }
-        None
-    }
-
-    fn byte(&mut self) -> Option<u8> {
-        self.bytes.get(self.at).copied().inspect(|_| self.at += 1)
-    }
-
-    fn skip(&mut self, len: usize) -> Option<()> {
-        self.at.checked_add(len).map(|at| self.at = at)
+        let statistics = self.chunk.statistics()?;
+        // Old writers compared every type as signed.
+        let is_unsigned = matches!(self.kind, ValueKind::Text | ValueKind::Unsigned32);
+        if is_unsigned && (statistics.is_min_max_deprecated() || !self.has_known_order) {
+            return None;
+        }
+        let stored = match (statistics, self.kind) {
+            (Statistics::Int32(statistics), _) => PhysicalValues::Int(both(statistics)?),
+            (Statistics::Int64(statistics), _) => PhysicalValues::Int(both(statistics)?),
+            (Statistics::Float(statistics), _) => PhysicalValues::Float(both(statistics)?),
+            (Statistics::Double(statistics), _) => PhysicalValues::Double(both(statistics)?),
+            (Statistics::ByteArray(statistics), ValueKind::Text) => PhysicalValues::Bytes(both(statistics)?),
+            // Several writers have ordered the bytes of a decimal wrongly.
+            _ => return None,
+        };
+        let extremes = self.kind.column(stored, self.limit).ok()?;
+        let is_typed = match extremes.data {
+            Data::String(_) => matches!(self.kind, ValueKind::Text),
+            Data::Mixed(_) => false,
+            _ => true,
+        };
+        is_typed.then_some(extremes)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_bloom_filter_field_of_another_type_is_foreign() {
-        // One row group of one column chunk, whose metadata has field 13, an int, and then `last`.
-        let footer = |last: &[u8]| [&[0x49, 0x1c, 0x19, 0x1c, 0x3c, 0xd5, 2][..], last, &[0; 4]].concat();
-        assert_eq!(foreign_fields(&footer(&[0x29, 0x15, 2])), Some(vec![7]));
-        assert_eq!(foreign_fields(&footer(&[0x25, 2])), Some(vec![]));
-        assert_eq!(foreign_fields(&footer(&[0x29, 0xf5, 0xff, 0x7f])), None);
-    }
+/// Whether `column` has no rule that could change or reject a value of its own type, or a null if there may be one.
+pub fn passes_through(column: &SourceColumn, has_nulls: bool) -> bool {
+    let takes_nulls = !has_nulls || (column.conversion.nullable && !column.required);
+    takes_nulls && !column.multiple && column.allowed.is_none() && column.trim.is_none()
 }

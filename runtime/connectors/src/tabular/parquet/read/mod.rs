@@ -7,8 +7,8 @@ mod bulk;
 mod declared;
 mod file;
 mod footer;
-mod footer;
 mod leaf;
+mod metadata;
 mod nested;
 mod schema;
 mod values;
@@ -49,7 +49,7 @@ impl ParquetFile {
         if !file.get_bytes(0, 3).is_ok_and(|magic| &*magic == b"PAR") {
             return Err("is not a Parquet file".to_owned());
         }
-        let metadata = contained(|| footer::read(&file))
+        let metadata = contained(|| metadata::read(&file))
             .map_err(|cause| format!("is truncated, damaged or encrypted ({cause})"))?;
         Ok(Self { file, metadata })
     }
