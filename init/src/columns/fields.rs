@@ -112,6 +112,7 @@ impl Fields {
     }
 
     /// Notes how a value of the field `name` is shown, such as a code with the zeros that a sheet does not store.
+    #[cfg(feature = "xlsx")]
     pub fn add_spelling(&mut self, name: &str, text: String) {
         if let Some(field) = self.fields.get_mut(name) {
             field.texts.insert(text);
