@@ -199,7 +199,7 @@ mod tests {
         );
         let pieces = ["1", "25", "250", "250", ".", ",", " ", "'", "\u{a0}", "\u{202f}", "-", "(", ")", "e3"];
         let mut shown = 0;
-        for _ in 0..20_000 {
+        for _ in 0..30_000 {
             let text: String = (0..rng.usize(1..7)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
             let mut evidence = NumberEvidence::default();
             evidence.note_text(&column, &text);
