@@ -9,7 +9,6 @@ use clinker_compiler::{Compilation, Database};
 use clinker_engine::context::Options;
 use clinker_engine::run::Run;
 use clinker_formats::input_file::InputFile;
-use clinker_formats::reader::Reading;
 use clinker_formats::typing;
 use clinker_plan::container::{self, FORMAT_VERSION};
 use clinker_plan::{Level, NodeId, NodeKind, Plan};
