@@ -35,7 +35,7 @@ const LAYERS: &[(&str, &str)] = &[
         "platform documents context committer discover database publish dead_letters failures run \
          scheduler eval grouping nodes optimise observe execute",
     ),
-    ("runtime/connectors/src", "tls tabular database metadata"),
+    ("runtime/connectors/src", "tls tabular database remote metadata"),
     ("runtime/spark/src", "layout records task_output explain job task coordinator"),
     ("init/src", "draft columns trial layout"),
     ("lsp/src", "documents capabilities diagnostics requests server"),

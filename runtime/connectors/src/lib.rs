@@ -5,6 +5,7 @@
 
 #![cfg_attr(
     not(all(
+        feature = "http",
         feature = "metadata",
         feature = "mysql",
         feature = "parquet",
@@ -17,6 +18,8 @@
 
 mod database;
 mod metadata;
+#[cfg(feature = "network")]
+mod remote;
 pub mod tabular;
 #[cfg(feature = "tls")]
 mod tls;

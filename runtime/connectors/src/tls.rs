@@ -141,6 +141,11 @@ pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String>
         .map_err(|error| format!("cannot read `{}`: {error}", path.display()))
 }
 
+/// A verifier that takes every server for the one that was asked for.
+pub fn accept_any() -> Arc<dyn ServerCertVerifier> {
+    Arc::new(Verifier { chain: None, checks_name: false, checks_signature: false, provider: provider() })
+}
+
 /// Checks as much of the server's certificate as the mode asks.
 #[derive(Debug)]
 struct Verifier {

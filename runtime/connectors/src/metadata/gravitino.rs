@@ -6,13 +6,17 @@ use clinker_columns::cancel::Cancellation;
 use clinker_columns::error::{Result, RunError};
 use clinker_engine::database::DataSource;
 use clinker_plan::database::without_secrets;
+use http::header::ACCEPT;
+use http::{HeaderValue, Method};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
-use ureq::Agent;
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use url::Url;
 
-use crate::tls;
+use crate::remote::http::{Client, ClientSettings, Request};
+use crate::remote::retry::Failure;
+use crate::remote::runtime::block_on;
 
+const MAX_REPLY_BYTES: usize = 10 << 20;
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -28,16 +32,15 @@ fn ask_within(
     cancellation: &Cancellation,
 ) -> Result<DataSource> {
     let service = format!("the metadata service at `{}`", without_secrets(uri));
-    if !["http://", "https://"].iter().any(|scheme| uri.to_ascii_lowercase().starts_with(scheme)) {
-        return Err(RunError::config(format!("{service} has no valid address"))
-            .help("start its `uri` with `https://` or `http://`"));
-    }
     let [lake, catalog] = [metalake, id].map(|segment| utf8_percent_encode(segment, SEGMENT));
-    let url = format!("{}/api/metalakes/{lake}/catalogs/{catalog}", uri.trim_end_matches('/'));
-    let answer = cancellation.abandonable(move || Ok(get(&url, limit)));
-    cancellation.check()?;
+    let url = Url::parse(&format!("{}/api/metalakes/{lake}/catalogs/{catalog}", uri.trim_end_matches('/')));
+    let url = url.ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
+        RunError::config(format!("{service} has no valid address"))
+            .help("start its `uri` with `https://` or `http://`")
+    })?;
+    let answer = block_on(cancellation, async { tokio::time::timeout(limit, get(url)).await })?;
     let failed = |cause: &dyn std::fmt::Display| RunError::io(format!("{service} {cause}"));
-    let body = match answer.map_err(ureq::Error::Io).flatten() {
+    let body = match answer.map_err(|_| failed(&format_args!("did not answer within {limit:?}")))? {
         Ok((200, body)) => body,
         Ok((404, _)) => {
             return Err(RunError::config(format!(
@@ -50,10 +53,7 @@ fn ask_within(
             )));
         }
         Ok((status, _)) => return Err(failed(&format_args!("answered with status {status}"))),
-        Err(ureq::Error::Timeout(_)) => return Err(failed(&format_args!("did not answer within {limit:?}"))),
-        Err(error) => {
-            return Err(failed(&format_args!("cannot be asked: {}", without_secrets(&error.to_string()))));
-        }
+        Err(failure) => return Err(failed(&format_args!("cannot be asked: {failure}"))),
     };
     let reply: Value = serde_json::from_slice(&body)
         .map_err(|error| failed(&format_args!("answered with no valid JSON: {error}")))?;
@@ -75,21 +75,16 @@ fn ask_within(
     })
 }
 
-fn get(url: &str, limit: Duration) -> Result<(u16, Vec<u8>), ureq::Error> {
-    let roots: Vec<_> =
-        tls::system_roots().iter().map(|root| Certificate::from_der(root).to_owned()).collect();
-    let tls = TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(tls::provider())
-        .root_certs(RootCerts::new_with_certs(&roots));
-    let config = Agent::config_builder()
-        .timeout_global(Some(limit))
-        .max_redirects(0)
-        .proxy(None)
-        .http_status_as_error(false)
-        .tls_config(tls.build());
-    let mut response =
-        config.build().new_agent().get(url).header("Accept", "application/vnd.gravitino.v1+json").call()?;
-    Ok((response.status().as_u16(), response.body_mut().read_to_vec()?))
+/// The status and body of the answer. It goes through no proxy, since it holds a password.
+async fn get(url: Url) -> Result<(u16, Vec<u8>), Failure> {
+    // The caller limits the time of the whole.
+    let client =
+        Client::new(&ClientSettings { ca_file: None, verify: true, timeout: Duration::MAX }, |_| None)?;
+    let mut request = Request::new(Method::GET, url);
+    request.headers_mut().insert(ACCEPT, HeaderValue::from_static("application/vnd.gravitino.v1+json"));
+    let (head, body) = client.send(request).await?.into_parts();
+    let body = body.up_to(MAX_REPLY_BYTES).await?.ok_or_else(|| RunError::io("its answer is too long"))?;
+    Ok((head.status.as_u16(), body))
 }
 
 #[cfg(test)]
