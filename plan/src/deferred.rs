@@ -1,10 +1,11 @@
-//! Text whose `${NAME}` placeholders are filled in when a run starts, so that no plan holds their values.
+//! Text whose `${NAME}` placeholders and `{vars.NAME}` parameters are filled in when a run starts, so that no plan holds
+//! their values.
 
 use std::fmt::{self, Display, Formatter};
 
 use serde::{Deserialize, Serialize};
 
-/// Text with placeholders for environment variables.
+/// Text with placeholders for environment variables, and parameters for entries of `pipeline.vars`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Deferred(pub Vec<Piece>);
 
@@ -18,6 +19,8 @@ pub enum Piece {
         name: String,
         default: Option<String>,
     },
+    /// `{vars.NAME}`.
+    Parameter(String),
 }
 
 impl Deferred {
@@ -39,7 +42,48 @@ impl Deferred {
         Self(pieces)
     }
 
-    /// The text, if it has no placeholder.
+    /// Makes a [`Piece::Parameter`] of each `{vars.NAME}` in the text. Other braces are ordinary text.
+    pub fn with_parameters(self) -> Self {
+        let mut pieces = Vec::new();
+        for piece in self.0 {
+            let mut rest = match &piece {
+                Piece::Text(text) if text.contains("{vars.") => text.as_str(),
+                _ => {
+                    pieces.push(piece);
+                    continue;
+                }
+            };
+            while let Some((before, name, after)) = split_at_parameter(rest) {
+                pieces.extend([Piece::Text(before.to_owned()), Piece::Parameter(name.to_owned())]);
+                rest = after;
+            }
+            pieces.push(Piece::Text(rest.to_owned()));
+        }
+        Self(pieces)
+    }
+
+    /// The name in each `{vars.NAME}`.
+    pub fn parameters(&self) -> impl Iterator<Item = &str> {
+        self.0
+            .iter()
+            .filter_map(|piece| if let Piece::Parameter(name) = piece { Some(&**name) } else { None })
+    }
+
+    /// Replaces each parameter by the text that `value` gives for its name. One that it gives none for stays.
+    pub fn bind<E>(&self, mut value: impl FnMut(&str) -> Result<Option<String>, E>) -> Result<Self, E> {
+        let bound = self.0.iter().map(|piece| match piece {
+            Piece::Parameter(name) => Ok(value(name)?.map_or_else(|| piece.clone(), Piece::Text)),
+            _ => Ok(piece.clone()),
+        });
+        bound.collect::<Result<_, E>>().map(Self)
+    }
+
+    /// Whether it reads the environment.
+    pub fn has_placeholder(&self) -> bool {
+        self.0.iter().any(|piece| matches!(piece, Piece::Variable { .. }))
+    }
+
+    /// The text, if it has no placeholder and no parameter.
     pub fn literal(&self) -> Option<String> {
         let literal = self.0.iter().all(|piece| matches!(piece, Piece::Text(_)));
         literal.then(|| self.to_string())
@@ -56,16 +100,27 @@ impl Deferred {
         }
     }
 
-    /// The text under `environment`, or the name of a variable that is unset and has no default.
+    /// The text under `environment`, or the name of a variable that is unset and has no default. A parameter that is
+    /// not [bound](Self::bind) is left as written.
     pub fn resolve(&self, environment: impl Fn(&str) -> Option<String>) -> Result<String, &str> {
         let resolved = self.0.iter().map(|piece| match piece {
             Piece::Text(text) | Piece::Value(text) => Ok(text.clone()),
             Piece::Variable { name, default } => {
                 environment(name).or_else(|| default.clone()).ok_or(name.as_str())
             }
+            Piece::Parameter(name) => Ok(format!("{{vars.{name}}}")),
         });
         resolved.collect()
     }
+}
+
+/// The text before the first `{vars.NAME}`, the name, and the text after it.
+fn split_at_parameter(text: &str) -> Option<(&str, &str, &str)> {
+    text.match_indices("{vars.").find_map(|(start, opening)| {
+        let rest = &text[start + opening.len()..];
+        let (name, after) = rest.split_at(rest.find(['{', '}'])?);
+        Some((&text[..start], name, after.strip_prefix('}')?))
+    })
 }
 
 /// The length, name and default of the placeholder that `text` starts with. `$$` has no name. `may_close`
@@ -97,6 +152,7 @@ impl Display for Deferred {
             Piece::Text(text) | Piece::Value(text) => out.write_str(text),
             Piece::Variable { name, default: None } => write!(out, "${{{name}}}"),
             Piece::Variable { name, default: Some(default) } => write!(out, "${{{name}:-{default}}}"),
+            Piece::Parameter(name) => write!(out, "{{vars.{name}}}"),
         })
     }
 }

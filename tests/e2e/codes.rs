@@ -27,7 +27,7 @@ fn attempt(explanation: &Explanation, side: Side) -> Outcome {
     for (name, content) in explanation.example.files(side) {
         job.write(name, content);
     }
-    job.run(&[explanation.example.command(), &[explanation.example.main_file()]].concat())
+    job.run(&[explanation.example.command(), vec![explanation.example.main_file()]].concat())
 }
 
 /// A run gives its codes as strings, so no table lists them.

@@ -39,7 +39,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("runtime/spark/src", "layout records task_output explain job task coordinator"),
     ("init/src", "draft columns trial layout"),
     ("lsp/src", "documents capabilities diagnostics requests server"),
-    ("src/bin/clinker", "args output summary terminal compile eval init manual check describe run"),
+    ("src/bin/clinker", "args output summary terminal vars_file compile eval init manual check describe run"),
 ];
 
 /// The uses of a later module in `text`, a file of the module at `own` in `order`. `exported` has the module of each

@@ -287,6 +287,12 @@ impl<'a> Setting<'a> {
         }
     }
 
+    /// The text that [`Loc::within`] takes offsets of.
+    pub fn located_text(self) -> &'a str {
+        let written = || self.scalar().map_or("", |scalar| &*scalar.text);
+        self.substituted().map_or_else(written, |substituted| &substituted.cxl)
+    }
+
     pub(super) fn substituted(self) -> Option<&'a Substituted> {
         self.document.substituted.get(&self.index).filter(|_| self.written)
     }

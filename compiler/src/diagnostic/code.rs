@@ -126,6 +126,7 @@ codes! {
     E375: "Two log events of one name list different fields",
     E376: "The node type `output` is retired",
     E377: "`alias` or `outputs` on a call",
+    E415: "A parameter names no variable",
     Security = "E-SEC-001": "A data path leaves its folder",
     W002: "Two node names differ only in case",
     W101: "A body replaces a column that its port does not declare",

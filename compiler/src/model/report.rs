@@ -70,6 +70,8 @@ pub enum Meaning {
 pub enum Need {
     /// A declared variable is read.
     Variable(super::VariableScope, Name),
+    /// An entry of `pipeline.vars` is used in a path, a table's name or SQL.
+    Parameter(Name),
     /// `$source.INPUT.NAME` is read.
     InputVariable { input: Name, name: Name },
     /// A column is read as `NODE.column`, so that node must be upstream.

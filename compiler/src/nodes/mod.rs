@@ -11,6 +11,7 @@ pub mod envelope;
 pub mod groups;
 pub mod merge;
 pub mod order;
+pub mod parameters;
 pub mod reshape;
 pub mod route;
 pub mod sections;

@@ -9,6 +9,7 @@ use super::builder::GraphBuilder;
 use crate::config::{Key, Setting, Shape, keys};
 use crate::diagnostic::Code;
 use crate::model::{Meaning, Report, VertexKind};
+use crate::nodes::parameters;
 
 keys! { pub ERROR_HANDLING:
     strategy: Word(&["fail_fast", "continue"]), default("fail_fast"), retired(&[("best_effort", "continue")]),
@@ -56,11 +57,11 @@ pub fn lower(block: Setting<'_>, builder: &GraphBuilder<'_>, report: &mut Report
     let per_source = dlq.get(DEAD_LETTERS::per_source).pairs().filter_map(|(name, own)| {
         let ceiling = ceiling(own, min_records, report);
         let source = source(name, builder, report)?;
-        Some(SourceDeadLetters { source, path: own.get(PER_SOURCE::path).deferred(), ceiling })
+        Some(SourceDeadLetters { source, path: parameters::path(own.get(PER_SOURCE::path), report), ceiling })
     });
     let dead_letters = DeadLetters {
         per_source: per_source.collect(),
-        path: dlq.get(DEAD_LETTERS::path).deferred(),
+        path: parameters::path(dlq.get(DEAD_LETTERS::path), report),
         include_reason: dlq.get(DEAD_LETTERS::include_reason).flag(),
         include_source_row: dlq.get(DEAD_LETTERS::include_source_row).flag(),
         ceiling: ceiling(dlq, min_records, report),

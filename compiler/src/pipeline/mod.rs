@@ -68,6 +68,7 @@ pub fn check(db: &dyn Db, unit: Unit, analysis: &mut Analysis) {
         errors,
     });
 
+    let vars = globals.vars.clone();
     let scopes = builder.scopes(globals, &writers, report).into_iter();
     let scopes: BTreeMap<_, _> = scopes.map(|(call, globals)| (call, GlobalsId::new(db, globals))).collect();
     analysis.order = builder.graph.flow_order();
@@ -85,5 +86,6 @@ pub fn check(db: &dyn Db, unit: Unit, analysis: &mut Analysis) {
     needs::check(&mut builder, &writers, report);
     documents::check(root.get(ROOT::error_handling), &builder, &analysis.order, report);
     paths::check(db, unit, root, &builder.graph, report);
+    needs::check_parameters(&builder.graph, &vars, report);
     analysis.graph = builder.graph;
 }

@@ -1,11 +1,11 @@
 //! Checks what nodes need of each other: variables, upstream names, the init phase and log events.
 
-use clinker_plan::Name;
+use clinker_plan::{Name, Variable};
 use foldhash::HashMap;
 
 use super::builder::GraphBuilder;
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::model::{Need, Report, ScopedVariable, VariableScope, VertexId, VertexKind};
+use crate::model::{Graph, Need, Report, ScopedVariable, VariableScope, VertexId, VertexKind};
 use crate::nodes::{transform, variables};
 
 /// Each declared variable, and the transform that writes it.
@@ -45,6 +45,27 @@ pub fn check(builder: &mut GraphBuilder<'_>, writers: &[(ScopedVariable, VertexI
         }
         found.into_iter().for_each(|diagnostic| report.add(checker.builder.graph.about(id, diagnostic)));
     }
+}
+
+/// Checks that `vars` has each parameter that a node or the pipeline's own settings use.
+pub fn check_parameters(graph: &Graph, vars: &[Variable], report: &mut Report) {
+    let unknown = |need: &Need, at: Loc| {
+        let Need::Parameter(name) = need else { return None };
+        vars.iter().all(|var| var.name != *name).then(|| {
+            Diagnostic::new(Code::E415, at, format!("`pipeline.vars` has no variable `{name}`"))
+                .choices(name, "its variables are", vars.iter().map(|var| &*var.name))
+                .help(format!(
+                    "to declare it, write `vars: {{ {name}: {{ type: string }} }}` under `pipeline`"
+                ))
+                .unless_stored()
+        })
+    };
+    let mut found = Vec::from_iter(report.needs.iter().filter_map(|(need, at)| unknown(need, at.clone())));
+    for (id, own) in graph.reports() {
+        let mistakes = own.needs.iter().filter_map(|(need, at)| unknown(need, graph[id].place(at)));
+        found.extend(mistakes.map(|diagnostic| graph.about(id, diagnostic)));
+    }
+    report.diagnostics.extend(found);
 }
 
 struct NeedsChecker<'r, 'a> {
@@ -101,7 +122,7 @@ impl NeedsChecker<'_, '_> {
                     .help("keep one source; any number of nodes may read its records")
                     .into()),
             },
-            Need::Section(_) | Need::InputPath(_) | Need::OutputPath { .. } => Ok(()),
+            Need::Parameter(_) | Need::Section(_) | Need::InputPath(_) | Need::OutputPath { .. } => Ok(()),
         }
     }
 

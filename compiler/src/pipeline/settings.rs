@@ -13,6 +13,7 @@ use crate::config::{Key, Setting, Shape, keys};
 use crate::db::{Db, Unit};
 use crate::diagnostic::Code;
 use crate::model::Report;
+use crate::nodes::parameters;
 
 keys! { pub PIPELINE:
     name: Text, required, "The pipeline's name, in `$pipeline.name`, metrics and lineage.";
@@ -67,7 +68,7 @@ pub fn lower(pipeline: Setting<'_>, report: &mut Report) -> Option<Settings> {
         threads: NonZeroUsize::new(
             pipeline.get(PIPELINE::concurrency).get(CONCURRENCY::threads).count()?.try_into().ok()?,
         ),
-        metrics_spool: pipeline.get(PIPELINE::metrics).get(METRICS::spool_dir).deferred(),
+        metrics_spool: parameters::path(pipeline.get(PIPELINE::metrics).get(METRICS::spool_dir), report),
     })
 }
 

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use clinker_grammar::yaml::{self, Item, Scalar, Style};
 use clinker_grammar::{Span, hocon};
+use clinker_plan::database::TableName;
 use clinker_plan::{Deferred, deferred};
 
 use super::keys::{self, ENV, SECTIONS};
@@ -386,6 +387,9 @@ impl Builder<'_> {
     /// What is left open is a part of the sink's table or, if `shape` defers it, an environment variable.
     fn fill(&mut self, pieces: &[Piece], span: Span, option: &str, shape: &Shape) -> Option<Deferred> {
         let for_the_run = shape.is_deferred();
+        if matches!(shape, Shape::Table) {
+            self.refuse_splitting_variable(pieces, span, option);
+        }
         let fill = |piece: &Piece| {
             let Variable { name, default, optional, was_chosen, is_circular } = match piece {
                 Piece::Literal(text) => return Some(deferred::Piece::Text(text.clone())),
@@ -419,6 +423,28 @@ impl Builder<'_> {
             }
         };
         pieces.iter().map(fill).collect::<Vec<_>>().into_iter().collect::<Option<_>>().map(Deferred)
+    }
+
+    /// Refuses a `-i` variable that is a part of a table's name, if its value would choose the schema too.
+    fn refuse_splitting_variable(&mut self, pieces: &[Piece], span: Span, option: &str) {
+        let given = &self.options.variables;
+        let pieces = pieces.iter().map(|piece| match piece {
+            Piece::Value(text) if let Some((name, _)) = given.iter().find(|(_, value)| *value == text) => {
+                deferred::Piece::Variable { name: name.clone(), default: None }
+            }
+            Piece::Literal(text) | Piece::Value(text) => deferred::Piece::Text(text.clone()),
+            Piece::Open(_) => deferred::Piece::Text("x".to_owned()),
+        });
+        let table = Deferred(pieces.collect());
+        let Some(name) = TableName::splitting_variable(&table, |name| given.get(name).cloned()) else {
+            return;
+        };
+        let message = format!(
+            "{}: `{name}` is a part of a name in `{option}`, but its value holds a dot or a quote",
+            self.owner
+        );
+        let help = format!("to choose the schema too, make one variable the whole `{option}`");
+        self.job.diagnostics.push(Diagnostic::new(Code::E802, span, message).help(help).unless_stored());
     }
 
     fn text(&mut self, text: Option<Deferred>, style: Style, span: Span, shape: &Shape) {

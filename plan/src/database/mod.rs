@@ -9,6 +9,7 @@ mod tests;
 mod unresolved;
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::fmt::{self, Display, Formatter};
 
 use serde::{Deserialize, Serialize};
@@ -168,15 +169,28 @@ mod by_name {
 impl TableName {
     /// A part in double quotes or backticks may hold dots. The error says what is wrong.
     pub fn parse(text: &str) -> Result<Self, &'static str> {
-        let (mut parts, mut rest) = (Vec::new(), Some(text));
+        Self::with_values(&[text.to_owned()], &[])
+    }
+
+    /// The name made of `texts` with one of `values` between each two. Only the texts decide where a part ends.
+    pub fn with_values(texts: &[String], values: &[String]) -> Result<Self, &'static str> {
+        const MALFORMED: &str = "has a part that is empty or holds a NUL";
+        if texts.iter().chain(values).any(|text| text.contains('\0')) {
+            return Err(MALFORMED);
+        }
+        // A NUL keeps each value's place.
+        let (whole, mut values) = (texts.join("\0"), values.iter());
+        let (mut parts, mut rest) = (Vec::<String>::new(), Some(whole.as_str()));
         while let Some(text) = rest {
             let end = text.find('.').unwrap_or(text.len());
             let (part, after) = quoted_part(text).unwrap_or(text.split_at(end));
-            parts.push(part.to_owned());
+            let mut pieces = part.split('\0');
+            let first = pieces.next().unwrap_or_default().to_owned();
+            parts.push(pieces.zip(&mut values).fold(first, |part, (text, value)| part + value + text));
             rest = after.strip_prefix('.');
         }
-        if parts.iter().any(|part| part.is_empty() || part.contains('\0')) {
-            Err("has a part that is empty or holds a NUL")
+        if parts.iter().any(String::is_empty) {
+            Err(MALFORMED)
         } else if parts.len() > 3 {
             Err("has more than three parts")
         } else {
@@ -187,10 +201,11 @@ impl TableName {
     /// The first variable of `name` whose value would decide where a part of the name ends. Only a placeholder
     /// that is the whole name may do that.
     pub fn splitting_variable(name: &Deferred, value: impl Fn(&str) -> Option<String>) -> Option<&str> {
+        let Ok(plain) = name.bind(|_| Ok::<_, Infallible>(Some("x".to_owned())));
         let pieces = Vec::from_iter(name.0.iter().filter(|piece| **piece != Piece::Text(String::new())));
         let count_parts = |variable: &str, value: &str| {
             let text =
-                name.resolve(|other| Some(if other == variable { value } else { "x" }.to_owned())).ok()?;
+                plain.resolve(|other| Some(if other == variable { value } else { "x" }.to_owned())).ok()?;
             Self::parse(&text).ok().map(|name| name.0.len())
         };
         pieces.iter().filter(|_| pieces.len() > 1).copied().find_map(|piece| {

@@ -13,7 +13,9 @@ pub fn fill(text: &Deferred, engine: Engine, backslash_escapes: bool) -> Result<
         match piece {
             Piece::Text(text) => filled.push_str(text),
             Piece::Value(value) => filled.push_str(&escape(&filled, value, engine, backslash_escapes)?),
-            Piece::Variable { .. } => filled.push_str(&Deferred(vec![piece.clone()]).to_string()),
+            Piece::Variable { .. } | Piece::Parameter(_) => {
+                filled.push_str(&Deferred(vec![piece.clone()]).to_string())
+            }
         }
     }
     Ok(filled)

@@ -82,6 +82,20 @@ pub fn single(sql: &str, engine: Engine) -> Result<Statement<'_>, String> {
     }
 }
 
+/// Where each `:NAME` of `sql` stands, without its colon. One in quotes, a comment or square brackets is none.
+pub fn named_parameters(sql: &str, engine: Engine) -> Vec<Range<usize>> {
+    let (mut found, mut depth) = (Vec::new(), 0_u32);
+    for (kind, span) in statements(sql, engine).into_iter().flat_map(|statement| statement.tokens) {
+        match &sql[span.clone()] {
+            "[" => depth += 1,
+            "]" => depth = depth.saturating_sub(1),
+            _ if kind == Kind::Named && depth == 0 => found.push(span.start + 1..span.end),
+            _ => {}
+        }
+    }
+    found
+}
+
 /// The statements of a `custom_sql`. The error completes "`custom_sql` ...".
 pub fn script(sql: &str, engine: Engine) -> Result<Vec<Statement<'_>>, String> {
     let all = statements(sql, engine);

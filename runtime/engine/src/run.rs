@@ -8,6 +8,7 @@ use clinker_plan::Plan;
 use crate::context::{Context, Options, Variables};
 use crate::database::Databases;
 use crate::dead_letters::DeadLetters;
+use crate::discover;
 use crate::failures::FailureTracker;
 use crate::publish::{Ledger, Printed};
 
@@ -24,8 +25,9 @@ pub struct Run<'p> {
 }
 
 impl<'p> Run<'p> {
-    /// Touches no file. It fails if a value in `options.vars` does not fit its variable.
+    /// Touches no file. It fails if a value in `options.vars` does not fit its variable, or `options.inputs` names no source.
     pub fn new(plan: &'p Plan, options: &'p Options) -> Result<Self> {
+        discover::check_sources(plan, options)?;
         Ok(Self { variables: Variables::new(plan, options)?, ..Self::without_variables(plan, options) })
     }
 

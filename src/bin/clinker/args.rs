@@ -218,6 +218,12 @@ pub struct Execution {
     /// Replace the default of `$vars.NAME`
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
     pub vars: Vec<(String, String)>,
+    /// Take variables from a YAML map; a later file wins, and --var wins over all
+    #[arg(long = "vars-file", value_name = "FILE")]
+    pub vars_files: Vec<PathBuf>,
+    /// Read this file in place of the source's own; repeat it for more files
+    #[arg(long = "input", value_name = "SOURCE=PATH", value_parser = pair)]
+    pub inputs: Vec<(String, String)>,
     /// Overwrite the files of sinks that have `if_exists: error`
     #[arg(long)]
     pub force: bool,

@@ -11,6 +11,7 @@ mod output;
 mod run;
 mod summary;
 mod terminal;
+mod vars_file;
 
 use std::process::ExitCode;
 

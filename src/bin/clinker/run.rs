@@ -12,7 +12,7 @@ use clinker_plan::{Level, NodeKind, Plan};
 
 use crate::args::{self, Execution, Workspace};
 use crate::terminal::{self, Terminal};
-use crate::{compile, output, summary};
+use crate::{compile, output, summary, vars_file};
 
 pub fn run(args: &args::Run) -> Result<Status> {
     let compiler = args.workspace.compiler_options(&args.file, &args.rules);
@@ -68,7 +68,8 @@ fn options(
         spill_dir: args.spill_dir.clone(),
         block_bytes,
         disabled_passes: disabled_passes()?,
-        vars: args.vars.clone(),
+        vars: vars_file::merge(plan, &args.vars_files, &args.vars)?,
+        inputs: args.inputs.iter().map(|(source, path)| (source.clone(), path.into())).collect(),
         batch_id: args.batch_id.clone(),
         log_level: args.log.log_level,
         quiet: args.quiet,

@@ -29,6 +29,7 @@ mod exactness;
 #[cfg(unix)]
 mod failures;
 mod metadata;
+mod parameters;
 mod reading;
 mod types;
 mod writing;

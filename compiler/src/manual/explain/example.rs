@@ -69,13 +69,16 @@ impl Example {
     }
 
     /// The arguments that show it, before the pipeline's name.
-    pub fn command(&self) -> &'static [&'static str] {
+    pub fn command(&self) -> Vec<&'static str> {
         let has = |mark| self.blocks.iter().any(|block| block.mark(mark).is_some());
-        match () {
-            () if has("run") => &["run"],
-            () if has("data") => &["check", "--data"],
-            () => &["check"],
-        }
+        let mut command = match () {
+            () if has("run") => vec!["run"],
+            () if has("data") => vec!["check", "--data"],
+            () => vec!["check"],
+        };
+        let words = self.blocks.iter().flat_map(|block| block.info.split(' '));
+        command.extend(words.filter(|word| word.starts_with("--")));
+        command
     }
 
     /// The file to check or run.

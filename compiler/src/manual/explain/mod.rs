@@ -11,7 +11,8 @@
 //! | `diff file=NAME`, `LANGUAGE file=NAME` | a whole file, `pipeline.yaml` and `job.conf` included |
 //!
 //! In a `diff`, only the failing example has the `-` lines, and only the fixed one the `+` lines. The word `run`
-//! in any info string says that it takes a run to show the mistake. [`example`] supplies what is left out.
+//! in any info string says that it takes a run to show the mistake, and a word that starts with `--` is a flag of the command.
+//! [`example`] supplies what is left out.
 
 mod example;
 
@@ -28,6 +29,7 @@ const TEXTS: &[&str] = &[
     include_str!("codes/files.md"),
     include_str!("codes/databases.md"),
     include_str!("codes/messages.md"),
+    include_str!("codes/operations.md"),
     include_str!("codes/operators.md"),
     include_str!("codes/pipeline.md"),
     include_str!("codes/running.md"),

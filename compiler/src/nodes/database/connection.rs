@@ -103,7 +103,7 @@ fn is_written_out(text: Deferred) -> bool {
         Piece::Text(text) | Piece::Value(text) | Piece::Variable { default: Some(text), .. } => {
             !text.is_empty()
         }
-        Piece::Variable { .. } => false,
+        Piece::Variable { .. } | Piece::Parameter(_) => false,
     })
 }
 

@@ -10,6 +10,7 @@ use clinker_plan::database::{Engine, TableName, quoting};
 use crate::config::{Key, Setting};
 use crate::diagnostic::Code;
 use crate::model::Report;
+use crate::nodes::parameters;
 
 /// Whichever of `table` and `query` is given.
 pub enum Subject {
@@ -38,7 +39,7 @@ fn subject(config: Setting<'_>, report: &mut Report) -> Option<Subject> {
 }
 
 pub fn table_name(table: Setting<'_>, report: &mut Report) -> Option<Deferred> {
-    let name = table.given()?.deferred()?;
+    let name = parameters::path(table.given()?, report)?;
     let Some(text) = name.literal() else { return Some(name) };
     let refuse = |cause| {
         let diagnostic = table.diagnostic(Code::E752, format!("the table name `{text}` {cause}"));

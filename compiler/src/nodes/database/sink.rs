@@ -13,7 +13,7 @@ use crate::diagnostic::Code;
 use crate::model::Report;
 use crate::nodes::columns::Column;
 use crate::nodes::order::refuse_repeats;
-use crate::nodes::{columns, sink};
+use crate::nodes::{columns, parameters, sink};
 
 pub const VARIANT: Variant = Variant {
     name: "database",
@@ -119,6 +119,7 @@ fn data_mode(config: Setting<'_>, engine: Option<Engine>, report: &mut Report) -
         ),
         DataMode::Custom(_) => {
             let text = custom.sql()?;
+            parameters::in_sql(custom, engine, report);
             if let Err(cause) = check_sql(&text, engine, |text, engine| sql::script(text, engine).map(drop)) {
                 let diagnostic = custom.diagnostic(Code::E753, format!("`custom_sql` {cause}"));
                 report.add(diagnostic.help("it runs inside the one transaction that also writes the rows"));

@@ -11,6 +11,7 @@ use super::{Subject, check_sql, refuse_file_keys, subject};
 use crate::config::{Key, Setting, Variant, keys};
 use crate::diagnostic::Code;
 use crate::model::Report;
+use crate::nodes::parameters;
 use crate::nodes::source::{self, ON_UNMAPPED, files, several};
 
 pub const VARIANT: Variant = Variant {
@@ -21,7 +22,7 @@ pub const VARIANT: Variant = Variant {
 
 keys! { pub KEYS:
     table: Table, "The table to read, as `[schema.]name`.";
-    query: Sql, "One read-only statement, in place of `table`.";
+    query: Sql, "One read-only statement, in place of `table`. `:NAME` binds a variable.";
     where_condition: Sql, "Filters the table or the query, as in `where qty > 0`.";
     partition_column: Text, "The number column of the `query` that the two bounds are for.";
     partition_lower_bound: Text, "With a `query`: the least value of the rows to read.";
@@ -49,6 +50,7 @@ pub fn select(
         });
         let refuse = |cause| config.get(key).diagnostic(Code::E753, format!("the `{key}` {cause}"));
         report.diagnostics.extend(checked.err().map(refuse));
+        parameters::in_sql(config.get(key), engine, report);
     };
     config.get(KEYS::query).sql().inspect(|query| check(KEYS::query, query));
     let filter = config.get(KEYS::where_condition);

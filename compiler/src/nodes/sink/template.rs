@@ -9,6 +9,7 @@ use clinker_plan::sink::{PathPart, PathTemplate, PathToken};
 use crate::config::Setting;
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
 use crate::model::{Need, Report, Stream};
+use crate::nodes::parameters;
 
 const TOKENS: [&str; 9] = [
     "source_file",
@@ -33,6 +34,7 @@ pub fn lower(setting: Setting<'_>, input: Option<&Stream>, report: &mut Report) 
         input,
         report,
         parts: Vec::new(),
+        parameters: Vec::new(),
         sound: true,
     };
     for piece in &path.0 {
@@ -41,6 +43,10 @@ pub fn lower(setting: Setting<'_>, input: Option<&Stream>, report: &mut Report) 
             variable => parser.parts.push(PathPart::Text(Deferred(vec![variable.clone()]))),
         }
     }
+    let mut names = parser.parameters;
+    names.sort_unstable();
+    names.dedup();
+    names.iter().for_each(|name| parameters::token(setting, name, parser.report));
     let template = parser.sound.then_some(PathTemplate { written: path.to_string(), parts: parser.parts })?;
     if template.fans_out() && input.is_some_and(|input| input.aggregated) {
         let message = "`path` makes a file for each input file, but an aggregate's records come from none";
@@ -56,7 +62,9 @@ pub fn lower(setting: Setting<'_>, input: Option<&Stream>, report: &mut Report) 
         execution_id: "{execution_id}",
         batch_id: "{batch_id}",
     };
-    if let Ok(path) = template.render(stand_ins, |text| text.literal().ok_or(())) {
+    if let Ok(path) =
+        template.render(stand_ins, |text| (!text.has_placeholder()).then(|| text.to_string()).ok_or(()))
+    {
         report.needs.push((Need::OutputPath { path, exact: !template.fans_out() }, setting.loc()));
     }
     Some(template)
@@ -69,6 +77,8 @@ struct Parser<'a> {
     input: Option<&'a Stream>,
     report: &'a mut Report,
     parts: Vec<PathPart>,
+    /// The name in each `{vars.NAME}`.
+    parameters: Vec<String>,
     sound: bool,
 }
 
@@ -125,6 +135,14 @@ impl Parser<'_> {
                 );
             }
         };
+        if let (Some(variable), None) = (name.strip_prefix("vars."), argument) {
+            // A value is never empty, so what surrounds it always stands.
+            let pieces =
+                [Piece::Text(before.into()), Piece::Parameter(variable.into()), Piece::Text(after.into())];
+            self.parts.push(PathPart::Text(Deferred(pieces.into())));
+            self.parameters.push(variable.to_owned());
+            return Some(());
+        }
         let token = match (name, argument) {
             ("source_name", node) => {
                 let sources = &self.input?.sources;
@@ -144,7 +162,7 @@ impl Parser<'_> {
                     _ => return self.report.fail(refuse("needs a number of digits from 1 to 64, or `full`")),
                 }
             }
-            _ if !TOKENS.contains(&name) => {
+            _ if !TOKENS.contains(&name) && !name.starts_with("vars.") => {
                 let message = format!("unknown token `{{{name}}}` in `path`");
                 let diagnostic = Diagnostic::new(Code::E554, self.place(start, name.len()), message);
                 let mut diagnostic = diagnostic.choices(name, "the tokens are", TOKENS);

@@ -11,6 +11,7 @@ use foldhash::HashMap;
 use crate::config::{Key, Setting, Shape, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Need, Report};
+use crate::nodes::parameters;
 
 keys! { pub KEYS:
     path: DataPath, "One file; `-` is standard input.";
@@ -123,9 +124,9 @@ fn matcher(config: Setting<'_>, report: &mut Report) -> Option<Matcher> {
         refuse_repeated_files(setting, report);
     }
     Some(match key {
-        _ if key == KEYS::path => Matcher::Path(setting.deferred()?),
+        _ if key == KEYS::path => Matcher::Path(parameters::path(setting, report)?),
         _ if key == KEYS::paths => {
-            Matcher::Paths(setting.items().map(Setting::deferred).collect::<Option<_>>()?)
+            Matcher::Paths(setting.items().map(|item| parameters::path(item, report)).collect::<Option<_>>()?)
         }
         _ if key == KEYS::glob => Matcher::Glob(pattern(setting, Code::E212, paths::glob, report)?),
         _ => Matcher::Regex {
@@ -154,14 +155,14 @@ fn refuse_repeated_files(paths: Setting<'_>, report: &mut Report) {
     }
 }
 
-/// Checks a glob or a regular expression. One with a placeholder is compiled only when the run starts.
+/// Checks a glob or a regular expression. One with a placeholder or parameter is compiled only when the run starts.
 fn pattern<T>(
     setting: Setting<'_>,
     code: Code,
     compile: fn(&str) -> Result<T, String>,
     report: &mut Report,
 ) -> Option<Deferred> {
-    let pattern = setting.deferred()?;
+    let pattern = parameters::path(setting, report)?;
     match pattern.literal().map(|text| compile(&text)) {
         Some(Err(cause)) => report.fail(setting.diagnostic(code, cause)),
         _ => Some(pattern),

@@ -129,7 +129,9 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
             || config.get(files::KEYS::paths).items().count() > 1,
         carries_namespaces: schema.open && matches!(config.variant(), Some("xml" | "json")),
         timed: config.get(WATERMARK).is_given(),
-        path: location.as_ref().and_then(|_| config.get(files::KEYS::path).deferred()),
+        path: location
+            .as_ref()
+            .and_then(|_| super::parameters::unchecked_path(config.get(files::KEYS::path))),
         multiple: columns.iter().filter(|column| column.multiple).map(|column| column.name.clone()).collect(),
         extracted: split_to_rows
             .iter()

@@ -3,6 +3,7 @@
 //! Each connection lives on a thread of its own. The database then works while the run prepares the next
 //! rows, and a signal ends the run even while a statement waits for a lock.
 
+mod arguments;
 mod conform;
 mod connect;
 mod dialect;
@@ -28,10 +29,12 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 
 use clinker_columns::cancel::Cancellation;
 use clinker_columns::error::{Result, RunError};
+use clinker_engine::context::Argument;
 use clinker_engine::database::{Access, Database, Identity, Loading, RowEncoder, Rows};
 use clinker_formats::reader::{Block, Reader, Reading};
 use clinker_plan::database::{Address, DatabaseSource, Described, Engine};
 
+use self::arguments::Arguments;
 use self::load::Command;
 use self::session::{DbResult, Session};
 use self::worker::{Replies, Worker};
@@ -123,6 +126,15 @@ impl Database for Connection {
             Ok(length.map_err(|cause| RunError::io(format!("{owner}: {cause}")))?.as_deref() == Some("1"))
         };
         self.worker.submit(ask).next()
+    }
+
+    fn bind(&mut self, arguments: &[Argument]) -> Result<()> {
+        let arguments = Arguments(arguments.to_vec());
+        let bind = move |session: &mut dyn Session, _: &dyn Fn(()) -> bool| {
+            session.bind(arguments);
+            Ok(())
+        };
+        self.worker.submit(bind).next()
     }
 
     fn describe(&mut self, source: &DatabaseSource) -> Result<Described> {

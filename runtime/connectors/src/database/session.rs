@@ -6,6 +6,7 @@ use clinker_engine::database::Rows;
 use clinker_plan::database::{ColumnType, Engine, TableName};
 use clinker_plan::{Name, Type};
 
+use super::arguments::Arguments;
 use super::dialect;
 use super::key_log::KeyLog;
 use super::storage::Storage;
@@ -21,6 +22,9 @@ pub trait Session {
     fn engine(&self) -> Engine;
 
     fn canceller(&self) -> Canceller;
+
+    /// Gives the values that `:NAME` stands for in what is passed to `execute`, `columns` and `fetch`.
+    fn bind(&mut self, arguments: Arguments);
 
     fn execute(&mut self, sql: &str) -> DbResult<()>;
 

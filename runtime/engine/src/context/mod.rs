@@ -7,26 +7,28 @@ mod hints;
 mod host;
 mod inputs;
 mod options;
+mod parameters;
 mod variables;
 
 use std::num::NonZeroUsize;
 
 use chrono::{DateTime, Utc};
 use clinker_columns::batch::RowOrigin;
-use clinker_columns::error::{Result, RunError};
+use clinker_columns::error::Result;
 use clinker_columns::log::Log;
 use clinker_columns::memory::Memory;
 use clinker_formats::input_file::InputFile;
 use clinker_formats::reader::{Reading, Watch};
 use clinker_plan::file_names::PathValues;
 use clinker_plan::source::Source;
-use clinker_plan::{Deferred, NodeId, Plan, Schema, hidden};
+use clinker_plan::{NodeId, Plan, Schema, hidden};
 
 pub use self::counters::{Counters, RowSet};
 pub use self::hints::{Hints, NodeHints, RankLimit, ScanFilter};
 pub use self::host::{Event, Host, Progress, SystemHost};
 pub use self::inputs::Inputs;
 pub use self::options::{Options, Preview};
+pub use self::parameters::Argument;
 pub use self::variables::Variables;
 use crate::documents::{Cursor, Documents};
 
@@ -163,13 +165,5 @@ impl<'p> Context<'p> {
             execution_id,
             batch_id,
         }
-    }
-
-    /// Fills in the placeholders of `text`. `owner` says whose it is, as in "source `orders`".
-    pub fn resolve(&self, text: &Deferred, owner: &str) -> Result<String> {
-        text.resolve(|name| self.options.environment(name)).map_err(|name| {
-            RunError::config(format!("{owner}: the environment variable `{name}` in `{text}` is not set"))
-                .help(format!("set it, or give it a default: `${{{name}:-TEXT}}`"))
-        })
     }
 }

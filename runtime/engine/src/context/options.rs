@@ -36,6 +36,8 @@ pub struct Options {
     pub quiet: bool,
     /// Names and texts that replace the defaults of `$vars`.
     pub vars: Vec<(String, String)>,
+    /// Names of sources, each with a file that it reads in place of its own. The paths start at the working directory.
+    pub inputs: Vec<(String, PathBuf)>,
     /// Variables that stand in front of the host's environment.
     pub environment: Vec<(String, String)>,
     pub batch_id: Option<String>,
@@ -81,6 +83,7 @@ impl Default for Options {
             disabled_passes: Vec::new(),
             quiet: false,
             vars: Vec::new(),
+            inputs: Vec::new(),
             environment: Vec::new(),
             batch_id: None,
             log_level: Level::Info,
@@ -104,6 +107,11 @@ impl Options {
         let mut usual = [self.input_base.join("datasources.yaml")].into_iter().chain(home);
         let named = self.datasources.clone().or_else(|| variable("CLINKER_DATASOURCES"));
         named.or_else(|| usual.find(|path| path.exists()))
+    }
+
+    /// The files that the source called `source` reads in place of its own, in order.
+    pub fn inputs_of<'a>(&'a self, source: &'a str) -> impl Iterator<Item = &'a PathBuf> {
+        self.inputs.iter().filter(move |(name, _)| name == source).map(|(_, path)| path)
     }
 
     pub fn environment(&self, name: &str) -> Option<String> {

@@ -36,7 +36,9 @@ impl Variables {
         let mut vars: HashMap<_, _> =
             plan.vars.iter().map(|var| (var.name.clone(), var.default.clone())).collect();
         for (name, text) in &options.vars {
-            vars.insert(name.as_str().into(), convert(plan, name, text)?);
+            let flagged =
+                |error: RunError| RunError { message: format!("--var {name}: {}", error.message), ..error };
+            vars.insert(name.as_str().into(), Self::convert(plan, name, text).map_err(flagged)?);
         }
         let declarations = plan.nodes.iter().flat_map(|node| match &node.kind {
             NodeKind::Transform(transform) => transform.declares.as_slice(),
@@ -107,21 +109,20 @@ impl Variables {
         let variable = &self.declared[&(scope, name.clone())];
         lock(&variable.written).insert((scope == Scope::Source).then_some(file), value);
     }
-}
 
-fn convert(plan: &Plan, name: &str, text: &str) -> Result<Value> {
-    let Some(var) = plan.vars.iter().find(|var| &*var.name == name) else {
-        let names: Vec<&str> = plan.vars.iter().map(|var| &*var.name).collect();
-        let help = match suggest::nearest(name, names.iter().copied()) {
-            Some(near) => format!("did you mean `{near}`?"),
-            None if names.is_empty() => "declare it under `pipeline.vars`".to_owned(),
-            None => format!("its variables are: {}", names.join(", ")),
+    /// The value that `text` gives the entry `name` of `pipeline.vars`.
+    pub fn convert(plan: &Plan, name: &str, text: &str) -> Result<Value> {
+        let Some(var) = plan.vars.iter().find(|var| &*var.name == name) else {
+            let names: Vec<&str> = plan.vars.iter().map(|var| &*var.name).collect();
+            let help = match suggest::nearest(name, names.iter().copied()) {
+                Some(near) => format!("did you mean `{near}`?"),
+                None if names.is_empty() => "declare it under `pipeline.vars`".to_owned(),
+                None => format!("its variables are: {}", names.join(", ")),
+            };
+            return Err(RunError::config(format!("the pipeline has no variable `{name}`")).help(help));
         };
-        return Err(
-            RunError::config(format!("--var {name}: the pipeline has no variable `{name}`")).help(help)
-        );
-    };
-    Conversion::to(var.ty).text(text).map_err(|mismatch| {
-        RunError::config(format!("--var {name}: `{}` is not a valid {}: {mismatch}", excerpt(text), var.ty))
-    })
+        Conversion::to(var.ty).text(text).map_err(|mismatch| {
+            RunError::config(format!("`{}` is not a valid {}: {mismatch}", excerpt(text), var.ty))
+        })
+    }
 }

@@ -30,7 +30,7 @@ use self::locate::Locator;
 use self::resolve::Connected;
 use self::writes::Writes;
 use crate::committer::Committer;
-use crate::context::{Context, Options};
+use crate::context::{Argument, Context, Options};
 
 /// A connection, and what to read from it.
 type OpenSource = (Box<dyn Database>, DatabaseSource);
@@ -48,7 +48,7 @@ pub struct Databases {
 /// Connects to learn the columns and keys of a source. `owner` names it, as in "source `parts`".
 pub fn describe(source: &UnresolvedSource, options: &Options, owner: &str) -> Result<Described> {
     let address = Locator::new(options).locate(&source.connection, Access::Read, owner)?;
-    let (mut database, source) = open_source(source, &address, options, owner)?;
+    let (mut database, source) = open_source(source, &address, options, &[], owner)?;
     database.describe(&source)
 }
 
@@ -56,28 +56,37 @@ fn open_source(
     source: &UnresolvedSource,
     address: &Address,
     options: &Options,
+    arguments: &[Argument],
     owner: &str,
 ) -> Result<OpenSource> {
     let mut database = options.connectors()?.connect(address, Access::Read, owner, &options.cancellation)?;
+    database.bind(arguments)?;
     let engine = address.engine();
-    let source = source.resolve(&mut Connected { database: &mut *database, engine, options, owner })?;
+    let source =
+        source.resolve(&mut Connected { database: &mut *database, engine, options, arguments, owner })?;
     Ok((database, source))
 }
 
 /// Resolves every connection, and makes each source's rows one of the run's inputs. Opens no database.
 pub(crate) fn locate(context: &mut Context<'_>, databases: &mut Databases) -> Result<()> {
     let mut locator = Locator::new(context.options);
+    let arguments = &context.arguments();
     for (id, node, source) in sources(context.plan) {
         let address = locator.locate(&source.connection, Access::Read, &owner(node))?;
         let shown = match source.table() {
-            Some(table) => format!("{address}#{}", table_name(table, context.options, &owner(node))?),
+            Some(table) => {
+                format!("{address}#{}", table_name(table, context.options, arguments, &owner(node))?)
+            }
             None => address.to_string(),
         };
         context.inputs.add(InputFile::without_file(id, shown));
         databases.addresses.insert(id, address);
     }
     for (id, node, _, target) in sinks(context) {
-        target.table().map(|table| table_name(table, context.options, &owner(node))).transpose()?;
+        target
+            .table()
+            .map(|table| table_name(table, context.options, arguments, &owner(node)))
+            .transpose()?;
         databases.addresses.insert(id, locator.locate(&target.connection, Access::Write, &owner(node))?);
     }
     Ok(())
@@ -86,10 +95,12 @@ pub(crate) fn locate(context: &mut Context<'_>, databases: &mut Databases) -> Re
 /// Opens every database, so that one which cannot be reached stops the run before it reads a record.
 pub(crate) fn connect(context: &Context<'_>, databases: &mut Databases) -> Result<()> {
     let options = context.options;
+    let arguments = &context.arguments();
     let mut read_servers = Vec::new();
     let mut stored = types::StoredTypes::default();
     for (id, node, source) in sources(context.plan) {
-        let (mut database, source) = open_source(source, &databases.addresses[&id], options, &owner(node))?;
+        let (mut database, source) =
+            open_source(source, &databases.addresses[&id], options, arguments, &owner(node))?;
         if !sinks(context).is_empty() {
             stored.learn(node, &source, &mut *database)?;
         }
@@ -101,8 +112,14 @@ pub(crate) fn connect(context: &Context<'_>, databases: &mut Databases) -> Resul
         let (engine, settings) = (address.engine(), address.parameters().session_options());
         let mut database =
             options.connectors()?.connect(address, Access::Write, &owner, &options.cancellation)?;
-        let resolved =
-            target.resolve(&mut Connected { database: &mut *database, engine, options, owner: &owner })?;
+        database.bind(arguments)?;
+        let resolved = target.resolve(&mut Connected {
+            database: &mut *database,
+            engine,
+            options,
+            arguments,
+            owner: &owner,
+        })?;
         let known = databases.written.iter().position(|writes| writes.is_of(database.identity()));
         let (identity, shown) = (database.identity().clone(), databases.addresses[&id].to_string());
         let index = known.unwrap_or_else(|| {

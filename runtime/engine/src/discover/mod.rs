@@ -1,5 +1,6 @@
 //! Finds each source's files when a run starts: match, filter, sort, take.
 
+mod given;
 mod tree;
 mod walk;
 
@@ -18,6 +19,7 @@ use clinker_plan::{Deferred, NodeId, NodeKind, suggest};
 use clinker_semantics::paths::{self, FileIdentity, confine};
 use foldhash::HashMap;
 
+pub use self::given::check_sources;
 use crate::context::Context;
 
 /// Adds the files of every source to the run's inputs.
@@ -29,6 +31,13 @@ pub fn find_inputs(context: &mut Context<'_>) -> Result<()> {
 pub fn find_inputs_of(context: &mut Context<'_>, id: NodeId) -> Result<()> {
     let node = context.plan.node(id);
     let NodeKind::Source(source) = &node.kind else { return Ok(()) };
+    let given = given::files(context.options, &node.name)?;
+    if !given.is_empty() {
+        for (path, _) in given {
+            context.inputs.add(InputFile::new(id, path.clone(), path.to_string_lossy().into_owned()));
+        }
+        return Ok(());
+    }
     if let Origin::Generated(_) = source.origin {
         context.inputs.add(InputFile::without_file(id, "generated rows".to_owned()));
     } else if source.reads_standard_input() {
@@ -98,13 +107,14 @@ impl Search<'_> {
             }
             Matcher::Tree(tree) => Ok((self.tree(tree)?, format!("`{}`", tree.path))),
             Matcher::Glob(pattern) => {
-                let pattern = self.confined(pattern)?;
+                let pattern = self.context.resolve_pattern(pattern, &self.owner, glob::Pattern::escape)?;
+                self.confine(&pattern)?;
                 paths::glob(&pattern).map_err(malformed("E212"))?;
                 Ok((self.glob(&pattern)?, format!("the glob `{pattern}`")))
             }
             Matcher::Regex { pattern, recursive } => {
-                let regex =
-                    paths::regex(&self.context.resolve(pattern, &self.owner)?).map_err(malformed("E213"))?;
+                let pattern = self.context.resolve_pattern(pattern, &self.owner, regex::escape)?;
+                let regex = paths::regex(&pattern).map_err(malformed("E213"))?;
                 let mut found = Vec::new();
                 self.regex(&regex, Path::new(""), *recursive, &mut found)?;
                 Ok((found, format!("the regex `{regex}`")))
@@ -147,7 +157,8 @@ impl Search<'_> {
     /// A test of whether `exclude` matches a path that is relative to the input base.
     fn exclusion(&self) -> Result<impl Fn(&Path) -> bool> {
         let compile = |pattern| {
-            let pattern = paths::glob(self.context.resolve(pattern, &self.owner)?.trim_start_matches("./"));
+            let pattern = self.context.resolve_pattern(pattern, &self.owner, glob::Pattern::escape)?;
+            let pattern = paths::glob(pattern.trim_start_matches("./"));
             pattern.map_err(|cause| RunError::config(format!("{}: {cause}", self.owner)).code("E212"))
         };
         let patterns = self.files.exclude.iter().map(compile).collect::<Result<Vec<_>>>()?;

@@ -39,6 +39,7 @@ pub(super) fn refuse_earlier_outputs(context: &Context<'_>, owner: &str, files: 
         let node = context.plan.node(file.source);
         let NodeKind::Source(source) = &node.kind else { continue };
         let key = match source.files().map(|files| &files.matcher) {
+            _ if context.options.inputs_of(&node.name).next().is_some() => continue,
             Some(Matcher::Glob(_)) => "glob",
             Some(Matcher::Regex { .. }) => "regex",
             _ => continue,

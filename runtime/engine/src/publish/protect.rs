@@ -82,7 +82,8 @@ fn protected_files(context: &Context<'_>, databases: &Databases) -> ProtectedFil
                     Some(Matcher::Regex { .. }) => (&[][..], Some("regex")),
                     Some(Matcher::Tree(_)) | None => (&[][..], None),
                 };
-                let (protection, description) = match pattern {
+                let is_given = options.inputs_of(&node.name).next().is_some();
+                let (protection, description) = match pattern.filter(|_| !is_given) {
                     Some(key) => (Protection::Match, format!("a file that the `{key}` of {owner} finds")),
                     None => (Protection::Input, format!("the file of {owner}")),
                 };

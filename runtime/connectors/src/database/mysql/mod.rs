@@ -1,5 +1,6 @@
 //! MySQL and MariaDB.
 
+mod bound;
 mod catalog;
 mod new_tables;
 
@@ -15,6 +16,7 @@ use mysql::prelude::Queryable;
 use mysql::{Column, Conn, Error, OptsBuilder, Row, Value};
 
 use self::new_tables::StagingTable;
+use super::arguments::Arguments;
 use super::connect;
 use super::dialect::{self, joined};
 use super::session::{
@@ -42,6 +44,7 @@ const SETTINGS: &str = "SET NAMES utf8mb4, net_write_timeout = 86400, sql_select
 const CHANGED_VALUE: [u16; 6] = [1048, 1264, 1265, 1292, 1366, 1406];
 
 struct MySql {
+    arguments: Arguments,
     connection: Conn,
     options: OptsBuilder,
     stand_ins: Vec<StagingTable>,
@@ -55,7 +58,8 @@ pub fn open(server: &Server, access: Access) -> DbResult<(Box<dyn Session>, Iden
     let (mut connection, options) = connect::mysql::connect(server)?;
     let limits = "SELECT @@max_allowed_packet, IF(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone) IN ('UTC', '+00:00')";
     let (max_packet, is_utc) = connection.query_first(limits).map_err(cause)?.unwrap_or_default();
-    let mut session = MySql { connection, options, stand_ins: Vec::new(), max_packet, is_utc };
+    let arguments = Arguments::default();
+    let mut session = MySql { arguments, connection, options, stand_ins: Vec::new(), max_packet, is_utc };
     session.execute(SETTINGS)?;
     let who =
         "SELECT CONCAT_WS(':', @@hostname, @@port, @@datadir), COALESCE(DATABASE(), ''), CURRENT_USER()";
@@ -169,6 +173,10 @@ impl Session for MySql {
         Canceller::of_server(move || drop(Conn::new(options).and_then(|mut other| other.query_drop(kill))))
     }
 
+    fn bind(&mut self, arguments: Arguments) {
+        self.arguments = arguments;
+    }
+
     fn execute(&mut self, sql: &str) -> DbResult<()> {
         self.fetch(sql, &mut |_, _| true)
     }
@@ -182,7 +190,9 @@ impl Session for MySql {
     }
 
     fn columns(&mut self, sql: &str) -> DbResult<Vec<ResultColumn>> {
-        let statement = self.connection.prep(sql).map_err(cause)?;
+        let bound = self.arguments.bind(sql, Engine::MySql);
+        let statement =
+            self.connection.prep(bound.as_ref().map_or(sql, |bound| &bound.sql)).map_err(cause)?;
         Ok(statement.columns().iter().map(|column| catalog::result_column(column, self.is_utc)).collect())
     }
 
@@ -192,7 +202,9 @@ impl Session for MySql {
 
     fn fetch(&mut self, sql: &str, visit: &mut dyn FnMut(usize, Field<'_>) -> bool) -> DbResult<()> {
         let mut digits = Vec::new();
-        for row in self.connection.query_iter(sql).map_err(cause)? {
+        let bound =
+            self.arguments.bind(sql, Engine::MySql).map(|bound| self.send_arguments(&bound)).transpose()?;
+        for row in self.connection.query_iter(bound.as_deref().unwrap_or(sql)).map_err(cause)? {
             let row = row.map_err(cause)?;
             for (index, column) in row.columns_ref().iter().enumerate() {
                 let field = match row.as_ref(index) {

@@ -1,5 +1,6 @@
 //! PostgreSQL. Rows travel by `COPY` in both directions, as text.
 
+mod bound;
 mod catalog;
 mod copy;
 
@@ -19,6 +20,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use self::copy::decode;
 pub use self::copy::encode;
+use super::arguments::Arguments;
 use super::conform::refusal;
 use super::connect;
 use super::dialect::{self, joined};
@@ -29,6 +31,7 @@ use super::session::{
 use super::storage::{Change, Storage, text_of};
 
 struct Postgres {
+    arguments: Arguments,
     client: Client,
     tls: MakeRustlsConnect,
     /// The tables that were loaded, and the columns that were given values.
@@ -37,7 +40,7 @@ struct Postgres {
 
 pub fn open(server: &Server, access: Access) -> DbResult<(Box<dyn Session>, Identity)> {
     let (client, tls) = connect::postgres::connect(server)?;
-    let mut session = Postgres { client, tls, loaded: BTreeSet::new() };
+    let mut session = Postgres { arguments: Arguments::default(), client, tls, loaded: BTreeSet::new() };
     session.execute(
         "SET DateStyle = 'ISO'; SET array_nulls = on; SET extra_float_digits = 3; SET bytea_output = 'hex'",
     )?;
@@ -114,8 +117,15 @@ impl Session for Postgres {
         Canceller::of_server(move || drop(token.cancel_query(tls)))
     }
 
+    fn bind(&mut self, arguments: Arguments) {
+        self.arguments = arguments;
+    }
+
     fn execute(&mut self, sql: &str) -> DbResult<()> {
-        self.client.batch_execute(sql).map_err(cause)
+        match self.arguments.bind(sql, Engine::Postgres) {
+            Some(statement) => bound::execute(&mut self.client, &statement),
+            None => self.client.batch_execute(sql).map_err(cause),
+        }
     }
 
     fn definition(&mut self, table: &TableName) -> DbResult<Option<TableDefinition>> {
@@ -127,7 +137,11 @@ impl Session for Postgres {
     }
 
     fn columns(&mut self, sql: &str) -> DbResult<Vec<ResultColumn>> {
-        Ok(self.client.prepare(sql).map_err(cause)?.columns().iter().map(catalog::result_column).collect())
+        let statement = match self.arguments.bind(sql, Engine::Postgres) {
+            Some(statement) => bound::prepare(&mut self.client, &statement)?,
+            None => self.client.prepare(sql).map_err(cause)?,
+        };
+        Ok(statement.columns().iter().map(catalog::result_column).collect())
     }
 
     fn parameters(&mut self, sql: &str, _: usize) -> DbResult<Vec<Storage>> {
@@ -136,6 +150,9 @@ impl Session for Postgres {
     }
 
     fn fetch(&mut self, sql: &str, visit: &mut dyn FnMut(usize, Field<'_>) -> bool) -> DbResult<()> {
+        if let Some(statement) = self.arguments.bind(sql, Engine::Postgres) {
+            return bound::fetch(&mut self.client, &statement, visit);
+        }
         let statement = self.client.prepare(sql).map_err(cause)?;
         let mut reader = self.client.copy_out(&format!("COPY ({sql}) TO STDOUT")).map_err(cause)?;
         let (mut line, mut unescaped) = (Vec::new(), Vec::new());

@@ -14,6 +14,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Statement, ffi};
 
 use self::keys::Spellings;
+use super::arguments::Arguments;
 use super::connect::sqlite::NewFile;
 use super::session::{
     Blocks, Canceller, DbResult, Dependent, Field, Insert, NewTable, ResultColumn, Scripts, Session, Step,
@@ -22,6 +23,7 @@ use super::session::{
 use super::{connect, dialect};
 
 struct Sqlite {
+    arguments: Arguments,
     connection: Connection,
     /// Declared after `connection`, so that it is dropped after the rollback.
     _file: Option<NewFile>,
@@ -31,7 +33,7 @@ pub fn open(path: &Path, parameters: &Parameters, access: Access) -> DbResult<(B
     let (connection, file, path) = connect::sqlite::connect(path, parameters, access)?;
     // Otherwise a misspelt `"column"` is taken for a string.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false).map_err(cause)?;
-    let mut session = Sqlite { connection, _file: file };
+    let mut session = Sqlite { arguments: Arguments::default(), connection, _file: file };
     session.execute("SELECT 1 FROM sqlite_schema LIMIT 1")?;
     if access == Access::Read {
         session.execute("PRAGMA query_only = ON")?;
@@ -47,6 +49,27 @@ pub fn cause(error: rusqlite::Error) -> String {
     }
 }
 
+impl Sqlite {
+    /// Prepares `sql`, and binds the variables that it names.
+    fn prepare_bound(&self, sql: &str) -> DbResult<Statement<'_>> {
+        let bound = self.arguments.bind(sql, Engine::Sqlite);
+        let (sql, arguments) =
+            bound.as_ref().map_or((sql, &[][..]), |bound| (&*bound.sql, &*bound.arguments));
+        let mut statement = self.connection.prepare(sql).map_err(cause)?;
+        if statement.parameter_count() != arguments.len() {
+            // SQLite would take the others for NULL.
+            return Err("it has a parameter that is not the `:NAME` of a variable".to_owned());
+        }
+        for (argument, mark) in arguments.iter().zip(1..) {
+            let mut text = Vec::new();
+            let value = stored(Cell::from(&argument.value), &mut text)
+                .ok_or_else(|| format!("`:{}` is NaN, which SQLite cannot hold", argument.name))?;
+            statement.raw_bind_parameter::<usize, _>(mark, value).map_err(cause)?;
+        }
+        Ok(statement)
+    }
+}
+
 impl Session for Sqlite {
     fn engine(&self) -> Engine {
         Engine::Sqlite
@@ -56,6 +79,10 @@ impl Session for Sqlite {
         let handle = self.connection.get_interrupt_handle();
         // Nobody else would remove the journal.
         Canceller { stop: Box::new(move || handle.interrupt()), patience: Duration::from_secs(3600) }
+    }
+
+    fn bind(&mut self, arguments: Arguments) {
+        self.arguments = arguments;
     }
 
     fn execute(&mut self, sql: &str) -> DbResult<()> {
@@ -71,7 +98,7 @@ impl Session for Sqlite {
     }
 
     fn columns(&mut self, sql: &str) -> DbResult<Vec<ResultColumn>> {
-        let statement = self.connection.prepare(sql).map_err(cause)?;
+        let statement = self.prepare_bound(sql)?;
         if !statement.readonly() {
             return Err("it would change the database, and a source only reads".to_owned());
         }
@@ -82,8 +109,8 @@ impl Session for Sqlite {
     }
 
     fn fetch(&mut self, sql: &str, visit: &mut dyn FnMut(usize, Field<'_>) -> bool) -> DbResult<()> {
-        let mut statement = self.connection.prepare(sql).map_err(cause)?;
-        let (width, mut rows) = (statement.column_count(), statement.query([]).map_err(cause)?);
+        let mut statement = self.prepare_bound(sql)?;
+        let (width, mut rows) = (statement.column_count(), statement.raw_query());
         while let Some(row) = rows.next().map_err(cause)? {
             for column in 0..width {
                 let field = match row.get_ref(column).map_err(cause)? {

@@ -7,6 +7,8 @@ use clinker_formats::writer::NamedColumns;
 use clinker_plan::Name;
 use clinker_plan::database::{ColumnType, DatabaseSink, DatabaseSource, Described};
 
+use crate::context::Argument;
+
 /// One connection, which serves either a source or all the sinks of one database. Errors name their node, and
 /// never a password. Dropping it undoes whatever was not committed.
 pub trait Database: Send {
@@ -14,6 +16,9 @@ pub trait Database: Send {
 
     /// Whether, in this session, a backslash in an ordinary string literal starts an escape.
     fn backslash_escapes(&mut self) -> Result<bool>;
+
+    /// Gives the values that `:NAME` stands for in the user's SQL, from now on. A sink's `query` binds columns instead.
+    fn bind(&mut self, arguments: &[Argument]) -> Result<()>;
 
     fn describe(&mut self, source: &DatabaseSource) -> Result<Described>;
 

@@ -78,8 +78,7 @@ impl Datasets {
 fn own_datasets(run: &Run<'_>, node: &Node) -> Vec<Dataset> {
     let options = run.options;
     // With a variable that is not set, a real run fails on its own account.
-    let filled =
-        |text: &Deferred| text.resolve(|name| options.environment(name)).unwrap_or_else(|_| text.to_string());
+    let filled = |text: &Deferred| run.resolve(text, "").unwrap_or_else(|_| text.to_string());
     let file = |base: &Path, path: &str| Dataset {
         namespace: "file".into(),
         name: resolve(&base.join(path)).display().to_string(),
@@ -87,6 +86,9 @@ fn own_datasets(run: &Run<'_>, node: &Node) -> Vec<Dataset> {
     let input = |path: &Deferred| file(&options.input_base, &filled(path));
     let console = || vec![Dataset { namespace: "console".into(), name: node.name.to_string() }];
     match &node.kind {
+        NodeKind::Source(_) if options.inputs_of(&node.name).next().is_some() => {
+            options.inputs_of(&node.name).map(|path| file(Path::new(""), &path.to_string_lossy())).collect()
+        }
         NodeKind::Source(source) if let Origin::Generated(_) = source.origin => {
             vec![Dataset { namespace: "generated".into(), name: node.name.to_string() }]
         }
@@ -122,7 +124,9 @@ fn own_datasets(run: &Run<'_>, node: &Node) -> Vec<Dataset> {
 /// A query goes by its node's name. An id stands for its address, so that one job has one name everywhere.
 fn in_database(run: &Run<'_>, node: &Node, connection: &Connection, table: Option<&Deferred>) -> Dataset {
     let table = table.and_then(|table| {
-        database::table_name(table, run.options, "").or_else(|_| TableName::parse(&table.to_string())).ok()
+        database::table_name(table, run.options, &run.arguments(), "")
+            .or_else(|_| TableName::parse(&table.to_string()))
+            .ok()
     });
     let table = table.as_ref();
     let name = table.map_or_else(|| node.name.to_string(), TableName::to_string);
