@@ -22,6 +22,7 @@ mod layers;
 mod library;
 mod lsp;
 mod messages;
+mod nested_columns;
 mod observability;
 mod operators;
 mod optimiser;

@@ -1,4 +1,4 @@
-//! Skipping the columns and row groups of a Parquet file changes no byte, count, row number or dead letter.
+//! Skipping the columns, row groups, pages and rows of a Parquet file changes no byte, count, row number or dead letter.
 
 use fastrand::Rng;
 use parquet::file::metadata::ParquetMetaDataReader;
@@ -54,7 +54,8 @@ fn run(pipeline: &str, inputs: &[Vec<u8>], disabled: &str) -> (Option<i32>, Vec<
     let job = Job::new();
     inputs.iter().enumerate().for_each(|(number, bytes)| _ = job.write(&format!("{number}.parquet"), bytes));
     let mut command = job.write("p.yaml", pipeline).command(&["run", "p.yaml"]);
-    let outcome = Outcome::of(command.env("CLINKER_DISABLE_PASSES", disabled));
+    let outcome =
+        Outcome::of(command.env("CLINKER_DISABLE_PASSES", disabled).env("CLINKER_BLOCK_BYTES", "320"));
     assert_ne!(outcome.exit, Some(1), "{pipeline}\n{}", outcome.stderr);
     let mut said = Vec::new();
     for (name, bytes) in job.files() {
@@ -79,7 +80,12 @@ fn sorted_file(rng: &mut Rng) -> Vec<u8> {
     for column in &mut table {
         column.iter_mut().zip(0..).for_each(|(value, row)| *value = value.map(|value| row + value % 2));
     }
-    written(&table, 10, WriterProperties::default())
+    written(&table, rng.choice([10, 60]).unwrap(), small_pages(rng.usize(1..12), rng.u8(..4) > 0))
+}
+
+fn small_pages(rows: usize, has_dictionary: bool) -> WriterProperties {
+    let builder = WriterProperties::builder().set_dictionary_enabled(has_dictionary);
+    builder.set_write_batch_size(rows).set_data_page_row_count_limit(rows).build()
 }
 
 #[test]
@@ -132,4 +138,22 @@ fn the_pages_of_unused_columns_and_dropped_row_groups_are_not_read() {
     for pass in ["scan_filters", "dead_columns"] {
         assert_eq!(run(&pipeline, &inputs, pass).0, Some(4), "{pass}");
     }
+}
+
+#[test]
+fn pages_that_the_index_rules_out_are_not_decoded() {
+    let mut bytes = written(&vec![(0..200).map(Some).collect(); 8], 200, small_pages(40, false));
+    let job = Job::new();
+    let file = std::fs::File::open(job.write("in", &bytes).path("in")).unwrap();
+    let metadata = ParquetMetaDataReader::new().parse_and_finish(&file).unwrap();
+    // The length of a text, in the middle of the first page.
+    let notes = metadata.row_group(0).column(3).data_page_offset() as usize;
+    bytes[notes + 100..notes + 300].fill(0xff);
+    let node = NODES[0].replace("FILTERS", "filter id >= 199 filter note.length() > 0");
+    let pipeline =
+        pipeline("{ name: id, type: int }, { name: note, type: string }", &node, "{ strategy: fail_fast }");
+    let inputs = [bytes];
+    let (exit, said) = run(&pipeline, &inputs, "");
+    assert_eq!((exit, said.last().map(String::as_str)), (Some(0), Some("id,row,filtered\n199,200,199\n")));
+    assert_eq!(run(&pipeline, &inputs, "scan_filters").0, Some(4));
 }

@@ -211,7 +211,8 @@ pub struct Records<'a> {
     pub carried: Carried,
     /// The records that cannot be read, in order.
     pub malformed: Vec<Malformed>,
-    /// How many records after these were not read, since they fail one of the [`conditions`](Reading::conditions).
+    /// How many records were not read, since they fail one of the [`conditions`](Reading::conditions). They follow
+    /// the others, unless [`Found::offsets`] places them.
     pub skipped: u64,
     pub found: Found,
     /// Describes a row. It is asked only of rows that fail, in ascending order.
@@ -243,11 +244,13 @@ pub struct AsRead {
 /// What each record holds for one declared column.
 #[derive(Debug, Default)]
 pub struct RawColumn {
-    /// One for each row; for `Kind::Other`, `start` is an index into `others`.
+    /// One for each row; for `Kind::Other` and `Kind::Nested`, `start` is an index into `others` or `nested`.
     pub ranges: Vec<TextRange>,
     /// One for each row, or empty when all are `Kind::Text`.
     pub kinds: Vec<Kind>,
     pub others: Vec<Input>,
+    /// Arrays or maps of the declared type.
+    pub nested: Option<Column>,
     /// Takes the place of all the above, where a reader knows that no value needs converting or can fail.
     pub converted: Option<Arc<Column>>,
     /// What the dates showed that the reader converted itself.
@@ -263,6 +266,7 @@ pub enum Kind {
     Number,
     Null,
     Absent,
+    Nested,
     Other,
 }
 

@@ -18,6 +18,7 @@ enum PartialData {
     #[default]
     AllNull,
     Strings(TextsBuilder),
+    Mixed(Vec<Value>),
     Other(Data),
 }
 
@@ -35,10 +36,26 @@ impl ColumnBuilder {
         self.nulls.push(matches!(cell, Cell::Null));
     }
 
+    /// Pushes every value of `column`.
+    pub fn extend(&mut self, column: &Column) {
+        let mut done = 0;
+        while done < column.len() && matches!(self.state, PartialData::AllNull) {
+            self.push(column.cell(done));
+            done += 1;
+        }
+        if !self.state.extend(&column.data, done) {
+            return (done..column.len()).for_each(|row| self.push(column.cell(row)));
+        }
+        match &column.nulls {
+            Some(nulls) => self.nulls.extend_from_slice(&nulls[done..]),
+            None => self.nulls.resize(self.nulls.len() + column.len() - done, false),
+        }
+    }
+
     pub fn finish(self) -> Column {
         let data = match self.state {
             PartialData::AllNull => return Column::constant(Value::Null, self.nulls.len()),
-            PartialData::Other(data @ Data::Mixed(_)) => return data.into(),
+            PartialData::Mixed(values) => return Data::Mixed(values.into()).into(),
             PartialData::Strings(texts) => Data::String(texts.finish()),
             PartialData::Other(data) => data,
         };
@@ -50,7 +67,7 @@ impl ColumnBuilder {
         let (len, capacity) = (self.nulls.len(), self.nulls.capacity());
         if !matches!(self.state, PartialData::AllNull) {
             let typed = Self { state: mem::take(&mut self.state), nulls: self.nulls.clone() }.finish();
-            self.state = PartialData::Other(Data::Mixed((0..len).map(|row| typed.value(row)).collect()));
+            self.state = PartialData::Mixed((0..len).map(|row| typed.value(row)).collect());
             return;
         }
         self.state = match cell {
@@ -66,7 +83,7 @@ impl ColumnBuilder {
             Cell::Timestamp(_) => PartialData::Other(Data::Timestamp(Vec::with_capacity(capacity))),
             Cell::Time(_) => PartialData::Other(Data::Time(Vec::with_capacity(capacity))),
             Cell::Null | Cell::Bytes(_) | Cell::Array(_) | Cell::Map(_) | Cell::Numeral(_) => {
-                PartialData::Other(Data::Mixed(Vec::with_capacity(capacity)))
+                PartialData::Mixed(Vec::with_capacity(capacity))
             }
         };
         for _ in 0..len {
@@ -76,6 +93,25 @@ impl ColumnBuilder {
 }
 
 impl PartialData {
+    /// Appends the values of `more` from the row `first` on, if they have this form. Says whether it did.
+    fn extend(&mut self, more: &Data, first: usize) -> bool {
+        let Self::Other(data) = self else { return false };
+        match (data, more) {
+            (Data::Bool(values), Data::Bool(more)) => values.extend_from_slice(&more[first..]),
+            (Data::Int(values), Data::Int(more)) => values.extend_from_slice(&more[first..]),
+            (Data::Float(values), Data::Float(more)) => values.extend_from_slice(&more[first..]),
+            (Data::Date(values), Data::Date(more)) => values.extend_from_slice(&more[first..]),
+            (Data::DateTime(values), Data::DateTime(more)) => values.extend_from_slice(&more[first..]),
+            (Data::Timestamp(values), Data::Timestamp(more)) => values.extend_from_slice(&more[first..]),
+            (
+                Data::Decimal(Decimals::Scaled { scale, mantissas }),
+                Data::Decimal(Decimals::Scaled { scale: own, mantissas: more }),
+            ) if scale == own => mantissas.extend_from_slice(&more[first..]),
+            _ => return false,
+        }
+        true
+    }
+
     /// Whether `cell` fitted.
     #[inline]
     fn push(&mut self, cell: Cell<'_>) -> bool {
@@ -83,6 +119,7 @@ impl PartialData {
             (Self::AllNull, Cell::Null) => {}
             (Self::Strings(texts), Cell::String(text)) if texts.has_room(text.len()) => texts.push(text),
             (Self::Strings(texts), Cell::Null) => texts.push(""),
+            (Self::Mixed(values), cell) => values.push(cell.into()),
             (Self::Other(data), cell) => match (data, cell) {
                 (Data::Bool(values), Cell::Bool(value)) => values.push(value),
                 (Data::Int(values), Cell::Int(value)) => values.push(value),
@@ -92,7 +129,6 @@ impl PartialData {
                 (Data::DateTime(values), Cell::DateTime(value)) => values.push(value),
                 (Data::Timestamp(values), Cell::Timestamp(value)) => values.push(value),
                 (Data::Time(values), Cell::Time(value)) => values.push(value),
-                (Data::Mixed(values), cell) => values.push(cell.into()),
                 (Data::Bool(values), Cell::Null) => values.push(Default::default()),
                 (Data::Int(values), Cell::Null) => values.push(Default::default()),
                 (Data::Float(values), Cell::Null) => values.push(Default::default()),

@@ -1,11 +1,12 @@
 //! One value for each row, held in the most specific form that fits them all.
 
 use std::borrow::Cow;
+use std::hint::select_unpredictable;
 
 use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
 use clinker_plan::{Cell, Timestamp, Type, TypeSet, Value};
 
-use super::{ColumnBuilder, Decimals, Texts, take};
+use super::{ColumnBuilder, Decimals, MixedValues, NO_ROW, TextRange, Texts, take};
 
 /// One value for each row. Its form is no part of its meaning: values may come in any form that can hold them.
 #[derive(Clone, Debug)]
@@ -33,7 +34,7 @@ pub enum Data {
     /// Ints, decimals or dates that nothing has needed to convert, as the text that `Value` displays. A null
     /// has empty text. [`Column::converted`] gives the typed form.
     Printed(Type, Texts),
-    Mixed(Vec<Value>),
+    Mixed(MixedValues),
 }
 
 impl Column {
@@ -66,7 +67,7 @@ impl Column {
         match (&self.nulls, &self.data) {
             (Some(nulls), _) => nulls[row],
             (None, Data::Constant(value, _)) => value.is_null(),
-            (None, Data::Mixed(values)) => values[row].is_null(),
+            (None, Data::Mixed(values)) => values.is_null(row),
             (None, _) => false,
         }
     }
@@ -88,7 +89,7 @@ impl Column {
             Data::Time(values) => Cell::Time(values[row]),
             Data::String(texts) => Cell::String(texts.get(row)),
             Data::Printed(ty, texts) => read_printed(*ty, texts.get(row)),
-            Data::Mixed(values) => (&values[row]).into(),
+            Data::Mixed(values) => values.value(row).into(),
         }
     }
 
@@ -108,7 +109,7 @@ impl Column {
     pub fn value(&self, row: usize) -> Value {
         match &self.data {
             Data::Constant(value, _) => value.clone(),
-            Data::Mixed(values) => values[row].clone(),
+            Data::Mixed(values) => values.value(row).clone(),
             _ => self.cell(row).into(),
         }
     }
@@ -134,14 +135,40 @@ impl Column {
             Data::Time(values) => Data::Time(take(values, rows)),
             Data::String(texts) => Data::String(texts.take(rows)),
             Data::Printed(ty, texts) => Data::Printed(*ty, texts.take(rows)),
-            Data::Mixed(values) => Data::Mixed(take(values, rows)),
+            Data::Mixed(values) => Data::Mixed(values.take(rows)),
         };
         Self { data, nulls: self.nulls.as_deref().map(|nulls| take(nulls, rows)) }
     }
 
+    /// Like [`take`](Self::take), where [`NO_ROW`] gives a null.
+    pub fn take_or_null(&self, rows: &[u32]) -> Self {
+        if !rows.contains(&NO_ROW) || matches!(self.data, Data::Constant(Value::Null, _)) {
+            return self.take(rows);
+        }
+        let mut nulls: Vec<bool> = rows.iter().map(|&row| row == NO_ROW).collect();
+        let mut column = match &self.data {
+            _ if !nulls.contains(&false) => return Self::constant(Value::Null, rows.len()),
+            Data::Mixed(values) => return Data::Mixed(values.take_or_null(rows)).into(),
+            Data::Constant(value, _) => {
+                return nulls.iter().map(|&null| if null { Cell::Null } else { value.into() }).collect();
+            }
+            _ => self.take(&Vec::from_iter(rows.iter().map(|&row| if row == NO_ROW { 0 } else { row }))),
+        };
+        // Writers copy such a column as it is.
+        if let Data::String(texts) | Data::Printed(_, texts) = &mut column.data {
+            for (range, &null) in texts.ranges.iter_mut().zip(&nulls) {
+                *range = select_unpredictable(null, TextRange::default(), *range);
+            }
+        }
+        nulls.iter_mut().zip(column.nulls.iter().flatten()).for_each(|(null, own)| *null |= own);
+        Self { nulls: Some(nulls), ..column }
+    }
+
     /// The values of all the parts, end to end.
     pub fn concat<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
-        parts.into_iter().flat_map(|part| (0..part.len()).map(|row| part.cell(row))).collect()
+        let mut builder = ColumnBuilder::default();
+        parts.into_iter().for_each(|part| builder.extend(part));
+        builder.finish()
     }
 
     /// A new column of `(part, row)` picks. It shares no text with the parts.

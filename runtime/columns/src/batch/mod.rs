@@ -4,6 +4,7 @@ mod builder;
 mod carried;
 mod column;
 mod decimals;
+mod mixed;
 mod origin;
 mod text;
 
@@ -15,6 +16,7 @@ pub use builder::ColumnBuilder;
 pub use carried::{Carried, Fields};
 pub use column::{Column, Data, column_of_numbers, number, numbers};
 pub use decimals::Decimals;
+pub use mixed::{MixedValues, NO_ROW, Parts};
 pub use origin::{FileId, RowOrigin, RowOrigins, View};
 pub use text::{Buffer, TextRange, Texts, TextsBuilder};
 

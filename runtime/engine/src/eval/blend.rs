@@ -134,7 +134,7 @@ fn mixed(len: usize, pieces: &[Piece]) -> Column {
     for Piece { positions, column } in pieces {
         scatter(&mut values, positions, (0..positions.len()).map(|at| column.value(at)));
     }
-    Data::Mixed(values).into()
+    Data::Mixed(values.into()).into()
 }
 
 #[inline]

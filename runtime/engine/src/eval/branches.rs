@@ -59,6 +59,9 @@ impl Evaluation<'_> {
             let (_, present) = partition(&positions(rows), &null_flags(&container));
             blend(rows.len(), vec![self.evaluate_at(index, present, rows)?])
         };
+        if let Some(found) = kernels::nested::index(&container, &index) {
+            return Ok(Arc::new(found));
+        }
         match (&container.data, &index.data) {
             (Data::Mixed(values), Data::Constant(Value::String(key), _))
                 if container.nulls.is_none() && index.nulls.is_none() =>

@@ -70,11 +70,9 @@ impl Evaluation<'_> {
         rows: &Selection,
     ) -> Values {
         let source = self.evaluate(source, rows)?;
-        let arrays = rows.iter().enumerate().map(|(position, &row)| {
-            self.unless_failed(row, container::comprehension_source(source.cell(position)))
-                .unwrap_or_default()
-        });
-        let mut elements = Elements::new(binding, rows, arrays.collect());
+        let items =
+            |row, cell| self.unless_failed(row, container::comprehension_source(cell)).unwrap_or_default();
+        let mut elements = Elements::new(binding, rows, &source, items);
         let mut results = vec![Vec::new(); rows.len()];
         while let Some(round) = elements.next(self)? {
             let mut kept: Vec<usize> = elements.positions().collect();
@@ -122,7 +120,7 @@ impl Evaluation<'_> {
             }
             values.push(made.unwrap_or_default());
         }
-        Ok(if same { constant(values.pop(), rows) } else { Arc::new(Data::Mixed(values).into()) })
+        Ok(if same { constant(values.pop(), rows) } else { Arc::new(Data::Mixed(values.into()).into()) })
     }
 
     fn charge(&mut self, row: u32, bytes: usize) -> Result<(), Abort> {

@@ -7,6 +7,7 @@ use clinker_columns::cpu;
 use clinker_plan::Decimal;
 use clinker_semantics::sum::ExactSum;
 
+use super::dense::int_keys;
 use super::{KeyTable, Keys};
 
 /// The most groups for which the shortcuts are tried.
@@ -19,6 +20,10 @@ const MIN_ROWS: usize = 64;
 impl KeyTable {
     /// As [`insert`](Self::insert), for the keys of `len` rows of `columns`.
     pub fn insert_columns(&mut self, columns: &[Arc<Column>], len: usize) -> Vec<u32> {
+        if let Some(numbers) = int_keys(columns).filter(|_| len > 0).and_then(|keys| self.insert_dense(keys))
+        {
+            return numbers;
+        }
         let is_worthwhile = len >= MIN_ROWS && self.count() <= FEW;
         let Some(Classes { mut of_rows, firsts }) =
             is_worthwhile.then(|| Classes::of(columns, len)).flatten()

@@ -84,6 +84,11 @@ impl Keys {
         self.bounds.len() - 1
     }
 
+    /// The length of them all.
+    pub fn bytes(&self) -> usize {
+        self.bounds[self.count()]
+    }
+
     #[inline]
     pub fn get(&self, row: usize) -> &[u8] {
         &self.bytes[self.bounds[row]..self.bounds[row + 1]]

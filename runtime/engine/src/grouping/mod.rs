@@ -6,6 +6,7 @@
 //! for as long as the rows themselves fit.
 
 mod buckets;
+pub mod dense;
 mod few;
 mod holistic;
 mod keys;
@@ -39,7 +40,7 @@ pub use self::partitions::{Partitions, Piece, Stretch};
 pub use self::parts::{Part, PartWriter};
 pub use self::rejections::Rejections;
 pub use self::sizes::{batch_bytes, column_bytes, widest_cell, widest_row};
-pub use self::splice::{NO_ROW, is_all_null, splice, take_or_null, unknown_origins};
+pub use self::splice::{is_all_null, splice, unknown_origins};
 pub use self::summary::Summarizer;
 pub use self::table::KeyTable;
 pub use self::totals::{Calls, Totals, weight};

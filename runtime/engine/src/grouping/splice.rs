@@ -7,9 +7,6 @@ use clinker_columns::batch::{
 };
 use clinker_plan::Value;
 
-/// In place of a row, where [`take_or_null`] is to give a null.
-pub const NO_ROW: u32 = u32::MAX;
-
 /// Consecutive rows of a column.
 pub type Slice<'a> = (&'a Column, Range<usize>);
 
@@ -51,27 +48,6 @@ pub fn is_all_null(column: &Column) -> bool {
 /// Origins for `len` rows of which nothing will ask where they were read.
 pub fn unknown_origins(len: usize) -> RowOrigins {
     RowOrigins::Run { first: RowOrigin::new(FileId::NONE, 0), len }
-}
-
-/// The given rows of `whole`, and a null for each [`NO_ROW`].
-pub fn take_or_null(whole: &Column, rows: &[u32]) -> Column {
-    if is_all_null(whole) || !rows.contains(&NO_ROW) {
-        return whole.take(rows);
-    }
-    if whole.is_empty() || matches!(whole.data, Data::Constant(..) | Data::Mixed(_)) {
-        let value = |&row: &u32| if row == NO_ROW { Value::Null } else { whole.value(row as usize) };
-        return rows.iter().map(value).collect();
-    }
-    let present: Vec<u32> = rows.iter().map(|&row| if row == NO_ROW { 0 } else { row }).collect();
-    let mut column = whole.take(&present);
-    let nulls = column.nulls.get_or_insert_with(|| vec![false; rows.len()]);
-    for (position, _) in rows.iter().enumerate().filter(|(_, row)| **row == NO_ROW) {
-        nulls[position] = true;
-        if let Data::String(texts) | Data::Printed(_, texts) = &mut column.data {
-            texts.ranges[position] = TextRange::default();
-        }
-    }
-    column
 }
 
 /// The data of the slices, if all have the form of the first, and that can be copied as it is.

@@ -1,5 +1,5 @@
 //! Filters into scans: offers a Parquet source the comparisons of the filter that directly follows it, so that it can
-//! skip row groups by their statistics. The filter stays, and tests every record that is read.
+//! skip rows without decoding them. The filter stays, and tests every record that is read.
 
 use clinker_formats::pushdown::Condition;
 use clinker_plan::analysis::barriers::FailureGroup;
@@ -26,7 +26,7 @@ pub fn push_down(plan: &mut Plan, hints: &mut Hints, _: &Options) -> Vec<Change>
         let (Some(reader), None) = (readers.next(), readers.next()) else { continue };
         let Some(filter) = filter_of(reader).filter(|filter| !filter.conditions.is_empty()) else { continue };
         let conditions = counted(filter.conditions.len(), "condition");
-        changes.push((id, format!("skips row groups by {conditions} of {}", reader.name)));
+        changes.push((id, format!("skips rows by {conditions} of {}", reader.name)));
         hints.of_mut(id).scan_filter = Some(filter);
     }
     changes

@@ -36,6 +36,8 @@ pub struct Found {
     pub hidden: Option<Column>,
     /// Whether the block ends a table, whose last row may be a total and no record.
     pub ends_table: bool,
+    /// If records were skipped between the block's own, how many of either kind come before each of those.
+    pub offsets: Option<Vec<u32>>,
 }
 
 /// From this record of a block on, the header at `level` is this one.

@@ -51,7 +51,7 @@ impl NumberEvidence {
         match raw.kinds.get(row).unwrap_or(&Kind::Text) {
             Kind::Text => self.note_text(column, buffer.get(raw.ranges[row])),
             Kind::Other => self.note_input(column, &raw.others[raw.ranges[row].start as usize]),
-            Kind::Number | Kind::Null | Kind::Absent => {}
+            Kind::Number | Kind::Null | Kind::Absent | Kind::Nested => {}
         }
     }
 

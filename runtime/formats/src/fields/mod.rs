@@ -85,11 +85,7 @@ impl Raw {
         match self {
             Self::Text(text) | Self::Json(text) => Cell::String(pool.get(*text)),
             Self::Untyped(text) => inferred(pool.get(*text)),
-            Self::Number(digits) => {
-                let digits = pool.get(*digits);
-                let float = || json::lossless_float(digits).map_or(Cell::Numeral(digits), Cell::Float);
-                digits.parse().map_or_else(|_| float(), Cell::Int)
-            }
+            Self::Number(digits) => number_cell(pool.get(*digits)),
             Self::Value(value) => value.into(),
             Self::Null | Self::EmptyElement | Self::EmptyAttribute | Self::Items(_) => Cell::Null,
         }
@@ -101,6 +97,13 @@ impl Raw {
             _ => self.cell(pool).into(),
         }
     }
+}
+
+/// A JSON number where nothing declares its type.
+#[inline]
+pub fn number_cell(digits: &str) -> Cell<'_> {
+    let float = || json::lossless_float(digits).map_or(Cell::Numeral(digits), Cell::Float);
+    digits.parse().map_or_else(|_| float(), Cell::Int)
 }
 
 /// Whether an empty element or a blank field is `""` in this column, and not null.

@@ -16,7 +16,7 @@ use std::borrow::Cow;
 use std::hint::select_unpredictable;
 use std::sync::Arc;
 
-use clinker_columns::batch::{Buffer, Column, Data, TextRange, Texts};
+use clinker_columns::batch::{Buffer, Column, Data, NO_ROW, TextRange, Texts};
 use clinker_columns::cpu;
 use clinker_plan::conversion::DateForms;
 use clinker_plan::dialect::TextDialect;
@@ -71,6 +71,9 @@ impl Typing<'_> {
         let dialect = conversion.dialect.as_deref();
         if dialect.is_some_and(|dialect| !dialect.reads_usual_forms()) {
             return None;
+        }
+        if self.raw.nested.is_some() {
+            return self.containers();
         }
         if conversion.ty == Type::String || (conversion.ty == Type::Any && self.raw.kinds.is_empty()) {
             return self.strings();
@@ -132,6 +135,17 @@ impl Typing<'_> {
                 (0..texts.ranges.len()).map(|row| within(&texts.buffer, texts.ranges[row], column)).collect();
         }
         Some(Column { data: Data::String(texts), nulls })
+    }
+
+    /// Leaves arrays and maps in the columns of their parts. `None` if another value is not null.
+    fn containers(&mut self) -> Option<Column> {
+        let rows = self.raw.ranges.len();
+        let pick = |row| match self.kind(row) {
+            Kind::Nested => Some(self.raw.ranges[row].start),
+            _ => self.field(row).is_null().then_some(NO_ROW),
+        };
+        let rows: Vec<u32> = (0..rows).map(pick).collect::<Option<_>>()?;
+        Some(self.raw.nested.as_ref()?.take_or_null(&rows))
     }
 
     fn printable<T: Native>(&mut self, parser: impl Parser<T>, wrap: fn(Vec<T>) -> Data) -> Column {
@@ -239,6 +253,10 @@ impl Typing<'_> {
             Kind::Number => plain::convert_number(column, self.buffer.get(range)),
             Kind::Null => convert(column, Some(&Input::Null)),
             Kind::Absent => convert(column, None),
+            Kind::Nested => {
+                let value = self.raw.nested.as_ref().map(|nested| nested.value(range.start as usize));
+                convert(column, value.map(Input::Value).as_ref())
+            }
             Kind::Other => {
                 let input = &self.raw.others[range.start as usize];
                 if self.findings.days.note_input(row, column, input) {

@@ -115,8 +115,17 @@ impl HybridDecoder {
 
 /// `input` has at least the bytes of all the `groups`.
 fn unpack<const WIDTH: usize>(input: &[u8], groups: &mut [[u32; GROUP]]) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the processor has AVX2.
+    let done = if WIDTH <= 25 && clinker_columns::cpu::has_avx2() {
+        unsafe { unpack_avx2::<WIDTH>(input, groups) }
+    } else {
+        0
+    };
+    #[cfg(not(target_arch = "x86_64"))]
+    let done = 0;
     let mut padded = [0; GROUP_BYTES];
-    for (index, group) in groups.iter_mut().enumerate() {
+    for (index, group) in groups.iter_mut().enumerate().skip(done) {
         let rest = &input[index * WIDTH..];
         let bytes: &[u8; GROUP_BYTES] = match rest.first_chunk() {
             Some(bytes) => bytes,
@@ -130,6 +139,32 @@ fn unpack<const WIDTH: usize>(input: &[u8], groups: &mut [[u32; GROUP]]) {
             *number = (u64::from_le_bytes(*word) >> (at * WIDTH % 8) & ((1 << WIDTH) - 1)) as u32;
         }
     }
+}
+
+/// Unpacks a group at a time for as long as whole vectors can be loaded, and returns how many it did. Each number must
+/// lie within four bytes.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+fn unpack_avx2<const WIDTH: usize>(input: &[u8], groups: &mut [[u32; GROUP]]) -> usize {
+    use std::arch::x86_64::*;
+    // A shuffle stays within 16 bytes, so the last four numbers are loaded apart.
+    let second = WIDTH / 2;
+    let picks: [u8; 32] = std::array::from_fn(|at| (at / 4 * WIDTH / 8 - at / 16 * second + at % 4) as u8);
+    let shifts: [u32; GROUP] = std::array::from_fn(|at| (at * WIDTH % 8) as u32);
+    let mask = _mm256_set1_epi32(((1_u64 << WIDTH) - 1) as i32);
+    for (index, group) in groups.iter_mut().enumerate() {
+        let Some(bytes) = input.get(index * WIDTH..).and_then(<[u8]>::first_chunk::<32>) else {
+            return index;
+        };
+        // SAFETY: `picks`, `shifts` and `group` are each one vector long, and `second` is at most 16.
+        unsafe {
+            let packed = _mm256_loadu2_m128i(bytes[second..].as_ptr().cast(), bytes.as_ptr().cast());
+            let words = _mm256_shuffle_epi8(packed, _mm256_loadu_si256(picks.as_ptr().cast()));
+            let numbers = _mm256_srlv_epi32(words, _mm256_loadu_si256(shifts.as_ptr().cast()));
+            _mm256_storeu_si256(group.as_mut_ptr().cast(), _mm256_and_si256(numbers, mask));
+        }
+    }
+    groups.len()
 }
 
 /// Appends `numbers`, each of which fits `width` bits. That is from 1 to 32.

@@ -5,6 +5,7 @@
 
 mod binary;
 mod decimals;
+pub mod nested;
 mod text;
 
 use std::sync::Arc;
@@ -49,7 +50,7 @@ natives!(clinker_plan::Timestamp => Timestamp, chrono::NaiveTime => Time);
 pub fn null_flags(column: &Column) -> Vec<bool> {
     match (&column.nulls, &column.data) {
         (Some(nulls), _) => nulls.clone(),
-        (None, Data::Mixed(values)) => values.iter().map(Value::is_null).collect(),
+        (None, Data::Mixed(values)) => (0..values.len()).map(|row| values.is_null(row)).collect(),
         (None, data) => vec![matches!(data, Data::Constant(Value::Null, _)); column.len()],
     }
 }
@@ -68,6 +69,7 @@ pub fn method(
     let data = match (builtin, &receiver.data) {
         (_, Data::Constant(..)) => return None,
         (Builtin::IsNull, _) => return Some(Data::Bool(null_flags(receiver)).into()),
+        (Builtin::Length, Data::Mixed(_)) => return nested::length(receiver),
         (Builtin::Capture, _) => return text::capture(receiver, arguments, scratch),
         (Builtin::Year, Data::Date(days)) => Data::Int(map(days, |day| day.year().into())),
         (Builtin::Month, Data::Date(days)) => Data::Int(map(days, |day| day.month().into())),

@@ -7,7 +7,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use clinker_columns::batch::{Batch, Carried, Column, Data};
+use clinker_columns::batch::{Batch, Carried, Column};
 use clinker_columns::error::Result;
 use clinker_columns::sync::lock;
 use clinker_plan::operators::AggregateCall;
@@ -16,6 +16,7 @@ use super::AggregateStage;
 use super::partials::Rows;
 use super::runs::collapsed;
 use crate::eval::Evaluated;
+use crate::grouping::dense::{extremes, int_keys};
 use crate::grouping::{Bucket, BucketResults, Buckets, FinishedBatch, KeyTable, Keys, canonical};
 use crate::run::Run;
 use crate::scheduler::{Feed, Flow, Job};
@@ -56,7 +57,10 @@ impl HeldRows {
     }
 
     fn push(&self, rows: &Rows<'_>, calls: &[AggregateCall], worker: usize) -> bool {
-        if self.buckets.is_abandoned() || rows.rows.len() < rows.batch.len() {
+        if self.buckets.is_abandoned()
+            || rows.rows.len() < rows.batch.len()
+            || is_narrow_sample(&rows.identity)
+        {
             return false;
         }
         let runs = collapsed(rows, calls);
@@ -69,6 +73,15 @@ impl HeldRows {
         !lock(&self.sketches[worker]).finds_repeats(&hashes)
             && self.buckets.push(worker, rows.ordinals[0], &hashes, columns, origins)
     }
+}
+
+/// Whether `keys` look like a sample of ints from a range that has no more than a table keeps in the cache. Ids that
+/// climb with the input lie closer together than a sample does.
+fn is_narrow_sample(keys: &[Arc<Column>]) -> bool {
+    int_keys(keys).filter(|keys| keys.len() >= SAMPLE_ROWS && !keys.is_sorted()).is_some_and(|keys| {
+        let (least, greatest) = extremes(keys);
+        (REPEATS * keys.len()..SKETCH_BITS).contains(&(greatest.abs_diff(least) as usize))
+    })
 }
 
 impl Sketch {
@@ -192,10 +205,7 @@ impl AggregateStage<'_> {
 
 /// The group of each of `len` rows, numbered by first appearance. Ints that come in order need no table.
 fn group_numbers(keys: &[Arc<Column>], len: usize) -> Vec<u32> {
-    if let [key] = keys
-        && let Column { data: Data::Int(ints), nulls: None } = &**key
-        && ints.is_sorted()
-    {
+    if let Some(ints) = int_keys(keys).filter(|ints| ints.is_sorted()) {
         let (mut previous, mut group) = (ints[0], 0);
         let number = |&int: &i64| {
             group += u32::from(std::mem::replace(&mut previous, int) != int);

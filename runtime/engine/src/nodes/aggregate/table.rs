@@ -5,10 +5,13 @@ use std::sync::Arc;
 use clinker_columns::batch::{Column, ColumnBuilder, Fields, RowOrigin};
 use clinker_columns::error::Result;
 use clinker_columns::memory::wire::{Reader, put_bytes, put_cell, put_count, put_origin};
-use clinker_columns::memory::{Reservation, Sorter};
+use clinker_columns::memory::{Reservation, Sorter, make_room};
 
 use crate::grouping::{Calls, KeyTable, Keys, PartWriter, Totals};
 use crate::scheduler::Flow;
+
+/// What a [`First`] with short keys takes.
+const FIRST_BYTES: usize = 32;
 
 /// A hash table of groups and their partial totals.
 #[repr(align(128))]
@@ -38,6 +41,9 @@ impl<'r> GroupTable<'r> {
             [] if len > 0 => vec![self.keys.insert(&Keys::new(&[], 1))[0]; len],
             _ => self.keys.insert_columns(identity, len),
         };
+        make_room(&mut self.ends, self.keys.count());
+        let room = self.firsts.len() + FIRST_BYTES * (self.keys.count() - self.ends.len());
+        make_room(&mut self.firsts, room);
         let mut at = 0;
         while self.ends.len() < self.keys.count() {
             if groups[at] as usize == self.ends.len() {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use clinker_columns::batch::NO_ROW;
 use clinker_columns::batch::{
     Batch, Carried, Column, Data, FileId, RowOrigin, View, column_of_numbers, null_columns, numbers,
 };
@@ -12,8 +13,6 @@ use clinker_plan::{Cell, Map, Slot, Value};
 use clinker_semantics::fault::Fault;
 
 use super::Join;
-pub use crate::grouping::NO_ROW;
-use crate::grouping::take_or_null;
 
 /// A buffer of text that is larger than this is not in the cache.
 const CACHED_BYTES: usize = 1 << 20;
@@ -222,7 +221,7 @@ impl Part {
         if self.is_whole() {
             return whole.clone();
         }
-        let column = take_or_null(whole, &self.rows);
+        let column = whole.take_or_null(&self.rows);
         // Asked for together, the strings of a large table come many times as fast as when each is read.
         if let Data::String(texts) = &column.data
             && texts.buffer.padded().len() > CACHED_BYTES

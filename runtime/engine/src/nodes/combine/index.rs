@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use clinker_columns::batch::{Column, Data};
+use clinker_columns::batch::{Column, Data, NO_ROW};
 use clinker_plan::combine::JoinPredicate;
 use clinker_plan::expr::BinaryOp;
 use clinker_plan::{Cell, Type, Value};
@@ -15,7 +15,7 @@ use clinker_semantics::convert::Convert;
 use super::bitmap::RankedBitmap;
 use super::ladder::Ladder;
 use super::ranges::{RangeTree, Search};
-use crate::grouping::{KeyTable, Keys, NO_ROW, column_bytes};
+use crate::grouping::{KeyTable, Keys, column_bytes};
 
 const NO_GROUP: u32 = KeyTable::ABSENT;
 /// An array with this many places for each row is still no larger than a hash table.

@@ -77,7 +77,11 @@ impl<'a> MatchSelector<'a> {
                 }
             }
             start += piece.len();
-            self.emit(&piece.take(&chosen), collects.then(|| Arc::new(Data::Mixed(arrays).into())), flow)?;
+            self.emit(
+                &piece.take(&chosen),
+                collects.then(|| Arc::new(Data::Mixed(arrays.into()).into())),
+                flow,
+            )?;
         }
         Ok(())
     }

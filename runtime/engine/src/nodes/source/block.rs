@@ -59,7 +59,7 @@ impl<'r> TypedBlock<'r> {
         self.records.len + self.records.malformed.len()
     }
 
-    /// How many records the reader has skipped after the block's own. They take row numbers too.
+    /// How many records the reader has skipped besides the block's own. They take row numbers too.
     pub fn skipped(&self) -> u64 {
         self.records.skipped
     }
@@ -190,7 +190,12 @@ impl<'r> TypedBlock<'r> {
         let len = self.records.len;
         let whole = self.columns.first().is_none_or(|column| column.len() == len);
         let (origins, kept) = if rejected.is_empty() && self.records.malformed.is_empty() && whole {
-            (RowOrigins::Run { first, len }, None)
+            let offsets = self.records.found.offsets.take();
+            (
+                offsets
+                    .map_or(RowOrigins::Run { first, len }, |offsets| RowOrigins::Picked { first, offsets }),
+                None,
+            )
         } else {
             let (offsets, kept) = self.reject(rejected, first, reject)?;
             (RowOrigins::Picked { first, offsets }, Some(kept))
@@ -222,7 +227,8 @@ impl<'r> TypedBlock<'r> {
         let count = self.count() as u32;
         let mut malformed = std::mem::take(&mut self.records.malformed).into_iter().peekable();
         let (mut offsets, mut kept, mut row) = (Vec::new(), Vec::new(), 0);
-        for offset in 0..count {
+        let places = self.records.found.offsets.take();
+        for offset in (0..count).map(|at| places.as_ref().map_or(at, |places| places[at as usize])) {
             let origin = RowOrigin { row: first.row + u64::from(offset), ..first };
             if let Some(record) = malformed.next_if(|record| record.after == row) {
                 reject(None, malformed_failure(record, self.reading.source.position_unit(), origin))?;

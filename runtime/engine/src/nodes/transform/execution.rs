@@ -194,10 +194,9 @@ impl<'e, 'w> Execution<'e, 'w> {
         rows: &Selection,
     ) -> Result<(), Abort> {
         let source = self.evaluation.evaluate(source, rows)?;
-        let arrays = rows.iter().enumerate().map(|(position, &row)| {
-            self.evaluation.unless_failed(row, elements_of(source.cell(position), outer)).unwrap_or_default()
-        });
-        let mut elements = Elements::new(binding, rows, arrays.collect());
+        let items =
+            |row, cell| self.evaluation.unless_failed(row, elements_of(cell, outer)).unwrap_or_default();
+        let mut elements = Elements::new(binding, rows, &source, items);
         let (emitted, blame, innermost) =
             (self.evaluation.emitted.clone(), self.evaluation.blame.clone(), !has_block(body));
         while let Some(round) = elements.next(&mut self.evaluation)? {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use clinker_columns::batch::{Column, ColumnBuilder};
+use clinker_columns::batch::{Column, ColumnBuilder, Data};
 
 use crate::eval::{Selection, shallow_bytes};
 
@@ -44,10 +44,14 @@ impl YieldedRecords {
         self.parents.extend_from_slice(rows);
         let mut bytes = 0;
         for (builder, column) in self.columns.iter_mut().zip(columns) {
-            for cell in (0..rows.len()).map(|position| column.cell(position)) {
-                bytes += shallow_bytes(cell);
-                builder.push(cell);
-            }
+            builder.extend(column);
+            bytes += match &column.data {
+                Data::String(texts) => texts.ranges.iter().map(|range| range.len as usize).sum(),
+                Data::Constant(..) | Data::Mixed(_) => {
+                    (0..rows.len()).map(|at| shallow_bytes(column.cell(at))).sum()
+                }
+                _ => 0,
+            };
         }
         bytes
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use clinker_columns::batch::{Column, Data};
+use clinker_columns::batch::{Column, Data, NO_ROW};
 use clinker_columns::error::Result;
 use clinker_plan::Cell;
 use clinker_semantics::fault::{Fault, Outcome};
@@ -11,7 +11,7 @@ use clinker_semantics::scalar::type_name;
 
 use super::layout::{Layout, Operand, Pair};
 use crate::eval::{self, blend};
-use crate::grouping::{NO_ROW, Piece, Stretch, is_all_null, take_or_null};
+use crate::grouping::{Piece, Stretch, is_all_null};
 
 /// `lag`, or `lead` if it looks `ahead`. Each piece that some row looks into is read once.
 pub fn neighbours(
@@ -36,7 +36,7 @@ pub fn neighbours(
         let targets = piece.rows().map(|(_, position, group)| target(position, group, distance));
         let rows: Vec<u32> = targets.map(|target| target.map_or(NO_ROW, |row| row as u32)).collect();
         let arguments = layout.pair(&piece.batch, call, Operand::Argument);
-        return Ok(arguments.map(|column| Arc::new(take_or_null(&column, &rows))));
+        return Ok(arguments.map(|column| Arc::new(column.take_or_null(&rows))));
     }
     let mut wanted = BTreeMap::<usize, (Vec<u32>, Vec<usize>)>::new();
     let (mut lacking, mut failed, mut faults) = (Vec::new(), Vec::new(), Vec::new());

@@ -1,5 +1,5 @@
-//! Reads JSON. `document` finds the records of all but declared NDJSON; `predict` parses most records, and
-//! `tree` with `flatten` parses any.
+//! Reads JSON. `document` finds the records of all but declared NDJSON; `predict` parses most records, with
+//! `shred` for their arrays, and `tree` with `flatten` parses any.
 
 mod document;
 mod flatten;
@@ -8,6 +8,7 @@ mod outline;
 mod predict;
 mod scan;
 mod sections;
+mod shred;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -88,7 +89,11 @@ fn parse<'a>(
     text.extend(iter::repeat_n('\0', Buffer::PADDING));
     let mut parser = Parser {
         table: RecordCollector::new(reading, &declared, &text[..len], first_line),
-        predictor: reading.source.split_to_rows.is_empty().then(|| Predictor::new(text.as_bytes())),
+        predictor: reading
+            .source
+            .split_to_rows
+            .is_empty()
+            .then(|| Predictor::new(text.as_bytes(), reading.source.columns.len())),
         limit: record_limit(reading),
     };
     let stop = match found {
@@ -96,8 +101,14 @@ fn parse<'a>(
         None => parser.lines(),
     };
     let parsed = parser.table.finish();
+    let shredded = parser.predictor.map(|predictor| predictor.shredded).unwrap_or_default();
     text.truncate(len);
-    parsed.records(text, stop.err().or(undecodable), move |record| reread(reading, &declared, record))
+    let mut records =
+        parsed.records(text, stop.err().or(undecodable), move |record| reread(reading, &declared, record));
+    for (column, (values, _)) in records.columns.iter_mut().zip(shredded) {
+        column.nested = (values.len() > 0).then(|| values.finish(&records.buffer));
+    }
+    records
 }
 
 fn reread(reading: Reading<'_>, declared: &Declared<'_>, text: &str) -> Vec<Fields> {

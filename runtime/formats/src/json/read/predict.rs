@@ -3,7 +3,6 @@
 //! All the text between two values (`, "name": `) is one [`Step`], checked by one comparison. A step remembers
 //! which step followed it last time. Whatever is unusual, or wrong, is left to the general parser.
 
-use std::mem;
 use std::ops::Range;
 
 use clinker_columns::batch::TextRange;
@@ -12,7 +11,8 @@ use clinker_semantics::convert::json::{MAX_DEPTH, Shapes};
 use foldhash::HashMap;
 use jiter::Jiter;
 
-use super::scan::{next_special, number_end, skip_blanks};
+use super::scan::{Strings, next_special, number_end, skip_blanks};
+use super::shred::{Input, Shredded};
 use crate::fields::{NameId, Raw, RecordCollector};
 use crate::reader::{Kind, MAX_FIELDS};
 
@@ -32,8 +32,10 @@ pub struct Predictor<'t> {
     /// The record being read, and how many fields it has had.
     record: Range<usize>,
     fields: usize,
-    tape: Vec<u8>,
+    strings: Strings,
     shapes: Shapes,
+    /// By column: the arrays and objects that it keeps as they are, and whether one has been declined.
+    pub shredded: Vec<(Shredded, bool)>,
 }
 
 #[derive(Clone, Copy)]
@@ -59,7 +61,7 @@ struct Member {
 }
 
 impl<'t> Predictor<'t> {
-    pub fn new(bytes: &'t [u8]) -> Self {
+    pub fn new(bytes: &'t [u8], columns: usize) -> Self {
         let unknown = Step { head: 1, mask: 0, text: &[], member: None, next: UNKNOWN, inner: UNKNOWN };
         let (steps, by_text) = (vec![unknown], HashMap::default());
         Self {
@@ -69,8 +71,9 @@ impl<'t> Predictor<'t> {
             first: UNKNOWN,
             record: 0..0,
             fields: 0,
-            tape: Vec::new(),
+            strings: Strings::default(),
             shapes: Shapes::default(),
+            shredded: (0..columns).map(|_| Default::default()).collect(),
         }
     }
 
@@ -162,7 +165,10 @@ impl<'t> Predictor<'t> {
         let Member { name, column, is_variant } = self.steps[step].member?;
         let rest = &self.bytes[at..self.record.end];
         let (value, end) = match rest {
-            [b'"', ..] => self.string(table, at)?,
+            [b'"', ..] => self
+                .strings
+                .read(self.bytes, at, &mut table.pool)
+                .map(|(text, end)| (Raw::Text(text), end))?,
             [b'n', b'u', b'l', b'l', ..] => (Raw::Null, at + 4),
             [b't', b'r', b'u', b'e', ..] | [b'f', b'a', b'l', b's', b'e', ..] => {
                 let is_true = rest[0] == b't';
@@ -193,6 +199,9 @@ impl<'t> Predictor<'t> {
             }
             [b'[', ..] if column.is_none() && !table.names[name].columns.is_empty() => return None,
             [b'{' | b'[', ..] => {
+                if let Some(end) = column.and_then(|column| self.shred(table, at, column, depth)) {
+                    return Some(end);
+                }
                 container(&mut self.shapes, rest, depth).map(|(value, len)| (Raw::Value(value), at + len))?
             }
             _ => number_end(self.bytes, at).map(|end| (Raw::Number(TextRange::new(at, end)), end))?,
@@ -201,15 +210,25 @@ impl<'t> Predictor<'t> {
         Some(end)
     }
 
-    fn string(&mut self, table: &mut RecordCollector<'t>, at: usize) -> Option<(Raw, usize)> {
-        if let Some(end) = next_special(self.bytes, at + 1).filter(|&end| self.bytes[end] == b'"') {
-            return Some((Raw::Text(TextRange::new(at + 1, end)), end + 1));
+    /// Reads the array or object at `at` into columns, if the declared `column` takes it as it is.
+    fn shred(
+        &mut self,
+        table: &mut RecordCollector<'t>,
+        at: usize,
+        column: usize,
+        depth: usize,
+    ) -> Option<usize> {
+        let (shredded, has_declined) = &mut self.shredded[column];
+        let (conversion, bytes) = (&table.reading.source.columns[column].conversion, self.bytes);
+        let found = if bytes[at] == b'[' { Type::ARRAY } else { Type::MAP };
+        if *has_declined || (conversion.ty != Type::Any && conversion.ty != found) {
+            return None;
         }
-        let mut parser = Jiter::with_tape(&self.bytes[at..self.record.end], mem::take(&mut self.tape));
-        let text = table.pool.place(parser.next_str().ok()?);
-        let end = at + parser.current_index();
-        self.tape = parser.into_tape();
-        Some((Raw::Text(text), end))
+        let (row, mut input) =
+            (shredded.len(), Input { bytes, strings: &mut self.strings, pool: &mut table.pool });
+        let end = shredded.read(&mut input, at, depth + 1).filter(|&end| end < self.record.end);
+        *has_declined = end.is_none();
+        end.inspect(|_| table.columns[column].push(Kind::Nested, TextRange::new(row, row)))
     }
 
     /// The step at `start`, which begins with `opener` unless it closes the object.

@@ -1,4 +1,39 @@
-//! Finds where JSON strings, numbers and records end, without reading them.
+//! Finds where JSON strings, numbers and records end. Only a string with an escape is read.
+
+use std::mem;
+
+use clinker_columns::batch::TextRange;
+use jiter::Jiter;
+
+use crate::chunks::TextPool;
+
+/// Finds the text of strings, and keeps the room in which it resolves escapes.
+#[derive(Default)]
+pub struct Strings(Vec<u8>);
+
+impl Strings {
+    /// The text of the well-formed string at `start`, and where the string ends.
+    #[inline(always)]
+    pub fn read(
+        &mut self,
+        bytes: &[u8],
+        start: usize,
+        pool: &mut TextPool<'_>,
+    ) -> Option<(TextRange, usize)> {
+        match next_special(bytes, start + 1)? {
+            end if bytes[end] == b'"' => Some((TextRange::new(start + 1, end), end + 1)),
+            _ => self.unescape(&bytes[start..], pool).map(|(text, len)| (text, start + len)),
+        }
+    }
+
+    fn unescape(&mut self, bytes: &[u8], pool: &mut TextPool<'_>) -> Option<(TextRange, usize)> {
+        let mut parser = Jiter::with_tape(bytes, mem::take(&mut self.0));
+        let text = pool.place(parser.next_str().ok()?);
+        let len = parser.current_index();
+        self.0 = parser.into_tape();
+        Some((text, len))
+    }
+}
 
 /// The length of the object that `bytes` start with, judged by brackets and quotes alone.
 pub fn record_len(bytes: &[u8]) -> Option<usize> {
@@ -101,6 +136,11 @@ fn digits_end(bytes: &[u8], start: usize) -> Option<usize> {
     }
 }
 
+#[inline(always)]
 pub fn skip_blanks(bytes: &[u8], start: usize) -> usize {
-    start + bytes[start..].iter().take_while(|byte| matches!(byte, b' ' | b'\t' | b'\r' | b'\n')).count()
+    let mut at = start;
+    while bytes.get(at).is_some_and(|&byte| byte <= b' ' && matches!(byte, b' ' | b'\t' | b'\r' | b'\n')) {
+        at += 1;
+    }
+    at
 }

@@ -1,17 +1,20 @@
 //! Cuts a file's row groups into blocks, and makes the records of each.
 //!
-//! A block is a slice of one row group, so memory does not grow with the groups. A column that nothing reads, and a
-//! row group that the next node would drop, are not decoded if the `footer` proves that none of their values would fail.
+//! A block is a slice of one row group, so memory does not grow with the groups. A column that nothing reads, and
+//! rows that the next node would drop, are not decoded if the `footer` proves that none of their values would fail.
 
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 use std::{iter, thread};
 
-use clinker_columns::batch::{Buffer, Carried, Column, Data, Decimals};
+use clinker_columns::batch::{Buffer, Carried, Column, Data, Decimals, Parts};
 use clinker_columns::error::{Result, RunError};
 use clinker_formats::binding::may_be_absent;
 use clinker_formats::csv::read::header::Layout;
+use clinker_formats::document::Found;
+use clinker_formats::pushdown::Condition;
 use clinker_formats::reader::{AsRead, Block, Input, RawColumn, Reader, Reading, Records};
+use clinker_plan::conversion::Conversion;
 use clinker_plan::source::SourceColumn;
 use clinker_plan::{Decimal, Name, Type, Value};
 use clinker_semantics::text::excerpt;
@@ -21,7 +24,8 @@ use super::ParquetFile;
 use super::ahead::{AHEAD_BLOCKS, ReadAhead};
 use super::bulk::ValueFormat;
 use super::footer::{ChunkFacts, passes_through};
-use super::leaf::Leaf;
+use super::leaf::{Decoded, Leaf};
+use super::pruning::{DictionaryFilter, dropped_slices};
 use super::schema::{Field, Node};
 use super::values::DecodeError;
 
@@ -48,15 +52,21 @@ struct GroupScan {
     fields: Vec<usize>,
     /// Whether its rows are only counted.
     is_skipped: bool,
+    /// Whether any of its rows that fail a condition may be only counted.
+    may_prune: bool,
 }
 
 /// A row group whose blocks are being read.
-struct OpenGroup {
+struct OpenGroup<'a> {
     scan: GroupScan,
     /// The rows of each block but the last.
     step: u64,
     /// The leaves of each field that is decoded.
     leaves: Vec<Vec<Arc<Leaf>>>,
+    /// By slice, whether its rows are only counted. The list may end early.
+    dropped: Arc<[bool]>,
+    /// For each field that is decoded, if rows may be pruned.
+    filters: Vec<DictionaryFilter<'a>>,
 }
 
 impl<'a> BoundFile<'a> {
@@ -83,9 +93,10 @@ impl<'a> BoundFile<'a> {
             }) {
                 groups.push(file.open(scan));
             }
-            let leaves = groups.iter().flatten().flat_map(|group| group.leaves.iter().flatten().cloned());
+            let leaves = groups.iter().flatten().filter(|group| group.dropped.is_empty());
+            let leaves = leaves.flat_map(|group| group.leaves.iter().flatten().cloned());
             let (ahead, file) = (Arc::new(ReadAhead::new(leaves.collect(), limit)), file.clone());
-            let blocks = move |group: Result<OpenGroup>| -> Reader<'a> {
+            let blocks = move |group: Result<OpenGroup<'a>>| -> Reader<'a> {
                 match group {
                     Ok(group) => file.clone().blocks(Arc::new(group), ahead.clone()),
                     Err(error) => Box::new(iter::once(error).map(Err)),
@@ -98,35 +109,37 @@ impl<'a> BoundFile<'a> {
 
     fn scan(&self, number: usize, rows: Range<u64>) -> GroupScan {
         let (source, Layout { bound, carried, .. }) = (self.reading.source, &self.layout);
-        let facts = |field: usize| {
-            ChunkFacts::of(
-                &self.parquet.metadata,
-                number,
-                &self.fields[field].node,
-                source.text.max_record_bytes,
-            )
-        };
+        let facts = |field: usize| self.facts(number, field);
         let is_valid = |column: &SourceColumn, field: Option<usize>| match field {
             Some(field) => facts(field).is_some_and(|facts| facts.fits(column)),
             None => may_be_absent(column),
         };
         let is_readable = |field: usize| facts(field).is_some_and(|facts| facts.is_readable());
         let declared = || source.columns.iter().zip(bound.iter().copied());
-        let is_dropped = self.reading.conditions.iter().any(|condition| {
-            bound[condition.column.index()].and_then(facts).is_some_and(|facts| facts.fails(condition))
-        });
-        if is_dropped
+        let may_prune = !self.reading.conditions.is_empty()
             && declared().all(|(column, field)| is_valid(column, field))
-            && carried.iter().all(|&field| is_readable(field))
-        {
-            return GroupScan { number, rows, fields: Vec::new(), is_skipped: true };
+            && carried.iter().all(|&field| is_readable(field));
+        let fails = |(condition, field)| facts(field).is_some_and(|facts| facts.fails(condition));
+        if may_prune && self.conditions().any(fails) {
+            return GroupScan { number, rows, fields: Vec::new(), is_skipped: true, may_prune: false };
         }
         let needed = declared().filter(|&(column, field)| !(column.unread && is_valid(column, field)));
         let carried = carried.iter().copied().filter(|&field| !(source.carried_unread && is_readable(field)));
         let mut fields: Vec<usize> = needed.filter_map(|(_, field)| field).chain(carried).collect();
         fields.sort_unstable();
         fields.dedup();
-        GroupScan { number, rows, fields, is_skipped: false }
+        GroupScan { number, rows, fields, is_skipped: false, may_prune }
+    }
+
+    fn facts(&self, group: usize, field: usize) -> Option<ChunkFacts<'_>> {
+        let limit = self.reading.source.text.max_record_bytes;
+        ChunkFacts::of(&self.parquet.metadata, group, &self.fields[field].node, limit)
+    }
+
+    /// Each condition that the next node tests, with the field that it reads.
+    fn conditions(&self) -> impl Iterator<Item = (&'a Condition, usize)> {
+        let conditions = self.reading.conditions.iter();
+        conditions.filter_map(|condition| Some((condition, self.layout.bound[condition.column.index()]?)))
     }
 
     /// The size of each column chunk that is decoded, once it is decompressed.
@@ -136,12 +149,24 @@ impl<'a> BoundFile<'a> {
         leaves.map(move |leaf| metadata.column(leaf).uncompressed_size().max(0) as u64)
     }
 
-    fn open(&self, scan: GroupScan) -> Result<OpenGroup> {
+    fn open(&self, scan: GroupScan) -> Result<OpenGroup<'a>> {
         let (metadata, count) =
             (self.parquet.metadata.row_group(scan.number), scan.rows.end - scan.rows.start);
         let row_bytes = self.leaf_bytes(&scan).map(|bytes| (bytes / count.max(1)).max(8));
         let step = (self.reading.block_bytes as u64 / row_bytes.fold(0, u64::saturating_add).max(8)).max(1);
         let step = if scan.is_skipped { count.max(1) } else { step };
+        let conditions = || self.conditions().filter(|_| scan.may_prune);
+        let indexed =
+            conditions().filter_map(|(condition, field)| Some((condition, self.facts(scan.number, field)?)));
+        let dropped: Arc<[bool]> = match scan.is_skipped {
+            true => [true].into(),
+            false => dropped_slices(&self.parquet.file, indexed, count, step).into(),
+        };
+        let filter = |&field: &usize| {
+            let own = conditions().filter_map(|(condition, tested)| (tested == field).then_some(condition));
+            DictionaryFilter::new(own.collect(), count as usize)
+        };
+        let filters = scan.fields.iter().filter(|_| scan.may_prune).map(filter).collect();
         let open = |&field: &usize| {
             let node = &self.fields[field].node;
             let format = match *node {
@@ -150,18 +175,19 @@ impl<'a> BoundFile<'a> {
                 }
                 _ => None,
             };
-            let leaves =
-                node.leaves().map(|leaf| Leaf::open(&self.parquet.file, metadata, leaf, step, format));
+            let leaves = node
+                .leaves()
+                .map(|leaf| Leaf::open(&self.parquet.file, metadata, leaf, step, dropped.clone(), format));
             leaves
                 .map(|leaf| leaf.map(Arc::new))
                 .collect::<Result<Vec<_>, _>>()
                 .map_err(|cause| self.error(field, scan.rows.start, DecodeError::Damage(cause)))
         };
         let leaves = scan.fields.iter().map(open).collect::<Result<_>>()?;
-        Ok(OpenGroup { scan, step, leaves })
+        Ok(OpenGroup { scan, step, leaves, dropped, filters })
     }
 
-    fn blocks(self: Arc<Self>, group: Arc<OpenGroup>, ahead: Arc<ReadAhead>) -> Reader<'a> {
+    fn blocks(self: Arc<Self>, group: Arc<OpenGroup<'a>>, ahead: Arc<ReadAhead>) -> Reader<'a> {
         Box::new(group.scan.rows.clone().step_by(group.step as usize).enumerate().map(
             move |(slice, first)| {
                 let rows = first..group.scan.rows.end.min(first.saturating_add(group.step));
@@ -181,19 +207,29 @@ impl<'a> BoundFile<'a> {
         self.reading.watch.bytes.add(bytes(rows.end) - bytes(rows.start));
     }
 
-    fn records(&self, group: &OpenGroup, slice: u64, rows: Range<u64>) -> Result<Records<'a>> {
-        let skipped = if group.scan.is_skipped { rows.end - rows.start } else { 0 };
-        let (len, source) = ((rows.end - rows.start - skipped) as usize, self.reading.source);
+    fn records(&self, group: &OpenGroup<'a>, slice: u64, rows: Range<u64>) -> Result<Records<'a>> {
+        let (count, source) = ((rows.end - rows.start) as usize, self.reading.source);
+        let is_dropped = group.dropped.get(slice as usize) == Some(&true);
+        let fields = if is_dropped { &[] } else { &group.scan.fields[..] };
+        let slices = |leaves: &Vec<Arc<Leaf>>| leaves.iter().map(|leaf| leaf.slice(slice, count)).collect();
+        let decoded: Vec<Result<Vec<Decoded>, String>> =
+            group.leaves[..fields.len()].iter().map(slices).collect();
+        let mut kept = is_dropped.then(Vec::new);
+        for (filter, decoded) in group.filters.iter().zip(&decoded) {
+            if let Ok([Decoded::Coded(values)]) = decoded.as_deref() {
+                filter.apply(values, &mut kept);
+            }
+        }
+        let len = kept.as_ref().map_or(count, Vec::len);
         let mut read: Vec<(Name, Arc<Column>)> = Vec::new();
-        for (&field, leaves) in group.scan.fields.iter().zip(&group.leaves) {
-            let slices = leaves.iter().map(|leaf| leaf.slice(slice, len)).collect::<Result<_, _>>();
-            let column = slices
-                .map_err(DecodeError::Damage)
-                .and_then(|slices| self.fields[field].node.column(slices, len, source.text.max_record_bytes));
+        for (&field, slices) in fields.iter().zip(decoded) {
+            let column = slices.map_err(DecodeError::Damage).and_then(|slices| {
+                self.fields[field].node.column(slices, count, kept.as_deref(), source.text.max_record_bytes)
+            });
             let column = column.map_err(|flaw| self.error(field, rows.start, flaw))?;
             read.push((self.layout.names[field].clone(), Arc::new(column)));
         }
-        let of = |field: &usize| group.scan.fields.binary_search(field).ok().map(|at| &read[at]);
+        let of = |field: &usize| fields.binary_search(field).ok().map(|at| &read[at]);
         let nulls = Arc::new(Column::constant(Value::Null, len));
         let raw = |(column, field): (_, &Option<usize>)| match field.as_ref().map(of) {
             None => RawColumn::absent(len),
@@ -206,10 +242,10 @@ impl<'a> BoundFile<'a> {
             columns: source.columns.iter().zip(&self.layout.bound).map(raw).collect(),
             carried: Carried::Columns(self.layout.carried.iter().filter_map(of).cloned().collect()),
             malformed: Vec::new(),
-            skipped,
-            found: Default::default(),
+            skipped: (count - len) as u64,
+            found: Found { offsets: kept.clone(), ..Found::default() },
             as_read: Box::new(move |row| AsRead {
-                line: rows.start + row as u64 + 1,
+                line: rows.start + kept.as_ref().map_or(row as u64, |kept| kept[row].into()) + 1,
                 fields: read.iter().map(|(name, column)| (name.clone(), column.value(row))).collect(),
             }),
             stop: None,
@@ -235,8 +271,41 @@ impl<'a> BoundFile<'a> {
 
 /// Values that already are what `column` declares skip conversion.
 fn raw(column: &SourceColumn, values: &Arc<Column>) -> RawColumn {
-    let conversion = &column.conversion;
-    let has_type = match (&values.data, conversion.ty) {
+    if has_type(values, &column.conversion) && passes_through(column, has_nulls(values)) {
+        return RawColumn { converted: Some(values.clone()), ..RawColumn::default() };
+    }
+    let mut raw = RawColumn::default();
+    for row in 0..values.len() {
+        raw.push_other(match values.value(row) {
+            Value::Null => Input::Null,
+            Value::String(text) => Input::Text(text.to_string()),
+            other => Input::Value(other),
+        });
+    }
+    raw
+}
+
+fn has_nulls(values: &Column) -> bool {
+    match &values.data {
+        Data::Mixed(values) => (0..values.len()).any(|row| values.is_null(row)),
+        _ => values.nulls.is_some(),
+    }
+}
+
+/// Whether `conversion` would leave every value that is not null as it is.
+fn has_type(values: &Column, conversion: &Conversion) -> bool {
+    match (&values.data, conversion.ty) {
+        (Data::Mixed(values), ty) => match values.parts() {
+            Some((Parts::Arrays { elements, .. }, _)) if conversion.has_elements() => {
+                let element = conversion.of_elements();
+                element.null_values.is_empty()
+                    && has_type(elements, &element)
+                    && (element.nullable || !has_nulls(elements))
+            }
+            Some((Parts::Arrays { .. }, _)) => ty == Type::ARRAY || ty == Type::Any,
+            Some((Parts::Maps { .. }, _)) => ty == Type::MAP || ty == Type::Any,
+            None => false,
+        },
         (Data::Decimal(Decimals::Scaled { scale, mantissas }), Type::Decimal(_)) => {
             let largest =
                 || mantissas.iter().fold(0, |most: u64, mantissa| most.max(mantissa.unsigned_abs()));
@@ -258,17 +327,5 @@ fn raw(column: &SourceColumn, values: &Arc<Column>) -> RawColumn {
         | (Data::Time(_), Type::Time)
         | (Data::String(_), Type::String) => true,
         _ => false,
-    };
-    if has_type && passes_through(column, values.nulls.is_some()) {
-        return RawColumn { converted: Some(values.clone()), ..RawColumn::default() };
     }
-    let mut raw = RawColumn::default();
-    for row in 0..values.len() {
-        raw.push_other(match values.value(row) {
-            Value::Null => Input::Null,
-            Value::String(text) => Input::Text(text.to_string()),
-            other => Input::Value(other),
-        });
-    }
-    raw
 }

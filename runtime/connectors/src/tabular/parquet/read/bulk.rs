@@ -4,9 +4,10 @@
 //! Like a kernel, it answers or declines. Whatever is unusual, and every error, is left to the library's reader.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
-use clinker_columns::batch::{Buffer, Column, Data, Decimals, TextRange, Texts};
+use clinker_columns::batch::{Buffer, Column, Data, Decimals, NO_ROW, TextRange, Texts};
 use clinker_columns::cpu;
 use clinker_plan::Decimal;
 use parquet::basic::{Encoding, Type as Physical};
@@ -15,10 +16,13 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::file::SharedFile;
-use super::leaf::PhysicalValues;
-use super::nested::spread;
+use super::leaf::{Decoded, PhysicalValues};
+use super::nested::rows_of;
 use super::values::{self, ValueKind};
 use crate::tabular::parquet::hybrid::HybridDecoder;
+
+/// How many rows are decoded at a time, only to be dropped.
+const SKIP_ROWS: usize = 4096;
 
 /// Decodes one column chunk from its start. After it has declined once, it is of no further use.
 pub struct BulkDecoder {
@@ -28,8 +32,25 @@ pub struct BulkDecoder {
     format: ValueFormat,
     /// The definition level of a value that is not null.
     defined: u32,
-    dictionary: Option<Column>,
+    dictionary: Option<Arc<Column>>,
     page: Option<DataPage>,
+}
+
+/// Some rows, as entries of their chunk's dictionary.
+pub struct Coded {
+    pub dictionary: Arc<Column>,
+    /// Where there are nulls, [`NO_ROW`] stands for one.
+    pub indices: Vec<u32>,
+    pub has_nulls: bool,
+}
+
+impl Coded {
+    /// The values of the rows `kept`, or of all.
+    pub fn column(&self, kept: Option<&[u32]>) -> Column {
+        let picked = kept.map(|rows| Vec::from_iter(rows.iter().map(|&row| self.indices[row as usize])));
+        let indices = picked.as_ref().unwrap_or(&self.indices);
+        if self.has_nulls { self.dictionary.take_or_null(indices) } else { self.dictionary.take(indices) }
+    }
 }
 
 /// How a column's values are stored, and what they stand for.
@@ -76,8 +97,26 @@ impl BulkDecoder {
         Some(())
     }
 
+    /// Passes over `rows` rows. A page that has no others is not read.
+    pub fn skip(&mut self, mut rows: usize) -> Option<()> {
+        while rows > 0 {
+            match self.page.as_ref().map_or(0, |page| page.rows) {
+                0 => {
+                    let next = if self.loaded.is_empty() { self.pages.peek_next_page().ok()? } else { None };
+                    match next.and_then(|next| next.num_levels.filter(|&len| !next.is_dict && len <= rows)) {
+                        Some(len) => rows -= self.pages.skip_next_page().ok().map(|()| len)?,
+                        None => self.next_page()?.then_some(())?,
+                    }
+                }
+                left if left <= rows => rows -= self.page.take()?.rows,
+                _ => rows -= self.decode(rows.min(SKIP_ROWS))?.rows(),
+            }
+        }
+        Some(())
+    }
+
     /// The next `rows` rows, or as many as are left.
-    pub fn decode(&mut self, rows: usize) -> Option<Column> {
+    pub fn decode(&mut self, rows: usize) -> Option<Decoded> {
         // The values of consecutive pages of one encoding are typed together.
         let (mut indices, mut plain, mut nulls) = (Vec::new(), PlainValues::default(), Vec::new());
         let mut done = 0;
@@ -93,50 +132,71 @@ impl BulkDecoder {
             }
             done += taken;
         }
+        let places = (indices.len() + plain.count < done).then(|| {
+            nulls.resize(done, false);
+            rows_of(nulls.into_iter()).0
+        });
         let values = match (indices.is_empty(), plain.count == 0) {
             (true, _) => plain.typed(self.format)?,
-            (false, true) => self.look_up(&indices)?,
-            (false, false) => Column::concat([&self.look_up(&indices)?, &plain.typed(self.format)?]),
+            (false, true) => return self.coded(indices, places).map(Decoded::Coded),
+            (false, false) => {
+                Column::concat([&self.coded(indices, None)?.column(None), &plain.typed(self.format)?])
+            }
         };
-        if values.len() == done {
-            return Some(values);
-        }
-        nulls.resize(done, false);
-        Some(spread(values, nulls))
+        Some(Decoded::Field(places.map(|places| values.take_or_null(&places)).unwrap_or(values)))
     }
 
-    fn look_up(&self, indices: &[u32]) -> Option<Column> {
-        let dictionary = self.dictionary.as_ref()?;
-        let len = u32::try_from(dictionary.len()).ok()?;
+    /// `places` says which of the `indices` each row has, if some are null.
+    fn coded(&self, indices: Vec<u32>, places: Option<Vec<u32>>) -> Option<Coded> {
+        let dictionary = self.dictionary.clone()?;
         let last = cpu::with_best_simd(
             #[inline(always)]
-            || indices.iter().fold(0, |last: u32, &index| last.max(index)),
+            || {
+                let mut last = 0;
+                for &index in &indices {
+                    last = u32::max(last, index);
+                }
+                last
+            },
         );
-        (last < len).then(|| dictionary.take(indices))
+        let has_nulls = places.is_some();
+        let indices = match places {
+            Some(places) => places.iter().map(|&at| *indices.get(at as usize).unwrap_or(&NO_ROW)).collect(),
+            None => indices,
+        };
+        ((last as usize) < dictionary.len()).then_some(Coded { dictionary, indices, has_nulls })
     }
 
     /// Moves on to a page that has rows left, and says whether there is one.
     fn start_page(&mut self) -> Option<bool> {
         while self.page.as_ref().is_none_or(|page| page.rows == 0) {
-            self.page = None;
-            let next = match self.loaded.pop_front() {
-                None => self.pages.get_next_page().ok()?,
-                loaded => loaded,
-            };
-            match next {
-                None => return Some(false),
-                Some(Page::DictionaryPage {
-                    mut buf,
-                    num_values,
-                    encoding: Encoding::PLAIN | Encoding::PLAIN_DICTIONARY,
-                    ..
-                }) if self.dictionary.is_none() => {
-                    let mut entries = PlainValues::default();
-                    entries.take(&mut buf, num_values as usize, self.format)?;
-                    self.dictionary = Some(entries.typed(self.format)?);
-                }
-                Some(page) => self.page = Some(DataPage::new(page, self.defined)?),
+            if !self.next_page()? {
+                return Some(false);
             }
+        }
+        Some(true)
+    }
+
+    /// Takes in the next page of any kind, and says whether there is one.
+    fn next_page(&mut self) -> Option<bool> {
+        self.page = None;
+        let next = match self.loaded.pop_front() {
+            None => self.pages.get_next_page().ok()?,
+            loaded => loaded,
+        };
+        match next {
+            None => return Some(false),
+            Some(Page::DictionaryPage {
+                mut buf,
+                num_values,
+                encoding: Encoding::PLAIN | Encoding::PLAIN_DICTIONARY,
+                ..
+            }) if self.dictionary.is_none() => {
+                let mut entries = PlainValues::default();
+                entries.take(&mut buf, num_values as usize, self.format)?;
+                self.dictionary = Some(Arc::new(entries.typed(self.format)?));
+            }
+            Some(page) => self.page = Some(DataPage::new(page, self.defined)?),
         }
         Some(true)
     }

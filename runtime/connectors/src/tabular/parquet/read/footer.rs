@@ -1,16 +1,23 @@
 //! What the footer proves about a column chunk, so that its pages need not be read.
 
+use std::ops::Range;
+
 use clinker_columns::batch::{Column, Data};
 use clinker_formats::pushdown::Condition;
 use clinker_plan::source::SourceColumn;
 use clinker_plan::{Decimal, Type};
 use parquet::basic::ColumnOrder;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
+use parquet::file::page_index::column_index::ColumnIndexMetaData;
+use parquet::file::page_index::index_reader::{decode_column_index, decode_offset_index};
+use parquet::file::reader::ChunkReader;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
+use super::file::SharedFile;
 use super::leaf::PhysicalValues;
 use super::schema::Node;
 use super::values::ValueKind;
+use crate::tabular::contain::contained;
 
 /// The footer's entry for a field of one row group.
 pub struct ChunkFacts<'m> {
@@ -88,6 +95,31 @@ impl<'m> ChunkFacts<'m> {
             && (self.nulls() == Some(self.rows) || is_excluded())
     }
 
+    /// The rows of each page that `condition` drops whole, by the page index. Its column must [fit](Self::fits).
+    pub fn failing_pages(&self, file: &SharedFile, condition: &Condition) -> Option<Vec<Range<u64>>> {
+        let read = |range: Range<u64>| file.get_bytes(range.start, (range.end - range.start) as usize);
+        let (bounds, offsets) = (self.chunk.column_index_range()?, self.chunk.offset_index_range()?);
+        let index = contained(|| decode_column_index(&read(bounds)?, self.chunk.column_type())).ok()?;
+        let pages = contained(|| decode_offset_index(&read(offsets)?)).ok()?;
+        let starts = pages.page_locations().iter().map(|page| page.first_row_index.unsigned_abs());
+        let starts: Vec<u64> = starts.chain([self.rows]).collect();
+        if !self.has_known_order || !starts.is_sorted() || index.num_pages() + 1 != starts.len() as u64 {
+            return None;
+        }
+        let fails = |&page: &usize| {
+            let is_excluded = || {
+                let extremes = page_extremes(&index, page).and_then(|stored| self.typed(stored));
+                extremes.is_some_and(|both| condition.excludes(both.cell(0), both.cell(1)))
+            };
+            let nulls = index.null_count(page);
+            (condition.drops_nulls || self.nulls() == Some(0) || nulls == Some(0))
+                && (nulls == Some((starts[page + 1] - starts[page]) as i64) || is_excluded())
+        };
+        let failing =
+            || (0..starts.len() - 1).filter(fails).map(|page| starts[page]..starts[page + 1]).collect();
+        contained(|| Ok::<_, String>(failing())).ok()
+    }
+
     fn precision(&self) -> u32 {
         self.chunk.column_descr().type_precision().unsigned_abs()
     }
@@ -110,15 +142,22 @@ impl<'m> ChunkFacts<'m> {
         if is_unsigned && (statistics.is_min_max_deprecated() || !self.has_known_order) {
             return None;
         }
-        let stored = match (statistics, self.kind) {
-            (Statistics::Int32(statistics), _) => PhysicalValues::Int(both(statistics)?),
-            (Statistics::Int64(statistics), _) => PhysicalValues::Int(both(statistics)?),
-            (Statistics::Float(statistics), _) => PhysicalValues::Float(both(statistics)?),
-            (Statistics::Double(statistics), _) => PhysicalValues::Double(both(statistics)?),
-            (Statistics::ByteArray(statistics), ValueKind::Text) => PhysicalValues::Bytes(both(statistics)?),
-            // Several writers have ordered the bytes of a decimal wrongly.
+        let stored = match statistics {
+            Statistics::Int32(statistics) => PhysicalValues::Int(both(statistics)?),
+            Statistics::Int64(statistics) => PhysicalValues::Int(both(statistics)?),
+            Statistics::Float(statistics) => PhysicalValues::Float(both(statistics)?),
+            Statistics::Double(statistics) => PhysicalValues::Double(both(statistics)?),
+            Statistics::ByteArray(statistics) => PhysicalValues::Bytes(both(statistics)?),
             _ => return None,
         };
+        self.typed(stored)
+    }
+
+    fn typed(&self, stored: PhysicalValues) -> Option<Column> {
+        // Several writers have ordered the bytes of a decimal wrongly.
+        if matches!(stored, PhysicalValues::Bytes(_)) && !matches!(self.kind, ValueKind::Text) {
+            return None;
+        }
         let extremes = self.kind.column(stored, self.limit).ok()?;
         let is_typed = match extremes.data {
             Data::String(_) => matches!(self.kind, ValueKind::Text),
@@ -127,6 +166,29 @@ impl<'m> ChunkFacts<'m> {
         };
         is_typed.then_some(extremes)
     }
+}
+
+/// The least and the greatest value of a page.
+fn page_extremes(index: &ColumnIndexMetaData, page: usize) -> Option<PhysicalValues> {
+    fn both<T, U: From<T>>(min: Option<T>, max: Option<T>) -> Option<Vec<U>> {
+        Some(vec![min?.into(), max?.into()])
+    }
+    macro_rules! extremes {
+        ($variant:ident, $index:ident, $own:expr) => {
+            PhysicalValues::$variant(both(
+                $index.min_value(page).map($own),
+                $index.max_value(page).map($own),
+            )?)
+        };
+    }
+    Some(match index {
+        ColumnIndexMetaData::INT32(index) => extremes!(Int, index, i32::clone),
+        ColumnIndexMetaData::INT64(index) => extremes!(Int, index, i64::clone),
+        ColumnIndexMetaData::FLOAT(index) => extremes!(Float, index, f32::clone),
+        ColumnIndexMetaData::DOUBLE(index) => extremes!(Double, index, f64::clone),
+        ColumnIndexMetaData::BYTE_ARRAY(index) => extremes!(Bytes, index, <[u8]>::to_vec),
+        _ => return None,
+    })
 }
 
 /// Whether `column` has no rule that could change or reject a value of its own type, or a null if there may be one.

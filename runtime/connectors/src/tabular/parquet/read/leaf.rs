@@ -15,7 +15,7 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::bulk::{BulkDecoder, ValueFormat};
+use super::bulk::{BulkDecoder, Coded, ValueFormat};
 use super::file::SharedFile;
 use crate::tabular::contain::contained;
 
@@ -26,6 +26,8 @@ pub struct Leaf {
     rows: usize,
     /// The rows of every slice but the last.
     step: usize,
+    /// By slice, whether no block asks for it. The list may end early.
+    dropped: Arc<[bool]>,
     state: Mutex<PageDecoder>,
 }
 
@@ -35,6 +37,8 @@ struct PageDecoder {
     bulk: Option<BulkDecoder>,
     /// The library's reader, which is opened when first needed.
     plain: Option<ColumnReader>,
+    /// How many slices the reader in use has passed.
+    passed: u64,
     next: u64,
     early: BTreeMap<u64, Result<Decoded, String>>,
 }
@@ -43,7 +47,18 @@ struct PageDecoder {
 pub enum Decoded {
     /// The leaf is a whole field, and these are its typed values.
     Field(Column),
+    Coded(Coded),
     Stored(Slice),
+}
+
+impl Decoded {
+    pub fn rows(&self) -> usize {
+        match self {
+            Self::Field(column) => column.len(),
+            Self::Coded(coded) => coded.indices.len(),
+            Self::Stored(slice) => slice.levels.rows,
+        }
+    }
 }
 
 /// The values that are not null, and the levels that say where they stand.
@@ -77,6 +92,7 @@ impl Leaf {
         group: &RowGroupMetaData,
         index: usize,
         step: u64,
+        dropped: Arc<[bool]>,
         format: Option<ValueFormat>,
     ) -> Result<Self, String> {
         let chunk = group.column(index);
@@ -90,7 +106,7 @@ impl Leaf {
         let chunk =
             contained(|| chunk.clone().into_builder().set_dictionary_page_offset(dictionary).build())?;
         let (rows, step) = (group.num_rows() as usize, step as usize);
-        let leaf = Self { file: file.clone(), chunk, rows, step, state: Mutex::default() };
+        let leaf = Self { file: file.clone(), chunk, rows, step, dropped, state: Mutex::default() };
         let pages = contained(|| leaf.pages())?;
         lock(&leaf.state).bulk = format.map(|format| BulkDecoder::new(pages, &leaf.chunk, format));
         Ok(leaf)
@@ -114,29 +130,32 @@ impl Leaf {
     pub fn slice(&self, number: u64, rows: usize) -> Result<Decoded, String> {
         let state = &mut *lock(&self.state);
         while state.next <= number {
-            let decoded = match state.in_bulk(|bulk| bulk.decode(self.step)) {
-                Some(column) => Ok(Decoded::Field(column)),
-                None => contained(|| self.decode_plainly(state)).map(Decoded::Stored),
-            };
-            state.early.insert(state.next, decoded);
+            if self.dropped.get(state.next as usize) != Some(&true) {
+                let behind = (state.next - state.passed) as usize * self.step;
+                let decoded =
+                    match state.in_bulk(|bulk| bulk.skip(behind).and_then(|()| bulk.decode(self.step))) {
+                        Some(decoded) => Ok(decoded),
+                        None => contained(|| self.decode_plainly(state)).map(Decoded::Stored),
+                    };
+                state.early.insert(state.next, decoded);
+                state.passed = state.next + 1;
+            }
             state.next += 1;
         }
         let decoded = state.early.remove(&number).expect("each slice is asked for once")?;
-        let found = match &decoded {
-            Decoded::Field(column) => column.len(),
-            Decoded::Stored(slice) => slice.levels.rows,
-        };
-        (found == rows).then_some(decoded).ok_or_else(|| "its number of rows is not the file's".to_owned())
+        (decoded.rows() == rows)
+            .then_some(decoded)
+            .ok_or_else(|| "its number of rows is not the file's".to_owned())
     }
 
     fn decode_plainly(&self, state: &mut PageDecoder) -> Result<Slice, ParquetError> {
-        if let Some(reader) = &mut state.plain {
-            return decode(reader, self.step);
-        }
-        let reader =
-            state.plain.insert(get_column_reader(self.chunk.column_descr_ptr(), Box::new(self.pages()?)));
-        // The earlier slices were decoded in bulk.
-        (0..state.next).try_for_each(|_| decode(reader, self.step).map(drop))?;
+        let (reader, passed) = match &mut state.plain {
+            Some(reader) => (reader, state.passed),
+            none => {
+                (none.insert(get_column_reader(self.chunk.column_descr_ptr(), Box::new(self.pages()?))), 0)
+            }
+        };
+        (passed..state.next).try_for_each(|_| decode(reader, self.step).map(drop))?;
         decode(reader, self.step)
     }
 }

@@ -1,5 +1,6 @@
 //! Reads Parquet. `schema` says what the file's columns are, and `bound` cuts its row groups into blocks. `leaf` decodes
 //! their pages, in `bulk` where it can; `values` gives those their types, and `nested` assembles lists and maps.
+//! `footer` and `pruning` find what need not be decoded.
 
 mod ahead;
 mod bound;
@@ -10,6 +11,7 @@ mod footer;
 mod leaf;
 mod metadata;
 mod nested;
+mod pruning;
 mod schema;
 mod values;
 

@@ -1,38 +1,51 @@
 //! Puts a field's values in their places, by their definition and repetition levels.
 
-use std::hint::select_unpredictable;
+use std::ops::Range;
 
-use clinker_columns::batch::{Column, Data, TextRange};
+use clinker_columns::batch::{Column, Data, MixedValues, NO_ROW, Parts};
 use clinker_plan::{Cell, Map, Name, Value};
 
 use super::leaf::{Decoded, Levels, Slice};
 use super::schema::Node;
 use super::values::{DecodeError, ValueKind};
 
+/// One leaf's typed values, and the levels that say where they stand.
+struct LeafValues {
+    values: Column,
+    levels: Levels,
+}
+
+/// The levels at which a node has a value or a null: those of the rows, or of the elements of the list around it.
+#[derive(Clone, Copy, Default)]
+struct Scope {
+    least_definition: i16,
+    most_repetition: i16,
+}
+
 impl Node {
-    /// `decoded` has `rows` rows of each of its leaves.
-    pub fn column(&self, decoded: Vec<Decoded>, rows: usize, limit: u64) -> Result<Column, DecodeError> {
-        let mut slices = Vec::new();
-        for leaf in decoded {
+    /// `decoded` has `rows` rows of each of its leaves. Gives the values of the rows `kept`, or of all.
+    pub fn column(
+        &self,
+        decoded: Vec<Decoded>,
+        rows: usize,
+        kept: Option<&[u32]>,
+        limit: u64,
+    ) -> Result<Column, DecodeError> {
+        let narrowed = |column: Column| kept.map(|kept| column.take(kept)).unwrap_or(column);
+        let mut kinds = Vec::new();
+        self.list_leaves(&mut kinds);
+        let mut leaves = Vec::new();
+        for (leaf, (defined, kind)) in decoded.into_iter().zip(kinds) {
             match leaf {
-                Decoded::Field(column) => return Ok(column),
-                Decoded::Stored(slice) => slices.push(slice),
+                Decoded::Field(column) => return Ok(narrowed(column)),
+                Decoded::Coded(coded) => return Ok(coded.column(kept)),
+                Decoded::Stored(slice) => leaves.push(LeafValues::new(slice, defined, kind, limit)?),
             }
         }
-        let mut leaves = Vec::new();
-        self.list_leaves(&mut leaves);
-        let cursors = slices
-            .into_iter()
-            .zip(leaves)
-            .map(|(slice, (defined, kind))| LeafCursor::new(slice, defined, kind, limit));
-        let mut cursors = cursors.collect::<Result<Vec<_>, _>>()?;
-        if let Self::Leaf { .. } = self {
-            return Ok(cursors.remove(0).into_column(rows));
-        }
-        let first = self.leaves().start;
-        let values = (0..rows).map(|_| self.value(&mut cursors, first)).collect::<Option<Vec<_>>>();
-        values
-            .map(|values| Data::Mixed(values).into())
+        leaves.reverse();
+        self.assemble(&mut leaves, Scope::default())
+            .filter(|column| column.len() == rows)
+            .map(narrowed)
             .ok_or_else(|| DecodeError::Damage("its parts do not agree".to_owned()))
     }
 
@@ -44,51 +57,74 @@ impl Node {
         }
     }
 
-    /// Takes the next value off `cursors`, which start at the leaf `first`. `None` if one ends early.
-    fn value(&self, cursors: &mut [LeafCursor], first: usize) -> Option<Value> {
+    /// Pops this node's `leaves`, and gives its values in `scope`. `None` if their levels disagree.
+    fn assemble(&self, leaves: &mut Vec<LeafValues>, scope: Scope) -> Option<Column> {
         let (Self::Leaf { defined, .. } | Self::Struct { defined, .. } | Self::List { defined, .. }) = *self;
-        let own = self.leaves();
-        let own = own.start - first..own.end - first;
-        let level = cursors[own.start].definition()?;
-        let is_empty = level == defined && matches!(self, Self::List { .. });
-        if level < defined || is_empty {
-            cursors[own.clone()].iter_mut().for_each(|cursor| cursor.at += 1);
-        }
-        Some(match self {
-            _ if level < defined => Value::Null,
-            Self::Leaf { .. } => cursors[own.start].take()?,
+        let first = leaves.last()?;
+        let in_scope = first.levels().filter(|&levels| scope.holds(levels));
+        let (rows, present) = rows_of(in_scope.map(|(definition, _)| definition < defined));
+        let parts = match self {
+            Self::Leaf { .. } => {
+                let values = leaves.pop().filter(|leaf| leaf.values.len() == present)?.values;
+                return Some(if present == rows.len() { values } else { values.take_or_null(&rows) });
+            }
             Self::Struct { members, .. } => {
-                let members =
-                    members.iter().map(|(name, member)| Some((name.clone(), member.value(cursors, first)?)));
-                members.collect::<Option<Map>>()?.into()
+                let inner = Scope { least_definition: defined.max(scope.least_definition), ..scope };
+                let mut columns: Vec<(Name, Column)> = Vec::new();
+                for (name, member) in members {
+                    let column = member.assemble(leaves, inner).filter(|column| column.len() == present)?;
+                    match columns.iter_mut().find(|(earlier, _)| earlier == name) {
+                        Some((_, earlier)) => *earlier = column,
+                        None => columns.push((name.clone(), column)),
+                    }
+                }
+                Parts::Maps {
+                    orders: vec![(0..columns.len()).collect()],
+                    members: columns,
+                    order_of: vec![0; present],
+                }
             }
             Self::List { repeats, item, is_map, .. } => {
-                let mut items = Vec::new();
-                while !is_empty && (items.is_empty() || cursors[own.start].repetition() == Some(*repeats)) {
-                    items.push(item.value(cursors, first)?);
+                let inner = Scope { least_definition: defined + 1, most_repetition: *repeats };
+                let (mut ranges, mut count) = (Vec::<Range<u32>>::with_capacity(present), 0);
+                for levels in first.levels() {
+                    if scope.holds(levels) && levels.0 >= defined {
+                        ranges.push(count..count);
+                    }
+                    if inner.holds(levels) {
+                        count += 1;
+                        ranges.last_mut()?.end = count;
+                    }
                 }
-                if *is_map { items.iter().map(entry).collect::<Option<Map>>()?.into() } else { items.into() }
+                let elements =
+                    item.assemble(leaves, inner).filter(|column| column.len() == count as usize)?;
+                if *is_map {
+                    return Some(maps(&ranges, &elements)?.take_or_null(&rows));
+                }
+                Parts::Arrays { ranges, elements }
             }
-        })
+        };
+        Some(Data::Mixed(MixedValues::nested(parts, rows)).into())
     }
 }
 
-fn entry(pair: &Value) -> Option<(Name, Value)> {
-    let Value::Map(pair) = pair else { return None };
-    Some((pair.get_index(0)?.1.to_string().into(), pair.get_index(1)?.1.clone()))
+/// A map of each range of `pairs`, which are structs of a key and a value.
+fn maps(ranges: &[Range<u32>], pairs: &Column) -> Option<Column> {
+    let entry = |row: u32| {
+        let Cell::Map(pair) = pairs.cell(row as usize) else { return None };
+        Some((pair.get_index(0)?.1.to_string().into(), pair.get_index(1)?.1.clone()))
+    };
+    let map = |range: &Range<u32>| range.clone().map(entry).collect::<Option<Map>>().map(Value::from);
+    Some(Data::Mixed(ranges.iter().map(map).collect::<Option<_>>()?).into())
 }
 
-/// One leaf's typed values, and how far they have been taken.
-struct LeafCursor {
-    values: Column,
-    levels: Levels,
-    defined: i16,
-    /// Among the levels, and among the values.
-    at: usize,
-    taken: usize,
+impl Scope {
+    fn holds(self, (definition, repetition): (i16, i16)) -> bool {
+        (definition >= self.least_definition) & (repetition <= self.most_repetition)
+    }
 }
 
-impl LeafCursor {
+impl LeafValues {
     fn new(
         Slice { values, levels }: Slice,
         defined: i16,
@@ -105,57 +141,24 @@ impl LeafCursor {
             DecodeError::Unreadable { at, what } => DecodeError::Unreadable { at: row_of(at), what },
             damage => damage,
         })?;
-        Ok(Self { values, levels, defined, at: 0, taken: 0 })
+        Ok(Self { values, levels })
     }
 
-    fn definition(&self) -> Option<i16> {
-        if self.defined == 0 { Some(0) } else { self.levels.definitions.get(self.at).copied() }
-    }
-
-    fn repetition(&self) -> Option<i16> {
-        self.levels.repetitions.get(self.at).copied()
-    }
-
-    fn take(&mut self) -> Option<Value> {
-        let value = (self.taken < self.values.len()).then(|| self.values.value(self.taken));
-        (self.at, self.taken) = (self.at + 1, self.taken + 1);
-        value
-    }
-
-    /// The column of a leaf that is in no list.
-    fn into_column(self, rows: usize) -> Column {
-        if self.values.len() == rows {
-            return self.values;
-        }
-        spread(self.values, self.levels.definitions.iter().map(|&level| level != self.defined).collect())
+    /// Each definition level, with its repetition level.
+    fn levels(&self) -> impl Iterator<Item = (i16, i16)> {
+        let Levels { definitions, repetitions, .. } = &self.levels;
+        let level = |levels: &[i16], at: usize| levels.get(at).copied().unwrap_or(0);
+        (0..definitions.len().max(self.values.len()))
+            .map(move |at| (level(definitions, at), level(repetitions, at)))
     }
 }
 
-/// Puts `values` in the rows that are not `nulls`.
-pub fn spread(values: Column, nulls: Vec<bool>) -> Column {
-    let Some(last) = values.len().checked_sub(1) else { return Column::constant(Value::Null, nulls.len()) };
-    let mut next = 0;
-    let picks = nulls.iter().map(|&null| {
-        let pick = next.min(last) as u32;
-        next += usize::from(!null);
-        pick
+/// Numbers the places that are not `nulls`, and counts them. The others get [`NO_ROW`].
+pub fn rows_of(nulls: impl Iterator<Item = bool>) -> (Vec<u32>, usize) {
+    let mut count = 0;
+    let rows = nulls.map(|null| {
+        count += u32::from(!null);
+        if null { NO_ROW } else { count - 1 }
     });
-    let mut column = values.take(&picks.collect::<Vec<_>>());
-    match &mut column.data {
-        Data::Mixed(_) | Data::Constant(..) => {
-            return nulls
-                .iter()
-                .enumerate()
-                .map(|(row, &null)| if null { Cell::Null } else { column.cell(row) })
-                .collect();
-        }
-        // Writers copy such a column as it is.
-        Data::String(texts) => {
-            for (range, &null) in texts.ranges.iter_mut().zip(&nulls) {
-                *range = select_unpredictable(null, TextRange::default(), *range);
-            }
-        }
-        _ => {}
-    }
-    Column { nulls: Some(nulls), ..column }
+    (rows.collect(), count as usize)
 }

@@ -181,7 +181,7 @@ impl ValueKind {
             }
             (Self::Binary | Self::Bytes, PhysicalValues::Bytes(values)) => match self {
                 Self::Binary if let Ok(texts) = texts(&values, limit) => Data::String(texts),
-                _ => Data::Mixed(binary(&values, limit, matches!(self, Self::Binary))?),
+                _ => Data::Mixed(binary(&values, limit, matches!(self, Self::Binary))?.into()),
             },
             (Self::Uuid, PhysicalValues::Bytes(values)) => {
                 let uuid = |bytes: &ByteArray| {
@@ -192,7 +192,7 @@ impl ValueKind {
             (Self::Json, PhysicalValues::Bytes(values)) => {
                 let texts = texts(&values, limit)?;
                 let parse = |&range: &TextRange| json::parse(texts.buffer.get(range)).ok();
-                Data::Mixed(each(&texts.ranges, "malformed JSON", parse)?)
+                Data::Mixed(each(&texts.ranges, "malformed JSON", parse)?.into())
             }
             (_, PhysicalValues::Bytes(values)) => Data::String(texts(&values, limit)?),
             (_, PhysicalValues::Bool(values)) => Data::Bool(values),

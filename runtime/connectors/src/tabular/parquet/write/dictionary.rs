@@ -2,6 +2,7 @@
 
 use std::hash::BuildHasher;
 
+use clinker_columns::cpu::bytes_equal;
 use foldhash::fast::RandomState;
 use parquet::basic::Type as Physical;
 
@@ -56,7 +57,7 @@ impl Dictionary {
         indices.extend(values.byte_arrays().zip(tags).map(|(bytes, tag)| {
             let is_equal = |entry: usize| {
                 let (start, end) = self.spans[entry];
-                self.plain[start as usize..end as usize] == *bytes
+                bytes_equal(&self.plain[start as usize..end as usize], bytes)
             };
             let found = self.find(tag, |entry| tag & HASHED != HASHED || is_equal(entry));
             found.unwrap_or_else(|free| {

@@ -106,7 +106,7 @@ pub fn records(rng: &mut Rng, count: usize) -> Vec<Vec<Value>> {
 pub fn column(values: Vec<Value>, rng: &mut Rng) -> Column {
     let typed: Column = values.iter().cloned().collect();
     match (rng.u8(..6), &typed.data) {
-        (0, _) => Data::Mixed(values).into(),
+        (0, _) => Data::Mixed(values.into()).into(),
         (1, Data::Int(_) | Data::Decimal(_) | Data::Date(_)) => {
             let ty = values.iter().find(|value| !value.is_null()).unwrap().ty();
             Column { data: Data::Printed(ty, values.iter().map(Value::to_string).collect()), ..typed }
