@@ -2,6 +2,7 @@
 
 use clinker_grammar::Span;
 use clinker_plan::{Type, Value, Variable};
+use clinker_semantics::scalar::operators::equal;
 
 use super::{DESCRIPTION, REQUIRED};
 use crate::config::{Setting, keys};
@@ -10,7 +11,7 @@ use crate::model::{Meaning, Report};
 use crate::nodes::{COMMON, call};
 
 keys! { pub PARAMETER:
-    type_ = "type": Word(&["string", "int", "float", "bool", "path"]), required, "A `path` is a string.";
+    type_ = "type": Word(&["string", "int", "float", "decimal", "bool", "path"]), required, "A `path` is a string.";
     ..REQUIRED;
     default: Scalar, "Its value if a call gives none. Without one that is null.";
     enum_ = "enum": List(&Scalar), "The only values allowed.";
@@ -23,7 +24,7 @@ pub fn check(name: Setting<'_>, declared: Setting<'_>, report: &mut Report) {
     let (name, range) = (name.raw_text().unwrap_or_default(), declared.get(PARAMETER::range));
     let is_range = bounds(declared).is_some_and(|[low, high]| low <= high) && type_of(declared).is_number();
     if range.is_given() && !is_range {
-        let message = format!("the `range` of `{name}` must be `[LOW, HIGH]`, on an `int` or a `float`");
+        let message = format!("the `range` of `{name}` must be `[LOW, HIGH]`, on a number");
         return report.add(range.diagnostic(Code::E101, message));
     }
     for (what, setting) in declared
@@ -32,7 +33,7 @@ pub fn check(name: Setting<'_>, declared: Setting<'_>, report: &mut Report) {
         .map(|item| ("a listed value", item))
         .chain([("the default", declared.get(PARAMETER::default))])
     {
-        if let Some(Err(cause)) = setting.value().map(|value| admit(value, declared)) {
+        if let Some(Err(cause)) = value_for(setting, declared).map(|value| admit(value, declared)) {
             report.add(setting.diagnostic(Code::E101, format!("{what} of the parameter `{name}` {cause}")));
         }
     }
@@ -64,11 +65,11 @@ pub fn bind(
         let name = key.raw_text()?;
         let given = call.get(call::NODE_KEYS::config).pairs().find(|(own, _)| own.raw_text() == Some(name));
         let value = given.map_or(Some(Value::Null), |(_, given)| {
-            let admitted = admit(given_value(given, enclosing, report)?, parameter);
+            let admitted = admit(given_value(given, parameter, enclosing, report)?, parameter);
             let refuse = |cause| given.diagnostic(Code::E103, format!("the parameter `{name}` {cause}"));
             admitted.map_err(|cause| report.add(refuse(cause).label(key.loc(), "declared here"))).ok()
         });
-        let default = parameter.get(PARAMETER::default).value().unwrap_or_default();
+        let default = value_for(parameter.get(PARAMETER::default), parameter).unwrap_or_default();
         if value == Some(Value::Null)
             && default.is_null()
             && parameter.get(REQUIRED).flag()
@@ -95,10 +96,15 @@ fn unset(call: Setting<'_>, name: &str, declared: Loc) -> Diagnostic<Loc> {
 }
 
 /// What is written, or the enclosing parameter that it forwards.
-fn given_value(given: Setting<'_>, enclosing: Option<&[Variable]>, report: &mut Report) -> Option<Value> {
+fn given_value(
+    given: Setting<'_>,
+    declared: Setting<'_>,
+    enclosing: Option<&[Variable]>,
+    report: &mut Report,
+) -> Option<Value> {
     const FORWARD: &str = "$config.";
     let Some(name) = given.scalar().and(given.raw_text()).and_then(|text| text.strip_prefix(FORWARD)) else {
-        return given.scalar().and(given.value());
+        return given.scalar().and(value_for(given, declared));
     };
     let (at, known) = (
         given.loc().within(Span::new(FORWARD.len(), FORWARD.len() + name.len())),
@@ -120,26 +126,33 @@ fn given_value(given: Setting<'_>, enclosing: Option<&[Variable]>, report: &mut 
         })
 }
 
+/// What `setting` says, for the parameter `declared`. A decimal is read from its digits.
+fn value_for(setting: Setting<'_>, declared: Setting<'_>) -> Option<Value> {
+    setting.decimal().filter(|_| type_of(declared) == Type::DECIMAL).or_else(|| setting.value())
+}
+
 /// `value` in the parameter's type, or else what is wrong with it. Null stands for no value.
 fn admit(value: Value, declared: Setting<'_>) -> Result<Value, String> {
     let ty = type_of(declared);
     let typed = |value| match (value, ty) {
         (Value::Int(whole), Type::Float) => Value::Float(whole as f64),
+        (Value::Int(whole), Type::DECIMAL) => Value::Decimal(whole.into()),
         (value, _) => value,
     };
     let (value, allowed) = (typed(value), declared.get(PARAMETER::enum_));
-    let listed_values = || allowed.items().filter_map(Setting::value).map(typed);
+    let listed_values = || allowed.items().filter_map(|item| value_for(item, declared)).map(typed);
     let number = match value {
         Value::Null => return Ok(value),
         Value::Int(whole) => whole as f64,
         Value::Float(number) => number,
+        Value::Decimal(number) => number.to_string().parse().unwrap_or_default(),
         _ => 0.0,
     };
     if value.ty() != ty {
         let advice = if ty == Type::String { "; put it in quotes" } else { "" };
         return Err(format!("must be of type {ty}, but is the {} `{value}`{advice}", value.ty()));
     }
-    if allowed.is_given() && !listed_values().any(|each| each == value) {
+    if allowed.is_given() && !listed_values().any(|each| equal((&each).into(), (&value).into()) == Ok(true)) {
         return Err(format!(
             "must be one of {}, but is `{value}`",
             listed(listed_values().map(|each| each.to_string()))
@@ -157,6 +170,7 @@ fn type_of(declared: Setting<'_>) -> Type {
     match declared.get(PARAMETER::type_).word() {
         Some("int") => Type::Int,
         Some("float") => Type::Float,
+        Some("decimal") => Type::DECIMAL,
         Some("bool") => Type::Bool,
         _ => Type::String,
     }

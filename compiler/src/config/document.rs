@@ -6,8 +6,9 @@ use clinker_grammar::yaml::Item;
 use clinker_plan::Deferred;
 use foldhash::HashMap;
 
+use super::placeholders::PlaceholderState;
 use super::{Setting, Shape, Substituted};
-use crate::diagnostic::Owner;
+use crate::diagnostic::{Loc, Owner};
 
 /// The items of a tree, with their placeholders filled in.
 pub struct Document<'a> {
@@ -35,6 +36,19 @@ impl<'a> Document<'a> {
     pub fn of_job(items: &'a [Item], open: impl Iterator<Item = (usize, Option<Deferred>)>) -> Self {
         let substituted = open.map(|(item, text)| (item, Substituted::of_job(text))).collect();
         Self { items, owner: Owner::Pipeline, substituted, is_job: true }
+    }
+
+    /// The bytes of each scalar's CXL that a placeholder has filled.
+    pub fn placeholders(&self) -> Vec<Loc> {
+        let all = self.substituted.iter().flat_map(|(&item, scalar)| {
+            let filled = scalar.placeholders.iter().filter(|each| each.state != PlaceholderState::Dollar);
+            filled.map(move |each| Loc::Item {
+                owner: self.owner.clone(),
+                item: item as u32,
+                inner: Some(each.filled),
+            })
+        });
+        all.collect()
     }
 
     pub fn root(&self, shape: &'static Shape) -> Setting<'_> {

@@ -1,5 +1,6 @@
 //! Reads a value by its declaration.
 
+use clinker_grammar::cxl::digits;
 use clinker_grammar::yaml::{self, Item, Scalar, Style};
 use clinker_plan::{Deferred, Map, Value};
 
@@ -235,6 +236,11 @@ impl<'a> Setting<'a> {
 
     pub fn number(self) -> Option<f64> {
         self.text().and_then(float)
+    }
+
+    /// The decimal that has the digits of this scalar, which as a float would lose some.
+    pub fn decimal(self) -> Option<Value> {
+        digits(self.raw_text()?).parse().ok().map(Value::Decimal)
     }
 
     /// A data path, with its placeholders left for the run.

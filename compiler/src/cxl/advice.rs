@@ -41,10 +41,23 @@ const FOREIGN_NAMES: [(&str, &str); 24] = [
     ("to_str", "to_string"),
 ];
 
+fn foreign_method(name: &str) -> Option<&'static str> {
+    FOREIGN_NAMES.iter().find(|(theirs, _)| theirs.eq_ignore_ascii_case(name)).map(|&(_, ours)| ours)
+}
+
+/// `text`, an expression, in parentheses if it needs them before a `.` or beside an operator.
+pub(crate) fn as_receiver(text: &str) -> String {
+    use syntax::Expr::{Binary, Coalesce, If, In, IsNull, Negate, Not};
+    let tree = syntax::parse(text);
+    let is_tight = matches!(tree.statements[..], [syntax::Statement { action: syntax::Action::Evaluate(only), .. }]
+        if !matches!(tree[only], Binary(..) | Coalesce(_) | If(..) | In { .. } | IsNull { .. } | Negate(_) | Not(_)));
+    if is_tight { text.to_owned() } else { format!("({text})") }
+}
+
 /// The built-in that the unknown `name` stands for: by another language's name, or by a slip of the pen. A name that
 /// is further off is another word, as `add_weeks` is beside `add_years`.
 pub fn intended_method(name: &str) -> Option<&'static str> {
-    if let Some(&(_, ours)) = FOREIGN_NAMES.iter().find(|(theirs, _)| *theirs == name) {
+    if let Some(ours) = foreign_method(name) {
         return Some(ours);
     }
     let edits = |ours: &str| suggest::edits(&name.replace('_', ""), &ours.replace('_', ""));
@@ -84,6 +97,11 @@ impl Checker<'_, '_> {
     ) -> Diagnostic<Loc> {
         match self.converted((span, ty), wanted) {
             _ if ty.needs_zone_to_meet(wanted) => advise_zone(diagnostic, &self.receiver(span), ty, wanted),
+            // Converting it would keep the error that it has had since it was read.
+            None if (ty, wanted) == (Type::Float, Type::DECIMAL) => diagnostic.help(format!(
+                "declare {}, or what it is computed from, `decimal`: a float has lost its exact digits",
+                self.describe(span)
+            )),
             Some(converted) if (ty, wanted) == (Type::String, Type::Bytes) => diagnostic.help(format!(
                 "convert the string: `{converted}` gives its UTF-8, and `{0}.from_base64()` or `{0}.from_hex()` \
                  the bytes that it encodes",
@@ -125,11 +143,9 @@ impl Checker<'_, '_> {
             }
             (Type::String | Type::Decimal(_), Type::Float) => "to_float()",
             (Type::String, Type::Decimal(_)) => "to_decimal()",
-            // A float's binary value is not the number that it shows, so it goes through text.
-            (Type::Float, Type::Decimal(_)) => match self.quote(span).filter(|text| is_numeral(text)) {
-                Some(constant) => return Some(format!("\"{constant}\".to_decimal()")),
-                None => "to_string().to_decimal()",
-            },
+            (Type::Float, Type::Decimal(_)) => {
+                return self.quote(span).filter(|text| is_numeral(text)).map(|digits| format!("{digits}d"));
+            }
             (Type::String | Type::Int, Type::Bool) => "to_bool()",
             (Type::String | Type::DateTime, Type::Date) => "to_date()",
             (Type::String | Type::Date, Type::DateTime) => "to_datetime()",
@@ -156,7 +172,16 @@ impl Checker<'_, '_> {
         let sought = quoted.map(|span| self.receiver(span)).next().unwrap_or_else(|| "VALUE".to_owned());
         let help = match (ty, method) {
             (Type::Array(_), Builtin::Contains) => {
-                format!("to look for an element, write `{this}.any(it => it == {sought})`")
+                let title = format!("to look for an element, write `{sought} in {this}`");
+                let call = arguments.first().map(|&only| span.to(self.frame.tree.span(only)));
+                let call = call.filter(|call| self.frame.text[call.end as usize..].starts_with(')'));
+                return match call
+                    .map(|call| Span { end: call.end + 1, ..call })
+                    .filter(|&call| self.quote(call).is_some())
+                {
+                    Some(call) => diagnostic.suggest(title, self.at(call), format!("({sought} in {this})")),
+                    None => diagnostic.help(title),
+                };
             }
             (Type::Map(..), Builtin::Contains) => {
                 format!("to look for a key, write `{this}.has_key({shown})`")
@@ -184,14 +209,40 @@ impl Checker<'_, '_> {
 
     /// The text of the expression at `span`, in parentheses if it needs them before a `.` or beside an operator.
     pub fn receiver(&self, span: Span) -> String {
-        let text = self.quote(span).unwrap_or("VALUE");
-        let tree = syntax::parse(text);
-        let is_tight = matches!(tree.statements[..], [syntax::Statement { action: syntax::Action::Evaluate(only), .. }]
-        if !matches!(
-            tree[only],
-            syntax::Expr::Binary(..) | syntax::Expr::Coalesce(_) | syntax::Expr::If(..) | syntax::Expr::Negate(_) | syntax::Expr::Not(_)
-        ));
-        if is_tight { text.to_owned() } else { format!("({text})") }
+        as_receiver(self.quote(span).unwrap_or("VALUE"))
+    }
+
+    /// Shows the CXL for `name(arguments)` at `span`, where `name` is a function or an operator of another language.
+    pub fn advise_call(
+        &self,
+        diagnostic: Diagnostic<Loc>,
+        name: &syntax::Name,
+        arguments: &[syntax::ExprId],
+        span: Span,
+    ) -> Diagnostic<Loc> {
+        let (lower, tree) = (name.text.to_lowercase(), self.frame.tree);
+        let texts: Vec<&str> =
+            arguments.iter().map(|&each| &self.frame.text[tree.span(each).range()]).collect();
+        let method = Builtin::named(&lower).next().map(Builtin::name).or_else(|| foreign_method(&name.text));
+        let ours = match (&*lower, &texts[..], method) {
+            ("not" | "and" | "or", ..) => {
+                return diagnostic.fix(format!("write `{lower}`"), self.at(name.span), lower);
+            }
+            ("coalesce" | "ifnull" | "nvl" | "isnull", [_, _, ..], _) => texts.join(" ?? "),
+            ("isnull", [value], _) => format!("{} is null", as_receiver(value)),
+            (_, [first, rest @ ..], Some(method)) => {
+                format!("{}.{method}({})", as_receiver(first), rest.join(", "))
+            }
+            _ => return diagnostic,
+        };
+        // An operator on either side of the call must go on applying to all of it.
+        let (before, after) =
+            (self.frame.text[..span.start as usize].trim_end(), &self.frame.text[span.end as usize..]);
+        let starts_value = before.is_empty() || before.ends_with(['(', ',']) || before.ends_with(" =");
+        let ends_value =
+            after.trim_start_matches(' ').chars().next().is_none_or(|next| "),\n".contains(next));
+        let ours = if starts_value && ends_value { ours } else { as_receiver(&ours) };
+        diagnostic.suggest(format!("write `{ours}`"), self.at(span), ours)
     }
 
     /// What stands between the quotes, if `span` is one string literal.

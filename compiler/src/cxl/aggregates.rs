@@ -41,6 +41,11 @@ impl<'c> Checker<'c, '_> {
         if !callable.takes(arguments.len()) {
             return self.fail(self.wrong_count(callable, arguments.len(), span));
         }
+        if function == AggregateFunction::WeightedAvg {
+            let mut both = [0, 1].map(|index| Typed { id: arguments[index], ty: types[index] });
+            self.side_by_side(&mut both);
+            (arguments, types) = both.iter().map(|typed| (typed.id, typed.ty)).unzip();
+        }
         let literal = match (function, written) {
             (AggregateFunction::Percentile, [_]) => fraction("0.5"),
             (AggregateFunction::Percentile, &[_, second]) => self.percentile_fraction(second, arguments[1]),
@@ -62,9 +67,9 @@ impl<'c> Checker<'c, '_> {
         if function == AggregateFunction::WeightedAvg && is_mixed {
             let diagnostic =
                 self.error(Code::E200, span, "`weighted_avg` cannot multiply a decimal by a float");
-            self.report(diagnostic.help(
-                "convert the float with `.to_string().to_decimal()`, or the decimal with `.to_float()`",
-            ));
+            self.report(
+                diagnostic.help("declare the float `decimal`, or convert the decimal with `.to_float()`"),
+            );
         }
         let function = if arguments.is_empty() { AggregateFunction::Rows } else { function };
         let call = AggregateCall { function, arguments, literal, site: site(span) };

@@ -2,7 +2,7 @@
 
 use clinker_grammar::Span;
 use clinker_grammar::cxl as syntax;
-use clinker_plan::expr::{Arm, Expr, ExprId, System};
+use clinker_plan::expr::{Expr, ExprId, System};
 use clinker_plan::{Type, Value};
 
 use super::checker::{Checker, Typed, a, fits};
@@ -14,6 +14,9 @@ impl<'c> Checker<'c, '_> {
         // A module's members can call each other far deeper than one text can nest.
         let typed = stacker::maybe_grow(128 << 10, 2 << 20, || self.lower(id));
         self.calls.ascend();
+        let (tree, inner) = (self.frame.tree, self.term(typed.id).span());
+        let is_group = matches!(tree[id], syntax::Expr::Group(_));
+        self.place(typed.id, if is_group { inner } else { tree.span(id) }, tree.span(id));
         typed
     }
 
@@ -21,12 +24,17 @@ impl<'c> Checker<'c, '_> {
         let (tree, span) = (self.frame.tree, self.frame.tree.span(id));
         match &tree[id] {
             syntax::Expr::Missing => self.unknown(),
-            syntax::Expr::Null => self.literal(Value::Null),
-            syntax::Expr::Bool(value) => self.literal(*value),
-            syntax::Expr::Int(value) => self.literal(*value),
-            syntax::Expr::Float(value) => self.literal(*value),
-            syntax::Expr::String(value) => self.literal(&**value),
-            syntax::Expr::Date(value) => self.literal(*value),
+            syntax::Expr::Null => self.written_literal(Value::Null, span),
+            syntax::Expr::Bool(value) => self.written_literal(*value, span),
+            syntax::Expr::Int(value) => self.written_literal(*value, span),
+            syntax::Expr::Float(value) => {
+                let typed = self.written_literal(*value, span);
+                self.floats.literals.push((typed.id, &self.frame.text[span.range()]));
+                typed
+            }
+            syntax::Expr::Decimal(digits) => self.decimal_literal(digits, span),
+            syntax::Expr::String(value) => self.written_literal(&**value, span),
+            syntax::Expr::Date(value) => self.written_literal(*value, span),
             syntax::Expr::Now => self.add(Expr::System(System::Now), Type::DateTime),
             syntax::Expr::Name(_) | syntax::Expr::Namespace(_) => self.postfix(id, &[]),
             syntax::Expr::Postfix(first, steps) => self.postfix(*first, steps),
@@ -45,13 +53,15 @@ impl<'c> Checker<'c, '_> {
                 self.add(Expr::Not(operand), Type::Bool)
             }
             syntax::Expr::Binary(first, rest) => self.binary(*first, rest),
+            syntax::Expr::In { item, array, negated } => self.membership(*item, *array, *negated, span),
+            syntax::Expr::IsNull { operand, negated } => self.null_test(*operand, *negated, span),
             syntax::Expr::Coalesce(operands) => {
                 let (lowered, types) = self.all(operands);
                 let branches: Vec<_> = operands.iter().map(|&each| tree.span(each)).zip(types).collect();
                 let ty = self.choice(&branches);
                 self.add(Expr::Coalesce(lowered), ty)
             }
-            syntax::Expr::If(arms, otherwise) => self.conditional(arms, *otherwise),
+            syntax::Expr::If(arms, otherwise) => self.conditional(arms, *otherwise, span),
             syntax::Expr::Match(subject, arms) => self.matching(*subject, arms, span),
             syntax::Expr::Array(items) => {
                 let (items, _) = self.all(items);
@@ -89,7 +99,7 @@ impl<'c> Checker<'c, '_> {
             Type::String => {
                 format!("to test for text, write `not {value}.is_empty()`; `.to_bool()` reads `yes` and `no`")
             }
-            _ => "compare it with something, or call `.is_null()` or `.is_empty()` on it".to_owned(),
+            _ => "compare it with something, or test it with `is null` or `.is_empty()`".to_owned(),
         };
         let message = format!("{what} must be a bool, but {} is {}", self.describe(span), a(ty));
         self.report(self.error(Code::E200, span, message).here(a(ty)).help(help));
@@ -102,65 +112,5 @@ impl<'c> Checker<'c, '_> {
             Some(text) => format!("`{text}`"),
             None => "this value".to_owned(),
         }
-    }
-
-    fn conditional(
-        &mut self,
-        arms: &[(syntax::ExprId, syntax::ExprId)],
-        otherwise: Option<syntax::ExprId>,
-    ) -> Typed {
-        let arms =
-            arms.iter().map(|&(test, value)| (self.test(test, "the condition of `if`"), self.branch(value)));
-        let arms = arms.collect();
-        let otherwise = otherwise.map(|value| self.branch(value));
-        self.choose(None, arms, otherwise)
-    }
-
-    fn matching(
-        &mut self,
-        subject: Option<syntax::ExprId>,
-        arms: &[(Option<syntax::ExprId>, syntax::ExprId)],
-        span: Span,
-    ) -> Typed {
-        let subject = subject.map(|subject| (self.frame.tree.span(subject), self.expression(subject)));
-        let (mut reachable, mut otherwise) = (Vec::new(), None);
-        for &(pattern, value) in arms {
-            let test = pattern.map(|pattern| match subject {
-                None => self.test(pattern, "a pattern of a `match` with no subject"),
-                Some((at, subject)) => {
-                    let typed = self.expression(pattern);
-                    self.require_comparable((at, subject.ty), (self.frame.tree.span(pattern), typed.ty));
-                    typed.id
-                }
-            });
-            let value = self.branch(value);
-            match test {
-                _ if otherwise.is_some() => {}
-                Some(test) => reachable.push((test, value)),
-                None => otherwise = Some(value),
-            }
-        }
-        if otherwise.is_none() {
-            let keyword = Span { end: span.start + "match".len() as u32, ..span };
-            let diagnostic = self.error(Code::E200, keyword, "the `match` has no `_` arm");
-            self.report(diagnostic.help("say what any other value gives, in a last arm: `_ => null`"));
-        }
-        self.choose(subject.map(|(_, subject)| subject.id), reachable, otherwise)
-    }
-
-    fn branch(&mut self, value: syntax::ExprId) -> (Span, Typed) {
-        (self.frame.tree.span(value), self.expression(value))
-    }
-
-    fn choose(
-        &mut self,
-        subject: Option<ExprId>,
-        arms: Vec<(ExprId, (Span, Typed))>,
-        otherwise: Option<(Span, Typed)>,
-    ) -> Typed {
-        let branches = arms.iter().map(|(_, branch)| branch).chain(&otherwise);
-        let ty = self.choice(&branches.map(|(span, value)| (*span, value.ty)).collect::<Vec<_>>());
-        let arms = arms.into_iter().map(|(test, (_, value))| Arm { test, value: value.id }).collect();
-        self.add(Expr::Choose { subject, arms, otherwise: otherwise.map(|(_, value)| value.id) }, ty)
     }
 }

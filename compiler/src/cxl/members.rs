@@ -1,28 +1,37 @@
 //! Checks the constants and functions of modules. A function is checked, and lowered, once for each list of
-//! argument types that it meets.
+//! argument types and facts that it meets.
 
 use clinker_grammar::Span;
 use clinker_grammar::cxl::{self as syntax, Step};
 use clinker_plan::expr::{Expr, Function, FunctionId};
-use clinker_plan::{Schema, Type};
+use clinker_plan::{Name, Schema, Type};
 use foldhash::HashMap;
 
 use super::Text;
 use super::bindings::{Bindings, Role};
 use super::checker::{Checker, Frame, Typed};
-use super::modules::{ModuleId, Modules};
+use super::modules::{Import, ModuleId, Modules};
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::model::{Check, Meaning};
+use crate::model::{Check, Facts, Form, Meaning};
 
 /// How deep expressions may lie, through all the calls that lead to them. It bounds the runtime's stack.
 const MAX_DEPTH: usize = 4096;
+
+/// For how many lists of facts a function is checked. Further calls know only their arguments' types, since nested
+/// calls could otherwise make exponentially many.
+const MAX_INSTANCES_WITH_FACTS: usize = 64;
 
 type MemberId = (ModuleId, usize);
 
 /// The instantiations of modules' members so far, and those in progress.
 #[derive(Default)]
 pub(super) struct Calls {
-    instances: HashMap<(MemberId, Vec<Type>), Instance>,
+    instances: HashMap<(MemberId, Vec<(Type, Facts)>), Instance>,
+    counts: HashMap<MemberId, usize>,
+    /// The name of the member of each instance, in the order in which their checks began.
+    pub checked: Vec<Loc>,
+    /// The aliases that the node's own text uses.
+    pub used_aliases: Vec<Name>,
     /// The members that are being checked.
     stack: Vec<MemberId>,
     /// The call in the node's own text that led here, and what to say of it.
@@ -74,14 +83,15 @@ impl Calls {
 pub(super) fn precheck(check: &mut Check<'_>, modules: &Modules<'_>) {
     let Some(first) = modules.ids().next().map(|id| &modules[id]) else { return };
     let (text, nothing) =
-        (Text { text: first.text, at: &first.at, input: None, declares: &[] }, Schema::default());
+        (Text { text: first.text, at: &first.at, input: None, facts: &[], declares: &[] }, Schema::default());
     let mut checker = Checker::new(check, modules, text, &nothing, first.tree);
     for precheck in [Precheck::Constants, Precheck::Functions] {
         checker.calls.precheck = Some(precheck);
         for id in modules.ids() {
             for (index, member) in modules[id].members.iter().enumerate() {
                 if member.parameters.is_some() == (precheck == Precheck::Functions) {
-                    checker.instance((id, index), vec![Type::Any; member.parameters.map_or(0, <[_]>::len)]);
+                    let count = member.parameters.map_or(0, <[_]>::len);
+                    checker.instance((id, index), vec![(Type::Any, Facts::default()); count]);
                 }
             }
         }
@@ -91,7 +101,9 @@ pub(super) fn precheck(check: &mut Check<'_>, modules: &Modules<'_>) {
 impl<'c> Checker<'c, '_> {
     /// Checks `alias.constant` or `alias.function(arguments)`.
     pub fn imported(&mut self, alias: &syntax::Name, steps: &'c [Step]) -> Option<(Typed, usize)> {
-        let module = self.frame.imports.iter().find(|import| *import.alias == *alias.text)?.module;
+        let Import { alias: known, module } =
+            self.frame.imports.iter().find(|import| *import.alias == *alias.text)?;
+        let module = *module;
         let typed = match steps.first()? {
             Step::Field(name) => self.member(module, name, None),
             // A column may have the module's name, and its methods stay within reach.
@@ -101,6 +113,9 @@ impl<'c> Checker<'c, '_> {
             Step::Method(name, arguments, span) => self.member(module, name, Some((arguments, *span))),
             Step::Index(..) => return None,
         };
+        if self.frame.module.is_none() && !self.calls.used_aliases.contains(known) {
+            self.calls.used_aliases.push(known.clone());
+        }
         self.mention(alias.span, Meaning::Module { defined: self.modules[module].at.clone() }, Type::Any);
         Some((typed, 1))
     }
@@ -180,7 +195,9 @@ impl<'c> Checker<'c, '_> {
                 call.map_or("used here".to_owned(), |_| format!("called here with ({given})")),
             ));
         }
-        let instance = (self.calls.depth < MAX_DEPTH).then(|| self.instance((id, index), types));
+        let given =
+            types.into_iter().zip(arguments.iter().map(|&each| self.term(each).facts().copied())).collect();
+        let instance = (self.calls.depth < MAX_DEPTH).then(|| self.instance((id, index), given));
         self.calls.origin.take_if(|_| is_origin);
         let Some(instance) = instance.filter(|instance| self.calls.depth + instance.height <= MAX_DEPTH)
         else {
@@ -191,11 +208,20 @@ impl<'c> Checker<'c, '_> {
         };
         self.calls.deepest = self.calls.deepest.max(self.calls.depth + instance.height);
         self.mention(name.span, Meaning::ModuleMember { defined }, instance.ty);
-        self.add(Expr::Call { function: instance.function, arguments }, instance.ty)
+        let body = self.arena.functions[instance.function.0 as usize].body;
+        let (facts, form) =
+            (self.term(body).facts().clone(), call.map_or(Form::Bound(body), |_| Form::Plain));
+        self.add_with(Expr::Call { function: instance.function, arguments }, instance.ty, facts, form)
     }
 
-    fn instance(&mut self, id: MemberId, types: Vec<Type>) -> Instance {
-        let key = (id, types);
+    fn instance(&mut self, id: MemberId, arguments: Vec<(Type, Facts)>) -> Instance {
+        let (mut key, count) = ((id, arguments), self.calls.counts.entry(id).or_default());
+        if !self.calls.instances.contains_key(&key) {
+            *count += 1;
+            if *count > MAX_INSTANCES_WITH_FACTS {
+                key.1.iter_mut().for_each(|(_, facts)| *facts = Facts::default());
+            }
+        }
         if let Some(instance) = self.calls.instances.get(&key) {
             return *instance;
         }
@@ -206,14 +232,18 @@ impl<'c> Checker<'c, '_> {
             text: module.text,
             at: &module.at,
             module: Some(id.0),
+            instance: Some(self.calls.checked.len() as u32),
             imports: &module.imports,
             bindings: Bindings::default(),
         };
         let (caller, deepest) =
             (std::mem::replace(&mut self.frame, frame), std::mem::take(&mut self.calls.deepest));
         self.calls.stack.push(id);
+        self.calls.checked.push(self.at(member.name.span));
         let parameters = member.parameters.unwrap_or_default().iter().zip(&key.1);
-        let parameters = parameters.map(|(name, ty)| self.bind(name, *ty, Role::Parameter)).collect();
+        let parameters = parameters
+            .map(|(name, (ty, facts))| self.bind_with(name, *ty, Role::Parameter, facts.clone(), None))
+            .collect();
         let body = self.expression(member.body);
         self.mention(member.name.span, Meaning::ModuleMember { defined: self.at(member.name.span) }, body.ty);
         self.calls.stack.pop();

@@ -1,7 +1,7 @@
 //! Checks what follows a value: methods, keys and indexes.
 
 use clinker_grammar::{Span, cxl as syntax};
-use clinker_plan::expr::{Expr, Step};
+use clinker_plan::expr::Step;
 use clinker_plan::{Accepts, Builtin, Type};
 use clinker_semantics::literal::{check_literal, check_print_format};
 use clinker_semantics::text_format::TextFormat;
@@ -16,7 +16,7 @@ use crate::model::Meaning;
 impl<'c> Checker<'c, '_> {
     pub fn postfix(&mut self, first: syntax::ExprId, steps: &'c [syntax::Step]) -> Typed {
         let tree = self.frame.tree;
-        let (start, taken) = match &tree[first] {
+        let (mut start, taken) = match &tree[first] {
             syntax::Expr::Name(name) => self.path(name, steps),
             syntax::Expr::Namespace(name) => self.system(name, steps),
             _ => (self.expression(first), 0),
@@ -26,6 +26,9 @@ impl<'c> Checker<'c, '_> {
         let path_end =
             steps.iter().take_while(|step| is_path && matches!(step, syntax::Step::Field(_))).count();
         let span = steps[..taken].iter().fold(tree.span(first), |span, step| span.to(step.span()));
+        if matches!(tree[first], syntax::Expr::Name(_) | syntax::Expr::Namespace(_)) {
+            self.place(start.id, span, span);
+        }
         self.note_group_read(&tree[first], start, span);
         self.note_window_read(&tree[first], start, span);
         let (mut receiver, mut lowered) = ((span, start.ty), Vec::new());
@@ -33,24 +36,27 @@ impl<'c> Checker<'c, '_> {
             let needs_nothing = |name: &syntax::Name| {
                 index >= path_end && !name.quoted && Builtin::may_omit_brackets(&name.text)
             };
+            // Only the start of the chain can be a constant.
+            let constant = lowered.is_empty().then_some(&mut start);
             let (next, ty) = match step {
                 syntax::Step::Index(index, _) => {
                     Some((Step::Index(self.expression(*index).id), receiver.1.element()))
                 }
                 syntax::Step::Field(name) if needs_nothing(name) => {
-                    self.method(receiver, name, &[], name.span)
+                    self.method((receiver, constant), name, &[], name.span)
                 }
                 syntax::Step::Field(name) => self.key(receiver, name),
-                syntax::Step::Method(name, arguments, span) => self.method(receiver, name, arguments, *span),
+                syntax::Step::Method(name, arguments, span) => {
+                    self.method((receiver, constant), name, arguments, *span)
+                }
             }
             .unzip();
-            lowered.extend(next);
+            lowered.extend(next.zip(ty).map(|(next, ty)| (next, step.span(), ty)));
             receiver = (receiver.0.to(step.span()), ty.unwrap_or(Type::Any));
         }
-        if lowered.is_empty() {
-            return Typed { ty: receiver.1, ..start };
-        }
-        self.add(Expr::Chain { first: start.id, steps: lowered }, receiver.1)
+        let typed = self.chain(start, lowered);
+        // After a mistake in its last step, nothing is known of the chain.
+        if typed.ty == receiver.1 { typed } else { self.unknown() }
     }
 
     fn key(&mut self, (span, ty): Operand, name: &syntax::Name) -> Option<(Step, Type)> {
@@ -74,9 +80,10 @@ impl<'c> Checker<'c, '_> {
         None
     }
 
+    /// `start` is the receiver itself, if no step leads to it.
     fn method(
         &mut self,
-        receiver: Operand,
+        (mut receiver, start): (Operand, Option<&mut Typed>),
         name: &syntax::Name,
         arguments: &'c [syntax::ExprId],
         span: Span,
@@ -99,8 +106,16 @@ impl<'c> Checker<'c, '_> {
             true => self.key_argument(argument),
             false => self.expression(argument),
         };
-        let (values, types): (Vec<_>, Vec<_>) =
-            plain.iter().enumerate().map(lower).map(|typed| (typed.id, typed.ty)).unzip();
+        let mut typed: Vec<Typed> = plain.iter().enumerate().map(lower).collect();
+        if matches!(&*name.text, "min" | "max" | "clamp" | "null_if") {
+            if let Some(start) = start {
+                *start = typed.iter().fold(*start, |start, argument| self.beside(start, argument.ty));
+                receiver.1 = start.ty;
+            }
+            typed.iter_mut().for_each(|argument| *argument = self.beside(*argument, receiver.1));
+            self.side_by_side(&mut typed);
+        }
+        let (values, types): (Vec<_>, Vec<_>) = typed.iter().map(|typed| (typed.id, typed.ty)).unzip();
         let method = Builtin::named(&name.text).max_by_key(|each| {
             let signature = each.signature();
             (

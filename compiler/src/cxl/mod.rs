@@ -4,10 +4,15 @@ mod advice;
 mod aggregates;
 mod bindings;
 mod checker;
+mod choices;
 mod containers;
+mod decimals;
 mod document;
 mod expressions;
+mod facts;
+mod flow;
 mod members;
+mod membership;
 mod methods;
 mod modules;
 mod names;
@@ -24,20 +29,20 @@ mod times;
 mod window;
 
 use clinker_grammar::Span;
-use clinker_grammar::cxl::{self as syntax, Action, Tree};
-use clinker_plan::expr::{Arena, Expression, Program, Site};
+use clinker_grammar::cxl::{self as syntax, Action, Goal, Replacement, Tree};
+use clinker_plan::expr::{Arena, ExprId, Expression, Program, Site};
 use clinker_plan::operators::WindowCall;
 use clinker_plan::{Schema, Slot, Type};
 
 use self::checker::Checker;
-use self::modules::Modules;
+use self::modules::{Import, Modules};
 pub(crate) use self::qualified::{Qualifier, join_body, join_condition};
 pub(crate) use self::summary::{Shared, summary, total, verdict};
 pub(crate) use self::system::{BUILT_IN, is_built_in};
 pub(crate) use self::times::{advise_zone, unknown_zone};
 use self::window::Windowing;
 use crate::diagnostic::{Code, Diagnostic, Loc};
-use crate::model::{Check, ScopedVariable};
+use crate::model::{Check, Facts, ScopedVariable, TextKind, TypedText};
 
 /// CXL text and what it is checked against.
 #[derive(Clone, Copy)]
@@ -47,6 +52,8 @@ pub(crate) struct Text<'a> {
     pub at: &'a Loc,
     /// If the columns are unknown, only the syntax and the imports can be checked.
     pub input: Option<&'a Schema>,
+    /// The facts about those columns, by slot. With none, nothing is known.
+    pub facts: &'a [Facts],
     /// The variables that this node may write.
     pub declares: &'a [ScopedVariable],
 }
@@ -60,6 +67,8 @@ pub(crate) struct CheckedProgram {
     pub output: Schema,
     /// The visible columns that it emits, ascending.
     pub emitted: Vec<Slot>,
+    /// The facts about each column of `output`.
+    pub facts: Vec<Facts>,
 }
 
 /// Checks and lowers a transform's program, reporting to `check.report`. `None` if not even the output's columns are
@@ -75,25 +84,29 @@ pub(crate) fn windowed_program(
     text: Text<'_>,
     partitions: Option<usize>,
 ) -> Option<(CheckedProgram, Vec<WindowCall>)> {
-    let ((statements, (output, emitted), calls), arena) = checked(check, text, |checker, statements| {
-        if let Some(input) = partitions {
-            let members = &*checker.check.inputs.get(input)?.as_ref()?.schema;
-            checker.windowing =
-                Some(Windowing { foreign: (input > 0).then_some(members), calls: Vec::new(), call: None });
-        }
-        let statements = checker.statements(statements);
-        let calls = checker.windowing.take().map(|windowing| windowing.calls).unwrap_or_default();
-        Some((statements, checker.output.finish(), calls))
-    })?;
+    let ((statements, output, emitted, facts, calls), arena) =
+        checked(check, text, TextKind::Program, |checker, statements| {
+            if let Some(input) = partitions {
+                let members = checker.check.inputs.get(input)?.as_ref()?;
+                let foreign = (input > 0).then_some(&*members.schema);
+                checker.windowing =
+                    Some(Windowing { foreign, facts: &members.facts, calls: Vec::new(), call: None });
+            }
+            let statements = checker.statements(statements);
+            let calls = checker.windowing.take().map(|windowing| windowing.calls).unwrap_or_default();
+            let (output, emitted) = checker.output.finish();
+            let facts = checker.flow.output(output.fields.len(), Some);
+            Some((statements, output, emitted, facts, calls))
+        })?;
     Some((
-        CheckedProgram { program: arena.map(|arena| Program { arena, statements }), output, emitted },
+        CheckedProgram { program: arena.map(|arena| Program { arena, statements }), output, emitted, facts },
         calls,
     ))
 }
 
 /// Checks one expression of type Bool. Text that holds several statements gets the code `several`.
 pub(crate) fn condition(check: &mut Check<'_>, text: Text<'_>, several: Code) -> Option<Expression> {
-    let ((root, site), arena) = checked(check, text, |checker, statements| {
+    let ((root, site), arena) = checked(check, text, TextKind::Expression, |checker, statements| {
         let (test, span) = lone_expression(checker, statements, several)?;
         Some((checker.test(test, "the condition"), site(span)))
     })?;
@@ -102,7 +115,7 @@ pub(crate) fn condition(check: &mut Check<'_>, text: Text<'_>, several: Code) ->
 
 /// Checks one expression of any type.
 pub(crate) fn value(check: &mut Check<'_>, text: Text<'_>) -> Option<(Expression, Type)> {
-    let ((typed, site), arena) = checked(check, text, |checker, statements| {
+    let ((typed, site), arena) = checked(check, text, TextKind::Expression, |checker, statements| {
         let (value, span) = lone_expression(checker, statements, Code::E202)?;
         Some((checker.expression(value), site(span)))
     })?;
@@ -133,15 +146,37 @@ fn lone_expression(
 fn checked<T>(
     check: &mut Check<'_>,
     text: Text<'_>,
+    kind: TextKind,
     lower: impl for<'c> FnOnce(&mut Checker<'c, '_>, &'c [syntax::Statement]) -> Option<T>,
 ) -> Option<(T, Option<Arena>)> {
-    let (tree, reported) = (syntax::parse(text.text), check.report.diagnostics.len());
+    let is_expression = matches!(kind, TextKind::JoinCondition | TextKind::Expression);
+    let goal = if is_expression { Goal::Expression } else { Goal::Statements };
+    let (tree, reported) = (syntax::parse_as(text.text, goal), check.report.diagnostics.len());
     check.report.diagnostics.extend(syntax_errors(&tree, text.at));
     let modules = Modules::load(check, &tree, text.at)?;
     let input = text.input?;
     let mut checker = Checker::new(check, &modules, text, input, &tree);
     let imports = tree.statements.iter().take_while(|each| matches!(each.action, Action::Use { .. })).count();
-    let (lowered, arena) = (lower(&mut checker, &tree.statements[imports..]), checker.arena);
+    let lowered = lower(&mut checker, &tree.statements[imports..]);
+    let Checker { arena, mut infos, written, calls, .. } = checker;
+    if lowered.is_some() && tree.errors.is_empty() {
+        let is_used = |import: &Import| calls.used_aliases.contains(&import.alias);
+        let imports =
+            tree.statements.iter().zip(&modules.imports).map(|(own, import)| (own.span, is_used(import)));
+        infos.shrink_to_fit();
+        check.report.texts.push(TypedText {
+            kind,
+            at: text.at.clone(),
+            text: text.text.into(),
+            arena: arena.clone(),
+            // An expression follows its operands.
+            root: infos.len().checked_sub(1).filter(|_| is_expression).map(|last| ExprId(last as u32)),
+            infos,
+            statements: written,
+            imports: imports.collect(),
+            instances: calls.checked,
+        });
+    }
 
     // A mistake of one stage makes those of the later stages doubtful.
     let mut found = check.report.diagnostics.split_off(reported);
@@ -155,8 +190,13 @@ fn checked<T>(
 fn syntax_errors<'a>(tree: &'a Tree, at: &'a Loc) -> impl Iterator<Item = Diagnostic<Loc>> + 'a {
     tree.errors.iter().map(|error| {
         let diagnostic = Diagnostic::new(Code::E202, at.within(error.span), &error.message);
-        match (&error.help, error.replacement) {
-            (Some(help), Some(text)) => diagnostic.fix(help, at.within(error.span), text),
+        match (&error.help, &error.replacement) {
+            (Some(help), Some(Replacement { span, text, certain: true })) => {
+                diagnostic.fix(help, at.within(*span), text)
+            }
+            (Some(help), Some(Replacement { span, text, .. })) => {
+                diagnostic.suggest(help, at.within(*span), text)
+            }
             (Some(help), None) => diagnostic.help(help),
             (None, _) => diagnostic,
         }

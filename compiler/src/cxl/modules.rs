@@ -134,7 +134,7 @@ impl<'a> Loader<'_, 'a> {
                 continue;
             };
             let meaning = Meaning::Module { defined: self.loaded[module.0].at.clone() };
-            self.check.report.mentions.push(Mention { at: path_at, meaning, ty: Type::Any });
+            self.check.report.mentions.push(Mention::new(path_at, meaning, Type::Any));
             imports.push(Import { alias: (*alias.text).into(), module });
         }
         whole.then_some(imports)

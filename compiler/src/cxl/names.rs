@@ -3,12 +3,12 @@
 use clinker_grammar::Span;
 use clinker_grammar::cxl::{self as syntax, Step};
 use clinker_plan::expr::Expr;
-use clinker_plan::{Builtin, suggest};
+use clinker_plan::suggest;
 
 use super::checker::{Checker, Typed};
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
 use crate::model::callable::{AGGREGATES, Callable};
-use crate::model::{Meaning, Need, sealing};
+use crate::model::{Form, Meaning, Need, Place, sealing};
 
 impl<'c> Checker<'c, '_> {
     /// What `name` and the first of `steps` stand for, and how many of the steps that takes.
@@ -17,8 +17,13 @@ impl<'c> Checker<'c, '_> {
             return found;
         }
         if let Some(binding) = self.frame.bindings.get(name) {
-            self.mention(name.span, Meaning::Local { defined: self.at(binding.span) }, binding.ty);
-            return (self.add(Expr::Local(binding.local), binding.ty), 0);
+            let form = self.flow.value_of(binding.local).map_or(Form::Plain, Form::Bound);
+            let facts = self.flow.facts(Place::Local(binding.local));
+            let read = self.add_with(Expr::Local(binding.local), binding.ty, facts, form);
+            return (
+                self.mention_value(name.span, Meaning::Local { defined: self.at(binding.span) }, read),
+                0,
+            );
         }
         let fields =
             steps.iter().map_while(|step| if let Step::Field(name) = step { Some(name) } else { None });
@@ -50,15 +55,16 @@ impl<'c> Checker<'c, '_> {
             return Some(emitted);
         }
         let field = self.input.field(slot);
-        self.mention(parts[0].span.to(parts[taken].span), Meaning::Column(field.name.clone()), field.ty);
-        Some((self.add(Expr::Column(slot), field.ty), taken))
+        let (read, span) = (self.add(Expr::Column(slot), field.ty), parts[0].span.to(parts[taken].span));
+        self.place(read.id, span, span);
+        Some((self.mention_value(span, Meaning::Column(field.name.clone()), read), taken))
     }
 
     /// Resolves `name` as a column that the program has already emitted.
     pub fn emitted(&mut self, name: &syntax::Name) -> Option<(Typed, usize)> {
         let (slot, ty) = self.output.get(&name.text)?;
-        self.mention(name.span, Meaning::Emitted((*name.text).into()), ty);
-        Some((self.add(Expr::Emitted(slot), ty), 0))
+        let read = self.add(Expr::Emitted(slot), ty);
+        Some((self.mention_value(name.span, Meaning::Emitted((*name.text).into()), read), 0))
     }
 
     /// `NODE.column`.
@@ -97,13 +103,15 @@ impl<'c> Checker<'c, '_> {
         if &*parts[0].text == "it" && !parts[0].quoted {
             return diagnostic.help("`it` is the element inside a closure: `xs.map(it => it + 1)`");
         }
-        let keyword =
-            ["true", "false", "null", "now"].into_iter().find(|word| word.eq_ignore_ascii_case(name));
-        let diagnostic = match (keyword, suggest::nearest(name, known)) {
-            (Some(word), _) => {
-                return diagnostic.suggest(format!("did you mean `{word}`?"), self.at(span), word);
+        let diagnostic = match (
+            intended_keyword(parts[0]).filter(|_| span == parts[0].span),
+            suggest::nearest(name, known),
+        ) {
+            // A column that differs only in case may be what was meant.
+            (Some(word), near) if near.is_none_or(|near| !near.eq_ignore_ascii_case(name)) => {
+                return diagnostic.fix(format!("write `{word}`"), self.at(span), word);
             }
-            (None, Some(near)) => {
+            (_, Some(near)) => {
                 let text = if near.split('.').all(syntax::is_plain_name) {
                     near.to_owned()
                 } else {
@@ -112,7 +120,7 @@ impl<'c> Checker<'c, '_> {
                 let shown = if text.contains('`') { text.clone() } else { format!("`{text}`") };
                 diagnostic.suggest(format!("did you mean {shown}?"), self.at(span), text)
             }
-            (None, None) => diagnostic,
+            (_, None) => diagnostic,
         };
         if self.frame.module.is_some() {
             return diagnostic.help("a module sees no columns: pass the value as an argument");
@@ -156,11 +164,20 @@ impl<'c> Checker<'c, '_> {
             )
         };
         let owner = self.frame.imports.iter().find(|import| self.modules[import.module].has(&name.text));
-        let help = match (owner, Builtin::named(&name.text).next()) {
-            (Some(import), _) => Some(format!("name its module: `{}.{}(...)`", import.alias, name.text)),
-            (None, Some(_)) => Some(format!("as a method, it follows its value: `VALUE.{}(...)`", name.text)),
-            (None, None) => None,
-        };
-        self.fail(help.into_iter().fold(diagnostic, Diagnostic::help))
+        self.fail(match owner {
+            Some(import) => {
+                diagnostic.help(format!("name its module: `{}.{}(...)`", import.alias, name.text))
+            }
+            None => self.advise_call(diagnostic, name, arguments, span),
+        })
     }
+}
+
+/// The literal that another language spells as `name`.
+pub(super) fn intended_keyword(name: &syntax::Name) -> Option<&'static str> {
+    let words = [("true", "true"), ("false", "false"), ("null", "null"), ("now", "now"), ("none", "null")];
+    words
+        .into_iter()
+        .find(|(theirs, _)| !name.quoted && theirs.eq_ignore_ascii_case(&name.text))
+        .map(|(_, ours)| ours)
 }

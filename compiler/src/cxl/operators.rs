@@ -7,6 +7,8 @@ use clinker_plan::expr::{BinaryOp, Expr, Step};
 
 use super::checker::{Checker, Typed, a};
 use crate::diagnostic::{Code, Diagnostic, Loc};
+use crate::model::Truth;
+use crate::model::typed::is_equality;
 
 /// An operand's span and type.
 pub(super) type Operand = (Span, Type);
@@ -23,10 +25,28 @@ impl Checker<'_, '_> {
     }
 
     pub fn binary(&mut self, first: syntax::ExprId, rest: &[Operation]) -> Typed {
-        let (tree, lowered) = (self.frame.tree, self.expression(first));
-        let (mut left, mut steps) = ((tree.span(first), lowered.ty), Vec::with_capacity(rest.len()));
+        let (tree, mark) = (self.frame.tree, self.flow.mark());
+        let mut first = self.expression(first);
+        let (mut left, mut previous) = (self.operand(first.id), first.id);
+        let mut steps = Vec::with_capacity(rest.len());
         for &Operation { operator, operand } in rest {
-            let (op, typed) = (binary_op(operator.kind), self.expression(operand));
+            let op = binary_op(operator.kind);
+            match op {
+                BinaryOp::And => self.assume(previous, Truth::True),
+                BinaryOp::Or => self.assume(previous, Truth::NotTrue),
+                _ => {}
+            }
+            let mut typed = self.expression(operand);
+            if (left.1, typed.ty) == (Type::Float, Type::DECIMAL) {
+                let so_far = self.chain(first, std::mem::take(&mut steps));
+                first = self.beside(so_far, typed.ty);
+                left.1 = first.ty;
+            }
+            typed = self.beside(typed, left.1);
+            if is_equality(op) {
+                self.offer_values(previous, typed.id);
+                self.offer_values(typed.id, previous);
+            }
             let right = (tree.span(operand), typed.ty);
             let ty = match op {
                 BinaryOp::And | BinaryOp::Or => {
@@ -44,10 +64,11 @@ impl Checker<'_, '_> {
                     Type::Bool
                 }
             };
-            left = (left.0.to(right.0), ty);
-            steps.push(Step::Binary(op, typed.id));
+            (left, previous) = ((left.0.to(right.0), ty), typed.id);
+            steps.push((Step::Binary(op, typed.id), right.0, ty));
         }
-        self.add(Expr::Chain { first: lowered.id, steps }, left.1)
+        self.flow.restore(mark);
+        self.chain(first, steps)
     }
 
     pub fn require_comparable(&mut self, left: Operand, right: Operand) {

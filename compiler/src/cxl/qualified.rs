@@ -9,7 +9,7 @@ use super::checker::{Checker, Typed, a, fits};
 use super::output::EmittedColumns;
 use super::{CheckedProgram, Text, checked, lone_expression, site};
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
-use crate::model::{Check, Meaning};
+use crate::model::{Check, Meaning, TextKind};
 
 /// One input. Its columns are those of the text's own input from `first` on.
 #[derive(Clone, Debug)]
@@ -34,7 +34,7 @@ pub(super) struct Qualifiers {
 
 /// Checks a combine's `where`.
 pub(crate) fn join_condition(check: &mut Check<'_>, text: Text<'_>, all: &[Qualifier]) -> Option<Expression> {
-    let ((root, site), arena) = checked(check, text, |checker, statements| {
+    let ((root, site), arena) = checked(check, text, TextKind::JoinCondition, |checker, statements| {
         checker.qualify(all, Code::E304);
         let (test, whole) = lone_expression(checker, statements, Code::E202)?;
         let (typed, span) = (checker.expression(test), checker.frame.tree.span(test));
@@ -52,27 +52,30 @@ pub(crate) fn join_condition(check: &mut Check<'_>, text: Text<'_>, all: &[Quali
 
 /// Checks a combine's program, whose output has only the emitted columns.
 pub(crate) fn join_body(check: &mut Check<'_>, text: Text<'_>, all: &[Qualifier]) -> Option<CheckedProgram> {
-    let ((statements, (output, emitted)), arena) = checked(check, text, |checker, statements| {
-        checker.qualify(all, Code::E308);
-        for statement in statements {
-            let keyword = match statement.action {
-                Action::Distinct(_) => "distinct",
-                Action::Each { .. } => "emit each",
-                _ => continue,
-            };
-            let span = Span {
-                end: statement.span.end.min(statement.span.start + keyword.len() as u32),
-                ..statement.span
-            };
-            let diagnostic =
-                checker.error(Code::E200, span, format!("`{keyword}` cannot stand in a combine"));
-            checker.report(diagnostic.help("do it in a transform after this node"));
-        }
-        let lowered = checker.statements(statements);
-        checker.refuse_star_clashes(statements, all)?;
-        Some((lowered, checker.output.finish()))
-    })?;
-    Some(CheckedProgram { program: arena.map(|arena| Program { arena, statements }), output, emitted })
+    let ((statements, output, emitted, facts), arena) =
+        checked(check, text, TextKind::JoinBody, |checker, statements| {
+            checker.qualify(all, Code::E308);
+            for statement in statements {
+                let keyword = match statement.action {
+                    Action::Distinct(_) => "distinct",
+                    Action::Each { .. } => "emit each",
+                    _ => continue,
+                };
+                let span = Span {
+                    end: statement.span.end.min(statement.span.start + keyword.len() as u32),
+                    ..statement.span
+                };
+                let diagnostic =
+                    checker.error(Code::E200, span, format!("`{keyword}` cannot stand in a combine"));
+                checker.report(diagnostic.help("do it in a transform after this node"));
+            }
+            let lowered = checker.statements(statements);
+            checker.refuse_star_clashes(statements, all)?;
+            let (output, emitted) = checker.output.finish();
+            let facts = checker.flow.output(output.fields.len(), |_| None);
+            Some((lowered, output, emitted, facts))
+        })?;
+    Some(CheckedProgram { program: arena.map(|arena| Program { arena, statements }), output, emitted, facts })
 }
 
 impl Checker<'_, '_> {
@@ -105,8 +108,11 @@ impl Checker<'_, '_> {
             return Some((self.fail(diagnostic), parts.len() - 1));
         };
         let (field, wide) = (schema.field(slot).clone(), all[input].wide(slot));
-        self.mention(parts[1].span.to(parts[taken].span), Meaning::Column(field.name), field.ty);
-        Some((self.add(Expr::Column(wide), field.ty), taken))
+        let read = self.add(Expr::Column(wide), field.ty);
+        Some((
+            self.mention_value(parts[1].span.to(parts[taken].span), Meaning::Column(field.name), read),
+            taken,
+        ))
     }
 
     pub(super) fn no_such_column(
@@ -142,6 +148,9 @@ impl Checker<'_, '_> {
         match spelt.as_slice() {
             [only] if parts.len() == 1 => needs_input().fix(format!("write `{only}`"), self.at(span), only),
             [_, ..] if parts.len() == 1 => needs_input().help(format!("write one of {}", listed(spelt))),
+            _ if let Some(word) = super::names::intended_keyword(parts[0]).filter(|_| parts.len() == 1) => {
+                refuse(format!("unknown name `{name}`")).fix(format!("write `{word}`"), self.at(span), word)
+            }
             _ if qualifiers().any(|qualifier| qualifier == name) => {
                 refuse(format!("`{name}` is an input, not a value"))
                     .help(format!("name a column: `{name}.COLUMN`"))

@@ -28,7 +28,7 @@ impl Checker<'_, '_> {
         }
         let emit = |(slot, field): (Slot, &Field)| {
             let value = self.add(Expr::Column(qualifier.wide(slot)), field.ty);
-            Action::Emit(self.output.emit(&field.name, None, field.ty), value.id)
+            self.emit(&field.name, None, value)
         };
         given(&qualifier, except).map(emit).collect()
     }

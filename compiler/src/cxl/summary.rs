@@ -13,7 +13,7 @@ use super::output::EmittedColumns;
 use super::{Text, checked, lone_expression, site};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::callable::Callable;
-use crate::model::{Check, Meaning};
+use crate::model::{Check, Facts, Form, TextKind};
 
 /// What the rows of one group have in common.
 #[derive(Clone, Copy)]
@@ -27,6 +27,8 @@ pub(crate) struct Shared<'a> {
 pub(super) struct Grouping {
     keys: Vec<Slot>,
     one_document: bool,
+    /// Whether every group has a row.
+    has_rows: bool,
     summary: Summary,
     /// The `let`s whose values differ from row to row.
     of_rows: HashSet<Local>,
@@ -39,19 +41,23 @@ pub(super) struct Grouping {
     call: Option<Local>,
 }
 
-/// Checks an aggregate's program, and returns it with its columns: the keys, then the emits. The program is `None`
-/// after an error.
+/// Checks an aggregate's program, and returns it with its columns, the keys and then the emits, and their facts. The
+/// program is `None` after an error.
 pub(crate) fn summary(
     check: &mut Check<'_>,
     text: Text<'_>,
     shared: Shared<'_>,
-) -> Option<(Option<Summary>, Schema)> {
-    let ((summary, output), arena) = checked(check, text, |checker, statements| {
-        checker.begin_summary(shared);
-        statements.iter().for_each(|statement| checker.summary_statement(statement));
-        Some((checker.grouping.take()?.summary, checker.output.finish().0))
-    })?;
-    Some((arena.map(|arena| Summary { arena, ..summary }), output))
+) -> Option<(Option<Summary>, Schema, Vec<Facts>)> {
+    let ((summary, output, facts), arena) =
+        checked(check, text, TextKind::Summary, |checker, statements| {
+            checker.begin_summary(shared);
+            statements.iter().for_each(|statement| checker.summary_statement(statement));
+            let output = checker.output.finish().0;
+            let facts =
+                checker.flow.output(output.fields.len(), |slot| shared.keys.get(slot.index()).copied());
+            Some((checker.grouping.take()?.summary, output, facts))
+        })?;
+    Some((arena.map(|arena| Summary { arena, ..summary }), output, facts))
 }
 
 /// Checks one Bool expression over a group. Its value is emitted to slot 0.
@@ -60,9 +66,10 @@ pub(crate) fn verdict(check: &mut Check<'_>, text: Text<'_>, shared: Shared<'_>)
     lone_emit(check, text, shared, test).map(|(summary, _)| summary)
 }
 
-/// Checks one expression of any type over a group. Its value is emitted to slot 0.
+/// Checks one expression of any type over a group, which may have no rows. Its value is emitted to slot 0.
 pub(crate) fn total(check: &mut Check<'_>, text: Text<'_>, shared: Shared<'_>) -> Option<(Summary, Type)> {
     lone_emit(check, text, shared, |checker, value| {
+        checker.grouping().has_rows = false;
         let typed = checker.expression(value);
         (typed.id, typed.ty)
     })
@@ -74,7 +81,7 @@ fn lone_emit(
     shared: Shared<'_>,
     lower: impl FnOnce(&mut Checker<'_, '_>, syntax::ExprId) -> (ExprId, Type),
 ) -> Option<(Summary, Type)> {
-    let ((summary, ty), arena) = checked(check, text, |checker, statements| {
+    let ((summary, ty), arena) = checked(check, text, TextKind::Expression, |checker, statements| {
         let (written, span) = lone_expression(checker, statements, Code::E202)?;
         checker.begin_summary(shared);
         let (value, ty) = lower(checker, written);
@@ -88,7 +95,12 @@ impl<'c> Checker<'c, '_> {
     fn begin_summary(&mut self, Shared { keys, document }: Shared<'_>) {
         let fields = keys.iter().map(|&key| self.input.field(key).clone()).collect();
         self.output = EmittedColumns::new(&Schema { fields, open: false }, &[]);
-        self.grouping = Some(Grouping { keys: keys.to_vec(), one_document: document, ..Grouping::default() });
+        self.grouping = Some(Grouping {
+            keys: keys.to_vec(),
+            one_document: document,
+            has_rows: !keys.is_empty(),
+            ..Grouping::default()
+        });
     }
 
     fn grouping(&mut self) -> &mut Grouping {
@@ -112,7 +124,9 @@ impl<'c> Checker<'c, '_> {
         self.grouping().sees_emits =
             !matches!(statement.action, syntax::Action::Let(..) | syntax::Action::Filter(_));
         if let syntax::Action::Emit(name, value) = &statement.action {
+            let (position, first_expr) = (self.written.len(), self.infos.len());
             let action = self.summary_emit(name, *value);
+            self.record(statement, std::slice::from_ref(&action), position, first_expr);
             return self.for_groups(Statement { action, site: site(statement.span) });
         }
         let Some(lowered) = self.statements(std::slice::from_ref(statement)).pop() else { return };
@@ -136,12 +150,9 @@ impl<'c> Checker<'c, '_> {
     }
 
     fn summary_emit(&mut self, name: &syntax::Name, value: syntax::ExprId) -> Action {
-        let value = self.expression(value);
-        self.check.report.columns.push(((*name.text).into(), self.at(name.span)));
-        self.mention(name.span, Meaning::Emit((*name.text).into()), value.ty);
         let column = self.columns.get(&*name.text).copied();
         let key = self.grouping().keys.iter().position(|&key| Some(key) == column);
-        Action::Emit(self.output.emit(&name.text, key.map(|key| Slot(key as u32)), value.ty), value.id)
+        self.named_emit(name, key.map(|key| Slot(key as u32)), value)
     }
 
     fn for_groups(&mut self, statement: Statement) {
@@ -167,6 +178,11 @@ impl<'c> Checker<'c, '_> {
         self.grouping
             .as_ref()
             .is_some_and(|own| own.sees_emits && own.call.is_none() && !own.keys.contains(&slot))
+    }
+
+    /// Whether the expression at hand may be evaluated once for a group, and not for each row.
+    pub fn may_run_for_a_group(&self) -> bool {
+        self.grouping.as_ref().is_some_and(|own| own.call.is_none() || self.frame.module.is_some())
     }
 
     /// Notes what the name or `$` path at `span`, which lowered to `read`, belongs to.
@@ -217,9 +233,12 @@ impl<'c> Checker<'c, '_> {
     pub fn add_call(&mut self, call: AggregateCall, span: Span, ty: Type) -> Typed {
         let (width, grouping) = (self.input.fields.len(), self.grouping());
         let slot = Slot((width + grouping.summary.calls.len()) as u32);
-        grouping.summary.calls.push(call);
+        let (has_rows, form) =
+            (grouping.has_rows, Form::Aggregate(call.function, call.arguments.first().copied()));
         grouping.group_reads.push(span);
-        self.add(Expr::Column(slot), ty)
+        let facts = self.aggregate_facts(call.function, &call.arguments, has_rows, span);
+        self.grouping().summary.calls.push(call);
+        self.add_with(Expr::Column(slot), ty, facts, form)
     }
 
     pub fn wrong_count(&self, callable: &Callable, count: usize, span: Span) -> Diagnostic<Loc> {

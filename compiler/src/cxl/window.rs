@@ -8,13 +8,15 @@ use clinker_plan::{Schema, Slot, Type, Value};
 
 use super::checker::{Checker, Typed, a, fits};
 use crate::diagnostic::Code;
-use crate::model::Meaning;
 use crate::model::callable::{Callable, CallableKind, WINDOWS};
+use crate::model::{Facts, Form, Meaning};
 
 /// The `$window` calls of the program being checked.
 pub(super) struct Windowing<'c> {
     /// The columns of the source whose rows make the partitions, if the input's do not.
     pub foreign: Option<&'c Schema>,
+    /// The facts about the columns of the partitions' rows, which no `filter` of this program narrows.
+    pub facts: &'c [Facts],
     pub calls: Vec<WindowCall>,
     /// Within a call's argument, the first local that is bound there.
     pub call: Option<Local>,
@@ -44,7 +46,7 @@ impl<'c> Checker<'c, '_> {
                 return self.refuse(*span, "`$window` has functions only", "write `$window.count()`, say");
             }
         };
-        let Some(&Windowing { foreign, call, .. }) =
+        let Some(&Windowing { foreign, facts, call, .. }) =
             self.windowing.as_ref().filter(|_| self.frame.module.is_none())
         else {
             let message = "`$window` stands only in the `cxl` of a transform that has an `analytic_window`";
@@ -83,7 +85,9 @@ impl<'c> Checker<'c, '_> {
                 (foreign, foreign.visible().map(|(slot, field)| (&*field.name, slot)).collect());
         }
         self.windowing.as_mut()?.call = Some(Local(self.arena.locals));
+        let narrowed = std::mem::replace(&mut self.flow.columns, facts.to_vec());
         let operands = self.window_operands(callable, written, &steps[1..], span);
+        self.flow.columns = narrowed;
         (self.input, self.columns) = outer;
         let windowing = self.windowing.as_mut()?;
         windowing.call = None;
@@ -103,7 +107,9 @@ impl<'c> Checker<'c, '_> {
             let read = column_end.map_or(span, |end| span.to(end));
             self.choice(&[(read, result), (self.frame.tree.span(id), default.ty)])
         });
-        Some((self.add(Expr::Windowed(slot), ty), steps))
+        let [argument, default] = [argument, default].map(|operand| operand.map(|typed| typed.id));
+        let facts = self.window_facts(function, [argument, default], foreign.is_none(), span);
+        Some((self.add_with(Expr::Windowed(slot), ty, facts, Form::Window(function, argument)), steps))
     }
 
     fn window_operands(

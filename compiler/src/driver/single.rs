@@ -38,10 +38,12 @@ pub fn compile_program(
     }
     let globals =
         Globals { rules_root: pipeline::rules_root(&db, unit, None, &mut report), ..Globals::default() };
-    let mut check = Check { db: &db, unit, globals: &globals, name: "eval", inputs: &[], report };
-    let text = cxl::Text { text: &decoded.source.text, at: &at, input: Some(input), declares: &[] };
+    let mut check =
+        Check { db: &db, unit, globals: &globals, name: "eval", inputs: &[], placeholders: &[], report };
+    let text =
+        cxl::Text { text: &decoded.source.text, at: &at, input: Some(input), facts: &[], declares: &[] };
     match cxl::program(&mut check, text) {
-        Some(cxl::CheckedProgram { program: Some(program), output, emitted })
+        Some(cxl::CheckedProgram { program: Some(program), output, emitted, .. })
             if !check.report.diagnostics.iter().any(Diagnostic::is_error) =>
         {
             let transform = Transform {

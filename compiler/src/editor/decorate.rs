@@ -147,10 +147,12 @@ fn lexical(text: &str) -> Vec<(Span, SymbolClass)> {
         end = token.span.end as usize;
         let kind = match token.kind {
             TokenKind::String => SymbolClass::Text,
-            TokenKind::Int | TokenKind::Float | TokenKind::Date => SymbolClass::Number,
+            TokenKind::Int | TokenKind::Float | TokenKind::Decimal | TokenKind::Date => SymbolClass::Number,
             TokenKind::Namespace => SymbolClass::Module,
             kind if kind.is_keyword() => SymbolClass::Keyword,
-            _ if text[token.span.range()].starts_with(['+', '-', '*', '/', '%', '=', '!', '<', '>', '?']) => {
+            _ if text[token.span.range()]
+                .starts_with(['+', '-', '*', '/', '%', '=', '!', '<', '>', '?', '|']) =>
+            {
                 SymbolClass::Operator
             }
             _ => continue,

@@ -131,7 +131,7 @@ impl Indexer<'_> {
         }
     }
 
-    fn mention(&mut self, node: Option<VertexId>, Mention { at, meaning, ty }: &Mention) -> Option<()> {
+    fn mention(&mut self, node: Option<VertexId>, Mention { at, meaning, ty, .. }: &Mention) -> Option<()> {
         let (symbol, defines) = match meaning {
             Meaning::Node(name) => (Symbol::Node(self.neighbour(node, name)?), false),
             Meaning::Column(name) => (Symbol::Column(name.clone()), false),

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use clinker_plan::node::Merge;
 use clinker_plan::{Name, NodeKind};
 
-use super::{Globals, Report, Stream};
+use super::{Facts, Globals, NullOrigin, Nullness, Report, Stream};
 use crate::db::{Db, File, Unit};
-use crate::diagnostic::Severity;
+use crate::diagnostic::{Loc, Severity};
 
 /// The context in which one node is checked, and the report that collects the findings.
 pub struct Check<'a> {
@@ -17,6 +17,8 @@ pub struct Check<'a> {
     pub globals: &'a Globals,
     pub name: &'a str,
     pub inputs: &'a [Option<Arc<Stream>>],
+    /// The bytes of the node's scalars that placeholders have filled.
+    pub placeholders: &'a [Loc],
     pub report: Report,
 }
 
@@ -34,6 +36,19 @@ impl<'a> Check<'a> {
     /// The stream of a node with one input.
     pub fn input(&self) -> Option<&'a Arc<Stream>> {
         self.inputs.first()?.as_ref()
+    }
+
+    /// The facts about the columns of a node with one input.
+    pub fn input_facts(&self) -> &'a [Facts] {
+        self.input().map_or(&[], |input| &input.facts)
+    }
+
+    /// The nullness of a value that this node makes null at `at`. `cause` follows "null when".
+    pub fn maybe_null(&mut self, at: Loc, cause: impl Into<String>) -> Nullness {
+        let (node, index) =
+            (format!("{}{}", self.globals.prefix(), self.name), self.report.null_origins.len());
+        self.report.null_origins.push(at);
+        Nullness::Maybe(Arc::new(NullOrigin { node: node.into(), index: index as u32, cause: cause.into() }))
     }
 
     /// Opens the first of `places` that exists, or else the last. A plan stores the file as `name`, which must be the
@@ -60,6 +75,8 @@ pub struct Lowered {
     pub kind: Option<NodeKind>,
     /// The node's output, which is often known in spite of an error.
     pub stream: Option<Arc<Stream>>,
+    /// The stream on each port, if they differ in their facts.
+    pub branches: Vec<Arc<Stream>>,
     /// The names of its outputs, unless it has just one. An empty one is read by the node's name alone.
     pub ports: Option<Vec<Name>>,
     /// The merge that a sink with several inputs reads.

@@ -11,7 +11,7 @@ use petgraph::algo::{has_path_connecting, kosaraju_scc};
 use petgraph::graph::{DiGraph, EdgeReference, NodeIndex};
 use petgraph::visit::{Dfs, EdgeFiltered, EdgeRef, Walker};
 
-use super::{Report, Vertex, VertexKind};
+use super::{NullOrigin, Report, Vertex, VertexKind};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 
 /// The nodes of a pipeline as declared, followed by the ports and the body of each call.
@@ -109,6 +109,13 @@ impl Graph {
 
     pub fn of_kind(&self, kind: VertexKind) -> impl Iterator<Item = VertexId> {
         self.ids().filter(move |&id| self[id].kind == kind)
+    }
+
+    /// The vertex that brings in a null, and where in its report.
+    pub fn null_origin(&self, origin: &NullOrigin) -> Option<(VertexId, &Loc)> {
+        let mut named =
+            self.vertices().filter(|(_, vertex)| vertex.path == origin.node && !vertex.kind.is_port());
+        named.find_map(|(id, vertex)| Some((id, vertex.report()?.null_origins.get(origin.index as usize)?)))
     }
 
     /// The report of each vertex that has been checked.

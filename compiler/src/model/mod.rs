@@ -3,17 +3,23 @@
 mod analysis;
 pub mod callable;
 mod check;
+mod facts;
 mod globals;
 mod graph;
+mod narrowing;
 mod report;
 pub mod sealing;
 mod stream;
+pub mod typed;
 mod vertex;
 
 pub use self::analysis::{Analysis, PlanSettings, SourceNeedingSchema};
 pub use self::check::{Check, CheckedNode, Lowered};
+pub use self::facts::{Facts, NullOrigin, Nullness, ValueSet, spell_literal};
 pub use self::globals::{Body, Globals, GlobalsId, ScopedVariable, VariableScope, own_name};
 pub use self::graph::{Graph, Link, VertexId};
+pub use self::narrowing::{Narrowing, Truth};
 pub use self::report::{Meaning, Mention, Need, Report};
 pub use self::stream::{ProvidedSections, SectionFacts, SectionFields, SourceFacts, Stream, distinct};
+pub use self::typed::{Form, Place, Term, TextKind, TypedText};
 pub use self::vertex::{Vertex, VertexKind};

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use clinker_plan::{Builtin, Name, Type};
+use clinker_plan::{Builtin, Name, Type, Value};
 
+use super::{Facts, Term, TypedText};
 use crate::diagnostic::{Diagnostic, Loc, Severity};
 
 /// What a pass finds besides its result: diagnostics, dependencies, and the names that it resolved.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Report {
     pub diagnostics: Vec<Diagnostic<Loc>>,
     /// The environment variables whose values went into the result.
@@ -21,6 +22,12 @@ pub struct Report {
     /// The columns that the node declares or emits.
     pub columns: Vec<(Name, Loc)>,
     pub mentions: Vec<Mention>,
+    /// Each CXL text whose syntax is sound, in the order in which they were checked.
+    pub texts: Vec<TypedText>,
+    /// The places at which the node brings in a null. A [`NullOrigin`](super::NullOrigin) names one by its position.
+    pub null_origins: Vec<Loc>,
+    /// The values that could stand where completion has typed its [`CURSOR`](crate::diagnostic::CURSOR).
+    pub expected_values: Vec<Value>,
 }
 
 /// A use of a name in CXL or in a setting, and what it resolved to. The editor's features are built on these.
@@ -29,6 +36,15 @@ pub struct Mention {
     pub at: Loc,
     pub meaning: Meaning,
     pub ty: Type,
+    /// What is known of its value at that place.
+    pub facts: Facts,
+}
+
+impl Mention {
+    /// A mention of something that has no facts.
+    pub fn new(at: Loc, meaning: Meaning, ty: Type) -> Self {
+        Self { at, meaning, ty, facts: Facts::default() }
+    }
 }
 
 /// What a name resolved to.
@@ -109,7 +125,12 @@ impl Report {
 
     /// Records a setting that names something.
     pub fn mention(&mut self, at: Loc, meaning: Meaning) {
-        self.mentions.push(Mention { at, meaning, ty: Type::Any });
+        self.mentions.push(Mention::new(at, meaning, Type::Any));
+    }
+
+    /// The expression that was checked last. It is for the caller of a check that has just succeeded.
+    pub fn last_expression(&self) -> Option<Term<'_>> {
+        self.texts.last()?.root()
     }
 
     /// Whether a mistake keeps the pass from giving its result.

@@ -5,12 +5,15 @@ use std::sync::Arc;
 use clinker_plan::message::Standard;
 use clinker_plan::{Deferred, Field, Name, Schema, Slot, Type};
 
+use super::Facts;
 use crate::diagnostic::Code;
 
 /// What is known of the records on an output.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Stream {
     pub schema: Arc<Schema>,
+    /// The facts about each column, by slot. Nothing is known of those beyond its end.
+    pub facts: Arc<[Facts]>,
     /// The columns that the nearest transform emitted, looking back through routes. Empty if there is none.
     pub emitted: Vec<Slot>,
     pub sources: Vec<Arc<SourceFacts>>,
@@ -29,6 +32,10 @@ pub struct Stream {
 }
 
 impl Stream {
+    pub fn facts_of(&self, slot: Slot) -> Facts {
+        Facts::of_column(&self.facts, slot)
+    }
+
     /// The sources from whose files its records were read, some perhaps twice.
     pub fn file_sources(&self) -> impl Iterator<Item = &Name> {
         self.sources.iter().map(|source| &source.name).chain(&self.unmatched_sources)

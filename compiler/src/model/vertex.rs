@@ -114,6 +114,11 @@ impl Vertex {
         self.checked.as_ref()?.lowered.stream.as_ref()
     }
 
+    /// What is known of the records that leave it by `port`.
+    pub fn stream_on(&self, port: u32) -> Option<&Arc<Stream>> {
+        self.checked.as_ref()?.lowered.branches.get(port as usize).or(self.stream())
+    }
+
     /// The names of its outputs, unless it has just one.
     pub fn ports(&self) -> Option<&[Name]> {
         self.checked.as_ref()?.lowered.ports.as_deref()

@@ -48,7 +48,13 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let rules = groups::rules(check, list, |check, rule| {
         let test = rule.get(RULE::drop_group_when);
         let schema = input.filter(|_| partition.is_some()).map(|input| &*input.schema);
-        let text = cxl::Text { text: test.text()?, at: &test.loc(), input: schema, declares: &[] };
+        let text = cxl::Text {
+            text: test.text()?,
+            at: &test.loc(),
+            input: schema,
+            facts: check.input_facts(),
+            declares: &[],
+        };
         cxl::verdict(
             check,
             text,

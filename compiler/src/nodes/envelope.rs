@@ -70,8 +70,10 @@ fn sections<T>(
         let (mut types, mut values) = (Vec::new(), Vec::new());
         for (field, value) in fields.pairs().filter_map(|(field, value)| Some((field.raw_text()?, value))) {
             let (at, reported) = (value.loc(), check.report.diagnostics.len());
-            let checked =
-                value.text().and_then(|text| lower(check, cxl::Text { text, at: &at, input, declares: &[] }));
+            let facts = check.input_facts();
+            let checked = value
+                .text()
+                .and_then(|text| lower(check, cxl::Text { text, at: &at, input, facts, declares: &[] }));
             for found in &mut check.report.diagnostics[reported..] {
                 found.message.insert_str(0, &format!("`{name}.{field}`: "));
             }

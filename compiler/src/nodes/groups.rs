@@ -81,7 +81,8 @@ pub fn rules<T>(
     rules.items().map(named).collect::<Vec<_>>().into_iter().collect()
 }
 
-/// The stream of a node that sends on its input's records, with the columns `schema`.
+/// The stream of a node that sends on its input's records, with the columns `schema`. It keeps the facts, so a
+/// node that moves or sets columns must replace those.
 pub fn regrouped(input: &Stream, schema: Schema) -> Stream {
     Stream { schema: schema.into(), emitted: Vec::new(), ..input.clone() }
 }

@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 use super::{config_key, references};
 use crate::config::{Setting, Shape, Variant, keys};
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
-use crate::model::{Check, Lowered, Stream};
+use crate::model::{Check, Facts, Lowered, Stream};
 use crate::nodes;
 
 pub const KIND: Variant =
@@ -84,7 +84,14 @@ pub fn join(check: &mut Check<'_>, node: Setting<'_>) -> Option<(Merge, Stream)>
         };
         schema.fields.iter().map(fill).collect()
     };
-    let layouts = known.iter().map(|(_, input)| layout(input)).collect();
+    let layouts: Vec<Vec<MergeColumn>> = known.iter().map(|(_, input)| layout(input)).collect();
+    let facts = (0..schema.fields.len()).map(|slot| {
+        Facts::join_all(known.iter().zip(&layouts).map(|((_, input), layout)| match layout[slot] {
+            MergeColumn::Column(from) => input.facts_of(from),
+            MergeColumn::Constant(_) => Facts::default(),
+        }))
+    });
+    let facts = facts.collect();
     let mut seen = HashSet::default();
     let sources = known
         .iter()
@@ -99,6 +106,7 @@ pub fn join(check: &mut Check<'_>, node: Setting<'_>) -> Option<(Merge, Stream)>
         Merge { layouts, seed: None },
         Stream {
             schema: Arc::new(schema),
+            facts,
             emitted: Vec::new(),
             sources,
             multiple_aliases: known.iter().flat_map(|(_, input)| input.multiple_aliases.clone()).collect(),

@@ -97,7 +97,8 @@ pub fn check_node<'db>(db: &'db dyn Db, input: NodeInput<'db>) -> Arc<CheckedNod
     let document = Document::new(input.items(db), Owner::Node, environment);
     let node = document.root(&NODE);
     let name = node.get(COMMON::name).text().unwrap_or_default();
-    let mut check = Check { db, unit, globals, name, inputs: input.inputs(db), report: Report::default() };
+    let (inputs, placeholders) = (input.inputs(db), &document.placeholders());
+    let mut check = Check { db, unit, globals, name, inputs, placeholders, report: Report::default() };
     validate(node, "the node", &mut check.report);
     let kind = VertexKind::of_type(node.variant());
     let lowered = match kind {

@@ -13,7 +13,7 @@ use crate::config::{Setting, Shape, Variant, keys};
 use crate::cxl;
 use crate::diagnostic::{Code, listed};
 use crate::model::sealing::declared_name;
-use crate::model::{Check, Lowered, Meaning, Stream};
+use crate::model::{Check, Facts, Lowered, Meaning, Narrowing, Stream, Truth};
 
 pub const KIND: Variant = Variant {
     name: "reshape",
@@ -51,15 +51,18 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let mut rules = Rules {
         input: input.map(|input| &*input.schema),
         partition: partition.as_deref().unwrap_or_default(),
+        trigger: Vec::new(),
         written: Vec::new(),
     };
     let lowered = groups::rules(check, config.get(CONFIG::rules), |check, rule| rules.rule(check, rule));
     let Some(input) = input else { return Lowered::default() };
 
     let mut schema = (*input.schema).clone();
+    let mut facts: Vec<_> = schema.slots().map(|(slot, _)| input.facts_of(slot)).collect();
+    rules.written.iter().for_each(|(slot, _, set)| facts[slot.index()] = facts[slot.index()].join(set));
     for (slot, field) in schema.fields.iter_mut().enumerate() {
         let mut types =
-            rules.written.iter().filter(|(own, _)| own.index() == slot).map(|&(_, ty)| ty).peekable();
+            rules.written.iter().filter(|(own, ..)| own.index() == slot).map(|&(_, ty, _)| ty).peekable();
         field.nullable |= types.peek().is_some();
         field.ty = Type::common(types.chain([field.ty]));
     }
@@ -69,22 +72,33 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
         }
     }
     let reshape = || Some(Reshape { partition: partition?, order: order?, rules: lowered? });
-    let stream = Stream { joined_by: Some(check.name.into()), ..groups::regrouped(input, schema) };
+    let stream = Stream {
+        facts: facts.into(),
+        joined_by: Some(check.name.into()),
+        ..groups::regrouped(input, schema)
+    };
     Lowered { kind: reshape().map(NodeKind::Reshape), stream: Some(Arc::new(stream)), ..Lowered::default() }
 }
 
 struct Rules<'a> {
     input: Option<&'a Schema>,
     partition: &'a [Slot],
-    /// Each column that a rule writes, and the type of what it writes.
-    written: Vec<(Slot, Type)>,
+    /// The facts about the columns of a record that passes the `when` of the rule at hand.
+    trigger: Vec<Facts>,
+    /// Each column that a rule writes, and the type and the facts of what it writes.
+    written: Vec<(Slot, Type, Facts)>,
 }
 
 impl Rules<'_> {
     fn rule(&mut self, check: &mut Check<'_>, rule: Setting<'_>) -> Option<ReshapeRule> {
         let (test, at) = (rule.get(RULE::when), rule.get(RULE::when).loc());
-        let text = test.text().map(|text| cxl::Text { text, at: &at, input: self.input, declares: &[] });
+        let facts = check.input_facts();
+        let text =
+            test.text().map(|text| cxl::Text { text, at: &at, input: self.input, facts, declares: &[] });
         let when = text.and_then(|text| cxl::condition(check, text, Code::E202));
+        let passed =
+            when.as_ref().and(check.report.last_expression()).map(|test| Narrowing::of(test, Truth::True));
+        self.trigger = passed.unwrap_or_default().applied(facts);
         let set = rule.get(RULE::mutate).get(MUTATE::set);
         for (name, _) in set.pairs() {
             let slot = self.input.zip(name.text()).and_then(|(input, name)| input.find(name));
@@ -124,9 +138,17 @@ impl Rules<'_> {
         // In a composition, the caller's other columns start as null too.
         let is_blank = |field: &Field| !copies && field.hidden && declared_name(field).is_some();
         for (slot, _) in self.input?.slots().filter(|(_, field)| is_blank(field)) {
-            let null = cxl::Text { text: "null", at: &copy_from.loc(), input: self.input, declares: &[] };
+            let null = cxl::Text {
+                text: "null",
+                at: &copy_from.loc(),
+                input: self.input,
+                facts: &[],
+                declares: &[],
+            };
             let (expression, ty) = cxl::value(check, null)?;
-            self.written.push((slot, ty));
+            // The text is not in the file.
+            check.report.texts.pop();
+            self.written.push((slot, ty, Facts::default()));
             overrides.push((slot, expression));
         }
         Some(Synthesize { copies, overrides })
@@ -136,7 +158,13 @@ impl Rules<'_> {
         let cell = |(name, value): (Setting<'_>, Setting<'_>)| {
             let slot = self.input.and_then(|input| column(check, name, input, Code::E200));
             check.report.mention(name.loc(), Meaning::Column(name.text()?.into()));
-            let text = cxl::Text { text: value.text()?, at: &value.loc(), input: self.input, declares: &[] };
+            let text = cxl::Text {
+                text: value.text()?,
+                at: &value.loc(),
+                input: self.input,
+                facts: &self.trigger,
+                declares: &[],
+            };
             let (expression, ty) = cxl::value(check, text)?;
             let own = self.input?.field(slot?);
             if ty.needs_zone_to_meet(own.ty) {
@@ -149,7 +177,7 @@ impl Rules<'_> {
                     own.ty,
                 ));
             }
-            self.written.push((slot?, ty));
+            self.written.push((slot?, ty, check.report.last_expression()?.facts().clone()));
             Some((slot?, expression))
         };
         cells.pairs().map(cell).collect::<Vec<_>>().into_iter().collect()

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use clinker_plan::operators::Unpivot;
-use clinker_plan::{Field, NodeKind, Schema, Slot, Type};
+use clinker_plan::{Field, NodeKind, Schema, Slot, Type, Value};
 
 use super::groups::{self, COLUMNS};
 use super::order::{add_column, column, refuse_empty};
 use super::{INPUT, config_key};
 use crate::config::{Setting, Shape, Variant, keys};
 use crate::diagnostic::Code;
-use crate::model::{Check, Lowered};
+use crate::model::{Check, Facts, Lowered, Nullness, Stream, ValueSet};
 
 pub const KIND: Variant = Variant {
     name: "unpivot",
@@ -61,7 +61,14 @@ fn unpivot(check: &mut Check<'_>, config: Setting<'_>) -> Option<Lowered> {
     );
     let value = output.field(added[0].and(added[1])?).name.clone();
 
-    let mut stream = groups::regrouped(input, output);
+    let names = ValueSet::new(fields.iter().map(|field| Value::String(field.name.clone())));
+    let mut values = Facts::join_all(columns.iter().map(|&slot| input.facts_of(slot)));
+    if !keeps_nulls {
+        values.nullness = Nullness::Never;
+    }
+    let facts =
+        kept.iter().map(|&slot| input.facts_of(slot)).chain([Facts::new(Nullness::Never, names), values]);
+    let mut stream = Stream { facts: facts.collect(), ..groups::regrouped(input, output) };
     stream.multiple_aliases.extend(fields.iter().all(|field| input.is_multiple(field)).then_some(value));
     Some(Lowered {
         kind: Some(NodeKind::Unpivot(Unpivot { columns, kept, keeps_nulls })),

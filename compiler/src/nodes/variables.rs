@@ -12,7 +12,18 @@ use crate::model::{Report, ScopedVariable, VariableScope};
 
 pub const VARIABLE_TYPE: Key = Key::new(
     "type",
-    Shape::Word(&["string", "int", "float", "bool", "date", "date_time", "datetime", "timestamp", "time"]),
+    Shape::Word(&[
+        "string",
+        "int",
+        "float",
+        "decimal",
+        "bool",
+        "date",
+        "date_time",
+        "datetime",
+        "timestamp",
+        "time",
+    ]),
     "The variable's type.",
 )
 .required();
@@ -87,6 +98,7 @@ fn typed(name: &str, setting: Setting<'_>, report: &mut Report) -> Variable {
                 let conversion = Conversion::to(ty);
                 conversion.value(&value).ok().filter(|_| conversion.day_clue(&value.to_string()).is_none())
             }
+            (_, Type::DECIMAL) => written.decimal(),
             (Value::String(_), Type::Bool) => written.bare_flag().map(Value::Bool),
             _ => (value.ty() == ty).then(|| value.clone()),
         };
@@ -95,6 +107,7 @@ fn typed(name: &str, setting: Setting<'_>, report: &mut Report) -> Variable {
                 Type::String => "put it in quotes",
                 Type::Date | Type::DateTime => "write it as `2031-03-04`, or `2031-03-04T05:06:07`",
                 Type::Timestamp => "write it with `Z` or an offset, as `2031-03-04T05:06:07Z`",
+                Type::DECIMAL => "write its digits, as in `0.19`; a decimal holds 38",
                 Type::Time => "write it as `05:06:07`",
                 _ => "change the default, or the `type`",
             };

@@ -43,7 +43,7 @@ impl<'a> GraphBuilder<'a> {
                 let port =
                     reference.map_or(Some(0), |reference| self.port(reader, link.from, reference, report));
                 // Every port of a node has the same columns, so a wrong port hides no further mistake.
-                (port, self.graph[link.from].stream().cloned())
+                (port, self.graph[link.from].stream_on(port.unwrap_or(u32::MAX)).cloned())
             }
             (None, _) => (None, None),
         });

@@ -49,8 +49,8 @@ fn names_are_reported_before_types() {
 fn a_type_error_shows_what_to_write() {
     check_cxl(
         r#"
-        emit a = price * 1.19
-        #        ^^^^^^^^^^^^ E200 "1.19".to_decimal()
+        emit a = price * qty.sqrt()
+        #        ^^^^^^^^^^^^^^^^^^ E200 `decimal`
         emit b = name.uper()
         #             ^^^^ E200 `upper`
         filter qty

@@ -15,6 +15,8 @@ const LEVEL = {
   postfix: 11,
 };
 
+const DIGITS = /[0-9]+(_[0-9]+)*/;
+
 /** @param {RuleOrLiteral} rule */
 const commas = (rule) => seq(rule, repeat(seq(",", rule)));
 
@@ -74,6 +76,7 @@ export default grammar({
         $.boolean,
         $.integer,
         $.float,
+        $.decimal,
         $.string,
         $.date,
         $.array,
@@ -86,6 +89,7 @@ export default grammar({
         $.index,
         $.unary,
         $.binary,
+        $.null_test,
         $.if,
         $.match,
       ),
@@ -122,12 +126,14 @@ export default grammar({
       return choice(
         prec.left(LEVEL.product, between(choice("*", "/", "%"))),
         prec.left(LEVEL.sum, between(choice("+", "-"))),
-        prec.left(LEVEL.comparison, between(choice("==", "!=", "<", "<=", ">", ">="))),
+        prec.left(LEVEL.comparison, between(choice("==", "!=", "<", "<=", ">", ">=", "in", seq("not", "in")))),
         prec.left(LEVEL.and, between("and")),
         prec.left(LEVEL.or, between("or")),
         prec.right(LEVEL.coalesce, between("??")),
       );
     },
+
+    null_test: ($) => prec.left(LEVEL.comparison, seq(field("operand", $._expression), "is", optional("not"), $.null)),
 
     if: ($) =>
       prec.right(
@@ -149,7 +155,8 @@ export default grammar({
         "}",
       ),
     arm: ($) =>
-      prec(LEVEL.clause, seq(field("pattern", choice($._expression, $.wildcard)), "=>", field("value", $._expression))),
+      prec(LEVEL.clause, seq(choice($._patterns, field("pattern", $.wildcard)), "=>", field("value", $._expression))),
+    _patterns: ($) => seq(field("pattern", $._expression), repeat(seq("|", field("pattern", $._expression)))),
 
     variable: ($) => prec(LEVEL.postfix, seq($.namespace, ".", field("name", $._field))),
     _field: ($) => choice($.identifier, $.quoted_name, $.placeholder),
@@ -163,8 +170,9 @@ export default grammar({
     now: () => "now",
     null: () => "null",
     boolean: () => choice("true", "false"),
-    integer: () => /[0-9]+/,
-    float: () => /[0-9]+\.[0-9]+/,
+    integer: () => token(DIGITS),
+    float: () => token(seq(DIGITS, ".", DIGITS)),
+    decimal: () => token(seq(DIGITS, optional(seq(".", DIGITS)), "d")),
     string: () => token(choice(/"([^"\\\r\n]|\\[^\r\n])*"/, /'([^'\\\r\n]|\\[^\r\n])*'/)),
     date: () => /#[0-9]+-[0-9]{1,2}-[0-9]{1,2}#/,
     comment: () => /#([^0-9\r\n][^\r\n]*)?/,

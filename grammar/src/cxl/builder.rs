@@ -8,8 +8,9 @@ use chumsky::extra::{Full, SimpleState};
 use chumsky::input::InputRef;
 use chumsky::prelude::*;
 
+use super::habits::Habits;
 use super::token::{Token, TokenKind};
-use super::{Error, Expr, ExprId, Name, Tree};
+use super::{Error, Expr, ExprId, Goal, Name, Tree};
 use crate::Span;
 
 pub type Input<'a> = &'a [Token];
@@ -27,11 +28,13 @@ pub struct Builder<'a> {
     pub first_error: Option<u32>,
     /// The current nesting depth of expressions, and of blocks.
     depths: [usize; 2],
+    goal: Goal,
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(text: &'a str, tokens: &'a [Token], errors: Vec<Error>) -> Self {
-        Self { text, tokens, tree: Tree { errors, ..Tree::default() }, first_error: None, depths: [0; 2] }
+    pub fn new(text: &'a str, tokens: &'a [Token], errors: Vec<Error>, goal: Goal) -> Self {
+        let tree = Tree { errors, ..Tree::default() };
+        Self { text, tokens, tree, first_error: None, depths: [0; 2], goal }
     }
 
     pub fn text_of(&self, token: Token) -> &'a str {
@@ -72,10 +75,13 @@ impl<'a> Builder<'a> {
     /// Reports that `what` should stand where token number `index` does.
     pub fn expected(&mut self, what: &str, index: usize) {
         let (before, found) = (self.tokens[..index].last().copied(), self.tokens.get(index).copied());
+        let habits = Habits { text: self.text, tokens: self.tokens, goal: self.goal };
         let error = match (before, found) {
             (_, Some(Token { kind: TokenKind::Invalid, span, .. })) => {
                 return self.first_error = Some(span.start);
             }
+            _ if self.first_error.is_some() => return,
+            _ if let Some(error) = habits.explain(index) => error,
             (Some(before), None | Some(Token { starts_line: true, .. })) => {
                 Error::new(before.span, format!("expected {what} after `{}`", self.text_of(before)))
             }
@@ -94,20 +100,17 @@ impl<'a> Builder<'a> {
         let (text, follows_value) =
             (self.text_of(found), before.is_some_and(|before| before.kind.ends_expression()));
         let help = match (before.map(|before| before.kind), found.kind) {
-            (_, TokenKind::Assign) if follows_value => {
-                "to compare, write `==`; to set a column, `emit NAME = VALUE`"
-            }
             (Some(TokenKind::Now), TokenKind::OpenParen) => {
                 "`now` is a value, not a call: leave out the parentheses"
             }
-            (_, TokenKind::In) if follows_value => {
-                "to test for membership, write `[A, B].any(it => it == VALUE)`"
+            (_, TokenKind::Bar) => {
+                "`|` stands only between the patterns of a `match`; either of two tests is `A or B`"
             }
-            (_, TokenKind::Name) if text.eq_ignore_ascii_case("is") => {
-                "to test for null, write `VALUE.is_null()`"
+            (_, TokenKind::Name) if follows_value && text.eq_ignore_ascii_case("is") => {
+                "`is` goes only with `null` and `not null`; to compare, write `==`"
             }
-            (_, TokenKind::Name) if ["AND", "OR", "THEN", "ELSE"].contains(&text) => {
-                "keywords are in small letters"
+            (_, TokenKind::Name) if follows_value && text.eq_ignore_ascii_case("like") => {
+                "to test text, call `starts_with`, `ends_with`, `contains` or, with a regular expression, `matches`"
             }
             (Some(TokenKind::Name), TokenKind::Name) => {
                 "a column with a space in its name goes in backticks: `` `Unit Price` ``"

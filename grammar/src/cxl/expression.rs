@@ -4,10 +4,11 @@ use chumsky::prelude::*;
 
 use super::builder::{
     Builder, Nesting, Rule, attached, effect, expect, expect_name, missing, named, nested, node, token,
-    token_if,
+    token_if, word,
 };
 use super::token::{Token, TokenKind};
-use super::{Error, Expr, ExprId, Key, Name, Operation, Step, lexer};
+use super::{Arm, Error, Expr, ExprId, Key, Name, Operation, Step, lexer};
+use crate::Span;
 
 type Expression<'a> = Rule<'a, ExprId>;
 
@@ -60,12 +61,52 @@ fn comparison(expression: Expression<'_>) -> Expression<'_> {
         let product = level(operand.boxed(), |kind| {
             matches!(kind, TokenKind::Star | TokenKind::Slash | TokenKind::Percent)
         });
-        level(
-            level(product, |kind| matches!(kind, TokenKind::Plus | TokenKind::Minus)),
-            TokenKind::is_comparison,
-        )
+        compared(level(product, |kind| matches!(kind, TokenKind::Plus | TokenKind::Minus)))
     });
     comparison.boxed()
+}
+
+/// What follows the left operand of a comparison.
+#[derive(Clone, Copy)]
+enum Test {
+    Operator(Operation),
+    In { array: ExprId, negated: bool },
+    IsNull { negated: bool },
+}
+
+/// An `operand`, and the comparison that may follow it.
+fn compared(operand: Expression<'_>) -> Expression<'_> {
+    let in_line = |kind: TokenKind| token_if(move |token| token.kind == kind && !token.starts_line);
+    let operator = token_if(|token| token.kind.is_comparison())
+        .then(operand.clone())
+        .map(|(operator, operand)| Test::Operator(Operation { operator, operand }));
+    let membership = token(TokenKind::Not)
+        .or_not()
+        .then_ignore(token(TokenKind::In))
+        .then(operand.clone())
+        .map(|(not, array)| Test::In { array, negated: not.is_some() });
+    let null = in_line(TokenKind::Name)
+        .rewind()
+        .ignore_then(word(&["is"]))
+        .ignore_then(in_line(TokenKind::Not).or_not())
+        .then_ignore(in_line(TokenKind::Null))
+        .map(|not| Test::IsNull { negated: not.is_some() });
+    let test = effect(choice((operator, membership, null)), |builder, test, at| {
+        (test, builder.tokens[at.start].span, builder.span(at))
+    });
+    effect(operand.then(test.repeated().collect::<Vec<_>>()), |builder, (left, tests), at| {
+        if let Some(&(_, second, _)) = tests.get(1) {
+            let error = Error::new(second, "comparisons cannot be chained");
+            builder.report(error.help("join two of them with `and`: `a < b and b < c`"));
+        }
+        let Some(&(test, _, span)) = tests.first() else { return left };
+        let expr = match test {
+            Test::Operator(operation) => Expr::Binary(left, vec![operation]),
+            Test::In { array, negated } => Expr::In { item: left, array, negated },
+            Test::IsNull { negated } => Expr::IsNull { operand: left, negated },
+        };
+        builder.add(expr, Span { end: span.end, ..builder.span(at) })
+    })
 }
 
 fn level<'a>(operand: Expression<'a>, is_operator: fn(TokenKind) -> bool) -> Expression<'a> {
@@ -73,10 +114,6 @@ fn level<'a>(operand: Expression<'a>, is_operator: fn(TokenKind) -> bool) -> Exp
         .then(operand.clone())
         .map(|(operator, operand)| Operation { operator, operand });
     effect(operand.then(operation.repeated().collect::<Vec<_>>()), |builder, (first, rest), at| {
-        if let Some(second) = rest.get(1).filter(|second| second.operator.kind.is_comparison()) {
-            let error = Error::new(second.operator.span, "comparisons cannot be chained");
-            builder.report(error.help("join two of them with `and`: `a < b and b < c`"));
-        }
         if rest.is_empty() { first } else { builder.add(Expr::Binary(first, rest), builder.span(at)) }
     })
 }
@@ -148,8 +185,9 @@ fn atom(builder: &mut Builder<'_>, token: Token) -> Expr {
     let literal = match token.kind {
         TokenKind::Name | TokenKind::QuotedName | TokenKind::It => Some(Expr::Name(builder.name(token))),
         TokenKind::Namespace => Some(Expr::Namespace(builder.name(token))),
-        TokenKind::Int => text.parse().ok().map(Expr::Int),
-        TokenKind::Float => text.parse().ok().map(Expr::Float),
+        TokenKind::Int => lexer::digits(text).parse().ok().map(Expr::Int),
+        TokenKind::Float => lexer::digits(text).parse().ok().map(Expr::Float),
+        TokenKind::Decimal => Some(Expr::Decimal(lexer::digits(text).into())),
         TokenKind::String => Some(Expr::String(lexer::unescape(inside()).into())),
         TokenKind::Date => lexer::date(inside()).map(Expr::Date),
         TokenKind::True | TokenKind::False => Some(Expr::Bool(token.kind == TokenKind::True)),
@@ -174,19 +212,29 @@ fn conditional<'a>(expression: &Expression<'a>) -> Expression<'a> {
 }
 
 fn matching<'a>(expression: &Expression<'a>) -> Rule<'a, Expr> {
-    let pattern = token(TokenKind::Underscore).to(None).or(if_present(expression.clone()).map(Some));
-    let arm = pattern
+    let patterns =
+        if_present(expression.clone().separated_by(token(TokenKind::Bar)).collect::<Vec<_>>().boxed());
+    let head = effect(token(TokenKind::Underscore).to(Vec::new()).or(patterns), |builder, patterns, at| {
+        (patterns, builder.span(at))
+    });
+    let arm = head
         .then_ignore(expect(TokenKind::Arrow, "`=>`"))
         .then(expression.clone())
-        .then_ignore(token(TokenKind::Comma).or_not());
+        .then_ignore(token(TokenKind::Comma).or_not())
+        .map(|((patterns, head), value)| Arm { patterns, head, value });
     let arms = arm.repeated().at_least(1).collect().or(missing("an arm, `PATTERN => VALUE`").to(Vec::new()));
-    token(TokenKind::Match)
+    let whole = token(TokenKind::Match)
         .ignore_then(if_present(expression.clone()).or_not())
         .then_ignore(expect(TokenKind::OpenBlock, "`{`"))
         .then(arms)
-        .then_ignore(expect(TokenKind::CloseBrace, "another arm or `}`"))
-        .map(|(subject, arms)| Expr::Match(subject, arms))
-        .boxed()
+        .then_ignore(expect(TokenKind::CloseBrace, "another arm or `}`"));
+    effect(whole, |builder, (subject, arms): (_, Vec<Arm>), _| {
+        if let Some(arm) = arms.iter().find(|arm| subject.is_none() && arm.patterns.len() > 1) {
+            let error = Error::new(arm.head, "`|` needs a `match` with a subject");
+            builder.report(error.help("join the tests with `or`"));
+        }
+        Expr::Match(subject, arms)
+    })
 }
 
 fn array<'a>(expression: &Expression<'a>) -> Rule<'a, Expr> {

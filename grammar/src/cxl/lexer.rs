@@ -1,5 +1,7 @@
 //! Cuts CXL text into tokens, and reads the values of literals.
 
+use std::borrow::Cow;
+
 use chrono::NaiveDate;
 
 use super::token::{KEYWORDS, Token, TokenKind};
@@ -8,7 +10,7 @@ use crate::Span;
 use crate::yaml::lookalike;
 
 /// Longer symbols stand before those that they start with.
-const SYMBOLS: [(&str, TokenKind); 23] = [
+const SYMBOLS: [(&str, TokenKind); 24] = [
     ("==", TokenKind::Equal),
     ("!=", TokenKind::NotEqual),
     ("<=", TokenKind::LessOrEqual),
@@ -16,6 +18,7 @@ const SYMBOLS: [(&str, TokenKind); 23] = [
     ("=>", TokenKind::Arrow),
     ("??", TokenKind::Coalesce),
     (".", TokenKind::Dot),
+    ("|", TokenKind::Bar),
     ("=", TokenKind::Assign),
     ("(", TokenKind::OpenParen),
     (")", TokenKind::CloseParen),
@@ -126,8 +129,8 @@ impl<'a> Lexer<'a> {
             Error::new(Span::new(start, self.at), format!("CXL has no `{}`", &self.text[start..self.at]));
         // A word that touched its neighbours would join them.
         let apart = self.text[..start].ends_with(' ') && self.text[self.at..].starts_with(' ');
-        let replacement = (apart || !ours.starts_with(is_word)).then_some(ours);
-        self.errors.push(Error { replacement, ..error.help(format!("write `{ours}`")) });
+        let is_safe = apart || !ours.starts_with(is_word);
+        self.errors.push(if is_safe { error.fix(ours) } else { error.help(format!("write `{ours}`")) });
     }
 
     fn word(&mut self, after_dot: bool) -> TokenKind {
@@ -156,29 +159,41 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    fn number(&mut self) -> TokenKind {
-        let (start, digits) = (self.at, self.take_while(|character| character.is_ascii_digit()));
-        let is_float = matches!(self.text.as_bytes()[self.at..], [b'.', b'0'..=b'9', ..]);
-        if is_float {
+    /// Consumes digits, and each `_` that stands between two.
+    fn digits(&mut self) {
+        self.take_while(|character| character.is_ascii_digit());
+        while matches!(self.text.as_bytes()[self.at..], [b'_', b'0'..=b'9', ..]) {
             self.at += 1;
             self.take_while(|character| character.is_ascii_digit());
         }
+    }
+
+    fn number(&mut self) -> TokenKind {
+        let start = self.at;
+        self.digits();
+        let is_float = matches!(self.text.as_bytes()[self.at..], [b'.', b'0'..=b'9', ..]);
+        if is_float {
+            self.at += 1;
+            self.digits();
+        }
         let end = self.at;
         let suffix = self.take_while(is_word);
-        if !suffix.is_empty() && KEYWORDS.iter().all(|(keyword, _)| *keyword != suffix) {
+        if suffix == "d" {
+            return TokenKind::Decimal;
+        } else if !suffix.is_empty() && KEYWORDS.iter().all(|(keyword, _)| *keyword != suffix) {
             let message = format!("`{}` is not a number", &self.text[start..self.at]);
-            let help =
-                "a number has only digits and a point; a column that starts with a digit needs backticks";
+            let help = "a number is written `1_000`, `2.5` or, for a decimal, `2.50d`; a column that starts with a \
+                        digit needs backticks";
             return self.refuse(start, message, help);
         }
         self.at = end;
-        match digits.parse::<i64>() {
+        match digits(&self.text[start..end]).parse::<i64>() {
             _ if is_float => TokenKind::Float,
             Ok(_) => TokenKind::Int,
             Err(_) => self.refuse(
                 start,
                 format!("the number is too large: an int is at most {}", i64::MAX),
-                "add `.0` for a float, or put it in quotes and call `.to_decimal()`",
+                "add `.0` for a float, or `d` for a decimal",
             ),
         }
     }
@@ -256,6 +271,12 @@ impl<'a> Lexer<'a> {
         };
         self.refuse(start, format!("unexpected character `{}`", first.escape_debug()), help)
     }
+}
+
+/// The digits and the point of a number literal.
+pub fn digits(written: &str) -> Cow<'_, str> {
+    let number = written.trim_end_matches('d');
+    if number.contains('_') { number.replace('_', "").into() } else { number.into() }
 }
 
 /// `written` has no `#`.

@@ -5,6 +5,7 @@
 
 mod builder;
 mod expression;
+mod habits;
 mod layout;
 mod lexer;
 mod quoting;
@@ -15,7 +16,7 @@ mod token;
 
 use chrono::NaiveDate;
 
-pub use self::lexer::tokens;
+pub use self::lexer::{digits, tokens};
 pub use self::token::{KEYWORDS, Token, TokenKind};
 use crate::Span;
 pub use quoting::Quoting;
@@ -30,6 +31,18 @@ pub const NAMESPACES: [&str; 9] =
 
 /// Parses a program or a module. Syntax errors are in the tree's `errors`.
 pub fn parse(text: &str) -> Tree {
+    parse_as(text, Goal::Statements)
+}
+
+/// What a text is meant to hold. It changes only the advice that errors give.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Goal {
+    Statements,
+    Expression,
+}
+
+/// Parses a text that is meant to hold `goal`.
+pub fn parse_as(text: &str, goal: Goal) -> Tree {
     if text.len() > MAX_BYTES {
         let start = Span::new(0, text.ceil_char_boundary(1));
         let error = Error::new(start, "the CXL text is longer than the limit of 1 MiB");
@@ -38,8 +51,9 @@ pub fn parse(text: &str) -> Tree {
             ..Tree::default()
         };
     }
-    let (tokens, errors) = tokens(text);
-    statement::parse(text, &tokens, errors)
+    let (tokens, mut errors) = tokens(text);
+    habits::Habits { text, tokens: &tokens, goal }.explain_symbols(&mut errors);
+    statement::parse(text, &tokens, errors, goal)
 }
 
 /// Whether `name` can be written as it is: one word, and no keyword.
@@ -50,6 +64,13 @@ pub fn is_plain_name(name: &str) -> bool {
 /// `name` as CXL text, in backticks if it needs them.
 pub fn spell(name: &str) -> String {
     if is_plain_name(name) { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
+}
+
+/// `text` as a string literal.
+pub fn quote(text: &str) -> String {
+    let escapes = [('\\', r"\\"), ('"', "\\\""), ('\n', r"\n"), ('\r', r"\r"), ('\t', r"\t")];
+    let escaped = escapes.iter().fold(text.to_owned(), |text, (plain, escape)| text.replace(*plain, escape));
+    format!("\"{escaped}\"")
 }
 
 /// The syntax tree of one CXL text.
@@ -80,8 +101,16 @@ pub struct Error {
     pub span: Span,
     pub message: String,
     pub help: Option<String>,
-    /// Text to put in place of `span`, where the fix is certain.
-    pub replacement: Option<&'static str>,
+    pub replacement: Option<Replacement>,
+}
+
+/// Text that mends a syntax error.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Replacement {
+    pub span: Span,
+    pub text: String,
+    /// Whether it may be applied without asking.
+    pub certain: bool,
 }
 
 impl Error {
@@ -91,6 +120,24 @@ impl Error {
 
     fn help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
+    }
+
+    /// Proposes `text` in place of `span`.
+    fn suggest(self, span: Span, text: impl Into<String>) -> Self {
+        let text = text.into();
+        let help = Some(format!("write `{text}`"));
+        Self { help, replacement: Some(Replacement { span, text, certain: false }), ..self }
+    }
+
+    /// Gives the text that is certainly meant in place of the error's own.
+    fn fix(self, text: impl Into<String>) -> Self {
+        let span = self.span;
+        self.suggest(span, text).certain_if(true)
+    }
+
+    fn certain_if(mut self, certain: bool) -> Self {
+        self.replacement.iter_mut().for_each(|replacement| replacement.certain = certain);
+        self
     }
 }
 
@@ -163,6 +210,8 @@ pub enum Expr {
     Bool(bool),
     Int(i64),
     Float(f64),
+    /// The digits and the point of a literal such as `2.50d`.
+    Decimal(Box<str>),
     String(Box<str>),
     Date(NaiveDate),
     Now,
@@ -182,11 +231,21 @@ pub enum Expr {
     Postfix(ExprId, Vec<Step>),
     /// Operators of one level, grouped from the left.
     Binary(ExprId, Vec<Operation>),
+    /// `item in array`, or `item not in array`.
+    In {
+        item: ExprId,
+        array: ExprId,
+        negated: bool,
+    },
+    /// `operand is null`, or `operand is not null`.
+    IsNull {
+        operand: ExprId,
+        negated: bool,
+    },
     Coalesce(Vec<ExprId>),
     /// Each condition with its value, then the last `else`.
     If(Vec<(ExprId, ExprId)>, Option<ExprId>),
-    /// An arm with no pattern is `_`.
-    Match(Option<ExprId>, Vec<(Option<ExprId>, ExprId)>),
+    Match(Option<ExprId>, Vec<Arm>),
     Array(Vec<ExprId>),
     Comprehension {
         item: ExprId,
@@ -195,6 +254,16 @@ pub enum Expr {
         condition: Option<ExprId>,
     },
     Map(Vec<(Key, ExprId)>),
+}
+
+/// One arm of a `match`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Arm {
+    /// Empty for `_`.
+    pub patterns: Vec<ExprId>,
+    /// The span of the patterns, or of the `_`.
+    pub head: Span,
+    pub value: ExprId,
 }
 
 /// One postfix operation of a chain such as `a.b(c)[d]`.

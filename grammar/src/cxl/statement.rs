@@ -8,10 +8,10 @@ use super::builder::{
 };
 use super::expression::{binder, expression, field, if_present};
 use super::token::{Token, TokenKind};
-use super::{Action, Error, Expr, ExprId, Name, Statement, Tree};
+use super::{Action, Error, Expr, ExprId, Goal, Name, Statement, Tree};
 
-pub fn parse(text: &str, tokens: &[Token], errors: Vec<Error>) -> Tree {
-    let mut state = SimpleState(Builder::new(text, tokens, errors));
+pub fn parse(text: &str, tokens: &[Token], errors: Vec<Error>, goal: Goal) -> Tree {
+    let mut state = SimpleState(Builder::new(text, tokens, errors, goal));
     let program = statements(statement(), |_| true).parse_with_state(tokens, &mut state);
     let mut tree =
         Tree { statements: program.into_output().expect("every token is taken or skipped"), ..state.0.tree };

@@ -22,6 +22,8 @@ pub enum TokenKind {
     Underscore,
     Int,
     Float,
+    /// `2.50d`
+    Decimal,
     String,
     Date,
     /// Text that is no token. The lexer has reported it.
@@ -65,6 +67,8 @@ pub enum TokenKind {
     Coalesce,
     Assign,
     Arrow,
+    /// The `|` between the patterns of one arm.
+    Bar,
     Dot,
     Comma,
     Colon,
@@ -132,7 +136,7 @@ impl TokenKind {
     /// Whether it is an expression by itself.
     pub(super) fn is_atom(self) -> bool {
         use TokenKind::*;
-        matches!(self, Name | QuotedName | Namespace | Int | Float | String | Date | Invalid)
+        matches!(self, Name | QuotedName | Namespace | Int | Float | Decimal | String | Date | Invalid)
             || matches!(self, True | False | Null | Now | It)
     }
 

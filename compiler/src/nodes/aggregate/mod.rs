@@ -14,7 +14,7 @@ use super::{INPUT, config_key};
 use crate::config::{Setting, Shape, Variant, keys};
 use crate::cxl;
 use crate::diagnostic::Code;
-use crate::model::{Check, Lowered, Stream};
+use crate::model::{Check, Facts, Lowered, Stream};
 
 pub const KIND: Variant = Variant {
     name: "aggregate",
@@ -46,22 +46,36 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
         document: extent.as_ref().is_none_or(GroupScope::is_per_document),
     };
     let (at, schema) = (config.get(CONFIG::cxl).loc(), known.map(|(input, _)| &*input.schema));
-    let text =
-        config.get(CONFIG::cxl).text().map(|text| cxl::Text { text, at: &at, input: schema, declares: &[] });
+    let text = config.get(CONFIG::cxl).text().map(|text| cxl::Text {
+        text,
+        at: &at,
+        input: schema,
+        facts: check.input_facts(),
+        declares: &[],
+    });
     let checked = text.and_then(|text| cxl::summary(check, text, shared));
-    let Some(((summary, output), (input, keys))) = checked.zip(known) else {
+    let Some(((summary, output, facts), (input, keys))) = checked.zip(known) else {
         return Lowered::default();
     };
-    grouped(check, input, keys, summary.zip(extent).map(|(summary, extent)| (summary, extent, None)), output)
+    grouped(
+        check,
+        input,
+        keys,
+        summary.zip(extent).map(|(summary, extent)| (summary, extent, None)),
+        output,
+        facts,
+    )
 }
 
-/// The node that groups `input` by `keys`, and gives the visible columns `output`. `parts` is `None` after an error.
+/// The node that groups `input` by `keys`, and gives the visible columns `output`, with these `facts`.
+/// `parts` is `None` after an error.
 fn grouped(
     check: &Check<'_>,
     input: &Stream,
     keys: &[Slot],
     mut parts: Option<(Summary, GroupScope, Option<Pivot>)>,
     mut output: Schema,
+    facts: Vec<Facts>,
 ) -> Lowered {
     let omits_key = omits_key(&input.schema, keys);
     let mut keys: Vec<_> = keys.iter().copied().zip((0..).map(Slot)).collect();
@@ -78,8 +92,12 @@ fn grouped(
     }
     let aggregate =
         parts.map(|(summary, extent, pivot)| Aggregate { keys, summary, extent, omits_key, pivot });
-    let stream =
-        Stream { joined_by: Some(check.name.into()), aggregated: true, ..groups::regrouped(input, output) };
+    let stream = Stream {
+        facts: facts.into(),
+        joined_by: Some(check.name.into()),
+        aggregated: true,
+        ..groups::regrouped(input, output)
+    };
     Lowered {
         kind: aggregate.map(|aggregate| NodeKind::Aggregate(Box::new(aggregate))),
         stream: Some(Arc::new(stream)),

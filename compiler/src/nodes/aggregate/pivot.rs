@@ -41,8 +41,17 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let shared = cxl::Shared { keys: keys.as_deref().unwrap_or_default(), document: false };
     let total = config.get(CONFIG::cxl).text().and_then(|text| {
         let input = schema.filter(|_| keys.is_some());
-        cxl::total(check, cxl::Text { text, at: &at, input, declares: &[] }, shared)
+        cxl::total(
+            check,
+            cxl::Text { text, at: &at, input, facts: check.input_facts(), declares: &[] },
+            shared,
+        )
     });
+    let cell = total.as_ref().and(check.report.last_expression()).map(|cell| cell.facts().copied());
+    let mut cell = cell.unwrap_or_default();
+    if !cell.is_never_null() {
+        cell.nullness = check.maybe_null(list.loc(), "a group has no record with a listed value");
+    }
     refuse_empty(check, list, "list the values that get a column, as in `values: [jan, feb]`");
     let Some((input, keys)) = input.zip(keys) else { return Lowered::default() };
 
@@ -75,7 +84,9 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     if list.items().next().is_none() {
         return Lowered::default();
     }
-    super::grouped(check, input, &keys, parts(), output)
+    let mut facts: Vec<_> = keys.iter().map(|&key| input.facts_of(key)).collect();
+    facts.resize(output.fields.len(), cell);
+    super::grouped(check, input, &keys, parts(), output, facts)
 }
 
 /// Reports `item` if an earlier one has its `value`. `listed` has the place of each value so far, by its key.

@@ -1,6 +1,7 @@
 //! A combine: its inputs, how their rows match, and what a match gives.
 
 mod columns;
+mod facts;
 mod matching;
 mod order;
 mod steps;
@@ -71,15 +72,27 @@ pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
     let (wide, inputs) = known.as_ref().map_or((None, &[][..]), |(wide, inputs)| (Some(wide), inputs));
     let (test, program) = (config.get(CONFIG::where_), config.get(CONFIG::cxl));
     let (test_at, program_at) = (test.loc(), program.loc());
-    let text = |text, at| cxl::Text { text, at, input: wide, declares: &[] };
-    let condition = test.text().and_then(|test| cxl::join_condition(check, text(test, &test_at), inputs));
-    let body = body_text(config, matching, &mut check.report)
-        .and_then(|program| cxl::join_body(check, text(program, &program_at), inputs));
-
-    let (Some(streams), Some(driver), Some(_)) = (streams, driver, wide) else { return Lowered::default() };
+    let text = |text, at, facts| cxl::Text { text, at, input: wide, facts, declares: &[] };
+    let read = streams.as_deref().map(facts::end_to_end).unwrap_or_default();
+    let condition =
+        test.text().and_then(|test| cxl::join_condition(check, text(test, &test_at, &read), inputs));
     let steps = condition
         .as_ref()
-        .and_then(|condition| steps::plan(condition, inputs, driver, test, &mut check.report));
+        .zip(driver)
+        .and_then(|(condition, driver)| steps::plan(condition, inputs, driver, test, &mut check.report));
+    let on_miss = match config.get(CONFIG::on_miss).word() {
+        _ if matching == Matching::Semi => OnMiss::Skip,
+        Some("skip") => OnMiss::Skip,
+        Some("error") => OnMiss::Error,
+        _ => OnMiss::NullFields,
+    };
+    let join = facts::Join { inputs, driver: driver.unwrap_or(0), on_miss, keeps_unmatched };
+    let joined = join.facts(check, input, read.clone(), condition.as_ref().zip(steps.as_deref()));
+    let mut body = body_text(config, matching, &mut check.report)
+        .and_then(|program| cxl::join_body(check, text(program, &program_at, &joined), inputs));
+    let emitted = body.as_mut().map(|body| std::mem::take(&mut body.facts)).unwrap_or_default();
+
+    let (Some(streams), Some(driver), Some(_)) = (streams, driver, wide) else { return Lowered::default() };
     let order_by = config.get(CONFIG::order_by);
     let order =
         if matching.is_filter() { Some(Vec::new()) } else { order::lower(check, order_by, inputs, driver) };
@@ -98,6 +111,7 @@ pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
     output.add_groups(inputs, driver, config.get(CONFIG::propagate_ck));
 
     let CombineOutput { fields, columns, body } = output;
+    let facts = facts::of_output(&columns, emitted, &joined);
     let combine = || {
         let qualified = inputs.iter().map(|input| CombineInput {
             qualifier: input.name.clone(),
@@ -114,12 +128,7 @@ pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
             site: condition.site,
             steps,
             matching,
-            on_miss: match config.get(CONFIG::on_miss).word()? {
-                _ if matching == Matching::Semi => OnMiss::Skip,
-                "skip" => OnMiss::Skip,
-                "error" => OnMiss::Error,
-                _ => OnMiss::NullFields,
-            },
+            on_miss,
             keeps_unmatched,
             body: body?,
             columns,
@@ -128,6 +137,7 @@ pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
     };
     let mut stream = Stream {
         schema: Arc::new(Schema { fields, open: streams[driver].schema.open }),
+        facts,
         emitted: Vec::new(),
         merged: true,
         ..Stream::clone(streams[driver])

@@ -53,7 +53,7 @@ fn column(
     let (column, span) =
         (inputs[input].schema.field(slot), Span::new(text.len() - written.len(), text.len()));
     let meaning = Meaning::Column(column.name.clone());
-    report.mentions.push(Mention { at: field.loc().within(span), meaning, ty: column.ty });
+    report.mentions.push(Mention::new(field.loc().within(span), meaning, column.ty));
     if input != driver {
         return Some((input, slot));
     }

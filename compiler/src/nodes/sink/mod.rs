@@ -76,7 +76,7 @@ pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
         None => Some(sink(check, config, stream.as_deref(), Some(&[]))),
     };
     let sink = sink.unwrap_or_else(|| self::sink(check, config, stream.as_deref(), None));
-    Lowered { kind: sink.map(|sink| NodeKind::Sink(Box::new(sink))), stream, ports: None, merge }
+    Lowered { kind: sink.map(|sink| NodeKind::Sink(Box::new(sink))), stream, merge, ..Lowered::default() }
 }
 
 /// `declared` is the sink's `schema`: empty if it has none, and `None` if that has a mistake.

@@ -1,6 +1,7 @@
 //! A source: files, a format and a schema.
 
 pub mod correlation;
+mod facts;
 pub mod files;
 pub mod format;
 pub mod message;
@@ -123,6 +124,10 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let watermark = time::watermark(check, config.get(WATERMARK), &mut schema);
     let correlation = correlation::lower(check, config.get(correlation::KEY), order.as_ref(), &mut schema);
 
+    let column_facts = match is_multi_record || standard.is_some() {
+        true => Vec::new(),
+        false => facts::of_columns(check, &columns, config.variant() == Some("csv")),
+    };
     let facts = SourceFacts {
         name: check.name.into(),
         many_files: [files::KEYS::glob, files::KEYS::regex].into_iter().any(|key| config.get(key).is_given())
@@ -161,6 +166,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
         kind: source().map(|source| NodeKind::Source(Box::new(source))),
         stream: Some(Arc::new(Stream {
             schema: Arc::new(schema),
+            facts: column_facts.into(),
             sources: vec![Arc::new(facts)],
             ..Stream::default()
         })),

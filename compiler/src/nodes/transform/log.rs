@@ -65,7 +65,8 @@ fn event(
     let condition = item
         .get(EVENT::condition)
         .text()
-        .map(|text| cxl::condition(check, cxl::Text { text, at: &at, input, declares }, Code::E373));
+        .map(|text| cxl::Text { text, at: &at, input, facts: check.input_facts(), declares })
+        .map(|text| cxl::condition(check, text, Code::E373));
 
     let when = item.get(EVENT::when).word()?;
     let misplaced: &[Key] = match when {

@@ -50,15 +50,16 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
         text,
         at: &at,
         input: schema,
+        facts: check.input_facts(),
         declares: &declares,
     });
     let window = config.get(CONFIG::analytic_window).given().map(|window| window::lower(check, window));
     let partitions = window.as_ref().map(|_| check.inputs.len().saturating_sub(1));
-    let (checked, calls) = text.and_then(|text| cxl::windowed_program(check, text, partitions)).unzip();
+    let (mut checked, calls) = text.and_then(|text| cxl::windowed_program(check, text, partitions)).unzip();
     let validations = validations::lower(
         check,
         config.get(CONFIG::validations),
-        checked.as_ref().map(|checked| &checked.output),
+        checked.as_mut().map(|checked| (&checked.output, &mut checked.facts[..])),
         &declares,
     );
     let log = log::lower(check, config.get(CONFIG::log), schema, &declares);
@@ -91,6 +92,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let kind = transform().map(|transform| NodeKind::Transform(Box::new(transform)));
     let stream = Stream {
         schema: Arc::new(checked.output),
+        facts: checked.facts.into(),
         emitted: checked.emitted,
         multiple_aliases,
         ..Stream::clone(input)

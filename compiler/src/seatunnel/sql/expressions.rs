@@ -138,11 +138,7 @@ impl Lowering<'_> {
         let at = self.query.place(self.query.span(name.span));
         let column = self.input.find(&name.value, at.clone(), "query", self.report)?;
         let mut term = self.terms.column(self.input, column);
-        self.report.mentions.push(Mention {
-            at,
-            meaning: Meaning::Column((*name.value).into()),
-            ty: term.ty.held_as(),
-        });
+        self.report.mentions.push(Mention::new(at, Meaning::Column((*name.value).into()), term.ty.held_as()));
         for key in keys {
             let ty = match &term.ty {
                 Type::Map(_, value) => **value,

@@ -18,13 +18,13 @@
 (comment) @comment
 (string) @string
 (date) @string.special
-[(integer) (float)] @number
+[(integer) (float) (decimal)] @number
 [(boolean) (null)] @constant.builtin
 (placeholder) @constant
 
 ["use" "as" "let" "emit" "each" "except" "for" "in" "outer" "filter" "distinct" "by" "trace" "fn" (level)] @keyword
 ["if" "then" "else" "match"] @keyword.conditional
-["and" "or" "not"] @keyword.operator
-["+" "-" "*" "/" "%" "==" "!=" "<" "<=" ">" ">=" "??" "=" "=>"] @operator
+["and" "or" "not" "is"] @keyword.operator
+["+" "-" "*" "/" "%" "==" "!=" "<" "<=" ">" ">=" "??" "=" "=>" "|"] @operator
 ["(" ")" "[" "]" "{" "}"] @punctuation.bracket
 ["," "." ":"] @punctuation.delimiter

@@ -15,13 +15,28 @@ static bool is_word(int32_t c) {
   return is_digit(c) || c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
 }
 
-static bool starts_with_joining_word(TSLexer *lexer) {
-  char word[6] = {0};
-  for (size_t length = 0; length < sizeof word - 1 && is_word(lexer->lookahead); length++) {
+// Room for the longest joining word, a character that shows a word to be longer, and a zero.
+enum { WORD_BYTES = 6 };
+
+static void read_word(TSLexer *lexer, char word[WORD_BYTES]) {
+  size_t length = 0;
+  for (; length < WORD_BYTES - 1 && is_word(lexer->lookahead); length++) {
     word[length] = (char)lexer->lookahead;
     lexer->advance(lexer, false);
   }
-  return !strcmp(word, "and") || !strcmp(word, "or") || !strcmp(word, "then") || !strcmp(word, "else");
+  word[length] = 0;
+}
+
+static bool starts_with_joining_word(TSLexer *lexer) {
+  char word[WORD_BYTES];
+  read_word(lexer, word);
+  if (!strcmp(word, "not")) {
+    while (lexer->lookahead == ' ' || lexer->lookahead == '\t') lexer->advance(lexer, false);
+    read_word(lexer, word);
+    return !strcmp(word, "in");
+  }
+  return !strcmp(word, "and") || !strcmp(word, "or") || !strcmp(word, "in") || !strcmp(word, "then") ||
+         !strcmp(word, "else");
 }
 
 bool tree_sitter_cxl_external_scanner_scan(void *payload, TSLexer *lexer, const bool *valid) {
@@ -48,6 +63,7 @@ bool tree_sitter_cxl_external_scanner_scan(void *payload, TSLexer *lexer, const 
     case '-':
       return valid[ARM_BREAK];
     case '+': case '*': case '/': case '%': case '=': case '!': case '<': case '>': case '?': case '.': case ',':
+    case '|':
       return false;
     default:
       return !starts_with_joining_word(lexer);
