@@ -57,6 +57,13 @@ test("`except` is a keyword only after a star", async () => {
   assert.equal(found.except, "variable.other.cxl");
 });
 
+test("`is` is a keyword only before `null`, and a decimal is one number", async () => {
+  const found = await scopes("source.cxl", "filter a is not null and b in [1_000.5d]");
+  assert.equal(found.is, "keyword.operator.word.cxl");
+  assert.equal(found["1_000.5d"], "constant.numeric.cxl");
+  assert.equal((await scopes("source.cxl", "emit a = is + 1")).is, "variable.other.cxl");
+});
+
 test("CXL starts and ends with its YAML value", async () => {
   const found = await scopes(
     "source.yaml",
