@@ -35,7 +35,8 @@ struct Setting {
 
 impl Draft {
     pub fn new(path: &str, folder: &Path) -> Self {
-        let file_name = Path::new(path).file_name().unwrap_or_default().to_string_lossy();
+        let shown = clinker_plan::url::shown(path);
+        let file_name = Path::new(&*shown).file_name().unwrap_or_default().to_string_lossy();
         let name = Some(words(file_name.split('.').next().unwrap_or_default()).join("_"))
             .filter(|name| !name.is_empty());
         let name = name.unwrap_or_else(|| "data".to_owned());

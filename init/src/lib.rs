@@ -11,6 +11,7 @@ mod trial;
 use std::path::{Path, PathBuf};
 
 use clinker_columns::error::{Result, RunError};
+use clinker_plan::url::{Url, Usage};
 use clinker_semantics::paths::{confine, resolve};
 
 use self::draft::Draft;
@@ -25,8 +26,16 @@ pub struct Pipeline {
     pub reads_outside: bool,
 }
 
-/// Guesses a pipeline that reads `file`, and will be saved in `folder`.
+/// Guesses a pipeline that reads `file`, a path or a URL, and will be saved in `folder`.
 pub fn pipeline_for(file: &Path, folder: &Path) -> Result<Pipeline> {
+    if let Some(text) = file.to_str()
+        && let Some(url) = Url::parse(text, Usage::Input)
+    {
+        let url = url.map_err(|bad| RunError::config(bad.message).code(bad.code).help(bad.help))?;
+        let draft = Draft::new(text, folder);
+        let trial = Trial::remote(&draft, &url.to_string(), folder)?;
+        return guess(draft, &trial, false);
+    }
     let metadata = file
         .metadata()
         .map_err(|cause| RunError::config(format!("cannot read `{}`: {cause}", file.display())))?;
@@ -39,18 +48,16 @@ pub fn pipeline_for(file: &Path, folder: &Path) -> Result<Pipeline> {
     let path = path
         .to_str()
         .ok_or_else(|| RunError::config(format!("the name `{}` is not UTF-8", file.display())))?;
-    let (mut draft, trial) = (Draft::new(path, folder), Trial::new(file, folder));
-    layout::guess(&mut draft, &trial)?;
+    guess(Draft::new(path, folder), &Trial::new(file, folder), confine(path, folder, false).is_err())
+}
 
+fn guess(mut draft: Draft, trial: &Trial, reads_outside: bool) -> Result<Pipeline> {
+    layout::guess(&mut draft, trial)?;
     let head = trial.read(&draft)?;
     head.stop.map_or(Ok(()), Err)?;
     draft.rejects = head.failures.first().map(|first| (head.failures.len(), first.detail.clone()));
     draft.sampled = Some((head.records, head.is_whole));
-    Ok(Pipeline {
-        text: draft.to_string(),
-        summary: draft.summary(),
-        reads_outside: confine(path, folder, false).is_err(),
-    })
+    Ok(Pipeline { text: draft.to_string(), summary: draft.summary(), reads_outside })
 }
 
 /// The way from `folder` to `file`. The file's own name stays, even if it is a link.

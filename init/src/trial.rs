@@ -35,6 +35,12 @@ impl Trial {
         Self { file: InputFile::new(NodeId(0), file.to_owned(), file.display().to_string()), options }
     }
 
+    /// A trial of the remote file that `draft` reads, which messages call `shown`.
+    pub fn remote(draft: &Draft, shown: &str, folder: &Path) -> Result<Self> {
+        let trial = Self::new(Path::new(shown), folder);
+        Ok(Self { file: head::only_input(&trial.compile(draft)?, &trial.options)?, ..trial })
+    }
+
     /// Compiles the draft, and reads a sample of the file through it.
     pub fn read(&self, draft: &Draft) -> Result<Head> {
         let mut found = Head::default();

@@ -4,6 +4,7 @@ use std::num::NonZeroU64;
 
 use serde::{Deserialize, Serialize};
 
+use crate::remote::StoreConnection;
 use crate::{Deferred, NodeId};
 
 /// A pipeline's `error_handling`.
@@ -29,6 +30,8 @@ pub enum Strategy {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DeadLetters {
     pub path: Option<Deferred>,
+    /// For each of its paths that is a URL.
+    pub connection: StoreConnection,
     pub include_reason: bool,
     pub include_source_row: bool,
     pub ceiling: Option<Ceiling>,

@@ -5,12 +5,15 @@ use std::num::NonZeroU64;
 use serde::{Deserialize, Serialize};
 
 use crate::dialect::DatePattern;
+use crate::remote::StoreConnection;
 use crate::{Deferred, Slot, Type};
 
 /// A folder of numbered files.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Folder {
     pub path: Deferred,
+    /// For a path that is a URL.
+    pub connection: StoreConnection,
     pub stem: Vec<StemPart>,
     /// With its dot.
     pub extension: String,

@@ -33,11 +33,13 @@ pub mod node;
 pub mod operators;
 pub mod parquet;
 mod pipeline;
+pub mod remote;
 pub mod schema;
 pub mod sink;
 pub mod source;
 pub mod suggest;
 pub mod units;
+pub mod url;
 pub mod value;
 
 mod builtin;

@@ -14,6 +14,7 @@ use crate::exclusion::Exclusion;
 use crate::folder::Folder;
 use crate::message::MessageWriting;
 use crate::parquet::ParquetFormat;
+use crate::remote::StoreConnection;
 use crate::schema::SortKey;
 use crate::source::{LineSeparator, Padding};
 use crate::{Deferred, Location, Name, NodeId, Slot, Type};
@@ -280,6 +281,8 @@ pub enum Truncation {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OutputFiles {
     pub path: PathTemplate,
+    /// For a path that is a URL.
+    pub connection: StoreConnection,
     /// The sources upstream. If the path names the source file, each of their files has an output.
     pub sources: Vec<NodeId>,
     pub if_exists: IfExists,

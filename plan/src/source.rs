@@ -8,6 +8,7 @@ use crate::database::UnresolvedSource;
 use crate::document::Documents;
 use crate::generate::GeneratedRows;
 use crate::message::{MessageReading, Standard};
+use crate::remote::StoreConnection;
 use crate::schema::SortKey;
 use crate::{Deferred, Location, Name, Slot, Value};
 
@@ -101,6 +102,8 @@ pub struct Correlation {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Files {
     pub matcher: Matcher,
+    /// For the paths that are URLs.
+    pub connection: StoreConnection,
     pub exclude: Vec<Deferred>,
     pub min_size: Option<u64>,
     pub max_size: Option<u64>,
@@ -117,6 +120,7 @@ impl Files {
     pub fn all(matcher: Matcher) -> Self {
         Self {
             matcher,
+            connection: StoreConnection::default(),
             exclude: Vec::new(),
             min_size: None,
             max_size: None,
@@ -138,6 +142,19 @@ pub enum Matcher {
     Glob(Deferred),
     Regex { pattern: Deferred, recursive: bool },
     Tree(FileTree),
+}
+
+impl Matcher {
+    /// Its paths or its glob. A regular expression has none.
+    pub fn paths(&self) -> &[Deferred] {
+        match self {
+            Self::Path(path) | Self::Glob(path) | Self::Tree(FileTree { path, .. }) => {
+                std::slice::from_ref(path)
+            }
+            Self::Paths(paths) => paths,
+            Self::Regex { .. } => &[],
+        }
+    }
 }
 
 /// One file, or every file below a folder, in path order and without hidden names.

@@ -11,7 +11,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("grammar/src", "span yaml cxl hocon"),
     (
         "plan/src",
-        "ids level decimal types type_set timestamp value cell schema deferred location names hidden suggest units builtin \
+        "ids level decimal types type_set timestamp value cell schema deferred url remote location names hidden suggest units builtin \
          errors database dialect conversion generate exclusion expr folder message assertions combine \
          operators document source parquet sink file_names node pipeline analysis container",
     ),
@@ -35,7 +35,7 @@ const LAYERS: &[(&str, &str)] = &[
         "platform documents context committer discover database publish dead_letters failures run \
          scheduler eval grouping nodes optimise observe execute",
     ),
-    ("runtime/connectors/src", "tls tabular database remote metadata"),
+    ("runtime/connectors/src", "tls tabular database remote registry metadata"),
     ("runtime/spark/src", "layout records task_output explain job task coordinator"),
     ("init/src", "draft columns trial layout"),
     ("lsp/src", "documents capabilities diagnostics requests server"),

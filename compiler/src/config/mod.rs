@@ -28,6 +28,8 @@ pub struct Key {
     pub presence: Presence,
     /// The code for a value that is missing or of the wrong shape, in place of the general codes.
     pub code: Option<Code>,
+    /// Whether `code` is also for the keys below it. They may hold secrets, so no message quotes a whole map's text.
+    pub code_is_inherited: bool,
     /// Values that it no longer takes, each with its replacement.
     pub retired: &'static [(&'static str, &'static str)],
 }
@@ -69,6 +71,8 @@ pub enum Shape {
     Cxl,
     /// Text in which the value of a placeholder is escaped by the rules of SQL.
     Sql,
+    /// A scalar, list or map of any depth, whose placeholders are filled in when the run starts.
+    Template,
     Anything,
     /// A node, which its own query validates.
     Node,
@@ -107,7 +111,15 @@ impl Key {
     const HINT: &str = "A hint, with no effect.";
 
     pub const fn new(name: &'static str, shape: Shape, doc: &'static str) -> Self {
-        Self { name, shape, doc, presence: Presence::Optional, code: None, retired: &[] }
+        Self {
+            name,
+            shape,
+            doc,
+            presence: Presence::Optional,
+            code: None,
+            code_is_inherited: false,
+            retired: &[],
+        }
     }
 
     /// A key that is known but not accepted. `instead` says what to write.
@@ -145,6 +157,10 @@ impl Key {
         Self { code: Some(code), ..self }
     }
 
+    pub const fn code_throughout(self, code: Code) -> Self {
+        Self { code_is_inherited: true, ..self.code(code) }
+    }
+
     pub const fn retired(self, retired: &'static [(&'static str, &'static str)]) -> Self {
         Self { retired, ..self }
     }
@@ -169,7 +185,7 @@ impl Shape {
 
     /// Whether its placeholders are left for the run.
     pub fn is_deferred(self) -> bool {
-        matches!(self, Self::DataPath | Self::Table)
+        matches!(self, Self::DataPath | Self::Table | Self::Template)
     }
 }
 

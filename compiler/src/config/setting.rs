@@ -80,7 +80,7 @@ impl<'a> Setting<'a> {
     /// `self`, unless the value is absent or null. Where text is wanted, `null` and `~` are texts.
     pub fn given(self) -> Option<Self> {
         let blank = match (self.shape(), self.plain_text()) {
-            (Shape::DataPath | Shape::Table, _) if self.substituted().is_some() => false,
+            (shape, _) if shape.is_deferred() && self.substituted().is_some() => false,
             (Shape::Cxl, _) | (_, None) => false,
             (Shape::Text | Shape::Sql | Shape::Table | Shape::Reference | Shape::Column, Some(text)) => {
                 text.is_empty()
@@ -166,7 +166,11 @@ impl<'a> Setting<'a> {
 
     /// The keys and values of a map, in order.
     pub fn pairs(self) -> impl Iterator<Item = (Self, Self)> + Clone {
-        let declared = if let Shape::Map(value) = self.shape() { value } else { &Shape::Anything };
+        let declared = match self.shape() {
+            Shape::Map(value) => value,
+            Shape::Template => &Shape::Template,
+            _ => &Shape::Anything,
+        };
         let entries = self.is_map().then(|| yaml::entries(self.document.items, self.index));
         entries.into_iter().flatten().map(move |(key, value)| {
             (
@@ -178,7 +182,11 @@ impl<'a> Setting<'a> {
 
     /// The items of a list.
     pub fn items(self) -> impl Iterator<Item = Self> + Clone {
-        let declared = if let Shape::List(item) = self.shape() { item } else { &Shape::Anything };
+        let declared = match self.shape() {
+            Shape::List(item) => item,
+            Shape::Template => &Shape::Template,
+            _ => &Shape::Anything,
+        };
         let children = self.is_list().then(|| yaml::children(self.document.items, self.index));
         children.into_iter().flatten().map(move |index| Self::new(self.document, index, declared))
     }

@@ -11,11 +11,13 @@ use crate::model::Report;
 
 /// Checks `setting` against its shape, recursively. Messages call it `name`, as in "the node".
 pub fn validate(setting: Setting<'_>, name: &str, report: &mut Report) {
-    Validator { report }.value(setting, ValueName { key: None, name, code: None });
+    Validator { report, may_hold_secrets: false }.value(setting, ValueName { key: None, name, code: None });
 }
 
 struct Validator<'r> {
     report: &'r mut Report,
+    /// Whether the value at hand lies below a key with an inherited code.
+    may_hold_secrets: bool,
 }
 
 /// What a message calls a value.
@@ -45,6 +47,11 @@ impl Validator<'_> {
         let fits = match setting.shape() {
             Shape::Anything | Shape::Node => true,
             Shape::DataPath | Shape::Table => setting.scalar().is_some(),
+            Shape::Template => {
+                let members = setting.pairs().flat_map(|(key, value)| [key, value]);
+                setting.items().chain(members).for_each(|part| self.value(part, inner));
+                true
+            }
             Shape::Text | Shape::Reference | Shape::Column | Shape::Cxl | Shape::Sql | Shape::Scalar => {
                 setting.scalar().is_some()
             }
@@ -173,6 +180,15 @@ impl Validator<'_> {
                 let diagnostic = value.diagnostic(Code::E506, message);
                 self.report.add(diagnostic.fix(format!("write `{new}`"), value.loc(), new));
             }
+            _ if value.is_given() && key.code_is_inherited => {
+                let mut inner = Validator { report: self.report, may_hold_secrets: true };
+                let before = inner.report.diagnostics.len();
+                inner.value(value, ValueName { key: Some(""), name: key.name, code: key.code });
+                for found in &mut self.report.diagnostics[before..] {
+                    let is_general = matches!(found.code, Code::E502 | Code::E503 | Code::E504);
+                    found.code = key.code.filter(|_| is_general).unwrap_or(found.code);
+                }
+            }
             _ if value.is_given() => {
                 self.value(value, ValueName { key: Some(""), name: key.name, code: key.code })
             }
@@ -239,6 +255,11 @@ impl Validator<'_> {
             _ if setting.is_list() => "a list".to_owned(),
             _ if setting.is_map() => "a map".to_owned(),
             Some("") | None => "empty".to_owned(),
+            Some(_)
+                if self.may_hold_secrets && matches!(setting.shape(), Shape::Map(_) | Shape::Record(_)) =>
+            {
+                "a single value".to_owned()
+            }
             Some(text) => format!("`{}`", text.lines().next().unwrap_or_default()),
         };
         let message =
@@ -278,6 +299,7 @@ pub fn expectation(shape: &Shape) -> String {
     match *shape {
         Shape::Text | Shape::Scalar | Shape::Anything => "a single value".to_owned(),
         Shape::DataPath => "a path".to_owned(),
+        Shape::Template => "text, a list or a map".to_owned(),
         Shape::Table => "the name of a table".to_owned(),
         Shape::Reference => "the name of a node".to_owned(),
         Shape::Column => "the name of a column".to_owned(),

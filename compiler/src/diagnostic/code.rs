@@ -160,8 +160,11 @@ codes! {
     E753: "SQL that cannot be used where it stands",
     E754: "A save mode does not go with the other settings",
     E755: "`primary_keys` does not fit the sink's columns",
-    E760: "A URL is given as a path",
-    W750: "A password is written out",
+    E760: "A URL has an unknown scheme, or stands where a local path must",
+    E761: "A malformed URL",
+    E762: "A URL cannot be used in this way",
+    E763: "A bad or missing key of `connection`",
+    W750: "A password or another secret is written out",
     W751: "`primary_keys` is unused",
 
     E800: "A job is not valid HOCON",

@@ -32,7 +32,7 @@ fn schema(shape: &Shape, optional: bool) -> Value {
     let typed = |types: &[&str]| Value::from_iter(types.iter().copied().chain(optional.then_some("null")));
     let any_of = |choices: Vec<Value>| json!({ "anyOf": Value::from_iter(choices.into_iter().chain(optional.then(|| json!({ "type": "null" })))) });
     match *shape {
-        Shape::Anything => json!({}),
+        Shape::Anything | Shape::Template => json!({}),
         Shape::Node => defined("node"),
         // Where text is wanted, `null` is a text.
         Shape::Text

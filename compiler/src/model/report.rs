@@ -101,6 +101,8 @@ pub enum Need {
     /// A sink's path with no placeholder, which must not leave its folder. If it has no token it is `exact`, and must
     /// differ from every other output's.
     OutputPath { path: String, exact: bool },
+    /// How the node reaches its URLs. They are compared only with those of nodes that say the same.
+    Connection(clinker_plan::remote::StoreConnection),
     /// A source reads standard input, so no other may.
     StandardInput,
 }

@@ -12,6 +12,7 @@ pub mod groups;
 pub mod merge;
 pub mod order;
 pub mod parameters;
+pub mod remote;
 pub mod reshape;
 pub mod route;
 pub mod sections;

@@ -9,7 +9,7 @@ use super::builder::GraphBuilder;
 use crate::config::{Key, Setting, Shape, keys};
 use crate::diagnostic::Code;
 use crate::model::{Meaning, Report, VertexKind};
-use crate::nodes::parameters;
+use crate::nodes::{parameters, remote};
 
 keys! { pub ERROR_HANDLING:
     strategy: Word(&["fail_fast", "continue"]), default("fail_fast"), retired(&[("best_effort", "continue")]),
@@ -33,6 +33,8 @@ const MAX_RATE: Key = Key::new(
 
 keys! { DEAD_LETTERS:
     path: DataPath, "The dead-letter file.";
+    ..remote::CONNECTION;
+    ..remote::DATASOURCE;
     include_reason: Flag, default("true"), "Whether it has the category and detail columns.";
     include_source_row: Flag, default("true"), "Whether it has the record's own columns.";
     ..MAX_RATE;
@@ -62,6 +64,7 @@ pub fn lower(block: Setting<'_>, builder: &GraphBuilder<'_>, report: &mut Report
     let dead_letters = DeadLetters {
         per_source: per_source.collect(),
         path: parameters::path(dlq.get(DEAD_LETTERS::path), report),
+        connection: remote::lower(dlq, paths(block).map(|(_, path)| path), report),
         include_reason: dlq.get(DEAD_LETTERS::include_reason).flag(),
         include_source_row: dlq.get(DEAD_LETTERS::include_source_row).flag(),
         ceiling: ceiling(dlq, min_records, report),

@@ -122,7 +122,11 @@ impl NeedsChecker<'_, '_> {
                     .help("keep one source; any number of nodes may read its records")
                     .into()),
             },
-            Need::Parameter(_) | Need::Section(_) | Need::InputPath(_) | Need::OutputPath { .. } => Ok(()),
+            Need::Parameter(_)
+            | Need::Section(_)
+            | Need::Connection(_)
+            | Need::InputPath(_)
+            | Need::OutputPath { .. } => Ok(()),
         }
     }
 

@@ -1,8 +1,10 @@
 //! Checks the data paths that are known before the run: none leaves its folder, no two outputs are one file, and
 //! none replaces a file of the user's own.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use clinker_plan::remote::StoreConnection;
+use clinker_plan::url::{self, Url, Usage};
 use clinker_semantics::paths::{OutputKind, OutputPaths, ProtectedFiles, Protection, confine};
 
 use super::settings::{METRICS, PIPELINE};
@@ -11,11 +13,13 @@ use crate::config::Setting;
 use crate::db::{Db, Unit};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::{Graph, Need, Report};
+use crate::nodes::remote;
 use crate::nodes::source::files::check_local;
 
 struct OutputFile {
     owner: String,
     path: String,
+    connection: Option<StoreConnection>,
     at: Loc,
     is_sink: bool,
 }
@@ -30,14 +34,15 @@ pub fn check(db: &dyn Db, unit: Unit, root: Setting<'_>, graph: &Graph, report: 
     used.chain([unit.file(db).path(db), &options.workspace.join("clinker.toml")])
         .for_each(|path| protected.add_definition(path));
     for setting in error_handling::paths(root.get(ROOT::error_handling)).map(|(_, setting)| setting) {
-        check_local(setting, report);
+        remote::check_url(setting, &setting.deferred().unwrap_or_default(), Usage::Output, report);
     }
     let spool = root.get(ROOT::pipeline).get(PIPELINE::metrics).get(METRICS::spool_dir);
     check_local(spool, report);
 
+    let (mut places, dead_letter_connection) = (Places::default(), connection_of(report));
     let mut is_confined = |owner: &str, path: &str, base: &Path, at: &Loc| {
-        if clinker_semantics::paths::refuse_url(path).is_err() {
-            return false;
+        if let Some(url) = Url::parse(path, Usage::Input) {
+            return url.is_ok();
         }
         let escape = confine(path, base, options.allow_absolute_paths).err();
         let diagnostic = escape.map(|escape| {
@@ -53,7 +58,7 @@ pub fn check(db: &dyn Db, unit: Unit, root: Setting<'_>, graph: &Graph, report: 
             match need {
                 Need::InputPath(path) if is_confined(&owner, path, &options.input_base, &at) => {
                     protected.add(
-                        &options.input_base.join(path),
+                        &places.of(&options.input_base, path, connection_of(found)),
                         Protection::Input,
                         format!("the file of {owner}"),
                     );
@@ -61,7 +66,8 @@ pub fn check(db: &dyn Db, unit: Unit, root: Setting<'_>, graph: &Graph, report: 
                 Need::OutputPath { path, exact }
                     if is_confined(&owner, path, &options.output_base, &at) && *exact =>
                 {
-                    outputs.push(OutputFile { owner, path: path.clone(), at, is_sink: true });
+                    let connection = connection_of(found);
+                    outputs.push(OutputFile { owner, path: path.clone(), connection, at, is_sink: true });
                 }
                 _ => {}
             }
@@ -70,15 +76,22 @@ pub fn check(db: &dyn Db, unit: Unit, root: Setting<'_>, graph: &Graph, report: 
     for (owner, setting) in error_handling::paths(root.get(ROOT::error_handling)) {
         let (path, at) = (setting.deferred().and_then(|path| path.literal()), setting.loc());
         let path = path.filter(|path| is_confined(&owner, path, &options.output_base, &at));
-        outputs.extend(path.map(|path| OutputFile { owner, path, at, is_sink: false }));
+        outputs.extend(path.map(|path| OutputFile {
+            owner,
+            path,
+            connection: dead_letter_connection.clone(),
+            at,
+            is_sink: false,
+        }));
     }
     if let Some(path) = spool.deferred().and_then(|path| path.literal()) {
         is_confined("`spool_dir`", &path, &options.output_base, &spool.loc());
     }
 
     let mut destinations = OutputPaths::default();
-    for output in outputs {
-        let path = options.output_base.join(&output.path);
+    for mut output in outputs {
+        let path = places.of(&options.output_base, &output.path, output.connection.take());
+        output.path = url::shown(&output.path).into_owned();
         let kind = if output.is_sink { OutputKind::Records } else { OutputKind::Auxiliary };
         // A stored plan's files are not on disk, and a run checks every path again.
         if !options.stored
@@ -91,6 +104,32 @@ pub fn check(db: &dyn Db, unit: Unit, root: Setting<'_>, graph: &Graph, report: 
             None => destinations.insert(&path, output),
         }
     }
+}
+
+/// Gives each file a path that is equal to another's if the text shows them to be one.
+#[derive(Default)]
+struct Places {
+    /// The ways of reaching a URL so far: the keys as written, and the user whose home folder it starts in.
+    connections: Vec<(Option<StoreConnection>, Option<String>)>,
+}
+
+impl Places {
+    fn of(&mut self, base: &Path, path: &str, connection: Option<StoreConnection>) -> PathBuf {
+        let Some(Ok(url)) = Url::parse(path, Usage::Input) else { return base.join(path) };
+        let way = (connection, url.home_of().map(str::to_owned));
+        let number = self.connections.iter().position(|known| *known == way).unwrap_or_else(|| {
+            self.connections.push(way);
+            self.connections.len() - 1
+        });
+        format!("{}/{}", url.mounted(number, number), url.key).into()
+    }
+}
+
+fn connection_of(report: &Report) -> Option<StoreConnection> {
+    report
+        .needs
+        .iter()
+        .find_map(|(need, _)| if let Need::Connection(keys) = need { Some(keys.clone()) } else { None })
 }
 
 fn collision(first: &OutputFile, second: &OutputFile) -> Diagnostic<Loc> {

@@ -69,6 +69,7 @@ pub fn lower(plugin: &mut Plugin<'_>, input: Option<&DataSet>) -> Option<Lowered
     let (layout, schema_mode) = (layout?, config.get(OPTIONS::schema_save_mode).word()?);
     let folder = Folder {
         path: config.get(OPTIONS::path).deferred()?,
+        connection: Default::default(),
         extension: extension(config.get(OPTIONS::filename_extension), &layout, report)?,
         stem: stem?,
         rows_per_file: NonZeroU64::new(config.get(OPTIONS::batch_size).count()?)

@@ -44,7 +44,7 @@ const MESSAGES: [(&str, &str, &[FallbackOption]); 4] = [
 
 pub fn guess(draft: &mut Draft, trial: &Trial) -> Result<()> {
     let head = bytes::magic(&trial.file, &trial.options.cancellation)
-        .map_err(|cause| trial.refusal(format_args!("cannot be read: {cause}")))?;
+        .map_err(|cause| trial.refusal(format_args!("cannot be read: {cause}")).caused_by(&cause))?;
     match Binary::of(&head) {
         #[cfg(feature = "parquet")]
         Some(Binary::Parquet) => parquet::guess(draft, trial),
@@ -108,7 +108,7 @@ fn text(draft: &mut Draft, trial: &Trial) -> Result<()> {
 #[cfg(any(feature = "parquet", feature = "xlsx"))]
 fn seekable(trial: &Trial) -> Result<clinker_formats::store::FileCursor> {
     bytes::open_seekable(&trial.file, &trial.options.cancellation)
-        .map_err(|cause| trial.refusal(format_args!("cannot be read: {cause}")))
+        .map_err(|cause| trial.refusal(format_args!("cannot be read: {cause}")).caused_by(&cause))
 }
 
 fn declare(draft: &mut Draft, trial: &Trial, fields: Fields, texts: TextKind) -> Result<()> {

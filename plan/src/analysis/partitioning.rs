@@ -10,7 +10,7 @@ use crate::source::Source;
 use crate::{Node, NodeId, NodeKind, Plan};
 
 /// By node: why it needs its whole input in one task, or `None` if it can be partitioned. `is_stream` says that a
-/// source can be read only once.
+/// source can be read only once, or only by the starting process.
 pub fn single_task_reasons(plan: &Plan, is_stream: impl Fn(NodeId) -> bool) -> Vec<Option<String>> {
     let withholds = |node: &Node| {
         matches!(&node.kind, NodeKind::Source(source) if source.correlation.is_some()) || node.rejects_files()
@@ -25,7 +25,7 @@ pub fn single_task_reasons(plan: &Plan, is_stream: impl Fn(NodeId) -> bool) -> V
         let own = match &node.kind {
             _ if is_awaited || !node.after.is_empty() => Some(VARIABLES),
             _ if node.kind.arenas().into_iter().any(reads_counts) => Some("it reads the run's counts"),
-            NodeKind::Source(_) if is_stream(id) => Some("its input is no regular file"),
+            NodeKind::Source(_) if is_stream(id) => Some("its input is no regular file of this machine"),
             _ => of_kind(plan, node),
         };
         let follows = || {

@@ -204,27 +204,46 @@ impl Display for Address {
     }
 }
 
-/// A URL or a whole file, with `*` for each byte of a password, so that every offset stays as it was. A
+/// How the names of the keys and headers that hold a secret end.
+const SECRET_KEYS: &[&str] = &[
+    "password",
+    "passphrase",
+    "secret",
+    "secret_key",
+    "secret_access_key",
+    "account_key",
+    "token",
+    "authorization",
+    "cookie",
+    "api-key",
+    "api_key",
+    "apikey",
+];
+
+/// A URL or a whole file, with `*` for each byte of a secret, so that every offset stays as it was. A
 /// placeholder is no secret, though its default is.
 pub fn without_secrets(text: &str) -> Cow<'_, str> {
     static SECRET: LazyLock<Regex> = LazyLock::new(|| {
         let forms = [
             r#"://[^\s:/@"']*:([^\s"']+)@"#,
             r#"[?&;]\w*password=([^\s&"']+)"#,
+            r#"\bhttps?://[^\s"'?]*\?([^\s"']+)"#,
             r#"jdbc:oracle:\w+:[^\s/@]+/(\S+)@"#,
             // A connection string in place of a URL may hold a password under any name.
             r#"\burl["']?[ \t]*[:=][ \t]*["']?(\w[\w ]*=[^\r\n"]*|[\w.-]+:(?:\d|[^\s/@"']*@)[^\s"',}]*)"#,
             // In a block a plain value runs to the end of its line, and in braces to a comma.
-            r#"^[ \t]*password[ \t]*:[ \t]*(?:[|>][-+]?)?\r?\n[ \t]+([^\s:]+)[ \t]*\r?$"#,
-            r#"^[ \t]*password[ \t]*[:=][ \t]*([^\r\n]+)"#,
-            r#"password["']?[ \t]*[:=][ \t]*("(?:[^"\\\r\n]|\\.)*"|'(?:[^'\r\n]|'')*'|(?:\$\{[^}\r\n]*\}|[^,}\r\n])+)"#,
+            r#"^[ \t]*KEY[ \t]*:[ \t]*(?:[|>][-+]?)?\r?\n[ \t]+([^\s:]+)[ \t]*\r?$"#,
+            r#"^[ \t]*KEY[ \t]*[:=][ \t]*([^\r\n]+)"#,
+            r#"KEY["']?[ \t]*[:=][ \t]*("(?:[^"\\\r\n]|\\.)*"|'(?:[^'\r\n]|'')*'|(?:\$\{[^}\r\n]*\}|[^,}\r\n])+)"#,
         ];
-        Regex::new(&format!("(?im){}", forms.join("|"))).expect("the pattern is valid")
+        let key = format!(r"[\w.-]*(?:{})", SECRET_KEYS.join("|"));
+        Regex::new(&format!("(?im){}", forms.join("|").replace("KEY", &key))).expect("the pattern is valid")
     });
     static PLACEHOLDER: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"^["']?\$\{\??\w+\}["']?\s*$"#).expect("the pattern is valid"));
     // Most texts have none, and the patterns take a millisecond to compile.
-    if !text.contains('@') && !text.contains("url") && !text.to_ascii_lowercase().contains("password") {
+    let lower = text.to_ascii_lowercase();
+    if !["@", "url", "http"].iter().chain(SECRET_KEYS).any(|word| lower.contains(word)) {
         return text.into();
     }
     SECRET.replace_all(text, |found: &Captures<'_>| {

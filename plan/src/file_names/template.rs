@@ -6,6 +6,7 @@ use chrono::{DateTime, Utc};
 
 use crate::Deferred;
 use crate::sink::{NamePart, PathPart, PathTemplate, PathToken, Split};
+use crate::url::{shown, split_scheme};
 
 /// What the tokens of a template stand for.
 #[derive(Clone, Copy, Debug)]
@@ -42,8 +43,10 @@ impl PathTemplate {
             };
             let value = match token {
                 PathToken::SourceFile => stem(values.source_path),
-                PathToken::SourcePath => values.source_path.to_owned(),
-                PathToken::StemOf(path) => stem(&resolve(path)?),
+                PathToken::SourcePath => {
+                    split_scheme(values.source_path).map_or(values.source_path, |(_, rest)| rest).to_owned()
+                }
+                PathToken::StemOf(path) => stem(&shown(&resolve(path)?)),
                 PathToken::PipelineHash { digits } => blake3::Hash::from(*values.pipeline_hash)
                     .to_hex()
                     .chars()

@@ -49,7 +49,21 @@ impl RunError {
 
     /// A failed file operation: "cannot `action` `path`: `cause`".
     pub fn file(action: &str, path: impl Display, cause: &io::Error) -> Self {
-        Self::io(format!("cannot {action} `{path}`: {cause}"))
+        Self::io(format!("cannot {action} `{path}`: {cause}")).caused_by(cause)
+    }
+
+    /// Packs it for an interface of `io::Error`s. That shows only the message, and [`caused_by`](Self::caused_by)
+    /// recovers the rest.
+    pub fn into_io(self, kind: io::ErrorKind) -> io::Error {
+        io::Error::new(kind, Packed(self))
+    }
+
+    /// Takes on the status, code and help of the error that is [packed](Self::into_io) in `cause`, if one is.
+    pub fn caused_by(self, cause: &io::Error) -> Self {
+        match cause.get_ref().and_then(|inner| inner.downcast_ref()) {
+            Some(Packed(inner)) => Self { message: self.message, ..inner.clone() },
+            None => self,
+        }
     }
 
     pub fn interrupted() -> Self {
@@ -80,3 +94,14 @@ impl Display for RunError {
 }
 
 impl std::error::Error for RunError {}
+
+#[derive(Debug)]
+struct Packed(RunError);
+
+impl Display for Packed {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0.message)
+    }
+}
+
+impl std::error::Error for Packed {}

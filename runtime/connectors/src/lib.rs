@@ -8,8 +8,10 @@
         feature = "http",
         feature = "metadata",
         feature = "mysql",
+        feature = "object-store",
         feature = "parquet",
         feature = "postgres",
+        feature = "sftp",
         feature = "sqlite",
         feature = "xlsx"
     )),
@@ -18,16 +20,20 @@
 
 mod database;
 mod metadata;
+mod registry;
 #[cfg(feature = "network")]
 mod remote;
 pub mod tabular;
 #[cfg(feature = "tls")]
 mod tls;
 
+use std::sync::Arc;
+
 use clinker_columns::cancel::Cancellation;
 use clinker_columns::error::{Result, RunError};
 use clinker_engine::context::Options;
 use clinker_engine::context::connectors::Connectors;
+use clinker_engine::context::connectors::remote::{RemoteStore, StoreRequest};
 use clinker_engine::database::{Access, DataSource, Database};
 use clinker_formats::reader::{Reader, Reading};
 use clinker_formats::writer::columnar::ColumnarWriter;
@@ -48,6 +54,10 @@ impl Connectors for Bundled {
         return Ok(Box::new(tabular::parquet::write::ParquetWriter::new(format)));
         #[cfg(not(feature = "parquet"))]
         Err(missing_feature("parquet"))
+    }
+
+    fn remote_store(&self, request: StoreRequest<'_>) -> Result<Arc<dyn RemoteStore>> {
+        registry::open(request)
     }
 
     fn data_source(&self, id: &str, options: &Options) -> Result<DataSource> {

@@ -1,6 +1,6 @@
 //! The two-phase commit that ends a run.
 
-use clinker_columns::error::Result;
+use clinker_columns::error::{Result, Status};
 
 use crate::context::Context;
 
@@ -24,7 +24,10 @@ pub fn commit_all(committers: &[&dyn Committer]) -> Result<()> {
     committers.iter().enumerate().try_for_each(|(index, committer)| {
         committer.commit().map_err(|mut error| {
             let earlier = committers[..index].iter().filter_map(|earlier| earlier.describe());
-            error.message.extend(earlier.map(|committed| format!("\n  already committed: {committed}")));
+            for committed in earlier {
+                error.message += &format!("\n  already committed: {committed}");
+                error.status = Status::Io;
+            }
             error
         })
     })

@@ -52,6 +52,7 @@ pub fn execute_with(plan: &Plan, options: &Options, remote: Option<&dyn RemoteEx
     let lineage = options.lineage_events.as_ref().map(|path| Lineage::start(&run, path)).transpose();
     let lineage = lineage.inspect_err(|error| write_metrics(&run, Err(error)))?;
     let result = process(&mut run, remote).map(|()| Summary::of(&run));
+    let result = result.map_err(|error| run.stores.as_written(error));
     let ending = result.as_ref().map(Summary::status);
     write_metrics(&run, ending);
     if let Some(lineage) = lineage {

@@ -38,7 +38,7 @@ impl<'p> Run<'p> {
             variables: Variables::default(),
             dead_letters: DeadLetters::default(),
             failures: FailureTracker::new(plan, &context.memory),
-            ledger: Ledger::new(options).with_threads(context.threads),
+            ledger: Ledger::new(options).with_threads(context.threads).with_remote_stores(&context),
             printed: Printed::default(),
             databases: Databases::default(),
             context,

@@ -114,15 +114,14 @@ pub fn open_exact(reading: Reading<'_>) -> Result<Bytes> {
 /// The file's content, for a format that is not read from start to end. That of a pipe or a compressed file is
 /// first copied to a file with no name.
 pub fn open_seekable(input: &InputFile, cancellation: &Cancellation) -> io::Result<FileCursor> {
-    let regular = input.open_regular()?.map(FileCursor::new).transpose()?;
-    let stored_start =
-        regular.clone().map(|file| Bytes::uncounted(file).peek(MAGIC_BYTES).map(<[u8]>::to_vec));
-    let stored_start = stored_start.transpose()?;
-    let mut content = decompressed(Bytes::uncounted(input.open_stream(cancellation)?))?;
-    let start = content.peek(MAGIC_BYTES)?;
-    if let Some(file) = regular.filter(|_| stored_start.as_deref() == Some(start)) {
-        return Ok(file);
+    if let Some(file) = input.open_regular()?.map(FileCursor::new).transpose()? {
+        let mut stored = Bytes::uncounted(file.clone());
+        let stored_start = stored.peek(MAGIC_BYTES)?.to_vec();
+        if decompressed(stored)?.peek(MAGIC_BYTES)? == stored_start {
+            return Ok(file);
+        }
     }
+    let mut content = decompressed(Bytes::uncounted(input.open_stream(cancellation)?))?;
     let (mut copy, mut piece) = (tempfile::tempfile()?, Vec::new());
     while content.append(&mut piece, 1 << 20)? > 0 {
         cancellation.check().map_err(io::Error::other)?;

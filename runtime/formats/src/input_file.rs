@@ -85,6 +85,11 @@ impl InputFile {
         if let Backing::Stored(_, path) = &self.backing { Some(path) } else { None }
     }
 
+    /// Whether a URL names it.
+    pub fn is_remote(&self) -> bool {
+        self.path().is_some_and(clinker_semantics::paths::is_remote)
+    }
+
     /// What its head has settled, if it has been opened and departs from the defaults.
     pub fn settled(&self) -> Option<&Settled> {
         self.settled.get()?.as_deref()

@@ -128,6 +128,7 @@ impl<'a> Reading<'a> {
 
     pub fn io_error(&self, cause: &io::Error) -> RunError {
         RunError::io(format!("source `{}`: cannot read `{}`: {cause}", self.node, self.file.shown))
+            .caused_by(cause)
     }
 
     pub fn warn(&self, message: impl Display) {

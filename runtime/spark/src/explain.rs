@@ -2,6 +2,7 @@
 
 use clinker_engine::context::Options;
 use clinker_engine::observe::{self, ExplainFormat};
+use clinker_plan::url::is_url;
 use clinker_plan::{NodeId, NodeKind, Plan};
 use serde_json::{Value, json};
 
@@ -10,7 +11,7 @@ use crate::layout::{Layout, Root, SparkStage};
 /// The plan as a local run explains it and, in text and JSON, its stages.
 pub fn explain(plan: &Plan, options: &Options, format: ExplainFormat) -> String {
     let (layout, local) = (
-        Layout::new(plan, |source| reads_standard_input(plan, source)),
+        Layout::new(plan, |source| reads_standard_input(plan, source) || reads_url(plan, options, source)),
         observe::explain(plan, options, format),
     );
     let names =
@@ -59,4 +60,12 @@ fn describe(plan: &Plan, stage: &SparkStage) -> String {
 
 fn reads_standard_input(plan: &Plan, source: NodeId) -> bool {
     matches!(&plan.node(source).kind, NodeKind::Source(source) if source.reads_standard_input())
+}
+
+fn reads_url(plan: &Plan, options: &Options, source: NodeId) -> bool {
+    let NodeKind::Source(source) = &plan.node(source).kind else { return false };
+    let mut paths = source.files().into_iter().flat_map(|files| files.matcher.paths());
+    paths.any(|path| {
+        is_url(&path.resolve(|name| options.environment(name)).unwrap_or_else(|_| path.to_string()))
+    })
 }

@@ -2,6 +2,8 @@
 
 use std::path::{Component, Path};
 
+use clinker_plan::url::split_scheme;
+
 use super::resolve;
 
 /// Why a path is refused. Its code is E-SEC-001.
@@ -40,14 +42,8 @@ pub fn confine(path: &str, base: &Path, anywhere: bool) -> Result<(), PathRefusa
 
 /// Refuses `SCHEME://...`. The message has only the scheme, since the rest may hold a password.
 pub fn refuse_url(path: &str) -> Result<(), PathRefusal> {
-    // A single letter is a drive.
-    let is_scheme = |text: &str| {
-        text.len() > 1
-            && text.starts_with(|first: char| first.is_ascii_alphabetic())
-            && text.chars().all(|each| each.is_ascii_alphanumeric() || "+-.".contains(each))
-    };
-    match path.split_once("://") {
-        Some((scheme, _)) if is_scheme(scheme) => Err(PathRefusal {
+    match split_scheme(path) {
+        Some((scheme, _)) => Err(PathRefusal {
             message: format!("the path is a `{scheme}://` URL, which is no local file"),
             help: "give the path of a file on this machine or on a mounted volume",
         }),

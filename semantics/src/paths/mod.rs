@@ -4,14 +4,49 @@ mod confine;
 mod output_paths;
 mod protected;
 
+use std::ops::Deref;
 use std::path::{Component, Path, PathBuf};
 
+use clinker_plan::url;
 pub use confine::{PathRefusal, confine, refuse_url};
 pub use output_paths::{Folding, OutputPaths};
 pub use protected::{FileIdentity, OutputKind, ProtectedFiles, Protection, ProtectionError};
 
-/// `path` made absolute, with the links in its existing part followed.
+/// Whether `path` is a URL.
+pub fn is_remote(path: &Path) -> bool {
+    path.to_str().is_some_and(url::is_url)
+}
+
+/// `path`, which starts at `base` if it is a relative local one.
+pub fn join(base: &Path, path: impl AsRef<Path>) -> PathBuf {
+    if is_remote(path.as_ref()) { path.as_ref().to_owned() } else { base.join(path) }
+}
+
+/// The folder at which relative paths start.
+#[derive(Clone, Debug, Default)]
+pub struct Base(pub PathBuf);
+
+impl Base {
+    /// Unlike [`Path::join`], it leaves a URL as it is.
+    pub fn join(&self, path: impl AsRef<Path>) -> PathBuf {
+        join(&self.0, path)
+    }
+}
+
+impl Deref for Base {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        &self.0
+    }
+}
+
+/// `path` made absolute, with the links in its existing part followed. For a mounted URL it is the form that all
+/// connections to its file share.
 pub fn resolve(path: &Path) -> PathBuf {
+    if is_remote(path) {
+        return url::identity(&path.to_string_lossy()).into_owned().into();
+    }
     let absolute = std::env::current_dir().unwrap_or_default().join(path);
     let existing = absolute
         .ancestors()

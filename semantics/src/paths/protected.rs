@@ -17,7 +17,9 @@ pub enum FileIdentity {
 impl FileIdentity {
     pub fn of(path: &Path) -> Self {
         #[cfg(unix)]
-        if let Ok(metadata) = path.metadata() {
+        if !super::is_remote(path)
+            && let Ok(metadata) = path.metadata()
+        {
             use std::os::unix::fs::MetadataExt;
             return Self::Inode { device: metadata.dev(), number: metadata.ino() };
         }

@@ -50,7 +50,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Init {
-    /// A CSV, JSON, XML, Parquet, xlsx, EDIFACT, X12, HL7 or SWIFT file
+    /// A CSV, JSON, XML, Parquet, xlsx, EDIFACT, X12, HL7 or SWIFT file, by its path or URL
     pub file: PathBuf,
     /// The pipeline to write, which must not exist yet; `-` is standard output
     #[arg(short, long, value_name = "PIPELINE", default_value = "pipeline.yaml")]

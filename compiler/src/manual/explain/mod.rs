@@ -36,6 +36,7 @@ const TEXTS: &[&str] = &[
     include_str!("codes/seatunnel.md"),
     include_str!("codes/sinks.md"),
     include_str!("codes/sources.md"),
+    include_str!("codes/stores.md"),
 ];
 
 /// The documentation of one diagnostic code.

@@ -98,7 +98,8 @@ fn check_parameters(config: Setting<'_>, engine: Engine, usage: Use, report: &mu
     }
 }
 
-fn is_written_out(text: Deferred) -> bool {
+/// Whether any of `text` is written in the file, and so goes into a plan.
+pub fn is_written_out(text: Deferred) -> bool {
     text.0.iter().any(|piece| match piece {
         Piece::Text(text) | Piece::Value(text) | Piece::Variable { default: Some(text), .. } => {
             !text.is_empty()

@@ -11,8 +11,8 @@ use super::{Subject, check_sql, refuse_file_keys, subject};
 use crate::config::{Key, Setting, Variant, keys};
 use crate::diagnostic::Code;
 use crate::model::Report;
-use crate::nodes::parameters;
 use crate::nodes::source::{self, ON_UNMAPPED, files, several};
+use crate::nodes::{parameters, remote};
 
 pub const VARIANT: Variant = Variant {
     name: "database",
@@ -31,7 +31,11 @@ keys! { pub KEYS:
 
 pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<UnresolvedSource> {
     let others = [source::KEYS::transport, several::KEYS::split_to_rows, several::KEYS::split_values];
-    refuse_file_keys(config, files::KEYS.iter().copied().chain(others), report);
+    refuse_file_keys(
+        config,
+        files::KEYS.iter().copied().filter(|&key| key != remote::DATASOURCE).chain(others),
+        report,
+    );
     check_columns(config, report);
     select(config, subject(config, report), report)
 }

@@ -12,16 +12,18 @@ use crate::config::{Setting, Shape, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Report, Stream};
 use crate::nodes::order::unknown_column;
-use crate::nodes::source::files::check_local;
+use crate::nodes::remote;
 
 keys! { pub KEYS:
     path: DataPath, required,
-        "The file to write. It may hold tokens such as `{source_file}`; `-` is standard output.";
+        "The file to write, by its path or URL. It may hold tokens such as `{source_file}`; `-` is standard output.";
     if_exists: Word(&["overwrite", "error", "unique_suffix"]), default("overwrite"),
         "What to do when the file is there already.";
     unique_suffix_width: Int { min: 0, max: 255 }, default("0"), "The digits that the suffix is padded to.";
     write_meta: Flag, default("false"), "Whether each file gets a `.meta.json` beside it.";
     split: Record(&[SPLIT]), "Cuts the output into numbered files.";
+    ..remote::CONNECTION;
+    ..remote::DATASOURCE;
 }
 
 keys! { SPLIT:
@@ -53,11 +55,12 @@ pub fn lower(
         }
         return Some(Location::StandardStream);
     }
-    check_local(config.get(KEYS::path), report);
+    let connection = remote::lower(config, [config.get(KEYS::path)].into_iter(), report);
     let path = template::lower(config.get(KEYS::path), input, report);
     let split = config.get(KEYS::split).given().map(|split| self::split(split, input, written, report));
     Some(Location::Files(OutputFiles {
         path: path?,
+        connection,
         sources: Vec::new(),
         if_exists: match config.get(KEYS::if_exists).word()? {
             "error" => IfExists::Error,

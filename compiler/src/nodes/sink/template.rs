@@ -1,15 +1,18 @@
 //! The tokens in a sink's `path`.
 
+use std::convert::Infallible;
+
 use clinker_grammar::Span;
 use clinker_plan::Deferred;
 use clinker_plan::deferred::Piece;
 use clinker_plan::file_names::PathValues;
 use clinker_plan::sink::{PathPart, PathTemplate, PathToken};
+use clinker_plan::url::Usage;
 
 use crate::config::Setting;
 use crate::diagnostic::{Code, Diagnostic, Loc, listed};
 use crate::model::{Need, Report, Stream};
-use crate::nodes::parameters;
+use crate::nodes::{parameters, remote};
 
 const TOKENS: [&str; 9] = [
     "source_file",
@@ -62,6 +65,15 @@ pub fn lower(setting: Setting<'_>, input: Option<&Stream>, report: &mut Report) 
         execution_id: "{execution_id}",
         batch_id: "{batch_id}",
     };
+    // A NUL stands for each placeholder, as no path can hold one.
+    let hollow = |text: &Deferred| Ok::<_, Infallible>(text.literal().unwrap_or_else(|| "\0".to_owned()));
+    let Ok(hollow) = template.render(stand_ins, hollow);
+    remote::check_url(
+        setting,
+        &Deferred::parse(&hollow.replace('$', "$$").replace('\0', "${_}")),
+        Usage::Output,
+        report,
+    );
     if let Ok(path) =
         template.render(stand_ins, |text| (!text.has_placeholder()).then(|| text.to_string()).ok_or(()))
     {

@@ -4,6 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use chrono::DateTime;
 use clinker_plan::source::{FileOrder, Files, Matcher, Moment, OnNoMatch, Take};
+use clinker_plan::url::{self, Url, Usage};
 use clinker_plan::{Deferred, Location, units};
 use clinker_semantics::paths;
 use foldhash::HashMap;
@@ -11,10 +12,10 @@ use foldhash::HashMap;
 use crate::config::{Key, Setting, Shape, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Need, Report};
-use crate::nodes::parameters;
+use crate::nodes::{parameters, remote};
 
 keys! { pub KEYS:
-    path: DataPath, "One file; `-` is standard input.";
+    path: DataPath, "One file, by its path or URL; `-` is standard input.";
     paths: List(&DataPath), "Several files.";
     glob: DataPath, "The files that match a pattern with `*`, `?`, `[a-z]` and `**`.";
     regex: DataPath, "The files in whose relative path a regular expression is found.";
@@ -24,6 +25,8 @@ keys! { pub KEYS:
     modified_after: Text, code(Code::E214), "An RFC 3339 time, or an age such as `12h`.";
     modified_before: Text, code(Code::E214), "An RFC 3339 time, or an age such as `12h`.";
     files: Record(&[LISTING]), "The order of the files, and how many are read.";
+    ..remote::CONNECTION;
+    ..remote::DATASOURCE;
 }
 
 keys! { LISTING:
@@ -63,8 +66,17 @@ pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<Location<Files>
     if is_standard_input(config) {
         return Some(Location::StandardStream);
     }
+    let named =
+        [KEYS::path, KEYS::paths, KEYS::glob].into_iter().flat_map(|key| config.get(key).one_or_more());
+    let connection = remote::lower(config, named, report);
+    let order = listing.get(LISTING::sort_by);
+    if order.word() == Some("created") && matcher.paths().iter().any(|path| url::is_url(&path.to_string())) {
+        let diagnostic = order.diagnostic(Code::E762, "a remote file has no time of creation to sort by");
+        report.add(diagnostic.help("sort by `name` or `modified`").unless_stored());
+    }
     Some(Location::Files(Files {
         matcher,
+        connection,
         exclude,
         min_size,
         max_size,
@@ -115,7 +127,8 @@ fn matcher(config: Setting<'_>, report: &mut Report) -> Option<Matcher> {
         report.needs.push((Need::StandardInput, setting.loc()));
     }
     for path in setting.one_or_more().filter(|_| key != KEYS::regex) {
-        check_local(path, report);
+        let usage = if key == KEYS::glob { Usage::Glob } else { Usage::Input };
+        remote::check_url(path, &path.deferred().unwrap_or_default(), usage, report);
         report.needs.extend(
             path.deferred().and_then(|path| path.literal()).map(|text| (Need::InputPath(text), path.loc())),
         );
@@ -147,9 +160,13 @@ pub fn check_local(path: Setting<'_>, report: &mut Report) {
 fn refuse_repeated_files(paths: Setting<'_>, report: &mut Report) {
     let mut seen = HashMap::default();
     for (text, at) in paths.items().filter_map(|item| Some((item.deferred()?.to_string(), item.loc()))) {
-        let path: PathBuf = Path::new(&text).components().filter(|part| *part != Component::CurDir).collect();
+        let path: PathBuf = match Url::parse(&text, Usage::Input) {
+            Some(Ok(url)) => format!("{:?} {url} {:?}", url.home_of(), url.query).into(),
+            _ => Path::new(&text).components().filter(|part| *part != Component::CurDir).collect(),
+        };
         if let Some(first) = seen.insert(path, at.clone()) {
-            let diagnostic = Diagnostic::new(Code::E504, at, format!("`paths` lists `{text}` twice"));
+            let diagnostic =
+                Diagnostic::new(Code::E504, at, format!("`paths` lists `{}` twice", url::shown(&text)));
             report.add(diagnostic.label(first, "the same file").help("remove one of them").unless_stored());
         }
     }

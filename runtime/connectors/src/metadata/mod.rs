@@ -25,6 +25,27 @@ struct File {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a mapping with a `url`")]
 struct Entry {
+    endpoint: Option<String>,
+    region: Option<String>,
+    path_style: Option<String>,
+    access_key_id: Option<String>,
+    secret_access_key: Option<String>,
+    session_token: Option<String>,
+    credentials_file: Option<String>,
+    token: Option<String>,
+    account: Option<String>,
+    account_key: Option<String>,
+    sas_token: Option<String>,
+    anonymous: Option<String>,
+    key_file: Option<String>,
+    passphrase: Option<String>,
+    host_key: Option<String>,
+    known_hosts: Option<String>,
+    atomic_replace: Option<String>,
+    ca_file: Option<String>,
+    verify: Option<String>,
+    retries: Option<String>,
+    timeout_secs: Option<String>,
     url: Option<String>,
     #[serde(alias = "username")]
     user: Option<String>,
@@ -32,6 +53,21 @@ struct Entry {
     database: Option<String>,
     #[serde(default)]
     properties: BTreeMap<String, String>,
+}
+
+impl Entry {
+    /// The keys that only the `connection` of a URL has, as far as they are given.
+    fn store_keys(&self) -> impl Iterator<Item = (&'static str, &String)> {
+        macro_rules! named {
+            ($($key:ident)*) => { [$((stringify!($key), &self.$key)),*] };
+        }
+        let keys = named! {
+            endpoint region path_style access_key_id secret_access_key session_token credentials_file token
+            account account_key sas_token anonymous key_file passphrase host_key known_hosts atomic_replace
+            ca_file verify retries timeout_secs
+        };
+        keys.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?)))
+    }
 }
 
 #[derive(Deserialize)]
@@ -83,6 +119,10 @@ pub fn look_up(id: &str, options: &Options) -> Result<DataSource> {
             url: given(&entry.url)?,
             user: given(&entry.user)?,
             password: given(&entry.password)?,
+            store_keys: entry
+                .store_keys()
+                .map(|(name, value)| Ok((name.to_owned(), fill(value)?)))
+                .collect::<Result<_>>()?,
             database: given(&entry.database)?,
             properties: entry
                 .properties

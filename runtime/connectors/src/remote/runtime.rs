@@ -6,14 +6,18 @@ use std::panic::resume_unwind;
 use std::pin::{Pin, pin};
 use std::sync::LazyLock;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use clinker_columns::cancel::{Cancellation, POLL};
-use clinker_columns::error::Result;
+use clinker_columns::error::{Result, RunError};
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinHandle;
 
 /// The threads only move and decrypt bytes, so a few keep a fast network busy.
 const MAX_THREADS: usize = 4;
+
+/// How long [`block_with_grace`] goes on after a cancellation.
+const GRACE: Duration = Duration::from_secs(3);
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS));
@@ -32,6 +36,16 @@ pub fn block_on<T>(cancellation: &Cancellation, work: impl Future<Output = T>) -
                 return Ok(done);
             }
         }
+    })
+}
+
+/// Waits for `work`, which must not stop halfway, as publishing and cleaning up must not. A cancellation ends the
+/// wait only if `work` is still not done some seconds later.
+pub fn block_with_grace<T>(cancellation: &Cancellation, work: impl Future<Output = T>) -> Result<T> {
+    let mut work = pin!(work);
+    block_on(cancellation, &mut work).or_else(|_| {
+        let late = block_to_end(async { tokio::time::timeout(GRACE, work).await });
+        late.map_err(|_| RunError::io("a signal ended the wait for the server's answer"))
     })
 }
 

@@ -8,9 +8,11 @@ mod host;
 mod inputs;
 mod options;
 mod parameters;
+mod stores;
 mod variables;
 
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use clinker_columns::batch::RowOrigin;
@@ -29,6 +31,7 @@ pub use self::host::{Event, Host, Progress, SystemHost};
 pub use self::inputs::Inputs;
 pub use self::options::{Options, Preview};
 pub use self::parameters::Argument;
+pub use self::stores::Stores;
 pub use self::variables::Variables;
 use crate::documents::{Cursor, Documents};
 
@@ -47,6 +50,7 @@ pub struct Context<'p> {
     pub batch_id: String,
     pub started: DateTime<Utc>,
     pub log: Log,
+    pub stores: Arc<Stores>,
     /// Empty until the run has found its files.
     pub inputs: Inputs,
     pub documents: Documents,
@@ -83,6 +87,7 @@ impl<'p> Context<'p> {
             batch_id: options.batch_id.clone().unwrap_or_else(|| host.new_id().to_string()),
             started: host.now(),
             log: Log { level: options.log_level },
+            stores: Arc::default(),
             inputs: Inputs::new(plan),
             counters: Counters::new(plan),
             watch: Watch::default(),

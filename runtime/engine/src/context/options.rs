@@ -23,6 +23,8 @@ pub struct Options {
     /// The same for everything written.
     pub output_base: PathBuf,
     pub allow_absolute_paths: bool,
+    /// Whether URLs are passed over, so that nothing connects and no credential is needed.
+    pub offline: bool,
     /// Lets a sink with `if_exists: error` overwrite.
     pub force: bool,
     pub threads: Option<NonZeroUsize>,
@@ -74,6 +76,7 @@ impl Default for Options {
             input_base: PathBuf::new(),
             output_base: PathBuf::new(),
             allow_absolute_paths: false,
+            offline: false,
             force: false,
             threads: None,
             memory_limit: None,

@@ -76,7 +76,7 @@ fn own_settings(connection: &Connection, options: &Options) -> Result<DataSource
         database: filled(connection.database.as_ref(), "database", options)?,
         properties: connection.properties.iter().map(property).collect::<Result<_>>()?,
         folder: options.input_base.clone(),
-        password_is_masked: false,
+        ..DataSource::default()
     })
 }
 

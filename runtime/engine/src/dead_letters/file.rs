@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 use super::entries::{DeadLetterFile, FIXED_COLUMNS, Shapes, guarded, read_entry};
 use super::{DeadLetters, Log};
 use crate::context::Context;
-use crate::publish::{Ledger, StagedFile, dead_letter_paths};
+use crate::publish::{Ledger, StagedFile, dead_letter_path, dead_letter_paths};
 
 impl DeadLetters {
     /// Stages each file that has an entry, and has the others removed, since they speak of an earlier run.
@@ -32,8 +32,11 @@ impl DeadLetters {
                         .and_then(|own| own.path.as_ref()),
                 ),
             };
-            let path =
-                &context.resolve(path.expect("an entry is kept only for a file with a path"), &producer)?;
+            let path = &dead_letter_path(
+                context,
+                path.expect("an entry is kept only for a file with a path"),
+                &producer,
+            )?;
             let mut file = ledger.open_auxiliary(&producer, path)?;
             let entries = write(context, config, logs.iter().map(|(_, log)| log), &mut file)?;
             file.finish_records(entries)?;

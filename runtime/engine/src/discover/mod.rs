@@ -1,6 +1,7 @@
 //! Finds each source's files when a run starts: match, filter, sort, take.
 
 mod given;
+mod prefix;
 mod tree;
 mod walk;
 
@@ -13,10 +14,11 @@ use std::time::SystemTime;
 use chrono::{DateTime, TimeDelta, Utc};
 use clinker_columns::error::{Result, RunError};
 use clinker_formats::input_file::InputFile;
-use clinker_formats::store::{FileKind, LocalStore, Metadata, Store};
+use clinker_formats::store::{FileKind, Metadata, Store};
 use clinker_plan::source::{FileOrder, Files, Matcher, Moment, OnNoMatch, Origin, Take};
+use clinker_plan::url::{self, Url, Usage};
 use clinker_plan::{Deferred, NodeId, NodeKind, suggest};
-use clinker_semantics::paths::{self, FileIdentity, confine};
+use clinker_semantics::paths::{self, Base, FileIdentity, confine};
 use foldhash::HashMap;
 
 pub use self::given::check_sources;
@@ -44,16 +46,15 @@ pub fn find_inputs_of(context: &mut Context<'_>, id: NodeId) -> Result<()> {
         context.inputs.add(InputFile::standard_input(id));
     }
     let Some(files) = source.files() else { return Ok(()) };
-    let store: Arc<dyn Store> = Arc::new(LocalStore);
+    let store: Arc<dyn Store> = context.stores.clone();
     let search = Search { context, store: &*store, files, owner: format!("source `{}`", node.name) };
+    if context.options.offline && search.is_remote() {
+        return Ok(());
+    }
     for found in search.files()? {
-        let path = context.options.input_base.join(found.relative);
-        context.inputs.add(InputFile::stored(
-            id,
-            store.clone(),
-            path.clone(),
-            path.to_string_lossy().into_owned(),
-        ));
+        let path = paths::join(&context.options.input_base, found.relative);
+        let shown = url::shown(&path.to_string_lossy()).into_owned();
+        context.inputs.add(InputFile::stored(id, store.clone(), path, shown));
     }
     Ok(())
 }
@@ -88,7 +89,9 @@ impl Search<'_> {
                 None,
             )?;
         } else if kept.is_empty() && matches!(self.files.matcher, Matcher::Glob(_) | Matcher::Regex { .. }) {
-            self.no_match(format!("no file matches {pattern}, in `{}`", self.base().display()), None)?;
+            let place =
+                if self.is_remote() { String::new() } else { format!(", in `{}`", self.base().display()) };
+            self.no_match(format!("no file matches {pattern}{place}"), None)?;
         } else if matches!(&self.files.matcher, Matcher::Paths(paths) if paths.is_empty()) {
             self.no_match("`paths` lists no file".to_owned(), None)?;
         }
@@ -99,18 +102,22 @@ impl Search<'_> {
     fn matches(&self) -> Result<(Vec<FoundFile>, String)> {
         let malformed = |code| move |cause| RunError::config(format!("{}: {cause}", self.owner)).code(code);
         match &self.files.matcher {
-            Matcher::Path(path) => Ok((self.named(path)?.into_iter().collect(), format!("`{path}`"))),
+            Matcher::Path(path) => {
+                Ok((self.named(path)?.into_iter().collect(), format!("`{}`", url::shown(&path.to_string()))))
+            }
             Matcher::Paths(paths) => {
                 let found = paths.iter().filter_map(|path| self.named(path).transpose());
                 let found = found.collect::<Result<Vec<_>>>()?;
                 self.refuse_repeats(&found).map(|()| (found, "`paths`".to_owned()))
             }
-            Matcher::Tree(tree) => Ok((self.tree(tree)?, format!("`{}`", tree.path))),
+            Matcher::Tree(tree) => {
+                Ok((self.tree(tree)?, format!("`{}`", url::shown(&tree.path.to_string()))))
+            }
             Matcher::Glob(pattern) => {
                 let pattern = self.context.resolve_pattern(pattern, &self.owner, glob::Pattern::escape)?;
-                self.confine(&pattern)?;
+                let pattern = self.admit(pattern, Usage::Glob)?;
                 paths::glob(&pattern).map_err(malformed("E212"))?;
-                Ok((self.glob(&pattern)?, format!("the glob `{pattern}`")))
+                Ok((self.glob(&pattern)?, format!("the glob `{}`", url::shown(&pattern))))
             }
             Matcher::Regex { pattern, recursive } => {
                 let pattern = self.context.resolve_pattern(pattern, &self.owner, regex::escape)?;
@@ -123,8 +130,8 @@ impl Search<'_> {
     }
 
     fn named(&self, path: &Deferred) -> Result<Option<FoundFile>> {
-        let relative = PathBuf::from(self.confined(path)?);
-        let path = self.context.options.input_base.join(&relative);
+        let relative = PathBuf::from(self.confined(path, Usage::Input)?);
+        let path = paths::join(&self.context.options.input_base, &relative);
         match self.metadata(&relative)? {
             Some(metadata) if metadata.kind != FileKind::Folder => {
                 return Ok(Some(FoundFile { relative, metadata }));
@@ -158,11 +165,14 @@ impl Search<'_> {
     fn exclusion(&self) -> Result<impl Fn(&Path) -> bool> {
         let compile = |pattern| {
             let pattern = self.context.resolve_pattern(pattern, &self.owner, glob::Pattern::escape)?;
-            let pattern = paths::glob(pattern.trim_start_matches("./"));
+            let url = Url::parse(&pattern, Usage::Glob).and_then(Result::ok).map(|url| url.to_string());
+            let pattern = paths::glob(url.unwrap_or(pattern).trim_start_matches("./"));
             pattern.map_err(|cause| RunError::config(format!("{}: {cause}", self.owner)).code("E212"))
         };
         let patterns = self.files.exclude.iter().map(compile).collect::<Result<Vec<_>>>()?;
         Ok(move |relative: &Path| {
+            let shown = relative.to_str().filter(|path| url::is_url(path)).map(url::shown);
+            let relative = shown.as_deref().map_or(relative, Path::new);
             let names = [
                 relative.file_name().map_or(relative, Path::new),
                 relative.strip_prefix(".").unwrap_or(relative),
@@ -216,13 +226,15 @@ impl Search<'_> {
         let message = format!("{}: {cause}", self.owner);
         match self.files.on_no_match {
             OnNoMatch::Skip => {}
-            OnNoMatch::Warn => self.context.log.warn(message),
+            OnNoMatch::Warn => {
+                self.context.log.warn(self.context.stores.as_written(RunError::config(message)).message)
+            }
             OnNoMatch::Error => {
                 let general = || {
-                    format!(
-                        "a relative path starts at `{}`; to carry on without input, set `files: {{ on_no_match: warn }}`",
-                        paths::resolve(self.base()).display()
-                    )
+                    let start =
+                        format!("a relative path starts at `{}`; ", paths::resolve(&self.base()).display());
+                    let start = if self.is_remote() { "" } else { &start };
+                    format!("{start}to carry on without input, set `files: {{ on_no_match: warn }}`")
                 };
                 return Err(RunError::config(message).code("E216").help(help.unwrap_or_else(general)));
             }
@@ -230,21 +242,39 @@ impl Search<'_> {
         Ok(())
     }
 
-    fn confined(&self, path: &Deferred) -> Result<String> {
-        let path = self.context.resolve(path, &self.owner)?;
-        self.confine(&path).map(|()| path)
+    fn confined(&self, path: &Deferred, usage: Usage) -> Result<String> {
+        self.admit(self.context.resolve(path, &self.owner)?, usage)
+    }
+
+    /// Checks a path whose placeholders are filled in, and mounts it if it is a URL.
+    fn admit(&self, path: String, usage: Usage) -> Result<String> {
+        if url::is_url(&path) && self.files.sort_by == FileOrder::Created {
+            let message = format!("{}: a remote file has no time of creation to sort by", self.owner);
+            return Err(RunError::config(message).code("E762").help("sort by `name` or `modified`"));
+        }
+        self.confine(&path)?;
+        self.context.mount(path, usage, &self.files.connection, &self.owner)
+    }
+
+    /// Whether any of the source's paths is a URL.
+    fn is_remote(&self) -> bool {
+        let is_url = |path| self.context.resolve(path, &self.owner).is_ok_and(|path| url::is_url(&path));
+        self.files.matcher.paths().iter().any(is_url)
     }
 
     fn confine(&self, path: &str) -> Result<()> {
-        confine(path, self.base(), self.context.options.allow_absolute_paths).map_err(|escape| {
+        if url::is_url(path) {
+            return Ok(());
+        }
+        confine(path, &self.base(), self.context.options.allow_absolute_paths).map_err(|escape| {
             RunError::config(format!("{}: {}", self.owner, escape.message))
                 .code("E-SEC-001")
                 .help(escape.help)
         })
     }
 
-    fn base(&self) -> &Path {
-        or_here(&self.context.options.input_base)
+    fn base(&self) -> Base {
+        Base(or_here(&self.context.options.input_base).to_owned())
     }
 
     /// Describes what `relative` leads to. `None` if nothing is there.
@@ -254,7 +284,7 @@ impl Search<'_> {
             Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
                 Ok(None)
             }
-            Err(cause) => Err(self.unreadable("read", relative, &cause)),
+            Err(cause) => Err(self.failed("read", relative, &cause)),
         }
     }
 
@@ -264,15 +294,20 @@ impl Search<'_> {
         if name.contains(['*', '?']) {
             return Some("`path` is taken literally; for a pattern, use `glob`".to_owned());
         }
-        let listing = self.store.list(or_here(path.parent()?)).ok()?;
+        // A bucket's folder may hold millions of objects.
+        let listing = self.store.list(or_here(path.parent().filter(|_| !paths::is_remote(path))?)).ok()?;
         let mut beside: Vec<_> = listing.iter().filter_map(|(name, _)| name.to_str()).collect();
         beside.sort();
         let near = suggest::nearest(name, beside.iter().copied())?;
         Some(format!("did you mean `{}`?", path.with_file_name(near).display()))
     }
 
+    fn failed(&self, action: &str, relative: &Path, cause: &io::Error) -> RunError {
+        self.unreadable(action, relative, cause).caused_by(cause)
+    }
+
     fn unreadable(&self, action: &str, relative: &Path, cause: impl Display) -> RunError {
-        let path = self.context.options.input_base.join(relative);
+        let path = paths::join(&self.context.options.input_base, relative);
         RunError::io(format!("{}: cannot {action} `{}`: {cause}", self.owner, or_here(&path).display()))
     }
 }

@@ -1,25 +1,25 @@
 //! Finds every file below a folder.
 
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use clinker_columns::error::{Result, RunError};
 use clinker_formats::store::{FileKind, Metadata};
 use clinker_plan::source::FileTree;
+use clinker_plan::url::Usage;
 use clinker_semantics::java_regex::JavaRegex;
-use clinker_semantics::paths::resolve;
+use clinker_semantics::paths::{join, resolve};
 
 use super::{FoundFile, Search, or_here};
 
 impl Search<'_> {
     pub(super) fn tree(&self, tree: &FileTree) -> Result<Vec<FoundFile>> {
         let Self { context, owner, .. } = self;
-        let written = self.confined(&tree.path)?;
+        let written = self.confined(&tree.path, Usage::Folder)?;
         if written.is_empty() {
             return Err(RunError::config(format!("{owner}: its `path`, `{}`, is empty", tree.path)));
         }
-        let root = context.options.input_base.join(written);
-        if self.store.stat(&root).is_err_and(|cause| cause.kind() == ErrorKind::NotFound) {
+        let root = join(&context.options.input_base, written);
+        if self.metadata(root.strip_prefix(&context.options.input_base).unwrap_or(&root))?.is_none() {
             let general = || {
                 format!(
                     "a relative path starts at `{}`",
@@ -64,7 +64,9 @@ impl Walk<'_> {
     /// `partition` is the nearest folder called `k=v` between the source's `path` and this one.
     fn visit(&mut self, path: &Path, partition: Option<&Path>) -> Result<()> {
         let Search { owner, store, .. } = self.search;
-        let unreadable = |cause| RunError::io(format!("{owner}: cannot read `{}`: {cause}", path.display()));
+        let unreadable = |cause| {
+            RunError::io(format!("{owner}: cannot read `{}`: {cause}", path.display())).caused_by(&cause)
+        };
         let metadata = store.stat(path).map_err(unreadable)?;
         if metadata.kind != FileKind::Folder {
             return self.file(path, metadata, partition);

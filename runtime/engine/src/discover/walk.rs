@@ -21,6 +21,10 @@ enum GlobPart<'a> {
 
 impl Search<'_> {
     pub(super) fn glob(&self, pattern: &str) -> Result<Vec<FoundFile>> {
+        if let Some(found) = self.glob_by_prefix(pattern)? {
+            return Ok(found);
+        }
+        let (start, pattern) = clinker_plan::url::split_origin(pattern).unwrap_or(("", pattern));
         let components = Path::new(pattern).components().filter(|component| *component != Component::CurDir);
         let parts = components.map(|component| match component.as_os_str().to_str() {
             Some("**") => Ok(GlobPart::AnyFolders),
@@ -33,7 +37,7 @@ impl Search<'_> {
             parts.extend(paths::glob("*").map(GlobPart::Pattern));
         }
         let mut found = Vec::new();
-        self.expand(PathBuf::new(), &parts, false, &mut found)?;
+        self.expand(start.into(), &parts, false, &mut found)?;
         // Two `**` can reach one file in two ways.
         found.sort_by(|a, b| a.relative.cmp(&b.relative));
         found.dedup_by(|a, b| a.relative == b.relative);
@@ -100,7 +104,7 @@ impl Search<'_> {
     fn refuse_broken_link(&self, relative: &Path) -> Result<()> {
         match self.store.read_link(&self.base().join(relative)) {
             Some(target) if !self.exclusion()?(relative) => {
-                let (owner, link) = (&self.owner, self.context.options.input_base.join(relative));
+                let (owner, link) = (&self.owner, paths::join(&self.context.options.input_base, relative));
                 let message = format!(
                     "{owner}: `{}` is a symbolic link to `{}`, which does not exist",
                     link.display(),
@@ -149,7 +153,7 @@ impl Search<'_> {
     /// Lists a folder, leaving out the working files of other runs.
     fn entries(&self, folder: &Path) -> Result<Vec<(PathBuf, FileKind)>> {
         let listing = self.store.list(&self.base().join(folder));
-        let mut listing = listing.map_err(|cause| self.unreadable("list", folder, &cause))?;
+        let mut listing = listing.map_err(|cause| self.failed("list", folder, &cause))?;
         listing.retain(|(name, _)| !name.as_encoded_bytes().starts_with(b".clinker-"));
         Ok(listing.into_iter().map(|(name, kind)| (folder.join(name), kind)).collect())
     }

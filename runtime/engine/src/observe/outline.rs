@@ -10,6 +10,7 @@ use clinker_plan::operators::{Aggregate, GroupScope, Pivot, TimeShape, WindowFra
 use clinker_plan::schema::{NullOrder, SortKey};
 use clinker_plan::sink::{Destination, IfExists, Incoming, Sink, Split, WriteFormat};
 use clinker_plan::source::{Matcher, Origin, ReadFormat, Source};
+use clinker_plan::url::shown;
 use clinker_plan::{Field, Name, Node, NodeKind, Plan, PortRef, Schema, Slot};
 
 pub struct Outline {
@@ -103,10 +104,13 @@ impl Outline {
                 let is_text = matches!(format, ReadFormat::Csv { options, .. } if options.quote.is_none());
                 self.fact("format", if is_text && source.text.verbatim { "text" } else { format.name() });
                 match location.files().map(|files| &files.matcher) {
-                    Some(Matcher::Path(path)) => self.fact("path", path),
-                    Some(Matcher::Tree(tree)) => self.fact("path", &tree.path),
-                    Some(Matcher::Paths(paths)) => self.fact("paths", listed(paths)),
-                    Some(Matcher::Glob(pattern)) => self.fact("glob", pattern),
+                    Some(Matcher::Path(path)) => self.fact("path", shown(&path.to_string())),
+                    Some(Matcher::Tree(tree)) => self.fact("path", shown(&tree.path.to_string())),
+                    Some(Matcher::Paths(paths)) => self.fact(
+                        "paths",
+                        listed(paths.iter().map(|path| shown(&path.to_string()).into_owned())),
+                    ),
+                    Some(Matcher::Glob(pattern)) => self.fact("glob", shown(&pattern.to_string())),
                     Some(Matcher::Regex { pattern, .. }) => self.fact("regex", pattern),
                     None => self.fact("path", "-"),
                 }
@@ -238,7 +242,7 @@ impl Outline {
         };
         self.fact("format", format);
         match &sink.destination {
-            Destination::Folder(folder, _) => self.fact("folder", &folder.path),
+            Destination::Folder(folder, _) => self.fact("folder", shown(&folder.path.to_string())),
             Destination::Assert(rules) => self.fact("asserts", rules.describe(schema)),
             Destination::Database(target) => {
                 self.fact("database", &target.connection);
@@ -254,7 +258,7 @@ impl Outline {
                 let Some(files) = output.location.files() else {
                     return self.fact("path", "standard output");
                 };
-                self.fact("path", &files.path.written);
+                self.fact("path", shown(&files.path.written));
                 match files.if_exists {
                     IfExists::Overwrite => {}
                     IfExists::Error => self.fact("if exists", "error"),

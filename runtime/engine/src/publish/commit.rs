@@ -1,6 +1,7 @@
 //! The end of a run for its files: prepare and validate the whole set, commit each, and account for every one.
 
 use std::fmt::Write;
+use std::io;
 use std::path::Path;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,6 +10,7 @@ use std::thread;
 use clinker_columns::error::{Result, RunError};
 use clinker_columns::sync::lock;
 use clinker_formats::store::FileKind;
+use clinker_semantics::paths::is_remote;
 use indexmap::IndexMap;
 
 use super::{Ledger, LedgerState, PendingFile, Stager, failure, folder_of};
@@ -26,6 +28,10 @@ impl Committer for Ledger {
     fn commit(&self) -> Result<()> {
         let state = &mut *lock(&self.state);
         let outcome = Outcome::of_committing(&*self.stager, &state.finished());
+        if let Some(error) = outcome.lost_race() {
+            self.abort(state);
+            return Err(error);
+        }
         let published = outcome.visible().filter_map(PendingFile::finished).cloned().collect();
         let result = outcome.conclude(&*self.stager);
         state.published = published;
@@ -58,6 +64,10 @@ impl Ledger {
 
     /// A reservation keeps other runs away, but not other programs.
     fn check_name_is_free(&self, PendingFile { producer, shown, claim, .. }: &PendingFile) -> Result<()> {
+        // The run may be allowed to write such an object, and not to look at it.
+        if is_remote(&claim.path) && claim.replaces {
+            return Ok(());
+        }
         let problem =
             match self.stager.inspect(&claim.path).map_err(|cause| failure("look at", shown, &cause))? {
                 Some(FileKind::Folder) => "became a directory",
@@ -71,9 +81,13 @@ impl Ledger {
 }
 
 impl LedgerState {
-    /// The pending files that were not discarded.
+    /// The pending files that were not discarded. First come those that another run can beat to their name, so that
+    /// a run which loses has published nothing.
     fn finished(&self) -> Vec<&PendingFile> {
-        self.pending.iter().map(|file| &**file).filter(|file| file.finished().is_some()).collect()
+        let mut files =
+            Vec::from_iter(self.pending.iter().map(|file| &**file).filter(|file| file.finished().is_some()));
+        files.sort_by_key(|file| file.claim.replaces || !is_remote(&file.claim.path));
+        files
     }
 }
 
@@ -83,8 +97,12 @@ struct Outcome<'f> {
     synced: Vec<&'f PendingFile>,
     unsynced: Vec<&'f PendingFile>,
     unpublished: Vec<&'f PendingFile>,
+    /// The remote file whose promotion got no answer.
+    unanswered: Option<&'f PendingFile>,
     /// What went wrong first.
     problem: Option<String>,
+    /// Why a commit failed, if one did.
+    cause: Option<io::Error>,
 }
 
 impl<'f> Outcome<'f> {
@@ -94,7 +112,10 @@ impl<'f> Outcome<'f> {
         for (index, &file) in files.iter().enumerate() {
             if let Err(cause) = stager.commit(&file.claim) {
                 outcome.problem = Some(format!("cannot put `{}` in place: {cause}", file.shown));
-                outcome.unpublished = files[index..].to_vec();
+                let is_unanswered = cause.kind() == io::ErrorKind::TimedOut && is_remote(&file.claim.path);
+                outcome.unanswered = is_unanswered.then_some(file);
+                outcome.unpublished = files[index + usize::from(is_unanswered)..].to_vec();
+                outcome.cause = Some(cause);
                 break;
             }
             folders.entry(folder_of(&file.claim.path)).or_default().push(file);
@@ -120,6 +141,16 @@ impl<'f> Outcome<'f> {
         self.synced.iter().chain(&self.unsynced).copied()
     }
 
+    /// The error of a run whose very first remote file found its name taken.
+    fn lost_race(&self) -> Option<RunError> {
+        let PendingFile { producer, shown, claim, .. } = self.unpublished.first()?;
+        let is_taken = self.cause.as_ref()?.kind() == io::ErrorKind::AlreadyExists && is_remote(&claim.path);
+        let message = format!(
+            "{producer}: `{shown}` already exists: it was created during the run; nothing was published"
+        );
+        (is_taken && self.visible().next().is_none()).then(|| RunError::config(message))
+    }
+
     /// Releases the files that are in place, and reports anything short of success. An unpublished partial
     /// stays, with the reservation through which a later run reclaims it.
     fn conclude(self, stager: &dyn Stager) -> Result<()> {
@@ -132,26 +163,50 @@ impl<'f> Outcome<'f> {
                 left.join(" and ")
             ))
         });
-        let debt: Vec<_> = debt.collect();
+        let open_uploads = self.unanswered.iter().chain(&self.unpublished).filter_map(|file| {
+            Some(format!(
+                "the upload of {} could not be removed: {}",
+                file.shown,
+                stager.abandon(&file.claim).err()?
+            ))
+        });
+        let debt: Vec<_> = debt.chain(open_uploads).collect();
         let Some(problem) = &self.problem else {
             if debt.is_empty() {
                 return Ok(());
             }
             let mut message = "every output was published, but hidden files remain".to_owned();
             list(&mut message, "cleanup debt", debt);
-            return Err(RunError::io(message).help("remove them; the outputs are complete"));
+            let code = self.visible().any(|file| is_remote(&file.claim.path)).then_some("E771");
+            return Err(RunError {
+                code,
+                ..RunError::io(message).help("remove them; the outputs are complete")
+            });
         };
         let names = |files: &[&PendingFile]| files.iter().map(|file| file.shown.clone()).collect();
         let partial = |file: &&PendingFile| format!("{} (for {})", file.claim.partial.display(), file.shown);
         let mut message = format!("publication stopped: {problem}");
         list(&mut message, "visible and synchronized", names(&self.synced));
-        list(&mut message, "visible, but the directory sync failed", names(&self.unsynced));
+        match self.unanswered {
+            Some(file) => {
+                let unsure = [names(&self.unsynced), vec![partial(&file)]].concat();
+                list(&mut message, "perhaps visible, but not known to be synchronized", unsure);
+            }
+            None => list(&mut message, "visible, but the directory sync failed", names(&self.unsynced)),
+        }
         list(&mut message, "unpublished partials", self.unpublished.iter().map(partial).collect());
         if !debt.is_empty() {
             list(&mut message, "cleanup debt", debt);
         }
-        Err(RunError::io(message)
-            .help("nothing is rolled back: move each partial into place, or fix the cause and run again"))
+        // A code such as E767 promises that nothing has changed.
+        let is_untouched = self.visible().next().or(self.unanswered).is_none();
+        let code = self
+            .cause
+            .as_ref()
+            .filter(|_| is_untouched)
+            .and_then(|cause| RunError::io("").caused_by(cause).code);
+        let help = "nothing is rolled back: move each partial into place, or fix the cause and run again";
+        Err(RunError { code, ..RunError::io(message).help(help) })
     }
 }
 

@@ -8,7 +8,8 @@ use clinker_plan::NodeKind;
 use clinker_plan::file_names::PathValues;
 use clinker_plan::sink::{IfExists, OutputFiles};
 use clinker_plan::source::Matcher;
-use clinker_semantics::paths::resolve;
+use clinker_plan::url;
+use clinker_semantics::paths::{join, resolve};
 use regex::Regex;
 
 use super::around_suffix;
@@ -27,7 +28,14 @@ pub(super) fn refuse_earlier_outputs(context: &Context<'_>, owner: &str, files: 
     if !path.contains(char::is_control) {
         return Ok(());
     }
-    let pattern = regex::escape(&resolve(&context.options.output_base.join(&path)).to_string_lossy())
+    let place = match url::split_origin(&path) {
+        Some((_, key)) => {
+            let mounted = super::render(context, files, "input", owner)?;
+            format!("{}/{key}", url::split_origin(&mounted).unwrap_or_default().0)
+        }
+        None => path.clone(),
+    };
+    let pattern = regex::escape(&resolve(&join(&context.options.output_base, place)).to_string_lossy())
         .replace(ANY_TEXT, ".+")
         .replace(UUID, "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
         .replace(TIMESTAMP, "[0-9]{4}(-[0-9]{2}){2}T[0-9]{2}(-[0-9]{2}){2}Z")
@@ -51,7 +59,7 @@ pub(super) fn refuse_earlier_outputs(context: &Context<'_>, owner: &str, files: 
             );
             return Err(RunError::config(message).code("E530").help(format!(
                 "a run would read the last one's output; add `exclude: [{:?}]` to the source, or write elsewhere",
-                as_glob(&path)
+                as_glob(&url::shown(&path))
             )));
         }
     }

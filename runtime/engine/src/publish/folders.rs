@@ -30,6 +30,9 @@ impl Ledger {
     /// Makes the folder `shown`, and those that lead to it.
     pub fn make_folder(&self, shown: &str) -> Result<()> {
         let path = self.base.join(shown);
+        if self.is_in_flat_store(&path) {
+            return Ok(());
+        }
         let missing = path
             .ancestors()
             .take_while(|folder| !folder.as_os_str().is_empty() && !self.store().is_folder(folder));

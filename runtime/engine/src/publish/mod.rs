@@ -12,6 +12,7 @@ mod local;
 mod paths;
 mod printed;
 mod protect;
+mod remote;
 mod segments;
 mod staged;
 mod stager;
@@ -19,7 +20,7 @@ mod stager;
 mod tests;
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use clinker_columns::cancel::Cancellation;
@@ -29,10 +30,10 @@ use clinker_columns::sync::lock;
 use clinker_formats::store::Store;
 use clinker_plan::file_names::extension_dot;
 use clinker_plan::sink::IfExists;
-use clinker_semantics::paths::{OutputKind, OutputPaths, ProtectedFiles};
+use clinker_semantics::paths::{Base, OutputKind, OutputPaths, ProtectedFiles, is_remote};
 
 pub use self::local::{PartialFile, Permissions, Replacement};
-pub use self::paths::{check_paths, dead_letter_paths, render};
+pub use self::paths::{check_paths, dead_letter_path, dead_letter_paths, render};
 pub use self::printed::Printed;
 pub use self::protect::{check_auxiliary_path, protect_files};
 pub use self::segments::SharedSuffix;
@@ -41,7 +42,7 @@ pub use self::stager::{Claim, Reservation, Stager};
 
 use self::local::LocalStager;
 use self::local::disk::Disk;
-use crate::context::Options;
+use crate::context::{Options, Stores};
 use crate::platform;
 
 /// A file that the run wants to write.
@@ -67,12 +68,13 @@ pub struct Published {
 
 /// The list of the files that a run writes. Dropping it removes all that it staged and did not publish.
 pub struct Ledger {
-    base: PathBuf,
+    base: Base,
     allow_absolute_paths: bool,
     force: bool,
     log: Log,
     cancellation: Cancellation,
     stager: Box<dyn Stager>,
+    stores: Arc<Stores>,
     /// How many threads may compress one file.
     threads: usize,
     /// Empty until the run has found its inputs.
@@ -105,12 +107,13 @@ impl Ledger {
     pub fn new(options: &Options) -> Self {
         let disk = Disk { fault_hook: None, cancellation: options.cancellation.clone() };
         Self {
-            base: options.output_base.clone(),
+            base: Base(options.output_base.clone()),
             allow_absolute_paths: options.allow_absolute_paths,
             force: options.force,
             log: Log { level: options.log_level },
             stager: Box::new(LocalStager::from(disk)),
             cancellation: options.cancellation.clone(),
+            stores: Arc::default(),
             threads: 1,
             protected: ProtectedFiles::default(),
             state: Mutex::default(),
@@ -250,7 +253,12 @@ impl Ledger {
         for file in state.pending.drain(..) {
             if let Err((left, cause)) = self.stager.release(&file.claim) {
                 let path = left.last().unwrap_or(&file.claim.partial);
-                self.log.warn(format_args!("cannot remove `{}`: {cause}", path.display()));
+                let warning = format!("cannot remove `{}`: {cause}", path.display());
+                if is_remote(&file.claim.path) {
+                    self.log.warn_with_code("E771", self.stores.as_written(RunError::io(warning)).message);
+                } else {
+                    self.log.warn(warning);
+                }
             }
         }
         self.stager.unlock();
@@ -317,6 +325,7 @@ fn no_free_name(producer: &str, asked: &str, cause: &io::Error) -> RunError {
 fn failure(action: &str, shown: &str, cause: &io::Error) -> RunError {
     let error = RunError::file(action, shown, cause);
     match cause.kind() {
+        _ if error.help.is_some() => error,
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
             error.help("free some space there; a file that is being replaced needs room for both versions")
         }

@@ -5,8 +5,9 @@ use std::path::{Path, is_separator};
 
 use clinker_columns::error::{Result, RunError};
 use clinker_formats::store::FileKind;
-use clinker_plan::NodeKind;
-use clinker_plan::sink::{IfExists, PathTemplate};
+use clinker_plan::sink::{IfExists, OutputFiles};
+use clinker_plan::url::{Usage, is_url};
+use clinker_plan::{Deferred, NodeKind};
 use clinker_semantics::paths::{OutputPaths, confine};
 
 use super::{Ledger, OutputRequest, failure, folder_of};
@@ -24,8 +25,7 @@ pub fn check_paths(context: &Context<'_>, ledger: &Ledger) -> Result<()> {
     for (outputs, code) in [(&sinks, "E322"), (&dead_letters, "E318")] {
         for (producer, path) in outputs {
             ledger.check(OutputRequest { producer, path, if_exists: IfExists::Overwrite, fan_out: false })?;
-            let (place, output) =
-                (context.options.output_base.join(path), (producer.as_str(), path.as_str()));
+            let (place, output) = (ledger.base.join(path), (producer.as_str(), path.as_str()));
             // Sinks come first, so the earlier of the two has the code.
             if let Some(&(first, code)) = output_paths.get(&place) {
                 return Err(collision(first, output).code(code));
@@ -41,7 +41,7 @@ pub(super) fn sink_paths(context: &Context<'_>) -> impl Iterator<Item = Result<(
     context.plan.nodes.iter().filter_map(|node| match &node.kind {
         NodeKind::Sink(sink) if let Some(files) = sink.files() => (!files.path.fans_out()).then(|| {
             let owner = format!("sink `{}`", node.name);
-            render(context, &files.path, "", &owner).map(|path| (owner, path))
+            render(context, files, "", &owner).map(|path| (owner, path))
         }),
         _ => None,
     })
@@ -54,23 +54,35 @@ pub fn dead_letter_paths(context: &Context<'_>) -> impl Iterator<Item = Result<(
         (format!("the dead-letter file of source `{}`", context.plan.node(own.source).name), &own.path)
     });
     let all = config.map(|config| ("the dead-letter file".to_owned(), &config.path)).chain(per_source);
-    all.filter_map(|(owner, path)| Some(context.resolve(path.as_ref()?, &owner).map(|path| (owner, path))))
+    all.filter_map(|(owner, path)| {
+        Some(dead_letter_path(context, path.as_ref()?, &owner).map(|path| (owner, path)))
+    })
+}
+
+/// One of the paths of `dlq` in this run.
+pub fn dead_letter_path(context: &Context<'_>, path: &Deferred, owner: &str) -> Result<String> {
+    let config = context.plan.errors.dead_letters.as_ref().expect("the path is one of `dlq`");
+    context.mount(context.resolve(path, owner)?, Usage::Output, &config.connection, owner)
 }
 
 /// A sink's path in this run. `source_path` is the input file's, under fan-out.
-pub fn render(
-    context: &Context<'_>,
-    template: &PathTemplate,
-    source_path: &str,
-    owner: &str,
-) -> Result<String> {
-    template.render(context.path_values(source_path), |text| context.resolve(text, owner))
+pub fn render(context: &Context<'_>, files: &OutputFiles, source_path: &str, owner: &str) -> Result<String> {
+    let render = |source_path| {
+        files.path.render(context.path_values(source_path), |text| context.resolve(text, owner))
+    };
+    let path = render(source_path)?;
+    // A key may have no `.` component, though a local input's path often starts with one.
+    let path = if is_url(&path) { render(source_path.trim_start_matches("./"))? } else { path };
+    context.mount(path, Usage::Output, &files.connection, owner)
 }
 
 impl Ledger {
     /// Checks that the path stays within its folder, unless it may lead `anywhere`, and can name a regular file.
     pub(super) fn check_path(&self, request: OutputRequest<'_>, anywhere: bool) -> Result<()> {
         let (OutputRequest { producer, path: shown, .. }, base, store) = (request, &self.base, self.store());
+        if is_url(shown) {
+            return self.check_url(request);
+        }
         let refuse =
             |problem: String, help: &str| Err(RunError::config(format!("{producer}: {problem}")).help(help));
         if let Err(escape) = confine(shown, base, anywhere) {

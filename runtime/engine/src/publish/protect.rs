@@ -7,8 +7,9 @@ use clinker_plan::database::Address;
 use clinker_plan::folder::{Folder, OldFiles, StemPart};
 use clinker_plan::sink::Destination;
 use clinker_plan::source::{Matcher, Origin};
+use clinker_plan::url::{Usage, shown};
 use clinker_plan::{Level, Node, NodeKind, Plan};
-use clinker_semantics::paths::{OutputKind, ProtectedFiles, Protection, ProtectionError, resolve};
+use clinker_semantics::paths::{OutputKind, ProtectedFiles, Protection, ProtectionError, join, resolve};
 
 use super::Ledger;
 use super::earlier::refuse_earlier_outputs;
@@ -48,13 +49,14 @@ pub fn protect_files(context: &Context<'_>, databases: &Databases, ledger: &mut 
 /// Checks a file that the command line names for `producer`, such as "the plan". It may be none of the user's own
 /// files, and no output of the pipeline. This needs no run, and passes over whatever would stop one.
 pub fn check_auxiliary_path(plan: &Plan, options: &Options, producer: &str, path: &Path) -> Result<()> {
-    let options = Options { log_level: Level::Error, allow_absolute_paths: true, ..options.clone() };
+    let options =
+        Options { log_level: Level::Error, allow_absolute_paths: true, offline: true, ..options.clone() };
     let mut context = Context::new(plan, &options);
     plan.nodes().for_each(|(id, _)| drop(discover::find_inputs_of(&mut context, id)));
     let mut protected = protected_files(&context, &Databases::default());
     for (owner, output) in sink_paths(&context).chain(dead_letter_paths(&context)).flatten() {
         protected.add(
-            &options.output_base.join(output),
+            &join(&options.output_base, output),
             Protection::Essential,
             format!("also the path of {owner}"),
         );
@@ -90,8 +92,11 @@ fn protected_files(context: &Context<'_>, databases: &Databases) -> ProtectedFil
                 // A named file counts even if it is missing or filtered out today.
                 let named =
                     named.iter().flat_map(|path| context.resolve(path, &owner)).filter(|path| path != "-");
+                let connection = source.files().map(|files| &files.connection);
+                let named =
+                    named.filter_map(|path| context.mount(path, Usage::Input, connection?, &owner).ok());
                 let found = context.inputs.of(id).filter_map(|(_, file)| file.path().map(Path::to_owned));
-                for path in named.map(|path| options.input_base.join(path)).chain(found) {
+                for path in named.map(|path| join(&options.input_base, path)).chain(found) {
                     protected.add(&path, protection, description.clone());
                 }
                 continue;
@@ -115,11 +120,12 @@ fn protected_files(context: &Context<'_>, databases: &Databases) -> ProtectedFil
 /// a stricter check of its own.
 fn check_folder(context: &Context<'_>, sink: &Node, folder: &Folder) -> Result<()> {
     let owner = format!("sink `{}`", sink.name);
-    let written = context.resolve(&folder.path, &owner)?;
+    let written =
+        context.mount(context.resolve(&folder.path, &owner)?, Usage::Folder, &folder.connection, &owner)?;
     if folder.old_files != OldFiles::Keep || written.is_empty() {
         return Ok(());
     }
-    let root = resolve(&context.options.output_base.join(written));
+    let root = resolve(&join(&context.options.output_base, written));
     for (_, file) in context.inputs.all() {
         let node = context.plan.node(file.source);
         let Some(path) = file.path() else { continue };
@@ -127,7 +133,8 @@ fn check_folder(context: &Context<'_>, sink: &Node, folder: &Folder) -> Result<(
         if let NodeKind::Source(source) = &node.kind
             && let Some(Matcher::Tree(tree)) = source.files().map(|files| &files.matcher)
             && is_named_by(folder, &name)
-            && path != context.options.input_base.join(context.resolve(&tree.path, &owner)?)
+            && Path::new(&file.shown)
+                != join(&context.options.input_base, &*shown(&context.resolve(&tree.path, &owner)?))
             && resolve(path).starts_with(&root)
         {
             let message = format!("source `{}` finds `{}`, an output of {owner}", node.name, file.shown);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use clinker_columns::cancel::Cancellation;
 use clinker_columns::error::Result;
 use clinker_plan::file_names::Compression;
+use clinker_plan::url;
 
 use super::compress::Compressor;
 use super::{PartialFile, PendingFile, Published, failure};
@@ -99,7 +100,9 @@ impl StagedFile {
     fn complete(mut self, records: Option<u64>) -> Result<u64> {
         self.compress(Compressor::finish).map_err(|cause| failure("write", self.path(), &cause))?;
         let bytes = self.partial.size();
-        self.file.result.get_or_init(|| Some(Published { path: self.path().to_owned(), records, bytes }));
+        self.file
+            .result
+            .get_or_init(|| Some(Published { path: url::shown(self.path()).into_owned(), records, bytes }));
         self.cancellation.check().map(|()| bytes)
     }
 

@@ -33,6 +33,11 @@ pub trait Stager: Send + Sync {
     /// Makes the new names in `folder` durable. `committed` are the outputs that were put there.
     fn sync_folder(&self, folder: &Path, committed: &[&Claim]) -> io::Result<()>;
 
+    /// Gives up an output that publication did not reach, but keeps the local file with its bytes.
+    fn abandon(&self, _claim: &Claim) -> io::Result<()> {
+        Ok(())
+    }
+
     /// Removes the output's working files. An error comes with those that remain, the one that failed last.
     fn release(&self, claim: &Claim) -> Result<(), (Vec<PathBuf>, io::Error)>;
 

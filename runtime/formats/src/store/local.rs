@@ -19,7 +19,7 @@ impl Store for LocalStore {
     fn stat(&self, path: &Path) -> io::Result<Metadata> {
         let found = fs::metadata(path)?;
         let (modified, created) = (found.modified().ok(), found.created().ok());
-        Ok(Metadata { kind: found.file_type().into(), len: found.len(), modified, created })
+        Ok(Metadata { kind: found.file_type().into(), len: found.len(), modified, created, etag: None })
     }
 
     fn list(&self, folder: &Path) -> io::Result<Vec<(OsString, FileKind)>> {

@@ -7,6 +7,7 @@ mod stream;
 use std::ffi::OsString;
 use std::fmt::Debug;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -25,6 +26,12 @@ pub trait Store: Debug + Send + Sync {
     /// The names in `folder`, in any order. Symbolic links are not followed.
     fn list(&self, folder: &Path) -> io::Result<Vec<(OsString, FileKind)>>;
 
+    /// For a store without folders, the files whose paths start with `prefix`. Unless it is `recursive`, those with a
+    /// further `/` may be left out. `None` from any other store.
+    fn list_prefix(&self, _prefix: &str, _recursive: bool) -> io::Result<Option<Listing>> {
+        Ok(None)
+    }
+
     /// The target of `path`, if it is a symbolic link.
     fn read_link(&self, path: &Path) -> Option<PathBuf>;
 
@@ -40,6 +47,9 @@ pub trait Store: Debug + Send + Sync {
     }
 }
 
+/// Some files with their paths, in any order.
+pub type Listing = Vec<(String, Metadata)>;
+
 /// An open regular file. It stays the same file even if another takes its name.
 pub trait OpenFile: Debug + Send + Sync {
     /// The version that the file has now.
@@ -47,6 +57,10 @@ pub trait OpenFile: Debug + Send + Sync {
 
     /// Reads some of the bytes at `offset`. Several threads may do so at once.
     fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<usize>;
+
+    /// Announces the ranges that [`read_at`](Self::read_at) will read, in their order, so that a remote file can fetch
+    /// them whole and ahead of time.
+    fn will_read(&self, _ranges: &mut dyn Iterator<Item = Range<u64>>) {}
 
     /// A sequential reader from `offset`. Any number may be in use at once.
     fn read_from(self: Arc<Self>, offset: u64) -> io::Result<Box<dyn Read + Send>>;
@@ -69,6 +83,8 @@ pub struct Metadata {
     pub len: u64,
     pub modified: Option<SystemTime>,
     pub created: Option<SystemTime>,
+    /// A digest of the ETag of a remote file that has one. It changes whenever the content does.
+    pub etag: Option<[u8; 16]>,
 }
 
 /// A file's size and modification time, which show whether it has changed.
@@ -94,6 +110,11 @@ impl FileCursor {
     /// Another reader of the same file, from `position`.
     pub fn at(&self, position: u64) -> Self {
         Self { position, ..self.clone() }
+    }
+
+    /// See [`OpenFile::will_read`].
+    pub fn will_read(&self, mut ranges: impl Iterator<Item = Range<u64>>) {
+        self.file.will_read(&mut ranges);
     }
 
     /// The file's size when the first cursor was made.

@@ -109,7 +109,9 @@ impl Coordinator<'_> {
     fn layout(&self, run: &Run<'_>) -> &Layout {
         self.layout.get_or_init(|| {
             Layout::new(run.plan, |source| {
-                run.inputs.of(source).any(|(_, file)| !matches!(file.regular_size(), Ok(Some(_))))
+                run.inputs
+                    .of(source)
+                    .any(|(_, file)| file.is_remote() || !matches!(file.regular_size(), Ok(Some(_))))
             })
         })
     }

@@ -33,6 +33,7 @@ pub fn check(
     let mut options = Options {
         input_base: compiler.input_base.clone(),
         allow_absolute_paths: compiler.allow_absolute_paths,
+        offline: true,
         environment: workspace.environment(),
         connectors: Some(&clinker_connectors::Bundled),
         ..Options::default()

@@ -51,7 +51,17 @@ pub struct Client {
 impl Client {
     /// `environment` gives the variables that name proxies. With `|_| None` the client connects directly.
     pub fn new(settings: &ClientSettings, environment: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        Self::connecting_within(settings.timeout, settings, environment)
+    }
+
+    /// A client that gives up on making a connection after `limit`, if that is sooner than its timeout.
+    pub fn connecting_within(
+        limit: Duration,
+        settings: &ClientSettings,
+        environment: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self> {
         let builder = reqwest::Client::builder()
+            .connect_timeout(limit)
             .user_agent(concat!("clinker/", env!("CARGO_PKG_VERSION")))
             .tls_backend_preconfigured(trust::client_config(settings)?)
             .redirect(redirect::Policy::none())

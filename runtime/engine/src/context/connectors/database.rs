@@ -68,6 +68,8 @@ pub struct DataSource {
     pub password: Option<String>,
     /// Whether `password` is the stars that a catalogue shows in its place.
     pub password_is_masked: bool,
+    /// The keys that only the `connection` of a URL has, by name.
+    pub store_keys: Vec<(String, String)>,
     pub database: Option<String>,
     pub properties: Vec<(String, String)>,
     /// Where a relative SQLite path starts.

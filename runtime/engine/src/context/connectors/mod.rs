@@ -2,8 +2,10 @@
 //! [`Options::connectors`].
 
 pub mod database;
+pub mod remote;
 
 use std::fmt::Debug;
+use std::sync::Arc;
 
 use clinker_columns::cancel::Cancellation;
 use clinker_columns::error::{Result, RunError};
@@ -13,6 +15,7 @@ use clinker_plan::database::Address;
 use clinker_plan::parquet::ParquetFormat;
 
 use self::database::{Access, DataSource, Database};
+use self::remote::{RemoteStore, StoreRequest};
 use super::Options;
 
 pub trait Connectors: Debug + Sync {
@@ -20,6 +23,9 @@ pub trait Connectors: Debug + Sync {
     fn read<'a>(&self, reading: Reading<'a>) -> Result<Reader<'a>>;
 
     fn parquet_writer<'p>(&self, format: &'p ParquetFormat) -> Result<Box<dyn ColumnarWriter + 'p>>;
+
+    /// The store for the scheme of the request's URL. The caller adds the node to an error.
+    fn remote_store(&self, request: StoreRequest<'_>) -> Result<Arc<dyn RemoteStore>>;
 
     /// Looks up a `metadata_datasource_id`. The caller adds the id to an error.
     fn data_source(&self, id: &str, options: &Options) -> Result<DataSource>;

@@ -11,7 +11,7 @@ use clinker_columns::sync::lock;
 use clinker_plan::Node;
 use clinker_plan::file_names::SegmentNames;
 use clinker_plan::sink::{OutputFiles, Sink, Split};
-use clinker_semantics::paths::{OutputKind, OutputPaths};
+use clinker_semantics::paths::{OutputKind, OutputPaths, join};
 
 use super::sidecar::{self, Totals};
 use crate::publish::{self, OutputRequest, SharedSuffix, StagedFile, sidecar_path};
@@ -91,7 +91,7 @@ impl<'r> OutputFactory<'r> {
                 return Err(RunError::config(message).code("E-SEC-001").help("name the outputs by `{source_file}`, or give the source a path with no `..` that is relative"));
             }
             self.run.ledger.check(self.request(files, &path))?;
-            let place = self.run.options.output_base.join(&path);
+            let place = join(&self.run.options.output_base, &path);
             if let Some(other) = inputs_by_path.get(&place) {
                 let message = format!("{owner}: the inputs `{other}` and `{input}` would both be written to `{path}`");
                 return Err(RunError::config(message).help("use `{source_path}` in the sink's `path`, or rename an input"));
@@ -103,7 +103,7 @@ impl<'r> OutputFactory<'r> {
     }
 
     fn render(&self, files: &OutputFiles, source_path: &str) -> Result<String> {
-        publish::render(self.run, &files.path, source_path, &self.owner)
+        publish::render(self.run, files, source_path, &self.owner)
     }
 
     fn request<'a>(&'a self, files: &OutputFiles, path: &'a str) -> OutputRequest<'a> {

@@ -30,7 +30,7 @@ pub fn text(run: &Run<'_>, name: &str, path: &str, totals: Totals) -> String {
         "execution_id": run.execution_id,
         "batch_id": run.batch_id,
         "output_name": name,
-        "resolved_path": path.trim_start_matches("./"),
+        "resolved_path": clinker_plan::url::shown(path.trim_start_matches("./")),
         "record_count": totals.records,
         "bytes_written": totals.bytes,
     });

@@ -103,6 +103,7 @@ impl Setup {
         let path = PathTemplate { written: "out".into(), parts: vec![PathPart::Text("out".into())] };
         let target = OutputFiles {
             path,
+            connection: Default::default(),
             sources: vec![NodeId(0)],
             if_exists: IfExists::Overwrite,
             write_meta: false,

@@ -7,10 +7,10 @@ use clinker_columns::error::{Result, RunError};
 use clinker_columns::sync::lock;
 use clinker_formats::input_file::InputFile;
 use clinker_plan::source::Source;
-use clinker_plan::{Node, NodeKind, Plan};
+use clinker_plan::{Node, NodeId, NodeKind, Plan};
 
 use super::block::{FileProgress, TypedBlock};
-use crate::context::Options;
+use crate::context::{Context, Options};
 use crate::dead_letters::Failure;
 use crate::discover;
 use crate::run::Run;
@@ -49,6 +49,15 @@ pub fn read(plan: &Plan, options: &Options, bytes: usize, mut visit: impl FnMut(
         }
     }
     Ok(())
+}
+
+/// The one file of the plan's first node, which is a source, ready to be opened.
+pub fn only_input(plan: &Plan, options: &Options) -> Result<InputFile> {
+    let mut context = Context::new(plan, options);
+    discover::find_inputs_of(&mut context, NodeId(0))?;
+    let (_, file) = context.inputs.all().next().expect("a source that finds no file fails");
+    let path = file.path().expect("the source reads a file").to_owned();
+    Ok(InputFile::stored(file.source, context.stores.clone(), path, file.shown.clone()))
 }
 
 impl Head {

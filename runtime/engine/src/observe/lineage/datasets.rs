@@ -8,6 +8,7 @@ use clinker_columns::error::{Result, RunError};
 use clinker_plan::database::{Address, Connection, Engine, TableName};
 use clinker_plan::sink::Destination;
 use clinker_plan::source::{Matcher, Origin};
+use clinker_plan::url::{self, Scheme, Url, Usage};
 use clinker_plan::{Deferred, Node, NodeId, NodeKind};
 use clinker_semantics::paths::resolve;
 use serde::{Deserialize, Serialize};
@@ -79,9 +80,11 @@ fn own_datasets(run: &Run<'_>, node: &Node) -> Vec<Dataset> {
     let options = run.options;
     // With a variable that is not set, a real run fails on its own account.
     let filled = |text: &Deferred| run.resolve(text, "").unwrap_or_else(|_| text.to_string());
-    let file = |base: &Path, path: &str| Dataset {
-        namespace: "file".into(),
-        name: resolve(&base.join(path)).display().to_string(),
+    let file = |base: &Path, path: &str| {
+        remote_file(path).unwrap_or_else(|| Dataset {
+            namespace: "file".into(),
+            name: resolve(&base.join(path)).display().to_string(),
+        })
     };
     let input = |path: &Deferred| file(&options.input_base, &filled(path));
     let console = || vec![Dataset { namespace: "console".into(), name: node.name.to_string() }];
@@ -119,6 +122,20 @@ fn own_datasets(run: &Run<'_>, node: &Node) -> Vec<Dataset> {
         },
         _ => Vec::new(),
     }
+}
+
+/// The dataset of a URL. OpenLineage names an object by its key, and a file on a host by its absolute path.
+fn remote_file(path: &str) -> Option<Dataset> {
+    let canonical = |usage| Some(Url::parse(path, usage)?.ok()?.to_string());
+    let shown = canonical(Usage::Input)
+        .or_else(|| canonical(Usage::Folder))
+        .unwrap_or_else(|| url::shown(path).into_owned());
+    let (origin, key) = url::split_origin(&shown)?;
+    let is_path = key.is_empty() || Scheme::of(origin).is_none_or(|scheme| scheme.default_port().is_some());
+    Some(Dataset {
+        namespace: origin.to_owned(),
+        name: if is_path { format!("/{key}") } else { key.to_owned() },
+    })
 }
 
 /// A query goes by its node's name. An id stands for its address, so that one job has one name everywhere.

@@ -22,7 +22,7 @@ pub struct PartialFile {
 }
 
 impl PartialFile {
-    pub(super) fn create(disk: Disk, path: PathBuf) -> io::Result<Self> {
+    pub(in crate::publish) fn create(disk: Disk, path: PathBuf) -> io::Result<Self> {
         match disk.create(&path) {
             // The name is reserved, so this is from a dead process with the same id, as in a container.
             Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {

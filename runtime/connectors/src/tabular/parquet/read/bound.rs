@@ -83,6 +83,9 @@ impl<'a> BoundFile<'a> {
             first = rows.end;
             planner.parquet.is_in(planner.reading.range, number).then(|| planner.scan(number, rows))
         });
+        if file.reading.file.is_remote() {
+            scans.clone().for_each(|scan| file.announce(&scan));
+        }
         let mut scans = scans.peekable();
         let limit = AHEAD_BLOCKS.saturating_mul(file.reading.block_bytes as u64);
         let windows = iter::from_fn(move || {
@@ -140,6 +143,17 @@ impl<'a> BoundFile<'a> {
     fn conditions(&self) -> impl Iterator<Item = (&'a Condition, usize)> {
         let conditions = self.reading.conditions.iter();
         conditions.filter_map(|condition| Some((condition, self.layout.bound[condition.column.index()]?)))
+    }
+
+    /// Tells the file which of its column chunks will be read.
+    fn announce(&self, scan: &GroupScan) {
+        let metadata = self.parquet.metadata.row_group(scan.number);
+        let leaves = scan.fields.iter().flat_map(|&field| self.fields[field].node.leaves());
+        self.parquet.file.0.will_read(leaves.map(|leaf| metadata.column(leaf)).map(|chunk| {
+            let first_page = chunk.dictionary_page_offset().filter(|&offset| offset != 0);
+            let start = first_page.unwrap_or(chunk.data_page_offset()).max(0) as u64;
+            start..start + chunk.compressed_size().max(0) as u64
+        }));
     }
 
     /// The size of each column chunk that is decoded, once it is decompressed.

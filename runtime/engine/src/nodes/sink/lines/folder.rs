@@ -10,9 +10,10 @@ use clinker_columns::sync::lock;
 use clinker_formats::writer::{Encoded, Writer};
 use clinker_plan::folder::{Folder, OldFiles, PartitionPart, StemPart};
 use clinker_plan::sink::IfExists;
+use clinker_plan::url::Usage;
 use clinker_plan::{Cell, Type};
 use clinker_semantics::dialect::text;
-use clinker_semantics::paths::resolve;
+use clinker_semantics::paths::{join, resolve};
 use foldhash::HashMap;
 use indexmap::IndexMap;
 
@@ -58,11 +59,12 @@ impl<'r> FolderStage<'r> {
     /// Applies the save modes, as far as that changes nothing that a failure would have to undo.
     pub(super) fn new(lines: Lines<'r>, folder: &'r Folder) -> Result<Self> {
         let (run, owner) = (lines.run, format!("sink `{}`", lines.node.name));
-        let written = run.resolve(&folder.path, &owner)?;
+        let written =
+            run.mount(run.resolve(&folder.path, &owner)?, Usage::Folder, &folder.connection, &owner)?;
         if written.is_empty() {
             return Err(RunError::config(format!("{owner}: its `path`, `{}`, is empty", folder.path)));
         }
-        if folder.must_exist && !run.ledger.store().is_folder(&run.options.output_base.join(&written)) {
+        if folder.must_exist && !run.ledger.store().is_folder(&join(&run.options.output_base, &written)) {
             let message = format!(
                 "{owner}: there is no folder `{written}`, and `schema_save_mode` is ERROR_WHEN_SCHEMA_NOT_EXIST"
             );
@@ -85,7 +87,7 @@ impl<'r> FolderStage<'r> {
         let is_single = folder.rows_per_file.is_none() && folder.partition.is_empty();
         if is_single
             && folder.old_files == OldFiles::Keep
-            && run.ledger.store().stat(&run.options.output_base.join(&only)).is_ok()
+            && run.ledger.store().stat(&join(&run.options.output_base, &only)).is_ok()
         {
             return Err(stage.taken(&only));
         }
@@ -227,7 +229,7 @@ fn settle_old_files(run: &Run<'_>, owner: &str, folder: &str, old_files: OldFile
             }
         }
         OldFiles::Drop => {
-            let doomed = resolve(&run.options.output_base.join(folder));
+            let doomed = resolve(&join(&run.options.output_base, folder));
             // Either a link or what it leads to.
             let is_doomed = |path: &Path| {
                 resolve(path).starts_with(&doomed)
