@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 use serde::{Deserialize, Serialize};
 
 use crate::remote::StoreConnection;
-use crate::{Deferred, NodeId};
+use crate::{Creation, Deferred, NodeId};
 
 /// A pipeline's `error_handling`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -32,6 +32,8 @@ pub struct DeadLetters {
     pub path: Option<Deferred>,
     /// For each of its paths that is a URL.
     pub connection: StoreConnection,
+    /// For every file of failed records.
+    pub creation: Creation,
     pub include_reason: bool,
     pub include_source_row: bool,
     pub ceiling: Option<Ceiling>,

@@ -1,27 +1,18 @@
-//! A sink's target that is a folder of numbered files, with a subfolder for each partition.
-
-use std::num::NonZeroU64;
+//! How a job's sink names the files of its folder, and what it does about those that are there.
 
 use serde::{Deserialize, Serialize};
 
 use crate::dialect::DatePattern;
-use crate::remote::StoreConnection;
-use crate::{Deferred, Slot, Type};
 
-/// A folder of numbered files.
+/// The rules of a sink whose path is a folder. Each segment of its split takes the lowest number that is free.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Folder {
-    pub path: Deferred,
-    /// For a path that is a URL.
-    pub connection: StoreConnection,
     pub stem: Vec<StemPart>,
     /// With its dot.
     pub extension: String,
-    /// `None` for one file with no number.
-    pub rows_per_file: Option<NonZeroU64>,
+    /// Otherwise it writes one file, with no number.
+    pub is_numbered: bool,
     pub writes_empty_file: bool,
-    /// The subfolder of a row. Empty if there is none.
-    pub partition: Vec<PartitionPart>,
     pub must_exist: bool,
     pub old_files: OldFiles,
 }
@@ -32,13 +23,6 @@ pub enum StemPart {
     Text(String),
     Uuid,
     Now(DatePattern),
-}
-
-/// A part of the path of a partition's subfolder.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum PartitionPart {
-    Text(String),
-    Value(Slot, Type),
 }
 
 /// What becomes of the files that are already in the folder.

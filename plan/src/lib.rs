@@ -13,6 +13,7 @@ mod cell;
 pub mod combine;
 pub mod container;
 pub mod conversion;
+mod creation;
 pub mod database;
 pub mod deferred;
 pub mod dialect;
@@ -32,6 +33,7 @@ pub mod names;
 pub mod node;
 pub mod operators;
 pub mod parquet;
+pub mod partition;
 mod pipeline;
 pub mod remote;
 pub mod schema;
@@ -52,6 +54,7 @@ pub use builtin::{
     Accepts, Builtin, Example, Parameter, Presence, Returns, SORT_ORDERS, Signature, TIME_UNITS,
 };
 pub use cell::Cell;
+pub use creation::Creation;
 pub use decimal::{Decimal, InvalidDecimal, Rounding};
 pub use deferred::Deferred;
 pub use ids::{NodeId, Place, PortRef};

@@ -108,7 +108,8 @@ impl NodeKind {
                 let header = envelope.header_values().map(|value| &value.arena);
                 header.chain(envelope.footer_totals().map(|total| &total.arena)).collect()
             }
-            Self::Source(_) | Self::Merge(_) | Self::Sort(_) | Self::Unpivot(_) | Self::Sink(_) => Vec::new(),
+            Self::Source(source) => Vec::from_iter(source.partition_filter().map(|test| &test.arena)),
+            Self::Merge(_) | Self::Sort(_) | Self::Unpivot(_) | Self::Sink(_) => Vec::new(),
         }
     }
 
@@ -144,7 +145,8 @@ impl NodeKind {
                     footer.iter_mut().flat_map(|(_, fields)| fields).map(|(_, total)| &mut total.arena),
                 );
             }
-            Self::Source(_) | Self::Merge(_) | Self::Sort(_) | Self::Unpivot(_) | Self::Sink(_) => {}
+            Self::Source(source) => all.extend(source.partition_filter_mut().map(|test| &mut test.arena)),
+            Self::Merge(_) | Self::Sort(_) | Self::Unpivot(_) | Self::Sink(_) => {}
         }
         all
     }

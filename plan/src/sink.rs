@@ -15,9 +15,10 @@ use crate::folder::Folder;
 use crate::message::MessageWriting;
 use crate::parquet::ParquetFormat;
 use crate::remote::StoreConnection;
+use crate::partition::Partitioning;
 use crate::schema::SortKey;
 use crate::source::{LineSeparator, Padding};
-use crate::{Deferred, Location, Name, NodeId, Slot, Type};
+use crate::{Creation, Deferred, Location, Name, NodeId, Slot, Type};
 
 /// A node that writes records.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,8 +34,6 @@ pub struct Sink {
 pub enum Destination {
     /// They are encoded into files or onto standard output.
     Bytes(Box<ByteOutput>),
-    /// They become the lines of numbered files in a folder.
-    Folder(Box<Folder>, Box<LineFormat>),
     Database(Box<UnresolvedSink>),
     /// They are only checked.
     Assert(Assertions),
@@ -69,6 +68,11 @@ impl Sink {
         self.bytes()?.location.files()
     }
 
+    /// How it divides its records among folders, if it does.
+    pub fn partitioning(&self) -> Option<&Partitioning> {
+        self.files()?.partitioning.as_ref()
+    }
+
     pub fn writes_standard_output(&self) -> bool {
         self.bytes().is_some_and(|output| output.location == Location::StandardStream)
     }
@@ -82,6 +86,8 @@ pub struct Projection {
     /// Whether carried columns follow. Those that `columns` reads or names, and the `excluded`, do not.
     pub carried: bool,
     pub excluded: Vec<Exclusion>,
+    /// The output columns that name folders, and are left out of the files.
+    pub in_folders: Vec<Name>,
     /// Decimal places, by output name.
     pub scales: BTreeMap<Name, u32>,
 }
@@ -288,6 +294,10 @@ pub struct OutputFiles {
     pub if_exists: IfExists,
     pub write_meta: bool,
     pub split: Option<Split>,
+    pub partitioning: Option<Partitioning>,
+    pub creation: Creation,
+    /// Given if `path` is a folder. It then names the segments of `split`, and takes the place of `if_exists`.
+    pub folder: Option<Folder>,
 }
 
 /// What a sink does when a file already has the name of its output.
@@ -295,7 +305,11 @@ pub struct OutputFiles {
 pub enum IfExists {
     Overwrite,
     Error,
-    UniqueSuffix { width: u8 },
+    UniqueSuffix {
+        width: u8,
+    },
+    /// It overwrites, and then removes the other files of that extension from each partition that it wrote.
+    ReplacePartitions,
 }
 
 /// A sink's `path`, which may have placeholders and tokens.

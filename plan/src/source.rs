@@ -6,9 +6,11 @@ use serde::{Deserialize, Serialize};
 use crate::conversion::Conversion;
 use crate::database::UnresolvedSource;
 use crate::document::Documents;
+use crate::expr::Expression;
 use crate::generate::GeneratedRows;
 use crate::message::{MessageReading, Standard};
 use crate::remote::StoreConnection;
+use crate::partition::PathColumns;
 use crate::schema::SortKey;
 use crate::{Deferred, Location, Name, Slot, Value};
 
@@ -68,6 +70,24 @@ impl Source {
         if let Origin::Bytes { location, .. } = &self.origin { location.files() } else { None }
     }
 
+    /// Its `partition_filter`.
+    pub fn partition_filter(&self) -> Option<&Expression> {
+        self.files()?.path_columns.filter()
+    }
+
+    pub fn partition_filter_mut(&mut self) -> Option<&mut Expression> {
+        let Origin::Bytes { location, .. } = &mut self.origin else { return None };
+        if let Location::Files(files) = &mut **location { files.path_columns.filter_mut() } else { None }
+    }
+
+    /// Whether `partition_by` reads the input field or the column called `name` from a folder.
+    pub fn reads_from_path(&self, name: &str) -> bool {
+        let Some(PathColumns::Listed { columns, .. }) = self.files().map(|files| &files.path_columns) else {
+            return false;
+        };
+        columns.iter().any(|column| *column.name == *name || *column.folder == *name)
+    }
+
     pub fn reads_standard_input(&self) -> bool {
         matches!(&self.origin, Origin::Bytes { location, .. } if **location == Location::StandardStream)
     }
@@ -105,6 +125,7 @@ pub struct Files {
     /// For the paths that are URLs.
     pub connection: StoreConnection,
     pub exclude: Vec<Deferred>,
+    pub path_columns: PathColumns,
     pub min_size: Option<u64>,
     pub max_size: Option<u64>,
     pub modified_after: Option<Moment>,
@@ -122,6 +143,7 @@ impl Files {
             matcher,
             connection: StoreConnection::default(),
             exclude: Vec::new(),
+            path_columns: PathColumns::None,
             min_size: None,
             max_size: None,
             modified_after: None,
@@ -164,8 +186,6 @@ pub struct FileTree {
     /// A Java regular expression for the whole of a file's name.
     pub pattern: Option<String>,
     pub ending: Option<String>,
-    /// Whether a folder called `k=v` is an ordinary one. Otherwise it stops the run.
-    pub ignores_partitions: bool,
 }
 
 /// A bound on the modification time of a file.

@@ -11,8 +11,8 @@ const LAYERS: &[(&str, &str)] = &[
     ("grammar/src", "span yaml cxl hocon"),
     (
         "plan/src",
-        "ids level decimal types type_set timestamp value cell schema deferred url remote location names hidden suggest units builtin \
-         errors database dialect conversion generate exclusion expr folder message assertions combine \
+        "ids level decimal types type_set timestamp value cell schema deferred url remote creation location names hidden suggest units builtin \
+         errors database dialect conversion generate exclusion expr partition folder message assertions combine \
          operators document source parquet sink file_names node pipeline analysis container",
     ),
     (

@@ -38,6 +38,20 @@ impl Disk {
         resolve(path)
     }
 
+    /// The first file at or below `path`, in path order, whose name `is_read`. Names below it that start with `.` or `_`
+    /// are passed over, as a job's source does.
+    pub fn first_file(self, db: &dyn Db, path: &Path, is_read: &dyn Fn(&str) -> bool) -> Option<PathBuf> {
+        self.depend(db);
+        let is_shown = |entry: &ignore::DirEntry| {
+            entry.depth() == 0 || !matches!(entry.file_name().as_encoded_bytes(), [b'.' | b'_', ..])
+        };
+        let mut walk = ignore::WalkBuilder::new(path);
+        walk.standard_filters(false).follow_links(true).sort_by_file_name(Ord::cmp).filter_entry(is_shown);
+        let mut files =
+            walk.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
+        files.find(|entry| is_read(&entry.file_name().to_string_lossy())).map(ignore::DirEntry::into_path)
+    }
+
     /// Every path below `folder` that is not hidden.
     pub fn walk(self, db: &dyn Db, folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
         self.depend(db);

@@ -127,6 +127,7 @@ codes! {
     E376: "The node type `output` is retired",
     E377: "`alias` or `outputs` on a call",
     E415: "A parameter names no variable",
+    E420: "A bad `partition_by` or `partition_filter`",
     Security = "E-SEC-001": "A data path leaves its folder",
     W002: "Two node names differ only in case",
     W101: "A body replaces a column that its port does not declare",
@@ -167,6 +168,7 @@ codes! {
     W750: "A password or another secret is written out",
     W751: "`primary_keys` is unused",
 
+    E787: "A job names a column that only its unseen files could supply",
     E800: "A job is not valid HOCON",
     E801: "A job uses something that is unsupported",
     E802: "A variable of a job cannot be filled in",
@@ -177,7 +179,7 @@ codes! {
     E807: "A mistake in the query of a Sql transform",
     W800: "An unknown option in a job",
     W801: "`source_table_name` and `result_table_name` are deprecated",
-    W802: "The columns of a Jdbc source were not checked",
+    W802: "The columns of a source of a job were not checked",
     W803: "Something in a job has no effect",
 
     W500: "A column's key has no effect",

@@ -227,11 +227,12 @@ impl Places<'_, '_> {
                     .zip(texts(envelope::CONFIG::footer))
                     .for_each(|((_, total), (_, text))| self.summary(total, text));
             }
-            NodeKind::Source(_)
-            | NodeKind::Merge(_)
-            | NodeKind::Sort(_)
-            | NodeKind::Unpivot(_)
-            | NodeKind::Sink(_) => {}
+            NodeKind::Source(source) => {
+                if let Some(filter) = source.partition_filter_mut() {
+                    self.site(&mut filter.site, config.get(nodes::source::files::KEYS::partition_filter));
+                }
+            }
+            NodeKind::Merge(_) | NodeKind::Sort(_) | NodeKind::Unpivot(_) | NodeKind::Sink(_) => {}
         }
     }
 

@@ -19,7 +19,7 @@ use self::assemble::{Assembled, assemble};
 pub use self::locate::Locator;
 pub use self::single::{SingleProgram, compile_program};
 use crate::db::{self, Database, Db, File, Options, Unit};
-use crate::diagnostic::{Code, Diagnostic, FileSpan, Loc};
+use crate::diagnostic::{Code, Diagnostic, FileSpan, Loc, Severity};
 use crate::model::{Analysis, SourceNeedingSchema};
 use crate::{pipeline, seatunnel};
 
@@ -117,12 +117,18 @@ impl Database {
 
     pub fn compile(&self, unit: Unit) -> Compilation {
         let analysis = analyse(self, unit);
-        let is_valid =
-            !analysis.diagnostics.iter().any(Diagnostic::is_error) && analysis.needing_schema.is_empty();
+        let mut diagnostics = analysis.diagnostics.clone();
+        // With every database's columns known, what is still unchecked names a column of files that cannot be seen.
+        for unchecked in diagnostics.iter_mut().filter(|found| found.code == Code::W802) {
+            if analysis.needing_schema.is_empty() {
+                (unchecked.code, unchecked.severity) = (Code::E787, Severity::Error);
+            }
+        }
+        let is_valid = !diagnostics.iter().any(Diagnostic::is_error) && analysis.needing_schema.is_empty();
         let output =
             is_valid.then(|| assemble(self, unit, analysis).expect("a pipeline with no error is whole"));
         let output = output.map(|Assembled { plan, sources, .. }| (plan, sources));
-        Compilation { diagnostics: analysis.diagnostics.clone(), output, files: self.paths() }
+        Compilation { diagnostics, output, files: self.paths() }
     }
 }
 

@@ -5,6 +5,7 @@ pub mod aggregate;
 pub mod call;
 pub mod columns;
 pub mod combine;
+pub mod creation;
 pub mod cull;
 pub mod database;
 pub mod envelope;

@@ -9,7 +9,7 @@ use super::builder::GraphBuilder;
 use crate::config::{Key, Setting, Shape, keys};
 use crate::diagnostic::Code;
 use crate::model::{Meaning, Report, VertexKind};
-use crate::nodes::{parameters, remote};
+use crate::nodes::{creation, parameters, remote};
 
 keys! { pub ERROR_HANDLING:
     strategy: Word(&["fail_fast", "continue"]), default("fail_fast"), retired(&[("best_effort", "continue")]),
@@ -35,6 +35,8 @@ keys! { DEAD_LETTERS:
     path: DataPath, "The dead-letter file.";
     ..remote::CONNECTION;
     ..remote::DATASOURCE;
+    ..creation::CREATE_DIRS;
+    ..creation::FILE_MODE;
     include_reason: Flag, default("true"), "Whether it has the category and detail columns.";
     include_source_row: Flag, default("true"), "Whether it has the record's own columns.";
     ..MAX_RATE;
@@ -65,6 +67,7 @@ pub fn lower(block: Setting<'_>, builder: &GraphBuilder<'_>, report: &mut Report
         per_source: per_source.collect(),
         path: parameters::path(dlq.get(DEAD_LETTERS::path), report),
         connection: remote::lower(dlq, paths(block).map(|(_, path)| path), report),
+        creation: creation::lower(dlq, false, report),
         include_reason: dlq.get(DEAD_LETTERS::include_reason).flag(),
         include_source_row: dlq.get(DEAD_LETTERS::include_source_row).flag(),
         ceiling: ceiling(dlq, min_records, report),

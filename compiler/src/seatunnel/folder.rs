@@ -2,9 +2,13 @@
 
 use std::num::NonZeroU64;
 
-use clinker_plan::folder::{Folder, OldFiles, PartitionPart, StemPart};
-use clinker_plan::sink::{Destination, LineLayout, LineStyle};
-use clinker_plan::{Name, Slot};
+use clinker_plan::folder::{Folder, OldFiles, StemPart};
+use clinker_plan::partition::{PartitionColumn, PartitionNaming, PartitionPart, Partitioning};
+use clinker_plan::sink::{
+    ByteOutput, Destination, IfExists, LineLayout, LineStyle, Nulls, OutputFiles, OversizeGroup, PathPart,
+    PathTemplate, Split, WriteFormat,
+};
+use clinker_plan::{Creation, Location, Name, Slot};
 
 use super::local_file::{FORMAT, SPELLING, date_pattern, dates, layout};
 use super::nodes::{LoweredPlugin, line_format};
@@ -66,23 +70,9 @@ pub fn lower(plugin: &mut Plugin<'_>, input: Option<&DataSet>) -> Option<Lowered
             .diagnostic(Code::E806, "`partition_by` leaves no column to write");
         return report.fail(diagnostic.help("set `is_partition_field_write_in_file = true`"));
     }
-    let (layout, schema_mode) = (layout?, config.get(OPTIONS::schema_save_mode).word()?);
-    let folder = Folder {
-        path: config.get(OPTIONS::path).deferred()?,
-        connection: Default::default(),
-        extension: extension(config.get(OPTIONS::filename_extension), &layout, report)?,
-        stem: stem?,
-        rows_per_file: NonZeroU64::new(config.get(OPTIONS::batch_size).count()?)
-            .filter(|_| !config.get(OPTIONS::single_file_mode).flag()),
-        writes_empty_file: config.get(OPTIONS::create_empty_file_when_no_data).flag(),
-        partition: partition(config.get(OPTIONS::partition_dir_expression), input, &partitioned, report)?,
-        must_exist: schema_mode == "ERROR_WHEN_SCHEMA_NOT_EXIST",
-        old_files: match (schema_mode, config.get(OPTIONS::data_save_mode).word()?) {
-            ("RECREATE_SCHEMA", _) | (_, "DROP_DATA") => OldFiles::Drop,
-            (_, "ERROR_WHEN_DATA_EXISTS") => OldFiles::Refuse,
-            _ => OldFiles::Keep,
-        },
-    };
+    let layout = layout?;
+    let extension = extension(config.get(OPTIONS::filename_extension), &layout, report)?;
+    let files = files(config, stem?, extension, input, &partitioned, report)?;
     let header: Option<Vec<Name>> = config
         .get(OPTIONS::enable_header_write)
         .flag()
@@ -97,11 +87,58 @@ pub fn lower(plugin: &mut Plugin<'_>, input: Option<&DataSet>) -> Option<Lowered
         }
     }
     let style = LineStyle::File { layout, dates: dates?, row_delimiter: row_delimiter.to_owned(), header };
-    Some(LoweredPlugin::sink(
-        input,
-        &columns,
-        Destination::Folder(folder.into(), line_format(input, &columns, style)),
-    ))
+    let format = WriteFormat::Lines(line_format(input, &columns, style));
+    let output =
+        ByteOutput { location: Location::Files(files), format, nulls: Nulls::Preserve, framing: None };
+    Some(LoweredPlugin::sink(input, &columns, Destination::Bytes(output.into())))
+}
+
+/// The files of the sink, whatever their format. `partitioned` are the columns of `partition_by`.
+fn files(
+    config: Setting<'_>,
+    stem: Vec<StemPart>,
+    extension: String,
+    input: &DataSet,
+    partitioned: &[usize],
+    report: &mut Report,
+) -> Option<OutputFiles> {
+    let (path, schema_mode) =
+        (config.get(OPTIONS::path).deferred()?, config.get(OPTIONS::schema_save_mode).word()?);
+    let folder = Folder {
+        stem,
+        extension,
+        is_numbered: !config.get(OPTIONS::single_file_mode).flag(),
+        writes_empty_file: config.get(OPTIONS::create_empty_file_when_no_data).flag(),
+        must_exist: schema_mode == "ERROR_WHEN_SCHEMA_NOT_EXIST",
+        old_files: match (schema_mode, config.get(OPTIONS::data_save_mode).word()?) {
+            ("RECREATE_SCHEMA", _) | (_, "DROP_DATA") => OldFiles::Drop,
+            (_, "ERROR_WHEN_DATA_EXISTS") => OldFiles::Refuse,
+            _ => OldFiles::Keep,
+        },
+    };
+    let split = Split {
+        max_records: NonZeroU64::new(config.get(OPTIONS::batch_size).count()?).filter(|_| folder.is_numbered),
+        max_bytes: None,
+        group_key: None,
+        naming: Vec::new(),
+        repeat_header: true,
+        oversize_group: OversizeGroup::Allow,
+    };
+    let partitioning = match partitioned {
+        [] => None,
+        _ => Some(partitioning(config.get(OPTIONS::partition_dir_expression), input, partitioned, report)?),
+    };
+    Some(OutputFiles {
+        path: PathTemplate { written: path.to_string(), parts: vec![PathPart::Text(path)] },
+        connection: Default::default(),
+        sources: Vec::new(),
+        if_exists: IfExists::Error,
+        write_meta: false,
+        split: Some(split),
+        partitioning,
+        creation: Creation { makes_folders: true, folder_mode: None, ..Creation::PRIVATE },
+        folder: Some(folder),
+    })
 }
 
 /// The text between the `${NAME}`s, as `Err`, and their names.
@@ -153,15 +190,12 @@ fn extension(setting: Setting<'_>, layout: &LineLayout, report: &mut Report) -> 
     }
 }
 
-fn partition(
+fn partitioning(
     expression: Setting<'_>,
     input: &DataSet,
     columns: &[usize],
     report: &mut Report,
-) -> Option<Vec<PartitionPart>> {
-    if columns.is_empty() {
-        return Some(Vec::new());
-    }
+) -> Option<Partitioning> {
     let usual: Vec<_> = (0..columns.len()).map(|index| format!("${{k{index}}}=${{v{index}}}")).collect();
     let text = expression.text().map_or(usual.join("/"), |text| text.trim_matches('/').to_owned());
     let part = |piece: Result<&str, &str>| {
@@ -178,7 +212,7 @@ fn partition(
             ("k", Some(&column)) => {
                 Some(PartitionPart::Text(input.name_of(column).replace('%', "%25").replace('/', "%2F")))
             }
-            (_, Some(&column)) => Some(PartitionPart::Value(Slot(column as u32), input.columns[column].ty)),
+            (_, Some(_)) => Some(PartitionPart::Value(index)),
             (_, None) => {
                 let message = format!(
                     "`partition_dir_expression` has `${{{name}}}`, but `partition_by` lists {} column(s), counted from 0",
@@ -188,5 +222,11 @@ fn partition(
             }
         }
     };
-    all(pieces(&text).into_iter().map(part))
+    let naming = PartitionNaming::Template(all(pieces(&text).into_iter().map(part))?);
+    let columns = columns.iter().map(|&column| PartitionColumn {
+        name: input.name_of(column).clone(),
+        slot: Slot(column as u32),
+        ty: input.columns[column].ty,
+    });
+    Some(Partitioning { columns: columns.collect(), naming, limit: u32::MAX.into() })
 }

@@ -1,6 +1,7 @@
 //! The LocalFile source, and the options that it shares with the sink.
 
 use clinker_plan::dialect::{DateFormats, DatePattern, TextDialect};
+use clinker_plan::partition::PathColumns;
 use clinker_plan::sink::LineLayout;
 use clinker_plan::source::{
     CsvOptions, FileTree, Files, JsonLayout, Matcher, Origin, ReadFormat, TextOptions,
@@ -10,7 +11,7 @@ use clinker_semantics::java_regex::JavaRegex;
 
 use super::nodes::LoweredPlugin;
 use super::table::DataSet;
-use super::{Plugin, schema};
+use super::{Plugin, path_columns, schema};
 use crate::config::{Key, Setting, Shape, Variant, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::Report;
@@ -33,7 +34,7 @@ keys! { OPTIONS:
     filename_extension: Text, "What the name of each file to read ends with.";
     null_format: Text, "A cell that means null.";
     parse_partition_from_path: Flag, default("true"),
-        "Set it to false to read folders called `k=v` like any other.";
+        "Whether each folder called `k=v` gives a column `k`.";
 }
 
 pub const FORMAT: Key = Key::new(
@@ -53,7 +54,7 @@ keys! { pub SPELLING:
 pub fn lower(plugin: &mut Plugin<'_>) -> Option<LoweredPlugin> {
     let (config, report) = (plugin.config, &mut plugin.report);
     let (layout, dates, tree) = (layout(config, report), dates(config, report), tree(config, report));
-    let (declared, layout) = match config.get(schema::KEY).given() {
+    let (mut declared, layout) = match config.get(schema::KEY).given() {
         Some(schema) => (schema::lower(schema, report)?, layout),
         None if config.get(OPTIONS::csv_use_header_line).flag() => {
             let (at, message) = (
@@ -69,16 +70,23 @@ pub fn lower(plugin: &mut Plugin<'_>) -> Option<LoweredPlugin> {
         ),
     };
     let has_list = config.get(OPTIONS::read_columns).items().next().is_some();
-    let kept =
-        if has_list { declared.listed_by(config, OPTIONS::read_columns, report)? } else { declared.all() };
+    let (layout, dates, tree) = (layout?, dates?, tree?);
+    let is_delimited = layout != LineLayout::Json;
+    let format = read_format(layout, config.get(OPTIONS::csv_use_header_line).flag(), &declared);
+    let width = declared.columns.len();
+    let path_columns = add_path_columns(plugin, &tree, &mut declared);
+    let mut kept = if has_list {
+        declared.listed_by(config, OPTIONS::read_columns, &mut plugin.report)?
+    } else {
+        declared.all()
+    };
+    kept.extend(Vec::from_iter((width..declared.columns.len()).filter(|column| !kept.contains(column))));
     let columns =
         kept.iter().map(|&column| (declared.name_of(column).clone(), declared.columns[column].clone()));
     let table = declared.with_columns(columns.collect(), |key| kept.iter().position(|&column| column == key));
-    let (layout, dates, null) = (layout?, dates?, config.get(OPTIONS::null_format).text());
-    let (is_delimited, types) =
-        (layout != LineLayout::Json, Vec::from_iter(table.columns.values().map(|column| column.ty)));
-    let format = read_format(layout, config.get(OPTIONS::csv_use_header_line).flag(), &declared);
-    let location = Box::new(Location::Files(Files::all(Matcher::Tree(tree?))));
+    let null = config.get(OPTIONS::null_format).text();
+    let types = Vec::from_iter(table.columns.values().map(|column| column.ty));
+    let location = Box::new(Location::Files(Files { path_columns, ..Files::all(Matcher::Tree(tree)) }));
     let LoweredPlugin::Source(mut source, table) =
         LoweredPlugin::source(plugin, Origin::Bytes { location, format }, table, None)
     else {
@@ -96,6 +104,19 @@ pub fn lower(plugin: &mut Plugin<'_>) -> Option<LoweredPlugin> {
         column.conversion.dialect = Some(dialect.into());
     }
     Some(LoweredPlugin::Source(source, table))
+}
+
+/// Adds a string column to `table` for each `k=v` folder of the first file that names none of its own.
+fn add_path_columns(plugin: &mut Plugin<'_>, tree: &FileTree, table: &mut DataSet) -> PathColumns {
+    if !plugin.config.get(OPTIONS::parse_partition_from_path).flag() {
+        return PathColumns::None;
+    }
+    let (declared, seen) = (table.columns.keys().cloned().collect(), path_columns::learn(plugin, tree));
+    table.unseen = seen.is_none().then(|| plugin.name.clone());
+    let learned: Vec<_> =
+        seen.into_iter().flatten().filter(|name| !table.columns.contains_key(name)).collect();
+    table.columns.extend(learned.iter().map(|name| (name.clone(), Type::String.into())));
+    PathColumns::Found { declared, learned }
 }
 
 /// `declared` has every column of the file.
@@ -131,7 +152,6 @@ fn tree(config: Setting<'_>, report: &mut Report) -> Option<FileTree> {
         path: config.get(OPTIONS::path).deferred()?,
         pattern: filter.text().map(str::to_owned),
         ending: config.get(OPTIONS::filename_extension).text().map(str::to_owned),
-        ignores_partitions: !config.get(OPTIONS::parse_partition_from_path).flag(),
     })
 }
 

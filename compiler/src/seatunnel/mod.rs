@@ -10,6 +10,7 @@ mod jdbc;
 mod keys;
 mod local_file;
 mod nodes;
+mod path_columns;
 mod placeholders;
 mod resolve;
 mod schema;
@@ -33,7 +34,7 @@ use self::nodes::{LoweredPlugin, Nodes, console};
 use self::table::DataSet;
 pub use self::tree::job_tree;
 use crate::config::{Document, Presence, Setting, validate};
-use crate::db::{self, Db, Options, Unit};
+use crate::db::{self, Db, Disk, Options, Unit};
 use crate::diagnostic::{Code, Diagnostic, Fix, Loc, SourceText};
 use crate::model::{Analysis, CheckedNode, PlanSettings, Report, SourceNeedingSchema, Stream, VertexKind};
 use crate::pipeline;
@@ -47,6 +48,8 @@ struct Plugin<'a> {
     inputs: Vec<Name>,
     env: Setting<'a>,
     options: &'a Options,
+    db: &'a dyn Db,
+    disk: Disk,
     lines: Lines<'a>,
     needing_schema: &'a mut Vec<SourceNeedingSchema>,
     report: Report,
@@ -97,6 +100,8 @@ pub fn check(db: &dyn Db, unit: Unit, analysis: &mut Analysis) {
             inputs,
             env,
             options,
+            db,
+            disk: unit.disk(db),
             lines,
             needing_schema: &mut analysis.needing_schema,
             report,

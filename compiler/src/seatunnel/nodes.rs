@@ -131,6 +131,7 @@ impl LoweredPlugin {
                 columns: written.collect(),
                 carried: false,
                 excluded: Vec::new(),
+                in_folders: Vec::new(),
                 scales: BTreeMap::new(),
             },
             destination,

@@ -21,6 +21,8 @@ pub struct DataSet {
     pub unique_key: Vec<usize>,
     /// The first unique key with no nullable column, which a sink may inherit.
     pub candidate_key: Vec<usize>,
+    /// A source whose files could not be seen, and whose folders may supply further columns.
+    pub unseen: Option<Name>,
 }
 
 /// The type of a data set's column, and whether it can be null.
@@ -71,6 +73,15 @@ impl DataSet {
     /// The position of the column `name`, which `option` names at `at`. An unknown one is reported.
     pub fn find(&self, name: &str, at: Loc, option: &str, report: &mut Report) -> Option<usize> {
         self.columns.get_index_of(name).or_else(|| {
+            if let Some(source) = &self.unseen {
+                let message = format!(
+                    "`{option}` names the column `{name}`, which only the files of `{source}` could supply, and they \
+                     cannot be seen"
+                );
+                let diagnostic = Diagnostic::new(Code::W802, at, message);
+                let diagnostic = diagnostic.help(format!("if a `{name}=` folder supplies it, declare it in that source's `schema`"));
+                return report.fail(diagnostic.choices(name, "the columns are", self.columns.keys().map(|name| &**name)));
+            }
             let message = format!("`{option}` names the column `{name}`, which is not there");
             let diagnostic = Diagnostic::new(Code::E806, at, message);
             report.fail(diagnostic.choices(name, "the columns are", self.columns.keys().map(|name| &**name)))
@@ -123,6 +134,7 @@ impl DataSet {
             primary_key: key(&self.primary_key),
             unique_key: key(&self.unique_key),
             candidate_key: key(&self.candidate_key),
+            unseen: self.unseen.clone(),
         }
     }
 }

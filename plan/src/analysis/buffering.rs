@@ -37,6 +37,8 @@ pub enum Buffering<'p> {
     Sort(&'p [SortKey]),
     /// A sort with a limit keeps only that many rows: the first so far.
     TopRows(&'p [SortKey], u64),
+    /// A sink writes its partitions one after another.
+    Folders,
     /// A sink prints nothing until the run has succeeded.
     Console,
     /// A Parquet sink needs the name of every carried column, and only the records have them.
@@ -98,6 +100,7 @@ impl<'p> Buffering<'p> {
                 Self::Regrouping(boundary, &sink.sort)
             }
             _ if !sink.sort.is_empty() => Self::Sort(&sink.sort),
+            _ if sink.partitioning().is_some() => Self::Folders,
             _ if sink.writes_standard_output() => Self::Console,
             Some(WriteFormat::Parquet(_)) if sink.files().is_some_and(|files| files.path.fans_out()) => Self::FanOut,
             Some(WriteFormat::Parquet(format))

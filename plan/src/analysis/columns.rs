@@ -68,6 +68,9 @@ fn computed_on(plan: &Plan, node: &Node) -> Vec<InputColumn> {
         NodeKind::Sink(sink) if matches!(sink.format(), Some(WriteFormat::Parquet(_))) => {
             plan.input_schema(node).slots().map(|(slot, _)| slot).collect()
         }
+        NodeKind::Sink(sink) => {
+            sink.partitioning().iter().flat_map(|own| &own.columns).map(|column| column.slot).collect()
+        }
         _ => read.collect(),
     };
     // A window's arguments read the second input. Slots beyond an input's own hold the results of calls.

@@ -224,6 +224,9 @@ impl<F: Fact, D: Domain<Fact = F>> Walk<'_, D> {
         let columns = columns.clone();
         source.correlation.iter().for_each(|correlation| output.sorted_by(&columns, &correlation.order));
         source.order.iter().for_each(|order| output.sorted_by(&columns, &order.keys));
+        if let Some(filter) = source.partition_filter() {
+            output.influence(Influence::Filter, &self.expression(filter, &columns));
+        }
         output.carried.extend(node.schema.open.then_some(id));
     }
 

@@ -42,6 +42,9 @@ impl SinkLineage {
             };
             (column.name.clone(), derivation)
         });
+        let folders = sink.partitioning().into_iter().flat_map(|partitioning| &partitioning.columns);
+        let columns = columns
+            .chain(folders.map(|column| (column.name.clone(), input.columns[column.slot.index()].clone())));
         let rows = input.influences.iter();
         let rows = rows.flat_map(|(&how, value)| value.iter().map(move |(field, _)| (field.clone(), how)));
         Self { columns: columns.collect(), rows: rows.collect() }

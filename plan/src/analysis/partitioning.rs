@@ -108,6 +108,7 @@ fn of_aggregate(plan: &Plan, node: &Node, aggregate: &Aggregate) -> Option<&'sta
 fn encodes_independently(plan: &Plan, node: &Node, sink: &Sink) -> bool {
     sink.format().is_some_and(|format| !matches!(format, WriteFormat::Message(_) | WriteFormat::Parquet(_)))
         && sink.framing().is_none()
+        && sink.partitioning().is_none()
         && Boundary::of(plan, node, sink).is_none()
 }
 

@@ -79,7 +79,8 @@ fn process(run: &mut Run<'_>, remote: Option<&dyn RemoteExecutor>) -> Result<()>
     // A spool whose path is refused stops the run, since nothing could record it.
     Spool::find(run)?;
     database::locate(&mut run.context, &mut run.databases)?;
-    discover::find_inputs(&mut run.context)?;
+    let evaluate = nodes::source::filter_evaluator(run.plan, run.options);
+    discover::find_inputs(&mut run.context, &evaluate)?;
     publish::protect_files(&run.context, &run.databases, &mut run.ledger)?;
     database::connect(&run.context, &mut run.databases)?;
     let run = &*run;

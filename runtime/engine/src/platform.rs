@@ -35,10 +35,10 @@ pub fn peak_resident_bytes() -> Option<u64> {
 
 #[cfg(unix)]
 mod system {
-    use std::fs::{File, Metadata, OpenOptions};
+    use std::fs::{self, DirBuilder, File, Metadata, OpenOptions, Permissions};
     use std::io;
     use std::ops::Range;
-    use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+    use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
     use std::path::Path;
 
     use rustix::io::Errno;
@@ -49,6 +49,27 @@ mod system {
         let mut options = File::options();
         options.mode(0o600).custom_flags(libc::O_NOFOLLOW);
         options
+    }
+
+    /// Gives `file` exactly the permissions `mode`. A folder keeps the set-group-id bit that it has inherited.
+    pub fn set_mode(file: &File, mode: u32) -> io::Result<()> {
+        let present = file.metadata()?.mode();
+        if present & 0o777 == mode {
+            return Ok(());
+        }
+        match file.set_permissions(Permissions::from_mode(mode | present & 0o2000)) {
+            // A volume with no permissions, such as FAT, must still take the outputs that ask for none.
+            Err(_) if mode == 0o600 || mode == 0o700 => Ok(()),
+            result => result,
+        }
+    }
+
+    /// Leaves no folder if it fails.
+    pub fn create_folder(folder: &Path, mode: u32) -> io::Result<()> {
+        DirBuilder::new().mode(mode).create(folder)?;
+        let opened =
+            File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_DIRECTORY).open(folder);
+        opened.and_then(|opened| set_mode(&opened, mode)).inspect_err(|_| drop(fs::remove_dir(folder)))
     }
 
     pub fn are_one_file(a: &Metadata, b: &Metadata) -> bool {
@@ -141,6 +162,15 @@ mod system {
         let mut options = File::options();
         options.custom_flags(FILE_FLAG_OPEN_REPARSE_POINT);
         options
+    }
+
+    /// Access lists take the place of modes.
+    pub fn set_mode(_file: &File, _mode: u32) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub fn create_folder(folder: &Path, _mode: u32) -> io::Result<()> {
+        std::fs::create_dir(folder)
     }
 
     /// Stable Rust has no file index. A reservation is written once, so its time tells it from a successor.

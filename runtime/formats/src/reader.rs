@@ -175,6 +175,9 @@ impl<'a> Reading<'a> {
 
     /// Whether an input field that no column reads is carried. It may stop the run instead.
     pub fn carries(&self, field: &str, line: u64) -> Result<bool> {
+        if self.source.reads_from_path(field) {
+            return Ok(false);
+        }
         if let Some(column) = self.source.columns.iter().find(|column| &*column.name == field) {
             let cause = format!(
                 "the column `{field}` is read from `{}`, but the input also has a field called `{field}`",

@@ -1,14 +1,13 @@
 //! An encoded record on its way from a task to the coordinator, with what decides its place in the output.
 
-use clinker_columns::batch::FileId;
 use clinker_columns::memory::wire::{Reader, put_bytes, put_count};
-use clinker_engine::nodes::sink::{Records, Shape};
+use clinker_engine::nodes::sink::{OutputId, Records, Shape};
 use indexmap::IndexSet;
 
 /// `shape` is its number among the task's.
 pub fn put(records: &Records, row: usize, shape: usize, out: &mut Vec<u8>) {
     put_count(shape as u64, out);
-    put_count(records.files.get(row).map_or(0, |file| u64::from(file.0) + 1), out);
+    put_count(records.outputs.get(row).map_or(0, |output| u64::from(output.0) + 1), out);
     put_bytes(if records.groups.is_empty() { &[] } else { records.groups.row(row) }, out);
     out.extend_from_slice(records.encoded.row(row));
 }
@@ -34,7 +33,7 @@ impl RecordsBuilder {
                 (shape, place as u32)
             }));
         records.shape_of.push(place);
-        records.files.extend(input.count().checked_sub(1).map(|file| FileId(file as u32)));
+        records.outputs.extend(input.count().checked_sub(1).map(|output| OutputId(output as u32)));
         records.groups.push(input.bytes());
         records.encoded.push(input.0);
     }

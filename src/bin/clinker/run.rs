@@ -152,7 +152,6 @@ fn sinks(plan: &Plan) -> String {
                 output.location.files().map_or("standard output", |files| &files.path.written)
             }
             Destination::Database(target) => &format!("{} in {}", target.load, target.connection),
-            Destination::Folder(folder, _) => &folder.path.to_string(),
             Destination::Assert(_) => "nowhere",
         };
         Some(format!("sink {} -> {place}\n", node.name))

@@ -40,6 +40,11 @@ pub fn line_separator(options: Setting<'_>) -> LineSeparator {
     }
 }
 
+/// Whether `column` says how many bytes it has.
+pub fn has_width(column: Column<'_>) -> bool {
+    [KEYS::width, KEYS::end].into_iter().any(|key| column.setting.get(key).is_given())
+}
+
 /// The bytes of each column.
 pub fn ranges(columns: &[Column<'_>], report: &mut Report) -> Vec<Option<Range<usize>>> {
     let mut previous_end = 0;

@@ -10,7 +10,7 @@ use clinker_semantics::nesting::{self, NestingRules};
 
 use super::framing::OPTIONS as FRAMING;
 use super::projection::WrittenColumns;
-use super::{KEYS, arrays, message, parquet, target};
+use super::{KEYS, arrays, message, parquet, partition, target};
 use crate::config::{Key, Setting, Variant, keys};
 use crate::diagnostic::{Code, Loc};
 use crate::model::{Report, Stream};
@@ -20,21 +20,25 @@ use crate::nodes::database;
 use crate::nodes::source::format::{FORMAT_OPTIONS, byte, options};
 
 pub const VARIANTS: &[Variant] = &[
-    Variant { name: "csv", doc: "Delimited text.", keys: &[target::KEYS, &[options(&[CSV, FRAMING])]] },
+    Variant {
+        name: "csv",
+        doc: "Delimited text.",
+        keys: &[target::KEYS, partition::KEYS, &[options(&[CSV, FRAMING])]],
+    },
     Variant {
         name: "json",
         doc: "A JSON array, or one object a line.",
-        keys: &[target::KEYS, &[options(&[JSON, FRAMING])]],
+        keys: &[target::KEYS, partition::KEYS, &[options(&[JSON, FRAMING])]],
     },
     Variant {
         name: "xml",
         doc: "One element for each record.",
-        keys: &[target::KEYS, &[options(&[XML, FRAMING])]],
+        keys: &[target::KEYS, partition::KEYS, &[options(&[XML, FRAMING])]],
     },
     Variant {
         name: "fixed_width",
         doc: "Fields at the bytes that `schema` gives.",
-        keys: &[target::KEYS, &[options(&[&[LINE_SEPARATOR], FRAMING])]],
+        keys: &[target::KEYS, partition::KEYS, &[options(&[&[LINE_SEPARATOR], FRAMING])]],
     },
     parquet::VARIANT,
     message::EDIFACT,
@@ -243,6 +247,9 @@ fn fixed_fields(
         return report
             .fail(diagnostic.help("give each a `width`, as in `- { name: id, type: int, width: 6 }`"));
     }
+    let has_place =
+        |column: &Column<'_>| layout::has_width(*column) || !partition::lists(config, column.name);
+    let declared = &Vec::from_iter(declared.iter().copied().filter(has_place));
     let ranges = layout::ranges(declared, report);
     let fields: Vec<_> = declared
         .iter()

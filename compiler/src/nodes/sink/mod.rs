@@ -6,6 +6,7 @@ pub mod framing;
 mod mapping;
 mod message;
 mod parquet;
+mod partition;
 mod projection;
 pub mod target;
 mod template;
@@ -88,7 +89,9 @@ fn sink(
 ) -> Option<Sink> {
     let sort = sort_order(check, config.get(KEYS::sort_order), input.map(|input| &*input.schema), true);
     let in_body = check.globals.body.is_some();
-    let written = projection::lower(config, input, in_body, declared.unwrap_or_default(), &mut check.report);
+    let mut written =
+        projection::lower(config, input, in_body, declared.unwrap_or_default(), &mut check.report);
+    let partitioning = partition::lower(config, input, written.as_mut(), &mut check.report);
     let nulls = nulls(config, &mut check.report);
     let format = format::lower(config, input, written.as_ref(), declared, &mut check.report);
     let framing = framing::lower(config, input, &mut check.report);
@@ -97,7 +100,7 @@ fn sink(
         database::sink::lower(config, projection, declared.unwrap_or_default(), &mut check.report)
             .map(|sink| Destination::Database(Box::new(sink)))
     } else {
-        let location = target::lower(config, input, written.as_ref(), &mut check.report)?;
+        let location = target::lower(config, input, written.as_ref(), partitioning, &mut check.report)?;
         Some(Destination::Bytes(Box::new(ByteOutput { location, format: format?, nulls: nulls?, framing })))
     };
     Some(Sink { sort: sort?, projection: written?.projection, destination: destination? })

@@ -3,7 +3,7 @@
 use clinker_plan::parquet::{DeclaredColumn, ParquetCodec, ParquetFormat, TimeUnit};
 use clinker_plan::{Digits, Name, Type};
 
-use super::target;
+use super::{partition, target};
 use crate::config::{Setting, Shape, Variant, keys};
 use crate::diagnostic::Code;
 use crate::model::Report;
@@ -13,7 +13,7 @@ use crate::nodes::source::format::options;
 pub const VARIANT: Variant = Variant {
     name: "parquet",
     doc: "An Apache Parquet file.",
-    keys: &[target::KEYS, &[options(&[OPTIONS])]],
+    keys: &[target::KEYS, partition::KEYS, &[options(&[OPTIONS])]],
 };
 
 keys! { OPTIONS:

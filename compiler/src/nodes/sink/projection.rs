@@ -50,6 +50,14 @@ impl WrittenColumns {
         }
     }
 
+    /// Leaves the column `name` out of the files, since it names their folder.
+    pub fn move_to_folder(&mut self, name: &str) {
+        if let Some(index) = self.position(name) {
+            self.places.remove(index);
+            self.projection.in_folders.push(self.projection.columns.remove(index).name);
+        }
+    }
+
     pub fn position(&self, name: &str) -> Option<usize> {
         self.projection.columns.iter().position(|column| &*column.name == name)
     }
@@ -150,6 +158,7 @@ pub fn lower(
     let projection = Projection {
         carried: include_unmapped && schema.open,
         excluded: exclusions.iter().map(|(exclusion, _)| exclusion.clone()).collect(),
+        in_folders: Vec::new(),
         scales: declared.iter().filter_map(|column| Some((column.name.into(), column.scale()?))).collect(),
         columns,
     };

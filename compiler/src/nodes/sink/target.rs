@@ -4,23 +4,27 @@ use std::num::NonZeroU64;
 
 use clinker_grammar::Span;
 use clinker_plan::Location;
+use clinker_plan::partition::Partitioning;
 use clinker_plan::sink::{IfExists, Incoming, NamePart, OutputFiles, OversizeGroup, Split};
 
 use super::projection::WrittenColumns;
-use super::template;
+use super::{partition, template};
 use crate::config::{Setting, Shape, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Report, Stream};
+use crate::nodes::creation;
 use crate::nodes::order::unknown_column;
 use crate::nodes::remote;
 
 keys! { pub KEYS:
     path: DataPath, required,
         "The file to write, by its path or URL. It may hold tokens such as `{source_file}`; `-` is standard output.";
-    if_exists: Word(&["overwrite", "error", "unique_suffix"]), default("overwrite"),
+    if_exists: Word(&["overwrite", "error", "unique_suffix", "replace_partitions"]), default("overwrite"),
         "What to do when the file is there already.";
     unique_suffix_width: Int { min: 0, max: 255 }, default("0"), "The digits that the suffix is padded to.";
     write_meta: Flag, default("false"), "Whether each file gets a `.meta.json` beside it.";
+    ..creation::CREATE_DIRS;
+    ..creation::FILE_MODE;
     split: Record(&[SPLIT]), "Cuts the output into numbered files.";
     ..remote::CONNECTION;
     ..remote::DATASOURCE;
@@ -41,6 +45,7 @@ pub fn lower(
     config: Setting<'_>,
     input: Option<&Stream>,
     written: Option<&WrittenColumns>,
+    partitioning: Option<Partitioning>,
     report: &mut Report,
 ) -> Option<Location<OutputFiles>> {
     if config.variant()? == "console" {
@@ -53,10 +58,15 @@ pub fn lower(
                 .key_diagnostic(Code::E511, format!("`{key}` is for files, and `-` is standard output"));
             report.add(diagnostic.help("remove it"));
         }
+        refuse_partitions(config, "`-` is standard output", report);
         return Some(Location::StandardStream);
     }
     let connection = remote::lower(config, [config.get(KEYS::path)].into_iter(), report);
     let path = template::lower(config.get(KEYS::path), input, report);
+    if path.as_ref().is_some_and(|path| path.fans_out()) {
+        refuse_partitions(config, "`path` makes a file for each input file", report);
+    }
+    let creation = creation::lower(config, partition::is_partitioned(config), report);
     let split = config.get(KEYS::split).given().map(|split| self::split(split, input, written, report));
     Some(Location::Files(OutputFiles {
         path: path?,
@@ -67,11 +77,23 @@ pub fn lower(
             "unique_suffix" => {
                 IfExists::UniqueSuffix { width: config.get(KEYS::unique_suffix_width).count()? as u8 }
             }
+            "replace_partitions" => IfExists::ReplacePartitions,
             _ => IfExists::Overwrite,
         },
         write_meta: config.get(KEYS::write_meta).flag(),
         split: split.map_or(Some(None), |split| split.map(Some))?,
+        partitioning,
+        creation,
+        folder: None,
     }))
+}
+
+fn refuse_partitions(config: Setting<'_>, reason: &str, report: &mut Report) {
+    if partition::is_partitioned(config) {
+        let message = format!("`partition_by` cannot choose the folders, since {reason}");
+        let diagnostic = config.get(partition::KEYS::partition_by).key_diagnostic(Code::E420, message);
+        report.add(diagnostic.help("give the sink a plain `path`, such as `lake/part.csv`"));
+    }
 }
 
 fn split(

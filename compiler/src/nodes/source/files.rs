@@ -3,6 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use chrono::DateTime;
+use clinker_plan::partition::PathColumns;
 use clinker_plan::source::{FileOrder, Files, Matcher, Moment, OnNoMatch, Take};
 use clinker_plan::url::{self, Url, Usage};
 use clinker_plan::{Deferred, Location, units};
@@ -24,6 +25,8 @@ keys! { pub KEYS:
     max_size: Text, code(Code::E215), "The largest file to read, as in `2GB`.";
     modified_after: Text, code(Code::E214), "An RFC 3339 time, or an age such as `12h`.";
     modified_before: Text, code(Code::E214), "An RFC 3339 time, or an age such as `12h`.";
+    partition_by: List(&Column), "Declared columns that are read from the `name=value` folders of each file's path.";
+    partition_filter: Cxl, "A condition on those columns and `$vars`. A file for which it is not true is never opened.";
     files: Record(&[LISTING]), "The order of the files, and how many are read.";
     ..remote::CONNECTION;
     ..remote::DATASOURCE;
@@ -78,6 +81,7 @@ pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<Location<Files>
         matcher,
         connection,
         exclude,
+        path_columns: PathColumns::None,
         min_size,
         max_size,
         modified_after,
@@ -122,7 +126,8 @@ fn matcher(config: Setting<'_>, report: &mut Report) -> Option<Matcher> {
     if is_standard_input(config) {
         for &key in KEYS[4..].iter().filter(|&&key| config.get(key).is_given()) {
             let message = format!("`{key}` is for files, and `-` is standard input");
-            report.add(config.get(key).key_diagnostic(Code::E511, message).help("remove it"));
+            let code = if key == KEYS::partition_by { Code::E420 } else { Code::E511 };
+            report.add(config.get(key).key_diagnostic(code, message).help("remove it"));
         }
         report.needs.push((Need::StandardInput, setting.loc()));
     }

@@ -147,7 +147,12 @@ pub fn generated(reading: &MessageReading, schema: Setting<'_>, report: &mut Rep
 }
 
 /// Refuses a listed column that no record could fill, and lets every one be null.
-pub fn fit(reading: &MessageReading, columns: &mut [SourceColumn], list: Setting<'_>, report: &mut Report) {
+pub fn fit<'c>(
+    reading: &MessageReading,
+    columns: impl Iterator<Item = &'c mut SourceColumn>,
+    list: Setting<'_>,
+    report: &mut Report,
+) {
     let names = reading.columns();
     let own: HashSet<&str> = names.iter().map(|name| &**name).collect();
     for column in columns {

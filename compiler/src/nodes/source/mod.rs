@@ -6,6 +6,7 @@ pub mod files;
 pub mod format;
 pub mod message;
 mod multi_record;
+mod partition;
 mod schema;
 pub mod sections;
 pub mod several;
@@ -14,7 +15,7 @@ use std::sync::Arc;
 
 use clinker_plan::message::Standard;
 use clinker_plan::source::{DeclaredOrder, OnUnmapped, Origin, ReadFormat, Source};
-use clinker_plan::{Field, NodeKind, Schema, Type};
+use clinker_plan::{Field, Location, NodeKind, Schema, Type};
 
 use super::aggregate::time;
 use super::columns::{COLUMNS, with_schema};
@@ -71,7 +72,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let transport = config.get(KEYS::transport).or_key(TRANSPORT_KEYS::kind);
     let needs_files =
         reads_files && config.variant().is_some() && transport.raw_text().is_none_or(|kind| kind == "file");
-    let location = needs_files.then(|| files::lower(config, &mut check.report)).flatten();
+    let mut location = needs_files.then(|| files::lower(config, &mut check.report)).flatten();
     let text =
         if reads_files { format::text_options(config, &mut check.report) } else { Some(Default::default()) };
     let standard = message::standard(config);
@@ -121,6 +122,9 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     });
     let order = declared_order(check, config, schema.as_ref());
     let Some((columns, mut schema)) = columns.zip(schema) else { return Lowered::default() };
+    if let Some(Location::Files(files)) = &mut location {
+        files.path_columns = partition::lower(check, config, &columns, &schema, is_multi_record);
+    }
     let watermark = time::watermark(check, config.get(WATERMARK), &mut schema);
     let correlation = correlation::lower(check, config.get(correlation::KEY), order.as_ref(), &mut schema);
 

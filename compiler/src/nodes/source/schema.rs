@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use clinker_plan::conversion::{Conversion, DateForms, DayOrder, Separators};
+use clinker_plan::conversion::{Conversion, DateForms, DayOrder, Medium, Separators};
 use clinker_plan::message::MessageReading;
 use clinker_plan::source::{Justify, MultiRecord, SourceColumn};
 use clinker_plan::{Type, Value};
 use clinker_semantics::convert::{Convert, DayClue};
 
 use super::format::{self, FORMAT_OPTIONS};
-use super::{KEYS, message, multi_record};
+use super::{KEYS, message, multi_record, partition};
 use crate::config::{Key, Setting};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Check, Report};
@@ -42,7 +42,8 @@ pub fn lower(
         check.report.add(schema.diagnostic(Code::E551, "a fixed-width source needs at least one column"));
     }
     let mut columns = list(check, config, schema, is_fixed_width)?;
-    reading.inspect(|reading| message::fit(reading, &mut columns, schema, &mut check.report));
+    let in_files = columns.iter_mut().filter(|column| !partition::lists(config, &column.name));
+    reading.inspect(|reading| message::fit(reading, in_files, schema, &mut check.report));
     Some(DeclaredSchema { columns, records: None })
 }
 
@@ -74,12 +75,17 @@ pub fn list(
     let (report, format) = (&mut check.report, config.variant());
     let declared = columns::read(list, report)?;
     let ranges = if format == Some("fixed_width") {
-        layout::ranges(&declared, report)
+        let has_place =
+            |column: &Column<'_>| layout::has_width(*column) || !partition::lists(config, column.name);
+        let placed = Vec::from_iter(declared.iter().copied().filter(has_place));
+        let mut ranges = layout::ranges(&placed, report).into_iter();
+        declared.iter().map(|column| has_place(column).then(|| ranges.next()?).flatten()).collect()
     } else {
         vec![None; declared.len()]
     };
     let lower = |(column, bytes): (Column<'_>, Option<Range<usize>>)| {
-        let setting = column.setting;
+        let (setting, is_in_path) = (column.setting, partition::lists(config, column.name));
+        let padded = padded && !is_in_path;
         report.columns.push((column.name.into(), setting.get(COLUMN::name).loc()));
         check_keys(column, config, padded, report);
         let first = check.globals.date_formats.clone();
@@ -105,7 +111,10 @@ pub fn list(
                 && padding.is_some_and(|padding| padding.justify == Justify::Left),
             computed: true,
             unread: false,
-            conversion: Conversion { implied_decimals, ..conversion },
+            conversion: match is_in_path {
+                true => Conversion { medium: Medium::Text, ..conversion },
+                false => Conversion { implied_decimals, ..conversion },
+            },
         }
     };
     Some(declared.into_iter().zip(ranges).map(lower).collect())

@@ -9,6 +9,7 @@ mod inputs;
 mod options;
 mod parameters;
 mod stores;
+mod path_columns;
 mod variables;
 
 use std::num::NonZeroUsize;
@@ -32,6 +33,8 @@ pub use self::inputs::Inputs;
 pub use self::options::{Options, Preview};
 pub use self::parameters::Argument;
 pub use self::stores::Stores;
+use self::path_columns::PathLayouts;
+pub use self::path_columns::{PathLayout, PathValue};
 pub use self::variables::Variables;
 use crate::documents::{Cursor, Documents};
 
@@ -53,6 +56,7 @@ pub struct Context<'p> {
     pub stores: Arc<Stores>,
     /// Empty until the run has found its files.
     pub inputs: Inputs,
+    path_layouts: PathLayouts,
     pub documents: Documents,
     pub counters: Counters,
     pub watch: Watch,
@@ -89,6 +93,7 @@ impl<'p> Context<'p> {
             log: Log { level: options.log_level },
             stores: Arc::default(),
             inputs: Inputs::new(plan),
+            path_layouts: PathLayouts::new(plan),
             counters: Counters::new(plan),
             watch: Watch::default(),
         }
@@ -110,7 +115,7 @@ impl<'p> Context<'p> {
         let Options { block_bytes, ref cancellation, .. } = *self.options;
         Reading {
             node,
-            source,
+            source: self.path_layout(file).map_or(source, |layout| &layout.in_files),
             file,
             range: None,
             conditions: &[],

@@ -37,7 +37,7 @@ impl DeadLetters {
                 path.expect("an entry is kept only for a file with a path"),
                 &producer,
             )?;
-            let mut file = ledger.open_auxiliary(&producer, path)?;
+            let mut file = ledger.open_auxiliary(&producer, path, config.creation)?;
             let entries = write(context, config, logs.iter().map(|(_, log)| log), &mut file)?;
             file.finish_records(entries)?;
         }

@@ -2,6 +2,7 @@
 
 mod given;
 mod prefix;
+mod partitions;
 mod tree;
 mod walk;
 
@@ -15,22 +16,23 @@ use chrono::{DateTime, TimeDelta, Utc};
 use clinker_columns::error::{Result, RunError};
 use clinker_formats::input_file::InputFile;
 use clinker_formats::store::{FileKind, Metadata, Store};
-use clinker_plan::source::{FileOrder, Files, Matcher, Moment, OnNoMatch, Origin, Take};
+use clinker_plan::source::{FileOrder, Files, Matcher, Moment, OnNoMatch, Origin, Source, Take};
 use clinker_plan::url::{self, Url, Usage};
 use clinker_plan::{Deferred, NodeId, NodeKind, suggest};
 use clinker_semantics::paths::{self, Base, FileIdentity, confine};
 use foldhash::HashMap;
 
 pub use self::given::check_sources;
+pub use self::partitions::{FilterEvaluator, UNFILTERED};
 use crate::context::Context;
 
 /// Adds the files of every source to the run's inputs.
-pub fn find_inputs(context: &mut Context<'_>) -> Result<()> {
-    context.plan.nodes().try_for_each(|(id, _)| find_inputs_of(context, id))
+pub fn find_inputs(context: &mut Context<'_>, evaluate: FilterEvaluator<'_>) -> Result<()> {
+    context.plan.nodes().try_for_each(|(id, _)| find_inputs_of(context, id, evaluate))
 }
 
 /// Adds the files of the node `id`, if it is a source, to the run's inputs.
-pub fn find_inputs_of(context: &mut Context<'_>, id: NodeId) -> Result<()> {
+pub fn find_inputs_of(context: &mut Context<'_>, id: NodeId, evaluate: FilterEvaluator<'_>) -> Result<()> {
     let node = context.plan.node(id);
     let NodeKind::Source(source) = &node.kind else { return Ok(()) };
     let given = given::files(context.options, &node.name)?;
@@ -47,7 +49,7 @@ pub fn find_inputs_of(context: &mut Context<'_>, id: NodeId) -> Result<()> {
     }
     let Some(files) = source.files() else { return Ok(()) };
     let store: Arc<dyn Store> = context.stores.clone();
-    let search = Search { context, store: &*store, files, owner: format!("source `{}`", node.name) };
+    let search = Search { context, store: &*store, source, files, evaluate, owner: format!("source `{}`", node.name) };
     if context.options.offline && search.is_remote() {
         return Ok(());
     }
@@ -63,7 +65,9 @@ pub fn find_inputs_of(context: &mut Context<'_>, id: NodeId) -> Result<()> {
 struct Search<'a> {
     context: &'a Context<'a>,
     store: &'a dyn Store,
+    source: &'a Source,
     files: &'a Files,
+    evaluate: FilterEvaluator<'a>,
     owner: String,
 }
 
@@ -77,7 +81,7 @@ impl Search<'_> {
     fn files(&self) -> Result<Vec<FoundFile>> {
         let (matched, pattern) = self.matches()?;
         let count = matched.len();
-        let mut kept = self.sorted(self.filtered(matched)?)?;
+        let mut kept = self.in_partitions(self.sorted(self.filtered(matched)?)?)?;
         match self.files.take {
             Some(Take::First(count)) => kept.truncate(count as usize),
             Some(Take::Last(count)) => drop(kept.drain(..kept.len().saturating_sub(count as usize))),

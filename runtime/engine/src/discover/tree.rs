@@ -35,7 +35,7 @@ impl Search<'_> {
         let pattern = tree.pattern.as_deref().map(JavaRegex::whole).transpose().map_err(RunError::config)?;
         let mut walk =
             Walk { tree, pattern, search: self, above: Vec::new(), found: Vec::new(), has_ending: None };
-        walk.visit(&root, None)?;
+        walk.visit(&root)?;
         if let (Some(ending), Some(false)) = (&tree.ending, walk.has_ending) {
             let message = format!("{owner}: `{}` has files, but none ends in `{ending}`", root.display());
             return Err(
@@ -61,35 +61,30 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    /// `partition` is the nearest folder called `k=v` between the source's `path` and this one.
-    fn visit(&mut self, path: &Path, partition: Option<&Path>) -> Result<()> {
+    fn visit(&mut self, path: &Path) -> Result<()> {
         let Search { owner, store, .. } = self.search;
         let unreadable = |cause| {
             RunError::io(format!("{owner}: cannot read `{}`: {cause}", path.display())).caused_by(&cause)
         };
         let metadata = store.stat(path).map_err(unreadable)?;
         if metadata.kind != FileKind::Folder {
-            return self.file(path, metadata, partition);
+            return self.file(path, metadata);
         }
-        let (real, is_below) = (resolve(path), !self.above.is_empty());
+        let real = resolve(path);
         if self.above.contains(&real) {
             return Ok(());
         }
-        let is_partition =
-            is_below && path.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'='));
         let mut names: Vec<_> =
             store.list(path).map_err(unreadable)?.into_iter().map(|(name, _)| name).collect();
         names.retain(|name| !matches!(name.as_encoded_bytes(), [b'.' | b'_', ..]));
         names.sort();
         self.above.push(real);
-        names
-            .iter()
-            .try_for_each(|name| self.visit(&path.join(name), is_partition.then_some(path).or(partition)))?;
+        names.iter().try_for_each(|name| self.visit(&path.join(name)))?;
         self.above.pop();
         Ok(())
     }
 
-    fn file(&mut self, path: &Path, metadata: Metadata, partition: Option<&Path>) -> Result<()> {
+    fn file(&mut self, path: &Path, metadata: Metadata) -> Result<()> {
         let (owner, name) = (&self.search.owner, path.file_name().unwrap_or_default().to_string_lossy());
         let has_ending = self.tree.ending.as_ref().is_none_or(|ending| name.ends_with(ending));
         self.has_ending = self.has_ending.max(Some(has_ending));
@@ -98,14 +93,6 @@ impl Walk<'_> {
             || !has_ending
         {
             return Ok(());
-        }
-        if let Some(folder) = partition.filter(|_| !self.tree.ignores_partitions) {
-            let message = format!(
-                "{owner}: `{}` is a partition folder, and columns from a path are unsupported",
-                folder.display()
-            );
-            return Err(RunError::io(message)
-                .help("to read its files without such a column, set `parse_partition_from_path = false`"));
         }
         self.found.push(FoundFile {
             relative: path.strip_prefix(&self.search.context.options.input_base).unwrap_or(path).to_owned(),

@@ -7,11 +7,12 @@ use clinker_plan::database::Load;
 use clinker_plan::expr::{Action, BinaryOp, flatten};
 use clinker_plan::node::Transform;
 use clinker_plan::operators::{Aggregate, GroupScope, Pivot, TimeShape, WindowFrame};
+use clinker_plan::partition::PathColumns;
 use clinker_plan::schema::{NullOrder, SortKey};
 use clinker_plan::sink::{Destination, IfExists, Incoming, Sink, Split, WriteFormat};
 use clinker_plan::source::{Matcher, Origin, ReadFormat, Source};
 use clinker_plan::url::shown;
-use clinker_plan::{Field, Name, Node, NodeKind, Plan, PortRef, Schema, Slot};
+use clinker_plan::{Creation, Field, Name, Node, NodeKind, Plan, PortRef, Schema, Slot};
 
 pub struct Outline {
     /// What it keeps until its input ends. None if it streams.
@@ -125,6 +126,18 @@ impl Outline {
                 self.fact("reads", &source.rows);
             }
         }
+        match source.files().map(|files| &files.path_columns) {
+            Some(PathColumns::Listed { columns, filter }) => {
+                self.fact("partition by", listed(columns.iter().map(|column| &column.name)));
+                self.facts.extend(
+                    filter.as_ref().map(|_| ("skips", "files by their `partition_filter`".to_owned())),
+                );
+            }
+            Some(PathColumns::Found { learned, .. }) if !learned.is_empty() => {
+                self.fact("partition by", listed(learned))
+            }
+            _ => {}
+        }
         let sections = listed(source.documents.used().map(|section| &section.name));
         self.facts.extend((!sections.is_empty()).then_some(("sections", sections)));
         if source.documents.rejects_files {
@@ -236,13 +249,11 @@ impl Outline {
     fn destination(&mut self, sink: &Sink, schema: &Schema) {
         let format = match &sink.destination {
             Destination::Bytes(output) => output.format.name(),
-            Destination::Folder(_, format) => format.style.name(),
             Destination::Database(_) => "database",
             Destination::Assert(_) => "rows",
         };
         self.fact("format", format);
         match &sink.destination {
-            Destination::Folder(folder, _) => self.fact("folder", shown(&folder.path.to_string())),
             Destination::Assert(rules) => self.fact("asserts", rules.describe(schema)),
             Destination::Database(target) => {
                 self.fact("database", &target.connection);
@@ -258,9 +269,22 @@ impl Outline {
                 let Some(files) = output.location.files() else {
                     return self.fact("path", "standard output");
                 };
-                self.fact("path", shown(&files.path.written));
+                self.fact(if files.folder.is_some() { "folder" } else { "path" }, shown(&files.path.written));
+                if let Some(partitioning) = &files.partitioning {
+                    self.fact("partition by", listed(partitioning.columns.iter().map(|column| &column.name)));
+                }
+                if files.folder.is_some() {
+                    return;
+                }
+                if files.creation.makes_folders {
+                    self.fact("creates", "missing folders");
+                }
+                if files.creation.file_mode != Creation::PRIVATE.file_mode {
+                    self.fact("file mode", format!("{:04o}", files.creation.file_mode));
+                }
                 match files.if_exists {
                     IfExists::Overwrite => {}
+                    IfExists::ReplacePartitions => self.fact("if exists", "replace_partitions"),
                     IfExists::Error => self.fact("if exists", "error"),
                     IfExists::UniqueSuffix { .. } => self.fact("if exists", "unique_suffix"),
                 }
@@ -299,6 +323,7 @@ fn held(plan: &Plan, node: &Node, buffering: Buffering<'_>) -> String {
         Buffering::CorrelationSort(keys) => format!("its records, to sort them by {}", by(keys)),
         Buffering::OrderCheck(keys) => format!("each file, to check its order by {}", by(keys)),
         Buffering::Partitions => "its input, until the partitions of its window are whole".into(),
+        Buffering::Folders => "its input, to write one partition at a time".into(),
         Buffering::Groups => "its input, until its groups are whole".into(),
         Buffering::Interleaving { seed } => format!("every input, to interleave them by the seed {seed}"),
         Buffering::Sessions => "its input, until its sessions are whole".into(),

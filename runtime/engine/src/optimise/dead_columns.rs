@@ -252,6 +252,7 @@ fn add_combine_reads(combine: &Combine, schemas: &[&Schema], inputs: &mut [Live]
 fn add_sink_reads(sink: &Sink, input: &mut Live) {
     let group_key = sink.files().and_then(|files| files.split.as_ref()?.group_key.as_ref());
     input.columns.extend(sink.sort.iter().map(|key| key.slot));
+    input.columns.extend(sink.partitioning().iter().flat_map(|own| &own.columns).map(|column| column.slot));
     input.carried = sink.projection.carried;
     for from in sink.projection.columns.iter().map(|column| &column.from).chain(group_key) {
         match from {

@@ -55,7 +55,9 @@ impl Ledger {
         let prepare = |file: &&PendingFile| {
             self.cancellation.check()?;
             let len = file.finished().map_or(0, |finished| finished.bytes);
-            self.stager.prepare(&file.claim, len).map_err(|cause| failure("write", &file.shown, &cause))
+            self.stager
+                .prepare(&file.claim, len, file.mode)
+                .map_err(|cause| failure("write", &file.shown, &cause))
         };
         concurrently(&files, prepare).into_iter().collect::<Result<()>>()?;
         files.iter().try_for_each(|file| self.check_name_is_free(file))?;
@@ -217,7 +219,7 @@ fn list(message: &mut String, title: &str, lines: Vec<String>) {
 }
 
 /// The result of `work` on each item, in their order.
-fn concurrently<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+pub(super) fn concurrently<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     let next = AtomicUsize::new(0);
     let drain = || -> Vec<(usize, R)> {
         let indexes = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));

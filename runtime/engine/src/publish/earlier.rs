@@ -4,11 +4,10 @@ use std::path::is_separator;
 
 use chrono::DateTime;
 use clinker_columns::error::{Result, RunError};
-use clinker_plan::NodeKind;
 use clinker_plan::file_names::PathValues;
 use clinker_plan::sink::{IfExists, OutputFiles};
 use clinker_plan::source::Matcher;
-use clinker_plan::url;
+use clinker_plan::{NodeKind, partition, url};
 use clinker_semantics::paths::{join, resolve};
 use regex::Regex;
 
@@ -83,6 +82,14 @@ fn varying_path(context: &Context<'_>, owner: &str, files: &OutputFiles) -> Resu
         path = render(UUID)?.replace(ANY_TEXT, UUID);
     }
     let (mut path, mut width) = (path.replace("1970-01-01T00-00-00Z", TIMESTAMP), 1);
+    if let Some(partitioning) = &files.partitioning {
+        let mut folders = String::new();
+        for column in &partitioning.columns {
+            partition::escape(&column.name, &mut folders);
+            folders.extend(["=", ANY_TEXT, "/"]);
+        }
+        path.insert_str(path.len() - file_name(&path).len(), &folders);
+    }
     if let Some(split) = &files.split {
         let (names, last) = (split.segment_names(&path), u64::MAX.to_string());
         width = (names.path(0).len() + last.len() - names.path(u64::MAX).len()).max(1);

@@ -7,9 +7,13 @@ use std::path::{Path, PathBuf};
 use clinker_columns::error::{Result, RunError};
 use clinker_columns::sync::lock;
 use clinker_formats::store::{FileKind, Store};
+use clinker_plan::file_names::extension_dot;
+use clinker_semantics::paths::OutputKind;
+use indexmap::IndexSet;
 
+use super::commit::concurrently;
 use super::local::hidden;
-use super::{Ledger, LedgerState, failure, folder_of};
+use super::{Ledger, LedgerState, OutputRequest, failure, folder_of, sidecar_path};
 
 /// The folders that a run has made, and the old files that it will remove.
 #[derive(Default)]
@@ -27,8 +31,16 @@ pub struct FolderEntry {
 }
 
 impl Ledger {
-    /// Makes the folder `shown`, and those that lead to it.
-    pub fn make_folder(&self, shown: &str) -> Result<()> {
+    /// Makes the folder that `request` writes into, if it asks for that.
+    pub(super) fn make_folder_of(&self, request: OutputRequest<'_>) -> Result<()> {
+        match Path::new(request.path).parent().filter(|_| request.creation.makes_folders) {
+            Some(folder) => self.make_folder(&folder.to_string_lossy(), request.creation.folder_mode),
+            None => Ok(()),
+        }
+    }
+
+    /// Makes the folder `shown`, and those that lead to it, each with the permissions `mode` if that is given.
+    pub fn make_folder(&self, shown: &str, mode: Option<u32>) -> Result<()> {
         let path = self.base.join(shown);
         if self.is_in_flat_store(&path) {
             return Ok(());
@@ -37,7 +49,7 @@ impl Ledger {
             .ancestors()
             .take_while(|folder| !folder.as_os_str().is_empty() && !self.store().is_folder(folder));
         for folder in missing.collect::<Vec<_>>().into_iter().rev() {
-            match self.stager.create_folder(folder) {
+            match self.stager.create_folder(folder, mode) {
                 Ok(()) => lock(&self.state).folders.made.push(folder.to_owned()),
                 Err(_) if self.store().is_folder(folder) => {}
                 Err(cause) => return Err(failure("make the folder", shown, &cause)),
@@ -80,13 +92,50 @@ impl Ledger {
         }
     }
 
+    /// Marks each file that lies beside `shown` and has its extension for removal after publication, with its sidecar.
+    /// One that the run reads is refused, since its records would be left twice.
+    pub fn retire_alike(&self, producer: &str, shown: &str) -> Result<()> {
+        fn extension(name: &str) -> &str {
+            extension_dot(name).map_or("", |dot| &name[dot..])
+        }
+        let (folder, own) = shown.split_at(shown.rfind(std::path::is_separator).map_or(0, |at| at + 1));
+        let listing = match self.store().list(folder_of(&self.base.join(shown))) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(()),
+            listing => listing.map_err(|cause| failure("list", folder, &cause))?,
+        };
+        let files = listing
+            .iter()
+            .filter(|(_, kind)| *kind != FileKind::Folder)
+            .filter_map(|(name, _)| name.to_str());
+        let is_alike = |name: &&str| {
+            extension(name) == extension(own)
+                && !name.ends_with(&sidecar_path(""))
+                && hidden::reserved_name(name).or(hidden::staged_name(name)).is_none()
+        };
+        let mut names: Vec<_> = files.filter(is_alike).collect();
+        names.sort_unstable();
+        for name in names {
+            let old = format!("{folder}{name}");
+            if name != own {
+                self.check_protected(producer, OutputKind::Auxiliary, &old)?;
+            }
+            self.retire_file(&old);
+            self.retire_file(&sidecar_path(&old));
+        }
+        Ok(())
+    }
+
+    /// Whether a symbolic link has the name `shown`.
+    pub fn is_link(&self, shown: &str) -> bool {
+        self.store().read_link(&self.base.join(shown)).is_some()
+    }
+
     /// Makes the new folders durable and removes the stale files, once every output is in place.
     pub(super) fn apply_folder_changes(&self, state: &mut LedgerState) -> Result<()> {
         let FolderChanges { made, stale } = std::mem::take(&mut state.folders);
-        for folder in &made {
-            // Where a folder cannot be synced, its files have been.
-            self.stager.sync_folder(folder_of(folder), &[]).ok();
-        }
+        let parents: IndexSet<_> = made.iter().map(|folder| folder_of(folder)).collect();
+        // Where a folder cannot be synced, its files have been.
+        concurrently(&Vec::from_iter(parents), |parent| self.stager.sync_folder(parent, &[]).ok());
         let is_stale = |old: &&FolderEntry| {
             // A file that was discarded replaces nothing.
             state.by_path.get(&old.path).is_none_or(|new| matches!(new.result.get(), Some(None)))

@@ -28,6 +28,7 @@ use clinker_columns::error::{Result, RunError};
 use clinker_columns::log::Log;
 use clinker_columns::sync::lock;
 use clinker_formats::store::Store;
+use clinker_plan::Creation;
 use clinker_plan::file_names::extension_dot;
 use clinker_plan::sink::IfExists;
 use clinker_semantics::paths::{Base, OutputKind, OutputPaths, ProtectedFiles, is_remote};
@@ -55,6 +56,14 @@ pub struct OutputRequest<'a> {
     pub if_exists: IfExists,
     /// Whether the path was made from an input file's.
     pub fan_out: bool,
+    pub creation: Creation,
+}
+
+impl<'a> OutputRequest<'a> {
+    /// A private file in a folder that exists, whose path no input has a say in.
+    pub fn new(producer: &'a str, path: &'a str, if_exists: IfExists) -> Self {
+        Self { producer, path, if_exists, fan_out: false, creation: Creation::PRIVATE }
+    }
 }
 
 /// A file that has been published.
@@ -97,6 +106,7 @@ struct PendingFile {
     /// Its path as messages give it.
     shown: String,
     claim: Claim,
+    mode: u32,
     /// Whether `unique_suffix` chose its name.
     has_suffix: bool,
     /// Set when its writer is done: what will be published, or `None` if it was discarded.
@@ -142,14 +152,14 @@ impl Ledger {
     }
 
     /// Opens a dead-letter file or a sidecar, which overwrites anything but an input.
-    pub fn open_auxiliary(&self, producer: &str, path: &str) -> Result<StagedFile> {
+    pub fn open_auxiliary(&self, producer: &str, path: &str, creation: Creation) -> Result<StagedFile> {
         self.check_protected(producer, OutputKind::Auxiliary, path)?;
-        self.open(OutputRequest { producer, path, if_exists: IfExists::Overwrite, fan_out: false })
+        self.open(OutputRequest { creation, ..OutputRequest::new(producer, path, IfExists::Overwrite) })
     }
 
     fn replaces(&self, if_exists: IfExists) -> bool {
         match if_exists {
-            IfExists::Overwrite => true,
+            IfExists::Overwrite | IfExists::ReplacePartitions => true,
             IfExists::Error => self.force,
             IfExists::UniqueSuffix { .. } => false,
         }
@@ -158,6 +168,7 @@ impl Ledger {
     /// Reserves a name by the request's policy, and creates the hidden file that will take it.
     pub fn open(&self, request: OutputRequest<'_>) -> Result<StagedFile> {
         self.check(request)?;
+        self.make_folder_of(request)?;
         let state = &mut *lock(&self.state);
         let (shown, claim) = match request.if_exists {
             IfExists::UniqueSuffix { width } => self.reserve_free_name(request, width, state)?,
@@ -174,6 +185,7 @@ impl Ledger {
         if replaces {
             self.check_protected(producer, OutputKind::Records, shown)?;
         }
+        self.make_folder_of(request)?;
         let (state, path) = (&mut *lock(&self.state), self.base.join(shown));
         if state.by_path.get(&path).is_some() {
             return Ok(None);
@@ -193,7 +205,9 @@ impl Ledger {
         state: &mut LedgerState,
     ) -> Result<StagedFile> {
         let (producer, has_suffix) = (request.producer.to_owned(), shown != request.path);
-        let file = Arc::new(PendingFile { producer, shown, claim, has_suffix, result: OnceLock::new() });
+        let mode = request.creation.file_mode;
+        let file =
+            Arc::new(PendingFile { producer, shown, claim, mode, has_suffix, result: OnceLock::new() });
         state.by_path.insert(&file.claim.path, file.clone());
         state.pending.push(file.clone());
         let partial =

@@ -7,7 +7,7 @@ use clinker_columns::error::{Result, RunError};
 use clinker_formats::store::FileKind;
 use clinker_plan::sink::{IfExists, OutputFiles};
 use clinker_plan::url::{Usage, is_url};
-use clinker_plan::{Deferred, NodeKind};
+use clinker_plan::{Creation, Deferred, NodeKind};
 use clinker_semantics::paths::{OutputPaths, confine};
 
 use super::{Ledger, OutputRequest, failure, folder_of};
@@ -19,13 +19,21 @@ pub fn check_paths(context: &Context<'_>, ledger: &Ledger) -> Result<()> {
     if context.options.preview.is_some() {
         return Ok(());
     }
-    let sinks = sink_paths(context).collect::<Result<Vec<_>>>()?;
-    let dead_letters = dead_letter_paths(context).collect::<Result<Vec<_>>>()?;
+    let sinks = sink_outputs(context).collect::<Result<Vec<_>>>()?;
+    let creation =
+        context.plan.errors.dead_letters.as_ref().map_or(Creation::PRIVATE, |config| config.creation);
+    let dead_letters =
+        dead_letter_paths(context).map(|file| file.map(|(producer, path)| (producer, path, creation)));
+    let dead_letters = dead_letters.collect::<Result<Vec<_>>>()?;
     let mut output_paths = OutputPaths::default();
     for (outputs, code) in [(&sinks, "E322"), (&dead_letters, "E318")] {
-        for (producer, path) in outputs {
-            ledger.check(OutputRequest { producer, path, if_exists: IfExists::Overwrite, fan_out: false })?;
-            let (place, output) = (ledger.base.join(path), (producer.as_str(), path.as_str()));
+        for (producer, path, creation) in outputs {
+            ledger.check(OutputRequest {
+                creation: *creation,
+                ..OutputRequest::new(producer, path, IfExists::Overwrite)
+            })?;
+            let (place, output) =
+                (ledger.base.join(path), (producer.as_str(), path.as_str()));
             // Sinks come first, so the earlier of the two has the code.
             if let Some(&(first, code)) = output_paths.get(&place) {
                 return Err(collision(first, output).code(code));
@@ -38,11 +46,18 @@ pub fn check_paths(context: &Context<'_>, ledger: &Ledger) -> Result<()> {
 
 /// The producer and the path of each file sink that does not fan out.
 pub(super) fn sink_paths(context: &Context<'_>) -> impl Iterator<Item = Result<(String, String)>> {
+    sink_outputs(context).map(|output| output.map(|(producer, path, _)| (producer, path)))
+}
+
+/// The producer, the path and the manner of creation of each file sink whose path names one file.
+fn sink_outputs(context: &Context<'_>) -> impl Iterator<Item = Result<(String, String, Creation)>> {
     context.plan.nodes.iter().filter_map(|node| match &node.kind {
-        NodeKind::Sink(sink) if let Some(files) = sink.files() => (!files.path.fans_out()).then(|| {
-            let owner = format!("sink `{}`", node.name);
-            render(context, files, "", &owner).map(|path| (owner, path))
-        }),
+        NodeKind::Sink(sink) if let Some(files) = sink.files() => {
+            (!files.path.fans_out() && files.folder.is_none()).then(|| {
+                let owner = format!("sink `{}`", node.name);
+                render(context, files, "", &owner).map(|path| (owner, path, files.creation))
+            })
+        }
         _ => None,
     })
 }
@@ -73,7 +88,8 @@ pub fn render(context: &Context<'_>, files: &OutputFiles, source_path: &str, own
     let path = render(source_path)?;
     // A key may have no `.` component, though a local input's path often starts with one.
     let path = if is_url(&path) { render(source_path.trim_start_matches("./"))? } else { path };
-    context.mount(path, Usage::Output, &files.connection, owner)
+    let usage = if files.folder.is_some() { Usage::Folder } else { Usage::Output };
+    context.mount(path, usage, &files.connection, owner)
 }
 
 impl Ledger {
@@ -106,9 +122,19 @@ impl Ledger {
             Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
                 return Err(failure("reach the directory of", shown, &cause));
             }
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound && request.creation.makes_folders => {
+                return Ok(());
+            }
+            Ok(_) | Err(_) if request.creation.makes_folders => {
+                let problem = format!(
+                    "the directory `{}` of `{shown}` cannot be made: a file is in its way",
+                    folder.display()
+                );
+                return refuse(problem, "move that file, or choose another `path`");
+            }
             _ => {
                 let problem = format!("the directory `{}` of `{shown}` does not exist", folder.display());
-                return refuse(problem, "create it before the run");
+                return refuse(problem, "create it before the run, or set `create_dirs: true`");
             }
         }
         match store.stat(&path) {

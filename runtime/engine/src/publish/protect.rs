@@ -5,15 +5,15 @@ use std::path::Path;
 use clinker_columns::error::{Result, RunError};
 use clinker_plan::database::Address;
 use clinker_plan::folder::{Folder, OldFiles, StemPart};
-use clinker_plan::sink::Destination;
+use clinker_plan::sink::{Destination, OutputFiles};
 use clinker_plan::source::{Matcher, Origin};
-use clinker_plan::url::{Usage, shown};
+use clinker_plan::url::shown;
 use clinker_plan::{Level, Node, NodeKind, Plan};
 use clinker_semantics::paths::{OutputKind, ProtectedFiles, Protection, ProtectionError, join, resolve};
 
 use super::Ledger;
 use super::earlier::refuse_earlier_outputs;
-use super::paths::{dead_letter_paths, sink_paths};
+use super::paths::{dead_letter_paths, render, sink_paths};
 use crate::context::{Context, Options};
 use crate::database::{self, Databases};
 use crate::discover;
@@ -36,12 +36,10 @@ pub fn protect_files(context: &Context<'_>, databases: &Databases, ledger: &mut 
         protected.check("lineage", OutputKind::Auxiliary, path, &path.to_string_lossy()).map_err(refusal)?;
     }
     context.plan.nodes.iter().try_for_each(|node| match &node.kind {
-        NodeKind::Sink(sink) if let Destination::Folder(folder, _) = &sink.destination => {
-            check_folder(context, node, folder)
-        }
-        NodeKind::Sink(sink) if let Some(files) = sink.files() => {
-            refuse_earlier_outputs(context, &format!("sink `{}`", node.name), files)
-        }
+        NodeKind::Sink(sink) if let Some(files) = sink.files() => match &files.folder {
+            Some(folder) => check_folder(context, node, files, folder),
+            None => refuse_earlier_outputs(context, &format!("sink `{}`", node.name), files),
+        },
         _ => Ok(()),
     })
 }
@@ -52,7 +50,7 @@ pub fn check_auxiliary_path(plan: &Plan, options: &Options, producer: &str, path
     let options =
         Options { log_level: Level::Error, allow_absolute_paths: true, offline: true, ..options.clone() };
     let mut context = Context::new(plan, &options);
-    plan.nodes().for_each(|(id, _)| drop(discover::find_inputs_of(&mut context, id)));
+    plan.nodes().for_each(|(id, _)| drop(discover::find_inputs_of(&mut context, id, discover::UNFILTERED)));
     let mut protected = protected_files(&context, &Databases::default());
     for (owner, output) in sink_paths(&context).chain(dead_letter_paths(&context)).flatten() {
         protected.add(
@@ -118,10 +116,9 @@ fn protected_files(context: &Context<'_>, databases: &Databases) -> ProtectedFil
 
 /// Refuses a job's source whose folder holds what a sink added in an earlier run. A sink that empties its folder has
 /// a stricter check of its own.
-fn check_folder(context: &Context<'_>, sink: &Node, folder: &Folder) -> Result<()> {
+fn check_folder(context: &Context<'_>, sink: &Node, files: &OutputFiles, folder: &Folder) -> Result<()> {
     let owner = format!("sink `{}`", sink.name);
-    let written =
-        context.mount(context.resolve(&folder.path, &owner)?, Usage::Folder, &folder.connection, &owner)?;
+    let written = render(context, files, "", &owner)?;
     if folder.old_files != OldFiles::Keep || written.is_empty() {
         return Ok(());
     }

@@ -57,7 +57,11 @@ impl Ledger {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
             found => found.map(|found| Some(found.kind)).map_err(failed),
         };
-        if kind(folder_of(path))? != Some(FileKind::Folder) {
+        let folder = kind(folder_of(path))?;
+        if folder.is_none() && request.creation.makes_folders {
+            return Ok(());
+        }
+        if folder != Some(FileKind::Folder) {
             let message =
                 format!("the directory `{}` of `{shown}` does not exist", folder_of(path).display());
             return Err(owned(
@@ -136,13 +140,13 @@ impl Stager for RemoteStager {
         })
     }
 
-    fn prepare(&self, claim: &Claim, len: u64) -> io::Result<()> {
-        let Some(upload) = self.upload(claim) else { return self.local.prepare(claim, len) };
+    fn prepare(&self, claim: &Claim, len: u64, mode: u32) -> io::Result<()> {
+        let Some(upload) = self.upload(claim) else { return self.local.prepare(claim, len, mode) };
         if claim.partial.metadata()?.len() != len {
             let message = format!("`{}` does not have the length written to it", claim.partial.display());
             return Err(io::Error::other(message));
         }
-        lock(&upload).send(&claim.partial, 0o600)
+        lock(&upload).send(&claim.partial, mode)
     }
 
     fn commit(&self, claim: &Claim) -> io::Result<()> {
@@ -171,11 +175,11 @@ impl Stager for RemoteStager {
         self.local.unlock();
     }
 
-    fn create_folder(&self, folder: &Path) -> io::Result<()> {
+    fn create_folder(&self, folder: &Path, mode: Option<u32>) -> io::Result<()> {
         if !is_remote(folder) {
-            return self.local.create_folder(folder);
+            return self.local.create_folder(folder, mode);
         }
-        upload_with(&self.stores, folder, |uploader, key| uploader.create_folder(key, None))
+        upload_with(&self.stores, folder, |uploader, key| uploader.create_folder(key, mode))
     }
 
     fn remove_folder(&self, folder: &Path) -> io::Result<()> {

@@ -1,5 +1,6 @@
 //! The names of a split sink's segments: one suffix for all under `unique_suffix`, and none left of a longer run.
 
+use std::io::ErrorKind;
 use std::path::Path;
 
 use clinker_columns::error::{Result, RunError};
@@ -23,13 +24,14 @@ pub struct SharedSuffix {
 }
 
 impl Ledger {
-    /// Looks at the segments that exist of each of a sink's `series`, before any record is read.
+    /// Looks at the segments that exist of each of a sink's `series`, before any is written. The path of `request`
+    /// has no say.
     pub fn survey_segments(
         &self,
-        producer: &str,
-        if_exists: IfExists,
+        request: OutputRequest<'_>,
         series: &[SegmentNames],
     ) -> Result<SharedSuffix> {
+        let OutputRequest { producer, if_exists, .. } = request;
         let (mut listings, mut suffix) = (HashMap::default(), SharedSuffix::default());
         for names in series {
             let first = names.path(1);
@@ -40,9 +42,11 @@ impl Ledger {
                 continue;
             }
             if !listings.contains_key(&names.directory) {
-                self.check(OutputRequest { producer, path: &first, if_exists, fan_out: false })?;
-                let listing = self.store().list(folder_of(&self.base.join(&first)));
-                let listing = listing.map_err(|cause| failure("list the directory of", &first, &cause))?;
+                self.check(OutputRequest { path: &first, fan_out: false, ..request })?;
+                let listing = match self.store().list(folder_of(&self.base.join(&first))) {
+                    Err(cause) if cause.kind() == ErrorKind::NotFound => Vec::new(),
+                    listing => listing.map_err(|cause| failure("list the directory of", &first, &cause))?,
+                };
                 listings.insert(&names.directory, listing);
             }
             let existing = listings[&names.directory].iter().filter_map(|(name, _)| name.to_str());

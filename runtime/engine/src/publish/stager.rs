@@ -24,8 +24,8 @@ pub trait Stager: Send + Sync {
     /// Creates the local file that takes the output's bytes.
     fn create(&self, claim: &Claim) -> io::Result<PartialFile>;
 
-    /// Makes the `len` bytes that were written durable, but not yet visible.
-    fn prepare(&self, claim: &Claim, len: u64) -> io::Result<()>;
+    /// Makes the `len` bytes that were written durable, but not yet visible, in a file with the permissions `mode`.
+    fn prepare(&self, claim: &Claim, len: u64, mode: u32) -> io::Result<()>;
 
     /// Gives the output its name, atomically.
     fn commit(&self, claim: &Claim) -> io::Result<()>;
@@ -44,7 +44,8 @@ pub trait Stager: Send + Sync {
     /// Lets other runs reclaim the names that were not released.
     fn unlock(&self);
 
-    fn create_folder(&self, folder: &Path) -> io::Result<()>;
+    /// With exactly the permissions `mode`, or else with the usual ones.
+    fn create_folder(&self, folder: &Path, mode: Option<u32>) -> io::Result<()>;
 
     /// Fails unless the folder is empty.
     fn remove_folder(&self, folder: &Path) -> io::Result<()>;

@@ -83,7 +83,7 @@ impl Folder {
 
 fn stage(ledger: &Ledger, path: &str, if_exists: IfExists, text: &str) -> Result<String> {
     let producer = format!("sink `{text}`");
-    let mut staged = ledger.open(OutputRequest { producer: &producer, path, if_exists, fan_out: false })?;
+    let mut staged = ledger.open(OutputRequest::new(&producer, path, if_exists))?;
     staged.write(text.as_bytes())?;
     let path = staged.path().to_owned();
     staged.finish().map(|()| path)
@@ -114,7 +114,7 @@ fn each_operation_fails_in_turn() {
         stage(ledger, "a", IfExists::Overwrite, "new")?;
         stage(ledger, "b", IfExists::Error, "new")?;
         let request =
-            OutputRequest { producer: "c", path: "sub/c", if_exists: IfExists::Overwrite, fan_out: true };
+            OutputRequest { fan_out: true, ..OutputRequest::new("c", "sub/c", IfExists::Overwrite) };
         let mut rewritten = ledger.open(request)?;
         rewritten.write(b"ew")?;
         rewritten.rewrite(|old, new| new.write_all(b"n").and_then(|()| io::copy(old, new).map(drop)))?;
@@ -253,7 +253,7 @@ fn racing_runs_never_share_a_name() {
         let files: Vec<_> = folder.files().into_iter().collect();
         assert!(files.iter().all(|file| winners.contains(file)), "{files:?}");
         match policy {
-            IfExists::Overwrite => assert_eq!(files.len(), 1),
+            IfExists::Overwrite | IfExists::ReplacePartitions => assert_eq!(files.len(), 1),
             IfExists::Error => assert_eq!((files.len(), winners.len()), (1, 1)),
             IfExists::UniqueSuffix { .. } => assert_eq!(files.len(), 4),
         }
@@ -368,10 +368,7 @@ fn the_longest_names_can_be_published() {
 fn a_discarded_file_is_not_published() {
     let folder = Folder::with(&[("a", "old")]);
     let ledger = folder.ledger();
-    ledger
-        .open(OutputRequest { producer: "", path: "a", if_exists: IfExists::Overwrite, fan_out: false })
-        .unwrap()
-        .discard();
+    ledger.open(OutputRequest::new("", "a", IfExists::Overwrite)).unwrap().discard();
     ledger.publish().unwrap();
     folder.holds(&[("a", "old")]);
 }
@@ -383,7 +380,7 @@ fn paths_that_name_no_ordinary_file_are_refused() {
     std::os::unix::fs::symlink("sub", folder.path("link")).unwrap();
     let _socket = std::os::unix::net::UnixListener::bind(folder.path("socket")).unwrap();
     let check = |path, fan_out| {
-        folder.ledger().check(OutputRequest { producer: "", path, if_exists: IfExists::Overwrite, fan_out })
+        folder.ledger().check(OutputRequest { fan_out, ..OutputRequest::new("", path, IfExists::Overwrite) })
     };
     for (path, words) in [
         ("", "names a directory"),

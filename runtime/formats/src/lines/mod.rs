@@ -42,7 +42,7 @@ impl<'p> LineWriter<'p> {
     }
 
     /// The line that names the columns, with no line end.
-    pub fn header(&self) -> Option<Vec<u8>> {
+    fn header(&self) -> Option<Vec<u8>> {
         let LineStyle::File {
             layout: LineLayout::Csv(delimiter) | LineLayout::Text(delimiter), header, ..
         } = &self.writing.style
@@ -186,15 +186,12 @@ impl Writer for LineWriter<'_> {
         ))
     }
 
-    /// What a preview shows around the rows. The file itself ends with its last row.
+    /// A file ends with its last row, or with its header.
     fn frame(&self) -> Frame {
         let LineStyle::File { row_delimiter, .. } = &self.writing.style else { return Frame::default() };
-        let open = self.header().map(|header| [header, row_delimiter.clone().into()].concat());
-        Frame {
-            open: open.unwrap_or_default(),
-            separator_len: row_delimiter.len(),
-            close: vec![b'\n'],
-            ..Frame::default()
+        match self.header() {
+            Some(open) => Frame { open, ..Frame::default() },
+            None => Frame { separator_len: row_delimiter.len(), ..Frame::default() },
         }
     }
 }

@@ -25,7 +25,7 @@ use clinker_plan::{Type, Value};
 
 pub use self::day_order::in_order;
 use self::direct::Parser;
-pub use self::plain::{convert, convert_json, convert_text, trim};
+pub use self::plain::{Converted, convert, convert_json, convert_text, trim};
 use self::template::Template;
 use crate::reader::{DayClues, Deferred, Input, Kind, RawColumn, Rejection};
 

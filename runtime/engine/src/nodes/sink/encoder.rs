@@ -1,12 +1,12 @@
 //! The part of a sink that needs no order: from a batch to its encoded records.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use clinker_columns::batch::Batch;
 use clinker_columns::error::Result;
 use clinker_columns::order::{self, KeyEncoder};
 use clinker_columns::sync::Counter;
-use clinker_formats::lines::LineWriter;
 use clinker_formats::writer::{Fault, Writer};
 use clinker_plan::errors::Category;
 use clinker_plan::schema::SortKey;
@@ -15,6 +15,7 @@ use clinker_plan::{Name, Node};
 use serde::{Deserialize, Serialize};
 
 use super::output_factory::OutputFactory;
+use super::partitioner::Partitioner;
 use super::projection::{Projector, group_keys};
 use super::records::Records;
 use super::unwritable;
@@ -34,6 +35,7 @@ pub struct Encoder<'r> {
     projector: Projector<'r>,
     pub(super) writer: Box<dyn Writer + 'r>,
     fans_out: bool,
+    pub(super) partitioner: Option<Arc<Partitioner<'r>>>,
     group_key: Option<&'r Incoming>,
     conflicts: Counter,
 }
@@ -53,7 +55,6 @@ impl<'r> Encoder<'r> {
         let writer: Box<dyn Writer> = match &sink.destination {
             Destination::Bytes(output) => clinker_formats::writer(&output.format, output.nulls),
             // The other destinations get here only in a preview.
-            Destination::Folder(_, format) => Box::new(LineWriter::new(format)),
             Destination::Database(_) | Destination::Assert(_) => {
                 clinker_formats::writer(&WriteFormat::Json(JsonFormat::Ndjson), Nulls::Preserve)
             }
@@ -66,6 +67,7 @@ impl<'r> Encoder<'r> {
             projector: Projector::new(&sink.projection),
             writer,
             fans_out: factory.fans_out(),
+            partitioner: factory.partitioner.clone(),
             group_key: factory.split().and_then(|split| split.group_key.as_ref()),
             conflicts: Counter::default(),
         })
@@ -90,7 +92,9 @@ impl<'r> Encoder<'r> {
             flow.reached_sink(&batch.origins);
             self.run.counters.written.add(batch.len() as u64);
             if self.fans_out {
-                records.files = batch.origins.iter().map(|origin| origin.file).collect();
+                records.outputs = batch.origins.iter().map(|origin| origin.file.into()).collect();
+            } else if let Some(partitioner) = &self.partitioner {
+                (records.outputs, records.partition_keys) = partitioner.assign(&batch)?;
             }
             if let Some(key) = self.group_key {
                 records.groups = group_keys(&self.projector.group_column(key, &batch));
@@ -110,7 +114,9 @@ impl<'r> Encoder<'r> {
         let (encoder, by_file) = (KeyEncoder::new(self.sort, batch), self.fans_out && !self.sort.is_empty());
         move |row, key| {
             if by_file {
-                key.extend_from_slice(&records.files[row].0.to_be_bytes());
+                key.extend_from_slice(&records.outputs[row].0.to_be_bytes());
+            } else if self.partitioner.is_some() {
+                key.extend_from_slice(records.partition_keys.row(row));
             }
             encoder.write(row, key);
         }
@@ -187,6 +193,7 @@ impl<'r> Encoder<'r> {
         let (log, name) = (self.run.log, &self.node.name);
         self.writer.warnings().iter().for_each(|warning| log.warn(format_args!("sink `{name}`: {warning}")));
         self.projector.advise(log, name);
+        self.partitioner.iter().for_each(|partitioner| partitioner.advise(log));
     }
 
     pub fn notes(&self) -> EncoderNotes {

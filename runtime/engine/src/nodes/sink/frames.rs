@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use clinker_columns::batch::{FileId, RowOrigin, RowOrigins};
+use clinker_columns::batch::{RowOrigin, RowOrigins};
 use clinker_columns::error::Result;
 use clinker_formats::framing::DocumentWriter;
 use clinker_formats::writer::Encoded;
@@ -12,6 +12,7 @@ use clinker_plan::sink::ByteOutput;
 use clinker_plan::{Map, Name, Node, Value};
 
 use super::outputs::Outputs;
+use super::records::OutputId;
 use super::unwritable;
 use crate::documents::{Cursor, DocumentKey, Side};
 use crate::run::Run;
@@ -23,7 +24,7 @@ pub struct Frames<'r> {
     framing: &'r Framing,
     writer: DocumentWriter<'r>,
     /// The latest document of each output.
-    open: BTreeMap<Option<FileId>, OpenDocument>,
+    open: BTreeMap<Option<OutputId>, OpenDocument>,
 }
 
 struct OpenDocument {

@@ -4,14 +4,13 @@
 
 use std::sync::Mutex;
 
-use clinker_columns::batch::FileId;
 use clinker_columns::error::Result;
 use clinker_columns::memory::{Chunks, Memory, Rows, Sorter};
 use clinker_columns::sync::{Counter, lock};
 use foldhash::HashMap;
 use indexmap::IndexMap;
 
-use super::records::{Records, Shape};
+use super::records::{OutputId, Records, Shape};
 use crate::scheduler::Flow;
 
 /// Encoded records that are kept in the sorter until the input has ended.
@@ -27,7 +26,7 @@ pub struct HeldRecords {
 /// What must be known about a record when it comes out.
 #[derive(Clone, Copy, Debug)]
 pub struct Tags {
-    pub files: bool,
+    pub outputs: bool,
     pub groups: bool,
     pub shapes: bool,
 }
@@ -57,8 +56,8 @@ impl HeldRecords {
             let (mut payload, shape) = (records.encoded.row(row), shape_ids[records.shape_index(row)]);
             if self.always_tags() || shape != BARE {
                 let group = if self.tags.groups { records.groups.row(row) } else { &[] };
-                let file = records.files.get(row).copied().unwrap_or(FileId(0));
-                Tagged { record: payload, group, file, shape }.write(&mut tagged);
+                let output = records.outputs.get(row).copied().unwrap_or(OutputId(0));
+                Tagged { record: payload, group, output, shape }.write(&mut tagged);
                 payload = &tagged;
             }
             rows.push(|key| write_key(row, key), payload)?;
@@ -123,11 +122,11 @@ impl HeldRecords {
             let tagged = if self.always_tags() || !payload.ends_with(b"\n") {
                 Tagged::read(payload)
             } else {
-                Tagged { record: payload, group: &[], file: FileId(0), shape: BARE }
+                Tagged { record: payload, group: &[], output: OutputId(0), shape: BARE }
             };
             records.encoded.push(tagged.record);
             records.groups.push(tagged.group);
-            records.files.extend(self.tags.files.then_some(tagged.file));
+            records.outputs.extend(self.tags.outputs.then_some(tagged.output));
             let next = places.len() as u32;
             records.shape_of.push(*places.entry(tagged.shape).or_insert(next));
         }
@@ -144,14 +143,14 @@ impl HeldRecords {
     /// Whether every record has a tag. If not, only a CSV record with carried columns has one, and it is told from
     /// the others by not ending in LF.
     fn always_tags(&self) -> bool {
-        self.tags.files || self.tags.groups
+        self.tags.outputs || self.tags.groups
     }
 }
 
 struct Tagged<'a> {
     record: &'a [u8],
     group: &'a [u8],
-    file: FileId,
+    output: OutputId,
     shape: u32,
 }
 
@@ -160,7 +159,7 @@ impl<'a> Tagged<'a> {
         payload.clear();
         payload.extend_from_slice(self.record);
         payload.extend_from_slice(self.group);
-        for number in [self.group.len() as u32, self.file.0, self.shape] {
+        for number in [self.group.len() as u32, self.output.0, self.shape] {
             payload.extend_from_slice(&number.to_le_bytes());
         }
         payload.push(0);
@@ -170,6 +169,6 @@ impl<'a> Tagged<'a> {
         let (texts, tag) = payload.split_last_chunk::<13>().expect("the payload ends in a tag");
         let number = |index: usize| u32::from_le_bytes(tag.as_chunks().0[index]);
         let (record, group) = texts.split_at(texts.len() - number(0) as usize);
-        Self { record, group, file: FileId(number(1)), shape: number(2) }
+        Self { record, group, output: OutputId(number(1)), shape: number(2) }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use clinker_columns::batch::{Batch, Carried, Column, Fields, FileId, RowOrigin};
+use clinker_columns::batch::{Batch, Carried, Column, Fields, RowOrigin};
 use clinker_columns::error::{Result, RunError};
 use clinker_columns::sync::lock;
 use clinker_formats::message::write::{Echoed, Group, MessageWriter, Provenance, Refusal, Rows};
@@ -18,6 +18,7 @@ use indexmap::IndexMap;
 use super::output_factory::OutputFactory;
 use super::outputs::Outputs;
 use super::projection::Projector;
+use super::records::OutputId;
 use super::unwritable;
 use crate::documents::{Cursor, DocumentKey, Side};
 use crate::run::Run;
@@ -38,7 +39,7 @@ pub struct MessageSink<'r> {
 
 struct MessageOutputs<'r> {
     outputs: Outputs<'r>,
-    open: BTreeMap<Option<FileId>, OpenMessageFile<'r>>,
+    open: BTreeMap<Option<OutputId>, OpenMessageFile<'r>>,
     /// Lent to the writer at hand, so that thousands of outputs do not keep one each.
     buffer: Vec<u8>,
 }

@@ -5,16 +5,18 @@
 
 mod assert;
 mod columnar;
+mod console;
 mod database;
 mod encoder;
 mod exclusion;
+mod folder;
 mod frames;
 mod header;
 mod held;
-mod lines;
 mod message;
 mod output_factory;
 mod outputs;
+mod partitioner;
 mod projection;
 mod records;
 mod regroup;
@@ -30,12 +32,12 @@ use clinker_columns::error::{Result, RunError};
 use clinker_columns::sync::lock;
 use clinker_plan::analysis::documents::Boundary;
 use clinker_plan::schema::SortKey;
-use clinker_plan::sink::{Destination, Sink, WriteFormat};
+use clinker_plan::sink::{Destination, LineStyle, Sink, WriteFormat};
 use clinker_plan::{Level, Node};
 
 pub use database::DatabaseStage;
 pub use encoder::{Encoder, EncoderNotes};
-pub use records::{Records, Shape};
+pub use records::{OutputId, Records, Shape};
 
 use self::columnar::ColumnarSink;
 use self::frames::Frames;
@@ -53,8 +55,10 @@ pub fn stage<'r>(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink) -> Result<Box
     if let Destination::Assert(rules) = &sink.destination {
         return Ok(Box::new(assert::AssertStage::new(run, node, rules)));
     }
-    if let Some(stage) = lines::stage(run, node, sink)? {
-        return Ok(stage);
+    if let Some(WriteFormat::Lines(format)) = sink.format()
+        && let LineStyle::Numbered { prefix, labels } = &format.style
+    {
+        return Ok(Box::new(console::ConsoleStage::new(run, node, sink, format, prefix, labels)));
     }
     let boundary = Boundary::of(run.plan, node, sink);
     let sort = if boundary.is_some() { &[] } else { &sink.sort[..] };
@@ -95,18 +99,25 @@ impl<'r> SinkStage<'r> {
     pub fn new(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink, sort: &'r [SortKey]) -> Result<Self> {
         let encoder = Encoder::new(run, node, sink, sort)?;
         let writer = &encoder.writer;
-        let factory = OutputFactory::new(run, node, sink);
-        let (fans_out, split) = (factory.fans_out(), factory.split());
+        let mut factory = OutputFactory::new(run, node, sink);
+        factory.partitioner.clone_from(&encoder.partitioner);
+        let (is_partitioned, split) = (factory.partitioner.is_some(), factory.split());
+        let has_several = factory.fans_out() || is_partitioned;
         let (grid, mut frame) = (writer.grid().filter(|_| sink.framing().is_none()), writer.frame());
         frame
             .open
             .extend(writer.grid().filter(|_| sink.framing().is_some()).map_or(&[][..], |grid| grid.mark()));
+        if let (Some(_), Some(WriteFormat::Lines(_))) = (&run.options.preview, sink.format()) {
+            // The file would have no line end here, but what is printed next needs one.
+            frame.close.push(b'\n');
+            frame.close_empty.extend((!frame.open.is_empty()).then_some(b'\n'));
+        }
         let widens = grid.is_some() && sink.projection.carried && node.schema.open;
         // A header that widens late is mended by rewriting the file, which cannot move a cut.
         let needs_final_header =
             !factory.can_rewrite() || split.is_some_and(|split| split.max_bytes.is_some());
         let group_key = split.and_then(|split| split.group_key.as_ref());
-        let holds = !sort.is_empty() || (widens && needs_final_header);
+        let holds = !sort.is_empty() || is_partitioned || (widens && needs_final_header);
         Ok(Self {
             run,
             node,
@@ -117,7 +128,7 @@ impl<'r> SinkStage<'r> {
             held: holds.then(|| {
                 HeldRecords::new(
                     &run.memory,
-                    held::Tags { files: fans_out, groups: group_key.is_some(), shapes: widens },
+                    held::Tags { outputs: has_several, groups: group_key.is_some(), shapes: widens },
                 )
             }),
             header: Mutex::new(Header::new(&sink.projection)),

@@ -1,8 +1,8 @@
 //! Where a sink's bytes go: to files on the run's ledger, or to be printed.
 
 use std::io::{self, BufRead, Write};
-use std::path::{Component, Path};
-use std::sync::Mutex;
+use std::path::{Component, Path, is_separator};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use clinker_columns::batch::FileId;
 use clinker_columns::error::{Result, RunError};
@@ -10,9 +10,13 @@ use clinker_columns::memory::ByteLog;
 use clinker_columns::sync::lock;
 use clinker_plan::Node;
 use clinker_plan::file_names::SegmentNames;
-use clinker_plan::sink::{OutputFiles, Sink, Split};
+use clinker_plan::sink::{IfExists, OutputFiles, Sink, Split};
 use clinker_semantics::paths::{OutputKind, OutputPaths, join};
+use foldhash::HashMap;
 
+use super::folder::FolderFiles;
+use super::partitioner::Partitioner;
+use super::records::OutputId;
 use super::sidecar::{self, Totals};
 use crate::publish::{self, OutputRequest, SharedSuffix, StagedFile, sidecar_path};
 use crate::run::Run;
@@ -24,7 +28,13 @@ pub struct OutputFactory<'r> {
     /// `None` for the console, and for every sink of a preview, which shows its records as one whole.
     files: Option<&'r OutputFiles>,
     owner: String,
-    suffix: Mutex<SharedSuffix>,
+    /// The suffix of the segments of each partition, by its directory, or else of all segments, by "".
+    suffixes: Mutex<HashMap<String, SharedSuffix>>,
+    pub partitioner: Option<Arc<Partitioner<'r>>>,
+    /// Given if the path is a job's folder.
+    folder: Option<FolderFiles<'r>>,
+    /// The rendered path, unless the sink fans out.
+    path: OnceLock<String>,
 }
 
 /// The writer of one file, or of what a sink prints.
@@ -36,7 +46,19 @@ pub enum Output {
 impl<'r> OutputFactory<'r> {
     pub fn new(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink) -> Self {
         let files = sink.files().filter(|_| run.options.preview.is_none());
-        Self { run, node, files, owner: format!("sink `{}`", node.name), suffix: Mutex::default() }
+        let (owner, partitioning) =
+            (format!("sink `{}`", node.name), files.and_then(|files| files.partitioning.as_ref()));
+        Self {
+            run,
+            node,
+            files,
+            suffixes: Mutex::default(),
+            partitioner: partitioning
+                .map(|partitioning| Arc::new(Partitioner::new(partitioning, owner.clone()))),
+            folder: files.and_then(|files| files.folder.as_ref()).map(|folder| FolderFiles::new(run, folder)),
+            path: OnceLock::new(),
+            owner,
+        }
     }
 
     /// The sink, for a message.
@@ -48,9 +70,10 @@ impl<'r> OutputFactory<'r> {
         self.files.is_some_and(|files| files.path.fans_out())
     }
 
-    /// Whether `input` was dead-lettered whole, and so gets no output of its own.
-    pub fn is_rejected(&self, input: FileId) -> bool {
-        self.run.failures.as_ref().is_some_and(|failures| failures.has_rejected(input))
+    /// Whether `output` is that of an input which was dead-lettered whole, and so is not written.
+    pub fn is_rejected(&self, output: OutputId) -> bool {
+        self.fans_out()
+            && self.run.failures.as_ref().is_some_and(|failures| failures.has_rejected(FileId(output.0)))
     }
 
     pub fn split(&self) -> Option<&'r Split> {
@@ -61,25 +84,71 @@ impl<'r> OutputFactory<'r> {
         self.files.is_some()
     }
 
-    /// The rendered paths: one for each input file under fan-out, and otherwise one.
-    pub fn paths(&self) -> Result<Vec<(Option<FileId>, String)>> {
+    /// The paths that are known before any record: one for each input file under fan-out, none under partitions, and
+    /// otherwise one.
+    pub fn paths(&self) -> Result<Vec<(Option<OutputId>, String)>> {
         let Some(files) = self.files else { return Ok(vec![(None, String::new())]) };
-        let paths =
-            if self.fans_out() { self.fan_out_paths(files)? } else { vec![(None, self.render(files, "")?)] };
-        let ledger = &self.run.ledger;
-        if let Some(split) = &files.split {
-            let series: Vec<_> = paths.iter().map(|(_, path)| split.segment_names(path)).collect();
-            *lock(&self.suffix) = ledger.survey_segments(&self.owner, files.if_exists, &series)?;
-        } else if files.write_meta {
-            let check = |path| {
-                ledger.check_protected(&self.sidecar_owner(), OutputKind::Auxiliary, &sidecar_path(path))
+        let paths = if self.fans_out() {
+            self.fan_out_paths(files)?
+        } else {
+            let path = match &self.folder {
+                Some(folder) => folder.prepare(files, &self.owner)?,
+                None => self.render(files, "")?,
             };
-            paths.iter().try_for_each(|(_, path)| check(path))?;
-        }
+            self.path.get_or_init(|| path.clone());
+            Vec::from_iter(self.partitioner.is_none().then_some((None, path)))
+        };
+        self.survey(files, "", paths.iter().map(|(_, path)| &**path))?;
         Ok(paths)
     }
 
-    fn fan_out_paths(&self, files: &OutputFiles) -> Result<Vec<(Option<FileId>, String)>> {
+    /// The path of a partition whose first record has come.
+    pub fn begin_partition(&self, id: OutputId) -> Result<String> {
+        let (Some(files), Some(partitioner), Some(path)) = (self.files, &self.partitioner, self.path.get())
+        else {
+            unreachable!("only a partition has a path that was not known at the start")
+        };
+        let (above, name) = path.split_at(path.rfind(is_separator).map_or(0, |at| at + 1));
+        let directory = format!("{above}{}", partitioner.folder(id));
+        let mut folders =
+            directory.match_indices('/').filter(|(at, _)| *at > above.len()).map(|(at, _)| &directory[..at]);
+        if let Some(link) = folders.find(|folder| self.run.ledger.is_link(folder)) {
+            let message = format!("{}: the partition folder `{link}` is a symbolic link", self.owner);
+            return Err(RunError::io(message).code("E421").help("make it a real directory"));
+        }
+        let path = format!("{directory}{name}");
+        self.survey(files, &directory, [&*path].into_iter())?;
+        if files.if_exists == IfExists::ReplacePartitions {
+            let first = files.split.as_ref().map(|split| split.segment_names(&path).path(1));
+            self.run.ledger.retire_alike(&self.owner, first.as_ref().unwrap_or(&path))?;
+        }
+        Ok(path)
+    }
+
+    /// Checks what is written beside `paths`: their segments, which share the suffix of `partition`, or their sidecars.
+    fn survey<'a>(
+        &self,
+        files: &OutputFiles,
+        partition: &str,
+        mut paths: impl Iterator<Item = &'a str>,
+    ) -> Result<()> {
+        let ledger = &self.run.ledger;
+        match &files.split {
+            _ if self.folder.is_some() => Ok(()),
+            Some(split) => {
+                let series: Vec<_> = paths.map(|path| split.segment_names(path)).collect();
+                let suffix = ledger.survey_segments(self.request(files, ""), &series)?;
+                lock(&self.suffixes).insert(partition.to_owned(), suffix);
+                Ok(())
+            }
+            None if files.write_meta => paths.try_for_each(|path| {
+                ledger.check_protected(&self.sidecar_owner(), OutputKind::Auxiliary, &sidecar_path(path))
+            }),
+            None => Ok(()),
+        }
+    }
+
+    fn fan_out_paths(&self, files: &OutputFiles) -> Result<Vec<(Option<OutputId>, String)>> {
         let (owner, template) = (&self.owner, &files.path.written);
         let ordinary = self.render(files, "input")?;
         let mut inputs_by_path = OutputPaths::default();
@@ -97,7 +166,7 @@ impl<'r> OutputFactory<'r> {
                 return Err(RunError::config(message).help("use `{source_path}` in the sink's `path`, or rename an input"));
             }
             inputs_by_path.insert(&place, input);
-            Ok((Some(id), path))
+            Ok((Some(id.into()), path))
         });
         paths.collect()
     }
@@ -107,7 +176,8 @@ impl<'r> OutputFactory<'r> {
     }
 
     fn request<'a>(&'a self, files: &OutputFiles, path: &'a str) -> OutputRequest<'a> {
-        OutputRequest { producer: &self.owner, path, if_exists: files.if_exists, fan_out: self.fans_out() }
+        let OutputFiles { if_exists, creation, .. } = *files;
+        OutputRequest { producer: &self.owner, path, if_exists, fan_out: self.fans_out(), creation }
     }
 
     pub fn open(&self, path: &str) -> Result<Output> {
@@ -120,12 +190,30 @@ impl<'r> OutputFactory<'r> {
     pub fn open_segment(&self, names: &SegmentNames, sequence: u64) -> Result<Output> {
         let path = names.path(sequence);
         let Some(files) = self.files else { return self.open(&path) };
-        self.run.ledger.open_segment(self.request(files, &path), &mut lock(&self.suffix)).map(Output::File)
+        if let Some(folder) = &self.folder {
+            return folder.open(self.request(files, &names.directory)).map(Output::File);
+        }
+        let (mut suffixes, partition) =
+            (lock(&self.suffixes), self.partitioner.as_ref().map_or("", |_| &names.directory));
+        let suffix = suffixes.get_mut(partition).expect("segments are surveyed before they are opened");
+        self.run.ledger.open_segment(self.request(files, &path), suffix).map(Output::File)
+    }
+
+    /// The file that a job's sink writes in place of none, once it is known that no record came.
+    pub fn empty_file(&self) -> Result<Option<Output>> {
+        match (self.files, &self.folder, self.path.get()) {
+            (Some(files), Some(folder), Some(path)) if folder.owes_empty_file() => {
+                folder.open(self.request(files, path)).map(|file| Some(Output::File(file)))
+            }
+            _ => Ok(None),
+        }
     }
 
     /// Marks the segments of an earlier run that follow number `last` for removal.
     pub fn retire_segments(&self, names: &SegmentNames, last: u64) {
-        self.files.inspect(|files| self.run.ledger.retire_segments(files.if_exists, names, last));
+        if let Some(files) = self.files.filter(|_| self.folder.is_none()) {
+            self.run.ledger.retire_segments(files.if_exists, names, last);
+        }
     }
 
     fn sidecar_owner(&self) -> String {
@@ -143,9 +231,12 @@ impl<'r> OutputFactory<'r> {
         };
         let written = staged.path().to_owned();
         let totals = Totals { bytes: staged.finish_records(totals.records)?, ..totals };
-        if self.files.is_some_and(|files| files.write_meta) {
-            let mut sidecar =
-                self.run.ledger.open_auxiliary(&self.sidecar_owner(), &sidecar_path(&written))?;
+        if let Some(files) = self.files.filter(|files| files.write_meta) {
+            let mut sidecar = self.run.ledger.open_auxiliary(
+                &self.sidecar_owner(),
+                &sidecar_path(&written),
+                files.creation,
+            )?;
             sidecar.write(sidecar::text(self.run, &self.node.name, &written, totals).as_bytes())?;
             sidecar.finish()?;
         }

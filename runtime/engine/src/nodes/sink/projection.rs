@@ -39,7 +39,13 @@ impl<'p> Projector<'p> {
         Self {
             projection,
             supplied: supplied.collect(),
-            output_names: projection.columns.iter().map(|column| &*column.name).collect(),
+            output_names: projection
+                .columns
+                .iter()
+                .map(|column| &column.name)
+                .chain(&projection.in_folders)
+                .map(|name| &**name)
+                .collect(),
             displaced: Mutex::default(),
             wrote_any: AtomicBool::new(false),
         }
@@ -102,6 +108,11 @@ impl<'p> Projector<'p> {
         self.projection.carried
             && !self.projection.excluded.iter().any(|exclusion| exclusion.covers(name))
             && !self.supplied.contains_key(name)
+    }
+
+    /// Whether an output column that is not carried has the name `name`.
+    pub fn is_taken(&self, name: &str) -> bool {
+        self.output_names.contains(name)
     }
 
     /// Notes that records with these carried columns are being written.

@@ -13,6 +13,16 @@ use super::projection::{CarriedColumns, Projector};
 /// The names of the carried columns that a record writes, in its own order.
 pub type Shape = Arc<[Name]>;
 
+/// Which of a sink's outputs a record goes to: the number of its input file under fan-out, or of its partition.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct OutputId(pub u32);
+
+impl From<FileId> for OutputId {
+    fn from(input: FileId) -> Self {
+        Self(input.0)
+    }
+}
+
 /// The encoded records of one batch.
 #[derive(Debug, Default)]
 pub struct Records {
@@ -21,8 +31,10 @@ pub struct Records {
     pub shapes: Vec<Shape>,
     /// Each record's place in `shapes`. Empty if there is only one.
     pub shape_of: Vec<u32>,
-    /// Each record's input file, if the sink fans out.
-    pub files: Vec<FileId>,
+    /// Each record's output, if the sink fans out or has partitions.
+    pub outputs: Vec<OutputId>,
+    /// What sorts each record with the others of its partition, until it has been sorted.
+    pub partition_keys: Encoded,
     /// Each record's group key, if a split has one.
     pub groups: Encoded,
 }

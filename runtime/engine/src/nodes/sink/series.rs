@@ -122,6 +122,12 @@ impl Series {
         }
     }
 
+    /// Completes `output` as a file with no records.
+    pub fn finish_empty(output: Output, context: WriteContext<'_>) -> Result<()> {
+        Self { path: String::new(), segments: vec![Segment::new(output, true)], group: Vec::new() }
+            .finish(context, 0)
+    }
+
     pub fn finish(mut self, context: WriteContext<'_>, conflicts: u64) -> Result<()> {
         if let Some(last) = self.segments.last_mut() {
             last.close(context)?;

@@ -99,7 +99,13 @@ impl Setup {
         let column =
             |(slot, name): (u32, &str)| OutputColumn { name: name.into(), from: Incoming::Known(Slot(slot)) };
         let columns = [(0, "id"), (1, "key")].map(column).into();
-        let projection = Projection { columns, carried: true, excluded: Vec::new(), scales: BTreeMap::new() };
+        let projection = Projection {
+            columns,
+            carried: true,
+            excluded: Vec::new(),
+            in_folders: Vec::new(),
+            scales: BTreeMap::new(),
+        };
         let path = PathTemplate { written: "out".into(), parts: vec![PathPart::Text("out".into())] };
         let target = OutputFiles {
             path,
@@ -108,6 +114,9 @@ impl Setup {
             if_exists: IfExists::Overwrite,
             write_meta: false,
             split: None,
+            partitioning: None,
+            creation: clinker_plan::Creation::PRIVATE,
+            folder: None,
         };
         let output =
             ByteOutput { location: Location::Files(target), format, nulls: Nulls::Empty, framing: None };

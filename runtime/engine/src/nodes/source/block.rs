@@ -9,11 +9,14 @@ use clinker_formats::reader::{AsRead, Malformed, Reading, Records, Rejection};
 use clinker_formats::typing::{self, ConversionReport};
 use clinker_plan::conversion::DayOrder;
 use clinker_plan::errors::{Category, Strategy};
-use clinker_plan::{NodeId, Slot};
+use clinker_plan::partition::PathColumn;
+use clinker_plan::source::{Source, SourceColumn};
+use clinker_plan::{NodeId, Slot, Value};
 use clinker_semantics::text::excerpt;
 
 use super::correlation::KeyedFailure;
 use super::dates::{AmbiguousDate, DayOrders};
+use crate::context::{PathLayout, PathValue};
 use crate::dead_letters::{Failure, FailureKind};
 use crate::documents::Documents;
 use crate::run::Run;
@@ -28,6 +31,10 @@ pub struct TypedBlock<'r> {
     day_order: Option<DayOrder>,
     /// Set if the row after the last stops the run for its date.
     undecided: Option<AmbiguousDate>,
+    /// All the source's columns. `reading` lacks those that only the file's path supplies.
+    declared: &'r [SourceColumn],
+    /// What that path supplies, until it joins the other columns.
+    from_path: Vec<(&'r PathColumn, PathValue)>,
 }
 
 /// What the blocks of one file have shown so far.
@@ -51,7 +58,53 @@ impl<'r> TypedBlock<'r> {
         });
         let (mut columns, findings): (Vec<_>, _) = converted.unzip();
         columns.extend(records.found.hidden.take().map(Arc::new));
-        Self { reading, records, columns, findings, day_order: None, undecided: None }
+        let declared = &reading.source.columns;
+        Self {
+            reading,
+            records,
+            columns,
+            findings,
+            day_order: None,
+            undecided: None,
+            declared,
+            from_path: Vec::new(),
+        }
+    }
+
+    /// Reads the columns of `source` that the folders of the block's file supply.
+    pub fn in_folders(mut self, run: &'r Run<'_>, source: &'r Source) -> Result<Self> {
+        let Reading { node, file, .. } = self.reading;
+        if let Some(PathLayout { columns, .. }) = run.path_layout(file) {
+            let values = run.path_values_of(source, columns, &file.shown, &format!("source `{node}`"))?;
+            (self.declared, self.from_path) = (&source.columns, columns.iter().zip(values).collect());
+        }
+        Ok(self)
+    }
+
+    /// Puts the values of the path among the columns, and among the fields that describe a failed record.
+    fn add_path_columns(&mut self) {
+        let (len, mut fields) =
+            (self.columns.first().map_or(self.records.len, |column| column.len()), Fields::new());
+        for (column, PathValue { text, value }) in std::mem::take(&mut self.from_path) {
+            let (at, mut findings) = (column.slot.index(), ConversionReport::default());
+            let value = value.unwrap_or_else(|mut rejection| {
+                rejection.cause += "; the value is that of the file's folder";
+                findings.rejected = (0..len).map(|row| (row, rejection.clone())).collect();
+                Value::Null
+            });
+            let replaced = at..at + usize::from(column.is_in_layout);
+            self.columns.splice(replaced.clone(), [Arc::new(Column::constant(value, len))]);
+            self.findings.splice(replaced, [findings]);
+            fields.push((column.folder.clone(), text.map_or(Value::Null, |text| text.as_str().into())));
+        }
+        let mut in_file =
+            std::mem::replace(&mut self.records.as_read, Box::new(|_| unreachable!("it is replaced")));
+        self.records.as_read = Box::new(move |row| {
+            let mut record = in_file(row);
+            record.fields.retain(|(name, _)| fields.iter().all(|(folder, _)| folder != name));
+            record.fields.extend(fields.iter().cloned());
+            record
+        });
     }
 
     /// How many row numbers the block takes.
@@ -175,6 +228,9 @@ impl<'r> TypedBlock<'r> {
         if let Some(order) = self.day_order {
             self.convert_deferred(order);
         }
+        if !self.from_path.is_empty() {
+            self.add_path_columns();
+        }
         let of_key = key.iter().flat_map(|slot| &self.findings[slot.index()].rejected);
         let keyless: BTreeSet<usize> = of_key.map(|&(row, _)| row).collect();
         let columns: Vec<_> = key.iter().map(|slot| self.columns[slot.index()].clone()).collect();
@@ -253,7 +309,7 @@ impl<'r> TypedBlock<'r> {
         rejection: Rejection,
         origin: RowOrigin,
     ) -> Result<Failure> {
-        let (column, as_read) = (&self.reading.source.columns[column], (self.records.as_read)(row));
+        let (column, as_read) = (&self.declared[column], (self.records.as_read)(row));
         let value = match &rejection.value {
             Some(value) => format!("cannot take `{}`", excerpt(value)),
             None => "has no value".to_owned(),

@@ -37,7 +37,9 @@ pub fn read(plan: &Plan, options: &Options, bytes: usize, mut visit: impl FnMut(
     run.context.watch.warnings = Some(Mutex::default());
     for (id, node) in plan.nodes() {
         let NodeKind::Source(source) = &node.kind else { continue };
-        if let Err(error) = discover::find_inputs_of(&mut run.context, id) {
+        if let Err(error) =
+            discover::find_inputs_of(&mut run.context, id, &super::filter_evaluator(plan, options))
+        {
             visit(node, Head { stop: Some(error), ..Head::default() });
         }
         for (id, file) in run.inputs.of(id).filter(|(_, file)| !file.is_standard_input()) {
@@ -54,7 +56,7 @@ pub fn read(plan: &Plan, options: &Options, bytes: usize, mut visit: impl FnMut(
 /// The one file of the plan's first node, which is a source, ready to be opened.
 pub fn only_input(plan: &Plan, options: &Options) -> Result<InputFile> {
     let mut context = Context::new(plan, options);
-    discover::find_inputs_of(&mut context, NodeId(0))?;
+    discover::find_inputs_of(&mut context, NodeId(0), discover::UNFILTERED)?;
     let (_, file) = context.inputs.all().next().expect("a source that finds no file fails");
     let path = file.path().expect("the source reads a file").to_owned();
     Ok(InputFile::stored(file.source, context.stores.clone(), path, file.shown.clone()))
@@ -71,7 +73,7 @@ impl Head {
         let ((reading, mut reader), mut progress) =
             (super::open(run, source, file, None, &[]), FileProgress::default());
         for block in reader.by_ref().take(blocks) {
-            let mut typed = TypedBlock::new(block?()?, reading);
+            let mut typed = TypedBlock::new(block?()?, reading).in_folders(run, source)?;
             typed.follow(run, &mut progress);
             let first = RowOrigin::new(id, self.records + 1);
             self.records += typed.count() as u64;

@@ -6,6 +6,7 @@ mod dates;
 pub mod head;
 mod notice;
 mod order;
+mod partition_filter;
 mod read_ahead;
 mod unchanged;
 
@@ -27,6 +28,7 @@ use self::block::{FileProgress, TypedBlock};
 use self::correlation::Correlator;
 use self::notice::Notice;
 use self::order::OrderCheck;
+pub use self::partition_filter::filter_evaluator;
 use self::read_ahead::ReadAhead;
 use crate::context::ScanFilter;
 use crate::dead_letters::{Failure, FailureKind};
@@ -45,6 +47,8 @@ pub struct SourceStage<'r> {
     notice: Mutex<Notice>,
     /// Given if its readers may skip records.
     filter: Option<&'r ScanFilter>,
+    /// The conditions of `filter` as the readers of a partitioned source take them.
+    narrowed: OnceLock<Vec<Condition>>,
     /// The files that it reads. `range` says which part of each.
     files: Range<FileId>,
     range: Option<FileRange>,
@@ -73,6 +77,7 @@ impl<'r> SourceStage<'r> {
             passes: Passes::default(),
             notice: Mutex::default(),
             filter: run.hints.of(id).scan_filter.as_ref().filter(|_| run.options.preview.is_none()),
+            narrowed: OnceLock::new(),
             files: FileId(0)..FileId::NONE,
             range: None,
         }
@@ -83,6 +88,20 @@ impl<'r> SourceStage<'r> {
         Self { files, range, ..self }
     }
 
+    /// Those of `conditions` that the reader of `file` can test. It skips nothing if the file's path fails every record.
+    fn conditions_for<'s>(&'s self, file: &InputFile, conditions: &'s [Condition]) -> &'s [Condition] {
+        let Some(layout) = self.run.path_layout(file).filter(|_| !conditions.is_empty()) else {
+            return conditions;
+        };
+        let values = self.run.path_values_of(self.source, &layout.columns, &file.shown, "");
+        if !values.is_ok_and(|values| values.iter().all(|each| each.value.is_ok())) {
+            return &[];
+        }
+        let narrow =
+            |own: &Condition| Some(Condition { column: layout.slot_in_files(own.column)?, ..own.clone() });
+        self.narrowed.get_or_init(|| conditions.iter().filter_map(narrow).collect())
+    }
+
     fn read(&self) -> Feed<'_> {
         let files = || self.run.inputs.of(self.id).filter(|(id, _)| self.files.contains(id));
         let ahead = Arc::new(ReadAhead::new(self.run, self.source, files().map(|(_, file)| file)));
@@ -91,7 +110,8 @@ impl<'r> SourceStage<'r> {
         let conditions = filter.map_or(&[][..], |filter| &filter.conditions[..]);
         let mut blocks = files().enumerate().flat_map(move |(index, (id, file))| {
             let _open = ahead.take(index);
-            let (reading, reader) = open(self.run, self.source, file, self.range, conditions);
+            let (reading, reader) =
+                open(self.run, self.source, file, self.range, self.conditions_for(file, conditions));
             let file =
                 Arc::new(SourceFile { id, reading, progress: Mutex::default(), first: OnceLock::new() });
             let mut ahead = Some((ahead.clone(), index));
@@ -114,8 +134,15 @@ impl<'r> SourceStage<'r> {
         })))
     }
 
-    fn process(&self, file: &SourceFile<'r>, block: Result<Block<'r>>, flow: &mut Flow<'_>) -> Result<()> {
-        let typed = block.and_then(|parse| parse()).map(|records| TypedBlock::new(records, file.reading));
+    fn process<'s>(
+        &'s self,
+        file: &SourceFile<'s>,
+        block: Result<Block<'s>>,
+        flow: &mut Flow<'_>,
+    ) -> Result<()> {
+        let records = block.and_then(|parse| parse());
+        let typed = records
+            .and_then(|records| TypedBlock::new(records, file.reading).in_folders(self.run, self.source));
 
         flow.wait_turn()?;
         let wanted = self.still_wanted();
@@ -175,7 +202,7 @@ impl<'r> SourceStage<'r> {
     }
 
     /// Gives the block what its file's earlier ones have shown, and notes what the file has newly settled.
-    fn follow(&self, typed: &mut TypedBlock<'r>, file: &SourceFile<'r>) {
+    fn follow(&self, typed: &mut TypedBlock<'_>, file: &SourceFile<'_>) {
         let mut progress = lock(&file.progress);
         let had_proof = progress.day_orders.proof.is_some();
         typed.follow(self.run, &mut progress);

@@ -109,12 +109,14 @@ fn own_datasets(run: &Run<'_>, node: &Node) -> Vec<Dataset> {
             Destination::Bytes(output) if let Some(files) = output.location.files() => {
                 let Ok(path) =
                     files.path.render(run.path_values("*"), |text| Ok::<_, Infallible>(filled(text)));
-                vec![file(&options.output_base, &path)]
+                // The partitions together are one data set, which is known by its folder.
+                let folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
+                let is_partitioned = files.partitioning.is_some() && files.folder.is_none();
+                vec![file(&options.output_base, if is_partitioned { folder } else { &path })]
             }
             Destination::Database(target) => {
                 vec![in_database(run, node, &target.connection, target.table())]
             }
-            Destination::Folder(folder, _) => vec![file(&options.output_base, &filled(&folder.path))],
             Destination::Assert(_) => {
                 vec![Dataset { namespace: "assert".into(), name: node.name.to_string() }]
             }

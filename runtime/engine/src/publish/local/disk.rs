@@ -112,9 +112,14 @@ impl Disk {
         platform::sync_folder(folder)
     }
 
-    pub fn create_folder(&self, folder: &Path) -> io::Result<()> {
+    pub fn create_folder(&self, folder: &Path, mode: Option<u32>) -> io::Result<()> {
         self.inject_fault(Operation::Create, folder)?;
-        fs::create_dir(folder)
+        mode.map_or_else(|| fs::create_dir(folder), |mode| platform::create_folder(folder, mode))
+    }
+
+    pub fn set_mode(&self, file: &File, path: &Path, mode: u32) -> io::Result<()> {
+        self.inject_fault(Operation::Write, path)?;
+        platform::set_mode(file, mode)
     }
 
     /// Fails unless it is empty.

@@ -74,8 +74,9 @@ impl Stager for LocalStager {
         PartialFile::create(self.disk.clone(), claim.partial.clone())
     }
 
-    fn prepare(&self, Claim { partial, .. }: &Claim, len: u64) -> io::Result<()> {
+    fn prepare(&self, Claim { partial, .. }: &Claim, len: u64, mode: u32) -> io::Result<()> {
         let file = self.disk.open(partial)?;
+        self.disk.set_mode(&file, partial, mode)?;
         self.disk.sync(&file, partial)?;
         if file.metadata()?.len() == len {
             return Ok(());
@@ -124,8 +125,8 @@ impl Stager for LocalStager {
         *lock(&self.reservations) = Reservations::default();
     }
 
-    fn create_folder(&self, folder: &Path) -> io::Result<()> {
-        self.disk.create_folder(folder)
+    fn create_folder(&self, folder: &Path, mode: Option<u32>) -> io::Result<()> {
+        self.disk.create_folder(folder, mode)
     }
 
     fn remove_folder(&self, folder: &Path) -> io::Result<()> {

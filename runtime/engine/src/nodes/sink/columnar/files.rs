@@ -114,6 +114,11 @@ impl PathFiles {
     }
 }
 
+/// Completes `output` as a file with no rows.
+pub fn write_empty(output: Output, target: &Target<'_>, schema: &Arc<FileSchema>) -> Result<()> {
+    OpenFile::new(output, target, schema)?.finish(target)
+}
+
 /// A file whose rows are being divided into row groups.
 struct OpenFile {
     output: Output,

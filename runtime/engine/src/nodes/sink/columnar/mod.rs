@@ -10,7 +10,7 @@ mod files;
 use std::mem;
 use std::sync::{Arc, Mutex};
 
-use clinker_columns::batch::{Batch, Carried, Data, FileId, RowOrigins};
+use clinker_columns::batch::{Batch, Carried, Data, RowOrigins, column_of_numbers, number};
 use clinker_columns::error::Result;
 use clinker_columns::memory::Spool;
 use clinker_columns::order::{self, BatchSorter, KeyEncoder};
@@ -27,7 +27,7 @@ use self::carried::CarriedTypes;
 use self::files::{Part, PathFiles, Target};
 use super::output_factory::OutputFactory;
 use super::projection::{CarriedColumns, Projector};
-use super::records::AlikeRows;
+use super::records::{AlikeRows, OutputId};
 use super::unwritable;
 use crate::run::Run;
 use crate::scheduler::{Feed, Flow, Job, Stage};
@@ -55,8 +55,8 @@ struct Pending {
     names: IndexSet<Name>,
     /// Given if rows are written as they come.
     schema: Option<Arc<FileSchema>>,
-    /// One for each input file under fan-out, and otherwise one.
-    paths: IndexMap<Option<FileId>, PathFiles>,
+    /// One for each input file under fan-out, or for each partition that is not complete, and otherwise one.
+    paths: IndexMap<Option<OutputId>, PathFiles>,
 }
 
 impl<'r> ColumnarSink<'r> {
@@ -99,8 +99,11 @@ impl<'r> ColumnarSink<'r> {
 
     /// The carried columns that are written whether or not any record is.
     fn named_by_headers(&self) -> impl Iterator<Item = Name> {
-        let is_written =
-            |name: &Name| self.projector.would_pass(name) && self.node.schema.find(name).is_none();
+        let is_written = |name: &Name| {
+            self.projector.would_pass(name)
+                && !self.projector.is_taken(name)
+                && self.node.schema.find(name).is_none()
+        };
         self.carried.names().into_iter().filter(is_written)
     }
 
@@ -177,16 +180,22 @@ impl<'r> ColumnarSink<'r> {
     /// Spools the next projected batches, and then takes the block's turn at the files.
     fn append(&self, batches: impl IntoIterator<Item = Batch>, flow: &mut Flow<'_>) -> Result<()> {
         let (mut names, mut parts, fans_out) = (IndexSet::new(), Vec::new(), self.target.factory.fans_out());
-        for batch in batches {
+        for mut batch in batches {
+            let partitions = self.target.factory.partitioner.as_ref().and_then(|_| batch.columns.pop());
             match &batch.carried {
                 Carried::Columns(columns) => names.extend(columns.iter().map(|(name, _)| name.clone())),
                 Carried::Rows(rows) => {
                     names.extend(rows.iter().flat_map(|fields| fields.iter().map(|(name, _)| name.clone())))
                 }
             }
-            let input = |&row: &u32| fans_out.then(|| batch.origins.get(row as usize).file);
+            let input = |&row: &u32| match &partitions {
+                Some(partitions) => Some(OutputId(number(partitions, row as usize) as u32)),
+                None => fans_out.then(|| batch.origins.get(row as usize).file.into()),
+            };
             let mut rows: Vec<u32> = (0..batch.len() as u32).collect();
-            rows.sort_by_key(input);
+            if fans_out {
+                rows.sort_by_key(input);
+            }
             for rows in rows.chunk_by(|a, b| input(a) == input(b)).flat_map(|rows| rows.chunks(PART_ROWS)) {
                 parts.push((input(&rows[0]), self.store(batch.clone().keep(rows))?));
             }
@@ -194,10 +203,32 @@ impl<'r> ColumnarSink<'r> {
         flow.wait_turn()?;
         let mut pending = lock(&self.pending);
         pending.names.extend(names);
-        parts.into_iter().for_each(|(input, part)| pending.paths[&input].parts.push(part));
+        for (output, part) in parts {
+            if let Some(partition) = output.filter(|_| !pending.paths.contains_key(&output)) {
+                self.begin_partition(&mut pending, partition)?;
+            }
+            pending.paths[&output].parts.push(part);
+        }
         let Pending { schema: Some(schema), paths, names } = &mut *pending else { return Ok(()) };
         debug_assert_eq!(names.len(), schema.len(), "the headers have named every carried column");
-        paths[0].write_parts(&self.target, schema)
+        paths.values_mut().try_for_each(|files| files.write_parts(&self.target, schema))
+    }
+
+    /// Partitions come one after another, so the last is complete, and is written if its columns are known.
+    fn begin_partition(&self, pending: &mut Pending, partition: OutputId) -> Result<()> {
+        if let Some(schema) = &pending.schema {
+            pending.paths.pop().map_or(Ok(()), |(_, last)| last.finish(&self.target, schema))?;
+        }
+        let factory = &self.target.factory;
+        pending
+            .paths
+            .insert(Some(partition), PathFiles::reserve(factory, factory.begin_partition(partition)?)?);
+        Ok(())
+    }
+
+    /// Whether the rows go through the sorter.
+    fn sorts(&self) -> bool {
+        !self.sort.is_empty() || self.target.factory.partitioner.is_some()
     }
 
     fn store(&self, mut batch: Batch) -> Result<Part> {
@@ -218,23 +249,30 @@ impl Stage for ColumnarSink<'_> {
         if batch.is_empty() {
             return Ok(());
         }
-        let projected = self.project(&batch)?;
+        let mut projected = self.project(&batch)?;
         flow.reached_sink(&batch.origins);
         self.run.counters.written.add(batch.len() as u64);
-        if self.sort.is_empty() {
+        if !self.sorts() {
             return self.append([projected], flow);
         }
+        let partitions =
+            self.target.factory.partitioner.as_ref().map(|own| own.assign(&batch)).transpose()?;
+        projected.columns.extend(
+            partitions.iter().map(|(ids, _)| Arc::new(column_of_numbers(ids.iter().map(|id| id.0.into())))),
+        );
         let (keys, fans_out) = (KeyEncoder::new(self.sort, &batch), self.target.factory.fans_out());
         self.sorter.push_with(flow.worker(), flow.block(), &projected, |row, key| {
             if fans_out {
                 key.extend(batch.origins.get(row).file.0.to_be_bytes());
+            } else if let Some((_, partition_keys)) = &partitions {
+                key.extend_from_slice(partition_keys.row(row));
             }
             keys.write(row, key);
         })
     }
 
     fn drain(&self) -> Result<Option<Feed<'_>>> {
-        if self.sort.is_empty() {
+        if !self.sorts() {
             return Ok(None);
         }
         Ok(Some(Box::new(self.sorter.finish()?.map(move |sorted| {
@@ -254,7 +292,11 @@ impl Stage for ColumnarSink<'_> {
                 None => files.finish(&self.target, &schema)?,
             }
         }
+        if let Some(output) = self.target.factory.empty_file()? {
+            files::write_empty(output, &self.target, &schema)?;
+        }
         self.projector.advise(self.run.log, &self.node.name);
+        self.target.factory.partitioner.iter().for_each(|partitioner| partitioner.advise(self.run.log));
         Ok(())
     }
 }
