@@ -10,6 +10,7 @@
 pub mod analysis;
 pub mod assertions;
 mod cell;
+pub mod checks;
 pub mod combine;
 pub mod container;
 pub mod conversion;

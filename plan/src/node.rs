@@ -69,7 +69,7 @@ impl Node {
     /// The positions of the [`record_inputs`](Self::record_inputs) among all inputs.
     pub fn record_input_numbers(&self) -> std::ops::Range<usize> {
         match &self.kind {
-            NodeKind::Transform(_) | NodeKind::Envelope(_) => 0..1,
+            NodeKind::Transform(_) | NodeKind::Envelope(_) | NodeKind::Sink(_) => 0..1,
             NodeKind::Combine(combine) => combine.driver..combine.driver + 1,
             _ => 0..self.inputs.len(),
         }
@@ -109,7 +109,8 @@ impl NodeKind {
                 header.chain(envelope.footer_totals().map(|total| &total.arena)).collect()
             }
             Self::Source(source) => Vec::from_iter(source.partition_filter().map(|test| &test.arena)),
-            Self::Merge(_) | Self::Sort(_) | Self::Unpivot(_) | Self::Sink(_) => Vec::new(),
+            Self::Sink(sink) => sink.each_check().filter_map(|check| Some(&check.summary()?.arena)).collect(),
+            Self::Merge(_) | Self::Sort(_) | Self::Unpivot(_) => Vec::new(),
         }
     }
 
@@ -146,7 +147,11 @@ impl NodeKind {
                 );
             }
             Self::Source(source) => all.extend(source.partition_filter_mut().map(|test| &mut test.arena)),
-            Self::Merge(_) | Self::Sort(_) | Self::Unpivot(_) | Self::Sink(_) => {}
+            Self::Sink(sink) => {
+                let checks = sink.checks.iter_mut().flat_map(|checks| &mut checks.list);
+                all.extend(checks.filter_map(|check| Some(&mut check.summary_mut()?.arena)));
+            }
+            Self::Merge(_) | Self::Sort(_) | Self::Unpivot(_) => {}
         }
         all
     }

@@ -7,6 +7,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::assertions::Assertions;
+use crate::checks::DataCheck;
 use crate::database::UnresolvedSink;
 use crate::dialect::DateFormats;
 use crate::document::Framing;
@@ -18,7 +19,7 @@ use crate::remote::StoreConnection;
 use crate::partition::Partitioning;
 use crate::schema::SortKey;
 use crate::source::{LineSeparator, Padding};
-use crate::{Creation, Deferred, Location, Name, NodeId, Slot, Type};
+use crate::{Creation, Deferred, Location, Name, NodeId, Schema, Slot, Type};
 
 /// A node that writes records.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,6 +28,18 @@ pub struct Sink {
     pub sort: Vec<SortKey>,
     pub projection: Projection,
     pub destination: Destination,
+    /// Given if it has a check.
+    pub checks: Option<Box<Checks>>,
+}
+
+/// A sink's `checks`, and those that its `contract` adds. The node's inputs after the first are those that they refer to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checks {
+    /// The output columns that are not carried through, those that name folders included.
+    pub projection: Projection,
+    /// The names and types of those columns.
+    pub schema: Schema,
+    pub list: Vec<DataCheck>,
 }
 
 /// Where a sink's records go.
@@ -66,6 +79,20 @@ impl Sink {
     /// The files that its `path` names, if it has one.
     pub fn files(&self) -> Option<&OutputFiles> {
         self.bytes()?.location.files()
+    }
+
+    /// The path, as written, of the workbook that it has a sheet of. Sinks with the same one share the file.
+    pub fn workbook(&self) -> Option<&str> {
+        match (self.format()?, self.files()) {
+            (WriteFormat::Xlsx(_), None) => Some("-"),
+            (WriteFormat::Xlsx(_), Some(files)) if files.folder.is_none() => Some(&files.path.written),
+            _ => None,
+        }
+    }
+
+    /// Each of its checks.
+    pub fn each_check(&self) -> impl Iterator<Item = &DataCheck> {
+        self.checks.iter().flat_map(|checks| &checks.list)
     }
 
     /// How it divides its records among folders, if it does.
@@ -124,6 +151,7 @@ pub enum WriteFormat {
     FixedWidth(FixedWidthFormat),
     Message(MessageWriting),
     Parquet(ParquetFormat),
+    Xlsx(XlsxFormat),
     Lines(Box<LineFormat>),
 }
 
@@ -138,6 +166,7 @@ impl WriteFormat {
             Self::FixedWidth(_) => "fixed_width",
             Self::Message(format) => format.wrapping.standard().name(),
             Self::Parquet(_) => "parquet",
+            Self::Xlsx(_) => "xlsx",
             Self::Lines(format) => format.style.name(),
         }
     }
@@ -232,6 +261,13 @@ pub enum Join {
 pub enum JsonFormat {
     Array { pretty: bool },
     Ndjson,
+}
+
+/// The sheet that an xlsx sink writes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct XlsxFormat {
+    pub sheet: String,
+    pub header: bool,
 }
 
 /// The options of an XML sink.

@@ -13,7 +13,7 @@ const LAYERS: &[(&str, &str)] = &[
         "plan/src",
         "ids level decimal types type_set timestamp value cell schema deferred url remote creation location names hidden suggest units builtin \
          errors database dialect conversion generate exclusion expr partition folder message assertions combine \
-         operators document source parquet sink file_names node pipeline analysis container",
+         operators checks document source parquet sink file_names node pipeline analysis container",
     ),
     (
         "semantics/src",
@@ -27,12 +27,12 @@ const LAYERS: &[(&str, &str)] = &[
     ("runtime/columns/src", "sync cpu error log cancel batch memory order"),
     (
         "runtime/formats/src",
-        "store dialect input_file document writer json_writer lines pushdown reader binding bytes chunks sections \
+        "store dialect input_file document writer json_writer sheet lines pushdown reader binding bytes chunks sections \
          typing evidence fields positional generated csv json xml fixed_width multi_record message settle framing",
     ),
     (
         "runtime/engine/src",
-        "platform documents context committer discover database publish dead_letters failures run \
+        "platform documents context committer discover database publish dead_letters failed_checks failures run \
          scheduler eval grouping nodes optimise observe execute",
     ),
     ("runtime/connectors/src", "tls tabular database remote registry metadata"),

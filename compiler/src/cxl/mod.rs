@@ -37,7 +37,7 @@ use clinker_plan::{Schema, Slot, Type};
 use self::checker::Checker;
 use self::modules::{Import, Modules};
 pub(crate) use self::qualified::{Qualifier, join_body, join_condition};
-pub(crate) use self::summary::{Shared, summary, total, verdict};
+pub(crate) use self::summary::{Shared, assertion, summary, total, verdict};
 pub(crate) use self::system::{BUILT_IN, is_built_in};
 pub(crate) use self::times::{advise_zone, unknown_zone};
 use self::window::Windowing;

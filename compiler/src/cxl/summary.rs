@@ -30,6 +30,8 @@ pub(super) struct Grouping {
     /// Whether every group has a row.
     has_rows: bool,
     summary: Summary,
+    /// Where each of the summary's calls is written.
+    call_spans: Vec<Span>,
     /// The `let`s whose values differ from row to row.
     of_rows: HashSet<Local>,
     /// Whether the statement at hand may be one that runs for each group.
@@ -64,6 +66,18 @@ pub(crate) fn summary(
 pub(crate) fn verdict(check: &mut Check<'_>, text: Text<'_>, shared: Shared<'_>) -> Option<Summary> {
     let test = |checker: &mut Checker<'_, '_>, test| (checker.test(test, "the rule"), Type::Bool);
     lone_emit(check, text, shared, test).map(|(summary, _)| summary)
+}
+
+/// Like [`verdict`] for one group of all the records, and also gives the text of each aggregate call.
+pub(crate) fn assertion(check: &mut Check<'_>, text: Text<'_>) -> Option<(Summary, Vec<String>)> {
+    let mut calls = Vec::new();
+    let (summary, _) = lone_emit(check, text, Shared { keys: &[], document: false }, |checker, test| {
+        let test = checker.test(test, "the check");
+        let spans = checker.grouping().call_spans.iter();
+        calls.extend(spans.map(|span| text.text[span.start as usize..span.end as usize].to_owned()));
+        (test, Type::Bool)
+    })?;
+    Some((summary, calls))
 }
 
 /// Checks one expression of any type over a group, which may have no rows. Its value is emitted to slot 0.
@@ -235,6 +249,7 @@ impl<'c> Checker<'c, '_> {
         let slot = Slot((width + grouping.summary.calls.len()) as u32);
         let (has_rows, form) =
             (grouping.has_rows, Form::Aggregate(call.function, call.arguments.first().copied()));
+        grouping.call_spans.push(span);
         grouping.group_reads.push(span);
         let facts = self.aggregate_facts(call.function, &call.arguments, has_rows, span);
         self.grouping().summary.calls.push(call);

@@ -128,6 +128,8 @@ codes! {
     E377: "`alias` or `outputs` on a call",
     E415: "A parameter names no variable",
     E420: "A bad `partition_by` or `partition_filter`",
+    E426: "A sink's columns differ from its contract",
+    E435: "A bad sheet name, or sinks that cannot share their workbook",
     Security = "E-SEC-001": "A data path leaves its folder",
     W002: "Two node names differ only in case",
     W101: "A body replaces a column that its port does not declare",

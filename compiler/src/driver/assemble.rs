@@ -20,6 +20,7 @@ use crate::db::{self, Db, File, Unit};
 use crate::diagnostic::{Loc, Owner};
 use crate::model::{Analysis, Graph, Link, Report, VertexId, sealing};
 use crate::nodes::reshape::{MUTATE, SYNTHESIZE};
+use crate::nodes::sink::checks;
 use crate::nodes::transform::log::EVENT;
 use crate::nodes::transform::validations::VALIDATION;
 use crate::nodes::{self, NODE, aggregate, combine, cull, envelope, reshape, route, transform};
@@ -73,6 +74,7 @@ pub fn assemble(db: &dyn Db, unit: Unit, analysis: &Analysis) -> Option<Assemble
             files.sources = stream.file_sources().map(|name| by_name[&**name]).collect();
         }
         if let Some(merge) = lowered.merge.clone() {
+            let referenced = node.inputs.split_off(merge.layouts.len());
             // A sink is no call, so no other node has this name.
             nodes.push(Node {
                 name: format!("{}.input", node.name).into(),
@@ -80,6 +82,7 @@ pub fn assemble(db: &dyn Db, unit: Unit, analysis: &Analysis) -> Option<Assemble
                 ..node.clone()
             });
             node.inputs = vec![PortRef { node: NodeId(nodes.len() as u32 - 1), port: 0 }];
+            node.inputs.extend(referenced);
         }
         nodes.push(node);
     }
@@ -232,7 +235,16 @@ impl Places<'_, '_> {
                     self.site(&mut filter.site, config.get(nodes::source::files::KEYS::partition_filter));
                 }
             }
-            NodeKind::Merge(_) | NodeKind::Sort(_) | NodeKind::Unpivot(_) | NodeKind::Sink(_) => {}
+            NodeKind::Sink(sink) => {
+                let list = sink.checks.iter_mut().flat_map(|checks| &mut checks.list);
+                for (check, item) in list.zip(config.get(checks::KEYS::checks).items()) {
+                    check
+                        .summary_mut()
+                        .into_iter()
+                        .for_each(|own| self.summary(own, item.get(checks::CHECK::check)));
+                }
+            }
+            NodeKind::Merge(_) | NodeKind::Sort(_) | NodeKind::Unpivot(_) => {}
         }
     }
 

@@ -133,6 +133,9 @@ pub fn check_node<'db>(db: &'db dyn Db, input: NodeInput<'db>) -> Arc<CheckedNod
 pub fn references(node: Setting<'_>) -> impl Iterator<Item = Setting<'_>> {
     let references: Vec<_> = match VertexKind::of_type(node.variant()) {
         VertexKind::Merge => node.get(merge::NODE_KEYS::inputs).items().collect(),
+        VertexKind::Sink => {
+            node.get(INPUT).one_or_more().chain(sink::checks::references(config(node))).collect()
+        }
         VertexKind::Combine => node.get(INPUT).pairs().map(|(_, reference)| reference).collect(),
         VertexKind::Envelope => {
             let keys = [envelope::NODE_KEYS::body, envelope::NODE_KEYS::header];

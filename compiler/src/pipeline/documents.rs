@@ -59,8 +59,13 @@ pub fn check(errors: Setting<'_>, builder: &GraphBuilder<'_>, order: &[VertexId]
 fn history(builder: &GraphBuilder<'_>, id: VertexId, histories: &[History]) -> History {
     let (vertex, config) = (&builder.graph[id], builder.config(id));
     let all = builder.graph.producers(id).map(|from| histories[from.index()]);
-    // An envelope's second input only lends its sections.
-    let inputs = all.take(if vertex.kind == VertexKind::Envelope { 1 } else { usize::MAX });
+    // An envelope's second input only lends its sections, and those of a sink's checks their keys.
+    let count = match vertex.kind {
+        VertexKind::Envelope => 1,
+        VertexKind::Sink => vertex.input_count - sink::checks::references(config).count(),
+        _ => vertex.input_count,
+    };
+    let inputs = all.take(count);
     let first = |fact: fn(History) -> Option<VertexId>| inputs.clone().find_map(fact);
     let before = History {
         gathers: first(|history| history.gathers),
@@ -88,7 +93,7 @@ fn history(builder: &GraphBuilder<'_>, id: VertexId, histories: &[History]) -> H
         VertexKind::Envelope if config.get(envelope::CONFIG::strategy).word() == Some("concat") => {
             History { gathers: None, regroups: None, ..before }
         }
-        VertexKind::Merge | VertexKind::Sink if vertex.input_count > 1 => {
+        VertexKind::Merge | VertexKind::Sink if count > 1 => {
             History { gathers: here, reorders: here, ..before }
         }
         VertexKind::Reshape | VertexKind::Cull | VertexKind::Sort => History { reorders: here, ..before },

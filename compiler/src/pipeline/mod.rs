@@ -11,6 +11,7 @@ mod paths;
 pub mod settings;
 
 mod wiring;
+mod workbooks;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -8,7 +8,7 @@ use clinker_plan::url::{self, Url, Usage};
 use clinker_semantics::paths::{OutputKind, OutputPaths, ProtectedFiles, Protection, confine};
 
 use super::settings::{METRICS, PIPELINE};
-use super::{ROOT, error_handling};
+use super::{ROOT, error_handling, workbooks};
 use crate::config::Setting;
 use crate::db::{Db, Unit};
 use crate::diagnostic::{Code, Diagnostic, Loc};
@@ -39,6 +39,8 @@ pub fn check(db: &dyn Db, unit: Unit, root: Setting<'_>, graph: &Graph, report: 
     let spool = root.get(ROOT::pipeline).get(PIPELINE::metrics).get(METRICS::spool_dir);
     check_local(spool, report);
 
+    let further_sheets = workbooks::check(graph, report);
+
     let (mut places, dead_letter_connection) = (Places::default(), connection_of(report));
     let mut is_confined = |owner: &str, path: &str, base: &Path, at: &Loc| {
         if let Some(url) = Url::parse(path, Usage::Input) {
@@ -64,7 +66,9 @@ pub fn check(db: &dyn Db, unit: Unit, root: Setting<'_>, graph: &Graph, report: 
                     );
                 }
                 Need::OutputPath { path, exact }
-                    if is_confined(&owner, path, &options.output_base, &at) && *exact =>
+                    if is_confined(&owner, path, &options.output_base, &at)
+                        && *exact
+                        && !further_sheets.contains(&id) =>
                 {
                     let connection = connection_of(found);
                     outputs.push(OutputFile { owner, path: path.clone(), connection, at, is_sink: true });

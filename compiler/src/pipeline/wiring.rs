@@ -24,29 +24,37 @@ impl<'a> GraphBuilder<'a> {
 
     /// The vertices that `reader` reads, and where it names them. Their ports are resolved later.
     pub(super) fn inputs(&self, reader: VertexId, report: &mut Report) -> Vec<Option<(VertexId, Loc)>> {
-        let vertex = &self.graph[reader];
-        if vertex.kind == VertexKind::Sink && !self.node(reader).get(sink::NODE_KEYS::input).is_given() {
-            return vec![self.implied_input(reader, report).map(|from| (from, vertex.name_at.clone()))];
-        }
+        let name_at = &self.graph[reader].name_at;
+        let implied = self
+            .lacks_input(reader)
+            .then(|| self.implied_input(reader, report).map(|from| (from, name_at.clone())));
         let follow = |reference: Setting<'_>| match self.target(reader, reference, reference.text()?) {
             Ok(from) => Some((from, reference.loc())),
             Err(diagnostic) => report.fail(self.graph.in_context(reader, *diagnostic)),
         };
-        self.references(reader).into_iter().map(follow).collect()
+        implied.into_iter().chain(self.references(reader).into_iter().map(follow)).collect()
+    }
+
+    /// Whether `reader` is a sink whose `input` is left out.
+    fn lacks_input(&self, reader: VertexId) -> bool {
+        self.graph[reader].kind == VertexKind::Sink
+            && !self.node(reader).get(sink::NODE_KEYS::input).is_given()
     }
 
     /// Resolves the ports that `reader` reads, once its inputs are checked, and returns their streams.
     pub fn connect(&mut self, reader: VertexId, report: &mut Report) -> Vec<Option<Arc<Stream>>> {
-        let mut references = self.references(reader).into_iter();
-        let resolved = self.graph.inputs(reader).into_iter().map(|link| match (link, references.next()) {
-            (Some(link), reference) => {
-                let port =
-                    reference.map_or(Some(0), |reference| self.port(reader, link.from, reference, report));
-                // Every port of a node has the same columns, so a wrong port hides no further mistake.
-                (port, self.graph[link.from].stream_on(port.unwrap_or(u32::MAX)).cloned())
-            }
-            (None, _) => (None, None),
-        });
+        let implied = self.lacks_input(reader).then_some(None);
+        let mut references = implied.into_iter().chain(self.references(reader).into_iter().map(Some));
+        let resolved =
+            self.graph.inputs(reader).into_iter().map(|link| match (link, references.next().flatten()) {
+                (Some(link), reference) => {
+                    let port = reference
+                        .map_or(Some(0), |reference| self.port(reader, link.from, reference, report));
+                    // Every port of a node has the same columns, so a wrong port hides no further mistake.
+                    (port, self.graph[link.from].stream_on(port.unwrap_or(u32::MAX)).cloned())
+                }
+                (None, _) => (None, None),
+            });
         let (ports, streams): (Vec<_>, _) = resolved.unzip();
         self.graph.set_ports(reader, &ports);
         streams

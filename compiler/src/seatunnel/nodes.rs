@@ -135,6 +135,7 @@ impl LoweredPlugin {
                 scales: BTreeMap::new(),
             },
             destination,
+            checks: None,
         }))
     }
 }

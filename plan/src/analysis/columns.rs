@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::combine::CombineColumn;
 use crate::expr::{Arena, emitted_slots};
 use crate::node::MergeColumn;
-use crate::sink::WriteFormat;
+use crate::sink::{Incoming, WriteFormat};
 use crate::source::SourceColumn;
 use crate::{Node, NodeId, NodeKind, Plan, Slot};
 
@@ -64,12 +64,22 @@ fn computed_on(plan: &Plan, node: &Node) -> Vec<InputColumn> {
         NodeKind::Reshape(_) | NodeKind::Cull(_) | NodeKind::Sort(_) => {
             node.schema.slots().map(|(slot, _)| slot).collect()
         }
-        // Parquet stores numbers and dates in binary.
-        NodeKind::Sink(sink) if matches!(sink.format(), Some(WriteFormat::Parquet(_))) => {
+        // These formats store numbers and dates in binary.
+        NodeKind::Sink(sink)
+            if matches!(sink.format(), Some(WriteFormat::Parquet(_) | WriteFormat::Xlsx(_))) =>
+        {
             plan.input_schema(node).slots().map(|(slot, _)| slot).collect()
         }
         NodeKind::Sink(sink) => {
-            sink.partitioning().iter().flat_map(|own| &own.columns).map(|column| column.slot).collect()
+            let folders =
+                sink.partitioning().into_iter().flat_map(|own| &own.columns).map(|column| column.slot);
+            let checked = read.filter_map(|slot| {
+                match sink.checks.as_ref()?.projection.columns.get(slot.index())?.from {
+                    Incoming::Known(slot) => Some(slot),
+                    Incoming::Carried(_) => None,
+                }
+            });
+            folders.chain(checked).collect()
         }
         _ => read.collect(),
     };

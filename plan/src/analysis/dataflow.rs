@@ -15,6 +15,7 @@ use crate::operators::{
     AggregateFunction, GroupScope, Pivot, Reshape, Summary, Unpivot, Window, WindowFunction,
 };
 use crate::schema::{NullOrder, SortKey};
+use crate::sink::{Checks, Incoming};
 use crate::source::{Source, SourceColumn};
 use crate::{Field, Name, Node, NodeId, NodeKind, Plan, Slot, Value, hidden};
 
@@ -202,7 +203,10 @@ impl<F: Fact, D: Domain<Fact = F>> Walk<'_, D> {
                 envelope.header_values().for_each(|value| drop(self.expression(value, input)));
                 envelope.footer_totals().for_each(|total| drop(self.lone_total(total, input)));
             }
-            NodeKind::Sink(sink) => output.sorted_by(input, &sink.sort),
+            NodeKind::Sink(sink) => {
+                output.sorted_by(input, &sink.sort);
+                sink.checks.iter().for_each(|checks| self.checks(checks, input));
+            }
         }
         vec![output]
     }
@@ -302,6 +306,20 @@ impl<F: Fact, D: Domain<Fact = F>> Walk<'_, D> {
         output.columns[unpivot.kept.len()] = self.domain.operation(Operation::Constant(&"".into()), &[]);
         if !unpivot.keeps_nulls {
             output.influence_of(Influence::Filter, input, unpivot.columns.iter().copied());
+        }
+    }
+
+    /// A check decides whether anything is written, and has no say in what.
+    fn checks(&mut self, checks: &Checks, input: &[F]) {
+        let written = checks.projection.columns.iter().zip(&checks.schema.fields).map(|(column, field)| {
+            match column.from {
+                Incoming::Known(slot) => input[slot.index()].clone(),
+                Incoming::Carried(_) => self.domain.operation(Operation::Hidden(field), &[]),
+            }
+        });
+        let written: Vec<F> = written.collect();
+        for summary in checks.list.iter().filter_map(|check| check.summary()) {
+            self.lone_total(summary, &written);
         }
     }
 
@@ -418,8 +436,9 @@ fn passed_on<F: Fact>(plan: &Plan, node: &Node, inputs: &[&Stream<F>]) -> Stream
             column.join(&inputs[input].columns[from.index()]);
         }
     }
-    // The second input of an envelope gives it sections, and has no say in its rows.
-    let deciding = if matches!(node.kind, NodeKind::Envelope(_)) { &inputs[..1] } else { inputs };
+    // The further inputs of an envelope and of a sink give sections and keys, and have no say in the rows.
+    let deciding =
+        if matches!(node.kind, NodeKind::Envelope(_) | NodeKind::Sink(_)) { &inputs[..1] } else { inputs };
     for (&how, value) in deciding.iter().flat_map(|input| &input.influences) {
         output.influence(how, value);
     }

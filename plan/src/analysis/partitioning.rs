@@ -60,6 +60,7 @@ fn of_kind(plan: &Plan, node: &Node) -> Option<&'static str> {
         NodeKind::Reshape(reshape) => reshape.partition.is_empty().then_some(ONE_GROUP),
         NodeKind::Cull(cull) => cull.partition.is_empty().then_some(ONE_GROUP),
         NodeKind::Envelope(_) => Some("it works on whole documents"),
+        NodeKind::Sink(sink) if sink.checks.is_some() => Some("its checks see all its records"),
         NodeKind::Sink(sink) => (!encodes_independently(plan, node, sink))
             .then_some("its output is written by one writer, in order"),
     }
@@ -106,8 +107,9 @@ fn of_aggregate(plan: &Plan, node: &Node, aggregate: &Aggregate) -> Option<&'sta
 
 /// Whether the bytes of a record of `sink` depend on no other record.
 fn encodes_independently(plan: &Plan, node: &Node, sink: &Sink) -> bool {
-    sink.format().is_some_and(|format| !matches!(format, WriteFormat::Message(_) | WriteFormat::Parquet(_)))
-        && sink.framing().is_none()
+    sink.format().is_some_and(|format| {
+        !matches!(format, WriteFormat::Message(_) | WriteFormat::Parquet(_) | WriteFormat::Xlsx(_))
+    }) && sink.framing().is_none()
         && sink.partitioning().is_none()
         && Boundary::of(plan, node, sink).is_none()
 }

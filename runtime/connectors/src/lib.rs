@@ -36,6 +36,7 @@ use clinker_engine::context::connectors::Connectors;
 use clinker_engine::context::connectors::remote::{RemoteStore, StoreRequest};
 use clinker_engine::database::{Access, DataSource, Database};
 use clinker_formats::reader::{Reader, Reading};
+use clinker_formats::sheet::WorkbookWriter;
 use clinker_formats::writer::columnar::ColumnarWriter;
 use clinker_plan::database::Address;
 use clinker_plan::parquet::ParquetFormat;
@@ -58,6 +59,13 @@ impl Connectors for Bundled {
 
     fn remote_store(&self, request: StoreRequest<'_>) -> Result<Arc<dyn RemoteStore>> {
         registry::open(request)
+    }
+
+    fn workbook_writer(&self) -> Result<&'static dyn WorkbookWriter> {
+        #[cfg(feature = "xlsx")]
+        return Ok(&tabular::xlsx::write::XlsxWriter);
+        #[cfg(not(feature = "xlsx"))]
+        Err(missing_feature("xlsx"))
     }
 
     fn data_source(&self, id: &str, options: &Options) -> Result<DataSource> {

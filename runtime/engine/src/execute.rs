@@ -106,6 +106,7 @@ fn process(run: &mut Run<'_>, remote: Option<&dyn RemoteExecutor>) -> Result<()>
 fn stage_outputs<'r>(run: &'r Run<'r>, stages: &[Box<dyn Stage + 'r>]) -> Result<()> {
     scheduler::execute(run, stages)?;
     run.failures.iter().try_for_each(|failures| failures.report(run, &run.dead_letters))?;
+    run.failed_checks.report(run.log)?;
     run.dead_letters.check_ceilings(run)?;
     run.dead_letters.write_files(run, &run.ledger)
 }

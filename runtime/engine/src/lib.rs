@@ -8,6 +8,7 @@ mod discover;
 pub mod documents;
 pub mod eval;
 mod execute;
+mod failed_checks;
 pub mod failures;
 pub mod grouping;
 pub mod nodes;

@@ -9,8 +9,9 @@ use crate::context::{Context, Options, Variables};
 use crate::database::Databases;
 use crate::dead_letters::DeadLetters;
 use crate::discover;
+use crate::failed_checks::FailedChecks;
 use crate::failures::FailureTracker;
-use crate::publish::{Ledger, Printed};
+use crate::publish::{Ledger, Printed, Workbooks};
 
 /// It dereferences to its context, which is all that a service knows of it.
 pub struct Run<'p> {
@@ -19,8 +20,10 @@ pub struct Run<'p> {
     pub dead_letters: DeadLetters,
     /// Present if a failure takes other records with it.
     pub failures: Option<FailureTracker>,
+    pub failed_checks: FailedChecks,
     pub ledger: Ledger,
     pub printed: Printed,
+    pub workbooks: Workbooks,
     pub databases: Databases,
 }
 
@@ -38,8 +41,10 @@ impl<'p> Run<'p> {
             variables: Variables::default(),
             dead_letters: DeadLetters::default(),
             failures: FailureTracker::new(plan, &context.memory),
+            failed_checks: FailedChecks::default(),
             ledger: Ledger::new(options).with_threads(context.threads).with_remote_stores(&context),
             printed: Printed::default(),
+            workbooks: Workbooks::default(),
             databases: Databases::default(),
             context,
         }

@@ -22,6 +22,7 @@ pub mod pushdown;
 pub mod reader;
 mod sections;
 mod settle;
+pub mod sheet;
 pub mod store;
 #[cfg(test)]
 mod testing;
@@ -82,6 +83,7 @@ pub fn writer(format: &WriteFormat, nulls: Nulls) -> Box<dyn Writer + '_> {
         WriteFormat::Json(format) => Box::new(json_writer::JsonWriter { format: *format, nulls }),
         WriteFormat::Xml(format) => Box::new(xml::write::XmlWriter { format, nulls }),
         WriteFormat::FixedWidth(format) => Box::new(fixed_width::write::FixedWidthWriter::new(format)),
+        WriteFormat::Xlsx(format) => Box::new(sheet::SheetWriter::new(format)),
         WriteFormat::Message(_) => unreachable!("a message's envelopes need a writer that is fed in order"),
         // Only a preview asks for this. A file is written by a `ColumnarWriter`.
         WriteFormat::Parquet(_) => writer(&WriteFormat::Json(JsonFormat::Ndjson), Nulls::Preserve),

@@ -10,7 +10,7 @@ use clinker_semantics::nesting::{self, NestingRules};
 
 use super::framing::OPTIONS as FRAMING;
 use super::projection::WrittenColumns;
-use super::{KEYS, arrays, message, parquet, partition, target};
+use super::{KEYS, arrays, message, parquet, partition, target, xlsx};
 use crate::config::{Key, Setting, Variant, keys};
 use crate::diagnostic::{Code, Loc};
 use crate::model::{Report, Stream};
@@ -41,6 +41,7 @@ pub const VARIANTS: &[Variant] = &[
         keys: &[target::KEYS, partition::KEYS, &[options(&[&[LINE_SEPARATOR], FRAMING])]],
     },
     parquet::VARIANT,
+    xlsx::VARIANT,
     message::EDIFACT,
     message::X12,
     message::HL7,
@@ -82,8 +83,10 @@ pub fn name(config: Setting<'_>) -> Option<&'static str> {
     })
 }
 
+/// Lowers the format of the sink called `node`.
 pub fn lower(
     config: Setting<'_>,
+    node: &str,
     input: Option<&Stream>,
     written: Option<&WrittenColumns>,
     declared: Option<&[Column<'_>]>,
@@ -132,6 +135,7 @@ pub fn lower(
         }
         "database" => return None,
         "parquet" => WriteFormat::Parquet(parquet::lower(options, declared?)?),
+        "xlsx" => WriteFormat::Xlsx(xlsx::lower(config, node, report)),
         "xml" => {
             let [root, record] =
                 [XML::root_element, XML::record_element].map(|key| xml_name(options, key, report));

@@ -1,6 +1,8 @@
 //! A sink: which columns it writes, in what format, and where.
 
 mod arrays;
+pub mod checks;
+mod contract;
 mod format;
 pub mod framing;
 mod mapping;
@@ -10,11 +12,12 @@ mod partition;
 mod projection;
 pub mod target;
 mod template;
+pub mod xlsx;
 
 use std::sync::Arc;
 
-use clinker_plan::NodeKind;
 use clinker_plan::sink::{ByteOutput, Destination, Nulls, Sink};
+use clinker_plan::{NodeKind, Schema};
 
 use super::columns::{self, COLUMNS, Column, with_schema};
 use super::order::{SORT_ORDER, refuse_repeats, sort_order};
@@ -34,7 +37,7 @@ keys! { pub NODE_KEYS:
 const CONFIG: Tagged = Tagged {
     what: "sink type",
     doc: "The output's format.",
-    common: &[projection::KEYS, KEYS],
+    common: &[projection::KEYS, KEYS, checks::KEYS],
     variants: format::VARIANTS,
     renamed: &[],
 };
@@ -46,7 +49,7 @@ keys! { pub KEYS:
     sort_order: SORT_ORDER, "The order of the records, by incoming columns.";
     schema: Either(&[COLUMNS, Text]),
         "By output name: decimal scales, `multiple`, Parquet types and the fixed-width layout.";
-    include_header: Flag, default("true"), "Whether CSV starts with a row of names.";
+    include_header: Flag, default("true"), "Whether CSV or a sheet starts with a row of names.";
     preserve_nulls: Flag, default("false"), "Whether JSON writes a null column as `null`, not as `\"\"`.";
     omit_nulls: Flag, default("false"), "Whether JSON and XML leave a null column out.";
     ..arrays::JOIN_VALUES;
@@ -60,6 +63,11 @@ keys! { pub KEYS:
 pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
     let (input, config) = (node.get(NODE_KEYS::input), nodes::config(node));
     refuse_repeats(input.items(), "input", Code::E508, &mut check.report);
+    // Those that the checks refer to give no records, so nothing else here must take them for inputs.
+    let (own, referenced) = check.inputs.split_at(check.inputs.len() - checks::references(config).count());
+    let referenced: Vec<_> =
+        referenced.iter().map(|stream| stream.as_ref().map(|stream| &*stream.schema)).collect();
+    check.inputs = own;
     let (merge, stream) = match check.inputs {
         [] if input.is_list() => (check.report.fail(input.diagnostic(Code::E508, "`input` is empty")), None),
         [_, _, ..] => merge::join(check, node).map(|(merge, stream)| (merge, Arc::new(stream))).unzip(),
@@ -72,11 +80,11 @@ pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
     let sink = match config.get(KEYS::schema).given() {
         Some(schema) => with_schema(check, schema, |check, schema| {
             let declared = columns::read(schema, &mut check.report);
-            Some(sink(check, config, stream.as_deref(), declared.as_deref()))
+            Some(sink(check, config, stream.as_deref(), declared.as_deref(), &referenced))
         }),
-        None => Some(sink(check, config, stream.as_deref(), Some(&[]))),
+        None => Some(sink(check, config, stream.as_deref(), Some(&[]), &referenced)),
     };
-    let sink = sink.unwrap_or_else(|| self::sink(check, config, stream.as_deref(), None));
+    let sink = sink.unwrap_or_else(|| self::sink(check, config, stream.as_deref(), None, &referenced));
     Lowered { kind: sink.map(|sink| NodeKind::Sink(Box::new(sink))), stream, merge, ..Lowered::default() }
 }
 
@@ -86,14 +94,16 @@ fn sink(
     config: Setting<'_>,
     input: Option<&Stream>,
     declared: Option<&[Column<'_>]>,
+    referenced: &[Option<&Schema>],
 ) -> Option<Sink> {
     let sort = sort_order(check, config.get(KEYS::sort_order), input.map(|input| &*input.schema), true);
     let in_body = check.globals.body.is_some();
     let mut written =
         projection::lower(config, input, in_body, declared.unwrap_or_default(), &mut check.report);
+    let checks = checks::lower(check, config, input.zip(written.as_ref()), declared, referenced);
     let partitioning = partition::lower(config, input, written.as_mut(), &mut check.report);
     let nulls = nulls(config, &mut check.report);
-    let format = format::lower(config, input, written.as_ref(), declared, &mut check.report);
+    let format = format::lower(config, check.name, input, written.as_ref(), declared, &mut check.report);
     let framing = framing::lower(config, input, &mut check.report);
     let destination = if config.variant() == Some("database") {
         let projection = written.as_ref().map(|written| &written.projection);
@@ -103,7 +113,7 @@ fn sink(
         let location = target::lower(config, input, written.as_ref(), partitioning, &mut check.report)?;
         Some(Destination::Bytes(Box::new(ByteOutput { location, format: format?, nulls: nulls?, framing })))
     };
-    Some(Sink { sort: sort?, projection: written?.projection, destination: destination? })
+    Some(Sink { sort: sort?, projection: written?.projection, destination: destination?, checks })
 }
 
 fn nulls(config: Setting<'_>, report: &mut Report) -> Option<Nulls> {

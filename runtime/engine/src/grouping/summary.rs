@@ -105,14 +105,25 @@ impl<'r> Summarizer<'r> {
         origins: RowOrigins,
         worker: usize,
     ) -> Result<Evaluated> {
+        self.results(totals, keys, origins, worker).map(|(_, emitted)| emitted)
+    }
+
+    /// Like [`emits`](Self::emits), and first the result of each call.
+    pub fn results(
+        &self,
+        totals: Totals<'_>,
+        keys: impl Iterator<Item = (Slot, Arc<Column>)>,
+        origins: RowOrigins,
+        worker: usize,
+    ) -> Result<(Vec<Arc<Column>>, Evaluated)> {
         let mut report = Report::default();
         let mut columns = null_columns(self.input_width, origins.len());
         keys.for_each(|(slot, column)| columns[slot.index()] = column);
         columns.extend(totals.finish(&self.summary.arena, &mut report));
-        let groups = Batch { columns, carried: Carried::default(), origins };
+        let mut groups = Batch { columns, carried: Carried::default(), origins };
         let emitted =
             self.per_group.run(&groups, &Selection::all(groups.len()).without_failed(&report), worker)?;
         report.absorb(emitted.report);
-        Ok(Evaluated { report, ..emitted })
+        Ok((groups.columns.split_off(self.input_width), Evaluated { report, ..emitted }))
     }
 }

@@ -36,9 +36,12 @@ pub fn stage<'r>(run: &'r Run<'r>, id: NodeId, node: &'r Node) -> Result<Box<dyn
         NodeKind::Sort(config) => Box::new(sort::SortStage::new(run, id, config)),
         NodeKind::Unpivot(config) => Box::new(unpivot::UnpivotStage::new(run, node, config)),
         NodeKind::Envelope(config) => Box::new(envelope::EnvelopeStage::new(run, id, node, config)),
-        NodeKind::Sink(config) if let Some(inlet) = run.databases.inlet(id) => {
-            Box::new(sink::DatabaseStage::new(run, node, config, inlet)?)
+        NodeKind::Sink(config) => {
+            let stage: Box<dyn Stage> = match run.databases.inlet(id) {
+                Some(inlet) => Box::new(sink::DatabaseStage::new(run, node, config, inlet)?),
+                None => sink::stage(run, node, config)?,
+            };
+            sink::checked(run, node, config, stage)
         }
-        NodeKind::Sink(config) => sink::stage(run, node, config)?,
     })
 }

@@ -295,6 +295,12 @@ impl Outline {
 
     fn sink(&mut self, sink: &Sink, schema: &Schema) {
         self.destination(sink, schema);
+        if let Some(WriteFormat::Xlsx(format)) = sink.format() {
+            self.fact("sheet", &format.sheet);
+        }
+        if sink.checks.is_some() {
+            self.fact("checks", listed(sink.each_check().map(|check| &check.name)));
+        }
         self.carried &= sink.projection.carried;
         let columns = sink.projection.columns.iter().map(|column| Column {
             name: column.name.clone(),
@@ -324,6 +330,7 @@ fn held(plan: &Plan, node: &Node, buffering: Buffering<'_>) -> String {
         Buffering::OrderCheck(keys) => format!("each file, to check its order by {}", by(keys)),
         Buffering::Partitions => "its input, until the partitions of its window are whole".into(),
         Buffering::Folders => "its input, to write one partition at a time".into(),
+        Buffering::Sheet => "its rows, until the workbook has every sheet".into(),
         Buffering::Groups => "its input, until its groups are whole".into(),
         Buffering::Interleaving { seed } => format!("every input, to interleave them by the seed {seed}"),
         Buffering::Sessions => "its input, until its sessions are whole".into(),

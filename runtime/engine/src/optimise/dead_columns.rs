@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use clinker_plan::analysis::barriers::FailureGroup;
 use clinker_plan::analysis::columns::copied_from;
+use clinker_plan::checks::Rule;
 use clinker_plan::combine::{Combine, CombineColumn, Matching};
 use clinker_plan::errors::Strategy;
 use clinker_plan::expr::{Action, Arena, Expr, ExprId, ExprType, Program, emitted_slots, flatten, has_block};
@@ -155,7 +156,14 @@ fn reads(plan: &Plan, node: &Node, output: &Live) -> Vec<Live> {
     match &node.kind {
         NodeKind::Transform(transform) => slots = transform_reads(transform),
         NodeKind::Combine(combine) => add_combine_reads(combine, &schemas, &mut inputs),
-        NodeKind::Sink(sink) => add_sink_reads(sink, &mut inputs[0]),
+        NodeKind::Sink(sink) => {
+            add_sink_reads(sink, &mut inputs[0]);
+            for check in sink.each_check() {
+                if let Rule::References { input, node_columns, .. } = &check.rule {
+                    inputs[*input].columns.extend(node_columns);
+                }
+            }
+        }
         NodeKind::Route(route) => {
             slots.extend(route.conditions.iter().flat_map(|test| named_slots(&test.arena)))
         }
@@ -187,11 +195,11 @@ fn reads(plan: &Plan, node: &Node, output: &Live) -> Vec<Live> {
 
 /// Whether `node` reads every column of its inputs, or is not looked into.
 fn reads_whole_records(node: &Node) -> bool {
-    use WriteFormat::{Csv, FixedWidth, Json, Parquet, Xml};
+    use WriteFormat::{Csv, FixedWidth, Json, Parquet, Xlsx, Xml};
     match &node.kind {
         NodeKind::Transform(transform) => transform.distincts().any(|(_, keys)| keys.is_empty()),
         NodeKind::Sink(sink) => {
-            !matches!(sink.format(), Some(Csv(_) | Json(_) | Xml(_) | FixedWidth(_) | Parquet(_)))
+            !matches!(sink.format(), Some(Csv(_) | Json(_) | Xml(_) | FixedWidth(_) | Parquet(_) | Xlsx(_)))
         }
         NodeKind::Reshape(_) | NodeKind::Cull(_) | NodeKind::Envelope(_) => true,
         _ => false,

@@ -18,6 +18,7 @@ mod staged;
 mod stager;
 #[cfg(test)]
 mod tests;
+mod workbooks;
 
 use std::io;
 use std::path::Path;
@@ -40,6 +41,7 @@ pub use self::protect::{check_auxiliary_path, protect_files};
 pub use self::segments::SharedSuffix;
 pub use self::staged::StagedFile;
 pub use self::stager::{Claim, Reservation, Stager};
+pub use self::workbooks::{Contents, Workbook, Workbooks};
 
 use self::local::LocalStager;
 use self::local::disk::Disk;

@@ -9,6 +9,7 @@ use clinker_plan::sink::{IfExists, OutputFiles};
 use clinker_plan::url::{Usage, is_url};
 use clinker_plan::{Creation, Deferred, NodeKind};
 use clinker_semantics::paths::{OutputPaths, confine};
+use foldhash::HashSet;
 
 use super::{Ledger, OutputRequest, failure, folder_of};
 use crate::context::Context;
@@ -49,9 +50,12 @@ pub(super) fn sink_paths(context: &Context<'_>) -> impl Iterator<Item = Result<(
     sink_outputs(context).map(|output| output.map(|(producer, path, _)| (producer, path)))
 }
 
-/// The producer, the path and the manner of creation of each file sink whose path names one file.
+/// The producer, the path and the manner of creation of each file sink whose path names one file. The first
+/// sink of a workbook stands for all.
 fn sink_outputs(context: &Context<'_>) -> impl Iterator<Item = Result<(String, String, Creation)>> {
-    context.plan.nodes.iter().filter_map(|node| match &node.kind {
+    let mut workbooks = HashSet::default();
+    context.plan.nodes.iter().filter_map(move |node| match &node.kind {
+        NodeKind::Sink(sink) if sink.workbook().is_some_and(|path| !workbooks.insert(path)) => None,
         NodeKind::Sink(sink) if let Some(files) = sink.files() => {
             (!files.path.fans_out() && files.folder.is_none()).then(|| {
                 let owner = format!("sink `{}`", node.name);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use clinker_columns::batch::{Batch, Carried, Column, RowOrigins};
 use clinker_columns::error::{Result, RunError};
-use clinker_plan::{Level, NodeId, Value};
+use clinker_plan::{Level, NodeId, NodeKind, Value};
 
 use super::pass::Pass;
 use super::steps::{Edge, Passage};
@@ -206,6 +206,10 @@ impl<'a> Flow<'a> {
     }
 
     fn withhold(&mut self, edge: Edge, batch: Batch) -> Result<()> {
+        // A sink only looks keys up in its further inputs, so it can neither reject their rows nor count them.
+        if edge.input > 0 && matches!(self.pass.run.plan.node(edge.node).kind, NodeKind::Sink(_)) {
+            return self.pass.spools[&edge].push(self.block, &batch);
+        }
         let (run, batch) = (self.pass.run, self.pass.stages[edge.node.index()].screen(batch, self)?);
         if batch.is_empty() {
             return Ok(());

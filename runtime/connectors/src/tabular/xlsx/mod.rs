@@ -4,6 +4,7 @@ mod archive;
 mod cell;
 mod head;
 mod sheet;
+pub mod write;
 
 use std::iter;
 use std::sync::Arc;

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use clinker_columns::cancel::Cancellation;
 use clinker_columns::error::{Result, RunError};
 use clinker_formats::reader::{Reader, Reading};
+use clinker_formats::sheet::WorkbookWriter;
 use clinker_formats::writer::columnar::ColumnarWriter;
 use clinker_plan::database::Address;
 use clinker_plan::parquet::ParquetFormat;
@@ -23,6 +24,8 @@ pub trait Connectors: Debug + Sync {
     fn read<'a>(&self, reading: Reading<'a>) -> Result<Reader<'a>>;
 
     fn parquet_writer<'p>(&self, format: &'p ParquetFormat) -> Result<Box<dyn ColumnarWriter + 'p>>;
+
+    fn workbook_writer(&self) -> Result<&'static dyn WorkbookWriter>;
 
     /// The store for the scheme of the request's URL. The caller adds the node to an error.
     fn remote_store(&self, request: StoreRequest<'_>) -> Result<Arc<dyn RemoteStore>>;

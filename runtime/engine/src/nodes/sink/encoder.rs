@@ -10,7 +10,7 @@ use clinker_columns::sync::Counter;
 use clinker_formats::writer::{Fault, Writer};
 use clinker_plan::errors::Category;
 use clinker_plan::schema::SortKey;
-use clinker_plan::sink::{Destination, Incoming, Join, JsonFormat, Nulls, Sink, WriteFormat};
+use clinker_plan::sink::{Incoming, Join, JsonFormat, Nulls, Sink, WriteFormat};
 use clinker_plan::{Name, Node};
 use serde::{Deserialize, Serialize};
 
@@ -52,12 +52,12 @@ pub struct EncoderNotes {
 impl<'r> Encoder<'r> {
     pub fn new(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink, sort: &'r [SortKey]) -> Result<Self> {
         let factory = OutputFactory::new(run, node, sink);
-        let writer: Box<dyn Writer> = match &sink.destination {
-            Destination::Bytes(output) => clinker_formats::writer(&output.format, output.nulls),
-            // The other destinations get here only in a preview.
-            Destination::Database(_) | Destination::Assert(_) => {
-                clinker_formats::writer(&WriteFormat::Json(JsonFormat::Ndjson), Nulls::Preserve)
+        let writer = match sink.bytes() {
+            Some(output) if factory.writes_sheet() || !matches!(output.format, WriteFormat::Xlsx(_)) => {
+                clinker_formats::writer(&output.format, output.nulls)
             }
+            // Only a preview gets here.
+            _ => clinker_formats::writer(&WriteFormat::Json(JsonFormat::Ndjson), Nulls::Preserve),
         };
         Ok(Self {
             run,
@@ -167,7 +167,8 @@ impl<'r> Encoder<'r> {
         let (origin, name) = (batch.origins.get(row), &self.node.name);
         let Some(value) = problem.conflict else {
             let subject = format!("column `{column}`");
-            return Err(unwritable(self.run, self.node, &subject, origin, &problem.cause).help(problem.help));
+            let error = unwritable(self.run, self.node, &subject, origin, &problem.cause).help(problem.help);
+            return Err(if self.writes_sheet() { error.code("E436") } else { error });
         };
         self.conflicts.add(1);
         flow.reject(Failure {
@@ -183,6 +184,10 @@ impl<'r> Encoder<'r> {
         })
     }
 
+    fn writes_sheet(&self) -> bool {
+        matches!(self.sink.format(), Some(WriteFormat::Xlsx(_)))
+    }
+
     /// How many records it has dead-lettered.
     pub(super) fn conflicts(&self) -> u64 {
         self.conflicts.get()
@@ -191,7 +196,9 @@ impl<'r> Encoder<'r> {
     /// Gives the warnings that only the whole run could show.
     pub(super) fn advise(&self) {
         let (log, name) = (self.run.log, &self.node.name);
-        self.writer.warnings().iter().for_each(|warning| log.warn(format_args!("sink `{name}`: {warning}")));
+        for warning in self.writer.warnings().iter().map(|warning| format!("sink `{name}`: {warning}")) {
+            if self.writes_sheet() { log.warn_with_code("W435", warning) } else { log.warn(warning) }
+        }
         self.projector.advise(log, name);
         self.partitioner.iter().for_each(|partitioner| partitioner.advise(log));
     }

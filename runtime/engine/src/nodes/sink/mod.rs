@@ -4,6 +4,7 @@
 //! if their order or header is not yet settled, go through the sorter.
 
 mod assert;
+mod checks;
 mod columnar;
 mod console;
 mod database;
@@ -24,6 +25,7 @@ mod series;
 mod sidecar;
 #[cfg(test)]
 mod tests;
+mod workbook;
 
 use std::sync::{Arc, Mutex};
 
@@ -35,6 +37,7 @@ use clinker_plan::schema::SortKey;
 use clinker_plan::sink::{Destination, LineStyle, Sink, WriteFormat};
 use clinker_plan::{Level, Node};
 
+pub use checks::checked;
 pub use database::DatabaseStage;
 pub use encoder::{Encoder, EncoderNotes};
 pub use records::{OutputId, Records, Shape};

@@ -10,7 +10,7 @@ use clinker_columns::memory::ByteLog;
 use clinker_columns::sync::lock;
 use clinker_plan::Node;
 use clinker_plan::file_names::SegmentNames;
-use clinker_plan::sink::{IfExists, OutputFiles, Sink, Split};
+use clinker_plan::sink::{IfExists, OutputFiles, Sink, Split, WriteFormat, XlsxFormat};
 use clinker_semantics::paths::{OutputKind, OutputPaths, join};
 use foldhash::HashMap;
 
@@ -18,7 +18,8 @@ use super::folder::FolderFiles;
 use super::partitioner::Partitioner;
 use super::records::OutputId;
 use super::sidecar::{self, Totals};
-use crate::publish::{self, OutputRequest, SharedSuffix, StagedFile, sidecar_path};
+use super::workbook::SheetOutput;
+use crate::publish::{self, OutputRequest, SharedSuffix, StagedFile, Workbook, sidecar_path};
 use crate::run::Run;
 
 /// Names, opens and completes the outputs of one sink.
@@ -27,6 +28,8 @@ pub struct OutputFactory<'r> {
     node: &'r Node,
     /// `None` for the console, and for every sink of a preview, which shows its records as one whole.
     files: Option<&'r OutputFiles>,
+    /// Given if its records are the rows of a sheet.
+    sheet: Option<&'r XlsxFormat>,
     owner: String,
     /// The suffix of the segments of each partition, by its directory, or else of all segments, by "".
     suffixes: Mutex<HashMap<String, SharedSuffix>>,
@@ -41,6 +44,7 @@ pub struct OutputFactory<'r> {
 pub enum Output {
     File(StagedFile),
     Printed(ByteLog),
+    Sheet(SheetOutput),
 }
 
 impl<'r> OutputFactory<'r> {
@@ -52,6 +56,10 @@ impl<'r> OutputFactory<'r> {
             run,
             node,
             files,
+            sheet: match sink.format() {
+                Some(WriteFormat::Xlsx(format)) if run.options.preview.is_none() => Some(format),
+                _ => None,
+            },
             suffixes: Mutex::default(),
             partitioner: partitioning
                 .map(|partitioning| Arc::new(Partitioner::new(partitioning, owner.clone()))),
@@ -81,7 +89,11 @@ impl<'r> OutputFactory<'r> {
     }
 
     pub fn can_rewrite(&self) -> bool {
-        self.files.is_some()
+        self.files.is_some() && self.sheet.is_none()
+    }
+
+    pub fn writes_sheet(&self) -> bool {
+        self.sheet.is_some()
     }
 
     /// The paths that are known before any record: one for each input file under fan-out, none under partitions, and
@@ -181,29 +193,45 @@ impl<'r> OutputFactory<'r> {
     }
 
     pub fn open(&self, path: &str) -> Result<Output> {
-        match self.files {
-            Some(files) => self.run.ledger.open(self.request(files, path)).map(Output::File),
-            None => Ok(Output::Printed(ByteLog::new(&self.run.memory))),
+        let reserve = || self.files.map(|files| self.run.ledger.open(self.request(files, path))).transpose();
+        if self.sheet.is_some() && !self.fans_out() {
+            let written = self.files.map_or("-", |files| &files.path.written);
+            return self.sheet_of(self.run.workbooks.join(written, reserve)?);
         }
+        reserve()?.map_or_else(|| Ok(Output::Printed(ByteLog::new(&self.run.memory))), |file| self.own(file))
+    }
+
+    /// The output for a file that no other sink shares.
+    fn own(&self, file: StagedFile) -> Result<Output> {
+        if self.sheet.is_none() {
+            return Ok(Output::File(file));
+        }
+        self.sheet_of(Workbook::of_one_sheet(Some(file)))
+    }
+
+    fn sheet_of(&self, workbook: Arc<Workbook>) -> Result<Output> {
+        // A build that cannot write it says so before the input is read.
+        self.run.options.connectors()?.workbook_writer()?;
+        Ok(Output::Sheet(SheetOutput { workbook, rows: ByteLog::new(&self.run.memory) }))
     }
 
     pub fn open_segment(&self, names: &SegmentNames, sequence: u64) -> Result<Output> {
         let path = names.path(sequence);
         let Some(files) = self.files else { return self.open(&path) };
         if let Some(folder) = &self.folder {
-            return folder.open(self.request(files, &names.directory)).map(Output::File);
+            return folder.open(self.request(files, &names.directory)).and_then(|file| self.own(file));
         }
         let (mut suffixes, partition) =
             (lock(&self.suffixes), self.partitioner.as_ref().map_or("", |_| &names.directory));
         let suffix = suffixes.get_mut(partition).expect("segments are surveyed before they are opened");
-        self.run.ledger.open_segment(self.request(files, &path), suffix).map(Output::File)
+        self.run.ledger.open_segment(self.request(files, &path), suffix).and_then(|file| self.own(file))
     }
 
     /// The file that a job's sink writes in place of none, once it is known that no record came.
     pub fn empty_file(&self) -> Result<Option<Output>> {
         match (self.files, &self.folder, self.path.get()) {
             (Some(files), Some(folder), Some(path)) if folder.owes_empty_file() => {
-                folder.open(self.request(files, path)).map(|file| Some(Output::File(file)))
+                folder.open(self.request(files, path)).and_then(|file| self.own(file)).map(Some)
             }
             _ => Ok(None),
         }
@@ -224,6 +252,11 @@ impl<'r> OutputFactory<'r> {
     pub fn finish(&self, output: Output, totals: Totals) -> Result<()> {
         let staged = match output {
             Output::File(staged) => staged,
+            Output::Sheet(sheet) => {
+                let format = self.sheet.expect("only an xlsx sink opens a sheet");
+                let file = sheet.finish(self.run, self.node, format, totals)?;
+                return file.map_or(Ok(()), |(output, totals)| self.finish(output, totals));
+            }
             Output::Printed(bytes) => {
                 self.run.printed.add(self.node.declared, bytes);
                 return Ok(());
@@ -257,13 +290,14 @@ impl Output {
         match self {
             Self::File(staged) => staged.path(),
             Self::Printed(_) => "standard output",
+            Self::Sheet(sheet) => &sheet.workbook.shown,
         }
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         match self {
             Self::File(staged) => staged.write(bytes),
-            Self::Printed(log) => log.push(0, bytes),
+            Self::Printed(log) | Self::Sheet(SheetOutput { rows: log, .. }) => log.push(0, bytes),
         }
     }
 
@@ -271,7 +305,16 @@ impl Output {
     pub fn suspend(&mut self) -> Result<()> {
         match self {
             Self::File(staged) => staged.close(),
-            Self::Printed(_) => Ok(()),
+            Self::Printed(_) | Self::Sheet(_) => Ok(()),
+        }
+    }
+
+    /// Leaves its file out of the publication.
+    pub fn discard(self) {
+        match self {
+            Self::File(staged) => staged.discard(),
+            Self::Sheet(sheet) => sheet.workbook.discard(),
+            Self::Printed(_) => {}
         }
     }
 
@@ -281,7 +324,7 @@ impl Output {
     ) -> Result<()> {
         match self {
             Self::File(staged) => staged.rewrite(copy),
-            Self::Printed(_) => unreachable!("records that are printed wait for their final header"),
+            Self::Printed(_) | Self::Sheet(_) => unreachable!("these records wait for their final header"),
         }
     }
 }

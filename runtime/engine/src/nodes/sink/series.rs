@@ -115,11 +115,7 @@ impl Series {
         if let Some(split) = factory.split() {
             factory.retire_segments(&split.segment_names(&self.path), 0);
         }
-        for segment in self.segments {
-            if let Output::File(staged) = segment.output {
-                staged.discard();
-            }
-        }
+        self.segments.into_iter().for_each(|segment| segment.output.discard());
     }
 
     /// Completes `output` as a file with no records.
@@ -142,7 +138,12 @@ impl Series {
             }
             context.factory.finish(
                 segment.output,
-                Totals { records: segment.records, bytes: segment.bytes, conflicts },
+                Totals {
+                    records: segment.records,
+                    bytes: segment.bytes,
+                    has_header: segment.has_header,
+                    conflicts,
+                },
             )?;
         }
         Ok(())

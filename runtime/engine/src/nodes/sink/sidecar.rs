@@ -5,11 +5,13 @@ use serde_json::json;
 
 use crate::run::Run;
 
-/// The counts that a sidecar reports.
+/// What a complete file holds.
 #[derive(Clone, Copy, Debug)]
 pub struct Totals {
     pub records: u64,
     pub bytes: u64,
+    /// Whether the file starts with the header, if its format has one.
+    pub has_header: bool,
     /// The records that the whole sink dead-lettered.
     pub conflicts: u64,
 }

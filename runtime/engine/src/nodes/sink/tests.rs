@@ -120,7 +120,12 @@ impl Setup {
         };
         let output =
             ByteOutput { location: Location::Files(target), format, nulls: Nulls::Empty, framing: None };
-        let sink = Sink { sort: Vec::new(), projection, destination: Destination::Bytes(output.into()) };
+        let sink = Sink {
+            sort: Vec::new(),
+            projection,
+            destination: Destination::Bytes(output.into()),
+            checks: None,
+        };
         Self { sink, block_rows: 2, memory_limit: 1 << 30, preview: false }
     }
 

@@ -108,9 +108,7 @@ impl PathFiles {
 
     /// Gives up a path that nothing has been written to.
     pub fn discard(self) {
-        if let Some(Output::File(staged)) = self.reserved {
-            staged.discard();
-        }
+        self.reserved.into_iter().for_each(Output::discard);
     }
 }
 
@@ -189,7 +187,7 @@ impl OpenFile {
         }
         let Self { encoder, mut output, bytes_written: mut bytes, size, .. } = self;
         encoder.finish(&mut |piece| append(piece, &mut output, &mut bytes, target))?;
-        target.factory.finish(output, Totals { records: size.rows, bytes, conflicts: 0 })
+        target.factory.finish(output, Totals { records: size.rows, bytes, has_header: false, conflicts: 0 })
     }
 }
 
