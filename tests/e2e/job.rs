@@ -68,6 +68,16 @@ impl Job {
         command
     }
 
+    /// Runs `pipeline.yaml` on one thread with ample memory, and then on four with small blocks and no memory to speak of.
+    /// Gives `take` each outcome.
+    pub fn run_both_ways<T>(&self, take: impl Fn(Outcome) -> T) -> [T; 2] {
+        [("1", "1000000", "64M"), ("4", "700", "1")].map(|(threads, block, limit)| {
+            let mut command =
+                self.command(&["run", "pipeline.yaml", "--threads", threads, "--memory-limit", limit]);
+            take(Outcome::of(command.env("CLINKER_BLOCK_BYTES", block)))
+        })
+    }
+
     pub fn run(&self, args: &[impl AsRef<str>]) -> Outcome {
         Outcome::of(&mut self.command(args))
     }

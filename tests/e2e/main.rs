@@ -8,6 +8,7 @@ mod check;
 mod codes;
 mod compare;
 mod csv_blocks;
+mod data_checks;
 mod databases;
 mod decimals;
 mod dialects;
@@ -29,6 +30,8 @@ mod optimiser;
 mod parquet_pages;
 mod parquet_pushdown;
 mod parquet_schema;
+#[cfg(unix)]
+mod partitions;
 mod pipelines;
 mod plans;
 #[cfg(unix)]
@@ -41,3 +44,4 @@ mod tabular;
 mod transforms;
 mod typing;
 mod withdrawn_rows;
+mod workbooks;

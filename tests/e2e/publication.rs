@@ -101,7 +101,7 @@ fn run_limited(job: &Job, limit: &str) -> Outcome {
 }
 
 /// In `script`, `"$@"` is the usual command line.
-fn run_in_shell(job: &Job, script: &str) -> Outcome {
+pub fn run_in_shell(job: &Job, script: &str) -> Outcome {
     let mut command = Command::new("sh");
     command.args(["-c", script, "sh", env!("CARGO_BIN_EXE_clinker")]).args(RUN);
     Outcome::of(command.current_dir(job.path("")).stdout(Stdio::piped()).stderr(Stdio::piped()))

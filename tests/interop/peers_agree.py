@@ -162,6 +162,59 @@ def we_read_openpyxls_workbook(job: Job) -> None:
     ]
 
 
+def duckdb_and_we_read_each_others_partitions(job: Job) -> None:
+    schema = [
+        {"name": "id", "type": "int"},
+        {"name": "day", "type": "date"},
+        {"name": "site", "type": "nullable(string)"},
+    ]
+    sites = ["north", "a/b=c", "Öl 5%", "..", None]
+    records = [{"id": n, "day": f"2031-04-0{1 + n % 3}", "site": sites[n % 5]} for n in range(40)]
+    job.write(records, {"type": "parquet", "path": "ours/part.parquet", "partition_by": ["day", "site"]}, schema)
+    lake = f"read_parquet('{job.folder}/ours/**/*.parquet', hive_partitioning = true)"
+    found = duckdb.sql(f"SELECT id, day, site FROM {lake} ORDER BY id").fetchall()
+    assert [{"id": n, "day": day.isoformat(), "site": site} for n, day, site in found] == records
+
+    duckdb.sql(f"COPY (FROM {lake}) TO '{job.folder}/theirs' (FORMAT parquet, PARTITION_BY (day, site))")
+    source = {"type": "parquet", "glob": "theirs/**/*.parquet", "schema": schema, "partition_by": ["day", "site"]}
+    assert sorted(job.read(source), key=lambda record: record["id"]) == records
+
+
+def openpyxl_reads_our_workbook(job: Job) -> None:
+    day, moment = datetime.datetime(2031, 4, 9), datetime.datetime(2031, 4, 9, 8, 30, 0, 250000)
+    # The source's type and value, and the cell's value, kind and format.
+    columns: list[tuple[str, Any, Any, str, str]] = [
+        ("string", "=1+1", "=1+1", "s", "General"),
+        ("string", " 0042 <&>\n", " 0042 <&>\n", "s", "General"),
+        ("string", "a\x01b", "a_x0001_b", "s", "General"),
+        ("int", -7, -7, "n", "General"),
+        ("int", 999999999999999, 999999999999999, "n", "0"),
+        ("int", 9007199254740993, "9007199254740993", "s", "General"),
+        ("float", 0.1, 0.1, "n", "General"),
+        ("decimal", "12.50", 12.5, "n", "0.00"),
+        ("bool", True, True, "b", "General"),
+        ("nullable(int)", None, None, "n", "General"),
+        ("date", "2031-04-09", day, "d", "yyyy-mm-dd"),
+        ("date", "1900-03-01", datetime.datetime(1900, 3, 1), "d", "yyyy-mm-dd"),
+        ("date", "1900-02-28", "1900-02-28", "s", "General"),
+        ("date_time", "2031-04-09T08:30:00.25", moment, "d", "yyyy-mm-dd hh:mm:ss"),
+        ("date_time", "2031-04-09T08:30:00.000001", "2031-04-09T08:30:00.000001", "s", "General"),
+        ("array", [1, "a"], '[1,"a"]', "s", "General"),
+        ("time", "08:30:00", "08:30:00", "s", "General"),
+        ("string", "x" * 100, "x" * 100, "s", "General"),
+    ]
+    schema = [{"name": f"c{n}", "type": column[0]} for n, column in enumerate(columns)]
+    record = {f"c{n}": column[1] for n, column in enumerate(columns)}
+    job.write([record], {"type": "xlsx", "path": "out.xlsx", "options": {"sheet": "R&D"}}, schema)
+    sheet = openpyxl.load_workbook(job.folder / "out.xlsx")["R&D"]
+    header, row = sheet.rows
+    assert [(cell.value, cell.font.bold) for cell in header] == [(name, True) for name in record]
+    for cell, column in zip(row, columns, strict=True):
+        assert (cell.value, cell.data_type, cell.number_format) == column[2:], (cell.value, column)
+    assert sheet.freeze_panes == "A2"
+    assert [int(sheet.column_dimensions[letter].width) for letter in "AENR"] == [8, 17, 21, 60]
+
+
 def pydifact_reads_our_edifact(job: Job) -> None:
     options = {"interchange": ["UNOC:3", "A", "B", "310409:0800", "7"], "message_type": "ORDERS:D:96A:UN"}
     path = job.write([{"seg_id": "FTX", "e01": "2+2'é?", "e03": "a:b"}], {"type": "edifact", "options": options})
@@ -205,6 +258,7 @@ def mt940_reads_our_swift(job: Job) -> None:
 def main() -> None:
     checks = [duckdb_and_pyarrow_read_our_parquet, carried_columns_keep_duckdbs_types]
     checks += [we_read_duckdbs_parquet, we_read_openpyxls_workbook]
+    checks += [duckdb_and_we_read_each_others_partitions, openpyxl_reads_our_workbook]
     checks += [pydifact_reads_our_edifact, pyx12_reads_our_x12, hl7_reads_our_hl7, mt940_reads_our_swift]
     for check in checks:
         with tempfile.TemporaryDirectory() as folder:

@@ -31,6 +31,7 @@ const TEXTS: &[&str] = &[
     include_str!("codes/messages.md"),
     include_str!("codes/operations.md"),
     include_str!("codes/operators.md"),
+    include_str!("codes/outputs.md"),
     include_str!("codes/pipeline.md"),
     include_str!("codes/running.md"),
     include_str!("codes/seatunnel.md"),
