@@ -71,10 +71,10 @@ def main() -> None:
             is_within &= peak <= arguments.limit * 1.25
             types = ", header = true, auto_detect = false, columns = {id: BIGINT, price: TEXT, note: TEXT}"
             lake = f"read_{kind}('{folder}/{kind}/*/*', hive_partitioning = true{types if kind == 'csv' else ''})"
-            placed = duckdb.sql(
+            placed = duckdb.execute(
                 f"SELECT count(*), count(DISTINCT id) FROM {lake} WHERE shop::BIGINT = {shop}"
-            ).fetchone()
-            assert placed == (arguments.rows, arguments.rows), placed
+            ).fetchall()
+            assert placed == [(arguments.rows, arguments.rows)], placed
     sys.exit(0 if is_within else f"the peak passes the limit of {arguments.limit} MiB by more than a quarter")
 
 

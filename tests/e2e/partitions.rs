@@ -134,7 +134,7 @@ fn contradictory_settings_are_refused() {
     for keys in [
         "path: p, partition_by: [nothing]",
         "path: p, partition_by: [site, site]",
-        "path: p, partition_by: [site, id]",
+        "path: p, partition_by: [site, id], include_unmapped: false",
         "path: p, partition_by: [site], exclude: [site]",
         "path: '-', partition_by: [site]",
         "path: '{source_file}.out', partition_by: [site]",
@@ -153,6 +153,10 @@ fn contradictory_settings_are_refused() {
             1,
             &["E420"],
         );
+    }
+    copy(&job, "", "type: console, partition_by: [site]", 1, &["E420"]);
+    for format in ["csv", "parquet"] {
+        copy(&job, "1,a\n", &format!("type: {format}, path: p, partition_by: [site, id]"), 1, &["E420"]);
     }
     copy(&job, "", "type: csv, path: p, file_mode: '1777'", 1, &["file_mode"]);
 }

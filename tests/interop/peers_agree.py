@@ -172,7 +172,7 @@ def duckdb_and_we_read_each_others_partitions(job: Job) -> None:
     records = [{"id": n, "day": f"2031-04-0{1 + n % 3}", "site": sites[n % 5]} for n in range(40)]
     job.write(records, {"type": "parquet", "path": "ours/part.parquet", "partition_by": ["day", "site"]}, schema)
     lake = f"read_parquet('{job.folder}/ours/**/*.parquet', hive_partitioning = true)"
-    found = duckdb.sql(f"SELECT id, day, site FROM {lake} ORDER BY id").fetchall()
+    found = duckdb.execute(f"SELECT id, day, site FROM {lake} ORDER BY id").fetchall()
     assert [{"id": n, "day": day.isoformat(), "site": site} for n, day, site in found] == records
 
     duckdb.sql(f"COPY (FROM {lake}) TO '{job.folder}/theirs' (FORMAT parquet, PARTITION_BY (day, site))")

@@ -113,7 +113,13 @@ fn one(
             (reference(check, setting, schema, input?)?, words)
         }
         _ => {
-            let text = cxl::Text { text: setting.text()?, at: &setting.loc(), input: schema, declares: &[] };
+            let text = cxl::Text {
+                text: setting.text()?,
+                at: &setting.loc(),
+                input: schema,
+                facts: &[],
+                declares: &[],
+            };
             let (summary, calls) = cxl::assertion(check, text)?;
             (
                 Rule::Condition { summary: summary.into(), calls },

@@ -46,7 +46,11 @@ pub const VARIANTS: &[Variant] = &[
     message::X12,
     message::HL7,
     message::SWIFT,
-    Variant { name: "console", doc: "NDJSON or CSV on standard output.", keys: &[&[options(&[CONSOLE])]] },
+    Variant {
+        name: "console",
+        doc: "NDJSON or CSV on standard output.",
+        keys: &[&[options(&[CONSOLE]), partition::REFUSED]],
+    },
     database::sink::VARIANT,
 ];
 

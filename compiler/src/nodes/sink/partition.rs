@@ -6,7 +6,7 @@ use clinker_plan::sink::Incoming;
 
 use super::projection::WrittenColumns;
 use super::{framing, target};
-use crate::config::{Setting, keys};
+use crate::config::{Key, Setting, keys};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::{Report, Stream};
 use crate::nodes::order::refuse_repeats;
@@ -16,9 +16,14 @@ keys! { pub KEYS:
     max_partitions: Int { min: 1, max: u32::MAX as i64 }, default("10000"), "The most partitions that a run may write.";
 }
 
+/// For a sink that writes no files, or none of a format that can be partitioned.
+pub const REFUSED: Key =
+    Key::refused("partition_by", Code::E420, "it is for CSV, JSON, XML, fixed-width and Parquet files");
+
 /// Whether the sink has a `partition_by` that lists a column.
 pub fn is_partitioned(config: Setting<'_>) -> bool {
-    config.get(KEYS::partition_by).items().next().is_some()
+    config.find(KEYS::max_partitions.name).is_some()
+        && config.get(KEYS::partition_by).items().next().is_some()
 }
 
 /// Whether `partition_by` lists the output column `name`.
@@ -51,9 +56,10 @@ pub fn lower(
     let (input, written) = (input?, written?);
     let columns: Vec<_> = list.items().filter_map(|item| column(item, input, written, report)).collect();
     columns.iter().for_each(|column| written.move_to_folder(&column.name));
-    if written.projection.columns.is_empty() {
-        let diagnostic = list.diagnostic(Code::E420, "`partition_by` leaves no known column for the files");
-        report.add(diagnostic.help("partition by fewer columns, or declare another one"));
+    // Only the run can tell whether carried columns are left.
+    if written.projection.columns.is_empty() && !written.projection.carried {
+        let diagnostic = list.diagnostic(Code::E420, "`partition_by` leaves no column for the files");
+        report.add(diagnostic.help("partition by fewer columns"));
     }
     let limit = config.get(KEYS::max_partitions).count()?;
     Some(Partitioning { columns, naming: PartitionNaming::Hive, limit })

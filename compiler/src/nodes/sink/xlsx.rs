@@ -2,7 +2,7 @@
 
 use clinker_plan::sink::XlsxFormat;
 
-use super::target;
+use super::{partition, target};
 use crate::config::{Setting, Variant, keys};
 use crate::diagnostic::Code;
 use crate::model::Report;
@@ -14,7 +14,7 @@ const LONGEST_NAME: usize = 31;
 pub const VARIANT: Variant = Variant {
     name: "xlsx",
     doc: "One sheet of an Excel workbook. Sinks with the same `path` share the workbook.",
-    keys: &[target::KEYS, &[options(&[OPTIONS])]],
+    keys: &[target::KEYS, &[options(&[OPTIONS]), partition::REFUSED]],
 };
 
 keys! { OPTIONS:

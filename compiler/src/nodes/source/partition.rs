@@ -75,7 +75,8 @@ fn condition(
     filter: Setting<'_>,
     schema: &Schema,
 ) -> Option<Expression> {
-    let text = cxl::Text { text: filter.text()?, at: &filter.loc(), input: Some(schema), declares: &[] };
+    let text =
+        cxl::Text { text: filter.text()?, at: &filter.loc(), input: Some(schema), facts: &[], declares: &[] };
     let condition = cxl::condition(check, text, Code::E202)?;
     let foreign = condition.arena.exprs.iter().find_map(|expr| match expr {
         Expr::Column(slot) => Some(&schema.field(*slot).name)

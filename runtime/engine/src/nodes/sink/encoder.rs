@@ -94,6 +94,10 @@ impl<'r> Encoder<'r> {
             if self.fans_out {
                 records.outputs = batch.origins.iter().map(|origin| origin.file.into()).collect();
             } else if let Some(partitioner) = &self.partitioner {
+                if self.projector.listed_columns() == 0 && records.shapes.iter().any(|shape| shape.is_empty())
+                {
+                    return Err(partitioner.no_column_left());
+                }
                 (records.outputs, records.partition_keys) = partitioner.assign(&batch)?;
             }
             if let Some(key) = self.group_key {

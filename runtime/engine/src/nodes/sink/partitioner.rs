@@ -106,6 +106,13 @@ impl<'r> Partitioner<'r> {
         }
     }
 
+    /// The error for a sink that has no known column left, if a record carries none either.
+    pub fn no_column_left(&self) -> RunError {
+        RunError::config(format!("{}: `partition_by` leaves a record no column for its file", self.owner))
+            .code("E420")
+            .help("partition by fewer columns")
+    }
+
     fn known(&self) -> RwLockReadGuard<'_, Partitions> {
         self.known.read().unwrap_or_else(PoisonError::into_inner)
     }

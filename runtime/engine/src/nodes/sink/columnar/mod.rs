@@ -220,6 +220,13 @@ impl<'r> ColumnarSink<'r> {
             pending.paths.pop().map_or(Ok(()), |(_, last)| last.finish(&self.target, schema))?;
         }
         let factory = &self.target.factory;
+        if let Some(partitioner) = factory
+            .partitioner
+            .as_ref()
+            .filter(|_| pending.schema.as_ref().is_some_and(|schema| schema.is_empty()))
+        {
+            return Err(partitioner.no_column_left());
+        }
         pending
             .paths
             .insert(Some(partition), PathFiles::reserve(factory, factory.begin_partition(partition)?)?);
