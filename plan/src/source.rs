@@ -9,8 +9,8 @@ use crate::document::Documents;
 use crate::expr::Expression;
 use crate::generate::GeneratedRows;
 use crate::message::{MessageReading, Standard};
-use crate::remote::StoreConnection;
 use crate::partition::PathColumns;
+use crate::remote::StoreConnection;
 use crate::schema::SortKey;
 use crate::{Deferred, Location, Name, Slot, Value};
 

@@ -8,8 +8,8 @@ mod host;
 mod inputs;
 mod options;
 mod parameters;
-mod stores;
 mod path_columns;
+mod stores;
 mod variables;
 
 use std::num::NonZeroUsize;
@@ -32,9 +32,9 @@ pub use self::host::{Event, Host, Progress, SystemHost};
 pub use self::inputs::Inputs;
 pub use self::options::{Options, Preview};
 pub use self::parameters::Argument;
-pub use self::stores::Stores;
 use self::path_columns::PathLayouts;
 pub use self::path_columns::{PathLayout, PathValue};
+pub use self::stores::Stores;
 pub use self::variables::Variables;
 use crate::documents::{Cursor, Documents};
 

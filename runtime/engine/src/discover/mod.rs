@@ -1,8 +1,8 @@
 //! Finds each source's files when a run starts: match, filter, sort, take.
 
 mod given;
-mod prefix;
 mod partitions;
+mod prefix;
 mod tree;
 mod walk;
 
@@ -49,7 +49,8 @@ pub fn find_inputs_of(context: &mut Context<'_>, id: NodeId, evaluate: FilterEva
     }
     let Some(files) = source.files() else { return Ok(()) };
     let store: Arc<dyn Store> = context.stores.clone();
-    let search = Search { context, store: &*store, source, files, evaluate, owner: format!("source `{}`", node.name) };
+    let search =
+        Search { context, store: &*store, source, files, evaluate, owner: format!("source `{}`", node.name) };
     if context.options.offline && search.is_remote() {
         return Ok(());
     }

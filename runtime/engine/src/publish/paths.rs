@@ -33,8 +33,7 @@ pub fn check_paths(context: &Context<'_>, ledger: &Ledger) -> Result<()> {
                 creation: *creation,
                 ..OutputRequest::new(producer, path, IfExists::Overwrite)
             })?;
-            let (place, output) =
-                (ledger.base.join(path), (producer.as_str(), path.as_str()));
+            let (place, output) = (ledger.base.join(path), (producer.as_str(), path.as_str()));
             // Sinks come first, so the earlier of the two has the code.
             if let Some(&(first, code)) = output_paths.get(&place) {
                 return Err(collision(first, output).code(code));
