@@ -15,7 +15,8 @@ SCHEMA = [
     {"name": "day", "type": "date"},
     {"name": "site", "type": "nullable(string)"},
 ]
-SITES = ["north", "a/b=c", "Öl 5%", "..", None]
+# Only ASCII, since Spark decodes each `%XX` of a folder as a character of its own.
+SITES = ["north", "a/b=c", "up 5%", "..", None]
 
 
 def main() -> None:
@@ -33,6 +34,8 @@ def main() -> None:
         assert [{"id": row.id, "day": row.day.isoformat(), "site": row.site} for row in rows] == records
         print("ok spark_reads_our_partitions")
 
+        records.append({"id": 40, "day": "2031-04-01", "site": "Öl"})
+        lake = lake.union(spark.sql("select 40, date '2031-04-01', 'Öl'"))
         lake.write.partitionBy("day", "site").parquet(f"{folder}/theirs")
         source = {"type": "parquet", "glob": "theirs/**/*.parquet", "schema": SCHEMA, "partition_by": ["day", "site"]}
         assert sorted(job.read(source), key=lambda record: record["id"]) == records

@@ -7,7 +7,7 @@ use clinker_plan::database::Address;
 use clinker_plan::folder::{Folder, OldFiles, StemPart};
 use clinker_plan::sink::{Destination, OutputFiles};
 use clinker_plan::source::{Matcher, Origin};
-use clinker_plan::url::shown;
+use clinker_plan::url::{Usage, shown};
 use clinker_plan::{Level, Node, NodeKind, Plan};
 use clinker_semantics::paths::{OutputKind, ProtectedFiles, Protection, ProtectionError, join, resolve};
 
