@@ -181,7 +181,8 @@ impl Transport {
         *request.headers_mut() = head.headers;
         if matches!(*request.method(), Method::PUT | Method::POST) {
             request.headers_mut().insert(CONTENT_LENGTH, body.content_length().into());
-            *request.body_mut() = (!body.is_empty()).then(|| reqwest::Body::wrap(body));
+            // The body's own `is_empty` says the opposite for a payload.
+            *request.body_mut() = (body.content_length() > 0).then(|| reqwest::Body::wrap(body));
         }
         let response = self.client.send(request).await?;
         let (status, transient) = (response.status(), transient_status(&response));
