@@ -13,12 +13,12 @@ use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use clinker_columns::error::RunError;
 use clinker_columns::log::Log;
-use clinker_columns::memory::Reservation;
 use clinker_engine::context::connectors::remote::{StoreRequest, Upload};
+use futures_util::future::Either;
 use http::Method;
 use http::header::DATE;
 use object_store::{Attribute, Attributes, PutMultipartOptions};
-use tokio::sync::{Mutex, MutexGuard};
+use tokio::sync::RwLock;
 
 use super::bucket::{Bucket, Call, RUN_METADATA, Service, path_of, unless_missing};
 use super::transport::Fault;
@@ -39,8 +39,8 @@ pub struct Uploads {
     shown: String,
     log: Log,
     unconditional: Once,
-    /// Held by the one part that may be in flight when the memory limit has room for none.
-    overdraft: Mutex<()>,
+    /// The parts in flight share it. One for which the memory limit has no room goes alone.
+    flight: RwLock<()>,
     /// Set when an abort has run out of retries, after which each of the others gets one attempt.
     is_down: AtomicBool,
 }
@@ -71,7 +71,7 @@ impl Uploads {
             shown: request.url.origin(),
             log: request.log,
             unconditional: Once::new(),
-            overdraft: Mutex::new(()),
+            flight: RwLock::new(()),
             is_down: AtomicBool::new(false),
         }
     }
@@ -88,22 +88,20 @@ impl Uploads {
         self.unconditional.call_once(|| self.log.warn_with_code("W761", warning));
     }
 
-    /// Waits until the memory limit has room for a part, or no other part goes beyond it.
-    async fn room(&self, bytes: usize) -> (Reservation, Option<MutexGuard<'_, ()>>) {
+    /// Waits until the memory limit has room for a part, or no other is in flight. The result holds its place.
+    async fn room(&self, bytes: usize) -> impl Send {
         let buffers = &self.bucket.transfers.buffers;
-        loop {
+        let alone = loop {
             if let Some(memory) = buffers.try_reserve(bytes) {
-                return (memory, None);
+                return (memory, Either::Left(self.flight.read().await));
             }
-            if bytes > buffers.share() {
-                let turn = self.overdraft.lock().await;
-                return (buffers.reserve(bytes), Some(turn));
+            match self.flight.try_write() {
+                Ok(alone) => break alone,
+                Err(_) if bytes > buffers.share() => break self.flight.write().await,
+                Err(_) => tokio::time::sleep(Duration::from_millis(2)).await,
             }
-            if let Ok(turn) = self.overdraft.try_lock() {
-                return (buffers.reserve(bytes), Some(turn));
-            }
-            tokio::time::sleep(Duration::from_millis(2)).await;
-        }
+        };
+        (buffers.reserve(bytes), Either::Right(alone))
     }
 }
 
