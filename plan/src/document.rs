@@ -17,6 +17,8 @@ pub struct Documents {
     pub max_index_bytes: u64,
     /// Whether one failure dead-letters its whole file.
     pub rejects_files: bool,
+    /// Whether a `document` variable needs to know where each message starts.
+    pub marks_messages: bool,
 }
 
 impl Documents {

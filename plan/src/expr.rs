@@ -296,6 +296,8 @@ pub enum System {
     SourceFile,
     SourceRow,
     SourceBatch,
+    SourceSize,
+    SourceModified,
     /// `$doc.SECTION.FIELD`.
     Doc {
         section: Name,
@@ -317,11 +319,9 @@ pub enum System {
 impl System {
     /// Whether the value depends on where the record was read.
     pub fn follows_the_record(&self) -> bool {
-        use System::{Doc, SourceBatch, SourceFile, SourceName, SourceRow, Variable};
-        matches!(
-            self,
-            SourceName | SourceFile | SourceRow | SourceBatch | Doc { .. } | Variable(Scope::Source, _)
-        )
+        use System::*;
+        matches!(self, SourceName | SourceFile | SourceRow | SourceBatch | SourceSize | SourceModified)
+            || matches!(self, Doc { .. } | Variable(Scope::Source | Scope::Document, _))
     }
 }
 
@@ -330,6 +330,8 @@ impl System {
 pub enum Scope {
     Pipeline,
     Source,
+    /// One value for each message. Only its writer reads it so; later nodes read a hidden column.
+    Document,
 }
 
 /// Statements that run once for each record.

@@ -65,6 +65,12 @@ impl Standard {
         if matches!(self, Self::X12 | Self::Hl7) { 2 } else { 0 }
     }
 
+    /// The level at which a `document` variable returns to its default. For EDIFACT that is `UNH`, which is a record,
+    /// and so lies below all its [`headers`](Self::headers).
+    pub fn message_level(self) -> usize {
+        if self == Self::Swift { 0 } else { 2 }
+    }
+
     /// The option that sets how many positions a record has.
     pub fn width_option(self) -> &'static str {
         if matches!(self, Self::Hl7 | Self::Swift) { "max_fields" } else { "max_elements" }

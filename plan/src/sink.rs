@@ -57,6 +57,8 @@ pub enum Destination {
 pub struct ByteOutput {
     pub location: Location<OutputFiles>,
     pub format: WriteFormat,
+    /// The standard name of its character set, unless that is UTF-8.
+    pub encoding: Option<String>,
     pub nulls: Nulls,
     pub framing: Option<Framing>,
 }
@@ -276,8 +278,28 @@ pub struct XmlFormat {
     pub root_element: String,
     pub record_element: String,
     pub attribute_prefix: String,
+    pub layout: XmlLayout,
     /// The columns that are declared `multiple` or have a `join_values` entry, by output name.
     pub arrays: BTreeMap<Name, Repeat>,
+}
+
+/// What an XML file has besides its records' elements.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct XmlLayout {
+    /// The encoding that the XML declaration names, if the file has one.
+    pub declaration: Option<String>,
+    pub root_attributes: Vec<(String, String)>,
+    /// The spaces for each level. With none, there are no line ends either.
+    pub indent: u8,
+}
+
+impl XmlLayout {
+    /// Whether an attribute of the root binds the namespace `prefix`.
+    pub fn binds(&self, prefix: &str) -> bool {
+        self.root_attributes
+            .iter()
+            .any(|(name, uri)| name.strip_prefix("xmlns:") == Some(prefix) && !uri.is_empty())
+    }
 }
 
 /// How an array becomes XML elements.

@@ -1,6 +1,7 @@
 //! What values mean: how input converts, how values print and compare, what each built-in does, and the rules for
 //! paths and names. The compiler and the runtime share these definitions, so they cannot disagree.
 
+pub mod charset;
 pub mod convert;
 pub mod dialect;
 pub mod encoding;

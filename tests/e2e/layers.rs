@@ -17,7 +17,7 @@ const LAYERS: &[(&str, &str)] = &[
     ),
     (
         "semantics/src",
-        "encoding text fault zone convert text_format literal java_regex dialect order sum nesting paths scalar",
+        "encoding charset text fault zone convert text_format literal java_regex dialect order sum nesting paths scalar",
     ),
     (
         "compiler/src",

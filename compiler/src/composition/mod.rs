@@ -48,6 +48,7 @@ keys! { pub OUTPUT_PORT:
 keys! { SCOPED_VARS:
     pipeline: SCOPED, "Those read as `$pipeline.NAME`.";
     source: SCOPED, "Those read as `$source.NAME`.";
+    document: SCOPED, "Those read as `$document.NAME`.";
     record: SCOPED, "Those read as `$record.NAME`.";
 }
 

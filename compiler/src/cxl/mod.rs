@@ -38,7 +38,7 @@ use self::checker::Checker;
 use self::modules::{Import, Modules};
 pub(crate) use self::qualified::{Qualifier, join_body, join_condition};
 pub(crate) use self::summary::{Shared, assertion, summary, total, verdict};
-pub(crate) use self::system::{BUILT_IN, is_built_in};
+pub(crate) use self::system::{BUILT_IN, gives_way, is_built_in};
 pub(crate) use self::times::{advise_zone, unknown_zone};
 use self::window::Windowing;
 use crate::diagnostic::{Code, Diagnostic, Loc};
@@ -62,7 +62,7 @@ pub(crate) struct Text<'a> {
 pub(crate) struct CheckedProgram {
     /// `None` if the program has an error.
     pub program: Option<Program>,
-    /// The input's columns, a hidden `$record.NAME` for each `record` variable of `declares`, then the new
+    /// The input's columns, a hidden column for each `record` or `document` variable of `declares`, then the new
     /// columns. One whose expression has a mistake is of type `Any`.
     pub output: Schema,
     /// The visible columns that it emits, ascending.
@@ -92,7 +92,8 @@ pub(crate) fn windowed_program(
                 checker.windowing =
                     Some(Windowing { foreign, facts: &members.facts, calls: Vec::new(), call: None });
             }
-            let statements = checker.statements(statements);
+            let mut statements = checker.statements(statements);
+            checker.capture_document_variables(&mut statements);
             let calls = checker.windowing.take().map(|windowing| windowing.calls).unwrap_or_default();
             let (output, emitted) = checker.output.finish();
             let facts = checker.flow.output(output.fields.len(), Some);

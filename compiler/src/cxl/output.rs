@@ -3,7 +3,7 @@
 use clinker_plan::{Field, Name, Schema, Slot, Type};
 use foldhash::HashMap;
 
-use crate::model::{ScopedVariable, VariableScope, sealing};
+use crate::model::{ScopedVariable, sealing};
 
 /// The columns of the record that a program is building.
 pub(super) struct EmittedColumns {
@@ -23,17 +23,10 @@ pub(super) struct BlockEntry {
     yields: usize,
 }
 
-pub(super) fn record_column(variable: &str) -> String {
-    format!("$record.{variable}")
-}
-
 impl EmittedColumns {
     pub fn new(input: &Schema, declares: &[ScopedVariable]) -> Self {
         let mut schema = input.clone();
-        for ScopedVariable { variable, .. } in
-            declares.iter().filter(|each| each.scope == VariableScope::Record)
-        {
-            let name = record_column(&variable.name);
+        for (name, variable) in declares.iter().filter_map(|each| Some((each.column()?, &each.variable))) {
             if schema.find_hidden(&name).is_none() {
                 schema.fields.push(Field {
                     name: name.into(),

@@ -222,7 +222,9 @@ impl<'c> Checker<'c, '_> {
         }
         let is_of_row = match (head, expr) {
             (syntax::Expr::Namespace(name), _) if &*name.text == "doc" => !grouping.one_document,
-            (syntax::Expr::Namespace(name), _) => matches!(&*name.text, "source" | "record" | "meta"),
+            (syntax::Expr::Namespace(name), _) => {
+                matches!(&*name.text, "source" | "document" | "record" | "meta")
+            }
             (syntax::Expr::Name(_), Expr::Column(slot)) => !grouping.keys.contains(slot),
             (syntax::Expr::Name(_), Expr::Local(local)) => grouping.of_rows.contains(local),
             (syntax::Expr::Name(_), Expr::Emitted(_)) => return grouping.group_reads.push(span),

@@ -1,17 +1,16 @@
 //! The `$` namespaces: system values and variables.
 
 use clinker_grammar::{Span, cxl as syntax};
-use clinker_plan::expr::{Action, Expr, Step, System};
+use clinker_plan::expr::{Action, Expr, Scope, Site, Statement, Step, System, has_block};
 use clinker_plan::{Builtin, Type, Value, Variable, hidden};
 
 use super::checker::{Checker, Typed, a};
-use super::output::record_column;
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::VariableScope::{self, Pipeline, Source};
 use crate::model::{Meaning, Need, ScopedVariable, own_name};
 
 /// Each built-in member. One with no `System` is always null.
-pub(crate) const BUILT_IN: [(VariableScope, &str, Type, Option<System>); 19] = [
+pub(crate) const BUILT_IN: [(VariableScope, &str, Type, Option<System>); 21] = [
     (Pipeline, "name", Type::String, Some(System::PipelineName)),
     (Pipeline, "execution_id", Type::String, Some(System::ExecutionId)),
     (Pipeline, "batch_id", Type::String, Some(System::BatchId)),
@@ -29,11 +28,18 @@ pub(crate) const BUILT_IN: [(VariableScope, &str, Type, Option<System>); 19] = [
     (Source, "row", Type::Int, Some(System::SourceRow)),
     (Source, "count", Type::Int, None),
     (Source, "batch", Type::String, Some(System::SourceBatch)),
+    (Source, "size", Type::Int, Some(System::SourceSize)),
+    (Source, "modified", Type::DateTime, Some(System::SourceModified)),
     (Source, "ingestion_timestamp", Type::DateTime, Some(System::StartTime)),
     (Source, "event_time", Type::DateTime, None),
 ];
 
-/// Whether `name` is a built-in member of `$scope`, and so cannot be declared.
+/// Whether a pipeline may declare a variable in the place of this built-in member, as it could before there was one.
+pub(crate) fn gives_way(scope: VariableScope, name: &str) -> bool {
+    scope == Source && matches!(name, "size" | "modified")
+}
+
+/// Whether `name` is a built-in member of `$scope`.
 pub(crate) fn is_built_in(scope: VariableScope, name: &str) -> bool {
     BUILT_IN.iter().any(|member| (member.0, member.1) == (scope, name))
 }
@@ -100,14 +106,14 @@ impl<'c> Checker<'c, '_> {
             }
             (_, Some(scope)) => {
                 let built_in = BUILT_IN.into_iter().filter(|member| member.0 == scope);
-                if let Some((.., ty, system)) = built_in.clone().find(|member| *member.1 == *name.text) {
-                    return self.add(system.map_or(Expr::Literal(Value::Null), Expr::System), ty);
-                }
                 if let Some(variable) = self.declared(scope).find(|each| own_name(each) == &*name.text) {
                     return self.variable(scope, variable, span);
                 }
                 if let Some(diagnostic) = self.withheld(scope, name) {
                     return self.fail(diagnostic);
+                }
+                if let Some((.., ty, system)) = built_in.clone().find(|member| *member.1 == *name.text) {
+                    return self.add(system.map_or(Expr::Literal(Value::Null), Expr::System), ty);
                 }
                 known.extend(built_in.map(|member| member.1).chain(self.declared(scope).map(own_name)));
                 help = Some("a variable of your own goes under `declares`, in the transform that writes it");
@@ -164,13 +170,34 @@ impl<'c> Checker<'c, '_> {
     fn variable(&mut self, scope: VariableScope, variable: &Variable, span: Span) -> Typed {
         self.need(Need::Variable(scope, variable.name.clone()), span);
         let is_own = self.declares.iter().any(|own| own.scope == scope && own.variable.name == variable.name);
-        let expr = match (scope.lasting(), self.input.find_hidden(&record_column(&variable.name))) {
+        let column = scope.column(&variable.name).and_then(|column| self.input.find_hidden(&column));
+        let expr = match (scope.lasting().filter(|_| is_own || !scope.travels()), column) {
             (Some(scope), _) => Expr::System(System::Variable(scope, variable.name.clone())),
             (None, Some(slot)) if !is_own => Expr::Column(slot),
             // Only nodes downstream see the write.
             (None, _) => Expr::Literal(variable.default.clone()),
         };
         self.add(expr, variable.ty)
+    }
+
+    /// Wherever `statements` yield a record, copies each of the node's `document` variables into its hidden column.
+    pub fn capture_document_variables(&mut self, statements: &mut Vec<Statement>) {
+        if has_block(statements) {
+            for statement in statements {
+                if let Action::Each { body, .. } = &mut statement.action {
+                    self.capture_document_variables(body);
+                }
+            }
+            return;
+        }
+        let declares = self.declares;
+        for own in declares.iter().filter(|own| own.scope == VariableScope::Document) {
+            let read = Expr::System(System::Variable(Scope::Document, own.variable.name.clone()));
+            let (value, slot) =
+                (self.add(read, own.variable.ty), own.column().and_then(|name| self.output.hidden(&name)));
+            let site = Site::default();
+            statements.extend(slot.map(|slot| Statement { action: Action::Emit(slot, value.id), site }));
+        }
     }
 
     /// `$source.INPUT.NAME`.
@@ -203,10 +230,9 @@ impl<'c> Checker<'c, '_> {
         let (typed, shown) = (self.expression(value), format!("`${}.{}`", namespace.text, name.text));
         let Some(scope) = scope_of(namespace) else {
             let diagnostic = self.error(Code::E202, namespace.span, format!("{shown} cannot be written"));
-            self.report(
-                diagnostic
-                    .help("`emit` writes columns, and variables of `$pipeline`, `$source` and `$record`"),
-            );
+            self.report(diagnostic.help(
+                "`emit` writes columns, and variables of `$pipeline`, `$source`, `$document` and `$record`",
+            ));
             return None;
         };
         let own = self.declares.iter().filter(|own| own.scope == scope).map(|own| &own.variable);
@@ -257,7 +283,7 @@ impl<'c> Checker<'c, '_> {
         };
         Some(match scope.lasting() {
             Some(scope) => Action::Assign(scope, variable.name.clone(), written.id),
-            None => Action::Emit(self.output.hidden(&record_column(&variable.name))?, written.id),
+            None => Action::Emit(self.output.hidden(&scope.column(&variable.name)?)?, written.id),
         })
     }
 }

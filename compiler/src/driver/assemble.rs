@@ -87,6 +87,7 @@ pub fn assemble(db: &dyn Db, unit: Unit, analysis: &Analysis) -> Option<Assemble
         nodes.push(node);
     }
     sections::mark_used(&mut nodes, graph, &ids);
+    sections::mark_messages(&mut nodes);
 
     let mut errors = header.errors.clone();
     for own in errors.dead_letters.iter_mut().flat_map(|config| &mut config.per_source) {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use clinker_plan::document::SharedSection;
 use clinker_plan::expr::Action;
+use clinker_plan::expr::Scope;
 use clinker_plan::message::Standard;
 use clinker_plan::sink::WriteFormat;
 use clinker_plan::source::{Origin, ReadFormat};
@@ -106,4 +107,18 @@ fn leading_to(nodes: &[Node], port: PortRef) -> BTreeSet<NodeId> {
         }
     }
     found
+}
+
+/// Has the sources note where each message starts, if a transform has a `document` variable.
+pub fn mark_messages(nodes: &mut [Node]) {
+    let declares_one = |node: &Node| {
+        matches!(&node.kind, NodeKind::Transform(transform)
+            if transform.declares.iter().any(|(scope, _)| *scope == Scope::Document))
+    };
+    let is_needed = nodes.iter().any(declares_one);
+    for node in nodes {
+        if let NodeKind::Source(source) = &mut node.kind {
+            source.documents.marks_messages = is_needed;
+        }
+    }
 }

@@ -155,7 +155,7 @@ impl View<'_> {
         let symbol = Symbol::Variable { namespace: namespace.into(), name: name.into() };
         let declared =
             || self.all_occurrences().iter().filter(|each| each.symbol == symbol).find_map(|each| each.ty);
-        built_in.map(|(.., ty, _)| *ty).or_else(declared)
+        declared().or(built_in.map(|(.., ty, _)| *ty))
     }
 
     /// The modules, and folders of them, beside the one that the cursor's `use` has failed to find.

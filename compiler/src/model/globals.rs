@@ -39,10 +39,7 @@ impl Globals {
 
     /// What a hidden column holds for a record that has not been given a value.
     pub fn hidden_default(&self, column: &str) -> Value {
-        let name = column.strip_prefix("$record.");
-        let is_it = |declared: &&ScopedVariable| {
-            declared.scope == VariableScope::Record && Some(&*declared.variable.name) == name
-        };
+        let is_it = |declared: &&ScopedVariable| declared.column().as_deref() == Some(column);
         let withheld = self.body.iter().flat_map(|body| &body.withheld);
         self.declared
             .iter()
@@ -74,7 +71,7 @@ impl Body {
     }
 }
 
-/// A `$pipeline`, `$source` or `$record` variable, which one transform declares and writes.
+/// A `$pipeline`, `$source`, `$document` or `$record` variable, which one transform declares and writes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ScopedVariable {
     pub scope: VariableScope,
@@ -82,6 +79,11 @@ pub struct ScopedVariable {
 }
 
 impl ScopedVariable {
+    /// The hidden column in which later nodes find it, if it travels with its record.
+    pub fn column(&self) -> Option<String> {
+        self.scope.column(&self.variable.name)
+    }
+
     /// Prefixes the variable's name, since a variable of a body belongs to one call alone.
     pub fn under(mut self, prefix: &str) -> Self {
         self.variable.name = format!("{prefix}{}", self.variable.name).into();
@@ -94,21 +96,23 @@ pub fn own_name(variable: &Variable) -> &str {
     variable.name.rsplit('.').next().unwrap_or_default()
 }
 
-/// How long a variable keeps its value: for the run, one file, or one record.
+/// How long a variable keeps its value: for the run, one file, one message, or one record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum VariableScope {
     Pipeline,
     Source,
+    Document,
     Record,
 }
 
 impl VariableScope {
-    pub const ALL: [Self; 3] = [Self::Pipeline, Self::Source, Self::Record];
+    pub const ALL: [Self; 4] = [Self::Pipeline, Self::Source, Self::Document, Self::Record];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Pipeline => "pipeline",
             Self::Source => "source",
+            Self::Document => "document",
             Self::Record => "record",
         }
     }
@@ -118,7 +122,18 @@ impl VariableScope {
         match self {
             Self::Pipeline => Some(Scope::Pipeline),
             Self::Source => Some(Scope::Source),
+            Self::Document => Some(Scope::Document),
             Self::Record => None,
         }
+    }
+
+    /// Whether later nodes see the value that it had for their record, and not its final one.
+    pub fn travels(self) -> bool {
+        matches!(self, Self::Document | Self::Record)
+    }
+
+    /// The hidden column of the variable `name`, if it [travels](Self::travels).
+    pub fn column(self, name: &str) -> Option<String> {
+        self.travels().then(|| format!("${}.{name}", self.name()))
     }
 }

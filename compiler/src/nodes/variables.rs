@@ -41,8 +41,8 @@ pub const DECLARATION: Shape = Shape::Record(&[NAMED, TYPED]);
 
 keys! { NAMED:
     name: Text, required, "The name after `$scope.`.";
-    scope: Word(&["pipeline", "source", "record"]), required,
-        "One value for the run, each file, or each record.";
+    scope: Word(&["pipeline", "source", "document", "record"]), required,
+        "One value for the run, each file, each message, or each record.";
 }
 
 /// Lowers `pipeline.vars`.
@@ -71,7 +71,7 @@ pub fn declarations(config: Setting<'_>, report: &mut Report) -> Vec<(ScopedVari
         let scope = VariableScope::ALL
             .into_iter()
             .find(|scope| item.get(NAMED::scope).word() == Some(scope.name()))?;
-        if cxl::is_built_in(scope, name) {
+        if cxl::is_built_in(scope, name) && !cxl::gives_way(scope, name) {
             let message = format!("`${}.{name}` is built in, and cannot be declared", scope.name());
             let diagnostic = Diagnostic::new(Code::E509, at, message);
             return report.fail(diagnostic.help("choose another name"));

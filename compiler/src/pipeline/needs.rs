@@ -156,7 +156,7 @@ impl NeedsChecker<'_, '_> {
             );
         }
         if !is_upstream {
-            if !self.is_init(writer) || scope == VariableScope::Record {
+            if !self.is_init(writer) || scope.travels() {
                 let help = format!(
                     "read it downstream of `{}`, or give that transform `phase: init`",
                     written_by.name
@@ -171,8 +171,10 @@ impl NeedsChecker<'_, '_> {
                 );
             }
         }
-        scope.lasting().inspect(|_| self.builder.graph.add_wait(writer, reader));
-        Ok(scope.lasting().is_some())
+        if !scope.travels() {
+            self.builder.graph.add_wait(writer, reader);
+        }
+        Ok(!scope.travels())
     }
 
     fn upstream(&mut self, reader: VertexId, name: &str, at: Loc) -> Resolved<VertexId> {

@@ -88,8 +88,13 @@ pub fn lower(plugin: &mut Plugin<'_>, input: Option<&DataSet>) -> Option<Lowered
     }
     let style = LineStyle::File { layout, dates: dates?, row_delimiter: row_delimiter.to_owned(), header };
     let format = WriteFormat::Lines(line_format(input, &columns, style));
-    let output =
-        ByteOutput { location: Location::Files(files), format, nulls: Nulls::Preserve, framing: None };
+    let output = ByteOutput {
+        location: Location::Files(files),
+        format,
+        encoding: None,
+        nulls: Nulls::Preserve,
+        framing: None,
+    };
     Some(LoweredPlugin::sink(input, &columns, Destination::Bytes(output.into())))
 }
 

@@ -154,8 +154,13 @@ pub fn console(input: &DataSet) -> Destination {
     let style =
         LineStyle::Numbered { prefix: "subtaskIndex=0  rowIndex=".to_owned(), labels: labels.collect() };
     let format = WriteFormat::Lines(line_format(input, &input.all(), style));
-    let output =
-        ByteOutput { location: Location::StandardStream, format, nulls: Nulls::Preserve, framing: None };
+    let output = ByteOutput {
+        location: Location::StandardStream,
+        format,
+        encoding: None,
+        nulls: Nulls::Preserve,
+        framing: None,
+    };
     Destination::Bytes(output.into())
 }
 

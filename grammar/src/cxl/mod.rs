@@ -26,8 +26,8 @@ pub const MAX_NESTING: usize = 256;
 pub const MAX_BLOCK_NESTING: usize = 32;
 
 /// What may follow a `$`.
-pub const NAMESPACES: [&str; 9] =
-    ["pipeline", "source", "record", "vars", "secrets", "config", "doc", "meta", "window"];
+pub const NAMESPACES: [&str; 10] =
+    ["pipeline", "source", "document", "record", "vars", "secrets", "config", "doc", "meta", "window"];
 
 /// Parses a program or a module. Syntax errors are in the tree's `errors`.
 pub fn parse(text: &str) -> Tree {

@@ -45,6 +45,26 @@ impl Boundary {
     }
 }
 
+/// Whether the records of each file reach `node` in the order in which they were read.
+pub fn keeps_read_order(plan: &Plan, node: &Node) -> bool {
+    let (mut seen, mut pending) = (vec![false; plan.nodes.len()], node.record_inputs().to_vec());
+    while let Some(input) = pending.pop() {
+        let earlier = plan.node(input.node);
+        let keeps_order = match &earlier.kind {
+            NodeKind::Source(source) => source.correlation.is_none() && source.order.is_none(),
+            NodeKind::Combine(combine) => !combine.keeps_unmatched,
+            NodeKind::Transform(_) | NodeKind::Route(_) | NodeKind::Unpivot(_) | NodeKind::Merge(_) => true,
+            _ => false,
+        };
+        // Records that arrive by two ways are out of order.
+        if !keeps_order || std::mem::replace(&mut seen[input.node.index()], true) {
+            return false;
+        }
+        pending.extend(earlier.record_inputs());
+    }
+    true
+}
+
 /// Whether a record may reach the aggregate `node` after one of a later document.
 pub fn mixes_documents(plan: &Plan, node: &Node) -> bool {
     let is_one = |node: &Node| match &node.kind {

@@ -206,10 +206,11 @@ impl Inference<'_> {
     fn system(&self, system: &System) -> Type {
         use System::*;
         match system {
-            Now | StartTime => Type::DateTime,
+            Now | StartTime | SourceModified => Type::DateTime,
             PipelineName | ExecutionId | BatchId | SourceName | SourceFile | SourceBatch => Type::String,
             Secret(_) => Type::String,
             TotalCount | OkCount | DeadLetterCount | FilteredCount | DistinctCount | SourceRow => Type::Int,
+            SourceSize => Type::Int,
             Var(name) => self.vars.iter().find(|var| var.name == *name).map_or(Type::Any, |var| var.ty),
             Doc { .. } => Type::Any,
             // The walk has not met its writer yet, and will come round again.

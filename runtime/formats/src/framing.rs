@@ -4,23 +4,31 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use clinker_columns::batch::Column;
-use clinker_plan::sink::{JsonFormat, Nulls, WriteFormat, XmlFormat};
+use clinker_plan::sink::{ByteOutput, JsonFormat, Nulls, WriteFormat, XmlFormat};
 use clinker_plan::source::LineSeparator;
 use clinker_plan::{Map, Value};
+use clinker_semantics::charset::Charset;
 use clinker_semantics::text;
 
+use crate::writer::transcode::{blame, transcode};
 use crate::writer::{Encoded, Fault, NamedColumns, Problem, Writer};
+use crate::xml::indent::line;
 use crate::xml::write::XmlWriter;
 
 /// Encodes the header and footer of a document.
 pub struct DocumentWriter<'p> {
     format: &'p WriteFormat,
     nulls: Nulls,
+    charset: Charset,
 }
 
 impl<'p> DocumentWriter<'p> {
-    pub fn new(format: &'p WriteFormat, nulls: Nulls) -> Self {
-        Self { format, nulls }
+    pub fn new(output: &'p ByteOutput) -> Self {
+        Self {
+            format: &output.format,
+            nulls: output.nulls,
+            charset: Charset::named(output.encoding.as_deref()),
+        }
     }
 
     /// Appends the start of a document. Like a record, it starts with its format's separator.
@@ -28,14 +36,16 @@ impl<'p> DocumentWriter<'p> {
         let (before, label, after, body): (&[u8], &[u8], &[u8], &[u8]) = match self.format {
             WriteFormat::Json(JsonFormat::Ndjson) => (b"{", b"\"header\":", b",", b"\"body\":["),
             WriteFormat::Json(_) => (b",\n{", b"\"header\":", b",", b"\"body\":["),
-            WriteFormat::Xml(_) => (b"<Document>", b"", b"", b""),
+            WriteFormat::Xml(format) => (&xml_tag(b"<Document>", format), b"", b"", b""),
             _ => Default::default(),
         };
-        out.extend_from_slice(before);
+        self.markup(before, out);
         if let Some(fields) = header {
-            out.extend([label, &self.section("header", fields)?, after].concat());
+            self.markup(label, out);
+            self.section("header", fields, out)?;
+            self.markup(after, out);
         }
-        out.extend_from_slice(body);
+        self.markup(body, out);
         Ok(())
     }
 
@@ -44,8 +54,13 @@ impl<'p> DocumentWriter<'p> {
             return out.extend_from_slice(encoded.rows(rows));
         }
         for row in rows.clone() {
-            out.extend((row > rows.start || !are_first).then_some(b','));
-            out.extend_from_slice(object(encoded.row(row)));
+            self.markup(if row > rows.start || !are_first { b"," } else { b"" }, out);
+            match self.charset {
+                Charset::Utf16 { .. } => {
+                    self.markup(object(self.charset.decode(encoded.row(row)).as_bytes()), out)
+                }
+                _ => out.extend_from_slice(object(encoded.row(row))),
+            }
         }
     }
 
@@ -53,32 +68,51 @@ impl<'p> DocumentWriter<'p> {
         let (body, label, after): (&[u8], &[u8], &[u8]) = match self.format {
             WriteFormat::Json(JsonFormat::Ndjson) => (b"]", b",\"footer\":", b"}\n"),
             WriteFormat::Json(_) => (b"]", b",\"footer\":", b"}"),
-            WriteFormat::Xml(_) => (b"", b"", b"</Document>"),
+            WriteFormat::Xml(format) => (b"", b"", &xml_tag(b"</Document>", format)),
             _ => Default::default(),
         };
-        out.extend_from_slice(body);
+        self.markup(body, out);
         if let Some(fields) = footer {
-            out.extend([label, &self.section("footer", fields)?].concat());
+            self.markup(label, out);
+            self.section("footer", fields, out)?;
         }
-        out.extend_from_slice(after);
+        self.markup(after, out);
         Ok(())
     }
 
-    fn section(&self, element: &str, fields: &Map) -> Result<Vec<u8>, Fault> {
+    /// Appends `text`, all of whose characters the sink's set has.
+    fn markup(&self, text: &[u8], out: &mut Vec<u8>) {
+        transcode(text, self.charset, out).expect("every set has ASCII, and what was decoded from it");
+    }
+
+    fn section(&self, element: &str, fields: &Map, out: &mut Vec<u8>) -> Result<(), Fault> {
         let columns =
             fields.iter().map(|(name, value)| (name.clone(), Arc::new(Column::constant(value.clone(), 1))));
         let table = NamedColumns { columns: columns.collect(), len: 1 };
+        let text = self.section_text(element, fields, &table)?;
+        transcode(&text, self.charset, out).map_err(|character| blame(&table, 0, character, self.charset))
+    }
+
+    /// A section in UTF-8. `table` has its `fields` as one record.
+    fn section_text(&self, element: &str, fields: &Map, table: &NamedColumns) -> Result<Vec<u8>, Fault> {
         let encoded = match self.format {
             WriteFormat::FixedWidth(format) => return run_together(fields, format.separator),
             WriteFormat::Xml(format) => {
                 let format = XmlFormat { record_element: element.to_owned(), ..format.clone() };
-                XmlWriter { format: &format, nulls: self.nulls }.encode(&table)
+                XmlWriter { format: &format, nulls: self.nulls, depth: 2 }.encode(table)
             }
-            format => crate::writer(format, self.nulls).encode(&table),
+            format => crate::writer(format, self.nulls).encode(table),
         };
         let bytes = encoded.map_err(|mut faults| faults.swap_remove(0))?.bytes;
         Ok(if matches!(self.format, WriteFormat::Json(_)) { object(&bytes).to_vec() } else { bytes })
     }
+}
+
+/// A tag of the element around a document's records.
+fn xml_tag(tag: &[u8], format: &XmlFormat) -> Vec<u8> {
+    let mut out = Vec::new();
+    line(tag, 1, format.layout.indent.into(), &mut out);
+    out
 }
 
 /// An encoded JSON record without what sets it apart from its neighbours.

@@ -99,6 +99,12 @@ impl InputFile {
         matches!(self.backing, Backing::StandardInput)
     }
 
+    /// The version that is read, if it is a named regular file.
+    pub fn named_version(&self) -> Option<FileVersion> {
+        let opened = || Some(self.hold().ok()??.version);
+        if self.is_standard_input() { None } else { self.version.get().copied().or_else(opened) }
+    }
+
     /// Its size, if it is a named regular file, and so can be read more than once.
     pub fn regular_size(&self) -> io::Result<Option<u64>> {
         let Backing::Stored(store, path) = &self.backing else { return Ok(None) };

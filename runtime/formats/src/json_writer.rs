@@ -70,6 +70,7 @@ impl Writer for JsonWriter {
             // The first record keeps the line end of its separator.
             JsonFormat::Array { .. } => Frame {
                 open: b"[".into(),
+                lead: Vec::new(),
                 separator_len: 1,
                 close: b"\n]\n".into(),
                 close_empty: b"]\n".into(),

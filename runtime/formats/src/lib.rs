@@ -31,11 +31,13 @@ pub mod writer;
 pub mod xml;
 
 use clinker_columns::error::Result;
-use clinker_plan::sink::{JsonFormat, Nulls, WriteFormat};
+use clinker_plan::sink::{ByteOutput, JsonFormat, Nulls, WriteFormat};
 use clinker_plan::source::{Origin, ReadFormat};
+use clinker_semantics::charset::Charset;
 
 use self::reader::{Reader, Reading};
 use self::writer::Writer;
+use self::writer::transcode::Transcoder;
 
 /// Opens one of a source's inputs, and settles its dialect, which [`Reading::settled`] then knows. `None` if a
 /// connector reads it.
@@ -75,14 +77,37 @@ fn read_text(reading: Reading<'_>) -> Result<Reader<'_>> {
     }
 }
 
-/// The writer of `format`.
+/// The writer of a sink's records, in its character set.
+pub fn output_writer(output: &ByteOutput) -> Box<dyn Writer + '_> {
+    let (charset, nulls) = (Charset::named(output.encoding.as_deref()), output.nulls);
+    let is_framed = output.framing.is_some();
+    let inner: Box<dyn Writer> = match &output.format {
+        // Its widths count encoded bytes, so it encodes each field itself.
+        WriteFormat::FixedWidth(format) => {
+            return Box::new(fixed_width::write::FixedWidthWriter::new(format, charset));
+        }
+        WriteFormat::Xml(format) => {
+            Box::new(xml::write::XmlWriter { format, nulls, depth: 1 + usize::from(is_framed) })
+        }
+        format => writer(format, nulls),
+    };
+    if charset == Charset::Utf8 {
+        inner
+    } else {
+        Box::new(Transcoder { inner, charset, has_header: !is_framed })
+    }
+}
+
+/// The writer of `format`, in UTF-8.
 pub fn writer(format: &WriteFormat, nulls: Nulls) -> Box<dyn Writer + '_> {
     match format {
         WriteFormat::Lines(format) => Box::new(lines::LineWriter::new(format)),
         WriteFormat::Csv(format) => Box::new(csv::write::CsvWriter::new(format)),
         WriteFormat::Json(format) => Box::new(json_writer::JsonWriter { format: *format, nulls }),
-        WriteFormat::Xml(format) => Box::new(xml::write::XmlWriter { format, nulls }),
-        WriteFormat::FixedWidth(format) => Box::new(fixed_width::write::FixedWidthWriter::new(format)),
+        WriteFormat::Xml(format) => Box::new(xml::write::XmlWriter { format, nulls, depth: 1 }),
+        WriteFormat::FixedWidth(format) => {
+            Box::new(fixed_width::write::FixedWidthWriter::new(format, Charset::Utf8))
+        }
         WriteFormat::Xlsx(format) => Box::new(sheet::SheetWriter::new(format)),
         WriteFormat::Message(_) => unreachable!("a message's envelopes need a writer that is fed in order"),
         // Only a preview asks for this. A file is written by a `ColumnarWriter`.

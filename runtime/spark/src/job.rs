@@ -130,7 +130,7 @@ impl JobSpec {
         };
         let file = |(id, file): (FileId, &InputFile)| {
             let Some(path) = file.path().filter(|_| layout.single_task[file.source.index()].is_none()) else {
-                return Ok((file.source, None, file.shown.clone(), None));
+                return Ok((file.source, None, file.shown.clone(), file.named_version()));
             };
             // Tasks share no open file. Where one can be made, a hard link keeps the input for them if another
             // takes its name. Otherwise they see that as a change.
@@ -186,7 +186,7 @@ impl JobSpec {
         for (source, path, shown, version) in self.files.iter().cloned() {
             run.context.inputs.add(match path {
                 Some(path) => InputFile::new(source, path, shown).expecting(version),
-                None => InputFile::without_file(source, shown),
+                None => InputFile::without_file(source, shown).expecting(version),
             });
         }
         self.plan

@@ -4,13 +4,14 @@ use clinker_plan::Type;
 use clinker_plan::message::Standard;
 use clinker_plan::sink::{
     CsvFormat, CsvStyle, FixedField, FixedWidthFormat, Incoming, JsonFormat, OutputColumn, Truncation,
-    WriteFormat, XmlFormat,
+    WriteFormat, XmlFormat, XmlLayout,
 };
 use clinker_semantics::nesting::{self, NestingRules};
 
+use super::encoding::OPTIONS as ENCODING;
 use super::framing::OPTIONS as FRAMING;
 use super::projection::WrittenColumns;
-use super::{KEYS, arrays, message, parquet, partition, target, xlsx};
+use super::{KEYS, arrays, message, parquet, partition, target, xlsx, xml_layout};
 use crate::config::{Key, Setting, Variant, keys};
 use crate::diagnostic::{Code, Loc};
 use crate::model::{Report, Stream};
@@ -23,22 +24,22 @@ pub const VARIANTS: &[Variant] = &[
     Variant {
         name: "csv",
         doc: "Delimited text.",
-        keys: &[target::KEYS, partition::KEYS, &[options(&[CSV, FRAMING])]],
+        keys: &[target::KEYS, partition::KEYS, &[options(&[CSV, ENCODING, FRAMING])]],
     },
     Variant {
         name: "json",
         doc: "A JSON array, or one object a line.",
-        keys: &[target::KEYS, partition::KEYS, &[options(&[JSON, FRAMING])]],
+        keys: &[target::KEYS, partition::KEYS, &[options(&[JSON, ENCODING, FRAMING])]],
     },
     Variant {
         name: "xml",
         doc: "One element for each record.",
-        keys: &[target::KEYS, partition::KEYS, &[options(&[XML, FRAMING])]],
+        keys: &[target::KEYS, partition::KEYS, &[options(&[XML, xml_layout::OPTIONS, ENCODING, FRAMING])]],
     },
     Variant {
         name: "fixed_width",
         doc: "Fields at the bytes that `schema` gives.",
-        keys: &[target::KEYS, partition::KEYS, &[options(&[&[LINE_SEPARATOR], FRAMING])]],
+        keys: &[target::KEYS, partition::KEYS, &[options(&[&[LINE_SEPARATOR], ENCODING, FRAMING])]],
     },
     parquet::VARIANT,
     xlsx::VARIANT,
@@ -54,7 +55,7 @@ pub const VARIANTS: &[Variant] = &[
     database::sink::VARIANT,
 ];
 
-keys! { CSV:
+keys! { pub CSV:
     delimiter: Text, default(","), "The character between cells.";
     escape_formulas: Flag,
         "Whether text that a spreadsheet would run gets a `'` before it. By default, as `write_bom`.";
@@ -94,6 +95,7 @@ pub fn lower(
     input: Option<&Stream>,
     written: Option<&WrittenColumns>,
     declared: Option<&[Column<'_>]>,
+    encoding: Option<&str>,
     report: &mut Report,
 ) -> Option<WriteFormat> {
     let (options, format) = (config.get(FORMAT_OPTIONS), name(config)?);
@@ -145,12 +147,14 @@ pub fn lower(
                 [XML::root_element, XML::record_element].map(|key| xml_name(options, key, report));
             let (attribute_prefix, arrays) =
                 (options.get(XML::attribute_prefix).text()?, arrays::repeats(config, written, report));
+            let layout = xml_layout::lower(options, encoding, report);
             check_nesting(config, written?, NestingRules::Xml { attribute_prefix }, report);
-            check_prefixes(config, input?, written?, attribute_prefix, report);
+            check_prefixes(config, input?, written?, attribute_prefix, &layout, report);
             WriteFormat::Xml(XmlFormat {
                 root_element: root?,
                 record_element: record?,
                 attribute_prefix: attribute_prefix.to_owned(),
+                layout,
                 arrays: arrays?,
             })
         }
@@ -195,6 +199,7 @@ fn check_prefixes(
     input: &Stream,
     written: &WrittenColumns,
     attribute_prefix: &str,
+    layout: &XmlLayout,
     report: &mut Report,
 ) {
     let columns = &written.projection.columns;
@@ -206,24 +211,27 @@ fn check_prefixes(
     };
     let carries = written.projection.carried && input.sources.iter().any(|source| source.carries_namespaces);
     let is_unbound = |prefix: &&str| {
-        !carries && !columns.iter().any(|column| column.name.ends_with(&format!("xmlns:{prefix}")))
+        !layout.binds(prefix)
+            && !carries
+            && !columns.iter().any(|column| column.name.ends_with(&format!("xmlns:{prefix}")))
     };
     let message = |name: &str, prefix: &str| {
         format!("`{name}` is not a usable XML name: no `xmlns` attribute binds `{prefix}`")
     };
     let help = |prefix: &str| {
         format!(
-            "rename it, or write the namespace's URI in a column called `{attribute_prefix}xmlns:{prefix}`"
+            "rename it, or write the namespace's URI in a column called `{attribute_prefix}xmlns:{prefix}`, or in \
+             `root_attributes`"
         )
     };
     for key in [XML::root_element, XML::record_element] {
         let setting = config.get(FORMAT_OPTIONS).get(key);
         let name = setting.text().unwrap_or_default();
         let is_root = key == XML::root_element;
-        if let Some(prefix) = nesting::xml_prefix(name, false).filter(|prefix| is_root || is_unbound(prefix))
-        {
+        let lacks_binding = |prefix: &&str| if is_root { !layout.binds(prefix) } else { is_unbound(prefix) };
+        if let Some(prefix) = nesting::xml_prefix(name, false).filter(lacks_binding) {
             let help = if is_root {
-                "leave the prefix out: the root has no attributes".to_owned()
+                format!("leave the prefix out, or add `xmlns:{prefix}` to `root_attributes`")
             } else {
                 help(prefix)
             };

@@ -3,6 +3,7 @@
 mod arrays;
 pub mod checks;
 mod contract;
+pub mod encoding;
 mod format;
 pub mod framing;
 mod mapping;
@@ -13,6 +14,7 @@ mod projection;
 pub mod target;
 mod template;
 pub mod xlsx;
+mod xml_layout;
 
 use std::sync::Arc;
 
@@ -103,7 +105,16 @@ fn sink(
     let checks = checks::lower(check, config, input.zip(written.as_ref()), declared, referenced);
     let partitioning = partition::lower(config, input, written.as_mut(), &mut check.report);
     let nulls = nulls(config, &mut check.report);
-    let format = format::lower(config, check.name, input, written.as_ref(), declared, &mut check.report);
+    let encoding = encoding::lower(config, &mut check.report);
+    let format = format::lower(
+        config,
+        check.name,
+        input,
+        written.as_ref(),
+        declared,
+        encoding.as_deref(),
+        &mut check.report,
+    );
     let framing = framing::lower(config, input, &mut check.report);
     let destination = if config.variant() == Some("database") {
         let projection = written.as_ref().map(|written| &written.projection);
@@ -111,7 +122,13 @@ fn sink(
             .map(|sink| Destination::Database(Box::new(sink)))
     } else {
         let location = target::lower(config, input, written.as_ref(), partitioning, &mut check.report)?;
-        Some(Destination::Bytes(Box::new(ByteOutput { location, format: format?, nulls: nulls?, framing })))
+        Some(Destination::Bytes(Box::new(ByteOutput {
+            location,
+            format: format?,
+            encoding,
+            nulls: nulls?,
+            framing,
+        })))
     };
     Some(Sink { sort: sort?, projection: written?.projection, destination: destination?, checks })
 }

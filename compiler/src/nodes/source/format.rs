@@ -5,8 +5,8 @@ use clinker_plan::conversion::{Conversion, Medium, Separators};
 use clinker_plan::source::{
     CsvOptions, FixedWidthOptions, JsonLayout, MultiRecord, ReadFormat, TextOptions, XlsxOptions, XmlOptions,
 };
+use clinker_semantics::charset;
 use clinker_semantics::nesting::is_xml_name;
-use encoding_rs::Encoding;
 
 use super::message;
 use super::sections::MAX_INDEX_BYTES;
@@ -158,7 +158,7 @@ pub fn text_options(config: Setting<'_>, report: &mut Report) -> Option<TextOpti
     // A message format decodes its bytes itself.
     let label = options.get(TEXT::encoding).text().filter(|_| message::standard(config).is_none());
     let encoding = label.and_then(|label| {
-        encoding(label).map(|encoding| encoding.name().to_owned()).or_else(|| {
+        charset::for_label(label).map(|encoding| encoding.name().to_owned()).or_else(|| {
             let diagnostic =
                 options.get(TEXT::encoding).diagnostic(Code::E504, format!("unknown `encoding` `{label}`"));
             let usual = ["utf-8", "utf-16le", "windows-1252", "shift_jis"];
@@ -173,22 +173,6 @@ pub fn text_options(config: Setting<'_>, report: &mut Report) -> Option<TextOpti
         settles_separators: spells_numbers && !point.is_given() && !grouping.is_given(),
         max_record_bytes: options.get(MAX_RECORD_BYTES).count()?,
         verbatim: false,
-    })
-}
-
-/// Labels are compared without `-`, `_` and spaces, but the library's table has them: up to two, where they belong.
-fn encoding(label: &str) -> Option<&'static Encoding> {
-    let bare: String = label.chars().filter(|character| !matches!(character, '-' | '_' | ' ')).collect();
-    let known = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
-    let with_one_more = |label: String| {
-        (0..label.len())
-            .flat_map(|at| ['-', '_'].map(|mark| (at, mark)))
-            .map(move |(at, mark)| format!("{}{mark}{}", &label[..at], &label[at..]))
-    };
-    known(label).or_else(|| known(&bare)).or_else(|| {
-        let once = with_one_more(Some(bare).filter(|bare| bare.is_ascii() && bare.len() < 24)?);
-        once.flat_map(|label| [label.clone()].into_iter().chain(with_one_more(label)))
-            .find_map(|label| known(&label))
     })
 }
 

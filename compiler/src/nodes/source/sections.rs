@@ -99,7 +99,15 @@ pub fn lower(
         whole: reported == check.report.diagnostics.len(),
     };
     let rejects_files = config.get(KEYS::dlq_granularity).word() == Some("document");
-    (Some(Documents { sections, max_index_bytes: max_index_bytes.unwrap_or(0), rejects_files }), provided)
+    (
+        Some(Documents {
+            sections,
+            max_index_bytes: max_index_bytes.unwrap_or(0),
+            rejects_files,
+            marks_messages: false,
+        }),
+        provided,
+    )
 }
 
 /// Whether its files hold nothing but records of one type.

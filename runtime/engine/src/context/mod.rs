@@ -22,6 +22,7 @@ use clinker_columns::log::Log;
 use clinker_columns::memory::Memory;
 use clinker_formats::input_file::InputFile;
 use clinker_formats::reader::{Reading, Watch};
+use clinker_formats::store::FileVersion;
 use clinker_plan::file_names::PathValues;
 use clinker_plan::source::Source;
 use clinker_plan::{NodeId, Plan, Schema, hidden};
@@ -35,7 +36,7 @@ pub use self::parameters::Argument;
 use self::path_columns::PathLayouts;
 pub use self::path_columns::{PathLayout, PathValue};
 pub use self::stores::Stores;
-pub use self::variables::Variables;
+pub use self::variables::{Sharers, Variables};
 use crate::documents::{Cursor, Documents};
 
 /// The facts of one run. Making it touches no file.
@@ -147,6 +148,11 @@ impl<'p> Context<'p> {
     /// `$source.file`.
     pub fn file_name(&self, origin: RowOrigin) -> &str {
         self.source_of(origin).map_or(inputs::MERGED, |_| &self.inputs.file(origin.file).shown)
+    }
+
+    /// The size and time of the record's file, if that is a named regular one.
+    pub fn file_version(&self, origin: RowOrigin) -> Option<FileVersion> {
+        self.source_of(origin).and_then(|_| self.inputs.file(origin.file).named_version())
     }
 
     /// The record's number within that file, from 1.

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use clinker_columns::batch::FileId;
 use clinker_columns::error::{Result, RunError};
 use clinker_columns::sync::lock;
+use clinker_plan::analysis::documents::keeps_read_order;
 use clinker_plan::conversion::Conversion;
 use clinker_plan::expr::{Expr, Scope, System};
 use clinker_plan::{Name, NodeKind, Plan, Value, suggest};
@@ -24,11 +25,23 @@ pub struct Variables {
     declared: HashMap<(Scope, Name), Declared>,
 }
 
+/// The records that share one value of a variable: a file and the first row of a message in it, which is 0 for the
+/// whole file. A `pipeline` variable has none.
+pub type Sharers = Option<(FileId, u64)>;
+
 #[derive(Debug)]
 struct Declared {
     default: Value,
-    /// A `pipeline` variable has no file.
-    written: Mutex<HashMap<Option<FileId>, Value>>,
+    /// Whether its writer never returns to an earlier message of a file, whose value can then be forgotten.
+    in_order: bool,
+    /// Each value with those that share it, under their [`place`](Self::place).
+    written: Mutex<HashMap<Sharers, (Sharers, Value)>>,
+}
+
+impl Declared {
+    fn place(&self, sharers: Sharers) -> Sharers {
+        sharers.map(|(file, row)| (file, if self.in_order { 0 } else { row }))
+    }
 }
 
 impl Variables {
@@ -40,16 +53,15 @@ impl Variables {
                 |error: RunError| RunError { message: format!("--var {name}: {}", error.message), ..error };
             vars.insert(name.as_str().into(), Self::convert(plan, name, text).map_err(flagged)?);
         }
-        let declarations = plan.nodes.iter().flat_map(|node| match &node.kind {
-            NodeKind::Transform(transform) => transform.declares.as_slice(),
-            _ => &[],
-        });
-        let declared = declarations.map(|(scope, variable)| {
-            (
-                (*scope, variable.name.clone()),
-                Declared { default: variable.default.clone(), written: Mutex::default() },
-            )
-        });
+        let mut declared = HashMap::default();
+        for node in &plan.nodes {
+            let NodeKind::Transform(transform) = &node.kind else { continue };
+            for (scope, variable) in &transform.declares {
+                let in_order = *scope == Scope::Document && keeps_read_order(plan, node);
+                let own = Declared { default: variable.default.clone(), in_order, written: Mutex::default() };
+                declared.insert((*scope, variable.name.clone()), own);
+            }
+        }
         let expressions =
             plan.nodes.iter().flat_map(|node| node.kind.arenas()).flat_map(|arena| &arena.exprs);
         let secrets = expressions.filter_map(|expr| match expr {
@@ -58,7 +70,7 @@ impl Variables {
             }
             _ => None,
         });
-        Ok(Self { secrets: secrets.collect(), vars, declared: declared.collect() })
+        Ok(Self { secrets: secrets.collect(), vars, declared })
     }
 
     /// The value of `$secrets.NAME`.
@@ -96,18 +108,21 @@ impl Variables {
         &self.vars[name]
     }
 
-    /// The latest value. A `source` variable has one for each `file`, and its default for none.
-    pub fn get(&self, scope: Scope, name: &Name, file: Option<FileId>) -> Value {
+    /// The latest value that `sharers` have, or else the default.
+    pub fn get(&self, scope: Scope, name: &Name, sharers: Sharers) -> Value {
         let variable = &self.declared[&(scope, name.clone())];
-        lock(&variable.written)
-            .get(&file.filter(|_| scope == Scope::Source))
-            .unwrap_or(&variable.default)
-            .clone()
+        let written = lock(&variable.written);
+        let own = written.get(&variable.place(sharers)).filter(|(owners, _)| *owners == sharers);
+        own.map_or(&variable.default, |(_, value)| value).clone()
     }
 
-    pub fn set(&self, scope: Scope, name: &Name, file: FileId, value: Value) {
+    /// Several writes of one batch may come in any order.
+    pub fn set(&self, scope: Scope, name: &Name, sharers: Sharers, value: Value) {
         let variable = &self.declared[&(scope, name.clone())];
-        lock(&variable.written).insert((scope == Scope::Source).then_some(file), value);
+        let (mut written, place) = (lock(&variable.written), variable.place(sharers));
+        if written.get(&place).is_none_or(|(earlier, _)| *earlier <= sharers) {
+            written.insert(place, (sharers, value));
+        }
     }
 
     /// The value that `text` gives the entry `name` of `pipeline.vars`.

@@ -75,6 +75,16 @@ impl<'r> Cursor<'r> {
         self.key(origin, joined(&self.layers, Joins::Units), Standard::unit_level)
     }
 
+    /// The message that a record was read in, as its file and its first row. Any other file is one message, at row 0.
+    pub fn message(&mut self, origin: RowOrigin) -> Result<(FileId, u64)> {
+        let origin = self.turn_to(origin);
+        let Some(standard) = self.standard else { return Ok((origin.file, 0)) };
+        Ok((
+            origin.file,
+            self.seek(standard.message_level(), origin.row)?.map_or(0, |position| position.rows.start),
+        ))
+    }
+
     pub fn stretch(&mut self, origin: RowOrigin) -> Result<Stretch> {
         self.turn_to(origin);
         let mut rows = 0..u64::MAX;

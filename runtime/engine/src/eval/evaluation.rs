@@ -3,6 +3,7 @@
 //! A row that fails gets a null and stays in the selection until the expression ends. That is harmless: later
 //! faults do not replace its first, and it logs nothing more.
 
+use std::cell::{OnceCell, RefCell};
 use std::sync::{Arc, MutexGuard};
 
 use clinker_columns::batch::{Batch, Column, Data};
@@ -14,6 +15,7 @@ use clinker_semantics::scalar::Scratch;
 use clinker_semantics::text::escaped;
 
 use super::{Abort, Evaluator, LogLine, Report, SelectedColumn, Selection, Writes};
+use crate::documents::Cursor;
 
 /// How much the rows of one evaluation may produce together, counting what has been dropped again. A block of
 /// ordinary records stays far below it.
@@ -34,6 +36,8 @@ pub struct Evaluation<'e> {
     /// By slot of the output, for those that the caller has set.
     pub emitted: Vec<Option<SelectedColumn>>,
     pub writes: Writes,
+    /// Finds the rows' messages, once a `document` variable is used.
+    pub(super) messages: OnceCell<Box<RefCell<Cursor<'e>>>>,
     /// The site that a fault gets if it arises now.
     pub blame: FaultSite,
     pub report: Report,
@@ -53,6 +57,7 @@ impl<'e> Evaluation<'e> {
             locals: vec![None; evaluator.arena.locals as usize],
             emitted: Vec::new(),
             writes: Writes::default(),
+            messages: OnceCell::new(),
             blame: FaultSite::default(),
             report: Report::default(),
             built: Vec::new(),

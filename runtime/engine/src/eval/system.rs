@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use chrono::SubsecRound;
+use chrono::{DateTime, SubsecRound, Utc};
 use clinker_columns::batch::{Column, Data, FileId, RowOrigin};
 use clinker_columns::error::Result;
 use clinker_plan::expr::{Scope, System};
@@ -11,17 +11,17 @@ use foldhash::HashMap;
 
 use super::evaluation::constant;
 use super::{Evaluation, Selection};
+use crate::context::Sharers;
 use crate::documents::{Side, Stretch};
 use crate::run::Run;
 
 /// Writes to variables that are not yet committed to the run.
 #[derive(Debug, Default)]
-pub struct Writes(HashMap<(Scope, Name, Option<FileId>), Write>);
+pub struct Writes(HashMap<(Scope, Name, Sharers), Write>);
 
 #[derive(Debug)]
 struct Write {
     row: u32,
-    file: FileId,
     value: Value,
 }
 
@@ -32,31 +32,49 @@ impl Writes {
 
     /// Makes the writes visible to the run. To be called in the block's turn.
     pub fn commit(self, run: &Run<'_>) {
-        for ((scope, name, _), write) in self.0 {
-            run.variables.set(scope, &name, write.file, write.value);
+        for ((scope, name, sharers), write) in self.0 {
+            run.variables.set(scope, &name, sharers, write.value);
         }
     }
 }
 
-fn key(scope: Scope, name: &Name, file: FileId) -> (Scope, Name, Option<FileId>) {
-    (scope, name.clone(), (scope == Scope::Source).then_some(file))
-}
-
 impl Evaluation<'_> {
     /// Writes each row's value to a variable, where that of the last row stays.
-    pub fn assign(&mut self, scope: Scope, name: &Name, values: &Column, rows: &Selection) {
-        let mut later_file = None;
+    pub fn assign(&mut self, scope: Scope, name: &Name, values: &Column, rows: &Selection) -> Result<()> {
+        let mut later = None;
         for (position, &row) in rows.iter().enumerate().rev() {
-            let file = self.batch.origins.get(row as usize).file;
-            if later_file == Some(file) || self.report.has_failed(row) {
+            let sharers = self.sharers(scope, self.batch.origins.get(row as usize))?;
+            if later == Some(sharers) || self.report.has_failed(row) {
                 continue;
             }
-            later_file = Some(file);
-            let key = key(scope, name, file);
+            later = Some(sharers);
+            let key = (scope, name.clone(), sharers);
             if self.writes.0.get(&key).is_none_or(|other| other.row <= row) {
-                self.writes.0.insert(key, Write { row, file, value: values.value(position) });
+                self.writes.0.insert(key, Write { row, value: values.value(position) });
             }
         }
+        Ok(())
+    }
+
+    /// The records that share a value of a variable of `scope` with the one at `origin`.
+    fn sharers(&self, scope: Scope, origin: RowOrigin) -> Result<Sharers> {
+        Ok(match scope {
+            Scope::Pipeline => None,
+            Scope::Source => Some((origin.file, 0)),
+            Scope::Document => {
+                let cursor =
+                    self.messages.get_or_init(|| Box::new(self.evaluator.run.document_cursor().into()));
+                Some(cursor.borrow_mut().message(origin)?)
+            }
+        })
+    }
+
+    fn variable(&self, scope: Scope, name: &Name, origin: RowOrigin) -> Result<Value> {
+        let sharers = self.sharers(scope, origin)?;
+        Ok(match self.writes.0.get(&(scope, name.clone(), sharers)) {
+            Some(write) => write.value.clone(),
+            None => self.evaluator.run.variables.get(scope, name, sharers),
+        })
     }
 
     pub(super) fn system(&self, system: &System, rows: &Selection) -> Result<Arc<Column>> {
@@ -79,22 +97,33 @@ impl Evaluation<'_> {
             System::SourceBatch => {
                 self.by_file(rows, |file| run.inputs.batch_id(run.inputs.file(file).source, run.host).into())
             }
+            System::SourceSize => self.by_origin(rows, |origin| {
+                run.file_version(origin).map_or(Value::Null, |file| (file.len as i64).into())
+            }),
+            System::SourceModified => self.by_origin(rows, |origin| {
+                let modified = run.file_version(origin).and_then(|file| file.modified);
+                modified.map_or(Value::Null, |time| {
+                    DateTime::<Utc>::from(time).trunc_subsecs(6).naive_utc().into()
+                })
+            }),
             System::SourceRow => {
                 let numbers = rows.iter().map(|&row| self.batch.origins.get(row as usize).row as i64);
                 Arc::new(Data::Int(numbers.collect()).into())
             }
             System::Var(name) => constant(run.variables.var(name).clone(), rows),
             System::Secret(name) => constant(run.variables.secret(name)?, rows),
-            System::Variable(scope, name) => {
-                self.by_file(rows, |file| match self.writes.0.get(&key(*scope, name, file)) {
-                    Some(write) => write.value.clone(),
-                    None => run.variables.get(*scope, name, Some(file)),
-                })
+            System::Variable(Scope::Document, name) => {
+                let value =
+                    |&row: &u32| self.variable(Scope::Document, name, self.batch.origins.get(row as usize));
+                Arc::new(rows.iter().map(value).collect::<Result<_>>()?)
             }
+            System::Variable(scope, name) => self.by_origin(rows, |origin| {
+                self.variable(*scope, name, origin).expect("a file needs no look-up")
+            }),
             System::InputVariable { input, name } => {
                 let input = run.plan.nodes().find(|(_, node)| node.name == *input);
                 let file = input.and_then(|(id, _)| run.inputs.last_sent(id));
-                constant(run.variables.get(Scope::Source, name, file), rows)
+                constant(run.variables.get(Scope::Source, name, file.map(|file| (file, 0))), rows)
             }
             System::Doc { section, field } => self.section_field(section, field, rows)?,
         })

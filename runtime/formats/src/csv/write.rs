@@ -308,6 +308,7 @@ fn conflict(element: String, delimiter: char) -> Box<Problem> {
         help:
             "in `join_values`, choose another `delimiter`, or set `on_conflict` to `escape` or `encode_json`"
                 .into(),
+        code: None,
         conflict: Some(element),
     })
 }

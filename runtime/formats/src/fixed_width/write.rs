@@ -9,6 +9,7 @@ use clinker_columns::batch::{Column, Data};
 use clinker_plan::sink::{FixedField, FixedWidthFormat, Truncation};
 use clinker_plan::source::{Justify, LineSeparator, Padding};
 use clinker_plan::{Cell, Decimal, EpochUnit, Name, Timestamp, Type, Value};
+use clinker_semantics::charset::Charset;
 use clinker_semantics::convert::time::write_count;
 use clinker_semantics::text::{self, excerpt};
 use clinker_semantics::zone::Zone;
@@ -30,11 +31,12 @@ struct Field<'p> {
     date_format: Option<Vec<Item<'p>>>,
     /// Whether a line end in a value would pass for the end of the record.
     in_a_line: bool,
+    charset: Charset,
     truncated: AtomicU64,
 }
 
 impl<'p> FixedWidthWriter<'p> {
-    pub fn new(format: &'p FixedWidthFormat) -> Self {
+    pub fn new(format: &'p FixedWidthFormat, charset: Charset) -> Self {
         let mut blank = vec![b' '; format.fields.iter().map(|field| field.bytes.end).max().unwrap_or(0)];
         for field in &format.fields {
             blank[field.bytes.clone()].fill(field.padding.pad);
@@ -44,6 +46,7 @@ impl<'p> FixedWidthWriter<'p> {
             layout,
             date_format: layout.format.as_deref().map(|pattern| StrftimeItems::new(pattern).collect()),
             in_a_line: format.separator != LineSeparator::None,
+            charset,
             truncated: AtomicU64::new(0),
         });
         let by_name = format.fields.iter().enumerate().map(|(index, field)| (&*field.name, index));
@@ -95,12 +98,12 @@ impl Writer for FixedWidthWriter<'_> {
 impl Field<'_> {
     /// Writes `column` into this field of each of the blank `records`, or gives the first row that fails.
     fn fill(&self, column: &Column, records: &mut [u8], stride: usize) -> Result<(), (usize, Box<Problem>)> {
-        let (mut scratch, mut truncated) = (Vec::new(), 0);
+        let (mut scratch, mut encoded, mut truncated) = (Vec::new(), Vec::new(), 0);
         for (row, record) in records.chunks_exact_mut(stride).enumerate() {
             let mut fill_record = || {
                 let (text, is_number) = self.text(column, row, &mut scratch)?;
-                let kept = self.fit(text)?;
-                truncated += u64::from(kept.len() < text.len());
+                let (kept, is_cut) = self.fit(text, &mut encoded)?;
+                truncated += u64::from(is_cut);
                 place(&mut record[self.layout.bytes.clone()], kept, self.layout.padding, is_number);
                 Ok(())
             };
@@ -178,26 +181,45 @@ impl Field<'_> {
         Ok(())
     }
 
-    /// The part of `text` that the field may keep.
-    fn fit<'a>(&self, text: &'a [u8]) -> Result<&'a [u8], Box<Problem>> {
+    /// The encoded part of `text` that the field may keep, and whether any is cut off. `encoded` is scratch space.
+    fn fit<'a>(&self, text: &'a [u8], encoded: &'a mut Vec<u8>) -> Result<(&'a [u8], bool), Box<Problem>> {
         let width = self.layout.bytes.len();
         let shown = || excerpt(&String::from_utf8_lossy(text));
         if self.in_a_line && text.iter().any(|byte| matches!(byte, b'\r' | b'\n')) {
             let cause = format!("`{}` holds a line end, which would cut the record in two", shown());
             return Err(Problem::new(cause, "replace it with CXL, or set `line_separator: none`"));
         }
-        if text.len() <= width {
-            return Ok(text);
+        let is_as_is = self.charset.keeps(text);
+        let (len, whole_characters) = if is_as_is { (text.len(), 0) } else { self.encode(text, encoded)? };
+        if len <= width {
+            return Ok((if is_as_is { text } else { encoded }, false));
         }
         if self.layout.truncation == Truncation::Error {
-            let cause = format!("`{}` takes {} bytes, and the field's width is {width}", shown(), text.len());
+            let cause = format!("`{}` takes {len} bytes, and the field's width is {width}", shown());
             return Err(Problem::new(
                 cause,
                 "widen the field, or set its `truncation` to `warn` or `silent`",
             ));
         }
+        if !is_as_is {
+            return Ok((&encoded[..whole_characters], true));
+        }
         let starts_character = |&at: &usize| text[at] & 0xC0 != 0x80;
-        Ok(&text[..(0..=width).rev().find(starts_character).unwrap_or(0)])
+        Ok((&text[..(0..=width).rev().find(starts_character).unwrap_or(0)], true))
+    }
+
+    /// Encodes `text` into `out`. Returns its length, and that of the whole characters that fit the field.
+    fn encode(&self, text: &[u8], out: &mut Vec<u8>) -> Result<(usize, usize), Box<Problem>> {
+        out.clear();
+        let mut fitting = 0;
+        for character in String::from_utf8_lossy(text).chars() {
+            let encoded = self.charset.encode(character.encode_utf8(&mut [0; 4]), out);
+            encoded.map_err(|character| Problem::unencodable(character, self.charset))?;
+            if out.len() <= self.layout.bytes.len() {
+                fitting = out.len();
+            }
+        }
+        Ok((out.len(), fitting))
     }
 }
 

@@ -8,6 +8,7 @@ pub mod columnar;
 pub mod simd_copy;
 #[cfg(test)]
 mod tests;
+pub mod transcode;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,12 +16,18 @@ use std::sync::atomic::AtomicU64;
 
 use clinker_columns::batch::Column;
 use clinker_plan::{Map, Name};
+use clinker_semantics::charset::Charset;
 use clinker_semantics::nesting::{self, Members, NestingRules};
 
 /// Encodes records in a format that stores them one after another.
 pub trait Writer: Send + Sync {
     /// Encodes every row, or gives the faults: every conflict, and at least the earliest of any other kind.
     fn encode(&self, table: &NamedColumns) -> Result<Encoded, Vec<Fault>>;
+
+    /// Whether the name of a column can be written, which a file with no records needs too.
+    fn check_name(&self, _name: &Name) -> Written {
+        Ok(())
+    }
 
     fn frame(&self) -> Frame {
         Frame::default()
@@ -139,6 +146,8 @@ impl Encoded {
 #[derive(Clone, Debug, Default)]
 pub struct Frame {
     pub open: Vec<u8>,
+    /// Follows `open` in a file that has records.
+    pub lead: Vec<u8>,
     /// Every encoded record starts with this many bytes of separator, which the first of a file loses.
     pub separator_len: usize,
     pub close: Vec<u8>,
@@ -159,6 +168,7 @@ pub struct Fault {
 pub struct Problem {
     pub cause: String,
     pub help: String,
+    pub code: Option<&'static str>,
     /// The element that holds its array's delimiter. Such a conflict rejects the record; any other problem
     /// stops the run.
     pub conflict: Option<String>,
@@ -170,7 +180,17 @@ pub type Written = Result<(), Box<Problem>>;
 impl Problem {
     #[cold]
     pub fn new(cause: impl Into<String>, help: impl Into<String>) -> Box<Self> {
-        Box::new(Self { cause: cause.into(), help: help.into(), conflict: None })
+        Box::new(Self { cause: cause.into(), help: help.into(), code: None, conflict: None })
+    }
+
+    #[cold]
+    pub fn unencodable(character: char, charset: Charset) -> Box<Self> {
+        let (shown, code) = (character.escape_debug(), u32::from(character));
+        let cause = format!("it holds `{shown}` (U+{code:04X}), which {} lacks", charset.name());
+        Box::new(Self {
+            code: Some("E441"),
+            ..*Self::new(cause, "replace it with CXL, or choose another `encoding`")
+        })
     }
 
     #[cold]

@@ -1,5 +1,6 @@
 //! XML.
 
+pub(crate) mod indent;
 mod namespaces;
 pub mod read;
 pub mod write;

@@ -6,6 +6,7 @@ use clinker_plan::{Cell, Map, Name, Value};
 use clinker_semantics::nesting::{MAX_DEPTH, Members, NestingRules, XML_TEXT, is_xml_name, xml_attribute};
 use clinker_semantics::text::{self, excerpt};
 
+use super::indent::indent;
 use super::namespaces::first_unbound;
 use crate::writer::simd_copy::{Padded, SpecialBytes};
 use crate::writer::{Encoded, Fault, Frame, NamedColumns, Problem, Writer, Written, written_key};
@@ -17,13 +18,15 @@ const SPECIALS: SpecialBytes<6, true> = SpecialBytes(*b"&<>\"'\xef");
 pub struct XmlWriter<'p> {
     pub format: &'p XmlFormat,
     pub nulls: Nulls,
+    /// How many elements stand around a record.
+    pub depth: usize,
 }
 
 impl Writer for XmlWriter<'_> {
     fn encode(&self, table: &NamedColumns) -> Result<Encoded, Vec<Fault>> {
         let members = table.nest(NestingRules::Xml { attribute_prefix: &self.format.attribute_prefix })?;
         let record = self.element(&self.format.record_element, None, &members, table);
-        let mut encoded = Encoded::default();
+        let (mut encoded, mut flat) = (Encoded::default(), Vec::new());
         let may_have_prefixes = self.may_have_prefixes(table);
         for row in 0..table.len {
             let (start, out) = (encoded.bytes.len(), &mut encoded.bytes);
@@ -37,15 +40,29 @@ impl Writer for XmlWriter<'_> {
             if may_have_prefixes {
                 self.check_prefixes(&out[start..], table, row).map_err(|fault| vec![fault])?;
             }
+            if self.format.layout.indent > 0 {
+                flat.clear();
+                flat.extend(out.drain(start..));
+                indent(&flat, self.depth, self.format.layout.indent.into(), out);
+            }
             encoded.end_row();
         }
         Ok(encoded)
     }
 
     fn frame(&self) -> Frame {
-        let root = &self.format.root_element;
-        let close = format!("</{root}>").into_bytes();
-        Frame { open: format!("<{root}>").into(), separator_len: 0, close: close.clone(), close_empty: close }
+        let XmlFormat { root_element: root, layout, .. } = self.format;
+        let declaration =
+            layout.declaration.iter().map(|name| format!("<?xml version=\"1.0\" encoding=\"{name}\"?>\n"));
+        let mut open = declaration.collect::<String>().into_bytes();
+        begin_tag(&mut open, root);
+        for (name, value) in &layout.root_attributes {
+            attribute(&mut open, name, Cell::String(value)).expect("the compiler has checked its characters");
+        }
+        open.push(b'>');
+        let line_end = if layout.indent > 0 { "\n" } else { "" };
+        let close = format!("</{root}>{line_end}").into_bytes();
+        Frame { open, lead: line_end.into(), separator_len: 0, close: close.clone(), close_empty: close }
     }
 }
 
@@ -111,7 +128,9 @@ impl XmlWriter<'_> {
 
     fn check_prefixes(&self, record: &[u8], table: &NamedColumns, row: usize) -> Result<(), Fault> {
         let text = memchr::memchr(b':', record).and_then(|_| str::from_utf8(record).ok());
-        let Some((name, prefix)) = text.and_then(first_unbound) else { return Ok(()) };
+        let Some((name, prefix)) = text.and_then(|text| first_unbound(text, &self.format.layout)) else {
+            return Ok(());
+        };
         let named = table.columns.iter().find(|(column, _)| column.contains(name));
         let holder = || table.columns.iter().find(|(_, values)| values.value(row).to_string().contains(name));
         let column = named.or_else(holder).map_or_else(|| name.into(), |(column, _)| column.clone());

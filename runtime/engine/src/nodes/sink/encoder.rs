@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use clinker_columns::batch::Batch;
-use clinker_columns::error::Result;
+use clinker_columns::error::{Result, RunError};
 use clinker_columns::order::{self, KeyEncoder};
 use clinker_columns::sync::Counter;
 use clinker_formats::writer::{Fault, Writer};
 use clinker_plan::errors::Category;
 use clinker_plan::schema::SortKey;
-use clinker_plan::sink::{Incoming, Join, JsonFormat, Nulls, Sink, WriteFormat};
+use clinker_plan::sink::{Incoming, Join, JsonFormat, Nulls, OutputColumn, Sink, WriteFormat};
 use clinker_plan::{Name, Node};
 use serde::{Deserialize, Serialize};
 
@@ -54,11 +54,20 @@ impl<'r> Encoder<'r> {
         let factory = OutputFactory::new(run, node, sink);
         let writer = match sink.bytes() {
             Some(output) if factory.writes_sheet() || !matches!(output.format, WriteFormat::Xlsx(_)) => {
-                clinker_formats::writer(&output.format, output.nulls)
+                clinker_formats::output_writer(output)
             }
             // Only a preview gets here.
             _ => clinker_formats::writer(&WriteFormat::Json(JsonFormat::Ndjson), Nulls::Preserve),
         };
+        for OutputColumn { name, .. } in &sink.projection.columns {
+            writer.check_name(name).map_err(|problem| {
+                let message = format!(
+                    "sink `{}` cannot write the name of column `{name}`: {}",
+                    node.name, problem.cause
+                );
+                RunError { code: problem.code, ..RunError::io(message) }.help("rename it in `mapping`")
+            })?;
+        }
         Ok(Self {
             run,
             node,
@@ -171,8 +180,9 @@ impl<'r> Encoder<'r> {
         let (origin, name) = (batch.origins.get(row), &self.node.name);
         let Some(value) = problem.conflict else {
             let subject = format!("column `{column}`");
-            let error = unwritable(self.run, self.node, &subject, origin, &problem.cause).help(problem.help);
-            return Err(if self.writes_sheet() { error.code("E436") } else { error });
+            let error = unwritable(self.run, self.node, &subject, origin, &problem.cause);
+            let code = if self.writes_sheet() { Some("E436") } else { problem.code };
+            return Err(RunError { code, ..error }.help(problem.help));
         };
         self.conflicts.add(1);
         flow.reject(Failure {

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use clinker_columns::batch::{RowOrigin, RowOrigins};
-use clinker_columns::error::Result;
+use clinker_columns::error::{Result, RunError};
 use clinker_formats::framing::DocumentWriter;
-use clinker_formats::writer::Encoded;
+use clinker_formats::writer::{Encoded, Fault};
 use clinker_plan::document::Framing;
 use clinker_plan::sink::ByteOutput;
 use clinker_plan::{Map, Name, Node, Value};
@@ -36,13 +36,7 @@ struct OpenDocument {
 
 impl<'r> Frames<'r> {
     pub fn new(run: &'r Run<'r>, node: &'r Node, output: &'r ByteOutput, framing: &'r Framing) -> Self {
-        Self {
-            run,
-            node,
-            framing,
-            writer: DocumentWriter::new(&output.format, output.nulls),
-            open: BTreeMap::new(),
-        }
+        Self { run, node, framing, writer: DocumentWriter::new(output), open: BTreeMap::new() }
     }
 
     /// Writes the next records, in their block's turn.
@@ -98,10 +92,7 @@ impl<'r> Frames<'r> {
         };
         let (header, footer) =
             (fields(&self.framing.header, Side::Header)?, fields(&self.framing.footer, Side::Footer)?);
-        self.writer.open(header.as_deref(), out).map_err(|fault| {
-            let subject = format!("the field `{}` of the header", fault.column);
-            unwritable(self.run, self.node, &subject, first, &fault.problem.cause).help(SECTION_HELP)
-        })?;
+        self.writer.open(header.as_deref(), out).map_err(|fault| self.refusal(fault, "header", first))?;
         Ok(OpenDocument { document, first, footer, records: 0 })
     }
 
@@ -113,11 +104,16 @@ impl<'r> Frames<'r> {
         if let Some((fields, name)) = footer.as_mut().zip(self.framing.count_field.as_ref()) {
             Arc::make_mut(fields).insert(name.clone(), Value::Int(records));
         }
-        self.writer.close(footer.as_deref(), out).map_err(|fault| {
-            let subject = format!("the field `{}` of the footer", fault.column);
-            unwritable(self.run, self.node, &subject, first, &fault.problem.cause).help(SECTION_HELP)
-        })
+        self.writer.close(footer.as_deref(), out).map_err(|fault| self.refusal(fault, "footer", first))
+    }
+
+    /// The error for a field of the `section` of the document that starts at `first`.
+    fn refusal(&self, Fault { column, problem, .. }: Fault, section: &str, first: RowOrigin) -> RunError {
+        let subject = format!("the field `{column}` of the {section}");
+        let error = unwritable(self.run, self.node, &subject, first, &problem.cause);
+        match problem.code {
+            Some(code) => error.code(code).help(problem.help),
+            None => error.help("declare the field `string`, or compute the section in an envelope node"),
+        }
     }
 }
-
-const SECTION_HELP: &str = "declare the field `string`, or compute the section in an envelope node";

@@ -193,6 +193,7 @@ impl Segment {
     fn write_bytes(&mut self, mut bytes: &[u8], records: usize, context: WriteContext<'_>) -> Result<()> {
         if self.records == 0 {
             self.begin(context)?;
+            self.append(&context.frame.lead)?;
             bytes = &bytes[context.frame.separator_len..];
         }
         self.records += records as u64;

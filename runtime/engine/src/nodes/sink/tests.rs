@@ -118,8 +118,13 @@ impl Setup {
             creation: clinker_plan::Creation::PRIVATE,
             folder: None,
         };
-        let output =
-            ByteOutput { location: Location::Files(target), format, nulls: Nulls::Empty, framing: None };
+        let output = ByteOutput {
+            location: Location::Files(target),
+            format,
+            encoding: None,
+            nulls: Nulls::Empty,
+            framing: None,
+        };
         let sink = Sink {
             sort: Vec::new(),
             projection,

@@ -142,7 +142,7 @@ impl<'e, 'w> Execution<'e, 'w> {
             }
             Action::Assign(scope, name, value) => {
                 let values = self.evaluation.evaluate(*value, &rows)?;
-                self.evaluation.assign(*scope, name, &values, &rows);
+                self.evaluation.assign(*scope, name, &values, &rows)?;
             }
             Action::Each { binding, source, outer, body } => {
                 self.each(*binding, *source, *outer, body, &rows)?

@@ -93,6 +93,13 @@ impl<'a> SegmentCollector<'a> {
         self.note(level, None);
     }
 
+    /// The next record starts a message that has no header among the levels.
+    pub fn begin_message(&mut self) {
+        if self.reading.source.documents.marks_messages {
+            (self.entered[self.options.standard.message_level()], self.is_listed) = (Some(None), false);
+        }
+    }
+
     fn note(&mut self, level: usize, header: Option<Header>) {
         let standard = self.options.standard;
         if level == standard.document_level() || level == standard.unit_level() || self.keeps_text(level) {

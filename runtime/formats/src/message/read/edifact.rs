@@ -172,6 +172,7 @@ impl Interchange {
                 *group.as_mut().map_or(&mut self.messages, |group| &mut group.count) += 1;
                 let header = input.header(segment, syntax)?;
                 let reference = header.value(1).into_owned();
+                collector.begin_message();
                 collector.describe(syntax, &reference, &header.value(2));
                 collector.push(segment, position);
                 collector.describe(syntax, &reference, "");
