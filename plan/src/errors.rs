@@ -38,6 +38,24 @@ pub struct DeadLetters {
     pub include_source_row: bool,
     pub ceiling: Option<Ceiling>,
     pub per_source: Vec<SourceDeadLetters>,
+    pub rejects: Vec<RejectFile>,
+}
+
+/// The file that gets the dead-lettered records of one source, as they were read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RejectFile {
+    pub source: NodeId,
+    pub path: Deferred,
+}
+
+impl ErrorHandling {
+    pub fn reject_files(&self) -> &[RejectFile] {
+        self.dead_letters.as_ref().map_or(&[], |config| &config.rejects)
+    }
+
+    pub fn has_reject_file(&self, source: NodeId) -> bool {
+        self.reject_files().iter().any(|file| file.source == source)
+    }
 }
 
 /// The dead-letter settings that one source has of its own.

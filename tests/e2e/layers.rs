@@ -28,7 +28,7 @@ const LAYERS: &[(&str, &str)] = &[
     (
         "runtime/formats/src",
         "store dialect input_file document writer json_writer sheet lines pushdown reader binding bytes chunks sections \
-         typing evidence fields positional generated csv json xml fixed_width multi_record message settle framing",
+         typing evidence fields positional generated csv json xml fixed_width multi_record message settle framing verbatim",
     ),
     (
         "runtime/engine/src",

@@ -18,7 +18,7 @@ use super::{Locator, sections};
 use crate::config::{Document, Setting};
 use crate::db::{self, Db, File, Unit};
 use crate::diagnostic::{Loc, Owner};
-use crate::model::{Analysis, Graph, Link, Report, VertexId, sealing};
+use crate::model::{Analysis, Report, VertexId, sealing};
 use crate::nodes::reshape::{MUTATE, SYNTHESIZE};
 use crate::nodes::sink::checks;
 use crate::nodes::transform::log::EVENT;
@@ -53,7 +53,7 @@ pub fn assemble(db: &dyn Db, unit: Unit, analysis: &Analysis) -> Option<Assemble
         let lowered = &vertex.checked.as_ref()?.lowered;
         let stream = lowered.stream.as_ref()?;
         let inputs = graph.inputs(id).into_iter().map(|link| {
-            let link = past_ports(link?, graph)?;
+            let link = graph.past_ports(link?)?;
             Some(PortRef { node: ids[link.from.index()], port: link.port })
         });
         let mut node = Node {
@@ -93,6 +93,9 @@ pub fn assemble(db: &dyn Db, unit: Unit, analysis: &Analysis) -> Option<Assemble
     for own in errors.dead_letters.iter_mut().flat_map(|config| &mut config.per_source) {
         own.source = ids[own.source.index()];
     }
+    for own in errors.dead_letters.iter_mut().flat_map(|config| &mut config.rejects) {
+        own.source = ids[own.source.index()];
+    }
     let sources = Sources {
         files: files
             .into_iter()
@@ -125,14 +128,6 @@ fn ids(analysis: &Analysis) -> Option<Vec<NodeId>> {
         next += 1;
     }
     Some(ids)
-}
-
-/// The output whose records `link` gets, by way of any ports of compositions.
-fn past_ports<'g>(mut link: Link<'g>, graph: &'g Graph) -> Option<Link<'g>> {
-    while !graph[link.from].kind.is_planned() {
-        link = graph.inputs(link.from)[0]?;
-    }
-    Some(link)
 }
 
 /// The vertices that become nodes of the plan, in flow order.

@@ -134,6 +134,14 @@ impl Graph {
         inputs
     }
 
+    /// The output whose records `link` gets, by way of any ports of compositions.
+    pub fn past_ports<'g>(&'g self, mut link: Link<'g>) -> Option<Link<'g>> {
+        while !self[link.from].kind.is_planned() {
+            link = (*self.inputs(link.from).first()?)?;
+        }
+        Some(link)
+    }
+
     /// The vertices that `reader` reads, in the order of its inputs.
     pub fn producers(&self, reader: VertexId) -> impl Iterator<Item = VertexId> + Clone {
         self.inputs(reader).into_iter().flatten().map(|link| link.from)

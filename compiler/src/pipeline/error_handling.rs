@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 
 use clinker_plan::NodeId;
-use clinker_plan::errors::{Ceiling, DeadLetters, ErrorHandling, SourceDeadLetters, Strategy};
+use clinker_plan::errors::{Ceiling, DeadLetters, ErrorHandling, RejectFile, SourceDeadLetters, Strategy};
 
 use super::builder::GraphBuilder;
 use crate::config::{Key, Setting, Shape, keys};
@@ -31,7 +31,7 @@ const MAX_RATE: Key = Key::new(
 )
 .code(Code::E318);
 
-keys! { DEAD_LETTERS:
+keys! { pub DEAD_LETTERS:
     path: DataPath, "The dead-letter file.";
     ..remote::CONNECTION;
     ..remote::DATASOURCE;
@@ -42,6 +42,7 @@ keys! { DEAD_LETTERS:
     ..MAX_RATE;
     min_records: Shape::COUNT, default("100"), "`max_rate` applies only once this many records are read.";
     per_source: Map(&Record(&[PER_SOURCE])), "Settings for single sources, by name.";
+    rejects: Map(&DataPath), "For a source, by name, the file that gets its failed records as they were read.";
 }
 
 keys! { PER_SOURCE:
@@ -60,11 +61,18 @@ pub fn lower(block: Setting<'_>, builder: &GraphBuilder<'_>, report: &mut Report
     let min_records = dlq.get(DEAD_LETTERS::min_records).count().unwrap_or_default();
     let per_source = dlq.get(DEAD_LETTERS::per_source).pairs().filter_map(|(name, own)| {
         let ceiling = ceiling(own, min_records, report);
-        let source = source(name, builder, report)?;
+        let source = source(name, DEAD_LETTERS::per_source, builder, report)?;
         Some(SourceDeadLetters { source, path: parameters::path(own.get(PER_SOURCE::path), report), ceiling })
     });
+    let per_source = per_source.collect();
+    let rejects = dlq.get(DEAD_LETTERS::rejects).pairs().filter_map(|(name, path)| {
+        let (source, path) =
+            (source(name, DEAD_LETTERS::rejects, builder, report), parameters::path(path, report));
+        Some(RejectFile { source: source?, path: path? })
+    });
     let dead_letters = DeadLetters {
-        per_source: per_source.collect(),
+        per_source,
+        rejects: rejects.collect(),
         path: parameters::path(dlq.get(DEAD_LETTERS::path), report),
         connection: remote::lower(dlq, paths(block).map(|(_, path)| path), report),
         creation: creation::lower(dlq, false, report),
@@ -84,14 +92,20 @@ pub fn lower(block: Setting<'_>, builder: &GraphBuilder<'_>, report: &mut Report
     }
 }
 
-/// Every dead-letter path, and whose it is.
+/// The path of every dead-letter and reject file, and whose it is.
 pub fn paths(block: Setting<'_>) -> impl Iterator<Item = (String, Setting<'_>)> {
     let dlq = block.get(ERROR_HANDLING::dlq);
     let per_source = dlq.get(DEAD_LETTERS::per_source).pairs().map(|(name, own)| {
         let name = name.raw_text().unwrap_or_default();
         (format!("the dead-letter file of source `{name}`"), own.get(PER_SOURCE::path))
     });
-    [("the dead-letter file".to_owned(), dlq.get(DEAD_LETTERS::path))].into_iter().chain(per_source)
+    let rejects = dlq.get(DEAD_LETTERS::rejects).pairs().map(|(name, path)| {
+        (format!("the reject file of source `{}`", name.raw_text().unwrap_or_default()), path)
+    });
+    [("the dead-letter file".to_owned(), dlq.get(DEAD_LETTERS::path))]
+        .into_iter()
+        .chain(per_source)
+        .chain(rejects)
 }
 
 fn ceiling(block: Setting<'_>, min_records: u64, report: &mut Report) -> Option<Ceiling> {
@@ -104,7 +118,8 @@ fn ceiling(block: Setting<'_>, min_records: u64, report: &mut Report) -> Option<
     Some(Ceiling { max_rate, min_records: block.get(PER_SOURCE::min_records).count().unwrap_or(min_records) })
 }
 
-fn source(name: Setting<'_>, builder: &GraphBuilder<'_>, report: &mut Report) -> Option<NodeId> {
+/// The source that `name`, a key under `key`, names.
+fn source(name: Setting<'_>, key: Key, builder: &GraphBuilder<'_>, report: &mut Report) -> Option<NodeId> {
     let text = name.raw_text()?;
     report.mention(name.loc(), Meaning::Node(text.into()));
     let graph = &builder.graph;
@@ -114,7 +129,7 @@ fn source(name: Setting<'_>, builder: &GraphBuilder<'_>, report: &mut Report) ->
     found.map(|id| NodeId(id.index() as u32)).or_else(|| {
         let sources = graph.of_kind(VertexKind::Source).map(|id| &*graph[id].name);
         let diagnostic =
-            name.diagnostic(Code::E317, format!("`per_source` names `{text}`, which is not a source"));
+            name.diagnostic(Code::E317, format!("`{key}` names `{text}`, which is not a source"));
         report.fail(diagnostic.choices(text, "the sources are", sources))
     })
 }

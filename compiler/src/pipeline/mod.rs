@@ -8,6 +8,7 @@ mod error_handling;
 mod manifest;
 mod needs;
 mod paths;
+mod rejects;
 pub mod settings;
 
 mod wiring;
@@ -86,6 +87,7 @@ pub fn check(db: &dyn Db, unit: Unit, analysis: &mut Analysis) {
     builder.describe_calls();
     needs::check(&mut builder, &writers, report);
     documents::check(root.get(ROOT::error_handling), &builder, &analysis.order, report);
+    rejects::check(root.get(ROOT::error_handling), &builder, &analysis.order, report);
     paths::check(db, unit, root, &builder.graph, report);
     needs::check_parameters(&builder.graph, &vars, report);
     analysis.graph = builder.graph;

@@ -12,7 +12,7 @@ use crate::optimise::optimise;
 use crate::publish::{self, Published};
 use crate::run::Run;
 use crate::scheduler::{self, Stage};
-use crate::{database, discover, nodes};
+use crate::{database, dead_letters, discover, nodes};
 
 /// The counts of a run that finished.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -93,6 +93,7 @@ fn process(run: &mut Run<'_>, remote: Option<&dyn RemoteExecutor>) -> Result<()>
     committers.extend([&run.printed as &dyn Committer, &run.ledger]);
     let staged = stages.and_then(|stages| {
         progress::during(run, || {
+            dead_letters::record_pipes(run)?;
             remote.map_or(Ok(()), |remote| remote.work(run))?;
             stage_outputs(run, &stages)?;
             committers.iter().try_for_each(|committer| committer.prepare(run))
@@ -108,6 +109,7 @@ fn stage_outputs<'r>(run: &'r Run<'r>, stages: &[Box<dyn Stage + 'r>]) -> Result
     run.failures.iter().try_for_each(|failures| failures.report(run, &run.dead_letters))?;
     run.failed_checks.report(run.log)?;
     run.dead_letters.check_ceilings(run)?;
+    run.dead_letters.write_rejects(run, &run.ledger)?;
     run.dead_letters.write_files(run, &run.ledger)
 }
 

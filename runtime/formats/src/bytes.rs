@@ -7,6 +7,7 @@ use clinker_columns::cancel::Cancellation;
 use clinker_columns::error::{Result, RunError};
 use clinker_columns::sync::lock;
 use clinker_plan::source::ReadFormat;
+use clinker_semantics::charset::Charset;
 use clinker_semantics::text::excerpt;
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use memchr::memmem;
@@ -99,6 +100,23 @@ pub fn open(reading: Reading<'_>) -> Result<Bytes> {
 pub fn open_for_positions(reading: Reading<'_>) -> Result<(Bytes, &'static Encoding)> {
     let (bytes, encoding) = open_undecoded(reading)?;
     Ok(if is_utf16(encoding) { (decoded(bytes, encoding), UTF_8) } else { (bytes, encoding) })
+}
+
+/// A file opened so that pieces of it can be written again as they were saved.
+pub struct Saved {
+    /// Its byte-order mark, if it has one.
+    pub mark: Vec<u8>,
+    pub charset: Charset,
+    /// What follows the mark, as [`open_for_positions`] gives it.
+    pub text: Bytes,
+}
+
+pub fn open_saved(reading: Reading<'_>) -> Result<Saved> {
+    let Head { mut content, encoding, mark } = Head::open_start(reading)?;
+    let mark = content.peeked()[..mark].to_vec();
+    content.consume(mark.len());
+    let text = if is_utf16(encoding) { decoded(content, encoding) } else { content };
+    Ok(Saved { mark, charset: encoding.into(), text })
 }
 
 /// The file's bytes as saved, for a format that decodes them itself.

@@ -10,7 +10,7 @@ use clinker_plan::parquet::ParquetType;
 use clinker_plan::{Name, NodeId};
 
 use crate::dialect::Settled;
-use crate::store::{Bytes, FileKind, FileVersion, LocalStore, OpenFile, Store, pipe};
+use crate::store::{Bytes, FileKind, FileVersion, LocalStore, OpenFile, Recording, Store, pipe};
 
 /// One file of a source, or whatever else a source reads in place of one.
 #[derive(Debug)]
@@ -21,6 +21,8 @@ pub struct InputFile {
     backing: Backing,
     /// The columns that its records carry, with their types, if its reader has found them in a header.
     pub carried: OnceLock<Vec<(Name, ParquetType)>>,
+    /// Its bytes, if it can be read only once and the run needs them twice.
+    pub recording: OnceLock<Recording>,
     /// The version that was first opened, which every later reading must find too.
     version: OnceLock<FileVersion>,
     open: Mutex<Weak<OpenInput>>,
@@ -68,6 +70,7 @@ impl InputFile {
             shown,
             backing: Backing::None,
             carried: OnceLock::new(),
+            recording: OnceLock::new(),
             version: OnceLock::new(),
             open: Mutex::default(),
             peeked: Mutex::default(),
@@ -139,6 +142,9 @@ impl InputFile {
 
     /// The input's bytes as they are stored, from the start.
     pub fn open_stream(&self, cancellation: &Cancellation) -> io::Result<Box<dyn Read + Send>> {
+        if let Some(recording) = self.recording.get() {
+            return Ok(Box::new(recording.play()));
+        }
         match (self.open_regular()?, &self.backing) {
             (Some(file), _) => file.read_from(0),
             (None, Backing::Stored(store, path)) => store.open_stream(path, cancellation),

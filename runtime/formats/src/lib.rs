@@ -27,6 +27,7 @@ pub mod store;
 #[cfg(test)]
 mod testing;
 pub mod typing;
+pub mod verbatim;
 pub mod writer;
 pub mod xml;
 

@@ -30,6 +30,8 @@ impl FileIdentity {
 /// Why a file is protected, from the weakest reason to the strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Protection {
+    /// `--input` gives it. A sink or a reject file may replace it.
+    Given,
     /// A source names it. Only a sink may replace it.
     Input,
     /// A source's pattern finds it, so each run would read what the last one wrote there.
@@ -43,6 +45,8 @@ pub enum Protection {
 pub enum OutputKind {
     /// The records of a sink.
     Records,
+    /// A source's failed records, to be mended and given back to it.
+    Rejects,
     /// Anything else: dead letters, a sidecar, a preview, lineage events, a plan.
     Auxiliary,
 }
@@ -91,7 +95,8 @@ impl ProtectedFiles {
     ) -> Result<(), ProtectionError> {
         let Some((protection, description)) = self.find(path) else { return Ok(()) };
         let help = match (protection, kind) {
-            (Protection::Input, OutputKind::Records) => return Ok(()),
+            (Protection::Given | Protection::Input, OutputKind::Records) => return Ok(()),
+            (Protection::Given, OutputKind::Rejects) => return Ok(()),
             (Protection::Match, _) => format!(
                 "a run would read the last one's output; add `exclude: [{:?}]` to the source, or write elsewhere",
                 glob::Pattern::escape(&path.file_name().unwrap_or_default().to_string_lossy())

@@ -103,12 +103,27 @@ impl RowSet {
         }
     }
 
+    /// The rows of each file, both in ascending order.
+    pub fn by_file(&self) -> Vec<(FileId, impl Iterator<Item = u64> + '_)> {
+        let mut pages = Vec::from_iter(&self.pages);
+        pages.sort_unstable_by_key(|(key, _)| **key);
+        let files = pages.chunk_by(|(a, _), (b, _)| a.0 == b.0).map(<[_]>::to_vec).map(|pages| {
+            let (file, pages) = (pages[0].0.0, pages.into_iter());
+            let words = pages.flat_map(|(&(_, page), words)| (page * PAGE_WORDS as u64..).zip(words));
+            let rows = words.filter(|(_, bits)| **bits != 0).flat_map(|(word, &bits)| {
+                (0..64).filter(move |bit| bits >> bit & 1 != 0).map(move |bit| word * 64 + bit)
+            });
+            (file, rows)
+        });
+        files.collect()
+    }
+
     pub fn count(&self) -> u64 {
         self.pages.values().flatten().map(|word| u64::from(word.count_ones())).sum()
     }
 
     /// Adds `other`, and returns how many of its records are new.
-    fn absorb(&mut self, other: &Self) -> u64 {
+    pub fn absorb(&mut self, other: &Self) -> u64 {
         let mut added = 0;
         for (key, theirs) in &other.pages {
             let ours = self.pages.entry(*key).or_insert([0; PAGE_WORDS]);

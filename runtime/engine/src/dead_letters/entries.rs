@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::SecondsFormat;
+use clinker_columns::batch::RowOrigins;
 use clinker_columns::error::{Result, RunError, Status};
 use clinker_formats::csv::write::is_formula;
 use clinker_formats::json_writer::cell_text;
@@ -13,7 +14,7 @@ use clinker_semantics::text::excerpt;
 
 use super::ceilings::FirstReasons;
 use super::{DeadLetters, Failure, FailureKind, Tally};
-use crate::context::Context;
+use crate::context::{Context, RowSet};
 
 const NEEDS_A_FILE: &str =
     "to carry on past such records, say where they go: add `dlq: { path: rejected.csv }` to `error_handling`";
@@ -30,6 +31,8 @@ pub struct Entries {
     groups: BTreeMap<(DeadLetterFile, NodeId), Group>,
     tally: Tally,
     reasons: FirstReasons,
+    /// The records that go to a reject file.
+    pub(super) rejected: RowSet,
     /// Whether they stay as they were added, after all others, whatever their nodes.
     is_closing: bool,
 }
@@ -70,11 +73,17 @@ impl Entries {
         if let Some(source) = source {
             *self.tally.by_source.entry(source).or_default() += 1;
         }
+        let is_rejected = source.is_some_and(|source| context.plan.errors.has_reject_file(source));
+        if is_rejected {
+            self.rejected.insert(&RowOrigins::Run { first: failure.origin, len: 1 });
+        }
         let place = if self.is_closing { NodeId(u32::MAX) } else { node };
         let reason = || describe(context, node, &failure, context.row_in_file(failure.origin));
         self.reasons.add(place, source, failure.kind == FailureKind::Type, reason);
         let Some(destination) = destination(context, source) else {
-            return Ok(Some(format!("warning: dead letter with no file to go to: {}", reason())));
+            // A reject file does not say why.
+            let what = if is_rejected { "rejected record" } else { "dead letter with no file to go to" };
+            return Ok(Some(format!("warning: {what}: {}", reason())));
         };
         self.groups.entry((destination, place)).or_default().push(context, failure);
         Ok(None)

@@ -17,7 +17,7 @@ impl DeadLetters {
         let Some(config) = &context.plan.errors.dead_letters else { return Ok(()) };
         if context.options.preview.is_none() {
             dead_letter_paths(context)
-                .try_for_each(|file| file.map(|(_, path)| ledger.retire_file(&path)))?;
+                .try_for_each(|file| file.map(|(_, path)| _ = ledger.retire_file(&path)))?;
         }
         let logs: Vec<_> = std::mem::take(&mut *lock(&self.logs)).into_iter().collect();
         for logs in logs.chunk_by(|((a, _), _), ((b, _), _)| a == b) {

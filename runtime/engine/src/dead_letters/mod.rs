@@ -4,6 +4,7 @@ mod ceilings;
 mod entries;
 mod failure;
 mod file;
+mod rejects;
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -17,7 +18,8 @@ use self::ceilings::FirstReasons;
 use self::entries::{DeadLetterFile, Group, Shapes};
 pub use self::entries::{Entries, check};
 pub use self::failure::{Failure, FailureKind};
-use crate::context::Context;
+pub use self::rejects::record_pipes;
+use crate::context::{Context, RowSet};
 
 /// The entries of a whole run. A file's header depends on all of them, so they are held until the end.
 #[derive(Default)]
@@ -26,6 +28,8 @@ pub struct DeadLetters {
     logs: Mutex<BTreeMap<(DeadLetterFile, NodeId), Log>>,
     tally: Mutex<Tally>,
     reasons: Mutex<FirstReasons>,
+    /// The records that go to a reject file.
+    rejected: Mutex<RowSet>,
     diverted: Option<Box<Diversion>>,
 }
 
@@ -55,6 +59,7 @@ impl DeadLetters {
 
     /// Takes over the entries of one block, in the block's turn.
     pub fn append(&self, context: &Context<'_>, block: u64, entries: Entries) -> Result<()> {
+        lock(&self.rejected).absorb(&entries.rejected);
         let (groups, tally, reasons) = entries.into_parts();
         context.counters.dead_letters.add(tally.total);
         lock(&self.tally).add(tally);

@@ -47,6 +47,9 @@ fn text(plan: &Plan) -> Vec<String> {
     if let Some(config) = &plan.errors.dead_letters {
         let paths = [&config.path].into_iter().chain(config.per_source.iter().map(|own| &own.path));
         lines.extend(paths.flatten().map(|path| fact(("dead letters", path.to_string()))));
+        let rejects =
+            config.rejects.iter().map(|own| format!("{} of {}", own.path, plan.node(own.source).name));
+        lines.extend(rejects.map(|file| fact(("rejects", file))));
     }
     for node in &plan.nodes {
         let Outline { holds, facts, columns, carried } = Outline::of(plan, node);

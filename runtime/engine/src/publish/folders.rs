@@ -84,12 +84,10 @@ impl Ledger {
         lock(&self.state).folders.stale.extend(contents);
     }
 
-    /// Marks the file `shown` for removal after publication, if there is one.
-    pub fn retire_file(&self, shown: &str) {
+    /// Marks the file `shown` for removal after publication, and returns whether there is one.
+    pub fn retire_file(&self, shown: &str) -> bool {
         let path = self.base.join(shown);
-        if self.has_file(&path) {
-            self.retire(vec![FolderEntry { path, is_folder: false }]);
-        }
+        self.has_file(&path).then(|| self.retire(vec![FolderEntry { path, is_folder: false }])).is_some()
     }
 
     /// Marks each file that lies beside `shown` and has its extension for removal after publication, with its sidecar.

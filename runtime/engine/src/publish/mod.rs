@@ -35,7 +35,7 @@ use clinker_plan::sink::IfExists;
 use clinker_semantics::paths::{Base, OutputKind, OutputPaths, ProtectedFiles, is_remote};
 
 pub use self::local::{PartialFile, Permissions, Replacement};
-pub use self::paths::{check_paths, dead_letter_path, dead_letter_paths, render};
+pub use self::paths::{check_paths, dead_letter_path, dead_letter_paths, reject_paths, render};
 pub use self::printed::Printed;
 pub use self::protect::{check_auxiliary_path, protect_files};
 pub use self::segments::SharedSuffix;
@@ -156,6 +156,12 @@ impl Ledger {
     /// Opens a dead-letter file or a sidecar, which overwrites anything but an input.
     pub fn open_auxiliary(&self, producer: &str, path: &str, creation: Creation) -> Result<StagedFile> {
         self.check_protected(producer, OutputKind::Auxiliary, path)?;
+        self.open(OutputRequest { creation, ..OutputRequest::new(producer, path, IfExists::Overwrite) })
+    }
+
+    /// Opens a reject file, which may replace a file that `--input` gives, and no other input.
+    pub fn open_rejects(&self, producer: &str, path: &str, creation: Creation) -> Result<StagedFile> {
+        self.check_protected(producer, OutputKind::Rejects, path)?;
         self.open(OutputRequest { creation, ..OutputRequest::new(producer, path, IfExists::Overwrite) })
     }
 
@@ -306,7 +312,7 @@ pub fn sidecar_path(path: &str) -> String {
 }
 
 /// `path` with the suffix `count` of `unique_suffix`, where 0 stands for none.
-fn with_suffix(path: &str, count: u64, width: u8) -> String {
+pub fn with_suffix(path: &str, count: u64, width: u8) -> String {
     let ((stem, extension), width) = (around_suffix(path), usize::from(width));
     if count == 0 { path.to_owned() } else { format!("{stem}-{count:0width$}{extension}") }
 }

@@ -23,8 +23,9 @@ pub fn check_paths(context: &Context<'_>, ledger: &Ledger) -> Result<()> {
     let sinks = sink_outputs(context).collect::<Result<Vec<_>>>()?;
     let creation =
         context.plan.errors.dead_letters.as_ref().map_or(Creation::PRIVATE, |config| config.creation);
-    let dead_letters =
-        dead_letter_paths(context).map(|file| file.map(|(producer, path)| (producer, path, creation)));
+    let dead_letters = dead_letter_paths(context)
+        .chain(reject_paths(context))
+        .map(|file| file.map(|(producer, path)| (producer, path, creation)));
     let dead_letters = dead_letters.collect::<Result<Vec<_>>>()?;
     let mut output_paths = OutputPaths::default();
     for (outputs, code) in [(&sinks, "E322"), (&dead_letters, "E318")] {
@@ -81,6 +82,14 @@ pub fn dead_letter_paths(context: &Context<'_>) -> impl Iterator<Item = Result<(
 pub fn dead_letter_path(context: &Context<'_>, path: &Deferred, owner: &str) -> Result<String> {
     let config = context.plan.errors.dead_letters.as_ref().expect("the path is one of `dlq`");
     context.mount(context.resolve(path, owner)?, Usage::Output, &config.connection, owner)
+}
+
+/// The producer and the path of each source's first reject file.
+pub fn reject_paths(context: &Context<'_>) -> impl Iterator<Item = Result<(String, String)>> {
+    context.plan.errors.reject_files().iter().map(|own| {
+        let owner = format!("the reject file of source `{}`", context.plan.node(own.source).name);
+        dead_letter_path(context, &own.path, &owner).map(|path| (owner, path))
+    })
 }
 
 /// A sink's path in this run. `source_path` is the input file's, under fan-out.

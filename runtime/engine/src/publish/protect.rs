@@ -13,7 +13,7 @@ use clinker_semantics::paths::{OutputKind, ProtectedFiles, Protection, Protectio
 
 use super::Ledger;
 use super::earlier::refuse_earlier_outputs;
-use super::paths::{dead_letter_paths, render, sink_paths};
+use super::paths::{dead_letter_paths, reject_paths, render, sink_paths};
 use crate::context::{Context, Options};
 use crate::database::{self, Databases};
 use crate::discover;
@@ -30,6 +30,9 @@ pub fn protect_files(context: &Context<'_>, databases: &Databases, ledger: &mut 
     }
     for (producer, path) in dead_letter_paths(context).collect::<Result<Vec<_>>>()? {
         ledger.check_protected(&producer, OutputKind::Auxiliary, &path)?;
+    }
+    for (producer, path) in reject_paths(context).collect::<Result<Vec<_>>>()? {
+        ledger.check_protected(&producer, OutputKind::Rejects, &path)?;
     }
     // The run has just created this file, so a pattern may find it now for the first time.
     if let Some(path) = options.lineage_events.as_ref().filter(|path| *path != Path::new("-")) {
@@ -52,7 +55,9 @@ pub fn check_auxiliary_path(plan: &Plan, options: &Options, producer: &str, path
     let mut context = Context::new(plan, &options);
     plan.nodes().for_each(|(id, _)| drop(discover::find_inputs_of(&mut context, id, discover::UNFILTERED)));
     let mut protected = protected_files(&context, &Databases::default());
-    for (owner, output) in sink_paths(&context).chain(dead_letter_paths(&context)).flatten() {
+    for (owner, output) in
+        sink_paths(&context).chain(dead_letter_paths(&context)).chain(reject_paths(&context)).flatten()
+    {
         protected.add(
             &join(&options.output_base, output),
             Protection::Essential,
@@ -83,7 +88,8 @@ fn protected_files(context: &Context<'_>, databases: &Databases) -> ProtectedFil
                     Some(Matcher::Tree(_)) | None => (&[][..], None),
                 };
                 let is_given = options.inputs_of(&node.name).next().is_some();
-                let (protection, description) = match pattern.filter(|_| !is_given) {
+                let (protection, description) = match pattern {
+                    _ if is_given => (Protection::Given, format!("a file of {owner}")),
                     Some(key) => (Protection::Match, format!("a file that the `{key}` of {owner} finds")),
                     None => (Protection::Input, format!("the file of {owner}")),
                 };
@@ -94,9 +100,10 @@ fn protected_files(context: &Context<'_>, databases: &Databases) -> ProtectedFil
                 let named =
                     named.filter_map(|path| context.mount(path, Usage::Input, connection?, &owner).ok());
                 let found = context.inputs.of(id).filter_map(|(_, file)| file.path().map(Path::to_owned));
-                for path in named.map(|path| join(&options.input_base, path)).chain(found) {
-                    protected.add(&path, protection, description.clone());
-                }
+                named.for_each(|path| {
+                    protected.add(&join(&options.input_base, path), Protection::Input, description.clone())
+                });
+                found.for_each(|path| protected.add(&path, protection, description.clone()));
                 continue;
             }
             _ => continue,

@@ -2,6 +2,7 @@
 
 mod local;
 pub mod pipe;
+mod recording;
 mod stream;
 
 use std::ffi::OsString;
@@ -16,6 +17,7 @@ use clinker_columns::cancel::Cancellation;
 use serde::{Deserialize, Serialize};
 
 pub use self::local::LocalStore;
+pub use self::recording::Recording;
 pub use self::stream::Bytes;
 
 /// Read access to a tree of files, such as the local file system.

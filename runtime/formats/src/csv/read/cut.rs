@@ -34,6 +34,36 @@ pub fn stated_delimiter(text: &[u8]) -> Option<u8> {
     (delimiter.is_ascii() && !matches!(delimiter, b'\r' | b'\n')).then_some(delimiter)
 }
 
+/// The punctuation of the file that `input` is at the start of, and whether its first line states a delimiter.
+fn punctuation(reading: Reading<'_>, options: &CsvOptions, input: &mut Bytes) -> Result<(Punctuation, bool)> {
+    let is_verbatim = reading.source.text.verbatim;
+    let start = input.peek(b"sep=;\n".len()).map_err(|cause| reading.io_error(&cause))?;
+    let stated = stated_delimiter(start).filter(|_| !is_verbatim);
+    let has_one_schema = reading.source.format().is_some_and(|format| format.records().is_none());
+    let delimiter = options.delimiter.or(stated).unwrap_or(b',');
+    Ok((Punctuation::new(options, delimiter, has_one_schema && !is_verbatim), stated.is_some()))
+}
+
+/// Follows the quotes of records that are given line by line, to tell where each ends.
+pub struct OpenQuotes {
+    punctuation: Punctuation,
+    is_open: bool,
+}
+
+impl OpenQuotes {
+    /// `input` is at the start of the file, and stays there.
+    pub fn new(reading: Reading<'_>, options: &CsvOptions, input: &mut Bytes) -> Result<Self> {
+        Ok(Self { punctuation: punctuation(reading, options, input)?.0, is_open: false })
+    }
+
+    /// Takes the next line, and returns whether its record goes on.
+    pub fn stay_open_after(&mut self, line: &[u8]) -> bool {
+        let opening = self.punctuation.quote.filter(|_| self.is_open);
+        self.is_open = scan(&[opening.as_slice(), line].concat(), self.punctuation).ends_in_quotes;
+        self.is_open
+    }
+}
+
 /// Reads one CSV file, a [`Cut`] at a time.
 pub struct Cutter<'a> {
     reading: Reading<'a>,
@@ -52,21 +82,18 @@ impl<'a> Cutter<'a> {
     /// Opens the file, and passes over a `sep=` line and `skip_rows`.
     pub fn open(reading: Reading<'a>, options: &CsvOptions) -> Result<Self> {
         let (text, mut input) = (&reading.source.text, bytes::open(reading)?);
-        let start = input.peek(b"sep=;\n".len()).map_err(|cause| reading.io_error(&cause))?;
-        let stated = stated_delimiter(start).filter(|_| !text.verbatim);
-        let has_one_schema = reading.source.format().is_some_and(|format| format.records().is_none());
-        let delimiter = options.delimiter.or(stated).unwrap_or(b',');
+        let (punctuation, states_delimiter) = punctuation(reading, options, &mut input)?;
         let mut cutter = Self {
             reading,
             input,
-            punctuation: Punctuation::new(options, delimiter, has_one_schema && !text.verbatim),
+            punctuation,
             long_delimiter: options.long_delimiter.clone().unwrap_or_default(),
             pending: Vec::new(),
             line: reading.first_line(),
             at_end: false,
             lacks_line_end: false,
         };
-        cutter.skip_lines(text.skip_rows.unwrap_or(0).max(stated.is_some().into()))?;
+        cutter.skip_lines(text.skip_rows.unwrap_or(0).max(states_delimiter.into()))?;
         Ok(cutter)
     }
 

@@ -20,7 +20,7 @@ use clinker_plan::parquet::LeafType;
 use clinker_plan::source::CsvOptions;
 
 use self::cut::Cutter;
-pub use self::cut::stated_delimiter;
+pub use self::cut::{OpenQuotes, stated_delimiter};
 pub use self::head::settle;
 use self::header::Layout;
 use self::repeat::HeaderRow;
