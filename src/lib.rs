@@ -6,11 +6,14 @@
 mod program;
 
 pub use clinker_columns::cancel::Cancellation;
-pub use clinker_columns::error::{Result, RunError, Status};
+pub use clinker_columns::error::{Cause, Result, RunError, Status};
 pub use clinker_columns::log::TARGET as LOG_TARGET;
 pub use clinker_compiler::{Diagnostic, Options as CompileOptions};
 pub use clinker_engine::Summary;
-pub use clinker_engine::context::{Event, Host, Options as RunOptions, Preview, Progress};
+pub use clinker_engine::context::{
+    Artifact, ArtifactKind, ArtifactState, Event, Host, Options as RunOptions, Outcome, Phase, Preview,
+    Progress,
+};
 pub use clinker_spark::Cluster;
 
 pub use self::program::{Compilation, Program, compile, is_plan, load, recompile};

@@ -68,12 +68,33 @@ impl Program {
     /// itself failed, which the error then says.
     pub fn run(&self, options: RunOptions, cluster: Option<&Cluster>) -> Result<Summary> {
         let options = self.complete(options);
-        self.check_environment(&options)
+        let options = self
+            .admit(&options, cluster)
             .inspect_err(|error| clinker_engine::record_refusal(&self.plan, &options, error))?;
         match cluster {
             Some(cluster) => clinker_spark::execute(&self.plan, &options, cluster),
             None => clinker_engine::execute(&self.plan, &options),
         }
+    }
+
+    /// `options` with the workspace's `[storage]`, if a run can start under them.
+    fn admit(&self, options: &RunOptions, cluster: Option<&Cluster>) -> Result<RunOptions> {
+        self.check_environment(options)?;
+        let options = options.with_storage()?;
+        if cluster.is_some() && options.staging.is_some() {
+            return Err(RunError::config(
+                "inputs cannot be staged for a run on Spark, whose workers read them in place",
+            )
+            .help(
+                "set `enabled = false` under `[storage.staging]` in `clinker.toml`, or leave out `--spark`",
+            ));
+        }
+        options.check_storage().map(|()| options)
+    }
+
+    /// BLAKE3, in hex, of the bytes that [`save`](Self::save) writes.
+    pub fn digest(&self) -> String {
+        container::digest(&self.sources, &self.plan)
     }
 
     /// Stores it at `path`, which may be none of the files that it is made from, reads or writes under `options`.

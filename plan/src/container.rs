@@ -102,6 +102,11 @@ pub fn unseal(bytes: &[u8]) -> Result<(u32, &[u8]), Refusal> {
     header().ok_or(Refusal::Damaged)
 }
 
+/// BLAKE3, in hex, of what [`encode`] gives.
+pub fn digest(sources: &Sources, plan: &Plan) -> String {
+    blake3::hash(&encode(sources, plan)).to_string()
+}
+
 /// Opens the bytes of a `plan.bin`, of this format or an older one.
 pub fn decode(bytes: &[u8]) -> Result<Stored, Refusal> {
     let (version, mut body) = unseal(bytes)?;

@@ -8,6 +8,7 @@ pub mod encoding;
 pub mod fault;
 pub mod java_regex;
 pub mod literal;
+pub mod manifest;
 pub mod nesting;
 pub mod order;
 pub mod paths;

@@ -12,7 +12,9 @@ fn examples_fail_with_their_code_and_pass_when_fixed() {
         let (failing, fixed) = (attempt(explanation, Side::Failing), attempt(explanation, Side::Fixed));
         let code = format!("[{}]", explanation.code);
         let mut problems = Vec::new();
-        if !failing.stderr.contains(&code) {
+        if !(failing.stderr.contains(&code)
+            || explanation.example.takes_two_runs() && failing.exit == Some(0))
+        {
             problems.push(format!("the failing example gives:\n{}", failing.stderr));
         }
         if fixed.exit != Some(0) || fixed.stderr.contains(&code) {

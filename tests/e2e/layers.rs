@@ -17,7 +17,7 @@ const LAYERS: &[(&str, &str)] = &[
     ),
     (
         "semantics/src",
-        "encoding charset text fault zone convert text_format literal java_regex dialect order sum nesting paths scalar",
+        "encoding charset text fault zone convert text_format literal java_regex dialect order sum nesting paths manifest scalar",
     ),
     (
         "compiler/src",
@@ -32,14 +32,17 @@ const LAYERS: &[(&str, &str)] = &[
     ),
     (
         "runtime/engine/src",
-        "platform documents context committer discover database publish dead_letters failed_checks failures run \
+        "platform documents context committer discover staging database publish dead_letters failed_checks failures run \
          scheduler eval grouping nodes optimise observe execute",
     ),
     ("runtime/connectors/src", "tls tabular database remote registry metadata"),
     ("runtime/spark/src", "layout records task_output explain job task coordinator"),
     ("init/src", "draft columns trial layout"),
     ("lsp/src", "documents capabilities diagnostics requests server"),
-    ("src/bin/clinker", "args output summary terminal vars_file compile eval init manual check describe run"),
+    (
+        "src/bin/clinker",
+        "args output summary terminal machine vars_file compile eval init manual check describe run",
+    ),
 ];
 
 /// The uses of a later module in `text`, a file of the module at `own` in `order`. `exported` has the module of each

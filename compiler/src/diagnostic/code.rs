@@ -126,6 +126,7 @@ codes! {
     E375: "Two log events of one name list different fields",
     E376: "The node type `output` is retired",
     E377: "`alias` or `outputs` on a call",
+    W330: "A table of `clinker.toml` has no effect",
     E415: "A parameter names no variable",
     E420: "A bad `partition_by` or `partition_filter`",
     E426: "A sink's columns differ from its contract",

@@ -84,6 +84,6 @@ pub fn date_formats(list: Setting<'_>, report: &mut Report) -> Vec<String> {
 pub fn rules_root(db: &dyn Db, unit: Unit, rules_path: Option<&str>, report: &mut Report) -> PathBuf {
     let options = unit.options(db);
     let named = options.rules_path.clone().or_else(|| rules_path.map(PathBuf::from));
-    let in_manifest = manifest::rules_root(db, unit, report);
+    let in_manifest = manifest::read(db, unit, report).rules_root;
     options.workspace.join(named.or(in_manifest).unwrap_or_else(|| "rules".into()))
 }

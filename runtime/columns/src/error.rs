@@ -3,6 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 use std::io;
 
+use clinker_plan::NodeId;
+
 pub type Result<T, E = RunError> = std::result::Result<T, E>;
 
 /// How a run ended. The values are the process's exit statuses.
@@ -20,6 +22,17 @@ pub enum Status {
     Interrupted = 130,
 }
 
+/// Why a run failed, where its status does not say. It tells a scheduler whether to try again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Cause {
+    /// An input cannot be read or has changed, or a database cannot be reached.
+    SourceUnavailable,
+    /// Any other I/O failed, or another run is in the way.
+    Transient,
+    /// A file had been promoted, or a commit sent.
+    Publication,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RunError {
     pub status: Status,
@@ -28,11 +41,23 @@ pub struct RunError {
     pub help: Option<String>,
     /// Whether it only rejects its file, if the file's source dead-letters whole documents.
     pub is_structural: bool,
+    /// With none, the fault lies in the configuration or in the data.
+    pub cause: Option<Cause>,
+    /// The node that was at work.
+    pub node: Option<NodeId>,
 }
 
 impl RunError {
     pub fn new(status: Status, message: impl Into<String>) -> Self {
-        Self { status, code: None, message: message.into(), help: None, is_structural: false }
+        Self {
+            status,
+            code: None,
+            message: message.into(),
+            help: None,
+            is_structural: false,
+            cause: None,
+            node: None,
+        }
     }
 
     pub fn config(message: impl Into<String>) -> Self {
@@ -43,13 +68,24 @@ impl RunError {
         Self::new(Status::Data, message)
     }
 
+    /// Input that is malformed, or a value that cannot be written or is refused. A second run would fail too.
     pub fn io(message: impl Into<String>) -> Self {
         Self::new(Status::Io, message)
     }
 
+    /// An input or a database that cannot be reached now, but may be later.
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::io(message).because(Cause::SourceUnavailable)
+    }
+
+    /// Any other I/O failure.
+    pub fn transient(message: impl Into<String>) -> Self {
+        Self::io(message).because(Cause::Transient)
+    }
+
     /// A failed file operation: "cannot `action` `path`: `cause`".
     pub fn file(action: &str, path: impl Display, cause: &io::Error) -> Self {
-        Self::io(format!("cannot {action} `{path}`: {cause}")).caused_by(cause)
+        Self::transient(format!("cannot {action} `{path}`: {cause}")).caused_by(cause)
     }
 
     /// Packs it for an interface of `io::Error`s. That shows only the message, and [`caused_by`](Self::caused_by)
@@ -61,7 +97,9 @@ impl RunError {
     /// Takes on the status, code and help of the error that is [packed](Self::into_io) in `cause`, if one is.
     pub fn caused_by(self, cause: &io::Error) -> Self {
         match cause.get_ref().and_then(|inner| inner.downcast_ref()) {
-            Some(Packed(inner)) => Self { message: self.message, ..inner.clone() },
+            Some(Packed(inner)) => {
+                Self { message: self.message, cause: inner.cause.or(self.cause), ..inner.clone() }
+            }
             None => self,
         }
     }
@@ -72,6 +110,15 @@ impl RunError {
 
     pub fn code(self, code: &'static str) -> Self {
         Self { code: Some(code), ..self }
+    }
+
+    pub fn because(self, cause: Cause) -> Self {
+        Self { cause: Some(cause), ..self }
+    }
+
+    /// Blames `node`, unless one that it handed its records to has been blamed.
+    pub fn in_node(self, node: NodeId) -> Self {
+        Self { node: self.node.or(Some(node)), ..self }
     }
 
     pub fn structural(self) -> Self {

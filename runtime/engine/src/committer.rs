@@ -1,6 +1,6 @@
 //! The two-phase commit that ends a run.
 
-use clinker_columns::error::{Result, Status};
+use clinker_columns::error::{Cause, Result, Status};
 
 use crate::context::Context;
 
@@ -13,6 +13,11 @@ pub trait Committer: Sync {
     /// Makes the results visible. A signal does not stop it.
     fn commit(&self) -> Result<()>;
 
+    /// Once its commit has been tried: whether that may have changed anything.
+    fn may_have_committed(&self) -> bool {
+        true
+    }
+
     /// Describes what it has committed, for the error of a later committer.
     fn describe(&self) -> Option<String> {
         None
@@ -23,6 +28,9 @@ pub trait Committer: Sync {
 pub fn commit_all(committers: &[&dyn Committer]) -> Result<()> {
     committers.iter().enumerate().try_for_each(|(index, committer)| {
         committer.commit().map_err(|mut error| {
+            if committers[..=index].iter().any(|tried| tried.may_have_committed()) {
+                error.cause = Some(Cause::Publication);
+            }
             let earlier = committers[..index].iter().filter_map(|earlier| earlier.describe());
             for committed in earlier {
                 error.message += &format!("\n  already committed: {committed}");

@@ -6,8 +6,8 @@ use clinker_columns::error::{Result, RunError, Status};
 use clinker_plan::{Node, NodeId, NodeKind, Plan};
 
 use crate::committer::{Committer, commit_all};
-use crate::context::{Options, Variables};
-use crate::observe::{Lineage, Spool, progress};
+use crate::context::{Options, Phase, Variables};
+use crate::observe::{Lineage, Spool, outcome, progress};
 use crate::optimise::optimise;
 use crate::publish::{self, Published};
 use crate::run::Run;
@@ -54,6 +54,8 @@ pub fn execute_with(plan: &Plan, options: &Options, remote: Option<&dyn RemoteEx
     let result = process(&mut run, remote).map(|()| Summary::of(&run));
     let result = result.map_err(|error| run.stores.as_written(error));
     let ending = result.as_ref().map(Summary::status);
+    run.staged.clean_up(&run, ending.unwrap_or_else(|error| error.status));
+    run.host.conclude(&|| outcome(&run));
     write_metrics(&run, ending);
     if let Some(lineage) = lineage {
         lineage.finish(&run, ending);
@@ -82,16 +84,21 @@ fn process(run: &mut Run<'_>, remote: Option<&dyn RemoteExecutor>) -> Result<()>
     let evaluate = nodes::source::filter_evaluator(run.plan, run.options);
     discover::find_inputs(&mut run.context, &evaluate)?;
     publish::protect_files(&run.context, &run.databases, &mut run.ledger)?;
+    run.staged.stage(&mut run.context)?;
     database::connect(&run.context, &mut run.databases)?;
     let run = &*run;
     let stage = |(id, node)| {
-        remote.and_then(|remote| remote.stage(run, id, node)).unwrap_or_else(|| nodes::stage(run, id, node))
+        remote
+            .and_then(|remote| remote.stage(run, id, node))
+            .unwrap_or_else(|| nodes::stage(run, id, node))
+            .map_err(|error| error.in_node(id))
     };
     let stages = run.plan.nodes().map(stage).collect::<Result<Vec<_>>>();
     // A commit that a database refuses must leave the files as they were, so the files come last.
     let mut committers: Vec<_> = run.databases.committers().collect();
     committers.extend([&run.printed as &dyn Committer, &run.ledger]);
     let staged = stages.and_then(|stages| {
+        run.enter(Phase::Executing)?;
         progress::during(run, || {
             dead_letters::record_pipes(run)?;
             remote.map_or(Ok(()), |remote| remote.work(run))?;
@@ -101,11 +108,13 @@ fn process(run: &mut Run<'_>, remote: Option<&dyn RemoteExecutor>) -> Result<()>
     });
     // A signal often shows first as a failed read.
     run.check_cancelled().and(staged)?;
+    run.enter(Phase::Publishing)?;
     commit_all(&committers)
 }
 
 fn stage_outputs<'r>(run: &'r Run<'r>, stages: &[Box<dyn Stage + 'r>]) -> Result<()> {
     scheduler::execute(run, stages)?;
+    run.enter(Phase::Finalizing)?;
     run.failures.iter().try_for_each(|failures| failures.report(run, &run.dead_letters))?;
     run.failed_checks.report(run.log)?;
     run.dead_letters.check_ceilings(run)?;

@@ -12,6 +12,7 @@ use crate::discover;
 use crate::failed_checks::FailedChecks;
 use crate::failures::FailureTracker;
 use crate::publish::{Ledger, Printed, Workbooks};
+use crate::staging::StagedInputs;
 
 /// It dereferences to its context, which is all that a service knows of it.
 pub struct Run<'p> {
@@ -25,6 +26,7 @@ pub struct Run<'p> {
     pub printed: Printed,
     pub workbooks: Workbooks,
     pub databases: Databases,
+    pub(crate) staged: StagedInputs,
 }
 
 impl<'p> Run<'p> {
@@ -46,6 +48,7 @@ impl<'p> Run<'p> {
             printed: Printed::default(),
             workbooks: Workbooks::default(),
             databases: Databases::default(),
+            staged: StagedInputs::default(),
             context,
         }
     }

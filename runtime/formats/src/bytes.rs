@@ -294,11 +294,15 @@ impl<R: Read> Read for Compressed<R> {
         self.decoder.read(out).map_err(|cause| match cause.raw_os_error() {
             Some(_) => cause,
             // The library has only this text for it.
-            None if cause.to_string().contains("requires too much memory") => io::Error::other(
+            None if cause.to_string().contains("requires too much memory") => io::Error::new(
+                io::ErrorKind::InvalidData,
                 "its zstd window is larger than the limit of 128 MiB; unpack it with `zstd -d --long=31`, or \
                  compress it without `--long`",
             ),
-            None => io::Error::other(format!("its {} data is truncated or corrupt ({cause})", self.format)),
+            None => io::Error::new(
+                io::ErrorKind::InvalidData,
+                format!("its {} data is truncated or corrupt ({cause})", self.format),
+            ),
         })
     }
 }

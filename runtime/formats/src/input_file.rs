@@ -83,6 +83,18 @@ impl InputFile {
         Self { version: version.map(OnceLock::from).unwrap_or_default(), ..self }
     }
 
+    /// The store that it is in, if any.
+    pub fn store(&self) -> Option<&Arc<dyn Store>> {
+        if let Backing::Stored(store, _) = &self.backing { Some(store) } else { None }
+    }
+
+    /// Has it read through `store` from now on, under the same path.
+    pub fn set_store(&mut self, store: Arc<dyn Store>) {
+        if let Backing::Stored(own, _) = &mut self.backing {
+            *own = store;
+        }
+    }
+
     /// Its path in its store, if it is in one.
     pub fn path(&self) -> Option<&Path> {
         if let Backing::Stored(_, path) = &self.backing { Some(path) } else { None }

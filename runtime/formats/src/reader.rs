@@ -127,8 +127,10 @@ impl<'a> Reading<'a> {
     }
 
     pub fn io_error(&self, cause: &io::Error) -> RunError {
-        RunError::io(format!("source `{}`: cannot read `{}`: {cause}", self.node, self.file.shown))
-            .caused_by(cause)
+        let message = format!("source `{}`: cannot read `{}`: {cause}", self.node, self.file.shown);
+        let is_malformed = cause.kind() == io::ErrorKind::InvalidData;
+        let error = if is_malformed { RunError::io(message) } else { RunError::unavailable(message) };
+        error.caused_by(cause)
     }
 
     pub fn warn(&self, message: impl Display) {

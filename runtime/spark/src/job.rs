@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use chrono::{DateTime, Utc};
 use clinker_columns::batch::{FileId, RowOrigin, RowOrigins, View};
-use clinker_columns::error::{Result, RunError, Status};
+use clinker_columns::error::{Cause, Result, RunError, Status};
 use clinker_engine::context::Options;
 use clinker_engine::nodes::sink::EncoderNotes;
 use clinker_engine::run::Run;
@@ -35,6 +35,7 @@ pub struct JobSpec {
     vars: Vec<(String, String)>,
     memory_limit: Option<u64>,
     spill_dir: Option<PathBuf>,
+    spill_cap: Option<u64>,
     block_bytes: usize,
     disabled_passes: Vec<String>,
     log_level: Level,
@@ -105,21 +106,22 @@ pub struct TaskError {
     code: Option<String>,
     message: String,
     help: Option<String>,
+    cause: Option<Cause>,
 }
 
 impl From<RunError> for TaskError {
-    fn from(RunError { status, code, message, help, .. }: RunError) -> Self {
-        Self { status: status as u8, code: code.map(str::to_owned), message, help }
+    fn from(RunError { status, code, message, help, cause, .. }: RunError) -> Self {
+        Self { status: status as u8, code: code.map(str::to_owned), message, help, cause }
     }
 }
 
 impl From<TaskError> for RunError {
-    fn from(TaskError { status, code, message, help }: TaskError) -> Self {
+    fn from(TaskError { status, code, message, help, cause }: TaskError) -> Self {
         let status = [Status::Config, Status::Data]
             .into_iter()
             .find(|&each| each as u8 == status)
             .unwrap_or(Status::Io);
-        Self { code: code.map(|code| &*code.leak()), help, ..Self::new(status, message) }
+        Self { code: code.map(|code| &*code.leak()), help, cause, ..Self::new(status, message) }
     }
 }
 
@@ -147,7 +149,8 @@ impl JobSpec {
             files: run.inputs.all().map(file).collect::<Result<_>>()?,
             vars: run.options.vars.clone(),
             memory_limit: run.options.memory_limit,
-            spill_dir: run.options.spill_dir.as_deref().map(absolute).transpose()?,
+            spill_dir: run.options.spill_folder().map(absolute).transpose()?,
+            spill_cap: run.options.spill_cap,
             block_bytes: run.options.block_bytes,
             disabled_passes: run.options.disabled_passes.clone(),
             log_level: run.options.log_level,
@@ -169,6 +172,7 @@ impl JobSpec {
             threads: Some(NonZeroUsize::MIN),
             memory_limit: self.memory_limit,
             spill_dir: self.spill_dir.clone(),
+            spill_cap: self.spill_cap,
             block_bytes: self.block_bytes,
             disabled_passes: self.disabled_passes.clone(),
             vars: self.vars.clone(),

@@ -252,6 +252,9 @@ pub struct Execution {
     /// Run, and write the run's OpenLineage events; `-` is standard output
     #[arg(long, value_name = "PATH", conflicts_with_all = ["lineage", "explain", "dry_run"])]
     pub lineage_events: Option<PathBuf>,
+    /// Make standard output a stream of events, for a scheduler
+    #[arg(long, value_name = "PROTOCOL", value_parser = ["ndjson-v1"])]
+    pub machine: Option<String>,
     #[command(flatten)]
     pub log: Log,
     /// Print no progress and no summary

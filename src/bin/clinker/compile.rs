@@ -54,6 +54,11 @@ pub fn from_pipeline(
     workspace: &Workspace,
     level: Level,
 ) -> Result<Program> {
+    accept(path, compilation(path, options, workspace)?, level)
+}
+
+/// Compiles the pipeline at `path`, and prints nothing.
+pub fn compilation(path: &Path, options: CompileOptions, workspace: &Workspace) -> Result<Compilation> {
     refuse_plan(path)?;
     if !options.variables.is_empty() && !is_job(path) {
         let message = format!("`-i` is for SeaTunnel jobs, and `{}` is a pipeline", path.display());
@@ -62,7 +67,7 @@ pub fn from_pipeline(
         );
     }
     let connecting = run_options(&options, workspace);
-    accept(path, clinker::compile(path, options, connecting)?, level)
+    clinker::compile(path, options, connecting)
 }
 
 /// Prints what `level` admits of a compilation's diagnostics, and gives its program.

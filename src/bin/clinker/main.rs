@@ -6,6 +6,7 @@ mod compile;
 mod describe;
 mod eval;
 mod init;
+mod machine;
 mod manual;
 mod output;
 mod run;

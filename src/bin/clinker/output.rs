@@ -2,11 +2,21 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use clinker_columns::error::{Result, RunError};
 use clinker_compiler::Diagnostic;
 use clinker_compiler::diagnostic::render;
 use clinker_engine::check_standard_output;
+
+/// Whether standard error gets plain lines even on a terminal.
+static IS_PLAIN: AtomicBool = AtomicBool::new(false);
+
+/// Turns off colour and tables for the rest of the process.
+pub fn make_plain() {
+    IS_PLAIN.store(true, Relaxed);
+}
 
 pub fn stdout(text: impl Display) -> Result<()> {
     let mut out = io::stdout().lock();
@@ -31,7 +41,9 @@ pub fn diagnostics(diagnostics: &[Diagnostic]) {
 
 /// Whether standard error is a terminal that can do more than print lines.
 pub fn is_terminal() -> bool {
-    io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+    !IS_PLAIN.load(Relaxed)
+        && io::stderr().is_terminal()
+        && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
 }
 
 pub fn has_colour() -> bool {

@@ -3,38 +3,98 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use clinker::{CompileOptions, Preview, Program, Result, RunError, RunOptions, Status};
+use clinker::{
+    Cancellation, Compilation, CompileOptions, Preview, Program, Result, RunError, RunOptions, Status,
+};
 use clinker_engine::observe;
 use clinker_engine::optimise::PASSES;
 use clinker_engine::run::Run;
 use clinker_plan::sink::Destination;
-use clinker_plan::{Level, NodeKind, Plan};
+use clinker_plan::{Level, Node, NodeKind, Plan};
 
 use crate::args::{self, Execution, Workspace};
+use crate::machine::{Machine, stdout_conflict};
 use crate::terminal::{self, Terminal};
 use crate::{compile, output, summary, vars_file};
 
 pub fn run(args: &args::Run) -> Result<Status> {
-    let compiler = args.workspace.compiler_options(&args.file, &args.rules);
-    let program =
-        compile::from_pipeline(&args.file, compiler.clone(), &args.workspace, args.execution.log.log_level)?;
-    let options =
-        options(&program.plan, args.file.display().to_string(), &compiler, &args.workspace, &args.execution)?;
-    execute(&program, options, &args.execution)
+    supervised(&args.execution, |machine| {
+        let compiler = args.workspace.compiler_options(&args.file, &args.rules);
+        let compilation = compile::compilation(&args.file, compiler.clone(), &args.workspace)?;
+        let program = accept(&args.file, compilation, &args.execution, machine)?;
+        let options = options(
+            &program.plan,
+            args.file.display().to_string(),
+            &compiler,
+            &args.workspace,
+            &args.execution,
+        )?;
+        execute(&program, options, &args.execution, machine)
+    })
 }
 
 pub fn exec(args: &args::Exec) -> Result<Status> {
-    let program = compile::accept(&args.plan, clinker::load(&args.plan)?, args.execution.log.log_level)?;
-    let base = args.workspace.base_dir.clone().unwrap_or_default();
-    let folders = CompileOptions {
-        input_base: base.clone(),
-        output_base: base.clone(),
-        workspace: base,
-        ..Default::default()
-    };
-    let options =
-        options(&program.plan, program.plan.files[0].clone(), &folders, &args.workspace, &args.execution)?;
-    execute(&program, options, &args.execution)
+    supervised(&args.execution, |machine| {
+        let program = accept(&args.plan, clinker::load(&args.plan)?, &args.execution, machine)?;
+        let base = args.workspace.base_dir.clone().unwrap_or_default();
+        let folders = CompileOptions {
+            input_base: base.clone(),
+            output_base: base.clone(),
+            workspace: base,
+            ..Default::default()
+        };
+        let options = options(
+            &program.plan,
+            program.plan.files[0].clone(),
+            &folders,
+            &args.workspace,
+            &args.execution,
+        )?;
+        execute(&program, options, &args.execution, machine)
+    })
+}
+
+/// Does `work`, under `--machine` between the first and the final event.
+fn supervised(
+    args: &Execution,
+    work: impl FnOnce(Option<&Arc<Machine>>) -> Result<Status>,
+) -> Result<Status> {
+    if args.machine.is_none() {
+        return work(None);
+    }
+    output::make_plain();
+    let cancellation = Cancellation::default();
+    terminal::cancel_on_signals(&cancellation)?;
+    let machine = Machine::start(args.batch_id.as_deref(), cancellation)?;
+    let is_stdout = |path: &Path| ["-", "/dev/stdout"].map(Path::new).contains(&path);
+    let rivals = [
+        (args.explain.is_some(), "`--explain`"),
+        (args.dry_run, "`--dry-run`"),
+        (args.lineage.is_some(), "`--lineage`"),
+        (args.lineage_events.as_deref().is_some_and(is_stdout), "`--lineage-events -`"),
+    ];
+    machine.finish(match rivals.into_iter().find(|(is_given, _)| *is_given) {
+        Some((_, rival)) => Err(stdout_conflict(rival)),
+        None => work(Some(&machine)),
+    })
+}
+
+/// Prints the diagnostics of the pipeline or plan at `path`, and gives its program.
+fn accept(
+    path: &Path,
+    compilation: Compilation,
+    args: &Execution,
+    machine: Option<&Arc<Machine>>,
+) -> Result<Program> {
+    machine.inspect(|machine| machine.note_diagnostics(&compilation.diagnostics));
+    let program = compile::accept(path, compilation, args.log.log_level)?;
+    let Some(machine) = machine else { return Ok(program) };
+    machine.note_plan(&program)?;
+    let prints = |node: &&Node| matches!(&node.kind, NodeKind::Sink(sink) if sink.writes_standard_output());
+    match program.plan.nodes.iter().find(prints) {
+        Some(node) => Err(stdout_conflict(&format!("sink `{}`, which writes there", node.name))),
+        None => Ok(program),
+    }
 }
 
 fn options(
@@ -95,12 +155,21 @@ fn disabled_passes() -> Result<Vec<String>> {
     }
 }
 
-fn execute(program: &Program, options: RunOptions, args: &Execution) -> Result<Status> {
+fn execute(
+    program: &Program,
+    options: RunOptions,
+    args: &Execution,
+    machine: Option<&Arc<Machine>>,
+) -> Result<Status> {
     if (args.dry_run && options.preview.is_none()) || args.explain.is_some() || args.lineage.is_some() {
         program.check_environment(&options)?;
-        return describe(&program.plan, &program.complete(options), args).map(|()| Status::Success);
+        return describe(&program.plan, &program.complete(options).with_storage()?, args)
+            .map(|()| Status::Success);
     }
-    terminal::cancel_on_signals(&options.cancellation)?;
+    let options = match machine {
+        Some(machine) => machine.hosting(options),
+        None => terminal::cancel_on_signals(&options.cancellation).map(|()| options)?,
+    };
     let summary = program.run(options, args.spark.cluster().as_ref())?;
     if reports(args) {
         if output::is_terminal() && !summary.outputs.is_empty() {
@@ -108,7 +177,8 @@ fn execute(program: &Program, options: RunOptions, args: &Execution) -> Result<S
         } else if args.log.log_level >= Level::Debug {
             output::stderr(summary::lines(&summary.outputs));
         }
-        if clinker_engine::writes_to_stdout(&program.plan)
+        if machine.is_some()
+            || clinker_engine::writes_to_stdout(&program.plan)
             || args.lineage_events.as_deref() == Some(Path::new("-"))
         {
             output::stderr(&summary);

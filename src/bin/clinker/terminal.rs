@@ -73,7 +73,7 @@ pub fn install_logger() {
 /// Makes SIGINT and SIGTERM cancel a run, in place of ending the process.
 pub fn cancel_on_signals(cancellation: &Cancellation) -> Result<()> {
     let register = |signal, flag| {
-        let refused = |cause| RunError::io(format!("cannot handle signal {signal}: {cause}"));
+        let refused = |cause| RunError::transient(format!("cannot handle signal {signal}: {cause}"));
         signal_hook::flag::register(signal, flag).map(drop).map_err(refused)
     };
     // Caught, it turns the limit on a file's size into a failed write, after which the run cleans up.
@@ -147,7 +147,14 @@ mod tests {
     #[test]
     fn a_line_gives_bytes_rate_and_time_left() {
         let line = |bytes, size| {
-            let progress = Progress { bytes, size, rows: 45_000_000, elapsed: Duration::from_secs(30) };
+            let progress = Progress {
+                bytes,
+                size,
+                files_done: 0,
+                files: None,
+                rows: 45_000_000,
+                elapsed: Duration::from_secs(30),
+            };
             bar(progress) + &figures(progress)
         };
         assert_eq!(

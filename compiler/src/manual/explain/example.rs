@@ -81,6 +81,11 @@ impl Example {
         command
     }
 
+    /// Whether only a second run shows the mistake, in a way that the explanation's text says.
+    pub fn takes_two_runs(&self) -> bool {
+        self.blocks.iter().any(|block| block.mark("two-runs").is_some())
+    }
+
     /// The file to check or run.
     pub fn main_file(&self) -> &'static str {
         let is_job = self.blocks.iter().any(|block| block.mark("file=") == Some("job.conf"));

@@ -24,6 +24,9 @@ pub struct Disk {
     stripes: Vec<Mutex<Stripe>>,
     writes: AtomicUsize,
     written: AtomicU64,
+    /// The most that the files may hold together, and what they hold now.
+    cap: AtomicU64,
+    held: Arc<AtomicU64>,
 }
 
 #[derive(Default)]
@@ -35,6 +38,15 @@ struct Stripe {
 struct SpillFile {
     file: File,
     folder: Arc<Path>,
+    /// Its own share of `held`.
+    len: AtomicU64,
+    held: Arc<AtomicU64>,
+}
+
+impl Drop for SpillFile {
+    fn drop(&mut self) {
+        self.held.fetch_sub(*self.len.get_mut(), Relaxed);
+    }
 }
 
 impl Disk {
@@ -44,7 +56,13 @@ impl Disk {
             stripes: (0..threads.clamp(1, MOST_STRIPES)).map(|_| Mutex::default()).collect(),
             writes: AtomicUsize::new(0),
             written: AtomicU64::new(0),
+            cap: AtomicU64::new(u64::MAX),
+            held: Arc::default(),
         }
+    }
+
+    pub fn set_cap(&self, bytes: u64) {
+        self.cap.store(bytes, Relaxed);
     }
 
     pub fn written(&self) -> u64 {
@@ -53,19 +71,37 @@ impl Disk {
 
     pub fn write(&self, bytes: &[u8]) -> Result<Extent> {
         let written = self.written.fetch_add(bytes.len() as u64, Relaxed);
-        let mut stripe = self.free_stripe();
+        let (mut stripe, cap) = (self.free_stripe(), self.cap.load(Relaxed));
+        // A file's space comes back all at once, so under a cap none takes much of it.
+        let full = FULL_FILE_BYTES.max(written / 16).min(cap / 32);
         let file = match stripe.file.upgrade() {
-            Some(file) if stripe.len < FULL_FILE_BYTES.max(written / 16) => file,
+            Some(file) if stripe.len < full => file,
             _ => {
                 let file = create(&self.folder).map_err(|cause| failure("create", &self.folder, &cause))?;
-                let file = Arc::new(SpillFile { file, folder: self.folder.clone() });
+                let file = Arc::new(SpillFile {
+                    file,
+                    folder: self.folder.clone(),
+                    len: 0.into(),
+                    held: self.held.clone(),
+                });
                 *stripe = Stripe { file: Arc::downgrade(&file), len: 0 };
                 file
             }
         };
-        let start = stripe.len;
+        let (start, len) = (stripe.len, bytes.len() as u64);
+        file.len.fetch_add(len, Relaxed);
+        if self.held.fetch_add(len, Relaxed) + len > cap {
+            let folder = self.folder.display();
+            return Err(RunError::io(format!(
+                "the spill files in `{folder}` would hold more than their cap of {cap} bytes"
+            ))
+            .code("E320")
+            .help(
+                "raise `disk_cap_bytes` under `[storage.spill]` in `clinker.toml`, or raise `--memory-limit`",
+            ));
+        }
         write_all_at(&file.file, bytes, start).map_err(|cause| failure("write", &self.folder, &cause))?;
-        stripe.len += bytes.len() as u64;
+        stripe.len += len;
         Ok(Extent { file, start, len: bytes.len() })
     }
 
@@ -103,7 +139,7 @@ impl Extent {
             return Ok(());
         }
         let folder = self.file.folder.display();
-        Err(RunError::io(format!(
+        Err(RunError::transient(format!(
             "a spill file in `{folder}` is damaged: it did not read back as it was written"
         ))
         .help("check that disk, or choose another with `--spill-dir`"))
@@ -128,11 +164,11 @@ fn create(folder: &Path) -> io::Result<File> {
 pub(super) fn failure(action: &str, folder: &Path, cause: &io::Error) -> RunError {
     let folder = folder.display();
     match cause.kind() {
-        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => RunError::io(format!(
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => RunError::transient(format!(
             "the spill folder `{folder}` is full: {cause}"
         ))
         .help("free some space there, choose another folder with `--spill-dir`, or raise `--memory-limit`"),
-        _ => RunError::io(format!("cannot {action} a spill file in `{folder}`: {cause}"))
+        _ => RunError::transient(format!("cannot {action} a spill file in `{folder}`: {cause}"))
             .help("choose a writable folder with `--spill-dir`, or raise `--memory-limit`"),
     }
 }

@@ -58,6 +58,12 @@ impl Memory {
         }
     }
 
+    /// Limits what the spill files hold at one time.
+    pub fn capped(self, bytes: Option<u64>) -> Self {
+        bytes.inspect(|&bytes| self.disk.set_cap(bytes));
+        self
+    }
+
     /// Lets `cancellation` stop a long merge of spilled runs.
     pub fn cancelled_by(self, cancellation: &Cancellation) -> Self {
         Self { cancellation: cancellation.clone(), ..self }

@@ -55,7 +55,7 @@ pub fn connect(
     }
     let (target, place) = (address.clone(), format!("{owner}: cannot open the database `{address}`"));
     let (worker, identity) = Worker::start(cancellation, move || {
-        open(&target, access).map_err(|cause| RunError::io(format!("{place}: {cause}")))
+        open(&target, access).map_err(|cause| RunError::unavailable(format!("{place}: {cause}")))
     })?;
     Ok(Box::new(Connection {
         transaction: None,

@@ -23,6 +23,9 @@ pub trait Session {
 
     fn canceller(&self) -> Canceller;
 
+    /// After a failure: whether the database has gone away or is held by another, and so did not refuse the statement.
+    fn is_unavailable(&mut self) -> bool;
+
     /// Gives the values that `:NAME` stands for in what is passed to `execute`, `columns` and `fetch`.
     fn bind(&mut self, arguments: Arguments);
 

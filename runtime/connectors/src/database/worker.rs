@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use clinker_columns::cancel::{Cancellation, POLL};
-use clinker_columns::error::{Result, RunError};
+use clinker_columns::error::{Cause, Result, RunError, Status};
 use clinker_engine::database::Identity;
 
 use super::session::{Canceller, Session};
@@ -49,7 +49,8 @@ impl Worker {
             }
         };
         let spawned = thread::Builder::new().name("database".to_owned()).spawn(serve);
-        spawned.map_err(|cause| RunError::io(format!("cannot start a thread for a database: {cause}")))?;
+        spawned
+            .map_err(|cause| RunError::transient(format!("cannot start a thread for a database: {cause}")))?;
         let (identity, cancel) = Replies(reply, cancellation.clone()).next()?;
         Ok((
             Self { jobs: Some(jobs), closed, cancel: Some(cancel), cancellation: cancellation.clone() },
@@ -66,7 +67,12 @@ impl Worker {
         let (sender, replies) = sync_channel(2 * super::AHEAD);
         let job = move |session: &mut dyn Session| {
             let last = job(session, &|reply| sender.send(Ok(reply)).is_ok());
-            sender.send(last).ok();
+            let classified =
+                last.map_err(|error| match error.status == Status::Io && session.is_unavailable() {
+                    true => error.because(Cause::SourceUnavailable),
+                    false => error,
+                });
+            sender.send(classified).ok();
         };
         self.jobs.as_ref().map(|jobs| jobs.send(Box::new(job)));
         Replies(replies, self.cancellation.clone())
@@ -105,5 +111,5 @@ impl<T> Replies<T> {
 }
 
 fn lost() -> RunError {
-    RunError::io("the connection to a database has ended")
+    RunError::unavailable("the connection to a database has ended")
 }

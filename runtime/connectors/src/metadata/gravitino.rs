@@ -39,7 +39,7 @@ fn ask_within(
             .help("start its `uri` with `https://` or `http://`")
     })?;
     let answer = block_on(cancellation, async { tokio::time::timeout(limit, get(url)).await })?;
-    let failed = |cause: &dyn std::fmt::Display| RunError::io(format!("{service} {cause}"));
+    let failed = |cause: &dyn std::fmt::Display| RunError::unavailable(format!("{service} {cause}"));
     let body = match answer.map_err(|_| failed(&format_args!("did not answer within {limit:?}")))? {
         Ok((200, body)) => body,
         Ok((404, _)) => {

@@ -1,10 +1,11 @@
 //! The files that a run reads.
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use clinker_columns::batch::FileId;
 use clinker_formats::input_file::InputFile;
+use clinker_formats::store::Store;
 use clinker_plan::{NodeId, Plan};
 
 use super::Host;
@@ -44,6 +45,11 @@ impl Inputs {
         self.files.push(file);
         self.first_rows.push(AtomicU64::new(u64::MAX));
         FileId(self.files.len() as u32 - 1)
+    }
+
+    /// Has the file read through `store`, before it is first opened.
+    pub fn set_store(&mut self, id: FileId, store: Arc<dyn Store>) {
+        self.files[id.0 as usize].set_store(store);
     }
 
     pub(super) fn sources(&self) -> &[NodeId] {

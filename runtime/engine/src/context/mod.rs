@@ -9,10 +9,13 @@ mod inputs;
 mod options;
 mod parameters;
 mod path_columns;
+mod progress;
+mod storage;
 mod stores;
 mod variables;
 
 use std::num::NonZeroUsize;
+use std::path::Path;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
@@ -29,12 +32,16 @@ use clinker_plan::{NodeId, Plan, Schema, hidden};
 
 pub use self::counters::{Counters, RowSet};
 pub use self::hints::{Hints, NodeHints, RankLimit, ScanFilter};
-pub use self::host::{Event, Host, Progress, SystemHost};
+pub use self::host::{
+    Artifact, ArtifactKind, ArtifactState, Event, Host, Outcome, Phase, Progress, SystemHost,
+};
 pub use self::inputs::Inputs;
 pub use self::options::{Options, Preview};
 pub use self::parameters::Argument;
 use self::path_columns::PathLayouts;
 pub use self::path_columns::{PathLayout, PathValue};
+use self::progress::Gauges;
+pub use self::storage::Settings;
 pub use self::stores::Stores;
 pub use self::variables::{Sharers, Variables};
 use crate::documents::{Cursor, Documents};
@@ -60,6 +67,7 @@ pub struct Context<'p> {
     path_layouts: PathLayouts,
     pub documents: Documents,
     pub counters: Counters,
+    pub gauges: Gauges,
     pub watch: Watch,
 }
 
@@ -77,8 +85,9 @@ impl<'p> Context<'p> {
         let threads = options.threads.or(plan.settings.threads).or(std::thread::available_parallelism().ok());
         let (threads, host) = (threads.map_or(1, NonZeroUsize::get), &*options.host);
         let memory_limit = options.memory_limit.unwrap_or(plan.settings.memory_limit);
-        let memory =
-            Memory::new(memory_limit, options.spill_dir.clone(), threads).cancelled_by(&options.cancellation);
+        let memory = Memory::new(memory_limit, options.spill_folder().map(Path::to_owned), threads)
+            .capped(options.spill_cap)
+            .cancelled_by(&options.cancellation);
         Self {
             plan,
             compiled: plan,
@@ -88,7 +97,7 @@ impl<'p> Context<'p> {
             threads,
             documents: Documents::new(plan, &memory),
             memory,
-            execution_id: host.new_id().to_string(),
+            execution_id: options.execution_id.clone().unwrap_or_else(|| host.new_id().to_string()),
             batch_id: options.batch_id.clone().unwrap_or_else(|| host.new_id().to_string()),
             started: host.now(),
             log: Log { level: options.log_level },
@@ -96,6 +105,7 @@ impl<'p> Context<'p> {
             inputs: Inputs::new(plan),
             path_layouts: PathLayouts::new(plan),
             counters: Counters::new(plan),
+            gauges: Gauges::default(),
             watch: Watch::default(),
         }
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use clinker_columns::cancel::Cancellation;
 use clinker_plan::Level;
+use clinker_semantics::manifest::Staging;
 
 use super::connectors::Connectors;
 use super::{Host, SystemHost};
@@ -30,6 +31,12 @@ pub struct Options {
     pub threads: Option<NonZeroUsize>,
     pub memory_limit: Option<u64>,
     pub spill_dir: Option<PathBuf>,
+    /// The spill folder that `clinker.toml` names, which `spill_dir` wins over.
+    pub workspace_spill_dir: Option<PathBuf>,
+    /// The most bytes that spill files may hold at one time.
+    pub spill_cap: Option<u64>,
+    /// Which inputs are copied to a local disk before any is read.
+    pub staging: Option<Staging>,
     /// Roughly how much input one worker takes at a time. It never changes the output.
     pub block_bytes: usize,
     /// The names of the optimiser's passes that are left out. It never changes the output.
@@ -43,6 +50,8 @@ pub struct Options {
     /// Variables that stand in front of the host's environment.
     pub environment: Vec<(String, String)>,
     pub batch_id: Option<String>,
+    /// By default, a new id of the host.
+    pub execution_id: Option<String>,
     pub log_level: Level,
     pub host: Arc<dyn Host>,
     pub cancellation: Cancellation,
@@ -81,6 +90,9 @@ impl Default for Options {
             threads: None,
             memory_limit: None,
             spill_dir: None,
+            workspace_spill_dir: None,
+            spill_cap: None,
+            staging: None,
             // A block, its columns and its encoded output then fit a 1 MiB L2 cache together.
             block_bytes: 256 << 10,
             disabled_passes: Vec::new(),
@@ -89,6 +101,7 @@ impl Default for Options {
             inputs: Vec::new(),
             environment: Vec::new(),
             batch_id: None,
+            execution_id: None,
             log_level: Level::Info,
             host: Arc::new(SystemHost),
             cancellation: Cancellation::default(),

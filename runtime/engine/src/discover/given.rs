@@ -46,7 +46,7 @@ pub(super) fn files(options: &Options, source: &str) -> Result<Vec<(PathBuf, Met
                 let help = "its path starts at the working directory";
                 return Err(RunError::config(about("does not exist")).code("E216").help(help));
             }
-            Err(cause) => return Err(RunError::io(about(&format!("cannot be read: {cause}")))),
+            Err(cause) => return Err(RunError::unavailable(about(&format!("cannot be read: {cause}")))),
         };
         match seen.insert(FileIdentity::of(path), path.clone()) {
             Some(first) => {

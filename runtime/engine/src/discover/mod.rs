@@ -313,7 +313,11 @@ impl Search<'_> {
 
     fn unreadable(&self, action: &str, relative: &Path, cause: impl Display) -> RunError {
         let path = paths::join(&self.context.options.input_base, relative);
-        RunError::io(format!("{}: cannot {action} `{}`: {cause}", self.owner, or_here(&path).display()))
+        RunError::unavailable(format!(
+            "{}: cannot {action} `{}`: {cause}",
+            self.owner,
+            or_here(&path).display()
+        ))
     }
 }
 

@@ -64,7 +64,8 @@ impl Walk<'_> {
     fn visit(&mut self, path: &Path) -> Result<()> {
         let Search { owner, store, .. } = self.search;
         let unreadable = |cause| {
-            RunError::io(format!("{owner}: cannot read `{}`: {cause}", path.display())).caused_by(&cause)
+            RunError::unavailable(format!("{owner}: cannot read `{}`: {cause}", path.display()))
+                .caused_by(&cause)
         };
         let metadata = store.stat(path).map_err(unreadable)?;
         if metadata.kind != FileKind::Folder {

@@ -110,7 +110,7 @@ impl Search<'_> {
                     link.display(),
                     target.display()
                 );
-                Err(RunError::io(message)
+                Err(RunError::unavailable(message)
                     .help("mend or remove the link, or name it in the source's `exclude`"))
             }
             _ => Ok(()),

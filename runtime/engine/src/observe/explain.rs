@@ -1,13 +1,14 @@
 //! A plan as text, as JSON and as a diagram. No input is looked at.
 
 use clinker_plan::errors::Strategy;
-use clinker_plan::{Node, NodeId, Plan, PortRef};
+use clinker_plan::{Node, NodeId, NodeKind, Plan, PortRef};
 use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
 
 use super::outline::{Column, Outline, listed, port_name};
 use crate::context::Options;
 use crate::optimise::optimise;
+use crate::staging::staged_sources;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ExplainFormat {
@@ -33,7 +34,9 @@ impl ExplainFormat {
 /// Ends in a line feed.
 pub fn explain(plan: &Plan, options: &Options, format: ExplainFormat) -> String {
     let lines = match format {
-        ExplainFormat::Text => [text(plan), optimiser_text(plan, options)].concat(),
+        ExplainFormat::Text => {
+            [text(plan), staging_text(plan, options), optimiser_text(plan, options)].concat()
+        }
         ExplainFormat::Json => vec![format!("{:#}", object(plan, options))],
         ExplainFormat::Dot => dot(plan),
         ExplainFormat::Mermaid => mermaid(plan),
@@ -69,6 +72,16 @@ fn text(plan: &Plan) -> Vec<String> {
     lines
 }
 
+fn staging_text(plan: &Plan, options: &Options) -> Vec<String> {
+    let Some(rules) = &options.staging else { return Vec::new() };
+    let staged = staged_sources(plan, options);
+    let sources = plan.nodes().filter(|(_, node)| matches!(node.kind, NodeKind::Source(_)));
+    let lines = sources.map(|(id, node)| {
+        format!("  {}: {}", node.name, if staged.contains(&id) { "staged" } else { "read in place" })
+    });
+    [format!("\nstaging in {}", rules.dir.display())].into_iter().chain(lines).collect()
+}
+
 fn optimiser_text(plan: &Plan, options: &Options) -> Vec<String> {
     let mut lines = vec!["\noptimiser".to_owned()];
     for (pass, changes) in optimise(plan, options).changes {
@@ -88,6 +101,7 @@ fn optimiser_object(plan: &Plan, options: &Options) -> Value {
 }
 
 fn object(plan: &Plan, options: &Options) -> Value {
+    let staged = Vec::from_iter(staged_sources(plan, options).into_iter().map(|id| &plan.node(id).name));
     let nodes = plan.nodes.iter().map(|node| {
         let Outline { holds, facts, columns, carried } = Outline::of(plan, node);
         let upstream = node.inputs.iter().map(|input| plan.node(input.node));
@@ -111,7 +125,7 @@ fn object(plan: &Plan, options: &Options) -> Value {
             "details": facts.collect::<Map<_, _>>(),
         })
     });
-    json!({ "pipeline": plan.name, "strategy": strategy(plan), "nodes": nodes.collect::<Vec<_>>(), "optimiser": optimiser_object(plan, options) })
+    json!({ "pipeline": plan.name, "strategy": strategy(plan), "nodes": nodes.collect::<Vec<_>>(), "staged_sources": staged, "optimiser": optimiser_object(plan, options) })
 }
 
 fn dot(plan: &Plan) -> Vec<String> {

@@ -3,6 +3,7 @@
 mod explain;
 mod lineage;
 mod metrics;
+mod outcome;
 mod outline;
 pub mod progress;
 
@@ -10,3 +11,4 @@ pub use explain::{ExplainFormat, explain};
 pub(crate) use lineage::Lineage;
 pub use lineage::export_lineage;
 pub(crate) use metrics::Spool;
+pub(crate) use outcome::outcome;

@@ -2,22 +2,15 @@
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
-use std::time::Instant;
 
-use crate::context::{Context, Event, Progress};
+use crate::context::{Context, Event};
 
 /// Does `work`, and meanwhile sends progress as often as the host asks.
 pub fn during<T>(run: &Context<'_>, work: impl FnOnce() -> T) -> T {
     let (working, ended) = mpsc::channel::<()>();
     let report = move |interval| {
-        let (started, mut size) = (Instant::now(), None);
         while ended.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
-            run.host.event(Event::Progress(Progress {
-                bytes: run.watch.bytes.get(),
-                size: *size.get_or_insert_with(|| input_size(run)),
-                rows: run.counters.total(),
-                elapsed: started.elapsed(),
-            }));
+            run.host.event(Event::Progress(run.progress()));
         }
     };
     let result = thread::scope(|scope| {
@@ -30,10 +23,4 @@ pub fn during<T>(run: &Context<'_>, work: impl FnOnce() -> T) -> T {
     });
     run.host.event(Event::Executed);
     result
-}
-
-/// `None` if an input is no regular file.
-fn input_size(run: &Context<'_>) -> Option<u64> {
-    let sizes = run.inputs.all().map(|(_, file)| file.regular_size().ok().flatten());
-    sizes.sum::<Option<u64>>().filter(|&size| size > 0)
 }

@@ -7,15 +7,15 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
-use clinker_columns::error::{Result, RunError};
+use clinker_columns::error::{Cause, Result, RunError};
 use clinker_columns::sync::lock;
 use clinker_formats::store::FileKind;
 use clinker_semantics::paths::is_remote;
 use indexmap::IndexMap;
 
-use super::{Ledger, LedgerState, PendingFile, Stager, failure, folder_of};
+use super::{Ledger, LedgerState, PendingFile, Published, Stager, failure, folder_of};
 use crate::committer::Committer;
-use crate::context::Context;
+use crate::context::{ArtifactState, Context};
 
 /// A sync waits rather than computes, and a journal commits those that wait together as one.
 const SYNC_THREADS: usize = 16;
@@ -28,20 +28,60 @@ impl Committer for Ledger {
     fn commit(&self) -> Result<()> {
         let state = &mut *lock(&self.state);
         let outcome = Outcome::of_committing(&*self.stager, &state.finished());
+        let mut account = outcome.account();
         if let Some(error) = outcome.lost_race() {
+            state.account = Some(account);
             self.abort(state);
             return Err(error);
         }
         let published = outcome.visible().filter_map(PendingFile::finished).cloned().collect();
-        let result = outcome.conclude(&*self.stager);
+        let result = outcome.conclude(&*self.stager, &mut account.cleanup_debt);
+        state.account = Some(account);
         state.published = published;
         state.pending.retain(|file| file.finished().is_none());
         self.abort(state);
-        result.and_then(|()| self.apply_folder_changes(state))
+        result.and_then(|()| {
+            self.apply_folder_changes(state).map_err(|error| error.because(Cause::Publication))
+        })
+    }
+
+    fn may_have_committed(&self) -> bool {
+        self.account().files.iter().any(|file| file.state != ArtifactState::Unpublished)
+    }
+}
+
+/// What has become of the complete files of a run.
+#[derive(Clone, Default)]
+pub struct Account {
+    pub files: Vec<AccountedFile>,
+    /// How many have left a hidden file behind.
+    pub cleanup_debt: usize,
+}
+
+/// One file of an [`Account`].
+#[derive(Clone)]
+pub struct AccountedFile {
+    /// Who wrote it, as in "sink `orders`".
+    pub producer: String,
+    pub content: Published,
+    pub state: ArtifactState,
+}
+
+impl AccountedFile {
+    /// `None` unless `file` is complete.
+    fn of(file: &PendingFile, state: ArtifactState) -> Option<Self> {
+        Some(Self { producer: file.producer.clone(), content: file.result.get()?.clone()?, state })
     }
 }
 
 impl Ledger {
+    pub fn account(&self) -> Account {
+        let state = lock(&self.state);
+        let waiting =
+            state.pending.iter().filter_map(|file| AccountedFile::of(file, ArtifactState::Unpublished));
+        state.account.clone().unwrap_or_else(|| Account { files: waiting.collect(), cleanup_debt: 0 })
+    }
+
     /// Prepares and commits the files by themselves.
     #[cfg(test)]
     pub fn publish(&self) -> Result<()> {
@@ -139,6 +179,21 @@ impl<'f> Outcome<'f> {
         outcome
     }
 
+    fn account(&self) -> Account {
+        let groups = [
+            (&self.synced, ArtifactState::Published),
+            (&self.unsynced, ArtifactState::VisibleUnsynchronized),
+            (&self.unpublished, ArtifactState::Unpublished),
+        ];
+        let files =
+            groups.into_iter().flat_map(|(files, state)| files.iter().map(move |file| (*file, state)));
+        let files = files.chain(self.unanswered.map(|file| (file, ArtifactState::VisibleUnsynchronized)));
+        Account {
+            files: files.filter_map(|(file, state)| AccountedFile::of(file, state)).collect(),
+            cleanup_debt: 0,
+        }
+    }
+
     fn visible(&self) -> impl Iterator<Item = &'f PendingFile> {
         self.synced.iter().chain(&self.unsynced).copied()
     }
@@ -155,7 +210,7 @@ impl<'f> Outcome<'f> {
 
     /// Releases the files that are in place, and reports anything short of success. An unpublished partial
     /// stays, with the reservation through which a later run reclaims it.
-    fn conclude(self, stager: &dyn Stager) -> Result<()> {
+    fn conclude(self, stager: &dyn Stager, cleanup_debt: &mut usize) -> Result<()> {
         let debt = self.visible().filter_map(|file| {
             let (left, cause) = stager.release(&file.claim).err()?;
             let left: Vec<_> = left.iter().map(|path| path.to_string_lossy()).collect();
@@ -173,6 +228,7 @@ impl<'f> Outcome<'f> {
             ))
         });
         let debt: Vec<_> = debt.chain(open_uploads).collect();
+        *cleanup_debt = debt.len();
         let Some(problem) = &self.problem else {
             if debt.is_empty() {
                 return Ok(());
@@ -182,7 +238,7 @@ impl<'f> Outcome<'f> {
             let code = self.visible().any(|file| is_remote(&file.claim.path)).then_some("E771");
             return Err(RunError {
                 code,
-                ..RunError::io(message).help("remove them; the outputs are complete")
+                ..RunError::transient(message).help("remove them; the outputs are complete")
             });
         };
         let names = |files: &[&PendingFile]| files.iter().map(|file| file.shown.clone()).collect();
@@ -208,7 +264,7 @@ impl<'f> Outcome<'f> {
             .filter(|_| is_untouched)
             .and_then(|cause| RunError::io("").caused_by(cause).code);
         let help = "nothing is rolled back: move each partial into place, or fix the cause and run again";
-        Err(RunError { code, ..RunError::io(message).help(help) })
+        Err(RunError { code, ..RunError::transient(message).help(help) })
     }
 }
 

@@ -25,7 +25,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use clinker_columns::cancel::Cancellation;
-use clinker_columns::error::{Result, RunError};
+use clinker_columns::error::{Cause, Result, RunError};
 use clinker_columns::log::Log;
 use clinker_columns::sync::lock;
 use clinker_formats::store::Store;
@@ -34,6 +34,7 @@ use clinker_plan::file_names::extension_dot;
 use clinker_plan::sink::IfExists;
 use clinker_semantics::paths::{Base, OutputKind, OutputPaths, ProtectedFiles, is_remote};
 
+pub use self::commit::{Account, AccountedFile};
 pub use self::local::{PartialFile, Permissions, Replacement};
 pub use self::paths::{check_paths, dead_letter_path, dead_letter_paths, reject_paths, render};
 pub use self::printed::Printed;
@@ -100,6 +101,8 @@ struct LedgerState {
     by_path: OutputPaths<Arc<PendingFile>>,
     folders: folders::FolderChanges,
     published: Vec<Published>,
+    /// Set by the commit.
+    account: Option<commit::Account>,
 }
 
 /// An output that has been reserved and not yet published.
@@ -236,7 +239,9 @@ impl Ledger {
             Reservation::Busy(owner) => {
                 let message = format!("{producer}: `{shown}` is being written by {owner}");
                 let error = if replaces { RunError::io(message) } else { RunError::config(message) };
-                Err(error.help("wait for that run to end, or give this one another `path`"))
+                Err(error
+                    .because(Cause::Transient)
+                    .help("wait for that run to end, or give this one another `path`"))
             }
         }
     }
@@ -330,7 +335,7 @@ fn collision(first: &PendingFile, second: OutputRequest<'_>) -> RunError {
 
 fn no_free_name(producer: &str, asked: &str, cause: &io::Error) -> RunError {
     match cause.kind() {
-        io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => RunError::io(format!(
+        io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => RunError::transient(format!(
             "{producer}: cannot write `{asked}` under any suffix: the destination directory refuses new \
              files, whatever their name: {cause}"
         ))

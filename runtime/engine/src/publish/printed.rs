@@ -73,13 +73,16 @@ impl Committer for Printed {
         match self.copy(context, to_stdout)? {
             // A reader such as `head` has seen all that it wants.
             Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-            written => {
-                written.map_err(|cause| RunError::io(format!("cannot write to standard output: {cause}")))
-            }
+            written => written
+                .map_err(|cause| RunError::transient(format!("cannot write to standard output: {cause}"))),
         }
     }
 
     fn commit(&self) -> Result<()> {
         Ok(())
+    }
+
+    fn may_have_committed(&self) -> bool {
+        false
     }
 }

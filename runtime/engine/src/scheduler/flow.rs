@@ -200,7 +200,7 @@ impl<'a> Flow<'a> {
         if last {
             self.pass.turns.reach(self.worker, step);
         }
-        let result = work(self);
+        let result = work(self).map_err(|error| error.in_node(self.node()));
         (self.step, self.last) = caller;
         result
     }

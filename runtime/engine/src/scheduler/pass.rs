@@ -44,7 +44,8 @@ impl Pass<'_> {
             let spawn = |worker| {
                 thread::Builder::new().stack_size(stack).spawn_scoped(scope, move || self.work(worker, queue))
             };
-            let first = spawn(0).map_err(|cause| RunError::io(format!("cannot start a thread: {cause}")))?;
+            let first =
+                spawn(0).map_err(|cause| RunError::transient(format!("cannot start a thread: {cause}")))?;
             // Fewer threads than asked for give the same output.
             let workers: Vec<_> = [first]
                 .into_iter()

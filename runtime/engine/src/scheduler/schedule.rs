@@ -93,7 +93,7 @@ impl<'r> Schedule<'r> {
             for edge in edges.chain([None]) {
                 progressed |= match edge {
                     Some(edge) => self.advance_input(edge, patience)?,
-                    None => self.advance_node(node, patience)?,
+                    None => self.advance_node(node, patience).map_err(|error| error.in_node(node))?,
                 };
                 if progressed && patience == Patience::SpoolOnce {
                     return Ok(true);

@@ -153,7 +153,9 @@ impl Driver {
         };
         match answer {
             Ok(Answer::Done(attempts)) => attempts.into_iter().map(attempt).collect(),
-            Ok(Answer::Failed(cause)) => Err(RunError::io(format!("Spark gave up on a task: {cause}"))),
+            Ok(Answer::Failed(cause)) => {
+                Err(RunError::transient(format!("Spark gave up on a task: {cause}")))
+            }
             Err(_) => Err(self.submitted.failure("Spark's driver ended early")),
         }
     }
@@ -186,7 +188,7 @@ impl Submitted {
             .iter()
             .flat_map(|line| ["\n    ", line])
             .collect();
-        RunError::io(format!("{what}{last}")).help("`--log-level debug` shows all of Spark's log")
+        RunError::transient(format!("{what}{last}")).help("`--log-level debug` shows all of Spark's log")
     }
 }
 

@@ -6,7 +6,7 @@
 
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 
-use clinker_columns::error::{Result, RunError};
+use clinker_columns::error::{Cause, Result, RunError};
 use clinker_engine::run::Run;
 use clinker_formats::input_file::InputFile;
 use clinker_formats::reader::FileRange;
@@ -89,7 +89,8 @@ fn rejoined(ranges: &[(Split, Option<SplitCounts>)], more: usize) -> Vec<(Split,
 /// Cuts the source into at least one split, without checking that a cut lies between records.
 fn guess(run: &Run<'_>, id: NodeId, size: impl Fn(u64) -> u64) -> Result<Vec<Split>> {
     let NodeKind::Source(source) = &run.plan.node(id).kind else { unreachable!("only a source is read") };
-    let unreadable = |shown: &str, cause| RunError::file("read", shown, &cause);
+    let unreadable =
+        |shown: &str, cause| RunError::file("read", shown, &cause).because(Cause::SourceUnavailable);
     let files = run.inputs.of(id).map(|(id, file)| {
         Ok((id.0, file, file.regular_size().map_err(|cause| unreadable(&file.shown, cause))?.unwrap_or(0)))
     });

@@ -92,7 +92,9 @@ impl TaskState {
 
     fn checked<T>(&mut self, result: io::Result<T>) -> Result<T> {
         result.map_err(|cause| {
-            self.broken.insert(RunError::io(format!("a task cannot pass on its rows: {cause}"))).clone()
+            self.broken
+                .insert(RunError::transient(format!("a task cannot pass on its rows: {cause}")))
+                .clone()
         })
     }
 

@@ -173,6 +173,10 @@ impl Session for MySql {
         Canceller::of_server(move || drop(Conn::new(options).and_then(|mut other| other.query_drop(kill))))
     }
 
+    fn is_unavailable(&mut self) -> bool {
+        self.connection.ping().is_err()
+    }
+
     fn bind(&mut self, arguments: Arguments) {
         self.arguments = arguments;
     }

@@ -7,6 +7,7 @@ mod copy;
 use std::collections::BTreeSet;
 use std::error::Error;
 use std::io::{self, BufRead, Write};
+use std::time::Duration;
 
 use bytes::BytesMut;
 use clinker_engine::database::{Access, Identity, Rows};
@@ -115,6 +116,10 @@ impl Session for Postgres {
     fn canceller(&self) -> Canceller {
         let (token, tls) = (self.client.cancel_token(), self.tls.clone());
         Canceller::of_server(move || drop(token.cancel_query(tls)))
+    }
+
+    fn is_unavailable(&mut self) -> bool {
+        self.client.is_valid(Duration::from_secs(5)).is_err()
     }
 
     fn bind(&mut self, arguments: Arguments) {

@@ -81,6 +81,13 @@ impl Session for Sqlite {
         Canceller { stop: Box::new(move || handle.interrupt()), patience: Duration::from_secs(3600) }
     }
 
+    fn is_unavailable(&mut self) -> bool {
+        // SAFETY: the handle is open, and used by this thread alone.
+        let code = unsafe { ffi::sqlite3_errcode(self.connection.handle()) };
+        [ffi::SQLITE_BUSY, ffi::SQLITE_LOCKED, ffi::SQLITE_IOERR, ffi::SQLITE_FULL, ffi::SQLITE_CANTOPEN]
+            .contains(&(code & 0xff))
+    }
+
     fn bind(&mut self, arguments: Arguments) {
         self.arguments = arguments;
     }

@@ -169,7 +169,7 @@ pub fn with_mode(mode: u32) -> FileAttributes {
 }
 
 fn unreadable(cause: &io::Error) -> Fault {
-    RunError::io(format!("its local copy cannot be read: {cause}")).into()
+    RunError::transient(format!("its local copy cannot be read: {cause}")).into()
 }
 
 impl Upload for FileUpload {

@@ -35,7 +35,8 @@ impl WorkbookWriter for XlsxWriter {
             |_| {
                 let message =
                     format!("{owner} cannot keep the rows of its workbook in `{}`", scratch.display());
-                Err(RunError::io(message).help("free some space there, or choose another folder to spill to"))
+                Err(RunError::transient(message)
+                    .help("free some space there, or choose another folder to spill to"))
             },
         )
     }

@@ -115,7 +115,12 @@ impl<'r> SourceStage<'r> {
             let file =
                 Arc::new(SourceFile { id, reading, progress: Mutex::default(), first: OnceLock::new() });
             let mut ahead = Some((ahead.clone(), index));
-            reader.map(move |block| (file.clone(), block, ahead.take()))
+            let is_file = reading.file.path().is_some() || reading.file.is_standard_input();
+            let done = iter::from_fn(move || {
+                self.run.gauges.files_done.add(is_file.into());
+                None
+            });
+            reader.map(move |block| (file.clone(), block, ahead.take())).chain(done)
         });
         let mut failed = false;
         let jobs = iter::from_fn(move || {
@@ -221,7 +226,7 @@ impl<'r> SourceStage<'r> {
         if let Some(line) = line.filter(|_| !self.run.options.quiet) {
             flow.log(Level::Info, line);
         }
-        Ok(())
+        self.run.note_source_read()
     }
 
     /// Leaves the traces that `count` records would have, had they been sent and then dropped by the filter.

@@ -2,7 +2,6 @@
 
 use std::convert::Infallible;
 use std::path::Path;
-use std::{fs, io};
 
 use clinker_columns::error::{Result, RunError};
 use clinker_plan::database::{Address, Connection, Engine, TableName};
@@ -10,10 +9,11 @@ use clinker_plan::sink::Destination;
 use clinker_plan::source::{Matcher, Origin};
 use clinker_plan::url::{self, Scheme, Url, Usage};
 use clinker_plan::{Deferred, Node, NodeId, NodeKind};
+use clinker_semantics::manifest::DatasetName;
 use clinker_semantics::paths::resolve;
-use serde::{Deserialize, Serialize};
-use toml::Spanned;
+use serde::Serialize;
 
+use crate::context::Settings;
 use crate::database;
 use crate::run::Run;
 
@@ -41,26 +41,16 @@ impl Datasets {
     }
 
     fn rename(&mut self, run: &Run<'_>) -> Result<()> {
-        let path = run.options.workspace.join("clinker.toml");
-        let text = match fs::read_to_string(&path) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(()),
-            read => {
-                read.map_err(|cause| RunError::config(format!("cannot read `{}`: {cause}", path.display())))?
-            }
-        };
-        let at = |offset: usize| format!("{}:{}", path.display(), text[..offset].matches('\n').count() + 1);
-        let manifest: Manifest = toml::from_str(&text).map_err(|error| {
-            RunError::config(format!("{}: {}", at(error.span().unwrap_or_default().start), error.message()))
-        })?;
-        let entries = &manifest.observability.lineage.dataset;
+        let settings = Settings::read(run.options)?;
+        let entries = &settings.manifest.datasets;
         for (index, entry) in entries.iter().enumerate() {
-            let (place, entry) = (at(entry.span().start), entry.get_ref());
+            let place = settings.place(entry.span.start);
             let name = &entry.node;
             let refuse = |problem| RunError::config(format!("{place}: the dataset of `{name}` {problem}"));
-            if entries[..index].iter().any(|earlier| earlier.get_ref().node == *name) {
+            if entries[..index].iter().any(|earlier| earlier.node == *name) {
                 return Err(refuse("is named twice").help("remove one of the entries"));
             }
-            let dataset = entry.dataset().ok_or_else(|| {
+            let dataset = Dataset::named(entry).ok_or_else(|| {
                 refuse("has no usable name").help(
                     "give `catalog_namespace` and `catalog_name`, or else `canonical_datasource = \"scheme://host/name\"`",
                 )
@@ -172,38 +162,10 @@ fn in_database(run: &Run<'_>, node: &Node, connection: &Connection, table: Optio
     }
 }
 
-/// Other parts of the file have other readers.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Manifest {
-    observability: Observability,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Observability {
-    lineage: Names,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Names {
-    dataset: Vec<Spanned<Entry>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Entry {
-    node: String,
-    catalog_namespace: Option<String>,
-    catalog_name: Option<String>,
-    canonical_datasource: Option<String>,
-}
-
-impl Entry {
-    fn dataset(&self) -> Option<Dataset> {
+impl Dataset {
+    fn named(entry: &DatasetName) -> Option<Self> {
         let (namespace, name) =
-            match (&self.catalog_namespace, &self.catalog_name, &self.canonical_datasource) {
+            match (&entry.catalog_namespace, &entry.catalog_name, &entry.canonical_datasource) {
                 (Some(namespace), Some(name), None) => (namespace.clone(), name.clone()),
                 (None, None, Some(uri)) => {
                     let (scheme, rest) = uri.split_once("://").filter(|(scheme, _)| !scheme.is_empty())?;
