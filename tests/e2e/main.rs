@@ -12,6 +12,7 @@ mod data_checks;
 mod databases;
 mod decimals;
 mod dialects;
+mod encodings;
 mod examples;
 mod failure_groups;
 mod files;
@@ -22,6 +23,8 @@ mod kernels;
 mod layers;
 mod library;
 mod lsp;
+#[cfg(unix)]
+mod machine;
 mod messages;
 mod nested_columns;
 mod observability;
@@ -36,9 +39,12 @@ mod pipelines;
 mod plans;
 #[cfg(unix)]
 mod publication;
+mod rejects;
 mod seatunnel;
 #[cfg(unix)]
 mod spark;
+#[cfg(unix)]
+mod staging;
 mod static_types;
 mod tabular;
 mod transforms;

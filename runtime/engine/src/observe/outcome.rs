@@ -23,7 +23,7 @@ pub fn outcome(run: &Run<'_>) -> Outcome {
         Artifact {
             kind,
             state,
-            path: content.path,
+            path: content.path.trim_start_matches("./").to_owned(),
             sink: sink.map(|(_, name, _)| name.clone()),
             records: content.records,
         }
