@@ -36,7 +36,7 @@ const FORMATS: [Format; 5] = [
         source: "type: csv, options: { encoding: ENCODING }",
         columns: N,
         preamble: &["n;note~", "sep=;~n;note~~", "Sales in März~~n;note~"],
-        records: &["N;é~", "N;\"two~~lines; \"\"x\"\"~\"~", "\"N\";5\" pipe~", "N; \"a~b\"~"],
+        records: &["N;é~", "N;\"two~~lines; \"\"x\"\"~\"~", "\"N\";5\" pipe~", "N; \"a;b\"~"],
         malformed: &["1;a;\"b~c\"~", "1;\"a\"b~"],
         fillers: &["~", "n;note~"],
         line_ends: &["\n", "\r\n", "\r"],

@@ -37,6 +37,9 @@ type Rank = (Vec<u8>, u64, u64, usize);
 /// Stands for the shape with no carried columns.
 const BARE: u32 = u32::MAX;
 
+/// The last byte of a tag. A CSV record ends in a line feed, which has no such byte in any encoding.
+const TAG_END: u8 = 0xff;
+
 impl HeldRecords {
     pub fn new(memory: &Memory, tags: Tags) -> Self {
         Self { sorter: Sorter::new(memory), tags, shapes: Mutex::default(), batches: Counter::default() }
@@ -119,7 +122,7 @@ impl HeldRecords {
         }
         let mut places = HashMap::default();
         for (_, payload) in rows.iter() {
-            let tagged = if self.always_tags() || !payload.ends_with(b"\n") {
+            let tagged = if self.always_tags() || payload.ends_with(&[TAG_END]) {
                 Tagged::read(payload)
             } else {
                 Tagged { record: payload, group: &[], output: OutputId(0), shape: BARE }
@@ -141,7 +144,7 @@ impl HeldRecords {
     }
 
     /// Whether every record has a tag. If not, only a CSV record with carried columns has one, and it is told from
-    /// the others by not ending in LF.
+    /// the others by its last byte.
     fn always_tags(&self) -> bool {
         self.tags.outputs || self.tags.groups
     }
@@ -162,7 +165,7 @@ impl<'a> Tagged<'a> {
         for number in [self.group.len() as u32, self.output.0, self.shape] {
             payload.extend_from_slice(&number.to_le_bytes());
         }
-        payload.push(0);
+        payload.push(TAG_END);
     }
 
     fn read(payload: &'a [u8]) -> Self {
