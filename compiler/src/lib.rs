@@ -1,7 +1,7 @@
 //! From a pipeline's files to diagnostics and a plan, as incremental queries.
 //!
 //! The modules are layers, and each uses only those before it: `diagnostic`, `db`, `model`, `config`, `cxl`, `nodes`,
-//! `composition`, `pipeline`, `seatunnel`, `driver`, `manual`, `project`, `editor`.
+//! `composition`, `pipeline`, `seatunnel`, `lints`, `driver`, `manual`, `project`, `editor`.
 
 mod composition;
 pub mod config;
@@ -10,6 +10,7 @@ mod db;
 pub mod diagnostic;
 mod driver;
 pub mod editor;
+mod lints;
 pub mod manual;
 mod model;
 mod nodes;
@@ -22,3 +23,4 @@ mod tests;
 pub use db::{Database, Options, Unit, is_job};
 pub use diagnostic::Diagnostic;
 pub use driver::{Compilation, SingleProgram, compile, compile_program, recompile};
+pub use model::WrittenColumn;

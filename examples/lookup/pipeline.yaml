@@ -45,7 +45,7 @@ nodes:
       group_by: [day, town]
       cxl: |
         emit parcels = count(*)
-        emit kilograms = sum(grams).to_decimal() / 1000
+        emit kilograms = sum(grams) / 1000d
 
   - type: sink
     name: report

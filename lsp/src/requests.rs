@@ -136,18 +136,19 @@ impl Session {
     fn quick_fixes(&mut self, params: lsp::CodeActionParams) -> Option<Vec<lsp::CodeAction>> {
         let file = self.documents.file(&params.text_document)?;
         let found = self.workspace.diagnostics_at(&file.path, self.documents.span(&file, params.range));
-        let actions = found.iter().filter_map(|diagnostic| {
-            let fix = diagnostic.fix.as_ref()?;
-            Some(lsp::CodeAction {
+        let mut actions = Vec::new();
+        for diagnostic in &found {
+            let allow = self.workspace.allow(&file.path, diagnostic);
+            actions.extend(diagnostic.fix.iter().chain(&allow).map(|fix| lsp::CodeAction {
                 title: fix.title.clone(),
                 kind: Some(lsp::CodeActionKind::QuickFix),
                 is_preferred: Some(fix.certain),
                 diagnostics: Some(vec![diagnostics::convert(diagnostic, &self.documents)]),
                 edit: Some(self.documents.workspace_edit(&fix.edits)),
                 ..Default::default()
-            })
-        });
-        Some(actions.collect())
+            }));
+        }
+        Some(actions)
     }
 
     fn inlay_hints(&mut self, params: lsp::InlayHintParams) -> Option<Vec<lsp::InlayHint>> {

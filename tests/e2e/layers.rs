@@ -21,7 +21,7 @@ const LAYERS: &[(&str, &str)] = &[
     ),
     (
         "compiler/src",
-        "diagnostic db model config cxl nodes composition pipeline seatunnel driver manual project \
+        "diagnostic db model config cxl nodes composition pipeline seatunnel lints driver manual project \
          editor",
     ),
     ("runtime/columns/src", "sync cpu error log cancel batch memory order"),

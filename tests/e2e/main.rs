@@ -14,6 +14,7 @@ mod decimals;
 mod dialects;
 mod encodings;
 mod examples;
+mod facts;
 mod failure_groups;
 mod files;
 mod golden;
@@ -22,6 +23,7 @@ mod job;
 mod kernels;
 mod layers;
 mod library;
+mod lints;
 mod lsp;
 #[cfg(unix)]
 mod machine;

@@ -47,6 +47,11 @@ impl<'c> Bindings<'c> {
         self.order.iter().copied()
     }
 
+    /// Each name in scope, with its innermost binding.
+    pub fn all(&self) -> impl Iterator<Item = (&'c str, Binding)> {
+        self.names().filter_map(|name| Some((name, *self.by_name.get(name)?.last()?)))
+    }
+
     /// What to give `close` at the end of a scope that starts here.
     pub fn mark(&self) -> usize {
         self.order.len()

@@ -3,7 +3,7 @@
 
 use clinker_grammar::Span;
 use clinker_grammar::cxl::{self as syntax, Step};
-use clinker_plan::expr::{Expr, Function, FunctionId};
+use clinker_plan::expr::{Expr, ExprId, Function, FunctionId};
 use clinker_plan::{Name, Schema, Type};
 use foldhash::HashMap;
 
@@ -28,7 +28,7 @@ type MemberId = (ModuleId, usize);
 pub(super) struct Calls {
     instances: HashMap<(MemberId, Vec<(Type, Facts)>), Instance>,
     counts: HashMap<MemberId, usize>,
-    /// The name of the member of each instance, in the order in which their checks began.
+    /// The body of each instance, in the order in which their checks began.
     pub checked: Vec<Loc>,
     /// The aliases that the node's own text uses.
     pub used_aliases: Vec<Name>,
@@ -195,8 +195,7 @@ impl<'c> Checker<'c, '_> {
                 call.map_or("used here".to_owned(), |_| format!("called here with ({given})")),
             ));
         }
-        let given =
-            types.into_iter().zip(arguments.iter().map(|&each| self.term(each).facts().copied())).collect();
+        let given = types.into_iter().zip(arguments.iter().map(|&each| self.argument_facts(each))).collect();
         let instance = (self.calls.depth < MAX_DEPTH).then(|| self.instance((id, index), given));
         self.calls.origin.take_if(|_| is_origin);
         let Some(instance) = instance.filter(|instance| self.calls.depth + instance.height <= MAX_DEPTH)
@@ -212,6 +211,14 @@ impl<'c> Checker<'c, '_> {
         let (facts, form) =
             (self.term(body).facts().clone(), call.map_or(Form::Bound(body), |_| Form::Plain));
         self.add_with(Expr::Call { function: instance.function, arguments }, instance.ty, facts, form)
+    }
+
+    /// The facts that a parameter has from its argument. A function is written for more literals than one call gives it,
+    /// so to compare the parameter with another is no mistake.
+    fn argument_facts(&self, argument: ExprId) -> Facts {
+        let (facts, is_literal) =
+            (self.term(argument).facts().copied(), self.term(argument).literal().is_some());
+        if is_literal { Facts { unnarrowed: None, ..facts } } else { facts }
     }
 
     fn instance(&mut self, id: MemberId, arguments: Vec<(Type, Facts)>) -> Instance {
@@ -239,7 +246,7 @@ impl<'c> Checker<'c, '_> {
         let (caller, deepest) =
             (std::mem::replace(&mut self.frame, frame), std::mem::take(&mut self.calls.deepest));
         self.calls.stack.push(id);
-        self.calls.checked.push(self.at(member.name.span));
+        self.calls.checked.push(self.at(module.tree.span(member.body)));
         let parameters = member.parameters.unwrap_or_default().iter().zip(&key.1);
         let parameters = parameters
             .map(|(name, (ty, facts))| self.bind_with(name, *ty, Role::Parameter, facts.clone(), None))

@@ -34,6 +34,7 @@ use clinker_plan::expr::{Arena, ExprId, Expression, Program, Site};
 use clinker_plan::operators::WindowCall;
 use clinker_plan::{Schema, Slot, Type};
 
+pub(crate) use self::advice::as_receiver;
 use self::checker::Checker;
 use self::modules::{Import, Modules};
 pub(crate) use self::qualified::{Qualifier, join_body, join_condition};

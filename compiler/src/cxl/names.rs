@@ -3,10 +3,10 @@
 use clinker_grammar::Span;
 use clinker_grammar::cxl::{self as syntax, Step};
 use clinker_plan::expr::Expr;
-use clinker_plan::suggest;
+use clinker_plan::{Slot, suggest};
 
 use super::checker::{Checker, Typed};
-use crate::diagnostic::{Code, Diagnostic, Loc, listed};
+use crate::diagnostic::{CURSOR, Code, Diagnostic, Loc, listed};
 use crate::model::callable::{AGGREGATES, Callable};
 use crate::model::{Form, Meaning, Need, Place, sealing};
 
@@ -28,12 +28,37 @@ impl<'c> Checker<'c, '_> {
         let fields =
             steps.iter().map_while(|step| if let Step::Field(name) = step { Some(name) } else { None });
         let parts: Vec<&syntax::Name> = [name].into_iter().chain(fields).collect();
+        if parts.iter().any(|part| part.text.contains(CURSOR)) {
+            self.offer_types(name);
+        }
         let found = match self.frame.module {
             Some(module) => self.sibling(module, name, steps),
             None if self.qualifiers.is_some() => self.qualified(&parts),
             None => self.column(&parts).or_else(|| self.emitted(name)).or_else(|| self.of_upstream(&parts)),
         };
         found.unwrap_or_else(|| (self.fail(self.unknown_name(&parts)), parts.len() - 1))
+    }
+
+    /// Tells completion the type of each name here. In a combine, the columns are those of the input `first`.
+    fn offer_types(&mut self, first: &syntax::Name) {
+        let mut inputs = self.qualifiers.iter().flat_map(|qualifiers| &qualifiers.all);
+        let (schema, offset) = inputs
+            .find(|input| *input.name == *first.text)
+            .map_or((self.input, 0), |input| (&*input.schema, input.first));
+        let locals =
+            self.frame.bindings.all().map(|(name, binding)| (name, Place::Local(binding.local), binding.ty));
+        let columns = schema
+            .visible()
+            .map(|(slot, field)| (&*field.name, Place::Column(Slot(slot.0 + offset as u32)), field.ty));
+        let emitted = self
+            .output
+            .names()
+            .filter_map(|name| self.output.get(name).map(|(slot, ty)| (name, Place::Emitted(slot), ty)));
+        let types = locals
+            .chain(columns)
+            .chain(emitted)
+            .map(|(name, place, ty)| (name.into(), self.flow.facts(place).type_name(ty)));
+        self.check.report.expected_types = types.collect();
     }
 
     /// The input column that the longest prefix of `parts` names.

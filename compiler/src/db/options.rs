@@ -36,6 +36,8 @@ pub struct Options {
     pub learned: BTreeMap<String, Described>,
     /// Whether files are those stored in a plan, and are found by the names that it gave them.
     pub stored: bool,
+    /// Whether to look for lints, as `check`, `compile` and the editor do. They never change the plan.
+    pub lints: bool,
 }
 
 impl Options {

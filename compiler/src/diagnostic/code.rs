@@ -30,6 +30,21 @@ impl Code {
         self.name().starts_with('W')
     }
 
+    /// Whether it is a lint, which a run does not report.
+    pub fn is_lint(self) -> bool {
+        self.name().starts_with("W9")
+    }
+
+    /// Whether it is a lint that is off unless `pipeline.warn` lists it.
+    pub fn is_opt_in(self) -> bool {
+        matches!(self, Self::W990 | Self::W991 | Self::W992)
+    }
+
+    /// Whether `allow` can silence it: it is a warning that is found without reading data.
+    pub fn can_be_allowed(self) -> bool {
+        self.is_warning() && self != Self::W850
+    }
+
     /// Whether it says only that a setting is wrong. In a composition's file, another code stands for all these.
     pub fn is_general(self) -> bool {
         ("E500".."E900").contains(&self.name()) && self != Self::E650
@@ -190,7 +205,41 @@ codes! {
     W803: "Something in a job has no effect",
 
     W500: "A column's key has no effect",
+
+    E900: "`allow` or `warn` lists what it cannot",
+    W900: "A null gets the label of an `else`",
+    W901: "A primary key may be null",
+    W902: "A test for null misses an empty CSV cell",
+    W903: "An `if` with no `else` blanks a column",
+    W904: "`??` binds more loosely than it reads",
+    W910: "A value is compared with one that it cannot have",
+    W911: "A branch cannot be reached",
+    W912: "A condition is the same for every record",
+    W920: "Nothing reads a node",
+    W921: "Nothing reads a branch of a route",
+    W922: "Nothing reads a name",
+    W923: "A value is thrown away",
+    W924: "A comment swallows the next statement",
+    W930: "A name still gives the value that an `emit` has replaced",
+    W931: "A division of ints loses a fraction that is wanted",
+    W932: "`to_decimal()` keeps a float's binary error",
+    W933: "A result is a decimal on some records and a float on others",
+    W934: "A date pattern has the wrong letters",
+    W935: "A pattern is in the wrong language",
+    W936: "A call cannot do what it says",
+    W937: "An aggregate's `filter` tests each record, not the total",
+    W940: "The inputs of a merge do not go together",
+    W950: "A sink cannot write an array or a map",
+    W951: "A sink's setting misses its column",
+    W952: "A fixed-width field is too narrow",
+    W953: "Nothing keeps the groups of a split together",
+    W954: "A source would find the output of a sink",
+    W955: "A dead-letter file under `fail_fast`",
+    W956: "A file's ending names another format",
     W957: "A Parquet column has no sure type",
+    W990: "An operand of arithmetic may be null (opt-in)",
+    W991: "A condition that drops records may be null (opt-in)",
+    W992: "A division of ints (opt-in)",
 
     E850: "Two sources read standard input",
     E851: "A source's files would stop a run",

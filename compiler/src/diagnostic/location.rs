@@ -17,6 +17,8 @@ pub enum Loc {
     Input,
     /// Where a column of that input is declared or emitted.
     Column(Name),
+    /// A place at which the node with this name in a plan brings in a null, by its position among them.
+    NullOrigin { node: Name, index: u32 },
 }
 
 /// The tree whose root an item's index counts from.
@@ -38,6 +40,11 @@ impl Loc {
             Self::Text { file, .. } => Self::Text { file: file.clone(), span },
             other => other.clone(),
         }
+    }
+
+    /// Whether both are in one scalar, or in one file that is not YAML.
+    pub fn is_within(&self, other: &Self) -> bool {
+        self.within(Span::default()) == other.within(Span::default())
     }
 }
 

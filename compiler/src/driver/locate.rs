@@ -1,13 +1,13 @@
 //! Turns the places that passes report into bytes of files.
 
 use clinker_grammar::Span;
-use clinker_grammar::yaml::{Item, ScalarOffsets};
+use clinker_grammar::yaml::{Item, ScalarOffsets, Style};
 use foldhash::HashMap;
 
-use super::tree_in;
+use super::{cut_scalar, tree_in};
 use crate::config::Substituted;
 use crate::db::{self, Db, File, Unit};
-use crate::diagnostic::{Diagnostic, FileSpan, Fix, Loc, Owner, Severity};
+use crate::diagnostic::{Code, Diagnostic, FileSpan, Fix, Loc, Owner, Severity};
 use crate::model::{Graph, Report, VertexId};
 
 /// Turns [`Loc`]s into [`FileSpan`]s.
@@ -25,16 +25,22 @@ impl<'a> Locator<'a> {
 
     /// Locates the diagnostics of `pipeline` and of every node, with the `late` ones that needed the whole plan, and
     /// sorts them by file and offset, the unit's own file first.
-    pub fn diagnostics(mut self, pipeline: &Report, late: &[(VertexId, Report)]) -> Vec<Diagnostic> {
-        let of_nodes = self.graph.reports().chain(late.iter().map(|(id, report)| (*id, report)));
-        let of_nodes = of_nodes.map(|(id, report)| (Some(id), report));
+    pub fn diagnostics(mut self, pipeline: &Report, late: &[(Option<VertexId>, Report)]) -> Vec<Diagnostic> {
+        let of_nodes = self.graph.reports().map(|(id, report)| (Some(id), report));
+        let of_nodes = of_nodes.chain(late.iter().map(|(id, report)| (*id, report)));
         let mut located = Vec::new();
         for (vertex, report) in [(None, pipeline)].into_iter().chain(of_nodes) {
-            for diagnostic in report.diagnostics.iter().cloned() {
+            for diagnostic in &report.diagnostics {
+                if self.is_silenced(pipeline, vertex, diagnostic) {
+                    continue;
+                }
                 let mut diagnostic = match vertex {
-                    Some(vertex) => self.graph.in_context(vertex, diagnostic),
-                    None => diagnostic,
+                    Some(vertex) => self.graph.in_context(vertex, diagnostic.clone()),
+                    None => diagnostic.clone(),
                 };
+                if let Some(scalar) = self.cxl_scalar(vertex, &diagnostic) {
+                    diagnostic = cut_scalar::explain(diagnostic, &scalar);
+                }
                 if diagnostic.severity == Severity::ErrorUnlessStored && self.unit.options(self.db).stored {
                     diagnostic.severity = Severity::Warning;
                 }
@@ -45,6 +51,17 @@ impl<'a> Locator<'a> {
                 located.push(diagnostic.map(primary, fix, |loc| self.locate(vertex, loc)));
             }
         }
+        if located.iter().any(Diagnostic::is_error) {
+            located.retain(|diagnostic| !diagnostic.code.is_lint());
+        }
+        // A lint on a key says more than that the key has no effect.
+        let linted: Vec<_> = located
+            .iter()
+            .filter(|each| each.code == Code::W951)
+            .map(|each| each.labels[0].at.clone())
+            .collect();
+        located
+            .retain(|diagnostic| diagnostic.code != Code::W500 || !linted.contains(&diagnostic.labels[0].at));
         let own = self.unit.file(self.db).path(self.db);
         located.sort_by_cached_key(|diagnostic| {
             let FileSpan { file, span } = &diagnostic.labels[0].at;
@@ -52,6 +69,43 @@ impl<'a> Locator<'a> {
         });
         located.dedup();
         located
+    }
+
+    /// Whether `diagnostic`, which `vertex` has reported, is a warning that is not asked for.
+    fn is_silenced(&self, pipeline: &Report, vertex: Option<VertexId>, diagnostic: &Diagnostic<Loc>) -> bool {
+        let (code, graph) = (diagnostic.code, self.graph);
+        if !code.is_warning() {
+            return false;
+        }
+        let node = match (&diagnostic.labels[0].at, vertex) {
+            // A module is part of no node.
+            (Loc::Text { file, .. }, _) if **file != *self.unit.file(self.db).path(self.db) => None,
+            (Loc::Item { owner, item, .. }, None) => self.node_around(owner, *item as usize),
+            _ => vertex,
+        };
+        (code.is_lint() && !self.unit.options(self.db).lints)
+            || pipeline.allowed.contains(&code)
+            || node.is_some_and(|node| graph.allows(node, code))
+    }
+
+    /// The node that has `item` of the tree of `owner`.
+    fn node_around(&self, owner: &Owner, item: usize) -> Option<VertexId> {
+        let file = if let Owner::File(path) = owner { self.db.file(path) } else { self.unit.file(self.db) };
+        let items = &tree_in(self.db, self.unit, file).items;
+        let mut nodes =
+            self.graph.vertices().filter(|(_, vertex)| vertex.owner == *owner && !vertex.kind.is_port());
+        nodes
+            .find(|(_, vertex)| (vertex.item..vertex.item + items[vertex.item].size()).contains(&item))
+            .map(|(id, _)| id)
+    }
+
+    /// The whole of the YAML scalar in which `diagnostic` is a syntax error of CXL, if that scalar is plain.
+    fn cxl_scalar(&mut self, vertex: Option<VertexId>, diagnostic: &Diagnostic<Loc>) -> Option<FileSpan> {
+        let at = Some(&diagnostic.labels[0].at).filter(|_| diagnostic.code == Code::E202)?;
+        let Loc::Item { owner, item, .. } = self.graph[vertex?].place(at) else { return None };
+        let scalar = self.locate(None, &Loc::Item { owner, item, inner: None })?;
+        let items = &tree_in(self.db, self.unit, self.db.file(&scalar.file.path)).items;
+        matches!(&items[item as usize], Item::Scalar(own) if own.style == Style::Plain).then_some(scalar)
     }
 
     fn fix(&mut self, vertex: Option<VertexId>, fix: &Fix<Loc>) -> Option<Fix<FileSpan>> {
@@ -95,6 +149,12 @@ impl<'a> Locator<'a> {
                 });
             }
             Loc::Input => return self.locate(None, &graph[graph.first_input(vertex?)?].name_at),
+            Loc::NullOrigin { node, index } => {
+                let mut named = graph.reports().filter(|(id, _)| graph[*id].path == *node);
+                let (id, at) =
+                    named.find_map(|(id, report)| Some((id, report.null_origins.get(*index as usize)?)))?;
+                return self.locate(Some(id), at);
+            }
             Loc::Column(name) => {
                 let (owner, at) =
                     graph.first_inputs(vertex?).find_map(|id| Some((id, graph[id].column_at(name)?)))?;

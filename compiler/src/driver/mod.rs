@@ -1,6 +1,7 @@
 //! Runs the front end that a file needs, locates its diagnostics, and assembles the plan.
 
 mod assemble;
+mod cut_scalar;
 mod locate;
 mod parquet;
 mod sections;
@@ -20,8 +21,8 @@ pub use self::locate::Locator;
 pub use self::single::{SingleProgram, compile_program};
 use crate::db::{self, Database, Db, File, Options, Unit};
 use crate::diagnostic::{Code, Diagnostic, FileSpan, Loc, Severity};
-use crate::model::{Analysis, SourceNeedingSchema};
-use crate::{pipeline, seatunnel};
+use crate::model::{Analysis, SourceNeedingSchema, WrittenColumn};
+use crate::{lints, pipeline, seatunnel};
 
 /// The result of compiling a unit.
 pub struct Compilation {
@@ -115,6 +116,13 @@ impl Database {
         Locator::new(self, unit, graph).locate(Some(id), at)
     }
 
+    /// The known columns that the sink `name` of a pipeline writes, in order, with what is known of their values. `None`
+    /// if there is no such sink, or an error hides its columns.
+    pub fn written_columns(&self, unit: Unit, name: &str) -> Option<Vec<WrittenColumn>> {
+        let mut named = analyse(self, unit).graph.vertices().filter(|(_, vertex)| &*vertex.path == name);
+        named.find_map(|(_, vertex)| vertex.checked.as_ref()?.lowered.written_columns())
+    }
+
     pub fn compile(&self, unit: Unit) -> Compilation {
         let analysis = analyse(self, unit);
         let mut diagnostics = analysis.diagnostics.clone();
@@ -135,7 +143,7 @@ impl Database {
 /// Checks a pipeline or a SeaTunnel job, with all the files that it uses.
 #[salsa::tracked(no_eq)]
 pub fn analyse(db: &dyn Db, unit: Unit) -> Analysis {
-    let mut analysis = Analysis::default();
+    let (mut analysis, mut queries) = (Analysis::default(), Vec::new());
     let file = unit.file(db);
     if let Some((offset, cause)) = &db::text(db, file).fault {
         let at = Loc::Text { file: file.path(db).into(), span: Span::new(*offset, *offset) };
@@ -147,15 +155,24 @@ pub fn analyse(db: &dyn Db, unit: Unit) -> Analysis {
     } else if db::is_seatunnel(db, unit) {
         seatunnel::check(db, unit, &mut analysis);
     } else {
-        pipeline::check(db, unit, &mut analysis);
+        queries = pipeline::check(db, unit, &mut analysis);
     }
     analysis.diagnostics = Locator::new(db, unit, &analysis.graph).diagnostics(&analysis.report, &[]);
-    if !analysis.diagnostics.iter().any(Diagnostic::is_error) && analysis.needing_schema.is_empty() {
-        let late = parquet::reports(db, unit, &analysis);
-        if !late.is_empty() {
-            analysis.diagnostics =
-                Locator::new(db, unit, &analysis.graph).diagnostics(&analysis.report, &late);
-        }
+    if analysis.diagnostics.iter().any(Diagnostic::is_error) {
+        return analysis;
+    }
+    let mut late = Vec::new();
+    if analysis.needing_schema.is_empty() {
+        late.extend(parquet::reports(db, unit, &analysis).into_iter().map(|(id, report)| (Some(id), report)));
+    }
+    if unit.options(db).lints {
+        late.extend(match db::is_seatunnel(db, unit) {
+            true => lints::of_job(db, unit, &analysis.graph),
+            false => lints::of_pipeline(db, unit, &analysis, &queries),
+        });
+    }
+    if !late.is_empty() {
+        analysis.diagnostics = Locator::new(db, unit, &analysis.graph).diagnostics(&analysis.report, &late);
     }
     analysis
 }

@@ -20,6 +20,7 @@ pub fn reports(db: &dyn Db, unit: Unit, analysis: &Analysis) -> Vec<(VertexId, R
         let mut report = Report::default();
         let own = doubts.iter().filter(|doubt| doubt.sink == vertex.path);
         own.for_each(|doubt| report.add(diagnostic(doubt, vertex.name_at.clone())));
+        report.prefix_messages(|| vertex.title());
         (id, report)
     };
     sinks.into_iter().map(report).collect()

@@ -13,12 +13,12 @@ use crate::config::Shape;
 use crate::cxl::BUILT_IN;
 use crate::diagnostic::CURSOR;
 use crate::model::callable::{AGGREGATES, Callable, WINDOWS};
-use crate::model::{VertexId, VertexKind};
+use crate::model::{VertexId, VertexKind, spell_literal};
 
 const STATEMENTS: &[&str] = &["emit", "let", "filter", "distinct", "trace", "use"];
 const MEMBERS: &[&str] = &["fn", "let", "use"];
 const OPERANDS: &[&str] = &["if", "match", "not", "true", "false", "null", "now"];
-const JOINERS: &[&str] = &["and", "or", "then", "else"];
+const JOINERS: &[&str] = &["and", "or", "in", "not in", "is null", "is not null", "then", "else"];
 
 impl View<'_> {
     /// `offset` is the cursor's in the file, and `after` the rest of its line.
@@ -42,6 +42,17 @@ impl View<'_> {
             [TokenKind::Emit, _, TokenKind::Dot, TokenKind::Star, rest @ ..] => Some(rest),
             _ => None,
         };
+
+        let values =
+            self.graph.reports().map(|(_, report)| &report.expected_values).find(|values| !values.is_empty());
+        let values = values.into_iter().flatten();
+        if token.kind == TokenKind::String {
+            let (quote, typed) = typed.split_at(1);
+            return Some((
+                typed.len(),
+                values.filter_map(|value| Some(within_quotes(value.as_str()?, quote))).collect(),
+            ));
+        }
 
         let mut items = match previous {
             _ if typed.starts_with('$') => namespaces.into(),
@@ -70,7 +81,13 @@ impl View<'_> {
                 };
                 let names = self.expected().into_iter().flat_map(|expected| &expected.names);
                 let names = names.map(|name| self.name(name, program.node, offset));
-                names.chain(keywords(starters)).chain(keywords(OPERANDS)).chain(namespaces).collect()
+                let values = values.map(|value| Completion::new(&spell_literal(value), SymbolClass::Text));
+                values
+                    .chain(names)
+                    .chain(keywords(starters))
+                    .chain(keywords(OPERANDS))
+                    .chain(namespaces)
+                    .collect()
             }
         };
 
@@ -146,7 +163,10 @@ impl View<'_> {
             _ if let Some(callable) = Callable::find(&AGGREGATES, name) => return call(callable),
             _ => (SymbolClass::Module, None),
         };
-        Completion::new(name, kind).detail(ty)
+        // The checker knows what the conditions around the cursor have shown.
+        let mut narrowed = self.graph.reports().flat_map(|(_, report)| &report.expected_types);
+        let narrowed = narrowed.find(|(own, _)| **own == *name).map(|(_, ty)| ty.clone());
+        Completion::new(name, kind).detail(narrowed.or(ty.map(|ty| ty.to_string())))
     }
 
     fn variable_type(self, namespace: &str, name: &str) -> Option<Type> {
@@ -177,6 +197,13 @@ impl View<'_> {
             .map(|name| Completion::new(name, SymbolClass::Module))
             .collect()
     }
+}
+
+/// The completion that puts `text` into a string literal that `quote` has opened.
+fn within_quotes(text: &str, quote: &str) -> Completion {
+    let literal = cxl::quote(text);
+    let inside = literal[1..literal.len() - 1].replace('\'', if quote == "'" { "\\'" } else { "'" });
+    Completion { text: inside, ..Completion::new(text, SymbolClass::Text) }
 }
 
 fn call(callable: &Callable) -> Completion {

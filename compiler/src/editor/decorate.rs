@@ -56,8 +56,9 @@ impl Workspace {
         let named = self.view(path)?.occurrences().iter().filter(|each| each.defines && each.in_cxl);
         let hints = named
             .filter(|each| !is_function(&each.at) && (span.start..=span.end).contains(&each.at.span.end));
-        let hints = hints
-            .filter_map(|each| Some((each.at.span.end, each.ty.filter(|ty| *ty != Type::Any)?.to_string())));
+        let hints = hints.filter_map(|each| {
+            Some((each.at.span.end, each.facts.type_name(each.ty.filter(|ty| *ty != Type::Any)?)))
+        });
         let mut hints: Vec<_> = hints.collect();
         hints.dedup_by_key(|(offset, _)| *offset);
         Some(hints)
@@ -130,26 +131,19 @@ fn is_function(defined: &FileSpan) -> bool {
 
 /// What the lexer alone can tell.
 fn lexical(text: &str) -> Vec<(Span, SymbolClass)> {
-    let (mut found, mut end) = (Vec::new(), 0);
-    let comments = |gap: std::ops::Range<usize>| {
-        let mut start = gap.start;
-        text[gap].split_inclusive(['\n', '\r']).filter_map(move |line| {
-            let line_start = start;
-            start += line.len();
-            Some((
-                Span::new(line_start + line.find('#')?, line_start + line.trim_end().len()),
-                SymbolClass::Comment,
-            ))
-        })
-    };
-    for token in cxl::tokens(text).0 {
-        found.extend(comments(end..token.span.start as usize));
-        end = token.span.end as usize;
+    let mut found: Vec<_> =
+        cxl::comments(text).into_iter().map(|span| (span, SymbolClass::Comment)).collect();
+    let tokens = cxl::tokens(text).0;
+    for (index, token) in tokens.iter().enumerate() {
+        let is_null_test = &text[token.span.range()] == "is"
+            && tokens
+                .get(index + 1)
+                .is_some_and(|next| matches!(next.kind, TokenKind::Null | TokenKind::Not));
         let kind = match token.kind {
             TokenKind::String => SymbolClass::Text,
             TokenKind::Int | TokenKind::Float | TokenKind::Decimal | TokenKind::Date => SymbolClass::Number,
             TokenKind::Namespace => SymbolClass::Module,
-            kind if kind.is_keyword() => SymbolClass::Keyword,
+            kind if kind.is_keyword() || is_null_test => SymbolClass::Keyword,
             _ if text[token.span.range()]
                 .starts_with(['+', '-', '*', '/', '%', '=', '!', '<', '>', '?', '|']) =>
             {
@@ -159,6 +153,5 @@ fn lexical(text: &str) -> Vec<(Span, SymbolClass)> {
         };
         found.push((token.span, kind));
     }
-    found.extend(comments(end..text.len()));
     found
 }

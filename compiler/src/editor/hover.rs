@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use clinker_grammar::{Span, cxl};
-use clinker_plan::{Builtin, Type};
+use clinker_plan::{Builtin, NodeKind, Type};
 
 use super::Workspace;
 use super::entries::Entry;
@@ -12,7 +12,7 @@ use super::repair::line_at;
 use super::view::{View, written};
 use crate::config::{Key, Presence, Shape, Tagged, expectation};
 use crate::diagnostic::FileSpan;
-use crate::model::VertexId;
+use crate::model::{Facts, Lowered, VertexId};
 
 impl Workspace {
     /// The span and description of the name or setting at `offset`.
@@ -25,12 +25,20 @@ impl Workspace {
 
 impl<'a> View<'a> {
     fn describe(self, occurrence: &'a Occurrence) -> Option<String> {
-        let typed =
-            |name: &str| code(&occurrence.ty.map_or_else(|| name.to_owned(), |ty| format!("{name}: {ty}")));
+        let typed = |name: &str| {
+            code(
+                &occurrence
+                    .ty
+                    .map_or_else(|| name.to_owned(), |ty| self.declaration(name, ty, &occurrence.facts)),
+            )
+        };
         match &occurrence.symbol {
             Symbol::Node(node) | Symbol::Port(node, _) => Some(self.describe_node(*node)),
             Symbol::Column(name) | Symbol::Emitted(name) => {
-                let ty = occurrence.ty.or_else(|| Some(self.column(occurrence.node?, name)?.ty))?;
+                let (ty, facts) = match occurrence.ty {
+                    Some(ty) => (ty, occurrence.facts.clone()),
+                    None => self.column_facts(occurrence.node?, name)?,
+                };
                 let origins = self.definitions(occurrence).into_iter().filter_map(|origin| {
                     let verb = if origin.in_cxl { "emitted" } else { "declared" };
                     Some(format!(
@@ -39,7 +47,7 @@ impl<'a> View<'a> {
                         place(&origin.at)
                     ))
                 });
-                Some(code(&format!("{}: {ty}{}", cxl::spell(name), origins.collect::<String>())))
+                Some(code(&(self.declaration(&cxl::spell(name), ty, &facts) + &origins.collect::<String>())))
             }
             Symbol::Local(_) => Some(typed(written(&occurrence.at))),
             Symbol::Variable { namespace, name } => Some(typed(&format!("${namespace}.{name}"))),
@@ -53,20 +61,48 @@ impl<'a> View<'a> {
         }
     }
 
+    /// `name: type`, and a line for each further fact.
+    fn declaration(self, name: &str, ty: Type, facts: &Facts) -> String {
+        let null = facts.null_origin().map(|origin| {
+            let at = self.locator().locate(None, &origin.loc()).map(|at| format!(", at {}", place(&at)));
+            format!("\n# null when {}{}", origin.cause, at.unwrap_or_default())
+        });
+        // That a bool is true or false goes without saying.
+        let values = facts
+            .values
+            .as_ref()
+            .filter(|values| !values.is_empty() && (ty, values.len()) != (Type::Bool, 2));
+        let values = values.map(|values| format!("\n# one of {}", values.spelt()));
+        format!("{name}: {}{}{}", facts.type_name(ty), null.unwrap_or_default(), values.unwrap_or_default())
+    }
+
     pub fn describe_node(self, node: VertexId) -> String {
         let vertex = &self.graph[node];
         let mut lines = vec![format!("# {}", vertex.title())];
         let ports = vertex.ports();
         lines.extend(ports.map(|ports| format!("# ports: {}", ports.join(", ").trim_start_matches(", "))));
-        match self.output(node) {
-            Some(schema) => {
-                lines.extend(
-                    schema.visible().map(|(_, field)| format!("{}: {}", cxl::spell(&field.name), field.ty)),
-                );
-                lines.extend(schema.open.then(|| "# and the fields that no schema declares".to_owned()));
+        let line = |name: &str, ty, facts: &Facts| format!("{}: {}", cxl::spell(name), facts.type_name(ty));
+        let lowered = vertex.checked.as_ref().map(|checked| &checked.lowered);
+        let is_open = match (lowered.and_then(Lowered::written_columns), vertex.stream()) {
+            (Some(written), _) => {
+                lines.extend(written.iter().map(|column| line(&column.name, column.ty, &column.facts)));
+                matches!(lowered.and_then(|own| own.kind.as_ref()), Some(NodeKind::Sink(sink)) if sink.projection.carried)
             }
-            None => lines.push("# a mistake here or upstream hides its columns".to_owned()),
-        }
+            (None, Some(stream)) => {
+                lines.extend(
+                    stream
+                        .schema
+                        .visible()
+                        .map(|(slot, field)| line(&field.name, field.ty, &stream.facts_of(slot))),
+                );
+                stream.schema.open
+            }
+            (None, None) => {
+                lines.push("# a mistake here or upstream hides its columns".to_owned());
+                false
+            }
+        };
+        lines.extend(is_open.then(|| "# and the fields that no schema declares".to_owned()));
         code(&lines.join("\n"))
     }
 

@@ -10,7 +10,7 @@ use crate::db::{self, Db, Unit};
 use crate::diagnostic::{FileSpan, Loc};
 use crate::driver::{Locator, analyse};
 use crate::model::callable::Callable;
-use crate::model::{Graph, Meaning, Mention, Need, Report, VertexId, VertexKind};
+use crate::model::{Facts, Graph, Meaning, Mention, Need, Report, VertexId, VertexKind};
 use crate::nodes::variables::{declarations, vars};
 
 /// One appearance of a name in a file.
@@ -19,6 +19,8 @@ pub struct Occurrence {
     pub symbol: Symbol,
     pub defines: bool,
     pub ty: Option<Type>,
+    /// What is known of its value there, if it has a type.
+    pub facts: Facts,
     /// The node that it is in, or that uses its file.
     pub node: Option<VertexId>,
     /// The YAML scalar that holds it, and its part of that.
@@ -105,7 +107,16 @@ impl Indexer<'_> {
     fn add(&mut self, node: Option<VertexId>, loc: &Loc, symbol: Symbol) -> Option<&mut Occurrence> {
         let at = self.locate(node, loc).filter(|at| at.span.start < at.span.end)?;
         let loc = node.map_or_else(|| loc.clone(), |node| self.graph[node].place(loc));
-        self.found.push(Occurrence { at, symbol, defines: false, ty: None, node, loc, in_cxl: false });
+        self.found.push(Occurrence {
+            at,
+            symbol,
+            defines: false,
+            ty: None,
+            facts: Facts::default(),
+            node,
+            loc,
+            in_cxl: false,
+        });
         self.found.last_mut()
     }
 
@@ -131,7 +142,11 @@ impl Indexer<'_> {
         }
     }
 
-    fn mention(&mut self, node: Option<VertexId>, Mention { at, meaning, ty, .. }: &Mention) -> Option<()> {
+    fn mention(
+        &mut self,
+        node: Option<VertexId>,
+        Mention { at, meaning, ty, facts }: &Mention,
+    ) -> Option<()> {
         let (symbol, defines) = match meaning {
             Meaning::Node(name) => (Symbol::Node(self.neighbour(node, name)?), false),
             Meaning::Column(name) => (Symbol::Column(name.clone()), false),
@@ -152,6 +167,7 @@ impl Indexer<'_> {
         // A setting that names something is the whole of its scalar.
         occurrence.in_cxl = !matches!(at, Loc::Item { inner: None, .. });
         (occurrence.defines, occurrence.ty) = (defines, occurrence.in_cxl.then_some(*ty));
+        occurrence.facts = facts.clone();
         Some(())
     }
 

@@ -1,6 +1,7 @@
 //! What an editor asks, in paths and byte offsets. Nothing here knows one kind of node from another: YAML is read
 //! by the keys' declarations, and CXL by what the checker recorded of its names.
 
+mod allow;
 mod complete;
 mod complete_cxl;
 mod decorate;

@@ -56,8 +56,12 @@ pub fn line_at(text: &str, offset: usize) -> Range<usize> {
 pub fn with_cursor(text: &str, offset: usize, is_cxl: bool) -> Option<String> {
     let line = line_at(text, offset);
     let (rest, closers) = (&text[offset..line.end], closers(&text[line.start..offset]));
-    let in_open_name = text[line.start..offset].matches('`').count() % 2 == 1 && !rest.contains('`');
-    let start = [&text[..offset], CURSOR, if in_open_name { "`" } else { "" }].concat();
+    // A quoted name or a string that is still being typed has no closing mark yet.
+    let is_open =
+        |mark: &&str| text[line.start..offset].matches(mark).count() % 2 == 1 && !rest.contains(mark);
+    let open_mark = ["`", "\""].into_iter().find(is_open).unwrap_or_default();
+    let closers = if open_mark == "\"" { closers.replacen('"', "", 1) } else { closers };
+    let start = [&text[..offset], CURSOR, open_mark].concat();
     if is_cxl {
         return Some(start + &text[offset..]);
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use clinker_grammar::Span;
-use clinker_plan::{Field, Schema};
+use clinker_plan::{Field, Schema, Type};
 
 use super::entries::{self, Entry};
 use super::index::{Occurrence, index};
@@ -14,7 +14,7 @@ use crate::db::{self, Db, File, Unit};
 use crate::diagnostic::{Diagnostic, FileSpan, Loc, SourceText};
 use crate::driver::{Locator, analyse, tree_in};
 use crate::model::sealing::declared_name;
-use crate::model::{Graph, VertexId};
+use crate::model::{Facts, Graph, VertexId};
 
 /// One file, as a part of an analysed pipeline.
 #[derive(Clone, Copy)]
@@ -119,6 +119,20 @@ impl<'a> View<'a> {
     pub fn carries(self, node: VertexId, name: &str) -> bool {
         let has = |schema: &Schema| schema.fields.iter().any(|field| declared_name(field) == Some(name));
         self.output(node).is_some_and(has)
+    }
+
+    /// The type and the facts of the column as it reaches `node` or, failing that, as it leaves it.
+    pub fn column_facts(self, node: VertexId, name: &str) -> Option<(Type, Facts)> {
+        let reaching = self
+            .graph
+            .inputs(node)
+            .into_iter()
+            .flatten()
+            .map(|link| self.graph[link.from].stream_on(link.port));
+        reaching.chain([self.graph[node].stream()]).flatten().find_map(|stream| {
+            let slot = stream.schema.find(name)?;
+            Some((stream.schema.field(slot).ty, stream.facts_of(slot)))
+        })
     }
 
     /// The column as it reaches `node` or, failing that, as it leaves it.

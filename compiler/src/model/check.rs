@@ -4,7 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clinker_plan::node::Merge;
-use clinker_plan::{Name, NodeKind};
+use clinker_plan::schema::NullOrder;
+use clinker_plan::sink::{Incoming, OutputColumn};
+use clinker_plan::{Name, NodeKind, Type, Value};
 
 use super::{Facts, Globals, NullOrigin, Nullness, Report, Stream};
 use crate::db::{Db, File, Unit};
@@ -81,6 +83,50 @@ pub struct Lowered {
     pub ports: Option<Vec<Name>>,
     /// The merge that a sink with several inputs reads.
     pub merge: Option<Merge>,
+}
+
+impl Lowered {
+    /// The known columns that it writes, in order, if it is a sink that has no error.
+    pub fn written_columns(&self) -> Option<Vec<WrittenColumn>> {
+        let (Some(NodeKind::Sink(sink)), Some(stream)) = (&self.kind, &self.stream) else { return None };
+        let columns = sink.projection.columns.iter().map(|OutputColumn { name, from }| {
+            let (incoming, ty, mut facts) = match from {
+                Incoming::Known(slot) => {
+                    let field = stream.schema.field(*slot);
+                    (field.name.clone(), field.ty, stream.facts_of(*slot))
+                }
+                Incoming::Carried(incoming) => (incoming.clone(), Type::Any, Facts::default()),
+            };
+            if sink.sort.iter().any(|key| Incoming::Known(key.slot) == *from && key.nulls == NullOrder::Drop)
+            {
+                facts.nullness = Nullness::Never;
+            }
+            WrittenColumn { name: name.clone(), incoming, ty, facts }
+        });
+        Some(columns.collect())
+    }
+}
+
+/// A column as a sink writes it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct WrittenColumn {
+    pub name: Name,
+    /// Its name before any `mapping`.
+    pub incoming: Name,
+    pub ty: Type,
+    pub(crate) facts: Facts,
+}
+
+impl WrittenColumn {
+    /// Whether the compiler has proved that no record has a null here.
+    pub fn is_never_null(&self) -> bool {
+        self.facts.is_never_null()
+    }
+
+    /// All that a value can be if it is not null, where that is known.
+    pub fn values(&self) -> Option<&[Value]> {
+        self.facts.values.as_deref()
+    }
 }
 
 /// The result of checking one node.

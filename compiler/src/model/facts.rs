@@ -7,6 +7,8 @@ use std::sync::{Arc, LazyLock};
 use clinker_grammar::cxl::quote;
 use clinker_plan::{Name, Slot, Type, Value};
 
+use crate::diagnostic::Loc;
+
 /// The facts about a column or an expression. By default nothing is known.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Facts {
@@ -116,6 +118,12 @@ impl Facts {
             Nullness::Maybe(_) if !matches!(ty, Type::Null | Type::Any) => format!("nullable({ty})"),
             _ => ty.to_string(),
         }
+    }
+}
+
+impl NullOrigin {
+    pub fn loc(&self) -> Loc {
+        Loc::NullOrigin { node: self.node.clone(), index: self.index }
     }
 }
 

@@ -11,7 +11,7 @@ use petgraph::algo::{has_path_connecting, kosaraju_scc};
 use petgraph::graph::{DiGraph, EdgeReference, NodeIndex};
 use petgraph::visit::{Dfs, EdgeFiltered, EdgeRef, Walker};
 
-use super::{NullOrigin, Report, Vertex, VertexKind};
+use super::{Report, Vertex, VertexKind};
 use crate::diagnostic::{Code, Diagnostic, Loc};
 
 /// The nodes of a pipeline as declared, followed by the ports and the body of each call.
@@ -111,11 +111,10 @@ impl Graph {
         self.ids().filter(move |&id| self[id].kind == kind)
     }
 
-    /// The vertex that brings in a null, and where in its report.
-    pub fn null_origin(&self, origin: &NullOrigin) -> Option<(VertexId, &Loc)> {
-        let mut named =
-            self.vertices().filter(|(_, vertex)| vertex.path == origin.node && !vertex.kind.is_port());
-        named.find_map(|(id, vertex)| Some((id, vertex.report()?.null_origins.get(origin.index as usize)?)))
+    /// Whether `allow` lists `code` on the vertex, or on a call that encloses it.
+    pub fn allows(&self, id: VertexId, code: Code) -> bool {
+        let mut reports = [id].into_iter().chain(self.callers(id)).filter_map(|id| self[id].report());
+        reports.any(|report| report.allowed.contains(&code))
     }
 
     /// The report of each vertex that has been checked.

@@ -14,7 +14,7 @@ pub mod typed;
 mod vertex;
 
 pub use self::analysis::{Analysis, PlanSettings, SourceNeedingSchema};
-pub use self::check::{Check, CheckedNode, Lowered};
+pub use self::check::{Check, CheckedNode, Lowered, WrittenColumn};
 pub use self::facts::{Facts, NullOrigin, Nullness, ValueSet, spell_literal};
 pub use self::globals::{Body, Globals, GlobalsId, ScopedVariable, VariableScope, own_name};
 pub use self::graph::{Graph, Link, VertexId};

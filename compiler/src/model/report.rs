@@ -7,7 +7,7 @@ use std::sync::Arc;
 use clinker_plan::{Builtin, Name, Type, Value};
 
 use super::{Facts, Term, TypedText};
-use crate::diagnostic::{Diagnostic, Loc, Severity};
+use crate::diagnostic::{Code, Diagnostic, Loc, Severity};
 
 /// What a pass finds besides its result: diagnostics, dependencies, and the names that it resolved.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,6 +28,11 @@ pub struct Report {
     pub null_origins: Vec<Loc>,
     /// The values that could stand where completion has typed its [`CURSOR`](crate::diagnostic::CURSOR).
     pub expected_values: Vec<Value>,
+    /// The names in scope there, each with its type as the facts at that place make it.
+    pub expected_types: Vec<(Name, String)>,
+    /// The codes under `allow`, and under the pipeline's `warn`.
+    pub allowed: Vec<Code>,
+    pub opted_in: Vec<Code>,
 }
 
 /// A use of a name in CXL or in a setting, and what it resolved to. The editor's features are built on these.

@@ -25,7 +25,7 @@ pub struct TypedText {
     pub root: Option<ExprId>,
     /// Each `use` statement, and whether the text uses its module.
     pub imports: Vec<(Span, bool)>,
-    /// The name of a module's member, for each time that its body was checked.
+    /// The body of a module's member, for each time that it was checked.
     pub instances: Vec<Loc>,
 }
 
@@ -212,6 +212,11 @@ impl<'t> Term<'t> {
 
     pub fn form(self) -> &'t Form {
         &self.info().form
+    }
+
+    /// Whether it is a name or a literal.
+    pub fn is_atom(self) -> bool {
+        self.place().is_some() || matches!(self.expr(), Expr::Literal(_) | Expr::System(_))
     }
 
     /// The last step of a chain, and the value that it is applied to.

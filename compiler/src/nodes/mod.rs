@@ -2,6 +2,7 @@
 //! node's output alone leaves every other node's result standing.
 
 pub mod aggregate;
+pub mod allow;
 pub mod call;
 pub mod columns;
 pub mod combine;
@@ -59,6 +60,7 @@ pub static NODE: Shape = Shape::Tagged(&Tagged {
 keys! { pub COMMON:
     name: Text, required, "The name by which other nodes read this one.";
     description: Text, "What the node is for.";
+    ..allow::ALLOW;
     ..NOTES;
 }
 
@@ -80,14 +82,14 @@ pub fn config(node: Setting<'_>) -> Setting<'_> {
 #[salsa::interned(debug)]
 pub struct NodeInput<'db> {
     #[returns(copy)]
-    unit: Unit,
+    pub unit: Unit,
     #[returns(copy)]
-    globals: GlobalsId<'db>,
+    pub globals: GlobalsId<'db>,
     #[returns(deref)]
-    items: Vec<Item>,
+    pub items: Vec<Item>,
     /// The stream of each input. `None` where an error upstream has hidden it, which suppresses follow-on errors.
     #[returns(deref)]
-    inputs: Vec<Option<Arc<Stream>>>,
+    pub inputs: Vec<Option<Arc<Stream>>>,
 }
 
 /// Validates one node, and lowers it.
@@ -102,6 +104,7 @@ pub fn check_node<'db>(db: &'db dyn Db, input: NodeInput<'db>) -> Arc<CheckedNod
     let (inputs, placeholders) = (input.inputs(db), &document.placeholders());
     let mut check = Check { db, unit, globals, name, inputs, placeholders, report: Report::default() };
     validate(node, "the node", &mut check.report);
+    check.report.allowed = allow::allowed(node.get(allow::ALLOW), &mut check.report);
     let kind = VertexKind::of_type(node.variant());
     let lowered = match kind {
         VertexKind::Source if globals.body.is_some() => {

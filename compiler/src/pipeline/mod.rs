@@ -3,7 +3,7 @@
 mod builder;
 mod calls;
 mod documents;
-mod error_handling;
+pub mod error_handling;
 
 mod manifest;
 mod needs;
@@ -24,7 +24,7 @@ use crate::config::{Document, NOTES, Shape, keys, validate};
 use crate::db::{self, Db, Unit};
 use crate::diagnostic::{Code, Owner};
 use crate::model::{Analysis, Globals, GlobalsId, PlanSettings};
-use crate::nodes::{NodeInput, check_node, variables};
+use crate::nodes::{NodeInput, allow, check_node, variables};
 
 pub static FILE: Shape = Shape::Record(&[ROOT]);
 
@@ -35,18 +35,20 @@ keys! { pub ROOT:
     ..NOTES;
 }
 
-/// Checks the pipeline file of `unit`, whose text is readable.
-pub fn check(db: &dyn Db, unit: Unit, analysis: &mut Analysis) {
+/// Checks the pipeline file of `unit`, whose text is readable. Returns the query of each vertex that has one.
+pub fn check<'db>(db: &'db dyn Db, unit: Unit, analysis: &mut Analysis) -> Vec<Option<NodeInput<'db>>> {
     let (file, report) = (unit.file(db), &mut analysis.report);
     report.diagnostics.extend(db::yaml_errors(db, file, Code::E501));
     let items = &db::tree(db, file).items;
     if items.is_empty() {
-        return;
+        return Vec::new();
     }
     let document = &Document::new(items, Owner::Pipeline, Some(&unit.options(db).environment));
     let root = document.root(&FILE);
     validate(root, "a pipeline file", report);
     let pipeline = root.get(ROOT::pipeline);
+    report.allowed = allow::allowed(pipeline.get(allow::ALLOW), report);
+    report.opted_in = allow::opted_in(pipeline.get(settings::PIPELINE::warn), report);
     let library = Library::load(db, unit, root.get(ROOT::nodes), report);
     let mut builder = GraphBuilder::new(document, root.get(ROOT::nodes), &library, report);
     let writers = needs::writers(&builder, report);
@@ -74,12 +76,14 @@ pub fn check(db: &dyn Db, unit: Unit, analysis: &mut Analysis) {
     let scopes = builder.scopes(globals, &writers, report).into_iter();
     let scopes: BTreeMap<_, _> = scopes.map(|(call, globals)| (call, GlobalsId::new(db, globals))).collect();
     analysis.order = builder.graph.flow_order();
+    let mut queries = vec![None; builder.graph.len()];
     for &id in &analysis.order {
         let (inputs, vertex) = (builder.connect(id, report), &builder.graph[id]);
         let checked = if vertex.kind.is_port() {
             Arc::new(builder.check_port(id, inputs.first().and_then(Option::as_deref)))
         } else {
             let input = NodeInput::new(db, unit, scopes[&vertex.call], builder.node(id).own_items(), inputs);
+            queries[id.index()] = Some(input);
             Arc::clone(check_node(db, input))
         };
         builder.graph[id].checked = Some(checked);
@@ -91,4 +95,5 @@ pub fn check(db: &dyn Db, unit: Unit, analysis: &mut Analysis) {
     paths::check(db, unit, root, &builder.graph, report);
     needs::check_parameters(&builder.graph, &vars, report);
     analysis.graph = builder.graph;
+    queries
 }

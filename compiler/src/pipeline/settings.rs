@@ -13,6 +13,7 @@ use crate::config::{Key, Setting, Shape, keys};
 use crate::db::{Db, Unit};
 use crate::diagnostic::Code;
 use crate::model::Report;
+use crate::nodes::allow;
 use crate::nodes::parameters;
 
 keys! { pub PIPELINE:
@@ -21,6 +22,8 @@ keys! { pub PIPELINE:
     date_formats: List(&Text), "Patterns to try first for date columns with no `format`.";
     memory: Record(&[MEMORY]), "How much data a run holds before it spills to disk.";
     concurrency: Record(&[CONCURRENCY]), "How much of the machine a run uses.";
+    ..allow::ALLOW;
+    warn: allow::CODES, "The opt-in lints to turn on, as in `[W990]`.";
     rules_path: Text, "The root folder of CXL modules.";
     metrics: Record(&[METRICS]), "Where a run leaves its figures.";
     batch_size: Shape::POSITIVE, "A hint, with no effect.";

@@ -22,7 +22,7 @@ use crate::nodes::source::files::check_local;
 pub const VARIANT: Variant =
     Variant { name: "LocalFile", doc: "Writes numbered files into a folder.", keys: &[OPTIONS, SPELLING] };
 
-keys! { OPTIONS:
+keys! { pub OPTIONS:
     path: DataPath, required, "The folder.";
     ..FORMAT.default("csv");
     row_delimiter: Text, default("\n"), "What stands between two lines. None follows the last.";

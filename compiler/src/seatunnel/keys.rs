@@ -3,6 +3,7 @@
 use super::{assert, fake, folder, jdbc, local_file, sql, transforms};
 use crate::config::{Key, Shape, Tagged, Variant, keys};
 use crate::diagnostic::Code;
+use crate::nodes::allow;
 
 pub static JOB: Shape = Shape::Record(&[ROOT]);
 
@@ -87,8 +88,12 @@ pub const INPUT: Key = Key::new(
 );
 pub const OUTPUT: Key = Key::new("plugin_output", Shape::Text, "The name of the data set that it gives.");
 
+pub const ALLOW: Key =
+    Key::new("clinker_allow", allow::CODES, "The codes of warnings to leave out here, as in `[W934]`.");
+
 /// The options that every plugin takes. A plugin's own key of the same name takes precedence.
 const COMMON: &[Key] = &[
+    ALLOW,
     Key::hint("parallelism"),
     Key::hint("multi_table_sink_replica"),
     Key::unsupported("metadata_datasource_id"),

@@ -29,14 +29,18 @@ use clinker_plan::errors::ErrorHandling;
 use clinker_plan::sink::Destination;
 use clinker_plan::{Name, NodeId, Place, Settings};
 
-pub use self::keys::JOB;
+pub use self::keys::{ALLOW, JOB};
 use self::nodes::{LoweredPlugin, Nodes, console};
+pub use self::sql::OPTIONS as SQL_OPTIONS;
 use self::table::DataSet;
+pub use self::transforms::{REPLACE_OPTIONS, SPLIT_OPTIONS};
 pub use self::tree::job_tree;
-use crate::config::{Document, Presence, Setting, validate};
+pub use self::wiring::title;
+use crate::config::{Document, Key, Presence, Setting, validate};
 use crate::db::{self, Db, Disk, Options, Unit};
 use crate::diagnostic::{Code, Diagnostic, Fix, Loc, SourceText};
 use crate::model::{Analysis, CheckedNode, PlanSettings, Report, SourceNeedingSchema, Stream, VertexKind};
+use crate::nodes::allow;
 use crate::pipeline;
 
 /// What a plugin is lowered against.
@@ -67,6 +71,19 @@ impl Lines<'_> {
     }
 }
 
+/// The options that hold a pattern for dates and times.
+pub const DATE_PATTERNS: [Key; 4] = [
+    local_file::SPELLING::date_format,
+    local_file::SPELLING::datetime_format,
+    local_file::SPELLING::time_format,
+    folder::OPTIONS::filename_time_format,
+];
+
+/// The plugins of the job `root`, in the order of their vertices.
+pub fn plugins(root: Setting<'_>) -> impl Iterator<Item = Setting<'_>> {
+    keys::SECTIONS.into_iter().flat_map(move |(section, _)| root.get(section).items())
+}
+
 /// Checks and lowers the job of `unit`, whose text is readable.
 pub fn check(db: &dyn Db, unit: Unit, analysis: &mut Analysis) {
     let (tree, source, options) = (job_tree(db, unit), &db::text(db, unit.file(db)).source, unit.options(db));
@@ -92,6 +109,7 @@ pub fn check(db: &dyn Db, unit: Unit, analysis: &mut Analysis) {
             .then(|| placeholders::filled(tree, written, table, options, &mut report));
         let config = own.as_ref().map_or(written, |own: &Document<'_>| own.at(vertex.item, written.declared));
         let is_understood = validate_plugin(config, options, &mut report);
+        report.allowed = allow::allowed(config.get(ALLOW), &mut report);
         let validated = report.diagnostics.len();
         let inputs = graph.producers(id).map(|from| graph[from].name.clone()).collect();
         let mut plugin = Plugin {

@@ -43,7 +43,7 @@ keys! { COPY_OPTIONS:
 pub const REPLACE: Variant =
     Variant { name: "Replace", doc: "Replaces text in one column.", keys: &[REPLACE_OPTIONS] };
 
-keys! { REPLACE_OPTIONS:
+keys! { pub REPLACE_OPTIONS:
     replace_field: Column, required, "The column.";
     pattern: Text, required, "What to find.";
     replacement: Text, required, "What to put there. With `is_regex`, `$1` is a group.";
@@ -54,7 +54,7 @@ keys! { REPLACE_OPTIONS:
 pub const SPLIT: Variant =
     Variant { name: "Split", doc: "Splits the text of one column into several.", keys: &[SPLIT_OPTIONS] };
 
-keys! { SPLIT_OPTIONS:
+keys! { pub SPLIT_OPTIONS:
     split_field: Column, required, "The column.";
     separator: Text, required, "A regular expression.";
     output_fields: List(&Text), required, "The new columns. The last takes the rest of the text.";

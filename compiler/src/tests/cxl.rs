@@ -68,3 +68,43 @@ fn a_mistake_silences_what_follows_from_it() {
         emit b = wrong.upper()"#,
     );
 }
+
+#[test]
+fn a_match_with_no_wildcard_must_cover_its_subject() {
+    check_cxl(
+        r#"
+        let size = if qty > 9 then "big" else if qty > 1 then "small"
+        emit a = match size { "big" => 1 }
+        #        ^^^^^ E200 `"small"`, `null`
+        emit b = match name { "a" => 1 }
+        #        ^^^^^ E200 no `_` arm
+        emit c = if size is null or size == "big" then 0 else match size { "small" => 1 }
+        emit d = match qty > 0 { true => 1, false => 2 }"#,
+    );
+}
+
+#[test]
+fn in_needs_an_array_of_comparable_elements() {
+    check_cxl(
+        r#"
+        emit a = qty in [1, "2"]
+        #        ^^^^^^^^^^^^^^ E200 cannot compare
+        emit b = "a" in name
+        #               ^^^^ E200 name.contains("a")
+        emit c = tags.contains(name)
+        #             ^^^^^^^^ E200 name in tags
+        emit d = price * 0.1234567890123456789012345678901234567890
+        #                ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^ E200 more digits"#,
+    );
+}
+
+#[test]
+fn a_function_of_another_language_is_translated() {
+    check_cxl(
+        r#"
+        emit a = NVL(qty, 0) + 1
+        #        ^^^ E203 `(qty ?? 0)`
+        emit b = substr(name + "!", 1, 2)
+        #        ^^^^^^ E203 `(name + "!").substring(1, 2)`"#,
+    );
+}

@@ -64,6 +64,20 @@ pub fn tokens(text: &str) -> (Vec<Token>, Vec<Error>) {
     (tokens, lexer.errors)
 }
 
+/// The comments of `text`, each from its `#` to its last character.
+pub fn comments(text: &str) -> Vec<Span> {
+    let (mut found, mut start) = (Vec::new(), 0);
+    let ends = tokens(text).0.into_iter().map(|token| token.span).chain([Span::new(text.len(), text.len())]);
+    for token in ends {
+        for line in text[start..token.start as usize].split_inclusive(['\n', '\r']) {
+            found.extend(line.find('#').map(|mark| Span::new(start + mark, start + line.trim_end().len())));
+            start += line.len();
+        }
+        start = token.end as usize;
+    }
+    found
+}
+
 struct Lexer<'a> {
     text: &'a str,
     at: usize,

@@ -16,7 +16,7 @@ mod token;
 
 use chrono::NaiveDate;
 
-pub use self::lexer::{digits, tokens};
+pub use self::lexer::{comments, digits, tokens};
 pub use self::token::{KEYWORDS, Token, TokenKind};
 use crate::Span;
 pub use quoting::Quoting;

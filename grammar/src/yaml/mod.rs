@@ -99,6 +99,19 @@ pub fn children(items: &[Item], parent: usize) -> impl Iterator<Item = usize> + 
     std::iter::successors(within(parent + 1), move |&child| within(child + items[child].size()))
 }
 
+/// The edit that adds `entry`, such as `a: 1`, to the map `map` of `text`, before its key `key`: an empty span, and what
+/// to put there.
+pub fn entry_before(tree: &Tree, text: &str, map: usize, key: usize, entry: &str) -> (Span, String) {
+    let start = tree.spans[key].start as usize;
+    let column =
+        text[..start].chars().rev().take_while(|character| !matches!(character, '\n' | '\r')).count();
+    let separator = match text[tree.spans[map].range()].starts_with('{') {
+        true => ", ".to_owned(),
+        false => format!("\n{:column$}", ""),
+    };
+    (Span::new(start, start), format!("{entry}{separator}"))
+}
+
 /// The positions of each key and value of the map `items[parent]`.
 pub fn entries(items: &[Item], parent: usize) -> impl Iterator<Item = (usize, usize)> + Clone + use<'_> {
     children(items, parent).step_by(2).map(|key| (key, key + 1))

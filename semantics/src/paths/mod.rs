@@ -67,6 +67,12 @@ pub fn glob(pattern: &str) -> Result<glob::Pattern, String> {
     glob::Pattern::new(pattern).map_err(|error| format!("`{pattern}` is not a valid glob: {}", error.msg))
 }
 
+/// Whether a source's `glob` finds the file at `path`, going by their texts alone.
+pub fn glob_finds(pattern: &str, path: &str) -> bool {
+    let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
+    glob(pattern).is_ok_and(|pattern| pattern.matches_with(path, options))
+}
+
 /// Compiles a source's `regex`. The error says what is wrong with it.
 pub fn regex(pattern: &str) -> Result<regex::Regex, String> {
     regex::Regex::new(pattern).map_err(|error| {

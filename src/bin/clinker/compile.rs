@@ -17,7 +17,7 @@ pub fn compile(args: &Compile) -> Result<Status> {
             format!("cannot write the plan to `{}`, which is not a regular file", args.output.display());
         return Err(RunError::config(message).help("give `-o` the name of a file, such as `plan.bin`"));
     }
-    let compiler = args.workspace.compiler_options(&args.file, &args.rules);
+    let compiler = CompileOptions { lints: true, ..args.workspace.compiler_options(&args.file, &args.rules) };
     let options = run_options(&compiler, &args.workspace);
     let program = if is_plan(&args.file) {
         accept(&args.file, clinker::recompile(&args.file)?, Level::Warn)?

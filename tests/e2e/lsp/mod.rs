@@ -3,6 +3,7 @@
 mod client;
 mod combine;
 mod completion;
+mod facts;
 mod jobs;
 mod navigation;
 mod rename;

@@ -1,7 +1,8 @@
 //! What each code means, with an example that fails and the same example fixed.
 //!
 //! The texts are the Markdown files in `codes/`. An entry is a heading, `## E001`, then prose, then the fenced
-//! blocks of its example. A code that only a run reports is no [`Code`], so its heading has the title too.
+//! blocks of its example. A code that only a run reports is no [`Code`], so its heading has the title too. A lint
+//! has its entry in its own file.
 //!
 //! | Info string | The block holds |
 //! |---|---|
@@ -21,6 +22,7 @@ use std::sync::LazyLock;
 use self::example::Block;
 pub use self::example::{Example, Side};
 use crate::diagnostic::Code;
+use crate::lints;
 
 const TEXTS: &[&str] = &[
     include_str!("codes/combine.md"),
@@ -54,6 +56,7 @@ pub fn all() -> &'static [Explanation] {
     static ALL: LazyLock<Vec<Explanation>> = LazyLock::new(|| {
         let mut all: Vec<_> =
             TEXTS.iter().flat_map(|text| text.split("\n## ").skip(1)).map(Explanation::parse).collect();
+        all.extend(lints::ALL.iter().map(|lint| Explanation::new(lint.code.name(), lint.explanation)));
         all.sort_by_key(|explanation| explanation.code);
         all
     });
@@ -67,6 +70,10 @@ pub fn find(code: &str) -> Option<&'static Explanation> {
 impl Explanation {
     fn parse(entry: &'static str) -> Self {
         let (heading, body) = entry.split_once('\n').unwrap_or((entry, ""));
+        Self::new(heading, body)
+    }
+
+    fn new(heading: &'static str, body: &'static str) -> Self {
         let (code, title) = heading.split_once(' ').unwrap_or((heading, ""));
         let title = Code::ALL.iter().find(|known| known.name() == code).map_or(title, |known| known.title());
         let mut pieces = body.split("\n```");

@@ -30,7 +30,7 @@ keys! { pub KEYS:
     ..remote::DATASOURCE;
 }
 
-keys! { SPLIT:
+keys! { pub SPLIT:
     max_records: Shape::POSITIVE, "A file is full at this many records.";
     max_bytes: Shape::POSITIVE, "A file is full at this many bytes.";
     group_key: Column, "A column whose runs of equal values are never cut.";

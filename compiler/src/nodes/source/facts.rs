@@ -28,7 +28,7 @@ fn of_column(check: &mut Check<'_>, column: &SourceColumn, at: Loc, is_csv: bool
     });
     let keeps_empty_cells = is_csv
         && conversion.ty == Type::String
-        && conversion.null_values.is_empty()
+        && conversion.usual_nulls
         && column.default.is_none()
         && column.allowed.as_ref().is_none_or(|texts| texts.iter().any(String::is_empty));
     Facts { is_csv_text: keeps_empty_cells, ..Facts::new(nullness, values) }.typed(conversion.ty)

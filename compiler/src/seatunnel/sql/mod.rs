@@ -25,7 +25,7 @@ use crate::diagnostic::{Code, Diagnostic, Loc};
 pub const VARIANT: Variant =
     Variant { name: "Sql", doc: "Computes columns and filters rows with a `SELECT`.", keys: &[OPTIONS] };
 
-keys! { OPTIONS:
+keys! { pub OPTIONS:
     query: Sql, required, "`SELECT items FROM name [WHERE condition]`.";
 }
 

@@ -7,6 +7,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use clinker::CompileOptions;
 use clinker_columns::error::{Result, RunError, Status};
 use clinker_compiler::diagnostic::render;
 use clinker_compiler::project::{self, CheckedPipeline, Configure, annotations};
@@ -129,5 +130,5 @@ pub fn lsp(args: &Lsp) -> Result<Status> {
 
 fn configure(workspace: &Workspace, rules: &Rules) -> Configure {
     let (workspace, rules) = (workspace.clone(), rules.clone());
-    Arc::new(move |pipeline| workspace.compiler_options(pipeline, &rules))
+    Arc::new(move |pipeline| CompileOptions { lints: true, ..workspace.compiler_options(pipeline, &rules) })
 }
