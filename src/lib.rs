@@ -12,7 +12,7 @@ pub use clinker_compiler::{Diagnostic, Options as CompileOptions};
 pub use clinker_engine::Summary;
 pub use clinker_engine::context::{
     Artifact, ArtifactKind, ArtifactState, Event, Host, Options as RunOptions, Outcome, Phase, Preview,
-    Progress,
+    Progress, StateUse,
 };
 pub use clinker_spark::Cluster;
 

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use clinker_engine::publish::{Permissions, Replacement};
-use clinker_engine::{database, publish};
+use clinker_engine::{database, publish, state};
 use clinker_plan::Plan;
 use clinker_plan::container::{self, Sources, Stored};
 
@@ -80,6 +80,7 @@ impl Program {
     /// `options` with the workspace's `[storage]`, if a run can start under them.
     fn admit(&self, options: &RunOptions, cluster: Option<&Cluster>) -> Result<RunOptions> {
         self.check_environment(options)?;
+        cluster.map_or(Ok(()), |_| self.check_runs_on_spark())?;
         let options = options.with_storage()?;
         if cluster.is_some() && options.staging.is_some() {
             return Err(RunError::config(
@@ -95,6 +96,29 @@ impl Program {
     /// BLAKE3, in hex, of the bytes that [`save`](Self::save) writes.
     pub fn digest(&self) -> String {
         container::digest(&self.sources, &self.plan)
+    }
+
+    /// What its incremental sources have loaded, as one line of JSON.
+    pub fn show_state(&self, options: RunOptions) -> Result<String> {
+        self.check_environment(&options)?;
+        state::show(&self.plan, &self.complete(options))
+    }
+
+    /// Forgets what the incremental `source` has loaded, or all of them. The number of the last increment stays.
+    pub fn reset_state(&self, options: RunOptions, source: Option<&str>) -> Result<()> {
+        self.check_environment(&options)?;
+        state::reset(&self.plan, &self.complete(options), source)
+    }
+
+    /// Fails if it has a source that cannot be read on Spark.
+    pub fn check_runs_on_spark(&self) -> Result<()> {
+        let Some(source) = self.plan.nodes.iter().find(|node| node.is_incremental()) else { return Ok(()) };
+        Err(RunError::config(format!(
+            "source `{}` is incremental, which `--spark` does not support",
+            source.name
+        ))
+        .code("E400")
+        .help("run it without `--spark`, or remove `incremental`"))
     }
 
     /// Stores it at `path`, which may be none of the files that it is made from, reads or writes under `options`.

@@ -78,6 +78,20 @@ impl Deferred {
         bound.collect::<Result<_, E>>().map(Self)
     }
 
+    /// Whether `text` stands in it, outside any placeholder.
+    pub fn has_text(&self, text: &str) -> bool {
+        self.0.iter().any(|piece| matches!(piece, Piece::Text(own) if own.contains(text)))
+    }
+
+    /// Puts `new` wherever `old` stands outside a placeholder.
+    pub fn replace_text(&self, old: &str, new: &str) -> Self {
+        let replace = |piece: &Piece| match piece {
+            Piece::Text(text) => Piece::Text(text.replace(old, new)),
+            other => other.clone(),
+        };
+        Self(self.0.iter().map(replace).collect())
+    }
+
     /// Whether it reads the environment.
     pub fn has_placeholder(&self) -> bool {
         self.0.iter().any(|piece| matches!(piece, Piece::Variable { .. }))

@@ -27,6 +27,7 @@ pub mod folder;
 pub mod generate;
 pub mod hidden;
 mod ids;
+pub mod incremental;
 mod level;
 mod location;
 pub mod message;

@@ -56,6 +56,11 @@ impl Node {
         self.name.rsplit('.').next().unwrap_or_default()
     }
 
+    /// Whether it is a source that reads only what no earlier run has loaded.
+    pub fn is_incremental(&self) -> bool {
+        matches!(&self.kind, NodeKind::Source(source) if source.is_incremental())
+    }
+
     /// Whether it is a source that dead-letters whole files.
     pub fn rejects_files(&self) -> bool {
         matches!(&self.kind, NodeKind::Source(source) if source.documents.rejects_files)
@@ -109,7 +114,10 @@ impl NodeKind {
                 header.chain(envelope.footer_totals().map(|total| &total.arena)).collect()
             }
             Self::Source(source) => Vec::from_iter(source.partition_filter().map(|test| &test.arena)),
-            Self::Sink(sink) => sink.each_check().filter_map(|check| Some(&check.summary()?.arena)).collect(),
+            Self::Sink(sink) => {
+                let checks = sink.each_check().filter_map(|check| Some(&check.summary()?.arena));
+                checks.chain(sink.delete_when().map(|test| &test.arena)).collect()
+            }
             Self::Merge(_) | Self::Sort(_) | Self::Unpivot(_) => Vec::new(),
         }
     }
@@ -148,7 +156,9 @@ impl NodeKind {
             }
             Self::Source(source) => all.extend(source.partition_filter_mut().map(|test| &mut test.arena)),
             Self::Sink(sink) => {
-                let checks = sink.checks.iter_mut().flat_map(|checks| &mut checks.list);
+                let Sink { checks, destination, .. } = &mut **sink;
+                all.extend(destination.delete_when_mut().map(|test| &mut test.arena));
+                let checks = checks.iter_mut().flat_map(|checks| &mut checks.list);
                 all.extend(checks.filter_map(|check| Some(&mut check.summary_mut()?.arena)));
             }
             Self::Merge(_) | Self::Sort(_) | Self::Unpivot(_) => {}

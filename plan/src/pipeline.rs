@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 
 use serde::{Deserialize, Serialize};
 
+use crate::incremental::StateSettings;
 use crate::{Deferred, Node, NodeId, Place, Schema, Variable, errors};
 
 /// A checked pipeline.
@@ -42,12 +43,14 @@ impl Plan {
     }
 }
 
-/// How a run uses the machine. No setting changes its output.
+/// How a run uses the machine, and where it keeps what is not its output.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     pub memory_limit: u64,
     pub threads: Option<NonZeroUsize>,
     pub metrics_spool: Option<Deferred>,
+    /// Present if a source is incremental.
+    pub state: Option<StateSettings>,
     /// Whether paths must stay below their base folder, unless the run allows otherwise.
     pub confines_paths: bool,
 }

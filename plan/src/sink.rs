@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::assertions::Assertions;
 use crate::checks::DataCheck;
-use crate::database::UnresolvedSink;
+use crate::database::{Load, UnresolvedSink};
 use crate::dialect::DateFormats;
 use crate::document::Framing;
 use crate::exclusion::Exclusion;
+use crate::expr::Expression;
 use crate::folder::Folder;
 use crate::message::MessageWriting;
 use crate::parquet::ParquetFormat;
@@ -63,6 +64,14 @@ pub struct ByteOutput {
     pub framing: Option<Framing>,
 }
 
+impl Destination {
+    /// [`Sink::delete_when`], to be changed.
+    pub fn delete_when_mut(&mut self) -> Option<&mut Expression> {
+        let Self::Database(target) = self else { return None };
+        if let Load::Table(load) = &mut target.load { load.merge.delete_when.as_mut() } else { None }
+    }
+}
+
 impl Sink {
     pub fn bytes(&self) -> Option<&ByteOutput> {
         if let Destination::Bytes(output) = &self.destination { Some(output) } else { None }
@@ -100,6 +109,27 @@ impl Sink {
     /// How it divides its records among folders, if it does.
     pub fn partitioning(&self) -> Option<&Partitioning> {
         self.files()?.partitioning.as_ref()
+    }
+
+    /// What it writes to a database, if it does.
+    pub fn database(&self) -> Option<&UnresolvedSink> {
+        if let Destination::Database(target) = &self.destination { Some(target) } else { None }
+    }
+
+    /// The incoming column whose greatest value wins among the rows of a table's key.
+    pub fn newest_by(&self) -> Option<Slot> {
+        let Load::Table(load) = &self.database()?.load else { return None };
+        let is_it = |column: &&OutputColumn| load.merge.newest_by.as_ref() == Some(&column.name);
+        if let Incoming::Known(slot) = self.projection.columns.iter().find(is_it)?.from {
+            Some(slot)
+        } else {
+            None
+        }
+    }
+
+    /// The condition, over the incoming columns, under which a row deletes its key from a table.
+    pub fn delete_when(&self) -> Option<&Expression> {
+        if let Load::Table(load) = &self.database()?.load { load.merge.delete_when.as_ref() } else { None }
     }
 
     pub fn writes_standard_output(&self) -> bool {
@@ -401,6 +431,8 @@ pub enum PathToken {
         digits: u8,
     },
     Timestamp,
+    /// The number of the increment.
+    Increment,
     ExecutionId,
     BatchId,
 }

@@ -8,6 +8,7 @@ use crate::database::UnresolvedSource;
 use crate::document::Documents;
 use crate::expr::Expression;
 use crate::generate::GeneratedRows;
+use crate::incremental::{OnChange, ReadyMarker};
 use crate::message::{MessageReading, Standard};
 use crate::partition::PathColumns;
 use crate::remote::StoreConnection;
@@ -88,6 +89,17 @@ impl Source {
         columns.iter().any(|column| *column.name == *name || *column.folder == *name)
     }
 
+    /// The column by which it tells new rows, if it is an incremental database source.
+    pub fn cursor(&self) -> Option<&SourceColumn> {
+        let Origin::Database(rows) = &self.origin else { return None };
+        Some(&self.columns[rows.cursor?.index()])
+    }
+
+    /// Whether it reads only what no earlier run has loaded.
+    pub fn is_incremental(&self) -> bool {
+        self.cursor().is_some() || self.files().is_some_and(|files| files.incremental.is_some())
+    }
+
     pub fn reads_standard_input(&self) -> bool {
         matches!(&self.origin, Origin::Bytes { location, .. } if **location == Location::StandardStream)
     }
@@ -134,6 +146,9 @@ pub struct Files {
     pub descending: bool,
     pub take: Option<Take>,
     pub on_no_match: OnNoMatch,
+    pub ready_marker: Option<ReadyMarker>,
+    /// Present if only the files that are not yet loaded are read.
+    pub incremental: Option<OnChange>,
 }
 
 impl Files {
@@ -152,6 +167,8 @@ impl Files {
             descending: false,
             take: None,
             on_no_match: OnNoMatch::Error,
+            ready_marker: None,
+            incremental: None,
         }
     }
 }

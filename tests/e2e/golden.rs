@@ -73,7 +73,10 @@ fn examples_write_what_is_expected() {
 
 #[test]
 fn the_plans_of_every_release_still_run() {
-    let plans = folders("tests/golden").into_iter().flat_map(|(_, folder)| fs::read_dir(folder).unwrap());
+    let plans = folders("tests/golden")
+        .into_iter()
+        .filter(|(name, _)| name != "state")
+        .flat_map(|(_, folder)| fs::read_dir(folder).unwrap());
     let plans: Vec<_> =
         plans.map(|entry| entry.unwrap().path()).map(|path| (path.display().to_string(), path)).collect();
     check_all(&plans, |plan| {

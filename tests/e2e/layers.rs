@@ -12,7 +12,7 @@ const LAYERS: &[(&str, &str)] = &[
     (
         "plan/src",
         "ids level decimal types type_set timestamp value cell schema deferred url remote creation location names hidden suggest units builtin \
-         errors database dialect conversion generate exclusion expr partition folder message assertions combine \
+         errors dialect conversion generate exclusion expr database incremental partition folder message assertions combine \
          operators checks document source parquet sink file_names node pipeline analysis container",
     ),
     (
@@ -32,7 +32,7 @@ const LAYERS: &[(&str, &str)] = &[
     ),
     (
         "runtime/engine/src",
-        "platform documents context committer discover staging database publish dead_letters failed_checks failures run \
+        "platform documents context committer discover staging database publish dead_letters failed_checks failures state run \
          scheduler eval grouping nodes optimise observe execute",
     ),
     ("runtime/connectors/src", "tls tabular database remote registry metadata"),
@@ -41,7 +41,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("lsp/src", "documents capabilities diagnostics requests server"),
     (
         "src/bin/clinker",
-        "args output summary terminal machine vars_file compile eval init manual check describe run",
+        "args output summary terminal machine vars_file compile eval init manual check describe run state",
     ),
 ];
 

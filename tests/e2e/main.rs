@@ -18,6 +18,7 @@ mod facts;
 mod failure_groups;
 mod files;
 mod golden;
+mod incremental;
 mod init;
 mod job;
 mod kernels;

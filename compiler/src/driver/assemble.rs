@@ -232,6 +232,9 @@ impl Places<'_, '_> {
                 }
             }
             NodeKind::Sink(sink) => {
+                if let Some(test) = sink.destination.delete_when_mut() {
+                    self.site(&mut test.site, config.get(nodes::database::merge::KEYS::delete_when));
+                }
                 let list = sink.checks.iter_mut().flat_map(|checks| &mut checks.list);
                 for (check, item) in list.zip(config.get(checks::KEYS::checks).items()) {
                     check

@@ -4,7 +4,7 @@ mod builder;
 mod calls;
 mod documents;
 pub mod error_handling;
-
+mod incremental;
 mod manifest;
 mod needs;
 mod paths;
@@ -92,6 +92,10 @@ pub fn check<'db>(db: &'db dyn Db, unit: Unit, analysis: &mut Analysis) -> Vec<O
     needs::check(&mut builder, &writers, report);
     documents::check(root.get(ROOT::error_handling), &builder, &analysis.order, report);
     rejects::check(root.get(ROOT::error_handling), &builder, &analysis.order, report);
+    let state = incremental::check(root, &builder, report);
+    if let Some(header) = &mut analysis.header {
+        header.settings.state = state;
+    }
     paths::check(db, unit, root, &builder.graph, report);
     needs::check_parameters(&builder.graph, &vars, report);
     analysis.graph = builder.graph;

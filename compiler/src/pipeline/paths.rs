@@ -7,7 +7,7 @@ use clinker_plan::remote::StoreConnection;
 use clinker_plan::url::{self, Url, Usage};
 use clinker_semantics::paths::{OutputKind, OutputPaths, ProtectedFiles, Protection, confine};
 
-use super::settings::{METRICS, PIPELINE};
+use super::settings::{METRICS, PIPELINE, STATE};
 use super::{ROOT, error_handling, workbooks};
 use crate::config::Setting;
 use crate::db::{Db, Unit};
@@ -38,6 +38,8 @@ pub fn check(db: &dyn Db, unit: Unit, root: Setting<'_>, graph: &Graph, report: 
     }
     let spool = root.get(ROOT::pipeline).get(PIPELINE::metrics).get(METRICS::spool_dir);
     check_local(spool, report);
+    let state_dir = root.get(ROOT::pipeline).get(PIPELINE::state).get(STATE::dir);
+    check_local(state_dir, report);
 
     let further_sheets = workbooks::check(graph, report);
 
@@ -90,6 +92,9 @@ pub fn check(db: &dyn Db, unit: Unit, root: Setting<'_>, graph: &Graph, report: 
     }
     if let Some(path) = spool.deferred().and_then(|path| path.literal()) {
         is_confined("`spool_dir`", &path, &options.output_base, &spool.loc());
+    }
+    if let Some(path) = state_dir.given().and_then(Setting::deferred).and_then(|path| path.literal()) {
+        is_confined("`state.dir`", &path, &options.output_base, &state_dir.loc());
     }
 
     let mut destinations = OutputPaths::default();

@@ -26,6 +26,7 @@ keys! { pub PIPELINE:
     warn: allow::CODES, "The opt-in lints to turn on, as in `[W990]`.";
     rules_path: Text, "The root folder of CXL modules.";
     metrics: Record(&[METRICS]), "Where a run leaves its figures.";
+    state: Record(&[STATE]), "Where incremental sources remember what they have loaded.";
     batch_size: Shape::POSITIVE, "A hint, with no effect.";
     ..Key::refused("date_locale", Code::E119, "it is retired; list the patterns under `date_formats`");
     ..Key::refused("log_rules", Code::E124, "it is retired; remove it, and use a transform's `log`");
@@ -41,6 +42,11 @@ keys! { MEMORY:
 keys! { CONCURRENCY:
     threads: Shape::COUNT, default("0"), "How many threads work at once; 0 is one for each core.";
     chunk_size: Shape::COUNT, "A hint, with no effect.";
+}
+
+keys! { pub STATE:
+    name: DataPath, "The state's name, which may hold `{vars.NAME}`. By default it is the pipeline's.";
+    dir: DataPath, default(".clinker/state"), "The folder of the state's files.";
 }
 
 keys! { pub METRICS:
@@ -67,6 +73,7 @@ pub fn lower(pipeline: Setting<'_>, report: &mut Report) -> Option<Settings> {
     );
     Some(Settings {
         confines_paths: true,
+        state: None,
         memory_limit: memory_limit?,
         threads: NonZeroUsize::new(
             pipeline.get(PIPELINE::concurrency).get(CONCURRENCY::threads).count()?.try_into().ok()?,

@@ -126,6 +126,7 @@ pub fn sink(plugin: &mut Plugin<'_>, input: Option<&DataSet>) -> Option<LoweredP
                 key_is_inherited: !list.is_given() && !key.is_empty(),
                 key: key.into_iter().map(|column| input.name_of(column).clone()).collect(),
                 upsert: config.get(database::sink::KEYS::enable_upsert).flag(),
+                merge: Default::default(),
             })
         }
     };
@@ -133,7 +134,13 @@ pub fn sink(plugin: &mut Plugin<'_>, input: Option<&DataSet>) -> Option<LoweredP
         .columns
         .iter()
         .filter_map(|(name, column)| column.ty.digits().fixed().map(|_| (name.clone(), column.ty.into())));
-    let sink = DatabaseSink { connection, load, data_mode: data_mode?, declared: declared.collect() };
+    let sink = DatabaseSink {
+        connection,
+        load,
+        data_mode: data_mode?,
+        after_sql: None,
+        declared: declared.collect(),
+    };
     Some(LoweredPlugin::sink(input?, &input?.all(), Destination::Database(sink.into())))
 }
 

@@ -41,6 +41,8 @@ pub enum Buffering<'p> {
     Folders,
     /// An xlsx sink keeps its rows until its workbook has every sheet.
     Sheet,
+    /// A sink that merges into a table must know which row of each key wins.
+    Winners,
     /// A sink prints nothing until the run has succeeded.
     Console,
     /// A Parquet sink needs the name of every carried column, and only the records have them.
@@ -104,6 +106,7 @@ impl<'p> Buffering<'p> {
             _ if !sink.sort.is_empty() => Self::Sort(&sink.sort),
             _ if sink.partitioning().is_some() => Self::Folders,
             Some(WriteFormat::Xlsx(_)) => Self::Sheet,
+            _ if sink.newest_by().is_some() || sink.delete_when().is_some() => Self::Winners,
             _ if sink.writes_standard_output() => Self::Console,
             Some(WriteFormat::Parquet(_)) if sink.files().is_some_and(|files| files.path.fans_out()) => Self::FanOut,
             Some(WriteFormat::Parquet(format))

@@ -206,6 +206,10 @@ impl<F: Fact, D: Domain<Fact = F>> Walk<'_, D> {
             NodeKind::Sink(sink) => {
                 output.sorted_by(input, &sink.sort);
                 sink.checks.iter().for_each(|checks| self.checks(checks, input));
+                if let Some(test) = sink.delete_when() {
+                    output.influence(Influence::Filter, &self.expression(test, input));
+                }
+                output.influence_of(Influence::Filter, input, sink.newest_by());
             }
         }
         vec![output]

@@ -8,6 +8,12 @@ impl Plan {
         self.search(&node.inputs, |node| &node.inputs)
     }
 
+    /// Whether an incremental source is upstream of `node`.
+    pub fn is_fed(&self, node: &Node) -> bool {
+        self.settings.state.is_some()
+            && self.upstream(node).into_iter().any(|id| self.node(id).is_incremental())
+    }
+
     /// The nodes where the records that reach `node` start, in the order of its inputs. On each path that is the
     /// nearest node for which `is_origin` holds, or else the source.
     pub fn record_origins(&self, node: &Node, is_origin: impl Fn(&NodeKind) -> bool) -> Vec<NodeId> {

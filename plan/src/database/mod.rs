@@ -19,7 +19,8 @@ pub use parameters::{BadParameter, Parameters};
 pub use unresolved::{Resolver, UnresolvedSink, UnresolvedSource};
 
 use crate::deferred::Piece;
-use crate::{Deferred, Name, Type};
+use crate::expr::Expression;
+use crate::{Deferred, Name, Slot, Type};
 
 /// Resolved when the run starts. It has a `url`, a `datasource`, or both.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,6 +42,8 @@ pub struct DatabaseSource<Table = TableName, Sql = String> {
     /// What follows `WHERE`.
     pub condition: Option<Sql>,
     pub bounds: Option<Bounds>,
+    /// If only new rows are read: the declared column whose value tells them.
+    pub cursor: Option<Slot>,
     /// Whether its columns were learned from the database, which must then still have exactly those.
     pub learned: bool,
 }
@@ -62,17 +65,19 @@ pub enum Selection<Table = TableName, Sql = String> {
 }
 
 /// What a sink writes to a database.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DatabaseSink<Table = TableName, Sql = String> {
     pub connection: Connection,
     pub load: Load<Table, Sql>,
     pub data_mode: DataMode<Sql>,
+    /// The statements to run after the rows of all the database's sinks.
+    pub after_sql: Option<Sql>,
     /// What the sink's `schema` says of its columns, by output name.
     pub declared: BTreeMap<Name, ColumnType>,
 }
 
 /// How rows get into a database: into a table, or by a statement of the user.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Load<Table = TableName, Sql = String> {
     Table(TableLoad<Table>),
     /// Runs once for each row. See [`sql::bind`].
@@ -80,7 +85,7 @@ pub enum Load<Table = TableName, Sql = String> {
 }
 
 /// The table that a sink writes, and how.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TableLoad<Table = TableName> {
     pub table: Table,
     pub schema_mode: SchemaMode,
@@ -89,6 +94,32 @@ pub struct TableLoad<Table = TableName> {
     /// Whether the key is a source's, and so gives way to that of a table that exists.
     pub key_is_inherited: bool,
     pub upsert: bool,
+    pub merge: MergeRules,
+}
+
+/// How a sink's rows meet those of a table, beyond a plain insert or upsert.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct MergeRules {
+    /// The output column whose greatest value wins, among the rows of one key and against the stored row.
+    pub newest_by: Option<Name>,
+    /// Over the incoming columns. If it is true of a key's winning row, the key is deleted.
+    pub delete_when: Option<Expression>,
+    /// Whether the table gains each written column that it lacks.
+    pub adds_columns: bool,
+}
+
+impl<Table> TableLoad<Table> {
+    /// Whether a row whose key exists updates it.
+    pub fn upserts(&self) -> bool {
+        self.upsert && !self.key.is_empty()
+    }
+}
+
+impl MergeRules {
+    /// Whether one row must be chosen for each key before any is written.
+    pub fn picks_winners(&self) -> bool {
+        self.newest_by.is_some() || self.delete_when.is_some()
+    }
 }
 
 /// What is done about a table's definition before a load.

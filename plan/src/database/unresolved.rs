@@ -24,13 +24,13 @@ impl UnresolvedSource {
     }
 
     pub fn resolve<R: Resolver>(&self, resolver: &mut R) -> Result<DatabaseSource, R::Error> {
-        let Self { connection, rows, condition, bounds, learned } = self.clone();
+        let Self { connection, rows, condition, bounds, cursor, learned } = self.clone();
         let rows = match rows {
             Selection::Table(table) => Selection::Table(resolver.table(&table)?),
             Selection::Query(query) => Selection::Query(resolver.sql("query", &query)?),
         };
         let condition = condition.map(|text| resolver.sql("where_condition", &text)).transpose()?;
-        Ok(DatabaseSource { connection, rows, condition, bounds, learned })
+        Ok(DatabaseSource { connection, rows, condition, bounds, cursor, learned })
     }
 }
 
@@ -40,11 +40,11 @@ impl UnresolvedSink {
     }
 
     pub fn resolve<R: Resolver>(&self, resolver: &mut R) -> Result<DatabaseSink, R::Error> {
-        let Self { connection, load, data_mode, declared } = self.clone();
+        let Self { connection, load, data_mode, after_sql, declared } = self.clone();
         let load = match load {
-            Load::Table(TableLoad { table, schema_mode, key, key_is_inherited, upsert }) => {
+            Load::Table(TableLoad { table, schema_mode, key, key_is_inherited, upsert, merge }) => {
                 let table = resolver.table(&table)?;
-                Load::Table(TableLoad { table, schema_mode, key, key_is_inherited, upsert })
+                Load::Table(TableLoad { table, schema_mode, key, key_is_inherited, upsert, merge })
             }
             Load::Query(query) => Load::Query(resolver.sql("query", &query)?),
         };
@@ -54,6 +54,7 @@ impl UnresolvedSink {
             DataMode::Custom(script) => DataMode::Custom(resolver.sql("custom_sql", &script)?),
             DataMode::ErrorIfAny => DataMode::ErrorIfAny,
         };
-        Ok(DatabaseSink { connection, load, data_mode, declared })
+        let after_sql = after_sql.map(|script| resolver.sql("after_sql", &script)).transpose()?;
+        Ok(DatabaseSink { connection, load, data_mode, after_sql, declared })
     }
 }

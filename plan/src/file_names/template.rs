@@ -15,6 +15,8 @@ pub struct PathValues<'a> {
     pub source_path: &'a str,
     pub pipeline_hash: &'a [u8; 32],
     pub started: DateTime<Utc>,
+    /// The number of the increment, as a path has it.
+    pub increment: &'a str,
     pub execution_id: &'a str,
     pub batch_id: &'a str,
 }
@@ -22,10 +24,11 @@ pub struct PathValues<'a> {
 impl PathTemplate {
     /// Whether each input file has an output of its own.
     pub fn fans_out(&self) -> bool {
-        let names_file = |part: &PathPart| {
-            matches!(part, PathPart::Token { token: PathToken::SourceFile | PathToken::SourcePath, .. })
-        };
-        self.parts.iter().any(names_file)
+        self.has(&PathToken::SourceFile) || self.has(&PathToken::SourcePath)
+    }
+
+    pub fn has(&self, wanted: &PathToken) -> bool {
+        self.parts.iter().any(|part| matches!(part, PathPart::Token { token, .. } if token == wanted))
     }
 
     /// The path that the template gives. `resolve` fills in environment variables. No value is scanned for tokens.
@@ -53,6 +56,7 @@ impl PathTemplate {
                     .take((*digits).into())
                     .collect(),
                 PathToken::Timestamp => values.started.format("%Y-%m-%dT%H-%M-%SZ").to_string(),
+                PathToken::Increment => values.increment.to_owned(),
                 PathToken::ExecutionId => values.execution_id.to_owned(),
                 PathToken::BatchId => values.batch_id.to_owned(),
             };

@@ -34,7 +34,7 @@ use clinker_columns::error::{Result, RunError};
 use clinker_engine::context::Options;
 use clinker_engine::context::connectors::Connectors;
 use clinker_engine::context::connectors::remote::{RemoteStore, StoreRequest};
-use clinker_engine::database::{Access, DataSource, Database};
+use clinker_engine::database::{Access, DataSource, Database, OpenState};
 use clinker_formats::reader::{Reader, Reading};
 use clinker_formats::sheet::WorkbookWriter;
 use clinker_formats::writer::columnar::ColumnarWriter;
@@ -79,7 +79,18 @@ impl Connectors for Bundled {
         owner: &str,
         cancellation: &Cancellation,
     ) -> Result<Box<dyn Database>> {
-        database::connect(address, access, owner, cancellation)
+        Ok(Box::new(database::connect(address, access, owner, cancellation)?))
+    }
+
+    fn open_state(
+        &self,
+        address: &Address,
+        access: Access,
+        name: &str,
+        owner: &str,
+        cancellation: &Cancellation,
+    ) -> Result<Option<OpenState>> {
+        database::open_state(address, access, name, owner, cancellation)
     }
 }
 

@@ -12,6 +12,7 @@ use crate::optimise::optimise;
 use crate::publish::{self, Published};
 use crate::run::Run;
 use crate::scheduler::{self, Stage};
+use crate::state::Increment;
 use crate::{database, dead_letters, discover, nodes};
 
 /// The counts of a run that finished.
@@ -77,15 +78,24 @@ fn write_metrics(run: &Run<'_>, ending: Result<Status, &RunError>) {
 fn process(run: &mut Run<'_>, remote: Option<&dyn RemoteExecutor>) -> Result<()> {
     Variables::require(run.plan, &run.options.vars)?;
     run.variables.require_secrets()?;
-    publish::check_paths(run, &run.ledger)?;
     // A spool whose path is refused stops the run, since nothing could record it.
     Spool::find(run)?;
     database::locate(&mut run.context, &mut run.databases)?;
     let evaluate = nodes::source::filter_evaluator(run.plan, run.options);
-    discover::find_inputs(&mut run.context, &evaluate)?;
+    run.increment = Increment::open(&mut run.context, &mut run.databases)?;
+    publish::check_paths(run, &run.ledger)?;
+    match &mut run.increment {
+        Some(increment) => increment.find_inputs(&mut run.context, &evaluate)?,
+        None => discover::find_inputs(&mut run.context, &evaluate)?,
+    }
     publish::protect_files(&run.context, &run.databases, &mut run.ledger)?;
     run.staged.stage(&mut run.context)?;
     database::connect(&run.context, &mut run.databases)?;
+    if let Some(increment) = &mut run.increment
+        && !increment.begin(&run.context, &run.databases, &mut run.ledger)?
+    {
+        return Ok(());
+    }
     let run = &*run;
     let stage = |(id, node)| {
         remote
@@ -94,22 +104,29 @@ fn process(run: &mut Run<'_>, remote: Option<&dyn RemoteExecutor>) -> Result<()>
             .map_err(|error| error.in_node(id))
     };
     let stages = run.plan.nodes().map(stage).collect::<Result<Vec<_>>>();
-    // A commit that a database refuses must leave the files as they were, so the files come last.
-    let mut committers: Vec<_> = run.databases.committers().collect();
-    committers.extend([&run.printed as &dyn Committer, &run.ledger]);
+    let state = run.increment.as_ref();
+    let state =
+        state.and_then(|state| state.committer(run, (&run.databases, &run.ledger), run.failures.as_ref()));
+    let state = Vec::from_iter(state.iter().map(|state| state as &dyn Committer));
+    let (databases, with_state) = run.databases.committers();
+    let outputs = [&run.printed as &dyn Committer, &run.ledger];
+    // A commit that a database refuses must leave the files as they were, so the files come later. But the state says
+    // that the files are final, so it comes last, and with it the rows of the database that holds it.
+    let to_prepare = [&databases[..], &with_state, &outputs, &state].concat();
+    let to_commit = [&databases[..], &outputs, &with_state, &state].concat();
     let staged = stages.and_then(|stages| {
         run.enter(Phase::Executing)?;
         progress::during(run, || {
             dead_letters::record_pipes(run)?;
             remote.map_or(Ok(()), |remote| remote.work(run))?;
             stage_outputs(run, &stages)?;
-            committers.iter().try_for_each(|committer| committer.prepare(run))
+            to_prepare.iter().try_for_each(|committer| committer.prepare(run))
         })
     });
     // A signal often shows first as a failed read.
     run.check_cancelled().and(staged)?;
     run.enter(Phase::Publishing)?;
-    commit_all(&committers)
+    commit_all(&to_commit)
 }
 
 fn stage_outputs<'r>(run: &'r Run<'r>, stages: &[Box<dyn Stage + 'r>]) -> Result<()> {

@@ -19,6 +19,7 @@ pub mod publish;
 pub mod run;
 pub mod scheduler;
 mod staging;
+pub mod state;
 
 pub use execute::{RemoteExecutor, Summary, execute, execute_with, record_refusal, writes_to_stdout};
 pub use platform::check_standard_output;

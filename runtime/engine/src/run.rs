@@ -13,6 +13,7 @@ use crate::failed_checks::FailedChecks;
 use crate::failures::FailureTracker;
 use crate::publish::{Ledger, Printed, Workbooks};
 use crate::staging::StagedInputs;
+use crate::state::Increment;
 
 /// It dereferences to its context, which is all that a service knows of it.
 pub struct Run<'p> {
@@ -27,6 +28,8 @@ pub struct Run<'p> {
     pub workbooks: Workbooks,
     pub databases: Databases,
     pub(crate) staged: StagedInputs,
+    /// Present once the run has read its state. It is dropped last, as it holds the state's lock.
+    pub increment: Option<Increment>,
 }
 
 impl<'p> Run<'p> {
@@ -49,6 +52,7 @@ impl<'p> Run<'p> {
             workbooks: Workbooks::default(),
             databases: Databases::default(),
             staged: StagedInputs::default(),
+            increment: None,
             context,
         }
     }

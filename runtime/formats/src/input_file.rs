@@ -1,5 +1,6 @@
 //! One input, and the guard against its changing while it is read.
 
+use std::fmt::{self, Display, Formatter};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
@@ -179,8 +180,29 @@ impl OpenInput {
             _ if then.len == now.len => "its modification time moved".to_owned(),
             _ => format!("from {} bytes to {}", then.len, now.len),
         };
-        Err(io::Error::other(format!(
-            "it changed while it was read ({how}); have its writer finish first, or rename a complete file into place"
-        )))
+        Err(io::Error::other(Changed(how)))
     }
 }
+
+/// The cause of the I/O error for a file that changed while it was read. Its text says how.
+#[derive(Debug)]
+pub struct Changed(String);
+
+impl Changed {
+    /// Whether `error` has this cause.
+    pub fn caused(error: &io::Error) -> bool {
+        error.get_ref().is_some_and(|cause| cause.is::<Self>())
+    }
+}
+
+impl Display for Changed {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let how = &self.0;
+        write!(
+            out,
+            "it changed while it was read ({how}); have its writer finish first, or rename a complete file into place"
+        )
+    }
+}
+
+impl std::error::Error for Changed {}

@@ -20,7 +20,7 @@ use clinker_semantics::text::excerpt;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::input_file::InputFile;
+use super::input_file::{Changed, InputFile};
 use crate::dialect::{Dialect, Settled};
 use crate::document::Found;
 use crate::pushdown::Condition;
@@ -130,7 +130,8 @@ impl<'a> Reading<'a> {
         let message = format!("source `{}`: cannot read `{}`: {cause}", self.node, self.file.shown);
         let is_malformed = cause.kind() == io::ErrorKind::InvalidData;
         let error = if is_malformed { RunError::io(message) } else { RunError::unavailable(message) };
-        error.caused_by(cause)
+        let error = error.caused_by(cause);
+        if self.source.is_incremental() && Changed::caused(cause) { error.code("E406") } else { error }
     }
 
     pub fn warn(&self, message: impl Display) {

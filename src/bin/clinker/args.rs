@@ -28,6 +28,9 @@ pub enum Command {
     Exec(Exec),
     /// Check a pipeline and run it
     Run(Run),
+    /// Show or reset what a pipeline's incremental sources have loaded
+    #[command(subcommand)]
+    State(StateCommand),
     /// Run a CXL program on one record
     Eval(Eval),
     /// Serve an editor, by the language server protocol on standard input and output
@@ -150,6 +153,38 @@ pub struct Run {
     pub execution: Execution,
 }
 
+#[derive(Subcommand)]
+pub enum StateCommand {
+    /// Print the state as one line of JSON
+    Show(State),
+    /// Forget what was loaded; the number of the last increment stays, and no output is touched
+    Reset {
+        #[command(flatten)]
+        state: State,
+        /// Forget only what this source has loaded
+        #[arg(long, value_name = "NAME")]
+        source: Option<String>,
+    },
+}
+
+#[derive(Args)]
+pub struct State {
+    /// The pipeline, or its plan
+    pub file: PathBuf,
+    #[command(flatten)]
+    pub workspace: Workspace,
+    #[command(flatten)]
+    pub rules: Rules,
+    /// Replace the default of `$vars.NAME`
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
+    pub vars: Vec<(String, String)>,
+    /// Take variables from a YAML map; a later file wins, and --var wins over all
+    #[arg(long = "vars-file", value_name = "FILE")]
+    pub vars_files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub log: Log,
+}
+
 #[derive(Args)]
 pub struct Eval {
     /// A file that holds the program
@@ -224,9 +259,15 @@ pub struct Execution {
     /// Read this file in place of the source's own; repeat it for more files
     #[arg(long = "input", value_name = "SOURCE=PATH", value_parser = pair)]
     pub inputs: Vec<(String, String)>,
-    /// Overwrite the files of sinks that have `if_exists: error`
+    /// Overwrite the files of sinks that have `if_exists: error`, and let an incremental load lose history
     #[arg(long)]
     pub force: bool,
+    /// Read again the loaded files whose name or path matches
+    #[arg(long, value_name = "GLOB")]
+    pub reprocess: Vec<String>,
+    /// Have incremental sources read everything, and empty the tables that they feed
+    #[arg(long)]
+    pub full_refresh: bool,
     /// The value of `$pipeline.batch_id` and `{batch_id}` [default: a UUID]
     #[arg(long, value_name = "ID")]
     pub batch_id: Option<String>,
@@ -302,6 +343,17 @@ impl Workspace {
     /// The variables that stand in front of the process's own.
     pub fn environment(&self) -> Vec<(String, String)> {
         self.env.iter().map(|name| ("CLINKER_ENV".to_owned(), name.clone())).collect()
+    }
+
+    /// Where the relative paths of a stored plan start.
+    pub fn folders_of_plan(&self) -> clinker_compiler::Options {
+        let base = self.base_dir.clone().unwrap_or_default();
+        clinker_compiler::Options {
+            input_base: base.clone(),
+            output_base: base.clone(),
+            workspace: base,
+            ..Default::default()
+        }
     }
 
     pub fn compiler_options(&self, pipeline: &Path, rules: &Rules) -> clinker_compiler::Options {

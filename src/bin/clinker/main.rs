@@ -10,6 +10,7 @@ mod machine;
 mod manual;
 mod output;
 mod run;
+mod state;
 mod summary;
 mod terminal;
 mod vars_file;
@@ -41,6 +42,7 @@ fn main() -> ExitCode {
         Command::Compile(args) => compile::compile(&args),
         Command::Exec(args) => run::exec(&args),
         Command::Run(args) => run::run(&args),
+        Command::State(command) => state::state(&command),
         Command::Eval(args) => eval::eval(&args),
         Command::Lsp(args) => check::lsp(&args),
         Command::Explain(args) => describe::explain(&args),

@@ -27,7 +27,10 @@ fn sections() -> Vec<Section> {
         let usage = command.clone().render_usage().to_string().replace("Usage: ", "");
         (usage, command.get_about().unwrap_or_default().to_string(), arguments.map(describe).collect())
     };
-    root.get_subcommands().filter(|command| !command.is_hide_set()).map(section).collect()
+    let shown = root.get_subcommands().filter(|command| !command.is_hide_set());
+    let leaves = shown
+        .flat_map(|command| command.get_subcommands().chain((!command.has_subcommands()).then_some(command)));
+    leaves.map(section).collect()
 }
 
 fn describe(argument: &Arg) -> (String, String) {

@@ -36,13 +36,7 @@ pub fn run(args: &args::Run) -> Result<Status> {
 pub fn exec(args: &args::Exec) -> Result<Status> {
     supervised(&args.execution, |machine| {
         let program = accept(&args.plan, clinker::load(&args.plan)?, &args.execution, machine)?;
-        let base = args.workspace.base_dir.clone().unwrap_or_default();
-        let folders = CompileOptions {
-            input_base: base.clone(),
-            output_base: base.clone(),
-            workspace: base,
-            ..Default::default()
-        };
+        let folders = args.workspace.folders_of_plan();
         let options = options(
             &program.plan,
             program.plan.files[0].clone(),
@@ -123,6 +117,8 @@ fn options(
         allow_absolute_paths: workspace.allows_absolute_paths() || !plan.settings.confines_paths,
         pipeline_path,
         force: args.force,
+        reprocess: args.reprocess.clone(),
+        full_refresh: args.full_refresh,
         threads: args.threads,
         memory_limit: args.memory_limit.and_then(|limit| limit.0),
         spill_dir: args.spill_dir.clone(),
@@ -163,6 +159,7 @@ fn execute(
 ) -> Result<Status> {
     if (args.dry_run && options.preview.is_none()) || args.explain.is_some() || args.lineage.is_some() {
         program.check_environment(&options)?;
+        args.spark.cluster().map_or(Ok(()), |_| program.check_runs_on_spark())?;
         return describe(&program.plan, &program.complete(options).with_storage()?, args)
             .map(|()| Status::Success);
     }

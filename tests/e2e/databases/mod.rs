@@ -25,12 +25,16 @@ macro_rules! test_on_each {
 }
 
 mod connections;
+mod cursors;
 mod exactness;
 #[cfg(unix)]
 mod failures;
+mod merging;
 mod metadata;
 mod parameters;
 mod reading;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod retries;
 mod types;
 mod writing;
 

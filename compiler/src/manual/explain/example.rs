@@ -29,7 +29,7 @@ const SOURCE: &[Usual] = &[
     ),
 ];
 const TRANSFORM: &[Usual] = &[("cxl: emit double = amount * 2", &["cxl"])];
-const SINK: &[Usual] = &[("type: csv", &["type"]), ("path: out.csv", &["path"])];
+const SINK: &[Usual] = &[("type: csv", &["type"]), ("path: out.csv", &["path", "url"])];
 const ORDERS: &str = "id,customer,amount\n1,Ada,12.50\n2,Bo,7.00\n";
 
 impl Block {

@@ -14,6 +14,7 @@
 //! In a `diff`, only the failing example has the `-` lines, and only the fixed one the `+` lines. The word `run`
 //! in any info string says that it takes a run to show the mistake, and a word that starts with `--` is a flag of the command.
 //! [`example`] supplies what is left out.
+//! With the word `two-runs`, the tests only check that both sides compile.
 
 mod example;
 
@@ -30,6 +31,7 @@ const TEXTS: &[&str] = &[
     include_str!("codes/cxl.md"),
     include_str!("codes/files.md"),
     include_str!("codes/databases.md"),
+    include_str!("codes/incremental.md"),
     include_str!("codes/messages.md"),
     include_str!("codes/operations.md"),
     include_str!("codes/operators.md"),

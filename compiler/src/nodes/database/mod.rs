@@ -1,6 +1,7 @@
 //! Sources and sinks of `type: database`.
 
 pub mod connection;
+pub mod merge;
 pub mod sink;
 pub mod source;
 

@@ -1,16 +1,16 @@
 //! A sink that writes a table, or runs a statement for each row.
 
 use clinker_plan::database::{
-    ColumnType, DataMode, DatabaseSink, Engine, Load, SchemaMode, TableLoad, UnresolvedSink, sql,
+    ColumnType, DataMode, DatabaseSink, Engine, Load, MergeRules, SchemaMode, TableLoad, UnresolvedSink, sql,
 };
 use clinker_plan::sink::Projection;
 use clinker_plan::{Deferred, Name, Type};
 
 use super::connection::{self, Use};
-use super::{Subject, check_sql, refuse_file_keys, subject};
+use super::{Subject, check_sql, merge, refuse_file_keys, subject};
 use crate::config::{Key, Setting, Variant, keys};
 use crate::diagnostic::Code;
-use crate::model::Report;
+use crate::model::{Check, Report, Stream};
 use crate::nodes::columns::Column;
 use crate::nodes::order::refuse_repeats;
 use crate::nodes::{columns, parameters, sink};
@@ -18,7 +18,7 @@ use crate::nodes::{columns, parameters, sink};
 pub const VARIANT: Variant = Variant {
     name: "database",
     doc: "A table of SQLite, PostgreSQL, MySQL or MariaDB, written in one transaction.",
-    keys: &[KEYS, connection::KEYS],
+    keys: &[KEYS, merge::KEYS, connection::KEYS],
 };
 
 keys! { pub KEYS:
@@ -33,13 +33,15 @@ keys! { pub KEYS:
     enable_upsert: Flag, default("true"), "Whether a row whose key exists updates it, or fails the run.";
 }
 
-/// `projection` is `None` if a mistake has left the columns unknown.
+/// `input` and `projection` are `None` if a mistake has left the columns unknown.
 pub fn lower(
+    check: &mut Check<'_>,
     config: Setting<'_>,
+    input: Option<&Stream>,
     projection: Option<&Projection>,
     declared: &[Column<'_>],
-    report: &mut Report,
 ) -> Option<UnresolvedSink> {
+    let report = &mut check.report;
     // `omit_nulls: true` is refused with the other rules for nulls.
     let omit_nulls = (!config.get(sink::KEYS::omit_nulls).flag()).then_some(sink::KEYS::omit_nulls);
     refuse_file_keys(config, omit_nulls.into_iter().chain([sink::KEYS::include_header]), report);
@@ -47,21 +49,24 @@ pub fn lower(
     let columns: Option<Vec<Name>> =
         projection.map(|projection| projection.columns.iter().map(|column| column.name.clone()).collect());
     let (schema_mode, data_mode) = modes(config, engine, report);
-    let load = match subject(config, report)? {
+    let after_sql = merge::after_sql(config, engine, report);
+    let mut load = match subject(config, report)? {
         Subject::Table(table) => Load::Table(TableLoad {
             table,
             key: key(config.get(KEYS::primary_keys), columns.as_deref(), report)?,
             schema_mode: schema_mode?,
             key_is_inherited: false,
             upsert: config.get(KEYS::enable_upsert).flag(),
+            merge: MergeRules::default(),
         }),
         Subject::Query(query) => {
             refuse_table_settings(config, schema_mode, data_mode.as_ref(), report);
             self::query(config, query, &columns?, engine, report)
         }
     };
+    merge::lower(check, config, (input, projection), &mut load)?;
     let declared = declared.iter().map(|column| (column.name.into(), column_type(*column))).collect();
-    Some(DatabaseSink { connection, load, data_mode: data_mode?, declared })
+    Some(DatabaseSink { connection, load, data_mode: data_mode?, after_sql, declared })
 }
 
 /// Checks a sink's `query` against the columns that it binds, and lowers it.

@@ -3,6 +3,7 @@
 use clinker_plan::conversion::Conversion;
 use clinker_plan::database::{Bounds, DatabaseSource, Selection, UnresolvedSource, sql};
 use clinker_plan::deferred::Piece;
+use clinker_plan::source::SourceColumn;
 use clinker_plan::{Deferred, Type};
 use clinker_semantics::convert::Convert;
 
@@ -11,7 +12,7 @@ use super::{Subject, check_sql, refuse_file_keys, subject};
 use crate::config::{Key, Setting, Variant, keys};
 use crate::diagnostic::Code;
 use crate::model::Report;
-use crate::nodes::source::{self, ON_UNMAPPED, files, several};
+use crate::nodes::source::{self, ON_UNMAPPED, files, incremental, several};
 use crate::nodes::{parameters, remote};
 
 pub const VARIANT: Variant = Variant {
@@ -29,7 +30,12 @@ keys! { pub KEYS:
     partition_upper_bound: Text, "With a `query`: the greatest value of the rows to read.";
 }
 
-pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<UnresolvedSource> {
+/// `columns` are those of the `schema`, unless that has a mistake.
+pub fn lower(
+    config: Setting<'_>,
+    columns: Option<&[SourceColumn]>,
+    report: &mut Report,
+) -> Option<UnresolvedSource> {
     let others = [source::KEYS::transport, several::KEYS::split_to_rows, several::KEYS::split_values];
     refuse_file_keys(
         config,
@@ -37,7 +43,8 @@ pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<UnresolvedSourc
         report,
     );
     check_columns(config, report);
-    select(config, subject(config, report), report)
+    let cursor = incremental::cursor(config, columns, report);
+    Some(DatabaseSource { cursor, ..select(config, subject(config, report), report)? })
 }
 
 /// The connection and the rows. `subject` is `None` after a mistake.
@@ -68,7 +75,14 @@ pub fn select(
         Subject::Query(query) => Selection::Query(query),
     };
     let bounds = matches!(rows, Selection::Query(_)).then(|| bounds(config, report)).flatten();
-    Some(DatabaseSource { connection, rows, condition: condition.flatten(), bounds, learned: false })
+    Some(DatabaseSource {
+        connection,
+        rows,
+        condition: condition.flatten(),
+        bounds,
+        cursor: None,
+        learned: false,
+    })
 }
 
 fn bounds(config: Setting<'_>, report: &mut Report) -> Option<Bounds> {

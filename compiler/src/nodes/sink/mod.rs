@@ -118,7 +118,7 @@ fn sink(
     let framing = framing::lower(config, input, &mut check.report);
     let destination = if config.variant() == Some("database") {
         let projection = written.as_ref().map(|written| &written.projection);
-        database::sink::lower(config, projection, declared.unwrap_or_default(), &mut check.report)
+        database::sink::lower(check, config, input, projection, declared.unwrap_or_default())
             .map(|sink| Destination::Database(Box::new(sink)))
     } else {
         let location = target::lower(config, input, written.as_ref(), partitioning, &mut check.report)?;

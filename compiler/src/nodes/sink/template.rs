@@ -14,12 +14,13 @@ use crate::diagnostic::{Code, Diagnostic, Loc, listed};
 use crate::model::{Need, Report, Stream};
 use crate::nodes::{parameters, remote};
 
-const TOKENS: [&str; 9] = [
+const TOKENS: [&str; 10] = [
     "source_file",
     "source_path",
     "source_name",
     "pipeline_hash",
     "timestamp",
+    "increment",
     "execution_id",
     "batch_id",
     "channel",
@@ -62,6 +63,7 @@ pub fn lower(setting: Setting<'_>, input: Option<&Stream>, report: &mut Report) 
         source_path: "input",
         pipeline_hash: &[0; 32],
         started: Default::default(),
+        increment: "{increment}",
         execution_id: "{execution_id}",
         batch_id: "{batch_id}",
     };
@@ -185,6 +187,7 @@ impl Parser<'_> {
             ("source_file", _) => Some(PathToken::SourceFile),
             ("source_path", _) => Some(PathToken::SourcePath),
             ("timestamp", _) => Some(PathToken::Timestamp),
+            ("increment", _) => Some(PathToken::Increment),
             ("execution_id", _) => Some(PathToken::ExecutionId),
             ("batch_id", _) => Some(PathToken::BatchId),
             _ => None,

@@ -10,6 +10,7 @@ use clinker_plan::{Deferred, Location, units};
 use clinker_semantics::paths;
 use foldhash::HashMap;
 
+use super::incremental;
 use crate::config::{Key, Setting, Shape, keys};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Need, Report};
@@ -38,7 +39,9 @@ keys! { LISTING:
     take_first: Shape::COUNT, "Read only this many from the start.";
     take_last: Shape::COUNT, "Read only this many from the end.";
     recursive: Flag, default("true"), "Whether `regex` looks into subfolders.";
-    on_no_match: Word(&["error", "warn", "skip"]), default("error"), "What happens when no file is found.";
+    on_no_match: Word(&["error", "warn", "skip"]), default("error"),
+        "What happens when no file is found. An incremental source warns by default.";
+    ready_marker: Text, "A file counts only if this name exists in its folder, as in `{name}.done` or `{stem}.ok`.";
 }
 
 pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<Location<Files>> {
@@ -65,6 +68,8 @@ pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<Location<Files>
         .items()
         .filter_map(|item| pattern(item, Code::E212, paths::glob, report))
         .collect();
+    let ready_marker = incremental::ready_marker(listing.get(LISTING::ready_marker), report);
+    let incremental = incremental::of_files(config, is_standard_input(config), report);
     let matcher = matcher(config, report)?;
     if is_standard_input(config) {
         return Some(Location::StandardStream);
@@ -93,7 +98,10 @@ pub fn lower(config: Setting<'_>, report: &mut Report) -> Option<Location<Files>
         },
         descending: listing.get(LISTING::sort_order).word() == Some("desc"),
         take,
+        ready_marker,
+        incremental,
         on_no_match: match listing.get(LISTING::on_no_match).word() {
+            _ if incremental.is_some() && !listing.get(LISTING::on_no_match).is_given() => OnNoMatch::Warn,
             Some("warn") => OnNoMatch::Warn,
             Some("skip") => OnNoMatch::Skip,
             _ => OnNoMatch::Error,

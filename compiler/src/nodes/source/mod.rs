@@ -4,6 +4,7 @@ pub mod correlation;
 mod facts;
 pub mod files;
 pub mod format;
+pub mod incremental;
 pub mod message;
 mod multi_record;
 mod partition;
@@ -48,6 +49,7 @@ keys! { pub KEYS:
         "The columns, or a YAML file that lists them.";
     on_unmapped: Either(&[UNMAPPED, Record(&[ON_UNMAPPED])]),
         "What becomes of a field that no column reads: by default it is carried along.";
+    ..incremental::KEY;
     sort_order: SORT_ORDER, "The order that each file is in.";
     on_unsorted: Word(&["warn", "error"]), default("warn"),
         "Whether a file out of order is sorted, or stops the run.";
@@ -90,7 +92,7 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
         None => None,
     };
     let database = (config.variant() == Some("database"))
-        .then(|| database::source::lower(config, &mut check.report))
+        .then(|| database::source::lower(config, columns.as_deref(), &mut check.report))
         .flatten();
     // A table has no sections, just as a Parquet file has none.
     let layout = format.as_ref().or(database.as_ref().map(|_| &ReadFormat::Parquet));

@@ -7,7 +7,7 @@
 ((_
   key: (flow_node) @_key
   value: (_ [(block_scalar) (plain_scalar)] @injection.content))
-  (#match? @_key "^(check|condition|cxl|drop_group_when|partition_filter|when|where)$")
+  (#match? @_key "^(check|condition|cxl|delete_when|drop_group_when|partition_filter|when|where)$")
   (#set! injection.language "cxl")
   (#set! injection.include-children))
 

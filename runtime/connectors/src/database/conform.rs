@@ -5,18 +5,26 @@ use std::sync::Arc;
 use clinker_columns::batch::Column;
 use clinker_engine::database::{Loading, Rows};
 use clinker_plan::database::Engine;
-use clinker_plan::{Cell, Type};
+use clinker_plan::{Cell, Type, Value};
 use clinker_semantics::text::excerpt;
 
 use super::session::{DbResult, TableColumn, at_row};
 use super::storage::{Change, Storage, change, in_local_zone, text_of};
 
-/// Fails on a value that its column would change. Puts the others in the form that the engine needs.
-pub fn conform(engine: Engine, sink: &Loading, columns: &[&TableColumn], mut rows: Rows) -> DbResult<Rows> {
+/// Fails on a value that its column would change. Puts the others in the form that the engine needs. Of a row that
+/// deletes its key, only the `deciding` columns count.
+pub fn conform(
+    engine: Engine,
+    sink: &Loading,
+    columns: &[&TableColumn],
+    deciding: &[usize],
+    mut rows: Rows,
+) -> DbResult<Rows> {
     for (index, target) in columns.iter().enumerate() {
         let (name, values) = &rows.table.columns[index];
         let is_instant = sink.columns.iter().any(|(own, column)| own == name && column.ty == Type::Timestamp);
-        let sent = fit_column(engine, target, values, is_instant)
+        let is_unused = |row| rows.is_deletion(row) && !deciding.contains(&index);
+        let sent = fit_column(engine, target, values, is_instant, is_unused)
             .map_err(|(row, change)| refusal(target, &rows, index, row, change))?;
         if let Some(sent) = sent {
             rows.table.columns[index].1 = Arc::new(sent);
@@ -43,6 +51,7 @@ fn fit_column(
     target: &TableColumn,
     values: &Column,
     is_instant: bool,
+    is_unused: impl Fn(usize) -> bool,
 ) -> Result<Option<Column>, (usize, Change)> {
     let storage = &target.storage;
     let has_nulls_to_fill = target.fills_null && (0..values.len()).any(|row| values.is_null(row));
@@ -53,6 +62,7 @@ fn fit_column(
     let (mut replaced, mut buffer) = (Vec::new(), Vec::new());
     for row in 0..values.len() {
         let fit = match values.cell(row) {
+            _ if is_unused(row) => Ok(Some(Value::Null)),
             Cell::Null if target.fills_null => {
                 change("make up a value for", "to ask for that, leave the column out of the sink")
             }

@@ -1,8 +1,9 @@
-//! The SQL that we generate. Every name is quoted, and every value is a parameter.
+//! The SQL that we generate. Every name is quoted, and every value of a record is a parameter.
 
 use clinker_formats::json_writer;
 use clinker_plan::database::{ColumnType, Engine, TableName};
 use clinker_plan::{Cell, Name, Type};
+use clinker_semantics::encoding::push_hex;
 use clinker_semantics::text;
 
 use super::session::{DbResult, Insert, NewTable, Step};
@@ -32,6 +33,22 @@ pub fn names<'a>(engine: Engine, names: impl IntoIterator<Item = &'a Name>) -> S
 
 pub fn table(engine: Engine, table: &TableName) -> String {
     joined(table.parts(), ".", |part| name(engine, part))
+}
+
+/// A literal that gives `text`, whatever the session's settings for quotes. It takes the type and collation of the
+/// column that it is compared with.
+pub fn text_literal(engine: Engine, text: &str) -> String {
+    match engine {
+        Engine::Sqlite => format!("('{}')", text.replace('\'', "''").replace('\0', "' || char(0) || '")),
+        Engine::Postgres => {
+            format!("E'{}'", text.replace('\\', r"\\").replace('\'', "''").replace('\0', r"\000"))
+        }
+        Engine::MySql => {
+            let mut digits = Vec::new();
+            push_hex(&mut digits, text.as_bytes());
+            format!("_utf8mb4 X'{}'", String::from_utf8_lossy(&digits))
+        }
+    }
 }
 
 pub fn joined<T>(items: impl IntoIterator<Item = T>, between: &str, text: impl FnMut(T) -> String) -> String {
@@ -115,12 +132,9 @@ impl Insert<'_> {
         (0..self.columns.len()).filter(|column| !self.key.contains(column)).collect()
     }
 
-    /// A statement with `?` marks that updates the row with a key. If there is nothing to update, or rows are
-    /// not upserted, it only finds that row.
-    pub fn update(&self, engine: Engine) -> Step {
-        let (target, others) =
-            (table(engine, self.table), if self.upserts { self.others() } else { Vec::new() });
-        let is_keyed = joined(self.key.iter().zip(self.key_parts), " AND ", |(&index, part)| {
+    /// The condition, with a `?` mark for each part of the key, that a row has a key.
+    fn is_keyed(&self, engine: Engine) -> String {
+        joined(self.key.iter().zip(self.key_parts), " AND ", |(&index, part)| {
             // MySQL compares a number and a text as doubles, which would match other rows too.
             let mark = match (engine, &self.columns[index].storage) {
                 (Engine::MySql, Storage::Text { .. }) => "CONCAT(?)".to_owned(),
@@ -131,7 +145,30 @@ impl Insert<'_> {
                 _ => "?".to_owned(),
             };
             format!("{} = {mark}", part.compared(engine))
-        });
+        })
+    }
+
+    /// A statement with `?` marks that gives one `column` of the row with a key.
+    pub fn select(&self, engine: Engine, column: usize) -> Step {
+        let (column, target) = (name(engine, &self.columns[column].name), table(engine, self.table));
+        Step {
+            sql: format!("SELECT {column} FROM {target} WHERE {}", self.is_keyed(engine)),
+            columns: self.key.to_vec(),
+        }
+    }
+
+    /// A statement with `?` marks that deletes the row with a key.
+    pub fn delete(&self, engine: Engine) -> Step {
+        let sql = format!("DELETE FROM {} WHERE {}", table(engine, self.table), self.is_keyed(engine));
+        Step { sql, columns: self.key.to_vec() }
+    }
+
+    /// A statement with `?` marks that updates the row with a key. If there is nothing to update, or rows are
+    /// not upserted, it only finds that row.
+    pub fn update(&self, engine: Engine) -> Step {
+        let (target, others) =
+            (table(engine, self.table), if self.upserts { self.others() } else { Vec::new() });
+        let is_keyed = self.is_keyed(engine);
         let sql = match &*joined(&others, ", ", |&index| {
             format!("{} = ?", name(engine, &self.columns[index].name))
         }) {
@@ -175,7 +212,7 @@ mod tests {
         let columns: [(Name, ColumnType); 3] =
             [("k".into(), Type::String.into()), ("p".into(), price), ("d".into(), Type::DECIMAL.into())];
         let (name, key) = (&TableName::parse("t").unwrap(), &["k".into()]);
-        let new = NewTable { name, columns: &columns, key, replaces: false };
+        let new = NewTable { name, columns: &columns, key, replaces: false, stays: false };
         for (engine, expected) in [
             (Engine::Sqlite, r#"("k" TEXT, "p" TEXT, "d" TEXT, PRIMARY KEY ("k"))"#),
             (Engine::Postgres, r#"("k" text, "p" numeric(9,2), "d" numeric, PRIMARY KEY ("k"))"#),
@@ -200,6 +237,7 @@ mod tests {
             key: &[0],
             key_parts: &[KeyPart { name: "k".into(), collation: Some("c".into()), merges: false }],
             upserts: true,
+            merging: None,
             key_log: None,
         };
         assert_eq!(insert.insert(Engine::Sqlite).sql, r#"INSERT OR ABORT INTO "t" ("k", "v") VALUES (?, ?)"#);

@@ -5,6 +5,7 @@ use clinker_plan::database::{Bounds, ColumnType, DatabaseSource, Described, Engi
 use clinker_plan::source::SourceColumn;
 use clinker_plan::{Name, Type};
 
+use super::cursor::NewRows;
 use super::dialect;
 use super::gather::{BlockBuilder, FetchedBlock};
 use super::session::{
@@ -13,12 +14,12 @@ use super::session::{
 };
 
 /// A source's table or query, under its condition.
-struct Selected {
+pub struct Selected {
     /// The statement that gives all of its columns.
     sql: String,
     /// For a table, also what follows the list of columns.
     table: Option<(TableDefinition, String)>,
-    columns: Vec<ResultColumn>,
+    pub columns: Vec<ResultColumn>,
 }
 
 pub fn describe(session: &mut dyn Session, source: &DatabaseSource, owner: &str) -> Result<Described> {
@@ -47,32 +48,61 @@ pub fn describe(session: &mut dyn Session, source: &DatabaseSource, owner: &str)
 pub fn read(
     session: &mut dyn Session,
     source: &DatabaseSource,
-    owner: &str,
     columns: &[SourceColumn],
     block_bytes: usize,
     send: &mut dyn FnMut(FetchedBlock) -> bool,
-) -> Result<()> {
-    let mut read = || {
-        let mut selected = Selected::of(session, source)?;
-        if source.learned {
-            selected.sample(session)?;
-            selected.require_same(columns)?;
-        }
-        let places =
-            columns.iter().map(|column| selected.place(&column.input)).collect::<DbResult<Vec<_>>>()?;
-        let places = selected.project(session.engine(), columns, places);
-        let mut gatherer = BlockBuilder::new(columns, source.learned, &selected.columns, &places);
-        session.fetch(&selected.sql, &mut |place, field| {
-            gatherer.push(place, field);
-            place + 1 < selected.columns.len() || gatherer.end_row() < block_bytes || send(gatherer.take())
-        })?;
-        Some(gatherer.take()).filter(|rest| !rest.is_empty()).map(&mut *send);
-        Ok(())
-    };
-    read().map_err(|cause| failure(source, owner, cause))
+) -> DbResult<()> {
+    let mut selected = Selected::of(session, source)?;
+    if source.learned {
+        selected.sample(session)?;
+        selected.require_same(columns)?;
+    }
+    let places = columns.iter().map(|column| selected.place(&column.input)).collect::<DbResult<Vec<_>>>()?;
+    let places = selected.project(session.engine(), columns, places);
+    let builder = BlockBuilder::new(columns, source.learned, &selected.columns, &places);
+    in_blocks(builder, selected.columns.len(), block_bytes, send, |visit| session.fetch(&selected.sql, visit))
 }
 
-fn failure(source: &DatabaseSource, owner: &str, cause: String) -> RunError {
+/// [`read`], for a source with a cursor.
+pub fn read_new(
+    session: &mut dyn Session,
+    rows: NewRows,
+    columns: &[SourceColumn],
+    block_bytes: usize,
+    send: &mut dyn FnMut(FetchedBlock) -> bool,
+) -> DbResult<()> {
+    let fetched = rows.declared.clone();
+    let builder = BlockBuilder::new(columns, false, &fetched, &Vec::from_iter(0..columns.len()));
+    in_blocks(builder, columns.len(), block_bytes, send, |visit| rows.fetch(session, visit))
+}
+
+/// Sends on what `fetch` gives, whose rows have `width` fields.
+fn in_blocks(
+    mut builder: BlockBuilder<'_>,
+    width: usize,
+    block_bytes: usize,
+    send: &mut dyn FnMut(FetchedBlock) -> bool,
+    fetch: impl FnOnce(&mut dyn FnMut(usize, Field<'_>) -> bool) -> DbResult<()>,
+) -> DbResult<()> {
+    fetch(&mut |place, field| {
+        builder.push(place, field);
+        place + 1 < width || builder.end_row() < block_bytes || send(builder.take())
+    })?;
+    Some(builder.take()).filter(|rest| !rest.is_empty()).map(send);
+    Ok(())
+}
+
+/// The expression by which the column called `name` is fetched, if the column itself would lose something.
+pub fn exact_form(column: &ResultColumn, name: &str) -> Option<String> {
+    match column.form {
+        Form::LocalInstant => Some(format!("UNIX_TIMESTAMP({name})")),
+        Form::Single => Some(format!("{name} + 0e0")),
+        Form::Money => Some(format!("{name}::numeric + 0")),
+        _ => None,
+    }
+}
+
+pub fn failure(source: &DatabaseSource, owner: &str, cause: String) -> RunError {
     RunError::io(format!("{owner}: cannot read {}: {cause}", source.rows))
 }
 
@@ -107,7 +137,7 @@ fn within(session: &mut dyn Session, query: &str, bounds: &Bounds) -> DbResult<S
 }
 
 impl Selected {
-    fn of(session: &mut dyn Session, source: &DatabaseSource) -> DbResult<Self> {
+    pub fn of(session: &mut dyn Session, source: &DatabaseSource) -> DbResult<Self> {
         let engine = session.engine();
         let condition = source.condition.as_deref().map(|text| sql::single(text, engine)).transpose();
         let condition = condition.map_err(|cause| format!("`where_condition` {cause}"))?;
@@ -145,25 +175,48 @@ impl Selected {
         Ok(Self { sql, table, columns })
     }
 
-    /// Narrows a table's statement to the `declared` columns, which are at `places`, and selects each by an
-    /// expression that loses nothing. Returns their new places.
-    fn project(&mut self, engine: Engine, declared: &[SourceColumn], places: Vec<usize>) -> Vec<usize> {
+    /// The statement from its `FROM` up to the place for a further condition, and the order that follows that.
+    pub fn for_further_condition(
+        &self,
+        source: &DatabaseSource,
+        engine: Engine,
+    ) -> DbResult<(String, String)> {
+        let condition = source.condition.as_deref().map(|text| sql::single(text, engine)).transpose()?;
+        let clauses =
+            ["order", "limit", "offset", "fetch", "group", "having", "union", "except", "intersect", "for"];
+        let is_plain =
+            condition.as_ref().is_none_or(|condition| !clauses.iter().any(|word| condition.has(word)));
+        let (Selection::Table(name), Some((definition, _)), true) = (&source.rows, &self.table, is_plain)
+        else {
+            return Ok((
+                format!("FROM ({}) AS filtered WHERE", keeping_order(&self.sql, engine)?),
+                String::new(),
+            ));
+        };
+        let own = condition.map(|condition| format!(" ({}) AND", condition.text())).unwrap_or_default();
+        let key = dialect::names(engine, key_names(&definition.primary_key));
+        let order = if key.is_empty() { key } else { format!(" ORDER BY {key}") };
+        Ok((format!("FROM {} WHERE{own}", dialect::table(engine, name)), order))
+    }
+
+    /// The `declared` columns, which are at `places`, in the forms in which they are fetched.
+    pub fn fetched_columns(&self, declared: &[SourceColumn], places: &[usize]) -> Vec<ResultColumn> {
         let fetched = |(column, &place): (&SourceColumn, &usize)| match self.columns[place].clone() {
             own @ ResultColumn { form: Form::Money, .. } if column.conversion.ty == Type::String => {
                 ResultColumn { form: Form::Plain, ..own }
             }
             own => own,
         };
-        let columns: Vec<_> = declared.iter().zip(&places).map(fetched).collect();
-        let exact = |column: &ResultColumn, name: &str| match column.form {
-            Form::LocalInstant => Some(format!("UNIX_TIMESTAMP({name})")),
-            Form::Single => Some(format!("{name} + 0e0")),
-            Form::Money => Some(format!("{name}::numeric + 0")),
-            _ => None,
-        };
+        declared.iter().zip(places).map(fetched).collect()
+    }
+
+    /// Narrows a table's statement to the `declared` columns, which are at `places`, and selects each by an
+    /// expression that loses nothing. Returns their new places.
+    fn project(&mut self, engine: Engine, declared: &[SourceColumn], places: Vec<usize>) -> Vec<usize> {
+        let columns = self.fetched_columns(declared, &places);
         let list = |name: &dyn Fn(usize) -> String| {
             dialect::joined(columns.iter().zip(&places), ", ", |(column, &place)| {
-                exact(column, &name(place)).unwrap_or_else(|| name(place))
+                exact_form(column, &name(place)).unwrap_or_else(|| name(place))
             })
         };
         self.sql = match (&self.table, keeping_order(&self.sql, engine)) {
@@ -171,7 +224,7 @@ impl Selected {
                 format!("SELECT {} {rest}", list(&|place| dialect::name(engine, &self.columns[place].name)))
             }
             // The query's own names may repeat.
-            (None, Ok(query)) if columns.iter().any(|column| exact(column, "").is_some()) => {
+            (None, Ok(query)) if columns.iter().any(|column| exact_form(column, "").is_some()) => {
                 let name = |place| format!("c{place}");
                 let names = dialect::joined(0..self.columns.len(), ", ", name);
                 format!("WITH clinker_rows ({names}) AS ({query}) SELECT {} FROM clinker_rows", list(&name))
@@ -240,7 +293,7 @@ impl Selected {
         ))
     }
 
-    fn place(&self, wanted: &str) -> DbResult<usize> {
+    pub fn place(&self, wanted: &str) -> DbResult<usize> {
         let names = self.columns.iter().map(|column| &column.name);
         find_column(names.clone(), wanted)?
             .ok_or_else(|| format!("it has no column `{wanted}`, only {}", listed(names)))

@@ -105,7 +105,7 @@ fn shortest_single(digits: &[u8]) -> Option<f64> {
 }
 
 /// The date and time that is `seconds` after 1970 began. For MySQL, zero stands for its zero date.
-fn utc_text<'a>(seconds: &[u8], out: &'a mut Vec<u8>) -> &'a [u8] {
+pub fn utc_text<'a>(seconds: &[u8], out: &'a mut Vec<u8>) -> &'a [u8] {
     let (whole, fraction) =
         seconds.split_at(seconds.iter().position(|&byte| byte == b'.').unwrap_or(seconds.len()));
     let whole = str::from_utf8(whole).ok().and_then(|whole| whole.parse().ok()).filter(|&whole| whole != 0);

@@ -74,6 +74,7 @@ impl KeyLog {
             key: &[],
             key_parts: &[],
             upserts: false,
+            merging: None,
             key_log: None,
         };
         session.load(&insert, &mut std::iter::once(Ok(keys)))

@@ -6,12 +6,15 @@
 mod arguments;
 mod conform;
 mod connect;
+mod cursor;
 mod dialect;
 mod fetch;
 mod gather;
 mod iso;
 mod key_log;
 mod load;
+#[cfg(any(feature = "mysql", feature = "postgres"))]
+mod merge;
 #[cfg(feature = "mysql")]
 mod mysql;
 #[cfg(feature = "postgres")]
@@ -21,22 +24,29 @@ mod query;
 mod session;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+mod state;
 mod storage;
 mod table;
 mod worker;
 
 use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::{Arc, OnceLock};
 
 use clinker_columns::cancel::Cancellation;
 use clinker_columns::error::{Result, RunError};
 use clinker_engine::context::Argument;
-use clinker_engine::database::{Access, Database, Identity, Loading, RowEncoder, Rows};
+use clinker_engine::database::{
+    Access, CursorPosition, Database, Identity, Loading, OpenState, RowEncoder, Rows,
+};
 use clinker_formats::reader::{Block, Reader, Reading};
 use clinker_plan::database::{Address, DatabaseSource, Described, Engine};
+use clinker_plan::source::SourceColumn;
 
 use self::arguments::Arguments;
+use self::cursor::{NewRows, Survey};
 use self::load::Command;
 use self::session::{DbResult, Session};
+use self::state::StateRows;
 use self::worker::{Replies, Worker};
 
 pub fn connect(
@@ -44,7 +54,7 @@ pub fn connect(
     access: Access,
     owner: &str,
     cancellation: &Cancellation,
-) -> Result<Box<dyn Database>> {
+) -> Result<Connection> {
     let (feature, is_built) = match address.engine() {
         Engine::Sqlite => ("sqlite", cfg!(feature = "sqlite")),
         Engine::Postgres => ("postgres", cfg!(feature = "postgres")),
@@ -57,13 +67,37 @@ pub fn connect(
     let (worker, identity) = Worker::start(cancellation, move || {
         open(&target, access).map_err(|cause| RunError::unavailable(format!("{place}: {cause}")))
     })?;
-    Ok(Box::new(Connection {
+    Ok(Connection {
         transaction: None,
+        state: None,
+        new_rows: None,
         worker,
         identity,
         engine: address.engine(),
         owner: owner.to_owned(),
-    }))
+    })
+}
+
+/// Connects, locks the state called `name` if `access` writes, and reads it. `None` if another run has the lock.
+pub fn open_state(
+    address: &Address,
+    access: Access,
+    name: &str,
+    owner: &str,
+    cancellation: &Cancellation,
+) -> Result<Option<OpenState>> {
+    let mut connection = match connect(address, access, owner, cancellation) {
+        // A SQLite writer whose rows have outgrown its cache keeps even readers out.
+        Err(error) if state::is_busy(&error.message) => return Ok(None),
+        connection => connection?,
+    };
+    let (name, place) = (name.to_owned(), format!("{owner}: cannot read the state from `{address}`"));
+    let open = move |session: &mut dyn Session, _: &dyn Fn(_) -> bool| {
+        StateRows::open(session, &name, access).map_err(|cause| RunError::io(format!("{place}: {cause}")))
+    };
+    let Some((rows, bytes)) = connection.worker.submit(open).next()? else { return Ok(None) };
+    connection.state = Some(rows);
+    Ok(Some((Box::new(connection), bytes)))
 }
 
 fn open(address: &Address, access: Access) -> DbResult<(Box<dyn Session>, Identity)> {
@@ -79,10 +113,15 @@ fn open(address: &Address, access: Access) -> DbResult<(Box<dyn Session>, Identi
     }
 }
 
-struct Connection {
+/// The [`Database`] of every engine.
+pub struct Connection {
     /// Declared before `worker`, which waits for the rollback that dropping this sets off.
     transaction: Option<Transaction>,
     worker: Worker,
+    /// The state that it has locked, until the transaction begins.
+    state: Option<StateRows>,
+    /// Present if its source has a cursor. `None` inside if that has nothing new.
+    new_rows: Option<Option<Box<NewRows>>>,
     identity: Identity,
     engine: Engine,
     owner: String,
@@ -142,12 +181,46 @@ impl Database for Connection {
         self.worker.submit(move |session, _| fetch::describe(session, &source, &owner)).next()
     }
 
-    fn read<'a>(self: Box<Self>, source: &DatabaseSource, reading: Reading<'a>) -> Result<Reader<'a>> {
+    fn skip_loaded_rows(
+        &mut self,
+        source: &DatabaseSource,
+        columns: &[SourceColumn],
+        loaded: Option<CursorPosition>,
+    ) -> Result<Option<Arc<OnceLock<CursorPosition>>>> {
+        let (source, columns, owner) = (source.clone(), columns.to_vec(), self.owner.clone());
+        let survey = move |session: &mut dyn Session, _: &dyn Fn(_) -> bool| match cursor::survey(
+            session, &source, &columns, loaded,
+        )
+        .map_err(|cause| fetch::failure(&source, &owner, cause))?
+        {
+            Survey::Nothing => Ok(None),
+            Survey::New(rows) => Ok(Some(rows)),
+            Survey::NullCursor => {
+                let cursor = source.cursor.map_or("", |slot| &columns[slot.index()].name);
+                Err(fetch::failure(&source, &owner, format!("a row's cursor `{cursor}` is null"))
+                        .code("E406")
+                        .help("no run can tell whether such a row is new; give it a value, or leave it out with `where_condition`"))
+            }
+        };
+        let rows = self.worker.submit(survey).next()?;
+        Ok(self.new_rows.insert(rows).as_ref().map(|rows| rows.reached.clone()))
+    }
+
+    fn read<'a>(mut self: Box<Self>, source: &DatabaseSource, reading: Reading<'a>) -> Result<Reader<'a>> {
+        let new_rows = match self.new_rows.take() {
+            Some(None) => return Ok(Box::new(std::iter::empty())),
+            rows => rows.flatten(),
+        };
+        new_rows.iter().flat_map(|rows| &rows.warning).for_each(|warning| reading.warn(warning));
         let (source, owner) = (source.clone(), self.owner.clone());
         let (columns, block_bytes) = (reading.source.columns.clone(), reading.block_bytes);
         let replies = self.worker.submit(move |session, reply| {
-            fetch::read(session, &source, &owner, &columns, block_bytes, &mut |block| reply(Some(block)))
-                .map(|()| None)
+            let send = &mut |block| reply(Some(block));
+            let read = match new_rows {
+                Some(rows) => fetch::read_new(session, *rows, &columns, block_bytes, send),
+                None => fetch::read(session, &source, &columns, block_bytes, send),
+            };
+            read.map(|()| None).map_err(|cause| fetch::failure(&source, &owner, cause))
         });
         // The connection closes with the last row, so that its locks are gone before any sink writes.
         let mut open = Some((replies, self));
@@ -174,7 +247,9 @@ impl Database for Connection {
 
     fn begin(&mut self, sinks: Vec<Loading>) -> Result<Vec<String>> {
         let (commands, received) = sync_channel(AHEAD + 1);
-        let replies = self.worker.submit(move |session, reply| load::run(session, &sinks, &received, reply));
+        let state = self.state.take();
+        let replies =
+            self.worker.submit(move |session, reply| load::run(session, &sinks, state, &received, reply));
         self.transaction.insert(Transaction { commands, replies, unanswered: 0 }).replies.next()
     }
 
@@ -184,6 +259,10 @@ impl Database for Connection {
 
     fn prepare(&mut self) -> Result<()> {
         self.command(Command::Prepare, 0)
+    }
+
+    fn store_state(&mut self, bytes: Vec<u8>) -> Result<()> {
+        self.command(Command::StoreState(bytes), 0)
     }
 
     fn commit(&mut self) -> Result<()> {

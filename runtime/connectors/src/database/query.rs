@@ -41,7 +41,7 @@ pub fn write(
     for rows in blocks {
         let mut rows = rows?;
         rows.table.columns = bound.columns.iter().map(|&column| rows.table.columns[column].clone()).collect();
-        session.run_query(&step, &targets, conform(engine, sink, &targets, rows)?)?;
+        session.run_query(&step, &targets, conform(engine, sink, &targets, &[], rows)?)?;
     }
     Ok(())
 }

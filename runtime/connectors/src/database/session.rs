@@ -62,6 +62,11 @@ pub trait Session {
     /// Drops and creates tables, and starts the transaction. Returns the name under which each table is filled.
     fn begin(&mut self, tables: &[NewTable<'_>], _: Scripts) -> Result<Vec<TableName>, (usize, String)>;
 
+    /// Called after the last row, and before any `after_sql`.
+    fn end_rows(&mut self) -> DbResult<()> {
+        Ok(())
+    }
+
     /// Does all that can fail before the commit.
     fn prepare(&mut self) -> DbResult<()>;
 
@@ -227,8 +232,20 @@ pub struct Insert<'a> {
     /// The index's part for each of `key`.
     pub key_parts: &'a [KeyPart],
     pub upserts: bool,
+    /// Present if the rows, of which there is then one for each key, are merged.
+    pub merging: Option<Merging>,
     /// Where the keys must be recorded, if the index may merge them.
     pub key_log: Option<&'a KeyLog>,
+}
+
+/// How an upsert goes by `newest_by` and `delete_when`.
+pub struct Merging {
+    /// The index into the rows' columns, and the type, of the one whose greater value wins.
+    pub newest_by: Option<(usize, Type)>,
+    /// Whether the rows end in [`Rows::DELETES`].
+    pub deletes: bool,
+    /// Whether a text fills a key column of another type, which may take two texts for one value.
+    pub has_text_for_key: bool,
 }
 
 /// A table that the run creates.
@@ -237,9 +254,11 @@ pub struct NewTable<'a> {
     pub columns: &'a [(Name, ColumnType)],
     pub key: &'a [Name],
     pub replaces: bool,
+    /// Whether it must exist once the transaction has committed, even if that makes it outlast a failure.
+    pub stays: bool,
 }
 
-/// The most that the run's own SQL, in `custom_sql` and queries, may do to a new table.
+/// The most that the run's own SQL, in `custom_sql`, `after_sql` and queries, may do to a new table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scripts {
     None,

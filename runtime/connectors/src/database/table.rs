@@ -8,9 +8,10 @@ use super::conform::conform;
 use super::dialect;
 use super::key_log::KeyLog;
 use super::session::{
-    Blocks, DbResult, Insert, KeyPart, Session, TableDefinition, at_row, find_column, first_field, key_names,
-    listed,
+    Blocks, DbResult, Insert, KeyPart, Merging, Session, TableDefinition, at_row, find_column, first_field,
+    key_names, listed,
 };
+use super::storage::Storage;
 
 /// The table that one sink loads.
 pub struct Target<'s> {
@@ -46,6 +47,13 @@ impl<'s> Target<'s> {
 
     pub fn name(&self) -> &TableName {
         self.created_as.as_ref().unwrap_or(&self.load.table)
+    }
+
+    /// Under `on_new_column: add`, gives the table those of the sink's columns that it lacks.
+    pub fn add_columns(&mut self, session: &mut dyn Session) -> DbResult<()> {
+        self.definition = if self.load.merge.adds_columns { session.definition(self.name())? } else { None };
+        let names = Vec::from_iter(self.sink.columns.iter().map(|(name, _)| name.clone()));
+        if self.definition.is_some() { self.places(session, &names).map(drop) } else { Ok(()) }
     }
 
     /// Checks the columns and the key before any row is written. Returns the table's storage engine if that
@@ -106,7 +114,8 @@ impl<'s> Target<'s> {
         Ok(definition.without_rollback.clone())
     }
 
-    /// The table's column for each of `names`. A table that the run created gains those that it lacks.
+    /// The table's column for each of `names`. The table gains those that it lacks under `on_new_column: add`, and
+    /// carried ones if the run created it.
     fn places(&mut self, session: &mut dyn Session, names: &[Name]) -> DbResult<Vec<usize>> {
         let (engine, filled_as) = (session.engine(), self.name().clone());
         let table = dialect::table(engine, &filled_as);
@@ -114,14 +123,18 @@ impl<'s> Target<'s> {
         let mut places = Vec::new();
         for name in names {
             let existing = definition.columns.iter().map(|column| &column.name);
-            let is_carried = self.sink.columns.iter().all(|(listed, _)| listed != name);
+            let listed_type = self.sink.columns.iter().find(|(listed, _)| listed == name).map(|(_, ty)| *ty);
             let place = match find_column(existing.clone(), name)? {
                 Some(place) => place,
-                None if is_carried && self.created_as.is_some() => {
+                None if self.load.merge.adds_columns
+                    || (listed_type.is_none() && self.created_as.is_some()) =>
+                {
                     dialect::refuse_cut_name(engine, name)?;
                     let ty = dialect::column_type(
                         engine,
-                        self.sink.sink.declared.get(name).copied().unwrap_or(Type::Any.into()),
+                        listed_type
+                            .or(self.sink.sink.declared.get(name).copied())
+                            .unwrap_or(Type::Any.into()),
                     );
                     session.execute(&format!(
                         "ALTER TABLE {table} ADD COLUMN {} {ty}",
@@ -132,7 +145,7 @@ impl<'s> Target<'s> {
                 }
                 None => {
                     return Err(format!(
-                        "it has no column `{name}`, only {}; add the column to the table, or leave it out of the sink",
+                        "it has no column `{name}`, only {}; add the column to the table, as `on_new_column: add` does, or leave it out of the sink",
                         listed(existing)
                     ));
                 }
@@ -149,13 +162,28 @@ impl<'s> Target<'s> {
     }
 
     pub fn write(&mut self, session: &mut dyn Session, names: &[Name], blocks: Blocks<'_>) -> DbResult<()> {
-        if self.created_as.is_some() && names.len() > self.sink.columns.len() {
+        let names = names.strip_suffix(&[Rows::DELETES.into()]).unwrap_or(names);
+        if (self.created_as.is_some() || self.load.merge.adds_columns)
+            && names.len() > self.sink.columns.len()
+        {
             // Another sink may have added columns.
             self.definition = session.definition(self.name())?;
         }
         let places = self.places(session, names)?;
         let definition = self.definition.as_ref().expect("the table exists");
+        let rules = &self.load.merge;
+        let newest_by = names.iter().position(|name| rules.newest_by.as_ref() == Some(name));
+        let type_of = |column: usize| self.sink.columns[column].1.ty;
+        let is_converted = |&column: &usize| {
+            matches!(type_of(column), Type::String | Type::Any)
+                && !matches!(definition.columns[places[column]].storage, Storage::Text { .. })
+        };
         let insert = Insert {
+            merging: rules.picks_winners().then(|| Merging {
+                newest_by: newest_by.map(|column| (column, type_of(column))),
+                deletes: rules.delete_when.is_some(),
+                has_text_for_key: self.key.iter().any(is_converted),
+            }),
             table: self.name(),
             definition,
             columns: places.iter().map(|&place| &definition.columns[place]).collect(),
@@ -164,9 +192,11 @@ impl<'s> Target<'s> {
             upserts: self.load.upsert && !self.key.is_empty(),
             key_log: self.key_log.as_ref(),
         };
-        let engine = session.engine();
-        let checked =
-            |rows: DbResult<Rows>| conform(engine, self.sink, &insert.columns, self.refuse_null_keys(rows?)?);
+        let (engine, deciding) =
+            (session.engine(), Vec::from_iter(self.key.iter().copied().chain(newest_by)));
+        let checked = |rows: DbResult<Rows>| {
+            conform(engine, self.sink, &insert.columns, &deciding, self.refuse_null_keys(rows?)?)
+        };
         session.load(&insert, &mut blocks.map(checked))
     }
 

@@ -36,7 +36,7 @@ pub use self::host::{
     Artifact, ArtifactKind, ArtifactState, Event, Host, Outcome, Phase, Progress, SystemHost,
 };
 pub use self::inputs::Inputs;
-pub use self::options::{Options, Preview};
+pub use self::options::{Options, Preview, StateUse};
 pub use self::parameters::Argument;
 use self::path_columns::PathLayouts;
 pub use self::path_columns::{PathLayout, PathValue};
@@ -59,6 +59,8 @@ pub struct Context<'p> {
     pub memory: Memory,
     pub execution_id: String,
     pub batch_id: String,
+    /// What `{increment}` stands for. It is that of a first run until the state has been read.
+    pub increment: String,
     pub started: DateTime<Utc>,
     pub log: Log,
     pub stores: Arc<Stores>,
@@ -99,6 +101,7 @@ impl<'p> Context<'p> {
             memory,
             execution_id: options.execution_id.clone().unwrap_or_else(|| host.new_id().to_string()),
             batch_id: options.batch_id.clone().unwrap_or_else(|| host.new_id().to_string()),
+            increment: increment_text(1),
             started: host.now(),
             log: Log { level: options.log_level },
             stores: Arc::default(),
@@ -108,6 +111,17 @@ impl<'p> Context<'p> {
             gauges: Gauges::default(),
             watch: Watch::default(),
         }
+    }
+
+    /// Whether the run stores a state, so that no later one reads the same input.
+    pub fn advances_state(&self) -> bool {
+        self.plan.settings.state.is_some()
+            && self.options.state == StateUse::Advance
+            && self.options.preview.is_none()
+    }
+
+    pub fn set_increment(&mut self, number: u64) {
+        self.increment = increment_text(number);
     }
 
     /// Fails once the run has been cancelled.
@@ -183,13 +197,18 @@ impl<'p> Context<'p> {
 
     /// What the tokens of a sink's path stand for. `source_path` is the input file's, under fan-out.
     pub fn path_values<'a>(&'a self, source_path: &'a str) -> PathValues<'a> {
-        let Self { plan, started, execution_id, batch_id, .. } = self;
+        let Self { plan, started, increment, execution_id, batch_id, .. } = self;
         PathValues {
             source_path,
             pipeline_hash: &plan.source_hash,
             started: *started,
+            increment,
             execution_id,
             batch_id,
         }
     }
+}
+
+fn increment_text(number: u64) -> String {
+    format!("{number:06}")
 }

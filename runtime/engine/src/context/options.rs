@@ -26,8 +26,13 @@ pub struct Options {
     pub allow_absolute_paths: bool,
     /// Whether URLs are passed over, so that nothing connects and no credential is needed.
     pub offline: bool,
-    /// Lets a sink with `if_exists: error` overwrite.
+    /// Lets a sink with `if_exists: error` overwrite, and an incremental load give up earlier output.
     pub force: bool,
+    pub state: StateUse,
+    /// Globs for the loaded files that count as new.
+    pub reprocess: Vec<String>,
+    /// Has incremental sources read everything, and empties the tables that they feed.
+    pub full_refresh: bool,
     pub threads: Option<NonZeroUsize>,
     pub memory_limit: Option<u64>,
     pub spill_dir: Option<PathBuf>,
@@ -67,6 +72,17 @@ pub struct Options {
     pub connectors: Option<&'static dyn Connectors>,
 }
 
+/// What a run does with the state of its incremental sources.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StateUse {
+    /// It reads what is new, and stores the state. A [`Preview`] only consults it.
+    Advance,
+    /// It reads what is new, but takes no lock and stores nothing.
+    Consult,
+    /// It reads everything, and does not even look for the state.
+    Ignore,
+}
+
 /// A trial run, which shows what each sink would write and publishes nothing.
 #[derive(Clone, Debug)]
 pub struct Preview {
@@ -87,6 +103,9 @@ impl Default for Options {
             allow_absolute_paths: false,
             offline: false,
             force: false,
+            state: StateUse::Advance,
+            reprocess: Vec::new(),
+            full_refresh: false,
             threads: None,
             memory_limit: None,
             spill_dir: None,

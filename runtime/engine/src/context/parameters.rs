@@ -1,6 +1,7 @@
 //! Fills in the placeholders and parameters of data paths.
 
 use clinker_columns::error::{Result, RunError};
+use clinker_plan::incremental::INCREMENT_TOKEN;
 use clinker_plan::{Cell, Deferred, Type, Value, Variable};
 use clinker_semantics::text::{self, excerpt};
 
@@ -28,6 +29,14 @@ impl Context<'_> {
     /// `orders`".
     pub fn resolve(&self, path: &Deferred, owner: &str) -> Result<String> {
         self.resolve_pattern(path, owner, str::to_owned)
+    }
+
+    /// Fills in the path of a dead-letter or reject file, which may also hold `{increment}`.
+    pub fn resolve_numbered(&self, path: &Deferred, owner: &str) -> Result<String> {
+        match self.plan.settings.state {
+            Some(_) => self.resolve(&path.replace_text(INCREMENT_TOKEN, &self.increment), owner),
+            None => self.resolve(path, owner),
+        }
     }
 
     /// Fills in a glob or a regular expression, in which `escape` makes the value of a parameter literal.

@@ -4,7 +4,9 @@
 
 mod locate;
 mod resolve;
+mod state;
 mod types;
+mod winners;
 mod writes;
 
 use std::sync::Mutex;
@@ -20,10 +22,11 @@ use clinker_plan::{Node, NodeId, NodeKind, Plan};
 use foldhash::HashMap;
 
 pub use crate::context::connectors::database::{
-    Access, DataSource, Database, Identity, Loading, RowEncoder, Rows,
+    Access, CursorPosition, CursorValue, DataSource, Database, Identity, Loading, OpenState, RowEncoder, Rows,
 };
 pub use locate::written_address;
 pub(crate) use resolve::table_name;
+pub use state::state_is_busy;
 pub(crate) use writes::Inlet;
 
 use self::locate::Locator;
@@ -41,6 +44,8 @@ pub struct Databases {
     addresses: HashMap<NodeId, Address>,
     /// Each source's connection, until it is read.
     sources: Mutex<HashMap<NodeId, OpenSource>>,
+    /// The connection that has locked the state, until a sink takes it.
+    locked: Mutex<Option<Box<dyn Database>>>,
     /// In the order of their first sinks.
     written: Vec<Writes>,
 }
@@ -110,8 +115,13 @@ pub(crate) fn connect(context: &Context<'_>, databases: &mut Databases) -> Resul
     for (id, node, sink, target) in sinks(context) {
         let (address, owner) = (&databases.addresses[&id], owner(node));
         let (engine, settings) = (address.engine(), address.parameters().session_options());
-        let mut database =
-            options.connectors()?.connect(address, Access::Write, &owner, &options.cancellation)?;
+        let state = context.plan.settings.state.as_ref().and_then(|state| state.database.as_ref());
+        let locked = lock(&databases.locked).take_if(|_| state == Some(&target.connection));
+        let holds_state = locked.is_some();
+        let mut database = match locked {
+            Some(database) => database,
+            None => options.connectors()?.connect(address, Access::Write, &owner, &options.cancellation)?,
+        };
         database.bind(arguments)?;
         let resolved = target.resolve(&mut Connected {
             database: &mut *database,
@@ -122,17 +132,19 @@ pub(crate) fn connect(context: &Context<'_>, databases: &mut Databases) -> Resul
         })?;
         let known = databases.written.iter().position(|writes| writes.is_of(database.identity()));
         let (identity, shown) = (database.identity().clone(), databases.addresses[&id].to_string());
-        let index = known.unwrap_or_else(|| {
-            databases.written.push(Writes::new(
-                database,
-                shown,
-                settings.clone(),
-                read_servers.contains(&identity.server),
-            ));
-            databases.written.len() - 1
-        });
+        let index = known.unwrap_or(databases.written.len());
+        match known {
+            Some(index) if holds_state => databases.written[index].use_connection(database),
+            Some(_) => {}
+            None => {
+                let is_read = read_servers.contains(&identity.server);
+                databases.written.push(Writes::new(database, shown, settings.clone(), is_read));
+            }
+        }
+        databases.written[index].holds_state |= holds_state;
         let columns = types::of_sink(context.plan, node, sink, target, &stored);
-        let loading = Loading { owner, sink: resolved, columns };
+        let refreshes = options.full_refresh && context.plan.is_fed(node);
+        let loading = Loading { owner, sink: resolved, columns, refreshes };
         let widens = sink.projection.carried && node.schema.open;
         databases.written[index].add(id, loading, widens, &identity, &settings, &context.memory)?;
     }
@@ -159,9 +171,13 @@ impl Databases {
         self.written.iter().find_map(|writes| writes.inlet(sink))
     }
 
-    /// The transaction of each database that is written.
-    pub(crate) fn committers(&self) -> impl Iterator<Item = &dyn Committer> {
-        self.written.iter().map(|writes| writes as &dyn Committer)
+    /// The transaction of each database that is written: those that hold no state, and the one that does.
+    pub(crate) fn committers(&self) -> (Vec<&dyn Committer>, Vec<&dyn Committer>) {
+        let those = |holds_state| {
+            let chosen = self.written.iter().filter(|writes| writes.holds_state == holds_state);
+            chosen.map(|writes| writes as &dyn Committer).collect()
+        };
+        (those(false), those(true))
     }
 }
 

@@ -1,7 +1,8 @@
 //! Everything that a run does to one database, as one transaction: the save modes of all its sinks, and then
 //! the rows of each sink in turn.
 //!
-//! The first sink streams. The rows of the others are spooled until the run's records have all moved.
+//! The first sink streams. The rows of the others are spooled until the run's records have all moved, and so are
+//! those of a merge, in which the last row may still win.
 
 use std::sync::{Mutex, MutexGuard};
 
@@ -14,9 +15,10 @@ use clinker_plan::database::{ColumnType, Load};
 use clinker_plan::{Name, NodeId, Type};
 use indexmap::IndexMap;
 
+use super::winners::Contest;
 use super::{Database, Identity, Loading, RowEncoder, Rows};
 use crate::committer::Committer;
-use crate::context::Context;
+use crate::context::{BlockId, Context};
 
 pub struct Writes {
     identity: Identity,
@@ -27,6 +29,8 @@ pub struct Writes {
     sinks: Vec<SinkRows>,
     /// Whether the first sink is spooled too, and the transaction begins only at the end.
     waits: bool,
+    /// Whether the transaction stores the state of an incremental load.
+    pub holds_state: bool,
 }
 
 struct SinkRows {
@@ -34,6 +38,8 @@ struct SinkRows {
     loading: Loading,
     encoder: Option<RowEncoder>,
     spool: Spool,
+    /// Present if only one row of each key is written.
+    contest: Option<Contest>,
     /// The carried columns among the spooled rows, in the order in which they came.
     carried: Mutex<IndexMap<Name, ColumnType>>,
 }
@@ -55,7 +61,17 @@ impl Writes {
             database: Mutex::new(database),
             sinks: Vec::new(),
             waits: is_read,
+            holds_state: false,
         }
+    }
+
+    /// Goes on with `database`, another connection to the same one, which has locked the state.
+    pub fn use_connection(&mut self, database: Box<dyn Database>) {
+        self.database = Mutex::new(database);
+    }
+
+    pub fn store_state(&self, bytes: Vec<u8>) -> Result<()> {
+        lock(&self.database).store_state(bytes)
     }
 
     pub fn is_of(&self, identity: &Identity) -> bool {
@@ -95,6 +111,7 @@ impl Writes {
         let encoder = database.encoder().filter(|_| is_table);
         self.sinks.push(SinkRows {
             node,
+            contest: Contest::of(&loading, memory),
             loading,
             encoder,
             spool: Spool::new(memory),
@@ -124,9 +141,17 @@ impl Committer for Writes {
     fn prepare(&self, context: &Context<'_>) -> Result<()> {
         let mut database = if self.waits { self.begin(context)? } else { lock(&self.database) };
         for (index, sink) in self.sinks.iter().enumerate() {
+            let mut winners = sink.contest.as_ref().map(|contest| contest.finish(context)).transpose()?;
             for spooled in sink.spool.drain() {
                 context.check_cancelled()?;
-                let (table, origins) = sink.unspooled(spooled.read()?);
+                let mut batch = spooled.read()?;
+                if let Some(rows) = winners.as_mut().map(|winners| winners.among_next(batch.len())) {
+                    if rows.is_empty() {
+                        continue;
+                    }
+                    batch = batch.keep(&rows);
+                }
+                let (table, origins) = sink.unspooled(batch);
                 database.write(index, sink.rows(table, origins))?;
             }
         }
@@ -152,13 +177,15 @@ impl SinkRows {
         }
     }
 
-    fn spool(&self, block: u64, mut table: NamedColumns, origins: RowOrigins) -> Result<()> {
+    fn spool(&self, block: BlockId, mut table: NamedColumns, origins: RowOrigins) -> Result<()> {
+        self.contest.iter().try_for_each(|contest| contest.enter(&table, block))?;
         let carried = table.columns.split_off(self.loading.columns.len());
         let declared =
             |name: &Name| self.loading.sink.declared.get(name).copied().unwrap_or(Type::Any.into());
-        lock(&self.carried).extend(carried.iter().map(|(name, _)| (name.clone(), declared(name))));
+        let written = carried.iter().filter(|(name, _)| **name != *Rows::DELETES);
+        lock(&self.carried).extend(written.map(|(name, _)| (name.clone(), declared(name))));
         let columns = table.columns.into_iter().map(|(_, column)| column).collect();
-        self.spool.push(block, &Batch { columns, carried: Carried::Columns(carried), origins })
+        self.spool.push(block.number, &Batch { columns, carried: Carried::Columns(carried), origins })
     }
 
     fn unspooled(&self, Batch { columns, carried, origins }: Batch) -> (NamedColumns, RowOrigins) {
@@ -169,20 +196,24 @@ impl SinkRows {
 }
 
 impl Inlet<'_> {
-    fn streams(self) -> bool {
+    fn begins(self) -> bool {
         self.index == 0 && !self.writes.waits
+    }
+
+    fn streams(self) -> bool {
+        self.begins() && self.writes.sinks[0].contest.is_none()
     }
 
     /// Called before any record moves.
     pub fn open(self, context: &Context<'_>) -> Result<()> {
-        if self.streams() { self.writes.begin(context).map(drop) } else { Ok(()) }
+        if self.begins() { self.writes.begin(context).map(drop) } else { Ok(()) }
     }
 
     /// Encodes the parts of a block at once, and writes them in its turn.
     pub fn send(
         self,
         parts: Vec<(NamedColumns, RowOrigins)>,
-        block: u64,
+        block: BlockId,
         wait_turn: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         let sink = &self.writes.sinks[self.index];

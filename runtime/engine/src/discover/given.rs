@@ -1,15 +1,17 @@
 //! The files that `--input` gives a source in place of its own.
 
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf, absolute};
 
 use clinker_columns::error::{Result, RunError};
 use clinker_formats::store::{FileKind, LocalStore, Metadata, Store};
+use clinker_plan::source::Source;
 use clinker_plan::{NodeKind, Plan, suggest};
-use clinker_semantics::paths::FileIdentity;
+use clinker_semantics::paths::{FileIdentity, resolve};
 use foldhash::HashMap;
 
-use crate::context::Options;
+use super::or_here;
+use crate::context::{Context, Options};
 
 /// Refuses an `--input` that names no source of files.
 pub fn check_sources(plan: &Plan, options: &Options) -> Result<()> {
@@ -57,4 +59,28 @@ pub(super) fn files(options: &Options, source: &str) -> Result<Vec<(PathBuf, Met
         }
     };
     options.inputs_of(source).map(describe).collect()
+}
+
+/// The given `path` as `source` would spell it, had it found the file itself: absolute if its own path is, and
+/// otherwise from the input base. The state then knows the file however it is reached.
+pub(super) fn as_if_found(context: &Context<'_>, source: &Source, path: &Path) -> PathBuf {
+    let own = source.files().and_then(|files| files.matcher.paths().first());
+    let is_absolute =
+        own.and_then(|own| context.resolve(own, "").ok()).is_some_and(|own| Path::new(&own).is_absolute());
+    let real = resolve(or_here(path.parent().unwrap_or(path))).join(path.file_name().unwrap_or_default());
+    // A link is followed only where the spelling itself does not tell.
+    let plain = |path: &Path| {
+        absolute(path).ok().filter(|path| path.components().all(|part| part != Component::ParentDir))
+    };
+    let (whole, base) = (plain(path).unwrap_or_else(|| real.clone()), or_here(&context.options.input_base));
+    if is_absolute {
+        return whole;
+    }
+    if let Some(inside) = plain(base).and_then(|base| whole.strip_prefix(base).ok()) {
+        return inside.to_owned();
+    }
+    let from = |(ups, folder): (usize, &Path)| {
+        Some(PathBuf::from_iter(vec![Component::ParentDir; ups]).join(real.strip_prefix(folder).ok()?))
+    };
+    resolve(base).ancestors().enumerate().find_map(from).unwrap_or(whole)
 }

@@ -1,6 +1,8 @@
 //! Finds each source's files when a run starts: match, filter, sort, take.
 
 mod given;
+mod globs;
+mod markers;
 mod partitions;
 mod prefix;
 mod tree;
@@ -13,16 +15,18 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use chrono::{DateTime, TimeDelta, Utc};
+use clinker_columns::batch::FileId;
 use clinker_columns::error::{Result, RunError};
 use clinker_formats::input_file::InputFile;
 use clinker_formats::store::{FileKind, Metadata, Store};
 use clinker_plan::source::{FileOrder, Files, Matcher, Moment, OnNoMatch, Origin, Source, Take};
-use clinker_plan::url::{self, Url, Usage};
+use clinker_plan::url::{self, Usage};
 use clinker_plan::{Deferred, NodeId, NodeKind, suggest};
 use clinker_semantics::paths::{self, Base, FileIdentity, confine};
 use foldhash::HashMap;
 
 pub use self::given::check_sources;
+pub use self::globs::Globs;
 pub use self::partitions::{FilterEvaluator, UNFILTERED};
 use crate::context::Context;
 
@@ -33,33 +37,67 @@ pub fn find_inputs(context: &mut Context<'_>, evaluate: FilterEvaluator<'_>) -> 
 
 /// Adds the files of the node `id`, if it is a source, to the run's inputs.
 pub fn find_inputs_of(context: &mut Context<'_>, id: NodeId, evaluate: FilterEvaluator<'_>) -> Result<()> {
-    let node = context.plan.node(id);
-    let NodeKind::Source(source) = &node.kind else { return Ok(()) };
+    find_wanted_inputs(context, id, evaluate, &mut |_, _| Ok(true)).map(drop)
+}
+
+/// A file that a source has found, and that its filters have left.
+pub struct Candidate<'a> {
+    /// From the input base, unless the source's own path is absolute.
+    pub path: &'a Path,
+    pub metadata: &'a Metadata,
+    pub open: &'a dyn Fn() -> InputFile,
+}
+
+/// Adds the files of the node `id` that `is_wanted`, which decides before `take_first` and `take_last` do. Returns
+/// them, with their ids.
+pub fn find_wanted_inputs(
+    context: &mut Context<'_>,
+    id: NodeId,
+    evaluate: FilterEvaluator<'_>,
+    is_wanted: &mut dyn FnMut(&Context<'_>, Candidate<'_>) -> Result<bool>,
+) -> Result<Vec<(FileId, FoundFile)>> {
+    let (node, mut added) = (context.plan.node(id), Vec::new());
+    let NodeKind::Source(source) = &node.kind else { return Ok(added) };
     let given = given::files(context.options, &node.name)?;
     if !given.is_empty() {
-        for (path, _) in given {
-            context.inputs.add(InputFile::new(id, path.clone(), path.to_string_lossy().into_owned()));
+        for (path, metadata) in given {
+            let relative = given::as_if_found(context, source, &path);
+            let open = || InputFile::new(id, path.clone(), path.to_string_lossy().into_owned());
+            if is_wanted(context, Candidate { path: &relative, metadata: &metadata, open: &open })? {
+                added.push((context.inputs.add(open()), FoundFile { relative, metadata }));
+            }
         }
-        return Ok(());
+        return Ok(added);
     }
     if let Origin::Generated(_) = source.origin {
         context.inputs.add(InputFile::without_file(id, "generated rows".to_owned()));
     } else if source.reads_standard_input() {
         context.inputs.add(InputFile::standard_input(id));
     }
-    let Some(files) = source.files() else { return Ok(()) };
-    let store: Arc<dyn Store> = context.stores.clone();
+    let Some(files) = source.files() else { return Ok(added) };
+    let (store, base): (Arc<dyn Store>, _) = (context.stores.clone(), &context.options.input_base);
+    let input = |found: &FoundFile| {
+        let path = paths::join(base, &found.relative);
+        let shown = url::shown(&path.to_string_lossy()).into_owned();
+        InputFile::stored(id, store.clone(), path, shown)
+    };
     let search =
         Search { context, store: &*store, source, files, evaluate, owner: format!("source `{}`", node.name) };
     if context.options.offline && search.is_remote() {
-        return Ok(());
+        return Ok(added);
     }
-    for found in search.files()? {
-        let path = paths::join(&context.options.input_base, found.relative);
-        let shown = url::shown(&path.to_string_lossy()).into_owned();
-        context.inputs.add(InputFile::stored(id, store.clone(), path, shown));
+    let mut wanted = Vec::new();
+    for found in search.candidates()? {
+        let candidate =
+            Candidate { path: &found.relative, metadata: &found.metadata, open: &|| input(&found) };
+        if is_wanted(context, candidate)? {
+            wanted.push(found);
+        }
     }
-    Ok(())
+    for found in search.taken(wanted)? {
+        added.push((context.inputs.add(input(&found)), found));
+    }
+    Ok(added)
 }
 
 /// The search for one source's files.
@@ -72,25 +110,29 @@ struct Search<'a> {
     owner: String,
 }
 
-struct FoundFile {
+/// A file that a source's matcher has found.
+pub struct FoundFile {
     /// Its path from the input base.
-    relative: PathBuf,
-    metadata: Metadata,
+    pub relative: PathBuf,
+    pub metadata: Metadata,
 }
 
 impl Search<'_> {
-    fn files(&self) -> Result<Vec<FoundFile>> {
-        let (matched, pattern) = self.matches()?;
+    /// The files that the matcher finds and the filters leave, in any order.
+    fn candidates(&self) -> Result<Vec<FoundFile>> {
+        let (mut matched, pattern) = self.matches()?;
+        self.drop_state_files(&mut matched);
+        self.drop_markers(&mut matched);
         let count = matched.len();
-        let mut kept = self.in_partitions(self.sorted(self.filtered(matched)?)?)?;
-        match self.files.take {
-            Some(Take::First(count)) => kept.truncate(count as usize),
-            Some(Take::Last(count)) => drop(kept.drain(..kept.len().saturating_sub(count as usize))),
-            None => {}
+        let mut kept = self.in_partitions(self.ready(self.filtered(matched)?)?)?;
+        if matches!(self.files.take, Some(Take::First(0) | Take::Last(0))) {
+            kept.clear();
         }
         if kept.is_empty() && count > 0 {
+            let filters =
+                if self.files.ready_marker.is_some() { "filters and `ready_marker`" } else { "filters" };
             self.no_match(
-                format!("its filters leave none of the {count} file(s) that {pattern} names"),
+                format!("its {filters} leave none of the {count} file(s) that {pattern} names"),
                 None,
             )?;
         } else if kept.is_empty() && matches!(self.files.matcher, Matcher::Glob(_) | Matcher::Regex { .. }) {
@@ -101,6 +143,34 @@ impl Search<'_> {
             self.no_match("`paths` lists no file".to_owned(), None)?;
         }
         Ok(kept)
+    }
+
+    /// The files to read of those that are `wanted`, in order.
+    fn taken(&self, wanted: Vec<FoundFile>) -> Result<Vec<FoundFile>> {
+        let mut kept = self.sorted(wanted)?;
+        match self.files.take {
+            Some(Take::First(count)) => kept.truncate(count as usize),
+            Some(Take::Last(count)) => drop(kept.drain(..kept.len().saturating_sub(count as usize))),
+            None => {}
+        }
+        Ok(kept)
+    }
+
+    /// Drops what a pattern has found inside the folder of the pipeline's state.
+    fn drop_state_files(&self, found: &mut Vec<FoundFile>) {
+        let Self { context, files, .. } = self;
+        let is_pattern = matches!(files.matcher, Matcher::Glob(_) | Matcher::Regex { .. });
+        let state = context.plan.settings.state.as_ref().filter(|_| is_pattern);
+        let Some(Ok(dir)) = state.map(|state| context.resolve(&state.dir, &self.owner)) else { return };
+        let state = paths::resolve(&paths::join(&context.options.output_base, dir));
+        // The files of one folder mostly come together.
+        let mut last = None::<(PathBuf, bool)>;
+        found.retain(|file| {
+            let folder = file.relative.parent().unwrap_or(Path::new(""));
+            last.take_if(|(known, _)| known.as_os_str() != folder.as_os_str());
+            let is_outside = || !paths::resolve(&self.base().join(folder)).starts_with(&state);
+            last.get_or_insert_with(|| (folder.to_owned(), is_outside())).1
+        });
     }
 
     /// The files that the matcher finds, and what a message calls the matcher.
@@ -168,22 +238,11 @@ impl Search<'_> {
 
     /// A test of whether `exclude` matches a path that is relative to the input base.
     fn exclusion(&self) -> Result<impl Fn(&Path) -> bool> {
-        let compile = |pattern| {
-            let pattern = self.context.resolve_pattern(pattern, &self.owner, glob::Pattern::escape)?;
-            let url = Url::parse(&pattern, Usage::Glob).and_then(Result::ok).map(|url| url.to_string());
-            let pattern = paths::glob(url.unwrap_or(pattern).trim_start_matches("./"));
-            pattern.map_err(|cause| RunError::config(format!("{}: {cause}", self.owner)).code("E212"))
-        };
-        let patterns = self.files.exclude.iter().map(compile).collect::<Result<Vec<_>>>()?;
-        Ok(move |relative: &Path| {
-            let shown = relative.to_str().filter(|path| url::is_url(path)).map(url::shown);
-            let relative = shown.as_deref().map_or(relative, Path::new);
-            let names = [
-                relative.file_name().map_or(relative, Path::new),
-                relative.strip_prefix(".").unwrap_or(relative),
-            ];
-            patterns.iter().any(|pattern| names.iter().any(|name| pattern.matches(&slashed(name))))
-        })
+        let resolve = |pattern| self.context.resolve_pattern(pattern, &self.owner, glob::Pattern::escape);
+        let patterns = self.files.exclude.iter().map(resolve).collect::<Result<Vec<_>>>()?;
+        let globs = Globs::new(&patterns)
+            .map_err(|cause| RunError::config(format!("{}: {cause}", self.owner)).code("E212"))?;
+        Ok(move |relative: &Path| globs.matches(relative))
     }
 
     fn filtered(&self, mut found: Vec<FoundFile>) -> Result<Vec<FoundFile>> {

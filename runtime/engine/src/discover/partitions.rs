@@ -24,9 +24,10 @@ impl Search<'_> {
         match &self.files.path_columns {
             PathColumns::None => Ok(found),
             PathColumns::Listed { columns, filter } => {
-                self.filter_partitions(found, columns, filter.as_deref())
+                self.filter_partitions(self.sorted(found)?, columns, filter.as_deref())
             }
             PathColumns::Found { declared, learned } => {
+                let found = self.sorted(found)?;
                 self.check_folders(&found, declared, learned).map(|()| found)
             }
         }

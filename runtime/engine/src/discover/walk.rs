@@ -39,8 +39,10 @@ impl Search<'_> {
         let mut found = Vec::new();
         self.expand(start.into(), &parts, false, &mut found)?;
         // Two `**` can reach one file in two ways.
-        found.sort_by(|a, b| a.relative.cmp(&b.relative));
-        found.dedup_by(|a, b| a.relative == b.relative);
+        if parts.iter().filter(|part| matches!(part, GlobPart::AnyFolders)).count() > 1 {
+            found.sort_by(|a, b| a.relative.cmp(&b.relative));
+            found.dedup_by(|a, b| a.relative == b.relative);
+        }
         Ok(found)
     }
 

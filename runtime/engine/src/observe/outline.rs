@@ -115,6 +115,14 @@ impl Outline {
                     Some(Matcher::Regex { pattern, .. }) => self.fact("regex", pattern),
                     None => self.fact("path", "-"),
                 }
+                if let Some(files) = location.files() {
+                    self.facts.extend(
+                        files.ready_marker.as_ref().map(|marker| ("ready marker", marker.to_string())),
+                    );
+                    let policy =
+                        files.incremental.map(|policy| format!("new files; on change: {}", policy.name()));
+                    self.facts.extend(policy.map(|policy| ("incremental", policy)));
+                }
             }
             Origin::Generated(generated) => {
                 self.fact("format", "generated");
@@ -138,6 +146,8 @@ impl Outline {
             }
             _ => {}
         }
+        self.facts
+            .extend(source.cursor().map(|column| ("incremental", format!("new rows, by {}", column.name))));
         let sections = listed(source.documents.used().map(|section| &section.name));
         self.facts.extend((!sections.is_empty()).then_some(("sections", sections)));
         if source.documents.rejects_files {
@@ -262,8 +272,18 @@ impl Outline {
                     self.fact("schema mode", load.schema_mode.name());
                     let label = if load.upsert { "upserts by" } else { "key" };
                     self.facts.extend((!load.key.is_empty()).then(|| (label, listed(&load.key))));
+                    self.facts.extend(
+                        load.merge.newest_by.as_ref().map(|column| ("newest by", column.to_string())),
+                    );
+                    self.facts.extend(
+                        load.merge.delete_when.as_ref().map(|_| ("deletes", "by `delete_when`".to_owned())),
+                    );
+                    self.facts
+                        .extend(load.merge.adds_columns.then(|| ("new columns", "are added".to_owned())));
                 }
                 self.fact("data mode", target.data_mode.name());
+                self.facts
+                    .extend(target.after_sql.as_ref().map(|_| ("then runs", "its `after_sql`".to_owned())));
             }
             Destination::Bytes(output) => {
                 let Some(files) = output.location.files() else {
@@ -350,6 +370,7 @@ fn held(plan: &Plan, node: &Node, buffering: Buffering<'_>) -> String {
             format!("its input, to sort each input file by {}", by(keys))
         }
         Buffering::Sort(keys) => format!("its input, to sort it by {}", by(keys)),
+        Buffering::Winners => "its input, until the winning row of each key is known".into(),
         Buffering::Console => "its output, until the run has succeeded".into(),
         Buffering::CarriedNames => "its records, until every carried column is known".into(),
         Buffering::FanOut => "its records, to write one file at a time".into(),

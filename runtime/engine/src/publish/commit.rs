@@ -18,7 +18,7 @@ use crate::committer::Committer;
 use crate::context::{ArtifactState, Context};
 
 /// A sync waits rather than computes, and a journal commits those that wait together as one.
-const SYNC_THREADS: usize = 16;
+pub(super) const SYNC_THREADS: usize = 16;
 
 impl Committer for Ledger {
     fn prepare(&self, _: &Context<'_>) -> Result<()> {
@@ -99,7 +99,7 @@ impl Ledger {
                 .prepare(&file.claim, len, file.mode)
                 .map_err(|cause| failure("write", &file.shown, &cause))
         };
-        concurrently(&files, prepare).into_iter().collect::<Result<()>>()?;
+        concurrently(&files, SYNC_THREADS, prepare).into_iter().collect::<Result<()>>()?;
         files.iter().try_for_each(|file| self.check_name_is_free(file))?;
         self.cancellation.check()
     }
@@ -163,7 +163,7 @@ impl<'f> Outcome<'f> {
             folders.entry(folder_of(&file.claim.path)).or_default().push(file);
         }
         let folders: Vec<_> = folders.into_iter().collect();
-        let results = concurrently(&folders, |(folder, files)| {
+        let results = concurrently(&folders, SYNC_THREADS, |(folder, files)| {
             stager.sync_folder(folder, &files.iter().map(|file| &file.claim).collect::<Vec<_>>())
         });
         for ((folder, files), result) in folders.into_iter().zip(results) {
@@ -274,8 +274,8 @@ fn list(message: &mut String, title: &str, lines: Vec<String>) {
     message.extend(lines.iter().flat_map(|line| ["\n    ", line]));
 }
 
-/// The result of `work` on each item, in their order.
-pub(super) fn concurrently<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+/// The result of `work` on each item, in their order, from up to this many `threads`.
+pub fn concurrently<T: Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     let next = AtomicUsize::new(0);
     let drain = || -> Vec<(usize, R)> {
         let indexes = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
@@ -284,7 +284,7 @@ pub(super) fn concurrently<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R
     let mut results = thread::scope(|scope| {
         // The other threads do the work of one that cannot start.
         let spawn = |_| thread::Builder::new().spawn_scoped(scope, drain).ok();
-        let helpers: Vec<_> = (1..SYNC_THREADS.min(items.len())).filter_map(spawn).collect();
+        let helpers: Vec<_> = (1..threads.min(items.len())).filter_map(spawn).collect();
         let mut results = drain();
         for helper in helpers {
             results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));

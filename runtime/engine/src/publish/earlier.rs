@@ -5,6 +5,7 @@ use std::path::is_separator;
 use chrono::DateTime;
 use clinker_columns::error::{Result, RunError};
 use clinker_plan::file_names::PathValues;
+use clinker_plan::incremental::INCREMENT_TOKEN;
 use clinker_plan::sink::{IfExists, OutputFiles};
 use clinker_plan::source::Matcher;
 use clinker_plan::{NodeKind, partition, url};
@@ -12,6 +13,7 @@ use clinker_semantics::paths::{join, resolve};
 use regex::Regex;
 
 use super::around_suffix;
+use super::paths::{dead_letter_templates, reject_templates};
 use crate::context::Context;
 
 // Control characters stand for the parts of a path that differ between runs.
@@ -20,25 +22,46 @@ const UUID: &str = "\u{2}";
 const TIMESTAMP: &str = "\u{3}";
 const SEQUENCE: &str = "\u{4}";
 const SUFFIX: &str = "\u{5}";
+const INCREMENT: &str = "\u{6}";
 
 /// Refuses a `glob` or `regex` that finds a file which some run of the sink `owner` could have written.
 pub(super) fn refuse_earlier_outputs(context: &Context<'_>, owner: &str, files: &OutputFiles) -> Result<()> {
     let (path, width) = varying_path(context, owner, files)?;
+    refuse_matches(context, owner, &path, width, || super::render(context, files, "input", owner))
+}
+
+/// Refuses a `glob` or `regex` that finds the dead-letter or reject file of an earlier increment.
+pub(super) fn refuse_earlier_dead_letters(context: &Context<'_>) -> Result<()> {
+    let paths = dead_letter_templates(context.plan).chain(reject_templates(context.plan));
+    let mut paths = paths.filter(|_| context.plan.settings.state.is_some());
+    paths.try_for_each(|(owner, path)| {
+        let varying = context.resolve(&path.replace_text(INCREMENT_TOKEN, INCREMENT), &owner)?;
+        refuse_matches(context, &owner, &varying, 1, || super::dead_letter_path(context, path, &owner))
+    })
+}
+
+/// `path` has a marker for each part that varies. `width` is the least number of digits of a segment's number.
+/// `mounted` gives the path in this run, whose origin a URL has.
+fn refuse_matches(
+    context: &Context<'_>,
+    owner: &str,
+    path: &str,
+    width: usize,
+    mounted: impl Fn() -> Result<String>,
+) -> Result<()> {
     if !path.contains(char::is_control) {
         return Ok(());
     }
-    let place = match url::split_origin(&path) {
-        Some((_, key)) => {
-            let mounted = super::render(context, files, "input", owner)?;
-            format!("{}/{key}", url::split_origin(&mounted).unwrap_or_default().0)
-        }
-        None => path.clone(),
+    let place = match url::split_origin(path) {
+        Some((_, key)) => format!("{}/{key}", url::split_origin(&mounted()?).unwrap_or_default().0),
+        None => path.to_owned(),
     };
     let pattern = regex::escape(&resolve(&join(&context.options.output_base, place)).to_string_lossy())
         .replace(ANY_TEXT, ".+")
         .replace(UUID, "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
         .replace(TIMESTAMP, "[0-9]{4}(-[0-9]{2}){2}T[0-9]{2}(-[0-9]{2}){2}Z")
         .replace(SEQUENCE, &format!("[0-9]{{{width},}}"))
+        .replace(INCREMENT, "[0-9]{6,}")
         .replace(SUFFIX, "(-[0-9]+)?");
     // Only a path too long for any file system gives a pattern that does not compile.
     let Ok(pattern) = Regex::new(&format!("^{pattern}$")) else { return Ok(()) };
@@ -58,7 +81,7 @@ pub(super) fn refuse_earlier_outputs(context: &Context<'_>, owner: &str, files: 
             );
             return Err(RunError::config(message).code("E530").help(format!(
                 "a run would read the last one's output; add `exclude: [{:?}]` to the source, or write elsewhere",
-                as_glob(&url::shown(&path))
+                as_glob(&url::shown(path))
             )));
         }
     }
@@ -70,6 +93,7 @@ fn varying_path(context: &Context<'_>, owner: &str, files: &OutputFiles) -> Resu
     let render = |batch_id| {
         let values = PathValues {
             started: DateTime::UNIX_EPOCH,
+            increment: INCREMENT,
             execution_id: UUID,
             batch_id,
             ..context.path_values(ANY_TEXT)

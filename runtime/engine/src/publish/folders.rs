@@ -11,7 +11,7 @@ use clinker_plan::file_names::extension_dot;
 use clinker_semantics::paths::OutputKind;
 use indexmap::IndexSet;
 
-use super::commit::concurrently;
+use super::commit::{SYNC_THREADS, concurrently};
 use super::local::hidden;
 use super::{Ledger, LedgerState, OutputRequest, failure, folder_of, sidecar_path};
 
@@ -133,13 +133,19 @@ impl Ledger {
         let FolderChanges { made, stale } = std::mem::take(&mut state.folders);
         let parents: IndexSet<_> = made.iter().map(|folder| folder_of(folder)).collect();
         // Where a folder cannot be synced, its files have been.
-        concurrently(&Vec::from_iter(parents), |parent| self.stager.sync_folder(parent, &[]).ok());
+        let sync = |folders: IndexSet<&Path>| {
+            concurrently(&Vec::from_iter(folders), SYNC_THREADS, |folder| {
+                self.stager.sync_folder(folder, &[]).ok()
+            });
+        };
+        sync(parents);
         let is_stale = |old: &&FolderEntry| {
             // A file that was discarded replaces nothing.
             state.by_path.get(&old.path).is_none_or(|new| matches!(new.result.get(), Some(None)))
                 && !self.protected.contains(&old.path)
         };
-        for FolderEntry { path, is_folder } in stale.iter().filter(is_stale) {
+        let stale = Vec::from_iter(stale.iter().filter(is_stale));
+        for FolderEntry { path, is_folder } in &stale {
             if *is_folder {
                 // A folder that holds a new file stays.
                 self.stager.remove_folder(path).ok();
@@ -153,6 +159,8 @@ impl Ledger {
                 );
             }
         }
+        // The state of an incremental load must not outlast the removal of a dead attempt's files.
+        sync(stale.iter().map(|old| folder_of(&old.path)).collect());
         Ok(())
     }
 

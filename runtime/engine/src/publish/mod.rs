@@ -8,6 +8,7 @@ mod compress;
 mod earlier;
 mod folders;
 pub mod helpers;
+mod history;
 mod local;
 mod paths;
 mod printed;
@@ -34,8 +35,10 @@ use clinker_plan::file_names::extension_dot;
 use clinker_plan::sink::IfExists;
 use clinker_semantics::paths::{Base, OutputKind, OutputPaths, ProtectedFiles, is_remote};
 
+pub(crate) use self::commit::concurrently;
 pub use self::commit::{Account, AccountedFile};
-pub use self::local::{PartialFile, Permissions, Replacement};
+pub use self::history::History;
+pub use self::local::{PartialFile, Permissions, Replacement, reclaim_hidden_files};
 pub use self::paths::{check_paths, dead_letter_path, dead_letter_paths, reject_paths, render};
 pub use self::printed::Printed;
 pub use self::protect::{check_auxiliary_path, protect_files};
@@ -44,8 +47,8 @@ pub use self::staged::StagedFile;
 pub use self::stager::{Claim, Reservation, Stager};
 pub use self::workbooks::{Contents, Workbook, Workbooks};
 
-use self::local::LocalStager;
 use self::local::disk::Disk;
+use self::local::{Journal, LocalStager};
 use crate::context::{Options, Stores};
 use crate::platform;
 
@@ -91,6 +94,9 @@ pub struct Ledger {
     threads: usize,
     /// Empty until the run has found its inputs.
     protected: ProtectedFiles,
+    /// Empty unless the run is an increment, as is `journal`.
+    history: History,
+    journal: Option<Journal>,
     state: Mutex<LedgerState>,
 }
 
@@ -131,6 +137,8 @@ impl Ledger {
             stores: Arc::default(),
             threads: 1,
             protected: ProtectedFiles::default(),
+            history: History::default(),
+            journal: None,
             state: Mutex::default(),
         }
     }
@@ -179,6 +187,7 @@ impl Ledger {
     /// Reserves a name by the request's policy, and creates the hidden file that will take it.
     pub fn open(&self, request: OutputRequest<'_>) -> Result<StagedFile> {
         self.check(request)?;
+        self.guard_history(request)?;
         self.make_folder_of(request)?;
         let state = &mut *lock(&self.state);
         let (shown, claim) = match request.if_exists {
@@ -201,7 +210,7 @@ impl Ledger {
         if state.by_path.get(&path).is_some() {
             return Ok(None);
         }
-        match self.stager.reserve(&path, replaces).map_err(|cause| failure("reserve", shown, &cause))? {
+        match self.reserve(shown, replaces).map_err(|cause| failure("reserve", shown, &cause))? {
             Reservation::Granted(claim) => self.stage(request, shown.to_owned(), claim, state).map(Some),
             Reservation::Exists | Reservation::Busy(_) => Ok(None),
         }
@@ -232,7 +241,7 @@ impl Ledger {
         if let Some(other) = state.by_path.get(&path) {
             return Err(collision(other, request));
         }
-        match self.stager.reserve(&path, replaces).map_err(|cause| failure("reserve", shown, &cause))? {
+        match self.reserve(shown, replaces).map_err(|cause| failure("reserve", shown, &cause))? {
             Reservation::Granted(claim) => Ok(claim),
             Reservation::Exists => Err(RunError::config(format!("{producer}: `{shown}` already exists"))
                 .help("`--force` overwrites it, or choose another `if_exists`")),
@@ -259,10 +268,8 @@ impl Ledger {
         for shown in (0..).map(|count| with_suffix(asked, count, width)) {
             let path = self.base.join(&shown);
             if state.by_path.get(&path).is_none()
-                && let Reservation::Granted(claim) = self
-                    .stager
-                    .reserve(&path, false)
-                    .map_err(|cause| no_free_name(producer, asked, &cause))?
+                && let Reservation::Granted(claim) =
+                    self.reserve(&shown, false).map_err(|cause| no_free_name(producer, asked, &cause))?
             {
                 return Ok((shown, claim));
             }

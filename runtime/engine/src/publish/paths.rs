@@ -7,7 +7,7 @@ use clinker_columns::error::{Result, RunError};
 use clinker_formats::store::FileKind;
 use clinker_plan::sink::{IfExists, OutputFiles};
 use clinker_plan::url::{Usage, is_url};
-use clinker_plan::{Creation, Deferred, NodeKind};
+use clinker_plan::{Creation, Deferred, NodeKind, Plan};
 use clinker_semantics::paths::{OutputPaths, confine};
 use foldhash::HashSet;
 
@@ -68,28 +68,37 @@ fn sink_outputs(context: &Context<'_>) -> impl Iterator<Item = Result<(String, S
 
 /// The producer and the path of each dead-letter file.
 pub fn dead_letter_paths(context: &Context<'_>) -> impl Iterator<Item = Result<(String, String)>> {
-    let config = context.plan.errors.dead_letters.iter();
-    let per_source = config.clone().flat_map(|config| &config.per_source).map(|own| {
-        (format!("the dead-letter file of source `{}`", context.plan.node(own.source).name), &own.path)
-    });
+    dead_letter_templates(context.plan)
+        .map(|(owner, path)| dead_letter_path(context, path, &owner).map(|path| (owner, path)))
+}
+
+/// The producer of each dead-letter file, and its path as it was written.
+pub(super) fn dead_letter_templates(plan: &Plan) -> impl Iterator<Item = (String, &Deferred)> {
+    let config = plan.errors.dead_letters.iter();
+    let per_source = config
+        .clone()
+        .flat_map(|config| &config.per_source)
+        .map(|own| (format!("the dead-letter file of source `{}`", plan.node(own.source).name), &own.path));
     let all = config.map(|config| ("the dead-letter file".to_owned(), &config.path)).chain(per_source);
-    all.filter_map(|(owner, path)| {
-        Some(dead_letter_path(context, path.as_ref()?, &owner).map(|path| (owner, path)))
-    })
+    all.filter_map(|(owner, path)| Some((owner, path.as_ref()?)))
 }
 
 /// One of the paths of `dlq` in this run.
 pub fn dead_letter_path(context: &Context<'_>, path: &Deferred, owner: &str) -> Result<String> {
     let config = context.plan.errors.dead_letters.as_ref().expect("the path is one of `dlq`");
-    context.mount(context.resolve(path, owner)?, Usage::Output, &config.connection, owner)
+    context.mount(context.resolve_numbered(path, owner)?, Usage::Output, &config.connection, owner)
 }
 
 /// The producer and the path of each source's first reject file.
 pub fn reject_paths(context: &Context<'_>) -> impl Iterator<Item = Result<(String, String)>> {
-    context.plan.errors.reject_files().iter().map(|own| {
-        let owner = format!("the reject file of source `{}`", context.plan.node(own.source).name);
-        dead_letter_path(context, &own.path, &owner).map(|path| (owner, path))
-    })
+    reject_templates(context.plan)
+        .map(|(owner, path)| dead_letter_path(context, path, &owner).map(|path| (owner, path)))
+}
+
+/// The producer of each source's reject files, and their path as it was written.
+pub(super) fn reject_templates(plan: &Plan) -> impl Iterator<Item = (String, &Deferred)> {
+    let files = plan.errors.reject_files().iter();
+    files.map(|own| (format!("the reject file of source `{}`", plan.node(own.source).name), &own.path))
 }
 
 /// A sink's path in this run. `source_path` is the input file's, under fan-out.

@@ -71,8 +71,8 @@ impl Committer for Printed {
             context.options.cancellation.abandonable(move || out.write_all(&bytes).and_then(|()| out.flush()))
         };
         match self.copy(context, to_stdout)? {
-            // A reader such as `head` has seen all that it wants.
-            Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            // A reader such as `head` has seen all that it wants. But no later increment would print the rest.
+            Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe && !context.advances_state() => Ok(()),
             written => written
                 .map_err(|cause| RunError::transient(format!("cannot write to standard output: {cause}"))),
         }

@@ -12,7 +12,7 @@ use clinker_plan::{Level, Node, NodeKind, Plan};
 use clinker_semantics::paths::{OutputKind, ProtectedFiles, Protection, ProtectionError, join, resolve};
 
 use super::Ledger;
-use super::earlier::refuse_earlier_outputs;
+use super::earlier::{refuse_earlier_dead_letters, refuse_earlier_outputs};
 use super::paths::{dead_letter_paths, reject_paths, render, sink_paths};
 use crate::context::{Context, Options};
 use crate::database::{self, Databases};
@@ -34,6 +34,7 @@ pub fn protect_files(context: &Context<'_>, databases: &Databases, ledger: &mut 
     for (producer, path) in reject_paths(context).collect::<Result<Vec<_>>>()? {
         ledger.check_protected(&producer, OutputKind::Rejects, &path)?;
     }
+    refuse_earlier_dead_letters(context)?;
     // The run has just created this file, so a pattern may find it now for the first time.
     if let Some(path) = options.lineage_events.as_ref().filter(|path| *path != Path::new("-")) {
         protected.check("lineage", OutputKind::Auxiliary, path, &path.to_string_lossy()).map_err(refusal)?;

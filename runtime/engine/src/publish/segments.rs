@@ -91,7 +91,7 @@ impl Ledger {
     }
 
     /// The paths from number `first` up to the first gap.
-    fn existing_segments(&self, names: &SegmentNames, first: u64) -> impl Iterator<Item = String> {
+    pub fn existing_segments(&self, names: &SegmentNames, first: u64) -> impl Iterator<Item = String> {
         (first..).map(|sequence| names.path(sequence)).take_while(|path| self.has_file(&self.base.join(path)))
     }
 

@@ -21,7 +21,10 @@ pub struct NewFile(PathBuf);
 
 impl Drop for NewFile {
     fn drop(&mut self) {
-        if fs::metadata(&self.0).is_ok_and(|file| file.len() == 0) {
+        // A journal shows that another run has begun to fill it.
+        let mut journal = self.0.clone().into_os_string();
+        journal.push("-journal");
+        if fs::metadata(&self.0).is_ok_and(|file| file.len() == 0) && !Path::new(&journal).exists() {
             fs::remove_file(&self.0).ok();
         }
     }

@@ -19,6 +19,7 @@ use self::new_tables::StagingTable;
 use super::arguments::Arguments;
 use super::connect;
 use super::dialect::{self, joined};
+use super::merge;
 use super::session::{
     Blocks, Canceller, DbResult, Dependent, Field, Insert, NewTable, ResultColumn, Scripts, Session, Step,
     TableColumn, TableDefinition, at_row, listed,
@@ -259,6 +260,9 @@ impl Session for MySql {
     }
 
     fn load(&mut self, insert: &Insert<'_>, blocks: Blocks<'_>) -> DbResult<()> {
+        if let Some(merging) = &insert.merging {
+            return merge::load(self, insert, merging, blocks).map_err(|cause| name_columns(insert, cause));
+        }
         let is_supplied = |column: &TableColumn| insert.columns.iter().any(|own| own.name == column.name);
         let lacks_a_value =
             insert.definition.columns.iter().any(|column| column.is_required && !is_supplied(column));

@@ -37,8 +37,13 @@ impl MySql {
         if scripts == Scripts::Define {
             return create_in_place(self, tables, &collation);
         }
-        let create = |(index, table)| {
-            self.create_stand_in(table, &collation, scripts == Scripts::Use).map_err(|cause| (index, cause))
+        let create = |(index, table): (usize, &NewTable<'_>)| match table.stays {
+            true => create_in_place(self, std::slice::from_ref(table), &collation)
+                .map(|_| table.name.clone())
+                .map_err(|(_, cause)| (index, cause)),
+            false => self
+                .create_stand_in(table, &collation, scripts == Scripts::Use)
+                .map_err(|cause| (index, cause)),
         };
         tables.iter().enumerate().map(create).collect()
     }

@@ -25,6 +25,7 @@ use super::arguments::Arguments;
 use super::conform::refusal;
 use super::connect;
 use super::dialect::{self, joined};
+use super::merge;
 use super::session::{
     Blocks, Canceller, DbResult, Dependent, Field, Insert, KeyPart, NewTable, ResultColumn, Scripts, Session,
     Step, TableColumn, TableDefinition, at_row, begin_with_tables,
@@ -206,7 +207,12 @@ impl Session for Postgres {
     fn load(&mut self, insert: &Insert<'_>, blocks: Blocks<'_>) -> DbResult<()> {
         let (table, list) =
             (dialect::table(Engine::Postgres, insert.table), insert.column_list(Engine::Postgres));
-        self.loaded.extend(insert.columns.iter().map(|column| (table.clone(), column.name.clone())));
+        // A temporary table of our own has no definition, and no sequence.
+        let columns = insert.columns.iter().filter(|_| !insert.definition.columns.is_empty());
+        self.loaded.extend(columns.map(|column| (table.clone(), column.name.clone())));
+        if let Some(merging) = &insert.merging {
+            return merge::load(self, insert, merging, blocks);
+        }
         // No other statement can run during a `COPY`.
         let checks_blocks =
             insert.key_log.is_some() || insert.columns.iter().any(|column| column.read_back_test.is_some());
@@ -259,7 +265,10 @@ impl Session for Postgres {
     }
 
     fn prepare(&mut self) -> DbResult<()> {
-        self.execute("SET CONSTRAINTS ALL IMMEDIATE")?;
+        self.execute("SET CONSTRAINTS ALL IMMEDIATE")
+    }
+
+    fn end_rows(&mut self) -> DbResult<()> {
         self.loaded
             .iter()
             .try_for_each(|(table, column)| catalog::advance_sequence(&mut self.client, table, column))

@@ -2,15 +2,17 @@
 
 mod catalog;
 mod keys;
+mod merge;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clinker_engine::database::{Access, Identity, Rows};
 use clinker_plan::Cell;
 use clinker_plan::database::{Engine, Parameters, TableName};
+use clinker_semantics::paths::FileIdentity;
 use rusqlite::config::DbConfig;
-use rusqlite::types::ValueRef;
+use rusqlite::types::{Value, ValueRef};
 use rusqlite::{Connection, Statement, ffi};
 
 use self::keys::Spellings;
@@ -25,6 +27,8 @@ use super::{connect, dialect};
 struct Sqlite {
     arguments: Arguments,
     connection: Connection,
+    /// The file's path, and the file that had it when it was opened.
+    place: (PathBuf, FileIdentity),
     /// Declared after `connection`, so that it is dropped after the rollback.
     _file: Option<NewFile>,
 }
@@ -33,7 +37,12 @@ pub fn open(path: &Path, parameters: &Parameters, access: Access) -> DbResult<(B
     let (connection, file, path) = connect::sqlite::connect(path, parameters, access)?;
     // Otherwise a misspelt `"column"` is taken for a string.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false).map_err(cause)?;
-    let mut session = Sqlite { arguments: Arguments::default(), connection, _file: file };
+    let mut session = Sqlite {
+        arguments: Arguments::default(),
+        connection,
+        place: (path.clone(), FileIdentity::of(&path)),
+        _file: file,
+    };
     session.execute("SELECT 1 FROM sqlite_schema LIMIT 1")?;
     if access == Access::Read {
         session.execute("PRAGMA query_only = ON")?;
@@ -151,6 +160,9 @@ impl Session for Sqlite {
 
     /// An upsert updates and then inserts, as SQLite's own demands a value for each `NOT NULL` column.
     fn load(&mut self, insert: &Insert<'_>, blocks: Blocks<'_>) -> DbResult<()> {
+        if let Some(merging) = &insert.merging {
+            return self.merge(insert, merging, blocks);
+        }
         let (update, add) = (insert.update(Engine::Sqlite), insert.insert(Engine::Sqlite));
         let mut spellings = Spellings::new(insert);
         for rows in blocks {
@@ -181,12 +193,19 @@ impl Session for Sqlite {
     }
 
     fn begin(&mut self, tables: &[NewTable<'_>], _: Scripts) -> Result<Vec<TableName>, (usize, String)> {
-        self.execute("BEGIN IMMEDIATE").map_err(|cause| (0, cause))?;
+        // Locking a state has begun it already.
+        if self.connection.is_autocommit() {
+            self.execute("BEGIN IMMEDIATE").map_err(|cause| (0, cause))?;
+        }
         // A table and those that refer to it can then be refilled in any order.
         begin_with_tables(self, "PRAGMA defer_foreign_keys = ON", tables)
     }
 
     fn prepare(&mut self) -> DbResult<()> {
+        // A run that made the file, and wrote nothing, may have removed it while this one waited for the lock.
+        if FileIdentity::of(&self.place.0) != self.place.1 {
+            return Err("its file has been removed or replaced since it was opened".to_owned());
+        }
         let (mut unresolved, mut peak) = (0, 0);
         // SAFETY: the handle is open and used by this thread alone, and both pointers are to live integers.
         unsafe {
@@ -208,6 +227,8 @@ struct Prepared<'a> {
     statement: Statement<'a>,
     columns: &'a [usize],
     text: Vec<u8>,
+    /// The first field of the last row that it found, if it is a query.
+    found: Value,
 }
 
 impl<'a> Prepared<'a> {
@@ -217,7 +238,7 @@ impl<'a> Prepared<'a> {
             // SQLite would take the others for NULL.
             return Err("it has a parameter that is neither `?` nor `:name`".to_owned());
         }
-        Ok(Self { connection, statement, columns: &step.columns, text: Vec::new() })
+        Ok(Self { connection, statement, columns: &step.columns, text: Vec::new(), found: Value::Null })
     }
 
     fn bind(&mut self, rows: &Rows, row: usize) -> DbResult<()> {
@@ -235,7 +256,10 @@ impl<'a> Prepared<'a> {
     fn run(&mut self, rows: &Rows, row: usize) -> DbResult<bool> {
         let (is_query, mut results, mut found) =
             (self.statement.readonly(), self.statement.raw_query(), false);
-        while results.next().map_err(|error| at_row(rows, row, cause(error)))?.is_some() {
+        while let Some(result) = results.next().map_err(|error| at_row(rows, row, cause(error)))? {
+            if is_query {
+                self.found = result.get(0).unwrap_or(Value::Blob(Vec::new()));
+            }
             found = true;
         }
         Ok(found || (!is_query && self.connection.changes() > 0))

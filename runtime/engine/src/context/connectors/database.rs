@@ -1,11 +1,15 @@
 //! What a run asks of a database.
 
-use clinker_columns::batch::RowOrigins;
+use std::sync::{Arc, OnceLock};
+
+use clinker_columns::batch::{Column, RowOrigins};
 use clinker_columns::error::Result;
 use clinker_formats::reader::{Reader, Reading};
 use clinker_formats::writer::NamedColumns;
-use clinker_plan::Name;
 use clinker_plan::database::{ColumnType, DatabaseSink, DatabaseSource, Described};
+use clinker_plan::source::SourceColumn;
+use clinker_plan::{Cell, Name};
+use serde::{Deserialize, Serialize};
 
 use crate::context::Argument;
 
@@ -21,6 +25,15 @@ pub trait Database: Send {
     fn bind(&mut self, arguments: &[Argument]) -> Result<()>;
 
     fn describe(&mut self, source: &DatabaseSource) -> Result<Described>;
+
+    /// Has [`read`](Self::read) give only the rows that are new since `loaded`, by the cursor of `source`. If there are
+    /// any, it returns the place where the reading leaves its position, once it has come to the end.
+    fn skip_loaded_rows(
+        &mut self,
+        source: &DatabaseSource,
+        columns: &[SourceColumn],
+        loaded: Option<CursorPosition>,
+    ) -> Result<Option<Arc<OnceLock<CursorPosition>>>>;
 
     /// Streams the rows of one snapshot.
     fn read<'a>(self: Box<Self>, source: &DatabaseSource, reading: Reading<'a>) -> Result<Reader<'a>>;
@@ -40,7 +53,43 @@ pub trait Database: Send {
     /// Waits for all rows, and checks the constraints that were put off until the commit.
     fn prepare(&mut self) -> Result<()>;
 
+    /// Replaces, in the transaction, the state that this connection has locked.
+    fn store_state(&mut self, bytes: Vec<u8>) -> Result<()>;
+
     fn commit(&mut self) -> Result<()>;
+}
+
+/// The connection to the database that holds a state, and that state if one is stored.
+pub type OpenState = (Box<dyn Database>, Option<Vec<u8>>);
+
+/// How far an incremental database source has read. It is a part of the stored state.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CursorPosition {
+    /// The cursor, by its name in the database.
+    pub column: String,
+    /// The greatest value that has been read.
+    pub value: CursorValue,
+    /// The columns that each of `rows` was made from, by their names in the database.
+    pub hashed: Vec<String>,
+    /// A hash of each row that had the value, in ascending order.
+    pub rows: Vec<u128>,
+}
+
+/// A value as a database returned it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CursorValue {
+    Number(String),
+    Text(String),
+    /// In hexadecimal digits.
+    Bytes(String),
+}
+
+impl CursorValue {
+    pub fn text(&self) -> &str {
+        let (Self::Number(text) | Self::Text(text) | Self::Bytes(text)) = self;
+        text
+    }
 }
 
 pub type RowEncoder = fn(&NamedColumns) -> Vec<u8>;
@@ -84,9 +133,11 @@ pub struct Loading {
     pub sink: DatabaseSink,
     /// The listed columns, then the carried ones that have been seen so far.
     pub columns: Vec<(Name, ColumnType)>,
+    /// Whether its table loses all its rows first, whatever its data mode.
+    pub refreshes: bool,
 }
 
-/// Some consecutive rows of a sink. They have its listed columns first.
+/// Some consecutive rows of a sink. They have its listed columns first, and under `delete_when` [`Rows::DELETES`] last.
 pub struct Rows {
     pub table: NamedColumns,
     pub origins: RowOrigins,
@@ -95,6 +146,19 @@ pub struct Rows {
 }
 
 impl Rows {
+    /// The name of a column of bools, which say whether a row deletes its key. No table can have such a column.
+    pub const DELETES: &str = "\0deletes";
+
+    /// The column [`DELETES`](Self::DELETES), if the rows have it.
+    pub fn deletes(&self) -> Option<&Column> {
+        self.table.columns.last().filter(|(name, _)| **name == *Self::DELETES).map(|(_, column)| &**column)
+    }
+
+    /// Whether `row` deletes its key.
+    pub fn is_deletion(&self, row: usize) -> bool {
+        self.deletes().is_some_and(|column| matches!(column.cell(row), Cell::Bool(true)))
+    }
+
     pub fn new(table: NamedColumns, origins: RowOrigins) -> Self {
         Self { table, origins, encoded: Vec::new() }
     }

@@ -15,7 +15,7 @@ use clinker_formats::writer::columnar::ColumnarWriter;
 use clinker_plan::database::Address;
 use clinker_plan::parquet::ParquetFormat;
 
-use self::database::{Access, DataSource, Database};
+use self::database::{Access, DataSource, Database, OpenState};
 use self::remote::{RemoteStore, StoreRequest};
 use super::Options;
 
@@ -41,6 +41,17 @@ pub trait Connectors: Debug + Sync {
         owner: &str,
         cancellation: &Cancellation,
     ) -> Result<Box<dyn Database>>;
+
+    /// Connects as [`connect`](Self::connect) does, and reads the state called `name`. For [`Access::Write`] the state
+    /// is locked first, until the connection closes; `None` if another run has the lock.
+    fn open_state(
+        &self,
+        address: &Address,
+        access: Access,
+        name: &str,
+        owner: &str,
+        cancellation: &Cancellation,
+    ) -> Result<Option<OpenState>>;
 }
 
 impl Options {

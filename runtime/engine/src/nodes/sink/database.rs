@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use clinker_columns::batch::{Batch, Carried, Fields, RowOrigins};
+use clinker_columns::batch::{Batch, Carried, Data, Fields, RowOrigins};
 use clinker_columns::error::{Result, RunError};
 use clinker_columns::order::{self, BatchSorter};
 use clinker_formats::writer::NamedColumns;
@@ -10,7 +10,9 @@ use clinker_plan::Node;
 use clinker_plan::sink::Sink;
 
 use super::projection::Projector;
-use crate::database::Inlet;
+use crate::context::BlockId;
+use crate::database::{Inlet, Rows};
+use crate::eval::{ExpressionEvaluator, Selection, ZeroDivisor, equals_bool};
 use crate::run::Run;
 use crate::scheduler::{Feed, Flow, Job, Stage};
 
@@ -21,6 +23,7 @@ pub struct DatabaseStage<'r> {
     sink: &'r Sink,
     projector: Projector<'r>,
     sorter: Option<BatchSorter>,
+    delete_when: Option<ExpressionEvaluator<'r>>,
     inlet: Inlet<'r>,
 }
 
@@ -28,13 +31,17 @@ impl<'r> DatabaseStage<'r> {
     pub(crate) fn new(run: &'r Run<'r>, node: &'r Node, sink: &'r Sink, inlet: Inlet<'r>) -> Result<Self> {
         inlet.open(run)?;
         let sorter = (!sink.sort.is_empty()).then(|| BatchSorter::new(&run.memory, &sink.sort));
-        Ok(Self { run, node, sink, projector: Projector::new(&sink.projection), sorter, inlet })
+        let delete_when =
+            sink.delete_when().map(|test| ExpressionEvaluator::new(run, test, ZeroDivisor::Fails));
+        Ok(Self { run, node, sink, projector: Projector::new(&sink.projection), sorter, delete_when, inlet })
     }
 
     /// A row that lacks a carried column leaves it to the table, so each run of rows with the same columns
     /// goes by itself.
     fn send(&self, batch: &Batch, flow: &mut Flow<'_>) -> Result<()> {
-        let parts = match &batch.carried {
+        self.refuse_null_versions(batch)?;
+        let deletes = self.deletes(batch, flow)?;
+        let mut parts: Vec<_> = match &batch.carried {
             Carried::Rows(rows) if self.projector.uses_carried() => {
                 let alike = |a: &Arc<Fields>, b: &Arc<Fields>| {
                     a.iter().map(|(name, _)| name).eq(b.iter().map(|(name, _)| name))
@@ -50,7 +57,41 @@ impl<'r> DatabaseStage<'r> {
             }
             _ => vec![self.project(batch)?],
         };
-        self.inlet.send(parts, flow.block(), || flow.wait_turn())
+        if let Some(mut deletes) = deletes.map(Vec::into_iter) {
+            for (table, _) in &mut parts {
+                let own = Data::Bool(deletes.by_ref().take(table.len).collect());
+                table.columns.push((Rows::DELETES.into(), Arc::new(own.into())));
+            }
+        }
+        self.inlet.send(parts, BlockId { number: flow.block(), worker: flow.worker() }, || flow.wait_turn())
+    }
+
+    fn refuse_null_versions(&self, batch: &Batch) -> Result<()> {
+        let Some(slot) = self.sink.newest_by() else { return Ok(()) };
+        let Some(row) = (0..batch.len()).find(|&row| batch.column(slot).is_null(row)) else { return Ok(()) };
+        let column = format!("column `{}`", self.node.schema.field(slot).name);
+        let cause = "it is null, so `newest_by` cannot tell whether the row is the newest";
+        Err(super::unwritable(self.run, self.node, &column, batch.origins.get(row), cause)
+            .help("give it a value with `??`, or filter such rows out"))
+    }
+
+    /// For each row, whether `delete_when` is true of it. To set a failed row aside could let an older one win.
+    fn deletes(&self, batch: &Batch, flow: &mut Flow<'_>) -> Result<Option<Vec<bool>>> {
+        let Some(condition) = &self.delete_when else { return Ok(None) };
+        let (values, mut report) = condition.evaluate(batch, &Selection::all(batch.len()), flow.worker())?;
+        if let Some((row, fault)) = report.faults.pop_first() {
+            let (sink, origin) = (&self.node.name, batch.origins.get(row as usize));
+            return Err(RunError::data(format!(
+                "sink `{sink}`: `delete_when` failed (row {} of the source, in `{}`): {} (at {})",
+                origin.row,
+                self.run.file_name(origin),
+                fault.describe(),
+                self.run.plan.locate(fault.blame.place)
+            )));
+        }
+        report.notes.sort_by_key(|note| note.row);
+        report.notes.into_iter().for_each(|note| flow.log(note.level, note.line));
+        Ok(Some(equals_bool(&values, true)))
     }
 
     fn project(&self, batch: &Batch) -> Result<(NamedColumns, RowOrigins)> {

@@ -203,6 +203,7 @@ impl Setup {
                 memory_limit: self.memory_limit,
                 threads: NonZeroUsize::new(2),
                 metrics_spool: None,
+                state: None,
             },
             vars: Vec::new(),
             errors: ErrorHandling { strategy: Strategy::Continue, ..ErrorHandling::default() },

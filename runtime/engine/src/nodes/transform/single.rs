@@ -67,6 +67,7 @@ pub(super) fn plan_of(transform: &Transform, schema: Arc<Schema>) -> Plan {
             memory_limit: u64::MAX,
             threads: None,
             metrics_spool: None,
+            state: None,
             confines_paths: true,
         },
         vars: Vec::new(),

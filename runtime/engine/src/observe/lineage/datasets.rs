@@ -5,6 +5,7 @@ use std::path::Path;
 
 use clinker_columns::error::{Result, RunError};
 use clinker_plan::database::{Address, Connection, Engine, TableName};
+use clinker_plan::file_names::PathValues;
 use clinker_plan::sink::Destination;
 use clinker_plan::source::{Matcher, Origin};
 use clinker_plan::url::{self, Scheme, Url, Usage};
@@ -98,7 +99,9 @@ fn own_datasets(run: &Run<'_>, node: &Node) -> Vec<Dataset> {
         NodeKind::Sink(sink) => match &sink.destination {
             Destination::Bytes(output) if let Some(files) = output.location.files() => {
                 let Ok(path) =
-                    files.path.render(run.path_values("*"), |text| Ok::<_, Infallible>(filled(text)));
+                    files.path.render(PathValues { increment: "*", ..run.path_values("*") }, |text| {
+                        Ok::<_, Infallible>(filled(text))
+                    });
                 // The partitions together are one data set, which is known by its folder.
                 let folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
                 let is_partitioned = files.partitioning.is_some() && files.folder.is_none();

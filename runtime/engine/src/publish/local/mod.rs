@@ -2,6 +2,7 @@
 
 pub(super) mod disk;
 pub(super) mod hidden;
+mod journal;
 mod partial;
 mod replace;
 mod reservation;
@@ -15,6 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use clinker_columns::sync::lock;
 use clinker_formats::store::{FileKind, LocalStore, Store};
 
+pub use self::journal::{Journal, reclaim_hidden_files};
 pub use self::partial::PartialFile;
 pub use self::replace::{Permissions, Replacement, open_device};
 

@@ -3,6 +3,7 @@
 //! A lock needs an open file. So that thousands of outputs need only a few, later reservations are hard
 //! links to an earlier one, whose lock they share.
 
+use std::collections::BTreeSet;
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -180,28 +181,49 @@ fn still_names(disk: &Disk, path: &Path, file: &Metadata) -> io::Result<bool> {
 /// Removes the abandoned `reservation`, the others that the same run left in its folder, and their partials.
 /// One listing then serves them all, and a retry that writes fewer files leaves none behind.
 fn reclaim(disk: &Disk, reservation: &Path, record: &[u8]) -> io::Result<()> {
-    let own_name = reservation.file_name().unwrap_or_default().to_string_lossy();
-    let names = match disk.list(folder_of(reservation)) {
-        Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => Vec::new(),
-        listed => listed?,
-    };
+    let names = names_in(disk, folder_of(reservation))?;
+    let others =
+        names.iter().filter(|_| process_of(record).is_some()).map(|name| reservation.with_file_name(name));
+    remove_unlocked(disk, others.chain([reservation.to_owned()]), &names, |found| found == record)
+}
+
+/// Removes those of `reservations`, which are in `folder`, that no live run holds, and their partials.
+pub fn reclaim_unlocked(disk: &Disk, folder: &Path, reservations: &BTreeSet<PathBuf>) -> io::Result<()> {
+    remove_unlocked(disk, reservations.iter().cloned(), &names_in(disk, folder)?, |_| true)
+}
+
+fn names_in(disk: &Disk, folder: &Path) -> io::Result<Vec<String>> {
+    match disk.list(folder) {
+        Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => Ok(Vec::new()),
+        listed => listed,
+    }
+}
+
+/// Removes each reservation among `paths` that is not locked and whose record `is_abandoned`, and its partials among
+/// `names`, which are those of its folder.
+fn remove_unlocked(
+    disk: &Disk,
+    paths: impl Iterator<Item = PathBuf>,
+    names: &[String],
+    is_abandoned: impl Fn(&[u8]) -> bool,
+) -> io::Result<()> {
     let mut partials: HashMap<&str, Vec<&str>> = HashMap::default();
-    for name in &names {
+    for name in names {
         if let Some(staged) = hidden::staged_name(name) {
             partials.entry(staged).or_default().push(name);
         }
     }
-    let others = names.iter().map(String::as_str).filter(|_| process_of(record).is_some());
-    for name in others.chain([&*own_name]) {
-        let Some(reserved) = hidden::reserved_name(name) else { continue };
-        let path = reservation.with_file_name(name);
-        let Some(found) = ExistingReservation::at(disk, &path)?.filter(|found| found.record == record) else {
+    for path in paths {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let Some(reserved) = hidden::reserved_name(&name) else { continue };
+        let Some(found) = ExistingReservation::at(disk, &path)?.filter(|found| is_abandoned(&found.record))
+        else {
             continue;
         };
         // Under the lock, no other run can be removing this file or putting its own in its place.
         if found.try_lock(disk, &path)? && still_names(disk, &path, &found.metadata)? {
             for partial in partials.get(reserved).into_iter().flatten() {
-                disk.remove(&reservation.with_file_name(partial))?;
+                disk.remove(&path.with_file_name(partial))?;
             }
             disk.remove(&path)?;
         }
