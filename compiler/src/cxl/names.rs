@@ -102,6 +102,13 @@ impl<'c> Checker<'c, '_> {
     }
 
     fn unknown_name(&self, parts: &[&syntax::Name]) -> Diagnostic<Loc> {
+        let whole = parts.iter().map(|part| &*part.text).collect::<Vec<_>>().join(".");
+        let whole_span = parts[0].span.to(parts[parts.len() - 1].span);
+        let unknown =
+            |name, span| self.error(Code::E203, span, format!("unknown name `{name}`")).here("not found");
+        if self.check.report.is_crowded() && !whole.contains(CURSOR) {
+            return unknown(&*whole, whole_span);
+        }
         let columns =
             self.input.visible().map(|(_, field)| &*field.name).filter(|_| self.frame.module.is_none());
         let members = self.frame.module.into_iter().flat_map(|module| self.modules[module].names());
@@ -115,14 +122,13 @@ impl<'c> Checker<'c, '_> {
             .chain(members)
             .chain(aliases.clone().filter(|_| parts.len() > 1))
             .collect();
-        let whole = parts.iter().map(|part| &*part.text).collect::<Vec<_>>().join(".");
         let (name, span) = match suggest::nearest(&whole, known.iter().copied()) {
             None if suggest::nearest(&parts[0].text, known.iter().copied()).is_some() => {
                 (&*parts[0].text, parts[0].span)
             }
-            _ => (&*whole, parts[0].span.to(parts[parts.len() - 1].span)),
+            _ => (&*whole, whole_span),
         };
-        let diagnostic = self.error(Code::E203, span, format!("unknown name `{name}`")).here("not found");
+        let diagnostic = unknown(name, span);
         let calls = AGGREGATES.iter().filter(|_| self.grouping.is_some()).map(|each| each.name);
         let diagnostic = diagnostic.expecting(&whole, known.iter().copied().chain(aliases).chain(calls));
         if &*parts[0].text == "it" && !parts[0].quoted {

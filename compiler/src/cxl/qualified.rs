@@ -8,7 +8,7 @@ use clinker_plan::{Name, Schema, Slot, Type, suggest};
 use super::checker::{Checker, Typed, a, fits};
 use super::output::EmittedColumns;
 use super::{CheckedProgram, Text, checked, lone_expression, site};
-use crate::diagnostic::{Code, Diagnostic, Loc, listed};
+use crate::diagnostic::{CURSOR, Code, Diagnostic, Loc, listed};
 use crate::model::{Check, Meaning, TextKind};
 
 /// One input. Its columns are those of the text's own input from `first` on.
@@ -124,6 +124,9 @@ impl Checker<'_, '_> {
         let (name, wanted) = (&input.name, &*column.text);
         let diagnostic =
             self.error(code, column.span, format!("the input `{name}` has no column `{wanted}`"));
+        if self.check.report.is_crowded() && !wanted.contains(CURSOR) {
+            return diagnostic.here("no such column");
+        }
         let columns = input.schema.visible().map(|(_, field)| &*field.name);
         let mut diagnostic = diagnostic.here("no such column").choices(wanted, "its columns are", columns);
         for (_, text) in diagnostic.fix.iter_mut().flat_map(|fix| &mut fix.edits) {

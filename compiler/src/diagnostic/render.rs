@@ -16,6 +16,10 @@ pub fn terminal(diagnostics: &[Diagnostic], colour: bool) -> String {
     for diagnostic in diagnostics {
         let hue = if diagnostic.is_error() { Color::Red } else { Color::Yellow };
         let heading = format!("{}[{}]", diagnostic.severity_name(), diagnostic.code.name());
+        if let Some(drawn) = sources.clipped(diagnostic, &heading) {
+            out.push(finish(&drawn, &diagnostic.help, false));
+            continue;
+        }
         let mut report =
             Report::build(ReportKind::Custom(&heading, hue), sources.span(&diagnostic.labels[0].at))
                 .with_config(Config::default().with_color(colour).with_index_type(IndexType::Byte))
@@ -60,6 +64,33 @@ impl Sources {
             .or_insert_with(|| Source::from(format!("{} ", without_secrets(&at.file.text))));
         let Range { start, end } = at.span.range();
         (name, start..end.max(at.file.text.ceil_char_boundary(start + 1)).max(start + 1))
+    }
+
+    /// A drawing of only the surroundings of each label, if one is on a very long line. A generated file may have
+    /// thousands of mistakes on one.
+    fn clipped(&mut self, diagnostic: &Diagnostic, heading: &str) -> Option<String> {
+        const LONG_LINE: usize = 1000;
+        const CONTEXT: usize = 60;
+        let spans: Vec<_> = diagnostic.labels.iter().map(|label| self.span(&label.at)).collect();
+        let locate = |(name, span): &(String, Range<usize>)| {
+            let source = &self.0[name];
+            let (line, number, start) = source.get_byte_line(span.start)?;
+            Some((source.get_line_text(line)?.trim_end_matches(['\r', '\n']), number + 1, start))
+        };
+        let lines = spans.iter().map(locate).collect::<Option<Vec<_>>>()?;
+        lines.iter().any(|(line, ..)| line.len() > LONG_LINE).then_some(())?;
+        let mut drawn = format!("{heading}: {}\n", diagnostic.message);
+        for ((label, (name, span)), (line, number, start)) in diagnostic.labels.iter().zip(&spans).zip(lines)
+        {
+            let [from, at, to] =
+                [start.saturating_sub(CONTEXT), start, start + span.len().min(CONTEXT) + CONTEXT]
+                    .map(|offset| line.floor_char_boundary(offset));
+            let [column, indent] = [0, from].map(|first| line[first..at].chars().count() + 1);
+            let (shown, text) = (&line[from..to], if label.text.is_empty() { "here" } else { &label.text });
+            drawn +=
+                &format!("   ╭─[ {name}:{number}:{column} ]\n   │ …{shown}…\n   │ {:indent$}╰─ {text}\n", "");
+        }
+        Some(drawn + "───╯\n")
     }
 }
 

@@ -113,6 +113,12 @@ pub enum Need {
 }
 
 impl Report {
+    /// Whether the node has so many mistakes that further ones get no advice. To find the nearest name for each would
+    /// take the square of their number.
+    pub fn is_crowded(&self) -> bool {
+        self.diagnostics.len() >= 100
+    }
+
     pub fn add(&mut self, diagnostic: Diagnostic<Loc>) {
         self.diagnostics.push(diagnostic);
     }
