@@ -13,6 +13,7 @@ use clinker_engine::context::Options;
 use clinker_engine::nodes::source;
 use clinker_engine::run::Run;
 use clinker_formats::input_file::InputFile;
+use clinker_formats::reader::Records;
 use clinker_formats::typing;
 use clinker_plan::container::{self, FORMAT_VERSION};
 use clinker_plan::{Level, NodeId, NodeKind, Plan};
@@ -161,19 +162,20 @@ fn values(plan: &Plan, path: &Path, block_bytes: usize) -> Option<Vec<Vec<String
     let NodeKind::Source(source) = &plan.nodes[0].kind else { unreachable!("the source comes first") };
     let mut all = vec![Vec::new(); source.columns.len() + 1];
     let reading = run.reading("rows", source, &file);
-    for block in source::reader(&run, reading).ok()? {
+    let mut take = |mut records: Records<'_>, _| {
         let source = reading.settled().source;
-        let mut records = block.ok()?().ok()?;
         (0..records.len).for_each(|row| drop((records.as_read)(row)));
         for ((column, raw), values) in source.columns.iter().zip(records.columns).zip(&mut all) {
             let (typed, _) = typing::convert_column(column, raw, &records.buffer);
             values.extend((0..records.len).map(|row| typed.value(row).to_string()));
         }
-        let carried = all.last_mut()?;
+        let carried = &mut all[source.columns.len()];
         carried.extend((0..records.len).map(|row| format!("{:?}", records.carried.fields(row))));
         // A few bytes of Parquet can stand for any number of rows.
-        (carried.len() <= MOST_RECORDS).then_some(())?;
-        records.stop.is_none().then_some(())?;
+        Ok(carried.len() <= MOST_RECORDS && records.stop.is_none())
+    };
+    for block in source::reader(&run, reading).ok()? {
+        block.ok()?().ok()?.each_part(&mut take).ok()?.then_some(())?;
     }
     Some(all)
 }

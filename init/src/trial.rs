@@ -5,6 +5,7 @@ use std::path::Path;
 
 use clinker_columns::error::{Result, RunError};
 use clinker_columns::log::Log;
+use clinker_columns::memory::Memory;
 use clinker_engine::context::Options;
 use clinker_engine::nodes::source::head::{self, Head};
 use clinker_formats::bytes;
@@ -65,6 +66,7 @@ impl Trial {
             log,
             watch,
             cancellation: &self.options.cancellation,
+            memory: &self.memory(),
         };
         let mut text = Vec::new();
         bytes::open(reading)?
@@ -76,6 +78,12 @@ impl Trial {
             .err()
             .is_none_or(|error| error.error_len().is_none() && text.len() == SAMPLE_BYTES);
         Ok((String::from_utf8_lossy(&text).into_owned(), decodes))
+    }
+
+    /// The memory that a run has by default.
+    pub fn memory(&self) -> Memory {
+        const MEMORY_LIMIT: u64 = 512 << 20;
+        Memory::new(MEMORY_LIMIT, None, 1)
     }
 
     /// `what` goes on from the file's name.

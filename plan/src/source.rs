@@ -427,7 +427,7 @@ pub struct SourceColumn {
     pub default: Option<Value>,
     pub required: bool,
     /// The texts that `enum` lists.
-    pub allowed: Option<Vec<String>>,
+    pub allowed: Option<indexmap::IndexSet<String>>,
     /// Where it lies in a fixed-width record.
     pub bytes: Option<std::ops::Range<usize>>,
     /// Set when the text is to be trimmed.

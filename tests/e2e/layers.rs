@@ -41,7 +41,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("lsp/src", "documents capabilities diagnostics requests server"),
     (
         "src/bin/clinker",
-        "args output summary terminal machine vars_file compile eval init manual check describe run state",
+        "allocator args output summary terminal machine vars_file compile eval init manual check describe run state",
     ),
 ];
 

@@ -24,6 +24,7 @@ mod job;
 mod kernels;
 mod layers;
 mod library;
+mod limits;
 mod lints;
 mod lsp;
 #[cfg(unix)]

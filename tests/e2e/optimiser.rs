@@ -96,6 +96,7 @@ optimiser
     dear computes 1 expression before the run
   join_filters:
     both tests 1 condition before it pairs rows
+  join_chains: no change
   top_k: no change
   scan_filters: no change
   dead_columns:

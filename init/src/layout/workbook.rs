@@ -11,7 +11,7 @@ use crate::draft::{Draft, scalar};
 use crate::trial::Trial;
 
 pub fn guess(draft: &mut Draft, trial: &Trial) -> Result<()> {
-    let mut workbook = Workbook::open(seekable(trial)?, &trial.options.cancellation)
+    let mut workbook = Workbook::open(seekable(trial)?, &trial.options.cancellation, &trial.memory())
         .map_err(|what| trial.refusal(what).help("if it is another kind of zip archive, unpack it first"))?;
     let sheets = workbook.visible_sheets();
     // A cover or a page of notes may come before the table, which is much larger.

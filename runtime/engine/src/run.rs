@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use clinker_columns::error::Result;
-use clinker_plan::Plan;
+use clinker_plan::{NodeKind, Plan};
 
 use crate::context::{Context, Options, Variables};
 use crate::database::Databases;
@@ -47,7 +47,9 @@ impl<'p> Run<'p> {
             dead_letters: DeadLetters::default(),
             failures: FailureTracker::new(plan, &context.memory),
             failed_checks: FailedChecks::default(),
-            ledger: Ledger::new(options).with_threads(context.threads).with_remote_stores(&context),
+            ledger: Ledger::new(options)
+                .with_threads(compressing_threads(&context))
+                .with_remote_stores(&context),
             printed: Printed::default(),
             workbooks: Workbooks::default(),
             databases: Databases::default(),
@@ -56,6 +58,14 @@ impl<'p> Run<'p> {
             context,
         }
     }
+}
+
+/// How many threads each compressed output may keep busy, so that all together take little of the memory.
+fn compressing_threads(context: &Context<'_>) -> usize {
+    /// A piece, what it becomes, and the state of its compression.
+    const THREAD_BYTES: usize = 3 << 20;
+    let sinks = context.plan.nodes.iter().filter(|node| matches!(node.kind, NodeKind::Sink(_))).count();
+    (context.memory.limit() / 4 / THREAD_BYTES / sinks.max(1)).clamp(1, context.threads)
 }
 
 impl<'p> Deref for Run<'p> {

@@ -9,6 +9,9 @@ use foldhash::{HashMap, HashSet};
 
 use super::reader::Reading;
 
+/// A cell with a like name is sought for only this many of the columns that a header lacks.
+const MOST_SUGGESTED: usize = 20;
+
 /// A column to look for.
 #[derive(Clone, Copy)]
 pub struct Wanted<'a> {
@@ -129,7 +132,10 @@ pub fn unfit(
     let has_header_option = reading.source.format() != Some(&ReadFormat::Parquet);
     let rename = || {
         let free = || (0..header.len()).filter(|cell| !read.contains(cell)).map(|cell| header[cell].as_str());
-        let near = lacking.iter().find_map(|column| Some((column, suggest::nearest(&column.input, free())?)));
+        let near = lacking
+            .iter()
+            .take(MOST_SUGGESTED)
+            .find_map(|column| Some((column, suggest::nearest(&column.input, free())?)));
         let rename = near.map_or_else(
             || {
                 "name each column's cell with `source_name`, or give it a nullable type or a `default`"
@@ -168,10 +174,34 @@ fn near_miss<'a>(
     let read: HashSet<usize> = cells.iter().flatten().copied().collect();
     let unread = names.iter().enumerate().filter(|(cell, _)| !read.contains(cell));
     let unread: Vec<_> = unread.map(|(_, name)| (&**name, normalized(name))).collect();
+    let mut by_hash: HashMap<u64, Vec<usize>> = HashMap::default();
+    for (at, (_, name)) in unread.iter().enumerate() {
+        neighbourhood(name).for_each(|hash| by_hash.entry(hash).or_default().push(at));
+    }
     unbound.find_map(|(column, _)| {
         let own = normalized(column.name);
-        unread.iter().find(|(_, other)| is_near(&own, other)).map(|&(name, _)| (column.name, name))
+        let likely = neighbourhood(&own).filter_map(|hash| by_hash.get(&hash)).flatten();
+        likely.filter(|&&at| is_near(&own, &unread[at].1)).min().map(|&at| (column.name, unread[at].0))
     })
+}
+
+/// A hash of `name`, and of what is left of it without each one of its letters and separators. Two names that are
+/// [near](is_near) have one of these in common.
+fn neighbourhood(name: &str) -> impl Iterator<Item = u64> {
+    const BASE: u64 = 0x9e37_79b9_7f4a_7c15;
+    // A polynomial in which the first character has the lowest power. Taking one out lowers the powers of the rest.
+    let mut rests = vec![0_u64];
+    for character in name.chars().rev() {
+        rests.push(rests[rests.len() - 1].wrapping_mul(BASE).wrapping_add(u64::from(character) + 1));
+    }
+    let (whole, mut start, mut power) = (rests.pop(), 0_u64, 1_u64);
+    let shortened = name.chars().zip(rests.into_iter().rev()).filter_map(move |(character, rest)| {
+        let hash = start.wrapping_add(rest.wrapping_mul(power));
+        start = start.wrapping_add((u64::from(character) + 1).wrapping_mul(power));
+        power = power.wrapping_mul(BASE);
+        (character.is_alphabetic() || character == '_').then_some(hash)
+    });
+    shortened.chain(whole)
 }
 
 /// The name of each cell. A second `x` becomes `x_2`, or the next name that is free.

@@ -109,7 +109,7 @@ fn room_for(bytes: usize) -> usize {
 
 /// The longest record that may be read. Offsets into a block have 32 bits.
 pub fn record_limit(reading: Reading<'_>) -> usize {
-    reading.source.text.max_record_bytes.min(u64::from(u32::MAX / 8)) as usize
+    reading.max_record_bytes().min(u64::from(u32::MAX / 8)) as usize
 }
 
 fn line_feeds(bytes: &[u8]) -> u64 {

@@ -40,6 +40,7 @@ fn records<'a>(fake: &GeneratedRows, rows: Range<u64>) -> Records<'a> {
         found: Found::default(),
         as_read: Box::new(move |row| AsRead { line: rows.start + row as u64 + 1, fields: Vec::new() }),
         stop: None,
+        rest: None,
     }
 }
 

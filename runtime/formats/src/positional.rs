@@ -181,6 +181,7 @@ pub fn records<'a, S: LineBlock>(
         found: Found::default(),
         as_read,
         stop,
+        rest: None,
     }
 }
 

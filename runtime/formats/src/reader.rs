@@ -11,6 +11,7 @@ use clinker_columns::batch::{Buffer, Carried, Column, Fields, TextRange};
 use clinker_columns::cancel::Cancellation;
 use clinker_columns::error::{Result, RunError};
 use clinker_columns::log::Log;
+use clinker_columns::memory::Memory;
 use clinker_columns::sync::{Counter, lock};
 use clinker_plan::errors::Category;
 use clinker_plan::source::{OnUnmapped, Source, SourceColumn};
@@ -51,6 +52,7 @@ pub struct Reading<'a> {
     pub log: Log,
     pub watch: &'a Watch,
     pub cancellation: &'a Cancellation,
+    pub memory: &'a Memory,
 }
 
 /// What readers tell whoever watches them, besides their records.
@@ -151,8 +153,24 @@ impl<'a> Reading<'a> {
         ))
     }
 
+    /// The longest record that both the source and the memory limit allow.
+    pub fn max_record_bytes(&self) -> u64 {
+        self.source.text.max_record_bytes.min(self.memory.largest_record() as u64)
+    }
+
+    /// The refusal of a part of the file that cannot spill. `remedy` is the way out, other than a higher limit.
+    pub fn too_large(&self, what: impl Display, remedy: &str) -> RunError {
+        self.memory.refusal(format_args!("source `{}`: {}: {what}", self.node, self.file.shown), remedy)
+    }
+
     pub fn record_too_long(&self, line: u64) -> RunError {
-        let limit = self.source.text.max_record_bytes;
+        let limit = self.max_record_bytes();
+        if limit < self.source.text.max_record_bytes {
+            let place = self.source.position_unit();
+            let what = format_args!("the record at {place} {line}, which is longer than {limit} bytes,");
+            return self
+                .too_large(what, "see whether the file is sound; a record may take a quarter of the limit");
+        }
         self.stop(
             line,
             format_args!("the record that starts here is longer than `max_record_bytes` ({limit})"),
@@ -191,6 +209,11 @@ impl<'a> Reading<'a> {
                 .code("E236")
                 .help("give the column another `name`, or declare that field too"));
         }
+        self.carries_undeclared(field, line)
+    }
+
+    /// Like [`carries`](Self::carries), for a field whose name no column has.
+    pub fn carries_undeclared(&self, field: &str, line: u64) -> Result<bool> {
         match self.source.on_unmapped {
             OnUnmapped::Carry => Ok(true),
             OnUnmapped::Drop => Ok(false),
@@ -226,6 +249,42 @@ pub struct Records<'a> {
     pub as_read: Box<dyn FnMut(usize) -> AsRead + 'a>,
     /// What stopped the parser after these records. Their own failures come first.
     pub stop: Option<RunError>,
+    /// Given if the block has more records than may be held at once. [`Records::each_part`] gives them all.
+    pub rest: Option<Rest<'a>>,
+}
+
+/// Takes some records of a block, and whether they are its last. Returns whether it wants more.
+pub type TakePart<'t, 'a> = &'t mut dyn FnMut(Records<'a>, bool) -> Result<bool>;
+
+/// Makes the further records of a block, a part at a time.
+pub type Rest<'a> = Box<dyn FnOnce(TakePart<'_, 'a>) -> Result<()> + 'a>;
+
+impl<'a> Records<'a> {
+    /// A block of `source` that has only the records which `rest` makes.
+    pub fn in_parts(source: &Source, rest: Rest<'a>) -> Self {
+        Self {
+            len: 0,
+            buffer: Buffer::new(String::new()),
+            columns: source.columns.iter().map(|_| RawColumn::default()).collect(),
+            carried: Carried::default(),
+            malformed: Vec::new(),
+            skipped: 0,
+            found: Found::default(),
+            as_read: Box::new(|_| unreachable!("it has no row")),
+            stop: None,
+            rest: Some(rest),
+        }
+    }
+
+    /// Gives `take` these records and the rest of their block, as [`TakePart`] says. Returns what it last did.
+    pub fn each_part(mut self, mut take: impl FnMut(Self, bool) -> Result<bool>) -> Result<bool> {
+        let rest = self.rest.take();
+        let mut wants_more = take(self, rest.is_none())?;
+        if let Some(rest) = rest.filter(|_| wants_more) {
+            rest(&mut |part, is_last| take(part, is_last).inspect(|&more| wants_more = more))?;
+        }
+        Ok(wants_more)
+    }
 }
 
 /// A record whose extent is certain but whose content cannot be read. It takes a row number.

@@ -9,7 +9,7 @@ use encoding_rs::Encoding;
 use crate::bytes::{self, HEAD_BYTES, Head};
 use crate::dialect::Dialect;
 use crate::evidence::{NumberEvidence, Outline, may_show_separators};
-use crate::reader::{Reader, Reading, Watch};
+use crate::reader::{Reader, Reading, Records, Watch};
 use crate::{csv, fixed_width, json, xml};
 
 /// Opens a file strictly as its source declares.
@@ -160,17 +160,18 @@ fn separators(
         ..reading
     };
     let mut evidence = NumberEvidence::default();
-    // What stops this trial stops the run too, in its place.
-    for mut records in
-        read(trial).into_iter().flatten().map_while(|block| block.and_then(|parse| parse()).ok())
-    {
+    let mut note = |mut records: Records<'_>, _| {
         let columns = source.columns.iter().zip(&records.columns);
         let columns: Vec<_> = columns.filter(|(column, _)| NumberEvidence::comes_from(column)).collect();
         for row in 0..records.len {
             columns.iter().for_each(|(column, raw)| evidence.note_field(column, raw, &records.buffer, row));
             evidence.end_record(|| (records.as_read)(row).line);
         }
-        if records.stop.is_some() {
+        Ok(records.stop.is_none())
+    };
+    // What stops this trial stops the run too, in its place.
+    for block in read(trial).into_iter().flatten() {
+        if block.and_then(|parse| parse()?.each_part(&mut note)) != Ok(true) {
             break;
         }
     }

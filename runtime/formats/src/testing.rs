@@ -5,6 +5,7 @@ use std::fmt::Write;
 use clinker_columns::batch::Fields;
 use clinker_columns::error::Result;
 use clinker_columns::log::Log;
+use clinker_columns::memory::Memory;
 use clinker_plan::conversion::Conversion;
 use clinker_plan::source::*;
 use clinker_plan::{Level, Location, NodeId, Type, Value};
@@ -88,11 +89,13 @@ pub fn read(source: &Source, input: &[u8], sizes: impl IntoIterator<Item = usize
             block_bytes,
             log: Log { level: Level::Error },
             cancellation: &Default::default(),
+            memory: &Memory::new(u64::MAX, None, 1),
             watch: &Default::default(),
         };
         let mut out = String::new();
         let ended = super::read(reading).expect("no connector is needed").and_then(|mut blocks| {
-            blocks.try_for_each(|block| describe(reading.settled().source, block?()?, &mut out))
+            let mut take = |part, _| describe(reading.settled().source, part, &mut out).map(|()| true);
+            blocks.try_for_each(|block| block?()?.each_part(&mut take).map(drop))
         });
         if let Err(error) = ended {
             let message = error.message.trim_start_matches("source `s`: ").trim_start_matches("in, ");

@@ -1,5 +1,6 @@
 //! The `clinker` command: arguments and printing. The work is done by the library.
 
+mod allocator;
 mod args;
 mod check;
 mod compile;
@@ -21,10 +22,6 @@ use clap::Parser;
 use clinker_columns::error::Status;
 
 use self::args::{Cli, Command};
-
-/// Blocks and small strings come and go on every thread, which the system allocator does at half the speed.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let command = match Cli::try_parse_from(check::guard_changed_files(std::env::args_os())) {

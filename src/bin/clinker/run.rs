@@ -15,7 +15,7 @@ use clinker_plan::{Level, Node, NodeKind, Plan};
 use crate::args::{self, Execution, Workspace};
 use crate::machine::{Machine, stdout_conflict};
 use crate::terminal::{self, Terminal};
-use crate::{compile, output, summary, vars_file};
+use crate::{allocator, compile, output, summary, vars_file};
 
 pub fn run(args: &args::Run) -> Result<Status> {
     supervised(&args.execution, |machine| {
@@ -167,6 +167,7 @@ fn execute(
         Some(machine) => machine.hosting(options),
         None => terminal::cancel_on_signals(&options.cancellation).map(|()| options)?,
     };
+    allocator::keep_within(options.memory_limit.unwrap_or(program.plan.settings.memory_limit));
     let summary = program.run(options, args.spark.cluster().as_ref())?;
     if reports(args) {
         if output::is_terminal() && !summary.outputs.is_empty() {

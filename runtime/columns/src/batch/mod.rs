@@ -6,6 +6,7 @@ mod column;
 mod decimals;
 mod mixed;
 mod origin;
+mod slicing;
 mod text;
 
 use std::sync::Arc;
@@ -18,6 +19,7 @@ pub use column::{Column, Data, column_of_numbers, number, numbers};
 pub use decimals::Decimals;
 pub use mixed::{MixedValues, NO_ROW, Parts};
 pub use origin::{FileId, RowOrigin, RowOrigins, View};
+pub use slicing::value_bytes;
 pub use text::{Buffer, TextRange, Texts, TextsBuilder};
 
 /// Some records, in order. Every row is live: dropping rows is a [`take`](Self::take).

@@ -47,6 +47,11 @@ impl Buffer {
         &self.0[range.bytes()]
     }
 
+    /// Whether anything else holds it too.
+    pub fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
     pub fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }

@@ -25,6 +25,11 @@ impl Budget {
         self.0.used.load(Relaxed)
     }
 
+    /// Whether working memory has taken it beyond its limit.
+    pub fn is_overdrawn(&self) -> bool {
+        self.used() > self.0.limit
+    }
+
     /// A holder entitled to an equal share of the limit, until it and its reservations are dropped. Make it
     /// when the node is built, so that a node that starts early leaves room for one that starts late.
     pub fn holder(&self) -> Holder {

@@ -77,9 +77,8 @@ impl Disk {
         let file = match stripe.file.upgrade() {
             Some(file) if stripe.len < full => file,
             _ => {
-                let file = create(&self.folder).map_err(|cause| failure("create", &self.folder, &cause))?;
                 let file = Arc::new(SpillFile {
-                    file,
+                    file: self.create()?,
                     folder: self.folder.clone(),
                     len: 0.into(),
                     held: self.held.clone(),
@@ -103,6 +102,11 @@ impl Disk {
         write_all_at(&file.file, bytes, start).map_err(|cause| failure("write", &self.folder, &cause))?;
         stripe.len += len;
         Ok(Extent { file, start, len: bytes.len() })
+    }
+
+    /// A new file, which has no name.
+    pub fn create(&self) -> Result<File> {
+        create(&self.folder).map_err(|cause| failure("create", &self.folder, &cause))
     }
 
     fn free_stripe(&self) -> std::sync::MutexGuard<'_, Stripe> {

@@ -5,6 +5,7 @@
 pub mod batch_codec;
 mod budget;
 mod disk;
+mod key_map;
 mod log;
 mod pages;
 mod sorter;
@@ -13,20 +14,34 @@ pub(crate) mod tests;
 pub mod wire;
 
 use std::borrow::Cow;
+use std::fmt::Display;
+use std::fs::File;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use budget::{Budget, Holder, Reservation};
+pub use key_map::{HashedKeys, KeyMap};
 pub use log::{ByteLog, Spool, SpooledBatch};
 pub use pages::make_room;
 pub use sorter::{BlockRows, Chunk, Chunks, Rows, Sorter, put_ordered};
 
 use crate::cancel::Cancellation;
-use crate::error::Result;
+use crate::error::{Result, RunError};
 use disk::{Disk, Extent};
 
 /// What a worker needs for the block that it is streaming: its text, its columns and its encoded output.
 const STREAMING_BYTES: usize = 3 << 19;
+
+/// All the workers' [parts](Memory::part_bytes) together get the limit divided by this. A part exists in several forms
+/// at once: as values, as a growing buffer and as output.
+const PARTS_OF_LIMIT: usize = 16;
+/// An ordinary block is one part under any limit.
+const SMALLEST_PART: usize = 1 << 20;
+const LARGEST_PART: usize = 16 << 20;
+
+/// However low the limit, something that cannot spill may take this much.
+const SMALLEST_WHOLE: usize = 16 << 20;
 
 /// Under a lower limit, the unused parts of huge pages would count for too much.
 const HUGE_PAGES_LIMIT: usize = 256 << 20;
@@ -69,9 +84,54 @@ impl Memory {
         Self { cancellation: cancellation.clone(), ..self }
     }
 
+    /// Fails once the run has been cancelled.
+    #[inline]
+    pub fn check_cancelled(&self) -> Result<()> {
+        self.cancellation.check()
+    }
+
     /// The memory limit in bytes, as the user gave it.
     pub fn limit(&self) -> usize {
         self.limit
+    }
+
+    /// How many workers the run has.
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// How much a worker may make of its block at a time. What would grow beyond that is done in parts.
+    pub fn part_bytes(&self) -> usize {
+        (self.limit / PARTS_OF_LIMIT / self.threads).clamp(SMALLEST_PART, LARGEST_PART)
+    }
+
+    /// The most that one thing which cannot spill may take, such as a value.
+    pub fn largest_whole(&self) -> usize {
+        self.limit.max(SMALLEST_WHOLE)
+    }
+
+    /// The longest record that may be read. It is held as input, as values and as output.
+    pub fn largest_record(&self) -> usize {
+        (self.limit / 4).max(SMALLEST_WHOLE / 2)
+    }
+
+    /// The refusal of something that cannot spill. `what` names it, after its node. `remedy` is the other way out.
+    #[cold]
+    pub fn refusal(&self, what: impl Display, remedy: &str) -> RunError {
+        let units = [(30, "G"), (20, "M"), (10, "K")].into_iter();
+        let mut units = units.filter(|(shift, _)| self.limit.trailing_zeros() >= *shift);
+        let limit = units.next().map_or_else(
+            || format!("{} bytes", self.limit),
+            |(shift, suffix)| format!("{}{suffix}", self.limit >> shift),
+        );
+        RunError::config(format!("{what} cannot fit within the memory limit of {limit}"))
+            .code("E310")
+            .help(format!("raise `--memory-limit`, or {remedy}"))
+    }
+
+    /// A nameless file in the spill folder, for a library that needs a file of its own.
+    pub fn scratch_file(&self) -> Result<File> {
+        self.disk.create()
     }
 
     /// For a node that may build large tables with [`make_room`].
@@ -133,6 +193,23 @@ impl Frame {
                 extent.read(0, &mut bytes)?;
                 extent.verify(&bytes, *checksum)?;
                 Ok(Cow::Owned(bytes))
+            }
+        }
+    }
+
+    /// Some of the bytes, whose own CRC-32 is `checksum`. They are read into `buffer` if they are on disk.
+    fn read_part<'a>(
+        &'a self,
+        range: Range<usize>,
+        checksum: u32,
+        buffer: &'a mut Vec<u8>,
+    ) -> Result<&'a [u8]> {
+        match &self.0 {
+            Place::Resident { bytes, .. } => Ok(&bytes[range]),
+            Place::Spilled { extent, .. } => {
+                buffer.resize(range.len(), 0);
+                extent.read(range.start, buffer)?;
+                extent.verify(buffer, checksum).map(|()| &buffer[..])
             }
         }
     }

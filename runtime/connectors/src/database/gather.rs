@@ -311,6 +311,7 @@ impl FetchedBlock {
             found: Found::default(),
             as_read: Box::new(as_read),
             stop: None,
+            rest: None,
         }
     }
 }

@@ -24,7 +24,10 @@ pub fn read(reading: Reading<'_>) -> Result<Reader<'_>> {
         #[cfg(not(feature = "xlsx"))]
         Some(ReadFormat::Xlsx(_)) => Err(crate::missing_feature("xlsx")),
         #[cfg(feature = "parquet")]
-        _ => ParquetFile::open(file).map_err(|what| unopened(reading, &what))?.read(reading),
+        _ => {
+            ParquetFile::check_footer(&file, reading)?;
+            ParquetFile::open(file).map_err(|what| unopened(reading, &what))?.read(reading)
+        }
         #[cfg(not(feature = "parquet"))]
         _ => Err(crate::missing_feature("parquet")),
     }

@@ -21,6 +21,9 @@ pub struct NodeHints {
     pub fuses_with_next: bool,
     /// A combine's conditions that read one side of their step and cannot fail, so that pairs need no second test.
     pub one_sided: Vec<ExprId>,
+    /// The steps of a combine whose side may lose the rows that cannot count, each with the later steps that read it.
+    /// Those read no other side, and are listed here too unless no step reads theirs.
+    pub reducible: BTreeMap<usize, Vec<usize>>,
     /// For a window, the rows of each partition that its transform does not filter at once.
     pub rank_limit: Option<RankLimit>,
     /// For a source, the filter that follows it.
@@ -53,6 +56,7 @@ impl Hints {
             dead_carried: false,
             fuses_with_next: false,
             one_sided: Vec::new(),
+            reducible: BTreeMap::new(),
             rank_limit: None,
             scan_filter: None,
         };

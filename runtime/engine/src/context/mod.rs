@@ -148,6 +148,7 @@ impl<'p> Context<'p> {
             log: self.log,
             watch: &self.watch,
             cancellation,
+            memory: &self.memory,
         }
     }
 

@@ -89,6 +89,15 @@ impl Entries {
         Ok(None)
     }
 
+    /// Takes out the bytes of each group that has more than `most`. Its shapes stay.
+    pub(super) fn take_larger_than(
+        &mut self,
+        most: usize,
+    ) -> impl Iterator<Item = ((DeadLetterFile, NodeId), Vec<u8>)> {
+        let large = self.groups.iter_mut().filter(move |(_, group)| group.bytes.len() > most);
+        large.map(|(&key, group)| (key, std::mem::take(&mut group.bytes)))
+    }
+
     pub(super) fn into_parts(self) -> (BTreeMap<(DeadLetterFile, NodeId), Group>, Tally, FirstReasons) {
         (self.groups, self.tally, self.reasons)
     }

@@ -66,17 +66,29 @@ impl DeadLetters {
         lock(&self.reasons).absorb(reasons);
         let mut logs = lock(&self.logs);
         for (key, Group { bytes, shapes }) in groups {
-            let log = logs
-                .entry(key)
-                .or_insert_with(|| Log { frames: ByteLog::new(&context.memory), shapes: Shapes::default() });
+            let log = logs.entry(key).or_insert_with(|| Log::new(context));
             log.frames.push(block, &bytes)?;
             log.shapes.absorb(shapes);
         }
         Ok(())
     }
 
+    /// Stores the bytes of a block's entries ahead of its turn, if they have grown large.
+    pub fn relieve(&self, context: &Context<'_>, block: u64, entries: &mut Entries) -> Result<()> {
+        for (key, bytes) in entries.take_larger_than(context.memory.part_bytes() / 4) {
+            lock(&self.logs).entry(key).or_insert_with(|| Log::new(context)).frames.push(block, &bytes)?;
+        }
+        Ok(())
+    }
+
     pub fn tally(&self) -> Tally {
         lock(&self.tally).clone()
+    }
+}
+
+impl Log {
+    fn new(context: &Context<'_>) -> Self {
+        Self { frames: ByteLog::new(&context.memory), shapes: Shapes::default() }
     }
 }
 

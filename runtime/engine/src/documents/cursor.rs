@@ -145,16 +145,18 @@ impl<'r> Cursor<'r> {
         side: Side,
     ) -> Result<Option<Section>> {
         let Some((layer, earlier)) = layers.split_first() else { return self.section_as_read(origin, name) };
-        let document = self.key(origin, joined(layers, Joins::Documents), Standard::document_level)?;
-        let Some(patch) = layer.patches.get(&document) else {
+        let patches = &layer.patches;
+        if patches.is_empty() {
             return self.section_under(earlier, origin, name, side);
-        };
-        if let Some(fields) = patch.made_fields(name, side) {
+        }
+        let document = self.key(origin, joined(layers, Joins::Documents), Standard::document_level)?;
+        if let Some(fields) = patches.made_fields(document, name, side)? {
             return Ok(Some(Section { fields, header: None, changed: Vec::new() }));
         }
-        let Some((stand_in, values)) = &patch.stand_in else {
-            let shared =
-                || patch.shared.iter().find(|(shared, _)| shared == name).map(|(_, section)| section.clone());
+        let Some((stand_in, values)) = &patches.stand_in(document)? else {
+            let shared = || {
+                patches.shared.iter().find(|(shared, _)| shared == name).map(|(_, section)| section.clone())
+            };
             return Ok(self.section_under(earlier, origin, name, side)?.or_else(shared));
         };
         let mut section = self.section(*stand_in, name, side)?;

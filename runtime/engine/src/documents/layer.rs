@@ -2,15 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
-use clinker_columns::batch::{Fields, RowOrigin, View};
+use clinker_columns::batch::{RowOrigin, View};
 use clinker_columns::sync::lock;
-use clinker_formats::document::Section;
-use clinker_plan::{Map, Name, NodeId};
-use foldhash::HashMap;
+use clinker_plan::NodeId;
 
-use super::DocumentKey;
+use super::Patches;
 
-#[derive(Debug)]
 pub struct Layer {
     pub node: NodeId,
     /// Tells apart the layers of one node.
@@ -19,7 +16,7 @@ pub struct Layer {
     /// A record in whose document these records count, in place of their own.
     pub host: Option<RowOrigin>,
     /// By the document as it is under this layer.
-    pub patches: HashMap<DocumentKey, Patch>,
+    pub patches: Patches,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,50 +27,9 @@ pub enum Joins {
     Documents,
 }
 
-/// How one document's sections differ from those that its records came with.
-#[derive(Debug, Default)]
-pub struct Patch {
-    /// These replace any of their names.
-    pub made: Vec<Made>,
-    /// The record whose sections stand in for a record's own, and the values that overwrite their fields.
-    pub stand_in: Option<(RowOrigin, Fields)>,
-    /// For the records that lack them.
-    pub shared: Vec<(Name, Section)>,
-}
-
-/// A section that an envelope node computed.
-#[derive(Debug)]
-pub struct Made {
-    pub name: Name,
-    pub side: Side,
-    pub fields: Arc<Map>,
-}
-
-/// Which is meant, where a header and a footer have one name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
-    Header,
-    Footer,
-    Both,
-}
-
 impl Layer {
     pub fn new(node: NodeId, joins: Joins) -> Self {
-        Self { node, step: 0, joins, host: None, patches: HashMap::default() }
-    }
-}
-
-impl Patch {
-    pub fn made_fields(&self, name: &str, side: Side) -> Option<Arc<Map>> {
-        let mut named = self.made.iter().filter(|made| &*made.name == name);
-        Some(match (named.next()?, named.next()) {
-            (only, None) => only.fields.clone(),
-            (first, Some(_)) if first.side == side => first.fields.clone(),
-            (_, Some(second)) if second.side == side => second.fields.clone(),
-            (header, Some(footer)) => {
-                Arc::new(Map::clone(&header.fields).into_iter().chain(Map::clone(&footer.fields)).collect())
-            }
-        })
+        Self { node, step: 0, joins, host: None, patches: Patches::default() }
     }
 }
 

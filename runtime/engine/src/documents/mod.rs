@@ -6,6 +6,7 @@
 
 mod cursor;
 mod layer;
+mod patches;
 mod timeline;
 
 use std::sync::{Arc, Mutex, OnceLock};
@@ -22,7 +23,9 @@ use foldhash::HashMap;
 
 pub use self::cursor::{Cursor, Stretch};
 use self::layer::Views;
-pub use self::layer::{Joins, Layer, Made, Patch, Side};
+pub use self::layer::{Joins, Layer};
+pub use self::patches::{DocumentMap, MadeSections, Patches, Side};
+pub use self::timeline::Starts;
 use self::timeline::Timeline;
 
 /// Headers are mostly read back soon and in order, so only this many bytes of them stay in memory.
@@ -49,6 +52,15 @@ pub enum DocumentKey {
 impl DocumentKey {
     pub fn file(self) -> Option<FileId> {
         if let Self::Read(file, _) = self { Some(file) } else { None }
+    }
+
+    /// Bytes that are equal when the keys are.
+    pub fn to_bytes(self) -> [u8; 16] {
+        let number = match self {
+            Self::Read(file, row) => u128::from(file.0) << 64 | u128::from(row),
+            Self::Joined(node) => 1 << 96 | u128::from(node.0),
+        };
+        number.to_be_bytes()
     }
 }
 
@@ -81,9 +93,9 @@ impl Documents {
     }
 
     /// The first record of each aggregate unit of a message source. Any other source has a unit for each file.
-    pub fn units_of(&self, plan: &Plan, source: NodeId) -> Result<Option<Vec<RowOrigin>>> {
+    pub fn units_of(&self, plan: &Plan, source: NodeId) -> Option<Starts> {
         let standard = standard_of(source_of(plan, source));
-        standard.map(|standard| self.timelines[source.index()][standard.unit_level()].starts()).transpose()
+        standard.map(|standard| self.timelines[source.index()][standard.unit_level()].starts())
     }
 
     /// Makes all that `node` sends one aggregate unit. Each record keeps its document.

@@ -17,6 +17,9 @@ use clinker_plan::message::Standard;
 /// Small enough that records in any order can afford a page each.
 const PAGE_BYTES: usize = 2 << 10;
 
+/// The first records of some documents, a list at a time.
+pub type Starts = Box<dyn Iterator<Item = Result<Vec<RowOrigin>>> + Send>;
+
 #[derive(Default)]
 pub struct Timeline(Mutex<Vec<(RowOrigin, Arc<Frame>)>>);
 
@@ -62,18 +65,22 @@ impl Timeline {
         lock(&self.0).is_empty()
     }
 
-    /// The first record of every entry.
-    pub fn starts(&self) -> Result<Vec<RowOrigin>> {
-        let mut starts = Vec::new();
-        for (first, frame) in lock(&self.0).iter() {
-            let page = frame.read()?;
-            let mut entries = Reader(&page);
-            while !entries.0.is_empty() {
-                starts.push(RowOrigin { row: entries.count(), ..*first });
-                entries.bytes();
+    /// The first record of every entry, some at a time.
+    pub fn starts(&self) -> Starts {
+        const PAGES: usize = 64;
+        let some = |pages: Vec<(RowOrigin, Arc<Frame>)>| {
+            let mut starts = Vec::new();
+            for (first, frame) in pages {
+                let page = frame.read()?;
+                let mut entries = Reader(&page);
+                while !entries.0.is_empty() {
+                    starts.push(RowOrigin { row: entries.count(), ..first });
+                    entries.bytes();
+                }
             }
-        }
-        Ok(starts)
+            Ok(starts)
+        };
+        Box::new(Vec::from_iter(lock(&self.0).chunks(PAGES).map(<[_]>::to_vec)).into_iter().map(some))
     }
 
     /// Moves `position` to the entry of `row`.

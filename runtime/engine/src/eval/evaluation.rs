@@ -17,10 +17,6 @@ use clinker_semantics::text::escaped;
 use super::{Abort, Evaluator, LogLine, Report, SelectedColumn, Selection, Writes};
 use crate::documents::Cursor;
 
-/// How much the rows of one evaluation may produce together, counting what has been dropped again. A block of
-/// ordinary records stays far below it.
-const MAX_PRODUCED_BYTES: usize = 16 << 20;
-
 pub(super) type Values = Result<Arc<Column>, Abort>;
 
 /// The state of some rows of a batch while expressions are evaluated for them.
@@ -230,7 +226,24 @@ impl<'e> Evaluation<'e> {
     #[inline]
     pub fn produce(&mut self, bytes: usize) -> Result<(), Abort> {
         self.produced = self.produced.saturating_add(bytes);
-        if self.produced > MAX_PRODUCED_BYTES && self.rows.len() > 1 { Err(Abort::TooMany) } else { Ok(()) }
+        match self.produced > self.evaluator.room {
+            false => Ok(()),
+            true if self.rows.len() > 1 => Err(Abort::TooMany),
+            true => self.check_whole(bytes),
+        }
+    }
+
+    /// Fails if `bytes`, which one row needs all at once, are more than the run may hold.
+    pub fn check_whole(&self, bytes: usize) -> Result<(), Abort> {
+        let run = self.evaluator.run;
+        if bytes <= run.memory.largest_whole() {
+            return self.check_cancelled();
+        }
+        let (origin, place) =
+            (self.batch.origins.get(self.rows[0] as usize), run.plan.locate(self.blame.place));
+        let what =
+            format!("{}, row {}: what the CXL at {place} makes of it", run.file_name(origin), origin.row);
+        Err(run.memory.refusal(what, "make less of one record").into())
     }
 
     pub(super) fn check_cancelled(&self) -> Result<(), Abort> {

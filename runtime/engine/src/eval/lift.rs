@@ -17,7 +17,7 @@ impl Evaluation<'_> {
     pub(super) fn binary(&mut self, op: BinaryOp, left: &Column, right: &Column, rows: &Selection) -> Values {
         let zero = self.evaluator.zero_divisor;
         match kernels::binary(op, left, right, zero) {
-            Some(column) => Ok(Arc::new(column)),
+            Some(column) => self.counted(column),
             None => self.lift(&[left, right], rows, |cells, scratch| {
                 operators::binary(op, cells[0], cells[1], zero, scratch)
             }),
@@ -63,10 +63,20 @@ impl Evaluation<'_> {
             return Ok(receiver);
         }
         if let Some(column) = kernels::method(builtin, &receiver, arguments, &mut self.scratch) {
-            return Ok(Arc::new(column));
+            return self.counted(column);
         }
         let operands: Vec<&Column> = iter::once(&receiver).chain(arguments).map(|column| &**column).collect();
         self.lift(&operands, rows, |cells, scratch| scalar::method(builtin, cells[0], &cells[1..], scratch))
+    }
+
+    /// The result of a kernel, whose text counts if it is new.
+    fn counted(&mut self, column: Column) -> Values {
+        if let Data::String(texts) = &column.data
+            && !texts.buffer.is_shared()
+        {
+            self.produce(texts.buffer.text().len())?;
+        }
+        Ok(Arc::new(column))
     }
 
     fn debug(&mut self, receiver: &Column, label: Option<&Arc<Column>>, rows: &Selection) {

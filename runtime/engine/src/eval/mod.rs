@@ -29,7 +29,7 @@ pub use self::evaluation::Evaluation;
 pub use self::lift::shallow_bytes;
 pub use self::report::{Abort, LogLine, Report};
 pub use self::script::{Evaluated, Script, ScriptOutput};
-pub use self::selection::{SelectedColumn, Selection, equals_bool};
+pub use self::selection::{SelectedColumn, Selection, batch_in_parts, equals_bool};
 pub use self::system::Writes;
 use crate::run::Run;
 pub use clinker_semantics::scalar::operators::ZeroDivisor;
@@ -39,13 +39,23 @@ pub struct Evaluator<'r> {
     run: &'r Run<'r>,
     arena: &'r Arena,
     zero_divisor: ZeroDivisor,
+    /// How much the rows of one evaluation may produce together, counting what has been dropped again.
+    room: usize,
     /// By worker, so never contended.
     scratch: Vec<Mutex<Scratch>>,
 }
 
 impl<'r> Evaluator<'r> {
     pub fn new(run: &'r Run<'r>, arena: &'r Arena, zero_divisor: ZeroDivisor) -> Self {
-        Self { run, arena, zero_divisor, scratch: (0..run.threads).map(|_| Mutex::default()).collect() }
+        let scratch = (0..run.threads).map(|_| Mutex::default()).collect();
+        Self { run, arena, zero_divisor, room: run.memory.part_bytes(), scratch }
+    }
+
+    /// For one of `count` evaluators whose results a worker may hold at once.
+    pub fn one_of(self, count: usize) -> Self {
+        /// A block of ordinary records stays below it.
+        const SMALLEST_ROOM: usize = 512 << 10;
+        Self { room: (self.room / count.max(1)).max(SMALLEST_ROOM), ..self }
     }
 }
 
@@ -64,10 +74,9 @@ impl<'r> ExpressionEvaluator<'r> {
     pub fn evaluate(&self, batch: &Batch, rows: &Selection, worker: usize) -> Result<(Arc<Column>, Report)> {
         let (mut parts, mut report) = (Vec::new(), Report::default());
         rows.in_parts(&mut |part| {
-            let mut evaluation = Evaluation::new(&self.evaluator, batch, part, worker);
-            evaluation.blame.place = self.expression.site.place;
-            parts.push(evaluation.evaluate(self.expression.root, part)?);
-            report.absorb(evaluation.report);
+            let (column, found) = self.attempt(batch, part, worker)?;
+            parts.push(column);
+            report.absorb(found);
             Ok(())
         })?;
         let column = match parts.as_slice() {
@@ -75,5 +84,17 @@ impl<'r> ExpressionEvaluator<'r> {
             _ => Arc::new(Column::concat(parts.iter().map(|part| &**part))),
         };
         Ok((column, report))
+    }
+
+    /// Like [`evaluate`](Self::evaluate), but gives up if the rows are too many.
+    pub fn attempt(
+        &self,
+        batch: &Batch,
+        rows: &Selection,
+        worker: usize,
+    ) -> Result<(Arc<Column>, Report), Abort> {
+        let mut evaluation = Evaluation::new(&self.evaluator, batch, rows, worker);
+        evaluation.blame.place = self.expression.site.place;
+        Ok((evaluation.evaluate(self.expression.root, rows)?, evaluation.report))
     }
 }

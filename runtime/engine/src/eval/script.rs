@@ -77,6 +77,8 @@ impl<'r> Script<'r> {
         Self { output: Some(output), ..self }
     }
 
+    /// The results for all of `rows` at once. Where they are values that may be large, [`attempt`](Self::attempt) lets
+    /// the caller be done with some before it makes the next.
     pub fn run(&self, batch: &Batch, rows: &Selection, worker: usize) -> Result<Evaluated> {
         let mut parts = Vec::new();
         rows.in_parts(&mut |part| self.attempt(batch, part, worker).map(|done| parts.push(done)))?;
@@ -91,7 +93,8 @@ impl<'r> Script<'r> {
         Ok(Evaluated { rows, columns, report })
     }
 
-    fn attempt(&self, batch: &Batch, rows: &Selection, worker: usize) -> Result<Evaluated, Abort> {
+    /// Like [`run`](Self::run), but gives up if the rows are too many.
+    pub fn attempt(&self, batch: &Batch, rows: &Selection, worker: usize) -> Result<Evaluated, Abort> {
         let mut evaluation = Evaluation::new(&self.evaluator, batch, rows, worker);
         let mut rows = rows.clone();
         for Statement { action, site } in &*self.statements {

@@ -7,11 +7,12 @@ use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use clinker_columns::batch::{Column, Data, flagged, partition};
+use clinker_columns::batch::{Batch, Column, Data, flagged, partition};
 use clinker_columns::error::Result;
 use clinker_semantics::scalar::operators::truth;
 
 use super::{Abort, Report};
+use crate::scheduler::Flow;
 
 /// Rows in ascending order. Cloning is cheap.
 #[derive(Clone, Debug)]
@@ -52,14 +53,22 @@ impl Selection {
         (Self(Rc::new(yes)), Self(Rc::new(no)))
     }
 
-    /// Calls `attempt` on these rows or, while it finds them too many, on each half in turn.
+    /// Calls `attempt` on these rows or, while it finds them too many, on half as many at a time.
     pub fn in_parts(&self, attempt: &mut impl FnMut(&Self) -> Result<(), Abort>) -> Result<()> {
-        match attempt(self) {
-            Ok(()) => Ok(()),
-            Err(Abort::Stop(error)) => Err(error),
-            Err(Abort::TooMany) => {
-                let (first, second) = self.split_at(self.len() / 2);
-                [first, second].iter().try_for_each(|half| Self(Rc::new(half.to_vec())).in_parts(attempt))
+        /// The parts double again after this many have fitted, since the large rows may have been few.
+        const FITTED: usize = 8;
+        let (mut start, mut most, mut fitted) = (0, self.len(), 0);
+        loop {
+            let rows = &self[start..self.len().min(start + most)];
+            match attempt(&if rows.len() == self.len() { self.clone() } else { Self(Rc::new(rows.to_vec())) })
+            {
+                Ok(()) if start + rows.len() == self.len() => return Ok(()),
+                Ok(()) => {
+                    (start, fitted) = (start + rows.len(), fitted + 1);
+                    most <<= usize::from(fitted % FITTED == 0 && most < self.len());
+                }
+                Err(Abort::TooMany) => (most, fitted) = (rows.len().div_ceil(2), 0),
+                Err(Abort::Stop(error)) => return Err(error),
             }
         }
     }
@@ -121,6 +130,22 @@ impl SelectedColumn {
             _ => Arc::new(self.column.take(&self.rows.positions_of(rows))),
         }
     }
+}
+
+/// Gives `attempt` the whole of `batch` or, while it finds the rows too many, some at a time. An attempt that gives up
+/// must have had no effect. It is also told the first of its rows.
+pub fn batch_in_parts(
+    batch: &Batch,
+    flow: &mut Flow<'_>,
+    mut attempt: impl FnMut(&Batch, usize, &mut Flow<'_>) -> Result<(), Abort>,
+) -> Result<()> {
+    Selection::all(batch.len()).in_parts(&mut |rows| match rows[..] {
+        [first, .., last] | [first @ last] if rows.len() < batch.len() => {
+            let is_last = last as usize + 1 == batch.len();
+            flow.in_part(is_last, |flow| attempt(&batch.take(rows), first as usize, flow))
+        }
+        _ => attempt(batch, 0, flow),
+    })
 }
 
 /// For each value, whether it is the bool `wanted`.

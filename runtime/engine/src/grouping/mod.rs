@@ -28,7 +28,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use clinker_columns::batch::{Column, column_of_numbers};
-use clinker_columns::error::{Result, RunError};
+use clinker_columns::error::Result;
 use clinker_columns::sync::lock;
 use clinker_plan::Node;
 
@@ -49,9 +49,6 @@ use crate::scheduler::Flow;
 
 /// An ordinal is a block's number, then this many bits for the rows that the block brings.
 const ROW_BITS: u32 = 36;
-
-/// However low the memory limit, one group may collect this much.
-const SMALLEST_COLLECT_LIMIT: usize = 16 << 20;
 
 /// Numbers rows in their arrival order, with gaps, and without waiting for a turn.
 pub struct Ordinals(Vec<Mutex<u64>>);
@@ -77,14 +74,12 @@ impl Ordinals {
 
 /// Fails if what `node` has collected for one group, which is one value, weighs more than the run may hold.
 pub fn check_collected(run: &Run<'_>, node: &Node, weight: usize) -> Result<()> {
-    if weight <= run.memory.limit().max(SMALLEST_COLLECT_LIMIT) {
+    if weight <= run.memory.largest_whole() {
         return Ok(());
     }
-    let (kind, name) = (node.kind.name(), &node.name);
-    let message = format!(
-        "{kind} `{name}`: the array or text that it collects for one group is larger than the memory limit"
-    );
-    Err(RunError::config(message).code("E310").help("raise `--memory-limit`, or group by more columns"))
+    let what =
+        format!("{} `{}`: the array or text that it collects for one group", node.kind.name(), node.name);
+    Err(run.memory.refusal(what, "group by more columns"))
 }
 
 /// Counts the calls of a stage's `prepare`.

@@ -7,6 +7,7 @@ use clinker_columns::error::Result;
 use clinker_columns::memory::{Memory, put_ordered};
 use clinker_columns::order::{BatchSorter, SortedBatches};
 
+use super::column_bytes;
 use crate::scheduler::{Feed, Flow, Job};
 
 /// Takes rows in any order, and gives them back sorted.
@@ -66,7 +67,7 @@ pub struct OrderedReader {
 
 impl OrderedReader {
     /// How many rows can be taken without reading further, which is at least one. There must be a row left.
-    pub fn loaded(&mut self) -> Result<usize> {
+    fn loaded(&mut self) -> Result<usize> {
         loop {
             if let Some((batch, taken)) = self.rest.as_ref().filter(|(batch, taken)| *taken < batch.len()) {
                 return Ok(batch.len() - taken);
@@ -76,15 +77,16 @@ impl OrderedReader {
         }
     }
 
-    /// The columns of the next `count` rows, of which there must be so many.
-    pub fn next_columns(&mut self, mut count: usize) -> Result<Vec<Arc<Column>>> {
-        let mut parts: Vec<Vec<Column>> = Vec::new();
-        while count > 0 {
+    /// The columns of the next `count` rows, of which there must be so many; or of fewer, once they take `most_bytes`.
+    pub fn next_columns(&mut self, mut count: usize, most_bytes: usize) -> Result<Vec<Arc<Column>>> {
+        let (mut parts, mut bytes) = (Vec::<Vec<Column>>::new(), 0);
+        while count > 0 && bytes < most_bytes {
             let len = self.loaded()?.min(count);
             let (batch, taken) = self.rest.as_mut().expect("a chunk has been loaded");
             let rows: Vec<u32> = (*taken as u32..).take(len).collect();
             parts.resize_with(batch.columns.len(), Vec::new);
             parts.iter_mut().zip(&batch.columns).for_each(|(part, column)| part.push(column.take(&rows)));
+            bytes += parts.iter().filter_map(|part| part.last()).map(column_bytes).sum::<usize>();
             *taken += rows.len();
             count -= rows.len();
         }

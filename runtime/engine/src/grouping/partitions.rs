@@ -18,6 +18,7 @@ use clinker_plan::Slot;
 use clinker_plan::schema::SortKey;
 
 use super::{Keys, ascending};
+use crate::eval::{Abort, batch_in_parts};
 use crate::scheduler::{Feed, Flow, Job};
 
 /// Sorts rows by key, and gives them back in whole groups.
@@ -182,6 +183,18 @@ impl Stretch {
 }
 
 impl Piece<'_> {
+    /// Gives `attempt` the whole piece or, while it finds the rows too many, some at a time.
+    pub fn in_parts(
+        &self,
+        flow: &mut Flow<'_>,
+        mut attempt: impl FnMut(&Piece<'_>, &mut Flow<'_>) -> Result<(), Abort>,
+    ) -> Result<()> {
+        batch_in_parts(&self.batch, flow, |batch, first, flow| {
+            let groups = self.groups[first..][..batch.len()].to_vec();
+            attempt(&Piece { batch: Cow::Borrowed(batch), start: self.start + first, groups }, flow)
+        })
+    }
+
     /// Each row of the batch, its position in the stretch, and its group.
     pub fn rows(&self) -> impl Iterator<Item = (usize, usize, usize)> + Clone {
         self.groups.iter().enumerate().map(|(row, &group)| (row, self.start + row, group as usize))

@@ -1,5 +1,6 @@
 //! Runs the two halves of a summary: its arguments on each row, and its emits on each group.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use clinker_columns::batch::{Batch, Carried, Column, Data, RowOrigins, null_columns};
@@ -11,7 +12,7 @@ use clinker_semantics::fault::Fault;
 
 use super::totals::decimal_product;
 use super::{Calls, Totals};
-use crate::eval::{Evaluated, Report, Script, ScriptOutput, SelectedColumn, Selection, ZeroDivisor};
+use crate::eval::{Abort, Evaluated, Report, Script, ScriptOutput, SelectedColumn, Selection, ZeroDivisor};
 use crate::run::Run;
 
 /// Evaluates the expressions of an aggregate, before and after its rows are totalled.
@@ -64,7 +65,22 @@ impl<'r> Summarizer<'r> {
         worker: usize,
         screen: impl FnOnce(&[u32], &mut Report),
     ) -> Result<Evaluated> {
-        let Evaluated { rows, columns, mut report } = self.per_row.run(batch, rows, worker)?;
+        Ok(self.screened(self.per_row.run(batch, rows, worker)?, screen))
+    }
+
+    /// Like [`arguments`](Self::arguments), but gives up if the rows are too many.
+    pub fn attempt_arguments(
+        &self,
+        batch: &Batch,
+        rows: &Selection,
+        worker: usize,
+        screen: impl FnOnce(&[u32], &mut Report),
+    ) -> Result<Evaluated, Abort> {
+        Ok(self.screened(self.per_row.attempt(batch, rows, worker)?, screen))
+    }
+
+    fn screened(&self, arguments: Evaluated, screen: impl FnOnce(&[u32], &mut Report)) -> Evaluated {
+        let Evaluated { rows, columns, mut report } = arguments;
         self.screen_products(&rows, &columns, &mut report);
         screen(&rows, &mut report);
         let valid = rows.without_failed(&report);
@@ -72,7 +88,7 @@ impl<'r> Summarizer<'r> {
             .into_iter()
             .map(|column| SelectedColumn { rows: rows.clone(), column }.read(&valid))
             .collect();
-        Ok(Evaluated { rows: valid, columns, report })
+        Evaluated { rows: valid, columns, report }
     }
 
     /// A row whose product fails must count in no call, so that is found out first.
@@ -116,14 +132,51 @@ impl<'r> Summarizer<'r> {
         origins: RowOrigins,
         worker: usize,
     ) -> Result<(Vec<Arc<Column>>, Evaluated)> {
-        let mut report = Report::default();
-        let mut columns = null_columns(self.input_width, origins.len());
-        keys.for_each(|(slot, column)| columns[slot.index()] = column);
-        columns.extend(totals.finish(&self.summary.arena, &mut report));
-        let mut groups = Batch { columns, carried: Carried::default(), origins };
+        let (mut groups, mut report) = self.groups(totals, keys, origins);
         let emitted =
             self.per_group.run(&groups, &Selection::all(groups.len()).without_failed(&report), worker)?;
         report.absorb(emitted.report);
         Ok((groups.columns.split_off(self.input_width), Evaluated { report, ..emitted }))
+    }
+
+    /// Like [`emits`](Self::emits), but gives `take` the results of as many groups at a time as fit, and says which those
+    /// are, for as long as it returns true. Each group has so many `lanes`.
+    pub fn emits_in_parts(
+        &self,
+        (totals, lanes): (Totals<'_>, u32),
+        keys: impl Iterator<Item = (Slot, Arc<Column>)>,
+        origins: RowOrigins,
+        worker: usize,
+        mut take: impl FnMut(Evaluated, Range<u32>) -> Result<bool>,
+    ) -> Result<()> {
+        let ((batch, mut failed), mut is_wanted) = (self.groups(totals, keys, origins), true);
+        Selection::all(batch.len() / lanes as usize).in_parts(&mut |groups| {
+            let (Some(&first), Some(&last), true) = (groups.first(), groups.last(), is_wanted) else {
+                return Ok(());
+            };
+            let end = (last + 1) * lanes;
+            let rows = Selection::from_iter(first * lanes..end).without_failed(&failed);
+            let mut emitted = match first == last {
+                true => self.per_group.run(&batch, &rows, worker)?,
+                false => self.per_group.attempt(&batch, &rows, worker)?,
+            };
+            emitted.report.faults.extend(failed.faults.extract_if(..end, |_, _| true));
+            is_wanted = take(emitted, first..last + 1)?;
+            Ok(())
+        })
+    }
+
+    /// What the emits read: the keys, and the results of the calls. The report has the groups in which a call fails.
+    fn groups(
+        &self,
+        totals: Totals<'_>,
+        keys: impl Iterator<Item = (Slot, Arc<Column>)>,
+        origins: RowOrigins,
+    ) -> (Batch, Report) {
+        let mut report = Report::default();
+        let mut columns = null_columns(self.input_width, origins.len());
+        keys.for_each(|(slot, column)| columns[slot.index()] = column);
+        columns.extend(totals.finish(&self.summary.arena, &mut report));
+        (Batch { columns, carried: Carried::default(), origins }, report)
     }
 }

@@ -11,7 +11,7 @@ use clinker_plan::{Name, Node, Schema, Slot};
 use clinker_semantics::fault::Fault;
 
 use crate::dead_letters::Failure;
-use crate::eval::{Report, SelectedColumn, Selection, equals_bool};
+use crate::eval::{Abort, Report, SelectedColumn, Selection, equals_bool};
 use crate::grouping::{
     Ordered, Ordinals, Partitions, Passes, Piece, Rejections, Stretch, Summarizer, ValueSpill, canonical,
     check_collected, screen_keys,
@@ -71,7 +71,7 @@ impl<'r> CullStage<'r> {
             let piece = piece?;
             let mut report = match known.take() {
                 Some(report) => report,
-                None => self.arguments(&piece.batch, flow)?.2,
+                None => self.in_parts(&piece.batch, flow, |_, _, _| Ok(()))?,
             };
             for (row, _, group) in piece.rows() {
                 if let Some(fault) = verdicts.faults.faults.get(&(group as u32)) {
@@ -110,20 +110,23 @@ impl<'r> CullStage<'r> {
         let (mut firsts, mut last_report) = (FirstRows::new(count), Report::default());
         for piece in stretch.pieces() {
             let piece = piece?;
-            let (rows, arguments, report) = self.arguments(&piece.batch, flow)?;
-            let all = numbers(&piece.batch.columns[self.schema.fields.len()]);
-            let ordinals: Vec<u64> = rows.iter().map(|&row| all[row as usize]).collect();
-            let groups: Vec<u32> = rows.iter().map(|&row| piece.groups[row as usize]).collect();
-            for ((totals, spill), arguments) in totals.iter_mut().zip(&mut spills).zip(arguments) {
-                totals.add(&arguments, &groups, &ordinals);
-                check_collected(self.run, self.node, if count == 1 { totals.heap() } else { 0 })?;
-                // A stretch of several pieces is one group.
-                if !stretch.is_one_piece() {
-                    spill.relieve(totals, flow)?;
+            let (all, mut valid) = (numbers(&piece.batch.columns[self.schema.fields.len()]), Vec::new());
+            let ordinals = |rows: &[u32]| Vec::from_iter(rows.iter().map(|&row| all[row as usize]));
+            last_report = self.in_parts(&piece.batch, flow, |rows, arguments, flow| {
+                let (ordinals, groups) =
+                    (ordinals(rows), Vec::from_iter(rows.iter().map(|&row| piece.groups[row as usize])));
+                for ((totals, spill), arguments) in totals.iter_mut().zip(&mut spills).zip(arguments) {
+                    totals.add(&arguments, &groups, &ordinals);
+                    check_collected(self.run, self.node, if count == 1 { totals.heap() } else { 0 })?;
+                    // A stretch of several pieces is one group.
+                    if !stretch.is_one_piece() {
+                        spill.relieve(totals, flow)?;
+                    }
                 }
-            }
-            firsts.offer(&piece, &rows, &ordinals, &self.cull.partition);
-            last_report = report;
+                valid.extend_from_slice(rows);
+                Ok(())
+            })?;
+            firsts.offer(&piece, &valid, &ordinals(&valid), &self.cull.partition);
         }
 
         let (mut removed, mut faults) = (vec![false; count], Report::default());
@@ -140,13 +143,34 @@ impl<'r> CullStage<'r> {
         Ok((Verdicts { firsts, removed, faults }, last_report))
     }
 
-    /// The rows that are valid for every rule, each rule's arguments for them, and the faults of the others.
-    fn arguments(&self, batch: &Batch, flow: &Flow<'_>) -> Result<(Selection, Vec<Arguments>, Report)> {
-        let (all, mut report) = (Selection::all(batch.len()), Report::default());
-        screen_keys(batch, self.schema, &self.cull.partition, &all, self.node.place, &mut report);
+    /// Gives `take` the rows of `batch` that are valid for every rule, and each rule's arguments for them, as many at a
+    /// time as fit. Returns the faults of the others.
+    fn in_parts(
+        &self,
+        batch: &Batch,
+        flow: &Flow<'_>,
+        mut take: impl FnMut(&Selection, Vec<Arguments>, &Flow<'_>) -> Result<()>,
+    ) -> Result<Report> {
+        let mut all = Report::default();
+        Selection::all(batch.len()).in_parts(&mut |rows| {
+            let (valid, arguments, report) = self.arguments(batch, rows, flow)?;
+            all.absorb(report);
+            Ok(take(&valid, arguments, flow)?)
+        })?;
+        Ok(all)
+    }
+
+    fn arguments(
+        &self,
+        batch: &Batch,
+        all: &Selection,
+        flow: &Flow<'_>,
+    ) -> Result<(Selection, Vec<Arguments>, Report), Abort> {
+        let mut report = Report::default();
+        screen_keys(batch, self.schema, &self.cull.partition, all, self.node.place, &mut report);
         let mut evaluated = Vec::new();
         for rule in &self.rules {
-            let own = rule.arguments(batch, &all, flow.worker(), |_, _| {})?;
+            let own = rule.attempt_arguments(batch, all, flow.worker(), |_, _| {})?;
             report.absorb(own.report);
             evaluated.push((own.rows, own.columns));
         }

@@ -10,7 +10,7 @@ use clinker_plan::operators::{Reshape, ReshapeRule};
 use clinker_plan::{Name, Node, NodeId, Schema, Slot, Value, hidden};
 
 use crate::dead_letters::{Failure, FailureKind};
-use crate::eval::{self, ExpressionEvaluator, Report, SelectedColumn, Selection, ZeroDivisor, blend};
+use crate::eval::{self, Abort, ExpressionEvaluator, Report, SelectedColumn, Selection, ZeroDivisor, blend};
 use crate::grouping::{Ordered, Ordinals, Partitions, Passes, Piece, Rejections, Stretch, screen_keys};
 use crate::run::Run;
 use crate::scheduler::{Feed, Flow, Stage};
@@ -113,20 +113,25 @@ impl<'r> ReshapeStage<'r> {
         let mut known = None;
         for piece in stretch.pieces() {
             let piece = piece?;
-            let outcome = self.evaluate(&piece.batch, flow)?;
-            self.survey(&piece, &outcome, &mut groups);
-            // The outcomes of several pieces may be larger than memory.
-            known = Some(outcome).filter(|_| stretch.is_one_piece());
+            piece.in_parts(flow, |part, flow| {
+                let outcome = self.evaluate(&part.batch, flow)?;
+                self.survey(part, &outcome, &mut groups);
+                // The outcomes of several parts may be larger than memory.
+                known = Some(outcome)
+                    .filter(|_| stretch.is_one_piece() && part.groups.len() == piece.groups.len());
+                Ok(())
+            })?;
         }
         for piece in stretch.pieces() {
-            let piece = piece?;
-            let outcome = known.take().map_or_else(|| self.evaluate(&piece.batch, flow), Ok)?;
-            self.emit(&piece, outcome, &groups, flow)?;
+            piece?.in_parts(flow, |part, flow| {
+                let outcome = known.take().map_or_else(|| self.evaluate(&part.batch, flow), Ok)?;
+                Ok(self.emit(part, outcome, &groups, flow)?)
+            })?;
         }
         Ok(())
     }
 
-    fn evaluate(&self, batch: &Batch, flow: &Flow<'_>) -> Result<Outcome> {
+    fn evaluate(&self, batch: &Batch, flow: &Flow<'_>) -> Result<Outcome, Abort> {
         let (all, mut report) = (Selection::all(batch.len()), Report::default());
         screen_keys(batch, self.input, &self.reshape.partition, &all, self.node.place, &mut report);
         let mut fired = Vec::new();
@@ -137,7 +142,7 @@ impl<'r> ReshapeStage<'r> {
             let (triggers, mut values) = (rows.split(&verdicts).0, Vec::new());
             for (slot, formula) in &rule.values {
                 let rows = triggers.without_failed(&report);
-                let (column, mut found) = formula.evaluate(batch, &rows, flow.worker())?;
+                let (column, mut found) = formula.attempt(batch, &rows, flow.worker())?;
                 let name = &self.input.field(*slot).name;
                 found.faults.values_mut().for_each(|fault| fault.blame.field = Some(name.clone()));
                 report.absorb(found);

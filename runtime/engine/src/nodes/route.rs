@@ -64,6 +64,10 @@ impl<'r> RouteStage<'r> {
 }
 
 impl Stage for RouteStage<'_> {
+    fn copies_rows(&self) -> bool {
+        false
+    }
+
     fn push(&self, _: usize, batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
         let mut report = Report::default();
         let branches = self.divide(&batch, flow.worker(), &mut report)?;

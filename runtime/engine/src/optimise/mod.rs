@@ -7,6 +7,7 @@ mod constants;
 mod dead_columns;
 mod fallible;
 mod fusion;
+mod join_chains;
 mod join_filters;
 mod scan_filters;
 mod top_k;
@@ -19,6 +20,7 @@ use crate::context::{Hints, Options};
 pub const PASSES: &[Pass] = &[
     Pass { name: "constant_folding", run: constants::fold },
     Pass { name: "join_filters", run: join_filters::push_down },
+    Pass { name: "join_chains", run: join_chains::shorten },
     Pass { name: "top_k", run: top_k::limit_ranks },
     Pass { name: "scan_filters", run: scan_filters::push_down },
     Pass { name: "dead_columns", run: dead_columns::eliminate },

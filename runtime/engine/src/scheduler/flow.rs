@@ -7,7 +7,7 @@ use clinker_columns::error::{Result, RunError};
 use clinker_plan::{Level, NodeId, NodeKind, Value};
 
 use super::pass::Pass;
-use super::steps::{Edge, Passage};
+use super::steps::{Edge, Passage, Step};
 use super::{Job, PendingColumns};
 use crate::context::{BlockId, NodeHints, RowSet};
 use crate::dead_letters::{Entries, Failure};
@@ -21,14 +21,15 @@ pub struct Flow<'a> {
     last: bool,
     entries: Entries,
     lines: Vec<(Level, String)>,
+    line_bytes: usize,
     reached: RowSet,
 }
 
 impl<'a> Flow<'a> {
     /// Takes one block through the pass.
     pub(super) fn run(pass: &'a Pass<'a>, worker: usize, block: u64, job: Job<'_>) -> Result<()> {
-        let (entries, lines, reached) = Default::default();
-        let mut flow = Self { pass, worker, block, step: 0, last: true, entries, lines, reached };
+        let (entries, lines, line_bytes, reached) = Default::default();
+        let mut flow = Self { pass, worker, block, step: 0, last: true, entries, lines, line_bytes, reached };
         let result = job(&mut flow);
         let committed = flow.commit();
         result.and(committed)
@@ -56,8 +57,16 @@ impl<'a> Flow<'a> {
 
     /// Sends a batch with more to follow, so that a large result need not be held at once.
     pub fn send_part(&mut self, port: usize, batch: Batch) -> Result<()> {
-        self.pass.run.check_cancelled()?;
         self.deliver(port, batch, false)
+    }
+
+    /// Does `work` for one part of what this call of the stage has. Unless that `is_last`, nothing in it ends the turn.
+    pub fn in_part<T>(&mut self, is_last: bool, work: impl FnOnce(&mut Self) -> T) -> T {
+        let whole = self.last;
+        self.last &= is_last;
+        let result = work(self);
+        self.last = whole;
+        result
     }
 
     /// Like [`send`](Self::send) on port 0, for a batch that lacks the columns in `pending`. A stage that is fused
@@ -120,7 +129,7 @@ impl<'a> Flow<'a> {
         {
             self.log(Level::Warn, report);
         }
-        Ok(())
+        run.dead_letters.relieve(run, self.block, &mut self.entries)
     }
 
     /// Hands over rows that the node drops because of other rows: see
@@ -135,6 +144,7 @@ impl<'a> Flow<'a> {
     /// Prints a line on standard error, in block order.
     pub fn log(&mut self, level: Level, line: String) {
         if self.pass.run.log.shows(level) {
+            self.line_bytes += size_of::<(Level, String)>() + line.len();
             self.lines.push((level, line));
         }
     }
@@ -153,6 +163,9 @@ impl<'a> Flow<'a> {
     }
 
     fn deliver(&mut self, port: usize, mut batch: Batch, last: bool) -> Result<()> {
+        if !last {
+            self.between_parts()?;
+        }
         let Some((&final_reader, others)) = self.readers(port).split_last().filter(|_| !batch.is_empty())
         else {
             return Ok(());
@@ -185,7 +198,34 @@ impl<'a> Flow<'a> {
         }
     }
 
+    /// A block that comes in parts has no bound on its time, nor on the lines that it logs.
+    fn between_parts(&mut self) -> Result<()> {
+        self.pass.run.check_cancelled()?;
+        if self.line_bytes > self.pass.run.memory.part_bytes() { self.print_lines() } else { Ok(()) }
+    }
+
+    /// Waits until every earlier block has ended, and prints this one's lines so far.
+    fn print_lines(&mut self) -> Result<()> {
+        let step = std::mem::replace(&mut self.step, self.pass.steps.count());
+        let waited = self.wait_turn();
+        (self.step, self.line_bytes) = (step, 0);
+        waited.map(|()| self.lines.drain(..).for_each(|(level, line)| self.pass.run.log.line(level, &line)))
+    }
+
     fn visit(&mut self, step: usize, batch: Batch, last: bool) -> Result<()> {
+        let (pass, Step { edge, passage, .. }) = (self.pass, self.pass.steps.get(step));
+        let copies = *passage != Passage::Stream || pass.stages[edge.node.index()].copies_rows();
+        let Some(slices) = copies.then(|| batch.slices(pass.run.memory.part_bytes())).flatten() else {
+            return self.enter(step, batch, last);
+        };
+        slices.into_iter().try_for_each(|rows| {
+            self.between_parts()?;
+            let ends_batch = rows.end as usize == batch.len();
+            self.enter(step, batch.take(&Vec::from_iter(rows)), last && ends_batch)
+        })
+    }
+
+    fn enter(&mut self, step: usize, batch: Batch, last: bool) -> Result<()> {
         let (pass, edge) = (self.pass, self.pass.steps.get(step).edge);
         self.at_step(step, last, |flow| match pass.steps.get(step).passage {
             Passage::Spool => pass.spools[&edge].push(flow.block, &batch),
@@ -241,9 +281,7 @@ impl<'a> Flow<'a> {
         if self.entries.is_empty() && self.lines.is_empty() {
             return Ok(());
         }
-        self.step = self.pass.steps.count();
-        self.wait_turn()?;
-        self.lines.iter().for_each(|(level, line)| run.log.line(*level, line));
+        self.print_lines()?;
         run.dead_letters.append(run, self.block, self.entries)
     }
 }

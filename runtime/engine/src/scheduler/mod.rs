@@ -29,6 +29,12 @@ pub trait Stage: Sync {
     /// Takes a batch, never an empty one, on the node's input number `input`.
     fn push(&self, input: usize, batch: Batch, flow: &mut Flow<'_>) -> Result<()>;
 
+    /// Whether `push` may give each row a copy of a value that the rows share, as a writer or a sorter does. A batch
+    /// that would then be too large comes in [slices](Batch::slices).
+    fn copies_rows(&self) -> bool {
+        true
+    }
+
     /// Like `push` on the first input, for a batch from a fused transform, which lacks the columns in `pending`.
     fn push_pending(&self, batch: Batch, pending: PendingColumns, flow: &mut Flow<'_>) -> Result<()> {
         self.push(0, pending.complete(batch), flow)

@@ -49,6 +49,7 @@ impl NumberEvidence {
     /// Takes in one row of a column that a reader found.
     pub fn note_field(&mut self, column: &SourceColumn, raw: &RawColumn, buffer: &Buffer, row: usize) {
         match raw.kinds.get(row).unwrap_or(&Kind::Text) {
+            _ if raw.converted.is_some() => {}
             Kind::Text => self.note_text(column, buffer.get(raw.ranges[row])),
             Kind::Other => self.note_input(column, &raw.others[raw.ranges[row].start as usize]),
             Kind::Number | Kind::Null | Kind::Absent | Kind::Nested => {}

@@ -1,6 +1,7 @@
 //! Records whose fields name themselves, as in JSON and XML: from flattened fields to columns.
 
 mod names;
+mod parts;
 mod table;
 
 use clinker_columns::batch::{Fields, TextRange};
@@ -9,6 +10,7 @@ use clinker_plan::{Cell, Type, Value};
 use clinker_semantics::convert::{Convert, json};
 
 pub use self::names::{Declared, NameId, Names};
+pub use self::parts::in_parts;
 pub use self::table::RecordCollector;
 use super::chunks::TextPool;
 use super::reader::Input;

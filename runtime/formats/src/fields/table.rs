@@ -9,10 +9,14 @@ use clinker_plan::Type;
 use clinker_plan::source::OnUnmapped;
 use clinker_semantics::text::excerpt;
 
+use super::parts::{Load, copy_bytes, unwinding};
 use super::{Declared, Field, NameId, Names, Raw};
 use crate::binding::choice_of;
 use crate::chunks::{LineFinder, TextPool};
 use crate::reader::{AsRead, Input, Kind, MAX_FIELDS, Malformed, RawColumn, Reading, Records};
+
+/// What a row takes for each declared column, as it is found and as it is converted.
+const CELL_BYTES: usize = 16;
 
 /// Takes a block's records one by one, and builds its columns.
 pub struct RecordCollector<'t> {
@@ -20,6 +24,9 @@ pub struct RecordCollector<'t> {
     pub names: Names<'t>,
     pub pool: TextPool<'t>,
     pub columns: Vec<RawColumn>,
+    pub load: Load<'t>,
+    /// The first row of a record that may yet be [retracted](Self::retract_if_all_absent).
+    retractable: Option<usize>,
     first_line: u64,
     lines: LineFinder,
     /// The carried fields of every row, and where each row's end.
@@ -47,6 +54,8 @@ impl<'t> RecordCollector<'t> {
             names: Names::new(declared),
             pool: TextPool::new(block),
             columns: reading.source.columns.iter().map(|_| RawColumn::default()).collect(),
+            load: Load::new(reading),
+            retractable: None,
             first_line,
             lines: LineFinder::new(first_line),
             carried: Vec::new(),
@@ -75,8 +84,62 @@ impl<'t> RecordCollector<'t> {
         self.reading.stop(line, cause)
     }
 
+    /// To be called before each row. If there is no room for it, the rows so far are handed over, or else the parse ends.
+    #[inline]
+    pub fn make_room(&mut self) -> Result<()> {
+        let bytes = self.starts.len() * self.columns.len() * CELL_BYTES + self.load.bytes;
+        if bytes.max(self.load.record.1) > self.load.room { self.hand_over() } else { Ok(()) }
+    }
+
+    #[cold]
+    fn hand_over(&mut self) -> Result<()> {
+        if self.load.parts.is_none() {
+            self.load.is_exceeded = true;
+            return Err(unwinding());
+        }
+        if self.retractable == Some(self.starts.len()) {
+            self.retractable = Some(0);
+        } else if self.retractable.is_some_and(|first| self.are_absent_from(first)) {
+            self.load.room *= 2;
+            return Ok(());
+        } else {
+            self.retractable = None;
+        }
+        let parsed = self.take_rows();
+        (self.load.bytes, self.load.record.1) = (0, 0);
+        self.load
+            .parts
+            .as_mut()
+            .map_or(Ok(()), |(take, rows)| take(parsed, std::mem::take(rows), &self.pool.added))
+    }
+
+    /// Counts what a row of the record at `start` takes, beyond its cells.
+    fn weigh(&mut self, start: usize, fields: &[Field]) {
+        if self.load.record.0 != start {
+            self.load.record = (start, 0);
+        }
+        for Field { name, value, .. } in fields {
+            let is_shared = self.names[*name].is_declared() && !matches!(value, Raw::Items(_) | Raw::Json(_));
+            let (bytes, is_copied) =
+                (copy_bytes(value), self.load.parts.is_some() || !(is_shared || self.drops(*name)));
+            self.load.record.1 += bytes;
+            self.load.bytes += if is_copied { bytes } else { 0 };
+        }
+    }
+
     /// Adds a row of the record at `start`.
     pub fn push(&mut self, start: usize, mut fields: Vec<Field>) -> Result<()> {
+        self.make_room()?;
+        if self.load.parts.is_some() {
+            let row =
+                AsRead { line: self.line(start), fields: super::as_read(&fields, &self.names, &self.pool) };
+            if let Some((_, rows)) = &mut self.load.parts {
+                rows.push(row);
+            }
+        }
+        if self.load.parts.is_some() || !self.reading.source.split_to_rows.is_empty() {
+            self.weigh(start, &fields);
+        }
         self.names.bind_variants(&mut fields).map_err(|names| self.two_variants(start, names))?;
         self.names.clear_marks();
         let mut distinct = 0;
@@ -132,16 +195,22 @@ impl<'t> RecordCollector<'t> {
         self.carried.truncate(self.carried_ends.last().map_or(0, |&end| end as usize));
     }
 
-    pub fn row_count(&self) -> usize {
-        self.starts.len()
+    /// Says whether the next record may be retracted.
+    pub fn begin_record(&mut self, is_retractable: bool) {
+        self.retractable = is_retractable.then_some(self.starts.len());
     }
 
-    /// Takes back the rows from `first` on, if columns are declared and those rows have a field for none.
-    pub fn retract_if_all_absent(&mut self, first: usize) -> bool {
+    /// Whether columns are declared, and the rows from `first` on have a field for none.
+    fn are_absent_from(&self, first: usize) -> bool {
         let is_absent = |column: &RawColumn| column.kinds[first..].iter().all(|&kind| kind == Kind::Absent);
-        let retracts =
-            first < self.row_count() && !self.columns.is_empty() && self.columns.iter().all(is_absent);
-        while retracts && self.row_count() > first {
+        first < self.starts.len() && !self.columns.is_empty() && self.columns.iter().all(is_absent)
+    }
+
+    /// Takes back the rows of the latest record, if it may be retracted and has a field for no declared column.
+    pub fn retract_if_all_absent(&mut self) -> bool {
+        let Some(first) = self.retractable.take() else { return false };
+        let retracts = self.are_absent_from(first);
+        while retracts && self.starts.len() > first {
             self.starts.pop();
             self.carried_ends.pop();
             self.abandon_row();
@@ -161,14 +230,23 @@ impl<'t> RecordCollector<'t> {
     }
 
     pub fn finish(mut self) -> Parsed {
-        for column in &mut self.columns {
+        let rows = self.take_rows();
+        Parsed { added: self.pool.added, ..rows }
+    }
+
+    /// Takes out the rows so far. The text that they point into stays.
+    pub(super) fn take_rows(&mut self) -> Parsed {
+        let (carried, mut columns) =
+            (self.carried(), Vec::from_iter(self.columns.iter_mut().map(std::mem::take)));
+        for column in &mut columns {
             if column.kinds.iter().fold(true, |all, &kind| all & (kind == Kind::Text)) {
                 column.kinds.clear();
             }
         }
-        let carried = self.carried();
-        let Self { columns, starts, malformed, first_line, .. } = self;
-        Parsed { columns, carried, starts, malformed, added: self.pool.added, first_line }
+        self.carried.clear();
+        self.carried_ends.clear();
+        let (starts, malformed) = (std::mem::take(&mut self.starts), std::mem::take(&mut self.malformed));
+        Parsed { columns, carried, starts, malformed, added: String::new(), first_line: self.first_line }
     }
 
     fn set_column(&mut self, index: usize, value: &Raw) {
@@ -256,11 +334,10 @@ impl Parsed {
         stop: Option<RunError>,
         reread: impl Fn(&str) -> Vec<Fields> + 'a,
     ) -> Records<'a> {
-        let Self { columns, carried, starts, malformed, added, first_line } = self;
-        block.reserve_exact(added.len() + Buffer::PADDING);
-        block.push_str(&added);
-        let (len, buffer) = (starts.len(), Buffer::new(block));
-        let (text, mut lines) = (buffer.clone(), LineFinder::new(first_line));
+        block.reserve_exact(self.added.len() + Buffer::PADDING);
+        block.push_str(&self.added);
+        let (buffer, starts) = (Buffer::new(block), self.starts.clone());
+        let (text, mut lines) = (buffer.clone(), LineFinder::new(self.first_line));
         let mut last: Option<(u32, Vec<Fields>)> = None;
         let as_read = Box::new(move |row: usize| {
             let start = starts[row];
@@ -269,16 +346,18 @@ impl Parsed {
             let fields = rows.get(row - starts.partition_point(|&earlier| earlier < start)).cloned();
             AsRead { line: lines.of(text.text(), start as usize), fields: fields.unwrap_or_default() }
         });
-        Records {
-            len,
-            buffer,
-            columns,
-            carried,
-            malformed,
-            skipped: 0,
-            found: Default::default(),
-            as_read,
-            stop,
-        }
+        self.records_over(buffer, stop, as_read)
+    }
+
+    /// `buffer` has the block, and then what has been added to it.
+    pub(super) fn records_over<'a>(
+        self,
+        buffer: Buffer,
+        stop: Option<RunError>,
+        as_read: Box<dyn FnMut(usize) -> AsRead + 'a>,
+    ) -> Records<'a> {
+        let Self { columns, carried, starts, malformed, .. } = self;
+        let (len, found) = (starts.len(), Default::default());
+        Records { len, buffer, columns, carried, malformed, skipped: 0, found, as_read, stop, rest: None }
     }
 }

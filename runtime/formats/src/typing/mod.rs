@@ -47,6 +47,17 @@ pub fn convert_column(column: &SourceColumn, raw: RawColumn, buffer: &Buffer) ->
     (converted, typing.findings)
 }
 
+/// A `column` that none of `len` records has. Where that fails none of them, it takes no memory for each.
+pub fn absent_column(column: &SourceColumn, len: usize) -> RawColumn {
+    match convert_column(column, RawColumn::absent(1), &Buffer::new(String::new())) {
+        (one, report) if report.rejected.is_empty() => RawColumn {
+            converted: Some(Arc::new(Column::constant(one.value(0), len))),
+            ..RawColumn::default()
+        },
+        _ => RawColumn::absent(len),
+    }
+}
+
 struct Typing<'a> {
     column: &'a SourceColumn,
     raw: RawColumn,

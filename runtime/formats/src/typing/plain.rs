@@ -168,7 +168,9 @@ fn constrain(column: &SourceColumn, value: Value) -> Converted {
     match texts.find(|text| !allowed.contains(text)) {
         None => Ok(value),
         Some(text) => {
-            let cause = format!("the column's `enum` allows only: {}", excerpt(&allowed.join(", ")));
+            // An excerpt has room for no more.
+            let first: Vec<&str> = allowed.iter().take(200).map(String::as_str).collect();
+            let cause = format!("the column's `enum` allows only: {}", excerpt(&first.join(", ")));
             Err(refusal(Category::ValidationFailure, Some(text), cause))
         }
     }

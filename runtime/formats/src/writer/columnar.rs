@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use clinker_columns::batch::{Batch, Carried, Column};
 use clinker_columns::error::Result;
-use clinker_columns::memory::SpooledBatch;
+use clinker_columns::memory::{Memory, SpooledBatch};
 use clinker_plan::parquet::ParquetType;
 use clinker_plan::{Cell, Name, Value};
 use indexmap::IndexMap;
@@ -26,8 +26,9 @@ pub trait ColumnarWriter: Sync {
     /// The most rows in one row group.
     fn group_rows(&self) -> u64;
 
-    /// Starts a file, of which `threads` row groups may be encoded at once. `owner` is the sink, for a message.
-    fn begin(&self, schema: &FileSchema, owner: &str, threads: usize) -> Result<Box<dyn ColumnarFile>>;
+    /// Starts a file, whose row groups are encoded side by side as far as `memory` allows. `owner` is the sink, for a
+    /// message.
+    fn begin(&self, schema: &FileSchema, owner: &str, memory: &Memory) -> Result<Box<dyn ColumnarFile>>;
 }
 
 /// The columns of a file, in order.
@@ -50,24 +51,29 @@ pub struct RowGroup {
     /// The columns of the file. Each batch has the first of them by position, and carries some of the others.
     pub schema: Arc<FileSchema>,
     pub slices: Vec<(Arc<SpooledBatch>, Range<usize>)>,
+    /// Roughly the size of its values.
+    pub bytes: u64,
 }
 
 impl RowGroup {
-    /// Gives `take` the number of a column of the file, some values, and which of those are that column's next
-    /// rows. Only one batch is in memory at a time.
-    pub fn read(&self, mut take: impl FnMut(usize, &Column, Range<usize>) -> Result<()>) -> Result<()> {
+    /// Gives `take` the number of one of the `wanted` columns of the file, some values, and which of those are that
+    /// column's next rows. Only one batch is in memory at a time.
+    pub fn read(
+        &self,
+        wanted: Range<usize>,
+        mut take: impl FnMut(usize, &Column, Range<usize>) -> Result<()>,
+    ) -> Result<()> {
         for (batch, rows) in &self.slices {
             let batch = batch.read()?;
-            for (number, column) in self.columns(&batch).enumerate() {
-                take(number, &column, rows.clone())?;
-            }
+            let column = self.columns(&batch);
+            wanted.clone().try_for_each(|number| take(number, &column(number), rows.clone()))?;
         }
         Ok(())
     }
 
-    /// Every column of the file, for the rows of `batch`. A row that does not carry one has a null in it.
-    fn columns<'b>(&self, batch: &'b Batch) -> Box<dyn Iterator<Item = Arc<Column>> + 'b> {
-        let (listed, carried) = (batch.columns.iter().cloned(), self.schema.len() - batch.columns.len());
+    /// Gives any column of the file, for the rows of `batch`. A row that does not carry it has a null there.
+    fn columns<'b>(&self, batch: &'b Batch) -> Box<dyn Fn(usize) -> Arc<Column> + 'b> {
+        let (listed, carried) = (&batch.columns, self.schema.len() - batch.columns.len());
         let place = |name: &Name| {
             self.schema.get_index_of(name).expect("the file has every carried column") - batch.columns.len()
         };
@@ -75,18 +81,24 @@ impl RowGroup {
             Carried::Columns(columns) => {
                 let mut all = clinker_columns::batch::null_columns(carried, batch.len());
                 columns.iter().for_each(|(name, column)| all[place(name)] = column.clone());
-                Box::new(listed.chain(all))
+                Box::new(move |number| {
+                    listed.get(number).unwrap_or_else(|| &all[number - listed.len()]).clone()
+                })
             }
             Carried::Rows(rows) => {
                 let mut sparse: Vec<Vec<(usize, &Value)>> = vec![Vec::new(); carried];
                 for (row, fields) in rows.iter().enumerate() {
                     fields.iter().for_each(|(name, value)| sparse[place(name)].push((row, value)));
                 }
-                Box::new(listed.chain(sparse.into_iter().map(move |values| {
-                    let mut cells = vec![Cell::Null; rows.len()];
-                    values.into_iter().for_each(|(row, value)| cells[row] = value.into());
-                    Arc::new(cells.into_iter().collect::<Column>())
-                })))
+                Box::new(move |number| {
+                    listed.get(number).cloned().unwrap_or_else(|| {
+                        let mut cells = vec![Cell::Null; rows.len()];
+                        sparse[number - listed.len()]
+                            .iter()
+                            .for_each(|&(row, value)| cells[row] = value.into());
+                        Arc::new(cells.into_iter().collect())
+                    })
+                })
             }
         }
     }

@@ -6,7 +6,7 @@ use clinker_columns::batch::FileId;
 use clinker_columns::error::Result;
 use clinker_engine::nodes::source;
 use clinker_engine::run::Run;
-use clinker_formats::reader::{FileRange, Reading, Watch};
+use clinker_formats::reader::{FileRange, Reading, Records, Watch};
 use clinker_formats::typing;
 use clinker_plan::source::ReadFormat;
 use clinker_plan::{NodeKind, Type};
@@ -31,8 +31,7 @@ pub fn count_split(run: &Run<'_>, split: &Split) -> SplitCounts {
 }
 
 fn count_file<'r>(run: &'r Run<'r>, reading: Reading<'r>, counted: &mut SplitCounts) -> Result<()> {
-    for block in source::reader(run, reading)? {
-        let records = block?()?;
+    let mut count = |records: Records<'r>, _| {
         counted.records += (records.len + records.malformed.len()) as u64;
         for (column, raw) in reading.source.columns.iter().zip(records.columns) {
             if reading.range.is_some()
@@ -42,8 +41,9 @@ fn count_file<'r>(run: &'r Run<'r>, reading: Reading<'r>, counted: &mut SplitCou
                 counted.has_ambiguous_dates |= !findings.days.firsts.is_empty();
             }
         }
-        records.stop.map_or(Ok(()), Err)?;
-    }
+        records.stop.map_or(Ok(true), Err)
+    };
+    source::reader(run, reading)?.try_for_each(|block| block?()?.each_part(&mut count).map(drop))?;
     if let Some(range) =
         reading.range.filter(|_| !matches!(reading.source.format(), Some(ReadFormat::Parquet)))
     {

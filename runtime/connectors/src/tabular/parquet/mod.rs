@@ -10,3 +10,6 @@ const EPOCH_DAYS: i32 = 719_163;
 /// The key of a file's metadata that has the most places of any value, for each decimal column of the default scale.
 /// Its value is a JSON object, whose keys are the columns' paths.
 const PLACES_KEY: &str = "clinker.decimal_places";
+
+/// Roughly the memory that a column of an open file takes whatever it holds: its schema, its metadata and its buffers.
+const COLUMN_BYTES: usize = 4 << 10;

@@ -8,7 +8,7 @@ use clinker_columns::sync::Counter;
 use clinker_formats::store::FileCursor;
 use zip::ZipArchive;
 
-/// The parts that are not sheets, above all the table of texts, are held in memory whole.
+/// The parts that are not sheets, above all the table of texts, are read before any cell.
 const MOST_SHARED_BYTES: u64 = 512 << 20;
 
 /// The library holds a cell whole before its size is known. A real sheet unpacks to about ten times its size.
@@ -48,19 +48,35 @@ impl Archive {
             .then_some("more than the limit of 512 MiB of shared texts and styles"))
     }
 
+    /// The number and the size of the part whose name has this `ending`, if there is just one.
+    pub fn only_part(&self, ending: &str) -> zip::result::ZipResult<Option<(usize, u64)>> {
+        let (mut archive, mut found) = (ZipArchive::new(BufReader::new(self.reopened()))?, Vec::new());
+        for index in 0..archive.len() {
+            let part = archive.by_index_raw(index)?;
+            if part.name_raw().to_ascii_lowercase().ends_with(ending.as_bytes()) {
+                found.push((index, part.size()));
+            }
+        }
+        Ok(found.pop().filter(|_| found.is_empty()))
+    }
+
     /// Unpacks every part. A checksum is compared only at a part's end, which the reader of a sheet never reaches.
     pub fn verify(&self, cancellation: &Cancellation) -> Result<(), String> {
         let mut archive =
             ZipArchive::new(BufReader::new(self.reopened())).map_err(|cause| cause.to_string())?;
         for index in 0..archive.len() {
-            cancellation.check().map_err(|cause| cause.message)?;
             let part = archive.by_index(index).map_err(|cause| cause.to_string())?;
             let (name, size) =
                 (String::from_utf8_lossy(part.name_raw()).escape_debug().to_string(), part.size());
-            match io::copy(&mut part.take(size.saturating_add(1)), &mut io::sink()) {
-                Ok(unpacked) if unpacked <= size => {}
-                Ok(_) => return Err(format!("its part `{name}` is longer than it says")),
-                Err(cause) => return Err(format!("in its part `{name}`: {cause}")),
+            let mut rest = part.take(size.saturating_add(1));
+            while io::copy(&mut rest.by_ref().take(LARGE_PART_BYTES), &mut io::sink())
+                .map_err(|cause| format!("in its part `{name}`: {cause}"))?
+                > 0
+            {
+                cancellation.check().map_err(|cause| cause.message)?;
+            }
+            if rest.limit() == 0 {
+                return Err(format!("its part `{name}` is longer than it says"));
             }
         }
         Ok(())

@@ -3,6 +3,7 @@
 mod archive;
 mod cell;
 mod head;
+mod shared;
 mod sheet;
 pub mod write;
 
@@ -19,6 +20,7 @@ use clinker_formats::reader::{
     AsRead, Block, Malformed, RawColumn, Reader, Reading, Records, positional_name,
 };
 use clinker_formats::store::FileCursor;
+use clinker_formats::typing::absent_column;
 use clinker_plan::source::{OnUnmapped, XlsxOptions};
 use clinker_plan::{Name, Value};
 use clinker_semantics::text::excerpt;
@@ -28,13 +30,13 @@ pub use self::sheet::{Row, Workbook};
 use crate::tabular::binding;
 
 pub fn read<'a>(reading: Reading<'a>, options: &XlsxOptions, file: FileCursor) -> Result<Reader<'a>> {
-    let mut workbook = Workbook::open(file, reading.cancellation)
+    let mut workbook = Workbook::open(file, reading.cancellation, reading.memory)
         .map_err(|what| crate::tabular::unopened(reading, &what))?;
     let (sheets, text) = (workbook.visible_sheets(), &reading.source.text);
     let sheet = head::choose_sheet(reading, options, &mut workbook)?;
     let skip = text.skip_rows.unwrap_or(0);
     let top = if skip > 0 { workbook.head(&sheet, skip.min(1 << 20) as usize, false) } else { Vec::new() };
-    let rows = workbook.rows(sheet.clone(), skip, text.max_record_bytes, reading.watch.bytes.clone());
+    let rows = workbook.rows(sheet.clone(), skip, reading.max_record_bytes(), reading.watch.bytes.clone());
     let mut rows = rows
         .map_err(|cause| reading.io_error(&cause))?
         .map(move |row| row.map_err(|flaw| error(reading, flaw)))
@@ -149,7 +151,7 @@ impl<'a> BoundSheet<'a> {
             valid.push(row);
         }
         let columns = self.reading.source.columns.iter().zip(&self.layout.bound).map(|(column, at)| {
-            let Some(at) = *at else { return RawColumn::absent(valid.len()) };
+            let Some(at) = *at else { return absent_column(column, valid.len()) };
             let mut raw = RawColumn::default();
             valid.iter().for_each(|row| raw.push_other(cell::input(row, self.places[at], column)));
             raw
@@ -172,6 +174,7 @@ impl<'a> BoundSheet<'a> {
                 fields: self.as_read(&valid[row]),
             }),
             stop,
+            rest: None,
         }
     }
 

@@ -6,6 +6,7 @@ use std::{mem, thread};
 
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Style, Xlsx};
 use clinker_columns::cancel::Cancellation;
+use clinker_columns::memory::Memory;
 use clinker_columns::sync::Counter;
 use clinker_formats::bytes::HEAD_BYTES;
 use clinker_formats::reader::{MAX_FIELDS, positional_name};
@@ -15,15 +16,23 @@ use clinker_plan::source::TextOptions;
 
 use super::archive::Archive;
 use super::cell;
+use super::shared::SharedTexts;
 use crate::tabular::contain::contained;
 
 /// Rows cross to the reading thread in parcels of about this size.
 const PARCEL_BYTES: usize = 64 << 10;
 
+/// The library may hold shared texts whose XML is no larger than the memory limit divided by this, or than the next.
+/// They can take twice that, and a second reader of the sheet has its own.
+const PARTS_OF_LIMIT: usize = 16;
+const SMALL_TEXTS_BYTES: usize = 256 << 10;
+
 /// An open xlsx file.
 pub struct Workbook {
     book: Xlsx<BufReader<Archive>>,
     archive: Archive,
+    /// Given if the library does not hold them.
+    texts: Option<SharedTexts>,
     read: Arc<OnceLock<Arc<Counter>>>,
 }
 
@@ -60,7 +69,7 @@ pub enum SheetError {
 
 impl Workbook {
     /// The error says what the file is, as in "is not an xlsx workbook".
-    pub fn open(file: FileCursor, cancellation: &Cancellation) -> Result<Self, String> {
+    pub fn open(file: FileCursor, cancellation: &Cancellation, memory: &Memory) -> Result<Self, String> {
         let mut magic = Vec::new();
         file.at(0).take(2).read_to_end(&mut magic).map_err(|cause| format!("cannot be read: {cause}"))?;
         match magic[..] {
@@ -82,10 +91,19 @@ impl Workbook {
             return Err(format!("has {excess}; export the sheet as CSV"));
         }
         contained(|| archive.verify(cancellation)).map_err(damaged)?;
+        let room = (memory.limit() / PARTS_OF_LIMIT).max(SMALL_TEXTS_BYTES) as u64;
+        let (texts, archive) = match contained(|| archive.only_part("sharedstrings.xml")).map_err(damaged)? {
+            Some((index, size)) if size > room => {
+                let extracted = contained(|| SharedTexts::extract(&archive, index, memory));
+                let (texts, copy) = extracted.map_err(|cause| format!("cannot be read: {cause}"))?;
+                (Some(texts), copy)
+            }
+            _ => (None, archive),
+        };
         let counted = archive.reopened();
         let read = counted.counter.clone();
         let book = contained(|| Xlsx::new(BufReader::new(counted))).map_err(damaged)?;
-        Ok(Self { book, archive, read })
+        Ok(Self { book, archive, texts, read })
     }
 
     pub fn sheets(&self) -> Vec<String> {
@@ -198,7 +216,11 @@ impl Workbook {
             {
                 row.padded.push((cell.pos.1, width));
             }
-            if let Some(value) = cell::value(cell.value) {
+            let shared = match (&cell.value, &mut self.texts) {
+                (DataRef::DateTimeIso(given), Some(texts)) => texts.resolve(given)?,
+                _ => None,
+            };
+            if let Some(value) = cell::value(shared.map_or(cell.value, DataRef::SharedString)) {
                 row.bytes += value.as_str().map_or(8, str::len);
                 row.cells.push((cell.pos.1, value));
             }

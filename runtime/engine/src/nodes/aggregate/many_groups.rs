@@ -167,7 +167,8 @@ impl AggregateStage<'_> {
         Ok(())
     }
 
-    /// The emitted columns, as the results of each group's first row. `None` if a group has something to report.
+    /// The emitted columns, as the results of each group's first row. `None` if a group has something to report, or if
+    /// they are too large to be made at once.
     fn total_bucket(&self, bucket: &Bucket<'_>, flow: &Flow<'_>) -> Result<Option<BucketResults>> {
         let (keys, arguments) = bucket.columns.split_at(self.keys.len());
         let groups = group_numbers(keys, bucket.len);
@@ -184,8 +185,12 @@ impl AggregateStage<'_> {
         let mut origins = bucket.origins(&firsts);
         self.run.documents.join_documents(self.id, &mut origins);
         let keys = self.keys.iter().copied().zip(keys_at(keys, &firsts));
-        let Evaluated { rows, columns, report } =
-            self.summarizer.emits(totals, keys, origins, flow.worker())?;
+        let mut whole = None;
+        self.summarizer.emits_in_parts((totals, 1), keys, origins, flow.worker(), |emitted, groups| {
+            whole = (groups.len() == firsts.len()).then_some(emitted);
+            Ok(false)
+        })?;
+        let Some(Evaluated { rows, columns, report }) = whole else { return Ok(None) };
         let is_quiet =
             report.faults.is_empty() && !report.notes.iter().any(|note| self.run.log.shows(note.level));
         let rows = rows.iter().map(|&group| firsts[group as usize]).collect();

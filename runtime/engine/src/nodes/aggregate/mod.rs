@@ -40,11 +40,11 @@ use self::partials::{Partials, Rows};
 use self::pivot::{Lanes, UNLISTED};
 use self::scope::ScopeCheck;
 use self::sessions::Sessions;
-use self::table::Groups;
+use self::table::{First, Groups};
 use self::time::{Hops, Watermarks};
 use self::units::DocumentScopes;
 use crate::dead_letters::{Failure, FailureKind};
-use crate::eval::{Evaluated, Report, SelectedColumn, Selection};
+use crate::eval::{Abort, Evaluated, LogLine, Report, SelectedColumn, Selection, batch_in_parts};
 use crate::failures::{group_number, rejectable_file};
 use crate::grouping::{Calls, Ordered, Ordinals, Passes, Rejections, Summarizer, canonical, screen_keys};
 use crate::run::Run;
@@ -172,16 +172,66 @@ impl<'r> AggregateStage<'r> {
     }
 
     /// For a pivot, also gives the lane of each row that goes on.
-    fn arguments(&self, batch: &Batch, flow: &Flow<'_>) -> Result<(Evaluated, Option<Vec<u32>>)> {
+    fn arguments(&self, batch: &Batch, flow: &Flow<'_>) -> Result<(Evaluated, Option<Vec<u32>>), Abort> {
         let mut unlisted = Report::default();
         let (lanes, listed) = self.lanes.as_ref().map(|lanes| lanes.find(batch, &mut unlisted)).unzip();
         let rows = listed.unwrap_or_else(|| Selection::all(batch.len()));
-        let mut arguments = self.summarizer.arguments(batch, &rows, flow.worker(), |rows, report| {
-            screen_keys(batch, self.input, &self.keys, rows, self.node.place, report)
-        })?;
+        let mut arguments =
+            self.summarizer.attempt_arguments(batch, &rows, flow.worker(), |rows, report| {
+                screen_keys(batch, self.input, &self.keys, rows, self.node.place, report)
+            })?;
         arguments.report.absorb(unlisted);
         let lanes = lanes.map(|lanes| arguments.rows.iter().map(|&row| lanes[row as usize]).collect());
         Ok((arguments, lanes))
+    }
+
+    /// Adds the rows of `batch` to their groups, given what [`arguments`](Self::arguments) has made of them.
+    fn add(
+        &self,
+        batch: &Batch,
+        arguments: Evaluated,
+        lanes: Option<Vec<u32>>,
+        flow: &mut Flow<'_>,
+    ) -> Result<()> {
+        let first = self.ordinals.take(flow, batch.len());
+        self.scope_check.iter().try_for_each(|check| check.note(self.run, batch.origins.iter()))?;
+        let Evaluated { rows, columns, mut report } = arguments;
+        if flow.fails_fast()
+            && let Some((row, fault)) = report.faults.pop_first()
+        {
+            report.notes.retain(|note| note.row <= row);
+            report.faults = [(row, fault)].into();
+            return report.deliver(flow, |row, fault| self.failure(fault, batch.origins.get(row), None));
+        }
+        let all = Selection::all(batch.len());
+        let key = |&slot: &Slot| {
+            SelectedColumn { rows: all.clone(), column: batch.column(slot).clone() }.read(&rows)
+        };
+        let mut rows = Rows {
+            batch,
+            identity: self.keys.iter().map(key).collect(),
+            arguments: columns,
+            lanes,
+            ordinals: rows.iter().map(|&row| first + u64::from(row)).collect(),
+            rows: rows.to_vec(),
+        };
+        match &self.division {
+            Division::DocumentScopes(units) => {
+                rows.identity.extend(units.of(&batch.origins, &rows.rows)?);
+                self.hold_or_add(&rows, flow)?;
+            }
+            Division::Hops(clock, hops) => {
+                hops.check_size(self.run, self.node)?;
+                let windows = hops.place(clock, &rows, &mut report, flow)?;
+                if !self.is_trial {
+                    hops.expand(&rows, &windows, &self.run.options.cancellation, |rows| {
+                        self.partials.add(rows, flow)
+                    })?;
+                }
+            }
+            Division::Sessions(sessions) => sessions.push(rows, flow)?,
+        }
+        self.reject(report, batch, |row| first + row as u64, flow)
     }
 
     /// `ordinal` gives that of a row of `batch`.
@@ -224,10 +274,27 @@ impl<'r> AggregateStage<'r> {
         let mut origins: RowOrigins = firsts.iter().map(|first| first.origin).collect();
         self.run.documents.join_documents(self.id, &mut origins);
         let inputs = self.keys.iter().copied().zip(keys.iter().cloned());
-        let Evaluated { rows, columns: emitted, mut report } = match &self.lanes {
-            Some(lanes) => lanes.emits(&self.summarizer, totals, inputs, &origins, flow.worker())?,
-            None => self.summarizer.emits(totals, inputs, origins.clone(), flow.worker())?,
-        };
+        let blank = self.keyed(keys.clone(), origins.clone());
+        let worker = flow.worker();
+        let mut place = |emitted| self.place_groups(emitted, &blank, &identity, &firsts, flow);
+        match &self.lanes {
+            Some(lanes) => lanes.emits(&self.summarizer, totals, inputs, &origins, worker, place),
+            None => {
+                let take = |emitted, _| place(emitted).map(|()| true);
+                self.summarizer.emits_in_parts((totals, 1), inputs, origins, worker, take)
+            }
+        }
+    }
+
+    /// Takes the emits of some groups. The other arguments have all those that were finished together.
+    fn place_groups(
+        &self,
+        Evaluated { rows, columns: emitted, mut report }: Evaluated,
+        keyed: &Batch,
+        identity: &[Arc<Column>],
+        firsts: &[First<'_>],
+        flow: &mut Flow<'_>,
+    ) -> Result<()> {
         for note in report.notes.drain(..).filter(|note| self.run.log.shows(note.level)) {
             self.rejections.push_line(
                 [firsts[note.row as usize].ordinal, 0],
@@ -241,7 +308,7 @@ impl<'r> AggregateStage<'r> {
             (first.ordinal, self.failure(fault, first.origin, first.record()))
         })?;
 
-        let mut batch = self.keyed(keys, origins).keep(&rows);
+        let mut batch = keyed.clone().keep(&rows);
         self.put_emitted(&mut batch, emitted);
 
         let ordered = match self.finished() {
@@ -300,48 +367,20 @@ impl<'r> AggregateStage<'r> {
 
 impl Stage for AggregateStage<'_> {
     fn push(&self, _: usize, batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
-        let first = self.ordinals.take(flow, batch.len());
-        self.scope_check.iter().try_for_each(|check| check.note(self.run, batch.origins.iter()))?;
-        let (Evaluated { rows, columns, mut report }, lanes) = self.arguments(&batch, flow)?;
-        if flow.fails_fast()
-            && let Some((row, fault)) = report.faults.pop_first()
-        {
-            report.notes.retain(|note| note.row <= row);
-            report.faults = [(row, fault)].into();
-            return report.deliver(flow, |row, fault| self.failure(fault, batch.origins.get(row), None));
-        }
-        let all = Selection::all(batch.len());
-        let key = |&slot: &Slot| {
-            SelectedColumn { rows: all.clone(), column: batch.column(slot).clone() }.read(&rows)
-        };
-        let mut rows = Rows {
-            batch: &batch,
-            identity: self.keys.iter().map(key).collect(),
-            arguments: columns,
-            lanes,
-            ordinals: rows.iter().map(|&row| first + u64::from(row)).collect(),
-            rows: rows.to_vec(),
-        };
-        match &self.division {
-            Division::DocumentScopes(units) => {
-                rows.identity.extend(units.of(&batch.origins, &rows.rows)?);
-                self.hold_or_add(&rows, flow)?;
-            }
-            Division::Hops(clock, hops) => {
-                let windows = hops.place(clock, &rows, &mut report, flow)?;
-                if !self.is_trial {
-                    hops.expand(&rows, &windows, &self.run.options.cancellation, |rows| {
-                        self.partials.add(rows, flow)
-                    })?;
-                }
-            }
-            Division::Sessions(sessions) => sessions.push(rows, flow)?,
-        }
-        self.reject(report, &batch, |row| first + row as u64, flow)
+        batch_in_parts(&batch, flow, |part, _, flow| {
+            let (arguments, lanes) = self.arguments(part, flow)?;
+            Ok(self.add(part, arguments, lanes, flow)?)
+        })
     }
 
     fn screen(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<Batch> {
-        let Report { faults, mut notes } = self.arguments(&batch, flow)?.0.report;
+        let Report { mut faults, mut notes } = Report::default();
+        batch_in_parts(&batch, flow, |part, first, flow| {
+            let (own, first) = (self.arguments(part, flow)?.0.report, first as u32);
+            faults.extend(own.faults.into_iter().map(|(row, fault)| (first + row, fault)));
+            notes.extend(own.notes.into_iter().map(|note| LogLine { row: first + note.row, ..note }));
+            Ok(())
+        })?;
         // The others will log their lines when they are pushed.
         notes.retain(|note| faults.contains_key(&note.row));
         let report = Report { faults, notes };
@@ -357,12 +396,12 @@ impl Stage for AggregateStage<'_> {
             (0, Division::Sessions(sessions)) => self.total_sessions(sessions)?,
             (0, Division::DocumentScopes(units)) => {
                 // A global aggregate gives a row even for a file of which no record arrives.
-                let starts = if self.keys.is_empty() { units.starts()? } else { Vec::new() };
+                let starts = || self.keys.is_empty().then(|| units.starts()).into_iter().flatten();
                 if let Some(check) = &self.scope_check {
-                    check.note(self.run, starts.iter().copied())?;
+                    starts().try_for_each(|some| check.note(self.run, some?.into_iter()))?;
                     check.judge(self.run, self.node)?;
                 }
-                self.partials.seed(starts, units)
+                self.partials.seed(starts(), units)
             }
             (0, _) => Box::new(std::iter::empty()),
             (1, _) => self.total_buckets(),

@@ -17,9 +17,6 @@ use crate::grouping::Calls;
 use crate::run::Run;
 use crate::scheduler::{Feed, Flow, Job};
 
-/// How many empty groups are made at a time.
-const SEED_ROWS: usize = 4096;
-
 /// Some rows of a batch, each for one group. All but `batch` have an item for each.
 pub struct Rows<'b> {
     pub batch: &'b Batch,
@@ -112,7 +109,9 @@ impl<'r> Partials<'r> {
 
         let holder = lock(&self.holder).clone().expect("no row comes after the tables are given up");
         // The rest is for the vectors' growth, during which each is there twice.
-        if table.weight() > holder.share() / self.run.threads / 3 * 2 {
+        let room = holder.share() / self.run.threads / 3 * 2;
+        // Rows that are still held elsewhere may have borrowed this share.
+        if table.weight() > if self.run.memory.budget().is_overdrawn() { room / 4 } else { room } {
             table.write(&self.sorter, flow)?;
         }
         table.reservation = Some(holder.reserve(table.weight()));
@@ -120,14 +119,17 @@ impl<'r> Partials<'r> {
     }
 
     /// A pass that gives each of these units a group, whether or not a row has.
-    pub fn seed<'a>(&'a self, starts: Vec<RowOrigin>, units: &'a DocumentScopes<'_>) -> Feed<'a> {
+    pub fn seed<'a>(
+        &'a self,
+        starts: impl Iterator<Item = Result<Vec<RowOrigin>>> + Send + 'a,
+        units: &'a DocumentScopes<'_>,
+    ) -> Feed<'a> {
         // A seed goes to the sort, and every group would follow it there.
         if self.width == 0 && self.tables.iter().any(|table| lock(table).keys.count() > 0) {
             return Box::new(std::iter::empty());
         }
-        let batches: Vec<RowOrigins> =
-            starts.chunks(SEED_ROWS).map(|some| RowOrigins::Each(some.to_vec())).collect();
-        Box::new(batches.into_iter().map(move |origins| {
+        Box::new(starts.map(move |starts| {
+            let origins = RowOrigins::Each(starts?);
             Ok(Box::new(move |flow: &mut Flow<'_>| {
                 let identity = units.of(&origins, &(0..origins.len() as u32).collect::<Vec<_>>())?;
                 let mut table = GroupTable::new(self.calls);

@@ -1,5 +1,6 @@
 //! A pivot: each group has a lane for each listed value, and each lane becomes a column.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use clinker_columns::batch::{Batch, Column, RowOrigins};
@@ -78,7 +79,7 @@ impl<'r> Lanes<'r> {
             .collect()
     }
 
-    /// [`Summarizer::emits`] for every lane, with a row for each group. A group fails if any of its lanes does.
+    /// [`Summarizer::emits_in_parts`] for every lane, with a row for each group.
     pub fn emits(
         &self,
         summarizer: &Summarizer<'_>,
@@ -86,12 +87,18 @@ impl<'r> Lanes<'r> {
         keys: impl Iterator<Item = (Slot, Arc<Column>)>,
         origins: &RowOrigins,
         worker: usize,
-    ) -> Result<Evaluated> {
+        mut take: impl FnMut(Evaluated) -> Result<()>,
+    ) -> Result<()> {
         let count = self.count() as u32;
         let owners: Vec<u32> = (0..origins.len() as u32 * count).map(|lane| lane / count).collect();
         let keys = keys.map(|(slot, key)| (slot, Arc::new(key.take(&owners))));
-        let lanes = summarizer.emits(totals, keys, origins.take(&owners), worker)?;
+        let take = |lanes, groups| take(self.side_by_side(lanes, groups)).map(|()| true);
+        summarizer.emits_in_parts((totals, count), keys, origins.take(&owners), worker, take)
+    }
 
+    /// The results of the `lanes` of some `groups`, as those groups' own. A group fails if any of its lanes does.
+    fn side_by_side(&self, lanes: Evaluated, groups: Range<u32>) -> Evaluated {
+        let count = self.count() as u32;
         let mut report = Report { notes: lanes.report.notes, ..Report::default() };
         report.notes.sort_by_key(|note| note.row);
         report.notes.iter_mut().for_each(|note| note.row /= count);
@@ -111,6 +118,6 @@ impl<'r> Lanes<'r> {
         let listed = self.of_columns.iter().map(|&lane| in_lane(&lanes.columns[0], lane));
         let hidden = lanes.columns[1..].iter().map(|column| in_lane(column, 0));
         let columns = listed.chain(hidden).collect();
-        Ok(Evaluated { rows: Selection::all(origins.len()).without_failed(&report), columns, report })
+        Evaluated { rows: Selection::from_iter(groups).without_failed(&report), columns, report }
     }
 }

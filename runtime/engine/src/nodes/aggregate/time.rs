@@ -104,6 +104,16 @@ impl Hops {
         Self { size: size as i64, slide: slide as i64 }
     }
 
+    /// Fails if one row would join more windows than memory could even list.
+    pub fn check_size(&self, run: &Run<'_>, node: &Node) -> Result<()> {
+        let count = (self.size / self.slide) as u64;
+        if count <= (run.memory.largest_whole() / size_of::<Range<i64>>()) as u64 {
+            return Ok(());
+        }
+        let what = format!("aggregate `{}`: the {count} windows that each record joins", node.name);
+        Err(run.memory.refusal(what, "give `hopping` a longer `slide` or a shorter `size`"))
+    }
+
     /// The open windows of each row. One that has only closed ones is late.
     pub fn place(
         &self,

@@ -7,7 +7,7 @@ use clinker_columns::error::Result;
 use clinker_plan::{Node, NodeId, NodeKind};
 use foldhash::HashMap;
 
-use crate::documents::DocumentKey;
+use crate::documents::{DocumentKey, Starts};
 use crate::run::Run;
 
 /// Numbers the documents that keep an aggregate's groups apart.
@@ -73,26 +73,32 @@ impl<'r> DocumentScopes<'r> {
         [self.ranks.get(&whole).copied().unwrap_or_default(), row]
     }
 
-    /// An origin in each unit for which a global aggregate gives a row. There is at least one.
-    pub fn starts(&self) -> Result<Vec<RowOrigin>> {
-        let (run, mut starts) = (self.run, Vec::new());
-        let nowhere = RowOrigin::new(FileId::NONE, 0);
-        for &id in &self.beginnings {
+    /// An origin in each unit for which a global aggregate gives a row, some at a time. There is at least one, and no
+    /// list is empty.
+    pub fn starts(&self) -> impl Iterator<Item = Result<Vec<RowOrigin>>> + Send + '_ {
+        let (run, nowhere) = (self.run, RowOrigin::new(FileId::NONE, 0));
+        let listed = |starts: Vec<RowOrigin>| Box::new([Ok(starts)].into_iter()) as Starts;
+        let of_beginning = move |&id: &NodeId| {
             if !run.plan.node(id).inputs.is_empty() {
                 let mut joined = RowOrigins::Each(vec![nowhere]);
                 run.documents.join_units(id, &mut joined);
-                starts.extend(joined.iter());
-            } else if let Some(units) = run.documents.units_of(run.plan, id)? {
-                starts.extend(units);
-            } else {
-                let files = run.inputs.of(id).map(|(file, _)| file);
-                starts.extend(
-                    files.filter(|&file| run.inputs.had_record(file)).map(|file| RowOrigin::new(file, 0)),
-                );
+                return listed(joined.iter().collect());
             }
-        }
-        starts
-            .retain(|start| !run.failures.as_ref().is_some_and(|failures| failures.has_rejected(start.file)));
-        Ok(if starts.is_empty() { vec![nowhere] } else { starts })
+            run.documents.units_of(run.plan, id).unwrap_or_else(|| {
+                let files =
+                    run.inputs.of(id).map(|(file, _)| file).filter(|&file| run.inputs.had_record(file));
+                listed(files.map(|file| RowOrigin::new(file, 0)).collect())
+            })
+        };
+        let accepted = move |mut starts: Vec<RowOrigin>| {
+            starts.retain(|start| {
+                !run.failures.as_ref().is_some_and(|failures| failures.has_rejected(start.file))
+            });
+            (!starts.is_empty()).then_some(starts)
+        };
+        let all = self.beginnings.iter().flat_map(of_beginning);
+        let mut all = all.filter_map(move |starts| starts.map(accepted).transpose()).peekable();
+        let none = all.peek().is_none().then(|| Ok(vec![nowhere]));
+        all.chain(none)
     }
 }

@@ -15,7 +15,7 @@ use foldhash::HashSet;
 use super::Join;
 use super::combinations::{Combinations, MatchState, NO_ROW};
 use crate::dead_letters::Failure;
-use crate::eval::{Evaluated, Report, Script, ScriptOutput, Selection, ZeroDivisor};
+use crate::eval::{Abort, Evaluated, Report, Script, ScriptOutput, Selection, ZeroDivisor};
 use crate::failures::{groups_in, groups_value, node_of_group};
 use crate::scheduler::Flow;
 
@@ -46,13 +46,34 @@ impl<'r> Body<'r> {
         }
     }
 
-    /// `matches` has the array of each of `chosen`, under `match: collect`.
+    /// Leaves the last of the output in `output`, and sends on what that had and all the rest. `matches` has the array
+    /// of each of `chosen`, under `match: collect`.
     pub fn run(
         &self,
         chosen: &Combinations,
         matches: Option<Arc<Column>>,
+        output: &mut Option<Batch>,
         flow: &mut Flow<'_>,
-    ) -> Result<Batch> {
+    ) -> Result<()> {
+        Selection::all(chosen.len()).in_parts(&mut |rows| {
+            output.take().map_or(Ok(()), |earlier| flow.send_part(0, earlier))?;
+            *output = Some(match rows.len() == chosen.len() {
+                true => self.attempt(chosen, matches.clone(), flow)?,
+                false => {
+                    let matches = matches.as_ref().map(|arrays| Arc::new(arrays.take(rows)));
+                    self.attempt(&chosen.take(rows), matches, flow)?
+                }
+            });
+            Ok(())
+        })
+    }
+
+    fn attempt(
+        &self,
+        chosen: &Combinations,
+        matches: Option<Arc<Column>>,
+        flow: &mut Flow<'_>,
+    ) -> Result<Batch, Abort> {
         let (join, on_miss) = (&*self.join, self.join.combine.on_miss);
         let miss =
             chosen.states.iter().position(|&state| on_miss == OnMiss::Error && state == MatchState::Padded);
@@ -70,7 +91,7 @@ impl<'r> Body<'r> {
             false => (0..end).filter(gives_row).collect(),
         };
         let Evaluated { rows, columns, mut report } =
-            self.script.run(&chosen.wide(join, &self.read), &rows, flow.worker())?;
+            self.script.attempt(&chosen.wide(join, &self.read), &rows, flow.worker())?;
         report.faults.extend(chosen.faults.range(..end).map(|(&at, fault)| (at, fault.clone())));
 
         // Of the three things that stop a run here, the one with the earliest row is reported.
@@ -78,7 +99,7 @@ impl<'r> Body<'r> {
         self.count(stop.map_or(rows.len(), |stop| rows.partition_point(|row| row < stop)), flow)?;
         self.reject(chosen, report, flow)?;
         match miss {
-            Some(at) => Err(self.missed(chosen, at)),
+            Some(at) => Err(self.missed(chosen, at).into()),
             None if rows.len() == chosen.len() => Ok(self.assemble(chosen, columns, matches)),
             None => {
                 let matches = matches.map(|arrays| Arc::new(arrays.take(&rows)));

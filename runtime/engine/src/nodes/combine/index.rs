@@ -207,6 +207,11 @@ impl Index {
         self.starts.is_empty()
     }
 
+    /// The most rows that can match the same one.
+    pub fn largest_group(&self) -> usize {
+        self.starts.windows(2).map(|group| (group[1] - group[0]) as usize).max().unwrap_or(1)
+    }
+
     /// `values` has only [usable](LinkValues::usable) rows, so a null or a NaN finds no group.
     pub fn new(values: LinkValues<'_>) -> Self {
         let (groups, numbers) = Groups::dense(values)

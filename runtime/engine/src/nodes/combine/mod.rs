@@ -7,6 +7,8 @@
 //! A side that outgrows its memory becomes an `overflow` of `segments`. Its step is then done by sorting, and
 //! gives the same combinations in the same order.
 //!
+//! In a chain, a `reduction` first drops the rows of each side that later steps would only find no match for.
+//!
 //! Under `keep_unmatched` the rows that no driver row took, which `unmatched` remembers, come last.
 
 mod bitmap;
@@ -18,6 +20,7 @@ mod ladder;
 mod overflow;
 mod prefilter;
 mod ranges;
+mod reduction;
 mod segments;
 mod selector;
 mod side;
@@ -36,19 +39,21 @@ use clinker_plan::{Node, NodeId, Schema, Slot, Value};
 use self::body::Body;
 use self::combinations::Combinations;
 use self::overflow::SpilledJoin;
+use self::reduction::Reduction;
 use self::selector::MatchSelector;
 use self::side::BuildSide;
 use self::step::Step;
 use self::unmatched::UnmatchedRows;
 use crate::grouping::{Ordinals, Passes};
 use crate::run::Run;
-use crate::scheduler::{Feed, Flow, Stage, replay_to};
+use crate::scheduler::{Feed, Flow, Job, Stage, replay_to};
 
 /// The stage that runs a combine.
 pub struct CombineStage<'r> {
     join: Arc<Join<'r>>,
     steps: Vec<(Step<'r>, BuildSide<'r>)>,
     body: Body<'r>,
+    reduction: Reduction,
     ordinals: Ordinals,
     /// The driver's rows, if a side has overflowed.
     held: Spool,
@@ -74,7 +79,9 @@ struct Join<'r> {
 #[derive(Clone, Copy)]
 enum SpillPass<'a, 'r> {
     Rank(&'a SpilledJoin<'r>),
-    Cut(&'a SpilledJoin<'r>),
+    Cut(usize, &'a SpilledJoin<'r>),
+    /// For a side that has not spilled.
+    Reduce(usize),
     Drive,
     Pair(usize, &'a SpilledJoin<'r>),
     Resume(usize, &'a SpilledJoin<'r>),
@@ -90,6 +97,7 @@ impl<'r> CombineStage<'r> {
             steps: steps.collect(),
             body: Body::new(&join),
             join,
+            reduction: Reduction::default(),
             ordinals: Ordinals::new(run),
             held: Spool::new(&run.memory),
             passes: Passes::default(),
@@ -128,16 +136,20 @@ impl<'r> CombineStage<'r> {
         })
     }
 
-    /// Each overflow is ordered and cut into segments; then come the driver and, for each overflow in turn, its pairing
+    /// From the last side to the first, each overflow is ordered and cut into segments; then come the driver and, for each overflow in turn, its pairing
     /// and the steps after it. There are none if every side fits in memory.
     fn spill_passes(&self) -> Vec<SpillPass<'_, 'r>> {
         let overflows =
             || self.steps.iter().enumerate().filter_map(|(at, (_, side))| Some((at, side.overflow()?)));
         let mut passes = Vec::new();
-        for (step, overflow) in overflows() {
+        for (step, (_, side)) in self.steps.iter().enumerate().rev() {
+            let Some(overflow) = side.overflow() else {
+                passes.extend((self.holds(0) && self.may_reduce()).then_some(SpillPass::Reduce(step)));
+                continue;
+            };
             let is_ordered = !self.join.combine.steps[step].order.is_empty();
             passes.extend(is_ordered.then_some(SpillPass::Rank(overflow)));
-            passes.push(SpillPass::Cut(overflow));
+            passes.push(SpillPass::Cut(step, overflow));
         }
         passes.extend(overflows().next().map(|_| SpillPass::Drive));
         for (step, overflow) in overflows() {
@@ -151,7 +163,13 @@ impl<'r> CombineStage<'r> {
     fn feed<'a>(&'a self, pass: SpillPass<'a, 'r>) -> Result<Feed<'a>> {
         match pass {
             SpillPass::Rank(overflow) => overflow.rank(),
-            SpillPass::Cut(overflow) => overflow.cut(),
+            SpillPass::Cut(step, overflow) => {
+                overflow.cut(move |rows, flow| self.reduce_sorted(step, rows, flow))
+            }
+            SpillPass::Reduce(step) => {
+                let job = move |flow: &mut Flow<'_>| self.reduce_table(step, flow.worker());
+                Ok(Box::new(std::iter::once_with(move || Ok(Box::new(job) as Job<'a>))))
+            }
             SpillPass::Drive => Ok(replay_to(&self.held, move |batch, flow| self.drive(batch, flow))),
             SpillPass::Pair(step, overflow) => overflow.pair(&self.steps[step].0),
             SpillPass::Resume(step, overflow) => self.resume(step, overflow),
@@ -176,6 +194,9 @@ impl Stage for CombineStage<'_> {
         match self.join.part_of(input).checked_sub(1) {
             Some(step) => self.steps[step].1.push(batch, flow),
             None if self.holds(input) => self.held.push(flow.block(), &self.join.pruned(input, batch)),
+            None if self.may_reduce() => {
+                self.reduce_tables(flow.worker()).and_then(|()| self.drive(batch, flow))
+            }
             None => self.drive(batch, flow),
         }
     }
@@ -195,6 +216,7 @@ impl Stage for CombineStage<'_> {
 
     fn finish(&self) -> Result<()> {
         self.steps.iter().for_each(|(_, side)| side.release());
+        self.reduction.release();
         Ok(())
     }
 

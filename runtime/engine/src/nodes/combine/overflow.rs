@@ -61,6 +61,8 @@ pub struct SpilledJoin<'r> {
     unranked: Sorting,
     rows: Sorting,
     outlines: Mutex<Vec<(u64, SegmentSummary)>>,
+    /// One of the rows that need not stay.
+    spare: Mutex<Option<Batch>>,
     spool: Spool,
     segments: Mutex<Option<Arc<Segments>>>,
     /// Keeps a share of the budget free for the segments that workers have loaded.
@@ -105,6 +107,7 @@ impl<'r> SpilledJoin<'r> {
             unranked: Sorting::default(),
             rows: Sorting::default(),
             outlines: Mutex::default(),
+            spare: Mutex::default(),
             spool: Spool::new(&join.run.memory),
             segments: Mutex::default(),
             workspace: Mutex::new(Some(join.run.memory.budget().holder())),
@@ -151,17 +154,38 @@ impl<'r> SpilledJoin<'r> {
         })
     }
 
-    /// The pass that makes the segments.
-    pub fn cut(&self) -> Result<Feed<'_>> {
-        self.rows.feed(&self.join, move |batches, flow| {
-            let sorted = concat(batches.collect(), self.join.keeps_origins());
+    /// The pass that makes the segments. `reduce` gives those of some sorted rows that are to stay.
+    pub fn cut<'a>(
+        &'a self,
+        reduce: impl Fn(&Arc<Batch>, &mut Flow<'_>) -> Result<Vec<u32>> + Copy + Send + 'a,
+    ) -> Result<Feed<'a>> {
+        let segments = self.rows.feed(&self.join, move |batches, flow| {
+            let sorted = Arc::new(concat(batches.collect(), self.join.keeps_origins()));
             if sorted.is_empty() {
                 return Ok(());
             }
-            let (outline, rows) = SegmentSummary::of(&sorted, self.links);
-            lock(&self.outlines).push((flow.block(), outline));
-            self.spool.push(flow.block(), &rows)
-        })
+            let kept = reduce(&sorted, flow)?;
+            if kept.is_empty() {
+                lock(&self.spare).get_or_insert_with(|| sorted.take(&[0]));
+                return Ok(());
+            }
+            self.add_segment(&Arc::unwrap_or_clone(sorted).keep(&kept), flow)
+        })?;
+        // A miss is noticed in a segment, so there must be one.
+        let last = iter::once_with(move || {
+            Ok(Box::new(move |flow: &mut Flow<'_>| {
+                flow.wait_turn()?;
+                let spare = lock(&self.spare).take().filter(|_| lock(&self.outlines).is_empty());
+                spare.map_or(Ok(()), |row| self.add_segment(&row, flow))
+            }) as Job<'a>)
+        });
+        Ok(Box::new(segments.chain(last)))
+    }
+
+    fn add_segment(&self, sorted: &Batch, flow: &Flow<'_>) -> Result<()> {
+        let (outline, rows) = SegmentSummary::of(sorted, self.links);
+        lock(&self.outlines).push((flow.block(), outline));
+        self.spool.push(flow.block(), &rows)
     }
 
     fn segments(&self) -> Arc<Segments> {
@@ -193,7 +217,6 @@ impl<'r> SpilledJoin<'r> {
         reach: impl Fn(usize) -> Reach,
         flow: &Flow<'_>,
     ) -> Result<()> {
-        let Evaluated { rows, columns, .. } = step.link_values(left, flow.worker())?;
         let (routed, mut flat) = (self.routed.get(&self.join), left.flatten(&self.join));
         flat.columns.push(Arc::new(column_of_numbers(sequence)));
         let send = |copies: Vec<Visit>| {
@@ -205,20 +228,24 @@ impl<'r> SpilledJoin<'r> {
             })
         };
 
-        // Any segment will do for one that has nothing to look up.
-        let idle =
-            (0..left.len() as u32).filter(|at| rows.len() < left.len() && rows.binary_search(at).is_err());
-        let mut copies: Vec<_> = idle.map(|at| Visit { at, segment: 0, unvisited: NONE_LEFT }).collect();
-        self.segments().choose(
-            LinkValues { links: self.links, columns: &columns },
-            |at| reach(rows[at] as usize),
-            |at, segment, unvisited| {
-                let unvisited = unvisited.filter(|_| step.has_conditions()).unwrap_or(NONE_LEFT);
-                copies.push(Visit { at: rows[at], segment, unvisited });
-                if copies.len() < ROUTED_ROWS { Ok(()) } else { send(mem::take(&mut copies)) }
-            },
-        )?;
-        send(copies)
+        step.with_link_values(left, flow.worker(), |part, first, Evaluated { rows, columns, .. }| {
+            // Any segment will do for one that has nothing to look up.
+            let idle = (0..part.len() as u32)
+                .filter(|at| rows.len() < part.len() && rows.binary_search(at).is_err());
+            let mut copies: Vec<_> =
+                idle.map(|at| Visit { at: first + at, segment: 0, unvisited: NONE_LEFT }).collect();
+            self.segments().choose(
+                LinkValues { links: self.links, columns: &columns },
+                |at| reach((first + rows[at]) as usize),
+                |at, segment, unvisited| {
+                    let unvisited = unvisited.filter(|_| step.has_conditions()).unwrap_or(NONE_LEFT);
+                    copies.push(Visit { at: first + rows[at], segment, unvisited });
+                    self.join.run.check_cancelled()?;
+                    if copies.len() < ROUTED_ROWS { Ok(()) } else { send(mem::take(&mut copies)) }
+                },
+            )?;
+            send(copies)
+        })
     }
 
     /// The pass that pairs each copy with the rows of its segment. It is one round.

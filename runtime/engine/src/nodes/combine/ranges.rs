@@ -4,6 +4,9 @@
 //! satisfy, so that every link reads "the rank is below a bound". The rows of a group form a k-d tree over these
 //! ranks in which each node is the earliest row of its subtree. Visiting nodes earliest first gives the matches
 //! in the table's order, and a search that wants only the first stops there.
+//!
+//! A tree does poorly in many dimensions. So where two of three or more links bound one value from both sides, and
+//! leave few rows between them, those rows are tested one by one instead.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -12,7 +15,7 @@ use std::ops::Range;
 use clinker_plan::expr::BinaryOp;
 
 use super::index::LinkValues;
-use crate::grouping::Keys;
+use crate::grouping::{Keys, inverse};
 
 /// A subtree is a range of positions: its root, then its two halves.
 pub struct RangeTree {
@@ -20,6 +23,10 @@ pub struct RangeTree {
     rows: Vec<u32>,
     /// For each position: the rank of its row on each scale, then the least of each in its subtree.
     ranks: Vec<u32>,
+    /// The pairs of scales that order the rows alike, of which the first prefers the least and the second the greatest.
+    bands: Vec<[usize; 2]>,
+    /// The position of each row, if there are bands.
+    positions: Vec<u32>,
 }
 
 /// The values of one link, in ascending order.
@@ -37,6 +44,8 @@ pub struct Search<'a> {
     bounds: Vec<u32>,
     /// The subtrees that may still have a match: the root's row, and the range.
     open: BinaryHeap<Reverse<(u32, u32, u32)>>,
+    /// The matches that a band has given, the last first.
+    listed: Vec<u32>,
 }
 
 impl RangeTree {
@@ -45,8 +54,12 @@ impl RangeTree {
         let scales: Vec<_> =
             values.ranges().map(|(op, column)| Scale::new(op, Keys::new(&[column], rows.len()))).collect();
         let by_row: Vec<Vec<u32>> = scales.iter().map(Scale::ranks).collect();
-        let mut tree = Self { ranks: vec![0; rows.len() * scales.len() * 2], scales, rows };
+        let (ranks, bands) = (vec![0; rows.len() * scales.len() * 2], bands(&scales));
+        let mut tree = Self { ranks, scales, rows, bands, positions: Vec::new() };
         starts.windows(2).for_each(|group| tree.arrange(group[0]..group[1], 0, &by_row));
+        if !tree.bands.is_empty() {
+            tree.positions = inverse(&tree.rows);
+        }
         tree
     }
 
@@ -77,8 +90,17 @@ impl RangeTree {
 
     pub fn search(&self, values: LinkValues<'_>) -> Search<'_> {
         let keys = values.ranges().map(|(_, column)| Keys::new(&[column], column.len())).collect();
-        Search { tree: self, keys, bounds: Vec::new(), open: BinaryHeap::new() }
+        Search { tree: self, keys, bounds: Vec::new(), open: BinaryHeap::new(), listed: Vec::new() }
     }
+}
+
+fn bands(scales: &[Scale]) -> Vec<[usize; 2]> {
+    let of_kind = |least| {
+        (0..scales.len()).filter(move |&at| scales.len() > 2 && prefers_least(scales[at].op) == least)
+    };
+    let rows = |scale: usize| scales[scale].sorted.iter().map(|&(_, row)| row);
+    let pairs = of_kind(true).flat_map(|upper| of_kind(false).map(move |lower| [upper, lower]));
+    pairs.filter(|&[upper, lower]| rows(upper).eq(rows(lower))).collect()
 }
 
 fn halves(Range { start, end }: Range<u32>) -> [Range<u32>; 2] {
@@ -90,7 +112,7 @@ impl Scale {
     fn new(op: BinaryOp, keys: Keys) -> Self {
         let mut sorted: Vec<_> = (0..keys.count()).map(|row| (head(keys.get(row)), row as u32)).collect();
         sorted.sort_unstable_by(|a, b| {
-            a.0.cmp(&b.0).then_with(|| keys.get(a.1 as usize).cmp(keys.get(b.1 as usize)))
+            a.0.cmp(&b.0).then_with(|| keys.get(a.1 as usize).cmp(keys.get(b.1 as usize))).then(a.1.cmp(&b.1))
         });
         Self { op, keys, sorted }
     }
@@ -127,12 +149,34 @@ impl Search<'_> {
     /// Turns to the row at `position` of the values searched for, and to the tree of its group.
     pub fn seek(&mut self, position: usize, group: Range<u32>) {
         self.open.clear();
+        self.listed.clear();
         if !group.is_empty() {
             let scales = self.tree.scales.iter().zip(&self.keys);
             self.bounds.clear();
             self.bounds.extend(scales.map(|(scale, keys)| scale.bound(keys.get(position))));
-            self.visit(group);
+            if !self.list_band(&group) {
+                self.visit(group);
+            }
         }
+    }
+
+    /// Lists the matches in the narrowest band, if that has fewer rows than the tree would look at.
+    fn list_band(&mut self, group: &Range<u32>) -> bool {
+        let (tree, mut listed) = (self.tree, std::mem::take(&mut self.listed));
+        let between = |&[upper, lower]: &[usize; 2]| {
+            let (sorted, end) = (&tree.scales[upper].sorted, self.bounds[upper] as usize);
+            &sorted[(sorted.len() - self.bounds[lower] as usize).min(end)..end]
+        };
+        let narrowest = tree.bands.iter().map(between).min_by_key(|band| band.len());
+        let band = narrowest.filter(|band| band.len() <= 2 * group.len().isqrt());
+        let is_match = |&row: &u32| {
+            let position = tree.positions[row as usize];
+            group.contains(&position) && self.admits(tree.at(position).0)
+        };
+        listed.extend(band.into_iter().flatten().map(|&(_, row)| row).filter(is_match));
+        listed.sort_unstable_by_key(|&row| Reverse(row));
+        self.listed = listed;
+        band.is_some()
     }
 
     #[inline]
@@ -153,7 +197,7 @@ impl Iterator for Search<'_> {
 
     fn next(&mut self) -> Option<u32> {
         loop {
-            let Reverse((row, start, end)) = self.open.pop()?;
+            let Some(Reverse((row, start, end))) = self.open.pop() else { return self.listed.pop() };
             halves(start..end).into_iter().for_each(|half| self.visit(half));
             if self.admits(self.tree.at(start).0) {
                 return Some(row);

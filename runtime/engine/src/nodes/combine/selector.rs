@@ -95,11 +95,7 @@ impl<'a> MatchSelector<'a> {
         if chosen.len() == 0 {
             return Ok(());
         }
-        if let Some(earlier) = self.output.take() {
-            flow.send_part(0, earlier)?;
-        }
-        self.output = Some(self.body.run(chosen, matches, flow)?);
-        Ok(())
+        self.body.run(chosen, matches, &mut self.output, flow)
     }
 }
 

@@ -16,7 +16,7 @@ use super::body::failure;
 use super::index::{Index, IndexSize, LinkValues};
 use super::overflow::SpilledJoin;
 use super::prefilter::{JoinPrefilter, Side};
-use crate::eval::{Evaluated, Script, Selection};
+use crate::eval::{Abort, Evaluated, Script, Selection, batch_in_parts};
 use crate::grouping::{Keys, Ordinals, batch_bytes, column_bytes, splice, unknown_origins, widest_row};
 use crate::scheduler::Flow;
 
@@ -78,8 +78,14 @@ impl<'r> BuildSide<'r> {
     }
 
     pub fn push(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
+        batch_in_parts(&batch, flow, |part, _, flow| {
+            Ok(self.with_link_values(part, flow)?.map_or(Ok(()), |rows| self.add(rows, flow))?)
+        })
+    }
+
+    /// Takes rows that have the columns of a table.
+    fn add(&self, batch: Batch, flow: &Flow<'_>) -> Result<()> {
         let first = self.ordinals.take(flow, batch.len());
-        let Some(batch) = self.with_link_values(batch, flow)? else { return Ok(()) };
         if let Some(overflow) = self.overflow() {
             return overflow.push(&numbered(batch, first), flow);
         }
@@ -104,19 +110,19 @@ impl<'r> BuildSide<'r> {
 
     /// The rows that can match, if any, with the columns of a table. A row whose link cannot be evaluated has
     /// no driver row to blame, and fails by itself.
-    fn with_link_values(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<Option<Batch>> {
+    fn with_link_values(&self, batch: &Batch, flow: &mut Flow<'_>) -> Result<Option<Batch>, Abort> {
         let (join, input) = (&*self.join, self.join.order[self.step + 1]);
         let mut wide = null_columns(join.combine.width(), batch.len());
         wide[join.combine.inputs[input].slots.clone()].clone_from_slice(&batch.columns);
         let wide = Batch { columns: wide, carried: Carried::default(), origins: batch.origins.clone() };
-        let values = self.link_values.run(&wide, &Selection::all(batch.len()), flow.worker())?;
+        let values = self.link_values.attempt(&wide, &Selection::all(batch.len()), flow.worker())?;
         let Evaluated { rows, columns, report } = self.prefilter.apply(&wide, values, flow.worker())?;
         let sound: Option<Vec<u32>> = (join.unmatched.as_ref())
             .map(|_| (0..batch.len() as u32).filter(|&row| !report.has_failed(row)).collect());
-        report.deliver(flow, |row, fault| failure(join, self.step + 1, &batch, row, fault))?;
+        report.deliver(flow, |row, fault| failure(join, self.step + 1, batch, row, fault))?;
 
         let usable = LinkValues { links: self.links(), columns: &columns }.usable();
-        let mut batch = join.pruned(input, batch);
+        let mut batch = join.pruned(input, batch.clone());
         let mut batch = match join.unmatched.as_ref().zip(sound) {
             Some((unmatched, sound)) => {
                 batch = batch.keep(&sound);
@@ -147,6 +153,13 @@ impl<'r> BuildSide<'r> {
             Arc::new(BuildTable::new(sorted(batch, self.order()), self.links()))
         };
         table.get_or_insert_with(build).clone()
+    }
+
+    /// Leaves only these `rows` in the table, to which nothing else may still refer.
+    pub fn keep_rows(&self, rows: &[u32]) {
+        let table = &mut lock(&self.resident).table;
+        let kept = table.take().map(|whole| whole.batch.take(rows));
+        *table = kept.map(|batch| Arc::new(BuildTable::new(batch, self.links())));
     }
 
     pub fn release(&self) {

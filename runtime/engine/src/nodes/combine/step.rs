@@ -1,12 +1,16 @@
 //! One step of the chain: pairs combinations with the rows of a table that match them.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use clinker_columns::error::Result;
 use clinker_plan::Slot;
 use clinker_plan::combine::{JoinPredicate, JoinStep, Matching, OnMiss};
+use clinker_plan::expr::BinaryOp;
 use clinker_semantics::fault::Fault;
 
 use super::Join;
@@ -14,7 +18,7 @@ use super::combinations::{Combinations, MatchState, NO_ROW, Pairs};
 use super::index::LinkValues;
 use super::prefilter::{JoinPrefilter, Side};
 use super::side::BuildTable;
-use crate::eval::{Evaluated, Script, Selection};
+use crate::eval::{Abort, Evaluated, Script, Selection};
 use crate::grouping::widest_row;
 
 /// How much one lot of pairs may come to, however long the rows that it repeats.
@@ -35,8 +39,9 @@ pub struct Step<'r> {
     /// The conditions that the prefilters leave open, if any.
     conditions: Option<Script<'r>>,
     condition_columns: Vec<Slot>,
-    /// Whether no later step reads this one's input, so that any of its matches leads to the same ones there.
-    is_leaf: bool,
+    /// Whether a later step finds a match after this one's first if it does after any. So it is if none reads this
+    /// one's input.
+    first_serves: AtomicBool,
 }
 
 /// Takes a lot of pairs, and whether it is the last. Returns a driver row that needs no more of them.
@@ -76,7 +81,11 @@ impl<'r> Step<'r> {
             prefilter,
             conditions: (!open.is_empty()).then(|| Script::filters(run, arena, &open, site)),
             condition_columns: arena.columns_of(open),
-            is_leaf: arena.columns_of(later).into_iter().all(|slot| combine.locate(slot).0 != step.input),
+            first_serves: arena
+                .columns_of(later)
+                .into_iter()
+                .all(|slot| combine.locate(slot).0 != step.input)
+                .into(),
         }
     }
 
@@ -86,15 +95,40 @@ impl<'r> Step<'r> {
 
     /// Whether a combination in this state has no use for a second match.
     pub fn wants_one(&self, state: MatchState) -> bool {
-        self.join.combine.matching.stops_at_first() && (self.is_leaf || state != MatchState::Complete)
+        self.join.combine.matching.stops_at_first()
+            && (self.first_serves.load(Relaxed) || state != MatchState::Complete)
+    }
+
+    /// Says whether every row of its side is known to have matches in the steps that read it.
+    pub fn set_first_serves(&self, serves: bool) {
+        self.first_serves.store(serves, Relaxed);
+    }
+
+    /// Whether rows that have one key match the same combinations.
+    pub fn matches_by_key(&self) -> bool {
+        !self.has_conditions() && self.links().iter().all(|link| link.op == BinaryOp::Equal)
     }
 
     pub fn has_conditions(&self) -> bool {
         self.conditions.is_some()
     }
 
-    /// The values to look up, for those of `left` that can still give a row.
-    pub fn link_values(&self, left: &Combinations, worker: usize) -> Result<Evaluated> {
+    /// Gives `take` as many of `left` at a time as fit, the position of the first, and the values to look up for those
+    /// that can still give a row.
+    pub fn with_link_values(
+        &self,
+        left: &Combinations,
+        worker: usize,
+        mut take: impl FnMut(&Combinations, u32, Evaluated) -> Result<()>,
+    ) -> Result<()> {
+        Selection::all(left.len()).in_parts(&mut |rows| {
+            let part =
+                if rows.len() == left.len() { Cow::Borrowed(left) } else { Cow::Owned(left.take(rows)) };
+            Ok(take(&part, rows.first().copied().unwrap_or(0), self.link_values(&part, worker)?)?)
+        })
+    }
+
+    fn link_values(&self, left: &Combinations, worker: usize) -> Result<Evaluated, Abort> {
         let pads = self.join.combine.on_miss == OnMiss::NullFields;
         let is_live = |&at: &u32| match left.states[at as usize] {
             MatchState::Complete => true,
@@ -106,7 +140,7 @@ impl<'r> Step<'r> {
             _ => (0..left.len() as u32).filter(is_live).collect(),
         };
         let wide = left.wide(&self.join, &self.link_columns);
-        self.prefilter.apply(&wide, self.link_values.run(&wide, &live, worker)?, worker)
+        Ok(self.prefilter.apply(&wide, self.link_values.attempt(&wide, &live, worker)?, worker)?)
     }
 
     /// Gives `consume` the pairs of each of `left`, in order, until its driver row needs no more. One that has no match
@@ -118,7 +152,23 @@ impl<'r> Step<'r> {
         worker: usize,
         consume: &mut Consumer<'_>,
     ) -> Result<()> {
-        let Evaluated { rows, columns, report } = self.link_values(left, worker)?;
+        self.with_link_values(left, worker, |part, first, values| {
+            let ends_left = first as usize + part.len() == left.len();
+            self.pair_part(part, values, table, worker, &mut |mut pairs, is_last| {
+                pairs.lefts.iter_mut().for_each(|at| *at += first);
+                consume(pairs, is_last && ends_left)
+            })
+        })
+    }
+
+    fn pair_part(
+        &self,
+        left: &Combinations,
+        Evaluated { rows, columns, report }: Evaluated,
+        table: &BuildTable,
+        worker: usize,
+        consume: &mut Consumer<'_>,
+    ) -> Result<()> {
         let mut probe = table.index.probe(LinkValues { links: self.links(), columns: &columns });
         let most = self.lot_size(left, table);
         let is_lazy = self.join.combine.matching.stops_at_first();
@@ -178,7 +228,8 @@ impl<'r> Step<'r> {
             true => widest_row(&part.batch),
             false => widest_row(&part.batch.take(&part.present())),
         });
-        (LOT_BYTES / (1 + table.widest_row + parts.sum::<usize>())).clamp(1, MOST_PAIRS)
+        let bytes = LOT_BYTES.min(2 * self.join.run.memory.part_bytes());
+        (bytes / (1 + table.widest_row + parts.sum::<usize>())).clamp(1, MOST_PAIRS)
     }
 }
 

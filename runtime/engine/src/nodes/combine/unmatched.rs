@@ -90,8 +90,9 @@ impl UnmatchedRows {
                 Combinations::of_driver(Batch { columns, carried: Carried::default(), origins }, 0);
             chosen.states.fill(MatchState::Unmatched);
             chosen.parts.push(Part { batch: Arc::new(batch), rows });
-            let output = body.run(&chosen, None, flow)?;
-            flow.send(0, output)
+            let mut output = None;
+            body.run(&chosen, None, &mut output, flow)?;
+            output.map_or(Ok(()), |last| flow.send(0, last))
         }))
     }
 
@@ -99,7 +100,10 @@ impl UnmatchedRows {
     fn host(&self, join: &Join<'_>) -> Result<RowOrigin> {
         match *lock(&self.last_driver) {
             Some((_, origin)) => Ok(origin),
-            None => Ok(DocumentScopes::new(join.run, join.node, true).starts()?.pop().expect("there is one")),
+            None => {
+                let last = DocumentScopes::new(join.run, join.node, true).starts().last().transpose()?;
+                Ok(last.and_then(|mut starts| starts.pop()).expect("there is one"))
+            }
         }
     }
 }

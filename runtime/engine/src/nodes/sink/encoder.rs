@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use clinker_columns::batch::Batch;
+use clinker_columns::batch::{Batch, Carried};
 use clinker_columns::error::{Result, RunError};
 use clinker_columns::order::{self, KeyEncoder};
 use clinker_columns::sync::Counter;
@@ -22,9 +22,6 @@ use super::unwritable;
 use crate::dead_letters::{Failure, FailureKind};
 use crate::run::Run;
 use crate::scheduler::Flow;
-
-/// How much a batch may grow to through padding alone before it is encoded in parts.
-const PART_BYTES: usize = 4 << 20;
 
 /// Projects and encodes a sink's batches, on any thread.
 pub struct Encoder<'r> {
@@ -114,12 +111,23 @@ impl<'r> Encoder<'r> {
             }
             take(&batch, records, flow)
         };
-        let part_rows = (PART_BYTES / self.writer.least_record_bytes().max(1)).max(1);
+        let part_rows = (self.run.memory.part_bytes() / self.fixed_bytes(&batch).max(1)).max(1);
         if (1..=part_rows).contains(&batch.len()) {
             return encode_part(batch);
         }
         let rows: Vec<u32> = (0..batch.len() as u32).collect();
         rows.chunks(part_rows).try_for_each(|rows| encode_part(batch.take(rows)))
+    }
+
+    /// Roughly what a record of `batch` takes whatever its values: its padding, or the names that it repeats.
+    fn fixed_bytes(&self, batch: &Batch) -> usize {
+        let carried = if let Carried::Columns(columns) = &batch.carried { &columns[..] } else { &[] };
+        let listed = self.sink.projection.columns.iter().map(|column| &column.name);
+        let names = listed.chain(carried.iter().map(|(name, _)| name));
+        match self.writer.least_record_bytes() {
+            0 if self.writer.grid().is_none() => names.map(|name| name.len()).sum(),
+            padding => padding,
+        }
     }
 
     /// A function that appends a row's sort key to a buffer.

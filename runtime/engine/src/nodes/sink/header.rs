@@ -4,6 +4,7 @@
 
 use std::io::{self, BufRead, Write};
 
+use clinker_columns::error::Result;
 use clinker_formats::writer::{Encoded, Grid, Writer};
 use clinker_plan::Name;
 use clinker_plan::sink::Projection;
@@ -39,6 +40,34 @@ impl Header {
         let mut names =
             shapes.iter().enumerate().flat_map(|(index, shape)| shape.iter().map(move |name| (index, name)));
         names.find(|(_, name)| !self.names.contains(*name))
+    }
+
+    /// Gives `take` the records, [conformed](Self::conform), in parts that have about `bytes` of cells that they lacked.
+    pub fn conform_in_parts(
+        &self,
+        mut records: Records,
+        grid: &dyn Grid,
+        bytes: usize,
+        mut take: impl FnMut(Records) -> Result<()>,
+    ) -> Result<()> {
+        let (len, width) = (records.encoded.len(), self.names.len());
+        let lacked = records
+            .shapes
+            .iter()
+            .map(|shape| width.saturating_sub(self.listed + shape.len()))
+            .max()
+            .unwrap_or(0);
+        if len * lacked + records.shapes.len() * width * size_of::<Option<usize>>() <= bytes {
+            self.conform(&mut records, grid);
+            return take(records);
+        }
+        // Each row may have a shape, and so a list of picks, of its own.
+        let step = (bytes / width / size_of::<Option<usize>>()).max(1);
+        (0..len).step_by(step).try_for_each(|start| {
+            let mut part = records.slice(start..len.min(start + step));
+            self.conform(&mut part, grid);
+            take(part)
+        })
     }
 
     /// Gives each record exactly the header's cells. The header has been widened by their shapes.

@@ -141,17 +141,16 @@ impl<'r> SinkStage<'r> {
     }
 
     /// Takes the next records of a sink that neither sorts nor frames them.
-    pub fn accept(&self, mut records: Records, flow: &mut Flow<'_>) -> Result<()> {
+    pub fn accept(&self, records: Records, flow: &mut Flow<'_>) -> Result<()> {
         if let Some(held) = &self.held {
             return held.add(&records, |_, _| {}, flow);
         }
         flow.wait_turn()?;
         let mut header = lock(&self.header);
-        if let Some(grid) = self.encoder.writer.grid() {
+        if self.encoder.writer.grid().is_some() {
             records.shapes.iter().for_each(|shape| header.widen(shape));
-            header.conform(&mut records, grid);
         }
-        self.write(&records, &header, flow)
+        self.write(records, &header, flow)
     }
 
     /// Framed CSV has no row of names that could widen, so its first record settles the columns.
@@ -176,11 +175,19 @@ impl<'r> SinkStage<'r> {
         Ok(())
     }
 
-    /// To be called in the block's turn.
-    fn write(&self, records: &Records, header: &Header, flow: &mut Flow<'_>) -> Result<()> {
-        let warnings = lock(&self.outputs).write(records, header.of(&*self.encoder.writer))?;
-        warnings.into_iter().for_each(|warning| flow.log(Level::Warn, format!("warning: {warning}")));
-        Ok(())
+    /// Writes `records`, whose columns `header` has, in the block's turn.
+    fn write(&self, records: Records, header: &Header, flow: &mut Flow<'_>) -> Result<()> {
+        let mut write = |records: Records| {
+            self.run.check_cancelled()?;
+            flow.wait_turn()?;
+            let warnings = lock(&self.outputs).write(&records, header.of(&*self.encoder.writer))?;
+            warnings.into_iter().for_each(|warning| flow.log(Level::Warn, format!("warning: {warning}")));
+            Ok(())
+        };
+        match self.encoder.writer.grid() {
+            Some(grid) => header.conform_in_parts(records, grid, self.run.memory.part_bytes(), write),
+            None => write(records),
+        }
     }
 }
 
@@ -210,12 +217,8 @@ impl Stage for SinkStage<'_> {
         let jobs = chunks.map(move |chunk| {
             let (chunk, header) = (chunk?, header.clone());
             Ok(Box::new(move |flow: &mut Flow<'_>| {
-                let mut records = held.records(&chunk.load()?);
-                if let Some(grid) = self.encoder.writer.grid() {
-                    header.conform(&mut records, grid);
-                }
-                flow.wait_turn()?;
-                self.write(&records, &header, flow)
+                let records = held.records(&chunk.load()?);
+                self.write(records, &header, flow)
             }) as Job<'_>)
         });
         Ok(Some(Box::new(jobs)))

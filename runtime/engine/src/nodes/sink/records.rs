@@ -1,12 +1,13 @@
 //! A batch as encoded records, with the few facts about each that decide where it goes.
 
 use std::hash::{Hash, Hasher};
+use std::ops::Range;
 use std::sync::Arc;
 
 use clinker_columns::batch::{Batch, Carried, Column, Fields, FileId};
 use clinker_formats::writer::{Encoded, Fault, Writer};
 use clinker_plan::{Cell, Name};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::projection::{CarriedColumns, Projector};
 
@@ -84,6 +85,21 @@ impl Records {
             *next += 1;
         }
         Ok(records)
+    }
+
+    /// A copy of some of the records, with only their own shapes.
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        let (mut part, mut shapes) = (Self::default(), IndexSet::new());
+        for row in rows.clone() {
+            part.encoded.push(self.encoded.row(row));
+            part.shape_of.push(shapes.insert_full(self.shape_index(row)).0 as u32);
+            if row < self.groups.len() {
+                part.groups.push(self.groups.row(row));
+            }
+        }
+        part.shapes = shapes.into_iter().map(|index| self.shapes[index].clone()).collect();
+        part.outputs = self.outputs.get(rows).unwrap_or_default().to_vec();
+        part
     }
 
     /// The place in `shapes` of the shape of `row`.

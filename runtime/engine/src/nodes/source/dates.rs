@@ -1,7 +1,7 @@
 //! Settles the order of day and month for one file. It is never assumed: some date of the file must prove it.
 
 use clinker_formats::bytes::HEAD_BYTES;
-use clinker_formats::reader::{DayOrderEvidence, Reading, Watch};
+use clinker_formats::reader::{DayOrderEvidence, Reading, Records, Watch};
 use clinker_formats::typing::{self, ConversionReport};
 use clinker_plan::Type;
 use clinker_plan::conversion::{DateForms, DayOrder};
@@ -133,17 +133,20 @@ fn search(run: &Run<'_>, reading: Reading<'_>) -> Option<DayOrderProof> {
         return None;
     }
     let unwatched = Watch::silent();
-    for block in super::reader(run, Reading { range: None, watch: &unwatched, ..reading }).ok()? {
-        let records = run.check_cancelled().and(block).and_then(|parse| parse()).ok()?;
+    let mut proof = None;
+    let mut look = |records: Records<'_>, _| {
         let columns = reading.source.columns.iter().zip(records.columns).enumerate();
         let dates = columns.filter(|(_, (column, raw))| needs_order(column) || !raw.days.firsts.is_empty());
         let findings: Vec<_> = dates
             .map(|(index, (column, raw))| (index, typing::convert_column(column, raw, &records.buffer).1))
             .collect();
-        let proof = first_proof(&in_row_order(findings.iter().map(|(index, findings)| (*index, findings))));
-        if proof.is_some() || records.stop.is_some() {
-            return proof;
+        proof = first_proof(&in_row_order(findings.iter().map(|(index, findings)| (*index, findings))));
+        Ok(proof.is_none() && records.stop.is_none())
+    };
+    for block in super::reader(run, Reading { range: None, watch: &unwatched, ..reading }).ok()? {
+        if !run.check_cancelled().and(block).and_then(|parse| parse()?.each_part(&mut look)).ok()? {
+            break;
         }
     }
-    None
+    proof
 }

@@ -6,6 +6,7 @@ use clinker_columns::batch::{Batch, FileId, RowOrigin};
 use clinker_columns::error::{Result, RunError};
 use clinker_columns::sync::lock;
 use clinker_formats::input_file::InputFile;
+use clinker_formats::reader::Records;
 use clinker_plan::source::Source;
 use clinker_plan::{Node, NodeId, NodeKind, Plan};
 
@@ -72,8 +73,10 @@ impl Head {
     ) -> Result<()> {
         let ((reading, mut reader), mut progress) =
             (super::open(run, source, file, None, &[]), FileProgress::default());
-        for block in reader.by_ref().take(blocks) {
-            let mut typed = TypedBlock::new(block?()?, reading).in_folders(run, source)?;
+        let (mut parts, mut ends_block) = (0, true);
+        let mut take = |records: Records<'r>, is_last| {
+            (parts, ends_block) = (parts + usize::from(is_last || records.len > 0), is_last);
+            let mut typed = TypedBlock::new(records, reading).in_folders(run, source)?;
             typed.follow(run, &mut progress);
             let first = RowOrigin::new(id, self.records + 1);
             self.records += typed.count() as u64;
@@ -81,8 +84,14 @@ impl Head {
                 self.failures.push(keyed.failure);
                 Ok(())
             })?);
+            Ok(parts < blocks)
+        };
+        for block in reader.by_ref().take(blocks) {
+            if !block?()?.each_part(&mut take)? {
+                break;
+            }
         }
-        self.is_whole = reader.next().is_none();
+        self.is_whole = ends_block && reader.next().is_none();
         Ok(())
     }
 }

@@ -19,7 +19,7 @@ use clinker_columns::error::{Result, RunError};
 use clinker_columns::sync::lock;
 use clinker_formats::input_file::InputFile;
 use clinker_formats::pushdown::Condition;
-use clinker_formats::reader::{Block, FileRange, Reader, Reading};
+use clinker_formats::reader::{Block, FileRange, Reader, Reading, Records};
 use clinker_plan::errors::Category;
 use clinker_plan::source::{Origin, Source};
 use clinker_plan::{Cell, Level, Node, NodeId, Value};
@@ -145,7 +145,22 @@ impl<'r> SourceStage<'r> {
         block: Result<Block<'s>>,
         flow: &mut Flow<'_>,
     ) -> Result<()> {
-        let records = block.and_then(|parse| parse());
+        let take = |records, is_last| {
+            flow.in_part(is_last, |flow| self.process_part(file, Ok(records), flow))?;
+            Ok(self.still_wanted() > 0)
+        };
+        match block.and_then(|parse| parse()) {
+            Ok(records) => records.each_part(take).map(drop),
+            Err(error) => self.process_part(file, Err(error), flow),
+        }
+    }
+
+    fn process_part<'s>(
+        &'s self,
+        file: &SourceFile<'s>,
+        records: Result<Records<'s>>,
+        flow: &mut Flow<'_>,
+    ) -> Result<()> {
         let typed = records
             .and_then(|records| TypedBlock::new(records, file.reading).in_folders(self.run, self.source));
 

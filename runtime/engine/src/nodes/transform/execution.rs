@@ -11,7 +11,7 @@ use clinker_semantics::fault::{Fault, FaultSite, Outcome};
 use clinker_semantics::scalar::type_name;
 
 use super::distinct::DistinctDecisions;
-use super::keys::DistinctKeys;
+use super::keys;
 use super::program::Program;
 use super::records::{OutputRecords, YieldedRecords};
 use crate::eval::{Abort, Elements, Evaluation, Report, SelectedColumn, Selection, Writes};
@@ -44,6 +44,8 @@ pub struct Execution<'e, 'w> {
     distincts_passed: usize,
     filtered: usize,
     duplicates: usize,
+    /// Roughly the memory of `yields`.
+    yielded_bytes: usize,
 }
 
 impl<'e, 'w> Execution<'e, 'w> {
@@ -67,6 +69,7 @@ impl<'e, 'w> Execution<'e, 'w> {
             distincts_passed: 0,
             filtered: 0,
             duplicates: 0,
+            yielded_bytes: 0,
         }
     }
 
@@ -163,19 +166,18 @@ impl<'e, 'w> Execution<'e, 'w> {
     }
 
     fn bound(&mut self, value: ExprId, rows: &Selection) -> Result<SelectedColumn, Abort> {
+        self.evaluation.produce(rows.len() * size_of::<i64>())?;
         Ok(SelectedColumn { column: self.evaluation.evaluate(value, rows)?, rows: rows.clone() })
     }
 
-    fn distinct(&mut self, keys: &[ExprId], rows: Selection) -> Result<Selection, Abort> {
-        let keys = keys.iter().map(|&key| self.bound(key, &rows)).collect::<Result<Vec<_>, _>>()?;
+    fn distinct(&mut self, by: &[ExprId], rows: Selection) -> Result<Selection, Abort> {
+        let values = by.iter().map(|&key| self.bound(key, &rows)).collect::<Result<Vec<_>, _>>()?;
         let rows = rows.without_failed(&self.evaluation.report);
-        let keys = match &keys[..] {
-            [_, ..] => DistinctKeys::of_values(&keys.iter().map(|key| key.read(&rows)).collect::<Vec<_>>()),
-            [] => DistinctKeys::of_records(
-                self.batch,
-                &self.program.output.fields[..self.program.input_width()],
-                &rows,
-            ),
+        let keys = match &values[..] {
+            [_, ..] => keys::of_values(&values.iter().map(|key| key.read(&rows)).collect::<Vec<_>>()),
+            [] => {
+                keys::of_records(self.batch, &self.program.output.fields[..self.program.input_width()], &rows)
+            }
         };
         let statement = self.distincts_passed;
         self.distincts_passed += 1;
@@ -227,8 +229,11 @@ impl<'e, 'w> Execution<'e, 'w> {
 
     fn yield_records(&mut self, rows: &Selection) -> Result<(), Abort> {
         let columns = self.changed_columns(rows);
-        let bytes = self.yields.push(rows, &columns);
-        self.evaluation.produce(bytes + rows.len() * (self.program.output.fields.len() + 1) * CELL_BYTES)
+        let own = self.yields.push(rows, &columns);
+        self.evaluation.produce(own + rows.len() * (self.program.output.fields.len() + 1) * CELL_BYTES)?;
+        // The records of one row all wait, since a later failure withdraws them.
+        self.yielded_bytes += own + rows.len() * (columns.len() + 1) * CELL_BYTES;
+        self.evaluation.check_whole(self.yielded_bytes)
     }
 
     fn changed_columns(&mut self, rows: &Selection) -> Vec<Arc<Column>> {

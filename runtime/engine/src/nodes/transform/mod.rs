@@ -153,6 +153,10 @@ impl<'r> TransformStage<'r> {
 }
 
 impl Stage for TransformStage<'_> {
+    fn copies_rows(&self) -> bool {
+        !self.program.distincts.is_empty()
+    }
+
     fn push(&self, _: usize, batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
         self.push_failing(batch, Report::default(), flow)
     }

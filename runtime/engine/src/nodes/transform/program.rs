@@ -5,7 +5,7 @@ use std::sync::Arc;
 use clinker_columns::batch::{Batch, Carried, Column};
 use clinker_plan::expr::{Arena, Expr, System, emitted_slots, has_block};
 use clinker_plan::node::Transform;
-use clinker_plan::{Name, Schema, Slot, Value};
+use clinker_plan::{Name, NodeKind, Schema, Slot, Value};
 use foldhash::HashSet;
 
 use super::distinct::{Distinct, DistinctDecisions};
@@ -40,11 +40,13 @@ impl<'r> Program<'r> {
         let new = || output.slots().skip(output.fields.len() - transform.new_columns.len());
         let mut changed = emitted_slots(&program.statements);
         changed.extend(new().map(|(slot, _)| slot));
+        // A block goes down a chain of them by nested calls.
+        let transforms = run.plan.nodes.iter().filter(|node| matches!(node.kind, NodeKind::Transform(_)));
         Self {
             run,
             transform,
             output,
-            evaluator: Evaluator::new(run, &program.arena, ZeroDivisor::Fails),
+            evaluator: Evaluator::new(run, &program.arena, ZeroDivisor::Fails).one_of(transforms.count()),
             changed: changed.into_iter().collect(),
             distincts: transform.distincts().map(|_| Distinct::new(&run.memory)).collect(),
             new_names: new()

@@ -35,9 +35,9 @@ use self::array_store::ArrayStore;
 use self::collection::collects;
 use self::layout::Layout;
 use self::leaders::Leaders;
-use self::partition::{Results, moving_frame};
+use self::partition::Results;
 use super::transform::TransformStage;
-use crate::eval::{Piece, Report, Script, Selection, blend};
+use crate::eval::{Abort, Piece, Report, Script, Selection, batch_in_parts, blend};
 use crate::grouping::{
     Bucket, BucketResults, Buckets, Keys, Ordered, Ordinals, Partitions, Passes, inverse, screen_keys,
     unknown_origins, widest_cell,
@@ -123,7 +123,13 @@ impl<'r> WindowStage<'r> {
 
     /// What the partitions need of `batch`, which came on the node's input number `input`. It has no ordinals
     /// unless it `is_numbered`.
-    fn narrow(&self, input: usize, batch: &Batch, is_numbered: bool, flow: &Flow<'_>) -> Result<Batch> {
+    fn narrow(
+        &self,
+        input: usize,
+        batch: &Batch,
+        is_numbered: bool,
+        flow: &Flow<'_>,
+    ) -> Result<Batch, Abort> {
         let nulls = Arc::new(Column::constant(Value::Null, batch.len()));
         let (keys, is_member) = match &self.window.on {
             Some(on) if input == 0 => (on, false),
@@ -147,11 +153,11 @@ impl<'r> WindowStage<'r> {
         Ok(Batch { columns, carried: Carried::default(), origins: batch.origins.clone() })
     }
 
-    fn sort(&self, input: usize, batch: &Batch, flow: &Flow<'_>) -> Result<()> {
-        self.partitions.push(&self.narrow(input, batch, input == 0, flow)?, flow)
+    fn sort(&self, input: usize, batch: &Batch, flow: &Flow<'_>) -> Result<(), Abort> {
+        Ok(self.partitions.push(&self.narrow(input, batch, input == 0, flow)?, flow)?)
     }
 
-    fn hold(&self, buckets: &Buckets, batch: &Batch, flow: &Flow<'_>) -> Result<()> {
+    fn hold(&self, buckets: &Buckets, batch: &Batch, flow: &Flow<'_>) -> Result<(), Abort> {
         if buckets.is_abandoned() {
             buckets.release(flow.worker());
             return Ok(());
@@ -187,7 +193,9 @@ impl<'r> WindowStage<'r> {
         (0..self.run.threads).for_each(|worker| drop(buckets.release(worker)));
         let spooled = lock(&self.spooled).clone();
         Box::new(spooled.into_iter().map(move |Spooled { batch, .. }| {
-            Ok(Box::new(move |flow: &mut Flow<'_>| self.sort(0, &batch.read()?, flow)) as Job<'_>)
+            Ok(Box::new(move |flow: &mut Flow<'_>| {
+                batch_in_parts(&batch.read()?, flow, |part, _, flow| self.sort(0, part, flow))
+            }) as Job<'_>)
         }))
     }
 
@@ -200,25 +208,40 @@ impl<'r> WindowStage<'r> {
         }))
     }
 
-    /// Sends spooled rows through the transform.
-    fn resume(&self, mut batch: Batch, mut results: Vec<Arc<Column>>, flow: &mut Flow<'_>) -> Result<()> {
+    /// Sends spooled rows through the transform, as many at a time as there is room for their arrays.
+    fn resume(&self, mut batch: Batch, results: Vec<Arc<Column>>, flow: &mut Flow<'_>) -> Result<()> {
+        let calls = (batch.columns.len()..).step_by(2).zip(&self.window.calls);
+        let arrays: Vec<usize> =
+            calls.filter(|(_, call)| collects(call.function)).map(|(slot, _)| slot).collect();
+        batch.columns.extend(results);
+        if arrays.is_empty() {
+            return self.transform_rows(batch, flow);
+        }
+        let (stored, mut start) = (Vec::from_iter(arrays.iter().map(|&slot| &*batch.columns[slot])), 0);
+        while start < batch.len() {
+            let fetched = self.array_store.fetch(&stored, start)?;
+            let end = start + fetched[0].len();
+            let mut part = batch.take(&Vec::from_iter(start as u32..end as u32));
+            arrays.iter().zip(fetched).for_each(|(&slot, column)| part.columns[slot] = Arc::new(column));
+            flow.in_part(end == batch.len(), |flow| self.transform_rows(part, flow))?;
+            start = end;
+        }
+        Ok(())
+    }
+
+    /// `batch` has the results of the calls.
+    fn transform_rows(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<()> {
         let (keys, mut unkeyed) =
             (self.window.on.as_ref().unwrap_or(&self.window.partition), Report::default());
         let all = Selection::all(batch.len());
         screen_keys(&batch, self.run.plan.input_schema(self.node), keys, &all, self.node.place, &mut unkeyed);
-        for (call, pair) in self.window.calls.iter().zip(results.chunks_mut(2)) {
-            if collects(call.function) {
-                pair[0] = self.array_store.fetch(&pair[0])?;
-            }
-        }
-        batch.columns.extend(results);
         self.transform.push_failing(batch, unkeyed, flow)
     }
 }
 
 /// The value of `script` for every row, and its fault.
-fn operand(script: &Script<'_>, batch: &Batch, worker: usize) -> Result<[Arc<Column>; 2]> {
-    let evaluated = script.run(batch, &Selection::all(batch.len()), worker)?;
+fn operand(script: &Script<'_>, batch: &Batch, worker: usize) -> Result<[Arc<Column>; 2], Abort> {
+    let evaluated = script.attempt(batch, &Selection::all(batch.len()), worker)?;
     let faults = &evaluated.report.faults;
     let values = Piece { positions: evaluated.rows.to_vec(), column: evaluated.columns[0].clone() };
     let faults = Piece {
@@ -236,14 +259,17 @@ impl Stage for WindowStage<'_> {
         if batch.is_empty() {
             return Ok(());
         }
-        if input == 0 {
-            let stored = Arc::new(self.spool.store(&batch)?);
-            lock(&self.spooled).push(Spooled { block: flow.block(), len: batch.len(), batch: stored });
-        }
-        match &self.buckets {
-            Some(buckets) => self.hold(buckets, &batch, flow),
-            None => self.sort(input, &batch, flow),
-        }
+        batch_in_parts(&batch, flow, |part, _, flow| {
+            match &self.buckets {
+                Some(buckets) => self.hold(buckets, part, flow)?,
+                None => self.sort(input, part, flow)?,
+            }
+            if input == 0 {
+                let stored = Arc::new(self.spool.store(part)?);
+                lock(&self.spooled).push(Spooled { block: flow.block(), len: part.len(), batch: stored });
+            }
+            Ok(())
+        })
     }
 
     fn prepare(&self) -> Result<Option<Feed<'_>>> {
@@ -270,17 +296,14 @@ impl Stage for WindowStage<'_> {
             return Ok(Some(self.drain_resident(buckets, spooled)));
         }
         let mut results = self.results.rereader()?;
-        // Where each row has an array of its own, a batch is cut to what the sorter brings back at a time.
-        let is_heavy = (self.window.calls.iter())
-            .any(|call| collects(call.function) && moving_frame(self.window, call.function).is_some());
         let mut batches = spooled.into_iter().map(|Spooled { batch, len, .. }| (batch, 0..len)).peekable();
         let mut next = move || {
             let Some((spooled, rest)) = batches.peek_mut() else { return Ok(None) };
-            let len = if is_heavy { results.loaded()?.min(rest.len()) } else { rest.len() };
+            let results = results.next_columns(rest.len(), self.run.memory.part_bytes())?;
+            let len = results.first().map_or(rest.len(), |column| column.len());
             let (spooled, rows) = (spooled.clone(), rest.start..rest.start + len);
             rest.start += len;
             batches.next_if(|(_, rest)| Range::is_empty(rest));
-            let results = results.next_columns(len)?;
             Ok(Some(Box::new(move |flow: &mut Flow<'_>| {
                 let rows: Vec<u32> = rows.map(|row| row as u32).collect();
                 self.resume(spooled.read()?.keep(&rows), results, flow)

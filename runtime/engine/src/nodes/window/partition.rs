@@ -64,7 +64,7 @@ enum Accumulator {
 }
 
 /// The frame of a call of `function`, if that differs from row to row.
-pub fn moving_frame(window: &Window, function: WindowFunction) -> Option<WindowFrame> {
+fn moving_frame(window: &Window, function: WindowFunction) -> Option<WindowFrame> {
     window.frame.filter(|frame| function.follows_frame() && !frame.is_unbounded())
 }
 
@@ -80,6 +80,7 @@ impl<'a> Results<'a> {
             let ordinals = self.layout.ordinals(&piece.batch);
             let mut start = 0;
             while start < results.len() {
+                self.run.check_cancelled()?;
                 let end = self.collect_from(start, &mut arrays, &piece, stretch)?;
                 let askers: Vec<u32> =
                     (start as u32..end as u32).filter(|&row| !ordinals.is_null(row as usize)).collect();

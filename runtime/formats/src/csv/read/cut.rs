@@ -127,7 +127,7 @@ impl<'a> Cutter<'a> {
                 return Err(self.unclosed_quote(&structure));
             }
             // Doubling keeps the scanning of a long record linear. The 2 is for its line end.
-            let limit = self.reading.source.text.max_record_bytes.min(u64::from(u32::MAX / 4)) as usize + 2;
+            let limit = self.reading.max_record_bytes().min(u64::from(u32::MAX / 4)) as usize + 2;
             if self.pending.len() >= limit {
                 return Err(self.too_long(&structure));
             }
@@ -234,9 +234,9 @@ impl<'a> Cutter<'a> {
             return error;
         }
         let line = self.last_cell_line(structure);
-        let otherwise = self
-            .reading
-            .advice("; if the record is sound, raise `max_record_bytes` in the source's `options`", "");
+        let otherwise =
+            error.help.as_ref().filter(|_| error.code.is_some() || self.reading.advice(true, false));
+        let otherwise = otherwise.map_or_else(String::new, |help| format!("; {help}"));
         error.help(format!("the quote that opens a cell on line {line} may never be closed{otherwise}"))
     }
 }

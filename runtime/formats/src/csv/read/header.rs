@@ -66,9 +66,12 @@ impl Layout {
             ));
         }
         let read: HashSet<usize> = bound.iter().flatten().copied().collect();
-        let mut carried = Vec::new();
+        let (mut carried, declared) =
+            (Vec::new(), HashSet::from_iter(columns.iter().map(|column| &column.name)));
         for cell in (0..names.len()).filter(|cell| !read.contains(cell)) {
-            if reading.carries(&names[cell], line)? {
+            let carries =
+                if declared.contains(&names[cell]) { Reading::carries } else { Reading::carries_undeclared };
+            if carries(&reading, &names[cell], line)? {
                 carried.push(cell);
             }
         }

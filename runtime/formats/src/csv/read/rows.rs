@@ -157,7 +157,7 @@ impl<'a> Rows<'a> {
     }
 
     pub fn check_limits(&mut self, row: &Row) -> Result<()> {
-        if row.bytes.len() as u64 > self.reading.source.text.max_record_bytes {
+        if row.bytes.len() as u64 > self.reading.max_record_bytes() {
             Err(self.reading.record_too_long(self.lines.of(&self.text, row.bytes.start)))
         } else if row.cells.len() > MAX_FIELDS {
             Err(self.reading.too_many_fields(self.lines.of(&self.text, row.bytes.start)))

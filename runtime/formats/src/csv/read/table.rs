@@ -45,11 +45,11 @@ pub fn records<'a>(mut rows: Rows<'a>, layout: Arc<Layout>) -> Records<'a> {
         }
     }
     let mut found = found.into_iter();
-    let column = |cell: &Option<usize>| match cell.and_then(|_| found.next()) {
+    let column = |(cell, declared): (&Option<usize>, _)| match cell.and_then(|_| found.next()) {
         Some(ranges) => RawColumn { ranges, ..RawColumn::default() },
-        None => RawColumn::absent(len),
+        None => crate::typing::absent_column(declared, len),
     };
-    let columns = layout.bound.iter().map(column).collect();
+    let columns = layout.bound.iter().zip(&reading.source.columns).map(column).collect();
     let carry = |(&cell, ranges): (&usize, _)| {
         let texts = Texts { buffer: buffer.clone(), ranges };
         (layout.names[cell].clone(), Arc::new(Data::String(texts).into()))
@@ -73,6 +73,7 @@ pub fn records<'a>(mut rows: Rows<'a>, layout: Arc<Layout>) -> Records<'a> {
         malformed,
         as_read: Box::new(as_read),
         stop,
+        rest: None,
     }
 }
 
@@ -100,7 +101,7 @@ struct ClassifiedRows {
 
 impl ClassifiedRows {
     fn sort(&mut self, rows: &mut Rows<'_>, layout: &Layout) -> Result<()> {
-        let (width, longest) = (layout.names.len(), rows.reading.source.text.max_record_bytes as usize);
+        let (width, longest) = (layout.names.len(), rows.reading.max_record_bytes() as usize);
         rows.keeps_empty_lines = layout.verbatim && width == 1;
         // The rest of a long delimiter must be taken off each cell.
         let longest = if rows.punctuation.delimiter_lead > 0 { 0 } else { longest };

@@ -161,7 +161,7 @@ impl Form<'_> {
 
     fn too_long(self, line: u64) -> RunError {
         let error = self.reading.record_too_long(line);
-        if line > 1 || !self.has_line_ends {
+        if line > 1 || !self.has_line_ends || error.code.is_some() {
             return error;
         }
         error.help(format!("{UNBROKEN_FIX}; if the record is sound, raise `max_record_bytes` there"))

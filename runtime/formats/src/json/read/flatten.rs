@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 
 use clinker_plan::Value;
-use clinker_plan::source::{Source, SplitToRows};
+use clinker_plan::source::Source;
 
 use super::tree::{Members, Node, RecordError};
 use crate::chunks::TextPool;
 use crate::fields::{Field, MAX_NAME_BYTES, Names, Rank, Raw};
+use crate::reader::Reading;
 
 /// A named part of a row, not yet flattened.
 #[derive(Clone)]
@@ -23,19 +24,27 @@ enum Content<'n> {
     Position(usize),
 }
 
-pub fn rows(
-    record: &Members<'_>,
-    source: &Source,
-    names: &mut Names<'_>,
-    pool: &TextPool<'_>,
-) -> Result<Vec<Vec<Field>>, RecordError> {
-    let mut rows = vec![parts(record, Rank::Outer).collect::<Vec<_>>()];
-    for (index, entry) in source.split_to_rows.iter().enumerate() {
-        rows = rows.into_iter().flat_map(|row| split(row, entry, index as u32)).collect();
-    }
-    let flatten = |row: Vec<Part<'_>>| {
+/// A row whose fields have no names yet.
+pub struct Row<'r, 'n>(&'r [Part<'n>]);
+
+/// Gives `take` each row of `record`. They are made one at a time, since a small record can have very many.
+pub fn each_row<'n>(
+    record: &'n Members<'n>,
+    reading: Reading<'n>,
+    take: &mut dyn FnMut(Row<'_, 'n>) -> Result<(), RecordError>,
+) -> Result<(), RecordError> {
+    split(parts(record, Rank::Outer).collect(), reading, 0, take)
+}
+
+impl Row<'_, '_> {
+    pub fn fields(
+        self,
+        source: &Source,
+        names: &mut Names<'_>,
+        pool: &TextPool<'_>,
+    ) -> Result<Vec<Field>, RecordError> {
         let mut flat = Flattener { names, pool, path: String::new(), name_bytes: 0, fields: Vec::new() };
-        for part in row {
+        for part in self.0 {
             flat.path.clear();
             flat.path.push_str(&part.name);
             flat.add(part.content, part.rank)?;
@@ -44,8 +53,7 @@ pub fn rows(
             flat.names.settle_conflicts(&mut flat.fields);
         }
         Ok(flat.fields)
-    };
-    rows.into_iter().map(flatten).collect()
+    }
 }
 
 fn parts<'n>(members: &'n Members<'n>, rank: Rank) -> impl Iterator<Item = Part<'n>> {
@@ -56,7 +64,15 @@ fn parts<'n>(members: &'n Members<'n>, rank: Rank) -> impl Iterator<Item = Part<
     })
 }
 
-fn split<'n>(row: Vec<Part<'n>>, entry: &'n SplitToRows, index: u32) -> Vec<Vec<Part<'n>>> {
+/// Gives `take` the rows that the entries of `split_to_rows` from `index` on make of `row`.
+fn split<'n>(
+    row: Vec<Part<'n>>,
+    reading: Reading<'n>,
+    index: u32,
+    take: &mut dyn FnMut(Row<'_, 'n>) -> Result<(), RecordError>,
+) -> Result<(), RecordError> {
+    let Some(entry) = reading.source.split_to_rows.get(index as usize) else { return take(Row(&row)) };
+    reading.cancellation.check().map_err(RecordError::Stop)?;
     let (mut outer, mut found) = (Vec::new(), Vec::new());
     row.into_iter().for_each(|part| separate(part, &entry.field, &mut outer, &mut found));
     let best = found.iter().map(|&(rank, _)| rank).max();
@@ -79,8 +95,9 @@ fn split<'n>(row: Vec<Part<'n>>, entry: &'n SplitToRows, index: u32) -> Vec<Vec<
         }
         row
     };
-    let rows: Vec<_> = occurrences.enumerate().map(row_with).collect();
-    if rows.is_empty() && entry.keep_empty { vec![outer] } else { rows }
+    let mut rows = occurrences.enumerate().map(row_with).peekable();
+    let empty = (rows.peek().is_none() && entry.keep_empty).then(|| outer.clone());
+    rows.chain(empty).try_for_each(|row| split(row, reading, index + 1, take))
 }
 
 /// Sorts `part` into what lies at `path` and what does not, opening the objects that lead there.

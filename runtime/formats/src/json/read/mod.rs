@@ -96,10 +96,16 @@ fn parse<'a>(
             .then(|| Predictor::new(text.as_bytes(), reading.source.columns.len())),
         limit: record_limit(reading),
     };
-    let stop = match found {
-        Some(found) => parser.records(found),
-        None => parser.lines(),
-    };
+    let stop = parser.parse(found.as_ref());
+    if parser.table.load.is_exceeded {
+        drop(parser);
+        text.truncate(len);
+        return fields::in_parts(reading, declared, (text, first_line), move |table| {
+            let mut parser = Parser { table, predictor: None, limit: record_limit(reading) };
+            let stop = parser.parse(found.as_ref()).err().or(undecodable);
+            (parser.table, stop)
+        });
+    }
     let parsed = parser.table.finish();
     let shredded = parser.predictor.map(|predictor| predictor.shredded).unwrap_or_default();
     text.truncate(len);
@@ -114,9 +120,15 @@ fn parse<'a>(
 fn reread(reading: Reading<'_>, declared: &Declared<'_>, text: &str) -> Vec<Fields> {
     let (mut names, mut pool) = (Names::new(declared), TextPool::new(text));
     let record = &text[..scan::record_len(text.as_bytes()).unwrap_or(text.len())];
-    let rows = tree::parse(record, 0, reading.source.text.verbatim, &mut pool)
-        .and_then(|record| flatten::rows(&record, reading.source, &mut names, &pool));
-    rows.unwrap_or_default().iter().map(|row| fields::as_read(row, &names, &pool)).collect()
+    let Ok(record) = tree::parse(record, 0, reading.source.text.verbatim, &mut pool) else {
+        return Vec::new();
+    };
+    let mut rows = Vec::new();
+    let read = flatten::each_row(&record, reading, &mut |row| {
+        rows.push(fields::as_read(&row.fields(reading.source, &mut names, &pool)?, &names, &pool));
+        Ok(())
+    });
+    read.map_or_else(|_| Vec::new(), |()| rows)
 }
 
 struct Parser<'t> {
@@ -126,6 +138,14 @@ struct Parser<'t> {
 }
 
 impl Parser<'_> {
+    /// With nothing `found`, each line is a record.
+    fn parse(&mut self, found: Option<&Found>) -> Result<()> {
+        match found {
+            Some(found) => self.records(found),
+            None => self.lines(),
+        }
+    }
+
     fn lines(&mut self) -> Result<()> {
         let block = self.table.pool.block;
         let bytes = block.as_bytes();
@@ -185,16 +205,16 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn records(&mut self, Found { ranges, lone, depth }: Found) -> Result<()> {
+    fn records(&mut self, &Found { ref ranges, ref lone, depth }: &Found) -> Result<()> {
         let valid = self.table.pool.block.len();
         self.table.reserve(ranges.len().min(valid / (4 * self.table.columns.len() + 1)));
-        for range in ranges.into_iter().take_while(|range| range.end <= valid) {
+        for range in ranges.iter().cloned().take_while(|range| range.end <= valid) {
             if range.len() > self.limit {
                 return Err(self.overlong(range));
             }
-            let first_row = self.table.row_count();
+            self.table.begin_record(lone.binary_search(&range.start).is_ok());
             self.record(range.clone(), depth).map_err(|fault| self.error(range.start, fault))?;
-            if lone.binary_search(&range.start).is_ok() && self.table.retract_if_all_absent(first_row) {
+            if self.table.retract_if_all_absent() {
                 let cause = "the value at `record_path` is an object that has none of the declared columns";
                 return Err(self
                     .table
@@ -208,6 +228,7 @@ impl Parser<'_> {
     #[inline]
     fn record(&mut self, range: Range<usize>, depth: usize) -> Result<(), RecordError> {
         let table = &mut self.table;
+        table.make_room().map_err(RecordError::Stop)?;
         if self.predictor.as_mut().is_some_and(|predictor| predictor.record(table, range.clone(), depth)) {
             return Ok(());
         }
@@ -217,8 +238,11 @@ impl Parser<'_> {
             table.reading.source.text.verbatim,
             &mut table.pool,
         )?;
-        let rows = flatten::rows(&record, table.reading.source, &mut table.names, &table.pool)?;
-        rows.into_iter().try_for_each(|row| table.push(range.start, row)).map_err(RecordError::Stop)
+        let source = table.reading.source;
+        flatten::each_row(&record, table.reading, &mut |row| {
+            let fields = row.fields(source, &mut table.names, &table.pool)?;
+            table.push(range.start, fields).map_err(RecordError::Stop)
+        })
     }
 
     /// A stray quote or bracket makes a record seem endless, and is the better thing to report.

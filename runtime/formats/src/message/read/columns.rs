@@ -119,6 +119,7 @@ impl<'a> Layout<'a> {
             found: Found { marks, hidden: table.segments(), ..Found::default() },
             as_read: Box::new(move |row| table.as_read(row)),
             stop,
+            rest: None,
         }
     }
 

@@ -40,7 +40,7 @@ fn blocks<'a>(reading: Reading<'a>, options: &'a XmlOptions) -> Result<Reader<'a
         let chunk = chunks.next(|pending| document.cut(pending));
         let (records, parser) =
             (document.take_records(), Parser { reading, options, declared: declared.clone() });
-        Some(chunk.transpose()?.map(|chunk| Box::new(move || Ok(parser.parse(chunk, &records))) as Block<'a>))
+        Some(chunk.transpose()?.map(|chunk| Box::new(move || Ok(parser.parse(chunk, records))) as Block<'a>))
     })))
 }
 
@@ -51,11 +51,23 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    fn parse(self, chunk: Chunk, records: &[Range<usize>]) -> Records<'a> {
+    fn parse(self, chunk: Chunk, records: Vec<Range<usize>>) -> Records<'a> {
         let first_line = chunk.first_line;
         let (text, undecodable) = chunk.into_text(self.reading);
         let mut table = RecordCollector::new(self.reading, &self.declared, &text, first_line);
-        let stop = self.fill(&mut table, records, undecodable.is_none()).err();
+        let stop = self.fill(&mut table, &records, undecodable.is_none()).err();
+        if table.load.is_exceeded {
+            drop(table);
+            return fields::in_parts(
+                self.reading,
+                self.declared.clone(),
+                (text, first_line),
+                move |mut table| {
+                    let stop = self.fill(&mut table, &records, undecodable.is_none()).err();
+                    (table, stop.or(undecodable))
+                },
+            );
+        }
         table.finish().records(text, stop.or(undecodable), move |record| self.reread(record))
     }
 
@@ -82,9 +94,10 @@ impl<'a> Parser<'a> {
                 }
                 other => other,
             };
-            rows.map_err(|fault| stop(table, fault))?
-                .into_iter()
-                .try_for_each(|row| table.push(range.start, row))?;
+            let mut rows = rows.map_err(|fault| stop(table, fault))?;
+            while let Some(row) = rows.next_row(&mut table.names) {
+                table.push(range.start, row)?;
+            }
             checked = range.end;
         }
         markup::check_skipped(block, checked..block.len(), whole).map_err(|fault| stop(table, fault))
@@ -99,7 +112,8 @@ impl<'a> Parser<'a> {
             &mut names,
             &mut pool,
         );
-        rows.unwrap_or_default().iter().map(|row| fields::as_read(row, &names, &pool)).collect()
+        let Ok(mut rows) = rows else { return Vec::new() };
+        iter::from_fn(|| Some(fields::as_read(&rows.next_row(&mut names)?, &names, &pool))).collect()
     }
 }
 

@@ -21,7 +21,7 @@ pub fn rows(
     options: &XmlOptions,
     names: &mut Names<'_>,
     pool: &mut TextPool<'_>,
-) -> Result<Vec<Vec<Field>>, XmlError> {
+) -> Result<Rows, XmlError> {
     let block = &pool.block[..range.end];
     let first =
         token::at(block.as_bytes(), range.start, false).ok_or(XmlError::TooLong { at: range.start })?;
@@ -42,7 +42,7 @@ pub fn rows(
     let depth = options.record_path.len().max(1);
     walk.element(&first, Scope { depth, is_record: true, hidden: 0, rank: Rank::Outer })?;
     let Walk { fields, occurrences, .. } = walk;
-    Ok(if splits.is_empty() { vec![fields] } else { multiply(&fields, &occurrences, splits, names) })
+    Ok(Rows::new(fields, occurrences, splits))
 }
 
 struct Walk<'w, 'd, 't> {
@@ -282,31 +282,48 @@ impl<'t> OwnText<'t> {
     }
 }
 
-/// One row for each choice of occurrences, the first entry varying slowest. Fields keep document order.
-fn multiply(
-    fields: &[Field],
-    occurrences: &[Vec<Range<usize>>],
-    splits: &[SplitToRows],
-    names: &mut Names<'_>,
-) -> Vec<Vec<Field>> {
-    let mut rows: Vec<Vec<usize>> =
-        vec![(0..fields.len()).filter(|&index| fields[index].rank == Rank::Outer).collect()];
-    for (entry, occurrences) in splits.iter().zip(occurrences) {
-        if !(occurrences.is_empty() && entry.keep_empty) {
-            let with = |row: &[usize], occurrence: &Range<usize>| {
-                row.iter().copied().chain(occurrence.clone()).collect()
-            };
-            rows = rows
-                .iter()
-                .flat_map(|row| occurrences.iter().map(move |occurrence| with(row, occurrence)))
-                .collect();
-        }
+/// One row for each choice of occurrences, the first entry varying slowest. Fields keep document order. The rows are
+/// made one at a time, since a small record can have very many.
+pub struct Rows {
+    fields: Vec<Field>,
+    is_split: bool,
+    /// The fields that every row has.
+    outer: Vec<usize>,
+    /// For each entry that multiplies the rows, the fields of each occurrence.
+    occurrences: Vec<Vec<Range<usize>>>,
+    /// The occurrence of each that the next row has, if there is a next row.
+    choice: Option<Vec<usize>>,
+}
+
+impl Rows {
+    fn new(fields: Vec<Field>, occurrences: Vec<Vec<Range<usize>>>, splits: &[SplitToRows]) -> Self {
+        let is_split = !splits.is_empty();
+        let outer =
+            (0..if is_split { fields.len() } else { 0 }).filter(|&index| fields[index].rank == Rank::Outer);
+        let entries =
+            occurrences.into_iter().zip(splits).filter(|(all, entry)| !(all.is_empty() && entry.keep_empty));
+        let (outer, occurrences): (_, Vec<_>) = (outer.collect(), entries.map(|(all, _)| all).collect());
+        let choice = occurrences.iter().all(|all| !all.is_empty()).then(|| vec![0; occurrences.len()]);
+        Self { fields, is_split, outer, occurrences, choice }
     }
-    let row_of = |mut indices: Vec<usize>| {
+
+    pub fn next_row(&mut self, names: &mut Names<'_>) -> Option<Vec<Field>> {
+        let mut choice = self.choice.take()?;
+        if !self.is_split {
+            return Some(mem::take(&mut self.fields));
+        }
+        let chosen = self.occurrences.iter().zip(&choice).flat_map(|(all, &at)| all[at].clone());
+        let mut indices: Vec<usize> = self.outer.iter().copied().chain(chosen).collect();
         indices.sort_unstable();
-        let mut row = indices.into_iter().map(|index| fields[index].clone()).collect();
+        let mut row = indices.into_iter().map(|index| self.fields[index].clone()).collect();
         names.settle_conflicts(&mut row);
-        row
-    };
-    rows.into_iter().map(row_of).collect()
+        if let Some(entry) =
+            (0..choice.len()).rfind(|&entry| choice[entry] + 1 < self.occurrences[entry].len())
+        {
+            choice[entry] += 1;
+            choice[entry + 1..].fill(0);
+            self.choice = Some(choice);
+        }
+        Some(row)
+    }
 }

@@ -116,8 +116,10 @@ fn fields(reading: Reading<'_>, options: &XmlOptions, section: &Section, copy: C
     let declared = Declared::new(&columns);
     let (mut names, mut pool) = (Names::new(&declared), TextPool::new(&text));
     let rows = record::rows(0..text.len(), &[], options, &mut names, &mut pool);
-    let found =
-        rows.map_err(|fault| fault.error(reading, LineFinder::new(line).of(&text, fault.offset())))?.concat();
+    let found = rows
+        .map_err(|fault| fault.error(reading, LineFinder::new(line).of(&text, fault.offset())))?
+        .next_row(&mut names)
+        .unwrap_or_default();
     let converted = section.fields.iter().flatten().map(|(name, conversion)| {
         let occurrences =
             found.iter().filter(|field| names[field.name].name == *name).map(|field| match field.value {

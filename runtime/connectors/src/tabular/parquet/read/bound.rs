@@ -7,13 +7,15 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 use std::{iter, thread};
 
-use clinker_columns::batch::{Buffer, Carried, Column, Data, Decimals, Parts};
+use clinker_columns::batch::{Batch, Buffer, Carried, Column, Data, Decimals, Parts};
 use clinker_columns::error::{Result, RunError};
+use clinker_engine::grouping::unknown_origins;
 use clinker_formats::binding::may_be_absent;
 use clinker_formats::csv::read::header::Layout;
 use clinker_formats::document::Found;
 use clinker_formats::pushdown::Condition;
-use clinker_formats::reader::{AsRead, Block, Input, RawColumn, Reader, Reading, Records};
+use clinker_formats::reader::{AsRead, Block, Input, RawColumn, Reader, Reading, Records, Rest};
+use clinker_formats::typing::absent_column;
 use clinker_plan::conversion::Conversion;
 use clinker_plan::source::SourceColumn;
 use clinker_plan::{Decimal, Name, Type, Value};
@@ -88,6 +90,7 @@ impl<'a> BoundFile<'a> {
         }
         let mut scans = scans.peekable();
         let limit = AHEAD_BLOCKS.saturating_mul(file.reading.block_bytes as u64);
+        let limit = limit.min(2 * file.reading.memory.part_bytes() as u64);
         let windows = iter::from_fn(move || {
             let (mut groups, mut bytes) = (Vec::new(), 0_u64);
             while let Some(scan) = scans.next_if(|scan| {
@@ -209,7 +212,7 @@ impl<'a> BoundFile<'a> {
                 let (file, group, ahead) = (self.clone(), group.clone(), ahead.clone());
                 Ok(Box::new(move || {
                     ahead.help();
-                    file.records(&group, slice as u64, rows)
+                    file.records(group, slice as u64, rows)
                 }) as Block<'a>)
             },
         ))
@@ -221,7 +224,12 @@ impl<'a> BoundFile<'a> {
         self.reading.watch.bytes.add(bytes(rows.end) - bytes(rows.start));
     }
 
-    fn records(&self, group: &OpenGroup<'a>, slice: u64, rows: Range<u64>) -> Result<Records<'a>> {
+    fn records(
+        self: Arc<Self>,
+        group: Arc<OpenGroup<'a>>,
+        slice: u64,
+        rows: Range<u64>,
+    ) -> Result<Records<'a>> {
         let (count, source) = ((rows.end - rows.start) as usize, self.reading.source);
         let is_dropped = group.dropped.get(slice as usize) == Some(&true);
         let fields = if is_dropped { &[] } else { &group.scan.fields[..] };
@@ -234,7 +242,6 @@ impl<'a> BoundFile<'a> {
                 filter.apply(values, &mut kept);
             }
         }
-        let len = kept.as_ref().map_or(count, Vec::len);
         let mut read: Vec<(Name, Arc<Column>)> = Vec::new();
         for (&field, slices) in fields.iter().zip(decoded) {
             let column = slices.map_err(DecodeError::Damage).and_then(|slices| {
@@ -243,14 +250,61 @@ impl<'a> BoundFile<'a> {
             let column = column.map_err(|flaw| self.error(field, rows.start, flaw))?;
             read.push((self.layout.names[field].clone(), Arc::new(column)));
         }
+        let slices = kept.is_none().then(|| self.slices_to_convert(fields, &read, count)).flatten();
+        let Some(slices) = slices else { return Ok(self.bind(fields, read, rows, kept)) };
+        let rest: Rest<'a> = Box::new(move |take| {
+            for slice in slices {
+                let own = Vec::from_iter(slice.clone());
+                let part = read.iter().map(|(name, column)| (name.clone(), Arc::new(column.take(&own))));
+                let rows = rows.start + u64::from(slice.start)..rows.start + u64::from(slice.end);
+                if !take(
+                    self.bind(&group.scan.fields, part.collect(), rows, None),
+                    slice.end as usize == count,
+                )? {
+                    break;
+                }
+            }
+            Ok(())
+        });
+        Ok(Records::in_parts(source, rest))
+    }
+
+    /// Converting gives each row a copy of what it shares with others, such as an entry of a dictionary. This cuts the
+    /// `len` rows that have been `read` of `fields`, if those copies would be too large.
+    fn slices_to_convert(
+        &self,
+        fields: &[usize],
+        read: &[(Name, Arc<Column>)],
+        len: usize,
+    ) -> Option<Vec<Range<u32>>> {
+        let copied = |(column, field): (&SourceColumn, &Option<usize>)| {
+            let values = &read[fields.binary_search(field.as_ref()?).ok()?].1;
+            (matches!(values.data, Data::String(_) | Data::Mixed(_)) && !is_converted(column, values))
+                .then(|| values.clone())
+        };
+        let columns = self.reading.source.columns.iter().zip(&self.layout.bound).filter_map(copied).collect();
+        Batch { columns, carried: Carried::default(), origins: unknown_origins(len) }
+            .slices(self.reading.memory.part_bytes())
+    }
+
+    /// The records of `rows`, or of those `kept` among them, whose `fields` have been `read`.
+    fn bind(
+        &self,
+        fields: &[usize],
+        read: Vec<(Name, Arc<Column>)>,
+        rows: Range<u64>,
+        kept: Option<Vec<u32>>,
+    ) -> Records<'a> {
+        let (count, source) = ((rows.end - rows.start) as usize, self.reading.source);
+        let len = kept.as_ref().map_or(count, Vec::len);
         let of = |field: &usize| fields.binary_search(field).ok().map(|at| &read[at]);
         let nulls = Arc::new(Column::constant(Value::Null, len));
         let raw = |(column, field): (_, &Option<usize>)| match field.as_ref().map(of) {
-            None => RawColumn::absent(len),
+            None => absent_column(column, len),
             Some(None) => RawColumn { converted: Some(nulls.clone()), ..RawColumn::default() },
             Some(Some((_, values))) => raw(column, values),
         };
-        Ok(Records {
+        Records {
             len,
             buffer: Buffer::new(String::new()),
             columns: source.columns.iter().zip(&self.layout.bound).map(raw).collect(),
@@ -263,7 +317,8 @@ impl<'a> BoundFile<'a> {
                 fields: read.iter().map(|(name, column)| (name.clone(), column.value(row))).collect(),
             }),
             stop: None,
-        })
+            rest: None,
+        }
     }
 
     /// `before` counts the rows before the slice.
@@ -285,7 +340,7 @@ impl<'a> BoundFile<'a> {
 
 /// Values that already are what `column` declares skip conversion.
 fn raw(column: &SourceColumn, values: &Arc<Column>) -> RawColumn {
-    if has_type(values, &column.conversion) && passes_through(column, has_nulls(values)) {
+    if is_converted(column, values) {
         return RawColumn { converted: Some(values.clone()), ..RawColumn::default() };
     }
     let mut raw = RawColumn::default();
@@ -297,6 +352,10 @@ fn raw(column: &SourceColumn, values: &Arc<Column>) -> RawColumn {
         });
     }
     raw
+}
+
+fn is_converted(column: &SourceColumn, values: &Column) -> bool {
+    has_type(values, &column.conversion) && passes_through(column, has_nulls(values))
 }
 
 fn has_nulls(values: &Column) -> bool {

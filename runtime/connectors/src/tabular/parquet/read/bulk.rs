@@ -9,6 +9,7 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes};
 use clinker_columns::batch::{Buffer, Column, Data, Decimals, NO_ROW, TextRange, Texts};
 use clinker_columns::cpu;
+use clinker_engine::grouping::column_bytes;
 use clinker_plan::Decimal;
 use parquet::basic::{Encoding, Type as Physical};
 use parquet::column::page::{Page, PageReader};
@@ -140,7 +141,11 @@ impl BulkDecoder {
             (true, _) => plain.typed(self.format)?,
             (false, true) => return self.coded(indices, places).map(Decoded::Coded),
             (false, false) => {
-                Column::concat([&self.coded(indices, None)?.column(None), &plain.typed(self.format)?])
+                /// The library's reader copies a long entry once, however many rows have it.
+                const MOST_COPIED_BYTES: usize = 1 << 20;
+                let coded = self.coded(indices, None)?.column(None);
+                (column_bytes(&coded) <= MOST_COPIED_BYTES).then_some(())?;
+                Column::concat([&coded, &plain.typed(self.format)?])
             }
         };
         Some(Decoded::Field(places.map(|places| values.take_or_null(&places)).unwrap_or(values)))

@@ -131,12 +131,13 @@ impl Leaf {
         let state = &mut *lock(&self.state);
         while state.next <= number {
             if self.dropped.get(state.next as usize) != Some(&true) {
-                let behind = (state.next - state.passed) as usize * self.step;
-                let decoded =
-                    match state.in_bulk(|bulk| bulk.skip(behind).and_then(|()| bulk.decode(self.step))) {
-                        Some(decoded) => Ok(decoded),
-                        None => contained(|| self.decode_plainly(state)).map(Decoded::Stored),
-                    };
+                let (next, behind) = (state.next, (state.next - state.passed) as usize * self.step);
+                let decoded = match state
+                    .in_bulk(|bulk| bulk.skip(behind).and_then(|()| bulk.decode(self.asked(next))))
+                {
+                    Some(decoded) => Ok(decoded),
+                    None => contained(|| self.decode_plainly(state)).map(Decoded::Stored),
+                };
                 state.early.insert(state.next, decoded);
                 state.passed = state.next + 1;
             }
@@ -156,7 +157,12 @@ impl Leaf {
             }
         };
         (passed..state.next).try_for_each(|_| decode(reader, self.step).map(drop))?;
-        decode(reader, self.step)
+        decode(reader, self.asked(state.next))
+    }
+
+    /// How many rows are asked of the pages for a slice. For the last it is one too many, which a sound chunk lacks.
+    fn asked(&self, slice: u64) -> usize {
+        self.step.min(self.rows) + usize::from((slice as usize + 1).saturating_mul(self.step) >= self.rows)
     }
 }
 

@@ -45,6 +45,21 @@ pub struct ColumnDescription {
 }
 
 impl ParquetFile {
+    /// Fails if the file's footer, which is held whole, would not fit in memory.
+    pub fn check_footer(file: &FileCursor, reading: Reading<'_>) -> Result<()> {
+        /// How many times its bytes a footer takes once it is decoded.
+        const GROWTH: usize = 6;
+        let trailer =
+            SharedFile(file.clone()).get_bytes(file.size().saturating_sub(8), 8).unwrap_or_default();
+        let len =
+            trailer.strip_suffix(b"PAR1").and_then(|len| len.try_into().ok()).map_or(0, u32::from_le_bytes);
+        if u64::from(len) < file.size() && len as usize > reading.memory.largest_whole() / GROWTH {
+            let what = format_args!("its footer of {len} bytes");
+            return Err(reading.too_large(what, "write the file with fewer columns or row groups"));
+        }
+        Ok(())
+    }
+
     /// Reads the footer. The error says what the file is, as in "is not a Parquet file".
     pub fn open(file: FileCursor) -> Result<Self, String> {
         let file = Arc::new(SharedFile(file));
@@ -90,8 +105,12 @@ impl ParquetFile {
 
     /// Messages count rows from the start of the file, also where only a range of it is read.
     pub fn read(self, reading: Reading<'_>) -> Result<Reader<'_>> {
-        if self.metadata.file_metadata().schema_descr().num_columns() > MAX_FIELDS {
+        let width = self.metadata.file_metadata().schema_descr().num_columns();
+        if width > MAX_FIELDS {
             return Err(reading.too_many_fields(1));
+        }
+        if width * super::COLUMN_BYTES > reading.memory.largest_whole() {
+            return Err(reading.too_large(format_args!("its {width} columns"), "write the file with fewer"));
         }
         let fields = schema::fields(&self.metadata, &reading.source.columns)
             .map_err(|cause| reading.stop(1, cause))?;

@@ -5,16 +5,17 @@ use std::io::Write;
 use std::mem;
 
 use bytes::Bytes;
+use clinker_columns::memory::Frame;
 use parquet::basic::{Compression, Encoding};
-use parquet::column::page::{CompressedPage, Page, PageWriter};
+use parquet::column::page::{CompressedPage, Page};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::Result;
 use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
 use super::dictionary::Dictionary;
 use super::extremes::Extremes;
+use super::pages::Pages;
 use super::values::ValueBuffer;
 use crate::tabular::parquet::hybrid;
 
@@ -24,7 +25,7 @@ const PAGE_BYTES: usize = 256 << 10;
 const DICTIONARY_BYTES: usize = 1 << 20;
 
 /// One column of a row group, while it is encoded.
-pub struct FlatChunk {
+pub struct FlatChunk<'l> {
     column: ColumnDescPtr,
     compression: Compression,
     /// The rows that it will have in all.
@@ -36,14 +37,16 @@ pub struct FlatChunk {
     levels: Vec<u32>,
     indices: Vec<u32>,
     plain: Vec<u8>,
-    pages: Vec<CompressedPage>,
+    pages: Pages<'l>,
+    /// The size of those pages as they are stored, and once they are decompressed.
+    sizes: (usize, usize),
     extremes: Extremes,
     nulls: u64,
 }
 
-impl FlatChunk {
-    pub fn new(column: ColumnDescPtr, compression: Compression, rows: usize) -> Self {
-        let (dictionary, levels, indices, plain, pages, extremes) = Default::default();
+impl<'l> FlatChunk<'l> {
+    pub fn new(column: ColumnDescPtr, compression: Compression, rows: usize, pages: Pages<'l>) -> Self {
+        let (dictionary, levels, indices, plain, sizes, extremes) = Default::default();
         Self {
             column,
             compression,
@@ -54,6 +57,7 @@ impl FlatChunk {
             indices,
             plain,
             pages,
+            sizes,
             extremes,
             nulls: 0,
         }
@@ -117,35 +121,33 @@ impl FlatChunk {
             rep_level_encoding: Encoding::RLE,
             statistics: None,
         };
-        self.pages.push(CompressedPage::new(page, size));
+        let written = self.pages.push(CompressedPage::new(page, size))?;
+        self.sizes = (self.sizes.0 + written.compressed_size, self.sizes.1 + written.uncompressed_size);
         self.levels.clear();
         self.indices.clear();
         Ok(())
     }
 
-    /// Writes the pages to `out`, which is empty.
-    pub fn close(mut self, out: &mut TrackedWrite<Vec<u8>>) -> Result<ColumnCloseResult> {
+    /// Gives the pages, and their description.
+    pub fn close(mut self) -> Result<(Vec<Frame>, ColumnCloseResult)> {
         if !self.levels.is_empty() {
             self.end_page()?;
         }
-        let (mut writer, mut encodings) =
-            (SerializedPageWriter::new(out), vec![Encoding::PLAIN, Encoding::RLE]);
+        let (data_pages, mut encodings) =
+            (mem::take(&mut self.pages.frames), vec![Encoding::PLAIN, Encoding::RLE]);
         let (mut stored, mut unpacked) = (0, 0);
         let has_dictionary = self.dictionary.len() > 0;
         if has_dictionary {
             let (num_values, entries) = (self.dictionary.len() as u32, mem::take(&mut self.dictionary.plain));
             let (size, buf) = (entries.len(), compressed(entries, self.compression)?);
             let page = Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false };
-            let written = writer.write_page(CompressedPage::new(page, size))?;
+            let written = self.pages.push(CompressedPage::new(page, size))?;
             (stored, unpacked) = (written.compressed_size, written.uncompressed_size);
             encodings.push(Encoding::RLE_DICTIONARY);
         }
         let first_data_page = stored;
-        for page in self.pages {
-            let written = writer.write_page(page)?;
-            (stored, unpacked) = (stored + written.compressed_size, unpacked + written.uncompressed_size);
-        }
-        writer.close()?;
+        (stored, unpacked) = (stored + self.sizes.0, unpacked + self.sizes.1);
+        self.pages.frames.extend(data_pages);
         let metadata = ColumnChunkMetaData::builder(self.column.clone())
             .set_compression(self.compression)
             .set_encodings(encodings)
@@ -156,14 +158,15 @@ impl FlatChunk {
             .set_data_page_offset(first_data_page as i64)
             .set_statistics(self.extremes.statistics(self.column.physical_type(), self.nulls))
             .build()?;
-        Ok(ColumnCloseResult {
+        let closed = ColumnCloseResult {
             bytes_written: stored as u64,
             rows_written: self.rows as u64,
             metadata,
             bloom_filter: None,
             column_index: None,
             offset_index: None,
-        })
+        };
+        Ok((self.pages.frames, closed))
     }
 }
 

@@ -68,6 +68,32 @@ fn add_sizes(column: &Column, leaf: LeafType, sizes: &mut [i64]) {
     }
 }
 
+/// Adds the [`size`] of `rows` to `sum`, if that varies, until the sum is `most`. Returns the rows that it has taken.
+pub fn rows_within(
+    column: &Column,
+    rows: Range<usize>,
+    ty: ParquetType,
+    sum: &mut i64,
+    most: i64,
+) -> Range<usize> {
+    if ty.lists == 0 && !matches!(ty.leaf, LeafType::Text | LeafType::Json | LeafType::Bytes) {
+        return rows;
+    }
+    if let (Data::String(texts), None) = (&column.data, &column.nulls) {
+        let all: i64 =
+            texts.ranges[rows.clone()].iter().map(|range| LENGTH_BYTES + i64::from(range.len)).sum();
+        if *sum + all < most {
+            *sum += all;
+            return rows;
+        }
+    }
+    let last = rows.clone().find(|&row| {
+        *sum += size(column.cell(row), ty.leaf);
+        *sum >= most
+    });
+    rows.start..last.map_or(rows.end, |last| last + 1)
+}
+
 /// What is stored for a column of date-times or timestamps, if its type is the file's and no digit is lost.
 fn time_counts(column: &Column, ty: ParquetType) -> Option<Vec<i64>> {
     fn counts(moments: impl ExactSizeIterator<Item = NaiveDateTime>, unit: TimeUnit) -> Option<Vec<i64>> {

@@ -17,7 +17,7 @@ use crate::nodes::sink::series::oversize;
 use crate::nodes::sink::sidecar::Totals;
 use crate::run::Run;
 
-/// A row group also ends at this many bytes, which bounds the memory of the thread that encodes it.
+/// A row group also ends at this many bytes. It is the same under any memory limit, and so is the file.
 const GROUP_BYTES: u64 = 16 << 20;
 
 /// A row of nulls counts as this many bytes, and one more for each column.
@@ -136,7 +136,7 @@ impl OpenFile {
     fn new(output: Output, target: &Target<'_>, schema: &Arc<FileSchema>) -> Result<Self> {
         Ok(Self {
             output,
-            encoder: target.writer.begin(schema, target.factory.owner(), target.run.threads)?,
+            encoder: target.writer.begin(schema, target.factory.owner(), &target.run.memory)?,
             schema: schema.clone(),
             group_rows: NonZeroU64::new(target.writer.group_rows()),
             slices: Vec::new(),
@@ -176,8 +176,11 @@ impl OpenFile {
     }
 
     fn end_group(&mut self, target: &Target<'_>) -> Result<()> {
-        let group = RowGroup { schema: self.schema.clone(), slices: mem::take(&mut self.slices) };
-        self.last_group = Size::default();
+        let group = RowGroup {
+            schema: self.schema.clone(),
+            slices: mem::take(&mut self.slices),
+            bytes: mem::take(&mut self.last_group).bytes,
+        };
         self.encoder.add(group, &mut |piece| append(piece, &mut self.output, &mut self.bytes_written, target))
     }
 

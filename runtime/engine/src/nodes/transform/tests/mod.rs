@@ -19,7 +19,7 @@ use fastrand::Rng;
 
 use self::plain::{Plain, Verdict};
 use super::distinct::Distinct;
-use super::keys::DistinctKeys;
+use super::keys;
 use super::program::Program;
 use super::single::plan_of;
 use crate::context::Options;
@@ -105,10 +105,10 @@ fn distinct_is_exact_when_its_keys_spill() {
     let (distinct, mut seen) = (Distinct::new(&memory), std::collections::HashSet::new());
     let mut rng = Rng::with_seed(1);
     for _ in 0..20 {
-        let texts: Vec<String> = (0..500).map(|_| format!("key {}", rng.u32(..6000))).collect();
+        let texts: Vec<String> = (0..500).map(|_| format!("key {:0100}", rng.u32(..6000))).collect();
         let column: Column = texts.iter().map(|text| Value::from(text.as_str())).collect();
         let (keys, rows, mut verdicts) =
-            (DistinctKeys::of_values(&[column.clone().into()]), Selection::all(500), Default::default());
+            (keys::of_values(&[column.clone().into()]), Selection::all(500), Default::default());
         let expected: Vec<u32> = (0..500).filter(|&row| seen.insert(texts[row as usize].clone())).collect();
         for _attempt in 0..2 {
             assert_eq!(*distinct.firsts(&keys, &rows, 0, &mut verdicts).unwrap(), expected);

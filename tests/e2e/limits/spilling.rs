@@ -1,0 +1,180 @@
+//! What spills, or is cut into parts, gives the bytes that it gives whole. What cannot is refused.
+
+use std::io::{Cursor, Write};
+
+use zip::ZipWriter;
+use zip::write::SimpleFileOptions;
+
+use super::{job, node, results, run, sink, source};
+use crate::job::Job;
+
+/// The output, which must be the same under the least limit and with small blocks.
+fn same_output(job: &Job, format: &str) -> Vec<u8> {
+    let mut whole = results(job, "1G", &[]);
+    assert!(
+        results(job, "1", &[("CLINKER_BLOCK_BYTES", "3000")]) == whole,
+        "the least limit gives other bytes"
+    );
+    whole.remove(&format!("out.{format}")).unwrap()
+}
+
+fn lines(header: &str, count: usize, line: impl Fn(usize) -> String) -> String {
+    (0..count).fold(header.to_owned(), |text, number| text + &line(number) + "\n")
+}
+
+#[test]
+fn distinct_finds_the_keys_that_have_spilled() {
+    let job = job(&[
+        source("rows", "in.csv", "key:string", ""),
+        node("transform", "once", "rows", "cxl: distinct"),
+        sink("once", "csv", ""),
+    ]);
+    let line = |number: usize| format!("{:0100}", number * 7919 % 9000);
+    job.write("in.csv", lines("key\n", 14_000, line));
+    assert!(same_output(&job, "csv") == lines("key\n", 9000, line).as_bytes());
+}
+
+#[test]
+fn an_envelope_totals_many_documents_whose_records_are_apart() {
+    let sections =
+        "header: { top: { first: $source.row } }, footer: { end: { segments: count(), last: max(seg_id) } }";
+    let emits =
+        "cxl: 'emit first = $doc.top.first emit segments = $doc.end.segments emit last = $doc.end.last'";
+    let job = job(&[
+        source("rows", "in.hl7", "seg_id:string", ""),
+        node("sort", "apart", "rows", "order_by: [seg_id]"),
+        format!("type: envelope, name: framed, body: apart, config: {{ {sections} }}"),
+        node("transform", "read", "framed", emits),
+        sink("read", "csv", "include_unmapped: false"),
+    ]);
+    let count = 6000;
+    let message = |number| format!("MSH|^~\\&|A|B|C|D|20310409||ADT^A01|{number}|P|2.5\rPID|1");
+    job.write("in.hl7", lines("", count, message));
+    let expected = lines("first,segments,last\n", 2 * count, |row| format!("{},2,PID", row % count * 2 + 1));
+    assert!(same_output(&job, "csv") == expected.as_bytes());
+}
+
+#[test]
+fn a_record_that_splits_into_many_rows_is_read_in_parts() {
+    let items = |tag: &str| {
+        lines("", 60, |number| {
+            format!("<{tag}>{}</{tag}>", if number == 50 { "x".into() } else { number.to_string() })
+        })
+    };
+    let array = format!(
+        "[{}null]",
+        lines("", 59, |number| if number == 50 { "\"x\",".into() } else { format!("{number},") })
+    );
+    let inputs = [
+        (
+            "in.xml",
+            format!("<r><note>n</note>{}{}</r>", items("x"), items("y")),
+            "options: { record_path: r }, ",
+        ),
+        ("in.json", format!(r#"[{{"note":"n","x":{array},"y":{array}}},{{"x":[1],"y":[2]}}]"#), ""),
+    ];
+    for (path, input, options) in inputs {
+        let job = job(&[
+            source("rows", path, "x:int y:int", &format!("{options}split_to_rows: [x, y]")),
+            sink("rows", "csv", ""),
+        ]);
+        job.write(path, input);
+        assert!(same_output(&job, "csv").starts_with(b"x,y,note\n0,0,n\n0,1,n\n"), "{path}");
+        assert!(job.files()["failed.csv"].iter().filter(|&&byte| byte == b'\n').count() > 100);
+    }
+}
+
+#[test]
+fn parquet_is_the_same_in_bands_and_reads_back() {
+    let cxl = "cxl: 'emit wide = text.repeat(40) emit flag = id % 2 == 0 emit list = [text, text]'";
+    let job = job(&[
+        source("rows", "in.csv", "id:int text:string", ""),
+        node("transform", "widened", "rows", cxl),
+        sink("widened", "parquet", "options: { compression: none, row_group_rows: 3000 }"),
+    ]);
+    let input = lines("id,text,a,b\n", 3100, |id| format!("{id},text {},{id:0200},{id:0150}", id % 1500));
+    job.write("in.csv", &input);
+    let back = super::job(&[
+        source("rows", "in.parquet", "", ""),
+        sink("rows", "csv", "exclude: [wide, flag, list]"),
+    ]);
+    back.write("in.parquet", same_output(&job, "parquet"));
+    assert!(same_output(&back, "csv") == input.as_bytes());
+}
+
+#[test]
+fn shared_texts_that_spill_read_as_the_library_reads_them() {
+    let odd = [
+        "<t> trimmed </t>",
+        r#"<t xml:space="preserve"> kept </t>"#,
+        "<r><rPr><b/></rPr><t>one </t></r><r><t>two</t></r><rPh><t>guide</t></rPh>",
+        "<t>a&amp;b&#233;<![CDATA[<c>]]>\r\nd</t>",
+        "<t>_x000D_ _x005F_x000D_ _xD83D__xDCF7_ _xD83D_ _x12_ __x0041_</t>",
+        "<t/>",
+    ];
+    let count = 3000;
+    let item =
+        |number: usize| odd.get(number).map_or_else(|| format!("<t>{number:0100}</t>"), |&item| item.into());
+    let row = |number: usize| {
+        format!(
+            r#"<row><c t="s"><v>{}</v></c><c t="d"><v>2031-04-09</v></c><c><v>{number}</v></c></row>"#,
+            number * 7 % count
+        )
+    };
+    let kinds = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
+    let link = |kind, target| {
+        format!(
+            r#"<Relationships><Relationship Id="{kind}" Type="{kinds}/{kind}" Target="{target}"/></Relationships>"#
+        )
+    };
+    let sheets = r#"<sheets><sheet name="S" sheetId="1" r:id="worksheet"/></sheets>"#;
+    let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, content) in [
+        ("_rels/.rels", link("officeDocument", "xl/workbook.xml")),
+        ("xl/workbook.xml", format!(r#"<workbook xmlns:r="{kinds}">{sheets}</workbook>"#)),
+        ("xl/_rels/workbook.xml.rels", link("worksheet", "sheet.xml")),
+        (
+            "xl/sharedStrings.xml",
+            lines("<sst>", count, |number| format!("<si>{}</si>", item(number))) + "</sst>",
+        ),
+        ("xl/sheet.xml", lines("<worksheet><sheetData>", count, row) + "</sheetData></worksheet>"),
+    ] {
+        archive.start_file(name, SimpleFileOptions::default()).unwrap();
+        archive.write_all(content.as_bytes()).unwrap();
+    }
+    let job =
+        job(&[source("rows", "in.xlsx", "", "options: { has_header: false }"), sink("rows", "csv", "")]);
+    job.write("in.xlsx", archive.finish().unwrap().into_inner());
+    assert!(same_output(&job, "csv").starts_with(b"col_0,col_1,col_2\ntrimmed,2031-04-09,0\n"));
+}
+
+#[test]
+fn what_cannot_fit_is_refused_with_the_limit() {
+    let rows = source("rows", "in.csv", "at:date_time text:string", "watermark: { column: at }");
+    let small = "at,text\n2031-04-09T08:00:00,abcd\n".to_owned();
+    let doubled = "cxl: 'let a = text.repeat(2000000) emit b = a + a + a'";
+    let hops = "group_by: [], time_window: { hopping: { size: 365d, slide: 1ms } }, cxl: emit n = count()";
+    let names: String = (0..5000).map(|number| format!(",c{number}")).collect();
+    let refused = [
+        (
+            small.replace("abcd", &"x".repeat(9 << 20)),
+            "cxl: emit n = 1",
+            "transform",
+            "csv",
+            "the record at line 2",
+        ),
+        (small.clone(), doubled, "transform", "csv", "in.csv, row 1"),
+        (small, hops, "aggregate", "csv", "31536000000 windows"),
+        (format!("at,text{names}\n"), "cxl: emit n = 1", "transform", "parquet", "5003 columns"),
+    ];
+    for (input, config, kind, format, what) in refused {
+        let job = job(&[rows.clone(), node(kind, "step", "rows", config), sink("step", format, "")]);
+        let outcome = run(job.write("in.csv", input), "16M", &[]);
+        let says = |text: &str| outcome.stderr.contains(text);
+        assert!(
+            outcome.exit == Some(1) && says("E310") && says("limit of 16M") && says(what),
+            "{}",
+            outcome.stderr
+        );
+    }
+}
