@@ -148,22 +148,29 @@ fn start_lines<'a>(
     rows: impl Iterator<Item = u64> + 'a,
 ) -> Result<impl Iterator<Item = Result<u64>> + 'a> {
     let mut blocks = crate::read(reading).expect("only a text format has a reject file")?;
-    let (mut block, mut before, mut latest) = (None::<Records<'a>>, 0, None);
-    let count = |records: &Records<'_>| (records.len + records.malformed.len()) as u64;
-    Ok(rows.map(move |row| {
-        // A reader describes each row only once.
-        if let Some((_, line)) = latest.filter(|&(earlier, _)| earlier == row) {
-            return Ok(line);
+    let (mut rows, mut before) = (rows.peekable(), 0);
+    // The lines of the rows in the next block, or `None` after the last row.
+    let mut in_next_block = move || -> Result<Option<Vec<u64>>> {
+        if rows.peek().is_none() {
+            return Ok(None);
         }
-        let records = loop {
-            match block.take() {
-                Some(records) if row < before + count(&records) => break block.insert(records),
-                spent => before += spent.as_ref().map_or(0, count),
+        reading.cancellation.check()?;
+        let mut lines = Vec::new();
+        blocks.next().ok_or_else(|| shorter(reading))??()?.each_part(|mut records, _| {
+            let end = before + (records.len + records.malformed.len()) as u64;
+            while let Some(row) = rows.next_if(|&row| row < end) {
+                // A reader describes each row only once.
+                let times = 1 + iter::from_fn(|| rows.next_if_eq(&row)).count();
+                lines.extend(iter::repeat_n(start_line(&mut records, (row - before) as usize), times));
             }
-            reading.cancellation.check()?;
-            block = Some(blocks.next().ok_or_else(|| shorter(reading))??()?);
-        };
-        Ok(latest.insert((row, start_line(records, (row - before) as usize))).1)
+            before = end;
+            Ok(rows.peek().is_some())
+        })?;
+        Ok(Some(lines))
+    };
+    Ok(iter::from_fn(move || in_next_block().transpose()).flat_map(|lines| match lines {
+        Ok(lines) => Vec::from_iter(lines.into_iter().map(Ok)),
+        Err(error) => vec![Err(error)],
     }))
 }
 

@@ -89,11 +89,15 @@ const KEEPING: [(&str, &str); 10] = [
     ),
 ];
 
-const SINKS: [(&str, &str); 5] = [
+const SINKS: [(&str, &str); 9] = [
     ("csv", ""),
     ("csv", "sort_order: [part]"),
     ("json", ""),
     ("xml", ""),
+    ("csv", "partition_by: [part]"),
+    ("parquet", "partition_by: [part]"),
+    ("csv", "checks: [{ unique: [id, text], severity: warn }]"),
+    ("json", "checks: [{ check: count(text.repeat(2)) > 0, severity: warn }]"),
     ("parquet", "options: { compression: none }"),
 ];
 

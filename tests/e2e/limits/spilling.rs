@@ -178,3 +178,21 @@ fn what_cannot_fit_is_refused_with_the_limit() {
         );
     }
 }
+
+#[test]
+fn rejected_records_are_found_in_a_block_that_comes_in_parts() {
+    let absent =
+        String::from_iter((0..200).map(|at| format!(", {{ name: c{at}, type: {{ nullable: int }} }}")));
+    let keys = format!(
+        "type: json, path: in.json, options: {{ format: ndjson }}, schema: [{{ name: n, type: int }}{absent}]"
+    );
+    let job = job(&[format!("type: source, name: rows, config: {{ {keys} }}"), sink("rows", "csv", "")]);
+    let pipeline = String::from_utf8(job.files().remove("pipeline.yaml").unwrap()).unwrap();
+    job.write("pipeline.yaml", pipeline.replace("failed.csv", "failed.csv, rejects: { rows: out.json }"));
+    let bad = |number| format!(r#"{{"n":"x{number}"}}"#);
+    job.write(
+        "in.json",
+        lines("", 3000, |at| if at % 100 == 0 { bad(at / 100) } else { r#"{"n":1}"#.into() }),
+    );
+    assert_eq!(String::from_utf8(same_output(&job, "json")).unwrap(), lines("", 30, bad));
+}
