@@ -159,8 +159,15 @@ impl<'a> Setting<'a> {
 
     pub(super) fn child(self, key: &'static Key) -> Self {
         let default = if let Presence::Default(text) = key.presence { Some(text) } else { None };
-        let found = self.pairs().find(|(name, _)| name.raw_text() == Some(key.name));
-        let place = found.map_or(Self { written: false, ..self }, |(_, value)| value);
+        let Document { items, substituted, .. } = self.document;
+        let is_it = |&(name, _): &(usize, usize)| match &items[name] {
+            Item::Scalar(scalar) if substituted.is_empty() => *scalar.text == *key.name,
+            _ => Self::new(self.document, name, &Shape::Text).raw_text() == Some(key.name),
+        };
+        let place = match self.is_map().then(|| yaml::entries(items, self.index).find(is_it)) {
+            Some(Some((_, index))) => Self { index, keyed: true, ..self },
+            _ => Self { written: false, ..self },
+        };
         Self { declared: &key.shape, default, ..place }
     }
 

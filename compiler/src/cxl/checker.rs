@@ -4,7 +4,7 @@ use clinker_grammar::Span;
 use clinker_grammar::cxl::{self as syntax, Tree};
 use clinker_plan::expr::{Arena, Expr, ExprId, Local, Step};
 use clinker_plan::{Schema, Slot, Type, Value};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use super::Text;
 use super::bindings::{Binding, Bindings, Role};
@@ -74,11 +74,13 @@ impl<'c, 'a> Checker<'c, 'a> {
         tree: &'c Tree,
     ) -> Self {
         let Text { text, at, declares, facts, .. } = text;
+        let mut columns = HashMap::with_capacity(input.fields.len());
+        columns.extend(input.visible().map(|(slot, field)| (&*field.name, slot)));
         Self {
             check,
             modules,
             input,
-            columns: input.visible().map(|(slot, field)| (&*field.name, slot)).collect(),
+            columns,
             declares,
             arena: Arena::default(),
             infos: Vec::new(),

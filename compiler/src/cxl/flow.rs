@@ -105,18 +105,19 @@ impl Flow {
 
     /// The facts about the `width` columns of the output. `passed` gives the input column that one starts as.
     pub fn output(&self, width: usize, passed: impl Fn(Slot) -> Option<Slot>) -> Vec<Facts> {
-        let records = if self.yielded.is_empty() { std::slice::from_ref(&self.emits) } else { &self.yielded };
-        let column = |slot: Slot| {
-            let in_record = |emits: &Emits| match emits.get(&slot) {
-                Some((facts, Some(copied))) => facts.meet(&self.facts(*copied)),
-                Some((facts, None)) => facts.clone(),
-                None => passed(slot).map(|from| self.facts(Place::Column(from))).unwrap_or_default(),
-            };
-            records
-                .iter()
-                .map(in_record)
-                .reduce(|all, facts| if all == facts { all } else { all.join(&facts) })
+        let in_record = |emits: &Emits| {
+            let unchanged = |slot| self.columns.get(passed(Slot(slot))?.index()).cloned();
+            let mut columns =
+                Vec::from_iter((0..width as u32).map(|slot| unchanged(slot).unwrap_or_default()));
+            for (slot, (facts, copied)) in emits.iter().filter(|(slot, _)| slot.index() < width) {
+                columns[slot.index()] =
+                    copied.map_or_else(|| facts.clone(), |copied| facts.meet(&self.facts(copied)));
+            }
+            columns
         };
-        (0..width as u32).map(|slot| column(Slot(slot)).unwrap_or_default()).collect()
+        let join = |(all, own): (Facts, Facts)| if all == own { all } else { all.join(&own) };
+        let records = self.yielded.iter().map(in_record);
+        let joined = records.reduce(|all, own| all.into_iter().zip(own).map(join).collect());
+        joined.unwrap_or_else(|| in_record(&self.emits))
     }
 }

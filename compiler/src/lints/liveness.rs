@@ -140,8 +140,9 @@ pub fn unused_columns<'a>(pipeline: &Pipeline<'a>) -> Vec<(VertexId, &'a Name, &
             unused.extend(unread.map(|(_, name, at)| (id, name, at)));
         }
         let merge = graph[id].checked.as_ref().and_then(|checked| checked.lowered.merge.as_ref());
+        let kind = pipeline.kind(id);
         for (slot, _) in (0..).map(Slot).zip(&own).filter(|(_, is_live)| **is_live) {
-            passed_from(pipeline.kind(id), merge, slot, &mut mark);
+            passed_from(kind, merge, slot, &mut mark);
         }
     }
     unused

@@ -3,7 +3,7 @@
 use clinker_grammar::Span;
 use clinker_grammar::cxl::is_plain_name;
 use clinker_plan::Slot;
-use clinker_plan::expr::Action;
+use clinker_plan::expr::{Action, ExprId};
 
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::lints::{Lint, Pass, Text};
@@ -35,19 +35,19 @@ fn check(text: &Text<'_>) -> Vec<Diagnostic<Loc>> {
             Action::Emit(_, value) => (statement.exprs.clone(), Some(value)),
             _ => (statement.exprs.clone(), None),
         };
-        let columns = || {
-            text.terms_in(reads.clone())
-                .filter(|term| Some(term.id) != whole && term.info().instance.is_none())
-        };
-        for read in columns() {
-            let emit = replacing.iter().find(|(slot, _)| read.expr().column() == Some(*slot));
-            found.extend(emit.and_then(|(_, emit)| warn(text, statement, read, emit)));
+        let mut is_from_itself = false;
+        for id in reads.map(ExprId).filter(|id| Some(*id) != whole) {
+            let Some(slot) = text.arena[id].column() else { continue };
+            let read = text.term(id);
+            if read.info().instance.is_none() {
+                let emit = replacing.iter().find(|(own, _)| *own == slot);
+                found.extend(emit.and_then(|(_, emit)| warn(text, statement, read, emit)));
+                is_from_itself |= matches!(statement.action, Action::Emit(own, _) if own == slot);
+            }
         }
         if let Action::Emit(slot, _) = statement.action {
             replacing.retain(|(own, _)| *own != slot);
-            replacing.extend(
-                columns().any(|read| read.expr().column() == Some(slot)).then_some((slot, statement)),
-            );
+            replacing.extend(is_from_itself.then_some((slot, statement)));
         }
     }
     // `x in [a, b]` reads `x` once for each element.
