@@ -72,6 +72,7 @@ pub(crate) fn verdict(check: &mut Check<'_>, text: Text<'_>, shared: Shared<'_>)
 pub(crate) fn assertion(check: &mut Check<'_>, text: Text<'_>) -> Option<(Summary, Vec<String>)> {
     let mut calls = Vec::new();
     let (summary, _) = lone_emit(check, text, Shared { keys: &[], document: false }, |checker, test| {
+        checker.grouping().has_rows = false;
         let test = checker.test(test, "the check");
         let spans = checker.grouping().call_spans.iter();
         calls.extend(spans.map(|span| text.text[span.start as usize..span.end as usize].to_owned()));

@@ -89,20 +89,28 @@ impl Lowered {
     /// The known columns that it writes, in order, if it is a sink that has no error.
     pub fn written_columns(&self) -> Option<Vec<WrittenColumn>> {
         let (Some(NodeKind::Sink(sink)), Some(stream)) = (&self.kind, &self.stream) else { return None };
-        let columns = sink.projection.columns.iter().map(|OutputColumn { name, from }| {
-            let (incoming, ty, mut facts) = match from {
-                Incoming::Known(slot) => {
-                    let field = stream.schema.field(*slot);
-                    (field.name.clone(), field.ty, stream.facts_of(*slot))
+        let in_folders = sink.partitioning().into_iter().flat_map(|partitioning| &partitioning.columns);
+        let in_folders = in_folders.filter(|column| sink.projection.in_folders.contains(&column.name));
+        let in_folders = in_folders
+            .map(|column| OutputColumn { name: column.name.clone(), from: Incoming::Known(column.slot) });
+        let columns =
+            sink.projection.columns.iter().cloned().chain(in_folders).map(|OutputColumn { name, from }| {
+                let (incoming, ty, mut facts) = match &from {
+                    Incoming::Known(slot) => {
+                        let field = stream.schema.field(*slot);
+                        (field.name.clone(), field.ty, stream.facts_of(*slot))
+                    }
+                    Incoming::Carried(incoming) => (incoming.clone(), Type::Any, Facts::default()),
+                };
+                if sink
+                    .sort
+                    .iter()
+                    .any(|key| Incoming::Known(key.slot) == from && key.nulls == NullOrder::Drop)
+                {
+                    facts.nullness = Nullness::Never;
                 }
-                Incoming::Carried(incoming) => (incoming.clone(), Type::Any, Facts::default()),
-            };
-            if sink.sort.iter().any(|key| Incoming::Known(key.slot) == *from && key.nulls == NullOrder::Drop)
-            {
-                facts.nullness = Nullness::Never;
-            }
-            WrittenColumn { name: name.clone(), incoming, ty, facts }
-        });
+                WrittenColumn { name, incoming, ty, facts }
+            });
         Some(columns.collect())
     }
 }

@@ -4,6 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use clinker_plan::sink::{OutputFiles, PathPart};
 use clinker_plan::source::{Files, Matcher};
+use clinker_plan::url::is_url;
 use clinker_plan::{Deferred, NodeKind};
 use clinker_semantics::paths;
 
@@ -56,7 +57,7 @@ fn check(pipeline: &Pipeline<'_>) -> Vec<Finding> {
     found.collect()
 }
 
-/// The first file that a sink writes, unless its path has a placeholder or a token.
+/// The first file that a sink writes, unless its path has a placeholder or a token, or is a URL, or it has partitions.
 fn first_file(files: &OutputFiles) -> Option<String> {
     let texts = files
         .path
@@ -64,6 +65,7 @@ fn first_file(files: &OutputFiles) -> Option<String> {
         .iter()
         .map(|part| if let PathPart::Text(text) = part { text.literal() } else { None });
     let path: String = texts.collect::<Option<_>>()?;
+    (files.partitioning.is_none() && !is_url(&path)).then_some(())?;
     Some(plain(&files.split.as_ref().map_or(path.clone(), |split| split.segment_names(&path).path(1))))
 }
 
@@ -116,5 +118,7 @@ mod tests {
         copy("glob: '*.csv'", "out/all.csv", "");
         copy("glob: '*.csv', exclude: [all*]", "all.csv", "");
         copy("glob: '*.csv'", "${OUT}.csv", "");
+        copy("glob: '**/*.csv'", "s3://bucket/all.csv", "");
+        sink("", "type: csv, path: in.csv, partition_by: [id]", "");
     }
 }

@@ -143,6 +143,15 @@ mod tests {
             "W922 a",
         );
         sink("emit a = 1", "type: csv, path: o.csv, exclude: [a], sort_order: [a]", "");
+        sink("emit a = 1", "type: csv, path: o.csv, partition_by: [a]", "");
+        sink("emit a = 1", "type: csv, path: o.csv, mapping: [{ b: a }], partition_by: [b]", "");
+        let keys = "type: transform, name: keys, input: rows, config: { cxl: emit a = id emit b = 2 }";
+        let checks = "checks: [{ references: { columns: [id], node: keys, node_columns: [a] } }]";
+        let out =
+            format!("type: sink, name: out, input: rows, config: {{ type: csv, path: o.csv, {checks} }}");
+        nodes(&[keys, &out], "W922 b");
+        let out = "type: sink, name: out, input: rows, config: { type: csv, path: '{vars.one}.csv' }";
+        nodes_under("pipeline: { name: p, vars: { one: 1, on: 2 } }", &[out], "W922 on");
         let first = "type: transform, name: first, input: rows, config: { cxl: emit a = 1 emit b = 2 }";
         nodes(
             &[

@@ -9,7 +9,7 @@ use super::projection::WrittenColumns;
 use crate::config::{Setting, keys};
 use crate::cxl;
 use crate::diagnostic::Code;
-use crate::model::{Check, Report, Stream};
+use crate::model::{Check, Facts, Report, Stream};
 use crate::nodes::columns::Column;
 use crate::nodes::order::{self, refuse_repeats};
 
@@ -54,10 +54,11 @@ pub fn lower(
         return None;
     }
     let schema = columns.map(|(input, written)| output_schema(&input.schema, &written.projection));
+    let facts = columns.map_or_else(Vec::new, |(input, written)| output_facts(input, &written.projection));
     let (mut list, mut inputs) = (Vec::new(), (1..).zip(referenced.iter().copied()));
     for item in items {
         let has_input = item.get(CHECK::references).get(REFERENCES::node).is_given();
-        list.extend(one(check, item, schema.as_ref(), has_input.then(|| inputs.next()).flatten()));
+        list.extend(one(check, item, (schema.as_ref(), &facts), has_input.then(|| inputs.next()).flatten()));
     }
     let (schema, (_, written)) = schema.zip(columns)?;
     list.extend(contract::lower(config, &schema, written, declared?, &mut check.report));
@@ -76,11 +77,19 @@ fn output_schema(input: &Schema, projection: &Projection) -> Schema {
     Schema { fields: fields.collect(), open: false }
 }
 
+fn output_facts(input: &Stream, projection: &Projection) -> Vec<Facts> {
+    let facts = projection.columns.iter().map(|column| match column.from {
+        Incoming::Known(slot) => input.facts_of(slot),
+        Incoming::Carried(_) => Facts::default(),
+    });
+    facts.collect()
+}
+
 /// `input` is the number of the input that the check refers to, with its columns.
 fn one(
     check: &mut Check<'_>,
     item: Setting<'_>,
-    schema: Option<&Schema>,
+    (schema, facts): (Option<&Schema>, &[Facts]),
     input: Option<(usize, Option<&Schema>)>,
 ) -> Option<DataCheck> {
     let kinds = [CHECK::unique, CHECK::not_null, CHECK::references, CHECK::check];
@@ -113,13 +122,8 @@ fn one(
             (reference(check, setting, schema, input?)?, words)
         }
         _ => {
-            let text = cxl::Text {
-                text: setting.text()?,
-                at: &setting.loc(),
-                input: schema,
-                facts: &[],
-                declares: &[],
-            };
+            let text =
+                cxl::Text { text: setting.text()?, at: &setting.loc(), input: schema, facts, declares: &[] };
             let (summary, calls) = cxl::assertion(check, text)?;
             (
                 Rule::Condition { summary: summary.into(), calls },

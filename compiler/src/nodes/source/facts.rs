@@ -3,13 +3,17 @@
 use clinker_plan::source::SourceColumn;
 use clinker_plan::{Type, Value};
 
+use super::partition;
+use crate::config::Setting;
 use crate::diagnostic::Loc;
 use crate::model::{Check, Facts, Nullness, ValueSet};
 
 /// The facts about each of `columns`, which the node's report has in the same order.
-pub fn of_columns(check: &mut Check<'_>, columns: &[SourceColumn], is_csv: bool) -> Vec<Facts> {
+pub fn of_columns(check: &mut Check<'_>, config: Setting<'_>, columns: &[SourceColumn]) -> Vec<Facts> {
+    let is_csv =
+        |column: &SourceColumn| config.variant() == Some("csv") && !partition::lists(config, &column.name);
     let places: Vec<Loc> = check.report.columns.iter().map(|(_, at)| at.clone()).collect();
-    columns.iter().zip(places).map(|(column, at)| of_column(check, column, at, is_csv)).collect()
+    columns.iter().zip(places).map(|(column, at)| of_column(check, column, at, is_csv(column))).collect()
 }
 
 fn of_column(check: &mut Check<'_>, column: &SourceColumn, at: Loc, is_csv: bool) -> Facts {

@@ -124,16 +124,17 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     });
     let order = declared_order(check, config, schema.as_ref());
     let Some((columns, mut schema)) = columns.zip(schema) else { return Lowered::default() };
+    let column_facts = match is_multi_record || standard.is_some() {
+        true => Vec::new(),
+        false => facts::of_columns(check, config, &columns),
+    };
     if let Some(Location::Files(files)) = &mut location {
-        files.path_columns = partition::lower(check, config, &columns, &schema, is_multi_record);
+        files.path_columns =
+            partition::lower(check, config, &columns, (&schema, &column_facts), is_multi_record);
     }
     let watermark = time::watermark(check, config.get(WATERMARK), &mut schema);
     let correlation = correlation::lower(check, config.get(correlation::KEY), order.as_ref(), &mut schema);
 
-    let column_facts = match is_multi_record || standard.is_some() {
-        true => Vec::new(),
-        false => facts::of_columns(check, &columns, config.variant() == Some("csv")),
-    };
     let facts = SourceFacts {
         name: check.name.into(),
         many_files: [files::KEYS::glob, files::KEYS::regex].into_iter().any(|key| config.get(key).is_given())

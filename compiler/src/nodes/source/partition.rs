@@ -9,7 +9,7 @@ use super::files::KEYS;
 use crate::config::Setting;
 use crate::cxl;
 use crate::diagnostic::Code;
-use crate::model::{Check, Report};
+use crate::model::{Check, Facts, Report};
 use crate::nodes::order::refuse_repeats;
 
 /// Whether `partition_by` lists the column `name`.
@@ -22,7 +22,7 @@ pub fn lower(
     check: &mut Check<'_>,
     config: Setting<'_>,
     declared: &[SourceColumn],
-    schema: &Schema,
+    input: (&Schema, &[Facts]),
     is_multi_record: bool,
 ) -> PathColumns {
     let (list, filter) = (config.get(KEYS::partition_by), config.get(KEYS::partition_filter));
@@ -37,7 +37,7 @@ pub fn lower(
     let column = |item| column(item, declared, is_multi_record, &mut check.report);
     let mut columns: Vec<_> = list.items().filter_map(column).collect();
     columns.sort_by_key(|column| column.slot);
-    let filter = filter.given().and_then(|filter| condition(check, config, filter, schema)).map(Box::new);
+    let filter = filter.given().and_then(|filter| condition(check, config, filter, input)).map(Box::new);
     PathColumns::Listed { columns, filter }
 }
 
@@ -73,10 +73,10 @@ fn condition(
     check: &mut Check<'_>,
     config: Setting<'_>,
     filter: Setting<'_>,
-    schema: &Schema,
+    (schema, facts): (&Schema, &[Facts]),
 ) -> Option<Expression> {
     let text =
-        cxl::Text { text: filter.text()?, at: &filter.loc(), input: Some(schema), facts: &[], declares: &[] };
+        cxl::Text { text: filter.text()?, at: &filter.loc(), input: Some(schema), facts, declares: &[] };
     let condition = cxl::condition(check, text, Code::E202)?;
     let foreign = condition.arena.exprs.iter().find_map(|expr| match expr {
         Expr::Column(slot) => Some(&schema.field(*slot).name)
