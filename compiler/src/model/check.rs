@@ -86,7 +86,7 @@ pub struct Lowered {
 }
 
 impl Lowered {
-    /// The known columns that it writes, in order, if it is a sink that has no error.
+    /// The known columns that it writes, in order, if it is a sink that has no error. Those that name folders are last.
     pub fn written_columns(&self) -> Option<Vec<WrittenColumn>> {
         let (Some(NodeKind::Sink(sink)), Some(stream)) = (&self.kind, &self.stream) else { return None };
         let in_folders = sink.partitioning().into_iter().flat_map(|partitioning| &partitioning.columns);

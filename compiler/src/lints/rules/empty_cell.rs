@@ -96,4 +96,12 @@ mod tests {
         let step = "type: transform, name: step, input: all, config: { cxl: filter city is null }";
         nodes(&["type: merge, name: all, inputs: [rows]", step], "");
     }
+
+    #[test]
+    fn a_partition_column_is_no_cell() {
+        let source = "type: source, name: all, config: { type: csv, glob: '*/*.csv', partition_by: [city], \
+                      schema: [{ name: city, type: nullable(string) }] }";
+        let step = "type: transform, name: step, input: all, config: { cxl: filter city is null }";
+        nodes(&[source, step, "type: sink, name: other, input: rows, config: { type: console }"], "");
+    }
 }

@@ -152,6 +152,12 @@ mod tests {
         nodes(&[keys, &out], "W922 b");
         let out = "type: sink, name: out, input: rows, config: { type: csv, path: '{vars.one}.csv' }";
         nodes_under("pipeline: { name: p, vars: { one: 1, on: 2 } }", &[out], "W922 on");
+        let table = "type: database, url: 'sqlite:a.db', table: t, primary_keys: [id]";
+        sink("emit a = true emit b = 1", &format!("{table}, exclude: [a, b], delete_when: a"), "W922 b");
+        let out = format!(
+            "type: sink, name: out, config: {{ {table}, after_sql: 'DELETE FROM t WHERE id < :one' }}"
+        );
+        nodes_under("pipeline: { name: p, vars: { one: 1, on: 2 } }", &[&out], "W922 on");
         let first = "type: transform, name: first, input: rows, config: { cxl: emit a = 1 emit b = 2 }";
         nodes(
             &[
