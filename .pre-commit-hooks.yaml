@@ -6,6 +6,9 @@
   files: &files \.(ya?ml|cxl|conf|config|hocon|template|json)$|(^|/)clinker\.toml$
   # One process sees every file, so a pipeline is checked and fixed once. It uses all cores itself.
   require_serial: true
+  # A deleted file is not among the changed ones, and a passing hook's warnings would not be shown.
+  always_run: true
+  verbose: true
 
 - id: clinker-check-system
   name: clinker check
@@ -14,3 +17,5 @@
   language: system
   files: *files
   require_serial: true
+  always_run: true
+  verbose: true

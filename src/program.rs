@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use clinker_engine::publish::{Permissions, Replacement};
 use clinker_engine::{database, publish, state};
-use clinker_plan::Plan;
 use clinker_plan::container::{self, Sources, Stored};
+use clinker_plan::{NodeId, Plan};
 
 use crate::{Cluster, CompileOptions, Diagnostic, Result, RunError, RunOptions, Summary};
 
@@ -53,6 +53,13 @@ pub fn load(path: &Path) -> Result<Compilation> {
 /// Compiles the sources inside the stored plan at `path`, whatever its format.
 pub fn recompile(path: &Path) -> Result<Compilation> {
     Ok(Compilation::new(clinker_compiler::recompile(&read(path)?.sources), None))
+}
+
+/// What the compiler's own database has made of a pipeline, as for the unsaved text of an editor.
+impl From<clinker_compiler::Compilation> for Compilation {
+    fn from(compiled: clinker_compiler::Compilation) -> Self {
+        Self::new(compiled, None)
+    }
 }
 
 impl Compilation {
@@ -136,6 +143,11 @@ impl Program {
             self.plan.files.iter().map(|name| options.input_base.join(name)).filter(|path| path.exists());
         let pipeline_files = if self.stored_at.is_some() { nearby.collect() } else { self.files.clone() };
         RunOptions { plan_path: self.stored_at.clone(), pipeline_files, ..with_connectors(options) }
+    }
+
+    /// The node that a plan calls `name`.
+    pub(crate) fn node(&self, name: &str) -> Option<NodeId> {
+        self.plan.nodes().find(|(_, node)| &*node.name == name).map(|(id, _)| id)
     }
 
     /// Refuses an environment that disagrees with a stored plan, as that run was meant to do something else.

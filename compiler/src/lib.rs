@@ -1,7 +1,7 @@
 //! From a pipeline's files to diagnostics and a plan, as incremental queries.
 //!
 //! The modules are layers, and each uses only those before it: `diagnostic`, `db`, `model`, `config`, `cxl`, `nodes`,
-//! `composition`, `pipeline`, `seatunnel`, `lints`, `driver`, `manual`, `project`, `editor`.
+//! `composition`, `pipeline`, `seatunnel`, `lints`, `driver`, `testing`, `manual`, `project`, `editor`.
 
 mod composition;
 pub mod config;
@@ -17,10 +17,14 @@ mod nodes;
 mod pipeline;
 pub mod project;
 mod seatunnel;
+pub mod testing;
 #[cfg(test)]
 mod tests;
 
-pub use db::{Database, Options, Unit, is_job};
+pub use db::{Database, Options, Unit, Unsaved, is_composition, is_job, is_module, portable};
 pub use diagnostic::Diagnostic;
-pub use driver::{Compilation, SingleProgram, compile, compile_program, recompile};
+pub use driver::{
+    Compilation, SingleProgram, compile, compile_condition, compile_program, find_output, recompile,
+    type_names,
+};
 pub use model::WrittenColumn;

@@ -147,7 +147,8 @@ impl Display for Draft {
     }
 }
 
-fn keys(column: &Column) -> String {
+/// What declares `column` in a `schema`, without the braces.
+pub fn keys(column: &Column) -> String {
     let ty = if column.nullable && column.ty != Type::Any {
         format!("nullable({})", column.ty)
     } else {

@@ -11,6 +11,7 @@ mod trial;
 use std::path::{Path, PathBuf};
 
 use clinker_columns::error::{Result, RunError};
+use clinker_compiler::editor::GuessedColumn;
 use clinker_plan::url::{Url, Usage};
 use clinker_semantics::paths::{confine, resolve};
 
@@ -58,6 +59,20 @@ fn guess(mut draft: Draft, trial: &Trial, reads_outside: bool) -> Result<Pipelin
     draft.rejects = head.failures.first().map(|first| (head.failures.len(), first.detail.clone()));
     draft.sampled = Some((head.records, head.is_whole));
     Ok(Pipeline { text: draft.to_string(), summary: draft.summary(), reads_outside })
+}
+
+/// The columns that [`pipeline_for`] would declare for `file`, if it takes that for a source of the type `format`.
+pub fn columns_of(file: &Path, format: &str) -> Option<Vec<GuessedColumn>> {
+    let folder = file.parent()?;
+    let mut draft = Draft::new(file.file_name()?.to_str()?, folder);
+    layout::guess(&mut draft, &Trial::new(file, folder)).ok().filter(|()| draft.format == format)?;
+    let guessed = |column: &draft::Column| GuessedColumn {
+        name: column.name.clone(),
+        input: column.input.clone(),
+        ty: column.ty,
+        entry: format!("{{ {} }}", draft::keys(column)),
+    };
+    Some(draft.columns?.iter().map(guessed).collect())
 }
 
 /// The way from `folder` to `file`. The file's own name stays, even if it is a link.

@@ -14,16 +14,27 @@ pub static TOKEN_TYPES: [lsp::SemanticTokenTypes; 11] = {
     [Keyword, Operator, String, Number, Comment, Property, Variable, Parameter, Method, Function, Namespace]
 };
 
+/// The commands of the code lenses. Each takes the URI of a file and a name.
+pub const PREVIEW: &str = "clinker.preview";
+pub const TEST: &str = "clinker.test";
+
 /// The capabilities of the client that change what the server sends.
 #[derive(Clone, Copy)]
 pub struct Client {
     pub encoding: Encoding,
     pub watches_files: bool,
     pub nests_symbols: bool,
+    pub takes_snippets: bool,
+    /// False if the initialization option `samples` is.
+    pub wants_samples: bool,
 }
 
 impl Client {
-    pub fn new(can: lsp::ClientCapabilities) -> Self {
+    pub fn new(params: lsp::InitializeParams) -> Self {
+        let (can, options) = (params.capabilities, params.initialization_options.unwrap_or_default());
+        let completion = can.text_document.as_ref().and_then(|can| can.completion.as_ref());
+        let takes_snippets =
+            completion.and_then(|can| can.completion_item.as_ref()?.snippet_support) == Some(true);
         let encodings = can.general.and_then(|can| can.position_encodings).unwrap_or_default();
         let has_utf8 = encodings.contains(&lsp::PositionEncodingKind::UTF8);
         let watches = can.workspace.and_then(|can| can.did_change_watched_files?.dynamic_registration);
@@ -33,6 +44,8 @@ impl Client {
             encoding: if has_utf8 { Encoding::Utf8 } else { Encoding::Utf16 },
             watches_files: watches == Some(true),
             nests_symbols: nests == Some(true),
+            takes_snippets,
+            wants_samples: options["samples"] != false,
         }
     }
 }
@@ -59,7 +72,7 @@ pub fn of_server(client: Client) -> lsp::InitializeResult {
         ..Default::default()
     };
     let fixes = lsp::CodeActionOptions {
-        code_action_kinds: Some(vec![lsp::CodeActionKind::QuickFix]),
+        code_action_kinds: Some(vec![lsp::CodeActionKind::QuickFix, lsp::CodeActionKind::SourceFixAll]),
         ..Default::default()
     };
     let legend = lsp::SemanticTokensLegend {
@@ -86,6 +99,11 @@ pub fn of_server(client: Client) -> lsp::InitializeResult {
         references_provider: Some(true.into()),
         rename_provider: Some(lsp::RenameOptions::new(Some(true), Default::default()).into()),
         code_action_provider: Some(fixes.into()),
+        code_lens_provider: Some(lsp::CodeLensOptions::new(None, Default::default())),
+        execute_command_provider: Some(lsp::ExecuteCommandOptions::new(
+            vec![PREVIEW.into(), TEST.into()],
+            Default::default(),
+        )),
         inlay_hint_provider: Some(true.into()),
         document_symbol_provider: Some(true.into()),
         semantic_tokens_provider: Some(tokens.into()),

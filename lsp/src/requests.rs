@@ -1,6 +1,8 @@
 //! Each request as a query, and its result in the protocol's terms.
 
-use clinker_compiler::editor::{Outline, SymbolClass, Workspace};
+use std::sync::Arc;
+
+use clinker_compiler::editor::{Completion, Outline, SymbolClass, Workspace};
 use gen_lsp_types::{self as lsp, LspRequestMethod as Method, SemanticTokenTypes as TokenType};
 use lsp_server::ErrorCode;
 use serde::Serialize;
@@ -10,23 +12,25 @@ use serde_json::Value;
 use crate::capabilities::{Client, TOKEN_TYPES};
 use crate::diagnostics;
 use crate::documents::Documents;
+use crate::samples::Cache;
+use crate::tools::Tools;
 
 /// What requests are answered from.
 pub struct Session {
     pub client: Client,
     pub documents: Documents,
     pub workspace: Workspace,
+    pub tools: Arc<dyn Tools>,
+    pub cache: Cache,
 }
 
 /// An error response.
 pub struct Refusal(pub ErrorCode, pub String);
 
-/// Sends a request to its handler. A handler's `None` is the protocol's "no result".
+/// Sends a request that needs no data to its handler. A handler's `None` is the protocol's "no result".
 pub fn answer(session: &mut Session, method: &str, params: Value) -> Result<Value, Refusal> {
     let failed = |cause| Refusal(ErrorCode::RequestFailed, cause);
     Ok(match Method::from(method) {
-        Method::TextDocumentCompletion => json(session.completion(parse(params)?)),
-        Method::TextDocumentHover => json(session.hover(parse(params)?)),
         Method::TextDocumentSignatureHelp => json(session.signature_help(parse(params)?)),
         Method::TextDocumentDefinition => json(session.definitions(parse(params)?)),
         Method::TextDocumentReferences => json(session.references(parse(params)?)),
@@ -34,8 +38,6 @@ pub fn answer(session: &mut Session, method: &str, params: Value) -> Result<Valu
             json(session.prepare_rename(parse(params)?).transpose().map_err(failed)?)
         }
         Method::TextDocumentRename => json(session.rename(parse(params)?).transpose().map_err(failed)?),
-        Method::TextDocumentCodeAction => json(session.quick_fixes(parse(params)?)),
-        Method::TextDocumentInlayHint => json(session.inlay_hints(parse(params)?)),
         Method::TextDocumentDocumentSymbol => json(session.symbols(parse(params)?)),
         Method::TextDocumentSemanticTokensFull => json(session.semantic_tokens(parse(params)?)),
         _ => return Err(Refusal(ErrorCode::MethodNotFound, format!("`{method}` is not supported"))),
@@ -52,48 +54,61 @@ pub fn json(result: impl Serialize) -> Value {
     serde_json::to_value(result).expect("the protocol's types are JSON")
 }
 
-fn markdown(text: &str) -> lsp::MarkupContent {
+pub fn markdown(text: &str) -> lsp::MarkupContent {
     lsp::MarkupContent::new(lsp::MarkupKind::Markdown, text.to_owned())
 }
 
+/// The item at `index` of a list that replaces `range`. For a client that takes no snippets, `indent` is that of the
+/// cursor's line.
+pub fn completion_item(
+    item: &Completion,
+    index: usize,
+    range: lsp::Range,
+    indent: Option<&String>,
+) -> lsp::CompletionItem {
+    use lsp::CompletionItemKind as Item;
+    let text = match indent.filter(|_| item.is_snippet) {
+        Some(indent) => with_defaults(&item.text).replace('\n', &format!("\n{indent}")),
+        None => item.text.clone(),
+    };
+    lsp::CompletionItem {
+        label: item.label.clone(),
+        kind: Some(match item.kind {
+            _ if item.is_snippet => Item::Snippet,
+            SymbolClass::Method => Item::Method,
+            SymbolClass::Function => Item::Function,
+            SymbolClass::Column => Item::Field,
+            SymbolClass::Variable | SymbolClass::Parameter => Item::Variable,
+            SymbolClass::Module => Item::Module,
+            SymbolClass::Path => Item::File,
+            SymbolClass::Key => Item::Property,
+            SymbolClass::Keyword => Item::Keyword,
+            SymbolClass::Node => Item::Reference,
+            SymbolClass::Word | SymbolClass::Port => Item::EnumMember,
+            SymbolClass::Operator | SymbolClass::Text | SymbolClass::Number | SymbolClass::Comment => {
+                Item::Text
+            }
+        }),
+        detail: item.detail.clone(),
+        documentation: item.doc.as_deref().map(|doc| markdown(doc).into()),
+        sort_text: Some(format!("{index:05}")),
+        filter_text: item.filter.clone().into(),
+        insert_text_format: (item.is_snippet && indent.is_none()).then_some(lsp::InsertTextFormat::Snippet),
+        text_edit: Some(lsp::TextEdit::new(range, text).into()),
+        ..Default::default()
+    }
+}
+
+/// `snippet` with each `${1:default}` replaced by its default.
+fn with_defaults(snippet: &str) -> String {
+    let mut pieces = snippet.split("${");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |text, piece| {
+        text + &piece.split_once(':').map_or(piece, |(_, rest)| rest).replacen('}', "", 1)
+    })
+}
+
 impl Session {
-    fn completion(&mut self, params: lsp::CompletionParams) -> Option<Vec<lsp::CompletionItem>> {
-        use lsp::CompletionItemKind as Item;
-        let (file, offset) = self.documents.cursor(&params.text_document_position_params)?;
-        let found = self.workspace.complete(&file.path, offset)?;
-        let range = self.documents.range(&file, found.replace);
-        let items = found.items.iter().enumerate().map(|(index, item)| lsp::CompletionItem {
-            label: item.label.clone(),
-            kind: Some(match item.kind {
-                SymbolClass::Method => Item::Method,
-                SymbolClass::Function => Item::Function,
-                SymbolClass::Column => Item::Field,
-                SymbolClass::Variable | SymbolClass::Parameter => Item::Variable,
-                SymbolClass::Module => Item::Module,
-                SymbolClass::Key => Item::Property,
-                SymbolClass::Keyword => Item::Keyword,
-                SymbolClass::Node => Item::Reference,
-                SymbolClass::Word | SymbolClass::Port => Item::EnumMember,
-                SymbolClass::Operator | SymbolClass::Text | SymbolClass::Number | SymbolClass::Comment => {
-                    Item::Text
-                }
-            }),
-            detail: item.detail.clone(),
-            documentation: item.doc.as_deref().map(|doc| markdown(doc).into()),
-            sort_text: Some(format!("{index:05}")),
-            filter_text: item.filter.clone().into(),
-            text_edit: Some(lsp::TextEdit::new(range, item.text.clone()).into()),
-            ..Default::default()
-        });
-        Some(items.collect())
-    }
-
-    fn hover(&mut self, params: lsp::HoverParams) -> Option<lsp::Hover> {
-        let (file, offset) = self.documents.cursor(&params.text_document_position_params)?;
-        let (span, text) = self.workspace.hover(&file.path, offset)?;
-        Some(lsp::Hover::new(markdown(&text).into(), Some(self.documents.range(&file, span))))
-    }
-
     fn signature_help(&mut self, params: lsp::SignatureHelpParams) -> Option<lsp::SignatureHelp> {
         let (file, offset) = self.documents.cursor(&params.text_document_position_params)?;
         let call = self.workspace.signature(&file.path, offset)?;
@@ -133,7 +148,7 @@ impl Session {
         Some(edits.map(|edits| self.documents.workspace_edit(&edits)))
     }
 
-    fn quick_fixes(&mut self, params: lsp::CodeActionParams) -> Option<Vec<lsp::CodeAction>> {
+    pub fn quick_fixes(&mut self, params: lsp::CodeActionParams) -> Option<Vec<lsp::CodeAction>> {
         let file = self.documents.file(&params.text_document)?;
         let found = self.workspace.diagnostics_at(&file.path, self.documents.span(&file, params.range));
         let mut actions = Vec::new();
@@ -151,7 +166,7 @@ impl Session {
         Some(actions)
     }
 
-    fn inlay_hints(&mut self, params: lsp::InlayHintParams) -> Option<Vec<lsp::InlayHint>> {
+    pub fn inlay_hints(&mut self, params: lsp::InlayHintParams) -> Option<Vec<lsp::InlayHint>> {
         let file = self.documents.file(&params.text_document)?;
         let hints = self.workspace.type_hints(&file.path, self.documents.span(&file, params.range))?;
         let hint = |(offset, ty): (u32, String)| {
@@ -206,7 +221,7 @@ impl Session {
             let ty = match token.kind {
                 SymbolClass::Keyword | SymbolClass::Word => TokenType::Keyword,
                 SymbolClass::Operator => TokenType::Operator,
-                SymbolClass::Text => TokenType::String,
+                SymbolClass::Text | SymbolClass::Path => TokenType::String,
                 SymbolClass::Number => TokenType::Number,
                 SymbolClass::Comment => TokenType::Comment,
                 SymbolClass::Column | SymbolClass::Key => TokenType::Property,

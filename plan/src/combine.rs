@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::expr::{Arena, BinaryOp, ExprId, Program, Site};
 use crate::schema::SortKey;
-use crate::{Name, Slot};
+use crate::{Name, Place, Slot};
 
 /// A join. Its expressions see one *wide row*: the columns of every input, end to end and in the order of the inputs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,6 +22,8 @@ pub struct Combine {
     pub steps: Vec<JoinStep>,
     pub matching: Matching,
     pub on_miss: OnMiss,
+    /// Where the key is that drops driver rows: `on_miss`, or else `match`.
+    pub drop_place: Place,
     /// Whether the rows of the one other input that no driver row took follow the driver's.
     pub keeps_unmatched: bool,
     pub body: Program,

@@ -50,6 +50,24 @@ impl Conversion {
         }
     }
 
+    /// The conversion of a CSV cell that has nothing declared but its type. For `null` it takes any text.
+    pub fn of_cell(ty: Type, nullable: bool) -> Self {
+        let ty = if ty == Type::Null { Type::Any } else { ty };
+        Self { nullable, nullable_elements: u32::MAX, medium: Medium::Text, ..Self::to(ty) }
+    }
+
+    /// The conversion of a CSV cell to the same values. It has nothing of how the source's own input spells them.
+    pub fn of_plain_text(&self) -> Self {
+        Self {
+            nullable_elements: self.nullable_elements,
+            zone: self.zone.clone(),
+            precision: self.precision,
+            scale: self.scale,
+            usual_nulls: self.usual_nulls,
+            ..Self::of_cell(self.ty, self.nullable)
+        }
+    }
+
     /// Whether it is that of an `array(T)`.
     #[inline]
     pub fn has_elements(&self) -> bool {

@@ -58,6 +58,22 @@ impl ErrorHandling {
     }
 }
 
+impl DeadLetters {
+    /// Tolerates any number of failed records, and lists them in no file.
+    pub fn unlisted() -> Self {
+        Self {
+            path: None,
+            connection: StoreConnection::default(),
+            creation: Creation::PRIVATE,
+            include_reason: true,
+            include_source_row: false,
+            ceiling: None,
+            per_source: Vec::new(),
+            rejects: Vec::new(),
+        }
+    }
+}
+
 /// The dead-letter settings that one source has of its own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SourceDeadLetters {

@@ -19,6 +19,9 @@ pub struct Arena {
     pub functions: Vec<Function>,
     /// How many [`Local`]s there are. Each binding has its own.
     pub locals: u32,
+    /// For coverage: the expression with which each written `then`, `else` and match arm begins, and the number that
+    /// the compiler gave that branch within its node.
+    pub branches: Vec<(ExprId, u32)>,
 }
 
 impl Arena {

@@ -77,6 +77,19 @@ impl Sink {
         if let Destination::Bytes(output) = &self.destination { Some(output) } else { None }
     }
 
+    /// Its projection, followed by the columns that name the folders of its partitions.
+    pub fn projection_with_folders(&self) -> Projection {
+        let mut projection = self.projection.clone();
+        for name in std::mem::take(&mut projection.in_folders) {
+            let column =
+                self.partitioning().and_then(|own| own.columns.iter().find(|column| column.name == name));
+            projection
+                .columns
+                .extend(column.map(|column| OutputColumn { name, from: Incoming::Known(column.slot) }));
+        }
+        projection
+    }
+
     /// The format of its bytes, if its destination is [`Destination::Bytes`].
     pub fn format(&self) -> Option<&WriteFormat> {
         Some(&self.bytes()?.format)

@@ -65,6 +65,8 @@ fn changed_files_bring_the_pipelines_that_use_them() {
     assert_eq!(check(&job, &["--changed", "rules/fees.cxl"]), fails_with(&["pipeline.yaml E203"]));
     std::fs::remove_file(job.path("rules/fees.cxl")).unwrap();
     assert_eq!(check(&job, &["--changed", "rules/fees.cxl"]).0, 1);
+    assert_eq!(check(&job, &["--changed"]), fails_with(&["pipeline.yaml E650"]));
+    job.write("rules/fees.cxl", "let flat = 3\n");
     assert_eq!(check(&job, &["--changed", "other/broken.yaml"]), fails_with(&["other/broken.yaml E501"]));
 }
 
@@ -84,16 +86,15 @@ fn a_changed_file_may_start_with_a_dash() {
 }
 
 #[test]
-fn a_module_or_composition_is_checked_through_its_pipelines() {
+fn a_module_or_composition_is_checked_through_its_pipelines_or_else_alone() {
     let job = project(GOOD);
     job.write("other/broken.yaml", "pipeline:\nnodes: [\n")
         .write("idle.comp.yaml", "_compose: {}\nnodes: []\n");
     assert_eq!(check(&job, &["rules/fees.cxl"]), PASSES);
     job.write("rules/fees.cxl", "let flat = (\n");
     assert_eq!(check(&job, &["rules/fees.cxl"]), fails_with(&["rules/fees.cxl E202"]));
-    let idle = job.run(&["check", "idle.comp.yaml"]);
-    assert!(idle.exit == Some(1) && idle.stderr.contains("uses `idle.comp.yaml`"), "{}", idle.stderr);
-    assert!(idle.stderr.contains("a mistake in `other/broken.yaml`"), "{}", idle.stderr);
+    let (status, found) = check(&job, &["idle.comp.yaml"]);
+    assert!(status == 1 && found.iter().all(|each| each.starts_with("idle.comp.yaml ")), "{found:?}");
 }
 
 #[test]

@@ -11,7 +11,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("grammar/src", "span yaml cxl hocon"),
     (
         "plan/src",
-        "ids level decimal types type_set timestamp value cell schema deferred url remote creation location names hidden suggest units builtin \
+        "ids level decimal types type_set timestamp value given cell schema deferred url remote creation location names hidden suggest units builtin \
          errors dialect conversion generate exclusion expr database incremental partition folder message assertions combine \
          operators checks document source parquet sink file_names node pipeline analysis container",
     ),
@@ -21,10 +21,10 @@ const LAYERS: &[(&str, &str)] = &[
     ),
     (
         "compiler/src",
-        "diagnostic db model config cxl nodes composition pipeline seatunnel lints driver manual project \
+        "diagnostic db model config cxl nodes composition pipeline seatunnel lints driver testing manual project \
          editor",
     ),
-    ("runtime/columns/src", "sync cpu error log cancel batch memory order"),
+    ("runtime/columns/src", "sync usage cpu error log cancel batch memory order"),
     (
         "runtime/formats/src",
         "store dialect input_file document writer json_writer sheet lines pushdown reader binding bytes chunks sections \
@@ -33,15 +33,15 @@ const LAYERS: &[(&str, &str)] = &[
     (
         "runtime/engine/src",
         "platform documents context committer discover staging database publish dead_letters failed_checks failures state run \
-         scheduler eval grouping nodes optimise observe execute",
+         scheduler eval grouping nodes optimise observe execute sandbox",
     ),
     ("runtime/connectors/src", "tls tabular database remote registry metadata"),
     ("runtime/spark/src", "layout records task_output explain job task coordinator"),
     ("init/src", "draft columns trial layout"),
-    ("lsp/src", "documents capabilities diagnostics requests server"),
+    ("lsp/src", "documents capabilities diagnostics tools samples requests slow server"),
     (
         "src/bin/clinker",
-        "allocator args output summary terminal machine vars_file compile eval init manual check describe run state",
+        "allocator args output summary terminal machine vars_file compile eval init manual check describe run state preview test tools",
     ),
 ];
 

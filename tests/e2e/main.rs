@@ -51,6 +51,7 @@ mod spark;
 mod staging;
 mod static_types;
 mod tabular;
+mod tools;
 mod transforms;
 mod typing;
 mod withdrawn_rows;

@@ -65,3 +65,18 @@ class Hook(unittest.TestCase):
         self.assert_blocked({"pipeline.yaml": PIPELINE.replace("input: step", "input: stpe")}, "E004")
         self.assert_blocked({"rules/fees.cxl": "let base = 3\n"}, "E203")
         self.assert_blocked({"columns.yaml": "- { name: id, type: date }\n"}, "E200")
+
+        self.shell("git rm --quiet rules/fees.cxl")
+        self.assert_blocked({}, "E650")
+        self.assert_blocked({"rules/unused.cxl": "fn half(n) = m / 2\n"}, "E203")
+        tests = "tests: [{ name: t, given: { rows: { file: rows.csv } }, expect: { out: [] } }]\n"
+        self.assert_blocked({"pipeline.test.yaml": tests}, "E865")
+
+        inert = "- { name: id, type: int, width: 9 }\n"
+        status, output = self.commit({"columns.yaml": inert})
+        self.assertEqual(status, 0, output)
+        self.assertIn("[W500]", output)
+
+        status, output = self.commit({"notes.txt": "no pipeline\n"})
+        self.assertEqual(status, 0, output)
+        self.assertNotIn("[W500]", output)

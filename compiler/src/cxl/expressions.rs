@@ -17,6 +17,7 @@ impl<'c> Checker<'c, '_> {
         let (tree, inner) = (self.frame.tree, self.term(typed.id).span());
         let is_group = matches!(tree[id], syntax::Expr::Group(_));
         self.place(typed.id, if is_group { inner } else { tree.span(id) }, tree.span(id));
+        self.note_branches(id, typed.id);
         typed
     }
 

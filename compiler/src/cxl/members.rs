@@ -11,6 +11,7 @@ use super::Text;
 use super::bindings::{Bindings, Role};
 use super::checker::{Checker, Frame, Typed};
 use super::modules::{Import, ModuleId, Modules};
+use crate::db;
 use crate::diagnostic::{Code, Diagnostic, Loc};
 use crate::model::{Check, Facts, Form, Meaning};
 
@@ -37,6 +38,8 @@ pub(super) struct Calls {
     /// The call in the node's own text that led here, and what to say of it.
     origin: Option<(Loc, String)>,
     precheck: Option<Precheck>,
+    /// Whether type errors are left for a call to find.
+    spares_types: bool,
     depth: usize,
     deepest: usize,
 }
@@ -44,7 +47,8 @@ pub(super) struct Calls {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Precheck {
     Constants,
-    /// Functions are checked without argument types, so only their names are checked.
+    /// Functions are checked without argument types. Their type errors are left to their callers, unless the
+    /// module is checked alone.
     Functions,
 }
 
@@ -72,7 +76,7 @@ impl Calls {
     /// `diagnostic` with the call that led to it, if it is to be reported.
     pub fn in_context(&self, diagnostic: Diagnostic<Loc>) -> Option<Diagnostic<Loc>> {
         match &self.origin {
-            _ if self.precheck == Some(Precheck::Functions) && diagnostic.code == Code::E200 => None,
+            _ if self.spares_types && diagnostic.code == Code::E200 => None,
             Some((at, text)) => Some(diagnostic.label(at.clone(), text)),
             None => Some(diagnostic),
         }
@@ -84,10 +88,13 @@ pub(super) fn precheck(check: &mut Check<'_>, modules: &Modules<'_>) {
     let Some(first) = modules.ids().next().map(|id| &modules[id]) else { return };
     let (text, nothing) =
         (Text { text: first.text, at: &first.at, input: None, facts: &[], declares: &[] }, Schema::default());
+    let alone = check.unit.options(check.db).alone.as_deref().filter(|path| db::is_module(path));
     let mut checker = Checker::new(check, modules, text, &nothing, first.tree);
     for precheck in [Precheck::Constants, Precheck::Functions] {
         checker.calls.precheck = Some(precheck);
         for id in modules.ids() {
+            let is_alone = matches!(&modules[id].at, Loc::Text { file, .. } if Some(&**file) == alone);
+            checker.calls.spares_types = precheck == Precheck::Functions && !is_alone;
             for (index, member) in modules[id].members.iter().enumerate() {
                 if member.parameters.is_some() == (precheck == Precheck::Functions) {
                     let count = member.parameters.map_or(0, <[_]>::len);

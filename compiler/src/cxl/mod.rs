@@ -3,6 +3,7 @@
 mod advice;
 mod aggregates;
 mod bindings;
+mod branches;
 mod checker;
 mod choices;
 mod containers;

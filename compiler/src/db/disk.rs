@@ -65,10 +65,15 @@ impl Disk {
 
 /// The texts that an editor holds in place of those on disk, by resolved path.
 #[derive(Clone, Default)]
-pub(crate) struct Unsaved(Arc<Mutex<HashMap<PathBuf, String>>>);
+pub struct Unsaved(Arc<Mutex<HashMap<PathBuf, String>>>);
 
 impl Unsaved {
-    pub fn set(&self, resolved: PathBuf, text: Option<&str>) {
+    /// A copy that later edits do not reach.
+    pub(crate) fn snapshot(&self) -> Self {
+        Self(Arc::new(Mutex::new(self.0.lock().unwrap_or_else(PoisonError::into_inner).clone())))
+    }
+
+    pub(crate) fn set(&self, resolved: PathBuf, text: Option<&str>) {
         let mut texts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         match text {
             Some(text) => texts.insert(resolved, text.to_owned()),

@@ -10,9 +10,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use clinker_grammar::yaml;
 use salsa::Setter;
 
-pub(crate) use self::disk::Unsaved;
-pub use self::disk::{Disk, Unreadable, portable};
-pub use self::options::{Options, Unit, is_job, is_seatunnel};
+pub use self::disk::{Disk, Unreadable, Unsaved, portable};
+pub use self::options::{Options, Unit, is_composition, is_job, is_module, is_seatunnel};
 use crate::diagnostic::{Code, Diagnostic, Loc, SourceText};
 
 /// What a query can ask of the database.
@@ -75,7 +74,7 @@ impl Database {
     }
 
     /// A database that reads `unsaved` texts in place of the files on disk.
-    pub(crate) fn over(unsaved: Unsaved) -> Self {
+    pub fn over(unsaved: Unsaved) -> Self {
         Self { unsaved, ..Self::default() }
     }
 
@@ -105,7 +104,8 @@ impl Database {
         }
     }
 
-    fn file_or(&self, path: &Path, bytes: impl FnOnce() -> Result<Vec<u8>, Unreadable>) -> File {
+    /// The input for `path`, which has `bytes` if it is new.
+    pub(crate) fn file_or(&self, path: &Path, bytes: impl FnOnce() -> Result<Vec<u8>, Unreadable>) -> File {
         let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
         *files.entry(path.to_owned()).or_insert_with(|| File::new(self, path.to_owned(), bytes()))
     }

@@ -38,6 +38,8 @@ pub struct Options {
     pub stored: bool,
     /// Whether to look for lints, as `check`, `compile` and the editor do. They never change the plan.
     pub lints: bool,
+    /// The module or composition that is checked alone, if the unit is only a harness around one.
+    pub alone: Option<PathBuf>,
 }
 
 impl Options {
@@ -73,4 +75,14 @@ pub fn is_job(path: &Path) -> bool {
 /// Whether the unit's own file is a SeaTunnel job.
 pub fn is_seatunnel(db: &dyn Db, unit: Unit) -> bool {
     is_job(unit.file(db).path(db))
+}
+
+/// Whether the file at `path` is named as a CXL module is.
+pub fn is_module(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "cxl")
+}
+
+/// Whether the file at `path` is named as a composition is.
+pub fn is_composition(path: &Path) -> bool {
+    path.to_string_lossy().ends_with(".comp.yaml")
 }

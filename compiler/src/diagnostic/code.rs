@@ -253,6 +253,12 @@ codes! {
     E851: "A source's files would stop a run",
     W850: "A source's files would give warnings or dead letters",
 
+    E860: "There is nothing to test, or no test",
+    E861: "A test names an unknown node, port or variable",
+    E862: "A test names an unknown column",
+    E863: "A value in a test does not fit",
+    E864: "A test is repeated, asserts nothing, or contradicts itself",
+    E865: "A test's file of rows cannot be read",
     E600: "A malformed or zero duration",
     E601: "A time window has no shape, or several",
     E602: "A time window follows an aggregate",

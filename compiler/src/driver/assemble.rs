@@ -193,6 +193,9 @@ impl Places<'_, '_> {
             }
             NodeKind::Combine(combine) => {
                 self.site(&mut combine.site, config.get(combine::CONFIG::where_));
+                let dropping = config.get(combine::CONFIG::on_miss).given();
+                combine.drop_place =
+                    self.of(&dropping.unwrap_or(config.get(combine::CONFIG::match_)).key_loc());
                 self.statements(&mut combine.body.statements, config.get(combine::CONFIG::cxl));
             }
             NodeKind::Cull(cull) => {

@@ -2,7 +2,9 @@
 
 mod assemble;
 mod cut_scalar;
+pub mod harness;
 mod locate;
+pub mod outputs;
 mod parquet;
 mod sections;
 mod single;
@@ -18,7 +20,8 @@ use clinker_plan::{Deferred, Node, NodeKind, Plan};
 
 use self::assemble::{Assembled, assemble};
 pub use self::locate::Locator;
-pub use self::single::{SingleProgram, compile_program};
+pub use self::outputs::{find_output, type_names};
+pub use self::single::{SingleProgram, compile_condition, compile_program};
 use crate::db::{self, Database, Db, File, Options, Unit};
 use crate::diagnostic::{Code, Diagnostic, FileSpan, Loc, Severity};
 use crate::model::{Analysis, SourceNeedingSchema, WrittenColumn};
@@ -55,6 +58,22 @@ pub fn compile<E>(
 
 /// Compiles the sources stored in a plan, which is how a plan of an earlier format is upgraded.
 pub fn recompile(sources: &Sources) -> Compilation {
+    let (database, unit) = stored_unit(sources);
+    let mut compilation = database.compile(unit);
+    if let Some((plan, stored)) = &mut compilation.output {
+        // Format 1 fixed the placeholders of a `table` at compile time, so its runs need not set them.
+        for table in plan.nodes.iter_mut().filter_map(table_of) {
+            table.fix(|name| sources.variables.get(name).cloned());
+        }
+        stored.variables.extend(sources.environment().map(|(name, value)| (name.into(), value.into())));
+        let verbatim = sources.variables.get_key_value(Sources::VERBATIM);
+        stored.variables.extend(verbatim.map(|(name, value)| (name.clone(), value.clone())));
+    }
+    compilation
+}
+
+/// A database that holds the sources of a plan, and the unit that they make up.
+pub(crate) fn stored_unit(sources: &Sources) -> (Database, Unit) {
     let mut database = Database::default();
     for (name, bytes) in &sources.files {
         database.set_file(Path::new(name), bytes);
@@ -76,17 +95,8 @@ pub fn recompile(sources: &Sources) -> Compilation {
         stored: true,
         ..Options::default()
     };
-    let mut compilation = database.compile(database.unit(Path::new(&sources.files[0].0), options));
-    if let Some((plan, stored)) = &mut compilation.output {
-        // Format 1 fixed the placeholders of a `table` at compile time, so its runs need not set them.
-        for table in plan.nodes.iter_mut().filter_map(table_of) {
-            table.fix(|name| sources.variables.get(name).cloned());
-        }
-        stored.variables.extend(sources.environment().map(|(name, value)| (name.into(), value.into())));
-        let verbatim = sources.variables.get_key_value(Sources::VERBATIM);
-        stored.variables.extend(verbatim.map(|(name, value)| (name.clone(), value.clone())));
-    }
-    compilation
+    let unit = database.unit(Path::new(&sources.files[0].0), options);
+    (database, unit)
 }
 
 fn table_of(node: &mut Node) -> Option<&mut Deferred> {

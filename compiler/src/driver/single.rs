@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use clinker_grammar::Span;
+use clinker_plan::expr::Expression;
 use clinker_plan::node::Transform;
-use clinker_plan::{Schema, Slot, Value};
+use clinker_plan::{Schema, Slot, Value, Variable};
 
 use super::locate::locate;
 use crate::db::{self, Database, Options};
@@ -59,4 +60,30 @@ pub fn compile_program(
         }
         _ => Err(locate(&db, unit, &check.report)),
     }
+}
+
+/// Checks `text` as a condition on records of `input`, in a pipeline that has `vars`. Messages call the text `name`.
+pub fn compile_condition(
+    name: &str,
+    text: &str,
+    input: &Schema,
+    vars: &[Variable],
+) -> Result<Expression, Vec<Diagnostic>> {
+    let (mut db, path) = (Database::default(), Path::new(name));
+    db.set_file(path, text.as_bytes());
+    let (unit, at) =
+        (db.unit(path, Options::default()), Loc::Text { file: path.into(), span: Span::default() });
+    let globals = Globals { vars: vars.to_vec(), rules_root: "rules".into(), ..Globals::default() };
+    let mut check = Check {
+        db: &db,
+        unit,
+        globals: &globals,
+        name,
+        inputs: &[],
+        placeholders: &[],
+        report: Report::default(),
+    };
+    let text = cxl::Text { text, at: &at, input: Some(input), facts: &[], declares: &[] };
+    let condition = cxl::condition(&mut check, text, Code::E202);
+    condition.filter(|_| check.is_sound_since(0)).ok_or_else(|| locate(&db, unit, &check.report))
 }

@@ -11,10 +11,11 @@ use super::entries::Entry;
 use super::hover::{key_doc, tag_of};
 use super::repair::line_at;
 use super::view::View;
-use super::{SymbolClass, Workspace};
+use super::{HeaderRequest, SymbolClass, Workspace, templates};
 use crate::config::{Presence, Setting, Shape, spell};
 use crate::diagnostic::{CURSOR, Expected};
 use crate::model::{VertexId, VertexKind};
+use crate::testing::is_test_file;
 
 /// The suggestions at one cursor position.
 pub struct Completions {
@@ -22,6 +23,8 @@ pub struct Completions {
     pub replace: Span,
     /// The likeliest first. The editor narrows them down.
     pub items: Vec<Completion>,
+    /// The source whose file has the names that belong here, for the caller to add.
+    pub header: Option<HeaderRequest>,
 }
 
 /// One item of a completion list.
@@ -30,6 +33,8 @@ pub struct Completion {
     /// What to insert, and what to match the typed text against.
     pub text: String,
     pub filter: String,
+    /// Whether `text` has places to fill in, written `${1:default}`, and lines that are indented from the cursor's.
+    pub is_snippet: bool,
     pub kind: SymbolClass,
     pub detail: Option<String>,
     /// The documentation, in Markdown.
@@ -41,7 +46,15 @@ pub(super) type Choices = (usize, Vec<Completion>);
 
 impl Completion {
     pub(super) fn new(label: &str, kind: SymbolClass) -> Self {
-        Self { label: label.into(), text: label.into(), filter: label.into(), kind, detail: None, doc: None }
+        Self {
+            label: label.into(),
+            text: label.into(),
+            filter: label.into(),
+            is_snippet: false,
+            kind,
+            detail: None,
+            doc: None,
+        }
     }
 
     pub(super) fn detail(self, detail: Option<impl ToString>) -> Self {
@@ -56,20 +69,28 @@ impl Completion {
 impl Workspace {
     /// What could be typed at `offset`.
     pub fn complete(&mut self, path: &Path, offset: u32) -> Option<Completions> {
+        if let Some(outline) = self.text_of_new_file(path).and_then(|text| templates::outline(&text, offset))
+        {
+            return Some(outline);
+        }
         let (view, text) = self.view_with_cursor(path, offset)?;
+        let (typed_name, header) = view.header_at_cursor().unzip();
         let line = line_at(&text, offset as usize);
         let (before, after) = text[line.clone()].split_at(offset as usize - line.start);
         let (typed, mut items) =
             match view.programs().into_iter().find(|program| program.text.contains(CURSOR)) {
                 Some(program) => view.complete_cxl(&program, offset, after)?,
-                None => view.find_entry(|entry| view.complete_yaml(entry, before, after))?,
+                None if is_test_file(path) && view.file != view.unit.file(view.db) => view.complete_test()?,
+                None => view
+                    .find_entry(|entry| view.complete_yaml(entry, before, after))
+                    .or(typed_name.map(|typed| (typed, Vec::new())))?,
             };
         let mut seen = HashSet::default();
         items.retain(|item| {
             !item.label.is_empty() && !item.label.contains(CURSOR) && seen.insert(item.label.clone())
         });
         let start = line.start + before.floor_char_boundary(before.len().saturating_sub(typed));
-        Some(Completions { replace: Span::new(start, offset as usize), items })
+        Some(Completions { replace: Span::new(start, offset as usize), items, header })
     }
 }
 
@@ -125,6 +146,7 @@ impl<'a> View<'a> {
                 _ => {}
             }
         }
+        items.extend(self.templates(entry, typed, starts_line));
         if items.is_empty() { self.expected_words(value) } else { Some((typed.len(), items)) }
     }
 
@@ -208,7 +230,8 @@ fn keys(record: Setting<'_>, after: &str) -> Vec<Completion> {
     items.collect()
 }
 
-fn spelt(item: Completion, scalar: Setting<'_>) -> Completion {
+/// `item` as it must be written in `scalar`.
+pub(super) fn spelt(item: Completion, scalar: Setting<'_>) -> Completion {
     let text = match scalar.scalar().map(|scalar| scalar.style) {
         Some(Style::Block) if scalar.is_in_job() && !matches!(scalar.shape(), Shape::Text) => {
             hocon::spell(&item.label)

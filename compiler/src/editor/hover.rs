@@ -165,7 +165,7 @@ fn place(at: &FileSpan) -> String {
 }
 
 /// A block whose fence is longer than any run of backticks in it.
-fn code(text: &str) -> String {
+pub fn code(text: &str) -> String {
     let longest = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(3.max(longest + 1));
     format!("{fence}cxl\n{text}\n{fence}")

@@ -79,6 +79,9 @@ pub fn index(db: &dyn Db, unit: Unit) -> Vec<Occurrence> {
     }
     entries::walk(db, unit, &mut |entry| indexer.entry(entry).unwrap_or_default());
     let mut found = indexer.found;
+    if unit.options(db).alone.is_some() {
+        found.retain(|each| each.at.file.path != unit.file(db).path(db));
+    }
     found.sort_by(|a, b| (&a.at.file.path, a.at.span, a.node).cmp(&(&b.at.file.path, b.at.span, b.node)));
     found.dedup_by(|a, b| a.at.span == b.at.span && a.at.file.path == b.at.file.path && a.node == b.node);
     found

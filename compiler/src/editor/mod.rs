@@ -6,12 +6,18 @@ mod complete;
 mod complete_cxl;
 mod decorate;
 mod entries;
+mod follow_tests;
 mod hover;
 mod index;
+mod lenses;
+mod listing;
 mod navigate;
 mod rename;
 mod repair;
+mod samples;
+mod schemas;
 mod signature;
+mod templates;
 #[cfg(test)]
 mod tests;
 mod view;
@@ -22,6 +28,10 @@ pub use clinker_semantics::paths::resolve;
 
 pub use self::complete::{Completion, Completions};
 pub use self::decorate::{Outline, Token};
+pub use self::lenses::{Lens, LensAction};
+pub use self::listing::listing;
+pub use self::samples::{SampleKey, SampleRequest, Samples, Snapshot, describe_samples};
+pub use self::schemas::{GuessedColumn, HeaderRequest, SchemaGap};
 pub use self::signature::SignatureInfo;
 pub use self::workspace::Workspace;
 pub use crate::project::Configure;
@@ -40,6 +50,7 @@ pub enum SymbolClass {
     Method,
     Function,
     Module,
+    Path,
     Keyword,
     Operator,
     Text,

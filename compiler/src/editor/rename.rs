@@ -1,4 +1,4 @@
-//! Renames a node, a local or an emitted column. The renamed pipeline is checked before the edits are given out:
+//! Renames a node, a local or a column. The renamed pipeline is checked before the edits are given out:
 //! it must have the mistakes, the columns and the meaning of every name that it had before.
 
 use std::collections::BTreeMap;
@@ -12,6 +12,8 @@ use super::index::{Occurrence, Symbol};
 use super::view::{View, written};
 use crate::config::spell;
 use crate::diagnostic::{Code, Diagnostic, FileSpan, Loc};
+use crate::model::VertexKind;
+use crate::nodes::columns::COLUMN;
 use crate::project::edited;
 
 type Edits = Vec<(FileSpan, String)>;
@@ -36,7 +38,7 @@ impl Workspace {
             ));
         }
         let before = view.fingerprint();
-        Some(view.edits(occurrence, new_name).and_then(|edits| {
+        let renamed = view.edits(occurrence, new_name).and_then(|edits| {
             let text = edited(&text, edits.iter().map(|(at, text)| (at.span, &**text)).collect());
             let after = pipeline.view_as(&file, &text);
             match after
@@ -48,9 +50,10 @@ impl Workspace {
                 None if after.fingerprint() != before => {
                     Err(format!("`{new_name}` already means something else here"))
                 }
-                None => Ok(edits),
+                None => Ok((edits, text)),
             }
-        }))
+        });
+        Some(renamed.map(|(edits, text)| [edits, self.follow_in_tests(path, &text)].concat()))
     }
 }
 
@@ -71,16 +74,16 @@ impl<'a> View<'a> {
             Symbol::Node(node) => &*self.graph[*node].name,
             Symbol::Local(_) if written(&occurrence.at) != "it" => written(&occurrence.at),
             Symbol::Column(name) | Symbol::Emitted(name) => {
-                if same_symbol.iter().any(|each| each.defines && !each.in_cxl)
-                    || !same_symbol.iter().any(|each| each.defines)
-                {
+                let is_fixed =
+                    |each: &&Occurrence| each.defines && !each.in_cxl && self.source_column(each).is_none();
+                if same_symbol.iter().any(is_fixed) || !same_symbol.iter().any(|each| each.defines) {
                     return Err(format!(
-                        "`{name}` is not an emitted column: it has the name of a field of the input"
+                        "`{name}` is neither emitted nor listed in the `schema` of a source in this file"
                     ));
                 }
                 name
             }
-            _ => return Err("only a node, a `let` or an emitted column can be renamed".to_owned()),
+            _ => return Err("only a node, a `let` or a column can be renamed".to_owned()),
         };
         if !matches!(occurrence.symbol, Symbol::Local(_))
             && let Some(node) = self.graph.ids().find(|&node| self.output(node).is_none())
@@ -114,6 +117,7 @@ impl<'a> View<'a> {
         let mut locator = self.locator();
         let mut edits = BTreeMap::new();
         for each in same_symbol {
+            let keeping = self.source_column(each).flatten().filter(|_| new_name != old_name);
             let (loc, text) = match &each.loc {
                 _ if each.in_cxl => (each.loc.clone(), cxl::spell(new_name)),
                 Loc::Item { inner: Some(_), .. } => (each.loc.clone(), new_name.to_owned()),
@@ -122,7 +126,8 @@ impl<'a> View<'a> {
                 }
                 whole => (whole.clone(), spell(new_name)),
             };
-            edits.extend(locator.edit(None, &loc, &text).map(|edit| (edit.0.span, edit)));
+            let edit = locator.edit(None, &loc, &text);
+            edits.extend(edit.map(|(at, text)| (at.span, (at, text + &keeping.unwrap_or_default()))));
         }
         // A bare reference to a node with ports means the port that has the reader's name.
         if let Symbol::Node(reader) = occurrence.symbol {
@@ -137,6 +142,29 @@ impl<'a> View<'a> {
             }
         }
         Ok(edits.into_values().collect())
+    }
+
+    /// `Some` if `name` is that of an item in a source's `schema`. Inside is the text that must follow a new name, so that
+    /// the column goes on reading its field, unless it has a `source_name` already.
+    fn source_column(self, name: &Occurrence) -> Option<Option<String>> {
+        let is_source = name.defines && !self.is_job() && self.graph[name.node?].kind == VertexKind::Source;
+        self.find_entry(|entry| {
+            let column = entry.parent.filter(|_| is_source && entry.key == Some(&COLUMN::name))?;
+            (self.is_here(&name.at) && self.span_of_item(entry.value.index()) == name.at.span)
+                .then_some(())?;
+            let (text, key) = (&self.source.text, self.span_of_item(entry.name?.index()).start);
+            let separator = match text[self.span_of_item(column.index()).range()].starts_with('{') {
+                true => ", ".to_owned(),
+                false => {
+                    let line_break = if text.contains("\r\n") { "\r\n" } else { "\n" };
+                    format!("{line_break}{}", " ".repeat(self.source.position(key).column as usize - 1))
+                }
+            };
+            Some(
+                (!column.get(COLUMN::source_name).is_written())
+                    .then(|| format!("{separator}source_name: {}", written(&name.at))),
+            )
+        })
     }
 
     fn fingerprint(self) -> Fingerprint {

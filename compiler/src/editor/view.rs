@@ -8,9 +8,8 @@ use clinker_plan::{Field, Schema, Type};
 
 use super::entries::{self, Entry};
 use super::index::{Occurrence, index};
-use super::workspace::is_module;
 use crate::config::Shape;
-use crate::db::{self, Db, File, Unit};
+use crate::db::{self, Db, File, Unit, is_module};
 use crate::diagnostic::{Diagnostic, FileSpan, Loc, SourceText};
 use crate::driver::{Locator, analyse, tree_in};
 use crate::model::sealing::declared_name;

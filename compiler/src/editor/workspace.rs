@@ -11,11 +11,13 @@ use clinker_semantics::paths::resolve;
 
 use super::index::{Symbol, index};
 use super::repair;
+use super::samples::Snapshot;
 use super::view::View;
-use crate::db::{self, Database, Db, Unit, Unsaved, is_job};
+use crate::db::{self, Database, Db, Unit, Unsaved, is_composition, is_job, is_module};
 use crate::diagnostic::Diagnostic;
-use crate::driver::tree_in;
+use crate::driver::{analyse, tree_in};
 use crate::project::{self, Configure};
+use crate::testing::{self, is_test_file};
 
 /// The state of an editing session. Its collections are keyed by resolved paths.
 pub struct Workspace {
@@ -24,11 +26,12 @@ pub struct Workspace {
     unsaved: Unsaved,
     /// Each open file, and whether it is a pipeline.
     open: BTreeMap<PathBuf, bool>,
-    /// The pipelines that are open, or that read an open file.
+    /// The pipelines that are open or read an open file, and a harness for each module and composition that is open.
     pipelines: BTreeMap<PathBuf, Pipeline>,
     /// The pipelines below the roots, and the files that each reads. Found when they are first needed.
     on_disk: Option<Vec<(PathBuf, BTreeSet<PathBuf>)>>,
     changed: bool,
+    revision: u64,
 }
 
 pub(super) struct Pipeline {
@@ -43,7 +46,16 @@ pub(super) struct Pipeline {
 impl Workspace {
     pub fn new(roots: Vec<PathBuf>, configure: Configure) -> Self {
         let (open, pipelines) = Default::default();
-        Self { roots, configure, unsaved: Unsaved::default(), open, pipelines, on_disk: None, changed: false }
+        Self {
+            roots,
+            configure,
+            unsaved: Unsaved::default(),
+            open,
+            pipelines,
+            on_disk: None,
+            changed: false,
+            revision: 0,
+        }
     }
 
     /// Opens `path` with this text, or changes it.
@@ -63,6 +75,14 @@ impl Workspace {
             self.pipelines.remove(&key);
         } else if is_new {
             self.follow_readers(&key);
+        }
+        let tested = testing::tested_by(path).filter(|_| !is_pipeline);
+        if let Some(tested) =
+            tested.filter(|tested| is_composition(tested) || project::is_pipeline_file(tested))
+        {
+            self.follow(&tested);
+        } else if is_composition(path) || (is_module(path) && project::is_module_text(path, text)) {
+            self.follow(path);
         }
     }
 
@@ -91,7 +111,16 @@ impl Workspace {
     pub fn changed_diagnostics(&mut self) -> Option<BTreeMap<PathBuf, Vec<Diagnostic>>> {
         std::mem::take(&mut self.changed).then_some(())?;
         let mut by_file: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for diagnostic in project::merged(self.pipelines.values_mut().flat_map(Pipeline::diagnostics)) {
+        let (used, untestable) = (self.used_parts(), self.untestable());
+        let found = self.pipelines.iter_mut().flat_map(|(key, pipeline)| {
+            // The pipelines that use a file know more of it than its harness does.
+            let is_used = used.contains(key);
+            pipeline
+                .diagnostics()
+                .iter()
+                .filter(move |found| !is_used || is_test_file(&found.labels[0].at.file.path))
+        });
+        for diagnostic in project::merged(found.chain(&untestable)) {
             by_file.entry(resolve(&diagnostic.labels[0].at.file.path)).or_default().push(diagnostic);
         }
         for file in
@@ -100,6 +129,53 @@ impl Workspace {
             by_file.entry(file).or_default();
         }
         Some(by_file)
+    }
+
+    /// The modules and compositions that have a harness, though a pipeline uses them.
+    fn used_parts(&mut self) -> BTreeSet<PathBuf> {
+        let parts = self.pipelines.iter().filter(|(_, pipeline)| pipeline.is_harness());
+        let parts: Vec<_> = parts.map(|(key, _)| key.clone()).collect();
+        parts
+            .into_iter()
+            .filter(|part| self.pipelines.values_mut().any(|pipeline| pipeline.uses(part)))
+            .collect()
+    }
+
+    /// The errors of the open test files that have nothing to test.
+    fn untestable(&self) -> Vec<Diagnostic> {
+        let database = Database::over(self.unsaved.clone());
+        let orphans = self.open.iter().filter(|&(path, &is_pipeline)| {
+            let has_tests = || testing::has_tests(&db::text(&database, database.file(path)).source.text);
+            // A pipeline that has never been saved has its tests all the same.
+            let is_tested = || {
+                testing::tested_by(path).is_some()
+                    || self.open.keys().any(|other| testing::tests_of(other).as_ref() == Some(path))
+            };
+            !is_pipeline && is_test_file(path) && !is_tested() && has_tests()
+        });
+        orphans.map(|(path, _)| database.untestable(path)).collect()
+    }
+
+    /// A number that changes whenever a file may have.
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    /// `path` with the unsaved texts as they are now.
+    pub fn snapshot(&self, path: &Path) -> Snapshot {
+        Snapshot { path: path.to_owned(), unsaved: self.unsaved.snapshot() }
+    }
+
+    /// The text of an open YAML file that nothing reads, and so could become a pipeline.
+    pub(super) fn text_of_new_file(&mut self, path: &Path) -> Option<String> {
+        let is_free = project::is_yaml(path) && !is_test_file(path) && !is_composition(path);
+        let key = resolve(path);
+        // A pipeline whose text has been emptied is still followed.
+        let is_read = |(own, pipeline): (&PathBuf, &mut Pipeline)| *own != key && pipeline.uses(&key);
+        (is_free && self.open.contains_key(&key)).then_some(())?;
+        let database = Database::over(self.unsaved.clone());
+        let text = Some(db::text(&database, database.file(path)).source.text.clone());
+        text.filter(|text| !text.contains(':') && !self.pipelines.iter_mut().any(is_read))
     }
 
     /// The diagnostics that touch `span` of the file at `path`.
@@ -119,11 +195,17 @@ impl Workspace {
         path: &Path,
     ) -> impl Iterator<Item = (&mut Pipeline, PathBuf)> + use<'_> {
         let key = resolve(path);
-        self.pipelines.values_mut().filter_map(move |pipeline| {
+        let has_harness = self.pipelines.get(&key).is_some_and(Pipeline::is_harness);
+        let readers = self.pipelines.values_mut().filter_map(|pipeline| {
             pipeline.diagnostics();
             let file = pipeline.name_for(&key)?;
-            Some((pipeline, file))
-        })
+            // A pipeline that uses the file comes before its harness, and one that only used to comes after.
+            let rank = (has_harness && !pipeline.uses(&key), has_harness && !pipeline.is_harness());
+            Some((rank, pipeline, file))
+        });
+        let mut readers: Vec<_> = readers.collect();
+        readers.sort_by_key(|(rank, ..)| *rank);
+        readers.into_iter().map(|(_, pipeline, file)| (pipeline, file))
     }
 
     /// The file as its first reader sees it.
@@ -146,6 +228,7 @@ impl Workspace {
 
     fn refresh(&mut self, is_stale: impl Fn(&Path) -> bool) {
         self.changed = true;
+        self.revision += 1;
         for pipeline in self.pipelines.values_mut() {
             for file in pipeline.database.paths().iter().filter(|file| is_stale(&resolve(file))) {
                 pipeline.database.reload(file);
@@ -157,7 +240,7 @@ impl Workspace {
     fn follow(&mut self, path: &Path) {
         self.pipelines.entry(resolve(path)).or_insert_with(|| {
             let database = Database::over(self.unsaved.clone());
-            let unit = database.unit(path, (self.configure)(path));
+            let unit = database.unit_of_any(path, (self.configure)(path), &[]);
             Pipeline { database, unit, altered: None, diagnostics: None }
         });
     }
@@ -179,21 +262,40 @@ impl Workspace {
     fn forget_unneeded(&mut self) {
         self.pipelines.retain(|key, pipeline| {
             let reads_open_file = || pipeline.files().any(|file| self.open.contains_key(&file));
-            self.open.contains_key(key) || (reads_open_file() && project::is_pipeline_file(key))
+            let is_saved = || project::is_pipeline_file(key) || (is_composition(key) && key.is_file());
+            self.open.contains_key(key) || (reads_open_file() && is_saved())
         });
     }
-}
-
-pub(super) fn is_module(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == "cxl")
 }
 
 impl Pipeline {
     fn diagnostics(&mut self) -> &[Diagnostic] {
         if self.diagnostics.is_none() {
             self.restore();
+            self.database.renew_harness(self.unit);
         }
-        self.diagnostics.get_or_insert_with(|| self.database.diagnostics(self.unit).to_vec())
+        self.diagnostics.get_or_insert_with(|| self.database.diagnostics_with_tests(self.unit))
+    }
+
+    /// The diagnostics that there would be if `file` held `text`, or with `None` those that there are.
+    pub fn diagnostics_if(&mut self, file: &Path, text: Option<&str>) -> Vec<Diagnostic> {
+        let Some(text) = text else { return self.diagnostics().to_vec() };
+        self.view_as(file, text);
+        self.database.diagnostics_with_tests(self.unit)
+    }
+
+    fn is_harness(&self) -> bool {
+        self.unit.options(&self.database).alone.is_some()
+    }
+
+    /// Whether it is a real pipeline, and has the file `key` among its modules, schemas and compositions.
+    fn uses(&mut self, key: &Path) -> bool {
+        self.diagnostics();
+        self.restore();
+        let analysis = analyse(&self.database, self.unit);
+        let reports = analysis.graph.reports().map(|(_, report)| report).chain([&analysis.report]);
+        let names: BTreeSet<_> = reports.flat_map(|report| report.files.values()).collect();
+        !self.is_harness() && names.into_iter().any(|name| resolve(name) == key)
     }
 
     fn files(&self) -> impl Iterator<Item = PathBuf> + use<> {

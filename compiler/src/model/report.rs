@@ -33,6 +33,8 @@ pub struct Report {
     /// The codes under `allow`, and under the pipeline's `warn`.
     pub allowed: Vec<Code>,
     pub opted_in: Vec<Code>,
+    /// Each `then`, `else` and match `arm` of the node's CXL, by the number that its arena knows it by.
+    pub branches: Vec<(&'static str, Loc)>,
 }
 
 /// A use of a name in CXL or in a setting, and what it resolved to. The editor's features are built on these.

@@ -8,7 +8,7 @@ use clinker_grammar::{Span, yaml};
 use clinker_semantics::paths::resolve;
 
 use super::{CheckedPipeline, Configure, check, is_yaml};
-use crate::diagnostic::SourceText;
+use crate::diagnostic::{Diagnostic, SourceText};
 
 /// One fix can uncover the next. This bounds the chain, should two ever undo each other.
 const MAX_ROUNDS: usize = 16;
@@ -24,10 +24,10 @@ pub fn fix(
     let mut counts = BTreeMap::new();
     for _ in 0..MAX_ROUNDS {
         let mut changed = false;
-        for Changes { file, edits, fixes } in changes(checked).into_values() {
-            let text = edited(&file.text, edits);
-            let parses = |text: &str| !yaml::parse(text).items.is_empty();
-            if text != file.text && (!is_yaml(&file.path) || parses(&text)) {
+        for Changes { file, edits, fixes } in
+            changes(checked.iter().flat_map(|each| &each.diagnostics)).into_values()
+        {
+            if let Some(text) = fixed(file, edits) {
                 encoded_like(&file.path, &text)
                     .and_then(|bytes| replace(&file.path, &bytes))
                     .map_err(|cause| format!("cannot fix `{}`: {cause}", file.path.display()))?;
@@ -43,6 +43,28 @@ pub fn fix(
     Ok(counts)
 }
 
+/// The text of the file at `path` after all the fixes that [`fix`] would make to it. `check` gives the diagnostics
+/// for a text of that file, or with `None` for the present one.
+pub(crate) fn with_fixes(
+    path: &Path,
+    mut check: impl FnMut(Option<&str>) -> Vec<Diagnostic>,
+) -> Option<String> {
+    let mut text = None::<String>;
+    for _ in 0..MAX_ROUNDS {
+        let diagnostics = check(text.as_deref());
+        let own = changes(&diagnostics).remove(&resolve(path));
+        let Some(next) = own.and_then(|own| fixed(own.file, own.edits)) else { break };
+        text = Some(next);
+    }
+    text
+}
+
+/// The text of `file` with `edits`, if they change it and it still parses.
+fn fixed(file: &SourceText, edits: BTreeMap<Span, &str>) -> Option<String> {
+    let parses = |text: &str| !is_yaml(&file.path) || !yaml::parse(text).items.is_empty();
+    Some(edited(&file.text, edits)).filter(|text| *text != file.text && parses(text))
+}
+
 struct Changes<'a> {
     file: &'a SourceText,
     edits: BTreeMap<Span, &'a str>,
@@ -50,10 +72,9 @@ struct Changes<'a> {
 }
 
 /// A fix that touches an earlier one waits for the next round, where it is found again if it is still needed.
-fn changes(checked: &[CheckedPipeline]) -> BTreeMap<PathBuf, Changes<'_>> {
+fn changes<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>) -> BTreeMap<PathBuf, Changes<'a>> {
     let mut by_file = BTreeMap::new();
-    let fixes =
-        checked.iter().flat_map(|checked| &checked.diagnostics).filter_map(|found| found.fix.as_ref());
+    let fixes = diagnostics.into_iter().filter_map(|found| found.fix.as_ref());
     for fix in fixes.filter(|fix| fix.certain) {
         let file = &*fix.edits[0].0.file;
         let changes =
@@ -81,7 +102,7 @@ pub fn edited(text: &str, edits: BTreeMap<Span, &str>) -> String {
 }
 
 /// `text` in the encoding of the file at `path`, with its byte order mark.
-fn encoded_like(path: &Path, text: &str) -> io::Result<Vec<u8>> {
+pub fn encoded_like(path: &Path, text: &str) -> io::Result<Vec<u8>> {
     let utf16 = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{text}").encode_utf16().flat_map(unit).collect();
     Ok(match fs::read(path)?[..] {
         [0xff, 0xfe, ..] => utf16(u16::to_le_bytes),

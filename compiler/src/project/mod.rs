@@ -12,10 +12,14 @@ use std::thread;
 
 use clinker_semantics::paths::resolve;
 
-pub use self::fix::{edited, fix};
-pub use self::recognise::{is_job_text, is_pipeline};
-use crate::db::{self, Database, Db, Options, is_job};
+pub(crate) use self::fix::with_fixes;
+pub use self::fix::{edited, encoded_like, fix};
+pub use self::recognise::{is_job_text, is_module_text, is_pipeline};
+use crate::db::{self, Database, Db, Options, Unit, is_composition, is_job, is_module};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::driver::analyse;
+use crate::model::VertexKind;
+use crate::testing::{self, is_test_file};
 
 /// Gives the options for the pipeline at a path.
 pub type Configure = Arc<dyn Fn(&Path) -> Options + Send + Sync>;
@@ -23,12 +27,14 @@ pub type Configure = Arc<dyn Fn(&Path) -> Options + Send + Sync>;
 /// As much as a main thread has, which the limits on nesting are chosen for.
 const STACK_BYTES: usize = 8 << 20;
 
-/// The result of checking one pipeline.
+/// The result of checking one pipeline with its tests, or a module or composition alone.
 pub struct CheckedPipeline {
     pub path: PathBuf,
     pub diagnostics: Vec<Diagnostic>,
     /// Every file that it reads or looks for, itself included, resolved.
     pub files: BTreeSet<PathBuf>,
+    /// Whether it names a module, schema, composition or fixture that is not there.
+    pub lacks_a_file: bool,
 }
 
 impl CheckedPipeline {
@@ -47,28 +53,58 @@ impl CheckedPipeline {
 
 /// The pipelines below `folder`, by name. Hidden files, and those that Git ignores, are passed over.
 pub fn find(folder: &Path) -> impl Iterator<Item = Result<PathBuf, String>> {
-    ignore::WalkBuilder::new(folder).sort_by_file_name(Ord::cmp).build().filter_map(|entry| match entry {
-        Ok(entry) => {
-            let path = entry.path().strip_prefix(".").unwrap_or(entry.path());
-            is_pipeline_file(path).then(|| Ok(path.to_owned()))
-        }
-        Err(cause) => Some(Err(format!("cannot search `{}`: {cause}", folder.display()))),
-    })
+    search(folder, is_pipeline_file)
+}
+
+/// The files below `folder` that are `wanted`, as [`find`] gives them.
+pub fn search(folder: &Path, wanted: fn(&Path) -> bool) -> impl Iterator<Item = Result<PathBuf, String>> {
+    ignore::WalkBuilder::new(folder).sort_by_file_name(Ord::cmp).build().filter_map(
+        move |entry| match entry {
+            Ok(entry) => {
+                let path = entry.path().strip_prefix(".").unwrap_or(entry.path());
+                wanted(path).then(|| Ok(path.to_owned()))
+            }
+            Err(cause) => Some(Err(format!("cannot search `{}`: {cause}", folder.display()))),
+        },
+    )
 }
 
 pub fn is_pipeline_file(path: &Path) -> bool {
     let recognise = if is_job(path) { is_job_text } else { is_pipeline };
-    (is_yaml(path) || is_job(path)) && path.is_file() && {
-        let database = Database::default();
-        recognise(&db::text(&database, database.file(path)).source.text)
+    (is_yaml(path) || is_job(path)) && holds(path, recognise)
+}
+
+/// Whether `path` is a module or a composition. A program for `clinker eval` is neither.
+pub fn is_part_file(path: &Path) -> bool {
+    if is_module(path) {
+        holds(path, |text| is_module_text(path, text))
+    } else {
+        is_composition(path) && path.is_file()
     }
+}
+
+/// Whether `path` holds tests of ours: those of the file beside it, or some that have lost that file.
+pub fn is_file_of_tests(path: &Path) -> bool {
+    is_test_file(path)
+        && !is_pipeline_file(path)
+        && match testing::tested_by(path) {
+            Some(tested) => path.is_file() && (is_composition(&tested) || is_pipeline_file(&tested)),
+            None => holds(path, testing::has_tests),
+        }
+}
+
+/// Whether `path` is a regular file whose text passes `test`.
+fn holds(path: &Path, test: impl FnOnce(&str) -> bool) -> bool {
+    let database = Database::default();
+    path.is_file() && test(&db::text(&database, database.file(path)).source.text)
 }
 
 pub(crate) fn is_yaml(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml")
 }
 
-/// Checks `pipelines` in parallel, and returns the results in their order.
+/// Checks `pipelines` in parallel, and returns the results in their order. A module or a composition among them is
+/// checked alone, unless a pipeline among them uses it, and a test file must be one that has nothing to test.
 pub fn check(pipelines: &[PathBuf], configure: &Configure) -> Vec<CheckedPipeline> {
     let (next, results) = (AtomicUsize::new(0), Vec::from_iter(pipelines.iter().map(|_| OnceLock::new())));
     let work = || {
@@ -84,14 +120,35 @@ pub fn check(pipelines: &[PathBuf], configure: &Configure) -> Vec<CheckedPipelin
         }
         work();
     });
-    results.into_iter().filter_map(OnceLock::into_inner).collect()
+    let mut checked: Vec<_> = results.into_iter().filter_map(OnceLock::into_inner).collect();
+    let is_part = |each: &CheckedPipeline| is_module(&each.path) || is_composition(&each.path);
+    let used: BTreeSet<_> =
+        checked.iter().filter(|each| !is_part(each)).flat_map(|each| each.files.clone()).collect();
+    for part in checked.iter_mut().filter(|each| is_part(each) && used.contains(&resolve(&each.path))) {
+        part.diagnostics.retain(|found| is_test_file(&found.labels[0].at.file.path));
+    }
+    checked
 }
 
 fn check_one(path: &Path, configure: &Configure) -> CheckedPipeline {
     let database = Database::default();
-    let diagnostics = database.diagnostics(database.unit(path, configure(path))).to_vec();
+    let (diagnostics, lacks_a_file) = if is_test_file(path) && path.is_file() && !is_pipeline_file(path) {
+        (vec![database.untestable(path)], false)
+    } else {
+        let unit = database.unit_of_any(path, configure(path), &[]);
+        let diagnostics = database.diagnostics_with_tests(unit);
+        let lacks_fixture = diagnostics.iter().any(|found| found.code == Code::E865);
+        (diagnostics, lacks_fixture || lacks_a_file(&database, unit))
+    };
     let files = database.paths().iter().map(|path| resolve(path)).collect();
-    CheckedPipeline { path: path.to_owned(), diagnostics, files }
+    CheckedPipeline { path: path.to_owned(), diagnostics, files, lacks_a_file }
+}
+
+fn lacks_a_file(db: &dyn Db, unit: Unit) -> bool {
+    let graph = &analyse(db, unit).graph;
+    let mut named = graph.reports().flat_map(|(_, report)| report.files.values());
+    named.any(|path| db.file(path).bytes(db).as_ref().is_err_and(|unreadable| unreadable.missing))
+        || graph.of_kind(VertexKind::Call).any(|call| graph[call].uses.is_none())
 }
 
 /// Joins the diagnostics of several pipelines, giving one in a shared file only once.

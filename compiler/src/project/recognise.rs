@@ -1,6 +1,8 @@
 //! Tells a pipeline from other YAML. Other tools have a `pipeline` or a `nodes` key too, so one alone is not enough.
 
-use clinker_grammar::{hocon, yaml};
+use std::path::Path;
+
+use clinker_grammar::{cxl, hocon, yaml};
 
 use crate::config::{Document, Setting};
 use crate::diagnostic::Owner;
@@ -51,6 +53,16 @@ pub fn is_job_text(text: &str) -> bool {
         |key| text.lines().any(|line| line.strip_prefix(key).is_some_and(|rest| rest.trim() == "{"));
     (called(&["source"]).any(holds_plugins) && called(&["env", "sink"]).next().is_some())
         || (starts_line("source") && starts_line("sink"))
+}
+
+/// Whether the `.cxl` file at `path` is a module: it lies below a folder called `rules`, or has no statement that
+/// only a program may have.
+pub fn is_module_text(path: &Path, text: &str) -> bool {
+    use cxl::Action::{Function, Let, Use};
+    let statements = cxl::parse(text).statements;
+    path.iter().any(|part| part == "rules")
+        || statements.iter().any(|statement| matches!(statement.action, Function { .. }))
+        || statements.iter().all(|statement| matches!(statement.action, Use { .. } | Let(..)))
 }
 
 fn has_our_keys(root: Setting<'_>) -> bool {

@@ -1,17 +1,30 @@
 // Starts `clinker lsp` for YAML and CXL files. The server tells pipelines from other YAML.
 
-import { workspace } from "vscode";
-import { LanguageClient } from "vscode-languageclient/node";
+import { window, workspace } from "vscode";
+import { LanguageClient, type Middleware } from "vscode-languageclient/node";
 
 let client: LanguageClient | undefined;
 
 export async function activate(): Promise<void> {
-  const command = workspace.getConfiguration("clinker").get("path", "clinker");
+  const settings = workspace.getConfiguration("clinker");
+  const command = settings.get("path", "clinker");
   const documentSelector = [
     ...["yaml", "cxl"].map((language) => ({ scheme: "file", language })),
     { scheme: "file", pattern: "**/*.{conf,config,hocon,template}" },
   ];
-  client = new LanguageClient("clinker", "Clinker", { command, args: ["lsp"] }, { documentSelector });
+  const results = window.createOutputChannel("Clinker Results");
+  const middleware: Middleware = {
+    // The command of a code lens gives the text that it would have printed.
+    async executeCommand(name, args, next) {
+      const printed: unknown = await next(name, args);
+      results.replace(String(printed));
+      results.show(true);
+      return printed;
+    },
+  };
+  const initializationOptions = { samples: settings.get("samples", true) };
+  const options = { documentSelector, middleware, initializationOptions };
+  client = new LanguageClient("clinker", "Clinker", { command, args: ["lsp"] }, options);
   await client.start();
 }
 

@@ -37,6 +37,9 @@ pub trait Domain {
 
     /// The fact about a value that a node makes from `operands` without an expression.
     fn operation(&mut self, operation: Operation<'_>, operands: &[Self::Fact]) -> Self::Fact;
+
+    /// Sees the facts on the `ports` of a node before its readers do, and may change them.
+    fn leave(&mut self, _id: NodeId, _ports: &mut [Stream<Self::Fact>]) {}
 }
 
 /// How a node makes a value, other than by an expression.
@@ -137,7 +140,8 @@ pub fn solve<D: Domain>(plan: &Plan, domain: &mut D) -> Vec<Vec<Stream<D::Fact>>
         let (before, mut ports) = (walk.variables.clone(), Vec::<Vec<_>>::new());
         for (id, node) in plan.nodes() {
             let inputs = node.inputs.iter().map(|input| &ports[input.node.index()][input.port as usize]);
-            let outputs = walk.node(plan, id, &inputs.collect::<Vec<_>>());
+            let mut outputs = walk.node(plan, id, &inputs.collect::<Vec<_>>());
+            walk.domain.leave(id, &mut outputs);
             ports.push(outputs);
         }
         if walk.variables == before {

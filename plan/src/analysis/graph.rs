@@ -3,6 +3,14 @@
 use crate::{Node, NodeId, NodeKind, Plan, PortRef};
 
 impl Plan {
+    /// Whether `id` is the merge that the compiler puts before a sink with several inputs.
+    pub fn is_sink_merge(&self, id: NodeId) -> bool {
+        self.nodes.get(id.index() + 1).is_some_and(|next| {
+            matches!(next.kind, NodeKind::Sink(_))
+                && self.node(id).name.strip_suffix(".input") == Some(&*next.name)
+        })
+    }
+
     /// Every node that has a path to `node`.
     pub fn upstream(&self, node: &Node) -> Vec<NodeId> {
         self.search(&node.inputs, |node| &node.inputs)

@@ -22,6 +22,14 @@ pub fn of_sinks(plan: &Plan) -> Vec<(NodeId, SinkLineage)> {
     sinks.collect()
 }
 
+/// By node and column name: the columns of earlier nodes that it is made from directly. A sink's columns have their
+/// output names, and a source's come from nothing.
+pub fn of_nodes(plan: &Plan) -> Vec<IndexMap<Name, Derivation>> {
+    let mut stepwise = Stepwise { plan, columns: vec![IndexMap::new(); plan.nodes.len()] };
+    dataflow::solve(plan, &mut stepwise);
+    stepwise.columns
+}
+
 /// Where the output of one sink comes from.
 #[derive(Default)]
 pub struct SinkLineage {
@@ -33,7 +41,8 @@ pub struct SinkLineage {
 
 impl SinkLineage {
     fn new(sink: &Sink, input: &Stream<Derivation>) -> Self {
-        let columns = sink.projection.columns.iter().map(|column| {
+        let projection = sink.projection_with_folders();
+        let columns = projection.columns.iter().map(|column| {
             let derivation = match &column.from {
                 Incoming::Known(slot) => input.columns[slot.index()].clone(),
                 Incoming::Carried(name) => {
@@ -42,9 +51,6 @@ impl SinkLineage {
             };
             (column.name.clone(), derivation)
         });
-        let folders = sink.partitioning().into_iter().flat_map(|partitioning| &partitioning.columns);
-        let columns = columns
-            .chain(folders.map(|column| (column.name.clone(), input.columns[column.slot.index()].clone())));
         let rows = input.influences.iter();
         let rows = rows.flat_map(|(&how, value)| value.iter().map(move |(field, _)| (field.clone(), how)));
         Self { columns: columns.collect(), rows: rows.collect() }
@@ -133,5 +139,40 @@ impl Domain for Lineage {
         let mut derivation = Derivation::default();
         operands.iter().for_each(|operand| derivation.add(operand, step));
         derivation
+    }
+}
+
+/// [`Lineage`], with the output of every node taken for a source.
+struct Stepwise<'p> {
+    plan: &'p Plan,
+    columns: Vec<IndexMap<Name, Derivation>>,
+}
+
+impl Domain for Stepwise<'_> {
+    type Fact = Derivation;
+
+    fn source_column(&mut self, _: NodeId, _: &Source, _: &SourceColumn) -> Derivation {
+        Derivation::default()
+    }
+
+    fn expression(&mut self, arena: &Arena, root: ExprId, names: &Bindings<'_, Derivation>) -> Derivation {
+        Lineage.expression(arena, root, names)
+    }
+
+    fn operation(&mut self, operation: Operation<'_>, operands: &[Derivation]) -> Derivation {
+        Lineage.operation(operation, operands)
+    }
+
+    fn leave(&mut self, id: NodeId, ports: &mut [Stream<Derivation>]) {
+        let (node, columns) = (self.plan.node(id), &mut self.columns[id.index()]);
+        if let NodeKind::Sink(sink) = &node.kind {
+            *columns = SinkLineage::new(sink, &ports[0]).columns;
+            return;
+        }
+        for (slot, field) in node.schema.visible() {
+            columns.insert(field.name.clone(), ports[0].columns[slot.index()].clone());
+            let own = Derivation::of([(id, field.name.clone())]);
+            ports.iter_mut().for_each(|port| port.columns[slot.index()] = own.clone());
+        }
     }
 }

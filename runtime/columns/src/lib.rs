@@ -9,3 +9,4 @@ pub mod log;
 pub mod memory;
 pub mod order;
 pub mod sync;
+pub mod usage;

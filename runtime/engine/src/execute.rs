@@ -54,6 +54,9 @@ pub fn execute_with(plan: &Plan, options: &Options, remote: Option<&dyn RemoteEx
     let lineage = lineage.inspect_err(|error| write_metrics(&run, Err(error)))?;
     let result = process(&mut run, remote).map(|()| Summary::of(&run));
     let result = result.map_err(|error| run.stores.as_written(error));
+    for (id, _) in plan.nodes() {
+        run.meter(id).map(|meter| meter.read.add(run.counters.read_by(id).get()));
+    }
     let ending = result.as_ref().map(Summary::status);
     run.staged.clean_up(&run, ending.unwrap_or_else(|error| error.status));
     run.host.conclude(&|| outcome(&run));

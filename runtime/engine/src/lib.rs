@@ -17,6 +17,7 @@ pub mod optimise;
 mod platform;
 pub mod publish;
 pub mod run;
+pub mod sandbox;
 pub mod scheduler;
 mod staging;
 pub mod state;

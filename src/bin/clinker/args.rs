@@ -31,6 +31,10 @@ pub enum Command {
     /// Show or reset what a pipeline's incremental sources have loaded
     #[command(subcommand)]
     State(StateCommand),
+    /// Run the tests of pipelines and compositions, which touch no real input or output
+    Test(Test),
+    /// Print the first rows that leave a node, or follow one record, and write nothing
+    Preview(Preview),
     /// Run a CXL program on one record
     Eval(Eval),
     /// Serve an editor, by the language server protocol on standard input and output
@@ -62,10 +66,10 @@ pub struct Init {
 
 #[derive(Args)]
 pub struct Check {
-    /// Pipeline files, folders to search for them, and modules or compositions, which are checked through the pipelines that use them
-    #[arg(required = true, value_name = "PATH")]
+    /// Pipelines, test files, folders to search, and modules or compositions, which are checked through the pipelines that use them, or else alone
+    #[arg(required_unless_present = "changed", value_name = "PATH")]
     pub paths: Vec<PathBuf>,
-    /// Take the paths as changed files: check the pipelines below the working directory that are, or use, any
+    /// Take the paths as changed files: check the pipelines below the working directory that are or use any, or that name a missing file
     #[arg(long)]
     pub changed: bool,
     /// Apply the fixes that are certain, and report what is left
@@ -186,6 +190,81 @@ pub struct State {
 }
 
 #[derive(Args)]
+pub struct Test {
+    /// Test files, the files that they test, or folders to search
+    #[arg(value_name = "PATH", default_value = ".")]
+    pub paths: Vec<PathBuf>,
+    /// Rewrite each `expect` that fails, to what the run gave
+    #[arg(long)]
+    pub update: bool,
+    /// List the branches that no record took, and the validations that none failed
+    #[arg(long)]
+    pub coverage: bool,
+    /// How to print the results
+    #[arg(long, value_enum, default_value_t = TestFormat::Text)]
+    pub format: TestFormat,
+    #[command(flatten)]
+    pub workspace: Workspace,
+    #[command(flatten)]
+    pub rules: Rules,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum TestFormat {
+    Text,
+    Json,
+    Junit,
+}
+
+#[derive(Args)]
+pub struct Preview {
+    /// The pipeline, or a plan
+    pub file: PathBuf,
+    /// The node or NODE.PORT whose rows to print [default: the only sink]
+    #[arg(long, value_name = "NAME")]
+    pub node: Option<String>,
+    /// How many rows to print
+    #[arg(short = 'n', value_name = "N", default_value_t = Self::ROWS)]
+    pub rows: usize,
+    /// Print only the rows that meet this condition
+    #[arg(long = "where", value_name = "CXL", allow_hyphen_values = true)]
+    pub condition: Option<String>,
+    /// How to print the rows
+    #[arg(long, value_enum, default_value_t = PreviewFormat::Table)]
+    pub format: PreviewFormat,
+    /// Instead, print what each node does to the record with this `$source.row`
+    #[arg(long, value_name = "SOURCE:ROW", value_parser = record, conflicts_with_all = ["node", "rows", "condition", "format"])]
+    pub trace: Option<(String, u64)>,
+    /// Replace the default of `$vars.NAME`
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
+    pub vars: Vec<(String, String)>,
+    #[command(flatten)]
+    pub workspace: Workspace,
+    #[command(flatten)]
+    pub rules: Rules,
+}
+
+impl Preview {
+    pub const ROWS: usize = 10;
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum PreviewFormat {
+    #[value(alias = "text")]
+    Table,
+    Csv,
+    Json,
+}
+
+/// What `--explain` prints.
+#[derive(Clone, Copy)]
+pub enum Explanation {
+    Plan(ExplainFormat),
+    /// A page, which has the CXL of the sources too.
+    Html,
+}
+
+#[derive(Args)]
 pub struct Eval {
     /// A file that holds the program
     #[arg(required_unless_present = "lines", conflicts_with = "lines")]
@@ -283,7 +362,10 @@ pub struct Execution {
     /// Print the plan, and read no input
     #[arg(long, value_name = "FORMAT", num_args = 0..=1, default_missing_value = "text")]
     #[arg(value_parser = explain_format(), conflicts_with = "dry_run_n")]
-    pub explain: Option<ExplainFormat>,
+    pub explain: Option<Explanation>,
+    /// End standard error with the rows, time, memory and spill of each node
+    #[arg(long, conflicts_with_all = ["explain", "lineage", "spark"])]
+    pub analyze: bool,
     /// Leave a JSON file of metrics in this folder [env: CLINKER_METRICS_SPOOL_DIR]
     #[arg(long, value_name = "DIR")]
     pub metrics_spool_dir: Option<PathBuf>,
@@ -385,10 +467,20 @@ fn level() -> impl TypedValueParser<Value = Level> {
         .try_map(|name| Level::ALL.into_iter().find(|level| level.name() == name).ok_or("not a level"))
 }
 
-fn explain_format() -> impl TypedValueParser<Value = ExplainFormat> {
-    PossibleValuesParser::new(ExplainFormat::ALL.map(ExplainFormat::name)).try_map(|name| {
-        ExplainFormat::ALL.into_iter().find(|format| format.name() == name).ok_or("not a format")
-    })
+fn explain_format() -> impl TypedValueParser<Value = Explanation> {
+    PossibleValuesParser::new(ExplainFormat::ALL.map(ExplainFormat::name).into_iter().chain(["html"])).map(
+        |name| {
+            ExplainFormat::ALL
+                .into_iter()
+                .find(|format| format.name() == name)
+                .map_or(Explanation::Html, Explanation::Plan)
+        },
+    )
+}
+
+fn record(text: &str) -> Result<(String, u64), &'static str> {
+    let parts = text.rsplit_once(':').and_then(|(source, row)| Some((source.to_owned(), row.parse().ok()?)));
+    parts.ok_or("write it as SOURCE:ROW, such as `orders:12`")
 }
 
 fn retired_threshold(_: &str) -> Result<String, &'static str> {

@@ -10,10 +10,13 @@ mod init;
 mod machine;
 mod manual;
 mod output;
+mod preview;
 mod run;
 mod state;
 mod summary;
 mod terminal;
+mod test;
+mod tools;
 mod vars_file;
 
 use std::process::ExitCode;
@@ -40,8 +43,10 @@ fn main() -> ExitCode {
         Command::Exec(args) => run::exec(&args),
         Command::Run(args) => run::run(&args),
         Command::State(command) => state::state(&command),
+        Command::Test(args) => test::test(&args),
+        Command::Preview(args) => preview::preview(&args),
         Command::Eval(args) => eval::eval(&args),
-        Command::Lsp(args) => check::lsp(&args),
+        Command::Lsp(args) => tools::lsp(&args),
         Command::Explain(args) => describe::explain(&args),
         Command::SparkTask { job, task, attempt } => {
             clinker_spark::run_task(&job, &task, &attempt, &clinker_connectors::Bundled)
@@ -51,9 +56,6 @@ fn main() -> ExitCode {
         Command::Schema => describe::schema(),
         Command::Completions { shell } => describe::completions(shell),
     };
-    let status = outcome.unwrap_or_else(|error| {
-        output::stderr(format_args!("{error}\n"));
-        error.status
-    });
+    let status = outcome.unwrap_or_else(|error| output::error(&error));
     ExitCode::from(status as u8)
 }

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use clinker_columns::error::{Result, RunError};
+use clinker_columns::error::{Result, RunError, Status};
 use clinker_compiler::Diagnostic;
 use clinker_compiler::diagnostic::render;
 use clinker_engine::check_standard_output;
@@ -33,6 +33,12 @@ pub fn stdout(text: impl Display) -> Result<()> {
 pub fn stderr(text: impl Display) {
     // There is nowhere left to report this failure.
     let _ = io::stderr().write_all(text.to_string().as_bytes());
+}
+
+/// Prints the error that ends a command, and gives its status.
+pub fn error(error: &RunError) -> Status {
+    stderr(format_args!("{error}\n"));
+    error.status
 }
 
 pub fn diagnostics(diagnostics: &[Diagnostic]) {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use clinker::{
-    Cancellation, Compilation, CompileOptions, Preview, Program, Result, RunError, RunOptions, Status,
+    Cancellation, Compilation, CompileOptions, Meter, Preview, Program, Result, RunError, RunOptions, Status,
 };
 use clinker_engine::observe;
 use clinker_engine::optimise::PASSES;
@@ -12,13 +12,13 @@ use clinker_engine::run::Run;
 use clinker_plan::sink::Destination;
 use clinker_plan::{Level, Node, NodeKind, Plan};
 
-use crate::args::{self, Execution, Workspace};
+use crate::args::{self, Execution, Explanation, Workspace};
 use crate::machine::{Machine, stdout_conflict};
 use crate::terminal::{self, Terminal};
 use crate::{allocator, compile, output, summary, vars_file};
 
 pub fn run(args: &args::Run) -> Result<Status> {
-    supervised(&args.execution, |machine| {
+    analysed(&args.execution, |machine, table| {
         let compiler = args.workspace.compiler_options(&args.file, &args.rules);
         let compilation = compile::compilation(&args.file, compiler.clone(), &args.workspace)?;
         let program = accept(&args.file, compilation, &args.execution, machine)?;
@@ -29,12 +29,12 @@ pub fn run(args: &args::Run) -> Result<Status> {
             &args.workspace,
             &args.execution,
         )?;
-        execute(&program, options, &args.execution, machine)
+        execute(&program, options, &args.execution, machine, table)
     })
 }
 
 pub fn exec(args: &args::Exec) -> Result<Status> {
-    supervised(&args.execution, |machine| {
+    analysed(&args.execution, |machine, table| {
         let program = accept(&args.plan, clinker::load(&args.plan)?, &args.execution, machine)?;
         let folders = args.workspace.folders_of_plan();
         let options = options(
@@ -44,8 +44,20 @@ pub fn exec(args: &args::Exec) -> Result<Status> {
             &args.workspace,
             &args.execution,
         )?;
-        execute(&program, options, &args.execution, machine)
+        execute(&program, options, &args.execution, machine, table)
     })
+}
+
+/// Does `work`, and prints the table of `--analyze` that it leaves after all else, its error included.
+fn analysed(
+    args: &Execution,
+    work: impl FnOnce(Option<&Arc<Machine>>, &mut String) -> Result<Status>,
+) -> Result<Status> {
+    let mut table = String::new();
+    let status =
+        supervised(args, |machine| work(machine, &mut table)).unwrap_or_else(|error| output::error(&error));
+    output::stderr(table);
+    Ok(status)
 }
 
 /// Does `work`, under `--machine` between the first and the final event.
@@ -130,6 +142,7 @@ fn options(
         log_level: args.log.log_level,
         quiet: args.quiet,
         host: Arc::new(terminal),
+        meter: args.analyze.then(|| Arc::new(Meter::new(plan))),
         preview: args.dry_run_n.map(|records| Preview { records, output: args.dry_run_output.clone() }),
         metrics_spool: args.metrics_spool_dir.clone(),
         lineage_events: args.lineage_events.clone(),
@@ -156,19 +169,22 @@ fn execute(
     options: RunOptions,
     args: &Execution,
     machine: Option<&Arc<Machine>>,
+    table: &mut String,
 ) -> Result<Status> {
     if (args.dry_run && options.preview.is_none()) || args.explain.is_some() || args.lineage.is_some() {
         program.check_environment(&options)?;
         args.spark.cluster().map_or(Ok(()), |_| program.check_runs_on_spark())?;
-        return describe(&program.plan, &program.complete(options).with_storage()?, args)
-            .map(|()| Status::Success);
+        return describe(program, &program.complete(options).with_storage()?, args).map(|()| Status::Success);
     }
     let options = match machine {
         Some(machine) => machine.hosting(options),
         None => terminal::cancel_on_signals(&options.cancellation).map(|()| options)?,
     };
     allocator::keep_within(options.memory_limit.unwrap_or(program.plan.settings.memory_limit));
-    let summary = program.run(options, args.spark.cluster().as_ref())?;
+    let meter = options.meter.clone();
+    let summary = program.run(options, args.spark.cluster().as_ref());
+    table.extend(meter.map(|meter| program.analysis(&meter)));
+    let summary = summary?;
     if reports(args) {
         if output::is_terminal() && !summary.outputs.is_empty() {
             output::stderr(summary::table(&summary.outputs, output::has_colour()));
@@ -194,16 +210,18 @@ fn reports(args: &Execution) -> bool {
 }
 
 /// What the flags that read no input ask for.
-fn describe(plan: &Plan, options: &RunOptions, args: &Execution) -> Result<()> {
+fn describe(program: &Program, options: &RunOptions, args: &Execution) -> Result<()> {
+    let plan = &program.plan;
     let run = Run::new(plan, options)?;
     if let Some(path) = &args.lineage {
         observe::export_lineage(&run, path)?;
     }
     match args.explain {
-        Some(format) if args.spark.cluster().is_some() => {
+        Some(Explanation::Html) => output::stdout(program.html()),
+        Some(Explanation::Plan(format)) if args.spark.cluster().is_some() => {
             output::stdout(clinker_spark::explain(plan, options, format))
         }
-        Some(format) => output::stdout(observe::explain(plan, options, format)),
+        Some(Explanation::Plan(format)) => output::stdout(observe::explain(plan, options, format)),
         None if args.dry_run => output::stdout(sinks(plan)),
         None => Ok(()),
     }

@@ -34,6 +34,10 @@ impl Editor {
     }
 
     pub fn with(capabilities: Value) -> Self {
+        Self::initialized(capabilities, Value::Null)
+    }
+
+    pub fn initialized(capabilities: Value, options: Value) -> Self {
         let job = Job::new();
         let mut process =
             job.command(&["lsp"]).stdin(Stdio::piped()).stderr(Stdio::inherit()).spawn().unwrap();
@@ -44,7 +48,7 @@ impl Editor {
         });
         let (server, texts, published, cursor) = Default::default();
         let mut editor = Self { job, server, process, inbox, texts, published, cursor, counter: 0 };
-        let params = json!({ "rootUri": editor.uri(""), "capabilities": capabilities });
+        let params = json!({ "rootUri": editor.uri(""), "capabilities": capabilities, "initializationOptions": options });
         editor.server = editor.request("initialize", params).unwrap();
         editor.notify("initialized", json!({}));
         editor

@@ -8,6 +8,7 @@ mod jobs;
 mod navigation;
 mod rename;
 mod session;
+mod tools;
 
 use self::client::Editor;
 

@@ -84,7 +84,7 @@ fn a_rename_that_would_change_the_meaning_is_refused() {
         ("let ra‸te", "id", "already means"),
         ("let ra‸te", "if", "cannot be its name"),
         ("emit la‸bel", "amount", "already means"),
-        ("= am‸ount", "sum", "not an emitted column"),
+        ("= am‸ount", "id", "declared twice"),
         ("up‸per", "lower", "only a node"),
     ] {
         let refusal = rename(&mut at(marked), name).unwrap_err();

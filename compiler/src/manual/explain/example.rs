@@ -73,6 +73,9 @@ impl Example {
         let has = |mark| self.blocks.iter().any(|block| block.mark(mark).is_some());
         let mut command = match () {
             () if has("run") => vec!["run"],
+            () if has("test") => vec!["test"],
+            () if has("preview") => vec!["preview"],
+            () if has("trace") => vec!["preview", "--trace", "orders:3"],
             () if has("data") => vec!["check", "--data"],
             () => vec!["check"],
         };

@@ -15,6 +15,8 @@
 //! in any info string says that it takes a run to show the mistake, and a word that starts with `--` is a flag of the command.
 //! [`example`] supplies what is left out.
 //! With the word `two-runs`, the tests only check that both sides compile.
+//! in any info string says that it takes a run to show the mistake, as `test`, `preview` and `trace` do for those
+//! commands. A word that starts with `--` is a flag of the command. [`example`] supplies what is left out.
 
 mod example;
 
@@ -42,6 +44,7 @@ const TEXTS: &[&str] = &[
     include_str!("codes/sinks.md"),
     include_str!("codes/sources.md"),
     include_str!("codes/stores.md"),
+    include_str!("codes/tests.md"),
 ];
 
 /// The documentation of one diagnostic code.

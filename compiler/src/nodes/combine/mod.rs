@@ -128,6 +128,7 @@ pub fn lower(check: &mut Check<'_>, node: Setting<'_>) -> Lowered {
             site: condition.site,
             steps,
             matching,
+            drop_place: Default::default(),
             on_miss,
             keeps_unmatched,
             body: body?,

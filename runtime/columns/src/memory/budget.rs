@@ -5,6 +5,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use crate::usage::Usage;
+
 /// The memory that a run's nodes may hold, and how much of it they do. Clones share it.
 #[derive(Clone)]
 pub struct Budget(Arc<BudgetTotals>);
@@ -54,7 +56,12 @@ impl Budget {
     }
 
     fn account(&self, allowance: Allowance) -> Holder {
-        Holder(Arc::new(Account { totals: self.0.clone(), allowance, used: AtomicUsize::new(0) }))
+        Holder(Arc::new(Account {
+            totals: self.0.clone(),
+            allowance,
+            used: AtomicUsize::new(0),
+            usage: Usage::current(),
+        }))
     }
 }
 
@@ -66,6 +73,8 @@ struct Account {
     totals: Arc<BudgetTotals>,
     allowance: Allowance,
     used: AtomicUsize,
+    /// The node that opened it, in a run that is measured.
+    usage: Option<Arc<Usage>>,
 }
 
 /// How much an account may hold.
@@ -98,6 +107,7 @@ impl Holder {
     pub fn reserve(&self, bytes: usize) -> Reservation {
         self.0.used.fetch_add(bytes, Relaxed);
         self.0.totals.used.fetch_add(bytes, Relaxed);
+        self.0.usage.iter().for_each(|usage| usage.hold(bytes));
         Reservation { holder: self.clone(), bytes }
     }
 }
@@ -127,6 +137,7 @@ impl Reservation {
             account.used.fetch_sub(bytes, Relaxed);
             return false;
         }
+        account.usage.iter().for_each(|usage| usage.hold(bytes));
         self.bytes += bytes;
         true
     }
@@ -136,6 +147,7 @@ impl Drop for Reservation {
     fn drop(&mut self) {
         self.holder.0.used.fetch_sub(self.bytes, Relaxed);
         self.holder.0.totals.used.fetch_sub(self.bytes, Relaxed);
+        self.holder.0.usage.iter().for_each(|usage| usage.release(self.bytes));
     }
 }
 

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use crate::error::{Result, RunError};
 use crate::sync::lock;
+use crate::usage::Usage;
 
 /// File systems serialise the writes to one file, so workers spread theirs over up to this many.
 const MOST_STRIPES: usize = 8;
@@ -71,6 +72,7 @@ impl Disk {
 
     pub fn write(&self, bytes: &[u8]) -> Result<Extent> {
         let written = self.written.fetch_add(bytes.len() as u64, Relaxed);
+        Usage::current().inspect(|usage| usage.spill(bytes.len()));
         let (mut stripe, cap) = (self.free_stripe(), self.cap.load(Relaxed));
         // A file's space comes back all at once, so under a cap none takes much of it.
         let full = FULL_FILE_BYTES.max(written / 16).min(cap / 32);

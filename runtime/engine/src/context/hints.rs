@@ -28,6 +28,8 @@ pub struct NodeHints {
     pub rank_limit: Option<RankLimit>,
     /// For a source, the filter that follows it.
     pub scan_filter: Option<ScanFilter>,
+    /// For a source in a sandbox, how many of its records are needed. It reads no more.
+    pub record_limit: Option<u64>,
 }
 
 /// The conditions by which a source may skip records, since its one reader would drop them.
@@ -59,6 +61,7 @@ impl Hints {
             reducible: BTreeMap::new(),
             rank_limit: None,
             scan_filter: None,
+            record_limit: None,
         };
         self.0.get(&node).unwrap_or(&NONE)
     }

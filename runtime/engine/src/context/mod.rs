@@ -6,6 +6,8 @@ mod counters;
 mod hints;
 mod host;
 mod inputs;
+mod meter;
+mod observer;
 mod options;
 mod parameters;
 mod path_columns;
@@ -23,9 +25,11 @@ use clinker_columns::batch::RowOrigin;
 use clinker_columns::error::Result;
 use clinker_columns::log::Log;
 use clinker_columns::memory::Memory;
+use clinker_columns::usage::Charge;
 use clinker_formats::input_file::InputFile;
 use clinker_formats::reader::{Reading, Watch};
 use clinker_formats::store::FileVersion;
+use clinker_plan::expr::Arena;
 use clinker_plan::file_names::PathValues;
 use clinker_plan::source::Source;
 use clinker_plan::{NodeId, Plan, Schema, hidden};
@@ -36,6 +40,8 @@ pub use self::host::{
     Artifact, ArtifactKind, ArtifactState, Event, Host, Outcome, Phase, Progress, SystemHost,
 };
 pub use self::inputs::Inputs;
+pub use self::meter::{Meter, NodeMeter};
+pub use self::observer::{FailedRecord, Observer, TransformStep};
 pub use self::options::{Options, Preview, StateUse};
 pub use self::parameters::Argument;
 use self::path_columns::PathLayouts;
@@ -71,6 +77,8 @@ pub struct Context<'p> {
     pub counters: Counters,
     pub gauges: Gauges,
     pub watch: Watch,
+    /// Only a run in a sandbox has one.
+    pub observer: Option<&'p dyn Observer>,
 }
 
 /// A block that is being worked on.
@@ -110,6 +118,7 @@ impl<'p> Context<'p> {
             counters: Counters::new(plan),
             gauges: Gauges::default(),
             watch: Watch::default(),
+            observer: None,
         }
     }
 
@@ -128,6 +137,29 @@ impl<'p> Context<'p> {
     #[inline]
     pub fn check_cancelled(&self) -> Result<()> {
         self.options.cancellation.check()
+    }
+
+    /// The figures of `node`, if the run is measured.
+    #[inline]
+    pub fn meter(&self, node: NodeId) -> Option<&NodeMeter> {
+        self.options.meter.as_ref().map(|meter| meter.of(node))
+    }
+
+    /// Charges this thread's work to `node` while the result lives, if the run is measured.
+    #[inline]
+    pub fn charge(&self, node: NodeId) -> Option<Charge> {
+        self.meter(node).map(|meter| Charge::to(&meter.usage))
+    }
+
+    /// The observer, if there is one, and the node that has `arena`.
+    #[inline]
+    pub fn observer_of(&self, arena: &Arena) -> Option<(&dyn Observer, NodeId)> {
+        let observer = self.observer?;
+        let has_it = |own: &&Arena| std::ptr::eq(*own, arena);
+        self.plan
+            .nodes()
+            .find(|(_, node)| node.kind.arenas().iter().any(has_it))
+            .map(|(id, _)| (observer, id))
     }
 
     /// The time, which is never before the run's start even if the clock is set back.

@@ -9,7 +9,7 @@ use clinker_plan::Level;
 use clinker_semantics::manifest::Staging;
 
 use super::connectors::Connectors;
-use super::{Host, SystemHost};
+use super::{Host, Meter, SystemHost};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -60,6 +60,8 @@ pub struct Options {
     pub log_level: Level,
     pub host: Arc<dyn Host>,
     pub cancellation: Cancellation,
+    /// Takes the figures of each node. It must have been made for the plan that is run.
+    pub meter: Option<Arc<Meter>>,
     pub preview: Option<Preview>,
     /// Where `clinker.toml` is.
     pub workspace: PathBuf,
@@ -124,6 +126,7 @@ impl Default for Options {
             log_level: Level::Info,
             host: Arc::new(SystemHost),
             cancellation: Cancellation::default(),
+            meter: None,
             preview: None,
             workspace: PathBuf::new(),
             metrics_spool: None,

@@ -14,7 +14,7 @@ use clinker_semantics::text::excerpt;
 
 use super::ceilings::FirstReasons;
 use super::{DeadLetters, Failure, FailureKind, Tally};
-use crate::context::{Context, RowSet};
+use crate::context::{Context, FailedRecord, RowSet};
 
 const NEEDS_A_FILE: &str =
     "to carry on past such records, say where they go: add `dlq: { path: rejected.csv }` to `error_handling`";
@@ -66,6 +66,7 @@ impl Entries {
         if let Some(take) = &letters.diverted {
             return take(context, node, failure).map(|()| None);
         }
+        context.meter(node).map(|meter| meter.rejected.add(1));
         check(context, node, &failure)?;
         let source = context.source_of(failure.origin);
         self.tally.total += 1;
@@ -80,9 +81,17 @@ impl Entries {
         let place = if self.is_closing { NodeId(u32::MAX) } else { node };
         let reason = || describe(context, node, &failure, context.row_in_file(failure.origin));
         self.reasons.add(place, source, failure.kind == FailureKind::Type, reason);
+        if let Some(observer) = context.observer {
+            let (origin, category, field) = (failure.origin, failure.category, failure.field.as_ref());
+            observer.failed(context, node, FailedRecord { origin, category, field, describe: &reason });
+        }
         let Some(destination) = destination(context, source) else {
             // A reject file does not say why.
-            let what = if is_rejected { "rejected record" } else { "dead letter with no file to go to" };
+            let what = match (letters.passes_over, is_rejected) {
+                (true, _) => "passed over",
+                (false, true) => "rejected record",
+                (false, false) => "dead letter with no file to go to",
+            };
             return Ok(Some(format!("warning: {what}: {}", reason())));
         };
         self.groups.entry((destination, place)).or_default().push(context, failure);

@@ -31,6 +31,8 @@ pub struct DeadLetters {
     /// The records that go to a reject file.
     rejected: Mutex<RowSet>,
     diverted: Option<Box<Diversion>>,
+    /// Whether the run has set the pipeline's own `error_handling` aside, and only reports failed records.
+    pub(crate) passes_over: bool,
 }
 
 type Diversion = dyn Fn(&Context<'_>, NodeId, Failure) -> Result<()> + Send + Sync;

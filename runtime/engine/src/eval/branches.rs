@@ -99,6 +99,7 @@ impl Evaluation<'_> {
         let subject = subject.map(|subject| self.evaluate(subject, rows)).transpose()?;
         let (mut open, mut pieces) = (positions(rows), Vec::new());
         for arm in arms {
+            self.observe_branch(arm.test, &open, rows);
             let open_rows = rows.narrow(&open);
             let mut test = self.evaluate(arm.test, &open_rows)?;
             if let Some(subject) = &subject {
@@ -109,6 +110,7 @@ impl Evaluation<'_> {
             let taken;
             (taken, open) = partition(&open, &equals_bool(&test, true));
             if !taken.is_empty() {
+                self.observe_branch(arm.value, &taken, rows);
                 pieces.push(self.evaluate_at(arm.value, taken, rows)?);
             }
             if open.is_empty() {
@@ -116,6 +118,7 @@ impl Evaluation<'_> {
             }
         }
         if let Some(otherwise) = otherwise {
+            self.observe_branch(otherwise, &open, rows);
             pieces.push(self.evaluate_at(otherwise, open, rows)?);
         }
         Ok(blend(rows.len(), pieces))

@@ -72,10 +72,7 @@ impl<'e> Evaluation<'e> {
             Expr::Column(slot) => Ok(self.input(*slot, rows)),
             Expr::Emitted(slot) => Ok(self.output(*slot, rows)),
             Expr::Windowed(slot) => Ok(self.windowed(*slot, rows)),
-            Expr::Local(local) => Ok(self.locals[local.0 as usize]
-                .as_ref()
-                .expect("a local is bound before its use")
-                .read(rows)),
+            Expr::Local(local) => Ok(self.local(*local, rows)),
             Expr::System(system) => Ok(self.system(system, rows)?),
             Expr::Negate(operand) => {
                 self.evaluate(*operand, rows).and_then(|value| self.negate(&value, rows))
@@ -196,6 +193,10 @@ impl<'e> Evaluation<'e> {
             Some(Some(emitted)) => emitted.read(rows),
             _ => self.input(slot, rows),
         }
+    }
+
+    pub(super) fn local(&self, local: Local, rows: &Selection) -> Arc<Column> {
+        self.locals[local.0 as usize].as_ref().expect("a local is bound before its use").read(rows)
     }
 
     pub fn bind(&mut self, local: Local, value: SelectedColumn) {

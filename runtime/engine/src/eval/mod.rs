@@ -11,6 +11,7 @@ mod elements;
 mod evaluation;
 mod kernels;
 mod lift;
+mod observed;
 mod report;
 mod script;
 mod selection;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use clinker_columns::error::{Result, RunError};
-use clinker_plan::Level;
+use clinker_plan::{Level, Place};
 use clinker_semantics::fault::Fault;
 
 use crate::dead_letters::Failure;
@@ -23,6 +23,8 @@ pub struct Report {
     pub faults: BTreeMap<u32, Box<Fault>>,
     /// The notes of any one row are in order.
     pub notes: Vec<LogLine>,
+    /// The rows that a `filter` or a `distinct` has dropped, with its place. Only an observed run lists them.
+    pub dropped: Vec<(u32, Place)>,
 }
 
 impl Report {
@@ -40,6 +42,7 @@ impl Report {
     pub fn absorb(&mut self, later: Self) {
         later.faults.into_iter().for_each(|(row, fault)| self.fail(row, fault));
         self.notes.extend(later.notes);
+        self.dropped.extend(later.dropped);
     }
 
     /// Logs the notes and rejects the failed rows, all in the order of the rows.

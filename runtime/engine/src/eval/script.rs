@@ -97,13 +97,15 @@ impl<'r> Script<'r> {
     pub fn attempt(&self, batch: &Batch, rows: &Selection, worker: usize) -> Result<Evaluated, Abort> {
         let mut evaluation = Evaluation::new(&self.evaluator, batch, rows, worker);
         let mut rows = rows.clone();
-        for Statement { action, site } in &*self.statements {
+        for statement @ Statement { action, site } in &*self.statements {
             let field = match (action, self.output) {
                 (Action::Emit(slot, _), Some(output)) => Some(output.field(*slot).name.clone()),
                 _ => None,
             };
             evaluation.blame = FaultSite { place: site.place, field };
-            rows = perform(&mut evaluation, action, rows)?.without_failed(&evaluation.report);
+            let passed = perform(&mut evaluation, action, rows.clone())?.without_failed(&evaluation.report);
+            evaluation.observe_statement(statement, &rows, &passed);
+            rows = passed;
         }
         let mut values = Vec::with_capacity(self.wanted.len());
         for wanted in &self.wanted {

@@ -21,6 +21,7 @@ use crate::run::Run;
 use crate::scheduler::Stage;
 
 pub fn stage<'r>(run: &'r Run<'r>, id: NodeId, node: &'r Node) -> Result<Box<dyn Stage + 'r>> {
+    let _charge = run.charge(id);
     Ok(match &node.kind {
         NodeKind::Source(config) => Box::new(source::SourceStage::new(run, id, node, config)),
         NodeKind::Transform(config) => match &config.window {

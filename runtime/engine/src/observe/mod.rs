@@ -12,3 +12,4 @@ pub(crate) use lineage::Lineage;
 pub use lineage::export_lineage;
 pub(crate) use metrics::Spool;
 pub(crate) use outcome::outcome;
+pub use outline::{Column as OutlineColumn, Outline, port_name};

@@ -322,8 +322,8 @@ impl Outline {
             self.fact("checks", listed(sink.each_check().map(|check| &check.name)));
         }
         self.carried &= sink.projection.carried;
-        let columns = sink.projection.columns.iter().map(|column| Column {
-            name: column.name.clone(),
+        let columns = sink.projection_with_folders().columns.into_iter().map(|column| Column {
+            name: column.name,
             field: match column.from {
                 Incoming::Known(slot) => Some(schema.field(slot).clone()),
                 Incoming::Carried(_) => None,

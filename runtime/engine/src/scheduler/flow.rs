@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use clinker_columns::batch::{Batch, Carried, Column, RowOrigins};
 use clinker_columns::error::{Result, RunError};
+use clinker_columns::usage::Charge;
 use clinker_plan::{Level, NodeId, NodeKind, Value};
 
 use super::pass::Pass;
@@ -30,6 +31,7 @@ impl<'a> Flow<'a> {
     pub(super) fn run(pass: &'a Pass<'a>, worker: usize, block: u64, job: Job<'_>) -> Result<()> {
         let (entries, lines, line_bytes, reached) = Default::default();
         let mut flow = Self { pass, worker, block, step: 0, last: true, entries, lines, line_bytes, reached };
+        let _charge = pass.run.charge(flow.node());
         let result = job(&mut flow);
         let committed = flow.commit();
         result.and(committed)
@@ -52,11 +54,18 @@ impl<'a> Flow<'a> {
     /// Sends the last, or only, batch that this call has for `port`. Ports are finished in ascending order.
     /// This ends the stage's turn.
     pub fn send(&mut self, port: usize, batch: Batch) -> Result<()> {
+        self.report_sent(port, &batch);
         self.deliver(port, batch, self.last)
+    }
+
+    /// Like [`send`](Self::send) on port 0, for a batch that was sent before and has waited in a spool.
+    pub(super) fn resend(&mut self, batch: Batch) -> Result<()> {
+        self.deliver(0, batch, self.last)
     }
 
     /// Sends a batch with more to follow, so that a large result need not be held at once.
     pub fn send_part(&mut self, port: usize, batch: Batch) -> Result<()> {
+        self.report_sent(port, &batch);
         self.deliver(port, batch, false)
     }
 
@@ -81,6 +90,7 @@ impl<'a> Flow<'a> {
             {
                 let stage = &pass.stages[pass.steps.get(reader).edge.node.index()];
                 self.note_sent(&batch);
+                self.report_sent(0, &batch);
                 self.at_step(reader, self.last, |flow| stage.push_pending(batch, pending, flow))
             }
             _ => self.send(0, pending.complete(batch)),
@@ -92,9 +102,10 @@ impl<'a> Flow<'a> {
         self.pass.run.hints.of(self.node())
     }
 
-    /// Whether any node reads `port`.
+    /// Whether any node reads `port`, or the run counts or watches what leaves by it.
     pub fn is_read(&self, port: usize) -> bool {
-        !self.readers(port).is_empty()
+        let run = self.pass.run;
+        !self.readers(port).is_empty() || run.options.meter.is_some() || run.observer.is_some()
     }
 
     /// Waits until every earlier block is done with this stage. No later block's wait here ends until this
@@ -102,6 +113,7 @@ impl<'a> Flow<'a> {
     pub fn wait_turn(&mut self) -> Result<()> {
         // The earlier block's error is the one that is reported.
         let abandoned = || RunError::io("an earlier block failed");
+        let _waiting = self.pass.run.options.meter.is_some().then(Charge::to_nobody);
         self.pass.turns.wait(self.block, self.step).then_some(()).ok_or_else(abandoned)
     }
 
@@ -152,9 +164,21 @@ impl<'a> Flow<'a> {
     /// Counts these records as having reached a sink.
     pub fn reached_sink(&mut self, origins: &RowOrigins) {
         self.reached.insert(origins);
+        let run = self.pass.run;
+        run.meter(self.node()).inspect(|meter| meter.note_sent(0, origins.len()));
+        run.observer.inspect(|observer| observer.written(run, self.node(), origins));
     }
 
-    fn node(&self) -> NodeId {
+    fn report_sent(&self, port: usize, batch: &Batch) {
+        let run = self.pass.run;
+        run.meter(self.node()).inspect(|meter| meter.note_sent(port, batch.len()));
+        run.observer
+            .filter(|_| !batch.is_empty())
+            .inspect(|observer| observer.sent(run, self.node(), port, batch));
+    }
+
+    /// The node whose stage has the block.
+    pub fn node(&self) -> NodeId {
         self.pass.steps.get(self.step).edge.node
     }
 
@@ -240,6 +264,7 @@ impl<'a> Flow<'a> {
         if last {
             self.pass.turns.reach(self.worker, step);
         }
+        let _charge = self.pass.run.charge(self.node());
         let result = work(self).map_err(|error| error.in_node(self.node()));
         (self.step, self.last) = caller;
         result

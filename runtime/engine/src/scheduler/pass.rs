@@ -72,6 +72,7 @@ impl Pass<'_> {
     fn claim<'f>(&self, worker: usize, queue: &Mutex<Queue<'f>>) -> Option<(Claim<'_>, Result<Job<'f>>)> {
         let mut queue = lock(queue);
         let mut feed = queue.feed.take().filter(|_| !self.turns.has_failed())?;
+        let _charge = self.run.charge(self.steps.get(0).edge.node);
         let job = match self.run.check_cancelled() {
             Ok(()) => feed.next()?,
             Err(error) => Err(error),

@@ -11,6 +11,7 @@
 use clinker_columns::batch::Batch;
 use clinker_columns::error::Result;
 use clinker_columns::memory::{Spool, SpooledBatch};
+use clinker_columns::usage::Charge;
 use clinker_plan::NodeId;
 use clinker_plan::analysis::barriers::Barrier;
 use clinker_plan::analysis::buffering::is_blocking;
@@ -116,7 +117,7 @@ impl<'r> Schedule<'r> {
                 self.spools.insert(edge, spool);
                 return Ok(false);
             }
-            self.pass(&steps, replay(&spool), false)?;
+            self.pass(&steps, replay_to(&spool, |batch, flow| flow.resend(batch)), false)?;
             replayed = true;
         }
         self.ended[edge.node.index()][edge.input] = self.finished[writer.index()];
@@ -136,6 +137,7 @@ impl<'r> Schedule<'r> {
         if !patience.allows(&steps) {
             return Ok(false);
         }
+        let _charge = self.run.charge(node);
         while let Some(feed) = stage.prepare()? {
             self.pass(&Steps::new(node, &[], self), feed, false)?;
         }
@@ -151,6 +153,7 @@ impl<'r> Schedule<'r> {
     fn pass(&mut self, steps: &Steps, feed: Feed<'_>, finishes_records: bool) -> Result<()> {
         let (run, stages) = (self.run, self.stages);
         for edge in steps.edges(Passage::Spool).chain(steps.edges(Passage::Withhold)) {
+            let _charge = run.charge(edge.node);
             self.spools.entry(edge).or_insert_with(|| Spool::new(&run.memory));
         }
         let pass = Pass {
@@ -161,6 +164,7 @@ impl<'r> Schedule<'r> {
             finishes_records,
             turns: Turns::new(run.threads),
         };
+        let _waiting = run.options.meter.is_some().then(Charge::to_nobody);
         pass.execute(feed, &mut self.next_block)
     }
 

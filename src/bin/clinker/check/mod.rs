@@ -1,4 +1,4 @@
-//! `clinker check`, and `clinker lsp`, which checks as one types.
+//! `clinker check`.
 
 mod data;
 
@@ -11,10 +11,12 @@ use clinker::CompileOptions;
 use clinker_columns::error::{Result, RunError, Status};
 use clinker_compiler::diagnostic::render;
 use clinker_compiler::project::{self, CheckedPipeline, Configure, annotations};
+use clinker_compiler::testing;
+use clinker_compiler::{is_composition, is_module};
 use clinker_engine::publish::{Permissions, Replacement};
 use clinker_semantics::paths::resolve;
 
-use crate::args::{Check, Format, Lsp, Rules, Workspace};
+use crate::args::{Check, Format, Rules, Workspace};
 use crate::{compile, output};
 
 pub fn check(args: &Check) -> Result<Status> {
@@ -57,47 +59,51 @@ pub fn guard_changed_files(arguments: impl Iterator<Item = OsString>) -> impl It
     })
 }
 
-/// Checks the pipelines that are named, and those below the working directory that use another file that is.
+/// Checks the files that are named, and the pipelines below the working directory that use one of them.
 fn check_paths(args: &Check, configure: &Configure) -> Result<Vec<CheckedPipeline>> {
-    let (mut pipelines, parts) = sort_paths(args)?;
-    let wanted: BTreeSet<PathBuf> = pipelines.iter().chain(&parts).map(|path| resolve(path)).collect();
-    if !parts.is_empty() {
-        pipelines.extend(below(Path::new("."))?);
+    let (mut units, parts) = sort_paths(args)?;
+    let wanted: BTreeSet<PathBuf> = units.iter().chain(&parts).map(|path| resolve(path)).collect();
+    if args.changed {
+        units.extend(below(Path::new("."), |path| {
+            project::is_pipeline_file(path) || is_tested_composition(path)
+        })?);
+    } else if !parts.is_empty() {
+        units.extend(below(Path::new("."), project::is_pipeline_file)?);
     }
     let mut seen = BTreeSet::new();
-    pipelines.retain(|path| seen.insert(resolve(path)));
-    let mut checked = project::check(&pipelines, configure);
-    let is_unused = |part: &&PathBuf| !checked.iter().any(|pipeline| pipeline.files.contains(&resolve(part)));
-    if let Some(part) = parts.iter().filter(|_| !args.changed).find(is_unused) {
-        let message = format!("found no pipeline below the working directory that uses `{}`", part.display());
-        let broken = checked.iter().find(|pipeline| pipeline.diagnostics.iter().any(|each| each.is_error()));
-        let help = match broken {
-            Some(broken) => {
-                format!("a mistake in `{}` may hide its use; check that first", broken.path.display())
-            }
-            None => {
-                "a module or a composition is checked as part of a pipeline; name one that uses it".to_owned()
-            }
-        };
-        return Err(RunError::config(message).help(help));
-    }
-    let may_use_any =
-        |pipeline: &CheckedPipeline| args.changed && parts.iter().any(|part| pipeline.may_hide_use_of(part));
-    checked.retain(|pipeline| !pipeline.files.is_disjoint(&wanted) || may_use_any(pipeline));
+    units.retain(|path| seen.insert(resolve(path)));
+    let mut checked = project::check(&units, configure);
+    let may_be_broken = |pipeline: &CheckedPipeline| {
+        args.changed && (pipeline.lacks_a_file || parts.iter().any(|part| pipeline.may_hide_use_of(part)))
+    };
+    checked.retain(|pipeline| !pipeline.files.is_disjoint(&wanted) || may_be_broken(pipeline));
     Ok(checked)
 }
 
-fn below(folder: &Path) -> Result<Vec<PathBuf>> {
-    project::find(folder).collect::<Result<_, _>>().map_err(RunError::config)
+fn below(folder: &Path, wanted: fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
+    project::search(folder, wanted).collect::<Result<_, _>>().map_err(RunError::config)
 }
 
-/// The pipelines, and the files that one may use. A changed file is told by what it holds, and any other by its name.
+fn is_tested_composition(path: &Path) -> bool {
+    is_composition(path) && testing::tests_of(path).is_some_and(|tests| tests.is_file())
+}
+
+/// Whether `path` can be checked by itself. A test file is checked with the file that it tests, if there is one.
+fn is_unit(path: &Path) -> bool {
+    project::is_pipeline_file(path)
+        || project::is_part_file(path)
+        || (project::is_file_of_tests(path) && testing::tested_by(path).is_none())
+}
+
+/// The files to check, and those that a pipeline may use. A changed file is told by what it holds, and any other by
+/// its name.
 fn sort_paths(args: &Check) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
-    let (mut found, mut parts) = (Vec::new(), Vec::new());
+    let (mut units, mut parts) = (Vec::new(), Vec::new());
     for path in &args.paths {
         if !args.changed {
             compile::refuse_plan(path)?;
         }
+        let is_tests = testing::is_test_file(path) && path.is_file() && !project::is_pipeline_file(path);
         if path.is_dir() && args.changed {
             return Err(RunError::config(format!(
                 "`--changed` takes files, and `{}` is a folder",
@@ -105,30 +111,22 @@ fn sort_paths(args: &Check) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
             )));
         } else if path.is_dir() {
             let none = || RunError::config(format!("there is no pipeline in `{}`", path.display()));
-            found.extend(Some(below(path)?).filter(|found| !found.is_empty()).ok_or_else(none)?);
-        } else if (args.changed || is_part(path)) && !project::is_pipeline_file(path) {
+            units.extend(Some(below(path, is_unit)?).filter(|found| !found.is_empty()).ok_or_else(none)?);
+        } else if is_tests && (!args.changed || project::is_file_of_tests(path)) {
+            units.push(testing::tested_by(path).unwrap_or_else(|| path.clone()));
+        } else if args.changed && !project::is_pipeline_file(path) {
+            units.extend(is_unit(path).then(|| path.clone()));
             parts.push(path.clone());
         } else {
-            found.push(path.clone());
+            units.push(path.clone());
+            parts.extend((is_module(path) || is_composition(path)).then(|| path.clone()));
         }
     }
-    Ok((found, parts))
+    Ok((units, parts))
 }
 
-fn is_part(path: &Path) -> bool {
-    path.is_file() && [".cxl", ".comp.yaml"].iter().any(|end| path.to_string_lossy().ends_with(end))
-}
-
-pub fn lsp(args: &Lsp) -> Result<Status> {
-    match clinker_lsp::serve(configure(&args.workspace, &args.rules)) {
-        Ok(true) => Ok(Status::Success),
-        // The protocol asks for status 1 when `shutdown` has not come first.
-        Ok(false) => Ok(Status::Config),
-        Err(cause) => Err(RunError::io(format!("cannot talk to the editor: {cause}"))),
-    }
-}
-
-fn configure(workspace: &Workspace, rules: &Rules) -> Configure {
+/// Gives the compiler's options for each pipeline, as the flags set them.
+pub fn configure(workspace: &Workspace, rules: &Rules) -> Configure {
     let (workspace, rules) = (workspace.clone(), rules.clone());
     Arc::new(move |pipeline| CompileOptions { lints: true, ..workspace.compiler_options(pipeline, &rules) })
 }

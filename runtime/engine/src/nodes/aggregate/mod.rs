@@ -374,7 +374,7 @@ impl Stage for AggregateStage<'_> {
     }
 
     fn screen(&self, batch: Batch, flow: &mut Flow<'_>) -> Result<Batch> {
-        let Report { mut faults, mut notes } = Report::default();
+        let Report { mut faults, mut notes, .. } = Report::default();
         batch_in_parts(&batch, flow, |part, first, flow| {
             let (own, first) = (self.arguments(part, flow)?.0.report, first as u32);
             faults.extend(own.faults.into_iter().map(|(row, fault)| (first + row, fault)));
@@ -383,7 +383,7 @@ impl Stage for AggregateStage<'_> {
         })?;
         // The others will log their lines when they are pushed.
         notes.retain(|note| faults.contains_key(&note.row));
-        let report = Report { faults, notes };
+        let report = Report { faults, notes, ..Report::default() };
         let valid = Selection::all(batch.len()).without_failed(&report);
         report.deliver(flow, |row, fault| {
             self.failure(fault, batch.origins.get(row), Some(batch.record(self.input, row)))

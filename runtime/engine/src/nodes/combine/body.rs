@@ -94,6 +94,15 @@ impl<'r> Body<'r> {
             self.script.attempt(&chosen.wide(join, &self.read), &rows, flow.worker())?;
         report.faults.extend(chosen.faults.range(..end).map(|(&at, fault)| (at, fault.clone())));
 
+        if let Some(observer) = join.run.observer {
+            let padded = (0..chosen.len()).filter(|&at| chosen.states[at] == MatchState::Padded);
+            for at in padded.filter(|_| on_miss == OnMiss::NullFields) {
+                observer.missed(join.run, join.id, chosen.origin(at));
+            }
+            for &(at, place) in &report.dropped {
+                observer.dropped(join.run, join.id, chosen.origin(at as usize), place);
+            }
+        }
         // Of the three things that stop a run here, the one with the earliest row is reported.
         let stop = report.faults.keys().next().filter(|_| flow.fails_fast());
         self.count(stop.map_or(rows.len(), |stop| rows.partition_point(|row| row < stop)), flow)?;

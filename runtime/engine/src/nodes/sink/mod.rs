@@ -23,6 +23,7 @@ mod records;
 mod regroup;
 mod series;
 mod sidecar;
+pub mod tap;
 #[cfg(test)]
 mod tests;
 mod workbook;

@@ -276,9 +276,10 @@ impl<'r> SourceStage<'r> {
         }
     }
 
-    /// How many more records to read. Only a preview has a limit.
+    /// How many more records to read. Only a preview or a sandbox sets a limit.
     fn still_wanted(&self) -> u64 {
-        let limit = self.run.options.preview.as_ref().map_or(u64::MAX, |preview| preview.records.get());
+        let previewed = self.run.options.preview.as_ref().map(|preview| preview.records.get());
+        let limit = previewed.or(self.run.hints.of(self.id).record_limit).unwrap_or(u64::MAX);
         limit - self.run.counters.read_by(self.id).get()
     }
 }

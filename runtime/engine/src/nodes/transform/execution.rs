@@ -121,7 +121,10 @@ impl<'e, 'w> Execution<'e, 'w> {
             }
             self.evaluation.blame =
                 FaultSite { place: statement.site.place, field: self.field(&statement.action) };
-            rows = self.statement(&statement.action, rows)?.without_failed(&self.evaluation.report);
+            let passed =
+                self.statement(&statement.action, rows.clone())?.without_failed(&self.evaluation.report);
+            self.evaluation.observe_statement(statement, &rows, &passed);
+            rows = passed;
         }
         Ok(rows)
     }

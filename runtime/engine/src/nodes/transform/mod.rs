@@ -27,6 +27,7 @@ use self::events::Events;
 use self::program::Program;
 pub use self::single::run_on_record;
 use self::validations::Validations;
+use crate::context::TransformStep;
 use crate::dead_letters::Failure;
 use crate::eval::{Abort, Report, Selection};
 use crate::failures;
@@ -139,6 +140,12 @@ impl<'r> TransformStage<'r> {
             output = std::mem::take(&mut pending).complete(output);
         }
         let output = self.validations.apply(output, executed.records.parents(), worker, &mut report)?;
+        if let Some(observer) = self.run.observer {
+            let valid = executed.records.parents().iter().copied().filter(|&row| !report.has_failed(row));
+            let (parents, dropped) = (&Vec::from_iter(valid), &report.dropped);
+            let step = TransformStep { input: batch, output: &output, parents, dropped };
+            observer.transformed(self.run, flow.node(), step);
+        }
         self.events.on_error(batch, &mut report);
         let whole = LazyCell::new(|| input.pending.clone().complete(batch.clone()));
         report.deliver(flow, |row, fault| {

@@ -64,7 +64,7 @@ impl<'r> Validations<'r> {
     fn check(&self, output: &Batch, worker: usize) -> Result<(Report, Vec<Vec<u32>>)> {
         let (mut report, mut warnings) = (Report::default(), Vec::new());
         let mut records = Selection::all(output.len());
-        for Check { validation, formula, .. } in &self.checks {
+        for (position, Check { validation, formula, .. }) in self.checks.iter().enumerate() {
             let (results, mut found) = formula.evaluate(output, &records, worker)?;
             for fault in found.faults.values_mut() {
                 fault.cause = format!("cannot check the validation `{}`: {}", validation.name, fault.cause);
@@ -73,6 +73,11 @@ impl<'r> Validations<'r> {
             let refused = records.iter().zip(equals_bool(&results, false));
             let refused = refused.filter(|&(&record, refused)| refused && !report.has_failed(record));
             let mut refused: Vec<u32> = refused.map(|(&record, _)| record).collect();
+            if let Some((observer, node)) = self.run.observer_of(&validation.check.arena)
+                && !refused.is_empty()
+            {
+                observer.refused(self.run, node, position);
+            }
             if !validation.warn_only {
                 refused
                     .drain(..)
