@@ -61,6 +61,7 @@ impl Trial {
             source,
             file: &self.file,
             range: None,
+            page: None,
             conditions: &[],
             block_bytes: SAMPLE_BYTES,
             log,

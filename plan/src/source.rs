@@ -12,8 +12,9 @@ use crate::incremental::{OnChange, ReadyMarker};
 use crate::message::{MessageReading, Standard};
 use crate::partition::PathColumns;
 use crate::remote::StoreConnection;
+use crate::rest::RestSource;
 use crate::schema::SortKey;
-use crate::{Deferred, Location, Name, Slot, Value};
+use crate::{Deferred, Location, Name, Slot, Type, Value};
 
 /// A node that reads records, and gives them their declared columns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +43,11 @@ pub enum Origin {
         location: Box<Location<Files>>,
         format: ReadFormat,
     },
+    /// They are decoded from the pages of an HTTP API.
+    Rest {
+        api: Box<RestSource>,
+        format: ReadFormat,
+    },
     Database(Box<UnresolvedSource>),
     Generated(Box<GeneratedRows>),
 }
@@ -63,7 +69,16 @@ impl Source {
 
     /// The format of its bytes, if it reads any.
     pub fn format(&self) -> Option<&ReadFormat> {
-        if let Origin::Bytes { format, .. } = &self.origin { Some(format) } else { None }
+        if let Origin::Bytes { format, .. } | Origin::Rest { format, .. } = &self.origin {
+            Some(format)
+        } else {
+            None
+        }
+    }
+
+    /// The API that it reads, if it is a REST source.
+    pub fn rest(&self) -> Option<&RestSource> {
+        if let Origin::Rest { api, .. } = &self.origin { Some(api) } else { None }
     }
 
     /// The files that it reads, if it reads any.
@@ -116,6 +131,7 @@ impl Source {
             Some(ReadFormat::Xlsx(_)) => "sheet row",
             Some(ReadFormat::Parquet) => "row",
             _ if matches!(self.origin, Origin::Database(_)) => "row",
+            _ if self.rest().is_some_and(|api| api.extraction.is_some()) => "record",
             _ => "line",
         }
     }
@@ -203,6 +219,8 @@ pub struct FileTree {
     /// A Java regular expression for the whole of a file's name.
     pub pattern: Option<String>,
     pub ending: Option<String>,
+    /// The columns that the first Parquet file had, if they stand in for a `schema`. Every file must have the same.
+    pub learned: Option<Vec<(Name, Type)>>,
 }
 
 /// A bound on the modification time of a file.
@@ -277,9 +295,11 @@ pub enum ReadFormat {
 /// Which sheet of a workbook is read, and how.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct XlsxOptions {
-    /// If none is named, the only visible one that has the source's columns.
+    /// If none is named, the only visible one that has the source's columns, or a job's first.
     pub sheet: Option<String>,
     pub has_header: bool,
+    /// The names of the columns of a sheet with no header, from its first. If there are none, they are numbered.
+    pub names: Vec<Name>,
 }
 
 impl ReadFormat {
@@ -358,6 +378,8 @@ pub enum JsonLayout {
 pub struct XmlOptions {
     /// Empty when the document element is the one record.
     pub record_path: Vec<String>,
+    /// Whether `record_path` is one name, and every element so called is a record wherever it stands.
+    pub at_any_depth: bool,
     pub attribute_prefix: String,
     pub strip_namespaces: bool,
 }

@@ -110,6 +110,11 @@ impl Type {
         }
     }
 
+    /// Whether its values hold others.
+    pub fn is_nested(self) -> bool {
+        matches!(self, Self::Array(_) | Self::Map(..) | Self::Struct(_))
+    }
+
     /// The erased type of a column that is declared so. A column of nulls stands in for any other.
     pub fn held_as(self) -> Self {
         if self == Self::Null { Self::Any } else { self.erased() }

@@ -24,6 +24,9 @@ pub enum Usage {
     Output,
     /// A folder to read or write. It may end in `/`, or be a whole bucket.
     Folder,
+    /// A folder that is put together from a job's options, as in `s3://s3a://BUCKET//PATH`: the bucket may bring a
+    /// scheme of its own, empty and `.` components do not count, and `~//PATH` is absolute.
+    JobPath,
 }
 
 /// A URL that has been checked. It is displayed without its user and query.
@@ -109,6 +112,16 @@ impl Url {
                 help: "mount its volume, or copy the file to one of those stores".to_owned(),
             }));
         };
+        if usage == Usage::JobPath {
+            let rest = split_scheme(rest)
+                .filter(|_| Scheme::of(rest) == Some(scheme))
+                .map_or(rest, |(_, inner)| inner);
+            let (authority, key) = rest.split_once('/').unwrap_or((rest, ""));
+            let key = key.strip_prefix("~//").filter(|_| scheme == Scheme::Sftp).unwrap_or(key);
+            let components = key.split('/').filter(|component| !matches!(*component, "" | "."));
+            let tidy = [authority].into_iter().chain(components).collect::<Vec<_>>().join("/");
+            return Some(Self::parse_rest(scheme, &tidy, Usage::Folder));
+        }
         Some(Self::parse_rest(scheme, rest, usage))
     }
 

@@ -13,7 +13,7 @@ const LAYERS: &[(&str, &str)] = &[
         "plan/src",
         "ids level decimal types type_set timestamp value given cell schema deferred url remote creation location names hidden suggest units builtin \
          errors dialect conversion generate exclusion expr database incremental partition folder message assertions combine \
-         operators checks document source parquet sink file_names node pipeline analysis container",
+         operators checks document json_path rest source parquet sink file_names node pipeline analysis container",
     ),
     (
         "semantics/src",

@@ -54,5 +54,6 @@ mod tabular;
 mod tools;
 mod transforms;
 mod typing;
+mod web;
 mod withdrawn_rows;
 mod workbooks;

@@ -66,10 +66,8 @@ impl Validator<'_> {
             Shape::Map(_) => {
                 for (key, value) in setting.pairs() {
                     self.placeholders(key);
-                    self.entry(
-                        value,
-                        ValueName { key: Some(""), name: key.raw_text().unwrap_or_default(), ..subject },
-                    );
+                    let name = self.shown_key(key.raw_text().unwrap_or_default());
+                    self.entry(value, ValueName { key: Some(""), name, ..subject });
                 }
                 setting.is_map()
             }
@@ -196,8 +194,14 @@ impl Validator<'_> {
         }
     }
 
+    /// With no space after its colon, a value becomes a part of its key.
+    fn shown_key<'t>(&self, text: &'t str) -> &'t str {
+        text.find(':').filter(|_| self.may_hold_secrets).map_or(text, |colon| &text[..=colon])
+    }
+
     /// Reports an unknown key, and returns the key that was probably meant.
     fn unknown_key(&mut self, record: Setting<'_>, name: Setting<'_>, text: &str) -> Option<String> {
+        let text = self.shown_key(text);
         let known =
             record.keys().filter(|key| !matches!(key.presence, Presence::Refused(_))).map(|key| key.name);
         let diagnostic =

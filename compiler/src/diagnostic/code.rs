@@ -94,6 +94,8 @@ codes! {
     E214: "A malformed file time",
     E215: "A malformed file size",
     E218: "Both `take_first` and `take_last`",
+    E219: "A REST source has a key that is for files",
+    E220: "A REST source is neither JSON nor XML",
     E300: "A combine has too few or too many inputs",
     E301: "A qualifier starts with `$` or holds a dot",
     E303: "A combine's `where` is no bool",
@@ -195,6 +197,7 @@ codes! {
     E761: "A malformed URL",
     E762: "A URL cannot be used in this way",
     E763: "A bad or missing key of `connection`",
+    E780: "A bad or missing key of `transport`",
     W750: "A password or another secret is written out",
     W751: "`primary_keys` is unused",
 

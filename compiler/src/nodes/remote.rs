@@ -6,6 +6,7 @@ use clinker_plan::remote::{StoreConnection, check_value, is_secret};
 use clinker_plan::url::{self, BadUrl, Scheme, Url, Usage};
 
 use super::database::connection::is_written_out;
+use super::source::rest::request;
 use crate::config::{Key, Setting, Shape, keys};
 use crate::diagnostic::{Code, listed};
 use crate::model::{Need, Report};
@@ -40,25 +41,12 @@ keys! { pub KEYS:
     host_key: DataPath, "`sftp`: the server's fingerprint, as in `SHA256:...`.";
     known_hosts: DataPath, "`sftp`: a file of host keys, in place of the user's and the system's.";
     atomic_replace: DataPath, "`sftp`: `false` lets a server that cannot replace a file remove it first.";
-    auth: Record(&[AUTH]), "`http`, `https`: how to log in.";
+    auth: Record(&[request::LOGIN]), "`http`, `https`: how to log in.";
     headers: Map(&DataPath), "`http`, `https`: further request headers.";
     ca_file: DataPath, "A PEM file of roots to trust beside the system's.";
     verify: DataPath, "`false` accepts any certificate or host key, with a warning on every run.";
     retries: DataPath, "How often a request that fails is repeated: 10 times by default.";
     timeout_secs: DataPath, "How long a request may make no progress: 30 seconds by default.";
-}
-
-keys! { pub AUTH:
-    scheme: DataPath, "`none`, `bearer`, `header`, `basic` or `oauth2`.";
-    token: DataPath, "`bearer`: the token.";
-    name: DataPath, "`header`: the header's name.";
-    value: DataPath, "`header`: the header's value.";
-    user: DataPath, "`basic`: the user.";
-    password: DataPath, "`basic`: the password.";
-    token_url: DataPath, "`oauth2`: where tokens are issued.";
-    client_id: DataPath, "`oauth2`: the client's id.";
-    client_secret: DataPath, "`oauth2`: the client's secret.";
-    scope: DataPath, "`oauth2`: the scope to ask for.";
 }
 
 /// Checks as much of a URL as its text shows. A local path passes. `at` is the setting that gave `path`.
@@ -107,6 +95,8 @@ pub fn lower<'a>(
         let own = (!setting.is_map()).then(|| (key.name.to_owned(), setting));
         keys.extend(inner.chain(own).filter_map(|(name, value)| lower_key(name, value, report)));
     }
+    request::check_login(map.get(KEYS::auth), id.is_given(), Code::E763, report);
+    request::check_headers(map.get(KEYS::headers), Code::E763, report);
     keys.sort_by(|(a, _), (b, _)| a.cmp(b));
     let connection = StoreConnection { keys, datasource: id.given().and_then(Setting::deferred) };
     if connection != StoreConnection::default() {

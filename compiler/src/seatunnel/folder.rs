@@ -10,7 +10,7 @@ use clinker_plan::sink::{
 };
 use clinker_plan::{Creation, Location, Name, Slot};
 
-use super::local_file::{FORMAT, SPELLING, date_pattern, dates, layout};
+use super::local_file::{DATES, FORMAT, SPELLING, date_pattern, dates, layout};
 use super::nodes::{LoweredPlugin, line_format};
 use super::table::{DataSet, all};
 use super::{Plugin, placeholders};
@@ -19,8 +19,11 @@ use crate::diagnostic::Code;
 use crate::model::Report;
 use crate::nodes::source::files::check_local;
 
-pub const VARIANT: Variant =
-    Variant { name: "LocalFile", doc: "Writes numbered files into a folder.", keys: &[OPTIONS, SPELLING] };
+pub const VARIANT: Variant = Variant {
+    name: "LocalFile",
+    doc: "Writes numbered files into a folder.",
+    keys: &[OPTIONS, SPELLING, DATES],
+};
 
 keys! { pub OPTIONS:
     path: DataPath, required, "The folder.";

@@ -1,6 +1,6 @@
 //! The sections of a job, and the options that its plugins share.
 
-use super::{assert, fake, folder, jdbc, local_file, sql, transforms};
+use super::{assert, fake, folder, http, jdbc, local_file, sql, transforms};
 use crate::config::{Key, Shape, Tagged, Variant, keys};
 use crate::diagnostic::Code;
 use crate::nodes::allow;
@@ -39,7 +39,7 @@ const SOURCE: Tagged = plugins(
         &[OUTPUT, Key::refused("plugin_input", Code::E803, "a source reads no other plugin; remove it")],
         COMMON,
     ],
-    &[fake::VARIANT, local_file::VARIANT, jdbc::SOURCE],
+    &[fake::VARIANT, local_file::VARIANT, http::VARIANT, jdbc::SOURCE],
 );
 
 const TRANSFORM: Tagged = plugins(
@@ -137,6 +137,8 @@ pub fn is_harmless(option: &str, value: &str) -> bool {
         "quote_char" => &["\""],
         "csv_string_quote_mode" => &["minimal"],
         "recursive_file_scan" => &["true"],
+        "keep_params_as_form" | "use_placeholder_replacement" => &["false"],
+        "page_type" => &["PageNumber"],
         "row_delimiter" => &["\n"],
         "encoding" => &["utf-8", "utf8"],
         "post_sync_action" | "compress_codec" | "archive_compress_codec" => &["none"],

@@ -1,6 +1,6 @@
 //! The LocalFile source, and the options that it shares with the sink.
 
-use clinker_plan::dialect::{DateFormats, DatePattern, TextDialect};
+use clinker_plan::dialect::{DateFormats, DatePattern, Nesting, TextDialect};
 use clinker_plan::partition::PathColumns;
 use clinker_plan::sink::LineLayout;
 use clinker_plan::source::{
@@ -20,7 +20,7 @@ use crate::nodes::source::files::check_local;
 pub const VARIANT: Variant = Variant {
     name: "LocalFile",
     doc: "Reads a file, or every file below a folder.",
-    keys: &[OPTIONS, SPELLING],
+    keys: &[OPTIONS, SPELLING, DATES],
 };
 
 keys! { OPTIONS:
@@ -46,6 +46,9 @@ pub const FORMAT: Key = Key::new(
 keys! { pub SPELLING:
     field_delimiter: Text, "What separates cells: a comma in `csv`, and U+0001 in `text`.";
     delimiter: Text, "The same as `field_delimiter`.";
+}
+
+keys! { pub DATES:
     date_format: Text, default(DateFormats::DATE), "The form of a date.";
     datetime_format: Text, default(DateFormats::TIMESTAMP), "The form of a timestamp.";
     time_format: Text, default(DateFormats::TIME), "The form of a time.";
@@ -100,7 +103,8 @@ pub fn lower(plugin: &mut Plugin<'_>) -> Option<LoweredPlugin> {
     for (column, ty) in source.columns.iter_mut().zip(types) {
         let empty = (is_delimited && ty == Type::String).then_some("");
         column.conversion.null_values = null.into_iter().chain(empty).map(str::to_owned).collect();
-        let dialect = TextDialect { ty, dates: dates.clone(), null: null.map(str::to_owned), is_delimited };
+        let nesting = if is_delimited { Nesting::Delimited } else { Nesting::Native };
+        let dialect = TextDialect { ty, dates: dates.clone(), null: null.map(str::to_owned), nesting };
         column.conversion.dialect = Some(dialect.into());
     }
     Some(LoweredPlugin::Source(source, table))
@@ -152,6 +156,7 @@ fn tree(config: Setting<'_>, report: &mut Report) -> Option<FileTree> {
         path: config.get(OPTIONS::path).deferred()?,
         pattern: filter.text().map(str::to_owned),
         ending: config.get(OPTIONS::filename_extension).text().map(str::to_owned),
+        learned: None,
     })
 }
 
@@ -183,7 +188,7 @@ pub fn either<'a>(config: Setting<'a>, name: Key, alias: Key, report: &mut Repor
 
 /// Reads the options that give the patterns of dates, timestamps and times.
 pub fn dates(config: Setting<'_>, report: &mut Report) -> Option<DateFormats> {
-    let [date, timestamp, time] = [SPELLING::date_format, SPELLING::datetime_format, SPELLING::time_format]
+    let [date, timestamp, time] = [DATES::date_format, DATES::datetime_format, DATES::time_format]
         .map(|key| date_pattern(config, key, report));
     Some(DateFormats { date: date?, timestamp: timestamp?, time: time? })
 }

@@ -6,6 +6,7 @@
 mod assert;
 mod fake;
 mod folder;
+mod http;
 mod jdbc;
 mod keys;
 mod local_file;
@@ -229,6 +230,7 @@ impl Plugin<'_> {
         match (kind, self.config.variant()?) {
             (VertexKind::Source, "FakeSource") => fake::lower(self),
             (VertexKind::Source, "LocalFile") => local_file::lower(self),
+            (VertexKind::Source, "Http") => http::lower(self),
             (VertexKind::Source, _) => jdbc::source(self),
             (VertexKind::Transform, "Sql") => sql::lower(self, input),
             (VertexKind::Transform, name) => transforms::lower(self, name, input?),

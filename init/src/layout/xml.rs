@@ -11,8 +11,12 @@ use crate::draft::{Column, Draft, scalar};
 /// Sets the draft's `record_path`, and gives a column of text for each field, since a reader refuses a field that
 /// repeats until it is declared so.
 pub fn find_records(text: &str, draft: &mut Draft) -> Vec<Column> {
-    let options =
-        XmlOptions { record_path: Vec::new(), attribute_prefix: "@".to_owned(), strip_namespaces: true };
+    let options = XmlOptions {
+        record_path: Vec::new(),
+        at_any_depth: false,
+        attribute_prefix: "@".to_owned(),
+        strip_namespaces: true,
+    };
     let document = outline(text.as_bytes(), &options);
     let Some((root, mut record)) = document.children.first() else { return Vec::new() };
     let mut path = vec![root.as_str()];

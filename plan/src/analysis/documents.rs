@@ -70,6 +70,7 @@ pub fn mixes_documents(plan: &Plan, node: &Node) -> bool {
     let is_one = |node: &Node| match &node.kind {
         NodeKind::Source(source) => {
             source.reads_standard_input()
+                || source.rest().is_some()
                 || source.files().is_some_and(|files| matches!(files.matcher, Matcher::Path(_)))
         }
         _ => true,

@@ -67,7 +67,7 @@ fn of_kind(plan: &Plan, node: &Node) -> Option<&'static str> {
 }
 
 fn of_source(source: &Source) -> Option<&'static str> {
-    if source.format().is_none() {
+    if source.format().is_none() || source.rest().is_some() {
         Some("it reads no files")
     } else if source.text.verbatim {
         Some("a job's files are not divided")

@@ -1,11 +1,8 @@
 //! A database's URL, taken apart. No error quotes it, as it may hold a password.
 
-use std::borrow::Cow;
 use std::fmt::{self, Display, Formatter};
-use std::sync::LazyLock;
 
 use percent_encoding::percent_decode_str;
-use regex::{Captures, Regex};
 
 use super::Parameters;
 
@@ -202,57 +199,4 @@ impl Display for Address {
             }
         }
     }
-}
-
-/// How the names of the keys and headers that hold a secret end.
-const SECRET_KEYS: &[&str] = &[
-    "password",
-    "passphrase",
-    "secret",
-    "secret_key",
-    "secret_access_key",
-    "account_key",
-    "token",
-    "authorization",
-    "cookie",
-    "api-key",
-    "api_key",
-    "apikey",
-];
-
-/// A URL or a whole file, with `*` for each byte of a secret, so that every offset stays as it was. A
-/// placeholder is no secret, though its default is.
-pub fn without_secrets(text: &str) -> Cow<'_, str> {
-    static SECRET: LazyLock<Regex> = LazyLock::new(|| {
-        let forms = [
-            r#"://[^\s:/@"']*:([^\s"']+)@"#,
-            r#"[?&;]\w*password=([^\s&"']+)"#,
-            r#"\bhttps?://[^\s"'?]*\?([^\s"']+)"#,
-            r#"jdbc:oracle:\w+:[^\s/@]+/(\S+)@"#,
-            // A connection string in place of a URL may hold a password under any name.
-            r#"\burl["']?[ \t]*[:=][ \t]*["']?(\w[\w ]*=[^\r\n"]*|[\w.-]+:(?:\d|[^\s/@"']*@)[^\s"',}]*)"#,
-            // In a block a plain value runs to the end of its line, and in braces to a comma.
-            r#"^[ \t]*KEY[ \t]*:[ \t]*(?:[|>][-+]?)?\r?\n[ \t]+([^\s:]+)[ \t]*\r?$"#,
-            r#"^[ \t]*KEY[ \t]*[:=][ \t]*([^\r\n]+)"#,
-            r#"KEY["']?[ \t]*[:=][ \t]*("(?:[^"\\\r\n]|\\.)*"|'(?:[^'\r\n]|'')*'|(?:\$\{[^}\r\n]*\}|[^,}\r\n])+)"#,
-        ];
-        let key = format!(r"[\w.-]*(?:{})", SECRET_KEYS.join("|"));
-        Regex::new(&format!("(?im){}", forms.join("|").replace("KEY", &key))).expect("the pattern is valid")
-    });
-    static PLACEHOLDER: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"^["']?\$\{\??\w+\}["']?\s*$"#).expect("the pattern is valid"));
-    // Most texts have none, and the patterns take a millisecond to compile.
-    let lower = text.to_ascii_lowercase();
-    if !["@", "url", "http"].iter().chain(SECRET_KEYS).any(|word| lower.contains(word)) {
-        return text.into();
-    }
-    SECRET.replace_all(text, |found: &Captures<'_>| {
-        let (whole, mut shown) = (found.get_match(), found[0].to_owned());
-        let secrets = found.iter().skip(1).flatten();
-        for secret in secrets.filter(|secret| !PLACEHOLDER.is_match(secret.as_str())) {
-            let (start, len) = (secret.start() - whole.start(), secret.as_str().trim_end().len());
-            shown.replace_range(start..start + len, &"*".repeat(len));
-        }
-        shown
-    })
 }

@@ -3,6 +3,7 @@
 mod address;
 mod parameters;
 pub mod quoting;
+mod secrets;
 pub mod sql;
 #[cfg(test)]
 mod tests;
@@ -14,8 +15,9 @@ use std::fmt::{self, Display, Formatter};
 
 use serde::{Deserialize, Serialize};
 
-pub use address::{Address, Engine, Server, without_secrets};
+pub use address::{Address, Engine, Server};
 pub use parameters::{BadParameter, Parameters};
+pub use secrets::without_secrets;
 pub use unresolved::{Resolver, UnresolvedSink, UnresolvedSource};
 
 use crate::deferred::Piece;

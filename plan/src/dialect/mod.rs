@@ -15,8 +15,18 @@ pub struct TextDialect {
     pub dates: DateFormats,
     /// A text that stands for null.
     pub null: Option<String>,
-    /// Whether the texts are cells of a delimited file, and not JSON scalars.
-    pub is_delimited: bool,
+    pub nesting: Nesting,
+}
+
+/// How a file spells arrays, maps and rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Nesting {
+    /// Within one cell, joined by control characters. An empty cell is null.
+    Delimited,
+    /// As JSON text within one cell or element.
+    JsonText,
+    /// The format has its own, so no text is one.
+    Native,
 }
 
 impl TextDialect {

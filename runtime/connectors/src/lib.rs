@@ -31,15 +31,16 @@ use std::sync::Arc;
 
 use clinker_columns::cancel::Cancellation;
 use clinker_columns::error::{Result, RunError};
-use clinker_engine::context::Options;
-use clinker_engine::context::connectors::Connectors;
 use clinker_engine::context::connectors::remote::{RemoteStore, StoreRequest};
+use clinker_engine::context::connectors::{Api, Connectors};
+use clinker_engine::context::{Context, Options};
 use clinker_engine::database::{Access, DataSource, Database, OpenState};
 use clinker_formats::reader::{Reader, Reading};
 use clinker_formats::sheet::WorkbookWriter;
 use clinker_formats::writer::columnar::ColumnarWriter;
 use clinker_plan::database::Address;
 use clinker_plan::parquet::ParquetFormat;
+use clinker_plan::rest::RestSource;
 
 /// Every connector of this crate, for [`Options::connectors`](clinker_engine::context::Options::connectors).
 #[derive(Debug)]
@@ -70,6 +71,13 @@ impl Connectors for Bundled {
 
     fn data_source(&self, id: &str, options: &Options) -> Result<DataSource> {
         metadata::look_up(id, options)
+    }
+
+    fn api(&self, source: &RestSource, node: &str, context: &Context<'_>) -> Result<Box<dyn Api>> {
+        #[cfg(feature = "http")]
+        return Ok(Box::new(remote::web::rest::RestApi::open(source, node, context)?));
+        #[cfg(not(feature = "http"))]
+        Err(missing_feature("http"))
     }
 
     fn connect(

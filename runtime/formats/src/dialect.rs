@@ -30,7 +30,7 @@ impl Dialect {
         let mut source = source.clone();
         source.text.skip_rows = self.skip_rows.or(source.text.skip_rows);
         let mut record_types = None;
-        if let Origin::Bytes { format, .. } = &mut source.origin {
+        if let Origin::Bytes { format, .. } | Origin::Rest { format, .. } = &mut source.origin {
             match (format, self.record_path.clone()) {
                 (ReadFormat::Csv { options, records }, _) => {
                     (options.delimiter, options.surplus_cells) =

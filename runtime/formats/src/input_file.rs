@@ -38,6 +38,8 @@ pub struct InputFile {
 enum Backing {
     Stored(Arc<dyn Store>, PathBuf),
     StandardInput,
+    /// The page of an API that is being decoded.
+    Page(Mutex<Arc<[u8]>>),
     /// It has rows but no bytes, as a table does.
     None,
 }
@@ -62,6 +64,18 @@ impl InputFile {
 
     pub fn standard_input(source: NodeId) -> Self {
         Self { backing: Backing::StandardInput, ..Self::without_file(source, "-".into()) }
+    }
+
+    /// An input that gives one page after another, each from when it is [turned to](Self::turn_to).
+    pub fn paged(source: NodeId, shown: String) -> Self {
+        Self { backing: Backing::Page(Mutex::default()), ..Self::without_file(source, shown) }
+    }
+
+    /// Makes `page` the content of a [paged](Self::paged) input.
+    pub fn turn_to(&self, page: Arc<[u8]>) {
+        if let Backing::Page(current) = &self.backing {
+            (*lock(current), *lock(&self.peeked)) = (page, None);
+        }
     }
 
     /// An input whose rows come from no file, such as a table or generated rows.
@@ -139,7 +153,7 @@ impl InputFile {
         let file = match &self.backing {
             Backing::Stored(store, path) => store.open(path)?,
             Backing::StandardInput => LocalStore::if_regular(crate::store::pipe::standard_input_file()?)?,
-            Backing::None => None,
+            Backing::Page(_) | Backing::None => None,
         };
         let Some(file) = file else { return Ok(None) };
         let found = file.version()?;
@@ -162,6 +176,7 @@ impl InputFile {
             (Some(file), _) => file.read_from(0),
             (None, Backing::Stored(store, path)) => store.open_stream(path, cancellation),
             (None, Backing::StandardInput) => pipe::standard_input(cancellation),
+            (None, Backing::Page(page)) => Ok(Box::new(io::Cursor::new(lock(page).clone()))),
             (None, Backing::None) => Err(io::ErrorKind::NotFound.into()),
         }
     }

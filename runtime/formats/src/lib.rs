@@ -46,7 +46,9 @@ pub fn read(reading: Reading<'_>) -> Option<Result<Reader<'_>>> {
     match &reading.source.origin {
         Origin::Generated(rows) => Some(Ok(generated::read(reading, rows))),
         Origin::Database(_) | Origin::Bytes { format: ReadFormat::Parquet | ReadFormat::Xlsx(_), .. } => None,
-        Origin::Bytes { format, .. } => Some(settle::settle(reading, format, read_text).and_then(read_text)),
+        Origin::Bytes { format, .. } | Origin::Rest { format, .. } => {
+            Some(settle::settle(reading, format, read_text).and_then(read_text))
+        }
     }
 }
 

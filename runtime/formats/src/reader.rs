@@ -45,6 +45,8 @@ pub struct Reading<'a> {
     pub file: &'a InputFile,
     /// The only part of the file to read.
     pub range: Option<FileRange>,
+    /// Which page of an API the input holds, from 1.
+    pub page: Option<u64>,
     /// Records that fail one of these may be [skipped](Records::skipped), if it is proved that none would be rejected.
     pub conditions: &'a [Condition],
     /// The size to aim for. It may be as small as 1; a block always holds whole records.
@@ -119,8 +121,13 @@ impl<'a> Reading<'a> {
 
     /// Input that stops the run. In most message formats, `line` is a segment's number.
     pub fn stop(&self, line: u64, cause: impl Display) -> RunError {
-        let (file, place) = (&self.file.shown, self.source.position_unit());
-        RunError::io(format!("source `{}`: {file}, {place} {line}: {cause}", self.node))
+        RunError::io(format!("source `{}`: {}, {}: {cause}", self.node, self.file.shown, self.place(line)))
+    }
+
+    /// A position in the input, as in "line 7" or "page 2, line 7".
+    pub fn place(&self, line: u64) -> String {
+        let page = self.page.map_or_else(String::new, |page| format!("page {page}, "));
+        format!("{page}{} {line}", self.source.position_unit())
     }
 
     /// The advice that fits the source's options: a pipeline's, or a job's.
@@ -284,6 +291,22 @@ impl<'a> Records<'a> {
             rest(&mut |part, is_last| take(part, is_last).inspect(|&more| wants_more = more))?;
         }
         Ok(wants_more)
+    }
+}
+
+impl Records<'_> {
+    /// How many row numbers the records take.
+    pub fn count(&self) -> usize {
+        self.len + self.malformed.len()
+    }
+
+    /// Forgets all that follows the first `count` records. Their fields stay in the columns.
+    pub fn truncate(&mut self, count: u64) {
+        if count <= self.count() as u64 {
+            let within = |(earlier, record): &(usize, &Malformed)| ((earlier + record.after) as u64) < count;
+            self.malformed.truncate(self.malformed.iter().enumerate().take_while(within).count());
+            (self.len, self.stop) = (count as usize - self.malformed.len(), None);
+        }
     }
 }
 

@@ -18,7 +18,7 @@ pub fn with_sections<'a>(
     read: impl FnOnce() -> Result<Reader<'a>>,
 ) -> Result<Reader<'a>> {
     let Some(first) = reading.source.documents.used().next() else { return read() };
-    if matches!(reading.file.regular_size(), Ok(None)) {
+    if reading.page.is_none() && matches!(reading.file.regular_size(), Ok(None)) {
         let (node, file, section) = (reading.node, &reading.file.shown, &first.name);
         let message = format!(
             "source `{node}`: `{file}` must be read twice, as the section `{section}` may follow its records, but it is no regular file"

@@ -82,6 +82,7 @@ pub fn read(source: &Source, input: &[u8], sizes: impl IntoIterator<Item = usize
         let file = InputFile::new(NodeId(0), saved.path().into(), "in".into());
         let reading = Reading {
             range: None,
+            page: None,
             conditions: &[],
             node: "s",
             source,

@@ -19,7 +19,7 @@ pub fn nested_separator(depth: usize) -> char {
 
 /// Makes a value of this type from its form in the dialect.
 pub trait FromDialect {
-    /// `literal` has every scalar as its text. With `strict`, an object for a row may have no other keys.
+    /// `literal` has each scalar as its text, unless its format has types. With `strict`, an object for a row may have no other keys.
     fn literal(
         &self,
         literal: &Value,
@@ -77,7 +77,13 @@ impl FromDialect for Type {
                 collect::<Map, _>(fields.iter().map(|declared| field(declared, given(&declared.0))))
             }
             (_, Value::Array(_)) => Err(format!("a list is not of type {}", self.sql())),
-            _ => Err(format!("an object is not of type {}", self.sql())),
+            (_, Value::Map(_)) => Err(format!("an object is not of type {}", self.sql())),
+            (Self::DateTime, Value::Timestamp(instant)) => Ok(instant.utc().into()),
+            (Self::DateTime, Value::Date(date)) => Ok(NaiveDateTime::from(*date).into()),
+            (Self::String, _) => Ok(super::text::to_string(literal.into(), &literal.ty()).into()),
+            (Self::NarrowInt(_) | Self::Decimal(_), _) => self.scalar(&literal.to_string(), None),
+            _ if literal.ty() == self.erased() => Ok(literal.clone()),
+            _ => self.scalar(&literal.to_string(), None),
         }
     }
 

@@ -22,7 +22,7 @@ type Usual = (&'static str, &'static [&'static str]);
 
 const SOURCE: &[Usual] = &[
     ("type: csv", &["type"]),
-    ("path: orders.csv", &["path", "paths", "glob", "regex"]),
+    ("path: orders.csv", &["path", "paths", "glob", "regex", "transport"]),
     (
         "schema:\n  - { name: id, type: int }\n  - { name: customer, type: string }\n  - { name: amount, type: decimal }",
         &["schema"],

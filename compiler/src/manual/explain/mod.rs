@@ -39,6 +39,7 @@ const TEXTS: &[&str] = &[
     include_str!("codes/operators.md"),
     include_str!("codes/outputs.md"),
     include_str!("codes/pipeline.md"),
+    include_str!("codes/rest.md"),
     include_str!("codes/running.md"),
     include_str!("codes/seatunnel.md"),
     include_str!("codes/sinks.md"),

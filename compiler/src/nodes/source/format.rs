@@ -120,6 +120,7 @@ pub fn lower(config: Setting<'_>, records: Option<MultiRecord>, report: &mut Rep
         "xlsx" => ReadFormat::Xlsx(XlsxOptions {
             sheet: options.get(XLSX::sheet).text().map(str::to_owned),
             has_header: options.get(HAS_HEADER).flag(),
+            names: Vec::new(),
         }),
         "xml" => {
             let strip_namespaces = options.get(XML::namespace_handling).word() == Some("strip");
@@ -132,6 +133,7 @@ pub fn lower(config: Setting<'_>, records: Option<MultiRecord>, report: &mut Rep
             };
             ReadFormat::Xml(XmlOptions {
                 record_path: path.iter().map(stripped).collect(),
+                at_any_depth: false,
                 attribute_prefix: options.get(XML::attribute_prefix).text()?.to_owned(),
                 strip_namespaces,
             })

@@ -8,6 +8,7 @@ pub mod incremental;
 pub mod message;
 mod multi_record;
 mod partition;
+pub mod rest;
 mod schema;
 pub mod sections;
 pub mod several;
@@ -29,7 +30,7 @@ use crate::nodes::aggregate::time::WATERMARK;
 
 pub const KIND: Variant = Variant {
     name: "source",
-    doc: "Reads records from files or a database.",
+    doc: "Reads records from files, an API or a database.",
     keys: &[&[config_key(Shape::Tagged(&CONFIG), "What to read, and how.").required()]],
 };
 
@@ -42,7 +43,6 @@ const CONFIG: Tagged = Tagged {
 };
 
 const UNMAPPED: Shape = Shape::Word(&["auto_widen", "drop", "reject"]);
-const TRANSPORT: Shape = Shape::Word(&["file"]);
 
 keys! { pub KEYS:
     schema: Either(&[COLUMNS, Text, Record(&[multi_record::SCHEMA])]), required, code(Code::E201),
@@ -53,7 +53,7 @@ keys! { pub KEYS:
     sort_order: SORT_ORDER, "The order that each file is in.";
     on_unsorted: Word(&["warn", "error"]), default("warn"),
         "Whether a file out of order is sorted, or stops the run.";
-    transport: Either(&[TRANSPORT, Record(&[TRANSPORT_KEYS])]), "Where the bytes come from: only `file`.";
+    transport: rest::TRANSPORT, code_throughout(Code::E780), "Where the bytes come from: files, or a REST API.";
     name: Text, "Has no effect: the node's own `name` counts.";
     ..NOTES;
     ..time::WATERMARK;
@@ -64,17 +64,16 @@ keys! { pub ON_UNMAPPED:
     mode: UNMAPPED, required, "Carry it along, drop it, or fail.";
 }
 
-keys! { TRANSPORT_KEYS:
-    kind: TRANSPORT, required, "Only `file`.";
-}
-
 pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     let reads_files = config.is_map() && config.variant() != Some("database");
     // Under an unknown type or transport, nothing says that files are needed.
-    let transport = config.get(KEYS::transport).or_key(TRANSPORT_KEYS::kind);
+    let transport = config.get(KEYS::transport).or_key(rest::KEYS::kind);
     let needs_files =
         reads_files && config.variant().is_some() && transport.raw_text().is_none_or(|kind| kind == "file");
     let mut location = needs_files.then(|| files::lower(config, &mut check.report)).flatten();
+    let api = rest::is_chosen(config.get(KEYS::transport), &mut check.report)
+        .then(|| rest::lower(config, &mut check.report))
+        .flatten();
     let text =
         if reads_files { format::text_options(config, &mut check.report) } else { Some(Default::default()) };
     let standard = message::standard(config);
@@ -154,9 +153,10 @@ pub fn lower(check: &mut Check<'_>, config: Setting<'_>) -> Lowered {
     };
     let source = || {
         Some(Source {
-            origin: match database {
-                Some(database) => Origin::Database(database.into()),
-                None => Origin::Bytes { location: location?.into(), format: format? },
+            origin: match (database, api) {
+                (Some(database), _) => Origin::Database(database.into()),
+                (None, Some(api)) => Origin::Rest { api: api.into(), format: format? },
+                (None, None) => Origin::Bytes { location: location?.into(), format: format? },
             },
             text: text?,
             columns,

@@ -3,6 +3,7 @@
 
 #[cfg(feature = "metadata")]
 mod gravitino;
+mod request;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -53,6 +54,13 @@ struct Entry {
     database: Option<String>,
     #[serde(default)]
     properties: BTreeMap<String, String>,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    #[serde(default)]
+    query: BTreeMap<String, String>,
+    body: Option<serde_yaml::Value>,
+    #[serde(default)]
+    auth: BTreeMap<String, String>,
 }
 
 impl Entry {
@@ -129,6 +137,7 @@ pub fn look_up(id: &str, options: &Options) -> Result<DataSource> {
                 .iter()
                 .map(|(name, value)| Ok((name.clone(), fill(value)?)))
                 .collect::<Result<_>>()?,
+            request: request::keys(entry)?,
             folder,
             password_is_masked: false,
         });

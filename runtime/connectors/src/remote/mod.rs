@@ -10,3 +10,5 @@ pub mod retry;
 pub mod runtime;
 #[cfg(feature = "sftp")]
 pub mod sftp;
+#[cfg(feature = "http")]
+pub mod web;

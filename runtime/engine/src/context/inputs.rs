@@ -9,6 +9,7 @@ use clinker_formats::store::Store;
 use clinker_plan::{NodeId, Plan};
 
 use super::Host;
+use super::connectors::Api;
 
 /// The name of the file, and of the source, of a row that an aggregate made.
 pub const MERGED: &str = "<merged>";
@@ -26,6 +27,8 @@ pub struct Inputs {
     latest: Vec<AtomicU32>,
     /// By node.
     batch_ids: Vec<OnceLock<String>>,
+    /// What each REST source reads.
+    apis: Vec<(NodeId, Box<dyn Api>)>,
 }
 
 impl Inputs {
@@ -37,6 +40,7 @@ impl Inputs {
             no_file: InputFile::without_file(NodeId(0), MERGED.to_owned()),
             latest: plan.nodes.iter().map(|_| AtomicU32::new(0)).collect(),
             batch_ids: vec![OnceLock::new(); plan.nodes.len()],
+            apis: Vec::new(),
         }
     }
 
@@ -50,6 +54,17 @@ impl Inputs {
     /// Has the file read through `store`, before it is first opened.
     pub fn set_store(&mut self, id: FileId, store: Arc<dyn Store>) {
         self.files[id.0 as usize].set_store(store);
+    }
+
+    /// Adds the one input of the REST source `source`, which is called `name`.
+    pub fn add_api(&mut self, source: NodeId, name: &str, api: Box<dyn Api>) {
+        self.add(InputFile::paged(source, format!("<source:{name}>")));
+        self.apis.push((source, api));
+    }
+
+    /// What `source` reads, if it is a REST source.
+    pub fn api(&self, source: NodeId) -> Option<&dyn Api> {
+        self.apis.iter().find(|(own, _)| *own == source).map(|(_, api)| &**api)
     }
 
     pub(super) fn sources(&self) -> &[NodeId] {

@@ -175,6 +175,7 @@ impl<'p> Context<'p> {
             source: self.path_layout(file).map_or(source, |layout| &layout.in_files),
             file,
             range: None,
+            page: None,
             conditions: &[],
             block_bytes,
             log: self.log,

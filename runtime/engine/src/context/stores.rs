@@ -13,6 +13,7 @@ use clinker_columns::sync::lock;
 use clinker_formats::store::{FileKind, Listing, LocalStore, Metadata, OpenFile, Store};
 use clinker_plan::Deferred;
 use clinker_plan::remote::StoreConnection;
+use clinker_plan::rest::RequestKeys;
 use clinker_plan::url::{self, Url, Usage};
 
 use super::Context;
@@ -129,6 +130,19 @@ impl Context<'_> {
         let login = login.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
         for (name, value) in entry.store_keys.into_iter().chain(login) {
             settings.add(&name, value, &entry.folder).map_err(of_id)?;
+        }
+        let RequestKeys { headers, auth, .. } = entry.request;
+        let scheme = auth.scheme.map(|scheme| ("scheme".to_owned(), scheme.name().into()));
+        // The keys of one kind of login say nothing of another.
+        let is_same_login =
+            settings.text("auth.scheme").zip(auth.scheme).is_none_or(|(own, other)| own == other.name());
+        let login =
+            scheme.into_iter().chain(auth.values).filter(|_| is_same_login).map(|entry| ("auth", entry));
+        for (map, (name, value)) in headers.into_iter().map(|entry| ("headers", entry)).chain(login) {
+            if settings.entries(map).all(|(own, _)| !own.eq_ignore_ascii_case(&name)) {
+                let name = format!("{map}.{name}");
+                settings.add(&name, fill(&name, &value).map_err(of_id)?, &entry.folder).map_err(of_id)?;
+            }
         }
         Ok(settings)
     }

@@ -71,6 +71,9 @@ pub fn find_wanted_inputs(
     }
     if let Origin::Generated(_) = source.origin {
         context.inputs.add(InputFile::without_file(id, "generated rows".to_owned()));
+    } else if let Some(api) = source.rest() {
+        let api = context.options.connectors()?.api(api, &node.name, context)?;
+        context.inputs.add_api(id, &node.name, api);
     } else if source.reads_standard_input() {
         context.inputs.add(InputFile::standard_input(id));
     }

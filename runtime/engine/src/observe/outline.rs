@@ -124,6 +124,16 @@ impl Outline {
                     self.facts.extend(policy.map(|policy| ("incremental", policy)));
                 }
             }
+            Origin::Rest { api, format } => {
+                self.fact("format", format.name());
+                if let Some(url) = api.request.url.as_ref().map(ToString::to_string) {
+                    // A placeholder may stand for the scheme and the host.
+                    self.fact("url", clinker_plan::url::shown(url.split('?').next().unwrap_or_default()));
+                }
+                self.facts.extend(api.datasource.iter().map(|id| ("data source", id.to_string())));
+                self.fact("pagination", api.pagination.name());
+                self.fact("max pages", api.max_pages);
+            }
             Origin::Generated(generated) => {
                 self.fact("format", "generated");
                 self.fact("rows", generated.rows.saturating_mul(generated.rounds));

@@ -80,6 +80,11 @@ fn protected_files(context: &Context<'_>, databases: &Databases) -> ProtectedFil
             NodeKind::Sink(sink) if let Destination::Database(target) = &sink.destination => {
                 &target.connection
             }
+            NodeKind::Source(source) if let Some(api) = source.rest() => {
+                let file = api.datasource.as_ref().and_then(|_| options.datasources_file());
+                file.iter().for_each(|path| protected.add_definition(path));
+                continue;
+            }
             NodeKind::Source(source) => {
                 let (named, pattern) = match source.files().map(|files| &files.matcher) {
                     Some(Matcher::Path(path)) => (std::slice::from_ref(path), None),

@@ -38,6 +38,10 @@ pub struct Found {
     pub ends_table: bool,
     /// If records were skipped between the block's own, how many of either kind come before each of those.
     pub offsets: Option<Vec<u32>>,
+    /// How many records a block of JSON or XML held before `split_to_rows`.
+    pub unsplit: u64,
+    /// The page of an API that the block is from.
+    pub page: Option<u64>,
 }
 
 /// From this record of a block on, the header at `level` is this one.

@@ -20,6 +20,12 @@ pub fn convert(column: &SourceColumn, input: Option<&Input>) -> Converted {
         Some(Input::Value(flag @ Value::Bool(_))) if column.conversion.dialect.is_some() => {
             convert_text(column, &flag.to_string())
         }
+        Some(Input::Value(value)) if let Some(dialect) = &column.conversion.dialect => {
+            match dialect.value(value) {
+                Ok(value) => by_dialect(column, "", Ok(value)),
+                mismatch => by_dialect(column, &crate::json_writer::cell_text(value), mismatch),
+            }
+        }
         None | Some(Input::Null) if column.conversion.dialect.is_some() => {
             by_dialect(column, "", Ok(Value::Null))
         }

@@ -22,7 +22,7 @@ use url::Url;
 
 use self::body::Progress;
 pub use self::body::ResponseBody;
-pub use self::status::{describe_status, transient_status};
+pub use self::status::{describe_status, parse_date, transient_status};
 use super::retry::Failure;
 
 /// A request whose body is at hand, or a stream.

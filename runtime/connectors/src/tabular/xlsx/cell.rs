@@ -83,7 +83,7 @@ pub fn input(row: &Row, place: u32, column: &SourceColumn) -> Input {
         {
             Input::Text(format!("{int:0width$}", width = width + usize::from(int < 0)))
         }
-        (Value::Null, Type::Any) => Input::Null,
+        (Value::Null, ty) if ty == Type::Any || column.conversion.dialect.is_some() => Input::Null,
         (Value::String(json), _)
             if column.conversion.has_elements()
                 && let Some(elements) = Input::json_array(json) =>

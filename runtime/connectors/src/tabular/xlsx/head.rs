@@ -15,12 +15,15 @@ use super::{BoundSheet, Row, Workbook, cell};
 use crate::tabular::unopened;
 
 pub fn choose_sheet(reading: Reading<'_>, options: &XlsxOptions, workbook: &mut Workbook) -> Result<String> {
-    let Some(wanted) = &options.sheet else { return only_fitting_sheet(reading, options, workbook) };
     let all = workbook.sheets();
+    let Some(wanted) = options.sheet.as_ref().or(all.first().filter(|_| reading.source.text.verbatim)) else {
+        return only_fitting_sheet(reading, options, workbook);
+    };
     // A workbook cannot have two names that differ only in case.
     all.iter().find(|name| name.to_lowercase() == wanted.to_lowercase()).cloned().ok_or_else(|| {
         let near = suggest::nearest(wanted, all.iter().map(String::as_str));
         let fix = near.map_or_else(|| sheet_choice(&all), |near| format!("did you mean `sheet: {near:?}`?"));
+        let fix = reading.advice(fix, format!("set `sheet_name` to one of `{}`", all.join("`, `")));
         unopened(reading, &format!("has no sheet `{wanted}`")).help(fix)
     })
 }

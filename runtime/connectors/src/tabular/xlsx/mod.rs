@@ -49,20 +49,25 @@ pub fn read<'a>(reading: Reading<'a>, options: &XlsxOptions, file: FileCursor) -
     let title = if options.has_header { head::find_header(reading, &start).unwrap_or(0) } else { 0 };
     let first = &start[title];
     head::check_title(reading, &start[..title], first)?;
-    let places = places(reading, options, first);
-    let names: Vec<String> = places.iter().map(|&place| first.heading(place)).collect();
+    let mut places = places(reading, options, first);
+    let mut names: Vec<String> = places.iter().map(|&place| first.heading(place)).collect();
+    if !options.names.is_empty() {
+        (places, names) = (0..).zip(options.names.iter().map(ToString::to_string)).unzip();
+    }
+    let is_named = options.has_header || !options.names.is_empty();
     let advice = || {
         let top = top.iter().filter(|row| row.number <= skip);
         let sheets = if options.sheet.is_none() { &sheets[..] } else { &[] };
         head::advice(reading, &Vec::from_iter(top.chain(&start).cloned()), sheets)
     };
-    let layout = binding::layout(reading, &names, options.has_header, first.number, advice)?;
+    let layout = binding::layout(reading, &names, is_named, first.number, advice)?;
     let header = Some(first.cells.clone()).filter(|cells| options.has_header && cells.len() > 1);
     let skip_rows = (title > 0).then(|| first.number - 1);
     start.drain(..title + usize::from(options.has_header));
     let table = BoundSheet { reading, places, layout, has_header: options.has_header, header };
     let dialect = Dialect {
-        sheet: Some(sheet).filter(|sheet| options.sheet.is_none() && sheets.first() != Some(sheet)),
+        sheet: Some(sheet)
+            .filter(|sheet| options.sheet.is_none() && !text.verbatim && sheets.first() != Some(sheet)),
         skip_rows,
         separators: head::separators(&table, &start)?,
         ..Dialect::default()

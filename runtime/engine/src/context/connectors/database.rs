@@ -12,6 +12,7 @@ use clinker_plan::{Cell, Name};
 use serde::{Deserialize, Serialize};
 
 use crate::context::Argument;
+use clinker_plan::rest::RequestKeys;
 
 /// One connection, which serves either a source or all the sinks of one database. Errors name their node, and
 /// never a password. Dropping it undoes whatever was not committed.
@@ -121,6 +122,8 @@ pub struct DataSource {
     pub store_keys: Vec<(String, String)>,
     pub database: Option<String>,
     pub properties: Vec<(String, String)>,
+    /// The `headers`, `query`, `body` and `auth` of a web server.
+    pub request: RequestKeys,
     /// Where a relative SQLite path starts.
     pub folder: std::path::PathBuf,
 }

@@ -14,10 +14,11 @@ use clinker_formats::sheet::WorkbookWriter;
 use clinker_formats::writer::columnar::ColumnarWriter;
 use clinker_plan::database::Address;
 use clinker_plan::parquet::ParquetFormat;
+use clinker_plan::rest::RestSource;
 
 use self::database::{Access, DataSource, Database, OpenState};
 use self::remote::{RemoteStore, StoreRequest};
-use super::Options;
+use super::{Context, Options};
 
 pub trait Connectors: Debug + Sync {
     /// Opens a Parquet file or an xlsx workbook.
@@ -32,6 +33,9 @@ pub trait Connectors: Debug + Sync {
 
     /// Looks up a `metadata_datasource_id`. The caller adds the id to an error.
     fn data_source(&self, id: &str, options: &Options) -> Result<DataSource>;
+
+    /// Fills in the keys of the REST source `node`. It sends no request to the API.
+    fn api(&self, source: &RestSource, node: &str, context: &Context<'_>) -> Result<Box<dyn Api>>;
 
     /// `owner` names the node, for errors.
     fn connect(
@@ -52,6 +56,13 @@ pub trait Connectors: Debug + Sync {
         owner: &str,
         cancellation: &Cancellation,
     ) -> Result<Option<OpenState>>;
+}
+
+/// The HTTP API of a REST source.
+pub trait Api: Debug + Send + Sync {
+    /// The blocks of all its pages, which it hands to `reading`'s [paged](clinker_formats::input_file::InputFile::paged)
+    /// input in turn. The first page has settled the dialect by the time that this returns.
+    fn read<'a>(&'a self, reading: Reading<'a>) -> Result<Reader<'a>>;
 }
 
 impl Options {

@@ -58,6 +58,7 @@ impl<'r> TypedBlock<'r> {
         });
         let (mut columns, findings): (Vec<_>, _) = converted.unzip();
         columns.extend(records.found.hidden.take().map(Arc::new));
+        let reading = Reading { page: records.found.page, ..reading };
         let declared = &reading.source.columns;
         Self {
             reading,
@@ -109,7 +110,7 @@ impl<'r> TypedBlock<'r> {
 
     /// How many row numbers the block takes.
     pub fn count(&self) -> usize {
-        self.records.len + self.records.malformed.len()
+        self.records.count()
     }
 
     /// How many records the reader has skipped besides the block's own. They take row numbers too.
@@ -119,13 +120,7 @@ impl<'r> TypedBlock<'r> {
 
     /// Forgets all that follows the first `count` records.
     pub fn limit(&mut self, count: u64) {
-        if count <= self.count() as u64 {
-            let malformed = &mut self.records.malformed;
-            let within = |(earlier, record): &(usize, &Malformed)| ((earlier + record.after) as u64) < count;
-            malformed.truncate(malformed.iter().enumerate().take_while(within).count());
-            self.records.len = count as usize - malformed.len();
-            self.records.stop = None;
-        }
+        self.records.truncate(count);
     }
 
     /// Takes from, and adds to, what the file's earlier blocks have shown. It must be the block's turn.
@@ -287,7 +282,7 @@ impl<'r> TypedBlock<'r> {
         for offset in (0..count).map(|at| places.as_ref().map_or(at, |places| places[at as usize])) {
             let origin = RowOrigin { row: first.row + u64::from(offset), ..first };
             if let Some(record) = malformed.next_if(|record| record.after == row) {
-                reject(None, malformed_failure(record, self.reading.source.position_unit(), origin))?;
+                reject(None, malformed_failure(record, self.reading, origin))?;
                 continue;
             }
             if let Some(entry) = rejected.first_entry().filter(|entry| *entry.key() == row) {
@@ -314,7 +309,7 @@ impl<'r> TypedBlock<'r> {
             Some(value) => format!("cannot take `{}`", excerpt(value)),
             None => "has no value".to_owned(),
         };
-        let place = self.reading.source.position_unit();
+        let place = self.reading.place(as_read.line);
         let (name, ty, cause) = (&column.name, column.conversion.ty, rejection.cause);
         if rejection.stops {
             return Err(self
@@ -328,14 +323,14 @@ impl<'r> TypedBlock<'r> {
             stage: "source".into(),
             field: Some(name.clone()),
             value: rejection.value.unwrap_or_default(),
-            detail: format!("{place} {}: the column `{name}`, declared {ty}, {value}: {cause}", as_read.line),
+            detail: format!("{place}: the column `{name}`, declared {ty}, {value}: {cause}"),
             record: Some(as_read.fields),
             trigger: true,
         })
     }
 }
 
-fn malformed_failure(record: Malformed, place: &str, origin: RowOrigin) -> Failure {
+fn malformed_failure(record: Malformed, reading: Reading<'_>, origin: RowOrigin) -> Failure {
     let (field, fields) = record.culprit.unzip();
     Failure {
         origin,
@@ -344,7 +339,7 @@ fn malformed_failure(record: Malformed, place: &str, origin: RowOrigin) -> Failu
         stage: "source".into(),
         field,
         value: record.text,
-        detail: format!("{place} {}: {}", record.line, record.cause),
+        detail: format!("{}: {}", reading.place(record.line), record.cause),
         record: fields,
         trigger: true,
     }

@@ -32,12 +32,15 @@ pub struct Head {
     pub is_whole: bool,
 }
 
-/// Gives `visit` about `bytes` of each file. Databases and standard input are passed over.
+/// Gives `visit` about `bytes` of each file. Databases, APIs and standard input are passed over.
 pub fn read(plan: &Plan, options: &Options, bytes: usize, mut visit: impl FnMut(&Node, Head)) -> Result<()> {
     let mut run = Run::new(plan, options)?;
     run.context.watch.warnings = Some(Mutex::default());
     for (id, node) in plan.nodes() {
         let NodeKind::Source(source) = &node.kind else { continue };
+        if source.rest().is_some() {
+            continue;
+        }
         if let Err(error) =
             discover::find_inputs_of(&mut run.context, id, &super::filter_evaluator(plan, options))
         {

@@ -304,6 +304,9 @@ pub fn reader<'r>(run: &'r Run<'r>, reading: Reading<'r>) -> Result<Reader<'r>> 
     if let Origin::Database(_) = reading.source.origin {
         return run.databases.read(reading.file.source, reading);
     }
+    if let Some(api) = run.inputs.api(reading.file.source) {
+        return api.read(reading);
+    }
     unchanged::read(reading, || {
         clinker_formats::read(reading).unwrap_or_else(|| run.options.connectors()?.read(reading))
     })

@@ -89,6 +89,12 @@ fn own_datasets(run: &Run<'_>, node: &Node) -> Vec<Dataset> {
         NodeKind::Source(source) if let Origin::Database(source) = &source.origin => {
             vec![in_database(run, node, &source.connection, source.table())]
         }
+        NodeKind::Source(source) if let Some(api) = source.rest() => {
+            let namespace =
+                api.datasource.as_ref().map_or_else(|| "rest".to_owned(), |id| format!("datasource://{id}"));
+            let named = api.request.url.as_ref().and_then(|url| remote_file(&filled(url)));
+            vec![named.unwrap_or_else(|| Dataset { namespace, name: node.name.to_string() })]
+        }
         NodeKind::Source(source) if source.reads_standard_input() => console(),
         NodeKind::Source(source) if let Some(files) = source.files() => match &files.matcher {
             Matcher::Path(path) | Matcher::Glob(path) => vec![input(path)],

@@ -95,18 +95,23 @@ fn parse<'a>(
             .is_empty()
             .then(|| Predictor::new(text.as_bytes(), reading.source.columns.len())),
         limit: record_limit(reading),
+        unsplit: 0,
     };
     let stop = parser.parse(found.as_ref());
     if parser.table.load.is_exceeded {
         drop(parser);
         text.truncate(len);
-        return fields::in_parts(reading, declared, (text, first_line), move |table| {
-            let mut parser = Parser { table, predictor: None, limit: record_limit(reading) };
+        let lines = || text.lines().filter(|line| !line.trim().is_empty()).count();
+        let unsplit = found.as_ref().map_or_else(lines, |found| found.ranges.len()) as u64;
+        let mut records = fields::in_parts(reading, declared, (text, first_line), move |table| {
+            let mut parser = Parser { table, predictor: None, limit: record_limit(reading), unsplit: 0 };
             let stop = parser.parse(found.as_ref()).err().or(undecodable);
             (parser.table, stop)
         });
+        records.found.unsplit = unsplit;
+        return records;
     }
-    let parsed = parser.table.finish();
+    let (parsed, unsplit) = (parser.table.finish(), parser.unsplit);
     let shredded = parser.predictor.map(|predictor| predictor.shredded).unwrap_or_default();
     text.truncate(len);
     let mut records =
@@ -114,6 +119,7 @@ fn parse<'a>(
     for (column, (values, _)) in records.columns.iter_mut().zip(shredded) {
         column.nested = (values.len() > 0).then(|| values.finish(&records.buffer));
     }
+    records.found.unsplit = unsplit;
     records
 }
 
@@ -135,6 +141,8 @@ struct Parser<'t> {
     table: RecordCollector<'t>,
     predictor: Option<Predictor<'t>>,
     limit: usize,
+    /// How many records it has been given.
+    unsplit: u64,
 }
 
 impl Parser<'_> {
@@ -227,6 +235,7 @@ impl Parser<'_> {
 
     #[inline]
     fn record(&mut self, range: Range<usize>, depth: usize) -> Result<(), RecordError> {
+        self.unsplit += 1;
         let table = &mut self.table;
         table.make_room().map_err(RecordError::Stop)?;
         if self.predictor.as_mut().is_some_and(|predictor| predictor.record(table, range.clone(), depth)) {

@@ -52,7 +52,7 @@ impl<'a> Document<'a> {
             has_markup: false,
             has_doctype: false,
             records: Vec::new(),
-            has_read_head: options.record_path.is_empty(),
+            has_read_head: options.record_path.is_empty() || options.at_any_depth,
             unmatched: None,
             deepest: 0,
             off_path: None,
@@ -98,7 +98,7 @@ impl<'a> Document<'a> {
                 let depth = self.open.len();
                 if on_path {
                     self.deepest = self.deepest.max(depth + 1);
-                } else if self.matched == depth
+                } else if (self.matched == depth || self.options.at_any_depth)
                     && self.off_path.as_ref().is_none_or(|off_path| off_path.depth < depth)
                 {
                     let name = excerpt(&String::from_utf8_lossy(name));
@@ -153,6 +153,9 @@ impl<'a> Document<'a> {
             return Err(XmlError::ill_formed(at, "a second element follows the document element"));
         }
         let name = element_name(name, self.options);
+        if self.options.at_any_depth {
+            return Ok(self.options.record_path[0].as_bytes() == name);
+        }
         let is_named = |wanted: &String| {
             wanted.as_bytes() == name
                 || (self.unmatched.is_some()
@@ -164,6 +167,14 @@ impl<'a> Document<'a> {
 
     /// A file with no record is empty only if the path ends in an element that has no children.
     fn check_match(&self) -> Result<()> {
+        if self.options.at_any_depth {
+            if self.deepest == 0 && self.off_path.as_ref().is_some_and(|other| other.depth > 0) {
+                let tag = &self.options.record_path[0];
+                self.reading
+                    .warn(format_args!("it has elements, but none is a `<{tag}>`, so it gives no row"));
+            }
+            return Ok(());
+        }
         let Some(OffPathElement { depth, line, name }) =
             self.off_path.as_ref().filter(|off_path| off_path.depth == self.deepest)
         else {

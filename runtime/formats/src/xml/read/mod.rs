@@ -22,6 +22,7 @@ use clinker_plan::source::XmlOptions;
 use self::document::Document;
 use self::markup::XmlError;
 pub use self::outline::outline;
+use self::token::TokenKind;
 use crate::bytes;
 use crate::chunks::{Chunk, Chunks, TextPool, record_limit};
 use crate::fields::{self, Declared, Names, RecordCollector};
@@ -40,7 +41,7 @@ fn blocks<'a>(reading: Reading<'a>, options: &'a XmlOptions) -> Result<Reader<'a
         let chunk = chunks.next(|pending| document.cut(pending));
         let (records, parser) =
             (document.take_records(), Parser { reading, options, declared: declared.clone() });
-        Some(chunk.transpose()?.map(|chunk| Box::new(move || Ok(parser.parse(chunk, records))) as Block<'a>))
+        Some(chunk.transpose()?.map(|chunk| Box::new(move || Ok(parser.counted(chunk, records))) as Block<'a>))
     })))
 }
 
@@ -51,6 +52,12 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
+    fn counted(self, chunk: Chunk, records: Vec<Range<usize>>) -> Records<'a> {
+        let (unsplit, mut parsed) = (records.len() as u64, self.parse(chunk, records));
+        parsed.found.unsplit = unsplit;
+        parsed
+    }
+
     fn parse(self, chunk: Chunk, records: Vec<Range<usize>>) -> Records<'a> {
         let first_line = chunk.first_line;
         let (text, undecodable) = chunk.into_text(self.reading);
@@ -81,26 +88,50 @@ impl<'a> Parser<'a> {
             if range.end > block.len() {
                 return Ok(());
             }
-            let rows = record::rows(
-                range.clone(),
-                &self.reading.source.split_to_rows,
-                self.options,
-                &mut table.names,
-                &mut table.pool,
-            );
-            let rows = match rows {
-                Ok(_) | Err(XmlError::Truncated { .. }) if range.len() > record_limit(self.reading) => {
-                    Err(XmlError::TooLong { at: range.start })
-                }
-                other => other,
-            };
-            let mut rows = rows.map_err(|fault| stop(table, fault))?;
-            while let Some(row) = rows.next_row(&mut table.names) {
-                table.push(range.start, row)?;
+            self.add_record(table, range.clone())?;
+            if self.options.at_any_depth {
+                self.records_within(block, range)
+                    .try_for_each(|start| self.add_record(table, start..range.end))?;
             }
             checked = range.end;
         }
         markup::check_skipped(block, checked..block.len(), whole).map_err(|fault| stop(table, fault))
+    }
+
+    /// Adds the rows of the element that starts `range`.
+    fn add_record(&self, table: &mut RecordCollector<'_>, range: Range<usize>) -> Result<()> {
+        let splits = &self.reading.source.split_to_rows;
+        let rows = match record::rows(range.clone(), splits, self.options, &mut table.names, &mut table.pool)
+        {
+            Ok(_) | Err(XmlError::Truncated { .. }) if range.len() > record_limit(self.reading) => {
+                Err(XmlError::TooLong { at: range.start })
+            }
+            other => other,
+        };
+        let mut rows = rows.map_err(|fault| stop(table, fault))?;
+        while let Some(row) = rows.next_row(&mut table.names) {
+            table.push(range.start, row)?;
+        }
+        Ok(())
+    }
+
+    /// Where each element inside the record at `range` starts that has the record's own name, unless a column has too.
+    fn records_within<'b>(
+        &'b self,
+        block: &'b str,
+        range: &Range<usize>,
+    ) -> impl Iterator<Item = usize> + 'b {
+        let (bytes, tag) = (&block.as_bytes()[..range.end], &self.options.record_path[0]);
+        let may_nest = block[range.clone()].matches(&**tag).nth(1).is_some()
+            && self.reading.source.columns.iter().all(|column| *column.input != **tag);
+        let at = move |start| Some((start, token::at(bytes, start, false)?));
+        let tokens =
+            iter::successors(may_nest.then(|| at(range.start)).flatten(), move |(_, token)| at(token.end));
+        tokens.skip(1).filter_map(move |(start, token)| {
+            let is_record = matches!(token.kind, TokenKind::Open | TokenKind::Empty)
+                && outline::element_name(&bytes[token.content], self.options) == tag.as_bytes();
+            is_record.then_some(start)
+        })
     }
 
     fn reread(&self, text: &str) -> Vec<Fields> {

@@ -4,7 +4,8 @@ use crate::testing::{self, check, split};
 
 fn xml(path: &str, columns: &str) -> Source {
     let record_path = path.split_terminator('/').map(Into::into).collect();
-    let options = XmlOptions { record_path, attribute_prefix: "@".into(), strip_namespaces: true };
+    let options =
+        XmlOptions { record_path, at_any_depth: false, attribute_prefix: "@".into(), strip_namespaces: true };
     testing::source(ReadFormat::Xml(options), columns)
 }
 

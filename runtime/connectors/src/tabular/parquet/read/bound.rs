@@ -3,7 +3,7 @@
 //! A block is a slice of one row group, so memory does not grow with the groups. A column that nothing reads, and
 //! rows that the next node would drop, are not decoded if the `footer` proves that none of their values would fail.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::{Arc, LazyLock};
 use std::{iter, thread};
 
@@ -117,7 +117,10 @@ impl<'a> BoundFile<'a> {
         let (source, Layout { bound, carried, .. }) = (self.reading.source, &self.layout);
         let facts = |field: usize| self.facts(number, field);
         let is_valid = |column: &SourceColumn, field: Option<usize>| match field {
-            Some(field) => facts(field).is_some_and(|facts| facts.fits(column)),
+            Some(field) => {
+                narrow_range(&column.conversion).is_none()
+                    && facts(field).is_some_and(|facts| facts.fits(column))
+            }
             None => may_be_absent(column),
         };
         let is_readable = |field: usize| facts(field).is_some_and(|facts| facts.is_readable());
@@ -338,6 +341,12 @@ impl<'a> BoundFile<'a> {
     }
 }
 
+/// The values that a column takes, if a job declares it an integer of fewer than 64 bits.
+fn narrow_range(conversion: &Conversion) -> Option<RangeInclusive<i64>> {
+    let declared = conversion.dialect.as_ref()?.ty;
+    matches!(declared, Type::NarrowInt(_)).then(|| declared.int_range())
+}
+
 /// Values that already are what `column` declares skip conversion.
 fn raw(column: &SourceColumn, values: &Arc<Column>) -> RawColumn {
     if is_converted(column, values) {
@@ -368,6 +377,8 @@ fn has_nulls(values: &Column) -> bool {
 /// Whether `conversion` would leave every value that is not null as it is.
 fn has_type(values: &Column, conversion: &Conversion) -> bool {
     match (&values.data, conversion.ty) {
+        // A job declares the types of the members too.
+        (Data::Mixed(_), _) if conversion.dialect.is_some() => false,
         (Data::Mixed(values), ty) => match values.parts() {
             Some((Parts::Arrays { elements, .. }, _)) if conversion.has_elements() => {
                 let element = conversion.of_elements();
@@ -391,8 +402,10 @@ fn has_type(values: &Column, conversion: &Conversion) -> bool {
             conversion.scale.is_none_or(|scale| scale == decimal.scale())
                 && conversion.precision.is_none_or(|precision| decimal.fits_precision(precision))
         }),
+        (Data::Int(ints), Type::Int) => {
+            narrow_range(conversion).is_none_or(|range| ints.iter().all(|int| range.contains(int)))
+        }
         (Data::Bool(_), Type::Bool)
-        | (Data::Int(_), Type::Int)
         | (Data::Float(_), Type::Float)
         | (Data::Date(_), Type::Date)
         | (Data::DateTime(_), Type::DateTime)

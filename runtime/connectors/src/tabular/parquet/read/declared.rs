@@ -1,7 +1,8 @@
-//! The types that a file declares for its columns, which a Parquet sink gives to those that it carries.
+//! The types that a file declares for its columns, which a Parquet sink gives to those that it carries, and a job
+//! learns where it has no `schema`.
 
-use clinker_plan::Decimal;
 use clinker_plan::parquet::{LeafType, ParquetType, TimeUnit};
+use clinker_plan::{Decimal, Digits, Type};
 use parquet::basic::{ConvertedType, Type as Physical};
 use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor};
 
@@ -18,6 +19,37 @@ pub fn parquet_type(node: &Node, schema: &SchemaDescriptor) -> ParquetType {
         }
         _ => LeafType::Json.into(),
     }
+}
+
+/// The type that a job's `schema` would give it. `None` if it cannot be read.
+pub fn job_type(node: &Node, schema: &SchemaDescriptor) -> Option<Type> {
+    Some(match node {
+        Node::Leaf { kind: ValueKind::Unreadable(_), .. } => return None,
+        Node::Leaf { index, kind, .. } => match leaf_type(&schema.column(*index), *kind) {
+            LeafType::Bool => Type::Bool,
+            LeafType::Int { bits, signed } => match u32::from(bits) << u32::from(!signed) {
+                bits @ ..64 => Type::NarrowInt(bits as u8),
+                64 => Type::Int,
+                _ => Type::Decimal(Digits::new(20, 0).ok()?),
+            },
+            LeafType::Float32 => Type::Float32,
+            LeafType::Float => Type::Float,
+            LeafType::Decimal { precision, scale, .. } => Type::Decimal(Digits::new(precision, scale).ok()?),
+            LeafType::Text | LeafType::Json => Type::String,
+            LeafType::Bytes => Type::Bytes,
+            LeafType::Date => Type::Date,
+            LeafType::DateTime(_) | LeafType::Timestamp(_) => Type::DateTime,
+            LeafType::Time(_) => Type::Time,
+        },
+        Node::Struct { members, .. } => {
+            let fields = members.iter().map(|(name, member)| Some((name.clone(), job_type(member, schema)?)));
+            Type::Struct(fields.collect::<Option<Vec<_>>>()?.into())
+        }
+        Node::List { item, is_map, .. } => match job_type(item, schema)? {
+            Type::Struct(pair) if *is_map => Type::Map(pair.first()?.1.into(), pair.get(1)?.1.into()),
+            item => Type::Array(item.into()),
+        },
+    })
 }
 
 fn leaf_type(column: &ColumnDescriptor, kind: ValueKind) -> LeafType {

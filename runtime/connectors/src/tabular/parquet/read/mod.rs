@@ -21,15 +21,16 @@ use std::sync::Arc;
 use clinker_columns::error::Result;
 use clinker_formats::reader::{FileRange, MAX_FIELDS, Reader, Reading};
 use clinker_formats::store::FileCursor;
-use clinker_plan::Type;
+use clinker_plan::source::{FileTree, Matcher};
+use clinker_plan::{Name, Type};
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 
 use self::bound::BoundFile;
 use self::file::SharedFile;
 use self::schema::{Field, Node};
-use crate::tabular::binding;
 use crate::tabular::contain::contained;
+use crate::tabular::{binding, unopened};
 
 /// An open Parquet file, whose footer has been read.
 pub struct ParquetFile {
@@ -94,6 +95,41 @@ impl ParquetFile {
         Ok((described.into_iter().flatten().collect(), is_all))
     }
 
+    /// Its columns as a job's `schema` would declare them. The error goes on from the file's name.
+    pub fn job_columns(&self) -> Result<Vec<(Name, Type)>, String> {
+        let descriptor = self.metadata.file_metadata().schema_descr();
+        let members =
+            schema::top_level(&self.metadata).map_err(|cause| format!("cannot be read, as {cause}"))?;
+        let describe = |(name, node): (Name, Node)| match declared::job_type(&node, descriptor) {
+            Some(ty) => Ok((name, ty)),
+            None => {
+                Err(format!("has the column `{name}`, whose type is unsupported; leave it out of a `schema`"))
+            }
+        };
+        members.into_iter().map(describe).collect()
+    }
+
+    /// Fails unless it has just the columns that its job has `learned` from another file, in any order.
+    fn check_columns(&self, reading: Reading<'_>, learned: &[(Name, Type)]) -> Result<()> {
+        let own = self.job_columns().map_err(|what| unopened(reading, &what).code("E788"))?;
+        let find = |columns: &[(Name, Type)], name: &Name| {
+            columns.iter().find(|(other, _)| other == name).map_or("absent".to_owned(), |(_, ty)| ty.sql())
+        };
+        let Some((name, _)) =
+            learned.iter().chain(&own).find(|(name, _)| find(learned, name) != find(&own, name))
+        else {
+            return Ok(());
+        };
+        let what = format!(
+            "differs from the file that the columns were learned from: `{name}` is {} here, and {} there",
+            find(&own, name),
+            find(learned, name)
+        );
+        Err(unopened(reading, &what)
+            .code("E788")
+            .help("declare the columns to read in the source's `schema`"))
+    }
+
     /// Whether the first page of `group` starts in the part of the file that is to be read.
     fn is_in(&self, range: Option<FileRange>, group: usize) -> bool {
         let start =
@@ -111,6 +147,11 @@ impl ParquetFile {
         }
         if width * super::COLUMN_BYTES > reading.memory.largest_whole() {
             return Err(reading.too_large(format_args!("its {width} columns"), "write the file with fewer"));
+        }
+        if let Some(Matcher::Tree(FileTree { learned: Some(learned), .. })) =
+            reading.source.files().map(|files| &files.matcher)
+        {
+            self.check_columns(reading, learned)?;
         }
         let fields = schema::fields(&self.metadata, &reading.source.columns)
             .map_err(|cause| reading.stop(1, cause))?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use clinker_plan::conversion::Conversion;
 use clinker_plan::names::normalized;
 use clinker_plan::source::SourceColumn;
 use clinker_plan::{Name, Type};
@@ -42,15 +43,20 @@ pub enum Node {
 
 /// A struct stays whole if one of `columns` reads it, and none reads a member.
 pub fn fields(metadata: &ParquetMetaData, columns: &[SourceColumn]) -> Result<Vec<Field>, String> {
+    let mut fields = Vec::new();
+    for (name, node) in top_level(metadata)? {
+        flatten(name.to_string(), node, columns, &mut fields);
+    }
+    Ok(fields)
+}
+
+/// The members of the file's root, with their structs whole.
+pub fn top_level(metadata: &ParquetMetaData) -> Result<Vec<(Name, Node)>, String> {
     let descriptor = metadata.file_metadata().schema_descr();
     let entries = metadata.file_metadata().key_value_metadata().into_iter().flatten();
     let recorded = entries.filter(|entry| entry.key == PLACES_KEY).find_map(|entry| entry.value.as_deref());
     let places = recorded.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-    let (mut walk, mut fields) = (Walk { descriptor, places, next_leaf: 0 }, Vec::new());
-    for (name, node) in walk.members(descriptor.root_schema(), Level::default())? {
-        flatten(name.to_string(), node, columns, &mut fields);
-    }
-    Ok(fields)
+    Walk { descriptor, places, next_leaf: 0 }.members(descriptor.root_schema(), Level::default())
 }
 
 fn flatten(name: String, mut node: Node, columns: &[SourceColumn], fields: &mut Vec<Field>) {
@@ -71,7 +77,12 @@ fn flatten(name: String, mut node: Node, columns: &[SourceColumn], fields: &mut 
         {
             *kind = ValueKind::Text;
         }
-        _ => reader().into_iter().for_each(|column| node.read_as(column.conversion.ty.innermost())),
+        _ => match reader().map(|column| &column.conversion) {
+            Some(Conversion { dialect: Some(dialect), .. }) => node.read_as_nested(dialect.ty),
+            conversion => {
+                conversion.into_iter().for_each(|conversion| node.read_as(conversion.ty.innermost()))
+            }
+        },
     }
     fields.push(Field { name, node });
 }
@@ -95,6 +106,27 @@ impl Node {
             Self::Leaf { kind, .. } => *kind = kind.read_as(declared),
             Self::List { item, .. } => item.read_as(declared),
             Self::Struct { .. } => {}
+        }
+    }
+
+    /// [`read_as`](Self::read_as) for a job's type, which declares every member at every depth.
+    fn read_as_nested(&mut self, declared: Type) {
+        match (self, declared) {
+            (Self::List { item, is_map: false, .. }, Type::Array(inner)) => item.read_as_nested(*inner),
+            (Self::List { item, .. }, Type::Map(_, inner)) => {
+                if let Self::Struct { members, .. } = &mut **item {
+                    members.iter_mut().skip(1).for_each(|(_, value)| value.read_as_nested(*inner));
+                }
+            }
+            (Self::Struct { members, .. }, Type::Struct(fields)) => {
+                for (name, member) in members {
+                    fields
+                        .iter()
+                        .filter(|(own, _)| own == name)
+                        .for_each(|(_, ty)| member.read_as_nested(*ty));
+                }
+            }
+            (node, _) => node.read_as(declared.erased()),
         }
     }
 
