@@ -6,6 +6,7 @@
 //! its [`RunOptions`], it stops when their [`Cancellation`] is set, and its lines go to the `log` facade.
 
 mod analyze;
+mod first_file;
 mod html;
 mod preview;
 mod program;
@@ -25,5 +26,6 @@ pub use clinker_engine::context::{
 };
 pub use clinker_spark::Cluster;
 
+pub use self::first_file::PARQUET_READER;
 pub use self::preview::{Output, Rows};
 pub use self::program::{Compilation, Program, compile, is_plan, load, recompile};

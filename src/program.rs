@@ -9,7 +9,7 @@ use clinker_engine::{database, publish, state};
 use clinker_plan::container::{self, Sources, Stored};
 use clinker_plan::{NodeId, Plan};
 
-use crate::{Cluster, CompileOptions, Diagnostic, Result, RunError, RunOptions, Summary};
+use crate::{Cluster, CompileOptions, Diagnostic, Result, RunError, RunOptions, Summary, first_file};
 
 /// A plan, and all that it was made from.
 pub struct Program {
@@ -36,7 +36,9 @@ pub fn compile(path: &Path, options: CompileOptions, connecting: RunOptions) -> 
     // Only a job learns columns, and its paths may lead anywhere.
     let connecting = RunOptions { allow_absolute_paths: true, ..with_connectors(connecting) };
     let learn = |source: &_, name: &str| database::describe(source, &connecting, &format!("source `{name}`"));
-    clinker_compiler::compile(path, options, learn).map(|compiled| Compilation::new(compiled, None))
+    let options = CompileOptions { parquet_reader: first_file::PARQUET_READER, ..options };
+    let look = |files: &_| first_file::look(files, &connecting);
+    clinker_compiler::compile(path, options, learn, look).map(|compiled| Compilation::new(compiled, None))
 }
 
 /// Opens the stored plan at `path`. One of an earlier format is compiled again from the sources that it holds.

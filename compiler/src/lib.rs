@@ -21,10 +21,12 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 
-pub use db::{Database, Options, Unit, Unsaved, is_composition, is_job, is_module, portable};
+pub use db::{
+    Database, FirstFile, Options, ParquetReader, Unit, Unsaved, is_composition, is_job, is_module, portable,
+};
 pub use diagnostic::Diagnostic;
 pub use driver::{
     Compilation, SingleProgram, compile, compile_condition, compile_program, find_output, recompile,
     type_names,
 };
-pub use model::WrittenColumn;
+pub use model::{UnseenFiles, WrittenColumn};

@@ -14,6 +14,9 @@ pub struct StoreConnection {
     pub datasource: Option<Deferred>,
 }
 
+/// A key that only a job sets. If it is false, an `endpoint` with no scheme is one of plain HTTP.
+pub const USES_TLS: &str = "fs.s3a.connection.ssl.enabled";
+
 /// The keys that every scheme takes.
 const COMMON: &[&str] = &["retries", "timeout_secs", "verify"];
 
@@ -80,7 +83,7 @@ pub fn check_value(name: &str, text: &str) -> Result<(), &'static str> {
     let is_name =
         |others: &str| text.chars().all(|each| each.is_ascii_alphanumeric() || others.contains(each));
     let (fits, wanted) = match name {
-        "path_style" | "anonymous" | "verify" | "atomic_replace" => {
+        "path_style" | "anonymous" | "verify" | "atomic_replace" | USES_TLS => {
             (parse_flag(text).is_some(), "`true` or `false`")
         }
         "retries" => (text.parse::<u32>().is_ok(), "a whole number, 0 or more"),

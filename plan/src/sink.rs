@@ -322,6 +322,8 @@ pub struct XmlFormat {
     pub record_element: String,
     pub attribute_prefix: String,
     pub layout: XmlLayout,
+    /// The columns whose arrays and maps are written as JSON text, as a job's are.
+    pub as_json: Vec<Name>,
     /// The columns that are declared `multiple` or have a `join_values` entry, by output name.
     pub arrays: BTreeMap<Name, Repeat>,
 }

@@ -13,7 +13,7 @@ fn examples_fail_with_their_code_and_pass_when_fixed() {
         let code = format!("[{}]", explanation.code);
         let mut problems = Vec::new();
         if !(failing.stderr.contains(&code)
-            || explanation.example.takes_two_runs() && failing.exit == Some(0))
+            || explanation.example.needs_more_than_its_files() && failing.exit == Some(0))
         {
             problems.push(format!("the failing example gives:\n{}", failing.stderr));
         }

@@ -11,7 +11,9 @@ use clinker_grammar::yaml;
 use salsa::Setter;
 
 pub use self::disk::{Disk, Unreadable, Unsaved, portable};
-pub use self::options::{Options, Unit, is_composition, is_job, is_module, is_seatunnel};
+pub use self::options::{
+    FirstFile, Options, ParquetReader, Unit, is_composition, is_job, is_module, is_seatunnel,
+};
 use crate::diagnostic::{Code, Diagnostic, Loc, SourceText};
 
 /// What a query can ask of the database.

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use clinker_plan::database::Described;
+use clinker_plan::{Name, Type};
 use clinker_semantics::paths::resolve;
+use serde::{Deserialize, Serialize};
 
 use super::{Db, Disk, File};
 
@@ -34,6 +36,11 @@ pub struct Options {
     pub variables: BTreeMap<String, String>,
     /// The columns of a job's database sources that have no `schema`, by node.
     pub learned: BTreeMap<String, Described>,
+    /// What is known of the first files of a job's file sources, by node. The compiler looks for any others on disk.
+    pub first_files: BTreeMap<String, FirstFile>,
+    pub parquet_reader: ParquetReader,
+    /// Whether the job is about to run, so that [`compile`](crate::compile) may ask about files that are not on disk.
+    pub looks_at_remote_files: bool,
     /// Whether files are those stored in a plan, and are found by the names that it gave them.
     pub stored: bool,
     /// Whether to look for lints, as `check`, `compile` and the editor do. They never change the plan.
@@ -42,10 +49,34 @@ pub struct Options {
     pub alone: Option<PathBuf>,
 }
 
+/// What a job's source learns from its first file.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FirstFile {
+    /// The names of its `k=v` folders.
+    pub folders: Vec<Name>,
+    /// Its columns, if it is a Parquet file and its source has no `schema`.
+    pub columns: Vec<(Name, Type)>,
+}
+
+/// Gives the columns of the Parquet file at a path, or else what is wrong with it, to follow its name.
+pub type ReadColumns = fn(&Path) -> Result<Vec<(Name, Type)>, String>;
+
+/// The compiler knows no file format, so its caller lends it this. Without one, no Parquet file can be seen.
+#[derive(Clone, Copy, Debug, Default, Eq)]
+pub struct ParquetReader(pub Option<ReadColumns>);
+
+/// Any reader gives the same answers as any other.
+impl PartialEq for ParquetReader {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.is_some() == other.0.is_some()
+    }
+}
+
 impl Options {
-    /// What comes before the names of `variables` and of `learned`, among the variables that a plan stores.
+    /// What comes before the names of `variables`, `learned` and `first_files`, among the variables that a plan stores.
     pub(crate) const GIVEN: &str = "-i ";
     pub(crate) const LEARNED: &str = "columns of ";
+    pub(crate) const FIRST_FILE: &str = "first file of ";
 
     /// The default options for the file at `path`, given `--base-dir`. They hold a copy of the process's environment.
     pub fn new(path: &Path, base_dir: Option<&Path>) -> Self {

@@ -22,9 +22,9 @@ use self::assemble::{Assembled, assemble};
 pub use self::locate::Locator;
 pub use self::outputs::{find_output, type_names};
 pub use self::single::{SingleProgram, compile_condition, compile_program};
-use crate::db::{self, Database, Db, File, Options, Unit};
+use crate::db::{self, Database, Db, File, FirstFile, Options, Unit};
 use crate::diagnostic::{Code, Diagnostic, FileSpan, Loc, Severity};
-use crate::model::{Analysis, SourceNeedingSchema, WrittenColumn};
+use crate::model::{Analysis, SourceNeedingSchema, UnseenFiles, WrittenColumn};
 use crate::{lints, pipeline, seatunnel};
 
 /// The result of compiling a unit.
@@ -38,20 +38,28 @@ pub struct Compilation {
 }
 
 /// Compiles the file at `path`. If it has no error, `learn` is asked for the columns of each database source that
-/// declares none, given the source and its node's name.
+/// declares none, given the source and its node's name. If the options allow it, `look` is asked for the first file of
+/// each source whose files are not on disk.
 pub fn compile<E>(
     path: &Path,
     mut options: Options,
     mut learn: impl FnMut(&UnresolvedSource, &str) -> Result<Described, E>,
+    mut look: impl FnMut(&UnseenFiles) -> Result<Option<FirstFile>, E>,
 ) -> Result<Compilation, E> {
     let database = Database::default();
     let unit = database.unit(path, options.clone());
     let analysis = analyse(&database, unit);
-    if analysis.needing_schema.is_empty() || analysis.diagnostics.iter().any(Diagnostic::is_error) {
+    let unseen = if options.looks_at_remote_files { &analysis.unseen_files[..] } else { &[] };
+    if (analysis.needing_schema.is_empty() && unseen.is_empty())
+        || analysis.diagnostics.iter().any(Diagnostic::is_error)
+    {
         return Ok(database.compile(unit));
     }
     for SourceNeedingSchema { name, source } in &analysis.needing_schema {
         options.learned.insert(name.to_string(), learn(source, name)?);
+    }
+    for files in unseen {
+        options.first_files.extend(look(files)?.map(|first| (files.name.to_string(), first)));
     }
     Ok(database.compile(database.unit(path, options)))
 }
@@ -89,6 +97,9 @@ pub(crate) fn stored_unit(sources: &Sources) -> (Database, Unit) {
         environment: sources.variables.clone(),
         variables: stored(Options::GIVEN).map(|(name, value)| (name, value.clone())).collect(),
         learned: stored(Options::LEARNED)
+            .filter_map(|(name, json)| Some((name, serde_json::from_str(json).ok()?)))
+            .collect(),
+        first_files: stored(Options::FIRST_FILE)
             .filter_map(|(name, json)| Some((name, serde_json::from_str(json).ok()?)))
             .collect(),
         allow_absolute_paths: true,

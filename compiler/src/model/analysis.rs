@@ -2,7 +2,7 @@
 
 use clinker_plan::database::UnresolvedSource;
 use clinker_plan::errors::ErrorHandling;
-use clinker_plan::{Name, Node, Settings, Variable};
+use clinker_plan::{Name, Node, Plan, Settings, Variable};
 
 use super::{Graph, Report, VertexId};
 use crate::diagnostic::Diagnostic;
@@ -18,6 +18,7 @@ pub struct Analysis {
     /// The nodes of a SeaTunnel job, whose vertices need no further lowering.
     pub lowered: Vec<Node>,
     pub needing_schema: Vec<SourceNeedingSchema>,
+    pub unseen_files: Vec<UnseenFiles>,
     /// What was found outside any node.
     pub report: Report,
 }
@@ -36,4 +37,14 @@ pub struct SourceNeedingSchema {
     /// Its node's name, under which `Options::learned` takes the answer.
     pub name: Name,
     pub source: UnresolvedSource,
+}
+
+/// A job's file source that could learn columns from a file which the compiler cannot see.
+pub struct UnseenFiles {
+    /// Its node's name, under which `Options::first_files` takes the answer.
+    pub name: Name,
+    /// Its one node is a source that finds the same files, and has no columns.
+    pub plan: Plan,
+    /// Whether the first file's own columns are wanted, besides its folders.
+    pub needs_columns: bool,
 }

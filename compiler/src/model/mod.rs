@@ -13,7 +13,7 @@ mod stream;
 pub mod typed;
 mod vertex;
 
-pub use self::analysis::{Analysis, PlanSettings, SourceNeedingSchema};
+pub use self::analysis::{Analysis, PlanSettings, SourceNeedingSchema, UnseenFiles};
 pub use self::check::{Check, CheckedNode, Lowered, WrittenColumn};
 pub use self::facts::{Facts, NullOrigin, Nullness, ValueSet, spell_literal};
 pub use self::globals::{Body, Globals, GlobalsId, ScopedVariable, VariableScope, own_name};

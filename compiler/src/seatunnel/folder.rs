@@ -1,28 +1,42 @@
-//! The LocalFile sink.
+//! The LocalFile, S3File and SftpFile sinks.
 
 use std::num::NonZeroU64;
 
+use clinker_plan::dialect::DateFormats;
 use clinker_plan::folder::{Folder, OldFiles, StemPart};
 use clinker_plan::partition::{PartitionColumn, PartitionNaming, PartitionPart, Partitioning};
+use clinker_plan::remote::StoreConnection;
 use clinker_plan::sink::{
     ByteOutput, Destination, IfExists, LineLayout, LineStyle, Nulls, OutputFiles, OversizeGroup, PathPart,
     PathTemplate, Split, WriteFormat,
 };
-use clinker_plan::{Creation, Location, Name, Slot};
+use clinker_plan::{Creation, Deferred, Location, Name, Slot, Type};
 
-use super::local_file::{DATES, FORMAT, SPELLING, date_pattern, dates, layout};
+use super::file_formats::{self, FORMAT, OF_SINKS};
+use super::local_file::{DATES, SPELLING, date_pattern, dates, layout};
 use super::nodes::{LoweredPlugin, line_format};
 use super::table::{DataSet, all};
-use super::{Plugin, placeholders};
+use super::{Plugin, file_stores, placeholders};
 use crate::config::{Key, Setting, Shape, Variant, keys};
 use crate::diagnostic::Code;
 use crate::model::Report;
-use crate::nodes::source::files::check_local;
 
-pub const VARIANT: Variant = Variant {
+pub const LOCAL: Variant = Variant {
     name: "LocalFile",
     doc: "Writes numbered files into a folder.",
-    keys: &[OPTIONS, SPELLING, DATES],
+    keys: &[OPTIONS, SPELLING, DATES, file_formats::OPTIONS, OF_SINKS],
+};
+
+pub const S3: Variant = Variant {
+    name: "S3File",
+    doc: "Writes numbered objects below a prefix of an S3 bucket.",
+    keys: &[OPTIONS, SPELLING, DATES, file_formats::OPTIONS, OF_SINKS, file_stores::S3],
+};
+
+pub const SFTP: Variant = Variant {
+    name: "SftpFile",
+    doc: "Writes numbered files into a folder of an SFTP server.",
+    keys: &[OPTIONS, SPELLING, DATES, file_formats::OPTIONS, OF_SINKS, file_stores::SFTP],
 };
 
 keys! { pub OPTIONS:
@@ -35,7 +49,7 @@ keys! { pub OPTIONS:
     file_name_expression: Text, default("${transactionId}"),
         "The stem of each file's name, with `${transactionId}`, `${uuid}` or `${now}`.";
     filename_time_format: Text, default("yyyy.MM.dd"), "The form of `${now}`.";
-    filename_extension: Text, "In place of `csv`, `txt` or `json`.";
+    filename_extension: Text, "In place of the format's own.";
     single_file_mode: Flag, default("false"), "Whether it writes one file, with no number.";
     batch_size: Shape::POSITIVE, default("1000000"), "The most rows in one file.";
     create_empty_file_when_no_data: Flag, default("false"), "Whether a run with no rows still writes a file.";
@@ -57,7 +71,8 @@ keys! { pub OPTIONS:
 
 pub fn lower(plugin: &mut Plugin<'_>, input: Option<&DataSet>) -> Option<LoweredPlugin> {
     let (config, report) = (plugin.config, &mut plugin.report);
-    check_local(config.get(OPTIONS::path), report);
+    let located = file_stores::lower(config, config.get(OPTIONS::path), report);
+    let (encoding, codec) = (file_formats::encoding(config, report), file_formats::codec(config, report));
     let (layout, dates, stem) = (layout(config, report), dates(config, report), stem(config, report));
     let input = input?;
     let [listed, partitioned] = [OPTIONS::sink_columns, OPTIONS::partition_by]
@@ -73,13 +88,49 @@ pub fn lower(plugin: &mut Plugin<'_>, input: Option<&DataSet>) -> Option<Lowered
             .diagnostic(Code::E806, "`partition_by` leaves no column to write");
         return report.fail(diagnostic.help("set `is_partition_field_write_in_file = true`"));
     }
-    let layout = layout?;
-    let extension = extension(config.get(OPTIONS::filename_extension), &layout, report)?;
-    let files = files(config, stem?, extension, input, &partitioned, report)?;
+    let extension = extension(config, codec?, report)?;
+    let files = files(config, located?, stem?, extension, input, &partitioned, report)?;
+    let written: Vec<_> =
+        columns.iter().map(|&column| (input.name_of(column).clone(), input.columns[column].ty)).collect();
+    let format = match config.get(FORMAT).word()? {
+        "parquet" | "excel" | "xml" => {
+            file_formats::write_format(config, &written, encoding.as_deref(), report)?
+        }
+        _ => {
+            let style = line_style(config, layout?, dates?, &written, encoding.as_deref(), report)?;
+            WriteFormat::Lines(line_format(input, &columns, style))
+        }
+    };
+    let output = ByteOutput {
+        location: Location::Files(files),
+        format,
+        encoding,
+        nulls: Nulls::Preserve,
+        framing: None,
+    };
+    let mut lowered = LoweredPlugin::sink(input, &columns, Destination::Bytes(output.into()));
+    if let LoweredPlugin::Sink(sink) = &mut lowered {
+        sink.projection
+            .columns
+            .iter_mut()
+            .for_each(|column| column.name = file_formats::field_name(config, &column.name));
+    }
+    Some(lowered)
+}
+
+/// How a `csv`, `text` or `json` sink writes the columns `written`.
+fn line_style(
+    config: Setting<'_>,
+    layout: LineLayout,
+    dates: DateFormats,
+    written: &[(Name, Type)],
+    encoding: Option<&str>,
+    report: &mut Report,
+) -> Option<LineStyle> {
     let header: Option<Vec<Name>> = config
         .get(OPTIONS::enable_header_write)
         .flag()
-        .then(|| columns.iter().map(|&column| input.name_of(column).clone()).collect());
+        .then(|| written.iter().map(|(name, _)| name.clone()).collect());
     let row_delimiter = config.get(OPTIONS::row_delimiter).text()?;
     if let (LineLayout::Text(delimiter), Some(names)) = (&layout, &header) {
         let delimiters = [delimiter, row_delimiter].into_iter().filter(|delimiter| !delimiter.is_empty());
@@ -89,29 +140,32 @@ pub fn lower(plugin: &mut Plugin<'_>, input: Option<&DataSet>) -> Option<Lowered
             report.add(diagnostic.help("rename the column, or set `file_format_type = csv`").unless_stored());
         }
     }
-    let style = LineStyle::File { layout, dates: dates?, row_delimiter: row_delimiter.to_owned(), header };
-    let format = WriteFormat::Lines(line_format(input, &columns, style));
-    let output = ByteOutput {
-        location: Location::Files(files),
-        format,
-        encoding: None,
-        nulls: Nulls::Preserve,
-        framing: None,
-    };
-    Some(LoweredPlugin::sink(input, &columns, Destination::Bytes(output.into())))
+    if encoding.is_some() && !row_delimiter.is_ascii() {
+        let message = "`row_delimiter` must be ASCII where the `encoding` is not UTF-8";
+        report.add(config.get(OPTIONS::row_delimiter).diagnostic(Code::E440, message));
+    }
+    let delimiter =
+        if let LineLayout::Csv(delimiter) | LineLayout::Text(delimiter) = &layout { delimiter } else { "" };
+    file_formats::check_encodable(
+        config,
+        header.iter().flatten().map(|name| &**name).chain([delimiter]),
+        encoding,
+        report,
+    );
+    Some(LineStyle::File { layout, dates, row_delimiter: row_delimiter.to_owned(), header })
 }
 
 /// The files of the sink, whatever their format. `partitioned` are the columns of `partition_by`.
 fn files(
     config: Setting<'_>,
+    (path, connection): (Deferred, StoreConnection),
     stem: Vec<StemPart>,
     extension: String,
     input: &DataSet,
     partitioned: &[usize],
     report: &mut Report,
 ) -> Option<OutputFiles> {
-    let (path, schema_mode) =
-        (config.get(OPTIONS::path).deferred()?, config.get(OPTIONS::schema_save_mode).word()?);
+    let schema_mode = config.get(OPTIONS::schema_save_mode).word()?;
     let folder = Folder {
         stem,
         extension,
@@ -138,7 +192,7 @@ fn files(
     };
     Some(OutputFiles {
         path: PathTemplate { written: path.to_string(), parts: vec![PathPart::Text(path)] },
-        connection: Default::default(),
+        connection,
         sources: Vec::new(),
         if_exists: IfExists::Error,
         write_meta: false,
@@ -188,14 +242,12 @@ fn stem(config: Setting<'_>, report: &mut Report) -> Option<Vec<StemPart>> {
     Some(pieces(text).into_iter().map(part).collect())
 }
 
-fn extension(setting: Setting<'_>, layout: &LineLayout, report: &mut Report) -> Option<String> {
-    match setting.text().unwrap_or(if let LineLayout::Text(_) = layout { "txt" } else { layout.name() }) {
-        text if text.contains(['/', '\\', '\0']) => {
-            report.fail(setting.diagnostic(Code::E504, "`filename_extension` may not hold a folder"))
-        }
-        text if text.is_empty() || text.starts_with('.') => Some(text.to_owned()),
-        text => Some(format!(".{text}")),
+fn extension(config: Setting<'_>, codec: &str, report: &mut Report) -> Option<String> {
+    let setting = config.get(OPTIONS::filename_extension);
+    if setting.text().is_some_and(|text| text.contains(['/', '\\', '\0'])) {
+        return report.fail(setting.diagnostic(Code::E504, "`filename_extension` may not hold a folder"));
     }
+    Some(file_formats::extension(config.get(FORMAT).word()?, codec, setting.text()))
 }
 
 fn partitioning(

@@ -39,7 +39,7 @@ const SOURCE: Tagged = plugins(
         &[OUTPUT, Key::refused("plugin_input", Code::E803, "a source reads no other plugin; remove it")],
         COMMON,
     ],
-    &[fake::VARIANT, local_file::VARIANT, http::VARIANT, jdbc::SOURCE],
+    &[fake::VARIANT, local_file::LOCAL, local_file::S3, local_file::SFTP, http::VARIANT, jdbc::SOURCE],
 );
 
 const TRANSFORM: Tagged = plugins(
@@ -62,7 +62,7 @@ const SINK: Tagged = plugins(
         &[INPUT, Key::refused("plugin_output", Code::E803, "a sink only consumes data sets; remove it")],
         COMMON,
     ],
-    &[CONSOLE, folder::VARIANT, jdbc::SINK, assert::VARIANT],
+    &[CONSOLE, folder::LOCAL, folder::S3, folder::SFTP, jdbc::SINK, assert::VARIANT],
 );
 
 const CONSOLE: Variant =

@@ -5,13 +5,15 @@
 
 mod assert;
 mod fake;
+mod file_formats;
+mod file_stores;
+mod first_file;
 mod folder;
 mod http;
 mod jdbc;
 mod keys;
 mod local_file;
 mod nodes;
-mod path_columns;
 mod placeholders;
 mod resolve;
 mod schema;
@@ -40,7 +42,9 @@ pub use self::wiring::title;
 use crate::config::{Document, Key, Presence, Setting, validate};
 use crate::db::{self, Db, Disk, Options, Unit};
 use crate::diagnostic::{Code, Diagnostic, Fix, Loc, SourceText};
-use crate::model::{Analysis, CheckedNode, PlanSettings, Report, SourceNeedingSchema, Stream, VertexKind};
+use crate::model::{
+    Analysis, CheckedNode, PlanSettings, Report, SourceNeedingSchema, Stream, UnseenFiles, VertexKind,
+};
 use crate::nodes::allow;
 use crate::pipeline;
 
@@ -57,6 +61,7 @@ struct Plugin<'a> {
     disk: Disk,
     lines: Lines<'a>,
     needing_schema: &'a mut Vec<SourceNeedingSchema>,
+    unseen_files: &'a mut Vec<UnseenFiles>,
     report: Report,
 }
 
@@ -74,9 +79,9 @@ impl Lines<'_> {
 
 /// The options that hold a pattern for dates and times.
 pub const DATE_PATTERNS: [Key; 4] = [
-    local_file::SPELLING::date_format,
-    local_file::SPELLING::datetime_format,
-    local_file::SPELLING::time_format,
+    local_file::DATES::date_format,
+    local_file::DATES::datetime_format,
+    local_file::DATES::time_format,
     folder::OPTIONS::filename_time_format,
 ];
 
@@ -123,6 +128,7 @@ pub fn check(db: &dyn Db, unit: Unit, analysis: &mut Analysis) {
             disk: unit.disk(db),
             lines,
             needing_schema: &mut analysis.needing_schema,
+            unseen_files: &mut analysis.unseen_files,
             report,
         };
         let lowered = plugin.lower(vertex.kind, table).filter(|_| is_understood);
@@ -175,8 +181,8 @@ fn validate_plugin(config: Setting<'_>, options: &Options, report: &mut Report) 
         let key = config.keys().find(|key| key.name == name);
         key.is_some_and(|key| config.get(*key).is_given() && matches!(key.presence, Presence::Refused(_)))
     };
-    let format = config.get(local_file::FORMAT);
-    let has_foreign_format = config.variant() == Some("LocalFile") && format.word() != format.text();
+    let format = config.get(file_formats::FORMAT);
+    let has_foreign_format = format.word() != format.text();
     let has_substitute = keys::SUBSTITUTES.into_iter().any(is_refused);
     report.diagnostics.retain(|found| match found.code {
         Code::E503 => !has_substitute,
@@ -208,10 +214,14 @@ fn header(
     let stem = source.path.file_stem().unwrap_or_default().to_string_lossy();
     Some(PlanSettings {
         name: env.get(keys::ENV::job_name).text().unwrap_or(&stem).to_owned(),
-        settings: Settings { confines_paths: false, ..pipeline::default_settings(env) },
+        settings: settings(env),
         vars: Vec::new(),
         errors: ErrorHandling::default(),
     })
+}
+
+fn settings(env: Setting<'_>) -> Settings {
+    Settings { confines_paths: false, ..pipeline::default_settings(env) }
 }
 
 fn located(found: &Diagnostic<Span>, at: impl Fn(Span) -> Loc) -> Diagnostic<Loc> {
@@ -229,12 +239,12 @@ impl Plugin<'_> {
     fn lower(&mut self, kind: VertexKind, input: Option<&DataSet>) -> Option<LoweredPlugin> {
         match (kind, self.config.variant()?) {
             (VertexKind::Source, "FakeSource") => fake::lower(self),
-            (VertexKind::Source, "LocalFile") => local_file::lower(self),
+            (VertexKind::Source, "LocalFile" | "S3File" | "SftpFile") => local_file::lower(self),
             (VertexKind::Source, "Http") => http::lower(self),
             (VertexKind::Source, _) => jdbc::source(self),
             (VertexKind::Transform, "Sql") => sql::lower(self, input),
             (VertexKind::Transform, name) => transforms::lower(self, name, input?),
-            (_, "LocalFile") => folder::lower(self, input),
+            (_, "LocalFile" | "S3File" | "SftpFile") => folder::lower(self, input),
             (_, "Jdbc") => jdbc::sink(self, input),
             (_, "Assert") => assert::lower(self, input?),
             _ => {

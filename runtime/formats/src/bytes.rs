@@ -9,7 +9,7 @@ use clinker_columns::sync::lock;
 use clinker_plan::source::ReadFormat;
 use clinker_semantics::charset::Charset;
 use clinker_semantics::text::excerpt;
-use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use memchr::memmem;
 
 use super::reader::Reading;
@@ -93,7 +93,18 @@ fn is_utf16(encoding: &'static Encoding) -> bool {
 /// invalid UTF-8, so that whoever validates a block can name their line.
 pub fn open(reading: Reading<'_>) -> Result<Bytes> {
     let (bytes, encoding) = open_undecoded(reading)?;
-    Ok(decoded(bytes, encoding))
+    let text = &reading.source.text;
+    Ok(match Charset::named(text.encoding.as_deref()) {
+        // A job means these sets themselves, where a pipeline means windows-1252.
+        set @ (Charset::Latin1 | Charset::Ascii) if text.verbatim && encoding == WINDOWS_1252 => {
+            Bytes::uncounted(CodePoints {
+                input: bytes,
+                is_ascii: set == Charset::Ascii,
+                text: Cursor::default(),
+            })
+        }
+        _ => decoded(bytes, encoding),
+    })
 }
 
 /// The file's bytes as positions in a line count them, and their encoding: as saved, but UTF-16 as UTF-8.
@@ -278,6 +289,30 @@ impl Read for Decoded {
             }
             self.input.consume(read);
             self.text.set_position(0);
+        }
+        self.text.read(out)
+    }
+}
+
+/// Decodes a set in which each byte is its own code point.
+struct CodePoints {
+    input: Bytes,
+    is_ascii: bool,
+    text: Cursor<Vec<u8>>,
+}
+
+impl Read for CodePoints {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        if self.text.fill_buf()?.is_empty() {
+            let mut saved = Vec::new();
+            self.input.append(&mut saved, 64 << 10)?;
+            if self.is_ascii {
+                // No UTF-8 holds this byte, so reading stops there.
+                saved.iter_mut().filter(|byte| !byte.is_ascii()).for_each(|byte| *byte = 0xff);
+            } else {
+                saved = encoding_rs::mem::decode_latin1(&saved).into_owned().into_bytes();
+            }
+            self.text = Cursor::new(saved);
         }
         self.text.read(out)
     }

@@ -156,7 +156,7 @@ impl<'a> Reading<'a> {
         let encoding = self.source.text.encoding.as_deref().unwrap_or("UTF-8");
         self.stop(line, format_args!("these bytes are not valid {encoding}")).help(self.advice(
             "name the file's `encoding` in the source's `options`, as in `encoding: windows-1252`",
-            "convert the file to UTF-8",
+            "name the file's `encoding`, as in `encoding = windows-1252`",
         ))
     }
 

@@ -444,6 +444,7 @@ impl Workspace {
         options.variables.extend(rules.variables.clone());
         options.allow_absolute_paths = self.allows_absolute_paths();
         options.environment.extend(self.environment());
+        options.parquet_reader = clinker::PARQUET_READER;
         options
     }
 }

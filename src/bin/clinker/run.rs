@@ -19,7 +19,8 @@ use crate::{allocator, compile, output, summary, vars_file};
 
 pub fn run(args: &args::Run) -> Result<Status> {
     analysed(&args.execution, |machine, table| {
-        let compiler = args.workspace.compiler_options(&args.file, &args.rules);
+        let mut compiler = args.workspace.compiler_options(&args.file, &args.rules);
+        compiler.looks_at_remote_files = !only_describes(&args.execution);
         let compilation = compile::compilation(&args.file, compiler.clone(), &args.workspace)?;
         let program = accept(&args.file, compilation, &args.execution, machine)?;
         let options = options(
@@ -171,7 +172,7 @@ fn execute(
     machine: Option<&Arc<Machine>>,
     table: &mut String,
 ) -> Result<Status> {
-    if (args.dry_run && options.preview.is_none()) || args.explain.is_some() || args.lineage.is_some() {
+    if only_describes(args) {
         program.check_environment(&options)?;
         args.spark.cluster().map_or(Ok(()), |_| program.check_runs_on_spark())?;
         return describe(program, &program.complete(options).with_storage()?, args).map(|()| Status::Success);
@@ -207,6 +208,11 @@ fn execute(
 /// Whether a run shows its progress and its summary.
 fn reports(args: &Execution) -> bool {
     !args.quiet && !args.dry_run && args.log.log_level >= Level::Info
+}
+
+/// Whether the flags ask about the plan, and have no data read.
+fn only_describes(args: &Execution) -> bool {
+    (args.dry_run && args.dry_run_n.is_none()) || args.explain.is_some() || args.lineage.is_some()
 }
 
 /// What the flags that read no input ask for.

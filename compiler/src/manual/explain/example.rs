@@ -84,9 +84,9 @@ impl Example {
         command
     }
 
-    /// Whether only a second run shows the mistake, in a way that the explanation's text says.
-    pub fn takes_two_runs(&self) -> bool {
-        self.blocks.iter().any(|block| block.mark("two-runs").is_some())
+    /// Whether the mistake shows only in a second run or with a server, in a way that the explanation's text says.
+    pub fn needs_more_than_its_files(&self) -> bool {
+        self.blocks.iter().any(|block| block.mark("two-runs").or(block.mark("server")).is_some())
     }
 
     /// The file to check or run.

@@ -155,6 +155,7 @@ pub fn lower(
                 record_element: record?,
                 attribute_prefix: attribute_prefix.to_owned(),
                 layout,
+                as_json: Vec::new(),
                 arrays: arrays?,
             })
         }

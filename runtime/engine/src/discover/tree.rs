@@ -14,7 +14,7 @@ use super::{FoundFile, Search, or_here};
 impl Search<'_> {
     pub(super) fn tree(&self, tree: &FileTree) -> Result<Vec<FoundFile>> {
         let Self { context, owner, .. } = self;
-        let written = self.confined(&tree.path, Usage::Folder)?;
+        let written = self.confined(&tree.path, Usage::JobPath)?;
         if written.is_empty() {
             return Err(RunError::config(format!("{owner}: its `path`, `{}`, is empty", tree.path)));
         }

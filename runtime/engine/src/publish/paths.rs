@@ -109,7 +109,7 @@ pub fn render(context: &Context<'_>, files: &OutputFiles, source_path: &str, own
     let path = render(source_path)?;
     // A key may have no `.` component, though a local input's path often starts with one.
     let path = if is_url(&path) { render(source_path.trim_start_matches("./"))? } else { path };
-    let usage = if files.folder.is_some() { Usage::Folder } else { Usage::Output };
+    let usage = if files.folder.is_some() { Usage::JobPath } else { Usage::Output };
     context.mount(path, usage, &files.connection, owner)
 }
 

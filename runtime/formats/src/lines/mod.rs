@@ -2,7 +2,7 @@
 
 mod cell;
 
-use clinker_columns::batch::{Column, Data};
+use clinker_columns::batch::{Column, ColumnBuilder, Data};
 use clinker_plan::dialect::DateFormats;
 use clinker_plan::sink::{LineFormat, LineLayout, LineStyle};
 use clinker_plan::{Cell, Name, Type};
@@ -261,4 +261,20 @@ impl CellEncoder for LineCellEncoder<'_> {
             }
         }
     }
+}
+
+/// `table`, with each value of the columns `names` as its JSON text.
+pub fn with_json_text(table: &NamedColumns, names: &[Name]) -> NamedColumns {
+    let mut columns = table.columns.clone();
+    for (_, column) in columns.iter_mut().filter(|(name, _)| names.contains(name)) {
+        let (mut texts, mut json) = (ColumnBuilder::with_capacity(column.len()), Vec::new());
+        for row in 0..column.len() {
+            json.clear();
+            text::json(&mut json, column.cell(row));
+            let spelt = String::from_utf8_lossy(&json);
+            texts.push(if let Cell::Null = column.cell(row) { Cell::Null } else { Cell::String(&spelt) });
+        }
+        *column = texts.finish().into();
+    }
+    NamedColumns { columns, len: table.len }
 }

@@ -28,6 +28,7 @@ fn csv(delimiter: u8) -> WriteFormat {
 
 fn xml(arrays: BTreeMap<Name, Repeat>) -> WriteFormat {
     WriteFormat::Xml(XmlFormat {
+        as_json: Vec::new(),
         layout: Default::default(),
         root_element: "R".into(),
         record_element: "r".into(),

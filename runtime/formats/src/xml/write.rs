@@ -24,6 +24,9 @@ pub struct XmlWriter<'p> {
 
 impl Writer for XmlWriter<'_> {
     fn encode(&self, table: &NamedColumns) -> Result<Encoded, Vec<Fault>> {
+        let spelt = (!self.format.as_json.is_empty())
+            .then(|| crate::lines::with_json_text(table, &self.format.as_json));
+        let table = spelt.as_ref().unwrap_or(table);
         let members = table.nest(NestingRules::Xml { attribute_prefix: &self.format.attribute_prefix })?;
         let record = self.element(&self.format.record_element, None, &members, table);
         let (mut encoded, mut flat) = (Encoded::default(), Vec::new());

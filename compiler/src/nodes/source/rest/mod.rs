@@ -104,6 +104,11 @@ fn check_source(config: Setting<'_>, report: &mut Report) {
                 .help("to read one file from a web server, remove `transport` and give its URL as `path`"),
         );
     }
+    if super::incremental::is_incremental(config) {
+        let message = "a REST source cannot be `incremental`: nothing tells what has been loaded of it";
+        let diagnostic = config.get(super::incremental::KEY).key_diagnostic(Code::E400, message);
+        report.add(diagnostic.help("remove it, and ask the API for new records with a parameter in `query`"));
+    }
     for &key in files::KEYS.iter().filter(|&&key| key != remote::DATASOURCE) {
         let Some(setting) = config.get(key).given() else { continue };
         let diagnostic =

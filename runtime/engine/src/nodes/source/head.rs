@@ -8,7 +8,7 @@ use clinker_columns::sync::lock;
 use clinker_formats::input_file::InputFile;
 use clinker_formats::reader::Records;
 use clinker_plan::source::Source;
-use clinker_plan::{Node, NodeId, NodeKind, Plan};
+use clinker_plan::{Level, Node, NodeId, NodeKind, Plan};
 
 use super::block::{FileProgress, TypedBlock};
 use crate::context::{Context, Options};
@@ -64,6 +64,22 @@ pub fn only_input(plan: &Plan, options: &Options) -> Result<InputFile> {
     let (_, file) = context.inputs.all().next().expect("a source that finds no file fails");
     let path = file.path().expect("the source reads a file").to_owned();
     Ok(InputFile::stored(file.source, context.stores.clone(), path, file.shown.clone()))
+}
+
+/// Gives `look` the first file that the plan's first node finds, if any, and that file's path from the input base.
+pub fn with_first_file<T>(
+    plan: &Plan,
+    options: &Options,
+    look: impl FnOnce(&InputFile, &str) -> Result<T>,
+) -> Result<Option<T>> {
+    // The run that follows gives any warnings.
+    let options = Options { log_level: Level::Error, ..options.clone() };
+    let mut context = Context::new(plan, &options);
+    let found = discover::find_inputs_of(&mut context, NodeId(0), discover::UNFILTERED);
+    let first = context.inputs.all().next().map(|(_, file)| file);
+    let seen =
+        found.and_then(|()| first.map(|file| look(file, &context.below_base(&file.shown))).transpose());
+    seen.map_err(|error| context.stores.as_written(error))
 }
 
 impl Head {

@@ -129,7 +129,7 @@ fn own_datasets(run: &Run<'_>, node: &Node) -> Vec<Dataset> {
 fn remote_file(path: &str) -> Option<Dataset> {
     let canonical = |usage| Some(Url::parse(path, usage)?.ok()?.to_string());
     let shown = canonical(Usage::Input)
-        .or_else(|| canonical(Usage::Folder))
+        .or_else(|| canonical(Usage::JobPath))
         .unwrap_or_else(|| url::shown(path).into_owned());
     let (origin, key) = url::split_origin(&shown)?;
     let is_path = key.is_empty() || Scheme::of(origin).is_none_or(|scheme| scheme.default_port().is_some());

@@ -41,7 +41,9 @@ fn blocks<'a>(reading: Reading<'a>, options: &'a XmlOptions) -> Result<Reader<'a
         let chunk = chunks.next(|pending| document.cut(pending));
         let (records, parser) =
             (document.take_records(), Parser { reading, options, declared: declared.clone() });
-        Some(chunk.transpose()?.map(|chunk| Box::new(move || Ok(parser.counted(chunk, records))) as Block<'a>))
+        Some(
+            chunk.transpose()?.map(|chunk| Box::new(move || Ok(parser.counted(chunk, records))) as Block<'a>),
+        )
     })))
 }
 

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 
 use clinker_columns::error::{Result, RunError};
 use clinker_engine::context::connectors::remote::StoreRequest;
-use clinker_plan::remote::check_value;
+use clinker_plan::remote::{USES_TLS, check_value};
 use clinker_plan::url::{Scheme, is_url};
 use object_store::RetryConfig;
 
@@ -68,8 +68,9 @@ impl Setup<'_> {
 
     /// The `endpoint`, in one form for all the ways to write it, and with no `/` at its end.
     fn endpoint(&self, variables: &[&str]) -> Result<Option<String>> {
+        let scheme = if self.request.settings.flag(USES_TLS) == Some(false) { "http" } else { "https" };
         let canonical = |text: String| {
-            let url = url::Url::parse(&if is_url(&text) { text } else { format!("https://{text}") });
+            let url = url::Url::parse(&if is_url(&text) { text } else { format!("{scheme}://{text}") });
             url.map(|url| url.as_str().trim_end_matches('/').to_owned())
                 .map_err(|_| bad_key("`endpoint` is not a URL"))
         };

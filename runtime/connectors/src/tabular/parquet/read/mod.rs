@@ -106,6 +106,9 @@ impl ParquetFile {
                 Err(format!("has the column `{name}`, whose type is unsupported; leave it out of a `schema`"))
             }
         };
+        if members.is_empty() {
+            return Err("has no columns".to_owned());
+        }
         members.into_iter().map(describe).collect()
     }
 
