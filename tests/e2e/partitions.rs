@@ -195,7 +195,7 @@ fn the_filter_comes_before_take_and_hides_no_bad_folder() {
         "id,site\n2,x\n"
     );
     job.write("lake/id=two/f.csv", "site\nx\n");
-    ends(job.attempt_copy(&source(""), PRINT_CSV), 1, &["E126", "two", "folder"]);
+    ends(job.attempt_copy(&source(""), PRINT_CSV), 4, &["E126", "two", "folder"]);
     job.write("lake/stray.csv", "site\nx\n");
     ends(job.attempt_copy(&source(""), PRINT_CSV), 4, &["E422", "stray.csv"]);
     ends(job.attempt_copy(&source("exclude: [stray.csv, 'lake/id=two/*']"), PRINT_CSV), 0, &[]);

@@ -23,7 +23,8 @@ fn two_sinks(a: &str, b: &str) -> String {
 fn a_workbook_reads_back_and_depends_on_neither_threads_nor_memory() {
     let job = Job::new();
     let row = |id: u64| {
-        let price = if id % 3 == 0 { String::new() } else { format!("{}.{:02}", id.pow(3), id % 100) };
+        let price =
+            if id.is_multiple_of(3) { String::new() } else { format!("{}.{:02}", id.pow(3), id % 100) };
         format!("{},{price},{}-03-01T23:59:{:02},_x0041_\u{1}{id}\n", id.pow(6), 1900 + id, id % 60)
     };
     let text = "id,price,at,note\n".to_owned() + &(0..1200).map(row).collect::<String>();
@@ -89,7 +90,7 @@ fn the_limits_of_a_sheet_stop_the_run() {
     let wide = Vec::from_iter((0..=16_384).map(|column| format!("c{column}"))).join(",");
     for (text, limit) in [
         (format!("t\n{}\n", "🦀".repeat(16_384)), "32767"),
-        (format!("{wide}\n{wide}\n"), "16384"),
+        (format!("{wide}\n{}\n", wide.replace('c', "")), "16384"),
         (format!("t\n{}", "1\n".repeat(1 << 20)), "1048576"),
     ] {
         let job = Job::new();
