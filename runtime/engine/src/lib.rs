@@ -23,4 +23,4 @@ mod staging;
 pub mod state;
 
 pub use execute::{RemoteExecutor, Summary, execute, execute_with, record_refusal, writes_to_stdout};
-pub use platform::{check_standard_output, peak_resident_bytes};
+pub use platform::{check_standard_output, peak_resident_bytes, release_program_pages};

@@ -33,6 +33,36 @@ pub fn peak_resident_bytes() -> Option<u64> {
     Some(line.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
 }
 
+/// Unmaps the pages of the program and its libraries, most of which only the compiler has needed. Those that are used
+/// again come back from the system's file cache.
+pub fn release_program_pages() {
+    #[cfg(target_os = "linux")]
+    for mapping in unchanged_mappings(&std::fs::read_to_string("/proc/self/smaps").unwrap_or_default()) {
+        let start = std::ptr::without_provenance_mut(mapping.start);
+        // SAFETY: the pages cannot be written and are the file's own, so they read the same when they come back.
+        unsafe { libc::madvise(start, mapping.len(), libc::MADV_DONTNEED) };
+    }
+}
+
+/// The addresses of the read-only mappings of files in `smaps` that have no page of their own, as relocations give them.
+#[cfg(target_os = "linux")]
+fn unchanged_mappings(smaps: &str) -> Vec<std::ops::Range<usize>> {
+    let (mut found, mut candidate) = (Vec::new(), None);
+    for line in smaps.lines() {
+        match Vec::from_iter(line.split_whitespace())[..] {
+            ["Anonymous:" | "Swap:", size, ..] if size != "0" => candidate = None,
+            ["VmFlags:", ..] => found.extend(candidate.take()),
+            [addresses, "r--p" | "r-xp", _, _, _, path, ..] if path.starts_with('/') => {
+                let address = |digits| usize::from_str_radix(digits, 16).ok();
+                candidate =
+                    addresses.split_once('-').and_then(|(start, end)| Some(address(start)?..address(end)?));
+            }
+            _ => {}
+        }
+    }
+    found
+}
+
 #[cfg(unix)]
 mod system {
     use std::fs::{self, DirBuilder, File, Metadata, OpenOptions, Permissions};

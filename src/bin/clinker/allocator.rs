@@ -1,27 +1,32 @@
-//! The allocator, and what keeps its spare memory within a run's limit.
+//! The allocator, and what keeps the memory that a run no longer uses from taking it over its limit.
 
 use std::time::Duration;
 
-use clinker_engine::peak_resident_bytes;
+use clinker_engine::{peak_resident_bytes, release_program_pages};
 
 /// Blocks and small strings come and go on every thread, which the system allocator does at half the speed.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// A process is not expected to grow by more in a microsecond.
+/// A process is not expected to grow by more bytes in a microsecond.
 const FASTEST_GROWTH: u64 = 8 << 10;
 const SHORTEST_WAIT: Duration = Duration::from_millis(2);
+/// Beyond the limit, memory is given back again after each such growth.
+const STEP_BYTES: u64 = 4 << 20;
 
-/// The allocator keeps freed memory for some seconds, which saves page faults, but can double the peak of a run that
-/// spills. This makes it give memory back at once, from when the process has grown to `limit` bytes.
+/// Gives back unused memory, from when the process has grown to `limit` bytes. Until then the allocator keeps what is
+/// freed for some seconds, which saves page faults, but can double the peak of a run that spills.
 pub fn keep_within(limit: u64) {
     let watch = move || {
+        let mut mark = limit;
         while let Some(peak) = peak_resident_bytes() {
-            if peak >= limit {
+            if peak >= mark {
                 mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
-                return mimalloc::collect(true);
+                mimalloc::collect(true);
+                release_program_pages();
+                mark = peak + STEP_BYTES;
             }
-            std::thread::sleep(Duration::from_micros((limit - peak) / FASTEST_GROWTH).max(SHORTEST_WAIT));
+            std::thread::sleep(Duration::from_micros((mark - peak) / FASTEST_GROWTH).max(SHORTEST_WAIT));
         }
     };
     // Without the thread the run is still right.
