@@ -105,6 +105,7 @@ impl Evaluation<'_> {
                     Ok(constant(value, rows))
                 }
                 Err(fault) => {
+                    self.produce(fault.value.len() * rows.len())?;
                     rows.iter().for_each(|&row| self.fail(row, fault.clone()));
                     Ok(constant(Value::Null, rows))
                 }
@@ -124,6 +125,7 @@ impl Evaluation<'_> {
                     self.produce(bytes)?;
                 }
                 Err(fault) => {
+                    self.produce(fault.value.len())?;
                     self.fail(row, fault);
                     results.push(Cell::Null);
                 }
