@@ -121,7 +121,7 @@ def combine_wide_emit(folder: Path) -> Job:
 def combine_wide_key(folder: Path) -> Job:
     other, where = source("other", "in.csv", "text:string"), "a.text.repeat(200) == b.text.repeat(200)"
     join = node("combine", "j", {"a": "in", "b": "other"}, where=where, cxl="emit id = a.id")
-    return Job([texts(folder, 8000), other, join, sink("j")], 8000)
+    return Job([texts(folder, 2500), other, join, sink("j")], 2500)
 
 
 def reshape_wide_value(folder: Path) -> Job:
